@@ -1,0 +1,122 @@
+//! Budgets that really stop untrusted work.
+//!
+//! Work runs inside [`run`] and calls [`charge`] as it goes. The charge that empties the budget
+//! unwinds the stack back to `run`. Unwinding is the only way out of Oxigraph's evaluator, which
+//! swallows errors in filters and has loops that never look at a cancellation token. Code that runs
+//! under a budget must therefore leave nothing half changed that outlives the call.
+//!
+//! A step is roughly one triple looked at or one value copied, so an overrun is repeatable. The
+//! clock is a backstop for work that steps describe badly, such as a slow regular expression.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::{Duration, Instant};
+
+#[cfg(panic = "abort")]
+compile_error!("infod stops runaway queries by unwinding, so it cannot be built with panic = \"abort\"");
+
+const STEPS_BETWEEN_CLOCK_READINGS: u64 = 2048;
+/// Far more than a step takes, even in a debug build on a busy machine.
+const TIME_PER_STEP: Duration = Duration::from_micros(2);
+const LEAST_TIME: Duration = Duration::from_secs(1);
+const BYTES_PER_STEP: usize = 32;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Overrun;
+
+#[derive(Clone, Copy)]
+struct Meter {
+    left: u64,
+    /// The clock is next read when `left` falls below this.
+    next_reading: u64,
+    /// Set at the first reading, so that short work never reads the clock.
+    deadline: Option<Instant>,
+}
+
+thread_local! {
+    static METER: Cell<Meter> = const { Cell::new(Meter { left: u64::MAX, next_reading: 0, deadline: None }) };
+}
+
+/// Runs `work`, and takes what it used from `steps`. An overrun takes them all.
+///
+/// Budgets do not nest: the steps and the time of an inner one are not charged to the outer.
+pub fn run<T>(steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, Overrun> {
+    let next_reading = steps.saturating_sub(STEPS_BETWEEN_CLOCK_READINGS);
+    let mut outer = METER.replace(Meter { left: *steps, next_reading, deadline: None });
+    let paused = outer.deadline.map(|deadline| (deadline, Instant::now()));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    outer.deadline = paused.map(|(deadline, since)| deadline + since.elapsed());
+    let inner = METER.replace(outer);
+    match outcome {
+        Ok(value) => {
+            *steps = inner.left;
+            Ok(value)
+        }
+        Err(cause) if cause.is::<Overrun>() => {
+            *steps = 0;
+            Err(Overrun)
+        }
+        Err(cause) => panic::resume_unwind(cause),
+    }
+}
+
+/// Pays for work. Outside [`run`] it is free.
+#[inline]
+pub fn charge(steps: u64) {
+    let mut meter = METER.get();
+    let Some(left) = meter.left.checked_sub(steps) else { stop() };
+    meter.left = left;
+    if left < meter.next_reading {
+        read_clock(&mut meter);
+    }
+    METER.set(meter);
+}
+
+/// Pays for copying or scanning text.
+#[inline]
+pub fn charge_bytes(bytes: usize) {
+    charge(1 + (bytes / BYTES_PER_STEP) as u64);
+}
+
+#[cold]
+fn read_clock(meter: &mut Meter) {
+    let now = Instant::now();
+    let allowed = LEAST_TIME.max(TIME_PER_STEP.saturating_mul(meter.left.try_into().unwrap_or(u32::MAX)));
+    if now > *meter.deadline.get_or_insert(now + allowed) {
+        stop();
+    }
+    meter.next_reading = meter.left.saturating_sub(STEPS_BETWEEN_CLOCK_READINGS);
+}
+
+/// Ends the work that [`run`] is running, as an overrun.
+#[cold]
+pub fn stop() -> ! {
+    // Unlike `panic!`, this skips the panic hook: an overrun is an answer, not a bug.
+    panic::resume_unwind(Box::new(Overrun))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn endless_work_is_stopped() {
+        let mut steps = 10_000;
+        let outcome: Result<(), _> = run(&mut steps, || {
+            loop {
+                charge(1);
+            }
+        });
+        assert_eq!((outcome, steps), (Err(Overrun), 0));
+    }
+
+    #[test]
+    fn an_inner_overrun_costs_the_outer_budget_nothing() {
+        let mut outer = 100;
+        let inner = run(&mut outer, || {
+            charge(30);
+            run(&mut 5, || charge(1000))
+        });
+        assert_eq!((inner, outer), (Ok(Err(Overrun)), 70));
+    }
+}

@@ -1,0 +1,164 @@
+//! Checks a JSON-LD document before the parser sees it.
+//!
+//! The parser recurses through nested values and through context terms that are defined by other
+//! terms. It also builds all of an object's triples, and a copy of the context for each nested one,
+//! before it yields anything, so those cannot be bounded from outside once it runs.
+
+use hashbrown::HashMap;
+use serde_json::{Map, Value};
+
+use super::rdf::{swelling_allowance, too_deep};
+use crate::model::{Error, Result, excerpt};
+
+/// Term definitions that the parser may copy, for each byte of the document and at least.
+const COPIES_PER_BYTE: usize = 16;
+const LEAST_COPIES: usize = 5_000_000;
+
+pub(super) fn check(text: &str, nesting: usize) -> Result<()> {
+    check_depth(text, nesting)?;
+    let document: Value = serde_json::from_str(text).map_err(|error| syntax_error(&error))?;
+    let mut census = Census { nesting, ..Census::default() };
+    census.visit(&document, None)?;
+    let longest_iri = census.longest_name.saturating_mul(census.longest_chain + 1);
+    let expanded = longest_iri.saturating_mul(census.values + census.most_terms);
+    let contexts = if census.has_scoped_context { census.values } else { census.contexts };
+    let copies = contexts.saturating_mul(census.most_terms);
+    if expanded / 16 > swelling_allowance(text) || copies > LEAST_COPIES + COPIES_PER_BYTE * text.len() {
+        return Err(Error::over_limit(
+            "the JSON-LD would swell out of proportion to its size; shorten its IRIs or use one plain @context",
+        ));
+    }
+    Ok(())
+}
+
+fn syntax_error(error: &serde_json::Error) -> Error {
+    let message = error.to_string();
+    let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
+    Error::unreadable(format!("line {}, column {}: the JSON is not well formed: {what}", error.line(), error.column()))
+}
+
+fn check_depth(text: &str, nesting: usize) -> Result<()> {
+    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+    for (offset, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = in_string,
+            b'"' => in_string = !in_string,
+            _ if in_string => {}
+            b'[' | b'{' if depth == nesting => return Err(too_deep(text, offset, nesting)),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+struct Census {
+    nesting: usize,
+    values: usize,
+    contexts: usize,
+    has_scoped_context: bool,
+    /// The most terms in force at one place, or fewer only by what siblings define.
+    most_terms: usize,
+    terms_in_force: usize,
+    longest_chain: usize,
+    /// The longest text that could be an IRI.
+    longest_name: usize,
+}
+
+impl Census {
+    fn visit(&mut self, value: &Value, key: Option<&str>) -> Result<()> {
+        self.values += 1;
+        match value {
+            Value::String(text) if key != Some("@value") && !text.contains(' ') => {
+                self.longest_name = self.longest_name.max(text.len());
+            }
+            Value::Array(items) => items.iter().try_for_each(|item| self.visit(item, key))?,
+            Value::Object(fields) => {
+                let outside = self.terms_in_force;
+                fields.get("@context").map_or(Ok(()), |context| self.visit_context(context))?;
+                for (key, value) in fields.iter().filter(|(key, _)| *key != "@context") {
+                    self.longest_name = self.longest_name.max(key.len());
+                    self.visit(value, Some(key))?;
+                }
+                self.terms_in_force = outside;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn visit_context(&mut self, context: &Value) -> Result<()> {
+        let terms = match context {
+            Value::Array(items) => return items.iter().try_for_each(|item| self.visit_context(item)),
+            Value::String(url) => return Err(remote(url)),
+            Value::Object(terms) => terms,
+            _ => return Ok(()),
+        };
+        if let Some(Value::String(url)) = terms.get("@import") {
+            return Err(remote(url));
+        }
+        self.contexts += 1;
+        self.terms_in_force += terms.len();
+        self.most_terms = self.most_terms.max(self.terms_in_force);
+        let mut chains = HashMap::new();
+        for (term, definition) in terms {
+            let chain = self.chain(terms, term, 0, &mut chains)?;
+            self.longest_chain = self.longest_chain.max(chain);
+            if let Some(scoped) = definition.get("@context") {
+                self.has_scoped_context = true;
+                self.visit_context(scoped)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How many definitions the parser goes through to define `term`.
+    fn chain<'a>(
+        &mut self,
+        terms: &'a Map<String, Value>,
+        term: &'a str,
+        depth: usize,
+        chains: &mut HashMap<&'a str, usize>,
+    ) -> Result<usize> {
+        let Some(definition) = terms.get(term) else { return Ok(0) };
+        let length = match chains.get(term) {
+            Some(length) => *length,
+            None if depth == self.nesting => 1,
+            None => {
+                // A cycle ends here; the parser reports it.
+                chains.insert(term, 0);
+                let texts: Vec<&str> = match definition {
+                    Value::Object(fields) => fields.values().filter_map(Value::as_str).collect(),
+                    other => other.as_str().into_iter().collect(),
+                };
+                let mut longest = 0;
+                for text in texts.into_iter().chain([term]) {
+                    self.longest_name = self.longest_name.max(text.len());
+                    for name in [text, text.split_once(':').map_or(text, |(prefix, _)| prefix)] {
+                        longest = longest.max(self.chain(terms, name, depth + 1, chains)?);
+                    }
+                }
+                chains.insert(term, longest + 1);
+                longest + 1
+            }
+        };
+        if depth + length > self.nesting {
+            return Err(Error::over_limit(format!(
+                "the @context defines `{}` through more than {} other terms (--max-nesting)",
+                excerpt(term, 40),
+                self.nesting
+            )));
+        }
+        Ok(length)
+    }
+}
+
+fn remote(url: &str) -> Error {
+    Error::invalid(format!(
+        "the @context {} is remote, and nothing that a document names is fetched; write the context into the document",
+        excerpt(url, 200)
+    ))
+}

@@ -1,0 +1,75 @@
+//! What a media type says that a body is.
+
+use mime::Mime;
+
+use crate::model::{Error, ErrorKind, Result, excerpt};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RdfSyntax {
+    Turtle,
+    NTriples,
+    RdfXml,
+    JsonLd,
+}
+
+impl RdfSyntax {
+    pub const MEDIA_TYPES: &str = "text/turtle, application/n-triples, application/rdf+xml or application/ld+json";
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Turtle => "Turtle",
+            Self::NTriples => "N-Triples",
+            Self::RdfXml => "RDF/XML",
+            Self::JsonLd => "JSON-LD",
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Rdf(RdfSyntax),
+    /// RDF in a syntax that is not read, and must not pass for an opaque payload.
+    OtherRdf,
+    Sparql,
+    Json,
+    JsonLines,
+    Xml,
+    Csv,
+    /// What `curl` says when it is not told what it sends.
+    Form,
+    Opaque,
+}
+
+impl Format {
+    pub fn of(media_type: &str) -> Result<Self> {
+        let mime = parse(media_type)?;
+        Ok(match mime.essence_str() {
+            "text/turtle" | "application/x-turtle" | "application/turtle" => Self::Rdf(RdfSyntax::Turtle),
+            "application/n-triples" => Self::Rdf(RdfSyntax::NTriples),
+            "application/rdf+xml" => Self::Rdf(RdfSyntax::RdfXml),
+            "application/ld+json" => Self::Rdf(RdfSyntax::JsonLd),
+            "application/n-quads" | "application/trig" | "text/n3" | "application/owl+xml" => Self::OtherRdf,
+            "application/sparql-query" => Self::Sparql,
+            "application/json" | "text/json" => Self::Json,
+            "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Self::JsonLines,
+            "application/xml" | "text/xml" => Self::Xml,
+            "text/csv" | "text/tab-separated-values" => Self::Csv,
+            "application/x-www-form-urlencoded" => Self::Form,
+            _ if mime.suffix() == Some(mime::JSON) => Self::Json,
+            _ if mime.suffix() == Some(mime::XML) => Self::Xml,
+            _ => Self::Opaque,
+        })
+    }
+}
+
+pub(super) fn parse(media_type: &str) -> Result<Mime> {
+    // HTTP allows spaces before a parameter's semicolon, and the `mime` crate does not.
+    let parts: Vec<_> = media_type.split(';').map(str::trim).filter(|part| !part.is_empty()).collect();
+    parts.join("; ").parse().map_err(|_| {
+        let problem = match media_type {
+            "" => "the request has no Content-Type".to_owned(),
+            _ => format!("the Content-Type `{}` is not a media type", excerpt(media_type, 80)),
+        };
+        Error::new(ErrorKind::UnsupportedMedia, format!("{problem}; say what the body is, such as text/turtle"))
+    })
+}

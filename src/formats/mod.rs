@@ -1,0 +1,13 @@
+//! Bytes to graphs, and back.
+//!
+//! Parsers are not trusted with raw input: each format is first decoded to UTF-8 ([`text`]), then
+//! checked for what would make its parser recurse or swell without bound, and only then parsed.
+
+mod json_ld;
+mod media;
+mod rdf;
+pub mod text;
+mod xml;
+
+pub use media::{Format, RdfSyntax};
+pub use rdf::{Origin, read_rdf, write_turtle};

@@ -1,0 +1,101 @@
+//! The one place where bytes become text.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use regex::bytes::Regex;
+
+use super::media;
+use crate::model::{Content, Error, ErrorKind, Result, excerpt, line_and_column};
+
+/// Decodes by the byte order mark, else the `charset` parameter, else an XML declaration, else as UTF-8.
+///
+/// An XML declaration in the result names no encoding, as the one that it named no longer holds.
+pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
+    let (encoding, mark) = match Encoding::for_bom(&content.bytes) {
+        Some(found) => found,
+        None => (declared_encoding(content)?, 0),
+    };
+    let bytes = &content.bytes[mark..];
+    let Some(mut text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
+        let (lossy, _) = encoding.decode_without_bom_handling(bytes);
+        let place = line_and_column(&lossy, lossy.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
+        return Err(Error::unreadable(format!(
+            "{place}: the text is not {}; save it as UTF-8, or name its encoding in the Content-Type, \
+             as in `; charset=windows-1252`",
+            encoding.name()
+        )));
+    };
+    if let Some((attribute, _)) = xml_encoding(text.as_bytes()).filter(|(_, name)| !name.eq_ignore_ascii_case(b"utf-8"))
+    {
+        text.to_mut().replace_range(attribute.clone(), &" ".repeat(attribute.len()));
+    }
+    Ok(text)
+}
+
+/// The media type without its parameters, which is what holds once the text is decoded.
+pub fn essence(media_type: &str) -> String {
+    media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+}
+
+fn declared_encoding(content: &Content) -> Result<&'static Encoding> {
+    // UTF-16 without a mark shows in the zero byte of its first character, whatever the header says.
+    match content.bytes[..] {
+        [0, 1..=127, 0, ..] => return Ok(UTF_16BE),
+        [1..=127, 0, _, 0, ..] => return Ok(UTF_16LE),
+        _ => {}
+    }
+    let mime = media::parse(&content.media_type).ok();
+    let charset = mime.as_ref().and_then(|mime| Some(mime.get_param(mime::CHARSET)?.as_str().as_bytes()));
+    let Some(label) = charset.or_else(|| Some(xml_encoding(&content.bytes)?.1)) else { return Ok(UTF_8) };
+    match Encoding::for_label_no_replacement(label) {
+        // Editors re-save XML as UTF-8 and leave its declaration, which could not be read if it were true.
+        Some(encoding) if charset.is_none() => Ok(encoding.output_encoding()),
+        Some(encoding) => Ok(encoding),
+        None => {
+            let label = excerpt(&String::from_utf8_lossy(label), 40);
+            Err(Error::new(ErrorKind::UnsupportedMedia, format!("the encoding `{label}` is unknown; send UTF-8")))
+        }
+    }
+}
+
+/// The `encoding` attribute of an XML declaration: where it stands, and its value.
+fn xml_encoding(bytes: &[u8]) -> Option<(Range<usize>, &[u8])> {
+    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?-u)\A\s*<\?xml\s[^>]*?(encoding\s*=\s*["']([\w.:-]+)["'])"#).expect("a valid pattern")
+    });
+    let found = DECLARATION.captures(&bytes[..bytes.len().min(200)])?;
+    Some((found.get(1)?.range(), found.get(2)?.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decoded(media_type: &str, bytes: &[u8]) -> Result<String> {
+        decode(&Content::new(media_type, bytes.to_vec())).map(Cow::into_owned)
+    }
+
+    #[test]
+    fn marks_and_charsets_are_honoured() {
+        let utf16: Vec<u8> = "Tromsø".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(decoded("text/turtle", b"\xEF\xBB\xBFTroms\xC3\xB8").unwrap(), "Tromsø");
+        assert_eq!(decoded("text/turtle", &[b"\xFF\xFE", &utf16[..]].concat()).unwrap(), "Tromsø");
+        assert_eq!(decoded("text/turtle", &utf16).unwrap(), "Tromsø");
+        assert_eq!(decoded("Text/Turtle ; Charset=\"Latin1\"", b"Troms\xF8").unwrap(), "Tromsø");
+    }
+
+    #[test]
+    fn an_xml_declaration_is_honoured_and_then_cleared() {
+        let text = decoded("application/rdf+xml", b"<?xml version='1.0' encoding='ISO-8859-1'?><a>\xF8</a>").unwrap();
+        assert!(text.ends_with("?><a>ø</a>") && !text.contains("ISO"), "{text}");
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf8_are_placed() {
+        let error = decoded("text/turtle", b"one\nTroms\xF8").unwrap_err();
+        assert!(error.detail.starts_with("line 2, column 6"), "{error}");
+    }
+}

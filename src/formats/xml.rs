@@ -1,0 +1,82 @@
+//! Checks an XML document's depth and entities before a parser sees it.
+//!
+//! Ontology editors write entities for their namespaces, so those must work; what they expand to
+//! is bounded.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use hashbrown::HashMap;
+use quick_xml::Reader;
+use quick_xml::events::Event;
+use regex::{Captures, Regex};
+
+use super::rdf::{swelling_allowance, too_deep};
+use crate::model::{Error, Result, excerpt, line_and_column};
+
+static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"<!ENTITY\s*%?\s*(\S+)\s+(?:"([^"]*)"|'([^']*)'|(SYSTEM|PUBLIC))"#).expect("a valid pattern")
+});
+
+/// Returns the document, with its entities' values in the double quotes that the parser insists on.
+pub(super) fn checked(text: &str, nesting: usize) -> Result<Cow<'_, str>> {
+    check_structure(text, nesting)?;
+    if !text.contains("<!ENTITY") {
+        return Ok(text.into());
+    }
+    let text = DECLARATION.replace_all(text, |found: &Captures<'_>| match found.get(3) {
+        Some(value) if !value.as_str().contains('"') => format!("<!ENTITY {} \"{}\"", &found[1], value.as_str()),
+        _ => found[0].to_owned(),
+    });
+    check_entities(&text)?;
+    Ok(text)
+}
+
+fn check_structure(text: &str, nesting: usize) -> Result<()> {
+    let (mut reader, mut depth, mut has_root) = (Reader::from_str(text), 0, false);
+    let malformed = |offset: u64, what: &dyn std::fmt::Display| {
+        Error::unreadable(format!("{}: the XML is not well formed: {what}", line_and_column(text, offset as usize)))
+    };
+    loop {
+        match reader.read_event().map_err(|error| malformed(reader.error_position(), &error))? {
+            Event::Start(_) | Event::Empty(_) if depth == nesting => {
+                return Err(too_deep(text, reader.buffer_position() as usize, nesting));
+            }
+            Event::Start(_) => (depth, has_root) = (depth + 1, true),
+            Event::Empty(_) => has_root = true,
+            Event::End(_) => depth -= 1,
+            Event::Eof if depth > 0 => return Err(malformed(reader.buffer_position(), &"it ends inside an element")),
+            Event::Eof if !has_root => return Err(malformed(0, &"it has no root element")),
+            Event::Eof => return Ok(()),
+            _ => {}
+        }
+    }
+}
+
+/// Counts every declaration and reference, even in comments: the parser is not as careful as XML is.
+fn check_entities(text: &str) -> Result<()> {
+    let allowance = swelling_allowance(text);
+    let mut sizes = HashMap::<&str, usize>::new();
+    let expanded = |text: &str, sizes: &HashMap<&str, usize>| {
+        let names = text.split('&').skip(1).filter_map(|rest| Some(rest.split_once(';')?.0));
+        names.filter_map(|name| sizes.get(name)).fold(text.len(), |sum, size| sum.saturating_add(*size))
+    };
+    for (start, _) in text.match_indices("<!ENTITY") {
+        let end = text[start + 1..].find("<!ENTITY").map_or(text.len(), |next| start + 1 + next);
+        let Some(found) = DECLARATION.captures(&text[start..end]) else { continue };
+        let name = found.get(1).map_or("", |name| name.as_str());
+        let Some(value) = found.get(2).or(found.get(3)) else {
+            return Err(Error::invalid(format!(
+                "{}: the entity `{}` is external, and nothing that a document names is fetched",
+                line_and_column(text, start),
+                excerpt(name, 40)
+            )));
+        };
+        let size = expanded(value.as_str(), &sizes);
+        sizes.entry(name).and_modify(|earlier| *earlier = size.max(*earlier)).or_insert(size);
+    }
+    if expanded(text, &sizes) > allowance {
+        return Err(Error::over_limit(format!("the document's entities expand to more than {allowance} bytes")));
+    }
+    Ok(())
+}

@@ -1,0 +1,21 @@
+//! Terms and triples, on integer ids.
+//!
+//! A [`Layer`] is a dictionary of terms with an index of triples. The knowledge is one layer,
+//! frozen once its closure is computed. An event is a second, small layer whose ids continue where
+//! the knowledge's end, and which holds only what the knowledge lacks. A [`View`] reads the two as
+//! one graph. Dropping the event's layer leaves no trace of it.
+
+mod dictionary;
+mod layer;
+mod pattern;
+mod scratch;
+mod triples;
+mod view;
+pub mod vocabulary;
+
+pub use dictionary::{Hashed, TermId, text_length};
+pub use layer::{Layer, Statements};
+pub use pattern::{Pattern, Slot, bind, resolve, unbind};
+pub use scratch::Scratch;
+pub use triples::{Query, Triple};
+pub use view::{Scope, View};

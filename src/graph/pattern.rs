@@ -1,0 +1,62 @@
+//! Triple patterns, and the moves of a backtracking join over them.
+
+use super::{Query, TermId, Triple};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Slot<T = TermId> {
+    Term(T),
+    /// An index into the bindings.
+    Variable(u16),
+}
+
+impl<T> Slot<T> {
+    pub fn map<U>(&self, convert: impl FnOnce(&T) -> U) -> Slot<U> {
+        match self {
+            Self::Term(term) => Slot::Term(convert(term)),
+            Self::Variable(variable) => Slot::Variable(*variable),
+        }
+    }
+}
+
+impl Slot {
+    #[inline]
+    pub fn value(self, bindings: &[Option<TermId>]) -> Option<TermId> {
+        match self {
+            Self::Term(id) => Some(id),
+            Self::Variable(variable) => bindings[usize::from(variable)],
+        }
+    }
+}
+
+impl From<TermId> for Slot {
+    fn from(id: TermId) -> Self {
+        Self::Term(id)
+    }
+}
+
+pub type Pattern<T = TermId> = [Slot<T>; 3];
+
+/// The look-up that a pattern makes, given what is bound so far.
+#[inline]
+pub fn resolve(pattern: &Pattern, bindings: &[Option<TermId>]) -> Query {
+    pattern.map(|slot| slot.value(bindings))
+}
+
+/// Binds the pattern's open variables to a triple. Whether it fits or not, [`unbind`] undoes it.
+#[inline]
+pub fn bind(pattern: &Pattern, triple: Triple, bindings: &mut [Option<TermId>]) -> bool {
+    pattern.iter().zip(triple).all(|(slot, id)| match *slot {
+        Slot::Term(term) => term == id,
+        Slot::Variable(variable) => *bindings[usize::from(variable)].get_or_insert(id) == id,
+    })
+}
+
+/// Opens again the variables that were open when the pattern resolved to `query`.
+#[inline]
+pub fn unbind(pattern: &Pattern, query: Query, bindings: &mut [Option<TermId>]) {
+    for (slot, before) in pattern.iter().zip(query) {
+        if let (Slot::Variable(variable), None) = (slot, before) {
+            bindings[usize::from(*variable)] = None;
+        }
+    }
+}

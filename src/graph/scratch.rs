@@ -1,0 +1,35 @@
+//! Ids for terms that an expression computes, which no layer holds.
+
+use std::cell::RefCell;
+
+use oxigraph::model::Term;
+
+use super::dictionary::Dictionary;
+use super::{Hashed, TermId, View};
+
+pub struct Scratch<'a> {
+    pub view: View<'a>,
+    computed: RefCell<Dictionary>,
+}
+
+impl<'a> Scratch<'a> {
+    pub fn new(view: View<'a>) -> Self {
+        Self { view, computed: RefCell::new(Dictionary::starting_at(view.end())) }
+    }
+
+    pub fn intern(&self, term: Hashed) -> TermId {
+        self.view.find(&term).unwrap_or_else(|| self.computed.borrow_mut().intern(term))
+    }
+
+    pub fn is_computed(&self, id: TermId) -> bool {
+        id >= self.view.end()
+    }
+
+    pub fn inspect<T>(&self, id: TermId, look: impl FnOnce(&Term) -> T) -> T {
+        look(self.computed.borrow().get(id).unwrap_or_else(|| self.view.hashed(id)).term())
+    }
+
+    pub fn hashed(&self, id: TermId) -> Hashed {
+        self.computed.borrow().get(id).unwrap_or_else(|| self.view.hashed(id)).clone()
+    }
+}

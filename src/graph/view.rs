@@ -1,0 +1,111 @@
+//! Two layers read as one graph.
+
+use hashbrown::HashSet;
+use oxigraph::model::Term;
+
+use super::vocabulary::rdf;
+use super::{Hashed, Layer, Query, TermId, Triple};
+
+/// Which layers a look-up reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Base,
+    Top,
+    Both,
+}
+
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    base: Option<&'a Layer>,
+    top: &'a Layer,
+}
+
+impl<'a> View<'a> {
+    pub fn new(base: Option<&'a Layer>, top: &'a Layer) -> Self {
+        Self { base, top }
+    }
+
+    pub(super) fn end(self) -> TermId {
+        self.top.terms.end()
+    }
+
+    pub fn find(self, term: &Hashed) -> Option<TermId> {
+        self.top.terms.find(term).or_else(|| self.base?.terms.find(term))
+    }
+
+    pub(super) fn get(self, id: TermId) -> Option<&'a Hashed> {
+        self.top.terms.get(id).or_else(|| self.base?.terms.get(id))
+    }
+
+    pub fn hashed(self, id: TermId) -> &'a Hashed {
+        self.get(id).expect("an id comes from the graph that it is looked up in")
+    }
+
+    pub fn term(self, id: TermId) -> &'a Term {
+        self.hashed(id).term()
+    }
+
+    /// Whether the base layer knows the term.
+    pub fn is_in_base(self, id: TermId) -> bool {
+        self.base.is_some_and(|base| id < base.terms.end())
+    }
+
+    /// The layers in `scope` that could answer. The base cannot hold a term that came after it.
+    fn layers(self, query: Query, scope: Scope) -> impl Iterator<Item = &'a Layer> + use<'a> {
+        let could_answer = |base: &&Layer| query.iter().flatten().all(|id| *id < base.terms.end());
+        let base = self.base.filter(|_| scope != Scope::Top).filter(could_answer);
+        base.into_iter().chain((scope != Scope::Base).then_some(self.top))
+    }
+
+    pub fn matching(self, query: Query, scope: Scope) -> impl Iterator<Item = Triple> + use<'a> {
+        self.layers(query, scope).flat_map(move |layer| layer.triples.matching(query))
+    }
+
+    /// An upper bound on what [`Self::matching`] gives, and exact if the predicate is given.
+    pub fn count(self, query: Query, scope: Scope) -> usize {
+        self.layers(query, scope).map(|layer| layer.triples.count(query)).sum()
+    }
+
+    pub fn contains(self, triple: Triple) -> bool {
+        self.count(triple.map(Some), Scope::Both) > 0
+    }
+
+    pub fn top_predicates(self) -> impl Iterator<Item = TermId> + use<'a> {
+        self.top.triples.predicates()
+    }
+
+    /// The predicates of the base's triples that have `term` as subject or as object.
+    pub fn base_predicates_around(self, term: TermId) -> impl Iterator<Item = TermId> + use<'a> {
+        self.base.into_iter().flat_map(move |base| base.triples.predicates_around(term))
+    }
+
+    pub fn objects(self, subject: TermId, predicate: TermId) -> impl Iterator<Item = TermId> + use<'a> {
+        self.matching([Some(subject), Some(predicate), None], Scope::Both).map(|[_, _, object]| object)
+    }
+
+    /// The value that was added first, which is the stated one where others are entailed.
+    pub fn object(self, subject: TermId, predicate: TermId) -> Option<TermId> {
+        self.objects(subject, predicate).last()
+    }
+
+    pub fn instances(self, class: TermId) -> impl Iterator<Item = TermId> + use<'a> {
+        self.matching([None, Some(rdf::TYPE), Some(class)], Scope::Both).map(|[subject, _, _]| subject)
+    }
+
+    pub fn is_a(self, subject: TermId, class: TermId) -> bool {
+        self.contains([subject, rdf::TYPE, class])
+    }
+
+    /// The members of an RDF list; `None` if it is broken or circular.
+    pub fn list(self, mut cell: TermId) -> Option<Vec<TermId>> {
+        let (mut members, mut seen) = (Vec::new(), HashSet::new());
+        while cell != rdf::NIL {
+            if !seen.insert(cell) {
+                return None;
+            }
+            members.push(self.object(cell, rdf::FIRST)?);
+            cell = self.object(cell, rdf::REST)?;
+        }
+        Some(members)
+    }
+}

@@ -1,0 +1,91 @@
+//! What a FILTER says in terms that a table can look up.
+
+use oxigraph::model::vocab::xsd;
+use oxigraph::model::{Term, Variable};
+use spargebra::algebra::Expression;
+
+use super::ranges::Interval;
+use crate::graph::Hashed;
+use crate::sparql::magnitude;
+use crate::sparql::walk::Node;
+
+/// The operands of a chain of `&&`.
+pub fn conjuncts(expression: &Expression) -> Vec<&Expression> {
+    let (mut open, mut found) = (vec![expression], Vec::new());
+    while let Some(next) = open.pop() {
+        match next {
+            Expression::And(left, right) => open.extend([&**right, &**left]),
+            other => found.push(other),
+        }
+    }
+    found
+}
+
+pub fn has_exists(expression: &Expression) -> bool {
+    Node::Expression(expression).patterns().next().is_some()
+}
+
+pub fn variables(expression: &Expression) -> impl Iterator<Item = &Variable> {
+    Node::Expression(expression).expressions().filter_map(|part| match part {
+        Expression::Variable(variable) | Expression::Bound(variable) => Some(variable),
+        _ => None,
+    })
+}
+
+fn constant(expression: &Expression) -> Option<Term> {
+    match expression {
+        Expression::NamedNode(iri) => Some(iri.clone().into()),
+        Expression::Literal(literal) => Some(literal.clone().into()),
+        _ => None,
+    }
+}
+
+/// A constant that `=` finds equal to itself and to nothing else.
+fn unique(expression: &Expression) -> Option<Term> {
+    constant(expression).filter(|term| !matches!(term, Term::Literal(literal) if literal.datatype() != xsd::STRING))
+}
+
+/// The terms of which a variable must be one, if that is all that the condition says.
+pub fn one_of(condition: &Expression) -> Option<(&Variable, Vec<Hashed>)> {
+    let pair = |a: &'_ Expression, b: &'_ Expression, read: fn(&Expression) -> Option<Term>| {
+        Some(vec![Hashed::new(read(a).or_else(|| read(b))?)])
+    };
+    match condition {
+        Expression::Equal(a, b) => Some((operand(a, b)?, pair(a, b, unique)?)),
+        Expression::SameTerm(a, b) => Some((operand(a, b)?, pair(a, b, constant)?)),
+        Expression::In(a, items) => {
+            let terms = items.iter().map(|item| unique(item).map(Hashed::new));
+            Some((operand(a, a)?, terms.collect::<Option<_>>()?))
+        }
+        Expression::Or(a, b) => {
+            let ((variable, mut terms), (other, more)) = (one_of(a)?, one_of(b)?);
+            terms.extend(more);
+            (variable == other).then_some((variable, terms))
+        }
+        _ => None,
+    }
+}
+
+fn operand<'a>(a: &'a Expression, b: &'a Expression) -> Option<&'a Variable> {
+    match (a, b) {
+        (Expression::Variable(variable), _) | (_, Expression::Variable(variable)) => Some(variable),
+        _ => None,
+    }
+}
+
+/// An interval in which a variable's magnitude must lie for the condition to hold.
+pub fn bounds(condition: &Expression) -> Option<(&Variable, Interval)> {
+    let (lesser, greater) = match condition {
+        Expression::Less(a, b) | Expression::LessOrEqual(a, b) | Expression::Equal(a, b) => (a, b),
+        Expression::Greater(a, b) | Expression::GreaterOrEqual(a, b) => (b, a),
+        _ => return None,
+    };
+    let variable = operand(lesser, greater)?;
+    let point = Interval::around(magnitude(&constant(lesser).or_else(|| constant(greater))?)?);
+    let interval = match (condition, &**lesser) {
+        (Expression::Equal(..), _) => point,
+        (_, Expression::Variable(_)) => Interval { high: point.high, ..Interval::ALL },
+        _ => Interval { low: point.low, ..Interval::ALL },
+    };
+    Some((variable, interval))
+}

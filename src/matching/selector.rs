@@ -1,0 +1,84 @@
+//! A subscription's query, compiled for the index.
+
+use indexmap::IndexSet;
+use spargebra::algebra::GraphPattern;
+
+use super::clause::Clause;
+use super::output::Output;
+use super::probes::{Probes, as_conjunction, needs_base, probes};
+use super::shape::Filing;
+use crate::model::{Limits, Result};
+use crate::sparql::walk::Node;
+use crate::sparql::{self, Split};
+
+/// Walks over a query recurse once for each level of it, of which there may be hundreds.
+const STACK: usize = 4 << 20;
+
+pub struct Selector {
+    pub(super) filings: Vec<Filing>,
+    pub(super) method: Method,
+    pub(super) output: Output,
+    warnings: Vec<String>,
+}
+
+pub(super) enum Method {
+    /// The one filing's solutions are the query's.
+    Exact,
+    /// The filings are probes.
+    Probed(Box<Clause>),
+    /// The clause is evaluated on every event.
+    Always(Box<Clause>),
+}
+
+impl Selector {
+    pub fn compile(text: &str, limits: &Limits) -> Result<Self> {
+        stacker::maybe_grow(STACK, STACK, || {
+            let Split { where_clause, modifiers } = sparql::parse_split(text, limits)?;
+            sparql::refuse_chance(&where_clause, "WHERE")?;
+            let clause = Clause::new(where_clause, modifiers.query());
+            let output = Output::new(modifiers, &clause.variables[..clause.named]);
+            let mut warnings = idle_parts(&clause.pattern);
+            let conjunction = as_conjunction(&clause.pattern).filter(|all| !all.filters.iter().any(needs_base));
+            let (filings, method) = if let Some(conjunction) = conjunction {
+                let wanted = if output.needs_one_solution() { 0 } else { clause.named };
+                (vec![Filing::new(&conjunction, &[], &clause.variables[..wanted])], Method::Exact)
+            } else if let Some(probes) = probes(&clause.pattern) {
+                (file(&probes, &clause), Method::Probed(clause.into()))
+            } else {
+                warnings.push("the query cannot be indexed, so it is evaluated in full on every event".to_owned());
+                (Vec::new(), Method::Always(clause.into()))
+            };
+            if filings.is_empty() && matches!(method, Method::Probed(_)) {
+                warnings.push(
+                    "no event can match a query without a triple pattern; leave `sparql` out to get every event"
+                        .to_owned(),
+                );
+            }
+            Ok(Self { filings, method, output, warnings })
+        })
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+fn file(probes: &Probes, clause: &Clause) -> Vec<Filing> {
+    let mut filings = Vec::new();
+    for alternative in &probes.alternatives {
+        let alone = (!alternative.patterns.is_empty()).then_some(&[][..]);
+        let triggers = alone.into_iter().chain(probes.triggers.iter().map(Vec::as_slice));
+        filings.extend(triggers.map(|trigger| Filing::new(alternative, trigger, &clause.variables)));
+    }
+    filings
+}
+
+fn idle_parts(pattern: &GraphPattern) -> Vec<String> {
+    let graphs = Node::Pattern(pattern).patterns().filter_map(|part| match part {
+        GraphPattern::Graph { name, .. } => Some(name),
+        _ => None,
+    });
+    let warnings =
+        graphs.map(|graph| format!("GRAPH {graph} matches nothing: events and knowledge are all in the default graph"));
+    warnings.collect::<IndexSet<_>>().into_iter().take(10).collect()
+}

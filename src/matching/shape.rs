@@ -1,0 +1,168 @@
+//! A conjunctive query, split into what many queries share and what is its own.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use oxigraph::model::{Term, Variable};
+use spargebra::algebra;
+use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
+
+use super::conditions::{bounds, one_of};
+use super::ranges::Interval;
+use crate::graph::{Hashed, Pattern, Slot};
+use crate::sparql::Expression;
+
+/// A search keeps the patterns that it has matched in one word.
+pub const MOST_PATTERNS: usize = 64;
+/// Lists of values multiply into rows of the table, up to this many for one query.
+const MOST_TUPLES: usize = 1024;
+
+/// Triple patterns and conditions that must all hold.
+#[derive(Debug, Clone, Default)]
+pub struct Conjunction {
+    pub patterns: Vec<TriplePattern>,
+    /// Without EXISTS.
+    pub filters: Vec<algebra::Expression>,
+    /// From VALUES: variables, and the terms that each may take.
+    pub lists: Vec<(Variable, Vec<Hashed>)>,
+}
+
+/// Triple patterns in which every subject and object is a variable.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub patterns: Vec<Pattern<Hashed>>,
+    /// A solution counts if one of these patterns matches a new triple or a subject of the event.
+    pub starts: Range<usize>,
+    /// The variables that make a solution count by being a subject of the event.
+    pub witnesses: Vec<u16>,
+    /// The variables whose values come from the table.
+    pub columns: Vec<u16>,
+    /// The variable whose magnitude each row of the table bounds.
+    pub ranged: Option<u16>,
+    pub variables: usize,
+}
+
+/// One value for each column.
+pub type Tuple = Arc<[Hashed]>;
+
+/// How one query is filed.
+pub struct Filing {
+    pub shape: Arc<Shape>,
+    pub tuples: Vec<Tuple>,
+    pub interval: Interval,
+    /// What the table does not decide.
+    pub residue: Vec<Expression>,
+    /// Where the search binds each of the query's variables.
+    pub slots: Vec<Option<u16>>,
+}
+
+impl Filing {
+    /// If `trigger` has further patterns, only the solutions in which the event touches one of those count.
+    pub fn new(conjunction: &Conjunction, trigger: &[TriplePattern], variables: &[Variable]) -> Self {
+        let mut stated: Vec<_> = conjunction.patterns.iter().collect();
+        stated.sort_by_key(|pattern| match &pattern.predicate {
+            NamedNodePattern::NamedNode(iri) => iri.as_str(),
+            NamedNodePattern::Variable(_) => "",
+        });
+        stated.extend(trigger);
+        let starts = if trigger.is_empty() { 0 } else { conjunction.patterns.len() }..stated.len();
+
+        let (mut terms, mut witnesses) = (IndexSet::<TermPattern>::new(), IndexSet::new());
+        let mut patterns = Vec::new();
+        for (index, pattern) in stated.into_iter().enumerate() {
+            let mut slot = |term: TermPattern, is_subject: bool| {
+                let is_witness = starts.contains(&index) && (is_subject || matches!(term, TermPattern::Variable(_)));
+                let variable = terms.insert_full(term).0 as u16;
+                witnesses.extend(is_witness.then_some(variable));
+                Slot::Variable(variable)
+            };
+            let subject = slot(pattern.subject.clone(), true);
+            let predicate = match &pattern.predicate {
+                NamedNodePattern::NamedNode(iri) => Slot::Term(Hashed::new(iri.clone())),
+                NamedNodePattern::Variable(variable) => slot(variable.clone().into(), false),
+            };
+            patterns.push([subject, predicate, slot(pattern.object.clone(), false)]);
+        }
+
+        let slot = |variable: &Variable| terms.get_index_of(&TermPattern::from(variable.clone())).map(|at| at as u16);
+        let mut columns = Columns::of_constants(&terms);
+        for (variable, values) in &conjunction.lists {
+            columns.narrow(slot(variable), values);
+        }
+        let mut is_looked_up =
+            |filter| one_of(filter).is_some_and(|(variable, values)| columns.narrow(slot(variable), &values));
+        let residue: Vec<_> = conjunction.filters.iter().filter(|filter| !is_looked_up(filter)).collect();
+        let ranged =
+            narrowest(residue.iter().filter_map(|filter| bounds(filter)).filter_map(|(v, i)| Some((slot(v)?, i))));
+        columns.0.sort_keys();
+        Self {
+            tuples: columns.tuples(),
+            interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
+            residue: residue.into_iter().map(|filter| Expression::new(filter, slot)).collect(),
+            slots: variables.iter().map(slot).collect(),
+            shape: Arc::new(Shape {
+                patterns,
+                starts,
+                witnesses: witnesses.into_iter().collect(),
+                columns: columns.0.into_keys().collect(),
+                ranged: ranged.map(|(variable, _)| variable),
+                variables: terms.len(),
+            }),
+        }
+    }
+}
+
+/// The values that each column may take.
+struct Columns(IndexMap<u16, IndexSet<Hashed>>);
+
+impl Columns {
+    fn of_constants(terms: &IndexSet<TermPattern>) -> Self {
+        let constants = (0..).zip(terms).filter_map(|(variable, term)| {
+            let term: Term = match term {
+                TermPattern::NamedNode(iri) => iri.clone().into(),
+                TermPattern::Literal(literal) => literal.clone().into(),
+                _ => return None,
+            };
+            Some((variable, IndexSet::from([Hashed::new(term)])))
+        });
+        Self(constants.collect())
+    }
+
+    /// Says whether the table now enforces the list.
+    fn narrow(&mut self, variable: Option<u16>, values: &[Hashed]) -> bool {
+        let Some(variable) = variable else { return false };
+        let values: IndexSet<_> = values.iter().cloned().collect();
+        if let Some(allowed) = self.0.get_mut(&variable) {
+            allowed.retain(|value| values.contains(value));
+            return true;
+        }
+        let others: usize = self.0.values().map(IndexSet::len).product();
+        let fits = others == 1 || others.saturating_mul(values.len()) <= MOST_TUPLES;
+        if fits {
+            self.0.insert(variable, values);
+        }
+        fits
+    }
+
+    fn tuples(&self) -> Vec<Tuple> {
+        let product = self.0.values().fold(vec![Vec::new()], |tuples: Vec<Vec<Hashed>>, values| {
+            let longer = tuples
+                .iter()
+                .flat_map(|tuple| values.iter().map(move |value| [&tuple[..], std::slice::from_ref(value)].concat()));
+            longer.collect()
+        });
+        product.into_iter().map(Tuple::from).collect()
+    }
+}
+
+/// The variable that is best worth an index: one with two bounds before one with one.
+fn narrowest(bounds: impl Iterator<Item = (u16, Interval)>) -> Option<(u16, Interval)> {
+    let mut intervals = IndexMap::new();
+    for (variable, interval) in bounds {
+        let known = intervals.entry(variable).or_insert(Interval::ALL);
+        *known = known.and(interval);
+    }
+    let open_ends = |interval: &Interval| [interval.low, interval.high].iter().filter(|end| end.is_infinite()).count();
+    intervals.into_iter().min_by_key(|(variable, interval)| (open_ends(interval), *variable))
+}

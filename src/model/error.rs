@@ -1,0 +1,103 @@
+//! The one error type that crosses module boundaries.
+//!
+//! An [`Error`] is written for the caller: its detail names what is at fault and, where there is
+//! one, the cure. The exception is [`ErrorKind::Internal`], whose detail goes to the log only.
+
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The bytes do not parse.
+    Unreadable,
+    Unauthenticated,
+    Forbidden,
+    NotFound,
+    NotAcceptable,
+    Conflict,
+    PreconditionFailed,
+    OverLimit,
+    UnsupportedMedia,
+    /// Readable, but wrong.
+    Invalid,
+    /// Worth trying again later.
+    Unavailable,
+    Internal,
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{detail}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub detail: String,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, detail: impl Display) -> Self {
+        Self { kind, detail: detail.to_string() }
+    }
+
+    pub fn unreadable(detail: impl Display) -> Self {
+        Self::new(ErrorKind::Unreadable, detail)
+    }
+
+    pub fn invalid(detail: impl Display) -> Self {
+        Self::new(ErrorKind::Invalid, detail)
+    }
+
+    pub fn forbidden(detail: impl Display) -> Self {
+        Self::new(ErrorKind::Forbidden, detail)
+    }
+
+    pub fn conflict(detail: impl Display) -> Self {
+        Self::new(ErrorKind::Conflict, detail)
+    }
+
+    pub fn over_limit(detail: impl Display) -> Self {
+        Self::new(ErrorKind::OverLimit, detail)
+    }
+
+    pub fn internal(detail: impl Display) -> Self {
+        Self::new(ErrorKind::Internal, detail)
+    }
+
+    /// Says which field or document the error was found in.
+    pub fn within(self, place: impl Display) -> Self {
+        Self::new(self.kind, format_args!("{place}: {}", self.detail))
+    }
+
+    /// Blames a field of a body that was itself readable.
+    pub fn in_field(mut self, field: &str) -> Self {
+        if self.kind == ErrorKind::Unreadable {
+            self.kind = ErrorKind::Invalid;
+        }
+        self.within(format_args!("`{field}`"))
+    }
+}
+
+/// The start of a user's text, short enough to quote in a message.
+pub fn excerpt(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// Names the first few items, and counts the rest.
+pub fn listing<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let named: Vec<_> = items.by_ref().take(10).map(|item| format!("`{item}`")).collect();
+    match items.count() {
+        0 => named.join(", "),
+        rest => format!("{} and {rest} more", named.join(", ")),
+    }
+}
+
+/// "line 3, column 14" for a byte offset into `text`.
+pub fn line_and_column(text: &str, offset: usize) -> String {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+    let line = before.matches('\n').count() + 1;
+    format!("line {line}, column {}", before[line_start..].chars().count() + 1)
+}

@@ -1,0 +1,106 @@
+//! Times (RFC 3339) and durations (ISO 8601), as the API writes them.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+pub use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::{Error, Result, excerpt};
+
+/// The present, to the millisecond, which is what the database keeps.
+pub fn now() -> Timestamp {
+    to_millisecond(Timestamp::now())
+}
+
+fn to_millisecond(time: Timestamp) -> Timestamp {
+    Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
+}
+
+pub fn parse_time(text: &str) -> Result<Timestamp> {
+    let time = text.parse::<Timestamp>().ok().filter(|_| text.starts_with(|c: char| c.is_ascii_digit()));
+    time.map(to_millisecond).ok_or_else(|| {
+        Error::invalid(format!(
+            "`{}` is not an RFC 3339 time with an offset, such as 2030-01-31T12:00:00Z (in a URL, write `+` as `%2B`)",
+            excerpt(text, 60)
+        ))
+    })
+}
+
+/// A time, or a duration counted from `from`.
+pub fn parse_expiry(text: &str, from: Timestamp) -> Result<Timestamp> {
+    if text.trim_start_matches(['-', '+']).starts_with(['P', 'p']) {
+        return text.parse::<Period>()?.after(from);
+    }
+    parse_time(text).map_err(|_| {
+        Error::invalid(format!(
+            "`{}` is neither an RFC 3339 time (2030-01-31T12:00:00Z) nor an ISO 8601 duration (PT5M)",
+            excerpt(text, 60)
+        ))
+    })
+}
+
+/// An ISO 8601 duration that is not negative. Days, months and years follow the calendar in UTC.
+#[derive(Debug, Clone, Copy, Deserialize, ToSchema)]
+#[serde(try_from = "String")]
+#[schema(value_type = String, format = Duration, examples("PT30S"))]
+pub struct Period(jiff::Span);
+
+impl Period {
+    pub fn after(self, start: Timestamp) -> Result<Timestamp> {
+        let end = start.to_zoned_datetime(TimeZone::UTC).checked_add(self.0);
+        let end = end.map_err(|_| Error::invalid(format!("{} ends after the year 9999", self.0)))?;
+        Ok(to_millisecond(end.timestamp()))
+    }
+
+    /// How long it lasts if it starts now.
+    pub fn length(self) -> Result<Duration> {
+        let start = now();
+        Ok(self.after(start)?.duration_since(start).unsigned_abs())
+    }
+}
+
+impl FromStr for Period {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match jiff::fmt::temporal::SpanParser::new().parse_span(text) {
+            Ok(span) if span.is_negative() => Err(Error::invalid(format!("the duration `{text}` is negative"))),
+            Ok(span) => Ok(Self(span)),
+            Err(_) => Err(Error::invalid(format!(
+                "`{}` is not an ISO 8601 duration, such as PT30S, PT5M or P1D",
+                excerpt(text, 60)
+            ))),
+        }
+    }
+}
+
+impl TryFrom<String> for Period {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expiry_is_a_time_or_a_duration_by_the_calendar() {
+        let from = parse_time("2030-01-31T12:00:00Z").unwrap();
+        for (text, expected) in [
+            ("PT0.5S", "2030-01-31T12:00:00.5Z"),
+            ("P1M", "2030-02-28T12:00:00Z"),
+            ("2031-01-01T01:00:00+01:00", "2031-01-01T00:00:00Z"),
+        ] {
+            assert_eq!(parse_expiry(text, from).unwrap().to_string(), expected);
+        }
+        for bad in ["", "5m", "-PT5M", "2030-01-31", "2030-01-31T12:00:00", "P9999Y"] {
+            assert!(parse_expiry(bad, from).is_err(), "{bad}");
+        }
+    }
+}

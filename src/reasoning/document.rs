@@ -1,0 +1,75 @@
+//! One knowledge document, parsed: its triples and its rules.
+
+use super::rule::StatedRule;
+use super::{construct, swrl};
+use crate::formats::{self, Format, Origin, RdfSyntax};
+use crate::graph::Statements;
+use crate::model::{Content, Error, ErrorKind, Id, Limits, Result};
+
+pub struct Document {
+    pub(super) statements: Statements,
+    pub(super) rules: Vec<StatedRule>,
+    pub(super) asks_for_differences: bool,
+    pub(super) warnings: Vec<String>,
+    rule_count: usize,
+    media_type: String,
+}
+
+impl Document {
+    pub fn parse(id: &Id, content: &Content, limits: &Limits) -> Result<Self> {
+        let media_type = content.media_type.clone();
+        match Format::of(&media_type)? {
+            Format::Rdf(syntax) => {
+                let origin = Origin {
+                    base: &format!("urn:infod:knowledge:{id}"),
+                    blank_prefix: &format!("k{id}-"),
+                    nesting: limits.nesting,
+                    most_triples: limits.knowledge_triples,
+                    flag: "--max-knowledge-triples",
+                };
+                let statements = formats::read_rdf(content, syntax, &origin)?;
+                let swrl::Rules { count, compiled, ask_for_differences } = swrl::compile(id, &statements)?;
+                Ok(Self {
+                    statements,
+                    rules: compiled,
+                    asks_for_differences: ask_for_differences,
+                    warnings: Vec::new(),
+                    rule_count: count,
+                    media_type,
+                })
+            }
+            Format::Sparql => {
+                let (rule, warnings) =
+                    construct::compile(format!("the rule `{id}`"), &formats::text::decode(content)?, limits)?;
+                let statements = Statements::default();
+                Ok(Self {
+                    statements,
+                    rules: vec![rule],
+                    asks_for_differences: false,
+                    warnings,
+                    rule_count: 1,
+                    media_type,
+                })
+            }
+            _ => Err(Error::new(
+                ErrorKind::UnsupportedMedia,
+                format!(
+                    "knowledge cannot be `{media_type}`; set the Content-Type to {}, or to application/sparql-query for a rule",
+                    RdfSyntax::MEDIA_TYPES
+                ),
+            )),
+        }
+    }
+
+    pub fn media_type(&self) -> &str {
+        &self.media_type
+    }
+
+    pub fn triples(&self) -> usize {
+        self.statements.len()
+    }
+
+    pub fn rules(&self) -> usize {
+        self.rule_count
+    }
+}

@@ -1,0 +1,24 @@
+//! Rules to a fixed point: [OWL 2 RL](https://www.w3.org/TR/owl2-profiles/#Reasoning_in_OWL_2_RL_and_RDF_Graphs_using_Rules),
+//! [SWRL](https://www.w3.org/submissions/SWRL/) and SPARQL CONSTRUCT, on one engine.
+//!
+//! [`Knowledge`] is the closure of all [`Document`]s, with the rules that it gives rise to. OWL's
+//! rules are specialised against the ontology: `A rdfs:subClassOf B` becomes `?x a A → ?x a B`,
+//! filed under `a A`. An event is reasoned over in a layer of its own, from its own triples
+//! outwards, so its cost follows the event and not the knowledge. Rules are made only from the
+//! knowledge, which is why an axiom inside an event is plain data.
+
+mod construct;
+mod datatypes;
+mod document;
+mod engine;
+mod join;
+mod knowledge;
+mod owl;
+mod program;
+mod rule;
+mod swrl;
+#[cfg(test)]
+mod tests;
+
+pub use document::Document;
+pub use knowledge::{Entailed, Knowledge};

@@ -1,0 +1,288 @@
+//! Turns each axiom of an ontology into rules about data.
+//!
+//! Equivalence, and the easy direction of intersections and unions, need no rules here: the schema
+//! rules spell them out as `rdfs:subClassOf` and `rdfs:subPropertyOf` first.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+use oxigraph::model::Term;
+
+use super::{X, Y, Z, triple as t};
+use crate::budget;
+use crate::graph::vocabulary::owl::*;
+use crate::graph::vocabulary::rdf::TYPE;
+use crate::graph::vocabulary::rdfs::{DATATYPE, DOMAIN, RANGE, SUB_CLASS_OF, SUB_PROPERTY_OF};
+use crate::graph::{Pattern, Scope, Slot, TermId, Triple, View};
+use crate::reasoning::datatypes::is_datatype;
+use crate::reasoning::rule::{Guard, Logic, MOST_PATTERNS, Role, Rule};
+
+/// The rules of all axioms in the graph, except those in `shortcuts`, which others cover.
+///
+/// With `spell_out_differences`, `owl:differentFrom` is also derived both ways and from
+/// `owl:AllDifferent`. OWL 2 RL does without, but a SWRL rule that asks for it means those too.
+pub fn specialise(view: View<'_>, shortcuts: &HashSet<Triple>, spell_out_differences: bool) -> Vec<Rule> {
+    let mut axioms = Axioms { view, shortcuts, rules: Vec::new() };
+    axioms.hierarchies();
+    axioms.characteristics();
+    axioms.chains_and_keys();
+    axioms.set_operations();
+    axioms.restrictions();
+    axioms.disjointness();
+    axioms.individuals(spell_out_differences);
+    axioms.rules
+}
+
+/// One condition of a rule's body.
+enum Atom {
+    Triple(Pattern),
+    /// Membership of a class or a data range.
+    Is(Slot, TermId),
+    Guard(Guard),
+}
+
+struct Axioms<'a> {
+    view: View<'a>,
+    shortcuts: &'a HashSet<Triple>,
+    rules: Vec<Rule>,
+}
+
+impl<'a> Axioms<'a> {
+    fn pairs(&self, predicate: TermId) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
+        let (view, shortcuts) = (self.view, self.shortcuts);
+        // A literal's type is checked but not kept, so nothing would pass it up to a datatype.
+        let is_needed = move |triple: &Triple| !shortcuts.contains(triple) || is_datatype(view.term(triple[2]));
+        view.matching([None, Some(predicate), None], Scope::Both).filter(is_needed).map(|[s, _, o]| (s, o))
+    }
+
+    fn lists(&self, predicate: TermId) -> impl Iterator<Item = (TermId, Vec<TermId>)> + use<'a> {
+        let view = self.view;
+        self.pairs(predicate)
+            .filter_map(move |(subject, list)| Some((subject, view.list(list).filter(|l| !l.is_empty())?)))
+    }
+
+    fn members(&self, class: TermId) -> impl Iterator<Item = Vec<TermId>> + use<'a> {
+        let view = self.view;
+        let lists = self.lists(MEMBERS).chain(self.lists(DISTINCT_MEMBERS));
+        lists.filter(move |(axiom, _)| view.is_a(*axiom, class)).map(|(_, members)| members)
+    }
+
+    /// Each restriction of a kind, with its property and its filler.
+    fn restricted(&self, kind: TermId) -> impl Iterator<Item = (TermId, TermId, TermId)> + use<'a> {
+        let view = self.view;
+        self.pairs(kind)
+            .flat_map(move |(class, filler)| view.objects(class, ON_PROPERTY).map(move |p| (class, p, filler)))
+    }
+
+    /// A triple with a property expression, which may be `[owl:inverseOf p]`.
+    fn edge(&self, from: impl Into<Slot>, property: TermId, to: impl Into<Slot>) -> Pattern {
+        match self.view.object(property, INVERSE_OF).filter(|_| self.view.term(property).is_blank_node()) {
+            Some(inverse) => t(to, inverse, from),
+            None => t(from, property, to),
+        }
+    }
+
+    fn has(&self, from: impl Into<Slot>, property: TermId, to: impl Into<Slot>) -> Atom {
+        Atom::Triple(self.edge(from, property, to))
+    }
+
+    /// The datatypes whose intersection a data range is; none if it is a class.
+    fn datatypes(&self, range: TermId) -> Vec<TermId> {
+        let is_named = |id: &TermId| is_datatype(self.view.term(*id));
+        let parts =
+            || self.view.list(self.view.object(range, INTERSECTION_OF).filter(|_| self.view.is_a(range, DATATYPE))?);
+        if is_named(&range) {
+            vec![range]
+        } else {
+            parts().filter(|parts| parts.iter().all(is_named)).unwrap_or_default()
+        }
+    }
+
+    /// Adds a rule. With no head, its body is a contradiction.
+    fn add(&mut self, name: &str, atoms: impl IntoIterator<Item = Atom>, head: impl IntoIterator<Item = Pattern>) {
+        let mut logic = Logic { body: Vec::new(), guards: Vec::new(), head: head.into_iter().collect() };
+        let mut is_fact = true;
+        for atom in atoms {
+            is_fact = false;
+            match atom {
+                Atom::Triple(pattern) => logic.body.push(pattern),
+                Atom::Guard(guard) => logic.guards.push(guard),
+                Atom::Is(_, THING) => {}
+                Atom::Is(slot, class) => match self.datatypes(class).as_slice() {
+                    [] => logic.body.push(t(slot, TYPE, class)),
+                    parts => logic
+                        .guards
+                        .extend(parts.iter().map(|id| Guard::InDatatype(slot, self.view.hashed(*id).clone()))),
+                },
+            }
+        }
+        if (is_fact || !logic.body.is_empty()) && logic.body.len() <= MOST_PATTERNS {
+            let role = if is_fact || logic.head.is_empty() { Role::Schema } else { Role::Data };
+            self.rules.push(Rule::specialised(name, role, logic));
+        }
+    }
+
+    fn hierarchies(&mut self) {
+        for (sub, sup) in self.pairs(SUB_CLASS_OF).filter(|&(sub, sup)| sub != sup && sub != NOTHING && sup != THING) {
+            self.add("cax-sco", [Atom::Triple(t(X, TYPE, sub))], [t(X, TYPE, sup)]);
+        }
+        for (sub, sup) in self.pairs(SUB_PROPERTY_OF).filter(|(sub, sup)| sub != sup) {
+            self.add("prp-spo1", [self.has(X, sub, Y)], [self.edge(X, sup, Y)]);
+        }
+        for (property, class) in self.pairs(DOMAIN).filter(|(_, class)| *class != THING) {
+            self.add("prp-dom", [self.has(X, property, Y)], [t(X, TYPE, class)]);
+        }
+        for (property, class) in self.pairs(RANGE).filter(|(_, class)| *class != THING) {
+            self.add("prp-rng (a property's range)", [self.has(X, property, Y)], [t(Y, TYPE, class)]);
+        }
+        for (one, other) in self.pairs(INVERSE_OF) {
+            self.add("prp-inv1", [self.has(X, one, Y)], [self.edge(Y, other, X)]);
+            self.add("prp-inv2", [self.has(X, other, Y)], [self.edge(Y, one, X)]);
+        }
+    }
+
+    fn characteristics(&mut self) {
+        let view = self.view;
+        for p in view.instances(FUNCTIONAL_PROPERTY) {
+            self.add("prp-fp (a functional property)", [self.has(X, p, Y), self.has(X, p, Z)], [t(Y, SAME_AS, Z)]);
+        }
+        for p in view.instances(INVERSE_FUNCTIONAL_PROPERTY) {
+            self.add("prp-ifp", [self.has(Y, p, X), self.has(Z, p, X)], [t(Y, SAME_AS, Z)]);
+        }
+        for p in view.instances(SYMMETRIC_PROPERTY) {
+            self.add("prp-symp", [self.has(X, p, Y)], [self.edge(Y, p, X)]);
+        }
+        for p in view.instances(TRANSITIVE_PROPERTY) {
+            self.add("prp-trp", [self.has(X, p, Y), self.has(Y, p, Z)], [self.edge(X, p, Z)]);
+        }
+        for p in view.instances(IRREFLEXIVE_PROPERTY) {
+            self.add("prp-irp (an irreflexive property)", [self.has(X, p, X)], []);
+        }
+        for p in view.instances(ASYMMETRIC_PROPERTY) {
+            self.add("prp-asyp (an asymmetric property)", [self.has(X, p, Y), self.has(Y, p, X)], []);
+        }
+    }
+
+    fn chains_and_keys(&mut self) {
+        let is_short = |(_, properties): &(TermId, Vec<TermId>)| properties.len() <= MOST_PATTERNS;
+        for (property, chain) in self.lists(PROPERTY_CHAIN_AXIOM).filter(is_short) {
+            let links: Vec<_> =
+                (0..).zip(&chain).map(|(n, p)| self.has(Slot::Variable(n), *p, Slot::Variable(n + 1))).collect();
+            self.add("prp-spo2", links, [self.edge(X, property, Slot::Variable(chain.len() as u16))]);
+        }
+        for (class, key) in self.lists(HAS_KEY).filter(is_short) {
+            let shared = (2..).zip(key).flat_map(|(n, p)| [X, Y].map(|one| self.has(one, p, Slot::Variable(n))));
+            let atoms: Vec<_> =
+                shared.chain([Atom::Is(X, class), Atom::Is(Y, class), Atom::Guard(Guard::Differ(X, Y))]).collect();
+            self.add("prp-key", atoms, [t(X, SAME_AS, Y)]);
+        }
+    }
+
+    fn set_operations(&mut self) {
+        for (class, parts) in self.lists(INTERSECTION_OF) {
+            self.add("cls-int1", parts.iter().map(|part| Atom::Is(X, *part)), [t(X, TYPE, class)]);
+            self.add("scm-int", [], parts.iter().map(|part| t(class, SUB_CLASS_OF, *part)));
+        }
+        for (class, parts) in self.lists(UNION_OF) {
+            self.add("scm-uni", [], parts.iter().map(|part| t(*part, SUB_CLASS_OF, class)));
+        }
+        for (class, members) in self.lists(ONE_OF) {
+            self.add("cls-oo", [], members.iter().map(|member| t(*member, TYPE, class)));
+        }
+    }
+
+    fn restrictions(&mut self) {
+        for (class, p, filler) in self.restricted(SOME_VALUES_FROM) {
+            self.add("cls-svf", [self.has(X, p, Y), Atom::Is(Y, filler)], [t(X, TYPE, class)]);
+        }
+        for (class, p, filler) in self.restricted(ALL_VALUES_FROM) {
+            self.add("cls-avf (owl:allValuesFrom)", [Atom::Is(X, class), self.has(X, p, Y)], [t(Y, TYPE, filler)]);
+        }
+        for (class, p, value) in self.restricted(HAS_VALUE) {
+            self.add("cls-hv1", [Atom::Is(X, class)], [self.edge(X, p, value)]);
+            self.add("cls-hv2", [self.has(X, p, value)], [t(X, TYPE, class)]);
+        }
+        for (class, p, most) in self.restricted(MAX_CARDINALITY) {
+            self.at_most("cls-maxc", class, p, most, THING);
+        }
+        for (class, p, most) in self.restricted(MAX_QUALIFIED_CARDINALITY) {
+            for filler in self.view.objects(class, ON_CLASS).chain(self.view.objects(class, ON_DATA_RANGE)) {
+                self.at_most("cls-maxqc", class, p, most, filler);
+            }
+        }
+    }
+
+    fn at_most(&mut self, name: &str, class: TermId, property: TermId, most: TermId, filler: TermId) {
+        let one = [Atom::Is(X, class), self.has(X, property, Y), Atom::Is(Y, filler)];
+        let another = [self.has(X, property, Z), Atom::Is(Z, filler)];
+        match cardinality(self.view.term(most)) {
+            Some(0) => self.add(&format!("{name} (no value is allowed)"), one, []),
+            Some(1) => {
+                self.add(&format!("{name} (one value is allowed)"), one.into_iter().chain(another), [t(Y, SAME_AS, Z)])
+            }
+            _ => {}
+        }
+    }
+
+    fn disjointness(&mut self) {
+        for (name, predicate) in
+            [("cax-dw (disjoint classes)", DISJOINT_WITH), ("cls-com (a complement)", COMPLEMENT_OF)]
+        {
+            for (one, other) in self.pairs(predicate) {
+                self.add(name, [Atom::Is(X, one), Atom::Is(X, other)], []);
+            }
+        }
+        for (one, other) in self.pairs(PROPERTY_DISJOINT_WITH) {
+            self.add("prp-pdw (disjoint properties)", [self.has(X, one, Y), self.has(X, other, Y)], []);
+        }
+        for classes in self.members(ALL_DISJOINT_CLASSES) {
+            let all = Arc::new(BTreeSet::from_iter(classes.iter().copied()));
+            for one in classes {
+                let other = [Guard::Among(Y, Arc::clone(&all)), Guard::Differ(Y, one.into())].map(Atom::Guard);
+                let atoms = [Atom::Is(X, one), Atom::Triple(t(X, TYPE, Y))].into_iter().chain(other);
+                self.add("cax-adc (disjoint classes)", atoms, []);
+            }
+        }
+        for properties in self.members(ALL_DISJOINT_PROPERTIES) {
+            for (index, one) in properties.iter().enumerate() {
+                for other in &properties[..index] {
+                    budget::charge(100);
+                    self.add("prp-adp (disjoint properties)", [self.has(X, *one, Y), self.has(X, *other, Y)], []);
+                }
+            }
+        }
+    }
+
+    fn individuals(&mut self, spell_out_differences: bool) {
+        let view = self.view;
+        for (axiom, source) in self.pairs(SOURCE_INDIVIDUAL) {
+            for p in view.objects(axiom, ASSERTION_PROPERTY) {
+                for target in view.objects(axiom, TARGET_INDIVIDUAL).chain(view.objects(axiom, TARGET_VALUE)) {
+                    self.add("prp-npa (a negative assertion)", [self.has(source, p, target)], []);
+                }
+            }
+        }
+        for individuals in self.members(ALL_DIFFERENT) {
+            let mut all = BTreeSet::new();
+            for twice in individuals.iter().filter(|individual| !all.insert(**individual)).collect::<Vec<_>>() {
+                self.add("eq-diff2", [], [t(*twice, DIFFERENT_FROM, *twice)]);
+            }
+            for one in all.iter().skip(1).filter(|_| spell_out_differences) {
+                budget::charge(10 * all.len() as u64);
+                self.add("owl:AllDifferent", [], all.range(..*one).map(|other| t(*one, DIFFERENT_FROM, *other)));
+            }
+            let all = Arc::new(all);
+            let both = [X, Y].map(|one| Atom::Guard(Guard::Among(one, Arc::clone(&all))));
+            let atoms = [Atom::Triple(t(X, SAME_AS, Y)), Atom::Guard(Guard::Differ(X, Y))].into_iter().chain(both);
+            self.add("eq-diff2 (different individuals are the same)", atoms, []);
+        }
+        if spell_out_differences {
+            self.add("owl:differentFrom", [Atom::Triple(t(X, DIFFERENT_FROM, Y))], [t(Y, DIFFERENT_FROM, X)]);
+        }
+    }
+}
+
+pub(super) fn cardinality(term: &Term) -> Option<u64> {
+    if let Term::Literal(literal) = term { literal.value().parse().ok() } else { None }
+}

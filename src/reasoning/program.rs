@@ -1,0 +1,64 @@
+//! Rules, filed under the triples that can set them off.
+
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::rule::{Role, Rule};
+use crate::graph::vocabulary::owl;
+use crate::graph::{Scope, Slot, TermId, Triple, View};
+
+/// A rule, and the pattern of its body that a new triple may match.
+pub type Trigger = (Arc<Rule>, usize);
+
+#[derive(Clone, Default)]
+pub struct Programs {
+    pub all: Program,
+    pub for_events: Program,
+}
+
+impl Programs {
+    pub fn add(&mut self, rule: Rule) {
+        let rule = Arc::new(rule);
+        self.all.add(&rule);
+        if rule.role == Role::Data {
+            self.for_events.add(&rule);
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Program {
+    by_predicate_and_object: HashMap<(TermId, TermId), Vec<Trigger>>,
+    by_predicate: HashMap<TermId, Vec<Trigger>>,
+    on_any: Vec<Trigger>,
+    /// On any triple too, but idle in a graph without `owl:sameAs`, as most are.
+    on_any_with_equality: Vec<Trigger>,
+}
+
+impl Program {
+    fn add(&mut self, rule: &Arc<Rule>) {
+        let needs_equality = rule.logic.body.iter().any(|[_, predicate, _]| *predicate == Slot::Term(owl::SAME_AS));
+        for (index, pattern) in rule.logic.body.iter().enumerate() {
+            let triggers = match *pattern {
+                [_, Slot::Term(p), Slot::Term(o)] => self.by_predicate_and_object.entry((p, o)).or_default(),
+                [_, Slot::Term(p), _] => self.by_predicate.entry(p).or_default(),
+                _ if needs_equality => &mut self.on_any_with_equality,
+                _ => &mut self.on_any,
+            };
+            triggers.push((Arc::clone(rule), index));
+        }
+    }
+
+    pub fn triggers<'a>(&'a self, triple: Triple, view: View<'_>) -> impl Iterator<Item = &'a Trigger> + use<'a> {
+        let [_, predicate, object] = triple;
+        let has_equality = view.count([None, Some(owl::SAME_AS), None], Scope::Both) > 0;
+        let lists = [
+            self.by_predicate_and_object.get(&(predicate, object)),
+            self.by_predicate.get(&predicate),
+            Some(&self.on_any),
+            has_equality.then_some(&self.on_any_with_equality),
+        ];
+        lists.into_iter().flatten().flatten()
+    }
+}

@@ -1,0 +1,36 @@
+mod owl;
+mod random;
+mod rules;
+
+use std::collections::BTreeSet;
+
+use crate::graph::{Scope, View};
+use crate::testing::{entailed, knowledge, statements};
+
+fn holds(view: View<'_>, turtle: &str) -> bool {
+    let expected = statements(turtle);
+    expected
+        .iter()
+        .all(|[s, p, o]| (|| Some(view.contains([view.find(s)?, view.find(p)?, view.find(o)?])))() == Some(true))
+}
+
+/// The conclusion follows from the facts, whether they are knowledge or an event, and not without them.
+#[track_caller]
+fn follows(documents: &[&str], facts: &str, conclusion: &str) {
+    let known = knowledge(documents);
+    assert!(!holds(known.view(), conclusion), "{conclusion} holds without the facts");
+    assert!(holds(entailed(&known, facts).view(), conclusion), "{conclusion} does not follow from the event");
+    assert!(
+        holds(knowledge(&[documents, &[facts]].concat()).view(), conclusion),
+        "{conclusion} does not follow as knowledge"
+    );
+}
+
+#[track_caller]
+fn does_not_follow(documents: &[&str], event: &str, conclusion: &str) {
+    assert!(!holds(entailed(&knowledge(documents), event).view(), conclusion), "{conclusion} follows");
+}
+
+fn triples(view: View<'_>) -> BTreeSet<[String; 3]> {
+    view.matching([None; 3], Scope::Both).map(|triple| triple.map(|id| view.term(id).to_string())).collect()
+}

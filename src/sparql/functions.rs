@@ -1,0 +1,105 @@
+//! The gateway's own functions. Queries cannot name them: they stand in for built-ins that must be
+//! metered or mended, and supply what SWRL has and SPARQL lacks.
+
+use oxigraph::model::vocab::xsd;
+use oxigraph::model::{Literal, NamedNode, Term};
+use spareval::QueryEvaluator;
+use spargebra::algebra::{Expression, Function};
+use sparopt::algebra::Expression as Planned;
+
+use super::numbers::Number;
+use super::ordering::sort_key;
+use super::strings::{flags_of, plain, regex, replace, text, translate};
+use crate::budget;
+use crate::graph::text_length;
+use crate::model::Timestamp;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Own {
+    Add,
+    Now,
+    Regex,
+    Replace,
+    SortKey,
+    /// Its first argument, with all of them charged to the budget.
+    Charged,
+    IntegerDivide,
+    Mod,
+    Pow,
+    RoundHalfToEven,
+    Sin,
+    Cos,
+    Tan,
+    Translate,
+}
+
+impl Own {
+    const ALL: [Self; 14] = [
+        Self::Add,
+        Self::Now,
+        Self::Regex,
+        Self::Replace,
+        Self::SortKey,
+        Self::Charged,
+        Self::IntegerDivide,
+        Self::Mod,
+        Self::Pow,
+        Self::RoundHalfToEven,
+        Self::Sin,
+        Self::Cos,
+        Self::Tan,
+        Self::Translate,
+    ];
+
+    fn iri(self) -> NamedNode {
+        NamedNode::new_unchecked(format!("urn:infod:function:{self:?}"))
+    }
+
+    pub fn function(self) -> Function {
+        Function::Custom(self.iri())
+    }
+
+    pub fn call(self, arguments: Vec<Expression>) -> Expression {
+        Expression::FunctionCall(self.function(), arguments)
+    }
+
+    fn apply(self, arguments: &[Term], now: Timestamp) -> Option<Term> {
+        budget::charge_bytes(arguments.iter().map(text_length).sum());
+        let real = |term: &Term| Some(f64::from(Number::of(term)?.double()));
+        Some(match (self, arguments) {
+            (Self::Add, [a, b]) => return add(a, b).or_else(|| add(b, a)),
+            (Self::Now, []) => Literal::new_typed_literal(now.to_string(), xsd::DATE_TIME).into(),
+            (Self::Regex, [input, pattern, flags @ ..]) => {
+                Literal::from(regex(plain(pattern)?, flags_of(flags)?)?.is_match(text(input)?.value())).into()
+            }
+            (Self::Replace, [input, pattern, with, flags @ ..]) => {
+                replace(text(input)?, plain(pattern)?, plain(with)?, flags_of(flags)?)?.into()
+            }
+            (Self::SortKey, [term]) => Literal::from(sort_key(term)).into(),
+            (Self::Charged, [first, ..]) => first.clone(),
+            (Self::IntegerDivide, [a, b]) => Number::of(a)?.integer_divide(Number::of(b)?)?.into(),
+            (Self::Mod, [a, b]) => Number::of(a)?.remainder(Number::of(b)?)?.into(),
+            (Self::Pow, [a, b]) => Number::of(a)?.power(Number::of(b)?).into(),
+            (Self::RoundHalfToEven, [a]) => Number::of(a)?.round_half_to_even(0)?.into(),
+            (Self::RoundHalfToEven, [a, places]) => Number::of(a)?.round_half_to_even(real(places)? as i32)?.into(),
+            (Self::Sin, [a]) => Literal::from(real(a)?.sin()).into(),
+            (Self::Cos, [a]) => Literal::from(real(a)?.cos()).into(),
+            (Self::Tan, [a]) => Literal::from(real(a)?.tan()).into(),
+            (Self::Translate, [input, from, to]) => translate(text(input)?.value(), plain(from)?, plain(to)?).into(),
+            _ => return None,
+        })
+    }
+}
+
+/// Oxigraph's evaluator with these functions, for which `NOW()` is `now`.
+pub(super) fn evaluator(now: Timestamp) -> QueryEvaluator {
+    Own::ALL.into_iter().fold(QueryEvaluator::new(), |evaluator, own| {
+        evaluator.with_custom_function(own.iri(), move |arguments| own.apply(arguments, now))
+    })
+}
+
+fn add(a: &Term, b: &Term) -> Option<Term> {
+    let (Term::Literal(a), Term::Literal(b)) = (a, b) else { return None };
+    let sum = Planned::Add(Box::new(a.clone().into()), Box::new(b.clone().into()));
+    QueryEvaluator::new().evaluate_expression(&sum, [])
+}

@@ -1,0 +1,93 @@
+//! XPath's arithmetic, where SPARQL does not have it.
+
+use oxigraph::model::{Literal, Term};
+use oxsdatatypes::{Decimal, Double, Integer};
+use spareval::ExpressionTerm;
+
+#[derive(Clone, Copy)]
+pub(super) enum Number {
+    Integer(Integer),
+    Decimal(Decimal),
+    Double(Double),
+}
+
+impl Number {
+    pub fn of(term: &Term) -> Option<Self> {
+        match ExpressionTerm::from(term.clone()) {
+            ExpressionTerm::IntegerLiteral(value) => Some(Self::Integer(value)),
+            ExpressionTerm::DecimalLiteral(value) => Some(Self::Decimal(value)),
+            ExpressionTerm::FloatLiteral(value) => Some(Self::Double(value.into())),
+            ExpressionTerm::DoubleLiteral(value) => Some(Self::Double(value)),
+            _ => None,
+        }
+    }
+
+    fn exact(self) -> Option<Decimal> {
+        match self {
+            Self::Integer(value) => Some(value.into()),
+            Self::Decimal(value) => Some(value),
+            Self::Double(_) => None,
+        }
+    }
+
+    pub fn double(self) -> Double {
+        match self {
+            Self::Integer(value) => value.into(),
+            Self::Decimal(value) => value.into(),
+            Self::Double(value) => value,
+        }
+    }
+
+    pub fn integer_divide(self, divisor: Self) -> Option<Self> {
+        let quotient = match (self, divisor, self.exact().zip(divisor.exact())) {
+            (Self::Integer(a), Self::Integer(b), _) => a.checked_div(b)?,
+            (_, _, Some((a, b))) => a.checked_div(b)?.try_into().ok()?,
+            _ => (self.double() / divisor.double()).try_into().ok()?,
+        };
+        Some(Self::Integer(quotient))
+    }
+
+    pub fn remainder(self, divisor: Self) -> Option<Self> {
+        Some(match (self, divisor, self.exact().zip(divisor.exact())) {
+            (Self::Integer(a), Self::Integer(b), _) => Self::Integer(a.checked_rem(b)?),
+            (_, _, Some((a, b))) => Self::Decimal(a.checked_rem(b)?),
+            _ => Self::Double((f64::from(self.double()) % f64::from(divisor.double())).into()),
+        })
+    }
+
+    pub fn power(self, exponent: Self) -> Self {
+        if let (Self::Integer(base), Self::Integer(exponent)) = (self, exponent)
+            && let Some(whole) = u32::try_from(i64::from(exponent)).ok().and_then(|e| i64::from(base).checked_pow(e))
+        {
+            return Self::Integer(whole.into());
+        }
+        Self::Double(f64::from(self.double()).powf(exponent.double().into()).into())
+    }
+
+    pub fn round_half_to_even(self, places: i32) -> Option<Self> {
+        let Some(exact) = self.exact() else {
+            let scale = 10_f64.powi(places);
+            return Some(Self::Double(((f64::from(self.double()) * scale).round_ties_even() / scale).into()));
+        };
+        // A decimal is a count of 10⁻¹⁸ths.
+        let unit = 10_i128.checked_pow(18_i32.saturating_sub(places).max(0).cast_unsigned())?;
+        let count = i128::from_be_bytes(exact.to_be_bytes());
+        let (below, rest) = (count.div_euclid(unit), count.rem_euclid(unit));
+        let goes_up = rest > unit - rest || (rest == unit - rest && below % 2 != 0);
+        let rounded = Decimal::from_be_bytes((below + i128::from(goes_up)).checked_mul(unit)?.to_be_bytes());
+        Some(match self {
+            Self::Integer(_) => Self::Integer(rounded.try_into().ok()?),
+            _ => Self::Decimal(rounded),
+        })
+    }
+}
+
+impl From<Number> for Term {
+    fn from(number: Number) -> Self {
+        match number {
+            Number::Integer(value) => Literal::from(value).into(),
+            Number::Decimal(value) => Literal::from(value).into(),
+            Number::Double(value) => Literal::from(value).into(),
+        }
+    }
+}
