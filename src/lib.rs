@@ -1,10 +1,45 @@
-pub mod access;
-pub mod budget;
-pub mod formats;
-pub mod graph;
-pub mod matching;
-pub mod model;
-pub mod reasoning;
-pub mod sparql;
+//! infod is a semantic publish/subscribe gateway. Publishers say what happened in their own terms;
+//! subscribers ask in theirs; infod reasons out the match, and delivers it without loss.
+//!
+//! Programs use it over HTTP. The library is the `infod` command, and [`run`] is all that it offers.
+//! `docs/architecture.md` says what each module is for; below, each uses only those after it.
+
+mod cli;
+
+mod demo;
+
+mod server;
+
+mod rest;
+
+mod registry;
+
+mod pipeline;
+
+mod delivery;
+
+mod replica;
+
+mod store;
+mod workers;
+
+mod routing;
+
+mod matching;
+
+mod reasoning;
+
+mod formats;
+
+mod sparql;
+
+mod access;
+mod budget;
+mod graph;
+
+mod model;
+
 #[cfg(test)]
 mod testing;
+
+pub use cli::run;

@@ -64,6 +64,13 @@ impl Principal {
         Err(Error::forbidden(format!("working with a {kind} needs the role `{}`, which the token lacks", role.name())))
     }
 
+    pub fn may_name_owner(&self) -> Result<()> {
+        if self.has(Role::Admin) {
+            return Ok(());
+        }
+        Err(Error::forbidden("`owner`: only `admin` may name an owner other than the caller"))
+    }
+
     /// Changing an entry is for its owner or an administrator.
     pub fn may_change(&self, kind: Kind, entry: &Stamp) -> Result<()> {
         if self.has(Role::Admin) { Ok(()) } else { self.may_use(kind, entry) }

@@ -35,7 +35,15 @@ pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
     Ok(text)
 }
 
-/// The media type without its parameters, which is what holds once the text is decoded.
+/// The media type as it holds once the text is decoded.
+pub fn without_charset(media_type: &str) -> String {
+    let parameters = media_type.split(';').skip(1).map(str::trim);
+    let kept =
+        parameters.filter(|parameter| !parameter.is_empty() && !parameter.to_ascii_lowercase().starts_with("charset="));
+    kept.fold(essence(media_type), |so_far, parameter| format!("{so_far}; {parameter}"))
+}
+
+/// The media type without its parameters.
 pub fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }

@@ -68,6 +68,12 @@ pub struct Stamp {
     pub position: Position,
 }
 
+impl Stamp {
+    pub fn is_first_version(&self) -> bool {
+        self.key.0 == self.position.0
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Entry<T> {
     pub stamp: Stamp,

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use bytes::Bytes;
+use serde::Deserialize;
 
 use super::{Error, Id, Key, Label, Owner, Position, Timestamp, excerpt};
 
@@ -77,7 +78,8 @@ pub struct Notification {
 }
 
 /// The event's id and the notification's position: unique everywhere, and the same on each retry.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
 pub struct NotificationId {
     pub event: Id,
     pub position: Position,
@@ -89,17 +91,17 @@ impl Display for NotificationId {
     }
 }
 
-impl FromStr for NotificationId {
-    type Err = Error;
+impl TryFrom<String> for NotificationId {
+    type Error = Error;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn try_from(text: String) -> Result<Self, Error> {
         let parts = text.rsplit_once('_').and_then(|(event, position)| {
             Some(Self { event: event.parse().ok()?, position: Position(position.parse().ok()?) })
         });
         parts.ok_or_else(|| {
             Error::invalid(format!(
                 "`{}` is not the `id` of a notification (its `eventid` will not do)",
-                excerpt(text, 80)
+                excerpt(&text, 80)
             ))
         })
     }
@@ -113,10 +115,9 @@ pub struct Queued {
     pub source: Id,
     pub time: Timestamp,
     pub expires: Option<Timestamp>,
-    pub priority: Priority,
     pub label: Label,
     pub data: Content,
-    /// How often it has been tried or pulled before.
+    /// How often it has been posted in vain.
     pub attempts: u32,
 }
 

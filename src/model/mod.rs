@@ -8,7 +8,7 @@ mod label;
 mod limits;
 mod time;
 
-pub use entry::{Consumer, Endpoint, EndpointFormat, Entry, Kind, Recipients, Source, Stamp, Status, Subscription};
+pub use entry::{Consumer, Endpoint, Entry, Kind, Recipients, Source, Stamp, Status, Subscription};
 pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing};
 pub use event::{Content, DeadLetter, Event, Notification, NotificationId, Priority, Queued};
 pub use id::{Id, Key, Owner, Position};

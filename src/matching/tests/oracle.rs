@@ -100,7 +100,7 @@ impl Generator {
             10 => format!(
                 "{left} {} {} {} .",
                 self.node(),
-                self.pick(&[":p+", ":r*", ":p/:q?", "(:p|:r)", "!:q"]),
+                self.pick(&[":p+", ":r*", ":p/:q?", "(:p|:r)", "(!:q)+"]),
                 self.node()
             ),
             _ => format!("{{ {left} }} {{ {right} }}"),

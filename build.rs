@@ -1,0 +1,7 @@
+//! Rebuilds the library when a folder that it embeds changes.
+
+fn main() {
+    for folder in ["migrations", "examples", "ontologies"] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
+}

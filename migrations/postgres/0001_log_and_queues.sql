@@ -1,0 +1,74 @@
+-- Times are milliseconds since 1970, and flags are 0 or 1, so that one driver reads both databases.
+
+-- Leases are timed by the database's clock, as gateways' clocks may differ.
+CREATE VIEW clock AS SELECT CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT) AS ms;
+
+-- Its one row is locked by every commit that takes positions, which gives all of them one order.
+CREATE TABLE log_head (
+    one BIGINT PRIMARY KEY CHECK (one = 1),
+    position BIGINT NOT NULL,
+    registry_position BIGINT NOT NULL
+);
+INSERT INTO log_head VALUES (1, 0, 0);
+
+-- The registry, as a log that keeps only each entry's last change. A deleted entry has no body: its
+-- row tells other gateways of the deletion, and keeps the id for its owner.
+CREATE TABLE entries (
+    kind TEXT NOT NULL,
+    id TEXT NOT NULL,
+    entry_key BIGINT NOT NULL,
+    owner TEXT NOT NULL,
+    position BIGINT NOT NULL UNIQUE,
+    media_type TEXT,
+    body BYTEA,
+    PRIMARY KEY (kind, id)
+);
+
+CREATE TABLE events (
+    position BIGINT PRIMARY KEY,
+    id TEXT NOT NULL,
+    source TEXT NOT NULL,
+    publisher TEXT NOT NULL,
+    time BIGINT NOT NULL,
+    received BIGINT NOT NULL,
+    expires BIGINT,
+    priority BIGINT NOT NULL,
+    label TEXT NOT NULL,
+    media_type TEXT NOT NULL,
+    payload BYTEA NOT NULL
+);
+CREATE INDEX events_by_arrival ON events (received);
+
+-- One for each consumer, by its entry's key. A gateway posts to an endpoint only while it holds the lease.
+CREATE TABLE queues (
+    consumer BIGINT PRIMARY KEY,
+    pushes BIGINT NOT NULL,
+    holder TEXT,
+    leased_until BIGINT NOT NULL DEFAULT 0,
+    not_before BIGINT NOT NULL DEFAULT 0
+);
+
+-- A row lives until it is delivered. It has `data` only where its subscription made some, and
+-- `failed` only as a dead letter.
+CREATE TABLE notifications (
+    position BIGINT PRIMARY KEY,
+    consumer BIGINT NOT NULL,
+    event BIGINT NOT NULL,
+    subscription TEXT NOT NULL,
+    subscription_key BIGINT NOT NULL,
+    priority BIGINT NOT NULL,
+    label TEXT NOT NULL,
+    expires BIGINT,
+    size BIGINT NOT NULL,
+    attempts BIGINT NOT NULL DEFAULT 0,
+    leased_until BIGINT NOT NULL DEFAULT 0,
+    failed BIGINT,
+    reason TEXT,
+    replayable BIGINT NOT NULL,
+    media_type TEXT,
+    data BYTEA
+);
+CREATE INDEX notifications_in_order ON notifications (consumer, priority DESC, position) WHERE failed IS NULL;
+CREATE INDEX dead_letters ON notifications (consumer, position) WHERE failed IS NOT NULL;
+CREATE INDEX notifications_by_event ON notifications (event);
+CREATE INDEX notifications_by_expiry ON notifications (expires) WHERE expires IS NOT NULL;

@@ -1,0 +1,153 @@
+//! The `infod` command: its arguments, and what each subcommand does.
+
+mod config_file;
+mod logs;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::logs::LogOptions;
+use crate::demo;
+use crate::model::{Error, Owner, Period, Result};
+use crate::server::{Gateway, Identity, Options};
+
+/// Parsers and the evaluator recurse, to depths that their guards bound.
+const THREAD_STACK: usize = 16 << 20;
+const MOST_BLOCKING_THREADS: usize = 128;
+
+/// A semantic publish/subscribe gateway
+#[derive(Parser)]
+#[command(name = "infod", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a gateway
+    Serve(Box<Serve>),
+    /// Print a token for a gateway
+    Token(Token),
+    /// Play an example against a gateway of its own, and show who received what
+    Demo {
+        /// The name of a built-in example, or a folder with a scenario.toml
+        #[arg(default_value = "convoy")]
+        example: String,
+    },
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// A TOML file with a key for any flag of `infod serve`; flags and INFOD_* variables come before it
+    #[arg(long, env = "INFOD_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Args)]
+struct Serve {
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten, next_help_heading = "Logs")]
+    logs: LogOptions,
+}
+
+#[derive(Args)]
+struct Token {
+    /// Whom the token names; they own what they create
+    #[arg(long, value_name = "NAME")]
+    sub: Owner,
+    /// admin, publisher, subscriber, consumer, or a role of the organisation's own
+    #[arg(long, value_name = "ROLE", num_args = 1.., value_delimiter = ',')]
+    role: Vec<String>,
+    /// How long it is valid, as an ISO 8601 duration
+    #[arg(long, value_name = "DURATION", default_value = "P1D")]
+    lifetime: Period,
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(flatten)]
+    identity: Identity,
+}
+
+/// Runs the `infod` command with this process's arguments.
+pub fn run() -> ExitCode {
+    match config_file::with_defaults(Cli::command()).and_then(execute) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "infod: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: clap::Command) -> Result<()> {
+    match Cli::from_arg_matches(&command.get_matches()).map_err(Error::invalid)?.command {
+        Command::Serve(arguments) => {
+            arguments.logs.install()?;
+            block_on(serve(arguments.options))
+        }
+        Command::Token(Token { sub, role, lifetime, identity, .. }) => {
+            let token = identity.tokens(false)?.issue(&sub, &role, lifetime.length()?)?;
+            writeln!(io::stdout(), "{token}").map_err(Error::internal)
+        }
+        Command::Demo { example } => block_on(demo::play(&example, &mut io::stdout())),
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime =
+        builder.enable_all().thread_stack_size(THREAD_STACK).max_blocking_threads(MOST_BLOCKING_THREADS).build();
+    let runtime = runtime.map_err(Error::internal)?;
+    let outcome = runtime.block_on(work);
+    // Whatever still computes has nobody left to answer.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    outcome
+}
+
+async fn serve(options: Options) -> Result<()> {
+    let gateway = Gateway::open(&options).await?;
+    let stop = stop_signal().map_err(Error::internal)?;
+    let key = match options.identity.jwt_secret {
+        Some(_) => "--jwt-secret KEY".to_owned(),
+        None => format!("--data-dir {}", quoted(&options.identity.data_dir.to_string_lossy())),
+    };
+    let program = std::env::args_os().next().map_or("infod".into(), |path| quoted(&path.to_string_lossy()));
+    let _ = writeln!(
+        io::stdout(),
+        "infod is listening on http://{}\n  API docs: {}/docs\n  A token:  {program} token --sub admin --role admin {key}",
+        gateway.address,
+        gateway.public_url
+    );
+    gateway.serve(stop).await;
+    Ok(())
+}
+
+/// As a shell needs it.
+fn quoted(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-:".contains(c));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', "'\\''")) }
+}
+
+#[cfg(unix)]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

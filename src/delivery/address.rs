@@ -1,0 +1,166 @@
+//! Which addresses an outgoing request may reach.
+//!
+//! An endpoint is checked when it is entered, for a prompt answer, and again at each connection on
+//! the addresses that its name has then, which is the check that counts.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use ipnet::IpNet;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
+use crate::model::{Error, Result, excerpt};
+
+/// What IANA's special-purpose registries do not mark as globally reachable, and multicast.
+/// Of IPv6, only 2000::/3 is public to begin with.
+const NOT_PUBLIC: [&str; 17] = [
+    "0.0.0.0/8",
+    "10.0.0.0/8",
+    "100.64.0.0/10",
+    "127.0.0.0/8",
+    "169.254.0.0/16",
+    "172.16.0.0/12",
+    "192.0.0.0/24",
+    "192.0.2.0/24",
+    "192.88.99.0/24",
+    "192.168.0.0/16",
+    "198.18.0.0/15",
+    "198.51.100.0/24",
+    "203.0.113.0/24",
+    "224.0.0.0/3",
+    "2001::/23",
+    "2001:db8::/32",
+    "3fff::/20",
+];
+const LOOK_UP_AT_ENTRY: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Default)]
+pub struct AddressGuard {
+    allowed: Arc<[IpNet]>,
+}
+
+fn is_public(address: IpAddr) -> bool {
+    static RANGES: LazyLock<Vec<IpNet>> =
+        LazyLock::new(|| NOT_PUBLIC.iter().map(|net| net.parse().expect("a valid range")).collect());
+    let is_unicast = !matches!(address, IpAddr::V6(address) if address.segments()[0] >> 13 != 1);
+    is_unicast && !RANGES.iter().any(|range| range.contains(&address))
+}
+
+/// The IPv4 address that an IPv6 one stands for, by mapping, NAT64 or 6to4.
+fn unwrapped(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(wrapper) = address else { return address };
+    match wrapper.segments() {
+        [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+            Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into()
+        }
+        _ => address,
+    }
+}
+
+impl AddressGuard {
+    pub fn allowing(ranges: &[IpNet]) -> Self {
+        Self { allowed: ranges.into() }
+    }
+
+    fn check(&self, address: IpAddr) -> Result<()> {
+        let address = unwrapped(address);
+        if is_public(address) || self.allowed.iter().any(|range| range.contains(&address)) {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "the address is not public; the gateway reaches such an address only if --allow-private covers it",
+        ))
+    }
+
+    /// The addresses that pass, if any does.
+    fn sift(&self, found: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>> {
+        let (passed, refused): (Vec<_>, Vec<_>) = found.partition(|address| self.check(address.ip()).is_ok());
+        match refused.first() {
+            Some(first) if passed.is_empty() => self.check(first.ip()).map(|()| passed),
+            _ => Ok(passed),
+        }
+    }
+
+    /// Reads an endpoint's URL, and checks its host if that is an address.
+    pub fn parse(&self, text: &str) -> Result<Url> {
+        let url = Url::parse(text)
+            .map_err(|error| Error::invalid(format!("`{}` is not a URL: {error}", excerpt(text, 100))))?;
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(Error::invalid("the URL must start with https:// or http://"));
+        }
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(Error::invalid(
+                "the URL holds a user name or password; give an Authorization header in `headers` instead",
+            ));
+        }
+        match url.host() {
+            Some(Host::Ipv4(address)) => self.check(address.into())?,
+            Some(Host::Ipv6(address)) => self.check(address.into())?,
+            _ => {}
+        }
+        Ok(url)
+    }
+
+    /// As [`Self::parse`], and checks a name's addresses too. A name that has none yet passes.
+    pub async fn check_at_entry(&self, text: &str) -> Result<()> {
+        let url = self.parse(text)?;
+        let Some(name) = url.domain() else { return Ok(()) };
+        match tokio::time::timeout(LOOK_UP_AT_ENTRY, tokio::net::lookup_host((name, 0))).await {
+            Ok(Ok(found)) => self.sift(found).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Resolve for AddressGuard {
+    fn resolve(&self, name: Name) -> Resolving {
+        let guard = self.clone();
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
+            Ok(Box::new(guard.sift(found)?.into_iter()) as Addrs)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_public_addresses_pass_however_they_are_spelt() {
+        let guard = AddressGuard::default();
+        for host in ["8.8.8.8", "[2606:4700::1]", "[64:ff9b::808:808]", "partner.example"] {
+            assert!(guard.parse(&format!("https://{host}/")).is_ok(), "{host}");
+        }
+        for host in [
+            "127.0.0.1",
+            "2130706433",
+            "0x7f.1",
+            "0",
+            "10.1.2.3",
+            "100.64.0.1",
+            "169.254.1.1",
+            "255.255.255.255",
+            "[::1]",
+            "[::]",
+            "[::ffff:127.0.0.1]",
+            "[64:ff9b::a00:1]",
+            "[2002:7f00:1::]",
+            "[fd00::1]",
+            "[fe80::1]",
+            "[ff02::1]",
+        ] {
+            assert!(guard.parse(&format!("http://{host}/")).unwrap_err().detail.contains("--allow-private"), "{host}");
+        }
+    }
+
+    #[test]
+    fn an_allowed_range_opens_only_itself() {
+        let guard = AddressGuard::allowing(&["10.1.0.0/16".parse().unwrap()]);
+        let found = ["10.2.0.1:0", "10.1.0.1:0", "[::1]:0"].map(|address| address.parse::<SocketAddr>().unwrap());
+        assert_eq!(guard.sift(found.into_iter()).unwrap(), [found[1]]);
+        assert!(guard.sift([found[0]].into_iter()).is_err());
+    }
+}

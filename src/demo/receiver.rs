@@ -1,0 +1,42 @@
+//! A webhook endpoint for each consumer, at `/CONSUMER`.
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::Path;
+use axum::http::HeaderMap;
+use axum::routing::post;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+
+use crate::delivery::Secret;
+use crate::model::{Error, Result};
+
+pub struct Receiver {
+    pub url: String,
+    pub arrivals: mpsc::UnboundedReceiver<Arrival>,
+}
+
+pub struct Arrival {
+    pub consumer: String,
+    pub body: Bytes,
+    headers: HeaderMap,
+}
+
+impl Arrival {
+    pub fn is_signed_with(&self, secret: &Secret) -> bool {
+        let header = |name| self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let expected = secret.sign(header("webhook-id"), header("webhook-timestamp"), &self.body);
+        header("webhook-signature").split(' ').any(|signature| signature == expected)
+    }
+}
+
+impl Receiver {
+    pub async fn start() -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.map_err(Error::internal)?;
+        let url = format!("http://{}", listener.local_addr().map_err(Error::internal)?);
+        let (sender, arrivals) = mpsc::unbounded_channel();
+        let receive = async move |Path(consumer), headers, body| drop(sender.send(Arrival { consumer, body, headers }));
+        tokio::spawn(axum::serve(listener, Router::new().route("/{consumer}", post(receive))).into_future());
+        Ok(Self { url, arrivals })
+    }
+}

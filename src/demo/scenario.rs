@@ -1,0 +1,94 @@
+//! An example: a `scenario.toml` and the files that it names.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use crate::formats::text;
+use crate::model::{Content, Error, Owner, Result, listing};
+
+static EXAMPLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples");
+static ONTOLOGIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ontologies");
+const SCENARIO: &str = "scenario.toml";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub title: String,
+    /// Each principal's roles.
+    pub cast: BTreeMap<Owner, Vec<String>>,
+    #[serde(rename = "step")]
+    pub steps: Vec<Step>,
+}
+
+/// One request.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub say: Option<String>,
+    pub by: Owner,
+    /// The method and the path.
+    pub request: String,
+    /// The body, with its type by the name's ending.
+    pub file: Option<String>,
+    /// Or else the body, in which `{receiver}` is the webhook receiver's URL.
+    pub json: Option<serde_json::Map<String, serde_json::Value>>,
+    /// Further fields of `json`, each with the text of a file.
+    #[serde(default)]
+    pub with: BTreeMap<String, String>,
+    /// The consumer of each notification that the step must cause.
+    pub notifies: Option<Vec<String>>,
+}
+
+pub enum Example {
+    BuiltIn(&'static Path),
+    Folder(PathBuf),
+}
+
+impl Example {
+    pub fn find(name: &str) -> Result<Self> {
+        if let Some(folder) = EXAMPLES.dirs().find(|folder| folder.path() == Path::new(name)) {
+            return Ok(Self::BuiltIn(folder.path()));
+        }
+        if Path::new(name).join(SCENARIO).is_file() {
+            return Ok(Self::Folder(name.into()));
+        }
+        let names = listing(EXAMPLES.dirs().map(|folder| folder.path().display()));
+        Err(Error::invalid(format!(
+            "`{name}` is neither a folder with a {SCENARIO} nor a built-in example; those are {names}"
+        )))
+    }
+
+    pub fn scenario(&self) -> Result<Scenario> {
+        toml::from_str(&self.text(SCENARIO)?).map_err(|error| Error::invalid(error).within(SCENARIO))
+    }
+
+    pub fn text(&self, name: &str) -> Result<String> {
+        Ok(text::decode(&self.file(name)?).map_err(|error| error.within(name))?.into_owned())
+    }
+
+    pub fn file(&self, name: &str) -> Result<Content> {
+        let bytes = match self {
+            Self::Folder(folder) => {
+                std::fs::read(folder.join(name)).map_err(|error| Error::invalid(error).within(name))?
+            }
+            Self::BuiltIn(folder) => {
+                let shipped = name.strip_prefix("../../ontologies/").and_then(|name| ONTOLOGIES.get_file(name));
+                let file = shipped.or_else(|| EXAMPLES.get_file(folder.join(name)));
+                file.ok_or_else(|| Error::invalid(format!("the example has no file {name}")))?.contents().to_vec()
+            }
+        };
+        let media_type = match name.rsplit('.').next() {
+            Some("ttl") => "text/turtle",
+            Some("nt") => "application/n-triples",
+            Some("rdf" | "owl") => "application/rdf+xml",
+            Some("jsonld") => "application/ld+json",
+            Some("rq") => "application/sparql-query",
+            Some("json") => "application/json",
+            _ => "application/octet-stream",
+        };
+        Ok(Content::new(media_type, bytes))
+    }
+}

@@ -1,0 +1,138 @@
+//! Knowledge documents, and queries over their closure.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Listing, Page, Registry, Target, Versioned};
+use crate::access::Principal;
+use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
+use crate::reasoning::{Document, Knowledge};
+use crate::routing::{Item, Snapshot};
+use crate::sparql;
+
+/// Knowledge labels a term with this property.
+const CLASSIFICATION: &str = "urn:infod:classification";
+
+/// What the gateway made of a knowledge document.
+#[derive(Serialize, ToSchema)]
+pub struct KnowledgeReport {
+    id: Id,
+    owner: Owner,
+    media_type: String,
+    /// How many the document states.
+    triples: usize,
+    rules: usize,
+    /// How many all knowledge has, with its entailments.
+    total_triples: usize,
+    /// Of all knowledge together. Inconsistent knowledge is kept and used all the same.
+    inconsistencies: Vec<String>,
+    /// What of this document is not acted on, such as axioms outside OWL 2 RL.
+    warnings: Vec<String>,
+}
+
+impl KnowledgeReport {
+    fn new(Entry { stamp, spec }: &Entry<Arc<Document>>, knowledge: &Knowledge) -> Self {
+        Self {
+            id: stamp.id.clone(),
+            owner: stamp.owner.clone(),
+            media_type: spec.media_type().to_owned(),
+            triples: spec.triples(),
+            rules: spec.rules(),
+            total_triples: knowledge.triples(),
+            inconsistencies: knowledge.inconsistencies(),
+            warnings: knowledge.warnings(spec),
+        }
+    }
+}
+
+impl Registry {
+    pub async fn put_knowledge(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        content: Content,
+    ) -> Result<Versioned<KnowledgeReport>> {
+        caller.may_handle(Kind::Knowledge)?;
+        if content.bytes.is_empty() {
+            return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
+        }
+        let (id, text, limits) = (target.id.clone(), content.clone(), self.replica.limits);
+        let document = Arc::new(self.workers.run(move || Document::parse(&id, &text, &limits)).await?);
+        let snapshot = self.change_knowledge(caller, target, Some((document, content))).await?;
+        let entry = Arc::clone(snapshot.documents.require(&target.id)?);
+        let is_new = entry.stamp.is_first_version();
+        self.workers
+            .run(move || Ok(Versioned::new(KnowledgeReport::new(&entry, &snapshot.knowledge), &entry.stamp, is_new)))
+            .await
+    }
+
+    pub async fn delete_knowledge(&self, caller: &Principal, target: &Target) -> Result<()> {
+        caller.may_handle(Kind::Knowledge)?;
+        self.change_knowledge(caller, target, None).await.map(drop)
+    }
+
+    /// Computes the closure outside the log's lock, and again if another gateway has changed the knowledge meanwhile.
+    async fn change_knowledge(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        new: Option<(Arc<Document>, Content)>,
+    ) -> Result<Arc<Snapshot>> {
+        let _alone = self.changing_knowledge.lock().await;
+        loop {
+            let basis = self.replica.fresh().await?;
+            let (snapshot, id, document) =
+                (Arc::clone(&basis), target.id.clone(), new.as_ref().map(|(document, _)| Arc::clone(document)));
+            let limits = if new.is_some() { self.replica.limits } else { self.replica.limits.for_stored_data() };
+            let closure = self.workers.run(move || snapshot.knowledge_with(&[(&id, document.as_deref())], &limits));
+            let closure = closure.await.map_err(|error| error.within("the knowledge, with this change"))?;
+            if closure.uses_predicate(CLASSIFICATION) {
+                return Err(Error::invalid(format!(
+                    "<{CLASSIFICATION}> labels a term, and this version does not support labels"
+                )));
+            }
+            let mut transaction = self.begin().await?;
+            if !Arc::ptr_eq(&transaction.knowledge, &basis.knowledge) {
+                continue;
+            }
+            let stamp = match new {
+                Some(_) => transaction.claim(caller, Kind::Knowledge, target, None).await?,
+                None => transaction.renewed(transaction.existing(caller, Kind::Knowledge, target)?),
+            };
+            transaction.push(Kind::Knowledge, stamp, new.map(|(document, content)| Item::Document(document, content)));
+            transaction.knowledge = closure;
+            return transaction.commit().await;
+        }
+    }
+
+    /// A document as it was written.
+    pub async fn knowledge_document(&self, caller: &Principal, id: &Id) -> Result<Versioned<Content>> {
+        caller.may_handle(Kind::Knowledge)?;
+        let stored = self.replica.store.entry(Kind::Knowledge, id).await?;
+        stored
+            .and_then(|stored| Some(Versioned::new(stored.content?, &stored.stamp, false)))
+            .ok_or_else(|| Kind::Knowledge.not_found(id))
+    }
+
+    pub async fn list_knowledge(&self, caller: &Principal, listing: Listing) -> Result<Page<KnowledgeReport>> {
+        caller.may_handle(Kind::Knowledge)?;
+        let snapshot = self.replica.fresh().await?;
+        self.workers
+            .run(
+                move || Ok(listing.page(&snapshot.documents, |entry| KnowledgeReport::new(entry, &snapshot.knowledge))),
+            )
+            .await
+    }
+
+    /// Every token may read the knowledge. `accept` is an `Accept` header.
+    pub async fn query_knowledge(&self, _reader: &Principal, query: String, accept: String) -> Result<Content> {
+        let (knowledge, limits) = (Arc::clone(&self.replica.fresh().await?.knowledge), self.replica.limits);
+        self.workers
+            .run(move || {
+                sparql::answer(sparql::parse(&query, &limits)?, knowledge.view(), &accept, limits.query_budget)
+            })
+            .await
+    }
+}

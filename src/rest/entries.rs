@@ -1,0 +1,86 @@
+//! The five operations that every kind of entry has.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::Response;
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{Caller, Query};
+use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging};
+use super::{App, Routes, reply};
+use crate::model::{Id, Result};
+use crate::registry::{ConsumerForm, Form, Page, Precondition, SourceForm, SubscriptionForm, Target};
+
+async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+    caller.may_handle(F::KIND)?;
+    let form: F = body.json(F::UNSUPPORTED).await?;
+    Ok(reply::resource(&app, F::KIND, app.registry.put(&caller, &target, form).await?))
+}
+
+/// OpenAPI wants a function for each route, so each kind gets five that call the generic use cases.
+macro_rules! entry_routes {
+    ($form:ident, $tag:literal, $all:literal, $one:literal, [$list:ident, $create:ident, $get:ident, $put:ident, $delete:ident]) => {{
+        /// List
+        #[utoipa::path(get, path = $all, tag = $tag, params(Paging, OfOwner),
+            responses((status = OK, description = "One page, in the order of the ids", body = Page<$form>)))]
+        async fn $list(app: App, caller: Caller, query: Query) -> Result<Json<Page<$form>>> {
+            app.registry.list(&caller, &query.listing()?).await.map(Json)
+        }
+
+        /// Create, under an id that the gateway picks
+        #[utoipa::path(post, path = $all, tag = $tag, request_body = $form,
+            responses((status = CREATED, description = "Created", body = $form)))]
+        async fn $create(app: App, caller: Caller, body: Unread) -> Result<Response> {
+            write::<$form>(app, caller, Target { id: Id::generate(), precondition: Precondition::default() }, body).await
+        }
+
+        /// Read
+        #[utoipa::path(get, path = $one, tag = $tag, params(EntryId),
+            responses((status = OK, description = "The entry, with an `ETag`", body = $form)))]
+        async fn $get(app: App, caller: Caller, id: Id) -> Result<Response> {
+            Ok(reply::resource(&app, $form::KIND, app.registry.get::<$form>(&caller, &id).await?))
+        }
+
+        /// Create or replace
+        #[utoipa::path(put, path = $one, tag = $tag, params(EntryId, Conditions), request_body = $form,
+            responses((status = CREATED, description = "Created", body = $form), (status = OK, description = "Replaced", body = $form)))]
+        async fn $put(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+            write::<$form>(app, caller, target, body).await
+        }
+
+        /// Delete
+        #[utoipa::path(delete, path = $one, tag = $tag, params(EntryId, Conditions, Cascade),
+            responses((status = NO_CONTENT, description = "Deleted; the id stays with its owner")))]
+        async fn $delete(app: App, caller: Caller, target: Target, query: Query) -> Result<StatusCode> {
+            app.registry.delete::<$form>(&caller, &target, query.flag("cascade")?).await.map(|()| StatusCode::NO_CONTENT)
+        }
+
+        Routes::new().routes(routes!($list, $create)).routes(routes!($get, $put, $delete))
+    }};
+}
+
+pub fn routes() -> Routes {
+    let sources = entry_routes!(
+        SourceForm,
+        "Data sources",
+        "/v1/data-sources",
+        "/v1/data-sources/{id}",
+        [list_sources, create_source, get_source, put_source, delete_source]
+    );
+    let consumers = entry_routes!(
+        ConsumerForm,
+        "Consumers",
+        "/v1/consumers",
+        "/v1/consumers/{id}",
+        [list_consumers, create_consumer, get_consumer, put_consumer, delete_consumer]
+    );
+    let subscriptions = entry_routes!(
+        SubscriptionForm,
+        "Subscriptions",
+        "/v1/subscriptions",
+        "/v1/subscriptions/{id}",
+        [list_subscriptions, create_subscription, get_subscription, put_subscription, delete_subscription]
+    );
+    sources.merge(consumers).merge(subscriptions)
+}

@@ -1,0 +1,131 @@
+//! Reading a request's caller, path, query string and conditions.
+
+use std::str::FromStr;
+
+use axum::Extension;
+use axum::extract::{FromRequestParts, Path};
+use axum::http::HeaderMap;
+use axum::http::header::{HeaderName, IF_MATCH, IF_NONE_MATCH};
+use axum::http::request::Parts;
+use indexmap::IndexMap;
+
+use crate::access::Principal;
+use crate::model::{Error, Id, Position, Result, excerpt, listing};
+use crate::registry::{Listing, Precondition, Target, Versions};
+
+const USUAL_PAGE: usize = 100;
+pub const LARGEST_PAGE: usize = 1000;
+
+/// Put there by the gate.
+pub type Caller = Extension<Principal>;
+pub type Query = Extension<Parameters>;
+
+#[derive(Clone, Default)]
+pub struct Parameters(IndexMap<String, String>);
+
+impl Parameters {
+    pub fn parse(encoded: &[u8]) -> Result<Self> {
+        let mut parameters = IndexMap::new();
+        for (name, value) in form_urlencoded::parse(encoded) {
+            if value.contains(char::REPLACEMENT_CHARACTER) {
+                return Err(Error::unreadable(format!(
+                    "the parameter `{}` is not percent-encoded UTF-8",
+                    excerpt(&name, 60)
+                )));
+            }
+            if parameters.insert(name.to_string(), value.into_owned()).is_some() {
+                return Err(Error::invalid(format!("the parameter `{}` is given twice", excerpt(&name, 60))));
+            }
+        }
+        Ok(Self(parameters))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        self.0.get(name).map(|text| parse(text)).transpose().map_err(|error| error.in_field(name))
+    }
+
+    pub fn get<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>> {
+        self.read(name, str::parse)
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool> {
+        let flag = self.read(name, |text| {
+            text.to_ascii_lowercase().parse().map_err(|_| Error::invalid("give `true` or `false`"))
+        })?;
+        Ok(flag.unwrap_or(false))
+    }
+
+    /// The length of a page.
+    pub fn limit(&self) -> Result<usize> {
+        let limit = self.read("limit", |text| {
+            let limit = text.parse().ok().filter(|limit| (1..=LARGEST_PAGE).contains(limit));
+            limit.ok_or_else(|| Error::invalid(format!("give a whole number from 1 to {LARGEST_PAGE}")))
+        })?;
+        Ok(limit.unwrap_or(USUAL_PAGE))
+    }
+
+    pub fn cursor<T: FromStr>(&self) -> Result<Option<T>> {
+        self.read("cursor", |text| text.parse().map_err(|_| Error::invalid("give the `next` of the page before")))
+    }
+
+    pub fn listing(&self) -> Result<Listing> {
+        Ok(Listing { after: self.cursor()?, owner: self.get("owner")?, most: self.limit()? })
+    }
+}
+
+/// Refuses a name, and says whether it is misspelt or not built.
+pub fn unknown_name(what: &str, name: &str, known: &[&str], unsupported: &[&str]) -> Error {
+    let name = excerpt(name, 60);
+    if unsupported.contains(&name.as_str()) {
+        return Error::invalid(format!("the {what} `{name}` is not supported by this version"));
+    }
+    let distance = |other: &&&str| strsim::damerau_levenshtein(&name.to_ascii_lowercase(), other);
+    let hint = match known.iter().min_by_key(distance) {
+        Some(nearest) if distance(&nearest) <= 1 + nearest.len() / 3 => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("there are {}", listing(known)),
+        None => "this request takes none".to_owned(),
+    };
+    Error::invalid(format!("the {what} `{name}` is unknown; {hint}"))
+}
+
+fn versions(headers: &HeaderMap, name: &HeaderName) -> Option<Versions> {
+    let mut listed = Vec::new();
+    for tag in headers.get_all(name).iter().flat_map(|value| value.to_str().unwrap_or("?").split(',')).map(str::trim) {
+        if tag == "*" {
+            return Some(Versions::Any);
+        }
+        // A proxy that compresses a response marks its tag as weak.
+        let text = tag.trim_start_matches("W/").trim_matches('"');
+        listed.push(Position(text.parse().unwrap_or(-1)));
+    }
+    (!listed.is_empty()).then_some(Versions::Listed(listed))
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Id {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let path = Path::<String>::from_request_parts(parts, state).await;
+        path.map_err(|_| Error::invalid("the id in the path is not text"))?.parse()
+    }
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Target {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let precondition = Precondition {
+            one_of: versions(&parts.headers, &IF_MATCH),
+            none_of: versions(&parts.headers, &IF_NONE_MATCH),
+        };
+        Ok(Self { id: Id::from_request_parts(parts, state).await?, precondition })
+    }
+}

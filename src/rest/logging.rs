@@ -1,0 +1,31 @@
+//! One line in the log for each request, and an id that ties other lines to it.
+//!
+//! Headers, query strings and bodies are never logged: they hold tokens, queries and payloads.
+
+use std::time::Instant;
+
+use axum::extract::Request;
+use axum::http::{HeaderName, HeaderValue};
+use axum::middleware::Next;
+use axum::response::Response;
+use tracing::{Instrument, field};
+
+use crate::model::{Id, excerpt};
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+pub async fn log_request(request: Request, next: Next) -> Response {
+    let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()?.parse().ok());
+    let id: Id = given.unwrap_or_else(Id::generate);
+    let (method, path) = (request.method().clone(), excerpt(request.uri().path(), 300));
+    let span = tracing::error_span!("request", request_id = %id, caller = field::Empty);
+    let started = Instant::now();
+    let mut response = next.run(request).instrument(span.clone()).await;
+    let (status, ms) = (response.status().as_u16(), started.elapsed().as_micros() as f64 / 1000.0);
+    span.in_scope(|| match path.as_str() {
+        "/healthz" | "/readyz" if status == 200 => tracing::debug!(%method, path, status, ms, "answered"),
+        _ => tracing::info!(%method, path, status, ms, "answered"),
+    });
+    response.headers_mut().extend(HeaderValue::try_from(id.as_str()).ok().map(|id| (REQUEST_ID, id)));
+    response
+}

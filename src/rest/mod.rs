@@ -1,0 +1,68 @@
+//! The REST API: each handler turns a request into one call, and its result into a reply.
+//!
+//! Routes and the OpenAPI document come from the same annotations, and [`gate`] enforces what the
+//! document says of tokens and query parameters, so a handler cannot forget either.
+
+mod body;
+mod entries;
+mod events;
+mod extract;
+mod gate;
+mod health;
+mod knowledge;
+mod logging;
+mod openapi;
+mod problem;
+mod queues;
+mod reply;
+mod subscriptions;
+
+use std::sync::Arc;
+
+use axum::{Router, middleware};
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::decompression::RequestDecompressionLayer;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use crate::access::Tokens;
+use crate::delivery::Delivery;
+use crate::pipeline::Pipeline;
+use crate::registry::Registry;
+use crate::replica::Replica;
+
+/// What handlers call.
+pub struct Services {
+    pub tokens: Tokens,
+    pub replica: Arc<Replica>,
+    pub registry: Registry,
+    pub pipeline: Pipeline,
+    pub delivery: Arc<Delivery>,
+}
+
+type App = axum::extract::State<Arc<Services>>;
+type Routes = OpenApiRouter<Arc<Services>>;
+
+pub fn router(services: Services) -> Router {
+    let services = Arc::new(services);
+    let (routes, document) = Routes::with_openapi(openapi::outline())
+        .merge(knowledge::routes())
+        .merge(entries::routes())
+        .merge(events::routes())
+        .merge(subscriptions::routes())
+        .merge(queues::routes())
+        .merge(health::routes())
+        .split_for_parts();
+    let document = openapi::completed(document);
+    let gate = Arc::new(gate::Gate::new(&document, Arc::clone(&services)));
+    // The page's validator badge would be fetched from the internet.
+    let docs = SwaggerUi::new("/docs").url("/openapi.json", document).config(Config::default().validator_url("none"));
+    routes
+        .route_layer(middleware::from_fn_with_state(gate, gate::check))
+        .with_state(services)
+        .merge(docs)
+        .layer(RequestDecompressionLayer::new())
+        .layer(CatchPanicLayer::custom(problem::of_panic))
+        .layer(middleware::from_fn(problem::explain_bare_errors))
+        .layer(middleware::from_fn(logging::log_request))
+}

@@ -1,0 +1,105 @@
+//! The parts of the OpenAPI document that no one route owns.
+
+use axum::http::Method;
+use utoipa::openapi::path::Operation;
+use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, PathItem, Ref, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi};
+
+use super::problem::{self, Problem};
+use crate::model::{Id, Owner};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "infod",
+        description = "A semantic publish/subscribe gateway. `infod token --sub NAME --role ROLE` prints a token. \
+            An unknown field or query parameter is refused, never ignored.",
+    ),
+    components(schemas(Problem)),
+    tags(
+        (name = "Knowledge", description = "Ontologies, background facts and rules. Written by `admin`."),
+        (name = "Data sources", description = "Where events come in. Role `publisher`."),
+        (name = "Consumers", description = "Where notifications go. Role `consumer`."),
+        (name = "Subscriptions", description = "Which events go to which consumers. Role `subscriber`."),
+        (name = "Operations", description = "Open without a token."),
+    ),
+)]
+struct Outline;
+
+pub fn outline() -> utoipa::openapi::OpenApi {
+    Outline::openapi()
+}
+
+/// Whether a route needs no token.
+pub fn is_open(route: &str) -> bool {
+    matches!(route, "/healthz" | "/readyz")
+}
+
+pub fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
+    let all = [
+        (Method::GET, &mut item.get),
+        (Method::PUT, &mut item.put),
+        (Method::POST, &mut item.post),
+        (Method::DELETE, &mut item.delete),
+    ];
+    all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
+}
+
+/// Adds what holds of every operation: its token, and its errors.
+pub fn completed(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
+    let bearer = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").build();
+    document.components.get_or_insert_default().add_security_scheme("token", SecurityScheme::Http(bearer));
+    document.info.contact = None;
+    for (route, item) in &mut document.paths.paths {
+        for (_, operation) in operations(item) {
+            operation.security = (!is_open(route)).then(|| vec![SecurityRequirement::new("token", [""; 0])]);
+            let content = Content::new(Some(Ref::from_schema_name("Problem")));
+            let refusal = ResponseBuilder::new()
+                .description("An error; `detail` names the cause")
+                .content(problem::MEDIA_TYPE, content);
+            operation.responses.responses.insert("default".to_owned(), refusal.build().into());
+        }
+    }
+    document
+}
+
+/// Parameters that many operations share. These types only describe them.
+macro_rules! shared_parameters {
+    ($($name:ident in $place:ident { $($field:tt)* })*) => {$(
+        #[derive(IntoParams)]
+        #[into_params(parameter_in = $place)]
+        #[expect(dead_code, reason = "read through `Parameters` and `Target`")]
+        pub struct $name { $($field)* }
+    )*};
+}
+
+shared_parameters! {
+    EntryId in Path {
+        id: Id,
+    }
+    Paging in Query {
+        /// The most items on a page; by default 100.
+        #[param(minimum = 1, maximum = 1000)]
+        limit: Option<u16>,
+        /// The `next` of the page before.
+        cursor: Option<String>,
+    }
+    OfOwner in Query {
+        /// Only this principal's.
+        #[param(inline)]
+        owner: Option<Owner>,
+    }
+    Cascade in Query {
+        /// Take the entry out of the subscriptions that name it, and delete those that name no other.
+        cascade: Option<bool>,
+    }
+    Conditions in Header {
+        /// Only if this is still its `ETag`.
+        #[param(rename = "If-Match")]
+        if_match: Option<String>,
+        /// With `*`, only if it does not exist.
+        #[param(rename = "If-None-Match")]
+        if_none_match: Option<String>,
+    }
+}

@@ -1,0 +1,96 @@
+//! Errors as [RFC 9457](https://www.rfc-editor.org/rfc/rfc9457) problem details.
+
+use std::any::Any;
+
+use axum::Json;
+use axum::extract::Request;
+use axum::http::header::{ALLOW, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::model::{Error, ErrorKind, excerpt};
+
+pub const MEDIA_TYPE: &str = "application/problem+json";
+
+/// Why a request was refused. A refused request changes nothing.
+#[derive(Serialize, ToSchema)]
+pub struct Problem {
+    #[schema(examples("about:blank"))]
+    r#type: &'static str,
+    title: &'static str,
+    status: u16,
+    /// Names the field, line or token at fault, and the cure.
+    detail: String,
+}
+
+fn problem(status: StatusCode, detail: String) -> Response {
+    let body = Problem {
+        r#type: "about:blank",
+        title: status.canonical_reason().unwrap_or("Error"),
+        status: status.as_u16(),
+        detail,
+    };
+    (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(body)).into_response()
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let with = |name, value, status| {
+            ([(name, HeaderValue::from_static(value))], problem(status, self.detail.clone())).into_response()
+        };
+        let status = match self.kind {
+            ErrorKind::Unreadable => StatusCode::BAD_REQUEST,
+            ErrorKind::Unauthenticated => {
+                return with(WWW_AUTHENTICATE, "Bearer realm=\"infod\"", StatusCode::UNAUTHORIZED);
+            }
+            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::NotAcceptable => StatusCode::NOT_ACCEPTABLE,
+            ErrorKind::Conflict => StatusCode::CONFLICT,
+            ErrorKind::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
+            ErrorKind::OverLimit => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::UnsupportedMedia => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Unavailable => return with(RETRY_AFTER, "1", StatusCode::SERVICE_UNAVAILABLE),
+            ErrorKind::Internal => {
+                tracing::error!(error = self.detail, "a request failed");
+                let detail = "the gateway failed; its log has the cause, under this response's X-Request-Id";
+                return problem(StatusCode::INTERNAL_SERVER_ERROR, detail.to_owned());
+            }
+        };
+        problem(status, self.detail)
+    }
+}
+
+pub fn of_panic(_: Box<dyn Any + Send>) -> Response {
+    Error::internal("a handler panicked").into_response()
+}
+
+/// Gives a body to the errors that the router and other layers make without one.
+pub async fn explain_bare_errors(request: Request, next: Next) -> Response {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let response = next.run(request).await;
+    let status = response.status();
+    if status.as_u16() < 400 || response.headers().get(CONTENT_TYPE).is_some_and(|media_type| media_type == MEDIA_TYPE)
+    {
+        return response;
+    }
+    let (path, (mut parts, _)) = (excerpt(uri.path(), 200), response.into_parts());
+    let detail = match status {
+        StatusCode::NOT_FOUND => format!("this version has no route {path}; /docs lists those that it has"),
+        StatusCode::METHOD_NOT_ALLOWED => match parts.headers.get(ALLOW).and_then(|methods| methods.to_str().ok()) {
+            Some(methods) => format!("{path} does not take {method}, but {methods}"),
+            None => format!("{path} does not take {method}; /docs lists the methods of each route"),
+        },
+        StatusCode::UNSUPPORTED_MEDIA_TYPE => {
+            "the Content-Encoding is not supported; send the body as it is, or in gzip".to_owned()
+        }
+        _ => format!("the request for {path} cannot be served"),
+    };
+    parts.headers.remove(CONTENT_LENGTH);
+    parts.headers.remove(CONTENT_TYPE);
+    (parts, problem(status, detail)).into_response()
+}

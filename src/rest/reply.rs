@@ -1,0 +1,38 @@
+//! Resources as responses, with their versions and addresses.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, LOCATION, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+
+use super::Services;
+use crate::model::{Content, Kind};
+use crate::registry::Versioned;
+
+/// 201 with its address if it is new, else 200.
+pub fn resource<T: Serialize>(services: &Services, kind: Kind, resource: Versioned<T>) -> Response {
+    let Versioned { value, id, version, is_new } = resource;
+    let location =
+        is_new.then(|| [(LOCATION, format!("{}{}/{id}", services.delivery.settings.public_url, kind.path()))]);
+    let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
+    (status, location, [(ETAG, format!("\"{}\"", version.0))], Json(value)).into_response()
+}
+
+impl IntoResponse for Versioned<Content> {
+    fn into_response(self) -> Response {
+        ([(ETAG, format!("\"{}\"", self.version.0))], self.value).into_response()
+    }
+}
+
+impl IntoResponse for Content {
+    /// Users' text, which a browser must not run.
+    fn into_response(self) -> Response {
+        let headers = [
+            (CONTENT_TYPE, self.media_type.as_str()),
+            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (CONTENT_SECURITY_POLICY, "sandbox"),
+        ];
+        (headers, self.bytes).into_response()
+    }
+}

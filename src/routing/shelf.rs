@@ -1,0 +1,56 @@
+//! The entries of one kind.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use imbl::{HashMap, OrdMap};
+
+use crate::model::{Entry, Id, Key, Kind, Result};
+
+pub struct Shelf<T> {
+    kind: Kind,
+    by_id: OrdMap<Id, Arc<Entry<T>>>,
+    by_key: HashMap<Key, Arc<Entry<T>>>,
+}
+
+impl<T> Clone for Shelf<T> {
+    fn clone(&self) -> Self {
+        Self { kind: self.kind, by_id: self.by_id.clone(), by_key: self.by_key.clone() }
+    }
+}
+
+impl<T> Shelf<T> {
+    pub(super) fn new(kind: Kind) -> Self {
+        Self { kind, by_id: OrdMap::new(), by_key: HashMap::new() }
+    }
+
+    pub fn get(&self, id: &Id) -> Option<&Arc<Entry<T>>> {
+        self.by_id.get(id)
+    }
+
+    pub fn require(&self, id: &Id) -> Result<&Arc<Entry<T>>> {
+        self.get(id).ok_or_else(|| self.kind.not_found(id))
+    }
+
+    pub fn by_key(&self, key: Key) -> Option<&Arc<Entry<T>>> {
+        self.by_key.get(&key)
+    }
+
+    /// In the order of their ids.
+    pub fn after(&self, id: Option<&Id>) -> impl Iterator<Item = &Arc<Entry<T>>> + use<'_, T> {
+        let start = id.cloned().map_or(Bound::Unbounded, Bound::Excluded);
+        self.by_id.range((start, Bound::Unbounded)).map(|(_, entry)| entry)
+    }
+
+    pub(super) fn insert(&mut self, entry: Entry<T>) -> Arc<Entry<T>> {
+        let entry = Arc::new(entry);
+        self.by_id.insert(entry.stamp.id.clone(), Arc::clone(&entry));
+        self.by_key.insert(entry.stamp.key, Arc::clone(&entry));
+        entry
+    }
+
+    pub(super) fn remove(&mut self, id: &Id) -> Option<Arc<Entry<T>>> {
+        let entry = self.by_id.remove(id)?;
+        self.by_key.remove(&entry.stamp.key)
+    }
+}

@@ -1,0 +1,157 @@
+//! What can be set, and the defaults. The doc comments are the text of `--help`.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, value_parser};
+use ipnet::IpNet;
+use url::Url;
+
+use super::DataDir;
+use crate::access::Tokens;
+use crate::delivery::RetrySchedule;
+use crate::model::{Error, Limits, Period, Result};
+
+/// Deeper documents would overrun the stacks that their parsers are given.
+const MOST_NESTING: u64 = 256;
+
+/// Where the key that signs tokens comes from.
+#[derive(Args)]
+pub struct Identity {
+    /// The folder of the SQLite file and the generated signing key
+    #[arg(long, env = "INFOD_DATA_DIR", value_name = "FOLDER", default_value = "./infod-data")]
+    pub data_dir: PathBuf,
+
+    /// The HS256 key of tokens, of at least 32 bytes [default: generated, in the data folder]
+    #[arg(long, env = "INFOD_JWT_SECRET", value_name = "KEY", hide_env_values = true, hide_default_value = true)]
+    pub jwt_secret: Option<String>,
+}
+
+impl Identity {
+    pub fn tokens(&self, generate: bool) -> Result<Tokens> {
+        match &self.jwt_secret {
+            Some(secret) => Tokens::new(secret),
+            None => Tokens::new(&DataDir::at(&self.data_dir).signing_key(generate)?),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// The address to serve on
+    #[arg(long, env = "INFOD_LISTEN", value_name = "HOST:PORT", default_value = "127.0.0.1:8080")]
+    pub listen: String,
+
+    #[command(flatten)]
+    pub identity: Identity,
+
+    /// postgres://…, which any number of gateways may share [default: SQLite, in the data folder]
+    #[arg(long, env = "INFOD_DATABASE_URL", value_name = "URL", hide_env_values = true, hide_default_value = true)]
+    pub database_url: Option<String>,
+
+    /// The base of every address that the gateway hands out [default: from --listen]
+    #[arg(long, env = "INFOD_PUBLIC_URL", value_name = "URL", value_parser = base_url)]
+    pub public_url: Option<String>,
+
+    /// Ranges of non-public addresses that webhooks may reach, such as 10.0.0.0/8
+    #[arg(long, env = "INFOD_ALLOW_PRIVATE", value_name = "CIDR", value_delimiter = ',', num_args = 1.., value_parser = range)]
+    pub allow_private: Vec<IpNet>,
+
+    /// The pauses after each failed delivery; after the last, the notification is a dead letter
+    #[arg(long, env = "INFOD_RETRY_SCHEDULE", value_name = "PAUSES", default_value = RetrySchedule::DEFAULT)]
+    pub retry_schedule: RetrySchedule,
+
+    /// How long events are kept from their arrival; one that is queued stays until it is delivered
+    #[arg(long, env = "INFOD_RETENTION", value_name = "DURATION", default_value = "P7D", value_parser = duration)]
+    pub retention: Duration,
+
+    #[arg(long, env = "INFOD_NODE_ID", hide = true, value_parser = no_peers)]
+    node_id: Option<String>,
+
+    #[command(flatten, next_help_heading = "Limits")]
+    pub limits: LimitOptions,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct LimitOptions {
+    /// A request's body, after decompression
+    #[arg(long, env = "INFOD_MAX_REQUEST_BYTES", value_name = "N", default_value_t = Limits::DEFAULT.request_bytes)]
+    max_request_bytes: usize,
+
+    /// One knowledge document
+    #[arg(long, env = "INFOD_MAX_KNOWLEDGE_BYTES", value_name = "N", default_value_t = Limits::DEFAULT.knowledge_bytes)]
+    max_knowledge_bytes: usize,
+
+    /// One query or rule
+    #[arg(long, env = "INFOD_MAX_QUERY_BYTES", value_name = "N", default_value_t = Limits::DEFAULT.query_bytes)]
+    max_query_bytes: usize,
+
+    /// Brackets in a query, and levels in a document
+    #[arg(long, env = "INFOD_MAX_NESTING", value_name = "N", default_value_t = Limits::DEFAULT.nesting as u64,
+        value_parser = value_parser!(u64).range(1..=MOST_NESTING))]
+    max_nesting: u64,
+
+    /// One event, with its entailments
+    #[arg(long, env = "INFOD_MAX_EVENT_TRIPLES", value_name = "N", default_value_t = Limits::DEFAULT.event_triples as u32,
+        value_parser = value_parser!(u32).range(1..=100_000_000))]
+    max_event_triples: u32,
+
+    /// All knowledge, with its entailments
+    #[arg(long, env = "INFOD_MAX_KNOWLEDGE_TRIPLES", value_name = "N", default_value_t = Limits::DEFAULT.knowledge_triples as u32,
+        value_parser = value_parser!(u32).range(1..=1_000_000_000))]
+    max_knowledge_triples: u32,
+
+    /// Steps of one subscription on one event
+    #[arg(long, env = "INFOD_SUBSCRIPTION_BUDGET", value_name = "N", default_value_t = Limits::DEFAULT.subscription_budget)]
+    subscription_budget: u64,
+
+    /// Steps of all of one owner's subscriptions on one event
+    #[arg(long, env = "INFOD_OWNER_BUDGET", value_name = "N", default_value_t = Limits::DEFAULT.owner_budget)]
+    owner_budget: u64,
+
+    /// Steps of one query at the SPARQL endpoint
+    #[arg(long, env = "INFOD_QUERY_BUDGET", value_name = "N", default_value_t = Limits::DEFAULT.query_budget)]
+    query_budget: u64,
+}
+
+impl From<LimitOptions> for Limits {
+    fn from(options: LimitOptions) -> Self {
+        Self {
+            request_bytes: options.max_request_bytes,
+            knowledge_bytes: options.max_knowledge_bytes,
+            query_bytes: options.max_query_bytes,
+            nesting: options.max_nesting as usize,
+            event_triples: options.max_event_triples as usize,
+            knowledge_triples: options.max_knowledge_triples as usize,
+            subscription_budget: options.subscription_budget,
+            owner_budget: options.owner_budget,
+            query_budget: options.query_budget,
+        }
+    }
+}
+
+fn base_url(text: &str) -> Result<String> {
+    let is_base =
+        |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none();
+    let url = Url::parse(text)
+        .ok()
+        .filter(is_base)
+        .ok_or_else(|| Error::invalid("give a URL such as https://infod.example.org"))?;
+    Ok(url.as_str().trim_end_matches('/').to_owned())
+}
+
+fn range(text: &str) -> Result<IpNet> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| Error::invalid("give a range such as 10.0.0.0/8"))
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    text.parse::<Period>()?.length()
+}
+
+fn no_peers(_: &str) -> Result<String> {
+    Err(Error::invalid("it names a gateway among peers, which this version does not support"))
+}

@@ -1,0 +1,72 @@
+//! Opening a database, and bringing its schema up to date.
+
+use std::path::Path;
+use std::time::Duration;
+
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::migrate::{MigrateError, Migrator};
+use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection};
+use url::Url;
+
+use super::{Dialect, Store};
+use crate::model::{Error, Result};
+
+static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
+static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
+
+/// A full sync is what makes a commit outlast a power cut.
+const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+    PRAGMA journal_size_limit = 67108864";
+/// A gateway that vanishes with the log's lock must not keep it from the others.
+const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '60s'; SET client_min_messages = warning";
+const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(30);
+
+impl Store {
+    pub async fn open_sqlite(file: &Path) -> Result<Self> {
+        let url = std::path::absolute(file).ok().and_then(|path| Url::from_file_path(path).ok());
+        let url = url.ok_or_else(|| Error::invalid(format!("{} cannot be a database's path", file.display())))?;
+        Self::open(Dialect::Sqlite, &format!("sqlite://{}?mode=rwc", url.path()))
+            .await
+            .map_err(|error| error.within(file.display()))
+    }
+
+    pub async fn open_postgres(url: &str) -> Result<Self> {
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err(Error::invalid(
+                "--database-url must start with postgres://; leave it out to use SQLite in --data-dir",
+            ));
+        }
+        Self::open(Dialect::Postgres, url).await.map_err(|error| error.within("--database-url"))
+    }
+
+    async fn open(dialect: Dialect, url: &str) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        let cannot_open = |error: sqlx::Error| Error::invalid(format!("cannot open the database: {error}"));
+        let options = url.parse::<AnyConnectOptions>().map_err(cannot_open)?.disable_statement_logging();
+        let (migrations, settings, writers) = match dialect {
+            Dialect::Sqlite => (&SQLITE_MIGRATIONS, SQLITE_SETTINGS, 1),
+            Dialect::Postgres => (&POSTGRES_MIGRATIONS, POSTGRES_SETTINGS, 8),
+        };
+        // A pool would try until its time is up, and then not say why.
+        let mut first = AnyConnection::connect_with(&options).await.map_err(cannot_open)?;
+        sqlx::raw_sql(settings).execute(&mut first).await.map_err(cannot_open)?;
+        migrations.run(&mut first).await.map_err(|error| match error {
+            MigrateError::VersionMissing(_) => {
+                Error::invalid("the database was written by a later version of infod; run that version")
+            }
+            other => Error::invalid(format!("cannot bring the database up to date: {other}")),
+        })?;
+        first.close().await.map_err(cannot_open)?;
+        let pool = |size: u32| -> AnyPool {
+            AnyPoolOptions::new()
+                .max_connections(size)
+                .acquire_timeout(WAIT_FOR_CONNECTION)
+                .test_before_acquire(dialect == Dialect::Postgres)
+                .after_connect(move |connection, _| {
+                    Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
+                })
+                .connect_lazy_with(options.clone())
+        };
+        Ok(Self { dialect, readers: pool(4), writers: pool(writers) })
+    }
+}

@@ -1,0 +1,87 @@
+//! The registry's rows.
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::sql::{Columns, query, values};
+use super::{LogWriter, Store};
+use crate::model::{Content, Error, Id, Key, Kind, Owner, Position, Result, Stamp};
+use crate::routing::{Change, Item};
+
+/// A change as it is read back, before it is compiled.
+pub struct StoredChange {
+    pub kind: Kind,
+    pub stamp: Stamp,
+    /// `None` for a deletion.
+    pub content: Option<Content>,
+}
+
+fn stored_change(row: &AnyRow) -> Result<StoredChange> {
+    let tag: String = row.try_get("kind")?;
+    let kind = Kind::ALL.into_iter().find(|kind| kind.tag() == tag);
+    let body: Option<Vec<u8>> = row.try_get("body")?;
+    Ok(StoredChange {
+        kind: kind.ok_or_else(|| {
+            Error::internal(format!("the registry has a `{tag}`, which a later version of infod wrote"))
+        })?,
+        stamp: Stamp {
+            id: row.parsed("id")?,
+            key: Key(row.integer("entry_key")?),
+            owner: row.parsed("owner")?,
+            position: Position(row.integer("position")?),
+        },
+        content: row
+            .try_get::<Option<String>, _>("media_type")?
+            .map(|media_type| Content::new(media_type, body.unwrap_or_default())),
+    })
+}
+
+impl Store {
+    /// The last change of each entry that changed after a position. One statement reads them all, so
+    /// that together they are the registry as it stood at the last of them.
+    pub async fn changes_after(&self, position: Position) -> Result<Vec<StoredChange>> {
+        let rows = query("SELECT * FROM entries WHERE position > $1 ORDER BY position", values![position]);
+        rows.fetch_all(&self.readers).await?.iter().map(stored_change).collect()
+    }
+
+    pub async fn has_changed_after(&self, kind: Kind, position: Position) -> Result<bool> {
+        let row = query(
+            "SELECT position FROM entries WHERE position > $1 AND kind = $2 LIMIT 1",
+            values![position, kind.tag()],
+        );
+        Ok(row.fetch_optional(&self.readers).await?.is_some())
+    }
+
+    pub async fn entry(&self, kind: Kind, id: &Id) -> Result<Option<StoredChange>> {
+        let row = query("SELECT * FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
+        row.fetch_optional(&self.readers).await?.as_ref().map(stored_change).transpose()
+    }
+}
+
+impl LogWriter {
+    /// Whose an id is, even if its entry is deleted.
+    pub async fn owner_of(&mut self, kind: Kind, id: &Id) -> Result<Option<Owner>> {
+        let row = query("SELECT owner FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
+        row.fetch_optional(&mut *self.transaction).await?.map(|row| row.parsed("owner")).transpose()
+    }
+
+    pub async fn write_change(&mut self, Change { kind, stamp, item }: &Change) -> Result<()> {
+        let content = item.as_ref().map(Item::encode).transpose()?;
+        let (media_type, body) =
+            content.as_ref().map(|content| (content.media_type.as_str(), &content.bytes[..])).unzip();
+        query(
+            "INSERT INTO entries (kind, id, entry_key, owner, position, media_type, body) VALUES ($1, $2, $3, $4, $5, $6, $7)
+             ON CONFLICT (kind, id) DO UPDATE SET entry_key = excluded.entry_key, owner = excluded.owner,
+                 position = excluded.position, media_type = excluded.media_type, body = excluded.body",
+            values![kind.tag(), stamp.id.as_str(), stamp.key, stamp.owner.as_str(), stamp.position, media_type, body],
+        )
+        .execute(&mut *self.transaction)
+        .await?;
+        self.registry_position = stamp.position;
+        match (kind, item) {
+            (_, Some(Item::Consumer(consumer))) => self.open_queue(stamp.key, consumer.endpoint.is_some()).await,
+            (Kind::Consumer, None) => self.delete_queue(stamp.key).await,
+            _ => Ok(()),
+        }
+    }
+}

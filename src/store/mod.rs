@@ -1,0 +1,62 @@
+//! Every SQL statement, written once for SQLite and Postgres.
+//!
+//! Whatever takes a position in the log is written through a [`LogWriter`], which holds the log's
+//! lock until it commits. Queues are worked on beside the log, and never wait for that lock on Postgres.
+
+mod connect;
+mod dead_letters;
+mod entries;
+mod events;
+mod log;
+mod queues;
+mod sql;
+
+use sqlx::{Any, AnyPool, Transaction};
+
+pub use entries::StoredChange;
+pub use log::LogWriter;
+pub use queues::{Settlement, Verdict};
+
+use crate::model::{Error, ErrorKind, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+#[derive(Clone)]
+pub struct Store {
+    dialect: Dialect,
+    /// Apart from `writers`, so that whoever holds the log's lock can read while others wait for it.
+    readers: AnyPool,
+    writers: AnyPool,
+}
+
+impl Store {
+    async fn begin(&self) -> Result<Transaction<'static, Any>> {
+        Ok(match self.dialect {
+            // A transaction that reads first could not wait for the write lock later.
+            Dialect::Sqlite => self.writers.begin_with("BEGIN IMMEDIATE").await?,
+            Dialect::Postgres => self.writers.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?,
+        })
+    }
+
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writers.close().await;
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error::*;
+        match error {
+            Database(_) | Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => {
+                tracing::error!(%error, "the database failed");
+                Self::new(ErrorKind::Unavailable, "the database is not available; try again")
+            }
+            other => Self::internal(other),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Parameters, rows, and statements over many rows at once.
+
+use std::str::FromStr;
+
+use sqlx::any::{AnyArguments, AnyRow};
+use sqlx::query::Query;
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Row, SqlSafeStr};
+
+use crate::model::{Error, Key, Label, Position, Result, Timestamp};
+
+/// Lists go in chunks whose lengths are powers of two up to this, so that few statements are prepared.
+const LONGEST_CHUNK: usize = 64;
+
+#[derive(Clone)]
+pub enum Value {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+}
+
+macro_rules! conversions {
+    ($($from:ty => $variant:ident, $convert:expr;)*) => {$(
+        impl From<$from> for Value {
+            fn from(value: $from) -> Self {
+                Some(value).into()
+            }
+        }
+
+        impl From<Option<$from>> for Value {
+            fn from(value: Option<$from>) -> Self {
+                Self::$variant(value.map($convert))
+            }
+        }
+    )*};
+}
+
+conversions! {
+    i64 => Integer, i64::from;
+    u8 => Integer, i64::from;
+    bool => Integer, i64::from;
+    usize => Integer, |count| i64::try_from(count).unwrap_or(i64::MAX);
+    Key => Integer, |key| key.0;
+    Position => Integer, |position| position.0;
+    Timestamp => Integer, Timestamp::as_millisecond;
+    std::time::Duration => Integer, |length| i64::try_from(length.as_millis()).unwrap_or(i64::MAX / 2);
+    // Postgres refuses a NUL in text.
+    &str => Text, |text| text.replace('\0', "\u{fffd}");
+    &Label => Text, Label::to_json;
+    &[u8] => Bytes, <[u8]>::to_vec;
+}
+
+/// The parameters of a statement.
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { [$($crate::store::sql::Value::from($value)),*] };
+}
+pub(super) use values;
+
+pub fn query(sql: impl SqlSafeStr, values: impl IntoIterator<Item = Value>) -> Query<'static, Any, AnyArguments> {
+    values.into_iter().fold(sqlx::query(sql), |query, value| match value {
+        Value::Integer(value) => query.bind(value),
+        Value::Text(value) => query.bind(value),
+        Value::Bytes(value) => query.bind(value),
+    })
+}
+
+/// Runs `statement`, which ends where a list goes, for all rows, and counts the rows that it touches.
+///
+/// `shared` are its own parameters. Rows of one value make an `IN` list, and wider ones `VALUES`.
+pub async fn for_rows<const WIDTH: usize>(
+    connection: &mut AnyConnection,
+    statement: &'static str,
+    shared: &[Value],
+    mut rows: Vec<[Value; WIDTH]>,
+) -> Result<u64> {
+    let mut touched = 0;
+    while !rows.is_empty() {
+        let length = 1 << rows.len().min(LONGEST_CHUNK).ilog2();
+        let marks: Vec<_> = (1..=length * WIDTH).map(|number| format!("${}", shared.len() + number)).collect();
+        let list = match WIDTH {
+            1 => marks.join(", "),
+            _ => marks.chunks(WIDTH).map(|row| row.join(", ")).collect::<Vec<_>>().join("), ("),
+        };
+        let values = shared.iter().cloned().chain(rows.split_off(rows.len() - length).into_iter().flatten());
+        touched += query(AssertSqlSafe(format!("{statement} ({list})")), values)
+            .execute(&mut *connection)
+            .await?
+            .rows_affected();
+    }
+    Ok(touched)
+}
+
+/// Reads the columns that the gateway wrote. What does not read back is its own fault.
+pub trait Columns {
+    fn integer(&self, name: &str) -> Result<i64>;
+    fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T>;
+    fn time(&self, name: &str) -> Result<Timestamp>;
+    fn label(&self) -> Result<Label>;
+}
+
+impl Columns for AnyRow {
+    fn integer(&self, name: &str) -> Result<i64> {
+        Ok(self.try_get(name)?)
+    }
+
+    fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T> {
+        self.try_get::<String, _>(name)?.parse().map_err(Error::internal)
+    }
+
+    fn time(&self, name: &str) -> Result<Timestamp> {
+        Timestamp::from_millisecond(self.integer(name)?).map_err(Error::internal)
+    }
+
+    fn label(&self) -> Result<Label> {
+        serde_json::from_str(&self.try_get::<String, _>("label")?).map_err(Error::internal)
+    }
+}
