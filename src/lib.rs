@@ -4,6 +4,9 @@
 //! Programs use it over HTTP. The library is the `infod` command, and [`run`] is all that it offers.
 //! `docs/architecture.md` says what each module is for; below, each uses only those after it.
 
+#[cfg(feature = "bench")]
+#[doc(hidden)]
+pub mod bench;
 mod cli;
 
 mod demo;

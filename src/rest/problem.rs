@@ -4,7 +4,7 @@ use std::any::Any;
 
 use axum::Json;
 use axum::extract::Request;
-use axum::http::header::{ALLOW, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -81,10 +81,9 @@ pub async fn explain_bare_errors(request: Request, next: Next) -> Response {
     let (path, (mut parts, _)) = (excerpt(uri.path(), 200), response.into_parts());
     let detail = match status {
         StatusCode::NOT_FOUND => format!("this version has no route {path}; /docs lists those that it has"),
-        StatusCode::METHOD_NOT_ALLOWED => match parts.headers.get(ALLOW).and_then(|methods| methods.to_str().ok()) {
-            Some(methods) => format!("{path} does not take {method}, but {methods}"),
-            None => format!("{path} does not take {method}; /docs lists the methods of each route"),
-        },
+        StatusCode::METHOD_NOT_ALLOWED => {
+            format!("{path} does not take {method}; the Allow header lists what it takes")
+        }
         StatusCode::UNSUPPORTED_MEDIA_TYPE => {
             "the Content-Encoding is not supported; send the body as it is, or in gzip".to_owned()
         }

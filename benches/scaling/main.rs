@@ -1,0 +1,21 @@
+//! How the cost of one event grows with the knowledge and with the subscriptions.
+//!
+//! `cargo bench --features bench` runs every part, and `-- NAME` after it runs one.
+
+mod matching;
+mod reasoning;
+mod timing;
+
+type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
+type Part = (&'static str, fn() -> Outcome);
+
+const PARTS: [Part; 2] = [("reasoning", reasoning::run), ("matching", matching::run)];
+
+fn main() -> Outcome {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, run) in PARTS.into_iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name)) {
+        println!("\n{name}");
+        run()?;
+    }
+    Ok(())
+}

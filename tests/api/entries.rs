@@ -1,0 +1,122 @@
+use crate::harness::*;
+
+#[test]
+fn an_entry_is_created_read_written_back_and_deleted() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    let subscription = json!({"consumers": "*", "sparql": "ASK { ?s ?p ?o }", "expires": "P1D"});
+    for (kind, body) in
+        [("data-sources", json!({"name": "Tromsø\0"})), ("consumers", json!({})), ("subscriptions", subscription)]
+    {
+        let path = format!("/v1/{kind}/one");
+        let created = user.put(&path, body.clone());
+        assert_eq!(created.header("location"), format!("{}{path}", gateway.url));
+        let read = user.get(&path).ok();
+        assert_eq!((&read, &read["id"], &read["owner"]), (&created.is(201), &json!("one"), &json!("user")));
+        assert_eq!(user.put(&path, read.clone()).is(200), read);
+        user.delete(&path).is(204);
+        user.get(&path).refused(404, "`one`");
+
+        let picked = user.post(&format!("/v1/{kind}"), body).is(201);
+        assert_eq!(user.get(&format!("/v1/{kind}")).items(), [picked]);
+    }
+}
+
+#[test]
+fn a_write_can_be_made_to_depend_on_the_version() {
+    let gateway = Gateway::start();
+    let (user, path) = (gateway.user("user"), "/v1/data-sources/a");
+    let only_new = user.with_header("If-None-Match", "*");
+    let first = user.with_header("If-Match", only_new.put(path, json!({})).header("etag"));
+    only_new.put(path, json!({})).refused(412, "exists");
+    first.put(path, json!({"name": "second"})).is(200);
+    first.put(path, json!({"name": "third"})).refused(412, "has changed");
+    first.delete(path).refused(412, "has changed");
+    assert_eq!(user.get(path).ok()["name"], "second");
+}
+
+#[test]
+fn lists_come_in_pages_and_by_owner() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    ["d", "a", "c"].into_iter().for_each(|id| user.source(id));
+    gateway.user("other").source("b");
+    let first = user.get("/v1/data-sources?limit=2&owner=user");
+    assert_eq!(each(&first.items(), "id"), ["a", "c"]);
+    let second = user.get(&format!("/v1/data-sources?limit=2&cursor={}", first.ok()["next"].as_str().unwrap()));
+    assert_eq!((each(&second.items(), "id"), &second.ok()["next"]), (vec!["d"], &Value::Null));
+}
+
+#[test]
+fn an_entry_in_use_is_deleted_only_by_cascade() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.subscribe("a", json!({})).ok();
+    user.put("/v1/consumers/b", json!({})).ok();
+    user.put("/v1/subscriptions/both", json!({"consumers": ["a", "b"]})).ok();
+    user.delete("/v1/consumers/a").refused(409, "`a`, `both`");
+    user.delete("/v1/consumers/a?cascade=true").is(204);
+    user.get("/v1/subscriptions/a").refused(404, "");
+    assert_eq!(user.get("/v1/subscriptions/both").ok()["consumers"], json!(["b"]));
+}
+
+#[test]
+fn a_consumer_that_is_made_again_has_an_empty_queue() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.source("s");
+    user.subscribe("a", json!({})).ok();
+    user.state("s", ":a :p 1 .");
+    user.delete("/v1/consumers/a?cascade=true").ok();
+    user.put("/v1/consumers/a", json!({})).is(201);
+    assert!(user.drain("a").is_empty());
+}
+
+#[test]
+fn a_put_keeps_the_secrets_that_it_does_not_give() {
+    let gateway = Gateway::posting("1s");
+    let (user, url) = (gateway.user("user"), "http://127.0.0.1:9/hook");
+    let first = user.put("/v1/consumers/a", json!({"endpoint": {"url": url, "headers": {"X-Key": "k"}}})).ok();
+    assert_eq!(user.put("/v1/consumers/a", json!({"endpoint": {"url": url}})).ok(), first);
+
+    gateway.admin().put("/v1/consumers/a", json!({"endpoint": {"url": "http://127.0.0.2:9/"}})).ok();
+    assert_eq!(user.get("/v1/consumers/a").ok()["endpoint"]["headers"], Value::Null);
+}
+
+#[test]
+fn a_bad_request_is_told_what_is_wrong_and_changes_nothing() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    for (path, body, status, words) in [
+        ("consumers/a", r#"{"shraed": true}"#, 422, "did you mean `shared`"),
+        ("consumers/a", r#"{"shared": "yes"}"#, 422, "`shared`"),
+        ("consumers/a", "{\n  \"shared\": tru}", 400, "line 2, column"),
+        ("consumers/a", "[]", 422, "JSON object"),
+        ("consumers/a", r#"{"id": "b"}"#, 422, "`id`"),
+        ("consumers/a", r#"{"secret": "plain"}"#, 422, "whsec_"),
+        ("consumers/a", r#"{"endpoint": {"url": "ftp://example.org/"}}"#, 422, "https://"),
+        ("consumers/a", r#"{"endpoint": {"url": "https://example.org/", "headers": {"Host": "x"}}}"#, 422, "`Host`"),
+        (
+            "consumers/a",
+            r#"{"endpoint": {"url": "https://example.org/", "headers": {"A": "x\r\nB: y"}}}"#,
+            422,
+            "line break",
+        ),
+        ("consumers/-a", "{}", 422, "not an id"),
+        ("consumers/a?dry=1", "{}", 422, "`dry`"),
+        ("subscriptions/a", "{}", 422, "consumers"),
+        ("subscriptions/a", r#"{"consumers": []}"#, 422, "empty"),
+        ("subscriptions/a", r#"{"consumers": ["gone"]}"#, 422, "`gone`"),
+        ("subscriptions/a", r#"{"consumers": "*", "sources": ["gone"]}"#, 422, "`gone`"),
+        ("subscriptions/a", r#"{"consumers": "*", "expires": "2001-01-01T00:00:00Z"}"#, 422, "past"),
+        ("subscriptions/a", r#"{"consumers": "*", "pattern": "x"}"#, 422, "not supported"),
+    ] {
+        user.send("PUT", &format!("/v1/{path}"), "application/json", body).refused(status, words);
+    }
+    user.send("PUT", "/v1/consumers/a", TURTLE, "{}").refused(415, "application/json");
+    let patched = user.send("PATCH", "/v1/consumers/a", "", "");
+    patched.refused(405, "PATCH");
+    assert!(patched.header("allow").contains("PUT"));
+    user.get("/v1/nothing").refused(404, "/docs");
+    assert!(user.get("/v1/consumers").items().is_empty() && user.get("/v1/subscriptions").items().is_empty());
+}

@@ -1,0 +1,129 @@
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+
+use jsonwebtoken::{EncodingKey, Header};
+use tempfile::TempDir;
+
+use super::database::Database;
+use super::{Client, Value, json};
+
+pub const SECRET: &str = "only-for-tests-0123456789abcdef-0123";
+
+/// The binary, with none of the developer's own settings.
+pub fn command() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_infod"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("INFOD_")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// What gateways of one installation share.
+struct Storage {
+    folder: TempDir,
+    database: Option<Database>,
+}
+
+pub struct Gateway {
+    pub url: String,
+    process: Child,
+    flags: Vec<String>,
+    log: PathBuf,
+    storage: Arc<Storage>,
+}
+
+impl Gateway {
+    pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    pub fn with(flags: &[&str]) -> Self {
+        let storage = Storage { folder: tempfile::tempdir().unwrap(), database: Database::create() };
+        Self::on(Arc::new(storage), flags.iter().map(|flag| flag.to_string()).collect())
+    }
+
+    /// May post to loopback, and retries soon.
+    pub fn posting(schedule: &str) -> Self {
+        Self::with(&["--allow-private", "127.0.0.0/8", "--retry-schedule", schedule])
+    }
+
+    /// Another gateway on the same database.
+    pub fn twin(&self) -> Self {
+        Self::on(Arc::clone(&self.storage), self.flags.clone())
+    }
+
+    fn on(storage: Arc<Storage>, flags: Vec<String>) -> Self {
+        let log = storage.folder.path().join(format!("{}.log", uuid::Uuid::new_v4()));
+        let mut command = command();
+        command.args(["serve", "--listen", "127.0.0.1:0", "--jwt-secret", SECRET]).args(&flags);
+        command.arg("--data-dir").arg(storage.folder.path().join("data"));
+        command.args(storage.database.iter().flat_map(|database| ["--database-url".to_owned(), database.url()]));
+        let mut process = command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let mut banner = String::new();
+        BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut banner).unwrap();
+        let url = banner.trim().rsplit(' ').next().unwrap().to_owned();
+        let gateway = Self { url, process, flags, log, storage };
+        assert!(gateway.url.starts_with("http://"), "the gateway did not start: {}", gateway.log());
+        gateway
+    }
+
+    /// Kills the process, with no chance to finish anything, and starts another.
+    pub fn crash_and_restart(&mut self) {
+        self.kill();
+        *self = self.twin();
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.process.kill();
+        self.process.wait().unwrap();
+    }
+
+    #[cfg(unix)]
+    pub fn terminate(&mut self) -> ExitStatus {
+        let signal = format!("kill -TERM {}", self.process.id());
+        assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
+        self.process.wait().unwrap()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    pub fn anonymous(&self) -> Client {
+        Client::new(&self.url, None)
+    }
+
+    pub fn admin(&self) -> Client {
+        self.caller("admin", &["admin"])
+    }
+
+    /// Someone who may publish, subscribe and consume.
+    pub fn user(&self, name: &str) -> Client {
+        self.caller(name, &["publisher", "subscriber", "consumer"])
+    }
+
+    pub fn caller(&self, name: &str, roles: &[&str]) -> Client {
+        self.bearing(json!({"sub": name, "roles": roles}), SECRET)
+    }
+
+    /// With a token of these claims over the usual ones; null takes one out.
+    pub fn bearing(&self, claims: Value, secret: &str) -> Client {
+        let mut all = json!({"iss": "infod", "aud": "infod", "exp": 4_000_000_000_u64}).as_object().unwrap().clone();
+        all.extend(claims.as_object().unwrap().clone());
+        all.retain(|_, value| !value.is_null());
+        let key = EncodingKey::from_secret(secret.as_bytes()).unwrap();
+        Client::new(&self.url, Some(jsonwebtoken::encode(&Header::default(), &all, &key).unwrap()))
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            self.log().lines().filter(|line| !line.contains("\"answered\"")).for_each(|line| eprintln!("{line}"));
+        }
+    }
+}

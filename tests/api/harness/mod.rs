@@ -1,0 +1,48 @@
+//! Gateways, callers and webhook endpoints for tests.
+
+mod client;
+mod database;
+mod gateway;
+mod receiver;
+
+use std::time::{Duration, Instant};
+
+pub use client::Client;
+pub use gateway::{Gateway, SECRET, command};
+pub use receiver::Receiver;
+pub use serde_json::{Value, json};
+
+pub const TURTLE: &str = "text/turtle";
+pub const SPARQL: &str = "application/sparql-query";
+
+/// Turtle and SPARQL both read these.
+pub const PREFIXES: &str = "PREFIX : <http://example.org/> PREFIX xsd: <http://www.w3.org/2001/XMLSchema#> \
+    PREFIX rdfs: <http://www.w3.org/2000/01/rdf-schema#> PREFIX owl: <http://www.w3.org/2002/07/owl#>\n";
+
+pub fn prefixed(text: &str) -> String {
+    format!("{PREFIXES}{text}")
+}
+
+/// Waits for a value. The deadline is only there to end a test that has failed.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(value) = look() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// One text field of each item.
+pub fn each<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
+    items.iter().map(|item| item[field].as_str().unwrap_or_else(|| panic!("no `{field}` in {item}"))).collect()
+}
+
+fn runtime() -> &'static tokio::runtime::Runtime {
+    static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> =
+        std::sync::LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+    &RUNTIME
+}

@@ -1,0 +1,99 @@
+use crate::harness::*;
+
+#[test]
+fn knowledge_comes_in_four_syntaxes_and_reads_back_as_written() {
+    let gateway = Gateway::start();
+    let admin = gateway.admin();
+    let xml = r#"<!DOCTYPE r [<!ENTITY ex "http://example.org/">]>
+        <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns="http://example.org/">
+        <rdf:Description rdf:about="&ex;c"><in rdf:resource="&ex;d"/></rdf:Description></rdf:RDF>"#;
+    for (id, media_type, text) in [
+        ("turtle", TURTLE, &*prefixed(":in a owl:TransitiveProperty . :a :in :b .")),
+        ("triples", "application/n-triples", "<http://example.org/b> <http://example.org/in> <http://example.org/c> ."),
+        ("xml", "application/rdf+xml", xml),
+        (
+            "json",
+            "application/ld+json",
+            r#"{"@context": {"@base": "http://example.org/", "@vocab": ""}, "@id": "d", "in": {"@id": "e"}}"#,
+        ),
+    ] {
+        let path = format!("/v1/admin/knowledge/{id}");
+        admin.send("PUT", &path, media_type, text).is(201);
+        let read = admin.get(&path);
+        assert_eq!((read.header("content-type"), &*read.text), (media_type, text));
+    }
+    assert!(admin.holds(":a :in :e"));
+}
+
+#[test]
+fn replacing_or_removing_a_document_takes_its_entailments_along() {
+    let gateway = Gateway::start();
+    let admin = gateway.admin();
+    admin.know("facts", ":a a :Truck ; :load 9 .").ok();
+    admin.know("classes", ":Truck rdfs:subClassOf :Vehicle .").ok();
+    admin.know("rule", "CONSTRUCT { ?x a :Heavy } WHERE { ?x a :Vehicle ; :load ?t FILTER(?t > 7) }").is(201);
+    assert!(admin.holds(":a a :Heavy"));
+    admin.know("classes", ":Truck rdfs:subClassOf :Asset .").is(200);
+    assert!(admin.holds(":a a :Asset") && !admin.holds(":a a :Heavy"));
+    admin.delete("/v1/admin/knowledge/classes").is(204);
+    assert!(admin.holds(":a a :Truck") && !admin.holds(":a a :Asset"));
+}
+
+#[test]
+fn the_answer_lists_inconsistencies_and_what_is_not_acted_on() {
+    let gateway = Gateway::start();
+    let report = gateway.admin().know(
+        "k",
+        ":Car owl:disjointWith :Boat . :x a :Car, :Boat .
+         :Car rdfs:subClassOf [ owl:onProperty :wheel ; owl:minCardinality 3 ] .
+         <urn:o> owl:imports <http://example.org/elsewhere> .",
+    );
+    let report = report.is(201);
+    assert!(report["inconsistencies"][0].as_str().unwrap().contains("http://example.org/x"), "{report}");
+    let warnings = report["warnings"].to_string();
+    assert!(warnings.contains("minCardinality") && warnings.contains("not fetched"), "{warnings}");
+}
+
+#[test]
+fn a_bad_document_is_refused_and_the_old_one_stays() {
+    let gateway = Gateway::start();
+    let admin = gateway.admin();
+    admin.know("k", ":a :count 0 .").ok();
+    admin.know("k", ":a :b :c .\n:a :b .").refused(400, "line 3, column 7");
+    admin.know("k", "CONSTRUCT { ?x :p ?y } WHERE { ?x :q ?y OPTIONAL { ?y :r ?z } }").refused(422, "OPTIONAL");
+    admin
+        .know("rule", "CONSTRUCT { ?x :count ?m } WHERE { ?x :count ?n BIND(?n + 1 AS ?m) }")
+        .refused(422, "never to end");
+    admin.send("PUT", "/v1/admin/knowledge/k", "text/html", "<p>").refused(415, "text/turtle");
+    assert_eq!(admin.get("/v1/admin/knowledge").items().len(), 1);
+    assert!(admin.holds(":a :count 0"));
+}
+
+#[test]
+fn the_endpoint_speaks_the_sparql_protocol_and_only_reads() {
+    let gateway = Gateway::start();
+    gateway.admin().know("k", ":a :name 'A' .").ok();
+    let (reader, path) = (gateway.caller("reader", &[]), "/v1/knowledge/sparql");
+    let form = "query=SELECT+%3Fn+%7B%3Fs+%3Fp+%3Fn%7D";
+    assert_eq!(reader.get(&format!("{path}?{form}")).ok()["results"]["bindings"][0]["n"]["value"], "A");
+    let csv = reader.with_header("Accept", "text/csv").send("POST", path, "application/x-www-form-urlencoded", form);
+    assert_eq!(csv.text, "n\r\nA\r\n");
+    let graph = reader.query("CONSTRUCT WHERE { ?s ?p ?o }");
+    assert!(graph.header("content-type") == TURTLE && graph.text.contains("\"A\""));
+
+    reader.send("POST", path, "application/sparql-update", "CLEAR ALL").refused(415, "read-only");
+    reader.query("INSERT DATA { :a :b :c }").refused(400, "line 2");
+    reader.query("ASK { SERVICE <http://127.0.0.1:9/> { ?s ?p ?o } }").refused(422, "SERVICE");
+    reader.with_header("Accept", "image/png").query("ASK {}").refused(406, "text/csv");
+}
+
+#[test]
+fn the_shipped_ontologies_are_consistent_and_within_owl_2_rl() {
+    let gateway = Gateway::start();
+    for (id, text) in
+        [("infod", include_str!("../../ontologies/infod.ttl")), ("events", include_str!("../../ontologies/events.ttl"))]
+    {
+        let report = gateway.admin().send("PUT", &format!("/v1/admin/knowledge/{id}"), TURTLE, text).ok();
+        assert_eq!((&report["inconsistencies"], &report["warnings"]), (&json!([]), &json!([])), "{id}");
+    }
+}
