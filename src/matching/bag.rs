@@ -14,6 +14,9 @@ pub enum Bag<K, V> {
     Many(Arc<OrdMap<K, V>>),
 }
 
+/// Its entries, of which one side has none.
+type Parts<'a, K, V> = (&'a [(K, V)], Option<&'a OrdMap<K, V>>);
+
 impl<K, V> Default for Bag<K, V> {
     fn default() -> Self {
         Self::Few(Arc::default())
@@ -67,7 +70,7 @@ impl<K: Ord + Clone, V: Clone> Bag<K, V> {
             .chain(many.into_iter().flatten())
     }
 
-    fn parts(&self) -> (&[(K, V)], Option<&OrdMap<K, V>>) {
+    fn parts(&self) -> Parts<'_, K, V> {
         match self {
             Self::Few(entries) => (entries, None),
             Self::Many(map) => (&[], Some(map)),
