@@ -5,6 +5,8 @@
 //! before it yields anything, so those cannot be bounded from outside once it runs.
 
 use hashbrown::HashMap;
+use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser};
+use oxigraph::model::{Literal, NamedNode, Term};
 use serde_json::{Map, Value};
 
 use super::rdf::{swelling_allowance, too_deep};
@@ -27,6 +29,34 @@ pub(super) fn check(text: &str, nesting: usize) -> Result<()> {
         return Err(Error::over_limit(
             "the JSON-LD would swell out of proportion to its size; shorten its IRIs or use one plain @context",
         ));
+    }
+    Ok(())
+}
+
+/// JSON-LD leaves out a statement with a malformed IRI or language tag, and says nothing of it.
+pub(super) fn check_nothing_is_dropped(text: &str, base: &str) -> Result<()> {
+    let format = RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() };
+    let parser = RdfParser::from_format(format).with_base_iri(base).map_err(Error::internal)?.lenient();
+    // A key that is no IRI, and that the context does not define, is meant to be left out.
+    for quad in parser.for_slice(text).map_while(Result::ok).filter(|quad| quad.predicate.as_str().contains(':')) {
+        for term in [quad.subject.into(), quad.predicate.into(), quad.object] {
+            let bad_iri = |iri: &str| NamedNode::new(iri).err().map(|error| (excerpt(iri, 200), error.to_string()));
+            let fault = match &term {
+                Term::NamedNode(iri) => bad_iri(iri.as_str()),
+                Term::BlankNode(_) => None,
+                Term::Literal(literal) => match literal.language() {
+                    Some(tag) => Literal::new_language_tagged_literal("", tag)
+                        .err()
+                        .map(|error| (excerpt(tag, 40), error.to_string())),
+                    None => bad_iri(literal.datatype().as_str()),
+                },
+            };
+            if let Some((name, why)) = fault {
+                return Err(Error::invalid(format!(
+                    "the JSON-LD has the malformed IRI or language tag `{name}`: {why}"
+                )));
+            }
+        }
     }
     Ok(())
 }

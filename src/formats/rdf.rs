@@ -38,6 +38,7 @@ pub fn read_rdf(content: &Content, syntax: RdfSyntax, origin: &Origin<'_>) -> Re
         RdfSyntax::JsonLd => {
             json_ld::check(&text, origin.nesting)?;
             reader.parse(&text, RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() }, syntax)?;
+            json_ld::check_nothing_is_dropped(&text, origin.base)?;
             if reader.read.is_empty() {
                 return Err(Error::invalid(
                     "the JSON-LD states no triple: a key counts only if it is an IRI or the @context defines it",

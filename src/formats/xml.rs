@@ -18,18 +18,23 @@ static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"<!ENTITY\s*%?\s*(\S+)\s+(?:"([^"]*)"|'([^']*)'|(SYSTEM|PUBLIC))"#).expect("a valid pattern")
 });
 
-/// Returns the document, with its entities' values in the double quotes that the parser insists on.
-pub(super) fn checked(text: &str, nesting: usize) -> Result<Cow<'_, str>> {
+/// Parsers compare each of an element's attributes with all the others.
+const MOST_ATTRIBUTES: usize = 1024;
+
+/// Returns the document with its line ends as XML reads them, and its entities' values in the double
+/// quotes that the RDF/XML parser insists on.
+pub fn checked(text: &str, nesting: usize) -> Result<Cow<'_, str>> {
     check_structure(text, nesting)?;
-    if !text.contains("<!ENTITY") {
+    if !text.contains("<!ENTITY") && !text.contains('\r') {
         return Ok(text.into());
     }
-    let text = DECLARATION.replace_all(text, |found: &Captures<'_>| match found.get(3) {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = DECLARATION.replace_all(&text, |found: &Captures<'_>| match found.get(3) {
         Some(value) if !value.as_str().contains('"') => format!("<!ENTITY {} \"{}\"", &found[1], value.as_str()),
         _ => found[0].to_owned(),
     });
     check_entities(&text)?;
-    Ok(text)
+    Ok(text.into_owned().into())
 }
 
 fn check_structure(text: &str, nesting: usize) -> Result<()> {
@@ -41,6 +46,14 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
         match reader.read_event().map_err(|error| malformed(reader.error_position(), &error))? {
             Event::Start(_) | Event::Empty(_) if depth == nesting => {
                 return Err(too_deep(text, reader.buffer_position() as usize, nesting));
+            }
+            Event::Start(tag) | Event::Empty(tag)
+                if tag.attributes().with_checks(false).nth(MOST_ATTRIBUTES).is_some() =>
+            {
+                let place = line_and_column(text, reader.buffer_position() as usize);
+                return Err(Error::over_limit(format!(
+                    "{place}: an element has more than {MOST_ATTRIBUTES} attributes"
+                )));
             }
             Event::Start(_) => (depth, has_root) = (depth + 1, true),
             Event::Empty(_) => has_root = true,
@@ -72,6 +85,12 @@ fn check_entities(text: &str) -> Result<()> {
                 excerpt(name, 40)
             )));
         };
+        if value.as_str().contains('<') {
+            let (place, name) = (line_and_column(text, start), excerpt(name, 40));
+            return Err(Error::invalid(format!(
+                "{place}: the entity `{name}` holds markup; write that out in its place"
+            )));
+        }
         let size = expanded(value.as_str(), &sizes);
         sizes.entry(name).and_modify(|earlier| *earlier = size.max(*earlier)).or_insert(size);
     }

@@ -3,11 +3,12 @@
 use std::convert::Infallible;
 
 use oxigraph::model::{BlankNode, NamedNode, Term, Variable};
-use spareval::{InternalQuad, QueryableDataset};
+use spareval::{ExpressionTerm, InternalQuad, QueryableDataset};
 use spargebra::algebra::GraphPattern;
 use spargebra::term::GroundTerm;
 
 use super::Row;
+use super::numbers::approximated;
 use crate::budget;
 use crate::graph::{Hashed, Scope, Scratch, TermId, View, text_length};
 
@@ -81,6 +82,11 @@ impl<'a> QueryableDataset<'a> for Dataset<'a> {
         }
         .map_or(term, Term::from);
         Ok(Metered { id: self.terms.intern(Hashed::new(term)), cost: self.cost })
+    }
+
+    fn externalize_expression_term(&self, term: Metered) -> Result<ExpressionTerm, Infallible> {
+        let term = self.externalize_term(term)?;
+        Ok(approximated(&term).map_or(term, Term::from).into())
     }
 
     fn externalize_term(&self, term: Metered) -> Result<Term, Infallible> {

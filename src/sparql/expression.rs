@@ -6,6 +6,7 @@ use sparopt::algebra as planned;
 
 use super::Evaluator;
 use super::harden::harden;
+use super::numbers::approximated;
 use super::size::Size;
 use super::walk::{Node, NodeMut};
 use crate::budget;
@@ -53,7 +54,7 @@ impl Expression {
         let bound = self.inputs.iter().filter_map(|(variable, slot, mentions)| {
             let term = terms.hashed(bindings[usize::from(*slot)]?);
             budget::charge_bytes(text_length(term.term()) * usize::from(*mentions));
-            Some((variable, term.term().clone()))
+            Some((variable, approximated(term.term()).map_or_else(|| term.term().clone(), Term::from)))
         });
         bound.collect()
     }

@@ -17,6 +17,8 @@ use crate::model::Timestamp;
 #[derive(Debug, Clone, Copy)]
 pub enum Own {
     Add,
+    Multiply,
+    Divide,
     Now,
     Regex,
     Replace,
@@ -34,8 +36,10 @@ pub enum Own {
 }
 
 impl Own {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 16] = [
         Self::Add,
+        Self::Multiply,
+        Self::Divide,
         Self::Now,
         Self::Regex,
         Self::Replace,
@@ -67,7 +71,11 @@ impl Own {
         budget::charge_bytes(arguments.iter().map(text_length).sum());
         let real = |term: &Term| Some(f64::from(Number::of(term)?.double()));
         Some(match (self, arguments) {
-            (Self::Add, [a, b]) => return add(a, b).or_else(|| add(b, a)),
+            (Self::Add, [a, b]) => return built_in(Planned::Add, a, b).or_else(|| built_in(Planned::Add, b, a)),
+            (Self::Multiply, [a, b]) => built_in(Planned::Multiply, a, b)
+                .or_else(|| Some(Number::of(a)?.rounded_product(Number::of(b)?)?.into()))?,
+            (Self::Divide, [a, b]) => built_in(Planned::Divide, a, b)
+                .or_else(|| Some(Number::of(a)?.rounded_quotient(Number::of(b)?)?.into()))?,
             (Self::Now, []) => Literal::new_typed_literal(now.to_string(), xsd::DATE_TIME).into(),
             (Self::Regex, [input, pattern, flags @ ..]) => {
                 Literal::from(regex(plain(pattern)?, flags_of(flags)?)?.is_match(text(input)?.value())).into()
@@ -98,8 +106,7 @@ pub(super) fn evaluator(now: Timestamp) -> QueryEvaluator {
     })
 }
 
-fn add(a: &Term, b: &Term) -> Option<Term> {
+fn built_in(operator: fn(Box<Planned>, Box<Planned>) -> Planned, a: &Term, b: &Term) -> Option<Term> {
     let (Term::Literal(a), Term::Literal(b)) = (a, b) else { return None };
-    let sum = Planned::Add(Box::new(a.clone().into()), Box::new(b.clone().into()));
-    QueryEvaluator::new().evaluate_expression(&sum, [])
+    QueryEvaluator::new().evaluate_expression(&operator(Box::new(a.clone().into()), Box::new(b.clone().into())), [])
 }

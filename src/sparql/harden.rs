@@ -4,6 +4,7 @@ use oxigraph::model::{Literal, Variable};
 use spargebra::algebra::{AggregateExpression, AggregateFunction, Expression, Function, GraphPattern, OrderExpression};
 
 use super::functions::Own;
+use super::numbers::approximated;
 use super::walk::{NodeMut, variables_in_scope, wrap};
 
 pub(super) fn harden(node: NodeMut<'_>) {
@@ -22,6 +23,14 @@ fn harden_expression(expression: &mut Expression) {
     match expression {
         // The planner swaps the operands of `+`, and the evaluator cannot add a time to a duration.
         Expression::Add(a, b) => *expression = Own::Add.call(vec![take(a), take(b)]),
+        // A decimal result with more than 18 places is an error to the evaluator.
+        Expression::Multiply(a, b) => *expression = Own::Multiply.call(vec![take(a), take(b)]),
+        Expression::Divide(a, b) => *expression = Own::Divide.call(vec![take(a), take(b)]),
+        Expression::Literal(literal) => {
+            if let Some(nearest) = approximated(&literal.clone().into()) {
+                *literal = nearest;
+            }
+        }
         Expression::FunctionCall(function, _) => match function {
             Function::Now => *function = Own::Now.function(),
             Function::Regex => *function = Own::Regex.function(),
@@ -49,7 +58,9 @@ fn harden_pattern(pattern: &mut GraphPattern, pacers: &mut usize) {
                 } = aggregate
                 {
                     let separator = Literal::from(separator.clone().unwrap_or_default());
-                    *expr = Own::Charged.call(vec![take(expr), separator.into()]);
+                    // The evaluator joins only what is text already.
+                    let text = Expression::FunctionCall(Function::Str, vec![take(expr)]);
+                    *expr = Own::Charged.call(vec![text, separator.into()]);
                 }
             }
         }

@@ -1,8 +1,32 @@
 //! XPath's arithmetic, where SPARQL does not have it.
 
+use bigdecimal::{BigDecimal, RoundingMode, Zero};
+use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, Term};
 use oxsdatatypes::{Decimal, Double, Integer};
 use spareval::ExpressionTerm;
+
+/// The evaluator's decimals have this many digits behind the point.
+const PLACES: i64 = 18;
+/// A longer numeral is read as a double.
+const LONGEST_EXACT: usize = 100;
+
+/// The nearest number that the evaluator can work with, for one that has too many digits for it.
+pub(super) fn approximated(term: &Term) -> Option<Literal> {
+    let Term::Literal(literal) = term else { return None };
+    let text = literal.value();
+    let is_long = text.len() > PLACES as usize && [xsd::DECIMAL, xsd::INTEGER].contains(&literal.datatype());
+    let is_numeral = || text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.".contains(&byte));
+    if !is_long || !is_numeral() || Number::of(term).is_some() {
+        return None;
+    }
+    let exact = (text.len() <= LONGEST_EXACT).then(|| text.parse().ok()).flatten();
+    exact.and_then(rounded).map(Literal::from).or_else(|| text.parse::<f64>().ok().map(Literal::from))
+}
+
+fn rounded(exact: BigDecimal) -> Option<Decimal> {
+    exact.with_scale_round(PLACES, RoundingMode::HalfEven).to_plain_string().parse().ok()
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Number {
@@ -36,6 +60,19 @@ impl Number {
             Self::Decimal(value) => value.into(),
             Self::Double(value) => value,
         }
+    }
+
+    fn unbounded(self) -> Option<BigDecimal> {
+        self.exact()?.to_string().parse().ok()
+    }
+
+    /// Rounds where the evaluator's own product of decimals fails.
+    pub fn rounded_product(self, other: Self) -> Option<Self> {
+        rounded(self.unbounded()? * other.unbounded()?).map(Self::Decimal)
+    }
+
+    pub fn rounded_quotient(self, divisor: Self) -> Option<Self> {
+        rounded(self.unbounded()? / divisor.unbounded().filter(|divisor| !divisor.is_zero())?).map(Self::Decimal)
     }
 
     pub fn integer_divide(self, divisor: Self) -> Option<Self> {

@@ -4,6 +4,8 @@ use oxigraph::model::Term;
 use oxsdatatypes::{Decimal, Double, Duration};
 use spareval::ExpressionTerm;
 
+use super::numbers::approximated;
+
 /// Where a number or a point in time lies on its axis, and how far off that may be when SPARQL
 /// converts it to compare it with a value of another type.
 pub fn magnitude(term: &Term) -> Option<(f64, f64)> {
@@ -11,7 +13,7 @@ pub fn magnitude(term: &Term) -> Option<(f64, f64)> {
     if literal.language().is_some() || literal.datatype() == oxigraph::model::vocab::xsd::STRING {
         return None;
     }
-    let (value, precision) = match ExpressionTerm::from(term.clone()) {
+    let (value, precision) = match ExpressionTerm::from(approximated(term).map_or_else(|| term.clone(), Term::from)) {
         ExpressionTerm::IntegerLiteral(value) => (Double::from(value), 1e-12),
         ExpressionTerm::DecimalLiteral(value) => (Double::from(value), 1e-12),
         ExpressionTerm::DoubleLiteral(value) => (value, 1e-12),

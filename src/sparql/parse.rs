@@ -39,6 +39,17 @@ const CASTS: [&str; 17] = [
     "gDay",
 ];
 
+/// What the parser lists among the tokens that it expected, and what that means.
+const FAULTS: [(&str, &str); 7] = [
+    ("Prefix not found", "a prefix is not declared; add a PREFIX line for it"),
+    ("IRI parsing failed", "an IRI is malformed, or relative without a BASE"),
+    ("variable that is unbound", "a selected variable is neither grouped nor aggregated"),
+    ("Duplicated variable", "a variable is selected twice"),
+    ("with GROUP BY", "only a SELECT that names its variables can group; in ASK or CONSTRUCT, group in a subquery"),
+    ("existing variable", "a variable that has a value already is bound again"),
+    ("VALUES clause", "a VALUES names each variable once, and has a value or UNDEF for each in every row"),
+];
+
 /// A query taken apart at its WHERE clause.
 pub struct Split {
     /// With the VALUES that follow it, unless grouping stands between them.
@@ -202,10 +213,12 @@ fn syntax_error(error: &SparqlSyntaxError, text: &str) -> Error {
         .map_or(0, |space| space + 1)
         .max(row.floor_char_boundary(at.saturating_sub(40)));
     let near = excerpt(row[start..].trim(), 60);
-    let what = if expected.contains("Prefix not found") {
-        "a prefix is not declared; add a PREFIX line for it".to_owned()
-    } else if expected.contains("IRI parsing failed") {
-        "an IRI is malformed, or relative without a BASE".to_owned()
+    let what = if let Some((_, meaning)) = FAULTS.iter().find(|(fault, _)| expected.contains(fault)) {
+        (*meaning).to_owned()
+    } else if expected == "[_]" && !text.trim().is_empty() {
+        "something before this is not allowed, such as a variable that is bound again".to_owned()
+    } else if expected.contains("CONSTRUCT") || text.trim().is_empty() {
+        "expected one ASK, SELECT, CONSTRUCT or DESCRIBE; there are no updates".to_owned()
     } else if expected.len() <= 160 {
         format!("expected {expected}")
     } else if at == row.len() && index(line) + 1 >= text.trim_end().split('\n').count() {

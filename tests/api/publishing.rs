@@ -53,6 +53,15 @@ fn an_event_matches_alike_in_every_syntax_and_encoding() {
 }
 
 #[test]
+fn line_ends_in_rdf_xml_are_read_alike_from_every_system() {
+    let (_gateway, user) = listening(&[]);
+    user.watch("a", "ASK { ?x :text 'one\\ntwo\\nthree' }");
+    user.publish("s", "application/rdf+xml", "<Note xmlns='http://example.org/'><text>one\r\ntwo\rthree</text></Note>")
+        .ok();
+    assert_eq!(user.drain("a").len(), 1);
+}
+
+#[test]
 fn an_opaque_payload_arrives_unchanged_and_matches_no_query() {
     let (_gateway, user) = listening(&[]);
     user.watch("anything", "ASK { ?s ?p ?o }");
@@ -80,6 +89,8 @@ fn a_bad_event_is_refused_with_its_cause_and_reaches_nobody() {
         ("s", "application/rdf+xml", "<a>\n<b></a>", 400, "line 2"),
         ("s", "application/ld+json", r#"{"@context": "http://127.0.0.1:9/"}"#, 422, "remote"),
         ("s", "application/ld+json", r#"{"name": "x"}"#, 422, "no triple"),
+        ("s", "application/ld+json", r#"[{"@id": "urn:a b", "urn:p": 1}, {"urn:p": 2}]"#, 422, "`urn:a b`"),
+        ("s", "application/ld+json", r#"{"urn:p": {"@value": "a", "@language": "en_US"}}"#, 422, "language tag"),
         ("s", TURTLE, "", 400, "no body"),
         ("s", "", good, 415, "Content-Type"),
         ("s", "application/trig", good, 415, "text/turtle"),

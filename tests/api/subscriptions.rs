@@ -94,6 +94,10 @@ fn a_query_that_cannot_be_a_subscription_is_refused_at_entry() {
     for (query, words) in [
         ("ASK {\n ?x a }", "line 2, column"),
         ("ASK { ?x a ex:Unit }", "prefix"),
+        ("SELECT ?x ?y { ?x ?p ?y } GROUP BY ?x", "neither grouped"),
+        ("ASK { ?x ?p ?y } GROUP BY ?x", "in a subquery"),
+        ("SELECT * { ?x ?p ?y BIND(1 AS ?y) }", "bound again"),
+        ("INSERT DATA { <urn:a> <urn:b> 1 }", "no updates"),
         ("ASK { ?x ?p ?o FILTER(RAND() < 0.5) }", "RAND"),
         ("ASK FROM <http://example.org/g> { ?x ?p ?o }", "FROM"),
         ("ASK { ?x ?p ?o FILTER(<urn:f>(?o)) }", "unknown"),

@@ -98,3 +98,19 @@ fn times_can_be_added_to_and_mixed_types_sorted() {
 fn values_after_the_clause_narrow_it() {
     check("", "SELECT ?x { ?x :p ?y } VALUES ?y { :b :c }", ":a :p :b . :d :p :e .", &["a"]);
 }
+
+#[test]
+fn a_decimal_with_too_many_digits_is_rounded_and_is_no_error() {
+    let event = ":a :km 100 ; :h 3 ; :ratio 0.1234567890123456789012 ; :serial 99999999999999999999999 .";
+    for condition in ["?k / ?h * 0.62 > 20", "1000 / (1 / ?h) > 2999", "?r > 0.1", "?s > 99999999999999999999"] {
+        for rest in ["", "OPTIONAL { ?x :q ?y }"] {
+            let query = format!("ASK {{ ?x :km ?k ; :h ?h ; :ratio ?r ; :serial ?s {rest} FILTER({condition}) }}");
+            check("", &query, event, &["event"]);
+        }
+    }
+}
+
+#[test]
+fn group_concat_joins_any_terms() {
+    check("", "SELECT (GROUP_CONCAT(?x) AS ?a) (GROUP_CONCAT(?v) AS ?b) { ?x :p ?v }", ":e :p 1 .", &["e 1"]);
+}
