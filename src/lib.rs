@@ -30,15 +30,21 @@ mod routing;
 
 mod matching;
 
+mod filter;
+
 mod reasoning;
+mod vocabulary;
 
 mod formats;
 
 mod sparql;
 
+mod scalar;
+
 mod access;
 mod budget;
 mod graph;
+mod json;
 
 mod model;
 

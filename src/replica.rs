@@ -10,7 +10,7 @@ use arc_swap::ArcSwap;
 use tokio::sync::Mutex;
 
 use crate::model::{Error, Kind, Limits, Position, Result};
-use crate::reasoning::Knowledge;
+
 use crate::routing::{Change, Item, Snapshot};
 use crate::store::{LogWriter, Store, StoredChange};
 use crate::workers;
@@ -86,21 +86,12 @@ impl Replica {
         }
     }
 
-    /// Commits changes, and puts them in force. `knowledge` is the closure with them.
-    pub async fn commit(
-        &self,
-        Locked { mut log, snapshot }: Locked,
-        changes: Vec<Change>,
-        knowledge: Arc<Knowledge>,
-    ) -> Result<Arc<Snapshot>> {
-        for change in &changes {
-            log.write_change(change).await?;
-        }
+    /// Commits changes of the registry, and puts the snapshot that has them in force.
+    pub async fn commit(&self, log: LogWriter, next: Arc<Snapshot>) -> Result<()> {
         let _advancing = self.advancing.lock().await;
         log.commit().await?;
-        let next = Arc::new(snapshot.with(changes, knowledge));
-        self.snapshot.store(Arc::clone(&next));
-        Ok(next)
+        self.snapshot.store(next);
+        Ok(())
     }
 }
 
@@ -117,5 +108,8 @@ fn advanced(snapshot: &Snapshot, stored: Vec<StoredChange>, limits: &Limits) -> 
         _ => (&change.stamp.id, None),
     });
     let knowledge = snapshot.knowledge_with(&edits.collect::<Vec<_>>(), limits).map_err(Error::internal)?;
-    Ok(snapshot.with(changes, knowledge))
+    let mut next = snapshot.clone();
+    next.knowledge = knowledge;
+    changes.into_iter().for_each(|change| next.apply(change));
+    Ok(next)
 }

@@ -27,6 +27,7 @@ CREATE TABLE entries (
 CREATE TABLE events (
     position INTEGER PRIMARY KEY,
     id TEXT NOT NULL,
+    kind TEXT NOT NULL,
     source TEXT NOT NULL,
     publisher TEXT NOT NULL,
     time BIGINT NOT NULL,
@@ -34,6 +35,8 @@ CREATE TABLE events (
     expires BIGINT,
     priority BIGINT NOT NULL,
     label TEXT NOT NULL,
+    subject TEXT,
+    area TEXT,
     media_type TEXT NOT NULL,
     payload BLOB NOT NULL
 );
@@ -48,14 +51,16 @@ CREATE TABLE queues (
     not_before BIGINT NOT NULL DEFAULT 0
 );
 
--- A row lives until it is delivered. It has `data` only where its subscription made some, and
--- `failed` only as a dead letter.
+-- A row lives until it is delivered. It has `data` only where its subscription made some,
+-- `shown` only where its data is that of another event, and `failed` only as a dead letter.
 CREATE TABLE notifications (
     position INTEGER PRIMARY KEY,
     consumer BIGINT NOT NULL,
     event BIGINT NOT NULL,
-    subscription TEXT NOT NULL,
-    subscription_key BIGINT NOT NULL,
+    subscription TEXT,
+    subscription_key BIGINT,
+    change TEXT,
+    shown BIGINT,
     priority BIGINT NOT NULL,
     label TEXT NOT NULL,
     expires BIGINT,
@@ -72,3 +77,44 @@ CREATE INDEX notifications_in_order ON notifications (consumer, priority DESC, p
 CREATE INDEX dead_letters ON notifications (consumer, position) WHERE failed IS NOT NULL;
 CREATE INDEX notifications_by_event ON notifications (event);
 CREATE INDEX notifications_by_expiry ON notifications (expires) WHERE expires IS NOT NULL;
+CREATE INDEX notifications_by_shown ON notifications (shown) WHERE shown IS NOT NULL;
+
+-- The current records of keyed sources. Sources, subscriptions and consumers are given by their entries' keys.
+CREATE TABLE records (
+    event INTEGER PRIMARY KEY,
+    source BIGINT NOT NULL,
+    record_key TEXT NOT NULL,
+    digest TEXT NOT NULL,
+    time BIGINT NOT NULL,
+    is_time_stated BIGINT NOT NULL,
+    expires BIGINT,
+    priority BIGINT NOT NULL,
+    UNIQUE (source, record_key)
+);
+CREATE INDEX records_by_expiry ON records (expires) WHERE expires IS NOT NULL;
+
+-- What each route was last sent of each keyed record.
+CREATE TABLE holdings (
+    position INTEGER PRIMARY KEY,
+    source BIGINT NOT NULL,
+    record_key TEXT NOT NULL,
+    subscription BIGINT NOT NULL,
+    consumer BIGINT NOT NULL,
+    event BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    priority BIGINT NOT NULL,
+    media_type TEXT,
+    data BLOB
+);
+CREATE INDEX holdings_by_record ON holdings (source, record_key);
+CREATE INDEX holdings_by_subscription ON holdings (subscription);
+CREATE INDEX holdings_by_consumer ON holdings (consumer);
+CREATE INDEX holdings_by_event ON holdings (event);
+
+-- The last result of each standing query that its consumer was told of, and the registry's position then.
+CREATE TABLE results (
+    query INTEGER PRIMARY KEY,
+    position BIGINT NOT NULL,
+    solutions BLOB NOT NULL,
+    failure TEXT
+);

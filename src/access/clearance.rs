@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use crate::model::{Consumer, Content, Entry, Event, Label, Notification, Owner, Subscription};
+use crate::model::{Consumer, Entry, Label, Notification, Owner, RecordChange, Stamp};
 
 /// A value that its reader may see.
 #[derive(Debug, Clone)]
@@ -21,35 +21,31 @@ fn passes(_reader: &Owner, label: &Label) -> bool {
     label.is_public()
 }
 
-/// Whether `subscriber`'s subscriptions may deliver to the consumer.
-pub fn is_open_to(consumer: &Entry<Consumer>, subscriber: &Owner) -> bool {
-    consumer.spec.shared || consumer.stamp.owner == *subscriber
+/// Whether `sender`'s subscriptions and sources may deliver to the consumer.
+pub fn is_open_to(consumer: &Entry<impl Deref<Target = Consumer>>, sender: &Owner) -> bool {
+    consumer.spec.shared || consumer.stamp.owner == *sender
 }
 
-/// Decides whether an event may go from a subscription to a consumer, and makes the notification.
+/// Decides whether a notification may go to a consumer, and addresses it there.
 ///
-/// `outcome` is what the subscription made of the event, or why it could not be evaluated.
+/// `sender` owns the subscription or, where there is none, what else sends it.
 pub fn clear_route(
-    event: &Event,
-    subscription: &Entry<Subscription>,
-    consumer: &Entry<Consumer>,
-    outcome: &Result<Option<Content>, String>,
+    notification: Notification,
+    sender: &Owner,
+    consumer: &Entry<impl Deref<Target = Consumer>>,
 ) -> Option<Cleared<Notification>> {
-    let (subscriber, label) = (&subscription.stamp.owner, &event.label);
-    let allowed = is_open_to(consumer, subscriber) && passes(subscriber, label) && passes(&consumer.stamp.owner, label);
-    allowed.then(|| {
-        Cleared(Notification {
-            consumer: consumer.stamp.key,
-            subscription: subscription.stamp.id.clone(),
-            subscription_key: subscription.stamp.key,
-            label: label.clone(),
-            data: outcome.clone().ok().flatten(),
-            failure: outcome.clone().err(),
-        })
-    })
+    let label = &notification.label;
+    let allowed = is_open_to(consumer, sender) && passes(sender, label) && passes(&consumer.stamp.owner, label);
+    allowed.then_some(Cleared(Notification { consumer: consumer.stamp.key, ..notification }))
 }
 
 /// Decides again, as something leaves a consumer's queue.
-pub fn clear_for_consumer<T>(consumer: &Entry<Consumer>, item: T, label: fn(&T) -> &Label) -> Option<Cleared<T>> {
-    passes(&consumer.stamp.owner, label(&item)).then_some(Cleared(item))
+pub fn clear_for_consumer<T>(consumer: &Stamp, item: T, label: fn(&T) -> &Label) -> Option<Cleared<T>> {
+    passes(&consumer.owner, label(&item)).then_some(Cleared(item))
+}
+
+impl Cleared<Notification> {
+    pub fn with_change(self, change: RecordChange) -> Self {
+        Self(Notification { change: Some(change), ..self.0 })
+    }
 }

@@ -24,10 +24,10 @@ impl Role {
     /// The role that works with entries of a kind.
     fn for_kind(kind: Kind) -> Self {
         match kind {
-            Kind::Knowledge => Self::Admin,
-            Kind::Source => Self::Publisher,
-            Kind::Consumer => Self::Consumer,
-            Kind::Subscription => Self::Subscriber,
+            Kind::Knowledge | Kind::Vocabulary => Self::Admin,
+            Kind::Publisher | Kind::Source => Self::Publisher,
+            Kind::Consumer | Kind::Query => Self::Consumer,
+            Kind::Subscriber | Kind::Subscription => Self::Subscriber,
         }
     }
 }
@@ -41,6 +41,11 @@ pub struct Principal {
 impl Principal {
     pub(super) fn new(name: Owner, roles: Vec<String>) -> Self {
         Self { name, roles }
+    }
+
+    /// An entry's owner, for what the gateway does on the entry's behalf. It has no role.
+    pub fn behind(entry: &Stamp) -> Self {
+        Self::new(entry.owner.clone(), Vec::new())
     }
 
     pub fn name(&self) -> &Owner {

@@ -2,6 +2,7 @@
 
 mod config_file;
 mod logs;
+mod propose;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::logs::LogOptions;
+use self::propose::Propose;
 use crate::demo;
 use crate::model::{Error, Owner, Period, Result};
 use crate::server::{Gateway, Identity, Options};
@@ -33,6 +35,8 @@ enum Command {
     Serve(Box<Serve>),
     /// Print a token for a gateway
     Token(Token),
+    /// Print a vocabulary that fits sample records, or a table of a database
+    Propose(Propose),
     /// Play an example against a gateway of its own, and show who received what
     Demo {
         /// The name of a built-in example, or a folder with a scenario.toml
@@ -96,6 +100,10 @@ fn execute(command: clap::Command) -> Result<()> {
             let token = identity.tokens(false)?.issue(&sub, &role, lifetime.length()?)?;
             writeln!(io::stdout(), "{token}").map_err(Error::internal)
         }
+        Command::Propose(from) => block_on(async {
+            let vocabulary = serde_json::to_string_pretty(&from.vocabulary().await?).map_err(Error::internal)?;
+            writeln!(io::stdout(), "{vocabulary}").map_err(Error::internal)
+        }),
         Command::Demo { example } => block_on(demo::play(&example, &mut io::stdout())),
     }
 }

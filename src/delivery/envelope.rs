@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::access::Cleared;
 use crate::formats::{Format, RdfSyntax, text};
-use crate::model::{Content, Id, Kind, Queued};
+use crate::model::{Content, EventKind, Id, Kind, Queued, RecordChange};
 
 /// What a consumer gets: a CloudEvent in JSON.
 #[derive(Serialize, ToSchema)]
@@ -18,21 +18,32 @@ pub struct Envelope {
     specversion: &'static str,
     /// The same on each retry. Acknowledge with it, and use it to drop duplicates.
     pub id: String,
+    /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed` or `infod.registry.changed`.
     #[schema(examples("infod.event"))]
     r#type: &'static str,
-    /// The URL of the data source.
+    /// The URL of the data source, or of the standing query.
     source: String,
     /// When it happened, as its publisher says.
     #[schema(format = DateTime)]
     time: String,
-    subscription: Id,
+    /// Absent where no subscription sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subscription: Option<Id>,
+    /// Whom it is for, as one endpoint may serve many.
+    consumer: Id,
+    /// A keyed record's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<String>,
+    /// For a keyed record: `added`, `changed` or `removed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<&'static str>,
     /// The id that the publisher was given.
     eventid: Id,
     classification: String,
     /// The whole label, as JSON text.
     label: String,
     datacontenttype: String,
-    /// The event as it was published, SPARQL JSON results from a SELECT, or Turtle from a CONSTRUCT.
+    /// A record as an object, RDF as it was published, SPARQL JSON results from a SELECT, or Turtle from a CONSTRUCT.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<serde_json::Value>)]
     data: Option<Box<RawValue>>,
@@ -44,15 +55,19 @@ pub struct Envelope {
 impl Envelope {
     pub const MEDIA_TYPE: &str = "application/cloudevents+json";
 
-    pub fn new(queued: &Cleared<Queued>, public_url: &str) -> Self {
+    pub fn new(queued: &Cleared<Queued>, consumer: &Id, public_url: &str) -> Self {
+        let origin = if queued.kind == EventKind::ResultChanged { Kind::Query } else { Kind::Source };
         let (content, data) = (&queued.data, as_json(&queued.data));
         Self {
             specversion: "1.0",
             id: queued.id.to_string(),
-            r#type: "infod.event",
-            source: format!("{public_url}{}/{}", Kind::Source.path(), queued.source),
+            r#type: queued.kind.name(),
+            source: format!("{public_url}{}/{}", origin.path(), queued.source),
             time: queued.time.to_string(),
             subscription: queued.subscription.clone(),
+            consumer: consumer.clone(),
+            subject: queued.subject.clone(),
+            change: queued.change.map(RecordChange::name),
             eventid: queued.id.event.clone(),
             classification: queued.label.classification().to_owned(),
             label: queued.label.to_json(),

@@ -29,7 +29,7 @@ use self::bells::Bells;
 use self::webhook::Webhooks;
 use crate::model::{Key, Result};
 use crate::replica::Replica;
-use crate::routing::Snapshot;
+use crate::routing::{Journal, Snapshot};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -73,6 +73,18 @@ impl Delivery {
     pub async fn stopped(&self) {
         self.tasks.close();
         self.tasks.wait().await;
+    }
+
+    /// Says that a journal is committed.
+    pub fn wake_for(self: &Arc<Self>, snapshot: &Snapshot, journal: &Journal) {
+        let failed = journal
+            .notifications
+            .iter()
+            .filter_map(|(.., notification)| notification.failure.as_ref().zip(notification.subscription.as_ref()));
+        for (reason, (subscription, _)) in failed.take(10) {
+            tracing::warn!(%subscription, reason, "a subscription could not be evaluated");
+        }
+        self.wake(snapshot, journal.consumers());
     }
 
     /// Says that these consumers' queues have something new.

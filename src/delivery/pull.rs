@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::{Delivery, Envelope};
 use crate::access::{Cleared, Principal, clear_for_consumer};
 use crate::model::{Consumer, DeadLetter, Entry, Error, Id, Kind, NotificationId, Position, Result};
+use crate::routing::Member;
 use crate::workers;
 
 /// How often a waiting pull looks for what another gateway has queued, or a lease has let go.
@@ -23,7 +24,7 @@ fn positions(ids: &[NotificationId]) -> Vec<Position> {
 }
 
 impl Delivery {
-    async fn own_consumer(&self, caller: &Principal, id: &Id) -> Result<Arc<Entry<Consumer>>> {
+    async fn own_consumer(&self, caller: &Principal, id: &Id) -> Result<Arc<Entry<Member<Consumer>>>> {
         caller.may_handle(Kind::Consumer)?;
         let consumer = Arc::clone(self.replica.fresh().await?.consumers.require(id)?);
         caller.may_use(Kind::Consumer, &consumer.stamp)?;
@@ -47,8 +48,8 @@ impl Delivery {
                 return workers::at_once(move || {
                     let cleared = queued
                         .into_iter()
-                        .filter_map(|queued| clear_for_consumer(&consumer, queued, |queued| &queued.label));
-                    Ok(cleared.map(|queued| Envelope::new(&queued, &public_url)).collect())
+                        .filter_map(|queued| clear_for_consumer(&consumer.stamp, queued, |queued| &queued.label));
+                    Ok(cleared.map(|queued| Envelope::new(&queued, &consumer.stamp.id, &public_url)).collect())
                 })
                 .await;
             }
@@ -78,7 +79,7 @@ impl Delivery {
         Ok((
             letters
                 .into_iter()
-                .filter_map(|letter| clear_for_consumer(&consumer, letter, |letter| &letter.label))
+                .filter_map(|letter| clear_for_consumer(&consumer.stamp, letter, |letter| &letter.label))
                 .collect(),
             next,
         ))

@@ -10,6 +10,7 @@ use super::webhook::{Failure, TIME_LIMIT};
 use super::{Delivery, Envelope, SWEEP_INTERVAL};
 use crate::access::clear_for_consumer;
 use crate::model::{Consumer, Entry, Key, Queued, Result, now};
+use crate::routing::Member;
 use crate::store::{Settlement, Verdict};
 
 const LEASE: Duration = TIME_LIMIT.saturating_mul(2);
@@ -83,17 +84,17 @@ impl Sender {
         replica.store.release(self.consumer, &settings.holder).await
     }
 
-    async fn turn(&self, consumer: &Entry<Consumer>, queued: Vec<Queued>) -> Settlement {
+    async fn turn(&self, consumer: &Entry<Member<Consumer>>, queued: Vec<Queued>) -> Settlement {
         let Delivery { settings, webhooks, stopping, .. } = &*self.delivery;
         let (mut settlement, started) = (Settlement::default(), Instant::now());
         let Some(endpoint) = &consumer.spec.endpoint else { return settlement };
         for queued in
-            queued.into_iter().filter_map(|queued| clear_for_consumer(consumer, queued, |queued| &queued.label))
+            queued.into_iter().filter_map(|queued| clear_for_consumer(&consumer.stamp, queued, |queued| &queued.label))
         {
             if queued.expires.is_some_and(|end| end <= now()) {
                 continue;
             }
-            let envelope = Envelope::new(&queued, &settings.public_url);
+            let envelope = Envelope::new(&queued, &consumer.stamp.id, &settings.public_url);
             if let Err(Failure { reason, is_final, retry_after }) =
                 webhooks.post(endpoint, &consumer.spec.secret, &envelope).await
             {

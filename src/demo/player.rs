@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::Duration;
 
+use indexmap::IndexMap;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Method};
 use serde_json::Value;
@@ -25,8 +26,8 @@ pub struct Player<'a> {
     client: Client,
     receiver: Receiver,
     secrets: BTreeMap<String, Secret>,
-    /// For each consumer, the steps that notified it.
-    received: BTreeMap<String, Vec<String>>,
+    /// For each consumer, how many notifications of what.
+    received: BTreeMap<String, IndexMap<String, usize>>,
     out: &'a mut dyn Write,
 }
 
@@ -58,7 +59,7 @@ impl<'a> Player<'a> {
     pub async fn play(mut self) -> Result<()> {
         let scenario = self.example.scenario()?;
         self.say(&format!(
-            "{}\nThe gateway is at {}, and the webhook receiver at {}.",
+            "{}\nThe gateway is at {}, and the webhook receiver, which checks each signature, at {}.",
             scenario.title, self.gateway, self.receiver.url
         ))?;
         for step in &scenario.steps {
@@ -66,6 +67,10 @@ impl<'a> Player<'a> {
         }
         self.say("\nWho received what")?;
         for (consumer, events) in std::mem::take(&mut self.received) {
+            let events: Vec<_> = events
+                .into_iter()
+                .map(|(what, count)| if count == 1 { what } else { format!("{what} ({count})") })
+                .collect();
             self.say(&format!(
                 "  {consumer:<14} {}",
                 if events.is_empty() { "nothing".to_owned() } else { events.join(", ") }
@@ -97,8 +102,17 @@ impl<'a> Player<'a> {
         let file =
             step.file.as_ref().or(step.with.values().next()).map(|name| format!(" < {name}")).unwrap_or_default();
         self.say(&format!("  {}: {}{file} → {}", step.by, step.request, status.as_u16()))?;
-        if !status.is_success() {
-            return Err(Error::invalid(answer["detail"].as_str().unwrap_or_default()));
+        let detail = answer["detail"].as_str().unwrap_or("it is not refused");
+        match step.refused {
+            Some(expected) if status == expected => self.say(&format!("    {detail}"))?,
+            None if status.is_success() => {}
+            _ => return Err(Error::invalid(detail)),
+        }
+        if step.show {
+            for item in answer["items"].as_array().into_iter().flatten() {
+                self.say(&format!("    {item}"))?;
+            }
+            solutions(&answer["results"]["bindings"]).try_for_each(|row| self.say(&format!("    {row}")))?;
         }
         if let (Some(consumer), Some(secret)) = (answer["id"].as_str(), answer["secret"].as_str()) {
             self.secrets.insert(consumer.to_owned(), secret.parse()?);
@@ -114,7 +128,13 @@ impl<'a> Player<'a> {
         let Some(json) = &step.json else { return step.file.as_ref().map(|name| self.example.file(name)).transpose() };
         let mut json = json.clone();
         for (field, name) in &step.with {
-            json.insert(field.clone(), self.example.text(name)?.into());
+            let text = self.example.text(name)?;
+            let value = if name.ends_with(".json") {
+                crate::json::parse(&text, usize::MAX).map_err(|error| error.within(name))?
+            } else {
+                text.into()
+            };
+            json.insert(field.clone(), value);
         }
         Ok(Some(Content::new(
             "application/json",
@@ -150,28 +170,45 @@ impl<'a> Player<'a> {
         if !self.secrets.get(consumer).is_some_and(|secret| arrival.is_signed_with(secret)) {
             return Err(Error::invalid(format!("what `{consumer}` received is not signed with its secret")));
         }
-        let notification: Value = serde_json::from_slice(&arrival.body).map_err(Error::internal)?;
-        let what = match notification["data"]["results"]["bindings"].as_array() {
-            Some(rows) => rows.iter().map(solution).collect::<Vec<_>>().join("; "),
-            None => notification["datacontenttype"].as_str().unwrap_or_default().to_owned(),
+        let (notification, endpoint) = (&arrival.notification, &arrival.endpoint);
+        let place = if endpoint == consumer { String::new() } else { format!(" at /{endpoint}") };
+        let cause =
+            notification["subscription"].as_str().map(|id| format!(", by subscription {id}")).unwrap_or_default();
+        self.say(&format!("    {consumer} receives{place} {}{cause}", summary(notification)))?;
+        let what = match notification["type"].as_str() {
+            Some("infod.event") => step.file.as_deref().unwrap_or("changes of records"),
+            _ => "notices",
         };
-        self.say(&format!("    {consumer} receives {what}, signed, by subscription {}", notification["subscription"]))?;
-        self.received
-            .entry(consumer.clone())
-            .or_default()
-            .push(step.file.clone().unwrap_or_else(|| step.request.clone()));
+        *self.received.entry(consumer.clone()).or_default().entry(what.to_owned()).or_default() += 1;
         Ok(())
     }
 }
 
-/// A row of SPARQL JSON results, with IRIs cut to their last part.
-fn solution(row: &Value) -> String {
-    let cells = row.as_object().into_iter().flatten().map(|(variable, term)| {
+fn summary(notification: &Value) -> String {
+    let (data, text) = (&notification["data"], |name: &str| notification[name].as_str().unwrap_or_default());
+    let joined = |rows: &Value| solutions(rows).collect::<Vec<_>>().join("; ");
+    match text("type") {
+        "infod.registry.changed" => {
+            format!("a changed result: + [{}] − [{}]", joined(&data["added"]), joined(&data["removed"]))
+        }
+        "infod.event" if data["results"].is_object() => joined(&data["results"]["bindings"]),
+        "infod.event" if text("datacontenttype") != "application/json" => text("datacontenttype").to_owned(),
+        "infod.event" => format!("{} {data}", text("change")).trim_start().to_owned(),
+        notice => format!("{notice} {data}"),
+    }
+}
+
+/// Rows of SPARQL JSON results, with IRIs cut to their last part.
+fn solutions(rows: &Value) -> impl Iterator<Item = String> {
+    let cell = |(variable, term): (&String, &Value)| {
         let value = term["value"].as_str().unwrap_or_default();
         format!(
             "{variable}={}",
             if term["type"] == "uri" { value.rsplit(['/', '#']).next().unwrap_or(value) } else { value }
         )
-    });
-    cells.collect::<Vec<_>>().join(" ")
+    };
+    rows.as_array()
+        .into_iter()
+        .flatten()
+        .map(move |row| row.as_object().into_iter().flatten().map(cell).collect::<Vec<_>>().join(" "))
 }

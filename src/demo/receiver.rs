@@ -1,10 +1,11 @@
-//! A webhook endpoint for each consumer, at `/CONSUMER`.
+//! Webhook endpoints, at `/NAME` for any name.
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::http::HeaderMap;
 use axum::routing::post;
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
@@ -17,8 +18,10 @@ pub struct Receiver {
 }
 
 pub struct Arrival {
+    pub endpoint: String,
     pub consumer: String,
-    pub body: Bytes,
+    pub notification: Value,
+    body: Bytes,
     headers: HeaderMap,
 }
 
@@ -35,8 +38,12 @@ impl Receiver {
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(Error::internal)?;
         let url = format!("http://{}", listener.local_addr().map_err(Error::internal)?);
         let (sender, arrivals) = mpsc::unbounded_channel();
-        let receive = async move |Path(consumer), headers, body| drop(sender.send(Arrival { consumer, body, headers }));
-        tokio::spawn(axum::serve(listener, Router::new().route("/{consumer}", post(receive))).into_future());
+        let receive = async move |Path(endpoint), headers, body: Bytes| {
+            let notification: Value = serde_json::from_slice(&body).unwrap_or_default();
+            let consumer = notification["consumer"].as_str().unwrap_or_default().to_owned();
+            drop(sender.send(Arrival { endpoint, consumer, notification, body, headers }));
+        };
+        tokio::spawn(axum::serve(listener, Router::new().route("/{endpoint}", post(receive))).into_future());
         Ok(Self { url, arrivals })
     }
 }

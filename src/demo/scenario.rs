@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
-use crate::formats::text;
+use crate::formats::{media_type_of_file, text};
 use crate::model::{Content, Error, Owner, Result, listing};
 
 static EXAMPLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples");
@@ -35,9 +35,14 @@ pub struct Step {
     pub file: Option<String>,
     /// Or else the body, in which `{receiver}` is the webhook receiver's URL.
     pub json: Option<serde_json::Map<String, serde_json::Value>>,
-    /// Further fields of `json`, each with the text of a file.
+    /// Further fields of `json`, each with the text of a file, or with its value if it is JSON.
     #[serde(default)]
     pub with: BTreeMap<String, String>,
+    /// The status of a refusal that the step is to show.
+    pub refused: Option<u16>,
+    /// Whether to print the answer's items or solutions.
+    #[serde(default)]
+    pub show: bool,
     /// The consumer of each notification that the step must cause.
     pub notifies: Option<Vec<String>>,
 }
@@ -80,15 +85,6 @@ impl Example {
                 file.ok_or_else(|| Error::invalid(format!("the example has no file {name}")))?.contents().to_vec()
             }
         };
-        let media_type = match name.rsplit('.').next() {
-            Some("ttl") => "text/turtle",
-            Some("nt") => "application/n-triples",
-            Some("rdf" | "owl") => "application/rdf+xml",
-            Some("jsonld") => "application/ld+json",
-            Some("rq") => "application/sparql-query",
-            Some("json") => "application/json",
-            _ => "application/octet-stream",
-        };
-        Ok(Content::new(media_type, bytes))
+        Ok(Content::new(media_type_of_file(name), bytes))
     }
 }

@@ -9,7 +9,8 @@ use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser};
 use oxigraph::model::{Literal, NamedNode, Term};
 use serde_json::{Map, Value};
 
-use super::rdf::{swelling_allowance, too_deep};
+use super::rdf::swelling_allowance;
+use crate::json;
 use crate::model::{Error, Result, excerpt};
 
 /// Term definitions that the parser may copy, for each byte of the document and at least.
@@ -17,8 +18,7 @@ const COPIES_PER_BYTE: usize = 16;
 const LEAST_COPIES: usize = 5_000_000;
 
 pub(super) fn check(text: &str, nesting: usize) -> Result<()> {
-    check_depth(text, nesting)?;
-    let document: Value = serde_json::from_str(text).map_err(|error| syntax_error(&error))?;
+    let document = json::parse(text, nesting)?;
     let mut census = Census { nesting, ..Census::default() };
     census.visit(&document, None)?;
     let longest_iri = census.longest_name.saturating_mul(census.longest_chain + 1);
@@ -56,29 +56,6 @@ pub(super) fn check_nothing_is_dropped(text: &str, base: &str) -> Result<()> {
                     "the JSON-LD has the malformed IRI or language tag `{name}`: {why}"
                 )));
             }
-        }
-    }
-    Ok(())
-}
-
-fn syntax_error(error: &serde_json::Error) -> Error {
-    let message = error.to_string();
-    let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
-    Error::unreadable(format!("line {}, column {}: the JSON is not well formed: {what}", error.line(), error.column()))
-}
-
-fn check_depth(text: &str, nesting: usize) -> Result<()> {
-    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
-    for (offset, byte) in text.bytes().enumerate() {
-        match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
-            b'"' => in_string = !in_string,
-            _ if in_string => {}
-            b'[' | b'{' if depth == nesting => return Err(too_deep(text, offset, nesting)),
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
         }
     }
     Ok(())

@@ -33,6 +33,9 @@ pub enum Format {
     Sparql,
     Json,
     JsonLines,
+    GeoJson,
+    /// Structured, or a batch.
+    CloudEvents,
     Xml,
     Csv,
     /// What `curl` says when it is not told what it sends.
@@ -52,6 +55,8 @@ impl Format {
             "application/sparql-query" => Self::Sparql,
             "application/json" | "text/json" => Self::Json,
             "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Self::JsonLines,
+            "application/geo+json" | "application/vnd.geo+json" => Self::GeoJson,
+            "application/cloudevents+json" | "application/cloudevents-batch+json" => Self::CloudEvents,
             "application/xml" | "text/xml" => Self::Xml,
             "text/csv" | "text/tab-separated-values" => Self::Csv,
             "application/x-www-form-urlencoded" => Self::Form,
@@ -72,4 +77,21 @@ pub(super) fn parse(media_type: &str) -> Result<Mime> {
         };
         Error::new(ErrorKind::UnsupportedMedia, format!("{problem}; say what the body is, such as text/turtle"))
     })
+}
+
+/// By the ending of its name.
+pub fn media_type_of_file(name: &str) -> &'static str {
+    match name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
+        "ttl" => "text/turtle",
+        "nt" => "application/n-triples",
+        "rdf" | "owl" => "application/rdf+xml",
+        "jsonld" => "application/ld+json",
+        "rq" => "application/sparql-query",
+        "json" => "application/json",
+        "ndjson" | "jsonl" => "application/x-ndjson",
+        "geojson" => "application/geo+json",
+        "xml" | "xsd" | "cap" => "application/xml",
+        "csv" | "tsv" => "text/csv",
+        _ => "application/octet-stream",
+    }
 }

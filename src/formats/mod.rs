@@ -1,4 +1,4 @@
-//! Bytes to graphs, and back.
+//! Bytes to graphs and records, and back.
 //!
 //! Parsers are not trusted with raw input: each format is first decoded to UTF-8 ([`text`]), then
 //! checked for what would make its parser recurse or swell without bound, and only then parsed.
@@ -6,8 +6,9 @@
 mod json_ld;
 mod media;
 mod rdf;
+pub mod records;
 pub mod text;
-mod xml;
+pub mod xml;
 
-pub use media::{Format, RdfSyntax};
+pub use media::{Format, RdfSyntax, media_type_of_file};
 pub use rdf::{Origin, read_rdf, write_turtle};

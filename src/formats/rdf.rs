@@ -7,7 +7,7 @@ use oxrdfxml::RdfXmlParser;
 
 use super::{RdfSyntax, json_ld, text, xml};
 use crate::graph::{Hashed, Statements, text_length};
-use crate::model::{Content, Error, Result, excerpt, line_and_column};
+use crate::model::{Content, Error, Result, excerpt, line_and_column, too_deep};
 use crate::sparql::lexer::{Lexer, Token};
 
 /// Where a document comes from, and how large it may be.
@@ -58,11 +58,6 @@ pub fn write_turtle<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result
 /// How many bytes a document may become once its prefixes and entities are expanded.
 pub(super) fn swelling_allowance(text: &str) -> usize {
     (32 << 20) + 32 * text.len()
-}
-
-pub(super) fn too_deep(text: &str, offset: usize, nesting: usize) -> Error {
-    let place = line_and_column(text, offset);
-    Error::over_limit(format!("{place}: the nesting is deeper than the limit of {nesting} (--max-nesting)"))
 }
 
 fn check_brackets(turtle: &str, nesting: usize) -> Result<()> {

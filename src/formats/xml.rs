@@ -11,8 +11,8 @@ use quick_xml::Reader;
 use quick_xml::events::Event;
 use regex::{Captures, Regex};
 
-use super::rdf::{swelling_allowance, too_deep};
-use crate::model::{Error, Result, excerpt, line_and_column};
+use super::rdf::swelling_allowance;
+use crate::model::{Error, Result, excerpt, line_and_column, too_deep};
 
 static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"<!ENTITY\s*%?\s*(\S+)\s+(?:"([^"]*)"|'([^']*)'|(SYSTEM|PUBLIC))"#).expect("a valid pattern")
@@ -35,6 +35,15 @@ pub fn checked(text: &str, nesting: usize) -> Result<Cow<'_, str>> {
     });
     check_entities(&text)?;
     Ok(text.into_owned().into())
+}
+
+/// Parses what [`checked`] has passed.
+pub fn parse(text: &str) -> Result<roxmltree::Document<'_>> {
+    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+    roxmltree::Document::parse_with_options(text, options).map_err(|error| {
+        let (roxmltree::TextPos { row, col }, what) = (error.pos(), excerpt(&error.to_string(), 300));
+        Error::unreadable(format!("line {row}, column {col}: the XML is not well formed: {what}"))
+    })
 }
 
 fn check_structure(text: &str, nesting: usize) -> Result<()> {

@@ -8,6 +8,7 @@
 mod dictionary;
 mod layer;
 mod pattern;
+pub mod record_terms;
 mod scratch;
 mod triples;
 mod view;

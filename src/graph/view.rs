@@ -92,6 +92,12 @@ impl<'a> View<'a> {
         self.matching([None, Some(rdf::TYPE), Some(class)], Scope::Both).map(|[subject, _, _]| subject)
     }
 
+    /// What a field's value stands for: itself or, for an object with text or a place, that.
+    pub fn value_of(self, id: TermId) -> Option<&'a Term> {
+        let term = self.term(id);
+        if term.is_blank_node() { self.object(id, rdf::VALUE).map(|value| self.term(value)) } else { Some(term) }
+    }
+
     pub fn is_a(self, subject: TermId, class: TermId) -> bool {
         self.contains([subject, rdf::TYPE, class])
     }

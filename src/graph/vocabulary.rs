@@ -30,6 +30,7 @@ vocabulary! {
         FIRST = "first",
         REST = "rest",
         NIL = "nil",
+        VALUE = "value",
     }
     rdfs = "http://www.w3.org/2000/01/rdf-schema#" {
         SUB_CLASS_OF = "subClassOf",
@@ -37,6 +38,14 @@ vocabulary! {
         DOMAIN = "domain",
         RANGE = "range",
         DATATYPE = "Datatype",
+        LABEL = "label",
+    }
+    skos = "http://www.w3.org/2004/02/skos/core#" {
+        BROADER = "broader",
+        NARROWER = "narrower",
+        PREF_LABEL = "prefLabel",
+        ALT_LABEL = "altLabel",
+        HIDDEN_LABEL = "hiddenLabel",
     }
     owl = "http://www.w3.org/2002/07/owl#" {
         THING = "Thing",

@@ -6,7 +6,6 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
 use indexmap::IndexMap;
 
 use super::Watcher;
@@ -15,9 +14,9 @@ use super::output::Delivered;
 use super::search::search;
 use super::selector::Method;
 use super::table::{Member, Table};
-use crate::budget;
+use crate::budget::{self, Purse};
 use crate::graph::{Scratch, TermId};
-use crate::model::{Key, Limits, Owner, Timestamp};
+use crate::model::{Key, Limits, Timestamp};
 use crate::reasoning::Entailed;
 use crate::sparql::{Evaluator, Row};
 
@@ -51,36 +50,9 @@ enum State {
     NotAdmitted,
 }
 
-/// What each owner has left.
-struct Purse<'a> {
-    limits: &'a Limits,
-    owners: HashMap<Owner, u64>,
-}
-
-impl Purse<'_> {
-    fn of(&mut self, owner: &Owner) -> &mut u64 {
-        self.owners.entry(owner.clone()).or_insert(self.limits.owner_budget)
-    }
-
-    /// Runs `work` on a subscription's `steps`, and on its owner's.
-    fn spend<T>(&mut self, owner: &Owner, steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, String> {
-        let Limits { subscription_budget, owner_budget, .. } = *self.limits;
-        let owned = self.of(owner);
-        let (allowed, is_own_limit) = ((*steps).min(*owned), *steps <= *owned);
-        let mut left = allowed;
-        let outcome = budget::run(&mut left, work);
-        *steps -= allowed - left;
-        *owned -= allowed - left;
-        outcome.map_err(|_| match is_own_limit {
-            true => format!("the subscription overran its budget of {subscription_budget} steps on this event (--subscription-budget)"),
-            false => format!("its owner's subscriptions overran their budget of {owner_budget} steps on this event (--owner-budget)"),
-        })
-    }
-}
-
 impl<'a> Round<'a> {
     pub fn new(event: &'a Entailed, now: Timestamp, limits: &'a Limits, admit: &'a dyn Fn(Key) -> bool) -> Self {
-        let (terms, purse) = (Scratch::new(event.view()), Purse { limits, owners: HashMap::new() });
+        let (terms, purse) = (Scratch::new(event.view()), Purse::new(limits));
         Self { event, terms, evaluator: Evaluator::at(now), admit, accounts: IndexMap::default(), purse }
     }
 

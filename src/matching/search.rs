@@ -17,6 +17,7 @@ use super::table::{Cell, Member, Table};
 use crate::budget;
 use crate::graph::{Hashed, Pattern, Scope, Slot, TermId, View, bind, resolve, unbind};
 use crate::reasoning::Entailed;
+use crate::scalar::Scalar;
 use crate::sparql::magnitude;
 
 /// Gives `found` each member with each of its solutions, but for its residue, until it returns false.
@@ -106,12 +107,14 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
         else {
             return;
         };
-        let table = self.table;
+        let (table, leads_to_terms) = (self.table, !self.table.shape.is_loose);
         match (cell, tuples) {
-            (None, Some(tuples)) if tuples.len() < count => {
+            (None, Some(tuples)) if leads_to_terms && tuples.len() < count => {
                 tuples.iter().for_each(|(_, tuple)| self.assume(tuple, open))
             }
-            (None, None) if table.cells.len() < count => table.cells.keys().for_each(|tuple| self.assume(tuple, open)),
+            (None, None) if leads_to_terms && table.cells.len() < count => {
+                table.cells.keys().for_each(|tuple| self.assume(tuple, open))
+            }
             _ => {
                 let (pattern, query) = (self.patterns[next], query_of(next));
                 for triple in self.view.matching(query, self.scope(next)) {
@@ -130,20 +133,42 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
     }
 
     fn rows(&self) -> Rows<'a> {
-        let (table, view) = (self.table, self.view);
+        let table = self.table;
         let values = table.shape.columns.iter().map(|variable| self.bindings[usize::from(*variable)]);
         if values.clone().all(|value| value.is_some()) {
-            let tuple: SmallVec<[Hashed; 4]> = values.flatten().map(|id| view.hashed(id).clone()).collect();
-            return table.cells.get(&tuple[..]).map_or(Rows::None, Rows::Cell);
+            let tuple: Option<SmallVec<[Hashed; 4]>> = values.flatten().map(|id| self.column_value(id)).collect();
+            return tuple.and_then(|tuple| table.cells.get(&tuple[..])).map_or(Rows::None, Rows::Cell);
         }
         let mut fewest: Option<&Bag<u64, Tuple>> = None;
         for (column, id) in values.enumerate().filter_map(|(column, value)| Some((column, value?))) {
-            let Some(tuples) = table.with(column, view.hashed(id)) else { return Rows::None };
+            let Some(tuples) = self.column_value(id).and_then(|value| table.with(column, &value)) else {
+                return Rows::None;
+            };
             if fewest.is_none_or(|fewest| tuples.len() < fewest.len()) {
                 fewest = Some(tuples);
             }
         }
         fewest.map_or(Rows::Any, Rows::Among)
+    }
+
+    fn scalar(&self, id: TermId) -> Option<Scalar> {
+        Scalar::of_term(self.view.value_of(id)?)
+    }
+
+    fn column_value(&self, id: TermId) -> Option<Hashed> {
+        if self.table.shape.is_loose {
+            Some(Hashed::new(self.scalar(id)?.key()))
+        } else {
+            Some(self.view.hashed(id).clone())
+        }
+    }
+
+    fn magnitude(&self, id: TermId) -> Option<(f64, f64)> {
+        if self.table.shape.is_loose {
+            Some((self.scalar(id)?.magnitude()?, 0.0))
+        } else {
+            magnitude(self.view.term(id))
+        }
     }
 
     /// Goes on with the columns bound to one of the table's tuples.
@@ -167,7 +192,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
         {
             return;
         }
-        let point = match shape.ranged.as_ref().and_then(value).map(|id| magnitude(self.view.term(id))) {
+        let point = match shape.ranged.as_ref().and_then(value).map(|id| self.magnitude(id)) {
             None => Interval::ALL,
             Some(Some(magnitude)) => Interval::around(magnitude),
             Some(None) => return,

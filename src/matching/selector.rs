@@ -1,12 +1,14 @@
 //! A subscription's query, compiled for the index.
 
 use indexmap::IndexSet;
+use spargebra::Query;
 use spargebra::algebra::GraphPattern;
 
 use super::clause::Clause;
 use super::output::Output;
 use super::probes::{Probes, as_conjunction, needs_base, probes};
 use super::shape::Filing;
+use crate::filter::Filter;
 use crate::model::{Limits, Result};
 use crate::sparql::walk::Node;
 use crate::sparql::{self, Split};
@@ -56,6 +58,17 @@ impl Selector {
             }
             Ok(Self { filings, method, output, warnings })
         })
+    }
+
+    /// Matches the events that may pass a filter, which is left for the caller to evaluate.
+    pub fn of_filter(filter: &Filter) -> Self {
+        let filings = filter.probes().into_iter().map(Filing::of_probe).collect();
+        Self { filings, method: Method::Exact, output: Output::Event, warnings: Vec::new() }
+    }
+
+    /// Whether it delivers data of its own making, and not the event.
+    pub fn makes_data(&self) -> bool {
+        matches!(&self.output, Output::Computed(modifiers, _) if matches!(modifiers.query(), Query::Select { .. } | Query::Construct { .. }))
     }
 
     pub fn warnings(&self) -> &[String] {

@@ -4,12 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
+use oxigraph::model::vocab::rdf;
 use oxigraph::model::{Term, Variable};
 use spargebra::algebra;
 use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
 use super::conditions::{bounds, one_of};
 use super::ranges::Interval;
+use crate::filter::{Probe, Test};
 use crate::graph::{Hashed, Pattern, Slot};
 use crate::sparql::Expression;
 
@@ -28,7 +30,7 @@ pub struct Conjunction {
     pub lists: Vec<(Variable, Vec<Hashed>)>,
 }
 
-/// Triple patterns in which every subject and object is a variable.
+/// Triple patterns whose subjects and objects are variables, but for the class of a filter's record.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub patterns: Vec<Pattern<Hashed>>,
@@ -41,6 +43,8 @@ pub struct Shape {
     /// The variable whose magnitude each row of the table bounds.
     pub ranged: Option<u16>,
     pub variables: usize,
+    /// Its columns hold values' keys and not their terms, as a filter finds `5`, `5.0` and `'5'` equal.
+    pub is_loose: bool,
 }
 
 /// One value for each column.
@@ -108,6 +112,42 @@ impl Filing {
                 columns: columns.0.into_keys().collect(),
                 ranged: ranged.map(|(variable, _)| variable),
                 variables: terms.len(),
+                is_loose: false,
+            }),
+        }
+    }
+
+    /// Its solutions are records among the event's subjects that may pass the filter.
+    pub fn of_probe(probe: Probe) -> Self {
+        let (mut patterns, mut columns, mut ranged) = (Vec::new(), Columns(IndexMap::new()), None);
+        for (predicates, test) in probe.tests {
+            let mut subject = 0;
+            for predicate in predicates {
+                let object = patterns.len() as u16 + 1;
+                patterns.push([Slot::Variable(subject), Slot::Term(predicate), Slot::Variable(object)]);
+                subject = object;
+            }
+            match test {
+                Test::OneOf(keys) => _ = columns.narrow(Some(subject), &keys),
+                Test::Within(low, high) => ranged = Some((subject, Interval { low, high })),
+                Test::Present => {}
+            }
+        }
+        let variables = patterns.len() + 1;
+        patterns.push([Slot::Variable(0), Slot::Term(Hashed::new(rdf::TYPE)), Slot::Term(probe.class)]);
+        Self {
+            tuples: columns.tuples(),
+            interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
+            residue: Vec::new(),
+            slots: Vec::new(),
+            shape: Arc::new(Shape {
+                patterns,
+                starts: 0..1,
+                witnesses: vec![0],
+                columns: columns.0.into_keys().collect(),
+                ranged: ranged.map(|(variable, _)| variable),
+                variables,
+                is_loose: true,
             }),
         }
     }

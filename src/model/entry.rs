@@ -1,13 +1,14 @@
 //! The entries of the registry.
 //!
-//! The `Serialize` form of [`Source`], [`Consumer`] and [`Subscription`] is how they are stored:
-//! add fields with defaults, and never rename one.
+//! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{Error, ErrorKind, Id, Key, Owner, Position, Timestamp};
@@ -15,21 +16,38 @@ use super::{Error, ErrorKind, Id, Key, Owner, Position, Timestamp};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Knowledge,
+    Vocabulary,
+    Publisher,
     Source,
+    Subscriber,
     Consumer,
     Subscription,
+    Query,
 }
 
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Knowledge, Self::Source, Self::Consumer, Self::Subscription];
+    pub const ALL: [Self; 8] = [
+        Self::Knowledge,
+        Self::Vocabulary,
+        Self::Publisher,
+        Self::Source,
+        Self::Subscriber,
+        Self::Consumer,
+        Self::Subscription,
+        Self::Query,
+    ];
 
     /// Its name in the database.
     pub fn tag(self) -> &'static str {
         match self {
             Self::Knowledge => "knowledge",
+            Self::Vocabulary => "vocabulary",
+            Self::Publisher => "publisher",
             Self::Source => "source",
+            Self::Subscriber => "subscriber",
             Self::Consumer => "consumer",
             Self::Subscription => "subscription",
+            Self::Query => "query",
         }
     }
 
@@ -37,9 +55,13 @@ impl Kind {
     pub fn path(self) -> &'static str {
         match self {
             Self::Knowledge => "/v1/admin/knowledge",
+            Self::Vocabulary => "/v1/admin/vocabularies",
+            Self::Publisher => "/v1/publishers",
             Self::Source => "/v1/data-sources",
+            Self::Subscriber => "/v1/subscribers",
             Self::Consumer => "/v1/consumers",
             Self::Subscription => "/v1/subscriptions",
+            Self::Query => "/v1/registry/queries",
         }
     }
 
@@ -53,6 +75,7 @@ impl Display for Kind {
         f.write_str(match self {
             Self::Knowledge => "knowledge document",
             Self::Source => "data source",
+            Self::Query => "standing query",
             other => other.tag(),
         })
     }
@@ -80,21 +103,106 @@ pub struct Entry<T> {
     pub spec: T,
 }
 
+/// JSON that is kept as its text, which takes a fraction of the memory.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Json(Box<RawValue>);
+
+impl Json {
+    pub fn new(value: &Value) -> Self {
+        Self(serde_json::value::to_raw_value(value).unwrap_or_default())
+    }
+
+    pub fn text(&self) -> &str {
+        self.0.get()
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_str(self.text()).unwrap_or_default()
+    }
+}
+
+/// For each property that an entry's filters name without its vocabulary, the vocabulary.
+pub type Names = BTreeMap<String, Id>;
+
+/// What publishers, sources, subscribers, consumers and subscriptions all have.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub location: Option<Json>,
+    /// A record for each of some property vocabularies, in the order of their ids.
+    pub properties: Vec<(Id, Json)>,
+    pub constraint: Option<String>,
+    /// The consumer that is told of its routes.
+    pub notify: Option<Id>,
+    pub names: Vec<(String, Id)>,
+}
+
+impl Profile {
+    pub fn instance(&self, vocabulary: &Id) -> Option<&Json> {
+        self.properties.iter().find(|(id, _)| id == vocabulary).map(|(_, record)| record)
+    }
+
+    pub fn set_instance(&mut self, vocabulary: &Id, record: Option<Json>) {
+        self.properties.retain(|(id, _)| id != vocabulary);
+        self.properties.extend(record.map(|record| (vocabulary.clone(), record)));
+        self.properties.sort_by(|(a, _), (b, _)| a.cmp(b));
+        self.properties.shrink_to_fit();
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Publisher {}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Subscriber {}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Source {
-    pub name: Option<String>,
-    pub description: Option<String>,
+    pub publisher: Option<Id>,
+    pub vocabulary: Option<Id>,
+    /// With one, the source holds the current record for each value of this field.
+    pub key: Option<String>,
+    pub derive: Option<Box<Derive>>,
+}
+
+/// Expressions that give each record its own parameters of publishing.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Derive {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(examples("epoch(time / 1000)"))]
+    pub time: Option<String>,
+    /// Several places are their union.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub area: Option<String>,
+    /// A duration, or the time at which it ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifetime: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Consumer {
-    pub name: Option<String>,
-    pub description: Option<String>,
     pub endpoint: Option<Endpoint>,
     pub secret: String,
     pub shared: bool,
+    /// Publishers that have a route to it may learn its endpoint's address.
+    pub direct: bool,
+}
+
+/// A query of the registry whose consumer is told when its result changes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StandingQuery {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub sparql: String,
+    pub consumer: Id,
 }
 
 /// Where a consumer's notifications are posted.
@@ -121,14 +229,19 @@ pub enum EndpointFormat {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Subscription {
-    pub name: Option<String>,
-    pub description: Option<String>,
+    pub subscriber: Option<Id>,
     pub consumers: Recipients,
     /// `None` for events of any source.
     pub sources: Option<Vec<Id>>,
+    pub vocabulary: Option<Id>,
+    pub filter: Option<String>,
     pub sparql: Option<String>,
+    pub select: Option<Vec<String>>,
+    pub area: Option<Json>,
     pub expires: Option<Timestamp>,
     pub paused: bool,
+    /// Its routes have been told of as removed, since it expired.
+    pub has_lapsed: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -150,12 +263,6 @@ impl Subscription {
 
     pub fn listens_to(&self, source: &Id) -> bool {
         self.sources.as_ref().is_none_or(|sources| sources.contains(source))
-    }
-
-    /// The other entries that it names.
-    pub fn uses(&self) -> impl Iterator<Item = (Kind, &Id)> {
-        let consumers = self.consumers.named().iter().map(|id| (Kind::Consumer, id));
-        consumers.chain(self.sources.iter().flatten().map(|id| (Kind::Source, id)))
     }
 }
 

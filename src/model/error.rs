@@ -101,3 +101,25 @@ pub fn line_and_column(text: &str, offset: usize) -> String {
     let line = before.matches('\n').count() + 1;
     format!("line {line}, column {}", before[line_start..].chars().count() + 1)
 }
+
+pub fn too_deep(text: &str, offset: usize, nesting: usize) -> Error {
+    let place = line_and_column(text, offset);
+    Error::over_limit(format!("{place}: the nesting is deeper than the limit of {nesting} (--max-nesting)"))
+}
+
+/// The known name that `name` may be a misspelling of.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name = excerpt(name, 60).to_lowercase();
+    let distances =
+        known.into_iter().map(|other| (strsim::damerau_levenshtein(&name, &excerpt(other, 60).to_lowercase()), other));
+    distances.filter(|(distance, other)| *distance <= (other.len() + 1) / 3).min().map(|(_, other)| other)
+}
+
+/// What to tell someone who gave a name that is not among `known`.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str> + Clone) -> String {
+    match (nearest(name, known.clone()), listing(known)) {
+        (Some(nearest), _) => format!("did you mean `{nearest}`?"),
+        (None, names) if names.is_empty() => "there are none".to_owned(),
+        (None, names) => format!("there are {names}"),
+    }
+}

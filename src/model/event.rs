@@ -19,6 +19,10 @@ impl Content {
     pub fn new(media_type: impl Into<String>, bytes: impl Into<Bytes>) -> Self {
         Self { media_type: media_type.into(), bytes: bytes.into() }
     }
+
+    pub fn json(value: &serde_json::Value) -> Self {
+        Self::new("application/json", value.to_string())
+    }
 }
 
 /// From 0 to 9; 9 is delivered first.
@@ -48,9 +52,57 @@ impl FromStr for Priority {
     }
 }
 
+/// Defines an enum whose variants have fixed names, on the wire and in the database.
+macro_rules! named {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum $name { $($variant,)* }
+
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self, Error> {
+                match text {
+                    $($text => Ok(Self::$variant),)*
+                    _ => Err(Error::invalid(format!("`{text}` was written by a later version of infod"))),
+                }
+            }
+        }
+    };
+}
+
+named!(
+    /// What a publisher sent, or what the registry has to tell.
+    EventKind {
+        Published = "infod.event",
+        RouteAdded = "infod.route.added",
+        RouteChanged = "infod.route.changed",
+        RouteRemoved = "infod.route.removed",
+        ResultChanged = "infod.registry.changed",
+    }
+);
+
+named!(
+    /// What has become of a keyed record, as one consumer of one subscription sees it.
+    RecordChange {
+        Added = "added",
+        Changed = "changed",
+        Removed = "removed",
+    }
+);
+
 #[derive(Debug, Clone)]
 pub struct Event {
     pub id: Id,
+    pub kind: EventKind,
+    /// A data source or, for a changed result, a standing query.
     pub source: Id,
     pub publisher: Owner,
     /// When it happened, as its publisher says.
@@ -60,21 +112,80 @@ pub struct Event {
     pub expires: Option<Timestamp>,
     pub priority: Priority,
     pub label: Label,
-    /// As published.
+    /// A record's key, if its source has one.
+    pub subject: Option<String>,
+    /// Where it happened, as a place's text.
+    pub area: Option<String>,
+    /// A record as JSON, whatever it was published as; anything else as it was published.
     pub content: Content,
 }
 
-/// What one subscription sends one consumer about an event.
+impl Event {
+    /// One that happens now, with nothing else set.
+    pub fn new(kind: EventKind, source: &Id, publisher: &Owner, content: Content) -> Self {
+        let received = super::now();
+        Self {
+            id: Id::generate(),
+            kind,
+            source: source.clone(),
+            publisher: publisher.clone(),
+            time: received,
+            received,
+            expires: None,
+            priority: Priority::default(),
+            label: Label::default(),
+            subject: None,
+            area: None,
+            content,
+        }
+    }
+}
+
+/// What one consumer is sent about an event.
 #[derive(Debug, Clone)]
 pub struct Notification {
     pub consumer: Key,
-    pub subscription: Id,
-    pub subscription_key: Key,
+    /// `None` if it was sent straight to the consumer.
+    pub subscription: Option<(Id, Key)>,
     pub label: Label,
-    /// What the subscription made of the event, if not the event itself.
-    pub data: Option<Content>,
+    pub priority: Priority,
+    pub expires: Option<Timestamp>,
+    pub change: Option<RecordChange>,
+    pub data: Data,
     /// Why the subscription could not be evaluated. Such a notification is born a dead letter.
     pub failure: Option<String>,
+}
+
+impl Notification {
+    /// Of the whole event, and for no consumer yet.
+    pub fn of(event: &Event) -> Self {
+        Self {
+            consumer: Key::default(),
+            subscription: None,
+            label: event.label.clone(),
+            priority: event.priority,
+            expires: event.expires,
+            change: None,
+            data: Data::Event(event.content.bytes.len()),
+            failure: None,
+        }
+    }
+}
+
+impl Data {
+    pub fn made(&self) -> Option<&Content> {
+        if let Self::Made(content) = self { Some(content) } else { None }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Data {
+    /// The content of the notification's event, with its length.
+    Event(usize),
+    /// The content of the event at this position, with its length.
+    Earlier(Position, usize),
+    /// What the subscription made of an event.
+    Made(Content),
 }
 
 /// The event's id and the notification's position: unique everywhere, and the same on each retry.
@@ -111,8 +222,11 @@ impl TryFrom<String> for NotificationId {
 #[derive(Debug, Clone)]
 pub struct Queued {
     pub id: NotificationId,
-    pub subscription: Id,
+    pub kind: EventKind,
+    pub subscription: Option<Id>,
     pub source: Id,
+    pub subject: Option<String>,
+    pub change: Option<RecordChange>,
     pub time: Timestamp,
     pub expires: Option<Timestamp>,
     pub label: Label,
@@ -125,7 +239,7 @@ pub struct Queued {
 #[derive(Debug, Clone)]
 pub struct DeadLetter {
     pub id: NotificationId,
-    pub subscription: Id,
+    pub subscription: Option<Id>,
     pub label: Label,
     pub reason: String,
     pub failed: Timestamp,

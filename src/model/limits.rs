@@ -7,6 +7,10 @@ pub struct Limits {
     pub request_bytes: usize,
     pub knowledge_bytes: usize,
     pub query_bytes: usize,
+    /// Events in one request.
+    pub batch_events: usize,
+    /// Notifications of one request, unless it has only one event.
+    pub batch_notifications: usize,
     /// Brackets in a query, and levels in a document.
     pub nesting: usize,
     /// An event's triples, with its entailments.
@@ -22,10 +26,15 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Deeper documents would overrun the stacks that their parsers are given.
+    pub const MOST_NESTING: usize = 256;
+
     pub const DEFAULT: Self = Self {
         request_bytes: 16 << 20,
         knowledge_bytes: 256 << 20,
         query_bytes: 64 << 10,
+        batch_events: 100_000,
+        batch_notifications: 1_000_000,
         nesting: 64,
         event_triples: 100_000,
         knowledge_triples: 20_000_000,

@@ -7,11 +7,18 @@ mod id;
 mod label;
 mod limits;
 mod time;
+mod vocabulary;
 
-pub use entry::{Consumer, Endpoint, Entry, Kind, Recipients, Source, Stamp, Status, Subscription};
-pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing};
-pub use event::{Content, DeadLetter, Event, Notification, NotificationId, Priority, Queued};
+pub use entry::{
+    Consumer, Derive, Endpoint, Entry, Json, Kind, Names, Profile, Publisher, Recipients, Source, Stamp, StandingQuery,
+    Status, Subscriber, Subscription,
+};
+pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
+pub use event::{
+    Content, Data, DeadLetter, Event, EventKind, Notification, NotificationId, Priority, Queued, RecordChange,
+};
 pub use id::{Id, Key, Owner, Position};
 pub use label::Label;
 pub use limits::Limits;
 pub use time::{Period, Timestamp, now, parse_expiry, parse_time};
+pub use vocabulary::{Language, Schemas, VocabularyKind, VocabularySpec};

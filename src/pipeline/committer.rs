@@ -1,36 +1,36 @@
 //! Group commit: one task writes all that publishers have proposed since its last commit.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::may_publish;
-use crate::access::Principal;
+use super::{Accepted, Admitted, is_read_alike};
 use crate::delivery::Delivery;
-use crate::model::{Error, Id, Limits, Result};
+use crate::model::{Error, Key, Limits, Result};
 use crate::replica::{Locked, Replica};
-use crate::routing::{Routed, Snapshot};
+use crate::routing::{Journal, Ledger, Routed, Snapshot};
 use crate::workers;
 
 const LARGEST_GROUP: usize = 256;
 /// A group takes no further proposal once it holds this much payload.
 const GROUP_BYTES: usize = 32 << 20;
 
-/// One request's events, routed on some snapshot.
+/// One request's events, routed on the snapshot that admitted it.
 pub struct Proposal {
-    pub caller: Principal,
-    pub source: Id,
-    pub basis: Arc<Snapshot>,
+    pub admitted: Admitted,
     pub events: Vec<Routed>,
+    pub is_snapshot: bool,
 }
 
 pub enum Outcome {
-    Committed(Vec<Id>),
-    /// Nothing was written: the events must be reasoned over again.
-    KnowledgeChanged,
+    Committed(Accepted),
+    /// Nothing was written: the knowledge, the source or its vocabulary has changed, so the events must be read again.
+    Outdated,
 }
 
-type Waiting = (Proposal, oneshot::Sender<Result<Outcome>>);
+type Reply = oneshot::Sender<Result<Outcome>>;
+type Waiting = (Proposal, Reply);
 
 /// Its task ends when it is dropped.
 pub struct Committer(mpsc::Sender<Waiting>);
@@ -68,54 +68,94 @@ impl Proposal {
         self.events.iter().map(|routed| routed.event.content.bytes.len()).sum()
     }
 
-    /// Applies the registry's changes since its basis. Gives its outcome if it is not to be written.
-    fn update(&mut self, snapshot: &Snapshot, limits: &Limits) -> Option<Result<Outcome>> {
-        if let Err(refusal) = may_publish(&self.caller, &self.source, snapshot) {
-            return Some(Err(refusal));
-        }
-        if !Arc::ptr_eq(&self.basis.knowledge, &snapshot.knowledge) {
-            return Some(Ok(Outcome::KnowledgeChanged));
-        }
-        if self.basis.position != snapshot.position {
-            snapshot.reroute(&mut self.events, self.basis.position, limits);
-        }
-        None
+    fn keyed_source(&self) -> Option<Key> {
+        let source = &self.admitted.source;
+        source.spec.key.is_some().then_some(source.stamp.key)
     }
-}
 
-async fn commit_group(replica: Arc<Replica>, delivery: Arc<Delivery>, mut group: Vec<Waiting>) {
-    let written = write(&replica, &mut group).await;
-    if let Ok(snapshot) = &written {
-        let notifications =
-            group.iter().flat_map(|(proposal, _)| &proposal.events).flat_map(|routed| &routed.notifications);
-        for failed in notifications.clone().filter(|notification| notification.failure.is_some()).take(10) {
-            tracing::warn!(subscription = %failed.subscription, reason = failed.failure, "a subscription could not be evaluated");
-        }
-        delivery.wake(snapshot, notifications.map(|notification| notification.consumer));
+    fn keys(&self) -> impl Iterator<Item = String> {
+        self.events.iter().filter_map(|routed| routed.event.subject.clone())
     }
-    for (proposal, reply) in group {
-        let ids = proposal.events.into_iter().map(|routed| routed.event.id);
-        // A publisher who has hung up is not told.
-        let _ = reply.send(written.as_ref().map(|_| Outcome::Committed(ids.collect())).map_err(Error::clone));
-    }
-}
 
-/// Answers the proposals that cannot be written, and leaves the others in `group`.
-async fn write(replica: &Arc<Replica>, group: &mut Vec<Waiting>) -> Result<Arc<Snapshot>> {
-    let Locked { mut log, snapshot } = replica.lock().await?;
-    if group.iter().any(|(proposal, _)| proposal.basis.position != snapshot.position) {
-        let (outdated, snapshot, limits) = (std::mem::take(group), Arc::clone(&snapshot), replica.limits);
-        let update = move |(mut proposal, reply): Waiting| match proposal.update(&snapshot, &limits) {
-            Some(outcome) => {
-                let _ = reply.send(outcome);
-                None
+    /// Applies the registry's changes since it was routed, and adds it to the journal.
+    fn enter(
+        mut self,
+        snapshot: &Snapshot,
+        ledger: &mut Ledger,
+        journal: &mut Journal,
+        limits: &Limits,
+    ) -> Result<Outcome> {
+        let (basis, source) = (&self.admitted.snapshot, &self.admitted.source);
+        if basis.position != snapshot.position {
+            if !is_read_alike(basis, snapshot, source) {
+                return Ok(Outcome::Outdated);
             }
-            None => Some((proposal, reply)),
-        };
-        *group = workers::at_once(move || Ok(outdated.into_iter().filter_map(update).collect())).await?;
+            snapshot.reroute(&mut self.events, basis.position, limits)?;
+        }
+        let (keyed_source, mut accepted) = (self.keyed_source(), Accepted::default());
+        let kept: BTreeSet<_> = self.keys().filter(|_| self.is_snapshot).collect();
+        for routed in self.events {
+            let id = routed.event.id.clone();
+            match keyed_source {
+                Some(key) => match ledger.publish(routed, key, snapshot, journal, limits) {
+                    true => accepted.ids.push(id),
+                    false => accepted.unchanged += 1,
+                },
+                None => {
+                    journal.append(routed.event, routed.notifications);
+                    accepted.ids.push(id);
+                }
+            }
+        }
+        if self.is_snapshot {
+            let lacking = ledger.keys(source.stamp.key).into_iter().filter(|key| !kept.contains(key));
+            accepted.removed = lacking.filter(|key| ledger.remove(source, key, snapshot, journal, limits)).count();
+        }
+        Ok(Outcome::Committed(accepted))
     }
-    let events: Vec<_> = group.iter().flat_map(|(proposal, _)| &proposal.events).collect();
-    log.write_events(&events).await?;
+}
+
+async fn commit_group(replica: Arc<Replica>, delivery: Arc<Delivery>, group: Vec<Waiting>) {
+    let (proposals, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+    // A publisher who has hung up is not told.
+    match write(&replica, &delivery, proposals).await {
+        Ok(outcomes) => replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome)),
+        Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
+    }
+}
+
+async fn write(
+    replica: &Arc<Replica>,
+    delivery: &Arc<Delivery>,
+    proposals: Vec<Proposal>,
+) -> Result<Vec<Result<Outcome>>> {
+    let Locked { mut log, snapshot } = replica.lock().await?;
+    // By keyed source; `None` for all its keys.
+    let mut keys = BTreeMap::<Key, Option<BTreeSet<String>>>::new();
+    for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {
+        match keys.entry(source).or_insert_with(|| Some(BTreeSet::new())) {
+            Some(keys) if !proposal.is_snapshot => keys.extend(proposal.keys()),
+            all => *all = None,
+        }
+    }
+    let mut ledger = Ledger::default();
+    for (source, keys) in &keys {
+        log.read_into(&mut ledger, *source, keys.as_ref()).await?;
+    }
+
+    let is_quick =
+        keys.is_empty() && proposals.iter().all(|proposal| proposal.admitted.snapshot.position == snapshot.position);
+    let (mut journal, registry, limits) = (log.journal(), Arc::clone(&snapshot), replica.limits);
+    let enter = move || {
+        let outcomes: Vec<_> = proposals
+            .into_iter()
+            .map(|proposal| proposal.enter(&registry, &mut ledger, &mut journal, &limits))
+            .collect();
+        Ok((journal, outcomes))
+    };
+    let (journal, outcomes) = if is_quick { enter()? } else { workers::at_once(enter).await? };
+    log.write(&journal).await?;
     log.commit().await?;
-    Ok(snapshot)
+    delivery.wake_for(&snapshot, &journal);
+    Ok(outcomes)
 }

@@ -1,67 +1,133 @@
-//! From what a publisher sent to events with their graphs.
+//! From what a publisher sent to routed events.
 
-use crate::formats::{Format, Origin, RdfSyntax, read_rdf};
-use crate::model::{
-    Content, Error, ErrorKind, Event, Id, Label, Limits, Owner, Period, Priority, Result, Timestamp, now,
-};
-use crate::routing::Lifted;
+use std::sync::Arc;
 
-#[derive(Debug, Clone, Default)]
+use super::parameters::{Parameters, key_of};
+use crate::filter::Catalogue;
+use crate::formats::records::cloud_events::{self, Carried};
+use crate::formats::records::{self, Record, blame, check_count};
+use crate::formats::{Format, RdfSyntax};
+use crate::model::{Content, Entry, Error, ErrorKind, Event, EventKind, Id, Limits, Result, Source};
+use crate::routing::{Member, Routed, Snapshot};
+use crate::vocabulary::{Acceptor, accepting};
+
+/// How many of a batch's events keep their graphs until the commit, in case the registry changes before it.
+const MOST_GRAPHS_KEPT: usize = 64;
+
+#[derive(Clone, Default)]
 pub struct Publication {
     pub content: Content,
-    /// When it happened; by default, when it arrives.
-    pub time: Option<Timestamp>,
-    pub priority: Priority,
-    /// Counted from `time`.
-    pub lifetime: Option<Period>,
+    /// The attributes of a CloudEvent in binary mode.
+    pub cloud_event: Option<Record>,
+    pub parameters: Parameters,
+    /// The consumers that get it, in place of those of subscriptions.
+    pub to: Option<Arc<[Id]>>,
+    /// The batch is all that the keyed source now holds.
+    pub is_snapshot: bool,
 }
 
-pub fn lift(publication: &Publication, source: &Id, publisher: &Owner, limits: &Limits) -> Result<Vec<Lifted>> {
-    let (content, id, received) = (publication.content.clone(), Id::generate(), now());
-    let format = Format::of(&content.media_type)?;
-    if content.bytes.is_empty() {
-        return Err(Error::unreadable("the request has no body; send the event as the body"));
+pub fn lift(
+    publication: &Publication,
+    source: &Entry<Member<Source>>,
+    snapshot: &Snapshot,
+    limits: &Limits,
+) -> Result<Vec<Routed>> {
+    let content = publication.content.clone();
+    let carried = match &publication.cloud_event {
+        _ if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
+            cloud_events::structured(&content, limits)?
+        }
+        Some(attributes) => vec![cloud_events::binary(attributes, content)?],
+        None => vec![Carried { content, time: None, place: None }],
+    };
+    let mut batch = Batch { publication, source, snapshot, limits, events: Vec::new(), notifications: 0 };
+    accepting(source.spec.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id)), |accept| {
+        carried
+            .iter()
+            .try_for_each(|carried| batch.read(carried, accept).map_err(|error| blame(carried.place.as_deref(), error)))
+    })?;
+    Ok(batch.events)
+}
+
+struct Batch<'a> {
+    publication: &'a Publication,
+    source: &'a Entry<Member<Source>>,
+    snapshot: &'a Snapshot,
+    limits: &'a Limits,
+    events: Vec<Routed>,
+    notifications: usize,
+}
+
+impl Batch<'_> {
+    fn read(&mut self, carried: &Carried, accept: &Acceptor<'_>) -> Result<()> {
+        let content = &carried.content;
+        let format = Format::of(&content.media_type)?;
+        if content.bytes.is_empty() {
+            return Err(Error::unreadable("the request has no body; send the event as the body"));
+        }
+        let Some(rows) = records::read(content, format, self.limits)? else {
+            self.check_other(content, format)?;
+            return self.add(carried, content.clone(), None);
+        };
+        rows.into_iter().try_for_each(|mut row| {
+            let place = row.place.take();
+            let added = accept(row).and_then(|record| {
+                let json = serde_json::to_vec(&record).map_err(Error::internal)?;
+                self.add(carried, Content::new("application/json", json), Some(record))
+            });
+            added.map_err(|error| blame(place.as_deref(), error))
+        })
     }
-    let refuse = |problem: &str| {
-        let (media_type, syntaxes) = (&content.media_type, RdfSyntax::MEDIA_TYPES);
-        Err(Error::new(
-            ErrorKind::UnsupportedMedia,
-            format!("`{media_type}` {problem}; for RDF, set the Content-Type to {syntaxes}"),
-        ))
-    };
-    let graph = match format {
-        Format::Rdf(syntax) => {
-            let origin = Origin {
-                base: &format!("urn:infod:event:{id}"),
-                blank_prefix: "e",
-                nesting: limits.nesting,
-                most_triples: limits.event_triples,
-                flag: "--max-event-triples",
-            };
-            Some(read_rdf(&content, syntax, &origin)?)
+
+    /// Whether what is no record may go through the source.
+    fn check_other(&self, content: &Content, format: Format) -> Result<()> {
+        let records = "application/json, application/xml or text/csv";
+        let problem = match (format, &self.source.spec.details) {
+            (Format::Form, _) => format!(
+                "is what curl sends when it is not told what the body is; set the Content-Type, such as to {records}, or to text/turtle"
+            ),
+            (Format::CloudEvents, _) => "cannot be a CloudEvent's data".to_owned(),
+            (_, Source { vocabulary: Some(_), .. } | Source { key: Some(_), .. }) => {
+                format!("is no record, and a source with a vocabulary or a key takes only those; send {records}")
+            }
+            (Format::OtherRdf, _) => {
+                format!("is an RDF syntax that the gateway does not read; send {}", RdfSyntax::MEDIA_TYPES)
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::UnsupportedMedia, format!("`{}` {problem}", content.media_type)))
+    }
+
+    fn add(&mut self, carried: &Carried, content: Content, record: Option<Record>) -> Result<()> {
+        let Self { publication, source, snapshot, limits, .. } = *self;
+        check_count(self.events.len(), limits)?;
+        let mut event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, content);
+        let understood = snapshot.understand(&event, record, limits)?;
+        let mut parameters =
+            Parameters { time: publication.parameters.time.or(carried.time), ..publication.parameters.clone() };
+        parameters.derive(&source.spec, &snapshot.at_source(source, &understood, event.received), limits)?;
+        parameters.apply(&mut event)?;
+        let keyed = source.spec.plan.key.as_ref().zip(understood.record.as_ref());
+        event.subject = keyed.map(|(path, record)| key_of(record, path)).transpose()?;
+        let digest = keyed.map(|(_, record)| {
+            records::digest(record)
+                + event.area.as_deref().map_or(String::new(), |area| records::digest(&area.into())).as_str()
+        });
+
+        let mut routed = Routed::new(event, Some(understood), publication.to.clone());
+        (routed.is_time_stated, routed.digest) = (parameters.time.is_some(), digest.unwrap_or_default());
+        snapshot.route(&mut routed, limits)?;
+        if self.events.len() >= MOST_GRAPHS_KEPT {
+            routed.understood = None;
         }
-        Format::Opaque | Format::Sparql => None,
-        Format::OtherRdf => return refuse("is an RDF syntax that the gateway does not read"),
-        Format::Form => return refuse("is what curl sends when it is not told what the body is"),
-        Format::Json | Format::JsonLines | Format::Xml | Format::Csv => {
-            return refuse("is a record, and this version does not support records");
+        self.notifications += routed.notifications.len();
+        if !self.events.is_empty() && self.notifications > limits.batch_notifications {
+            let most = limits.batch_notifications;
+            return Err(Error::over_limit(format!(
+                "the batch makes more than {most} notifications (--max-batch-notifications); send it in parts"
+            )));
         }
-    };
-    let time = publication.time.unwrap_or(received);
-    let event = Event {
-        id,
-        source: source.clone(),
-        publisher: publisher.clone(),
-        time,
-        received,
-        expires: publication
-            .lifetime
-            .map(|lifetime| lifetime.after(time))
-            .transpose()
-            .map_err(|error| error.in_field("lifetime"))?,
-        priority: publication.priority,
-        label: Label::default(),
-        content,
-    };
-    Ok(vec![Lifted { event, graph }])
+        self.events.push(routed);
+        Ok(())
+    }
 }

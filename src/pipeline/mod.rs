@@ -5,84 +5,137 @@
 
 mod committer;
 mod lift;
+mod parameters;
+mod removal;
 mod retention;
 
 use std::sync::Arc;
 
 pub use lift::Publication;
+pub use parameters::{Lifetime, Parameters};
 pub use retention::retain;
+use serde::Serialize;
+use utoipa::ToSchema;
 
 use self::committer::{Committer, Outcome, Proposal};
-use crate::access::Principal;
+use crate::access::{Principal, is_open_to};
 use crate::delivery::Delivery;
-use crate::model::{Id, Kind, Result};
+use crate::model::{Entry, Error, Id, Kind, Limits, Result, Source};
 use crate::replica::Replica;
-use crate::routing::Snapshot;
+use crate::routing::{Member, Snapshot};
 use crate::workers::Workers;
 
 pub struct Pipeline {
     replica: Arc<Replica>,
+    delivery: Arc<Delivery>,
     workers: Workers,
     committer: Committer,
 }
 
+#[derive(Default, Serialize, ToSchema)]
+pub struct Accepted {
+    /// One for each event that was made. It comes to consumers as `eventid`.
+    ids: Vec<Id>,
+    /// How many records of a keyed source made no event, as they equal the current one or are older.
+    #[serde(skip_serializing_if = "is_zero")]
+    unchanged: usize,
+    /// How many records a snapshot lacked, and so removed.
+    #[serde(skip_serializing_if = "is_zero")]
+    removed: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 /// Proof that a caller may publish through a source, as of one snapshot.
+#[derive(Clone)]
 pub struct Admitted {
     caller: Principal,
-    source: Id,
+    source: Arc<Entry<Member<Source>>>,
     snapshot: Arc<Snapshot>,
 }
 
-fn may_publish(caller: &Principal, source: &Id, snapshot: &Snapshot) -> Result<()> {
-    caller.may_handle(Kind::Source)?;
-    caller.may_use(Kind::Source, &snapshot.sources.require(source)?.stamp)
+impl Admitted {
+    fn new(caller: Principal, source: &Id, snapshot: Arc<Snapshot>) -> Result<Self> {
+        caller.may_handle(Kind::Source)?;
+        let source = Arc::clone(snapshot.sources.require(source)?);
+        caller.may_use(Kind::Source, &source.stamp)?;
+        Ok(Self { caller, source, snapshot })
+    }
+
+    fn propose(self, publication: &Publication, limits: &Limits) -> Result<Proposal> {
+        match (self.source.spec.key.is_some(), publication) {
+            (true, Publication { to: Some(_), .. }) => {
+                return Err(Error::invalid(
+                    "`to`: a keyed source's records are for all its routes; use a source without a `key`",
+                ));
+            }
+            (false, Publication { is_snapshot: true, .. }) => {
+                return Err(Error::invalid("`snapshot`: the source has no `key`, so it holds no records"));
+            }
+            _ => {}
+        }
+        for id in publication.to.iter().flat_map(|ids| ids.iter()) {
+            let consumer = self.snapshot.consumers.require(id).map_err(|error| Error::invalid(error).in_field("to"))?;
+            if !is_open_to(consumer, self.caller.name()) {
+                return Err(Error::forbidden(format!(
+                    "`to`: the consumer `{id}` belongs to someone else, and is not `shared`"
+                )));
+            }
+        }
+        let events = lift::lift(publication, &self.source, &self.snapshot, limits)?;
+        Ok(Proposal { admitted: self, events, is_snapshot: publication.is_snapshot })
+    }
+}
+
+/// Whether two snapshots make the same events, with the same entailments, of what comes through a source.
+fn is_read_alike(one: &Snapshot, other: &Snapshot, source: &Entry<Member<Source>>) -> bool {
+    let position = |snapshot: &Snapshot, kind, id: &Option<Id>| {
+        id.as_ref().and_then(|id| snapshot.stamp(kind, id)).map(|stamp| stamp.position)
+    };
+    let read = [
+        (Kind::Source, &Some(source.stamp.id.clone())),
+        (Kind::Vocabulary, &source.spec.vocabulary),
+        (Kind::Publisher, &source.spec.publisher),
+    ];
+    Arc::ptr_eq(&one.knowledge, &other.knowledge)
+        && read.into_iter().all(|(kind, id)| position(one, kind, id) == position(other, kind, id))
 }
 
 impl Pipeline {
     pub fn start(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers) -> Self {
-        Self { committer: Committer::start(Arc::clone(&replica), delivery), replica, workers }
+        Self { committer: Committer::start(Arc::clone(&replica), Arc::clone(&delivery)), replica, delivery, workers }
     }
 
     /// A step of its own, so that a caller is refused before their body is read.
-    pub async fn admit(&self, caller: Principal, source: Id) -> Result<Admitted> {
+    pub async fn admit(&self, caller: Principal, source: &Id) -> Result<Admitted> {
         // What is accepted on an outdated snapshot is checked again when it commits.
-        let mut snapshot = self.replica.cached();
-        if may_publish(&caller, &source, &snapshot).is_err() {
-            snapshot = self.replica.fresh().await?;
-            may_publish(&caller, &source, &snapshot)?;
+        match Admitted::new(caller.clone(), source, self.replica.cached()) {
+            Err(_) => Admitted::new(caller, source, self.replica.fresh().await?),
+            admitted => admitted,
         }
-        Ok(Admitted { caller, source, snapshot })
     }
 
-    /// Gives the events' ids once they and all their notifications are committed.
-    pub async fn publish(
-        &self,
-        Admitted { caller, source, mut snapshot }: Admitted,
-        publication: Publication,
-    ) -> Result<Vec<Id>> {
-        let limits = self.replica.limits;
+    /// Answers once the events and all their notifications are committed.
+    pub async fn publish(&self, mut admitted: Admitted, publication: Publication) -> Result<Accepted> {
+        let (limits, publication, id) = (self.replica.limits, Arc::new(publication), admitted.source.stamp.id.clone());
+        if publication.to.is_some() {
+            admitted = Admitted::new(admitted.caller, &id, self.replica.fresh().await?)?;
+        }
         loop {
-            let (caller, source, publication, basis) =
-                (caller.clone(), source.clone(), publication.clone(), Arc::clone(&snapshot));
-            let proposal = self.workers.run(move || {
-                let lifted = lift::lift(&publication, &source, caller.name(), &limits)?;
-                let events = lifted.iter().map(|event| basis.route(event, &limits)).collect::<Result<_>>();
-                Ok(events.map(|events| Proposal { caller, source, basis, events }))
-            });
-            let knowledge = Arc::clone(&snapshot.knowledge);
-            match proposal.await? {
+            let (basis, sent) = (admitted.clone(), Arc::clone(&publication));
+            let snapshot = match self.workers.run(move || basis.propose(&sent, &limits)).await {
                 Ok(proposal) => match self.committer.commit(proposal).await? {
-                    Outcome::Committed(ids) => return Ok(ids),
-                    Outcome::KnowledgeChanged => snapshot = self.replica.cached(),
+                    Outcome::Committed(accepted) => return Ok(accepted),
+                    Outcome::Outdated => self.replica.cached(),
                 },
-                // The rule that made it fail may be gone by now.
-                Err(refusal) => {
-                    snapshot = self.replica.fresh().await?;
-                    if Arc::ptr_eq(&knowledge, &snapshot.knowledge) {
-                        return Err(refusal.within("the event"));
-                    }
-                }
-            }
+                // The schema or the rule that made it fail may be gone by now.
+                Err(refusal) => Some(self.replica.fresh().await?)
+                    .filter(|fresh| !is_read_alike(&admitted.snapshot, fresh, &admitted.source))
+                    .ok_or(refusal)?,
+            };
+            admitted = Admitted::new(admitted.caller, &id, snapshot)?;
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::model::{Timestamp, now};
 use crate::store::Store;
 
-/// Deletes, until it is dropped, the events that arrived more than `retention` ago and are in no queue.
+/// Deletes, until it is dropped, the events that arrived more than `retention` ago and are neither current nor in a queue.
 pub async fn retain(store: Store, retention: Duration) {
     let interval = retention.clamp(Duration::from_secs(1), Duration::from_secs(60));
     loop {

@@ -12,7 +12,9 @@ use super::join::Join;
 use super::program::Program;
 use super::rule::{Role, Rule};
 use crate::graph::vocabulary::{owl, rdf, show};
-use crate::graph::{Hashed, Layer, Scope, Scratch, Statements, TermId, Triple, View, resolve, text_length};
+use crate::graph::{
+    Hashed, Layer, Scope, Scratch, Statements, TermId, Triple, View, record_terms, resolve, text_length,
+};
 use crate::model::{Error, Result};
 use crate::sparql::Evaluator;
 
@@ -81,11 +83,21 @@ impl Engine<'_> {
         let mut derived = IndexSet::default();
         while let Some(triple) = self.layer.row(*next) {
             *next += 1;
+            self.generalise(triple);
             for (rule, pattern) in program.triggers(triple, View::new(self.base, self.layer)) {
                 self.fire(rule, Some((*pattern, triple)), &mut derived)?;
             }
         }
         Ok(())
+    }
+
+    /// A vocabulary's class and fields lie below the plain ones. Their names say so, and no axiom need.
+    fn generalise(&mut self, mut triple: Triple) {
+        let place = if triple[1] == rdf::TYPE { 2 } else { 1 };
+        if let Some(plain) = record_terms::above(View::new(self.base, self.layer).term(triple[place]), place == 2) {
+            triple[place] = self.layer.intern(self.base, plain);
+            self.layer.insert(self.base, triple);
+        }
     }
 
     /// Applies a new rule to all that is there.

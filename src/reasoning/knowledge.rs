@@ -1,19 +1,21 @@
 //! The closure of all knowledge documents, and events reasoned over on top of it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashSet;
 use indexmap::IndexSet;
 
 use super::Document;
+use super::bridges::Bridges;
 use super::engine::{Bounds, Engine, Findings};
 use super::owl::{fixed_rules, outside_profile, specialise};
 use super::program::Programs;
 use super::rule::{Logic, Rule};
+use super::taxonomy::{Labels, Taxonomy};
 use crate::budget;
 use crate::graph::vocabulary::{iri, owl, show};
 use crate::graph::{Layer, Scope, Statements, TermId, View};
-use crate::model::{Error, Limits, Result, Timestamp, now};
+use crate::model::{Error, Id, Limits, Result, Timestamp, now};
 use crate::sparql::Evaluator;
 
 /// The reasoner's budget, for each triple that the limit allows.
@@ -31,6 +33,9 @@ pub struct Knowledge {
     findings: Findings,
     spells_out_differences: bool,
     computed_terms: usize,
+    /// Found when first asked for.
+    labels: OnceLock<Arc<Labels>>,
+    bridges: Arc<Bridges>,
 }
 
 impl Default for Knowledge {
@@ -45,6 +50,8 @@ impl Default for Knowledge {
             findings: Findings::default(),
             spells_out_differences: false,
             computed_terms: 0,
+            labels: OnceLock::new(),
+            bridges: Arc::default(),
         }
     }
 }
@@ -52,6 +59,7 @@ impl Default for Knowledge {
 impl Knowledge {
     /// Adds documents, and computes only what follows from them.
     pub fn extended<'a>(mut self, documents: impl IntoIterator<Item = &'a Document>, limits: &Limits) -> Result<Self> {
+        (self.labels, self.bridges) = Default::default();
         let mut rules = Vec::new();
         for document in documents {
             self.graph.state(None, &document.statements);
@@ -99,6 +107,15 @@ impl Knowledge {
 
     pub fn triples(&self) -> usize {
         self.graph.len()
+    }
+
+    pub fn taxonomy(&self) -> Taxonomy<'_> {
+        Taxonomy::new(self.view(), &self.labels)
+    }
+
+    /// Whether a record of one vocabulary, or of none, might be entailed to be a record of another.
+    pub fn may_bridge(&self, from: Option<&Id>, to: &Id) -> bool {
+        from == Some(to) || self.bridges.lead(from, to, &self.programs.for_events, self.view())
     }
 
     pub fn inconsistencies(&self) -> Vec<String> {

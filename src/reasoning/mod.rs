@@ -7,6 +7,7 @@
 //! outwards, so its cost follows the event and not the knowledge. Rules are made only from the
 //! knowledge, which is why an axiom inside an event is plain data.
 
+mod bridges;
 mod construct;
 mod datatypes;
 mod document;
@@ -17,8 +18,10 @@ mod owl;
 mod program;
 mod rule;
 mod swrl;
+mod taxonomy;
 #[cfg(test)]
 mod tests;
 
 pub use document::Document;
 pub use knowledge::{Entailed, Knowledge};
+pub use taxonomy::Concepts;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::rule::{Role, Rule};
-use crate::graph::vocabulary::owl;
+use crate::graph::vocabulary::{owl, rdf};
 use crate::graph::{Scope, Slot, TermId, Triple, View};
 
 /// A rule, and the pattern of its body that a new triple may match.
@@ -48,6 +48,33 @@ impl Program {
             };
             triggers.push((Arc::clone(rule), index));
         }
+    }
+
+    /// The classes that a thing might be entailed to have, if its triples have only terms that `is_given` passes.
+    ///
+    /// A rule counts as firing once one of its patterns might match, so the answer errs on the side of more.
+    pub fn classes_in_reach(&self, is_given: impl Fn(TermId) -> bool) -> HashSet<TermId> {
+        let mut by_term = HashMap::<TermId, Vec<&Trigger>>::new();
+        for (&(predicate, object), triggers) in &self.by_predicate_and_object {
+            by_term.entry(if predicate == rdf::TYPE { object } else { predicate }).or_default().extend(triggers);
+        }
+        self.by_predicate
+            .iter()
+            .for_each(|(predicate, triggers)| by_term.entry(*predicate).or_default().extend(triggers));
+        let mut open: Vec<_> = by_term.keys().copied().filter(|term| *term == rdf::TYPE || is_given(*term)).collect();
+        let mut classes = HashSet::new();
+        while let Some(term) = open.pop() {
+            for head in by_term.remove(&term).into_iter().flatten().flat_map(|(rule, _)| &rule.logic.head) {
+                match *head {
+                    [_, Slot::Term(rdf::TYPE), Slot::Term(class)] => {
+                        open.extend(classes.insert(class).then_some(class))
+                    }
+                    [_, Slot::Term(predicate), _] => open.push(predicate),
+                    _ => {}
+                }
+            }
+        }
+        classes
     }
 
     pub fn triggers<'a>(&'a self, triple: Triple, view: View<'_>) -> impl Iterator<Item = &'a Trigger> + use<'a> {

@@ -3,42 +3,48 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Registry;
+use super::transaction::Transaction;
+use super::{Registry, Target};
 use crate::access::Principal;
-use crate::model::{Entry, Id, Kind, Owner, Position, Result, Stamp};
+use crate::model::{Entry, Id, Kind, Limits, Owner, Position, Result, Stamp};
 use crate::routing::{Item, Shelf, Snapshot};
 
 /// An entry as callers write it and read it. What is read can be written back.
-pub trait Form: Serialize + DeserializeOwned + Send + Sized + 'static {
+pub trait Form: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     const KIND: Kind;
     /// Fields of the API that this version does not have.
     const UNSUPPORTED: &[&str];
-
     type Spec: Send + Sync;
-    /// The form once it is checked on its own.
-    type Prepared: Send;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec>;
 
     /// The `id` and `owner` that the form states.
     fn identity(&self) -> (Option<&Id>, Option<&Owner>);
 
-    /// Checks all that does not depend on other entries. Runs outside the log's lock.
-    fn prepare(self, registry: &Registry) -> impl Future<Output = Result<Self::Prepared>> + Send;
+    /// Checks what only the world outside can say.
+    fn screen(&self, _: &Registry) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 
-    /// Checks the rest, and makes what is stored. Runs under the log's lock, so it must be quick.
-    fn admit(prepared: Self::Prepared, admission: &Admission<'_, Self::Spec>) -> Result<Item>;
+    /// Checks the form against the vocabularies, and compiles it. Runs outside the log's lock, and
+    /// again if they or the entry change meanwhile.
+    fn build(self, draft: &Draft<'_, Self::Spec>) -> Result<Item>;
+
+    /// Sees to what else the entry bears on, once it is written in the transaction.
+    fn follow_up(_: &mut Transaction<'_>, _: &Target) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 
     fn show(entry: &Entry<Self::Spec>, reading: &Reading<'_>) -> Self;
 }
 
-pub struct Admission<'a, T> {
+pub struct Draft<'a, T> {
     pub caller: &'a Principal,
-    /// The entry's, as it will be.
-    pub stamp: &'a Stamp,
+    pub id: &'a Id,
     /// What it replaces.
-    pub previous: Option<&'a T>,
+    pub previous: Option<&'a Entry<T>>,
     pub snapshot: &'a Snapshot,
+    pub limits: &'a Limits,
 }
 
 pub struct Reading<'a> {

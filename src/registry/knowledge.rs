@@ -94,15 +94,17 @@ impl Registry {
                 )));
             }
             let mut transaction = self.begin().await?;
-            if !Arc::ptr_eq(&transaction.knowledge, &basis.knowledge) {
+            if !Arc::ptr_eq(&transaction.before.knowledge, &basis.knowledge) {
                 continue;
             }
-            let stamp = match new {
-                Some(_) => transaction.claim(caller, Kind::Knowledge, target, None).await?,
-                None => transaction.renewed(transaction.existing(caller, Kind::Knowledge, target)?),
-            };
-            transaction.push(Kind::Knowledge, stamp, new.map(|(document, content)| Item::Document(document, content)));
-            transaction.knowledge = closure;
+            if let Some((document, content)) = new {
+                let stamp = transaction.claim(caller, Kind::Knowledge, target, None).await?;
+                transaction.push(Kind::Knowledge, stamp, Some(Item::Document(document, content)));
+            } else {
+                transaction.existing(caller, Kind::Knowledge, target)?;
+                transaction.rewrite(Kind::Knowledge, &target.id, None);
+            }
+            transaction.after.knowledge = closure;
             return transaction.commit().await;
         }
     }

@@ -1,15 +1,21 @@
-//! The use cases of the registry: writing, reading and deleting entries and knowledge.
+//! The use cases of the registry: writing, reading and deleting entries, vocabularies and knowledge.
 //!
 //! Each takes a [`Principal`](crate::access::Principal). What is slow (parsing, closures, looking
 //! up names) is done first; the decision is then made under the log's lock, in a [`transaction`].
 
+mod cascade;
 mod consumer;
 mod entries;
 mod form;
 mod knowledge;
+mod member;
+mod parties;
+mod properties;
+mod queries;
 mod source;
 mod subscription;
 mod transaction;
+mod vocabulary;
 
 use std::sync::Arc;
 
@@ -17,12 +23,16 @@ pub use consumer::ConsumerForm;
 pub use entries::{Listing, Page};
 pub use form::{Form, Versioned};
 pub use knowledge::KnowledgeReport;
+pub use parties::{PublisherForm, SubscriberForm};
+pub use queries::QueryForm;
 pub use source::SourceForm;
 pub use subscription::SubscriptionForm;
 use tokio::sync::Mutex;
 pub use transaction::{Precondition, Target, Versions};
+pub use vocabulary::{VocabularyForm, propose};
 
 use crate::delivery::Delivery;
+use crate::model::Position;
 use crate::replica::Replica;
 use crate::workers::Workers;
 
@@ -32,10 +42,12 @@ pub struct Registry {
     workers: Workers,
     /// A closure is computed from the one before, so two at once would waste one.
     changing_knowledge: Mutex<()>,
+    /// Where the registry stood when the standing queries were last evaluated here.
+    queried: Mutex<Position>,
 }
 
 impl Registry {
     pub fn new(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers) -> Self {
-        Self { replica, delivery, workers, changing_knowledge: Mutex::default() }
+        Self { replica, delivery, workers, changing_knowledge: Mutex::default(), queried: Mutex::default() }
     }
 }

@@ -1,66 +1,60 @@
 //! Data sources: the doors through which events are published.
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use super::Target;
+use super::form::Reading;
+use super::member::{MemberDraft, MemberForm, member_form};
+use super::transaction::Transaction;
+use crate::model::{Derive, Entry, Error, Id, Owner, Result, Source};
+use crate::routing::Member;
 
-use super::form::{Admission, Reading};
-use super::{Form, Registry};
-use crate::model::{Entry, Id, Kind, Owner, Result, Source};
-use crate::routing::{Item, Shelf, Snapshot};
-
-/// A stream of events. Only its owner publishes through it.
-#[derive(Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schema(as = DataSource)]
-pub struct SourceForm {
-    #[schema(read_only)]
-    id: Option<Id>,
-    /// Its creator, unless `admin` names another.
-    owner: Option<Owner>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
+member_form! {
+    /// A stream of events. Only its owner publishes through it.
+    #[schema(as = DataSource)]
+    SourceForm {
+        /// One of the owner's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        publisher: Option<Id>,
+        /// A data vocabulary, of which every event must then be a valid record.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        vocabulary: Option<Id>,
+        /// The path of a field that identifies a record. With one, the source holds current state.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        key: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        derive: Option<Derive>,
+    }
 }
 
-impl Form for SourceForm {
-    const KIND: Kind = Kind::Source;
-    const UNSUPPORTED: &[&str] = &[
-        "location",
-        "label",
-        "properties",
-        "constraint",
-        "notify",
-        "publisher",
-        "vocabulary",
-        "key",
-        "records",
-        "derive",
-        "replaces",
-        "offer",
-    ];
+impl MemberForm for SourceForm {
+    type Details = Source;
+    const UNSUPPORTED: &[&str] =
+        &["label", "records", "replaces", "offer", "topic", "classification", "releasable_to", "compartments", "roles"];
 
-    type Spec = Source;
-    type Prepared = Source;
-
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Source> {
-        &snapshot.sources
+    fn details(self, _: &MemberDraft<'_, Source>) -> Result<Source> {
+        Ok(Source {
+            publisher: self.publisher,
+            vocabulary: self.vocabulary,
+            key: self.key,
+            derive: self.derive.map(Box::new),
+        })
     }
 
-    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
-        (self.id.as_ref(), self.owner.as_ref())
+    /// The records that it holds were read by the old key and vocabulary.
+    async fn follow_up(transaction: &mut Transaction<'_>, Target { id, .. }: &Target) -> Result<()> {
+        let Some((old, new)) = transaction.before.sources.get(id).zip(transaction.after.sources.get(id)) else {
+            return Ok(());
+        };
+        let is_read_alike = (&old.spec.plan.key, &old.spec.vocabulary) == (&new.spec.plan.key, &new.spec.vocabulary);
+        if is_read_alike || !transaction.log.has_records(old.stamp.key).await? {
+            return Ok(());
+        }
+        Err(Error::conflict(format!(
+            "the data source `{id}` holds records, so its `key` and `vocabulary` must stay; to remove them all, publish `[]` with ?snapshot=true"
+        )))
     }
 
-    async fn prepare(self, _: &Registry) -> Result<Source> {
-        Ok(Source { name: self.name, description: self.description })
-    }
-
-    fn admit(source: Source, _: &Admission<'_, Source>) -> Result<Item> {
-        Ok(Item::Source(source))
-    }
-
-    fn show(Entry { stamp, spec }: &Entry<Source>, _: &Reading<'_>) -> Self {
-        let Source { name, description } = spec.clone();
-        Self { id: Some(stamp.id.clone()), owner: Some(stamp.owner.clone()), name, description }
+    fn shown(entry: &Entry<Member<Source>>, _: &Reading<'_>) -> Self {
+        let Source { publisher, vocabulary, key, derive } = entry.spec.details.clone();
+        Self { publisher, vocabulary, key, derive: derive.map(|derive| *derive), ..Self::default() }
     }
 }

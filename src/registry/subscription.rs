@@ -1,63 +1,67 @@
 //! Subscriptions: what is wanted, from where, for whom, and for how long.
 
-use std::sync::Arc;
-
 use indexmap::IndexSet;
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
-use super::entries::read;
-use super::form::{Admission, Reading};
-use super::transaction::Transaction;
-use super::{Form, Registry, Target, Versioned};
+use super::form::{Draft, Reading};
+use super::member::{MemberDraft, MemberForm, member_form};
+use super::{Registry, Target, Versioned};
 use crate::access::{Principal, is_open_to};
-use crate::matching::Selector;
+use crate::filter::{Catalogue, Scope, Wish};
 use crate::model::{
-    Entry, Error, Id, Kind, Owner, Recipients, Result, Status, Subscription, Timestamp, listing, now, parse_expiry,
+    Entry, Error, Id, Json, Kind, Names, Owner, Recipients, Result, Status, Subscription, Timestamp, VocabularyKind,
+    now, parse_expiry,
 };
-use crate::routing::{Item, Shelf, Snapshot};
+use crate::routing::{AnyMember, Item, Member, Snapshot};
 
-/// Which events go to which consumers.
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = Subscription)]
-pub struct SubscriptionForm {
-    #[schema(read_only)]
-    id: Option<Id>,
-    /// Its creator, unless `admin` names another.
-    owner: Option<Owner>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
-    consumers: Recipients,
-    /// The data sources to listen to; by default all.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    sources: Option<Vec<Id>>,
-    /// An ASK, SELECT or CONSTRUCT over the event and the knowledge. Without it, every event matches.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(examples("ASK { ?unit a <http://example.org/Convoy> }"))]
-    sparql: Option<String>,
-    /// An RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(examples("PT1H"))]
-    expires: Option<String>,
-    /// Writing `paused` or `active` pauses or resumes it; otherwise a `PUT` leaves that as it is.
-    status: Option<Status>,
-    /// The SPARQL that is evaluated, or null if every event matches.
-    #[schema(read_only)]
-    compiled: Option<String>,
-    #[serde(default)]
-    #[schema(read_only)]
-    warnings: Vec<String>,
+/// Keeps each transaction that ends subscriptions short.
+const MOST_LAPSING: usize = 100;
+
+member_form! {
+    /// Which events go to which consumers. All of `vocabulary`, `filter`, `sparql` and `area` that are given must hold.
+    #[schema(as = Subscription)]
+    SubscriptionForm {
+        consumers: Recipients,
+        /// One of the owner's.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        subscriber: Option<Id>,
+        /// The data sources to listen to; by default all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        sources: Option<Vec<Id>>,
+        /// The event is, or is entailed to be, a record of this data vocabulary.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        vocabulary: Option<Id>,
+        /// A condition as in SQL's WHERE, `SHOW (fields) FOR condition`, or XQuery's `for … where … return`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("is_a(Make, 'Italian') AND Price < 250000"))]
+        filter: Option<String>,
+        /// An ASK, SELECT or CONSTRUCT over the event and the knowledge.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("ASK { ?unit a <http://example.org/Convoy> }"))]
+        sparql: Option<String>,
+        /// Fields, or `EXPRESSION AS name`, to deliver in place of the whole record.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        select: Option<Vec<String>>,
+        /// A place that the event's `area` must intersect.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        area: Option<serde_json::Value>,
+        /// An RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("PT1H"))]
+        expires: Option<String>,
+        /// Writing `paused` or `active` pauses or resumes it; otherwise a `PUT` leaves that as it is.
+        status: Option<Status>,
+        /// `vocabulary`, `filter` and `sparql` as SPARQL, or null if it has none of them.
+        #[schema(read_only)]
+        compiled: Option<String>,
+    }
 }
 
-/// A list of ids without its repeats. An empty one would silently deliver nothing.
-fn distinct(ids: Vec<Id>, field: &str, cure: &str) -> Result<Vec<Id>> {
-    if ids.is_empty() {
+/// A list without its repeats. An empty one would silently deliver nothing.
+fn distinct<T: Eq + std::hash::Hash>(items: Vec<T>, field: &str, cure: &str) -> Result<Vec<T>> {
+    if items.is_empty() {
         return Err(Error::invalid(format!("`{field}` is empty, so nothing would be delivered; {cure}")));
     }
-    Ok(ids.into_iter().collect::<IndexSet<_>>().into_iter().collect())
+    Ok(items.into_iter().collect::<IndexSet<_>>().into_iter().collect())
 }
 
 /// An end that is past is refused, unless it is the one that the subscription has.
@@ -71,110 +75,97 @@ fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<Option<Times
     }
 }
 
-impl Form for SubscriptionForm {
-    const KIND: Kind = Kind::Subscription;
-    const UNSUPPORTED: &[&str] = &[
-        "location",
-        "label",
-        "properties",
-        "constraint",
-        "notify",
-        "subscriber",
-        "vocabulary",
-        "topic",
-        "filter",
-        "xpath",
-        "select",
-        "pattern",
-        "within",
-        "area",
-        "max_age",
-        "qos",
-        "up_to",
-    ];
-
-    type Spec = Subscription;
-    type Prepared = (Self, Option<Arc<Selector>>);
-
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Subscription> {
-        &snapshot.subscriptions.shelf
-    }
-
-    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
-        (self.id.as_ref(), self.owner.as_ref())
-    }
-
-    async fn prepare(mut self, registry: &Registry) -> Result<Self::Prepared> {
-        if let Recipients::Named(ids) = self.consumers {
-            self.consumers = Recipients::Named(distinct(ids, "consumers", "name a consumer, or give \"*\"")?);
-        }
-        self.sources = self.sources.map(|ids| distinct(ids, "sources", "leave it out to listen to all")).transpose()?;
-        let Some(text) = self.sparql.clone() else {
-            if self.compiled.is_some() {
-                return Err(Error::invalid(
-                    "`compiled` is read-only; give the query as `sparql`, or leave both out to match every event",
-                ));
-            }
-            return Ok((self, None));
+impl SubscriptionForm {
+    /// `vocabulary`, or else the one that the filter's own text names.
+    fn vocabulary(&self, Draft { snapshot, limits, .. }: &MemberDraft<'_, Subscription>) -> Result<Option<Id>> {
+        let Some(text) = &self.filter else { return Ok(self.vocabulary.clone()) };
+        let Some(name) = Wish::parse(text, Scope { vocabulary: None, names: &Names::new(), limits })?.vocabulary else {
+            return Ok(self.vocabulary.clone());
         };
-        let limits = registry.replica.limits;
-        let selector = registry
-            .workers
-            .run(move || Selector::compile(&text, &limits))
-            .await
-            .map_err(|error| error.in_field("sparql"))?;
-        Ok((self, Some(Arc::new(selector))))
-    }
-
-    fn admit(
-        (form, selector): Self::Prepared,
-        Admission { stamp, previous, snapshot, .. }: &Admission<'_, Subscription>,
-    ) -> Result<Item> {
-        let missing = |field: &str, error: Error| Error::invalid(error).in_field(field);
-        for id in form.consumers.named() {
-            if !is_open_to(snapshot.consumers.require(id).map_err(|error| missing("consumers", error))?, &stamp.owner) {
-                return Err(Error::forbidden(format!(
-                    "`consumers`: the consumer `{id}` belongs to someone else, and is not `shared`"
-                )));
+        let known = [name.as_str(), name.trim_end_matches(".xml")]
+            .into_iter()
+            .filter_map(|name| name.parse().ok())
+            .find(|id| snapshot.vocabulary(id).is_some());
+        match (known, &self.vocabulary) {
+            (Some(named), Some(given)) if named != *given => {
+                Err(Error::invalid(format!("it is over `{named}`, and `vocabulary` is `{given}`")))
             }
+            (None, None) => snapshot.vocabulary_of_kind(&name.parse()?, VocabularyKind::Data).map(|_| None),
+            (named, given) => Ok(named.or(given.clone())),
         }
-        for id in form.sources.iter().flatten() {
-            snapshot.sources.require(id).map_err(|error| missing("sources", error))?;
+    }
+}
+
+impl MemberForm for SubscriptionForm {
+    type Details = Subscription;
+    const UNSUPPORTED: &[&str] = &["label", "topic", "xpath", "pattern", "within", "max_age", "qos", "up_to"];
+
+    fn details(self, draft: &MemberDraft<'_, Subscription>) -> Result<Subscription> {
+        if self.compiled.is_some()
+            && [self.sparql.is_none(), self.filter.is_none(), self.vocabulary.is_none(), self.select.is_none()]
+                == [true; 4]
+        {
+            return Err(Error::invalid(
+                "`compiled` is read-only; give the query as `sparql`, or leave both out to match every event",
+            ));
         }
-        let subscription = Subscription {
-            expires: expiry(form.expires.as_deref(), previous.and_then(|previous| previous.expires))?,
-            paused: match form.status {
+        let previous = draft.previous.map(|entry| &entry.spec.details);
+        let expires = expiry(self.expires.as_deref(), previous.and_then(|previous| previous.expires))?;
+        Ok(Subscription {
+            vocabulary: self.vocabulary(draft).map_err(|error| error.in_field("filter"))?,
+            consumers: match self.consumers {
+                Recipients::Named(ids) => {
+                    Recipients::Named(distinct(ids, "consumers", "name a consumer, or give \"*\"")?)
+                }
+                all => all,
+            },
+            sources: self.sources.map(|ids| distinct(ids, "sources", "leave it out to listen to all")).transpose()?,
+            select: self
+                .select
+                .map(|items| distinct(items, "select", "leave it out to get the whole record"))
+                .transpose()?,
+            subscriber: self.subscriber,
+            filter: self.filter,
+            sparql: self.sparql,
+            area: self.area.as_ref().map(Json::new),
+            expires,
+            paused: match self.status {
                 Some(Status::Paused) => true,
                 Some(Status::Active) => false,
                 Some(Status::Expired) | None => previous.is_some_and(|previous| previous.paused),
             },
-            name: form.name,
-            description: form.description,
-            consumers: form.consumers,
-            sources: form.sources,
-            sparql: form.sparql,
-        };
-        Ok(Item::Subscription(subscription, selector))
+            has_lapsed: previous.is_some_and(|previous| previous.has_lapsed && previous.expires == expires),
+        })
     }
 
-    fn show(Entry { stamp, spec }: &Entry<Subscription>, Reading { snapshot, .. }: &Reading<'_>) -> Self {
+    fn shown(Entry { stamp, spec }: &Entry<Member<Subscription>>, Reading { snapshot, .. }: &Reading<'_>) -> Self {
         let is_closed =
             |id: &&Id| snapshot.consumers.get(id).is_some_and(|consumer| !is_open_to(consumer, &stamp.owner));
         let closed = spec.consumers.named().iter().filter(is_closed);
-        let closed = closed.map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"));
-        let of_query = snapshot.subscriptions.selector(stamp.key).into_iter().flat_map(|selector| selector.warnings());
+        let of_filter = spec.plan.filter.as_ref().map(|filter| filter.to_sparql(*snapshot));
+        let Subscription { subscriber, consumers, sources, vocabulary, filter, sparql, select, area, expires, .. } =
+            spec.details.clone();
         Self {
-            id: Some(stamp.id.clone()),
-            owner: Some(stamp.owner.clone()),
-            name: spec.name.clone(),
-            description: spec.description.clone(),
-            consumers: spec.consumers.clone(),
-            sources: spec.sources.clone(),
-            sparql: spec.sparql.clone(),
-            expires: spec.expires.map(|end| end.to_string()),
+            compiled: match (&sparql, of_filter) {
+                (Some(query), Some(filter)) => {
+                    Some(format!("{query}\n\n# This must match too:\n# {}", filter.replace('\n', "\n# ")))
+                }
+                (query, filter) => filter.or(query.clone()),
+            },
+            consumers,
+            subscriber,
+            sources,
+            vocabulary,
+            filter,
+            sparql,
+            select,
+            area: area.as_ref().map(Json::value),
+            expires: expires.map(|end| end.to_string()),
             status: Some(spec.status(now())),
-            compiled: spec.sparql.clone(),
-            warnings: of_query.cloned().chain(closed).collect(),
+            warnings: closed
+                .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))
+                .collect(),
+            ..Self::default()
         }
     }
 }
@@ -185,9 +176,14 @@ impl Registry {
         &self,
         caller: &Principal,
         target: &Target,
-        expires: Option<&str>,
+        expires: Option<String>,
     ) -> Result<Versioned<SubscriptionForm>> {
-        self.amend(caller, target, |subscription| expiry(expires, None).map(|end| subscription.expires = end)).await
+        let renew = move |subscription: &mut Member<Subscription>, _: &Snapshot| {
+            (subscription.details.expires, subscription.details.has_lapsed) =
+                (expiry(expires.as_deref(), None)?, false);
+            Ok(())
+        };
+        self.amend(caller, target, renew).await
     }
 
     pub async fn set_paused(
@@ -196,60 +192,48 @@ impl Registry {
         target: &Target,
         paused: bool,
     ) -> Result<Versioned<SubscriptionForm>> {
-        self.amend(caller, target, |subscription| {
-            subscription.paused = paused;
+        let set = move |subscription: &mut Member<Subscription>, snapshot: &Snapshot| {
+            if !paused && let Err(error) = subscription.check(snapshot) {
+                return Err(Error::conflict(format!(
+                    "it no longer fits its vocabularies, so PUT it mended first: {error}"
+                )));
+            }
+            subscription.details.paused = paused;
             Ok(())
-        })
-        .await
+        };
+        self.amend(caller, target, set).await
     }
 
     async fn amend(
         &self,
         caller: &Principal,
         target: &Target,
-        change: impl FnOnce(&mut Subscription) -> Result<()>,
+        change: impl Fn(&mut Member<Subscription>, &Snapshot) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Versioned<SubscriptionForm>> {
         caller.may_handle(Kind::Subscription)?;
-        let mut transaction = self.begin().await?;
-        transaction.existing(caller, Kind::Subscription, target)?;
-        let mut entry = Entry::clone(transaction.snapshot().subscriptions.shelf.require(&target.id)?);
-        change(&mut entry.spec)?;
-        rewrite(&mut transaction, entry);
-        read(caller, &*transaction.commit().await?, &target.id, false)
-    }
-}
-
-/// Writes a subscription whose query is as it was.
-fn rewrite(transaction: &mut Transaction<'_>, Entry { stamp, spec }: Entry<Subscription>) {
-    let selector = transaction.snapshot().subscriptions.selector(stamp.key).cloned();
-    let stamp = transaction.renewed(stamp);
-    transaction.push(Kind::Subscription, stamp, Some(Item::Subscription(spec, selector)));
-}
-
-/// Takes an entry that is about to be deleted out of the subscriptions that name it.
-pub(super) fn let_go_of(transaction: &mut Transaction<'_>, kind: Kind, id: &Id, cascade: bool) -> Result<()> {
-    let snapshot = transaction.snapshot();
-    let users: Vec<_> = snapshot.subscriptions.using(kind, id).collect();
-    if !users.is_empty() && !cascade {
-        let names = listing(users.iter().map(|user| &user.stamp.id));
-        return Err(Error::conflict(format!(
-            "the {kind} `{id}` is in use by the subscriptions {names}; with ?cascade=true, it is taken out of them, \
-             and those that name no other are deleted"
-        )));
-    }
-    for user in users {
-        let mut entry = Entry::clone(user);
-        let ids = match (kind, &mut entry.spec.consumers, &mut entry.spec.sources) {
-            (Kind::Consumer, Recipients::Named(ids), _) | (Kind::Source, _, Some(ids)) => ids,
-            _ => continue,
+        let id = target.id.clone();
+        let build = move |snapshot: &Snapshot| {
+            let mut subscription = snapshot.subscriptions.shelf.require(&id)?.spec.clone();
+            change(&mut subscription, snapshot).map(|()| Item::Subscription(subscription))
         };
-        ids.retain(|other| other != id);
-        if ids.is_empty() {
-            let stamp = transaction.renewed(entry.stamp);
-            transaction.push(Kind::Subscription, stamp, None);
-        } else {
-            rewrite(transaction, entry);
-        }
+        let (mut transaction, item) = self.begin_with(caller, Kind::Subscription, &target.id, build).await?;
+        transaction.existing(caller, Kind::Subscription, target)?;
+        transaction.rewrite(Kind::Subscription, &target.id, Some(item));
+        self.read(caller, transaction.commit().await?, &target.id, false).await
     }
-    Ok(())
+
+    /// Ends the routes of the subscriptions that have expired. They stopped matching when they did.
+    pub async fn lapse_subscriptions(&self) -> Result<()> {
+        while self.replica.cached().subscriptions.due_to_lapse(now()).next().is_some() {
+            let mut transaction = self.begin().await?;
+            let before = std::sync::Arc::clone(&transaction.before);
+            for Entry { stamp, spec } in before.subscriptions.due_to_lapse(now()).take(MOST_LAPSING) {
+                let lapsed =
+                    Member { details: Subscription { has_lapsed: true, ..spec.details.clone() }, ..spec.clone() };
+                transaction.rewrite(Kind::Subscription, &stamp.id, Some(Item::Subscription(lapsed)));
+            }
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
 }

@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use super::Registry;
 use crate::access::{Principal, Role};
-use crate::model::{Error, ErrorKind, Id, Key, Kind, Owner, Position, Result, Stamp};
-use crate::reasoning::Knowledge;
+use crate::model::{Error, ErrorKind, Id, Key, Kind, Limits, Owner, Position, Result, Stamp};
 use crate::replica::Locked;
 use crate::routing::{Change, Item, Snapshot};
+use crate::store::LogWriter;
+use crate::workers;
 
 /// The entry that a request is about.
+#[derive(Clone)]
 pub struct Target {
     pub id: Id,
     pub precondition: Precondition,
+    /// What stands in the change's way is to give way.
+    pub cascade: bool,
 }
 
 /// `If-Match` and `If-None-Match`.
@@ -38,6 +42,10 @@ impl Versions {
 }
 
 impl Target {
+    pub fn new(id: Id) -> Self {
+        Self { id, precondition: Precondition::default(), cascade: false }
+    }
+
     pub fn check(&self, kind: Kind, current: Option<&Stamp>) -> Result<()> {
         let (version, Precondition { one_of, none_of }) = (current.map(|stamp| stamp.position), &self.precondition);
         let problem = match current {
@@ -52,35 +60,38 @@ impl Target {
     }
 }
 
-pub(super) struct Transaction<'a> {
+pub struct Transaction<'a> {
     registry: &'a Registry,
-    locked: Locked,
+    pub log: LogWriter,
+    /// The registry without this transaction's changes.
+    pub before: Arc<Snapshot>,
+    /// And with those so far.
+    pub after: Snapshot,
     changes: Vec<Change>,
-    /// The closure once it commits.
-    pub knowledge: Arc<Knowledge>,
 }
 
 impl Registry {
     pub(super) async fn begin(&self) -> Result<Transaction<'_>> {
-        let locked = self.replica.lock().await?;
+        let Locked { log, snapshot } = self.replica.lock().await?;
         Ok(Transaction {
             registry: self,
-            knowledge: Arc::clone(&locked.snapshot.knowledge),
-            locked,
+            log,
+            after: Snapshot::clone(&snapshot),
+            before: snapshot,
             changes: Vec::new(),
         })
     }
 }
 
 impl Transaction<'_> {
-    /// The registry without this transaction's changes.
-    pub fn snapshot(&self) -> Arc<Snapshot> {
-        Arc::clone(&self.locked.snapshot)
+    /// For compiling anew what is stored already.
+    pub fn limits(&self) -> Limits {
+        self.registry.replica.limits.for_stored_data()
     }
 
     /// The stamp of an entry that exists, if the caller may change it.
     pub fn existing(&self, caller: &Principal, kind: Kind, target: &Target) -> Result<Stamp> {
-        let stamp = self.locked.snapshot.stamp(kind, &target.id).ok_or_else(|| kind.not_found(&target.id))?;
+        let stamp = self.after.stamp(kind, &target.id).ok_or_else(|| kind.not_found(&target.id))?;
         caller.may_change(kind, stamp)?;
         target.check(kind, Some(stamp))?;
         Ok(stamp.clone())
@@ -95,7 +106,7 @@ impl Transaction<'_> {
         owner: Option<&Owner>,
     ) -> Result<Stamp> {
         let id = &target.id;
-        if self.locked.snapshot.stamp(kind, id).is_some() {
+        if self.after.stamp(kind, id).is_some() {
             let stamp = self.existing(caller, kind, target)?;
             if owner.is_some_and(|owner| *owner != stamp.owner) {
                 caller.may_name_owner()?;
@@ -109,7 +120,7 @@ impl Transaction<'_> {
         if owner.is_some_and(|owner| owner != caller.name()) {
             caller.may_name_owner()?;
         }
-        let former = self.locked.log.owner_of(kind, id).await?;
+        let former = self.log.owner_of(kind, id).await?;
         let owner = match (former, owner) {
             (Some(former), None) if caller.has(Role::Admin) => former,
             (Some(former), named) if former != *named.unwrap_or(caller.name()) => {
@@ -120,27 +131,58 @@ impl Transaction<'_> {
             (_, named) => named.unwrap_or(caller.name()).clone(),
         };
         target.check(kind, None)?;
-        let position = self.locked.log.next_position();
+        let position = self.log.next_position();
         Ok(Stamp { id: id.clone(), key: Key(position.0), owner, position })
     }
 
     /// The stamp for an entry's next version.
-    pub fn renewed(&mut self, stamp: Stamp) -> Stamp {
-        Stamp { position: self.locked.log.next_position(), ..stamp }
+    fn renewed(&mut self, stamp: Stamp) -> Stamp {
+        Stamp { position: self.log.next_position(), ..stamp }
     }
 
-    /// Writes an entry or, with `None`, deletes it. Stamps must come in the order in which they were made.
+    /// Writes an entry or, with `None`, deletes it, under the stamp that was last made.
     pub fn push(&mut self, kind: Kind, stamp: Stamp, item: Option<Item>) {
-        self.changes.push(Change { kind, stamp, item });
+        let change = Change { kind, stamp, item };
+        self.after.apply(change.clone());
+        self.changes.push(change);
     }
 
+    /// As [`Self::push`], for an entry that exists.
+    pub fn rewrite(&mut self, kind: Kind, id: &Id, item: Option<Item>) {
+        if let Some(stamp) = self.after.stamp(kind, id).cloned() {
+            let stamp = self.renewed(stamp);
+            self.push(kind, stamp, item);
+        }
+    }
+
+    /// Commits the changes together with their notices, and with what keyed sources owe the routes that they open.
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
-        let consumers = self.changes.iter().filter(|change| change.kind == Kind::Consumer);
-        let consumers: Vec<_> =
-            consumers.filter(|change| !change.stamp.is_first_version()).map(|change| change.stamp.key).collect();
-        let snapshot = self.registry.replica.commit(self.locked, self.changes, self.knowledge).await?;
+        let Self { registry: Registry { replica, delivery, .. }, mut log, before, after, changes } = self;
+        for change in &changes {
+            log.write_change(change).await?;
+        }
+        let changed = changes.iter().map(|change| (change.kind, change.stamp.id.clone())).collect();
+        let (after, mut journal, limits) = (Arc::new(after), log.journal(), replica.limits);
+        let next = Arc::clone(&after);
+        let (routes, mut journal) =
+            workers::at_once(move || Ok((next.tell_of_routes(&before, changed, &mut journal, &limits), journal)))
+                .await?;
+        if !routes.is_empty() {
+            let ((records, holdings), next) = (log.state_of(&routes).await?, Arc::clone(&after));
+            journal = workers::at_once(move || {
+                next.catch_up(&routes, records, holdings, &mut journal, &limits);
+                Ok(journal)
+            })
+            .await?;
+        }
+        log.write(&journal).await?;
+        replica.commit(log, Arc::clone(&after)).await?;
+
+        delivery.wake_for(&after, &journal);
         // A consumer that is replaced may have a backlog, and now somewhere to send it.
-        self.registry.delivery.wake(&snapshot, consumers);
-        Ok(snapshot)
+        let replaced =
+            changes.iter().filter(|change| change.kind == Kind::Consumer && !change.stamp.is_first_version());
+        delivery.wake(&after, replaced.map(|change| change.stamp.key));
+        Ok(after)
     }
 }

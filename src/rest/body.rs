@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use super::Services;
 use super::extract::unknown_name;
 use crate::formats::{Format, text};
+use crate::json;
 use crate::model::{Content, Error, ErrorKind, Limits, Result, excerpt};
 
 /// A body that is not read yet, so that the caller can be refused first.
@@ -60,7 +61,7 @@ impl Unread {
 
     /// A JSON object; no body counts as an empty one. `unsupported` are names that a later version may know.
     pub async fn json<T: DeserializeOwned>(self, unsupported: &[&str]) -> Result<T> {
-        let content = self.content().await?;
+        let (nesting, content) = (self.limits.nesting, self.content().await?);
         // Nothing but JSON can be meant here, so `curl -d` needs no header.
         if !content.media_type.is_empty()
             && !content.bytes.is_empty()
@@ -74,14 +75,8 @@ impl Unread {
         }
         let text = text::decode(&content)?;
         let text = if text.trim().is_empty() { "{}" } else { &text };
-        serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|error| {
-            Error::unreadable(format!(
-                "line {}, column {}: not valid JSON: {}",
-                error.line(),
-                error.column().max(1),
-                cause(&error)
-            ))
-        })?;
+        json::check(text, nesting)?;
+        serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|error| json::syntax_error(&error))?;
         if !text.trim_start().starts_with('{') {
             return Err(Error::invalid("the body must be a JSON object"));
         }
@@ -90,14 +85,8 @@ impl Unread {
     }
 }
 
-/// The message without the place, which is given apart.
-fn cause(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
-}
-
 fn misfit(error: &serde_path_to_error::Error<serde_json::Error>, unsupported: &[&str]) -> Error {
-    let (path, cause) = (excerpt(&error.path().to_string(), 100), cause(error.inner()));
+    let (path, cause) = (excerpt(&error.path().to_string(), 100), json::cause(error.inner()));
     let unknown = |prefix: &str, what: &str| {
         let rest = cause.strip_prefix(prefix)?;
         let (name, expected) = rest.rsplit_once("`, expected ").or_else(|| rest.rsplit_once("`, there are no "))?;

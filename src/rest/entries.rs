@@ -7,10 +7,13 @@ use utoipa_axum::routes;
 
 use super::body::Unread;
 use super::extract::{Caller, Query};
-use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging};
+use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging, Pausing};
 use super::{App, Routes, reply};
 use crate::model::{Id, Result};
-use crate::registry::{ConsumerForm, Form, Page, Precondition, SourceForm, SubscriptionForm, Target};
+use crate::registry::{
+    ConsumerForm, Form, Page, PublisherForm, QueryForm, SourceForm, SubscriberForm, SubscriptionForm, Target,
+    VocabularyForm,
+};
 
 async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
     caller.may_handle(F::KIND)?;
@@ -20,19 +23,19 @@ async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) 
 
 /// OpenAPI wants a function for each route, so each kind gets five that call the generic use cases.
 macro_rules! entry_routes {
-    ($form:ident, $tag:literal, $all:literal, $one:literal, [$list:ident, $create:ident, $get:ident, $put:ident, $delete:ident]) => {{
+    ($form:ident, $tag:literal, $all:literal, $one:literal, [$list:ident, $create:ident, $get:ident, $put:ident, $delete:ident] $(, $put_also:ident)?) => {{
         /// List
         #[utoipa::path(get, path = $all, tag = $tag, params(Paging, OfOwner),
             responses((status = OK, description = "One page, in the order of the ids", body = Page<$form>)))]
         async fn $list(app: App, caller: Caller, query: Query) -> Result<Json<Page<$form>>> {
-            app.registry.list(&caller, &query.listing()?).await.map(Json)
+            app.registry.list(&caller, query.listing()?).await.map(Json)
         }
 
         /// Create, under an id that the gateway picks
         #[utoipa::path(post, path = $all, tag = $tag, request_body = $form,
             responses((status = CREATED, description = "Created", body = $form)))]
         async fn $create(app: App, caller: Caller, body: Unread) -> Result<Response> {
-            write::<$form>(app, caller, Target { id: Id::generate(), precondition: Precondition::default() }, body).await
+            write::<$form>(app, caller, Target::new(Id::generate()), body).await
         }
 
         /// Read
@@ -43,7 +46,7 @@ macro_rules! entry_routes {
         }
 
         /// Create or replace
-        #[utoipa::path(put, path = $one, tag = $tag, params(EntryId, Conditions), request_body = $form,
+        #[utoipa::path(put, path = $one, tag = $tag, params(EntryId, Conditions $(, $put_also)?), request_body = $form,
             responses((status = CREATED, description = "Created", body = $form), (status = OK, description = "Replaced", body = $form)))]
         async fn $put(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
             write::<$form>(app, caller, target, body).await
@@ -52,8 +55,8 @@ macro_rules! entry_routes {
         /// Delete
         #[utoipa::path(delete, path = $one, tag = $tag, params(EntryId, Conditions, Cascade),
             responses((status = NO_CONTENT, description = "Deleted; the id stays with its owner")))]
-        async fn $delete(app: App, caller: Caller, target: Target, query: Query) -> Result<StatusCode> {
-            app.registry.delete::<$form>(&caller, &target, query.flag("cascade")?).await.map(|()| StatusCode::NO_CONTENT)
+        async fn $delete(app: App, caller: Caller, target: Target) -> Result<StatusCode> {
+            app.registry.delete::<$form>(&caller, &target).await.map(|()| StatusCode::NO_CONTENT)
         }
 
         Routes::new().routes(routes!($list, $create)).routes(routes!($get, $put, $delete))
@@ -82,5 +85,36 @@ pub fn routes() -> Routes {
         "/v1/subscriptions/{id}",
         [list_subscriptions, create_subscription, get_subscription, put_subscription, delete_subscription]
     );
-    sources.merge(consumers).merge(subscriptions)
+    let vocabularies = entry_routes!(
+        VocabularyForm,
+        "Vocabularies",
+        "/v1/admin/vocabularies",
+        "/v1/admin/vocabularies/{id}",
+        [list_vocabularies_as_admin, create_vocabulary, get_vocabulary_as_admin, put_vocabulary, delete_vocabulary],
+        Pausing
+    );
+    let publishers = entry_routes!(
+        PublisherForm,
+        "Publishers",
+        "/v1/publishers",
+        "/v1/publishers/{id}",
+        [list_publishers, create_publisher, get_publisher, put_publisher, delete_publisher]
+    );
+    let subscribers = entry_routes!(
+        SubscriberForm,
+        "Subscribers",
+        "/v1/subscribers",
+        "/v1/subscribers/{id}",
+        [list_subscribers, create_subscriber, get_subscriber, put_subscriber, delete_subscriber]
+    );
+    let queries = entry_routes!(
+        QueryForm,
+        "Registry",
+        "/v1/registry/queries",
+        "/v1/registry/queries/{id}",
+        [list_queries, create_query, get_query, put_query, delete_query]
+    );
+    [vocabularies, publishers, sources, subscribers, consumers, subscriptions, queries]
+        .into_iter()
+        .fold(Routes::new(), Routes::merge)
 }

@@ -2,44 +2,56 @@
 
 use axum::http::{HeaderMap, StatusCode};
 use axum::{Extension, Json};
-use serde::Serialize;
-use utoipa::ToSchema;
+use indexmap::IndexSet;
+use percent_encoding::percent_decode;
 use utoipa_axum::routes;
 
 use super::body::Unread;
-use super::extract::{Caller, Query};
+use super::extract::{Caller, Last, Query};
 use super::openapi::EntryId;
 use super::{App, Routes};
+use crate::formats::records::Record;
 use crate::model::{Error, Id, Result, parse_time};
-use crate::pipeline::Publication;
+use crate::pipeline::{Accepted, Lifetime, Parameters, Publication};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(publish))
+    Routes::new().routes(routes!(publish)).routes(routes!(remove_record))
 }
 
-#[derive(Serialize, ToSchema)]
-struct Accepted {
-    /// Each comes to consumers as `eventid`.
-    ids: Vec<Id>,
+/// The attributes of a CloudEvent in binary mode.
+fn cloud_event(headers: &HeaderMap) -> Option<Record> {
+    let attributes = headers.iter().filter_map(|(name, value)| {
+        Some((
+            name.as_str().strip_prefix("ce-")?.to_owned(),
+            percent_decode(value.as_bytes()).decode_utf8_lossy().into(),
+        ))
+    });
+    Some(attributes.collect::<Record>()).filter(|attributes| !attributes.is_empty())
 }
 
-/// Publish an event
+/// Publish events
 ///
-/// One RDF document is one event. A body of another type is an opaque payload, which only subscriptions without a
-/// query get. Records (JSON, XML, CSV) are refused by this version.
+/// One RDF document is one event, and so is each record. A batch is all or nothing. A body of another type is an opaque
+/// payload. With `ce-` headers, the body is the data of a CloudEvent.
 #[utoipa::path(post, path = "/v1/data-sources/{id}/events", tag = "Data sources",
     params(
         EntryId,
         ("time" = Option<String>, Query, format = DateTime, description = "When it happened; by default, now"),
         ("priority" = Option<u8>, Query, minimum = 0, maximum = 9, description = "9 is delivered first; by default 4"),
         ("lifetime" = Option<String>, Query, format = Duration, description = "It is never delivered later than this after `time`"),
+        ("area" = Option<String>, Query, description = "Where it happened: WKT, GeoJSON, or `lat,lon` pairs as in CAP"),
+        ("to" = Option<String>, Query, description = "Own or shared consumers, with commas between, in place of subscriptions"),
+        ("snapshot" = Option<bool>, Query, description = "For a keyed source: remove each record that the batch lacks"),
     ),
     request_body(content(
+        (Object = "application/json", example = json!({"Make": "Ferrari", "Price": 150000})),
+        (String = "application/x-ndjson"), (String = "application/xml"), (String = "text/csv"), (Object = "application/geo+json"),
+        (Object = "application/cloudevents+json"), (Vec<Object> = "application/cloudevents-batch+json"),
         (String = "text/turtle", example = "<urn:example:convoy1> a <http://example.org/Convoy> ."),
         (String = "application/n-triples"), (String = "application/rdf+xml"), (Object = "application/ld+json"),
         ("application/octet-stream"),
     )),
-    responses((status = ACCEPTED, description = "The event and all its notifications are durably committed", body = Accepted)))]
+    responses((status = ACCEPTED, description = "The events and all their notifications are durably committed", body = Accepted)))]
 async fn publish(
     app: App,
     Extension(caller): Caller,
@@ -48,16 +60,33 @@ async fn publish(
     headers: HeaderMap,
     body: Unread,
 ) -> Result<(StatusCode, Json<Accepted>)> {
-    let admitted = app.pipeline.admit(caller, id).await?;
-    // Ignoring these would lose what the publisher meant by them.
-    if let Some(name) = ["idempotency-key", "ce-specversion"].into_iter().find(|name| headers.contains_key(*name)) {
-        return Err(Error::invalid(format!("the header `{name}` is not supported by this version")));
+    let admitted = app.pipeline.admit(caller, &id).await?;
+    // Ignoring it would lose what the publisher meant by it.
+    if headers.contains_key("idempotency-key") {
+        return Err(Error::invalid("the header `Idempotency-Key` is not supported by this version"));
     }
+    let to = query.read("to", |ids| ids.split(',').map(|id| id.trim().parse()).collect::<Result<IndexSet<Id>>>())?;
     let publication = Publication {
-        time: query.read("time", parse_time)?,
-        priority: query.get("priority")?.unwrap_or_default(),
-        lifetime: query.get("lifetime")?,
+        parameters: Parameters {
+            time: query.read("time", parse_time)?,
+            area: query.get("area")?,
+            lifetime: query.get("lifetime")?.map(Lifetime::For),
+            priority: query.get("priority")?,
+        },
+        to: to.map(|ids| ids.into_iter().collect()),
+        is_snapshot: query.flag("snapshot")?,
+        cloud_event: cloud_event(&headers),
         content: body.content().await?,
     };
-    Ok((StatusCode::ACCEPTED, Json(Accepted { ids: app.pipeline.publish(admitted, publication).await? })))
+    Ok((StatusCode::ACCEPTED, Json(app.pipeline.publish(admitted, publication).await?)))
+}
+
+/// Remove a record from a keyed source
+///
+/// Whoever was sent it is told that it is `removed`.
+#[utoipa::path(delete, path = "/v1/data-sources/{id}/records/{key}", tag = "Data sources",
+    params(EntryId, ("key" = String, Path, description = "The value of its key")),
+    responses((status = NO_CONTENT, description = "Removed")))]
+async fn remove_record(app: App, Extension(caller): Caller, id: Id, Last(key): Last) -> Result<StatusCode> {
+    app.pipeline.remove_record(caller, &id, key).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -10,7 +10,7 @@ use axum::http::request::Parts;
 use indexmap::IndexMap;
 
 use crate::access::Principal;
-use crate::model::{Error, Id, Position, Result, excerpt, listing};
+use crate::model::{Error, Id, Position, Result, excerpt, suggestion};
 use crate::registry::{Listing, Precondition, Target, Versions};
 
 const USUAL_PAGE: usize = 100;
@@ -87,12 +87,7 @@ pub fn unknown_name(what: &str, name: &str, known: &[&str], unsupported: &[&str]
     if unsupported.contains(&name.as_str()) {
         return Error::invalid(format!("the {what} `{name}` is not supported by this version"));
     }
-    let distance = |other: &&&str| strsim::damerau_levenshtein(&name.to_ascii_lowercase(), other);
-    let hint = match known.iter().min_by_key(distance) {
-        Some(nearest) if distance(&nearest) <= 1 + nearest.len() / 3 => format!("did you mean `{nearest}`?"),
-        Some(_) => format!("there are {}", listing(known)),
-        None => "this request takes none".to_owned(),
-    };
+    let hint = suggestion(&name, known.iter().copied());
     Error::invalid(format!("the {what} `{name}` is unknown; {hint}"))
 }
 
@@ -113,9 +108,24 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let path = Path::<String>::from_request_parts(parts, state).await;
-        path.map_err(|_| Error::invalid("the id in the path is not text"))?.parse()
+        path(parts, state).await?.first().map_or("", String::as_str).parse()
     }
+}
+
+/// What a path has after the id.
+pub struct Last(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Last {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        Ok(Self(path(parts, state).await?.pop().unwrap_or_default()))
+    }
+}
+
+async fn path<S: Send + Sync>(parts: &mut Parts, state: &S) -> Result<Vec<String>> {
+    let path = Path::<Vec<String>>::from_request_parts(parts, state).await;
+    Ok(path.map_err(|_| Error::invalid("the path is not percent-encoded UTF-8"))?.0)
 }
 
 impl<S: Send + Sync> FromRequestParts<S> for Target {
@@ -126,6 +136,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
             one_of: versions(&parts.headers, &IF_MATCH),
             none_of: versions(&parts.headers, &IF_NONE_MATCH),
         };
-        Ok(Self { id: Id::from_request_parts(parts, state).await?, precondition })
+        let cascade = parts.extensions.get::<Parameters>().map_or(Ok(false), |query| query.flag("cascade"))?;
+        Ok(Self { id: Id::from_request_parts(parts, state).await?, precondition, cascade })
     }
 }

@@ -13,20 +13,17 @@ use utoipa::openapi::{OpenApi, RefOr};
 
 use super::extract::{Parameters, unknown_name};
 use super::{Services, openapi};
-use crate::access::Principal;
+use crate::access::{Principal, Role};
 use crate::model::{Error, ErrorKind, Result};
 
 /// Parameters of the API that this version does not have.
-const UNSUPPORTED: [&str; 11] = [
+const UNSUPPORTED: [&str; 8] = [
     "classification",
     "releasable_to",
     "compartments",
     "roles",
     "topic",
-    "area",
-    "to",
     "announce",
-    "snapshot",
     "default-graph-uri",
     "named-graph-uri",
 ];
@@ -73,6 +70,9 @@ pub async fn check(
     if !openapi::is_open(route.as_str()) {
         let caller = gate.authenticate(&request)?;
         tracing::Span::current().record("caller", caller.name().as_str());
+        if route.as_str().starts_with("/v1/admin/") && !caller.has(Role::Admin) {
+            return Err(Error::forbidden("all under /v1/admin needs the role `admin`, which the token lacks"));
+        }
         request.extensions_mut().insert(caller);
     }
     let parameters = Parameters::parse(request.uri().query().unwrap_or_default().as_bytes())?;

@@ -13,9 +13,13 @@ mod knowledge;
 mod logging;
 mod openapi;
 mod problem;
+mod properties;
 mod queues;
 mod reply;
+mod routes;
+mod sparql;
 mod subscriptions;
+mod vocabularies;
 
 use std::sync::Arc;
 
@@ -43,11 +47,14 @@ pub struct Services {
 type App = axum::extract::State<Arc<Services>>;
 type Routes = OpenApiRouter<Arc<Services>>;
 
-pub fn router(services: Services) -> Router {
-    let services = Arc::new(services);
+pub fn router(services: Arc<Services>) -> Router {
     let (routes, document) = Routes::with_openapi(openapi::outline())
         .merge(knowledge::routes())
         .merge(entries::routes())
+        .merge(vocabularies::routes())
+        .merge(properties::routes())
+        .merge(routes::routes())
+        .merge(sparql::routes())
         .merge(events::routes())
         .merge(subscriptions::routes())
         .merge(queues::routes())

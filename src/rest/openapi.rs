@@ -19,9 +19,13 @@ use crate::model::{Id, Owner};
     components(schemas(Problem)),
     tags(
         (name = "Knowledge", description = "Ontologies, background facts and rules. Written by `admin`."),
+        (name = "Vocabularies", description = "Schemas of records and of properties. Written by `admin`."),
+        (name = "Publishers", description = "Who is behind data sources. Role `publisher`."),
         (name = "Data sources", description = "Where events come in. Role `publisher`."),
+        (name = "Subscribers", description = "Who is behind subscriptions. Role `subscriber`."),
         (name = "Consumers", description = "Where notifications go. Role `consumer`."),
         (name = "Subscriptions", description = "Which events go to which consumers. Role `subscriber`."),
+        (name = "Registry", description = "Routes, and queries over the entries. A standing query needs the role `consumer`."),
         (name = "Operations", description = "Open without a token."),
     ),
 )]
@@ -91,8 +95,17 @@ shared_parameters! {
         owner: Option<Owner>,
     }
     Cascade in Query {
-        /// Take the entry out of the subscriptions that name it, and delete those that name no other.
+        /// Take the entry out of those that name it, and delete those that cannot do without it.
         cascade: Option<bool>,
+    }
+    Pausing in Query {
+        /// Replace it even if that breaks entries, and pause the subscriptions among them.
+        cascade: Option<bool>,
+    }
+    PropertiesPath in Path {
+        id: Id,
+        /// A property vocabulary.
+        vocabulary: Id,
     }
     Conditions in Header {
         /// Only if this is still its `ETag`.

@@ -98,7 +98,7 @@ async fn acknowledge(app: App, caller: Caller, id: Id, body: Unread) -> Result<J
 struct DeadLetter {
     id: String,
     eventid: Id,
-    subscription: Id,
+    subscription: Option<Id>,
     reason: String,
     #[schema(format = DateTime)]
     failed: String,

@@ -10,13 +10,16 @@ use super::Services;
 use crate::model::{Content, Kind};
 use crate::registry::Versioned;
 
-/// 201 with its address if it is new, else 200.
-pub fn resource<T: Serialize>(services: &Services, kind: Kind, resource: Versioned<T>) -> Response {
-    let Versioned { value, id, version, is_new } = resource;
-    let location =
-        is_new.then(|| [(LOCATION, format!("{}{}/{id}", services.delivery.settings.public_url, kind.path()))]);
+/// 201 if it is new, else 200.
+pub fn versioned<T: Serialize>(Versioned { value, version, is_new, .. }: Versioned<T>) -> Response {
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
-    (status, location, [(ETAG, format!("\"{}\"", version.0))], Json(value)).into_response()
+    (status, [(ETAG, format!("\"{}\"", version.0))], Json(value)).into_response()
+}
+
+/// As [`versioned`], with the address of an entry that is new.
+pub fn resource<T: Serialize>(services: &Services, kind: Kind, resource: Versioned<T>) -> Response {
+    let address = format!("{}{}/{}", services.delivery.settings.public_url, kind.path(), resource.id);
+    (resource.is_new.then_some([(LOCATION, address)]), versioned(resource)).into_response()
 }
 
 impl IntoResponse for Versioned<Content> {

@@ -36,7 +36,7 @@ struct Nothing {}
     responses((status = OK, description = "Renewed", body = SubscriptionForm)))]
 async fn renew(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
     let Renewal { expires } = body.json(&[]).await?;
-    Ok(reply::resource(&app, Kind::Subscription, app.registry.renew(&caller, &target, expires.as_deref()).await?))
+    Ok(reply::resource(&app, Kind::Subscription, app.registry.renew(&caller, &target, expires).await?))
 }
 
 /// Pause

@@ -2,20 +2,27 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-
-use crate::matching::Selector;
-use crate::model::{Consumer, Content, Error, Id, Kind, Limits, Result, Source, Stamp, Subscription};
+use super::member::decode;
+use super::{AnyMember, Member, Need, Reference};
+use crate::model::{
+    Consumer, Content, Error, Id, Kind, Limits, Publisher, Result, Source, Stamp, StandingQuery, Subscriber,
+    Subscription,
+};
 use crate::reasoning::Document;
+use crate::vocabulary::Vocabulary;
 
 /// An entry's content, compiled.
 #[derive(Clone)]
 pub enum Item {
     /// With its text, which a snapshot does not keep.
     Document(Arc<Document>, Content),
-    Source(Source),
-    Consumer(Consumer),
-    Subscription(Subscription, Option<Arc<Selector>>),
+    Vocabulary(Arc<Vocabulary>),
+    Publisher(Member<Publisher>),
+    Source(Member<Source>),
+    Subscriber(Member<Subscriber>),
+    Consumer(Member<Consumer>),
+    Subscription(Member<Subscription>),
+    Query(StandingQuery),
 }
 
 #[derive(Clone)]
@@ -27,30 +34,52 @@ pub struct Change {
 }
 
 impl Item {
+    pub fn member(&self) -> Option<&dyn AnyMember> {
+        Some(match self {
+            Self::Publisher(member) => member,
+            Self::Source(member) => member,
+            Self::Subscriber(member) => member,
+            Self::Consumer(member) => member,
+            Self::Subscription(member) => member,
+            Self::Document(..) | Self::Vocabulary(_) | Self::Query(_) => return None,
+        })
+    }
+
+    /// The other entries that it names.
+    pub fn references(&self) -> Vec<Reference> {
+        match self {
+            Self::Vocabulary(vocabulary) => {
+                Reference::each("schema", Kind::Vocabulary, Need::Exists, vocabulary.spec.imports.keys()).collect()
+            }
+            Self::Query(query) => Reference::each("consumer", Kind::Consumer, Need::Own, [&query.consumer]).collect(),
+            other => other.member().map(AnyMember::references).unwrap_or_default(),
+        }
+    }
+
     pub fn encode(&self) -> Result<Content> {
         let json = match self {
             Self::Document(_, content) => return Ok(content.clone()),
-            Self::Source(source) => serde_json::to_vec(source),
-            Self::Consumer(consumer) => serde_json::to_vec(consumer),
-            Self::Subscription(subscription, _) => serde_json::to_vec(subscription),
+            Self::Vocabulary(vocabulary) => serde_json::to_vec(&vocabulary.spec),
+            Self::Query(query) => serde_json::to_vec(query),
+            other => other.member().ok_or_else(|| Error::internal("an entry of no kind"))?.encode(),
         };
         Ok(Content::new("application/json", json.map_err(Error::internal)?))
     }
 
     pub fn decode(kind: Kind, id: &Id, content: Content, limits: &Limits) -> Result<Self> {
-        fn json<T: DeserializeOwned>(content: &Content) -> Result<T> {
-            serde_json::from_slice(&content.bytes).map_err(Error::internal)
-        }
-        Ok(match kind {
-            Kind::Knowledge => Self::Document(Arc::new(Document::parse(id, &content, limits)?), content),
-            Kind::Source => Self::Source(json(&content)?),
-            Kind::Consumer => Self::Consumer(json(&content)?),
-            Kind::Subscription => {
-                let subscription: Subscription = json(&content)?;
-                let selector =
-                    subscription.sparql.as_deref().map(|text| Selector::compile(text, limits)).transpose()?;
-                Self::Subscription(subscription, selector.map(Arc::new))
+        let bytes = &content.bytes[..];
+        match kind {
+            Kind::Knowledge => Ok(Self::Document(Arc::new(Document::parse(id, &content, limits)?), content)),
+            Kind::Vocabulary => {
+                let spec = serde_json::from_slice(bytes).map_err(Error::internal)?;
+                Ok(Self::Vocabulary(Vocabulary::compile(id.clone(), spec)?.into()))
             }
-        })
+            Kind::Publisher => decode::<Publisher>(id, bytes, limits),
+            Kind::Source => decode::<Source>(id, bytes, limits),
+            Kind::Subscriber => decode::<Subscriber>(id, bytes, limits),
+            Kind::Consumer => decode::<Consumer>(id, bytes, limits),
+            Kind::Subscription => decode::<Subscription>(id, bytes, limits),
+            Kind::Query => serde_json::from_slice(bytes).map(Self::Query).map_err(Error::internal),
+        }
     }
 }

@@ -1,15 +1,37 @@
 //! The registry in memory, and the way from an event to who gets it.
 //!
-//! A [`Snapshot`] is the registry at one position of the log. It never changes: a [`Change`] makes
-//! a new one, which shares all that the change did not touch.
+//! A [`Snapshot`] is the registry at one position of the log. Once shared it never changes: a
+//! [`Change`] is applied to a clone, which shares all that the change does not touch.
+//!
+//! Routes are not stored, as there may be as many as sources times subscriptions. A [`way`] is
+//! checked when an event takes it ([`dispatch`]), when routes are listed ([`routes`]), and when one
+//! of its entries changes ([`notices`]). What is to be written comes out as a [`Journal`].
 
 mod change;
-mod route;
+mod description;
+mod dispatch;
+mod journal;
+mod ledger;
+mod member;
+mod notices;
+mod routes;
 mod shelf;
 mod snapshot;
+mod source;
+mod subscription;
 mod subscriptions;
+#[cfg(test)]
+mod tests;
+mod way;
 
 pub use change::{Change, Item};
-pub use route::{Lifted, Routed};
+pub use dispatch::Routed;
+pub use journal::{Current, Holding, Journal};
+pub use ledger::Ledger;
+pub use member::{AnyMember, Details, Member, Need, Reference};
+pub use notices::CatchUp;
+pub use routes::{Route, RouteQuery};
 pub use shelf::Shelf;
 pub use snapshot::Snapshot;
+pub use source::Parameter;
+pub use way::RouteKey;

@@ -24,6 +24,10 @@ impl<T> Shelf<T> {
         Self { kind, by_id: OrdMap::new(), by_key: HashMap::new() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
     pub fn get(&self, id: &Id) -> Option<&Arc<Entry<T>>> {
         self.by_id.get(id)
     }

@@ -5,53 +5,138 @@ use std::sync::Arc;
 use imbl::OrdSet;
 
 use super::subscriptions::Subscriptions;
-use super::{Change, Item, Shelf};
-use crate::model::{Consumer, Entry, Id, Key, Kind, Limits, Owner, Position, Result, Source, Stamp};
+use super::{AnyMember, Change, Details, Item, Member, Shelf};
+use crate::filter::Catalogue;
+use crate::model::{
+    Consumer, Entry, Error, Id, Key, Kind, Limits, Owner, Position, Publisher, Result, Source, Stamp, StandingQuery,
+    Subscriber, VocabularyKind, suggestion,
+};
 use crate::reasoning::{Document, Knowledge};
+use crate::vocabulary::Vocabulary;
 
 #[derive(Clone)]
 pub struct Snapshot {
     /// Of the last change that it holds.
     pub position: Position,
+    /// Of the last change of a vocabulary.
+    pub vocabulary_position: Position,
     pub knowledge: Arc<Knowledge>,
     pub documents: Shelf<Arc<Document>>,
-    pub sources: Shelf<Source>,
-    pub consumers: Shelf<Consumer>,
+    pub vocabularies: Shelf<Arc<Vocabulary>>,
+    pub publishers: Shelf<Member<Publisher>>,
+    pub sources: Shelf<Member<Source>>,
+    pub subscribers: Shelf<Member<Subscriber>>,
+    pub consumers: Shelf<Member<Consumer>>,
     pub subscriptions: Subscriptions,
+    pub queries: Shelf<StandingQuery>,
     /// Consumers under their owner, or under `None` if they are shared.
     audiences: OrdSet<(Option<Owner>, Key)>,
+    /// Each entry that is named, with one that names it.
+    users: OrdSet<(Kind, Id, Option<(Kind, Id)>)>,
 }
 
 impl Default for Snapshot {
     fn default() -> Self {
         Self {
             position: Position::default(),
+            vocabulary_position: Position::default(),
             knowledge: Arc::default(),
             documents: Shelf::new(Kind::Knowledge),
+            vocabularies: Shelf::new(Kind::Vocabulary),
+            publishers: Shelf::new(Kind::Publisher),
             sources: Shelf::new(Kind::Source),
+            subscribers: Shelf::new(Kind::Subscriber),
             consumers: Shelf::new(Kind::Consumer),
             subscriptions: Subscriptions::default(),
+            queries: Shelf::new(Kind::Query),
             audiences: OrdSet::new(),
+            users: OrdSet::new(),
         }
     }
 }
 
-fn audience(consumer: &Entry<Consumer>) -> (Option<Owner>, Key) {
+fn audience(consumer: &Entry<Member<Consumer>>) -> (Option<Owner>, Key) {
     ((!consumer.spec.shared).then(|| consumer.stamp.owner.clone()), consumer.stamp.key)
+}
+
+pub(super) fn any<S: Details>(entry: &Entry<Member<S>>) -> (&Stamp, &dyn AnyMember) {
+    (&entry.stamp, &entry.spec)
 }
 
 impl Snapshot {
     pub fn stamp(&self, kind: Kind, id: &Id) -> Option<&Stamp> {
         Some(match kind {
             Kind::Knowledge => &self.documents.get(id)?.stamp,
-            Kind::Source => &self.sources.get(id)?.stamp,
-            Kind::Consumer => &self.consumers.get(id)?.stamp,
-            Kind::Subscription => &self.subscriptions.shelf.get(id)?.stamp,
+            Kind::Vocabulary => &self.vocabularies.get(id)?.stamp,
+            Kind::Query => &self.queries.get(id)?.stamp,
+            _ => self.member(kind, id)?.0,
         })
     }
 
+    pub fn member(&self, kind: Kind, id: &Id) -> Option<(&Stamp, &dyn AnyMember)> {
+        Some(match kind {
+            Kind::Publisher => any(self.publishers.get(id)?),
+            Kind::Source => any(self.sources.get(id)?),
+            Kind::Subscriber => any(self.subscribers.get(id)?),
+            Kind::Consumer => any(self.consumers.get(id)?),
+            Kind::Subscription => any(self.subscriptions.shelf.get(id)?),
+            Kind::Knowledge | Kind::Vocabulary | Kind::Query => return None,
+        })
+    }
+
+    pub(super) fn members(&self) -> impl Iterator<Item = (Kind, &Stamp, &dyn AnyMember)> {
+        fn all<S: Details>(shelf: &Shelf<Member<S>>) -> impl Iterator<Item = (Kind, &Stamp, &dyn AnyMember)> {
+            shelf.after(None).map(|entry| (S::KIND, &entry.stamp, &entry.spec as &dyn AnyMember))
+        }
+        all(&self.publishers)
+            .chain(all(&self.sources))
+            .chain(all(&self.subscribers))
+            .chain(all(&self.consumers))
+            .chain(all(&self.subscriptions.shelf))
+    }
+
+    /// An entry's content, to be changed and written again. A knowledge document's is only in the database.
+    pub fn item(&self, kind: Kind, id: &Id) -> Option<Item> {
+        Some(match kind {
+            Kind::Knowledge => return None,
+            Kind::Vocabulary => Item::Vocabulary(Arc::clone(&self.vocabularies.get(id)?.spec)),
+            Kind::Publisher => Item::Publisher(self.publishers.get(id)?.spec.clone()),
+            Kind::Source => Item::Source(self.sources.get(id)?.spec.clone()),
+            Kind::Subscriber => Item::Subscriber(self.subscribers.get(id)?.spec.clone()),
+            Kind::Consumer => Item::Consumer(self.consumers.get(id)?.spec.clone()),
+            Kind::Subscription => Item::Subscription(self.subscriptions.shelf.get(id)?.spec.clone()),
+            Kind::Query => Item::Query(self.queries.get(id)?.spec.clone()),
+        })
+    }
+
+    /// The entries that name one.
+    pub fn users<'a>(&'a self, kind: Kind, id: &'a Id) -> impl Iterator<Item = &'a (Kind, Id)> {
+        let from_here = self.users.range((kind, id.clone(), None)..);
+        from_here
+            .take_while(move |(used_kind, used, _)| (*used_kind, used) == (kind, id))
+            .filter_map(|(.., user)| user.as_ref())
+    }
+
+    pub fn vocabulary_of_kind(&self, id: &Id, kind: VocabularyKind) -> Result<&Vocabulary> {
+        match self.vocabulary(id) {
+            Some(vocabulary) if vocabulary.spec.kind == kind => Ok(vocabulary),
+            Some(other) => {
+                Err(Error::invalid(format!("`{id}` is a {} vocabulary, and not a {kind} one", other.spec.kind)))
+            }
+            None => {
+                let known: Vec<_> = self
+                    .vocabularies
+                    .after(None)
+                    .filter(|entry| entry.spec.spec.kind == kind)
+                    .map(|entry| entry.stamp.id.as_str())
+                    .collect();
+                Err(Error::invalid(format!("there is no {kind} vocabulary `{id}`; {}", suggestion(id.as_str(), known))))
+            }
+        }
+    }
+
     /// The owner's own consumers, and the shared ones.
-    pub fn consumers_open_to(&self, owner: &Owner) -> impl Iterator<Item = &Arc<Entry<Consumer>>> {
+    pub fn consumers_open_to(&self, owner: &Owner) -> impl Iterator<Item = &Arc<Entry<Member<Consumer>>>> + use<'_> {
         let under =
             |owner: Option<Owner>| self.audiences.range((owner.clone(), Key(i64::MIN))..=(owner, Key(i64::MAX)));
         under(Some(owner.clone())).chain(under(None)).filter_map(|(_, key)| self.consumers.by_key(*key))
@@ -72,35 +157,59 @@ impl Snapshot {
         Knowledge::default().extended(kept.map(|entry| &*entry.spec).chain(written), limits).map(Arc::new)
     }
 
-    /// `knowledge` is what [`Self::knowledge_with`] gave for the documents among the changes.
-    pub fn with(&self, changes: Vec<Change>, knowledge: Arc<Knowledge>) -> Self {
-        let mut next = Self { knowledge, ..self.clone() };
-        for Change { kind, stamp, item } in changes {
-            next.position = stamp.position;
-            next.remove(kind, &stamp.id);
-            match item {
-                None => {}
-                Some(Item::Document(spec, _)) => drop(next.documents.insert(Entry { stamp, spec })),
-                Some(Item::Source(spec)) => drop(next.sources.insert(Entry { stamp, spec })),
-                Some(Item::Consumer(spec)) => {
-                    drop(next.audiences.insert(audience(&next.consumers.insert(Entry { stamp, spec }))))
-                }
-                Some(Item::Subscription(spec, selector)) => next.subscriptions.insert(Entry { stamp, spec }, selector),
-            }
+    /// For a document, the caller also sets `knowledge`, to what [`Self::knowledge_with`] gives.
+    pub fn apply(&mut self, Change { kind, stamp, item }: Change) {
+        self.position = stamp.position;
+        if kind == Kind::Vocabulary {
+            self.vocabulary_position = stamp.position;
         }
-        next
+        self.remove(kind, &stamp.id);
+        let Some(item) = item else { return };
+        self.users
+            .extend(item.references().into_iter().map(|used| (used.kind, used.id, Some((kind, stamp.id.clone())))));
+        match item {
+            Item::Document(spec, _) => _ = self.documents.insert(Entry { stamp, spec }),
+            Item::Vocabulary(spec) => _ = self.vocabularies.insert(Entry { stamp, spec }),
+            Item::Publisher(spec) => _ = self.publishers.insert(Entry { stamp, spec }),
+            Item::Source(spec) => _ = self.sources.insert(Entry { stamp, spec }),
+            Item::Subscriber(spec) => _ = self.subscribers.insert(Entry { stamp, spec }),
+            Item::Consumer(spec) => _ = self.audiences.insert(audience(&self.consumers.insert(Entry { stamp, spec }))),
+            Item::Subscription(spec) => self.subscriptions.insert(Entry { stamp, spec }),
+            Item::Query(spec) => _ = self.queries.insert(Entry { stamp, spec }),
+        }
     }
 
     fn remove(&mut self, kind: Kind, id: &Id) {
-        match kind {
-            Kind::Knowledge => drop(self.documents.remove(id)),
-            Kind::Source => drop(self.sources.remove(id)),
-            Kind::Consumer => {
-                if let Some(consumer) = self.consumers.remove(id) {
-                    self.audiences.remove(&audience(&consumer));
-                }
-            }
-            Kind::Subscription => self.subscriptions.remove(id),
+        for used in self.item(kind, id).iter().flat_map(Item::references) {
+            self.users.remove(&(used.kind, used.id, Some((kind, id.clone()))));
         }
+        match kind {
+            Kind::Knowledge => _ = self.documents.remove(id),
+            Kind::Vocabulary => _ = self.vocabularies.remove(id),
+            Kind::Publisher => _ = self.publishers.remove(id),
+            Kind::Source => _ = self.sources.remove(id),
+            Kind::Subscriber => _ = self.subscribers.remove(id),
+            Kind::Consumer => _ = self.consumers.remove(id).map(|consumer| self.audiences.remove(&audience(&consumer))),
+            Kind::Subscription => self.subscriptions.remove(id),
+            Kind::Query => _ = self.queries.remove(id),
+        }
+    }
+}
+
+impl Catalogue for Snapshot {
+    fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
+        self.vocabularies.get(id).map(|entry| &*entry.spec)
+    }
+
+    fn property_vocabularies(&self) -> Vec<&Vocabulary> {
+        self.vocabularies
+            .after(None)
+            .map(|entry| &*entry.spec)
+            .filter(|vocabulary| vocabulary.spec.kind == VocabularyKind::Property)
+            .collect()
+    }
+
+    fn knowledge(&self) -> &Knowledge {
+        &self.knowledge
     }
 }

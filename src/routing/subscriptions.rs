@@ -2,21 +2,24 @@
 
 use std::sync::Arc;
 
-use imbl::{HashMap, OrdMap, OrdSet};
+use imbl::{OrdMap, OrdSet};
 
-use super::Shelf;
-use crate::matching::{Index, Selector, Watcher};
-use crate::model::{Entry, Id, Key, Kind, Position, Subscription};
+use super::{Member, Shelf};
+use crate::matching::{Index, Watcher};
+use crate::model::{Entry, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp};
+
+pub type SubscriptionEntry = Entry<Member<Subscription>>;
 
 #[derive(Clone)]
 pub struct Subscriptions {
-    pub shelf: Shelf<Subscription>,
+    pub shelf: Shelf<Member<Subscription>>,
     pub(super) index: Index,
-    watchers: HashMap<Key, Arc<Watcher>>,
-    /// Those without a query, under each of their sources, or under `None` if they take any.
+    /// Those without a query or a filter, under each of their sources, or under `None` if they take any.
     unconditional: OrdSet<(Option<Id>, Key)>,
-    /// Under the sources and consumers that they name.
-    users: OrdSet<(Kind, Id, Key)>,
+    /// Those for `"*"`, under their owner.
+    to_all: OrdSet<(Owner, Key)>,
+    /// Those that will expire, or have and are still to lapse.
+    by_end: OrdSet<(Timestamp, Key)>,
     by_position: OrdMap<Position, Key>,
 }
 
@@ -27,9 +30,9 @@ impl Default for Subscriptions {
         Self {
             shelf: Shelf::new(Kind::Subscription),
             index: Index::default(),
-            watchers: HashMap::new(),
             unconditional: OrdSet::new(),
-            users: OrdSet::new(),
+            to_all: OrdSet::new(),
+            by_end: OrdSet::new(),
             by_position: OrdMap::new(),
         }
     }
@@ -39,44 +42,37 @@ fn sources(subscription: &Subscription) -> Vec<Option<Id>> {
     subscription.sources.as_ref().map_or(vec![None], |ids| ids.iter().cloned().map(Some).collect())
 }
 
+fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Arc<Watcher>> {
+    Some(Arc::new(Watcher { key: stamp.key, owner: stamp.owner.clone(), selector: spec.plan.selector.clone()? }))
+}
+
 impl Subscriptions {
-    pub(super) fn insert(&mut self, entry: Entry<Subscription>, selector: Option<Arc<Selector>>) {
+    pub(super) fn insert(&mut self, entry: SubscriptionEntry) {
         let entry = self.shelf.insert(entry);
-        let key = entry.stamp.key;
-        if let Some(selector) = selector {
-            let watcher = Arc::new(Watcher { key, owner: entry.stamp.owner.clone(), selector });
-            self.index.insert(&watcher);
-            self.watchers.insert(key, watcher);
-        } else {
-            self.unconditional.extend(sources(&entry.spec).into_iter().map(|source| (source, key)));
+        let (key, spec) = (entry.stamp.key, &entry.spec);
+        match watcher(&entry) {
+            Some(watcher) => self.index.insert(&watcher),
+            None => self.unconditional.extend(sources(spec).into_iter().map(|source| (source, key))),
         }
-        self.users.extend(entry.spec.uses().map(|(kind, id)| (kind, id.clone(), key)));
+        self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
+        self.by_end.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
         self.by_position.insert(entry.stamp.position, key);
     }
 
     pub(super) fn remove(&mut self, id: &Id) {
         let Some(entry) = self.shelf.remove(id) else { return };
         let key = entry.stamp.key;
-        if let Some(watcher) = self.watchers.remove(&key) {
-            self.index.remove(&watcher);
+        match watcher(&entry) {
+            Some(watcher) => self.index.remove(&watcher),
+            None => sources(&entry.spec).into_iter().for_each(|source| _ = self.unconditional.remove(&(source, key))),
         }
-        for source in sources(&entry.spec) {
-            self.unconditional.remove(&(source, key));
-        }
-        for (kind, id) in entry.spec.uses() {
-            self.users.remove(&(kind, id.clone(), key));
-        }
+        self.to_all.remove(&(entry.stamp.owner.clone(), key));
+        entry.spec.expires.into_iter().for_each(|end| _ = self.by_end.remove(&(end, key)));
         self.by_position.remove(&entry.stamp.position);
     }
 
-    pub fn selector(&self, key: Key) -> Option<&Arc<Selector>> {
-        self.watchers.get(&key).map(|watcher| &watcher.selector)
-    }
-
-    /// Those that name an entry.
-    pub fn using(&self, kind: Kind, id: &Id) -> impl Iterator<Item = &Arc<Entry<Subscription>>> {
-        let users = self.users.range((kind, id.clone(), KEYS.0)..=(kind, id.clone(), KEYS.1));
-        users.filter_map(|(.., key)| self.shelf.by_key(*key))
+    fn entries(&self, keys: impl Iterator<Item = Key>) -> impl Iterator<Item = &SubscriptionEntry> {
+        keys.filter_map(|key| self.shelf.by_key(key)).map(|entry| &**entry)
     }
 
     /// Those that want every event of a source.
@@ -85,14 +81,30 @@ impl Subscriptions {
         under(None).chain(under(Some(source.clone()))).map(|(_, key)| *key)
     }
 
+    /// Those for `"*"`, of one owner or of all.
+    pub(super) fn to_all(&self, owner: Option<&Owner>) -> Vec<&SubscriptionEntry> {
+        match owner {
+            Some(owner) => self
+                .entries(self.to_all.range((owner.clone(), KEYS.0)..=(owner.clone(), KEYS.1)).map(|(_, key)| *key))
+                .collect(),
+            None => self.entries(self.to_all.iter().map(|(_, key)| *key)).collect(),
+        }
+    }
+
+    /// Those that have expired, and not lapsed yet.
+    pub fn due_to_lapse(&self, now: Timestamp) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.by_end.range(..=(now, KEYS.1)).map(|(_, key)| *key))
+    }
+
     /// Only those that were written after a position.
     pub(super) fn since(&self, position: Position) -> Self {
-        let mut recent = Self::default();
-        for (_, key) in self.by_position.range(Position(position.0 + 1)..) {
-            if let Some(entry) = self.shelf.by_key(*key) {
-                recent.insert(Entry::clone(entry), self.selector(*key).cloned());
-            }
-        }
-        recent
+        self.only(self.by_position.range(Position(position.0 + 1)..).map(|(_, key)| *key))
+    }
+
+    /// Each key must come once.
+    pub(super) fn only(&self, keys: impl Iterator<Item = Key>) -> Self {
+        let mut some = Self::default();
+        self.entries(keys).for_each(|entry| some.insert(entry.clone()));
+        some
     }
 }

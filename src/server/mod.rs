@@ -26,12 +26,14 @@ use crate::workers::Workers;
 /// How long requests and deliveries under way may take to end. Nothing is lost if they do not.
 const GRACE: Duration = Duration::from_secs(20);
 
+const CHORE_INTERVAL: Duration = Duration::from_millis(300);
+
 /// A gateway that has its database and its address, and is not serving yet.
 pub struct Gateway {
     pub address: SocketAddr,
     pub public_url: String,
     listener: TcpListener,
-    services: Services,
+    services: Arc<Services>,
     retention: Duration,
     holder: Holder,
     stopping: CancellationToken,
@@ -70,7 +72,15 @@ impl Gateway {
             replica,
             delivery,
         };
-        Ok(Self { address, public_url, listener, services, retention: options.retention, holder, stopping })
+        Ok(Self {
+            address,
+            public_url,
+            listener,
+            services: services.into(),
+            retention: options.retention,
+            holder,
+            stopping,
+        })
     }
 
     /// Serves until `stop` completes, and then finishes what is under way.
@@ -78,12 +88,15 @@ impl Gateway {
         let Self { listener, services, retention, holder, stopping, .. } = self;
         let (store, delivery) = (services.replica.store.clone(), Arc::clone(&services.delivery));
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serving =
-            axum::serve(listener, rest::router(services)).with_graceful_shutdown(stopping.clone().cancelled_owned());
+        let serving = axum::serve(listener, rest::router(Arc::clone(&services)))
+            .with_graceful_shutdown(stopping.clone().cancelled_owned());
         let serving = tokio::spawn(serving.into_future());
         tokio::select! {
             () = stop => tracing::info!("stopping"),
             () = retain(store.clone(), retention) => {}
+            () = again_and_again(|| services.registry.lapse_subscriptions()) => {}
+            () = again_and_again(|| services.registry.answer_standing_queries()) => {}
+            () = again_and_again(|| services.pipeline.remove_expired_records()) => {}
         }
         stopping.cancel();
         let finished = tokio::time::timeout(GRACE, async {
@@ -95,6 +108,16 @@ impl Gateway {
             tracing::warn!("some requests did not end in time, and are cut off");
         }
         drop(holder);
+    }
+}
+
+/// For what follows from the passing of time, or from what another gateway has done.
+async fn again_and_again<F: Future<Output = Result<()>>>(chore: impl Fn() -> F) {
+    loop {
+        if let Err(error) = chore().await {
+            tracing::warn!(%error, "a chore failed, and is tried again");
+        }
+        tokio::time::sleep(CHORE_INTERVAL).await;
     }
 }
 

@@ -13,9 +13,6 @@ use crate::access::Tokens;
 use crate::delivery::RetrySchedule;
 use crate::model::{Error, Limits, Period, Result};
 
-/// Deeper documents would overrun the stacks that their parsers are given.
-const MOST_NESTING: u64 = 256;
-
 /// Where the key that signs tokens comes from.
 #[derive(Args)]
 pub struct Identity {
@@ -83,13 +80,21 @@ pub struct LimitOptions {
     #[arg(long, env = "INFOD_MAX_KNOWLEDGE_BYTES", value_name = "N", default_value_t = Limits::DEFAULT.knowledge_bytes)]
     max_knowledge_bytes: usize,
 
-    /// One query or rule
+    /// One query, filter or rule
     #[arg(long, env = "INFOD_MAX_QUERY_BYTES", value_name = "N", default_value_t = Limits::DEFAULT.query_bytes)]
     max_query_bytes: usize,
 
+    /// Events in one request
+    #[arg(long, env = "INFOD_MAX_BATCH_EVENTS", value_name = "N", default_value_t = Limits::DEFAULT.batch_events)]
+    max_batch_events: usize,
+
+    /// Notifications of one request with several events
+    #[arg(long, env = "INFOD_MAX_BATCH_NOTIFICATIONS", value_name = "N", default_value_t = Limits::DEFAULT.batch_notifications)]
+    max_batch_notifications: usize,
+
     /// Brackets in a query, and levels in a document
     #[arg(long, env = "INFOD_MAX_NESTING", value_name = "N", default_value_t = Limits::DEFAULT.nesting as u64,
-        value_parser = value_parser!(u64).range(1..=MOST_NESTING))]
+        value_parser = value_parser!(u64).range(1..=Limits::MOST_NESTING as u64))]
     max_nesting: u64,
 
     /// One event, with its entailments
@@ -121,6 +126,8 @@ impl From<LimitOptions> for Limits {
             request_bytes: options.max_request_bytes,
             knowledge_bytes: options.max_knowledge_bytes,
             query_bytes: options.max_query_bytes,
+            batch_events: options.max_batch_events,
+            batch_notifications: options.max_batch_notifications,
             nesting: options.max_nesting as usize,
             event_triples: options.max_event_triples as usize,
             knowledge_triples: options.max_knowledge_triples as usize,

@@ -1,5 +1,5 @@
-//! The gateway's own functions. Queries cannot name them: they stand in for built-ins that must be
-//! metered or mended, and supply what SWRL has and SPARQL lacks.
+//! The gateway's own functions. Queries can name those of filters. [`Own`] ones stand in for built-ins
+//! that must be metered or mended, and supply what SWRL has and SPARQL lacks.
 
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, NamedNode, Term};
@@ -13,6 +13,9 @@ use super::strings::{flags_of, plain, regex, replace, text, translate};
 use crate::budget;
 use crate::graph::text_length;
 use crate::model::Timestamp;
+use crate::scalar::{self, Scalar};
+
+pub const FUNCTIONS: &str = "urn:infod:function:";
 
 #[derive(Debug, Clone, Copy)]
 pub enum Own {
@@ -56,7 +59,7 @@ impl Own {
     ];
 
     fn iri(self) -> NamedNode {
-        NamedNode::new_unchecked(format!("urn:infod:function:{self:?}"))
+        NamedNode::new_unchecked(format!("{FUNCTIONS}{self:?}"))
     }
 
     pub fn function(self) -> Function {
@@ -101,9 +104,21 @@ impl Own {
 
 /// Oxigraph's evaluator with these functions, for which `NOW()` is `now`.
 pub(super) fn evaluator(now: Timestamp) -> QueryEvaluator {
-    Own::ALL.into_iter().fold(QueryEvaluator::new(), |evaluator, own| {
+    let evaluator = Own::ALL.into_iter().fold(QueryEvaluator::new(), |evaluator, own| {
         evaluator.with_custom_function(own.iri(), move |arguments| own.apply(arguments, now))
+    });
+    let public = |name: &str| NamedNode::new_unchecked(format!("{FUNCTIONS}{name}"));
+    scalar::Function::ALL.iter().fold(evaluator, |evaluator, function| {
+        evaluator.with_custom_function(public(function.name()), |arguments| {
+            let arguments = arguments.iter().map(Scalar::of_term).collect::<Option<Vec<_>>>()?;
+            Some(function.apply(&arguments.iter().collect::<Vec<_>>())?.to_literal().into())
+        })
     })
+}
+
+/// Whether queries may call this function with that many arguments.
+pub(super) fn is_public(iri: &str, arguments: usize) -> bool {
+    iri.strip_prefix(FUNCTIONS).and_then(scalar::Function::named).is_some_and(|function| function.takes(arguments))
 }
 
 fn built_in(operator: fn(Box<Planned>, Box<Planned>) -> Planned, a: &Term, b: &Term) -> Option<Term> {

@@ -23,7 +23,7 @@ pub mod walk;
 pub use dataset::values;
 pub use evaluator::{Evaluator, Row};
 pub use expression::Expression;
-pub use functions::Own;
+pub use functions::{FUNCTIONS, Own};
 pub use ordering::magnitude;
 pub use parse::{Modifiers, Split, parse, parse_split, pattern_mut, refuse_chance};
 pub use results::{answer, write_solutions};

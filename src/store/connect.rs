@@ -21,17 +21,23 @@ const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode 
 const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '60s'; SET client_min_messages = warning";
 const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(30);
 
+pub(super) fn sqlite_url(file: &Path, mode: &str) -> Result<String> {
+    let url = std::path::absolute(file).ok().and_then(|path| Url::from_file_path(path).ok());
+    let url = url.ok_or_else(|| Error::invalid(format!("{} cannot be a database's path", file.display())))?;
+    Ok(format!("sqlite://{}?mode={mode}", url.path()))
+}
+
+pub(super) fn is_postgres(url: &str) -> bool {
+    url.starts_with("postgres://") || url.starts_with("postgresql://")
+}
+
 impl Store {
     pub async fn open_sqlite(file: &Path) -> Result<Self> {
-        let url = std::path::absolute(file).ok().and_then(|path| Url::from_file_path(path).ok());
-        let url = url.ok_or_else(|| Error::invalid(format!("{} cannot be a database's path", file.display())))?;
-        Self::open(Dialect::Sqlite, &format!("sqlite://{}?mode=rwc", url.path()))
-            .await
-            .map_err(|error| error.within(file.display()))
+        Self::open(Dialect::Sqlite, &sqlite_url(file, "rwc")?).await.map_err(|error| error.within(file.display()))
     }
 
     pub async fn open_postgres(url: &str) -> Result<Self> {
-        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+        if !is_postgres(url) {
             return Err(Error::invalid(
                 "--database-url must start with postgres://; leave it out to use SQLite in --data-dir",
             ));

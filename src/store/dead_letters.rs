@@ -3,8 +3,8 @@
 use sqlx::Row;
 
 use super::Store;
-use super::queues::{listed, notification_id};
-use super::sql::{Columns, for_rows, query, values};
+use super::queues::notification_id;
+use super::sql::{Columns, for_rows, listed, query, values};
 use crate::model::{DeadLetter, Key, Position, Result};
 
 macro_rules! replay {
@@ -27,7 +27,7 @@ impl Store {
         let letters = rows.iter().map(|row| {
             Ok(DeadLetter {
                 id: notification_id(row)?,
-                subscription: row.parsed("subscription")?,
+                subscription: row.parsed_if_any("subscription")?,
                 label: row.label()?,
                 reason: row.try_get("reason")?,
                 failed: row.time("failed")?,

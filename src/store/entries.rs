@@ -65,6 +65,21 @@ impl LogWriter {
         row.fetch_optional(&mut *self.transaction).await?.map(|row| row.parsed("owner")).transpose()
     }
 
+    /// Deletes the state that a deleted entry had.
+    async fn forget(&mut self, kind: Kind, key: Key) -> Result<()> {
+        let statements: &[&'static str] = match kind {
+            Kind::Source => &["DELETE FROM records WHERE source = $1", "DELETE FROM holdings WHERE source = $1"],
+            Kind::Subscription => &["DELETE FROM holdings WHERE subscription = $1"],
+            Kind::Consumer => &["DELETE FROM holdings WHERE consumer = $1"],
+            Kind::Query => &["DELETE FROM results WHERE query = $1"],
+            _ => &[],
+        };
+        for sql in statements {
+            query(*sql, values![key]).execute(&mut *self.transaction).await?;
+        }
+        Ok(())
+    }
+
     pub async fn write_change(&mut self, Change { kind, stamp, item }: &Change) -> Result<()> {
         let content = item.as_ref().map(Item::encode).transpose()?;
         let (media_type, body) =
@@ -80,8 +95,12 @@ impl LogWriter {
         self.registry_position = stamp.position;
         match (kind, item) {
             (_, Some(Item::Consumer(consumer))) => self.open_queue(stamp.key, consumer.endpoint.is_some()).await,
-            (Kind::Consumer, None) => self.delete_queue(stamp.key).await,
-            _ => Ok(()),
+            (_, Some(_)) => Ok(()),
+            (Kind::Consumer, None) => {
+                self.delete_queue(stamp.key).await?;
+                self.forget(*kind, stamp.key).await
+            }
+            (_, None) => self.forget(*kind, stamp.key).await,
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::model::{Position, Result};
 /// A transaction that holds the log's lock. Dropping it writes nothing.
 pub struct LogWriter {
     pub(super) transaction: Transaction<'static, Any>,
-    position: Position,
+    pub(super) position: Position,
     pub(super) registry_position: Position,
 }
 

@@ -9,13 +9,17 @@ mod entries;
 mod events;
 mod log;
 mod queues;
+mod records;
+mod results;
 mod sql;
+pub mod tables;
 
 use sqlx::{Any, AnyPool, Transaction};
 
 pub use entries::StoredChange;
 pub use log::LogWriter;
 pub use queues::{Settlement, Verdict};
+pub use results::Told;
 
 use crate::model::{Error, ErrorKind, Result};
 

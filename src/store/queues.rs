@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::sql::{Columns, for_rows, query, values};
+use super::sql::{Columns, for_rows, listed, query, values};
 use super::{LogWriter, Store};
 use crate::model::{Content, Key, NotificationId, Position, Queued, Result, now};
 
@@ -20,9 +20,10 @@ const HEAD: &str = "
     ), summed AS (
         SELECT position, SUM(size) OVER (ORDER BY priority DESC, position) - size AS bytes_before FROM head
     )
-    SELECT n.position, n.subscription, n.label, n.attempts, n.expires, e.id AS event, e.source, e.time,
-        COALESCE(n.media_type, e.media_type) AS media_type, COALESCE(n.data, e.payload) AS data
+    SELECT n.position, n.subscription, n.label, n.attempts, n.expires, n.change, e.id AS event, e.kind, e.source, e.time,
+        e.subject, COALESCE(n.media_type, s.media_type) AS media_type, COALESCE(n.data, s.payload) AS data
     FROM summed JOIN notifications n ON n.position = summed.position JOIN events e ON e.position = n.event
+        JOIN events s ON s.position = COALESCE(n.shown, n.event)
     WHERE bytes_before < $4 ORDER BY n.priority DESC, n.position";
 
 /// What came of a turn at an endpoint.
@@ -49,20 +50,19 @@ async fn head(connection: &mut AnyConnection, consumer: Key, most: usize) -> Res
     let queued = rows.into_iter().map(|row| {
         Ok(Queued {
             id: notification_id(&row)?,
-            subscription: row.parsed("subscription")?,
+            kind: row.parsed("kind")?,
+            subscription: row.parsed_if_any("subscription")?,
+            subject: row.try_get("subject")?,
+            change: row.parsed_if_any("change")?,
             source: row.parsed("source")?,
             time: row.time("time")?,
-            expires: row.try_get::<Option<i64>, _>("expires")?.map(|_| row.time("expires")).transpose()?,
+            expires: row.expires()?,
             label: row.label()?,
             data: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("data")?),
             attempts: row.integer("attempts")?.try_into().unwrap_or(u32::MAX),
         })
     });
     queued.collect()
-}
-
-pub(super) fn listed(positions: impl IntoIterator<Item = Position>) -> Vec<[super::sql::Value; 1]> {
-    positions.into_iter().map(|position| values![position]).collect()
 }
 
 async fn delete(connection: &mut AnyConnection, consumer: Key, positions: &[Position]) -> Result<u64> {

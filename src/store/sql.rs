@@ -6,7 +6,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Row, SqlSafeStr};
 
-use crate::model::{Error, Key, Label, Position, Result, Timestamp};
+use crate::model::{Error, Key, Label, Position, Priority, Result, Timestamp};
 
 /// Lists go in chunks whose lengths are powers of two up to this, so that few statements are prepared.
 const LONGEST_CHUNK: usize = 64;
@@ -36,7 +36,7 @@ macro_rules! conversions {
 
 conversions! {
     i64 => Integer, i64::from;
-    u8 => Integer, i64::from;
+    Priority => Integer, |priority| priority.get().into();
     bool => Integer, i64::from;
     usize => Integer, |count| i64::try_from(count).unwrap_or(i64::MAX);
     Key => Integer, |key| key.0;
@@ -63,37 +63,67 @@ pub fn query(sql: impl SqlSafeStr, values: impl IntoIterator<Item = Value>) -> Q
     })
 }
 
-/// Runs `statement`, which ends where a list goes, for all rows, and counts the rows that it touches.
+/// `statement`, which ends where a list goes, once for each chunk of the rows.
 ///
 /// `shared` are its own parameters. Rows of one value make an `IN` list, and wider ones `VALUES`.
-pub async fn for_rows<const WIDTH: usize>(
-    connection: &mut AnyConnection,
+fn in_chunks<const WIDTH: usize>(
     statement: &'static str,
     shared: &[Value],
     mut rows: Vec<[Value; WIDTH]>,
-) -> Result<u64> {
-    let mut touched = 0;
-    while !rows.is_empty() {
-        let length = 1 << rows.len().min(LONGEST_CHUNK).ilog2();
+) -> impl Iterator<Item = Query<'static, Any, AnyArguments>> {
+    std::iter::from_fn(move || {
+        let length = 1 << rows.len().min(LONGEST_CHUNK).checked_ilog2()?;
         let marks: Vec<_> = (1..=length * WIDTH).map(|number| format!("${}", shared.len() + number)).collect();
         let list = match WIDTH {
             1 => marks.join(", "),
             _ => marks.chunks(WIDTH).map(|row| row.join(", ")).collect::<Vec<_>>().join("), ("),
         };
         let values = shared.iter().cloned().chain(rows.split_off(rows.len() - length).into_iter().flatten());
-        touched += query(AssertSqlSafe(format!("{statement} ({list})")), values)
-            .execute(&mut *connection)
-            .await?
-            .rows_affected();
+        Some(query(AssertSqlSafe(format!("{statement} ({list})")), values))
+    })
+}
+
+/// Runs a statement [`in_chunks`], and counts the rows that it touches.
+pub async fn for_rows<const WIDTH: usize>(
+    connection: &mut AnyConnection,
+    statement: &'static str,
+    shared: &[Value],
+    rows: Vec<[Value; WIDTH]>,
+) -> Result<u64> {
+    let mut touched = 0;
+    for chunk in in_chunks(statement, shared, rows) {
+        touched += chunk.execute(&mut *connection).await?.rows_affected();
     }
     Ok(touched)
+}
+
+/// Runs a SELECT [`in_chunks`], and reads its rows.
+pub async fn read_for<T>(
+    connection: &mut AnyConnection,
+    statement: &'static str,
+    shared: &[Value],
+    list: Vec<[Value; 1]>,
+    read: fn(&AnyRow) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    for chunk in in_chunks(statement, shared, list) {
+        found.extend(chunk.fetch_all(&mut *connection).await?.iter().map(read).collect::<Result<Vec<_>>>()?);
+    }
+    Ok(found)
+}
+
+pub fn listed<T: Into<Value>>(items: impl IntoIterator<Item = T>) -> Vec<[Value; 1]> {
+    items.into_iter().map(|item| [item.into()]).collect()
 }
 
 /// Reads the columns that the gateway wrote. What does not read back is its own fault.
 pub trait Columns {
     fn integer(&self, name: &str) -> Result<i64>;
     fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T>;
+    fn parsed_if_any<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>>;
     fn time(&self, name: &str) -> Result<Timestamp>;
+    fn expires(&self) -> Result<Option<Timestamp>>;
+    fn priority(&self) -> Result<Priority>;
     fn label(&self) -> Result<Label>;
 }
 
@@ -104,6 +134,18 @@ impl Columns for AnyRow {
 
     fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T> {
         self.try_get::<String, _>(name)?.parse().map_err(Error::internal)
+    }
+
+    fn parsed_if_any<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>> {
+        self.try_get::<Option<String>, _>(name)?.map(|text| text.parse().map_err(Error::internal)).transpose()
+    }
+
+    fn expires(&self) -> Result<Option<Timestamp>> {
+        self.try_get::<Option<i64>, _>("expires")?.map(|_| self.time("expires")).transpose()
+    }
+
+    fn priority(&self) -> Result<Priority> {
+        self.integer("priority")?.to_string().parse().map_err(Error::internal)
     }
 
     fn time(&self, name: &str) -> Result<Timestamp> {

@@ -8,9 +8,13 @@
 //! A step is roughly one triple looked at or one value copied, so an overrun is repeatable. The
 //! clock is a backstop for work that steps describe badly, such as a slow regular expression.
 
+mod purse;
+
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
+
+pub use purse::Purse;
 
 #[cfg(panic = "abort")]
 compile_error!("infod stops runaway queries by unwinding, so it cannot be built with panic = \"abort\"");

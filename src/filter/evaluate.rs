@@ -1,0 +1,268 @@
+//! The value of a filter in a situation. Call it inside [`budget::run`].
+//!
+//! The logic is SQL's, of false, unknown and true. Where the event or a party is still pending, a
+//! condition has a range of those, which is how routes are found by the same code that later decides.
+
+use std::borrow::Cow;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::situation::{Element, Given, Situation};
+use super::tree::{Body, Computed, Condition, Filter, Paths, Predicate, Root, StepId, Value};
+use crate::budget;
+use crate::reasoning::Concepts;
+use crate::scalar::{Function, Scalar, Type, read_time};
+
+/// The least and the most that a condition may turn out to be.
+#[derive(Clone, Copy, PartialEq)]
+struct Truth(u8, u8);
+
+impl Truth {
+    const FALSE: Self = Self(0, 0);
+    const UNKNOWN: Self = Self(1, 1);
+    const TRUE: Self = Self(2, 2);
+    const PENDING: Self = Self(0, 2);
+
+    fn of(holds: bool) -> Self {
+        if holds { Self::TRUE } else { Self::FALSE }
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self(self.0.min(other.0), self.1.min(other.1))
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self(self.0.max(other.0), self.1.max(other.1))
+    }
+
+    fn not(self) -> Self {
+        Self(2 - self.1, 2 - self.0)
+    }
+
+    fn surely(self) -> Self {
+        Self(self.0 & 2, self.1 & 2)
+    }
+
+    fn may_hold(self) -> bool {
+        self.1 == 2
+    }
+
+    /// Stops at the first that is true.
+    fn any(truths: impl Iterator<Item = Self>) -> Self {
+        let mut so_far = Self::FALSE;
+        for truth in truths {
+            so_far = so_far.or(truth);
+            if so_far == Self::TRUE {
+                break;
+            }
+        }
+        so_far
+    }
+}
+
+type Operand<'a> = Given<Cow<'a, Scalar>>;
+
+impl Filter {
+    /// Whether it holds or, while something is pending, may. What it asks of an event that is no record is unknown.
+    pub fn allows(&self, situation: &Situation<'_>) -> bool {
+        Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| evaluation.condition(&self.condition))
+            .may_hold()
+    }
+
+    /// As [`Self::allows`], but the event must be a record of its vocabulary.
+    pub fn matches(&self, situation: &Situation<'_>) -> bool {
+        Evaluation::over_records(&self.paths, situation, true, &mut |evaluation| evaluation.condition(&self.condition))
+            .may_hold()
+    }
+}
+
+impl Computed {
+    /// One for each way through the repeated fields that it reads.
+    pub fn values(&self, situation: &Situation<'_>) -> Vec<Scalar> {
+        let mut values = Vec::new();
+        let truth = Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| match &self.body {
+            Body::Truth(condition) => evaluation.condition(condition),
+            Body::Values(leaves, value) => evaluation.each(leaves, false, &mut |evaluation| {
+                if let Given::Known(value) = evaluation.value(value) {
+                    budget::charge_bytes(if let Scalar::Text(text) = &*value { text.len() } else { 0 });
+                    values.push(value.into_owned());
+                }
+                Truth::UNKNOWN
+            }),
+        });
+        values.extend([Truth::FALSE, Truth::TRUE].contains(&truth).then(|| Scalar::Boolean(truth.may_hold())));
+        values
+    }
+}
+
+struct Evaluation<'a> {
+    paths: &'a Paths,
+    situation: &'a Situation<'a>,
+    record: Given<Element<'a>>,
+    /// By step.
+    elements: SmallVec<[Given<Element<'a>>; 12]>,
+}
+
+type Inner<'a, 'b> = &'b mut dyn FnMut(&mut Evaluation<'a>) -> Truth;
+
+impl<'a> Evaluation<'a> {
+    /// The most that `body` is, for any record and any choice of the shared elements.
+    fn over_records(paths: &'a Paths, situation: &'a Situation<'a>, needs_record: bool, body: Inner<'a, '_>) -> Truth {
+        let mut records =
+            if needs_record || paths.mentions(Root::Event) { situation.records(paths) } else { SmallVec::new() };
+        if records.is_empty() && !needs_record {
+            records.push(Given::Absent);
+        }
+        let shared: SmallVec<[StepId; 8]> =
+            (0..paths.steps.len()).filter(|step| paths.steps[*step].is_shared).collect();
+        let mut evaluation =
+            Self { paths, situation, record: Given::Absent, elements: smallvec![Given::Absent; paths.steps.len()] };
+        Truth::any(records.into_iter().map(|record| {
+            evaluation.record = record;
+            evaluation.choose(&shared, true, body)
+        }))
+    }
+
+    /// As [`Self::choose`], for a comparison's own steps.
+    fn each(&mut self, leaves: &[StepId], takes_objects: bool, body: Inner<'a, '_>) -> Truth {
+        let own: SmallVec<[StepId; 4]> =
+            leaves.iter().copied().filter(|step| !self.paths.steps[*step].is_shared).collect();
+        self.choose(&own, takes_objects, body)
+    }
+
+    /// The most that `body` is, for any choice of an element at each of the steps.
+    fn choose(&mut self, steps: &[StepId], takes_objects: bool, body: Inner<'a, '_>) -> Truth {
+        let Some((&id, rest)) = steps.split_first() else { return body(self) };
+        let step = &self.paths.steps[id];
+        let from = match step.parent {
+            Some(parent) => self.elements[parent],
+            None if step.root == Root::Event => self.record,
+            None => self.situation.party(step.root),
+        };
+        let outer = self.elements[id];
+        let truth = Truth::any(self.situation.step(from, step, takes_objects).into_iter().map(|element| {
+            self.elements[id] = element;
+            self.choose(rest, takes_objects, body)
+        }));
+        self.elements[id] = outer;
+        truth
+    }
+
+    fn condition(&mut self, condition: &'a Condition) -> Truth {
+        budget::charge(1);
+        match condition {
+            Condition::All(parts) => Truth::any(parts.iter().map(|part| self.condition(part).not())).not(),
+            Condition::Any(parts) => Truth::any(parts.iter().map(|part| self.condition(part))),
+            Condition::Not(inner) => self.condition(inner).not(),
+            Condition::Surely(inner) => self.condition(inner).surely(),
+            Condition::Test(leaves, predicate) => {
+                self.each(leaves, predicate.takes_objects(), &mut |this| this.predicate(predicate))
+            }
+        }
+    }
+
+    fn predicate(&mut self, predicate: &'a Predicate) -> Truth {
+        let compare = |a: &Operand<'_>, comparison: Function, b: &Operand<'_>| match (a, b) {
+            (Given::Known(a), Given::Known(b)) => Truth::of(comparison.compares(a, b)),
+            (Given::Absent, _) | (_, Given::Absent) => Truth::UNKNOWN,
+            _ => Truth::PENDING,
+        };
+        let is_there = |given: Given<()>| match given {
+            Given::Known(()) => Truth::TRUE,
+            Given::Absent => Truth::FALSE,
+            Given::Pending => Truth::PENDING,
+        };
+        match predicate {
+            Predicate::Compare(a, comparison, b) => compare(&self.value(a), *comparison, &self.value(b)),
+            Predicate::Between(value, ends) => {
+                let value = self.value(value);
+                compare(&value, Function::AtLeast, &self.value(&ends[0])).and(compare(
+                    &value,
+                    Function::AtMost,
+                    &self.value(&ends[1]),
+                ))
+            }
+            Predicate::In(value, items) => {
+                let value = self.value(value);
+                Truth::any(items.iter().map(|item| compare(&value, Function::Equal, &self.value(item))))
+            }
+            Predicate::Holds(value) => {
+                compare(&self.value(value), Function::Equal, &Given::Known(Cow::Owned(Scalar::Boolean(true))))
+            }
+            Predicate::Present(Value::Field(step)) => is_there(self.elements[*step].and_then(|_| Some(()))),
+            Predicate::Present(value) => is_there(self.value(value).and_then(|_| Some(()))),
+            Predicate::Below { lower, upper, is_direct } => match (self.concepts(lower), self.concepts(upper)) {
+                (Given::Known((lower, lower_name)), Given::Known((upper, upper_name))) => {
+                    let (taxonomy, view) = (self.situation.knowledge.taxonomy(), self.situation.view());
+                    let holds =
+                        |a, b| if *is_direct { taxonomy.is_direct(a, b, view) } else { taxonomy.is_a(a, b, view) };
+                    let is_itself = !is_direct && lower_name.is_some() && lower_name == upper_name;
+                    Truth::of(is_itself || lower.iter().any(|a| upper.iter().any(|b| holds(*a, *b))))
+                }
+                (Given::Absent, _) | (_, Given::Absent) => Truth::UNKNOWN,
+                _ => Truth::PENDING,
+            },
+        }
+    }
+
+    /// What a value names, and the name in lower case. A node of the event is a concept itself.
+    fn concepts(&mut self, value: &'a Value) -> Given<(Concepts, Option<String>)> {
+        let (taxonomy, view) = (self.situation.knowledge.taxonomy(), self.situation.view());
+        let node = match value {
+            Value::Field(step) => self.elements[*step].and_then(|element| match element {
+                Element::Term(id) if view.term(id).is_blank_node() => Some(id),
+                _ => None,
+            }),
+            _ => Given::Absent,
+        };
+        let named = self.value(value).and_then(|value| value.to(Type::Text).map(|name| name.to_string()));
+        match (node, named.and_then(|name| Some((taxonomy.named(&name, view), Some(name.to_lowercase()))))) {
+            (Given::Known(node), Given::Known((mut concepts, name))) => {
+                concepts.push(node);
+                Given::Known((concepts, name))
+            }
+            (Given::Known(node), _) => Given::Known((smallvec![node], None)),
+            (_, named) => named,
+        }
+    }
+
+    fn value(&mut self, value: &'a Value) -> Operand<'a> {
+        budget::charge(1);
+        match value {
+            Value::Null => Given::Absent,
+            Value::Constant(value) => Given::Known(Cow::Borrowed(value)),
+            Value::Field(step) => self.elements[*step].and_then(|element| self.situation.value(element)),
+            Value::Now => self
+                .situation
+                .now
+                .map_or(Given::Pending, |now| read_time(&now.to_string()).map(|now| Cow::Owned(now.into())).into()),
+            Value::Call(function, arguments) => {
+                let operands: SmallVec<[Operand<'a>; 3]> =
+                    arguments.iter().map(|argument| self.value(argument)).collect();
+                let known = operands
+                    .iter()
+                    .map(|operand| if let Given::Known(value) = operand { Some(&**value) } else { None });
+                match known.collect::<Option<SmallVec<[&Scalar; 3]>>>() {
+                    Some(known) => function.apply(&known).map(Cow::Owned).into(),
+                    None if operands.iter().any(|operand| matches!(operand, Given::Absent)) => Given::Absent,
+                    None => Given::Pending,
+                }
+            }
+            Value::Coalesce(values) => values
+                .iter()
+                .map(|value| self.value(value))
+                .find(|value| !matches!(value, Given::Absent))
+                .unwrap_or(Given::Absent),
+            Value::Case(branches) => {
+                for (when, then) in branches {
+                    match self.condition(when).surely() {
+                        Truth::FALSE => {}
+                        Truth::TRUE => return self.value(then),
+                        _ => return Given::Pending,
+                    }
+                }
+                Given::Absent
+            }
+        }
+    }
+}

@@ -1,0 +1,442 @@
+//! From SQL's syntax tree to ours. What a filter has no meaning for is refused here.
+
+use sqlparser::ast::{
+    self, BinaryOperator as Binary, CaseWhen, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, InTarget,
+    UnaryOperator as Unary,
+};
+
+use super::Scope;
+use super::tree::{
+    Body, Computed, Condition, Filter, Leaves, OWN_FIELDS, PROPERTIES, Paths, Predicate, Root, Step, StepId, Value,
+};
+use super::xquery::OWN_FUNCTION;
+use crate::graph::record_terms;
+use crate::model::{Error, Result, excerpt, suggestion};
+use crate::scalar::{Function, Scalar, Type, interval};
+
+/// Evaluation recurses once for each.
+const MOST_STEPS: usize = 256;
+const MOST_DEPTH: usize = 300;
+/// A simple CASE has its operand once in each branch, so nesting them multiplies.
+const MOST_NODES: usize = 100_000;
+const TAXONOMY: [&str; 3] = ["is_a", "is_direct", "is_above"];
+const UNSUPPORTED: [&str; 3] = ["possibly", "necessarily", "probability"];
+const PARTS: [&str; 12] =
+    ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "DOW", "ISODOW", "HOUR", "MINUTE", "SECOND", "EPOCH"];
+
+pub(super) struct Lowering<'a> {
+    scope: Scope<'a>,
+    steps: Vec<Step>,
+    /// Those of the comparison that is being read.
+    leaves: Vec<StepId>,
+    uses_taxonomy: bool,
+    uses_now: bool,
+    depth: usize,
+    nodes: usize,
+}
+
+fn negated(condition: Condition, is_negated: bool) -> Condition {
+    if is_negated { Condition::Not(condition.into()) } else { condition }
+}
+
+fn comparison(operator: &Binary) -> Option<Function> {
+    Some(match operator {
+        Binary::Eq => Function::Equal,
+        Binary::NotEq => Function::NotEqual,
+        Binary::Lt => Function::Less,
+        Binary::LtEq => Function::AtMost,
+        Binary::Gt => Function::Greater,
+        Binary::GtEq => Function::AtLeast,
+        _ => return None,
+    })
+}
+
+fn unsupported(expression: &Expr) -> Error {
+    Error::invalid(format!("`{}` is SQL that filters do not have", excerpt(&expression.to_string(), 80)))
+}
+
+/// A call's name in lower case, whether only XQuery can spell it, and its arguments.
+fn call(expression: &Expr) -> Option<(String, bool, Vec<&Expr>)> {
+    let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expression else {
+        return None;
+    };
+    let [name] = &name.0[..] else { return None };
+    let arguments = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
+        _ => None,
+    });
+    let name = name.as_ident()?;
+    Some((name.value.to_lowercase(), name.quote_style == Some(OWN_FUNCTION), arguments.collect::<Option<_>>()?))
+}
+
+fn is_condition(expression: &Expr) -> bool {
+    match expression {
+        Expr::Nested(inner) => is_condition(inner),
+        Expr::BinaryOp { op, .. } => matches!(op, Binary::And | Binary::Or) || comparison(op).is_some(),
+        Expr::UnaryOp { op, .. } => *op == Unary::Not,
+        Expr::IsNull(_)
+        | Expr::IsNotNull(_)
+        | Expr::IsTrue(_)
+        | Expr::IsNotTrue(_)
+        | Expr::IsFalse(_)
+        | Expr::IsNotFalse(_) => true,
+        Expr::Between { .. } | Expr::In { .. } | Expr::Like { .. } | Expr::ILike { .. } => true,
+        _ => call(expression).is_some_and(|(name, ..)| TAXONOMY.contains(&name.as_str())),
+    }
+}
+
+/// A call whose arguments are all constant is made once, here.
+fn called(function: Function, arguments: Vec<Value>) -> Value {
+    let constants: Option<Vec<_>> =
+        arguments.iter().map(|value| if let Value::Constant(value) = value { Some(value) } else { None }).collect();
+    let is_foldable = matches!(function, Function::Negate | Function::Point)
+        || constants.iter().flatten().all(|value| value.kind() == Type::Number);
+    match constants
+        .filter(|_| is_foldable && function != Function::Like)
+        .and_then(|constants| function.apply(&constants))
+    {
+        Some(value) => Value::Constant(value),
+        None => {
+            // Reading a place anew for each event would cost more than using it.
+            let read = |(value, kind): (Value, &Type)| match (&value, kind) {
+                (Value::Constant(text), Type::Place) => {
+                    text.to(Type::Place).map(|place| Value::Constant(place.into_owned())).unwrap_or(value)
+                }
+                _ => value,
+            };
+            Value::Call(function, arguments.into_iter().zip(function.parameters()).map(read).collect())
+        }
+    }
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(scope: Scope<'a>) -> Self {
+        Self { scope, steps: Vec::new(), leaves: Vec::new(), uses_taxonomy: false, uses_now: false, depth: 0, nodes: 0 }
+    }
+
+    pub fn filter(expression: &Expr, scope: Scope<'a>) -> Result<Filter> {
+        let mut lowering = Self::new(scope);
+        let condition = lowering.condition(expression)?;
+        Ok(Filter { paths: lowering.paths(), condition })
+    }
+
+    pub fn computed(expression: &Expr, scope: Scope<'a>) -> Result<Computed> {
+        let mut lowering = Self::new(scope);
+        let body = if is_condition(expression) {
+            Body::Truth(lowering.condition(expression)?)
+        } else {
+            let (leaves, value) = lowering.with_leaves(|lowering| lowering.value(expression))?;
+            Body::Values(leaves, value)
+        };
+        Ok(Computed { paths: lowering.paths(), body })
+    }
+
+    pub fn paths(self) -> Paths {
+        let Self { scope: Scope { vocabulary, .. }, steps, uses_taxonomy, uses_now, .. } = self;
+        Paths {
+            vocabulary: vocabulary.cloned(),
+            class: record_terms::class(vocabulary),
+            steps: steps.into(),
+            uses_taxonomy,
+            uses_now,
+        }
+    }
+
+    fn deeper<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        (self.depth, self.nodes) = (self.depth + 1, self.nodes + 1);
+        if self.depth > MOST_DEPTH || self.nodes > MOST_NODES {
+            return Err(Error::over_limit(format!(
+                "it chains more than {MOST_DEPTH} operators, or has more than {MOST_NODES} parts"
+            )));
+        }
+        let lowered = stacker::maybe_grow(256 << 10, 4 << 20, || lower(self));
+        self.depth -= 1;
+        lowered
+    }
+
+    fn with_leaves<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<(Leaves, T)> {
+        let outer = std::mem::take(&mut self.leaves);
+        let lowered = lower(self)?;
+        Ok((std::mem::replace(&mut self.leaves, outer).into(), lowered))
+    }
+
+    fn test(&mut self, lower: impl FnOnce(&mut Self) -> Result<Predicate>) -> Result<Condition> {
+        self.with_leaves(lower).map(|(leaves, predicate)| Condition::Test(leaves, predicate.into()))
+    }
+
+    fn condition(&mut self, expression: &Expr) -> Result<Condition> {
+        self.deeper(|this| match expression {
+            Expr::Nested(inner) => this.condition(inner),
+            Expr::BinaryOp { op: chained @ (Binary::And | Binary::Or), .. } => {
+                let (mut first, mut rest) = (expression, Vec::new());
+                while let Expr::BinaryOp { left, op, right } = first
+                    && op == chained
+                {
+                    rest.push(&**right);
+                    first = left;
+                }
+                let parts = [first]
+                    .into_iter()
+                    .chain(rest.into_iter().rev())
+                    .map(|part| this.condition(part))
+                    .collect::<Result<_>>()?;
+                Ok(if *chained == Binary::And { Condition::All(parts) } else { Condition::Any(parts) })
+            }
+            Expr::UnaryOp { op: Unary::Not, expr } => Ok(negated(this.condition(expr)?, true)),
+            Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
+                let inner =
+                    negated(this.condition(inner)?, matches!(expression, Expr::IsFalse(_) | Expr::IsNotFalse(_)));
+                Ok(negated(
+                    Condition::Surely(inner.into()),
+                    matches!(expression, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)),
+                ))
+            }
+            Expr::IsNull(inner) | Expr::IsNotNull(inner) => {
+                Ok(negated(this.present(inner)?, matches!(expression, Expr::IsNull(_))))
+            }
+            Expr::Between { negated: not, .. }
+            | Expr::In { negated: not, .. }
+            | Expr::Like { negated: not, .. }
+            | Expr::ILike { negated: not, .. } => Ok(negated(this.test(|this| this.predicate(expression))?, *not)),
+            _ => match call(expression)
+                .as_ref()
+                .map(|(name, is_own, arguments)| (name.as_str(), *is_own, &arguments[..]))
+            {
+                // What XQuery does not find is false, and not unknown.
+                Some(("not", true, [inner])) => Ok(negated(Condition::Surely(this.condition(inner)?.into()), true)),
+                Some((name @ ("exists" | "empty"), true, [inner])) => {
+                    Ok(negated(this.present(inner)?, name == "empty"))
+                }
+                _ => this.test(|this| this.predicate(expression)),
+            },
+        })
+    }
+
+    fn present(&mut self, expression: &Expr) -> Result<Condition> {
+        self.test(|this| this.value(expression).map(Predicate::Present))
+    }
+
+    fn predicate(&mut self, expression: &Expr) -> Result<Predicate> {
+        Ok(match expression {
+            Expr::BinaryOp { left, op, right } if let Some(comparison) = comparison(op) => {
+                Predicate::Compare(self.value(left)?, comparison, self.value(right)?)
+            }
+            Expr::Between { expr, low, high, .. } => {
+                Predicate::Between(self.value(expr)?, [self.value(low)?, self.value(high)?].into())
+            }
+            Expr::In { expr, target: InTarget::List(items), .. } => {
+                Predicate::In(self.value(expr)?, self.values(items)?.into())
+            }
+            Expr::Like { expr, pattern, escape_char, any: false, .. }
+            | Expr::ILike { expr, pattern, escape_char, any: false, .. } => {
+                let mut arguments =
+                    self.values([expr, pattern].into_iter().chain(escape_char).map(|argument| &**argument))?;
+                if arguments.get(2).is_some_and(
+                    |escape| !matches!(escape, Value::Constant(Scalar::Text(text)) if text.chars().count() == 1),
+                ) {
+                    return Err(Error::invalid("ESCAPE takes one character, in quotes"));
+                }
+                if let Expr::ILike { .. } = expression {
+                    arguments =
+                        arguments.into_iter().map(|value| Value::Call(Function::Lower, [value].into())).collect();
+                }
+                Predicate::Holds(called(Function::Like, arguments))
+            }
+            Expr::In { .. } | Expr::Like { .. } | Expr::ILike { .. } => return Err(unsupported(expression)),
+            _ => match call(expression).filter(|(name, ..)| TAXONOMY.contains(&name.as_str())) {
+                Some((name, _, arguments)) => {
+                    let [a, b] = self
+                        .values(arguments)?
+                        .try_into()
+                        .map_err(|_| Error::invalid(format!("{name} takes a value and a concept")))?;
+                    self.uses_taxonomy = true;
+                    let (lower, upper) = if name == "is_above" { (b, a) } else { (a, b) };
+                    Predicate::Below { lower, upper, is_direct: name == "is_direct" }
+                }
+                None => Predicate::Holds(self.value(expression)?),
+            },
+        })
+    }
+
+    fn values<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Value>> {
+        expressions.into_iter().map(|expression| self.value(expression)).collect()
+    }
+
+    fn value(&mut self, expression: &Expr) -> Result<Value> {
+        self.deeper(|this| match expression {
+            Expr::Nested(inner) | Expr::UnaryOp { op: Unary::Plus, expr: inner } => this.value(inner),
+            _ if is_condition(expression) => Err(Error::invalid(format!(
+                "`{}` is a condition where a value is expected; join conditions with AND or OR, or use CASE",
+                excerpt(&expression.to_string(), 80)
+            ))),
+            Expr::Identifier(name)
+                if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("current_timestamp") =>
+            {
+                Ok(this.now())
+            }
+            Expr::Identifier(name) => this.field(std::slice::from_ref(name)),
+            Expr::CompoundIdentifier(names) => this.field(names),
+            Expr::UnaryOp { op: Unary::Minus, expr } => Ok(called(Function::Negate, vec![this.value(expr)?])),
+            Expr::BinaryOp { left, op, right } => {
+                let function = match op {
+                    Binary::Plus => Function::Add,
+                    Binary::Minus => Function::Subtract,
+                    Binary::Multiply => Function::Multiply,
+                    Binary::Divide => Function::Divide,
+                    Binary::Modulo => Function::Mod,
+                    Binary::StringConcat => Function::Concat,
+                    _ => return Err(Error::invalid(format!("filters have no operator `{op}`"))),
+                };
+                Ok(called(function, this.values([&**left, &**right])?))
+            }
+            Expr::Extract { field, expr, .. } => match field.to_string().to_uppercase() {
+                part if PARTS.contains(&part.as_str()) => {
+                    Ok(called(Function::Extract, vec![Value::Constant(Scalar::text(part)), this.value(expr)?]))
+                }
+                part => Err(Error::invalid(format!(
+                    "a time has no part `{}`; {}",
+                    excerpt(&part, 40),
+                    suggestion(&part, PARTS)
+                ))),
+            },
+            Expr::Case { operand, conditions, else_result, .. } => {
+                this.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            _ => match call(expression) {
+                Some((name, is_own, arguments)) => this.call(&name, is_own, arguments),
+                None => constant(expression),
+            },
+        })
+    }
+
+    fn now(&mut self) -> Value {
+        self.uses_now = true;
+        Value::Now
+    }
+
+    fn case(&mut self, operand: Option<&Expr>, branches: &[CaseWhen], otherwise: Option<&Expr>) -> Result<Value> {
+        let mut lowered = Vec::new();
+        for CaseWhen { condition, result } in branches {
+            let when = match operand {
+                Some(operand) => self.test(|this| {
+                    Ok(Predicate::Compare(this.value(operand)?, Function::Equal, this.value(condition)?))
+                })?,
+                None => self.condition(condition)?,
+            };
+            lowered.push((when, self.value(result)?));
+        }
+        lowered.push((Condition::always(), otherwise.map_or(Ok(Value::Null), |value| self.value(value))?));
+        Ok(Value::Case(lowered.into()))
+    }
+
+    fn call(&mut self, name: &str, is_own: bool, arguments: Vec<&Expr>) -> Result<Value> {
+        let mut arguments = self.values(arguments)?;
+        let name = match (name, &mut arguments[..]) {
+            ("now", []) => return Ok(self.now()),
+            ("coalesce", [_, ..]) => return Ok(Value::Coalesce(arguments.into())),
+            ("true" | "false", []) if is_own => return Ok(Value::Constant(Scalar::Boolean(name == "true"))),
+            ("date" | "datetime", [Value::Constant(text)]) if is_own => return read(&text.to_string(), Type::Time),
+            ("daytimeduration" | "yearmonthduration", [Value::Constant(text)]) if is_own => {
+                return read(&text.to_string(), Type::Duration);
+            }
+            ("substring", _) => "substr",
+            ("ceiling", _) => "ceil",
+            _ => name,
+        };
+        match Function::named(name) {
+            Some(function) if function.takes(arguments.len()) => Ok(called(function, arguments)),
+            Some(function) => {
+                let parameters = function.parameters().iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
+                Err(Error::invalid(format!("{name} takes ({parameters}), and is given {} arguments", arguments.len())))
+            }
+            None if UNSUPPORTED.contains(&name) => {
+                Err(Error::invalid(format!("the function `{name}` is not supported by this version")))
+            }
+            None => {
+                let known = TAXONOMY
+                    .into_iter()
+                    .chain(["now", "coalesce"])
+                    .chain(Function::ALL.iter().rev().map(|function| function.name()));
+                Err(Error::invalid(format!(
+                    "the function `{}` is unknown, or takes other arguments; {}",
+                    excerpt(name, 60),
+                    suggestion(name, known)
+                )))
+            }
+        }
+    }
+
+    fn field(&mut self, names: &[Ident]) -> Result<Value> {
+        let named_root = Root::NAMES
+            .iter()
+            .find(|(name, _)| names.len() > 1 && names[0].quote_style.is_none() && names[0].value == *name);
+        let (root, names) = named_root.map_or((Root::Event, names), |(_, root)| (*root, &names[1..]));
+        let mut path: Vec<_> = names.iter().map(|name| (name.value.clone(), name.quote_style.is_some())).collect();
+        if root != Root::Event && !OWN_FIELDS.contains(&path[0].0.as_str()) {
+            match self.scope.names.get(&path[0].0) {
+                Some(vocabulary) => path.insert(0, (format!("{PROPERTIES}{vocabulary}"), false)),
+                None => path[0].0.insert(0, PROPERTIES),
+            }
+        }
+        let mut parent = None;
+        for (name, is_quoted) in path {
+            let known =
+                self.steps.iter().position(|step| (step.root, step.parent) == (root, parent) && *step.name == name);
+            if known.is_none() && self.steps.len() == MOST_STEPS {
+                return Err(Error::over_limit(format!("it names more than {MOST_STEPS} fields")));
+            }
+            parent.into_iter().for_each(|parent: StepId| self.steps[parent].is_shared = true);
+            let step = known.unwrap_or(self.steps.len());
+            let predicate = || (root == Root::Event).then(|| record_terms::field(self.scope.vocabulary, &name));
+            let new = known.is_none().then(|| Step {
+                root,
+                parent,
+                predicate: predicate(),
+                name: name.as_str().into(),
+                is_shared: false,
+                is_quoted,
+            });
+            self.steps.extend(new);
+            parent = Some(step);
+        }
+        self.leaves.extend(parent.filter(|step| !self.leaves.contains(step)));
+        Ok(parent.map_or(Value::Null, Value::Field))
+    }
+}
+
+fn read(text: &str, kind: Type) -> Result<Value> {
+    let value = Scalar::text(text).to(kind).map(std::borrow::Cow::into_owned);
+    value.map(Value::Constant).ok_or_else(|| Error::invalid(format!("'{}' is not {kind}", excerpt(text, 60))))
+}
+
+fn constant(expression: &Expr) -> Result<Value> {
+    let text_of = |expression: &Expr| match expression {
+        Expr::Value(ast::ValueWithSpan {
+            value: ast::Value::SingleQuotedString(text) | ast::Value::Number(text, _),
+            ..
+        }) => Some(text.clone()),
+        _ => None,
+    };
+    Ok(Value::Constant(match expression {
+        Expr::Value(value) => match &value.value {
+            ast::Value::Null => return Ok(Value::Null),
+            ast::Value::Boolean(value) => Scalar::Boolean(*value),
+            ast::Value::SingleQuotedString(text) => Scalar::text(text.as_str()),
+            ast::Value::Number(text, false) => return read(text, Type::Number),
+            _ => return Err(unsupported(expression)),
+        },
+        Expr::TypedString(typed) => {
+            return read(&typed.value.value.clone().into_string().unwrap_or_default(), Type::Time);
+        }
+        Expr::Interval(ast::Interval { value, leading_field, last_field: None, .. }) => {
+            let unit = leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
+            text_of(value).and_then(|text| interval(&format!("{text} {unit}"))).map(Scalar::from).ok_or_else(|| {
+                Error::invalid(format!(
+                    "`{}` is not an interval such as INTERVAL '5' MINUTE or INTERVAL '1 day 2 hours'",
+                    excerpt(&expression.to_string(), 80)
+                ))
+            })?
+        }
+        _ => return Err(unsupported(expression)),
+    }))
+}

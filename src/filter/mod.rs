@@ -1,0 +1,30 @@
+//! Filters and constraints: conditions on a record and on the parties, in SQL's WHERE syntax.
+//!
+//! SQL, `SHOW … FOR …` and simple XQuery all become one [`tree`]. From it come the subscription's
+//! SPARQL ([`translate`]), the look-ups by which the index finds it ([`probes`]), and its value for
+//! one event ([`evaluate`]). The property tests of `routing` hold that value to the SPARQL's, and to SQLite's.
+//!
+//! A tree does not depend on any schema, so a stored filter compiles whatever has become of its
+//! vocabularies. [`check`] holds it against them when either is written.
+
+mod check;
+mod evaluate;
+mod facts;
+mod lower;
+mod probes;
+mod select;
+mod show;
+mod situation;
+mod syntax;
+
+mod translate;
+mod tree;
+mod xquery;
+
+pub use check::{Catalogue, bind_names};
+pub use facts::Facts;
+pub use probes::{Probe, Test};
+pub use select::Selection;
+pub use situation::{Given, Situation};
+pub use syntax::{Scope, Wish, path};
+pub use tree::{Computed, Filter, Paths, Root};

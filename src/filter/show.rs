@@ -1,0 +1,114 @@
+//! INFOD's `VOCABULARY: SHOW (fields) FOR condition, condition`.
+
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::syntax::{Parts, Tokens, at, is_word};
+use crate::model::{Error, Result};
+
+const FORM: &str = "write SHOW (field, …) FOR condition";
+
+/// Anything else is a plain condition.
+pub(super) fn parts(tokens: Tokens) -> Result<Parts> {
+    let colon = tokens.iter().position(|token| token.token == Token::Colon);
+    let start = colon
+        .filter(|colon| tokens.get(colon + 1).is_some_and(|next| is_word(next, "show")))
+        .map_or(0, |colon| colon + 1);
+    let [show, open, rest @ ..] = &tokens[start..] else { return Ok(plain(tokens)) };
+    if !is_word(show, "show") || open.token != Token::LParen {
+        return Ok(plain(tokens));
+    }
+    let close = outermost(rest).find(|(_, token)| token.token == Token::RParen);
+    let (close, _) = close.ok_or_else(|| at(open, &format!("this bracket is not closed; {FORM}")))?;
+    let condition = match &rest[close + 1..] {
+        [] => None,
+        [word, condition @ ..] if is_word(word, "for") => Some(conjunction(condition)),
+        [other, ..] => return Err(at(other, &format!("expected FOR; {FORM}"))),
+    };
+    let items = match &rest[..close] {
+        [] => return Err(Error::invalid(format!("SHOW has no field; {FORM}, or SHOW (*) for the whole record"))),
+        [all] if all.token == Token::Mul => Vec::new(),
+        items => split_at_commas(items),
+    };
+    let name = |token: &TokenWithSpan| {
+        if let Token::Word(word) = &token.token { word.value.clone() } else { token.to_string() }
+    };
+    Ok(Parts { condition, items, vocabulary: (start > 0).then(|| tokens[..start - 1].iter().map(name).collect()) })
+}
+
+fn plain(tokens: Tokens) -> Parts {
+    Parts { condition: Some(tokens), ..Parts::default() }
+}
+
+/// The tokens that no brackets enclose, with a closing one that has no opening.
+fn outermost(tokens: &[TokenWithSpan]) -> impl Iterator<Item = (usize, &TokenWithSpan)> {
+    let mut depth = 0_usize;
+    tokens.iter().enumerate().filter(move |(_, token)| {
+        let is_outermost = depth == 0;
+        match token.token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        is_outermost
+    })
+}
+
+fn split_at_commas(tokens: &[TokenWithSpan]) -> Vec<Tokens> {
+    let ends = outermost(tokens)
+        .filter(|(_, token)| token.token == Token::Comma)
+        .map(|(index, _)| index)
+        .chain([tokens.len()]);
+    ends.scan(0, |start, end| Some(tokens[std::mem::replace(start, end + 1)..end].to_vec())).collect()
+}
+
+/// A comma is the weakest AND.
+fn conjunction(tokens: &[TokenWithSpan]) -> Tokens {
+    let bracketed = |part: Tokens| {
+        [
+            vec![TokenWithSpan::wrap(Token::LParen)],
+            with_bare_words_as_text(&part),
+            vec![TokenWithSpan::wrap(Token::RParen)],
+        ]
+        .concat()
+    };
+    split_at_commas(tokens)
+        .into_iter()
+        .map(bracketed)
+        .collect::<Vec<_>>()
+        .join(&TokenWithSpan::wrap(Token::make_keyword("AND")))
+}
+
+/// The notation writes `Project = Toy Story 3`. To compare with another field, it is `event.NAME`.
+fn with_bare_words_as_text(mut rest: &[TokenWithSpan]) -> Tokens {
+    let mut tokens = Tokens::new();
+    while let Some(token) = rest.split_off_first() {
+        tokens.push(token.clone());
+        let ends_value =
+            |token: &TokenWithSpan| token.token == Token::RParen || is_word(token, "and") || is_word(token, "or");
+        if !matches!(token.token, Token::Eq | Token::Neq) {
+            continue;
+        }
+        let is_bare = |token: &&TokenWithSpan| match &token.token {
+            Token::Word(word) => word.quote_style.is_none() && !ends_value(token) && !is_word(token, "when"),
+            other => matches!(other, Token::Number(..)),
+        };
+        let words = &rest[..rest.iter().take_while(is_bare).count()];
+        let is_value = match words {
+            [] => true,
+            [one] => {
+                matches!(one.token, Token::Number(..))
+                    || ["true", "false", "null"].iter().any(|word| is_word(one, word))
+            }
+            _ => false,
+        };
+        if !is_value && rest.get(words.len()).is_none_or(ends_value) {
+            let mut text = words[0].to_string();
+            for pair in words.windows(2) {
+                text += &format!("{}{}", if pair[0].span.end == pair[1].span.start { "" } else { " " }, pair[1]);
+            }
+            tokens.push(TokenWithSpan::new(Token::SingleQuotedString(text), words[0].span));
+            rest = &rest[words.len()..];
+        }
+    }
+    tokens
+}

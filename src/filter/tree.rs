@@ -1,0 +1,202 @@
+//! The one form that every notation becomes.
+
+use crate::graph::Hashed;
+use crate::model::Id;
+use crate::scalar::{Function, Scalar};
+
+/// A condition.
+#[derive(Debug)]
+pub struct Filter {
+    pub paths: Paths,
+    pub(super) condition: Condition,
+}
+
+/// An expression that gives values.
+#[derive(Debug)]
+pub struct Computed {
+    pub paths: Paths,
+    pub(super) body: Body,
+}
+
+#[derive(Debug)]
+pub(super) enum Body {
+    Truth(Condition),
+    Values(Leaves, Value),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Root {
+    Publisher,
+    Source,
+    Subscriber,
+    Consumer,
+    Event,
+}
+
+impl Root {
+    pub(super) const NAMES: [(&str, Self); 5] = [
+        ("publisher", Self::Publisher),
+        ("source", Self::Source),
+        ("subscriber", Self::Subscriber),
+        ("consumer", Self::Consumer),
+        ("event", Self::Event),
+    ];
+}
+
+/// All the paths of a filter, as a tree of steps in which a parent comes before its children.
+#[derive(Debug)]
+pub struct Paths {
+    /// That of the event's fields.
+    pub(super) vocabulary: Option<Id>,
+    pub(super) class: Hashed,
+    pub(super) steps: Box<[Step]>,
+    pub(super) uses_taxonomy: bool,
+    pub(super) uses_now: bool,
+}
+
+/// An index into [`Paths::steps`].
+pub(super) type StepId = usize;
+
+#[derive(Debug)]
+pub(super) struct Step {
+    pub root: Root,
+    pub parent: Option<StepId>,
+    /// A party's first step is `id`, `name`, `location`, or [`PROPERTIES`] and a vocabulary's id.
+    pub name: Box<str>,
+    /// For a field of the event.
+    pub predicate: Option<Hashed>,
+    /// A path goes on from it, so it is one and the same element throughout the filter.
+    pub is_shared: bool,
+    pub is_quoted: bool,
+}
+
+pub(super) const PROPERTIES: char = '#';
+pub(super) const OWN_FIELDS: [&str; 3] = ["id", "name", "location"];
+
+/// The steps that one comparison reads. It tries each value of those that are not shared.
+pub(super) type Leaves = Box<[StepId]>;
+
+#[derive(Debug)]
+pub(super) enum Condition {
+    All(Box<[Condition]>),
+    Any(Box<[Condition]>),
+    Not(Box<Condition>),
+    /// `IS TRUE`, which is never unknown.
+    Surely(Box<Condition>),
+    Test(Leaves, Box<Predicate>),
+}
+
+#[derive(Debug)]
+pub(super) enum Predicate {
+    Compare(Value, Function, Value),
+    Between(Value, Box<[Value; 2]>),
+    In(Value, Box<[Value]>),
+    /// The value is the truth.
+    Holds(Value),
+    Present(Value),
+    /// The first concept is the second or below it or, if `is_direct`, its child.
+    Below {
+        lower: Value,
+        upper: Value,
+        is_direct: bool,
+    },
+}
+
+#[derive(Debug)]
+pub(super) enum Value {
+    Null,
+    Constant(Scalar),
+    Field(StepId),
+    Now,
+    Call(Function, Box<[Value]>),
+    Coalesce(Box<[Value]>),
+    /// With the value of ELSE last, under a condition that always holds.
+    Case(Box<[(Condition, Value)]>),
+}
+
+impl Paths {
+    pub fn mentions(&self, root: Root) -> bool {
+        self.steps.iter().any(|step| step.root == root)
+    }
+
+    pub fn mentions_a_party(&self) -> bool {
+        self.steps.iter().any(|step| step.root != Root::Event)
+    }
+
+    /// Whether what it says of the parties can change with the knowledge.
+    pub fn uses_taxonomy(&self) -> bool {
+        self.uses_taxonomy
+    }
+
+    /// Whether it cannot be decided from the registry alone.
+    pub fn waits_for_event(&self) -> bool {
+        self.uses_now || self.mentions(Root::Event)
+    }
+
+    /// The property vocabularies that it reads.
+    pub fn property_vocabularies(&self) -> impl Iterator<Item = Id> {
+        let first = self.steps.iter().filter(|step| step.root != Root::Event && step.parent.is_none());
+        first.filter_map(|step| step.name.strip_prefix(PROPERTIES)?.parse().ok())
+    }
+
+    /// From the root down to the step.
+    pub(super) fn chain(&self, step: StepId) -> Vec<StepId> {
+        let mut chain: Vec<_> = std::iter::successors(Some(step), |step| self.steps[*step].parent).collect();
+        chain.reverse();
+        chain
+    }
+
+    /// As a user could write it.
+    pub(super) fn show(&self, step: StepId) -> String {
+        let root = self.steps[step].root;
+        let party = Root::NAMES.iter().find(|(_, named)| *named == root && root != Root::Event).map(|(name, _)| *name);
+        let names = self.chain(step).into_iter().map(|step| match &self.steps[step] {
+            Step { name, parent: None, .. } if party.is_some() => name.trim_start_matches(PROPERTIES),
+            step => &step.name,
+        });
+        crate::model::excerpt(&party.into_iter().chain(names).collect::<Vec<_>>().join("."), 200)
+    }
+}
+
+impl Condition {
+    pub fn always() -> Self {
+        Self::All(Box::default())
+    }
+
+    /// Whether any step that it reads passes the test.
+    pub fn reads(&self, test: &impl Fn(StepId) -> bool) -> bool {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.reads(test)),
+            Self::Not(inner) | Self::Surely(inner) => inner.reads(test),
+            Self::Test(_, predicate) => predicate.operands().any(|value| value.reads(test)),
+        }
+    }
+}
+
+impl Predicate {
+    pub fn operands(&self) -> impl Iterator<Item = &Value> {
+        let (first, rest) = match self {
+            Self::Compare(a, _, b) | Self::Below { lower: a, upper: b, .. } => (a, std::slice::from_ref(b)),
+            Self::Between(value, ends) => (value, &ends[..]),
+            Self::In(value, items) => (value, &items[..]),
+            Self::Holds(value) | Self::Present(value) => (value, &[][..]),
+        };
+        [first].into_iter().chain(rest)
+    }
+
+    /// Whether an object counts as a value, even one without text or a place.
+    pub fn takes_objects(&self) -> bool {
+        matches!(self, Self::Present(Value::Field(_)) | Self::Below { .. })
+    }
+}
+
+impl Value {
+    fn reads(&self, test: &impl Fn(StepId) -> bool) -> bool {
+        match self {
+            Self::Null | Self::Constant(_) | Self::Now => false,
+            Self::Field(step) => test(*step),
+            Self::Call(_, values) | Self::Coalesce(values) => values.iter().any(|value| value.reads(test)),
+            Self::Case(branches) => branches.iter().any(|(when, then)| when.reads(test) || then.reads(test)),
+        }
+    }
+}

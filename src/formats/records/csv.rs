@@ -1,0 +1,75 @@
+//! A table as records: the header names the fields, and every cell is text.
+
+use ::csv::{ReaderBuilder, StringRecord, Trim};
+use indexmap::IndexSet;
+
+use super::{Origin, Row, check_count};
+use crate::model::{Error, Limits, Result, excerpt, line_and_column};
+
+pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
+    let delimiter = delimiter(text);
+    check_quotes(text, delimiter)?;
+    let mut reader = ReaderBuilder::new();
+    let reader =
+        reader.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All).from_reader(text.as_bytes());
+    let mut lines =
+        reader.into_records().filter(|line| !line.as_ref().is_ok_and(|cells| cells.iter().all(str::is_empty)));
+    let unreadable = |error| Error::unreadable(format!("not valid CSV: {error}"));
+    let Some(header) = lines.next().transpose().map_err(unreadable)? else {
+        return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
+    };
+    let mut names = IndexSet::new();
+    if let Some(name) = header.iter().find(|name| !name.is_empty() && !names.insert(*name)) {
+        return Err(Error::invalid(format!("the CSV's header has `{}` twice", excerpt(name, 60))));
+    }
+    let (mut rows, mut allowance) = (Vec::new(), crate::formats::rdf::swelling_allowance(text));
+    for (index, cells) in lines.enumerate() {
+        check_count(index, limits)?;
+        let cells = cells.map_err(unreadable)?;
+        let place = format!("row {} (line {})", index + 1, cells.position().map_or(0, ::csv::Position::line));
+        let row = row(&header, &cells, names.len()).map_err(|error| error.within(&place))?;
+        allowance = allowance.checked_sub(row.fields.keys().map(String::len).sum()).ok_or_else(|| {
+            Error::over_limit("the CSV's names, once in each record, are out of proportion to its size; shorten them")
+        })?;
+        rows.push(Row { place: Some(place), ..row });
+    }
+    Ok(rows)
+}
+
+/// Whichever of comma, semicolon and tab the header has most of, outside quotes.
+fn delimiter(text: &str) -> u8 {
+    let header = text.trim_start_matches(['\r', '\n']).split('"').step_by(2).flat_map(str::bytes);
+    let header = header.take_while(|byte| !b"\r\n".contains(byte));
+    [b'\t', b';', b','].into_iter().max_by_key(|one| header.clone().filter(|byte| byte == one).count()).unwrap_or(b',')
+}
+
+/// The reader would take the rest of the file for the cell.
+fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
+    let (mut opened, mut previous) = (None, b'\n');
+    let mut may_reopen = false;
+    for (offset, byte) in text.bytes().enumerate() {
+        let was_open = opened.is_some();
+        if byte == b'"' {
+            let starts_cell = may_reopen || [delimiter, b'\n', b'\r'].contains(&previous);
+            opened = (!was_open && starts_cell).then_some(offset);
+        }
+        (may_reopen, previous) = (was_open && opened.is_none(), byte);
+    }
+    match opened {
+        Some(offset) => Err(Error::unreadable(format!(
+            "{}: not valid CSV: this quote is not closed",
+            line_and_column(text, offset)
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Row> {
+    let names = header.iter().chain(std::iter::repeat(""));
+    let filled: Vec<_> = names.zip(cells).filter(|(_, cell)| !cell.is_empty()).collect();
+    if cells.len() < named || filled.iter().any(|(name, _)| name.is_empty()) {
+        return Err(Error::invalid(format!("it has {} cells, and the header names {named} fields", cells.len())));
+    }
+    let fields = filled.into_iter().map(|(name, cell)| (name.to_owned(), cell.into())).collect();
+    Ok(Row { fields, origin: Origin::Csv, place: None })
+}

@@ -1,0 +1,151 @@
+//! From a body to its records, each a JSON object whatever it was written as.
+
+pub mod cloud_events;
+mod csv;
+mod xml;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use super::{Format, text};
+use crate::json;
+use crate::model::{Content, Error, Limits, Result};
+use crate::scalar::Number;
+
+pub type Record = Map<String, Value>;
+
+/// The field that holds the text of an XML element which has fields too.
+pub const TEXT: &str = "#text";
+
+/// A record as it was read, before any vocabulary has typed it.
+pub struct Row {
+    pub fields: Record,
+    pub origin: Origin,
+    /// Where it stands in a batch, as a message says it.
+    pub place: Option<String>,
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    Json,
+    /// With the document, which a validator of XML wants as it is.
+    Xml(Arc<str>),
+    Csv,
+}
+
+impl Row {
+    pub fn of_json(value: Value) -> Result<Self> {
+        check_numbers(&value)?;
+        match value {
+            Value::Object(fields) => Ok(Self { fields, origin: Origin::Json, place: None }),
+            _ => Err(Error::invalid("a record must be a JSON object")),
+        }
+    }
+}
+
+/// Says which row of a batch an error is in.
+pub fn blame(place: Option<&str>, error: Error) -> Error {
+    match place {
+        Some(place) => error.within(place),
+        None => error,
+    }
+}
+
+/// `None` if the format is not one of records.
+pub fn read(content: &Content, format: Format, limits: &Limits) -> Result<Option<Vec<Row>>> {
+    let text = || text::decode(content);
+    let rows = match format {
+        Format::Json => match json::parse(&text()?, limits.nesting)? {
+            Value::Array(items) => batch(items.into_iter().map(Row::of_json), limits)?,
+            value => vec![Row::of_json(value)?],
+        },
+        Format::JsonLines => lines(&text()?, limits)?,
+        Format::GeoJson => match json::parse(&text()?, limits.nesting)? {
+            Value::Object(mut all) if all.get("type").is_some_and(|kind| kind == "FeatureCollection") => {
+                let Some(Value::Array(features)) = all.remove("features") else {
+                    return Err(Error::invalid("the FeatureCollection has no list of `features`"));
+                };
+                batch(features.into_iter().map(feature), limits)?
+            }
+            one => vec![feature(one)?],
+        },
+        Format::Xml => vec![xml::read(&text()?, limits.nesting)?],
+        Format::Csv => csv::read(&text()?, limits)?,
+        _ => return Ok(None),
+    };
+    Ok(Some(rows))
+}
+
+/// Refuses the row with this index if the batch is full without it.
+pub fn check_count(index: usize, limits: &Limits) -> Result<()> {
+    match limits.batch_events {
+        most if index < most => Ok(()),
+        most => Err(Error::over_limit(format!("the batch has more than {most} events (--max-batch-events)"))),
+    }
+}
+
+fn batch(rows: impl Iterator<Item = Result<Row>>, limits: &Limits) -> Result<Vec<Row>> {
+    let placed = rows.enumerate().map(|(index, row)| {
+        check_count(index, limits)?;
+        let place = format!("row {}", index + 1);
+        Ok(Row { place: Some(place.clone()), ..row.map_err(|error| error.within(place))? })
+    });
+    placed.collect()
+}
+
+fn lines(text: &str, limits: &Limits) -> Result<Vec<Row>> {
+    json::check(text, limits.nesting)?;
+    let values = serde_json::Deserializer::from_str(text).into_iter();
+    batch(values.map(|value| Row::of_json(value.map_err(|error| json::syntax_error(&error))?)), limits)
+}
+
+fn feature(mut feature: Value) -> Result<Row> {
+    if feature["type"] != "Feature" {
+        return Err(Error::invalid("GeoJSON must be a Feature, or a FeatureCollection of them"));
+    }
+    let mut fields = match feature["properties"].take() {
+        Value::Null => Record::new(),
+        Value::Object(properties) => properties,
+        _ => return Err(Error::invalid("a Feature's `properties` must be an object")),
+    };
+    let own = ["id", "geometry"].map(|name| (name.to_owned(), feature[name].take()));
+    fields.extend(own.into_iter().filter(|(_, value)| !value.is_null()));
+    Row::of_json(fields.into())
+}
+
+/// Exact arithmetic on a number like 1e999999999 would never end.
+pub fn check_numbers(value: &Value) -> Result<()> {
+    match value {
+        Value::Number(number) if Number::read(number.as_str()).is_none() => {
+            Err(Error::invalid("the number has more than 400 digits, or lies too far from 1"))
+        }
+        Value::Array(items) => items.iter().try_for_each(check_numbers),
+        Value::Object(fields) => {
+            fields.iter().try_for_each(|(name, value)| check_numbers(value).map_err(|error| error.in_field(name)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The same for two records that differ only in the order of their fields, in nulls, and in how numbers are written.
+pub fn digest(record: &Value) -> String {
+    fn canonical(value: &Value) -> Value {
+        match value {
+            Value::Number(number) => {
+                Number::read(number.as_str()).and_then(|number| number.canonical().parse().ok()).unwrap_or_default()
+            }
+            Value::Array(items) => items.iter().map(canonical).collect(),
+            Value::Object(fields) => {
+                let sorted: BTreeMap<_, _> = fields.iter().filter(|(_, value)| !value.is_null()).collect();
+                sorted.into_iter().map(|(name, value)| (name, canonical(value))).collect()
+            }
+            other => other.clone(),
+        }
+    }
+    STANDARD.encode(Sha256::digest(canonical(record).to_string()))
+}

@@ -1,0 +1,59 @@
+//! The IRIs of records and their fields, with a vocabulary and without.
+
+use std::fmt::Write;
+
+use oxigraph::model::Term;
+
+use super::Hashed;
+use super::vocabulary::iri;
+use crate::model::Id;
+
+const VOCABULARIES: &str = "urn:infod:vocabulary:";
+const FIELDS: &str = "urn:infod:field:";
+const RECORD: &str = "urn:infod:Record";
+
+pub fn namespace(vocabulary: Option<&Id>) -> String {
+    vocabulary.map_or(FIELDS.to_owned(), |id| format!("{VOCABULARIES}{id}#"))
+}
+
+pub fn class(vocabulary: Option<&Id>) -> Hashed {
+    vocabulary.map_or_else(|| iri(RECORD), |_| iri(&(namespace(vocabulary) + "Record")))
+}
+
+/// What an IRI cannot hold of the name is percent-encoded.
+pub fn field(vocabulary: Option<&Id>, name: &str) -> Hashed {
+    let mut text = namespace(vocabulary);
+    for c in name.chars() {
+        if c.is_alphanumeric() || "-._~".contains(c) {
+            text.push(c);
+        } else {
+            c.encode_utf8(&mut [0; 4]).bytes().for_each(|byte| _ = write!(text, "%{byte:02X}"));
+        }
+    }
+    iri(&text)
+}
+
+/// The vocabulary that a term belongs to, and its name there.
+pub fn split(term: &Term) -> Option<(&str, &str)> {
+    let Term::NamedNode(iri) = term else { return None };
+    iri.as_str().strip_prefix(VOCABULARIES)?.split_once('#')
+}
+
+/// The plain field or class above one of a vocabulary's.
+pub fn above(term: &Term, is_class: bool) -> Option<Hashed> {
+    match split(term)? {
+        (_, name) if is_class => (name == "Record").then(|| class(None)),
+        (_, name) => Some(iri(&format!("{FIELDS}{name}"))),
+    }
+}
+
+pub fn is_plain(term: &Term) -> bool {
+    matches!(term, Term::NamedNode(iri) if iri.as_str() == RECORD || iri.as_str().starts_with(FIELDS))
+}
+
+/// The name of a field of the vocabulary, or of a plain one.
+pub fn name_of(predicate: &Term, vocabulary: Option<&Id>) -> Option<String> {
+    let Term::NamedNode(iri) = predicate else { return None };
+    let encoded = iri.as_str().strip_prefix(&namespace(vocabulary))?;
+    Some(percent_encoding::percent_decode_str(encoded).decode_utf8_lossy().into_owned())
+}

@@ -1,0 +1,50 @@
+//! A vocabulary, as it is stored.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::Id;
+
+/// By the ids of their vocabularies.
+pub type Schemas = BTreeMap<Id, Arc<Value>>;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VocabularySpec {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub kind: VocabularyKind,
+    pub language: Language,
+    pub schema: Arc<Value>,
+    pub attested: bool,
+    /// Copies, so that it compiles on its own. Replacing a vocabulary renews the copies of it.
+    pub imports: Schemas,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum VocabularyKind {
+    /// Describes events.
+    #[default]
+    Data,
+    /// Describes parties.
+    Property,
+}
+
+impl Display for VocabularyKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Data { "data" } else { "property" })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Language {
+    JsonSchema,
+    Xsd,
+}

@@ -1,0 +1,109 @@
+//! An event's time, area, lifetime, priority and key: from the request, or else from the record.
+
+use serde_json::Value;
+
+use crate::budget;
+use crate::filter::Situation;
+use crate::formats::records::TEXT;
+use crate::model::{Error, Event, Limits, Period, Priority, Result, Source, Timestamp, excerpt};
+use crate::routing::{Member, Parameter};
+use crate::scalar::{Place, Scalar, timestamp};
+
+const LONGEST_KEY: usize = 1024;
+
+#[derive(Clone, Default)]
+pub struct Parameters {
+    /// When it happened; by default, when it arrives.
+    pub time: Option<Timestamp>,
+    pub area: Option<Place>,
+    pub lifetime: Option<Lifetime>,
+    pub priority: Option<Priority>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Lifetime {
+    /// Counted from the event's time.
+    For(Period),
+    Until(Timestamp),
+}
+
+impl Parameters {
+    /// Fills in what the request leaves open.
+    pub fn derive(&mut self, source: &Member<Source>, situation: &Situation<'_>, limits: &Limits) -> Result<()> {
+        for (parameter, expression) in &source.plan.derive {
+            let overrun = |_| Error::over_limit("it overran its budget on this event (--subscription-budget)");
+            let values =
+                budget::run(&mut { limits.subscription_budget }, || expression.values(situation)).map_err(overrun);
+            values
+                .and_then(|values| self.fill(*parameter, values))
+                .map_err(|error| error.in_field(parameter.field()))?;
+        }
+        Ok(())
+    }
+
+    /// Of several values, the event takes the earliest time, the latest end and the highest priority.
+    fn fill(&mut self, parameter: Parameter, mut values: Vec<Scalar>) -> Result<()> {
+        values.retain(|value| !matches!(value, Scalar::Text(text) if text.trim().is_empty()));
+        fn each<T>(values: &[Scalar], what: &str, read: impl Fn(&Scalar) -> Option<T>) -> Result<Vec<T>> {
+            let refuse =
+                |value: &Scalar| Error::invalid(format!("`{}` is not {what}", excerpt(&value.to_string(), 80)));
+            values.iter().map(|value| read(&value.interpreted()).ok_or_else(|| refuse(value))).collect()
+        }
+        let time = |value: &Scalar| if let Scalar::Time(time) = value { timestamp(time) } else { None };
+        match parameter {
+            Parameter::Time if self.time.is_none() => {
+                self.time = each(&values, "a time; epoch(seconds) makes one of a number", time)?.into_iter().min()
+            }
+            Parameter::Area if self.area.is_none() && !values.is_empty() => {
+                let place = |value: Scalar| {
+                    if let Scalar::Place(place) = value { Ok(Place::clone(&place)) } else { value.to_string().parse() }
+                };
+                self.area = Some(values.into_iter().map(place).collect::<Result<_>>()?);
+            }
+            Parameter::Lifetime if self.lifetime.is_none() => {
+                let start = self.time.unwrap_or_else(crate::model::now);
+                let end = |value: &Scalar| {
+                    time(value).or_else(|| value.to_string().parse::<Period>().ok()?.after(start).ok())
+                };
+                self.lifetime = each(&values, "a duration or a time", end)?.into_iter().max().map(Lifetime::Until);
+            }
+            Parameter::Priority if self.priority.is_none() => {
+                let priority = |value: &Scalar| {
+                    if let Scalar::Number(number) = value { number.canonical().parse().ok() } else { None }
+                };
+                self.priority = each(&values, "a whole number from 0 to 9", priority)?.into_iter().max();
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn apply(&self, event: &mut Event) -> Result<()> {
+        event.time = self.time.unwrap_or(event.received);
+        event.area = self.area.as_ref().map(Place::to_string);
+        event.priority = self.priority.unwrap_or_default();
+        event.expires = match self.lifetime {
+            Some(Lifetime::For(period)) => Some(period.after(event.time).map_err(|error| error.in_field("lifetime"))?),
+            Some(Lifetime::Until(end)) => Some(end),
+            None => None,
+        };
+        Ok(())
+    }
+}
+
+pub fn key_of(record: &Value, path: &[String]) -> Result<String> {
+    let value = path.iter().fold(record, |value, name| &value[name]);
+    let problem = match Scalar::of_json(value.get(TEXT).unwrap_or(value)).filter(|key| !matches!(key, Scalar::Place(_)))
+    {
+        None if value.is_null() => "the record lacks it",
+        None => "it must be one text or number",
+        Some(Scalar::Number(number)) => return Ok(number.canonical()),
+        Some(key) => match key.to_string() {
+            key if key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control) => {
+                "it must have 1 to 1,024 bytes, and no control character"
+            }
+            key => return Ok(key),
+        },
+    };
+    Err(Error::invalid(format!("`{}` is the source's key, and {problem}", path.join("."))))
+}

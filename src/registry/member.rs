@@ -1,0 +1,186 @@
+//! What the forms of publishers, sources, subscribers, consumers and subscriptions share.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::form::{Draft, Reading};
+use super::properties::instance;
+use super::transaction::Transaction;
+use super::{Form, Registry, Target};
+use crate::filter::{Catalogue, bind_names};
+use crate::formats::records::Row;
+use crate::model::{Entry, Id, Json, Kind, Names, Owner, Profile, Result};
+use crate::routing::{AnyMember, Details, Item, Member, Shelf, Snapshot};
+
+/// The shared fields of a form.
+pub struct Shared<'a> {
+    pub id: &'a mut Option<Id>,
+    pub owner: &'a mut Option<Owner>,
+    pub name: &'a mut Option<String>,
+    pub description: &'a mut Option<String>,
+    pub location: &'a mut Option<Value>,
+    pub properties: &'a mut BTreeMap<Id, Value>,
+    pub constraint: &'a mut Option<String>,
+    pub notify: &'a mut Option<Id>,
+    pub warnings: &'a mut Vec<String>,
+}
+
+pub trait HasShared {
+    fn shared(&mut self) -> Shared<'_>;
+    fn stated_identity(&self) -> (Option<&Id>, Option<&Owner>);
+}
+
+/// Defines a form with the shared fields and its own. Serde could not refuse unknown fields of a flattened one.
+macro_rules! member_form {
+    ($(#[$attribute:meta])* $name:ident { $($own:tt)* }) => {
+        #[derive(Clone, Default, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+        #[serde(deny_unknown_fields)]
+        $(#[$attribute])*
+        pub struct $name {
+            #[schema(read_only)]
+            id: Option<Id>,
+            /// Its creator, unless `admin` names another.
+            owner: Option<Owner>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            name: Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            description: Option<String>,
+            /// A GeoJSON geometry, WKT, `{"lat", "lon"}`, or a polygon or circle as in CAP.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            location: Option<serde_json::Value>,
+            /// A record for each of some property vocabularies. A `PUT` keeps those that are attested.
+            #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+            #[schema(value_type = Object)]
+            properties: std::collections::BTreeMap<Id, serde_json::Value>,
+            /// A filter over the parties and the event, which all that passes through this entry must satisfy.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            #[schema(examples("consumer.CreditRating > 700"))]
+            constraint: Option<String>,
+            /// One of the owner's consumers, which is told when a route through this entry comes, changes or goes.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            notify: Option<Id>,
+            $($own)*
+            #[serde(default)]
+            #[schema(read_only)]
+            warnings: Vec<String>,
+        }
+
+        impl $crate::registry::member::HasShared for $name {
+            fn shared(&mut self) -> $crate::registry::member::Shared<'_> {
+                let Self { id, owner, name, description, location, properties, constraint, notify, warnings, .. } = self;
+                $crate::registry::member::Shared { id, owner, name, description, location, properties, constraint, notify, warnings }
+            }
+
+            fn stated_identity(&self) -> (Option<&Id>, Option<&Owner>) {
+                (self.id.as_ref(), self.owner.as_ref())
+            }
+        }
+    };
+}
+pub(super) use member_form;
+
+pub type MemberDraft<'a, S> = Draft<'a, Member<S>>;
+
+/// The part of [`Form`] that is each kind's own.
+pub trait MemberForm: HasShared + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    type Details: Details;
+    const UNSUPPORTED: &[&str] = &["label"];
+
+    fn screen(&self, _: &Registry) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    fn details(self, draft: &MemberDraft<'_, Self::Details>) -> Result<Self::Details>;
+
+    fn follow_up(_: &mut Transaction<'_>, _: &Target) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// With only its own fields.
+    fn shown(entry: &Entry<Member<Self::Details>>, reading: &Reading<'_>) -> Self;
+}
+
+impl<M: MemberForm> Form for M {
+    const KIND: Kind = M::Details::KIND;
+    const UNSUPPORTED: &[&str] = <M as MemberForm>::UNSUPPORTED;
+    type Spec = Member<M::Details>;
+
+    fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec> {
+        M::Details::shelf(snapshot)
+    }
+
+    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
+        self.stated_identity()
+    }
+
+    async fn screen(&self, registry: &Registry) -> Result<()> {
+        MemberForm::screen(self, registry).await
+    }
+
+    fn build(mut self, draft: &Draft<'_, Self::Spec>) -> Result<Item> {
+        let Draft { id, previous, snapshot, limits, .. } = *draft;
+        let profile = profile(self.shared(), draft)?;
+        let mut member = Member::compile(id, profile, self.details(draft)?, limits)?;
+        let earlier: Names = previous.iter().flat_map(|entry| entry.spec.profile.names.iter().cloned()).collect();
+        let names = bind_names(member.paths().into_iter(), &earlier, snapshot)?;
+        if !names.is_empty() {
+            member = Member::compile(
+                id,
+                Profile { names: names.into_iter().collect(), ..member.profile },
+                member.details,
+                limits,
+            )?;
+        }
+        AnyMember::check(&member, snapshot)?;
+        Ok(M::Details::item(member))
+    }
+
+    async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
+        <M as MemberForm>::follow_up(transaction, target).await
+    }
+
+    fn show(entry: &Entry<Self::Spec>, reading: &Reading<'_>) -> Self {
+        let (mut form, profile) = (M::shown(entry, reading), &entry.spec.profile);
+        let shared = form.shared();
+        (*shared.id, *shared.owner) = (Some(entry.stamp.id.clone()), Some(entry.stamp.owner.clone()));
+        (*shared.name, *shared.description) = (profile.name.clone(), profile.description.clone());
+        *shared.location = profile.location.as_ref().map(Json::value);
+        *shared.properties = profile.properties.iter().map(|(id, record)| (id.clone(), record.value())).collect();
+        (*shared.constraint, *shared.notify) = (profile.constraint.clone(), profile.notify.clone());
+        let checked = AnyMember::check(&entry.spec, reading.snapshot);
+        shared
+            .warnings
+            .extend(checked.unwrap_or_else(|error| vec![format!("it no longer fits its vocabularies: {error}")]));
+        form
+    }
+}
+
+fn profile<S: Details>(
+    shared: Shared<'_>,
+    Draft { caller, previous, snapshot, .. }: &MemberDraft<'_, S>,
+) -> Result<Profile> {
+    let earlier = previous.map(|entry| &entry.spec.profile);
+    let is_attested = |id: &Id| snapshot.vocabulary(id).is_some_and(|vocabulary| vocabulary.spec.attested);
+    let mut profile = Profile {
+        name: shared.name.take(),
+        description: shared.description.take(),
+        location: shared.location.as_ref().map(Json::new),
+        properties: earlier
+            .iter()
+            .flat_map(|earlier| &earlier.properties)
+            .filter(|(id, _)| is_attested(id))
+            .cloned()
+            .collect(),
+        constraint: shared.constraint.take(),
+        notify: shared.notify.take(),
+        names: Vec::new(),
+    };
+    for (id, record) in std::mem::take(shared.properties) {
+        let record = Row::of_json(record).and_then(|row| instance(caller, &id, row, earlier, snapshot));
+        profile.set_instance(&id, Some(record.map_err(|error| error.in_field(&format!("properties.{id}")))?));
+    }
+    Ok(profile)
+}

@@ -1,0 +1,107 @@
+//! An entry's record in one property vocabulary, on its own.
+
+use serde_json::Value;
+
+use super::{Registry, Target, Versioned};
+use crate::access::{Principal, Role};
+use crate::filter::Catalogue;
+use crate::formats::Format;
+use crate::formats::records::{self, Row, digest};
+use crate::model::{Content, Error, ErrorKind, Id, Json, Kind, Limits, Profile, Result, VocabularyKind};
+use crate::routing::{Item, Snapshot};
+
+fn may_attest(caller: &Principal, vocabulary: &Id, snapshot: &Snapshot) -> Result<()> {
+    if caller.has(Role::Admin) || !snapshot.vocabulary(vocabulary).is_some_and(|vocabulary| vocabulary.spec.attested) {
+        return Ok(());
+    }
+    Err(Error::forbidden(format!(
+        "the vocabulary `{vocabulary}` is attested, so only `admin` changes an entry's record of it"
+    )))
+}
+
+/// A record as it is stored, if it is valid and the caller may put it in the place of `earlier`'s.
+pub(super) fn instance(
+    caller: &Principal,
+    vocabulary: &Id,
+    row: Row,
+    earlier: Option<&Profile>,
+    snapshot: &Snapshot,
+) -> Result<Json> {
+    let record = snapshot
+        .vocabulary_of_kind(vocabulary, VocabularyKind::Property)?
+        .accepting(|accept| accept(row))
+        .map(Value::Object);
+    let earlier = earlier.and_then(|profile| profile.instance(vocabulary)).map(|record| digest(&record.value()));
+    if earlier.is_none() || earlier != record.as_ref().ok().map(digest) {
+        may_attest(caller, vocabulary, snapshot)?;
+    }
+    Ok(Json::new(&record?))
+}
+
+fn only_row(content: &Content, limits: &Limits) -> Result<Row> {
+    // Nothing but JSON can be meant by `curl -d`.
+    let format = if content.media_type.is_empty() { Format::Json } else { Format::of(&content.media_type)? };
+    let rows = records::read(content, if format == Format::Form { Format::Json } else { format }, limits)?;
+    let rows = rows.ok_or_else(|| {
+        Error::new(ErrorKind::UnsupportedMedia, "properties are a record; send application/json or application/xml")
+    })?;
+    let [row] = rows.try_into().map_err(|_| Error::invalid("properties are one record"))?;
+    Ok(row)
+}
+
+fn lacks(kind: Kind, id: &Id, vocabulary: &Id) -> Error {
+    Error::new(ErrorKind::NotFound, format!("the {kind} `{id}` has no properties of `{vocabulary}`"))
+}
+
+fn read(snapshot: &Snapshot, kind: Kind, id: &Id, vocabulary: &Id, is_new: bool) -> Result<Versioned<Value>> {
+    let (stamp, member) = snapshot.member(kind, id).ok_or_else(|| kind.not_found(id))?;
+    let record = member.profile().instance(vocabulary).ok_or_else(|| lacks(kind, id, vocabulary))?;
+    Ok(Versioned::new(record.value(), stamp, is_new))
+}
+
+impl Registry {
+    /// Every token may read them, as it may the entry.
+    pub async fn properties(
+        &self,
+        _reader: &Principal,
+        kind: Kind,
+        id: &Id,
+        vocabulary: &Id,
+    ) -> Result<Versioned<Value>> {
+        read(&*self.replica.fresh().await?, kind, id, vocabulary, false)
+    }
+
+    /// Writes the record or, with `None`, deletes it. The rest of the entry stays as it is.
+    pub async fn set_properties(
+        &self,
+        caller: &Principal,
+        kind: Kind,
+        target: &Target,
+        vocabulary: &Id,
+        content: Option<Content>,
+    ) -> Result<Option<Versioned<Value>>> {
+        caller.may_handle(kind)?;
+        let (author, id, named, limits, is_written) =
+            (caller.clone(), target.id.clone(), vocabulary.clone(), self.replica.limits, content.is_some());
+        let build = move |snapshot: &Snapshot| -> Result<(Item, bool)> {
+            let (_, member) = snapshot.member(kind, &id).ok_or_else(|| kind.not_found(&id))?;
+            let mut profile = member.profile().clone();
+            let is_new = profile.instance(&named).is_none();
+            may_attest(&author, &named, snapshot)?;
+            let record = match &content {
+                Some(content) => {
+                    Some(instance(&author, &named, only_row(content, &limits)?, Some(&profile), snapshot)?)
+                }
+                None if is_new => return Err(lacks(kind, &id, &named)),
+                None => None,
+            };
+            profile.set_instance(&named, record);
+            Ok((member.with_profile(&id, profile, &limits.for_stored_data())?, is_new))
+        };
+        let (mut transaction, (item, is_new)) = self.begin_with(caller, kind, &target.id, build).await?;
+        transaction.existing(caller, kind, target)?;
+        transaction.rewrite(kind, &target.id, Some(item));
+        let snapshot = transaction.commit().await?;
+        is_written.then(|| read(&snapshot, kind, &target.id, vocabulary, is_new)).transpose()
+    }
+}

@@ -1,0 +1,235 @@
+//! Vocabularies, and what replacing one does to the entries that use it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::cascade::entries;
+use super::form::{Draft, Reading};
+use super::transaction::Transaction;
+use super::{Form, Registry, Target};
+use crate::access::Principal;
+use crate::filter::Catalogue;
+use crate::formats::Format;
+use crate::formats::records::{self, Row, cloud_events};
+use crate::model::{
+    Content, Entry, Error, ErrorKind, Id, Kind, Language, Limits, Owner, Result, VocabularyKind, VocabularySpec,
+};
+use crate::routing::{Item, Shelf, Snapshot};
+use crate::vocabulary::{Vocabulary, propose_from_rows};
+use crate::workers;
+
+/// A schema that a community agrees on.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Vocabulary)]
+pub struct VocabularyForm {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(read_only)]
+    id: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    owner: Option<Owner>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    #[serde(default)]
+    kind: VocabularyKind,
+    /// By default, the one that `schema` is written in.
+    language: Option<Language>,
+    /// A JSON Schema as an object, or an XSD as a string. It may import other vocabularies by their ids.
+    #[schema(value_type = Value)]
+    schema: Arc<Value>,
+    /// For a property vocabulary: only `admin` writes an entry's record of it.
+    #[serde(default)]
+    attested: bool,
+    /// The type of each field that a filter can name; `[]` marks one that repeats.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    #[schema(read_only, value_type = std::collections::BTreeMap<String, String>)]
+    fields: IndexMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(read_only)]
+    imports: Vec<Id>,
+}
+
+impl VocabularyForm {
+    pub fn proposing(schema: Value) -> Self {
+        Self {
+            id: None,
+            owner: None,
+            name: None,
+            description: None,
+            kind: VocabularyKind::Data,
+            language: Some(Language::JsonSchema),
+            schema: schema.into(),
+            attested: false,
+            fields: IndexMap::new(),
+            imports: Vec::new(),
+        }
+    }
+}
+
+/// With all other vocabularies to import from.
+fn compile(id: &Id, spec: VocabularySpec, snapshot: &Snapshot) -> Result<Item> {
+    let others = snapshot.vocabularies.after(None).filter(|entry| entry.stamp.id != *id);
+    let imports = others.map(|entry| (entry.stamp.id.clone(), Arc::clone(&entry.spec.spec.schema))).collect();
+    Ok(Item::Vocabulary(Vocabulary::compile(id.clone(), VocabularySpec { imports, ..spec })?.into()))
+}
+
+impl Form for VocabularyForm {
+    const KIND: Kind = Kind::Vocabulary;
+    const UNSUPPORTED: &[&str] = &["label", "terms"];
+    type Spec = Arc<Vocabulary>;
+
+    fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec> {
+        &snapshot.vocabularies
+    }
+
+    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
+        (self.id.as_ref(), self.owner.as_ref())
+    }
+
+    fn build(self, Draft { id, snapshot, .. }: &Draft<'_, Self::Spec>) -> Result<Item> {
+        let Self { name, description, kind, language, schema, attested, .. } = self;
+        if attested && kind != VocabularyKind::Property {
+            return Err(Error::invalid("`attested` is for a vocabulary whose `kind` is `property`"));
+        }
+        records::check_numbers(&schema).map_err(|error| error.in_field("schema"))?;
+        let language = language.unwrap_or(if schema.is_string() { Language::Xsd } else { Language::JsonSchema });
+        let spec = VocabularySpec { name, description, kind, language, schema, attested, imports: Default::default() };
+        compile(id, spec, snapshot).map_err(|error| error.in_field("schema"))
+    }
+
+    async fn follow_up(transaction: &mut Transaction<'_>, Target { id, cascade, .. }: &Target) -> Result<()> {
+        let (before, after) = (Arc::clone(&transaction.before), transaction.after.clone());
+        let (id, cascade, limits) = (id.clone(), *cascade, transaction.limits());
+        for (kind, id, item) in workers::at_once(move || consequences(&before, after, &id, cascade, &limits)).await? {
+            transaction.rewrite(kind, &id, Some(item));
+        }
+        Ok(())
+    }
+
+    fn show(Entry { stamp, spec: vocabulary }: &Entry<Self::Spec>, _: &Reading<'_>) -> Self {
+        let VocabularySpec { name, description, kind, language, schema, attested, imports } = vocabulary.spec.clone();
+        let (id, owner, imports) = (Some(stamp.id.clone()), Some(stamp.owner.clone()), imports.into_keys().collect());
+        Self {
+            id,
+            owner,
+            name,
+            description,
+            kind,
+            language: Some(language),
+            schema,
+            attested,
+            fields: vocabulary.outline.paths(),
+            imports,
+        }
+    }
+}
+
+/// The other entries to write when a vocabulary is replaced: those that import it and, with `cascade`, those that it breaks.
+fn consequences(
+    before: &Snapshot,
+    mut after: Snapshot,
+    id: &Id,
+    cascade: bool,
+    limits: &Limits,
+) -> Result<Vec<(Kind, Id, Item)>> {
+    let Some((old, new)) = before.vocabulary(id).zip(after.vocabulary(id)).map(|(old, new)| (&old.spec, &new.spec))
+    else {
+        return Ok(Vec::new());
+    };
+    let (becomes_attested, users) = (new.attested && !old.attested, Vec::from_iter(before.users(Kind::Vocabulary, id)));
+    if new.kind != old.kind && users.iter().any(|(kind, _)| *kind != Kind::Vocabulary) {
+        return Err(Error::conflict(format!("`kind` must stay while the vocabulary is in use by {}", entries(users))));
+    }
+    if new.schema == old.schema && !becomes_attested {
+        return Ok(Vec::new());
+    }
+
+    // Each has a copy of all that it imports, even through others.
+    let (mut written, mut affected) = (Vec::new(), BTreeSet::from_iter(users.iter().copied()));
+    for entry in
+        users.iter().filter(|(kind, _)| *kind == Kind::Vocabulary).filter_map(|(_, id)| before.vocabularies.get(id))
+    {
+        let importer = &entry.stamp.id;
+        let item = compile(importer, entry.spec.spec.clone(), &after).map_err(|error| {
+            Error::conflict(format!("it would break the vocabulary `{importer}`, which imports it: {error}"))
+        })?;
+        after.apply(crate::routing::Change {
+            kind: Kind::Vocabulary,
+            stamp: entry.stamp.clone(),
+            item: Some(item.clone()),
+        });
+        written.push((Kind::Vocabulary, importer.clone(), item));
+        affected.extend(before.users(Kind::Vocabulary, importer));
+    }
+
+    let (mut broken, mut first_reason) = (Vec::new(), None);
+    for entry @ (kind, user) in affected {
+        let Some((_, member)) = before.member(*kind, user) else { continue };
+        let is_unattested = becomes_attested && member.profile().instance(id).is_some();
+        let fault = member.check(&after).err().filter(|_| member.check(before).is_ok());
+        let Some(reason) = fault
+            .as_ref()
+            .map(Error::to_string)
+            .or_else(|| is_unattested.then(|| "its record is not attested".to_owned()))
+        else {
+            continue;
+        };
+        first_reason.get_or_insert(format!("`{user}`: {reason}"));
+        broken.push(entry);
+        let mut profile = member.profile().clone();
+        profile.properties.retain(|(vocabulary, _)| !(is_unattested && vocabulary == id));
+        match member.with_profile(user, profile, limits)? {
+            Item::Subscription(mut subscription) if fault.is_some() => {
+                subscription.details.paused = true;
+                written.push((*kind, user.clone(), Item::Subscription(subscription)));
+            }
+            item => written.extend(is_unattested.then(|| (*kind, user.clone(), item))),
+        }
+    }
+    match first_reason.filter(|_| !cascade) {
+        Some(reason) => Err(Error::conflict(format!(
+            "it would break {} ({reason}); with ?cascade=true, such subscriptions are paused, records that are not attested are removed, and the rest get a warning",
+            entries(broken)
+        ))),
+        None => Ok(written),
+    }
+}
+
+/// A vocabulary that fits the records of all the samples.
+pub fn propose(samples: &[Content], limits: &Limits) -> Result<VocabularyForm> {
+    fn rows(content: &Content, limits: &Limits) -> Result<Vec<Row>> {
+        let unfit = || {
+            Error::new(
+                ErrorKind::UnsupportedMedia,
+                "samples are records; send JSON, NDJSON, XML, CSV, GeoJSON or CloudEvents",
+            )
+        };
+        records::read(content, Format::of(&content.media_type)?, limits)?.ok_or_else(unfit)
+    }
+    let mut all = Vec::new();
+    for sample in samples {
+        match Format::of(&sample.media_type)? {
+            Format::CloudEvents => cloud_events::structured(sample, limits)?
+                .iter()
+                .try_for_each(|carried| rows(&carried.content, limits).map(|rows| all.extend(rows)))?,
+            _ => all.extend(rows(sample, limits)?),
+        }
+    }
+    propose_from_rows(&all).map(VocabularyForm::proposing)
+}
+
+impl Registry {
+    /// Stores nothing.
+    pub async fn propose_vocabulary(&self, caller: &Principal, samples: Content) -> Result<VocabularyForm> {
+        caller.may_handle(Kind::Vocabulary)?;
+        let limits = self.replica.limits;
+        self.workers.run(move || propose(&[samples], &limits)).await
+    }
+}

@@ -1,0 +1,30 @@
+//! Who would get what from whom.
+
+use axum::Json;
+use utoipa_axum::routes;
+
+use super::extract::{Caller, Query};
+use super::openapi::Paging;
+use super::{App, Routes};
+use crate::model::{Id, Result};
+use crate::registry::Page;
+use crate::routing::{Route, RouteQuery};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_routes))
+}
+
+/// List routes
+///
+/// The caller sees those whose source, subscription or consumer they own, and `admin` all. A page may be short, or
+/// empty, and still have a `next`.
+#[utoipa::path(get, path = "/v1/routes", tag = "Registry",
+    params(Paging, ("subscription" = Option<Id>, Query), ("source" = Option<Id>, Query), ("consumer" = Option<Id>, Query)),
+    responses((status = OK, description = "One page, by subscription, source and consumer", body = Page<Route>)))]
+async fn list_routes(app: App, caller: Caller, query: Query) -> Result<Json<Page<Route>>> {
+    let (subscription, source, consumer) = (query.get("subscription")?, query.get("source")?, query.get("consumer")?);
+    app.registry
+        .routes(&caller, RouteQuery { subscription, source, consumer, after: query.cursor()?, most: query.limit()? })
+        .await
+        .map(Json)
+}

@@ -1,0 +1,92 @@
+//! What one commit writes beside entries, with the positions that it takes.
+
+use indexmap::IndexMap;
+
+use crate::access::Cleared;
+use crate::model::{Content, Event, Key, Notification, Position, Priority, Timestamp};
+
+/// The record that a keyed source holds for one key.
+#[derive(Debug, Clone)]
+pub struct Current {
+    /// That of the event which brought it.
+    pub event: Position,
+    pub source: Key,
+    pub key: String,
+    pub digest: String,
+    pub time: Timestamp,
+    pub is_time_stated: bool,
+    pub expires: Option<Timestamp>,
+    pub priority: Priority,
+}
+
+/// What one consumer of one subscription was last sent of a keyed record.
+#[derive(Debug, Clone)]
+pub struct Holding {
+    /// That of the notification.
+    pub position: Position,
+    pub route: super::RouteKey,
+    pub key: String,
+    pub event: Position,
+    /// The length of the event's content.
+    pub size: usize,
+    /// What the subscription made of the event, if it was not sent whole.
+    pub made: Option<Content>,
+    pub priority: Priority,
+}
+
+/// Rows to delete, and then rows to insert, each by its position.
+pub struct Edits<T> {
+    pub deleted: Vec<Position>,
+    pub inserted: IndexMap<Position, T>,
+}
+
+impl<T> Edits<T> {
+    fn new() -> Self {
+        Self { deleted: Vec::new(), inserted: IndexMap::new() }
+    }
+
+    pub(super) fn delete(&mut self, position: Position) {
+        if self.inserted.swap_remove(&position).is_none() {
+            self.deleted.push(position);
+        }
+    }
+}
+
+pub struct Journal {
+    /// The last that is taken.
+    pub position: Position,
+    pub events: Vec<(Position, Event)>,
+    /// Each with its own position, and its event's.
+    pub notifications: Vec<(Position, Position, Cleared<Notification>)>,
+    pub records: Edits<Current>,
+    pub holdings: Edits<Holding>,
+}
+
+impl Journal {
+    pub fn after(position: Position) -> Self {
+        Self { position, events: Vec::new(), notifications: Vec::new(), records: Edits::new(), holdings: Edits::new() }
+    }
+
+    fn next_position(&mut self) -> Position {
+        self.position.0 += 1;
+        self.position
+    }
+
+    pub fn append(&mut self, event: Event, notifications: impl IntoIterator<Item = Cleared<Notification>>) -> Position {
+        let position = self.next_position();
+        self.events.push((position, event));
+        notifications.into_iter().for_each(|notification| _ = self.notify(position, notification));
+        position
+    }
+
+    pub(super) fn notify(&mut self, event: Position, notification: Cleared<Notification>) -> Position {
+        let position = self.next_position();
+        self.notifications.push((position, event, notification));
+        position
+    }
+
+    /// Those whose queues it adds to.
+    pub fn consumers(&self) -> Vec<Key> {
+        self.notifications.iter().map(|(.., notification)| notification.consumer).collect()
+    }
+}

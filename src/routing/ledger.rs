@@ -1,0 +1,240 @@
+//! Keyed sources as continuous queries: what is current, who holds what, and so what has changed for whom.
+//!
+//! Whom a record was sent to is kept, and not found again by matching the old record: knowledge,
+//! parties and the time may all have changed since.
+
+use std::collections::BTreeMap;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::dispatch::Reach;
+use super::way::SourceEntry;
+use super::{CatchUp, Current, Holding, Journal, RouteKey, Routed, Snapshot};
+use crate::access::Cleared;
+use crate::budget::Purse;
+use crate::model::{
+    Content, Data, Event, EventKind, Key, Label, Limits, Notification, Position, RecordChange, Status, now,
+};
+
+/// The state of some keys, as it is read under the log's lock.
+#[derive(Default)]
+pub struct Ledger(BTreeMap<(Key, String), State>);
+
+#[derive(Default)]
+struct State {
+    current: Option<Current>,
+    holdings: BTreeMap<RouteKey, Holding>,
+}
+
+/// Writes the changes of one snapshot's routes.
+struct Teller<'a> {
+    snapshot: &'a Snapshot,
+    journal: &'a mut Journal,
+    purse: Purse<'a>,
+}
+
+impl Ledger {
+    pub fn add(&mut self, records: Vec<Current>, holdings: Vec<Holding>) {
+        for current in records {
+            let state = self.0.entry((current.source, current.key.clone())).or_default();
+            state.current = Some(current);
+        }
+        for holding in holdings {
+            self.0
+                .entry((holding.route.source, holding.key.clone()))
+                .or_default()
+                .holdings
+                .insert(holding.route, holding);
+        }
+    }
+
+    /// Says whether the record is news, and so an event.
+    pub fn publish(
+        &mut self,
+        routed: Routed,
+        source: Key,
+        snapshot: &Snapshot,
+        journal: &mut Journal,
+        limits: &Limits,
+    ) -> bool {
+        let Routed { event, notifications, is_time_stated, digest, .. } = routed;
+        let key = event.subject.clone().unwrap_or_default();
+        let state = self.0.entry((source, key.clone())).or_default();
+        let (time, expires, priority) = (event.time, event.expires, event.priority);
+        if let Some(current) = &mut state.current {
+            // Of two times of arrival, the order of the commits decides: gateways' clocks differ.
+            if time < current.time && (is_time_stated || current.is_time_stated) {
+                return false;
+            }
+            if digest == current.digest && current.expires.is_none_or(|end| end > event.received) {
+                if expires != current.expires || (is_time_stated && time != current.time) {
+                    *current = Current { time, is_time_stated, expires, ..current.clone() };
+                    journal.records.delete(current.event);
+                    journal.records.inserted.insert(current.event, current.clone());
+                }
+                return false;
+            }
+            journal.records.delete(current.event);
+        }
+        let (is_stale, size) = (expires.is_some_and(|end| end <= event.received), event.content.bytes.len());
+        let position = journal.append(event, []);
+        state.current = (!is_stale).then(|| Current {
+            event: position,
+            source,
+            key: key.clone(),
+            digest,
+            time,
+            is_time_stated,
+            expires,
+            priority,
+        });
+        journal.records.inserted.extend(state.current.clone().map(|current| (position, current)));
+
+        let mut teller = Teller { snapshot, journal, purse: Purse::new(limits) };
+        let mut others = std::mem::take(&mut state.holdings);
+        for notification in notifications.into_iter().filter(|_| !is_stale) {
+            let route = route_of(source, &notification);
+            let held = teller.send(notification, others.remove(&route), false, (route, &key), (position, size));
+            state.holdings.extend(held.map(|held| (route, held)));
+        }
+        others.retain(|_, holding| !teller.withdraw(holding, position));
+        state.holdings.append(&mut others);
+        true
+    }
+
+    /// Says whether there was such a record.
+    pub fn remove(
+        &mut self,
+        source: &SourceEntry,
+        key: &str,
+        snapshot: &Snapshot,
+        journal: &mut Journal,
+        limits: &Limits,
+    ) -> bool {
+        let Some(state) = self.0.get_mut(&(source.stamp.key, key.to_owned())) else { return false };
+        let Some(current) = state.current.take() else { return false };
+        journal.records.delete(current.event);
+        let removal = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, Content::default());
+        let position = journal.append(Event { subject: Some(current.key), priority: current.priority, ..removal }, []);
+        let mut teller = Teller { snapshot, journal, purse: Purse::new(limits) };
+        state.holdings.retain(|_, holding| !teller.withdraw(holding, position));
+        true
+    }
+
+    /// Those of a source that it has read.
+    pub fn keys(&self, source: Key) -> Vec<String> {
+        let states = self.0.range((source, String::new())..).take_while(|((other, _), _)| *other == source);
+        states.filter(|(_, state)| state.current.is_some()).map(|((_, key), _)| key.clone()).collect()
+    }
+}
+
+fn route_of(source: Key, notification: &Notification) -> RouteKey {
+    RouteKey {
+        source,
+        subscription: notification.subscription.as_ref().map_or(Key::default(), |(_, key)| *key),
+        consumer: notification.consumer,
+    }
+}
+
+impl Teller<'_> {
+    /// Sends a record that matches, and gives what the consumer then holds.
+    fn send(
+        &mut self,
+        notification: Cleared<Notification>,
+        held: Option<Holding>,
+        is_new_route: bool,
+        (route, key): (RouteKey, &str),
+        (event, size): (Position, usize),
+    ) -> Option<Holding> {
+        if notification.failure.is_some() {
+            self.journal.notify(event, notification);
+            return held;
+        }
+        held.iter().for_each(|held| self.journal.holdings.delete(held.position));
+        let change = if held.is_none() || is_new_route { RecordChange::Added } else { RecordChange::Changed };
+        let (made, priority) = (notification.data.made().cloned(), notification.priority);
+        let position = self.journal.notify(event, notification.with_change(change));
+        let holding = Holding { position, route, key: key.to_owned(), event, size, made, priority };
+        self.journal.holdings.inserted.insert(position, holding.clone());
+        Some(holding)
+    }
+
+    /// Tells a consumer that it no longer has a record, and says whether it did. One whose route is gone for now is
+    /// told if that comes back.
+    fn withdraw(&mut self, holding: &Holding, cause: Position) -> bool {
+        let is_active = |entry: &super::subscriptions::SubscriptionEntry| entry.spec.status(now()) == Status::Active;
+        let way = self
+            .snapshot
+            .way_by_key(holding.route)
+            .filter(|way| way.subscription.is_some_and(is_active) && way.is_route(&mut self.purse));
+        let removal = Notification {
+            consumer: holding.route.consumer,
+            subscription: None,
+            label: Label::default(),
+            // It must not overtake what it takes back, and it stays true however late it comes.
+            priority: holding.priority,
+            expires: None,
+            change: Some(RecordChange::Removed),
+            data: holding.made.clone().map_or(Data::Earlier(holding.event, holding.size), Data::Made),
+            failure: None,
+        };
+        let Some(removal) = way.and_then(|way| way.clear(removal)) else { return false };
+        self.journal.notify(cause, removal);
+        self.journal.holdings.delete(holding.position);
+        true
+    }
+}
+
+impl Snapshot {
+    /// Brings routes up to date with their sources' current `records`, given in the order of their arrival.
+    ///
+    /// A new route is sent all its matches. One that was there is sent the difference from its `holdings`.
+    pub fn catch_up(
+        &self,
+        routes: &CatchUp,
+        records: Vec<(Position, Event)>,
+        holdings: Vec<Holding>,
+        journal: &mut Journal,
+        limits: &Limits,
+    ) {
+        let subscriptions =
+            self.subscriptions.only(routes.keys().map(|route| route.subscription).collect::<HashSet<_>>().into_iter());
+        let holdings = holdings.into_iter().filter(|holding| routes.contains_key(&holding.route));
+        let mut holdings: HashMap<_, _> =
+            holdings.map(|holding| ((holding.route, holding.key.clone()), holding)).collect();
+        let mut teller = Teller { snapshot: self, journal, purse: Purse::new(limits) };
+        for (position, event) in records {
+            let Some(source) = self.sources.get(&event.source).map(|entry| entry.stamp.key) else { continue };
+            let consumers = |entry: &super::subscriptions::SubscriptionEntry| {
+                let route = |consumer| RouteKey { source, subscription: entry.stamp.key, consumer: Key(consumer) };
+                routes
+                    .range(route(i64::MIN)..=route(i64::MAX))
+                    .filter_map(|(route, _)| self.consumers.by_key(route.consumer))
+                    .map(|entry| &**entry)
+                    .collect()
+            };
+            let (key, size) = (event.subject.clone().unwrap_or_default(), event.content.bytes.len());
+            let mut routed = Routed::new(event, None, None);
+            if let Err(error) = self.complete(
+                &mut routed,
+                &Reach { subscriptions: &subscriptions, consumers: &consumers, now: now() },
+                limits,
+            ) {
+                tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a current record can no longer be reasoned over");
+            }
+            for notification in routed.notifications {
+                let route = route_of(source, &notification);
+                let (held, is_new) = (holdings.remove(&(route, key.clone())), routes[&route]);
+                let is_held = |held: &Holding| {
+                    held.made.as_ref() == notification.data.made() && (held.made.is_some() || held.event == position)
+                };
+                if is_new || !held.as_ref().is_some_and(is_held) {
+                    teller.send(notification, held, is_new, (route, &key), (position, size));
+                }
+            }
+        }
+        let mut gone: Vec<_> = holdings.into_values().collect();
+        gone.sort_by_key(|holding| holding.position);
+        gone.iter().for_each(|holding| _ = teller.withdraw(holding, holding.event));
+    }
+}

@@ -1,0 +1,222 @@
+//! Entries that take part in routes, compiled: publishers, sources, subscribers, consumers and subscriptions.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Item, Shelf, Snapshot};
+use crate::filter::{Facts, Filter, Paths, Scope};
+use crate::formats::records::Row;
+use crate::model::{Consumer, Error, Id, Kind, Limits, Profile, Publisher, Result, Subscriber, VocabularyKind};
+
+/// An entry that another names.
+pub struct Reference {
+    pub field: &'static str,
+    pub kind: Kind,
+    pub id: Id,
+    pub need: Need,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Exists,
+    /// It has the same owner.
+    Own,
+    /// A consumer that has the same owner, or is shared.
+    Open,
+}
+
+impl Reference {
+    pub fn each<'a>(
+        field: &'static str,
+        kind: Kind,
+        need: Need,
+        ids: impl IntoIterator<Item = &'a Id>,
+    ) -> impl Iterator<Item = Self> {
+        ids.into_iter().map(move |id| Self { field, kind, id: id.clone(), need })
+    }
+}
+
+/// What one kind of member has beside its [`Profile`].
+pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    const KIND: Kind;
+    /// Its expressions, compiled.
+    type Plan: Send + Sync;
+
+    fn shelf(snapshot: &Snapshot) -> &Shelf<Member<Self>>;
+
+    fn item(member: Member<Self>) -> Item;
+
+    fn plan(&self, scope: Scope<'_>) -> Result<Self::Plan>;
+
+    /// That by which its expressions read the event.
+    fn vocabulary(&self) -> Option<&Id> {
+        None
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        Vec::new()
+    }
+
+    fn paths(_: &Self::Plan) -> Vec<&Paths> {
+        Vec::new()
+    }
+
+    /// Holds the plan against the vocabularies, and gives its warnings.
+    fn check(&self, _: &Self::Plan, _: &Snapshot) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+}
+
+pub struct Member<S: Details> {
+    pub profile: Profile,
+    pub details: S,
+    pub party: Arc<Party>,
+    pub plan: Arc<S::Plan>,
+}
+
+/// What others' constraints see of a member, and its own.
+pub struct Party {
+    pub facts: Facts,
+    pub constraint: Option<Filter>,
+}
+
+impl<S: Details> Clone for Member<S> {
+    fn clone(&self) -> Self {
+        Self {
+            profile: self.profile.clone(),
+            details: self.details.clone(),
+            party: Arc::clone(&self.party),
+            plan: Arc::clone(&self.plan),
+        }
+    }
+}
+
+impl<S: Details> Deref for Member<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.details
+    }
+}
+
+impl<S: Details> Member<S> {
+    pub fn compile(id: &Id, profile: Profile, details: S, limits: &Limits) -> Result<Self> {
+        let names = profile.names.iter().cloned().collect();
+        let scope = Scope { vocabulary: details.vocabulary(), names: &names, limits };
+        let constraint = profile.constraint.as_deref().map(|text| Filter::parse(text, scope));
+        let party = Party {
+            facts: Facts::of(id, &profile)?,
+            constraint: constraint.transpose().map_err(|error| error.in_field("constraint"))?,
+        };
+        Ok(Self { party: party.into(), plan: details.plan(scope)?.into(), profile, details })
+    }
+}
+
+/// A member, whatever its kind.
+pub trait AnyMember: Sync {
+    fn profile(&self) -> &Profile;
+
+    fn party(&self) -> &Party;
+
+    /// Of all its expressions.
+    fn paths(&self) -> Vec<&Paths>;
+
+    fn references(&self) -> Vec<Reference>;
+
+    /// Holds it against the vocabularies, and gives its warnings.
+    fn check(&self, snapshot: &Snapshot) -> Result<Vec<String>>;
+
+    fn with_profile(&self, id: &Id, profile: Profile, limits: &Limits) -> Result<Item>;
+
+    fn encode(&self) -> serde_json::Result<Vec<u8>>;
+}
+
+impl<S: Details> AnyMember for Member<S> {
+    fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    fn party(&self) -> &Party {
+        &self.party
+    }
+
+    fn paths(&self) -> Vec<&Paths> {
+        self.party.constraint.iter().map(|constraint| &constraint.paths).chain(S::paths(&self.plan)).collect()
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        let read: Vec<_> = self.paths().into_iter().flat_map(Paths::property_vocabularies).collect();
+        let mut references = self.details.references();
+        references.extend(Reference::each("vocabulary", Kind::Vocabulary, Need::Exists, self.details.vocabulary()));
+        references.extend(Reference::each(
+            "properties",
+            Kind::Vocabulary,
+            Need::Exists,
+            self.profile.properties.iter().map(|(id, _)| id),
+        ));
+        references.extend(Reference::each("constraint", Kind::Vocabulary, Need::Exists, &read));
+        references.extend(Reference::each("notify", Kind::Consumer, Need::Own, &self.profile.notify));
+        references
+    }
+
+    fn check(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
+        if let Some(id) = self.details.vocabulary() {
+            snapshot.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("vocabulary"))?;
+        }
+        for (id, record) in &self.profile.properties {
+            let vocabulary = snapshot.vocabulary_of_kind(id, VocabularyKind::Property);
+            let accepted =
+                vocabulary.and_then(|vocabulary| vocabulary.accepting(|accept| accept(Row::of_json(record.value())?)));
+            accepted.map_err(|error| error.in_field(&format!("properties.{id}")))?;
+        }
+        let of_constraint = self.party.constraint.as_ref().map(|constraint| constraint.check(snapshot)).transpose();
+        let of_constraint = of_constraint.map_err(|error| error.in_field("constraint"))?.unwrap_or_default();
+        Ok([self.details.check(&self.plan, snapshot)?, of_constraint].concat())
+    }
+
+    fn with_profile(&self, id: &Id, profile: Profile, limits: &Limits) -> Result<Item> {
+        Self::compile(id, profile, self.details.clone(), limits).map(S::item)
+    }
+
+    fn encode(&self) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(&Stored { profile: &self.profile, details: &self.details })
+    }
+}
+
+#[derive(Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Stored<P, S> {
+    profile: P,
+    details: S,
+}
+
+pub(super) fn decode<S: Details>(id: &Id, bytes: &[u8], limits: &Limits) -> Result<Item> {
+    let Stored::<Profile, S> { profile, details } = serde_json::from_slice(bytes).map_err(Error::internal)?;
+    Member::compile(id, profile, details, limits).map(S::item)
+}
+
+macro_rules! without_expressions {
+    ($($kind:ident in $shelf:ident),*) => {$(
+        impl Details for $kind {
+            const KIND: Kind = Kind::$kind;
+            type Plan = ();
+
+            fn shelf(snapshot: &Snapshot) -> &Shelf<Member<Self>> {
+                &snapshot.$shelf
+            }
+
+            fn item(member: Member<Self>) -> Item {
+                Item::$kind(member)
+            }
+
+            fn plan(&self, _: Scope<'_>) -> Result<()> {
+                Ok(())
+            }
+        }
+    )*};
+}
+
+without_expressions!(Publisher in publishers, Subscriber in subscribers, Consumer in consumers);

@@ -1,0 +1,165 @@
+//! What a change of the registry does to routes, and who is told.
+//!
+//! Only the ways through a changed entry are tried, and of those only the ones that someone asks to
+//! be told of, or whose source holds state.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::way::{Way, delivers_to};
+use super::{Journal, Route, RouteKey, Snapshot};
+use crate::access::clear_route;
+use crate::budget::Purse;
+use crate::model::{Content, Event, EventKind, Id, Json, Kind, Limits, Notification, Status, Subscription, now};
+
+/// The routes of keyed sources that must be brought up to date, each with whether it is new.
+pub type CatchUp = BTreeMap<RouteKey, bool>;
+
+impl Way<'_> {
+    fn listeners(&self) -> impl Iterator<Item = &Id> {
+        self.members().filter_map(|(_, member)| member.profile().notify.as_ref())
+    }
+
+    fn matters(&self) -> bool {
+        self.source.spec.key.is_some() || self.listeners().next().is_some()
+    }
+}
+
+impl Snapshot {
+    /// Writes the notices of the step from `before`, in which these entries were written or deleted.
+    pub fn tell_of_routes(
+        &self,
+        before: &Self,
+        mut changed: BTreeSet<(Kind, Id)>,
+        journal: &mut Journal,
+        limits: &Limits,
+    ) -> CatchUp {
+        if !Arc::ptr_eq(&self.knowledge, &before.knowledge) {
+            changed.extend(self.leaning_on_knowledge(before));
+        }
+        let mut purse = Purse::new(limits);
+        let mut routes = BTreeMap::<RouteKey, [bool; 2]>::new();
+        for (side, snapshot) in [before, self].into_iter().enumerate() {
+            for (kind, id) in &changed {
+                snapshot.each_way_through(*kind, id, &mut |way| {
+                    if way.matters() && way.is_route(&mut purse) {
+                        routes.entry(way.key()).or_default()[side] = true;
+                    }
+                });
+            }
+        }
+
+        let mut catch_up = CatchUp::new();
+        for (key, is_found) in routes {
+            // It may be a route on the other side too, where it did not matter.
+            let [old, new] = [(before, is_found[0]), (self, is_found[1])].map(|(snapshot, is_found)| {
+                snapshot.way_by_key(key).filter(|way| is_found || way.is_route(&mut purse))
+            });
+            self.tell(old.as_ref(), new.as_ref(), journal);
+            match (old, new.filter(|way| way.source.spec.key.is_some())) {
+                (None, Some(_)) => _ = catch_up.insert(key, true),
+                (Some(old), Some(new)) if may_match_otherwise(&old, &new) => _ = catch_up.insert(key, false),
+                _ => {}
+            }
+        }
+        catch_up
+    }
+
+    fn tell(&self, old: Option<&Way<'_>>, new: Option<&Way<'_>>, journal: &mut Journal) {
+        let (kind, way) = match (old, new) {
+            (None, Some(way)) => (EventKind::RouteAdded, way),
+            (Some(_), Some(way)) => (EventKind::RouteChanged, way),
+            (Some(way), None) => (EventKind::RouteRemoved, way),
+            (None, None) => return,
+        };
+        // Of a route that ends, an entry that is still there says whom to tell now.
+        let kinds = [Kind::Publisher, Kind::Source, Kind::Subscriber, Kind::Subscription, Kind::Consumer];
+        let listeners: BTreeSet<_> = way
+            .members()
+            .filter_map(|(stamp, member)| {
+                let same = kinds
+                    .iter()
+                    .filter_map(|kind| self.member(*kind, &stamp.id))
+                    .find(|(other, _)| other.key == stamp.key);
+                same.map_or(member, |(_, member)| member).profile().notify.as_ref()
+            })
+            .collect();
+        for listener in listeners.into_iter().filter_map(|id| self.consumers.get(id)) {
+            let (owner, source) = (&listener.stamp.owner, &way.source.stamp);
+            let route = Route::seen_by(owner, way);
+            if kind == EventKind::RouteChanged && route == old.and_then(|old| Route::seen_by(owner, old)) {
+                continue;
+            }
+            let event = Event::new(kind, &source.id, &source.owner, Content::json(&serde_json::json!(route)));
+            let notification = clear_route(Notification::of(&event), owner, listener);
+            journal.append(event, notification);
+        }
+    }
+
+    fn each_way_through<'a>(&'a self, kind: Kind, id: &'a Id, visit: &mut dyn FnMut(Way<'a>)) {
+        let users = |wanted: Kind| self.users(kind, id).filter(move |(kind, _)| *kind == wanted).map(|(_, id)| id);
+        let shelf = &self.subscriptions.shelf;
+        match kind {
+            Kind::Publisher => users(Kind::Source).for_each(|id| self.each_way_through(Kind::Source, id, visit)),
+            Kind::Subscriber => {
+                users(Kind::Subscription).for_each(|id| self.each_way_through(Kind::Subscription, id, visit))
+            }
+            Kind::Source if let Some(source) = self.sources.get(id) => {
+                for subscription in shelf.after(None).filter(|entry| entry.spec.listens_to(id)) {
+                    self.consumers_of(subscription)
+                        .into_iter()
+                        .for_each(|consumer| visit(self.way(source, Some(subscription), consumer)));
+                }
+            }
+            Kind::Subscription if let Some(subscription) = shelf.get(id) => {
+                let consumers = self.consumers_of(subscription);
+                for source in self.sources_of(subscription) {
+                    consumers.iter().for_each(|consumer| visit(self.way(source, Some(subscription), consumer)));
+                }
+            }
+            Kind::Consumer if let Some(consumer) = self.consumers.get(id) => {
+                let named = users(Kind::Subscription).filter_map(|id| shelf.get(id)).map(|entry| &**entry);
+                let to_all = self.subscriptions.to_all((!consumer.spec.shared).then_some(&consumer.stamp.owner));
+                for subscription in named.chain(to_all).filter(|subscription| delivers_to(subscription, consumer)) {
+                    self.sources_of(subscription)
+                        .into_iter()
+                        .for_each(|source| visit(self.way(source, Some(subscription), consumer)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The entries whose routes can change with the knowledge: by a taxonomy, or by a bridge between vocabularies.
+    fn leaning_on_knowledge(&self, before: &Self) -> Vec<(Kind, Id)> {
+        let offered: BTreeSet<_> = self.sources.after(None).map(|entry| entry.spec.vocabulary.as_ref()).collect();
+        let is_bridged_anew = |to: &&Id| {
+            offered.iter().any(|from| self.knowledge.may_bridge(*from, to) != before.knowledge.may_bridge(*from, to))
+        };
+        let vocabularies = self.vocabularies.after(None).map(|entry| &entry.stamp.id).filter(is_bridged_anew);
+        let subscriptions = vocabularies
+            .flat_map(|id| self.users(Kind::Vocabulary, id))
+            .filter(|(kind, _)| *kind == Kind::Subscription)
+            .cloned();
+        let by_taxonomy = self.members().filter(|(.., member)| {
+            member.paths().iter().any(|paths| paths.uses_taxonomy() && paths.mentions_a_party())
+        });
+        by_taxonomy.map(|(kind, stamp, _)| (kind, stamp.id.clone())).chain(subscriptions).collect()
+    }
+}
+
+fn may_match_otherwise(old: &Way<'_>, new: &Way<'_>) -> bool {
+    fn wishes(spec: &Subscription) -> impl PartialEq {
+        (
+            &spec.vocabulary,
+            &spec.filter,
+            &spec.sparql,
+            &spec.select,
+            spec.area.as_ref().map(Json::text),
+            spec.status(now()) == Status::Active,
+        )
+    }
+    old.sifts_by_party()
+        || new.sifts_by_party()
+        || old.subscription.map(|entry| wishes(&entry.spec)) != new.subscription.map(|entry| wishes(&entry.spec))
+}

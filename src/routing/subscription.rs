@@ -1,0 +1,108 @@
+//! What a subscription wants, compiled.
+
+use std::sync::Arc;
+
+use super::{Details, Item, Member, Need, Reference, Shelf, Snapshot};
+use crate::filter::{Filter, Paths, Scope, Selection, Wish};
+use crate::matching::Selector;
+use crate::model::{Error, Id, Kind, Result, Subscription};
+use crate::scalar::Place;
+
+pub struct Wants {
+    /// Finds the events that its query matches or, if it has none, that may pass its filter.
+    pub selector: Option<Arc<Selector>>,
+    /// If it wants only records.
+    pub filter: Option<Filter>,
+    pub selection: Option<Selection>,
+    pub area: Option<Place>,
+    /// As the filter's own text names it.
+    pub named_vocabulary: Option<String>,
+}
+
+impl Details for Subscription {
+    const KIND: Kind = Kind::Subscription;
+    type Plan = Wants;
+
+    fn shelf(snapshot: &Snapshot) -> &Shelf<Member<Self>> {
+        &snapshot.subscriptions.shelf
+    }
+
+    fn item(member: Member<Self>) -> Item {
+        Item::Subscription(member)
+    }
+
+    fn plan(&self, scope: Scope<'_>) -> Result<Wants> {
+        let wish = self
+            .filter
+            .as_deref()
+            .map(|text| Wish::parse(text, scope))
+            .transpose()
+            .map_err(|error| error.in_field("filter"))?;
+        let (filter, shown, named_vocabulary) =
+            wish.map_or((None, None, None), |wish| (Some(wish.filter), wish.selection, wish.vocabulary));
+        let selection = match (&self.select, shown) {
+            (Some(_), Some(_)) => return Err(Error::invalid("`select`: the filter says what to deliver already")),
+            (Some(items), None) => Some(Selection::parse(items, scope).map_err(|error| error.in_field("select"))?),
+            (None, shown) => shown,
+        };
+        let filter =
+            filter.or_else(|| (self.vocabulary.is_some() || selection.is_some()).then(|| Filter::always(scope)));
+        let selector = match &self.sparql {
+            Some(text) => Some(Selector::compile(text, scope.limits).map_err(|error| error.in_field("sparql"))?),
+            None => filter.as_ref().map(Selector::of_filter),
+        };
+        if selection.is_some() && selector.as_ref().is_some_and(Selector::makes_data) {
+            return Err(Error::invalid("`select`: the query says what to deliver already; make it an ASK"));
+        }
+        let area = self
+            .area
+            .as_ref()
+            .map(|area| Place::of_json(&area.value()))
+            .transpose()
+            .map_err(|error| error.in_field("area"))?;
+        Ok(Wants { selector: selector.map(Arc::new), filter, selection, area, named_vocabulary })
+    }
+
+    fn vocabulary(&self) -> Option<&Id> {
+        self.vocabulary.as_ref()
+    }
+
+    fn references(&self) -> Vec<Reference> {
+        Reference::each("consumers", Kind::Consumer, Need::Open, self.consumers.named())
+            .chain(Reference::each("sources", Kind::Source, Need::Exists, self.sources.iter().flatten()))
+            .chain(Reference::each("subscriber", Kind::Subscriber, Need::Own, &self.subscriber))
+            .collect()
+    }
+
+    fn paths(wants: &Wants) -> Vec<&Paths> {
+        wants
+            .filter
+            .iter()
+            .map(|filter| &filter.paths)
+            .chain(wants.selection.iter().flat_map(Selection::paths))
+            .collect()
+    }
+
+    fn check(&self, wants: &Wants, snapshot: &Snapshot) -> Result<Vec<String>> {
+        let mut warnings = wants.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
+        if let Some(filter) = &wants.filter {
+            warnings.extend(filter.check(snapshot).map_err(|error| error.in_field("filter"))?);
+        }
+        if let Some(selection) = &wants.selection {
+            warnings.extend(
+                selection
+                    .check(snapshot)
+                    .map_err(|error| error.in_field(if self.select.is_some() { "select" } else { "filter" }))?,
+            );
+        }
+        if let Some((named, used)) = wants.named_vocabulary.as_ref().zip(self.vocabulary.as_ref())
+            && !named.starts_with(used.as_str())
+        {
+            warnings.push(format!(
+                "the filter names `{}`, and is read by the vocabulary `{used}`",
+                crate::model::excerpt(named, 80)
+            ));
+        }
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,95 @@
+//! Filters on the real way of a record: by example, against SQLite's WHERE, and against their own SPARQL.
+
+mod meaning;
+mod oracles;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::model::{
+    Consumer, Content, Event, EventKind, Id, Key, Kind, Language, Limits, Position, Profile, Result, Source, Stamp,
+    Subscription, VocabularyKind, VocabularySpec,
+};
+use crate::vocabulary::Vocabulary;
+
+/// One source, one consumer, and subscriptions that are numbered from 0.
+struct Registry {
+    snapshot: Snapshot,
+    vocabulary: Option<Id>,
+}
+
+fn id(text: &str) -> Id {
+    text.parse().unwrap()
+}
+
+impl Registry {
+    fn new(knowledge: &str, schema: Option<Value>) -> Self {
+        let mut registry = Self { snapshot: Snapshot::default(), vocabulary: schema.is_some().then(|| id("v")) };
+        registry.snapshot.knowledge = crate::testing::knowledge(&[knowledge]);
+        if let Some(schema) = schema {
+            let (kind, language, imports) = (VocabularyKind::Data, Language::JsonSchema, Default::default());
+            let spec = VocabularySpec {
+                name: None,
+                description: None,
+                kind,
+                language,
+                schema: schema.into(),
+                attested: false,
+                imports,
+            };
+            registry.apply(Kind::Vocabulary, "v", Item::Vocabulary(Vocabulary::compile(id("v"), spec).unwrap().into()));
+        }
+        registry.add("s", Source { vocabulary: registry.vocabulary.clone(), ..Source::default() }).unwrap();
+        registry.add("c", Consumer::default()).unwrap();
+        registry
+    }
+
+    fn apply(&mut self, kind: Kind, name: &str, item: Item) {
+        let position = Position(self.snapshot.position.0 + 1);
+        let stamp = Stamp { id: id(name), key: Key(position.0), owner: "owner".parse().unwrap(), position };
+        self.snapshot.apply(Change { kind, stamp, item: Some(item) });
+    }
+
+    fn add<S: Details>(&mut self, name: &str, details: S) -> Result<Member<S>> {
+        let member = Member::compile(&id(name), Profile::default(), details, &Limits::DEFAULT)?;
+        AnyMember::check(&member, &self.snapshot)?;
+        self.apply(S::KIND, name, S::item(member.clone()));
+        Ok(member)
+    }
+
+    /// Gives its SPARQL.
+    fn filter(&mut self, number: usize, text: &str) -> Result<String> {
+        let subscription = Subscription {
+            vocabulary: self.vocabulary.clone(),
+            filter: Some(text.to_owned()),
+            ..Subscription::default()
+        };
+        Ok(self.add(&number.to_string(), subscription)?.plan.filter.as_ref().unwrap().to_sparql(&self.snapshot))
+    }
+
+    fn sparql(&mut self, number: usize, text: &str) {
+        let added =
+            self.add(&number.to_string(), Subscription { sparql: Some(text.to_owned()), ..Subscription::default() });
+        added.unwrap_or_else(|error| panic!("{error}\n{text}"));
+    }
+
+    fn routed(&self, record: &Value) -> Routed {
+        let event = Event::new(EventKind::Published, &id("s"), &"owner".parse().unwrap(), Content::json(record));
+        let mut routed = Routed::new(event, None, None);
+        let limits = Limits { subscription_budget: u64::MAX, owner_budget: u64::MAX, ..Limits::DEFAULT };
+        self.snapshot.route(&mut routed, &limits).unwrap();
+        routed.notifications.iter().for_each(|notification| assert_eq!(notification.failure, None));
+        routed
+    }
+
+    fn matches(&self, record: &Value) -> BTreeSet<usize> {
+        let routed = self.routed(record);
+        routed
+            .notifications
+            .iter()
+            .map(|notification| notification.subscription.as_ref().unwrap().0.as_str().parse().unwrap())
+            .collect()
+    }
+}

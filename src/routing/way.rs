@@ -1,0 +1,172 @@
+//! A way from a source to a consumer, and the constraints of all who are on it.
+
+use super::snapshot::any;
+use super::subscriptions::SubscriptionEntry;
+use super::{AnyMember, Member, Snapshot};
+use crate::access::{Cleared, clear_route, is_open_to};
+use crate::budget::Purse;
+use crate::filter::{Filter, Given, Situation};
+use crate::model::{
+    Consumer, Entry, Key, Notification, Owner, Publisher, Recipients, Source, Stamp, Subscriber, Timestamp,
+};
+use crate::reasoning::Entailed;
+
+pub type SourceEntry = Entry<Member<Source>>;
+pub type ConsumerEntry = Entry<Member<Consumer>>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RouteKey {
+    pub source: Key,
+    pub subscription: Key,
+    pub consumer: Key,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Way<'a> {
+    pub snapshot: &'a Snapshot,
+    pub publisher: Option<&'a Entry<Member<Publisher>>>,
+    pub source: &'a SourceEntry,
+    pub subscriber: Option<&'a Entry<Member<Subscriber>>>,
+    /// `None` where a publisher names the consumer.
+    pub subscription: Option<&'a SubscriptionEntry>,
+    pub consumer: &'a ConsumerEntry,
+}
+
+impl Snapshot {
+    pub(super) fn way<'a>(
+        &'a self,
+        source: &'a SourceEntry,
+        subscription: Option<&'a SubscriptionEntry>,
+        consumer: &'a ConsumerEntry,
+    ) -> Way<'a> {
+        Way {
+            snapshot: self,
+            publisher: source.spec.publisher.as_ref().and_then(|id| self.publishers.get(id)).map(|entry| &**entry),
+            source,
+            subscriber: subscription
+                .and_then(|entry| self.subscribers.get(entry.spec.subscriber.as_ref()?))
+                .map(|entry| &**entry),
+            subscription,
+            consumer,
+        }
+    }
+
+    /// If its entries exist, and the subscription still leads from that source to that consumer.
+    pub(super) fn way_by_key(&self, key: RouteKey) -> Option<Way<'_>> {
+        let (source, consumer) = (self.sources.by_key(key.source)?, self.consumers.by_key(key.consumer)?);
+        let subscription = self.subscriptions.shelf.by_key(key.subscription)?;
+        (subscription.spec.listens_to(&source.stamp.id) && delivers_to(subscription, consumer))
+            .then(|| self.way(source, Some(subscription), consumer))
+    }
+
+    pub(super) fn consumers_of(&self, subscription: &SubscriptionEntry) -> Vec<&ConsumerEntry> {
+        let owner = &subscription.stamp.owner;
+        match &subscription.spec.consumers {
+            Recipients::All => self.consumers_open_to(owner).map(|entry| &**entry).collect(),
+            Recipients::Named(ids) => ids
+                .iter()
+                .filter_map(|id| self.consumers.get(id))
+                .map(|entry| &**entry)
+                .filter(|entry| is_open_to(entry, owner))
+                .collect(),
+        }
+    }
+
+    /// In the order of their ids.
+    pub(super) fn sources_of(&self, subscription: &SubscriptionEntry) -> Vec<&SourceEntry> {
+        let Some(ids) = &subscription.spec.sources else {
+            return self.sources.after(None).map(|entry| &**entry).collect();
+        };
+        let mut sources: Vec<_> = ids.iter().filter_map(|id| self.sources.get(id)).map(|entry| &**entry).collect();
+        sources.sort_by_key(|entry| &entry.stamp.id);
+        sources
+    }
+}
+
+pub(super) fn delivers_to(subscription: &SubscriptionEntry, consumer: &ConsumerEntry) -> bool {
+    let is_named = matches!(subscription.spec.consumers, Recipients::All)
+        || subscription.spec.consumers.named().contains(&consumer.stamp.id);
+    is_named && is_open_to(consumer, &subscription.stamp.owner)
+}
+
+impl<'a> Way<'a> {
+    pub fn key(&self) -> RouteKey {
+        let subscription = self.subscription.map_or(Key::default(), |entry| entry.stamp.key);
+        RouteKey { source: self.source.stamp.key, subscription, consumer: self.consumer.stamp.key }
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = (&'a Stamp, &'a dyn AnyMember)> + use<'a> {
+        [
+            self.publisher.map(any),
+            Some(any(self.source)),
+            self.subscriber.map(any),
+            self.subscription.map(any),
+            Some(any(self.consumer)),
+        ]
+        .into_iter()
+        .flatten()
+    }
+
+    /// Each constraint with its owner. The subscription's filter is one too, if it reads the parties.
+    fn constraints(&self) -> impl Iterator<Item = (&'a Owner, &'a Filter)> + use<'a> {
+        let own =
+            self.members().filter_map(|(stamp, member)| Some((&stamp.owner, member.party().constraint.as_ref()?)));
+        let filter = self.subscription.and_then(|entry| Some((&entry.stamp.owner, entry.spec.plan.filter.as_ref()?)));
+        own.chain(filter.filter(|(_, filter)| filter.paths.mentions_a_party()))
+    }
+
+    pub fn situation(&self, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Situation<'a> {
+        let parties = [
+            self.publisher.map(|entry| &entry.spec.party.facts),
+            Some(&self.source.spec.party.facts),
+            self.subscriber.map(|entry| &entry.spec.party.facts),
+            Some(&self.consumer.spec.party.facts),
+        ];
+        Situation { knowledge: &self.snapshot.knowledge, event, now, parties: parties.map(Given::from) }
+    }
+
+    /// Whether all its constraints hold or, if none is found to fail, why one could not be evaluated.
+    pub fn allows(&self, situation: &Situation<'_>, purse: &mut Purse<'_>) -> Result<bool, String> {
+        let mut verdict = Ok(true);
+        for (owner, constraint) in self.constraints() {
+            match purse.evaluate(owner, || constraint.allows(situation)) {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                Err(_) => verdict = Err(
+                    "a constraint on the way overran its budget on this event (--subscription-budget, --owner-budget)"
+                        .to_owned(),
+                ),
+            }
+        }
+        verdict
+    }
+
+    /// Whether events can flow here, as far as is known without one.
+    pub fn is_route(&self, purse: &mut Purse<'_>) -> bool {
+        let Some(Entry { spec: subscription, .. }) = self.subscription else { return false };
+        let source = &self.source.spec;
+        // A source with neither may publish RDF, which can state any record.
+        let is_free = source.vocabulary.is_none() && source.key.is_none();
+        let fits = |wanted| is_free || self.snapshot.knowledge.may_bridge(source.vocabulary.as_ref(), wanted);
+        !subscription.paused
+            && !subscription.has_lapsed
+            && subscription.vocabulary.as_ref().is_none_or(fits)
+            && self.allows(&self.situation(Given::Pending, None), purse) == Ok(true)
+    }
+
+    /// Whether what it lets through of the same events can change with the parties.
+    pub fn sifts_by_party(&self) -> bool {
+        let selects_by_party = self
+            .subscription
+            .and_then(|entry| entry.spec.plan.selection.as_ref())
+            .is_some_and(|selection| selection.mentions_a_party());
+        selects_by_party || self.constraints().any(|(_, constraint)| constraint.paths.waits_for_event())
+    }
+
+    /// Addresses a notification to its consumer, if the access check lets it go there.
+    pub fn clear(&self, notification: Notification) -> Option<Cleared<Notification>> {
+        let subscription = self.subscription.map(|entry| (entry.stamp.id.clone(), entry.stamp.key));
+        let sender = self.subscription.map_or(&self.source.stamp.owner, |entry| &entry.stamp.owner);
+        clear_route(Notification { subscription, ..notification }, sender, self.consumer)
+    }
+}

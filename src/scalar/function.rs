@@ -1,0 +1,225 @@
+//! The functions of filters. SPARQL has each too, as `urn:infod:function:NAME`.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use bigdecimal::{BigDecimal, RoundingMode};
+use oxsdatatypes::DayTimeDuration;
+use smallvec::SmallVec;
+
+use super::like::like;
+use super::{Number, Place, Scalar, Type, time};
+use crate::budget;
+
+const METRES_IN_A_MILE: f64 = 1609.344;
+
+macro_rules! functions {
+    ($($variant:ident $name:literal ($($needed:ident),* $(; $optional:ident)?) -> $result:ident,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Function { $($variant,)* }
+
+        impl Function {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn parameters(self) -> &'static [Type] {
+                match self { $(Self::$variant => &[$(Type::$needed,)* $(Type::$optional)?],)* }
+            }
+
+            /// How many of its parameters must be given.
+            pub fn least_arguments(self) -> usize {
+                match self { $(Self::$variant => [$(Type::$needed,)*].len(),)* }
+            }
+
+            pub fn result(self) -> Type {
+                match self { $(Self::$variant => Type::$result,)* }
+            }
+        }
+    };
+}
+
+functions! {
+    Equal "eq" (Any, Any) -> Boolean,
+    NotEqual "ne" (Any, Any) -> Boolean,
+    Less "lt" (Any, Any) -> Boolean,
+    AtMost "le" (Any, Any) -> Boolean,
+    Greater "gt" (Any, Any) -> Boolean,
+    AtLeast "ge" (Any, Any) -> Boolean,
+    Add "add" (Any, Any) -> Any,
+    Subtract "subtract" (Any, Any) -> Any,
+    Multiply "multiply" (Any, Any) -> Any,
+    Divide "divide" (Any, Any) -> Any,
+    Negate "negate" (Any) -> Any,
+    Mod "mod" (Number, Number) -> Number,
+    Abs "abs" (Number) -> Number,
+    Round "round" (Number; Number) -> Number,
+    Floor "floor" (Number) -> Number,
+    Ceil "ceil" (Number) -> Number,
+    Concat "concat" (Any, Any) -> Text,
+    Lower "lower" (Text) -> Text,
+    Upper "upper" (Text) -> Text,
+    Trim "trim" (Text) -> Text,
+    Length "length" (Text) -> Number,
+    Substr "substr" (Text, Number; Number) -> Text,
+    Like "like" (Text, Text; Text) -> Boolean,
+    Contains "contains" (Text, Text) -> Boolean,
+    StartsWith "starts_with" (Text, Text) -> Boolean,
+    EndsWith "ends_with" (Text, Text) -> Boolean,
+    Epoch "epoch" (Number) -> Time,
+    Extract "extract" (Text, Any) -> Number,
+    Point "point" (Number, Number) -> Place,
+    DistanceKm "distance_km" (Place, Place) -> Number,
+    DistanceMi "distance_mi" (Place, Place) -> Number,
+    Within "within" (Place, Place) -> Boolean,
+    Intersects "intersects" (Place, Place) -> Boolean,
+}
+
+impl Function {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|function| function.name() == name)
+    }
+
+    pub fn takes(self, arguments: usize) -> bool {
+        (self.least_arguments()..=self.parameters().len()).contains(&arguments)
+    }
+
+    pub fn is_arithmetic(self) -> bool {
+        self.result() == Type::Any
+    }
+
+    /// For a comparison, its operator in SQL and in SPARQL.
+    pub fn comparison(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Equal => "=",
+            Self::NotEqual => "!=",
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Greater => ">",
+            Self::AtLeast => ">=",
+            _ => return None,
+        })
+    }
+
+    /// Whether a comparison holds. Of unlike values, only `!=` does.
+    pub fn compares(self, a: &Scalar, b: &Scalar) -> bool {
+        match a.compare(b) {
+            Some(Ordering::Less) => matches!(self, Self::Less | Self::AtMost | Self::NotEqual),
+            Some(Ordering::Equal) => matches!(self, Self::Equal | Self::AtMost | Self::AtLeast),
+            Some(Ordering::Greater) => matches!(self, Self::Greater | Self::AtLeast | Self::NotEqual),
+            None => self == Self::NotEqual,
+        }
+    }
+
+    /// `None` if the arguments do not fit, or there is no result, as for a division by zero.
+    pub fn apply(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        if let (Some(_), [a, b]) = (self.comparison(), arguments) {
+            return Some(Scalar::Boolean(self.compares(a, b)));
+        }
+        let converted = arguments.iter().zip(self.parameters()).map(|(argument, kind)| {
+            budget::charge_bytes(if let Scalar::Text(text) = argument { text.len() } else { 0 });
+            if self.is_arithmetic() || self == Self::Extract {
+                Some(argument.interpreted())
+            } else {
+                argument.to(*kind)
+            }
+        });
+        let converted: SmallVec<[Cow<'_, Scalar>; 3]> = converted.collect::<Option<_>>()?;
+        let arguments: SmallVec<[&Scalar; 3]> = converted.iter().map(|argument| &**argument).collect();
+        self.of_numbers(&arguments)
+            .map(Scalar::Number)
+            .or_else(|| self.of_texts(&arguments))
+            .or_else(|| self.of_times(&arguments))
+            .or_else(|| self.of_places(&arguments))
+    }
+
+    fn of_numbers(self, arguments: &[&Scalar]) -> Option<Number> {
+        use Scalar::Number as N;
+        let zero = Number::Whole(0);
+        match (self, arguments) {
+            (Self::Add, [N(a), N(b)]) => a.plus(b),
+            (Self::Subtract, [N(a), N(b)]) => a.minus(b),
+            (Self::Multiply, [N(a), N(b)]) => a.times(b),
+            (Self::Divide, [N(a), N(b)]) => a.divided_by(b),
+            (Self::Mod, [N(a), N(b)]) => a.remainder(b),
+            (Self::Abs, [N(a)]) if *a >= zero => Some(a.clone()),
+            (Self::Abs | Self::Negate, [N(a)]) => zero.minus(a),
+            (Self::Round, [N(a)]) => a.rounded(0, RoundingMode::HalfUp),
+            (Self::Round, [N(a), N(places)]) => a.rounded(places.to_whole()?, RoundingMode::HalfUp),
+            (Self::Floor, [N(a)]) => a.rounded(0, RoundingMode::Floor),
+            (Self::Ceil, [N(a)]) => a.rounded(0, RoundingMode::Ceiling),
+            _ => None,
+        }
+    }
+
+    fn of_texts(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        use Scalar::{Boolean, Number as N, Text};
+        // Characters count from 1.
+        let part = |text: &str, start: i64, end: i64| {
+            Scalar::text(
+                (1..).zip(text.chars()).filter(|(at, _)| (start..end).contains(at)).map(|(_, c)| c).collect::<String>(),
+            )
+        };
+        Some(match (self, arguments) {
+            (Self::Concat, [a, b]) => Scalar::text(format!("{a}{b}")),
+            (Self::Lower, [Text(text)]) => Scalar::text(text.to_lowercase()),
+            (Self::Upper, [Text(text)]) => Scalar::text(text.to_uppercase()),
+            (Self::Trim, [Text(text)]) => Scalar::text(text.trim()),
+            (Self::Length, [Text(text)]) => N(Number::Whole(text.chars().count() as i64)),
+            (Self::Substr, [Text(text), N(start)]) => part(text, start.to_whole()?, i64::MAX),
+            (Self::Substr, [Text(text), N(start), N(length)]) => {
+                part(text, start.to_whole()?, start.plus(length)?.to_whole()?)
+            }
+            (Self::Like, [Text(text), Text(pattern)]) => Boolean(like(text, pattern, None)),
+            (Self::Like, [Text(text), Text(pattern), Text(escape)]) => {
+                Boolean(like(text, pattern, Some(escape.parse().ok()?)))
+            }
+            (Self::Contains, [Text(text), Text(part)]) => Boolean(text.contains(&**part)),
+            (Self::StartsWith, [Text(text), Text(part)]) => Boolean(text.starts_with(&**part)),
+            (Self::EndsWith, [Text(text), Text(part)]) => Boolean(text.ends_with(&**part)),
+            _ => return None,
+        })
+    }
+
+    fn of_times(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        use Scalar::{Duration, Number as N, Text, Time};
+        // Months have no fixed length.
+        let length = |duration: &oxsdatatypes::Duration| time::length(DayTimeDuration::try_from(*duration).ok()?);
+        Some(match (self, arguments) {
+            (Self::Add, [Time(time), Duration(by)] | [Duration(by), Time(time)]) => time::moved(**time, **by)?.into(),
+            (Self::Subtract, [Time(time), Duration(by)]) => time::moved(**time, by.checked_neg()?)?.into(),
+            (Self::Subtract, [Time(a), Time(b)]) => oxsdatatypes::Duration::from(a.checked_sub(**b)?).into(),
+            (Self::Add, [Duration(a), Duration(b)]) => a.checked_add(**b)?.into(),
+            (Self::Subtract, [Duration(a), Duration(b)]) => a.checked_sub(**b)?.into(),
+            (Self::Negate, [Duration(a)]) => a.checked_neg()?.into(),
+            (Self::Multiply, [Duration(a), N(n)] | [N(n), Duration(a)]) => {
+                time::of_length(&length(a)?.times(n)?)?.into()
+            }
+            (Self::Divide, [Duration(a), N(n)]) => time::of_length(&length(a)?.divided_by(n)?)?.into(),
+            (Self::Divide, [Duration(a), Duration(b)]) => N(length(a)?.divided_by(&length(b)?)?),
+            (Self::Epoch, [N(seconds)]) => time::epoch(seconds)?.into(),
+            (Self::Extract, [Text(part), Time(time)]) => N(time::extract(part, time)?),
+            (Self::Extract, [Text(part), Duration(duration)]) if &**part == "EPOCH" => N(length(duration)?),
+            _ => return None,
+        })
+    }
+
+    fn of_places(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        use Scalar::{Boolean, Number as N, Place as P};
+        // To a millionth of the unit, which is finer than the method.
+        let distance =
+            |units: f64| Some(N(Number::Decimal(BigDecimal::from(((units * 1e6).round() as i64, 6)).into())));
+        match (self, arguments) {
+            (Self::Point, [N(lon), N(lat)]) => {
+                Place::point(lon.approximate(), lat.approximate()).ok().map(Scalar::from)
+            }
+            (Self::DistanceKm, [P(a), P(b)]) => distance(a.metres_to(b) / 1000.0),
+            (Self::DistanceMi, [P(a), P(b)]) => distance(a.metres_to(b) / METRES_IN_A_MILE),
+            (Self::Within, [P(a), P(b)]) => Some(Boolean(a.is_within(b))),
+            (Self::Intersects, [P(a), P(b)]) => Some(Boolean(a.intersects(b))),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! The values that filters compute with, and their functions.
+//!
+//! Records often have no types, so text is read as a number, a time or a truth value where it meets one.
+
+mod function;
+mod like;
+mod number;
+mod place;
+mod place_text;
+mod time;
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+pub use function::Function;
+pub use number::Number;
+use oxigraph::model::vocab::xsd;
+use oxigraph::model::{Literal, NamedNodeRef, Term};
+use oxsdatatypes::{DateTime, Duration};
+pub use place::Place;
+use serde_json::Value;
+pub use time::{interval, read_time, timestamp};
+
+use crate::budget;
+use crate::graph::vocabulary::XSD;
+
+const WKT: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("http://www.opengis.net/ont/geosparql#wktLiteral");
+
+#[derive(Debug, Clone)]
+pub enum Scalar {
+    Boolean(bool),
+    Number(Number),
+    Text(Box<str>),
+    /// Always with a zone.
+    Time(Box<DateTime>),
+    Duration(Box<Duration>),
+    Place(Arc<Place>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Boolean,
+    Number,
+    Text,
+    Time,
+    Duration,
+    Place,
+    /// Not known before the value is.
+    Any,
+}
+
+impl Type {
+    /// Of the datatype with this name in XML Schema.
+    pub fn of_xsd(name: &str) -> Self {
+        match name {
+            "boolean" => Self::Boolean,
+            "decimal" | "double" | "float" => Self::Number,
+            "dateTime" | "dateTimeStamp" | "date" => Self::Time,
+            "duration" | "dayTimeDuration" | "yearMonthDuration" => Self::Duration,
+            _ if is_xsd_integer(name) => Self::Number,
+            _ => Self::Text,
+        }
+    }
+}
+
+pub fn is_xsd_integer(name: &str) -> bool {
+    matches!(name, "integer" | "long" | "int" | "short" | "byte")
+        || name.ends_with("Integer")
+        || name.starts_with("unsigned")
+}
+
+impl Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Boolean => "a truth value",
+            Self::Number => "a number",
+            Self::Text => "text",
+            Self::Time => "a time",
+            Self::Duration => "a duration",
+            Self::Place => "a place",
+            Self::Any => "any value",
+        })
+    }
+}
+
+impl Scalar {
+    pub fn text(text: impl Into<Box<str>>) -> Self {
+        Self::Text(text.into())
+    }
+
+    /// An IRI is its text, and so is a literal that is ill typed or of another type. A blank node has no value.
+    pub fn of_term(term: &Term) -> Option<Self> {
+        let literal = match term {
+            Term::NamedNode(iri) => return Some(Self::text(iri.as_str())),
+            Term::BlankNode(_) => return None,
+            Term::Literal(literal) => literal,
+        };
+        let kind = match literal.datatype() {
+            WKT => Type::Place,
+            datatype => datatype.as_str().strip_prefix(XSD).map_or(Type::Text, Type::of_xsd),
+        };
+        Some(Self::read(literal.value(), kind).unwrap_or_else(|| Self::text(literal.value())))
+    }
+
+    /// `None` for null and arrays, and for an object that is no place.
+    pub fn of_json(value: &Value) -> Option<Self> {
+        match value {
+            Value::Bool(value) => Some(Self::Boolean(*value)),
+            Value::Number(number) => Number::read(number.as_str()).map(Self::Number),
+            Value::String(text) => Some(Self::text(text.as_str())),
+            Value::Object(_) => Place::of_object(value).map(Self::from),
+            Value::Null | Value::Array(_) => None,
+        }
+    }
+
+    fn read(text: &str, kind: Type) -> Option<Self> {
+        budget::charge_bytes(text.len());
+        match kind {
+            Type::Boolean => match text.trim() {
+                "true" | "TRUE" | "True" | "1" => Some(Self::Boolean(true)),
+                "false" | "FALSE" | "False" | "0" => Some(Self::Boolean(false)),
+                _ => None,
+            },
+            Type::Number => Number::read(text).map(Self::Number),
+            Type::Time => read_time(text).map(Self::from),
+            Type::Duration => text.trim().parse::<Duration>().ok().map(Self::from),
+            Type::Place => text.parse::<Place>().ok().map(Self::from),
+            Type::Text | Type::Any => Some(Self::text(text)),
+        }
+    }
+
+    pub fn kind(&self) -> Type {
+        match self {
+            Self::Boolean(_) => Type::Boolean,
+            Self::Number(_) => Type::Number,
+            Self::Text(_) => Type::Text,
+            Self::Time(_) => Type::Time,
+            Self::Duration(_) => Type::Duration,
+            Self::Place(_) => Type::Place,
+        }
+    }
+
+    /// The value as one of a type, if it is one or is text that reads as one. Anything can be text.
+    pub fn to(&self, kind: Type) -> Option<Cow<'_, Self>> {
+        match (self, kind) {
+            _ if kind == self.kind() || kind == Type::Any => Some(Cow::Borrowed(self)),
+            (Self::Text(text), _) => Self::read(text, kind).map(Cow::Owned),
+            (_, Type::Text) => Some(Cow::Owned(Self::text(self.to_string()))),
+            _ => None,
+        }
+    }
+
+    /// Text as the number, time or duration that it reads as; anything else as it is.
+    pub fn interpreted(&self) -> Cow<'_, Self> {
+        let kinds = [Type::Number, Type::Time, Type::Duration];
+        let read = matches!(self, Self::Text(_)).then(|| kinds.into_iter().find_map(|kind| self.to(kind)));
+        read.flatten().unwrap_or(Cow::Borrowed(self))
+    }
+
+    /// `None` if the two are unlike, and so neither equal nor in any order.
+    pub fn compare(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Number(a), Self::Number(b)) => Some(a.cmp(b)),
+            (Self::Text(a), Self::Text(b)) => {
+                budget::charge_bytes(a.len().min(b.len()));
+                Some(a.cmp(b))
+            }
+            (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(b)),
+            (Self::Time(a), Self::Time(b)) => a.partial_cmp(b),
+            (Self::Duration(a), Self::Duration(b)) => a.partial_cmp(b),
+            (Self::Place(_), _) | (_, Self::Place(_)) => None,
+            (Self::Text(_), _) => self.to(other.kind())?.compare(other),
+            (_, Self::Text(_)) => self.compare(&*other.to(self.kind())?),
+            _ => None,
+        }
+    }
+
+    /// A term that is the same for any two values that [`Self::compare`] finds equal.
+    pub fn key(&self) -> Literal {
+        Literal::from(match &*self.interpreted() {
+            Self::Number(number) => number.canonical(),
+            Self::Time(time) => time::seconds(time).canonical(),
+            Self::Duration(_) | Self::Place(_) => String::new(),
+            other => match other.to(Type::Boolean).as_deref() {
+                Some(Self::Boolean(value)) => u8::from(*value).to_string(),
+                _ => other.to_string(),
+            },
+        })
+    }
+
+    /// Roughly where a number or a time lies on its axis.
+    pub fn magnitude(&self) -> Option<f64> {
+        match &*self.interpreted() {
+            Self::Number(number) => Some(number.approximate()),
+            Self::Time(time) => Some(time::seconds(time).approximate()),
+            _ => None,
+        }
+    }
+
+    pub fn to_literal(&self) -> Literal {
+        let datatype = match self {
+            Self::Boolean(_) => xsd::BOOLEAN,
+            Self::Number(number) if number.to_string().contains('.') => xsd::DECIMAL,
+            Self::Number(_) => xsd::INTEGER,
+            Self::Time(_) => xsd::DATE_TIME,
+            Self::Duration(_) => xsd::DURATION,
+            Self::Place(place) if place.is_wkt() => WKT,
+            Self::Text(_) | Self::Place(_) => xsd::STRING,
+        };
+        Literal::new_typed_literal(self.to_string(), datatype)
+    }
+
+    pub fn to_json(&self) -> Value {
+        match self {
+            Self::Boolean(value) => Value::Bool(*value),
+            Self::Number(number) => number.to_json(),
+            other => Value::String(other.to_string()),
+        }
+    }
+}
+
+impl Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Boolean(value) => value.fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+            Self::Time(time) => time.fmt(f),
+            Self::Duration(duration) => duration.fmt(f),
+            Self::Place(place) => place.fmt(f),
+        }
+    }
+}
+
+impl From<DateTime> for Scalar {
+    fn from(time: DateTime) -> Self {
+        Self::Time(time.into())
+    }
+}
+
+impl From<Duration> for Scalar {
+    fn from(duration: Duration) -> Self {
+        Self::Duration(duration.into())
+    }
+}
+
+impl From<Place> for Scalar {
+    fn from(place: Place) -> Self {
+        Self::Place(place.into())
+    }
+}

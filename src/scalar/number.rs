@@ -1,0 +1,151 @@
+//! Decimal numbers that keep every digit that they were written with.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::fmt::{self, Display};
+
+use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
+
+/// Of digits, and of places before or behind the point. It is beyond any double, and keeps arithmetic quick.
+const MOST_DIGITS: usize = 400;
+/// As in IEEE 754's decimal128.
+const QUOTIENT_DIGITS: u64 = 34;
+
+#[derive(Debug, Clone)]
+pub enum Number {
+    Whole(i64),
+    Decimal(Box<BigDecimal>),
+}
+
+impl Number {
+    pub fn read(text: &str) -> Option<Self> {
+        let text = text.trim();
+        if let Ok(whole) = text.parse() {
+            return Some(Self::Whole(whole));
+        }
+        // The syntax of a double, less its words for infinity.
+        let is_numeral = text.len() <= MOST_DIGITS && !text.contains(['n', 'N']) && text.parse::<f64>().is_ok();
+        Self::bounded(is_numeral.then(|| text.parse().ok())??)
+    }
+
+    fn bounded(number: BigDecimal) -> Option<Self> {
+        let is_in_range = number.fractional_digit_count().unsigned_abs() <= 2 * MOST_DIGITS as u64;
+        let is_long = is_in_range && number.digits() > MOST_DIGITS as u64;
+        is_in_range.then(|| Self::Decimal(if is_long { number.with_prec(MOST_DIGITS as u64) } else { number }.into()))
+    }
+
+    fn decimal(&self) -> Cow<'_, BigDecimal> {
+        match self {
+            Self::Whole(whole) => Cow::Owned((*whole).into()),
+            Self::Decimal(decimal) => Cow::Borrowed(decimal),
+        }
+    }
+
+    pub fn approximate(&self) -> f64 {
+        match self {
+            Self::Whole(whole) => *whole as f64,
+            Self::Decimal(decimal) => decimal.to_f64().unwrap_or(f64::NAN),
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self, Self::Whole(_)) || self.decimal().is_integer()
+    }
+
+    pub fn to_whole(&self) -> Option<i64> {
+        self.decimal().to_i64().filter(|_| self.is_whole())
+    }
+
+    /// The same text for all ways to write one number.
+    pub fn canonical(&self) -> String {
+        match self {
+            Self::Whole(whole) => whole.to_string(),
+            Self::Decimal(decimal) => decimal.normalized().to_plain_string(),
+        }
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        self.to_string().parse().map_or(serde_json::Value::Null, serde_json::Value::Number)
+    }
+
+    fn combine(
+        &self,
+        other: &Self,
+        whole: fn(i64, i64) -> Option<i64>,
+        decimal: fn(&BigDecimal, &BigDecimal) -> Option<BigDecimal>,
+    ) -> Option<Self> {
+        if let (Self::Whole(a), Self::Whole(b)) = (self, other)
+            && let Some(result) = whole(*a, *b)
+        {
+            return Some(Self::Whole(result));
+        }
+        let (a, b) = (self.decimal(), other.decimal());
+        crate::budget::charge(4 + (a.digits() + b.digits()) / 4);
+        Self::bounded(decimal(&a, &b)?)
+    }
+
+    pub fn plus(&self, other: &Self) -> Option<Self> {
+        self.combine(other, i64::checked_add, |a, b| Some(a + b))
+    }
+
+    pub fn minus(&self, other: &Self) -> Option<Self> {
+        self.combine(other, i64::checked_sub, |a, b| Some(a - b))
+    }
+
+    pub fn times(&self, other: &Self) -> Option<Self> {
+        self.combine(other, i64::checked_mul, |a, b| Some(a * b))
+    }
+
+    pub fn divided_by(&self, divisor: &Self) -> Option<Self> {
+        self.combine(
+            divisor,
+            |a, b| a.checked_div(b).filter(|_| a % b == 0),
+            |a, b| (!b.is_zero()).then(|| (a / b).with_prec(QUOTIENT_DIGITS).normalized()),
+        )
+    }
+
+    /// It has the sign of `self`.
+    pub fn remainder(&self, divisor: &Self) -> Option<Self> {
+        self.combine(divisor, i64::checked_rem, |a, b| (!b.is_zero()).then(|| a % b))
+    }
+
+    pub fn rounded(&self, places: i64, mode: RoundingMode) -> Option<Self> {
+        let decimal = self.decimal();
+        let places = places.clamp(-(MOST_DIGITS as i64), decimal.fractional_digit_count().max(0));
+        Self::bounded(decimal.with_scale_round(places, mode))
+    }
+}
+
+impl Ord for Number {
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Whole(a), Self::Whole(b)) => a.cmp(b),
+            _ => self.decimal().cmp(&other.decimal()),
+        }
+    }
+}
+
+impl PartialOrd for Number {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Number {}
+
+/// Without an exponent.
+impl Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole(whole) => whole.fmt(f),
+            Self::Decimal(decimal) if decimal.is_zero() && decimal.fractional_digit_count() < 0 => f.write_str("0"),
+            Self::Decimal(decimal) => decimal.write_plain_string(f),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Places on the globe, and how they lie to each other.
+//!
+//! As in GeoJSON, an edge is straight in longitude and latitude. One that spans more than 180° goes
+//! the short way, across the antimeridian. Distances are geodesics on WGS 84.
+
+use geo::{
+    Closest, Coord, CoordsIter, Densify, Distance, Euclidean, Geodesic, Geometry, HaversineClosestPoint, Intersects,
+    LineString, Point, Polygon, Relate, Translate,
+};
+
+use crate::budget;
+use crate::model::{Error, Result};
+
+/// The union of its parts.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Place(pub(super) Vec<Part>);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Part {
+    /// A point, a line or a polygon, whose longitudes go on past ±180 where it crosses the antimeridian.
+    pub shape: Geometry,
+    /// In metres. With one, a point is a circle.
+    pub radius: f64,
+}
+
+fn checked(position: Coord) -> Result<Coord> {
+    match position {
+        Coord { y, .. } if !(-90.0..=90.0).contains(&y) => {
+            Err(Error::invalid(format!("the latitude {y} is beyond 90; GeoJSON and WKT give the longitude first")))
+        }
+        Coord { x, .. } if !(-360.0..=360.0).contains(&x) => Err(Error::invalid(format!("{x} is no longitude"))),
+        _ => Ok(position),
+    }
+}
+
+fn unwrapped(mut line: LineString, least: usize, what: &str) -> Result<LineString> {
+    if line.0.len() < least {
+        return Err(Error::invalid(format!("{what} needs at least {least} positions")));
+    }
+    let (mut previous, mut shift) = (line.0[0].x, 0.0);
+    for position in &mut line.0 {
+        let step = checked(*position)?.x - previous;
+        // An edge from -180 to 180 goes all the way round.
+        if step.abs() > 180.0 && step.abs() < 360.0 {
+            shift -= 360.0 * step.signum();
+        }
+        previous = position.x;
+        position.x += shift;
+    }
+    Ok(line)
+}
+
+fn ring(line: &LineString) -> Result<LineString> {
+    let mut ring = unwrapped(line.clone(), 4, "a polygon's ring")?;
+    // One that does not come back to its first longitude goes round a pole, and holds the nearer.
+    if let (Some(&first), Some(&last)) = (ring.0.first(), ring.0.last())
+        && (first.x - last.x).abs() > 180.0
+    {
+        let pole = 90_f64.copysign(ring.0.iter().map(|position| position.y).sum());
+        ring.0.extend([Coord { y: pole, ..last }, Coord { y: pole, ..first }, first]);
+    }
+    Ok(ring)
+}
+
+impl Place {
+    pub fn point(lon: f64, lat: f64) -> Result<Self> {
+        Self::circle(lon, lat, 0.0)
+    }
+
+    pub(super) fn circle(lon: f64, lat: f64, radius: f64) -> Result<Self> {
+        Ok(Self(vec![Part { shape: Point(checked(Coord { x: lon, y: lat })?).into(), radius }]))
+    }
+
+    pub(super) fn of_geometry(geometry: Geometry) -> Result<Self> {
+        let shape = match geometry {
+            Geometry::Point(point) => Point(checked(point.0)?).into(),
+            Geometry::LineString(line) => unwrapped(line, 2, "a line")?.into(),
+            Geometry::Polygon(polygon) => {
+                Polygon::new(ring(polygon.exterior())?, polygon.interiors().iter().map(ring).collect::<Result<_>>()?)
+                    .into()
+            }
+            Geometry::MultiPoint(all) => return all.into_iter().map(|one| Self::of_geometry(one.into())).collect(),
+            Geometry::MultiLineString(all) => {
+                return all.into_iter().map(|one| Self::of_geometry(one.into())).collect();
+            }
+            Geometry::MultiPolygon(all) => return all.into_iter().map(|one| Self::of_geometry(one.into())).collect(),
+            Geometry::GeometryCollection(all) => return all.into_iter().map(Self::of_geometry).collect(),
+            _ => return Err(Error::invalid("a place is made of points, lines and polygons")),
+        };
+        Ok(Self(vec![Part { shape, radius: 0.0 }]))
+    }
+
+    fn pairs<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a Part, &'a Part)> {
+        self.0.iter().flat_map(|a| other.0.iter().map(move |b| (a, b)))
+    }
+
+    /// Between the nearest points of the two.
+    pub fn metres_to(&self, other: &Self) -> f64 {
+        self.pairs(other).map(|(a, b)| a.metres_to(b)).fold(f64::INFINITY, f64::min)
+    }
+
+    pub fn intersects(&self, other: &Self) -> bool {
+        self.pairs(other).any(|(a, b)| if a.radius + b.radius > 0.0 { a.metres_to(b) == 0.0 } else { a.meets(b) })
+    }
+
+    /// Whether each of its parts lies in one of the other's, whose border counts as inside.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.0.iter().all(|a| other.0.iter().any(|b| a.is_within(b)))
+    }
+}
+
+impl FromIterator<Self> for Place {
+    fn from_iter<I: IntoIterator<Item = Self>>(places: I) -> Self {
+        Self(places.into_iter().flat_map(|place| place.0).collect())
+    }
+}
+
+impl Part {
+    /// The shape at each longitude at which it could meet the other.
+    fn turns(&self, other: &Self) -> impl Iterator<Item = Geometry> {
+        let (own, others) = (self.shape.coords_count() as u64, other.shape.coords_count() as u64);
+        budget::charge(own + others + own * others / 32);
+        [0.0, 360.0, -360.0].into_iter().map(|shift| self.shape.translate(shift, 0.0))
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        self.turns(other).any(|shape| shape.intersects(&other.shape))
+    }
+
+    /// Its points and edges, in pieces so short that each is as good as a great circle's.
+    fn outline(&self) -> Vec<Geometry> {
+        let lines: Vec<&LineString> = match &self.shape {
+            Geometry::LineString(line) => vec![line],
+            Geometry::Polygon(polygon) => [polygon.exterior()].into_iter().chain(polygon.interiors()).collect(),
+            point => return vec![point.clone()],
+        };
+        let pieces = |line: &LineString| {
+            budget::charge(line.lines().map(|edge| 1 + 2 * (edge.dx().abs() + edge.dy().abs()) as u64).sum());
+            Euclidean.densify(line, 0.5).into()
+        };
+        lines.into_iter().map(pieces).collect()
+    }
+
+    fn metres_between_outlines(&self, other: &Self) -> f64 {
+        let from_corners = |corners: &[Geometry], edges: &[Geometry]| {
+            let corners = corners.iter().flat_map(Geometry::coords_iter).map(Point);
+            let distances = corners.flat_map(|corner| edges.iter().map(move |edge| metres_from(corner, edge)));
+            distances.fold(f64::INFINITY, f64::min)
+        };
+        let (a, b) = (self.outline(), other.outline());
+        from_corners(&a, &b).min(from_corners(&b, &a))
+    }
+
+    fn metres_to(&self, other: &Self) -> f64 {
+        let apart = match (&self.shape, &other.shape) {
+            (Geometry::Point(point), Geometry::Point(_)) => metres_from(*point, &other.shape),
+            _ if self.meets(other) => 0.0,
+            _ => self.metres_between_outlines(other),
+        };
+        (apart - self.radius - other.radius).max(0.0)
+    }
+
+    fn is_within(&self, other: &Self) -> bool {
+        if let Geometry::Point(_) = other.shape {
+            let outline = self.outline();
+            let mut corners = outline.iter().flat_map(Geometry::coords_iter);
+            return corners.all(|corner| metres_from(Point(corner), &other.shape) + self.radius <= other.radius);
+        }
+        match self.shape {
+            Geometry::Point(_) => {
+                self.meets(other) && (self.radius == 0.0 || self.metres_between_outlines(other) >= self.radius)
+            }
+            _ => self.turns(other).any(|shape| other.shape.relate(&shape).is_covers()),
+        }
+    }
+}
+
+fn metres_from(point: Point, shape: &Geometry) -> f64 {
+    budget::charge(8 + shape.coords_count() as u64);
+    let nearest = match shape {
+        Geometry::Point(other) => *other,
+        _ => match shape.haversine_closest_point(&point) {
+            Closest::Intersection(nearest) | Closest::SinglePoint(nearest) => nearest,
+            Closest::Indeterminate => shape.coords_iter().next().map_or(point, Point),
+        },
+    };
+    Geodesic.distance(point, nearest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn place(text: &str) -> Place {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn distances_are_geodesic_to_the_nearest_point() {
+        // A degree of the equator is 111,319.5 m on WGS 84, and one of a meridian there 110,574.4 m.
+        for (a, b, metres) in [
+            ("POINT(0 0)", "POINT(1 0)", 111_319.5),
+            ("POINT(179.5 0)", "POINT(-179.5 0)", 111_319.5),
+            ("POINT(5 1)", "LINESTRING(0 0, 10 0)", 110_574.4),
+            ("POINT(5 1)", "POLYGON((0 0, 10 0, 10 -5, 0 -5, 0 0))", 110_574.4),
+            ("POINT(5 -1)", "POLYGON((0 0, 10 0, 10 -5, 0 -5, 0 0))", 0.0),
+            ("POINT(0 0)", "0,1 11.3195", 100_000.0),
+        ] {
+            let found = place(a).metres_to(&place(b));
+            assert!((found - metres).abs() < 1.0, "{a} to {b}: {found}");
+        }
+    }
+
+    #[test]
+    fn areas_work_across_the_antimeridian_and_round_a_pole() {
+        let (pacific, arctic) =
+            (place("POLYGON((170 -5, -170 -5, -170 5, 170 5, 170 -5))"), place("80,0 80,120 80,-120 80,0"));
+        let inside = |area: &Place, points: [&str; 3]| points.map(|point| place(point).is_within(area));
+        assert_eq!(inside(&pacific, ["0,175", "0,-175", "0,0"]), [true, true, false]);
+        assert_eq!(inside(&arctic, ["85,-60", "89,179", "70,0"]), [true, true, false]);
+        assert_eq!(inside(&pacific, ["0,180 500", "0,180 600", "0,179 1,-179 2,179 0,179"]), [true, false, true]);
+        for area in [pacific, arctic, place("0,1 5; 1,1 2,2 3,1 1,1")] {
+            assert_eq!(place(&area.to_string()), area);
+        }
+    }
+}

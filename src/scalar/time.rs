@@ -1,0 +1,98 @@
+//! Times and durations, on XML Schema's calendar.
+
+use oxsdatatypes::{Date, DateTime, DayTimeDuration, Decimal, Duration, TimezoneOffset, YearMonthDuration};
+
+use super::Number;
+use crate::model::Timestamp;
+
+fn start_of_1970() -> DateTime {
+    static START: std::sync::LazyLock<DateTime> =
+        std::sync::LazyLock::new(|| "1970-01-01T00:00:00Z".parse().expect("a valid time"));
+    *START
+}
+
+/// A time without a zone is in UTC, and a date is its midnight. SQL's space may stand for the `T`.
+pub fn read_time(text: &str) -> Option<DateTime> {
+    let text = text.trim();
+    if !(10..64).contains(&text.len()) || text.as_bytes()[4] != b'-' {
+        return None;
+    }
+    let text = text.replacen(' ', "T", 1).to_ascii_uppercase();
+    let time = text.parse::<DateTime>().ok().or_else(|| text.parse::<Date>().ok()?.try_into().ok())?;
+    if time.timezone_offset().is_some() { Some(time) } else { time.adjust(Some(TimezoneOffset::UTC)) }
+}
+
+/// Since the start of 1970.
+pub(super) fn seconds(time: &DateTime) -> Number {
+    time.checked_sub(start_of_1970()).and_then(length).unwrap_or(Number::Whole(0))
+}
+
+pub(super) fn length(duration: DayTimeDuration) -> Option<Number> {
+    Number::read(&duration.as_seconds().to_string())
+}
+
+pub(super) fn of_length(seconds: &Number) -> Option<Duration> {
+    let seconds = seconds.rounded(9, bigdecimal::RoundingMode::HalfEven)?;
+    Some(DayTimeDuration::new(seconds.to_string().parse::<Decimal>().ok()?).into())
+}
+
+/// Times stay within the years that RFC 3339 can write.
+pub(super) fn moved(time: DateTime, by: Duration) -> Option<DateTime> {
+    let is_near = by.years().abs() < 10_000 && by.days().abs() < 4_000_000;
+    time.checked_add_duration(is_near.then_some(by)?).filter(|time| (0..=9999).contains(&time.year()))
+}
+
+pub(super) fn epoch(seconds: &Number) -> Option<DateTime> {
+    moved(start_of_1970(), of_length(seconds).filter(|_| seconds.approximate().abs() < 1e12)?)
+}
+
+/// To the millisecond.
+pub fn timestamp(time: &DateTime) -> Option<Timestamp> {
+    let milliseconds = seconds(time).times(&Number::Whole(1000))?.rounded(0, bigdecimal::RoundingMode::Floor)?;
+    Timestamp::from_millisecond(milliseconds.to_whole()?).ok()
+}
+
+/// A part of a time, in the time's own zone.
+pub(super) fn extract(part: &str, time: &DateTime) -> Option<Number> {
+    let date = || jiff::civil::Date::new(time.year().try_into().ok()?, time.month() as i8, time.day() as i8).ok();
+    Some(Number::Whole(match part {
+        "YEAR" => time.year(),
+        "QUARTER" => time.month().div_ceil(3).into(),
+        "MONTH" => time.month().into(),
+        "WEEK" => date()?.iso_week_date().week().into(),
+        "DAY" => time.day().into(),
+        "DOY" => date()?.day_of_year().into(),
+        "DOW" => date()?.weekday().to_sunday_zero_offset().into(),
+        "ISODOW" => date()?.weekday().to_monday_one_offset().into(),
+        "HOUR" => time.hour().into(),
+        "MINUTE" => time.minute().into(),
+        "SECOND" => return Number::read(&time.second().to_string()),
+        "EPOCH" => return Some(seconds(time)),
+        _ => return None,
+    }))
+}
+
+/// A duration in ISO 8601, or as SQL has it: amounts, each with its unit.
+pub fn interval(text: &str) -> Option<Duration> {
+    if let Ok(duration) = text.trim().parse() {
+        return Some(duration);
+    }
+    let words: Vec<_> = text.split_whitespace().collect();
+    let parts = words.chunks(2).map(|pair| {
+        let [amount, unit] = pair else { return None };
+        let amount = Number::read(amount)?;
+        let months = |each| Some(YearMonthDuration::new(amount.times(&Number::Whole(each))?.to_whole()?).into());
+        let seconds = |each| of_length(&amount.times(&Number::Whole(each))?);
+        match unit.to_lowercase().trim_end_matches('s') {
+            "year" => months(12),
+            "month" => months(1),
+            "week" => seconds(7 * 86_400),
+            "day" => seconds(86_400),
+            "hour" => seconds(3600),
+            "minute" => seconds(60),
+            "second" => seconds(1),
+            _ => None,
+        }
+    });
+    parts.reduce(|sum, part| sum?.checked_add(part?))?
+}

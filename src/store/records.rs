@@ -1,0 +1,156 @@
+//! The state of keyed sources: their current records, and who holds what.
+
+use std::collections::BTreeSet;
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::sql::{Columns, for_rows, listed, query, read_for, values};
+use super::{LogWriter, Store};
+use crate::model::{Content, Event, Key, Position, Result, Timestamp, now};
+use crate::routing::{CatchUp, Current, Holding, Journal, Ledger, RouteKey};
+
+/// Keeps each transaction that removes outdated records short.
+const MOST_EXPIRED: usize = 500;
+
+fn current(row: &AnyRow) -> Result<Current> {
+    Ok(Current {
+        event: Position(row.integer("event")?),
+        source: Key(row.integer("source")?),
+        key: row.try_get("record_key")?,
+        digest: row.try_get("digest")?,
+        time: row.time("time")?,
+        is_time_stated: row.integer("is_time_stated")? == 1,
+        expires: row.expires()?,
+        priority: row.priority()?,
+    })
+}
+
+fn holding(row: &AnyRow) -> Result<Holding> {
+    let key = |name| row.integer(name).map(Key);
+    let (media_type, data): (Option<String>, Option<Vec<u8>>) = (row.try_get("media_type")?, row.try_get("data")?);
+    Ok(Holding {
+        position: Position(row.integer("position")?),
+        route: RouteKey { source: key("source")?, subscription: key("subscription")?, consumer: key("consumer")? },
+        key: row.try_get("record_key")?,
+        event: Position(row.integer("event")?),
+        size: row.integer("size")?.try_into().unwrap_or_default(),
+        made: media_type.zip(data).map(|(media_type, data)| Content::new(media_type, data)),
+        priority: row.priority()?,
+    })
+}
+
+fn event(row: &AnyRow) -> Result<(Position, Event)> {
+    let event = Event {
+        id: row.parsed("id")?,
+        kind: row.parsed("kind")?,
+        source: row.parsed("source")?,
+        publisher: row.parsed("publisher")?,
+        time: row.time("time")?,
+        received: row.time("received")?,
+        expires: row.expires()?,
+        priority: row.priority()?,
+        label: row.label()?,
+        subject: row.try_get("subject")?,
+        area: row.try_get("area")?,
+        content: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("payload")?),
+    };
+    Ok((Position(row.integer("position")?), event))
+}
+
+impl LogWriter {
+    /// Adds the state of a source's keys, or with `None` of all that it has.
+    pub async fn read_into(&mut self, ledger: &mut Ledger, source: Key, keys: Option<&BTreeSet<String>>) -> Result<()> {
+        let (records, holdings, shared, list) = match keys {
+            Some(keys) => (
+                "SELECT * FROM records WHERE source = $1 AND record_key IN",
+                "SELECT * FROM holdings WHERE source = $1 AND record_key IN",
+                values![source].to_vec(),
+                listed(keys.iter().map(String::as_str)),
+            ),
+            None => (
+                "SELECT * FROM records WHERE source IN",
+                "SELECT * FROM holdings WHERE source IN",
+                Vec::new(),
+                listed([source]),
+            ),
+        };
+        let records = read_for(&mut self.transaction, records, &shared, list.clone(), current).await?;
+        ledger.add(records, read_for(&mut self.transaction, holdings, &shared, list, holding).await?);
+        Ok(())
+    }
+
+    pub async fn has_records(&mut self, source: Key) -> Result<bool> {
+        let any = query("SELECT event FROM records WHERE source = $1 LIMIT 1", values![source]);
+        Ok(any.fetch_optional(&mut *self.transaction).await?.is_some())
+    }
+
+    /// Some of those that are past their lifetime.
+    pub async fn expired_records(&mut self, now: Timestamp) -> Result<Vec<Current>> {
+        let rows =
+            query("SELECT * FROM records WHERE expires <= $1 ORDER BY expires LIMIT $2", values![now, MOST_EXPIRED]);
+        rows.fetch_all(&mut *self.transaction).await?.iter().map(current).collect()
+    }
+
+    /// The current records of the routes' sources in the order of their arrival, and at least the routes' holdings.
+    pub async fn state_of(&mut self, routes: &CatchUp) -> Result<(Vec<(Position, Event)>, Vec<Holding>)> {
+        let keys = |part: fn(&RouteKey) -> Key| listed(routes.keys().map(part).collect::<BTreeSet<_>>());
+        let sql = "SELECT e.position, e.id, e.kind, e.source, e.publisher, e.time, e.received, r.expires, e.priority, e.label,
+                e.subject, e.area, e.media_type, e.payload
+            FROM records r JOIN events e ON e.position = r.event WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN";
+        let mut records =
+            read_for(&mut self.transaction, sql, &values![now()], keys(|route| route.source), event).await?;
+        records.sort_by_key(|(position, _)| *position);
+        // The routes go through one changed entry, as a rule, so the shortest list is that entry.
+        let mut lists = [
+            ("SELECT * FROM holdings WHERE consumer IN", keys(|route| route.consumer)),
+            ("SELECT * FROM holdings WHERE subscription IN", keys(|route| route.subscription)),
+            ("SELECT * FROM holdings WHERE source IN", keys(|route| route.source)),
+        ];
+        lists.sort_by_key(|(_, list)| list.len());
+        let [(sql, list), ..] = lists;
+        Ok((records, read_for(&mut self.transaction, sql, &[], list, holding).await?))
+    }
+
+    pub(super) async fn write_state(&mut self, Journal { records, holdings, .. }: &Journal) -> Result<()> {
+        let connection = &mut *self.transaction;
+        for_rows(connection, "DELETE FROM records WHERE event IN", &[], listed(records.deleted.iter().copied()))
+            .await?;
+        for_rows(connection, "DELETE FROM holdings WHERE position IN", &[], listed(holdings.deleted.iter().copied()))
+            .await?;
+
+        let sql =
+            "INSERT INTO records (event, source, record_key, digest, time, is_time_stated, expires, priority) VALUES";
+        let rows = records.inserted.values().map(
+            |Current { event, source, key, digest, time, is_time_stated, expires, priority }| {
+                values![*event, *source, key.as_str(), digest.as_str(), *time, *is_time_stated, *expires, *priority]
+            },
+        );
+        for_rows(connection, sql, &[], rows.collect()).await?;
+
+        let sql = "INSERT INTO holdings (position, source, record_key, subscription, consumer, event, size, priority, media_type, data) VALUES";
+        let rows = holdings.inserted.values().map(|Holding { position, route, key, event, size, made, priority }| {
+            let (media_type, data) = made.as_ref().map(|made| (made.media_type.as_str(), &made.bytes[..])).unzip();
+            values![
+                *position,
+                route.source,
+                key.as_str(),
+                route.subscription,
+                route.consumer,
+                *event,
+                *size,
+                *priority,
+                media_type,
+                data
+            ]
+        });
+        for_rows(connection, sql, &[], rows.collect()).await.map(drop)
+    }
+}
+
+impl Store {
+    pub async fn has_expired_records(&self, now: Timestamp) -> Result<bool> {
+        let any = query("SELECT event FROM records WHERE expires <= $1 LIMIT 1", values![now]);
+        Ok(any.fetch_optional(&self.readers).await?.is_some())
+    }
+}

@@ -1,0 +1,111 @@
+//! A record as RDF: a node for each object, and a property for each field.
+
+use oxigraph::model::vocab::{rdf, xsd};
+use oxigraph::model::{BlankNode, Literal, NamedNode};
+use serde_json::Value;
+
+use super::Vocabulary;
+use super::outline::{Content, Field, Shape};
+use crate::formats::records::{Record, TEXT};
+use crate::graph::vocabulary::XSD;
+use crate::graph::{Hashed, Statements, record_terms};
+use crate::model::{Error, Result};
+use crate::scalar::{Number, Place, Scalar, Type, is_xsd_integer};
+
+pub fn lift(record: &Record, vocabulary: Option<&Vocabulary>, most_triples: usize) -> Result<Statements> {
+    let mut statements = Statements::default();
+    Lifter::new(vocabulary, "r", &mut statements).record(record);
+    if statements.len() > most_triples {
+        return Err(Error::over_limit(format!("the record has more than {most_triples} values (--max-event-triples)")));
+    }
+    Ok(statements)
+}
+
+pub struct Lifter<'a> {
+    vocabulary: Option<&'a Vocabulary>,
+    /// Nodes are numbered behind this.
+    blank_prefix: &'a str,
+    nodes: usize,
+    statements: &'a mut Statements,
+}
+
+impl<'a> Lifter<'a> {
+    pub fn new(vocabulary: Option<&'a Vocabulary>, blank_prefix: &'a str, statements: &'a mut Statements) -> Self {
+        Self { vocabulary, blank_prefix, nodes: 0, statements }
+    }
+
+    /// Gives the record's node.
+    pub fn record(mut self, record: &Record) -> Hashed {
+        let node = self.object(record, self.vocabulary.map(|vocabulary| vocabulary.outline.root()));
+        let class = record_terms::class(self.vocabulary.map(|vocabulary| &vocabulary.id));
+        self.statements.push([node.clone(), Hashed::new(rdf::TYPE), class]);
+        node
+    }
+
+    fn object(&mut self, fields: &Record, shape: Option<&'a Shape>) -> Hashed {
+        let node = Hashed::new(BlankNode::new_unchecked(format!("{}n{}", self.blank_prefix, self.nodes)));
+        self.nodes += 1;
+        for (name, value) in fields {
+            let field = shape.and_then(|shape| shape.fields.get(name));
+            if name == TEXT {
+                self.values(&node, &Hashed::new(rdf::VALUE), value, field);
+            }
+            // A line's or a polygon's corners mean nothing one by one; the place has them all.
+            if name != "coordinates" || !value[0].is_array() || !fields.contains_key("type") {
+                self.values(
+                    &node,
+                    &record_terms::field(self.vocabulary.map(|vocabulary| &vocabulary.id), name),
+                    value,
+                    field,
+                );
+            }
+        }
+        node
+    }
+
+    fn values(&mut self, subject: &Hashed, predicate: &Hashed, value: &Value, field: Option<&'a Field>) {
+        let content = field.map_or(Content::Any, |field| field.content);
+        let object = match value {
+            Value::Null => return,
+            Value::Array(items) => return items.iter().for_each(|item| self.values(subject, predicate, item, field)),
+            Value::Object(fields) => {
+                let node = self.object(
+                    fields,
+                    self.vocabulary.zip(field).and_then(|(vocabulary, field)| vocabulary.outline.shape_of(field)),
+                );
+                if let Some(place) = Place::of_object(value) {
+                    self.statements.push([
+                        node.clone(),
+                        Hashed::new(rdf::VALUE),
+                        Hashed::new(Scalar::from(place).to_literal()),
+                    ]);
+                }
+                node
+            }
+            Value::Bool(value) => Hashed::new(Literal::from(*value)),
+            Value::Number(number) => Hashed::new(numeral(number.as_str(), content)),
+            Value::String(text) => Hashed::new(match content {
+                Content::Value(datatype) => typed(text, datatype),
+                _ => Literal::from(text.as_str()),
+            }),
+        };
+        self.statements.push([subject.clone(), predicate.clone(), object]);
+    }
+}
+
+fn typed(text: &str, datatype: &str) -> Literal {
+    Literal::new_typed_literal(text, NamedNode::new_unchecked(format!("{XSD}{datatype}")))
+}
+
+/// Without a datatype from the schema, it has the one that Turtle would give it.
+fn numeral(text: &str, content: Content) -> Literal {
+    match (content, Number::read(text)) {
+        (Content::Value(datatype), Some(number)) if is_xsd_integer(datatype) => typed(&number.canonical(), datatype),
+        (Content::Value(datatype), Some(number)) if Type::of_xsd(datatype) == Type::Number => {
+            typed(&number.to_string(), datatype)
+        }
+        _ if text.contains(['e', 'E']) => Literal::new_typed_literal(text, xsd::DOUBLE),
+        _ if text.contains('.') => Literal::new_typed_literal(text, xsd::DECIMAL),
+        _ => Literal::new_typed_literal(text, xsd::INTEGER),
+    }
+}

@@ -1,0 +1,129 @@
+//! Gives a record that was read from text the types and the arrays that its schema has for it.
+//!
+//! What does not fit is left as it is, for the validator to refuse.
+
+use serde_json::Value;
+
+use super::outline::{Content, Field, Outline, Shape};
+use crate::formats::records::{Origin, Record, TEXT};
+use crate::scalar::{Number, Scalar, Type, is_xsd_integer};
+
+/// Unless it is to be `retyped`, only its nulls are seen to.
+pub(super) fn typed(record: Record, origin: &Origin, outline: &Outline, retyped: bool) -> Record {
+    let record = if let Origin::Csv = origin { by_path(record, outline) } else { record };
+    Typist { outline, origin, retyped }.object(record, outline.root())
+}
+
+pub(super) fn untyped(mut record: Record, origin: &Origin) -> Record {
+    record.values_mut().for_each(|value| tidy(value, origin));
+    record
+}
+
+/// The spaces round an XML element's text are its layout.
+fn tidy(value: &mut Value, origin: &Origin) {
+    match (value, origin) {
+        (Value::String(text), Origin::Xml(_)) => *text = text.trim().to_owned(),
+        (Value::Array(items), Origin::Xml(_)) => items.iter_mut().for_each(|item| tidy(item, origin)),
+        (Value::Object(fields), Origin::Xml(_)) => fields.values_mut().for_each(|item| tidy(item, origin)),
+        _ => {}
+    }
+}
+
+/// A column is the field of its name in any letter case, or else a nested one, as `address.town`.
+fn by_path(columns: Record, outline: &Outline) -> Record {
+    fn spelling<'a>(shape: &'a Shape, name: &str) -> Option<(&'a String, &'a Field)> {
+        shape
+            .fields
+            .get_key_value(name)
+            .or_else(|| shape.fields.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)))
+    }
+    fn place(record: &mut Record, shape: &Shape, outline: &Outline, name: &str, cell: Value) {
+        let nested = name.split_once('.').and_then(|(first, rest)| {
+            let (first, field) = spelling(shape, first)?;
+            Some((first, outline.shape_of(field)?, rest))
+        });
+        match (spelling(shape, name), nested) {
+            (Some((known, _)), _) if !record.contains_key(known) => drop(record.insert(known.clone(), cell)),
+            (None, Some((first, shape, rest))) if record.get(first).is_none_or(Value::is_object) => {
+                if let Value::Object(inner) = record.entry(first).or_insert(Record::new().into()) {
+                    place(inner, shape, outline, rest, cell);
+                }
+            }
+            _ => drop(record.insert(name.to_owned(), cell)),
+        }
+    }
+    let mut record = Record::new();
+    columns.into_iter().for_each(|(name, cell)| place(&mut record, outline.root(), outline, &name, cell));
+    record
+}
+
+struct Typist<'a> {
+    outline: &'a Outline,
+    origin: &'a Origin,
+    retyped: bool,
+}
+
+impl Typist<'_> {
+    fn object(&self, record: Record, shape: &Shape) -> Record {
+        let fields = record.into_iter().filter_map(|(name, mut value)| {
+            let Some(field) = shape.fields.get(&name) else {
+                tidy(&mut value, self.origin);
+                return (!value.is_null() || shape.openness != super::Openness::Closed).then_some((name, value));
+            };
+            let value = match value {
+                Value::Null if field.is_nullable => Value::Null,
+                Value::Null => return None,
+                Value::Array(items) => items.into_iter().map(|item| self.value(item, field)).collect(),
+                one if field.repeats && self.retyped => Value::Array(vec![self.value(one, field)]),
+                one => self.value(one, field),
+            };
+            (!value.is_null() || field.is_nullable).then_some((name, value))
+        });
+        fields.collect()
+    }
+
+    fn value(&self, mut value: Value, field: &Field) -> Value {
+        let shape = self.outline.shape_of(field);
+        match (&mut value, shape, field.content) {
+            (Value::Object(fields), Some(shape), _) => self.object(std::mem::take(fields), shape).into(),
+            _ if !self.retyped => value,
+            (Value::Null | Value::Array(_), ..) => value,
+            (_, Some(shape), _) if shape.fields.contains_key(TEXT) => {
+                self.object(Record::from_iter([(TEXT.to_owned(), value)]), shape).into()
+            }
+            (Value::String(text), Some(_), _) if text.trim().is_empty() => Record::new().into(),
+            (Value::String(_), _, Content::Value("string")) => value,
+            (Value::String(text), _, Content::Value(_) | Content::Number)
+                if text.trim().is_empty() && self.may_be_blank(field) =>
+            {
+                Value::Null
+            }
+            (_, _, Content::Number) => converted(&value, "decimal").unwrap_or(value),
+            (_, _, Content::Value(datatype)) => converted(&value, datatype).unwrap_or(value),
+            _ => {
+                tidy(&mut value, self.origin);
+                value
+            }
+        }
+    }
+
+    /// An empty element is like an empty cell, where the field is not text.
+    fn may_be_blank(&self, field: &Field) -> bool {
+        matches!(self.origin, Origin::Xml(_)) && self.outline.type_of(field) != Some(Type::Text)
+    }
+}
+
+fn converted(value: &Value, datatype: &str) -> Option<Value> {
+    let scalar = Scalar::of_json(value).filter(|_| !value.is_object())?;
+    Some(match (Type::of_xsd(datatype), &scalar) {
+        (Type::Number, _) => match &*scalar.to(Type::Number)? {
+            Scalar::Number(number) if is_xsd_integer(datatype) && number.is_whole() => {
+                Number::read(&number.canonical())?.to_json()
+            }
+            _ if value.is_number() => value.clone(),
+            number => number.to_json(),
+        },
+        (Type::Boolean, _) => scalar.to(Type::Boolean)?.to_json(),
+        _ => scalar.to_string().trim().into(),
+    })
+}
