@@ -1,15 +1,16 @@
-//! How the cost of one event grows with the knowledge and with the subscriptions.
+//! How costs grow with the knowledge, with the subscriptions and with the parties.
 //!
 //! `cargo bench --features bench` runs every part, and `-- NAME` after it runs one.
 
 mod matching;
 mod reasoning;
+mod registry;
 mod timing;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Part = (&'static str, fn() -> Outcome);
 
-const PARTS: [Part; 2] = [("reasoning", reasoning::run), ("matching", matching::run)];
+const PARTS: [Part; 3] = [("reasoning", reasoning::run), ("matching", matching::run), ("registry", registry::run)];
 
 fn main() -> Outcome {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -176,7 +176,7 @@ impl<'a> Player<'a> {
             notification["subscription"].as_str().map(|id| format!(", by subscription {id}")).unwrap_or_default();
         self.say(&format!("    {consumer} receives{place} {}{cause}", summary(notification)))?;
         let what = match notification["type"].as_str() {
-            Some("infod.event") => step.file.as_deref().unwrap_or("changes of records"),
+            Some("infod.event") => step.file.as_deref().unwrap_or("records"),
             _ => "notices",
         };
         *self.received.entry(consumer.clone()).or_default().entry(what.to_owned()).or_default() += 1;

@@ -103,3 +103,27 @@ fn every_example_plays_as_its_scenario_says() {
     assert_eq!(empty.path().read_dir().unwrap().count(), 0);
     assert!(outcome(infod(&examples, "demo ./convoy")).unwrap().contains("outpost receives"));
 }
+
+#[test]
+fn a_vocabulary_is_proposed_from_files_or_from_a_table() {
+    let (folder, postgres) = (tempfile::tempdir().unwrap(), Database::create());
+    let sqlite = folder.path().join("stock.db").display().to_string();
+    let (url, database) = postgres
+        .as_ref()
+        .map_or((format!("sqlite://{sqlite}?mode=rwc"), sqlite), |database| (database.url(), database.url()));
+    let table = "CREATE TABLE parts (id INTEGER PRIMARY KEY, name VARCHAR(20) NOT NULL, price NUMERIC(8, 2), made DATE, sold BOOLEAN)";
+    Database::run(&url, table).unwrap();
+    std::fs::write(folder.path().join("parts.csv"), "id,name,price,made,sold\n1,bolt,2,2030-01-01,true\n2,007,0.5,,\n")
+        .unwrap();
+
+    let fields = record(
+        json!({"id": "integer", "name": "string", "price": "number", "made": {"type": "string", "format": "date"}, "sold": "boolean"}),
+    );
+    for from in [format!("--database {database} --table parts"), "parts.csv".to_owned()] {
+        let proposal: Value = outcome(infod(folder.path(), &format!("propose {from}"))).unwrap().parse().unwrap();
+        assert_eq!(proposal["schema"]["properties"], fields["properties"], "{from}");
+        assert_eq!(proposal["schema"]["required"].as_array().unwrap()[..2], ["id", "name"]);
+    }
+    let refusal = outcome(infod(folder.path(), &format!("propose --database {database} --table part"))).unwrap_err();
+    assert!(refusal.contains("did you mean `parts`"), "{refusal}");
+}

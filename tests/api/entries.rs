@@ -5,9 +5,13 @@ fn an_entry_is_created_read_written_back_and_deleted() {
     let gateway = Gateway::start();
     let user = gateway.user("user");
     let subscription = json!({"consumers": "*", "sparql": "ASK { ?s ?p ?o }", "expires": "P1D"});
-    for (kind, body) in
-        [("data-sources", json!({"name": "Tromsø\0"})), ("consumers", json!({})), ("subscriptions", subscription)]
-    {
+    for (kind, body) in [
+        ("data-sources", json!({"name": "Tromsø\0"})),
+        ("consumers", json!({})),
+        ("publishers", json!({"location": "POINT(1 2)"})),
+        ("subscribers", json!({"constraint": "n > 1"})),
+        ("subscriptions", subscription),
+    ] {
         let path = format!("/v1/{kind}/one");
         let created = user.put(&path, body.clone());
         assert_eq!(created.header("location"), format!("{}{path}", gateway.url));

@@ -80,3 +80,100 @@ fn a_document_that_would_recurse_or_swell_is_refused() {
         gateway.admin().send("PUT", "/v1/admin/knowledge/k", media_type, body).refused(status, words);
     }
 }
+
+#[test]
+fn no_filter_ends_the_process_or_makes_it_fail() {
+    let gateway = Gateway::with(&["--max-nesting", "256", "--subscription-budget", "50000"]);
+    let user = gateway.user("user");
+    user.source("s");
+    let wrappers = [
+        ("(", ")"),
+        ("NOT ", ""),
+        ("NOT (", ")"),
+        ("- ", ""),
+        ("abs(", ")"),
+        ("a IN (", ")"),
+        ("CASE WHEN ", " THEN 1 END = 1"),
+        ("CASE ", " WHEN 1 THEN 1 WHEN 2 THEN 2 END"),
+        ("EXTRACT(DAY FROM ", ")"),
+        ("INTERVAL '1' ", ""),
+        ("a BETWEEN (", ") AND 1"),
+        ("a = NOT ", ""),
+    ];
+    let nestings = [30, 250, 3000].into_iter().flat_map(|depth| {
+        wrappers
+            .into_iter()
+            .flat_map(move |(open, close)| ["a", "a = 1", "a ="].map(|core| nested(open, core, close, depth)))
+    });
+    let chains = [
+        ("a", "+1"),
+        ("a=1", " OR a=2"),
+        ("a=1", " AND a>0"),
+        ("a", ".a"),
+        ("a", "||a"),
+        ("a", " IS NULL"),
+        ("a=1", " IS TRUE"),
+        ("a", "*1e300"),
+        ("a LIKE '", "%a"),
+    ];
+    let chains = chains.into_iter().flat_map(|(first, link)| {
+        [200, 60_000 / link.len()]
+            .map(|count| format!("{first}{}{}", link.repeat(count), if first.ends_with('\'') { "b'" } else { "" }))
+    });
+    let product: Vec<_> = (0..12).map(|n| format!("f{n}.v")).collect();
+    let many: Value = (0..12)
+        .map(|n| (format!("f{n}"), json!(vec![json!({"v": 1}); 10])))
+        .chain([("a".to_owned(), "a".repeat(5000).into())])
+        .collect();
+    for text in nestings.chain(chains).chain([product.join("+") + " < 0"]) {
+        let entry = json!({"filter": text, "constraint": text, "select": [format!("{text} AS x")]});
+        for reply in [
+            user.subscribe("a", entry),
+            user.subscribe("b", json!({"filter": format!("for $a in doc('a') where {text} return $a")})),
+        ] {
+            assert!(reply.status < 500, "{}: {}", &text[..20], reply.text);
+        }
+        user.report("s", json!([{"a": 1}, many]));
+    }
+    assert!(user.dead_letters("a").iter().all(|letter| letter["reason"].as_str().unwrap().contains("budget")));
+}
+
+#[test]
+fn a_record_or_a_schema_that_would_recurse_or_swell_is_refused() {
+    let gateway = Gateway::start();
+    let (user, admin) = (gateway.user("user"), gateway.admin());
+    user.source("s");
+    let attributes: String = (0..2000).map(|n| format!(" a{n}=''")).collect();
+    for (media_type, body, status, words) in [
+        (JSON, nested("{\"a\": ", "1", "}", 5000), 413, "--max-nesting"),
+        (JSON, r#"{"a": 1e999999999}"#.into(), 422, "`a`"),
+        (JSON, r#"{"a": {"\u0024serde_json::private::RawValue": "1"}}"#.into(), 422, "no key may"),
+        (JSON, format!("{{\"a\": [{}0]}}", "0,".repeat(100_000)), 413, "--max-event-triples"),
+        ("application/x-ndjson", nested("[", "", "]", 5000), 413, "--max-nesting"),
+        (XML, nested("<a>", "", "</a>", 5000), 413, "--max-nesting"),
+        (XML, format!("<!DOCTYPE a [<!ENTITY e '{}'>]><a>&e;</a>", nested("<a>", "", "</a>", 5000)), 422, "markup"),
+        (XML, format!("<a{attributes}/>"), 413, "attributes"),
+        (CSV, format!("{}\n{}", "n".repeat(100_000), "1\n".repeat(5000)), 413, "out of proportion"),
+    ] {
+        user.publish("s", media_type, body).refused(status, words);
+    }
+    user.put("/v1/consumers/c", json!({"location": nested("GEOMETRYCOLLECTION(", "", ")", 5000)}))
+        .refused(422, "collections");
+
+    let chain: Value =
+        (0..5000).map(|n| (format!("d{n}"), json!({"$ref": format!("#/$defs/d{}", (n + 1) % 5000)}))).collect();
+    let circle = "<xs:complexType name='A'><xs:complexContent><xs:extension base='A'/></xs:complexContent></xs:complexType><xs:element name='a' type='A'/>";
+    for schema in [
+        json!({"$ref": "#"}),
+        json!({"allOf": [{"$ref": "#"}]}),
+        json!({"$ref": "#/$defs/d0", "$defs": chain}),
+        xsd("", circle),
+    ] {
+        let reply = admin.vocabulary("v", "data", schema);
+        assert!(reply.status < 500, "{}", reply.text);
+        assert!(
+            user.put("/v1/data-sources/s", json!({"vocabulary": "v"})).status < 500
+                && user.publish("s", JSON, "{}").status < 500
+        );
+    }
+}

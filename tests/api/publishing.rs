@@ -24,7 +24,7 @@ fn a_notification_is_a_cloud_event() {
     let expected = json!({
         "specversion": "1.0", "id": notification["id"], "type": "infod.event",
         "source": "https://infod.example/base/v1/data-sources/s", "time": "2030-01-01T00:00:00Z",
-        "subscription": "all", "eventid": id, "classification": "UNCLASSIFIED", "label": "{}",
+        "subscription": "all", "consumer": "all", "eventid": id, "classification": "UNCLASSIFIED", "label": "{}",
         "datacontenttype": TURTLE, "data": prefixed(":a :p 1 ."),
     });
     assert_eq!(notification, expected);

@@ -2,7 +2,7 @@ use std::sync::LazyLock;
 
 use reqwest::header::HeaderMap;
 
-use super::{SPARQL, TURTLE, Value, each, json, prefixed};
+use super::{JSON, SPARQL, TURTLE, Value, each, json, prefixed};
 
 static HTTP: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
     #[allow(deprecated, reason = "the provider that the gateway links")]
@@ -121,6 +121,37 @@ impl Client {
     #[track_caller]
     pub fn source(&self, id: &str) {
         self.put(&format!("/v1/data-sources/{id}"), json!({})).ok();
+    }
+
+    /// A string is an XSD.
+    pub fn vocabulary(&self, id: &str, kind: &str, schema: Value) -> Reply {
+        self.put(&format!("/v1/admin/vocabularies/{id}"), json!({"kind": kind, "schema": schema}))
+    }
+
+    /// `path` is below `/v1`.
+    #[track_caller]
+    pub fn enter(&self, path: &str, entry: Value) -> Value {
+        self.put(&format!("/v1/{path}"), entry).ok()
+    }
+
+    /// Publishes a record, or an array of them.
+    #[track_caller]
+    pub fn report(&self, source: &str, records: Value) -> Value {
+        self.publish(source, JSON, records.to_string()).is(202)
+    }
+
+    /// What is at a JSON pointer in each notification of the queue.
+    #[track_caller]
+    pub fn got(&self, consumer: &str, pointer: &str) -> Value {
+        self.drain(consumer).iter().map(|item| item.pointer(pointer).cloned().unwrap_or_default()).collect()
+    }
+
+    /// Waits for the next notification.
+    #[track_caller]
+    pub fn next(&self, consumer: &str) -> Value {
+        let item = self.pull(consumer, json!({"max": 1, "wait": "PT60S"})).pop().expect("a notification");
+        self.post(&format!("/v1/consumers/{consumer}/ack"), json!({"ids": [item["id"]]})).ok();
+        item
     }
 
     /// Writes a subscription, with a pulling consumer of the same id.

@@ -1,4 +1,4 @@
-use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 use url::Url;
 
 use super::runtime;
@@ -13,7 +13,7 @@ impl Database {
     pub fn create() -> Option<Self> {
         let server = std::env::var("TEST_DATABASE_URL").ok().filter(|url| !url.is_empty())?;
         let database = Self { server, name: format!("infod_test_{}", uuid::Uuid::new_v4().simple()) };
-        database.ask_server(format!("CREATE DATABASE {}", database.name)).expect("TEST_DATABASE_URL");
+        Self::run(&database.server, &format!("CREATE DATABASE {}", database.name)).expect("TEST_DATABASE_URL");
         Some(database)
     }
 
@@ -23,9 +23,11 @@ impl Database {
         url.into()
     }
 
-    fn ask_server(&self, sql: String) -> sqlx::Result<()> {
+    /// Runs statements on the database at any URL.
+    pub fn run(url: &str, sql: &str) -> sqlx::Result<()> {
+        sqlx::any::install_default_drivers();
         runtime().block_on(async {
-            let mut connection = PgConnection::connect(&self.server).await?;
+            let mut connection = AnyConnection::connect(url).await?;
             sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await?;
             connection.close().await
         })
@@ -34,6 +36,6 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let _ = self.ask_server(format!("DROP DATABASE {} WITH (FORCE)", self.name));
+        let _ = Self::run(&self.server, &format!("DROP DATABASE {} WITH (FORCE)", self.name));
     }
 }

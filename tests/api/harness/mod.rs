@@ -8,10 +8,14 @@ mod receiver;
 use std::time::{Duration, Instant};
 
 pub use client::Client;
+pub use database::Database;
 pub use gateway::{Gateway, SECRET, command};
 pub use receiver::Receiver;
 pub use serde_json::{Value, json};
 
+pub const JSON: &str = "application/json";
+pub const XML: &str = "application/xml";
+pub const CSV: &str = "text/csv";
 pub const TURTLE: &str = "text/turtle";
 pub const SPARQL: &str = "application/sparql-query";
 
@@ -21,6 +25,18 @@ pub const PREFIXES: &str = "PREFIX : <http://example.org/> PREFIX xsd: <http://w
 
 pub fn prefixed(text: &str) -> String {
     format!("{PREFIXES}{text}")
+}
+
+/// The JSON Schema of a record with these fields, each a type's name or a schema.
+pub fn record(fields: Value) -> Value {
+    let typed = |(name, field): (&String, &Value)| {
+        (name.clone(), if field.is_string() { json!({"type": field}) } else { field.clone() })
+    };
+    json!({"type": "object", "properties": fields.as_object().unwrap().iter().map(typed).collect::<Value>()})
+}
+
+pub fn xsd(attributes: &str, content: &str) -> Value {
+    format!("<xs:schema xmlns:xs='http://www.w3.org/2001/XMLSchema' {attributes}>{content}</xs:schema>").into()
 }
 
 /// Waits for a value. The deadline is only there to end a test that has failed.

@@ -1,6 +1,7 @@
 //! Public conformance suites. They are not part of the project: `SUITES_DIR` names their folder.
 
 mod entailment;
+mod feeds;
 mod lubm;
 mod owl;
 

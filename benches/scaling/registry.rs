@@ -1,0 +1,170 @@
+//! One more buyer in a market of 1,000 dealers and 100,000 buyers, over HTTP against the real binary on SQLite.
+//!
+//! Every party has a constraint of its own. Each dealer asks for notices, and has a keyed source with cars.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::Outcome;
+
+const DEALERS: usize = 1000;
+const BUYERS: usize = 100_000;
+const CARS: usize = 10;
+const TIMED_BUYERS: usize = 200;
+const TIMED_DEALERS: usize = 5;
+const MAKES: [&str; 4] = ["Ferrari", "Fiat", "Volvo", "Saab"];
+
+struct Market {
+    gateway: Child,
+    url: String,
+    token: String,
+    client: reqwest::blocking::Client,
+    _folder: tempfile::TempDir,
+}
+
+impl Drop for Market {
+    fn drop(&mut self) {
+        let _ = self.gateway.kill();
+        let _ = self.gateway.wait();
+    }
+}
+
+/// In a square of about 1,000 km.
+fn location(random: &mut Rng) -> Value {
+    json!({"lat": 35.0 + f64::from(random.u32(..90_000)) / 1e4, "lon": -120.0 + f64::from(random.u32(..117_000)) / 1e4})
+}
+
+impl Market {
+    fn open() -> Outcome<Self> {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+        let infod = |arguments: &str| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_infod"));
+            command.env_clear().current_dir(folder.path()).args(arguments.split(' ')).stdout(Stdio::piped());
+            command
+        };
+        let (mut gateway, mut banner) = (infod("serve --listen 127.0.0.1:0 --log-level warn").spawn()?, String::new());
+        BufReader::new(gateway.stdout.as_mut().ok_or("no output")?).read_line(&mut banner)?;
+        let token = String::from_utf8(infod("token --sub market --role admin").output()?.stdout)?.trim().to_owned();
+        #[allow(deprecated, reason = "the provider that the gateway links")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        Ok(Self {
+            gateway,
+            url: banner.trim().rsplit(' ').next().unwrap_or_default().to_owned(),
+            token,
+            client,
+            _folder: folder,
+        })
+    }
+
+    fn send(&self, method: &str, path: &str, media_type: &str, body: String) -> Outcome<Value> {
+        let request = self.client.request(method.parse()?, format!("{}/v1/{path}", self.url)).bearer_auth(&self.token);
+        let response = request.header("content-type", media_type).body(body).send()?;
+        let (status, text) = (response.status(), response.text()?);
+        if status.is_success() { Ok(text.parse()?) } else { Err(text.into()) }
+    }
+
+    fn put(&self, path: &str, body: Value) -> Outcome {
+        self.send("PUT", path, "application/json", body.to_string()).map(drop)
+    }
+
+    fn agree_on_words(&self) -> Outcome {
+        let (integer, text) = (json!({"type": "integer"}), json!({"type": "string"}));
+        for (id, kind, properties) in [
+            ("cars", "data", json!({"Number": integer, "Make": text, "Price": integer})),
+            ("dealer", "property", json!({"Opened": integer, "ServiceRating": integer})),
+            ("buyer", "property", json!({"CreditRating": integer})),
+        ] {
+            self.put(&format!("admin/vocabularies/{id}"), json!({"kind": kind, "schema": {"properties": properties}}))?;
+        }
+        let makes = "PREFIX : <urn:make:> PREFIX skos: <http://www.w3.org/2004/02/skos/core#>
+            :it skos:prefLabel 'Italian' ; skos:narrower [ skos:prefLabel 'Ferrari' ], [ skos:prefLabel 'Fiat' ] .";
+        self.send("PUT", "admin/knowledge/makes", "text/turtle", makes.to_owned()).map(drop)
+    }
+
+    fn add_dealer(&self, number: usize, random: &mut Rng) -> Outcome {
+        let id = format!("dealer-{number}");
+        let (miles, credit) = (random.u32(25..35), random.u32(400..600));
+        self.put(&format!("consumers/{id}"), json!({}))?;
+        let publisher = json!({
+            "location": location(random), "notify": id,
+            "properties": {"dealer": {"Opened": random.u32(1950..2010), "ServiceRating": random.u32(1..=12)}},
+            "constraint": format!("distance_mi(publisher.location, consumer.location) < {miles} AND consumer.CreditRating > {credit}"),
+        });
+        self.put(&format!("publishers/{id}"), publisher)?;
+        self.put(&format!("data-sources/{id}"), json!({"publisher": id, "vocabulary": "cars", "key": "Number"}))?;
+        let cars = (0..CARS).map(|car| json!({"Number": car, "Make": MAKES[random.usize(..MAKES.len())], "Price": random.u32(5000..300_000)}));
+        self.send("POST", &format!("data-sources/{id}/events"), "application/json", cars.collect::<Value>().to_string())
+            .map(drop)
+    }
+
+    fn add_buyer(&self, number: usize, random: &mut Rng) -> Outcome {
+        let id = format!("buyer-{number}");
+        let consumer = json!({
+            "location": location(random), "properties": {"buyer": {"CreditRating": random.u32(360..=720)}},
+            "constraint": format!("publisher.Opened < {} AND publisher.ServiceRating > {}", random.u32(1980..2020), random.u32(..6)),
+        });
+        self.put(&format!("consumers/{id}"), consumer)?;
+        let filter = format!("is_a(Make, 'Italian') AND Price < {}", 50_000 + number);
+        self.put(&format!("subscriptions/{id}"), json!({"consumers": [id], "vocabulary": "cars", "filter": filter}))
+    }
+
+    /// The most that the gateway has had resident, where the system says.
+    fn peak_mebibytes(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.gateway.id())).ok()?;
+        Some(status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+    }
+}
+
+/// Sorted, in milliseconds.
+fn timed(numbers: std::ops::Range<usize>, mut add: impl FnMut(usize) -> Outcome) -> Outcome<Vec<f64>> {
+    let time = |number| {
+        let started = Instant::now();
+        add(number).map(|()| started.elapsed().as_secs_f64() * 1e3)
+    };
+    let mut times = numbers.map(time).collect::<Outcome<Vec<_>>>()?;
+    times.sort_by(f64::total_cmp);
+    Ok(times)
+}
+
+pub fn run() -> Outcome {
+    let (market, mut random) = (Market::open()?, Rng::with_seed(1));
+    market.agree_on_words()?;
+    (0..DEALERS).try_for_each(|number| market.add_dealer(number, &mut random))?;
+    let first = timed(0..TIMED_BUYERS, |number| market.add_buyer(number, &mut random))?;
+    (TIMED_BUYERS..BUYERS).try_for_each(|number| market.add_buyer(number, &mut random))?;
+    let last = timed(BUYERS..BUYERS + TIMED_BUYERS, |number| market.add_buyer(number, &mut random))?;
+
+    let (mut routes, mut cars) = (0, 0);
+    for id in (BUYERS..BUYERS + TIMED_BUYERS).map(|number| format!("buyer-{number}")) {
+        let count = |method, path: String| {
+            Outcome::Ok(
+                market.send(method, &path, "application/json", String::new())?["items"].as_array().map_or(0, Vec::len),
+            )
+        };
+        routes += count("GET", format!("routes?subscription={id}"))?;
+        cars += count("POST", format!("consumers/{id}/pull"))?;
+    }
+    let dealers = timed(DEALERS..DEALERS + TIMED_DEALERS, |number| market.add_dealer(number, &mut random))?;
+
+    for (buyers, times) in [(0, &first), (BUYERS, &last)] {
+        println!(
+            "  a buyer among {buyers:>6}: {:.1} ms in the median, {:.1} ms at the 99th percentile",
+            times[TIMED_BUYERS / 2],
+            times[TIMED_BUYERS * 99 / 100 - 1]
+        );
+    }
+    println!("  ratio {:.2} (target: under 10 ms)", last[TIMED_BUYERS / 2] / first[TIMED_BUYERS / 2]);
+    println!(
+        "  each got {:.1} routes and {:.1} cars",
+        routes as f64 / TIMED_BUYERS as f64,
+        cars as f64 / TIMED_BUYERS as f64
+    );
+    println!("  a dealer with {CARS} cars: {:.0} ms in the median", dealers[TIMED_DEALERS / 2]);
+    market.peak_mebibytes().into_iter().for_each(|peak| println!("  peak memory {peak} MiB (target: under 1,024)"));
+    Ok(())
+}

@@ -1,0 +1,109 @@
+use crate::constraints::amend;
+use crate::harness::*;
+
+/// A dealer whose source `s` tells `office` of its routes, and a buyer with the consumer `c`.
+fn market() -> (Gateway, Client, Client) {
+    let gateway = Gateway::posting("1h");
+    let (dealer, buyer) = (gateway.user("dealer"), gateway.user("buyer"));
+    dealer.enter("consumers/office", json!({}));
+    dealer.enter("data-sources/s", json!({"notify": "office"}));
+    buyer.enter("consumers/c", json!({}));
+    (gateway, dealer, buyer)
+}
+
+#[track_caller]
+fn told(dealer: &Client) -> Vec<String> {
+    each(&dealer.drain("office"), "type").iter().map(|kind| kind.replace("infod.route.", "")).collect()
+}
+
+fn listed(reader: &Client, query: &str) -> Vec<String> {
+    let (mut routes, mut cursor) = (Vec::new(), String::new());
+    loop {
+        let page = reader.get(&format!("/v1/routes?limit=2&{query}{cursor}"));
+        routes.extend(
+            page.items().iter().map(|route| {
+                ["subscription", "source", "consumer"].map(|part| route[part].as_str().unwrap()).join(" ")
+            }),
+        );
+        match page.ok()["next"].as_str() {
+            Some(next) => cursor = format!("&cursor={next}"),
+            None => return routes,
+        }
+    }
+}
+
+#[test]
+fn notices_follow_a_route_through_its_life() {
+    let (_gateway, dealer, buyer) = market();
+    buyer.subscribe("c", json!({"filter": "n > 1"})).ok();
+    assert_eq!(
+        dealer.got("office", "/data"),
+        json!([{"subscription": "c", "source": "s", "consumer": "c", "filter": "n > 1"}])
+    );
+    amend(&buyer, "subscriptions/c", "name", "no news to the dealer".into());
+    amend(&buyer, "subscriptions/c", "filter", "n > 2".into());
+    amend(&buyer, "consumers/c", "constraint", "source.id = 'other'".into());
+    amend(&buyer, "consumers/c", "constraint", "source.id = 'other' OR n < 9".into());
+    buyer.post("/v1/subscriptions/c/pause", json!({})).ok();
+    buyer.post("/v1/subscriptions/c/resume", json!({})).ok();
+    assert_eq!(told(&dealer), ["changed", "removed", "added", "removed", "added"]);
+
+    buyer.post("/v1/subscriptions/c/renew", json!({"expires": "PT0.1S"})).ok();
+    assert_eq!(dealer.next("office")["type"], "infod.route.removed");
+    buyer.post("/v1/subscriptions/c/renew", json!({"expires": null})).ok();
+    buyer.delete("/v1/consumers/c?cascade=true").ok();
+    assert_eq!(told(&dealer), ["added", "removed"]);
+}
+
+#[test]
+fn a_publisher_learns_an_address_only_while_the_consumer_agrees() {
+    let (gateway, dealer, buyer) = market();
+    let endpoint = json!({"url": "http://127.0.0.1:9/buyer", "headers": {"X-Key": "hidden"}});
+    buyer.enter("consumers/c", json!({"endpoint": endpoint, "shared": true}));
+    let broker = gateway.user("broker");
+    broker.enter("subscriptions/u", json!({"consumers": ["c"]}));
+    amend(&buyer, "consumers/c", "direct", true.into());
+    assert!(!broker.get("/v1/routes").text.contains("/buyer") && !dealer.get("/v1/routes").text.contains("hidden"));
+    amend(&buyer, "consumers/c", "direct", false.into());
+    assert_eq!(dealer.got("office", "/data/address"), json!([null, endpoint["url"], null]));
+}
+
+#[test]
+fn routes_follow_the_knowledge() {
+    let (gateway, dealer, buyer) = market();
+    let admin = gateway.admin();
+    ["a", "b", "c"].into_iter().for_each(|id| _ = admin.vocabulary(id, "data", json!({})).ok());
+    amend(&dealer, "data-sources/s", "vocabulary", "a".into());
+    buyer.subscribe("bridged", json!({"vocabulary": "b"})).ok();
+    buyer.subscribe("apart", json!({"vocabulary": "c"})).ok();
+    buyer.subscribe("by-kind", json!({"constraint": "is_a(source.id, 'trusted')"})).ok();
+    assert!(told(&dealer).is_empty());
+
+    admin
+        .know("rule", "CONSTRUCT { ?r a <urn:infod:vocabulary:b#Record> } WHERE { ?r <urn:infod:vocabulary:a#n> 1 }")
+        .ok();
+    admin.know("kinds", ":s rdfs:label 's' ; a [ rdfs:label 'trusted' ] .").ok();
+    assert_eq!(dealer.got("office", "/data/subscription"), json!(["bridged", "by-kind"]));
+    admin.delete("/v1/admin/knowledge/rule").ok();
+    assert_eq!(
+        (told(&dealer), listed(&dealer, "")),
+        (vec!["removed".to_owned()], vec!["by-kind s by-kind".to_owned()])
+    );
+}
+
+#[test]
+fn each_sees_the_routes_that_they_have_a_part_in() {
+    let (gateway, dealer, buyer) = market();
+    let (rival, friend) = (gateway.user("rival"), gateway.user("friend"));
+    rival.source("r");
+    friend.enter("consumers/f", json!({"shared": true}));
+    buyer.enter("subscriptions/all", json!({"consumers": "*"}));
+    buyer.enter("subscriptions/one", json!({"consumers": ["c"], "sources": ["s"]}));
+    let all = ["all r c", "all r f", "all s c", "all s f", "one s c"];
+    assert_eq!([listed(&buyer, ""), listed(&gateway.admin(), "")], [all, all]);
+    assert_eq!(listed(&dealer, ""), all[2..]);
+    assert_eq!(listed(&friend, ""), ["all r f", "all s f"]);
+    assert_eq!(listed(&buyer, "source=s&consumer=c"), ["all s c", "one s c"]);
+    assert!(listed(&rival, "subscription=one").is_empty());
+    assert_eq!(told(&dealer), ["added"; 3]);
+}

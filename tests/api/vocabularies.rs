@@ -1,0 +1,142 @@
+use crate::harness::*;
+
+const ORDERS: &str = "
+    <xs:import namespace='urn:money'/>
+    <xs:attributeGroup name='Stamped'><xs:attribute name='id' type='xs:long' use='required'/></xs:attributeGroup>
+    <xs:complexType name='Document'><xs:sequence><xs:element name='placed' type='xs:date'/></xs:sequence>
+        <xs:attributeGroup ref='Stamped'/></xs:complexType>
+    <xs:element name='order'><xs:complexType><xs:complexContent><xs:extension base='Document'><xs:sequence>
+        <xs:choice><xs:element name='urgent' type='xs:boolean'/><xs:element name='code' type='xs:token'/></xs:choice>
+        <xs:element ref='line' maxOccurs='3'/>
+    </xs:sequence></xs:extension></xs:complexContent></xs:complexType></xs:element>
+    <xs:element name='line'><xs:complexType><xs:sequence>
+        <xs:element name='price' type='money:Amount'/><xs:element ref='line' minOccurs='0'/>
+    </xs:sequence></xs:complexType></xs:element>";
+const MONEY: &str = "<xs:complexType name='Amount'><xs:simpleContent><xs:extension base='xs:decimal'>
+    <xs:attribute name='currency' type='xs:string'/></xs:extension></xs:simpleContent></xs:complexType>";
+
+/// A source `s` of the vocabulary `v`, and a subscription `all` to it.
+fn using(gateway: &Gateway, schema: Value) -> Client {
+    let user = gateway.user("user");
+    gateway.admin().vocabulary("v", "data", schema).ok();
+    user.enter("data-sources/s", json!({"vocabulary": "v"}));
+    user.subscribe("all", json!({"vocabulary": "v"})).ok();
+    user
+}
+
+#[test]
+fn an_xsd_types_and_validates_xml_and_json_alike() {
+    let mut gateway = Gateway::start();
+    let orders = xsd(
+        "targetNamespace='urn:orders' xmlns='urn:orders' xmlns:money='urn:money' elementFormDefault='qualified'",
+        ORDERS,
+    );
+    gateway.admin().vocabulary("v", "data", orders.clone()).refused(422, "money");
+    gateway.admin().vocabulary("money", "data", xsd("targetNamespace='urn:money'", MONEY)).ok();
+    using(&gateway, orders)
+        .subscribe("dear", json!({"vocabulary": "v", "filter": "line.price > 9 AND line.price.currency = 'NOK'"}))
+        .ok();
+    gateway.crash_and_restart();
+
+    let user = gateway.user("user");
+    let xml = "<order xmlns='urn:orders' id='+07'><placed>2030-01-01</placed><urgent>1</urgent><line><price currency='NOK'>9.50</price></line></order>";
+    let json: Value = r##"{"id": 7, "placed": "2030-01-01", "urgent": true, "line": [{"price": {"currency": "NOK", "#text": 9.50}}]}"##.parse().unwrap();
+    user.publish("s", XML, xml).ok();
+    user.report("s", json.clone());
+    assert_eq!(user.got("dear", "/data"), json!([json, json]));
+
+    user.publish("s", XML, xml.replace("9.50", "much")).refused(422, "`line.price`");
+    user.publish("s", XML, xml.replace("urn:orders", "urn:other")).refused(422, "the root is");
+    for (field, value, words) in [
+        ("code", json!("A"), "code"),
+        ("id", Value::Null, "id"),
+        ("urgnet", json!(true), "did you mean `urgent`"),
+        ("placed", json!(["2030-01-01", "2030-01-02"]), "only one"),
+    ] {
+        let mut bad = json.clone();
+        bad[field] = value;
+        user.publish("s", JSON, bad.to_string()).refused(422, words);
+    }
+    assert_eq!(user.get("/v1/vocabularies/v").ok()["fields"]["line"], "object[]");
+}
+
+#[test]
+fn a_json_schema_refers_to_uploaded_ones_and_follows_their_replacement() {
+    let gateway = Gateway::start();
+    let admin = gateway.admin();
+    let units = |most: u8| json!({"$id": "https://example.org/common", "$defs": {"level": {"type": "integer", "maximum": most}}});
+    let schema = record(
+        json!({"level": {"$ref": "https://example.org/common#/$defs/level"}, "parts": {"type": "array", "items": {"$ref": "#"}}}),
+    );
+    admin.vocabulary("v", "data", schema.clone()).refused(422, "not fetched");
+    admin.vocabulary("units", "data", units(5)).ok();
+    let user = using(&gateway, schema);
+    let xml = "<r><parts><level>7</level></parts><note> kept </note></r>";
+    user.publish("s", XML, xml).refused(422, "`parts.0.level`");
+
+    admin.vocabulary("units", "data", units(9)).is(200);
+    user.publish("s", XML, xml).ok();
+    assert_eq!(user.got("all", "/data"), json!([{"parts": [{"level": 7}], "note": "kept"}]));
+    admin
+        .vocabulary("units", "data", json!({"$id": "https://example.org/common"}))
+        .refused(409, "`v`, which imports it");
+    admin.delete("/v1/admin/vocabularies/units").refused(409, "`v`");
+}
+
+#[test]
+fn a_record_is_rdf_with_its_vocabularys_terms_and_the_plain_ones() {
+    let gateway = Gateway::start();
+    let user = using(&gateway, record(json!({"n": "integer", "at": {"type": "string", "format": "date-time"}})));
+    let prefixes = "PREFIX v: <urn:infod:vocabulary:v#> PREFIX f: <urn:infod:field:>";
+    user.watch(
+        "typed",
+        &format!(
+            "{prefixes} ASK {{ ?r a v:Record ; v:n 5 ; v:at ?t ; v:odd%20name [ v:x 1, 2 ] FILTER(YEAR(?t) = 2030) }}"
+        ),
+    );
+    user.watch("plain", &format!("{prefixes} ASK {{ ?r a <urn:infod:Record> ; f:n 5 ; f:odd%20name/f:x 2 }}"));
+    user.publish("s", JSON, r#"{"n": 5.0, "at": "2030-01-01T00:00:00Z", "odd name": {"x": [1, 2]}}"#).ok();
+    user.source("rdf");
+    user.state("rdf", &format!("{prefixes} :a a v:Record ; v:n 5 ; v:odd%20name [ v:x 2 ] ."));
+    assert_eq!(["typed", "plain", "all"].map(|consumer| user.drain(consumer).len()), [1, 2, 2]);
+    user.publish("s", TURTLE, "<urn:a> <urn:b> 1 .").refused(415, "is no record");
+}
+
+#[test]
+fn a_replacement_that_breaks_entries_names_them_and_with_cascade_pauses_them() {
+    let gateway = Gateway::start();
+    let (admin, user) = (gateway.admin(), using(&gateway, record(json!({"n": "integer"}))));
+    user.subscribe("large", json!({"vocabulary": "v", "filter": "n > 5"})).ok();
+    let replacement = json!({"schema": record(json!({"n": "string"}))});
+    admin.put("/v1/admin/vocabularies/v", replacement.clone()).refused(409, "the subscription `large` (");
+    user.report("s", json!({"n": 6}));
+
+    admin.put("/v1/admin/vocabularies/v?cascade=true", replacement).is(200);
+    assert_eq!(each(&user.get("/v1/subscriptions").items(), "status"), ["active", "paused"]);
+    user.post("/v1/subscriptions/large/resume", json!({})).refused(409, "cannot be compared");
+    admin.vocabulary("v", "property", json!({})).refused(409, "`kind`");
+
+    admin.delete("/v1/admin/vocabularies/v?cascade=true").is(204);
+    assert!(user.get("/v1/subscriptions").items().is_empty() && user.get("/v1/data-sources").items().is_empty());
+    assert_eq!(user.drain("large").len(), 1);
+}
+
+#[test]
+fn a_vocabulary_is_written_by_admin_and_read_by_all() {
+    let gateway = Gateway::start();
+    let (admin, reader) = (gateway.admin(), gateway.caller("reader", &[]));
+    let written = admin.vocabulary("v", "data", xsd("", "<xs:element name='n' type='xs:int'/>")).is(201);
+    assert_eq!((&written["language"], &written["fields"]), (&json!("xsd"), &json!({"n": "int"})));
+    assert_eq!(admin.put("/v1/admin/vocabularies/v", reader.get("/v1/vocabularies/v").ok()).is(200), written);
+    reader.vocabulary("w", "data", json!({})).refused(403, "`admin`");
+    for (schema, words) in [
+        (json!({"properties": {"n": {"type": "whole"}}}), "properties/n/type"),
+        (json!({"type": "array"}), "one record"),
+        (json!("<schema>"), "line 1"),
+        (xsd("", "<xs:element name='n' type='xs:whole'/>"), "whole"),
+        (xsd("", "<xs:include schemaLocation='../Cargo.toml'/>"), "not fetched"),
+    ] {
+        admin.vocabulary("w", "data", schema).refused(422, words);
+    }
+    assert_eq!(reader.get("/v1/vocabularies").items(), [written]);
+}
