@@ -41,6 +41,7 @@ CREATE TABLE events (
     payload BLOB NOT NULL
 );
 CREATE INDEX events_by_arrival ON events (received);
+CREATE INDEX events_by_record ON events (source, subject) WHERE subject IS NOT NULL;
 
 -- One for each consumer, by its entry's key. A gateway posts to an endpoint only while it holds the lease.
 CREATE TABLE queues (

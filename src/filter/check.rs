@@ -3,6 +3,7 @@
 use super::tree::{
     Body, Computed, Condition, Filter, OWN_FIELDS, PROPERTIES, Paths, Predicate, Root, Step, StepId, Value,
 };
+use crate::graph::{Hashed, record_terms};
 use crate::model::{Error, Id, Names, Result, VocabularyKind, excerpt, listing, nearest, suggestion};
 use crate::reasoning::Knowledge;
 use crate::scalar::{Function, Place, Scalar, Type};
@@ -11,8 +12,34 @@ use crate::vocabulary::{Content, Field, Openness, Outline, Shape, Vocabulary};
 /// The registry, as far as a filter's names depend on it.
 pub trait Catalogue {
     fn vocabulary(&self, id: &Id) -> Option<&Vocabulary>;
-    fn property_vocabularies(&self) -> Vec<&Vocabulary>;
+    fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary>;
     fn knowledge(&self) -> &Knowledge;
+
+    /// The vocabulary of all the events that a filter without one of its own will see.
+    fn assumed(&self) -> Option<&Id> {
+        None
+    }
+}
+
+/// A catalogue with a vocabulary to assume.
+pub struct Assuming<'a>(pub &'a dyn Catalogue, pub Option<&'a Id>);
+
+impl Catalogue for Assuming<'_> {
+    fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
+        self.0.vocabulary(id)
+    }
+
+    fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary> {
+        self.0.vocabularies(kind)
+    }
+
+    fn knowledge(&self) -> &Knowledge {
+        self.0.knowledge()
+    }
+
+    fn assumed(&self) -> Option<&Id> {
+        self.1
+    }
 }
 
 /// Finds the vocabulary of each property that the paths name without one. They must be parsed with no names.
@@ -23,7 +50,7 @@ pub fn bind_names<'a>(
     earlier: &Names,
     catalogue: &dyn Catalogue,
 ) -> Result<Names> {
-    let (vocabularies, mut names) = (catalogue.property_vocabularies(), Names::new());
+    let (vocabularies, mut names) = (catalogue.vocabularies(VocabularyKind::Property), Names::new());
     for (paths, id, step) in
         all.flat_map(|paths| paths.steps.iter().enumerate().map(move |(id, step)| (paths, id, step)))
     {
@@ -87,7 +114,7 @@ impl<'a> Declared<'a> {
     pub fn is_plain(self) -> bool {
         let is_number =
             |field: &Field| !matches!(field.content, Content::Object(_)) && self.kind() == Some(Type::Number);
-        matches!(self, Self::Field(_, field) if field.content == Content::Value("string") || is_number(field))
+        matches!(self, Self::Field(_, field) if matches!(field.content, Content::Value("string" | "token")) || is_number(field))
     }
 }
 
@@ -144,7 +171,7 @@ impl<'a> Checker<'a> {
     }
 
     fn step(&mut self, id: StepId, step: &Step) -> Result<Declared<'a>> {
-        let parent = match (step.parent, step.root, &self.paths.vocabulary) {
+        let parent = match (step.parent, step.root, self.paths.vocabulary.as_ref().or(self.catalogue.assumed())) {
             (Some(parent), ..) => self.declared[parent],
             (None, Root::Event, Some(vocabulary)) => self.outline(vocabulary.as_str(), VocabularyKind::Data)?,
             (None, Root::Event, None) => Declared::Nothing,
@@ -158,7 +185,9 @@ impl<'a> Checker<'a> {
         let no_fields = Shape::default();
         let (outline, shape) = match parent {
             Declared::Nothing | Declared::Own(Type::Place) => return Ok(Declared::Nothing),
-            Declared::Field(_, field) if field.content == Content::Any => return Ok(Declared::Nothing),
+            Declared::Field(_, field) if matches!(field.content, Content::Any | Content::Mixed) => {
+                return Ok(Declared::Nothing);
+            }
             Declared::Record(outline) => (Some(outline), Some(outline.root())),
             Declared::Field(outline, field) => (Some(outline), outline.shape_of(field)),
             Declared::Own(_) => (None, None),
@@ -171,8 +200,13 @@ impl<'a> Checker<'a> {
 
     /// A schema that is silent on other fields allows them, but a name close to one of its own is taken for a slip.
     fn undeclared(&mut self, id: StepId, step: &Step, shape: &Shape) -> Result<()> {
+        // A rule may derive it, and any vocabulary's field is a plain one too.
+        let is_known = |term: &Hashed| self.catalogue.knowledge().view().find(term).is_some();
+        let others =
+            self.catalogue.vocabularies(VocabularyKind::Data).into_iter().filter(|_| self.paths.vocabulary.is_none());
+        let mut others = others.map(|vocabulary| record_terms::field(Some(&vocabulary.id), &step.name));
         let is_in_knowledge =
-            step.predicate.as_ref().is_some_and(|term| self.catalogue.knowledge().view().find(term).is_some());
+            step.predicate.as_ref().is_some_and(|own| is_known(own) || others.any(|term| is_known(&term)));
         let (shown, near) = (self.paths.show(id), nearest(&step.name, shape.names()));
         let hint = suggestion(&step.name, shape.names());
         match shape.openness {

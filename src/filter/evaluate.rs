@@ -93,6 +93,24 @@ impl Computed {
         values.extend([Truth::FALSE, Truth::TRUE].contains(&truth).then(|| Scalar::Boolean(truth.may_hold())));
         values
     }
+
+    /// Whether it has no value although all the fields that it reads have one, so that it is those that do not fit.
+    pub fn fails<'a>(&'a self, situation: &'a Situation<'a>) -> bool {
+        let Body::Values(leaves, value) = &self.body else { return false };
+        let is_filled = |evaluation: &Evaluation<'a>, leaf: &StepId| match evaluation.elements[*leaf] {
+            Given::Known(element) => !situation.value(element).is_some_and(|value| value.to_string().trim().is_empty()),
+            _ => false,
+        };
+        let truth = Evaluation::over_records(&self.paths, situation, true, &mut |evaluation| {
+            evaluation.each(leaves, true, &mut |evaluation| {
+                Truth::of(
+                    leaves.iter().all(|leaf| is_filled(evaluation, leaf))
+                        && matches!(evaluation.value(value), Given::Absent),
+                )
+            })
+        });
+        value.is_strict() && !matches!(value, Value::Null) && truth.may_hold()
+    }
 }
 
 struct Evaluation<'a> {

@@ -21,7 +21,7 @@ mod translate;
 mod tree;
 mod xquery;
 
-pub use check::{Catalogue, bind_names};
+pub use check::{Assuming, Catalogue, bind_names};
 pub use facts::Facts;
 pub use probes::{Probe, Test};
 pub use select::Selection;

@@ -78,14 +78,6 @@ struct Group {
     values: Vec<(StepId, String)>,
 }
 
-fn is_strict(value: &Value) -> bool {
-    match value {
-        Value::Coalesce(_) | Value::Case(_) => false,
-        Value::Call(_, arguments) => arguments.iter().all(is_strict),
-        _ => true,
-    }
-}
-
 impl Writer<'_> {
     fn variable(&mut self, name: &str) -> String {
         self.count += 1;
@@ -125,9 +117,9 @@ impl Writer<'_> {
             Condition::Test(leaves, predicate) => {
                 let needs_all = match &**predicate {
                     Predicate::In(value, items) => {
-                        is_strict(value) && items.iter().all(|item| matches!(item, Value::Constant(_)))
+                        value.is_strict() && items.iter().all(|item| matches!(item, Value::Constant(_)))
                     }
-                    other => other.operands().all(is_strict),
+                    other => other.operands().all(Value::is_strict),
                 };
                 let is_two_valued = matches!(**predicate, Predicate::Present(_));
                 let mut group = self.group(leaves, predicate, needs_all && (holds || is_two_valued));
@@ -172,6 +164,7 @@ impl Writer<'_> {
     fn plain_kind(&self, value: &Value) -> Option<Type> {
         match value {
             Value::Field(step) => self.declared[*step].kind().filter(|_| self.declared[*step].is_plain()),
+            Value::Constant(value) if value.interpreted().kind() == Type::Time => None,
             Value::Constant(value) => Some(value.kind()).filter(|kind| matches!(kind, Type::Number | Type::Text)),
             _ => None,
         }

@@ -191,6 +191,15 @@ impl Predicate {
 }
 
 impl Value {
+    /// Whether it has no value unless all its fields have one.
+    pub fn is_strict(&self) -> bool {
+        match self {
+            Self::Coalesce(_) | Self::Case(_) => false,
+            Self::Call(_, arguments) => arguments.iter().all(Self::is_strict),
+            _ => true,
+        }
+    }
+
     fn reads(&self, test: &impl Fn(StepId) -> bool) -> bool {
         match self {
             Self::Null | Self::Constant(_) | Self::Now => false,

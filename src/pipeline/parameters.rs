@@ -31,14 +31,31 @@ impl Parameters {
     /// Fills in what the request leaves open.
     pub fn derive(&mut self, source: &Member<Source>, situation: &Situation<'_>, limits: &Limits) -> Result<()> {
         for (parameter, expression) in &source.plan.derive {
-            let overrun = |_| Error::over_limit("it overran its budget on this event (--subscription-budget)");
-            let values =
-                budget::run(&mut { limits.subscription_budget }, || expression.values(situation)).map_err(overrun);
+            if self.has(*parameter) {
+                continue;
+            }
+            let evaluate = || match expression.fails(situation) {
+                true => Err(Error::invalid(
+                    "it cannot be computed from this record's values, which are of the wrong kind or out of range",
+                )),
+                false => Ok(expression.values(situation)),
+            };
+            let overrun = |_| Err(Error::over_limit("it overran its budget on this event (--subscription-budget)"));
+            let values = budget::run(&mut { limits.subscription_budget }, evaluate).unwrap_or_else(overrun);
             values
                 .and_then(|values| self.fill(*parameter, values))
                 .map_err(|error| error.in_field(parameter.field()))?;
         }
         Ok(())
+    }
+
+    fn has(&self, parameter: Parameter) -> bool {
+        match parameter {
+            Parameter::Time => self.time.is_some(),
+            Parameter::Area => self.area.is_some(),
+            Parameter::Lifetime => self.lifetime.is_some(),
+            Parameter::Priority => self.priority.is_some(),
+        }
     }
 
     /// Of several values, the event takes the earliest time, the latest end and the highest priority.
@@ -51,29 +68,29 @@ impl Parameters {
         }
         let time = |value: &Scalar| if let Scalar::Time(time) = value { timestamp(time) } else { None };
         match parameter {
-            Parameter::Time if self.time.is_none() => {
+            _ if values.is_empty() => {}
+            Parameter::Time => {
                 self.time = each(&values, "a time; epoch(seconds) makes one of a number", time)?.into_iter().min()
             }
-            Parameter::Area if self.area.is_none() && !values.is_empty() => {
+            Parameter::Area => {
                 let place = |value: Scalar| {
                     if let Scalar::Place(place) = value { Ok(Place::clone(&place)) } else { value.to_string().parse() }
                 };
                 self.area = Some(values.into_iter().map(place).collect::<Result<_>>()?);
             }
-            Parameter::Lifetime if self.lifetime.is_none() => {
+            Parameter::Lifetime => {
                 let start = self.time.unwrap_or_else(crate::model::now);
                 let end = |value: &Scalar| {
                     time(value).or_else(|| value.to_string().parse::<Period>().ok()?.after(start).ok())
                 };
                 self.lifetime = each(&values, "a duration or a time", end)?.into_iter().max().map(Lifetime::Until);
             }
-            Parameter::Priority if self.priority.is_none() => {
+            Parameter::Priority => {
                 let priority = |value: &Scalar| {
                     if let Scalar::Number(number) = value { number.canonical().parse().ok() } else { None }
                 };
                 self.priority = each(&values, "a whole number from 0 to 9", priority)?.into_iter().max();
             }
-            _ => {}
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use super::Registry;
 use crate::access::{Principal, Role};
 use crate::model::{Error, ErrorKind, Id, Key, Kind, Limits, Owner, Position, Result, Stamp};
 use crate::replica::Locked;
-use crate::routing::{Change, Item, Snapshot};
+use crate::routing::{Change, Item, Ledger, Snapshot};
 use crate::store::LogWriter;
 use crate::workers;
 
@@ -158,19 +158,32 @@ impl Transaction<'_> {
     /// Commits the changes together with their notices, and with what keyed sources owe the routes that they open.
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
         let Self { registry: Registry { replica, delivery, .. }, mut log, before, after, changes } = self;
+        let deleted = changes.iter().filter(|change| change.kind == Kind::Source && change.item.is_none());
+        let closed: Vec<_> = deleted.filter_map(|change| before.sources.by_key(change.stamp.key)).cloned().collect();
+        let mut ledger = Ledger::default();
+        for source in &closed {
+            log.read_into(&mut ledger, source.stamp.key, None).await?;
+        }
         for change in &changes {
             log.write_change(change).await?;
         }
         let changed = changes.iter().map(|change| (change.kind, change.stamp.id.clone())).collect();
         let (after, mut journal, limits) = (Arc::new(after), log.journal(), replica.limits);
         let next = Arc::clone(&after);
-        let (routes, mut journal) =
-            workers::at_once(move || Ok((next.tell_of_routes(&before, changed, &mut journal, &limits), journal)))
-                .await?;
-        if !routes.is_empty() {
-            let ((records, holdings), next) = (log.state_of(&routes).await?, Arc::clone(&after));
+        let (catch_up, mut journal) = workers::at_once(move || {
+            for source in &closed {
+                ledger
+                    .keys(source.stamp.key)
+                    .iter()
+                    .for_each(|key| _ = ledger.remove(source, key, &before, &mut journal, &limits));
+            }
+            Ok((next.tell_of_routes(&before, changed, &mut journal, &limits), journal))
+        })
+        .await?;
+        if catch_up.is_for_all || !catch_up.routes.is_empty() {
+            let ((records, holdings), next) = (log.state_of(&catch_up, &after).await?, Arc::clone(&after));
             journal = workers::at_once(move || {
-                next.catch_up(&routes, records, holdings, &mut journal, &limits);
+                next.catch_up(&catch_up, records, holdings, &mut journal, &limits);
                 Ok(journal)
             })
             .await?;

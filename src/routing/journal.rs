@@ -1,9 +1,11 @@
 //! What one commit writes beside entries, with the positions that it takes.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 
 use crate::access::Cleared;
-use crate::model::{Content, Event, Key, Notification, Position, Priority, Timestamp};
+use crate::model::{Content, Event, Id, Key, Notification, Position, Priority, Timestamp};
 
 /// The record that a keyed source holds for one key.
 #[derive(Debug, Clone)]
@@ -60,11 +62,20 @@ pub struct Journal {
     pub notifications: Vec<(Position, Position, Cleared<Notification>)>,
     pub records: Edits<Current>,
     pub holdings: Edits<Holding>,
+    /// By source, the keys whose queued notifications rise to a priority, so that no change overtakes an earlier one.
+    pub raised: BTreeMap<(Id, Priority), Vec<String>>,
 }
 
 impl Journal {
     pub fn after(position: Position) -> Self {
-        Self { position, events: Vec::new(), notifications: Vec::new(), records: Edits::new(), holdings: Edits::new() }
+        Self {
+            position,
+            events: Vec::new(),
+            notifications: Vec::new(),
+            records: Edits::new(),
+            holdings: Edits::new(),
+            raised: BTreeMap::new(),
+        }
     }
 
     fn next_position(&mut self) -> Position {

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use hashbrown::{HashMap, HashSet};
 
 use super::dispatch::Reach;
+use super::subscriptions::SubscriptionEntry;
 use super::way::SourceEntry;
 use super::{CatchUp, Current, Holding, Journal, RouteKey, Routed, Snapshot};
 use crate::access::Cleared;
@@ -75,6 +76,9 @@ impl Ledger {
                 return false;
             }
             journal.records.delete(current.event);
+        }
+        if state.current.as_ref().is_none_or(|current| current.priority < priority) {
+            journal.raised.entry((event.source.clone(), priority)).or_default().push(key.clone());
         }
         let (is_stale, size) = (expires.is_some_and(|end| end <= event.received), event.content.bytes.len());
         let position = journal.append(event, []);
@@ -162,7 +166,7 @@ impl Teller<'_> {
     /// Tells a consumer that it no longer has a record, and says whether it did. One whose route is gone for now is
     /// told if that comes back.
     fn withdraw(&mut self, holding: &Holding, cause: Position) -> bool {
-        let is_active = |entry: &super::subscriptions::SubscriptionEntry| entry.spec.status(now()) == Status::Active;
+        let is_active = |entry: &SubscriptionEntry| entry.spec.status(now()) == Status::Active;
         let way = self
             .snapshot
             .way_by_key(holding.route)
@@ -191,21 +195,29 @@ impl Snapshot {
     /// A new route is sent all its matches. One that was there is sent the difference from its `holdings`.
     pub fn catch_up(
         &self,
-        routes: &CatchUp,
+        catch_up: &CatchUp,
         records: Vec<(Position, Event)>,
         holdings: Vec<Holding>,
         journal: &mut Journal,
         limits: &Limits,
     ) {
-        let subscriptions =
-            self.subscriptions.only(routes.keys().map(|route| route.subscription).collect::<HashSet<_>>().into_iter());
-        let holdings = holdings.into_iter().filter(|holding| routes.contains_key(&holding.route));
+        let CatchUp { routes, is_for_all } = catch_up;
+        let subscriptions = match is_for_all {
+            true => self.subscriptions.clone(),
+            false => self
+                .subscriptions
+                .only(routes.keys().map(|route| route.subscription).collect::<HashSet<_>>().into_iter()),
+        };
+        let holdings = holdings.into_iter().filter(|holding| *is_for_all || routes.contains_key(&holding.route));
         let mut holdings: HashMap<_, _> =
             holdings.map(|holding| ((holding.route, holding.key.clone()), holding)).collect();
         let mut teller = Teller { snapshot: self, journal, purse: Purse::new(limits) };
         for (position, event) in records {
             let Some(source) = self.sources.get(&event.source).map(|entry| entry.stamp.key) else { continue };
-            let consumers = |entry: &super::subscriptions::SubscriptionEntry| {
+            let consumers = |entry: &SubscriptionEntry| {
+                if *is_for_all {
+                    return self.consumers_of(entry);
+                }
                 let route = |consumer| RouteKey { source, subscription: entry.stamp.key, consumer: Key(consumer) };
                 routes
                     .range(route(i64::MIN)..=route(i64::MAX))
@@ -224,7 +236,7 @@ impl Snapshot {
             }
             for notification in routed.notifications {
                 let route = route_of(source, &notification);
-                let (held, is_new) = (holdings.remove(&(route, key.clone())), routes[&route]);
+                let (held, is_new) = (holdings.remove(&(route, key.clone())), routes.get(&route) == Some(&true));
                 let is_held = |held: &Holding| {
                     held.made.as_ref() == notification.data.made() && (held.made.is_some() || held.event == position)
                 };

@@ -12,8 +12,14 @@ use crate::access::clear_route;
 use crate::budget::Purse;
 use crate::model::{Content, Event, EventKind, Id, Json, Kind, Limits, Notification, Status, Subscription, now};
 
-/// The routes of keyed sources that must be brought up to date, each with whether it is new.
-pub type CatchUp = BTreeMap<RouteKey, bool>;
+/// The routes of keyed sources that must be brought up to date.
+#[derive(Default)]
+pub struct CatchUp {
+    /// Each with whether it is new.
+    pub routes: BTreeMap<RouteKey, bool>,
+    /// All the others too, as the knowledge has changed.
+    pub is_for_all: bool,
+}
 
 impl Way<'_> {
     fn listeners(&self) -> impl Iterator<Item = &Id> {
@@ -34,7 +40,9 @@ impl Snapshot {
         journal: &mut Journal,
         limits: &Limits,
     ) -> CatchUp {
-        if !Arc::ptr_eq(&self.knowledge, &before.knowledge) {
+        let mut catch_up =
+            CatchUp { is_for_all: !Arc::ptr_eq(&self.knowledge, &before.knowledge), ..CatchUp::default() };
+        if catch_up.is_for_all {
             changed.extend(self.leaning_on_knowledge(before));
         }
         let mut purse = Purse::new(limits);
@@ -49,7 +57,6 @@ impl Snapshot {
             }
         }
 
-        let mut catch_up = CatchUp::new();
         for (key, is_found) in routes {
             // It may be a route on the other side too, where it did not matter.
             let [old, new] = [(before, is_found[0]), (self, is_found[1])].map(|(snapshot, is_found)| {
@@ -57,8 +64,8 @@ impl Snapshot {
             });
             self.tell(old.as_ref(), new.as_ref(), journal);
             match (old, new.filter(|way| way.source.spec.key.is_some())) {
-                (None, Some(_)) => _ = catch_up.insert(key, true),
-                (Some(old), Some(new)) if may_match_otherwise(&old, &new) => _ = catch_up.insert(key, false),
+                (None, Some(_)) => _ = catch_up.routes.insert(key, true),
+                (Some(old), Some(new)) if may_match_otherwise(&old, &new) => _ = catch_up.routes.insert(key, false),
                 _ => {}
             }
         }

@@ -124,12 +124,8 @@ impl Snapshot {
                 Err(Error::invalid(format!("`{id}` is a {} vocabulary, and not a {kind} one", other.spec.kind)))
             }
             None => {
-                let known: Vec<_> = self
-                    .vocabularies
-                    .after(None)
-                    .filter(|entry| entry.spec.spec.kind == kind)
-                    .map(|entry| entry.stamp.id.as_str())
-                    .collect();
+                let known: Vec<_> =
+                    self.vocabularies(kind).into_iter().map(|vocabulary| vocabulary.id.as_str()).collect();
                 Err(Error::invalid(format!("there is no {kind} vocabulary `{id}`; {}", suggestion(id.as_str(), known))))
             }
         }
@@ -201,11 +197,11 @@ impl Catalogue for Snapshot {
         self.vocabularies.get(id).map(|entry| &*entry.spec)
     }
 
-    fn property_vocabularies(&self) -> Vec<&Vocabulary> {
+    fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary> {
         self.vocabularies
             .after(None)
             .map(|entry| &*entry.spec)
-            .filter(|vocabulary| vocabulary.spec.kind == VocabularyKind::Property)
+            .filter(|vocabulary| vocabulary.spec.kind == kind)
             .collect()
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Details, Item, Member, Need, Reference, Shelf, Snapshot};
-use crate::filter::{Filter, Paths, Scope, Selection, Wish};
+use crate::filter::{Assuming, Filter, Paths, Scope, Selection, Wish};
 use crate::matching::Selector;
 use crate::model::{Error, Id, Kind, Result, Subscription};
 use crate::scalar::Place;
@@ -85,13 +85,15 @@ impl Details for Subscription {
 
     fn check(&self, wants: &Wants, snapshot: &Snapshot) -> Result<Vec<String>> {
         let mut warnings = wants.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
+        let of_sources = self.sources.iter().flatten().map(|id| snapshot.sources.get(id)?.spec.vocabulary.as_ref());
+        let catalogue = Assuming(snapshot, of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten());
         if let Some(filter) = &wants.filter {
-            warnings.extend(filter.check(snapshot).map_err(|error| error.in_field("filter"))?);
+            warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
         }
         if let Some(selection) = &wants.selection {
             warnings.extend(
                 selection
-                    .check(snapshot)
+                    .check(&catalogue)
                     .map_err(|error| error.in_field(if self.select.is_some() { "select" } else { "filter" }))?,
             );
         }

@@ -165,7 +165,7 @@ impl Scalar {
             (Self::Number(a), Self::Number(b)) => Some(a.cmp(b)),
             (Self::Text(a), Self::Text(b)) => {
                 budget::charge_bytes(a.len().min(b.len()));
-                Some(a.cmp(b))
+                read_time(a).and_then(|a| a.partial_cmp(&read_time(b)?)).or_else(|| Some(a.cmp(b)))
             }
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(b)),
             (Self::Time(a), Self::Time(b)) => a.partial_cmp(b),

@@ -8,7 +8,7 @@ use sqlx::any::AnyRow;
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
 use super::{LogWriter, Store};
 use crate::model::{Content, Event, Key, Position, Result, Timestamp, now};
-use crate::routing::{CatchUp, Current, Holding, Journal, Ledger, RouteKey};
+use crate::routing::{CatchUp, Current, Holding, Journal, Ledger, RouteKey, Snapshot};
 
 /// Keeps each transaction that removes outdated records short.
 const MOST_EXPIRED: usize = 500;
@@ -93,27 +93,45 @@ impl LogWriter {
     }
 
     /// The current records of the routes' sources in the order of their arrival, and at least the routes' holdings.
-    pub async fn state_of(&mut self, routes: &CatchUp) -> Result<(Vec<(Position, Event)>, Vec<Holding>)> {
-        let keys = |part: fn(&RouteKey) -> Key| listed(routes.keys().map(part).collect::<BTreeSet<_>>());
+    pub async fn state_of(
+        &mut self,
+        catch_up: &CatchUp,
+        snapshot: &Snapshot,
+    ) -> Result<(Vec<(Position, Event)>, Vec<Holding>)> {
+        let keys = |part: fn(&RouteKey) -> Key| listed(catch_up.routes.keys().map(part).collect::<BTreeSet<_>>());
+        let sources = match catch_up.is_for_all {
+            true => listed(
+                snapshot.sources.after(None).filter(|entry| entry.spec.key.is_some()).map(|entry| entry.stamp.key),
+            ),
+            false => keys(|route| route.source),
+        };
         let sql = "SELECT e.position, e.id, e.kind, e.source, e.publisher, e.time, e.received, r.expires, e.priority, e.label,
                 e.subject, e.area, e.media_type, e.payload
             FROM records r JOIN events e ON e.position = r.event WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN";
-        let mut records =
-            read_for(&mut self.transaction, sql, &values![now()], keys(|route| route.source), event).await?;
+        let mut records = read_for(&mut self.transaction, sql, &values![now()], sources.clone(), event).await?;
         records.sort_by_key(|(position, _)| *position);
         // The routes go through one changed entry, as a rule, so the shortest list is that entry.
-        let mut lists = [
-            ("SELECT * FROM holdings WHERE consumer IN", keys(|route| route.consumer)),
+        let mut shortest = ("SELECT * FROM holdings WHERE source IN", sources);
+        for other in [
             ("SELECT * FROM holdings WHERE subscription IN", keys(|route| route.subscription)),
-            ("SELECT * FROM holdings WHERE source IN", keys(|route| route.source)),
-        ];
-        lists.sort_by_key(|(_, list)| list.len());
-        let [(sql, list), ..] = lists;
+            ("SELECT * FROM holdings WHERE consumer IN", keys(|route| route.consumer)),
+        ] {
+            if !catch_up.is_for_all && other.1.len() <= shortest.1.len() {
+                shortest = other;
+            }
+        }
+        let (sql, list) = shortest;
         Ok((records, read_for(&mut self.transaction, sql, &[], list, holding).await?))
     }
 
-    pub(super) async fn write_state(&mut self, Journal { records, holdings, .. }: &Journal) -> Result<()> {
+    pub(super) async fn write_state(&mut self, Journal { records, holdings, raised, .. }: &Journal) -> Result<()> {
         let connection = &mut *self.transaction;
+        for ((source, priority), keys) in raised {
+            let sql = "UPDATE notifications SET priority = $2 FROM events e
+                WHERE notifications.event = e.position AND notifications.priority < $2 AND e.source = $1 AND e.subject IN";
+            for_rows(connection, sql, &values![source.as_str(), *priority], listed(keys.iter().map(String::as_str)))
+                .await?;
+        }
         for_rows(connection, "DELETE FROM records WHERE event IN", &[], listed(records.deleted.iter().copied()))
             .await?;
         for_rows(connection, "DELETE FROM holdings WHERE position IN", &[], listed(holdings.deleted.iter().copied()))

@@ -107,6 +107,15 @@ fn types<'a>(parts: &[Part<'a>]) -> BTreeSet<&'a str> {
     parts.iter().flat_map(of_part).collect()
 }
 
+fn find<'a>(schema: &'a Value, is_it: &dyn Fn(&Value) -> bool) -> Option<&'a Value> {
+    match schema {
+        Value::Object(_) if is_it(schema) => Some(schema),
+        Value::Object(members) => members.values().find_map(|member| find(member, is_it)),
+        Value::Array(items) => items.iter().find_map(|item| find(item, is_it)),
+        _ => None,
+    }
+}
+
 struct Outliner<'a> {
     library: &'a Library,
     shapes: Vec<Shape>,
@@ -124,7 +133,9 @@ impl<'a> Outliner<'a> {
             next += 1;
             let branches =
                 ["allOf", "anyOf", "oneOf", "then", "else"].into_iter().flat_map(|keyword| part.list(keyword));
-            for further in branches.map(|schema| part.at(schema)).chain(self.referred(part)) {
+            let dependent =
+                part.schema["dependentSchemas"].as_object().into_iter().flat_map(|schemas| schemas.values());
+            for further in branches.chain(dependent).map(|schema| part.at(schema)).chain(self.referred(part)) {
                 if !parts.iter().any(|known| std::ptr::eq(known.schema, further.schema)) {
                     parts.push(further);
                 }
@@ -141,12 +152,18 @@ impl<'a> Outliner<'a> {
         let document = match absolute {
             _ if uri.is_empty() => part.document,
             Some(uri) if Some(&uri) == base.as_ref() => part.document,
-            absolute => self.library.json_schema(absolute.as_ref().map_or(uri, url::Url::as_str))?,
+            absolute => {
+                let names = |schema: &Value| {
+                    schema["$id"]
+                        .as_str()
+                        .is_some_and(|id| id == uri || Some(id) == absolute.as_ref().map(url::Url::as_str))
+                };
+                find(part.document, &names)
+                    .or_else(|| self.library.json_schema(absolute.as_ref().map_or(uri, url::Url::as_str)))?
+            }
         };
-        Some(Part {
-            schema: document.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8_lossy())?,
-            document,
-        })
+        let pointed = document.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8_lossy());
+        Some(Part { schema: pointed.or_else(|| find(document, &|schema| schema["$anchor"] == pointer))?, document })
     }
 
     fn shape(&mut self, parts: Vec<Part<'a>>) -> Content {
@@ -174,9 +191,19 @@ impl<'a> Outliner<'a> {
         let keywords = ["additionalProperties", "unevaluatedProperties", "patternProperties"];
         let stated = parts.iter().flat_map(|part| keywords.map(|keyword| part.schema.get(keyword))).flatten();
         let openness = stated.map(|value| if value == false { Openness::Closed } else { Openness::Stated }).max();
+        let others = parts.iter().filter_map(|part| {
+            Some(part.at(part.schema.get("additionalProperties").filter(|schema| schema.is_object())?))
+        });
+        let others: Vec<_> = others.collect();
+        let is_required =
+            |name: &str| parts.first().is_some_and(|whole| whole.list("required").any(|required| required == name));
+        let fields = declared
+            .into_iter()
+            .map(|(name, parts)| (name.clone(), Field { is_required: is_required(name), ..self.field(parts) }));
         Shape {
-            fields: declared.into_iter().map(|(name, parts)| (name.clone(), self.field(parts))).collect(),
+            fields: fields.collect(),
             openness: openness.unwrap_or(Openness::Tacit),
+            others: (!others.is_empty()).then(|| self.field(others)),
         }
     }
 
@@ -203,6 +230,7 @@ impl<'a> Outliner<'a> {
             (["string"], ["date"]) => Content::Value("date"),
             (["string"], ["duration"]) => Content::Value("duration"),
             (["string"], _) => Content::Value("string"),
+            (kinds, _) if kinds.iter().any(|kind| ["integer", "number", "boolean"].contains(kind)) => Content::Mixed,
             _ => Content::Any,
         };
         Field { content, repeats, is_nullable, ..Field::default() }

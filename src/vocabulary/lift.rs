@@ -85,7 +85,7 @@ impl<'a> Lifter<'a> {
             Value::Bool(value) => Hashed::new(Literal::from(*value)),
             Value::Number(number) => Hashed::new(numeral(number.as_str(), content)),
             Value::String(text) => Hashed::new(match content {
-                Content::Value(datatype) => typed(text, datatype),
+                Content::Value(datatype) if datatype != "token" => typed(text, datatype),
                 _ => Literal::from(text.as_str()),
             }),
         };

@@ -14,6 +14,8 @@ pub struct Outline(pub(super) Vec<Shape>);
 pub struct Shape {
     pub fields: IndexMap<String, Field>,
     pub openness: Openness,
+    /// What the fields that it does not name are.
+    pub(super) others: Option<Field>,
 }
 
 /// Whether an object may have fields that its schema does not name.
@@ -32,6 +34,7 @@ pub struct Field {
     pub repeats: bool,
     /// Null is a value that the schema allows, and not just a way to leave the field out.
     pub is_nullable: bool,
+    pub is_required: bool,
     pub is_attribute: bool,
     pub namespace: String,
 }
@@ -44,6 +47,8 @@ pub enum Content {
     Value(&'static str),
     /// JSON's number, which is an integer, a decimal or a double by how it is written.
     Number,
+    /// Of several types, among them numbers or truth values, which text may stand for.
+    Mixed,
     Object(usize),
 }
 
@@ -59,7 +64,7 @@ impl Outline {
     /// The type of a field's values. An object has that of its text, or is a place, or has none.
     pub fn type_of(&self, field: &Field) -> Option<Type> {
         match field.content {
-            Content::Any => Some(Type::Any),
+            Content::Any | Content::Mixed => Some(Type::Any),
             Content::Value(datatype) => Some(Type::of_xsd(datatype)),
             Content::Number => Some(Type::Number),
             Content::Object(index) => {
@@ -80,7 +85,7 @@ impl Outline {
         while let Some((prefix, shape)) = open.pop_front() {
             for (name, field) in &shape.fields {
                 let kind = match field.content {
-                    Content::Any => "any",
+                    Content::Any | Content::Mixed => "any",
                     Content::Value(datatype) => datatype,
                     Content::Number => "number",
                     Content::Object(index) => {
@@ -100,9 +105,12 @@ impl Shape {
         self.fields.keys().map(String::as_str)
     }
 
-    /// Adds a field. One that is declared twice, in different ways, can be anything.
+    /// Adds a field. One that is declared twice, in different ways, can be anything; an element comes before an attribute.
     pub(super) fn declare(&mut self, name: &str, field: Field) {
         let known = self.fields.entry(name.to_owned()).or_insert(field.clone());
+        if known.is_attribute && !field.is_attribute {
+            *known = field.clone();
+        }
         known.repeats |= field.repeats;
         if known.content != field.content {
             known.content = Content::Any;

@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::outline::{Content, Field, Outline, Shape};
-use crate::formats::records::{Origin, Record, TEXT};
+use crate::formats::records::{Origin, Record, TEXT, check_numbers};
 use crate::scalar::{Number, Scalar, Type, is_xsd_integer};
 
 /// Unless it is to be `retyped`, only its nulls are seen to.
@@ -43,6 +43,12 @@ fn by_path(columns: Record, outline: &Outline) -> Record {
             Some((first, outline.shape_of(field)?, rest))
         });
         match (spelling(shape, name), nested) {
+            (Some((known, field)), _)
+                if outline.shape_of(field).is_some_and(|shape| shape.fields.contains_key(TEXT))
+                    && !known.contains('.') =>
+            {
+                place(record, shape, outline, &format!("{known}.{TEXT}"), cell);
+            }
             (Some((known, _)), _) if !record.contains_key(known) => drop(record.insert(known.clone(), cell)),
             (None, Some((first, shape, rest))) if record.get(first).is_none_or(Value::is_object) => {
                 if let Value::Object(inner) = record.entry(first).or_insert(Record::new().into()) {
@@ -66,7 +72,7 @@ struct Typist<'a> {
 impl Typist<'_> {
     fn object(&self, record: Record, shape: &Shape) -> Record {
         let fields = record.into_iter().filter_map(|(name, mut value)| {
-            let Some(field) = shape.fields.get(&name) else {
+            let Some(field) = shape.fields.get(&name).or(shape.others.as_ref()) else {
                 tidy(&mut value, self.origin);
                 return (!value.is_null() || shape.openness != super::Openness::Closed).then_some((name, value));
             };
@@ -79,7 +85,14 @@ impl Typist<'_> {
             };
             (!value.is_null() || field.is_nullable).then_some((name, value))
         });
-        fields.collect()
+        let mut typed: Record = fields.collect();
+        // Text has no other way to say null than to leave a field empty.
+        for (name, _) in shape.fields.iter().filter(|(_, field)| {
+            self.retyped && field.is_required && field.is_nullable && field.content != Content::Any
+        }) {
+            typed.entry(name).or_insert(Value::Null);
+        }
+        typed
     }
 
     fn value(&self, mut value: Value, field: &Field) -> Value {
@@ -98,6 +111,14 @@ impl Typist<'_> {
             {
                 Value::Null
             }
+            (Value::String(text), _, Content::Value("token")) => {
+                text.split_whitespace().collect::<Vec<_>>().join(" ").into()
+            }
+            (Value::String(text), _, Content::Mixed) => Some(text.trim())
+                .filter(|text| !text.starts_with(['[', '{', '"', 'n']))
+                .and_then(|text| text.parse().ok())
+                .filter(|value| check_numbers(value).is_ok())
+                .unwrap_or(value),
             (_, _, Content::Number) => converted(&value, "decimal").unwrap_or(value),
             (_, _, Content::Value(datatype)) => converted(&value, datatype).unwrap_or(value),
             _ => {

@@ -113,3 +113,29 @@ fn those_who_join_while_two_gateways_publish_see_no_gap_and_no_duplicate() {
     let last = state("last");
     assert!(!last.is_empty() && (0..10).all(|number| state(&format!("c{number}")) == last));
 }
+
+#[test]
+fn the_result_follows_the_knowledge_and_ends_with_its_source() {
+    let gateway = Gateway::start();
+    let (admin, user) = (gateway.admin(), stocked(&gateway));
+    user.subscribe("c", json!({"filter": "is_a(id, 'wanted') OR n = 9"})).ok();
+    admin.know("k", ":a rdfs:label 'a' ; a [ rdfs:label 'wanted' ] .").ok();
+    admin.know("other", ":x :y :z .").ok();
+    admin.delete("/v1/admin/knowledge/k").ok();
+    user.delete("/v1/data-sources/s").ok();
+    assert_eq!(changes(&user, "c"), ["added 3 9", "added a 1", "removed a 1", "removed 3 9"]);
+}
+
+#[test]
+fn an_urgent_change_takes_the_earlier_ones_of_its_key_along() {
+    let gateway = Gateway::start();
+    let user = stocked(&gateway);
+    user.subscribe("c", json!({})).ok();
+    user.delete("/v1/data-sources/s/records/3").ok();
+    user.report("s?priority=7", json!({"id": "b/ø", "n": 3}));
+    user.report("s?priority=9", json!({"id": 3, "n": 8}));
+    assert_eq!(
+        changes(&user, "c"),
+        ["added 3 9", "removed 3 9", "added 3 8", "added b/ø 2", "changed b/ø 3", "added a 1"]
+    );
+}

@@ -71,7 +71,7 @@ fn a_bad_record_names_its_row_and_field_and_its_batch_stores_nothing() {
         (JSON, r#"[{"size": 1}, {"size": "large"}]"#.to_owned(), 422, "row 2: `size`"),
         (JSON, "[{}, 5]".to_owned(), 422, "row 2: a record must be"),
         ("application/x-ndjson", "{}\n{\"a\": }".to_owned(), 400, "line 2, column 7"),
-        (CSV, "name,size\nA,1\n\nB,large\n".to_owned(), 422, "row 2 (line 4): `size`"),
+        (CSV, "name,size\r\nA,1\r\n\r\nB,large\r\n".to_owned(), 422, "row 2 (line 4): `size`"),
         (CSV, "name,size\nA,1,2\n".to_owned(), 422, "3 cells"),
         (CSV, "name,size\n\"A,1\nB,2\n".to_owned(), 400, "line 2, column 1"),
         (CSV, "name,name\nA,B\n".to_owned(), 422, "twice"),
@@ -137,6 +137,8 @@ fn a_record_gives_its_own_parameters_unless_the_request_does() {
     assert_eq!(each(&sent, "time")[1..], ["1970-01-01T00:00:01.5Z", "2030-01-01T00:00:00Z"]);
     assert_eq!(user.got("oslo", "/data/n"), json!([1]));
     user.publish("s", JSON, r#"[{}, {"urgency": "high"}]"#).refused(422, "row 2: `derive.priority`: `high`");
+    user.publish("s", JSON, r#"{"ms": "soon"}"#).refused(422, "`derive.time`");
+    user.publish("s", JSON, r#"{"places": {"lat": 91, "lon": 0}}"#).refused(422, "`derive.area`");
     user.put("/v1/data-sources/s", json!({"vocabulary": "towns", "derive": {"time": "size"}}))
         .refused(422, "needs a time");
 }

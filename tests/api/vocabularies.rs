@@ -140,3 +140,69 @@ fn a_vocabulary_is_written_by_admin_and_read_by_all() {
     }
     assert_eq!(reader.get("/v1/vocabularies").items(), [written]);
 }
+
+#[test]
+fn what_is_made_of_valid_xml_is_valid_as_json() {
+    let gateway = Gateway::start();
+    let element = |name: &str, more: &str| format!("<xs:element name='{name}' type='xs:int' {more}/>");
+    let [a, b, c, optional] = [element("a", ""), element("b", ""), element("c", ""), element("b", "minOccurs='0'")];
+    let types = format!("<xs:complexType name='Base'><xs:sequence>{a}</xs:sequence></xs:complexType>
+        <xs:complexType name='More'><xs:complexContent><xs:extension base='Base'><xs:sequence>{b}</xs:sequence></xs:extension></xs:complexContent></xs:complexType>");
+    let derived = "<p xmlns:xsi='http://www.w3.org/2001/XMLSchema-instance' xsi:type='More'><a>1</a><b>2</b></p>";
+    for (model, content, data) in [
+        (
+            format!("<xs:sequence maxOccurs='unbounded'>{a}{optional}</xs:sequence>"),
+            "<a>1</a><b>2</b><a>3</a><b>4</b>",
+            json!({"a": [1, 3], "b": [2, 4]}),
+        ),
+        (
+            format!("<xs:choice><xs:sequence>{a}{b}</xs:sequence><xs:sequence>{c}{a}</xs:sequence></xs:choice>"),
+            "<c>1</c><a>2</a>",
+            json!({"c": 1, "a": 2}),
+        ),
+        (
+            format!("<xs:all>{a}<xs:element name='t' type='xs:token'/></xs:all><xs:attribute name='a'/>"),
+            "<t>\n x  y\n</t><a>1</a>",
+            json!({"t": "x y", "a": 1}),
+        ),
+        (
+            "<xs:sequence><xs:element name='p' type='Base'/></xs:sequence>".to_owned(),
+            derived,
+            json!({"p": {"a": 1, "b": 2}}),
+        ),
+    ] {
+        let user = using(
+            &gateway,
+            xsd("", &format!("{types}<xs:element name='r'><xs:complexType>{model}</xs:complexType></xs:element>")),
+        );
+        user.publish("s", XML, format!("<r>{content}</r>")).ok();
+        user.report("s", data.clone());
+        assert_eq!(user.got("all", "/data"), json!([data, data]));
+    }
+    gateway.user("user").publish("s", JSON, r#"{"p": {"a": 1, "bb": 2}}"#).refused(422, "`bb` is unknown");
+}
+
+#[test]
+fn cells_are_typed_by_any_part_of_a_json_schema() {
+    let mut schema = record(
+        json!({"anchored": {"$ref": "#whole"}, "either": {"enum": [1, "a"]}, "maybe": {"type": ["integer", "null"]}, "text": "string"}),
+    );
+    (schema["$defs"], schema["required"]) = (json!({"n": {"$anchor": "whole", "type": "integer"}}), json!(["maybe"]));
+    schema["additionalProperties"] = json!({"type": "boolean"});
+    let gateway = Gateway::start();
+    let user = using(&gateway, schema);
+    user.publish("s", CSV, "anchored,either,maybe,text,other\n1,1,,\" x \",true\n").ok();
+    assert_eq!(
+        user.got("all", "/data"),
+        json!([{"anchored": 1, "either": 1, "maybe": null, "text": " x ", "other": true}])
+    );
+}
+
+#[test]
+fn a_filter_is_held_to_the_vocabulary_that_all_its_sources_have() {
+    let gateway = Gateway::start();
+    let user = using(&gateway, record(json!({"Price": "integer"})));
+    user.subscribe("c", json!({"sources": ["s"], "filter": "Prise < 5"})).refused(422, "did you mean `Price`");
+    user.source("other");
+    user.subscribe("c", json!({"sources": ["s", "other"], "filter": "Prise < 5"})).ok();
+}

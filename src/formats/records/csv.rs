@@ -1,6 +1,6 @@
 //! A table as records: the header names the fields, and every cell is text.
 
-use ::csv::{ReaderBuilder, StringRecord, Trim};
+use ::csv::{ReaderBuilder, StringRecord};
 use indexmap::IndexSet;
 
 use super::{Origin, Row, check_count};
@@ -10,23 +10,36 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
     let delimiter = delimiter(text);
     check_quotes(text, delimiter)?;
     let mut reader = ReaderBuilder::new();
-    let reader =
-        reader.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All).from_reader(text.as_bytes());
-    let mut lines =
-        reader.into_records().filter(|line| !line.as_ref().is_ok_and(|cells| cells.iter().all(str::is_empty)));
+    let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let mut lines = reader
+        .into_records()
+        .filter(|line| !line.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim().is_empty())));
     let unreadable = |error| Error::unreadable(format!("not valid CSV: {error}"));
-    let Some(header) = lines.next().transpose().map_err(unreadable)? else {
+    let Some(mut header) = lines.next().transpose().map_err(unreadable)? else {
         return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
     };
-    let mut names = IndexSet::new();
+    // Spaces belong to a cell, unless the header shows that they are the file's layout.
+    let is_padded = header.iter().any(|name| name != name.trim());
+    header.trim();
+    let (mut names, mut line, mut counted) = (IndexSet::new(), 1, 0);
     if let Some(name) = header.iter().find(|name| !name.is_empty() && !names.insert(*name)) {
         return Err(Error::invalid(format!("the CSV's header has `{}` twice", excerpt(name, 60))));
     }
     let (mut rows, mut allowance) = (Vec::new(), crate::formats::rdf::swelling_allowance(text));
     for (index, cells) in lines.enumerate() {
         check_count(index, limits)?;
-        let cells = cells.map_err(unreadable)?;
-        let place = format!("row {} (line {})", index + 1, cells.position().map_or(0, ::csv::Position::line));
+        let mut cells = cells.map_err(unreadable)?;
+        // The reader's position is where the last row ended, before any line ends.
+        let after_last = &text.as_bytes()[cells.position().map_or(counted, |position| position.byte() as usize)..];
+        let start = text.len() - after_last.len() + after_last.iter().take_while(|byte| b"\r\n".contains(byte)).count();
+        line += text.as_bytes()[std::mem::replace(&mut counted, start)..start]
+            .iter()
+            .filter(|byte| **byte == b'\n')
+            .count();
+        let place = format!("row {} (line {line})", index + 1);
+        if is_padded {
+            cells.trim();
+        }
         let row = row(&header, &cells, names.len()).map_err(|error| error.within(&place))?;
         allowance = allowance.checked_sub(row.fields.keys().map(String::len).sum()).ok_or_else(|| {
             Error::over_limit("the CSV's names, once in each record, are out of proportion to its size; shorten them")
@@ -66,9 +79,12 @@ fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
 
 fn row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Row> {
     let names = header.iter().chain(std::iter::repeat(""));
-    let filled: Vec<_> = names.zip(cells).filter(|(_, cell)| !cell.is_empty()).collect();
+    let filled: Vec<_> = names.zip(cells).filter(|(_, cell)| !cell.trim().is_empty()).collect();
     if cells.len() < named || filled.iter().any(|(name, _)| name.is_empty()) {
-        return Err(Error::invalid(format!("it has {} cells, and the header names {named} fields", cells.len())));
+        return Err(Error::invalid(format!(
+            "it has {} cells, and the header, which is the first line, names {named} fields",
+            cells.len()
+        )));
     }
     let fields = filled.into_iter().map(|(name, cell)| (name.to_owned(), cell.into())).collect();
     Ok(Row { fields, origin: Origin::Csv, place: None })

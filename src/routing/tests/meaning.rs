@@ -65,6 +65,7 @@ fn text_that_reads_as_a_number_a_time_or_a_truth_compares_as_one() {
             ("on", true),
             ("at = TIMESTAMP '2030-01-01 00:00:00'", true),
             ("at > DATE '2029-12-31'", true),
+            ("at < '2030-01-01T00:30:00Z'", true),
             ("span > INTERVAL '1' HOUR", true),
         ],
     );

@@ -1,8 +1,9 @@
 //! [XML Schema](https://www.w3.org/TR/xmlschema11-1/) 1.1, which also reads 1.0.
 //!
-//! An XML record is validated as it was written. Any other is first written as XML, in the order
-//! of its schema's declarations.
+//! An XML record is validated as it was written. Any other is first written as XML, in an order
+//! that its schema allows.
 
+mod layout;
 mod outliner;
 mod writer;
 
@@ -17,7 +18,7 @@ use xsd_schema::{
     SchemaSet, SchemaSetBuilder, XsdVersion,
 };
 
-use self::outliner::Root;
+use self::outliner::{Layouts, Root};
 use super::{Library, Outline, not_uploaded};
 use crate::formats::records::{Origin, Record};
 use crate::formats::xml;
@@ -34,6 +35,7 @@ pub(super) struct Schema {
     library: Library,
     /// Empty if no global element has children, which makes them the fields of a record under any root.
     roots: Vec<Root>,
+    layouts: Layouts,
     /// One thread at a time can use a compiled schema.
     spare: Mutex<Vec<SchemaSet>>,
 }
@@ -42,9 +44,9 @@ impl Schema {
     pub fn compile(id: &Id, text: &str, library: &Library) -> Result<(Self, Outline)> {
         let (location, text) = (format!("{UPLOADED}{id}"), prepared(text)?);
         let set = build(&text, &location, library)?;
-        let (outline, roots) = outliner::outline(&set)?;
+        let (outline, roots, layouts) = outliner::outline(&set)?;
         let library = Library { schemas: library.used().into(), used: Default::default() };
-        Ok((Self { location, text, library, roots, spare: Mutex::new(vec![set]) }, outline))
+        Ok((Self { location, text, library, roots, layouts, spare: Mutex::new(vec![set]) }, outline))
     }
 
     pub fn validating<T>(
@@ -84,7 +86,7 @@ impl Schema {
             })
         };
         if self.roots.is_empty() {
-            return run(&writer::write(record, ("", "_record"), outline.root(), outline)?, ValidationRoot::Lax);
+            return run(&writer::write(record, ("", "_record"), 0, outline, &self.layouts)?, ValidationRoot::Lax);
         }
         if let Origin::Xml(text) = origin {
             let document = xml::parse(text)?;
@@ -104,7 +106,7 @@ impl Schema {
         roots
             .sort_by_key(|root| record.keys().filter(|name| !outline.0[root.shape].fields.contains_key(*name)).count());
         let mut outcomes = roots.iter().map(|root| {
-            run(&writer::write(record, root.name(), &outline.0[root.shape], outline)?, ValidationRoot::Declaration)
+            run(&writer::write(record, root.name(), root.shape, outline, &self.layouts)?, ValidationRoot::Declaration)
         });
         match outcomes.next() {
             Some(Err(error)) if !outcomes.any(|outcome| outcome.is_ok()) => Err(error),

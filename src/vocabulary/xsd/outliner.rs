@@ -4,11 +4,14 @@ use hashbrown::{HashMap, HashSet};
 use xsd_schema::compiler::{ContentModelMatcher, MaxOccurs, NfaTable, NfaTerm, compile_content_model_matcher};
 use xsd_schema::parser::frames::{AttributeUseKind, AttributeUseResult, ComplexContentResult, SimpleTypeVariety};
 use xsd_schema::{
-    AttributeGroupKey, ComplexTypeKey, ElementKey, NameId, SchemaSet, TypeKey, arenas::ResolvedAttributeUse,
+    AttributeGroupKey, ComplexTypeKey, ElementKey, NameId, SchemaSet, TypeKey, XmlTypeCode,
+    arenas::ResolvedAttributeUse,
 };
 
+use super::layout::{Layout, Order, Variant};
 use crate::formats::records::TEXT;
 use crate::model::{Error, Result};
+use crate::scalar::Type;
 use crate::vocabulary::outline::{Content, Field, Openness, Outline, Shape};
 
 /// A global element that a record can be.
@@ -26,23 +29,38 @@ impl Root {
     }
 }
 
-pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>)> {
+/// By shape.
+pub type Layouts = HashMap<usize, Layout>;
+
+pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
     let mut outliner = Outliner {
         set,
         shapes: vec![Shape::default()],
         known: HashMap::new(),
         open: Vec::new(),
         parts: HashSet::new(),
+        layouts: Layouts::new(),
     };
     let own = set.documents.first().and_then(|document| set.namespaces.get(&document.target_namespace));
     let mut globals: Vec<ElementKey> = own.into_iter().flat_map(|table| table.elements.values().copied()).collect();
     globals.sort();
     let fields: Vec<_> = globals.iter().map(|key| outliner.global(*key)).collect();
     while let Some((index, key)) = outliner.open.pop() {
-        outliner.shapes[index] = outliner.shape(key)?;
+        let (shape, layout) = outliner.shape(key)?;
+        outliner.shapes[index] = shape;
+        outliner.layouts.insert(index, layout);
     }
 
-    let Outliner { mut shapes, parts, .. } = outliner;
+    let Outliner { mut shapes, parts, layouts, .. } = outliner;
+    // With `xsi:type`, an element may have the fields of a derived type.
+    let own_shapes = shapes.clone();
+    for (index, layout) in &layouts {
+        for (name, field) in layout.variants.iter().flat_map(|variant| &own_shapes[variant.shape].fields) {
+            if !own_shapes[*index].fields.contains_key(name) {
+                shapes[*index].declare(name, field.clone());
+            }
+        }
+    }
     let shape_of = |field: &Field| if let Content::Object(index) = field.content { Some(index) } else { None };
     let has_fields = |index: &usize| {
         !shapes[*index].fields.contains_key(TEXT)
@@ -70,7 +88,7 @@ pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>)> {
         }
     }
     shapes[0] = record;
-    Ok((Outline(shapes), roots))
+    Ok((Outline(shapes), roots, layouts))
 }
 
 struct Outliner<'a> {
@@ -81,9 +99,10 @@ struct Outliner<'a> {
     open: Vec<(usize, ComplexTypeKey)>,
     /// The elements that some content model has.
     parts: HashSet<ElementKey>,
+    layouts: Layouts,
 }
 
-impl Outliner<'_> {
+impl<'a> Outliner<'a> {
     fn name(&self, name: Option<NameId>) -> String {
         name.map(|name| self.set.name_table.resolve(name)).unwrap_or_default()
     }
@@ -121,8 +140,11 @@ impl Outliner<'_> {
                 Some(TypeKey::Simple(simple)) => {
                     let (code, simple) = (self.set.get_type_code(simple), &self.set.arenas.simple_types[simple]);
                     match (code, simple.variety) {
-                        (Some(code), _) if code.is_string_derived() || code.is_list() => {
+                        (Some(XmlTypeCode::String | XmlTypeCode::NormalizedString), _) => {
                             return Content::Value("string");
+                        }
+                        (Some(code), _) if code.is_string_derived() || code.is_list() => {
+                            return Content::Value("token");
                         }
                         (Some(code), _) => {
                             return code
@@ -130,8 +152,16 @@ impl Outliner<'_> {
                                 .filter(|name| !name.ends_with("Type"))
                                 .map_or(Content::Any, Content::Value);
                         }
-                        (None, SimpleTypeVariety::List) => return Content::Value("string"),
-                        (None, SimpleTypeVariety::Union) => return Content::Any,
+                        (None, SimpleTypeVariety::List) => return Content::Value("token"),
+                        (None, SimpleTypeVariety::Union) => {
+                            let is_number = |member: &TypeKey| matches!(self.datatype(Some(*member)), Content::Value(name) if Type::of_xsd(name) == Type::Number);
+                            let members = &simple.resolved_member_types;
+                            return if !members.is_empty() && members.iter().all(is_number) {
+                                Content::Number
+                            } else {
+                                Content::Any
+                            };
+                        }
                         (None, SimpleTypeVariety::Atomic) => simple.resolved_base_type,
                     }
                 }
@@ -139,7 +169,7 @@ impl Outliner<'_> {
         }
     }
 
-    fn shape(&mut self, key: ComplexTypeKey) -> Result<Shape> {
+    fn shape(&mut self, key: ComplexTypeKey) -> Result<(Shape, Layout)> {
         let (set, mut shape) = (self.set, Shape::default());
         let complex = &set.arenas.complex_types[key];
         self.attributes(key, &mut shape);
@@ -161,14 +191,36 @@ impl Outliner<'_> {
                 (terms.collect(), all.open_content.is_some())
             }
         };
-        // With `xsi:type`, an element may have the fields of a derived type.
-        let is_a_base =
-            set.arenas.complex_types.values().any(|other| other.resolved_base_type == Some(TypeKey::Complex(key)));
-        if is_open || is_a_base {
+        if is_open {
             shape.openness = Openness::Stated;
         }
         terms.into_iter().for_each(|(term, repeats)| self.element(term, repeats, &mut shape));
-        Ok(shape)
+        let order = match &model {
+            ContentModelMatcher::Nfa(automaton) => Order::of(automaton, &shape, |name| self.name(Some(name))),
+            _ => None,
+        };
+        let layout = Layout { own_fields: shape.fields.len(), order, variants: self.variants(key) };
+        Ok((shape, layout))
+    }
+
+    /// The type and those that it is derived from.
+    fn lineage(&self, key: ComplexTypeKey) -> impl Iterator<Item = ComplexTypeKey> + use<'a> {
+        let set = self.set;
+        std::iter::successors(Some(key), move |key| match set.arenas.complex_types[*key].resolved_base_type {
+            Some(base @ TypeKey::Complex(key)) if !set.is_any_type(base) => Some(key),
+            _ => None,
+        })
+    }
+
+    fn variants(&mut self, base: ComplexTypeKey) -> Vec<Variant> {
+        let named =
+            self.set.arenas.complex_types.iter().filter(|(_, complex)| complex.name.is_some() && !complex.is_abstract);
+        let derived: Vec<_> = named.filter(|(key, _)| self.lineage(*key).skip(1).any(|key| key == base)).collect();
+        let variant = |(key, complex): (_, &xsd_schema::arenas::ComplexTypeDefData)| {
+            let Content::Object(shape) = self.content(Some(TypeKey::Complex(key))) else { return None };
+            Some(Variant { namespace: self.name(complex.target_namespace), name: self.name(complex.name), shape })
+        };
+        derived.into_iter().filter_map(variant).collect()
     }
 
     fn element(&mut self, term: &NfaTerm, repeats: bool, shape: &mut Shape) {
@@ -181,8 +233,8 @@ impl Outliner<'_> {
             content: self.content(resolved_type.or(declaration.and_then(|element| element.resolved_type))),
             repeats,
             is_nullable: declaration.is_some_and(|element| element.nillable),
-            is_attribute: false,
             namespace: self.name(*namespace),
+            ..Field::default()
         };
         shape.declare(&self.name(Some(*name)), field);
         let mut heads = Vec::from_iter(*element_key);
@@ -201,11 +253,7 @@ impl Outliner<'_> {
     fn attributes(&self, key: ComplexTypeKey, shape: &mut Shape) {
         let arenas = &self.set.arenas;
         let (mut groups, mut seen) = (Vec::<AttributeGroupKey>::new(), HashSet::new());
-        let base = |key: &ComplexTypeKey| match arenas.complex_types[*key].resolved_base_type {
-            Some(base @ TypeKey::Complex(key)) if !self.set.is_any_type(base) => Some(key),
-            _ => None,
-        };
-        for complex in std::iter::successors(Some(key), base).map(|key| &arenas.complex_types[key]) {
+        for complex in self.lineage(key).map(|key| &arenas.complex_types[key]) {
             self.declare_attributes(
                 &complex.attributes,
                 &complex.resolved_attributes,

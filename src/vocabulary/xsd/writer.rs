@@ -3,23 +3,32 @@
 use quick_xml::escape::escape;
 use serde_json::Value;
 
+use super::layout::{Variant, arranged};
+use super::outliner::Layouts;
 use crate::formats::records::{Record, TEXT};
 use crate::model::{Error, Result, excerpt, suggestion};
 use crate::scalar::Number;
-use crate::vocabulary::outline::{Content, Field, Openness, Outline, Shape};
+use crate::vocabulary::outline::{Content, Field, Openness, Outline};
 
 const XML_NAMESPACE: &str = "http://www.w3.org/XML/1998/namespace";
-const NIL: &str = r#" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:nil="true""#;
+const XSI: &str = r#" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance""#;
 
 /// Fields that the schema allows without naming them are left out, as nothing says where they go.
-pub fn write(record: &Record, name: (&str, &str), shape: &Shape, outline: &Outline) -> Result<String> {
-    let mut writer = Writer { outline, text: String::new(), path: Vec::new() };
+pub fn write(
+    record: &Record,
+    name: (&str, &str),
+    shape: usize,
+    outline: &Outline,
+    layouts: &Layouts,
+) -> Result<String> {
+    let mut writer = Writer { outline, layouts, text: String::new(), path: Vec::new() };
     writer.object(record, name, shape)?;
     Ok(writer.text)
 }
 
 struct Writer<'a> {
     outline: &'a Outline,
+    layouts: &'a Layouts,
     text: String,
     path: Vec<&'a str>,
 }
@@ -29,7 +38,25 @@ impl<'a> Writer<'a> {
         if self.path.is_empty() { Error::invalid(why) } else { Error::invalid(why).in_field(&self.path.join(".")) }
     }
 
-    fn object(&mut self, record: &Record, (namespace, name): (&str, &str), shape: &'a Shape) -> Result<()> {
+    /// The derived type that the record must be of, to have the fields that it has.
+    fn variant(&self, record: &Record, base: usize) -> Option<&'a Variant> {
+        let has_all = |index: usize| {
+            let (fields, own) = (
+                &self.outline.0[index].fields,
+                self.layouts.get(&index).map_or(usize::MAX, |layout| layout.own_fields),
+            );
+            record
+                .keys()
+                .filter(|name| self.outline.0[base].fields.contains_key(*name))
+                .all(|name| fields.get_index_of(name).is_some_and(|at| at < own))
+        };
+        self.layouts.get(&base)?.variants.iter().filter(|_| !has_all(base)).find(|variant| has_all(variant.shape))
+    }
+
+    fn object(&mut self, record: &Record, (namespace, name): (&str, &str), index: usize) -> Result<()> {
+        let variant = self.variant(record, index);
+        let index = variant.map_or(index, |variant| variant.shape);
+        let shape = &self.outline.0[index];
         if let Some(name) =
             record.keys().find(|name| shape.openness == Openness::Closed && !shape.fields.contains_key(*name))
         {
@@ -41,6 +68,15 @@ impl<'a> Writer<'a> {
         }
         let given = || shape.fields.iter().filter_map(|(name, field)| Some((name, field, record.get(name)?)));
         self.text += &format!("<{name} xmlns=\"{}\"", escape(namespace));
+        match variant {
+            Some(Variant { namespace, name, .. }) if namespace.is_empty() => {
+                self.text += &format!("{XSI} xsi:type=\"{name}\"")
+            }
+            Some(Variant { namespace, name, .. }) => {
+                self.text += &format!("{XSI} xmlns:t=\"{}\" xsi:type=\"t:{name}\"", escape(namespace))
+            }
+            None => {}
+        }
         for (number, (name, field, value)) in given().filter(|(_, field, _)| field.is_attribute).enumerate() {
             self.path.push(name);
             let value = self.lexical(value, field)?;
@@ -52,14 +88,21 @@ impl<'a> Writer<'a> {
             self.path.pop();
         }
         self.text.push('>');
-        for (name, field, value) in given().filter(|(_, field, _)| !field.is_attribute) {
+        let values = |(name, field): (&String, &Field)| match record.get(name).filter(|_| !field.is_attribute) {
+            Some(Value::Array(items)) if field.repeats => &items[..],
+            one => one.map_or(&[][..], std::slice::from_ref),
+        };
+        let mut values: Vec<_> = shape.fields.iter().map(values).collect();
+        let counts: Vec<_> = values.iter().map(|values| values.len()).collect();
+        for at in arranged(self.layouts.get(&index).and_then(|layout| layout.order.as_ref()), counts) {
+            let Some(((name, field), value)) = shape.fields.get_index(at).zip(values[at].split_off_first()) else {
+                continue;
+            };
             self.path.push(name);
-            match value {
-                _ if name == TEXT => self.text += &self.lexical(value, field)?,
-                Value::Array(items) if field.repeats => {
-                    items.iter().try_for_each(|item| self.element(item, name, field))?
-                }
-                one => self.element(one, name, field)?,
+            if name == TEXT {
+                self.text += &self.lexical(value, field)?
+            } else {
+                self.element(value, name, field)?
             }
             self.path.pop();
         }
@@ -68,12 +111,14 @@ impl<'a> Writer<'a> {
     }
 
     fn element(&mut self, value: &Value, name: &str, field: &Field) -> Result<()> {
-        let (nil, text) = match (value, self.outline.shape_of(field)) {
-            (Value::Object(record), Some(shape)) => return self.object(record, (&field.namespace, name), shape),
-            (Value::Object(_), None) if field.content == Content::Any => ("", String::new()),
-            (Value::Null, _) if field.is_nullable => (NIL, String::new()),
+        let (nil, text) = match (value, field.content) {
+            (Value::Object(record), Content::Object(shape)) => {
+                return self.object(record, (&field.namespace, name), shape);
+            }
+            (Value::Object(_), Content::Any) => (String::new(), String::new()),
+            (Value::Null, _) if field.is_nullable => (format!("{XSI} xsi:nil=\"true\""), String::new()),
             (Value::Null, _) => return Ok(()),
-            _ => ("", self.lexical(value, field)?),
+            _ => (String::new(), self.lexical(value, field)?),
         };
         self.text += &format!("<{name} xmlns=\"{}\"{nil}>{text}</{name}>", escape(&field.namespace));
         Ok(())

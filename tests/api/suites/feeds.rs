@@ -131,6 +131,9 @@ fn bare_alerts_publish_and_the_valid_ones_pass_their_schema() {
             } else {
                 return Err(format!("{source}: {}", reply.text));
             };
+            if sent == json!([]) {
+                return Err(format!("{source}: no match"));
+            }
             // What the gateway made of the XML must pass the same schema as JSON.
             user.report(source, sent[0].clone());
             assert_eq!(user.got(source, "/data"), sent, "{name}");
