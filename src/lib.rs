@@ -20,6 +20,10 @@ mod registry;
 mod pipeline;
 
 mod delivery;
+mod identity;
+
+mod outgoing;
+mod quotas;
 
 mod replica;
 

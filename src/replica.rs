@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use tokio::sync::Mutex;
 
+use crate::access::Policy;
 use crate::model::{Error, Kind, Limits, Position, Result};
 
 use crate::routing::{Change, Item, Snapshot};
@@ -30,8 +31,9 @@ pub struct Locked {
 }
 
 impl Replica {
-    pub async fn load(store: Store, limits: Limits) -> Result<Arc<Self>> {
-        let replica = Arc::new(Self { store, limits, snapshot: ArcSwap::default(), advancing: Mutex::default() });
+    pub async fn load(store: Store, limits: Limits, policy: Arc<Policy>) -> Result<Arc<Self>> {
+        let snapshot = ArcSwap::from_pointee(Snapshot::under(policy));
+        let replica = Arc::new(Self { store, limits, snapshot, advancing: Mutex::default() });
         replica.fresh().await?;
         Ok(replica)
     }
@@ -109,7 +111,7 @@ fn advanced(snapshot: &Snapshot, stored: Vec<StoredChange>, limits: &Limits) -> 
     });
     let knowledge = snapshot.knowledge_with(&edits.collect::<Vec<_>>(), limits).map_err(Error::internal)?;
     let mut next = snapshot.clone();
-    next.knowledge = knowledge;
+    next.set_knowledge(knowledge);
     changes.into_iter().for_each(|change| next.apply(change));
     Ok(next)
 }

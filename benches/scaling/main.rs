@@ -1,7 +1,9 @@
-//! How costs grow with the knowledge, with the subscriptions and with the parties.
+//! How costs grow with the knowledge, with the subscriptions and with the parties, and what labels cost.
 //!
 //! `cargo bench --features bench` runs every part, and `-- NAME` after it runs one.
 
+mod gateway;
+mod labels;
 mod matching;
 mod reasoning;
 mod registry;
@@ -10,7 +12,8 @@ mod timing;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Part = (&'static str, fn() -> Outcome);
 
-const PARTS: [Part; 3] = [("reasoning", reasoning::run), ("matching", matching::run), ("registry", registry::run)];
+const PARTS: [Part; 4] =
+    [("reasoning", reasoning::run), ("matching", matching::run), ("registry", registry::run), ("labels", labels::run)];
 
 fn main() -> Outcome {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -2,14 +2,13 @@
 //!
 //! Every party has a constraint of its own. Each dealer asks for notices, and has a keyed source with cars.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::Outcome;
+use crate::gateway::{Caller, Gateway};
 
 const DEALERS: usize = 1000;
 const BUYERS: usize = 100_000;
@@ -18,60 +17,12 @@ const TIMED_BUYERS: usize = 200;
 const TIMED_DEALERS: usize = 5;
 const MAKES: [&str; 4] = ["Ferrari", "Fiat", "Volvo", "Saab"];
 
-struct Market {
-    gateway: Child,
-    url: String,
-    token: String,
-    client: reqwest::blocking::Client,
-    _folder: tempfile::TempDir,
-}
-
-impl Drop for Market {
-    fn drop(&mut self) {
-        let _ = self.gateway.kill();
-        let _ = self.gateway.wait();
-    }
-}
-
 /// In a square of about 1,000 km.
 fn location(random: &mut Rng) -> Value {
     json!({"lat": 35.0 + f64::from(random.u32(..90_000)) / 1e4, "lon": -120.0 + f64::from(random.u32(..117_000)) / 1e4})
 }
 
-impl Market {
-    fn open() -> Outcome<Self> {
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-        let infod = |arguments: &str| {
-            let mut command = Command::new(env!("CARGO_BIN_EXE_infod"));
-            command.env_clear().current_dir(folder.path()).args(arguments.split(' ')).stdout(Stdio::piped());
-            command
-        };
-        let (mut gateway, mut banner) = (infod("serve --listen 127.0.0.1:0 --log-level warn").spawn()?, String::new());
-        BufReader::new(gateway.stdout.as_mut().ok_or("no output")?).read_line(&mut banner)?;
-        let token = String::from_utf8(infod("token --sub market --role admin").output()?.stdout)?.trim().to_owned();
-        #[allow(deprecated, reason = "the provider that the gateway links")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(Self {
-            gateway,
-            url: banner.trim().rsplit(' ').next().unwrap_or_default().to_owned(),
-            token,
-            client,
-            _folder: folder,
-        })
-    }
-
-    fn send(&self, method: &str, path: &str, media_type: &str, body: String) -> Outcome<Value> {
-        let request = self.client.request(method.parse()?, format!("{}/v1/{path}", self.url)).bearer_auth(&self.token);
-        let response = request.header("content-type", media_type).body(body).send()?;
-        let (status, text) = (response.status(), response.text()?);
-        if status.is_success() { Ok(text.parse()?) } else { Err(text.into()) }
-    }
-
-    fn put(&self, path: &str, body: Value) -> Outcome {
-        self.send("PUT", path, "application/json", body.to_string()).map(drop)
-    }
-
+impl Caller {
     fn agree_on_words(&self) -> Outcome {
         let (integer, text) = (json!({"type": "integer"}), json!({"type": "string"}));
         for (id, kind, properties) in [
@@ -112,12 +63,6 @@ impl Market {
         let filter = format!("is_a(Make, 'Italian') AND Price < {}", 50_000 + number);
         self.put(&format!("subscriptions/{id}"), json!({"consumers": [id], "vocabulary": "cars", "filter": filter}))
     }
-
-    /// The most that the gateway has had resident, where the system says.
-    fn peak_mebibytes(&self) -> Option<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.gateway.id())).ok()?;
-        Some(status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
-    }
 }
 
 /// Sorted, in milliseconds.
@@ -132,7 +77,8 @@ fn timed(numbers: std::ops::Range<usize>, mut add: impl FnMut(usize) -> Outcome)
 }
 
 pub fn run() -> Outcome {
-    let (market, mut random) = (Market::open()?, Rng::with_seed(1));
+    let gateway = Gateway::start("")?;
+    let (market, mut random) = (gateway.caller("--sub market --role admin")?, Rng::with_seed(1));
     market.agree_on_words()?;
     (0..DEALERS).try_for_each(|number| market.add_dealer(number, &mut random))?;
     let first = timed(0..TIMED_BUYERS, |number| market.add_buyer(number, &mut random))?;
@@ -165,6 +111,6 @@ pub fn run() -> Outcome {
         cars as f64 / TIMED_BUYERS as f64
     );
     println!("  a dealer with {CARS} cars: {:.0} ms in the median", dealers[TIMED_DEALERS / 2]);
-    market.peak_mebibytes().into_iter().for_each(|peak| println!("  peak memory {peak} MiB (target: under 1,024)"));
+    gateway.peak_mebibytes().into_iter().for_each(|peak| println!("  peak memory {peak} MiB (target: under 1,024)"));
     Ok(())
 }

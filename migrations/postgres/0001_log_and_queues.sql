@@ -12,13 +12,15 @@ CREATE TABLE log_head (
 INSERT INTO log_head VALUES (1, 0, 0);
 
 -- The registry, as a log that keeps only each entry's last change. A deleted entry has no body: its
--- row tells other gateways of the deletion, and keeps the id for its owner.
+-- row tells other gateways of the deletion, and keeps the id for its owner and under its label.
 CREATE TABLE entries (
     kind TEXT NOT NULL,
     id TEXT NOT NULL,
     entry_key BIGINT NOT NULL,
     owner TEXT NOT NULL,
     position BIGINT NOT NULL UNIQUE,
+    label TEXT NOT NULL,
+    standing TEXT NOT NULL,
     media_type TEXT,
     body BYTEA,
     PRIMARY KEY (kind, id)
@@ -29,6 +31,7 @@ CREATE TABLE events (
     id TEXT NOT NULL,
     kind TEXT NOT NULL,
     source TEXT NOT NULL,
+    vocabulary TEXT,
     publisher TEXT NOT NULL,
     time BIGINT NOT NULL,
     received BIGINT NOT NULL,
@@ -54,12 +57,15 @@ CREATE TABLE queues (
 
 -- A row lives until it is delivered. It has `data` only where its subscription made some,
 -- `shown` only where its data is that of another event, and `failed` only as a dead letter.
+-- Rows of one `class` agree in all that bears on who may see them.
 CREATE TABLE notifications (
     position BIGINT PRIMARY KEY,
     consumer BIGINT NOT NULL,
     event BIGINT NOT NULL,
     subscription TEXT,
     subscription_key BIGINT,
+    sender TEXT NOT NULL,
+    class BIGINT NOT NULL,
     change TEXT,
     shown BIGINT,
     priority BIGINT NOT NULL,
@@ -103,6 +109,7 @@ CREATE TABLE holdings (
     consumer BIGINT NOT NULL,
     event BIGINT NOT NULL,
     size BIGINT NOT NULL,
+    label TEXT NOT NULL,
     priority BIGINT NOT NULL,
     media_type TEXT,
     data BYTEA
@@ -117,5 +124,20 @@ CREATE TABLE results (
     query BIGINT PRIMARY KEY,
     position BIGINT NOT NULL,
     solutions BYTEA NOT NULL,
+    label TEXT NOT NULL,
     failure TEXT
 );
+
+-- Changes of the registry, and refusals. `label` is that of `why`.
+CREATE TABLE audit (
+    number BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    time BIGINT NOT NULL,
+    who TEXT,
+    action TEXT NOT NULL,
+    target TEXT NOT NULL,
+    status BIGINT,
+    why TEXT NOT NULL,
+    label TEXT NOT NULL,
+    count BIGINT NOT NULL
+);
+CREATE INDEX audit_by_time ON audit (time);

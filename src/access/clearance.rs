@@ -1,8 +1,9 @@
-//! The access decision, and the proof that it was made.
+//! The proof that the access decision was made.
 
 use std::ops::Deref;
 
-use crate::model::{Consumer, Entry, Label, Notification, Owner, RecordChange, Stamp};
+use super::{Authority, Reader};
+use crate::model::{Consumer, Entry, Label, Notification, RecordChange, Stamp};
 
 /// A value that its reader may see.
 #[derive(Debug, Clone)]
@@ -16,32 +17,29 @@ impl<T> Deref for Cleared<T> {
     }
 }
 
-/// No reader holds a clearance in this version, so a label that asks for anything stops them all.
-fn passes(_reader: &Owner, label: &Label) -> bool {
-    label.is_public()
-}
-
-/// Whether `sender`'s subscriptions and sources may deliver to the consumer.
-pub fn is_open_to(consumer: &Entry<impl Deref<Target = Consumer>>, sender: &Owner) -> bool {
-    consumer.spec.shared || consumer.stamp.owner == *sender
+/// Whether `sender`'s subscriptions and sources may deliver to the consumer. Whether it is `shared` is under its label.
+pub fn is_open_to(consumer: &Entry<impl Deref<Target = Consumer>>, sender: &Reader<'_>) -> bool {
+    let label = &consumer.stamp.label;
+    consumer.stamp.owner == *sender.name || (consumer.spec.shared && (label.is_empty() || sender.passes(label)))
 }
 
 /// Decides whether a notification may go to a consumer, and addresses it there.
-///
-/// `sender` owns the subscription or, where there is none, what else sends it.
 pub fn clear_route(
     notification: Notification,
-    sender: &Owner,
-    consumer: &Entry<impl Deref<Target = Consumer>>,
+    subscription: Option<&Stamp>,
+    consumer: &Stamp,
+    authority: &Authority,
 ) -> Option<Cleared<Notification>> {
-    let label = &notification.label;
-    let allowed = is_open_to(consumer, sender) && passes(sender, label) && passes(&consumer.stamp.owner, label);
-    allowed.then_some(Cleared(Notification { consumer: consumer.stamp.key, ..notification }))
+    let passes = |entry: &Stamp| authority.behind(entry).passes(&notification.label);
+    (passes(consumer) && subscription.is_none_or(passes)).then(|| {
+        let subscription = subscription.map(|entry| (entry.id.clone(), entry.key));
+        Cleared(Notification { consumer: consumer.key, subscription, ..notification })
+    })
 }
 
-/// Decides again, as something leaves a consumer's queue.
-pub fn clear_for_consumer<T>(consumer: &Stamp, item: T, label: fn(&T) -> &Label) -> Option<Cleared<T>> {
-    passes(&consumer.owner, label(&item)).then_some(Cleared(item))
+/// Decides again, as something leaves a queue.
+pub fn clear<T>(item: T, label: &Label, readers: &[Reader<'_>]) -> Option<Cleared<T>> {
+    (!readers.is_empty() && readers.iter().all(|reader| reader.passes(label))).then_some(Cleared(item))
 }
 
 impl Cleared<Notification> {

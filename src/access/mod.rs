@@ -1,13 +1,28 @@
 //! Who is calling, and what they may do and see.
 //!
-//! Two types carry the rules, and only this module can make either. A [`Principal`] comes from a
-//! verified token, and every use case asks for one. A [`Cleared`] value has passed the one access
-//! decision, and the store queues, and delivery sends, nothing else.
+//! Whether anyone may see anything is decided in one function, [`decision::decide`]. The way to it is a [`Reader`],
+//! which only the [`Authority`] makes, so that no cap and no suspension can be forgotten.
+//!
+//! Two more types carry the rules, and only this module can make either. A [`Principal`] comes from a verified
+//! token, and every use case asks for one. A [`Cleared`] value has passed the decision, and the store queues,
+//! and delivery sends, nothing else.
 
+mod authority;
+mod categories;
 mod clearance;
+mod decision;
+mod issuer;
+mod policy;
 mod principal;
+#[cfg(test)]
+mod tests;
 mod token;
 
-pub use clearance::{Cleared, clear_for_consumer, clear_route, is_open_to};
+pub use authority::Authority;
+pub use categories::{Scheme, Tag, TagValue};
+pub use clearance::{Cleared, clear, clear_route, is_open_to};
+pub use decision::Reader;
+pub use issuer::{Issuer, Key as IssuerKey};
+pub use policy::Policy;
 pub use principal::{Principal, Role};
-pub use token::Tokens;
+pub use token::{Tokens, Unverified};

@@ -1,6 +1,8 @@
 //! An authenticated caller, with the checks of role and ownership.
 
-use crate::model::{Error, Kind, Owner, Result, Stamp};
+use std::sync::Arc;
+
+use crate::model::{Claims, Error, Kind, Owner, Result, Stamp, Timestamp};
 
 /// The built-in roles. A token may hold others, which are the organisation's own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,10 +23,32 @@ impl Role {
         }
     }
 
+    pub(super) fn of_parties() -> Vec<String> {
+        [Self::Publisher, Self::Subscriber, Self::Consumer].map(|role| role.name().to_owned()).into()
+    }
+
+    /// Whether it acts for others than its holder.
+    pub(super) fn is_privileged(name: &str) -> bool {
+        matches!(name, "admin" | "peer")
+    }
+
+    pub(super) fn is_built_in(name: &str) -> bool {
+        Self::is_privileged(name) || matches!(name, "publisher" | "subscriber" | "consumer" | "announcer")
+    }
+
+    /// Requires the role for a kind of entry among someone's claims. `admin` stands in for every role.
+    pub fn require(kind: Kind, claims: &Claims, whose: &str) -> Result<()> {
+        let role = Self::for_kind(kind).name();
+        if claims.roles.iter().any(|held| held == role || held == Self::Admin.name()) {
+            return Ok(());
+        }
+        Err(Error::forbidden(format!("working with a {kind} needs the role `{role}`, which {whose} lacks")))
+    }
+
     /// The role that works with entries of a kind.
     fn for_kind(kind: Kind) -> Self {
         match kind {
-            Kind::Knowledge | Kind::Vocabulary => Self::Admin,
+            Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls => Self::Admin,
             Kind::Publisher | Kind::Source => Self::Publisher,
             Kind::Consumer | Kind::Query => Self::Consumer,
             Kind::Subscriber | Kind::Subscription => Self::Subscriber,
@@ -35,17 +59,31 @@ impl Role {
 #[derive(Debug, Clone)]
 pub struct Principal {
     name: Owner,
-    roles: Vec<String>,
+    shown: Arc<Claims>,
+    claims: Arc<Claims>,
+    /// When its token does.
+    pub expires: Timestamp,
 }
 
 impl Principal {
-    pub(super) fn new(name: Owner, roles: Vec<String>) -> Self {
-        Self { name, roles }
+    pub(super) fn new(name: Owner, shown: Claims, expires: Timestamp) -> Self {
+        let shown = Arc::new(shown);
+        Self { name, claims: Arc::clone(&shown), shown, expires }
     }
 
-    /// An entry's owner, for what the gateway does on the entry's behalf. It has no role.
-    pub fn behind(entry: &Stamp) -> Self {
-        Self::new(entry.owner.clone(), Vec::new())
+    /// With `None`, those of its token.
+    pub(super) fn with_claims(&self, claims: Option<Claims>) -> Self {
+        Self { claims: claims.map_or_else(|| Arc::clone(&self.shown), Arc::new), ..self.clone() }
+    }
+
+    /// Those of its token.
+    pub fn shown(&self) -> &Claims {
+        &self.shown
+    }
+
+    /// Those of its token that its principal record leaves it.
+    pub fn claims(&self) -> &Claims {
+        &self.claims
     }
 
     pub fn name(&self) -> &Owner {
@@ -53,20 +91,16 @@ impl Principal {
     }
 
     pub fn has(&self, role: Role) -> bool {
-        self.roles.iter().any(|held| held == role.name())
+        self.claims.roles.iter().any(|held| held == role.name())
     }
 
     pub fn owns(&self, entry: &Stamp) -> bool {
         entry.owner == self.name
     }
 
-    /// Requires the role for a kind of entry. `admin` stands in for every role.
     pub fn may_handle(&self, kind: Kind) -> Result<()> {
-        let role = Role::for_kind(kind);
-        if self.has(role) || self.has(Role::Admin) {
-            return Ok(());
-        }
-        Err(Error::forbidden(format!("working with a {kind} needs the role `{}`, which the token lacks", role.name())))
+        Role::require(kind, &self.shown, "the token")?;
+        Role::require(kind, &self.claims, "the caller's principal record")
     }
 
     pub fn may_name_owner(&self) -> Result<()> {

@@ -1,13 +1,14 @@
-//! The gateway's own bearer tokens: JWTs signed with HS256.
+//! Bearer tokens, and the gateway's own: JWTs signed with HS256.
 
 use std::time::Duration;
 
 use jsonwebtoken::errors::ErrorKind as Fault;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::Principal;
-use crate::model::{Error, ErrorKind, Owner, Result, now};
+use super::{Policy, Principal};
+use crate::model::{Claims, Error, ErrorKind, Owner, Result, Timestamp, now};
 
 /// Both the issuer and the audience.
 const NAME: &str = "infod";
@@ -15,11 +16,57 @@ const LEAST_SECRET_BYTES: usize = 32;
 /// For clocks that differ between the machine that made a token and this one.
 const LEEWAY_SECONDS: u64 = 5;
 
-#[derive(Deserialize)]
-struct Claims {
-    sub: Owner,
-    #[serde(default)]
-    roles: Vec<String>,
+pub(super) fn refusal(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Unauthenticated, format!("the token {why}"))
+}
+
+/// What a token says of itself. It serves only to choose the key to check it with.
+pub struct Unverified {
+    pub issuer: Option<String>,
+    pub key_id: Option<String>,
+    pub algorithm: Algorithm,
+}
+
+impl Unverified {
+    pub fn read(token: &str) -> Option<Self> {
+        let token = jsonwebtoken::dangerous::insecure_decode::<Value>(token).ok()?;
+        let issuer = token.claims["iss"].as_str().map(str::to_owned);
+        Some(Self { issuer, key_id: token.header.kid, algorithm: token.header.alg })
+    }
+}
+
+pub(super) fn validation(algorithm: Algorithm, issuer: &str, audience: &str) -> Validation {
+    let mut validation = Validation::new(algorithm);
+    // The library checks a claim only if it is there, unless it is required.
+    validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+    validation.set_issuer(&[issuer]);
+    validation.set_audience(&[audience]);
+    validation.validate_nbf = true;
+    validation.leeway = LEEWAY_SECONDS;
+    validation
+}
+
+/// A token's claims, and when it expires. `whose` names the key's owner, and `audience` the one that is expected.
+pub(super) fn verified(
+    token: &str,
+    key: &DecodingKey,
+    validation: &Validation,
+    (whose, audience): (&str, &str),
+) -> Result<(Value, Timestamp)> {
+    let token = jsonwebtoken::decode::<Value>(token, key, validation).map_err(|error| {
+        refusal(match error.kind() {
+            Fault::ExpiredSignature => "has expired".to_owned(),
+            Fault::ImmatureSignature => "is not valid yet (`nbf`)".to_owned(),
+            Fault::InvalidSignature => format!("is not signed with {whose} key"),
+            Fault::InvalidAlgorithm => format!("is not signed with the algorithm of {whose} key"),
+            Fault::InvalidIssuer => "does not have a known issuer as its `iss`".to_owned(),
+            Fault::InvalidAudience => format!("does not have `{audience}` as its `aud`"),
+            Fault::MissingRequiredClaim(claim) => format!("lacks the claim `{claim}`"),
+            _ => "is not a signed JWT".to_owned(),
+        })
+    })?;
+    let expires = token.claims["exp"].as_f64().and_then(|second| Timestamp::from_second(second as i64).ok());
+    Ok((token.claims, expires.unwrap_or(Timestamp::MAX)))
 }
 
 pub struct Tokens {
@@ -37,41 +84,56 @@ impl Tokens {
                 "the JWT secret has {length} bytes; --jwt-secret needs at least {LEAST_SECRET_BYTES}"
             )));
         }
-        let mut validation = Validation::new(Algorithm::HS256);
-        // The library checks a claim only if it is there, unless it is required.
-        validation.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
-        validation.set_issuer(&[NAME]);
-        validation.set_audience(&[NAME]);
-        validation.validate_nbf = true;
-        validation.leeway = LEEWAY_SECONDS;
         Ok(Self {
             signing: EncodingKey::from_secret(secret).map_err(Error::invalid)?,
             verifying: DecodingKey::from_secret(secret).map_err(Error::invalid)?,
-            validation,
+            validation: validation(Algorithm::HS256, NAME, NAME),
         })
     }
 
-    pub fn issue(&self, subject: &Owner, roles: &[String], lifetime: Duration) -> Result<String> {
+    pub fn issue(&self, subject: &Owner, claims: &Claims, lifetime: Duration) -> Result<String> {
         let issued = now().as_second();
         let expires = issued.saturating_add_unsigned(lifetime.as_secs());
-        let claims = serde_json::json!({"iss": NAME, "aud": NAME, "sub": subject, "roles": roles, "iat": issued, "exp": expires});
-        jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &self.signing).map_err(Error::internal)
+        let mut all = json!(claims);
+        for (name, value) in [
+            ("iss", json!(NAME)),
+            ("aud", json!(NAME)),
+            ("sub", json!(subject)),
+            ("iat", json!(issued)),
+            ("exp", json!(expires)),
+        ] {
+            all[name] = value;
+        }
+        jsonwebtoken::encode(&Header::new(Algorithm::HS256), &all, &self.signing).map_err(Error::internal)
     }
 
-    pub fn verify(&self, token: &str) -> Result<Principal> {
-        let claims = jsonwebtoken::decode::<Claims>(token, &self.verifying, &self.validation).map_err(|error| {
-            let why = match error.kind() {
-                Fault::ExpiredSignature => "has expired".to_owned(),
-                Fault::ImmatureSignature => "is not valid yet (`nbf`)".to_owned(),
-                Fault::InvalidSignature => "is not signed with this gateway's key".to_owned(),
-                Fault::InvalidAlgorithm => "is not signed with HS256".to_owned(),
-                Fault::InvalidIssuer => format!("does not have `{NAME}` as its `iss`"),
-                Fault::InvalidAudience => format!("does not have `{NAME}` as its `aud`"),
-                Fault::MissingRequiredClaim(claim) => format!("lacks the claim `{claim}`"),
-                _ => "is not a JWT with a name as `sub` and a list of `roles`".to_owned(),
-            };
-            Error::new(ErrorKind::Unauthenticated, format!("the token {why}; `infod token` makes a new one"))
-        })?;
-        Ok(Principal::new(claims.claims.sub, claims.claims.roles))
+    pub fn verify(&self, token: &str, policy: &Policy) -> Result<Principal> {
+        let with_cure = |error: Error| Error::new(error.kind, format!("{error}; `infod token` makes a new one"));
+        let (all, expires) =
+            verified(token, &self.verifying, &self.validation, ("this gateway's", NAME)).map_err(with_cure)?;
+        let name = Owner::deserialize(&all["sub"]).map_err(|_| with_cure(refusal("lacks a name as its `sub`")))?;
+        let list = |claim: &str| {
+            let words = Option::<Vec<String>>::deserialize(&all[claim]);
+            words
+                .map(Option::unwrap_or_default)
+                .map_err(|_| refusal(format_args!("has no list of names as its `{claim}`")))
+        };
+        let clearance = match &all["clearance"] {
+            Value::Null => None,
+            stated => {
+                let level = policy.level(stated.as_str().unwrap_or_default());
+                let levels = || crate::model::listing(policy.levels());
+                Some(
+                    level.map_err(|_| refusal(format_args!("has a `clearance` that is none of {}", levels())))?.clone(),
+                )
+            }
+        };
+        let claims = Claims {
+            clearance,
+            affiliations: list("affiliations")?,
+            compartments: list("compartments")?,
+            roles: list("roles")?,
+        };
+        Ok(Principal::new(name, claims, expires))
     }
 }

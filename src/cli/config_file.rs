@@ -1,19 +1,19 @@
 //! The TOML file, read as defaults for the flags, so that both have one definition and one parser.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Command;
 use toml::{Table, Value};
 
-use crate::formats::text;
-use crate::model::{Content, Error, Result, line_and_column};
+use crate::model::{Error, Result};
+use crate::server::read_toml;
 
 pub fn with_defaults(mut command: Command) -> Result<Command> {
     let early = command.clone().ignore_errors(true).try_get_matches().ok();
     let path = early.as_ref().and_then(|matches| matches.subcommand()?.1.try_get_one::<PathBuf>("config").ok()?);
     let Some(path) = path else { return Ok(command) };
     let in_file = |error: Error| error.within(path.display());
-    for (key, value) in read(path).map_err(in_file)? {
+    for (key, value) in read_toml::<Table>(path)? {
         let id = key.replace('-', "_");
         let takes =
             |command: &Command| id != "config" && command.get_arguments().any(|argument| argument.get_id() == &id);
@@ -31,19 +31,6 @@ pub fn with_defaults(mut command: Command) -> Result<Command> {
         }
     }
     Ok(command)
-}
-
-fn read(path: &Path) -> Result<Table> {
-    let content = Content::new("text/plain", std::fs::read(path).map_err(Error::invalid)?);
-    let text = text::decode(&content)?;
-    // The parser's own message quotes the line, which may hold a secret.
-    text.parse().map_err(|error: toml::de::Error| {
-        Error::invalid(format!(
-            "{}: {}",
-            line_and_column(&text, error.span().map_or(0, |span| span.start)),
-            error.message()
-        ))
-    })
 }
 
 fn as_flag(value: &Value) -> Option<String> {

@@ -14,8 +14,8 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use self::logs::LogOptions;
 use self::propose::Propose;
 use crate::demo;
-use crate::model::{Error, Owner, Period, Result};
-use crate::server::{Gateway, Identity, Options};
+use crate::model::{Claims, Error, Owner, Period, Result};
+use crate::server::{Gateway, Identity, Levels, Options};
 
 /// Parsers and the evaluator recurse, to depths that their guards bound.
 const THREAD_STACK: usize = 16 << 20;
@@ -34,7 +34,7 @@ enum Command {
     /// Run a gateway
     Serve(Box<Serve>),
     /// Print a token for a gateway
-    Token(Token),
+    Token(Box<Token>),
     /// Print a vocabulary that fits sample records, or a table of a database
     Propose(Propose),
     /// Play an example against a gateway of its own, and show who received what
@@ -70,6 +70,15 @@ struct Token {
     /// admin, publisher, subscriber, consumer, or a role of the organisation's own
     #[arg(long, value_name = "ROLE", num_args = 1.., value_delimiter = ',')]
     role: Vec<String>,
+    /// The highest classification that they may see [default: the lowest level]
+    #[arg(long, value_name = "LEVEL")]
+    clearance: Option<String>,
+    /// A nation or body that they belong to
+    #[arg(long, alias = "affiliations", value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    affiliation: Vec<String>,
+    /// A compartment that they are read into
+    #[arg(long, alias = "compartments", value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    compartment: Vec<String>,
     /// How long it is valid, as an ISO 8601 duration
     #[arg(long, value_name = "DURATION", default_value = "P1D")]
     lifetime: Period,
@@ -77,6 +86,8 @@ struct Token {
     config: ConfigFile,
     #[command(flatten)]
     identity: Identity,
+    #[command(flatten)]
+    levels: Levels,
 }
 
 /// Runs the `infod` command with this process's arguments.
@@ -96,8 +107,13 @@ fn execute(command: clap::Command) -> Result<()> {
             arguments.logs.install()?;
             block_on(serve(arguments.options))
         }
-        Command::Token(Token { sub, role, lifetime, identity, .. }) => {
-            let token = identity.tokens(false)?.issue(&sub, &role, lifetime.length()?)?;
+        Command::Token(token) => {
+            let Token { sub, role, clearance, affiliation, compartment, lifetime, identity, levels, .. } = *token;
+            let clearance = clearance
+                .map(|level| levels.policy()?.level(&level).cloned().map_err(|error| error.within("--clearance")))
+                .transpose()?;
+            let claims = Claims { clearance, affiliations: affiliation, compartments: compartment, roles: role };
+            let token = identity.tokens(false)?.issue(&sub, &claims, lifetime.length()?)?;
             writeln!(io::stdout(), "{token}").map_err(Error::internal)
         }
         Command::Propose(from) => block_on(async {
@@ -129,7 +145,7 @@ async fn serve(options: Options) -> Result<()> {
     let program = std::env::args_os().next().map_or("infod".into(), |path| quoted(&path.to_string_lossy()));
     let _ = writeln!(
         io::stdout(),
-        "infod is listening on http://{}\n  API docs: {}/docs\n  A token:  {program} token --sub admin --role admin {key}",
+        "infod is listening on {}\n  API docs: {}/docs\n  A token:  {program} token --sub admin --role admin {key}",
         gateway.address,
         gateway.public_url
     );

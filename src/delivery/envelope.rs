@@ -6,9 +6,9 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
 
-use crate::access::Cleared;
+use crate::access::{Cleared, Policy};
 use crate::formats::{Format, RdfSyntax, text};
-use crate::model::{Content, EventKind, Id, Kind, Queued, RecordChange};
+use crate::model::{Bearing, Content, EventKind, Id, Kind, Queued, RecordChange};
 
 /// What a consumer gets: a CloudEvent in JSON.
 #[derive(Serialize, ToSchema)]
@@ -55,22 +55,23 @@ pub struct Envelope {
 impl Envelope {
     pub const MEDIA_TYPE: &str = "application/cloudevents+json";
 
-    pub fn new(queued: &Cleared<Queued>, consumer: &Id, public_url: &str) -> Self {
-        let origin = if queued.kind == EventKind::ResultChanged { Kind::Query } else { Kind::Source };
+    pub fn new(queued: &Cleared<Queued>, consumer: &Id, public_url: &str, policy: &Policy) -> Self {
+        let Bearing { label, kind, source, subscription, .. } = &queued.bearing;
+        let origin = if *kind == EventKind::ResultChanged { Kind::Query } else { Kind::Source };
         let (content, data) = (&queued.data, as_json(&queued.data));
         Self {
             specversion: "1.0",
             id: queued.id.to_string(),
-            r#type: queued.kind.name(),
-            source: format!("{public_url}{}/{}", origin.path(), queued.source),
+            r#type: kind.name(),
+            source: format!("{public_url}{}/{source}", origin.path()),
             time: queued.time.to_string(),
-            subscription: queued.subscription.clone(),
+            subscription: subscription.as_ref().map(|(id, _)| id.clone()),
             consumer: consumer.clone(),
             subject: queued.subject.clone(),
             change: queued.change.map(RecordChange::name),
             eventid: queued.id.event.clone(),
-            classification: queued.label.classification().to_owned(),
-            label: queued.label.to_json(),
+            classification: policy.classification(label).to_owned(),
+            label: label.json().to_owned(),
             datacontenttype: if data.is_some() {
                 text::without_charset(&content.media_type)
             } else {

@@ -3,7 +3,6 @@
 //! The database is the queue. Being woken only saves waiting: a sweep finds whatever another
 //! gateway wrote or a crashed one left, so nothing depends on a signal arriving.
 
-mod address;
 mod bells;
 mod envelope;
 mod pull;
@@ -12,12 +11,11 @@ mod sender;
 mod signature;
 mod webhook;
 
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-pub use address::AddressGuard;
 pub use envelope::Envelope;
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 pub use pull::Pull;
 pub use schedule::RetrySchedule;
 pub use signature::Secret;
@@ -27,17 +25,20 @@ pub use webhook::check_headers;
 
 use self::bells::Bells;
 use self::webhook::Webhooks;
-use crate::model::{Key, Result};
+use crate::model::{Key, Position, Result};
+use crate::outgoing::Outgoing;
 use crate::replica::Replica;
 use crate::routing::{Journal, Snapshot};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+/// How long the sweep leaves a queue alone that had only what is held back, unless the registry changes.
+const STALL: Duration = Duration::from_secs(20);
 
 pub struct Settings {
     /// This gateway's name on the leases that it takes.
     pub holder: String,
     pub public_url: String,
-    pub guard: AddressGuard,
+    pub outgoing: Outgoing,
     pub schedule: RetrySchedule,
 }
 
@@ -48,6 +49,8 @@ pub struct Delivery {
     bells: Bells,
     /// The consumers that have a sender here.
     sending: Mutex<HashSet<Key>>,
+    /// The queues that the sweep has started a sender for, in vain so far, with where the registry then stood.
+    stalled: Mutex<HashMap<Key, (Position, Instant)>>,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -57,10 +60,11 @@ impl Delivery {
     pub fn start(replica: Arc<Replica>, settings: Settings, stopping: CancellationToken) -> Result<Arc<Self>> {
         let delivery = Arc::new(Self {
             replica,
-            webhooks: Webhooks::new(settings.guard.clone())?,
+            webhooks: Webhooks::new(&settings.outgoing)?,
             settings,
             bells: Bells::default(),
             sending: Mutex::default(),
+            stalled: Mutex::default(),
             stopping,
             tasks: TaskTracker::new(),
         });
@@ -91,17 +95,29 @@ impl Delivery {
     pub fn wake(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
         for consumer in consumers.into_iter().collect::<HashSet<_>>() {
             self.bells.ring(consumer);
+            self.stalled().remove(&consumer);
             if snapshot.consumers.by_key(consumer).is_some_and(|entry| entry.spec.endpoint.is_some()) {
                 sender::ensure(self, consumer);
             }
         }
     }
 
+    fn stalled(&self) -> MutexGuard<'_, HashMap<Key, (Position, Instant)>> {
+        self.stalled.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     async fn sweep(self: Arc<Self>) {
         loop {
             // The store logs a failure, and the next round tries again.
             let due = self.replica.store.queues_due(&self.settings.holder, SWEEP_INTERVAL).await;
-            due.unwrap_or_default().into_iter().for_each(|consumer| sender::ensure(&self, consumer));
+            let position = self.replica.cached().position;
+            self.stalled().retain(|_, (then, since)| *then == position && since.elapsed() < STALL);
+            for consumer in due.unwrap_or_default() {
+                let is_due = self.stalled().try_insert(consumer, (position, Instant::now())).is_ok();
+                if is_due && !sender::ensure(&self, consumer) {
+                    self.stalled().remove(&consumer);
+                }
+            }
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Delivery, Envelope};
-use crate::access::{Cleared, Principal, clear_for_consumer};
-use crate::model::{Consumer, DeadLetter, Entry, Error, Id, Kind, NotificationId, Position, Result};
-use crate::routing::Member;
+use crate::access::{Cleared, Principal};
+use crate::model::{Consumer, DeadLetter, Entry, Error, Id, Kind, NotificationId, Position, Result, now};
+use crate::routing::{Member, Release, Snapshot};
 use crate::workers;
 
 /// How often a waiting pull looks for what another gateway has queued, or a lease has let go.
@@ -19,37 +19,48 @@ pub struct Pull {
     pub lease: Duration,
 }
 
-fn positions(ids: &[NotificationId]) -> Vec<Position> {
-    ids.iter().map(|id| id.position).collect()
+/// A queue that a caller has been found to own.
+struct Own {
+    snapshot: Arc<Snapshot>,
+    consumer: Arc<Entry<Member<Consumer>>>,
+    caller: Principal,
+}
+
+impl Own {
+    fn release(&self) -> Release<'_> {
+        Release { snapshot: &self.snapshot, consumer: &self.consumer.stamp, caller: Some(&self.caller) }
+    }
 }
 
 impl Delivery {
-    async fn own_consumer(&self, caller: &Principal, id: &Id) -> Result<Arc<Entry<Member<Consumer>>>> {
+    /// A pull may wait long, so the caller is admitted anew each time.
+    async fn own_queue(&self, caller: &Principal, id: &Id) -> Result<Own> {
+        let snapshot = self.replica.fresh().await?;
+        let caller = snapshot.access.admit(caller)?;
         caller.may_handle(Kind::Consumer)?;
-        let consumer = Arc::clone(self.replica.fresh().await?.consumers.require(id)?);
+        let consumer = Arc::clone(snapshot.consumers.require(id)?);
         caller.may_use(Kind::Consumer, &consumer.stamp)?;
-        Ok(consumer)
+        Ok(Own { snapshot, consumer, caller })
     }
 
     pub async fn pull(&self, caller: &Principal, id: &Id, pull: Pull) -> Result<Vec<Envelope>> {
-        let deadline = Instant::now() + pull.wait;
+        let valid_for = caller.expires.duration_since(now()).try_into().unwrap_or_default();
+        let deadline = Instant::now() + pull.wait.min(valid_for);
         loop {
-            let consumer = self.own_consumer(caller, id).await?;
-            if consumer.spec.endpoint.is_some() {
+            let own = self.own_queue(caller, id).await?;
+            if own.consumer.spec.endpoint.is_some() {
                 return Err(Error::conflict(format!(
                     "the consumer `{id}` has an `endpoint`, to which its queue is posted; PUT it without one to pull"
                 )));
             }
-            let mut bell = self.bells.listen(consumer.stamp.key);
-            let queued = self.replica.store.pull(consumer.stamp.key, pull.most, pull.lease).await?;
+            let mut bell = self.bells.listen(own.consumer.stamp.key);
+            let queued = self.replica.store.pull(own.release(), pull.most, pull.lease).await?;
             let left = deadline.saturating_duration_since(Instant::now());
             if !queued.is_empty() || left.is_zero() || self.stopping.is_cancelled() {
                 let public_url = self.settings.public_url.clone();
                 return workers::at_once(move || {
-                    let cleared = queued
-                        .into_iter()
-                        .filter_map(|queued| clear_for_consumer(&consumer.stamp, queued, |queued| &queued.label));
-                    Ok(cleared.map(|queued| Envelope::new(&queued, &consumer.stamp.id, &public_url)).collect())
+                    let (id, policy) = (&own.consumer.stamp.id, &own.snapshot.access.policy);
+                    Ok(queued.iter().map(|queued| Envelope::new(queued, id, &public_url, policy)).collect())
                 })
                 .await;
             }
@@ -59,8 +70,7 @@ impl Delivery {
 
     /// Deletes notifications, dead letters too, and counts those that were still there.
     pub async fn acknowledge(&self, caller: &Principal, id: &Id, ids: &[NotificationId]) -> Result<u64> {
-        let consumer = self.own_consumer(caller, id).await?;
-        self.replica.store.acknowledge(consumer.stamp.key, &positions(ids)).await
+        self.replica.store.acknowledge(self.own_queue(caller, id).await?.release(), ids).await
     }
 
     /// A page of dead letters, and where the next starts.
@@ -71,25 +81,19 @@ impl Delivery {
         after: Position,
         most: usize,
     ) -> Result<(Vec<Cleared<DeadLetter>>, Option<Position>)> {
-        let consumer = self.own_consumer(caller, id).await?;
-        let mut letters = self.replica.store.dead_letters(consumer.stamp.key, after, most + 1).await?;
+        let own = self.own_queue(caller, id).await?;
+        let mut letters = self.replica.store.dead_letters(own.release(), after, most + 1).await?;
         let has_more = letters.len() > most;
         letters.truncate(most);
         let next = letters.last().filter(|_| has_more).map(|last| last.id.position);
-        Ok((
-            letters
-                .into_iter()
-                .filter_map(|letter| clear_for_consumer(&consumer.stamp, letter, |letter| &letter.label))
-                .collect(),
-            next,
-        ))
+        Ok((letters, next))
     }
 
     /// Queues the named dead letters again, or all of them, and counts them.
     pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, ids: Option<&[NotificationId]>) -> Result<u64> {
-        let key = self.own_consumer(caller, id).await?.stamp.key;
-        let replayed = self.replica.store.replay(key, ids.map(positions)).await?;
-        self.wake(&self.replica.cached(), [key]);
+        let own = self.own_queue(caller, id).await?;
+        let replayed = self.replica.store.replay(own.release(), ids).await?;
+        self.wake(&own.snapshot, [own.consumer.stamp.key]);
         Ok(replayed)
     }
 }

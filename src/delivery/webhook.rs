@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, Response};
 
-use super::{AddressGuard, Envelope, Secret};
+use super::{Envelope, Secret};
 use crate::model::{Endpoint, Error, Result, excerpt, now};
+use crate::outgoing::{AddressGuard, Outgoing, causes, start_of};
 
 /// For the whole exchange. A queue's lease must outlast it.
 pub const TIME_LIMIT: Duration = Duration::from_secs(15);
@@ -67,20 +68,8 @@ pub fn check_headers(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
 }
 
 impl Webhooks {
-    pub fn new(guard: AddressGuard) -> Result<Self> {
-        // It fails only if a provider is installed already.
-        #[allow(deprecated, reason = "ring needs only a C compiler to build, and sqlx links it anyway")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        // A proxy or a redirect would connect to an address that the guard has not seen.
-        let builder = || {
-            let builder = Client::builder().no_proxy().redirect(redirect::Policy::none()).dns_resolver(guard.clone());
-            builder.timeout(TIME_LIMIT).user_agent(concat!("infod/", env!("CARGO_PKG_VERSION")))
-        };
-        let client = builder().build().or_else(|error| {
-            tracing::warn!(error = %causes(&error), "this machine has no root certificates, so no https endpoint can be reached");
-            builder().tls_certs_only([]).build()
-        });
-        Ok(Self { client: client.map_err(Error::internal)?, guard })
+    pub fn new(outgoing: &Outgoing) -> Result<Self> {
+        Ok(Self { client: outgoing.guarded_client(TIME_LIMIT)?, guard: outgoing.guard.clone() })
     }
 
     pub async fn post(&self, endpoint: &Endpoint, secret: &str, envelope: &Envelope) -> Result<(), Failure> {
@@ -98,12 +87,7 @@ impl Webhooks {
             true => Error::invalid(format!("the endpoint did not answer within {} s", TIME_LIMIT.as_secs())),
             false => Error::invalid(causes(&error.without_url())),
         })?;
-        let mut read = 0;
-        while read < MOST_ANSWER_BYTES
-            && let Ok(Some(chunk)) = response.chunk().await
-        {
-            read += chunk.len();
-        }
+        start_of(&mut response, MOST_ANSWER_BYTES).await;
         let status = response.status();
         if status.is_success() {
             return Ok(());
@@ -115,11 +99,6 @@ impl Webhooks {
             retry_after: retry_after(&response),
         })
     }
-}
-
-fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain: Vec<_> = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
-    excerpt(&chain.join(": "), 300)
 }
 
 /// Seconds, or a date.

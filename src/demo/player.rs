@@ -83,7 +83,7 @@ impl<'a> Player<'a> {
         if let Some(words) = &step.say {
             self.say(&format!("\n{words}"))?;
         }
-        let roles =
+        let part =
             scenario.cast.get(&step.by).ok_or_else(|| Error::invalid(format!("`{}` is not in the cast", step.by)))?;
         let (method, path) =
             step.request.split_once(' ').ok_or_else(|| Error::invalid("`request` is a method and a path"))?;
@@ -94,8 +94,11 @@ impl<'a> Player<'a> {
         if let Some(Content { media_type, bytes }) = self.body(step)? {
             request = request.header(CONTENT_TYPE, media_type).body(bytes);
         }
-        let response =
-            request.bearer_auth(self.tokens.issue(&step.by, roles, PATIENCE)?).send().await.map_err(Error::internal)?;
+        let response = request
+            .bearer_auth(self.tokens.issue(&step.by, &part.claims(), PATIENCE)?)
+            .send()
+            .await
+            .map_err(Error::internal)?;
         let status = response.status();
         let answer: Value =
             serde_json::from_slice(&response.bytes().await.map_err(Error::internal)?).unwrap_or_default();
@@ -174,7 +177,12 @@ impl<'a> Player<'a> {
         let place = if endpoint == consumer { String::new() } else { format!(" at /{endpoint}") };
         let cause =
             notification["subscription"].as_str().map(|id| format!(", by subscription {id}")).unwrap_or_default();
-        self.say(&format!("    {consumer} receives{place} {}{cause}", summary(notification)))?;
+        let label = notification["label"]
+            .as_str()
+            .filter(|label| *label != "{}")
+            .map(|label| format!(", labelled {label}"))
+            .unwrap_or_default();
+        self.say(&format!("    {consumer} receives{place} {}{cause}{label}", summary(notification)))?;
         let what = match notification["type"].as_str() {
             Some("infod.event") => step.file.as_deref().unwrap_or("records"),
             _ => "notices",

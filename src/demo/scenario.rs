@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
 use crate::formats::{media_type_of_file, text};
-use crate::model::{Content, Error, Owner, Result, listing};
+use crate::model::{Claims, Content, Error, Owner, Result, listing};
 
 static EXAMPLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples");
 static ONTOLOGIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ontologies");
@@ -17,10 +17,26 @@ const SCENARIO: &str = "scenario.toml";
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
     pub title: String,
-    /// Each principal's roles.
-    pub cast: BTreeMap<Owner, Vec<String>>,
+    pub cast: BTreeMap<Owner, Part>,
     #[serde(rename = "step")]
     pub steps: Vec<Step>,
+}
+
+/// A principal's roles, or all their claims.
+#[derive(Clone, Deserialize)]
+#[serde(untagged)]
+pub enum Part {
+    Roles(Vec<String>),
+    Claims(Claims),
+}
+
+impl Part {
+    pub fn claims(&self) -> Claims {
+        match self.clone() {
+            Self::Roles(roles) => Claims { roles, ..Claims::default() },
+            Self::Claims(claims) => claims,
+        }
+    }
 }
 
 /// One request.

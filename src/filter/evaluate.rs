@@ -64,9 +64,25 @@ type Operand<'a> = Given<Cow<'a, Scalar>>;
 
 impl Filter {
     /// Whether it holds or, while something is pending, may. What it asks of an event that is no record is unknown.
-    pub fn allows(&self, situation: &Situation<'_>) -> bool {
+    fn allows(&self, situation: &Situation<'_>) -> bool {
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| evaluation.condition(&self.condition))
             .may_hold()
+    }
+
+    /// As [`Self::allows`], where some parties are hidden. For an event it must hold whatever they say: taking them
+    /// for absent would open a constraint such as `consumer.Banned IS NULL` to whoever hides.
+    pub fn allows_without(&self, hidden: [bool; 4], situation: &Situation<'_>) -> bool {
+        if hidden == [false; 4] {
+            return self.allows(situation);
+        }
+        let (mut masked, is_route) = (*situation, matches!(situation.event, Given::Pending));
+        for (party, _) in masked.parties.iter_mut().zip(hidden).filter(|(_, is_hidden)| *is_hidden) {
+            *party = if is_route { Given::Absent } else { Given::Pending };
+        }
+        let truth = Evaluation::over_records(&self.paths, &masked, false, &mut |evaluation| {
+            evaluation.condition(&self.condition)
+        });
+        if is_route { truth.may_hold() } else { truth == Truth::TRUE }
     }
 
     /// As [`Self::allows`], but the event must be a record of its vocabulary.
@@ -191,6 +207,11 @@ impl<'a> Evaluation<'a> {
             Given::Pending => Truth::PENDING,
         };
         match predicate {
+            Predicate::Compare(Value::Call(function, places), comparison, Value::Constant(limit))
+                if let Some(distance) = self.rough_distance(*function, places, limit) =>
+            {
+                Truth::of(comparison.compares(&distance, limit))
+            }
             Predicate::Compare(a, comparison, b) => compare(&self.value(a), *comparison, &self.value(b)),
             Predicate::Between(value, ends) => {
                 let value = self.value(value);
@@ -221,6 +242,20 @@ impl<'a> Evaluation<'a> {
                 _ => Truth::PENDING,
             },
         }
+    }
+
+    /// Most distances are nowhere near the limit that they are compared with.
+    fn rough_distance(&mut self, function: Function, places: &'a [Value], limit: &Scalar) -> Option<Scalar> {
+        let (
+            Function::DistanceKm | Function::DistanceMi,
+            [a @ Value::Field(_), b @ Value::Field(_)],
+            Scalar::Number(limit),
+        ) = (function, places, limit)
+        else {
+            return None;
+        };
+        let (Given::Known(a), Given::Known(b)) = (self.value(a), self.value(b)) else { return None };
+        function.stand_in(&a, &b, limit)
     }
 
     /// What a value names, and the name in lower case. A node of the event is a concept itself.

@@ -139,6 +139,11 @@ impl Paths {
         first.filter_map(|step| step.name.strip_prefix(PROPERTIES)?.parse().ok())
     }
 
+    /// The class of its records, and the properties that stand for the fields that it reads.
+    pub fn terms(&self) -> impl Iterator<Item = &Hashed> {
+        self.steps.iter().filter_map(|step| step.predicate.as_ref()).chain([&self.class])
+    }
+
     /// From the root down to the step.
     pub(super) fn chain(&self, step: StepId) -> Vec<StepId> {
         let mut chain: Vec<_> = std::iter::successors(Some(step), |step| self.steps[*step].parent).collect();
@@ -155,6 +160,27 @@ impl Paths {
             step => &step.name,
         });
         crate::model::excerpt(&party.into_iter().chain(names).collect::<Vec<_>>().join("."), 200)
+    }
+}
+
+impl Filter {
+    /// The texts by which its taxonomy functions name concepts.
+    pub fn concept_names(&self) -> Vec<&str> {
+        let (mut names, mut conditions) = (Vec::new(), vec![&self.condition]);
+        while let Some(condition) = conditions.pop() {
+            match condition {
+                Condition::All(parts) | Condition::Any(parts) => conditions.extend(parts),
+                Condition::Not(inner) | Condition::Surely(inner) => conditions.push(inner),
+                Condition::Test(_, predicate) if matches!(**predicate, Predicate::Below { .. }) => {
+                    names.extend(predicate.operands().filter_map(|value| match value {
+                        Value::Constant(Scalar::Text(name)) => Some(&**name),
+                        _ => None,
+                    }));
+                }
+                Condition::Test(..) => {}
+            }
+        }
+        names
     }
 }
 

@@ -7,6 +7,7 @@ mod json_ld;
 mod media;
 mod rdf;
 pub mod records;
+pub mod stanag;
 pub mod text;
 pub mod xml;
 

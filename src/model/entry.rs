@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
@@ -11,7 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Error, ErrorKind, Id, Key, Owner, Position, Timestamp};
+use super::{Error, ErrorKind, Id, Key, Label, Owner, Position, Standing, Timestamp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -23,10 +24,14 @@ pub enum Kind {
     Consumer,
     Subscription,
     Query,
+    /// An administrator's record of a principal.
+    Principal,
+    /// When a principal last called.
+    Calls,
 }
 
 impl Kind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::Knowledge,
         Self::Vocabulary,
         Self::Publisher,
@@ -35,6 +40,8 @@ impl Kind {
         Self::Consumer,
         Self::Subscription,
         Self::Query,
+        Self::Principal,
+        Self::Calls,
     ];
 
     /// Its name in the database.
@@ -48,6 +55,8 @@ impl Kind {
             Self::Consumer => "consumer",
             Self::Subscription => "subscription",
             Self::Query => "query",
+            Self::Principal => "principal",
+            Self::Calls => "calls",
         }
     }
 
@@ -62,6 +71,7 @@ impl Kind {
             Self::Consumer => "/v1/consumers",
             Self::Subscription => "/v1/subscriptions",
             Self::Query => "/v1/registry/queries",
+            Self::Principal | Self::Calls => "/v1/admin/principals",
         }
     }
 
@@ -76,6 +86,7 @@ impl Display for Kind {
             Self::Knowledge => "knowledge document",
             Self::Source => "data source",
             Self::Query => "standing query",
+            Self::Principal => "principal record",
             other => other.tag(),
         })
     }
@@ -89,6 +100,9 @@ pub struct Stamp {
     pub owner: Owner,
     /// Where in the log it last changed; also its version.
     pub position: Position,
+    /// Of a deleted entry, the one that its id must keep.
+    pub label: Label,
+    pub standing: Arc<Standing>,
 }
 
 impl Stamp {
@@ -183,6 +197,24 @@ pub struct Derive {
     pub lifetime: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<String>,
+    /// This and the next three are joined with the event's other labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub classification: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub releasable_to: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compartments: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roles: Option<String>,
+}
+
+impl Source {
+    /// The expressions that label its events, if it has any.
+    pub fn labelling(&self) -> Option<[&Option<String>; 4]> {
+        let Derive { classification, releasable_to, compartments, roles, .. } = self.derive.as_deref()?;
+        Some([classification, releasable_to, compartments, roles])
+            .filter(|parts| parts.iter().any(|part| part.is_some()))
+    }
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -238,8 +270,12 @@ pub struct Subscription {
     pub sparql: Option<String>,
     pub select: Option<Vec<String>>,
     pub area: Option<Json>,
+    /// The highest classification that it wants.
+    pub up_to: Option<String>,
     pub expires: Option<Timestamp>,
     pub paused: bool,
+    /// When it was paused for its owner's backlog quota, until it is resumed.
+    pub over_quota: Option<Timestamp>,
     /// Its routes have been told of as removed, since it expired.
     pub has_lapsed: bool,
 }

@@ -21,6 +21,8 @@ pub enum ErrorKind {
     UnsupportedMedia,
     /// Readable, but wrong.
     Invalid,
+    /// Worth trying again after this many seconds.
+    OverQuota(u32),
     /// Worth trying again later.
     Unavailable,
     Internal,

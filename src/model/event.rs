@@ -56,7 +56,7 @@ impl FromStr for Priority {
 macro_rules! named {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $text:literal,)* }) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         pub enum $name { $($variant,)* }
 
         impl $name {
@@ -104,6 +104,8 @@ pub struct Event {
     pub kind: EventKind,
     /// A data source or, for a changed result, a standing query.
     pub source: Id,
+    /// That of its source, when it was published.
+    pub vocabulary: Option<Id>,
     pub publisher: Owner,
     /// When it happened, as its publisher says.
     pub time: Timestamp,
@@ -128,6 +130,7 @@ impl Event {
             id: Id::generate(),
             kind,
             source: source.clone(),
+            vocabulary: None,
             publisher: publisher.clone(),
             time: received,
             received,
@@ -147,6 +150,8 @@ pub struct Notification {
     pub consumer: Key,
     /// `None` if it was sent straight to the consumer.
     pub subscription: Option<(Id, Key)>,
+    /// Whose backlog it is charged to: the subscription's owner, or else whoever asked for it.
+    pub sender: Owner,
     pub label: Label,
     pub priority: Priority,
     pub expires: Option<Timestamp>,
@@ -158,10 +163,11 @@ pub struct Notification {
 
 impl Notification {
     /// Of the whole event, and for no consumer yet.
-    pub fn of(event: &Event) -> Self {
+    pub fn of(event: &Event, sender: &Owner) -> Self {
         Self {
             consumer: Key::default(),
             subscription: None,
+            sender: sender.clone(),
             label: event.label.clone(),
             priority: event.priority,
             expires: event.expires,
@@ -218,18 +224,26 @@ impl TryFrom<String> for NotificationId {
     }
 }
 
+/// All of a queued notification that bears on who may see it.
+#[derive(Debug, Clone)]
+pub struct Bearing {
+    pub label: Label,
+    pub kind: EventKind,
+    pub source: Id,
+    pub vocabulary: Option<Id>,
+    pub subscription: Option<(Id, Key)>,
+    pub sender: Owner,
+}
+
 /// A notification as it is read from a queue, with what it needs of its event.
 #[derive(Debug, Clone)]
 pub struct Queued {
     pub id: NotificationId,
-    pub kind: EventKind,
-    pub subscription: Option<Id>,
-    pub source: Id,
+    pub bearing: Bearing,
     pub subject: Option<String>,
     pub change: Option<RecordChange>,
     pub time: Timestamp,
     pub expires: Option<Timestamp>,
-    pub label: Label,
     pub data: Content,
     /// How often it has been posted in vain.
     pub attempts: u32,
@@ -239,11 +253,28 @@ pub struct Queued {
 #[derive(Debug, Clone)]
 pub struct DeadLetter {
     pub id: NotificationId,
-    pub subscription: Option<Id>,
-    pub label: Label,
+    pub bearing: Bearing,
     pub reason: String,
     pub failed: Timestamp,
     pub attempts: u32,
     /// False if its subscription was never evaluated to the end, so that no match is known.
     pub replayable: bool,
+}
+
+impl AsMut<Bearing> for Bearing {
+    fn as_mut(&mut self) -> &mut Bearing {
+        self
+    }
+}
+
+impl AsMut<Bearing> for Queued {
+    fn as_mut(&mut self) -> &mut Bearing {
+        &mut self.bearing
+    }
+}
+
+impl AsMut<Bearing> for DeadLetter {
+    fn as_mut(&mut self) -> &mut Bearing {
+        &mut self.bearing
+    }
 }

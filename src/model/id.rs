@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use super::{Error, excerpt};
@@ -63,6 +64,11 @@ impl Display for Id {
 pub struct Owner(Arc<str>);
 
 impl Owner {
+    /// The id under which the registry files what it keeps about the principal, whose name need not be an id.
+    pub fn filing(&self) -> Id {
+        Id(Sha256::digest(self.0.as_bytes()).iter().map(|byte| format!("{byte:02x}")).collect::<String>().into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,34 +1,152 @@
 //! Security labels.
 
-use serde::{Deserialize, Serialize};
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
 
-/// What a reader must hold to see an event. The default asks for nothing.
-///
-/// The API refuses labels, so this version writes only the default. The queue stores one all the
-/// same, and the access check withholds anything that bears another.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Label {
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
+
+/// What a reader must hold to see something. Every part is optional.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a label, such as {\"classification\": \"SECRET\"}")]
+#[schema(as = Label)]
+pub struct Marking {
+    /// The reader's clearance must reach it.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(examples("SECRET"))]
     pub classification: Option<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub releasable_to: Vec<String>,
+    /// One of these must be among the reader's affiliations. Of a list of lists, one of each.
+    #[serde(skip_serializing_if = "Choices::is_empty")]
+    #[schema(value_type = ChoicesForm, inline)]
+    pub releasable_to: Choices,
+    /// The reader must hold all of these.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub compartments: Vec<String>,
+    /// The reader must hold one of these. Of a list of lists, one of each.
+    #[serde(skip_serializing_if = "Choices::is_empty")]
+    #[schema(value_type = ChoicesForm, inline)]
+    pub roles: Choices,
+    /// The policy that a STANAG 4774 label names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// Those of a STANAG 4774 label. What they ask for is added to `releasable_to` and `compartments`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub roles: Vec<String>,
+    pub categories: Vec<Category>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Category {
+    #[schema(examples("Releasable To"))]
+    pub tag: String,
+    /// Where a policy is configured, it decides this.
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<CategoryKind>,
+    pub values: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CategoryKind {
+    /// One of its values must be among the reader's affiliations.
+    Permissive,
+    /// All of its values must be among the reader's compartments.
+    Restrictive,
+    /// It asks for nothing.
+    Informative,
+}
+
+/// Lists, of each of which a reader needs one word. A single list is written flat.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "ChoicesForm")]
+pub struct Choices(pub Vec<Vec<String>>);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(untagged, expecting = "a list of names is expected, or a list of such lists")]
+enum ChoicesForm {
+    One(Vec<String>),
+    Several(Vec<Vec<String>>),
+}
+
+impl From<ChoicesForm> for Choices {
+    fn from(form: ChoicesForm) -> Self {
+        match form {
+            ChoicesForm::One(words) => Self::one_of(words),
+            ChoicesForm::Several(lists) => Self(lists),
+        }
+    }
+}
+
+impl Serialize for Choices {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0[..] {
+            [words] => words.serialize(serializer),
+            lists => lists.serialize(serializer),
+        }
+    }
+}
+
+pub fn is_subset(some: &[String], all: &[String]) -> bool {
+    some.iter().all(|word| all.contains(word))
+}
+
+impl Choices {
+    /// No words ask for nothing.
+    pub fn one_of(words: Vec<String>) -> Self {
+        Self(Vec::from_iter((!words.is_empty()).then_some(words)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether whoever satisfies these has one of `words`.
+    pub fn implies(&self, words: &[String]) -> bool {
+        self.0.iter().any(|own| is_subset(own, words))
+    }
+
+    /// Asks for one of `words` too, and keeps no list that another implies.
+    pub fn add(&mut self, words: &[String]) {
+        if !self.implies(words) {
+            self.0.retain(|own| !is_subset(words, own));
+            self.0.push(words.to_vec());
+        }
+    }
+}
+
+/// A marking that the policy has understood, or a join of such. It is cheap to copy, and the default asks for nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Label(Option<Arc<(Marking, String)>>);
+
+impl From<Marking> for Label {
+    fn from(marking: Marking) -> Self {
+        Self((marking != Marking::default()).then(|| {
+            let json = serde_json::json!(marking).to_string();
+            Arc::new((marking, json))
+        }))
+    }
+}
+
+impl Deref for Label {
+    type Target = Marking;
+
+    fn deref(&self) -> &Marking {
+        static EMPTY: LazyLock<Marking> = LazyLock::new(Marking::default);
+        self.0.as_ref().map_or_else(|| &*EMPTY, |parts| &parts.0)
+    }
 }
 
 impl Label {
-    pub fn is_public(&self) -> bool {
-        *self == Self::default()
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
     }
 
-    pub fn classification(&self) -> &str {
-        self.classification.as_deref().unwrap_or("UNCLASSIFIED")
+    pub fn json(&self) -> &str {
+        self.0.as_ref().map_or("{}", |parts| &parts.1)
     }
 
-    pub fn to_json(&self) -> String {
-        serde_json::json!(self).to_string()
+    /// As a form shows it.
+    pub fn stated(&self) -> Option<Marking> {
+        self.0.as_ref().map(|parts| parts.0.clone())
     }
 }

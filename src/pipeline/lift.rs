@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::parameters::{Parameters, key_of};
-use crate::filter::Catalogue;
+use crate::filter::Root;
 use crate::formats::records::cloud_events::{self, Carried};
 use crate::formats::records::{self, Record, blame, check_count};
-use crate::formats::{Format, RdfSyntax};
-use crate::model::{Content, Entry, Error, ErrorKind, Event, EventKind, Id, Limits, Result, Source};
+use crate::formats::{Format, RdfSyntax, stanag, text, xml};
+use crate::model::{
+    Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Result, Source,
+};
 use crate::routing::{Member, Routed, Snapshot};
 use crate::vocabulary::{Acceptor, accepting};
 
@@ -38,9 +40,11 @@ pub fn lift(
             cloud_events::structured(&content, limits)?
         }
         Some(attributes) => vec![cloud_events::binary(attributes, content)?],
-        None => vec![Carried { content, time: None, place: None }],
+        None => vec![Carried { content, time: None, labels: Vec::new(), place: None }],
     };
-    let mut batch = Batch { publication, source, snapshot, limits, events: Vec::new(), notifications: 0 };
+    check_sight(source, snapshot)?;
+    let label = snapshot.access.policy.understand_all(&publication.parameters.labels)?;
+    let mut batch = Batch { publication, label, source, snapshot, limits, events: Vec::new(), notifications: 0 };
     accepting(source.spec.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id)), |accept| {
         carried
             .iter()
@@ -49,8 +53,36 @@ pub fn lift(
     Ok(batch.events)
 }
 
+/// What is derived from a party gives it away. Leaving it out instead could leave out a label.
+fn check_sight(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Result<()> {
+    let seen = snapshot.seen_by(snapshot.access.behind(&source.stamp));
+    for (parameter, expression) in &source.spec.plan.derive {
+        let publisher = source.spec.publisher.iter().filter(|_| expression.paths.mentions(Root::Publisher));
+        let vocabularies = expression.paths.property_vocabularies().map(|id| (Kind::Vocabulary, id));
+        for (kind, id) in publisher.map(|id| (Kind::Publisher, id.clone())).chain(vocabularies) {
+            seen.require(kind, &id).map_err(|error| error.in_field(parameter.field()))?;
+        }
+    }
+    Ok(())
+}
+
+/// The STANAG 4774 labels that an XML document holds.
+fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Result<Vec<Marking>> {
+    if !matches!(format, Format::Xml | Format::Rdf(RdfSyntax::RdfXml)) {
+        return Ok(Vec::new());
+    }
+    let text = text::decode(content)?;
+    // A namespace may also be spelt with references.
+    if !["4774", "&#", "<!ENTITY"].iter().any(|mark| text.contains(mark)) {
+        return Ok(Vec::new());
+    }
+    stanag::labels_in(xml::parse(&xml::checked(&text, limits.nesting)?)?.root())
+}
+
 struct Batch<'a> {
     publication: &'a Publication,
+    /// That of the request.
+    label: Label,
     source: &'a Entry<Member<Source>>,
     snapshot: &'a Snapshot,
     limits: &'a Limits,
@@ -65,15 +97,17 @@ impl Batch<'_> {
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the event as the body"));
         }
+        let stated = [carried.labels.clone(), embedded_labels(content, format, self.limits)?].concat();
+        let label = self.snapshot.join(&self.label, &self.snapshot.access.policy.understand_all(&stated)?);
         let Some(rows) = records::read(content, format, self.limits)? else {
             self.check_other(content, format)?;
-            return self.add(carried, content.clone(), None);
+            return self.add(carried, &label, content.clone(), None);
         };
         rows.into_iter().try_for_each(|mut row| {
             let place = row.place.take();
             let added = accept(row).and_then(|record| {
                 let json = serde_json::to_vec(&record).map_err(Error::internal)?;
-                self.add(carried, Content::new("application/json", json), Some(record))
+                self.add(carried, &label, Content::new("application/json", json), Some(record))
             });
             added.map_err(|error| blame(place.as_deref(), error))
         })
@@ -98,20 +132,34 @@ impl Batch<'_> {
         Err(Error::new(ErrorKind::UnsupportedMedia, format!("`{}` {problem}", content.media_type)))
     }
 
-    fn add(&mut self, carried: &Carried, content: Content, record: Option<Record>) -> Result<()> {
+    fn add(&mut self, carried: &Carried, label: &Label, content: Content, record: Option<Record>) -> Result<()> {
         let Self { publication, source, snapshot, limits, .. } = *self;
         check_count(self.events.len(), limits)?;
         let mut event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, content);
         let understood = snapshot.understand(&event, record, limits)?;
+        let Parameters { time, ref area, lifetime, priority, .. } = publication.parameters;
         let mut parameters =
-            Parameters { time: publication.parameters.time.or(carried.time), ..publication.parameters.clone() };
+            Parameters { time: time.or(carried.time), area: area.clone(), lifetime, priority, labels: Vec::new() };
         parameters.derive(&source.spec, &snapshot.at_source(source, &understood, event.received), limits)?;
         parameters.apply(&mut event)?;
+        let policy = &snapshot.access.policy;
+        let derived = policy.understand_all(&parameters.labels).map_err(|error| error.in_field("derive"))?;
+        event.label = snapshot.label_event(&policy.join(label, &derived), source, &understood);
+        event.vocabulary.clone_from(&source.spec.vocabulary);
+        if source.spec.key.is_some() && !policy.covers(&snapshot.flow_label(source), &event.label) {
+            return Err(Error::invalid(
+                "the event's label would raise that of its source, and a keyed source has one label for all its records; label the source, or use one for each label",
+            ));
+        }
         let keyed = source.spec.plan.key.as_ref().zip(understood.record.as_ref());
         event.subject = keyed.map(|(path, record)| key_of(record, path)).transpose()?;
         let digest = keyed.map(|(_, record)| {
-            records::digest(record)
-                + event.area.as_deref().map_or(String::new(), |area| records::digest(&area.into())).as_str()
+            // Under another label a record is for other readers, and so is news.
+            let beside = [event.area.as_deref(), Some(event.label.json()).filter(|_| !event.label.is_empty())];
+            beside
+                .into_iter()
+                .flatten()
+                .fold(records::digest(record), |so_far, text| so_far + &records::digest(&text.into()))
         });
 
         let mut routed = Routed::new(event, Some(understood), publication.to.clone());

@@ -12,7 +12,7 @@ mod retention;
 use std::sync::Arc;
 
 pub use lift::Publication;
-pub use parameters::{Lifetime, Parameters};
+pub use parameters::{Lifetime, Parameters, words_of};
 pub use retention::retain;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -20,7 +20,8 @@ use utoipa::ToSchema;
 use self::committer::{Committer, Outcome, Proposal};
 use crate::access::{Principal, is_open_to};
 use crate::delivery::Delivery;
-use crate::model::{Entry, Error, Id, Kind, Limits, Result, Source};
+use crate::model::{Entry, Error, ErrorKind, Id, Kind, Limits, Result, Source};
+use crate::quotas::{Quotas, Rate};
 use crate::replica::Replica;
 use crate::routing::{Member, Snapshot};
 use crate::workers::Workers;
@@ -29,6 +30,7 @@ pub struct Pipeline {
     replica: Arc<Replica>,
     delivery: Arc<Delivery>,
     workers: Workers,
+    quotas: Arc<Quotas>,
     committer: Committer,
 }
 
@@ -58,10 +60,22 @@ pub struct Admitted {
 
 impl Admitted {
     fn new(caller: Principal, source: &Id, snapshot: Arc<Snapshot>) -> Result<Self> {
+        let caller = snapshot.access.admit(&caller)?;
         caller.may_handle(Kind::Source)?;
         let source = Arc::clone(snapshot.sources.require(source)?);
         caller.may_use(Kind::Source, &source.stamp)?;
         Ok(Self { caller, source, snapshot })
+    }
+
+    /// A vocabulary's label may have risen above its publisher, who goes on publishing but no longer learns of its fields.
+    fn redacted(&self, error: Error) -> Error {
+        let seen = self.snapshot.seen_by(self.snapshot.access.caller(&self.caller));
+        match &self.source.spec.vocabulary {
+            Some(id) if error.kind == ErrorKind::Invalid && !seen.sees(Kind::Vocabulary, id) => Error::invalid(
+                format!("the event is refused, and the reason is withheld: {}", seen.refusal(Kind::Vocabulary, id)),
+            ),
+            _ => error,
+        }
     }
 
     fn propose(self, publication: &Publication, limits: &Limits) -> Result<Proposal> {
@@ -78,18 +92,20 @@ impl Admitted {
         }
         for id in publication.to.iter().flat_map(|ids| ids.iter()) {
             let consumer = self.snapshot.consumers.require(id).map_err(|error| Error::invalid(error).in_field("to"))?;
-            if !is_open_to(consumer, self.caller.name()) {
+            if !is_open_to(consumer, &self.snapshot.access.caller(&self.caller)) {
                 return Err(Error::forbidden(format!(
-                    "`to`: the consumer `{id}` belongs to someone else, and is not `shared`"
+                    "`to`: the consumer `{id}` belongs to someone else, and is not `shared` with the caller"
                 )));
             }
         }
-        let events = lift::lift(publication, &self.source, &self.snapshot, limits)?;
+        let events =
+            lift::lift(publication, &self.source, &self.snapshot, limits).map_err(|error| self.redacted(error))?;
         Ok(Proposal { admitted: self, events, is_snapshot: publication.is_snapshot })
     }
 }
 
-/// Whether two snapshots make the same events, with the same entailments, of what comes through a source.
+/// Whether two snapshots make the same events, with the same entailments, of what comes through a source,
+/// and say the same of its owner.
 fn is_read_alike(one: &Snapshot, other: &Snapshot, source: &Entry<Member<Source>>) -> bool {
     let position = |snapshot: &Snapshot, kind, id: &Option<Id>| {
         id.as_ref().and_then(|id| snapshot.stamp(kind, id)).map(|stamp| stamp.position)
@@ -99,22 +115,42 @@ fn is_read_alike(one: &Snapshot, other: &Snapshot, source: &Entry<Member<Source>
         (Kind::Vocabulary, &source.spec.vocabulary),
         (Kind::Publisher, &source.spec.publisher),
     ];
+    let record =
+        |snapshot: &Snapshot| snapshot.access.records.get(&source.stamp.owner).map(|entry| entry.stamp.position);
     Arc::ptr_eq(&one.knowledge, &other.knowledge)
+        && record(one) == record(other)
         && read.into_iter().all(|(kind, id)| position(one, kind, id) == position(other, kind, id))
 }
 
 impl Pipeline {
-    pub fn start(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers) -> Self {
-        Self { committer: Committer::start(Arc::clone(&replica), Arc::clone(&delivery)), replica, delivery, workers }
+    pub fn start(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers, quotas: Arc<Quotas>) -> Self {
+        Self {
+            committer: Committer::start(Arc::clone(&replica), Arc::clone(&delivery)),
+            replica,
+            delivery,
+            workers,
+            quotas,
+        }
     }
 
     /// A step of its own, so that a caller is refused before their body is read.
     pub async fn admit(&self, caller: Principal, source: &Id) -> Result<Admitted> {
         // What is accepted on an outdated snapshot is checked again when it commits.
-        match Admitted::new(caller.clone(), source, self.replica.cached()) {
-            Err(_) => Admitted::new(caller, source, self.replica.fresh().await?),
+        let admit = |snapshot| {
+            let admitted = Admitted::new(caller.clone(), source, snapshot)?;
+            [Rate::Events, Rate::Bytes]
+                .into_iter()
+                .try_for_each(|rate| self.spend(&admitted, rate, 0))
+                .map(|()| admitted)
+        };
+        match admit(self.replica.cached()) {
+            Err(_) => admit(self.replica.fresh().await?),
             admitted => admitted,
         }
+    }
+
+    fn spend(&self, Admitted { caller, snapshot, .. }: &Admitted, rate: Rate, amount: usize) -> Result<()> {
+        self.quotas.spend(caller.name(), &snapshot.access.quota(caller.name()), rate, amount)
     }
 
     /// Answers once the events and all their notifications are committed.
@@ -122,14 +158,23 @@ impl Pipeline {
         let (limits, publication, id) = (self.replica.limits, Arc::new(publication), admitted.source.stamp.id.clone());
         if publication.to.is_some() {
             admitted = Admitted::new(admitted.caller, &id, self.replica.fresh().await?)?;
+            self.quotas
+                .check_backlog(admitted.caller.name(), &admitted.snapshot.access.quota(admitted.caller.name()))?;
         }
+        self.spend(&admitted, Rate::Bytes, publication.content.bytes.len())?;
+        let mut is_paid = false;
         loop {
             let (basis, sent) = (admitted.clone(), Arc::clone(&publication));
             let snapshot = match self.workers.run(move || basis.propose(&sent, &limits)).await {
-                Ok(proposal) => match self.committer.commit(proposal).await? {
-                    Outcome::Committed(accepted) => return Ok(accepted),
-                    Outcome::Outdated => self.replica.cached(),
-                },
+                Ok(proposal) => {
+                    if !std::mem::replace(&mut is_paid, true) {
+                        self.spend(&admitted, Rate::Events, proposal.events.len())?;
+                    }
+                    match self.committer.commit(proposal).await? {
+                        Outcome::Committed(accepted) => return Ok(accepted),
+                        Outcome::Outdated => self.replica.cached(),
+                    }
+                }
                 // The schema or the rule that made it fail may be gone by now.
                 Err(refusal) => Some(self.replica.fresh().await?)
                     .filter(|fresh| !is_read_alike(&admitted.snapshot, fresh, &admitted.source))

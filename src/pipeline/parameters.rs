@@ -1,11 +1,11 @@
-//! An event's time, area, lifetime, priority and key: from the request, or else from the record.
+//! An event's time, area, lifetime, priority, labels and key: from the request, or else from the record.
 
 use serde_json::Value;
 
 use crate::budget;
 use crate::filter::Situation;
 use crate::formats::records::TEXT;
-use crate::model::{Error, Event, Limits, Period, Priority, Result, Source, Timestamp, excerpt};
+use crate::model::{Choices, Error, Event, Limits, Marking, Period, Priority, Result, Source, Timestamp, excerpt};
 use crate::routing::{Member, Parameter};
 use crate::scalar::{Place, Scalar, timestamp};
 
@@ -18,6 +18,8 @@ pub struct Parameters {
     pub area: Option<Place>,
     pub lifetime: Option<Lifetime>,
     pub priority: Option<Priority>,
+    /// All of them hold.
+    pub labels: Vec<Marking>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +57,7 @@ impl Parameters {
             Parameter::Area => self.area.is_some(),
             Parameter::Lifetime => self.lifetime.is_some(),
             Parameter::Priority => self.priority.is_some(),
+            Parameter::Classification | Parameter::ReleasableTo | Parameter::Compartments | Parameter::Roles => false,
         }
     }
 
@@ -67,6 +70,7 @@ impl Parameters {
             values.iter().map(|value| read(&value.interpreted()).ok_or_else(|| refuse(value))).collect()
         }
         let time = |value: &Scalar| if let Scalar::Time(time) = value { timestamp(time) } else { None };
+        let words = || values.iter().flat_map(|value| words_of(&value.to_string())).collect();
         match parameter {
             _ if values.is_empty() => {}
             Parameter::Time => {
@@ -91,6 +95,14 @@ impl Parameters {
                 };
                 self.priority = each(&values, "a whole number from 0 to 9", priority)?.into_iter().max();
             }
+            Parameter::Classification => self.labels.extend(
+                values.iter().map(|level| Marking { classification: Some(level.to_string()), ..Marking::default() }),
+            ),
+            Parameter::ReleasableTo => {
+                self.labels.push(Marking { releasable_to: Choices::one_of(words()), ..Marking::default() })
+            }
+            Parameter::Compartments => self.labels.push(Marking { compartments: words(), ..Marking::default() }),
+            Parameter::Roles => self.labels.push(Marking { roles: Choices::one_of(words()), ..Marking::default() }),
         }
         Ok(())
     }
@@ -106,6 +118,11 @@ impl Parameters {
         };
         Ok(())
     }
+}
+
+/// A list with commas. An empty word stays, to be refused: it may be a name that went missing.
+pub fn words_of(list: &str) -> Vec<String> {
+    list.split(',').map(|word| word.trim().to_owned()).collect()
 }
 
 pub fn key_of(record: &Value, path: &[String]) -> Result<String> {

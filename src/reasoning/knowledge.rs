@@ -13,7 +13,7 @@ use super::program::Programs;
 use super::rule::{Logic, Rule};
 use super::taxonomy::{Labels, Taxonomy};
 use crate::budget;
-use crate::graph::vocabulary::{iri, owl, show};
+use crate::graph::vocabulary::{owl, show};
 use crate::graph::{Layer, Scope, Statements, TermId, View};
 use crate::model::{Error, Id, Limits, Result, Timestamp, now};
 use crate::sparql::Evaluator;
@@ -120,11 +120,6 @@ impl Knowledge {
 
     pub fn inconsistencies(&self) -> Vec<String> {
         self.findings.inconsistencies()
-    }
-
-    /// Whether any triple, stated or entailed, has this predicate.
-    pub fn uses_predicate(&self, predicate: &str) -> bool {
-        self.view().find(&iri(predicate)).is_some_and(|id| self.view().count([None, Some(id), None], Scope::Both) > 0)
     }
 
     /// What of one of its documents is not acted on in full.

@@ -1,33 +1,51 @@
 //! Deleting an entry that others name.
 
-use super::transaction::Transaction;
-use crate::model::{Error, Id, Kind, Recipients, Result, listing};
-use crate::routing::{Details, Item};
+use std::sync::Arc;
 
-/// Names the first few entries, each with its kind.
-pub fn entries<'a>(entries: impl IntoIterator<Item = &'a (Kind, Id)>) -> String {
+use super::transaction::Transaction;
+use crate::access::Principal;
+use crate::model::{Error, Id, Kind, Recipients, Result, listing};
+use crate::routing::{Details, Item, Seen};
+
+/// Names the first few entries that are seen, each with its kind.
+pub fn entries<'a>(entries: impl IntoIterator<Item = &'a (Kind, Id)>, seen: &Seen<'_>) -> String {
     let mut by_kind = std::collections::BTreeMap::<Kind, Vec<&Id>>::new();
-    entries.into_iter().for_each(|(kind, id)| by_kind.entry(*kind).or_default().push(id));
+    let (named, hidden): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(kind, id)| seen.sees(*kind, id));
+    named.into_iter().for_each(|(kind, id)| by_kind.entry(*kind).or_default().push(id));
+    if by_kind.is_empty() && !hidden.is_empty() {
+        return "an entry whose label the caller does not pass".to_owned();
+    }
     by_kind.into_iter().map(|(kind, ids)| format!("the {kind} {}", listing(ids))).collect::<Vec<_>>().join(", and ")
 }
 
 impl Transaction<'_> {
     /// With `cascade`, the entries that name it stop doing so. One that would then let more through, or nothing, goes too.
-    pub fn delete(&mut self, kind: Kind, id: &Id, cascade: bool) -> Result<()> {
-        let users: Vec<_> =
-            self.after.users(kind, id).filter(|(user_kind, user)| (*user_kind, user) != (kind, id)).cloned().collect();
+    ///
+    /// Someone else's subscription that the caller may not see neither stops the deletion nor is changed by it, as either
+    /// would tell what it names. It keeps the id, which stays the caller's.
+    pub fn delete(&mut self, caller: &Principal, kind: Kind, id: &Id, cascade: bool) -> Result<()> {
+        let before = Arc::clone(&self.before);
+        let (seen, owner) =
+            (before.seen_by(before.access.caller(caller)), before.stamp(kind, id).map(|stamp| &stamp.owner));
+        let is_left = |(user_kind, user): &(Kind, Id)| {
+            let is_anothers = before.stamp(*user_kind, user).map(|stamp| &stamp.owner) != owner;
+            (*user_kind, user) == (kind, id)
+                || (kind != Kind::Vocabulary && is_anothers && !seen.sees(*user_kind, user))
+        };
+        let users: Vec<_> = self.after.users(kind, id).filter(|user| !is_left(user)).cloned().collect();
         if !users.is_empty() && !cascade {
             return Err(Error::conflict(format!(
                 "the {kind} `{id}` is in use by {}; with ?cascade=true, it is taken out of them, and those that cannot do without it are deleted",
-                entries(&users)
+                entries(&users, &seen)
             )));
         }
-        self.rewrite(kind, id, None);
+        self.rewrite(kind, id, None)?;
         for (user_kind, user) in users {
             let Some(item) = self.after.item(user_kind, &user) else { continue };
+            self.because(format!("the {kind} `{id}`, which it named, was deleted"));
             match self.without(item, &user, kind, id)? {
-                Some(item) => self.rewrite(user_kind, &user, Some(item)),
-                None => self.delete(user_kind, &user, true)?,
+                Some(item) => self.rewrite(user_kind, &user, Some(item))?,
+                None => self.delete(caller, user_kind, &user, true)?,
             }
         }
         Ok(())

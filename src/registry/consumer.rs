@@ -32,13 +32,20 @@ member_form! {
 
 impl MemberForm for ConsumerForm {
     type Details = Consumer;
-    const UNSUPPORTED: &[&str] = &["label", "wsn"];
+    const UNSUPPORTED: &[&str] = &["wsn"];
 
     async fn screen(&self, registry: &Registry) -> Result<()> {
         self.secret.as_deref().map(str::parse::<Secret>).transpose().map_err(|error| error.in_field("secret"))?;
         let Some(Endpoint { url, headers, .. }) = &self.endpoint else { return Ok(()) };
         headers.as_ref().map(check_headers).transpose().map_err(|error| error.in_field("endpoint.headers"))?;
-        registry.delivery.settings.guard.check_at_entry(url).await.map_err(|error| error.in_field("endpoint.url"))
+        registry
+            .delivery
+            .settings
+            .outgoing
+            .guard
+            .check_at_entry(url)
+            .await
+            .map_err(|error| error.in_field("endpoint.url"))
     }
 
     fn details(mut self, Draft { caller, previous, .. }: &MemberDraft<'_, Consumer>) -> Result<Consumer> {

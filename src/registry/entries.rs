@@ -7,10 +7,10 @@ use utoipa::ToSchema;
 
 use super::form::{Draft, Reading};
 use super::transaction::Transaction;
-use super::{Form, Registry, Target, Versioned};
-use crate::access::{Principal, is_open_to};
-use crate::model::{Entry, Error, Id, Kind, Owner, Result};
-use crate::routing::{Need, Reference, Route, RouteQuery, Shelf, Snapshot};
+use super::{Form, Registry, Shown, Target, Versioned};
+use crate::access::{Principal, Role, is_open_to};
+use crate::model::{Entry, Error, Id, Kind, Label, Limits, Owner, Result, Stamp, Standing};
+use crate::routing::{Item, Need, Reference, Route, RouteQuery, Shelf, Snapshot};
 
 /// Which part of a list is wanted.
 pub struct Listing {
@@ -28,13 +28,62 @@ pub struct Page<T> {
 }
 
 impl Listing {
-    pub(super) fn page<T, U>(&self, shelf: &Shelf<T>, show: impl Fn(&Entry<T>) -> U) -> Page<U> {
+    pub(super) fn page<T, U>(
+        &self,
+        shelf: &Shelf<T>,
+        is_seen: impl Fn(&Id) -> bool,
+        show: impl Fn(&Entry<T>) -> U,
+    ) -> Page<U> {
         let is_wanted = |entry: &&Arc<Entry<T>>| self.owner.as_ref().is_none_or(|owner| *owner == entry.stamp.owner);
-        let mut entries = shelf.after(self.after.as_ref()).filter(is_wanted);
+        let mut entries = shelf.after(self.after.as_ref()).filter(is_wanted).filter(|entry| is_seen(&entry.stamp.id));
         let taken: Vec<_> = entries.by_ref().take(self.most).collect();
         let next = entries.next().and(taken.last()).map(|last| last.stamp.id.to_string());
         Page { items: taken.into_iter().map(|entry| show(entry)).collect(), next }
     }
+}
+
+/// Why an entry is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    Reading,
+    /// All that it holds is the caller's own words, whatever its label.
+    Creation,
+    /// Likewise, beside what the caller could see before.
+    Replacement,
+    Change,
+}
+
+/// A form, compiled for its owner.
+struct Built {
+    item: Item,
+    owner: Owner,
+    label: Label,
+    standing: Standing,
+}
+
+fn build<F: Form>(
+    form: F,
+    caller: &Principal,
+    id: &Id,
+    named: Option<&Owner>,
+    snapshot: &Snapshot,
+    limits: &Limits,
+) -> Result<Built> {
+    let (previous, access) = (F::shelf(snapshot).get(id).map(|entry| &**entry), &snapshot.access);
+    let owner = previous.map(|entry| &entry.stamp.owner).or(named).unwrap_or(caller.name()).clone();
+    let label = access.policy.understand_all(form.label()).map_err(|error| error.in_field("label"))?;
+    let standing = access.standing(caller, &owner, previous.map(|entry| &*entry.stamp.standing));
+    // A vocabulary acts for nobody, and is any administrator's to write.
+    let reader = if owner == *caller.name() || F::KIND == Kind::Vocabulary {
+        access.caller(caller)
+    } else {
+        let claims =
+            access.record(&owner).map_or(standing.claims.clone(), |record| access.capped(&standing.claims, record));
+        Role::require(F::KIND, &claims, &format!("its owner `{owner}`"))?;
+        access.standing_reader(&owner, &standing).as_if_active()
+    };
+    let item = form.build(&Draft { caller, id, previous, seen: snapshot.seen_by(reader), limits })?;
+    Ok(Built { item, owner, label, standing })
 }
 
 impl Registry {
@@ -44,36 +93,41 @@ impl Registry {
         reader: &Principal,
         snapshot: Arc<Snapshot>,
         id: &Id,
-        is_creator: bool,
-    ) -> Result<Versioned<F>> {
-        let (reader, id) = (reader.clone(), id.clone());
+        occasion: Occasion,
+    ) -> Result<Versioned<Shown<F>>> {
+        let (reader, id, is_creator) = (reader.clone(), id.clone(), occasion == Occasion::Creation);
         let read = move || {
-            let entry = F::shelf(&snapshot).require(&id)?;
-            Ok(Versioned::new(
-                F::show(entry, &Reading { reader: &reader, snapshot: &snapshot, is_creator }),
-                &entry.stamp,
-                is_creator,
-            ))
+            let (entry, seen) = (F::shelf(&snapshot).require(&id)?, snapshot.seen_by(snapshot.access.caller(&reader)));
+            let shown = match (seen.require(F::KIND, &id), occasion) {
+                (Err(refusal), Occasion::Reading) => return Err(refusal),
+                (Err(refusal), Occasion::Change) => Shown::Withheld {
+                    id,
+                    owner: entry.stamp.owner.clone(),
+                    warnings: [format!("it is changed, but not shown: {refusal}")],
+                },
+                _ => Shown::Whole(F::show(entry, &Reading { reader: &reader, seen, is_creator })),
+            };
+            Ok(Versioned::new(shown, &entry.stamp, is_creator))
         };
         self.workers.run(read).await
     }
 
-    pub async fn get<F: Form>(&self, caller: &Principal, id: &Id) -> Result<Versioned<F>> {
-        self.read(caller, self.replica.fresh().await?, id, false).await
+    pub async fn get<F: Form>(&self, caller: &Principal, id: &Id) -> Result<Versioned<Shown<F>>> {
+        self.read(caller, self.replica.fresh().await?, id, Occasion::Reading).await
     }
 
     pub async fn list<F: Form>(&self, caller: &Principal, listing: Listing) -> Result<Page<F>> {
         let (reader, snapshot) = (caller.clone(), self.replica.fresh().await?);
         let list = move || {
-            Ok(listing.page(F::shelf(&snapshot), |entry| {
-                F::show(entry, &Reading { reader: &reader, snapshot: &snapshot, is_creator: false })
-            }))
+            let seen = snapshot.seen_by(snapshot.access.caller(&reader));
+            let reading = Reading { reader: &reader, seen, is_creator: false };
+            Ok(listing.page(F::shelf(&snapshot), |id| seen.sees(F::KIND, id), |entry| F::show(entry, &reading)))
         };
         self.workers.run(list).await
     }
 
     /// Creates or replaces.
-    pub async fn put<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<F>> {
+    pub async fn put<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<Shown<F>>> {
         caller.may_handle(F::KIND)?;
         let (stated_id, owner) = form.identity();
         if let Some(stated) = stated_id.filter(|stated| **stated != target.id) {
@@ -81,24 +135,47 @@ impl Registry {
                 "`id`: the body says `{stated}`; leave it out, or PUT the entry at that id"
             )));
         }
+        if owner.is_some_and(|owner| owner != caller.name()) {
+            self.replica
+                .cached()
+                .stamp(F::KIND, &target.id)
+                .map(|stamp| caller.may_change(F::KIND, stamp))
+                .transpose()?;
+            caller.may_name_owner()?;
+        }
         form.screen(self).await?;
-        let (author, id, limits, stated) = (caller.clone(), target.id.clone(), self.replica.limits, form.clone());
-        let build = move |snapshot: &Snapshot| {
-            let previous = F::shelf(snapshot).get(&id).map(|entry| &**entry);
-            stated.clone().build(&Draft { caller: &author, id: &id, previous, snapshot, limits: &limits })
-        };
-        let (mut transaction, item) = self.begin_with(caller, F::KIND, &target.id, build).await?;
-        let stamp = transaction.claim(caller, F::KIND, target, owner).await?;
-        item.references()
-            .iter()
-            .try_for_each(|reference| check_reference(reference, &stamp.owner, &transaction.after))?;
-        let is_new = stamp.is_first_version();
-        transaction.push(F::KIND, stamp, Some(item));
-        F::follow_up(&mut transaction, target).await?;
-        self.read(caller, transaction.commit().await?, &target.id, is_new).await
+        let mut named = owner.cloned();
+        loop {
+            let (author, id, limits, stated, owner) =
+                (caller.clone(), target.id.clone(), self.replica.limits, form.clone(), named.clone());
+            let build =
+                move |snapshot: &Snapshot| build(stated.clone(), &author, &id, owner.as_ref(), snapshot, &limits);
+            let (mut transaction, built) = self.begin_with(caller, F::KIND, &target.id, build).await?;
+            let stamp = transaction.claim(caller, F::KIND, target, named.as_ref()).await?;
+            // An administrator writes under an id that stays with someone else.
+            if stamp.owner != built.owner {
+                named = Some(stamp.owner);
+                continue;
+            }
+            let stamp = Stamp { label: built.label, standing: built.standing.into(), ..stamp };
+            built
+                .item
+                .references()
+                .iter()
+                .try_for_each(|reference| check_reference(reference, &stamp, &transaction.after))?;
+            let before = &transaction.before;
+            let occasion = match before.seen_by(before.access.caller(caller)).sees(F::KIND, &target.id) {
+                _ if stamp.is_first_version() => Occasion::Creation,
+                true => Occasion::Replacement,
+                false => Occasion::Change,
+            };
+            transaction.push(F::KIND, stamp, Some(built.item))?;
+            F::follow_up(&mut transaction, target).await?;
+            return self.read(caller, transaction.commit().await?, &target.id, occasion).await;
+        }
     }
 
-    /// Takes the log's lock, with what `build` has made of the entry and the vocabularies as they are under it.
+    /// Takes the log's lock, with what `build` has made of the entry, the vocabularies and the principals as they are under it.
     pub(super) async fn begin_with<T: Send + 'static>(
         &self,
         caller: &Principal,
@@ -107,14 +184,19 @@ impl Registry {
         build: impl Fn(&Snapshot) -> Result<T> + Send + Sync + 'static,
     ) -> Result<(Transaction<'_>, T)> {
         let build = Arc::new(build);
-        let version =
-            |snapshot: &Snapshot| (snapshot.vocabulary_position, snapshot.stamp(kind, id).map(|stamp| stamp.position));
+        let version = |snapshot: &Snapshot| {
+            (
+                snapshot.vocabulary_position,
+                snapshot.access.position,
+                snapshot.stamp(kind, id).map(|stamp| stamp.position),
+            )
+        };
         loop {
             let (basis, build) = (self.replica.fresh().await?, Arc::clone(&build));
             basis.stamp(kind, id).map(|stamp| caller.may_change(kind, stamp)).transpose()?;
             let built_on = version(&basis);
             let built = self.workers.run(move || build(&basis)).await?;
-            let transaction = self.begin().await?;
+            let transaction = self.begin(Some(caller)).await?;
             if version(&transaction.before) == built_on {
                 return Ok((transaction, built));
             }
@@ -123,26 +205,29 @@ impl Registry {
 
     pub async fn delete<F: Form>(&self, caller: &Principal, target: &Target) -> Result<()> {
         caller.may_handle(F::KIND)?;
-        let mut transaction = self.begin().await?;
+        let mut transaction = self.begin(Some(caller)).await?;
         transaction.existing(caller, F::KIND, target)?;
-        transaction.delete(F::KIND, &target.id, target.cascade)?;
+        transaction.delete(caller, F::KIND, &target.id, target.cascade)?;
         transaction.commit().await.map(drop)
     }
 
-    /// The routes in which the caller has a part.
+    /// The routes in which the caller has a part, or for `admin` all.
     pub async fn routes(&self, caller: &Principal, query: RouteQuery) -> Result<Page<Route>> {
         let (reader, snapshot, limits) = (caller.clone(), self.replica.fresh().await?, self.replica.limits);
-        let (items, next) = self.workers.run(move || snapshot.routes(&reader, &query, &limits)).await?;
+        let query = RouteQuery { of_anyone: caller.has(Role::Admin), ..query };
+        let (items, next) =
+            self.workers.run(move || snapshot.seen_by(snapshot.access.caller(&reader)).routes(&query, &limits)).await?;
         Ok(Page { items, next: next.map(|cursor| cursor.to_string()) })
     }
 }
 
-fn check_reference(Reference { field, kind, id, need }: &Reference, owner: &Owner, snapshot: &Snapshot) -> Result<()> {
+fn check_reference(Reference { field, kind, id, need }: &Reference, entry: &Stamp, snapshot: &Snapshot) -> Result<()> {
+    let owner = snapshot.access.behind(entry).as_if_active();
     let stamp = snapshot.stamp(*kind, id).ok_or_else(|| Error::invalid(kind.not_found(id)).in_field(field))?;
     let problem = match need {
-        Need::Own if stamp.owner != *owner => "",
-        Need::Open if !snapshot.consumers.get(id).is_some_and(|consumer| is_open_to(consumer, owner)) => {
-            ", and is not `shared`"
+        Need::Own if stamp.owner != entry.owner => "",
+        Need::Open if !snapshot.consumers.get(id).is_some_and(|consumer| is_open_to(consumer, &owner)) => {
+            ", and is not `shared` with the owner"
         }
         _ => return Ok(()),
     };

@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use super::transaction::Transaction;
 use super::{Registry, Target};
 use crate::access::Principal;
-use crate::model::{Entry, Id, Kind, Limits, Owner, Position, Result, Stamp};
-use crate::routing::{Item, Shelf, Snapshot};
+use crate::model::{Entry, Id, Kind, Limits, Marking, Owner, Position, Result, Stamp};
+use crate::routing::{Item, Seen, Shelf, Snapshot};
 
 /// An entry as callers write it and read it. What is read can be written back.
 pub trait Form: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -20,6 +20,9 @@ pub trait Form: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// The `id` and `owner` that the form states.
     fn identity(&self) -> (Option<&Id>, Option<&Owner>);
+
+    /// The `label` that it states.
+    fn label(&self) -> Option<&Marking>;
 
     /// Checks what only the world outside can say.
     fn screen(&self, _: &Registry) -> impl Future<Output = Result<()>> + Send {
@@ -43,15 +46,29 @@ pub struct Draft<'a, T> {
     pub id: &'a Id,
     /// What it replaces.
     pub previous: Option<&'a Entry<T>>,
-    pub snapshot: &'a Snapshot,
+    /// The registry as the entry's owner sees it.
+    pub seen: Seen<'a>,
     pub limits: &'a Limits,
 }
 
 pub struct Reading<'a> {
     pub reader: &'a Principal,
-    pub snapshot: &'a Snapshot,
+    pub seen: Seen<'a>,
     /// The reader has just created the entry.
     pub is_creator: bool,
+}
+
+/// The answer to a change of an entry.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Shown<F> {
+    Whole(F),
+    /// The caller may change it, but does not pass its label.
+    Withheld {
+        id: Id,
+        owner: Owner,
+        warnings: [String; 1],
+    },
 }
 
 /// A resource, with where in the log it last changed.

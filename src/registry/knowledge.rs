@@ -5,15 +5,13 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::admission::check_knowledge;
 use super::{Listing, Page, Registry, Target, Versioned};
 use crate::access::Principal;
 use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
 use crate::reasoning::{Document, Knowledge};
 use crate::routing::{Item, Snapshot};
 use crate::sparql;
-
-/// Knowledge labels a term with this property.
-const CLASSIFICATION: &str = "urn:infod:classification";
 
 /// What the gateway made of a knowledge document.
 #[derive(Serialize, ToSchema)]
@@ -88,23 +86,35 @@ impl Registry {
             let limits = if new.is_some() { self.replica.limits } else { self.replica.limits.for_stored_data() };
             let closure = self.workers.run(move || snapshot.knowledge_with(&[(&id, document.as_deref())], &limits));
             let closure = closure.await.map_err(|error| error.within("the knowledge, with this change"))?;
-            if closure.uses_predicate(CLASSIFICATION) {
-                return Err(Error::invalid(format!(
-                    "<{CLASSIFICATION}> labels a term, and this version does not support labels"
-                )));
-            }
-            let mut transaction = self.begin().await?;
+            let (old, author, id, document) = (
+                Arc::clone(&basis),
+                caller.clone(),
+                target.id.clone(),
+                new.as_ref().map(|(document, _)| Arc::clone(document)),
+            );
+            let check = move || {
+                let mut next = Snapshot::clone(&old);
+                next.set_knowledge(closure);
+                if document.is_some() {
+                    next.term_labels.check(&next.knowledge, &old.access.policy)?;
+                }
+                let replaced = old.documents.get(&id).map(|entry| &*entry.spec);
+                check_knowledge((&old, replaced), (&next, document.as_deref()), &old.access.caller(&author))?;
+                Ok((next.knowledge, next.term_labels))
+            };
+            let checked = self.workers.run(check).await?;
+            let mut transaction = self.begin(Some(caller)).await?;
             if !Arc::ptr_eq(&transaction.before.knowledge, &basis.knowledge) {
                 continue;
             }
             if let Some((document, content)) = new {
                 let stamp = transaction.claim(caller, Kind::Knowledge, target, None).await?;
-                transaction.push(Kind::Knowledge, stamp, Some(Item::Document(document, content)));
+                transaction.push(Kind::Knowledge, stamp, Some(Item::Document(document, content)))?;
             } else {
                 transaction.existing(caller, Kind::Knowledge, target)?;
-                transaction.rewrite(Kind::Knowledge, &target.id, None);
+                transaction.rewrite(Kind::Knowledge, &target.id, None)?;
             }
-            transaction.after.knowledge = closure;
+            (transaction.after.knowledge, transaction.after.term_labels) = checked;
             return transaction.commit().await;
         }
     }
@@ -122,9 +132,13 @@ impl Registry {
         caller.may_handle(Kind::Knowledge)?;
         let snapshot = self.replica.fresh().await?;
         self.workers
-            .run(
-                move || Ok(listing.page(&snapshot.documents, |entry| KnowledgeReport::new(entry, &snapshot.knowledge))),
-            )
+            .run(move || {
+                Ok(listing.page(
+                    &snapshot.documents,
+                    |_| true,
+                    |entry| KnowledgeReport::new(entry, &snapshot.knowledge),
+                ))
+            })
             .await
     }
 

@@ -6,13 +6,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::admission::check_references;
 use super::form::{Draft, Reading};
 use super::properties::instance;
 use super::transaction::Transaction;
 use super::{Form, Registry, Target};
+use crate::access::Role;
 use crate::filter::{Catalogue, bind_names};
 use crate::formats::records::Row;
-use crate::model::{Entry, Id, Json, Kind, Names, Owner, Profile, Result};
+use crate::model::{Entry, Id, Json, Kind, Marking, Names, Owner, Profile, Result};
 use crate::routing::{AnyMember, Details, Item, Member, Shelf, Snapshot};
 
 /// The shared fields of a form.
@@ -22,6 +24,7 @@ pub struct Shared<'a> {
     pub name: &'a mut Option<String>,
     pub description: &'a mut Option<String>,
     pub location: &'a mut Option<Value>,
+    pub label: &'a mut Option<Marking>,
     pub properties: &'a mut BTreeMap<Id, Value>,
     pub constraint: &'a mut Option<String>,
     pub notify: &'a mut Option<Id>,
@@ -31,6 +34,7 @@ pub struct Shared<'a> {
 pub trait HasShared {
     fn shared(&mut self) -> Shared<'_>;
     fn stated_identity(&self) -> (Option<&Id>, Option<&Owner>);
+    fn stated_label(&self) -> Option<&Marking>;
 }
 
 /// Defines a form with the shared fields and its own. Serde could not refuse unknown fields of a flattened one.
@@ -51,6 +55,9 @@ macro_rules! member_form {
             /// A GeoJSON geometry, WKT, `{"lat", "lon"}`, or a polygon or circle as in CAP.
             #[serde(skip_serializing_if = "Option::is_none")]
             location: Option<serde_json::Value>,
+            /// It is shown only to those who pass this. A source's also labels its events, and a subscription's its notifications.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            label: Option<$crate::model::Marking>,
             /// A record for each of some property vocabularies. A `PUT` keeps those that are attested.
             #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
             #[schema(value_type = Object)]
@@ -70,12 +77,16 @@ macro_rules! member_form {
 
         impl $crate::registry::member::HasShared for $name {
             fn shared(&mut self) -> $crate::registry::member::Shared<'_> {
-                let Self { id, owner, name, description, location, properties, constraint, notify, warnings, .. } = self;
-                $crate::registry::member::Shared { id, owner, name, description, location, properties, constraint, notify, warnings }
+                let Self { id, owner, name, description, location, label, properties, constraint, notify, warnings, .. } = self;
+                $crate::registry::member::Shared { id, owner, name, description, location, label, properties, constraint, notify, warnings }
             }
 
             fn stated_identity(&self) -> (Option<&Id>, Option<&Owner>) {
                 (self.id.as_ref(), self.owner.as_ref())
+            }
+
+            fn stated_label(&self) -> Option<&$crate::model::Marking> {
+                self.label.as_ref()
             }
         }
     };
@@ -87,13 +98,18 @@ pub type MemberDraft<'a, S> = Draft<'a, Member<S>>;
 /// The part of [`Form`] that is each kind's own.
 pub trait MemberForm: HasShared + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     type Details: Details;
-    const UNSUPPORTED: &[&str] = &["label"];
+    const UNSUPPORTED: &[&str] = &[];
 
     fn screen(&self, _: &Registry) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 
     fn details(self, draft: &MemberDraft<'_, Self::Details>) -> Result<Self::Details>;
+
+    /// Checks of access that need it compiled.
+    fn admit(_: &Member<Self::Details>, _: &MemberDraft<'_, Self::Details>) -> Result<()> {
+        Ok(())
+    }
 
     fn follow_up(_: &mut Transaction<'_>, _: &Target) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
@@ -116,16 +132,20 @@ impl<M: MemberForm> Form for M {
         self.stated_identity()
     }
 
+    fn label(&self) -> Option<&Marking> {
+        self.stated_label()
+    }
+
     async fn screen(&self, registry: &Registry) -> Result<()> {
         MemberForm::screen(self, registry).await
     }
 
     fn build(mut self, draft: &Draft<'_, Self::Spec>) -> Result<Item> {
-        let Draft { id, previous, snapshot, limits, .. } = *draft;
+        let Draft { id, previous, ref seen, limits, .. } = *draft;
         let profile = profile(self.shared(), draft)?;
         let mut member = Member::compile(id, profile, self.details(draft)?, limits)?;
         let earlier: Names = previous.iter().flat_map(|entry| entry.spec.profile.names.iter().cloned()).collect();
-        let names = bind_names(member.paths().into_iter(), &earlier, snapshot)?;
+        let names = bind_names(member.paths().into_iter(), &earlier, seen)?;
         if !names.is_empty() {
             member = Member::compile(
                 id,
@@ -134,7 +154,9 @@ impl<M: MemberForm> Form for M {
                 limits,
             )?;
         }
-        AnyMember::check(&member, snapshot)?;
+        check_references(&member, seen)?;
+        M::admit(&member, draft)?;
+        AnyMember::check(&member, seen)?;
         Ok(M::Details::item(member))
     }
 
@@ -148,9 +170,14 @@ impl<M: MemberForm> Form for M {
         (*shared.id, *shared.owner) = (Some(entry.stamp.id.clone()), Some(entry.stamp.owner.clone()));
         (*shared.name, *shared.description) = (profile.name.clone(), profile.description.clone());
         *shared.location = profile.location.as_ref().map(Json::value);
-        *shared.properties = profile.properties.iter().map(|(id, record)| (id.clone(), record.value())).collect();
+        *shared.label = entry.stamp.label.stated();
+        let instances = profile.properties.iter().filter(|(id, _)| reading.seen.sees(Kind::Vocabulary, id));
+        *shared.properties = instances.map(|(id, record)| (id.clone(), record.value())).collect();
         (*shared.constraint, *shared.notify) = (profile.constraint.clone(), profile.notify.clone());
-        let checked = AnyMember::check(&entry.spec, reading.snapshot);
+        if entry.stamp.standing.is_lowered && (reading.reader.owns(&entry.stamp) || reading.reader.has(Role::Admin)) {
+            shared.warnings.push("its stored claims are lowered to those of the token that last replaced it; a PUT with more restores them".to_owned());
+        }
+        let checked = AnyMember::check(&entry.spec, &reading.seen);
         shared
             .warnings
             .extend(checked.unwrap_or_else(|error| vec![format!("it no longer fits its vocabularies: {error}")]));
@@ -160,10 +187,12 @@ impl<M: MemberForm> Form for M {
 
 fn profile<S: Details>(
     shared: Shared<'_>,
-    Draft { caller, previous, snapshot, .. }: &MemberDraft<'_, S>,
+    Draft { caller, previous, seen, .. }: &MemberDraft<'_, S>,
 ) -> Result<Profile> {
     let earlier = previous.map(|entry| &entry.spec.profile);
-    let is_attested = |id: &Id| snapshot.vocabulary(id).is_some_and(|vocabulary| vocabulary.spec.attested);
+    let by_caller = seen.snapshot.seen_by(seen.snapshot.access.caller(caller));
+    // What the caller cannot see, they cannot give back.
+    let is_kept = |id: &Id| by_caller.vocabulary(id).is_none_or(|vocabulary| vocabulary.spec.attested);
     let mut profile = Profile {
         name: shared.name.take(),
         description: shared.description.take(),
@@ -171,7 +200,7 @@ fn profile<S: Details>(
         properties: earlier
             .iter()
             .flat_map(|earlier| &earlier.properties)
-            .filter(|(id, _)| is_attested(id))
+            .filter(|(id, _)| is_kept(id))
             .cloned()
             .collect(),
         constraint: shared.constraint.take(),
@@ -179,7 +208,7 @@ fn profile<S: Details>(
         names: Vec::new(),
     };
     for (id, record) in std::mem::take(shared.properties) {
-        let record = Row::of_json(record).and_then(|row| instance(caller, &id, row, earlier, snapshot));
+        let record = Row::of_json(record).and_then(|row| instance(caller, &id, row, earlier, &by_caller));
         profile.set_instance(&id, Some(record.map_err(|error| error.in_field(&format!("properties.{id}")))?));
     }
     Ok(profile)

@@ -3,6 +3,8 @@
 //! Each takes a [`Principal`](crate::access::Principal). What is slow (parsing, closures, looking
 //! up names) is done first; the decision is then made under the log's lock, in a [`transaction`].
 
+mod admission;
+mod audit;
 mod cascade;
 mod consumer;
 mod entries;
@@ -10,6 +12,7 @@ mod form;
 mod knowledge;
 mod member;
 mod parties;
+mod principals;
 mod properties;
 mod queries;
 mod source;
@@ -19,11 +22,13 @@ mod vocabulary;
 
 use std::sync::Arc;
 
+pub use audit::AuditLine;
 pub use consumer::ConsumerForm;
 pub use entries::{Listing, Page};
-pub use form::{Form, Versioned};
+pub use form::{Form, Shown, Versioned};
 pub use knowledge::KnowledgeReport;
 pub use parties::{PublisherForm, SubscriberForm};
+pub use principals::{PrincipalForm, Whoami};
 pub use queries::QueryForm;
 pub use source::SourceForm;
 pub use subscription::SubscriptionForm;
@@ -33,6 +38,7 @@ pub use vocabulary::{VocabularyForm, propose};
 
 use crate::delivery::Delivery;
 use crate::model::Position;
+use crate::quotas::Quotas;
 use crate::replica::Replica;
 use crate::workers::Workers;
 
@@ -40,6 +46,8 @@ pub struct Registry {
     replica: Arc<Replica>,
     delivery: Arc<Delivery>,
     workers: Workers,
+    quotas: Arc<Quotas>,
+    refusals: audit::Refusals,
     /// A closure is computed from the one before, so two at once would waste one.
     changing_knowledge: Mutex<()>,
     /// Where the registry stood when the standing queries were last evaluated here.
@@ -47,7 +55,15 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers) -> Self {
-        Self { replica, delivery, workers, changing_knowledge: Mutex::default(), queried: Mutex::default() }
+    pub fn new(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers, quotas: Arc<Quotas>) -> Self {
+        Self {
+            replica,
+            delivery,
+            workers,
+            quotas,
+            refusals: Default::default(),
+            changing_knowledge: Mutex::default(),
+            queried: Mutex::default(),
+        }
     }
 }

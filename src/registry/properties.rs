@@ -4,14 +4,19 @@ use serde_json::Value;
 
 use super::{Registry, Target, Versioned};
 use crate::access::{Principal, Role};
-use crate::filter::Catalogue;
+
 use crate::formats::Format;
 use crate::formats::records::{self, Row, digest};
 use crate::model::{Content, Error, ErrorKind, Id, Json, Kind, Limits, Profile, Result, VocabularyKind};
-use crate::routing::{Item, Snapshot};
+use crate::routing::{Item, Seen, Snapshot};
 
-fn may_attest(caller: &Principal, vocabulary: &Id, snapshot: &Snapshot) -> Result<()> {
-    if caller.has(Role::Admin) || !snapshot.vocabulary(vocabulary).is_some_and(|vocabulary| vocabulary.spec.attested) {
+fn is_attested(vocabulary: &Id, snapshot: &Snapshot) -> bool {
+    snapshot.vocabulary(vocabulary).is_some_and(|vocabulary| vocabulary.spec.attested)
+}
+
+fn may_attest(caller: &Principal, vocabulary: &Id, seen: &Seen<'_>) -> Result<()> {
+    seen.require(Kind::Vocabulary, vocabulary)?;
+    if caller.has(Role::Admin) || !is_attested(vocabulary, seen.snapshot) {
         return Ok(());
     }
     Err(Error::forbidden(format!(
@@ -25,15 +30,15 @@ pub(super) fn instance(
     vocabulary: &Id,
     row: Row,
     earlier: Option<&Profile>,
-    snapshot: &Snapshot,
+    seen: &Seen<'_>,
 ) -> Result<Json> {
-    let record = snapshot
+    let record = seen
         .vocabulary_of_kind(vocabulary, VocabularyKind::Property)?
         .accepting(|accept| accept(row))
         .map(Value::Object);
     let earlier = earlier.and_then(|profile| profile.instance(vocabulary)).map(|record| digest(&record.value()));
     if earlier.is_none() || earlier != record.as_ref().ok().map(digest) {
-        may_attest(caller, vocabulary, snapshot)?;
+        may_attest(caller, vocabulary, seen)?;
     }
     Ok(Json::new(&record?))
 }
@@ -60,15 +65,18 @@ fn read(snapshot: &Snapshot, kind: Kind, id: &Id, vocabulary: &Id, is_new: bool)
 }
 
 impl Registry {
-    /// Every token may read them, as it may the entry.
+    /// For those who see the entry and the vocabulary.
     pub async fn properties(
         &self,
-        _reader: &Principal,
+        reader: &Principal,
         kind: Kind,
         id: &Id,
         vocabulary: &Id,
     ) -> Result<Versioned<Value>> {
-        read(&*self.replica.fresh().await?, kind, id, vocabulary, false)
+        let snapshot = self.replica.fresh().await?;
+        let seen = snapshot.seen_by(snapshot.access.caller(reader));
+        seen.require(kind, id).and_then(|()| seen.require(Kind::Vocabulary, vocabulary))?;
+        read(&snapshot, kind, id, vocabulary, false)
     }
 
     /// Writes the record or, with `None`, deletes it. The rest of the entry stays as it is.
@@ -85,13 +93,14 @@ impl Registry {
             (caller.clone(), target.id.clone(), vocabulary.clone(), self.replica.limits, content.is_some());
         let build = move |snapshot: &Snapshot| -> Result<(Item, bool)> {
             let (_, member) = snapshot.member(kind, &id).ok_or_else(|| kind.not_found(&id))?;
+            let seen = snapshot.seen_by(snapshot.access.caller(&author));
+            // The answer would tell whether it has such a record.
+            seen.require(kind, &id)?;
             let mut profile = member.profile().clone();
             let is_new = profile.instance(&named).is_none();
-            may_attest(&author, &named, snapshot)?;
+            may_attest(&author, &named, &seen)?;
             let record = match &content {
-                Some(content) => {
-                    Some(instance(&author, &named, only_row(content, &limits)?, Some(&profile), snapshot)?)
-                }
+                Some(content) => Some(instance(&author, &named, only_row(content, &limits)?, Some(&profile), &seen)?),
                 None if is_new => return Err(lacks(kind, &id, &named)),
                 None => None,
             };
@@ -99,8 +108,14 @@ impl Registry {
             Ok((member.with_profile(&id, profile, &limits.for_stored_data())?, is_new))
         };
         let (mut transaction, (item, is_new)) = self.begin_with(caller, kind, &target.id, build).await?;
-        transaction.existing(caller, kind, target)?;
-        transaction.rewrite(kind, &target.id, Some(item));
+        let mut stamp = transaction.existing(caller, kind, target)?;
+        // Attesting is not replacing.
+        if !is_attested(vocabulary, &transaction.after) {
+            stamp.standing = transaction.after.access.standing(caller, &stamp.owner, Some(&stamp.standing)).into();
+        }
+        let stamp = transaction.renewed(stamp);
+        transaction.because(format!("requested: its properties of `{vocabulary}`"));
+        transaction.push(kind, stamp, Some(item))?;
         let snapshot = transaction.commit().await?;
         is_written.then(|| read(&snapshot, kind, &target.id, vocabulary, is_new)).transpose()
     }

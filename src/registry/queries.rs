@@ -1,5 +1,6 @@
 //! Queries of the registry: asked once, or standing, so that a consumer is told when the result changes.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,8 +9,10 @@ use utoipa::ToSchema;
 
 use super::form::{Draft, Reading};
 use super::{Form, Registry};
-use crate::access::{Principal, clear_route};
-use crate::model::{Content, Entry, Error, Event, EventKind, Id, Kind, Notification, Owner, Result, StandingQuery};
+use crate::access::{Principal, Reader, Role, clear_route};
+use crate::model::{
+    Content, Entry, Error, Event, EventKind, Id, Kind, Label, Marking, Notification, Owner, Result, StandingQuery,
+};
 use crate::replica::Locked;
 use crate::routing::{Item, Shelf, Snapshot};
 use crate::sparql;
@@ -28,6 +31,9 @@ pub struct QueryForm {
     name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<String>,
+    /// It is shown only to those who pass this, which its results carry too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<Marking>,
     /// A SELECT.
     #[schema(examples("SELECT ?consumer { ?consumer a <urn:infod:Consumer> }"))]
     sparql: String,
@@ -37,7 +43,7 @@ pub struct QueryForm {
 
 impl Form for QueryForm {
     const KIND: Kind = Kind::Query;
-    const UNSUPPORTED: &[&str] = &["label"];
+    const UNSUPPORTED: &[&str] = &[];
     type Spec = StandingQuery;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<StandingQuery> {
@@ -46,6 +52,10 @@ impl Form for QueryForm {
 
     fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
         (self.id.as_ref(), self.owner.as_ref())
+    }
+
+    fn label(&self) -> Option<&Marking> {
+        self.label.as_ref()
     }
 
     fn build(self, draft: &Draft<'_, StandingQuery>) -> Result<Item> {
@@ -64,7 +74,15 @@ impl Form for QueryForm {
 
     fn show(Entry { stamp, spec }: &Entry<StandingQuery>, _: &Reading<'_>) -> Self {
         let StandingQuery { name, description, sparql, consumer } = spec.clone();
-        Self { id: Some(stamp.id.clone()), owner: Some(stamp.owner.clone()), name, description, sparql, consumer }
+        Self {
+            id: Some(stamp.id.clone()),
+            owner: Some(stamp.owner.clone()),
+            name,
+            description,
+            label: stamp.label.stated(),
+            sparql,
+            consumer,
+        }
     }
 }
 
@@ -76,21 +94,50 @@ fn only_in(one: &[String], other: &[String]) -> Vec<Value> {
         .collect()
 }
 
+/// It sees what both it and its consumer may.
+fn reader<'a>(snapshot: &'a Snapshot, query: &'a Entry<StandingQuery>) -> Reader<'a> {
+    let own = snapshot.access.behind(&query.stamp);
+    snapshot.consumers.get(&query.spec.consumer).map_or(own, |consumer| own.within(&consumer.stamp.standing.claims))
+}
+
 impl Registry {
-    /// Every token may read the entries. `accept` is an `Accept` header.
-    pub async fn query(&self, reader: &Principal, query: String, accept: String) -> Result<Content> {
-        self.answer(self.replica.fresh().await?, reader.clone(), query, accept).await
+    /// Over the entries that the caller sees. `accept` is an `Accept` header.
+    pub async fn query(&self, caller: &Principal, query: String, accept: String) -> Result<Content> {
+        let (snapshot, caller) = (self.replica.fresh().await?, caller.clone());
+        let (base, limits) = (self.delivery.settings.public_url.clone(), self.replica.limits);
+        let answer = move || {
+            snapshot.seen_by(snapshot.access.caller(&caller)).answer(
+                &query,
+                &accept,
+                &base,
+                caller.has(Role::Admin),
+                &limits,
+            )
+        };
+        Ok(self.workers.run(answer).await?.0)
     }
 
-    async fn answer(
+    /// A standing query's solutions, sorted, with their label.
+    async fn solutions(
         &self,
         snapshot: Arc<Snapshot>,
-        reader: Principal,
-        query: String,
-        accept: String,
-    ) -> Result<Content> {
+        query: Arc<Entry<StandingQuery>>,
+    ) -> Result<(Vec<String>, Label)> {
         let (base, limits) = (self.delivery.settings.public_url.clone(), self.replica.limits);
-        self.workers.run(move || snapshot.answer(&reader, &query, &accept, &base, &limits)).await
+        self.workers
+            .run(move || {
+                let (answer, label) = snapshot.seen_by(reader(&snapshot, &query)).answer(
+                    &query.spec.sparql,
+                    "",
+                    &base,
+                    false,
+                    &limits,
+                )?;
+                let answer: Value = serde_json::from_slice(&answer.bytes).map_err(Error::internal)?;
+                let solutions = answer["results"]["bindings"].as_array().into_iter().flatten().map(Value::to_string);
+                Ok((solutions.collect::<BTreeSet<_>>().into_iter().collect(), label))
+            })
+            .await
     }
 
     /// Evaluates the standing queries if the registry has changed, and tells of their differences.
@@ -102,27 +149,25 @@ impl Registry {
             return Ok(());
         }
         for query in snapshot.queries.after(None).cloned().collect::<Vec<_>>() {
-            let answer = self
-                .answer(
-                    Arc::clone(&snapshot),
-                    Principal::behind(&query.stamp),
-                    query.spec.sparql.clone(),
-                    String::new(),
-                )
-                .await;
-            let earlier = self.replica.store.told(query.stamp.key).await?;
-            let (solutions, failure) = match answer
-                .and_then(|answer| serde_json::from_slice::<Value>(&answer.bytes).map_err(Error::internal))
-            {
-                Ok(answer) => {
-                    let solutions =
-                        answer["results"]["bindings"].as_array().into_iter().flatten().map(Value::to_string);
-                    (solutions.collect::<std::collections::BTreeSet<_>>().into_iter().collect(), None)
-                }
-                Err(error) => (earlier.iter().flat_map(|told| told.solutions.clone()).collect(), Some(error.detail)),
+            // Nothing could be sent. When that changes, it is told of the difference.
+            if !reader(&snapshot, &query).passes(&query.stamp.label) {
+                continue;
+            }
+            let earlier = self
+                .replica
+                .store
+                .told(query.stamp.key)
+                .await?
+                .filter(|told| reader(&snapshot, &query).passes(&told.label));
+            let ((solutions, label), failure) = match self.solutions(Arc::clone(&snapshot), Arc::clone(&query)).await {
+                Ok(answer) => (answer, None),
+                Err(error) => (
+                    earlier.as_ref().map(|told| (told.solutions.clone(), told.label.clone())).unwrap_or_default(),
+                    Some(error.detail),
+                ),
             };
             if earlier.is_none_or(|told| (&told.solutions, &told.failure) != (&solutions, &failure)) {
-                self.tell(&query, Told { position: snapshot.position, solutions, failure }).await?;
+                self.tell(&query, Told { position: snapshot.position, solutions, label, failure }).await?;
             }
         }
         *queried = snapshot.position;
@@ -130,10 +175,15 @@ impl Registry {
     }
 
     /// Another gateway may have told of this result, or of a later one, meanwhile.
-    async fn tell(&self, Entry { stamp, spec }: &Entry<StandingQuery>, told: Told) -> Result<()> {
+    async fn tell(&self, query: &Entry<StandingQuery>, told: Told) -> Result<()> {
+        let Entry { stamp, spec } = query;
         let Locked { mut log, snapshot } = self.replica.lock().await?;
         let is_unchanged = snapshot.queries.get(&stamp.id).is_some_and(|entry| entry.stamp.position == stamp.position);
-        let earlier = log.told(stamp.key).await?.unwrap_or_default();
+        let mut earlier = log.told(stamp.key).await?.unwrap_or_default();
+        // With lowered claims it starts again: what is `removed` would repeat what it may no longer see.
+        if !reader(&snapshot, query).passes(&earlier.label) {
+            earlier = Told { position: earlier.position, ..Told::default() };
+        }
         let Some(consumer) =
             snapshot.consumers.get(&spec.consumer).filter(|_| is_unchanged && earlier.position < told.position)
         else {
@@ -142,8 +192,14 @@ impl Registry {
 
         let data = json!({"query": stamp.id, "added": only_in(&told.solutions, &earlier.solutions), "removed": only_in(&earlier.solutions, &told.solutions)});
         let event = Event::new(EventKind::ResultChanged, &stamp.id, &stamp.owner, Content::json(&data));
+        let event = Event { label: snapshot.join(&stamp.label, &snapshot.join(&earlier.label, &told.label)), ..event };
         let failure = told.failure.as_ref().map(|why| format!("the standing query `{}` failed: {why}", stamp.id));
-        let notification = clear_route(Notification { failure, ..Notification::of(&event) }, &stamp.owner, consumer);
+        let notification = clear_route(
+            Notification { failure, ..Notification::of(&event, &stamp.owner) },
+            None,
+            &consumer.stamp,
+            &snapshot.access,
+        );
         let mut journal = log.journal();
         journal.append(event, notification);
         log.write(&journal).await?;

@@ -27,8 +27,7 @@ member_form! {
 
 impl MemberForm for SourceForm {
     type Details = Source;
-    const UNSUPPORTED: &[&str] =
-        &["label", "records", "replaces", "offer", "topic", "classification", "releasable_to", "compartments", "roles"];
+    const UNSUPPORTED: &[&str] = &["records", "replaces", "offer", "topic"];
 
     fn details(self, _: &MemberDraft<'_, Source>) -> Result<Source> {
         Ok(Source {

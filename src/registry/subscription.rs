@@ -2,16 +2,19 @@
 
 use indexmap::IndexSet;
 
+use super::admission::check_terms;
+use super::entries::Occasion;
 use super::form::{Draft, Reading};
 use super::member::{MemberDraft, MemberForm, member_form};
-use super::{Registry, Target, Versioned};
+use super::transaction::Transaction;
+use super::{Registry, Shown, Target, Versioned};
 use crate::access::{Principal, is_open_to};
-use crate::filter::{Catalogue, Scope, Wish};
+use crate::filter::{Scope, Wish};
 use crate::model::{
-    Entry, Error, Id, Json, Kind, Names, Owner, Recipients, Result, Status, Subscription, Timestamp, VocabularyKind,
-    now, parse_expiry,
+    Entry, Error, Id, Json, Kind, Marking, Names, Owner, Recipients, Result, Status, Subscription, Timestamp,
+    VocabularyKind, now, parse_expiry,
 };
-use crate::routing::{AnyMember, Item, Member, Snapshot};
+use crate::routing::{AnyMember, Item, Member, Seen, Snapshot};
 
 /// Keeps each transaction that ends subscriptions short.
 const MOST_LAPSING: usize = 100;
@@ -44,6 +47,9 @@ member_form! {
         /// A place that the event's `area` must intersect.
         #[serde(skip_serializing_if = "Option::is_none")]
         area: Option<serde_json::Value>,
+        /// The highest classification that it wants; by default its owner's clearance.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        up_to: Option<String>,
         /// An RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("PT1H"))]
@@ -75,9 +81,17 @@ fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<Option<Times
     }
 }
 
+fn up_to(level: &str, seen: &Seen<'_>) -> Result<String> {
+    let level = seen.snapshot.access.policy.level(level)?.clone();
+    match seen.reader.passes(&Marking { classification: Some(level.clone()), ..Marking::default() }) {
+        true => Ok(level),
+        false => Err(Error::forbidden(format!("{level} is above the clearance of `{}`", seen.reader.name))),
+    }
+}
+
 impl SubscriptionForm {
     /// `vocabulary`, or else the one that the filter's own text names.
-    fn vocabulary(&self, Draft { snapshot, limits, .. }: &MemberDraft<'_, Subscription>) -> Result<Option<Id>> {
+    fn vocabulary(&self, Draft { seen, limits, .. }: &MemberDraft<'_, Subscription>) -> Result<Option<Id>> {
         let Some(text) = &self.filter else { return Ok(self.vocabulary.clone()) };
         let Some(name) = Wish::parse(text, Scope { vocabulary: None, names: &Names::new(), limits })?.vocabulary else {
             return Ok(self.vocabulary.clone());
@@ -85,12 +99,12 @@ impl SubscriptionForm {
         let known = [name.as_str(), name.trim_end_matches(".xml")]
             .into_iter()
             .filter_map(|name| name.parse().ok())
-            .find(|id| snapshot.vocabulary(id).is_some());
+            .find(|id| seen.snapshot.vocabulary(id).is_some());
         match (known, &self.vocabulary) {
             (Some(named), Some(given)) if named != *given => {
                 Err(Error::invalid(format!("it is over `{named}`, and `vocabulary` is `{given}`")))
             }
-            (None, None) => snapshot.vocabulary_of_kind(&name.parse()?, VocabularyKind::Data).map(|_| None),
+            (None, None) => seen.vocabulary_of_kind(&name.parse()?, VocabularyKind::Data).map(|_| None),
             (named, given) => Ok(named.or(given.clone())),
         }
     }
@@ -98,7 +112,7 @@ impl SubscriptionForm {
 
 impl MemberForm for SubscriptionForm {
     type Details = Subscription;
-    const UNSUPPORTED: &[&str] = &["label", "topic", "xpath", "pattern", "within", "max_age", "qos", "up_to"];
+    const UNSUPPORTED: &[&str] = &["topic", "xpath", "pattern", "within", "max_age", "qos"];
 
     fn details(self, draft: &MemberDraft<'_, Subscription>) -> Result<Subscription> {
         if self.compiled.is_some()
@@ -111,7 +125,18 @@ impl MemberForm for SubscriptionForm {
         }
         let previous = draft.previous.map(|entry| &entry.spec.details);
         let expires = expiry(self.expires.as_deref(), previous.and_then(|previous| previous.expires))?;
+        let paused = match self.status {
+            Some(Status::Paused) => true,
+            Some(Status::Active) => false,
+            Some(Status::Expired) | None => previous.is_some_and(|previous| previous.paused),
+        };
         Ok(Subscription {
+            up_to: self
+                .up_to
+                .as_deref()
+                .map(|level| up_to(level, &draft.seen))
+                .transpose()
+                .map_err(|error| error.in_field("up_to"))?,
             vocabulary: self.vocabulary(draft).map_err(|error| error.in_field("filter"))?,
             consumers: match self.consumers {
                 Recipients::Named(ids) => {
@@ -129,22 +154,42 @@ impl MemberForm for SubscriptionForm {
             sparql: self.sparql,
             area: self.area.as_ref().map(Json::new),
             expires,
-            paused: match self.status {
-                Some(Status::Paused) => true,
-                Some(Status::Active) => false,
-                Some(Status::Expired) | None => previous.is_some_and(|previous| previous.paused),
-            },
+            paused,
+            over_quota: previous.and_then(|previous| previous.over_quota).filter(|_| paused),
             has_lapsed: previous.is_some_and(|previous| previous.has_lapsed && previous.expires == expires),
         })
     }
 
-    fn shown(Entry { stamp, spec }: &Entry<Member<Subscription>>, Reading { snapshot, .. }: &Reading<'_>) -> Self {
-        let is_closed =
-            |id: &&Id| snapshot.consumers.get(id).is_some_and(|consumer| !is_open_to(consumer, &stamp.owner));
+    fn admit(subscription: &Member<Subscription>, draft: &MemberDraft<'_, Subscription>) -> Result<()> {
+        check_terms(subscription, &draft.seen, draft.limits)
+    }
+
+    async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
+        transaction.check_quota(&target.id).await
+    }
+
+    fn shown(Entry { stamp, spec }: &Entry<Member<Subscription>>, Reading { seen, .. }: &Reading<'_>) -> Self {
+        let owner = seen.snapshot.access.behind(stamp).as_if_active();
+        let is_closed = |id: &&Id| {
+            seen.sees(Kind::Consumer, id)
+                && seen.snapshot.consumers.get(id).is_some_and(|consumer| !is_open_to(consumer, &owner))
+        };
+        let over_quota = spec.over_quota.map(|time| format!("it was paused at {time}, as its owner's backlog was over their quota; resume it when the queues are shorter"));
         let closed = spec.consumers.named().iter().filter(is_closed);
-        let of_filter = spec.plan.filter.as_ref().map(|filter| filter.to_sparql(*snapshot));
-        let Subscription { subscriber, consumers, sources, vocabulary, filter, sparql, select, area, expires, .. } =
-            spec.details.clone();
+        let of_filter = spec.plan.filter.as_ref().map(|filter| filter.to_sparql(seen));
+        let Subscription {
+            subscriber,
+            consumers,
+            sources,
+            vocabulary,
+            filter,
+            sparql,
+            select,
+            area,
+            up_to,
+            expires,
+            ..
+        } = spec.details.clone();
         Self {
             compiled: match (&sparql, of_filter) {
                 (Some(query), Some(filter)) => {
@@ -160,10 +205,12 @@ impl MemberForm for SubscriptionForm {
             sparql,
             select,
             area: area.as_ref().map(Json::value),
+            up_to,
             expires: expires.map(|end| end.to_string()),
             status: Some(spec.status(now())),
             warnings: closed
                 .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))
+                .chain(over_quota)
                 .collect(),
             ..Self::default()
         }
@@ -177,13 +224,13 @@ impl Registry {
         caller: &Principal,
         target: &Target,
         expires: Option<String>,
-    ) -> Result<Versioned<SubscriptionForm>> {
-        let renew = move |subscription: &mut Member<Subscription>, _: &Snapshot| {
+    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
+        let renew = move |subscription: &mut Member<Subscription>, _: &Seen<'_>| {
             (subscription.details.expires, subscription.details.has_lapsed) =
                 (expiry(expires.as_deref(), None)?, false);
             Ok(())
         };
-        self.amend(caller, target, renew).await
+        self.amend(caller, target, "renewed", renew).await
     }
 
     pub async fn set_paused(
@@ -191,46 +238,56 @@ impl Registry {
         caller: &Principal,
         target: &Target,
         paused: bool,
-    ) -> Result<Versioned<SubscriptionForm>> {
-        let set = move |subscription: &mut Member<Subscription>, snapshot: &Snapshot| {
-            if !paused && let Err(error) = subscription.check(snapshot) {
+    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
+        let id = target.id.clone();
+        let set = move |subscription: &mut Member<Subscription>, seen: &Seen<'_>| {
+            if !paused
+                && seen.sees(Kind::Subscription, &id)
+                && let Err(error) = subscription.check(seen)
+            {
                 return Err(Error::conflict(format!(
                     "it no longer fits its vocabularies, so PUT it mended first: {error}"
                 )));
             }
             subscription.details.paused = paused;
+            subscription.details.over_quota.take_if(|_| !paused);
             Ok(())
         };
-        self.amend(caller, target, set).await
+        self.amend(caller, target, if paused { "paused" } else { "resumed" }, set).await
     }
 
     async fn amend(
         &self,
         caller: &Principal,
         target: &Target,
-        change: impl Fn(&mut Member<Subscription>, &Snapshot) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<Versioned<SubscriptionForm>> {
+        what: &str,
+        change: impl Fn(&mut Member<Subscription>, &Seen<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
         caller.may_handle(Kind::Subscription)?;
-        let id = target.id.clone();
+        let (id, author) = (target.id.clone(), caller.clone());
         let build = move |snapshot: &Snapshot| {
             let mut subscription = snapshot.subscriptions.shelf.require(&id)?.spec.clone();
-            change(&mut subscription, snapshot).map(|()| Item::Subscription(subscription))
+            change(&mut subscription, &snapshot.seen_by(snapshot.access.caller(&author)))
+                .map(|()| Item::Subscription(subscription))
         };
         let (mut transaction, item) = self.begin_with(caller, Kind::Subscription, &target.id, build).await?;
         transaction.existing(caller, Kind::Subscription, target)?;
-        transaction.rewrite(Kind::Subscription, &target.id, Some(item));
-        self.read(caller, transaction.commit().await?, &target.id, false).await
+        transaction.because(format!("requested: {what}"));
+        transaction.rewrite(Kind::Subscription, &target.id, Some(item))?;
+        transaction.check_quota(&target.id).await?;
+        self.read(caller, transaction.commit().await?, &target.id, Occasion::Change).await
     }
 
     /// Ends the routes of the subscriptions that have expired. They stopped matching when they did.
     pub async fn lapse_subscriptions(&self) -> Result<()> {
         while self.replica.cached().subscriptions.due_to_lapse(now()).next().is_some() {
-            let mut transaction = self.begin().await?;
+            let mut transaction = self.begin(None).await?;
+            transaction.because("it expired");
             let before = std::sync::Arc::clone(&transaction.before);
             for Entry { stamp, spec } in before.subscriptions.due_to_lapse(now()).take(MOST_LAPSING) {
                 let lapsed =
                     Member { details: Subscription { has_lapsed: true, ..spec.details.clone() }, ..spec.clone() };
-                transaction.rewrite(Kind::Subscription, &stamp.id, Some(Item::Subscription(lapsed)));
+                transaction.rewrite(Kind::Subscription, &stamp.id, Some(Item::Subscription(lapsed)))?;
             }
             transaction.commit().await?;
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Registry;
 use crate::access::{Principal, Role};
-use crate::model::{Error, ErrorKind, Id, Key, Kind, Limits, Owner, Position, Result, Stamp};
+use crate::model::{AuditRecord, Error, ErrorKind, Id, Key, Kind, Label, Limits, Owner, Position, Result, Stamp};
 use crate::replica::Locked;
 use crate::routing::{Change, Item, Ledger, Snapshot};
 use crate::store::LogWriter;
@@ -61,24 +61,40 @@ impl Target {
 }
 
 pub struct Transaction<'a> {
-    registry: &'a Registry,
+    pub registry: &'a Registry,
+    /// `None` for the gateway's own changes.
+    pub author: Option<Principal>,
     pub log: LogWriter,
     /// The registry without this transaction's changes.
     pub before: Arc<Snapshot>,
     /// And with those so far.
     pub after: Snapshot,
     changes: Vec<Change>,
+    /// What the audit log is to give as the reason for the next changes, and its lines so far.
+    why: String,
+    lines: Vec<AuditRecord>,
+    /// Of the deleted entry whose id is claimed.
+    former_label: Label,
 }
 
 impl Registry {
-    pub(super) async fn begin(&self) -> Result<Transaction<'_>> {
+    pub(super) async fn begin(&self, author: Option<&Principal>) -> Result<Transaction<'_>> {
         let Locked { log, snapshot } = self.replica.lock().await?;
+        if let Some(author) = author
+            && snapshot.access.admit(author)?.claims() != author.claims()
+        {
+            return Err(Error::conflict("the caller's principal record changed during the request; try again"));
+        }
         Ok(Transaction {
             registry: self,
             log,
             after: Snapshot::clone(&snapshot),
             before: snapshot,
+            author: author.cloned(),
             changes: Vec::new(),
+            why: author.map_or("", |_| "requested").to_owned(),
+            lines: Vec::new(),
+            former_label: Label::default(),
         })
     }
 }
@@ -109,7 +125,6 @@ impl Transaction<'_> {
         if self.after.stamp(kind, id).is_some() {
             let stamp = self.existing(caller, kind, target)?;
             if owner.is_some_and(|owner| *owner != stamp.owner) {
-                caller.may_name_owner()?;
                 return Err(Error::conflict(format!(
                     "`owner`: the {kind} `{id}` is `{}`'s, and an entry never changes hands",
                     stamp.owner
@@ -117,11 +132,10 @@ impl Transaction<'_> {
             }
             return Ok(self.renewed(stamp));
         }
-        if owner.is_some_and(|owner| owner != caller.name()) {
-            caller.may_name_owner()?;
-        }
-        let former = self.log.owner_of(kind, id).await?;
-        let owner = match (former, owner) {
+
+        let former = self.log.last_stamp(kind, id).await?;
+        self.former_label = former.as_ref().map(|stamp| stamp.label.clone()).unwrap_or_default();
+        let owner = match (former.map(|stamp| stamp.owner), owner) {
             (Some(former), None) if caller.has(Role::Admin) => former,
             (Some(former), named) if former != *named.unwrap_or(caller.name()) => {
                 return Err(Error::forbidden(format!(
@@ -131,33 +145,84 @@ impl Transaction<'_> {
             (_, named) => named.unwrap_or(caller.name()).clone(),
         };
         target.check(kind, None)?;
+        Ok(self.new_stamp(id.clone(), owner))
+    }
+
+    pub fn new_stamp(&mut self, id: Id, owner: Owner) -> Stamp {
         let position = self.log.next_position();
-        Ok(Stamp { id: id.clone(), key: Key(position.0), owner, position })
+        Stamp { id, key: Key(position.0), owner, position, label: Label::default(), standing: Arc::default() }
     }
 
     /// The stamp for an entry's next version.
-    fn renewed(&mut self, stamp: Stamp) -> Stamp {
+    pub fn renewed(&mut self, stamp: Stamp) -> Stamp {
         Stamp { position: self.log.next_position(), ..stamp }
     }
 
+    /// Gives the reason for the changes that follow. The gateway's own are not audited without one.
+    pub fn because(&mut self, why: impl Into<String>) {
+        self.why = why.into();
+    }
+
     /// Writes an entry or, with `None`, deletes it, under the stamp that was last made.
-    pub fn push(&mut self, kind: Kind, stamp: Stamp, item: Option<Item>) {
+    pub fn push(&mut self, kind: Kind, mut stamp: Stamp, item: Option<Item>) -> Result<()> {
+        let old = match self.after.stamp(kind, &stamp.id) {
+            Some(old) => Self::protection(&self.after, old, self.after.item(kind, &stamp.id).as_ref()),
+            None => std::mem::take(&mut self.former_label),
+        };
+        match &item {
+            None => stamp.label = old.clone(),
+            // It shows the fields of what it imports.
+            Some(Item::Vocabulary(vocabulary)) => {
+                stamp.label = self.after.with_vocabularies(&stamp.label, vocabulary.spec.imports.keys())
+            }
+            Some(_) => {}
+        }
+        self.check_lowering(kind, &stamp, item.as_ref(), &old)?;
         let change = Change { kind, stamp, item };
+        self.lines.extend((!self.why.is_empty()).then(|| self.line(&change, &old)));
         self.after.apply(change.clone());
         self.changes.push(change);
+        Ok(())
     }
 
     /// As [`Self::push`], for an entry that exists.
-    pub fn rewrite(&mut self, kind: Kind, id: &Id, item: Option<Item>) {
-        if let Some(stamp) = self.after.stamp(kind, id).cloned() {
-            let stamp = self.renewed(stamp);
-            self.push(kind, stamp, item);
+    pub fn rewrite(&mut self, kind: Kind, id: &Id, item: Option<Item>) -> Result<()> {
+        let Some(stamp) = self.after.stamp(kind, id).cloned() else { return Ok(()) };
+        let stamp = self.renewed(stamp);
+        self.push(kind, stamp, item)
+    }
+
+    fn line(&self, Change { kind, stamp, item }: &Change, old: &Label) -> AuditRecord {
+        let action = match item {
+            _ if *kind == Kind::Calls => AuditRecord::REPLACED,
+            None => AuditRecord::DELETED,
+            Some(_) if stamp.is_first_version() => AuditRecord::CREATED,
+            Some(_) => AuditRecord::REPLACED,
+        };
+        let name = if matches!(kind, Kind::Principal | Kind::Calls) { stamp.owner.as_str() } else { stamp.id.as_str() };
+        let (who, new) = (
+            self.author.as_ref().map(|author| author.name().clone()),
+            Self::protection(&self.after, stamp, item.as_ref()),
+        );
+        let is_lowered = stamp.standing.is_lowered
+            && self.after.stamp(*kind, &stamp.id).is_none_or(|old| old.standing != stamp.standing);
+        let notes = [
+            Some(self.why.clone()),
+            (name != stamp.owner.as_str() && who.as_ref() != Some(&stamp.owner))
+                .then(|| format!("its owner is `{}`", stamp.owner)),
+            (new != *old).then(|| format!("its label goes from {} to {}", old.json(), new.json())),
+            is_lowered.then(|| "its stored claims are lowered".to_owned()),
+        ];
+        let why = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        AuditRecord {
+            label: self.after.join(old, &new),
+            ..AuditRecord::new(who, action, format!("{}/{name}", kind.path()), why)
         }
     }
 
     /// Commits the changes together with their notices, and with what keyed sources owe the routes that they open.
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
-        let Self { registry: Registry { replica, delivery, .. }, mut log, before, after, changes } = self;
+        let Self { registry: Registry { replica, delivery, .. }, mut log, before, after, changes, lines, .. } = self;
         let deleted = changes.iter().filter(|change| change.kind == Kind::Source && change.item.is_none());
         let closed: Vec<_> = deleted.filter_map(|change| before.sources.by_key(change.stamp.key)).cloned().collect();
         let mut ledger = Ledger::default();
@@ -167,7 +232,8 @@ impl Transaction<'_> {
         for change in &changes {
             log.write_change(change).await?;
         }
-        let changed = changes.iter().map(|change| (change.kind, change.stamp.id.clone())).collect();
+        log.audit(&lines).await?;
+        let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.stamp.clone())).collect();
         let (after, mut journal, limits) = (Arc::new(after), log.journal(), replica.limits);
         let next = Arc::clone(&after);
         let (catch_up, mut journal) = workers::at_once(move || {
@@ -177,7 +243,7 @@ impl Transaction<'_> {
                     .iter()
                     .for_each(|key| _ = ledger.remove(source, key, &before, &mut journal, &limits));
             }
-            Ok((next.tell_of_routes(&before, changed, &mut journal, &limits), journal))
+            Ok((next.tell_of_routes(&before, &changed, &mut journal, &limits), journal))
         })
         .await?;
         if catch_up.is_for_all || !catch_up.routes.is_empty() {

@@ -13,13 +13,14 @@ use super::form::{Draft, Reading};
 use super::transaction::Transaction;
 use super::{Form, Registry, Target};
 use crate::access::Principal;
-use crate::filter::Catalogue;
+
 use crate::formats::Format;
 use crate::formats::records::{self, Row, cloud_events};
 use crate::model::{
-    Content, Entry, Error, ErrorKind, Id, Kind, Language, Limits, Owner, Result, VocabularyKind, VocabularySpec,
+    Content, Entry, Error, ErrorKind, Id, Kind, Language, Limits, Marking, Owner, Result, VocabularyKind,
+    VocabularySpec,
 };
-use crate::routing::{Item, Shelf, Snapshot};
+use crate::routing::{Item, Seen, Shelf, Snapshot};
 use crate::vocabulary::{Vocabulary, propose_from_rows};
 use crate::workers;
 
@@ -37,6 +38,9 @@ pub struct VocabularyForm {
     name: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     description: Option<String>,
+    /// It is shown only to those who pass this, which also labels its events. That of what it imports is added.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<Marking>,
     #[serde(default)]
     kind: VocabularyKind,
     /// By default, the one that `schema` is written in.
@@ -63,6 +67,7 @@ impl VocabularyForm {
             owner: None,
             name: None,
             description: None,
+            label: None,
             kind: VocabularyKind::Data,
             language: Some(Language::JsonSchema),
             schema: schema.into(),
@@ -73,16 +78,16 @@ impl VocabularyForm {
     }
 }
 
-/// With all other vocabularies to import from.
-fn compile(id: &Id, spec: VocabularySpec, snapshot: &Snapshot) -> Result<Item> {
-    let others = snapshot.vocabularies.after(None).filter(|entry| entry.stamp.id != *id);
+/// With the other vocabularies that `may_import` allows to import from.
+fn compile(id: &Id, spec: VocabularySpec, snapshot: &Snapshot, may_import: impl Fn(&Id) -> bool) -> Result<Item> {
+    let others = snapshot.vocabularies.after(None).filter(|entry| entry.stamp.id != *id && may_import(&entry.stamp.id));
     let imports = others.map(|entry| (entry.stamp.id.clone(), Arc::clone(&entry.spec.spec.schema))).collect();
     Ok(Item::Vocabulary(Vocabulary::compile(id.clone(), VocabularySpec { imports, ..spec })?.into()))
 }
 
 impl Form for VocabularyForm {
     const KIND: Kind = Kind::Vocabulary;
-    const UNSUPPORTED: &[&str] = &["label", "terms"];
+    const UNSUPPORTED: &[&str] = &["terms"];
     type Spec = Arc<Vocabulary>;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec> {
@@ -93,7 +98,11 @@ impl Form for VocabularyForm {
         (self.id.as_ref(), self.owner.as_ref())
     }
 
-    fn build(self, Draft { id, snapshot, .. }: &Draft<'_, Self::Spec>) -> Result<Item> {
+    fn label(&self) -> Option<&Marking> {
+        self.label.as_ref()
+    }
+
+    fn build(self, Draft { id, seen, .. }: &Draft<'_, Self::Spec>) -> Result<Item> {
         let Self { name, description, kind, language, schema, attested, .. } = self;
         if attested && kind != VocabularyKind::Property {
             return Err(Error::invalid("`attested` is for a vocabulary whose `kind` is `property`"));
@@ -101,14 +110,18 @@ impl Form for VocabularyForm {
         records::check_numbers(&schema).map_err(|error| error.in_field("schema"))?;
         let language = language.unwrap_or(if schema.is_string() { Language::Xsd } else { Language::JsonSchema });
         let spec = VocabularySpec { name, description, kind, language, schema, attested, imports: Default::default() };
-        compile(id, spec, snapshot).map_err(|error| error.in_field("schema"))
+        compile(id, spec, seen.snapshot, |other| seen.sees(Kind::Vocabulary, other))
+            .map_err(|error| error.in_field("schema"))
     }
 
     async fn follow_up(transaction: &mut Transaction<'_>, Target { id, cascade, .. }: &Target) -> Result<()> {
         let (before, after) = (Arc::clone(&transaction.before), transaction.after.clone());
         let (id, cascade, limits) = (id.clone(), *cascade, transaction.limits());
-        for (kind, id, item) in workers::at_once(move || consequences(&before, after, &id, cascade, &limits)).await? {
-            transaction.rewrite(kind, &id, Some(item));
+        let author = transaction.author.clone().ok_or_else(|| Error::internal("a vocabulary has no author"))?;
+        transaction.because(format!("the vocabulary `{id}`, which it uses, was replaced"));
+        let find = move || consequences(&before.seen_by(before.access.caller(&author)), after, &id, cascade, &limits);
+        for (kind, id, item) in workers::at_once(find).await? {
+            transaction.rewrite(kind, &id, Some(item))?;
         }
         Ok(())
     }
@@ -121,6 +134,7 @@ impl Form for VocabularyForm {
             owner,
             name,
             description,
+            label: stamp.label.stated(),
             kind,
             language: Some(language),
             schema,
@@ -132,22 +146,29 @@ impl Form for VocabularyForm {
 }
 
 /// The other entries to write when a vocabulary is replaced: those that import it and, with `cascade`, those that it breaks.
+///
+/// An entry that the author does not see is not held against the new schema, as trying schemas would tell what it holds.
 fn consequences(
-    before: &Snapshot,
+    seen: &Seen<'_>,
     mut after: Snapshot,
     id: &Id,
     cascade: bool,
     limits: &Limits,
 ) -> Result<Vec<(Kind, Id, Item)>> {
+    let before = seen.snapshot;
     let Some((old, new)) = before.vocabulary(id).zip(after.vocabulary(id)).map(|(old, new)| (&old.spec, &new.spec))
     else {
         return Ok(Vec::new());
     };
     let (becomes_attested, users) = (new.attested && !old.attested, Vec::from_iter(before.users(Kind::Vocabulary, id)));
     if new.kind != old.kind && users.iter().any(|(kind, _)| *kind != Kind::Vocabulary) {
-        return Err(Error::conflict(format!("`kind` must stay while the vocabulary is in use by {}", entries(users))));
+        return Err(Error::conflict(format!(
+            "`kind` must stay while the vocabulary is in use by {}",
+            entries(users, seen)
+        )));
     }
-    if new.schema == old.schema && !becomes_attested {
+    let has_same_label = before.label_of(Kind::Vocabulary, id) == after.label_of(Kind::Vocabulary, id);
+    if new.schema == old.schema && !becomes_attested && has_same_label {
         return Ok(Vec::new());
     }
 
@@ -157,8 +178,14 @@ fn consequences(
         users.iter().filter(|(kind, _)| *kind == Kind::Vocabulary).filter_map(|(_, id)| before.vocabularies.get(id))
     {
         let importer = &entry.stamp.id;
-        let item = compile(importer, entry.spec.spec.clone(), &after).map_err(|error| {
-            Error::conflict(format!("it would break the vocabulary `{importer}`, which imports it: {error}"))
+        let may_import = |other: &Id| entry.spec.spec.imports.contains_key(other) || seen.sees(Kind::Vocabulary, other);
+        let item = compile(importer, entry.spec.spec.clone(), &after, may_import).map_err(|error| {
+            match seen.sees(Kind::Vocabulary, importer) {
+                true => {
+                    Error::conflict(format!("it would break the vocabulary `{importer}`, which imports it: {error}"))
+                }
+                false => Error::conflict("it would break a vocabulary whose label the caller does not pass"),
+            }
         })?;
         after.apply(crate::routing::Change {
             kind: Kind::Vocabulary,
@@ -173,7 +200,9 @@ fn consequences(
     for entry @ (kind, user) in affected {
         let Some((_, member)) = before.member(*kind, user) else { continue };
         let is_unattested = becomes_attested && member.profile().instance(id).is_some();
-        let fault = member.check(&after).err().filter(|_| member.check(before).is_ok());
+        let is_seen = seen.sees(*kind, user);
+        let fault =
+            (is_seen && member.check(seen).is_ok()).then(|| member.check(&after.seen_by(seen.reader)).err()).flatten();
         let Some(reason) = fault
             .as_ref()
             .map(Error::to_string)
@@ -181,8 +210,10 @@ fn consequences(
         else {
             continue;
         };
-        first_reason.get_or_insert(format!("`{user}`: {reason}"));
-        broken.push(entry);
+        if is_seen && seen.sees(Kind::Vocabulary, id) {
+            first_reason.get_or_insert(format!("`{user}`: {reason}"));
+            broken.push(entry);
+        }
         let mut profile = member.profile().clone();
         profile.properties.retain(|(vocabulary, _)| !(is_unattested && vocabulary == id));
         match member.with_profile(user, profile, limits)? {
@@ -196,7 +227,7 @@ fn consequences(
     match first_reason.filter(|_| !cascade) {
         Some(reason) => Err(Error::conflict(format!(
             "it would break {} ({reason}); with ?cascade=true, such subscriptions are paused, records that are not attested are removed, and the rest get a warning",
-            entries(broken)
+            entries(broken, seen)
         ))),
         None => Ok(written),
     }

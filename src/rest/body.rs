@@ -40,6 +40,11 @@ impl Unread {
         self.read(limit, "--max-request-bytes").await
     }
 
+    pub async fn query(self) -> Result<Content> {
+        let limit = self.limits.query_bytes;
+        self.read(limit, "--max-query-bytes").await
+    }
+
     pub async fn knowledge(self) -> Result<Content> {
         let limit = self.limits.knowledge_bytes;
         self.read(limit, "--max-knowledge-bytes").await

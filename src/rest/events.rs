@@ -11,8 +11,11 @@ use super::extract::{Caller, Last, Query};
 use super::openapi::EntryId;
 use super::{App, Routes};
 use crate::formats::records::Record;
-use crate::model::{Error, Id, Result, parse_time};
-use crate::pipeline::{Accepted, Lifetime, Parameters, Publication};
+use crate::formats::stanag;
+use crate::model::{Choices, Error, Id, Marking, Result, parse_time};
+use crate::pipeline::{Accepted, Lifetime, Parameters, Publication, words_of};
+
+pub const ROUTE: &str = "/v1/data-sources/{id}/events";
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(publish)).routes(routes!(remove_record))
@@ -29,13 +32,32 @@ fn cloud_event(headers: &HeaderMap) -> Option<Record> {
     Some(attributes.collect::<Record>()).filter(|attributes| !attributes.is_empty())
 }
 
+fn labels(query: &Query) -> Result<Vec<Marking>> {
+    let words = |name| query.text(name).map(words_of).unwrap_or_default();
+    // It is read on the request's own thread, so it is kept shallow.
+    let mut labels = query.read("label", |text| stanag::read_label(text, 16))?.unwrap_or_default();
+    labels.push(Marking {
+        classification: query.text("classification").map(str::to_owned),
+        releasable_to: Choices::one_of(words("releasable_to")),
+        compartments: words("compartments"),
+        roles: Choices::one_of(words("roles")),
+        ..Marking::default()
+    });
+    Ok(labels)
+}
+
 /// Publish events
 ///
 /// One RDF document is one event, and so is each record. A batch is all or nothing. A body of another type is an opaque
 /// payload. With `ce-` headers, the body is the data of a CloudEvent.
-#[utoipa::path(post, path = "/v1/data-sources/{id}/events", tag = "Data sources",
+#[utoipa::path(post, path = ROUTE, tag = "Data sources",
     params(
         EntryId,
+        ("classification" = Option<String>, Query, description = "This and the next four are joined with the source's and the vocabulary's labels"),
+        ("releasable_to" = Option<String>, Query, description = "Affiliations, of which a reader needs one, with commas between"),
+        ("compartments" = Option<String>, Query, description = "Of which a reader needs all, with commas between"),
+        ("roles" = Option<String>, Query, description = "Of which a reader needs one, with commas between"),
+        ("label" = Option<String>, Query, description = "A whole label, in JSON or in the XML of STANAG 4774"),
         ("time" = Option<String>, Query, format = DateTime, description = "When it happened; by default, now"),
         ("priority" = Option<u8>, Query, minimum = 0, maximum = 9, description = "9 is delivered first; by default 4"),
         ("lifetime" = Option<String>, Query, format = Duration, description = "It is never delivered later than this after `time`"),
@@ -72,6 +94,7 @@ async fn publish(
             area: query.get("area")?,
             lifetime: query.get("lifetime")?.map(Lifetime::For),
             priority: query.get("priority")?,
+            labels: labels(&query)?,
         },
         to: to.map(|ids| ids.into_iter().collect()),
         is_snapshot: query.flag("snapshot")?,

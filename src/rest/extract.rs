@@ -104,6 +104,10 @@ fn versions(headers: &HeaderMap, name: &HeaderName) -> Option<Versions> {
     (!listed.is_empty()).then_some(Versions::Listed(listed))
 }
 
+pub fn precondition(headers: &HeaderMap) -> Precondition {
+    Precondition { one_of: versions(headers, &IF_MATCH), none_of: versions(headers, &IF_NONE_MATCH) }
+}
+
 impl<S: Send + Sync> FromRequestParts<S> for Id {
     type Rejection = Error;
 
@@ -132,10 +136,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        let precondition = Precondition {
-            one_of: versions(&parts.headers, &IF_MATCH),
-            none_of: versions(&parts.headers, &IF_NONE_MATCH),
-        };
+        let precondition = precondition(&parts.headers);
         let cascade = parts.extensions.get::<Parameters>().map_or(Ok(false), |query| query.flag("cascade"))?;
         Ok(Self { id: Id::from_request_parts(parts, state).await?, precondition, cascade })
     }

@@ -1,32 +1,25 @@
-//! What every request passes before its handler: the token, and the names of its query parameters.
+//! What every request passes before its handler: the token, its principal's record, and the names of its query
+//! parameters. Every refusal is audited here, on its way out.
 
 use std::sync::Arc;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::Method;
 use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use hashbrown::HashMap;
 use utoipa::openapi::path::ParameterIn;
 use utoipa::openapi::{OpenApi, RefOr};
 
 use super::extract::{Parameters, unknown_name};
-use super::{Services, openapi};
+use super::logging::loggable;
+use super::{Services, events, openapi};
 use crate::access::{Principal, Role};
-use crate::model::{Error, ErrorKind, Result};
+use crate::model::{AuditRecord, Error, ErrorKind, Owner, Result};
 
 /// Parameters of the API that this version does not have.
-const UNSUPPORTED: [&str; 8] = [
-    "classification",
-    "releasable_to",
-    "compartments",
-    "roles",
-    "topic",
-    "announce",
-    "default-graph-uri",
-    "named-graph-uri",
-];
+const UNSUPPORTED: [&str; 4] = ["topic", "announce", "default-graph-uri", "named-graph-uri"];
 
 pub struct Gate {
     services: Arc<Services>,
@@ -49,40 +42,73 @@ impl Gate {
         Self { services, parameters: parameters.collect() }
     }
 
-    fn authenticate(&self, request: &Request) -> Result<Principal> {
-        let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    async fn authenticate(&self, headers: &HeaderMap) -> Result<Principal> {
+        let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
         match header {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => self.services.tokens.verify(token.trim()),
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
+                self.services.identities.verify(token.trim()).await
+            }
             _ => Err(Error::new(
                 ErrorKind::Unauthenticated,
                 "the request has no `Authorization: Bearer TOKEN` header; `infod token --sub NAME --role ROLE` prints a token",
             )),
         }
     }
+
+    async fn admit(&self, caller: Principal, route: &str) -> Result<Principal> {
+        let Services { replica, registry, .. } = &*self.services;
+        registry.note_call(&caller).await?;
+        // Publishing admits its caller under the log's lock, which saves it a look at the database.
+        if route == events::ROUTE {
+            return Ok(caller);
+        }
+        let caller = replica.fresh().await?.access.admit(&caller)?;
+        if route.starts_with("/v1/admin/") && !caller.has(Role::Admin) {
+            return Err(Error::forbidden("all under /v1/admin needs the role `admin`, which the caller lacks"));
+        }
+        Ok(caller)
+    }
+
+    /// `who` is set as soon as it is known.
+    async fn pass(&self, route: &str, mut request: Request, who: &mut Option<Owner>) -> Result<Request> {
+        if !openapi::is_open(route) {
+            let caller = self.authenticate(request.headers()).await?;
+            tracing::Span::current().record("caller", who.insert(caller.name().clone()).as_str());
+            let caller = self.admit(caller, route).await?;
+            request.extensions_mut().insert(caller);
+        }
+        let parameters = Parameters::parse(request.uri().query().unwrap_or_default().as_bytes())?;
+        let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
+        if let Some(known) = self.parameters.get(route).and_then(|methods| methods.get(method)) {
+            let known: Vec<_> = known.iter().map(String::as_str).collect();
+            check_names(&parameters, &known)?;
+        }
+        request.extensions_mut().insert(parameters);
+        Ok(request)
+    }
 }
 
-pub async fn check(
-    State(gate): State<Arc<Gate>>,
-    route: MatchedPath,
-    mut request: Request,
-    next: Next,
-) -> Result<Response> {
-    if !openapi::is_open(route.as_str()) {
-        let caller = gate.authenticate(&request)?;
-        tracing::Span::current().record("caller", caller.name().as_str());
-        if route.as_str().starts_with("/v1/admin/") && !caller.has(Role::Admin) {
-            return Err(Error::forbidden("all under /v1/admin needs the role `admin`, which the token lacks"));
+pub async fn check(State(gate): State<Arc<Gate>>, route: MatchedPath, request: Request, next: Next) -> Response {
+    let (method, uri, mut who) = (request.method().clone(), request.uri().clone(), None);
+    let response = match gate.pass(route.as_str(), request, &mut who).await {
+        Ok(request) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    let status = response.status();
+    let why = match response.extensions().get::<Error>() {
+        Some(Error { kind: ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::OverQuota(_), detail }) => {
+            detail.as_str()
         }
-        request.extensions_mut().insert(caller);
-    }
-    let parameters = Parameters::parse(request.uri().query().unwrap_or_default().as_bytes())?;
-    let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
-    if let Some(known) = gate.parameters.get(route.as_str()).and_then(|methods| methods.get(method)) {
-        let known: Vec<_> = known.iter().map(String::as_str).collect();
-        check_names(&parameters, &known)?;
-    }
-    request.extensions_mut().insert(parameters);
-    Ok(next.run(request).await)
+        // The other refusals may quote what was sent, whose label is not known.
+        Some(error) if status.is_client_error() && error.kind != ErrorKind::NotFound => {
+            status.canonical_reason().unwrap_or_default()
+        }
+        _ => return response,
+    };
+    let target = format!("{method} {}", loggable(uri.path()));
+    let refusal = AuditRecord::new(who, AuditRecord::REFUSED, target, why.to_owned());
+    gate.services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), ..refusal }).await;
+    response
 }
 
 pub fn check_names(parameters: &Parameters, known: &[&str]) -> Result<()> {

@@ -14,10 +14,19 @@ use crate::model::{Id, excerpt};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
+/// A path without a record's key, which is part of the record.
+pub fn loggable(path: &str) -> String {
+    let segments: Vec<_> = path.splitn(6, '/').collect();
+    match segments[..] {
+        ["", "v1", "data-sources", id, "records", _] => format!("/v1/data-sources/{}/records/…", excerpt(id, 200)),
+        _ => excerpt(path, 300),
+    }
+}
+
 pub async fn log_request(request: Request, next: Next) -> Response {
     let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()?.parse().ok());
     let id: Id = given.unwrap_or_else(Id::generate);
-    let (method, path) = (request.method().clone(), excerpt(request.uri().path(), 300));
+    let (method, path) = (request.method().clone(), loggable(request.uri().path()));
     let span = tracing::error_span!("request", request_id = %id, caller = field::Empty);
     let started = Instant::now();
     let mut response = next.run(request).instrument(span.clone()).await;

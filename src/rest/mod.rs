@@ -3,6 +3,7 @@
 //! Routes and the OpenAPI document come from the same annotations, and [`gate`] enforces what the
 //! document says of tokens and query parameters, so a handler cannot forget either.
 
+mod audit;
 mod body;
 mod entries;
 mod events;
@@ -10,8 +11,10 @@ mod extract;
 mod gate;
 mod health;
 mod knowledge;
+mod labels;
 mod logging;
 mod openapi;
+mod principals;
 mod problem;
 mod properties;
 mod queues;
@@ -29,15 +32,15 @@ use tower_http::decompression::RequestDecompressionLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use crate::access::Tokens;
 use crate::delivery::Delivery;
+use crate::identity::Identities;
 use crate::pipeline::Pipeline;
 use crate::registry::Registry;
 use crate::replica::Replica;
 
 /// What handlers call.
 pub struct Services {
-    pub tokens: Tokens,
+    pub identities: Identities,
     pub replica: Arc<Replica>,
     pub registry: Registry,
     pub pipeline: Pipeline,
@@ -58,6 +61,9 @@ pub fn router(services: Arc<Services>) -> Router {
         .merge(events::routes())
         .merge(subscriptions::routes())
         .merge(queues::routes())
+        .merge(principals::routes())
+        .merge(audit::routes())
+        .merge(labels::routes())
         .merge(health::routes())
         .split_for_parts();
     let document = openapi::completed(document);

@@ -26,6 +26,7 @@ use crate::model::{Id, Owner};
         (name = "Consumers", description = "Where notifications go. Role `consumer`."),
         (name = "Subscriptions", description = "Which events go to which consumers. Role `subscriber`."),
         (name = "Registry", description = "Routes, and queries over the entries. A standing query needs the role `consumer`."),
+        (name = "Access", description = "Labels, principals and the audit log."),
         (name = "Operations", description = "Open without a token."),
     ),
 )]
@@ -81,6 +82,11 @@ macro_rules! shared_parameters {
 shared_parameters! {
     EntryId in Path {
         id: Id,
+    }
+    PrincipalName in Path {
+        /// The `sub` of their tokens, after `ISSUER:` if those are an identity provider's.
+        #[param(inline)]
+        sub: Owner,
     }
     Paging in Query {
         /// The most items on a page; by default 100.

@@ -37,31 +37,33 @@ fn problem(status: StatusCode, detail: String) -> Response {
 }
 
 impl IntoResponse for Error {
+    /// The error goes along as an extension, for the audit log.
     fn into_response(self) -> Response {
-        let with = |name, value, status| {
-            ([(name, HeaderValue::from_static(value))], problem(status, self.detail.clone())).into_response()
-        };
-        let status = match self.kind {
-            ErrorKind::Unreadable => StatusCode::BAD_REQUEST,
+        let (status, header) = match self.kind {
+            ErrorKind::Unreadable => (StatusCode::BAD_REQUEST, None),
             ErrorKind::Unauthenticated => {
-                return with(WWW_AUTHENTICATE, "Bearer realm=\"infod\"", StatusCode::UNAUTHORIZED);
+                (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"infod\""))))
             }
-            ErrorKind::Forbidden => StatusCode::FORBIDDEN,
-            ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::NotAcceptable => StatusCode::NOT_ACCEPTABLE,
-            ErrorKind::Conflict => StatusCode::CONFLICT,
-            ErrorKind::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
-            ErrorKind::OverLimit => StatusCode::PAYLOAD_TOO_LARGE,
-            ErrorKind::UnsupportedMedia => StatusCode::UNSUPPORTED_MEDIA_TYPE,
-            ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
-            ErrorKind::Unavailable => return with(RETRY_AFTER, "1", StatusCode::SERVICE_UNAVAILABLE),
+            ErrorKind::Forbidden => (StatusCode::FORBIDDEN, None),
+            ErrorKind::NotFound => (StatusCode::NOT_FOUND, None),
+            ErrorKind::NotAcceptable => (StatusCode::NOT_ACCEPTABLE, None),
+            ErrorKind::Conflict => (StatusCode::CONFLICT, None),
+            ErrorKind::PreconditionFailed => (StatusCode::PRECONDITION_FAILED, None),
+            ErrorKind::OverLimit => (StatusCode::PAYLOAD_TOO_LARGE, None),
+            ErrorKind::UnsupportedMedia => (StatusCode::UNSUPPORTED_MEDIA_TYPE, None),
+            ErrorKind::Invalid => (StatusCode::UNPROCESSABLE_ENTITY, None),
+            ErrorKind::OverQuota(seconds) => (StatusCode::TOO_MANY_REQUESTS, Some((RETRY_AFTER, seconds.into()))),
+            ErrorKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, 1.into()))),
             ErrorKind::Internal => {
                 tracing::error!(error = self.detail, "a request failed");
                 let detail = "the gateway failed; its log has the cause, under this response's X-Request-Id";
                 return problem(StatusCode::INTERNAL_SERVER_ERROR, detail.to_owned());
             }
         };
-        problem(status, self.detail)
+        let mut response = problem(status, self.detail.clone());
+        response.headers_mut().extend(header);
+        response.extensions_mut().insert(self);
+        response
     }
 }
 

@@ -112,7 +112,7 @@ impl From<&model::DeadLetter> for DeadLetter {
         Self {
             id: letter.id.to_string(),
             eventid: letter.id.event.clone(),
-            subscription: letter.subscription.clone(),
+            subscription: letter.bearing.subscription.as_ref().map(|(id, _)| id.clone()),
             reason: letter.reason.clone(),
             failed: letter.failed.to_string(),
             attempts: letter.attempts,

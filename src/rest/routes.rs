@@ -16,7 +16,8 @@ pub fn routes() -> Routes {
 
 /// List routes
 ///
-/// The caller sees those whose source, subscription or consumer they own, and `admin` all. A page may be short, or
+/// The caller sees those whose source, subscription or consumer they own, and `admin` all, if they pass the labels of all
+/// its entries. A page may be short, or
 /// empty, and still have a `next`.
 #[utoipa::path(get, path = "/v1/routes", tag = "Registry",
     params(Paging, ("subscription" = Option<Id>, Query), ("source" = Option<Id>, Query), ("consumer" = Option<Id>, Query)),
@@ -24,7 +25,17 @@ pub fn routes() -> Routes {
 async fn list_routes(app: App, caller: Caller, query: Query) -> Result<Json<Page<Route>>> {
     let (subscription, source, consumer) = (query.get("subscription")?, query.get("source")?, query.get("consumer")?);
     app.registry
-        .routes(&caller, RouteQuery { subscription, source, consumer, after: query.cursor()?, most: query.limit()? })
+        .routes(
+            &caller,
+            RouteQuery {
+                subscription,
+                source,
+                consumer,
+                after: query.cursor()?,
+                of_anyone: false,
+                most: query.limit()?,
+            },
+        )
         .await
         .map(Json)
 }

@@ -74,7 +74,7 @@ pub fn routes() -> Routes {
             query,
             "Registry",
             "/v1/registry/sparql",
-            "Over the entries, without secrets and endpoints; open to every token.",
+            "Over the entries whose labels the caller passes, without secrets and endpoints.",
             [query_registry_by_get, query_registry]
         ))
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::member::decode;
 use super::{AnyMember, Member, Need, Reference};
 use crate::model::{
-    Consumer, Content, Error, Id, Kind, Limits, Publisher, Result, Source, Stamp, StandingQuery, Subscriber,
-    Subscription,
+    Call, Consumer, Content, Error, Id, Kind, Limits, PrincipalRecord, Publisher, Result, Source, Stamp, StandingQuery,
+    Subscriber, Subscription,
 };
 use crate::reasoning::Document;
 use crate::vocabulary::Vocabulary;
@@ -23,6 +23,8 @@ pub enum Item {
     Consumer(Member<Consumer>),
     Subscription(Member<Subscription>),
     Query(StandingQuery),
+    Principal(PrincipalRecord),
+    Calls(Vec<Call>),
 }
 
 #[derive(Clone)]
@@ -41,7 +43,9 @@ impl Item {
             Self::Subscriber(member) => member,
             Self::Consumer(member) => member,
             Self::Subscription(member) => member,
-            Self::Document(..) | Self::Vocabulary(_) | Self::Query(_) => return None,
+            Self::Document(..) | Self::Vocabulary(_) | Self::Query(_) | Self::Principal(_) | Self::Calls(_) => {
+                return None;
+            }
         })
     }
 
@@ -61,6 +65,8 @@ impl Item {
             Self::Document(_, content) => return Ok(content.clone()),
             Self::Vocabulary(vocabulary) => serde_json::to_vec(&vocabulary.spec),
             Self::Query(query) => serde_json::to_vec(query),
+            Self::Principal(record) => serde_json::to_vec(record),
+            Self::Calls(calls) => serde_json::to_vec(calls),
             other => other.member().ok_or_else(|| Error::internal("an entry of no kind"))?.encode(),
         };
         Ok(Content::new("application/json", json.map_err(Error::internal)?))
@@ -80,6 +86,8 @@ impl Item {
             Kind::Consumer => decode::<Consumer>(id, bytes, limits),
             Kind::Subscription => decode::<Subscription>(id, bytes, limits),
             Kind::Query => serde_json::from_slice(bytes).map(Self::Query).map_err(Error::internal),
+            Kind::Principal => serde_json::from_slice(bytes).map(Self::Principal).map_err(Error::internal),
+            Kind::Calls => serde_json::from_slice(bytes).map(Self::Calls).map_err(Error::internal),
         }
     }
 }

@@ -10,13 +10,12 @@ use oxigraph::model::{Literal, NamedNode, Term};
 use spargebra::algebra::GraphPattern;
 use spargebra::term::{NamedNodePattern, TermPattern};
 
-use super::{AnyMember, RouteQuery, Snapshot};
-use crate::access::Principal;
+use super::{AnyMember, RouteQuery, Seen};
 use crate::budget;
-use crate::filter::Catalogue;
+
 use crate::graph::vocabulary::iri;
 use crate::graph::{Hashed, Statements};
-use crate::model::{Content, Error, Id, Kind, Limits, Recipients, Result, Stamp, now};
+use crate::model::{Content, Error, Id, Kind, Label, Limits, Recipients, Result, Stamp, now};
 use crate::reasoning::Knowledge;
 use crate::sparql::walk::Node;
 use crate::sparql::{self, pattern_mut};
@@ -26,18 +25,29 @@ const TERMS: &str = "urn:infod:";
 /// What describing a triple costs of the query's budget.
 const STEPS_PER_TRIPLE: u64 = 10;
 
-impl Snapshot {
-    /// Answers a query in a format that `accept` allows. Entries are named by their URLs below `base`.
-    pub fn answer(&self, reader: &Principal, text: &str, accept: &str, base: &str, limits: &Limits) -> Result<Content> {
+impl Seen<'_> {
+    /// Answers a query in a format that `accept` allows. Entries are named by their URLs below `base`. With `all_routes`,
+    /// the graph has routes in which the reader has no part.
+    ///
+    /// The label is the join of those of all that the query could read.
+    pub fn answer(
+        &self,
+        text: &str,
+        accept: &str,
+        base: &str,
+        all_routes: bool,
+        limits: &Limits,
+    ) -> Result<(Content, Label)> {
         let (mut query, mut steps) = (sparql::parse(text, limits)?, limits.query_budget);
         let is_open_ended = matches!(query, spargebra::Query::Describe { .. });
         let mut describer = Describer {
-            snapshot: self,
+            seen: *self,
+            label: Label::default(),
             base,
             asked: Asked::by(pattern_mut(&mut query), is_open_ended),
             statements: Statements::default(),
         };
-        budget::run(&mut steps, || describer.describe(reader, limits)).unwrap_or_else(|_| {
+        budget::run(&mut steps, || describer.describe(all_routes, limits)).unwrap_or_else(|_| {
             Err(Error::over_limit(format!("the part of the registry that the query reads is over its budget of {} steps (--query-budget); name the classes and properties that it needs", limits.query_budget)))
         })?;
         let graph = Arc::new(Knowledge::default()).entail(
@@ -45,7 +55,7 @@ impl Snapshot {
             now(),
             &Limits { event_triples: limits.knowledge_triples, ..*limits },
         )?;
-        sparql::answer(query, graph.view(), accept, limits.query_budget)
+        Ok((sparql::answer(query, graph.view(), accept, limits.query_budget)?, describer.label))
     }
 }
 
@@ -90,7 +100,8 @@ impl Asked {
 }
 
 struct Describer<'a> {
-    snapshot: &'a Snapshot,
+    seen: Seen<'a>,
+    label: Label,
     base: &'a str,
     asked: Asked,
     statements: Statements,
@@ -106,6 +117,7 @@ fn class_name(kind: Kind) -> &'static str {
         Kind::Consumer => "Consumer",
         Kind::Subscription => "Subscription",
         Kind::Query => "StandingQuery",
+        Kind::Principal | Kind::Calls => "Principal",
     }
 }
 
@@ -150,6 +162,15 @@ impl Describer<'_> {
         self.state(subject, name, urls);
     }
 
+    /// Whether the reader passes a label, which the answer then has too.
+    fn admit(&mut self, label: &Label) -> bool {
+        let passes = self.seen.reader.passes(label);
+        if passes {
+            self.label = self.seen.snapshot.join(&self.label, label);
+        }
+        passes
+    }
+
     fn entry(&mut self, kind: Kind, stamp: &Stamp, name: &Option<String>, description: &Option<String>) -> Hashed {
         let node = Hashed::new(self.url(kind, &stamp.id));
         self.class(&node, class_name(kind));
@@ -158,12 +179,17 @@ impl Describer<'_> {
         self.texts(&node, "owner", [stamp.owner.as_str()]);
         self.texts(&node, "name", name);
         self.texts(&node, "description", description);
+        self.texts(&node, "classification", &stamp.label.classification);
+        self.texts(&node, "label", (!stamp.label.is_empty()).then(|| stamp.label.json()));
         node
     }
 
-    fn describe(&mut self, reader: &Principal, limits: &Limits) -> Result<()> {
-        let snapshot = self.snapshot;
+    fn describe(&mut self, all_routes: bool, limits: &Limits) -> Result<()> {
+        let snapshot = self.seen.snapshot;
         for entry in snapshot.vocabularies.after(None) {
+            if !self.admit(&entry.stamp.label) {
+                continue;
+            }
             let spec = &entry.spec.spec;
             let node = self.entry(Kind::Vocabulary, &entry.stamp, &spec.name, &spec.description);
             self.texts(&node, "kind", [spec.kind.to_string()]);
@@ -173,17 +199,23 @@ impl Describer<'_> {
             self.links(&node, "imports", Kind::Vocabulary, spec.imports.keys());
         }
         for entry in snapshot.queries.after(None) {
+            if !self.admit(&entry.stamp.label) {
+                continue;
+            }
             let node = self.entry(Kind::Query, &entry.stamp, &entry.spec.name, &entry.spec.description);
             self.texts(&node, "sparql", [&entry.spec.sparql]);
             self.links(&node, "consumer", Kind::Consumer, [&entry.spec.consumer]);
         }
         for (kind, stamp, member) in snapshot.members() {
+            if !self.admit(&snapshot.member_label(stamp, member)) {
+                continue;
+            }
             let node = self.member(kind, stamp, member);
             self.details(&node, kind, &stamp.id);
         }
         // There may be far more of these than of entries.
         if self.asked.terms.contains("Route") {
-            self.routes(reader, limits)?;
+            self.routes(all_routes, limits)?;
         }
         Ok(())
     }
@@ -195,9 +227,13 @@ impl Describer<'_> {
         self.texts(&node, "constraint", &profile.constraint);
         self.links(&node, "notify", Kind::Consumer, &profile.notify);
         for (id, record) in profile.properties.iter().take(if self.asked.has_records() { usize::MAX } else { 0 }) {
+            if !self.admit(&self.seen.snapshot.with_vocabularies(&Label::default(), [id])) {
+                continue;
+            }
             let (prefix, before) = (format!("p{}-{id}-", stamp.key.0), self.statements.len());
             let record = record.value().as_object().cloned().unwrap_or_default();
-            let instance = Lifter::new(self.snapshot.vocabulary(id), &prefix, &mut self.statements).record(&record);
+            let instance =
+                Lifter::new(self.seen.snapshot.vocabulary(id), &prefix, &mut self.statements).record(&record);
             budget::charge(2 * STEPS_PER_TRIPLE * (self.statements.len() - before) as u64);
             self.state(&node, "properties", [instance.term().clone()]);
         }
@@ -205,7 +241,7 @@ impl Describer<'_> {
     }
 
     fn details(&mut self, node: &Hashed, kind: Kind, id: &Id) {
-        let snapshot = self.snapshot;
+        let snapshot = self.seen.snapshot;
         match kind {
             Kind::Source if let Some(source) = snapshot.sources.get(id).map(|entry| &entry.spec) => {
                 self.links(node, "publisher", Kind::Publisher, &source.publisher);
@@ -232,6 +268,7 @@ impl Describer<'_> {
                     "area",
                     subscription.plan.area.iter().map(|area| crate::scalar::Scalar::from(area.clone()).to_literal()),
                 );
+                self.texts(node, "upTo", &subscription.up_to);
                 self.texts(node, "status", serde_json::json!(subscription.status(now())).as_str());
                 self.state(
                     node,
@@ -243,11 +280,12 @@ impl Describer<'_> {
         }
     }
 
-    fn routes(&mut self, reader: &Principal, limits: &Limits) -> Result<()> {
-        let mut query = RouteQuery { most: usize::MAX, ..RouteQuery::default() };
+    fn routes(&mut self, of_anyone: bool, limits: &Limits) -> Result<()> {
+        let mut query = RouteQuery { most: usize::MAX, of_anyone, ..RouteQuery::default() };
         loop {
-            let (routes, next) = self.snapshot.routes(reader, &query, limits)?;
+            let (routes, next) = self.seen.routes(&query, limits)?;
             for route in routes {
+                self.admit(&route.label);
                 let node = iri(&format!("{TERMS}route:{}:{}:{}", route.subscription, route.source, route.consumer));
                 self.class(&node, "Route");
                 self.links(&node, "subscription", Kind::Subscription, [&route.subscription]);

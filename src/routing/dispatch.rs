@@ -10,12 +10,12 @@ use super::subscriptions::{SubscriptionEntry, Subscriptions};
 use super::way::{ConsumerEntry, SourceEntry};
 use crate::access::Cleared;
 use crate::budget::Purse;
-use crate::filter::{Catalogue, Given, Situation};
+use crate::filter::{Given, Situation};
 use crate::formats::records::Record;
 use crate::formats::{Format, Origin, read_rdf};
 use crate::matching::Outcome;
 use crate::model::{
-    Content, Data, Entry, Error, Event, Id, Key, Limits, Notification, Position, Result, Status, Timestamp,
+    Content, Data, Entry, Error, Event, Id, Key, Label, Limits, Notification, Position, Result, Status, Timestamp,
 };
 use crate::reasoning::Entailed;
 use crate::scalar::Place;
@@ -92,6 +92,15 @@ impl Snapshot {
 
     fn entail(&self, event: &Event, graph: &crate::graph::Statements, limits: &Limits) -> Result<Entailed> {
         self.knowledge.entail(graph, event.received, limits).map_err(|error| error.within("the event"))
+    }
+
+    /// An event's own label, joined with those that its source, its vocabulary and its terms have now.
+    pub fn label_event(&self, own: &Label, source: &SourceEntry, understood: &Understood) -> Label {
+        let label = self.join(&self.flow_label(source), own);
+        match &understood.entailed {
+            Some(entailed) => self.term_labels.raise(label, entailed, &self.access.policy),
+            None => label,
+        }
     }
 
     /// What a source's own expressions see of an event.
@@ -210,7 +219,9 @@ impl Dispatch<'_> {
         let mut selected = None;
         for consumer in consumers {
             let way = self.snapshot.way(self.source, subscription, consumer);
-            let situation = way.situation(self.understood.entailed.as_ref().into(), Some(self.now));
+            // Before any expression runs, so that none spends a budget on what its readers may not see.
+            let Some(mut label) = way.carries(&self.event.label) else { continue };
+            let mut situation = way.situation(self.understood.entailed.as_ref().into(), Some(self.now));
             let outcome = match (
                 way.allows(&situation, &mut self.purse),
                 subscription.filter(|_| selection.is_some() && outcome.is_ok()),
@@ -219,12 +230,13 @@ impl Dispatch<'_> {
                 (Err(overrun), _) => Err(overrun),
                 (Ok(true), None) => outcome.clone(),
                 (Ok(true), Some(subscription)) => {
+                    selection.inspect(|selection| way.for_selection(selection, &mut situation, &mut label));
                     let earlier =
                         selected.take().filter(|_| !selection.is_some_and(|selection| selection.mentions_a_party()));
                     selected.insert(earlier.unwrap_or_else(|| self.select(subscription, &situation))).clone()
                 }
             };
-            let whole = Notification::of(self.event);
+            let whole = Notification { label, ..Notification::of(self.event, way.sender()) };
             let notification = match outcome {
                 Ok(made) => Notification { data: made.map_or(whole.data.clone(), Data::Made), ..whole },
                 Err(reason) => Notification { failure: Some(reason), ..whole },

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use hashbrown::HashMap;
 use indexmap::IndexMap;
 
 use crate::access::Cleared;
-use crate::model::{Content, Event, Id, Key, Notification, Position, Priority, Timestamp};
+use crate::model::{Content, Event, EventKind, Id, Key, Label, Notification, Position, Priority, Timestamp};
 
 /// The record that a keyed source holds for one key.
 #[derive(Debug, Clone)]
@@ -33,6 +34,8 @@ pub struct Holding {
     pub size: usize,
     /// What the subscription made of the event, if it was not sent whole.
     pub made: Option<Content>,
+    /// That under which it was sent.
+    pub label: Label,
     pub priority: Priority,
 }
 
@@ -64,6 +67,8 @@ pub struct Journal {
     pub holdings: Edits<Holding>,
     /// By source, the keys whose queued notifications rise to a priority, so that no change overtakes an earlier one.
     pub raised: BTreeMap<(Id, Priority), Vec<String>>,
+    /// The source and the vocabulary of the earlier events that it sends again.
+    pub(super) earlier: HashMap<Position, (Id, Option<Id>)>,
 }
 
 impl Journal {
@@ -75,6 +80,7 @@ impl Journal {
             records: Edits::new(),
             holdings: Edits::new(),
             raised: BTreeMap::new(),
+            earlier: HashMap::new(),
         }
     }
 
@@ -94,6 +100,14 @@ impl Journal {
         let position = self.next_position();
         self.notifications.push((position, event, notification));
         position
+    }
+
+    /// The kind, the source and the vocabulary of a notification's event, where it knows them.
+    pub fn origin(&self, event: Position) -> Option<(EventKind, &Id, &Option<Id>)> {
+        match self.events.binary_search_by_key(&event, |(position, _)| *position) {
+            Ok(index) => self.events.get(index).map(|(_, event)| (event.kind, &event.source, &event.vocabulary)),
+            Err(_) => self.earlier.get(&event).map(|(source, vocabulary)| (EventKind::Published, source, vocabulary)),
+        }
     }
 
     /// Those whose queues it adds to.

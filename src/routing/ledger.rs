@@ -81,6 +81,7 @@ impl Ledger {
             journal.raised.entry((event.source.clone(), priority)).or_default().push(key.clone());
         }
         let (is_stale, size) = (expires.is_some_and(|end| end <= event.received), event.content.bytes.len());
+        let label = event.label.clone();
         let position = journal.append(event, []);
         state.current = (!is_stale).then(|| Current {
             event: position,
@@ -101,7 +102,7 @@ impl Ledger {
             let held = teller.send(notification, others.remove(&route), false, (route, &key), (position, size));
             state.holdings.extend(held.map(|held| (route, held)));
         }
-        others.retain(|_, holding| !teller.withdraw(holding, position));
+        others.retain(|_, holding| !teller.withdraw(holding, position, &label));
         state.holdings.append(&mut others);
         true
     }
@@ -119,9 +120,17 @@ impl Ledger {
         let Some(current) = state.current.take() else { return false };
         journal.records.delete(current.event);
         let removal = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, Content::default());
-        let position = journal.append(Event { subject: Some(current.key), priority: current.priority, ..removal }, []);
+        let (label, vocabulary) = (snapshot.flow_label(source), source.spec.vocabulary.clone());
+        let removal = Event {
+            subject: Some(current.key),
+            priority: current.priority,
+            label: label.clone(),
+            vocabulary,
+            ..removal
+        };
+        let position = journal.append(removal, []);
         let mut teller = Teller { snapshot, journal, purse: Purse::new(limits) };
-        state.holdings.retain(|_, holding| !teller.withdraw(holding, position));
+        state.holdings.retain(|_, holding| !teller.withdraw(holding, position, &label));
         true
     }
 
@@ -156,25 +165,28 @@ impl Teller<'_> {
         }
         held.iter().for_each(|held| self.journal.holdings.delete(held.position));
         let change = if held.is_none() || is_new_route { RecordChange::Added } else { RecordChange::Changed };
-        let (made, priority) = (notification.data.made().cloned(), notification.priority);
+        let (made, priority, label) =
+            (notification.data.made().cloned(), notification.priority, notification.label.clone());
         let position = self.journal.notify(event, notification.with_change(change));
-        let holding = Holding { position, route, key: key.to_owned(), event, size, made, priority };
+        let holding = Holding { position, route, key: key.to_owned(), event, size, made, label, priority };
         self.journal.holdings.inserted.insert(position, holding.clone());
         Some(holding)
     }
 
     /// Tells a consumer that it no longer has a record, and says whether it did. One whose route is gone for now is
-    /// told if that comes back.
-    fn withdraw(&mut self, holding: &Holding, cause: Position) -> bool {
+    /// told if that comes back. The word carries the old record, and tells of its cause, so it has the labels of both.
+    fn withdraw(&mut self, holding: &Holding, cause: Position, of_cause: &Label) -> bool {
         let is_active = |entry: &SubscriptionEntry| entry.spec.status(now()) == Status::Active;
         let way = self
             .snapshot
             .way_by_key(holding.route)
             .filter(|way| way.subscription.is_some_and(is_active) && way.is_route(&mut self.purse));
+        let Some((way, label)) = way.and_then(|way| Some((way, way.carries(of_cause)?))) else { return false };
         let removal = Notification {
             consumer: holding.route.consumer,
             subscription: None,
-            label: Label::default(),
+            sender: way.sender().clone(),
+            label: self.snapshot.join(&label, &holding.label),
             // It must not overtake what it takes back, and it stays true however late it comes.
             priority: holding.priority,
             expires: None,
@@ -182,7 +194,7 @@ impl Teller<'_> {
             data: holding.made.clone().map_or(Data::Earlier(holding.event, holding.size), Data::Made),
             failure: None,
         };
-        let Some(removal) = way.and_then(|way| way.clear(removal)) else { return false };
+        let Some(removal) = way.clear(removal) else { return false };
         self.journal.notify(cause, removal);
         self.journal.holdings.delete(holding.position);
         true
@@ -212,8 +224,10 @@ impl Snapshot {
         let mut holdings: HashMap<_, _> =
             holdings.map(|holding| ((holding.route, holding.key.clone()), holding)).collect();
         let mut teller = Teller { snapshot: self, journal, purse: Purse::new(limits) };
+        let mut labels = HashMap::new();
         for (position, event) in records {
-            let Some(source) = self.sources.get(&event.source).map(|entry| entry.stamp.key) else { continue };
+            let Some(entry) = self.sources.get(&event.source) else { continue };
+            let source = entry.stamp.key;
             let consumers = |entry: &SubscriptionEntry| {
                 if *is_for_all {
                     return self.consumers_of(entry);
@@ -226,12 +240,16 @@ impl Snapshot {
                     .collect()
             };
             let (key, size) = (event.subject.clone().unwrap_or_default(), event.content.bytes.len());
+            teller.journal.earlier.insert(position, (event.source.clone(), event.vocabulary.clone()));
             let mut routed = Routed::new(event, None, None);
-            if let Err(error) = self.complete(
-                &mut routed,
-                &Reach { subscriptions: &subscriptions, consumers: &consumers, now: now() },
-                limits,
-            ) {
+            let reach = Reach { subscriptions: &subscriptions, consumers: &consumers, now: now() };
+            let completed = self.understand(&routed.event, None, limits).and_then(|understood| {
+                routed.event.label = self.label_event(&routed.event.label, entry, &understood);
+                routed.understood = Some(understood);
+                self.complete(&mut routed, &reach, limits)
+            });
+            labels.insert((source, key.clone()), routed.event.label.clone());
+            if let Err(error) = completed {
                 tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a current record can no longer be reasoned over");
             }
             for notification in routed.notifications {
@@ -247,6 +265,10 @@ impl Snapshot {
         }
         let mut gone: Vec<_> = holdings.into_values().collect();
         gone.sort_by_key(|holding| holding.position);
-        gone.iter().for_each(|holding| _ = teller.withdraw(holding, holding.event));
+        for holding in gone {
+            let of_source = || self.sources.by_key(holding.route.source).map(|source| self.flow_label(source));
+            let label = labels.get(&(holding.route.source, holding.key.clone())).cloned().or_else(of_source);
+            teller.withdraw(&holding, holding.event, &label.unwrap_or_default());
+        }
     }
 }

@@ -1,13 +1,14 @@
 //! Entries that take part in routes, compiled: publishers, sources, subscribers, consumers and subscriptions.
 
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Item, Shelf, Snapshot};
-use crate::filter::{Facts, Filter, Paths, Scope};
+use super::{Item, Seen, Shelf, Snapshot};
+use crate::filter::{Facts, Filter, Paths, Root, Scope};
 use crate::formats::records::Row;
 use crate::model::{Consumer, Error, Id, Kind, Limits, Profile, Publisher, Result, Subscriber, VocabularyKind};
 
@@ -56,6 +57,11 @@ pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static 
         None
     }
 
+    /// Whether it names a field of the event outside its expressions.
+    fn names_a_field(&self) -> bool {
+        false
+    }
+
     fn references(&self) -> Vec<Reference> {
         Vec::new()
     }
@@ -65,7 +71,7 @@ pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static 
     }
 
     /// Holds the plan against the vocabularies, and gives its warnings.
-    fn check(&self, _: &Self::Plan, _: &Snapshot) -> Result<Vec<String>> {
+    fn check(&self, _: &Self::Plan, _: &Seen<'_>) -> Result<Vec<String>> {
         Ok(Vec::new())
     }
 }
@@ -81,6 +87,10 @@ pub struct Member<S: Details> {
 pub struct Party {
     pub facts: Facts,
     pub constraint: Option<Filter>,
+    /// The property vocabularies that any of its expressions reads.
+    pub properties_read: Box<[Id]>,
+    /// Its data vocabulary, if it names a field of that.
+    pub fields_read: Option<Id>,
 }
 
 impl<S: Details> Clone for Member<S> {
@@ -107,11 +117,15 @@ impl<S: Details> Member<S> {
         let names = profile.names.iter().cloned().collect();
         let scope = Scope { vocabulary: details.vocabulary(), names: &names, limits };
         let constraint = profile.constraint.as_deref().map(|text| Filter::parse(text, scope));
-        let party = Party {
-            facts: Facts::of(id, &profile)?,
-            constraint: constraint.transpose().map_err(|error| error.in_field("constraint"))?,
-        };
-        Ok(Self { party: party.into(), plan: details.plan(scope)?.into(), profile, details })
+        let facts = Facts::of(id, &profile)?;
+        let constraint = constraint.transpose().map_err(|error| error.in_field("constraint"))?;
+        let plan = details.plan(scope)?;
+        let paths: Vec<_> = constraint.iter().map(|constraint| &constraint.paths).chain(S::paths(&plan)).collect();
+        let properties_read: BTreeSet<_> = paths.iter().flat_map(|paths| paths.property_vocabularies()).collect();
+        let names_a_field = details.names_a_field() || paths.iter().any(|paths| paths.mentions(Root::Event));
+        let fields_read = details.vocabulary().filter(|_| names_a_field).cloned();
+        let party = Party { facts, constraint, properties_read: properties_read.into_iter().collect(), fields_read };
+        Ok(Self { party: party.into(), plan: plan.into(), profile, details })
     }
 }
 
@@ -126,8 +140,8 @@ pub trait AnyMember: Sync {
 
     fn references(&self) -> Vec<Reference>;
 
-    /// Holds it against the vocabularies, and gives its warnings.
-    fn check(&self, snapshot: &Snapshot) -> Result<Vec<String>>;
+    /// Holds it against the vocabularies that are seen, and gives its warnings. The member itself must be seen.
+    fn check(&self, seen: &Seen<'_>) -> Result<Vec<String>>;
 
     fn with_profile(&self, id: &Id, profile: Profile, limits: &Limits) -> Result<Item>;
 
@@ -148,7 +162,6 @@ impl<S: Details> AnyMember for Member<S> {
     }
 
     fn references(&self) -> Vec<Reference> {
-        let read: Vec<_> = self.paths().into_iter().flat_map(Paths::property_vocabularies).collect();
         let mut references = self.details.references();
         references.extend(Reference::each("vocabulary", Kind::Vocabulary, Need::Exists, self.details.vocabulary()));
         references.extend(Reference::each(
@@ -157,24 +170,24 @@ impl<S: Details> AnyMember for Member<S> {
             Need::Exists,
             self.profile.properties.iter().map(|(id, _)| id),
         ));
-        references.extend(Reference::each("constraint", Kind::Vocabulary, Need::Exists, &read));
+        references.extend(Reference::each("constraint", Kind::Vocabulary, Need::Exists, &self.party.properties_read));
         references.extend(Reference::each("notify", Kind::Consumer, Need::Own, &self.profile.notify));
         references
     }
 
-    fn check(&self, snapshot: &Snapshot) -> Result<Vec<String>> {
-        if let Some(id) = self.details.vocabulary() {
-            snapshot.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("vocabulary"))?;
+    fn check(&self, seen: &Seen<'_>) -> Result<Vec<String>> {
+        if let Some(id) = self.details.vocabulary().filter(|id| seen.sees(Kind::Vocabulary, id)) {
+            seen.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("vocabulary"))?;
         }
-        for (id, record) in &self.profile.properties {
-            let vocabulary = snapshot.vocabulary_of_kind(id, VocabularyKind::Property);
+        for (id, record) in self.profile.properties.iter().filter(|(id, _)| seen.sees(Kind::Vocabulary, id)) {
+            let vocabulary = seen.vocabulary_of_kind(id, VocabularyKind::Property);
             let accepted =
                 vocabulary.and_then(|vocabulary| vocabulary.accepting(|accept| accept(Row::of_json(record.value())?)));
             accepted.map_err(|error| error.in_field(&format!("properties.{id}")))?;
         }
-        let of_constraint = self.party.constraint.as_ref().map(|constraint| constraint.check(snapshot)).transpose();
+        let of_constraint = self.party.constraint.as_ref().map(|constraint| constraint.check(seen)).transpose();
         let of_constraint = of_constraint.map_err(|error| error.in_field("constraint"))?.unwrap_or_default();
-        Ok([self.details.check(&self.plan, snapshot)?, of_constraint].concat())
+        Ok([self.details.check(&self.plan, seen)?, of_constraint].concat())
     }
 
     fn with_profile(&self, id: &Id, profile: Profile, limits: &Limits) -> Result<Item> {

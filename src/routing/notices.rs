@@ -6,11 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::way::{Way, delivers_to};
+use super::way::{ConsumerEntry, Way};
 use super::{Journal, Route, RouteKey, Snapshot};
 use crate::access::clear_route;
 use crate::budget::Purse;
-use crate::model::{Content, Event, EventKind, Id, Json, Kind, Limits, Notification, Status, Subscription, now};
+use crate::model::{
+    Content, Event, EventKind, Id, Json, Kind, Label, Limits, Notification, Stamp, Status, Subscription, now,
+};
 
 /// The routes of keyed sources that must be brought up to date.
 #[derive(Default)]
@@ -36,12 +38,14 @@ impl Snapshot {
     pub fn tell_of_routes(
         &self,
         before: &Self,
-        mut changed: BTreeSet<(Kind, Id)>,
+        written: &[(Kind, Stamp)],
         journal: &mut Journal,
         limits: &Limits,
     ) -> CatchUp {
         let mut catch_up =
             CatchUp { is_for_all: !Arc::ptr_eq(&self.knowledge, &before.knowledge), ..CatchUp::default() };
+        let mut changed: BTreeSet<_> =
+            written.iter().flat_map(|(kind, stamp)| self.borne_on(before, *kind, stamp)).collect();
         if catch_up.is_for_all {
             changed.extend(self.leaning_on_knowledge(before));
         }
@@ -73,33 +77,46 @@ impl Snapshot {
     }
 
     fn tell(&self, old: Option<&Way<'_>>, new: Option<&Way<'_>>, journal: &mut Journal) {
-        let (kind, way) = match (old, new) {
-            (None, Some(way)) => (EventKind::RouteAdded, way),
-            (Some(_), Some(way)) => (EventKind::RouteChanged, way),
-            (Some(way), None) => (EventKind::RouteRemoved, way),
-            (None, None) => return,
-        };
+        let Some(way) = new.or(old) else { return };
         // Of a route that ends, an entry that is still there says whom to tell now.
         let kinds = [Kind::Publisher, Kind::Source, Kind::Subscriber, Kind::Subscription, Kind::Consumer];
-        let listeners: BTreeSet<_> = way
-            .members()
-            .filter_map(|(stamp, member)| {
-                let same = kinds
-                    .iter()
-                    .filter_map(|kind| self.member(*kind, &stamp.id))
-                    .find(|(other, _)| other.key == stamp.key);
-                same.map_or(member, |(_, member)| member).profile().notify.as_ref()
-            })
-            .collect();
+        let members = way.members().map(|(stamp, member)| {
+            let mut namesakes = kinds.iter().filter_map(|kind| self.member(*kind, &stamp.id));
+            namesakes.find(|(other, _)| other.key == stamp.key).unwrap_or((stamp, member))
+        });
+        let (mut listeners, mut label_now) = (BTreeSet::new(), Label::default());
+        for (stamp, member) in members {
+            listeners.extend(&member.profile().notify);
+            label_now = self.join(&label_now, &self.member_label(stamp, member));
+        }
         for listener in listeners.into_iter().filter_map(|id| self.consumers.get(id)) {
-            let (owner, source) = (&listener.stamp.owner, &way.source.stamp);
-            let route = Route::seen_by(owner, way);
-            if kind == EventKind::RouteChanged && route == old.and_then(|old| Route::seen_by(owner, old)) {
-                continue;
-            }
+            let (kind, way, route) = match (seen(old, listener), seen(new, listener), old) {
+                (None, Some(is), _) => (EventKind::RouteAdded, way, is),
+                (Some(was), Some(is), _) if was != is => (EventKind::RouteChanged, way, is),
+                (Some(was), None, Some(old)) => (EventKind::RouteRemoved, old, was),
+                _ => continue,
+            };
+            let route = if self.access.behind(&listener.stamp).passes(&label_now) { route } else { route.ids_alone() };
+            let source = &way.source.stamp;
             let event = Event::new(kind, &source.id, &source.owner, Content::json(&serde_json::json!(route)));
-            let notification = clear_route(Notification::of(&event), owner, listener);
-            journal.append(event, notification);
+            let event = Event { label: route.label, vocabulary: way.source.spec.vocabulary.clone(), ..event };
+            let notification = Notification::of(&event, &listener.stamp.owner);
+            journal.append(event, clear_route(notification, None, &listener.stamp, &self.access));
+        }
+    }
+
+    /// The entries whose routes can change with one that is written: through a principal's claims, a vocabulary's label, or itself.
+    fn borne_on(&self, before: &Self, kind: Kind, Stamp { id, owner, .. }: &Stamp) -> Vec<(Kind, Id)> {
+        match kind {
+            Kind::Principal | Kind::Calls if self.access.says_the_same(&before.access, owner) => Vec::new(),
+            Kind::Principal | Kind::Calls => {
+                let owned = self.members().filter(|(_, stamp, _)| stamp.owner == *owner);
+                owned.map(|(kind, stamp, _)| (kind, stamp.id.clone())).collect()
+            }
+            Kind::Vocabulary if self.vocabulary_labels.get(id) != before.vocabulary_labels.get(id) => {
+                self.users(kind, id).cloned().collect()
+            }
+            _ => vec![(kind, id.clone())],
         }
     }
 
@@ -127,7 +144,8 @@ impl Snapshot {
             Kind::Consumer if let Some(consumer) = self.consumers.get(id) => {
                 let named = users(Kind::Subscription).filter_map(|id| shelf.get(id)).map(|entry| &**entry);
                 let to_all = self.subscriptions.to_all((!consumer.spec.shared).then_some(&consumer.stamp.owner));
-                for subscription in named.chain(to_all).filter(|subscription| delivers_to(subscription, consumer)) {
+                for subscription in named.chain(to_all).filter(|subscription| self.delivers_to(subscription, consumer))
+                {
                     self.sources_of(subscription)
                         .into_iter()
                         .for_each(|source| visit(self.way(source, Some(subscription), consumer)));
@@ -155,6 +173,14 @@ impl Snapshot {
     }
 }
 
+/// A route as a listener sees it. One that comes into a listener's sight is new to them.
+fn seen(way: Option<&Way<'_>>, listener: &ConsumerEntry) -> Option<Route> {
+    let way = way?;
+    let then = way.snapshot.consumers.by_key(listener.stamp.key).map_or(listener, |entry| entry);
+    Route::seen_by(&listener.stamp.owner, way)
+        .filter(|route| way.snapshot.access.behind(&then.stamp).passes(&route.label))
+}
+
 fn may_match_otherwise(old: &Way<'_>, new: &Way<'_>) -> bool {
     fn wishes(spec: &Subscription) -> impl PartialEq {
         (
@@ -162,11 +188,17 @@ fn may_match_otherwise(old: &Way<'_>, new: &Way<'_>) -> bool {
             &spec.filter,
             &spec.sparql,
             &spec.select,
+            &spec.up_to,
             spec.area.as_ref().map(Json::text),
             spec.status(now()) == Status::Active,
         )
     }
-    old.sifts_by_party()
+    let access = |way: &Way<'_>| {
+        let standings: Vec<_> = way.members().map(|(stamp, _)| Arc::clone(&stamp.standing)).collect();
+        (way.snapshot.access.position, way.label(), standings)
+    };
+    access(old) != access(new)
+        || old.sifts_by_party()
         || new.sifts_by_party()
         || old.subscription.map(|entry| wishes(&entry.spec)) != new.subscription.map(|entry| wishes(&entry.spec))
 }

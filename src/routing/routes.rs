@@ -7,12 +7,12 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::Snapshot;
+use super::Seen;
 use super::subscriptions::SubscriptionEntry;
-use super::way::{Way, delivers_to};
-use crate::access::{Principal, Role};
+use super::way::Way;
+
 use crate::budget::{self, Purse};
-use crate::model::{Error, Id, Json, Limits, Owner, Result, Status, now};
+use crate::model::{Error, Id, Json, Kind, Label, Limits, Owner, Result, Stamp, Status, now};
 
 /// A page ends here even if it is short, so that a listing takes bounded time however few ways are routes.
 const MOST_WAYS_FOR_A_PAGE: usize = 1_000_000;
@@ -44,6 +44,8 @@ pub struct Route {
     /// The consumer's URL. The source's owner sees it if the consumer is `direct`.
     #[serde(skip_serializing_if = "Option::is_none")]
     address: Option<String>,
+    #[serde(skip)]
+    pub(super) label: Label,
 }
 
 impl Route {
@@ -66,7 +68,23 @@ impl Route {
             area: subscription.spec.area.as_ref().map(Json::value),
             constraints: waiting.filter_map(|(_, member)| member.profile().constraint.clone()).collect(),
             address: consumer.spec.endpoint.as_ref().filter(|_| sees_address).map(|endpoint| endpoint.url.clone()),
+            label: way.label(),
         })
+    }
+
+    pub(super) fn ids_alone(self) -> Self {
+        Self {
+            publisher: None,
+            subscriber: None,
+            vocabulary: None,
+            filter: None,
+            sparql: None,
+            select: None,
+            area: None,
+            constraints: Vec::new(),
+            address: None,
+            ..self
+        }
     }
 }
 
@@ -96,40 +114,46 @@ pub struct RouteQuery {
     pub consumer: Option<Id>,
     pub after: Option<RouteCursor>,
     pub most: usize,
+    /// Also those in which the reader has no part.
+    pub of_anyone: bool,
 }
 
-impl Snapshot {
-    /// A page of the routes in which the reader has a part, and where the next starts. `admin` sees all.
-    pub fn routes(
-        &self,
-        reader: &Principal,
-        query: &RouteQuery,
-        limits: &Limits,
-    ) -> Result<(Vec<Route>, Option<RouteCursor>)> {
-        let source = query.source.as_ref().map(|id| self.sources.require(id)).transpose()?;
-        let consumer = query.consumer.as_ref().map(|id| self.consumers.require(id)).transpose()?;
-        let shelf = &self.subscriptions.shelf;
+impl Seen<'_> {
+    /// A page of the routes in which the reader has a part and all of whose entries they see, and where the next starts.
+    pub fn routes(&self, query: &RouteQuery, limits: &Limits) -> Result<(Vec<Route>, Option<RouteCursor>)> {
+        let (snapshot, reader) = (self.snapshot, self.reader);
+        for (kind, id) in [
+            (Kind::Source, &query.source),
+            (Kind::Consumer, &query.consumer),
+            (Kind::Subscription, &query.subscription),
+        ] {
+            id.iter().try_for_each(|id| self.require(kind, id))?;
+        }
+        let owns = move |entry: &Stamp| entry.owner == *reader.name;
+        let source = query.source.as_ref().map(|id| snapshot.sources.require(id)).transpose()?;
+        let consumer = query.consumer.as_ref().map(|id| snapshot.consumers.require(id)).transpose()?;
+        let shelf = &snapshot.subscriptions.shelf;
         let subscriptions: Box<dyn Iterator<Item = &std::sync::Arc<SubscriptionEntry>>> =
             match (&query.subscription, query.after.as_ref().map(|after| &after.0[0])) {
                 (Some(id), _) => Box::new([shelf.require(id)?].into_iter()),
                 (None, after) => Box::new(after.and_then(|id| shelf.get(id)).into_iter().chain(shelf.after(after))),
             };
-        let (is_admin, now) = (reader.has(Role::Admin), now());
+        let (of_anyone, now) = (query.of_anyone, now());
         let own_sources: Vec<_> =
-            self.sources.after(None).map(|entry| &**entry).filter(|entry| reader.owns(&entry.stamp)).collect();
+            snapshot.sources.after(None).map(|entry| &**entry).filter(|entry| owns(&entry.stamp)).collect();
 
         let ways = subscriptions.filter(|entry| entry.spec.status(now) == Status::Active).flat_map(|subscription| {
             let mut consumers = consumer.map_or_else(
-                || self.consumers_of(subscription),
-                |only| Vec::from_iter(delivers_to(subscription, only).then_some(&**only)),
+                || snapshot.consumers_of(subscription),
+                |only| Vec::from_iter(snapshot.delivers_to(subscription, only).then_some(&**only)),
             );
             consumers.sort_by_key(|entry| &entry.stamp.id);
-            let sees_all = is_admin || reader.owns(&subscription.stamp);
-            let own_consumers: Vec<_> = consumers.iter().copied().filter(|entry| reader.owns(&entry.stamp)).collect();
+            let sees_all = of_anyone || owns(&subscription.stamp);
+            let own_consumers: Vec<_> = consumers.iter().copied().filter(|entry| owns(&entry.stamp)).collect();
             let mut sources = match source {
                 Some(only) => vec![&**only],
                 None if consumers.is_empty() => Vec::new(),
-                None if sees_all || !own_consumers.is_empty() => self.sources_of(subscription),
+                None if sees_all || !own_consumers.is_empty() => snapshot.sources_of(subscription),
                 None => own_sources.clone(),
             };
             let is_behind = |source: &Id| {
@@ -137,7 +161,7 @@ impl Snapshot {
             };
             sources.retain(|entry| subscription.spec.listens_to(&entry.stamp.id) && !is_behind(&entry.stamp.id));
             sources.into_iter().flat_map(move |source| {
-                let consumers = if sees_all || reader.owns(&source.stamp) { &consumers } else { &own_consumers };
+                let consumers = if sees_all || owns(&source.stamp) { &consumers } else { &own_consumers };
                 consumers.clone().into_iter().map(move |consumer| (subscription, source, consumer))
             })
         });
@@ -148,13 +172,16 @@ impl Snapshot {
             if query.after.as_ref().is_some_and(|after| ids <= after.0.each_ref()) {
                 continue;
             }
+            let way = snapshot.way(source, Some(subscription), consumer);
+            if !reader.passes(&way.label()) {
+                continue;
+            }
             budget::charge(20);
-            let way = self.way(source, Some(subscription), consumer);
             let is_route = way.is_route(&mut purse);
             if (is_route && routes.len() == query.most) || tried == MOST_WAYS_FOR_A_PAGE {
                 return Ok((routes, last.map(|ids: [&Id; 3]| RouteCursor(ids.map(Id::clone)))));
             }
-            routes.extend(is_route.then(|| Route::seen_by(reader.name(), &way)).flatten());
+            routes.extend(is_route.then(|| Route::seen_by(reader.name, &way)).flatten());
             (tried, last) = (tried + 1, Some(ids));
         }
         Ok((routes, None))

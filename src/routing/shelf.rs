@@ -9,19 +9,25 @@ use crate::model::{Entry, Id, Key, Kind, Result};
 
 pub struct Shelf<T> {
     kind: Kind,
-    by_id: OrdMap<Id, Arc<Entry<T>>>,
+    in_order: OrdMap<Id, Arc<Entry<T>>>,
+    by_id: HashMap<Id, Arc<Entry<T>>>,
     by_key: HashMap<Key, Arc<Entry<T>>>,
 }
 
 impl<T> Clone for Shelf<T> {
     fn clone(&self) -> Self {
-        Self { kind: self.kind, by_id: self.by_id.clone(), by_key: self.by_key.clone() }
+        Self {
+            kind: self.kind,
+            in_order: self.in_order.clone(),
+            by_id: self.by_id.clone(),
+            by_key: self.by_key.clone(),
+        }
     }
 }
 
 impl<T> Shelf<T> {
     pub(super) fn new(kind: Kind) -> Self {
-        Self { kind, by_id: OrdMap::new(), by_key: HashMap::new() }
+        Self { kind, in_order: OrdMap::new(), by_id: HashMap::new(), by_key: HashMap::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -43,11 +49,12 @@ impl<T> Shelf<T> {
     /// In the order of their ids.
     pub fn after(&self, id: Option<&Id>) -> impl Iterator<Item = &Arc<Entry<T>>> + use<'_, T> {
         let start = id.cloned().map_or(Bound::Unbounded, Bound::Excluded);
-        self.by_id.range((start, Bound::Unbounded)).map(|(_, entry)| entry)
+        self.in_order.range((start, Bound::Unbounded)).map(|(_, entry)| entry)
     }
 
     pub(super) fn insert(&mut self, entry: Entry<T>) -> Arc<Entry<T>> {
         let entry = Arc::new(entry);
+        self.in_order.insert(entry.stamp.id.clone(), Arc::clone(&entry));
         self.by_id.insert(entry.stamp.id.clone(), Arc::clone(&entry));
         self.by_key.insert(entry.stamp.key, Arc::clone(&entry));
         entry
@@ -55,6 +62,7 @@ impl<T> Shelf<T> {
 
     pub(super) fn remove(&mut self, id: &Id) -> Option<Arc<Entry<T>>> {
         let entry = self.by_id.remove(id)?;
+        self.in_order.remove(id);
         self.by_key.remove(&entry.stamp.key)
     }
 }

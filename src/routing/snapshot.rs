@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use imbl::OrdSet;
+use imbl::{HashMap, OrdSet};
 
 use super::subscriptions::Subscriptions;
-use super::{AnyMember, Change, Details, Item, Member, Shelf};
-use crate::filter::Catalogue;
+use super::{AnyMember, Change, Details, Item, Member, Shelf, TermLabels};
+use crate::access::{Authority, Policy, Reader, is_open_to};
 use crate::model::{
-    Consumer, Entry, Error, Id, Key, Kind, Limits, Owner, Position, Publisher, Result, Source, Stamp, StandingQuery,
-    Subscriber, VocabularyKind, suggestion,
+    Consumer, Entry, Id, Key, Kind, Label, Limits, Owner, Position, Publisher, Result, Source, Stamp, StandingQuery,
+    Subscriber,
 };
 use crate::reasoning::{Document, Knowledge};
 use crate::vocabulary::Vocabulary;
@@ -20,7 +20,9 @@ pub struct Snapshot {
     pub position: Position,
     /// Of the last change of a vocabulary.
     pub vocabulary_position: Position,
+    pub access: Authority,
     pub knowledge: Arc<Knowledge>,
+    pub term_labels: Arc<TermLabels>,
     pub documents: Shelf<Arc<Document>>,
     pub vocabularies: Shelf<Arc<Vocabulary>>,
     pub publishers: Shelf<Member<Publisher>>,
@@ -29,18 +31,28 @@ pub struct Snapshot {
     pub consumers: Shelf<Member<Consumer>>,
     pub subscriptions: Subscriptions,
     pub queries: Shelf<StandingQuery>,
+    /// Those that are not empty, also of deleted sources: what is queued must not get out by a deletion.
+    pub(super) source_labels: HashMap<Id, Label>,
+    /// Likewise.
+    pub(super) vocabulary_labels: HashMap<Id, Label>,
     /// Consumers under their owner, or under `None` if they are shared.
     audiences: OrdSet<(Option<Owner>, Key)>,
     /// Each entry that is named, with one that names it.
-    users: OrdSet<(Kind, Id, Option<(Kind, Id)>)>,
+    users: OrdSet<(Kind, Id, Option<Name>)>,
 }
 
-impl Default for Snapshot {
-    fn default() -> Self {
+type Name = (Kind, Id);
+
+impl Snapshot {
+    pub fn under(policy: Arc<Policy>) -> Self {
         Self {
             position: Position::default(),
             vocabulary_position: Position::default(),
+            access: Authority { policy, ..Authority::default() },
             knowledge: Arc::default(),
+            term_labels: Arc::default(),
+            source_labels: HashMap::new(),
+            vocabulary_labels: HashMap::new(),
             documents: Shelf::new(Kind::Knowledge),
             vocabularies: Shelf::new(Kind::Vocabulary),
             publishers: Shelf::new(Kind::Publisher),
@@ -64,6 +76,7 @@ pub(super) fn any<S: Details>(entry: &Entry<Member<S>>) -> (&Stamp, &dyn AnyMemb
 }
 
 impl Snapshot {
+    /// What is kept about principals is found by their names, in `access`.
     pub fn stamp(&self, kind: Kind, id: &Id) -> Option<&Stamp> {
         Some(match kind {
             Kind::Knowledge => &self.documents.get(id)?.stamp,
@@ -80,7 +93,7 @@ impl Snapshot {
             Kind::Subscriber => any(self.subscribers.get(id)?),
             Kind::Consumer => any(self.consumers.get(id)?),
             Kind::Subscription => any(self.subscriptions.shelf.get(id)?),
-            Kind::Knowledge | Kind::Vocabulary | Kind::Query => return None,
+            Kind::Knowledge | Kind::Vocabulary | Kind::Query | Kind::Principal | Kind::Calls => return None,
         })
     }
 
@@ -98,7 +111,7 @@ impl Snapshot {
     /// An entry's content, to be changed and written again. A knowledge document's is only in the database.
     pub fn item(&self, kind: Kind, id: &Id) -> Option<Item> {
         Some(match kind {
-            Kind::Knowledge => return None,
+            Kind::Knowledge | Kind::Principal | Kind::Calls => return None,
             Kind::Vocabulary => Item::Vocabulary(Arc::clone(&self.vocabularies.get(id)?.spec)),
             Kind::Publisher => Item::Publisher(self.publishers.get(id)?.spec.clone()),
             Kind::Source => Item::Source(self.sources.get(id)?.spec.clone()),
@@ -117,25 +130,24 @@ impl Snapshot {
             .filter_map(|(.., user)| user.as_ref())
     }
 
-    pub fn vocabulary_of_kind(&self, id: &Id, kind: VocabularyKind) -> Result<&Vocabulary> {
-        match self.vocabulary(id) {
-            Some(vocabulary) if vocabulary.spec.kind == kind => Ok(vocabulary),
-            Some(other) => {
-                Err(Error::invalid(format!("`{id}` is a {} vocabulary, and not a {kind} one", other.spec.kind)))
-            }
-            None => {
-                let known: Vec<_> =
-                    self.vocabularies(kind).into_iter().map(|vocabulary| vocabulary.id.as_str()).collect();
-                Err(Error::invalid(format!("there is no {kind} vocabulary `{id}`; {}", suggestion(id.as_str(), known))))
-            }
-        }
+    pub fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
+        self.vocabularies.get(id).map(|entry| &*entry.spec)
     }
 
-    /// The owner's own consumers, and the shared ones.
-    pub fn consumers_open_to(&self, owner: &Owner) -> impl Iterator<Item = &Arc<Entry<Member<Consumer>>>> + use<'_> {
+    /// The sender's own consumers, and the shared ones that they may see.
+    pub(super) fn consumers_open_to(&self, sender: &Reader<'_>) -> Vec<&Entry<Member<Consumer>>> {
         let under =
             |owner: Option<Owner>| self.audiences.range((owner.clone(), Key(i64::MIN))..=(owner, Key(i64::MAX)));
-        under(Some(owner.clone())).chain(under(None)).filter_map(|(_, key)| self.consumers.by_key(*key))
+        let all =
+            under(Some(sender.name.clone())).chain(under(None)).filter_map(|(_, key)| self.consumers.by_key(*key));
+        all.map(|entry| &**entry).filter(|entry| is_open_to(entry, sender)).collect()
+    }
+
+    pub fn set_knowledge(&mut self, knowledge: Arc<Knowledge>) {
+        if !Arc::ptr_eq(&knowledge, &self.knowledge) {
+            self.term_labels = TermLabels::of(&knowledge, &self.access.policy).into();
+            self.knowledge = knowledge;
+        }
     }
 
     /// The knowledge once some documents are written or, with `None`, deleted.
@@ -153,13 +165,23 @@ impl Snapshot {
         Knowledge::default().extended(kept.map(|entry| &*entry.spec).chain(written), limits).map(Arc::new)
     }
 
-    /// For a document, the caller also sets `knowledge`, to what [`Self::knowledge_with`] gives.
+    /// For a document, the caller also sets the knowledge, to what [`Self::knowledge_with`] gives.
     pub fn apply(&mut self, Change { kind, stamp, item }: Change) {
         self.position = stamp.position;
-        if kind == Kind::Vocabulary {
-            self.vocabulary_position = stamp.position;
+        let keep = |labels: &mut HashMap<Id, Label>| match stamp.label.is_empty() {
+            true => _ = labels.remove(&stamp.id),
+            false => _ = labels.insert(stamp.id.clone(), stamp.label.clone()),
+        };
+        match kind {
+            Kind::Vocabulary => {
+                self.vocabulary_position = stamp.position;
+                keep(&mut self.vocabulary_labels);
+            }
+            Kind::Source => keep(&mut self.source_labels),
+            Kind::Principal | Kind::Calls => self.access.position = stamp.position,
+            _ => {}
         }
-        self.remove(kind, &stamp.id);
+        self.remove(kind, &stamp);
         let Some(item) = item else { return };
         self.users
             .extend(item.references().into_iter().map(|used| (used.kind, used.id, Some((kind, stamp.id.clone())))));
@@ -172,10 +194,12 @@ impl Snapshot {
             Item::Consumer(spec) => _ = self.audiences.insert(audience(&self.consumers.insert(Entry { stamp, spec }))),
             Item::Subscription(spec) => self.subscriptions.insert(Entry { stamp, spec }),
             Item::Query(spec) => _ = self.queries.insert(Entry { stamp, spec }),
+            Item::Principal(spec) => _ = self.access.records.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
+            Item::Calls(spec) => _ = self.access.calls.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
         }
     }
 
-    fn remove(&mut self, kind: Kind, id: &Id) {
+    fn remove(&mut self, kind: Kind, Stamp { id, owner, .. }: &Stamp) {
         for used in self.item(kind, id).iter().flat_map(Item::references) {
             self.users.remove(&(used.kind, used.id, Some((kind, id.clone()))));
         }
@@ -188,24 +212,8 @@ impl Snapshot {
             Kind::Consumer => _ = self.consumers.remove(id).map(|consumer| self.audiences.remove(&audience(&consumer))),
             Kind::Subscription => self.subscriptions.remove(id),
             Kind::Query => _ = self.queries.remove(id),
+            Kind::Principal => _ = self.access.records.remove(owner),
+            Kind::Calls => _ = self.access.calls.remove(owner),
         }
-    }
-}
-
-impl Catalogue for Snapshot {
-    fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
-        self.vocabularies.get(id).map(|entry| &*entry.spec)
-    }
-
-    fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary> {
-        self.vocabularies
-            .after(None)
-            .map(|entry| &*entry.spec)
-            .filter(|vocabulary| vocabulary.spec.kind == kind)
-            .collect()
-    }
-
-    fn knowledge(&self) -> &Knowledge {
-        &self.knowledge
     }
 }

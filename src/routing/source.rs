@@ -1,6 +1,6 @@
 //! A data source's key and derived parameters, compiled.
 
-use super::{Details, Item, Member, Need, Reference, Shelf, Snapshot};
+use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::filter::{Catalogue, Computed, Paths, Root, Scope, path};
 use crate::model::{Error, Id, Kind, Result, Source, suggestion};
 use crate::scalar::Type;
@@ -12,6 +12,10 @@ pub enum Parameter {
     Area,
     Lifetime,
     Priority,
+    Classification,
+    ReleasableTo,
+    Compartments,
+    Roles,
 }
 
 impl Parameter {
@@ -21,6 +25,10 @@ impl Parameter {
             Self::Area => "derive.area",
             Self::Lifetime => "derive.lifetime",
             Self::Priority => "derive.priority",
+            Self::Classification => "derive.classification",
+            Self::ReleasableTo => "derive.releasable_to",
+            Self::Compartments => "derive.compartments",
+            Self::Roles => "derive.roles",
         }
     }
 
@@ -31,6 +39,7 @@ impl Parameter {
             Self::Area => check(Type::Place),
             Self::Lifetime => check(Type::Time).or_else(|_| check(Type::Duration)),
             Self::Priority => check(Type::Number),
+            Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles => check(Type::Text),
         }
     }
 }
@@ -61,6 +70,10 @@ impl Details for Source {
                 (Parameter::Area, &derive.area),
                 (Parameter::Lifetime, &derive.lifetime),
                 (Parameter::Priority, &derive.priority),
+                (Parameter::Classification, &derive.classification),
+                (Parameter::ReleasableTo, &derive.releasable_to),
+                (Parameter::Compartments, &derive.compartments),
+                (Parameter::Roles, &derive.roles),
             ]
         });
         let compile = |parameter: Parameter, text: &str| match Computed::parse(text, scope) {
@@ -84,6 +97,10 @@ impl Details for Source {
         self.vocabulary.as_ref()
     }
 
+    fn names_a_field(&self) -> bool {
+        self.key.is_some()
+    }
+
     fn references(&self) -> Vec<Reference> {
         Reference::each("publisher", Kind::Publisher, Need::Own, &self.publisher).collect()
     }
@@ -92,14 +109,14 @@ impl Details for Source {
         intake.derive.iter().map(|(_, expression)| &expression.paths).collect()
     }
 
-    fn check(&self, intake: &Intake, snapshot: &Snapshot) -> Result<Vec<String>> {
+    fn check(&self, intake: &Intake, seen: &Seen<'_>) -> Result<Vec<String>> {
         if let Some((key, vocabulary)) =
-            intake.key.as_ref().zip(self.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id)))
+            intake.key.as_ref().zip(self.vocabulary.as_ref().and_then(|id| seen.vocabulary(id)))
         {
             check_key(key, &vocabulary.outline).map_err(|error| error.in_field("key"))?;
         }
         let checked = intake.derive.iter().map(|(parameter, expression)| {
-            parameter.check(expression, snapshot).map_err(|error| error.in_field(parameter.field()))
+            parameter.check(expression, seen).map_err(|error| error.in_field(parameter.field()))
         });
         Ok(checked.collect::<Result<Vec<_>>>()?.concat())
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Details, Item, Member, Need, Reference, Shelf, Snapshot};
+use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::filter::{Assuming, Filter, Paths, Scope, Selection, Wish};
 use crate::matching::Selector;
 use crate::model::{Error, Id, Kind, Result, Subscription};
@@ -83,10 +83,13 @@ impl Details for Subscription {
             .collect()
     }
 
-    fn check(&self, wants: &Wants, snapshot: &Snapshot) -> Result<Vec<String>> {
+    fn check(&self, wants: &Wants, seen: &Seen<'_>) -> Result<Vec<String>> {
         let mut warnings = wants.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
-        let of_sources = self.sources.iter().flatten().map(|id| snapshot.sources.get(id)?.spec.vocabulary.as_ref());
-        let catalogue = Assuming(snapshot, of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten());
+        let of_sources = self.sources.iter().flatten().map(|id| {
+            let source = seen.snapshot.sources.get(id).filter(|_| seen.sees(Kind::Source, id))?;
+            source.spec.vocabulary.as_ref().filter(|id| seen.sees(Kind::Vocabulary, id))
+        });
+        let catalogue = Assuming(seen, of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten());
         if let Some(filter) = &wants.filter {
             warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
         }

@@ -21,6 +21,8 @@ pub struct Subscriptions {
     /// Those that will expire, or have and are still to lapse.
     by_end: OrdSet<(Timestamp, Key)>,
     by_position: OrdMap<Position, Key>,
+    /// How many each owner has.
+    counts: OrdMap<Owner, u64>,
 }
 
 const KEYS: (Key, Key) = (Key(i64::MIN), Key(i64::MAX));
@@ -34,6 +36,7 @@ impl Default for Subscriptions {
             to_all: OrdSet::new(),
             by_end: OrdSet::new(),
             by_position: OrdMap::new(),
+            counts: OrdMap::new(),
         }
     }
 }
@@ -57,6 +60,7 @@ impl Subscriptions {
         self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
         self.by_end.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
         self.by_position.insert(entry.stamp.position, key);
+        *self.counts.entry(entry.stamp.owner.clone()).or_default() += 1;
     }
 
     pub(super) fn remove(&mut self, id: &Id) {
@@ -69,6 +73,14 @@ impl Subscriptions {
         self.to_all.remove(&(entry.stamp.owner.clone(), key));
         entry.spec.expires.into_iter().for_each(|end| _ = self.by_end.remove(&(end, key)));
         self.by_position.remove(&entry.stamp.position);
+        match self.count(&entry.stamp.owner) {
+            0 | 1 => self.counts.remove(&entry.stamp.owner),
+            count => self.counts.insert(entry.stamp.owner.clone(), count - 1),
+        };
+    }
+
+    pub fn count(&self, owner: &Owner) -> u64 {
+        self.counts.get(owner).copied().unwrap_or(0)
     }
 
     fn entries(&self, keys: impl Iterator<Item = Key>) -> impl Iterator<Item = &SubscriptionEntry> {

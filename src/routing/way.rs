@@ -3,12 +3,10 @@
 use super::snapshot::any;
 use super::subscriptions::SubscriptionEntry;
 use super::{AnyMember, Member, Snapshot};
-use crate::access::{Cleared, clear_route, is_open_to};
+use crate::access::is_open_to;
 use crate::budget::Purse;
 use crate::filter::{Filter, Given, Situation};
-use crate::model::{
-    Consumer, Entry, Key, Notification, Owner, Publisher, Recipients, Source, Stamp, Subscriber, Timestamp,
-};
+use crate::model::{Consumer, Entry, Key, Owner, Publisher, Recipients, Source, Stamp, Subscriber, Timestamp};
 use crate::reasoning::Entailed;
 
 pub type SourceEntry = Entry<Member<Source>>;
@@ -55,19 +53,19 @@ impl Snapshot {
     pub(super) fn way_by_key(&self, key: RouteKey) -> Option<Way<'_>> {
         let (source, consumer) = (self.sources.by_key(key.source)?, self.consumers.by_key(key.consumer)?);
         let subscription = self.subscriptions.shelf.by_key(key.subscription)?;
-        (subscription.spec.listens_to(&source.stamp.id) && delivers_to(subscription, consumer))
+        (subscription.spec.listens_to(&source.stamp.id) && self.delivers_to(subscription, consumer))
             .then(|| self.way(source, Some(subscription), consumer))
     }
 
     pub(super) fn consumers_of(&self, subscription: &SubscriptionEntry) -> Vec<&ConsumerEntry> {
-        let owner = &subscription.stamp.owner;
+        let sender = self.access.behind(&subscription.stamp);
         match &subscription.spec.consumers {
-            Recipients::All => self.consumers_open_to(owner).map(|entry| &**entry).collect(),
+            Recipients::All => self.consumers_open_to(&sender),
             Recipients::Named(ids) => ids
                 .iter()
                 .filter_map(|id| self.consumers.get(id))
                 .map(|entry| &**entry)
-                .filter(|entry| is_open_to(entry, owner))
+                .filter(|entry| is_open_to(entry, &sender))
                 .collect(),
         }
     }
@@ -81,12 +79,12 @@ impl Snapshot {
         sources.sort_by_key(|entry| &entry.stamp.id);
         sources
     }
-}
 
-pub(super) fn delivers_to(subscription: &SubscriptionEntry, consumer: &ConsumerEntry) -> bool {
-    let is_named = matches!(subscription.spec.consumers, Recipients::All)
-        || subscription.spec.consumers.named().contains(&consumer.stamp.id);
-    is_named && is_open_to(consumer, &subscription.stamp.owner)
+    pub(super) fn delivers_to(&self, subscription: &SubscriptionEntry, consumer: &ConsumerEntry) -> bool {
+        let is_named = matches!(subscription.spec.consumers, Recipients::All)
+            || subscription.spec.consumers.named().contains(&consumer.stamp.id);
+        is_named && is_open_to(consumer, &self.access.behind(&subscription.stamp))
+    }
 }
 
 impl<'a> Way<'a> {
@@ -107,11 +105,15 @@ impl<'a> Way<'a> {
         .flatten()
     }
 
-    /// Each constraint with its owner. The subscription's filter is one too, if it reads the parties.
-    fn constraints(&self) -> impl Iterator<Item = (&'a Owner, &'a Filter)> + use<'a> {
-        let own =
-            self.members().filter_map(|(stamp, member)| Some((&stamp.owner, member.party().constraint.as_ref()?)));
-        let filter = self.subscription.and_then(|entry| Some((&entry.stamp.owner, entry.spec.plan.filter.as_ref()?)));
+    /// The subscription's owner, or else the source's.
+    pub fn sender(&self) -> &'a Owner {
+        self.subscription.map_or(&self.source.stamp.owner, |entry| &entry.stamp.owner)
+    }
+
+    /// Each constraint with its entry. The subscription's filter is one too, if it reads the parties.
+    fn constraints(&self) -> impl Iterator<Item = ((&'a Stamp, &'a dyn AnyMember), &'a Filter)> + use<'a> {
+        let own = self.members().filter_map(|entry| Some((entry, entry.1.party().constraint.as_ref()?)));
+        let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_ref()?)));
         own.chain(filter.filter(|(_, filter)| filter.paths.mentions_a_party()))
     }
 
@@ -128,8 +130,9 @@ impl<'a> Way<'a> {
     /// Whether all its constraints hold or, if none is found to fail, why one could not be evaluated.
     pub fn allows(&self, situation: &Situation<'_>, purse: &mut Purse<'_>) -> Result<bool, String> {
         let mut verdict = Ok(true);
-        for (owner, constraint) in self.constraints() {
-            match purse.evaluate(owner, || constraint.allows(situation)) {
+        for (author, constraint) in self.constraints() {
+            let hidden = self.hidden_from(author);
+            match purse.evaluate(&author.0.owner, || constraint.allows_without(hidden, situation)) {
                 Ok(true) => {}
                 Ok(false) => return Ok(false),
                 Err(_) => verdict = Err(
@@ -151,6 +154,7 @@ impl<'a> Way<'a> {
         !subscription.paused
             && !subscription.has_lapsed
             && subscription.vocabulary.as_ref().is_none_or(fits)
+            && self.carries(&self.snapshot.flow_label(self.source)).is_some()
             && self.allows(&self.situation(Given::Pending, None), purse) == Ok(true)
     }
 
@@ -161,12 +165,5 @@ impl<'a> Way<'a> {
             .and_then(|entry| entry.spec.plan.selection.as_ref())
             .is_some_and(|selection| selection.mentions_a_party());
         selects_by_party || self.constraints().any(|(_, constraint)| constraint.paths.waits_for_event())
-    }
-
-    /// Addresses a notification to its consumer, if the access check lets it go there.
-    pub fn clear(&self, notification: Notification) -> Option<Cleared<Notification>> {
-        let subscription = self.subscription.map(|entry| (entry.stamp.id.clone(), entry.stamp.key));
-        let sender = self.subscription.map_or(&self.source.stamp.owner, |entry| &entry.stamp.owner);
-        clear_route(Notification { subscription, ..notification }, sender, self.consumer)
     }
 }

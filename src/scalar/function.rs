@@ -103,6 +103,19 @@ impl Function {
         })
     }
 
+    /// For a distance that is clearly on one side of `limit`, a number that is on the same side.
+    pub fn stand_in(self, a: &Scalar, b: &Scalar, limit: &Number) -> Option<Scalar> {
+        let unit = match self {
+            Self::DistanceKm => 1000.0,
+            Self::DistanceMi => METRES_IN_A_MILE,
+            _ => return None,
+        };
+        let (Scalar::Place(a), Scalar::Place(b)) = (a, b) else { return None };
+        let ([least, most], limit) = (a.metres_about(b)?, limit.approximate() * unit);
+        let far = if limit < least { i64::MAX } else { i64::MIN };
+        (limit.abs() < 1e12 && !(least..=most).contains(&limit)).then_some(Scalar::Number(Number::Whole(far)))
+    }
+
     /// Whether a comparison holds. Of unlike values, only `!=` does.
     pub fn compares(self, a: &Scalar, b: &Scalar) -> bool {
         match a.compare(b) {

@@ -4,8 +4,8 @@
 //! the short way, across the antimeridian. Distances are geodesics on WGS 84.
 
 use geo::{
-    Closest, Coord, CoordsIter, Densify, Distance, Euclidean, Geodesic, Geometry, HaversineClosestPoint, Intersects,
-    LineString, Point, Polygon, Relate, Translate,
+    Closest, Coord, CoordsIter, Densify, Distance, Euclidean, Geodesic, Geometry, Haversine, HaversineClosestPoint,
+    Intersects, LineString, Point, Polygon, Relate, Translate,
 };
 
 use crate::budget;
@@ -97,6 +97,18 @@ impl Place {
     /// Between the nearest points of the two.
     pub fn metres_to(&self, other: &Self) -> f64 {
         self.pairs(other).map(|(a, b)| a.metres_to(b)).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Bounds on the distance between two points, from a sphere. They take a tenth of the geodesic's time.
+    pub fn metres_about(&self, other: &Self) -> Option<[f64; 2]> {
+        /// The ellipsoid's radii of curvature are within 0.6% of the mean.
+        const ERROR: f64 = 0.01;
+        let point = |place: &Self| match place.0[..] {
+            [Part { shape: Geometry::Point(point), radius: 0.0 }] => Some(point),
+            _ => None,
+        };
+        let metres = Haversine.distance(point(self)?, point(other)?);
+        metres.is_finite().then_some([metres * (1.0 - ERROR) - 1.0, metres * (1.0 + ERROR) + 1.0])
     }
 
     pub fn intersects(&self, other: &Self) -> bool {
@@ -221,6 +233,18 @@ mod tests {
         assert_eq!(inside(&pacific, ["0,180 500", "0,180 600", "0,179 1,-179 2,179 0,179"]), [true, false, true]);
         for area in [pacific, arctic, place("0,1 5; 1,1 2,2 3,1 1,1")] {
             assert_eq!(place(&area.to_string()), area);
+        }
+    }
+
+    #[test]
+    fn the_geodesic_lies_within_the_spheres_bounds() {
+        for mut random in crate::testing::seeds(2000).map(fastrand::Rng::with_seed) {
+            let (lon, lat, reach) =
+                (360.0 * random.f64() - 180.0, 180.0 * random.f64() - 90.0, 180.0 * random.f64().powi(4));
+            let a = Place::point(lon, lat).unwrap();
+            let b = Place::point(lon + reach * random.f64(), (lat - reach * random.f64()).max(-90.0)).unwrap();
+            let [least, most] = a.metres_about(&b).unwrap();
+            assert!((least..=most).contains(&a.metres_to(&b)), "{a} {b}");
         }
     }
 }

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use url::Url;
 
 use super::DataDir;
+use super::security::Security;
 use crate::access::Tokens;
 use crate::delivery::RetrySchedule;
 use crate::model::{Error, Limits, Period, Result};
@@ -66,6 +67,8 @@ pub struct Options {
     #[arg(long, env = "INFOD_NODE_ID", hide = true, value_parser = no_peers)]
     node_id: Option<String>,
 
+    #[command(flatten, next_help_heading = "Security")]
+    pub security: Security,
     #[command(flatten, next_help_heading = "Limits")]
     pub limits: LimitOptions,
 }
@@ -155,7 +158,7 @@ fn range(text: &str) -> Result<IpNet> {
         .map_err(|_| Error::invalid("give a range such as 10.0.0.0/8"))
 }
 
-fn duration(text: &str) -> Result<Duration> {
+pub(super) fn duration(text: &str) -> Result<Duration> {
     text.parse::<Period>()?.length()
 }
 

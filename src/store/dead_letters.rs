@@ -1,54 +1,70 @@
 //! Notifications that are set aside, and their way back into the queue.
 
 use sqlx::Row;
+use sqlx::any::AnyRow;
 
 use super::Store;
 use super::queues::notification_id;
 use super::sql::{Columns, for_rows, listed, query, values};
-use crate::model::{DeadLetter, Key, Position, Result};
+use super::withheld::{Sieve, bearing, read_bearing};
+use crate::access::Cleared;
+use crate::model::{DeadLetter, NotificationId, Position, Result};
+use crate::routing::Release;
 
 macro_rules! replay {
     ($and:literal) => {
         concat!(
-            "UPDATE notifications SET failed = NULL, reason = NULL, attempts = 0, leased_until = 0
-             WHERE consumer = $1 AND failed IS NOT NULL AND replayable = 1",
+            "UPDATE notifications AS n SET failed = NULL, reason = NULL, attempts = 0, leased_until = 0
+             WHERE consumer = $1 AND failed IS NOT NULL AND replayable = 1 ",
             $and
         )
     };
 }
 
+fn dead_letter(row: &AnyRow) -> Result<DeadLetter> {
+    Ok(DeadLetter {
+        id: notification_id(row)?,
+        bearing: read_bearing(row)?,
+        reason: row.try_get("reason")?,
+        failed: row.time("failed")?,
+        attempts: row.integer("attempts")?.try_into().unwrap_or(u32::MAX),
+        replayable: row.integer("replayable")? == 1,
+    })
+}
+
 impl Store {
-    pub async fn dead_letters(&self, consumer: Key, after: Position, most: usize) -> Result<Vec<DeadLetter>> {
-        let sql =
-            "SELECT n.position, n.subscription, n.label, n.reason, n.failed, n.attempts, n.replayable, e.id AS event
-            FROM notifications n JOIN events e ON e.position = n.event
-            WHERE consumer = $1 AND failed IS NOT NULL AND n.position > $2 ORDER BY n.position LIMIT $3";
-        let rows = query(sql, values![consumer, after, most]).fetch_all(&self.readers).await?;
-        let letters = rows.iter().map(|row| {
-            Ok(DeadLetter {
-                id: notification_id(row)?,
-                subscription: row.parsed_if_any("subscription")?,
-                label: row.label()?,
-                reason: row.try_get("reason")?,
-                failed: row.time("failed")?,
-                attempts: row.integer("attempts")?.try_into().unwrap_or(u32::MAX),
-                replayable: row.integer("replayable")? == 1,
-            })
-        });
-        letters.collect()
+    pub async fn dead_letters(
+        &self,
+        release: Release<'_>,
+        after: Position,
+        most: usize,
+    ) -> Result<Vec<Cleared<DeadLetter>>> {
+        let sql = concat!(
+            "SELECT n.position, n.reason, n.failed, n.attempts, n.replayable, e.id AS event, ",
+            bearing!(),
+            " FROM notifications n JOIN events e ON e.position = n.event
+             WHERE consumer = $1 AND failed IS NOT NULL AND n.position > $2 {released} ORDER BY n.position LIMIT $3"
+        );
+        let (mut connection, parameters) = (self.readers.acquire().await?, values![release.consumer.key, after, most]);
+        Sieve::of_dead_letters(release).read(&mut connection, sql, &parameters, dead_letter).await
     }
 
-    /// Puts back the dead letters at `positions`, or all of them, and counts them.
-    pub async fn replay(&self, consumer: Key, positions: Option<Vec<Position>>) -> Result<u64> {
-        let mut transaction = self.begin().await?;
-        query("UPDATE queues SET not_before = 0 WHERE consumer = $1", values![consumer])
+    /// Puts back the named dead letters, or all that are not held back, and counts them.
+    pub async fn replay(&self, release: Release<'_>, ids: Option<&[NotificationId]>) -> Result<u64> {
+        let (mut transaction, mut sieve) = (self.begin().await?, Sieve::of_dead_letters(release));
+        let consumer = values![sieve.consumer()];
+        query("UPDATE queues SET not_before = 0 WHERE consumer = $1", consumer.clone())
             .execute(&mut *transaction)
             .await?;
-        let replayed = match positions {
-            Some(positions) => {
-                for_rows(&mut transaction, replay!(" AND position IN"), &values![consumer], listed(positions)).await?
+        let replayed = match ids {
+            Some(ids) => {
+                let positions = sieve.among(&mut transaction, ids).await?;
+                for_rows(&mut transaction, replay!("AND position IN"), &consumer, listed(positions)).await?
             }
-            None => query(replay!(""), values![consumer]).execute(&mut *transaction).await?.rows_affected(),
+            None => {
+                sieve.find_withheld(&mut transaction).await?;
+                sieve.statement(replay!("{released}"), &consumer).execute(&mut *transaction).await?.rows_affected()
+            }
         };
         transaction.commit().await?;
         Ok(replayed)

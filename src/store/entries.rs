@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 
 use super::sql::{Columns, query, values};
 use super::{LogWriter, Store};
-use crate::model::{Content, Error, Id, Key, Kind, Owner, Position, Result, Stamp};
+use crate::model::{Content, Error, Id, Key, Kind, Position, Result, Stamp};
 use crate::routing::{Change, Item};
 
 /// A change as it is read back, before it is compiled.
@@ -29,6 +29,8 @@ fn stored_change(row: &AnyRow) -> Result<StoredChange> {
             key: Key(row.integer("entry_key")?),
             owner: row.parsed("owner")?,
             position: Position(row.integer("position")?),
+            label: row.label()?,
+            standing: serde_json::from_str(&row.try_get::<String, _>("standing")?).map_err(Error::internal)?,
         },
         content: row
             .try_get::<Option<String>, _>("media_type")?
@@ -59,10 +61,10 @@ impl Store {
 }
 
 impl LogWriter {
-    /// Whose an id is, even if its entry is deleted.
-    pub async fn owner_of(&mut self, kind: Kind, id: &Id) -> Result<Option<Owner>> {
-        let row = query("SELECT owner FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
-        row.fetch_optional(&mut *self.transaction).await?.map(|row| row.parsed("owner")).transpose()
+    /// The last stamp of an id, even if its entry is deleted.
+    pub async fn last_stamp(&mut self, kind: Kind, id: &Id) -> Result<Option<Stamp>> {
+        let row = query("SELECT * FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
+        row.fetch_optional(&mut *self.transaction).await?.map(|row| Ok(stored_change(&row)?.stamp)).transpose()
     }
 
     /// Deletes the state that a deleted entry had.
@@ -84,11 +86,24 @@ impl LogWriter {
         let content = item.as_ref().map(Item::encode).transpose()?;
         let (media_type, body) =
             content.as_ref().map(|content| (content.media_type.as_str(), &content.bytes[..])).unzip();
+        let standing = serde_json::to_string(&stamp.standing).map_err(Error::internal)?;
         query(
-            "INSERT INTO entries (kind, id, entry_key, owner, position, media_type, body) VALUES ($1, $2, $3, $4, $5, $6, $7)
+            "INSERT INTO entries (kind, id, entry_key, owner, position, label, standing, media_type, body)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
              ON CONFLICT (kind, id) DO UPDATE SET entry_key = excluded.entry_key, owner = excluded.owner,
-                 position = excluded.position, media_type = excluded.media_type, body = excluded.body",
-            values![kind.tag(), stamp.id.as_str(), stamp.key, stamp.owner.as_str(), stamp.position, media_type, body],
+                 position = excluded.position, label = excluded.label, standing = excluded.standing,
+                 media_type = excluded.media_type, body = excluded.body",
+            values![
+                kind.tag(),
+                stamp.id.as_str(),
+                stamp.key,
+                stamp.owner.as_str(),
+                stamp.position,
+                &stamp.label,
+                standing.as_str(),
+                media_type,
+                body
+            ],
         )
         .execute(&mut *self.transaction)
         .await?;

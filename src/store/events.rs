@@ -1,8 +1,9 @@
 //! Writing events with their notifications, and deleting them once they are of no more use.
 
 use super::sql::{Value, for_rows, query, values};
+use super::withheld::class_of;
 use super::{LogWriter, Store};
-use crate::model::{Data, Notification, Position, RecordChange, Result, Timestamp, now};
+use crate::model::{Data, Id, Notification, Position, RecordChange, Result, Timestamp, now};
 use crate::routing::Journal;
 
 /// Bounds the copies that a wide fan-out makes.
@@ -25,6 +26,7 @@ impl LogWriter {
                 event.id.as_str(),
                 event.kind.name(),
                 event.source.as_str(),
+                event.vocabulary.as_ref().map(Id::as_str),
                 event.publisher.as_str(),
                 event.time,
                 event.received,
@@ -38,21 +40,24 @@ impl LogWriter {
             ]
         });
         let into_events =
-            "INSERT INTO events (position, id, kind, source, publisher, time, received, expires, priority,
+            "INSERT INTO events (position, id, kind, source, vocabulary, publisher, time, received, expires, priority,
             label, subject, area, media_type, payload) VALUES";
         for_rows(&mut self.transaction, into_events, &[], events.collect()).await?;
 
         let into_notifications = "INSERT INTO notifications (position, consumer, event, subscription, subscription_key,
-            change, shown, priority, label, expires, size, failed, reason, replayable, media_type, data) VALUES";
+                                  sender, class, change, shown, priority, label, expires, size, failed, reason, replayable, media_type, data) VALUES";
         for part in journal.notifications.chunks(ROWS_AT_ONCE) {
-            let rows = part.iter().map(|(position, event, notification)| row(*position, *event, notification));
+            let rows = part.iter().map(|(position, event, notification)| {
+                let class = class_of(notification, *event, journal);
+                row(*position, *event, class, notification)
+            });
             for_rows(&mut self.transaction, into_notifications, &[], rows.collect()).await?;
         }
         self.write_state(journal).await
     }
 }
 
-fn row(position: Position, event: Position, notification: &Notification) -> [Value; 16] {
+fn row(position: Position, event: Position, class: i64, notification: &Notification) -> [Value; 18] {
     let (subscription, made) = (notification.subscription.as_ref(), notification.data.made());
     let (shown, size) = match &notification.data {
         Data::Event(size) => (None, *size),
@@ -65,6 +70,8 @@ fn row(position: Position, event: Position, notification: &Notification) -> [Val
         event,
         subscription.map(|(id, _)| id.as_str()),
         subscription.map(|(_, key)| *key),
+        notification.sender.as_str(),
+        class,
         notification.change.map(RecordChange::name),
         shown,
         notification.priority,

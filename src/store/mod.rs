@@ -3,6 +3,7 @@
 //! Whatever takes a position in the log is written through a [`LogWriter`], which holds the log's
 //! lock until it commits. Queues are worked on beside the log, and never wait for that lock on Postgres.
 
+mod audit;
 mod connect;
 mod dead_letters;
 mod entries;
@@ -13,9 +14,11 @@ mod records;
 mod results;
 mod sql;
 pub mod tables;
+mod withheld;
 
 use sqlx::{Any, AnyPool, Transaction};
 
+pub use audit::AuditQuery;
 pub use entries::StoredChange;
 pub use log::LogWriter;
 pub use queues::{Settlement, Verdict};

@@ -6,25 +6,30 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
 use super::sql::{Columns, for_rows, listed, query, values};
+use super::withheld::{Sieve, bearing, read_bearing};
 use super::{LogWriter, Store};
-use crate::model::{Content, Key, NotificationId, Position, Queued, Result, now};
+use crate::access::Cleared;
+use crate::model::{Content, Key, NotificationId, Owner, Position, Queued, Result, now};
+use crate::routing::Release;
 
 /// How many bytes of data one read takes, beyond its first notification.
 const MOST_BYTES: usize = 16 << 20;
 
-const HEAD: &str = "
-    WITH head AS (
-        SELECT position, priority, size FROM notifications
+const HEAD: &str = concat!(
+    "WITH head AS (
+        SELECT position, priority, size FROM notifications n
         WHERE consumer = $1 AND failed IS NULL AND leased_until <= (SELECT ms FROM clock) AND (expires IS NULL OR expires > $2)
-        ORDER BY priority DESC, position LIMIT $3
+        {released} ORDER BY priority DESC, position LIMIT $3
     ), summed AS (
         SELECT position, SUM(size) OVER (ORDER BY priority DESC, position) - size AS bytes_before FROM head
     )
-    SELECT n.position, n.subscription, n.label, n.attempts, n.expires, n.change, e.id AS event, e.kind, e.source, e.time,
-        e.subject, COALESCE(n.media_type, s.media_type) AS media_type, COALESCE(n.data, s.payload) AS data
-    FROM summed JOIN notifications n ON n.position = summed.position JOIN events e ON e.position = n.event
-        JOIN events s ON s.position = COALESCE(n.shown, n.event)
-    WHERE bytes_before < $4 ORDER BY n.priority DESC, n.position";
+    SELECT n.position, n.attempts, n.expires, n.change, e.id AS event, e.time, e.subject,
+           COALESCE(n.media_type, s.media_type) AS media_type, COALESCE(n.data, s.payload) AS data, ",
+    bearing!(),
+    " FROM summed JOIN notifications n ON n.position = summed.position JOIN events e ON e.position = n.event
+         JOIN events s ON s.position = COALESCE(n.shown, n.event)
+    WHERE bytes_before < $4 ORDER BY n.priority DESC, n.position"
+);
 
 /// What came of a turn at an endpoint.
 #[derive(Default)]
@@ -45,24 +50,21 @@ pub(super) fn notification_id(row: &AnyRow) -> Result<NotificationId> {
     Ok(NotificationId { event: row.parsed("event")?, position: Position(row.integer("position")?) })
 }
 
-async fn head(connection: &mut AnyConnection, consumer: Key, most: usize) -> Result<Vec<Queued>> {
-    let rows = query(HEAD, values![consumer, now(), most, MOST_BYTES]).fetch_all(connection).await?;
-    let queued = rows.into_iter().map(|row| {
-        Ok(Queued {
-            id: notification_id(&row)?,
-            kind: row.parsed("kind")?,
-            subscription: row.parsed_if_any("subscription")?,
-            subject: row.try_get("subject")?,
-            change: row.parsed_if_any("change")?,
-            source: row.parsed("source")?,
-            time: row.time("time")?,
-            expires: row.expires()?,
-            label: row.label()?,
-            data: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("data")?),
-            attempts: row.integer("attempts")?.try_into().unwrap_or(u32::MAX),
-        })
-    });
-    queued.collect()
+fn queued(row: &AnyRow) -> Result<Queued> {
+    Ok(Queued {
+        id: notification_id(row)?,
+        bearing: read_bearing(row)?,
+        subject: row.try_get("subject")?,
+        change: row.parsed_if_any("change")?,
+        time: row.time("time")?,
+        expires: row.expires()?,
+        data: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("data")?),
+        attempts: row.integer("attempts")?.try_into().unwrap_or(u32::MAX),
+    })
+}
+
+async fn head(connection: &mut AnyConnection, sieve: &mut Sieve<'_>, most: usize) -> Result<Vec<Cleared<Queued>>> {
+    sieve.read(connection, HEAD, &values![sieve.consumer(), now(), most, MOST_BYTES], queued).await
 }
 
 async fn delete(connection: &mut AnyConnection, consumer: Key, positions: &[Position]) -> Result<u64> {
@@ -92,16 +94,15 @@ impl LogWriter {
 }
 
 impl Store {
-    /// The first notifications that are due, in the order of delivery.
-    pub async fn peek(&self, consumer: Key, most: usize) -> Result<Vec<Queued>> {
-        head(&mut *self.readers.acquire().await?, consumer, most).await
+    /// The first notifications that are due and not held back, in the order of delivery.
+    pub async fn peek(&self, release: Release<'_>, most: usize) -> Result<Vec<Cleared<Queued>>> {
+        head(&mut *self.readers.acquire().await?, &mut Sieve::of_queue(release), most).await
     }
 
     /// As [`Self::peek`], and hides them from other pulls for a while.
-    pub async fn pull(&self, consumer: Key, most: usize, lease: Duration) -> Result<Vec<Queued>> {
-        let any = "SELECT position FROM notifications WHERE consumer = $1 AND failed IS NULL
-            AND leased_until <= (SELECT ms FROM clock) ORDER BY priority DESC, position LIMIT 1";
-        if query(any, values![consumer]).fetch_optional(&self.readers).await?.is_none() {
+    pub async fn pull(&self, release: Release<'_>, most: usize, lease: Duration) -> Result<Vec<Cleared<Queued>>> {
+        let (mut sieve, consumer) = (Sieve::of_queue(release), release.consumer.key);
+        if head(&mut *self.readers.acquire().await?, &mut sieve, 1).await?.is_empty() {
             return Ok(Vec::new());
         }
         let mut transaction = self.begin().await?;
@@ -109,7 +110,7 @@ impl Store {
         query("UPDATE queues SET pushes = pushes WHERE consumer = $1", values![consumer])
             .execute(&mut *transaction)
             .await?;
-        let queued = head(&mut transaction, consumer, most).await?;
+        let queued = head(&mut transaction, &mut sieve, most).await?;
         let hide = "UPDATE notifications SET leased_until = (SELECT ms FROM clock) + $1 WHERE position IN";
         for_rows(&mut transaction, hide, &values![lease], listed(queued.iter().map(|queued| queued.id.position)))
             .await?;
@@ -117,12 +118,20 @@ impl Store {
         Ok(queued)
     }
 
-    /// Counts those that were still there.
-    pub async fn acknowledge(&self, consumer: Key, positions: &[Position]) -> Result<u64> {
+    /// Counts those that were still there. One that is held back stays, and is not counted.
+    pub async fn acknowledge(&self, release: Release<'_>, ids: &[NotificationId]) -> Result<u64> {
         let mut transaction = self.begin().await?;
-        let deleted = delete(&mut transaction, consumer, positions).await?;
+        let positions = Sieve::of_queue(release).among(&mut transaction, ids).await?;
+        let deleted = delete(&mut transaction, release.consumer.key, &positions).await?;
         transaction.commit().await?;
         Ok(deleted)
+    }
+
+    /// How many notifications each sender has that are not delivered.
+    pub async fn backlogs(&self) -> Result<Vec<(Owner, u64)>> {
+        let rows = query("SELECT sender, COUNT(*) AS length FROM notifications GROUP BY sender", []);
+        let backlog = |row: &AnyRow| Ok((row.parsed("sender")?, row.integer("length")?.unsigned_abs()));
+        rows.fetch_all(&self.readers).await?.iter().map(backlog).collect()
     }
 
     /// The queues with something to post that no other gateway holds, and whose pause ends within `soon`.

@@ -36,6 +36,7 @@ fn holding(row: &AnyRow) -> Result<Holding> {
         event: Position(row.integer("event")?),
         size: row.integer("size")?.try_into().unwrap_or_default(),
         made: media_type.zip(data).map(|(media_type, data)| Content::new(media_type, data)),
+        label: row.label()?,
         priority: row.priority()?,
     })
 }
@@ -45,6 +46,7 @@ fn event(row: &AnyRow) -> Result<(Position, Event)> {
         id: row.parsed("id")?,
         kind: row.parsed("kind")?,
         source: row.parsed("source")?,
+        vocabulary: row.parsed_if_any("vocabulary")?,
         publisher: row.parsed("publisher")?,
         time: row.time("time")?,
         received: row.time("received")?,
@@ -105,7 +107,7 @@ impl LogWriter {
             ),
             false => keys(|route| route.source),
         };
-        let sql = "SELECT e.position, e.id, e.kind, e.source, e.publisher, e.time, e.received, r.expires, e.priority, e.label,
+        let sql = "SELECT e.position, e.id, e.kind, e.source, e.vocabulary, e.publisher, e.time, e.received, r.expires, e.priority, e.label,
                 e.subject, e.area, e.media_type, e.payload
             FROM records r JOIN events e ON e.position = r.event WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN";
         let mut records = read_for(&mut self.transaction, sql, &values![now()], sources.clone(), event).await?;
@@ -146,22 +148,24 @@ impl LogWriter {
         );
         for_rows(connection, sql, &[], rows.collect()).await?;
 
-        let sql = "INSERT INTO holdings (position, source, record_key, subscription, consumer, event, size, priority, media_type, data) VALUES";
-        let rows = holdings.inserted.values().map(|Holding { position, route, key, event, size, made, priority }| {
-            let (media_type, data) = made.as_ref().map(|made| (made.media_type.as_str(), &made.bytes[..])).unzip();
-            values![
-                *position,
-                route.source,
-                key.as_str(),
-                route.subscription,
-                route.consumer,
-                *event,
-                *size,
-                *priority,
-                media_type,
-                data
-            ]
-        });
+        let sql = "INSERT INTO holdings (position, source, record_key, subscription, consumer, event, size, label, priority, media_type, data) VALUES";
+        let rows =
+            holdings.inserted.values().map(|Holding { position, route, key, event, size, made, label, priority }| {
+                let (media_type, data) = made.as_ref().map(|made| (made.media_type.as_str(), &made.bytes[..])).unzip();
+                values![
+                    *position,
+                    route.source,
+                    key.as_str(),
+                    route.subscription,
+                    route.consumer,
+                    *event,
+                    *size,
+                    label,
+                    *priority,
+                    media_type,
+                    data
+                ]
+            });
         for_rows(connection, sql, &[], rows.collect()).await.map(drop)
     }
 }

@@ -4,7 +4,7 @@ use sqlx::{AnyConnection, Row};
 
 use super::sql::{Columns, query, values};
 use super::{LogWriter, Store};
-use crate::model::{Error, Key, Position, Result};
+use crate::model::{Error, Key, Label, Position, Result};
 
 #[derive(Default, PartialEq)]
 pub struct Told {
@@ -12,6 +12,7 @@ pub struct Told {
     pub position: Position,
     /// Each as JSON text, sorted.
     pub solutions: Vec<String>,
+    pub label: Label,
     /// Why it could not be evaluated then. `solutions` are those from before.
     pub failure: Option<String>,
 }
@@ -22,7 +23,12 @@ async fn told(connection: &mut AnyConnection, key: Key) -> Result<Option<Told>> 
         return Ok(None);
     };
     let solutions = serde_json::from_slice(&row.try_get::<Vec<u8>, _>("solutions")?).map_err(Error::internal)?;
-    Ok(Some(Told { position: Position(row.integer("position")?), solutions, failure: row.try_get("failure")? }))
+    Ok(Some(Told {
+        position: Position(row.integer("position")?),
+        solutions,
+        label: row.label()?,
+        failure: row.try_get("failure")?,
+    }))
 }
 
 impl Store {
@@ -38,10 +44,11 @@ impl LogWriter {
 
     pub async fn write_told(&mut self, key: Key, told: &Told) -> Result<()> {
         let sql =
-            "INSERT INTO results (query, position, solutions, failure) VALUES ($1, $2, $3, $4) ON CONFLICT (query)
-            DO UPDATE SET position = excluded.position, solutions = excluded.solutions, failure = excluded.failure";
+            "INSERT INTO results (query, position, solutions, label, failure) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (query)
+            DO UPDATE SET position = excluded.position, solutions = excluded.solutions, label = excluded.label,
+                 failure = excluded.failure";
         let solutions = serde_json::to_vec(&told.solutions).map_err(Error::internal)?;
-        query(sql, values![key, told.position, &solutions[..], told.failure.as_deref()])
+        query(sql, values![key, told.position, &solutions[..], &told.label, told.failure.as_deref()])
             .execute(&mut *self.transaction)
             .await?;
         Ok(())

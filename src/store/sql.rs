@@ -6,7 +6,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Row, SqlSafeStr};
 
-use crate::model::{Error, Key, Label, Position, Priority, Result, Timestamp};
+use crate::model::{Error, Key, Label, Marking, Position, Priority, Result, Timestamp};
 
 /// Lists go in chunks whose lengths are powers of two up to this, so that few statements are prepared.
 const LONGEST_CHUNK: usize = 64;
@@ -45,7 +45,7 @@ conversions! {
     std::time::Duration => Integer, |length| i64::try_from(length.as_millis()).unwrap_or(i64::MAX / 2);
     // Postgres refuses a NUL in text.
     &str => Text, |text| text.replace('\0', "\u{fffd}");
-    &Label => Text, Label::to_json;
+    &Label => Text, |label| label.json().to_owned();
     &[u8] => Bytes, <[u8]>::to_vec;
 }
 
@@ -69,8 +69,9 @@ pub fn query(sql: impl SqlSafeStr, values: impl IntoIterator<Item = Value>) -> Q
 fn in_chunks<const WIDTH: usize>(
     statement: &'static str,
     shared: &[Value],
-    mut rows: Vec<[Value; WIDTH]>,
+    rows: Vec<[Value; WIDTH]>,
 ) -> impl Iterator<Item = Query<'static, Any, AnyArguments>> {
+    let mut rows = rows.into_iter();
     std::iter::from_fn(move || {
         let length = 1 << rows.len().min(LONGEST_CHUNK).checked_ilog2()?;
         let marks: Vec<_> = (1..=length * WIDTH).map(|number| format!("${}", shared.len() + number)).collect();
@@ -78,7 +79,7 @@ fn in_chunks<const WIDTH: usize>(
             1 => marks.join(", "),
             _ => marks.chunks(WIDTH).map(|row| row.join(", ")).collect::<Vec<_>>().join("), ("),
         };
-        let values = shared.iter().cloned().chain(rows.split_off(rows.len() - length).into_iter().flatten());
+        let values = shared.iter().cloned().chain(rows.by_ref().take(length).flatten());
         Some(query(AssertSqlSafe(format!("{statement} ({list})")), values))
     })
 }
@@ -153,6 +154,9 @@ impl Columns for AnyRow {
     }
 
     fn label(&self) -> Result<Label> {
-        serde_json::from_str(&self.try_get::<String, _>("label")?).map_err(Error::internal)
+        match self.try_get::<String, _>("label")?.as_str() {
+            "{}" => Ok(Label::default()),
+            json => serde_json::from_str::<Marking>(json).map(Label::from).map_err(Error::internal),
+        }
     }
 }

@@ -1,19 +1,55 @@
 use crate::harness::*;
 
+const KINDS: [&str; 6] =
+    ["publishers", "data-sources", "subscribers", "consumers", "subscriptions", "registry/queries"];
+
+/// What any token may call. Every other operation must refuse a wrong role and a wrong owner.
+fn is_for_every_token(method: &str, route: &str) -> bool {
+    let of_entries = |kind: &&str| {
+        ["", "/{id}", "/{id}/properties/{vocabulary}"].iter().any(|rest| route == format!("/v1/{kind}{rest}"))
+    };
+    let is_reading =
+        ["/v1/routes", "/v1/whoami"].contains(&route) || KINDS.iter().chain(&["vocabularies"]).any(of_entries);
+    (method == "GET" && is_reading) || ["/v1/knowledge/sparql", "/v1/registry/sparql", "/v1/labels"].contains(&route)
+}
+
 #[test]
-fn every_route_but_the_open_ones_asks_for_a_token() {
+fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
     let gateway = Gateway::start();
-    let anyone = gateway.anonymous();
-    let document = anyone.get("/openapi.json").ok();
+    let owner = gateway.user("owner");
+    gateway.admin().vocabulary("x", "property", record(json!({}))).ok();
+    let body = |route: &str| match route.rsplit('/').find(|part| !part.starts_with('{')).unwrap() {
+        "subscriptions" => json!({"consumers": "*"}),
+        "queries" => json!({"sparql": "SELECT * {}", "consumer": "x"}),
+        "ack" => json!({"ids": []}),
+        "renew" => json!({"expires": null}),
+        _ => json!({}),
+    };
+    KINDS.iter().for_each(|kind| _ = owner.enter(&format!("{kind}/x"), body(kind)));
+    let state = || KINDS.map(|kind| owner.get(&format!("/v1/{kind}")).text);
+    let before = state();
+
+    let document = gateway.anonymous().get("/openapi.json").ok();
     let routes = document["paths"].as_object().unwrap();
-    assert!(routes.len() > 10);
+    assert!(routes.len() > 30);
+    let placeholder = regex::Regex::new(r"\{\w+\}").unwrap();
     for (route, operations) in routes.iter().filter(|(route, _)| !["/healthz", "/readyz"].contains(&route.as_str())) {
-        for method in operations.as_object().unwrap().keys() {
-            let reply = anyone.send(&method.to_uppercase(), &route.replace(['{', '}'], ""), "", "");
+        for method in operations.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
+            let call = |caller: Client| {
+                caller.send(&method, &placeholder.replace_all(route, "x"), JSON, body(route).to_string())
+            };
+            let reply = call(gateway.anonymous());
             reply.refused(401, "infod token");
             assert!(reply.header("www-authenticate").starts_with("Bearer"));
+            if is_for_every_token(&method, route) {
+                continue;
+            }
+            assert_eq!(call(gateway.caller("owner", &["analyst"])).status, 403, "{method} {route} with a wrong role");
+            let is_creation = method == "POST" && KINDS.iter().any(|kind| *route == format!("/v1/{kind}"));
+            assert!(is_creation || call(gateway.user("other")).status == 403, "{method} {route} with a wrong owner");
         }
     }
+    assert_eq!(state(), before);
 }
 
 #[test]
@@ -29,6 +65,8 @@ fn a_token_that_is_not_quite_right_is_refused_with_the_reason() {
         (json!({"sub": "a", "aud": null}), "`aud`"),
         (json!({"sub": ""}), "`sub`"),
         (json!({"sub": "a", "roles": "admin"}), "`roles`"),
+        (json!({"sub": "a", "compartments": "A"}), "`compartments`"),
+        (json!({"sub": "a", "clearance": "SECRT"}), "`clearance`"),
     ] {
         gateway.bearing(claims, SECRET).get("/v1/consumers").refused(401, reason);
     }
@@ -112,20 +150,4 @@ fn a_consumer_takes_others_subscriptions_only_while_it_is_shared() {
     other.state("s", ":a :p 2 .");
     assert_eq!(owner.event_ids("c"), [first]);
     assert!(other.get("/v1/subscriptions/a").text.contains("no longer `shared`"));
-}
-
-#[test]
-fn a_label_is_refused_and_never_ignored() {
-    let gateway = Gateway::start();
-    let user = gateway.user("user");
-    user.source("s");
-    user.subscribe("all", json!({})).ok();
-    for parameter in ["classification=SECRET", "releasable_to=NOR", "compartments=X", "roles=medic"] {
-        user.publish(&format!("s?{parameter}"), TURTLE, "<a:a> <a:b> <a:c> .").refused(422, "not supported");
-    }
-    user.publish("s?clasification=SECRET", TURTLE, "<a:a> <a:b> <a:c> .").refused(422, "unknown");
-    user.put("/v1/data-sources/s", json!({"label": {"classification": "SECRET"}})).refused(422, "not supported");
-    user.subscribe("all", json!({"up_to": "SECRET"})).refused(422, "not supported");
-    gateway.admin().know("k", ":X <urn:infod:classification> 'SECRET' .").refused(422, "labels");
-    assert!(user.drain("all").is_empty());
 }

@@ -6,20 +6,27 @@
 mod harness;
 
 mod access;
+mod audit;
 mod command;
 mod constraints;
 mod durability;
 mod entries;
 mod hostile;
+mod identity;
 mod keyed;
 mod knowledge;
+mod labels;
+mod non_interference;
 mod operations;
+mod principals;
 mod publishing;
 mod pulling;
 mod records;
 mod registry_queries;
 mod routes;
+mod side_doors;
 mod subscriptions;
 mod suites;
+mod tls;
 mod vocabularies;
 mod webhooks;

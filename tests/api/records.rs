@@ -78,7 +78,7 @@ fn a_bad_record_names_its_row_and_field_and_its_batch_stores_nothing() {
         (XML, "<r>\n<size>1</r>".to_owned(), 400, "line 2"),
         ("application/geo+json", r#"{"type": "Point"}"#.to_owned(), 422, "Feature"),
         ("application/cloudevents+json", r#"{"specversion": "1.0", "data": {}}"#.to_owned(), 422, "lacks `id`"),
-        ("application/cloudevents+json", cloud_event(json!({"classification": "SECRET"})).to_string(), 422, "labels"),
+        ("application/cloudevents+json", cloud_event(json!({"classification": "SECRT"})).to_string(), 422, "SECRT"),
         (JSON, "[{}, {}, {}, {}, {}, {}]".to_owned(), 413, "--max-batch-events"),
         ("image/png", "x".to_owned(), 415, "is no record"),
     ] {

@@ -5,9 +5,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
 use super::{Record, check_count};
-use crate::formats::{Format, RdfSyntax, text};
+use crate::formats::{Format, RdfSyntax, stanag, text};
 use crate::json;
-use crate::model::{Content, Error, Limits, Result, Timestamp, parse_time};
+use crate::model::{Content, Error, Limits, Marking, Result, Timestamp, parse_time};
 
 const JSON: &str = "application/json";
 
@@ -15,6 +15,8 @@ const JSON: &str = "application/json";
 pub struct Carried {
     pub content: Content,
     pub time: Option<Timestamp>,
+    /// Those of its `classification` and `label`, which a gateway's own notifications have.
+    pub labels: Vec<Marking>,
     /// Where it stands in a batch.
     pub place: Option<String>,
 }
@@ -22,7 +24,7 @@ pub struct Carried {
 /// In binary mode the attributes are headers, and the body is the data.
 pub fn binary(attributes: &Record, content: Content) -> Result<Carried> {
     let content = if content.bytes.is_empty() { Content::new(JSON, "{}") } else { content };
-    Ok(Carried { content, time: checked_time(attributes)?, place: None })
+    Ok(Carried { content, time: checked_time(attributes)?, labels: labels(attributes)?, place: None })
 }
 
 /// One event, or an array of them.
@@ -57,15 +59,15 @@ fn checked_time(event: &Record) -> Result<Option<Timestamp>> {
     if !matches!(attribute(event, "specversion")?, Some("1.0" | "0.3")) {
         return Err(Error::invalid("the CloudEvent's `specversion` must be 1.0"));
     }
-    // A gateway's own notifications have these, and may be published again.
-    for (name, open) in [("classification", "UNCLASSIFIED"), ("label", "{}")] {
-        if event.get(name).is_some_and(|value| value != open) {
-            return Err(Error::invalid(format!(
-                "the CloudEvent has a `{name}`, and labels are not supported by this version"
-            )));
-        }
-    }
     attribute(event, "time")?.map(parse_time).transpose().map_err(|error| error.in_field("time"))
+}
+
+fn labels(event: &Record) -> Result<Vec<Marking>> {
+    let whole = attribute(event, "label")?.map(|text| stanag::read_label(text, Limits::DEFAULT.nesting)).transpose();
+    let mut labels = whole.map_err(|error| error.in_field("label"))?.unwrap_or_default();
+    let classification = attribute(event, "classification")?.map(str::to_owned);
+    labels.extend(classification.is_some().then(|| Marking { classification, ..Marking::default() }));
+    Ok(labels)
 }
 
 fn opened(event: Value) -> Result<Carried> {
@@ -94,5 +96,5 @@ fn opened(event: Value) -> Result<Carried> {
             }
         }
     };
-    Ok(Carried { content, time, place: None })
+    Ok(Carried { content, time, labels: labels(&event)?, place: None })
 }

@@ -26,7 +26,8 @@ fn id(text: &str) -> Id {
 
 impl Registry {
     fn new(knowledge: &str, schema: Option<Value>) -> Self {
-        let mut registry = Self { snapshot: Snapshot::default(), vocabulary: schema.is_some().then(|| id("v")) };
+        let mut registry =
+            Self { snapshot: Snapshot::under(Default::default()), vocabulary: schema.is_some().then(|| id("v")) };
         registry.snapshot.knowledge = crate::testing::knowledge(&[knowledge]);
         if let Some(schema) = schema {
             let (kind, language, imports) = (VocabularyKind::Data, Language::JsonSchema, Default::default());
@@ -48,15 +49,28 @@ impl Registry {
 
     fn apply(&mut self, kind: Kind, name: &str, item: Item) {
         let position = Position(self.snapshot.position.0 + 1);
-        let stamp = Stamp { id: id(name), key: Key(position.0), owner: "owner".parse().unwrap(), position };
+        let stamp = Stamp {
+            id: id(name),
+            key: Key(position.0),
+            owner: "owner".parse().unwrap(),
+            position,
+            label: Default::default(),
+            standing: Default::default(),
+        };
         self.snapshot.apply(Change { kind, stamp, item: Some(item) });
     }
 
     fn add<S: Details>(&mut self, name: &str, details: S) -> Result<Member<S>> {
         let member = Member::compile(&id(name), Profile::default(), details, &Limits::DEFAULT)?;
-        AnyMember::check(&member, &self.snapshot)?;
+        if S::KIND == Kind::Subscription {
+            AnyMember::check(&member, &self.seen())?;
+        }
         self.apply(S::KIND, name, S::item(member.clone()));
         Ok(member)
+    }
+
+    fn seen(&self) -> Seen<'_> {
+        self.snapshot.seen_by(self.snapshot.access.behind(&self.snapshot.sources.get(&id("s")).unwrap().stamp))
     }
 
     /// Gives its SPARQL.
@@ -66,7 +80,7 @@ impl Registry {
             filter: Some(text.to_owned()),
             ..Subscription::default()
         };
-        Ok(self.add(&number.to_string(), subscription)?.plan.filter.as_ref().unwrap().to_sparql(&self.snapshot))
+        Ok(self.add(&number.to_string(), subscription)?.plan.filter.as_ref().unwrap().to_sparql(&self.seen()))
     }
 
     fn sparql(&mut self, number: usize, text: &str) {

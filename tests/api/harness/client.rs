@@ -5,8 +5,7 @@ use reqwest::header::HeaderMap;
 use super::{JSON, SPARQL, TURTLE, Value, each, json, prefixed};
 
 static HTTP: LazyLock<reqwest::blocking::Client> = LazyLock::new(|| {
-    #[allow(deprecated, reason = "the provider that the gateway links")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = super::cryptography().install_default();
     let builder = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
     builder.timeout(std::time::Duration::from_secs(600)).build().unwrap()
 });

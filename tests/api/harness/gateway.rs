@@ -66,7 +66,7 @@ impl Gateway {
         BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut banner).unwrap();
         let url = banner.trim().rsplit(' ').next().unwrap().to_owned();
         let gateway = Self { url, process, flags, log, storage };
-        assert!(gateway.url.starts_with("http://"), "the gateway did not start: {}", gateway.log());
+        assert!(gateway.url.starts_with("http"), "the gateway did not start: {}", gateway.log());
         gateway
     }
 
@@ -103,6 +103,23 @@ impl Gateway {
     /// Someone who may publish, subscribe and consume.
     pub fn user(&self, name: &str) -> Client {
         self.caller(name, &["publisher", "subscriber", "consumer"])
+    }
+
+    /// As [`Self::user`], with further claims.
+    pub fn holding(&self, name: &str, mut claims: Value) -> Client {
+        let roles = ["publisher", "subscriber", "consumer"].map(Value::from).into_iter();
+        claims["roles"] = roles.chain(claims["roles"].as_array().cloned().unwrap_or_default()).collect();
+        claims["sub"] = name.into();
+        self.bearing(claims, SECRET)
+    }
+
+    pub fn cleared(&self, name: &str, clearance: &str) -> Client {
+        self.holding(name, json!({"clearance": clearance}))
+    }
+
+    /// An administrator with the highest clearance.
+    pub fn officer(&self) -> Client {
+        self.holding("officer", json!({"roles": ["admin"], "clearance": "TOP SECRET", "affiliations": ["NOR", "SWE"]}))
     }
 
     pub fn caller(&self, name: &str, roles: &[&str]) -> Client {

@@ -7,7 +7,7 @@ mod receiver;
 
 use std::time::{Duration, Instant};
 
-pub use client::Client;
+pub use client::{Client, Reply};
 pub use database::Database;
 pub use gateway::{Gateway, SECRET, command};
 pub use receiver::Receiver;
@@ -35,6 +35,10 @@ pub fn record(fields: Value) -> Value {
     json!({"type": "object", "properties": fields.as_object().unwrap().iter().map(typed).collect::<Value>()})
 }
 
+pub fn secret() -> Value {
+    json!({"classification": "SECRET"})
+}
+
 pub fn xsd(attributes: &str, content: &str) -> Value {
     format!("<xs:schema xmlns:xs='http://www.w3.org/2001/XMLSchema' {attributes}>{content}</xs:schema>").into()
 }
@@ -57,7 +61,12 @@ pub fn each<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
     items.iter().map(|item| item[field].as_str().unwrap_or_else(|| panic!("no `{field}` in {item}"))).collect()
 }
 
-fn runtime() -> &'static tokio::runtime::Runtime {
+#[allow(deprecated, reason = "the provider that the gateway links")]
+pub fn cryptography() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+pub fn runtime() -> &'static tokio::runtime::Runtime {
     static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> =
         std::sync::LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
     &RUNTIME

@@ -4,6 +4,7 @@ mod entailment;
 mod feeds;
 mod lubm;
 mod owl;
+mod stanag;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

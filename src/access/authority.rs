@@ -1,0 +1,170 @@
+//! The policy with what the registry says of principals: all that turns claims into a [`Reader`].
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use super::decision::Ceiling;
+use super::{Policy, Principal, Reader, Role};
+use crate::model::{
+    Call, Claims, Entry, Error, Label, Owner, Position, PrincipalRecord, Quota, Result, Stamp, Standing, Timestamp,
+    is_subset,
+};
+
+/// A principal may call with several tokens. Beyond this many sets of claims, the oldest lapses.
+const MOST_CALLS: usize = 8;
+/// A call is written down again once this share of its lifetime has passed.
+const RENEWAL: u32 = 10;
+
+#[derive(Clone, Default)]
+pub struct Authority {
+    pub policy: Arc<Policy>,
+    pub records: OrdMap<Owner, Arc<Entry<PrincipalRecord>>>,
+    pub calls: OrdMap<Owner, Arc<Entry<Vec<Call>>>>,
+    /// Of the last change of a record or of the calls.
+    pub position: Position,
+}
+
+impl Authority {
+    pub fn record(&self, name: &Owner) -> Option<&PrincipalRecord> {
+        self.records.get(name).map(|entry| &entry.spec)
+    }
+
+    pub fn quota(&self, name: &Owner) -> Quota {
+        self.record(name).map(|record| record.quota).unwrap_or_default().or(self.policy.default_quota)
+    }
+
+    /// A caller, as their record now caps their token.
+    pub fn admit(&self, caller: &Principal) -> Result<Principal> {
+        match self.record(caller.name()) {
+            Some(record) if record.suspended => {
+                Err(Error::forbidden(format!("`{}` is suspended; an administrator can lift that", caller.name())))
+            }
+            record => Ok(caller.with_claims(record.map(|record| self.capped(caller.shown(), record)))),
+        }
+    }
+
+    pub fn capped(&self, claims: &Claims, record: &PrincipalRecord) -> Claims {
+        Ceiling::of_record(record, &self.policy).cap(claims, &self.policy)
+    }
+
+    /// Whether two states let a principal pass the same labels.
+    pub fn says_the_same(&self, other: &Self, name: &Owner) -> bool {
+        let record = |state: &Self| PrincipalRecord {
+            quota: Quota::default(),
+            ..state.record(name).cloned().unwrap_or_default()
+        };
+        let holds = |one: &Self, other: &Self| {
+            one.calls_of(name).iter().all(|call| other.calls_of(name).iter().any(|it| it.claims == call.claims))
+        };
+        record(self) == record(other) && holds(self, other) && holds(other, self)
+    }
+
+    fn calls_of(&self, name: &Owner) -> &[Call] {
+        self.calls.get(name).map_or(&[], |entry| &entry.spec)
+    }
+
+    /// Whether a record caps all that the principal's present one does, as low.
+    pub fn is_as_strict(&self, new: &PrincipalRecord, name: &Owner) -> bool {
+        let Some(old) = self.record(name) else { return true };
+        let [old, new] = [old, new].map(|record| Ceiling::of_record(record, &self.policy));
+        let lists =
+            [(old.affiliations, new.affiliations), (old.compartments, new.compartments), (old.roles, new.roles)];
+        old.clearance.is_none_or(|old| new.clearance.is_some_and(|new| new <= old))
+            && lists.iter().all(|(old, new)| old.is_none_or(|old| new.is_some_and(|new| is_subset(new, old))))
+    }
+
+    fn reader<'a>(&'a self, name: &'a Owner, claims: &'a Claims, can_lapse: bool) -> Reader<'a> {
+        let record = self.record(name);
+
+        Reader {
+            name,
+            policy: &self.policy,
+            claims,
+            also: None,
+            record,
+            calls: (can_lapse && self.policy.claims_lifetime.is_some()).then(|| self.calls_of(name)),
+            is_suspended: record.is_some_and(|record| record.suspended),
+        }
+    }
+
+    pub fn caller<'a>(&'a self, caller: &'a Principal) -> Reader<'a> {
+        self.reader(caller.name(), caller.shown(), false)
+    }
+
+    /// An entry's owner, for what the gateway does on the entry's behalf.
+    pub fn behind<'a>(&'a self, entry: &'a Stamp) -> Reader<'a> {
+        self.standing_reader(&entry.owner, &entry.standing)
+    }
+
+    pub fn standing_reader<'a>(&'a self, owner: &'a Owner, standing: &'a Standing) -> Reader<'a> {
+        self.reader(owner, &standing.claims, !standing.is_vouched)
+    }
+
+    /// Whether someone who once passed a label still does, by their record alone.
+    pub fn still_passes(&self, name: &Owner, label: &Label) -> bool {
+        let enough = Claims {
+            clearance: label.classification.clone(),
+            affiliations: label.releasable_to.0.concat(),
+            compartments: label.compartments.clone(),
+            roles: label.roles.0.concat(),
+        };
+        self.reader(name, &enough, false).passes(label)
+    }
+
+    /// The claims that an entry of `owner`'s gets when `writer` creates or replaces it.
+    pub fn standing(&self, writer: &Principal, owner: &Owner, previous: Option<&Standing>) -> Standing {
+        let policy = &*self.policy;
+        if writer.name() == owner {
+            let is_lowered = previous.is_some_and(|previous| !self.holds_as_much(writer.shown(), &previous.claims));
+            return Standing { claims: writer.shown().clone(), is_vouched: false, is_lowered, whole: None };
+        }
+        let of_token = previous.filter(|previous| !previous.is_vouched);
+        let whole = match of_token {
+            Some(previous) => previous.whole.as_deref().unwrap_or(&previous.claims).clone(),
+            None => self.vouched(owner),
+        };
+        let mut claims = Ceiling::of_claims(writer.claims(), policy).cap(&whole, policy);
+        claims.roles =
+            whole.roles.iter().filter(|role| Role::is_built_in(role) || claims.roles.contains(role)).cloned().collect();
+        let is_lowered = !policy.holds_all(&claims, &whole);
+        let whole = (is_lowered && of_token.is_some()).then(|| whole.into());
+        Standing { claims, is_vouched: of_token.is_none(), is_lowered, whole }
+    }
+
+    /// Built-in roles aside, which say what a caller may write and not what they may see.
+    fn holds_as_much(&self, more: &Claims, fewer: &Claims) -> bool {
+        let roles = fewer.roles.iter().filter(|role| !Role::is_built_in(role)).cloned().collect();
+        self.policy.holds_all(more, &Claims { roles, ..fewer.clone() })
+    }
+
+    /// What a record gives someone who has shown no token. Unless it lists roles, they may own entries of any kind.
+    fn vouched(&self, name: &Owner) -> Claims {
+        let record = self.record(name).cloned().unwrap_or_default();
+        Claims {
+            clearance: record.clearance,
+            affiliations: record.affiliations.unwrap_or_default(),
+            compartments: record.compartments.unwrap_or_default(),
+            roles: record.roles.unwrap_or_else(Role::of_parties),
+        }
+    }
+
+    /// The caller's calls with this one, if it is time to write them down.
+    pub fn calls_with(&self, caller: &Principal, now: Timestamp) -> Option<Vec<Call>> {
+        let recent = now.checked_sub(self.policy.claims_lifetime? / RENEWAL).unwrap_or(Timestamp::MIN);
+        let calls = self.calls_of(caller.name());
+        if calls.iter().any(|call| call.time > recent && self.policy.holds_all(&call.claims, caller.shown())) {
+            return None;
+        }
+        let others = calls.iter().filter(|call| !self.policy.holds_all(caller.shown(), &call.claims)).cloned();
+        Some([Call { claims: caller.shown().clone(), time: now }].into_iter().chain(others).take(MOST_CALLS).collect())
+    }
+
+    /// Each principal some of whose calls have lapsed, with those that are left.
+    pub fn lapsing(&self, now: Timestamp) -> impl Iterator<Item = (&Entry<Vec<Call>>, Vec<Call>)> {
+        let cutoff = self.policy.claims_lifetime.and_then(|lifetime| now.checked_sub(lifetime).ok());
+        let is_alive = move |call: &Call| cutoff.is_none_or(|cutoff| call.time > cutoff);
+        let lapsing = self.calls.values().filter(move |entry| !entry.spec.iter().all(is_alive));
+        lapsing.map(move |entry| (&**entry, entry.spec.iter().filter(|call| is_alive(call)).cloned().collect()))
+    }
+}

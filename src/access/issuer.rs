@@ -1,0 +1,173 @@
+//! Tokens of an identity provider: its keys, where its claims stand, and the most that it may grant.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jsonwebtoken::{Algorithm, DecodingKey};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::decision::Ceiling;
+use super::token::{refusal, validation, verified};
+use super::{Policy, Principal, Role, Unverified};
+use crate::model::{Claims, Error, Id, Result};
+
+const LEAST_RSA_BYTES: usize = 256;
+
+/// One `[[issuer]]` of the file that `--issuers` names.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Issuer {
+    /// Its users are `NAME:SUB` here, so that it cannot pass one off as another issuer's.
+    pub name: Id,
+    /// The `iss` of its tokens, and the base of its discovery document.
+    pub url: String,
+    audience: String,
+    /// In place of discovery.
+    pub jwks_url: Option<String>,
+    /// How often its keys are fetched again, as an ISO 8601 duration.
+    pub refresh: Option<String>,
+    #[serde(default)]
+    ceiling: Grants,
+    #[serde(default)]
+    claims: Paths,
+    /// What values of its claims stand for, such as a group's id for a role.
+    #[serde(default)]
+    rename: BTreeMap<String, String>,
+}
+
+/// `"*"` in a list lets every name through, but never the role `admin` or `peer`.
+#[derive(Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Grants {
+    roles: Vec<String>,
+    clearance: Option<String>,
+    affiliations: Vec<String>,
+    compartments: Vec<String>,
+}
+
+impl Default for Grants {
+    fn default() -> Self {
+        Self { roles: Role::of_parties(), clearance: None, affiliations: Vec::new(), compartments: Vec::new() }
+    }
+}
+
+/// Where each claim stands. A list of paths gives the values of all.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Paths {
+    sub: Option<String>,
+    roles: Option<OneOrMore>,
+    clearance: Option<OneOrMore>,
+    affiliations: Option<OneOrMore>,
+    compartments: Option<OneOrMore>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, expecting = "a path such as \"realm_access.roles\" is expected, or a list of paths")]
+enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+/// A name may itself have dots, as URLs and Keycloak's client ids do.
+fn at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    let nested = || path.match_indices('.').find_map(|(dot, _)| at(value.get(&path[..dot])?, &path[dot + 1..]));
+    value.get(path).or_else(nested)
+}
+
+/// A public key of a JWKS, with the one algorithm that it is used with.
+pub struct Key {
+    id: Option<String>,
+    algorithm: Algorithm,
+    key: DecodingKey,
+}
+
+impl Key {
+    /// Those for signatures in RS256, ES256 or EdDSA. A symmetric key is never one, as anyone can read the set.
+    pub fn all_of(set: &Value) -> Vec<Self> {
+        set["keys"].as_array().into_iter().flatten().filter_map(Self::of).collect()
+    }
+
+    fn of(jwk: &Value) -> Option<Self> {
+        let text = |name: &str| jwk[name].as_str();
+        let (algorithm, names, key) = match (text("kty")?, text("crv")) {
+            ("RSA", _) if URL_SAFE_NO_PAD.decode(text("n")?).ok()?.len() >= LEAST_RSA_BYTES => {
+                (Algorithm::RS256, &["RS256"][..], DecodingKey::from_rsa_components(text("n")?, text("e")?))
+            }
+            ("EC", Some("P-256")) => {
+                (Algorithm::ES256, &["ES256"][..], DecodingKey::from_ec_components(text("x")?, text("y")?))
+            }
+            ("OKP", Some("Ed25519")) if URL_SAFE_NO_PAD.decode(text("x")?).ok()?.len() == 32 => {
+                (Algorithm::EdDSA, &["EdDSA", "Ed25519"][..], DecodingKey::from_ed_components(text("x")?))
+            }
+            _ => return None,
+        };
+        let verifies = text("use").is_none_or(|purpose| purpose == "sig")
+            && text("alg").is_none_or(|name| names.contains(&name))
+            && jwk["key_ops"].as_array().is_none_or(|operations| operations.iter().any(|name| name == "verify"));
+        Some(Self { id: text("kid").map(str::to_owned), algorithm, key: key.ok().filter(|_| verifies)? })
+    }
+
+    pub fn fits(&self, token: &Unverified) -> bool {
+        self.algorithm == token.algorithm && (token.key_id.is_none() || token.key_id == self.id)
+    }
+}
+
+impl Issuer {
+    pub fn check(&mut self, policy: &Policy) -> Result<()> {
+        let level = self.ceiling.clearance.as_deref().map(|name| policy.level(name).cloned()).transpose();
+        self.ceiling.clearance = level.map_err(|error| error.in_field("ceiling.clearance"))?;
+        if self.audience.is_empty() {
+            return Err(Error::invalid("`audience` is empty; give the `aud` that its tokens for this gateway have"));
+        }
+        Ok(())
+    }
+
+    pub fn verify(&self, token: &str, key: &Key, policy: &Policy) -> Result<Principal> {
+        let validation = validation(key.algorithm, &self.url, &self.audience);
+        let (all, expires) = verified(token, &key.key, &validation, ("its issuer's", &self.audience))?;
+        let path = self.claims.sub.as_deref().unwrap_or("sub");
+        let subject = at(&all, path).and_then(Value::as_str).filter(|subject| !subject.is_empty());
+        let name = subject.and_then(|subject| format!("{}:{subject}", self.name).parse().ok());
+        let name = name.ok_or_else(|| refusal(format_args!("lacks a name as its `{path}`")))?;
+        Ok(Principal::new(name, self.granted(&all, policy), expires))
+    }
+
+    fn granted(&self, all: &Value, policy: &Policy) -> Claims {
+        let levels = self.values(all, &self.claims.clearance, "clearance");
+        let levels = levels.iter().filter_map(|name| policy.level(name).ok());
+        let mut stated = Claims {
+            clearance: levels.max_by_key(|level| policy.rank_of_clearance(Some(level))).cloned(),
+            affiliations: self.values(all, &self.claims.affiliations, "affiliations"),
+            compartments: self.values(all, &self.claims.compartments, "compartments"),
+            roles: self.values(all, &self.claims.roles, "roles"),
+        };
+        let Grants { roles, clearance, affiliations, compartments } = &self.ceiling;
+        stated.roles.retain(|role| !Role::is_privileged(role) || roles.contains(role));
+        fn bound(words: &[String]) -> Option<&[String]> {
+            Some(words).filter(|words| words.iter().all(|word| word != "*"))
+        }
+        let ceiling = Ceiling {
+            clearance: Some(policy.rank_of_clearance(clearance.as_deref())),
+            affiliations: bound(affiliations),
+            compartments: bound(compartments),
+            roles: bound(roles),
+        };
+        ceiling.cap(&stated, policy)
+    }
+
+    /// A claim is a text or a list of them.
+    fn values(&self, all: &Value, paths: &Option<OneOrMore>, usual: &str) -> Vec<String> {
+        let paths = match paths {
+            None => vec![usual],
+            Some(OneOrMore::One(path)) => vec![path.as_str()],
+            Some(OneOrMore::More(paths)) => paths.iter().map(String::as_str).collect(),
+        };
+        let found = paths.into_iter().filter_map(|path| at(all, path));
+        let texts = found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+        let renamed = texts.filter_map(Value::as_str).map(|text| self.rename.get(text).map_or(text, String::as_str));
+        renamed.collect::<indexmap::IndexSet<_>>().into_iter().map(str::to_owned).collect()
+    }
+}

@@ -1,0 +1,198 @@
+//! The operator's rules: the order of the levels, and which labels are understood.
+//!
+//! They are settings of the process, and no part of the registry. An administrator who could reorder the levels
+//! could read everything.
+
+use std::time::Duration;
+
+use super::Scheme;
+use crate::model::{
+    CategoryKind, Choices, Claims, Error, Label, Marking, Quota, Result, excerpt, is_subset, listing, suggestion,
+};
+
+const LONGEST_WORD: usize = 256;
+/// Labels are compared word by word, on every delivery.
+const MOST_WORDS: usize = 1024;
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    /// From the lowest up. There is at least one.
+    levels: Vec<String>,
+    pub scheme: Option<Scheme>,
+    /// How long stored claims last after their owner's last call with them.
+    pub claims_lifetime: Option<Duration>,
+    pub default_quota: Quota,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        let levels = ["UNCLASSIFIED", "RESTRICTED", "CONFIDENTIAL", "SECRET", "TOP SECRET"].map(str::to_owned).into();
+        Self { levels, scheme: None, claims_lifetime: None, default_quota: Quota::default() }
+    }
+}
+
+/// Without repeats. A word that no token could be meant to hold is refused.
+pub(super) fn checked_words(words: &[String]) -> Result<Vec<String>> {
+    let mut distinct = indexmap::IndexSet::new();
+    for word in words {
+        let is_odd = word.contains(|c: char| c.is_control() || c == ',') || word.trim() != word;
+        if word.is_empty() || word.len() > LONGEST_WORD || is_odd {
+            return Err(Error::invalid(format!(
+                "`{}` is not a name: one has 1 to {LONGEST_WORD} bytes, no comma or control character, and no space at its ends",
+                excerpt(word, 60)
+            )));
+        }
+        distinct.insert(word.clone());
+    }
+    Ok(distinct.into_iter().collect())
+}
+
+fn check_size(label: &Marking) -> Result<()> {
+    let lists = label.releasable_to.0.iter().chain(&label.roles.0).chain([&label.compartments]);
+    let lists = lists.chain(label.categories.iter().map(|category| &category.values));
+    if lists.map(Vec::len).sum::<usize>() > MOST_WORDS {
+        return Err(Error::over_limit(format!("a label may have {MOST_WORDS} names")));
+    }
+    Ok(())
+}
+
+impl Policy {
+    /// The tag under which STANAG 4774, which has no roles, carries them.
+    pub const ROLES_TAG: &str = "infod roles";
+
+    pub fn with_levels(levels: &[String]) -> Result<Self> {
+        let checked = checked_words(levels)?;
+        let distinct: hashbrown::HashSet<_> = levels.iter().map(|level| level.to_lowercase()).collect();
+        if levels.is_empty() || distinct.len() < levels.len() {
+            return Err(Error::invalid("give each level once, from the lowest up"));
+        }
+        Ok(Self { levels: checked, ..Self::default() })
+    }
+
+    pub fn levels(&self) -> &[String] {
+        &self.levels
+    }
+
+    /// A level as the policy spells it.
+    pub fn level(&self, name: &str) -> Result<&String> {
+        let wanted = name.trim().to_lowercase();
+        self.levels.iter().find(|level| level.to_lowercase() == wanted).ok_or_else(|| {
+            Error::invalid(format!("`{}` is not a level; they are {}", excerpt(name, 60), listing(&self.levels)))
+        })
+    }
+
+    fn rank(&self, level: Option<&str>) -> Option<usize> {
+        level.map_or(Some(0), |name| self.levels.iter().position(|level| level == name))
+    }
+
+    /// A stored level that is no longer configured is above all others.
+    pub fn rank_of_classification(&self, level: Option<&str>) -> usize {
+        self.rank(level).unwrap_or(usize::MAX)
+    }
+
+    /// A stored level that is no longer configured is the lowest.
+    pub fn rank_of_clearance(&self, level: Option<&str>) -> usize {
+        self.rank(level).unwrap_or(0)
+    }
+
+    pub fn classification<'a>(&'a self, label: &'a Marking) -> &'a str {
+        label.classification.as_deref().unwrap_or(&self.levels[0])
+    }
+
+    /// What only the highest clearance passes.
+    pub fn highest(&self) -> Marking {
+        Marking { classification: self.levels.last().cloned(), ..Marking::default() }
+    }
+
+    /// Whether all who pass `high` pass `low`.
+    pub fn covers(&self, high: &Marking, low: &Marking) -> bool {
+        let rank = |label: &Marking| self.rank_of_classification(label.classification.as_deref());
+        rank(high) >= rank(low)
+            && is_subset(&low.compartments, &high.compartments)
+            && low.releasable_to.0.iter().all(|words| high.releasable_to.implies(words))
+            && low.roles.0.iter().all(|words| high.roles.implies(words))
+    }
+
+    /// What those pass who pass both.
+    pub fn join(&self, one: &Label, other: &Label) -> Label {
+        for (high, low) in [(one, other), (other, one)] {
+            let has_categories = || low.categories.iter().all(|category| high.categories.contains(category));
+            if low.is_empty() || (!high.is_empty() && self.covers(high, low) && has_categories()) {
+                return high.clone();
+            }
+        }
+        let mut joined = Marking::clone(one);
+        let rank = |level: &Option<String>| self.rank_of_classification(level.as_deref());
+        if joined.classification.is_none() || rank(&other.classification) > rank(&one.classification) {
+            joined.classification.clone_from(&other.classification);
+        }
+        other.releasable_to.0.iter().for_each(|words| joined.releasable_to.add(words));
+        other.roles.0.iter().for_each(|words| joined.roles.add(words));
+        joined.compartments.extend(other.compartments.iter().filter(|name| !one.compartments.contains(name)).cloned());
+        joined
+            .categories
+            .extend(other.categories.iter().filter(|category| !one.categories.contains(category)).cloned());
+        joined.policy = joined.policy.or_else(|| other.policy.clone());
+        joined.into()
+    }
+
+    /// The join of several, each as [`Self::understand`] gives it.
+    pub fn understand_all<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
+        stated.into_iter().try_fold(Label::default(), |so_far, stated| {
+            let joined = self.join(&so_far, &self.understand(stated)?);
+            check_size(&joined).map(|()| joined)
+        })
+    }
+
+    /// Checks a label as someone states it, and spells it as the policy does.
+    pub fn understand(&self, stated: &Marking) -> Result<Label> {
+        check_size(stated)?;
+        let level = stated.classification.as_deref().map(|name| self.level(name).cloned()).transpose();
+        let mut label = Marking {
+            classification: level.map_err(|error| error.in_field("classification"))?,
+            releasable_to: self
+                .choices(&stated.releasable_to, Some(CategoryKind::Permissive))
+                .map_err(|error| error.in_field("releasable_to"))?,
+            compartments: self
+                .words(&stated.compartments, Some(CategoryKind::Restrictive))
+                .map_err(|error| error.in_field("compartments"))?,
+            roles: self.choices(&stated.roles, None).map_err(|error| error.in_field("roles"))?,
+            policy: stated.policy.as_deref().map(|name| self.policy_name(name)).transpose()?,
+            categories: Vec::new(),
+        };
+        stated.categories.iter().try_for_each(|category| self.add_category(&mut label, category))?;
+        Ok(label.into())
+    }
+
+    fn choices(&self, stated: &Choices, kind: Option<CategoryKind>) -> Result<Choices> {
+        let mut choices = Choices::default();
+        for words in &stated.0 {
+            if words.is_empty() {
+                return Err(Error::invalid("one of its lists is empty, so nobody could pass"));
+            }
+            choices.add(&self.words(words, kind)?);
+        }
+        Ok(choices)
+    }
+
+    /// Where a scheme is configured, each must be a value of one of its categories of that kind.
+    fn words(&self, words: &[String], kind: Option<CategoryKind>) -> Result<Vec<String>> {
+        let Some((scheme, kind)) = self.scheme.as_ref().zip(kind) else { return checked_words(words) };
+        let known = || scheme.tags_of(kind).flat_map(|tag| &tag.values).map(|value| value.name.as_str());
+        let spelt = |word: &String| {
+            known().find(|name| name.eq_ignore_ascii_case(word)).map(str::to_owned).ok_or_else(|| {
+                let hint = suggestion(word, known().collect::<indexmap::IndexSet<_>>());
+                Error::invalid(format!("the policy {} has no `{}`; {hint}", scheme.name, excerpt(word, 60)))
+            })
+        };
+        checked_words(&words.iter().map(spelt).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Whether `more` holds all that `fewer` does.
+    pub fn holds_all(&self, more: &Claims, fewer: &Claims) -> bool {
+        self.rank_of_clearance(more.clearance.as_deref()) >= self.rank_of_clearance(fewer.clearance.as_deref())
+            && is_subset(&fewer.affiliations, &more.affiliations)
+            && is_subset(&fewer.compartments, &more.compartments)
+            && is_subset(&fewer.roles, &more.roles)
+    }
+}

@@ -1,0 +1,33 @@
+//! The lines of the audit log.
+
+use super::{Label, Owner, Timestamp, now};
+
+#[derive(Debug, Clone)]
+pub struct AuditRecord {
+    pub time: Timestamp,
+    /// `None` for the gateway itself, and for a caller without a valid token.
+    pub who: Option<Owner>,
+    pub action: &'static str,
+    /// The path of a resource, after the method of a refused request.
+    pub target: String,
+    /// Of a refusal.
+    pub status: Option<u16>,
+    pub why: String,
+    /// That of `why`.
+    pub label: Label,
+    /// How many like it the line stands for.
+    pub count: u64,
+}
+
+impl AuditRecord {
+    pub const CREATED: &str = "created";
+    pub const REPLACED: &str = "replaced";
+    pub const DELETED: &str = "deleted";
+    pub const REFUSED: &str = "refused";
+    pub const CONFIGURED: &str = "configured";
+    pub const ACTIONS: [&str; 5] = [Self::CREATED, Self::REPLACED, Self::DELETED, Self::REFUSED, Self::CONFIGURED];
+
+    pub fn new(who: Option<Owner>, action: &'static str, target: String, why: String) -> Self {
+        Self { time: now(), who, action, target, status: None, why, label: Label::default(), count: 1 }
+    }
+}

@@ -1,0 +1,99 @@
+//! What principals hold, and what the registry keeps about them.
+//!
+//! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
+
+use std::num::NonZeroU64;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Timestamp;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Claims {
+    /// `None` is the lowest level.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clearance: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub affiliations: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub compartments: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<String>,
+}
+
+/// The claims with which an entry acts while its owner is away.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Standing {
+    pub claims: Claims,
+    /// They go back to the owner's principal record, and not to a token.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_vouched: bool,
+    /// Its last replacement lowered them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_lowered: bool,
+    /// Those of the owner's token, where someone with fewer has replaced the entry since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub whole: Option<Box<Claims>>,
+}
+
+/// An administrator's word on a principal. A claim that it leaves out is not capped.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PrincipalRecord {
+    pub suspended: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clearance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub affiliations: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compartments: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roles: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Quota::is_empty")]
+    pub quota: Quota,
+}
+
+/// What one principal may use. A part that is left out is the gateway's default, and without one is not bounded.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Quota {
+    /// Published, on each gateway.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>, minimum = 1)]
+    pub events_per_second: Option<NonZeroU64>,
+    /// Published, after decompression, on each gateway.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>, minimum = 1)]
+    pub bytes_per_second: Option<NonZeroU64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subscriptions: Option<u64>,
+    /// Undelivered notifications of the principal's subscriptions, and those that they sent to named consumers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backlog: Option<u64>,
+}
+
+impl Quota {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn or(self, default: Self) -> Self {
+        Self {
+            events_per_second: self.events_per_second.or(default.events_per_second),
+            bytes_per_second: self.bytes_per_second.or(default.bytes_per_second),
+            subscriptions: self.subscriptions.or(default.subscriptions),
+            backlog: self.backlog.or(default.backlog),
+        }
+    }
+}
+
+/// When a principal last called with these claims. Kept only where stored claims lapse.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Call {
+    pub claims: Claims,
+    pub time: Timestamp,
+}

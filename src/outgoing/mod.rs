@@ -1,0 +1,92 @@
+//! HTTP clients: where they may connect, whom they trust, and who they say they are.
+
+mod address;
+
+use std::path::Path;
+use std::time::Duration;
+
+pub use address::AddressGuard;
+use reqwest::{Certificate, Client, Identity, Response, redirect};
+use rustls::crypto::CryptoProvider;
+
+use crate::model::{Error, Result, excerpt};
+
+#[derive(Clone, Default)]
+pub struct Outgoing {
+    pub guard: AddressGuard,
+    /// Trusted beside the machine's own.
+    authorities: Vec<Certificate>,
+    identity: Option<Identity>,
+}
+
+#[allow(deprecated, reason = "ring needs only a C compiler to build, and sqlx links it anyway")]
+pub fn cryptography() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+pub fn read_file(path: &Path, flag: &str) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| Error::invalid(format!("cannot read {} ({flag}): {error}", path.display())))
+}
+
+impl Outgoing {
+    /// `identity` is a certificate chain and its key.
+    pub fn new(guard: AddressGuard, authorities: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<Self> {
+        let authorities = authorities.map(|path| {
+            let found = Certificate::from_pem_bundle(&read_file(path, "--outgoing-ca")?).ok();
+            found
+                .filter(|found| !found.is_empty())
+                .ok_or_else(|| Error::invalid("--outgoing-ca has no certificate in PEM"))
+        });
+        let identity = identity.map(|(chain, key)| {
+            let pem = [read_file(chain, "--outgoing-cert")?, read_file(key, "--outgoing-key")?].join(&b'\n');
+            Identity::from_pem(&pem).map_err(|_| {
+                Error::invalid("--outgoing-cert and --outgoing-key must be certificates and a key, in PEM")
+            })
+        });
+        Ok(Self { guard, authorities: authorities.transpose()?.unwrap_or_default(), identity: identity.transpose()? })
+    }
+
+    /// For addresses that users give. `limit` is for each whole exchange.
+    pub fn guarded_client(&self, limit: Duration) -> Result<Client> {
+        self.client(limit, Some(&self.guard))
+    }
+
+    /// For addresses that the operator gives.
+    pub fn trusting_client(&self, limit: Duration) -> Result<Client> {
+        self.client(limit, None)
+    }
+
+    fn client(&self, limit: Duration, guard: Option<&AddressGuard>) -> Result<Client> {
+        // It fails only if a provider is installed already.
+        let _ = cryptography().install_default();
+        let builder = || {
+            // A proxy or a redirect would connect to an address that the guard has not seen.
+            let builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
+            let builder = guard.into_iter().fold(builder, |builder, guard| builder.dns_resolver(guard.clone()));
+            let builder = self.identity.iter().fold(builder, |builder, identity| builder.identity(identity.clone()));
+            builder.timeout(limit).user_agent(concat!("infod/", env!("CARGO_PKG_VERSION")))
+        };
+        builder().tls_certs_merge(self.authorities.clone()).build().or_else(|first| {
+            let client = builder().tls_certs_only(self.authorities.clone()).build();
+            let client = client.map_err(|error| Error::invalid(format!("cannot set up outgoing TLS: {}", causes(&error))))?;
+            tracing::warn!(error = %causes(&first), "this machine has no root certificates, so only --outgoing-ca is trusted");
+            Ok(client)
+        })
+    }
+}
+
+pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain: Vec<_> = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
+    excerpt(&chain.join(": "), 300)
+}
+
+/// As much of a body as comes, up to about `most` bytes.
+pub async fn start_of(response: &mut Response, most: usize) -> Vec<u8> {
+    let mut body = Vec::new();
+    while body.len() < most
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body
+}

@@ -1,0 +1,124 @@
+//! The checks of labels at entry: on what an entry names, and against lowering what protects it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::transaction::Transaction;
+use crate::access::Reader;
+use crate::graph::vocabulary::{iri, show};
+use crate::graph::{Hashed, record_terms};
+use crate::model::{Error, Kind, Label, Limits, Result, Stamp, Subscription};
+use crate::reasoning::Document;
+use crate::routing::{AnyMember, Item, Member, Reference, Seen, Snapshot, TermLabels};
+use crate::sparql;
+
+/// The vocabularies that a member reads, and the sources that it listens to, must be seen by its owner.
+///
+/// This comes before the member is held against those, whose messages would give them away.
+pub fn check_references(member: &dyn AnyMember, seen: &Seen<'_>) -> Result<()> {
+    for Reference { field, kind, id, .. } in member.references() {
+        let passes = match kind {
+            Kind::Vocabulary => field == "properties" || seen.sees(kind, &id),
+            Kind::Source => seen
+                .snapshot
+                .sources
+                .get(&id)
+                .is_none_or(|source| seen.sees(kind, &id) && seen.reader.passes(&seen.snapshot.flow_label(source))),
+            _ => true,
+        };
+        if !passes {
+            return Err(seen.refusal(kind, &id).in_field(field));
+        }
+    }
+    Ok(())
+}
+
+/// A subscription that names a term whose label its owner does not pass could never fire, so they are told at once.
+pub fn check_terms(subscription: &Member<Subscription>, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
+    static IRI: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"<([^<>"\s]*)>"#).expect("a valid pattern"));
+    let Seen { snapshot, reader } = seen;
+    let check = |term: &Hashed| {
+        if let Some(id) = record_terms::split(term.term()).and_then(|(vocabulary, _)| vocabulary.parse().ok()) {
+            seen.require(Kind::Vocabulary, &id)?;
+        }
+        let lack = snapshot.term_labels.get(term, &snapshot.knowledge).and_then(|label| reader.check(label).err());
+        lack.map_or(Ok(()), |lack| {
+            Err(Error::forbidden(format!("the term {} needs {lack}, which `{}` lacks", show(term.term()), reader.name)))
+        })
+    };
+    if let Some(text) = subscription.sparql.as_deref().filter(|_| snapshot.has_labelled_words()) {
+        // Written out, a query has every IRI in full.
+        let written = sparql::parse(text, limits)?.to_string();
+        IRI.captures_iter(&written)
+            .try_for_each(|found| check(&iri(&found[1])))
+            .map_err(|error| error.in_field("sparql"))?;
+    }
+    let (knowledge, filters) =
+        (&snapshot.knowledge, subscription.plan.filter.iter().chain(&subscription.party.constraint));
+    let concepts = filters
+        .flat_map(|filter| filter.concept_names())
+        .flat_map(|name| knowledge.taxonomy().named(name, knowledge.view()));
+    let mut terms = concepts
+        .map(|id| knowledge.view().hashed(id))
+        .chain(subscription.paths().into_iter().flat_map(|paths| paths.terms()));
+    terms.try_for_each(check)
+}
+
+/// Taking a term's label away lowers it, and so does taking away an axiom or a rule that leads to the term.
+pub fn check_knowledge(
+    (before, removed): (&Snapshot, Option<&Document>),
+    (after, written): (&Snapshot, Option<&Document>),
+    author: &Reader<'_>,
+) -> Result<()> {
+    let policy = &before.access.policy;
+    let in_effect = |snapshot: &Snapshot| TermLabels::in_effect(&snapshot.term_labels, &snapshot.knowledge, policy);
+    let (mut old, new) = (in_effect(before), in_effect(after));
+    old.retain(|_, label| !author.passes(label));
+    let lowered = old.iter().filter(|(term, label)| new.get(*term).is_none_or(|now| !policy.covers(now, label)));
+    let unruled = removed
+        .into_iter()
+        .flat_map(|removed| removed.concluded_without(written))
+        .filter(|term| old.contains_key(*term));
+    match lowered.map(|(term, _)| term).chain(unruled).map(|term| show(term.term())).min() {
+        Some(term) => Err(Error::forbidden(format!(
+            "the change would lower the label of events about {term}, and nobody lowers a label that they do not pass"
+        ))),
+        None => Ok(()),
+    }
+}
+
+impl Transaction<'_> {
+    /// What an entry and its id must keep: its own label and, for a source, its vocabulary's.
+    pub(super) fn protection(snapshot: &Snapshot, stamp: &Stamp, item: Option<&Item>) -> Label {
+        match item {
+            Some(Item::Source(source)) => snapshot.with_vocabularies(&stamp.label, &source.vocabulary),
+            _ => stamp.label.clone(),
+        }
+    }
+
+    /// `old` is the protection that the id has had.
+    pub(super) fn check_lowering(&self, kind: Kind, stamp: &Stamp, item: Option<&Item>, old: &Label) -> Result<()> {
+        let Some(author) = &self.author else { return Ok(()) };
+        let (access, id) = (&self.after.access, &stamp.id);
+        let reader = access.caller(author);
+        if item.is_some()
+            && !reader.passes(old)
+            && !access.policy.covers(&Self::protection(&self.after, stamp, item), old)
+        {
+            return Err(Error::forbidden(format!(
+                "the {kind} `{id}` has, or had, a label that the caller does not pass, and so may raise but not lower"
+            )));
+        }
+        // What such expressions give is not known, so it is taken for the highest.
+        let labelling =
+            self.after.sources.get(id).filter(|_| kind == Kind::Source).and_then(|source| source.spec.labelling());
+        let kept = if let Some(Item::Source(source)) = item { source.labelling() } else { None };
+        if labelling.is_some() && labelling != kept && !author.owns(stamp) && !reader.passes(&access.policy.highest()) {
+            return Err(Error::forbidden(format!(
+                "the data source `{id}` derives its events' labels; only its owner, or the highest clearance, changes that"
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,235 @@
+//! Principals: what administrators say of them, when they last called, and what they may use.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::transaction::Transaction;
+use super::{Page, Registry, Target, Versioned};
+use crate::access::Principal;
+use crate::model::{
+    Entry, Error, ErrorKind, Id, Kind, Owner, PrincipalRecord, Quota, Result, Stamp, Status, Subscription, now,
+};
+use crate::quotas::{over_backlog, over_quota};
+use crate::routing::{Item, Member, Snapshot};
+
+/// Caps every token and every entry of one principal. A claim that is left out is not capped.
+///
+/// For someone who has no token, it gives the claims of the entries that `admin` writes in their name.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Principal)]
+pub struct PrincipalForm {
+    #[schema(read_only)]
+    id: Option<Owner>,
+    /// Their calls are refused, nothing is queued for them, and what is queued is held back.
+    #[serde(default)]
+    suspended: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    clearance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    affiliations: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compartments: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    roles: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quota: Option<Quota>,
+}
+
+/// The caller, as the gateway sees them: their token, within their issuer's ceiling and their principal record.
+#[derive(Serialize, ToSchema)]
+pub struct Whoami {
+    sub: Owner,
+    roles: Vec<String>,
+    clearance: String,
+    affiliations: Vec<String>,
+    compartments: Vec<String>,
+    quota: Quota,
+    /// All that there are, from the lowest up.
+    levels: Vec<String>,
+}
+
+fn shown(Entry { stamp, spec }: &Entry<PrincipalRecord>) -> PrincipalForm {
+    let PrincipalRecord { suspended, clearance, affiliations, compartments, roles, quota } = spec.clone();
+    let quota = Some(quota).filter(|quota| !quota.is_empty());
+    PrincipalForm { id: Some(stamp.owner.clone()), suspended, clearance, affiliations, compartments, roles, quota }
+}
+
+fn record<'a>(snapshot: &'a Snapshot, name: &Owner) -> Result<&'a Entry<PrincipalRecord>> {
+    let missing =
+        || Error::new(ErrorKind::NotFound, format!("there is no record of `{name}`, so their tokens are not capped"));
+    snapshot.access.records.get(name).map(|entry| &**entry).ok_or_else(missing)
+}
+
+impl Registry {
+    pub fn whoami(&self, caller: &Principal) -> Whoami {
+        let (access, claims) = (&self.replica.cached().access, caller.claims().clone());
+        let levels = access.policy.levels().to_vec();
+        Whoami {
+            sub: caller.name().clone(),
+            roles: claims.roles,
+            clearance: claims.clearance.unwrap_or_else(|| levels[0].clone()),
+            affiliations: claims.affiliations,
+            compartments: claims.compartments,
+            quota: access.quota(caller.name()),
+            levels,
+        }
+    }
+
+    pub async fn principal(&self, caller: &Principal, name: &Owner) -> Result<Versioned<PrincipalForm>> {
+        caller.may_handle(Kind::Principal)?;
+        record(&*self.replica.fresh().await?, name).map(|entry| Versioned::new(shown(entry), &entry.stamp, false))
+    }
+
+    pub async fn principals(
+        &self,
+        caller: &Principal,
+        after: Option<Owner>,
+        most: usize,
+    ) -> Result<Page<PrincipalForm>> {
+        caller.may_handle(Kind::Principal)?;
+        let snapshot = self.replica.fresh().await?;
+        let mut records =
+            snapshot.access.records.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let items: Vec<_> = records.by_ref().take(most).map(|(_, entry)| shown(entry)).collect();
+        let next = records.next().and(items.last()).and_then(|last| last.id.as_ref()).map(Owner::to_string);
+        Ok(Page { items, next })
+    }
+
+    /// Writes a record or, with `None`, deletes it.
+    pub async fn set_principal(
+        &self,
+        caller: &Principal,
+        name: &Owner,
+        target: &Target,
+        form: Option<PrincipalForm>,
+    ) -> Result<Option<Versioned<PrincipalForm>>> {
+        caller.may_handle(Kind::Principal)?;
+        let mut transaction = self.begin(Some(caller)).await?;
+        let before = Arc::clone(&transaction.before);
+        let (access, policy) = (&before.access, &before.access.policy);
+        let new = match form {
+            Some(form) if form.id.as_ref().is_some_and(|id| id != name) => {
+                return Err(Error::invalid("`id`: the body names someone else than the path; leave it out"));
+            }
+            Some(PrincipalForm { suspended, clearance, affiliations, compartments, roles, quota, .. }) => {
+                let clearance = clearance.map(|level| policy.level(&level).cloned()).transpose();
+                let clearance = clearance.map_err(|error| error.in_field("clearance"))?;
+                Some(PrincipalRecord {
+                    suspended,
+                    clearance,
+                    affiliations,
+                    compartments,
+                    roles,
+                    quota: quota.unwrap_or_default(),
+                })
+            }
+            None => record(&before, name).map(|_| None)?,
+        };
+        let previous = access.records.get(name).map(|entry| &entry.stamp);
+        target.check(Kind::Principal, previous)?;
+        if name == caller.name() && !access.is_as_strict(&new.clone().unwrap_or_default(), name) {
+            return Err(Error::forbidden("nobody lifts a cap of their own; another administrator must"));
+        }
+        transaction.because(
+            new.as_ref().map_or("requested".to_owned(), |new| format!("requested: {}", serde_json::json!(new))),
+        );
+        let is_written = new.is_some();
+        transaction.write_about(Kind::Principal, name, previous, new.map(Item::Principal))?;
+        let after = transaction.commit().await?;
+        let written = |entry: &Entry<PrincipalRecord>| Versioned::new(shown(entry), &entry.stamp, previous.is_none());
+        is_written.then(|| record(&after, name).map(written)).transpose()
+    }
+
+    /// Where stored claims lapse, keeps the caller's alive.
+    pub async fn note_call(&self, caller: &Principal) -> Result<()> {
+        if self.replica.cached().access.calls_with(caller, now()).is_none() {
+            return Ok(());
+        }
+        let mut transaction = self.begin(None).await?;
+        let before = Arc::clone(&transaction.before);
+        let is_suspended = before.access.admit(caller).is_err();
+        let Some(calls) = before.access.calls_with(caller, now()).filter(|_| !is_suspended) else { return Ok(()) };
+        let previous = before.access.calls.get(caller.name()).map(|entry| &entry.stamp);
+        transaction.write_about(Kind::Calls, caller.name(), previous, Some(Item::Calls(calls)))?;
+        transaction.commit().await.map(drop)
+    }
+
+    pub async fn lapse_claims(&self) -> Result<()> {
+        if self.replica.cached().access.lapsing(now()).next().is_none() {
+            return Ok(());
+        }
+        let mut transaction = self.begin(None).await?;
+        let before = Arc::clone(&transaction.before);
+        transaction.because("stored claims lapsed, as their owner has not called with them (--claims-lifetime)");
+        for (Entry { stamp, .. }, left) in before.access.lapsing(now()) {
+            let item = (!left.is_empty()).then_some(Item::Calls(left));
+            transaction.write_about(Kind::Calls, &stamp.owner, Some(stamp), item)?;
+        }
+        transaction.commit().await.map(drop)
+    }
+
+    /// Pauses the subscriptions of those whose backlog is over their quota. Refusing the publisher instead would
+    /// let any subscriber stop a source, and tell its owner of them.
+    pub async fn enforce_backlogs(&self) -> Result<()> {
+        let snapshot = self.replica.cached();
+        let quotas = snapshot.access.records.values().map(|entry| entry.spec.quota);
+        let mut over = HashSet::new();
+        if quotas.chain([snapshot.access.policy.default_quota]).any(|quota| quota.backlog.is_some()) {
+            let is_over = |(owner, length): &(Owner, u64)| {
+                snapshot.access.quota(owner).backlog.is_some_and(|most| *length > most)
+            };
+            over.extend(self.replica.store.backlogs().await?.into_iter().filter(is_over).map(|(owner, _)| owner));
+        }
+        let over = Arc::new(over);
+        self.quotas.over_backlog.store(Arc::clone(&over));
+        let is_due = |entry: &&Arc<Entry<Member<Subscription>>>| {
+            over.contains(&entry.stamp.owner) && entry.spec.status(now()) == Status::Active
+        };
+        if over.is_empty() || !snapshot.subscriptions.shelf.after(None).any(|entry| is_due(&entry)) {
+            return Ok(());
+        }
+        let mut transaction = self.begin(None).await?;
+        transaction.because("paused, as its owner's backlog is over their quota");
+        for entry in Arc::clone(&transaction.before).subscriptions.shelf.after(None).filter(is_due) {
+            let details = Subscription { paused: true, over_quota: Some(now()), ..entry.spec.details.clone() };
+            let paused = Item::Subscription(Member { details, ..entry.spec.clone() });
+            transaction.rewrite(Kind::Subscription, &entry.stamp.id, Some(paused))?;
+        }
+        transaction.commit().await.map(drop)
+    }
+}
+
+impl Transaction<'_> {
+    fn write_about(&mut self, kind: Kind, name: &Owner, previous: Option<&Stamp>, item: Option<Item>) -> Result<()> {
+        let stamp = match previous {
+            Some(previous) => self.renewed(previous.clone()),
+            None => self.new_stamp(name.filing(), name.clone()),
+        };
+        self.push(kind, stamp, item)
+    }
+
+    /// Refuses a subscription that is new or newly active, and past its owner's quota.
+    pub(super) async fn check_quota(&mut self, id: &Id) -> Result<()> {
+        let (old, new) = (self.before.subscriptions.shelf.get(id), self.after.subscriptions.shelf.require(id)?);
+        let (owner, quota) = (&new.stamp.owner, self.after.access.quota(&new.stamp.owner));
+        if let Some(most) =
+            quota.subscriptions.filter(|most| old.is_none() && self.after.subscriptions.count(owner) > *most)
+        {
+            return Err(over_quota(format!(
+                "`{owner}` may have {most} subscriptions (the quota `subscriptions`); delete one first"
+            )));
+        }
+        let is_active = |entry: &Arc<Entry<Member<Subscription>>>| entry.spec.status(now()) == Status::Active;
+        let Some(most) = quota.backlog.filter(|_| is_active(new) && !old.is_some_and(is_active)) else { return Ok(()) };
+        let backlogs = self.registry.replica.store.backlogs().await?;
+        if backlogs.iter().any(|(sender, length)| sender == owner && *length > most) {
+            return Err(over_backlog(owner, most));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! The check as a notification leaves its queue, by the labels and claims as they are then.
+
+use super::Snapshot;
+use crate::access::{Cleared, Principal, clear};
+use crate::model::{Bearing, EventKind, Label, Stamp};
+
+/// One consumer's queue, read by its sender or by a caller.
+#[derive(Clone, Copy)]
+pub struct Release<'a> {
+    pub snapshot: &'a Snapshot,
+    pub consumer: &'a Stamp,
+    pub caller: Option<&'a Principal>,
+}
+
+impl Release<'_> {
+    /// With its label brought up to date.
+    pub fn clear<T: AsMut<Bearing>>(&self, mut item: T) -> Option<Cleared<T>> {
+        let (access, bearing) = (&self.snapshot.access, item.as_mut());
+        let consumer = access.behind(self.consumer);
+        let consumer = self.caller.map_or(consumer, |caller| consumer.within(caller.shown()));
+        let of_origin = self.label_of_origin(bearing);
+        let mut label = self.snapshot.join(&bearing.label, &of_origin);
+
+        let shelf = &self.snapshot.subscriptions.shelf;
+        let sender = match bearing.subscription.as_ref().map(|(_, key)| shelf.by_key(*key)) {
+            Some(Some(subscription)) => {
+                if !self.snapshot.is_wanted_at(subscription, &of_origin) {
+                    return None;
+                }
+                label =
+                    self.snapshot.join(&label, &self.snapshot.member_label(&subscription.stamp, &subscription.spec));
+                access.behind(&subscription.stamp)
+            }
+            // Its claims went with the subscription. All that is known is that they passed the label as it was.
+            Some(None) if bearing.sender != self.consumer.owner => {
+                let passes =
+                    access.policy.covers(&bearing.label, &label) && access.still_passes(&bearing.sender, &label);
+                passes.then_some(consumer)?
+            }
+            _ => consumer,
+        };
+        bearing.label = label.clone();
+        clear(item, &label, &[consumer, sender])
+    }
+
+    /// The end of a route is told even where a higher label is what ended it.
+    fn label_of_origin(&self, bearing: &Bearing) -> Label {
+        if matches!(bearing.kind, EventKind::ResultChanged | EventKind::RouteRemoved) {
+            return Label::default();
+        }
+        let of_source = self.snapshot.source_labels.get(&bearing.source).cloned().unwrap_or_default();
+        self.snapshot.with_vocabularies(&of_source, &bearing.vocabulary)
+    }
+}

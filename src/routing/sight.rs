@@ -1,0 +1,91 @@
+//! What labels allow on a way: whether anything flows, who may know of it, and which parties an expression may read.
+
+use super::subscriptions::SubscriptionEntry;
+use super::way::Way;
+use super::{AnyMember, Snapshot};
+use crate::access::{Cleared, clear_route};
+use crate::filter::{Given, Root, Selection, Situation};
+use crate::model::{Label, Notification, Stamp};
+
+const ROOTS: [Root; 4] = [Root::Publisher, Root::Source, Root::Subscriber, Root::Consumer];
+
+impl Snapshot {
+    /// Whether a subscription's `up_to` reaches a label.
+    pub(super) fn is_wanted_at(&self, subscription: &SubscriptionEntry, label: &Label) -> bool {
+        let policy = &self.access.policy;
+        subscription.spec.up_to.as_deref().is_none_or(|most| {
+            policy.rank_of_classification(label.classification.as_deref()) <= policy.rank_of_clearance(Some(most))
+        })
+    }
+}
+
+impl<'a> Way<'a> {
+    /// In the order of [`Situation::parties`].
+    fn parties(&self) -> [Option<&'a Stamp>; 4] {
+        let (publisher, subscriber) =
+            (self.publisher.map(|entry| &entry.stamp), self.subscriber.map(|entry| &entry.stamp));
+        [publisher, Some(&self.source.stamp), subscriber, Some(&self.consumer.stamp)]
+    }
+
+    fn recipients_pass(&self, label: &Label) -> bool {
+        let passes = |entry: &Stamp| self.snapshot.access.behind(entry).passes(label);
+        passes(&self.consumer.stamp) && self.subscription.is_none_or(|entry| passes(&entry.stamp))
+    }
+
+    /// The label of a notification of an event, if one may take this way.
+    pub fn carries(&self, of_event: &Label) -> Option<Label> {
+        let label = match self.subscription {
+            Some(entry) if !self.snapshot.is_wanted_at(entry, of_event) => return None,
+            Some(entry) => self.snapshot.join(of_event, &self.snapshot.member_label(&entry.stamp, &entry.spec)),
+            None => of_event.clone(),
+        };
+        self.recipients_pass(&label).then_some(label)
+    }
+
+    /// Addresses a notification to its consumer, if the access decision lets it go there.
+    pub fn clear(&self, notification: Notification) -> Option<Cleared<Notification>> {
+        let subscription = self.subscription.map(|entry| &entry.stamp);
+        clear_route(notification, subscription, &self.consumer.stamp, &self.snapshot.access)
+    }
+
+    /// What someone must pass to know of the way. Whether it is a route depends on all that its entries hold.
+    pub fn label(&self) -> Label {
+        let labels = self.members().map(|(stamp, member)| self.snapshot.member_label(stamp, member));
+        labels.fold(self.snapshot.flow_label(self.source), |so_far, label| self.snapshot.join(&so_far, &label))
+    }
+
+    /// The parties that `author`'s constraint may not read.
+    ///
+    /// The author learns from the outcome, and so does whoever gets or misses the event. Only a party's own owner may
+    /// let it decide what others get.
+    pub fn hidden_from(&self, (author, member): (&Stamp, &dyn AnyMember)) -> [bool; 4] {
+        let of_properties = self.snapshot.with_vocabularies(&Label::default(), &member.party().properties_read);
+        self.parties().map(|party| {
+            let Some(party) = party.filter(|party| !(party.label.is_empty() && of_properties.is_empty())) else {
+                return false;
+            };
+            let label = match party.key == author.key {
+                true => of_properties.clone(),
+                false => self.snapshot.join(&party.label, &of_properties),
+            };
+            let is_released = party.owner == author.owner || self.recipients_pass(&label);
+            !(is_released && self.snapshot.access.behind(author).passes(&label))
+        })
+    }
+
+    /// A `select` copies what it reads: a party that the subscription may not see is absent, and the others add their labels.
+    pub fn for_selection(&self, selection: &Selection, situation: &mut Situation<'a>, label: &mut Label) {
+        let Some(subscription) = self.subscription else { return };
+        for ((party, root), facts) in self.parties().into_iter().zip(ROOTS).zip(&mut situation.parties) {
+            let is_read =
+                |party: &&Stamp| !party.label.is_empty() && selection.paths().any(|paths| paths.mentions(root));
+            match party.filter(is_read) {
+                Some(party) if self.snapshot.access.behind(&subscription.stamp).passes(&party.label) => {
+                    *label = self.snapshot.join(label, &party.label);
+                }
+                Some(_) => *facts = Given::Absent,
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The labels that the knowledge gives to classes and properties, and so to the events that use them.
+
+use hashbrown::HashMap;
+use oxigraph::model::Term;
+
+use crate::access::Policy;
+use crate::graph::vocabulary::{iri, owl, rdf, rdfs, show};
+use crate::graph::{Hashed, Scope, TermId, View};
+use crate::model::{Choices, Error, Label, Marking, Result};
+use crate::reasoning::{Entailed, Knowledge};
+
+/// By the ids of one closure.
+#[derive(Default)]
+pub struct TermLabels(HashMap<TermId, Label>);
+
+/// What the knowledge says, before the policy has looked at it. A term has one for each of its classifications.
+fn stated(view: View<'_>) -> Vec<(TermId, Marking)> {
+    let values = |name: &str| {
+        let predicate = view.find(&iri(&format!("urn:infod:{name}")));
+        let mut by_term = indexmap::IndexMap::<TermId, Vec<String>>::new();
+        for [term, _, value] in predicate.into_iter().flat_map(|id| view.matching([None, Some(id), None], Scope::Both))
+        {
+            by_term.entry(term).or_default().push(match view.term(value) {
+                Term::Literal(text) => text.value().to_owned(),
+                // With a comma, it is no name, and is refused.
+                other => format!("{}, which is not text", show(other)),
+            });
+        }
+        by_term.into_iter()
+    };
+    let levels = values("classification").flat_map(|(term, levels)| {
+        levels.into_iter().map(move |level| (term, Marking { classification: Some(level), ..Marking::default() }))
+    });
+    let others = values("releasableTo")
+        .map(|(term, words)| (term, Marking { releasable_to: Choices::one_of(words), ..Marking::default() }))
+        .chain(values("compartment").map(|(term, compartments)| (term, Marking { compartments, ..Marking::default() })))
+        .chain(
+            values("role").map(|(term, words)| (term, Marking { roles: Choices::one_of(words), ..Marking::default() })),
+        );
+    levels.chain(others).collect()
+}
+
+impl TermLabels {
+    /// A stored label that the policy no longer understands stays as it is, and so fails closed.
+    pub fn of(knowledge: &Knowledge, policy: &Policy) -> Self {
+        let mut labels = HashMap::<TermId, Label>::new();
+        for (term, marking) in stated(knowledge.view()) {
+            let label = policy.understand(&marking).unwrap_or_else(|_| marking.into());
+            let so_far = labels.entry(term).or_default();
+            *so_far = policy.join(so_far, &label);
+        }
+        labels.retain(|_, label| !policy.covers(&Marking::default(), label));
+        Self(labels)
+    }
+
+    /// Every token reads the knowledge, so it must hold nothing that a labelled term would hide in an event.
+    pub fn check(&self, knowledge: &Knowledge, policy: &Policy) -> Result<()> {
+        let view = knowledge.view();
+        for (term, marking) in stated(view) {
+            let blame = |error: Error| error.within(format_args!("the label of {}", show(view.term(term))));
+            policy.understand(&marking).map_err(blame)?;
+        }
+        let uses = self.0.keys().flat_map(|term| {
+            let found = [[None, Some(rdf::TYPE), Some(*term)], [None, Some(*term), None]];
+            found
+                .into_iter()
+                .flat_map(move |query| view.matching(query, Scope::Both))
+                .map(move |triple| (*term, triple))
+        });
+        let Some((term, triple)) = uses.min() else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "{} is labelled, and every token may read the knowledge, so it may not state or entail {}; publish that as an event",
+            show(view.term(term)),
+            triple.map(|id| show(view.term(id))).join(" ")
+        )))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn get(&self, term: &Hashed, knowledge: &Knowledge) -> Option<&Label> {
+        self.0.get(&knowledge.view().find(term)?)
+    }
+
+    /// `label`, joined with those of the terms of which the event states or entails an instance or a use.
+    pub fn raise(&self, label: Label, event: &Entailed, policy: &Policy) -> Label {
+        if self.is_empty() {
+            return label;
+        }
+        let view = event.view();
+        let classes = view.matching([None, Some(rdf::TYPE), None], Scope::Top).map(|[.., class]| class);
+        let labels = view.top_predicates().chain(classes).filter_map(|term| self.0.get(&term));
+        labels.fold(label, |so_far, label| policy.join(&so_far, label))
+    }
+
+    /// Each labelled term, and each named one that an axiom leads from to such a term, with the label that it brings.
+    pub fn in_effect(&self, knowledge: &Knowledge, policy: &Policy) -> HashMap<Hashed, Label> {
+        let (view, mut all) = (knowledge.view(), HashMap::<Hashed, Label>::new());
+        let links = [rdfs::SUB_CLASS_OF, rdfs::SUB_PROPERTY_OF, rdfs::DOMAIN, rdfs::RANGE, owl::INVERSE_OF];
+        for (term, label) in &self.0 {
+            let below = links.into_iter().flat_map(|link| view.matching([None, Some(link), Some(*term)], Scope::Both));
+            let leading = below.map(|[subject, ..]| subject).chain(view.objects(*term, owl::INVERSE_OF)).chain([*term]);
+            for id in leading.filter(|id| *id != owl::NOTHING && !view.term(*id).is_blank_node()) {
+                let so_far = all.entry(view.hashed(id).clone()).or_default();
+                *so_far = policy.join(so_far, label);
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,212 @@
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use axum::routing::get;
+use axum::{Json, Router};
+use jsonwebtoken::jwk::Jwk;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use rsa::pkcs1::EncodeRsaPrivateKey;
+use tempfile::NamedTempFile;
+
+use crate::harness::*;
+
+struct Key {
+    id: &'static str,
+    algorithm: Algorithm,
+    private: EncodingKey,
+    public: Value,
+}
+
+impl Key {
+    fn generate(id: &'static str, algorithm: Algorithm) -> Self {
+        let pair = |kind| rcgen::KeyPair::generate_for(kind).unwrap();
+        let private = match algorithm {
+            Algorithm::RS256 => {
+                let key = rsa::PrivateKey::new(&mut getrandom::rand_core::UnwrapErr(getrandom::SysRng), 2048).unwrap();
+                EncodingKey::from_rsa_der(key.to_pkcs1_der().unwrap().as_bytes())
+            }
+            Algorithm::ES256 => EncodingKey::from_ec_der(&pair(&rcgen::PKCS_ECDSA_P256_SHA256).serialize_der()),
+            Algorithm::EdDSA => {
+                let pair = pair(&rcgen::PKCS_ED25519);
+                let x =
+                    base64::Engine::encode(&base64::engine::general_purpose::URL_SAFE_NO_PAD, pair.public_key_raw());
+                let public = json!({"kid": id, "kty": "OKP", "crv": "Ed25519", "x": x});
+                return Self { id, algorithm, private: EncodingKey::from_ed_der(&pair.serialize_der()), public };
+            }
+            _ => EncodingKey::from_secret(SECRET.repeat(2).as_bytes()).unwrap(),
+        };
+        let mut public = json!(Jwk::from_encoding_key(&private, algorithm).unwrap());
+        public["kid"] = id.into();
+        Self { id, algorithm, private, public }
+    }
+}
+
+/// An identity provider on loopback.
+struct Provider {
+    url: String,
+    keys: Arc<Mutex<Value>>,
+    fetches: Arc<AtomicUsize>,
+    server: tokio::task::JoinHandle<std::io::Result<()>>,
+}
+
+impl Provider {
+    fn start(keys: &[&Key]) -> Self {
+        let listener = runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}/realms/a", listener.local_addr().unwrap());
+        let (set, fetches) = (Arc::new(Mutex::new(Value::Null)), Arc::new(AtomicUsize::new(0)));
+        let (discovery, served, counted) =
+            (json!({"issuer": url, "jwks_uri": format!("{url}/certs")}), set.clone(), fetches.clone());
+        let certs = async move || {
+            counted.fetch_add(1, Ordering::SeqCst);
+            Json(served.lock().unwrap().clone())
+        };
+        let routes = Router::new()
+            .route("/realms/a/.well-known/openid-configuration", get(async move || Json(discovery)))
+            .route("/realms/a/certs", get(certs));
+        let provider =
+            Self { url, keys: set, fetches, server: runtime().spawn(axum::serve(listener, routes).into_future()) };
+        provider.publish(keys);
+        provider
+    }
+
+    fn publish(&self, keys: &[&Key]) {
+        *self.keys.lock().unwrap() = json!({"keys": keys.iter().map(|key| &key.public).collect::<Vec<_>>()});
+    }
+
+    fn settings(&self, name: &str, more: &str) -> String {
+        format!("[[issuer]]\nname = '{name}'\nurl = '{}'\naudience = 'gateway'\n{more}\n", self.url)
+    }
+
+    fn user(&self, gateway: &Gateway, key: &Key, claims: Value) -> Client {
+        let mut all = json!({"iss": self.url, "aud": ["account", "gateway"], "sub": "alice", "exp": 4_000_000_000_u64});
+        all.as_object_mut().unwrap().extend(claims.as_object().unwrap().clone());
+        let header = Header { kid: Some(key.id.to_owned()), ..Header::new(key.algorithm) };
+        Client::new(&gateway.url, Some(jsonwebtoken::encode(&header, &all, &key.private).unwrap()))
+    }
+}
+
+impl Drop for Provider {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+fn settings_file(text: &str) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
+}
+
+fn trusting(settings: &str) -> Gateway {
+    Gateway::with(&["--issuers", settings_file(settings).path().to_str().unwrap()])
+}
+
+#[test]
+fn tokens_in_three_algorithms_are_accepted_and_no_others() {
+    let keys = [("r", Algorithm::RS256), ("e", Algorithm::ES256), ("d", Algorithm::EdDSA), ("h", Algorithm::HS256)];
+    let [rsa, ec, ed, symmetric] = keys.map(|(id, algorithm)| Key::generate(id, algorithm));
+    let mut encrypting = Key::generate("x", Algorithm::ES256);
+    encrypting.public["use"] = "enc".into();
+    let provider = Provider::start(&[&rsa, &ec, &ed, &symmetric, &encrypting]);
+    let gateway = trusting(&provider.settings("nor", ""));
+    for key in [&rsa, &ec, &ed] {
+        assert_eq!(provider.user(&gateway, key, json!({})).get("/v1/whoami").ok()["sub"], "nor:alice");
+    }
+    assert_eq!(provider.fetches.load(Ordering::SeqCst), 1);
+    for (key, claims, words) in [
+        (&symmetric, json!({}), "fit no key"),
+        (&encrypting, json!({}), "fit no key"),
+        (&Key::generate("e", Algorithm::ES256), json!({}), "not signed with its issuer's key"),
+        (&ec, json!({"aud": "account"}), "`gateway` as its `aud`"),
+        (&ec, json!({"exp": 1}), "expired"),
+        (&ec, json!({"sub": null}), "`sub`"),
+        (&ec, json!({"iss": "infod", "aud": "infod"}), "algorithm"),
+    ] {
+        provider.user(&gateway, key, claims).get("/v1/whoami").refused(401, words);
+    }
+}
+
+#[test]
+fn a_new_key_is_fetched_when_it_is_first_seen_and_a_withdrawn_one_stops_working() {
+    let [old, new] = ["old", "new"].map(|id| Key::generate(id, Algorithm::ES256));
+    let provider = Provider::start(&[&old]);
+    let gateway = trusting(&provider.settings("nor", "refresh = 'PT2S'"));
+    let [with_old, with_new] = [&old, &new].map(|key| provider.user(&gateway, key, json!({})));
+    with_old.get("/v1/whoami").ok();
+    provider.publish(&[&old, &new]);
+    with_new.get("/v1/whoami").ok();
+    provider.publish(&[&new]);
+    eventually("the old key's end", || Some(()).filter(|()| with_old.get("/v1/whoami").status == 401));
+
+    // While the provider is out of order, known keys serve, and an unknown one is worth another try.
+    *provider.keys.lock().unwrap() = json!("out of order");
+    with_old.get("/v1/whoami").refused(503, "cannot be fetched");
+    with_new.get("/v1/whoami").ok();
+}
+
+#[test]
+fn a_partners_provider_stays_under_its_ceiling_and_inside_its_own_names() {
+    let [ours, theirs] = ["k", "k"].map(|id| Key::generate(id, Algorithm::EdDSA));
+    let (own, partner) = (Provider::start(&[&ours]), Provider::start(&[&theirs]));
+    let ceiling = "ceiling = { roles = ['*'], clearance = 'restricted', affiliations = ['SWE'] }";
+    let gateway =
+        trusting(&(own.settings("hq", "ceiling.roles = ['admin', 'consumer']") + &partner.settings("swe", ceiling)));
+    let greedy = json!({"roles": ["admin", "peer", "consumer"], "clearance": "TOP SECRET", "affiliations": ["NOR", "SWE"], "compartments": ["A"]});
+    let (alice, other) = (own.user(&gateway, &ours, greedy.clone()), partner.user(&gateway, &theirs, greedy));
+    let me = other.get("/v1/whoami").ok();
+    let claims = ["sub", "roles", "clearance", "affiliations", "compartments"].map(|claim| &me[claim]);
+    assert_eq!(json!(claims), json!(["swe:alice", ["consumer"], "RESTRICTED", ["SWE"], []]));
+
+    alice.get("/v1/admin/audit").ok();
+    other.get("/v1/admin/audit").refused(403, "`admin`");
+    alice.enter("consumers/c", json!({}));
+    let pretender = partner.user(&gateway, &theirs, json!({"sub": "hq:alice", "roles": ["consumer"]}));
+    [other, pretender]
+        .iter()
+        .for_each(|caller| caller.post("/v1/consumers/c/pull", json!({})).refused(403, "someone else"));
+    own.user(&gateway, &theirs, json!({})).get("/v1/whoami").refused(401, "not signed");
+}
+
+#[test]
+fn claims_are_found_where_keycloak_and_entra_put_them() {
+    let key = Key::generate("k", Algorithm::ES256);
+    let provider = Provider::start(&[&key]);
+    let settings = r#"
+        ceiling = { roles = ["*"], clearance = "SECRET", affiliations = ["*"], compartments = ["A"] }
+        rename = { "6f1d" = "SECRET", "Events.Read" = "subscriber" }
+        [issuer.claims]
+        sub = "oid"
+        roles = ["realm_access.roles", "resource_access.infod.example.org.roles", "roles"]
+        clearance = "groups"
+        affiliations = "https://example.org/claims.nation"
+    "#;
+    let gateway = trusting(&provider.settings("idp", settings));
+    let claims = json!({
+        "oid": "42", "realm_access": {"roles": ["medic"]}, "resource_access": {"infod.example.org": {"roles": ["consumer"]}, "other": {"roles": ["publisher"]}},
+        "roles": ["Events.Read"], "groups": ["0000", "RESTRICTED", "6f1d"], "https://example.org/claims": {"nation": "NOR"},
+    });
+    let me = provider.user(&gateway, &key, claims).get("/v1/whoami").ok();
+    let claims = ["sub", "roles", "clearance", "affiliations"].map(|claim| &me[claim]);
+    assert_eq!(json!(claims), json!(["idp:42", ["medic", "consumer", "subscriber"], "SECRET", ["NOR"]]));
+}
+
+#[test]
+fn settings_that_are_unsafe_or_misspelt_keep_the_gateway_from_starting() {
+    let issuer = "[[issuer]]\nname = 'a'\naudience = 'x'\n";
+    for (settings, words) in [
+        (format!("{issuer}url = 'http://idp.example'"), "https://"),
+        (format!("{issuer}url = 'https://idp.example'\ncieling = {{}}"), "cieling"),
+        (format!("{issuer}url = 'https://idp.example'\nceiling.clearance = 'SECRT'"), "SECRT"),
+        (format!("{issuer}url = 'https://a.example'\n{issuer}url = 'https://b.example'"), "same `name`"),
+    ] {
+        let (file, folder) = (settings_file(&settings), tempfile::tempdir().unwrap());
+        let mut serve = command();
+        let output = serve
+            .current_dir(&folder)
+            .args(["serve", "--listen", "127.0.0.1:0", "--issuers"])
+            .arg(file.path())
+            .output()
+            .unwrap();
+        assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
+    }
+}

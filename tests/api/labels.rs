@@ -1,0 +1,223 @@
+use crate::harness::*;
+
+/// A source `s`, and a reader with a subscription and a consumer of their own name for each clearance.
+fn scene(gateway: &Gateway) -> [Client; 3] {
+    let (sender, low, high) =
+        (gateway.cleared("sender", "TOP SECRET"), gateway.user("low"), gateway.cleared("high", "SECRET"));
+    sender.source("s");
+    low.subscribe("low", json!({})).ok();
+    high.subscribe("high", json!({})).ok();
+    [sender, low, high]
+}
+
+#[test]
+fn a_reader_must_pass_every_part_of_every_label() {
+    let gateway = Gateway::start();
+    let [sender, low, _] = scene(&gateway);
+    let claims =
+        json!({"clearance": "SECRET", "affiliations": ["NOR", "GBR"], "compartments": ["A"], "roles": ["medic"]});
+    let reader = gateway.holding("reader", claims);
+    reader.subscribe("reader", json!({})).ok();
+    let labels =
+        ["", "classification=secret", "classification=TOP+SECRET", "releasable_to=SWE,NOR", "releasable_to=SWE"];
+    let more =
+        ["compartments=A", "compartments=A,B", "roles=pilot,+medic", "roles=pilot", "label={\"roles\":[\"pilot\"]}"];
+    for (n, label) in labels.iter().chain(&more).enumerate() {
+        sender.report(&format!("s?{label}"), json!({"n": n}));
+    }
+    assert_eq!((low.got("low", "/data/n"), reader.got("reader", "/data/n")), (json!([0]), json!([0, 1, 3, 5, 7])));
+
+    sender.enter("data-sources/s", json!({"label": {"classification": "RESTRICTED", "releasable_to": ["NOR"]}}));
+    sender.report("s?releasable_to=GBR&classification=UNCLASSIFIED", json!({}));
+    sender.report("s?releasable_to=SWE", json!({}));
+    let joined = r#"{"classification":"RESTRICTED","releasable_to":[["NOR"],["GBR"]]}"#;
+    assert_eq!(reader.got("reader", "/label"), json!([joined]));
+}
+
+#[test]
+fn a_label_that_is_not_understood_is_refused_wherever_it_stands() {
+    let gateway = Gateway::start();
+    let [sender, _, high] = scene(&gateway);
+    for (query, words) in [
+        ("classification=SECRT", "SECRT"),
+        ("classification=", "not a level"),
+        ("releasable_to=", "not a name"),
+        ("clasification=SECRET", "unknown"),
+        ("label={\"clearance\":1}", "`clearance`"),
+    ] {
+        sender.publish(&format!("s?{query}"), JSON, "{}").refused(422, words);
+    }
+    sender.put("/v1/data-sources/s", json!({"label": {"classification": "SECRT"}})).refused(422, "SECRT");
+    sender.put("/v1/data-sources/s", json!({"label": {"releasable": ["NOR"]}})).refused(422, "releasable_to");
+    sender.put("/v1/data-sources/s", json!({"label": "SECRET"})).refused(422, "a label, such as");
+    high.subscribe("high", json!({"up_to": "SECRT"})).refused(422, "SECRT");
+    gateway.admin().know("k", ":X <urn:infod:classification> 'SECRT' .").refused(422, "SECRT");
+    gateway.admin().put("/v1/admin/principals/a", json!({"clearance": "SECRT"})).refused(422, "SECRT");
+    assert!(high.drain("high").is_empty());
+}
+
+#[test]
+fn the_levels_are_configurable() {
+    let gateway = Gateway::with(&["--levels", "public,internal,board"]);
+    let (staff, guest) = (gateway.cleared("staff", "internal"), gateway.user("guest"));
+    staff.source("s");
+    staff.subscribe("staff", json!({})).ok();
+    guest.subscribe("guest", json!({})).ok();
+    ["s", "s?classification=internal", "s?classification=board"]
+        .iter()
+        .for_each(|source| _ = staff.report(source, json!({})));
+    staff.publish("s?classification=SECRET", JSON, "{}").refused(422, "`board`");
+    assert_eq!(staff.got("staff", "/classification"), json!(["public", "internal"]));
+    assert_eq!(guest.got("guest", "/classification"), json!(["public"]));
+}
+
+#[test]
+fn a_subscription_is_refused_at_entry_with_the_reason() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    let admin = gateway.admin();
+    admin.enter("admin/vocabularies/intel", json!({"schema": record(json!({"x": "integer"})), "label": secret()}));
+    admin.know("k", ":Informant <urn:infod:classification> 'SECRET' ; rdfs:label 'informant' . <urn:infod:field:alias> <urn:infod:compartment> 'H' .").ok();
+    sender.enter("data-sources/hidden", json!({"label": secret()}));
+    sender.enter("data-sources/typed", json!({"vocabulary": "intel"}));
+    for (fields, words) in [
+        (json!({"up_to": "SECRET"}), "SECRET is above the clearance of `low`"),
+        (json!({"vocabulary": "intel"}), "vocabulary `intel` has a label"),
+        (json!({"sparql": "ASK { ?r <urn:infod:vocabulary:intel#x> 1 }"}), "vocabulary `intel` has a label"),
+        (json!({"sources": ["hidden"]}), "source `hidden` has a label"),
+        (json!({"sources": ["typed"]}), "source `typed` has a label"),
+        (json!({"sparql": prefixed("ASK { ?x a ?c FILTER(?c = :Informant) }")}), "needs a clearance of SECRET"),
+        (json!({"filter": "is_a(kind, 'Informant')"}), "needs a clearance of SECRET"),
+    ] {
+        low.subscribe("low", fields.clone()).refused(403, words);
+        high.subscribe("high", fields).ok();
+    }
+    high.subscribe("high", json!({"filter": "alias = 'x'"})).refused(403, "the compartment `H`");
+}
+
+#[test]
+fn both_owners_must_pass_and_up_to_caps_a_subscription() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    for (reader, name, other) in [(&low, "low", &high), (&high, "high", &low)] {
+        reader.enter(&format!("consumers/{name}"), json!({"shared": true}));
+        reader.delete(&format!("/v1/subscriptions/{name}")).is(204);
+        other.enter(&format!("subscriptions/to-{name}"), json!({"consumers": [name]}));
+    }
+    high.subscribe("capped", json!({"up_to": "RESTRICTED"})).ok();
+    high.enter("subscriptions/labelled", json!({"consumers": ["low", "capped"], "label": secret(), "filter": "n = 2"}));
+    sender.report("s?classification=SECRET", json!({"n": 1}));
+    sender.report("s", json!({"n": 2}));
+    assert_eq!((low.got("low", "/subscription"), high.got("high", "/data/n")), (json!(["to-low"]), json!([2])));
+    assert_eq!(high.got("capped", "/classification"), json!(["UNCLASSIFIED", "SECRET"]));
+
+    // A publisher may write up, and to named consumers too.
+    low.source("mine");
+    low.report("mine?classification=SECRET&to=low,high", json!({"n": 3}));
+    assert_eq!((low.got("low", "/data/n"), high.got("high", "/data/n")), (json!([]), json!([3])));
+}
+
+#[test]
+fn a_source_and_a_vocabulary_label_events_as_they_were_and_as_they_are() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    let vocabulary =
+        |label| gateway.officer().enter("admin/vocabularies/v", json!({"schema": record(json!({})), "label": label}));
+    vocabulary(Value::Null);
+    sender.enter("data-sources/typed", json!({"vocabulary": "v"}));
+    sender.report("s", json!({"n": 1}));
+    sender.report("typed", json!({"n": 2}));
+    sender.enter("data-sources/s", json!({"label": secret()}));
+    vocabulary(secret());
+    assert_eq!(
+        (low.got("low", "/data/n"), high.got("high", "/classification")),
+        (json!([]), json!(["SECRET", "SECRET"]))
+    );
+
+    sender.report("typed", json!({"n": 3}));
+    vocabulary(Value::Null);
+    sender.delete("/v1/data-sources/s").is(204);
+    assert_eq!((low.got("low", "/data/n"), high.got("high", "/data/n")), (json!([2]), json!([3])));
+}
+
+#[test]
+fn a_pull_is_capped_by_its_token_and_passes_over_what_it_may_not_see() {
+    let gateway = Gateway::start();
+    let [sender, _, high] = scene(&gateway);
+    let lower = gateway.user("high");
+    sender.report("s?classification=SECRET", (0..30).map(|n| json!({"n": n})).collect());
+    sender.report("s", json!({"n": 30}));
+    let hidden = high.pull("high", json!({"max": 1, "lease": "PT0S"}));
+    assert_eq!(lower.post("/v1/consumers/high/ack", json!({"ids": [hidden[0]["id"]]})).ok()["acknowledged"], 0);
+    assert_eq!(lower.next("high")["data"]["n"], 30);
+    assert_eq!((lower.drain("high").len(), high.drain("high").len()), (0, 30));
+}
+
+#[test]
+fn a_labelled_term_raises_the_events_that_state_or_entail_it() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    let admin = gateway.admin();
+    let terms = ":Informant <urn:infod:classification> 'SECRET' . :handles <urn:infod:classification> 'SECRET' .";
+    admin.know("terms", &format!("{terms} :Courier rdfs:subClassOf :Informant .")).ok();
+    admin.know("rule", "CONSTRUCT { ?a :handles ?b } WHERE { ?a :pays ?b }").ok();
+    let hidden = [":p a :Courier .", ":p :pays :q ."].map(|event| sender.state("s", event));
+    let open = sender.state("s", ":p :likes :Informant .");
+    assert_eq!((low.event_ids("low"), &high.event_ids("high")[..2]), (vec![open], &hidden[..]));
+
+    admin.know("facts", ":p a :Courier .").refused(422, "every token may read the knowledge");
+    admin.know("terms", terms).refused(403, "Courier");
+    admin.delete("/v1/admin/knowledge/terms").refused(403, "lower");
+    admin.delete("/v1/admin/knowledge/rule").refused(403, "handles");
+    admin.know("terms", &format!("{terms} :Courier rdfs:subClassOf :Informant , :Person .")).ok();
+    gateway.officer().delete("/v1/admin/knowledge/terms").is(204);
+}
+
+#[test]
+fn a_record_brings_its_own_label_by_derive_by_cloud_event_or_by_stanag() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    sender.enter("data-sources/d", json!({"derive": {"classification": "level", "releasable_to": "nations"}}));
+    sender.publish("d", CSV, "n,level,nations\n1,secret,\n2,,\"NOR,SWE\"\n3,,\n").is(202);
+    sender.publish("d", CSV, "n,level\n8,\n9,SECRT\n").refused(422, "SECRT");
+    let event = json!({"specversion": "1.0", "id": "1", "source": "x", "type": "t", "label": secret().to_string(), "data": {"n": 4}});
+    sender.publish("s", "application/cloudevents+json", event.to_string()).is(202);
+
+    let xml = sender.with_header("accept", XML).post("/v1/labels", secret()).text;
+    sender.publish("s", XML, format!("<report><n>5</n>{xml}</report>")).is(202);
+    sender.publish("s", XML, format!("<report>{}</report>", xml.replace("SECRET", "HUSH"))).refused(422, "HUSH");
+    let numbers = |got: Value| got.to_string().replace('"', "");
+    assert_eq!(
+        (numbers(low.got("low", "/data/n")), numbers(high.got("high", "/data/n"))),
+        ("[3]".into(), "[1,3,4,5]".into())
+    );
+}
+
+#[test]
+fn a_label_is_the_same_after_a_round_through_stanag_4774() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    let label = json!({"classification": "SECRET", "releasable_to": [["NOR", "A<&>B"], ["GBR"]], "compartments": ["X", "Y"], "roles": ["medic"]});
+    let xml = user.with_header("accept", XML).post("/v1/labels", label.clone()).text;
+    let back = user.send("POST", "/v1/labels", XML, xml).ok();
+    label.as_object().unwrap().iter().for_each(|(part, value)| assert_eq!(back[part], *value));
+}
+
+#[test]
+fn a_keyed_source_has_one_label_and_its_removals_carry_it() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    sender.enter("data-sources/k", json!({"key": "id"}));
+    sender.publish("k?classification=SECRET", JSON, r#"{"id": 1}"#).refused(422, "one label");
+    sender.report("k", json!([{"id": 1}, {"id": 2}]));
+    assert_eq!((low.drain("low").len(), high.drain("high").len()), (2, 2));
+    sender.enter("data-sources/k", json!({"key": "id", "label": secret()}));
+    sender.report("k?classification=SECRET", json!({"id": 1, "moved": true}));
+    sender.delete("/v1/data-sources/k/records/2").is(204);
+    assert_eq!((low.got("low", "/change"), high.got("high", "/change")), (json!([]), json!(["changed", "removed"])));
+
+    // A raised clearance opens a route, which gets what is current.
+    gateway.cleared("low", "SECRET").enter("consumers/low", json!({}));
+    gateway.cleared("low", "SECRET").subscribe("low", json!({})).ok();
+    assert_eq!(gateway.cleared("low", "SECRET").got("low", "/change"), json!(["added", "removed"]));
+}

@@ -1,0 +1,121 @@
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tempfile::TempDir;
+
+use crate::harness::*;
+
+/// A private certificate authority, with its files.
+struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    folder: TempDir,
+}
+
+impl Authority {
+    fn new(name: &str) -> Self {
+        let mut parameters = CertificateParams::default();
+        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        parameters.distinguished_name.push(DnType::CommonName, name);
+        let issuer = CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap();
+        let authority = Self { issuer, folder: tempfile::tempdir().unwrap() };
+        std::fs::write(authority.path("ca"), authority.issuer.pem()).unwrap();
+        let key = KeyPair::generate().unwrap();
+        let certificate =
+            CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority.issuer).unwrap();
+        std::fs::write(authority.path("cert"), certificate.pem()).unwrap();
+        std::fs::write(authority.path("key"), key.serialize_pem()).unwrap();
+        authority
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.folder.path().join(name).to_str().unwrap().to_owned()
+    }
+
+    /// Whether a client that trusts this authority gets an answer, with a certificate from `identity`.
+    fn reaches(&self, gateway: &Gateway, identity: Option<&Self>) -> bool {
+        let root = reqwest::Certificate::from_pem(self.issuer.pem().as_bytes()).unwrap();
+        let _ = cryptography().install_default();
+        let mut client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([root]);
+        if let Some(authority) = identity {
+            let pem = ["cert", "key"].map(|name| std::fs::read(authority.path(name)).unwrap()).concat();
+            client = client.identity(reqwest::Identity::from_pem(&pem).unwrap());
+        }
+        client.build().unwrap().get(format!("{}/healthz", gateway.url)).send().is_ok_and(|reply| reply.status() == 200)
+    }
+}
+
+#[test]
+fn the_listener_serves_tls_past_a_silent_client_and_takes_up_a_renewed_certificate() {
+    let (first, second) = (Authority::new("first"), Authority::new("second"));
+    let gateway = Gateway::with(&["--tls-cert", &first.path("cert"), "--tls-key", &first.path("key")]);
+    let _silent = TcpStream::connect(gateway.url.strip_prefix("https://").unwrap()).unwrap();
+    assert!(first.reaches(&gateway, None) && !second.reaches(&gateway, None));
+    assert!(Client::new(&gateway.url.replace("https", "http"), None).try_send("GET", "/healthz", "", "").is_none());
+
+    ["cert", "key"].iter().for_each(|name| _ = std::fs::copy(second.path(name), first.path(name)).unwrap());
+    eventually("the new certificate", || second.reaches(&gateway, None).then_some(()));
+}
+
+#[test]
+fn with_a_client_authority_only_its_certificates_get_in() {
+    let (server, clients) = (Authority::new("server"), Authority::new("clients"));
+    let gateway = Gateway::with(&[
+        "--tls-cert",
+        &server.path("cert"),
+        "--tls-key",
+        &server.path("key"),
+        "--tls-client-ca",
+        &clients.path("ca"),
+    ]);
+    assert_eq!(
+        [Some(&clients), Some(&server), None].map(|identity| server.reaches(&gateway, identity)),
+        [true, false, false]
+    );
+}
+
+/// Answers one request of a client with a certificate from `clients`, and gives what it read first.
+fn endpoint(own: &Authority, clients: &Authority) -> (String, std::thread::JoinHandle<Option<String>>) {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(clients.issuer.der().clone()).unwrap();
+    let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), cryptography().into())
+        .build()
+        .unwrap();
+    let builder = rustls::ServerConfig::builder_with_provider(cryptography().into())
+        .with_safe_default_protocol_versions()
+        .unwrap();
+    let (chain, key) = (
+        CertificateDer::from_pem_file(own.path("cert")).unwrap(),
+        PrivateKeyDer::from_pem_file(own.path("key")).unwrap(),
+    );
+    let config = Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(vec![chain], key).unwrap());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}/hook", listener.local_addr().unwrap());
+    let serve = move || {
+        let mut stream =
+            rustls::StreamOwned::new(rustls::ServerConnection::new(config).unwrap(), listener.accept().unwrap().0);
+        let mut request = [0; 10];
+        stream.read_exact(&mut request).ok()?;
+        stream.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").ok()?;
+        Some(String::from_utf8_lossy(&request).into_owned())
+    };
+    (url, std::thread::spawn(serve))
+}
+
+#[test]
+fn a_webhook_is_reached_with_a_private_authority_and_a_client_certificate_and_not_without() {
+    let (partner, ours) = (Authority::new("partner"), Authority::new("ours"));
+    let (ca, chain, key) = (partner.path("ca"), ours.path("cert"), ours.path("key"));
+    let flags = ["--outgoing-ca", &ca, "--outgoing-cert", &chain, "--outgoing-key", &key];
+    for (flags, expected) in [(&flags[..], Some("POST /hook")), (&flags[..2], None), (&flags[2..], None)] {
+        let gateway = Gateway::with(&[flags, &["--allow-private", "127.0.0.1"]].concat());
+        let ((url, served), user) = (endpoint(&partner, &ours), gateway.user("user"));
+        user.source("s");
+        user.enter("consumers/c", json!({"endpoint": {"url": url}}));
+        user.report("s?to=c", json!({}));
+        assert_eq!(served.join().unwrap().as_deref(), expected, "{flags:?}");
+    }
+}
