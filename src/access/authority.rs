@@ -124,12 +124,31 @@ impl Authority {
             Some(previous) => previous.whole.as_deref().unwrap_or(&previous.claims).clone(),
             None => self.vouched(owner),
         };
-        let mut claims = Ceiling::of_claims(writer.claims(), policy).cap(&whole, policy);
-        claims.roles =
-            whole.roles.iter().filter(|role| Role::is_built_in(role) || claims.roles.contains(role)).cloned().collect();
+        let claims = self.within_those_of(writer, &whole);
         let is_lowered = !policy.holds_all(&claims, &whole);
         let whole = (is_lowered && of_token.is_some()).then(|| whole.into());
         Standing { claims, is_vouched: of_token.is_none(), is_lowered, whole }
+    }
+
+    /// The claims after `writer` changes a part of an entry. They never rise, as the rest is still what someone else wrote.
+    pub fn standing_after_amendment(&self, writer: &Principal, entry: &Stamp) -> Standing {
+        let (old, claims) = (&*entry.standing, self.within_those_of(writer, &entry.standing.claims));
+        if self.policy.holds_all(&claims, &old.claims) {
+            return old.clone();
+        }
+        let whole = (!old.is_vouched).then(|| old.whole.clone().unwrap_or_else(|| old.claims.clone().into()));
+        Standing { claims, is_vouched: old.is_vouched, is_lowered: true, whole }
+    }
+
+    fn within_those_of(&self, writer: &Principal, claims: &Claims) -> Claims {
+        let capped = Ceiling::of_claims(writer.claims(), &self.policy).cap(claims, &self.policy);
+        let roles = claims
+            .roles
+            .iter()
+            .filter(|role| Role::is_built_in(role) || capped.roles.contains(role))
+            .cloned()
+            .collect();
+        Claims { roles, ..capped }
     }
 
     /// Built-in roles aside, which say what a caller may write and not what they may see.

@@ -2,7 +2,7 @@
 
 use super::Policy;
 use super::policy::checked_words;
-use crate::model::{Category, CategoryKind, Error, Marking, Result, excerpt, suggestion};
+use crate::model::{Category, CategoryKind, Error, Marking, Result, excerpt, listing, suggestion};
 
 /// What a security policy information file (SPIF) says beside its levels.
 #[derive(Debug, Clone)]
@@ -31,6 +31,19 @@ pub struct TagValue {
 impl Scheme {
     pub fn tags_of(&self, kind: CategoryKind) -> impl Iterator<Item = &Tag> {
         self.tags.iter().filter(move |tag| tag.kind == kind)
+    }
+
+    /// Whether one of its categories of a kind can carry all the words, at that level.
+    pub(super) fn check_together(&self, kind: CategoryKind, words: &[String], level: &str) -> Result<()> {
+        let has_all = |tag: &&Tag| words.iter().all(|word| tag.values.iter().any(|value| value.name == *word));
+        let read = |tag: &Tag| {
+            self.read(&Category { tag: tag.name.clone(), kind: None, values: words.to_vec() }, level).map(drop)
+        };
+        let outcome =
+            self.tags_of(kind).filter(has_all).map(read).reduce(|first, next| first.clone().or(next).or(first));
+        outcome.unwrap_or_else(|| {
+            Err(Error::invalid(format!("no one category of the policy {} has all of {}", self.name, listing(words))))
+        })
     }
 
     /// With the policy's own type and spelling, whatever the label says: one that calls a restrictive category

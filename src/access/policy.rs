@@ -32,7 +32,7 @@ impl Default for Policy {
 }
 
 /// Without repeats. A word that no token could be meant to hold is refused.
-pub(super) fn checked_words(words: &[String]) -> Result<Vec<String>> {
+pub fn checked_words(words: &[String]) -> Result<Vec<String>> {
     let mut distinct = indexmap::IndexSet::new();
     for word in words {
         let is_odd = word.contains(|c: char| c.is_control() || c == ',') || word.trim() != word;
@@ -160,6 +160,11 @@ impl Policy {
             policy: stated.policy.as_deref().map(|name| self.policy_name(name)).transpose()?,
             categories: Vec::new(),
         };
+        if let Some(scheme) = &self.scheme {
+            let lists = label.releasable_to.0.iter().map(|words| (CategoryKind::Permissive, &words[..]));
+            let mut lists = lists.chain(label.compartments.chunks(1).map(|word| (CategoryKind::Restrictive, word)));
+            lists.try_for_each(|(kind, words)| scheme.check_together(kind, words, self.classification(&label)))?;
+        }
         stated.categories.iter().try_for_each(|category| self.add_category(&mut label, category))?;
         Ok(label.into())
     }

@@ -62,6 +62,7 @@ pub(super) fn verified(
             Fault::InvalidIssuer => "does not have a known issuer as its `iss`".to_owned(),
             Fault::InvalidAudience => format!("does not have `{audience}` as its `aud`"),
             Fault::MissingRequiredClaim(claim) => format!("lacks the claim `{claim}`"),
+            Fault::InvalidClaimFormat(claim) => format!("has a claim `{claim}` that cannot be read"),
             _ => "is not a signed JWT".to_owned(),
         })
     })?;

@@ -39,6 +39,11 @@ pub fn split(term: &Term) -> Option<(&str, &str)> {
     iri.as_str().strip_prefix(VOCABULARIES)?.split_once('#')
 }
 
+/// Those whose namespaces a query's text has.
+pub fn vocabularies_in(text: &str) -> impl Iterator<Item = Id> {
+    text.split(VOCABULARIES).skip(1).filter_map(|rest| rest.split_once('#')?.0.parse().ok())
+}
+
 /// The plain field or class above one of a vocabulary's.
 pub fn above(term: &Term, is_class: bool) -> Option<Hashed> {
     match split(term)? {

@@ -5,6 +5,8 @@
 
 use std::fmt::Display;
 
+use super::Label;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,11 +35,13 @@ pub enum ErrorKind {
 pub struct Error {
     pub kind: ErrorKind,
     pub detail: String,
+    /// That of what the detail quotes, for the audit log.
+    pub label: Label,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, detail: impl Display) -> Self {
-        Self { kind, detail: detail.to_string() }
+        Self { kind, detail: detail.to_string(), label: Label::default() }
     }
 
     pub fn unreadable(detail: impl Display) -> Self {
@@ -66,7 +70,7 @@ impl Error {
 
     /// Says which field or document the error was found in.
     pub fn within(self, place: impl Display) -> Self {
-        Self::new(self.kind, format_args!("{place}: {}", self.detail))
+        Self { detail: format!("{place}: {}", self.detail), ..self }
     }
 
     /// Blames a field of a body that was itself readable.

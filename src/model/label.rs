@@ -86,6 +86,11 @@ impl Serialize for Choices {
     }
 }
 
+/// A list with commas. An empty word stays, to be refused: it may be a name that went missing.
+pub fn words_of(list: &str) -> Vec<String> {
+    list.split(',').map(|word| word.trim().to_owned()).collect()
+}
+
 pub fn is_subset(some: &[String], all: &[String]) -> bool {
     some.iter().all(|word| all.contains(word))
 }

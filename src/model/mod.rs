@@ -22,7 +22,7 @@ pub use event::{
     Bearing, Content, Data, DeadLetter, Event, EventKind, Notification, NotificationId, Priority, Queued, RecordChange,
 };
 pub use id::{Id, Key, Owner, Position};
-pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset};
+pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
 pub use time::{Period, Timestamp, now, parse_expiry, parse_time};
 pub use vocabulary::{Language, Schemas, VocabularyKind, VocabularySpec};

@@ -59,7 +59,9 @@ fn check_sight(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Result<()
     for (parameter, expression) in &source.spec.plan.derive {
         let publisher = source.spec.publisher.iter().filter(|_| expression.paths.mentions(Root::Publisher));
         let vocabularies = expression.paths.property_vocabularies().map(|id| (Kind::Vocabulary, id));
-        for (kind, id) in publisher.map(|id| (Kind::Publisher, id.clone())).chain(vocabularies) {
+        let itself = (expression.paths.mentions(Root::Source) && snapshot.reads_attested(&source.spec))
+            .then(|| (Kind::Source, source.stamp.id.clone()));
+        for (kind, id) in publisher.map(|id| (Kind::Publisher, id.clone())).chain(vocabularies).chain(itself) {
             seen.require(kind, &id).map_err(|error| error.in_field(parameter.field()))?;
         }
     }

@@ -12,7 +12,7 @@ mod retention;
 use std::sync::Arc;
 
 pub use lift::Publication;
-pub use parameters::{Lifetime, Parameters, words_of};
+pub use parameters::{Lifetime, Parameters};
 pub use retention::retain;
 use serde::Serialize;
 use utoipa::ToSchema;

@@ -5,7 +5,9 @@ use serde_json::Value;
 use crate::budget;
 use crate::filter::Situation;
 use crate::formats::records::TEXT;
-use crate::model::{Choices, Error, Event, Limits, Marking, Period, Priority, Result, Source, Timestamp, excerpt};
+use crate::model::{
+    Choices, Error, Event, Limits, Marking, Period, Priority, Result, Source, Timestamp, excerpt, words_of,
+};
 use crate::routing::{Member, Parameter};
 use crate::scalar::{Place, Scalar, timestamp};
 
@@ -118,11 +120,6 @@ impl Parameters {
         };
         Ok(())
     }
-}
-
-/// A list with commas. An empty word stays, to be refused: it may be a name that went missing.
-pub fn words_of(list: &str) -> Vec<String> {
-    list.split(',').map(|word| word.trim().to_owned()).collect()
 }
 
 pub fn key_of(record: &Value, path: &[String]) -> Result<String> {

@@ -8,7 +8,7 @@ use super::transaction::Transaction;
 use crate::access::Reader;
 use crate::graph::vocabulary::{iri, show};
 use crate::graph::{Hashed, record_terms};
-use crate::model::{Error, Kind, Label, Limits, Result, Stamp, Subscription};
+use crate::model::{Error, Kind, Label, Limits, Result, Source, Stamp, Subscription};
 use crate::reasoning::Document;
 use crate::routing::{AnyMember, Item, Member, Reference, Seen, Snapshot, TermLabels};
 use crate::sparql;
@@ -110,13 +110,27 @@ impl Transaction<'_> {
                 "the {kind} `{id}` has, or had, a label that the caller does not pass, and so may raise but not lower"
             )));
         }
+        let Some(old) = self.after.sources.get(id).filter(|_| kind == Kind::Source && !author.owns(stamp)) else {
+            return Ok(());
+        };
+        let new = if let Some(Item::Source(source)) = item { Some(&source.details) } else { None };
+        let is_read_alike = new.is_some_and(|new| new.vocabulary == old.spec.vocabulary);
         // What such expressions give is not known, so it is taken for the highest.
-        let labelling =
-            self.after.sources.get(id).filter(|_| kind == Kind::Source).and_then(|source| source.spec.labelling());
-        let kept = if let Some(Item::Source(source)) = item { source.labelling() } else { None };
-        if labelling.is_some() && labelling != kept && !author.owns(stamp) && !reader.passes(&access.policy.highest()) {
+        let labelling = old.spec.labelling();
+        if labelling.is_some()
+            && !(is_read_alike && labelling == new.and_then(Source::labelling))
+            && !reader.passes(&access.policy.highest())
+        {
             return Err(Error::forbidden(format!(
-                "the data source `{id}` derives its events' labels; only its owner, or the highest clearance, changes that"
+                "the data source `{id}` derives its events' labels; only its owner, or the highest clearance, changes how"
+            )));
+        }
+        let Some(vocabulary) = old.spec.vocabulary.as_ref().filter(|_| !is_read_alike) else { return Ok(()) };
+        let terms = self.after.term_labels.in_effect(&self.after.knowledge, &access.policy);
+        let is_its = |term: &Hashed| record_terms::split(term.term()).is_some_and(|(of, _)| of == vocabulary.as_str());
+        if terms.iter().any(|(term, label)| is_its(term) && !reader.passes(label)) {
+            return Err(Error::forbidden(format!(
+                "the vocabulary of the data source `{id}` has a term whose label the caller does not pass, and so may not lower"
             )));
         }
         Ok(())

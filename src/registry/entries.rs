@@ -128,6 +128,11 @@ impl Registry {
 
     /// Creates or replaces.
     pub async fn put<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<Shown<F>>> {
+        let label = self.replica.cached().access.policy.understand_all(form.label()).unwrap_or_default();
+        self.write(caller, target, form).await.map_err(|error| Error { label, ..error })
+    }
+
+    async fn write<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<Shown<F>>> {
         caller.may_handle(F::KIND)?;
         let (stated_id, owner) = form.identity();
         if let Some(stated) = stated_id.filter(|stated| **stated != target.id) {

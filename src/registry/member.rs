@@ -14,7 +14,7 @@ use super::{Form, Registry, Target};
 use crate::access::Role;
 use crate::filter::{Catalogue, bind_names};
 use crate::formats::records::Row;
-use crate::model::{Entry, Id, Json, Kind, Marking, Names, Owner, Profile, Result};
+use crate::model::{Entry, Id, Json, Kind, Marking, Names, Owner, Profile, Result, Stamp};
 use crate::routing::{AnyMember, Details, Item, Member, Shelf, Snapshot};
 
 /// The shared fields of a form.
@@ -174,8 +174,8 @@ impl<M: MemberForm> Form for M {
         let instances = profile.properties.iter().filter(|(id, _)| reading.seen.sees(Kind::Vocabulary, id));
         *shared.properties = instances.map(|(id, record)| (id.clone(), record.value())).collect();
         (*shared.constraint, *shared.notify) = (profile.constraint.clone(), profile.notify.clone());
-        if entry.stamp.standing.is_lowered && (reading.reader.owns(&entry.stamp) || reading.reader.has(Role::Admin)) {
-            shared.warnings.push("its stored claims are lowered to those of the token that last replaced it; a PUT with more restores them".to_owned());
+        if reading.reader.owns(&entry.stamp) || reading.reader.has(Role::Admin) {
+            shared.warnings.extend(about_claims(&entry.stamp, reading.seen.snapshot).map(str::to_owned));
         }
         let checked = AnyMember::check(&entry.spec, &reading.seen);
         shared
@@ -183,6 +183,18 @@ impl<M: MemberForm> Form for M {
             .extend(checked.unwrap_or_else(|error| vec![format!("it no longer fits its vocabularies: {error}")]));
         form
     }
+}
+
+fn about_claims(Stamp { owner, standing, .. }: &Stamp, snapshot: &Snapshot) -> Option<&'static str> {
+    if standing.is_lowered {
+        return Some(
+            "its stored claims are lowered to those of the token that last replaced it; a PUT with more restores them",
+        );
+    }
+    let lacks_a_record = standing.is_vouched && snapshot.access.record(owner).is_none();
+    lacks_a_record.then_some(
+        "its owner has no principal record to give it claims; write one and PUT it again, or have its owner PUT it",
+    )
 }
 
 fn profile<S: Details>(

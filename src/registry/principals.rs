@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::transaction::Transaction;
 use super::{Page, Registry, Target, Versioned};
-use crate::access::Principal;
+use crate::access::{Principal, checked_words};
 use crate::model::{
     Entry, Error, ErrorKind, Id, Kind, Owner, PrincipalRecord, Quota, Result, Stamp, Status, Subscription, now,
 };
@@ -118,6 +118,11 @@ impl Registry {
             }
             Some(PrincipalForm { suspended, clearance, affiliations, compartments, roles, quota, .. }) => {
                 let clearance = clearance.map(|level| policy.level(&level).cloned()).transpose();
+                for (field, words) in
+                    [("affiliations", &affiliations), ("compartments", &compartments), ("roles", &roles)]
+                {
+                    words.as_deref().map(checked_words).transpose().map_err(|error| error.in_field(field))?;
+                }
                 let clearance = clearance.map_err(|error| error.in_field("clearance"))?;
                 Some(PrincipalRecord {
                     suspended,

@@ -111,7 +111,7 @@ impl Registry {
         let mut stamp = transaction.existing(caller, kind, target)?;
         // Attesting is not replacing.
         if !is_attested(vocabulary, &transaction.after) {
-            stamp.standing = transaction.after.access.standing(caller, &stamp.owner, Some(&stamp.standing)).into();
+            stamp.standing = transaction.after.access.standing_after_amendment(caller, &stamp).into();
         }
         let stamp = transaction.renewed(stamp);
         transaction.because(format!("requested: its properties of `{vocabulary}`"));

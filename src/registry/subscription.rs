@@ -85,7 +85,10 @@ fn up_to(level: &str, seen: &Seen<'_>) -> Result<String> {
     let level = seen.snapshot.access.policy.level(level)?.clone();
     match seen.reader.passes(&Marking { classification: Some(level.clone()), ..Marking::default() }) {
         true => Ok(level),
-        false => Err(Error::forbidden(format!("{level} is above the clearance of `{}`", seen.reader.name))),
+        false => Err(Error::forbidden(format!(
+            "{level} is above the clearance of `{}`, as their token or principal record and the caller's own give it",
+            seen.reader.name
+        ))),
     }
 }
 

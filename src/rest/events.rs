@@ -12,8 +12,8 @@ use super::openapi::EntryId;
 use super::{App, Routes};
 use crate::formats::records::Record;
 use crate::formats::stanag;
-use crate::model::{Choices, Error, Id, Marking, Result, parse_time};
-use crate::pipeline::{Accepted, Lifetime, Parameters, Publication, words_of};
+use crate::model::{Choices, Error, Id, Marking, Result, parse_time, words_of};
+use crate::pipeline::{Accepted, Lifetime, Parameters, Publication};
 
 pub const ROUTE: &str = "/v1/data-sources/{id}/events";
 

@@ -96,9 +96,11 @@ pub async fn check(State(gate): State<Arc<Gate>>, route: MatchedPath, request: R
     };
     let status = response.status();
     let why = match response.extensions().get::<Error>() {
-        Some(Error { kind: ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::OverQuota(_), detail }) => {
-            detail.as_str()
-        }
+        Some(Error {
+            kind: ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::OverQuota(_),
+            detail,
+            ..
+        }) => detail.as_str(),
         // The other refusals may quote what was sent, whose label is not known.
         Some(error) if status.is_client_error() && error.kind != ErrorKind::NotFound => {
             status.canonical_reason().unwrap_or_default()
@@ -106,8 +108,9 @@ pub async fn check(State(gate): State<Arc<Gate>>, route: MatchedPath, request: R
         _ => return response,
     };
     let target = format!("{method} {}", loggable(uri.path()));
+    let label = response.extensions().get::<Error>().map(|error| error.label.clone()).unwrap_or_default();
     let refusal = AuditRecord::new(who, AuditRecord::REFUSED, target, why.to_owned());
-    gate.services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), ..refusal }).await;
+    gate.services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), label, ..refusal }).await;
     response
 }
 

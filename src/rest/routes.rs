@@ -4,7 +4,7 @@ use axum::Json;
 use utoipa_axum::routes;
 
 use super::extract::{Caller, Query};
-use super::openapi::Paging;
+use super::openapi::{OfOwner, Paging};
 use super::{App, Routes};
 use crate::model::{Id, Result};
 use crate::registry::Page;
@@ -20,7 +20,7 @@ pub fn routes() -> Routes {
 /// its entries. A page may be short, or
 /// empty, and still have a `next`.
 #[utoipa::path(get, path = "/v1/routes", tag = "Registry",
-    params(Paging, ("subscription" = Option<Id>, Query), ("source" = Option<Id>, Query), ("consumer" = Option<Id>, Query)),
+    params(Paging, OfOwner, ("subscription" = Option<Id>, Query), ("source" = Option<Id>, Query), ("consumer" = Option<Id>, Query)),
     responses((status = OK, description = "One page, by subscription, source and consumer", body = Page<Route>)))]
 async fn list_routes(app: App, caller: Caller, query: Query) -> Result<Json<Page<Route>>> {
     let (subscription, source, consumer) = (query.get("subscription")?, query.get("source")?, query.get("consumer")?);
@@ -31,6 +31,7 @@ async fn list_routes(app: App, caller: Caller, query: Query) -> Result<Json<Page
                 subscription,
                 source,
                 consumer,
+                owner: query.get("owner")?,
                 after: query.cursor()?,
                 of_anyone: false,
                 most: query.limit()?,

@@ -62,6 +62,10 @@ pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static 
         false
     }
 
+    fn vocabularies_in_query(&self) -> BTreeSet<Id> {
+        BTreeSet::new()
+    }
+
     fn references(&self) -> Vec<Reference> {
         Vec::new()
     }
@@ -89,8 +93,8 @@ pub struct Party {
     pub constraint: Option<Filter>,
     /// The property vocabularies that any of its expressions reads.
     pub properties_read: Box<[Id]>,
-    /// Its data vocabulary, if it names a field of that.
-    pub fields_read: Option<Id>,
+    /// The data vocabularies whose fields it names.
+    pub fields_read: Box<[Id]>,
 }
 
 impl<S: Details> Clone for Member<S> {
@@ -123,7 +127,13 @@ impl<S: Details> Member<S> {
         let paths: Vec<_> = constraint.iter().map(|constraint| &constraint.paths).chain(S::paths(&plan)).collect();
         let properties_read: BTreeSet<_> = paths.iter().flat_map(|paths| paths.property_vocabularies()).collect();
         let names_a_field = details.names_a_field() || paths.iter().any(|paths| paths.mentions(Root::Event));
-        let fields_read = details.vocabulary().filter(|_| names_a_field).cloned();
+        let fields_read = details
+            .vocabulary()
+            .filter(|_| names_a_field)
+            .cloned()
+            .into_iter()
+            .chain(details.vocabularies_in_query())
+            .collect();
         let party = Party { facts, constraint, properties_read: properties_read.into_iter().collect(), fields_read };
         Ok(Self { party: party.into(), plan: plan.into(), profile, details })
     }

@@ -112,6 +112,8 @@ pub struct RouteQuery {
     pub subscription: Option<Id>,
     pub source: Option<Id>,
     pub consumer: Option<Id>,
+    /// Only those in which this principal has a part.
+    pub owner: Option<Owner>,
     pub after: Option<RouteCursor>,
     pub most: usize,
     /// Also those in which the reader has no part.
@@ -173,7 +175,9 @@ impl Seen<'_> {
                 continue;
             }
             let way = snapshot.way(source, Some(subscription), consumer);
-            if !reader.passes(&way.label()) {
+            let is_wanted =
+                query.owner.as_ref().is_none_or(|owner| way.members().any(|(stamp, _)| stamp.owner == *owner));
+            if !is_wanted || !reader.passes(&way.label()) {
                 continue;
             }
             budget::charge(20);

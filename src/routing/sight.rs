@@ -10,6 +10,16 @@ use crate::model::{Label, Notification, Stamp};
 const ROOTS: [Root; 4] = [Root::Publisher, Root::Source, Root::Subscriber, Root::Consumer];
 
 impl Snapshot {
+    /// All else that an entry says of itself is its last writer's own words, which its expressions may read whatever its label.
+    pub fn reads_attested(&self, member: &dyn AnyMember) -> bool {
+        member
+            .party()
+            .properties_read
+            .iter()
+            .filter_map(|id| self.vocabulary(id))
+            .any(|vocabulary| vocabulary.spec.attested)
+    }
+
     /// Whether a subscription's `up_to` reaches a label.
     pub(super) fn is_wanted_at(&self, subscription: &SubscriptionEntry, label: &Label) -> bool {
         let policy = &self.access.policy;
@@ -64,7 +74,7 @@ impl<'a> Way<'a> {
             let Some(party) = party.filter(|party| !(party.label.is_empty() && of_properties.is_empty())) else {
                 return false;
             };
-            let label = match party.key == author.key {
+            let label = match party.key == author.key && !self.snapshot.reads_attested(member) {
                 true => of_properties.clone(),
                 false => self.snapshot.join(&party.label, &of_properties),
             };

@@ -32,6 +32,10 @@ impl Parameter {
         }
     }
 
+    pub fn is_of_the_label(self) -> bool {
+        matches!(self, Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles)
+    }
+
     fn check(self, expression: &Computed, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
         let check = |kind| expression.check(catalogue, Some(kind));
         match self {
@@ -81,6 +85,11 @@ impl Details for Source {
                 if [Root::Subscriber, Root::Consumer].into_iter().any(|root| expression.paths.mentions(root)) =>
             {
                 Err(Error::invalid("it is the same for every subscriber and consumer, so it cannot read them")
+                    .in_field(parameter.field()))
+            }
+            // An administrator could lower the label by changing the party.
+            Ok(expression) if parameter.is_of_the_label() && expression.paths.mentions_a_party() => {
+                Err(Error::invalid("it reads only the record; what holds of all events goes in the source's `label`")
                     .in_field(parameter.field()))
             }
             outcome => Ok((parameter, outcome.map_err(|error| error.in_field(parameter.field()))?)),

@@ -1,9 +1,11 @@
 //! What a subscription wants, compiled.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::filter::{Assuming, Filter, Paths, Scope, Selection, Wish};
+use crate::graph::record_terms;
 use crate::matching::Selector;
 use crate::model::{Error, Id, Kind, Result, Subscription};
 use crate::scalar::Place;
@@ -65,6 +67,10 @@ impl Details for Subscription {
 
     fn vocabulary(&self) -> Option<&Id> {
         self.vocabulary.as_ref()
+    }
+
+    fn vocabularies_in_query(&self) -> BTreeSet<Id> {
+        self.sparql.iter().flat_map(|text| record_terms::vocabularies_in(text)).collect()
     }
 
     fn references(&self) -> Vec<Reference> {

@@ -6,12 +6,15 @@ use oxigraph::model::Term;
 use crate::access::Policy;
 use crate::graph::vocabulary::{iri, owl, rdf, rdfs, show};
 use crate::graph::{Hashed, Scope, TermId, View};
-use crate::model::{Choices, Error, Label, Marking, Result};
+use crate::model::{Choices, Error, Label, Marking, Result, nearest};
 use crate::reasoning::{Entailed, Knowledge};
 
 /// By the ids of one closure.
 #[derive(Default)]
 pub struct TermLabels(HashMap<TermId, Label>);
+
+/// The properties that label a term, after `urn:infod:`.
+const NAMES: [&str; 4] = ["classification", "releasableTo", "compartment", "role"];
 
 /// What the knowledge says, before the policy has looked at it. A term has one for each of its classifications.
 fn stated(view: View<'_>) -> Vec<(TermId, Marking)> {
@@ -56,6 +59,14 @@ impl TermLabels {
     /// Every token reads the knowledge, so it must hold nothing that a labelled term would hide in an event.
     pub fn check(&self, knowledge: &Knowledge, policy: &Policy) -> Result<()> {
         let view = knowledge.view();
+        for predicate in view.top_predicates().map(|id| view.term(id)) {
+            let Term::NamedNode(iri) = predicate else { continue };
+            let name =
+                iri.as_str().strip_prefix("urn:infod:").filter(|name| !name.contains(':') && !NAMES.contains(name));
+            if let Some(meant) = name.and_then(|name| nearest(name, NAMES)) {
+                return Err(Error::invalid(format!("{iri} labels nothing; did you mean <urn:infod:{meant}>?")));
+            }
+        }
         for (term, marking) in stated(view) {
             let blame = |error: Error| error.within(format_args!("the label of {}", show(view.term(term))));
             policy.understand(&marking).map_err(blame)?;

@@ -22,7 +22,7 @@ fn each_change_and_each_refusal_is_logged_with_who_what_and_why() {
     let expected = [
         "user | created | /v1/consumers/c | requested",
         "user | created | /v1/subscriptions/c | requested",
-        "user | refused | PUT /v1/subscriptions/c | `up_to`: SECRET is above the clearance of `user`",
+        "user | refused | PUT /v1/subscriptions/c | `up_to`: SECRET is above the clearance of `user`, as their token or principal record and the caller's own give it",
         "user | refused | PUT /v1/consumers/c | Unprocessable Entity",
         "admin | created | /v1/admin/principals/user | requested: {\"suspended\":true}",
         "admin | deleted | /v1/consumers/c | requested; its owner is `user`",

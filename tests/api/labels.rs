@@ -51,6 +51,10 @@ fn a_label_that_is_not_understood_is_refused_wherever_it_stands() {
     sender.put("/v1/data-sources/s", json!({"label": {"releasable": ["NOR"]}})).refused(422, "releasable_to");
     sender.put("/v1/data-sources/s", json!({"label": "SECRET"})).refused(422, "a label, such as");
     high.subscribe("high", json!({"up_to": "SECRT"})).refused(422, "SECRT");
+    sender
+        .publish(r#"s?label={"classification":"SECRET","classification":null}"#, JSON, "{}")
+        .refused(422, "classification");
+    gateway.admin().know("k", ":X <urn:infod:releasable_to> 'NOR' .").refused(422, "<urn:infod:releasableTo>");
     gateway.admin().know("k", ":X <urn:infod:classification> 'SECRT' .").refused(422, "SECRT");
     gateway.admin().put("/v1/admin/principals/a", json!({"clearance": "SECRT"})).refused(422, "SECRT");
     assert!(high.drain("high").is_empty());
@@ -181,6 +185,10 @@ fn a_record_brings_its_own_label_by_derive_by_cloud_event_or_by_stanag() {
     sender.publish("d", CSV, "n,level,nations\n1,secret,\n2,,\"NOR,SWE\"\n3,,\n").is(202);
     sender.publish("d", CSV, "n,level\n8,\n9,SECRT\n").refused(422, "SECRT");
     let event = json!({"specversion": "1.0", "id": "1", "source": "x", "type": "t", "label": secret().to_string(), "data": {"n": 4}});
+    sender.publish("s", "application/cloudevents+json", event.to_string()).is(202);
+
+    let event =
+        json!({"specversion": "1.0", "id": "1", "source": "x", "type": "t", "releasableto": "NOR", "data": {"n": 6}});
     sender.publish("s", "application/cloudevents+json", event.to_string()).is(202);
 
     let xml = sender.with_header("accept", XML).post("/v1/labels", secret()).text;

@@ -37,6 +37,8 @@ fn a_labelled_vocabulary_gives_away_none_of_its_fields() {
     officer.enter("consumers/c/properties/vetting", json!({"Nightjar": 1}));
     high.subscribe("h", json!({"vocabulary": "data", "filter": "Nightjar > 1"})).ok();
 
+    high.subscribe("q", json!({"sparql": "ASK { ?r <urn:infod:vocabulary:data#Nightjar> 1 }"})).ok();
+
     let replies = [
         low.get("/v1/vocabularies"),
         low.get("/v1/subscriptions"),
@@ -188,4 +190,45 @@ fn nobody_lowers_a_label_that_they_do_not_pass_even_by_reusing_an_id() {
     high.enter("data-sources/derived", json!({"derive": {"classification": "level"}}));
     admin.put("/v1/data-sources/derived", json!({})).refused(403, "derives its events' labels");
     admin.delete("/v1/data-sources/derived").refused(403, "derives its events' labels");
+    high.put("/v1/data-sources/derived", json!({"derive": {"classification": "source.name"}}))
+        .refused(422, "only the record");
+
+    admin.vocabulary("report", "data", record(json!({"agent": "string"}))).ok();
+    admin.know("terms", "<urn:infod:vocabulary:report#agent> <urn:infod:classification> 'SECRET' .").ok();
+    high.enter("data-sources/reports", json!({"vocabulary": "report"}));
+    admin.put("/v1/data-sources/reports", json!({})).refused(403, "has a term whose label");
+}
+
+#[test]
+fn writing_a_property_does_not_raise_the_claims_of_an_entry_that_someone_lower_wrote() {
+    let gateway = Gateway::start();
+    let (admin, high) = (gateway.admin(), gateway.cleared("high", "SECRET"));
+    admin.vocabulary("place", "property", record(json!({}))).ok();
+    high.source("s");
+    high.subscribe("c", json!({})).ok();
+    high.report("s?classification=SECRET", json!({}));
+    admin.enter("consumers/c", json!({}));
+    high.enter("consumers/c/properties/place", json!({"x": 1}));
+    assert!(high.drain("c").is_empty());
+    high.enter("consumers/c", json!({}));
+    assert_eq!(high.drain("c").len(), 1);
+}
+
+#[test]
+fn an_attested_record_that_a_replacement_keeps_cannot_be_probed_by_the_replacer() {
+    let gateway = Gateway::start();
+    let (admin, high) = (gateway.admin(), gateway.cleared("high", "SECRET"));
+    admin.enter(
+        "admin/vocabularies/org",
+        json!({"kind": "property", "attested": true, "schema": record(json!({"n": "integer"}))}),
+    );
+    let consumer = json!({"label": secret(), "constraint": "consumer.n = event.guess"});
+    high.enter("consumers/c", consumer.clone());
+    gateway.officer().enter("consumers/c/properties/org", json!({"n": 7}));
+    high.source("s");
+    high.subscribe("c", json!({})).ok();
+    high.report("s", json!([{"guess": 6}, {"guess": 7}]));
+    admin.enter("consumers/c", consumer);
+    high.report("s", json!([{"guess": 6}, {"guess": 7}]));
+    assert_eq!(high.got("c", "/data/guess"), json!([7]));
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Record, check_count};
 use crate::formats::{Format, RdfSyntax, stanag, text};
 use crate::json;
-use crate::model::{Content, Error, Limits, Marking, Result, Timestamp, parse_time};
+use crate::model::{Choices, Content, Error, Limits, Marking, Result, Timestamp, parse_time, words_of};
 
 const JSON: &str = "application/json";
 
@@ -15,7 +15,7 @@ const JSON: &str = "application/json";
 pub struct Carried {
     pub content: Content,
     pub time: Option<Timestamp>,
-    /// Those of its `classification` and `label`, which a gateway's own notifications have.
+    /// Those of its attributes. A gateway's own notifications have `classification` and `label`.
     pub labels: Vec<Marking>,
     /// Where it stands in a batch.
     pub place: Option<String>,
@@ -62,11 +62,28 @@ fn checked_time(event: &Record) -> Result<Option<Timestamp>> {
     attribute(event, "time")?.map(parse_time).transpose().map_err(|error| error.in_field("time"))
 }
 
+/// In any letter case, so that a slip does not leave an event open.
 fn labels(event: &Record) -> Result<Vec<Marking>> {
-    let whole = attribute(event, "label")?.map(|text| stanag::read_label(text, Limits::DEFAULT.nesting)).transpose();
-    let mut labels = whole.map_err(|error| error.in_field("label"))?.unwrap_or_default();
-    let classification = attribute(event, "classification")?.map(str::to_owned);
-    labels.extend(classification.is_some().then(|| Marking { classification, ..Marking::default() }));
+    let mut labels = Vec::new();
+    for name in event.keys() {
+        let stated = |build: fn(&str) -> Marking| attribute(event, name).map(|text| text.map(build));
+        let part = match name.to_ascii_lowercase().replace(['_', '-'], "").as_str() {
+            "classification" => stated(|text| Marking { classification: Some(text.to_owned()), ..Marking::default() })?,
+            "releasableto" => {
+                stated(|text| Marking { releasable_to: Choices::one_of(words_of(text)), ..Marking::default() })?
+            }
+            "compartments" => stated(|text| Marking { compartments: words_of(text), ..Marking::default() })?,
+            "roles" => stated(|text| Marking { roles: Choices::one_of(words_of(text)), ..Marking::default() })?,
+            "label" if let Some(text) = attribute(event, name)? => {
+                labels.extend(
+                    stanag::read_label(text, Limits::DEFAULT.nesting).map_err(|error| error.in_field("label"))?,
+                );
+                None
+            }
+            _ => None,
+        };
+        labels.extend(part);
+    }
     Ok(labels)
 }
 

@@ -23,8 +23,14 @@ const KINDS: [(&str, CategoryKind); 3] = [
 /// A label on its own, in JSON or in XML. Several in one document all hold.
 pub fn read_label(text: &str, nesting: usize) -> Result<Vec<Marking>> {
     if !text.trim_start().starts_with('<') {
-        let stated = serde_json::from_value(crate::json::parse(text, nesting)?);
-        return Ok(vec![stated.map_err(|error| Error::invalid(excerpt(&error.to_string(), 300)))?]);
+        crate::json::check(text, nesting)?;
+        let stated =
+            serde_json::from_str(text).map_err(|error| Error::invalid(excerpt(&crate::json::cause(&error), 300)))?;
+        return if text.trim_start().starts_with('{') {
+            Ok(vec![stated])
+        } else {
+            Err(Error::invalid("a label is a JSON object, or XML"))
+        };
     }
     let labels = labels_in(xml::parse(&xml::checked(text.trim_start(), nesting)?)?.root())?;
     if labels.is_empty() {
@@ -43,7 +49,15 @@ pub fn labels_in(node: Node<'_, '_>) -> Result<Vec<Marking>> {
     };
     let found = node.descendants().filter(|node| is_ours(node) && is_named(node, "ConfidentialityInformation"));
     let labels = found.filter(|node| !node.ancestors().any(is_set_aside)).map(information).collect::<Result<Vec<_>>>();
+    let is_astray = |node: &Node<'_, '_>| {
+        is_ours(node)
+            && ["Category", "Classification"].iter().any(|name| is_named(node, name))
+            && !node.parent().is_some_and(|parent| is_ours(&parent) && is_named(&parent, "ConfidentialityInformation"))
+    };
     match labels {
+        Ok(_) if node.descendants().any(|node| is_astray(&node)) => {
+            Err(Error::invalid("a Category or a Classification stands outside ConfidentialityInformation"))
+        }
         Ok(labels) if labels.is_empty() && node.descendants().any(|node| node.is_element() && is_ours(&node)) => {
             Err(Error::invalid("it has no ConfidentialityInformation of the originator's"))
         }

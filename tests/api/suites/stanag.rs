@@ -24,6 +24,8 @@ fn the_example_labels_are_read_and_written_back_and_the_invalid_one_is_refused()
     }
     user.send("POST", "/v1/labels", XML, example(5)).refused(422, "does not allow `EAPC` with CONFIDENTIAL");
     user.send("POST", "/v1/labels", XML, example(2).replace(">NATO</Policy", ">EU</Policy")).refused(422, "`EU`");
+    user.post("/v1/labels", json!({"compartments": ["ATOMAL"]}))
+        .refused(422, "does not allow `ATOMAL` with UNCLASSIFIED");
     user.post("/v1/labels", json!({"releasable_to": ["NRO"]})).refused(422, "has no `NRO`");
 }
 
