@@ -22,6 +22,7 @@ mod pipeline;
 mod delivery;
 mod identity;
 
+mod metrics;
 mod outgoing;
 mod quotas;
 

@@ -19,6 +19,7 @@ pub struct Caller {
     url: String,
     token: String,
     client: reqwest::blocking::Client,
+    concurrent: reqwest::Client,
 }
 
 fn infod(folder: &TempDir, arguments: &str) -> Command {
@@ -43,7 +44,8 @@ impl Gateway {
         #[allow(deprecated, reason = "the provider that the gateway links")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(Caller { url: self.url.clone(), token, client })
+        let concurrent = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        Ok(Caller { url: self.url.clone(), token, client, concurrent })
     }
 
     /// The most that it has had resident, where the system says.
@@ -67,6 +69,22 @@ impl Caller {
         let response = request.header("content-type", media_type).body(body).send()?;
         let (status, text) = (response.status(), response.text()?);
         if status.is_success() { Ok(text.parse()?) } else { Err(text.into()) }
+    }
+
+    /// For many requests at once.
+    pub fn start_post(
+        &self,
+        path: &str,
+        body: &Value,
+    ) -> impl Future<Output = reqwest::Result<reqwest::Response>> + use<> {
+        let request = self.concurrent.post(format!("{}/v1/{path}", self.url)).bearer_auth(&self.token);
+        let answer = request.header("content-type", "application/json").body(body.to_string()).send();
+        // Its connection serves again only once its body is read.
+        async move {
+            let mut response = answer.await?;
+            while response.chunk().await?.is_some() {}
+            Ok(response)
+        }
     }
 
     pub fn put(&self, path: &str, body: Value) -> Outcome {

@@ -1,7 +1,8 @@
-//! How costs grow with the knowledge, with the subscriptions and with the parties, and what labels cost.
+//! How costs grow with the knowledge, with the subscriptions and with the parties, what labels cost, and how soon a webhook comes.
 //!
 //! `cargo bench --features bench` runs every part, and `-- NAME` after it runs one.
 
+mod delivery;
 mod gateway;
 mod labels;
 mod matching;
@@ -12,8 +13,13 @@ mod timing;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Part = (&'static str, fn() -> Outcome);
 
-const PARTS: [Part; 4] =
-    [("reasoning", reasoning::run), ("matching", matching::run), ("registry", registry::run), ("labels", labels::run)];
+const PARTS: [Part; 5] = [
+    ("reasoning", reasoning::run),
+    ("matching", matching::run),
+    ("registry", registry::run),
+    ("labels", labels::run),
+    ("delivery", delivery::run),
+];
 
 fn main() -> Outcome {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

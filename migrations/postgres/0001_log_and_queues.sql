@@ -26,6 +26,7 @@ CREATE TABLE entries (
     PRIMARY KEY (kind, id)
 );
 
+-- `payload` has a record as JSON. `original` has the bytes that it came as, where those are kept.
 CREATE TABLE events (
     position BIGINT PRIMARY KEY,
     id TEXT NOT NULL,
@@ -41,23 +42,33 @@ CREATE TABLE events (
     subject TEXT,
     area TEXT,
     media_type TEXT NOT NULL,
-    payload BYTEA NOT NULL
+    payload BYTEA NOT NULL,
+    original_type TEXT,
+    original BYTEA
 );
 CREATE INDEX events_by_arrival ON events (received);
 CREATE INDEX events_by_record ON events (source, subject) WHERE subject IS NOT NULL;
 
 -- One for each consumer, by its entry's key. A gateway posts to an endpoint only while it holds the lease.
+-- `version` is the consumer's position, `stream` the number of its latest stream, and `label` that of `dropped`.
 CREATE TABLE queues (
     consumer BIGINT PRIMARY KEY,
+    version BIGINT NOT NULL,
     pushes BIGINT NOT NULL,
     holder TEXT,
     leased_until BIGINT NOT NULL DEFAULT 0,
-    not_before BIGINT NOT NULL DEFAULT 0
+    not_before BIGINT NOT NULL DEFAULT 0,
+    failures BIGINT NOT NULL DEFAULT 0,
+    disabled BIGINT NOT NULL DEFAULT 0,
+    stream BIGINT NOT NULL DEFAULT 0,
+    dropped BIGINT NOT NULL DEFAULT 0,
+    label TEXT NOT NULL DEFAULT '{}',
+    notice BIGINT
 );
 
 -- A row lives until it is delivered. It has `data` only where its subscription made some,
 -- `shown` only where its data is that of another event, and `failed` only as a dead letter.
--- Rows of one `class` agree in all that bears on who may see them.
+-- Rows of one `class` agree in all that bears on who may see them. `streamed` orders the batches of the latest stream.
 CREATE TABLE notifications (
     position BIGINT PRIMARY KEY,
     consumer BIGINT NOT NULL,
@@ -72,6 +83,8 @@ CREATE TABLE notifications (
     label TEXT NOT NULL,
     expires BIGINT,
     size BIGINT NOT NULL,
+    queued BIGINT NOT NULL,
+    streamed BIGINT,
     attempts BIGINT NOT NULL DEFAULT 0,
     leased_until BIGINT NOT NULL DEFAULT 0,
     failed BIGINT,
@@ -85,6 +98,32 @@ CREATE INDEX dead_letters ON notifications (consumer, position) WHERE failed IS 
 CREATE INDEX notifications_by_event ON notifications (event);
 CREATE INDEX notifications_by_expiry ON notifications (expires) WHERE expires IS NOT NULL;
 CREATE INDEX notifications_by_shown ON notifications (shown) WHERE shown IS NOT NULL;
+CREATE INDEX notifications_streamed ON notifications (consumer) WHERE streamed IS NOT NULL;
+
+-- The latest requests to each endpoint.
+CREATE TABLE attempts (
+    number BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    consumer BIGINT NOT NULL,
+    time BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    notifications BIGINT NOT NULL,
+    delivered BIGINT NOT NULL,
+    status BIGINT,
+    error TEXT,
+    response TEXT NOT NULL,
+    milliseconds BIGINT NOT NULL,
+    label TEXT NOT NULL
+);
+CREATE INDEX attempts_by_consumer ON attempts (consumer, delivered, number);
+
+-- The answers to requests with an idempotency key.
+CREATE TABLE receipts (
+    name TEXT PRIMARY KEY,
+    digest TEXT NOT NULL,
+    answer TEXT NOT NULL,
+    time BIGINT NOT NULL
+);
+CREATE INDEX receipts_by_time ON receipts (time);
 
 -- The current records of keyed sources. Sources, subscriptions and consumers are given by their entries' keys.
 CREATE TABLE records (

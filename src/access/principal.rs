@@ -103,6 +103,11 @@ impl Principal {
         Role::require(kind, &self.claims, "the caller's principal record")
     }
 
+    /// Whether the caller is an administrator who sees to the entry for an owner who has never written it.
+    pub fn keeps(&self, entry: &Stamp) -> bool {
+        entry.standing.is_vouched && self.has(Role::Admin)
+    }
+
     pub fn may_name_owner(&self) -> Result<()> {
         if self.has(Role::Admin) {
             return Ok(());

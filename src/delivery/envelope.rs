@@ -2,13 +2,14 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
 
 use crate::access::{Cleared, Policy};
 use crate::formats::{Format, RdfSyntax, text};
-use crate::model::{Bearing, Content, EventKind, Id, Kind, Queued, RecordChange};
+use crate::model::{Bearing, Content, EventKind, Id, Kind, Label, Queued, RecordChange, now};
 
 /// What a consumer gets: a CloudEvent in JSON.
 #[derive(Serialize, ToSchema)]
@@ -18,10 +19,11 @@ pub struct Envelope {
     specversion: &'static str,
     /// The same on each retry. Acknowledge with it, and use it to drop duplicates.
     pub id: String,
-    /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed` or `infod.registry.changed`.
+    /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed`, `infod.registry.changed`,
+    /// `infod.queue.dropped` or `infod.ping`.
     #[schema(examples("infod.event"))]
     r#type: &'static str,
-    /// The URL of the data source, or of the standing query.
+    /// The URL of the data source, of the standing query, or of the consumer.
     source: String,
     /// When it happened, as its publisher says.
     #[schema(format = DateTime)]
@@ -47,7 +49,7 @@ pub struct Envelope {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<serde_json::Value>)]
     data: Option<Box<RawValue>>,
-    /// In place of `data`, for a payload that is not text.
+    /// In place of `data`, for a payload that is not text, and for a consumer that asks for original bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     data_base64: Option<String>,
 }
@@ -55,10 +57,27 @@ pub struct Envelope {
 impl Envelope {
     pub const MEDIA_TYPE: &str = "application/cloudevents+json";
 
-    pub fn new(queued: &Cleared<Queued>, consumer: &Id, public_url: &str, policy: &Policy) -> Self {
+    pub const BATCH_MEDIA_TYPE: &str = "application/cloudevents-batch+json";
+
+    /// With `is_exact`, its data is in base64 whatever it is, so that no byte of it changes.
+    pub fn new(queued: &Cleared<Queued>, consumer: &Id, is_exact: bool, public_url: &str, policy: &Policy) -> Self {
+        let (content, attributes) = (&queued.data, Self::attributes(queued, consumer, public_url, policy));
+        match (!is_exact).then(|| as_json(content)).flatten() {
+            Some(data) => {
+                Self { datacontenttype: text::without_charset(&content.media_type), data: Some(data), ..attributes }
+            }
+            None => Self { data_base64: Some(STANDARD.encode(&content.bytes)), ..attributes },
+        }
+    }
+
+    /// Without its data.
+    pub fn attributes(queued: &Cleared<Queued>, consumer: &Id, public_url: &str, policy: &Policy) -> Self {
         let Bearing { label, kind, source, subscription, .. } = &queued.bearing;
-        let origin = if *kind == EventKind::ResultChanged { Kind::Query } else { Kind::Source };
-        let (content, data) = (&queued.data, as_json(&queued.data));
+        let origin = match kind {
+            EventKind::ResultChanged => Kind::Query,
+            EventKind::Dropped => Kind::Consumer,
+            _ => Kind::Source,
+        };
         Self {
             specversion: "1.0",
             id: queued.id.to_string(),
@@ -72,14 +91,43 @@ impl Envelope {
             eventid: queued.id.event.clone(),
             classification: policy.classification(label).to_owned(),
             label: label.json().to_owned(),
-            datacontenttype: if data.is_some() {
-                text::without_charset(&content.media_type)
-            } else {
-                content.media_type.clone()
-            },
-            data_base64: data.is_none().then(|| STANDARD.encode(&content.bytes)),
-            data,
+            datacontenttype: queued.data.media_type.clone(),
+            data: None,
+            data_base64: None,
         }
+    }
+
+    pub fn ping(consumer: &Id, public_url: &str, policy: &Policy) -> Self {
+        let (id, label) = (Id::generate(), Label::default());
+        Self {
+            specversion: "1.0",
+            id: id.to_string(),
+            r#type: "infod.ping",
+            source: format!("{public_url}{}/{consumer}", Kind::Consumer.path()),
+            time: now().to_string(),
+            subscription: None,
+            consumer: consumer.clone(),
+            subject: None,
+            change: None,
+            eventid: id,
+            classification: policy.classification(&label).to_owned(),
+            label: label.json().to_owned(),
+            datacontenttype: "application/json".to_owned(),
+            data: RawValue::from_string("{}".to_owned()).ok(),
+            data_base64: None,
+        }
+    }
+
+    /// For the binary mode of CloudEvents' HTTP binding, in which the body is the data.
+    pub fn as_headers(&self) -> Vec<(String, String)> {
+        const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
+        let all = serde_json::json!(self);
+        let attributes = all.as_object().into_iter().flatten().filter(|(name, _)| *name != "datacontenttype");
+        attributes
+            .filter_map(|(name, value)| {
+                Some((format!("ce-{name}"), utf8_percent_encode(value.as_str()?, ESCAPED).to_string()))
+            })
+            .collect()
     }
 }
 

@@ -1,38 +1,50 @@
-//! From a consumer's queue to the consumer: posted to its endpoint, or pulled.
+//! From a consumer's queue to the consumer: posted to its endpoint, pulled, or streamed.
 //!
 //! The database is the queue. Being woken only saves waiting: a sweep finds whatever another
 //! gateway wrote or a crashed one left, so nothing depends on a signal arriving.
 
 mod bells;
+mod care;
 mod envelope;
+mod gauges;
+mod overflow;
+mod parcel;
 mod pull;
+mod roster;
 mod schedule;
 mod sender;
+mod settler;
 mod signature;
+mod stream;
 mod webhook;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+pub use care::QueueStatus;
 pub use envelope::Envelope;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 pub use pull::Pull;
 pub use schedule::RetrySchedule;
 pub use signature::Secret;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use webhook::check_headers;
 
 use self::bells::Bells;
+use self::roster::{Cause, Roster};
+use self::settler::Settler;
 use self::webhook::Webhooks;
-use crate::model::{Key, Position, Result};
+use crate::metrics::{Count, Metrics};
+use crate::model::{Error, EventKind, Key, Result};
 use crate::outgoing::Outgoing;
 use crate::replica::Replica;
 use crate::routing::{Journal, Snapshot};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-/// How long the sweep leaves a queue alone that had only what is held back, unless the registry changes.
-const STALL: Duration = Duration::from_secs(20);
+/// In KiB: what all senders together hold of notifications that are large.
+const LARGE_KIBIBYTES: usize = 128 << 10;
 
 pub struct Settings {
     /// This gateway's name on the leases that it takes.
@@ -40,6 +52,9 @@ pub struct Settings {
     pub public_url: String,
     pub outgoing: Outgoing,
     pub schedule: RetrySchedule,
+    pub most_senders: usize,
+    pub dead_letter_retention: Duration,
+    pub metrics: Arc<Metrics>,
 }
 
 pub struct Delivery {
@@ -47,10 +62,9 @@ pub struct Delivery {
     pub settings: Settings,
     webhooks: Webhooks,
     bells: Bells,
-    /// The consumers that have a sender here.
-    sending: Mutex<HashSet<Key>>,
-    /// The queues that the sweep has started a sender for, in vain so far, with where the registry then stood.
-    stalled: Mutex<HashMap<Key, (Position, Instant)>>,
+    roster: Mutex<Roster>,
+    settler: Settler,
+    large: Arc<Semaphore>,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -59,17 +73,22 @@ impl Delivery {
     /// Delivers until `stopping` is cancelled.
     pub fn start(replica: Arc<Replica>, settings: Settings, stopping: CancellationToken) -> Result<Arc<Self>> {
         let delivery = Arc::new(Self {
-            replica,
             webhooks: Webhooks::new(&settings.outgoing)?,
+            roster: Roster::new(settings.most_senders).into(),
+            settler: Settler::start(replica.store.clone(), settings.holder.clone()),
+            replica,
             settings,
             bells: Bells::default(),
-            sending: Mutex::default(),
-            stalled: Mutex::default(),
+            large: Semaphore::new(LARGE_KIBIBYTES).into(),
             stopping,
             tasks: TaskTracker::new(),
         });
-        let sweeper = Arc::clone(&delivery);
-        delivery.tasks.spawn(delivery.stopping.clone().run_until_cancelled_owned(sweeper.sweep()));
+        let own = Arc::clone(&delivery);
+        let ring = async move {
+            let hints = own.replica.store.listen(|consumer| own.bells.ring(consumer));
+            tokio::join!(own.sweep(), hints)
+        };
+        delivery.tasks.spawn(delivery.stopping.clone().run_until_cancelled_owned(ring));
         Ok(delivery)
     }
 
@@ -77,6 +96,15 @@ impl Delivery {
     pub async fn stopped(&self) {
         self.tasks.close();
         self.tasks.wait().await;
+    }
+
+    fn roster(&self) -> MutexGuard<'_, Roster> {
+        self.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn share_of_large(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let share = (bytes >> 10).clamp(1, LARGE_KIBIBYTES) as u32;
+        Arc::clone(&self.large).acquire_many_owned(share).await.map_err(Error::internal)
     }
 
     /// Says that a journal is committed.
@@ -88,35 +116,59 @@ impl Delivery {
         for (reason, (subscription, _)) in failed.take(10) {
             tracing::warn!(%subscription, reason, "a subscription could not be evaluated");
         }
-        self.wake(snapshot, journal.consumers());
+        self.call(snapshot, journal.consumers(), Cause::News);
+        self.count(journal);
     }
 
-    /// Says that these consumers' queues have something new.
+    fn count(&self, journal: &Journal) {
+        let metrics = &self.settings.metrics;
+        for run in journal.events.chunk_by(|(_, one), (_, other)| one.label == other.label) {
+            let published = run.iter().filter(|(_, event)| event.kind == EventKind::Published);
+            metrics.record(Some(&run[0].1.label), |traffic| {
+                traffic.add(Count::Events, published.clone().count());
+                traffic.add(Count::EventBytes, published.map(|(_, event)| event.content.bytes.len()).sum());
+            });
+        }
+        for run in journal.notifications.chunk_by(|(.., one), (.., other)| one.label == other.label) {
+            let overruns = run.iter().filter(|(.., notification)| notification.failure.is_some()).count();
+            metrics.record(Some(&run[0].2.label), |traffic| {
+                traffic.add(Count::Queued, run.len() - overruns);
+                [Count::Overruns, Count::DeadLetters].into_iter().for_each(|count| traffic.add(count, overruns));
+            });
+        }
+    }
+
+    /// Says that these consumers' pauses have been ended.
     pub fn wake(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
-        for consumer in consumers.into_iter().collect::<HashSet<_>>() {
-            self.bells.ring(consumer);
-            self.stalled().remove(&consumer);
-            if snapshot.consumers.by_key(consumer).is_some_and(|entry| entry.spec.endpoint.is_some()) {
-                sender::ensure(self, consumer);
+        self.call(snapshot, consumers, Cause::Mended);
+    }
+
+    fn call(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>, cause: Cause) {
+        let entries =
+            consumers.into_iter().collect::<HashSet<_>>().into_iter().filter_map(|key| snapshot.consumers.by_key(key));
+        for entry in entries {
+            let consumer = entry.stamp.key;
+            if !matches!(cause, Cause::Sweep(_)) {
+                self.bells.ring(consumer);
+            }
+            let mut roster = self.roster();
+            roster.grown.extend(entry.spec.options().backlog.map(|_| consumer));
+            let is_needed =
+                entry.spec.endpoint.is_some() && !self.stopping.is_cancelled() && roster.call(consumer, cause);
+            drop(roster);
+            if is_needed {
+                sender::start(self, consumer);
             }
         }
     }
 
-    fn stalled(&self) -> MutexGuard<'_, HashMap<Key, (Position, Instant)>> {
-        self.stalled.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn sweep(self: Arc<Self>) {
+    async fn sweep(self: &Arc<Self>) {
         loop {
             // The store logs a failure, and the next round tries again.
             let due = self.replica.store.queues_due(&self.settings.holder, SWEEP_INTERVAL).await;
-            let position = self.replica.cached().position;
-            self.stalled().retain(|_, (then, since)| *then == position && since.elapsed() < STALL);
-            for consumer in due.unwrap_or_default() {
-                let is_due = self.stalled().try_insert(consumer, (position, Instant::now())).is_ok();
-                if is_due && !sender::ensure(&self, consumer) {
-                    self.stalled().remove(&consumer);
-                }
+            if let (Ok(due), Ok(snapshot)) = (due, self.replica.fresh().await) {
+                self.roster().prune(|consumer| snapshot.consumers.by_key(consumer).is_some());
+                self.call(&snapshot, due, Cause::Sweep(snapshot.position));
             }
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }

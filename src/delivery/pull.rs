@@ -1,16 +1,19 @@
-//! What a consumer's owner does with its queue: pull, acknowledge, and see to dead letters.
+//! What a consumer's owner takes from its queue: pulling, and acknowledging.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::parcel::Packer;
 use super::{Delivery, Envelope};
 use crate::access::{Cleared, Principal};
-use crate::model::{Consumer, DeadLetter, Entry, Error, Id, Kind, NotificationId, Position, Result, now};
+use crate::metrics::Count;
+use crate::model::{Consumer, Entry, Error, Id, Kind, NotificationId, Queued, Result, now};
 use crate::routing::{Member, Release, Snapshot};
+use crate::store::Take;
 use crate::workers;
 
-/// How often a waiting pull looks for what another gateway has queued, or a lease has let go.
-const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// How often a waiting pull looks for what a lease has let go, or another gateway has queued unheard.
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct Pull {
     pub most: usize,
@@ -19,51 +22,84 @@ pub struct Pull {
     pub lease: Duration,
 }
 
-/// A queue that a caller has been found to own.
-struct Own {
-    snapshot: Arc<Snapshot>,
-    consumer: Arc<Entry<Member<Consumer>>>,
-    caller: Principal,
+/// A queue that a caller has been admitted to.
+pub(super) struct Queue {
+    pub snapshot: Arc<Snapshot>,
+    pub consumer: Arc<Entry<Member<Consumer>>>,
+    pub caller: Principal,
 }
 
-impl Own {
-    fn release(&self) -> Release<'_> {
+impl Queue {
+    pub fn release(&self) -> Release<'_> {
         Release { snapshot: &self.snapshot, consumer: &self.consumer.stamp, caller: Some(&self.caller) }
+    }
+
+    pub fn pulled(self) -> Result<Self> {
+        if self.consumer.spec.endpoint.is_some() {
+            return Err(Error::conflict(format!(
+                "the consumer `{}` has an `endpoint`, to which its queue is posted; PUT it without one to pull",
+                self.consumer.stamp.id
+            )));
+        }
+        Ok(self)
     }
 }
 
 impl Delivery {
     /// A pull may wait long, so the caller is admitted anew each time.
-    async fn own_queue(&self, caller: &Principal, id: &Id) -> Result<Own> {
+    async fn queue(&self, caller: &Principal, id: &Id, admits_its_keeper: bool) -> Result<Queue> {
         let snapshot = self.replica.fresh().await?;
         let caller = snapshot.access.admit(caller)?;
         caller.may_handle(Kind::Consumer)?;
         let consumer = Arc::clone(snapshot.consumers.require(id)?);
-        caller.may_use(Kind::Consumer, &consumer.stamp)?;
-        Ok(Own { snapshot, consumer, caller })
+        if admits_its_keeper && caller.keeps(&consumer.stamp) {
+            snapshot.seen_by(snapshot.access.caller(&caller)).require(Kind::Consumer, id)?;
+        } else {
+            caller.may_use(Kind::Consumer, &consumer.stamp)?;
+        }
+        Ok(Queue { snapshot, consumer, caller })
+    }
+
+    pub(super) async fn own_queue(&self, caller: &Principal, id: &Id) -> Result<Queue> {
+        self.queue(caller, id, false).await
+    }
+
+    /// For what shows no payload. A partner without a token has an administrator see to it.
+    pub(super) async fn kept_queue(&self, caller: &Principal, id: &Id) -> Result<Queue> {
+        self.queue(caller, id, true).await
+    }
+
+    pub(super) async fn envelopes(&self, queue: Queue, queued: Vec<Cleared<Queued>>) -> Result<Vec<Envelope>> {
+        for run in queued.chunk_by(|one, other| one.bearing.label == other.bearing.label) {
+            self.settings.metrics.record(Some(&run[0].bearing.label), |traffic| traffic.add(Count::Pulled, run.len()));
+        }
+        let public_url = self.settings.public_url.clone();
+        workers::at_once(move || {
+            let packer =
+                Packer { consumer: &queue.consumer, public_url: &public_url, policy: &queue.snapshot.access.policy };
+            Ok(queued.iter().map(|queued| packer.envelope(queued)).collect())
+        })
+        .await
     }
 
     pub async fn pull(&self, caller: &Principal, id: &Id, pull: Pull) -> Result<Vec<Envelope>> {
         let valid_for = caller.expires.duration_since(now()).try_into().unwrap_or_default();
         let deadline = Instant::now() + pull.wait.min(valid_for);
         loop {
-            let own = self.own_queue(caller, id).await?;
-            if own.consumer.spec.endpoint.is_some() {
-                return Err(Error::conflict(format!(
-                    "the consumer `{id}` has an `endpoint`, to which its queue is posted; PUT it without one to pull"
-                )));
-            }
-            let mut bell = self.bells.listen(own.consumer.stamp.key);
-            let queued = self.replica.store.pull(own.release(), pull.most, pull.lease).await?;
+            let queue = self.own_queue(caller, id).await?.pulled()?;
+            let mut bell = self.bells.listen(queue.consumer.stamp.key);
+            let take = Take {
+                most: pull.most,
+                lease: pull.lease,
+                is_original: queue.consumer.spec.options().original,
+                stream: None,
+            };
+            let queued = self.replica.store.pull(queue.release(), take).await?.unwrap_or_default();
             let left = deadline.saturating_duration_since(Instant::now());
             if !queued.is_empty() || left.is_zero() || self.stopping.is_cancelled() {
-                let public_url = self.settings.public_url.clone();
-                return workers::at_once(move || {
-                    let (id, policy) = (&own.consumer.stamp.id, &own.snapshot.access.policy);
-                    Ok(queued.iter().map(|queued| Envelope::new(queued, id, &public_url, policy)).collect())
-                })
-                .await;
+                return self.envelopes(queue, queued).await;
             }
+            drop(queue);
             bell.wait(left.min(POLL_INTERVAL)).await;
         }
     }
@@ -71,29 +107,5 @@ impl Delivery {
     /// Deletes notifications, dead letters too, and counts those that were still there.
     pub async fn acknowledge(&self, caller: &Principal, id: &Id, ids: &[NotificationId]) -> Result<u64> {
         self.replica.store.acknowledge(self.own_queue(caller, id).await?.release(), ids).await
-    }
-
-    /// A page of dead letters, and where the next starts.
-    pub async fn dead_letters(
-        &self,
-        caller: &Principal,
-        id: &Id,
-        after: Position,
-        most: usize,
-    ) -> Result<(Vec<Cleared<DeadLetter>>, Option<Position>)> {
-        let own = self.own_queue(caller, id).await?;
-        let mut letters = self.replica.store.dead_letters(own.release(), after, most + 1).await?;
-        let has_more = letters.len() > most;
-        letters.truncate(most);
-        let next = letters.last().filter(|_| has_more).map(|last| last.id.position);
-        Ok((letters, next))
-    }
-
-    /// Queues the named dead letters again, or all of them, and counts them.
-    pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, ids: Option<&[NotificationId]>) -> Result<u64> {
-        let own = self.own_queue(caller, id).await?;
-        let replayed = self.replica.store.replay(own.release(), ids).await?;
-        self.wake(&own.snapshot, [own.consumer.stamp.key]);
-        Ok(replayed)
     }
 }

@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use crate::model::{Error, Result};
 
-/// However long an endpoint asks for, it is tried again within this.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Debug, Clone)]
@@ -18,10 +16,13 @@ impl RetrySchedule {
 
     /// The pause after a notification that had failed `earlier` times fails again; `None` to give up.
     ///
-    /// Up to a tenth is added, so that queues that failed together do not all come back together.
-    pub fn pause(&self, earlier: u32, retry_after: Option<Duration>) -> Option<Duration> {
-        let planned = self.0.get(earlier as usize)?.mul_f64(1.0 + fastrand::f64() / 10.0);
-        Some(planned.max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)))
+    /// It follows the endpoint's `failures` in a row if those are more, so that a queue whose head keeps expiring backs
+    /// off too. Up to a tenth is added, so that queues that failed together do not all come back together.
+    pub fn pause(&self, earlier: u32, failures: u32, retry_after: Option<Duration>) -> Option<Duration> {
+        self.0.get(earlier as usize)?;
+        let planned =
+            self.0.get(earlier.max(failures) as usize).or(self.0.last())?.mul_f64(1.0 + fastrand::f64() / 10.0);
+        Some(planned.max(retry_after.unwrap_or_default()))
     }
 }
 
@@ -47,9 +48,10 @@ mod tests {
     fn a_schedule_is_followed_to_its_end_and_retry_after_only_lengthens_it() {
         let schedule: RetrySchedule = "10s, 1m".parse().unwrap();
         let seconds =
-            |earlier, asked| schedule.pause(earlier, Some(Duration::from_secs(asked))).map(|pause| pause.as_secs());
+            |earlier, asked| schedule.pause(earlier, 0, Some(Duration::from_secs(asked))).map(|pause| pause.as_secs());
         assert!(matches!(seconds(0, 1), Some(10..=11)));
-        assert_eq!((seconds(1, 100), seconds(1, u64::MAX), seconds(2, 0)), (Some(100), Some(86_400), None));
+        assert_eq!((seconds(1, 100), seconds(2, 0)), (Some(100), None));
+        assert!(matches!(schedule.pause(0, 7, None).map(|pause| pause.as_secs()), Some(60..=66)));
     }
 
     #[test]

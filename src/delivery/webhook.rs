@@ -1,21 +1,26 @@
 //! One signed POST to an endpoint.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, Response};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, Response, StatusCode};
 
-use super::{Envelope, Secret};
-use crate::model::{Endpoint, Error, Result, excerpt, now};
+use super::parcel::Parcel;
+use crate::model::{Attempt, Consumer, Endpoint, Error, Result, excerpt, now};
 use crate::outgoing::{AddressGuard, Outgoing, causes, start_of};
 
 /// For the whole exchange. A queue's lease must outlast it.
 pub const TIME_LIMIT: Duration = Duration::from_secs(15);
-/// An answer is read only so that its connection can be used again.
+/// An answer is read this far so that its connection can be used again.
 const MOST_ANSWER_BYTES: usize = 64 << 10;
+/// In characters, for the attempt log.
+const KEPT_OF_ANSWER: usize = 512;
+/// However long an endpoint asks for, it is tried again within this.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 const MOST_HEADER_BYTES: usize = 16 << 10;
-const RESERVED_HEADERS: [&str; 10] = [
+const RESERVED_HEADERS: [&str; 11] = [
+    "ce-",
     "content-",
     "webhook-",
     "proxy-",
@@ -33,17 +38,14 @@ pub struct Webhooks {
     guard: AddressGuard,
 }
 
-pub struct Failure {
-    pub reason: String,
-    /// The endpoint refuses this notification, and might take the next.
-    pub is_final: bool,
-    pub retry_after: Option<Duration>,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self { reason: error.detail, is_final: false, retry_after: None }
-    }
+#[derive(Clone, Copy)]
+pub enum Refusal {
+    /// It may take the same later.
+    Passing,
+    /// It refuses this request, and might take the next.
+    Final,
+    /// It wants no more.
+    Gone,
 }
 
 /// An endpoint's own headers, if they can be sent.
@@ -72,32 +74,62 @@ impl Webhooks {
         Ok(Self { client: outgoing.guarded_client(TIME_LIMIT)?, guard: outgoing.guard.clone() })
     }
 
-    pub async fn post(&self, endpoint: &Endpoint, secret: &str, envelope: &Envelope) -> Result<(), Failure> {
-        let body = serde_json::to_vec(envelope).map_err(Error::internal)?;
-        let timestamp = now().as_second().to_string();
+    /// What came of it and, if it failed, what follows and how long the endpoint asks to be left alone.
+    pub async fn post(&self, consumer: &Consumer, parcel: &Parcel) -> (Attempt, Option<(Refusal, Option<Duration>)>) {
+        let (time, started) = (now(), Instant::now());
+        let answer = self.exchange(consumer, parcel).await;
+        let (status, response, retry_after) =
+            answer.as_ref().map_or((None, "", None), |(status, body, pause)| (Some(*status), body, *pause));
+        let refusal = match status.map(|status| status.as_u16()) {
+            Some(200..300) => None,
+            Some(400 | 413 | 415 | 422) => Some(Refusal::Final),
+            Some(410) => Some(Refusal::Gone),
+            _ => Some(Refusal::Passing),
+        };
+        let error = refusal.map(|_| match &answer {
+            Ok((status, ..)) if status.is_redirection() => {
+                format!("the endpoint answered {status}, and redirects are not followed")
+            }
+            Ok((status, ..)) => format!("the endpoint answered {status}"),
+            Err(error) => error.detail.clone(),
+        });
+        let attempt = Attempt {
+            time,
+            id: parcel.id.clone(),
+            notifications: parcel.count,
+            delivered: refusal.is_none(),
+            status: status.map(|status| status.as_u16()),
+            error,
+            response: response.to_owned(),
+            milliseconds: started.elapsed().as_millis() as usize,
+            label: parcel.label.clone(),
+        };
+        (attempt, refusal.map(|refusal| (refusal, retry_after)))
+    }
+
+    async fn exchange(&self, consumer: &Consumer, parcel: &Parcel) -> Result<(StatusCode, String, Option<Duration>)> {
+        let Endpoint { url, headers, .. } =
+            consumer.endpoint.as_ref().ok_or_else(|| Error::invalid("it has no endpoint"))?;
         let request = self
             .client
-            .post(self.guard.parse(&endpoint.url)?)
-            .headers(endpoint.headers.as_ref().map(check_headers).transpose()?.unwrap_or_default())
-            .header(CONTENT_TYPE, Envelope::MEDIA_TYPE)
-            .header("webhook-id", &envelope.id)
-            .header("webhook-timestamp", &timestamp)
-            .header("webhook-signature", secret.parse::<Secret>()?.sign(&envelope.id, &timestamp, &body));
-        let mut response = request.body(body).send().await.map_err(|error| match error.is_timeout() {
-            true => Error::invalid(format!("the endpoint did not answer within {} s", TIME_LIMIT.as_secs())),
-            false => Error::invalid(causes(&error.without_url())),
-        })?;
-        start_of(&mut response, MOST_ANSWER_BYTES).await;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(());
-        }
-        let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
-        Err(Failure {
-            reason: format!("the endpoint answered {status}{note}"),
-            is_final: matches!(status.as_u16(), 400 | 413 | 415 | 422),
-            retry_after: retry_after(&response),
-        })
+            .post(self.guard.parse(url)?)
+            .headers(headers.as_ref().map(check_headers).transpose()?.unwrap_or_default());
+        let request = parcel.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let mut response =
+            request.body(parcel.body.clone()).send().await.map_err(|error| match error.is_timeout() {
+                true => Error::invalid(format!("the endpoint did not answer within {} s", TIME_LIMIT.as_secs())),
+                false => Error::invalid(causes(&error.without_url())),
+            })?;
+        let body = start_of(&mut response, MOST_ANSWER_BYTES).await;
+        let mut start = String::from_utf8_lossy(&body[..body.len().min(4 * KEPT_OF_ANSWER)]).into_owned();
+        // An answer may quote the request, and an administrator may read the answer.
+        let secrets = headers.iter().flatten().flat_map(|(_, value)| value.split(' ')).filter(|part| part.len() >= 8);
+        secrets.for_each(|secret| start = start.replace(secret, "…"));
+        Ok((
+            response.status(),
+            excerpt(&start, KEPT_OF_ANSWER),
+            retry_after(&response).map(|pause| pause.min(LONGEST_RETRY_AFTER)),
+        ))
     }
 }
 

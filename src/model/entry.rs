@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{Error, ErrorKind, Id, Key, Label, Owner, Position, Standing, Timestamp};
+use super::{DeliveryOptions, Error, ErrorKind, Id, Key, Label, Owner, Position, RetiredSecret, Standing, Timestamp};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -222,9 +222,20 @@ impl Source {
 pub struct Consumer {
     pub endpoint: Option<Endpoint>,
     pub secret: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<RetiredSecret>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<Box<DeliveryOptions>>,
     pub shared: bool,
     /// Publishers that have a route to it may learn its endpoint's address.
     pub direct: bool,
+}
+
+impl Consumer {
+    pub fn options(&self) -> &DeliveryOptions {
+        static USUAL: LazyLock<DeliveryOptions> = LazyLock::new(DeliveryOptions::default);
+        self.delivery.as_deref().unwrap_or(&USUAL)
+    }
 }
 
 /// A query of the registry whose consumer is told when its result changes.

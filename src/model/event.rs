@@ -30,6 +30,8 @@ impl Content {
 pub struct Priority(u8);
 
 impl Priority {
+    pub const HIGHEST: Self = Self(9);
+
     pub fn get(self) -> u8 {
         self.0
     }
@@ -86,6 +88,7 @@ named!(
         RouteChanged = "infod.route.changed",
         RouteRemoved = "infod.route.removed",
         ResultChanged = "infod.registry.changed",
+        Dropped = "infod.queue.dropped",
     }
 );
 
@@ -102,7 +105,7 @@ named!(
 pub struct Event {
     pub id: Id,
     pub kind: EventKind,
-    /// A data source or, for a changed result, a standing query.
+    /// A data source. For a changed result it is a standing query, and for a drop a consumer.
     pub source: Id,
     /// That of its source, when it was published.
     pub vocabulary: Option<Id>,
@@ -120,9 +123,16 @@ pub struct Event {
     pub area: Option<String>,
     /// A record as JSON, whatever it was published as; anything else as it was published.
     pub content: Content,
+    /// The bytes that a record came as, if it came alone and they differ.
+    pub original: Option<Content>,
 }
 
 impl Event {
+    /// Of the larger of its forms.
+    pub fn size(&self) -> usize {
+        self.content.bytes.len().max(self.original.as_ref().map_or(0, |original| original.bytes.len()))
+    }
+
     /// One that happens now, with nothing else set.
     pub fn new(kind: EventKind, source: &Id, publisher: &Owner, content: Content) -> Self {
         let received = super::now();
@@ -140,6 +150,7 @@ impl Event {
             subject: None,
             area: None,
             content,
+            original: None,
         }
     }
 }
@@ -172,7 +183,7 @@ impl Notification {
             priority: event.priority,
             expires: event.expires,
             change: None,
-            data: Data::Event(event.content.bytes.len()),
+            data: Data::Event(event.size()),
             failure: None,
         }
     }
@@ -243,7 +254,10 @@ pub struct Queued {
     pub subject: Option<String>,
     pub change: Option<RecordChange>,
     pub time: Timestamp,
+    pub queued: Timestamp,
     pub expires: Option<Timestamp>,
+    /// What its data counts for, in bytes.
+    pub size: usize,
     pub data: Content,
     /// How often it has been posted in vain.
     pub attempts: u32,
@@ -255,6 +269,7 @@ pub struct DeadLetter {
     pub id: NotificationId,
     pub bearing: Bearing,
     pub reason: String,
+    pub queued: Timestamp,
     pub failed: Timestamp,
     pub attempts: u32,
     /// False if its subscription was never evaluated to the end, so that no match is known.

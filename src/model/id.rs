@@ -10,6 +10,10 @@ use utoipa::ToSchema;
 
 use super::{Error, excerpt};
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// The name of a resource, unique within its kind.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
@@ -66,7 +70,7 @@ pub struct Owner(Arc<str>);
 impl Owner {
     /// The id under which the registry files what it keeps about the principal, whose name need not be an id.
     pub fn filing(&self) -> Id {
-        Id(Sha256::digest(self.0.as_bytes()).iter().map(|byte| format!("{byte:02x}")).collect::<String>().into())
+        Id(hex(&Sha256::digest(self.0.as_bytes())).into())
     }
 
     pub fn as_str(&self) -> &str {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 pub use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Error, Result, excerpt};
@@ -43,7 +43,7 @@ pub fn parse_expiry(text: &str, from: Timestamp) -> Result<Timestamp> {
 }
 
 /// An ISO 8601 duration that is not negative. Days, months and years follow the calendar in UTC.
-#[derive(Debug, Clone, Copy, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 #[schema(value_type = String, format = Duration, examples("PT30S"))]
 pub struct Period(jiff::Span);

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Accepted, Admitted, is_read_alike};
+use super::{Accepted, Admitted, Publication, is_read_alike};
 use crate::delivery::Delivery;
 use crate::model::{Error, Key, Limits, Result};
 use crate::replica::{Locked, Replica};
 use crate::routing::{Journal, Ledger, Routed, Snapshot};
+use crate::store::Receipt;
 use crate::workers;
 
 const LARGEST_GROUP: usize = 256;
@@ -20,7 +21,8 @@ const GROUP_BYTES: usize = 32 << 20;
 pub struct Proposal {
     pub admitted: Admitted,
     pub events: Vec<Routed>,
-    pub is_snapshot: bool,
+    /// It also keeps the request's part of the load until the commit.
+    pub publication: Arc<Publication>,
 }
 
 pub enum Outcome {
@@ -65,7 +67,7 @@ impl Committer {
 
 impl Proposal {
     fn bytes(&self) -> usize {
-        self.events.iter().map(|routed| routed.event.content.bytes.len()).sum()
+        self.events.iter().map(|routed| routed.event.size()).sum()
     }
 
     fn keyed_source(&self) -> Option<Key> {
@@ -75,6 +77,22 @@ impl Proposal {
 
     fn keys(&self) -> impl Iterator<Item = String> {
         self.events.iter().filter_map(|routed| routed.event.subject.clone())
+    }
+
+    /// As [`Self::enter`], unless `receipts` has one for its idempotency key. It adds its own.
+    fn enter_once(self, receipts: &mut Vec<Receipt>, enter: impl FnOnce(Self) -> Result<Outcome>) -> Result<Outcome> {
+        let (source, Some(idempotency)) = (self.admitted.source.stamp.key, self.publication.idempotency.clone()) else {
+            return enter(self);
+        };
+        let name = idempotency.name(source);
+        if let Some(first) = receipts.iter().find(|receipt| receipt.name == name) {
+            return idempotency.repeat(first).map(Outcome::Committed);
+        }
+        let outcome = enter(self)?;
+        if let Outcome::Committed(answer) = &outcome {
+            receipts.push(idempotency.receipt(source, answer));
+        }
+        Ok(outcome)
     }
 
     /// Applies the registry's changes since it was routed, and adds it to the journal.
@@ -93,7 +111,7 @@ impl Proposal {
             snapshot.reroute(&mut self.events, basis.position, limits)?;
         }
         let (keyed_source, mut accepted) = (self.keyed_source(), Accepted::default());
-        let kept: BTreeSet<_> = self.keys().filter(|_| self.is_snapshot).collect();
+        let kept: BTreeSet<_> = self.keys().filter(|_| self.publication.is_snapshot).collect();
         for routed in self.events {
             let id = routed.event.id.clone();
             match keyed_source {
@@ -107,7 +125,7 @@ impl Proposal {
                 }
             }
         }
-        if self.is_snapshot {
+        if self.publication.is_snapshot {
             let lacking = ledger.keys(source.stamp.key).into_iter().filter(|key| !kept.contains(key));
             accepted.removed = lacking.filter(|key| ledger.remove(source, key, snapshot, journal, limits)).count();
         }
@@ -134,7 +152,7 @@ async fn write(
     let mut keys = BTreeMap::<Key, Option<BTreeSet<String>>>::new();
     for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {
         match keys.entry(source).or_insert_with(|| Some(BTreeSet::new())) {
-            Some(keys) if !proposal.is_snapshot => keys.extend(proposal.keys()),
+            Some(keys) if !proposal.publication.is_snapshot => keys.extend(proposal.keys()),
             all => *all = None,
         }
     }
@@ -143,18 +161,26 @@ async fn write(
         log.read_into(&mut ledger, *source, keys.as_ref()).await?;
     }
 
+    let names =
+        proposals.iter().filter_map(|it| Some(it.publication.idempotency.as_ref()?.name(it.admitted.source.stamp.key)));
+    let names: Vec<_> = names.collect();
+    let mut receipts = log.receipts(names.iter().map(String::as_str).collect()).await?;
+    let known = receipts.len();
     let is_quick =
         keys.is_empty() && proposals.iter().all(|proposal| proposal.admitted.snapshot.position == snapshot.position);
     let (mut journal, registry, limits) = (log.journal(), Arc::clone(&snapshot), replica.limits);
     let enter = move || {
         let outcomes: Vec<_> = proposals
             .into_iter()
-            .map(|proposal| proposal.enter(&registry, &mut ledger, &mut journal, &limits))
+            .map(|proposal| {
+                proposal.enter_once(&mut receipts, |it| it.enter(&registry, &mut ledger, &mut journal, &limits))
+            })
             .collect();
-        Ok((journal, outcomes))
+        Ok((journal, outcomes, receipts))
     };
-    let (journal, outcomes) = if is_quick { enter()? } else { workers::at_once(enter).await? };
+    let (journal, outcomes, receipts) = if is_quick { enter()? } else { workers::at_once(enter).await? };
     log.write(&journal).await?;
+    log.write_receipts(&receipts[known..]).await?;
     log.commit().await?;
     delivery.wake_for(&snapshot, &journal);
     Ok(outcomes)

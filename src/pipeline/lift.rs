@@ -1,7 +1,9 @@
 //! From what a publisher sent to routed events.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use super::Idempotency;
 use super::parameters::{Parameters, key_of};
 use crate::filter::Root;
 use crate::formats::records::cloud_events::{self, Carried};
@@ -26,6 +28,14 @@ pub struct Publication {
     pub to: Option<Arc<[Id]>>,
     /// The batch is all that the keyed source now holds.
     pub is_snapshot: bool,
+    pub idempotency: Option<Idempotency>,
+}
+
+/// How long a request's events took in two of the stages.
+#[derive(Clone, Copy, Default)]
+pub struct Effort {
+    pub reasoning: Duration,
+    pub matching: Duration,
 }
 
 pub fn lift(
@@ -33,7 +43,7 @@ pub fn lift(
     source: &Entry<Member<Source>>,
     snapshot: &Snapshot,
     limits: &Limits,
-) -> Result<Vec<Routed>> {
+) -> Result<(Vec<Routed>, Effort)> {
     let content = publication.content.clone();
     let carried = match &publication.cloud_event {
         _ if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
@@ -44,13 +54,22 @@ pub fn lift(
     };
     check_sight(source, snapshot)?;
     let label = snapshot.access.policy.understand_all(&publication.parameters.labels)?;
-    let mut batch = Batch { publication, label, source, snapshot, limits, events: Vec::new(), notifications: 0 };
+    let mut batch = Batch {
+        publication,
+        label,
+        source,
+        snapshot,
+        limits,
+        events: Vec::new(),
+        notifications: 0,
+        effort: Effort::default(),
+    };
     accepting(source.spec.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id)), |accept| {
         carried
             .iter()
             .try_for_each(|carried| batch.read(carried, accept).map_err(|error| blame(carried.place.as_deref(), error)))
     })?;
-    Ok(batch.events)
+    Ok((batch.events, batch.effort))
 }
 
 /// What is derived from a party gives it away. Leaving it out instead could leave out a label.
@@ -90,6 +109,7 @@ struct Batch<'a> {
     limits: &'a Limits,
     events: Vec<Routed>,
     notifications: usize,
+    effort: Effort,
 }
 
 impl Batch<'_> {
@@ -103,13 +123,19 @@ impl Batch<'_> {
         let label = self.snapshot.join(&self.label, &self.snapshot.access.policy.understand_all(&stated)?);
         let Some(rows) = records::read(content, format, self.limits)? else {
             self.check_other(content, format)?;
-            return self.add(carried, &label, content.clone(), None);
+            return self.add(carried, &label, content.clone(), None, None);
         };
+        // XML cannot be made again from its record, so it is always kept.
+        let is_kept = format == Format::Xml || self.snapshot.wants_originals();
+        let original = Some(content).filter(|_| is_kept && matches!(&rows[..], [only] if only.place.is_none()));
         rows.into_iter().try_for_each(|mut row| {
             let place = row.place.take();
             let added = accept(row).and_then(|record| {
                 let json = serde_json::to_vec(&record).map_err(Error::internal)?;
-                self.add(carried, &label, Content::new("application/json", json), Some(record))
+                let original = original
+                    .filter(|original| original.bytes != json || original.media_type != "application/json")
+                    .cloned();
+                self.add(carried, &label, Content::new("application/json", json), Some(record), original)
             });
             added.map_err(|error| blame(place.as_deref(), error))
         })
@@ -134,11 +160,21 @@ impl Batch<'_> {
         Err(Error::new(ErrorKind::UnsupportedMedia, format!("`{}` {problem}", content.media_type)))
     }
 
-    fn add(&mut self, carried: &Carried, label: &Label, content: Content, record: Option<Record>) -> Result<()> {
+    fn add(
+        &mut self,
+        carried: &Carried,
+        label: &Label,
+        content: Content,
+        record: Option<Record>,
+        original: Option<Content>,
+    ) -> Result<()> {
         let Self { publication, source, snapshot, limits, .. } = *self;
         check_count(self.events.len(), limits)?;
         let mut event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, content);
+        event.original = original;
+        let started = Instant::now();
         let understood = snapshot.understand(&event, record, limits)?;
+        self.effort.reasoning += started.elapsed();
         let Parameters { time, ref area, lifetime, priority, .. } = publication.parameters;
         let mut parameters =
             Parameters { time: time.or(carried.time), area: area.clone(), lifetime, priority, labels: Vec::new() };
@@ -166,7 +202,9 @@ impl Batch<'_> {
 
         let mut routed = Routed::new(event, Some(understood), publication.to.clone());
         (routed.is_time_stated, routed.digest) = (parameters.time.is_some(), digest.unwrap_or_default());
+        let started = Instant::now();
         snapshot.route(&mut routed, limits)?;
+        self.effort.matching += started.elapsed();
         if self.events.len() >= MOST_GRAPHS_KEPT {
             routed.understood = None;
         }

@@ -4,23 +4,28 @@
 //! workers. The [`committer`] then writes what has gathered in one transaction.
 
 mod committer;
+mod idempotency;
 mod lift;
 mod parameters;
 mod removal;
 mod retention;
 
 use std::sync::Arc;
+use std::time::Instant;
 
+pub use idempotency::Idempotency;
 pub use lift::Publication;
 pub use parameters::{Lifetime, Parameters};
-pub use retention::retain;
-use serde::Serialize;
+pub use retention::Retention;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::committer::{Committer, Outcome, Proposal};
+use self::lift::Effort;
 use crate::access::{Principal, is_open_to};
 use crate::delivery::Delivery;
-use crate::model::{Entry, Error, ErrorKind, Id, Kind, Limits, Result, Source};
+use crate::metrics::Stage;
+use crate::model::{Entry, Error, ErrorKind, Id, Kind, Label, Limits, Result, Source};
 use crate::quotas::{Quotas, Rate};
 use crate::replica::Replica;
 use crate::routing::{Member, Snapshot};
@@ -34,15 +39,15 @@ pub struct Pipeline {
     committer: Committer,
 }
 
-#[derive(Default, Serialize, ToSchema)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Accepted {
     /// One for each event that was made. It comes to consumers as `eventid`.
     ids: Vec<Id>,
     /// How many records of a keyed source made no event, as they equal the current one or are older.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     unchanged: usize,
     /// How many records a snapshot lacked, and so removed.
-    #[serde(skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_zero")]
     removed: usize,
 }
 
@@ -78,8 +83,8 @@ impl Admitted {
         }
     }
 
-    fn propose(self, publication: &Publication, limits: &Limits) -> Result<Proposal> {
-        match (self.source.spec.key.is_some(), publication) {
+    fn propose(self, publication: &Arc<Publication>, limits: &Limits) -> Result<(Proposal, Effort)> {
+        match (self.source.spec.key.is_some(), &**publication) {
             (true, Publication { to: Some(_), .. }) => {
                 return Err(Error::invalid(
                     "`to`: a keyed source's records are for all its routes; use a source without a `key`",
@@ -98,9 +103,9 @@ impl Admitted {
                 )));
             }
         }
-        let events =
+        let (events, effort) =
             lift::lift(publication, &self.source, &self.snapshot, limits).map_err(|error| self.redacted(error))?;
-        Ok(Proposal { admitted: self, events, is_snapshot: publication.is_snapshot })
+        Ok((Proposal { admitted: self, events, publication: Arc::clone(publication) }, effort))
     }
 }
 
@@ -156,6 +161,13 @@ impl Pipeline {
     /// Answers once the events and all their notifications are committed.
     pub async fn publish(&self, mut admitted: Admitted, publication: Publication) -> Result<Accepted> {
         let (limits, publication, id) = (self.replica.limits, Arc::new(publication), admitted.source.stamp.id.clone());
+        // Before all else, as the first answer holds even if the same request would now be refused.
+        if let Some(idempotency) = &publication.idempotency {
+            admitted = Admitted::new(admitted.caller, &id, self.replica.fresh().await?)?;
+            if let Some(first) = self.replica.store.receipt(&idempotency.name(admitted.source.stamp.key)).await? {
+                return idempotency.repeat(&first);
+            }
+        }
         if publication.to.is_some() {
             admitted = Admitted::new(admitted.caller, &id, self.replica.fresh().await?)?;
             self.quotas
@@ -165,12 +177,29 @@ impl Pipeline {
         let mut is_paid = false;
         loop {
             let (basis, sent) = (admitted.clone(), Arc::clone(&publication));
-            let snapshot = match self.workers.run(move || basis.propose(&sent, &limits)).await {
-                Ok(proposal) => {
+            let asked = Instant::now();
+            let propose = move || {
+                let started = Instant::now();
+                basis.propose(&sent, &limits).map(|proposed| (proposed, started, started.elapsed()))
+            };
+            let snapshot = match self.workers.run(propose).await {
+                Ok(((proposal, effort), started, took)) => {
                     if !std::mem::replace(&mut is_paid, true) {
                         self.spend(&admitted, Rate::Events, proposal.events.len())?;
                     }
-                    match self.committer.commit(proposal).await? {
+                    let label = proposal
+                        .events
+                        .iter()
+                        .fold(Label::default(), |so_far, routed| admitted.snapshot.join(&so_far, &routed.event.label));
+                    let outcome = self.committer.commit(proposal).await?;
+                    self.delivery.settings.metrics.record(Some(&label), |traffic| {
+                        traffic.time(Stage::Wait, started - asked);
+                        traffic.time(Stage::Lift, took.saturating_sub(effort.reasoning + effort.matching));
+                        traffic.time(Stage::Reason, effort.reasoning);
+                        traffic.time(Stage::Match, effort.matching);
+                        traffic.time(Stage::Commit, started.elapsed().saturating_sub(took));
+                    });
+                    match outcome {
                         Outcome::Committed(accepted) => return Ok(accepted),
                         Outcome::Outdated => self.replica.cached(),
                     }

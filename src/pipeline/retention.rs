@@ -5,16 +5,30 @@ use std::time::Duration;
 use crate::model::{Timestamp, now};
 use crate::store::Store;
 
-/// Deletes, until it is dropped, the events that arrived more than `retention` ago and are neither current nor in a queue,
-/// and the audit log's lines that are past theirs.
-pub async fn retain(store: Store, retention: Duration, of_audit: Duration) {
-    let interval = retention.min(of_audit).clamp(Duration::from_secs(1), Duration::from_secs(60));
-    loop {
+/// How long each thing is kept.
+#[derive(Clone, Copy)]
+pub struct Retention {
+    /// From their arrival, unless they are current or in a queue.
+    pub events: Duration,
+    pub audit: Duration,
+    pub idempotency_keys: Duration,
+}
+
+impl Retention {
+    /// Deletes what is past its time, until it is dropped.
+    pub async fn enforce(self, store: Store) {
+        let shortest = self.events.min(self.audit).min(self.idempotency_keys);
         let cutoff = |length| now().checked_sub(length).unwrap_or(Timestamp::MIN);
-        // The store logs a failure, and the next round tries again.
-        let has_events = store.delete_outdated(now(), cutoff(retention)).await.unwrap_or(false);
-        if !(store.delete_audit_before(cutoff(of_audit)).await.unwrap_or(false) || has_events) {
-            tokio::time::sleep(interval).await;
+        loop {
+            // The store logs a failure, and the next round tries again.
+            let has_more = [
+                store.delete_outdated(now(), cutoff(self.events)).await,
+                store.delete_audit_before(cutoff(self.audit)).await,
+                store.delete_receipts_before(cutoff(self.idempotency_keys)).await,
+            ];
+            if !has_more.iter().any(|outcome| matches!(outcome, Ok(true))) {
+                tokio::time::sleep(shortest.clamp(Duration::from_secs(1), Duration::from_secs(60))).await;
+            }
         }
     }
 }

@@ -1,14 +1,25 @@
 //! Consumers: queues, each with an endpoint or an owner who pulls.
 
-use url::Url;
+use std::time::Duration;
 
-use super::Registry;
+use serde::Serialize;
+use url::Url;
+use utoipa::ToSchema;
+
 use super::form::{Draft, Reading};
 use super::member::{MemberDraft, MemberForm, member_form};
-use crate::access::Role;
+use super::transaction::Transaction;
+use super::{Registry, Target, Versioned};
+use crate::access::{Principal, Role};
 use crate::delivery::{Secret, check_headers};
-use crate::model::{Consumer, Endpoint, Entry, Id, Owner, Result};
-use crate::routing::Member;
+use crate::model::{
+    Consumer, DeliveryOptions, Endpoint, Entry, Error, Id, Kind, Owner, Period, Result, RetiredSecret, Timestamp, now,
+};
+use crate::routing::{Item, Member};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+/// Each makes every request longer.
+const MOST_RETIRED: usize = 4;
 
 member_form! {
     /// Where notifications go.
@@ -27,7 +38,36 @@ member_form! {
         /// Whether the owners of sources that have a route here may learn the endpoint's URL, to send to it themselves.
         #[serde(default)]
         direct: bool,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delivery: Option<DeliveryOptions>,
     }
+}
+
+/// A consumer's new secret.
+#[derive(Serialize, ToSchema)]
+pub struct Rotated {
+    secret: String,
+    /// Until then, each request is signed with the old one too.
+    #[schema(value_type = String, format = DateTime)]
+    overlap_until: Timestamp,
+}
+
+fn check_options(options: &DeliveryOptions, has_endpoint: bool) -> Result<()> {
+    let DeliveryOptions { bundle, gzip, rate, backlog, .. } = options;
+    let delay = bundle.and_then(|bundle| bundle.delay).map(Period::length).transpose()?;
+    let rates = rate.map(|rate| [rate.requests_per_second, rate.bytes_per_second]).unwrap_or_default();
+    Err(Error::invalid(match bundle {
+        _ if !has_endpoint && (bundle.is_some() || *gzip || rate.is_some()) => {
+            "`bundle`, `gzip` and `rate` need an `endpoint`; a pull has `max`, and takes `Accept-Encoding: gzip`"
+        }
+        Some(bundle) if !(1..=1000).contains(&bundle.count) => "`bundle.count` must be from 1 to 1000",
+        Some(bundle) if !(1..=1 << 20).contains(&bundle.bytes) => "`bundle.bytes` must be from 1 to 1048576",
+        _ if delay.is_some_and(|delay| delay > DAY) => "`bundle.delay` may be at most P1D",
+        _ if rate.is_some() && rates == [None; 2] => "`rate` needs `requests_per_second` or `bytes_per_second`",
+        _ if rates.into_iter().flatten().any(|rate| rate < 0.00001) => "a `rate` must be at least 0.00001",
+        _ if backlog.is_some_and(|bound| bound.limit == 0) => "`backlog.limit` must be at least 1",
+        _ => return Ok(()),
+    }))
 }
 
 impl MemberForm for ConsumerForm {
@@ -36,6 +76,10 @@ impl MemberForm for ConsumerForm {
 
     async fn screen(&self, registry: &Registry) -> Result<()> {
         self.secret.as_deref().map(str::parse::<Secret>).transpose().map_err(|error| error.in_field("secret"))?;
+        self.delivery
+            .iter()
+            .try_for_each(|options| check_options(options, self.endpoint.is_some()))
+            .map_err(|error| error.in_field("delivery"))?;
         let Some(Endpoint { url, headers, .. }) = &self.endpoint else { return Ok(()) };
         headers.as_ref().map(check_headers).transpose().map_err(|error| error.in_field("endpoint.headers"))?;
         registry
@@ -62,18 +106,77 @@ impl MemberForm for ConsumerForm {
             Some(secret) => secret,
             None => Secret::generate()?.to_string(),
         };
-        Ok(Consumer { endpoint: self.endpoint, secret, shared: self.shared, direct: self.direct })
+        // A secret that is set outright may be meant to shut out the old ones.
+        let retired = previous
+            .filter(|previous| previous.spec.secret == secret)
+            .map(|previous| previous.spec.retired.clone())
+            .unwrap_or_default();
+        Ok(Consumer {
+            endpoint: self.endpoint,
+            secret,
+            retired,
+            delivery: self.delivery.map(Box::new),
+            shared: self.shared,
+            direct: self.direct,
+        })
+    }
+
+    /// A consumer is often replaced to mend its endpoint.
+    async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
+        let stamp = &transaction.after.consumers.require(&target.id)?.stamp;
+        if stamp.is_first_version() { Ok(()) } else { transaction.log.enable(stamp.key).await }
     }
 
     fn shown(
         Entry { stamp, spec }: &Entry<Member<Consumer>>,
         Reading { reader, is_creator, .. }: &Reading<'_>,
     ) -> Self {
-        let Consumer { endpoint, secret, shared, direct } = spec.details.clone();
+        let Consumer { endpoint, secret, shared, direct, delivery, .. } = spec.details.clone();
         let sees_secrets = reader.owns(stamp) || *is_creator;
         let endpoint = endpoint.filter(|_| sees_secrets || reader.has(Role::Admin));
         let endpoint =
             endpoint.map(|endpoint| Endpoint { headers: endpoint.headers.filter(|_| sees_secrets), ..endpoint });
-        Self { endpoint, secret: sees_secrets.then_some(secret), shared, direct, ..Self::default() }
+        Self {
+            endpoint,
+            secret: sees_secrets.then_some(secret),
+            shared,
+            direct,
+            delivery: delivery.map(|options| *options),
+            ..Self::default()
+        }
+    }
+}
+
+impl Registry {
+    /// This is not replacing the entry, so its stored claims stay.
+    pub async fn rotate_secret(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        secret: Option<String>,
+        overlap: Option<Period>,
+    ) -> Result<Versioned<Rotated>> {
+        caller.may_handle(Kind::Consumer)?;
+        let secret = secret
+            .map_or_else(Secret::generate, |text| text.parse())
+            .map_err(|error| error.in_field("secret"))?
+            .to_string();
+        let until = overlap
+            .map_or(Ok(now() + DAY), |overlap| overlap.after(now()))
+            .map_err(|error| error.in_field("overlap"))?;
+        let mut transaction = self.begin(Some(caller)).await?;
+        let stamp = transaction.existing(caller, Kind::Consumer, target)?;
+        if !caller.keeps(&stamp) {
+            caller.may_use(Kind::Consumer, &stamp)?;
+        }
+        let mut consumer = transaction.before.consumers.require(&target.id)?.spec.clone();
+        let Consumer { secret: current, retired, .. } = &mut consumer.details;
+        retired.insert(0, RetiredSecret { secret: std::mem::replace(current, secret.clone()), until });
+        retired.retain(|retired| retired.until > now() && retired.secret != secret);
+        retired.truncate(MOST_RETIRED);
+        transaction.because("requested: its secret is rotated");
+        transaction.rewrite(Kind::Consumer, &target.id, Some(Item::Consumer(consumer)))?;
+        let after = transaction.commit().await?;
+        Ok(Versioned::new(Rotated { secret, overlap_until: until }, &after.consumers.require(&target.id)?.stamp, false))
     }
 }

@@ -23,7 +23,7 @@ mod vocabulary;
 use std::sync::Arc;
 
 pub use audit::AuditLine;
-pub use consumer::ConsumerForm;
+pub use consumer::{ConsumerForm, Rotated};
 pub use entries::{Listing, Page};
 pub use form::{Form, Shown, Versioned};
 pub use knowledge::KnowledgeReport;

@@ -1,18 +1,27 @@
 //! Reading a request's body, within its limit.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{FromRequest, Request};
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Services;
 use super::extract::unknown_name;
+use super::load::Share;
 use crate::formats::{Format, text};
 use crate::json;
 use crate::model::{Content, Error, ErrorKind, Limits, Result, excerpt};
+
+/// A request that publishes counts for at least this much, for all that it holds beside its body. Any other counts only
+/// beyond it, so that an overloaded gateway still lets consumers pull and acknowledge.
+const SMALL: usize = 64 << 10;
+/// A body that stalls for this long is given up, with its share of the load.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A body that is not read yet, so that the caller can be refused first.
 pub struct Unread {
@@ -20,7 +29,13 @@ pub struct Unread {
     media_type: String,
     length: Option<usize>,
     limits: Limits,
+    share: Share,
 }
+
+/// The body of a request that takes none.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
 
 impl FromRequest<Arc<Services>> for Unread {
     type Rejection = Error;
@@ -30,7 +45,13 @@ impl FromRequest<Arc<Services>> for Unread {
             |name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
         let (media_type, length) =
             (header(CONTENT_TYPE).unwrap_or_default(), header(CONTENT_LENGTH).and_then(|text| text.parse().ok()));
-        Ok(Self { body: request.into_body(), media_type, length, limits: services.replica.limits })
+        Ok(Self {
+            body: request.into_body(),
+            media_type,
+            length,
+            limits: services.replica.limits,
+            share: services.load.share(),
+        })
     }
 }
 
@@ -38,6 +59,11 @@ impl Unread {
     pub async fn content(self) -> Result<Content> {
         let limit = self.limits.request_bytes;
         self.read(limit, "--max-request-bytes").await
+    }
+
+    pub async fn events(mut self) -> Result<Content> {
+        self.share.grow_to(SMALL)?;
+        self.content().await
     }
 
     pub async fn query(self) -> Result<Content> {
@@ -50,18 +76,26 @@ impl Unread {
         self.read(limit, "--max-knowledge-bytes").await
     }
 
-    async fn read(self, limit: usize, flag: &str) -> Result<Content> {
+    async fn read(mut self, limit: usize, flag: &str) -> Result<Content> {
         let too_large = || Error::over_limit(format!("the body is larger than the limit of {limit} bytes ({flag})"));
         if self.length.is_some_and(|length| length > limit) {
             return Err(too_large());
         }
-        match Limited::new(self.body, limit).collect().await {
-            Ok(bytes) => Ok(Content::new(self.media_type, bytes.to_bytes())),
-            Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-            Err(error) => {
-                Err(Error::unreadable(format!("the body cannot be read, or is not in its Content-Encoding: {error}")))
+        let (mut bytes, stalled) =
+            (Vec::new(), |_| Error::unreadable(format!("no more of the body came for {} s", PATIENCE.as_secs())));
+        while let Some(frame) = tokio::time::timeout(PATIENCE, self.body.frame()).await.map_err(stalled)? {
+            let frame = frame.map_err(|error| {
+                Error::unreadable(format!("the body cannot be read, or is not in its Content-Encoding: {error}"))
+            })?;
+            let chunk = frame.into_data().unwrap_or_default();
+            match bytes.len() + chunk.len() {
+                length if length > limit => return Err(too_large()),
+                length if length > SMALL => self.share.grow_to(length)?,
+                _ => {}
             }
+            bytes.extend_from_slice(&chunk);
         }
+        Ok(Content::new(self.media_type, self.share.holding(bytes)))
     }
 
     /// A JSON object; no body counts as an empty one. `unsupported` are names that a later version may know.

@@ -1,6 +1,8 @@
 //! Publishing.
 
-use axum::http::{HeaderMap, StatusCode};
+use std::collections::BTreeSet;
+
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::{Extension, Json};
 use indexmap::IndexSet;
 use percent_encoding::percent_decode;
@@ -11,9 +13,9 @@ use super::extract::{Caller, Last, Query};
 use super::openapi::EntryId;
 use super::{App, Routes};
 use crate::formats::records::Record;
-use crate::formats::stanag;
-use crate::model::{Choices, Error, Id, Marking, Result, parse_time, words_of};
-use crate::pipeline::{Accepted, Lifetime, Parameters, Publication};
+use crate::formats::{stanag, text};
+use crate::model::{Choices, Id, Marking, Result, parse_time, words_of};
+use crate::pipeline::{Accepted, Idempotency, Lifetime, Parameters, Publication};
 
 pub const ROUTE: &str = "/v1/data-sources/{id}/events";
 
@@ -30,6 +32,15 @@ fn cloud_event(headers: &HeaderMap) -> Option<Record> {
         ))
     });
     Some(attributes.collect::<Record>()).filter(|attributes| !attributes.is_empty())
+}
+
+/// The order of the parameters and of the headers does not count.
+fn idempotency(key: &HeaderValue, query: &Query, publication: &Publication) -> Result<Idempotency> {
+    let attributes = publication.cloud_event.iter().flatten().map(|(name, value)| format!("ce-{name}={value}"));
+    let parameters = query.names().map(|name| format!("{name}={}", query.text(name).unwrap_or_default()));
+    let beside: BTreeSet<_> =
+        parameters.chain(attributes).chain([text::essence(&publication.content.media_type)]).collect();
+    Idempotency::new(key.as_bytes(), beside.iter().map(String::as_bytes).chain([&publication.content.bytes[..]]))
 }
 
 fn labels(query: &Query) -> Result<Vec<Marking>> {
@@ -63,6 +74,7 @@ fn labels(query: &Query) -> Result<Vec<Marking>> {
         ("lifetime" = Option<String>, Query, format = Duration, description = "It is never delivered later than this after `time`"),
         ("area" = Option<String>, Query, description = "Where it happened: WKT, GeoJSON, or `lat,lon` pairs as in CAP"),
         ("to" = Option<String>, Query, description = "Own or shared consumers, with commas between, in place of subscriptions"),
+        ("Idempotency-Key" = Option<String>, Header, description = "A request that is sent again with it gets the first answer, and publishes nothing"),
         ("snapshot" = Option<bool>, Query, description = "For a keyed source: remove each record that the batch lacks"),
     ),
     request_body(content(
@@ -83,12 +95,8 @@ async fn publish(
     body: Unread,
 ) -> Result<(StatusCode, Json<Accepted>)> {
     let admitted = app.pipeline.admit(caller, &id).await?;
-    // Ignoring it would lose what the publisher meant by it.
-    if headers.contains_key("idempotency-key") {
-        return Err(Error::invalid("the header `Idempotency-Key` is not supported by this version"));
-    }
     let to = query.read("to", |ids| ids.split(',').map(|id| id.trim().parse()).collect::<Result<IndexSet<Id>>>())?;
-    let publication = Publication {
+    let mut publication = Publication {
         parameters: Parameters {
             time: query.read("time", parse_time)?,
             area: query.get("area")?,
@@ -99,8 +107,11 @@ async fn publish(
         to: to.map(|ids| ids.into_iter().collect()),
         is_snapshot: query.flag("snapshot")?,
         cloud_event: cloud_event(&headers),
-        content: body.content().await?,
+        content: body.events().await?,
+        idempotency: None,
     };
+    publication.idempotency =
+        headers.get("idempotency-key").map(|key| idempotency(key, &query, &publication)).transpose()?;
     Ok((StatusCode::ACCEPTED, Json(app.pipeline.publish(admitted, publication).await?)))
 }
 

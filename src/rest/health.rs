@@ -1,19 +1,40 @@
-//! What a load balancer or a supervisor asks.
+//! What a load balancer, a supervisor or a monitor asks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
+use axum::routing::get;
+use axum::{Json, Router};
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{App, Routes};
-use crate::model::{Error, ErrorKind, Result};
+use super::extract::Caller;
+use super::{App, Routes, Services};
+use crate::model::{Content, Error, ErrorKind, Result};
 
 const PATIENCE: Duration = Duration::from_secs(3);
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(health)).routes(routes!(readiness))
+    Routes::new().routes(routes!(health)).routes(routes!(readiness)).routes(routes!(metrics))
+}
+
+/// For `--metrics-listen`, which needs no token and counts all traffic.
+pub fn operators_router(services: Arc<Services>) -> Router {
+    let all = async |app: App| app.delivery.metrics(None).await;
+    Router::new()
+        .route("/metrics", get(all))
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
+        .with_state(services)
+}
+
+/// Metrics, for `admin`
+///
+/// They count only the traffic whose labels the caller passes.
+#[utoipa::path(get, path = "/metrics", tag = "Operations", responses((status = OK, description = "In Prometheus's text format", content(("text/plain")))))]
+async fn metrics(app: App, caller: Caller) -> Result<Content> {
+    app.delivery.metrics(Some(&caller)).await
 }
 
 #[derive(Serialize, ToSchema)]

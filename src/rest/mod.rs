@@ -5,6 +5,7 @@
 
 mod audit;
 mod body;
+mod endpoints;
 mod entries;
 mod events;
 mod extract;
@@ -12,6 +13,7 @@ mod gate;
 mod health;
 mod knowledge;
 mod labels;
+mod load;
 mod logging;
 mod openapi;
 mod principals;
@@ -27,6 +29,8 @@ mod vocabularies;
 use std::sync::Arc;
 
 use axum::{Router, middleware};
+pub use health::operators_router;
+pub use load::Load;
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::decompression::RequestDecompressionLayer;
 use utoipa_axum::router::OpenApiRouter;
@@ -45,6 +49,7 @@ pub struct Services {
     pub registry: Registry,
     pub pipeline: Pipeline,
     pub delivery: Arc<Delivery>,
+    pub load: Arc<Load>,
 }
 
 type App = axum::extract::State<Arc<Services>>;
@@ -61,6 +66,7 @@ pub fn router(services: Arc<Services>) -> Router {
         .merge(events::routes())
         .merge(subscriptions::routes())
         .merge(queues::routes())
+        .merge(endpoints::routes())
         .merge(principals::routes())
         .merge(audit::routes())
         .merge(labels::routes())

@@ -27,7 +27,7 @@ use crate::model::{Id, Owner};
         (name = "Subscriptions", description = "Which events go to which consumers. Role `subscriber`."),
         (name = "Registry", description = "Routes, and queries over the entries. A standing query needs the role `consumer`."),
         (name = "Access", description = "Labels, principals and the audit log."),
-        (name = "Operations", description = "Open without a token."),
+        (name = "Operations", description = "Health is open without a token."),
     ),
 )]
 struct Outline;

@@ -1,20 +1,26 @@
-//! A consumer's queue: pulling, acknowledging, and dead letters.
+//! A consumer's queue: pulling, streaming and acknowledging.
 
 use std::time::Duration;
 
 use axum::Json;
+use axum::http::HeaderMap;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
+use tower_http::compression::CompressionLayer;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::body::Unread;
-use super::extract::{Caller, LARGEST_PAGE, Query};
-use super::openapi::{EntryId, Paging};
+use super::extract::{Caller, LARGEST_PAGE};
+use super::openapi::EntryId;
 use super::{App, Routes};
 use crate::delivery::{Envelope, Pull};
-use crate::model::{self, Error, Id, NotificationId, Period, Position, Result};
-use crate::registry::Page;
+use crate::model::{Error, Id, NotificationId, Period, Result};
 
+/// How soon a client comes back when its stream has ended.
+const RECONNECTION: Duration = Duration::from_millis(200);
 const USUAL_LEASE: Duration = Duration::from_secs(30);
 const LONGEST_LEASE: Duration = Duration::from_secs(24 * 3600);
 const LONGEST_WAIT: Duration = Duration::from_secs(300);
@@ -22,9 +28,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(300);
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(pull))
+        .layer(CompressionLayer::new())
         .routes(routes!(acknowledge))
-        .routes(routes!(list_dead_letters))
-        .routes(routes!(replay))
+        .routes(routes!(stream))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -93,63 +99,30 @@ async fn acknowledge(app: App, caller: Caller, id: Id, body: Unread) -> Result<J
     Ok(Json(Acknowledged { acknowledged: app.delivery.acknowledge(&caller, &id, &ids).await? }))
 }
 
-/// A notification that is set aside.
-#[derive(Serialize, ToSchema)]
-struct DeadLetter {
-    id: String,
-    eventid: Id,
-    subscription: Option<Id>,
-    reason: String,
-    #[schema(format = DateTime)]
-    failed: String,
-    attempts: u32,
-    /// False if the subscription could not be evaluated, so that it is not known whether the event matches.
-    replayable: bool,
-}
-
-impl From<&model::DeadLetter> for DeadLetter {
-    fn from(letter: &model::DeadLetter) -> Self {
-        Self {
-            id: letter.id.to_string(),
-            eventid: letter.id.event.clone(),
-            subscription: letter.bearing.subscription.as_ref().map(|(id, _)| id.clone()),
-            reason: letter.reason.clone(),
-            failed: letter.failed.to_string(),
-            attempts: letter.attempts,
-            replayable: letter.replayable,
-        }
-    }
-}
-
-/// List dead letters
-#[utoipa::path(get, path = "/v1/consumers/{id}/dead-letters", tag = "Consumers", params(EntryId, Paging),
-    responses((status = OK, description = "One page, in the order of publication", body = Page<DeadLetter>)))]
-async fn list_dead_letters(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Page<DeadLetter>>> {
-    let after = Position(query.cursor()?.unwrap_or(0));
-    let (letters, next) = app.delivery.dead_letters(&caller, &id, after, query.limit()?).await?;
-    Ok(Json(Page {
-        items: letters.iter().map(|letter| (&**letter).into()).collect(),
-        next: next.map(|next| next.0.to_string()),
-    }))
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Replay {
-    /// By default all.
-    #[schema(value_type = Option<Vec<String>>)]
-    ids: Option<Vec<NotificationId>>,
-}
-
-#[derive(Serialize, ToSchema)]
-struct Replayed {
-    replayed: u64,
-}
-
-/// Queue dead letters again
-#[utoipa::path(post, path = "/v1/consumers/{id}/replay", tag = "Consumers", params(EntryId), request_body = Replay,
-    responses((status = OK, description = "They keep their ids, and their place in the order", body = Replayed)))]
-async fn replay(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Replayed>> {
-    let Replay { ids } = body.json(&[]).await?;
-    Ok(Json(Replayed { replayed: app.delivery.replay(&caller, &id, ids.as_deref()).await? }))
+/// Take notifications as server-sent events
+///
+/// Each event has a notification as its `data`, and the notification's `id`. A stream ends after a minute, or 10,000
+/// notifications. To come back with `Last-Event-ID` acknowledges that one and all that the stream sent before it.
+#[utoipa::path(get, path = "/v1/consumers/{id}/stream", tag = "Consumers",
+    params(EntryId, ("Last-Event-ID" = Option<String>, Header, description = "The `id` of the last notification that was received")),
+    responses((status = OK, description = "The queue, in order. It takes over from any earlier stream", content(("text/event-stream")))))]
+async fn stream(app: App, caller: Caller, id: Id, headers: HeaderMap) -> Result<Response> {
+    let last = headers.get("last-event-id").map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
+    let last = last
+        .filter(|id| !id.is_empty())
+        .map(NotificationId::try_from)
+        .transpose()
+        .map_err(|error| error.in_field("Last-Event-ID"))?;
+    let batches = stream::unfold(app.delivery.stream(&caller, &id, last.as_ref()).await?, async |mut queue| {
+        Some((queue.next().await?, queue))
+    });
+    // In JSON, a line break can only be space between tokens.
+    let event = |envelope: Envelope| {
+        serde_json::to_string(&envelope)
+            .map(|json| Event::default().id(envelope.id).data(json.replace(['\r', '\n'], " ")))
+    };
+    let events =
+        stream::iter([Ok(Event::default().retry(RECONNECTION))]).chain(batches.flat_map(stream::iter).map(event));
+    // Nginx would otherwise hold the events back.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::body::Unread;
+use super::body::{Nothing, Unread};
 use super::extract::Caller;
 use super::openapi::{Conditions, EntryId};
 use super::{App, Routes, reply};
@@ -24,10 +24,6 @@ struct Renewal {
     #[schema(required, examples("PT1H"))]
     expires: Option<String>,
 }
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Nothing {}
 
 /// Set a new end
 ///

@@ -80,7 +80,7 @@ impl Ledger {
         if state.current.as_ref().is_none_or(|current| current.priority < priority) {
             journal.raised.entry((event.source.clone(), priority)).or_default().push(key.clone());
         }
-        let (is_stale, size) = (expires.is_some_and(|end| end <= event.received), event.content.bytes.len());
+        let (is_stale, size) = (expires.is_some_and(|end| end <= event.received), event.size());
         let label = event.label.clone();
         let position = journal.append(event, []);
         state.current = (!is_stale).then(|| Current {
@@ -163,7 +163,7 @@ impl Teller<'_> {
             self.journal.notify(event, notification);
             return held;
         }
-        held.iter().for_each(|held| self.journal.holdings.delete(held.position));
+        held.iter().for_each(|held| self.replace(held, &notification));
         let change = if held.is_none() || is_new_route { RecordChange::Added } else { RecordChange::Changed };
         let (made, priority, label) =
             (notification.data.made().cloned(), notification.priority, notification.label.clone());
@@ -195,9 +195,17 @@ impl Teller<'_> {
             failure: None,
         };
         let Some(removal) = way.clear(removal) else { return false };
+        self.replace(holding, &removal);
         self.journal.notify(cause, removal);
-        self.journal.holdings.delete(holding.position);
         true
+    }
+
+    /// One under another label stays queued, as its going would tell of the other.
+    fn replace(&mut self, held: &Holding, by: &Notification) {
+        let wants_latest =
+            self.snapshot.consumers.by_key(by.consumer).is_some_and(|entry| entry.spec.options().latest_only);
+        self.journal.superseded.extend((wants_latest && held.label == by.label).then_some(held.position));
+        self.journal.holdings.delete(held.position);
     }
 }
 
@@ -239,7 +247,7 @@ impl Snapshot {
                     .map(|entry| &**entry)
                     .collect()
             };
-            let (key, size) = (event.subject.clone().unwrap_or_default(), event.content.bytes.len());
+            let (key, size) = (event.subject.clone().unwrap_or_default(), event.size());
             teller.journal.earlier.insert(position, (event.source.clone(), event.vocabulary.clone()));
             let mut routed = Routed::new(event, None, None);
             let reach = Reach { subscriptions: &subscriptions, consumers: &consumers, now: now() };

@@ -1,7 +1,7 @@
 //! The check as a notification leaves its queue, by the labels and claims as they are then.
 
 use super::Snapshot;
-use crate::access::{Cleared, Principal, clear};
+use crate::access::{Cleared, Principal, Reader, clear};
 use crate::model::{Bearing, EventKind, Label, Stamp};
 
 /// One consumer's queue, read by its sender or by a caller.
@@ -12,12 +12,21 @@ pub struct Release<'a> {
     pub caller: Option<&'a Principal>,
 }
 
-impl Release<'_> {
+impl<'a> Release<'a> {
+    fn reader(&self) -> Reader<'a> {
+        let consumer = self.snapshot.access.behind(self.consumer);
+        self.caller.map_or(consumer, |caller| consumer.within(caller.claims()))
+    }
+
+    /// For what is said about the queue.
+    pub fn passes(&self, label: &Label) -> bool {
+        self.reader().as_if_active().passes(label)
+    }
+
     /// With its label brought up to date.
     pub fn clear<T: AsMut<Bearing>>(&self, mut item: T) -> Option<Cleared<T>> {
         let (access, bearing) = (&self.snapshot.access, item.as_mut());
-        let consumer = access.behind(self.consumer);
-        let consumer = self.caller.map_or(consumer, |caller| consumer.within(caller.shown()));
+        let consumer = self.reader();
         let of_origin = self.label_of_origin(bearing);
         let mut label = self.snapshot.join(&bearing.label, &of_origin);
 
@@ -45,7 +54,7 @@ impl Release<'_> {
 
     /// The end of a route is told even where a higher label is what ended it.
     fn label_of_origin(&self, bearing: &Bearing) -> Label {
-        if matches!(bearing.kind, EventKind::ResultChanged | EventKind::RouteRemoved) {
+        if matches!(bearing.kind, EventKind::ResultChanged | EventKind::RouteRemoved | EventKind::Dropped) {
             return Label::default();
         }
         let of_source = self.snapshot.source_labels.get(&bearing.source).cloned().unwrap_or_default();

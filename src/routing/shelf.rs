@@ -30,6 +30,10 @@ impl<T> Shelf<T> {
         Self { kind, in_order: OrdMap::new(), by_id: HashMap::new(), by_key: HashMap::new() }
     }
 
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_id.is_empty()
     }

@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub(super) source_labels: HashMap<Id, Label>,
     /// Likewise.
     pub(super) vocabulary_labels: HashMap<Id, Label>,
+    /// How many consumers ask for original bytes.
+    wanting_originals: usize,
     /// Consumers under their owner, or under `None` if they are shared.
     audiences: OrdSet<(Option<Owner>, Key)>,
     /// Each entry that is named, with one that names it.
@@ -61,6 +63,7 @@ impl Snapshot {
             consumers: Shelf::new(Kind::Consumer),
             subscriptions: Subscriptions::default(),
             queries: Shelf::new(Kind::Query),
+            wanting_originals: 0,
             audiences: OrdSet::new(),
             users: OrdSet::new(),
         }
@@ -120,6 +123,23 @@ impl Snapshot {
             Kind::Subscription => Item::Subscription(self.subscriptions.shelf.get(id)?.spec.clone()),
             Kind::Query => Item::Query(self.queries.get(id)?.spec.clone()),
         })
+    }
+
+    pub fn wants_originals(&self) -> bool {
+        self.wanting_originals > 0
+    }
+
+    pub fn counts(&self) -> [(Kind, usize); 8] {
+        [
+            (Kind::Knowledge, self.documents.len()),
+            (Kind::Vocabulary, self.vocabularies.len()),
+            (Kind::Publisher, self.publishers.len()),
+            (Kind::Source, self.sources.len()),
+            (Kind::Subscriber, self.subscribers.len()),
+            (Kind::Consumer, self.consumers.len()),
+            (Kind::Subscription, self.subscriptions.shelf.len()),
+            (Kind::Query, self.queries.len()),
+        ]
     }
 
     /// The entries that name one.
@@ -191,7 +211,10 @@ impl Snapshot {
             Item::Publisher(spec) => _ = self.publishers.insert(Entry { stamp, spec }),
             Item::Source(spec) => _ = self.sources.insert(Entry { stamp, spec }),
             Item::Subscriber(spec) => _ = self.subscribers.insert(Entry { stamp, spec }),
-            Item::Consumer(spec) => _ = self.audiences.insert(audience(&self.consumers.insert(Entry { stamp, spec }))),
+            Item::Consumer(spec) => {
+                self.wanting_originals += usize::from(spec.options().original);
+                self.audiences.insert(audience(&self.consumers.insert(Entry { stamp, spec })));
+            }
             Item::Subscription(spec) => self.subscriptions.insert(Entry { stamp, spec }),
             Item::Query(spec) => _ = self.queries.insert(Entry { stamp, spec }),
             Item::Principal(spec) => _ = self.access.records.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
@@ -209,7 +232,12 @@ impl Snapshot {
             Kind::Publisher => _ = self.publishers.remove(id),
             Kind::Source => _ = self.sources.remove(id),
             Kind::Subscriber => _ = self.subscribers.remove(id),
-            Kind::Consumer => _ = self.consumers.remove(id).map(|consumer| self.audiences.remove(&audience(&consumer))),
+            Kind::Consumer => {
+                if let Some(consumer) = self.consumers.remove(id) {
+                    self.wanting_originals -= usize::from(consumer.spec.options().original);
+                    self.audiences.remove(&audience(&consumer));
+                }
+            }
             Kind::Subscription => self.subscriptions.remove(id),
             Kind::Query => _ = self.queries.remove(id),
             Kind::Principal => _ = self.access.records.remove(owner),

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use crate::model::{Error, Id, Result};
+use crate::model::{Error, Id, Result, hex};
 
 const MOST_GATEWAYS: usize = 64;
 
@@ -52,8 +52,7 @@ impl<'a> DataDir<'a> {
         if generate && !path.exists() {
             let mut key = [0; 32];
             getrandom::fill(&mut key).map_err(Error::internal)?;
-            self.write_once(&path, &key.map(|byte| format!("{byte:02x}")).concat())
-                .map_err(|error| self.failed(error))?;
+            self.write_once(&path, &hex(&key)).map_err(|error| self.failed(error))?;
         }
         fs::read_to_string(&path).map(|key| key.trim().to_owned()).map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::invalid(format!(

@@ -22,13 +22,14 @@ use self::data_dir::Holder;
 use self::tls::Tls;
 use crate::delivery::{Delivery, Settings};
 use crate::identity::Identities;
+use crate::metrics::Metrics;
 use crate::model::{Error, Result};
 use crate::outgoing::AddressGuard;
-use crate::pipeline::{Pipeline, retain};
+use crate::pipeline::{Pipeline, Retention};
 use crate::quotas::Quotas;
 use crate::registry::Registry;
 use crate::replica::Replica;
-use crate::rest::{self, Services};
+use crate::rest::{self, Load, Services};
 use crate::store::Store;
 use crate::workers::Workers;
 
@@ -46,27 +47,26 @@ pub struct Gateway {
     pub public_url: String,
     listener: TcpListener,
     tls: Option<Tls>,
+    metrics_listener: Option<TcpListener>,
     services: Arc<Services>,
-    retention: Duration,
-    audit_retention: Duration,
+    retention: Retention,
     holder: Holder,
     stopping: CancellationToken,
 }
 
 impl Gateway {
     pub async fn open(options: &Options) -> Result<Self> {
-        let cannot_listen = |error| {
-            Error::invalid(format!(
-                "cannot listen on {}: {error}; choose another address with --listen",
-                options.listen
-            ))
-        };
+        // Each sender and each caller has a socket, and the usual soft limit is 1,024.
+        let _ = rlimit::increase_nofile_limit(1 << 16);
         let security = &options.security;
         let (policy, issuers, tls) = (Arc::new(security.policy()?), security.issuers()?, security.tls()?);
         let (summary, scheme) = (security.summary(&policy, &issuers)?, if tls.is_some() { "https" } else { "http" });
         let outgoing = security.outgoing(AddressGuard::allowing(&options.allow_private))?;
-        let listener = TcpListener::bind(&options.listen).await.map_err(cannot_listen)?;
-        let address = listener.local_addr().map_err(cannot_listen)?;
+        let (listener, address) = listen(&options.listen, "--listen").await?;
+        let metrics_listener = match &options.metrics_listen {
+            Some(address) => Some(listen(address, "--metrics-listen").await?.0),
+            None => None,
+        };
         let public_url = options.public_url.clone().unwrap_or_else(|| url_of(scheme, address));
         let data_dir = DataDir::at(&options.identity.data_dir);
         let identities = Identities::new(options.identity.tokens(true)?, issuers, Arc::clone(&policy), &outgoing)?;
@@ -76,16 +76,21 @@ impl Gateway {
         };
         let replica = Replica::load(store, options.limits.into(), policy).await?;
         let (holder, stopping, workers) = (data_dir.holder(), CancellationToken::new(), Workers::default());
+        let metrics = Arc::new(Metrics::default());
         let settings = Settings {
             holder: holder.name.clone(),
             public_url: public_url.clone(),
             outgoing,
             schedule: options.retry_schedule.clone(),
+            most_senders: options.max_senders as usize,
+            dead_letter_retention: options.dead_letter_retention,
+            metrics: Arc::clone(&metrics),
         };
         let delivery = Delivery::start(Arc::clone(&replica), settings, stopping.clone())?;
         let quotas = Arc::new(Quotas::default());
         let services = Services {
             identities,
+            load: Load::new(options.max_load_bytes, metrics),
             registry: Registry::new(Arc::clone(&replica), Arc::clone(&delivery), workers.clone(), Arc::clone(&quotas)),
             pipeline: Pipeline::start(Arc::clone(&replica), Arc::clone(&delivery), workers, quotas),
             replica,
@@ -97,9 +102,13 @@ impl Gateway {
             public_url,
             listener,
             tls,
-            audit_retention: security.audit_retention,
+            metrics_listener,
             services: services.into(),
-            retention: options.retention,
+            retention: Retention {
+                events: options.retention,
+                audit: security.audit_retention,
+                idempotency_keys: options.idempotency_retention,
+            },
             holder,
             stopping,
         })
@@ -107,7 +116,7 @@ impl Gateway {
 
     /// Serves until `stop` completes, and then finishes what is under way.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let Self { listener, tls, services, retention, audit_retention, holder, stopping, .. } = self;
+        let Self { listener, tls, services, retention, metrics_listener, holder, stopping, .. } = self;
         let (store, delivery) = (services.replica.store.clone(), Arc::clone(&services.delivery));
         let (router, stopped) = (rest::router(Arc::clone(&services)), stopping.clone().cancelled_owned());
         let serving = match tls {
@@ -119,9 +128,18 @@ impl Gateway {
                 tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(stopped).into_future())
             }
         };
+        if let Some(listener) = metrics_listener {
+            let router = rest::operators_router(Arc::clone(&services));
+            tokio::spawn(
+                axum::serve(listener, router).with_graceful_shutdown(stopping.clone().cancelled_owned()).into_future(),
+            );
+        }
+        let between_clearings = delivery.settings.dead_letter_retention.clamp(CHORE_INTERVAL, Duration::from_secs(60));
         tokio::select! {
             () = stop => tracing::info!("stopping"),
-            () = retain(store.clone(), retention, audit_retention) => {}
+            () = retention.enforce(store.clone()) => {}
+            () = again_and_again(CHORE_INTERVAL, || delivery.enforce_bounds()) => {}
+            () = again_and_again(between_clearings, || delivery.drop_old_dead_letters()) => {}
             () = again_and_again(CHORE_INTERVAL, || services.registry.lapse_subscriptions()) => {}
             () = again_and_again(CHORE_INTERVAL, || services.registry.answer_standing_queries()) => {}
             () = again_and_again(CHORE_INTERVAL, || services.pipeline.remove_expired_records()) => {}
@@ -141,6 +159,13 @@ impl Gateway {
         }
         drop(holder);
     }
+}
+
+async fn listen(address: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+    let cannot_listen =
+        |error| Error::invalid(format!("cannot listen on {address}: {error}; choose another address with {flag}"));
+    let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
+    listener.local_addr().map(|address| (listener, address)).map_err(cannot_listen)
 }
 
 /// For what follows from the passing of time, or from what another gateway has done.

@@ -64,6 +64,21 @@ pub struct Options {
     #[arg(long, env = "INFOD_RETENTION", value_name = "DURATION", default_value = "P7D", value_parser = duration)]
     pub retention: Duration,
 
+    /// How long a dead letter is kept; its consumer is told when it is dropped
+    #[arg(long, env = "INFOD_DEAD_LETTER_RETENTION", value_name = "DURATION", default_value = "P30D", value_parser = duration)]
+    pub dead_letter_retention: Duration,
+    /// How long an Idempotency-Key is remembered
+    #[arg(long, env = "INFOD_IDEMPOTENCY_RETENTION", value_name = "DURATION", default_value = "P1D", value_parser = duration)]
+    pub idempotency_retention: Duration,
+    /// An address on which /metrics needs no token and counts all traffic, whatever its label
+    #[arg(long, env = "INFOD_METRICS_LISTEN", value_name = "HOST:PORT")]
+    pub metrics_listen: Option<String>,
+    /// The bytes of requests under way beyond which the gateway answers 503; each publication counts for at least 64 KiB
+    #[arg(long, env = "INFOD_MAX_LOAD_BYTES", value_name = "N", default_value_t = 64 << 20)]
+    pub max_load_bytes: usize,
+    /// How many queues are posted at once; others take turns
+    #[arg(long, env = "INFOD_MAX_SENDERS", value_name = "N", default_value_t = 4096, value_parser = value_parser!(u32).range(1..))]
+    pub max_senders: u32,
     #[arg(long, env = "INFOD_NODE_ID", hide = true, value_parser = no_peers)]
     node_id: Option<String>,
 

@@ -14,7 +14,7 @@ use super::read_toml;
 use super::tls::{Tls, TlsFiles};
 use crate::access::{Issuer, Policy};
 use crate::formats::{stanag, text};
-use crate::model::{Content, Error, Quota, Result};
+use crate::model::{Content, Error, Quota, Result, hex};
 use crate::outgoing::{AddressGuard, Outgoing, read_file};
 
 /// What labels mean. Gateways on one database must agree on it.
@@ -148,8 +148,7 @@ impl Security {
     pub fn summary(&self, policy: &Policy, issuers: &[Issuer]) -> Result<String> {
         let file =
             self.levels.security_policy.as_deref().map(|path| read_file(path, "--security-policy")).transpose()?;
-        let digest =
-            file.map(|bytes| Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect::<String>());
+        let digest = file.map(|bytes| hex(&Sha256::digest(bytes)));
         let summary = json!({
             "levels": policy.levels(), "security_policy_sha256": digest, "issuers": issuers,
             "claims_lifetime_seconds": policy.claims_lifetime.map(|lifetime| lifetime.as_secs()), "quota": policy.default_quota,

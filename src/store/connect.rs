@@ -17,9 +17,13 @@ static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
 /// A full sync is what makes a commit outlast a power cut.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
     PRAGMA journal_size_limit = 67108864";
-/// A gateway that vanishes with the log's lock must not keep it from the others.
-const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '60s'; SET client_min_messages = warning";
-const WAIT_FOR_CONNECTION: Duration = Duration::from_secs(30);
+/// A gateway that vanishes, or freezes, with the log's lock must not keep it from the others. And a 202 means a commit on disk.
+const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '60s'; SET client_min_messages = warning;
+    SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 4; SET tcp_user_timeout = 20000;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+/// SQLite's one writer waits for whatever has the log's lock. Postgres's pool waits only when it is away or swamped.
+const WAIT_FOR_SQLITE: Duration = Duration::from_secs(30);
+const WAIT_FOR_POSTGRES: Duration = Duration::from_secs(5);
 
 pub(super) fn sqlite_url(file: &Path, mode: &str) -> Result<String> {
     let url = std::path::absolute(file).ok().and_then(|path| Url::from_file_path(path).ok());
@@ -66,13 +70,18 @@ impl Store {
         let pool = |size: u32| -> AnyPool {
             AnyPoolOptions::new()
                 .max_connections(size)
-                .acquire_timeout(WAIT_FOR_CONNECTION)
+                .acquire_timeout(if dialect == Dialect::Sqlite { WAIT_FOR_SQLITE } else { WAIT_FOR_POSTGRES })
                 .test_before_acquire(dialect == Dialect::Postgres)
                 .after_connect(move |connection, _| {
                     Box::pin(async move { sqlx::raw_sql(settings).execute(connection).await.map(drop) })
                 })
                 .connect_lazy_with(options.clone())
         };
-        Ok(Self { dialect, readers: pool(4), writers: pool(writers) })
+        Ok(Self {
+            dialect,
+            readers: pool(4),
+            writers: pool(writers),
+            hints: (dialect == Dialect::Postgres).then(|| (url.into(), fastrand::i64(0..))),
+        })
     }
 }

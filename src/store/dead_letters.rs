@@ -1,24 +1,33 @@
 //! Notifications that are set aside, and their way back into the queue.
 
+use std::ops::RangeInclusive;
+
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::Store;
+use super::leases::enable;
 use super::queues::notification_id;
-use super::sql::{Columns, for_rows, listed, query, values};
+use super::sql::{Columns, for_rows, listed, values};
 use super::withheld::{Sieve, bearing, read_bearing};
 use crate::access::Cleared;
-use crate::model::{DeadLetter, NotificationId, Position, Result};
+use crate::model::{DeadLetter, NotificationId, Position, Result, Timestamp};
 use crate::routing::Release;
 
 macro_rules! replay {
     ($and:literal) => {
         concat!(
-            "UPDATE notifications AS n SET failed = NULL, reason = NULL, attempts = 0, leased_until = 0
-             WHERE consumer = $1 AND failed IS NOT NULL AND replayable = 1 ",
+            "UPDATE notifications AS n SET failed = NULL, reason = NULL, attempts = 0, leased_until = 0, streamed = NULL
+             WHERE consumer = $1 AND failed IS NOT NULL AND replayable = 1 AND queued >= $2 AND queued <= $3 ",
             $and
         )
     };
+}
+
+pub struct Replay {
+    /// `None` for all.
+    pub ids: Option<Vec<NotificationId>>,
+    pub queued: RangeInclusive<Timestamp>,
 }
 
 fn dead_letter(row: &AnyRow) -> Result<DeadLetter> {
@@ -26,6 +35,7 @@ fn dead_letter(row: &AnyRow) -> Result<DeadLetter> {
         id: notification_id(row)?,
         bearing: read_bearing(row)?,
         reason: row.try_get("reason")?,
+        queued: row.time("queued")?,
         failed: row.time("failed")?,
         attempts: row.integer("attempts")?.try_into().unwrap_or(u32::MAX),
         replayable: row.integer("replayable")? == 1,
@@ -40,7 +50,7 @@ impl Store {
         most: usize,
     ) -> Result<Vec<Cleared<DeadLetter>>> {
         let sql = concat!(
-            "SELECT n.position, n.reason, n.failed, n.attempts, n.replayable, e.id AS event, ",
+            "SELECT n.position, n.reason, n.queued, n.failed, n.attempts, n.replayable, e.id AS event, ",
             bearing!(),
             " FROM notifications n JOIN events e ON e.position = n.event
              WHERE consumer = $1 AND failed IS NOT NULL AND n.position > $2 {released} ORDER BY n.position LIMIT $3"
@@ -49,21 +59,19 @@ impl Store {
         Sieve::of_dead_letters(release).read(&mut connection, sql, &parameters, dead_letter).await
     }
 
-    /// Puts back the named dead letters, or all that are not held back, and counts them.
-    pub async fn replay(&self, release: Release<'_>, ids: Option<&[NotificationId]>) -> Result<u64> {
+    /// Puts back dead letters that are not held back, and counts them. It also ends a pause.
+    pub async fn replay(&self, release: Release<'_>, Replay { ids, queued }: &Replay) -> Result<u64> {
         let (mut transaction, mut sieve) = (self.begin().await?, Sieve::of_dead_letters(release));
-        let consumer = values![sieve.consumer()];
-        query("UPDATE queues SET not_before = 0 WHERE consumer = $1", consumer.clone())
-            .execute(&mut *transaction)
-            .await?;
+        let parameters = values![sieve.consumer(), *queued.start(), *queued.end()];
+        enable(&mut transaction, sieve.consumer()).await?;
         let replayed = match ids {
             Some(ids) => {
                 let positions = sieve.among(&mut transaction, ids).await?;
-                for_rows(&mut transaction, replay!("AND position IN"), &consumer, listed(positions)).await?
+                for_rows(&mut transaction, replay!("AND position IN"), &parameters, listed(positions)).await?
             }
             None => {
                 sieve.find_withheld(&mut transaction).await?;
-                sieve.statement(replay!("{released}"), &consumer).execute(&mut *transaction).await?.rows_affected()
+                sieve.statement(replay!("{released}"), &parameters).execute(&mut *transaction).await?.rows_affected()
             }
         };
         transaction.commit().await?;

@@ -109,7 +109,9 @@ impl LogWriter {
         .await?;
         self.registry_position = stamp.position;
         match (kind, item) {
-            (_, Some(Item::Consumer(consumer))) => self.open_queue(stamp.key, consumer.endpoint.is_some()).await,
+            (_, Some(Item::Consumer(consumer))) => {
+                self.open_queue(stamp.key, stamp.position, consumer.endpoint.is_some()).await
+            }
             (_, Some(_)) => Ok(()),
             (Kind::Consumer, None) => {
                 self.delete_queue(stamp.key).await?;

@@ -1,6 +1,6 @@
 //! Writing events with their notifications, and deleting them once they are of no more use.
 
-use super::sql::{Value, for_rows, query, values};
+use super::sql::{Value, for_rows, listed, query, values};
 use super::withheld::class_of;
 use super::{LogWriter, Store};
 use crate::model::{Data, Id, Notification, Position, RecordChange, Result, Timestamp, now};
@@ -37,27 +37,33 @@ impl LogWriter {
                 event.area.as_deref(),
                 event.content.media_type.as_str(),
                 &event.content.bytes[..],
+                event.original.as_ref().map(|original| original.media_type.as_str()),
+                event.original.as_ref().map(|original| &original.bytes[..]),
             ]
         });
         let into_events =
             "INSERT INTO events (position, id, kind, source, vocabulary, publisher, time, received, expires, priority,
-            label, subject, area, media_type, payload) VALUES";
+            label, subject, area, media_type, payload, original_type, original) VALUES";
         for_rows(&mut self.transaction, into_events, &[], events.collect()).await?;
 
         let into_notifications = "INSERT INTO notifications (position, consumer, event, subscription, subscription_key,
-                                  sender, class, change, shown, priority, label, expires, size, failed, reason, replayable, media_type, data) VALUES";
+                                  sender, class, change, shown, priority, label, expires, size, queued, failed, reason, replayable, media_type, data) VALUES";
+        let queued = now();
         for part in journal.notifications.chunks(ROWS_AT_ONCE) {
             let rows = part.iter().map(|(position, event, notification)| {
                 let class = class_of(notification, *event, journal);
-                row(*position, *event, class, notification)
+                row(*position, *event, class, queued, notification)
             });
             for_rows(&mut self.transaction, into_notifications, &[], rows.collect()).await?;
         }
+        let superseded = "DELETE FROM notifications WHERE failed IS NULL AND position IN";
+        for_rows(&mut self.transaction, superseded, &[], listed(journal.superseded.iter().copied())).await?;
+        self.hint(journal.consumers()).await?;
         self.write_state(journal).await
     }
 }
 
-fn row(position: Position, event: Position, class: i64, notification: &Notification) -> [Value; 18] {
+fn row(position: Position, event: Position, class: i64, queued: Timestamp, notification: &Notification) -> [Value; 19] {
     let (subscription, made) = (notification.subscription.as_ref(), notification.data.made());
     let (shown, size) = match &notification.data {
         Data::Event(size) => (None, *size),
@@ -78,7 +84,8 @@ fn row(position: Position, event: Position, class: i64, notification: &Notificat
         &notification.label,
         notification.expires,
         size,
-        notification.failure.as_ref().map(|_| now()),
+        queued,
+        notification.failure.as_ref().map(|_| queued),
         notification.failure.as_deref(),
         notification.failure.is_none(),
         made.map(|made| made.media_type.as_str()),

@@ -11,6 +11,7 @@ pub struct LogWriter {
     pub(super) transaction: Transaction<'static, Any>,
     pub(super) position: Position,
     pub(super) registry_position: Position,
+    pub(super) hinting: Option<i64>,
 }
 
 impl Store {
@@ -23,7 +24,7 @@ impl Store {
         let head = query(sql, []).fetch_one(&mut *transaction).await?;
         let (position, registry_position) =
             (Position(head.integer("position")?), Position(head.integer("registry_position")?));
-        Ok(LogWriter { transaction, position, registry_position })
+        Ok(LogWriter { transaction, position, registry_position, hinting: self.hints.as_ref().map(|(_, own)| *own) })
     }
 
     /// Where the registry last changed.

@@ -3,13 +3,18 @@
 //! Whatever takes a position in the log is written through a [`LogWriter`], which holds the log's
 //! lock until it commits. Queues are worked on beside the log, and never wait for that lock on Postgres.
 
+mod attempts;
 mod audit;
+mod backlogs;
 mod connect;
 mod dead_letters;
 mod entries;
 mod events;
+mod hints;
+mod leases;
 mod log;
 mod queues;
+mod receipts;
 mod records;
 mod results;
 mod sql;
@@ -19,9 +24,13 @@ mod withheld;
 use sqlx::{Any, AnyPool, Transaction};
 
 pub use audit::AuditQuery;
+pub use backlogs::Excess;
+pub use dead_letters::Replay;
 pub use entries::StoredChange;
+pub use leases::{Failure, Hold, LEASE, Lease, QueueState, Settlement};
 pub use log::LogWriter;
-pub use queues::{Settlement, Verdict};
+pub use queues::{Head, Take};
+pub use receipts::Receipt;
 pub use results::Told;
 
 use crate::model::{Error, ErrorKind, Result};
@@ -38,6 +47,8 @@ pub struct Store {
     /// Apart from `writers`, so that whoever holds the log's lock can read while others wait for it.
     readers: AnyPool,
     writers: AnyPool,
+    /// On Postgres, its URL and the number by which this process knows its own hints.
+    hints: Option<(std::sync::Arc<str>, i64)>,
 }
 
 impl Store {

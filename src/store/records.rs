@@ -56,6 +56,7 @@ fn event(row: &AnyRow) -> Result<(Position, Event)> {
         subject: row.try_get("subject")?,
         area: row.try_get("area")?,
         content: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("payload")?),
+        original: None,
     };
     Ok((Position(row.integer("position")?), event))
 }

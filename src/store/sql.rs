@@ -1,6 +1,7 @@
 //! Parameters, rows, and statements over many rows at once.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
@@ -42,7 +43,7 @@ conversions! {
     Key => Integer, |key| key.0;
     Position => Integer, |position| position.0;
     Timestamp => Integer, Timestamp::as_millisecond;
-    std::time::Duration => Integer, |length| i64::try_from(length.as_millis()).unwrap_or(i64::MAX / 2);
+    Duration => Integer, |length| i64::try_from(length.as_millis()).unwrap_or(i64::MAX / 2);
     // Postgres refuses a NUL in text.
     &str => Text, |text| text.replace('\0', "\u{fffd}");
     &Label => Text, |label| label.json().to_owned();
@@ -123,6 +124,8 @@ pub trait Columns {
     fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T>;
     fn parsed_if_any<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>>;
     fn time(&self, name: &str) -> Result<Timestamp>;
+    /// Of milliseconds. Less than none is none.
+    fn duration(&self, name: &str) -> Result<Duration>;
     fn expires(&self) -> Result<Option<Timestamp>>;
     fn priority(&self) -> Result<Priority>;
     fn label(&self) -> Result<Label>;
@@ -139,6 +142,10 @@ impl Columns for AnyRow {
 
     fn parsed_if_any<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>> {
         self.try_get::<Option<String>, _>(name)?.map(|text| text.parse().map_err(Error::internal)).transpose()
+    }
+
+    fn duration(&self, name: &str) -> Result<Duration> {
+        Ok(Duration::from_millis(self.integer(name)?.try_into().unwrap_or(0)))
     }
 
     fn expires(&self) -> Result<Option<Timestamp>> {

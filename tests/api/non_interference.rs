@@ -109,7 +109,7 @@ impl World {
             ],
         );
         let (queue, reader) = pick(random, &[("inbox", &low), ("mixed", &lowered), ("high", &lowered)]);
-        match random.u8(..17) {
+        match random.u8(..18) {
             0 => anyone.get(&format!("/v1/{}?limit={}", pick(random, &KINDS), pick(random, &[1, 100]))),
             1 => anyone.get(&format!("/v1/{}/{}", pick(random, &KINDS), pick(random, &["high", "data", "inbox", "mixed"]))),
             2 => anyone.get(&format!("/v1/routes?{}", pick(random, &["", "limit=1", "source=high", "consumer=inbox"]))),
@@ -125,7 +125,12 @@ impl World {
             9 | 10 => lowered.publish(pick(random, &["mixed", "keyed"]), JSON, json!({"n": rank, "word": word}).to_string()),
             11 => admin.put("/v1/admin/vocabularies/open", json!({"kind": "property", "schema": record(json!({"rank": {"type": "integer", "maximum": rank + 2}}))})),
             12 => admin.get("/v1/admin/audit?action=refused&limit=1&who=high"),
-            13 => reader.get(&format!("/v1/consumers/{queue}/dead-letters")),
+            13 => reader.get(&format!("/v1/consumers/{queue}/{}", pick(random, &["dead-letters", "queue"]))),
+14 => {
+let reply = admin.get("/metrics");
+// Times differ, and so do the counts in their buckets.
+Reply { text: reply.text.lines().filter(|line| !line.contains("seconds") || line.contains("_count")).collect(), ..reply }
+}
             _ => {
                 let reply = reader.post(&format!("/v1/consumers/{queue}/pull"), json!({"max": pick(random, &[1, 100])}));
                 reader.post(&format!("/v1/consumers/{queue}/ack"), json!({"ids": each(&reply.items(), "id")})).ok();

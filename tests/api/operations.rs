@@ -76,3 +76,29 @@ fn a_signal_ends_waiting_pulls_and_then_the_process() {
     connection.read_to_string(&mut answer).unwrap();
     assert!(answer.contains("200 OK") && answer.ends_with(r#"{"items":[]}"#), "{answer}");
 }
+
+#[test]
+fn an_overloaded_gateway_refuses_publishers_and_still_serves_consumers() {
+    use std::io::Write;
+
+    let gateway = Gateway::with(&["--max-load-bytes", "200000"]);
+    let user = gateway.user("user");
+    user.source("s");
+    user.subscribe("c", json!({})).ok();
+    // Alone, a request may be larger than the bound.
+    user.report("s", json!({"text": "x".repeat(300_000)}));
+
+    let mut stalled = std::net::TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
+    let head = format!(
+        "Host: a\r\nAuthorization: Bearer {}\r\nContent-Type: text/plain\r\nContent-Length: 200000",
+        user.token.as_ref().unwrap()
+    );
+    write!(stalled, "POST /v1/data-sources/s/events HTTP/1.1\r\n{head}\r\n\r\n{}", "x".repeat(134_465)).unwrap();
+    // An empty batch takes room, and publishes nothing.
+    let refusal =
+        eventually("the overload", || Some(user.publish("s", JSON, "[]")).filter(|reply| reply.status != 202));
+    refusal.refused(503, "--max-load-bytes");
+    assert_eq!((refusal.header("retry-after"), user.drain("c").len()), ("1", 1));
+    drop(stalled);
+    eventually("room", || (user.publish("s", JSON, "{}").status == 202).then_some(()));
+}

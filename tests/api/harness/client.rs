@@ -68,15 +68,29 @@ impl Client {
         client
     }
 
-    /// `None` if the gateway does not answer.
-    pub fn try_send(&self, method: &str, path: &str, media_type: &str, body: impl Into<Vec<u8>>) -> Option<Reply> {
+    fn request(
+        &self,
+        method: &str,
+        path: &str,
+        media_type: &str,
+        body: impl Into<Vec<u8>>,
+    ) -> reqwest::blocking::RequestBuilder {
         let mut request = HTTP.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body.into());
         if !media_type.is_empty() {
             request = request.header("content-type", media_type);
         }
         request = self.token.iter().fold(request, |request, token| request.bearer_auth(token));
-        request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        let response = request.send().ok()?;
+        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+    }
+
+    /// A GET whose body is read as it comes.
+    pub fn open(&self, path: &str) -> reqwest::blocking::Response {
+        self.request("GET", path, "", "").send().unwrap()
+    }
+
+    /// `None` if the gateway does not answer.
+    pub fn try_send(&self, method: &str, path: &str, media_type: &str, body: impl Into<Vec<u8>>) -> Option<Reply> {
+        let response = self.request(method, path, media_type, body).send().ok()?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         Some(Reply { status, headers, text: String::from_utf8_lossy(&response.bytes().ok()?).into_owned() })
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Reply};
 pub use database::Database;
 pub use gateway::{Gateway, SECRET, command};
-pub use receiver::Receiver;
+pub use receiver::{Receiver, Request};
 pub use serde_json::{Value, json};
 
 pub const JSON: &str = "application/json";

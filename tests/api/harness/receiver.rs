@@ -1,8 +1,13 @@
+use std::io::Read;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
-use axum::http::header::LOCATION;
+use axum::body::Bytes;
+use axum::http::header::{LOCATION, RETRY_AFTER};
 use axum::http::{HeaderMap, StatusCode};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use hmac::{Hmac, KeyInit, Mac};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
@@ -11,7 +16,10 @@ use super::{Value, eventually, runtime};
 #[derive(Clone)]
 pub struct Request {
     pub headers: HeaderMap,
+    /// Decompressed.
     pub body: String,
+    pub bytes: Bytes,
+
     pub status: u16,
 }
 
@@ -20,12 +28,20 @@ impl Request {
         serde_json::from_str(&self.body).unwrap()
     }
 
+    pub fn is_signed_with(&self, secret: &Value) -> bool {
+        let key = STANDARD.decode(secret.as_str().unwrap().strip_prefix("whsec_").unwrap()).unwrap();
+        let signed = format!("{}.{}.{}", self.header("webhook-id"), self.header("webhook-timestamp"), self.body);
+        let signature =
+            Hmac::<sha2::Sha256>::new_from_slice(&key).unwrap().chain_update(signed).finalize().into_bytes();
+        self.header("webhook-signature").split(' ').any(|given| given == format!("v1,{}", STANDARD.encode(signature)))
+    }
+
     pub fn header(&self, name: &str) -> &str {
         self.headers[name].to_str().unwrap()
     }
 }
 
-/// A webhook endpoint on loopback.
+/// A webhook endpoint on loopback. It refuses a body with the word `poison`, and asks for an hour's rest with a 429.
 pub struct Receiver {
     pub url: String,
     requests: Arc<Mutex<Vec<Request>>>,
@@ -38,14 +54,30 @@ impl Receiver {
     pub fn answering(status: Option<u16>) -> Self {
         let (requests, (status, answers)) = (Arc::new(Mutex::new(Vec::new())), watch::channel(status));
         let seen = Arc::clone(&requests);
-        let receive = async move |headers: HeaderMap, body: String| {
+        let receive = async move |headers: HeaderMap, bytes: Bytes| {
+            let mut body = String::from_utf8_lossy(&bytes).into_owned();
+            if headers.contains_key("content-encoding") {
+                body.clear();
+                flate2::read::GzDecoder::new(&bytes[..]).read_to_string(&mut body).unwrap();
+            }
             let status = answers.clone().wait_for(Option::is_some).await.map_or(500, |status| status.unwrap());
-            seen.lock().unwrap().push(Request { headers, body, status });
-            (StatusCode::from_u16(status).unwrap(), [(LOCATION, "/elsewhere")])
+            let status = if body.contains("poison") { 422 } else { status };
+            let answer = format!("answering {status} to {:?} {}", headers.get("authorization"), "x".repeat(100_000));
+            seen.lock().unwrap().push(Request { headers, body, bytes, status });
+            let rest = (status == 429).then_some([(RETRY_AFTER, "3600")]);
+            (
+                StatusCode::from_u16(status).unwrap(),
+                [(LOCATION, "/elsewhere")],
+                rest,
+                if status < 300 { String::new() } else { answer },
+            )
         };
         let listener = runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/hook", listener.local_addr().unwrap());
-        let server = runtime().spawn(axum::serve(listener, Router::new().fallback(receive)).into_future());
+        let server = runtime().spawn(
+            axum::serve(listener, Router::new().fallback(receive).layer(axum::extract::DefaultBodyLimit::disable()))
+                .into_future(),
+        );
         Self { url, requests, status, server }
     }
 

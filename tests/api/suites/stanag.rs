@@ -10,7 +10,7 @@ fn under_the_nato_policy() -> Gateway {
 }
 
 #[test]
-#[ignore = "needs SUITES_DIR"]
+#[ignore = "reads SUITES_DIR"]
 fn the_example_labels_are_read_and_written_back_and_the_invalid_one_is_refused() {
     let gateway = under_the_nato_policy();
     let user = gateway.user("user");
@@ -30,7 +30,7 @@ fn the_example_labels_are_read_and_written_back_and_the_invalid_one_is_refused()
 }
 
 #[test]
-#[ignore = "needs SUITES_DIR"]
+#[ignore = "reads SUITES_DIR"]
 fn the_policy_and_not_the_label_says_what_type_a_category_is() {
     let gateway = under_the_nato_policy();
     let readers =

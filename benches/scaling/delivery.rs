@@ -1,0 +1,142 @@
+//! From publishing to a webhook, over HTTP against the real binary on SQLite; and the memory of a long backlog.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::Bytes;
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use crate::Outcome;
+use crate::gateway::{Caller, Gateway};
+
+const CONSUMERS: usize = 100;
+const DEAD: usize = 1000;
+const RATE: usize = 1000;
+const ANSWER: Duration = Duration::from_millis(10);
+const ROUNDS: usize = 5;
+const EVENTS_IN_A_ROUND: usize = 5 * RATE;
+const BACKLOG: usize = 1_000_000;
+
+/// Notes how long after its `due` each event arrives.
+struct Receiver {
+    url: String,
+    start: Instant,
+    latencies: Arc<Mutex<Vec<f64>>>,
+}
+
+impl Receiver {
+    async fn start() -> Outcome<Self> {
+        let (listener, start) = (TcpListener::bind("127.0.0.1:0").await?, Instant::now());
+        let (url, latencies) = (format!("http://{}/", listener.local_addr()?), Arc::new(Mutex::new(Vec::new())));
+        let noted = Arc::clone(&latencies);
+        let receive = async move |body: Bytes| {
+            let due = serde_json::from_slice::<Value>(&body).ok().and_then(|event| event["data"]["due"].as_f64());
+            noted
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(due.map(|due| start.elapsed().as_secs_f64() - due));
+            tokio::time::sleep(ANSWER).await;
+        };
+        tokio::spawn(axum::serve(listener, Router::new().fallback(receive)).into_future());
+        Ok(Self { url, start, latencies })
+    }
+
+    /// Publishes at an even rate, whether or not the answers keep up, and gives the latencies in seconds.
+    ///
+    /// Each is counted from when its event was due to be sent, so that a stall is charged to all that it delays.
+    async fn round(&self, caller: &Caller, random: &mut Rng) -> Outcome<Vec<f64>> {
+        let (first, mut requests) = (Instant::now(), tokio::task::JoinSet::new());
+        for number in 0..EVENTS_IN_A_ROUND {
+            let due = first + Duration::from_secs_f64(number as f64 / RATE as f64);
+            tokio::time::sleep_until(due.into()).await;
+            let event = json!({"live": random.usize(..CONSUMERS), "dead": random.usize(..10 * DEAD), "due": (due - self.start).as_secs_f64()});
+            requests.spawn(caller.start_post("data-sources/s/events", &event));
+        }
+        for answer in requests.join_all().await {
+            answer?.error_for_status()?;
+        }
+        let latencies = || self.latencies.lock().unwrap_or_else(PoisonError::into_inner);
+        while latencies().len() < EVENTS_IN_A_ROUND {
+            if first.elapsed() > Duration::from_secs(120) {
+                return Err("not all events arrived".into());
+            }
+            tokio::time::sleep(ANSWER).await;
+        }
+        Ok(std::mem::take(&mut *latencies()))
+    }
+}
+
+/// With `dead` consumers whose endpoints refuse connections. Each has a backlog, which one event in ten adds to.
+fn open(receiver: &Receiver, dead: usize) -> Outcome<(Gateway, Caller)> {
+    let gateway = Gateway::start("--allow-private 127.0.0.1")?;
+    let caller = gateway.caller("--sub bench --role admin")?;
+    let closed = format!("http://{}/", std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?);
+    caller.put("data-sources/s", json!({}))?;
+    for (kind, count, url) in [("live", CONSUMERS, &receiver.url), ("dead", dead, &closed)] {
+        for number in 0..count {
+            let id = format!("{kind}-{number}");
+            caller.put(&format!("consumers/{id}"), json!({"endpoint": {"url": url}}))?;
+            caller.put(
+                &format!("subscriptions/{id}"),
+                json!({"consumers": [id], "filter": format!("{kind} = {number}")}),
+            )?;
+        }
+    }
+    caller.post("data-sources/s/events", (0..DEAD).map(|number| json!({"dead": number})).collect())?;
+    Ok((gateway, caller))
+}
+
+fn latency() -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let receiver = runtime.block_on(Receiver::start())?;
+    let (sides, mut random) = ([open(&receiver, 0)?, open(&receiver, DEAD)?], Rng::with_seed(1));
+    let mut all = [Vec::new(), Vec::new()];
+    // The first round only opens connections.
+    for round in 0..=ROUNDS {
+        for ((_, caller), latencies) in sides.iter().zip(&mut all) {
+            latencies.extend(runtime.block_on(receiver.round(caller, &mut random))?.into_iter().filter(|_| round > 0));
+        }
+    }
+    let [alone, beside] = all.map(|mut latencies| {
+        latencies.sort_by(f64::total_cmp);
+        [50, 99].map(|percent| 1e3 * latencies[latencies.len() * percent / 100])
+    });
+    for (dead, [median, high]) in [(0, alone), (DEAD, beside)] {
+        println!(
+            "  with {dead:>4} dead endpoints: {median:.1} ms in the median, {high:.1} ms at the 99th percentile (target: under 50)"
+        );
+    }
+    println!("  ratios {:.2} and {:.2} (target: under 1.1)", beside[0] / alone[0], beside[1] / alone[1]);
+    Ok(())
+}
+
+fn backlog() -> Outcome {
+    let gateway = Gateway::start("--allow-private 127.0.0.1")?;
+    let caller = gateway.caller("--sub bench --role admin")?;
+    let closed = format!("http://{}/", std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?);
+    caller.put("data-sources/s", json!({}))?;
+    for number in 0..10 {
+        caller.put(&format!("consumers/c{number}"), json!({"endpoint": {"url": closed}}))?;
+    }
+    caller.put("subscriptions/all", json!({"consumers": "*"}))?;
+    let before = gateway.peak_mebibytes();
+    for _ in 0..BACKLOG / 1000 {
+        caller.post("data-sources/s/events", (0..100).map(|n| json!({"n": n, "text": "x".repeat(200)})).collect())?;
+    }
+    let length =
+        caller.send("GET", "consumers/c0/queue", "text/plain", String::new())?["backlog"].as_u64().unwrap_or(0);
+    for (before, after) in before.into_iter().zip(gateway.peak_mebibytes()) {
+        println!(
+            "  a backlog of {}: peak memory goes from {before} to {after} MiB (target: under 100 more)",
+            10 * length
+        );
+    }
+    Ok(())
+}
+
+pub fn run() -> Outcome {
+    latency().and_then(|()| backlog())
+}

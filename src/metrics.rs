@@ -1,0 +1,160 @@
+//! Counts and timings, in [Prometheus's text format](https://prometheus.io/docs/instrumenting/exposition_formats/).
+//!
+//! They are kept apart by label and summed for each reader, since a count of secret events is itself a secret.
+//! No metrics crate can sum histograms at the time of a scrape.
+
+use std::fmt::{Display, Write};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use hashbrown::HashMap;
+
+use crate::model::Label;
+
+/// Traffic under further labels is counted together, and shown only to the operator.
+const MOST_LABELS: usize = 1024;
+const BOUNDS: [f64; 16] =
+    [0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0, 60.0, 600.0, 3600.0];
+
+macro_rules! series {
+    ($name:ident { $($variant:ident = $text:literal $(, $help:literal)?;)* }) => {
+        #[derive(Clone, Copy)]
+        pub enum $name { $($variant,)* }
+
+        impl $name {
+            const ALL: &[(&str, &str)] = &[$(($text, concat!($($help)?)),)*];
+        }
+    };
+}
+
+series!(Count {
+    Events = "events", "Events that were published.";
+    EventBytes = "event_bytes", "Their size, as stored.";
+    Queued = "notifications_queued", "Notifications that were queued.";
+    Overruns = "evaluation_overruns", "Subscriptions and constraints that overran their budget on an event.";
+    Posted = "notifications_posted", "Notifications that an endpoint accepted.";
+    PostedBytes = "posted_bytes", "The bodies of all requests to endpoints.";
+    Failures = "post_failures", "Requests to endpoints that failed.";
+    Pulled = "notifications_pulled", "Notifications that were pulled or streamed, repeats included.";
+    DeadLetters = "dead_letters_made", "Notifications that were set aside.";
+    Dropped = "notifications_dropped", "Notifications that were dropped: by a backlog's bound, or as old dead letters.";
+    Overloads = "overload_refusals", "Requests that were refused as the gateway was overloaded.";
+});
+
+series!(Stage {
+    Wait = "wait";
+    Lift = "lift";
+    Reason = "reason";
+    Match = "match";
+    Commit = "commit";
+    Post = "post";
+    Delivery = "delivery";
+});
+
+#[derive(Clone, Copy, Default)]
+struct Histogram {
+    /// Not cumulative. The last is for what is above all bounds.
+    counts: [u64; BOUNDS.len() + 1],
+    seconds: f64,
+}
+
+#[derive(Default)]
+pub struct Traffic {
+    counts: [u64; Count::ALL.len()],
+    stages: [Histogram; Stage::ALL.len()],
+}
+
+impl Traffic {
+    pub fn add(&mut self, count: Count, amount: usize) {
+        self.counts[count as usize] += amount as u64;
+    }
+
+    pub fn time(&mut self, stage: Stage, took: Duration) {
+        let (histogram, seconds) = (&mut self.stages[stage as usize], took.as_secs_f64());
+        histogram.counts[BOUNDS.partition_point(|bound| *bound < seconds)] += 1;
+        histogram.seconds += seconds;
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
+        for (own, other) in self.stages.iter_mut().zip(other.stages) {
+            own.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
+            own.seconds += other.seconds;
+        }
+    }
+}
+
+/// Says whether a reader may see what is under a label or, for `None`, under one that is not known.
+pub type Sight<'a> = &'a (dyn Fn(Option<&Label>) -> bool + Sync);
+
+#[derive(Default)]
+pub struct Metrics(Mutex<Books>);
+
+#[derive(Default)]
+struct Books {
+    by_label: HashMap<String, (Label, Traffic)>,
+    rest: Traffic,
+}
+
+impl Metrics {
+    /// With `None`, it is for the operator alone.
+    pub fn record(&self, label: Option<&Label>, change: impl FnOnce(&mut Traffic)) {
+        let Books { by_label, rest } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let has_room = by_label.len() < MOST_LABELS;
+        change(match label.filter(|label| has_room || label.is_empty() || by_label.contains_key(label.json())) {
+            Some(label) => {
+                &mut by_label.entry_ref(label.json()).or_insert_with(|| (label.clone(), Traffic::default())).1
+            }
+            None => rest,
+        });
+    }
+
+    pub fn write(&self, page: &mut Exposition, sees: Sight<'_>) {
+        let mut sum = Traffic::default();
+        let Books { by_label, rest } = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = by_label.values().map(|(label, traffic)| (Some(label), traffic)).chain([(None, rest)]);
+        all.filter(|(label, _)| sees(*label)).for_each(|(_, traffic)| sum.absorb(traffic));
+
+        for ((name, help), count) in Count::ALL.iter().zip(sum.counts) {
+            page.family(&format!("{name}_total"), "counter", help, [(String::new(), count)]);
+        }
+        page.family::<u64>("stage_seconds", "histogram", "The time of each stage on the way of an event.", []);
+        for ((stage, _), histogram) in Stage::ALL.iter().zip(sum.stages) {
+            let (bounds, mut so_far) = (BOUNDS.iter().map(f64::to_string).chain(["+Inf".to_owned()]), 0);
+            for (bound, count) in bounds.zip(histogram.counts) {
+                so_far += count;
+                page.sample("stage_seconds_bucket", &format!("stage=\"{stage}\",le=\"{bound}\""), so_far);
+            }
+            page.sample("stage_seconds_sum", &format!("stage=\"{stage}\""), histogram.seconds);
+            page.sample("stage_seconds_count", &format!("stage=\"{stage}\""), so_far);
+        }
+    }
+}
+
+/// Label values go in as they are, so they must be ids or the gateway's own words.
+#[derive(Default)]
+pub struct Exposition(pub String);
+
+impl Exposition {
+    pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+    pub fn family<T: Display>(
+        &mut self,
+        name: &str,
+        kind: &str,
+        help: &str,
+        samples: impl IntoIterator<Item = (String, T)>,
+    ) {
+        let _ = writeln!(self.0, "# HELP infod_{name} {help}\n# TYPE infod_{name} {kind}");
+        samples.into_iter().for_each(|(labels, value)| self.sample(name, &labels, value));
+    }
+
+    pub fn gauge(&mut self, name: &str, help: &str, value: impl Display) {
+        self.family(name, "gauge", help, [(String::new(), value)]);
+    }
+
+    fn sample(&mut self, name: &str, labels: &str, value: impl Display) {
+        let braces = if labels.is_empty() { ["", ""] } else { ["{", "}"] };
+        let _ = writeln!(self.0, "infod_{name}{}{labels}{} {value}", braces[0], braces[1]);
+    }
+}

@@ -1,0 +1,34 @@
+use crate::harness::*;
+
+fn value(page: &str, series: &str) -> f64 {
+    let line = page.lines().find_map(|line| line.strip_prefix(&format!("infod_{series} ")));
+    line.unwrap_or_else(|| panic!("no {series} in {page}")).parse().unwrap()
+}
+
+#[test]
+fn metrics_count_each_stage_and_for_a_token_only_what_it_passes() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let (gateway, receiver) =
+        (Gateway::with(&["--metrics-listen", &port, "--allow-private", "127.0.0.1"]), Receiver::answering(Some(200)));
+    let user = gateway.holding("user", json!({"clearance": "SECRET", "compartments": ["Nightjar"]}));
+    crate::webhooks::hook(&user, "posted", &receiver);
+    user.subscribe("pulled", json!({})).ok();
+    ["s", "s?classification=SECRET", "s?compartments=Nightjar"]
+        .iter()
+        .for_each(|source| _ = user.report(source, json!({})));
+    let operator = Client::new(&format!("http://{port}"), None);
+    eventually("the posts", || (value(&operator.get("/metrics").text, "backlog") == 3.0).then_some(()));
+
+    for (reader, count) in [(gateway.admin(), 1.0), (gateway.officer(), 2.0), (operator, 3.0)] {
+        let page = reader.get("/metrics").text;
+        let stages = ["wait", "lift", "reason", "match", "commit", "post", "delivery"]
+            .map(|stage| format!("stage_seconds_count{{stage=\"{stage}\"}}"));
+        let others = ["events_total", "notifications_posted_total", "backlog", "consumer_backlog{consumer=\"pulled\"}"];
+        stages
+            .iter()
+            .map(String::as_str)
+            .chain(others)
+            .for_each(|series| assert_eq!(value(&page, series), count, "{series}"));
+        assert!(value(&page, "backlog_age_seconds") > 0.0 && !page.contains("Nightjar") && !page.contains("SECRET"));
+    }
+}
