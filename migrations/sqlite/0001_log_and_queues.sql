@@ -90,6 +90,7 @@ CREATE TABLE notifications (
     failed BIGINT,
     reason TEXT,
     replayable BIGINT NOT NULL,
+    replayed BIGINT NOT NULL DEFAULT 0,
     media_type TEXT,
     data BLOB
 );

@@ -10,6 +10,7 @@ mod gauges;
 mod overflow;
 mod parcel;
 mod pull;
+mod room;
 mod roster;
 mod schedule;
 mod sender;
@@ -27,24 +28,22 @@ use hashbrown::HashSet;
 pub use pull::Pull;
 pub use schedule::RetrySchedule;
 pub use signature::Secret;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use webhook::check_headers;
 
 use self::bells::Bells;
+use self::room::Room;
 use self::roster::{Cause, Roster};
 use self::settler::Settler;
 use self::webhook::Webhooks;
 use crate::metrics::{Count, Metrics};
-use crate::model::{Error, EventKind, Key, Result};
+use crate::model::{EventKind, Key, Result};
 use crate::outgoing::Outgoing;
 use crate::replica::Replica;
 use crate::routing::{Journal, Snapshot};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
-/// In KiB: what all senders together hold of notifications that are large.
-const LARGE_KIBIBYTES: usize = 128 << 10;
 
 pub struct Settings {
     /// This gateway's name on the leases that it takes.
@@ -64,7 +63,7 @@ pub struct Delivery {
     bells: Bells,
     roster: Mutex<Roster>,
     settler: Settler,
-    large: Arc<Semaphore>,
+    room: Room,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
@@ -79,7 +78,7 @@ impl Delivery {
             replica,
             settings,
             bells: Bells::default(),
-            large: Semaphore::new(LARGE_KIBIBYTES).into(),
+            room: Room::default(),
             stopping,
             tasks: TaskTracker::new(),
         });
@@ -100,11 +99,6 @@ impl Delivery {
 
     fn roster(&self) -> MutexGuard<'_, Roster> {
         self.roster.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn share_of_large(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
-        let share = (bytes >> 10).clamp(1, LARGE_KIBIBYTES) as u32;
-        Arc::clone(&self.large).acquire_many_owned(share).await.map_err(Error::internal)
     }
 
     /// Says that a journal is committed.

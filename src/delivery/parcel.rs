@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Envelope, Secret};
 use crate::access::{Cleared, Policy};
+use crate::formats::text;
 use crate::model::{Bundle, Consumer, Content, Entry, Error, Label, Queued, Result, hex, now};
 use crate::routing::Member;
 
@@ -31,6 +32,11 @@ pub struct Packer<'a> {
 
 fn json(envelope: &Envelope) -> Result<Vec<u8>> {
     serde_json::to_vec(envelope).map_err(Error::internal)
+}
+
+/// A publisher's parameters may hold what a header cannot.
+fn sendable(media_type: String) -> String {
+    if media_type.bytes().all(|byte| matches!(byte, b' '..=b'~')) { media_type } else { text::essence(&media_type) }
 }
 
 impl Packer<'_> {
@@ -103,7 +109,7 @@ impl Packer<'_> {
         let sign = |secret: &String| Ok(secret.parse::<Secret>()?.sign(&id, &timestamp, &content.bytes));
         let signatures = [&spec.secret].into_iter().chain(retired).map(sign).collect::<Result<Vec<_>>>()?;
         let own = [
-            ("content-type", content.media_type),
+            ("content-type", sendable(content.media_type)),
             ("webhook-id", id.clone()),
             ("webhook-timestamp", timestamp),
             ("webhook-signature", signatures.join(" ")),

@@ -23,7 +23,7 @@ const RENEWAL: Duration = LEASE.saturating_sub(TIME_LIMIT).saturating_sub(Durati
 /// notification of higher priority waits.
 const TURN: Duration = Duration::from_millis(200);
 const MOST_IN_A_TURN: usize = 64;
-/// What a sender reads without asking. For more it needs a share of [`Delivery::large`].
+/// What a sender reads without asking. For more it needs [room](super::room).
 const ALLOWANCE: usize = 64 << 10;
 /// An idle sender keeps its lease this long, as more often follows.
 const LINGER: Duration = Duration::from_secs(2);
@@ -173,7 +173,8 @@ impl Sender {
             match delivery.replica.store.peek(release, most, allowance, is_original).await? {
                 Head { items, next_size: Some(size) } if items.is_empty() => {
                     _share = None;
-                    (_share, allowance) = (Some(delivery.share_of_large(size).await?), size);
+                    let share = delivery.room.take(&consumer.stamp.owner, self.failures > 0, size).await?;
+                    (_share, allowance) = (Some(share), size);
                 }
                 head => break head,
             }

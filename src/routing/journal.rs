@@ -67,7 +67,7 @@ pub struct Journal {
     pub holdings: Edits<Holding>,
     /// By source, the keys whose queued notifications rise to a priority, so that no change overtakes an earlier one.
     pub raised: BTreeMap<(Id, Priority), Vec<String>>,
-    /// The notifications that later ones take the place of, if they are still queued.
+    /// The notifications that later ones take the place of, unless they are delivered.
     pub superseded: Vec<Position>,
     /// The source and the vocabulary of the earlier events that it sends again.
     pub(super) earlier: HashMap<Position, (Id, Option<Id>)>,

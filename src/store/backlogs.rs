@@ -16,6 +16,7 @@ macro_rules! beyond {
     ($order:literal) => {
         concat!(
             "(SELECT position FROM notifications WHERE consumer = $1 AND failed IS NULL AND (expires IS NULL OR expires > $2)
+                AND replayed = 0
                 AND position <> COALESCE((SELECT notice FROM queues WHERE consumer = $1), 0) ORDER BY priority DESC, position ",
             $order,
             " LIMIT $3 OFFSET $4)"

@@ -18,7 +18,7 @@ static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
     PRAGMA journal_size_limit = 67108864";
 /// A gateway that vanishes, or freezes, with the log's lock must not keep it from the others. And a 202 means a commit on disk.
-const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '60s'; SET client_min_messages = warning;
+const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '25s'; SET client_min_messages = warning;
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 4; SET tcp_user_timeout = 20000;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 /// SQLite's one writer waits for whatever has the log's lock. Postgres's pool waits only when it is away or swamped.

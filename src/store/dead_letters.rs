@@ -11,14 +11,15 @@ use super::queues::notification_id;
 use super::sql::{Columns, for_rows, listed, values};
 use super::withheld::{Sieve, bearing, read_bearing};
 use crate::access::Cleared;
-use crate::model::{DeadLetter, NotificationId, Position, Result, Timestamp};
+use crate::model::{DeadLetter, NotificationId, Position, Result, Timestamp, now};
 use crate::routing::Release;
 
 macro_rules! replay {
     ($and:literal) => {
         concat!(
-            "UPDATE notifications AS n SET failed = NULL, reason = NULL, attempts = 0, leased_until = 0, streamed = NULL
-             WHERE consumer = $1 AND failed IS NOT NULL AND replayable = 1 AND queued >= $2 AND queued <= $3 ",
+            "UPDATE notifications AS n SET failed = NULL, reason = NULL, replayed = 1, attempts = 0, leased_until = 0, streamed = NULL
+             WHERE consumer = $1 AND failed IS NOT NULL AND replayable = 1 AND queued >= $2 AND queued <= $3
+                AND (expires IS NULL OR expires > $4) ",
             $and
         )
     };
@@ -53,16 +54,18 @@ impl Store {
             "SELECT n.position, n.reason, n.queued, n.failed, n.attempts, n.replayable, e.id AS event, ",
             bearing!(),
             " FROM notifications n JOIN events e ON e.position = n.event
-             WHERE consumer = $1 AND failed IS NOT NULL AND n.position > $2 {released} ORDER BY n.position LIMIT $3"
+             WHERE consumer = $1 AND failed IS NOT NULL AND (n.expires IS NULL OR n.expires > $4)
+                AND n.position > $2 {released} ORDER BY n.position LIMIT $3"
         );
-        let (mut connection, parameters) = (self.readers.acquire().await?, values![release.consumer.key, after, most]);
+        let (mut connection, parameters) =
+            (self.readers.acquire().await?, values![release.consumer.key, after, most, now()]);
         Sieve::of_dead_letters(release).read(&mut connection, sql, &parameters, dead_letter).await
     }
 
     /// Puts back dead letters that are not held back, and counts them. It also ends a pause.
     pub async fn replay(&self, release: Release<'_>, Replay { ids, queued }: &Replay) -> Result<u64> {
         let (mut transaction, mut sieve) = (self.begin().await?, Sieve::of_dead_letters(release));
-        let parameters = values![sieve.consumer(), *queued.start(), *queued.end()];
+        let parameters = values![sieve.consumer(), *queued.start(), *queued.end(), now()];
         enable(&mut transaction, sieve.consumer()).await?;
         let replayed = match ids {
             Some(ids) => {

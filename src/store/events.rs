@@ -56,7 +56,7 @@ impl LogWriter {
             });
             for_rows(&mut self.transaction, into_notifications, &[], rows.collect()).await?;
         }
-        let superseded = "DELETE FROM notifications WHERE failed IS NULL AND position IN";
+        let superseded = "DELETE FROM notifications WHERE position IN";
         for_rows(&mut self.transaction, superseded, &[], listed(journal.superseded.iter().copied())).await?;
         self.hint(journal.consumers()).await?;
         self.write_state(journal).await

@@ -120,6 +120,13 @@ async fn queue_row(connection: &mut AnyConnection, consumer: Key) -> Result<Queu
 
 impl LogWriter {
     pub(super) async fn open_queue(&mut self, consumer: Key, version: Position, pushes: bool) -> Result<()> {
+        if pushes && version.0 != consumer.0 {
+            // What was pulled and not acknowledged keeps its place in the order.
+            let sql =
+                "UPDATE notifications SET leased_until = 0, streamed = NULL WHERE consumer = $1 AND failed IS NULL
+                AND leased_until > 0 AND EXISTS (SELECT 1 FROM queues WHERE consumer = $1 AND pushes = 0)";
+            query(sql, values![consumer]).execute(&mut *self.transaction).await?;
+        }
         let sql = "INSERT INTO queues (consumer, version, pushes) VALUES ($1, $2, $3)
                    ON CONFLICT (consumer) DO UPDATE SET version = excluded.version, pushes = excluded.pushes";
         Ok(query(sql, values![consumer, version, pushes]).execute(&mut *self.transaction).await.map(drop)?)

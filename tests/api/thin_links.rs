@@ -178,3 +178,26 @@ fn options_that_cannot_be_kept_are_refused() {
             .refused(422, words);
     }
 }
+
+#[test]
+fn what_is_replayed_does_not_count_against_the_bound() {
+    let (_gateway, user, _) = scene(None, json!({"backlog": {"limit": 2}}));
+    user.report("s", numbered(0..6));
+    eventually("dead letters", || (user.dead_letters("c").len() == 4).then_some(()));
+    assert_eq!(user.post("/v1/consumers/c/replay", json!({})).ok()["replayed"], 4);
+    user.report("s", json!({"n": 6}));
+    eventually("one more", || (!user.dead_letters("c").is_empty()).then_some(()));
+    assert_eq!(user.got("c", "/data/n"), json!([0, 1, 2, 3, 5, 6]));
+}
+
+#[test]
+fn a_queue_that_gets_an_endpoint_keeps_its_order_and_odd_media_types_do_not_stop_it() {
+    let (_gateway, user, _) = scene(None, json!({"original": true}));
+    for (media_type, text) in [("text/plain", "0"), ("text/plain; x=\"é\"", "1"), ("text/plain", "2")] {
+        user.publish("s", media_type, text).is(202);
+    }
+    assert_eq!(user.pull("c", json!({"max": 2, "lease": "P1D"})).len(), 2);
+    let receiver = Receiver::answering(Some(200));
+    user.enter("consumers/c", json!({"endpoint": {"url": receiver.url}, "delivery": {"original": true}}));
+    assert_eq!(receiver.answered(200, 3).into_iter().map(|it| it.body).collect::<String>(), "012");
+}
