@@ -13,6 +13,8 @@ mod demo;
 
 mod server;
 
+mod soap;
+
 mod rest;
 
 mod registry;
@@ -39,6 +41,8 @@ mod filter;
 
 mod reasoning;
 mod vocabulary;
+
+mod xpath;
 
 mod formats;
 

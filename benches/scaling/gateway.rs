@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -85,6 +86,23 @@ impl Caller {
             while response.chunk().await?.is_some() {}
             Ok(response)
         }
+    }
+
+    /// Posts each body to a whole path, on several connections at once.
+    pub async fn flood(
+        &self,
+        path: &str,
+        media_type: &str,
+        connections: usize,
+        bodies: impl Iterator<Item = String>,
+    ) -> Outcome {
+        let post = async |body: String| {
+            let request = self.concurrent.post(format!("{}{path}", self.url)).bearer_auth(&self.token);
+            let response = request.header("content-type", media_type).body(body).send().await?;
+            let (status, text) = (response.status(), response.text().await?);
+            if status.is_success() { Ok(()) } else { Err(text.into()) }
+        };
+        stream::iter(bodies).map(post).buffer_unordered(connections).try_collect().await
     }
 
     pub fn put(&self, path: &str, body: Value) -> Outcome {

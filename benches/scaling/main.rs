@@ -8,17 +8,19 @@ mod labels;
 mod matching;
 mod reasoning;
 mod registry;
+mod soap;
 mod timing;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Part = (&'static str, fn() -> Outcome);
 
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 6] = [
     ("reasoning", reasoning::run),
     ("matching", matching::run),
     ("registry", registry::run),
     ("labels", labels::run),
     ("delivery", delivery::run),
+    ("soap", soap::run),
 ];
 
 fn main() -> Outcome {

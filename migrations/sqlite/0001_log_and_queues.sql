@@ -40,6 +40,7 @@ CREATE TABLE events (
     priority BIGINT NOT NULL,
     label TEXT NOT NULL,
     subject TEXT,
+    topic TEXT,
     area TEXT,
     media_type TEXT NOT NULL,
     payload BLOB NOT NULL,
@@ -181,3 +182,24 @@ CREATE TABLE audit (
     count BIGINT NOT NULL
 );
 CREATE INDEX audit_by_time ON audit (time);
+
+-- The last event on each topic. Rows of one `class` have the same source, vocabulary and label.
+CREATE TABLE topics (
+    topic TEXT NOT NULL,
+    class TEXT NOT NULL,
+    event BIGINT NOT NULL,
+    PRIMARY KEY (topic, class)
+);
+
+-- The gateway's own subscription to each demand-based publisher, by its source's key.
+CREATE TABLE demands (
+    source BIGINT PRIMARY KEY,
+    not_before BIGINT NOT NULL,
+    state TEXT NOT NULL
+);
+
+-- Those of UsernameTokens, for as long as they could be sent again.
+CREATE TABLE nonces (
+    name TEXT PRIMARY KEY,
+    expires BIGINT NOT NULL
+);

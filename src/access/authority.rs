@@ -7,8 +7,8 @@ use imbl::OrdMap;
 use super::decision::Ceiling;
 use super::{Policy, Principal, Reader, Role};
 use crate::model::{
-    Call, Claims, Entry, Error, Label, Owner, Position, PrincipalRecord, Quota, Result, Stamp, Standing, Timestamp,
-    is_subset,
+    Call, Claims, Entry, Error, Label, Owner, Password, Position, PrincipalRecord, Quota, Result, Stamp, Standing,
+    Timestamp, is_subset,
 };
 
 /// A principal may call with several tokens. Beyond this many sets of claims, the oldest lapses.
@@ -21,6 +21,7 @@ pub struct Authority {
     pub policy: Arc<Policy>,
     pub records: OrdMap<Owner, Arc<Entry<PrincipalRecord>>>,
     pub calls: OrdMap<Owner, Arc<Entry<Vec<Call>>>>,
+    pub passwords: OrdMap<Owner, Arc<Entry<Password>>>,
     /// Of the last change of a record or of the calls.
     pub position: Position,
 }
@@ -117,7 +118,7 @@ impl Authority {
         let policy = &*self.policy;
         if writer.name() == owner {
             let is_lowered = previous.is_some_and(|previous| !self.holds_as_much(writer.shown(), &previous.claims));
-            return Standing { claims: writer.shown().clone(), is_vouched: false, is_lowered, whole: None };
+            return Standing { claims: writer.shown().clone(), is_vouched: writer.is_vouched, is_lowered, whole: None };
         }
         let of_token = previous.filter(|previous| !previous.is_vouched);
         let whole = match of_token {
@@ -168,9 +169,31 @@ impl Authority {
         }
     }
 
+    /// Whoever sets a password knows it, so it holds no more than they do, and acts for nobody else.
+    pub fn claims_for_password(&self, writer: &Principal, name: &Owner) -> Claims {
+        let mut claims = self.within_those_of(writer, &self.vouched(name));
+        claims.roles.retain(|role| !Role::is_privileged(role));
+        claims
+    }
+
+    /// `is_proven` says whether the caller has shown that they know a password.
+    pub fn by_password(&self, name: &Owner, is_proven: impl FnOnce(&str) -> bool) -> Option<Principal> {
+        let password = self.passwords.get(name).filter(|entry| is_proven(&entry.spec.secret))?;
+        let mut caller = Principal::new(name.clone(), password.spec.claims.clone(), Timestamp::MAX);
+        caller.is_vouched = true;
+        Some(caller)
+    }
+
+    /// The owner of a source, for someone who has shown its key.
+    pub fn by_key(&self, source: &Stamp) -> Principal {
+        Principal::new(source.owner.clone(), source.standing.claims.clone(), Timestamp::MAX)
+    }
+
     /// The caller's calls with this one, if it is time to write them down.
     pub fn calls_with(&self, caller: &Principal, now: Timestamp) -> Option<Vec<Call>> {
-        let recent = now.checked_sub(self.policy.claims_lifetime? / RENEWAL).unwrap_or(Timestamp::MIN);
+        let recent = now
+            .checked_sub(self.policy.claims_lifetime.filter(|_| !caller.is_vouched)? / RENEWAL)
+            .unwrap_or(Timestamp::MIN);
         let calls = self.calls_of(caller.name());
         if calls.iter().any(|call| call.time > recent && self.policy.holds_all(&call.claims, caller.shown())) {
             return None;

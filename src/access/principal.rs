@@ -48,7 +48,7 @@ impl Role {
     /// The role that works with entries of a kind.
     fn for_kind(kind: Kind) -> Self {
         match kind {
-            Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls => Self::Admin,
+            Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls | Kind::Password => Self::Admin,
             Kind::Publisher | Kind::Source => Self::Publisher,
             Kind::Consumer | Kind::Query => Self::Consumer,
             Kind::Subscriber | Kind::Subscription => Self::Subscriber,
@@ -63,12 +63,14 @@ pub struct Principal {
     claims: Arc<Claims>,
     /// When its token does.
     pub expires: Timestamp,
+    /// It has shown what an administrator gave it, and no token. It acts only through entries that no token has written.
+    pub is_vouched: bool,
 }
 
 impl Principal {
     pub(super) fn new(name: Owner, shown: Claims, expires: Timestamp) -> Self {
         let shown = Arc::new(shown);
-        Self { name, claims: Arc::clone(&shown), shown, expires }
+        Self { name, claims: Arc::clone(&shown), shown, expires, is_vouched: false }
     }
 
     /// With `None`, those of its token.
@@ -95,7 +97,7 @@ impl Principal {
     }
 
     pub fn owns(&self, entry: &Stamp) -> bool {
-        entry.owner == self.name
+        entry.owner == self.name && (entry.standing.is_vouched || !self.is_vouched)
     }
 
     pub fn may_handle(&self, kind: Kind) -> Result<()> {
@@ -126,6 +128,11 @@ impl Principal {
         if self.owns(entry) {
             return Ok(());
         }
-        Err(Error::forbidden(format!("the {kind} `{}` belongs to someone else", entry.id)))
+        let why = if entry.owner == self.name {
+            "was written with a token, and a password does not do for it"
+        } else {
+            "belongs to someone else"
+        };
+        Err(Error::forbidden(format!("the {kind} `{}` {why}", entry.id)))
     }
 }

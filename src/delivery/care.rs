@@ -95,8 +95,7 @@ impl Delivery {
             return Err(Error::conflict(format!("the consumer `{id}` has no `endpoint` to ping")));
         }
         let parcel =
-            Packer { consumer: &consumer, public_url: &self.settings.public_url, policy: &snapshot.access.policy }
-                .ping()?;
+            Packer { consumer: &consumer, public_url: &self.settings.public_url, snapshot: &snapshot }.ping()?;
         let attempt =
             Attempt { label: consumer.stamp.label.clone(), ..self.webhooks.post(&consumer.spec, &parcel).await.0 };
         self.replica.store.log_attempt(consumer.stamp.key, &attempt).await?;

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::access::{Cleared, Policy};
 use crate::formats::{Format, RdfSyntax, text};
-use crate::model::{Bearing, Content, EventKind, Id, Kind, Label, Queued, RecordChange, now};
+use crate::model::{Bearing, Content, Id, Kind, Label, Queued, RecordChange, Topic, now};
 
 /// What a consumer gets: a CloudEvent in JSON.
 #[derive(Serialize, ToSchema)]
@@ -36,6 +36,8 @@ pub struct Envelope {
     /// A keyed record's key.
     #[serde(skip_serializing_if = "Option::is_none")]
     subject: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<String>,
     /// For a keyed record: `added`, `changed` or `removed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<&'static str>,
@@ -73,20 +75,16 @@ impl Envelope {
     /// Without its data.
     pub fn attributes(queued: &Cleared<Queued>, consumer: &Id, public_url: &str, policy: &Policy) -> Self {
         let Bearing { label, kind, source, subscription, .. } = &queued.bearing;
-        let origin = match kind {
-            EventKind::ResultChanged => Kind::Query,
-            EventKind::Dropped => Kind::Consumer,
-            _ => Kind::Source,
-        };
         Self {
             specversion: "1.0",
             id: queued.id.to_string(),
             r#type: kind.name(),
-            source: format!("{public_url}{}/{source}", origin.path()),
+            source: kind.origin().url(public_url, source),
             time: queued.time.to_string(),
             subscription: subscription.as_ref().map(|(id, _)| id.clone()),
             consumer: consumer.clone(),
             subject: queued.subject.clone(),
+            topic: queued.topic.as_ref().map(Topic::to_string),
             change: queued.change.map(RecordChange::name),
             eventid: queued.id.event.clone(),
             classification: policy.classification(label).to_owned(),
@@ -103,11 +101,12 @@ impl Envelope {
             specversion: "1.0",
             id: id.to_string(),
             r#type: "infod.ping",
-            source: format!("{public_url}{}/{consumer}", Kind::Consumer.path()),
+            source: Kind::Consumer.url(public_url, consumer),
             time: now().to_string(),
             subscription: None,
             consumer: consumer.clone(),
             subject: None,
+            topic: None,
             change: None,
             eventid: id,
             classification: policy.classification(&label).to_owned(),

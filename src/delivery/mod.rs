@@ -18,6 +18,7 @@ mod settler;
 mod signature;
 mod stream;
 mod webhook;
+mod wsn;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

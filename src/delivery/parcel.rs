@@ -7,10 +7,11 @@ use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
 use super::{Envelope, Secret};
-use crate::access::{Cleared, Policy};
+use crate::access::Cleared;
+use crate::formats::markup::element;
 use crate::formats::text;
-use crate::model::{Bundle, Consumer, Content, Entry, Error, Label, Queued, Result, hex, now};
-use crate::routing::Member;
+use crate::model::{Bundle, Consumer, Content, Endpoint, Entry, Error, Label, Queued, Result, hex, now};
+use crate::routing::{Member, Snapshot};
 
 pub struct Parcel {
     /// Its `webhook-id`.
@@ -27,7 +28,7 @@ pub struct Parcel {
 pub struct Packer<'a> {
     pub consumer: &'a Entry<Member<Consumer>>,
     pub public_url: &'a str,
-    pub policy: &'a Policy,
+    pub snapshot: &'a Snapshot,
 }
 
 fn json(envelope: &Envelope) -> Result<Vec<u8>> {
@@ -39,6 +40,10 @@ fn sendable(media_type: String) -> String {
     if media_type.bytes().all(|byte| matches!(byte, b' '..=b'~')) { media_type } else { text::essence(&media_type) }
 }
 
+fn is_raw(to: &Endpoint) -> bool {
+    to.soap.as_ref().is_some_and(|options| options.raw)
+}
+
 impl Packer<'_> {
     pub fn envelope(&self, queued: &Cleared<Queued>) -> Envelope {
         Envelope::new(
@@ -46,7 +51,7 @@ impl Packer<'_> {
             &self.consumer.stamp.id,
             self.consumer.spec.options().original,
             self.public_url,
-            self.policy,
+            &self.snapshot.access.policy,
         )
     }
 
@@ -56,9 +61,18 @@ impl Packer<'_> {
         let (id, label) = (first.id.to_string(), first.bearing.label.clone());
         match bundle {
             Some(bundle) => self.bundle(queued, bundle),
+            None if let Some(to) = self.consumer.spec.soap_endpoint() => {
+                let (headers, body) = match is_raw(to) {
+                    true => (self.about(first), self.payload(first)),
+                    false => (String::new(), element("wsnt:Notify", &self.message(first))),
+                };
+                let (content, headers) = self.soap_request(to, &id, &label, &headers, &body);
+                self.seal(id, 1, label, headers, content)
+            }
             None if self.consumer.spec.options().original => {
                 let headers =
-                    Envelope::attributes(first, &self.consumer.stamp.id, self.public_url, self.policy).as_headers();
+                    Envelope::attributes(first, &self.consumer.stamp.id, self.public_url, &self.snapshot.access.policy)
+                        .as_headers();
                 self.seal(id, 1, label, headers, first.data.clone())
             }
             None => {
@@ -68,7 +82,14 @@ impl Packer<'_> {
     }
 
     pub fn ping(&self) -> Result<Parcel> {
-        let envelope = Envelope::ping(&self.consumer.stamp.id, self.public_url, self.policy);
+        let envelope = Envelope::ping(&self.consumer.stamp.id, self.public_url, &self.snapshot.access.policy);
+        if let Some(to) = self.consumer.spec.soap_endpoint() {
+            let around: &[_] =
+                if is_raw(to) { &[] } else { &["wsnt:Message", "wsnt:NotificationMessage", "wsnt:Notify"] };
+            let body = around.iter().fold(element("infod:Ping", ""), |inner, name| element(name, &inner));
+            let (content, headers) = self.soap_request(to, &envelope.id, &Label::default(), "", &body);
+            return self.seal(envelope.id, 0, Label::default(), headers, content);
+        }
         let content = match self.consumer.spec.options().bundle {
             Some(_) => Content::new(Envelope::BATCH_MEDIA_TYPE, [&b"["[..], &json(&envelope)?, b"]"].concat()),
             None => Content::new(Envelope::MEDIA_TYPE, json(&envelope)?),
@@ -78,21 +99,26 @@ impl Packer<'_> {
 
     fn bundle(&self, queued: &[Cleared<Queued>], bundle: Bundle) -> Result<Parcel> {
         let (mut body, mut ids, mut label, mut count) = (Vec::new(), Sha256::new(), Label::default(), 0);
+        let soap = self.consumer.spec.soap_endpoint();
         for queued in queued.iter().take(bundle.count) {
-            let envelope = self.envelope(queued);
-            let text = json(&envelope)?;
+            let text = if soap.is_some() { self.message(queued).into_bytes() } else { json(&self.envelope(queued))? };
             if count > 0 && body.len() + text.len() + 2 > bundle.bytes {
                 break;
             }
-            body.push(if count == 0 { b'[' } else { b',' });
+            body.extend(soap.is_none().then_some(if count == 0 { b'[' } else { b',' }));
             body.extend(text);
-            ids.update(envelope.id + " ");
-            (label, count) = (self.policy.join(&label, &queued.bearing.label), count + 1);
+            ids.update(format!("{} ", queued.id));
+            (label, count) = (self.snapshot.join(&label, &queued.bearing.label), count + 1);
         }
-        body.push(b']');
         // A retry may hold more than the try before. It then has another id, so that a receiver does not drop it as a repeat.
         let id = format!("bundle_{}", hex(&ids.finalize()[..16]));
-        self.seal(id, count, label, Vec::new(), Content::new(Envelope::BATCH_MEDIA_TYPE, body))
+        let (content, headers) = match soap {
+            Some(to) => {
+                self.soap_request(to, &id, &label, "", &element("wsnt:Notify", &String::from_utf8_lossy(&body)))
+            }
+            None => (Content::new(Envelope::BATCH_MEDIA_TYPE, [&body[..], b"]"].concat()), Vec::new()),
+        };
+        self.seal(id, count, label, headers, content)
     }
 
     fn seal(

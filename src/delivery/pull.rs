@@ -7,7 +7,7 @@ use super::parcel::Packer;
 use super::{Delivery, Envelope};
 use crate::access::{Cleared, Principal};
 use crate::metrics::Count;
-use crate::model::{Consumer, Entry, Error, Id, Kind, NotificationId, Queued, Result, now};
+use crate::model::{Consumer, Entry, Error, Id, Kind, Label, NotificationId, Originals, Queued, Result, now};
 use crate::routing::{Member, Release, Snapshot};
 use crate::store::Take;
 use crate::workers;
@@ -69,14 +69,17 @@ impl Delivery {
         self.queue(caller, id, true).await
     }
 
-    pub(super) async fn envelopes(&self, queue: Queue, queued: Vec<Cleared<Queued>>) -> Result<Vec<Envelope>> {
+    fn count_pulled(&self, queued: &[Cleared<Queued>]) {
         for run in queued.chunk_by(|one, other| one.bearing.label == other.bearing.label) {
             self.settings.metrics.record(Some(&run[0].bearing.label), |traffic| traffic.add(Count::Pulled, run.len()));
         }
+    }
+
+    pub(super) async fn envelopes(&self, queue: Queue, queued: Vec<Cleared<Queued>>) -> Result<Vec<Envelope>> {
+        self.count_pulled(&queued);
         let public_url = self.settings.public_url.clone();
         workers::at_once(move || {
-            let packer =
-                Packer { consumer: &queue.consumer, public_url: &public_url, policy: &queue.snapshot.access.policy };
+            let packer = Packer { consumer: &queue.consumer, public_url: &public_url, snapshot: &queue.snapshot };
             Ok(queued.iter().map(|queued| packer.envelope(queued)).collect())
         })
         .await
@@ -88,12 +91,8 @@ impl Delivery {
         loop {
             let queue = self.own_queue(caller, id).await?.pulled()?;
             let mut bell = self.bells.listen(queue.consumer.stamp.key);
-            let take = Take {
-                most: pull.most,
-                lease: pull.lease,
-                is_original: queue.consumer.spec.options().original,
-                stream: None,
-            };
+            let take =
+                Take { most: pull.most, lease: pull.lease, originals: queue.consumer.spec.originals(), stream: None };
             let queued = self.replica.store.pull(queue.release(), take).await?.unwrap_or_default();
             let left = deadline.saturating_duration_since(Instant::now());
             if !queued.is_empty() || left.is_zero() || self.stopping.is_cancelled() {
@@ -102,6 +101,29 @@ impl Delivery {
             drop(queue);
             bell.wait(left.min(POLL_INTERVAL)).await;
         }
+    }
+
+    /// As messages of WS-Notification, with the label of them all. That has no acknowledgement, so they leave the queue at once.
+    pub async fn take_messages(&self, caller: &Principal, id: &Id, most: usize) -> Result<(String, Label)> {
+        let queue = self.own_queue(caller, id).await?.pulled()?;
+        let take = Take { most, lease: Duration::from_secs(30), originals: Originals::OfXml, stream: None };
+        let queued = self.replica.store.pull(queue.release(), take).await?.unwrap_or_default();
+        if queued.is_empty() {
+            return Ok(Default::default());
+        }
+        self.count_pulled(&queued);
+        let ids: Vec<_> = queued.iter().map(|queued| queued.id.clone()).collect();
+        let label =
+            queued.iter().fold(Label::default(), |so_far, queued| queue.snapshot.join(&so_far, &queued.bearing.label));
+        let (consumer, snapshot, public_url) =
+            (Arc::clone(&queue.consumer), Arc::clone(&queue.snapshot), self.settings.public_url.clone());
+        let messages = workers::at_once(move || {
+            let packer = Packer { consumer: &consumer, public_url: &public_url, snapshot: &snapshot };
+            Ok(queued.iter().map(|queued| packer.message(queued)).collect())
+        })
+        .await?;
+        self.replica.store.acknowledge(queue.release(), &ids).await?;
+        Ok((messages, label))
     }
 
     /// Deletes notifications, dead letters too, and counts those that were still there.

@@ -168,9 +168,9 @@ impl Sender {
             suspects => Bundle { count: (suspects / 2).clamp(1, bundle.count), delay: None, ..bundle },
         });
         let (most, mut allowance) = bundle.map_or((self.batch, ALLOWANCE), |bundle| (bundle.count, bundle.bytes));
-        let (is_original, mut _share) = (consumer.spec.options().original, None);
+        let (originals, mut _share) = (consumer.spec.originals(), None);
         let head = loop {
-            match delivery.replica.store.peek(release, most, allowance, is_original).await? {
+            match delivery.replica.store.peek(release, most, allowance, originals).await? {
                 Head { items, next_size: Some(size) } if items.is_empty() => {
                     _share = None;
                     let share = delivery.room.take(&consumer.stamp.owner, self.failures > 0, size).await?;
@@ -313,10 +313,10 @@ impl Delivery {
         bundle: Option<Bundle>,
     ) -> Result<Parcel> {
         let is_small = items.iter().map(|queued| queued.data.bytes.len() + 512).sum::<usize>() <= ALLOWANCE;
-        let (delivery, policy, consumer, items) =
-            (Arc::clone(self), Arc::clone(&snapshot.access.policy), Arc::clone(consumer), Arc::clone(items));
+        let (delivery, snapshot, consumer, items) =
+            (Arc::clone(self), Arc::clone(snapshot), Arc::clone(consumer), Arc::clone(items));
         let pack = move || {
-            Packer { consumer: &consumer, public_url: &delivery.settings.public_url, policy: &policy }
+            Packer { consumer: &consumer, public_url: &delivery.settings.public_url, snapshot: &snapshot }
                 .pack(&items[from..], bundle)
         };
         if is_small { pack() } else { crate::workers::at_once(pack).await }

@@ -52,9 +52,9 @@ impl Stream {
         loop {
             let left = self.ends.checked_duration_since(Instant::now()).filter(|_| self.sent < MOST_SENT)?;
             let queue = delivery.own_queue(&self.caller, &self.id).await.and_then(|queue| queue.pulled()).ok()?;
-            let is_original = queue.consumer.spec.options().original;
+            let originals = queue.consumer.spec.originals();
             let take =
-                Take { most: BATCH, lease: left + LEASE_MARGIN, is_original, stream: Some((self.number, self.sent)) };
+                Take { most: BATCH, lease: left + LEASE_MARGIN, originals, stream: Some((self.number, self.sent)) };
             let queued = delivery.replica.store.pull(queue.release(), take).await.ok()??;
             if !queued.is_empty() {
                 self.sent += queued.len();

@@ -19,7 +19,7 @@ const KEPT_OF_ANSWER: usize = 512;
 /// However long an endpoint asks for, it is tried again within this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
 const MOST_HEADER_BYTES: usize = 16 << 10;
-const RESERVED_HEADERS: [&str; 11] = [
+const RESERVED_HEADERS: [&str; 12] = [
     "ce-",
     "content-",
     "webhook-",
@@ -31,6 +31,7 @@ const RESERVED_HEADERS: [&str; 11] = [
     "te",
     "upgrade",
     "expect",
+    "soapaction",
 ];
 
 pub struct Webhooks {

@@ -13,6 +13,7 @@ use super::receiver::{Arrival, Receiver};
 use super::scenario::{Example, Scenario, Step};
 use crate::access::Tokens;
 use crate::delivery::Secret;
+use crate::formats::xml;
 use crate::model::{Content, Error, Result};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -100,18 +101,26 @@ impl<'a> Player<'a> {
             .await
             .map_err(Error::internal)?;
         let status = response.status();
-        let answer: Value =
-            serde_json::from_slice(&response.bytes().await.map_err(Error::internal)?).unwrap_or_default();
+        let text = response.text().await.map_err(Error::internal)?;
+        let (answer, envelope) = (text.parse::<Value>().unwrap_or_default(), xml::parse_without_doctype(&text).ok());
+        let elements =
+            |name| envelope.iter().flat_map(|it| it.descendants()).filter(move |it| it.tag_name().name() == name);
         let file =
             step.file.as_ref().or(step.with.values().next()).map(|name| format!(" < {name}")).unwrap_or_default();
         self.say(&format!("  {}: {}{file} → {}", step.by, step.request, status.as_u16()))?;
-        let detail = answer["detail"].as_str().unwrap_or("it is not refused");
+        let detail =
+            answer["detail"].as_str().or_else(|| elements("Description").next()?.text()).unwrap_or("it is not refused");
         match step.refused {
             Some(expected) if status == expected => self.say(&format!("    {detail}"))?,
             None if status.is_success() => {}
             _ => return Err(Error::invalid(detail)),
         }
         if step.show {
+            for payload in elements("Message").filter_map(|message| message.first_element_child()) {
+                self.say(&format!("    {}", &text[payload.range()]))?;
+                let point = path.rsplit('/').next().unwrap_or_default().to_owned();
+                *self.received.entry(point).or_default().entry("messages".to_owned()).or_default() += 1;
+            }
             for item in answer["items"].as_array().into_iter().flatten() {
                 self.say(&format!("    {item}"))?;
             }

@@ -56,7 +56,7 @@ pub struct Step {
     pub with: BTreeMap<String, String>,
     /// The status of a refusal that the step is to show.
     pub refused: Option<u16>,
-    /// Whether to print the answer's items or solutions.
+    /// Whether to print the answer's items, solutions or messages.
     #[serde(default)]
     pub show: bool,
     /// The consumer of each notification that the step must cause.

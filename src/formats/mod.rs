@@ -4,9 +4,11 @@
 //! checked for what would make its parser recurse or swell without bound, and only then parsed.
 
 mod json_ld;
+pub mod markup;
 mod media;
 mod rdf;
 pub mod records;
+pub mod soap;
 pub mod stanag;
 pub mod text;
 pub mod xml;

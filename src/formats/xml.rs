@@ -20,6 +20,8 @@ static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Parsers compare each of an element's attributes with all the others.
 const MOST_ATTRIBUTES: usize = 1024;
+/// They also search all that are in scope for each name.
+const MOST_NAMESPACES: usize = 512;
 
 /// Returns the document with its line ends as XML reads them, and its entities' values in the double
 /// quotes that the RDF/XML parser insists on.
@@ -39,35 +41,54 @@ pub fn checked(text: &str, nesting: usize) -> Result<Cow<'_, str>> {
 
 /// Parses what [`checked`] has passed.
 pub fn parse(text: &str) -> Result<roxmltree::Document<'_>> {
-    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+    parse_with(text, true)
+}
+
+pub fn parse_without_doctype(text: &str) -> Result<roxmltree::Document<'_>> {
+    parse_with(text, false)
+}
+
+fn parse_with(text: &str, allow_dtd: bool) -> Result<roxmltree::Document<'_>> {
+    let options = roxmltree::ParsingOptions { allow_dtd, ..Default::default() };
     roxmltree::Document::parse_with_options(text, options).map_err(|error| {
+        if error == roxmltree::Error::DtdDetected {
+            return Error::unreadable("a DOCTYPE is not allowed here; take it out");
+        }
         let (roxmltree::TextPos { row, col }, what) = (error.pos(), excerpt(&error.to_string(), 300));
         Error::unreadable(format!("line {row}, column {col}: the XML is not well formed: {what}"))
     })
 }
 
 fn check_structure(text: &str, nesting: usize) -> Result<()> {
-    let (mut reader, mut depth, mut has_root) = (Reader::from_str(text), 0, false);
+    // For each open element, how many namespaces it and those round it declare.
+    let (mut reader, mut open, mut has_root) = (Reader::from_str(text), Vec::<usize>::new(), false);
     let malformed = |offset: u64, what: &dyn std::fmt::Display| {
         Error::unreadable(format!("{}: the XML is not well formed: {what}", line_and_column(text, offset as usize)))
     };
     loop {
-        match reader.read_event().map_err(|error| malformed(reader.error_position(), &error))? {
-            Event::Start(_) | Event::Empty(_) if depth == nesting => {
+        match &reader.read_event().map_err(|error| malformed(reader.error_position(), &error))? {
+            Event::Start(_) | Event::Empty(_) if open.len() == nesting => {
                 return Err(too_deep(text, reader.buffer_position() as usize, nesting));
             }
-            Event::Start(tag) | Event::Empty(tag)
-                if tag.attributes().with_checks(false).nth(MOST_ATTRIBUTES).is_some() =>
-            {
-                let place = line_and_column(text, reader.buffer_position() as usize);
-                return Err(Error::over_limit(format!(
-                    "{place}: an element has more than {MOST_ATTRIBUTES} attributes"
-                )));
+            event @ (Event::Start(tag) | Event::Empty(tag)) => {
+                let (mut attributes, mut namespaces) = (0, open.last().copied().unwrap_or_default());
+                for attribute in tag.attributes().with_checks(false).take(MOST_ATTRIBUTES + 1) {
+                    attributes += 1;
+                    namespaces += usize::from(attribute.is_ok_and(|it| it.key.as_namespace_binding().is_some()));
+                }
+                if attributes > MOST_ATTRIBUTES || namespaces > MOST_NAMESPACES {
+                    let place = line_and_column(text, reader.buffer_position() as usize);
+                    return Err(Error::over_limit(format!(
+                        "{place}: an element has more than {MOST_ATTRIBUTES} attributes, or {MOST_NAMESPACES} namespaces in scope"
+                    )));
+                }
+                open.extend(matches!(event, Event::Start(_)).then_some(namespaces));
+                has_root = true;
             }
-            Event::Start(_) => (depth, has_root) = (depth + 1, true),
-            Event::Empty(_) => has_root = true,
-            Event::End(_) => depth -= 1,
-            Event::Eof if depth > 0 => return Err(malformed(reader.buffer_position(), &"it ends inside an element")),
+            Event::End(_) => _ = open.pop(),
+            Event::Eof if !open.is_empty() => {
+                return Err(malformed(reader.buffer_position(), &"it ends inside an element"));
+            }
             Event::Eof if !has_root => return Err(malformed(0, &"it has no root element")),
             Event::Eof => return Ok(()),
             _ => {}

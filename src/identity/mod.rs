@@ -1,8 +1,11 @@
-//! From a bearer token to a principal: by the gateway's own key, or by an identity provider's.
+//! From a token to a principal, by the gateway's own key or by an identity provider's; or from a [`password`].
 
+mod password;
 mod provider;
 
 use std::sync::Arc;
+
+pub use password::{Credentials, Proof};
 
 use self::provider::Provider;
 use crate::access::{Issuer, Policy, Principal, Tokens, Unverified};

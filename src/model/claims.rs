@@ -97,3 +97,11 @@ pub struct Call {
     pub claims: Claims,
     pub time: Timestamp,
 }
+
+/// It is kept as it is, because a digest can be checked against nothing else.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Password {
+    pub secret: String,
+    pub claims: Claims,
+}

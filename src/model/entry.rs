@@ -12,7 +12,10 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::{DeliveryOptions, Error, ErrorKind, Id, Key, Label, Owner, Position, RetiredSecret, Standing, Timestamp};
+use super::{
+    DeliveryOptions, Error, ErrorKind, Id, Key, Label, Originals, Owner, Position, Registration, RetiredSecret,
+    SoapOptions, Standing, Timestamp,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -28,10 +31,11 @@ pub enum Kind {
     Principal,
     /// When a principal last called.
     Calls,
+    Password,
 }
 
 impl Kind {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Knowledge,
         Self::Vocabulary,
         Self::Publisher,
@@ -42,6 +46,7 @@ impl Kind {
         Self::Query,
         Self::Principal,
         Self::Calls,
+        Self::Password,
     ];
 
     /// Its name in the database.
@@ -57,6 +62,7 @@ impl Kind {
             Self::Query => "query",
             Self::Principal => "principal",
             Self::Calls => "calls",
+            Self::Password => "password",
         }
     }
 
@@ -71,8 +77,13 @@ impl Kind {
             Self::Consumer => "/v1/consumers",
             Self::Subscription => "/v1/subscriptions",
             Self::Query => "/v1/registry/queries",
-            Self::Principal | Self::Calls => "/v1/admin/principals",
+            Self::Principal | Self::Calls | Self::Password => "/v1/admin/principals",
         }
+    }
+
+    /// Where any caller reads an entry.
+    pub fn url(self, public_url: &str, id: impl Display) -> String {
+        format!("{public_url}{}/{id}", if self == Self::Vocabulary { "/v1/vocabularies" } else { self.path() })
     }
 
     pub fn not_found(self, id: &Id) -> Error {
@@ -167,10 +178,18 @@ impl Profile {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Publisher {}
+#[serde(default, deny_unknown_fields)]
+pub struct Publisher {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Subscriber {}
+#[serde(default, deny_unknown_fields)]
+pub struct Subscriber {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -180,6 +199,8 @@ pub struct Source {
     /// With one, the source holds the current record for each value of this field.
     pub key: Option<String>,
     pub derive: Option<Box<Derive>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub registration: Option<Box<Registration>>,
 }
 
 /// Expressions that give each record its own parameters of publishing.
@@ -197,6 +218,8 @@ pub struct Derive {
     pub lifetime: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
     /// This and the next three are joined with the event's other labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub classification: Option<String>,
@@ -229,9 +252,24 @@ pub struct Consumer {
     pub shared: bool,
     /// Publishers that have a route to it may learn its endpoint's address.
     pub direct: bool,
+    /// It was made for another entry, and goes once nothing names it and its queue is done with.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_transient: bool,
 }
 
 impl Consumer {
+    pub fn soap_endpoint(&self) -> Option<&Endpoint> {
+        self.endpoint.as_ref().filter(|endpoint| matches!(endpoint.format, EndpointFormat::Wsn))
+    }
+
+    pub fn originals(&self) -> Originals {
+        match self.soap_endpoint() {
+            Some(_) => Originals::OfXml,
+            None if self.options().original => Originals::All,
+            None => Originals::None,
+        }
+    }
+
     pub fn options(&self) -> &DeliveryOptions {
         static USUAL: LazyLock<DeliveryOptions> = LazyLock::new(DeliveryOptions::default);
         self.delivery.as_deref().unwrap_or(&USUAL)
@@ -259,6 +297,8 @@ pub struct Endpoint {
     /// Sent with every request. Shown only to the owner, and kept by a `PUT` that leaves them out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soap: Option<SoapOptions>,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
@@ -267,6 +307,8 @@ pub enum EndpointFormat {
     /// A structured CloudEvent.
     #[default]
     Json,
+    /// A `Notify` of WS-Notification, in a SOAP envelope.
+    Wsn,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -279,6 +321,14 @@ pub struct Subscription {
     pub vocabulary: Option<Id>,
     pub filter: Option<String>,
     pub sparql: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xpath: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub namespaces: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub producer: Option<Box<ProducerQuery>>,
     pub select: Option<Vec<String>>,
     pub area: Option<Json>,
     /// The highest classification that it wants.
@@ -289,6 +339,20 @@ pub struct Subscription {
     pub over_quota: Option<Timestamp>,
     /// Its routes have been told of as removed, since it expired.
     pub has_lapsed: bool,
+    /// It is deleted when it expires.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_transient: bool,
+}
+
+/// What must hold of the properties of an event's source and publisher. In the filter language, that is a `constraint`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProducerQuery {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xpath: Option<String>,
+    /// It must match one of their records, as if that were an event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sparql: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

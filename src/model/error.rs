@@ -80,6 +80,14 @@ impl Error {
         }
         self.within(format_args!("`{field}`"))
     }
+
+    /// Whether it was last put [in this field](Self::in_field), or in a part of it.
+    pub fn is_in_field(&self, field: &str) -> bool {
+        self.detail
+            .strip_prefix('`')
+            .and_then(|rest| rest.strip_prefix(field))
+            .is_some_and(|rest| rest.starts_with(['`', '.']))
+    }
 }
 
 /// The start of a user's text, short enough to quote in a message.

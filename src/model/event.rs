@@ -6,7 +6,7 @@ use std::str::FromStr;
 use bytes::Bytes;
 use serde::Deserialize;
 
-use super::{Error, Id, Key, Label, Owner, Position, Timestamp, excerpt};
+use super::{Error, Id, Key, Kind, Label, Owner, Position, Timestamp, Topic, excerpt};
 
 /// Bytes with their media type.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -107,7 +107,7 @@ pub struct Event {
     pub kind: EventKind,
     /// A data source. For a changed result it is a standing query, and for a drop a consumer.
     pub source: Id,
-    /// That of its source, when it was published.
+    /// That of its source when it was published, or else the one that a SOAP message's root belongs to.
     pub vocabulary: Option<Id>,
     pub publisher: Owner,
     /// When it happened, as its publisher says.
@@ -121,13 +121,44 @@ pub struct Event {
     pub subject: Option<String>,
     /// Where it happened, as a place's text.
     pub area: Option<String>,
+    /// That of a notice says in which role its consumer is told.
+    pub topic: Option<Topic>,
+    /// It was sent to named consumers, and so is no topic's current message. This is not stored.
+    pub is_addressed: bool,
     /// A record as JSON, whatever it was published as; anything else as it was published.
     pub content: Content,
     /// The bytes that a record came as, if it came alone and they differ.
     pub original: Option<Content>,
 }
 
+impl EventKind {
+    /// What its events' `source` is.
+    pub fn origin(self) -> Kind {
+        match self {
+            Self::ResultChanged => Kind::Query,
+            Self::Dropped => Kind::Consumer,
+            _ => Kind::Source,
+        }
+    }
+}
+
+/// Which records are read as the bytes that were published, where those are kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Originals {
+    None,
+    OfXml,
+    All,
+}
+
 impl Event {
+    /// Its content, unless that is the JSON of a record that came as XML.
+    pub fn as_published_xml(&self) -> &Content {
+        self.original
+            .as_ref()
+            .filter(|original| original.media_type.to_ascii_lowercase().contains("xml"))
+            .unwrap_or(&self.content)
+    }
+
     /// Of the larger of its forms.
     pub fn size(&self) -> usize {
         self.content.bytes.len().max(self.original.as_ref().map_or(0, |original| original.bytes.len()))
@@ -149,6 +180,8 @@ impl Event {
             label: Label::default(),
             subject: None,
             area: None,
+            topic: None,
+            is_addressed: false,
             content,
             original: None,
         }
@@ -252,6 +285,7 @@ pub struct Queued {
     pub id: NotificationId,
     pub bearing: Bearing,
     pub subject: Option<String>,
+    pub topic: Option<Topic>,
     pub change: Option<RecordChange>,
     pub time: Timestamp,
     pub queued: Timestamp,

@@ -14,6 +14,13 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+/// 128 bits that nobody can guess.
+pub fn random_text() -> Result<String, Error> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(Error::internal)?;
+    Ok(hex(&bytes))
+}
+
 /// The name of a resource, unique within its kind.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
@@ -68,6 +75,19 @@ impl Display for Id {
 pub struct Owner(Arc<str>);
 
 impl Owner {
+    /// The data source of a `Notify` that names none. Those who show a password have their own, as they cannot use a token's.
+    pub fn implicit_source(&self, is_vouched: bool) -> Id {
+        Id(format!("soap.{}{}", &self.filing().as_str()[..32], if is_vouched { ".password" } else { "" }).into())
+    }
+
+    /// Whether an id is that of someone else's implicit source.
+    pub fn is_barred_from(&self, id: &Id) -> bool {
+        let hash = id.0.strip_prefix("soap.").map(|rest| rest.trim_end_matches(".password"));
+        hash.is_some_and(|hash| {
+            hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) && !self.filing().0.starts_with(hash)
+        })
+    }
+
     /// The id under which the registry files what it keeps about the principal, whose name need not be an id.
     pub fn filing(&self) -> Id {
         Id(hex(&Sha256::digest(self.0.as_bytes())).into())

@@ -9,22 +9,27 @@ mod event;
 mod id;
 mod label;
 mod limits;
+mod soap;
 mod time;
+mod topic;
 mod vocabulary;
 
 pub use audit::AuditRecord;
-pub use claims::{Call, Claims, PrincipalRecord, Quota, Standing};
+pub use claims::{Call, Claims, Password, PrincipalRecord, Quota, Standing};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, RetiredSecret};
 pub use entry::{
-    Consumer, Derive, Endpoint, Entry, Json, Kind, Names, Profile, Publisher, Recipients, Source, Stamp, StandingQuery,
-    Status, Subscriber, Subscription,
+    Consumer, Derive, Endpoint, EndpointFormat, Entry, Json, Kind, Names, ProducerQuery, Profile, Publisher,
+    Recipients, Source, Stamp, StandingQuery, Status, Subscriber, Subscription,
 };
 pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
 pub use event::{
-    Bearing, Content, Data, DeadLetter, Event, EventKind, Notification, NotificationId, Priority, Queued, RecordChange,
+    Bearing, Content, Data, DeadLetter, Event, EventKind, Notification, NotificationId, Originals, Priority, Queued,
+    RecordChange,
 };
-pub use id::{Id, Key, Owner, Position, hex};
+pub use id::{Id, Key, Owner, Position, hex, random_text};
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
+pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
 pub use time::{Period, Timestamp, now, parse_expiry, parse_time};
+pub use topic::{Step, Topic, TopicPath, Topics};
 pub use vocabulary::{Language, Schemas, VocabularyKind, VocabularySpec};

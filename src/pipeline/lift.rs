@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 
 use super::Idempotency;
 use super::parameters::{Parameters, key_of};
-use crate::filter::Root;
+use crate::filter::{Catalogue, Root};
 use crate::formats::records::cloud_events::{self, Carried};
 use crate::formats::records::{self, Record, blame, check_count};
 use crate::formats::{Format, RdfSyntax, stanag, text, xml};
 use crate::model::{
-    Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Result, Source,
+    Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Result, Source, Topic,
+    VocabularyKind,
 };
 use crate::routing::{Member, Routed, Snapshot};
-use crate::vocabulary::{Acceptor, accepting};
+use crate::vocabulary::{Acceptor, Vocabulary, accepting};
 
 /// How many of a batch's events keep their graphs until the commit, in case the registry changes before it.
 const MOST_GRAPHS_KEPT: usize = 64;
@@ -29,6 +30,16 @@ pub struct Publication {
     /// The batch is all that the keyed source now holds.
     pub is_snapshot: bool,
     pub idempotency: Option<Idempotency>,
+    /// The events, where `content` is a SOAP envelope.
+    pub messages: Arc<[Message]>,
+}
+
+/// One XML payload of a `Notify`.
+pub struct Message {
+    pub carried: Carried,
+    pub topic: Option<Topic>,
+    /// The namespace and the name of its root.
+    pub root: (String, String),
 }
 
 /// How long a request's events took in two of the stages.
@@ -46,6 +57,7 @@ pub fn lift(
 ) -> Result<(Vec<Routed>, Effort)> {
     let content = publication.content.clone();
     let carried = match &publication.cloud_event {
+        _ if !publication.messages.is_empty() => Vec::new(),
         _ if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
             cloud_events::structured(&content, limits)?
         }
@@ -63,13 +75,36 @@ pub fn lift(
         events: Vec::new(),
         notifications: 0,
         effort: Effort::default(),
+        topic: publication.parameters.topic.clone(),
+        vocabulary: source.spec.vocabulary.clone(),
     };
     accepting(source.spec.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id)), |accept| {
         carried
             .iter()
             .try_for_each(|carried| batch.read(carried, accept).map_err(|error| blame(carried.place.as_deref(), error)))
     })?;
+    for Message { carried, topic, root } in &*publication.messages {
+        let vocabulary = vocabulary_of((&root.0, &root.1), source, snapshot);
+        (batch.topic, batch.vocabulary) = (topic.clone(), vocabulary.map(|vocabulary| vocabulary.id.clone()));
+        accepting(vocabulary, |accept| batch.read(carried, accept))
+            .map_err(|error| blame(carried.place.as_deref(), error))?;
+    }
     Ok((batch.events, batch.effort))
+}
+
+/// That of the source, or else the first that its owner sees which has this root. A keyed source reads all its records alike.
+fn vocabulary_of<'a>(
+    root: (&str, &str),
+    source: &'a Entry<Member<Source>>,
+    snapshot: &'a Snapshot,
+) -> Option<&'a Vocabulary> {
+    if source.spec.vocabulary.is_some() || source.spec.key.is_some() {
+        return snapshot.vocabulary(source.spec.vocabulary.as_ref()?);
+    }
+    let seen = snapshot.seen_by(snapshot.access.behind(&source.stamp));
+    let having = seen.vocabularies(VocabularyKind::Data).into_iter().filter(|vocabulary| vocabulary.has_root(root));
+    // One that imports another has its roots too.
+    snapshot.vocabulary(&having.min_by_key(|vocabulary| vocabulary.spec.imports.len())?.id)
 }
 
 /// What is derived from a party gives it away. Leaving it out instead could leave out a label.
@@ -110,6 +145,9 @@ struct Batch<'a> {
     events: Vec<Routed>,
     notifications: usize,
     effort: Effort,
+    /// This and the next are those of what is read next.
+    topic: Option<Topic>,
+    vocabulary: Option<Id>,
 }
 
 impl Batch<'_> {
@@ -171,19 +209,29 @@ impl Batch<'_> {
         let Self { publication, source, snapshot, limits, .. } = *self;
         check_count(self.events.len(), limits)?;
         let mut event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, content);
-        event.original = original;
+        (event.original, event.vocabulary, event.is_addressed) =
+            (original, self.vocabulary.clone(), publication.to.is_some());
         let started = Instant::now();
         let understood = snapshot.understand(&event, record, limits)?;
         self.effort.reasoning += started.elapsed();
         let Parameters { time, ref area, lifetime, priority, .. } = publication.parameters;
-        let mut parameters =
-            Parameters { time: time.or(carried.time), area: area.clone(), lifetime, priority, labels: Vec::new() };
+        let mut parameters = Parameters {
+            time: time.or(carried.time),
+            area: area.clone(),
+            lifetime,
+            priority,
+            topic: self.topic.clone(),
+            labels: Vec::new(),
+        };
         parameters.derive(&source.spec, &snapshot.at_source(source, &understood, event.received), limits)?;
         parameters.apply(&mut event)?;
         let policy = &snapshot.access.policy;
         let derived = policy.understand_all(&parameters.labels).map_err(|error| error.in_field("derive"))?;
-        event.label = snapshot.label_event(&policy.join(label, &derived), source, &understood);
-        event.vocabulary.clone_from(&source.spec.vocabulary);
+        event.label = snapshot.label_event(
+            &snapshot.with_vocabularies(&policy.join(label, &derived), &event.vocabulary),
+            source,
+            &understood,
+        );
         if source.spec.key.is_some() && !policy.covers(&snapshot.flow_label(source), &event.label) {
             return Err(Error::invalid(
                 "the event's label would raise that of its source, and a keyed source has one label for all its records; label the source, or use one for each label",
@@ -193,7 +241,11 @@ impl Batch<'_> {
         event.subject = keyed.map(|(path, record)| key_of(record, path)).transpose()?;
         let digest = keyed.map(|(_, record)| {
             // Under another label a record is for other readers, and so is news.
-            let beside = [event.area.as_deref(), Some(event.label.json()).filter(|_| !event.label.is_empty())];
+            let beside = [
+                event.area.as_deref(),
+                event.topic.as_ref().map(Topic::as_str),
+                Some(event.label.json()).filter(|_| !event.label.is_empty()),
+            ];
             beside
                 .into_iter()
                 .flatten()

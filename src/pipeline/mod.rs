@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use idempotency::Idempotency;
-pub use lift::Publication;
+pub use lift::{Message, Publication};
 pub use parameters::{Lifetime, Parameters};
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};
@@ -124,6 +124,8 @@ fn is_read_alike(one: &Snapshot, other: &Snapshot, source: &Entry<Member<Source>
         |snapshot: &Snapshot| snapshot.access.records.get(&source.stamp.owner).map(|entry| entry.stamp.position);
     Arc::ptr_eq(&one.knowledge, &other.knowledge)
         && record(one) == record(other)
+// A SOAP message may be of any vocabulary.
+&& (source.spec.vocabulary.is_some() || one.vocabulary_position == other.vocabulary_position)
         && read.into_iter().all(|(kind, id)| position(one, kind, id) == position(other, kind, id))
 }
 

@@ -6,7 +6,7 @@ use crate::budget;
 use crate::filter::Situation;
 use crate::formats::records::TEXT;
 use crate::model::{
-    Choices, Error, Event, Limits, Marking, Period, Priority, Result, Source, Timestamp, excerpt, words_of,
+    Choices, Error, Event, Limits, Marking, Period, Priority, Result, Source, Timestamp, Topic, excerpt, words_of,
 };
 use crate::routing::{Member, Parameter};
 use crate::scalar::{Place, Scalar, timestamp};
@@ -20,6 +20,7 @@ pub struct Parameters {
     pub area: Option<Place>,
     pub lifetime: Option<Lifetime>,
     pub priority: Option<Priority>,
+    pub topic: Option<Topic>,
     /// All of them hold.
     pub labels: Vec<Marking>,
 }
@@ -59,6 +60,7 @@ impl Parameters {
             Parameter::Area => self.area.is_some(),
             Parameter::Lifetime => self.lifetime.is_some(),
             Parameter::Priority => self.priority.is_some(),
+            Parameter::Topic => self.topic.is_some(),
             Parameter::Classification | Parameter::ReleasableTo | Parameter::Compartments | Parameter::Roles => false,
         }
     }
@@ -97,6 +99,10 @@ impl Parameters {
                 };
                 self.priority = each(&values, "a whole number from 0 to 9", priority)?.into_iter().max();
             }
+            Parameter::Topic if values.len() > 1 => {
+                return Err(Error::invalid("it has several values, and an event has one topic"));
+            }
+            Parameter::Topic => self.topic = values.first().map(|topic| topic.to_string().parse()).transpose()?,
             Parameter::Classification => self.labels.extend(
                 values.iter().map(|level| Marking { classification: Some(level.to_string()), ..Marking::default() }),
             ),
@@ -112,6 +118,7 @@ impl Parameters {
     pub fn apply(&self, event: &mut Event) -> Result<()> {
         event.time = self.time.unwrap_or(event.received);
         event.area = self.area.as_ref().map(Place::to_string);
+        event.topic.clone_from(&self.topic);
         event.priority = self.priority.unwrap_or_default();
         event.expires = match self.lifetime {
             Some(Lifetime::For(period)) => Some(period.after(event.time).map_err(|error| error.in_field("lifetime"))?),

@@ -12,8 +12,10 @@ use super::transaction::Transaction;
 use super::{Registry, Target, Versioned};
 use crate::access::{Principal, Role};
 use crate::delivery::{Secret, check_headers};
+use crate::formats::soap::check_parameters;
 use crate::model::{
-    Consumer, DeliveryOptions, Endpoint, Entry, Error, Id, Kind, Owner, Period, Result, RetiredSecret, Timestamp, now,
+    Consumer, DeliveryOptions, Endpoint, EndpointFormat, Entry, Error, Id, Kind, Owner, Period, Result, RetiredSecret,
+    Timestamp, now,
 };
 use crate::routing::{Item, Member};
 
@@ -40,6 +42,8 @@ member_form! {
         direct: bool,
         #[serde(skip_serializing_if = "Option::is_none")]
         delivery: Option<DeliveryOptions>,
+        #[serde(skip)]
+        pub is_transient: bool,
     }
 }
 
@@ -70,9 +74,25 @@ fn check_options(options: &DeliveryOptions, has_endpoint: bool) -> Result<()> {
     }))
 }
 
+fn check_format(Endpoint { format, soap, .. }: &Endpoint, options: &DeliveryOptions) -> Result<()> {
+    Err(Error::invalid(match (format, soap) {
+        (EndpointFormat::Json, Some(_)) => "`endpoint.soap` needs the `format` `wsn`",
+        (EndpointFormat::Wsn, _) if options.original => {
+            "`delivery.original`: the `format` `wsn` always delivers XML as it was published, and all else as XML"
+        }
+        (_, Some(soap)) if soap.raw && options.bundle.is_some() => {
+            "`delivery.bundle`: an envelope has room for one `raw` payload"
+        }
+        (_, Some(soap)) => {
+            return check_parameters(&soap.reference_parameters)
+                .map_err(|error| error.in_field("endpoint.soap.reference_parameters"));
+        }
+        _ => return Ok(()),
+    }))
+}
+
 impl MemberForm for ConsumerForm {
     type Details = Consumer;
-    const UNSUPPORTED: &[&str] = &["wsn"];
 
     async fn screen(&self, registry: &Registry) -> Result<()> {
         self.secret.as_deref().map(str::parse::<Secret>).transpose().map_err(|error| error.in_field("secret"))?;
@@ -80,7 +100,8 @@ impl MemberForm for ConsumerForm {
             .iter()
             .try_for_each(|options| check_options(options, self.endpoint.is_some()))
             .map_err(|error| error.in_field("delivery"))?;
-        let Some(Endpoint { url, headers, .. }) = &self.endpoint else { return Ok(()) };
+        let Some(endpoint @ Endpoint { url, headers, .. }) = &self.endpoint else { return Ok(()) };
+        check_format(endpoint, &self.delivery.clone().unwrap_or_default())?;
         headers.as_ref().map(check_headers).transpose().map_err(|error| error.in_field("endpoint.headers"))?;
         registry
             .delivery
@@ -118,6 +139,7 @@ impl MemberForm for ConsumerForm {
             delivery: self.delivery.map(Box::new),
             shared: self.shared,
             direct: self.direct,
+            is_transient: self.is_transient,
         })
     }
 

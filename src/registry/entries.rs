@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::form::{Draft, Reading};
 use super::transaction::Transaction;
-use super::{Form, Registry, Shown, Target, Versioned};
+use super::{ConsumerForm, Form, Registry, Shown, Target, Versioned};
 use crate::access::{Principal, Role, is_open_to};
 use crate::model::{Entry, Error, Id, Kind, Label, Limits, Owner, Result, Stamp, Standing};
 use crate::routing::{Item, Need, Reference, Route, RouteQuery, Shelf, Snapshot};
@@ -128,11 +128,28 @@ impl Registry {
 
     /// Creates or replaces.
     pub async fn put<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<Shown<F>>> {
-        let label = self.replica.cached().access.policy.understand_all(form.label()).unwrap_or_default();
-        self.write(caller, target, form).await.map_err(|error| Error { label, ..error })
+        self.put_with(caller, target, form, None).await
     }
 
-    async fn write<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<Shown<F>>> {
+    /// As [`Self::put`], together with a new consumer that the entry names. Neither is written without the other.
+    pub async fn put_with<F: Form>(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        form: F,
+        consumer: Option<(Id, ConsumerForm)>,
+    ) -> Result<Versioned<Shown<F>>> {
+        let label = self.replica.cached().access.policy.understand_all(form.label()).unwrap_or_default();
+        self.write(caller, target, form, consumer).await.map_err(|error| Error { label, ..error })
+    }
+
+    async fn write<F: Form>(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        form: F,
+        consumer: Option<(Id, ConsumerForm)>,
+    ) -> Result<Versioned<Shown<F>>> {
         caller.may_handle(F::KIND)?;
         let (stated_id, owner) = form.identity();
         if let Some(stated) = stated_id.filter(|stated| **stated != target.id) {
@@ -149,13 +166,26 @@ impl Registry {
             caller.may_name_owner()?;
         }
         form.screen(self).await?;
+        if let Some((_, consumer)) = &consumer {
+            caller.may_handle(Kind::Consumer)?;
+            consumer.screen(self).await?;
+        }
         let mut named = owner.cloned();
         loop {
             let (author, id, limits, stated, owner) =
                 (caller.clone(), target.id.clone(), self.replica.limits, form.clone(), named.clone());
-            let build =
-                move |snapshot: &Snapshot| build(stated.clone(), &author, &id, owner.as_ref(), snapshot, &limits);
-            let (mut transaction, built) = self.begin_with(caller, F::KIND, &target.id, build).await?;
+            let beside = consumer.clone();
+            let build = move |snapshot: &Snapshot| {
+                let beside = beside.clone().map(|(id, form)| {
+                    build(form, &author, &id, owner.as_ref(), snapshot, &limits).map(|built| (id, built))
+                });
+                Ok((build(stated.clone(), &author, &id, owner.as_ref(), snapshot, &limits)?, beside.transpose()?))
+            };
+            let (mut transaction, (built, beside)) = self.begin_with(caller, F::KIND, &target.id, build).await?;
+            if let Some((id, Built { item, owner, label, standing })) = beside {
+                let stamp = transaction.claim(caller, Kind::Consumer, &Target::new(id), Some(&owner)).await?;
+                transaction.push(Kind::Consumer, Stamp { label, standing: standing.into(), ..stamp }, Some(item))?;
+            }
             let stamp = transaction.claim(caller, F::KIND, target, named.as_ref()).await?;
             // An administrator writes under an id that stays with someone else.
             if stamp.owner != built.owner {
@@ -167,6 +197,7 @@ impl Registry {
                 .item
                 .references()
                 .iter()
+                .filter(|reference| (reference.kind, &reference.id) != (F::KIND, &target.id))
                 .try_for_each(|reference| check_reference(reference, &stamp, &transaction.after))?;
             let before = &transaction.before;
             let occasion = match before.seen_by(before.access.caller(caller)).sees(F::KIND, &target.id) {

@@ -145,6 +145,10 @@ impl<M: MemberForm> Form for M {
         let profile = profile(self.shared(), draft)?;
         let mut member = Member::compile(id, profile, self.details(draft)?, limits)?;
         let earlier: Names = previous.iter().flat_map(|entry| entry.spec.profile.names.iter().cloned()).collect();
+        if let Some(constraint) = &member.party.constraint {
+            bind_names([&constraint.paths].into_iter(), &earlier, seen)
+                .map_err(|error| error.in_field("constraint"))?;
+        }
         let names = bind_names(member.paths().into_iter(), &earlier, seen)?;
         if !names.is_empty() {
             member = Member::compile(

@@ -210,7 +210,13 @@ impl Registry {
 }
 
 impl Transaction<'_> {
-    fn write_about(&mut self, kind: Kind, name: &Owner, previous: Option<&Stamp>, item: Option<Item>) -> Result<()> {
+    pub(super) fn write_about(
+        &mut self,
+        kind: Kind,
+        name: &Owner,
+        previous: Option<&Stamp>,
+        item: Option<Item>,
+    ) -> Result<()> {
         let stamp = match previous {
             Some(previous) => self.renewed(previous.clone()),
             None => self.new_stamp(name.filing(), name.clone()),

@@ -7,7 +7,7 @@ use crate::access::{Principal, Role};
 
 use crate::formats::Format;
 use crate::formats::records::{self, Row, digest};
-use crate::model::{Content, Error, ErrorKind, Id, Json, Kind, Limits, Profile, Result, VocabularyKind};
+use crate::model::{Content, Error, ErrorKind, Id, Json, Kind, Label, Limits, Profile, Result, VocabularyKind};
 use crate::routing::{Item, Seen, Snapshot};
 
 fn is_attested(vocabulary: &Id, snapshot: &Snapshot) -> bool {
@@ -77,6 +77,26 @@ impl Registry {
         let seen = snapshot.seen_by(snapshot.access.caller(reader));
         seen.require(kind, id).and_then(|()| seen.require(Kind::Vocabulary, vocabulary))?;
         read(&snapshot, kind, id, vocabulary, false)
+    }
+
+    /// Refuses a record that came with a label, unless its entry and its vocabulary protect it as well.
+    pub async fn check_protection(
+        &self,
+        caller: &Principal,
+        (kind, id): (Kind, &Id),
+        vocabulary: &Id,
+        label: &Label,
+    ) -> Result<()> {
+        let snapshot = self.replica.fresh().await?;
+        let seen = snapshot.seen_by(snapshot.access.caller(caller));
+        seen.require(kind, id).and_then(|()| seen.require(Kind::Vocabulary, vocabulary))?;
+        let stamp = snapshot.stamp(kind, id).ok_or_else(|| kind.not_found(id))?;
+        if snapshot.access.policy.covers(&snapshot.with_vocabularies(&stamp.label, [vocabulary]), label) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "the record's label is above those of the {kind} `{id}` and of its vocabulary, by which it would be shown; label one of them first"
+        )))
     }
 
     /// Writes the record or, with `None`, deletes it. The rest of the entry stays as it is.

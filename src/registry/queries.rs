@@ -103,6 +103,11 @@ fn reader<'a>(snapshot: &'a Snapshot, query: &'a Entry<StandingQuery>) -> Reader
 impl Registry {
     /// Over the entries that the caller sees. `accept` is an `Accept` header.
     pub async fn query(&self, caller: &Principal, query: String, accept: String) -> Result<Content> {
+        Ok(self.labelled_query(caller, query, accept).await?.0)
+    }
+
+    /// With the label of all that the query could read.
+    pub async fn labelled_query(&self, caller: &Principal, query: String, accept: String) -> Result<(Content, Label)> {
         let (snapshot, caller) = (self.replica.fresh().await?, caller.clone());
         let (base, limits) = (self.delivery.settings.public_url.clone(), self.replica.limits);
         let answer = move || {
@@ -114,7 +119,7 @@ impl Registry {
                 &limits,
             )
         };
-        Ok(self.workers.run(answer).await?.0)
+        self.workers.run(answer).await
     }
 
     /// A standing query's solutions, sorted, with their label.

@@ -1,10 +1,11 @@
 //! Data sources: the doors through which events are published.
 
-use super::Target;
 use super::form::Reading;
 use super::member::{MemberDraft, MemberForm, member_form};
 use super::transaction::Transaction;
-use crate::model::{Derive, Entry, Error, Id, Owner, Result, Source};
+use super::{Registry, Target};
+use crate::access::Principal;
+use crate::model::{Derive, Entry, Error, Id, Kind, Owner, Registration, Result, Source};
 use crate::routing::Member;
 
 member_form! {
@@ -22,15 +23,35 @@ member_form! {
         key: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         derive: Option<Derive>,
+        /// Only RegisterPublisher sets it, and a `PUT` keeps it.
+        #[serde(skip)]
+        pub registration: Option<Registration>,
     }
 }
 
 impl MemberForm for SourceForm {
     type Details = Source;
-    const UNSUPPORTED: &[&str] = &["records", "replaces", "offer", "topic"];
+    const UNSUPPORTED: &[&str] = &["records", "replaces", "offer"];
 
-    fn details(self, _: &MemberDraft<'_, Source>) -> Result<Source> {
+    async fn screen(&self, registry: &Registry) -> Result<()> {
+        let on_demand = self.registration.iter().filter(|registration| registration.demand_key.is_some());
+        let Some(publisher) = on_demand.flat_map(|registration| &registration.publisher).next() else { return Ok(()) };
+        registry
+            .delivery
+            .settings
+            .outgoing
+            .guard
+            .check_at_entry(&publisher.address)
+            .await
+            .map_err(|error| error.in_field("PublisherReference"))
+    }
+
+    fn details(self, draft: &MemberDraft<'_, Source>) -> Result<Source> {
+        if draft.seen.reader.name.is_barred_from(draft.id) {
+            return Err(Error::forbidden(format!("the id `{}` is kept for someone else's implicit source", draft.id)));
+        }
         Ok(Source {
+            registration: self.registration.map(Box::new).or_else(|| draft.previous?.spec.registration.clone()),
             publisher: self.publisher,
             vocabulary: self.vocabulary,
             key: self.key,
@@ -53,7 +74,18 @@ impl MemberForm for SourceForm {
     }
 
     fn shown(entry: &Entry<Member<Source>>, _: &Reading<'_>) -> Self {
-        let Source { publisher, vocabulary, key, derive } = entry.spec.details.clone();
+        let Source { publisher, vocabulary, key, derive, .. } = entry.spec.details.clone();
         Self { publisher, vocabulary, key, derive: derive.map(|derive| *derive), ..Self::default() }
+    }
+}
+
+impl Registry {
+    /// For its owner or `admin`. A source that was made otherwise has an empty one.
+    pub async fn registration(&self, caller: &Principal, id: &Id) -> Result<Registration> {
+        let snapshot = self.replica.fresh().await?;
+        let source = snapshot.sources.require(id)?;
+        caller.may_change(Kind::Source, &source.stamp)?;
+        snapshot.seen_by(snapshot.access.caller(caller)).require(Kind::Source, id)?;
+        Ok(source.spec.registration.as_deref().cloned().unwrap_or_default())
     }
 }

@@ -1,5 +1,7 @@
 //! Subscriptions: what is wanted, from where, for whom, and for how long.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexSet;
 
 use super::admission::check_terms;
@@ -11,8 +13,8 @@ use super::{Registry, Shown, Target, Versioned};
 use crate::access::{Principal, is_open_to};
 use crate::filter::{Scope, Wish};
 use crate::model::{
-    Entry, Error, Id, Json, Kind, Marking, Names, Owner, Recipients, Result, Status, Subscription, Timestamp,
-    VocabularyKind, now, parse_expiry,
+    Entry, Error, Id, Json, Kind, Marking, Names, Owner, ProducerQuery, Recipients, Result, Status, Subscription,
+    Timestamp, VocabularyKind, now, parse_expiry,
 };
 use crate::routing::{AnyMember, Item, Member, Seen, Snapshot};
 
@@ -20,7 +22,7 @@ use crate::routing::{AnyMember, Item, Member, Seen, Snapshot};
 const MOST_LAPSING: usize = 100;
 
 member_form! {
-    /// Which events go to which consumers. All of `vocabulary`, `filter`, `sparql` and `area` that are given must hold.
+    /// Which events go to which consumers. All the conditions that are given must hold.
     #[schema(as = Subscription)]
     SubscriptionForm {
         consumers: Recipients,
@@ -41,6 +43,18 @@ member_form! {
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("ASK { ?unit a <http://example.org/Convoy> }"))]
         sparql: Option<String>,
+        /// The event's topic: a path with `*` for one level, `//` for any number, and `|` between alternatives.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("weather//."))]
+        topic: Option<String>,
+        /// XPath 1.0, on the event as XML.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        xpath: Option<String>,
+        /// The prefixes of `xpath` and of `producer.xpath`.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        namespaces: BTreeMap<String, String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        producer: Option<ProducerQuery>,
         /// Fields, or `EXPRESSION AS name`, to deliver in place of the whole record.
         #[serde(skip_serializing_if = "Option::is_none")]
         select: Option<Vec<String>>,
@@ -59,6 +73,8 @@ member_form! {
         /// `vocabulary`, `filter` and `sparql` as SPARQL, or null if it has none of them.
         #[schema(read_only)]
         compiled: Option<String>,
+        #[serde(skip)]
+        pub is_transient: bool,
     }
 }
 
@@ -115,7 +131,7 @@ impl SubscriptionForm {
 
 impl MemberForm for SubscriptionForm {
     type Details = Subscription;
-    const UNSUPPORTED: &[&str] = &["topic", "xpath", "pattern", "within", "max_age", "qos"];
+    const UNSUPPORTED: &[&str] = &["pattern", "within", "max_age", "qos"];
 
     fn details(self, draft: &MemberDraft<'_, Subscription>) -> Result<Subscription> {
         if self.compiled.is_some()
@@ -124,6 +140,14 @@ impl MemberForm for SubscriptionForm {
         {
             return Err(Error::invalid(
                 "`compiled` is read-only; give the query as `sparql`, or leave both out to match every event",
+            ));
+        }
+        if !self.namespaces.is_empty()
+            && self.xpath.is_none()
+            && self.producer.as_ref().is_none_or(|it| it.xpath.is_none())
+        {
+            return Err(Error::invalid(
+                "`namespaces` are for `xpath`; a `topic` has its namespace in braces, and `sparql` has PREFIX",
             ));
         }
         let previous = draft.previous.map(|entry| &entry.spec.details);
@@ -155,6 +179,11 @@ impl MemberForm for SubscriptionForm {
             subscriber: self.subscriber,
             filter: self.filter,
             sparql: self.sparql,
+            topic: self.topic,
+            xpath: self.xpath,
+            namespaces: self.namespaces,
+            producer: self.producer.map(Box::new),
+            is_transient: self.is_transient,
             area: self.area.as_ref().map(Json::new),
             expires,
             paused,
@@ -187,6 +216,10 @@ impl MemberForm for SubscriptionForm {
             vocabulary,
             filter,
             sparql,
+            topic,
+            xpath,
+            namespaces,
+            producer,
             select,
             area,
             up_to,
@@ -206,6 +239,10 @@ impl MemberForm for SubscriptionForm {
             vocabulary,
             filter,
             sparql,
+            topic,
+            xpath,
+            namespaces,
+            producer: producer.map(|query| *query),
             select,
             area: area.as_ref().map(Json::value),
             up_to,
@@ -290,7 +327,11 @@ impl Registry {
             for Entry { stamp, spec } in before.subscriptions.due_to_lapse(now()).take(MOST_LAPSING) {
                 let lapsed =
                     Member { details: Subscription { has_lapsed: true, ..spec.details.clone() }, ..spec.clone() };
-                transaction.rewrite(Kind::Subscription, &stamp.id, Some(Item::Subscription(lapsed)))?;
+                transaction.rewrite(
+                    Kind::Subscription,
+                    &stamp.id,
+                    (!spec.is_transient).then_some(Item::Subscription(lapsed)),
+                )?;
             }
             transaction.commit().await?;
         }

@@ -199,7 +199,12 @@ impl Transaction<'_> {
             Some(_) if stamp.is_first_version() => AuditRecord::CREATED,
             Some(_) => AuditRecord::REPLACED,
         };
-        let name = if matches!(kind, Kind::Principal | Kind::Calls) { stamp.owner.as_str() } else { stamp.id.as_str() };
+        let name = if matches!(kind, Kind::Principal | Kind::Calls | Kind::Password) {
+            stamp.owner.as_str()
+        } else {
+            stamp.id.as_str()
+        };
+        let path = format!("{}/{name}{}", kind.path(), if *kind == Kind::Password { "/password" } else { "" });
         let (who, new) = (
             self.author.as_ref().map(|author| author.name().clone()),
             Self::protection(&self.after, stamp, item.as_ref()),
@@ -214,10 +219,7 @@ impl Transaction<'_> {
             is_lowered.then(|| "its stored claims are lowered".to_owned()),
         ];
         let why = notes.into_iter().flatten().collect::<Vec<_>>().join("; ");
-        AuditRecord {
-            label: self.after.join(old, &new),
-            ..AuditRecord::new(who, action, format!("{}/{name}", kind.path()), why)
-        }
+        AuditRecord { label: self.after.join(old, &new), ..AuditRecord::new(who, action, path, why) }
     }
 
     /// Commits the changes together with their notices, and with what keyed sources owe the routes that they open.

@@ -19,7 +19,7 @@ use crate::model::{Content, Error, ErrorKind, Limits, Result, excerpt};
 
 /// A request that publishes counts for at least this much, for all that it holds beside its body. Any other counts only
 /// beyond it, so that an overloaded gateway still lets consumers pull and acknowledge.
-const SMALL: usize = 64 << 10;
+pub const SMALL: usize = 64 << 10;
 /// A body that stalls for this long is given up, with its share of the load.
 const PATIENCE: Duration = Duration::from_secs(60);
 

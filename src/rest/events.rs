@@ -69,6 +69,7 @@ fn labels(query: &Query) -> Result<Vec<Marking>> {
         ("compartments" = Option<String>, Query, description = "Of which a reader needs all, with commas between"),
         ("roles" = Option<String>, Query, description = "Of which a reader needs one, with commas between"),
         ("label" = Option<String>, Query, description = "A whole label, in JSON or in the XML of STANAG 4774"),
+        ("topic" = Option<String>, Query, description = "A path such as `weather/wind`, with any namespace in braces before it"),
         ("time" = Option<String>, Query, format = DateTime, description = "When it happened; by default, now"),
         ("priority" = Option<u8>, Query, minimum = 0, maximum = 9, description = "9 is delivered first; by default 4"),
         ("lifetime" = Option<String>, Query, format = Duration, description = "It is never delivered later than this after `time`"),
@@ -102,13 +103,14 @@ async fn publish(
             area: query.get("area")?,
             lifetime: query.get("lifetime")?.map(Lifetime::For),
             priority: query.get("priority")?,
+            topic: query.get("topic")?,
             labels: labels(&query)?,
         },
         to: to.map(|ids| ids.into_iter().collect()),
         is_snapshot: query.flag("snapshot")?,
         cloud_event: cloud_event(&headers),
         content: body.events().await?,
-        idempotency: None,
+        ..Publication::default()
     };
     publication.idempotency =
         headers.get("idempotency-key").map(|key| idempotency(key, &query, &publication)).transpose()?;

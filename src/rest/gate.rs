@@ -14,12 +14,13 @@ use utoipa::openapi::{OpenApi, RefOr};
 
 use super::extract::{Parameters, unknown_name};
 use super::logging::loggable;
+use super::problem::status_of;
 use super::{Services, events, openapi};
 use crate::access::{Principal, Role};
 use crate::model::{AuditRecord, Error, ErrorKind, Owner, Result};
 
 /// Parameters of the API that this version does not have.
-const UNSUPPORTED: [&str; 4] = ["topic", "announce", "default-graph-uri", "named-graph-uri"];
+const UNSUPPORTED: [&str; 3] = ["announce", "default-graph-uri", "named-graph-uri"];
 
 pub struct Gate {
     services: Arc<Services>,
@@ -94,7 +95,18 @@ pub async fn check(State(gate): State<Arc<Gate>>, route: MatchedPath, request: R
         Ok(request) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
-    let status = response.status();
+    audited(&gate.services, who, &method, uri.path(), response).await
+}
+
+/// Writes a refusal to the audit log.
+pub async fn audited(
+    services: &Services,
+    who: Option<Owner>,
+    method: &Method,
+    path: &str,
+    response: Response,
+) -> Response {
+    let status = response.extensions().get::<Error>().map_or(response.status(), |error| status_of(error.kind));
     let why = match response.extensions().get::<Error>() {
         Some(Error {
             kind: ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::OverQuota(_),
@@ -107,10 +119,10 @@ pub async fn check(State(gate): State<Arc<Gate>>, route: MatchedPath, request: R
         }
         _ => return response,
     };
-    let target = format!("{method} {}", loggable(uri.path()));
+    let target = format!("{method} {}", loggable(path));
     let label = response.extensions().get::<Error>().map(|error| error.label.clone()).unwrap_or_default();
     let refusal = AuditRecord::new(who, AuditRecord::REFUSED, target, why.to_owned());
-    gate.services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), label, ..refusal }).await;
+    services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), label, ..refusal }).await;
     response
 }
 

@@ -29,8 +29,11 @@ mod vocabularies;
 use std::sync::Arc;
 
 use axum::{Router, middleware};
+pub use body::{SMALL, Unread};
+pub use gate::audited;
 pub use health::operators_router;
 pub use load::Load;
+pub use problem::{status_of, told};
 use tower_http::catch_panic::CatchPanicLayer;
 use tower_http::decompression::RequestDecompressionLayer;
 use utoipa_axum::router::OpenApiRouter;
@@ -55,7 +58,8 @@ pub struct Services {
 type App = axum::extract::State<Arc<Services>>;
 type Routes = OpenApiRouter<Arc<Services>>;
 
-pub fn router(services: Arc<Services>) -> Router {
+/// `beside` are routes that check their callers themselves.
+pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router {
     let (routes, document) = Routes::with_openapi(openapi::outline())
         .merge(knowledge::routes())
         .merge(entries::routes())
@@ -78,6 +82,7 @@ pub fn router(services: Arc<Services>) -> Router {
     let docs = SwaggerUi::new("/docs").url("/openapi.json", document).config(Config::default().validator_url("none"));
     routes
         .route_layer(middleware::from_fn_with_state(gate, gate::check))
+        .merge(beside)
         .with_state(services)
         .merge(docs)
         .layer(RequestDecompressionLayer::new())

@@ -14,7 +14,8 @@ use crate::model::{Id, Owner};
     info(
         title = "infod",
         description = "A semantic publish/subscribe gateway. `infod token --sub NAME --role ROLE` prints a token. \
-            An unknown field or query parameter is refused, never ignored.",
+            An unknown field or query parameter is refused, never ignored. \
+            The SOAP operations are described at `/soap?wsdl`.",
     ),
     components(schemas(Problem)),
     tags(

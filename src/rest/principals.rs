@@ -11,11 +11,15 @@ use super::extract::{Caller, Last, Query, precondition};
 use super::openapi::{Conditions, Paging, PrincipalName};
 use super::{App, Routes, reply};
 use crate::model::{Owner, Result};
-use crate::registry::{Page, PrincipalForm, Target, Whoami};
+use crate::registry::{Page, PasswordForm, PrincipalForm, Target, Whoami};
 
 pub fn routes() -> Routes {
     let one = routes!(get_principal, put_principal, delete_principal);
-    Routes::new().routes(routes!(whoami)).routes(routes!(list_principals)).routes(one)
+    Routes::new()
+        .routes(routes!(whoami))
+        .routes(routes!(list_principals))
+        .routes(one)
+        .routes(routes!(put_password, delete_password))
 }
 
 /// The caller's claims and quota
@@ -60,4 +64,27 @@ async fn put_principal(app: App, caller: Caller, Last(name): Last, parts: Parts,
     responses((status = NO_CONTENT, description = "Deleted")))]
 async fn delete_principal(app: App, caller: Caller, Last(name): Last, parts: Parts) -> Result<Response> {
     write(app, caller, name.parse()?, parts, None).await
+}
+
+/// Give a principal a password for SOAP
+///
+/// It holds the claims of their record as that is now, and no more than the caller's own. It acts only through entries that no
+/// token has written.
+#[utoipa::path(put, path = "/v1/admin/principals/{sub}/password", tag = "Access", params(PrincipalName), request_body = PasswordForm,
+    responses((status = CREATED, description = "Set", body = PasswordForm), (status = OK, description = "Replaced", body = PasswordForm)))]
+async fn put_password(
+    app: App,
+    caller: Caller,
+    Last(name): Last,
+    body: Unread,
+) -> Result<(StatusCode, Json<PasswordForm>)> {
+    let (password, is_new) = app.registry.set_password(&caller, &name.parse()?, body.json(&[]).await?).await?;
+    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(password)))
+}
+
+/// Withdraw a principal's password
+#[utoipa::path(delete, path = "/v1/admin/principals/{sub}/password", tag = "Access", params(PrincipalName),
+    responses((status = NO_CONTENT, description = "Withdrawn")))]
+async fn delete_password(app: App, caller: Caller, Last(name): Last) -> Result<StatusCode> {
+    app.registry.delete_password(&caller, &name.parse()?).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -36,31 +36,46 @@ fn problem(status: StatusCode, detail: String) -> Response {
     (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(body)).into_response()
 }
 
+pub fn status_of(kind: ErrorKind) -> StatusCode {
+    match kind {
+        ErrorKind::Unreadable => StatusCode::BAD_REQUEST,
+        ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        ErrorKind::Forbidden => StatusCode::FORBIDDEN,
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::NotAcceptable => StatusCode::NOT_ACCEPTABLE,
+        ErrorKind::Conflict => StatusCode::CONFLICT,
+        ErrorKind::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
+        ErrorKind::OverLimit => StatusCode::PAYLOAD_TOO_LARGE,
+        ErrorKind::UnsupportedMedia => StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
+        ErrorKind::OverQuota(_) => StatusCode::TOO_MANY_REQUESTS,
+        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+/// What the caller is told of an error.
+pub fn told(error: &Error) -> &str {
+    match error.kind {
+        ErrorKind::Internal => "the gateway failed; its log has the cause, under this response's X-Request-Id",
+        _ => &error.detail,
+    }
+}
+
 impl IntoResponse for Error {
     /// The error goes along as an extension, for the audit log.
     fn into_response(self) -> Response {
-        let (status, header) = match self.kind {
-            ErrorKind::Unreadable => (StatusCode::BAD_REQUEST, None),
-            ErrorKind::Unauthenticated => {
-                (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"infod\""))))
-            }
-            ErrorKind::Forbidden => (StatusCode::FORBIDDEN, None),
-            ErrorKind::NotFound => (StatusCode::NOT_FOUND, None),
-            ErrorKind::NotAcceptable => (StatusCode::NOT_ACCEPTABLE, None),
-            ErrorKind::Conflict => (StatusCode::CONFLICT, None),
-            ErrorKind::PreconditionFailed => (StatusCode::PRECONDITION_FAILED, None),
-            ErrorKind::OverLimit => (StatusCode::PAYLOAD_TOO_LARGE, None),
-            ErrorKind::UnsupportedMedia => (StatusCode::UNSUPPORTED_MEDIA_TYPE, None),
-            ErrorKind::Invalid => (StatusCode::UNPROCESSABLE_ENTITY, None),
-            ErrorKind::OverQuota(seconds) => (StatusCode::TOO_MANY_REQUESTS, Some((RETRY_AFTER, seconds.into()))),
-            ErrorKind::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, 1.into()))),
+        let header = match self.kind {
+            ErrorKind::Unauthenticated => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"infod\""))),
+            ErrorKind::OverQuota(seconds) => Some((RETRY_AFTER, seconds.into())),
+            ErrorKind::Unavailable => Some((RETRY_AFTER, 1.into())),
             ErrorKind::Internal => {
                 tracing::error!(error = self.detail, "a request failed");
-                let detail = "the gateway failed; its log has the cause, under this response's X-Request-Id";
-                return problem(StatusCode::INTERNAL_SERVER_ERROR, detail.to_owned());
+                None
             }
+            _ => None,
         };
-        let mut response = problem(status, self.detail.clone());
+        let mut response = problem(status_of(self.kind), told(&self).to_owned());
         response.headers_mut().extend(header);
         response.extensions_mut().insert(self);
         response
@@ -76,8 +91,7 @@ pub async fn explain_bare_errors(request: Request, next: Next) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
     let response = next.run(request).await;
     let status = response.status();
-    if status.as_u16() < 400 || response.headers().get(CONTENT_TYPE).is_some_and(|media_type| media_type == MEDIA_TYPE)
-    {
+    if status.as_u16() < 400 || response.extensions().get::<Error>().is_some() {
         return response;
     }
     let (path, (mut parts, _)) = (excerpt(uri.path(), 200), response.into_parts());

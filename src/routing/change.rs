@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::member::decode;
 use super::{AnyMember, Member, Need, Reference};
 use crate::model::{
-    Call, Consumer, Content, Error, Id, Kind, Limits, PrincipalRecord, Publisher, Result, Source, Stamp, StandingQuery,
-    Subscriber, Subscription,
+    Call, Consumer, Content, Error, Id, Kind, Limits, Password, PrincipalRecord, Publisher, Result, Source, Stamp,
+    StandingQuery, Subscriber, Subscription,
 };
 use crate::reasoning::Document;
 use crate::vocabulary::Vocabulary;
@@ -25,6 +25,7 @@ pub enum Item {
     Query(StandingQuery),
     Principal(PrincipalRecord),
     Calls(Vec<Call>),
+    Password(Password),
 }
 
 #[derive(Clone)]
@@ -43,7 +44,12 @@ impl Item {
             Self::Subscriber(member) => member,
             Self::Consumer(member) => member,
             Self::Subscription(member) => member,
-            Self::Document(..) | Self::Vocabulary(_) | Self::Query(_) | Self::Principal(_) | Self::Calls(_) => {
+            Self::Document(..)
+            | Self::Vocabulary(_)
+            | Self::Query(_)
+            | Self::Principal(_)
+            | Self::Calls(_)
+            | Self::Password(_) => {
                 return None;
             }
         })
@@ -67,6 +73,7 @@ impl Item {
             Self::Query(query) => serde_json::to_vec(query),
             Self::Principal(record) => serde_json::to_vec(record),
             Self::Calls(calls) => serde_json::to_vec(calls),
+            Self::Password(password) => serde_json::to_vec(password),
             other => other.member().ok_or_else(|| Error::internal("an entry of no kind"))?.encode(),
         };
         Ok(Content::new("application/json", json.map_err(Error::internal)?))
@@ -87,6 +94,7 @@ impl Item {
             Kind::Subscription => decode::<Subscription>(id, bytes, limits),
             Kind::Query => serde_json::from_slice(bytes).map(Self::Query).map_err(Error::internal),
             Kind::Principal => serde_json::from_slice(bytes).map(Self::Principal).map_err(Error::internal),
+            Kind::Password => serde_json::from_slice(bytes).map(Self::Password).map_err(Error::internal),
             Kind::Calls => serde_json::from_slice(bytes).map(Self::Calls).map_err(Error::internal),
         }
     }

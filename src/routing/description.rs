@@ -117,7 +117,7 @@ fn class_name(kind: Kind) -> &'static str {
         Kind::Consumer => "Consumer",
         Kind::Subscription => "Subscription",
         Kind::Query => "StandingQuery",
-        Kind::Principal | Kind::Calls => "Principal",
+        Kind::Principal | Kind::Calls | Kind::Password => "Principal",
     }
 }
 

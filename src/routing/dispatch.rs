@@ -19,7 +19,8 @@ use crate::model::{
 };
 use crate::reasoning::Entailed;
 use crate::scalar::Place;
-use crate::vocabulary::lift;
+use crate::vocabulary::{lift, xml_form};
+use crate::xpath::Document;
 
 /// An event's content, read and reasoned over. An opaque payload has neither part.
 pub struct Understood {
@@ -84,8 +85,7 @@ impl Snapshot {
             }
             (None, _) => return Ok(Understood { entailed: None, record: None }),
         };
-        let vocabulary =
-            self.sources.require(&event.source)?.spec.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
+        let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
         let entailed = self.entail(event, &lift(&record, vocabulary, limits.event_triples)?, limits)?;
         Ok(Understood { entailed: Some(entailed), record: Some(record.into()) })
     }
@@ -169,13 +169,25 @@ impl Snapshot {
         }
 
         let area = LazyCell::new(|| event.area.as_deref().and_then(|text| text.parse::<Place>().ok()));
+        let xml = LazyCell::new(|| {
+            xml_form(event.as_published_xml(), &event.id, event.vocabulary.as_ref().and_then(|id| self.vocabulary(id)))
+        });
+        let document = LazyCell::new(|| Document::parse(&xml).ok());
         let listens = |key: Key| {
             let subscription = reach.subscriptions.shelf.by_key(key).map(|entry| &entry.spec);
-            subscription.is_some_and(|spec| spec.status(reach.now) == Status::Active && spec.listens_to(&event.source))
+            subscription.is_some_and(|spec| {
+                spec.status(reach.now) == Status::Active
+                    && spec.listens_to(&event.source)
+                    && spec
+                        .plan
+                        .topics
+                        .as_ref()
+                        .is_none_or(|wanted| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic)))
+            })
         };
-        found.extend(
-            reach.subscriptions.unconditional(&event.source).filter(|key| listens(*key)).map(|key| (key, Ok(None))),
-        );
+        let plain =
+            reach.subscriptions.unconditional(&event.source).chain(reach.subscriptions.on_topic(event.topic.as_ref()));
+        found.extend(plain.filter(|key| listens(*key)).map(|key| (key, Ok(None))));
         if let Some(entailed) = &understood.entailed {
             found.extend(reach.subscriptions.index.matches(entailed, reach.now, limits, &listens));
         }
@@ -188,7 +200,15 @@ impl Snapshot {
             let is_wanted = || {
                 wants.area.as_ref().is_none_or(|wanted| area.as_ref().is_some_and(|area| area.intersects(wanted)))
                     && wants.filter.as_ref().is_none_or(|filter| filter.matches(&situation))
+                    && wants
+                        .xpath
+                        .as_ref()
+                        .is_none_or(|xpath| document.as_ref().is_some_and(|document| xpath.holds(document)))
             };
+            // Outside the budget, whose overrun would leave them half made.
+            if wants.xpath.is_some() {
+                LazyCell::force(&document);
+            }
             if wants.area.is_some() {
                 LazyCell::force(&area);
             }
@@ -247,7 +267,7 @@ impl Dispatch<'_> {
 
     fn select(&mut self, Entry { stamp, spec }: &SubscriptionEntry, situation: &Situation<'_>) -> Outcome {
         let Some(selection) = &spec.plan.selection else { return Ok(None) };
-        let has_same_names = spec.vocabulary.is_none() || spec.vocabulary == self.source.spec.vocabulary;
+        let has_same_names = spec.vocabulary.is_none() || spec.vocabulary == self.event.vocabulary;
         let published = self.understood.record.as_ref().filter(|_| has_same_names);
         let outline =
             spec.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|vocabulary| &vocabulary.outline);

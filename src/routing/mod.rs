@@ -8,6 +8,7 @@
 //! of its entries changes ([`notices`]). What is to be written comes out as a [`Journal`].
 
 mod change;
+mod demand;
 mod description;
 mod dispatch;
 mod journal;
@@ -15,6 +16,7 @@ mod labels;
 mod ledger;
 mod member;
 mod notices;
+mod producer;
 mod release;
 mod routes;
 mod shelf;

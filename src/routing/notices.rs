@@ -10,6 +10,7 @@ use super::way::{ConsumerEntry, Way};
 use super::{Journal, Route, RouteKey, Snapshot};
 use crate::access::clear_route;
 use crate::budget::Purse;
+use crate::formats::soap::INFOD;
 use crate::model::{
     Content, Event, EventKind, Id, Json, Kind, Label, Limits, Notification, Stamp, Status, Subscription, now,
 };
@@ -26,6 +27,15 @@ pub struct CatchUp {
 impl Way<'_> {
     fn listeners(&self) -> impl Iterator<Item = &Id> {
         self.members().filter_map(|(_, member)| member.profile().notify.as_ref())
+    }
+
+    /// The side on which one of its entries stands.
+    fn role_of(&self, entry: &Stamp) -> &'static str {
+        match entry.key {
+            key if key == self.consumer.stamp.key => "Consumer",
+            key if key == self.source.stamp.key || self.publisher.is_some_and(|it| it.stamp.key == key) => "Publisher",
+            _ => "Subscriber",
+        }
     }
 
     fn matters(&self) -> bool {
@@ -84,12 +94,12 @@ impl Snapshot {
             let mut namesakes = kinds.iter().filter_map(|kind| self.member(*kind, &stamp.id));
             namesakes.find(|(other, _)| other.key == stamp.key).unwrap_or((stamp, member))
         });
-        let (mut listeners, mut label_now) = (BTreeSet::new(), Label::default());
+        let (mut listeners, mut label_now) = (BTreeMap::new(), Label::default());
         for (stamp, member) in members {
-            listeners.extend(&member.profile().notify);
+            member.profile().notify.iter().for_each(|id| _ = listeners.entry(id).or_insert(way.role_of(stamp)));
             label_now = self.join(&label_now, &self.member_label(stamp, member));
         }
-        for listener in listeners.into_iter().filter_map(|id| self.consumers.get(id)) {
+        for (listener, role) in listeners.into_iter().filter_map(|(id, role)| Some((self.consumers.get(id)?, role))) {
             let (kind, way, route) = match (seen(old, listener), seen(new, listener), old) {
                 (None, Some(is), _) => (EventKind::RouteAdded, way, is),
                 (Some(was), Some(is), _) if was != is => (EventKind::RouteChanged, way, is),
@@ -99,7 +109,8 @@ impl Snapshot {
             let route = if self.access.behind(&listener.stamp).passes(&label_now) { route } else { route.ids_alone() };
             let source = &way.source.stamp;
             let event = Event::new(kind, &source.id, &source.owner, Content::json(&serde_json::json!(route)));
-            let event = Event { label: route.label, vocabulary: way.source.spec.vocabulary.clone(), ..event };
+            let topic = format!("{{{INFOD}}}{role}Notification").parse().ok();
+            let event = Event { label: route.label, topic, vocabulary: way.source.spec.vocabulary.clone(), ..event };
             let notification = Notification::of(&event, &listener.stamp.owner);
             journal.append(event, clear_route(notification, None, &listener.stamp, &self.access));
         }
@@ -169,7 +180,9 @@ impl Snapshot {
         let by_taxonomy = self.members().filter(|(.., member)| {
             member.paths().iter().any(|paths| paths.uses_taxonomy() && paths.mentions_a_party())
         });
-        by_taxonomy.map(|(kind, stamp, _)| (kind, stamp.id.clone())).chain(subscriptions).collect()
+        let of_producers = self.subscriptions.shelf.after(None).filter(|entry| entry.spec.producer.is_some());
+        let of_producers = of_producers.map(|entry| (Kind::Subscription, entry.stamp.id.clone()));
+        by_taxonomy.map(|(kind, stamp, _)| (kind, stamp.id.clone())).chain(subscriptions).chain(of_producers).collect()
     }
 }
 
@@ -187,6 +200,7 @@ fn may_match_otherwise(old: &Way<'_>, new: &Way<'_>) -> bool {
             &spec.vocabulary,
             &spec.filter,
             &spec.sparql,
+            (&spec.topic, &spec.xpath, &spec.namespaces),
             &spec.select,
             &spec.up_to,
             spec.area.as_ref().map(Json::text),

@@ -1,5 +1,6 @@
 //! Routes, as those who have a part in them see them.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
@@ -27,13 +28,19 @@ pub struct Route {
     publisher: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
     subscriber: Option<Id>,
-    /// This and the next four are the subscription's.
+    /// This and the next seven are the subscription's.
     #[serde(skip_serializing_if = "Option::is_none")]
     vocabulary: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
     filter: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sparql: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    xpath: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    namespaces: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     select: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,6 +71,9 @@ impl Route {
             vocabulary: subscription.spec.vocabulary.clone(),
             filter: subscription.spec.filter.clone(),
             sparql: subscription.spec.sparql.clone(),
+            topic: subscription.spec.topic.clone(),
+            xpath: subscription.spec.xpath.clone(),
+            namespaces: subscription.spec.namespaces.clone(),
             select: subscription.spec.select.clone(),
             area: subscription.spec.area.as_ref().map(Json::value),
             constraints: waiting.filter_map(|(_, member)| member.profile().constraint.clone()).collect(),
@@ -79,6 +89,9 @@ impl Route {
             vocabulary: None,
             filter: None,
             sparql: None,
+            topic: None,
+            xpath: None,
+            namespaces: BTreeMap::new(),
             select: None,
             area: None,
             constraints: Vec::new(),

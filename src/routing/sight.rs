@@ -37,7 +37,7 @@ impl<'a> Way<'a> {
         [publisher, Some(&self.source.stamp), subscriber, Some(&self.consumer.stamp)]
     }
 
-    fn recipients_pass(&self, label: &Label) -> bool {
+    pub(super) fn recipients_pass(&self, label: &Label) -> bool {
         let passes = |entry: &Stamp| self.snapshot.access.behind(entry).passes(label);
         passes(&self.consumer.stamp) && self.subscription.is_none_or(|entry| passes(&entry.stamp))
     }

@@ -39,6 +39,8 @@ pub struct Snapshot {
     wanting_originals: usize,
     /// Consumers under their owner, or under `None` if they are shared.
     audiences: OrdSet<(Option<Owner>, Key)>,
+    /// Transient consumers, and sources that have a registration.
+    pub(super) made_over_soap: OrdSet<(Kind, Id)>,
     /// Each entry that is named, with one that names it.
     users: OrdSet<(Kind, Id, Option<Name>)>,
 }
@@ -65,6 +67,7 @@ impl Snapshot {
             queries: Shelf::new(Kind::Query),
             wanting_originals: 0,
             audiences: OrdSet::new(),
+            made_over_soap: OrdSet::new(),
             users: OrdSet::new(),
         }
     }
@@ -96,7 +99,9 @@ impl Snapshot {
             Kind::Subscriber => any(self.subscribers.get(id)?),
             Kind::Consumer => any(self.consumers.get(id)?),
             Kind::Subscription => any(self.subscriptions.shelf.get(id)?),
-            Kind::Knowledge | Kind::Vocabulary | Kind::Query | Kind::Principal | Kind::Calls => return None,
+            Kind::Knowledge | Kind::Vocabulary | Kind::Query | Kind::Principal | Kind::Calls | Kind::Password => {
+                return None;
+            }
         })
     }
 
@@ -114,7 +119,7 @@ impl Snapshot {
     /// An entry's content, to be changed and written again. A knowledge document's is only in the database.
     pub fn item(&self, kind: Kind, id: &Id) -> Option<Item> {
         Some(match kind {
-            Kind::Knowledge | Kind::Principal | Kind::Calls => return None,
+            Kind::Knowledge | Kind::Principal | Kind::Calls | Kind::Password => return None,
             Kind::Vocabulary => Item::Vocabulary(Arc::clone(&self.vocabularies.get(id)?.spec)),
             Kind::Publisher => Item::Publisher(self.publishers.get(id)?.spec.clone()),
             Kind::Source => Item::Source(self.sources.get(id)?.spec.clone()),
@@ -203,6 +208,11 @@ impl Snapshot {
         }
         self.remove(kind, &stamp);
         let Some(item) = item else { return };
+        if matches!(&item, Item::Consumer(it) if it.is_transient)
+            || matches!(&item, Item::Source(it) if it.registration.is_some())
+        {
+            self.made_over_soap.insert((kind, stamp.id.clone()));
+        }
         self.users
             .extend(item.references().into_iter().map(|used| (used.kind, used.id, Some((kind, stamp.id.clone())))));
         match item {
@@ -218,11 +228,13 @@ impl Snapshot {
             Item::Subscription(spec) => self.subscriptions.insert(Entry { stamp, spec }),
             Item::Query(spec) => _ = self.queries.insert(Entry { stamp, spec }),
             Item::Principal(spec) => _ = self.access.records.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
+            Item::Password(spec) => _ = self.access.passwords.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
             Item::Calls(spec) => _ = self.access.calls.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
         }
     }
 
     fn remove(&mut self, kind: Kind, Stamp { id, owner, .. }: &Stamp) {
+        self.made_over_soap.remove(&(kind, id.clone()));
         for used in self.item(kind, id).iter().flat_map(Item::references) {
             self.users.remove(&(used.kind, used.id, Some((kind, id.clone()))));
         }
@@ -241,6 +253,7 @@ impl Snapshot {
             Kind::Subscription => self.subscriptions.remove(id),
             Kind::Query => _ = self.queries.remove(id),
             Kind::Principal => _ = self.access.records.remove(owner),
+            Kind::Password => _ = self.access.passwords.remove(owner),
             Kind::Calls => _ = self.access.calls.remove(owner),
         }
     }

@@ -12,6 +12,7 @@ pub enum Parameter {
     Area,
     Lifetime,
     Priority,
+    Topic,
     Classification,
     ReleasableTo,
     Compartments,
@@ -25,6 +26,7 @@ impl Parameter {
             Self::Area => "derive.area",
             Self::Lifetime => "derive.lifetime",
             Self::Priority => "derive.priority",
+            Self::Topic => "derive.topic",
             Self::Classification => "derive.classification",
             Self::ReleasableTo => "derive.releasable_to",
             Self::Compartments => "derive.compartments",
@@ -43,7 +45,9 @@ impl Parameter {
             Self::Area => check(Type::Place),
             Self::Lifetime => check(Type::Time).or_else(|_| check(Type::Duration)),
             Self::Priority => check(Type::Number),
-            Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles => check(Type::Text),
+            Self::Topic | Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles => {
+                check(Type::Text)
+            }
         }
     }
 }
@@ -74,6 +78,7 @@ impl Details for Source {
                 (Parameter::Area, &derive.area),
                 (Parameter::Lifetime, &derive.lifetime),
                 (Parameter::Priority, &derive.priority),
+                (Parameter::Topic, &derive.topic),
                 (Parameter::Classification, &derive.classification),
                 (Parameter::ReleasableTo, &derive.releasable_to),
                 (Parameter::Compartments, &derive.compartments),

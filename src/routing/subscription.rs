@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::producer::ProducerTest;
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::filter::{Assuming, Filter, Paths, Scope, Selection, Wish};
 use crate::graph::record_terms;
 use crate::matching::Selector;
-use crate::model::{Error, Id, Kind, Result, Subscription};
+use crate::model::{Error, Id, Kind, Result, Subscription, Topics};
 use crate::scalar::Place;
+use crate::xpath::XPath;
 
 pub struct Wants {
     /// Finds the events that its query matches or, if it has none, that may pass its filter.
@@ -17,6 +19,9 @@ pub struct Wants {
     pub filter: Option<Filter>,
     pub selection: Option<Selection>,
     pub area: Option<Place>,
+    pub topics: Option<Topics>,
+    pub xpath: Option<Box<XPath>>,
+    pub producer: Option<Box<ProducerTest>>,
     /// As the filter's own text names it.
     pub named_vocabulary: Option<String>,
 }
@@ -62,7 +67,24 @@ impl Details for Subscription {
             .map(|area| Place::of_json(&area.value()))
             .transpose()
             .map_err(|error| error.in_field("area"))?;
-        Ok(Wants { selector: selector.map(Arc::new), filter, selection, area, named_vocabulary })
+        let topics =
+            self.topic.as_deref().map(str::parse).transpose().map_err(|error: Error| error.in_field("topic"))?;
+        let xpath =
+            self.xpath.as_deref().map(|text| XPath::compile(text, &self.namespaces, scope.limits).map(Box::new));
+        let producer = self
+            .producer
+            .as_deref()
+            .map(|query| ProducerTest::compile(query, &self.namespaces, scope.limits).map(Box::new));
+        Ok(Wants {
+            selector: selector.map(Arc::new),
+            filter,
+            selection,
+            area,
+            topics,
+            xpath: xpath.transpose().map_err(|error| error.in_field("xpath"))?,
+            producer: producer.transpose().map_err(|error| error.in_field("producer"))?,
+            named_vocabulary,
+        })
     }
 
     fn vocabulary(&self) -> Option<&Id> {
@@ -91,6 +113,12 @@ impl Details for Subscription {
 
     fn check(&self, wants: &Wants, seen: &Seen<'_>) -> Result<Vec<String>> {
         let mut warnings = wants.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
+        if wants.xpath.is_some() && wants.selector.is_none() && wants.topics.is_none() && self.sources.is_none() {
+            warnings.push(
+                "XPath is not indexed, so it is evaluated on every event; add a `topic`, `sources` or a `filter`"
+                    .to_owned(),
+            );
+        }
         let of_sources = self.sources.iter().flatten().map(|id| {
             let source = seen.snapshot.sources.get(id).filter(|_| seen.sees(Kind::Source, id))?;
             source.spec.vocabulary.as_ref().filter(|id| seen.sees(Kind::Vocabulary, id))

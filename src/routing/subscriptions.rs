@@ -6,7 +6,7 @@ use imbl::{OrdMap, OrdSet};
 
 use super::{Member, Shelf};
 use crate::matching::{Index, Watcher};
-use crate::model::{Entry, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp};
+use crate::model::{Entry, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp, Topic};
 
 pub type SubscriptionEntry = Entry<Member<Subscription>>;
 
@@ -14,8 +14,10 @@ pub type SubscriptionEntry = Entry<Member<Subscription>>;
 pub struct Subscriptions {
     pub shelf: Shelf<Member<Subscription>>,
     pub(super) index: Index,
-    /// Those without a query or a filter, under each of their sources, or under `None` if they take any.
+    /// Those without a query, a filter or a topic, under each of their sources, or under `None` if they take any.
     unconditional: OrdSet<(Option<Id>, Key)>,
+    /// Those with a topic and no query or filter, under the starts of their paths.
+    by_topic: OrdSet<(String, Key)>,
     /// Those for `"*"`, under their owner.
     to_all: OrdSet<(Owner, Key)>,
     /// Those that will expire, or have and are still to lapse.
@@ -33,6 +35,7 @@ impl Default for Subscriptions {
             shelf: Shelf::new(Kind::Subscription),
             index: Index::default(),
             unconditional: OrdSet::new(),
+            by_topic: OrdSet::new(),
             to_all: OrdSet::new(),
             by_end: OrdSet::new(),
             by_position: OrdMap::new(),
@@ -55,6 +58,9 @@ impl Subscriptions {
         let (key, spec) = (entry.stamp.key, &entry.spec);
         match watcher(&entry) {
             Some(watcher) => self.index.insert(&watcher),
+            None if let Some(topics) = &spec.plan.topics => {
+                self.by_topic.extend(topics.filings().map(|stem| (stem, key)))
+            }
             None => self.unconditional.extend(sources(spec).into_iter().map(|source| (source, key))),
         }
         self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
@@ -68,6 +74,9 @@ impl Subscriptions {
         let key = entry.stamp.key;
         match watcher(&entry) {
             Some(watcher) => self.index.remove(&watcher),
+            None if let Some(topics) = &entry.spec.plan.topics => {
+                topics.filings().for_each(|stem| _ = self.by_topic.remove(&(stem, key)))
+            }
             None => sources(&entry.spec).into_iter().for_each(|source| _ = self.unconditional.remove(&(source, key))),
         }
         self.to_all.remove(&(entry.stamp.owner.clone(), key));
@@ -91,6 +100,15 @@ impl Subscriptions {
     pub(super) fn unconditional(&self, source: &Id) -> impl Iterator<Item = Key> {
         let under = |source: Option<Id>| self.unconditional.range((source.clone(), KEYS.0)..=(source, KEYS.1));
         under(None).chain(under(Some(source.clone()))).map(|(_, key)| *key)
+    }
+
+    /// Those that may want an event for its topic alone.
+    pub(super) fn on_topic(&self, topic: Option<&Topic>) -> std::collections::BTreeSet<Key> {
+        let stems = topic.filter(|_| !self.by_topic.is_empty()).into_iter().flat_map(|topic| topic.path().stems());
+        stems
+            .flat_map(|stem| self.by_topic.range((stem.clone(), KEYS.0)..=(stem, KEYS.1)))
+            .map(|(_, key)| *key)
+            .collect()
     }
 
     /// Those for `"*"`, of one owner or of all.

@@ -129,7 +129,13 @@ impl<'a> Way<'a> {
 
     /// Whether all its constraints hold or, if none is found to fail, why one could not be evaluated.
     pub fn allows(&self, situation: &Situation<'_>, purse: &mut Purse<'_>) -> Result<bool, String> {
-        let mut verdict = Ok(true);
+        let of_producer = self
+            .subscription
+            .and_then(|entry| Some(entry.spec.plan.producer.as_ref()?.holds(self, &entry.stamp.owner, purse)));
+        let mut verdict = of_producer.unwrap_or(Ok(true));
+        if verdict == Ok(false) {
+            return verdict;
+        }
         for (author, constraint) in self.constraints() {
             let hidden = self.hidden_from(author);
             match purse.evaluate(&author.0.owner, || constraint.allows_without(hidden, situation)) {

@@ -30,6 +30,7 @@ use crate::quotas::Quotas;
 use crate::registry::Registry;
 use crate::replica::Replica;
 use crate::rest::{self, Load, Services};
+use crate::soap::{self, Demands};
 use crate::store::Store;
 use crate::workers::Workers;
 
@@ -49,6 +50,7 @@ pub struct Gateway {
     tls: Option<Tls>,
     metrics_listener: Option<TcpListener>,
     services: Arc<Services>,
+    demands: Arc<Demands>,
     retention: Retention,
     holder: Holder,
     stopping: CancellationToken,
@@ -103,6 +105,7 @@ impl Gateway {
             listener,
             tls,
             metrics_listener,
+            demands: Demands::new(Arc::clone(&services.replica), &services.delivery.settings)?,
             services: services.into(),
             retention: Retention {
                 events: options.retention,
@@ -116,9 +119,10 @@ impl Gateway {
 
     /// Serves until `stop` completes, and then finishes what is under way.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let Self { listener, tls, services, retention, metrics_listener, holder, stopping, .. } = self;
+        let Self { listener, tls, services, demands, retention, metrics_listener, holder, stopping, .. } = self;
         let (store, delivery) = (services.replica.store.clone(), Arc::clone(&services.delivery));
-        let (router, stopped) = (rest::router(Arc::clone(&services)), stopping.clone().cancelled_owned());
+        let (router, stopped) =
+            (rest::router(Arc::clone(&services), soap::routes()), stopping.clone().cancelled_owned());
         let serving = match tls {
             Some(tls) => {
                 tokio::spawn(axum::serve(tls.on(listener), router).with_graceful_shutdown(stopped).into_future())
@@ -145,6 +149,8 @@ impl Gateway {
             () = again_and_again(CHORE_INTERVAL, || services.pipeline.remove_expired_records()) => {}
             () = again_and_again(CHORE_INTERVAL, || services.registry.lapse_claims()) => {}
             () = again_and_again(CHORE_INTERVAL, || services.registry.enforce_backlogs()) => {}
+            () = again_and_again(CHORE_INTERVAL, || demands.follow()) => {}
+            () = again_and_again(3 * CHORE_INTERVAL, || services.registry.delete_transient()) => {}
             () = again_and_again(REFUSAL_WINDOW, || services.registry.flush_refusals()) => {}
         }
         stopping.cancel();

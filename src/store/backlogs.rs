@@ -74,6 +74,14 @@ impl Store {
         Ok(query(sql, values![consumer, now(), 1_usize, limit]).fetch_optional(&self.readers).await?.is_some())
     }
 
+    /// Whether it has nothing but a notice of drops, or its endpoint has said that it wants no more.
+    pub async fn is_done_with(&self, consumer: Key) -> Result<bool> {
+        let sql = "SELECT consumer FROM queues q WHERE consumer = $1 AND (disabled = 1 OR (
+            NOT EXISTS (SELECT 1 FROM notifications WHERE consumer = $1 AND failed IS NULL AND position <> COALESCE(q.notice, 0)) AND
+            NOT EXISTS (SELECT 1 FROM notifications WHERE consumer = $1 AND failed IS NOT NULL AND position <> COALESCE(q.notice, 0))))";
+        Ok(query(sql, values![consumer]).fetch_optional(&self.readers).await?.is_some())
+    }
+
     /// Makes dead letters of some of the oldest beyond the limit, and gives the label of each.
     pub async fn set_aside(&self, consumer: Key, limit: usize) -> Result<Vec<Label>> {
         let sql = concat!(

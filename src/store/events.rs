@@ -3,7 +3,7 @@
 use super::sql::{Value, for_rows, listed, query, values};
 use super::withheld::class_of;
 use super::{LogWriter, Store};
-use crate::model::{Data, Id, Notification, Position, RecordChange, Result, Timestamp, now};
+use crate::model::{Data, Id, Notification, Position, RecordChange, Result, Timestamp, Topic, now};
 use crate::routing::Journal;
 
 /// Bounds the copies that a wide fan-out makes.
@@ -34,6 +34,7 @@ impl LogWriter {
                 event.priority,
                 &event.label,
                 event.subject.as_deref(),
+                event.topic.as_ref().map(Topic::as_str),
                 event.area.as_deref(),
                 event.content.media_type.as_str(),
                 &event.content.bytes[..],
@@ -43,7 +44,7 @@ impl LogWriter {
         });
         let into_events =
             "INSERT INTO events (position, id, kind, source, vocabulary, publisher, time, received, expires, priority,
-            label, subject, area, media_type, payload, original_type, original) VALUES";
+            label, subject, topic, area, media_type, payload, original_type, original) VALUES";
         for_rows(&mut self.transaction, into_events, &[], events.collect()).await?;
 
         let into_notifications = "INSERT INTO notifications (position, consumer, event, subscription, subscription_key,
@@ -58,6 +59,7 @@ impl LogWriter {
         }
         let superseded = "DELETE FROM notifications WHERE position IN";
         for_rows(&mut self.transaction, superseded, &[], listed(journal.superseded.iter().copied())).await?;
+        self.write_topics(journal).await?;
         self.hint(journal.consumers()).await?;
         self.write_state(journal).await
     }
@@ -107,6 +109,11 @@ impl Store {
         for (sql, time) in [(expired, now), (old, cutoff)] {
             let deleted = query(sql, values![time, MOST_DELETED]).execute(&self.writers).await?.rows_affected();
             has_more |= deleted == MOST_DELETED as u64;
+        }
+        if !has_more {
+            let sql = "DELETE FROM topics WHERE NOT EXISTS (SELECT 1 FROM events e WHERE e.position = topics.event)";
+            query(sql, []).execute(&self.writers).await?;
+            self.delete_nonces(now).await?;
         }
         Ok(has_more)
     }

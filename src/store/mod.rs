@@ -8,17 +8,20 @@ mod audit;
 mod backlogs;
 mod connect;
 mod dead_letters;
+mod demands;
 mod entries;
 mod events;
 mod hints;
 mod leases;
 mod log;
+mod nonces;
 mod queues;
 mod receipts;
 mod records;
 mod results;
 mod sql;
 pub mod tables;
+mod topics;
 mod withheld;
 
 use sqlx::{Any, AnyPool, Transaction};
@@ -32,6 +35,7 @@ pub use log::LogWriter;
 pub use queues::{Head, Take};
 pub use receipts::Receipt;
 pub use results::Told;
+pub use topics::Latest;
 
 use crate::model::{Error, ErrorKind, Result};
 

@@ -9,7 +9,7 @@ use super::Store;
 use super::sql::{Columns, for_rows, listed, query, values};
 use super::withheld::{Sieve, bearing, read_bearing};
 use crate::access::Cleared;
-use crate::model::{Content, Key, NotificationId, Position, Queued, Result, now};
+use crate::model::{Content, Key, NotificationId, Originals, Position, Queued, Result, now};
 use crate::routing::Release;
 
 /// How many bytes of data one pull takes, unless its first notification alone has more.
@@ -24,9 +24,9 @@ const HEAD: &str = concat!(
     ), summed AS (
         SELECT position, CAST(SUM(size) OVER (ORDER BY priority DESC, position) AS BIGINT) AS bytes FROM head
     )
-    SELECT n.position, n.attempts, n.queued, n.expires, n.change, n.size, bytes, e.id AS event, e.time, e.subject,
-           COALESCE(n.media_type, CASE WHEN $5 = 1 THEN s.original_type END, s.media_type) AS media_type,
-           CASE WHEN bytes <= $4 THEN COALESCE(n.data, CASE WHEN $5 = 1 THEN s.original END, s.payload) END AS data, ",
+    SELECT n.position, n.attempts, n.queued, n.expires, n.change, n.size, bytes, e.id AS event, e.time, e.subject, s.topic,
+           COALESCE(n.media_type, CASE WHEN LOWER(s.original_type) LIKE $5 THEN s.original_type END, s.media_type) AS media_type,
+           CASE WHEN bytes <= $4 THEN COALESCE(n.data, CASE WHEN LOWER(s.original_type) LIKE $5 THEN s.original END, s.payload) END AS data, ",
     bearing!(),
     " FROM summed JOIN notifications n ON n.position = summed.position JOIN events e ON e.position = n.event
          JOIN events s ON s.position = COALESCE(n.shown, n.event)
@@ -43,8 +43,7 @@ pub struct Head {
 pub struct Take {
     pub most: usize,
     pub lease: Duration,
-    /// The bytes that were published, where those are kept.
-    pub is_original: bool,
+    pub originals: Originals,
     /// A stream's number, and how many it has sent.
     pub stream: Option<(i64, usize)>,
 }
@@ -58,6 +57,7 @@ fn queued(row: &AnyRow) -> Result<Queued> {
         id: notification_id(row)?,
         bearing: read_bearing(row)?,
         subject: row.try_get("subject")?,
+        topic: row.parsed_if_any("topic")?,
         change: row.parsed_if_any("change")?,
         time: row.time("time")?,
         queued: row.time("queued")?,
@@ -76,24 +76,28 @@ async fn head(
     sieve: &mut Sieve<'_>,
     most: usize,
     bytes: usize,
-    is_original: bool,
+    originals: Originals,
 ) -> Result<Head> {
-    let mut items =
-        sieve.read(connection, HEAD, &values![sieve.consumer(), now(), most, bytes, is_original], queued).await?;
+    let types = match originals {
+        Originals::None => "",
+        Originals::OfXml => "%xml%",
+        Originals::All => "%",
+    };
+    let mut items = sieve.read(connection, HEAD, &values![sieve.consumer(), now(), most, bytes, types], queued).await?;
     let is_over = items.iter().map(|queued| queued.size).sum::<usize>() > bytes;
     let next_size = items.pop_if(|_| is_over).map(|queued| queued.size);
     Ok(Head { items, next_size })
 }
 
 impl Store {
-    pub async fn peek(&self, release: Release<'_>, most: usize, bytes: usize, is_original: bool) -> Result<Head> {
-        head(&mut *self.readers.acquire().await?, &mut Sieve::of_queue(release), most, bytes, is_original).await
+    pub async fn peek(&self, release: Release<'_>, most: usize, bytes: usize, originals: Originals) -> Result<Head> {
+        head(&mut *self.readers.acquire().await?, &mut Sieve::of_queue(release), most, bytes, originals).await
     }
 
     /// Takes the head of a queue, and hides it from other pulls for a while. `None` if a later stream has taken over.
     pub async fn pull(&self, release: Release<'_>, take: Take) -> Result<Option<Vec<Cleared<Queued>>>> {
         let (mut sieve, consumer) = (Sieve::of_queue(release), release.consumer.key);
-        let first = head(&mut *self.readers.acquire().await?, &mut sieve, 1, 0, false).await?;
+        let first = head(&mut *self.readers.acquire().await?, &mut sieve, 1, 0, Originals::None).await?;
         if first.items.is_empty() && first.next_size.is_none() {
             let Some((number, _)) = take.stream else { return Ok(Some(Vec::new())) };
             let own = query("SELECT stream FROM queues WHERE consumer = $1 AND stream = $2", values![consumer, number]);
@@ -107,7 +111,7 @@ impl Store {
             return Ok(None);
         }
         let bytes = first.next_size.unwrap_or(0).max(MOST_PULLED_BYTES);
-        let queued = head(&mut transaction, &mut sieve, take.most, bytes, take.is_original).await?.items;
+        let queued = head(&mut transaction, &mut sieve, take.most, bytes, take.originals).await?.items;
         // Those of one batch go out in the order of the queue, so that is all that needs saying of theirs.
         let hide =
             "UPDATE notifications SET leased_until = (SELECT ms FROM clock) + $1, streamed = $2 WHERE position IN";

@@ -41,7 +41,18 @@ fn holding(row: &AnyRow) -> Result<Holding> {
     })
 }
 
-fn event(row: &AnyRow) -> Result<(Position, Event)> {
+/// The columns that [`event`] needs of `e`, beside `expires`.
+macro_rules! event_columns {
+    () => {
+        "e.position, e.id, e.kind, e.source, e.vocabulary, e.publisher, e.time, e.received, e.priority, e.label,
+        e.subject, e.topic, e.area, e.media_type, e.payload, e.original_type, e.original"
+    };
+}
+pub(super) use event_columns;
+
+pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
+    let (original_type, original): (Option<String>, Option<Vec<u8>>) =
+        (row.try_get("original_type")?, row.try_get("original")?);
     let event = Event {
         id: row.parsed("id")?,
         kind: row.parsed("kind")?,
@@ -56,7 +67,9 @@ fn event(row: &AnyRow) -> Result<(Position, Event)> {
         subject: row.try_get("subject")?,
         area: row.try_get("area")?,
         content: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("payload")?),
-        original: None,
+        original: original_type.zip(original).map(|(media_type, bytes)| Content::new(media_type, bytes)),
+        topic: row.parsed_if_any("topic")?,
+        is_addressed: false,
     };
     Ok((Position(row.integer("position")?), event))
 }
@@ -108,9 +121,12 @@ impl LogWriter {
             ),
             false => keys(|route| route.source),
         };
-        let sql = "SELECT e.position, e.id, e.kind, e.source, e.vocabulary, e.publisher, e.time, e.received, r.expires, e.priority, e.label,
-                e.subject, e.area, e.media_type, e.payload
-            FROM records r JOIN events e ON e.position = r.event WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN";
+        let sql = concat!(
+            "SELECT ",
+            event_columns!(),
+            ", r.expires FROM records r JOIN events e ON e.position = r.event
+            WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN"
+        );
         let mut records = read_for(&mut self.transaction, sql, &values![now()], sources.clone(), event).await?;
         records.sort_by_key(|(position, _)| *position);
         // The routes go through one changed entry, as a rule, so the shortest list is that entry.

@@ -8,6 +8,7 @@ mod lift;
 mod outline;
 mod propose;
 mod typing;
+mod xml_form;
 mod xsd;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ pub use lift::{Lifter, lift};
 pub use outline::{Content, Field, Openness, Outline, Shape};
 pub use propose::{Column, propose_from_columns, propose_from_rows};
 use serde_json::Value;
+pub use xml_form::{record_as_xml, xml_form};
 
 use crate::formats::records::{Origin, Record, Row};
 use crate::model::{Error, Id, Language, Result, Schemas, VocabularySpec};
@@ -54,6 +56,11 @@ impl Vocabulary {
         };
         spec.imports = library.used();
         Ok(Self { id, spec, outline, validator })
+    }
+
+    /// Whether an element of this namespace and name is a whole record.
+    pub fn has_root(&self, name: (&str, &str)) -> bool {
+        matches!(&self.validator, Validator::Xsd(schema) if schema.has_root(name))
     }
 
     /// Gives `work` a function that types and validates a record.

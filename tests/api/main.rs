@@ -27,6 +27,7 @@ mod records;
 mod registry_queries;
 mod routes;
 mod side_doors;
+mod soap;
 mod streams;
 mod subscriptions;
 mod suites;

@@ -88,15 +88,17 @@ fn an_overloaded_gateway_refuses_publishers_and_still_serves_consumers() {
     // Alone, a request may be larger than the bound.
     user.report("s", json!({"text": "x".repeat(300_000)}));
 
-    let mut stalled = std::net::TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
     let head = format!(
         "Host: a\r\nAuthorization: Bearer {}\r\nContent-Type: text/plain\r\nContent-Length: 200000",
         user.token.as_ref().unwrap()
     );
-    write!(stalled, "POST /v1/data-sources/s/events HTTP/1.1\r\n{head}\r\n\r\n{}", "x".repeat(134_465)).unwrap();
-    // An empty batch takes room, and publishes nothing.
-    let refusal =
-        eventually("the overload", || Some(user.publish("s", JSON, "[]")).filter(|reply| reply.status != 202));
+    // Of two that come at once, the one that is to stall may be the one that is refused.
+    let (stalled, refusal) = eventually("the overload", || {
+        let mut stalled = std::net::TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
+        write!(stalled, "POST /v1/data-sources/s/events HTTP/1.1\r\n{head}\r\n\r\n{}", "x".repeat(134_465)).ok()?;
+        // An empty batch takes room, and publishes nothing.
+        (0..20).map(|_| user.publish("s", JSON, "[]")).find(|reply| reply.status != 202).map(|reply| (stalled, reply))
+    });
     refusal.refused(503, "--max-load-bytes");
     assert_eq!((refusal.header("retry-after"), user.drain("c").len()), ("1", 1));
     drop(stalled);

@@ -77,7 +77,7 @@ class Gateway:
 
 
 class Endpoint(ThreadingHTTPServer):
-    """`answer` gets each request's headers and decompressed body. It gives a status, or None to hang up."""
+    """`answer` gets each request's headers and decompressed body. It gives a status, perhaps with a body, or None."""
 
     daemon_threads = True
 
@@ -105,7 +105,8 @@ class Handler(BaseHTTPRequestHandler):
             status = self.server.answer(dict(self.headers), gzip.decompress(body) if is_compressed else body)
         self.close_connection = status is None
         if status:
-            self.wfile.write(f"HTTP/1.1 {status} Status\r\ncontent-length: 0\r\n\r\n".encode())
+            status, body = status if isinstance(status, tuple) else (status, b"")
+            self.wfile.write(f"HTTP/1.1 {status} Status\r\ncontent-length: {len(body)}\r\n\r\n".encode() + body)
 
     def log_message(self, *arguments):
         pass

@@ -19,7 +19,7 @@ use xsd_schema::{
 };
 
 use self::outliner::{Layouts, Root};
-use super::{Library, Outline, not_uploaded};
+use super::{Content, Library, Openness, Outline, Shape, not_uploaded};
 use crate::formats::records::{Origin, Record};
 use crate::formats::xml;
 use crate::model::{Error, Id, Limits, Result, excerpt, listing};
@@ -47,6 +47,28 @@ impl Schema {
         let (outline, roots, layouts) = outliner::outline(&set)?;
         let library = Library { schemas: library.used().into(), used: Default::default() };
         Ok((Self { location, text, library, roots, layouts, spare: Mutex::new(vec![set]) }, outline))
+    }
+
+    pub fn has_root(&self, name: (&str, &str)) -> bool {
+        self.roots.iter().any(|root| root.name() == name)
+    }
+
+    /// From the one that has most of its fields.
+    fn roots_for(&self, record: &Record, outline: &Outline) -> Vec<&Root> {
+        let mut roots: Vec<_> =
+            self.roots.iter().filter(|root| !root.is_part || self.roots.iter().all(|root| root.is_part)).collect();
+        roots
+            .sort_by_key(|root| record.keys().filter(|name| !outline.0[root.shape].fields.contains_key(*name)).count());
+        roots
+    }
+
+    /// A record as XML, if none of it could be left out.
+    pub fn written(&self, record: &Record, outline: &Outline) -> Option<String> {
+        let is_closed = |shape: &Shape| {
+            shape.openness == Openness::Closed && shape.fields.values().all(|field| field.content != Content::Any)
+        };
+        let root = *self.roots_for(record, outline).first().filter(|_| outline.0.iter().all(is_closed))?;
+        writer::write(record, root.name(), root.shape, outline, &self.layouts).ok()
     }
 
     pub fn validating<T>(
@@ -92,7 +114,7 @@ impl Schema {
             let document = xml::parse(text)?;
             let name = document.root_element().tag_name();
             let name = (name.namespace().unwrap_or_default(), name.name());
-            if !self.roots.iter().any(|root| root.name() == name) {
+            if !self.has_root(name) {
                 let show =
                     |(namespace, name): (&str, &str)| excerpt(&format!("{{{namespace}}}{name}"), 200).replace("{}", "");
                 let roots = listing(self.roots.iter().map(|root| show(root.name())));
@@ -101,10 +123,7 @@ impl Schema {
             return run(text, ValidationRoot::Declaration);
         }
         // The root whose fields it has most of is the one to complain about.
-        let mut roots: Vec<_> =
-            self.roots.iter().filter(|root| !root.is_part || self.roots.iter().all(|root| root.is_part)).collect();
-        roots
-            .sort_by_key(|root| record.keys().filter(|name| !outline.0[root.shape].fields.contains_key(*name)).count());
+        let roots = self.roots_for(record, outline);
         let mut outcomes = roots.iter().map(|root| {
             run(&writer::write(record, root.name(), root.shape, outline, &self.layouts)?, ValidationRoot::Declaration)
         });

@@ -77,7 +77,7 @@ impl Client {
     ) -> reqwest::blocking::RequestBuilder {
         let mut request = HTTP.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body.into());
         if !media_type.is_empty() {
-            request = request.header("content-type", media_type);
+            request = request.header("content-type", media_type.as_bytes());
         }
         request = self.token.iter().fold(request, |request, token| request.bearer_auth(token));
         self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))

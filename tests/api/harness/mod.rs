@@ -4,6 +4,7 @@ mod client;
 mod database;
 mod gateway;
 mod receiver;
+mod soap;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ pub use database::Database;
 pub use gateway::{Gateway, SECRET, command};
 pub use receiver::{Receiver, Request};
 pub use serde_json::{Value, json};
+pub use soap::*;
 
 pub const JSON: &str = "application/json";
 pub const XML: &str = "application/xml";

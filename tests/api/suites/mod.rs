@@ -5,6 +5,7 @@ mod feeds;
 mod lubm;
 mod owl;
 mod stanag;
+mod wsn;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

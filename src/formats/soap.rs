@@ -1,0 +1,127 @@
+//! Writing SOAP envelopes, and the parts of WS-Addressing and WS-Topics that go in them.
+
+use super::markup::{self, attribute, element, element_with, leaf};
+use super::xml;
+use crate::model::{Content, EndpointReference, Error, Id, Kind, Result, SoapVersion, TopicPath};
+
+pub const SOAP_11: &str = "http://schemas.xmlsoap.org/soap/envelope/";
+pub const SOAP_12: &str = "http://www.w3.org/2003/05/soap-envelope";
+pub const WSA: &str = "http://www.w3.org/2005/08/addressing";
+pub const WSNT: &str = "http://docs.oasis-open.org/wsn/b-2";
+pub const INFOD: &str = "urn:infod:registry:1";
+pub const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
+pub const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
+
+/// Before `Simple`, `Concrete` or `Full`.
+pub const TOPIC_DIALECT: &str = "http://docs.oasis-open.org/wsn/t-1/TopicExpression/";
+pub const XPATH_DIALECT: &str = "http://www.w3.org/TR/1999/REC-xpath-19991116";
+pub const SPARQL_DIALECT: &str = "urn:infod:dialect:sparql";
+pub const FILTER_DIALECT: &str = "urn:infod:dialect:filter";
+
+/// Before the port type and the message.
+pub const WSN_ACTION: &str = "http://docs.oasis-open.org/wsn/bw-2/";
+
+const MOST_PARAMETER_BYTES: usize = 16 << 10;
+
+pub fn namespace_of(version: SoapVersion) -> &'static str {
+    if version == SoapVersion::V11 { SOAP_11 } else { SOAP_12 }
+}
+
+/// What is in it may use the prefixes `s`, `wsa`, `wsnt`, `infod` and `xsi`. It declares no default namespace.
+pub fn envelope(version: SoapVersion, action: &str, headers: &str, body: &str) -> Content {
+    let (namespace, own) = (namespace_of(version), leaf("wsa:Action", action));
+    let text = format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<s:Envelope xmlns:s=\"{namespace}\" xmlns:wsa=\"{WSA}\" xmlns:wsnt=\"{WSNT}\" \
+         xmlns:infod=\"{INFOD}\" xmlns:xsi=\"{XSI}\"><s:Header>{own}{headers}</s:Header><s:Body>{body}</s:Body></s:Envelope>"
+    );
+    match version {
+        SoapVersion::V11 => Content::new("text/xml; charset=utf-8", text),
+        SoapVersion::V12 => Content::new(format!("application/soap+xml; charset=utf-8; action=\"{action}\""), text),
+    }
+}
+
+/// The HTTP header that a request needs beside its Content-Type.
+pub fn action_header(version: SoapVersion, action: &str) -> Option<(String, String)> {
+    (version == SoapVersion::V11).then(|| ("soapaction".to_owned(), format!("\"{action}\"")))
+}
+
+/// The headers that send an envelope to an endpoint.
+pub fn addressed(to: &EndpointReference, message_id: &str) -> String {
+    let parameters = to.parameters.iter().map(|parameter| {
+        let names = markup::attribute_names(parameter);
+        if names.iter().any(|name| name.ends_with(":IsReferenceParameter") || name == "xmlns:wsa-ref") {
+            return parameter.clone();
+        }
+        markup::with_attributes(parameter, &format!(" xmlns:wsa-ref=\"{WSA}\" wsa-ref:IsReferenceParameter=\"true\""))
+    });
+    leaf("wsa:To", &to.address) + &leaf("wsa:MessageID", message_id) + &parameters.collect::<String>()
+}
+
+/// Each must be one element and nothing else, and none may pass for a header of the gateway's own.
+pub fn check_parameters(parameters: &[String]) -> Result<()> {
+    if parameters.iter().map(String::len).sum::<usize>() > MOST_PARAMETER_BYTES {
+        return Err(Error::invalid(format!("reference parameters may have {MOST_PARAMETER_BYTES} bytes in all")));
+    }
+    parameters.iter().try_for_each(|text| {
+        xml::checked(text, 32)?;
+        let document = xml::parse(text)?;
+        let root = document.root_element();
+        let namespace = root.tag_name().namespace().unwrap_or_default();
+        if root.range() != (0..text.len()) || ["", WSA, SOAP_11, SOAP_12].contains(&namespace) {
+            return Err(Error::invalid(
+                "a reference parameter is one element, in a namespace that is neither SOAP's nor WS-Addressing's",
+            ));
+        }
+        Ok(())
+    })
+}
+
+pub fn reference(name: &str, address: &str) -> String {
+    element(name, &leaf("wsa:Address", address))
+}
+
+pub fn whole_reference(name: &str, to: &EndpointReference) -> String {
+    let parameters = (!to.parameters.is_empty()).then(|| element("wsa:ReferenceParameters", &to.parameters.concat()));
+    element(name, &(leaf("wsa:Address", &to.address) + &parameters.unwrap_or_default()))
+}
+
+/// Where an entry takes SOAP requests.
+pub fn address_of(public_url: &str, kind: Kind, id: &Id) -> String {
+    format!("{public_url}/soap{}/{id}", kind.path().trim_start_matches("/v1"))
+}
+
+/// A union of topics in the simplest dialect that has it, with its prefixes declared.
+pub fn topic_element(name: &str, union: &[TopicPath]) -> String {
+    let dialect = match union {
+        [only] if only.is_concrete() && only.steps.len() == 1 => "Simple",
+        [only] if only.is_concrete() => "Concrete",
+        _ => "Full",
+    };
+    let mut namespaces = indexmap::IndexSet::new();
+    let mut prefix = |namespace: &str| match namespace {
+        "" => String::new(),
+        _ => format!("t{}:", namespaces.insert_full(namespace.to_owned()).0),
+    };
+    let text = union.iter().map(|path| path.spelt(&mut prefix, markup::name_of)).collect::<Vec<_>>().join("|");
+    let declared = namespaces.iter().enumerate().map(|(index, uri)| attribute(&format!("xmlns:t{index}"), uri));
+    element_with(
+        name,
+        &(attribute("Dialect", &format!("{TOPIC_DIALECT}{dialect}")) + &declared.collect::<String>()),
+        &text,
+    )
+}
+
+/// A query, with the prefixes that it uses. The element has a prefix of its own, as the query's may be any.
+pub fn query_element<'a>(
+    (namespace, name): (&str, &str),
+    dialect: &str,
+    text: &str,
+    prefixes: impl IntoIterator<Item = (&'a String, &'a String)>,
+) -> String {
+    let declared = prefixes
+        .into_iter()
+        .filter(|(prefix, _)| *prefix != "_q")
+        .map(|(prefix, uri)| attribute(&format!("xmlns:{prefix}"), uri));
+    let attributes = attribute("xmlns:_q", namespace) + &attribute("Dialect", dialect) + &declared.collect::<String>();
+    element_with(&format!("_q:{name}"), &attributes, &markup::escaped(text))
+}

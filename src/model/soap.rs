@@ -1,0 +1,50 @@
+//! What the registry keeps of SOAP endpoints and publishers.
+//!
+//! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Timestamp;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub enum SoapVersion {
+    #[default]
+    #[serde(rename = "1.1")]
+    V11,
+    #[serde(rename = "1.2")]
+    V12,
+}
+
+/// For an endpoint whose `format` is `wsn`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SoapOptions {
+    pub version: SoapVersion,
+    /// The payload is the envelope's body, with no `Notify` round it.
+    pub raw: bool,
+    /// XML elements, which come back as headers of each envelope.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reference_parameters: Vec<String>,
+}
+
+/// An endpoint reference of WS-Addressing.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct EndpointReference {
+    pub address: String,
+    /// Each is an XML element that declares its own namespaces.
+    pub parameters: Vec<String>,
+}
+
+/// What a publisher said when it registered, as WS-BrokeredNotification has it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Registration {
+    pub publisher: Option<EndpointReference>,
+    pub version: SoapVersion,
+    pub topics: Option<String>,
+    /// With one, the gateway subscribes to the publisher, whose messages show it in place of a token.
+    pub demand_key: Option<String>,
+    pub expires: Option<Timestamp>,
+}

@@ -1,0 +1,256 @@
+//! Topics, and the expressions of [WS-Topics](https://docs.oasis-open.org/wsn/wsn-ws_topics-1.3-spec-os.htm) that choose them.
+//!
+//! Their text is that of the Full dialect, with a namespace in braces where XML has a prefix: `{urn:x}weather/*`.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use super::{Error, Result, excerpt};
+
+const LONGEST_TOPIC: usize = 1024;
+const LONGEST_EXPRESSION: usize = 8192;
+const MOST_STEPS: usize = 32;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    /// With its namespace, if that differs from the root's.
+    Name(Option<String>, String),
+    Any,
+    /// Any number of levels, or none.
+    Descent,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TopicPath {
+    /// Empty for none, and `None` for any.
+    pub namespace: Option<String>,
+    pub steps: Vec<Step>,
+}
+
+/// A path without wildcards.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Topic(Arc<(TopicPath, String)>);
+
+/// Unions of paths, all of which must hold.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Topics(pub Vec<Vec<TopicPath>>);
+
+/// Splits where the mark stands outside braces.
+fn parts(text: &str, mark: char) -> impl Iterator<Item = &str> {
+    let mut is_inside = false;
+    let split = text.split(move |c: char| {
+        is_inside = c == '{' || (is_inside && c != '}');
+        c == mark && !is_inside
+    });
+    split.map(str::trim)
+}
+
+fn qualified(text: &str) -> (Option<&str>, &str) {
+    text.strip_prefix('{').and_then(|rest| rest.split_once('}')).map_or((None, text), |(name, rest)| (Some(name), rest))
+}
+
+impl FromStr for TopicPath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let refuse = |why: &str| Error::invalid(format!("the topic `{}` {why}", excerpt(text, 100)));
+        let (namespace, rest) = qualified(text);
+        let tokens: Vec<_> = parts(rest, '/').collect();
+        if tokens.len() > MOST_STEPS || text.contains(char::is_control) {
+            return Err(refuse("has more than 32 levels, or a control character"));
+        }
+        let mut steps = Vec::new();
+        let mut tokens = tokens.iter().skip(usize::from(rest.starts_with("//"))).peekable();
+        while let Some(token) = tokens.next() {
+            let is_descending = steps.last() == Some(&Step::Descent);
+            match qualified(token) {
+                (None, "")
+                    if tokens.peek().is_some() && !is_descending && (!steps.is_empty() || rest.starts_with("//")) =>
+                {
+                    steps.push(Step::Descent);
+                }
+                (_, "") => return Err(refuse("has an empty name")),
+                (None, ".") if !steps.is_empty() => {}
+                (None, "*") => steps.push(Step::Any),
+                (_, name) if name.contains(':') => {
+                    return Err(refuse("has a prefix; write its namespace in braces, as in {urn:x}a/b"));
+                }
+                (_, name) if name == "." || name.contains(['*', '|', '&', '{', '}']) => {
+                    return Err(refuse("has a name that is `.`, or has one of `*|&{}` in it"));
+                }
+                (own, name) => {
+                    let own = own.filter(|own| *own != namespace.unwrap_or_default());
+                    steps.push(Step::Name(own.map(str::to_owned), name.to_owned()));
+                }
+            }
+        }
+        let namespace = match namespace {
+            Some("*") => None,
+            None if !matches!(steps.first(), Some(Step::Name(..))) => None,
+            stated => Some(stated.unwrap_or_default().to_owned()),
+        };
+        Ok(Self { namespace, steps })
+    }
+}
+
+impl TopicPath {
+    pub fn is_concrete(&self) -> bool {
+        self.namespace.is_some() && self.steps.iter().all(|step| matches!(step, Step::Name(..)))
+    }
+
+    /// Its text, with namespaces and names as the two functions spell them.
+    pub fn spelt(&self, namespace: &mut dyn FnMut(&str) -> String, name: fn(&str) -> String) -> String {
+        let steps = self.steps.iter().enumerate().map(|(index, step)| match step {
+            Step::Name(own, text) => own.as_deref().map(&mut *namespace).unwrap_or_default() + &name(text),
+            Step::Any => "*".to_owned(),
+            Step::Descent => {
+                ["/", ""][usize::from(index > 0)].to_owned() + ["", "/."][usize::from(index + 1 == self.steps.len())]
+            }
+        });
+        let steps = steps.collect::<Vec<_>>().join("/");
+        self.namespace.as_deref().filter(|root| !root.is_empty()).map(namespace).unwrap_or_default() + &steps
+    }
+
+    /// Ever longer starts that all its topics have, from the empty one. An index files it under the last.
+    pub fn stems(&self) -> Vec<String> {
+        let mut stems = vec![String::new()];
+        let Some(mut stem) = self.namespace.as_ref().map(|namespace| format!("{{{namespace}}}")) else { return stems };
+        stems.push(stem.clone());
+        for step in &self.steps {
+            let Step::Name(_, name) = step else { break };
+            stem.extend(["/", name]);
+            stems.push(stem.clone());
+        }
+        stems
+    }
+
+    /// `topic` is concrete.
+    fn matches(&self, topic: &Self) -> bool {
+        // Bit n says that the steps so far can take the first n levels.
+        let reached = self.steps.iter().fold(1_u64, |reached, step| match step {
+            Step::Descent => reached | reached.wrapping_neg(),
+            _ => {
+                let fitting = topic.steps.iter().enumerate().filter(|(_, level)| *step == Step::Any || step == *level);
+                (reached & fitting.fold(0, |bits, (index, _)| bits | 1 << index)) << 1
+            }
+        });
+        (self.namespace.is_none() || self.namespace == topic.namespace) && reached >> topic.steps.len() & 1 == 1
+    }
+
+    /// Exact where either is concrete. Otherwise it may say yes wrongly.
+    fn may_overlap(&self, other: &Self) -> bool {
+        match (self.is_concrete(), other.is_concrete()) {
+            (_, true) => self.matches(other),
+            (true, _) => other.matches(self),
+            _ => self.stems().iter().zip(other.stems()).all(|(one, other)| *one == other),
+        }
+    }
+}
+
+impl Topic {
+    pub fn path(&self) -> &TopicPath {
+        &self.0.0
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0.1
+    }
+}
+
+impl FromStr for Topic {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let path: TopicPath = text.trim().parse()?;
+        if !path.is_concrete() || text.len() > LONGEST_TOPIC {
+            return Err(Error::invalid(format!(
+                "`{}` is not one topic: it has a wildcard, or more than {LONGEST_TOPIC} bytes",
+                excerpt(text, 100)
+            )));
+        }
+        let text = path.spelt(&mut |namespace| format!("{{{namespace}}}"), str::to_owned);
+        Ok(Self(Arc::new((path, text))))
+    }
+}
+
+impl Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl FromStr for Topics {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.len() > LONGEST_EXPRESSION {
+            return Err(Error::invalid(format!("a topic expression has at most {LONGEST_EXPRESSION} bytes")));
+        }
+        parts(text, '&').map(|union| parts(union, '|').map(str::parse).collect()).collect::<Result<_>>().map(Self)
+    }
+}
+
+impl Topics {
+    pub fn matches(&self, topic: &Topic) -> bool {
+        self.0.iter().all(|union| union.iter().any(|path| path.matches(topic.path())))
+    }
+
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let meets = |path: &TopicPath| other.0.iter().all(|union| union.iter().any(|theirs| path.may_overlap(theirs)));
+        self.0.iter().all(|union| union.iter().any(meets))
+    }
+
+    /// Each topic that it matches has one of these among its [stems](TopicPath::stems).
+    pub fn filings(&self) -> impl Iterator<Item = String> {
+        self.0.iter().take(1).flatten().filter_map(|path| path.stems().pop())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn expressions_match_as_the_full_dialect_says_and_are_filed_where_their_topics_look() {
+        let topics = ["a", "a/b", "a/b/c", "a/x/c", "b", "{urn:x/y}a", "{urn:x/y}a/b", "{urn:x/y}a/{urn:z}b"];
+        for (expression, expected) in [
+            ("a", "10000000"),
+            ("a/*", "01000000"),
+            ("a/*/c", "00110000"),
+            ("a//.", "11110000"),
+            ("a//*", "01110000"),
+            ("a//c", "00110000"),
+            ("a/b | b", "01001000"),
+            ("a//. & //c", "00110000"),
+            ("*", "10001100"),
+            ("//.", "11111111"),
+            ("{*}a/b", "01000010"),
+            ("{urn:x/y}//b", "00000010"),
+            ("{urn:x/y}a/{urn:x/y}b", "00000010"),
+            ("{urn:x/y}a/{urn:z}b", "00000001"),
+        ] {
+            let parsed: Topics = expression.parse().unwrap();
+            for (topic, expected) in topics.map(|text| text.parse::<Topic>().unwrap()).iter().zip(expected.chars()) {
+                assert_eq!(parsed.matches(topic), expected == '1', "{expression} on {topic}");
+                assert!(expected == '0' || parsed.filings().any(|stem| topic.path().stems().contains(&stem)));
+            }
+            for path in parsed.0.concat().into_iter().filter(|_| !expression.contains("{*}")) {
+                assert_eq!(
+                    path.spelt(&mut |name| format!("{{{name}}}"), str::to_owned).parse::<TopicPath>().unwrap(),
+                    path
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn what_is_no_expression_or_no_topic_is_refused() {
+        for bad in ["", "/a", "a/", "a///b", "a|", "a*", "t:a", "{urn:x", "{urn:x}", ".", "//", &"a/".repeat(40)] {
+            assert!(bad.parse::<Topics>().is_err(), "{bad}");
+        }
+        for bad in ["a/*", "a|b", "a//b", "{*}a"] {
+            assert!(bad.parse::<Topic>().is_err(), "{bad}");
+        }
+    }
+}

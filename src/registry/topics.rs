@@ -1,0 +1,50 @@
+//! The topics that have been published on, and the last message on each.
+
+use std::collections::BTreeMap;
+
+use super::Registry;
+use crate::access::Principal;
+use crate::model::{Kind, Label, Result, Topic};
+use crate::routing::Snapshot;
+use crate::store::Latest;
+use crate::vocabulary::xml_form;
+
+/// Its label as it is now, if the caller may see it.
+///
+/// A constraint says which subscribers and consumers may have an event, and a caller who only asks is neither.
+fn release(latest: &Latest, caller: &Principal, snapshot: &Snapshot) -> Option<Label> {
+    let source = snapshot.sources.get(&latest.source).filter(|source| source.stamp.key.0 < latest.position.0)?;
+    let publisher = source.spec.publisher.as_ref().and_then(|id| snapshot.publishers.get(id));
+    let is_free =
+        source.spec.profile.constraint.is_none() && publisher.is_none_or(|it| it.spec.profile.constraint.is_none());
+    let label =
+        snapshot.with_vocabularies(&snapshot.join(&latest.label, &snapshot.flow_label(source)), &latest.vocabulary);
+    (is_free && snapshot.access.caller(caller).passes(&label)).then_some(label)
+}
+
+impl Registry {
+    /// The last that the caller may see, as XML with its label.
+    pub async fn current_message(&self, caller: &Principal, topic: &Topic) -> Result<Option<(String, Label)>> {
+        caller.may_handle(Kind::Subscription)?;
+        let (candidates, snapshot) = (self.replica.store.latest(Some(topic)).await?, self.replica.fresh().await?);
+        let found = candidates.iter().find_map(|latest| Some((latest.position, release(latest, caller, &snapshot)?)));
+        let Some((position, label)) = found else { return Ok(None) };
+        let Some(event) = self.replica.store.event_at(position).await? else { return Ok(None) };
+        let vocabulary = event.vocabulary.clone();
+        let write = move || {
+            Ok(xml_form(event.as_published_xml(), &event.id, vocabulary.and_then(|id| snapshot.vocabulary(&id))))
+        };
+        Ok(Some((self.workers.run(write).await?, label)))
+    }
+
+    /// Those with a message that the caller may see, and the label of the list.
+    pub async fn topics(&self, caller: &Principal) -> Result<(Vec<Topic>, Label)> {
+        caller.may_handle(Kind::Subscription)?;
+        let (candidates, snapshot) = (self.replica.store.latest(None).await?, self.replica.fresh().await?);
+        let seen =
+            candidates.iter().filter_map(|it| Some((it.topic.as_str(), (&it.topic, release(it, caller, &snapshot)?))));
+        let seen: BTreeMap<_, _> = seen.collect();
+        let label = seen.values().fold(Label::default(), |so_far, (_, label)| snapshot.join(&so_far, label));
+        Ok((seen.into_values().map(|(topic, _)| topic.clone()).collect(), label))
+    }
+}

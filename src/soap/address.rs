@@ -1,0 +1,56 @@
+//! From addresses to entries. An entry has its REST URL and, if it takes SOAP requests, an address below `/soap`.
+
+use super::part::Part;
+use crate::formats::markup::standalone;
+use crate::formats::soap::check_parameters;
+use crate::model::{EndpointReference, Error, ErrorKind, Id, Kind, Result, excerpt};
+
+const KINDS: [Kind; 6] =
+    [Kind::Publisher, Kind::Source, Kind::Subscriber, Kind::Consumer, Kind::Subscription, Kind::Vocabulary];
+const MOST_PARAMETERS: usize = 64;
+
+/// By its path alone, whichever gateway it is of.
+pub fn entry_in(address: &str) -> Option<(Kind, Id)> {
+    let mut segments = address.split('?').next()?.trim_end_matches('/').rsplit('/');
+    let (id, collection, door) = (segments.next()?, segments.next()?, segments.next()?);
+    let kind = KINDS.into_iter().find(|kind| kind.path().rsplit('/').next() == Some(collection))?;
+    matches!(door, "v1" | "admin" | "soap").then_some((kind, id.parse().ok()?))
+}
+
+/// The entry that a request is posted to, if it is not the gateway as a whole.
+pub fn of_path(path: &str) -> Result<Option<(Kind, Id)>> {
+    match entry_in(path) {
+        None if path != "/soap" => {
+            Err(Error::new(ErrorKind::NotFound, format!("nothing takes SOAP requests at {}", excerpt(path, 200))))
+        }
+        entry => Ok(entry),
+    }
+}
+
+/// That of an endpoint reference, which may also be just its text.
+pub fn address(reference: Part<'_>) -> Result<String> {
+    let address = reference.child("Address").map_or_else(|| reference.own_text(), Part::own_text);
+    if address.is_empty() { Err(reference.refusal("it lacks a `wsa:Address`")) } else { Ok(address) }
+}
+
+pub fn endpoint(reference: Part<'_>) -> Result<EndpointReference> {
+    let holders = reference.children().filter(|it| matches!(it.name(), "ReferenceParameters" | "ReferenceProperties"));
+    let parameters: Vec<_> = holders.flat_map(Part::children).take(MOST_PARAMETERS + 1).collect();
+    if parameters.len() > MOST_PARAMETERS {
+        return Err(reference.refusal(format!("it may have {MOST_PARAMETERS} reference parameters")));
+    }
+    let parameters: Vec<_> = parameters.into_iter().map(|parameter| standalone(parameter.0)).collect();
+    check_parameters(&parameters).map_err(|error| reference.refusal(error))?;
+    Ok(EndpointReference { address: address(reference)?, parameters })
+}
+
+/// The entry of one kind that a reference names, by an address or by its id.
+pub fn id_of(kind: Kind, reference: Part<'_>) -> Result<Id> {
+    let address = address(reference)?;
+    match entry_in(&address) {
+        Some((found, id)) if found == kind => Some(id),
+        Some(_) => None,
+        None => address.parse().ok(),
+    }
+    .ok_or_else(|| reference.refusal(format!("`{}` is not the address of a {kind}", excerpt(&address, 200))))
+}

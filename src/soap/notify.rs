@@ -1,0 +1,161 @@
+//! Publishing, and asking for what was last published.
+
+use super::call::{Answer, Call, Outcome, new_target};
+use super::fault::Fault;
+use super::part::Part;
+use super::{address, call, in_proportion_to, topics};
+use crate::formats::markup::{element, standalone};
+use crate::formats::records::cloud_events::Carried;
+use crate::formats::soap::{RDF, WSNT};
+use crate::formats::stanag::labels_in;
+use crate::model::{Content, Error, ErrorKind, Id, Kind, Marking, Result};
+use crate::pipeline::{Admitted, Message, Parameters, Publication};
+use crate::registry::SourceForm;
+use crate::rest::SMALL;
+
+pub const NO_CURRENT_MESSAGE: &str = "wsnt:NoCurrentMessageOnTopicFault";
+
+/// What a `Notify` holds.
+#[derive(Default)]
+struct Contents {
+    messages: Vec<Message>,
+    /// Those beside the messages, which hold of them all.
+    labels: Vec<Marking>,
+    /// The addresses that the messages give as their producers', without repeats.
+    producers: indexmap::IndexSet<Option<String>>,
+    bytes: usize,
+}
+
+/// More than a few could not be of one source.
+const MOST_PRODUCERS: usize = 1000;
+
+impl Contents {
+    fn of(call: &Call<'_>) -> Result<Self, Fault> {
+        let (mut fields, mut contents, limits) = (call.body.fields(), Self::default(), &call.app.replica.limits);
+        let holders = fields.all("NotificationMessage");
+        for extension in fields.finish()? {
+            contents.labels.extend(labels_in(extension.0)?);
+        }
+        if holders.is_empty() {
+            return Err(call.body.refusal("it lacks a `NotificationMessage`").into());
+        }
+        for (index, holder) in holders.iter().enumerate() {
+            crate::formats::records::check_count(index, limits)?;
+            contents.add(*holder, (holders.len() > 1).then(|| format!("message {}", index + 1)))?;
+            if contents.bytes > 2 * limits.request_bytes || contents.producers.len() > MOST_PRODUCERS {
+                let detail = "with their namespaces, the messages are larger than --max-request-bytes allows, or they name over 1,000 producers; send them in parts";
+                return Err(Error::over_limit(detail).into());
+            }
+        }
+        Ok(contents)
+    }
+
+    fn add(&mut self, holder: Part<'_>, place: Option<String>) -> Result<(), Fault> {
+        let mut fields = holder.fields();
+        let (topic, producer) = (fields.optional("Topic")?, fields.optional("ProducerReference")?);
+        let (subscription, message) = (fields.optional("SubscriptionReference")?, fields.required("Message")?);
+        let beside = fields.finish()?.into_iter().chain(producer).chain(subscription);
+        let labels = beside.map(|part| labels_in(part.0)).collect::<Result<Vec<_>>>()?.concat();
+        let payload = match message.children().take(2).collect::<Vec<_>>()[..] {
+            [payload] if message.own_text().is_empty() => payload,
+            _ => return Err(message.refusal("it must hold one XML element, and no text beside that").into()),
+        };
+        let is_rdf = (payload.namespace(), payload.name()) == (RDF, "RDF");
+        let content =
+            Content::new(if is_rdf { "application/rdf+xml" } else { "application/xml" }, standalone(payload.0));
+        let topic = topic.map(topics::topic).transpose()?;
+        self.bytes +=
+            content.bytes.len() + payload.namespace().len() + topic.as_ref().map_or(0, |it| it.as_str().len());
+        self.producers.insert(producer.and_then(|producer| address::address(producer).ok()));
+        self.messages.push(Message {
+            carried: Carried { content, time: None, labels, place },
+            topic,
+            root: (payload.namespace().to_owned(), payload.name().to_owned()),
+        });
+        Ok(())
+    }
+}
+
+/// The one that the request is posted to, or that its messages name. They commit together, so there can be only one.
+async fn named_source(call: &Call<'_>, contents: &Contents) -> Result<Option<Id>> {
+    let posted_to = call.target.clone().filter(|(kind, _)| *kind == Kind::Source).map(|(_, id)| id);
+    let mut sources = indexmap::IndexSet::<Option<Id>>::from_iter(posted_to.clone().map(Some));
+    for producer in &contents.producers {
+        let entry = match producer {
+            Some(address) => call.entry_at(address).await?,
+            None => None,
+        };
+        sources.insert(match entry {
+            Some((Kind::Source, id)) => Some(id),
+            // Going through the implicit source instead would leave out its constraint and its label.
+            Some((kind, id)) => {
+                return Err(Error::invalid(format!(
+                    "`ProducerReference`: it names the {kind} `{id}`; name a data source"
+                )));
+            }
+            None => posted_to.clone(),
+        });
+    }
+    match sources.len() {
+        1 => Ok(sources.pop().flatten()),
+        _ => Err(Error::invalid("the messages of one Notify must all be of one data source; send one for each")),
+    }
+}
+
+async fn admit_to_implicit_source(Call { app, caller, .. }: &Call<'_>) -> Result<Admitted> {
+    let id = caller.name().implicit_source(caller.is_vouched);
+    match app.pipeline.admit(caller.clone(), &id).await {
+        Err(error) if error.kind == ErrorKind::NotFound => {}
+        outcome => return outcome,
+    }
+    let description = "What its owner sends by Notify, naming no data source";
+    let source: SourceForm = call::form(serde_json::json!({"description": description}))?;
+    match app.registry.put(&app.replica.fresh().await?.access.admit(caller)?, &new_target(id.clone()), source).await {
+        Err(error) if error.kind != ErrorKind::PreconditionFailed => Err(error),
+        // Another request may have made it meanwhile.
+        _ => app.pipeline.admit(caller.clone(), &id).await,
+    }
+}
+
+pub async fn notify(call: &Call<'_>) -> Outcome {
+    let to = match &call.target {
+        None | Some((Kind::Source, _)) => None,
+        Some((Kind::Consumer, id)) => {
+            call.app.replica.fresh().await?;
+            call.addressed(Kind::Consumer, "pull point")?;
+            Some([id.clone()].into())
+        }
+        Some((kind, _)) => return Err(Error::invalid(format!("a {kind} takes no Notify; post it to /soap")).into()),
+    };
+    let contents = in_proportion_to(call.content.bytes.len(), || Contents::of(call))?;
+    let mut share = call.app.load.share();
+    share.grow_to(contents.bytes.max(SMALL))?;
+    let admitted = match named_source(call, &contents).await? {
+        Some(id) => call.app.pipeline.admit(call.caller.clone(), &id).await?,
+        None => admit_to_implicit_source(call).await?,
+    };
+    let publication = Publication {
+        content: call.content.clone(),
+        parameters: Parameters { labels: [&call.labels[..], &contents.labels].concat(), ..Parameters::default() },
+        to,
+        messages: contents.messages.into(),
+        ..Publication::default()
+    };
+    call.app.pipeline.publish(admitted, publication).await?;
+    Ok(Answer::default())
+}
+
+pub async fn get_current_message(call: &Call<'_>) -> Outcome {
+    let mut fields = call.body.fields();
+    let topic = topics::topic(fields.required("Topic")?)?;
+    fields.finish()?;
+    let Some((content, label)) = call.app.registry.current_message(&call.caller, &topic).await? else {
+        let error = Error::new(ErrorKind::NotFound, format!("the topic `{topic}` has no message for the caller"));
+        return Err(Fault::named(NO_CURRENT_MESSAGE, error));
+    };
+    // The response's schema takes only elements that have a namespace, and not its own.
+    let is_foreign = in_proportion_to(content.len(), || {
+        crate::formats::xml::parse(&content).is_ok_and(|it| !["", WSNT].contains(&Part(it.root_element()).namespace()))
+    });
+    Ok(Answer { content: if is_foreign { content } else { element("infod:Payload", &content) }, label })
+}

@@ -1,0 +1,56 @@
+//! How the gateway's subscription to each demand-based publisher stands. One gateway at a time sees to it.
+
+use std::time::Duration;
+
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::Store;
+use super::sql::{Columns, query, values};
+use crate::model::{Key, Result};
+
+pub struct DemandRow {
+    pub source: Key,
+    /// Nobody is seeing to it, and no pause holds.
+    pub is_free: bool,
+    pub state: String,
+}
+
+impl Store {
+    pub async fn demands(&self) -> Result<Vec<DemandRow>> {
+        let rows = query("SELECT source, not_before - ms AS pause, state FROM demands, clock", []);
+        let read = |row: &AnyRow| {
+            Ok(DemandRow {
+                source: Key(row.integer("source")?),
+                is_free: row.integer("pause")? <= 0,
+                state: row.try_get("state")?,
+            })
+        };
+        rows.fetch_all(&self.readers).await?.iter().map(read).collect()
+    }
+
+    /// Gives its state if it was free, and keeps it from others for a while.
+    pub async fn claim_demand(&self, source: Key, lease: Duration) -> Result<Option<String>> {
+        let sql = "INSERT INTO demands (source, not_before, state) VALUES ($1, (SELECT ms FROM clock) + $2, '{}')
+            ON CONFLICT (source) DO UPDATE SET not_before = excluded.not_before
+            WHERE demands.not_before <= (SELECT ms FROM clock) RETURNING state";
+        Ok(query(sql, values![source, lease])
+            .fetch_all(&self.writers)
+            .await?
+            .pop()
+            .map(|row| row.try_get("state"))
+            .transpose()?)
+    }
+
+    /// `None` forgets it.
+    pub async fn settle_demand(&self, source: Key, state: Option<&str>, pause: Duration) -> Result<()> {
+        let statement = match state {
+            Some(state) => query(
+                "UPDATE demands SET state = $2, not_before = (SELECT ms FROM clock) + $3 WHERE source = $1",
+                values![source, state, pause],
+            ),
+            None => query("DELETE FROM demands WHERE source = $1", values![source]),
+        };
+        Ok(statement.execute(&self.writers).await.map(drop)?)
+    }
+}

@@ -1,0 +1,102 @@
+//! Any event's content as one XML element: what a SOAP consumer gets, and what XPath reads.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use oxigraph::io::{RdfFormat, RdfSerializer};
+use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
+use oxigraph::sparql::results::{
+    QueryResultsFormat, QueryResultsParser, QueryResultsSerializer, SliceQueryResultsParserOutput,
+};
+use serde_json::Value;
+
+use super::{Validator, Vocabulary};
+use crate::formats::markup::{attribute, element, element_with, escaped, name_of, standalone};
+use crate::formats::records::{Record, TEXT};
+use crate::formats::soap::{INFOD, XSI};
+use crate::formats::{Format, Origin, RdfSyntax, read_rdf, text, xml};
+use crate::model::{Content, Id, Limits};
+
+/// What has no other form, such as RDF whose predicates RDF/XML cannot spell, is `infod:Opaque`.
+pub fn xml_form(content: &Content, event: &Id, vocabulary: Option<&Vocabulary>) -> String {
+    let form = match Format::of(&content.media_type) {
+        Ok(Format::Xml | Format::Rdf(RdfSyntax::RdfXml)) => text::decode(content).ok().and_then(|text| root_of(&text)),
+        Ok(Format::Rdf(syntax)) => of_rdf(content, syntax, event),
+        Ok(Format::Json) if content.media_type == "application/sparql-results+json" => of_solutions(content),
+        Ok(Format::Json) => {
+            serde_json::from_slice(&content.bytes).ok().map(|record| record_as_xml(&record, vocabulary))
+        }
+        _ => None,
+    };
+    form.unwrap_or_else(|| {
+        let attributes = attribute("xmlns:infod", INFOD) + &attribute("mediaType", &content.media_type);
+        element_with("infod:Opaque", &attributes, &STANDARD.encode(&content.bytes))
+    })
+}
+
+/// As its XSD lays it out, if that has a place for all of it. Otherwise each field is an element of its name.
+pub fn record_as_xml(record: &Record, vocabulary: Option<&Vocabulary>) -> String {
+    let by_schema = vocabulary.and_then(|vocabulary| match &vocabulary.validator {
+        Validator::Xsd(schema) => schema.written(record, &vocabulary.outline),
+        Validator::JsonSchema(_) => None,
+    });
+    by_schema.unwrap_or_else(|| {
+        let named = vocabulary.map(|vocabulary| attribute("vocabulary", vocabulary.id.as_str())).unwrap_or_default();
+        element_with("infod:Record", &(attribute("xmlns:infod", INFOD) + &named), &fields(record))
+    })
+}
+
+fn fields(record: &Record) -> String {
+    let field = |(name, value): (&String, &Value)| match value {
+        Value::String(_) | Value::Number(_) | Value::Bool(_) if name == TEXT => inside(value),
+        Value::Array(items) => items.iter().map(|item| named(&name_of(name), item)).collect(),
+        _ => named(&name_of(name), value),
+    };
+    record.iter().map(field).collect()
+}
+
+fn named(name: &str, value: &Value) -> String {
+    if value.is_null() {
+        format!("<{name} xmlns:xsi=\"{XSI}\" xsi:nil=\"true\"/>")
+    } else {
+        element(name, &inside(value))
+    }
+}
+
+fn inside(value: &Value) -> String {
+    match value {
+        Value::Object(record) => fields(record),
+        Value::Array(items) => items.iter().map(|item| named("item", item)).collect(),
+        Value::String(text) => escaped(text),
+        other => other.to_string(),
+    }
+}
+
+fn root_of(text: &str) -> Option<String> {
+    let text = xml::checked(text.trim_start(), Limits::MOST_NESTING).ok()?;
+    Some(standalone(xml::parse(&text).ok()?.root_element()))
+}
+
+fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
+    let base = format!("urn:infod:event:{event}");
+    let origin =
+        Origin { base: &base, blank_prefix: "e", nesting: Limits::MOST_NESTING, most_triples: usize::MAX, flag: "" };
+    let mut serializer = RdfSerializer::from_format(RdfFormat::RdfXml).for_writer(Vec::new());
+    for terms in read_rdf(content, syntax, &origin).ok()?.iter() {
+        let [subject, predicate, object] = terms.map(|term| term.term().clone());
+        let triple =
+            Triple::new(NamedOrBlankNode::try_from(subject).ok()?, NamedNode::try_from(predicate).ok()?, object);
+        serializer.serialize_triple(&triple).ok()?;
+    }
+    root_of(&String::from_utf8(serializer.finish().ok()?).ok()?)
+}
+
+fn of_solutions(content: &Content) -> Option<String> {
+    let parsed = QueryResultsParser::from_format(QueryResultsFormat::Json).for_slice(&content.bytes[..]).ok()?;
+    let SliceQueryResultsParserOutput::Solutions(solutions) = parsed else { return None };
+    let serializer = QueryResultsSerializer::from_format(QueryResultsFormat::Xml);
+    let mut serializer = serializer.serialize_solutions_to_writer(Vec::new(), solutions.variables().to_vec()).ok()?;
+    for solution in solutions {
+        serializer.serialize(&solution.ok()?).ok()?;
+    }
+    root_of(&String::from_utf8(serializer.finish().ok()?).ok()?)
+}

@@ -1,0 +1,76 @@
+use crate::harness::*;
+
+#[test]
+fn a_label_holds_wherever_it_stands_and_comes_with_what_it_labels() {
+    let gateway = Gateway::start();
+    let (high, low) = (gateway.cleared("high", "SECRET"), gateway.user("low"));
+    let (high_point, low_point) = (high.pull_point(""), low.pull_point(""));
+    let (label, plain) = (stanag("SECRET"), message("t:a", &wind(2)));
+    let bound = format!(
+        "<Security xmlns='{WSSE}' s:mustUnderstand='1'><BindingInformation xmlns='urn:nato:stanag:4778:bindinginformation:1:0'>\
+         <MetadataBindingContainer><MetadataBinding><Metadata>{label}</Metadata></MetadataBinding></MetadataBindingContainer>\
+         </BindingInformation></Security>"
+    );
+    let metadata = format!(
+        "<n:ProducerReference><a:Address>urn:p</a:Address><a:Metadata>{label}</a:Metadata></n:ProducerReference><n:Message>"
+    );
+    low.notify("t:a", &wind(1)).is(202);
+    for (header, content) in [
+        (label.as_str(), plain.clone()),
+        (&bound, plain.clone()),
+        ("", plain.clone() + &label),
+        ("", plain.replace("<n:Message>", &metadata)),
+        ("", plain.replace("</w:Wind>", &format!("{label}</w:Wind>"))),
+        (&label, message("t:hidden", &wind(2))),
+    ] {
+        low.soap_with("/soap", header, &format!("<n:Notify>{content}</n:Notify>")).is(202);
+    }
+    low.soap_with("/soap", &stanag("COSMIC"), &format!("<n:Notify>{plain}</n:Notify>")).faults(500, "Client", "COSMIC");
+
+    assert_eq!(low.taken(&low_point, "Speed"), ["1"]);
+    let reply = high.soap_to(&high_point, "<n:GetMessages/>");
+    assert_eq!(reply.texts("Speed").concat(), "1222222");
+    assert!(reply.texts("Header")[0].contains("SECRET") && reply.texts("Metadata")[1].contains("SECRET"));
+
+    let current = "<n:GetCurrentMessage><n:Topic>t:a</n:Topic></n:GetCurrentMessage>";
+    assert_eq!([low.soap(current).texts("Speed"), high.soap(current).texts("Speed")], [["1"], ["2"]]);
+    let topics =
+        "<GetResourceProperty xmlns='http://docs.oasis-open.org/wsrf/rp-2'>n:TopicExpression</GetResourceProperty>";
+    assert_eq!([&low, &high].map(|reader| reader.soap(topics).texts("TopicExpression").len()), [1, 2]);
+}
+
+#[test]
+fn a_label_in_the_header_labels_the_entry_that_is_written() {
+    let gateway = Gateway::start();
+    let (high, low, label) = (gateway.cleared("high", "SECRET"), gateway.user("low"), stanag("SECRET"));
+    gateway.admin().vocabulary("v", "property", record(json!({"n": "integer"}))).ok();
+    high.soap_with("/soap", &label, "<i:CreatePublisherEntry><i:Identifier>p</i:Identifier></i:CreatePublisherEntry>")
+        .is(200);
+    high.soap("<i:ReplacePublisherEntry><i:EntryReference>p</i:EntryReference></i:ReplacePublisherEntry>").is(200);
+    high.enter("publishers/open", json!({}));
+    assert_eq!(each(&low.get("/v1/publishers").items(), "id"), ["open"]);
+
+    let query = "<i:GetMetadata><i:INFODQueryExpression>SELECT ?p { ?p a &lt;urn:infod:Publisher> }</i:INFODQueryExpression></i:GetMetadata>";
+    assert_eq!([&low, &high].map(|reader| reader.soap(query).texts("uri").len()), [1, 2]);
+    assert_eq!(high.soap(query).texts("Classification"), ["SECRET"]);
+
+    let describe = |id: &str| {
+        let instance = format!(
+            "<i:CreatePropertyVocabularyInstance><i:EntryReference>/v1/publishers/{id}</i:EntryReference><i:VocabularyReference>v</i:VocabularyReference>\
+             <i:PropertyVocabularyInstanceBody><n>1</n></i:PropertyVocabularyInstanceBody></i:CreatePropertyVocabularyInstance>"
+        );
+        high.soap_with("/soap", &label, &instance)
+    };
+    describe("p").is(200);
+    describe("open").faults(500, "Client", "label one of them first");
+}
+
+#[test]
+fn a_constraint_is_not_got_round_by_asking_for_the_current_message() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/s", json!({"constraint": "consumer.id = 'friend'"}));
+    user.report("s?topic=a", json!({}));
+    let current = "<n:GetCurrentMessage><n:Topic>a</n:Topic></n:GetCurrentMessage>";
+    gateway.user("other").soap(current).faults(500, "NoCurrentMessageOnTopicFault", "");
+}
