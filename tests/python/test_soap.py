@@ -146,9 +146,11 @@ class Soap11(unittest.TestCase):
             envelope = xml(message)
             self.assertEqual(envelope.tag, f"{{{self.envelope}}}Envelope")
             self.assertTrue(schema.validate(envelope), f"{schema.error_log}\n{message}")
+            if envelope.find("{*}Header/{*}Delivery") is not None:
+                continue  # Its body is a raw payload.
             # The envelope's schema lets an element pass that no other declares.
             for part in [*envelope.iterfind("{*}Body/*"), *envelope.iterfind(".//{*}Fault/*/*[{*}Timestamp]")]:
-                self.assertTrue(part.tag.endswith("}Wind") or schema.validate(part), f"{schema.error_log}\n{message}")
+                self.assertTrue(schema.validate(part), f"{schema.error_log}\n{message}")
 
     def notification(self):
         user = self.with_password("station", use_digest=True)
