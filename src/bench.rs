@@ -1,84 +1,197 @@
-//! The core without HTTP or a database, for `benches/`. It is not part of the library's stable surface.
+//! The core without HTTP, for `benches/`. It is not part of the library's stable surface.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use crate::formats::{Origin, RdfSyntax, read_rdf};
-use crate::graph::Statements;
+use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
+use serde_json::{Value, json};
+
+use crate::graph::{Scope, View};
 use crate::matching::textbook::Textbook;
-use crate::matching::{Index, Selector, Watcher};
-use crate::model::{Content, Id, Key, Limits, Result, now};
-use crate::reasoning::{Document, Entailed, Knowledge};
+use crate::model::{Content, Error, Key, Kind, Limits, Position, Result, Stamp};
+use crate::pipeline::{Parameters, Publication, lift};
+use crate::routing::{Change, Item, Routed, Snapshot};
+use crate::server::DataDir;
+use crate::store::Store;
 
 const LIMITS: Limits = Limits::DEFAULT;
+/// The id of the source that every event comes through.
+pub const SOURCE: &str = "s";
 
-/// Knowledge and subscriptions.
-pub struct Core {
-    knowledge: Arc<Knowledge>,
-    index: Index,
-    queries: Vec<String>,
+/// An entry as it is stored.
+pub struct Entry {
+    kind: Kind,
+    id: String,
+    owner: String,
+    content: Content,
 }
 
-pub struct Parsed(Statements);
+impl Entry {
+    fn member(kind: Kind, id: String, owner: String, details: Value) -> Self {
+        Self { kind, id, owner, content: Content::json(&json!({"details": details})) }
+    }
 
-pub struct Reasoned(Entailed);
+    pub fn source(owner: &str) -> Self {
+        Self::member(Kind::Source, SOURCE.to_owned(), owner.to_owned(), json!({}))
+    }
+
+    pub fn consumer(id: String, owner: String) -> Self {
+        Self::member(Kind::Consumer, id, owner, json!({"secret": "whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"}))
+    }
+
+    pub fn subscription(id: String, owner: String, fields: Value) -> Self {
+        Self::member(Kind::Subscription, id, owner, fields)
+    }
+
+    pub fn document(id: String, media_type: &str, text: String) -> Self {
+        Self { kind: Kind::Knowledge, id, owner: "admin".to_owned(), content: Content::new(media_type, text) }
+    }
+
+    fn compiled(&self, position: Position) -> Result<Change> {
+        let (id, owner) = (self.id.parse()?, self.owner.parse()?);
+        let item = Some(Item::decode(self.kind, &id, self.content.clone(), &LIMITS)?);
+        let stamp =
+            Stamp { id, key: Key(position.0), owner, position, label: Default::default(), standing: Arc::default() };
+        Ok(Change { kind: self.kind, stamp, item })
+    }
+}
+
+fn compiled(first: i64, entries: &[Entry]) -> Result<Vec<Change>> {
+    (first..).zip(entries).map(|(at, entry)| entry.compiled(Position(at))).collect()
+}
+
+/// Entries that are compiled, and not yet reasoned over.
+pub struct Parsed(Vec<Change>);
 
 impl Parsed {
-    pub fn turtle(text: String) -> Result<Self> {
-        let origin = Origin {
-            base: "urn:bench",
-            blank_prefix: "e",
-            nesting: LIMITS.nesting,
-            most_triples: usize::MAX,
-            flag: "",
-        };
-        read_rdf(&Content::new("text/turtle", text), RdfSyntax::Turtle, &origin).map(Self)
+    pub fn new(entries: &[Entry]) -> Result<Self> {
+        compiled(1, entries).map(Self)
     }
 }
 
-impl Reasoned {
-    /// How many triples the event adds to the knowledge, with its entailments.
-    pub fn triples(&self) -> usize {
-        self.0.view().count([None; 3], crate::graph::Scope::Top)
+/// Writes entries into a new data folder, in one transaction.
+pub async fn store(folder: &Path, entries: impl Iterator<Item = Entry>) -> Result<()> {
+    let store = Store::open_sqlite(&DataDir::at(folder).database()?).await?;
+    let mut log = store.lock_log().await?;
+    for entry in entries {
+        let change = entry.compiled(log.next_position())?;
+        log.write_change(&change).await?;
+    }
+    log.commit().await?;
+    store.close().await;
+    Ok(())
+}
+
+/// What a publisher sends.
+pub struct Sent(Publication);
+
+impl Sent {
+    pub fn new(media_type: &str, topic: Option<&str>, text: String) -> Result<Self> {
+        let parameters = Parameters { topic: topic.map(str::parse).transpose()?, ..Parameters::default() };
+        Ok(Self(Publication { content: Content::new(media_type, text), parameters, ..Publication::default() }))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0.content.bytes
     }
 }
+
+/// An event with its entailments and its notifications.
+pub struct Matched(Routed);
+
+fn triples(view: View<'_>, scope: Scope) -> impl Iterator<Item = Triple> {
+    view.matching([None; 3], scope).filter_map(move |triple| {
+        let [subject, predicate, object] = triple.map(|id| view.term(id).clone());
+        Some(Triple::new(NamedOrBlankNode::try_from(subject).ok()?, NamedNode::try_from(predicate).ok()?, object))
+    })
+}
+
+impl Matched {
+    /// The ids of those that it matches.
+    pub fn subscriptions(&self) -> impl Iterator<Item = &str> {
+        let sound = self.0.notifications.iter().filter(|notification| notification.failure.is_none());
+        sound.filter_map(|notification| Some(notification.subscription.as_ref()?.0.as_str()))
+    }
+
+    /// What it adds to the knowledge, with its entailments.
+    pub fn triples(&self) -> impl Iterator<Item = Triple> {
+        self.0.understood.iter().flat_map(|it| &it.entailed).flat_map(|entailed| triples(entailed.view(), Scope::Top))
+    }
+}
+
+/// A gateway's snapshot of its registry.
+#[derive(Clone)]
+pub struct Core(Snapshot);
 
 impl Core {
-    /// Each document is a media type and a text.
-    pub fn knowing(documents: &[(&str, String)]) -> Result<Self> {
-        let parse = |(media_type, text): &(&str, String)| {
-            Document::parse(&Id::generate(), &Content::new(*media_type, text.clone()), &LIMITS)
-        };
-        let documents = documents.iter().map(parse).collect::<Result<Vec<_>>>()?;
-        let knowledge = Arc::new(Knowledge::default().extended(&documents, &LIMITS)?);
-        Ok(Self { knowledge, index: Index::default(), queries: Vec::new() })
+    pub fn new(entries: Vec<Entry>) -> Result<Self> {
+        Self::of(&Parsed::new(&entries)?)
     }
 
-    pub fn triples(&self) -> usize {
-        self.knowledge.triples()
+    pub fn of(Parsed(changes): &Parsed) -> Result<Self> {
+        let mut snapshot = Snapshot::under(Arc::default());
+        let documents = changes.iter().filter_map(|change| match &change.item {
+            Some(Item::Document(document, _)) => Some((&change.stamp.id, Some(&**document))),
+            _ => None,
+        });
+        snapshot.set_knowledge(snapshot.knowledge_with(&documents.collect::<Vec<_>>(), &LIMITS)?);
+        changes.iter().for_each(|change| snapshot.apply(change.clone()));
+        Ok(Self(snapshot))
     }
 
-    /// Subscriptions are numbered from 0.
-    pub fn subscribe(&mut self, query: String) -> Result<()> {
-        let (key, selector) = (Key(self.queries.len() as i64), Arc::new(Selector::compile(&query, &LIMITS)?));
-        self.index.insert(&Arc::new(Watcher { key, owner: "bench".parse()?, selector }));
-        self.queries.push(query);
+    /// It compiles them on two threads. None may be a document.
+    pub fn add(&mut self, entries: &[Entry]) -> Result<()> {
+        let (first, (early, late)) = (self.0.position.0 + 1, entries.split_at(entries.len() / 2));
+        let (early, late) = std::thread::scope(|threads| {
+            let other = threads.spawn(|| compiled(first + early.len() as i64, late));
+            (compiled(first, early), other.join().map_err(|_| Error::internal("a thread panicked")))
+        });
+        early?.into_iter().chain(late??).for_each(|change| self.0.apply(change));
         Ok(())
     }
 
-    pub fn reason(&self, event: &Parsed) -> Result<Reasoned> {
-        self.knowledge.entail(&event.0, now(), &LIMITS).map(Reasoned)
+    pub fn closure_size(&self) -> usize {
+        self.0.knowledge.triples()
     }
 
-    pub fn matches(&self, event: &Reasoned) -> Vec<i64> {
-        let outcomes = self.index.matches(&event.0, now(), &LIMITS, &|_| true);
-        outcomes.into_iter().filter(|(_, outcome)| outcome.is_ok()).map(|(key, _)| key.0).collect()
+    pub fn closure(&self) -> impl Iterator<Item = Triple> {
+        triples(self.0.knowledge.view(), Scope::Both)
     }
 
-    /// What [`Self::matches`] must give, found by running every query.
-    pub fn matches_by_the_textbook(&self, event: &Reasoned) -> Result<Vec<i64>> {
-        let (textbook, mut found) = (Textbook::new(&event.0), Vec::new());
-        for (number, query) in (0..).zip(&self.queries) {
-            found.extend(textbook.evaluate(query)?.map(|_| number));
+    /// All that a gateway does to an event before it commits it: parse, reason, match and authorise.
+    pub fn publish(&self, sent: &Sent) -> Result<Matched> {
+        let source = self.0.sources.after(None).next().ok_or_else(|| Error::invalid("there is no source"))?;
+        lift(&sent.0, source, &self.0, &LIMITS)?.0.pop().map(Matched).ok_or_else(|| Error::invalid("it holds no event"))
+    }
+
+    /// The last two steps alone.
+    pub fn match_again(&self, event: &mut Matched) -> Result<()> {
+        self.0.route(&mut event.0, &LIMITS)
+    }
+
+    /// Which of some subscriptions match, found without the index: a query by Oxigraph, and a filter or a topic by evaluating it.
+    pub fn by_the_textbook<'a>(
+        &self,
+        Matched(routed): &Matched,
+        ids: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<&'a str>> {
+        let understood = routed.understood.as_ref().ok_or_else(|| Error::invalid("the event has no graph"))?;
+        let textbook = understood.entailed.as_ref().map(Textbook::new);
+        let situation =
+            self.0.at_source(self.0.sources.require(&routed.event.source)?, understood, routed.event.received);
+        let mut found = Vec::new();
+        for id in ids {
+            let spec = &self.0.subscriptions.shelf.require(&id.parse()?)?.spec;
+            let by_query = match (&spec.sparql, &textbook) {
+                (Some(query), Some(textbook)) => textbook.evaluate(query)?.is_some(),
+                (query, _) => query.is_none(),
+            };
+            let by_topic =
+                spec.plan.topics.iter().all(|topics| routed.event.topic.iter().any(|topic| topics.matches(topic)));
+            found.extend(
+                (by_query && by_topic && spec.plan.filter.iter().all(|filter| filter.matches(&situation)))
+                    .then_some(id),
+            );
         }
         Ok(found)
     }

@@ -57,6 +57,8 @@ mod json;
 
 mod model;
 
+mod collections;
+
 #[cfg(test)]
 mod testing;
 

@@ -31,6 +31,7 @@ series!(Count {
     Events = "events", "Events that were published.";
     EventBytes = "event_bytes", "Their size, as stored.";
     Queued = "notifications_queued", "Notifications that were queued.";
+    Candidates = "candidates", "Subscriptions that the index could not rule out for an event, and so were looked at one by one.";
     Overruns = "evaluation_overruns", "Subscriptions and constraints that overran their budget on an event.";
     Posted = "notifications_posted", "Notifications that an endpoint accepted.";
     PostedBytes = "posted_bytes", "The bodies of all requests to endpoints.";

@@ -4,16 +4,19 @@
 //! then catches up with what other gateways have written, so that each decision is made on the
 //! registry as it stands at that decision's position.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use futures_util::{FutureExt, TryStreamExt};
 use tokio::sync::Mutex;
 
 use crate::access::Policy;
 use crate::model::{Error, Kind, Limits, Position, Result};
 
+use crate::reasoning::Knowledge;
 use crate::routing::{Change, Item, Snapshot};
-use crate::store::{LogWriter, Store, StoredChange};
+use crate::store::{ChangeRow, LogWriter, Store, StoredChange};
 use crate::workers;
 
 pub struct Replica {
@@ -64,8 +67,33 @@ impl Replica {
         if snapshot.position >= position {
             return Ok(snapshot);
         }
-        let (stored, limits) = (self.store.changes_after(snapshot.position).await?, self.limits.for_stored_data());
-        let next = Arc::new(workers::at_once(move || advanced(&snapshot, stored, &limits)).await?);
+        let (limits, threads) =
+            (self.limits.for_stored_data(), std::thread::available_parallelism().map_or(1, usize::from));
+        let compile = |rows: Vec<ChangeRow>| {
+            let work = workers::at_once(move || {
+                rows.iter().map(|row| compiled(row.read()?, &limits)).collect::<Result<Vec<_>>>()
+            });
+            // In a task of its own, it goes on while the part before it is applied.
+            tokio::spawn(work).map(|joined| joined.map_err(Error::internal)?)
+        };
+        let mut parts = pin!(self.store.changes_after(snapshot.position).map_ok(compile).try_buffered(threads + 1));
+        let (mut next, mut documents) = (Snapshot::clone(&snapshot), Vec::new());
+        while let Some(changes) = parts.try_next().await? {
+            documents.extend(changes.iter().filter(|change| change.kind == Kind::Knowledge).cloned());
+            next = workers::at_once(move || {
+                changes.into_iter().for_each(|change| next.apply(change));
+                Ok(next)
+            })
+            .await?;
+        }
+        if !documents.is_empty() {
+            next = workers::at_once(move || {
+                next.set_knowledge(knowledge_after(&snapshot, &documents, &limits)?);
+                Ok(next)
+            })
+            .await?;
+        }
+        let next = Arc::new(next);
         self.snapshot.store(Arc::clone(&next));
         Ok(next)
     }
@@ -97,21 +125,17 @@ impl Replica {
     }
 }
 
-fn advanced(snapshot: &Snapshot, stored: Vec<StoredChange>, limits: &Limits) -> Result<Snapshot> {
-    let compile = |StoredChange { kind, stamp, content }| {
-        let item = content.map(|content| Item::decode(kind, &stamp.id, content, limits)).transpose();
-        let item =
-            item.map_err(|error| Error::internal(format!("the stored {kind} `{}` cannot be read: {error}", stamp.id)))?;
-        Ok(Change { kind, stamp, item })
-    };
-    let changes = stored.into_iter().map(compile).collect::<Result<Vec<_>>>()?;
-    let edits = changes.iter().filter(|change| change.kind == Kind::Knowledge).map(|change| match &change.item {
+fn compiled(StoredChange { kind, stamp, content }: StoredChange, limits: &Limits) -> Result<Change> {
+    let item = content.map(|content| Item::decode(kind, &stamp.id, content, limits)).transpose();
+    let item =
+        item.map_err(|error| Error::internal(format!("the stored {kind} `{}` cannot be read: {error}", stamp.id)))?;
+    Ok(Change { kind, stamp, item })
+}
+
+fn knowledge_after(snapshot: &Snapshot, documents: &[Change], limits: &Limits) -> Result<Arc<Knowledge>> {
+    let edits = documents.iter().map(|change| match &change.item {
         Some(Item::Document(document, _)) => (&change.stamp.id, Some(&**document)),
         _ => (&change.stamp.id, None),
     });
-    let knowledge = snapshot.knowledge_with(&edits.collect::<Vec<_>>(), limits).map_err(Error::internal)?;
-    let mut next = snapshot.clone();
-    next.set_knowledge(knowledge);
-    changes.into_iter().for_each(|change| next.apply(change));
-    Ok(next)
+    snapshot.knowledge_with(&edits.collect::<Vec<_>>(), limits).map_err(Error::internal)
 }

@@ -9,16 +9,31 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::Outcome;
 use crate::gateway::{Caller, Gateway};
+use crate::{Outcome, sized};
 
-const CONSUMERS: usize = 100;
-const DEAD: usize = 1000;
 const RATE: usize = 1000;
 const ANSWER: Duration = Duration::from_millis(10);
-const ROUNDS: usize = 5;
-const EVENTS_IN_A_ROUND: usize = 5 * RATE;
-const BACKLOG: usize = 1_000_000;
+
+fn consumers() -> usize {
+    sized(100, 3)
+}
+
+fn dead_endpoints() -> usize {
+    sized(1000, 3)
+}
+
+fn rounds() -> usize {
+    sized(5, 1)
+}
+
+fn events_in_a_round() -> usize {
+    sized(5 * RATE, 20)
+}
+
+fn backlog_length() -> usize {
+    sized(1_000_000, 1000)
+}
 
 /// Notes how long after its `due` each event arrives.
 struct Receiver {
@@ -49,17 +64,17 @@ impl Receiver {
     /// Each is counted from when its event was due to be sent, so that a stall is charged to all that it delays.
     async fn round(&self, caller: &Caller, random: &mut Rng) -> Outcome<Vec<f64>> {
         let (first, mut requests) = (Instant::now(), tokio::task::JoinSet::new());
-        for number in 0..EVENTS_IN_A_ROUND {
+        for number in 0..events_in_a_round() {
             let due = first + Duration::from_secs_f64(number as f64 / RATE as f64);
             tokio::time::sleep_until(due.into()).await;
-            let event = json!({"live": random.usize(..CONSUMERS), "dead": random.usize(..10 * DEAD), "due": (due - self.start).as_secs_f64()});
+            let event = json!({"live": random.usize(..consumers()), "dead": random.usize(..10 * dead_endpoints()), "due": (due - self.start).as_secs_f64()});
             requests.spawn(caller.start_post("data-sources/s/events", &event));
         }
         for answer in requests.join_all().await {
             answer?.error_for_status()?;
         }
         let latencies = || self.latencies.lock().unwrap_or_else(PoisonError::into_inner);
-        while latencies().len() < EVENTS_IN_A_ROUND {
+        while latencies().len() < events_in_a_round() {
             if first.elapsed() > Duration::from_secs(120) {
                 return Err("not all events arrived".into());
             }
@@ -75,7 +90,7 @@ fn open(receiver: &Receiver, dead: usize) -> Outcome<(Gateway, Caller)> {
     let caller = gateway.caller("--sub bench --role admin")?;
     let closed = format!("http://{}/", std::net::TcpListener::bind("127.0.0.1:0")?.local_addr()?);
     caller.put("data-sources/s", json!({}))?;
-    for (kind, count, url) in [("live", CONSUMERS, &receiver.url), ("dead", dead, &closed)] {
+    for (kind, count, url) in [("live", consumers(), &receiver.url), ("dead", dead, &closed)] {
         for number in 0..count {
             let id = format!("{kind}-{number}");
             caller.put(&format!("consumers/{id}"), json!({"endpoint": {"url": url}}))?;
@@ -85,17 +100,17 @@ fn open(receiver: &Receiver, dead: usize) -> Outcome<(Gateway, Caller)> {
             )?;
         }
     }
-    caller.post("data-sources/s/events", (0..DEAD).map(|number| json!({"dead": number})).collect())?;
+    caller.post("data-sources/s/events", (0..dead_endpoints()).map(|number| json!({"dead": number})).collect())?;
     Ok((gateway, caller))
 }
 
 fn latency() -> Outcome {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = crate::load::runtime()?;
     let receiver = runtime.block_on(Receiver::start())?;
-    let (sides, mut random) = ([open(&receiver, 0)?, open(&receiver, DEAD)?], Rng::with_seed(1));
+    let (sides, mut random) = ([open(&receiver, 0)?, open(&receiver, dead_endpoints())?], Rng::with_seed(1));
     let mut all = [Vec::new(), Vec::new()];
     // The first round only opens connections.
-    for round in 0..=ROUNDS {
+    for round in 0..=rounds() {
         for ((_, caller), latencies) in sides.iter().zip(&mut all) {
             latencies.extend(runtime.block_on(receiver.round(caller, &mut random))?.into_iter().filter(|_| round > 0));
         }
@@ -104,7 +119,7 @@ fn latency() -> Outcome {
         latencies.sort_by(f64::total_cmp);
         [50, 99].map(|percent| 1e3 * latencies[latencies.len() * percent / 100])
     });
-    for (dead, [median, high]) in [(0, alone), (DEAD, beside)] {
+    for (dead, [median, high]) in [(0, alone), (dead_endpoints(), beside)] {
         println!(
             "  with {dead:>4} dead endpoints: {median:.1} ms in the median, {high:.1} ms at the 99th percentile (target: under 50)"
         );
@@ -122,15 +137,15 @@ fn backlog() -> Outcome {
         caller.put(&format!("consumers/c{number}"), json!({"endpoint": {"url": closed}}))?;
     }
     caller.put("subscriptions/all", json!({"consumers": "*"}))?;
-    let before = gateway.peak_mebibytes();
-    for _ in 0..BACKLOG / 1000 {
+    let before = gateway.mebibytes("VmHWM");
+    for _ in 0..backlog_length() / 1000 {
         caller.post("data-sources/s/events", (0..100).map(|n| json!({"n": n, "text": "x".repeat(200)})).collect())?;
     }
     let length =
         caller.send("GET", "consumers/c0/queue", "text/plain", String::new())?["backlog"].as_u64().unwrap_or(0);
-    for (before, after) in before.into_iter().zip(gateway.peak_mebibytes()) {
+    for (before, after) in before.into_iter().zip(gateway.mebibytes("VmHWM")) {
         println!(
-            "  a backlog of {}: peak memory goes from {before} to {after} MiB (target: under 100 more)",
+            "  a backlog of {}: peak memory goes from {before:.0} to {after:.0} MiB (target: under 100 more)",
             10 * length
         );
     }

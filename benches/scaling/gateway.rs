@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use infod::bench::Entry;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -11,7 +11,7 @@ use crate::Outcome;
 
 pub struct Gateway {
     process: Child,
-    url: String,
+    pub url: String,
     folder: TempDir,
 }
 
@@ -30,18 +30,47 @@ fn infod(folder: &TempDir, arguments: &str) -> Command {
 }
 
 impl Gateway {
+    fn folder() -> Outcome<TempDir> {
+        Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
+    }
+
+    /// One whose database has the entries.
+    pub fn folder_with(entries: impl Iterator<Item = Entry>) -> Outcome<TempDir> {
+        let folder = Self::folder()?;
+        crate::load::runtime()?.block_on(infod::bench::store(&folder.path().join("infod-data"), entries))?;
+        Ok(folder)
+    }
+
     pub fn start(flags: &str) -> Outcome<Self> {
-        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-        let mut process = infod(&folder, &format!("serve --listen 127.0.0.1:0 --log-level error {flags}")).spawn()?;
-        let mut banner = String::new();
+        Self::on(Self::folder()?, flags)
+    }
+
+    pub fn on(folder: TempDir, flags: &str) -> Outcome<Self> {
+        Self::run(&mut infod(&folder, &format!("serve --listen 127.0.0.1:0 --log-level error {flags}")), folder)
+    }
+
+    /// The [bare handler](crate::bare) in its place.
+    pub fn bare() -> Outcome<Self> {
+        let folder = Self::folder()?;
+        Self::run(
+            Command::new(std::env::current_exe()?).arg(crate::bare::NAME).current_dir(&folder).stdout(Stdio::piped()),
+            folder,
+        )
+    }
+
+    fn run(command: &mut Command, folder: TempDir) -> Outcome<Self> {
+        let (mut process, mut banner) = (command.spawn()?, String::new());
         BufReader::new(process.stdout.as_mut().ok_or("no output")?).read_line(&mut banner)?;
         Ok(Self { process, url: banner.trim().rsplit(' ').next().unwrap_or_default().to_owned(), folder })
     }
 
     /// `claims` are flags of `infod token`.
+    pub fn token(&self, claims: &str) -> Outcome<String> {
+        Ok(String::from_utf8(infod(&self.folder, &format!("token {claims}")).output()?.stdout)?.trim().to_owned())
+    }
+
     pub fn caller(&self, claims: &str) -> Outcome<Caller> {
-        let token =
-            String::from_utf8(infod(&self.folder, &format!("token {claims}")).output()?.stdout)?.trim().to_owned();
+        let token = self.token(claims)?;
         #[allow(deprecated, reason = "the provider that the gateway links")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
@@ -49,11 +78,15 @@ impl Gateway {
         Ok(Caller { url: self.url.clone(), token, client, concurrent })
     }
 
-    /// The most that it has had resident, where the system says.
-    pub fn peak_mebibytes(&self) -> Option<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).ok()?;
-        Some(status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse::<u64>().ok()? / 1024)
+    pub fn mebibytes(&self, field: &str) -> Option<f64> {
+        mebibytes(&self.process.id().to_string(), field)
     }
+}
+
+/// `VmRSS` is what a process has resident, and `VmHWM` the most that it has had. Only Linux says.
+pub fn mebibytes(process: &str, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    Some(status.split(field).nth(1)?.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
 }
 
 impl Drop for Gateway {
@@ -86,23 +119,6 @@ impl Caller {
             while response.chunk().await?.is_some() {}
             Ok(response)
         }
-    }
-
-    /// Posts each body to a whole path, on several connections at once.
-    pub async fn flood(
-        &self,
-        path: &str,
-        media_type: &str,
-        connections: usize,
-        bodies: impl Iterator<Item = String>,
-    ) -> Outcome {
-        let post = async |body: String| {
-            let request = self.concurrent.post(format!("{}{path}", self.url)).bearer_auth(&self.token);
-            let response = request.header("content-type", media_type).body(body).send().await?;
-            let (status, text) = (response.status(), response.text().await?);
-            if status.is_success() { Ok(()) } else { Err(text.into()) }
-        };
-        stream::iter(bodies).map(post).buffer_unordered(connections).try_collect().await
     }
 
     pub fn put(&self, path: &str, body: Value) -> Outcome {

@@ -2,16 +2,22 @@
 
 use serde_json::{Value, json};
 
-use crate::Outcome;
 use crate::gateway::{Caller, Gateway};
-use crate::timing::compare;
+use crate::timing::{compare, rounds};
+use crate::{Outcome, sized};
 
 const READERS: usize = 10;
-const SUBSCRIPTIONS: usize = 1000;
 const BATCH: usize = 100;
-const BATCHES: usize = 50;
 const CLAIMS: &str =
     "--clearance SECRET --affiliation NOR NATO --compartment A B --role publisher subscriber consumer medic";
+
+fn subscriptions() -> usize {
+    sized(1000, 20)
+}
+
+fn batches() -> usize {
+    sized(50, 1)
+}
 
 struct Side {
     _gateway: Gateway,
@@ -53,7 +59,7 @@ impl Side {
                 )?;
             }
         }
-        for (number, (queue, reader)) in (0..SUBSCRIPTIONS).zip(readers.iter().enumerate().cycle()) {
+        for (number, (queue, reader)) in (0..subscriptions()).zip(readers.iter().enumerate().cycle()) {
             let (filter, label) = (format!("sensor = {number} AND value > 10"), label(json!({"compartments": ["B"]})));
             let subscription =
                 json!({"consumers": [format!("r{queue}")], "vocabulary": "v", "filter": filter, "label": label});
@@ -65,11 +71,11 @@ impl Side {
     }
 
     /// Each event is delivered once.
-    fn round(&self) -> Outcome {
-        for batch in 0..BATCHES {
+    fn round(&self) -> Outcome<usize> {
+        for batch in 0..batches() {
             let records = (batch * BATCH..)
                 .take(BATCH)
-                .map(|n| json!({"sensor": n % SUBSCRIPTIONS, "value": 20.5, "site": "north"}));
+                .map(|n| json!({"sensor": n % subscriptions(), "value": 20.5, "site": "north"}));
             self.sender.post(&format!("data-sources/s/events?{}", self.query), records.collect())?;
         }
         let mut delivered = 0;
@@ -79,14 +85,13 @@ impl Side {
             delivered += ids.len();
             reader.post(&format!("consumers/r{number}/ack"), json!({"ids": ids}))?;
         }
-        if delivered == BATCH * BATCHES { Ok(()) } else { Err(format!("{delivered} were delivered").into()) }
+        if delivered == BATCH * batches() { Ok(delivered) } else { Err(format!("{delivered} were delivered").into()) }
     }
 }
 
 pub fn run() -> Outcome {
     let (plain, labelled) = (Side::open(false)?, Side::open(true)?);
-    let round = |side: &Side| side.round().unwrap_or_else(|error| panic!("{error}"));
-    let times = compare(BATCH * BATCHES, [&|| round(&plain), &|| round(&labelled)]);
+    let times = compare(rounds(), [&mut |_| plain.round(), &mut |_| labelled.round()])?;
     for (name, time) in ["without labels", "with labels"].into_iter().zip(times) {
         println!("  {name:>14}: {:.0} events a second", 1e6 / time);
     }

@@ -1,104 +1,95 @@
-//! Matching a convoy report against 1,000 and against 100,000 distinct subscriptions.
-//!
-//! Each constant is common to many subscriptions, and only their combination is selective. Every
-//! event is aimed at one subscription, taken from all that there are, so both sides have about as many matches.
+//! What an event costs among a thousand subscriptions and among a million, and on one thread and on two.
 
 use std::hint::black_box;
 
-use fastrand::Rng;
-use infod::bench::{Core, Parsed, Reasoned};
+use infod::bench::{Core, Matched, Sent};
 
-use crate::{Outcome, timing};
+use crate::timing::{compare, rounds};
+use crate::workloads::lubm::{Files, People};
+use crate::workloads::records::{ALL_FORMS, Topics};
+use crate::workloads::{Convoys, KnownPosts, Shapes, Workload};
+use crate::{Outcome, sized};
 
-const PREFIXES: &str = "PREFIX : <http://example.org/> PREFIX rdfs: <http://www.w3.org/2000/01/rdf-schema#>
-    PREFIX owl: <http://www.w3.org/2002/07/owl#>\n";
-const EVENTS: usize = 5000;
-/// Of kinds, brigades and roads each.
-const CHOICES: usize = 100;
-const CHECKED_EVENTS: usize = 2;
-
-/// What one subscription asks for, and one event reports.
-#[derive(Clone, Copy)]
-struct Interest {
-    kind: usize,
-    brigade: usize,
-    road: usize,
+/// Each round has events of its own, so that what they match is not in the processor's cache.
+pub fn events_in_a_round() -> usize {
+    sized(2000, 10)
 }
 
-impl Interest {
-    /// A different one for each number below a million.
-    fn numbered(number: usize) -> Self {
-        let scattered = number * 618_033 % CHOICES.pow(3);
-        Self { kind: scattered % CHOICES, brigade: scattered / CHOICES % CHOICES, road: scattered / CHOICES.pow(2) }
+pub fn publish_round(core: &Core, events: &[Sent], round: usize) -> Outcome<usize> {
+    let events = &events[round * events_in_a_round()..][..events_in_a_round()];
+    for event in events {
+        black_box(core.publish(event)?);
     }
-
-    fn query(self, number: usize) -> String {
-        let Self { kind, brigade, road } = self;
-        let clause = format!("?convoy a :Kind{kind} ; :partOf :brigade{brigade} ; :onRoad :road{road}");
-        PREFIXES.to_owned()
-            + &match number % 4 {
-                0 => format!("ASK {{ {clause} }}"),
-                1 => format!("ASK {{ {clause} ; :speed ?speed FILTER(?speed > {}) }}", number % 30),
-                2 => format!("ASK {{ {clause} ; :in ?section . ?section :state :open }}"),
-                _ => {
-                    format!("ASK {{ {clause} ; :vehicles ?count FILTER(?count >= 2 && ?count < {}) }}", 20 + number % 9)
-                }
-            }
-    }
-
-    fn report(self, number: usize, random: &mut Rng) -> String {
-        let Self { kind, brigade, road } = self;
-        let (part, speed, vehicles) = (random.u8(..3), random.u8(30..90), random.u8(2..20));
-        format!(
-            "{PREFIXES} :convoy{number} a :Kind{kind}-{part} ; :partOf :battalion{brigade}-{part} ;
-                :in :section{road}-{part} ; :speed {speed} ; :vehicles {vehicles} ."
-        )
-    }
+    Ok(events.len())
 }
 
-/// A taxonomy, a transitive property and a rule.
-fn knowledge() -> [(&'static str, String); 2] {
-    let facts = (0..CHOICES).flat_map(|n| {
-        (0..3).map(move |part| {
-            format!(
-                ":Kind{n}-{part} rdfs:subClassOf :Kind{n} . :Kind{n} rdfs:subClassOf :Convoy .
-                :battalion{n}-{part} :partOf :brigade{n} . :section{n}-{part} :of :road{n} ; :state :open .\n"
-            )
-        })
+fn scale(workload: &dyn Workload) -> Outcome {
+    let (sizes, count) = ([1000, sized(1_000_000, 2000)], rounds() * events_in_a_round());
+    let few = workload.core(sizes[0])?;
+    let mut many = few.clone();
+    workload.subscribe(&mut many, sizes[0]..sizes[1])?;
+    let events = [workload.events(&few, sizes[0], count)?, workload.events(&many, sizes[1], count)?];
+    let [short, long] = compare(
+        rounds(),
+        [&mut |round| publish_round(&few, &events[0], round), &mut |round| publish_round(&many, &events[1], round)],
+    )?;
+    let matches = |core: &Core, events: &[Sent]| {
+        events.iter().map(|event| Ok(core.publish(event)?.subscriptions().count())).sum::<Outcome<usize>>()
+    };
+    let matches = [matches(&few, &events[0])?, matches(&many, &events[1])?];
+    if matches[0] != matches[1] {
+        return Err(format!("{}: the sides have {matches:?} matches", workload.name()).into());
+    }
+    println!(
+        "  {:<26} {short:5.1} µs among {}, {long:5.1} µs among {}: {:.2} times, with {:.2} matches an event",
+        workload.name(),
+        sizes[0],
+        sizes[1],
+        long / short,
+        matches[0] as f64 / count as f64
+    );
+    Ok(())
+}
+
+pub fn scaling() -> Outcome {
+    println!("  target: at most 3 times");
+    let people = Files::read()?.map(People::of).transpose()?;
+    let workloads: [&dyn Workload; 5] = [&Convoys, &KnownPosts, &Shapes, &ALL_FORMS, &Topics];
+    workloads.into_iter().chain(people.iter().map(|people| people as &dyn Workload)).try_for_each(scale)
+}
+
+/// Gives each thread an equal part.
+fn on_threads<T: Send>(threads: usize, items: &mut [T], work: impl Fn(&mut T) + Sync) -> Outcome<usize> {
+    std::thread::scope(|scope| {
+        items
+            .chunks_mut(items.len().div_ceil(threads))
+            .for_each(|part| _ = scope.spawn(|| part.iter_mut().for_each(&work)))
     });
-    let rule = "CONSTRUCT { ?convoy :onRoad ?road } WHERE { ?convoy :in ?section . ?section :of ?road }";
-    [
-        ("text/turtle", format!("{PREFIXES} :partOf a owl:TransitiveProperty . {}", facts.collect::<String>())),
-        ("application/sparql-query", format!("{PREFIXES}{rule}")),
-    ]
+    Ok(items.len())
 }
 
-fn workload(subscriptions: usize) -> Outcome<(Core, Vec<Reasoned>)> {
-    let (mut core, mut random) = (Core::knowing(&knowledge())?, Rng::with_seed(1));
-    (0..subscriptions).try_for_each(|number| core.subscribe(Interest::numbered(number).query(number)))?;
-    let mut events = Vec::new();
-    for number in 0..EVENTS {
-        let report = Interest::numbered(random.usize(..subscriptions)).report(number, &mut random);
-        events.push(core.reason(&Parsed::turtle(report)?)?);
-    }
-    for event in &events[..CHECKED_EVENTS] {
-        assert_eq!(core.matches(event), core.matches_by_the_textbook(event)?);
-    }
-    Ok((core, events))
-}
-
-pub fn run() -> Outcome {
-    let sizes = [1000, 100_000];
-    let sides = [workload(sizes[0])?, workload(sizes[1])?];
-    let count =
-        |(core, events): &(Core, Vec<Reasoned>)| events.iter().map(|event| core.matches(event).len()).sum::<usize>();
-    let times = timing::compare(EVENTS, [&|| _ = black_box(count(&sides[0])), &|| _ = black_box(count(&sides[1]))]);
-    for ((size, side), time) in sizes.iter().zip(&sides).zip(times) {
-        println!(
-            "  {size:>7} subscriptions: {time:6.1} µs an event, {:.2} matches",
-            count(side) as f64 / EVENTS as f64
-        );
-    }
-    println!("  ratio {:.2} (target: at most 3)", times[1] / times[0]);
+pub fn threads() -> Outcome {
+    let (subscriptions, count) = (sized(100_000, 100), sized(20_000, 10));
+    let core = Convoys.core(subscriptions)?;
+    let events = Convoys.events(&core, subscriptions, count)?;
+    let side = || events.iter().map(|event| core.publish(event)).collect::<Result<Vec<_>, _>>();
+    let (mut alone, mut shared) = (side()?, side()?);
+    let matching = |event: &mut Matched| assert!(core.match_again(event).is_ok());
+    // What the machine itself gains from a second thread.
+    let computing = |seed: &mut u64| {
+        let mut random = fastrand::Rng::with_seed(*seed);
+        *seed = (0..4000).fold(0, |sum, _| sum ^ black_box(random.u64(..)));
+    };
+    let [one, two, control_one, control_two] = compare(
+        rounds(),
+        [
+            &mut |_| on_threads(1, &mut alone, matching),
+            &mut |_| on_threads(2, &mut shared, matching),
+            &mut |_| on_threads(1, &mut vec![1; count], computing),
+            &mut |_| on_threads(2, &mut vec![1; count], computing),
+        ],
+    )?;
+    println!("  {one:.2} µs an event on one thread, {two:.2} µs on two: {:.2} times (target: 1.7)", one / two);
+    println!("  a loop that shares nothing gains {:.2} times", control_one / control_two);
     Ok(())
 }

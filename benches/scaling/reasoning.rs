@@ -1,23 +1,20 @@
-//! Reasoning over a 10-triple event, on LUBM's ontology with and without the data of LUBM(1).
-
-use std::fs::read_to_string;
-use std::hint::black_box;
-use std::path::Path;
+//! Parsing and reasoning over a 10-triple event, on LUBM's ontology with and without the data of LUBM(1).
 
 use fastrand::Rng;
-use infod::bench::{Core, Parsed};
+use infod::bench::{Core, Entry, Sent};
 
-use crate::{Outcome, timing};
-
-const EVENTS: usize = 2000;
-const DEPARTMENTS: usize = 15;
+use crate::Outcome;
+use crate::matching::{events_in_a_round, publish_round};
+use crate::timing::{compare, rounds};
+use crate::workloads::PUBLISHER;
+use crate::workloads::lubm::{Files, PREFIX, departments};
 
 /// A new graduate student, whose department, courses and advisor are among those of the data.
 fn enrolment(number: usize, random: &mut Rng) -> String {
-    let department = format!("http://www.Department{}.University0.edu", random.usize(..DEPARTMENTS));
+    let department = format!("http://www.Department{}.University0.edu", random.usize(..departments()));
     let (course, advisor, university) = (random.u8(..25), random.u8(..7), random.u16(..1000));
     format!(
-        "PREFIX : <http://www.lehigh.edu/~zhp2/2004/0401/univ-bench.owl#>
+        "{PREFIX}
         <{department}/NewStudent{number}> a :GraduateStudent ; :name 'Student {number}' ;
             :emailAddress 'student{number}@example.org' ; :telephone '555-{number}' ; :memberOf <{department}> ;
             :takesCourse <{department}/GraduateCourse{course}>, <{department}/Course{course}> ;
@@ -27,26 +24,23 @@ fn enrolment(number: usize, random: &mut Rng) -> String {
 }
 
 pub fn run() -> Outcome {
-    let Some(suites) = std::env::var_os("SUITES_DIR") else {
-        println!("  left out: SUITES_DIR must name a folder that holds lubm/");
-        return Ok(());
-    };
-    let lubm = Path::new(&suites).join("lubm");
-    let mut documents = vec![("text/turtle", read_to_string(lubm.join("ontology/univ-bench.ttl"))?)];
-    for department in 0..DEPARTMENTS {
-        documents
-            .push(("application/rdf+xml", read_to_string(lubm.join(format!("data/University0_{department}.owl")))?));
-    }
-    let cores = [Core::knowing(&documents[..1])?, Core::knowing(&documents)?];
-    let mut random = Rng::with_seed(1);
-    let events =
-        (0..EVENTS).map(|number| Parsed::turtle(enrolment(number, &mut random))).collect::<Result<Vec<_>, _>>()?;
-
-    let reason = |core: &Core| events.iter().for_each(|event| drop(black_box(core.reason(event))));
-    let times = timing::compare(EVENTS, [&|| reason(&cores[0]), &|| reason(&cores[1])]);
+    let Some(files) = Files::read()? else { return Ok(()) };
+    let core = |documents| Core::new(files.documents().take(documents).chain([Entry::source(PUBLISHER)]).collect());
+    let (cores, mut random) = ([core(1)?, core(usize::MAX)?], Rng::with_seed(1));
+    let events = (0..rounds() * events_in_a_round())
+        .map(|number| Sent::new("text/turtle", None, enrolment(number, &mut random)));
+    let events = events.collect::<Result<Vec<_>, _>>()?;
+    let times = compare(
+        rounds(),
+        [&mut |round| publish_round(&cores[0], &events, round), &mut |round| publish_round(&cores[1], &events, round)],
+    )?;
     for (core, time) in cores.iter().zip(times) {
-        let added = events.iter().map(|event| Ok(core.reason(event)?.triples())).sum::<Outcome<usize>>()? / EVENTS;
-        println!("  {:>7} triples in the closure: {time:6.1} µs an event, which adds {added} triples", core.triples());
+        let added = events.iter().map(|event| Ok(core.publish(event)?.triples().count())).sum::<Outcome<usize>>()?
+            / events.len();
+        println!(
+            "  {:>7} triples in the closure: {time:6.1} µs an event, which adds {added} triples",
+            core.closure_size()
+        );
     }
     println!("  ratio {:.2} (target: at most 2)", times[1] / times[0]);
     Ok(())

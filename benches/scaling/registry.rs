@@ -7,14 +7,23 @@ use std::time::Instant;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::Outcome;
 use crate::gateway::{Caller, Gateway};
+use crate::{Outcome, sized};
 
-const DEALERS: usize = 1000;
-const BUYERS: usize = 100_000;
 const CARS: usize = 10;
-const TIMED_BUYERS: usize = 200;
 const TIMED_DEALERS: usize = 5;
+
+fn dealers() -> usize {
+    sized(1000, 3)
+}
+
+fn buyers() -> usize {
+    sized(100_000, 10)
+}
+
+fn timed_buyers() -> usize {
+    sized(200, 5)
+}
 const MAKES: [&str; 4] = ["Ferrari", "Fiat", "Volvo", "Saab"];
 
 /// In a square of about 1,000 km.
@@ -80,13 +89,13 @@ pub fn run() -> Outcome {
     let gateway = Gateway::start("")?;
     let (market, mut random) = (gateway.caller("--sub market --role admin")?, Rng::with_seed(1));
     market.agree_on_words()?;
-    (0..DEALERS).try_for_each(|number| market.add_dealer(number, &mut random))?;
-    let first = timed(0..TIMED_BUYERS, |number| market.add_buyer(number, &mut random))?;
-    (TIMED_BUYERS..BUYERS).try_for_each(|number| market.add_buyer(number, &mut random))?;
-    let last = timed(BUYERS..BUYERS + TIMED_BUYERS, |number| market.add_buyer(number, &mut random))?;
+    (0..dealers()).try_for_each(|number| market.add_dealer(number, &mut random))?;
+    let first = timed(0..timed_buyers(), |number| market.add_buyer(number, &mut random))?;
+    (timed_buyers()..buyers()).try_for_each(|number| market.add_buyer(number, &mut random))?;
+    let last = timed(buyers()..buyers() + timed_buyers(), |number| market.add_buyer(number, &mut random))?;
 
     let (mut routes, mut cars) = (0, 0);
-    for id in (BUYERS..BUYERS + TIMED_BUYERS).map(|number| format!("buyer-{number}")) {
+    for id in (buyers()..buyers() + timed_buyers()).map(|number| format!("buyer-{number}")) {
         let count = |method, path: String| {
             Outcome::Ok(
                 market.send(method, &path, "application/json", String::new())?["items"].as_array().map_or(0, Vec::len),
@@ -95,22 +104,25 @@ pub fn run() -> Outcome {
         routes += count("GET", format!("routes?subscription={id}"))?;
         cars += count("POST", format!("consumers/{id}/pull"))?;
     }
-    let dealers = timed(DEALERS..DEALERS + TIMED_DEALERS, |number| market.add_dealer(number, &mut random))?;
+    let newcomers = timed(dealers()..dealers() + TIMED_DEALERS, |number| market.add_dealer(number, &mut random))?;
 
-    for (buyers, times) in [(0, &first), (BUYERS, &last)] {
+    for (among, times) in [(0, &first), (buyers(), &last)] {
         println!(
-            "  a buyer among {buyers:>6}: {:.1} ms in the median, {:.1} ms at the 99th percentile",
-            times[TIMED_BUYERS / 2],
-            times[TIMED_BUYERS * 99 / 100 - 1]
+            "  a buyer among {among:>6}: {:.1} ms in the median, {:.1} ms at the 99th percentile",
+            times[timed_buyers() / 2],
+            times[timed_buyers() * 99 / 100 - 1]
         );
     }
-    println!("  ratio {:.2} (target: under 10 ms)", last[TIMED_BUYERS / 2] / first[TIMED_BUYERS / 2]);
+    println!("  ratio {:.2} (target: under 10 ms)", last[timed_buyers() / 2] / first[timed_buyers() / 2]);
     println!(
         "  each got {:.1} routes and {:.1} cars",
-        routes as f64 / TIMED_BUYERS as f64,
-        cars as f64 / TIMED_BUYERS as f64
+        routes as f64 / timed_buyers() as f64,
+        cars as f64 / timed_buyers() as f64
     );
-    println!("  a dealer with {CARS} cars: {:.0} ms in the median", dealers[TIMED_DEALERS / 2]);
-    gateway.peak_mebibytes().into_iter().for_each(|peak| println!("  peak memory {peak} MiB (target: under 1,024)"));
+    println!("  a dealer with {CARS} cars: {:.0} ms in the median", newcomers[TIMED_DEALERS / 2]);
+    gateway
+        .mebibytes("VmHWM")
+        .into_iter()
+        .for_each(|peak| println!("  peak memory {peak:.0} MiB (target: under 1,024)"));
     Ok(())
 }

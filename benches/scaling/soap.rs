@@ -2,12 +2,11 @@
 
 use serde_json::json;
 
-use crate::Outcome;
 use crate::gateway::Gateway;
-use crate::timing::compare;
+use crate::load::{CONNECTIONS, flood, request, runtime};
+use crate::timing::{compare, rounds};
+use crate::{Outcome, sized};
 
-const CONNECTIONS: usize = 32;
-const EVENTS: usize = 100 * CONNECTIONS;
 const RECORD: &str =
     "<Wind xmlns='urn:example:weather'><Station>north</Station><Speed>21</Speed><Direction>270</Direction></Wind>";
 
@@ -22,15 +21,11 @@ pub fn run() -> Outcome {
          <n:Notify><n:NotificationMessage><n:Topic Dialect='http://docs.oasis-open.org/wsn/t-1/TopicExpression/Concrete'>weather/wind</n:Topic>\
          <n:Message>{RECORD}</n:Message></n:NotificationMessage></n:Notify></s:Body></s:Envelope>"
     );
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let round = |path: &str, body: &str| {
-        let sent = caller.flood(path, "text/xml", CONNECTIONS, (0..EVENTS).map(|_| body.to_owned()));
-        runtime.block_on(sent).unwrap_or_else(|error| panic!("{error}"));
-    };
-    let times = compare(
-        EVENTS,
-        [&|| round("/v1/data-sources/s/events?topic=weather/wind", RECORD), &|| round("/soap", &notify)],
-    );
+    let (runtime, token) = (runtime()?, gateway.token("--sub user --role publisher")?);
+    let [rest, soap] = [("POST /v1/data-sources/s/events?topic=weather/wind", RECORD), ("POST /soap", &notify)]
+        .map(|(line, body)| vec![request(line, &token, "text/xml", body); sized(100, 1) * CONNECTIONS]);
+    let round = |requests: &[String]| runtime.block_on(flood(&gateway.url, requests));
+    let times = compare(rounds(), [&mut |_| round(&rest), &mut |_| round(&soap)])?;
     for (name, time) in ["REST", "Notify"].into_iter().zip(times) {
         println!("  {name:>6}: {:.0} events a second", 1e6 / time);
     }

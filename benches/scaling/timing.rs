@@ -1,21 +1,28 @@
 use std::time::Instant;
 
-const ROUNDS: usize = 21;
+use crate::{Outcome, sized};
 
-/// The median time of each side in microseconds, for each of the `items` that it works through.
+pub fn rounds() -> usize {
+    sized(21, 1)
+}
+
+/// It does one round, whose number it is given, and says how many items that had.
+pub type Side<'a> = &'a mut dyn FnMut(usize) -> Outcome<usize>;
+
+/// The median time of an item on each side, in microseconds.
 ///
-/// The sides take turns, so that what else the machine does falls on both.
-pub fn compare(items: usize, sides: [&dyn Fn(); 2]) -> [f64; 2] {
-    let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..ROUNDS {
-        for (side, times) in sides.iter().zip(&mut times) {
+/// The sides take turns, so that what else the machine does falls on all.
+pub fn compare<const N: usize>(rounds: usize, mut sides: [Side<'_>; N]) -> Outcome<[f64; N]> {
+    let mut times = [(); N].map(|()| Vec::new());
+    for round in 0..rounds {
+        for (side, times) in sides.iter_mut().zip(&mut times) {
             let started = Instant::now();
-            side();
+            let items = side(round)?;
             times.push(started.elapsed().as_secs_f64() * 1e6 / items as f64);
         }
     }
-    times.map(|mut times| {
+    Ok(times.map(|mut times| {
         times.sort_by(f64::total_cmp);
-        times[ROUNDS / 2]
-    })
+        times[rounds / 2]
+    }))
 }

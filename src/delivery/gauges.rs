@@ -31,6 +31,15 @@ impl Delivery {
             "Triples in the knowledge, with its entailments.",
             snapshot.knowledge.triples(),
         );
+        let scanned = snapshot
+            .subscriptions
+            .scanned()
+            .filter(|entry| sees(Some(&snapshot.member_label(&entry.stamp, &entry.spec))));
+        page.gauge(
+            "unindexed_subscriptions",
+            "Those that the index cannot narrow down, as their `warnings` say.",
+            scanned.count(),
+        );
         if caller.is_none() {
             page.gauge("senders", "Queues that this gateway is posting.", self.roster().senders());
         }

@@ -8,7 +8,7 @@ use crate::model::{Id, Profile, Result};
 use crate::scalar::{Place, Scalar};
 
 /// A value, or an object. A field with several values stands once for each.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Facts {
     pub(super) value: Option<Scalar>,
     pub(super) fields: Box<[(Box<str>, Facts)]>,

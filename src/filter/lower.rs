@@ -117,7 +117,7 @@ impl<'a> Lowering<'a> {
     pub fn filter(expression: &Expr, scope: Scope<'a>) -> Result<Filter> {
         let mut lowering = Self::new(scope);
         let condition = lowering.condition(expression)?;
-        Ok(Filter { paths: lowering.paths(), condition })
+        Ok(Filter::new(lowering.paths(), condition))
     }
 
     pub fn computed(expression: &Expr, scope: Scope<'a>) -> Result<Computed> {

@@ -18,7 +18,7 @@ pub struct Probe {
 #[derive(Clone)]
 pub enum Test {
     /// The value's [key](Scalar::key) is one of these.
-    OneOf(Vec<Hashed>),
+    OneOf(Vec<u64>),
     /// Its [magnitude](Scalar::magnitude) lies between these.
     Within(f64, f64),
     Present,
@@ -107,8 +107,7 @@ fn test(predicate: &Predicate, holds: bool) -> Option<(StepId, Test)> {
         (low, high) => Test::Within(low - low.abs() * 1e-12, high + high.abs() * 1e-12),
     };
     let one_of = |values: &[Value]| {
-        let keys =
-            values.iter().map(|value| if let Constant(value) = value { Some(Hashed::new(value.key())) } else { None });
+        let keys = values.iter().map(|value| if let Constant(value) = value { Some(value.key()) } else { None });
         keys.collect::<Option<_>>().map_or(Test::Present, Test::OneOf)
     };
     let (step, test) = match predicate {

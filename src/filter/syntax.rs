@@ -61,7 +61,7 @@ impl Wish {
 impl Filter {
     /// It holds of every record.
     pub fn always(scope: Scope<'_>) -> Self {
-        Self { paths: Lowering::new(scope).paths(), condition: Condition::always() }
+        Self::new(Lowering::new(scope).paths(), Condition::always())
     }
 
     pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {

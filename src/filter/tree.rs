@@ -1,5 +1,8 @@
 //! The one form that every notation becomes.
 
+use std::sync::Arc;
+
+use crate::collections::Pool;
 use crate::graph::Hashed;
 use crate::model::Id;
 use crate::scalar::{Function, Scalar};
@@ -7,7 +10,8 @@ use crate::scalar::{Function, Scalar};
 /// A condition.
 #[derive(Debug)]
 pub struct Filter {
-    pub paths: Paths,
+    /// Filters that read the same fields share these.
+    pub paths: Arc<Paths>,
     pub(super) condition: Condition,
 }
 
@@ -24,7 +28,7 @@ pub(super) enum Body {
     Values(Leaves, Value),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Root {
     Publisher,
     Source,
@@ -44,7 +48,7 @@ impl Root {
 }
 
 /// All the paths of a filter, as a tree of steps in which a parent comes before its children.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Paths {
     /// That of the event's fields.
     pub(super) vocabulary: Option<Id>,
@@ -57,7 +61,7 @@ pub struct Paths {
 /// An index into [`Paths::steps`].
 pub(super) type StepId = usize;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Step {
     pub root: Root,
     pub parent: Option<StepId>,
@@ -164,6 +168,16 @@ impl Paths {
 }
 
 impl Filter {
+    pub(super) fn new(paths: Paths, condition: Condition) -> Self {
+        static PATHS: Pool<Paths> = Pool::new();
+        Self { paths: PATHS.share(paths), condition }
+    }
+
+    /// Whether it asks more of an event than to be a record of its vocabulary.
+    pub fn reads_the_event(&self) -> bool {
+        self.paths.mentions(Root::Event)
+    }
+
     /// The texts by which its taxonomy functions name concepts.
     pub fn concept_names(&self) -> Vec<&str> {
         let (mut names, mut conditions) = (Vec::new(), vec![&self.condition]);

@@ -1,6 +1,7 @@
 //! Writing XML, so that users' text stays text.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use quick_xml::events::Event;
@@ -8,6 +9,23 @@ use regex::{Captures, Regex};
 use roxmltree::Node;
 
 static ESCAPE_IN_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new("_x([0-9A-F]{4,6})_").expect("a valid pattern"));
+
+/// Some of those beyond ASCII that every edition of XML 1.0 allows in names. Most parsers keep to the fourth.
+const LETTERS: [RangeInclusive<char>; 13] = [
+    '\u{c0}'..='\u{131}',
+    '\u{141}'..='\u{148}',
+    '\u{14a}'..='\u{17e}',
+    '\u{391}'..='\u{3ce}',
+    '\u{410}'..='\u{44f}',
+    '\u{451}'..='\u{45c}',
+    '\u{5d0}'..='\u{5ea}',
+    '\u{621}'..='\u{63a}',
+    '\u{641}'..='\u{64a}',
+    '\u{3041}'..='\u{3094}',
+    '\u{30a1}'..='\u{30fa}',
+    '\u{4e00}'..='\u{9fa5}',
+    '\u{ac00}'..='\u{d7a3}',
+];
 
 /// A character that XML cannot hold becomes U+FFFD.
 pub fn escaped(text: &str) -> String {
@@ -55,7 +73,7 @@ pub fn name_of(text: &str) -> String {
         }
         'A'..='Z' | 'a'..='z' | '_' => c.into(),
         '0'..='9' | '-' | '.' if index > 0 => c.into(),
-        '\u{c0}'..='\u{2ff}' | '\u{370}'..='\u{1fff}' | '\u{3041}'..='\u{d7ff}' if c.is_alphabetic() => c.into(),
+        _ if LETTERS.iter().any(|letters| letters.contains(&c)) && c.is_alphabetic() => c.into(),
         _ => format!("_x{:04X}_", u32::from(c)),
     };
     if text.is_empty() { "_".to_owned() } else { text.char_indices().map(spell).collect() }

@@ -45,8 +45,19 @@ pub enum Format {
 
 impl Format {
     pub fn of(media_type: &str) -> Result<Self> {
+        if let Some(format) = Self::named(media_type) {
+            return Ok(format);
+        }
         let mime = parse(media_type)?;
-        Ok(match mime.essence_str() {
+        Ok(Self::named(mime.essence_str()).unwrap_or_else(|| match mime.suffix() {
+            Some(mime::JSON) => Self::Json,
+            Some(mime::XML) => Self::Xml,
+            _ => Self::Opaque,
+        }))
+    }
+
+    fn named(essence: &str) -> Option<Self> {
+        Some(match essence {
             "text/turtle" | "application/x-turtle" | "application/turtle" => Self::Rdf(RdfSyntax::Turtle),
             "application/n-triples" => Self::Rdf(RdfSyntax::NTriples),
             "application/rdf+xml" => Self::Rdf(RdfSyntax::RdfXml),
@@ -60,9 +71,7 @@ impl Format {
             "application/xml" | "text/xml" => Self::Xml,
             "text/csv" | "text/tab-separated-values" => Self::Csv,
             "application/x-www-form-urlencoded" => Self::Form,
-            _ if mime.suffix() == Some(mime::JSON) => Self::Json,
-            _ if mime.suffix() == Some(mime::XML) => Self::Xml,
-            _ => Self::Opaque,
+            _ => return None,
         })
     }
 }

@@ -27,7 +27,7 @@ pub struct Origin<'a> {
 pub fn read_rdf(content: &Content, syntax: RdfSyntax, origin: &Origin<'_>) -> Result<Statements> {
     let text = text::decode(content)?;
     let mut reader =
-        Reader { origin, allowance: swelling_allowance(&text), blanks: HashMap::new(), read: Statements::default() };
+        Reader { origin, allowance: swelling_allowance(&text), blanks: HashMap::new(), read: Statements::small() };
     match syntax {
         RdfSyntax::Turtle => {
             check_brackets(&text, origin.nesting)?;

@@ -55,7 +55,7 @@ fn declared_encoding(content: &Content) -> Result<&'static Encoding> {
         [1..=127, 0, _, 0, ..] => return Ok(UTF_16LE),
         _ => {}
     }
-    let mime = media::parse(&content.media_type).ok();
+    let mime = content.media_type.contains(';').then(|| media::parse(&content.media_type).ok()).flatten();
     let charset = mime.as_ref().and_then(|mime| Some(mime.get_param(mime::CHARSET)?.as_str().as_bytes()));
     let Some(label) = charset.or_else(|| Some(xml_encoding(&content.bytes)?.1)) else { return Ok(UTF_8) };
     match Encoding::for_label_no_replacement(label) {

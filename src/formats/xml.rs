@@ -9,10 +9,11 @@ use std::sync::LazyLock;
 use hashbrown::HashMap;
 use quick_xml::Reader;
 use quick_xml::events::Event;
+use quick_xml::events::attributes::Attribute;
 use regex::{Captures, Regex};
 
 use super::rdf::swelling_allowance;
-use crate::model::{Error, Result, excerpt, line_and_column, too_deep};
+use crate::model::{Error, Result, excerpt, line_and_column, may_be_a_namespace, too_deep};
 
 static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"<!ENTITY\s*%?\s*(\S+)\s+(?:"([^"]*)"|'([^']*)'|(SYSTEM|PUBLIC))"#).expect("a valid pattern")
@@ -59,6 +60,16 @@ fn parse_with(text: &str, allow_dtd: bool) -> Result<roxmltree::Document<'_>> {
     })
 }
 
+/// What XML's namespaces forbid and the parser lets pass would spoil every message that the event is sent on in.
+fn is_a_sound_attribute(attribute: &Attribute<'_>) -> bool {
+    let (name, value) = (attribute.key.into_inner(), &*attribute.value);
+    match name.strip_prefix("xmlns") {
+        Some("") => may_be_a_namespace(value),
+        Some(rest) if rest.starts_with(':') => rest != ":xmlns" && !value.is_empty() && may_be_a_namespace(value),
+        _ => !name.starts_with(':'),
+    }
+}
+
 fn check_structure(text: &str, nesting: usize) -> Result<()> {
     // For each open element, how many namespaces it and those round it declare.
     let (mut reader, mut open, mut has_root) = (Reader::from_str(text), Vec::<usize>::new(), false);
@@ -71,10 +82,13 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
                 return Err(too_deep(text, reader.buffer_position() as usize, nesting));
             }
             event @ (Event::Start(tag) | Event::Empty(tag)) => {
+                let mut is_sound = !tag.name().into_inner().starts_with(':');
                 let (mut attributes, mut namespaces) = (0, open.last().copied().unwrap_or_default());
                 for attribute in tag.attributes().with_checks(false).take(MOST_ATTRIBUTES + 1) {
                     attributes += 1;
-                    namespaces += usize::from(attribute.is_ok_and(|it| it.key.as_namespace_binding().is_some()));
+                    let Ok(attribute) = attribute else { continue };
+                    namespaces += usize::from(attribute.key.as_namespace_binding().is_some());
+                    is_sound &= is_a_sound_attribute(&attribute);
                 }
                 if attributes > MOST_ATTRIBUTES || namespaces > MOST_NAMESPACES {
                     let place = line_and_column(text, reader.buffer_position() as usize);
@@ -82,8 +96,19 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
                         "{place}: an element has more than {MOST_ATTRIBUTES} attributes, or {MOST_NAMESPACES} namespaces in scope"
                     )));
                 }
+                if !is_sound {
+                    return Err(malformed(
+                        reader.buffer_position(),
+                        &"a name starts with `:`, or a namespace is empty, reserved or no URI",
+                    ));
+                }
                 open.extend(matches!(event, Event::Start(_)).then_some(namespaces));
                 has_root = true;
+            }
+            Event::PI(instruction)
+                if instruction.target().contains(|c: char| c.is_ascii_punctuation() && !"_-.".contains(c)) =>
+            {
+                return Err(malformed(reader.buffer_position(), &"a processing instruction's target is no name"));
             }
             Event::End(_) => _ = open.pop(),
             Event::Eof if !open.is_empty() => {

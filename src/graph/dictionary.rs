@@ -1,13 +1,12 @@
 //! Numbers for terms.
 
-use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{Arc, LazyLock};
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::HashTable;
 use oxigraph::model::Term;
 
-/// One hasher for the process, so that a term is hashed once, whichever tables it is sought in.
-static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
+use crate::collections::{self, Pool};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TermId(pub(super) u32);
@@ -22,7 +21,17 @@ pub struct Hashed {
 impl Hashed {
     pub fn new(term: impl Into<Term>) -> Self {
         let term = term.into();
-        Self { hash: HASHER.hash_one(&term), term: Arc::new(term) }
+        Self { hash: collections::hash(&term), term: Arc::new(term) }
+    }
+
+    /// For a term that is kept, as many others may keep it too.
+    pub fn shared(self) -> Self {
+        static TERMS: Pool<Term> = Pool::new();
+        Self { term: TERMS.share_by(self.hash, self.term, Term::eq), ..self }
+    }
+
+    pub fn digest(&self) -> u64 {
+        self.hash
     }
 
     pub fn term(&self) -> &Term {
@@ -62,8 +71,8 @@ pub(super) struct Dictionary {
 }
 
 impl Dictionary {
-    pub fn starting_at(first: TermId) -> Self {
-        Self { first: first.0, ..Self::default() }
+    pub fn starting_at(first: TermId, capacity: usize) -> Self {
+        Self { first: first.0, terms: Vec::with_capacity(capacity), table: HashTable::with_capacity(capacity) }
     }
 
     /// The id that the next new term gets.
@@ -86,12 +95,14 @@ impl Dictionary {
     }
 
     pub fn intern(&mut self, term: Hashed) -> TermId {
-        self.find(&term).unwrap_or_else(|| {
-            let id = self.end();
-            let terms = &self.terms;
-            self.table.insert_unique(term.hash, id.0 - self.first, |&index| terms[index as usize].hash);
-            self.terms.push(term);
-            id
-        })
+        self.find(&term).unwrap_or_else(|| self.add(term))
+    }
+
+    /// It must be new.
+    pub fn add(&mut self, term: Hashed) -> TermId {
+        let (id, terms) = (self.end(), &self.terms);
+        self.table.insert_unique(term.hash, id.0 - self.first, |&index| terms[index as usize].hash);
+        self.terms.push(term);
+        id
     }
 }

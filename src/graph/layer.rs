@@ -13,6 +13,11 @@ pub struct Statements {
 }
 
 impl Statements {
+    /// With room for a usual event.
+    pub fn small() -> Self {
+        Self { terms: Dictionary::starting_at(TermId(0), 28), triples: Vec::with_capacity(14), text_length: 0 }
+    }
+
     pub fn push(&mut self, triple: [Hashed; 3]) {
         let triple = triple.map(|term| {
             let (length, end) = (text_length(term.term()), self.terms.end());
@@ -63,8 +68,12 @@ impl Layer {
         Self { terms, triples: Triples::default() }
     }
 
-    pub fn above(base: &Self) -> Self {
-        Self { terms: Dictionary::starting_at(base.terms.end()), triples: Triples::default() }
+    /// With room for some statements, and for a few entailments.
+    pub fn above(base: &Self, statements: &Statements) -> Self {
+        Self {
+            terms: Dictionary::starting_at(base.terms.end(), statements.terms.terms().len()),
+            triples: Triples::with_capacity(statements.len() + 4 + statements.len().min(14)),
+        }
     }
 
     /// A bottom layer on its own.
@@ -93,7 +102,12 @@ impl Layer {
 
     /// Adds a document, and returns its triples on this graph's ids.
     pub fn state(&mut self, base: Option<&Self>, statements: &Statements) -> Vec<Triple> {
-        let ids: Vec<_> = statements.terms.terms().iter().map(|term| self.intern(base, term.clone())).collect();
+        let ids: Vec<_> = statements
+            .terms
+            .terms()
+            .iter()
+            .map(|term| View::new(base, self).find(term).unwrap_or_else(|| self.terms.add(term.clone())))
+            .collect();
         let triples: Vec<_> = statements.triples.iter().map(|triple| triple.map(|id| ids[id.0 as usize])).collect();
         for triple in &triples {
             self.insert(base, *triple);

@@ -1,11 +1,13 @@
 //! The IRIs of records and their fields, with a vocabulary and without.
 
+use std::cell::RefCell;
 use std::fmt::Write;
 
 use oxigraph::model::Term;
 
 use super::Hashed;
 use super::vocabulary::iri;
+use crate::collections::hash;
 use crate::model::Id;
 
 const VOCABULARIES: &str = "urn:infod:vocabulary:";
@@ -16,12 +18,36 @@ pub fn namespace(vocabulary: Option<&Id>) -> String {
     vocabulary.map_or(FIELDS.to_owned(), |id| format!("{VOCABULARIES}{id}#"))
 }
 
+/// The terms that a thread has last made, by their vocabularies and names. Records mostly have the same few.
+const REMEMBERED: usize = 512;
+const LONGEST_REMEMBERED: usize = 128;
+
+type Memory = Option<(Option<Id>, Box<str>, Hashed)>;
+
+fn remembered(vocabulary: Option<&Id>, name: &str, make: impl FnOnce() -> Hashed) -> Hashed {
+    thread_local! {
+    static TERMS: RefCell<Vec<Memory>> = RefCell::new(vec![None; REMEMBERED]);
+    }
+    TERMS.with_borrow_mut(|terms| match &mut terms[hash((vocabulary, name)) as usize % REMEMBERED] {
+        Some((of, known, term)) if of.as_ref() == vocabulary && **known == *name => term.clone(),
+        _ if name.len() > LONGEST_REMEMBERED => make(),
+        slot => slot.insert((vocabulary.cloned(), name.into(), make())).2.clone(),
+    })
+}
+
 pub fn class(vocabulary: Option<&Id>) -> Hashed {
-    vocabulary.map_or_else(|| iri(RECORD), |_| iri(&(namespace(vocabulary) + "Record")))
+    thread_local! {
+    static PLAIN: Hashed = iri(RECORD);
+    }
+    vocabulary.map_or_else(|| PLAIN.with(Hashed::clone), |_| field(vocabulary, "Record"))
 }
 
 /// What an IRI cannot hold of the name is percent-encoded.
 pub fn field(vocabulary: Option<&Id>, name: &str) -> Hashed {
+    remembered(vocabulary, name, || spelt(vocabulary, name))
+}
+
+fn spelt(vocabulary: Option<&Id>, name: &str) -> Hashed {
     let mut text = namespace(vocabulary);
     for c in name.chars() {
         if c.is_alphanumeric() || "-._~".contains(c) {
@@ -48,6 +74,7 @@ pub fn vocabularies_in(text: &str) -> impl Iterator<Item = Id> {
 pub fn above(term: &Term, is_class: bool) -> Option<Hashed> {
     match split(term)? {
         (_, name) if is_class => (name == "Record").then(|| class(None)),
+        (_, name) if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') => Some(field(None, name)),
         (_, name) => Some(iri(&format!("{FIELDS}{name}"))),
     }
 }

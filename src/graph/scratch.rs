@@ -14,7 +14,7 @@ pub struct Scratch<'a> {
 
 impl<'a> Scratch<'a> {
     pub fn new(view: View<'a>) -> Self {
-        Self { view, computed: RefCell::new(Dictionary::starting_at(view.end())) }
+        Self { view, computed: RefCell::new(Dictionary::starting_at(view.end(), 0)) }
     }
 
     pub fn intern(&self, term: Hashed) -> TermId {
@@ -26,7 +26,10 @@ impl<'a> Scratch<'a> {
     }
 
     pub fn inspect<T>(&self, id: TermId, look: impl FnOnce(&Term) -> T) -> T {
-        look(self.computed.borrow().get(id).unwrap_or_else(|| self.view.hashed(id)).term())
+        match self.is_computed(id) {
+            true => look(self.hashed(id).term()),
+            false => look(self.view.term(id)),
+        }
     }
 
     pub fn hashed(&self, id: TermId) -> Hashed {

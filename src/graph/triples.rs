@@ -83,9 +83,24 @@ pub(super) struct Triples {
     subjects: Side,
     objects: Side,
     predicates: HashMap<TermId, List>,
+    /// Whether one has `owl:sameAs` as its predicate, which the reasoner asks for each.
+    pub has_equality: bool,
 }
 
 impl Triples {
+    pub fn with_capacity(rows: usize) -> Self {
+        let side = |terms| Side { lists: HashMap::with_capacity(rows), terms: HashMap::with_capacity(terms) };
+        // Most of a small graph's triples share their subjects, and a large one's their predicates.
+        Self {
+            rows: Vec::with_capacity(rows),
+            set: HashSet::with_capacity(rows),
+            subjects: side(rows / 8),
+            objects: side(rows),
+            predicates: HashMap::with_capacity(rows.min(56)),
+            has_equality: false,
+        }
+    }
+
     pub fn len(&self) -> usize {
         self.rows.len()
     }
@@ -108,6 +123,7 @@ impl Triples {
             self.predicates.entry(predicate).or_default().push(row),
             self.objects.push(object, predicate, row),
         ];
+        self.has_equality |= predicate == super::vocabulary::owl::SAME_AS;
         self.rows.push(Row { triple, next });
         true
     }
@@ -116,9 +132,13 @@ impl Triples {
         self.predicates.keys().copied()
     }
 
-    /// The predicates of the triples that have `term` as subject or as object.
-    pub fn predicates_around(&self, term: TermId) -> impl Iterator<Item = TermId> {
-        self.subjects.predicates(term).iter().chain(self.objects.predicates(term)).copied()
+    pub fn subjects(&self) -> impl Iterator<Item = TermId> {
+        self.subjects.terms.keys().copied()
+    }
+
+    /// The predicates of the triples that have `term` as subject, and of those that have it as object.
+    pub fn predicates_around(&self, term: TermId) -> [&[TermId]; 2] {
+        [self.subjects.predicates(term), self.objects.predicates(term)]
     }
 
     /// The number of answers; an upper bound if only the predicate is open.

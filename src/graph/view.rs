@@ -67,16 +67,24 @@ impl<'a> View<'a> {
     }
 
     pub fn contains(self, triple: Triple) -> bool {
-        self.count(triple.map(Some), Scope::Both) > 0
+        self.layers(triple.map(Some), Scope::Both).any(|layer| layer.triples.contains(triple))
+    }
+
+    pub fn has_equality(self) -> bool {
+        self.top.triples.has_equality || self.base.is_some_and(|base| base.triples.has_equality)
     }
 
     pub fn top_predicates(self) -> impl Iterator<Item = TermId> + use<'a> {
         self.top.triples.predicates()
     }
 
-    /// The predicates of the base's triples that have `term` as subject or as object.
-    pub fn base_predicates_around(self, term: TermId) -> impl Iterator<Item = TermId> + use<'a> {
-        self.base.into_iter().flat_map(move |base| base.triples.predicates_around(term))
+    pub fn top_subjects(self) -> impl Iterator<Item = TermId> + use<'a> {
+        self.top.triples.subjects()
+    }
+
+    /// The predicates of the base's triples that have `term` as subject, and of those that have it as object.
+    pub fn base_predicates_around(self, term: TermId) -> [&'a [TermId]; 2] {
+        self.base.filter(|_| self.is_in_base(term)).map(|base| base.triples.predicates_around(term)).unwrap_or_default()
     }
 
     pub fn objects(self, subject: TermId, predicate: TermId) -> impl Iterator<Item = TermId> + use<'a> {

@@ -3,19 +3,27 @@
 mod password;
 mod provider;
 
-use std::sync::Arc;
+use std::hash::RandomState;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use hashbrown::HashMap;
 
 pub use password::{Credentials, Proof};
 
 use self::provider::Provider;
 use crate::access::{Issuer, Policy, Principal, Tokens, Unverified};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, now};
 use crate::outgoing::Outgoing;
+
+const MOST_REMEMBERED: usize = 4096;
+const LONGEST_REMEMBERED: usize = 2048;
 
 pub struct Identities {
     own: Tokens,
     providers: Vec<Provider>,
     policy: Arc<Policy>,
+    /// The gateway's own tokens that it has lately verified. Its key never changes while it runs, as a provider's may.
+    verified: RwLock<HashMap<Box<str>, Principal, RandomState>>,
 }
 
 impl Identities {
@@ -29,18 +37,30 @@ impl Identities {
             }
             providers.push(Provider::new(issuer, &policy, outgoing).map_err(|error| error.within(place))?);
         }
-        Ok(Self { own, providers, policy })
+        Ok(Self { own, providers, policy, verified: RwLock::default() })
     }
 
     /// The token's `iss` chooses the one set of keys that it is checked with.
     pub async fn verify(&self, token: &str) -> Result<Principal> {
+        let known = self.verified.read().unwrap_or_else(PoisonError::into_inner).get(token).cloned();
+        if let Some(caller) = known.filter(|caller| caller.expires > now()) {
+            return Ok(caller);
+        }
         let unverified = (!self.providers.is_empty()).then(|| Unverified::read(token)).flatten();
         let named = |provider: &&Provider| {
             unverified.as_ref().is_some_and(|it| it.issuer.as_ref() == Some(&provider.issuer.url))
         };
         match self.providers.iter().find(named).zip(unverified.as_ref()) {
             Some((provider, unverified)) => provider.verify(token, unverified, &self.policy).await,
-            None => self.own.verify(token, &self.policy),
+            None => self.own.verify(token, &self.policy).inspect(|caller| self.remember(token, caller)),
         }
+    }
+
+    fn remember(&self, token: &str, caller: &Principal) {
+        let mut verified = self.verified.write().unwrap_or_else(PoisonError::into_inner);
+        if verified.len() == MOST_REMEMBERED {
+            verified.clear();
+        }
+        verified.extend((token.len() <= LONGEST_REMEMBERED).then(|| (token.into(), caller.clone())));
     }
 }

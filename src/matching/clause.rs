@@ -13,7 +13,7 @@ use crate::sparql::walk::{Node, NodeMut, variables_in_scope, wrap};
 const BLANK: &str = "blank:";
 const MARK: &str = "about:";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Clause {
     /// With its blank nodes made variables.
     pub pattern: GraphPattern,

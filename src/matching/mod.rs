@@ -10,10 +10,11 @@
 //! query is filed under [`probes`], shapes of which one must fire if it is to match, and then goes
 //! to Oxigraph's evaluator, narrowed to what the probes found ([`general`]).
 //!
+//! The shapes are themselves found by their predicates ([`stars`]).
+//!
 //! An [`Index`] is persistent: a clone is cheap and never changes, and a change to it costs only
 //! what it touches. Any number of threads match against one.
 
-mod bag;
 mod clause;
 mod conditions;
 mod general;
@@ -21,16 +22,18 @@ mod index;
 mod output;
 mod probes;
 mod ranges;
+mod residue;
 mod round;
 mod search;
 mod selector;
 mod shape;
+mod stars;
 mod table;
 #[cfg(test)]
 mod tests;
 #[cfg(any(test, feature = "bench"))]
 pub mod textbook;
 
-pub use index::{Index, Watcher};
+pub use index::{Audience, Index, Scope, Watcher};
 pub use round::Outcome;
 pub use selector::Selector;

@@ -13,6 +13,7 @@ use crate::sparql::{Evaluator, Modifiers, Row, values, write_solutions};
 /// What a matching subscription delivers: data of its own making, or else the event.
 pub type Delivered = Option<Content>;
 
+#[derive(PartialEq, Eq, Hash)]
 pub enum Output {
     /// The event, if there is any solution.
     Event,

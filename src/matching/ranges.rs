@@ -4,7 +4,8 @@
 //! Within one such class, those that hold a point start at most that width before it, and at least
 //! half of those that do start there hold it.
 
-use super::bag::Bag;
+use super::Scope;
+use crate::collections::Bag;
 use crate::model::Key;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,19 +25,18 @@ impl Interval {
         Self { low: self.low.max(other.low), high: self.high.min(other.high) }
     }
 
-    fn meets(self, other: Self) -> bool {
+    pub fn meets(self, other: Self) -> bool {
         self.low <= other.high && other.low <= self.high
     }
 
-    fn place(self, key: Key) -> Place {
+    fn place(self, scope: Scope, key: Key) -> Place {
         let width = (self.high - self.low).max(0.0);
-        if self.low == f64::NEG_INFINITY {
-            (Class::NoLowerEnd, sortable(self.high), key)
-        } else if width.is_finite() {
-            (Class::Narrower(width.log2().clamp(-1000.0, 1024.0) as i16 + 2), sortable(self.low), key)
-        } else {
-            (Class::Narrower(i16::MAX), sortable(self.low), key)
-        }
+        let (class, end) = match () {
+            () if self.low == f64::NEG_INFINITY => (Class::NoLowerEnd, self.high),
+            () if width.is_finite() => (Class::Narrower(width.log2().clamp(-1000.0, 1024.0) as i16 + 2), self.low),
+            () => (Class::Narrower(i16::MAX), self.low),
+        };
+        (scope, class, sortable(end), key)
     }
 }
 
@@ -48,7 +48,7 @@ enum Class {
     Narrower(i16),
 }
 
-type Place = (Class, u64, Key);
+type Place = (Scope, Class, u64, Key);
 
 const FIRST: Key = Key(i64::MIN);
 const LAST: Key = Key(i64::MAX);
@@ -73,39 +73,42 @@ impl<T: Clone> Ranges<T> {
         self.0.is_empty()
     }
 
-    pub fn insert(&mut self, interval: Interval, key: Key, value: T) {
-        self.0.insert(interval.place(key), (interval, value));
+    pub fn insert(&mut self, scope: Scope, interval: Interval, key: Key, value: T) {
+        self.0.insert(interval.place(scope, key), (interval, value));
     }
 
-    pub fn remove(&mut self, interval: Interval, key: Key) {
-        self.0.remove(&interval.place(key));
+    pub fn remove(&mut self, scope: Scope, interval: Interval, key: Key) {
+        self.0.remove(&interval.place(scope, key));
     }
 
-    /// Gives `each` the values whose intervals meet `point`, which may be a little wide itself.
-    pub fn find<'a>(&'a self, point: Interval, mut each: impl FnMut(&'a T)) {
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|(_, (_, value))| value)
+    }
+
+    /// Gives `each` the values in the scopes whose intervals meet `point`, which may be a little wide itself.
+    pub fn find<'a>(&'a self, scopes: &[Scope], point: Interval, mut each: impl FnMut(&'a T)) {
         let mut visit = |(_, (interval, value)): (&Place, &'a (Interval, T))| {
             if interval.meets(point) {
                 each(value);
             }
         };
         if let Bag::Few(_) = self.0 {
-            return self.0.iter().for_each(visit);
+            return self.0.iter().filter(|((scope, ..), _)| scopes.contains(scope)).for_each(visit);
         }
-        let end = (Class::Narrower(i16::MAX), u64::MAX, LAST);
-        let mut from = (Class::NoLowerEnd, 0, FIRST);
-        while let Some((&(class, ..), _)) = self.0.range(from..=end).next() {
-            let (low, high) = match class {
-                Class::NoLowerEnd => (sortable(point.low), u64::MAX),
-                Class::Narrower(power) => {
-                    let earliest = point.low - 2_f64.powi(power.into());
-                    (if earliest.is_nan() { 0 } else { sortable(earliest.next_down()) }, sortable(point.high))
-                }
-            };
-            self.0.range((class, low, FIRST)..=(class, high, LAST)).for_each(&mut visit);
-            if class == end.0 {
-                break;
+        for &scope in scopes {
+            let (mut from, end) =
+                ((scope, Class::NoLowerEnd, 0, FIRST), (scope, Class::Narrower(i16::MAX), u64::MAX, LAST));
+            while let Some((&(_, class, ..), _)) = self.0.range(from..=end).next() {
+                let (low, high) = match class {
+                    Class::NoLowerEnd => (sortable(point.low), u64::MAX),
+                    Class::Narrower(power) => {
+                        let earliest = point.low - 2_f64.powi(power.into());
+                        (if earliest.is_nan() { 0 } else { sortable(earliest.next_down()) }, sortable(point.high))
+                    }
+                };
+                self.0.range((scope, class, low, FIRST)..=(scope, class, high, LAST)).for_each(&mut visit);
+                from = (scope, class, u64::MAX, LAST);
             }
-            from = (class, u64::MAX, LAST);
         }
     }
 }
@@ -126,16 +129,17 @@ mod tests {
         let intervals: Vec<_> = (0..400).map(|_| Interval { low: number(), high: number() }).collect();
         let mut ranges = Ranges::default();
         for (key, interval) in (0..).zip(&intervals) {
-            ranges.insert(*interval, Key(key), key);
+            ranges.insert(Scope(key as u64 % 3), *interval, Key(key), key);
         }
         for (key, interval) in (0..50).zip(&intervals) {
-            ranges.remove(*interval, Key(key));
+            ranges.remove(Scope(key as u64 % 3), *interval, Key(key));
         }
         for point in (0..300).map(|_| Interval::around((number(), 0.0))) {
             let mut found = Vec::new();
-            ranges.find(point, |key| found.push(*key));
+            ranges.find(&[Scope(0), Scope(2)], point, |key| found.push(*key));
             found.sort_unstable();
-            let expected: Vec<_> = (50..400).filter(|key| intervals[*key as usize].meets(point)).collect();
+            let expected: Vec<_> =
+                (50..400).filter(|key| key % 3 != 1 && intervals[*key as usize].meets(point)).collect();
             assert_eq!(found, expected, "{point:?}");
         }
     }

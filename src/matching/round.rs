@@ -4,19 +4,20 @@
 //! share. If it overruns, each member is searched for alone, and only those that overrun by
 //! themselves fail. One subscription's cost can therefore never fail another owner's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::Watcher;
 use super::general;
 use super::output::Delivered;
 use super::search::search;
 use super::selector::Method;
 use super::table::{Member, Table};
+use super::{Audience, Scope, Selector, Watcher};
 use crate::budget::{self, Purse};
 use crate::graph::{Scratch, TermId};
-use crate::model::{Key, Limits, Timestamp};
+use crate::model::{Key, Limits, Owner, Timestamp};
 use crate::reasoning::Entailed;
 use crate::sparql::{Evaluator, Row};
 
@@ -31,13 +32,15 @@ pub struct Round<'a> {
     event: &'a Entailed,
     terms: Scratch<'a>,
     evaluator: Evaluator,
-    admit: &'a dyn Fn(Key) -> bool,
-    accounts: IndexMap<Key, Account, hashbrown::DefaultHashBuilder>,
+    audience: Audience<'a>,
+    /// `None` for a watcher that is not admitted.
+    accounts: IndexMap<Key, Option<Account<'a>>, hashbrown::DefaultHashBuilder>,
     purse: Purse<'a>,
 }
 
-struct Account {
-    watcher: Arc<Watcher>,
+struct Account<'a> {
+    selector: &'a Selector,
+    owner: &'a Owner,
     steps: u64,
     state: State,
 }
@@ -47,37 +50,34 @@ enum State {
     Open(Vec<Row>),
     Matched,
     Failed(String),
-    NotAdmitted,
 }
 
 impl<'a> Round<'a> {
-    pub fn new(event: &'a Entailed, now: Timestamp, limits: &'a Limits, admit: &'a dyn Fn(Key) -> bool) -> Self {
+    pub fn new(event: &'a Entailed, now: Timestamp, limits: &'a Limits, audience: Audience<'a>) -> Self {
         let (terms, purse) = (Scratch::new(event.view()), Purse::new(limits));
-        Self { event, terms, evaluator: Evaluator::at(now), admit, accounts: IndexMap::default(), purse }
+        Self { event, terms, evaluator: Evaluator::at(now), audience, accounts: IndexMap::default(), purse }
     }
 
     /// Opens the watcher's account, if it has none, and says where it is.
-    pub fn include(&mut self, watcher: &Arc<Watcher>) -> usize {
-        let entry = self.accounts.entry(watcher.key);
+    pub fn include(&mut self, key: Key, selector: &'a Selector) -> usize {
+        let (entry, steps) = (self.accounts.entry(key), self.purse.limits.subscription_budget);
         let index = entry.index();
-        entry.or_insert_with(|| Account {
-            watcher: Arc::clone(watcher),
-            steps: self.purse.limits.subscription_budget,
-            state: if (self.admit)(watcher.key) { State::Open(Vec::new()) } else { State::NotAdmitted },
+        entry.or_insert_with(|| {
+            (self.audience.admit)(key).map(|owner| Account { selector, owner, steps, state: State::Open(Vec::new()) })
         });
         index
     }
 
-    pub fn search(&mut self, table: &Table) {
-        let sole_owner = table.owners.keys().next().filter(|_| table.owners.len() == 1);
+    pub fn search(&mut self, table: &'a Table) {
+        let sole_owner = table.owners.iter().next().filter(|_| table.owners.len() == 1);
         let allowed =
-            self.purse.limits.subscription_budget.min(sole_owner.map_or(u64::MAX, |owner| *self.purse.of(owner)));
-        let (mut left, mut open, event) = (allowed, table.members.len(), self.event);
+            self.purse.limits.subscription_budget.min(sole_owner.map_or(u64::MAX, |(owner, _)| *self.purse.of(owner)));
+        let (mut left, mut open, event, scopes) = (allowed, table.size, self.event, self.audience.scopes);
         let outcome = budget::run(&mut left, || {
-            search(table, event, |member, bindings| {
-                let is_first = !self.accounts.contains_key(&member.watcher.key);
-                let account = self.include(&member.watcher);
-                if is_first || matches!(self.accounts[account].state, State::Open(_)) {
+            search(table, event, scopes, |member, bindings| {
+                let known = self.accounts.len();
+                let account = self.include(member.key, &member.selector);
+                if account == known || matches!(self.accounts[account], Some(Account { state: State::Open(_), .. })) {
                     open -= usize::from(!self.take(account, member, bindings));
                 } else {
                     budget::charge(1);
@@ -86,27 +86,29 @@ impl<'a> Round<'a> {
             });
         });
         // A lone member's second search is the one that it pays for.
-        let used = if outcome.is_err() && table.members.len() == 1 { 0 } else { allowed - left };
+        let used = if outcome.is_err() && table.size == 1 { 0 } else { allowed - left };
         if sole_owner.is_some() || used > NEGLIGIBLE_STEPS {
-            for (owner, members) in &table.owners {
-                let share = u128::from(used) * *members as u128 / table.members.len() as u128;
+            for (owner, members) in table.owners.iter() {
+                let share = u128::from(used) * *members as u128 / table.size as u128;
                 let owned = self.purse.of(owner);
                 *owned = owned.saturating_sub(share as u64);
             }
         }
         if outcome.is_err() {
-            table.members.iter().for_each(|(_, member)| self.search_alone(member));
+            let members = table.cells.iter().flat_map(|(_, cell)| cell.members());
+            let members: BTreeMap<_, _> = members.map(|member| ((member.key, member.filing), member)).collect();
+            members.into_values().for_each(|member| self.search_alone(member));
         }
     }
 
     /// Takes one solution into an account, and says whether more are of use.
     fn take(&mut self, account: usize, member: &Member, bindings: &[Option<TermId>]) -> bool {
-        let Account { watcher, steps, state } = &mut self.accounts[account];
+        let Some(Account { selector, owner, steps, state }) = &mut self.accounts[account] else { return false };
         let State::Open(rows) = state else { return false };
         let record = || record(member, bindings, rows, &self.terms, &self.evaluator);
         let is_free =
-            member.filing().residue.is_empty() && member.filing().slots.is_empty() && is_settled_by_one(watcher);
-        match if is_free { Ok(true) } else { self.purse.spend(&watcher.owner, steps, record) } {
+            member.filing().residue.is_empty() && member.filing().slots.is_empty() && is_settled_by_one(selector);
+        match if is_free { Ok(true) } else { self.purse.spend(owner, steps, record) } {
             Ok(false) => return true,
             Ok(true) => *state = State::Matched,
             Err(reason) => *state = State::Failed(reason),
@@ -114,18 +116,24 @@ impl<'a> Round<'a> {
         false
     }
 
-    fn search_alone(&mut self, member: &Member) {
-        let account = self.include(&member.watcher);
-        let Account { watcher, steps, state } = &mut self.accounts[account];
+    fn search_alone(&mut self, member: &'a Member) {
+        let account = self.include(member.key, &member.selector);
+        let Some(Account { selector, owner, steps, state }) = &mut self.accounts[account] else { return };
         let State::Open(rows) = state else { return };
-        if let Method::Exact = watcher.selector.method {
+        if let Method::Exact = selector.method() {
             rows.clear();
         }
-        let outcome = self.purse.spend(&watcher.owner, steps, || {
-            budget::charge(member.filing().tuples.len() as u64);
+        let outcome = self.purse.spend(owner, steps, || {
+            budget::charge(member.filing().rows().into());
             let (mut table, mut settled) = (Table::new(Arc::clone(&member.filing().shape)), false);
-            table.insert(member);
-            search(&table, self.event, |_, bindings| {
+            let watcher = Watcher {
+                key: member.key,
+                owner: (*owner).clone(),
+                selector: Arc::clone(&member.selector),
+                scopes: vec![Scope::ALL],
+            };
+            table.insert(&watcher, member.filing);
+            search(&table, self.event, &[Scope::ALL], |_, bindings| {
                 settled = record(member, bindings, rows, &self.terms, &self.evaluator);
                 !settled
             });
@@ -141,25 +149,24 @@ impl<'a> Round<'a> {
     pub fn finish(mut self) -> Vec<(Key, Outcome)> {
         self.accounts.sort_unstable_keys();
         let (event, evaluator) = (self.event, &self.evaluator);
-        let outcomes = self.accounts.into_iter().filter_map(|(key, Account { watcher, mut steps, state })| {
-            let selector = &watcher.selector;
+        let outcomes = self.accounts.into_iter().filter_map(|(key, account)| {
+            let Account { selector, owner, mut steps, state } = account?;
             let rows = match state {
-                State::NotAdmitted => return None,
                 State::Matched => return Some((key, Ok(None))),
                 State::Failed(reason) => return Some((key, Err(reason))),
-                State::Open(rows) if rows.is_empty() && !matches!(selector.method, Method::Always(_)) => return None,
+                State::Open(rows) if rows.is_empty() && !selector.is_evaluated_on_every_event() => return None,
                 State::Open(rows) => rows,
             };
-            let enough = selector.output.needs_one_solution();
+            let enough = selector.output().needs_one_solution();
             let evaluate = || {
-                let solutions = match &selector.method {
+                let solutions = match selector.method() {
                     Method::Exact => rows,
                     Method::Probed(clause) => general::solutions(clause, Some(&rows), event, evaluator, enough)?,
                     Method::Always(clause) => general::solutions(clause, None, event, evaluator, enough)?,
                 };
-                selector.output.present(solutions, event.view(), evaluator)
+                selector.output().present(solutions, event.view(), evaluator)
             };
-            let outcome = stacker::maybe_grow(STACK, STACK, || self.purse.spend(&watcher.owner, &mut steps, evaluate));
+            let outcome = stacker::maybe_grow(STACK, STACK, || self.purse.spend(owner, &mut steps, evaluate));
             let outcome = outcome.and_then(|evaluated| evaluated.map_err(|error| format!("the query failed: {error}")));
             Some((key, outcome.transpose()?))
         });
@@ -167,8 +174,8 @@ impl<'a> Round<'a> {
     }
 }
 
-fn is_settled_by_one(watcher: &Watcher) -> bool {
-    matches!(watcher.selector.method, Method::Exact) && watcher.selector.output.needs_one_solution()
+fn is_settled_by_one(selector: &Selector) -> bool {
+    matches!(selector.method(), Method::Exact) && selector.output().needs_one_solution()
 }
 
 /// Keeps a solution that passes the member's residue, and says whether that settles the match.
@@ -183,7 +190,7 @@ fn record(
     if !filing.residue.iter().all(|condition| condition.holds(evaluator, terms, bindings)) {
         return false;
     }
-    if is_settled_by_one(&member.watcher) {
+    if is_settled_by_one(&member.selector) {
         return true;
     }
     budget::charge(1 + filing.slots.len() as u64);

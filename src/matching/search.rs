@@ -10,10 +10,9 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::bag::Bag;
 use super::ranges::Interval;
-use super::shape::Tuple;
-use super::table::{Cell, Member, Table};
+
+use super::table::{Cell, Member, Rows, Table, hash_of_row};
 use crate::budget;
 use crate::graph::{Hashed, Pattern, Scope, Slot, TermId, View, bind, resolve, unbind};
 use crate::reasoning::Entailed;
@@ -21,7 +20,12 @@ use crate::scalar::Scalar;
 use crate::sparql::magnitude;
 
 /// Gives `found` each member with each of its solutions, but for its residue, until it returns false.
-pub fn search<'a>(table: &'a Table, event: &'a Entailed, found: impl FnMut(&'a Member, &[Option<TermId>]) -> bool) {
+pub fn search<'a>(
+    table: &'a Table,
+    event: &Entailed,
+    scopes: &[super::Scope],
+    found: impl FnMut(&'a Member, &[Option<TermId>]) -> bool,
+) {
     let (shape, view) = (&*table.shape, event.view());
     let ground = |slot: &Slot<Hashed>| match slot {
         Slot::Term(term) => view.find(term).map(Slot::Term),
@@ -30,7 +34,7 @@ pub fn search<'a>(table: &'a Table, event: &'a Entailed, found: impl FnMut(&'a M
     let patterns = shape.patterns.iter().map(|[s, p, o]| Some([ground(s)?, ground(p)?, ground(o)?]));
     let Some(patterns) = patterns.collect() else { return };
     let bindings = smallvec![None; shape.variables];
-    Search { table, event, view, patterns, bindings, start: Start::Pattern(0), found, stopped: false }.run();
+    Search { table, event, scopes, view, patterns, bindings, start: Start::Pattern(0), found, stopped: false }.run();
 }
 
 #[derive(Clone, Copy)]
@@ -39,10 +43,11 @@ enum Start {
     Witness(usize),
 }
 
-struct Search<'a, F> {
+struct Search<'a, 'e, F> {
     table: &'a Table,
-    event: &'a Entailed,
-    view: View<'a>,
+    event: &'e Entailed,
+    scopes: &'e [super::Scope],
+    view: View<'e>,
     patterns: SmallVec<[Pattern; 8]>,
     bindings: SmallVec<[Option<TermId>; 16]>,
     start: Start,
@@ -50,15 +55,7 @@ struct Search<'a, F> {
     stopped: bool,
 }
 
-/// What the table has for the columns that are bound so far.
-enum Rows<'a> {
-    None,
-    Cell(&'a Cell),
-    Among(&'a Bag<u64, Tuple>),
-    Any,
-}
-
-impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
+impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     fn run(&mut self) {
         let (shape, all) = (&*self.table.shape, u64::MAX >> (64 - self.patterns.len()));
         for index in shape.starts.clone() {
@@ -93,13 +90,19 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
             return;
         }
         budget::charge(1);
-        let (cell, tuples) = match cell.map_or_else(|| self.rows(), Rows::Cell) {
-            Rows::None => return,
-            Rows::Cell(cell) if open == 0 => return self.finish(cell),
-            Rows::Cell(cell) => (Some(cell), None),
-            Rows::Among(tuples) => (None, Some(tuples)),
-            Rows::Any => (None, None),
+        let is_bound = |variable: &u16| self.bindings[usize::from(*variable)].is_some();
+        let (cell, rows) = match cell {
+            None if self.table.shape.columns.iter().all(is_bound) => {
+                self.cell().map_or((None, Rows::None), |cell| (Some(cell), Rows::Any))
+            }
+            None => (None, self.rows()),
+            cell => (cell, Rows::Any),
         };
+        match (cell, rows) {
+            (_, Rows::None) => return,
+            (Some(cell), _) if open == 0 => return self.finish(cell),
+            _ => {}
+        }
         let query_of = |index: usize| resolve(&self.patterns[index], &self.bindings);
         let counts = (0..self.patterns.len()).filter(|index| open & (1 << index) != 0);
         let Some((count, next)) =
@@ -108,12 +111,14 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
             return;
         };
         let (table, leads_to_terms) = (self.table, !self.table.shape.is_loose);
-        match (cell, tuples) {
-            (None, Some(tuples)) if leads_to_terms && tuples.len() < count => {
-                tuples.iter().for_each(|(_, tuple)| self.assume(tuple, open))
+        match (cell, rows) {
+            _ if count == 0 => {}
+            (None, Rows::Among(hashes)) if hashes.len() < count => {
+                let cells = hashes.iter().filter_map(|(hash, ())| table.cells.find(hash, |_| true));
+                cells.for_each(|cell| self.assume(cell, open));
             }
-            (None, None) if leads_to_terms && table.cells.len() < count => {
-                table.cells.keys().for_each(|tuple| self.assume(tuple, open))
+            (None, Rows::Any) if leads_to_terms && table.cells.len() < count => {
+                table.cells.iter().for_each(|(_, cell)| self.assume(cell, open))
             }
             _ => {
                 let (pattern, query) = (self.patterns[next], query_of(next));
@@ -132,35 +137,36 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
         }
     }
 
+    /// Once all columns are bound.
+    fn cell(&self) -> Option<&'a Cell> {
+        let ids = self.table.shape.columns.iter().filter_map(|variable| self.bindings[usize::from(*variable)]);
+        let digests: SmallVec<[u64; 8]> = ids.clone().map(|id| self.digest(id)).collect::<Option<_>>()?;
+        let is_it = |cell: &Cell| {
+            self.table.shape.is_loose || cell.terms().iter().eq(ids.clone().map(|id| self.view.hashed(id)))
+        };
+        self.table.cells.find(hash_of_row(digests.into_iter()), is_it)
+    }
+
+    /// By the column that has the fewest.
     fn rows(&self) -> Rows<'a> {
-        let table = self.table;
-        let values = table.shape.columns.iter().map(|variable| self.bindings[usize::from(*variable)]);
-        if values.clone().all(|value| value.is_some()) {
-            let tuple: Option<SmallVec<[Hashed; 4]>> = values.flatten().map(|id| self.column_value(id)).collect();
-            return tuple.and_then(|tuple| table.cells.get(&tuple[..])).map_or(Rows::None, Rows::Cell);
-        }
-        let mut fewest: Option<&Bag<u64, Tuple>> = None;
-        for (column, id) in values.enumerate().filter_map(|(column, value)| Some((column, value?))) {
-            let Some(tuples) = self.column_value(id).and_then(|value| table.with(column, &value)) else {
-                return Rows::None;
+        let (table, mut fewest) = (self.table, Rows::Any);
+        for (column, variable) in table.shape.columns.iter().enumerate() {
+            let Some(id) = self.bindings[usize::from(*variable)] else { continue };
+            fewest = match (self.digest(id).map_or(Rows::None, |digest| table.with(column, digest)), fewest) {
+                (Rows::None, _) => return Rows::None,
+                (Rows::Among(these), Rows::Among(others)) if others.len() <= these.len() => fewest,
+                (rows, _) => rows,
             };
-            if fewest.is_none_or(|fewest| tuples.len() < fewest.len()) {
-                fewest = Some(tuples);
-            }
         }
-        fewest.map_or(Rows::Any, Rows::Among)
+        fewest
     }
 
     fn scalar(&self, id: TermId) -> Option<Scalar> {
         Scalar::of_term(self.view.value_of(id)?)
     }
 
-    fn column_value(&self, id: TermId) -> Option<Hashed> {
-        if self.table.shape.is_loose {
-            Some(Hashed::new(self.scalar(id)?.key()))
-        } else {
-            Some(self.view.hashed(id).clone())
-        }
+    fn digest(&self, id: TermId) -> Option<u64> {
+        Some(if self.table.shape.is_loose { self.scalar(id)?.key() } else { self.view.hashed(id).digest() })
     }
 
     fn magnitude(&self, id: TermId) -> Option<(f64, f64)> {
@@ -171,15 +177,15 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
         }
     }
 
-    /// Goes on with the columns bound to one of the table's tuples.
-    fn assume(&mut self, tuple: &Tuple, open: u64) {
+    /// Goes on with the columns bound to one cell's constants.
+    fn assume(&mut self, cell: &'a Cell, open: u64) {
         budget::charge(1);
         let before = self.bindings.clone();
-        let fits = self.table.shape.columns.iter().zip(tuple.iter()).all(|(variable, value)| {
+        let fits = self.table.shape.columns.iter().zip(cell.terms()).all(|(variable, value)| {
             self.view.find(value).is_some_and(|id| *self.bindings[usize::from(*variable)].get_or_insert(id) == id)
         });
         if fits {
-            self.step(open, None);
+            self.step(open, Some(cell));
         }
         self.bindings = before;
     }
@@ -197,6 +203,6 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, F> {
             Some(Some(magnitude)) => Interval::around(magnitude),
             Some(None) => return,
         };
-        cell.members.find(point, |member| self.stopped = self.stopped || !(self.found)(member, &self.bindings));
+        cell.find(self.scopes, point, |member| self.stopped = self.stopped || !(self.found)(member, &self.bindings));
     }
 }

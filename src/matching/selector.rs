@@ -1,6 +1,9 @@
 //! A subscription's query, compiled for the index.
 
+use std::sync::Arc;
+
 use indexmap::IndexSet;
+use smallvec::SmallVec;
 use spargebra::Query;
 use spargebra::algebra::GraphPattern;
 
@@ -8,6 +11,7 @@ use super::clause::Clause;
 use super::output::Output;
 use super::probes::{Probes, as_conjunction, needs_base, probes};
 use super::shape::Filing;
+use crate::collections::Pool;
 use crate::filter::Filter;
 use crate::model::{Limits, Result};
 use crate::sparql::walk::Node;
@@ -17,12 +21,19 @@ use crate::sparql::{self, Split};
 const STACK: usize = 4 << 20;
 
 pub struct Selector {
-    pub(super) filings: Vec<Filing>,
-    pub(super) method: Method,
-    pub(super) output: Output,
+    pub(super) filings: SmallVec<[Filing; 1]>,
+    rest: Arc<Rest>,
+}
+
+/// What most selectors have in common with many others.
+#[derive(PartialEq, Eq, Hash)]
+struct Rest {
+    method: Method,
+    output: Output,
     warnings: Vec<String>,
 }
 
+#[derive(PartialEq, Eq, Hash)]
 pub(super) enum Method {
     /// The one filing's solutions are the query's.
     Exact,
@@ -33,6 +44,11 @@ pub(super) enum Method {
 }
 
 impl Selector {
+    fn new(filings: Vec<Filing>, rest: Rest) -> Self {
+        static RESTS: Pool<Rest> = Pool::new();
+        Self { filings: filings.into_iter().collect(), rest: RESTS.share(rest) }
+    }
+
     pub fn compile(text: &str, limits: &Limits) -> Result<Self> {
         stacker::maybe_grow(STACK, STACK, || {
             let Split { where_clause, modifiers } = sparql::parse_split(text, limits)?;
@@ -47,7 +63,6 @@ impl Selector {
             } else if let Some(probes) = probes(&clause.pattern) {
                 (file(&probes, &clause), Method::Probed(clause.into()))
             } else {
-                warnings.push("the query cannot be indexed, so it is evaluated in full on every event".to_owned());
                 (Vec::new(), Method::Always(clause.into()))
             };
             if filings.is_empty() && matches!(method, Method::Probed(_)) {
@@ -56,23 +71,45 @@ impl Selector {
                         .to_owned(),
                 );
             }
-            Ok(Self { filings, method, output, warnings })
+            Ok(Self::new(filings, Rest { method, output, warnings }))
         })
     }
 
     /// Matches the events that may pass a filter, which is left for the caller to evaluate.
     pub fn of_filter(filter: &Filter) -> Self {
         let filings = filter.probes().into_iter().map(Filing::of_probe).collect();
-        Self { filings, method: Method::Exact, output: Output::Event, warnings: Vec::new() }
+        Self::new(filings, Rest { method: Method::Exact, output: Output::Event, warnings: Vec::new() })
     }
 
     /// Whether it delivers data of its own making, and not the event.
     pub fn makes_data(&self) -> bool {
-        matches!(&self.output, Output::Computed(modifiers, _) if matches!(modifiers.query(), Query::Select { .. } | Query::Construct { .. }))
+        matches!(self.output(), Output::Computed(modifiers, _) if matches!(modifiers.query(), Query::Select { .. } | Query::Construct { .. }))
     }
 
     pub fn warnings(&self) -> &[String] {
-        &self.warnings
+        &self.rest.warnings
+    }
+
+    pub(super) fn method(&self) -> &Method {
+        &self.rest.method
+    }
+
+    pub(super) fn output(&self) -> &Output {
+        &self.rest.output
+    }
+
+    pub fn is_evaluated_on_every_event(&self) -> bool {
+        matches!(self.method(), Method::Always(_))
+    }
+
+    /// Whether the index finds it by a constant or a bound, and not only by what the event speaks of.
+    pub fn is_selective(&self) -> bool {
+        !self.is_evaluated_on_every_event() && self.filings.iter().all(Filing::is_selective)
+    }
+
+    /// Whether an event that the index finds may still fail to match.
+    pub fn has_conditions(&self) -> bool {
+        *self.method() != Method::Exact || self.filings.iter().any(|filing| !filing.residue.is_empty())
     }
 }
 

@@ -1,5 +1,6 @@
 //! A conjunctive query, split into what many queries share and what is its own.
 
+use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,9 +12,10 @@ use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
 use super::conditions::{bounds, one_of};
 use super::ranges::Interval;
+use super::residue::Residue;
+use crate::collections::Pool;
 use crate::filter::{Probe, Test};
 use crate::graph::{Hashed, Pattern, Slot};
-use crate::sparql::Expression;
 
 /// A search keeps the patterns that it has matched in one word.
 pub const MOST_PATTERNS: usize = 64;
@@ -43,25 +45,61 @@ pub struct Shape {
     /// The variable whose magnitude each row of the table bounds.
     pub ranged: Option<u16>,
     pub variables: usize,
-    /// Its columns hold values' keys and not their terms, as a filter finds `5`, `5.0` and `'5'` equal.
+    /// Its columns hold the digests of values' keys and not their terms, as a filter finds `5`, `5.0` and `'5'` equal.
     pub is_loose: bool,
 }
 
-/// One value for each column.
-pub type Tuple = Arc<[Hashed]>;
+impl Shape {
+    fn shared(self) -> Arc<Self> {
+        static SHAPES: Pool<Shape> = Pool::new();
+        SHAPES.share(self)
+    }
+}
+
+/// Rows with one value for each column, one after the other.
+enum Constants {
+    Terms(Box<[Hashed]>),
+    Keys(Box<[u64]>),
+}
 
 /// How one query is filed.
 pub struct Filing {
     pub shape: Arc<Shape>,
-    pub tuples: Vec<Tuple>,
+    constants: Constants,
     pub interval: Interval,
-    /// What the table does not decide.
-    pub residue: Vec<Expression>,
+    pub residue: Box<[Residue]>,
     /// Where the search binds each of the query's variables.
-    pub slots: Vec<Option<u16>>,
+    pub slots: Box<[Option<u16>]>,
 }
 
 impl Filing {
+    pub fn rows(&self) -> u32 {
+        let values = match &self.constants {
+            Constants::Terms(terms) => terms.len(),
+            Constants::Keys(keys) => keys.len(),
+        };
+        values.checked_div(self.shape.columns.len()).unwrap_or(1) as u32
+    }
+
+    fn row<'a, T>(&self, values: &'a [T], row: u32) -> &'a [T] {
+        &values[row as usize * self.shape.columns.len()..][..self.shape.columns.len()]
+    }
+
+    /// A loose shape's rows have none.
+    pub fn terms(&self, row: u32) -> &[Hashed] {
+        if let Constants::Terms(terms) = &self.constants { self.row(terms, row) } else { &[] }
+    }
+
+    pub fn digests(&self, row: u32) -> impl Iterator<Item = u64> {
+        let keys = if let Constants::Keys(keys) = &self.constants { self.row(keys, row) } else { &[] };
+        self.terms(row).iter().map(Hashed::digest).chain(keys.iter().copied())
+    }
+
+    /// Whether the table has anything by which to tell it from others of its shape.
+    pub fn is_selective(&self) -> bool {
+        !self.shape.columns.is_empty() || self.shape.ranged.is_some()
+    }
+
     /// If `trigger` has further patterns, only the solutions in which the event touches one of those count.
     pub fn new(conjunction: &Conjunction, trigger: &[TriplePattern], variables: &[Variable]) -> Self {
         let mut stated: Vec<_> = conjunction.patterns.iter().collect();
@@ -101,11 +139,11 @@ impl Filing {
             narrowest(residue.iter().filter_map(|filter| bounds(filter)).filter_map(|(v, i)| Some((slot(v)?, i))));
         columns.0.sort_keys();
         Self {
-            tuples: columns.tuples(),
+            constants: Constants::Terms(columns.rows().into_iter().map(Hashed::shared).collect()),
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
-            residue: residue.into_iter().map(|filter| Expression::new(filter, slot)).collect(),
+            residue: residue.into_iter().map(|filter| Residue::new(filter, slot)).collect(),
             slots: variables.iter().map(slot).collect(),
-            shape: Arc::new(Shape {
+            shape: Shape::shared(Shape {
                 patterns,
                 starts,
                 witnesses: witnesses.into_iter().collect(),
@@ -136,11 +174,11 @@ impl Filing {
         let variables = patterns.len() + 1;
         patterns.push([Slot::Variable(0), Slot::Term(Hashed::new(rdf::TYPE)), Slot::Term(probe.class)]);
         Self {
-            tuples: columns.tuples(),
+            constants: Constants::Keys(columns.rows().into()),
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
-            residue: Vec::new(),
-            slots: Vec::new(),
-            shape: Arc::new(Shape {
+            residue: Box::default(),
+            slots: Box::default(),
+            shape: Shape::shared(Shape {
                 patterns,
                 starts: 0..1,
                 witnesses: vec![0],
@@ -154,9 +192,9 @@ impl Filing {
 }
 
 /// The values that each column may take.
-struct Columns(IndexMap<u16, IndexSet<Hashed>>);
+struct Columns<T>(IndexMap<u16, IndexSet<T>>);
 
-impl Columns {
+impl Columns<Hashed> {
     fn of_constants(terms: &IndexSet<TermPattern>) -> Self {
         let constants = (0..).zip(terms).filter_map(|(variable, term)| {
             let term: Term = match term {
@@ -168,9 +206,11 @@ impl Columns {
         });
         Self(constants.collect())
     }
+}
 
+impl<T: Clone + Hash + Eq> Columns<T> {
     /// Says whether the table now enforces the list.
-    fn narrow(&mut self, variable: Option<u16>, values: &[Hashed]) -> bool {
+    fn narrow(&mut self, variable: Option<u16>, values: &[T]) -> bool {
         let Some(variable) = variable else { return false };
         let values: IndexSet<_> = values.iter().cloned().collect();
         if let Some(allowed) = self.0.get_mut(&variable) {
@@ -185,14 +225,14 @@ impl Columns {
         fits
     }
 
-    fn tuples(&self) -> Vec<Tuple> {
-        let product = self.0.values().fold(vec![Vec::new()], |tuples: Vec<Vec<Hashed>>, values| {
+    fn rows(&self) -> Vec<T> {
+        let product = self.0.values().fold(vec![Vec::new()], |tuples: Vec<Vec<T>>, values| {
             let longer = tuples
                 .iter()
                 .flat_map(|tuple| values.iter().map(move |value| [&tuple[..], std::slice::from_ref(value)].concat()));
             longer.collect()
         });
-        product.into_iter().map(Tuple::from).collect()
+        product.concat()
     }
 }
 

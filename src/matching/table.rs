@@ -2,101 +2,196 @@
 
 use std::sync::Arc;
 
-use super::Watcher;
-use super::bag::{Bag, Map, take_out};
-use super::ranges::Ranges;
-use super::shape::{Filing, Shape, Tuple};
+use super::ranges::{Interval, Ranges};
+use super::shape::{Filing, Shape};
+use super::{Scope, Selector, Watcher};
+use crate::collections::{Map, Tally, Trie, hash};
 use crate::graph::Hashed;
 use crate::model::{Key, Owner};
 
-/// One filing of one watcher.
+/// One row of one filing of one watcher.
 #[derive(Clone)]
 pub struct Member {
-    pub watcher: Arc<Watcher>,
-    /// Which of its selector's filings.
-    pub filing: usize,
+    pub key: Key,
+    pub selector: Arc<Selector>,
+    pub filing: u16,
+    row: u32,
 }
 
 impl Member {
     pub fn filing(&self) -> &Filing {
-        &self.watcher.selector.filings[self.filing]
+        &self.selector.filings[usize::from(self.filing)]
     }
 
-    /// A watcher may be in one table several times.
-    fn key(&self) -> Key {
-        Key(self.watcher.key.0.wrapping_mul(super::probes::MOST_PROBES as i64).wrapping_add(self.filing as i64))
+    /// A watcher may be in one cell with several filings.
+    fn rank(&self) -> Key {
+        Key(self.key.0.wrapping_mul(super::probes::MOST_PROBES as i64).wrapping_add(self.filing.into()))
     }
 }
 
-/// The members that share a tuple.
+/// The members that have the same constants. Most have them alone.
 #[derive(Clone)]
-pub struct Cell {
-    serial: u64,
-    pub members: Ranges<Member>,
+pub enum Cell {
+    One(Scope, Member),
+    Many(Arc<(Box<[Hashed]>, Ranges<Member>)>),
+}
+
+impl Cell {
+    /// A loose shape's cells have none, and are known by their hashes alone.
+    pub fn terms(&self) -> &[Hashed] {
+        match self {
+            Self::One(_, member) => member.filing().terms(member.row),
+            Self::Many(many) => &many.0,
+        }
+    }
+
+    /// Gives `each` the members in the scopes whose intervals meet `point`.
+    pub fn find<'a>(&'a self, scopes: &[Scope], point: Interval, mut each: impl FnMut(&'a Member)) {
+        match self {
+            Self::One(scope, member) if scopes.contains(scope) && member.filing().interval.meets(point) => each(member),
+            Self::One(..) => {}
+            Self::Many(many) => many.1.find(scopes, point, each),
+        }
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        let (one, many) = match self {
+            Self::One(_, member) => (Some(member), None),
+            Self::Many(many) => (None, Some(many.1.values())),
+        };
+        one.into_iter().chain(many.into_iter().flatten())
+    }
+
+    fn insert(&mut self, scope: Scope, member: Member) {
+        if let Self::One(own, first) = self.clone() {
+            *self = Self::Many(Arc::new((self.terms().into(), Ranges::default())));
+            self.insert(own, first);
+        }
+        if let Self::Many(many) = self {
+            Arc::make_mut(many).1.insert(scope, member.filing().interval, member.rank(), member);
+        }
+    }
+
+    /// Says whether it has others.
+    fn remove(&mut self, scope: Scope, member: &Member) -> bool {
+        match self {
+            Self::One(own, only) => (*own, only.rank()) != (scope, member.rank()),
+            Self::Many(many) => {
+                Arc::make_mut(many).1.remove(scope, member.filing().interval, member.rank());
+                !many.1.is_empty()
+            }
+        }
+    }
+}
+
+/// That of a cell, from those of its constants.
+pub fn hash_of_row(digests: impl Iterator<Item = u64>) -> u64 {
+    digests.fold(0, |so_far, digest| hash((so_far, digest)))
+}
+
+/// What one column has, by the values' digests.
+#[derive(Clone)]
+enum Column {
+    /// With the hashes of the cells that have each.
+    Terms(Trie<Trie<()>>),
+    Keys(Tally),
+}
+
+/// What a table has for the columns that are bound so far.
+#[derive(Clone, Copy)]
+pub enum Rows<'a> {
+    None,
+    Among(&'a Trie<()>),
+    Any,
 }
 
 #[derive(Clone)]
 pub struct Table {
     pub shape: Arc<Shape>,
-    pub cells: Map<Tuple, Cell>,
-    /// For each column and value, the tuples that have it. With one column, `cells` says the same.
-    postings: Vec<Map<Hashed, Bag<u64, Tuple>>>,
-    pub members: Bag<Key, Member>,
-    /// How many members each owner has.
+    pub cells: Trie<Cell>,
+    /// With one column, `cells` says the same.
+    columns: Vec<Column>,
+    /// How many filings it has.
+    pub size: usize,
+    /// And how many each owner has.
     pub owners: Map<Owner, usize>,
-    next_serial: u64,
+}
+
+fn any<T>(_: &T) -> bool {
+    true
+}
+
+/// Each row of one of a watcher's filings, with its cell's hash.
+fn members(watcher: &Watcher, filing: u16) -> impl Iterator<Item = (u64, Member)> {
+    let own = &watcher.selector.filings[usize::from(filing)];
+    (0..own.rows()).map(move |row| {
+        (
+            hash_of_row(own.digests(row)),
+            Member { key: watcher.key, selector: Arc::clone(&watcher.selector), filing, row },
+        )
+    })
 }
 
 impl Table {
     pub fn new(shape: Arc<Shape>) -> Self {
-        let columns = shape.columns.len();
-        Self {
-            shape,
-            cells: Map::default(),
-            postings: vec![Map::default(); if columns > 1 { columns } else { 0 }],
-            members: Bag::default(),
-            owners: Map::default(),
-            next_serial: 0,
-        }
+        let column = if shape.is_loose { Column::Keys(Tally::default()) } else { Column::Terms(Trie::default()) };
+        let columns = vec![column; if shape.columns.len() > 1 { shape.columns.len() } else { 0 }];
+        Self { shape, cells: Trie::default(), columns, size: 0, owners: Map::default() }
     }
 
-    pub fn insert(&mut self, member: &Member) {
-        let filing = member.filing();
-        for tuple in &filing.tuples {
-            let cell = self.cells.entry(Arc::clone(tuple)).or_insert_with(|| {
-                self.next_serial += 1;
-                for (postings, value) in self.postings.iter_mut().zip(tuple.iter()) {
-                    postings.entry(value.clone()).or_default().insert(self.next_serial, Arc::clone(tuple));
+    pub fn insert(&mut self, watcher: &Watcher, filing: u16) {
+        for (hash, member) in members(watcher, filing) {
+            let (own, row) = (member.filing(), member.row);
+            for scope in &watcher.scopes {
+                if let Some(cell) = self.cells.find_mut(hash, |cell| cell.terms() == own.terms(row)) {
+                    cell.insert(*scope, member.clone());
+                    continue;
                 }
-                Cell { serial: self.next_serial, members: Ranges::default() }
-            });
-            cell.members.insert(filing.interval, member.key(), member.clone());
-        }
-        self.members.insert(member.key(), member.clone());
-        *self.owners.entry(member.watcher.owner.clone()).or_default() += 1;
-    }
-
-    pub fn remove(&mut self, member: &Member) {
-        let filing = member.filing();
-        for tuple in &filing.tuples {
-            let Some(cell) = self.cells.get_mut(tuple) else { continue };
-            cell.members.remove(filing.interval, member.key());
-            if cell.members.is_empty() {
-                for (postings, value) in self.postings.iter_mut().zip(tuple.iter()) {
-                    take_out(postings, value, &cell.serial);
+                self.cells.insert(hash, Cell::One(*scope, member.clone()));
+                for (column, digest) in self.columns.iter_mut().zip(own.digests(row)) {
+                    match column {
+                        Column::Terms(values) => {
+                            values.update(digest, any, Trie::default, |cells| cells.insert(hash, ()))
+                        }
+                        Column::Keys(values) => values.add(digest),
+                    }
                 }
-                self.cells.remove(tuple);
             }
         }
-        self.members.remove(&member.key());
-        match self.owners.get_mut(&member.watcher.owner) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(self.owners.remove(&member.watcher.owner)),
-        }
+        self.size += 1;
+        self.owners.update(&watcher.owner, |count| *count += 1);
     }
 
-    /// The tuples that have a value in a column. The table must have several columns.
-    pub fn with(&self, column: usize, value: &Hashed) -> Option<&Bag<u64, Tuple>> {
-        self.postings[column].get(value)
+    pub fn remove(&mut self, watcher: &Watcher, filing: u16) {
+        for (hash, member) in members(watcher, filing) {
+            let (own, row, before) = (member.filing(), member.row, self.cells.len());
+            for scope in &watcher.scopes {
+                self.cells.shrink(hash, |cell| cell.terms() == own.terms(row), |cell| cell.remove(*scope, &member));
+            }
+            for (column, digest) in self.columns.iter_mut().zip(own.digests(row)).filter(|_| self.cells.len() < before)
+            {
+                match column {
+                    Column::Terms(values) => values.shrink(digest, any, |cells| {
+                        cells.remove(hash, any);
+                        !cells.is_empty()
+                    }),
+                    Column::Keys(values) => values.remove(digest),
+                }
+            }
+        }
+        self.size -= 1;
+        self.owners.shrink(&watcher.owner, |count| {
+            *count -= 1;
+            *count > 0
+        });
+    }
+
+    /// The cells that have a value in a column. The table must have several columns.
+    pub fn with(&self, column: usize, digest: u64) -> Rows<'_> {
+        match &self.columns[column] {
+            Column::Terms(values) => values.find(digest, any).map_or(Rows::None, Rows::Among),
+            Column::Keys(values) if values.contains(digest) => Rows::Any,
+            Column::Keys(_) => Rows::None,
+        }
     }
 }

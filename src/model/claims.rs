@@ -3,13 +3,15 @@
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Timestamp;
+use crate::collections::Pool;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Claims {
     /// `None` is the lowest level.
@@ -24,7 +26,7 @@ pub struct Claims {
 }
 
 /// The claims with which an entry acts while its owner is away.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Standing {
     pub claims: Claims,
@@ -37,6 +39,14 @@ pub struct Standing {
     /// Those of the owner's token, where someone with fewer has replaced the entry since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub whole: Option<Box<Claims>>,
+}
+
+impl Standing {
+    /// An owner's entries mostly have the same.
+    pub fn shared(self: Arc<Self>) -> Arc<Self> {
+        static STANDINGS: Pool<Standing> = Pool::new();
+        STANDINGS.share(self)
+    }
 }
 
 /// An administrator's word on a principal. A claim that it leaves out is not capped.

@@ -6,15 +6,14 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::sync::{Arc, LazyLock};
 
-use serde::de::{self, Deserializer, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
     DeliveryOptions, Error, ErrorKind, Id, Key, Label, Originals, Owner, Position, Registration, RetiredSecret,
-    SoapOptions, Standing, Timestamp,
+    SoapOptions, Standing,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -165,6 +164,21 @@ pub struct Profile {
 }
 
 impl Profile {
+    pub fn is_empty(&self) -> bool {
+        let Self { name, description, location, properties, constraint, notify, names } = self;
+        [name, description, constraint].iter().all(|text| text.is_none())
+            && location.is_none()
+            && notify.is_none()
+            && properties.is_empty()
+            && names.is_empty()
+    }
+
+    /// All that are empty are one.
+    pub fn shared(self) -> Arc<Self> {
+        static EMPTY: LazyLock<Arc<Profile>> = LazyLock::new(Arc::default);
+        if self.is_empty() { Arc::clone(&EMPTY) } else { Arc::new(self) }
+    }
+
     pub fn instance(&self, vocabulary: &Id) -> Option<&Json> {
         self.properties.iter().find(|(id, _)| id == vocabulary).map(|(_, record)| record)
     }
@@ -310,136 +324,3 @@ pub enum EndpointFormat {
     /// A `Notify` of WS-Notification, in a SOAP envelope.
     Wsn,
 }
-
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Subscription {
-    pub subscriber: Option<Id>,
-    pub consumers: Recipients,
-    /// `None` for events of any source.
-    pub sources: Option<Vec<Id>>,
-    pub vocabulary: Option<Id>,
-    pub filter: Option<String>,
-    pub sparql: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub topic: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub xpath: Option<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub namespaces: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub producer: Option<Box<ProducerQuery>>,
-    pub select: Option<Vec<String>>,
-    pub area: Option<Json>,
-    /// The highest classification that it wants.
-    pub up_to: Option<String>,
-    pub expires: Option<Timestamp>,
-    pub paused: bool,
-    /// When it was paused for its owner's backlog quota, until it is resumed.
-    pub over_quota: Option<Timestamp>,
-    /// Its routes have been told of as removed, since it expired.
-    pub has_lapsed: bool,
-    /// It is deleted when it expires.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub is_transient: bool,
-}
-
-/// What must hold of the properties of an event's source and publisher. In the filter language, that is a `constraint`.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ProducerQuery {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub xpath: Option<String>,
-    /// It must match one of their records, as if that were an event.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sparql: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Active,
-    Paused,
-    Expired,
-}
-
-impl Subscription {
-    pub fn status(&self, now: Timestamp) -> Status {
-        match self.expires {
-            Some(end) if end <= now => Status::Expired,
-            _ if self.paused => Status::Paused,
-            _ => Status::Active,
-        }
-    }
-
-    pub fn listens_to(&self, source: &Id) -> bool {
-        self.sources.as_ref().is_none_or(|sources| sources.contains(source))
-    }
-}
-
-/// The consumers of a subscription: a list of ids, or `"*"`.
-#[derive(Debug, Clone, Default)]
-pub enum Recipients {
-    /// Every consumer that is open to the subscription's owner.
-    #[default]
-    All,
-    Named(Vec<Id>),
-}
-
-impl Recipients {
-    pub fn named(&self) -> &[Id] {
-        match self {
-            Self::All => &[],
-            Self::Named(ids) => ids,
-        }
-    }
-}
-
-impl Serialize for Recipients {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::All => serializer.serialize_str("*"),
-            Self::Named(ids) => ids.serialize(serializer),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Recipients {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct ListOrStar;
-
-        impl<'de> Visitor<'de> for ListOrStar {
-            type Value = Recipients;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a list of consumer ids, or \"*\"")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Recipients, E> {
-                match text {
-                    "*" => Ok(Recipients::All),
-                    _ => Err(E::invalid_value(de::Unexpected::Str(text), &self)),
-                }
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, ids: A) -> Result<Recipients, A::Error> {
-                Vec::deserialize(de::value::SeqAccessDeserializer::new(ids)).map(Recipients::Named)
-            }
-        }
-
-        deserializer.deserialize_any(ListOrStar)
-    }
-}
-
-impl utoipa::PartialSchema for Recipients {
-    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
-        use utoipa::openapi::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Ref, Type};
-        OneOfBuilder::new()
-            .item(ArrayBuilder::new().items(Ref::from_schema_name("Id")).min_items(Some(1)))
-            .item(ObjectBuilder::new().schema_type(Type::String).enum_values(Some(["*"])))
-            .description(Some("Consumer ids, or \"*\" for every consumer that is open to the owner."))
-            .into()
-    }
-}
-
-impl ToSchema for Recipients {}

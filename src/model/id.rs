@@ -4,11 +4,13 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use super::{Error, excerpt};
+use crate::collections::{Pool, hash};
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
@@ -25,11 +27,11 @@ pub fn random_text() -> Result<String, Error> {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 #[schema(value_type = String, pattern = "^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$")]
-pub struct Id(Arc<str>);
+pub struct Id(ArcStr);
 
 impl Id {
     pub fn generate() -> Self {
-        Self(uuid::Uuid::now_v7().to_string().into())
+        Self(ArcStr::from(&*uuid::Uuid::now_v7().hyphenated().encode_lower(&mut [0; 36])))
     }
 
     pub fn as_str(&self) -> &str {
@@ -72,7 +74,7 @@ impl Display for Id {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 #[schema(value_type = String)]
-pub struct Owner(Arc<str>);
+pub struct Owner(Arc<String>);
 
 impl Owner {
     /// The data source of a `Notify` that names none. Those who show a password have their own, as they cannot use a token's.
@@ -105,7 +107,8 @@ impl FromStr for Owner {
         if text.is_empty() || text.len() > 255 || text.contains(char::is_control) {
             return Err(Error::invalid("a principal's name has 1 to 255 bytes, and no control character"));
         }
-        Ok(Self(text.into()))
+        static NAMES: Pool<String> = Pool::new();
+        Ok(Self(NAMES.find(hash(text), |known| known == text).unwrap_or_else(|| NAMES.share(text.to_owned()))))
     }
 }
 

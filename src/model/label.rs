@@ -6,6 +6,11 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
+use crate::collections::{Pool, hash};
+
+/// By their JSON.
+static LABELS: Pool<(Marking, String)> = Pool::new();
+
 /// What a reader must hold to see something. Every part is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a label, such as {\"classification\": \"SECRET\"}")]
@@ -126,8 +131,8 @@ pub struct Label(Option<Arc<(Marking, String)>>);
 impl From<Marking> for Label {
     fn from(marking: Marking) -> Self {
         Self((marking != Marking::default()).then(|| {
-            let json = serde_json::json!(marking).to_string();
-            Arc::new((marking, json))
+            let json = serde_json::to_string(&marking).expect("a marking is lists of text");
+            LABELS.share_by(hash(&json), Arc::new((marking, json)), |one, other| one.1 == other.1)
         }))
     }
 }
@@ -142,6 +147,15 @@ impl Deref for Label {
 }
 
 impl Label {
+    /// From what [`Self::json`] gave. One that is in use is not parsed again.
+    pub fn stored(json: &str) -> serde_json::Result<Self> {
+        if json == "{}" {
+            return Ok(Self::default());
+        }
+        let known = LABELS.find(hash(json), |(_, known)| known == json).map(|parts| Self(Some(parts)));
+        known.map_or_else(|| serde_json::from_str::<Marking>(json).map(Self::from), Ok)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }

@@ -10,6 +10,7 @@ mod id;
 mod label;
 mod limits;
 mod soap;
+mod subscription;
 mod time;
 mod topic;
 mod vocabulary;
@@ -18,8 +19,8 @@ pub use audit::AuditRecord;
 pub use claims::{Call, Claims, Password, PrincipalRecord, Quota, Standing};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, RetiredSecret};
 pub use entry::{
-    Consumer, Derive, Endpoint, EndpointFormat, Entry, Json, Kind, Names, ProducerQuery, Profile, Publisher,
-    Recipients, Source, Stamp, StandingQuery, Status, Subscriber, Subscription,
+    Consumer, Derive, Endpoint, EndpointFormat, Entry, Json, Kind, Names, Profile, Publisher, Source, Stamp,
+    StandingQuery, Subscriber,
 };
 pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
 pub use event::{
@@ -30,6 +31,7 @@ pub use id::{Id, Key, Owner, Position, hex, random_text};
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
 pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
+pub use subscription::{Extras, ProducerQuery, Recipients, Status, Subscription};
 pub use time::{Period, Timestamp, now, parse_expiry, parse_time};
-pub use topic::{Step, Topic, TopicPath, Topics};
+pub use topic::{Step, Topic, TopicPath, Topics, may_be_a_namespace};
 pub use vocabulary::{Language, Schemas, VocabularyKind, VocabularySpec};

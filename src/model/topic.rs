@@ -12,10 +12,10 @@ const LONGEST_TOPIC: usize = 1024;
 const LONGEST_EXPRESSION: usize = 8192;
 const MOST_STEPS: usize = 32;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Step {
     /// With its namespace, if that differs from the root's.
-    Name(Option<String>, String),
+    Name(Option<Box<str>>, Box<str>),
     Any,
     /// Any number of levels, or none.
     Descent,
@@ -24,8 +24,8 @@ pub enum Step {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TopicPath {
     /// Empty for none, and `None` for any.
-    pub namespace: Option<String>,
-    pub steps: Vec<Step>,
+    pub namespace: Option<Box<str>>,
+    pub steps: Box<[Step]>,
 }
 
 /// A path without wildcards.
@@ -34,7 +34,12 @@ pub struct Topic(Arc<(TopicPath, String)>);
 
 /// Unions of paths, all of which must hold.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Topics(pub Vec<Vec<TopicPath>>);
+pub struct Topics(pub Box<[Box<[TopicPath]>]>);
+
+/// Parsers refuse a whole document for one that has what no URI can.
+pub fn may_be_a_namespace(text: &str) -> bool {
+    !text.contains([' ', '\t', '\n', '\r', '"', '<', '>', '{', '}', '|', '\\', '^', '`'])
+}
 
 /// Splits where the mark stands outside braces.
 fn parts(text: &str, mark: char) -> impl Iterator<Item = &str> {
@@ -60,6 +65,13 @@ impl FromStr for TopicPath {
         if tokens.len() > MOST_STEPS || text.contains(char::is_control) {
             return Err(refuse("has more than 32 levels, or a control character"));
         }
+        if namespace.into_iter().chain(tokens.iter().filter_map(|token| qualified(token).0)).any(|it| {
+            !may_be_a_namespace(it)
+                || it.starts_with("http://www.w3.org/XML/1998/")
+                || it.starts_with("http://www.w3.org/2000/xmlns")
+        }) {
+            return Err(refuse("has a namespace that is no URI, or is XML's own"));
+        }
         let mut steps = Vec::new();
         let mut tokens = tokens.iter().skip(usize::from(rest.starts_with("//"))).peekable();
         while let Some(token) = tokens.next() {
@@ -81,16 +93,16 @@ impl FromStr for TopicPath {
                 }
                 (own, name) => {
                     let own = own.filter(|own| *own != namespace.unwrap_or_default());
-                    steps.push(Step::Name(own.map(str::to_owned), name.to_owned()));
+                    steps.push(Step::Name(own.map(Box::from), name.into()));
                 }
             }
         }
         let namespace = match namespace {
             Some("*") => None,
             None if !matches!(steps.first(), Some(Step::Name(..))) => None,
-            stated => Some(stated.unwrap_or_default().to_owned()),
+            stated => Some(stated.unwrap_or_default().into()),
         };
-        Ok(Self { namespace, steps })
+        Ok(Self { namespace, steps: steps.into() })
     }
 }
 
@@ -112,19 +124,6 @@ impl TopicPath {
         self.namespace.as_deref().filter(|root| !root.is_empty()).map(namespace).unwrap_or_default() + &steps
     }
 
-    /// Ever longer starts that all its topics have, from the empty one. An index files it under the last.
-    pub fn stems(&self) -> Vec<String> {
-        let mut stems = vec![String::new()];
-        let Some(mut stem) = self.namespace.as_ref().map(|namespace| format!("{{{namespace}}}")) else { return stems };
-        stems.push(stem.clone());
-        for step in &self.steps {
-            let Step::Name(_, name) = step else { break };
-            stem.extend(["/", name]);
-            stems.push(stem.clone());
-        }
-        stems
-    }
-
     /// `topic` is concrete.
     fn matches(&self, topic: &Self) -> bool {
         // Bit n says that the steps so far can take the first n levels.
@@ -143,7 +142,16 @@ impl TopicPath {
         match (self.is_concrete(), other.is_concrete()) {
             (_, true) => self.matches(other),
             (true, _) => other.matches(self),
-            _ => self.stems().iter().zip(other.stems()).all(|(one, other)| *one == other),
+            _ => {
+                let mut names = self
+                    .steps
+                    .iter()
+                    .zip(&other.steps)
+                    .take_while(|pair| matches!(pair, (Step::Name(..), Step::Name(..))));
+                self.namespace.is_none()
+                    || other.namespace.is_none()
+                    || (self.namespace == other.namespace && names.all(|(one, other)| one == other))
+            }
         }
     }
 }
@@ -200,11 +208,6 @@ impl Topics {
         let meets = |path: &TopicPath| other.0.iter().all(|union| union.iter().any(|theirs| path.may_overlap(theirs)));
         self.0.iter().all(|union| union.iter().any(meets))
     }
-
-    /// Each topic that it matches has one of these among its [stems](TopicPath::stems).
-    pub fn filings(&self) -> impl Iterator<Item = String> {
-        self.0.iter().take(1).flatten().filter_map(|path| path.stems().pop())
-    }
 }
 
 #[cfg(test)]
@@ -212,7 +215,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn expressions_match_as_the_full_dialect_says_and_are_filed_where_their_topics_look() {
+    fn expressions_match_as_the_full_dialect_says() {
         let topics = ["a", "a/b", "a/b/c", "a/x/c", "b", "{urn:x/y}a", "{urn:x/y}a/b", "{urn:x/y}a/{urn:z}b"];
         for (expression, expected) in [
             ("a", "10000000"),
@@ -233,7 +236,6 @@ mod tests {
             let parsed: Topics = expression.parse().unwrap();
             for (topic, expected) in topics.map(|text| text.parse::<Topic>().unwrap()).iter().zip(expected.chars()) {
                 assert_eq!(parsed.matches(topic), expected == '1', "{expression} on {topic}");
-                assert!(expected == '0' || parsed.filings().any(|stem| topic.path().stems().contains(&stem)));
             }
             for path in parsed.0.concat().into_iter().filter(|_| !expression.contains("{*}")) {
                 assert_eq!(

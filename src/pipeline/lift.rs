@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Idempotency;
 use super::parameters::{Parameters, key_of};
-use crate::filter::{Catalogue, Root};
+use crate::filter::Root;
 use crate::formats::records::cloud_events::{self, Carried};
 use crate::formats::records::{self, Record, blame, check_count};
 use crate::formats::{Format, RdfSyntax, stanag, text, xml};
@@ -68,7 +68,7 @@ pub fn lift(
     let label = snapshot.access.policy.understand_all(&publication.parameters.labels)?;
     let mut batch = Batch {
         publication,
-        label,
+        label: label.clone(),
         source,
         snapshot,
         limits,
@@ -84,7 +84,8 @@ pub fn lift(
             .try_for_each(|carried| batch.read(carried, accept).map_err(|error| blame(carried.place.as_deref(), error)))
     })?;
     for Message { carried, topic, root } in &*publication.messages {
-        let vocabulary = vocabulary_of((&root.0, &root.1), source, snapshot);
+        let (vocabulary, of_root) = vocabulary_of((&root.0, &root.1), source, snapshot);
+        batch.label = snapshot.join(&label, &of_root);
         (batch.topic, batch.vocabulary) = (topic.clone(), vocabulary.map(|vocabulary| vocabulary.id.clone()));
         accepting(vocabulary, |accept| batch.read(carried, accept))
             .map_err(|error| blame(carried.place.as_deref(), error))?;
@@ -92,19 +93,27 @@ pub fn lift(
     Ok((batch.events, batch.effort))
 }
 
-/// That of the source, or else the first that its owner sees which has this root. A keyed source reads all its records alike.
+/// That of the source, or else the oldest that its owner sees which has this root; and the label of all that have it.
 fn vocabulary_of<'a>(
     root: (&str, &str),
     source: &'a Entry<Member<Source>>,
     snapshot: &'a Snapshot,
-) -> Option<&'a Vocabulary> {
-    if source.spec.vocabulary.is_some() || source.spec.key.is_some() {
-        return snapshot.vocabulary(source.spec.vocabulary.as_ref()?);
+) -> (Option<&'a Vocabulary>, Label) {
+    if let Some(id) = &source.spec.vocabulary {
+        return (snapshot.vocabulary(id), Label::default());
     }
-    let seen = snapshot.seen_by(snapshot.access.behind(&source.stamp));
-    let having = seen.vocabularies(VocabularyKind::Data).into_iter().filter(|vocabulary| vocabulary.has_root(root));
+    let has_it = |vocabulary: &Vocabulary| vocabulary.spec.kind == VocabularyKind::Data && vocabulary.has_root(root);
     // One that imports another has its roots too.
-    snapshot.vocabulary(&having.min_by_key(|vocabulary| vocabulary.spec.imports.len())?.id)
+    let is_its_own = |vocabulary: &Vocabulary| {
+        has_it(vocabulary) && !vocabulary.spec.imports.keys().filter_map(|id| snapshot.vocabulary(id)).any(has_it)
+    };
+    let having: Vec<_> = snapshot.vocabularies.after(None).filter(|entry| is_its_own(&entry.spec)).collect();
+    let label = snapshot.with_vocabularies(&Label::default(), having.iter().map(|entry| &entry.stamp.id));
+    // A keyed source reads all its records alike.
+    let seen = having
+        .into_iter()
+        .filter(|entry| source.spec.key.is_none() && snapshot.access.behind(&source.stamp).passes(&entry.stamp.label));
+    (seen.min_by_key(|entry| entry.stamp.key).map(|entry| &*entry.spec), label)
 }
 
 /// What is derived from a party gives it away. Leaving it out instead could leave out a label.
@@ -129,7 +138,7 @@ fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Result
     }
     let text = text::decode(content)?;
     // A namespace may also be spelt with references.
-    if !["4774", "&#", "<!ENTITY"].iter().any(|mark| text.contains(mark)) {
+    if !["4774", "4778", "onfidentialityLabel", "&#", "<!ENTITY"].iter().any(|mark| text.contains(mark)) {
         return Ok(Vec::new());
     }
     stanag::labels_in(xml::parse(&xml::checked(&text, limits.nesting)?)?.root())
@@ -169,7 +178,8 @@ impl Batch<'_> {
         rows.into_iter().try_for_each(|mut row| {
             let place = row.place.take();
             let added = accept(row).and_then(|record| {
-                let json = serde_json::to_vec(&record).map_err(Error::internal)?;
+                let mut json = Vec::with_capacity(if place.is_none() { content.bytes.len() } else { 128 });
+                serde_json::to_writer(&mut json, &record).map_err(Error::internal)?;
                 let original = original
                     .filter(|original| original.bytes != json || original.media_type != "application/json")
                     .cloned();

@@ -14,6 +14,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use idempotency::Idempotency;
+#[cfg(feature = "bench")]
+pub use lift::lift;
 pub use lift::{Message, Publication};
 pub use parameters::{Lifetime, Parameters};
 pub use retention::Retention;
@@ -24,7 +26,7 @@ use self::committer::{Committer, Outcome, Proposal};
 use self::lift::Effort;
 use crate::access::{Principal, is_open_to};
 use crate::delivery::Delivery;
-use crate::metrics::Stage;
+use crate::metrics::{Count, Stage};
 use crate::model::{Entry, Error, ErrorKind, Id, Kind, Label, Limits, Result, Source};
 use crate::quotas::{Quotas, Rate};
 use crate::replica::Replica;
@@ -193,6 +195,9 @@ impl Pipeline {
                         .events
                         .iter()
                         .fold(Label::default(), |so_far, routed| admitted.snapshot.join(&so_far, &routed.event.label));
+                    // It tells of subscriptions whatever their labels, so it is for the operator alone.
+                    let candidates = proposal.events.iter().map(|routed| routed.candidates).sum();
+                    self.delivery.settings.metrics.record(None, |traffic| traffic.add(Count::Candidates, candidates));
                     let outcome = self.committer.commit(proposal).await?;
                     self.delivery.settings.metrics.record(Some(&label), |traffic| {
                         traffic.time(Stage::Wait, started - asked);

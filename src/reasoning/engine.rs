@@ -126,15 +126,22 @@ impl Engine<'_> {
             }
             for pattern in &rule.logic.head {
                 let [Some(s), Some(p), Some(o)] = resolve(pattern, bindings) else { continue };
+                // Most conclusions are known already.
+                if terms.view.contains([s, p, o]) {
+                    continue;
+                }
                 match judge([s, p, o], &terms) {
-                    Verdict::Holds if !terms.view.contains([s, p, o]) => drop(derived.insert([s, p, o])),
-                    Verdict::Holds | Verdict::NotKept => {}
+                    Verdict::Holds => drop(derived.insert([s, p, o])),
+                    Verdict::NotKept => {}
                     Verdict::Contradiction(detail) => contradict(&detail),
                 }
             }
             derived.len() <= room
         };
         Join::new(rule, &terms, self.evaluator, known, conclude).run(seed);
+        if derived.is_empty() {
+            return Ok(());
+        }
         if derived.len() > room {
             let Bounds { triples, flag, .. } = self.bounds;
             return Err(Error::over_limit(format!(

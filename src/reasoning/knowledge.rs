@@ -146,7 +146,7 @@ impl Knowledge {
 
     /// Adds an event in a layer of its own, with all that follows. `now` is the value of `NOW()`.
     pub fn entail(self: &Arc<Self>, event: &Statements, now: Timestamp, limits: &Limits) -> Result<Entailed> {
-        let mut layer = Layer::above(&self.graph);
+        let mut layer = Layer::above(&self.graph, event);
         let mut subjects: Vec<_> = layer.state(Some(&self.graph), event).iter().map(|[subject, ..]| *subject).collect();
         subjects.sort_unstable();
         subjects.dedup();

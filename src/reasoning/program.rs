@@ -6,7 +6,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::rule::{Role, Rule};
 use crate::graph::vocabulary::{owl, rdf};
-use crate::graph::{Scope, Slot, TermId, Triple, View};
+use crate::graph::{Slot, TermId, Triple, View};
 
 /// A rule, and the pattern of its body that a new triple may match.
 pub type Trigger = (Arc<Rule>, usize);
@@ -79,7 +79,7 @@ impl Program {
 
     pub fn triggers<'a>(&'a self, triple: Triple, view: View<'_>) -> impl Iterator<Item = &'a Trigger> + use<'a> {
         let [_, predicate, object] = triple;
-        let has_equality = view.count([None, Some(owl::SAME_AS), None], Scope::Both) > 0;
+        let has_equality = view.has_equality();
         let lists = [
             self.by_predicate_and_object.get(&(predicate, object)),
             self.by_predicate.get(&predicate),

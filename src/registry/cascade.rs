@@ -54,10 +54,7 @@ impl Transaction<'_> {
     /// A constraint that reads a deleted vocabulary stays as it is: what it asks is then unknown, and lets nothing through.
     fn without(&self, mut item: Item, user: &Id, kind: Kind, id: &Id) -> Result<Option<Item>> {
         let is_it = |named: Option<&Id>, named_kind: Kind| named_kind == kind && named == Some(id);
-        let is_last = |ids: &mut Vec<Id>| {
-            ids.retain(|other| other != id);
-            ids.is_empty()
-        };
+        let others = |ids: &[Id]| ids.iter().filter(|other| *other != id).cloned().collect::<Vec<_>>();
         let must_go = match &mut item {
             Item::Vocabulary(_) | Item::Query(_) => true,
             Item::Source(source) => {
@@ -65,7 +62,14 @@ impl Transaction<'_> {
             }
             Item::Subscription(subscription) => {
                 match (kind, &mut subscription.details.consumers, &mut subscription.details.sources) {
-                    (Kind::Consumer, Recipients::Named(ids), _) | (Kind::Source, _, Some(ids)) => is_last(ids),
+                    (Kind::Consumer, consumers @ Recipients::Named(_), _) => {
+                        *consumers = Recipients::of(others(consumers.named()));
+                        consumers.named().is_empty()
+                    }
+                    (Kind::Source, _, Some(ids)) => {
+                        *ids = others(ids).into();
+                        ids.is_empty()
+                    }
                     _ => {
                         is_it(subscription.subscriber.as_ref(), Kind::Subscriber)
                             || is_it(subscription.vocabulary(), Kind::Vocabulary)

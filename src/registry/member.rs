@@ -146,14 +146,14 @@ impl<M: MemberForm> Form for M {
         let mut member = Member::compile(id, profile, self.details(draft)?, limits)?;
         let earlier: Names = previous.iter().flat_map(|entry| entry.spec.profile.names.iter().cloned()).collect();
         if let Some(constraint) = &member.party.constraint {
-            bind_names([&constraint.paths].into_iter(), &earlier, seen)
+            bind_names([&*constraint.paths].into_iter(), &earlier, seen)
                 .map_err(|error| error.in_field("constraint"))?;
         }
         let names = bind_names(member.paths().into_iter(), &earlier, seen)?;
         if !names.is_empty() {
             member = Member::compile(
                 id,
-                Profile { names: names.into_iter().collect(), ..member.profile },
+                Profile { names: names.into_iter().collect(), ..Profile::clone(&member.profile) },
                 member.details,
                 limits,
             )?;
@@ -205,7 +205,7 @@ fn profile<S: Details>(
     shared: Shared<'_>,
     Draft { caller, previous, seen, .. }: &MemberDraft<'_, S>,
 ) -> Result<Profile> {
-    let earlier = previous.map(|entry| &entry.spec.profile);
+    let earlier = previous.map(|entry| &*entry.spec.profile);
     let by_caller = seen.snapshot.seen_by(seen.snapshot.access.caller(caller));
     // What the caller cannot see, they cannot give back.
     let is_kept = |id: &Id| by_caller.vocabulary(id).is_none_or(|vocabulary| vocabulary.spec.attested);

@@ -201,7 +201,8 @@ impl Registry {
         let mut transaction = self.begin(None).await?;
         transaction.because("paused, as its owner's backlog is over their quota");
         for entry in Arc::clone(&transaction.before).subscriptions.shelf.after(None).filter(is_due) {
-            let details = Subscription { paused: true, over_quota: Some(now()), ..entry.spec.details.clone() };
+            let mut details = Subscription { paused: true, ..entry.spec.details.clone() };
+            details.set_over_quota(Some(now()));
             let paused = Item::Subscription(Member { details, ..entry.spec.clone() });
             transaction.rewrite(Kind::Subscription, &entry.stamp.id, Some(paused))?;
         }

@@ -13,10 +13,10 @@ use super::{Registry, Shown, Target, Versioned};
 use crate::access::{Principal, is_open_to};
 use crate::filter::{Scope, Wish};
 use crate::model::{
-    Entry, Error, Id, Json, Kind, Marking, Names, Owner, ProducerQuery, Recipients, Result, Status, Subscription,
-    Timestamp, VocabularyKind, now, parse_expiry,
+    Entry, Error, Extras, Id, Json, Kind, Marking, Names, Owner, ProducerQuery, Recipients, Result, Status,
+    Subscription, Timestamp, VocabularyKind, now, parse_expiry,
 };
-use crate::routing::{AnyMember, Item, Member, Seen, Snapshot};
+use crate::routing::{AnyMember, Item, Member, Seen, Snapshot, why_scanned};
 
 /// Keeps each transaction that ends subscriptions short.
 const MOST_LAPSING: usize = 100;
@@ -157,37 +157,46 @@ impl MemberForm for SubscriptionForm {
             Some(Status::Active) => false,
             Some(Status::Expired) | None => previous.is_some_and(|previous| previous.paused),
         };
+        let up_to = self
+            .up_to
+            .as_deref()
+            .map(|level| up_to(level, &draft.seen))
+            .transpose()
+            .map_err(|error| error.in_field("up_to"))?;
         Ok(Subscription {
-            up_to: self
-                .up_to
-                .as_deref()
-                .map(|level| up_to(level, &draft.seen))
-                .transpose()
-                .map_err(|error| error.in_field("up_to"))?,
             vocabulary: self.vocabulary(draft).map_err(|error| error.in_field("filter"))?,
             consumers: match self.consumers {
                 Recipients::Named(ids) => {
-                    Recipients::Named(distinct(ids, "consumers", "name a consumer, or give \"*\"")?)
+                    Recipients::of(distinct(ids.to_vec(), "consumers", "name a consumer, or give \"*\"")?)
                 }
                 all => all,
             },
-            sources: self.sources.map(|ids| distinct(ids, "sources", "leave it out to listen to all")).transpose()?,
-            select: self
-                .select
-                .map(|items| distinct(items, "select", "leave it out to get the whole record"))
+            sources: self
+                .sources
+                .map(|ids| distinct(ids, "sources", "leave it out to listen to all").map(Box::from))
                 .transpose()?,
             subscriber: self.subscriber,
-            filter: self.filter,
-            sparql: self.sparql,
-            topic: self.topic,
-            xpath: self.xpath,
-            namespaces: self.namespaces,
-            producer: self.producer.map(Box::new),
+            filter: self.filter.map(Box::from),
+            sparql: self.sparql.map(Box::from),
+            topic: self.topic.map(Box::from),
+
             is_transient: self.is_transient,
-            area: self.area.as_ref().map(Json::new),
+
             expires,
             paused,
-            over_quota: previous.and_then(|previous| previous.over_quota).filter(|_| paused),
+            extras: Extras {
+                xpath: self.xpath,
+                namespaces: self.namespaces,
+                producer: self.producer,
+                select: self
+                    .select
+                    .map(|items| distinct(items, "select", "leave it out to get the whole record"))
+                    .transpose()?,
+                area: self.area.as_ref().map(Json::new),
+                up_to,
+                over_quota: previous.and_then(|previous| previous.extras().over_quota).filter(|_| paused),
+            }
+            .if_any(),
             has_lapsed: previous.is_some_and(|previous| previous.has_lapsed && previous.expires == expires),
         })
     }
@@ -206,26 +215,13 @@ impl MemberForm for SubscriptionForm {
             seen.sees(Kind::Consumer, id)
                 && seen.snapshot.consumers.get(id).is_some_and(|consumer| !is_open_to(consumer, &owner))
         };
-        let over_quota = spec.over_quota.map(|time| format!("it was paused at {time}, as its owner's backlog was over their quota; resume it when the queues are shorter"));
+        let Extras { xpath, namespaces, producer, select, area, up_to, over_quota } = spec.extras().clone();
+        let over_quota = over_quota.map(|time| format!("it was paused at {time}, as its owner's backlog was over their quota; resume it when the queues are shorter"));
         let closed = spec.consumers.named().iter().filter(is_closed);
         let of_filter = spec.plan.filter.as_ref().map(|filter| filter.to_sparql(seen));
-        let Subscription {
-            subscriber,
-            consumers,
-            sources,
-            vocabulary,
-            filter,
-            sparql,
-            topic,
-            xpath,
-            namespaces,
-            producer,
-            select,
-            area,
-            up_to,
-            expires,
-            ..
-        } = spec.details.clone();
+        let Subscription { subscriber, consumers, sources, vocabulary, filter, sparql, topic, expires, .. } =
+            spec.details.clone();
+        let [filter, sparql, topic] = [filter, sparql, topic].map(|text| text.map(String::from));
         Self {
             compiled: match (&sparql, of_filter) {
                 (Some(query), Some(filter)) => {
@@ -235,14 +231,14 @@ impl MemberForm for SubscriptionForm {
             },
             consumers,
             subscriber,
-            sources,
+            sources: sources.map(Vec::from),
             vocabulary,
             filter,
             sparql,
             topic,
             xpath,
             namespaces,
-            producer: producer.map(|query| *query),
+            producer,
             select,
             area: area.as_ref().map(Json::value),
             up_to,
@@ -251,6 +247,7 @@ impl MemberForm for SubscriptionForm {
             warnings: closed
                 .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))
                 .chain(over_quota)
+                .chain(why_scanned(spec).map(str::to_owned))
                 .collect(),
             ..Self::default()
         }
@@ -290,7 +287,7 @@ impl Registry {
                 )));
             }
             subscription.details.paused = paused;
-            subscription.details.over_quota.take_if(|_| !paused);
+            subscription.details.set_over_quota(subscription.extras().over_quota.filter(|_| paused));
             Ok(())
         };
         self.amend(caller, target, if paused { "paused" } else { "resumed" }, set).await

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Registry;
 use crate::access::Principal;
-use crate::model::{Kind, Label, Result, Topic};
+use crate::model::{Id, Kind, Label, Result, Topic};
 use crate::routing::Snapshot;
 use crate::store::Latest;
 use crate::vocabulary::xml_form;
@@ -23,11 +23,19 @@ fn release(latest: &Latest, caller: &Principal, snapshot: &Snapshot) -> Option<L
 }
 
 impl Registry {
-    /// The last that the caller may see, as XML with its label.
-    pub async fn current_message(&self, caller: &Principal, topic: &Topic) -> Result<Option<(String, Label)>> {
+    /// The last that the caller may see, of one source or of any, as XML with its label.
+    pub async fn current_message(
+        &self,
+        caller: &Principal,
+        topic: &Topic,
+        source: Option<&Id>,
+    ) -> Result<Option<(String, Label)>> {
         caller.may_handle(Kind::Subscription)?;
         let (candidates, snapshot) = (self.replica.store.latest(Some(topic)).await?, self.replica.fresh().await?);
-        let found = candidates.iter().find_map(|latest| Some((latest.position, release(latest, caller, &snapshot)?)));
+        let found = candidates
+            .iter()
+            .filter(|latest| source.is_none_or(|id| *id == latest.source))
+            .find_map(|latest| Some((latest.position, release(latest, caller, &snapshot)?)));
         let Some((position, label)) = found else { return Ok(None) };
         let Some(event) = self.replica.store.event_at(position).await? else { return Ok(None) };
         let vocabulary = event.vocabulary.clone();

@@ -17,6 +17,7 @@ use crate::graph::vocabulary::iri;
 use crate::graph::{Hashed, Statements};
 use crate::model::{Content, Error, Id, Kind, Label, Limits, Recipients, Result, Stamp, now};
 use crate::reasoning::Knowledge;
+use crate::scalar::{Place, Scalar};
 use crate::sparql::walk::Node;
 use crate::sparql::{self, pattern_mut};
 use crate::vocabulary::Lifter;
@@ -262,13 +263,13 @@ impl Describer<'_> {
                 self.state(node, "toAllConsumers", [Literal::from(matches!(subscription.consumers, Recipients::All))]);
                 self.texts(node, "filter", &subscription.filter);
                 self.texts(node, "sparql", &subscription.sparql);
-                self.texts(node, "select", subscription.select.iter().flatten());
+                self.texts(node, "select", subscription.extras().select.iter().flatten());
                 self.state(
                     node,
                     "area",
-                    subscription.plan.area.iter().map(|area| crate::scalar::Scalar::from(area.clone()).to_literal()),
+                    subscription.plan.area.iter().map(|area| Scalar::from(Place::clone(area)).to_literal()),
                 );
-                self.texts(node, "upTo", &subscription.up_to);
+                self.texts(node, "upTo", &subscription.extras().up_to);
                 self.texts(node, "status", serde_json::json!(subscription.status(now())).as_str());
                 self.state(
                     node,

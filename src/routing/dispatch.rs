@@ -1,6 +1,6 @@
 //! From an event to its notifications.
 
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -13,9 +13,10 @@ use crate::budget::Purse;
 use crate::filter::{Given, Situation};
 use crate::formats::records::Record;
 use crate::formats::{Format, Origin, read_rdf};
-use crate::matching::Outcome;
+use crate::matching::{Audience, Outcome};
 use crate::model::{
     Content, Data, Entry, Error, Event, Id, Key, Label, Limits, Notification, Position, Result, Status, Timestamp,
+    Topics,
 };
 use crate::reasoning::Entailed;
 use crate::scalar::Place;
@@ -40,6 +41,8 @@ pub struct Routed {
     to: Option<Arc<[Id]>>,
     /// It is found again if it is needed after it was let go.
     pub understood: Option<Understood>,
+    /// How many subscriptions the index could not rule out.
+    pub candidates: usize,
     /// What the index found, by subscription.
     found: Vec<(Key, Outcome)>,
 }
@@ -53,6 +56,7 @@ impl Routed {
             digest: String::new(),
             to,
             understood,
+            candidates: 0,
             found: Vec::new(),
         }
     }
@@ -117,6 +121,7 @@ impl Snapshot {
     }
 
     pub fn route(&self, routed: &mut Routed, limits: &Limits) -> Result<()> {
+        routed.found.clear();
         self.route_among(routed, &self.subscriptions, limits)
     }
 
@@ -142,7 +147,8 @@ impl Snapshot {
 
     /// Adds what the index finds within reach, and makes the notifications of all that was found.
     pub(super) fn complete(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
-        let Routed { event, notifications, to, understood, found, .. } = routed;
+        let Routed { event, notifications, to, understood, found, candidates, .. } = routed;
+        let evaluated = Cell::from_mut(candidates);
         notifications.clear();
         if to.is_none() && found.is_empty() && reach.subscriptions.shelf.is_empty() {
             return Ok(());
@@ -173,25 +179,25 @@ impl Snapshot {
             xml_form(event.as_published_xml(), &event.id, event.vocabulary.as_ref().and_then(|id| self.vocabulary(id)))
         });
         let document = LazyCell::new(|| Document::parse(&xml).ok());
-        let listens = |key: Key| {
-            let subscription = reach.subscriptions.shelf.by_key(key).map(|entry| &entry.spec);
-            subscription.is_some_and(|spec| {
-                spec.status(reach.now) == Status::Active
-                    && spec.listens_to(&event.source)
-                    && spec
-                        .plan
-                        .topics
-                        .as_ref()
-                        .is_none_or(|wanted| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic)))
-            })
+        let admit = |key: Key| {
+            evaluated.set(evaluated.get() + 1);
+            let Entry { stamp, spec } = &**reach.subscriptions.shelf.by_key(key)?;
+            let is_on_topic = |wanted: &Topics| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic));
+            let listens = spec.status(reach.now) == Status::Active && spec.listens_to(&event.source);
+            (listens && spec.plan.topics.as_deref().is_none_or(is_on_topic)).then_some(&stamp.owner)
         };
-        let plain =
-            reach.subscriptions.unconditional(&event.source).chain(reach.subscriptions.on_topic(event.topic.as_ref()));
-        found.extend(plain.filter(|key| listens(*key)).map(|key| (key, Ok(None))));
+        let scopes = reach.subscriptions.scopes_of(event);
+        found.extend(reach.subscriptions.plain(&scopes).filter(|key| admit(*key).is_some()).map(|key| (key, Ok(None))));
         if let Some(entailed) = &understood.entailed {
-            found.extend(reach.subscriptions.index.matches(entailed, reach.now, limits, &listens));
+            found.extend(reach.subscriptions.index.matches(
+                entailed,
+                reach.now,
+                limits,
+                Audience { scopes: &scopes, admit: &admit },
+            ));
         }
         found.sort_by_key(|(key, _)| *key);
+        found.dedup_by_key(|(key, _)| *key);
         let situation = self.at_source(source, understood, reach.now);
         for (subscription, outcome) in
             found.iter().filter_map(|(key, outcome)| Some((self.subscriptions.shelf.by_key(*key)?, outcome)))

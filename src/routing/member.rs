@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Item, Seen, Shelf, Snapshot};
+use crate::collections::{Pool, hash};
 use crate::filter::{Facts, Filter, Paths, Root, Scope};
 use crate::formats::records::Row;
 use crate::model::{Consumer, Error, Id, Kind, Limits, Profile, Publisher, Result, Subscriber, VocabularyKind};
@@ -81,7 +82,7 @@ pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static 
 }
 
 pub struct Member<S: Details> {
-    pub profile: Profile,
+    pub profile: Arc<Profile>,
     pub details: S,
     pub party: Arc<Party>,
     pub plan: Arc<S::Plan>,
@@ -90,17 +91,28 @@ pub struct Member<S: Details> {
 /// What others' constraints see of a member, and its own.
 pub struct Party {
     pub facts: Facts,
-    pub constraint: Option<Filter>,
+    pub constraint: Option<Box<Filter>>,
     /// The property vocabularies that any of its expressions reads.
     pub properties_read: Box<[Id]>,
     /// The data vocabularies whose fields it names.
     pub fields_read: Box<[Id]>,
 }
 
+impl Party {
+    /// It must have no facts and no constraint.
+    fn shared(self) -> Arc<Self> {
+        static PARTIES: Pool<Party> = Pool::new();
+        let is_like = |one: &Self, other: &Self| {
+            (&one.properties_read, &one.fields_read) == (&other.properties_read, &other.fields_read)
+        };
+        PARTIES.share_by(hash((&self.properties_read, &self.fields_read)), self.into(), is_like)
+    }
+}
+
 impl<S: Details> Clone for Member<S> {
     fn clone(&self) -> Self {
         Self {
-            profile: self.profile.clone(),
+            profile: Arc::clone(&self.profile),
             details: self.details.clone(),
             party: Arc::clone(&self.party),
             plan: Arc::clone(&self.plan),
@@ -121,10 +133,12 @@ impl<S: Details> Member<S> {
         let names = profile.names.iter().cloned().collect();
         let scope = Scope { vocabulary: details.vocabulary(), names: &names, limits };
         let constraint = profile.constraint.as_deref().map(|text| Filter::parse(text, scope));
-        let facts = Facts::of(id, &profile)?;
-        let constraint = constraint.transpose().map_err(|error| error.in_field("constraint"))?;
+        // No expression reads a subscription's own.
+        let facts =
+            (S::KIND != Kind::Subscription || !profile.is_empty()).then(|| Facts::of(id, &profile)).transpose()?;
+        let constraint = constraint.transpose().map_err(|error| error.in_field("constraint"))?.map(Box::new);
         let plan = details.plan(scope)?;
-        let paths: Vec<_> = constraint.iter().map(|constraint| &constraint.paths).chain(S::paths(&plan)).collect();
+        let paths: Vec<_> = constraint.iter().map(|constraint| &*constraint.paths).chain(S::paths(&plan)).collect();
         let properties_read: BTreeSet<_> = paths.iter().flat_map(|paths| paths.property_vocabularies()).collect();
         let names_a_field = details.names_a_field() || paths.iter().any(|paths| paths.mentions(Root::Event));
         let fields_read = details
@@ -134,8 +148,14 @@ impl<S: Details> Member<S> {
             .into_iter()
             .chain(details.vocabularies_in_query())
             .collect();
-        let party = Party { facts, constraint, properties_read: properties_read.into_iter().collect(), fields_read };
-        Ok(Self { party: party.into(), plan: plan.into(), profile, details })
+        let (is_bare, properties_read) = (facts.is_none(), properties_read.into_iter().collect());
+        let party = Party { facts: facts.unwrap_or_default(), constraint, properties_read, fields_read };
+        Ok(Self {
+            party: if is_bare { party.shared() } else { party.into() },
+            plan: plan.into(),
+            profile: profile.shared(),
+            details,
+        })
     }
 }
 
@@ -168,7 +188,7 @@ impl<S: Details> AnyMember for Member<S> {
     }
 
     fn paths(&self) -> Vec<&Paths> {
-        self.party.constraint.iter().map(|constraint| &constraint.paths).chain(S::paths(&self.plan)).collect()
+        self.party.constraint.iter().map(|constraint| &*constraint.paths).chain(S::paths(&self.plan)).collect()
     }
 
     fn references(&self) -> Vec<Reference> {
@@ -205,7 +225,10 @@ impl<S: Details> AnyMember for Member<S> {
     }
 
     fn encode(&self) -> serde_json::Result<Vec<u8>> {
-        serde_json::to_vec(&Stored { profile: &self.profile, details: &self.details })
+        serde_json::to_vec(&Stored {
+            profile: Some(&self.profile).filter(|profile| !profile.is_empty()),
+            details: &self.details,
+        })
     }
 }
 
@@ -217,8 +240,8 @@ struct Stored<P, S> {
 }
 
 pub(super) fn decode<S: Details>(id: &Id, bytes: &[u8], limits: &Limits) -> Result<Item> {
-    let Stored::<Profile, S> { profile, details } = serde_json::from_slice(bytes).map_err(Error::internal)?;
-    Member::compile(id, profile, details, limits).map(S::item)
+    let Stored::<Option<Profile>, S> { profile, details } = serde_json::from_slice(bytes).map_err(Error::internal)?;
+    Member::compile(id, profile.unwrap_or_default(), details, limits).map(S::item)
 }
 
 macro_rules! without_expressions {

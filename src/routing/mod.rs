@@ -28,6 +28,7 @@ mod subscriptions;
 mod term_labels;
 #[cfg(test)]
 mod tests;
+mod topic_tree;
 mod way;
 
 pub use change::{Change, Item};
@@ -42,5 +43,6 @@ pub use routes::{Route, RouteQuery};
 pub use shelf::Shelf;
 pub use snapshot::Snapshot;
 pub use source::Parameter;
+pub use subscriptions::why_scanned;
 pub use term_labels::TermLabels;
 pub use way::RouteKey;

@@ -180,7 +180,7 @@ impl Snapshot {
         let by_taxonomy = self.members().filter(|(.., member)| {
             member.paths().iter().any(|paths| paths.uses_taxonomy() && paths.mentions_a_party())
         });
-        let of_producers = self.subscriptions.shelf.after(None).filter(|entry| entry.spec.producer.is_some());
+        let of_producers = self.subscriptions.shelf.after(None).filter(|entry| entry.spec.plan.producer.is_some());
         let of_producers = of_producers.map(|entry| (Kind::Subscription, entry.stamp.id.clone()));
         by_taxonomy.map(|(kind, stamp, _)| (kind, stamp.id.clone())).chain(subscriptions).chain(of_producers).collect()
     }
@@ -196,14 +196,15 @@ fn seen(way: Option<&Way<'_>>, listener: &ConsumerEntry) -> Option<Route> {
 
 fn may_match_otherwise(old: &Way<'_>, new: &Way<'_>) -> bool {
     fn wishes(spec: &Subscription) -> impl PartialEq {
+        let extras = spec.extras();
         (
             &spec.vocabulary,
             &spec.filter,
             &spec.sparql,
-            (&spec.topic, &spec.xpath, &spec.namespaces),
-            &spec.select,
-            &spec.up_to,
-            spec.area.as_ref().map(Json::text),
+            (&spec.topic, &extras.xpath, &extras.namespaces),
+            &extras.select,
+            &extras.up_to,
+            extras.area.as_ref().map(Json::text),
             spec.status(now()) == Status::Active,
         )
     }

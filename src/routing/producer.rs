@@ -11,7 +11,7 @@ use crate::budget::Purse;
 use crate::formats::markup::{attribute, element_with};
 use crate::formats::records::Record;
 use crate::formats::soap::INFOD;
-use crate::matching::{Index, Selector, Watcher};
+use crate::matching::{Audience, Index, Scope, Selector, Watcher};
 use crate::model::{Error, Key, Limits, Owner, ProducerQuery, Result, Stamp, now};
 use crate::vocabulary::{Vocabulary, lift, record_as_xml};
 use crate::xpath::{Document, XPath};
@@ -65,11 +65,19 @@ impl ProducerTest {
         }
         let Some(selector) = &self.selector else { return Ok(true) };
         let mut index = Index::default();
-        index.insert(&Arc::new(Watcher { key: Key::default(), owner: owner.clone(), selector: Arc::clone(selector) }));
+        index.insert(&Watcher {
+            key: Key::default(),
+            owner: owner.clone(),
+            selector: Arc::clone(selector),
+            scopes: vec![Scope::ALL],
+        });
         for (record, vocabulary) in parties.iter().flat_map(|(.., member)| records(snapshot, *member)) {
             let graph = lift(&record, Some(vocabulary), limits.event_triples).map_err(|error| error.detail)?;
             let entailed = snapshot.knowledge.entail(&graph, now(), limits).map_err(|error| error.detail)?;
-            if let Some((_, outcome)) = index.matches(&entailed, now(), limits, &|_| true).pop() {
+            if let Some((_, outcome)) = index
+                .matches(&entailed, now(), limits, Audience { scopes: &[Scope::ALL], admit: &|_| Some(owner) })
+                .pop()
+            {
                 return outcome.map(|_| true);
             }
         }

@@ -32,11 +32,11 @@ pub struct Route {
     #[serde(skip_serializing_if = "Option::is_none")]
     vocabulary: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    filter: Option<String>,
+    filter: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    sparql: Option<String>,
+    sparql: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    topic: Option<String>,
+    topic: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     xpath: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -72,10 +72,10 @@ impl Route {
             filter: subscription.spec.filter.clone(),
             sparql: subscription.spec.sparql.clone(),
             topic: subscription.spec.topic.clone(),
-            xpath: subscription.spec.xpath.clone(),
-            namespaces: subscription.spec.namespaces.clone(),
-            select: subscription.spec.select.clone(),
-            area: subscription.spec.area.as_ref().map(Json::value),
+            xpath: subscription.spec.extras().xpath.clone(),
+            namespaces: subscription.spec.extras().namespaces.clone(),
+            select: subscription.spec.extras().select.clone(),
+            area: subscription.spec.extras().area.as_ref().map(Json::value),
             constraints: waiting.filter_map(|(_, member)| member.profile().constraint.clone()).collect(),
             address: consumer.spec.endpoint.as_ref().filter(|_| sees_address).map(|endpoint| endpoint.url.clone()),
             label: way.label(),

@@ -3,15 +3,16 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use imbl::{HashMap, OrdMap};
+use imbl::OrdMap;
 
+use crate::collections::{Trie, hash};
 use crate::model::{Entry, Id, Key, Kind, Result};
 
 pub struct Shelf<T> {
     kind: Kind,
     in_order: OrdMap<Id, Arc<Entry<T>>>,
-    by_id: HashMap<Id, Arc<Entry<T>>>,
-    by_key: HashMap<Key, Arc<Entry<T>>>,
+    by_id: Trie<Arc<Entry<T>>>,
+    by_key: Trie<Arc<Entry<T>>>,
 }
 
 impl<T> Clone for Shelf<T> {
@@ -27,7 +28,7 @@ impl<T> Clone for Shelf<T> {
 
 impl<T> Shelf<T> {
     pub(super) fn new(kind: Kind) -> Self {
-        Self { kind, in_order: OrdMap::new(), by_id: HashMap::new(), by_key: HashMap::new() }
+        Self { kind, in_order: OrdMap::new(), by_id: Trie::default(), by_key: Trie::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -39,7 +40,7 @@ impl<T> Shelf<T> {
     }
 
     pub fn get(&self, id: &Id) -> Option<&Arc<Entry<T>>> {
-        self.by_id.get(id)
+        self.by_id.find(hash(id), |entry| entry.stamp.id == *id)
     }
 
     pub fn require(&self, id: &Id) -> Result<&Arc<Entry<T>>> {
@@ -47,7 +48,7 @@ impl<T> Shelf<T> {
     }
 
     pub fn by_key(&self, key: Key) -> Option<&Arc<Entry<T>>> {
-        self.by_key.get(&key)
+        self.by_key.find(hash(key), |entry| entry.stamp.key == key)
     }
 
     /// In the order of their ids.
@@ -56,17 +57,18 @@ impl<T> Shelf<T> {
         self.in_order.range((start, Bound::Unbounded)).map(|(_, entry)| entry)
     }
 
+    /// It must not have one of the same id.
     pub(super) fn insert(&mut self, entry: Entry<T>) -> Arc<Entry<T>> {
         let entry = Arc::new(entry);
         self.in_order.insert(entry.stamp.id.clone(), Arc::clone(&entry));
-        self.by_id.insert(entry.stamp.id.clone(), Arc::clone(&entry));
-        self.by_key.insert(entry.stamp.key, Arc::clone(&entry));
+        self.by_id.insert(hash(&entry.stamp.id), Arc::clone(&entry));
+        self.by_key.insert(hash(entry.stamp.key), Arc::clone(&entry));
         entry
     }
 
     pub(super) fn remove(&mut self, id: &Id) -> Option<Arc<Entry<T>>> {
-        let entry = self.by_id.remove(id)?;
+        let entry = self.by_id.remove(hash(id), |entry| entry.stamp.id == *id)?;
         self.in_order.remove(id);
-        self.by_key.remove(&entry.stamp.key)
+        self.by_key.remove(hash(entry.stamp.key), |other| other.stamp.key == entry.stamp.key)
     }
 }

@@ -23,7 +23,7 @@ impl Snapshot {
     /// Whether a subscription's `up_to` reaches a label.
     pub(super) fn is_wanted_at(&self, subscription: &SubscriptionEntry, label: &Label) -> bool {
         let policy = &self.access.policy;
-        subscription.spec.up_to.as_deref().is_none_or(|most| {
+        subscription.spec.extras().up_to.as_deref().is_none_or(|most| {
             policy.rank_of_classification(label.classification.as_deref()) <= policy.rank_of_clearance(Some(most))
         })
     }

@@ -7,6 +7,7 @@ use imbl::{HashMap, OrdSet};
 use super::subscriptions::Subscriptions;
 use super::{AnyMember, Change, Details, Item, Member, Shelf, TermLabels};
 use crate::access::{Authority, Policy, Reader, is_open_to};
+use crate::collections::{Bag, Map};
 use crate::model::{
     Consumer, Entry, Id, Key, Kind, Label, Limits, Owner, Position, Publisher, Result, Source, Stamp, StandingQuery,
     Subscriber,
@@ -41,8 +42,8 @@ pub struct Snapshot {
     audiences: OrdSet<(Option<Owner>, Key)>,
     /// Transient consumers, and sources that have a registration.
     pub(super) made_over_soap: OrdSet<(Kind, Id)>,
-    /// Each entry that is named, with one that names it.
-    users: OrdSet<(Kind, Id, Option<Name>)>,
+    /// Each entry that is named, with those that name it.
+    users: Map<Name, Bag<Name, ()>>,
 }
 
 type Name = (Kind, Id);
@@ -68,7 +69,7 @@ impl Snapshot {
             wanting_originals: 0,
             audiences: OrdSet::new(),
             made_over_soap: OrdSet::new(),
-            users: OrdSet::new(),
+            users: Map::default(),
         }
     }
 }
@@ -149,10 +150,7 @@ impl Snapshot {
 
     /// The entries that name one.
     pub fn users<'a>(&'a self, kind: Kind, id: &'a Id) -> impl Iterator<Item = &'a (Kind, Id)> {
-        let from_here = self.users.range((kind, id.clone(), None)..);
-        from_here
-            .take_while(move |(used_kind, used, _)| (*used_kind, used) == (kind, id))
-            .filter_map(|(.., user)| user.as_ref())
+        self.users.get(&(kind, id.clone())).into_iter().flat_map(Bag::iter).map(|(user, ())| user)
     }
 
     pub fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
@@ -213,8 +211,10 @@ impl Snapshot {
         {
             self.made_over_soap.insert((kind, stamp.id.clone()));
         }
-        self.users
-            .extend(item.references().into_iter().map(|used| (used.kind, used.id, Some((kind, stamp.id.clone())))));
+        for used in item.references() {
+            self.users.update(&(used.kind, used.id), |users| users.insert((kind, stamp.id.clone()), ()));
+        }
+        let stamp = Stamp { standing: stamp.standing.shared(), ..stamp };
         match item {
             Item::Document(spec, _) => _ = self.documents.insert(Entry { stamp, spec }),
             Item::Vocabulary(spec) => _ = self.vocabularies.insert(Entry { stamp, spec }),
@@ -236,7 +236,10 @@ impl Snapshot {
     fn remove(&mut self, kind: Kind, Stamp { id, owner, .. }: &Stamp) {
         self.made_over_soap.remove(&(kind, id.clone()));
         for used in self.item(kind, id).iter().flat_map(Item::references) {
-            self.users.remove(&(used.kind, used.id, Some((kind, id.clone()))));
+            self.users.shrink(&(used.kind, used.id), |users| {
+                users.remove(&(kind, id.clone()));
+                !users.is_empty()
+            });
         }
         match kind {
             Kind::Knowledge => _ = self.documents.remove(id),

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::producer::ProducerTest;
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::filter::{Assuming, Filter, Paths, Scope, Selection, Wish};
@@ -16,14 +18,41 @@ pub struct Wants {
     /// Finds the events that its query matches or, if it has none, that may pass its filter.
     pub selector: Option<Arc<Selector>>,
     /// If it wants only records.
-    pub filter: Option<Filter>,
-    pub selection: Option<Selection>,
-    pub area: Option<Place>,
-    pub topics: Option<Topics>,
+    pub filter: Option<Box<Filter>>,
+    pub selection: Option<Box<Selection>>,
+    pub area: Option<Box<Place>>,
+    pub topics: Option<Box<Topics>>,
     pub xpath: Option<Box<XPath>>,
     pub producer: Option<Box<ProducerTest>>,
     /// As the filter's own text names it.
-    pub named_vocabulary: Option<String>,
+    pub named_vocabulary: Option<ArcStr>,
+}
+
+impl Wants {
+    /// Why many of its kind would each be evaluated, and mostly in vain, on the same event.
+    pub(super) fn scan(&self, is_filed_by_topic: bool, constraint: Option<&Filter>) -> Option<&'static str> {
+        let selector = self.selector.as_deref();
+        Some(match selector {
+            Some(selector) if selector.is_evaluated_on_every_event() => {
+                "the query cannot be indexed, so it is evaluated in full on every event"
+            }
+            _ if is_filed_by_topic || selector.is_some_and(Selector::is_selective) => return None,
+            Some(selector) if selector.has_conditions() => {
+                "the query has no constant or bound to be indexed by, so it is evaluated on every event that has its predicates"
+            }
+            _ if self.filter.as_deref().is_some_and(Filter::reads_the_event) => {
+                "the filter has no equality, list or range to be indexed by, so it is evaluated on every record that has its fields"
+            }
+            _ if self.xpath.is_some()
+                || self.area.is_some()
+                || self.topics.is_some()
+                || constraint.is_some_and(Filter::reads_the_event) =>
+            {
+                "`xpath`, `area` and `constraint` are not indexed, nor is a `topic` with `|` beside a query, so it is evaluated on every event; add a `topic`, or a `filter` with an equality"
+            }
+            _ => return None,
+        })
+    }
 }
 
 impl Details for Subscription {
@@ -39,6 +68,7 @@ impl Details for Subscription {
     }
 
     fn plan(&self, scope: Scope<'_>) -> Result<Wants> {
+        let extras = self.extras();
         let wish = self
             .filter
             .as_deref()
@@ -47,7 +77,7 @@ impl Details for Subscription {
             .map_err(|error| error.in_field("filter"))?;
         let (filter, shown, named_vocabulary) =
             wish.map_or((None, None, None), |wish| (Some(wish.filter), wish.selection, wish.vocabulary));
-        let selection = match (&self.select, shown) {
+        let selection = match (&extras.select, shown) {
             (Some(_), Some(_)) => return Err(Error::invalid("`select`: the filter says what to deliver already")),
             (Some(items), None) => Some(Selection::parse(items, scope).map_err(|error| error.in_field("select"))?),
             (None, shown) => shown,
@@ -61,7 +91,7 @@ impl Details for Subscription {
         if selection.is_some() && selector.as_ref().is_some_and(Selector::makes_data) {
             return Err(Error::invalid("`select`: the query says what to deliver already; make it an ASK"));
         }
-        let area = self
+        let area = extras
             .area
             .as_ref()
             .map(|area| Place::of_json(&area.value()))
@@ -70,20 +100,20 @@ impl Details for Subscription {
         let topics =
             self.topic.as_deref().map(str::parse).transpose().map_err(|error: Error| error.in_field("topic"))?;
         let xpath =
-            self.xpath.as_deref().map(|text| XPath::compile(text, &self.namespaces, scope.limits).map(Box::new));
-        let producer = self
+            extras.xpath.as_deref().map(|text| XPath::compile(text, &extras.namespaces, scope.limits).map(Box::new));
+        let producer = extras
             .producer
-            .as_deref()
-            .map(|query| ProducerTest::compile(query, &self.namespaces, scope.limits).map(Box::new));
+            .as_ref()
+            .map(|query| ProducerTest::compile(query, &extras.namespaces, scope.limits).map(Box::new));
         Ok(Wants {
             selector: selector.map(Arc::new),
-            filter,
-            selection,
-            area,
-            topics,
+            filter: filter.map(Box::new),
+            selection: selection.map(Box::new),
+            area: area.map(Box::new),
+            topics: topics.map(Box::new),
             xpath: xpath.transpose().map_err(|error| error.in_field("xpath"))?,
             producer: producer.transpose().map_err(|error| error.in_field("producer"))?,
-            named_vocabulary,
+            named_vocabulary: named_vocabulary.map(ArcStr::from),
         })
     }
 
@@ -106,19 +136,13 @@ impl Details for Subscription {
         wants
             .filter
             .iter()
-            .map(|filter| &filter.paths)
-            .chain(wants.selection.iter().flat_map(Selection::paths))
+            .map(|filter| &*filter.paths)
+            .chain(wants.selection.iter().flat_map(|selection| selection.paths()))
             .collect()
     }
 
     fn check(&self, wants: &Wants, seen: &Seen<'_>) -> Result<Vec<String>> {
         let mut warnings = wants.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
-        if wants.xpath.is_some() && wants.selector.is_none() && wants.topics.is_none() && self.sources.is_none() {
-            warnings.push(
-                "XPath is not indexed, so it is evaluated on every event; add a `topic`, `sources` or a `filter`"
-                    .to_owned(),
-            );
-        }
         let of_sources = self.sources.iter().flatten().map(|id| {
             let source = seen.snapshot.sources.get(id).filter(|_| seen.sees(Kind::Source, id))?;
             source.spec.vocabulary.as_ref().filter(|id| seen.sees(Kind::Vocabulary, id))
@@ -129,9 +153,9 @@ impl Details for Subscription {
         }
         if let Some(selection) = &wants.selection {
             warnings.extend(
-                selection
-                    .check(&catalogue)
-                    .map_err(|error| error.in_field(if self.select.is_some() { "select" } else { "filter" }))?,
+                selection.check(&catalogue).map_err(|error| {
+                    error.in_field(if self.extras().select.is_some() { "select" } else { "filter" })
+                })?,
             );
         }
         if let Some((named, used)) = wants.named_vocabulary.as_ref().zip(self.vocabulary.as_ref())

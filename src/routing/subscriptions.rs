@@ -1,30 +1,39 @@
 //! All subscriptions, filed for each way in which they are sought.
 
-use std::sync::Arc;
-
 use imbl::{OrdMap, OrdSet};
+use smallvec::{SmallVec, smallvec};
 
+use super::topic_tree::{TopicTree, scope_of};
 use super::{Member, Shelf};
-use crate::matching::{Index, Watcher};
-use crate::model::{Entry, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp, Topic};
+use crate::collections::{Bag, Map, Trie, hash};
+use crate::matching::{Index, Scope, Watcher};
+use crate::model::{Entry, Event, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp, TopicPath};
 
 pub type SubscriptionEntry = Entry<Member<Subscription>>;
+
+/// A publication that is routed on a snapshot which lacks more changes than this has to look through all.
+const MOST_RECENT: usize = 4096;
+/// A query is filed once for each of its sources, up to this many.
+const MOST_SOURCES: usize = 16;
 
 #[derive(Clone)]
 pub struct Subscriptions {
     pub shelf: Shelf<Member<Subscription>>,
     pub(super) index: Index,
-    /// Those without a query, a filter or a topic, under each of their sources, or under `None` if they take any.
-    unconditional: OrdSet<(Option<Id>, Key)>,
-    /// Those with a topic and no query or filter, under the starts of their paths.
-    by_topic: OrdSet<(String, Key)>,
+    /// Those without a query or a filter, by scope.
+    plain: Trie<Trie<Key>>,
+    topics: TopicTree,
+    /// Those that are [evaluated one by one](why_scanned).
+    scanned: Bag<Key, ()>,
     /// Those for `"*"`, under their owner.
     to_all: OrdSet<(Owner, Key)>,
     /// Those that will expire, or have and are still to lapse.
     by_end: OrdSet<(Timestamp, Key)>,
-    by_position: OrdMap<Position, Key>,
+    /// All that were written after `forgotten`.
+    recent: OrdMap<Position, Key>,
+    forgotten: Position,
     /// How many each owner has.
-    counts: OrdMap<Owner, u64>,
+    counts: Map<Owner, u64>,
 }
 
 const KEYS: (Key, Key) = (Key(i64::MIN), Key(i64::MAX));
@@ -34,22 +43,57 @@ impl Default for Subscriptions {
         Self {
             shelf: Shelf::new(Kind::Subscription),
             index: Index::default(),
-            unconditional: OrdSet::new(),
-            by_topic: OrdSet::new(),
+            plain: Trie::default(),
+            topics: TopicTree::default(),
+            scanned: Bag::default(),
             to_all: OrdSet::new(),
             by_end: OrdSet::new(),
-            by_position: OrdMap::new(),
-            counts: OrdMap::new(),
+            recent: OrdMap::new(),
+            forgotten: Position::default(),
+            counts: Map::default(),
         }
     }
 }
 
-fn sources(subscription: &Subscription) -> Vec<Option<Id>> {
-    subscription.sources.as_ref().map_or(vec![None], |ids| ids.iter().cloned().map(Some).collect())
+fn scope_of_source(source: &Id) -> Scope {
+    Scope(hash(source))
 }
 
-fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Arc<Watcher>> {
-    Some(Arc::new(Watcher { key: stamp.key, owner: stamp.owner.clone(), selector: spec.plan.selector.clone()? }))
+/// The paths by which it is filed. A query is searched once for each scope that an event is in, so it may have only one.
+fn paths(spec: &Member<Subscription>) -> &[TopicPath] {
+    let unions = spec.plan.topics.iter().flat_map(|topics| &topics.0);
+    unions
+        .filter(|union| union.len() == 1 || spec.plan.selector.is_none())
+        .map(|union| &**union)
+        .next()
+        .unwrap_or_default()
+}
+
+fn scopes(spec: &Member<Subscription>) -> Vec<Scope> {
+    let mut scopes: Vec<_> = match (paths(spec), spec.sources.as_deref()) {
+        ([], Some(sources)) if sources.len() <= MOST_SOURCES || spec.plan.selector.is_none() => {
+            sources.iter().map(scope_of_source).collect()
+        }
+        ([], _) => vec![Scope::ALL],
+        (paths, _) => paths.iter().map(scope_of).collect(),
+    };
+    scopes.sort_unstable();
+    scopes.dedup();
+    scopes
+}
+
+fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Watcher> {
+    Some(Watcher {
+        key: stamp.key,
+        owner: stamp.owner.clone(),
+        selector: spec.plan.selector.clone()?,
+        scopes: scopes(spec),
+    })
+}
+
+/// Why the index cannot narrow down the events that a subscription is evaluated on, if it cannot.
+pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
+    spec.plan.scan(!paths(spec).is_empty(), spec.party.constraint.as_deref())
 }
 
 impl Subscriptions {
@@ -58,34 +102,46 @@ impl Subscriptions {
         let (key, spec) = (entry.stamp.key, &entry.spec);
         match watcher(&entry) {
             Some(watcher) => self.index.insert(&watcher),
-            None if let Some(topics) = &spec.plan.topics => {
-                self.by_topic.extend(topics.filings().map(|stem| (stem, key)))
-            }
-            None => self.unconditional.extend(sources(spec).into_iter().map(|source| (source, key))),
+            None => scopes(spec).iter().for_each(|scope| {
+                self.plain.update(scope.0, |_| true, Trie::default, |keys| keys.insert(hash(key), key))
+            }),
+        }
+        paths(spec).iter().for_each(|path| self.topics.insert(path));
+        if why_scanned(spec).is_some() {
+            self.scanned.insert(key, ());
         }
         self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
         self.by_end.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
-        self.by_position.insert(entry.stamp.position, key);
-        *self.counts.entry(entry.stamp.owner.clone()).or_default() += 1;
+        self.recent.insert(entry.stamp.position, key);
+        if let Some(&(oldest, _)) = self.recent.get_min().filter(|_| self.recent.len() > MOST_RECENT) {
+            self.recent.remove(&oldest);
+            self.forgotten = oldest.max(self.forgotten);
+        }
+        self.counts.update(&entry.stamp.owner, |count| *count += 1);
     }
 
     pub(super) fn remove(&mut self, id: &Id) {
         let Some(entry) = self.shelf.remove(id) else { return };
-        let key = entry.stamp.key;
+        let (key, spec) = (entry.stamp.key, &entry.spec);
+        let take_out = |keys: &mut Trie<Key>| {
+            keys.remove(hash(key), |other| *other == key);
+            !keys.is_empty()
+        };
         match watcher(&entry) {
             Some(watcher) => self.index.remove(&watcher),
-            None if let Some(topics) = &entry.spec.plan.topics => {
-                topics.filings().for_each(|stem| _ = self.by_topic.remove(&(stem, key)))
-            }
-            None => sources(&entry.spec).into_iter().for_each(|source| _ = self.unconditional.remove(&(source, key))),
+            None => scopes(spec).iter().for_each(|scope| self.plain.shrink(scope.0, |_| true, take_out)),
+        }
+        paths(spec).iter().for_each(|path| self.topics.remove(path));
+        if why_scanned(spec).is_some() {
+            self.scanned.remove(&key);
         }
         self.to_all.remove(&(entry.stamp.owner.clone(), key));
-        entry.spec.expires.into_iter().for_each(|end| _ = self.by_end.remove(&(end, key)));
-        self.by_position.remove(&entry.stamp.position);
-        match self.count(&entry.stamp.owner) {
-            0 | 1 => self.counts.remove(&entry.stamp.owner),
-            count => self.counts.insert(entry.stamp.owner.clone(), count - 1),
-        };
+        spec.expires.into_iter().for_each(|end| _ = self.by_end.remove(&(end, key)));
+        self.recent.remove(&entry.stamp.position);
+        self.counts.shrink(&entry.stamp.owner, |count| {
+            *count -= 1;
+            *count > 0
+        });
     }
 
     pub fn count(&self, owner: &Owner) -> u64 {
@@ -96,19 +152,20 @@ impl Subscriptions {
         keys.filter_map(|key| self.shelf.by_key(key)).map(|entry| &**entry)
     }
 
-    /// Those that want every event of a source.
-    pub(super) fn unconditional(&self, source: &Id) -> impl Iterator<Item = Key> {
-        let under = |source: Option<Id>| self.unconditional.range((source.clone(), KEYS.0)..=(source, KEYS.1));
-        under(None).chain(under(Some(source.clone()))).map(|(_, key)| *key)
+    /// All that an event is in.
+    pub(super) fn scopes_of(&self, event: &Event) -> SmallVec<[Scope; 8]> {
+        let mut scopes: SmallVec<[Scope; 8]> = smallvec![Scope::ALL, scope_of_source(&event.source)];
+        scopes.extend(event.topic.iter().flat_map(|topic| self.topics.scopes(topic)));
+        scopes
     }
 
-    /// Those that may want an event for its topic alone.
-    pub(super) fn on_topic(&self, topic: Option<&Topic>) -> std::collections::BTreeSet<Key> {
-        let stems = topic.filter(|_| !self.by_topic.is_empty()).into_iter().flat_map(|topic| topic.path().stems());
-        stems
-            .flat_map(|stem| self.by_topic.range((stem.clone(), KEYS.0)..=(stem, KEYS.1)))
-            .map(|(_, key)| *key)
-            .collect()
+    /// Those in some scopes that have no query and no filter. One may come twice.
+    pub(super) fn plain<'a>(&'a self, scopes: &'a [Scope]) -> impl Iterator<Item = Key> + 'a {
+        scopes.iter().filter_map(|scope| self.plain.find(scope.0, |_| true)).flat_map(Trie::iter).map(|(_, key)| *key)
+    }
+
+    pub fn scanned(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.scanned.iter().map(|(key, ())| *key))
     }
 
     /// Those for `"*"`, of one owner or of all.
@@ -128,7 +185,12 @@ impl Subscriptions {
 
     /// Only those that were written after a position.
     pub(super) fn since(&self, position: Position) -> Self {
-        self.only(self.by_position.range(Position(position.0 + 1)..).map(|(_, key)| *key))
+        match position < self.forgotten {
+            true => self.only(
+                self.shelf.after(None).filter(|entry| entry.stamp.position > position).map(|entry| entry.stamp.key),
+            ),
+            false => self.only(self.recent.range(Position(position.0 + 1)..).map(|(_, key)| *key)),
+        }
     }
 
     /// Each key must come once.

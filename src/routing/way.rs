@@ -112,8 +112,8 @@ impl<'a> Way<'a> {
 
     /// Each constraint with its entry. The subscription's filter is one too, if it reads the parties.
     fn constraints(&self) -> impl Iterator<Item = ((&'a Stamp, &'a dyn AnyMember), &'a Filter)> + use<'a> {
-        let own = self.members().filter_map(|entry| Some((entry, entry.1.party().constraint.as_ref()?)));
-        let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_ref()?)));
+        let own = self.members().filter_map(|entry| Some((entry, entry.1.party().constraint.as_deref()?)));
+        let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_deref()?)));
         own.chain(filter.filter(|(_, filter)| filter.paths.mentions_a_party()))
     }
 

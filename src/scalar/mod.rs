@@ -24,6 +24,7 @@ use serde_json::Value;
 pub use time::{interval, read_time, timestamp};
 
 use crate::budget;
+use crate::collections::hash;
 use crate::graph::vocabulary::XSD;
 
 const WKT: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("http://www.opengis.net/ont/geosparql#wktLiteral");
@@ -125,7 +126,9 @@ impl Scalar {
             },
             Type::Number => Number::read(text).map(Self::Number),
             Type::Time => read_time(text).map(Self::from),
-            Type::Duration => text.trim().parse::<Duration>().ok().map(Self::from),
+            Type::Duration => {
+                Some(text.trim()).filter(|text| text.starts_with(['P', '-']))?.parse::<Duration>().ok().map(Self::from)
+            }
             Type::Place => text.parse::<Place>().ok().map(Self::from),
             Type::Text | Type::Any => Some(Self::text(text)),
         }
@@ -177,17 +180,22 @@ impl Scalar {
         }
     }
 
-    /// A term that is the same for any two values that [`Self::compare`] finds equal.
-    pub fn key(&self) -> Literal {
-        Literal::from(match &*self.interpreted() {
-            Self::Number(number) => number.canonical(),
-            Self::Time(time) => time::seconds(time).canonical(),
-            Self::Duration(_) | Self::Place(_) => String::new(),
-            other => match other.to(Type::Boolean).as_deref() {
-                Some(Self::Boolean(value)) => u8::from(*value).to_string(),
-                _ => other.to_string(),
+    /// A hash that is the same for any two values that [`Self::compare`] finds equal.
+    pub fn key(&self) -> u64 {
+        let of_number = |number: &Number| match number {
+            Number::Whole(whole) => hash(whole),
+            other => other.to_whole().map_or_else(|| hash(other.canonical()), hash),
+        };
+        match &*self.interpreted() {
+            Self::Number(number) => of_number(number),
+            Self::Time(time) => of_number(&time::seconds(time)),
+            Self::Duration(_) | Self::Place(_) => 0,
+            other => match (other.to(Type::Boolean).as_deref(), other) {
+                (Some(Self::Boolean(value)), _) => hash(i64::from(*value)),
+                (_, Self::Text(text)) => hash(text),
+                _ => 0,
             },
-        })
+        }
     }
 
     /// Roughly where a number or a time lies on its axis.

@@ -19,7 +19,8 @@ pub enum Number {
 
 impl Number {
     pub fn read(text: &str) -> Option<Self> {
-        let text = text.trim();
+        let text = Some(text.trim())
+            .filter(|text| text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')))?;
         if let Ok(whole) = text.parse() {
             return Some(Self::Whole(whole));
         }

@@ -11,7 +11,7 @@ const MOST_PARAMETERS: usize = 64;
 
 /// By its path alone, whichever gateway it is of.
 pub fn entry_in(address: &str) -> Option<(Kind, Id)> {
-    let mut segments = address.split('?').next()?.trim_end_matches('/').rsplit('/');
+    let mut segments = address.split(['?', '#']).next()?.trim_end_matches('/').rsplit('/');
     let (id, collection, door) = (segments.next()?, segments.next()?, segments.next()?);
     let kind = KINDS.into_iter().find(|kind| kind.path().rsplit('/').next() == Some(collection))?;
     matches!(door, "v1" | "admin" | "soap").then_some((kind, id.parse().ok()?))
@@ -20,8 +20,19 @@ pub fn entry_in(address: &str) -> Option<(Kind, Id)> {
 /// The entry that a request is posted to, if it is not the gateway as a whole.
 pub fn of_path(path: &str) -> Result<Option<(Kind, Id)>> {
     match entry_in(path) {
-        None if path != "/soap" => {
+        None if path.trim_end_matches('/') != "/soap" => {
             Err(Error::new(ErrorKind::NotFound, format!("nothing takes SOAP requests at {}", excerpt(path, 200))))
+        }
+        entry => Ok(entry),
+    }
+}
+
+/// As [`entry_in`]. An address that is meant for one of this gateway's entries, and names none, is not taken for a stranger's.
+pub fn intended(address: &str, public_url: &str) -> Result<Option<(Kind, Id)>> {
+    let path = address.strip_prefix(public_url).unwrap_or_default().trim_end_matches('/');
+    match entry_in(address) {
+        None if path.starts_with("/soap/") || path.starts_with("/v1/") => {
+            Err(Error::new(ErrorKind::NotFound, format!("`{}` is the address of no entry", excerpt(address, 200))))
         }
         entry => Ok(entry),
     }

@@ -87,7 +87,7 @@ impl Call<'_> {
 
     /// The entry at an address that may also be someone else's. Gateways that share a database may differ in their URLs.
     pub async fn entry_at(&self, address: &str) -> Result<Option<(Kind, Id)>> {
-        let Some((kind, id)) = address::entry_in(address) else { return Ok(None) };
+        let Some((kind, id)) = address::intended(address, self.public_url())? else { return Ok(None) };
         if address.strip_prefix(self.public_url()).is_some_and(|path| path.starts_with('/')) {
             return Ok(Some((kind, id)));
         }

@@ -13,6 +13,7 @@ use crate::model::{Content, Error, ErrorKind, Limits, Result, SoapVersion, excer
 
 /// The submission that older clients still speak.
 const EARLIER_WSA: &str = "http://schemas.xmlsoap.org/ws/2004/08/addressing";
+const ADDRESSING: [&str; 7] = ["To", "From", "ReplyTo", "FaultTo", "Action", "MessageID", "RelatesTo"];
 /// Envelope, Body, Notify, NotificationMessage and Message.
 const LEVELS_ROUND_A_PAYLOAD: usize = 5;
 const OWN_ROLES: [&str; 4] = [
@@ -65,7 +66,9 @@ fn is_of_addressing(block: Part<'_>) -> bool {
 }
 
 fn is_understood(block: Part<'_>) -> bool {
-    is_of_addressing(block) || is_of_a_label(block.namespace()) || block.is("wsse:Security")
+    (is_of_addressing(block) && ADDRESSING.contains(&block.name()))
+        || is_of_a_label(block.namespace())
+        || block.is("wsse:Security")
 }
 
 fn addressing(blocks: &[Part<'_>], name: &str) -> Option<String> {

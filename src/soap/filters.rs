@@ -41,6 +41,20 @@ fn conjunction(conditions: &[String], and: &str) -> Option<String> {
     }
 }
 
+/// Whether it closes a bracket that it has not opened, and so could reach out of a [`conjunction`].
+fn breaks_out(condition: &str) -> bool {
+    let (mut depth, mut quote) = (0, None);
+    condition.chars().any(|c| {
+        match (quote, c) {
+            (None, '\'' | '"') => quote = Some(c),
+            (None, '(') => depth += 1,
+            (None, ')') => depth -= 1,
+            _ => _ = quote.take_if(|open| *open == c),
+        }
+        depth < 0
+    })
+}
+
 impl Queries {
     fn add(&mut self, part: Part<'_>, default: &str, namespaces: &mut BTreeMap<String, String>) -> Result<()> {
         let text = part.text()?;
@@ -48,6 +62,9 @@ impl Queries {
             _ if text.is_empty() => return Err(part.refusal("it is empty")),
             _ if self.filters.len() + self.xpaths.len() == MOST_OF_A_KIND => {
                 return Err(part.refusal(format!("there may be {MOST_OF_A_KIND} of them")));
+            }
+            FILTER_DIALECT | XPATH_DIALECT | ONVIF_ITEM_FILTER if breaks_out(&text) => {
+                return Err(part.refusal("it has a `)` without a `(`"));
             }
             FILTER_DIALECT => self.filters.push(text),
             SPARQL_DIALECT if self.sparql.is_some() => return Err(part.refusal("only one may be in SPARQL")),

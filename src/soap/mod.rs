@@ -43,7 +43,10 @@ use crate::model::{Error, Owner, now};
 use crate::rest::{SMALL, Services, Unread, audited};
 
 pub fn routes() -> Router<Arc<Services>> {
-    Router::new().route("/soap", post(serve).get(wsdl::describe)).route("/soap/{collection}/{id}", post(serve))
+    Router::new()
+        .route("/soap", post(serve).get(wsdl::describe))
+        .route("/soap/", post(serve))
+        .route("/soap/{*entry}", post(serve))
 }
 
 /// Work on a document that borrows from the request, and so cannot go to a worker.
@@ -99,7 +102,10 @@ async fn answer(
         false => (app.replica.fresh().await?.access.admit(&caller)?, Some(document.root())),
     };
     let labels = in_proportion_to(size, || labelled.map(stanag::labels_in).transpose())?.unwrap_or_default();
-    let target = addressed.or_else(|| address::entry_in(&envelope.addressing("To")?));
+    let target = match (addressed, envelope.addressing("To")) {
+        (None, Some(to)) => address::intended(&to, &app.delivery.settings.public_url)?,
+        (addressed, _) => addressed,
+    };
     let call = Call { app, caller, version: manner.version, target, labels, body: envelope.body, content: &content };
     let answer = operation.run(&call).await?;
     if operation.is_one_way() {

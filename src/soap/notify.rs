@@ -66,7 +66,12 @@ impl Contents {
         let topic = topic.map(topics::topic).transpose()?;
         self.bytes +=
             content.bytes.len() + payload.namespace().len() + topic.as_ref().map_or(0, |it| it.as_str().len());
-        self.producers.insert(producer.and_then(|producer| address::address(producer).ok()));
+        self.producers.insert(
+            producer
+                .filter(|it| it.children().next().is_some() || !it.own_text().is_empty())
+                .map(address::address)
+                .transpose()?,
+        );
         self.messages.push(Message {
             carried: Carried { content, time: None, labels, place },
             topic,
@@ -82,6 +87,9 @@ async fn named_source(call: &Call<'_>, contents: &Contents) -> Result<Option<Id>
     let mut sources = indexmap::IndexSet::<Option<Id>>::from_iter(posted_to.clone().map(Some));
     for producer in &contents.producers {
         let entry = match producer {
+            Some(address) if let Ok(id) = address.parse() => {
+                call.app.replica.fresh().await?.stamp(Kind::Source, &id).is_some().then_some((Kind::Source, id))
+            }
             Some(address) => call.entry_at(address).await?,
             None => None,
         };
@@ -149,7 +157,8 @@ pub async fn get_current_message(call: &Call<'_>) -> Outcome {
     let mut fields = call.body.fields();
     let topic = topics::topic(fields.required("Topic")?)?;
     fields.finish()?;
-    let Some((content, label)) = call.app.registry.current_message(&call.caller, &topic).await? else {
+    let source = call.target.as_ref().map(|_| call.addressed(Kind::Source, "data source")).transpose()?;
+    let Some((content, label)) = call.app.registry.current_message(&call.caller, &topic, source.as_ref()).await? else {
         let error = Error::new(ErrorKind::NotFound, format!("the topic `{topic}` has no message for the caller"));
         return Err(Fault::named(NO_CURRENT_MESSAGE, error));
     };

@@ -99,7 +99,11 @@ impl<'a> Part<'a> {
         let text = self.text()?;
         let read =
             || parse_expiry(&text, now()).or_else(|error| parse_expiry(&format!("{text}Z"), now()).or(Err(error)));
-        (!text.is_empty()).then(read).transpose().map_err(|error| error.in_field(self.name()))
+        // Clients write the last year that there is for "never".
+        (!text.is_empty() && !text.starts_with("9999-12-3"))
+            .then(read)
+            .transpose()
+            .map_err(|error| error.in_field(self.name()))
     }
 
     pub fn dialect(self) -> Option<&'a str> {

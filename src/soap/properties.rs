@@ -91,9 +91,7 @@ impl<'a> Tree<'a> {
         for path in topics.iter().map(Topic::path) {
             let Some(root) = path.namespace.as_deref().filter(|namespace| !namespace.is_empty()) else { continue };
             let levels = path.steps.iter().enumerate().filter_map(|(index, step)| match step {
-                Step::Name(own, name) => {
-                    Some((own.as_deref().unwrap_or(if index == 0 { root } else { "" }), name.as_str()))
-                }
+                Step::Name(own, name) => Some((own.as_deref().unwrap_or(if index == 0 { root } else { "" }), &**name)),
                 _ => None,
             });
             levels.fold(&mut tree, |tree, level| tree.below.entry(level).or_default()).is_a_topic = true;

@@ -47,6 +47,9 @@ fn current_time() -> String {
 
 /// The element that asks for raw messages, if there is one.
 fn use_raw(policy: Option<Part<'_>>) -> Result<Option<Part<'_>>, Fault> {
+    if let Some(policy) = policy.filter(|policy| !policy.own_text().is_empty()) {
+        return Err(Fault::named(UNRECOGNIZED_POLICY, policy.refusal("it holds text, where elements belong")));
+    }
     let requests: Vec<_> = policy.into_iter().flat_map(Part::children).collect();
     match requests.iter().find(|request| request.name() != "UseRaw") {
         Some(other) => {

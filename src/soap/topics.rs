@@ -43,7 +43,9 @@ fn path(text: &str, part: Part<'_>) -> Result<String> {
             Some((prefix, name)) => (Some(part.namespace_of(prefix)?), name),
             None => (default.filter(|_| index == 0 && !["", "*"].contains(&step)), step),
         };
-        let is_a_name = name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+        let is_a_name = name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c) || !(c.is_ascii() || c.is_whitespace()));
         if !(is_a_name || name == "*") || namespace.is_some_and(|uri| uri.contains(['{', '}']) || uri.len() > LONGEST) {
             return Err(part.refusal(format!("`{}` is not a topic's name", excerpt(step, 80))));
         }

@@ -68,7 +68,8 @@ fn holder(address: &str, reference: Part<'_>) -> Result<(Kind, Id)> {
 
 /// The record stands in it as its root, as its fields alone, or as text in XML or JSON.
 fn record(body: Part<'_>, has_field: impl Fn(&str) -> bool) -> Content {
-    let is_a_root = |only: Part<'_>| !has_field(only.name()) && only.own_text().is_empty();
+    let is_a_root =
+        |only: Part<'_>| !has_field(only.name()) && (only.children().next().is_some() || only.0.attributes().len() > 0);
     match (&body.children().take(2).collect::<Vec<_>>()[..], body.own_text()) {
         ([], text) if text.starts_with('{') => Content::new("application/json", text),
         ([], text) if !text.is_empty() => Content::new("application/xml; charset=utf-8", text),
@@ -126,7 +127,7 @@ pub async fn get_metadata(call: &Call<'_>) -> Outcome {
         );
         return Err(Error::invalid(why).in_field(query.name()).into());
     }
-    let accept = "application/sparql-results+xml, application/rdf+xml".to_owned();
+    let accept = "application/sparql-results+json, application/n-triples".to_owned();
     let (result, label) = call.app.registry.labelled_query(&call.caller, query.text()?, accept).await?;
     let result = in_proportion_to(result.bytes.len(), || xml_form(&result, &Id::generate(), None));
     Ok(Answer { content: element("infod:MetadataQueryResult", &result), label })

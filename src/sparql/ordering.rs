@@ -13,6 +13,11 @@ pub fn magnitude(term: &Term) -> Option<(f64, f64)> {
     if literal.language().is_some() || literal.datatype() == oxigraph::model::vocab::xsd::STRING {
         return None;
     }
+    if literal.datatype() == oxigraph::model::vocab::xsd::INTEGER
+        && let Ok(whole) = literal.value().parse::<i32>()
+    {
+        return Some((whole.into(), f64::from(whole).abs() * 1e-12));
+    }
     let (value, precision) = match ExpressionTerm::from(approximated(term).map_or_else(|| term.clone(), Term::from)) {
         ExpressionTerm::IntegerLiteral(value) => (Double::from(value), 1e-12),
         ExpressionTerm::DecimalLiteral(value) => (Double::from(value), 1e-12),

@@ -59,7 +59,7 @@ pub struct Split {
 }
 
 /// What a query does with the solutions of its WHERE clause.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Modifiers(Query);
 
 impl Modifiers {

@@ -16,7 +16,8 @@ static POSTGRES_MIGRATIONS: Migrator = sqlx::migrate!("migrations/postgres");
 
 /// A full sync is what makes a commit outlast a power cut.
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    PRAGMA journal_size_limit = 67108864";
+    PRAGMA journal_size_limit = 67108864;
+    PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 8000";
 /// A gateway that vanishes, or freezes, with the log's lock must not keep it from the others. And a 202 means a commit on disk.
 const POSTGRES_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '25s'; SET client_min_messages = warning;
     SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 4; SET tcp_user_timeout = 20000;

@@ -1,5 +1,6 @@
 //! The registry's rows.
 
+use futures_util::{Stream, TryStreamExt};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
@@ -7,6 +8,8 @@ use super::sql::{Columns, query, values};
 use super::{LogWriter, Store};
 use crate::model::{Content, Error, Id, Key, Kind, Position, Result, Stamp};
 use crate::routing::{Change, Item};
+
+const CHANGES_AT_ONCE: usize = 1024;
 
 /// A change as it is read back, before it is compiled.
 pub struct StoredChange {
@@ -16,8 +19,17 @@ pub struct StoredChange {
     pub content: Option<Content>,
 }
 
+/// One that is not decoded yet, so that several threads can share that work.
+pub struct ChangeRow(AnyRow);
+
+impl ChangeRow {
+    pub fn read(&self) -> Result<StoredChange> {
+        stored_change(&self.0)
+    }
+}
+
 fn stored_change(row: &AnyRow) -> Result<StoredChange> {
-    let tag: String = row.try_get("kind")?;
+    let tag: &str = row.try_get("kind")?;
     let kind = Kind::ALL.into_iter().find(|kind| kind.tag() == tag);
     let body: Option<Vec<u8>> = row.try_get("body")?;
     Ok(StoredChange {
@@ -30,7 +42,7 @@ fn stored_change(row: &AnyRow) -> Result<StoredChange> {
             owner: row.parsed("owner")?,
             position: Position(row.integer("position")?),
             label: row.label()?,
-            standing: serde_json::from_str(&row.try_get::<String, _>("standing")?).map_err(Error::internal)?,
+            standing: serde_json::from_str(row.try_get("standing")?).map_err(Error::internal)?,
         },
         content: row
             .try_get::<Option<String>, _>("media_type")?
@@ -41,9 +53,10 @@ fn stored_change(row: &AnyRow) -> Result<StoredChange> {
 impl Store {
     /// The last change of each entry that changed after a position. One statement reads them all, so
     /// that together they are the registry as it stood at the last of them.
-    pub async fn changes_after(&self, position: Position) -> Result<Vec<StoredChange>> {
-        let rows = query("SELECT * FROM entries WHERE position > $1 ORDER BY position", values![position]);
-        rows.fetch_all(&self.readers).await?.iter().map(stored_change).collect()
+    pub fn changes_after(&self, position: Position) -> impl Stream<Item = Result<Vec<ChangeRow>>> {
+        let rows = query("SELECT * FROM entries WHERE position > $1 ORDER BY position", values![position])
+            .fetch(&self.readers);
+        rows.map_ok(ChangeRow).try_chunks(CHANGES_AT_ONCE).map_err(|failed| failed.1.into())
     }
 
     pub async fn has_changed_after(&self, kind: Kind, position: Position) -> Result<bool> {

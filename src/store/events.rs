@@ -8,6 +8,7 @@ use crate::routing::Journal;
 
 /// Bounds the copies that a wide fan-out makes.
 const ROWS_AT_ONCE: usize = 1024;
+const BYTES_AT_ONCE: usize = 8 << 20;
 
 /// Keeps each of retention's transactions short.
 const MOST_DELETED: usize = 2000;
@@ -50,7 +51,9 @@ impl LogWriter {
         let into_notifications = "INSERT INTO notifications (position, consumer, event, subscription, subscription_key,
                                   sender, class, change, shown, priority, label, expires, size, queued, failed, reason, replayable, media_type, data) VALUES";
         let queued = now();
-        for part in journal.notifications.chunks(ROWS_AT_ONCE) {
+        let largest =
+            journal.notifications.iter().filter_map(|(.., it)| it.data.made()).map(|made| made.bytes.len()).max();
+        for part in journal.notifications.chunks((BYTES_AT_ONCE / largest.unwrap_or(0).max(1)).clamp(1, ROWS_AT_ONCE)) {
             let rows = part.iter().map(|(position, event, notification)| {
                 let class = class_of(notification, *event, journal);
                 row(*position, *event, class, queued, notification)

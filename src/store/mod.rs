@@ -29,7 +29,7 @@ use sqlx::{Any, AnyPool, Transaction};
 pub use audit::AuditQuery;
 pub use backlogs::Excess;
 pub use dead_letters::Replay;
-pub use entries::StoredChange;
+pub use entries::{ChangeRow, StoredChange};
 pub use leases::{Failure, Hold, LEASE, Lease, QueueState, Settlement};
 pub use log::LogWriter;
 pub use queues::{Head, Take};

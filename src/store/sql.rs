@@ -1,5 +1,6 @@
 //! Parameters, rows, and statements over many rows at once.
 
+use std::fmt::Write;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Row, SqlSafeStr};
 
-use crate::model::{Error, Key, Label, Marking, Position, Priority, Result, Timestamp};
+use crate::model::{Error, Key, Label, Position, Priority, Result, Timestamp};
 
 /// Lists go in chunks whose lengths are powers of two up to this, so that few statements are prepared.
 const LONGEST_CHUNK: usize = 64;
@@ -45,7 +46,7 @@ conversions! {
     Timestamp => Integer, Timestamp::as_millisecond;
     Duration => Integer, |length| i64::try_from(length.as_millis()).unwrap_or(i64::MAX / 2);
     // Postgres refuses a NUL in text.
-    &str => Text, |text| text.replace('\0', "\u{fffd}");
+    &str => Text, |text| if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text.to_owned() };
     &Label => Text, |label| label.json().to_owned();
     &[u8] => Bytes, <[u8]>::to_vec;
 }
@@ -71,17 +72,24 @@ fn in_chunks<const WIDTH: usize>(
     statement: &'static str,
     shared: &[Value],
     rows: Vec<[Value; WIDTH]>,
-) -> impl Iterator<Item = Query<'static, Any, AnyArguments>> {
+    connection: &AnyConnection,
+) -> impl Iterator<Item = Query<'static, Any, AnyArguments>> + use<WIDTH> {
+    // SQLite looks each numbered parameter up in a list of all of them.
+    let (shared, is_anonymous) = (shared.to_vec(), shared.is_empty() && connection.backend_name() == "SQLite");
     let mut rows = rows.into_iter();
     std::iter::from_fn(move || {
         let length = 1 << rows.len().min(LONGEST_CHUNK).checked_ilog2()?;
-        let marks: Vec<_> = (1..=length * WIDTH).map(|number| format!("${}", shared.len() + number)).collect();
-        let list = match WIDTH {
-            1 => marks.join(", "),
-            _ => marks.chunks(WIDTH).map(|row| row.join(", ")).collect::<Vec<_>>().join("), ("),
-        };
+        let mut sql = format!("{statement} (");
+        for index in 0..length * WIDTH {
+            sql += match index {
+                0 => "",
+                _ if WIDTH > 1 && index % WIDTH == 0 => "),(",
+                _ => ",",
+            };
+            let _ = if is_anonymous { sql.write_char('?') } else { write!(sql, "${}", shared.len() + index + 1) };
+        }
         let values = shared.iter().cloned().chain(rows.by_ref().take(length).flatten());
-        Some(query(AssertSqlSafe(format!("{statement} ({list})")), values))
+        Some(query(AssertSqlSafe(sql + ")"), values))
     })
 }
 
@@ -93,7 +101,7 @@ pub async fn for_rows<const WIDTH: usize>(
     rows: Vec<[Value; WIDTH]>,
 ) -> Result<u64> {
     let mut touched = 0;
-    for chunk in in_chunks(statement, shared, rows) {
+    for chunk in in_chunks(statement, shared, rows, connection) {
         touched += chunk.execute(&mut *connection).await?.rows_affected();
     }
     Ok(touched)
@@ -108,7 +116,7 @@ pub async fn read_for<T>(
     read: fn(&AnyRow) -> Result<T>,
 ) -> Result<Vec<T>> {
     let mut found = Vec::new();
-    for chunk in in_chunks(statement, shared, list) {
+    for chunk in in_chunks(statement, shared, list, connection) {
         found.extend(chunk.fetch_all(&mut *connection).await?.iter().map(read).collect::<Result<Vec<_>>>()?);
     }
     Ok(found)
@@ -137,11 +145,11 @@ impl Columns for AnyRow {
     }
 
     fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T> {
-        self.try_get::<String, _>(name)?.parse().map_err(Error::internal)
+        self.try_get::<&str, _>(name)?.parse().map_err(Error::internal)
     }
 
     fn parsed_if_any<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>> {
-        self.try_get::<Option<String>, _>(name)?.map(|text| text.parse().map_err(Error::internal)).transpose()
+        self.try_get::<Option<&str>, _>(name)?.map(|text| text.parse().map_err(Error::internal)).transpose()
     }
 
     fn duration(&self, name: &str) -> Result<Duration> {
@@ -161,9 +169,6 @@ impl Columns for AnyRow {
     }
 
     fn label(&self) -> Result<Label> {
-        match self.try_get::<String, _>("label")?.as_str() {
-            "{}" => Ok(Label::default()),
-            json => serde_json::from_str::<Marking>(json).map(Label::from).map_err(Error::internal),
-        }
+        Label::stored(self.try_get("label")?).map_err(Error::internal)
     }
 }

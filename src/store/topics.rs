@@ -27,7 +27,8 @@ macro_rules! latest {
     ($rest:literal) => {
         concat!(
             "SELECT t.topic, e.position, e.source, e.vocabulary, e.label FROM topics t JOIN events e ON e.position = t.event
-             WHERE (e.expires IS NULL OR e.expires > $1) ",
+             WHERE (e.expires IS NULL OR e.expires > $1)
+            AND (e.subject IS NULL OR EXISTS (SELECT 1 FROM records r WHERE r.event = e.position)) ",
             $rest,
             " LIMIT $2"
         )

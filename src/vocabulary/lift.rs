@@ -12,8 +12,12 @@ use crate::graph::{Hashed, Statements, record_terms};
 use crate::model::{Error, Result};
 use crate::scalar::{Number, Place, Scalar, Type, is_xsd_integer};
 
+thread_local! {
+static TYPE: Hashed = Hashed::new(rdf::TYPE);
+}
+
 pub fn lift(record: &Record, vocabulary: Option<&Vocabulary>, most_triples: usize) -> Result<Statements> {
-    let mut statements = Statements::default();
+    let mut statements = Statements::small();
     Lifter::new(vocabulary, "r", &mut statements).record(record);
     if statements.len() > most_triples {
         return Err(Error::over_limit(format!("the record has more than {most_triples} values (--max-event-triples)")));
@@ -38,7 +42,7 @@ impl<'a> Lifter<'a> {
     pub fn record(mut self, record: &Record) -> Hashed {
         let node = self.object(record, self.vocabulary.map(|vocabulary| vocabulary.outline.root()));
         let class = record_terms::class(self.vocabulary.map(|vocabulary| &vocabulary.id));
-        self.statements.push([node.clone(), Hashed::new(rdf::TYPE), class]);
+        self.statements.push([node.clone(), TYPE.with(Hashed::clone), class]);
         node
     }
 
@@ -94,12 +98,12 @@ impl<'a> Lifter<'a> {
 }
 
 fn typed(text: &str, datatype: &str) -> Literal {
-    Literal::new_typed_literal(text, NamedNode::new_unchecked(format!("{XSD}{datatype}")))
+    Literal::new_typed_literal(text, NamedNode::new_unchecked([XSD, datatype].concat()))
 }
 
 /// Without a datatype from the schema, it has the one that Turtle would give it.
 fn numeral(text: &str, content: Content) -> Literal {
-    match (content, Number::read(text)) {
+    match (content, matches!(content, Content::Value(_)).then(|| Number::read(text)).flatten()) {
         (Content::Value(datatype), Some(number)) if is_xsd_integer(datatype) => typed(&number.canonical(), datatype),
         (Content::Value(datatype), Some(number)) if Type::of_xsd(datatype) == Type::Number => {
             typed(&number.to_string(), datatype)

@@ -2,8 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use oxigraph::io::{RdfFormat, RdfSerializer};
-use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
+use oxigraph::model::Term;
+use oxigraph::model::vocab::xsd;
 use oxigraph::sparql::results::{
     QueryResultsFormat, QueryResultsParser, QueryResultsSerializer, SliceQueryResultsParserOutput,
 };
@@ -12,9 +12,26 @@ use serde_json::Value;
 use super::{Validator, Vocabulary};
 use crate::formats::markup::{attribute, element, element_with, escaped, name_of, standalone};
 use crate::formats::records::{Record, TEXT};
-use crate::formats::soap::{INFOD, XSI};
+use crate::formats::soap::{INFOD, RDF, XSI};
 use crate::formats::{Format, Origin, RdfSyntax, read_rdf, text, xml};
+use crate::graph::Hashed;
 use crate::model::{Content, Id, Limits};
+
+/// RDF/XML keeps these for itself.
+const SYNTAX_NAMES: [&str; 12] = [
+    "RDF",
+    "ID",
+    "about",
+    "parseType",
+    "resource",
+    "nodeID",
+    "datatype",
+    "Description",
+    "li",
+    "aboutEach",
+    "aboutEachPrefix",
+    "bagID",
+];
 
 /// What has no other form, such as RDF whose predicates RDF/XML cannot spell, is `infod:Opaque`.
 pub fn xml_form(content: &Content, event: &Id, vocabulary: Option<&Vocabulary>) -> String {
@@ -80,14 +97,33 @@ fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
     let base = format!("urn:infod:event:{event}");
     let origin =
         Origin { base: &base, blank_prefix: "e", nesting: Limits::MOST_NESTING, most_triples: usize::MAX, flag: "" };
-    let mut serializer = RdfSerializer::from_format(RdfFormat::RdfXml).for_writer(Vec::new());
-    for terms in read_rdf(content, syntax, &origin).ok()?.iter() {
-        let [subject, predicate, object] = terms.map(|term| term.term().clone());
-        let triple =
-            Triple::new(NamedOrBlankNode::try_from(subject).ok()?, NamedNode::try_from(predicate).ok()?, object);
-        serializer.serialize_triple(&triple).ok()?;
+    let descriptions = read_rdf(content, syntax, &origin).ok()?.iter().map(description).collect::<Option<String>>()?;
+    Some(element_with("rdf:RDF", &attribute("xmlns:rdf", RDF), &descriptions))
+}
+
+/// One triple in RDF/XML. Oxigraph's writer makes a class an element's name, which not every class can be.
+fn description([subject, predicate, object]: [&Hashed; 3]) -> Option<String> {
+    let node = |term: &Term, name: &str| match term {
+        Term::NamedNode(iri) => attribute(name, iri.as_str()),
+        Term::BlankNode(node) => attribute("rdf:nodeID", &name_of(node.as_str())),
+        Term::Literal(literal) if let Some(language) = literal.language() => attribute("xml:lang", language),
+        Term::Literal(literal) if literal.datatype() == xsd::STRING => String::new(),
+        Term::Literal(literal) => attribute("rdf:datatype", literal.datatype().as_str()),
+    };
+    let Term::NamedNode(predicate) = predicate.term() else { return None };
+    let iri = predicate.as_str();
+    let tail = &iri[iri.trim_end_matches(|c: char| c.is_alphanumeric() || "_-.".contains(c)).len()..];
+    let name = tail.trim_start_matches(|c: char| !(c.is_alphabetic() || c == '_'));
+    let namespace = &iri[..iri.len() - name.len()];
+    if name_of(name) != name
+        || (namespace == RDF && SYNTAX_NAMES.contains(&name))
+        || namespace == roxmltree::NS_XMLNS_URI
+    {
+        return None;
     }
-    root_of(&String::from_utf8(serializer.finish().ok()?).ok()?)
+    let text = if let Term::Literal(literal) = object.term() { escaped(literal.value()) } else { String::new() };
+    let property = element_with(name, &(attribute("xmlns", namespace) + &node(object.term(), "rdf:resource")), &text);
+    Some(element_with("rdf:Description", &node(subject.term(), "rdf:about"), &property))
 }
 
 fn of_solutions(content: &Content) -> Option<String> {
@@ -98,5 +134,15 @@ fn of_solutions(content: &Content) -> Option<String> {
     for solution in solutions {
         serializer.serialize(&solution.ok()?).ok()?;
     }
-    root_of(&String::from_utf8(serializer.finish().ok()?).ok()?)
+    // The writer leaves alone what XML cannot hold.
+    let text = String::from_utf8(serializer.finish().ok()?).ok()?;
+    root_of(
+        &text
+            .split_inclusive(['<', '>', '&'])
+            .map(|part| match part.strip_suffix(['<', '>', '&']) {
+                Some(text) => escaped(text) + &part[text.len()..],
+                None => escaped(part),
+            })
+            .collect::<String>(),
+    )
 }

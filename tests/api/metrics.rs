@@ -32,3 +32,29 @@ fn metrics_count_each_stage_and_for_a_token_only_what_it_passes() {
         assert!(value(&page, "backlog_age_seconds") > 0.0 && !page.contains("Nightjar") && !page.contains("SECRET"));
     }
 }
+
+#[test]
+fn a_subscription_that_the_index_cannot_narrow_down_says_so_and_is_counted() {
+    let gateway = Gateway::start();
+    let (user, admin) = (gateway.user("user"), gateway.admin());
+    let indexed = [
+        json!({}),
+        json!({"filter": "a = 1 OR b > 2"}),
+        json!({"filter": "a LIKE '%x%'", "topic": "weather"}),
+        json!({"sparql": prefixed("ASK { ?x :speed ?n FILTER(?n > 5) }")}),
+    ];
+    let scanned = [
+        json!({"filter": "a LIKE '%x%'"}),
+        json!({"filter": "a = 1 OR b + c > 2"}),
+        json!({"xpath": "/a/b > 1"}),
+        json!({"sparql": prefixed("ASK { ?x :name ?n FILTER(REGEX(?n, 'x')) }")}),
+    ];
+    for (number, fields) in indexed.iter().chain(&scanned).enumerate() {
+        let warnings = user.subscribe(&format!("s{number}"), fields.clone()).ok()["warnings"].to_string();
+        assert_eq!(warnings.contains("indexed"), number >= indexed.len(), "{fields}: {warnings}");
+    }
+    assert_eq!(value(&admin.get("/metrics").text, "unindexed_subscriptions"), 4.0);
+    user.delete("/v1/subscriptions/s4").is(204);
+    user.subscribe("s5", json!({"filter": "a = 1"})).ok();
+    assert_eq!(value(&admin.get("/metrics").text, "unindexed_subscriptions"), 2.0);
+}

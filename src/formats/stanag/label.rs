@@ -13,6 +13,7 @@ use crate::model::{Category, CategoryKind, Choices, Error, Marking, Result, Time
 const NAMESPACE: &str = "urn:nato:stanag:4774:confidentialitymetadatalabel:1:0";
 /// Of this version and any other, so that none passes for plain data.
 const FAMILY: &str = "urn:nato:stanag:4774";
+const BINDING: &str = "urn:nato:stanag:4778";
 const PRIVACY_MARK: &str = "PrivacyMark";
 const KINDS: [(&str, CategoryKind); 3] = [
     ("PERMISSIVE", CategoryKind::Permissive),
@@ -54,7 +55,21 @@ pub fn labels_in(node: Node<'_, '_>) -> Result<Vec<Marking>> {
             && ["Category", "Classification"].iter().any(|name| is_named(node, name))
             && !node.parent().is_some_and(|parent| is_ours(&parent) && is_named(&parent, "ConfidentialityInformation"))
     };
+    let is_unread = |node: &Node<'_, '_>, labels: &[Marking]| match node.tag_name().namespace() {
+        Some(namespace) if namespace.starts_with(BINDING) => {
+            is_named(node, "MetadataReference")
+                && (labels.is_empty() || !node.attribute("URI").is_some_and(|uri| uri.starts_with('#')))
+        }
+        _ => {
+            !is_ours(node)
+                && is_named(node, "originatorConfidentialityLabel")
+                && !node.children().any(|child| is_ours(&child))
+        }
+    };
     match labels {
+        Ok(labels) if node.descendants().any(|node| is_unread(&node, &labels)) => {
+            Err(Error::invalid(format!("it must stand in the message itself, in the namespace {NAMESPACE}")))
+        }
         Ok(_) if node.descendants().any(|node| is_astray(&node)) => {
             Err(Error::invalid("a Category or a Classification stands outside ConfidentialityInformation"))
         }

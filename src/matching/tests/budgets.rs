@@ -8,7 +8,14 @@ fn failures(queries: &[(&str, &str)]) -> Vec<Option<String>> {
         index.insert(&watcher(key, owner, query));
     }
     let event: String = (0..60).map(|n| format!(":a{n} a :Common ; :p {n} . ")).collect();
-    let found = matches(&index, &entailed(&knowledge(&[]), &(event + ":b a :Rare ; :p 1 .")), &LIMITS);
+    let event = entailed(&knowledge(&[]), &(event + ":b a :Rare ; :p 1 ."));
+    let owners: Vec<_> = queries.iter().map(|(owner, _)| owner.parse().unwrap()).collect();
+    let found = index.matches(
+        &event,
+        now(),
+        &LIMITS,
+        Audience { scopes: &[Scope::ALL], admit: &|key| owners.get(key.0 as usize) },
+    );
     assert_eq!(found.len(), queries.len());
     found.into_iter().map(|(_, outcome)| outcome.err()).collect()
 }

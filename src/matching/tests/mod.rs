@@ -6,19 +6,20 @@ mod oracle;
 
 use std::sync::Arc;
 
-use super::{Index, Outcome, Selector, Watcher};
+use super::{Audience, Index, Outcome, Scope, Selector, Watcher};
 use crate::model::{Key, Limits, now};
 use crate::reasoning::Entailed;
 use crate::testing::{QUERY_PREFIXES, entailed, knowledge};
 
-fn watcher(key: usize, owner: &str, query: &str) -> Arc<Watcher> {
+fn watcher(key: usize, owner: &str, query: &str) -> Watcher {
     let selector = Selector::compile(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT);
     let selector = Arc::new(selector.unwrap_or_else(|error| panic!("{query}: {error}")));
-    Arc::new(Watcher { key: Key(key as i64), owner: owner.parse().unwrap(), selector })
+    Watcher { key: Key(key as i64), owner: owner.parse().unwrap(), selector, scopes: vec![Scope::ALL] }
 }
 
 fn matches(index: &Index, event: &Entailed, limits: &Limits) -> Vec<(Key, Outcome)> {
-    index.matches(event, now(), limits, &|_| true)
+    let owner = "owner".parse().unwrap();
+    index.matches(event, now(), limits, Audience { scopes: &[Scope::ALL], admit: &|_| Some(&owner) })
 }
 
 /// `None` for no match, `event` for the event itself, else the sorted rows or triples.

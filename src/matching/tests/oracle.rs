@@ -193,3 +193,39 @@ fn many_queries_of_one_shape_match_as_in_the_textbook() {
     }
     assert!(hits > 0);
 }
+
+#[test]
+fn bounds_match_as_in_the_textbook_where_rounding_matters() {
+    let numbers = [
+        "0.1",
+        "0.1e0",
+        "'0.1'^^xsd:float",
+        "0.100000001",
+        "1",
+        "1.0",
+        "'1'^^xsd:byte",
+        "9007199254740992",
+        "9007199254740993",
+        "9007199254740992e0",
+        "0",
+        "-0e0",
+        "0.000000000000000001",
+        "'NaN'^^xsd:double",
+        "'INF'^^xsd:double",
+        "'x'^^xsd:integer",
+        "'1'",
+        "'1970-01-01T00:00:01Z'^^xsd:dateTime",
+    ];
+    let bounds = numbers.iter().flat_map(|bound| ["<", "<=", ">", ">="].map(|operator| format!("{operator} {bound}")));
+    let queries: Vec<_> = bounds.map(|bound| format!("ASK {{ ?x :v ?n FILTER(?n {bound}) }}")).collect();
+    let (known, mut index) = (knowledge(&[]), Index::default());
+    queries.iter().enumerate().for_each(|(key, query)| index.insert(&watcher(key, "owner", query)));
+    for number in numbers {
+        let event = entailed(&known, &format!(":a :v {number} ."));
+        let (found, textbook) = (matches(&index, &event, &Limits::DEFAULT), Textbook::new(&event));
+        for (key, query) in (0..).zip(&queries) {
+            let expected = textbook.evaluate(&format!("{QUERY_PREFIXES}{query}")).unwrap().is_some();
+            assert_eq!(found.iter().any(|(found, _)| *found == Key(key)), expected, "{query} on {number}");
+        }
+    }
+}

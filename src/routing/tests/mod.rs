@@ -2,6 +2,7 @@
 
 mod meaning;
 mod oracles;
+mod scopes;
 
 use std::collections::BTreeSet;
 
@@ -75,17 +76,14 @@ impl Registry {
 
     /// Gives its SPARQL.
     fn filter(&mut self, number: usize, text: &str) -> Result<String> {
-        let subscription = Subscription {
-            vocabulary: self.vocabulary.clone(),
-            filter: Some(text.to_owned()),
-            ..Subscription::default()
-        };
+        let subscription =
+            Subscription { vocabulary: self.vocabulary.clone(), filter: Some(text.into()), ..Subscription::default() };
         Ok(self.add(&number.to_string(), subscription)?.plan.filter.as_ref().unwrap().to_sparql(&self.seen()))
     }
 
     fn sparql(&mut self, number: usize, text: &str) {
         let added =
-            self.add(&number.to_string(), Subscription { sparql: Some(text.to_owned()), ..Subscription::default() });
+            self.add(&number.to_string(), Subscription { sparql: Some(text.into()), ..Subscription::default() });
         added.unwrap_or_else(|error| panic!("{error}\n{text}"));
     }
 
@@ -99,11 +97,14 @@ impl Registry {
     }
 
     fn matches(&self, record: &Value) -> BTreeSet<usize> {
-        let routed = self.routed(record);
-        routed
-            .notifications
-            .iter()
-            .map(|notification| notification.subscription.as_ref().unwrap().0.as_str().parse().unwrap())
-            .collect()
+        numbers(&self.routed(record)).into_iter().collect()
     }
+}
+
+/// The subscription of each notification, sorted.
+fn numbers(routed: &Routed) -> Vec<usize> {
+    let named = routed.notifications.iter().map(|notification| &notification.subscription.as_ref().unwrap().0);
+    let mut numbers: Vec<_> = named.map(|id| id.as_str().parse().unwrap()).collect();
+    numbers.sort_unstable();
+    numbers
 }

@@ -87,3 +87,34 @@ fn users_text_stays_text_in_faults_and_messages() {
     let current = format!("<n:GetCurrentMessage><n:Topic>{}</n:Topic></n:GetCurrentMessage>", reply.texts("Topic")[0]);
     assert_eq!(user.soap(&current).texts("Note").len(), 1);
 }
+
+#[test]
+fn what_would_spoil_an_envelope_for_other_parsers_is_refused_or_respelt() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    let point = user.pull_point("");
+    user.source("s");
+    for payload in
+        ["<a xmlns:p=''/>", "<a xmlns:xmlns='urn:x'/>", "<:a/>", "<a :b='1'/>", "<a><?a:b x?></a>", "<a xmlns='a b'/>"]
+    {
+        user.notify("", payload).faults(500, "Client", "not well formed");
+        user.publish("s", XML, payload).refused(400, "not well formed");
+    }
+    user.publish("s?topic={http://www.w3.org/2000/xmlns/}a", JSON, "{}").refused(422, "namespace");
+    user.report("s", json!({"ș": 1}));
+    user.state("s", r":a a <urn:class:4711> ; :p 'x\r\ny' .");
+    let reply = user.soap_to(&point, "<n:GetMessages/>");
+    assert_eq!([reply.texts("_x0219_"), reply.texts("p"), reply.texts("type")], [["1"], ["x\r\ny"], [""]]);
+
+    user.enter("publishers/odd", json!({"name": "a\u{1}&b\r"}));
+    for (query, name) in [("SELECT ?o { ?s ?p ?o }", "literal"), ("CONSTRUCT WHERE { ?s ?p ?o }", "Description")] {
+        let reply = user
+            .soap(&format!("<i:GetMetadata><i:INFODQueryExpression>{query}</i:INFODQueryExpression></i:GetMetadata>"));
+        assert!(reply.texts(name).contains(&"a\u{fffd}&b\r".to_owned()), "{}", reply.text);
+    }
+    user.soap_with("/soap/", "<a:Bogus s:mustUnderstand='1'/>", "<n:CreatePullPoint/>").faults(
+        500,
+        "MustUnderstand",
+        "Bogus",
+    );
+}

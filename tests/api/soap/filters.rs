@@ -122,6 +122,7 @@ fn each_bad_subscription_gets_its_own_fault_and_leaves_nothing() {
         (topic("Full", ""), none(), "InvalidTopicExpressionFault"),
         (content(XPATH, "//["), none(), "InvalidMessageContentExpressionFault"),
         (content(XPATH, "//undeclared:a"), none(), "InvalidMessageContentExpressionFault"),
+        (content(XPATH, "false()") + &content(XPATH, "1) or (1"), none(), "InvalidMessageContentExpressionFault"),
         (content(FILTER, "a >"), none(), "InvalidMessageContentExpressionFault"),
         (content(SPARQL, "ASK {"), none(), "InvalidMessageContentExpressionFault"),
         (content("urn:none", "a"), none(), "InvalidMessageContentExpressionFault"),

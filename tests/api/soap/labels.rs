@@ -74,3 +74,38 @@ fn a_constraint_is_not_got_round_by_asking_for_the_current_message() {
     let current = "<n:GetCurrentMessage><n:Topic>a</n:Topic></n:GetCurrentMessage>";
     gateway.user("other").soap(current).faults(500, "NoCurrentMessageOnTopicFault", "");
 }
+
+#[test]
+fn a_payload_has_the_label_of_every_vocabulary_with_its_root_and_is_read_by_the_oldest() {
+    let gateway = Gateway::start();
+    let (officer, high, low) = (gateway.officer(), gateway.cleared("high", "SECRET"), gateway.user("low"));
+    let schema = xsd(
+        "targetNamespace='urn:w'",
+        "<xs:element name='Car'><xs:complexType><xs:sequence><xs:element name='n'/></xs:sequence></xs:complexType></xs:element>",
+    );
+    officer.enter("admin/vocabularies/old", json!({"schema": schema, "label": secret()}));
+    officer.enter("admin/vocabularies/new", json!({"schema": schema}));
+    high.subscribe("high", json!({"vocabulary": "old"})).is(201);
+    let point = low.pull_point("");
+    [&high, &low].iter().for_each(|sender| _ = sender.notify("", "<w:Car><n>1</n></w:Car>").is(202));
+    assert_eq!((high.drain("high").len(), low.taken(&point, "Car").len()), (1, 0));
+}
+
+#[test]
+fn a_source_or_a_label_that_is_nearly_named_is_not_passed_over() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/guard", json!({"label": secret()}));
+    let (point, plain) = (user.pull_point(""), format!("<n:Notify>{}</n:Notify>", message("", &wind(1))));
+    let from = |reference: String| user.soap(&plain.replace("<n:Message>", &(reference + "<n:Message>")));
+    let astray = format!("{}/v1/data-sources/guard/events", gateway.url);
+    from(reference("n:ProducerReference", "guard")).is(202);
+    from(reference("n:ProducerReference", &astray)).faults(500, "ResourceUnknownFault", "no entry");
+    from(reference("n:ProducerReference", "guard").replace("Address", "Adress")).faults(500, "Client", "Address");
+    user.soap_with("/soap", &format!("<a:To>{astray}</a:To>"), &plain).faults(500, "ResourceUnknownFault", "no entry");
+    let elsewhere = "<MetadataReference xmlns='urn:nato:stanag:4778:bindinginformation:1:0' URI='urn:label'/>";
+    for header in [elsewhere, &stanag("SECRET").replace("xmlns=", "x=")] {
+        user.soap_with("/soap", header, &plain).faults(500, "Client", "STANAG 4774");
+    }
+    assert!(user.taken(&point, "Speed").is_empty());
+}

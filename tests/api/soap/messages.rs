@@ -125,6 +125,11 @@ fn the_current_message_is_the_last_on_its_topic_and_outlives_a_restart() {
     let current =
         |topic: &str| user.soap(&format!("<n:GetCurrentMessage><n:Topic>{topic}</n:Topic></n:GetCurrentMessage>"));
     assert_eq!([current("t:a").texts("Speed"), user.taken(&point, "Speed")], [["2"], ["4"]]);
+    user.enter("data-sources/keyed", json!({"key": "Speed"}));
+    user.report("keyed?topic={urn:t}a", json!({"Speed": 5}));
+    assert_eq!(current("t:a").texts("Speed"), ["5"]);
+    user.delete("/v1/data-sources/keyed/records/5").is(204);
+    assert_eq!(current("t:a").texts("Speed"), ["2"]);
     current("t:b").faults(500, "NoCurrentMessageOnTopicFault", "{urn:t}b");
     current("t:a/*").faults(500, "MultipleTopicsSpecifiedFault", "");
     current("t:a|t:b").faults(500, "MultipleTopicsSpecifiedFault", "");

@@ -77,20 +77,3 @@ impl<K: Ord + Clone, V: Clone> Bag<K, V> {
         }
     }
 }
-
-/// A persistent hash map with a fast hasher.
-pub type Map<K, V> = imbl::GenericHashMap<K, V, hashbrown::DefaultHashBuilder, imbl::shared_ptr::DefaultSharedPtr>;
-
-/// Takes an entry out of the bag under `key`, and the bag out of the map once it is empty.
-pub fn take_out<Q, K, V>(map: &mut Map<Q, Bag<K, V>>, key: &Q, entry: &K)
-where
-    Q: std::hash::Hash + Eq + Clone,
-    K: Ord + Clone,
-    V: Clone,
-{
-    let Some(bag) = map.get_mut(key) else { return };
-    bag.remove(entry);
-    if bag.is_empty() {
-        map.remove(key);
-    }
-}

@@ -1,0 +1,74 @@
+//! A [`Trie`] with keys, and one that only counts.
+
+use std::hash::Hash;
+
+use super::{Trie, hash};
+
+#[derive(Clone)]
+pub struct Map<K, V>(Trie<(K, V)>);
+
+impl<K, V> Default for Map<K, V> {
+    fn default() -> Self {
+        Self(Trie::default())
+    }
+}
+
+impl<K: Hash + Eq + Clone, V: Clone> Map<K, V> {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.0.find(hash(key), |(own, _)| own == key).map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.0.iter().map(|(_, (key, value))| (key, value))
+    }
+
+    /// As [`Trie::update`], from the default.
+    pub fn update(&mut self, key: &K, change: impl FnOnce(&mut V))
+    where
+        V: Default,
+    {
+        self.0.update(hash(key), |(own, _)| own == key, || (key.clone(), V::default()), |(_, value)| change(value));
+    }
+
+    /// As [`Trie::shrink`].
+    pub fn shrink(&mut self, key: &K, change: impl FnOnce(&mut V) -> bool) {
+        self.0.shrink(hash(key), |(own, _)| own == key, |(_, value)| change(value));
+    }
+}
+
+/// Hashes, each as often as it was added.
+#[derive(Clone, Default)]
+pub struct Tally(Trie<usize>);
+
+impl Tally {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn contains(&self, hash: u64) -> bool {
+        self.0.find(hash, |_| true).is_some()
+    }
+
+    pub fn add(&mut self, hash: u64) {
+        self.0.update(hash, |_| true, || 0, |count| *count += 1);
+    }
+
+    pub fn remove(&mut self, hash: u64) {
+        self.0.shrink(
+            hash,
+            |_| true,
+            |count| {
+                *count -= 1;
+                *count > 0
+            },
+        );
+    }
+}

@@ -1,0 +1,23 @@
+//! Containers for a registry of millions, which is cloned for each change.
+//!
+//! All are persistent: a clone is cheap, and a change copies only what it touches.
+
+mod bag;
+mod map;
+mod pool;
+mod trie;
+
+use std::hash::{BuildHasher, Hash};
+use std::sync::LazyLock;
+
+pub use bag::Bag;
+use hashbrown::DefaultHashBuilder;
+pub use map::{Map, Tally};
+pub use pool::Pool;
+pub use trie::Trie;
+
+/// The same throughout the process, so that a value is hashed once, whichever tables it is sought in.
+pub fn hash(value: impl Hash) -> u64 {
+    static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
+    HASHER.hash_one(value)
+}

@@ -1,0 +1,189 @@
+//! A subscription, which there may be millions of.
+//!
+//! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::{Deserialize, Serialize, Serializer};
+use utoipa::ToSchema;
+
+use super::{Id, Json, Timestamp};
+use crate::collections::Pool;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Subscription {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subscriber: Option<Id>,
+    pub consumers: Recipients,
+    /// `None` for events of any source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sources: Option<Box<[Id]>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vocabulary: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sparql: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<Box<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+    /// Its routes have been told of as removed, since it expired.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_lapsed: bool,
+    /// It is deleted when it expires.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_transient: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extras: Option<Box<Extras>>,
+}
+
+/// The fields of a subscription that most do without.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Extras {
+    pub xpath: Option<String>,
+    pub namespaces: BTreeMap<String, String>,
+    pub producer: Option<ProducerQuery>,
+    pub select: Option<Vec<String>>,
+    pub area: Option<Json>,
+    /// The highest classification that it wants.
+    pub up_to: Option<String>,
+    /// When it was paused for its owner's backlog quota, until it is resumed.
+    pub over_quota: Option<Timestamp>,
+}
+
+impl Extras {
+    pub fn if_any(self) -> Option<Box<Self>> {
+        let Self { xpath, namespaces: _, producer, select, area, up_to, over_quota } = &self;
+        let given = [
+            xpath.is_some(),
+            producer.is_some(),
+            select.is_some(),
+            area.is_some(),
+            up_to.is_some(),
+            over_quota.is_some(),
+        ];
+        given.contains(&true).then(|| self.into())
+    }
+}
+
+/// What must hold of the properties of an event's source and publisher. In the filter language, that is a `constraint`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProducerQuery {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xpath: Option<String>,
+    /// It must match one of their records, as if that were an event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sparql: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Active,
+    Paused,
+    Expired,
+}
+
+impl Subscription {
+    pub fn extras(&self) -> &Extras {
+        static NONE: LazyLock<Extras> = LazyLock::new(Extras::default);
+        self.extras.as_deref().unwrap_or_else(|| &NONE)
+    }
+
+    pub fn set_over_quota(&mut self, over_quota: Option<Timestamp>) {
+        self.extras = Extras { over_quota, ..self.extras().clone() }.if_any();
+    }
+
+    pub fn status(&self, now: Timestamp) -> Status {
+        match self.expires {
+            Some(end) if end <= now => Status::Expired,
+            _ if self.paused => Status::Paused,
+            _ => Status::Active,
+        }
+    }
+
+    pub fn listens_to(&self, source: &Id) -> bool {
+        self.sources.as_ref().is_none_or(|sources| sources.contains(source))
+    }
+}
+
+/// The consumers of a subscription: a list of ids, or `"*"`.
+#[derive(Debug, Clone, Default)]
+pub enum Recipients {
+    /// Every consumer that is open to the subscription's owner.
+    #[default]
+    All,
+    Named(Arc<[Id]>),
+}
+
+impl Recipients {
+    pub fn of(ids: Vec<Id>) -> Self {
+        static LISTS: Pool<[Id]> = Pool::new();
+        Self::Named(LISTS.share(ids))
+    }
+
+    pub fn named(&self) -> &[Id] {
+        match self {
+            Self::All => &[],
+            Self::Named(ids) => ids,
+        }
+    }
+}
+
+impl Serialize for Recipients {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::All => serializer.serialize_str("*"),
+            Self::Named(ids) => ids.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Recipients {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct ListOrStar;
+
+        impl<'de> Visitor<'de> for ListOrStar {
+            type Value = Recipients;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a list of consumer ids, or \"*\"")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Recipients, E> {
+                match text {
+                    "*" => Ok(Recipients::All),
+                    _ => Err(E::invalid_value(de::Unexpected::Str(text), &self)),
+                }
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, ids: A) -> Result<Recipients, A::Error> {
+                Vec::deserialize(de::value::SeqAccessDeserializer::new(ids)).map(Recipients::of)
+            }
+        }
+
+        deserializer.deserialize_any(ListOrStar)
+    }
+}
+
+impl utoipa::PartialSchema for Recipients {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        use utoipa::openapi::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Ref, Type};
+        OneOfBuilder::new()
+            .item(ArrayBuilder::new().items(Ref::from_schema_name("Id")).min_items(Some(1)))
+            .item(ObjectBuilder::new().schema_type(Type::String).enum_values(Some(["*"])))
+            .description(Some("Consumer ids, or \"*\" for every consumer that is open to the owner."))
+            .into()
+    }
+}
+
+impl ToSchema for Recipients {}
