@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use crate::graph::{Scope, View};
 use crate::matching::textbook::Textbook;
-use crate::model::{Content, Error, Key, Kind, Limits, Position, Result, Stamp};
+use crate::model::{Content, Error, Key, Kind, Limits, Position, Result, Stamp, Timestamp};
 use crate::pipeline::{Parameters, Publication, lift};
-use crate::routing::{Change, Item, Routed, Snapshot};
+use crate::routing::{Change, Follower, Item, Journal, Reading, Routed, Snapshot, Taken, Yield};
 use crate::server::DataDir;
 use crate::store::Store;
 
@@ -41,6 +41,11 @@ impl Entry {
 
     pub fn subscription(id: String, owner: String, fields: Value) -> Self {
         Self::member(Kind::Subscription, id, owner, fields)
+    }
+
+    pub fn composition(owner: &str, window: &str, construct: &str) -> Self {
+        let content = Content::json(&json!({"window": window, "construct": construct, "rules": []}));
+        Self { kind: Kind::Composition, id: "c".to_owned(), owner: owner.to_owned(), content }
     }
 
     pub fn document(id: String, media_type: &str, text: String) -> Self {
@@ -194,5 +199,54 @@ impl Core {
             );
         }
         Ok(found)
+    }
+}
+
+/// A core with one composition, whose clock goes on by a millisecond for each event.
+pub struct Composing {
+    core: Core,
+    follower: Follower,
+    count: i64,
+}
+
+impl Composing {
+    pub fn new(core: Core) -> Result<Self> {
+        let key = core.0.compositions.shelf.after(None).next().map(|entry| entry.stamp.key);
+        let follower = key
+            .and_then(|key| Follower::of(key, &core.0, &LIMITS))
+            .ok_or_else(|| Error::invalid("there is no composition"))?;
+        Ok(Self { core, follower, count: 0 })
+    }
+
+    /// All that a gateway does to an event and to its composites, but for their commits. It counts the composites.
+    pub fn publish(&mut self, sent: &Sent) -> Result<usize> {
+        self.count += 1;
+        let (Matched(mut routed), snapshot) = (self.core.publish(sent)?, &self.core.0);
+        routed.event.time = Timestamp::from_millisecond(self.count).map_err(Error::internal)?;
+        routed.event.received = routed.event.time;
+        let (mut journal, mut out) = (Journal::after(Position::default()), Yield::default());
+        journal.append_routed(routed);
+        let inputs = journal.inputs.into_iter().zip(journal.events);
+        let taken: Vec<_> = inputs
+            .map(|((.., input), (_, event))| Taken { position: Position(self.count), input, event, fate: None })
+            .collect();
+        let reading = Reading {
+            snapshot,
+            limits: &LIMITS,
+            public_url: "http://bench",
+            bytes: usize::MAX,
+            deadline: std::time::Instant::now(),
+        };
+        self.follower.take(&taken, &reading, &mut out);
+        let count = out.events.len();
+        out.events
+            .into_iter()
+            .try_for_each(|event| snapshot.route_derived(&mut Routed::new(event, None), &LIMITS))
+            .map(|()| count)
+    }
+
+    /// What its window counts for against its limit.
+    pub fn bytes(&self) -> usize {
+        self.follower.bytes()
     }
 }

@@ -17,6 +17,8 @@ mod soap;
 
 mod rest;
 
+mod readers;
+
 mod registry;
 
 mod pipeline;
@@ -35,6 +37,7 @@ mod workers;
 
 mod routing;
 
+mod compose;
 mod matching;
 
 mod filter;

@@ -16,6 +16,7 @@ mod registry;
 mod soap;
 mod throughput;
 mod timing;
+mod window;
 mod workloads;
 
 /// The gateway's own. The peers get it too.
@@ -25,7 +26,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Part = (&'static str, fn() -> Outcome);
 
-const PARTS: [Part; 15] = [
+const PARTS: [Part; 16] = [
     ("reasoning", reasoning::run),
     ("scaling", matching::scaling),
     ("threads", matching::threads),
@@ -37,6 +38,7 @@ const PARTS: [Part; 15] = [
     ("start", memory::start),
     ("level", memory::level),
     ("fan-out", memory::fan_out),
+    ("window", window::run),
     ("registry", registry::run),
     ("labels", labels::run),
     ("delivery", delivery::run),

@@ -11,6 +11,11 @@ use crate::workloads::records::{THRESHOLDS, Topics};
 use crate::workloads::{Convoys, PUBLISHER, Workload};
 use crate::{Outcome, sized};
 
+/// Of this process, in MiB.
+pub fn resident() -> f64 {
+    mebibytes("self", "VmRSS").unwrap_or(f64::NAN)
+}
+
 /// The seconds until it listens, and the MiB that it then has resident.
 fn started(workload: &dyn Workload, subscriptions: usize) -> Outcome<(f64, f64)> {
     let folder = Gateway::folder_with(
@@ -63,7 +68,7 @@ pub fn level() -> Outcome {
             return Err("an event did not match just its aim".into());
         }
         if [0, 4 * tenth, 9 * tenth].contains(&first) {
-            println!("  {:.1} MiB after {} events", mebibytes("self", "VmRSS").unwrap_or(f64::NAN), first + tenth);
+            println!("  {:.1} MiB after {} events", resident(), first + tenth);
         }
     }
     Ok(())

@@ -27,6 +27,7 @@ CREATE TABLE entries (
 );
 
 -- `payload` has a record as JSON. `original` has the bytes that it came as, where those are kept.
+-- `extras` is JSON: whom it is for, what it was made from and what is attached, where any of those is unusual.
 CREATE TABLE events (
     position INTEGER PRIMARY KEY,
     id TEXT NOT NULL,
@@ -42,12 +43,15 @@ CREATE TABLE events (
     subject TEXT,
     topic TEXT,
     area TEXT,
+    extras TEXT,
     media_type TEXT NOT NULL,
     payload BLOB NOT NULL,
     original_type TEXT,
     original BLOB
 );
 CREATE INDEX events_by_arrival ON events (received);
+CREATE INDEX events_by_time ON events (time);
+CREATE INDEX events_by_id ON events (id);
 CREATE INDEX events_by_record ON events (source, subject) WHERE subject IS NOT NULL;
 
 -- One for each consumer, by its entry's key. A gateway posts to an endpoint only while it holds the lease.
@@ -202,4 +206,44 @@ CREATE TABLE demands (
 CREATE TABLE nonces (
     name TEXT PRIMARY KEY,
     expires BIGINT NOT NULL
+);
+
+-- The payloads of information objects.
+CREATE TABLE attachments (
+    event INTEGER PRIMARY KEY REFERENCES events ON DELETE CASCADE,
+    bytes BLOB NOT NULL
+);
+
+-- The events that compositions and patterns have yet to take (`state` 0), hold (1), or only look back at (2).
+-- `reader` is the key of the composition or of the subscription.
+CREATE TABLE inputs (
+    position INTEGER PRIMARY KEY,
+    reader BIGINT NOT NULL,
+    run BIGINT NOT NULL,
+    consumer BIGINT NOT NULL,
+    event BIGINT NOT NULL,
+    label TEXT NOT NULL,
+    allowance BIGINT NOT NULL,
+    state BIGINT NOT NULL DEFAULT 0
+);
+CREATE INDEX inputs_by_reader ON inputs (reader, position);
+CREATE INDEX inputs_waiting ON inputs (reader, position) WHERE state = 0;
+CREATE INDEX inputs_by_event ON inputs (event);
+
+-- The gateway that takes the inputs. `turn` rises with each of its commits, so one whose memory is outdated cannot commit.
+CREATE TABLE reading (
+    one BIGINT PRIMARY KEY CHECK (one = 1),
+    holder TEXT NOT NULL,
+    leased_until BIGINT NOT NULL,
+    turn BIGINT NOT NULL
+);
+INSERT INTO reading VALUES (1, '', 0, 0);
+
+-- How far each subscription that starts in the past has got, and when it last moved. `written` is where it asked for that.
+CREATE TABLE replays (
+    subscription INTEGER PRIMARY KEY,
+    since BIGINT NOT NULL,
+    written BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    moved BIGINT NOT NULL
 );

@@ -102,6 +102,13 @@ impl Authority {
         self.reader(owner, &standing.claims, !standing.is_vouched)
     }
 
+    /// Whether an entry's owner is an administrator, by its stored claims and their record.
+    pub fn is_of_admin(&self, entry: &Stamp) -> bool {
+        let has_it = |roles: &Vec<String>| roles.iter().any(|role| role == Role::Admin.name());
+        has_it(&entry.standing.claims.roles)
+            && self.record(&entry.owner).and_then(|record| record.roles.as_ref()).is_none_or(has_it)
+    }
+
     /// Whether someone who once passed a label still does, by their record alone.
     pub fn still_passes(&self, name: &Owner, label: &Label) -> bool {
         let enough = Claims {

@@ -14,7 +14,7 @@ pub enum Role {
 }
 
 impl Role {
-    fn name(self) -> &'static str {
+    pub(super) fn name(self) -> &'static str {
         match self {
             Self::Admin => "admin",
             Self::Publisher => "publisher",
@@ -51,7 +51,7 @@ impl Role {
             Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls | Kind::Password => Self::Admin,
             Kind::Publisher | Kind::Source => Self::Publisher,
             Kind::Consumer | Kind::Query => Self::Consumer,
-            Kind::Subscriber | Kind::Subscription => Self::Subscriber,
+            Kind::Subscriber | Kind::Subscription | Kind::Composition => Self::Subscriber,
         }
     }
 }

@@ -10,14 +10,17 @@ const SHARDS: usize = 16;
 const LEAST_CAPACITY: usize = 64;
 
 /// While a value is held anywhere, equal ones are the same `Arc`. The rest are swept out before a table grows.
-pub struct Pool<T: ?Sized>([Mutex<HashTable<(u64, Arc<T>)>>; SHARDS]);
+pub struct Pool<T: ?Sized>([Mutex<Shard<T>>; SHARDS]);
+
+/// Each value with its hash.
+type Shard<T> = HashTable<(u64, Arc<T>)>;
 
 impl<T: ?Sized> Pool<T> {
     pub const fn new() -> Self {
         Self([const { Mutex::new(HashTable::new()) }; SHARDS])
     }
 
-    fn with<U>(&self, hash: u64, work: impl FnOnce(&mut HashTable<(u64, Arc<T>)>) -> U) -> U {
+    fn with<U>(&self, hash: u64, work: impl FnOnce(&mut Shard<T>) -> U) -> U {
         work(&mut self.0[(hash >> 32) as usize % SHARDS].lock().unwrap_or_else(PoisonError::into_inner))
     }
 

@@ -12,7 +12,7 @@ use crate::formats::{Format, RdfSyntax, text};
 use crate::model::{Bearing, Content, Id, Kind, Label, Queued, RecordChange, Topic, now};
 
 /// What a consumer gets: a CloudEvent in JSON.
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 #[schema(as = Notification)]
 pub struct Envelope {
     #[schema(examples("1.0"))]
@@ -20,10 +20,10 @@ pub struct Envelope {
     /// The same on each retry. Acknowledge with it, and use it to drop duplicates.
     pub id: String,
     /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed`, `infod.registry.changed`,
-    /// `infod.queue.dropped` or `infod.ping`.
+    /// `infod.queue.dropped`, `infod.composition.trouble`, `infod.pattern.trouble` or `infod.ping`.
     #[schema(examples("infod.event"))]
     r#type: &'static str,
-    /// The URL of the data source, of the standing query, or of the consumer.
+    /// The URL of the data source, or of the composition, subscription, standing query or consumer that it comes from.
     source: String,
     /// When it happened, as its publisher says.
     #[schema(format = DateTime)]
@@ -31,8 +31,9 @@ pub struct Envelope {
     /// Absent where no subscription sent it.
     #[serde(skip_serializing_if = "Option::is_none")]
     subscription: Option<Id>,
-    /// Whom it is for, as one endpoint may serve many.
-    consumer: Id,
+    /// Whom it is for, as one endpoint may serve many. Absent in the answer to a query that names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    consumer: Option<Id>,
     /// A keyed record's key.
     #[serde(skip_serializing_if = "Option::is_none")]
     subject: Option<String>,
@@ -42,7 +43,8 @@ pub struct Envelope {
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<&'static str>,
     /// The id that the publisher was given.
-    eventid: Id,
+    #[schema(value_type = Id)]
+    eventid: String,
     classification: String,
     /// The whole label, as JSON text.
     label: String,
@@ -54,6 +56,26 @@ pub struct Envelope {
     /// In place of `data`, for a payload that is not text, and for a consumer that asks for original bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     data_base64: Option<String>,
+    /// Where an information object's payload is fetched, with a token that passes its label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloadurl: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloadtype: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloadname: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloadsize: Option<usize>,
+    /// The payload itself in base64, unless the consumer asks for links.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload: Option<String>,
+}
+
+pub(super) fn payload_url(queued: &Queued, consumer: Option<&Id>, public_url: &str) -> String {
+    format!(
+        "{public_url}/v1/events/{}/payload{}",
+        queued.id.event,
+        consumer.map(|id| format!("?consumer={id}")).unwrap_or_default()
+    )
 }
 
 impl Envelope {
@@ -62,8 +84,16 @@ impl Envelope {
     pub const BATCH_MEDIA_TYPE: &str = "application/cloudevents-batch+json";
 
     /// With `is_exact`, its data is in base64 whatever it is, so that no byte of it changes.
-    pub fn new(queued: &Cleared<Queued>, consumer: &Id, is_exact: bool, public_url: &str, policy: &Policy) -> Self {
-        let (content, attributes) = (&queued.data, Self::attributes(queued, consumer, public_url, policy));
+    pub fn new(
+        queued: &Cleared<Queued>,
+        consumer: Option<&Id>,
+        is_exact: bool,
+        public_url: &str,
+        policy: &Policy,
+    ) -> Self {
+        let payload = queued.attachment.as_ref().and_then(|it| it.bytes.as_ref()).map(|bytes| STANDARD.encode(bytes));
+        let (content, attributes) =
+            (&queued.data, Self { payload, ..Self::attributes(queued, consumer, public_url, policy) });
         match (!is_exact).then(|| as_json(content)).flatten() {
             Some(data) => {
                 Self { datacontenttype: text::without_charset(&content.media_type), data: Some(data), ..attributes }
@@ -73,25 +103,31 @@ impl Envelope {
     }
 
     /// Without its data.
-    pub fn attributes(queued: &Cleared<Queued>, consumer: &Id, public_url: &str, policy: &Policy) -> Self {
+    pub fn attributes(queued: &Cleared<Queued>, consumer: Option<&Id>, public_url: &str, policy: &Policy) -> Self {
         let Bearing { label, kind, source, subscription, .. } = &queued.bearing;
+        let attachment = queued.attachment.as_deref();
         Self {
             specversion: "1.0",
             id: queued.id.to_string(),
-            r#type: kind.name(),
+            r#type: kind.cloud_type(),
             source: kind.origin().url(public_url, source),
             time: queued.time.to_string(),
             subscription: subscription.as_ref().map(|(id, _)| id.clone()),
-            consumer: consumer.clone(),
+            consumer: consumer.cloned(),
             subject: queued.subject.clone(),
             topic: queued.topic.as_ref().map(Topic::to_string),
             change: queued.change.map(RecordChange::name),
-            eventid: queued.id.event.clone(),
+            eventid: queued.id.event.to_string(),
             classification: policy.classification(label).to_owned(),
             label: label.json().to_owned(),
             datacontenttype: queued.data.media_type.clone(),
             data: None,
             data_base64: None,
+            payloadurl: attachment.map(|_| payload_url(queued, consumer, public_url)),
+            payloadtype: attachment.map(|it| it.media_type.clone()),
+            payloadname: attachment.and_then(|it| it.name.clone()),
+            payloadsize: attachment.map(|it| it.size),
+            payload: None,
         }
     }
 
@@ -103,17 +139,13 @@ impl Envelope {
             r#type: "infod.ping",
             source: Kind::Consumer.url(public_url, consumer),
             time: now().to_string(),
-            subscription: None,
-            consumer: consumer.clone(),
-            subject: None,
-            topic: None,
-            change: None,
-            eventid: id,
+            consumer: Some(consumer.clone()),
+            eventid: id.to_string(),
             classification: policy.classification(&label).to_owned(),
             label: label.json().to_owned(),
             datacontenttype: "application/json".to_owned(),
             data: RawValue::from_string("{}".to_owned()).ok(),
-            data_base64: None,
+            ..Self::default()
         }
     }
 
@@ -124,7 +156,8 @@ impl Envelope {
         let attributes = all.as_object().into_iter().flatten().filter(|(name, _)| *name != "datacontenttype");
         attributes
             .filter_map(|(name, value)| {
-                Some((format!("ce-{name}"), utf8_percent_encode(value.as_str()?, ESCAPED).to_string()))
+                let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_number()?.to_string()))?;
+                Some((format!("ce-{name}"), utf8_percent_encode(&text, ESCAPED).to_string()))
             })
             .collect()
     }

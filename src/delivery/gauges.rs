@@ -42,6 +42,11 @@ impl Delivery {
         );
         if caller.is_none() {
             page.gauge("senders", "Queues that this gateway is posting.", self.roster().senders());
+            if groups.is_ok()
+                && let Ok(count) = self.replica.store.count_waiting().await
+            {
+                page.gauge("waiting_inputs", "Events that compositions and patterns have yet to take.", count);
+            }
         }
 
         if let Ok(groups) = groups {

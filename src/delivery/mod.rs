@@ -121,6 +121,13 @@ impl Delivery {
             let published = run.iter().filter(|(_, event)| event.kind == EventKind::Published);
             metrics.record(Some(&run[0].1.label), |traffic| {
                 traffic.add(Count::Events, published.clone().count());
+                for (kind, count) in [
+                    (EventKind::Composite, Count::Composites),
+                    (EventKind::Match, Count::Matches),
+                    (EventKind::Inconsistency, Count::Inconsistencies),
+                ] {
+                    traffic.add(count, run.iter().filter(|(_, event)| event.kind == kind).count());
+                }
                 traffic.add(Count::EventBytes, published.map(|(_, event)| event.content.bytes.len()).sum());
             });
         }

@@ -48,7 +48,7 @@ impl Packer<'_> {
     pub fn envelope(&self, queued: &Cleared<Queued>) -> Envelope {
         Envelope::new(
             queued,
-            &self.consumer.stamp.id,
+            Some(&self.consumer.stamp.id),
             self.consumer.spec.options().original,
             self.public_url,
             &self.snapshot.access.policy,
@@ -70,9 +70,13 @@ impl Packer<'_> {
                 self.seal(id, 1, label, headers, content)
             }
             None if self.consumer.spec.options().original => {
-                let headers =
-                    Envelope::attributes(first, &self.consumer.stamp.id, self.public_url, &self.snapshot.access.policy)
-                        .as_headers();
+                let headers = Envelope::attributes(
+                    first,
+                    Some(&self.consumer.stamp.id),
+                    self.public_url,
+                    &self.snapshot.access.policy,
+                )
+                .as_headers();
                 self.seal(id, 1, label, headers, first.data.clone())
             }
             None => {

@@ -1,7 +1,10 @@
 //! Notifications as the messages of WS-Notification.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
+use super::envelope::payload_url;
 use super::parcel::Packer;
 use crate::access::Cleared;
 use crate::formats::markup::{attribute, element, element_with, leaf};
@@ -62,7 +65,7 @@ impl Packer<'_> {
     pub(super) fn about(&self, queued: &Cleared<Queued>) -> String {
         let stated = [
             ("id", Some(queued.id.to_string())),
-            ("type", Some(queued.bearing.kind.name().to_owned())),
+            ("type", Some(queued.bearing.kind.cloud_type().to_owned())),
             ("event", Some(queued.id.event.to_string())),
             ("time", Some(queued.time.to_string())),
             ("subject", queued.subject.clone()),
@@ -70,7 +73,16 @@ impl Packer<'_> {
         ];
         let attributes: String =
             stated.into_iter().filter_map(|(name, value)| Some(attribute(name, &value?))).collect();
-        element_with("infod:Delivery", &attributes, "")
+        let attached = queued.attachment.iter().map(|it| {
+            let named = it.name.as_deref().map(|name| attribute("name", name)).unwrap_or_default();
+            let link = payload_url(queued, Some(&self.consumer.stamp.id), self.public_url);
+            let attributes = attribute("href", &link)
+                + &attribute("mediaType", &it.media_type)
+                + &attribute("size", &it.size.to_string())
+                + &named;
+            element_with("infod:Attachment", &attributes, &STANDARD.encode(it.bytes.as_deref().unwrap_or_default()))
+        });
+        element_with("infod:Delivery", &attributes, "") + &attached.collect::<String>()
     }
 
     pub(super) fn message(&self, queued: &Cleared<Queued>) -> String {

@@ -122,19 +122,35 @@ pub(super) struct Checker<'a> {
     paths: &'a Paths,
     catalogue: &'a dyn Catalogue,
     pub declared: Vec<Declared<'a>>,
+    slots: &'a [Type],
     warnings: Vec<String>,
 }
 
 impl Filter {
     /// Gives its warnings.
     pub fn check(&self, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
-        let mut checker = Checker::new(&self.paths, catalogue)?;
+        self.check_with(&[], catalogue)
+    }
+
+    pub(super) fn check_with(&self, slots: &[Type], catalogue: &dyn Catalogue) -> Result<Vec<String>> {
+        let mut checker = Checker { slots, ..Checker::new(&self.paths, catalogue)? };
         checker.condition(&self.condition)?;
         Ok(checker.warnings)
     }
 }
 
 impl Computed {
+    /// The type of its values, which must not be objects. It adds its warnings.
+    pub(super) fn kind(&self, slots: &[Type], catalogue: &dyn Catalogue, warnings: &mut Vec<String>) -> Result<Type> {
+        let mut checker = Checker { slots, ..Checker::new(&self.paths, catalogue)? };
+        let kind = match &self.body {
+            Body::Truth(condition) => checker.condition(condition).map(|()| Type::Boolean),
+            Body::Values(_, value) => checker.kind(value),
+        };
+        warnings.append(&mut checker.warnings);
+        kind
+    }
+
     pub fn check(&self, catalogue: &dyn Catalogue, wanted: Option<Type>) -> Result<Vec<String>> {
         let mut checker = Checker::new(&self.paths, catalogue)?;
         match (&self.body, wanted) {
@@ -151,7 +167,7 @@ impl Computed {
 
 impl<'a> Checker<'a> {
     pub fn new(paths: &'a Paths, catalogue: &'a dyn Catalogue) -> Result<Self> {
-        let mut checker = Self { paths, catalogue, declared: Vec::new(), warnings: Vec::new() };
+        let mut checker = Self { paths, catalogue, declared: Vec::new(), slots: &[], warnings: Vec::new() };
         for (id, step) in paths.steps.iter().enumerate() {
             let declared = checker.step(id, step)?;
             checker.declared.push(declared);
@@ -296,6 +312,7 @@ impl<'a> Checker<'a> {
             Value::Null => Type::Any,
             Value::Constant(value) => value.kind(),
             Value::Now => Type::Time,
+            Value::Slot(slot) => self.slots.get(*slot).copied().unwrap_or(Type::Any),
             Value::Field(step) => self.declared[*step].kind().ok_or_else(|| {
                 Error::invalid(format!("`{}` is an object; name one of its fields", self.paths.show(*step)))
             })?,

@@ -64,7 +64,7 @@ type Operand<'a> = Given<Cow<'a, Scalar>>;
 
 impl Filter {
     /// Whether it holds or, while something is pending, may. What it asks of an event that is no record is unknown.
-    fn allows(&self, situation: &Situation<'_>) -> bool {
+    pub fn allows(&self, situation: &Situation<'_>) -> bool {
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| evaluation.condition(&self.condition))
             .may_hold()
     }
@@ -283,6 +283,7 @@ impl<'a> Evaluation<'a> {
         budget::charge(1);
         match value {
             Value::Null => Given::Absent,
+            Value::Slot(slot) => self.situation.slots.get(*slot).and_then(Option::as_deref).map(Cow::Borrowed).into(),
             Value::Constant(value) => Given::Known(Cow::Borrowed(value)),
             Value::Field(step) => self.elements[*step].and_then(|element| self.situation.value(element)),
             Value::Now => self

@@ -420,6 +420,9 @@ fn constant(expression: &Expr) -> Result<Value> {
     Ok(Value::Constant(match expression {
         Expr::Value(value) => match &value.value {
             ast::Value::Null => return Ok(Value::Null),
+            ast::Value::Placeholder(text) if let Some(slot) = super::rows::slot_of(text) => {
+                return Ok(Value::Slot(slot));
+            }
             ast::Value::Boolean(value) => Scalar::Boolean(*value),
             ast::Value::SingleQuotedString(text) => Scalar::text(text.as_str()),
             ast::Value::Number(text, false) => return read(text, Type::Number),

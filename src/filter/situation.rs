@@ -46,6 +46,8 @@ pub struct Situation<'a> {
     pub now: Option<Timestamp>,
     /// The publisher, the source, the subscriber and the consumer.
     pub parties: [Given<&'a Facts>; 4],
+    /// The values that an expression of a row pattern reads.
+    pub slots: &'a [Option<Cow<'a, Scalar>>],
 }
 
 /// Where a path has got to.
@@ -58,6 +60,11 @@ pub(super) enum Element<'a> {
 pub(super) type Elements<'a> = SmallVec<[Given<Element<'a>>; 2]>;
 
 impl<'a> Situation<'a> {
+    /// With no party.
+    pub fn of(knowledge: &'a Knowledge, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Self {
+        Self { knowledge, event, now, parties: [Given::Absent; 4], slots: &[] }
+    }
+
     pub(super) fn view(&self) -> View<'a> {
         if let Given::Known(event) = self.event { event.view() } else { self.knowledge.view() }
     }

@@ -109,7 +109,7 @@ fn item(tokens: Tokens, scope: Scope<'_>) -> Result<Item> {
     parsed(tokens, scope, true, |expression, alias| Item::new(Lowering::computed(expression, scope)?, alias))
 }
 
-fn check_length(text: &str, limits: &Limits) -> Result<()> {
+pub(super) fn check_length(text: &str, limits: &Limits) -> Result<()> {
     match (text.len(), limits.query_bytes) {
         (length, limit) if length > limit => {
             Err(Error::over_limit(format!("it has {length} bytes; the limit is {limit} (--max-query-bytes)")))
@@ -135,7 +135,7 @@ impl Dialect for Sql {
     }
 }
 
-fn tokens(text: &str) -> Result<Tokens> {
+pub(super) fn tokens(text: &str) -> Result<Tokens> {
     let mut tokens =
         Tokenizer::new(&Sql, text).tokenize_with_location().map_err(|error| syntax_error(&error.to_string()))?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
@@ -155,7 +155,7 @@ pub(super) fn is_word(token: &TokenWithSpan, word: &str) -> bool {
 
 /// SQL has hundreds of keywords, and records have fields called `time`, `value`, `user` and `end`.
 /// So a word stays a keyword only where a filter has a use for it.
-fn free_the_names(tokens: &mut Tokens) {
+pub(super) fn free_the_names(tokens: &mut Tokens) {
     use Keyword::*;
     let keyword = |token: Option<&TokenWithSpan>| match token.map(|token| &token.token) {
         Some(Token::Word(word)) => word.keyword,
@@ -166,10 +166,11 @@ fn free_the_names(tokens: &mut Tokens) {
         let before = |distance: usize| index.checked_sub(distance).map(|index| &tokens[index]);
         let (previous, next) = (before(1).map(|token| &token.token), tokens.get(index + 1).map(|token| &token.token));
         let is_text = |token: Option<&Token>| matches!(token, Some(Token::SingleQuotedString(_)));
-        let follows_operand =
-            matches!(previous, Some(Token::RParen | Token::Number(..) | Token::SingleQuotedString(_)))
-                || (matches!(previous, Some(Token::Word(_)))
-                    && matches!(keyword(before(1)), NoKeyword | NULL | TRUE | FALSE | END));
+        let follows_operand = matches!(
+            previous,
+            Some(Token::RParen | Token::Placeholder(_) | Token::Number(..) | Token::SingleQuotedString(_))
+        ) || (matches!(previous, Some(Token::Word(_)))
+            && matches!(keyword(before(1)), NoKeyword | NULL | TRUE | FALSE | END));
         let own = keyword(tokens.get(index));
         let is_keyword = match own {
             _ if previous == Some(&Token::Period) || next == Some(&Token::Period) => false,
@@ -220,7 +221,7 @@ fn check_nesting(tokens: &Tokens, limits: &Limits) -> Result<()> {
 }
 
 /// Parses one expression, and has `lower` read it while there is stack enough to drop it.
-fn parsed<T>(
+pub(super) fn parsed<T>(
     mut tokens: Tokens,
     scope: Scope<'_>,
     takes_alias: bool,

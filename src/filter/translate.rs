@@ -242,7 +242,7 @@ impl Writer<'_> {
         let mut list =
             |values: &[Value]| values.iter().map(|value| self.value(value, group)).collect::<Vec<_>>().join(", ");
         match value {
-            Value::Null => NULL.to_owned(),
+            Value::Null | Value::Slot(_) => NULL.to_owned(),
             Value::Constant(value @ (Scalar::Number(_) | Scalar::Boolean(_))) => value.to_string(),
             Value::Constant(value) => value.to_literal().to_string(),
             Value::Field(step) => {

@@ -111,6 +111,8 @@ pub(super) enum Value {
     Null,
     Constant(Scalar),
     Field(StepId),
+    /// An index into the situation's `slots`.
+    Slot(usize),
     Now,
     Call(Function, Box<[Value]>),
     Coalesce(Box<[Value]>),
@@ -242,7 +244,7 @@ impl Value {
 
     fn reads(&self, test: &impl Fn(StepId) -> bool) -> bool {
         match self {
-            Self::Null | Self::Constant(_) | Self::Now => false,
+            Self::Null | Self::Constant(_) | Self::Slot(_) | Self::Now => false,
             Self::Field(step) => test(*step),
             Self::Call(_, values) | Self::Coalesce(values) => values.iter().any(|value| value.reads(test)),
             Self::Case(branches) => branches.iter().any(|(when, then)| when.reads(test) || then.reads(test)),

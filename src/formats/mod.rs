@@ -6,6 +6,7 @@
 mod json_ld;
 pub mod markup;
 mod media;
+pub mod multipart;
 mod rdf;
 pub mod records;
 pub mod soap;

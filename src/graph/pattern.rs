@@ -1,6 +1,6 @@
 //! Triple patterns, and the moves of a backtracking join over them.
 
-use super::{Query, TermId, Triple};
+use super::TermId;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Slot<T = TermId> {
@@ -38,13 +38,13 @@ pub type Pattern<T = TermId> = [Slot<T>; 3];
 
 /// The look-up that a pattern makes, given what is bound so far.
 #[inline]
-pub fn resolve(pattern: &Pattern, bindings: &[Option<TermId>]) -> Query {
+pub fn resolve<const N: usize>(pattern: &[Slot; N], bindings: &[Option<TermId>]) -> [Option<TermId>; N] {
     pattern.map(|slot| slot.value(bindings))
 }
 
 /// Binds the pattern's open variables to a triple. Whether it fits or not, [`unbind`] undoes it.
 #[inline]
-pub fn bind(pattern: &Pattern, triple: Triple, bindings: &mut [Option<TermId>]) -> bool {
+pub fn bind<const N: usize>(pattern: &[Slot; N], triple: [TermId; N], bindings: &mut [Option<TermId>]) -> bool {
     pattern.iter().zip(triple).all(|(slot, id)| match *slot {
         Slot::Term(term) => term == id,
         Slot::Variable(variable) => *bindings[usize::from(variable)].get_or_insert(id) == id,
@@ -53,7 +53,7 @@ pub fn bind(pattern: &Pattern, triple: Triple, bindings: &mut [Option<TermId>]) 
 
 /// Opens again the variables that were open when the pattern resolved to `query`.
 #[inline]
-pub fn unbind(pattern: &Pattern, query: Query, bindings: &mut [Option<TermId>]) {
+pub fn unbind<const N: usize>(pattern: &[Slot; N], query: [Option<TermId>; N], bindings: &mut [Option<TermId>]) {
     for (slot, before) in pattern.iter().zip(query) {
         if let (Slot::Variable(variable), None) = (slot, before) {
             bindings[usize::from(*variable)] = None;

@@ -25,6 +25,18 @@ pub struct DeliveryOptions {
     pub original: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backlog: Option<BacklogBound>,
+    pub payloads: Payloads,
+}
+
+/// How the payload of an information object comes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Payloads {
+    /// In the notification, beside its link.
+    #[default]
+    Inline,
+    /// Only as a link, which needs a token.
+    Link,
 }
 
 /// Several notifications in one request, which goes as soon as it is full or its first has waited long enough.

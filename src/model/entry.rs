@@ -26,6 +26,7 @@ pub enum Kind {
     Consumer,
     Subscription,
     Query,
+    Composition,
     /// An administrator's record of a principal.
     Principal,
     /// When a principal last called.
@@ -34,7 +35,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Knowledge,
         Self::Vocabulary,
         Self::Publisher,
@@ -43,6 +44,7 @@ impl Kind {
         Self::Consumer,
         Self::Subscription,
         Self::Query,
+        Self::Composition,
         Self::Principal,
         Self::Calls,
         Self::Password,
@@ -59,6 +61,7 @@ impl Kind {
             Self::Consumer => "consumer",
             Self::Subscription => "subscription",
             Self::Query => "query",
+            Self::Composition => "composition",
             Self::Principal => "principal",
             Self::Calls => "calls",
             Self::Password => "password",
@@ -76,6 +79,7 @@ impl Kind {
             Self::Consumer => "/v1/consumers",
             Self::Subscription => "/v1/subscriptions",
             Self::Query => "/v1/registry/queries",
+            Self::Composition => "/v1/compositions",
             Self::Principal | Self::Calls | Self::Password => "/v1/admin/principals",
         }
     }

@@ -2,11 +2,12 @@
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Error, Id, Key, Kind, Label, Owner, Position, Timestamp, Topic, excerpt};
+use super::{Ancestor, Error, Id, Key, Kind, Label, Lineage, Owner, Position, Timestamp, Topic, excerpt};
 
 /// Bytes with their media type.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -81,14 +82,19 @@ macro_rules! named {
 }
 
 named!(
-    /// What a publisher sent, or what the registry has to tell.
+    /// What a publisher sent, what the gateway made of that, or what it has to tell.
     EventKind {
         Published = "infod.event",
+ Composite = "composite",
+ Inconsistency = "inconsistency",
+ Match = "match",
         RouteAdded = "infod.route.added",
         RouteChanged = "infod.route.changed",
         RouteRemoved = "infod.route.removed",
         ResultChanged = "infod.registry.changed",
         Dropped = "infod.queue.dropped",
+ CompositionTrouble = "infod.composition.trouble",
+ PatternTrouble = "infod.pattern.trouble",
     }
 );
 
@@ -105,7 +111,7 @@ named!(
 pub struct Event {
     pub id: Id,
     pub kind: EventKind,
-    /// A data source. For a changed result it is a standing query, and for a drop a consumer.
+    /// An entry of the kind that [`EventKind::origin`] gives.
     pub source: Id,
     /// That of its source when it was published, or else the one that a SOAP message's root belongs to.
     pub vocabulary: Option<Id>,
@@ -123,20 +129,56 @@ pub struct Event {
     pub area: Option<String>,
     /// That of a notice says in which role its consumer is told.
     pub topic: Option<Topic>,
-    /// It was sent to named consumers, and so is no topic's current message. This is not stored.
-    pub is_addressed: bool,
+    pub readership: Readership,
+    /// If it was made from other events.
+    pub lineage: Option<Arc<Lineage>>,
+    pub attachment: Option<Box<Attachment>>,
     /// A record as JSON, whatever it was published as; anything else as it was published.
     pub content: Content,
     /// The bytes that a record came as, if it came alone and they differ.
     pub original: Option<Content>,
 }
 
+/// Who may be sent an event, beside what its label and the constraints say.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Readership {
+    #[default]
+    All,
+    /// They get it with no subscription, and no one else does.
+    Consumers(Arc<[Id]>),
+    /// Only this principal's subscriptions and compositions.
+    Owner(Owner),
+}
+
+/// The payload of an information object, whose metadata is the event's content.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Attachment {
+    pub media_type: String,
+    pub name: Option<String>,
+    pub size: usize,
+    /// They are stored apart, and read only when they are to be sent.
+    #[serde(skip)]
+    pub bytes: Option<Bytes>,
+}
+
 impl EventKind {
+    /// The `type` of its notifications.
+    pub fn cloud_type(self) -> &'static str {
+        match self {
+            Self::Composite | Self::Inconsistency | Self::Match => Self::Published.name(),
+            other => other.name(),
+        }
+    }
+
     /// What its events' `source` is.
     pub fn origin(self) -> Kind {
         match self {
             Self::ResultChanged => Kind::Query,
             Self::Dropped => Kind::Consumer,
+            Self::Composite | Self::CompositionTrouble => Kind::Composition,
+            Self::Match | Self::PatternTrouble => Kind::Subscription,
             _ => Kind::Source,
         }
     }
@@ -157,6 +199,20 @@ impl Event {
             .as_ref()
             .filter(|original| original.media_type.to_ascii_lowercase().contains("xml"))
             .unwrap_or(&self.content)
+    }
+
+    /// The size of its attachment.
+    pub fn attached(&self) -> usize {
+        self.attachment.as_ref().map_or(0, |attachment| attachment.size)
+    }
+
+    /// What it passes on to an event that is made from it.
+    pub fn heritage(&self) -> Arc<Lineage> {
+        self.lineage.clone().unwrap_or_else(|| {
+            let own =
+                Ancestor { source: self.source.clone(), vocabulary: self.vocabulary.clone(), event: self.id.clone() };
+            Lineage { ancestors: vec![own], ..Lineage::default() }.into()
+        })
     }
 
     /// Of the larger of its forms.
@@ -181,7 +237,9 @@ impl Event {
             subject: None,
             area: None,
             topic: None,
-            is_addressed: false,
+            readership: Readership::All,
+            lineage: None,
+            attachment: None,
             content,
             original: None,
         }
@@ -275,6 +333,7 @@ pub struct Bearing {
     pub kind: EventKind,
     pub source: Id,
     pub vocabulary: Option<Id>,
+    pub lineage: Option<Arc<Lineage>>,
     pub subscription: Option<(Id, Key)>,
     pub sender: Owner,
 }
@@ -293,6 +352,7 @@ pub struct Queued {
     /// What its data counts for, in bytes.
     pub size: usize,
     pub data: Content,
+    pub attachment: Option<Box<Attachment>>,
     /// How often it has been posted in vain.
     pub attempts: u32,
 }

@@ -23,6 +23,8 @@ pub struct Limits {
     pub owner_budget: u64,
     /// Steps of one query at a SPARQL endpoint.
     pub query_budget: u64,
+    /// The memory of one window, or of one pattern's partial matches.
+    pub window_bytes: usize,
 }
 
 impl Limits {
@@ -41,6 +43,7 @@ impl Limits {
         subscription_budget: 1_000_000,
         owner_budget: 10_000_000,
         query_budget: 20_000_000,
+        window_bytes: 256 << 20,
     };
 
     /// For reading back what was accepted earlier: lowering a limit must not lose stored data.

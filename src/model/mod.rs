@@ -3,6 +3,7 @@
 mod audit;
 mod claims;
 mod delivery;
+mod derived;
 mod entry;
 mod error;
 mod event;
@@ -17,21 +18,22 @@ mod vocabulary;
 
 pub use audit::AuditRecord;
 pub use claims::{Call, Claims, Password, PrincipalRecord, Quota, Standing};
-pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, RetiredSecret};
+pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
+pub use derived::{Ancestor, Composition, Input, Lineage, Trouble};
 pub use entry::{
     Consumer, Derive, Endpoint, EndpointFormat, Entry, Json, Kind, Names, Profile, Publisher, Source, Stamp,
     StandingQuery, Subscriber,
 };
 pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
 pub use event::{
-    Bearing, Content, Data, DeadLetter, Event, EventKind, Notification, NotificationId, Originals, Priority, Queued,
-    RecordChange,
+    Attachment, Bearing, Content, Data, DeadLetter, Event, EventKind, Notification, NotificationId, Originals,
+    Priority, Queued, Readership, RecordChange,
 };
 pub use id::{Id, Key, Owner, Position, hex, random_text};
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
 pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
-pub use subscription::{Extras, ProducerQuery, Recipients, Status, Subscription};
-pub use time::{Period, Timestamp, now, parse_expiry, parse_time};
+pub use subscription::{Extras, ProducerQuery, Recipients, RowPattern, Status, Subscription};
+pub use time::{Period, Timestamp, now, parse_expiry, parse_start, parse_time};
 pub use topic::{Step, Topic, TopicPath, Topics, may_be_a_namespace};
 pub use vocabulary::{Language, Schemas, VocabularyKind, VocabularySpec};

@@ -10,7 +10,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::{Id, Json, Timestamp};
+use super::{Id, Json, Period, Timestamp, Trouble};
 use crate::collections::Pool;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -57,11 +57,28 @@ pub struct Extras {
     pub up_to: Option<String>,
     /// When it was paused for its owner's backlog quota, until it is resumed.
     pub over_quota: Option<Timestamp>,
+    pub pattern: Option<RowPattern>,
+    /// The time from which it wants past events too.
+    pub since: Option<Timestamp>,
+    /// It is being sent those, and takes no new event until it has caught up.
+    pub is_replaying: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RowPattern {
+    /// The body of a `MATCH_RECOGNIZE`.
+    pub text: String,
+    pub within: Option<Period>,
+    /// It rises when the search starts again, as the subscription is resumed or asks for something else.
+    pub run: i64,
+    pub trouble: Option<Trouble>,
 }
 
 impl Extras {
     pub fn if_any(self) -> Option<Box<Self>> {
-        let Self { xpath, namespaces: _, producer, select, area, up_to, over_quota } = &self;
+        let Self { xpath, namespaces: _, producer, select, area, up_to, over_quota, pattern, since, is_replaying: _ } =
+            &self;
         let given = [
             xpath.is_some(),
             producer.is_some(),
@@ -69,6 +86,8 @@ impl Extras {
             area.is_some(),
             up_to.is_some(),
             over_quota.is_some(),
+            pattern.is_some(),
+            since.is_some(),
         ];
         given.contains(&true).then(|| self.into())
     }
@@ -99,8 +118,34 @@ impl Subscription {
         self.extras.as_deref().unwrap_or_else(|| &NONE)
     }
 
-    pub fn set_over_quota(&mut self, over_quota: Option<Timestamp>) {
-        self.extras = Extras { over_quota, ..self.extras().clone() }.if_any();
+    pub fn change_extras(&mut self, change: impl FnOnce(&mut Extras)) {
+        let mut extras = self.extras().clone();
+        change(&mut extras);
+        self.extras = extras.if_any();
+    }
+
+    /// Equal for two that match the same events of a source, and make the same of them.
+    pub fn wishes(&self, now: Timestamp) -> impl PartialEq {
+        let extras = self.extras();
+        let pattern = extras.pattern.as_ref().map(|pattern| (&pattern.text, serde_json::json!(pattern.within)));
+        (
+            (&self.vocabulary, &self.filter, &self.sparql, &self.topic),
+            (&extras.xpath, &extras.namespaces, &extras.select, &extras.up_to, extras.area.as_ref().map(Json::text)),
+            pattern,
+            self.status(now) == Status::Active,
+        )
+    }
+
+    /// Partial matches go on from `previous`, unless they would have a gap, or rows that are no longer wanted.
+    pub fn follow(&mut self, previous: &Self, now: Timestamp) {
+        let Some(before) = &previous.extras().pattern else { return };
+        let is_stopped = self.status(now) != Status::Active && previous.status(now) == Status::Active;
+        let paused_alike = Self { paused: self.paused, expires: self.expires, ..previous.clone() };
+        let starts_again = self.wishes(now) != (if is_stopped { &paused_alike } else { previous }).wishes(now)
+            || (&self.sources, self.extras().since) != (&previous.sources, previous.extras().since);
+        self.change_extras(|extras| {
+            extras.pattern.iter_mut().for_each(|own| own.run = before.run + i64::from(starts_again))
+        });
     }
 
     pub fn status(&self, now: Timestamp) -> Status {

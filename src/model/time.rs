@@ -31,8 +31,20 @@ pub fn parse_time(text: &str) -> Result<Timestamp> {
 
 /// A time, or a duration counted from `from`.
 pub fn parse_expiry(text: &str, from: Timestamp) -> Result<Timestamp> {
+    parse_relative(text, |period| period.after(from))
+}
+
+/// A time, or a duration counted back from `from`.
+pub fn parse_start(text: &str, from: Timestamp) -> Result<Timestamp> {
+    parse_relative(text, |Period(span)| {
+        let start = from.to_zoned_datetime(TimeZone::UTC).checked_sub(span);
+        Ok(start.map_or(Timestamp::UNIX_EPOCH, |start| to_millisecond(start.timestamp()).max(Timestamp::UNIX_EPOCH)))
+    })
+}
+
+fn parse_relative(text: &str, count: impl FnOnce(Period) -> Result<Timestamp>) -> Result<Timestamp> {
     if text.trim_start_matches(['-', '+']).starts_with(['P', 'p']) {
-        return text.parse::<Period>()?.after(from);
+        return count(text.parse()?);
     }
     parse_time(text).map_err(|_| {
         Error::invalid(format!(
@@ -53,6 +65,12 @@ impl Period {
         let end = start.to_zoned_datetime(TimeZone::UTC).checked_add(self.0);
         let end = end.map_err(|_| Error::invalid(format!("{} ends after the year 9999", self.0)))?;
         Ok(to_millisecond(end.timestamp()))
+    }
+
+    /// As [`Self::length`], for a window, which must not be empty.
+    pub fn milliseconds(self) -> Result<i64> {
+        let length = i64::try_from(self.length()?.as_millis()).ok().filter(|length| *length > 0);
+        length.ok_or_else(|| Error::invalid("it is shorter than a millisecond; give a duration such as PT10M"))
     }
 
     /// How long it lasts if it starts now.

@@ -67,7 +67,7 @@ impl Committer {
 
 impl Proposal {
     fn bytes(&self) -> usize {
-        self.events.iter().map(|routed| routed.event.size()).sum()
+        self.events.iter().map(|routed| routed.event.size() + routed.event.attached()).sum()
     }
 
     fn keyed_source(&self) -> Option<Key> {
@@ -120,7 +120,7 @@ impl Proposal {
                     false => accepted.unchanged += 1,
                 },
                 None => {
-                    journal.append(routed.event, routed.notifications);
+                    journal.append_routed(routed);
                     accepted.ids.push(id);
                 }
             }

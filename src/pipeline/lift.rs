@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use sha2::{Digest, Sha256};
+
 use super::Idempotency;
 use super::parameters::{Parameters, key_of};
 use crate::filter::Root;
@@ -10,8 +12,8 @@ use crate::formats::records::cloud_events::{self, Carried};
 use crate::formats::records::{self, Record, blame, check_count};
 use crate::formats::{Format, RdfSyntax, stanag, text, xml};
 use crate::model::{
-    Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Result, Source, Topic,
-    VocabularyKind,
+    Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Readership,
+    Result, Source, Topic, VocabularyKind,
 };
 use crate::routing::{Member, Routed, Snapshot};
 use crate::vocabulary::{Acceptor, Vocabulary, accepting};
@@ -32,6 +34,8 @@ pub struct Publication {
     pub idempotency: Option<Idempotency>,
     /// The events, where `content` is a SOAP envelope.
     pub messages: Arc<[Message]>,
+    /// The payload of an information object, whose metadata is `content`.
+    pub attachment: Option<Box<Attachment>>,
 }
 
 /// One XML payload of a `Notify`.
@@ -89,6 +93,13 @@ pub fn lift(
         (batch.topic, batch.vocabulary) = (topic.clone(), vocabulary.map(|vocabulary| vocabulary.id.clone()));
         accepting(vocabulary, |accept| batch.read(carried, accept))
             .map_err(|error| blame(carried.place.as_deref(), error))?;
+    }
+    if publication.attachment.is_some()
+        && !matches!(&batch.events[..], [only] if only.understood.iter().any(|it| it.entailed.is_some()))
+    {
+        return Err(Error::invalid(
+            "the part `metadata` must be one record or one RDF document; give it a Content-Type such as application/json",
+        ));
     }
     Ok((batch.events, batch.effort))
 }
@@ -219,8 +230,9 @@ impl Batch<'_> {
         let Self { publication, source, snapshot, limits, .. } = *self;
         check_count(self.events.len(), limits)?;
         let mut event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, content);
-        (event.original, event.vocabulary, event.is_addressed) =
-            (original, self.vocabulary.clone(), publication.to.is_some());
+        (event.original, event.vocabulary, event.attachment) =
+            (original, self.vocabulary.clone(), publication.attachment.clone());
+        event.readership = publication.to.clone().map_or(Readership::All, Readership::Consumers);
         let started = Instant::now();
         let understood = snapshot.understand(&event, record, limits)?;
         self.effort.reasoning += started.elapsed();
@@ -237,11 +249,8 @@ impl Batch<'_> {
         parameters.apply(&mut event)?;
         let policy = &snapshot.access.policy;
         let derived = policy.understand_all(&parameters.labels).map_err(|error| error.in_field("derive"))?;
-        event.label = snapshot.label_event(
-            &snapshot.with_vocabularies(&policy.join(label, &derived), &event.vocabulary),
-            source,
-            &understood,
-        );
+        event.label = policy.join(label, &derived);
+        event.label = snapshot.label_event(&event, Some(&understood));
         if source.spec.key.is_some() && !policy.covers(&snapshot.flow_label(source), &event.label) {
             return Err(Error::invalid(
                 "the event's label would raise that of its source, and a keyed source has one label for all its records; label the source, or use one for each label",
@@ -250,11 +259,17 @@ impl Batch<'_> {
         let keyed = source.spec.plan.key.as_ref().zip(understood.record.as_ref());
         event.subject = keyed.map(|(path, record)| key_of(record, path)).transpose()?;
         let digest = keyed.map(|(_, record)| {
+            let attached = event
+                .attachment
+                .as_ref()
+                .and_then(|it| it.bytes.as_ref())
+                .map(|bytes| crate::model::hex(&Sha256::digest(bytes)));
             // Under another label a record is for other readers, and so is news.
             let beside = [
                 event.area.as_deref(),
                 event.topic.as_ref().map(Topic::as_str),
                 Some(event.label.json()).filter(|_| !event.label.is_empty()),
+                attached.as_deref(),
             ];
             beside
                 .into_iter()
@@ -262,13 +277,13 @@ impl Batch<'_> {
                 .fold(records::digest(record), |so_far, text| so_far + &records::digest(&text.into()))
         });
 
-        let mut routed = Routed::new(event, Some(understood), publication.to.clone());
+        let mut routed = Routed::new(event, Some(understood));
         (routed.is_time_stated, routed.digest) = (parameters.time.is_some(), digest.unwrap_or_default());
         let started = Instant::now();
         snapshot.route(&mut routed, limits)?;
         self.effort.matching += started.elapsed();
         if self.events.len() >= MOST_GRAPHS_KEPT {
-            routed.understood = None;
+            routed.let_go();
         }
         self.notifications += routed.notifications.len();
         if !self.events.is_empty() && self.notifications > limits.batch_notifications {

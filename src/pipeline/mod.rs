@@ -177,7 +177,11 @@ impl Pipeline {
             self.quotas
                 .check_backlog(admitted.caller.name(), &admitted.snapshot.access.quota(admitted.caller.name()))?;
         }
-        self.spend(&admitted, Rate::Bytes, publication.content.bytes.len())?;
+        self.spend(
+            &admitted,
+            Rate::Bytes,
+            publication.content.bytes.len() + publication.attachment.as_ref().map_or(0, |it| it.size),
+        )?;
         let mut is_paid = false;
         loop {
             let (basis, sent) = (admitted.clone(), Arc::clone(&publication));

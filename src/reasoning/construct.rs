@@ -16,6 +16,19 @@ const FORM: &str = "a rule is a CONSTRUCT of triple patterns, FILTER and BIND";
 
 /// Compiles the rule, and gives its warnings.
 pub fn compile(name: String, text: &str, limits: &Limits) -> Result<(StatedRule, Vec<String>)> {
+    let (Compiler { rule, .. }, uses_now) = compiled(name, text, false, limits)?;
+    let warning =
+        "NOW() is an event's time of arrival, but for background facts it is the time when the knowledge was loaded";
+    Ok((rule, uses_now.then(|| warning.to_owned()).into_iter().collect()))
+}
+
+/// A rule that may have GRAPH, with the graph of each of its patterns.
+pub fn compile_over_graphs(name: String, text: &str, limits: &Limits) -> Result<(StatedRule, Graphs)> {
+    compiled(name, text, true, limits).map(|(compiler, _)| (compiler.rule, compiler.graphs))
+}
+
+/// With whether it has `NOW()`.
+fn compiled(name: String, text: &str, takes_graphs: bool, limits: &Limits) -> Result<(Compiler, bool)> {
     let split = sparql::parse_split(text, limits)?;
     let Query::Construct { template, .. } = split.modifiers.query() else {
         return Err(Error::invalid(format!("this query is not a CONSTRUCT; {FORM}")));
@@ -27,23 +40,30 @@ pub fn compile(name: String, text: &str, limits: &Limits) -> Result<(StatedRule,
         return Err(Error::invalid("the rule's template is empty, so it would conclude nothing"));
     }
     sparql::refuse_chance(&split.where_clause, "a rule")?;
-    let mut compiler = Compiler { variables: IndexSet::new(), rule: StatedRule { name, ..StatedRule::default() } };
+    let mut compiler = Compiler {
+        variables: IndexSet::new(),
+        rule: StatedRule { name, ..StatedRule::default() },
+        takes_graphs,
+        graphs: Vec::new(),
+    };
     compiler.body(&split.where_clause)?;
     compiler.head(template)?;
 
     let is_now = |part| matches!(part, &algebra::Expression::FunctionCall(Function::Now, _));
-    let warning = Node::Pattern(&split.where_clause).expressions().any(is_now).then(|| {
-        "NOW() is an event's time of arrival, but for background facts it is the time when the knowledge was loaded"
-            .to_owned()
-    });
-    let rule = StatedRule { variables: compiler.variables.len(), ..compiler.rule };
-    Ok((rule.checked()?, warning.into_iter().collect()))
+    let uses_now = Node::Pattern(&split.where_clause).expressions().any(is_now);
+    compiler.rule = StatedRule { variables: compiler.variables.len(), ..compiler.rule }.checked()?;
+    Ok((compiler, uses_now))
 }
+
+/// `None` for the default graph.
+type Graphs = Vec<Option<Slot<Hashed>>>;
 
 struct Compiler {
     /// Variables and blank nodes, by slot.
     variables: IndexSet<TermPattern>,
     rule: StatedRule,
+    takes_graphs: bool,
+    graphs: Graphs,
 }
 
 impl Compiler {
@@ -53,11 +73,15 @@ impl Compiler {
     }
 
     fn pattern(&mut self, triple: &TriplePattern) -> Pattern<Hashed> {
-        [triple.subject.clone(), triple.predicate.clone().into(), triple.object.clone()].map(|term| match term {
+        [triple.subject.clone(), triple.predicate.clone().into(), triple.object.clone()].map(|term| self.term(term))
+    }
+
+    fn term(&mut self, term: TermPattern) -> Slot<Hashed> {
+        match term {
             TermPattern::NamedNode(iri) => Slot::Term(Hashed::new(iri)),
             TermPattern::Literal(literal) => Slot::Term(Hashed::new(literal)),
             variable => Slot::Variable(self.slot(variable)),
-        })
+        }
     }
 
     /// An expression sees only the variables of the pattern that it is applied to.
@@ -79,7 +103,17 @@ impl Compiler {
             GraphPattern::Bgp { patterns } => {
                 let patterns: Vec<_> = patterns.iter().map(|triple| self.pattern(triple)).collect();
                 self.rule.body.extend(patterns);
+                self.graphs.resize(self.rule.body.len(), None);
                 return Ok(());
+            }
+            GraphPattern::Graph { name, inner } if self.takes_graphs => {
+                let (first, graph) = (self.graphs.len(), self.term(name.clone().into()));
+                self.body(inner)?;
+                let own = self.graphs[first..].iter_mut().filter(|own| own.is_none());
+                if own.map(|own| *own = Some(graph.clone())).count() > 0 {
+                    return Ok(());
+                }
+                "GRAPH without a triple pattern of its own"
             }
             GraphPattern::Join { left, right } => return self.body(left).and_then(|()| self.body(right)),
             GraphPattern::Filter { expr, inner } => {

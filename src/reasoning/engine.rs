@@ -3,11 +3,12 @@
 //! Evaluation is semi-naive: the layer's rows are the work queue, and each is matched once against
 //! the patterns that it could set off.
 
-use hashbrown::{DefaultHashBuilder, HashSet};
+use hashbrown::DefaultHashBuilder;
 use indexmap::{IndexMap, IndexSet};
 use oxigraph::model::Term;
 
 use super::datatypes;
+use super::findings::Findings;
 use super::join::Join;
 use super::program::Program;
 use super::rule::{Role, Rule};
@@ -18,40 +19,8 @@ use crate::graph::{
 use crate::model::{Error, Result};
 use crate::sparql::Evaluator;
 
-const MOST_INCONSISTENCIES: usize = 100;
 /// A computed term counts once for this many bytes of it.
 const BYTES_PER_TERM: usize = 64;
-
-/// What the closure of the knowledge notes on its way. An event's reasoning notes nothing.
-#[derive(Clone, Default)]
-pub struct Findings {
-    /// What [`Role::Shortcut`] rules derived.
-    pub shortcuts: HashSet<Triple>,
-    /// By the triples that cannot all be true.
-    inconsistencies: IndexMap<Vec<Triple>, String>,
-    has_more: bool,
-}
-
-impl Findings {
-    pub fn inconsistencies(&self) -> Vec<String> {
-        let more = self.has_more.then(|| format!("there are more; only the first {MOST_INCONSISTENCIES} are listed"));
-        self.inconsistencies.values().cloned().chain(more).collect()
-    }
-
-    fn contradict(&mut self, rule: &Rule, bindings: &[Option<TermId>], view: View<'_>, detail: &str) {
-        let body = rule.logic.body.iter().map(|pattern| resolve(pattern, bindings));
-        let mut triples: Vec<Triple> = body.filter_map(|[s, p, o]| Some([s?, p?, o?])).collect();
-        triples.sort_unstable();
-        if self.inconsistencies.contains_key(&triples) {
-            return;
-        }
-        self.has_more |= self.inconsistencies.len() == MOST_INCONSISTENCIES;
-        if !self.has_more {
-            let shown: Vec<_> = triples.iter().map(|triple| triple.map(|id| show(view.term(id))).join(" ")).collect();
-            self.inconsistencies.insert(triples, format!("{}{detail}: {}", rule.name, shown.join(", and ")));
-        }
-    }
-}
 
 /// How far reasoning may go.
 pub struct Bounds {
@@ -72,7 +41,7 @@ impl Bounds {
 pub struct Engine<'a> {
     pub base: Option<&'a Layer>,
     pub layer: &'a mut Layer,
-    pub findings: Option<&'a mut Findings>,
+    pub findings: &'a mut Findings,
     pub evaluator: &'a Evaluator,
     pub bounds: Bounds,
 }
@@ -116,11 +85,7 @@ impl Engine<'_> {
         let known = if self.base.is_some() { Scope::Base } else { Scope::Both };
         let findings = &mut self.findings;
         let conclude = |bindings: &[Option<TermId>]| {
-            let mut contradict = |detail: &str| {
-                if let Some(findings) = findings {
-                    findings.contradict(rule, bindings, terms.view, detail);
-                }
-            };
+            let mut contradict = |detail: &str| findings.contradict(rule, bindings, terms.view, detail);
             if rule.logic.head.is_empty() {
                 contradict("");
             }
@@ -138,7 +103,7 @@ impl Engine<'_> {
             }
             derived.len() <= room
         };
-        Join::new(rule, &terms, self.evaluator, known, conclude).run(seed);
+        Join::new(rule, (&rule.logic.body, terms.view), &terms, self.evaluator, known, conclude).run(seed);
         if derived.is_empty() {
             return Ok(());
         }
@@ -171,8 +136,8 @@ impl Engine<'_> {
             let triple =
                 triple.map(|id| computed.get(&id).map_or(id, |term| self.layer.intern(self.base, term.clone())));
             self.layer.insert(self.base, triple);
-            if let Some(findings) = self.findings.as_mut().filter(|_| rule.role == Role::Shortcut) {
-                findings.shortcuts.insert(triple);
+            if rule.role == Role::Shortcut {
+                self.findings.shortcuts.insert(triple);
             }
         }
         // Clearing a table costs its capacity, which one large firing would leave to all the small ones.

@@ -10,11 +10,33 @@ use smallvec::{SmallVec, smallvec};
 use super::datatypes;
 use super::rule::{Guard, Rule, Step};
 use crate::budget;
-use crate::graph::{Hashed, Scope, Scratch, Slot, TermId, Triple, bind, resolve, unbind};
+use crate::graph::{Hashed, Scope, Scratch, Slot, TermId, View, bind, resolve, unbind};
 use crate::sparql::{Evaluator, tokenize};
 
-pub struct Join<'a, F> {
+/// What the patterns of a body are matched against. `index` says which pattern asks.
+pub trait Facts<const N: usize>: Copy {
+    /// At least as many as [`Self::matching`] gives.
+    fn count(self, index: usize, query: [Option<TermId>; N]) -> usize;
+
+    /// It may give some that do not fit.
+    fn matching(self, index: usize, query: [Option<TermId>; N]) -> impl Iterator<Item = [TermId; N]>;
+}
+
+impl Facts<3> for View<'_> {
+    fn count(self, _: usize, query: [Option<TermId>; 3]) -> usize {
+        View::count(self, query, Scope::Both)
+    }
+
+    fn matching(self, _: usize, query: [Option<TermId>; 3]) -> impl Iterator<Item = [TermId; 3]> {
+        View::matching(self, query, Scope::Both)
+    }
+}
+
+pub struct Join<'a, const N: usize, S, F> {
+    /// For its guards and steps.
     rule: &'a Rule,
+    body: &'a [[Slot; N]],
+    facts: S,
     terms: &'a Scratch<'a>,
     evaluator: &'a Evaluator,
     /// Where [`Guard::Known`] looks.
@@ -25,14 +47,31 @@ pub struct Join<'a, F> {
     stopped: bool,
 }
 
-impl<'a, F: FnMut(&[Option<TermId>]) -> bool> Join<'a, F> {
-    pub fn new(rule: &'a Rule, terms: &'a Scratch<'a>, evaluator: &'a Evaluator, known: Scope, found: F) -> Self {
-        Self { rule, terms, evaluator, known, bindings: smallvec![None; rule.variables], found, stopped: false }
+impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<'a, N, S, F> {
+    pub fn new(
+        rule: &'a Rule,
+        (body, facts): (&'a [[Slot; N]], S),
+        terms: &'a Scratch<'a>,
+        evaluator: &'a Evaluator,
+        known: Scope,
+        found: F,
+    ) -> Self {
+        Self {
+            rule,
+            body,
+            facts,
+            terms,
+            evaluator,
+            known,
+            bindings: smallvec![None; rule.variables],
+            found,
+            stopped: false,
+        }
     }
 
-    /// With a seed, finds the solutions in which that pattern matches that triple; without, all.
-    pub fn run(mut self, seed: Option<(usize, Triple)>) {
-        let body = &self.rule.logic.body;
+    /// With a seed, finds the solutions in which that pattern matches that fact; without, all.
+    pub fn run(mut self, seed: Option<(usize, [TermId; N])>) {
+        let body = self.body;
         let mut open: SmallVec<[usize; 8]> = (0..body.len()).collect();
         if let Some((index, triple)) = seed {
             open.swap_remove(index);
@@ -55,16 +94,16 @@ impl<'a, F: FnMut(&[Option<TermId>]) -> bool> Join<'a, F> {
         if let Some((index, step)) = pending.find(|(_, step)| open.is_empty() || step.is_ready(&self.bindings)) {
             return self.take(step, open, taken | (1 << index));
         }
-        let view = self.terms.view;
-        let query_of = |index: usize| resolve(&rule.logic.body[index], &self.bindings);
+        let (body, facts) = (self.body, self.facts);
+        let query_of = |index: usize| resolve(&body[index], &self.bindings);
         let next = match open.len() {
             0 => return self.stopped = !(self.found)(&self.bindings),
             1 => 0,
-            length => (0..length).min_by_key(|&at| view.count(query_of(open[at]), Scope::Both)).unwrap_or(0),
+            length => (0..length).min_by_key(|&at| facts.count(open[at], query_of(open[at]))).unwrap_or(0),
         };
-        let (pattern, query) = (&rule.logic.body[open[next]], query_of(open[next]));
+        let (pattern, query) = (&body[open[next]], query_of(open[next]));
         open.swap(0, next);
-        for triple in view.matching(query, Scope::Both) {
+        for triple in facts.matching(open[0], query) {
             if bind(pattern, triple, &mut self.bindings) {
                 self.search(&mut open[1..], taken);
             } else {

@@ -7,14 +7,15 @@ use indexmap::IndexSet;
 
 use super::Document;
 use super::bridges::Bridges;
-use super::engine::{Bounds, Engine, Findings};
+use super::engine::{Bounds, Engine};
+use super::findings::{Contradiction, Findings};
 use super::owl::{fixed_rules, outside_profile, specialise};
 use super::program::Programs;
 use super::rule::{Logic, Rule};
 use super::taxonomy::{Labels, Taxonomy};
 use crate::budget;
 use crate::graph::vocabulary::{owl, show};
-use crate::graph::{Layer, Scope, Statements, TermId, View};
+use crate::graph::{Layer, Scope, Statements, TermId, Triple, View};
 use crate::model::{Error, Id, Limits, Result, Timestamp, now};
 use crate::sparql::Evaluator;
 
@@ -83,7 +84,7 @@ impl Knowledge {
             let mut engine = Engine {
                 base: None,
                 layer: &mut self.graph,
-                findings: Some(&mut self.findings),
+                findings: &mut self.findings,
                 evaluator: &evaluator,
                 bounds: Bounds { triples: limits.knowledge_triples, flag: "--max-knowledge-triples", computed_terms },
             };
@@ -147,21 +148,28 @@ impl Knowledge {
     /// Adds an event in a layer of its own, with all that follows. `now` is the value of `NOW()`.
     pub fn entail(self: &Arc<Self>, event: &Statements, now: Timestamp, limits: &Limits) -> Result<Entailed> {
         let mut layer = Layer::above(&self.graph, event);
-        let mut subjects: Vec<_> = layer.state(Some(&self.graph), event).iter().map(|[subject, ..]| *subject).collect();
+        let (stated, mut findings) = (layer.state(Some(&self.graph), event), Findings::default());
+        let mut subjects: Vec<_> = stated.iter().map(|[subject, ..]| *subject).collect();
         subjects.sort_unstable();
         subjects.dedup();
         let flag = "--max-event-triples";
         let mut engine = Engine {
             base: Some(&self.graph),
             layer: &mut layer,
-            findings: None,
+            findings: &mut findings,
             evaluator: &Evaluator::at(now),
             bounds: Bounds { triples: limits.event_triples, flag, computed_terms: Bounds::terms_for(event) },
         };
         let mut steps = (limits.event_triples as u64).max(10_000).saturating_mul(STEPS_PER_TRIPLE);
         budget::run(&mut steps, || engine.saturate(&self.programs.for_events, &mut 0))
             .unwrap_or_else(|_| Err(too_much_work(flag)))?;
-        Ok(Entailed { knowledge: Arc::clone(self), layer, subjects })
+        Ok(Entailed {
+            knowledge: Arc::clone(self),
+            layer,
+            stated,
+            subjects,
+            contradictions: findings.into_contradictions(),
+        })
     }
 }
 
@@ -175,8 +183,10 @@ fn too_much_work(flag: &str) -> Error {
 pub struct Entailed {
     knowledge: Arc<Knowledge>,
     layer: Layer,
+    stated: Vec<Triple>,
     /// The subjects of the event's own triples, sorted.
     subjects: Vec<TermId>,
+    contradictions: Vec<Contradiction>,
 }
 
 impl Entailed {
@@ -187,6 +197,16 @@ impl Entailed {
     /// The base is the knowledge; the top is what the event adds to it.
     pub fn view(&self) -> View<'_> {
         View::new(Some(&self.knowledge.graph), &self.layer)
+    }
+
+    /// The event's own triples, also those that the knowledge has too.
+    pub fn stated(&self) -> &[Triple] {
+        &self.stated
+    }
+
+    /// Those that the knowledge alone does not have.
+    pub fn contradictions(&self) -> &[Contradiction] {
+        &self.contradictions
     }
 
     pub fn subjects(&self) -> &[TermId] {

@@ -12,6 +12,7 @@ mod construct;
 mod datatypes;
 mod document;
 mod engine;
+mod findings;
 mod join;
 mod knowledge;
 mod owl;
@@ -22,6 +23,10 @@ mod taxonomy;
 #[cfg(test)]
 mod tests;
 
+pub use construct::compile_over_graphs;
 pub use document::Document;
+pub use findings::Contradiction;
+pub use join::{Facts, Join};
 pub use knowledge::{Entailed, Knowledge};
+pub use rule::StatedRule;
 pub use taxonomy::Concepts;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::rule::{Role, Rule};
+use super::rule::{Guard, Role, Rule};
 use crate::graph::vocabulary::{owl, rdf};
 use crate::graph::{Slot, TermId, Triple, View};
 
@@ -21,7 +21,7 @@ impl Programs {
     pub fn add(&mut self, rule: Rule) {
         let rule = Arc::new(rule);
         self.all.add(&rule);
-        if rule.role == Role::Data {
+        if rule.role == Role::Data || rule.logic.head.is_empty() {
             self.for_events.add(&rule);
         }
     }
@@ -40,6 +40,12 @@ impl Program {
     fn add(&mut self, rule: &Arc<Rule>) {
         let needs_equality = rule.logic.body.iter().any(|[_, predicate, _]| *predicate == Slot::Term(owl::SAME_AS));
         for (index, pattern) in rule.logic.body.iter().enumerate() {
+            // Each member of such a set has a rule of its own, which its first pattern sets off.
+            if index > 0
+                && rule.logic.guards.iter().any(|guard| matches!(guard, Guard::Among(slot, _) if *slot == pattern[2]))
+            {
+                continue;
+            }
             let triggers = match *pattern {
                 [_, Slot::Term(p), Slot::Term(o)] => self.by_predicate_and_object.entry((p, o)).or_default(),
                 [_, Slot::Term(p), _] => self.by_predicate.entry(p).or_default(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::graph::{Hashed, Pattern, Slot, TermId};
+use crate::graph::{Hashed, Pattern, Slot, TermId, Triple};
 use crate::model::{Error, Result};
 use crate::sparql::Expression;
 
@@ -15,6 +15,8 @@ pub const MOST_PATTERNS: usize = 256;
 pub struct Rule {
     /// How messages call it.
     pub name: Arc<str>,
+    /// The triples that it is specialised from.
+    pub axiom: Box<[Triple]>,
     pub role: Role,
     pub logic: Logic,
     pub steps: Arc<[Step]>,
@@ -25,7 +27,7 @@ pub struct Rule {
 pub enum Role {
     /// Runs on the knowledge and on every event.
     Data,
-    /// Derives axioms from axioms, or finds contradictions. Runs on the knowledge alone.
+    /// Derives axioms from axioms, on the knowledge alone; or finds contradictions, in events too.
     Schema,
     /// As `Schema`, and what it derives needs no rule of its own: its premises' rules cover it.
     Shortcut,
@@ -88,6 +90,7 @@ impl Rule {
             slots.filter_map(|slot| if let Slot::Variable(variable) = slot { Some(*variable) } else { None }).max();
         Self {
             name: name.into(),
+            axiom: Box::default(),
             role,
             logic,
             steps: Arc::default(),
@@ -128,6 +131,7 @@ impl StatedRule {
             .map(|(variable, datatype)| Guard::InDatatype(Slot::Variable(*variable), datatype.clone()));
         Rule {
             name: self.name.as_str().into(),
+            axiom: Box::default(),
             role: if self.head.is_empty() { Role::Schema } else { Role::Data },
             logic: Logic { body: ground(&self.body), guards: guards.collect(), head: ground(&self.head) },
             steps: self.steps.as_slice().into(),

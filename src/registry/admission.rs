@@ -34,35 +34,44 @@ pub fn check_references(member: &dyn AnyMember, seen: &Seen<'_>) -> Result<()> {
     Ok(())
 }
 
-/// A subscription that names a term whose label its owner does not pass could never fire, so they are told at once.
-pub fn check_terms(subscription: &Member<Subscription>, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
-    static IRI: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"<([^<>"\s]*)>"#).expect("a valid pattern"));
+fn check_term(term: &Hashed, seen: &Seen<'_>) -> Result<()> {
     let Seen { snapshot, reader } = seen;
-    let check = |term: &Hashed| {
-        if let Some(id) = record_terms::split(term.term()).and_then(|(vocabulary, _)| vocabulary.parse().ok()) {
-            seen.require(Kind::Vocabulary, &id)?;
-        }
-        let lack = snapshot.term_labels.get(term, &snapshot.knowledge).and_then(|label| reader.check(label).err());
-        lack.map_or(Ok(()), |lack| {
-            Err(Error::forbidden(format!("the term {} needs {lack}, which `{}` lacks", show(term.term()), reader.name)))
-        })
-    };
-    if let Some(text) = subscription.sparql.as_deref().filter(|_| snapshot.has_labelled_words()) {
-        // Written out, a query has every IRI in full.
-        let written = sparql::parse(text, limits)?.to_string();
-        IRI.captures_iter(&written)
-            .try_for_each(|found| check(&iri(&found[1])))
-            .map_err(|error| error.in_field("sparql"))?;
+    if let Some(id) = record_terms::split(term.term()).and_then(|(vocabulary, _)| vocabulary.parse().ok()) {
+        seen.require(Kind::Vocabulary, &id)?;
     }
+    let lack = snapshot.term_labels.get(term, &snapshot.knowledge).and_then(|label| reader.check(label).err());
+    lack.map_or(Ok(()), |lack| {
+        Err(Error::forbidden(format!("the term {} needs {lack}, which `{}` lacks", show(term.term()), reader.name)))
+    })
+}
+
+/// A query that names a term whose label its owner does not pass could never fire, so they are told at once.
+pub fn check_query(text: &str, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
+    static IRI: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"<([^<>"\s]*)>"#).expect("a valid pattern"));
+    if !seen.snapshot.has_labelled_words() {
+        return Ok(());
+    }
+    // Written out, a query has every IRI in full.
+    let written = sparql::parse(text, limits)?.to_string();
+    IRI.captures_iter(&written).try_for_each(|found| check_term(&iri(&found[1]), seen))
+}
+
+/// As [`check_query`], for all that a subscription names.
+pub fn check_terms(subscription: &Member<Subscription>, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
+    subscription
+        .sparql
+        .iter()
+        .try_for_each(|text| check_query(text, seen, limits))
+        .map_err(|error| error.in_field("sparql"))?;
     let (knowledge, filters) =
-        (&snapshot.knowledge, subscription.plan.filter.iter().chain(&subscription.party.constraint));
+        (&seen.snapshot.knowledge, subscription.plan.filter.iter().chain(&subscription.party.constraint));
     let concepts = filters
         .flat_map(|filter| filter.concept_names())
         .flat_map(|name| knowledge.taxonomy().named(name, knowledge.view()));
     let mut terms = concepts
         .map(|id| knowledge.view().hashed(id))
         .chain(subscription.paths().into_iter().flat_map(|paths| paths.terms()));
-    terms.try_for_each(check)
+    terms.try_for_each(|term| check_term(term, seen))
 }
 
 /// Taking a term's label away lowers it, and so does taking away an axiom or a rule that leads to the term.

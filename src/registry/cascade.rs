@@ -57,6 +57,10 @@ impl Transaction<'_> {
         let others = |ids: &[Id]| ids.iter().filter(|other| *other != id).cloned().collect::<Vec<_>>();
         let must_go = match &mut item {
             Item::Vocabulary(_) | Item::Query(_) => true,
+            Item::Composition(composer) => {
+                composer.spec.notify = None;
+                return Ok(Some(item));
+            }
             Item::Source(source) => {
                 is_it(source.publisher.as_ref(), Kind::Publisher) || is_it(source.vocabulary(), Kind::Vocabulary)
             }

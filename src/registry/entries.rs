@@ -257,7 +257,11 @@ impl Registry {
     }
 }
 
-fn check_reference(Reference { field, kind, id, need }: &Reference, entry: &Stamp, snapshot: &Snapshot) -> Result<()> {
+pub(super) fn check_reference(
+    Reference { field, kind, id, need }: &Reference,
+    entry: &Stamp,
+    snapshot: &Snapshot,
+) -> Result<()> {
     let owner = snapshot.access.behind(entry).as_if_active();
     let stamp = snapshot.stamp(*kind, id).ok_or_else(|| Error::invalid(kind.not_found(id)).in_field(field))?;
     let problem = match need {

@@ -6,9 +6,11 @@
 mod admission;
 mod audit;
 mod cascade;
+mod composition;
 mod consumer;
 mod entries;
 mod form;
+mod history;
 mod knowledge;
 mod member;
 mod parties;
@@ -21,14 +23,17 @@ mod subscription;
 mod topics;
 mod transaction;
 mod transient;
+mod troubles;
 mod vocabulary;
 
 use std::sync::Arc;
 
 pub use audit::AuditLine;
+pub use composition::CompositionForm;
 pub use consumer::{ConsumerForm, Rotated};
 pub use entries::{Listing, Page};
 pub use form::{Form, Shown, Versioned};
+pub use history::Inquiry;
 pub use knowledge::KnowledgeReport;
 pub use parties::{PublisherForm, SubscriberForm};
 pub use passwords::PasswordForm;

@@ -202,7 +202,7 @@ impl Registry {
         transaction.because("paused, as its owner's backlog is over their quota");
         for entry in Arc::clone(&transaction.before).subscriptions.shelf.after(None).filter(is_due) {
             let mut details = Subscription { paused: true, ..entry.spec.details.clone() };
-            details.set_over_quota(Some(now()));
+            details.change_extras(|extras| extras.over_quota = Some(now()));
             let paused = Item::Subscription(Member { details, ..entry.spec.clone() });
             transaction.rewrite(Kind::Subscription, &entry.stamp.id, Some(paused))?;
         }
@@ -229,9 +229,7 @@ impl Transaction<'_> {
     pub(super) async fn check_quota(&mut self, id: &Id) -> Result<()> {
         let (old, new) = (self.before.subscriptions.shelf.get(id), self.after.subscriptions.shelf.require(id)?);
         let (owner, quota) = (&new.stamp.owner, self.after.access.quota(&new.stamp.owner));
-        if let Some(most) =
-            quota.subscriptions.filter(|most| old.is_none() && self.after.subscriptions.count(owner) > *most)
-        {
+        if let Some(most) = quota.subscriptions.filter(|most| old.is_none() && self.after.wishes_of(owner) > *most) {
             return Err(over_quota(format!(
                 "`{owner}` may have {most} subscriptions (the quota `subscriptions`); delete one first"
             )));

@@ -9,12 +9,13 @@ use super::entries::Occasion;
 use super::form::{Draft, Reading};
 use super::member::{MemberDraft, MemberForm, member_form};
 use super::transaction::Transaction;
+use super::troubles::warning;
 use super::{Registry, Shown, Target, Versioned};
 use crate::access::{Principal, is_open_to};
 use crate::filter::{Scope, Wish};
 use crate::model::{
-    Entry, Error, Extras, Id, Json, Kind, Marking, Names, Owner, ProducerQuery, Recipients, Result, Status,
-    Subscription, Timestamp, VocabularyKind, now, parse_expiry,
+    Entry, Error, Extras, Id, Json, Kind, Marking, Names, Owner, Period, ProducerQuery, Recipients, Result, RowPattern,
+    Status, Subscription, Timestamp, VocabularyKind, now, parse_expiry, parse_start,
 };
 use crate::routing::{AnyMember, Item, Member, Seen, Snapshot, why_scanned};
 
@@ -25,45 +26,60 @@ member_form! {
     /// Which events go to which consumers. All the conditions that are given must hold.
     #[schema(as = Subscription)]
     SubscriptionForm {
-        consumers: Recipients,
+        pub(super) consumers: Recipients,
         /// One of the owner's.
         #[serde(skip_serializing_if = "Option::is_none")]
-        subscriber: Option<Id>,
+        pub(super) subscriber: Option<Id>,
         /// The data sources to listen to; by default all.
         #[serde(skip_serializing_if = "Option::is_none")]
-        sources: Option<Vec<Id>>,
+        pub(super) sources: Option<Vec<Id>>,
         /// The event is, or is entailed to be, a record of this data vocabulary.
         #[serde(skip_serializing_if = "Option::is_none")]
-        vocabulary: Option<Id>,
+        pub(super) vocabulary: Option<Id>,
         /// A condition as in SQL's WHERE, `SHOW (fields) FOR condition`, or XQuery's `for … where … return`.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("is_a(Make, 'Italian') AND Price < 250000"))]
-        filter: Option<String>,
+        pub(super) filter: Option<String>,
         /// An ASK, SELECT or CONSTRUCT over the event and the knowledge.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("ASK { ?unit a <http://example.org/Convoy> }"))]
-        sparql: Option<String>,
+        pub(super) sparql: Option<String>,
         /// The event's topic: a path with `*` for one level, `//` for any number, and `|` between alternatives.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("weather//."))]
-        topic: Option<String>,
+        pub(super) topic: Option<String>,
         /// XPath 1.0, on the event as XML.
         #[serde(skip_serializing_if = "Option::is_none")]
-        xpath: Option<String>,
+        pub(super) xpath: Option<String>,
         /// The prefixes of `xpath` and of `producer.xpath`.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-        namespaces: BTreeMap<String, String>,
+        pub(super) namespaces: BTreeMap<String, String>,
         #[serde(skip_serializing_if = "Option::is_none")]
-        producer: Option<ProducerQuery>,
+        pub(super) producer: Option<ProducerQuery>,
         /// Fields, or `EXPRESSION AS name`, to deliver in place of the whole record.
         #[serde(skip_serializing_if = "Option::is_none")]
-        select: Option<Vec<String>>,
+        pub(super) select: Option<Vec<String>>,
+        /// The body of an SQL `MATCH_RECOGNIZE`, over the records that match otherwise. Its MEASURES are delivered.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("PARTITION BY Station MEASURES A.Temp - B.Temp AS fall PATTERN (A X* B) DEFINE B AS B.Temp <= A.Temp - 10"))]
+        pub(super) pattern: Option<String>,
+        /// The longest time from the first row of a match to its last, or to the end of an absence.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) within: Option<Period>,
+        /// It is first sent the past events from this RFC 3339 time on, or from this ISO 8601 duration ago. Read back as a time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("PT1H"))]
+        since: Option<String>,
+        /// True until it has been sent those.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(read_only)]
+        replaying: Option<bool>,
         /// A place that the event's `area` must intersect.
         #[serde(skip_serializing_if = "Option::is_none")]
-        area: Option<serde_json::Value>,
+        pub(super) area: Option<serde_json::Value>,
         /// The highest classification that it wants; by default its owner's clearance.
         #[serde(skip_serializing_if = "Option::is_none")]
-        up_to: Option<String>,
+        pub(super) up_to: Option<String>,
         /// An RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("PT1H"))]
@@ -94,6 +110,18 @@ fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<Option<Times
             Err(Error::invalid(format!("`expires`: {end} is past; the time is {now}")))
         }
         end => Ok(end),
+    }
+}
+
+/// `since`, and whether it is still to be replayed. The one that it has already is not replayed again.
+fn start(text: Option<&str>, current: Option<&Extras>) -> Result<(Option<Timestamp>, bool)> {
+    let now = now();
+    match (text.map(|text| parse_start(text, now)).transpose().map_err(|error| error.in_field("since"))?, current) {
+        (Some(since), _) if since > now => {
+            Err(Error::invalid(format!("`since`: {since} is still to come; the time is {now}")))
+        }
+        (since, Some(current)) if since == current.since => Ok((since, current.is_replaying)),
+        (since, _) => Ok((since, since.is_some())),
     }
 }
 
@@ -131,7 +159,7 @@ impl SubscriptionForm {
 
 impl MemberForm for SubscriptionForm {
     type Details = Subscription;
-    const UNSUPPORTED: &[&str] = &["pattern", "within", "max_age", "qos"];
+    const UNSUPPORTED: &[&str] = &["max_age", "qos"];
 
     fn details(self, draft: &MemberDraft<'_, Subscription>) -> Result<Subscription> {
         if self.compiled.is_some()
@@ -163,7 +191,11 @@ impl MemberForm for SubscriptionForm {
             .map(|level| up_to(level, &draft.seen))
             .transpose()
             .map_err(|error| error.in_field("up_to"))?;
-        Ok(Subscription {
+        if self.within.is_some() && self.pattern.is_none() {
+            return Err(Error::invalid("`within` is the longest time of a match of a `pattern`, and there is none"));
+        }
+        let (since, is_replaying) = start(self.since.as_deref(), previous.map(Subscription::extras))?;
+        let mut details = Subscription {
             vocabulary: self.vocabulary(draft).map_err(|error| error.in_field("filter"))?,
             consumers: match self.consumers {
                 Recipients::Named(ids) => {
@@ -194,11 +226,16 @@ impl MemberForm for SubscriptionForm {
                     .transpose()?,
                 area: self.area.as_ref().map(Json::new),
                 up_to,
+                pattern: self.pattern.map(|text| RowPattern { text, within: self.within, run: 0, trouble: None }),
+                since,
+                is_replaying,
                 over_quota: previous.and_then(|previous| previous.extras().over_quota).filter(|_| paused),
             }
             .if_any(),
             has_lapsed: previous.is_some_and(|previous| previous.has_lapsed && previous.expires == expires),
-        })
+        };
+        previous.into_iter().for_each(|previous| details.follow(previous, now()));
+        Ok(details)
     }
 
     fn admit(subscription: &Member<Subscription>, draft: &MemberDraft<'_, Subscription>) -> Result<()> {
@@ -215,7 +252,9 @@ impl MemberForm for SubscriptionForm {
             seen.sees(Kind::Consumer, id)
                 && seen.snapshot.consumers.get(id).is_some_and(|consumer| !is_open_to(consumer, &owner))
         };
-        let Extras { xpath, namespaces, producer, select, area, up_to, over_quota } = spec.extras().clone();
+        let Extras { xpath, namespaces, producer, select, area, up_to, over_quota, pattern, since, is_replaying } =
+            spec.extras().clone();
+        let trouble = pattern.as_ref().and_then(|pattern| warning(pattern.trouble.as_ref(), seen));
         let over_quota = over_quota.map(|time| format!("it was paused at {time}, as its owner's backlog was over their quota; resume it when the queues are shorter"));
         let closed = spec.consumers.named().iter().filter(is_closed);
         let of_filter = spec.plan.filter.as_ref().map(|filter| filter.to_sparql(seen));
@@ -242,11 +281,16 @@ impl MemberForm for SubscriptionForm {
             select,
             area: area.as_ref().map(Json::value),
             up_to,
+            within: pattern.as_ref().and_then(|pattern| pattern.within),
+            pattern: pattern.map(|pattern| pattern.text),
+            since: since.map(|since| since.to_string()),
+            replaying: since.map(|_| is_replaying),
             expires: expires.map(|end| end.to_string()),
             status: Some(spec.status(now())),
             warnings: closed
                 .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))
                 .chain(over_quota)
+                .chain(trouble)
                 .chain(why_scanned(spec).map(str::to_owned))
                 .collect(),
             ..Self::default()
@@ -287,7 +331,7 @@ impl Registry {
                 )));
             }
             subscription.details.paused = paused;
-            subscription.details.set_over_quota(subscription.extras().over_quota.filter(|_| paused));
+            subscription.details.change_extras(|extras| extras.over_quota = extras.over_quota.filter(|_| paused));
             Ok(())
         };
         self.amend(caller, target, if paused { "paused" } else { "resumed" }, set).await
@@ -303,9 +347,11 @@ impl Registry {
         caller.may_handle(Kind::Subscription)?;
         let (id, author) = (target.id.clone(), caller.clone());
         let build = move |snapshot: &Snapshot| {
-            let mut subscription = snapshot.subscriptions.shelf.require(&id)?.spec.clone();
-            change(&mut subscription, &snapshot.seen_by(snapshot.access.caller(&author)))
-                .map(|()| Item::Subscription(subscription))
+            let previous = &snapshot.subscriptions.shelf.require(&id)?.spec;
+            let mut subscription = previous.clone();
+            change(&mut subscription, &snapshot.seen_by(snapshot.access.caller(&author)))?;
+            subscription.details.follow(previous, now());
+            Ok(Item::Subscription(subscription))
         };
         let (mut transaction, item) = self.begin_with(caller, Kind::Subscription, &target.id, build).await?;
         transaction.existing(caller, Kind::Subscription, target)?;

@@ -78,7 +78,7 @@ pub struct Transaction<'a> {
 }
 
 impl Registry {
-    pub(super) async fn begin(&self, author: Option<&Principal>) -> Result<Transaction<'_>> {
+    pub async fn begin(&self, author: Option<&Principal>) -> Result<Transaction<'_>> {
         let Locked { log, snapshot } = self.replica.lock().await?;
         if let Some(author) = author
             && snapshot.access.admit(author)?.claims() != author.claims()

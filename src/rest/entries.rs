@@ -11,8 +11,8 @@ use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging, Pausing};
 use super::{App, Routes, reply};
 use crate::model::{Id, Result};
 use crate::registry::{
-    ConsumerForm, Form, Page, PublisherForm, QueryForm, SourceForm, SubscriberForm, SubscriptionForm, Target,
-    VocabularyForm,
+    CompositionForm, ConsumerForm, Form, Page, PublisherForm, QueryForm, SourceForm, SubscriberForm, SubscriptionForm,
+    Target, VocabularyForm,
 };
 
 async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
@@ -114,7 +114,14 @@ pub fn routes() -> Routes {
         "/v1/registry/queries/{id}",
         [list_queries, create_query, get_query, put_query, delete_query]
     );
-    [vocabularies, publishers, sources, subscribers, consumers, subscriptions, queries]
+    let compositions = entry_routes!(
+        CompositionForm,
+        "Compositions",
+        "/v1/compositions",
+        "/v1/compositions/{id}",
+        [list_compositions, create_composition, get_composition, put_composition, delete_composition]
+    );
+    [vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries]
         .into_iter()
         .fold(Routes::new(), Routes::merge)
 }

@@ -13,7 +13,7 @@ use super::extract::{Caller, Last, Query};
 use super::openapi::EntryId;
 use super::{App, Routes};
 use crate::formats::records::Record;
-use crate::formats::{stanag, text};
+use crate::formats::{multipart, stanag, text};
 use crate::model::{Choices, Id, Marking, Result, parse_time, words_of};
 use crate::pipeline::{Accepted, Idempotency, Lifetime, Parameters, Publication};
 
@@ -40,7 +40,14 @@ fn idempotency(key: &HeaderValue, query: &Query, publication: &Publication) -> R
     let parameters = query.names().map(|name| format!("{name}={}", query.text(name).unwrap_or_default()));
     let beside: BTreeSet<_> =
         parameters.chain(attributes).chain([text::essence(&publication.content.media_type)]).collect();
-    Idempotency::new(key.as_bytes(), beside.iter().map(String::as_bytes).chain([&publication.content.bytes[..]]))
+    let attached = publication
+        .attachment
+        .iter()
+        .flat_map(|it| [it.media_type.as_bytes(), it.bytes.as_deref().unwrap_or_default()]);
+    Idempotency::new(
+        key.as_bytes(),
+        beside.iter().map(String::as_bytes).chain([&publication.content.bytes[..]]).chain(attached),
+    )
 }
 
 fn labels(query: &Query) -> Result<Vec<Marking>> {
@@ -55,6 +62,17 @@ fn labels(query: &Query) -> Result<Vec<Marking>> {
         ..Marking::default()
     });
     Ok(labels)
+}
+
+/// A binary payload, with metadata to match on.
+#[derive(utoipa::ToSchema)]
+#[expect(dead_code, reason = "it only describes the parts")]
+struct InformationObject {
+    /// One record or one RDF document; JSON, unless the part says otherwise.
+    #[schema(value_type = Object)]
+    metadata: (),
+    #[schema(value_type = String, format = Binary)]
+    payload: (),
 }
 
 /// Publish events
@@ -84,6 +102,7 @@ fn labels(query: &Query) -> Result<Vec<Marking>> {
         (Object = "application/cloudevents+json"), (Vec<Object> = "application/cloudevents-batch+json"),
         (String = "text/turtle", example = "<urn:example:convoy1> a <http://example.org/Convoy> ."),
         (String = "application/n-triples"), (String = "application/rdf+xml"), (Object = "application/ld+json"),
+        (InformationObject = "multipart/form-data"),
         ("application/octet-stream"),
     )),
     responses((status = ACCEPTED, description = "The events and all their notifications are durably committed", body = Accepted)))]
@@ -112,6 +131,11 @@ async fn publish(
         content: body.events().await?,
         ..Publication::default()
     };
+    // The parts are copies, so the body is kept for its share of the load.
+    let body = publication.content.clone();
+    if let Some((metadata, payload)) = multipart::information_object(&body)? {
+        (publication.content, publication.attachment) = (metadata, Some(payload.into()));
+    }
     publication.idempotency =
         headers.get("idempotency-key").map(|key| idempotency(key, &query, &publication)).transpose()?;
     Ok((StatusCode::ACCEPTED, Json(app.pipeline.publish(admitted, publication).await?)))

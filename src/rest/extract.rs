@@ -65,11 +65,16 @@ impl Parameters {
 
     /// The length of a page.
     pub fn limit(&self) -> Result<usize> {
-        let limit = self.read("limit", |text| {
-            let limit = text.parse().ok().filter(|limit| (1..=LARGEST_PAGE).contains(limit));
-            limit.ok_or_else(|| Error::invalid(format!("give a whole number from 1 to {LARGEST_PAGE}")))
-        })?;
-        Ok(limit.unwrap_or(USUAL_PAGE))
+        self.limit_or(None)
+    }
+
+    /// As [`Self::limit`], where the body may state one too.
+    pub fn limit_or(&self, stated: Option<usize>) -> Result<usize> {
+        let limit = self.text("limit").map(|text| text.parse().unwrap_or(0)).or(stated).unwrap_or(USUAL_PAGE);
+        (1..=LARGEST_PAGE)
+            .contains(&limit)
+            .then_some(limit)
+            .ok_or_else(|| Error::invalid(format!("`limit`: give a whole number from 1 to {LARGEST_PAGE}")))
     }
 
     pub fn cursor<T: FromStr>(&self) -> Result<Option<T>> {

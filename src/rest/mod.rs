@@ -11,6 +11,7 @@ mod events;
 mod extract;
 mod gate;
 mod health;
+mod history;
 mod knowledge;
 mod labels;
 mod load;
@@ -69,6 +70,7 @@ pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router 
         .merge(sparql::routes())
         .merge(events::routes())
         .merge(subscriptions::routes())
+        .merge(history::routes())
         .merge(queues::routes())
         .merge(endpoints::routes())
         .merge(principals::routes())

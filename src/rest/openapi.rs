@@ -26,6 +26,8 @@ use crate::model::{Id, Owner};
         (name = "Subscribers", description = "Who is behind subscriptions. Role `subscriber`."),
         (name = "Consumers", description = "Where notifications go. Role `consumer`."),
         (name = "Subscriptions", description = "Which events go to which consumers. Role `subscriber`."),
+        (name = "Compositions", description = "Events that are made from others. Role `subscriber`."),
+        (name = "History", description = "Past events, and current records. Role `subscriber`."),
         (name = "Registry", description = "Routes, and queries over the entries. A standing query needs the role `consumer`."),
         (name = "Access", description = "Labels, principals and the audit log."),
         (name = "Operations", description = "Health is open without a token."),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::member::decode;
-use super::{AnyMember, Member, Need, Reference};
+use super::{AnyMember, Composer, Member, Need, Reference};
 use crate::model::{
     Call, Consumer, Content, Error, Id, Kind, Limits, Password, PrincipalRecord, Publisher, Result, Source, Stamp,
     StandingQuery, Subscriber, Subscription,
@@ -23,6 +23,7 @@ pub enum Item {
     Consumer(Member<Consumer>),
     Subscription(Member<Subscription>),
     Query(StandingQuery),
+    Composition(Composer),
     Principal(PrincipalRecord),
     Calls(Vec<Call>),
     Password(Password),
@@ -47,6 +48,7 @@ impl Item {
             Self::Document(..)
             | Self::Vocabulary(_)
             | Self::Query(_)
+            | Self::Composition(_)
             | Self::Principal(_)
             | Self::Calls(_)
             | Self::Password(_) => {
@@ -62,6 +64,9 @@ impl Item {
                 Reference::each("schema", Kind::Vocabulary, Need::Exists, vocabulary.spec.imports.keys()).collect()
             }
             Self::Query(query) => Reference::each("consumer", Kind::Consumer, Need::Own, [&query.consumer]).collect(),
+            Self::Composition(composer) => {
+                Reference::each("notify", Kind::Consumer, Need::Own, &composer.spec.notify).collect()
+            }
             other => other.member().map(AnyMember::references).unwrap_or_default(),
         }
     }
@@ -71,6 +76,7 @@ impl Item {
             Self::Document(_, content) => return Ok(content.clone()),
             Self::Vocabulary(vocabulary) => serde_json::to_vec(&vocabulary.spec),
             Self::Query(query) => serde_json::to_vec(query),
+            Self::Composition(composer) => serde_json::to_vec(&composer.spec),
             Self::Principal(record) => serde_json::to_vec(record),
             Self::Calls(calls) => serde_json::to_vec(calls),
             Self::Password(password) => serde_json::to_vec(password),
@@ -93,6 +99,8 @@ impl Item {
             Kind::Consumer => decode::<Consumer>(id, bytes, limits),
             Kind::Subscription => decode::<Subscription>(id, bytes, limits),
             Kind::Query => serde_json::from_slice(bytes).map(Self::Query).map_err(Error::internal),
+            Kind::Composition => Composer::compile(id, serde_json::from_slice(bytes).map_err(Error::internal)?, limits)
+                .map(Self::Composition),
             Kind::Principal => serde_json::from_slice(bytes).map(Self::Principal).map_err(Error::internal),
             Kind::Password => serde_json::from_slice(bytes).map(Self::Password).map_err(Error::internal),
             Kind::Calls => serde_json::from_slice(bytes).map(Self::Calls).map_err(Error::internal),

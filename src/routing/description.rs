@@ -118,6 +118,7 @@ fn class_name(kind: Kind) -> &'static str {
         Kind::Consumer => "Consumer",
         Kind::Subscription => "Subscription",
         Kind::Query => "StandingQuery",
+        Kind::Composition => "Composition",
         Kind::Principal | Kind::Calls | Kind::Password => "Principal",
     }
 }
@@ -207,6 +208,15 @@ impl Describer<'_> {
             self.texts(&node, "sparql", [&entry.spec.sparql]);
             self.links(&node, "consumer", Kind::Consumer, [&entry.spec.consumer]);
         }
+        for entry in snapshot.compositions.shelf.after(None) {
+            if !self.admit(&snapshot.composition_label(entry)) {
+                continue;
+            }
+            let spec = &entry.spec.spec;
+            let node = self.entry(Kind::Composition, &entry.stamp, &spec.name, &spec.description);
+            self.texts(&node, "sparql", [&spec.construct]);
+            self.links(&node, "notify", Kind::Consumer, &spec.notify);
+        }
         for (kind, stamp, member) in snapshot.members() {
             if !self.admit(&snapshot.member_label(stamp, member)) {
                 continue;
@@ -263,6 +273,7 @@ impl Describer<'_> {
                 self.state(node, "toAllConsumers", [Literal::from(matches!(subscription.consumers, Recipients::All))]);
                 self.texts(node, "filter", &subscription.filter);
                 self.texts(node, "sparql", &subscription.sparql);
+                self.texts(node, "pattern", subscription.extras().pattern.iter().map(|pattern| &pattern.text));
                 self.texts(node, "select", subscription.extras().select.iter().flatten());
                 self.state(
                     node,

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Snapshot;
+use super::history::is_replayed;
+use super::sending::Dispatch;
 use super::subscriptions::{SubscriptionEntry, Subscriptions};
 use super::way::{ConsumerEntry, SourceEntry};
 use crate::access::Cleared;
@@ -15,10 +17,10 @@ use crate::formats::records::Record;
 use crate::formats::{Format, Origin, read_rdf};
 use crate::matching::{Audience, Outcome};
 use crate::model::{
-    Content, Data, Entry, Error, Event, Id, Key, Label, Limits, Notification, Position, Result, Status, Timestamp,
-    Topics,
+    Entry, Error, Event, EventKind, Input, Key, Label, Limits, Notification, Position, Readership, Result, Status,
+    Timestamp, Topics,
 };
-use crate::reasoning::Entailed;
+use crate::reasoning::{Entailed, Knowledge};
 use crate::scalar::Place;
 use crate::vocabulary::{lift, xml_form};
 use crate::xpath::Document;
@@ -37,8 +39,9 @@ pub struct Routed {
     pub is_time_stated: bool,
     /// The same for equal records. Only a keyed source's have one.
     pub digest: String,
-    /// The consumers that the publisher names, in place of subscriptions.
-    to: Option<Arc<[Id]>>,
+    pub sequel: Sequel,
+    /// Those of a derived event's ancestors that a constraint reads.
+    pub ancestors: Vec<Event>,
     /// It is found again if it is needed after it was let go.
     pub understood: Option<Understood>,
     /// How many subscriptions the index could not rule out.
@@ -47,14 +50,35 @@ pub struct Routed {
     found: Vec<(Key, Outcome)>,
 }
 
+/// What an event leads to, beside its notifications.
+#[derive(Default)]
+pub struct Sequel {
+    pub(super) for_patterns: Vec<Input>,
+    pub(super) for_compositions: Vec<Input>,
+    /// The news that it contradicts the knowledge.
+    pub(super) inconsistency: Option<Box<Routed>>,
+}
+
 impl Routed {
-    pub fn new(event: Event, understood: Option<Understood>, to: Option<Arc<[Id]>>) -> Self {
+    /// Forgets whom it was found to be for.
+    pub(super) fn start_again(&mut self) {
+        (self.notifications, self.sequel, self.found) = Default::default();
+    }
+
+    /// Frees its graphs.
+    pub fn let_go(&mut self) {
+        self.understood = None;
+        self.sequel.inconsistency.iter_mut().for_each(|news| news.let_go());
+    }
+
+    pub fn new(event: Event, understood: Option<Understood>) -> Self {
         Self {
             event,
             notifications: Vec::new(),
             is_time_stated: false,
             digest: String::new(),
-            to,
+            sequel: Sequel::default(),
+            ancestors: Vec::new(),
             understood,
             candidates: 0,
             found: Vec::new(),
@@ -67,11 +91,25 @@ pub(super) struct Reach<'a> {
     pub subscriptions: &'a Subscriptions,
     pub consumers: &'a dyn Fn(&SubscriptionEntry) -> Vec<&'a ConsumerEntry>,
     pub now: Timestamp,
+    /// The event is read back from the log.
+    pub is_past: bool,
 }
 
 impl Snapshot {
     /// `record` is the event's content, if that is parsed already.
     pub fn understand(&self, event: &Event, record: Option<Record>, limits: &Limits) -> Result<Understood> {
+        self.understand_under(&self.knowledge, event, record, limits)
+    }
+
+    pub(super) fn understand_under(
+        &self,
+        knowledge: &Arc<Knowledge>,
+        event: &Event,
+        record: Option<Record>,
+        limits: &Limits,
+    ) -> Result<Understood> {
+        let entail =
+            |graph| knowledge.entail(&graph, event.received, limits).map_err(|error| error.within("the event"));
         let record = match (record, Format::of(&event.content.media_type)?) {
             (Some(record), _) => record,
             (None, Format::Json) => serde_json::from_slice(&event.content.bytes).map_err(Error::internal)?,
@@ -84,24 +122,27 @@ impl Snapshot {
                     most_triples: limits.event_triples,
                     flag: "--max-event-triples",
                 };
-                let entailed = self.entail(event, &read_rdf(&event.content, syntax, &origin)?, limits)?;
+                let entailed = entail(read_rdf(&event.content, syntax, &origin)?)?;
                 return Ok(Understood { entailed: Some(entailed), record: None });
             }
             (None, _) => return Ok(Understood { entailed: None, record: None }),
         };
         let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
-        let entailed = self.entail(event, &lift(&record, vocabulary, limits.event_triples)?, limits)?;
+        let entailed = entail(lift(&record, vocabulary, limits.event_triples)?)?;
         Ok(Understood { entailed: Some(entailed), record: Some(record.into()) })
     }
 
-    fn entail(&self, event: &Event, graph: &crate::graph::Statements, limits: &Limits) -> Result<Entailed> {
-        self.knowledge.entail(graph, event.received, limits).map_err(|error| error.within("the event"))
-    }
-
-    /// An event's own label, joined with those that its source, its vocabulary and its terms have now.
-    pub fn label_event(&self, own: &Label, source: &SourceEntry, understood: &Understood) -> Label {
-        let label = self.join(&self.flow_label(source), own);
-        match &understood.entailed {
+    /// An event's own label, joined with those that its sources, their vocabularies and its terms have now.
+    pub fn label_event(&self, event: &Event, understood: Option<&Understood>) -> Label {
+        let of_flow = |so_far: Label, (source, vocabulary)| {
+            let label = self.join(&self.label_of_flows([(source, vocabulary)]), &so_far);
+            self.with_vocabularies(&label, self.sources.get(source).and_then(|source| source.spec.vocabulary.as_ref()))
+        };
+        let label = match &event.lineage {
+            Some(lineage) => lineage.flows().fold(event.label.clone(), of_flow),
+            None => of_flow(event.label.clone(), (&event.source, &event.vocabulary)),
+        };
+        match understood.and_then(|understood| understood.entailed.as_ref()) {
             Some(entailed) => self.term_labels.raise(label, entailed, &self.access.policy),
             None => label,
         }
@@ -117,12 +158,15 @@ impl Snapshot {
         let publisher =
             source.spec.publisher.as_ref().and_then(|id| self.publishers.get(id)).map(|entry| &entry.spec.party.facts);
         let parties = [publisher.into(), Given::Known(&source.spec.party.facts), Given::Pending, Given::Pending];
-        Situation { knowledge: &self.knowledge, event: understood.entailed.as_ref().into(), now: Some(now), parties }
+        Situation { parties, ..Situation::of(&self.knowledge, understood.entailed.as_ref().into(), Some(now)) }
     }
 
     pub fn route(&self, routed: &mut Routed, limits: &Limits) -> Result<()> {
         routed.found.clear();
-        self.route_among(routed, &self.subscriptions, limits)
+        self.route_among(routed, &self.subscriptions, limits)?;
+        self.feed_compositions(routed, limits)?;
+        routed.sequel.inconsistency = self.inconsistency_of(routed, limits);
+        Ok(())
     }
 
     /// Brings up to date what was routed at an earlier position, under the same knowledge and through the same
@@ -131,39 +175,60 @@ impl Snapshot {
         let recent = self.subscriptions.since(since);
         let is_unchanged =
             |key: Key| self.subscriptions.shelf.by_key(key).is_some_and(|entry| entry.stamp.position <= since);
-        events.iter_mut().try_for_each(|routed| {
-            routed.found.retain(|(key, _)| is_unchanged(*key));
-            self.route_among(routed, &recent, limits)
-        })
+        for routed in events {
+            let mut next = Some(routed);
+            while let Some(routed) = next {
+                routed.found.retain(|(key, _)| is_unchanged(*key));
+                self.route_among(routed, &recent, limits)?;
+                if self.compositions.position.max(self.access.position) > since {
+                    self.feed_compositions(routed, limits)?;
+                }
+                next = routed.sequel.inconsistency.as_deref_mut();
+            }
+        }
+        Ok(())
     }
 
     fn route_among(&self, routed: &mut Routed, subscriptions: &Subscriptions, limits: &Limits) -> Result<()> {
+        if routed.event.kind == EventKind::Match {
+            routed.notifications = self.send_match(&routed.event);
+            return Ok(());
+        }
         self.complete(
             routed,
-            &Reach { subscriptions, consumers: &|entry| self.consumers_of(entry), now: routed.event.received },
+            &Reach {
+                subscriptions,
+                consumers: &|entry| self.consumers_of(entry),
+                now: routed.event.received,
+                is_past: false,
+            },
             limits,
         )
     }
 
     /// Adds what the index finds within reach, and makes the notifications of all that was found.
     pub(super) fn complete(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
-        let Routed { event, notifications, to, understood, found, candidates, .. } = routed;
+        let Routed { event, notifications, sequel, ancestors, understood, found, candidates, .. } = routed;
         let evaluated = Cell::from_mut(candidates);
         notifications.clear();
+        sequel.for_patterns.clear();
+        let to = if let Readership::Consumers(ids) = &event.readership { Some(ids) } else { None };
         if to.is_none() && found.is_empty() && reach.subscriptions.shelf.is_empty() {
             return Ok(());
         }
         let again = understood.is_none().then(|| self.understand(event, None, limits)).transpose()?;
         let Some(understood) = understood.as_ref().or(again.as_ref()) else { return Ok(()) };
-        let source = self.sources.require(&event.source)?;
+        let Some(origins) = self.origins(event, ancestors, limits) else { return Ok(()) };
+        let (purse, inputs) = (Purse::new(limits), &mut sequel.for_patterns);
         let mut dispatch = Dispatch {
             snapshot: self,
-            source,
+            origins: &origins,
             event,
             understood,
             now: reach.now,
-            purse: Purse::new(limits),
+            purse,
             notifications,
+            inputs,
         };
         if let Some(ids) = to {
             dispatch.send(
@@ -183,7 +248,13 @@ impl Snapshot {
             evaluated.set(evaluated.get() + 1);
             let Entry { stamp, spec } = &**reach.subscriptions.shelf.by_key(key)?;
             let is_on_topic = |wanted: &Topics| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic));
-            let listens = spec.status(reach.now) == Status::Active && spec.listens_to(&event.source);
+            let is_of_its_sources =
+                if event.lineage.is_some() { spec.sources.is_none() } else { spec.listens_to(&event.source) };
+            let is_its_turn = reach.is_past || !(spec.extras().is_replaying && is_replayed(event, spec));
+            let listens = spec.status(reach.now) == Status::Active
+                && is_of_its_sources
+                && is_its_turn
+                && !matches!(&event.readership, Readership::Owner(owner) if *owner != stamp.owner);
             (listens && spec.plan.topics.as_deref().is_none_or(is_on_topic)).then_some(&stamp.owner)
         };
         let scopes = reach.subscriptions.scopes_of(event);
@@ -198,7 +269,10 @@ impl Snapshot {
         }
         found.sort_by_key(|(key, _)| *key);
         found.dedup_by_key(|(key, _)| *key);
-        let situation = self.at_source(source, understood, reach.now);
+        let mut situation = self.at_source(origins[0].source, understood, reach.now);
+        if event.lineage.is_some() {
+            situation.parties = [Given::Pending; 4];
+        }
         for (subscription, outcome) in
             found.iter().filter_map(|(key, outcome)| Some((self.subscriptions.shelf.by_key(*key)?, outcome)))
         {
@@ -225,59 +299,5 @@ impl Snapshot {
             }
         }
         Ok(())
-    }
-}
-
-/// One event on its ways.
-struct Dispatch<'a> {
-    snapshot: &'a Snapshot,
-    source: &'a SourceEntry,
-    event: &'a Event,
-    understood: &'a Understood,
-    now: Timestamp,
-    purse: Purse<'a>,
-    notifications: &'a mut Vec<Cleared<Notification>>,
-}
-
-impl Dispatch<'_> {
-    fn send(&mut self, subscription: Option<&SubscriptionEntry>, consumers: Vec<&ConsumerEntry>, outcome: &Outcome) {
-        let selection = subscription.and_then(|entry| entry.spec.plan.selection.as_ref());
-        let mut selected = None;
-        for consumer in consumers {
-            let way = self.snapshot.way(self.source, subscription, consumer);
-            // Before any expression runs, so that none spends a budget on what its readers may not see.
-            let Some(mut label) = way.carries(&self.event.label) else { continue };
-            let mut situation = way.situation(self.understood.entailed.as_ref().into(), Some(self.now));
-            let outcome = match (
-                way.allows(&situation, &mut self.purse),
-                subscription.filter(|_| selection.is_some() && outcome.is_ok()),
-            ) {
-                (Ok(false), _) => continue,
-                (Err(overrun), _) => Err(overrun),
-                (Ok(true), None) => outcome.clone(),
-                (Ok(true), Some(subscription)) => {
-                    selection.inspect(|selection| way.for_selection(selection, &mut situation, &mut label));
-                    let earlier =
-                        selected.take().filter(|_| !selection.is_some_and(|selection| selection.mentions_a_party()));
-                    selected.insert(earlier.unwrap_or_else(|| self.select(subscription, &situation))).clone()
-                }
-            };
-            let whole = Notification { label, ..Notification::of(self.event, way.sender()) };
-            let notification = match outcome {
-                Ok(made) => Notification { data: made.map_or(whole.data.clone(), Data::Made), ..whole },
-                Err(reason) => Notification { failure: Some(reason), ..whole },
-            };
-            self.notifications.extend(way.clear(notification));
-        }
-    }
-
-    fn select(&mut self, Entry { stamp, spec }: &SubscriptionEntry, situation: &Situation<'_>) -> Outcome {
-        let Some(selection) = &spec.plan.selection else { return Ok(None) };
-        let has_same_names = spec.vocabulary.is_none() || spec.vocabulary == self.event.vocabulary;
-        let published = self.understood.record.as_ref().filter(|_| has_same_names);
-        let outline =
-            spec.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|vocabulary| &vocabulary.outline);
-        let selected = self.purse.evaluate(&stamp.owner, || selection.apply(situation, published, outline))?;
-        Ok(Some(Content::json(&selected.into())))
     }
 }

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use indexmap::IndexMap;
 
+use super::Routed;
+use super::dispatch::Sequel;
 use crate::access::Cleared;
-use crate::model::{Content, Event, EventKind, Id, Key, Label, Notification, Position, Priority, Timestamp};
+use crate::collections::hash;
+use crate::model::{Content, Event, Id, Input, Key, Label, Notification, Position, Priority, Timestamp};
 
 /// The record that a keyed source holds for one key.
 #[derive(Debug, Clone)]
@@ -69,8 +72,10 @@ pub struct Journal {
     pub raised: BTreeMap<(Id, Priority), Vec<String>>,
     /// The notifications that later ones take the place of, unless they are delivered.
     pub superseded: Vec<Position>,
-    /// The source and the vocabulary of the earlier events that it sends again.
-    pub(super) earlier: HashMap<Position, (Id, Option<Id>)>,
+    /// Each with its event's time and position.
+    pub inputs: Vec<(Timestamp, Position, Input)>,
+    /// The [origins](Self::origin) of the earlier events that it sends again.
+    earlier: HashMap<Position, u64>,
 }
 
 impl Journal {
@@ -83,6 +88,7 @@ impl Journal {
             holdings: Edits::new(),
             raised: BTreeMap::new(),
             superseded: Vec::new(),
+            inputs: Vec::new(),
             earlier: HashMap::new(),
         }
     }
@@ -105,11 +111,37 @@ impl Journal {
         position
     }
 
-    /// The kind, the source and the vocabulary of a notification's event, where it knows them.
-    pub fn origin(&self, event: Position) -> Option<(EventKind, &Id, &Option<Id>)> {
+    pub fn append_routed(&mut self, Routed { event, notifications, sequel, .. }: Routed) {
+        let time = event.time;
+        let position = self.append(event, notifications);
+        self.append_sequel(position, time, sequel);
+    }
+
+    pub(super) fn append_sequel(&mut self, event: Position, time: Timestamp, sequel: Sequel) {
+        self.inputs
+            .extend(sequel.for_patterns.into_iter().chain(sequel.for_compositions).map(|input| (time, event, input)));
+        sequel.inconsistency.into_iter().for_each(|news| self.append_routed(*news));
+    }
+
+    /// Queues an event that is in the log already.
+    pub fn replay(&mut self, position: Position, Routed { event, notifications, sequel, .. }: Routed) {
+        if event.expires.is_none_or(|end| end > crate::model::now()) {
+            notifications.into_iter().for_each(|notification| _ = self.notify(position, notification));
+        }
+        self.append_sequel(position, event.time, sequel);
+        self.recall(position, &event);
+    }
+
+    /// Notes an earlier event that it may send again.
+    pub(super) fn recall(&mut self, position: Position, event: &Event) {
+        self.earlier.insert(position, origin_of(event));
+    }
+
+    /// A digest of the kind, the sources and the vocabularies of a notification's event, where it knows them.
+    pub fn origin(&self, event: Position) -> Option<u64> {
         match self.events.binary_search_by_key(&event, |(position, _)| *position) {
-            Ok(index) => self.events.get(index).map(|(_, event)| (event.kind, &event.source, &event.vocabulary)),
-            Err(_) => self.earlier.get(&event).map(|(source, vocabulary)| (EventKind::Published, source, vocabulary)),
+            Ok(index) => self.events.get(index).map(|(_, event)| origin_of(event)),
+            Err(_) => self.earlier.get(&event).copied(),
         }
     }
 
@@ -117,4 +149,9 @@ impl Journal {
     pub fn consumers(&self) -> Vec<Key> {
         self.notifications.iter().map(|(.., notification)| notification.consumer).collect()
     }
+}
+
+fn origin_of(event: &Event) -> u64 {
+    let flows: Vec<_> = event.lineage.iter().flat_map(|lineage| lineage.flows()).collect();
+    hash((event.kind, &event.source, &event.vocabulary, flows))
 }

@@ -32,6 +32,14 @@ impl Snapshot {
         self.with_vocabularies(&source.stamp.label, &source.spec.vocabulary)
     }
 
+    /// What events are labelled with now that came through these sources, each with its vocabulary then.
+    pub(super) fn label_of_flows<'a>(&self, flows: impl IntoIterator<Item = (&'a Id, &'a Option<Id>)>) -> Label {
+        flows.into_iter().fold(Label::default(), |so_far, (source, vocabulary)| {
+            let of_source = self.source_labels.get(source).cloned().unwrap_or_default();
+            self.with_vocabularies(&self.join(&so_far, &of_source), vocabulary)
+        })
+    }
+
     /// An expression gives away the names of the fields that it reads, so its entry has their vocabularies' labels.
     pub fn member_label(&self, stamp: &Stamp, member: &dyn AnyMember) -> Label {
         let party = member.party();
@@ -42,6 +50,9 @@ impl Snapshot {
     pub fn label_of(&self, kind: Kind, id: &Id) -> Option<Label> {
         match self.member(kind, id) {
             Some((stamp, member)) => Some(self.member_label(stamp, member)),
+            None if kind == Kind::Composition => {
+                self.compositions.shelf.get(id).map(|entry| self.composition_label(entry))
+            }
             None => self.stamp(kind, id).map(|stamp| stamp.label.clone()),
         }
     }

@@ -58,7 +58,7 @@ impl Ledger {
         journal: &mut Journal,
         limits: &Limits,
     ) -> bool {
-        let Routed { event, notifications, is_time_stated, digest, .. } = routed;
+        let Routed { event, notifications, sequel, is_time_stated, digest, .. } = routed;
         let key = event.subject.clone().unwrap_or_default();
         let state = self.0.entry((source, key.clone())).or_default();
         let (time, expires, priority) = (event.time, event.expires, event.priority);
@@ -83,6 +83,7 @@ impl Ledger {
         let (is_stale, size) = (expires.is_some_and(|end| end <= event.received), event.size());
         let label = event.label.clone();
         let position = journal.append(event, []);
+        journal.append_sequel(position, time, sequel);
         state.current = (!is_stale).then(|| Current {
             event: position,
             source,
@@ -248,11 +249,11 @@ impl Snapshot {
                     .collect()
             };
             let (key, size) = (event.subject.clone().unwrap_or_default(), event.size());
-            teller.journal.earlier.insert(position, (event.source.clone(), event.vocabulary.clone()));
-            let mut routed = Routed::new(event, None, None);
-            let reach = Reach { subscriptions: &subscriptions, consumers: &consumers, now: now() };
+            teller.journal.recall(position, &event);
+            let mut routed = Routed::new(event, None);
+            let reach = Reach { subscriptions: &subscriptions, consumers: &consumers, now: now(), is_past: false };
             let completed = self.understand(&routed.event, None, limits).and_then(|understood| {
-                routed.event.label = self.label_event(&routed.event.label, entry, &understood);
+                routed.event.label = self.label_event(&routed.event, Some(&understood));
                 routed.understood = Some(understood);
                 self.complete(&mut routed, &reach, limits)
             });

@@ -89,6 +89,7 @@ pub struct Member<S: Details> {
 }
 
 /// What others' constraints see of a member, and its own.
+#[derive(Default)]
 pub struct Party {
     pub facts: Facts,
     pub constraint: Option<Box<Filter>>,

@@ -8,9 +8,13 @@
 //! of its entries changes ([`notices`]). What is to be written comes out as a [`Journal`].
 
 mod change;
+mod compositions;
 mod demand;
+mod derived;
 mod description;
 mod dispatch;
+mod follower;
+mod history;
 mod journal;
 mod labels;
 mod ledger;
@@ -19,6 +23,7 @@ mod notices;
 mod producer;
 mod release;
 mod routes;
+mod sending;
 mod shelf;
 mod sight;
 mod snapshot;
@@ -32,7 +37,10 @@ mod topic_tree;
 mod way;
 
 pub use change::{Change, Item};
+pub use compositions::Composer;
 pub use dispatch::Routed;
+pub use follower::{Follower, Grief, Reading, Taken, Yield};
+pub use history::Recall;
 pub use journal::{Current, Holding, Journal};
 pub use labels::Seen;
 pub use ledger::Ledger;

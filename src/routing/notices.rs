@@ -11,9 +11,7 @@ use super::{Journal, Route, RouteKey, Snapshot};
 use crate::access::clear_route;
 use crate::budget::Purse;
 use crate::formats::soap::INFOD;
-use crate::model::{
-    Content, Event, EventKind, Id, Json, Kind, Label, Limits, Notification, Stamp, Status, Subscription, now,
-};
+use crate::model::{Content, Event, EventKind, Id, Kind, Label, Limits, Notification, Stamp, now};
 
 /// The routes of keyed sources that must be brought up to date.
 #[derive(Default)]
@@ -195,19 +193,6 @@ fn seen(way: Option<&Way<'_>>, listener: &ConsumerEntry) -> Option<Route> {
 }
 
 fn may_match_otherwise(old: &Way<'_>, new: &Way<'_>) -> bool {
-    fn wishes(spec: &Subscription) -> impl PartialEq {
-        let extras = spec.extras();
-        (
-            &spec.vocabulary,
-            &spec.filter,
-            &spec.sparql,
-            (&spec.topic, &extras.xpath, &extras.namespaces),
-            &extras.select,
-            &extras.up_to,
-            extras.area.as_ref().map(Json::text),
-            spec.status(now()) == Status::Active,
-        )
-    }
     let access = |way: &Way<'_>| {
         let standings: Vec<_> = way.members().map(|(stamp, _)| Arc::clone(&stamp.standing)).collect();
         (way.snapshot.access.position, way.label(), standings)
@@ -215,5 +200,6 @@ fn may_match_otherwise(old: &Way<'_>, new: &Way<'_>) -> bool {
     access(old) != access(new)
         || old.sifts_by_party()
         || new.sifts_by_party()
-        || old.subscription.map(|entry| wishes(&entry.spec)) != new.subscription.map(|entry| wishes(&entry.spec))
+        || old.subscription.map(|entry| entry.spec.wishes(now()))
+            != new.subscription.map(|entry| entry.spec.wishes(now()))
 }

@@ -54,10 +54,12 @@ impl<'a> Release<'a> {
 
     /// The end of a route is told even where a higher label is what ended it.
     fn label_of_origin(&self, bearing: &Bearing) -> Label {
-        if matches!(bearing.kind, EventKind::ResultChanged | EventKind::RouteRemoved | EventKind::Dropped) {
-            return Label::default();
+        match (bearing.kind, &bearing.lineage) {
+            (_, Some(lineage)) => self.snapshot.label_of_flows(lineage.flows()),
+            (EventKind::Published | EventKind::RouteAdded | EventKind::RouteChanged, _) => {
+                self.snapshot.label_of_flows([(&bearing.source, &bearing.vocabulary)])
+            }
+            _ => Label::default(),
         }
-        let of_source = self.snapshot.source_labels.get(&bearing.source).cloned().unwrap_or_default();
-        self.snapshot.with_vocabularies(&of_source, &bearing.vocabulary)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use imbl::{HashMap, OrdSet};
 
+use super::compositions::Compositions;
 use super::subscriptions::Subscriptions;
 use super::{AnyMember, Change, Details, Item, Member, Shelf, TermLabels};
 use crate::access::{Authority, Policy, Reader, is_open_to};
@@ -32,6 +33,7 @@ pub struct Snapshot {
     pub consumers: Shelf<Member<Consumer>>,
     pub subscriptions: Subscriptions,
     pub queries: Shelf<StandingQuery>,
+    pub compositions: Compositions,
     /// Those that are not empty, also of deleted sources: what is queued must not get out by a deletion.
     pub(super) source_labels: HashMap<Id, Label>,
     /// Likewise.
@@ -66,6 +68,7 @@ impl Snapshot {
             consumers: Shelf::new(Kind::Consumer),
             subscriptions: Subscriptions::default(),
             queries: Shelf::new(Kind::Query),
+            compositions: Compositions::default(),
             wanting_originals: 0,
             audiences: OrdSet::new(),
             made_over_soap: OrdSet::new(),
@@ -89,6 +92,7 @@ impl Snapshot {
             Kind::Knowledge => &self.documents.get(id)?.stamp,
             Kind::Vocabulary => &self.vocabularies.get(id)?.stamp,
             Kind::Query => &self.queries.get(id)?.stamp,
+            Kind::Composition => &self.compositions.shelf.get(id)?.stamp,
             _ => self.member(kind, id)?.0,
         })
     }
@@ -100,7 +104,13 @@ impl Snapshot {
             Kind::Subscriber => any(self.subscribers.get(id)?),
             Kind::Consumer => any(self.consumers.get(id)?),
             Kind::Subscription => any(self.subscriptions.shelf.get(id)?),
-            Kind::Knowledge | Kind::Vocabulary | Kind::Query | Kind::Principal | Kind::Calls | Kind::Password => {
+            Kind::Knowledge
+            | Kind::Vocabulary
+            | Kind::Query
+            | Kind::Composition
+            | Kind::Principal
+            | Kind::Calls
+            | Kind::Password => {
                 return None;
             }
         })
@@ -128,6 +138,7 @@ impl Snapshot {
             Kind::Consumer => Item::Consumer(self.consumers.get(id)?.spec.clone()),
             Kind::Subscription => Item::Subscription(self.subscriptions.shelf.get(id)?.spec.clone()),
             Kind::Query => Item::Query(self.queries.get(id)?.spec.clone()),
+            Kind::Composition => Item::Composition(self.compositions.shelf.get(id)?.spec.clone()),
         })
     }
 
@@ -135,7 +146,7 @@ impl Snapshot {
         self.wanting_originals > 0
     }
 
-    pub fn counts(&self) -> [(Kind, usize); 8] {
+    pub fn counts(&self) -> [(Kind, usize); 9] {
         [
             (Kind::Knowledge, self.documents.len()),
             (Kind::Vocabulary, self.vocabularies.len()),
@@ -145,6 +156,7 @@ impl Snapshot {
             (Kind::Consumer, self.consumers.len()),
             (Kind::Subscription, self.subscriptions.shelf.len()),
             (Kind::Query, self.queries.len()),
+            (Kind::Composition, self.compositions.shelf.len()),
         ]
     }
 
@@ -201,6 +213,7 @@ impl Snapshot {
                 keep(&mut self.vocabulary_labels);
             }
             Kind::Source => keep(&mut self.source_labels),
+            Kind::Composition => self.compositions.position = stamp.position,
             Kind::Principal | Kind::Calls => self.access.position = stamp.position,
             _ => {}
         }
@@ -227,6 +240,7 @@ impl Snapshot {
             }
             Item::Subscription(spec) => self.subscriptions.insert(Entry { stamp, spec }),
             Item::Query(spec) => _ = self.queries.insert(Entry { stamp, spec }),
+            Item::Composition(spec) => self.compositions.insert(Entry { stamp, spec }),
             Item::Principal(spec) => _ = self.access.records.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
             Item::Password(spec) => _ = self.access.passwords.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
             Item::Calls(spec) => _ = self.access.calls.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
@@ -255,6 +269,7 @@ impl Snapshot {
             }
             Kind::Subscription => self.subscriptions.remove(id),
             Kind::Query => _ = self.queries.remove(id),
+            Kind::Composition => self.compositions.remove(id),
             Kind::Principal => _ = self.access.records.remove(owner),
             Kind::Password => _ = self.access.passwords.remove(owner),
             Kind::Calls => _ = self.access.calls.remove(owner),

@@ -7,6 +7,7 @@ use arcstr::ArcStr;
 
 use super::producer::ProducerTest;
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
+use crate::compose::Automaton;
 use crate::filter::{Assuming, Filter, Paths, Scope, Selection, Wish};
 use crate::graph::record_terms;
 use crate::matching::Selector;
@@ -24,6 +25,7 @@ pub struct Wants {
     pub topics: Option<Box<Topics>>,
     pub xpath: Option<Box<XPath>>,
     pub producer: Option<Box<ProducerTest>>,
+    pub pattern: Option<Arc<Automaton>>,
     /// As the filter's own text names it.
     pub named_vocabulary: Option<ArcStr>,
 }
@@ -82,14 +84,22 @@ impl Details for Subscription {
             (Some(items), None) => Some(Selection::parse(items, scope).map_err(|error| error.in_field("select"))?),
             (None, shown) => shown,
         };
-        let filter =
-            filter.or_else(|| (self.vocabulary.is_some() || selection.is_some()).then(|| Filter::always(scope)));
+        let pattern =
+            extras.pattern.as_ref().map(|pattern| Automaton::compile(pattern, scope).map(Arc::new)).transpose()?;
+        let filter = filter.or_else(|| {
+            (self.vocabulary.is_some() || selection.is_some() || pattern.is_some()).then(|| Filter::always(scope))
+        });
         let selector = match &self.sparql {
             Some(text) => Some(Selector::compile(text, scope.limits).map_err(|error| error.in_field("sparql"))?),
             None => filter.as_ref().map(Selector::of_filter),
         };
         if selection.is_some() && selector.as_ref().is_some_and(Selector::makes_data) {
             return Err(Error::invalid("`select`: the query says what to deliver already; make it an ASK"));
+        }
+        if pattern.is_some() && (selection.is_some() || selector.as_ref().is_some_and(Selector::makes_data)) {
+            return Err(Error::invalid(
+                "`pattern`: its MEASURES say what to deliver, so it goes with no `select`, SELECT or CONSTRUCT",
+            ));
         }
         let area = extras
             .area
@@ -111,6 +121,7 @@ impl Details for Subscription {
             selection: selection.map(Box::new),
             area: area.map(Box::new),
             topics: topics.map(Box::new),
+            pattern,
             xpath: xpath.transpose().map_err(|error| error.in_field("xpath"))?,
             producer: producer.transpose().map_err(|error| error.in_field("producer"))?,
             named_vocabulary: named_vocabulary.map(ArcStr::from),
@@ -138,6 +149,7 @@ impl Details for Subscription {
             .iter()
             .map(|filter| &*filter.paths)
             .chain(wants.selection.iter().flat_map(|selection| selection.paths()))
+            .chain(wants.pattern.iter().flat_map(|pattern| pattern.recognition.paths()))
             .collect()
     }
 
@@ -157,6 +169,9 @@ impl Details for Subscription {
                     error.in_field(if self.extras().select.is_some() { "select" } else { "filter" })
                 })?,
             );
+        }
+        if let Some(pattern) = &wants.pattern {
+            warnings.extend(pattern.recognition.check(&catalogue).map_err(|error| error.in_field("pattern"))?);
         }
         if let Some((named, used)) = wants.named_vocabulary.as_ref().zip(self.vocabulary.as_ref())
             && !named.starts_with(used.as_str())

@@ -25,6 +25,9 @@ pub struct Subscriptions {
     topics: TopicTree,
     /// Those that are [evaluated one by one](why_scanned).
     scanned: Bag<Key, ()>,
+    /// Those with a pattern.
+    patterns: usize,
+    replaying: Bag<Key, ()>,
     /// Those for `"*"`, under their owner.
     to_all: OrdSet<(Owner, Key)>,
     /// Those that will expire, or have and are still to lapse.
@@ -46,6 +49,8 @@ impl Default for Subscriptions {
             plain: Trie::default(),
             topics: TopicTree::default(),
             scanned: Bag::default(),
+            patterns: 0,
+            replaying: Bag::default(),
             to_all: OrdSet::new(),
             by_end: OrdSet::new(),
             recent: OrdMap::new(),
@@ -110,6 +115,10 @@ impl Subscriptions {
         if why_scanned(spec).is_some() {
             self.scanned.insert(key, ());
         }
+        if spec.extras().is_replaying {
+            self.replaying.insert(key, ());
+        }
+        self.patterns += usize::from(spec.plan.pattern.is_some());
         self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
         self.by_end.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
         self.recent.insert(entry.stamp.position, key);
@@ -135,6 +144,10 @@ impl Subscriptions {
         if why_scanned(spec).is_some() {
             self.scanned.remove(&key);
         }
+        if spec.extras().is_replaying {
+            self.replaying.remove(&key);
+        }
+        self.patterns -= usize::from(spec.plan.pattern.is_some());
         self.to_all.remove(&(entry.stamp.owner.clone(), key));
         spec.expires.into_iter().for_each(|end| _ = self.by_end.remove(&(end, key)));
         self.recent.remove(&entry.stamp.position);
@@ -166,6 +179,15 @@ impl Subscriptions {
 
     pub fn scanned(&self) -> impl Iterator<Item = &SubscriptionEntry> {
         self.entries(self.scanned.iter().map(|(key, ())| *key))
+    }
+
+    pub fn has_patterns(&self) -> bool {
+        self.patterns > 0
+    }
+
+    /// Those that are still to be sent past events.
+    pub fn replaying(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.replaying.iter().map(|(key, ())| *key))
     }
 
     /// Those for `"*"`, of one owner or of all.

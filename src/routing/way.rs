@@ -124,11 +124,22 @@ impl<'a> Way<'a> {
             self.subscriber.map(|entry| &entry.spec.party.facts),
             Some(&self.consumer.spec.party.facts),
         ];
-        Situation { knowledge: &self.snapshot.knowledge, event, now, parties: parties.map(Given::from) }
+        Situation { parties: parties.map(Given::from), ..Situation::of(&self.snapshot.knowledge, event, now) }
     }
 
     /// Whether all its constraints hold or, if none is found to fail, why one could not be evaluated.
     pub fn allows(&self, situation: &Situation<'_>, purse: &mut Purse<'_>) -> Result<bool, String> {
+        self.allows_derived(situation, Some(situation.event), purse)
+    }
+
+    /// As [`Self::allows`], for what was made from an event of the source. That event is the one that the constraints of the
+    /// source and its publisher read, and they fail if it is gone.
+    pub fn allows_derived(
+        &self,
+        situation: &Situation<'_>,
+        published: Option<Given<&Entailed>>,
+        purse: &mut Purse<'_>,
+    ) -> Result<bool, String> {
         let of_producer = self
             .subscription
             .and_then(|entry| Some(entry.spec.plan.producer.as_ref()?.holds(self, &entry.stamp.owner, purse)));
@@ -137,7 +148,14 @@ impl<'a> Way<'a> {
             return verdict;
         }
         for (author, constraint) in self.constraints() {
-            let hidden = self.hidden_from(author);
+            let is_of_producer =
+                author.0.key == self.source.stamp.key || self.publisher.is_some_and(|it| it.stamp.key == author.0.key);
+            let Some(event) =
+                (if is_of_producer && constraint.reads_the_event() { published } else { Some(situation.event) })
+            else {
+                return Ok(false);
+            };
+            let (hidden, situation) = (self.hidden_from(author), &Situation { event, ..*situation });
             match purse.evaluate(&author.0.owner, || constraint.allows_without(hidden, situation)) {
                 Ok(true) => {}
                 Ok(false) => return Ok(false),

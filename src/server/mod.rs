@@ -27,6 +27,7 @@ use crate::model::{Error, Result};
 use crate::outgoing::AddressGuard;
 use crate::pipeline::{Pipeline, Retention};
 use crate::quotas::Quotas;
+use crate::readers::Readers;
 use crate::registry::Registry;
 use crate::replica::Replica;
 use crate::rest::{self, Load, Services};
@@ -139,8 +140,10 @@ impl Gateway {
             );
         }
         let between_clearings = delivery.settings.dead_letter_retention.clamp(CHORE_INTERVAL, Duration::from_secs(60));
+        let readers = Readers::new(&services.registry, &services.replica, &delivery);
         tokio::select! {
             () = stop => tracing::info!("stopping"),
+            () = readers.run() => {}
             () = retention.enforce(store.clone()) => {}
             () = again_and_again(CHORE_INTERVAL, || delivery.enforce_bounds()) => {}
             () = again_and_again(between_clearings, || delivery.drop_old_dead_letters()) => {}
@@ -156,6 +159,7 @@ impl Gateway {
         stopping.cancel();
         let finished = tokio::time::timeout(GRACE, async {
             let _ = serving.await;
+            readers.stop().await;
             delivery.stopped().await;
             let _ = services.registry.flush_refusals().await;
             store.close().await;

@@ -136,6 +136,9 @@ pub struct LimitOptions {
     /// Steps of one query at the SPARQL endpoint
     #[arg(long, env = "INFOD_QUERY_BUDGET", value_name = "N", default_value_t = Limits::DEFAULT.query_budget)]
     query_budget: u64,
+    /// The memory of one composition's window, or of one pattern's partial matches; an owner may have four times as much
+    #[arg(long, env = "INFOD_MAX_WINDOW_BYTES", value_name = "N", default_value_t = Limits::DEFAULT.window_bytes)]
+    max_window_bytes: usize,
 }
 
 impl From<LimitOptions> for Limits {
@@ -152,6 +155,7 @@ impl From<LimitOptions> for Limits {
             subscription_budget: options.subscription_budget,
             owner_budget: options.owner_budget,
             query_budget: options.query_budget,
+            window_bytes: options.max_window_bytes,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Writing events with their notifications, and deleting them once they are of no more use.
 
+use super::extras::Extras;
 use super::sql::{Value, for_rows, listed, query, values};
 use super::withheld::class_of;
 use super::{LogWriter, Store};
@@ -37,6 +38,7 @@ impl LogWriter {
                 event.subject.as_deref(),
                 event.topic.as_ref().map(Topic::as_str),
                 event.area.as_deref(),
+                Extras::written(event).as_deref(),
                 event.content.media_type.as_str(),
                 &event.content.bytes[..],
                 event.original.as_ref().map(|original| original.media_type.as_str()),
@@ -45,8 +47,15 @@ impl LogWriter {
         });
         let into_events =
             "INSERT INTO events (position, id, kind, source, vocabulary, publisher, time, received, expires, priority,
-            label, subject, topic, area, media_type, payload, original_type, original) VALUES";
+            label, subject, topic, area, extras, media_type, payload, original_type, original) VALUES";
         for_rows(&mut self.transaction, into_events, &[], events.collect()).await?;
+        let attached = journal
+            .events
+            .iter()
+            .filter_map(|(position, event)| Some(values![*position, &event.attachment.as_ref()?.bytes.as_ref()?[..]]));
+        for_rows(&mut self.transaction, "INSERT INTO attachments (event, bytes) VALUES", &[], attached.collect())
+            .await?;
+        self.write_inputs(journal).await?;
 
         let into_notifications = "INSERT INTO notifications (position, consumer, event, subscription, subscription_key,
                                   sender, class, change, shown, priority, label, expires, size, queued, failed, reason, replayable, media_type, data) VALUES";
@@ -100,14 +109,17 @@ fn row(position: Position, event: Position, class: i64, queued: Timestamp, notif
 
 impl Store {
     /// Deletes some notifications that are past their lifetime, and some events that arrived before
-    /// `cutoff` and are neither current nor in a queue. Says whether there may be more.
+    /// `cutoff` and are neither current, nor in a queue or a window, nor ahead of a replay that is moving. Says whether there may be more.
     pub async fn delete_outdated(&self, now: Timestamp, cutoff: Timestamp) -> Result<bool> {
         let expired = "DELETE FROM notifications WHERE position IN (SELECT position FROM notifications WHERE expires <= $1 LIMIT $2)";
         let old = "DELETE FROM events WHERE position IN (SELECT position FROM events e
             WHERE received < $1 AND NOT EXISTS (SELECT 1 FROM notifications n WHERE n.event = e.position)
             AND NOT EXISTS (SELECT 1 FROM notifications n WHERE n.shown = e.position)
             AND NOT EXISTS (SELECT 1 FROM records r WHERE r.event = e.position)
-            AND NOT EXISTS (SELECT 1 FROM holdings h WHERE h.event = e.position) LIMIT $2)";
+            AND NOT EXISTS (SELECT 1 FROM holdings h WHERE h.event = e.position)
+            AND NOT EXISTS (SELECT 1 FROM inputs i WHERE i.event = e.position)
+            AND NOT EXISTS (SELECT 1 FROM replays r
+                WHERE r.position < e.position AND r.since <= e.time AND r.moved > (SELECT ms FROM clock) - 600000) LIMIT $2)";
         let mut has_more = false;
         for (sql, time) in [(expired, now), (old, cutoff)] {
             let deleted = query(sql, values![time, MOST_DELETED]).execute(&self.writers).await?.rows_affected();

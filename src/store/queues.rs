@@ -6,10 +6,11 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
 use super::Store;
+use super::extras::Extras;
 use super::sql::{Columns, for_rows, listed, query, values};
 use super::withheld::{Sieve, bearing, read_bearing};
 use crate::access::Cleared;
-use crate::model::{Content, Key, NotificationId, Originals, Position, Queued, Result, now};
+use crate::model::{Attachment, Content, Key, NotificationId, Originals, Position, Queued, RecordChange, Result, now};
 use crate::routing::Release;
 
 /// How many bytes of data one pull takes, unless its first notification alone has more.
@@ -26,7 +27,9 @@ const HEAD: &str = concat!(
     )
     SELECT n.position, n.attempts, n.queued, n.expires, n.change, n.size, bytes, e.id AS event, e.time, e.subject, s.topic,
            COALESCE(n.media_type, CASE WHEN LOWER(s.original_type) LIKE $5 THEN s.original_type END, s.media_type) AS media_type,
-           CASE WHEN bytes <= $4 THEN COALESCE(n.data, CASE WHEN LOWER(s.original_type) LIKE $5 THEN s.original END, s.payload) END AS data, ",
+           CASE WHEN bytes <= $4 THEN COALESCE(n.data, CASE WHEN LOWER(s.original_type) LIKE $5 THEN s.original END, s.payload) END AS data,
+        CASE WHEN bytes <= $4 AND $6 = 1 AND e.extras IS NOT NULL AND n.data IS NULL AND n.shown IS NULL
+            THEN (SELECT a.bytes FROM attachments a WHERE a.event = e.position) END AS attached, ",
     bearing!(),
     " FROM summed JOIN notifications n ON n.position = summed.position JOIN events e ON e.position = n.event
          JOIN events s ON s.position = COALESCE(n.shown, n.event)
@@ -53,12 +56,16 @@ pub(super) fn notification_id(row: &AnyRow) -> Result<NotificationId> {
 }
 
 fn queued(row: &AnyRow) -> Result<Queued> {
+    let (change, bytes) = (row.parsed_if_any("change")?, row.try_get::<Option<Vec<u8>>, _>("attached")?);
+    // The event of a removal is the one that caused it, which the consumer was not sent.
+    let attachment = Extras::read(row)?.attachment.filter(|_| change != Some(RecordChange::Removed));
     Ok(Queued {
+        attachment: attachment.map(|it| Attachment { bytes: bytes.map(Into::into), ..*it }.into()),
         id: notification_id(row)?,
         bearing: read_bearing(row)?,
         subject: row.try_get("subject")?,
         topic: row.parsed_if_any("topic")?,
-        change: row.parsed_if_any("change")?,
+        change,
         time: row.time("time")?,
         queued: row.time("queued")?,
         expires: row.expires()?,
@@ -83,7 +90,14 @@ async fn head(
         Originals::OfXml => "%xml%",
         Originals::All => "%",
     };
-    let mut items = sieve.read(connection, HEAD, &values![sieve.consumer(), now(), most, bytes, types], queued).await?;
+    let mut items = sieve
+        .read(
+            connection,
+            HEAD,
+            &values![sieve.consumer(), now(), most, bytes, types, sieve.wants_payloads_inline()],
+            queued,
+        )
+        .await?;
     let is_over = items.iter().map(|queued| queued.size).sum::<usize>() > bytes;
     let next_size = items.pop_if(|_| is_over).map(|queued| queued.size);
     Ok(Head { items, next_size })

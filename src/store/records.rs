@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
+use super::extras::Extras;
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
 use super::{LogWriter, Store};
 use crate::model::{Content, Event, Key, Position, Result, Timestamp, now};
@@ -45,7 +46,7 @@ fn holding(row: &AnyRow) -> Result<Holding> {
 macro_rules! event_columns {
     () => {
         "e.position, e.id, e.kind, e.source, e.vocabulary, e.publisher, e.time, e.received, e.priority, e.label,
-        e.subject, e.topic, e.area, e.media_type, e.payload, e.original_type, e.original"
+        e.subject, e.topic, e.area, e.extras, e.media_type, e.payload, e.original_type, e.original"
     };
 }
 pub(super) use event_columns;
@@ -53,6 +54,7 @@ pub(super) use event_columns;
 pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
     let (original_type, original): (Option<String>, Option<Vec<u8>>) =
         (row.try_get("original_type")?, row.try_get("original")?);
+    let Extras { readership, lineage, attachment } = Extras::read(row)?;
     let event = Event {
         id: row.parsed("id")?,
         kind: row.parsed("kind")?,
@@ -69,7 +71,9 @@ pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
         content: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("payload")?),
         original: original_type.zip(original).map(|(media_type, bytes)| Content::new(media_type, bytes)),
         topic: row.parsed_if_any("topic")?,
-        is_addressed: false,
+        readership,
+        lineage,
+        attachment,
     };
     Ok((Position(row.integer("position")?), event))
 }

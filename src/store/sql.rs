@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::str::FromStr;
 use std::time::Duration;
 
+use futures_util::TryStreamExt;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Row, SqlSafeStr};
@@ -12,6 +13,9 @@ use crate::model::{Error, Key, Label, Position, Priority, Result, Timestamp};
 
 /// Lists go in chunks whose lengths are powers of two up to this, so that few statements are prepared.
 const LONGEST_CHUNK: usize = 64;
+/// The `LIMIT` of a [`page`].
+pub const PAGE_ROWS: usize = 512;
+const PAGE_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub enum Value {
@@ -120,6 +124,23 @@ pub async fn read_for<T>(
         found.extend(chunk.fetch_all(&mut *connection).await?.iter().map(read).collect::<Result<Vec<_>>>()?);
     }
     Ok(found)
+}
+
+/// Rows that hold events, and whether there may be more. They end early once their payloads are large.
+pub async fn page<T>(
+    statement: Query<'static, Any, AnyArguments>,
+    pool: &sqlx::AnyPool,
+    read: impl Fn(&AnyRow) -> Result<T>,
+) -> Result<(Vec<T>, bool)> {
+    let (mut rows, mut items, mut bytes) = (statement.fetch(pool), Vec::new(), 0);
+    while bytes < PAGE_BYTES
+        && let Some(row) = rows.try_next().await?
+    {
+        bytes += row.try_get::<&[u8], _>("payload")?.len();
+        items.push(read(&row)?);
+    }
+    let has_more = bytes >= PAGE_BYTES || items.len() == PAGE_ROWS;
+    Ok((items, has_more))
 }
 
 pub fn listed<T: Into<Value>>(items: impl IntoIterator<Item = T>) -> Vec<[Value; 1]> {

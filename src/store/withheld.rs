@@ -11,6 +11,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Row};
 
+use super::extras::Extras;
 use super::queues::notification_id;
 use super::sql::{Columns, Value, listed, query, read_for, values};
 use crate::access::Cleared;
@@ -20,7 +21,7 @@ use crate::routing::{Journal, Release};
 /// The columns that [`read_bearing`] needs, of notifications `n` and their events `e`.
 macro_rules! bearing {
     () => {
-        "n.class, n.label, n.subscription, n.subscription_key, n.sender, e.kind, e.source, e.vocabulary"
+        "n.class, n.label, n.subscription, n.subscription_key, n.sender, e.kind, e.source, e.vocabulary, e.extras"
     };
 }
 pub(super) use bearing;
@@ -32,6 +33,7 @@ pub(super) fn read_bearing(row: &AnyRow) -> Result<Bearing> {
         kind: row.parsed("kind")?,
         source: row.parsed("source")?,
         vocabulary: row.parsed_if_any("vocabulary")?,
+        lineage: Extras::read(row)?.lineage,
         subscription: row.parsed_if_any("subscription")?.zip(key.map(Key)),
         sender: row.parsed("sender")?,
     })
@@ -72,6 +74,11 @@ impl<'a> Sieve<'a> {
 
     pub fn of_dead_letters(release: Release<'a>) -> Self {
         Self { release, classes: classes!("IS NOT NULL"), withheld: BTreeSet::new() }
+    }
+
+    pub fn wants_payloads_inline(&self) -> bool {
+        let consumer = self.release.snapshot.consumers.by_key(self.consumer());
+        consumer.is_some_and(|entry| entry.spec.options().payloads == crate::model::Payloads::Inline)
     }
 
     pub fn consumer(&self) -> Key {

@@ -1,7 +1,7 @@
 use crate::harness::*;
 
-const KINDS: [&str; 6] =
-    ["publishers", "data-sources", "subscribers", "consumers", "subscriptions", "registry/queries"];
+const KINDS: [&str; 7] =
+    ["publishers", "data-sources", "subscribers", "consumers", "subscriptions", "compositions", "registry/queries"];
 
 /// What any token may call. Every other operation must refuse a wrong role and a wrong owner.
 fn is_for_every_token(method: &str, route: &str) -> bool {
@@ -21,6 +21,7 @@ fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
     let body = |route: &str| match route.rsplit('/').find(|part| !part.starts_with('{')).unwrap() {
         "subscriptions" => json!({"consumers": "*"}),
         "queries" => json!({"sparql": "SELECT * {}", "consumer": "x"}),
+        "compositions" => json!({"window": "PT1M", "construct": "CONSTRUCT WHERE { ?s ?p ?o }"}),
         "ack" => json!({"ids": []}),
         "renew" => json!({"expires": null}),
         _ => json!({}),
@@ -46,7 +47,12 @@ fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
             }
             assert_eq!(call(gateway.caller("owner", &["analyst"])).status, 403, "{method} {route} with a wrong role");
             let is_creation = method == "POST" && KINDS.iter().any(|kind| *route == format!("/v1/{kind}"));
-            assert!(is_creation || call(gateway.user("other")).status == 403, "{method} {route} with a wrong owner");
+            // The past has no owner; `history` tests who sees what of it.
+            let is_past = route == "/v1/query" || route.starts_with("/v1/events/");
+            assert!(
+                is_creation || is_past || call(gateway.user("other")).status == 403,
+                "{method} {route} with a wrong owner"
+            );
         }
     }
     assert_eq!(state(), before);

@@ -109,7 +109,7 @@ impl World {
             ],
         );
         let (queue, reader) = pick(random, &[("inbox", &low), ("mixed", &lowered), ("high", &lowered)]);
-        match random.u8(..18) {
+        match random.u8(..20) {
             0 => anyone.get(&format!("/v1/{}?limit={}", pick(random, &KINDS), pick(random, &[1, 100]))),
             1 => anyone.get(&format!("/v1/{}/{}", pick(random, &KINDS), pick(random, &["high", "data", "inbox", "mixed"]))),
             2 => anyone.get(&format!("/v1/routes?{}", pick(random, &["", "limit=1", "source=high", "consumer=inbox"]))),
@@ -124,6 +124,8 @@ impl World {
             8 => low.publish(pick(random, &["low", "low?to=high"]), JSON, json!({"n": rank}).to_string()),
             9 | 10 => lowered.publish(pick(random, &["mixed", "keyed"]), JSON, json!({"n": rank, "word": word}).to_string()),
             11 => admin.put("/v1/admin/vocabularies/open", json!({"kind": "property", "schema": record(json!({"rank": {"type": "integer", "maximum": rank + 2}}))})),
+            18 => anyone.post("/v1/query?limit=1000", json!({"since": pick(random, &[Value::Null, json!("PT1H")]), "constraint": pick(random, &[Value::Null, json!(probe)])})),
+            19 => anyone.post("/v1/query?limit=1000", json!({"since": "PT1H", "pattern": "MEASURES A.n AS a, B.n AS b PATTERN (A B) DEFINE B AS n > PREV(n)"})),
             12 => admin.get("/v1/admin/audit?action=refused&limit=1&who=high"),
             13 => reader.get(&format!("/v1/consumers/{queue}/{}", pick(random, &["dead-letters", "queue"]))),
 14 => {

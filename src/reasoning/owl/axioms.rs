@@ -12,7 +12,7 @@ use oxigraph::model::Term;
 use super::{X, Y, Z, triple as t};
 use crate::budget;
 use crate::graph::vocabulary::owl::*;
-use crate::graph::vocabulary::rdf::TYPE;
+use crate::graph::vocabulary::rdf::{NIL, TYPE};
 use crate::graph::vocabulary::rdfs::{DATATYPE, DOMAIN, RANGE, SUB_CLASS_OF, SUB_PROPERTY_OF};
 use crate::graph::{Pattern, Scope, Slot, TermId, Triple, View};
 use crate::reasoning::datatypes::is_datatype;
@@ -62,10 +62,15 @@ impl<'a> Axioms<'a> {
             .filter_map(move |(subject, list)| Some((subject, view.list(list).filter(|l| !l.is_empty())?)))
     }
 
-    fn members(&self, class: TermId) -> impl Iterator<Item = Vec<TermId>> + use<'a> {
+    /// The triple of an axiom whose object is a list.
+    fn stating(&self, subject: TermId, predicate: TermId) -> Triple {
+        [subject, predicate, self.view.object(subject, predicate).unwrap_or(NIL)]
+    }
+
+    fn members(&self, class: TermId) -> impl Iterator<Item = (TermId, Vec<TermId>)> + use<'a> {
         let view = self.view;
         let lists = self.lists(MEMBERS).chain(self.lists(DISTINCT_MEMBERS));
-        lists.filter(move |(axiom, _)| view.is_a(*axiom, class)).map(|(_, members)| members)
+        lists.filter(move |(axiom, _)| view.is_a(*axiom, class))
     }
 
     /// Each restriction of a kind, with its property and its filler.
@@ -100,7 +105,13 @@ impl<'a> Axioms<'a> {
     }
 
     /// Adds a rule. With no head, its body is a contradiction.
-    fn add(&mut self, name: &str, atoms: impl IntoIterator<Item = Atom>, head: impl IntoIterator<Item = Pattern>) {
+    fn add(
+        &mut self,
+        name: &str,
+        axiom: &[Triple],
+        atoms: impl IntoIterator<Item = Atom>,
+        head: impl IntoIterator<Item = Pattern>,
+    ) {
         let mut logic = Logic { body: Vec::new(), guards: Vec::new(), head: head.into_iter().collect() };
         let mut is_fact = true;
         for atom in atoms {
@@ -119,48 +130,73 @@ impl<'a> Axioms<'a> {
         }
         if (is_fact || !logic.body.is_empty()) && logic.body.len() <= MOST_PATTERNS {
             let role = if is_fact || logic.head.is_empty() { Role::Schema } else { Role::Data };
-            self.rules.push(Rule::specialised(name, role, logic));
+            self.rules.push(Rule { axiom: axiom.into(), ..Rule::specialised(name, role, logic) });
         }
     }
 
     fn hierarchies(&mut self) {
         for (sub, sup) in self.pairs(SUB_CLASS_OF).filter(|&(sub, sup)| sub != sup && sub != NOTHING && sup != THING) {
-            self.add("cax-sco", [Atom::Triple(t(X, TYPE, sub))], [t(X, TYPE, sup)]);
+            self.add("cax-sco", &[[sub, SUB_CLASS_OF, sup]], [Atom::Triple(t(X, TYPE, sub))], [t(X, TYPE, sup)]);
         }
         for (sub, sup) in self.pairs(SUB_PROPERTY_OF).filter(|(sub, sup)| sub != sup) {
-            self.add("prp-spo1", [self.has(X, sub, Y)], [self.edge(X, sup, Y)]);
+            self.add("prp-spo1", &[[sub, SUB_PROPERTY_OF, sup]], [self.has(X, sub, Y)], [self.edge(X, sup, Y)]);
         }
         for (property, class) in self.pairs(DOMAIN).filter(|(_, class)| *class != THING) {
-            self.add("prp-dom", [self.has(X, property, Y)], [t(X, TYPE, class)]);
+            self.add("prp-dom", &[[property, DOMAIN, class]], [self.has(X, property, Y)], [t(X, TYPE, class)]);
         }
         for (property, class) in self.pairs(RANGE).filter(|(_, class)| *class != THING) {
-            self.add("prp-rng (a property's range)", [self.has(X, property, Y)], [t(Y, TYPE, class)]);
+            self.add(
+                "prp-rng (a property's range)",
+                &[[property, RANGE, class]],
+                [self.has(X, property, Y)],
+                [t(Y, TYPE, class)],
+            );
         }
         for (one, other) in self.pairs(INVERSE_OF) {
-            self.add("prp-inv1", [self.has(X, one, Y)], [self.edge(Y, other, X)]);
-            self.add("prp-inv2", [self.has(X, other, Y)], [self.edge(Y, one, X)]);
+            self.add("prp-inv1", &[[one, INVERSE_OF, other]], [self.has(X, one, Y)], [self.edge(Y, other, X)]);
+            self.add("prp-inv2", &[[one, INVERSE_OF, other]], [self.has(X, other, Y)], [self.edge(Y, one, X)]);
         }
     }
 
     fn characteristics(&mut self) {
         let view = self.view;
         for p in view.instances(FUNCTIONAL_PROPERTY) {
-            self.add("prp-fp (a functional property)", [self.has(X, p, Y), self.has(X, p, Z)], [t(Y, SAME_AS, Z)]);
+            self.add(
+                "prp-fp (a functional property)",
+                &[[p, TYPE, FUNCTIONAL_PROPERTY]],
+                [self.has(X, p, Y), self.has(X, p, Z)],
+                [t(Y, SAME_AS, Z)],
+            );
         }
         for p in view.instances(INVERSE_FUNCTIONAL_PROPERTY) {
-            self.add("prp-ifp", [self.has(Y, p, X), self.has(Z, p, X)], [t(Y, SAME_AS, Z)]);
+            self.add(
+                "prp-ifp",
+                &[[p, TYPE, INVERSE_FUNCTIONAL_PROPERTY]],
+                [self.has(Y, p, X), self.has(Z, p, X)],
+                [t(Y, SAME_AS, Z)],
+            );
         }
         for p in view.instances(SYMMETRIC_PROPERTY) {
-            self.add("prp-symp", [self.has(X, p, Y)], [self.edge(Y, p, X)]);
+            self.add("prp-symp", &[[p, TYPE, SYMMETRIC_PROPERTY]], [self.has(X, p, Y)], [self.edge(Y, p, X)]);
         }
         for p in view.instances(TRANSITIVE_PROPERTY) {
-            self.add("prp-trp", [self.has(X, p, Y), self.has(Y, p, Z)], [self.edge(X, p, Z)]);
+            self.add(
+                "prp-trp",
+                &[[p, TYPE, TRANSITIVE_PROPERTY]],
+                [self.has(X, p, Y), self.has(Y, p, Z)],
+                [self.edge(X, p, Z)],
+            );
         }
         for p in view.instances(IRREFLEXIVE_PROPERTY) {
-            self.add("prp-irp (an irreflexive property)", [self.has(X, p, X)], []);
+            self.add("prp-irp (an irreflexive property)", &[[p, TYPE, IRREFLEXIVE_PROPERTY]], [self.has(X, p, X)], []);
         }
         for p in view.instances(ASYMMETRIC_PROPERTY) {
-            self.add("prp-asyp (an asymmetric property)", [self.has(X, p, Y), self.has(Y, p, X)], []);
+            self.add(
+                "prp-asyp (an asymmetric property)",
+                &[[p, TYPE, ASYMMETRIC_PROPERTY]],
+                [self.has(X, p, Y), self.has(Y, p, X)],
+                [],
+            );
         }
     }
 
@@ -169,39 +205,84 @@ impl<'a> Axioms<'a> {
         for (property, chain) in self.lists(PROPERTY_CHAIN_AXIOM).filter(is_short) {
             let links: Vec<_> =
                 (0..).zip(&chain).map(|(n, p)| self.has(Slot::Variable(n), *p, Slot::Variable(n + 1))).collect();
-            self.add("prp-spo2", links, [self.edge(X, property, Slot::Variable(chain.len() as u16))]);
+            self.add(
+                "prp-spo2",
+                &[self.stating(property, PROPERTY_CHAIN_AXIOM)],
+                links,
+                [self.edge(X, property, Slot::Variable(chain.len() as u16))],
+            );
         }
         for (class, key) in self.lists(HAS_KEY).filter(is_short) {
             let shared = (2..).zip(key).flat_map(|(n, p)| [X, Y].map(|one| self.has(one, p, Slot::Variable(n))));
             let atoms: Vec<_> =
                 shared.chain([Atom::Is(X, class), Atom::Is(Y, class), Atom::Guard(Guard::Differ(X, Y))]).collect();
-            self.add("prp-key", atoms, [t(X, SAME_AS, Y)]);
+            self.add("prp-key", &[self.stating(class, HAS_KEY)], atoms, [t(X, SAME_AS, Y)]);
         }
     }
 
     fn set_operations(&mut self) {
         for (class, parts) in self.lists(INTERSECTION_OF) {
-            self.add("cls-int1", parts.iter().map(|part| Atom::Is(X, *part)), [t(X, TYPE, class)]);
-            self.add("scm-int", [], parts.iter().map(|part| t(class, SUB_CLASS_OF, *part)));
+            self.add(
+                "cls-int1",
+                &[self.stating(class, INTERSECTION_OF)],
+                parts.iter().map(|part| Atom::Is(X, *part)),
+                [t(X, TYPE, class)],
+            );
+            self.add(
+                "scm-int",
+                &[self.stating(class, INTERSECTION_OF)],
+                [],
+                parts.iter().map(|part| t(class, SUB_CLASS_OF, *part)),
+            );
         }
         for (class, parts) in self.lists(UNION_OF) {
-            self.add("scm-uni", [], parts.iter().map(|part| t(*part, SUB_CLASS_OF, class)));
+            self.add(
+                "scm-uni",
+                &[self.stating(class, UNION_OF)],
+                [],
+                parts.iter().map(|part| t(*part, SUB_CLASS_OF, class)),
+            );
         }
         for (class, members) in self.lists(ONE_OF) {
-            self.add("cls-oo", [], members.iter().map(|member| t(*member, TYPE, class)));
+            self.add(
+                "cls-oo",
+                &[self.stating(class, ONE_OF)],
+                [],
+                members.iter().map(|member| t(*member, TYPE, class)),
+            );
         }
     }
 
     fn restrictions(&mut self) {
         for (class, p, filler) in self.restricted(SOME_VALUES_FROM) {
-            self.add("cls-svf", [self.has(X, p, Y), Atom::Is(Y, filler)], [t(X, TYPE, class)]);
+            self.add(
+                "cls-svf",
+                &[[class, ON_PROPERTY, p], [class, SOME_VALUES_FROM, filler]],
+                [self.has(X, p, Y), Atom::Is(Y, filler)],
+                [t(X, TYPE, class)],
+            );
         }
         for (class, p, filler) in self.restricted(ALL_VALUES_FROM) {
-            self.add("cls-avf (owl:allValuesFrom)", [Atom::Is(X, class), self.has(X, p, Y)], [t(Y, TYPE, filler)]);
+            self.add(
+                "cls-avf (owl:allValuesFrom)",
+                &[[class, ON_PROPERTY, p], [class, ALL_VALUES_FROM, filler]],
+                [Atom::Is(X, class), self.has(X, p, Y)],
+                [t(Y, TYPE, filler)],
+            );
         }
         for (class, p, value) in self.restricted(HAS_VALUE) {
-            self.add("cls-hv1", [Atom::Is(X, class)], [self.edge(X, p, value)]);
-            self.add("cls-hv2", [self.has(X, p, value)], [t(X, TYPE, class)]);
+            self.add(
+                "cls-hv1",
+                &[[class, ON_PROPERTY, p], [class, HAS_VALUE, value]],
+                [Atom::Is(X, class)],
+                [self.edge(X, p, value)],
+            );
+            self.add(
+                "cls-hv2",
+                &[[class, ON_PROPERTY, p], [class, HAS_VALUE, value]],
+                [self.has(X, p, value)],
+                [t(X, TYPE, class)],
+            );
         }
         for (class, p, most) in self.restricted(MAX_CARDINALITY) {
             self.at_most("cls-maxc", class, p, most, THING);
@@ -216,11 +297,16 @@ impl<'a> Axioms<'a> {
     fn at_most(&mut self, name: &str, class: TermId, property: TermId, most: TermId, filler: TermId) {
         let one = [Atom::Is(X, class), self.has(X, property, Y), Atom::Is(Y, filler)];
         let another = [self.has(X, property, Z), Atom::Is(Z, filler)];
+        let kind = if filler == THING { MAX_CARDINALITY } else { MAX_QUALIFIED_CARDINALITY };
+        let axiom = [[class, ON_PROPERTY, property], [class, kind, most]];
         match cardinality(self.view.term(most)) {
-            Some(0) => self.add(&format!("{name} (no value is allowed)"), one, []),
-            Some(1) => {
-                self.add(&format!("{name} (one value is allowed)"), one.into_iter().chain(another), [t(Y, SAME_AS, Z)])
-            }
+            Some(0) => self.add(&format!("{name} (no value is allowed)"), &axiom, one, []),
+            Some(1) => self.add(
+                &format!("{name} (one value is allowed)"),
+                &axiom,
+                one.into_iter().chain(another),
+                [t(Y, SAME_AS, Z)],
+            ),
             _ => {}
         }
     }
@@ -230,25 +316,35 @@ impl<'a> Axioms<'a> {
             [("cax-dw (disjoint classes)", DISJOINT_WITH), ("cls-com (a complement)", COMPLEMENT_OF)]
         {
             for (one, other) in self.pairs(predicate) {
-                self.add(name, [Atom::Is(X, one), Atom::Is(X, other)], []);
+                self.add(name, &[[one, predicate, other]], [Atom::Is(X, one), Atom::Is(X, other)], []);
             }
         }
         for (one, other) in self.pairs(PROPERTY_DISJOINT_WITH) {
-            self.add("prp-pdw (disjoint properties)", [self.has(X, one, Y), self.has(X, other, Y)], []);
+            self.add(
+                "prp-pdw (disjoint properties)",
+                &[[one, PROPERTY_DISJOINT_WITH, other]],
+                [self.has(X, one, Y), self.has(X, other, Y)],
+                [],
+            );
         }
-        for classes in self.members(ALL_DISJOINT_CLASSES) {
+        for (axiom, classes) in self.members(ALL_DISJOINT_CLASSES) {
             let all = Arc::new(BTreeSet::from_iter(classes.iter().copied()));
             for one in classes {
                 let other = [Guard::Among(Y, Arc::clone(&all)), Guard::Differ(Y, one.into())].map(Atom::Guard);
                 let atoms = [Atom::Is(X, one), Atom::Triple(t(X, TYPE, Y))].into_iter().chain(other);
-                self.add("cax-adc (disjoint classes)", atoms, []);
+                self.add("cax-adc (disjoint classes)", &[[axiom, TYPE, ALL_DISJOINT_CLASSES]], atoms, []);
             }
         }
-        for properties in self.members(ALL_DISJOINT_PROPERTIES) {
+        for (axiom, properties) in self.members(ALL_DISJOINT_PROPERTIES) {
             for (index, one) in properties.iter().enumerate() {
                 for other in &properties[..index] {
                     budget::charge(100);
-                    self.add("prp-adp (disjoint properties)", [self.has(X, *one, Y), self.has(X, *other, Y)], []);
+                    self.add(
+                        "prp-adp (disjoint properties)",
+                        &[[axiom, TYPE, ALL_DISJOINT_PROPERTIES]],
+                        [self.has(X, *one, Y), self.has(X, *other, Y)],
+                        [],
+                    );
                 }
             }
         }
@@ -259,26 +355,36 @@ impl<'a> Axioms<'a> {
         for (axiom, source) in self.pairs(SOURCE_INDIVIDUAL) {
             for p in view.objects(axiom, ASSERTION_PROPERTY) {
                 for target in view.objects(axiom, TARGET_INDIVIDUAL).chain(view.objects(axiom, TARGET_VALUE)) {
-                    self.add("prp-npa (a negative assertion)", [self.has(source, p, target)], []);
+                    self.add(
+                        "prp-npa (a negative assertion)",
+                        &[[axiom, SOURCE_INDIVIDUAL, source], [axiom, ASSERTION_PROPERTY, p]],
+                        [self.has(source, p, target)],
+                        [],
+                    );
                 }
             }
         }
-        for individuals in self.members(ALL_DIFFERENT) {
+        for (axiom, individuals) in self.members(ALL_DIFFERENT) {
             let mut all = BTreeSet::new();
             for twice in individuals.iter().filter(|individual| !all.insert(**individual)).collect::<Vec<_>>() {
-                self.add("eq-diff2", [], [t(*twice, DIFFERENT_FROM, *twice)]);
+                self.add("eq-diff2", &[[axiom, TYPE, ALL_DIFFERENT]], [], [t(*twice, DIFFERENT_FROM, *twice)]);
             }
             for one in all.iter().skip(1).filter(|_| spell_out_differences) {
                 budget::charge(10 * all.len() as u64);
-                self.add("owl:AllDifferent", [], all.range(..*one).map(|other| t(*one, DIFFERENT_FROM, *other)));
+                self.add(
+                    "owl:AllDifferent",
+                    &[[axiom, TYPE, ALL_DIFFERENT]],
+                    [],
+                    all.range(..*one).map(|other| t(*one, DIFFERENT_FROM, *other)),
+                );
             }
             let all = Arc::new(all);
             let both = [X, Y].map(|one| Atom::Guard(Guard::Among(one, Arc::clone(&all))));
             let atoms = [Atom::Triple(t(X, SAME_AS, Y)), Atom::Guard(Guard::Differ(X, Y))].into_iter().chain(both);
-            self.add("eq-diff2 (different individuals are the same)", atoms, []);
+            self.add("eq-diff2 (different individuals are the same)", &[[axiom, TYPE, ALL_DIFFERENT]], atoms, []);
         }
         if spell_out_differences {
-            self.add("owl:differentFrom", [Atom::Triple(t(X, DIFFERENT_FROM, Y))], [t(Y, DIFFERENT_FROM, X)]);
+            self.add("owl:differentFrom", &[], [Atom::Triple(t(X, DIFFERENT_FROM, Y))], [t(Y, DIFFERENT_FROM, X)]);
         }
     }
 }

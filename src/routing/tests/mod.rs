@@ -89,7 +89,7 @@ impl Registry {
 
     fn routed(&self, record: &Value) -> Routed {
         let event = Event::new(EventKind::Published, &id("s"), &"owner".parse().unwrap(), Content::json(record));
-        let mut routed = Routed::new(Event { vocabulary: self.vocabulary.clone(), ..event }, None, None);
+        let mut routed = Routed::new(Event { vocabulary: self.vocabulary.clone(), ..event }, None);
         let limits = Limits { subscription_budget: u64::MAX, owner_budget: u64::MAX, ..Limits::DEFAULT };
         self.snapshot.route(&mut routed, &limits).unwrap();
         routed.notifications.iter().for_each(|notification| assert_eq!(notification.failure, None));

@@ -26,7 +26,7 @@ fn expression(random: &mut Rng) -> String {
 fn on_topic(registry: &Registry, source: &str, topic: Option<Topic>, n: u8) -> Routed {
     let event =
         Event::new(EventKind::Published, &id(source), &"owner".parse().unwrap(), Content::json(&json!({"n": n})));
-    let mut routed = Routed::new(Event { topic, ..event }, None, None);
+    let mut routed = Routed::new(Event { topic, ..event }, None);
     registry.snapshot.route(&mut routed, &Limits::DEFAULT).unwrap();
     routed
 }

@@ -1,0 +1,227 @@
+//! The events that a composition holds, and which of them support each fact.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::Plan;
+use super::facts::{FactId, Facts};
+use crate::access::Policy;
+use crate::collections::hash;
+use crate::compose::{Fate, Fates};
+use crate::graph::Scope;
+use crate::graph::vocabulary::iri;
+use crate::model::{Event, Id, Label, Lineage, Position, Priority, Timestamp};
+use crate::reasoning::{Entailed, Knowledge};
+use crate::scalar::{Number, Scalar};
+
+/// What these take in memory, roughly.
+const BYTES_PER_MEMBER: usize = 500;
+const BYTES_PER_ANCESTOR: usize = 100;
+const BYTES_PER_SUPPORT: usize = 60;
+
+/// What keeps a composite from some readers.
+#[derive(Clone, Default)]
+pub struct Secrecy {
+    pub label: Label,
+    /// The sources whose constraints, or whose publishers', bind it.
+    pub bonds: BTreeSet<Id>,
+}
+
+impl Secrecy {
+    pub(super) fn joined(&self, other: &Self, policy: &Policy) -> Self {
+        Self { label: policy.join(&self.label, &other.label), bonds: &self.bonds | &other.bonds }
+    }
+
+    /// Whether whoever gets what is under this one also gets what is under the other.
+    pub(super) fn covers(&self, other: &Self, policy: &Policy) -> bool {
+        self.bonds.is_superset(&other.bonds) && policy.covers(&self.label, &other.label)
+    }
+}
+
+/// An event at the window's door.
+pub struct Arrival<'a> {
+    pub position: Position,
+    pub event: &'a Event,
+    /// Under the window's own knowledge.
+    pub entailed: &'a Entailed,
+    pub secrecy: Secrecy,
+    /// The URL of its source.
+    pub source: &'a str,
+}
+
+pub struct Member {
+    pub(super) position: Position,
+    pub id: Id,
+    pub time: Timestamp,
+    pub expires: Option<Timestamp>,
+    pub priority: Priority,
+    pub confidence: Option<Number>,
+    pub lineage: Arc<Lineage>,
+    /// When it leaves, in milliseconds.
+    end: i64,
+    pub(super) class: u64,
+    pub(super) facts: Box<[FactId]>,
+}
+
+/// The members of one secrecy.
+pub(super) struct Class {
+    pub secrecy: Secrecy,
+    by_end: BTreeSet<(i64, Position)>,
+}
+
+pub struct Window {
+    pub plan: Arc<Plan>,
+    pub knowledge: Arc<Knowledge>,
+    pub(super) facts: Facts,
+    pub(super) members: HashMap<Position, Member>,
+    pub(super) classes: HashMap<u64, Class>,
+    /// A fact, and a member's class, time and position.
+    supports: BTreeSet<(FactId, u64, i64, Position)>,
+    by_end: BTreeSet<(i64, Position)>,
+    /// The latest time that a member has had.
+    pub(super) latest: i64,
+    bytes: usize,
+}
+
+const POSITIONS: (Position, Position) = (Position(i64::MIN), Position(i64::MAX));
+
+/// The lowest that the event states.
+fn confidence(entailed: &Entailed) -> Option<Number> {
+    let view = entailed.view();
+    thread_local! {
+        static NAMES: [crate::graph::Hashed; 2] = [iri("urn:infod:confidence"), iri("urn:infod:field:confidence")];
+    }
+    let predicates = NAMES.with(|names| names.each_ref().map(|name| view.find(name)));
+    let stated =
+        predicates.into_iter().flatten().flat_map(|predicate| view.matching([None, Some(predicate), None], Scope::Top));
+    let values = stated.filter_map(|[.., value]| Scalar::of_term(view.value_of(value)?));
+    values
+        .filter_map(
+            |value| if let Scalar::Number(number) = value.interpreted().into_owned() { Some(number) } else { None },
+        )
+        .min()
+}
+
+impl Member {
+    fn size(&self) -> usize {
+        BYTES_PER_MEMBER + BYTES_PER_ANCESTOR * self.lineage.ancestors.len() + BYTES_PER_SUPPORT * self.facts.len()
+    }
+
+    fn support(&self, fact: FactId) -> (FactId, u64, i64, Position) {
+        (fact, self.class, self.time.as_millisecond(), self.position)
+    }
+}
+
+impl Window {
+    /// `bytes` is what the knowledge counts for.
+    pub fn new(plan: Arc<Plan>, (knowledge, bytes): (Arc<Knowledge>, usize)) -> Self {
+        let (facts, members, classes, supports, by_end) = Default::default();
+        Self { plan, knowledge, facts, members, classes, supports, by_end, latest: i64::MIN, bytes }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.facts.bytes
+    }
+
+    /// When the first member leaves, in milliseconds.
+    pub fn due(&self) -> Option<i64> {
+        self.by_end.first().map(|(end, _)| *end)
+    }
+
+    /// Says whether it has anything that the rule asks for, and is still alive.
+    pub fn enter(&mut self, Arrival { position, event, entailed, secrecy, source }: Arrival<'_>) -> bool {
+        let arrived = event.received.as_millisecond();
+        let end = (arrived + self.plan.window).min(event.expires.map_or(i64::MAX, Timestamp::as_millisecond));
+        let quads = self.plan.facts(event, entailed, source);
+        if quads.is_empty() || end <= arrived {
+            return false;
+        }
+        let facts: BTreeSet<_> = quads.into_iter().map(|(form, quad)| self.facts.intern(form, quad)).collect();
+        let member = Member {
+            position,
+            id: event.id.clone(),
+            time: event.time,
+            expires: event.expires,
+            priority: event.priority,
+            confidence: confidence(entailed),
+            lineage: event.heritage(),
+            end,
+            class: hash((secrecy.label.json(), &secrecy.bonds)),
+            facts: facts.into_iter().collect(),
+        };
+        self.supports.extend(member.facts.iter().map(|fact| member.support(*fact)));
+        self.classes
+            .entry(member.class)
+            .or_insert(Class { secrecy, by_end: BTreeSet::new() })
+            .by_end
+            .insert((end, position));
+        self.by_end.insert((end, position));
+        (self.latest, self.bytes) = (self.latest.max(event.time.as_millisecond()), self.bytes + member.size());
+        self.members.insert(position, member);
+        true
+    }
+
+    fn leave(&mut self, position: Position, fates: &mut Fates) {
+        let Some(member) = self.members.remove(&position) else { return };
+        for &fact in &member.facts {
+            self.supports.remove(&member.support(fact));
+            if self.classes_of(fact).next().is_none() {
+                self.facts.remove(fact);
+            }
+        }
+        self.by_end.remove(&(member.end, position));
+        if self
+            .classes
+            .get_mut(&member.class)
+            .is_some_and(|class| class.by_end.remove(&(member.end, position)) && class.by_end.is_empty())
+        {
+            self.classes.remove(&member.class);
+        }
+        self.bytes -= member.size();
+        fates.insert(position, Fate::Dropped);
+    }
+
+    pub fn pass_time(&mut self, now: Timestamp, fates: &mut Fates) {
+        while let Some(&(_, position)) = self.by_end.first().filter(|(end, _)| *end <= now.as_millisecond()) {
+            self.leave(position, fates);
+        }
+    }
+
+    /// Lets members go early until it fits, and gives the label of those, if there are any.
+    ///
+    /// They are the oldest of the commonest secrecy, so that a flood under one label costs the others little.
+    pub fn shrink_to(&mut self, bytes: usize, policy: &Policy, fates: &mut Fates) -> Option<Label> {
+        let mut label = None;
+        while self.bytes() > bytes
+            && let Some(class) = self.classes.values().max_by_key(|class| class.by_end.len())
+        {
+            label = Some(policy.join(&label.unwrap_or_default(), &class.secrecy.label));
+            let &(_, position) = class.by_end.first()?;
+            self.leave(position, fates);
+        }
+        label
+    }
+
+    /// Those of the members that support a fact.
+    pub(super) fn classes_of(&self, fact: FactId) -> impl Iterator<Item = u64> {
+        let from = move |class: u64| {
+            let rest = (fact, class, i64::MIN, POSITIONS.0)..=(fact, u64::MAX, i64::MAX, POSITIONS.1);
+            self.supports.range(rest).next().map(|(_, class, ..)| *class)
+        };
+        std::iter::successors(from(0), move |class| from(class.checked_add(1)?))
+    }
+
+    /// The members of a class that support a fact, in the order of their times.
+    pub(super) fn supporters(
+        &self,
+        fact: FactId,
+        class: u64,
+        times: RangeInclusive<i64>,
+    ) -> impl DoubleEndedIterator<Item = Position> {
+        let range = (fact, class, *times.start(), POSITIONS.0)..=(fact, class, *times.end(), POSITIONS.1);
+        self.supports.range(range).map(|(.., position)| *position)
+    }
+}

@@ -1,0 +1,81 @@
+//! An information object: metadata and a payload, as two parts of one request.
+
+use futures_util::{FutureExt, stream};
+
+use super::text;
+use crate::model::{Attachment, Content, Error, Result, excerpt};
+
+/// `None` unless it is of a multipart type. A part that has no name is the metadata if it is the first, and else the payload.
+pub fn information_object(content: &Content) -> Result<Option<(Content, Attachment)>> {
+    if !content.media_type.get(..10).is_some_and(|start| start.eq_ignore_ascii_case("multipart/")) {
+        return Ok(None);
+    }
+    let mime = super::media::parse(&content.media_type)?;
+    let boundary = mime
+        .get_param(mime::BOUNDARY)
+        .ok_or_else(|| Error::unreadable("the Content-Type names no `boundary` between the parts"))?;
+    let body = stream::iter([Ok::<_, std::convert::Infallible>(content.bytes.clone())]);
+    let parts = read(multer::Multipart::new(body, boundary.as_str())).now_or_never();
+    parts.unwrap_or_else(|| Err(Error::unreadable("the body ends before its last boundary"))).map(Some)
+}
+
+async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)> {
+    const FORM: &str = "an information object has two parts, `metadata` and `payload`";
+    let unreadable = |error: multer::Error| {
+        Error::unreadable(format!("the parts of the body cannot be read: {}", excerpt(&error.to_string(), 200)))
+    };
+    let (mut metadata, mut payload) = (None, None);
+    while let Some(part) = parts.next_field().await.map_err(unreadable)? {
+        let header =
+            |name| part.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
+        if let Some(encoding) = header("content-transfer-encoding")
+            .filter(|it| !["binary", "8bit", "7bit"].contains(&&*it.to_ascii_lowercase()))
+        {
+            return Err(Error::invalid(format!(
+                "a part has the Content-Transfer-Encoding `{}`; send its bytes as they are",
+                excerpt(&encoding, 40)
+            )));
+        }
+        let (media_type, name) =
+            (header("content-type"), part.file_name().filter(|name| !name.is_empty()).map(|name| excerpt(name, 255)));
+        let role = part
+            .name()
+            .unwrap_or(if metadata.is_none() && payload.is_none() { "metadata" } else { "payload" })
+            .to_owned();
+        let bytes = part.bytes().await.map_err(unreadable)?;
+        match role.as_str() {
+            "metadata" if metadata.is_none() => {
+                // Clients give a form's field no type, or a file one that says nothing.
+                let stated = media_type
+                    .filter(|it| !["text/plain", "application/octet-stream"].contains(&text::essence(it).as_str()));
+                let by_name =
+                    name.as_deref().map(super::media_type_of_file).filter(|it| *it != "application/octet-stream");
+                metadata = Some(Content::new(
+                    stated.unwrap_or_else(|| by_name.unwrap_or("application/json").to_owned()),
+                    bytes,
+                ));
+            }
+            "payload" if payload.is_none() => {
+                let media_type = media_type.unwrap_or_else(|| "application/octet-stream".to_owned());
+                if media_type.len() > 255
+                    || !media_type.bytes().all(|byte| matches!(byte, b' '..=b'~'))
+                    || super::media::parse(&media_type).is_err()
+                {
+                    return Err(Error::invalid(format!(
+                        "the payload's Content-Type `{}` is not a media type",
+                        excerpt(&media_type, 80)
+                    )));
+                }
+                payload = Some(Attachment { media_type, name, size: bytes.len(), bytes: Some(bytes) });
+            }
+            other => {
+                return Err(Error::invalid(format!(
+                    "the part `{}` is unknown, or stands twice; {FORM}",
+                    excerpt(other, 60)
+                )));
+            }
+        }
+    }
+    let missing = if metadata.is_none() { "metadata" } else { "payload" };
+    metadata.zip(payload).ok_or_else(|| Error::invalid(format!("the part `{missing}` is missing; {FORM}")))
+}

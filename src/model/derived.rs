@@ -1,0 +1,87 @@
+//! Compositions, and what an event has that was made from others.
+//!
+//! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Id, Key, Label, Marking, Period, Timestamp};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Composition {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub window: Period,
+    pub construct: String,
+    /// In Turtle.
+    pub knowledge: Option<String>,
+    pub rules: Vec<String>,
+    pub notify: Option<Id>,
+    pub trouble: Option<Trouble>,
+}
+
+/// The last time that a composition or a pattern had to give something up.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Trouble {
+    pub time: Timestamp,
+    pub reason: String,
+    /// That of the events which it is about.
+    pub label: Marking,
+}
+
+/// A published event that another was made from.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ancestor {
+    pub source: Id,
+    pub vocabulary: Option<Id>,
+    pub event: Id,
+}
+
+/// The labels and the constraints of its ancestors' sources bind a derived event, as they were and as they are.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lineage {
+    /// Sorted, and without repeats.
+    pub ancestors: Vec<Ancestor>,
+    /// How many compositions lie between it and the farthest of them.
+    pub depth: u8,
+    /// How many composites it may lead to, all generations together.
+    pub allowance: usize,
+}
+
+impl Lineage {
+    /// That of what is made from all of these.
+    pub fn joined<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.ancestors.extend_from_slice(&part.ancestors);
+            all.depth = all.depth.max(part.depth);
+        }
+        all.ancestors.sort_unstable();
+        all.ancestors.dedup();
+        all
+    }
+
+    /// Each source with a vocabulary, once.
+    pub fn flows(&self) -> impl Iterator<Item = (&Id, &Option<Id>)> {
+        let runs =
+            self.ancestors.chunk_by(|one, other| (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary));
+        runs.map(|run| (&run[0].source, &run[0].vocabulary))
+    }
+}
+
+/// An event's place in the queue of a composition, or of a subscription with a pattern.
+#[derive(Debug, Clone)]
+pub struct Input {
+    /// The key of either.
+    pub reader: Key,
+    /// A pattern's [run](super::RowPattern::run).
+    pub run: i64,
+    /// A pattern is sought for each consumer apart, among the events that may go there.
+    pub consumer: Key,
+    pub label: Label,
+    /// The composition's share of the event's [allowance](Lineage::allowance).
+    pub allowance: usize,
+}

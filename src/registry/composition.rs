@@ -1,0 +1,123 @@
+//! Compositions: events that are made from others.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::admission::check_query;
+use super::form::{Draft, Reading};
+use super::transaction::Transaction;
+use super::troubles::warning;
+use super::{Form, Target};
+use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Owner, Period, Result};
+use crate::quotas::over_quota;
+use crate::routing::{Composer, Item, Shelf, Snapshot};
+
+const MOST_RULES: usize = 100;
+
+/// A rule over the knowledge and a window of events. Each of its solutions fires once, as an event.
+///
+/// An administrator's sees every event and serves everyone. Another's sees what its owner may, and serves only their subscriptions.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Composition)]
+pub struct CompositionForm {
+    #[schema(read_only)]
+    id: Option<Id>,
+    /// Its creator, unless `admin` names another.
+    owner: Option<Owner>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    /// It is shown only to those who pass this, which its composites carry too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<Marking>,
+    /// How long an event stays after it arrives, and how far apart in time two may be.
+    window: Period,
+    /// A CONSTRUCT of triple patterns, GRAPH, FILTER and BIND.
+    #[schema(examples(
+        "CONSTRUCT { [] a <urn:x:Meeting> } WHERE { ?a <urn:x:at> ?place . ?b <urn:x:at> ?place FILTER(STR(?a) < STR(?b)) }"
+    ))]
+    construct: String,
+    /// An ontology, facts and SWRL rules in Turtle, for this composition alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    knowledge: Option<String>,
+    /// Likewise, rules as CONSTRUCTs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rules: Vec<String>,
+    /// One of the owner's consumers, which is told when the composition has to give something up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notify: Option<Id>,
+    /// `everyone`, or `owner`.
+    #[schema(read_only)]
+    serves: Option<String>,
+    #[serde(default)]
+    #[schema(read_only)]
+    warnings: Vec<String>,
+}
+
+impl Form for CompositionForm {
+    const KIND: Kind = Kind::Composition;
+    const UNSUPPORTED: &[&str] = &[];
+    type Spec = Composer;
+
+    fn shelf(snapshot: &Snapshot) -> &Shelf<Composer> {
+        &snapshot.compositions.shelf
+    }
+
+    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
+        (self.id.as_ref(), self.owner.as_ref())
+    }
+
+    fn label(&self) -> Option<&Marking> {
+        self.label.as_ref()
+    }
+
+    fn build(self, Draft { id, seen, limits, .. }: &Draft<'_, Composer>) -> Result<Item> {
+        let Self { name, description, window, construct, knowledge, rules, notify, .. } = self;
+        if rules.len() > MOST_RULES {
+            return Err(Error::over_limit(format!("`rules`: a composition may have {MOST_RULES}")));
+        }
+        let composer = Composer::compile(
+            id,
+            Composition { name, description, window, construct, knowledge, rules, notify, trouble: None },
+            limits,
+        )?;
+        check_query(&composer.spec.construct, seen, limits).map_err(|error| error.in_field("construct"))?;
+        composer.plan.knowledge(&seen.snapshot.knowledge, limits).map_err(|error| error.in_field("knowledge"))?;
+        Ok(Item::Composition(composer))
+    }
+
+    /// It counts as a subscription.
+    async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
+        let (snapshot, stamp) = (&transaction.after, &transaction.after.compositions.shelf.require(&target.id)?.stamp);
+        match snapshot.access.quota(&stamp.owner).subscriptions {
+            Some(most) if stamp.is_first_version() && snapshot.wishes_of(&stamp.owner) > most => {
+                Err(over_quota(format!(
+                    "`{}` may have {most} subscriptions and compositions (the quota `subscriptions`); delete one first",
+                    stamp.owner
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn show(Entry { stamp, spec }: &Entry<Composer>, Reading { seen, .. }: &Reading<'_>) -> Self {
+        let Composition { name, description, window, construct, knowledge, rules, notify, trouble } =
+            Composition::clone(&spec.spec);
+        Self {
+            id: Some(stamp.id.clone()),
+            owner: Some(stamp.owner.clone()),
+            name,
+            description,
+            label: stamp.label.stated(),
+            window,
+            construct,
+            knowledge,
+            rules,
+            notify,
+            serves: Some(if seen.snapshot.access.is_of_admin(stamp) { "everyone" } else { "owner" }.to_owned()),
+            warnings: warning(trouble.as_ref(), seen).into_iter().collect(),
+        }
+    }
+}

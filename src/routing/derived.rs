@@ -1,0 +1,108 @@
+//! Events that are made from others, and the sources that still bind them.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::dispatch::Understood;
+use super::way::SourceEntry;
+use super::{Routed, Snapshot};
+use crate::access::{Cleared, clear_route};
+use crate::compose;
+use crate::filter::Filter;
+use crate::model::{Ancestor, Event, EventKind, Id, Limits, Notification, Readership};
+
+pub(super) struct Origin<'a> {
+    pub source: &'a SourceEntry,
+    /// The ancestor that came through it, if a constraint reads that and it is still there.
+    pub published: Option<Box<Understood>>,
+}
+
+impl Snapshot {
+    /// Those of a source and of its publisher.
+    pub(super) fn constraints_of<'a>(&'a self, source: &Id) -> impl Iterator<Item = &'a Filter> + use<'a> {
+        let source = self.sources.get(source);
+        let publisher = source.and_then(|source| self.publishers.get(source.spec.publisher.as_ref()?));
+        let parties = source.map(|entry| &entry.spec.party).into_iter().chain(publisher.map(|entry| &entry.spec.party));
+        parties.filter_map(|party| party.constraint.as_deref())
+    }
+
+    fn is_read(&self, ancestor: &Ancestor) -> bool {
+        self.constraints_of(&ancestor.source).any(Filter::reads_the_event)
+    }
+
+    /// The events that routing a derived one needs, as its [`ancestors`](Routed::ancestors).
+    pub fn ancestors_needed<'a>(&'a self, event: &'a Event) -> impl Iterator<Item = &'a Id> {
+        let all = event.lineage.iter().flat_map(|lineage| &lineage.ancestors);
+        all.filter(|ancestor| self.is_read(ancestor)).map(|ancestor| &ancestor.event)
+    }
+
+    /// `None` if a source is gone, and with it all knowledge of whom it would deal with.
+    pub(super) fn origins(
+        &self,
+        event: &Event,
+        ancestors: &[Event],
+        limits: &Limits,
+    ) -> Option<SmallVec<[Origin<'_>; 1]>> {
+        let Some(lineage) = &event.lineage else {
+            return Some(smallvec![Origin { source: self.sources.get(&event.source)?, published: None }]);
+        };
+        let mut origins = SmallVec::<[Origin<'_>; 1]>::new();
+        for ancestor in &lineage.ancestors {
+            let (source, is_read) = (self.sources.get(&ancestor.source)?, self.is_read(ancestor));
+            if is_read || origins.last().is_none_or(|last| last.source.stamp.key != source.stamp.key) {
+                let published = ancestors.iter().find(|event| is_read && event.id == ancestor.event);
+                origins.push(Origin {
+                    source,
+                    published: published.and_then(|event| self.understand(event, None, limits).ok()).map(Box::new),
+                });
+            }
+        }
+        Some(origins).filter(|origins| !origins.is_empty())
+    }
+
+    pub(super) fn inconsistency_of(&self, routed: &Routed, limits: &Limits) -> Option<Box<Routed>> {
+        let (cause, contradictions) = (&routed.event, routed.understood.as_ref()?.entailed.as_ref()?.contradictions());
+        if contradictions.is_empty()
+            || cause.kind == EventKind::Inconsistency
+            || matches!(cause.readership, Readership::Consumers(_))
+        {
+            return None;
+        }
+        let mut news = Routed::new(compose::inconsistency(cause, contradictions).ok()?, None);
+        news.ancestors = routed.ancestors.iter().chain([cause]).cloned().collect();
+        let routed = self.route_derived(&mut news, limits);
+        routed
+            .inspect_err(
+                |error| tracing::warn!(event = %cause.id, kind = ?error.kind, "an inconsistency cannot be told of"),
+            )
+            .ok()?;
+        Some(news.into())
+    }
+
+    /// Reasons over it, labels it and routes it.
+    pub fn route_derived(&self, routed: &mut Routed, limits: &Limits) -> crate::model::Result<()> {
+        routed.understood = (routed.event.kind != EventKind::Match)
+            .then(|| self.understand(&routed.event, None, limits))
+            .transpose()?;
+        routed.event.label = self.label_event(&routed.event, routed.understood.as_ref());
+        self.route(routed, limits)
+    }
+
+    /// The constraints have passed each of its rows.
+    pub(super) fn send_match(&self, event: &Event) -> Vec<Cleared<Notification>> {
+        let (Some(subscription), Readership::Consumers(ids)) =
+            (self.subscriptions.shelf.get(&event.source), &event.readership)
+        else {
+            return Vec::new();
+        };
+        let consumers = ids
+            .iter()
+            .filter_map(|id| self.consumers.get(id))
+            .filter(|consumer| self.delivers_to(subscription, consumer));
+        let notification = Notification::of(event, &subscription.stamp.owner);
+        consumers
+            .filter_map(|consumer| {
+                clear_route(notification.clone(), Some(&subscription.stamp), &consumer.stamp, &self.access)
+            })
+            .collect()
+    }
+}

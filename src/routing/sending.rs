@@ -1,0 +1,110 @@
+//! From a subscription that an event matches to what each of its consumers is sent.
+
+use super::Snapshot;
+use super::derived::Origin;
+use super::dispatch::Understood;
+use super::subscriptions::SubscriptionEntry;
+use super::way::{ConsumerEntry, Way};
+use crate::access::Cleared;
+use crate::budget::Purse;
+use crate::filter::{Given, Situation};
+use crate::matching::Outcome;
+use crate::model::{Content, Data, Entry, Event, Input, Notification, Payloads, Timestamp};
+
+/// One event on its ways.
+pub(super) struct Dispatch<'a> {
+    pub snapshot: &'a Snapshot,
+    /// At least one.
+    pub origins: &'a [Origin<'a>],
+    pub event: &'a Event,
+    pub understood: &'a Understood,
+    pub now: Timestamp,
+    pub purse: Purse<'a>,
+    pub notifications: &'a mut Vec<Cleared<Notification>>,
+    /// What a subscription with a pattern gets in place of those.
+    pub inputs: &'a mut Vec<Input>,
+}
+
+impl Dispatch<'_> {
+    /// A derived event takes the way from each of its origins.
+    fn allows(&mut self, way: &Way<'_>, situation: &Situation<'_>) -> Result<bool, String> {
+        if self.event.lineage.is_none() {
+            return way.allows(situation, &mut self.purse);
+        }
+        let mut verdict = Ok(true);
+        for Origin { source, published } in self.origins {
+            let way = self.snapshot.way(source, way.subscription, way.consumer);
+            let published = published.as_ref().map(|understood| understood.entailed.as_ref().into());
+            match way.allows_derived(&way.situation(situation.event, situation.now), published, &mut self.purse) {
+                Ok(true) => {}
+                Ok(false) => return Ok(false),
+                overrun => verdict = overrun,
+            }
+        }
+        verdict
+    }
+
+    pub fn send(
+        &mut self,
+        subscription: Option<&SubscriptionEntry>,
+        consumers: Vec<&ConsumerEntry>,
+        outcome: &Outcome,
+    ) {
+        let pattern = subscription.and_then(|entry| Some((entry.stamp.key, entry.spec.extras().pattern.as_ref()?.run)));
+        let selection = subscription.and_then(|entry| entry.spec.plan.selection.as_ref());
+        let mut selected = None;
+        for consumer in consumers {
+            let way = self.snapshot.way(self.origins[0].source, subscription, consumer);
+            // Before any expression runs, so that none spends a budget on what its readers may not see.
+            let Some(mut label) = way.carries(&self.event.label) else { continue };
+            let mut situation = way.situation(self.understood.entailed.as_ref().into(), Some(self.now));
+            let outcome = match (
+                self.allows(&way, &situation),
+                subscription.filter(|_| selection.is_some() && outcome.is_ok()),
+            ) {
+                (Ok(false), _) => continue,
+                (Err(overrun), _) => Err(overrun),
+                (Ok(true), None) => outcome.clone(),
+                (Ok(true), Some(subscription)) => {
+                    if self.event.lineage.is_some() {
+                        situation.parties[..2].fill(Given::Absent);
+                    }
+                    selection.inspect(|selection| way.for_selection(selection, &mut situation, &mut label));
+                    let earlier =
+                        selected.take().filter(|_| !selection.is_some_and(|selection| selection.mentions_a_party()));
+                    selected.insert(earlier.unwrap_or_else(|| self.select(subscription, &situation))).clone()
+                }
+            };
+            let inline = if consumer.spec.options().payloads == Payloads::Inline { self.event.attached() } else { 0 };
+            let whole = Notification {
+                label,
+                data: Data::Event(self.event.size() + inline),
+                ..Notification::of(self.event, way.sender())
+            };
+            let notification = match outcome {
+                Ok(made) => Notification { data: made.map_or(whole.data.clone(), Data::Made), ..whole },
+                Err(reason) => Notification { failure: Some(reason), ..whole },
+            };
+            match (way.clear(notification), pattern) {
+                (Some(cleared), Some((reader, run))) if cleared.failure.is_none() => self.inputs.push(Input {
+                    reader,
+                    run,
+                    consumer: cleared.consumer,
+                    label: cleared.label.clone(),
+                    allowance: 0,
+                }),
+                (cleared, _) => self.notifications.extend(cleared),
+            }
+        }
+    }
+
+    fn select(&mut self, Entry { stamp, spec }: &SubscriptionEntry, situation: &Situation<'_>) -> Outcome {
+        let Some(selection) = &spec.plan.selection else { return Ok(None) };
+        let has_same_names = spec.vocabulary.is_none() || spec.vocabulary == self.event.vocabulary;
+        let published = self.understood.record.as_ref().filter(|_| has_same_names);
+        let outline =
+            spec.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|vocabulary| &vocabulary.outline);
+        let selected = self.purse.evaluate(&stamp.owner, || selection.apply(situation, published, outline))?;
+        Ok(Some(Content::json(&selected.into())))
+    }
+}

@@ -1,0 +1,30 @@
+//! The parts of an event that most do without, in one column of JSON.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use crate::model::{Attachment, Error, Event, Lineage, Readership, Result};
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Extras {
+    pub readership: Readership,
+    pub lineage: Option<Arc<Lineage>>,
+    pub attachment: Option<Box<Attachment>>,
+}
+
+impl Extras {
+    pub fn written(Event { readership, lineage, attachment, .. }: &Event) -> Option<String> {
+        let extras = Self { readership: readership.clone(), lineage: lineage.clone(), attachment: attachment.clone() };
+        (*readership != Readership::All || lineage.is_some() || attachment.is_some())
+            .then(|| serde_json::json!(extras).to_string())
+    }
+
+    pub fn read(row: &AnyRow) -> Result<Self> {
+        row.try_get::<Option<&str>, _>("extras")?
+            .map_or_else(|| Ok(Self::default()), |text| serde_json::from_str(text).map_err(Error::internal))
+    }
+}

@@ -1,0 +1,148 @@
+//! Reading past events, and the cursors of subscriptions that start in the past.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use hashbrown::HashMap;
+use sqlx::Row;
+
+use super::records::{event, event_columns};
+use super::sql::{Columns, PAGE_ROWS, listed, page, query, read_for, values};
+use super::{LogWriter, Store};
+use crate::model::{Event, Id, Key, Position, Result, Stamp, Timestamp, now};
+use crate::routing::{Routed, Snapshot};
+
+/// Which events a query reads, in the order of their times.
+#[derive(Clone, Copy)]
+pub struct Span {
+    /// The time and the position that they come after.
+    pub after: (Timestamp, Position),
+    pub until: Timestamp,
+    /// Only the current records of keyed sources.
+    pub is_current: bool,
+}
+
+/// A replay owes the events after `position` that happened `since` then, or that came after it was `written`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Cursor {
+    since: Timestamp,
+    written: Position,
+    position: Position,
+}
+
+impl Cursor {
+    pub fn at(self, position: Position) -> Self {
+        Self { position, ..self }
+    }
+}
+
+/// Notices and the removals of records are no part of the past.
+macro_rules! past {
+    ($rest:literal) => {
+        concat!(
+            "SELECT e.expires, ",
+            event_columns!(),
+            " FROM events e WHERE e.kind IN ('infod.event', 'composite', 'inconsistency', 'match') AND e.media_type <> '' AND ",
+            $rest
+        )
+    };
+}
+
+pub type Page = (Vec<(Position, Routed)>, bool);
+
+impl Store {
+    /// Each ready to be routed, with the ancestors that this needs.
+    pub async fn with_ancestors(&self, events: Vec<Event>, snapshot: &Snapshot) -> Result<Vec<Routed>> {
+        let needed: BTreeSet<_> =
+            events.iter().flat_map(|event| snapshot.ancestors_needed(event)).map(Id::as_str).collect();
+        let found = match listed(needed) {
+            none if none.is_empty() => Vec::new(),
+            ids => read_for(&mut *self.readers.acquire().await?, past!("e.id IN"), &[], ids, event).await?,
+        };
+        let found: HashMap<_, _> = found.into_iter().map(|(_, event)| (event.id.clone(), event)).collect();
+        let routed = events.into_iter().map(|event| {
+            let ancestors = snapshot.ancestors_needed(&event).filter_map(|id| found.get(id)).cloned().collect();
+            let mut routed = Routed::new(event, None);
+            routed.ancestors = ancestors;
+            routed
+        });
+        Ok(routed.collect())
+    }
+
+    async fn prepared(&self, (events, has_more): (Vec<(Position, Event)>, bool), snapshot: &Snapshot) -> Result<Page> {
+        let (positions, events): (Vec<_>, Vec<_>) = events.into_iter().unzip();
+        Ok((positions.into_iter().zip(self.with_ancestors(events, snapshot).await?).collect(), has_more))
+    }
+
+    pub async fn events_in(
+        &self,
+        Span { after: (time, position), until, is_current }: Span,
+        snapshot: &Snapshot,
+    ) -> Result<Page> {
+        let statement = match is_current {
+            true => query(
+                past!(
+                    "e.position IN (SELECT event FROM records WHERE expires IS NULL OR expires > $4)
+                    AND (e.time, e.position) > ($2, $3) ORDER BY e.time, e.position LIMIT $1"
+                ),
+                values![PAGE_ROWS, time, position, now()],
+            ),
+            false => query(
+                past!("(e.time, e.position) > ($2, $3) AND e.time <= $4 ORDER BY e.time, e.position LIMIT $1"),
+                values![PAGE_ROWS, time, position, until],
+            ),
+        };
+        self.prepared(page(statement, &self.readers, event).await?, snapshot).await
+    }
+
+    /// The next that a replay owes, in the order of the log. `+ 0` keeps the database from reading them by their times.
+    pub async fn events_after(&self, Cursor { since, written, position }: Cursor, snapshot: &Snapshot) -> Result<Page> {
+        let sql = past!("e.position > $2 AND (e.time + 0 >= $3 OR e.position > $4) ORDER BY e.position LIMIT $1");
+        let statement = query(sql, values![PAGE_ROWS, position, since, written]);
+        self.prepared(page(statement, &self.readers, event).await?, snapshot).await
+    }
+
+    pub async fn event_by_id(&self, id: &Id, snapshot: &Snapshot) -> Result<Option<(Position, Routed)>> {
+        let found = page(query(past!("e.id = $1"), values![id.as_str()]), &self.readers, event).await?;
+        Ok(self.prepared(found, snapshot).await?.0.pop())
+    }
+
+    pub async fn attachment(&self, event: Position) -> Result<Option<Bytes>> {
+        let row = query("SELECT bytes FROM attachments WHERE event = $1", values![event])
+            .fetch_optional(&self.readers)
+            .await?;
+        Ok(row.map(|row| row.try_get::<Vec<u8>, _>("bytes")).transpose()?.map(Bytes::from))
+    }
+
+    pub async fn replay_cursor(&self, subscription: Key) -> Result<Option<Cursor>> {
+        let row = query("SELECT * FROM replays WHERE subscription = $1", values![subscription])
+            .fetch_optional(&self.readers)
+            .await?;
+        let read = |row: sqlx::any::AnyRow| {
+            Ok(Cursor {
+                since: row.time("since")?,
+                written: Position(row.integer("written")?),
+                position: Position(row.integer("position")?),
+            })
+        };
+        row.map(read).transpose()
+    }
+}
+
+impl LogWriter {
+    /// It starts before the first event that happened since then, unless it is under way.
+    pub(super) async fn open_replay(&mut self, subscription: &Stamp, since: Timestamp) -> Result<()> {
+        let sql = "INSERT INTO replays (subscription, since, written, position, moved)
+            VALUES ($1, $2, $3, (SELECT COALESCE(MIN(position + 0) - 1, $3) FROM events WHERE time >= $2), (SELECT ms FROM clock))
+            ON CONFLICT (subscription) DO NOTHING";
+        Ok(query(sql, values![subscription.key, since, subscription.position])
+            .execute(&mut *self.transaction)
+            .await
+            .map(drop)?)
+    }
+
+    pub async fn move_replay(&mut self, subscription: Key, position: Position) -> Result<()> {
+        let sql = "UPDATE replays SET position = $2, moved = (SELECT ms FROM clock) WHERE subscription = $1";
+        Ok(query(sql, values![subscription, position]).execute(&mut *self.transaction).await.map(drop)?)
+    }
+}

@@ -1,0 +1,156 @@
+use crate::harness::*;
+
+const FALL: &str = "PARTITION BY Station MEASURES B.Station AS station, A.Temp - B.Temp AS fall PATTERN (A X* B) DEFINE B AS B.Temp <= A.Temp - 10";
+
+/// A user with a source `s` of readings.
+fn scene(gateway: &Gateway) -> Client {
+    let (user, at) = (gateway.user("user"), json!({"type": "string", "format": "date-time"}));
+    gateway
+        .admin()
+        .vocabulary("weather", "data", record(json!({"Station": "string", "Temp": "number", "At": at})))
+        .ok();
+    user.enter("data-sources/s", json!({"vocabulary": "weather", "derive": {"time": "At"}}));
+    user
+}
+
+fn seek(client: &Client, id: &str, pattern: &str, within: &str) -> Reply {
+    client.subscribe(id, json!({"vocabulary": "weather", "pattern": pattern, "within": within}))
+}
+
+/// Each with its minute on a day long past.
+fn readings(station: &str, values: &[(i64, i64)]) -> Value {
+    let reading = |(minute, temp): &(i64, i64)| json!({"Station": station, "Temp": temp, "At": format!("2020-01-01T{:02}:{:02}:00Z", minute / 60, minute % 60)});
+    values.iter().map(reading).collect()
+}
+
+/// Inputs are taken in order, so once a last fall has come, nothing before it is still to come.
+fn assert_no_more(publisher: &Client, client: &Client, consumer: &str) {
+    let station = uuid::Uuid::new_v4().to_string();
+    publisher.report("s", readings(&station, &[(1400, 50), (1401, 0)]));
+    assert_eq!(client.next(consumer)["data"]["station"], station);
+}
+
+#[test]
+fn a_batch_is_searched_in_the_order_of_its_times_and_only_within_the_time() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    seek(&user, "falls", FALL, "PT30M").ok();
+    user.report("s", readings("slow", &[(0, 20), (20, 15), (31, 9)]));
+    user.report("s", readings("fast", &[(25, 5), (10, 16), (0, 20), (20, 9)]));
+    let found = user.next("falls");
+    assert_eq!(
+        (&found["data"], &found["time"], &found["type"]),
+        (&json!({"station": "fast", "fall": 11}), &json!("2020-01-01T00:20:00Z"), &json!("infod.event"))
+    );
+    assert_no_more(&user, &user, "falls");
+}
+
+#[test]
+fn rising_for_two_hours_is_found_across_a_kill() {
+    let mut gateway = Gateway::start();
+    let user = scene(&gateway);
+    let rising = "PARTITION BY Station MEASURES A.Temp AS low, C.Temp AS high, COUNT(*) AS readings PATTERN (A B* C)
+        DEFINE B AS B.Temp > PREV(B.Temp), C AS C.Temp > PREV(C.Temp) AND C.At - A.At >= INTERVAL '2' HOUR";
+    seek(&user, "rises", rising, "PT3H").ok();
+    user.report("s", readings("x", &[(0, 5), (30, 6), (60, 4), (90, 5), (120, 6)]));
+    gateway.crash_and_restart();
+    let user = gateway.user("user");
+    user.report("s", readings("x", &[(150, 7), (180, 8)]));
+    assert_eq!(user.next("rises")["data"], json!({"low": 4, "high": 8, "readings": 5}));
+}
+
+#[test]
+fn a_silence_is_told_of_once_by_the_next_record_or_by_the_clock_also_after_a_kill() {
+    let mut gateway = Gateway::start();
+    let user = scene(&gateway);
+    let silent = "PARTITION BY Station MEASURES A.Temp AS last PATTERN (A $)";
+    seek(&user, "long", silent, "PT10M").ok();
+    user.report("s", readings("x", &[(0, 1), (10, 2), (21, 3)]));
+    let found = user.next("long");
+    assert_eq!((&found["data"], &found["time"]), (&json!({"last": 2}), &json!("2020-01-01T00:20:00Z")));
+    seek(&user, "short", silent, "PT1S").ok();
+    user.report("s", json!({"Station": "y", "Temp": 4}));
+    gateway.crash_and_restart();
+    let user = gateway.user("user");
+    assert_eq!(user.next("short")["data"], json!({"last": 4}));
+    assert!(user.drain("long").is_empty());
+}
+
+#[test]
+fn each_consumer_has_the_matches_of_the_records_that_it_may_see() {
+    let gateway = Gateway::start();
+    let (user, high) = (scene(&gateway), gateway.cleared("high", "SECRET"));
+    user.enter("consumers/low", json!({"shared": true}));
+    high.enter("consumers/high", json!({}));
+    high.enter(
+        "subscriptions/falls",
+        json!({"consumers": ["low", "high"], "vocabulary": "weather", "pattern": FALL, "within": "PT30M"}),
+    );
+    user.report("s", readings("x", &[(0, 20)]));
+    user.report("s?classification=SECRET", readings("x", &[(1, 5)]));
+    user.report("s", readings("x", &[(2, 8)]));
+    let [above, below] =
+        [high.next("high"), user.next("low")].map(|found| json!([found["data"]["fall"], found["classification"]]));
+    assert_eq!([above, below], [json!([15, "SECRET"]), json!([12, "UNCLASSIFIED"])]);
+    assert_no_more(&user, &high, "high");
+}
+
+#[test]
+fn partial_matches_outlast_a_new_name_but_not_a_pause() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    let mut entry = seek(&user, "falls", FALL, "PT30M").ok();
+    ["kept", "lost"].iter().for_each(|station| _ = user.report("s", readings(station, &[(0, 20)])));
+    entry["name"] = "Falls".into();
+    user.enter("subscriptions/falls", entry);
+    user.report("s", readings("kept", &[(1, 5)]));
+    assert_eq!(user.next("falls")["data"]["station"], "kept");
+    ["pause", "resume"]
+        .iter()
+        .for_each(|step| _ = user.post(&format!("/v1/subscriptions/falls/{step}"), json!({})).ok());
+    user.report("s", readings("lost", &[(1, 5)]));
+    assert_no_more(&user, &user, "falls");
+}
+
+#[test]
+fn a_pattern_is_sought_in_the_past_by_a_query_and_by_a_subscription() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    user.report("s", readings("x", &[(0, 40), (1, 29), (2, 30), (3, 18), (4, 20)]));
+    let query = json!({"vocabulary": "weather", "pattern": FALL, "within": "PT30M", "since": "2020-01-01T00:00:00Z"});
+    let first = user.post("/v1/query?limit=1", query.clone()).ok();
+    let second = user.post(&format!("/v1/query?cursor={}", first["next"].as_str().unwrap()), query.clone()).ok();
+    assert_eq!(
+        json!([first["items"][0]["data"]["fall"], second["items"][0]["data"]["fall"], second["next"]]),
+        json!([11, 12, null])
+    );
+    user.subscribe("falls", query).ok();
+    user.report("s", readings("x", &[(5, 7)]));
+    assert_eq!([(); 3].map(|()| user.next("falls")["data"]["fall"].clone()), [11, 12, 13]);
+}
+
+#[test]
+fn partial_matches_that_overflow_are_told_of() {
+    let gateway = Gateway::with(&["--max-window-bytes", "20000"]);
+    let user = scene(&gateway);
+    user.enter("consumers/told", json!({}));
+    user.subscribe("falls", json!({"pattern": FALL, "notify": "told"})).ok();
+    user.drain("told");
+    user.report("s", (0..100).map(|n| json!({"Station": format!("s{n}"), "Temp": 20})).collect());
+    assert_eq!(user.next("told")["type"], "infod.pattern.trouble");
+    assert!(user.get("/v1/subscriptions/falls").ok()["warnings"].to_string().contains("--max-window-bytes"));
+    assert_eq!(user.dead_letters("falls").len(), 1);
+    assert_no_more(&user, &user, "falls");
+}
+
+#[test]
+fn a_pattern_is_held_against_its_vocabulary() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    seek(&user, "c", "PATTERN (A) DEFINE A AS A.Tmep > 1", "PT1M").refused(422, "did you mean `Temp`");
+    seek(&user, "c", "PATTERN (A B) DEFINE B AS B.Temp > A.At", "PT1M").refused(422, "cannot be compared");
+    seek(&user, "c", "MEASURES SUM(Station) AS n PATTERN (A)", "PT1M").refused(422, "need numbers");
+    seek(&user, "c", "ORDER BY Temp PATTERN (A)", "PT1M").refused(422, "needs a time");
+    user.subscribe("c", json!({"within": "PT1M"})).refused(422, "`pattern`");
+    user.subscribe("c", json!({"pattern": FALL, "select": ["Temp"]})).refused(422, "MEASURES");
+}
