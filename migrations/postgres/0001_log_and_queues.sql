@@ -224,6 +224,7 @@ CREATE TABLE inputs (
     event BIGINT NOT NULL,
     label TEXT NOT NULL,
     allowance BIGINT NOT NULL,
+    is_past BIGINT NOT NULL,
     state BIGINT NOT NULL DEFAULT 0
 );
 CREATE INDEX inputs_by_reader ON inputs (reader, position);
@@ -240,10 +241,12 @@ CREATE TABLE reading (
 INSERT INTO reading VALUES (1, '', 0, 0);
 
 -- How far each subscription that starts in the past has got, and when it last moved. `written` is where it asked for that.
+-- A pattern reads what came before that by time, and has a `time` meanwhile.
 CREATE TABLE replays (
     subscription BIGINT PRIMARY KEY,
     since BIGINT NOT NULL,
     written BIGINT NOT NULL,
+    time BIGINT,
     position BIGINT NOT NULL,
     moved BIGINT NOT NULL
 );

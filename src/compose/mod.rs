@@ -11,7 +11,7 @@ use hashbrown::HashMap;
 
 pub use self::graphs::{Arrival, Firing, Plan, Secrecy, Window, triggers_of};
 pub use self::provenance::{composite, inconsistency};
-pub use self::rows::{Automaton, Match, Recogniser, Row, Search};
+pub use self::rows::{Automaton, Match, Recogniser, Search};
 use crate::model::Position;
 
 /// What has become of an input that a reader has taken.

@@ -8,9 +8,9 @@ use super::lower::Lowering;
 use super::rows::{Over, Reading, Reference, Rows, call, items, nesting};
 use super::syntax::{at, check_length, is_word, parsed, tokens};
 use super::{Catalogue, Computed, Filter, Given, Paths, Scope, Sequence, Situation, sequence};
-use crate::model::{Error, Event, Result, excerpt};
+use crate::model::{Error, Event, Result, Timestamp, excerpt};
 use crate::reasoning::Entailed;
-use crate::scalar::{Scalar, Type, read_time};
+use crate::scalar::{Scalar, Type, read_time, timestamp};
 
 /// What must not come after the last row, for as long as `within` lasts.
 #[derive(Debug, Clone, Copy)]
@@ -34,6 +34,8 @@ pub struct Recognition {
     pub measures: Vec<(String, Over<Computed>)>,
     /// The references of the measures.
     pub measured: Vec<Reference>,
+    /// No vocabulary says which fields are numbers.
+    pub is_untyped: bool,
 }
 
 const CLAUSES: [&str; 10] = [
@@ -197,22 +199,48 @@ impl Recognition {
                 Ok((name, Over { expression, slots }))
             })?;
         let (columns, order) = (rows.columns.into_values().collect(), order.pop());
-        Ok(Self { variables, sequence, absence, columns, partition, order, conditions, defining, measures, measured })
+        Ok(Self {
+            variables,
+            sequence,
+            absence,
+            columns,
+            partition,
+            order,
+            conditions,
+            defining,
+            measures,
+            measured,
+            is_untyped: scope.vocabulary.is_none(),
+        })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Paths> {
         self.columns.iter().map(|column| &column.paths)
     }
 
-    /// A record's value in each column. Of several values it takes the first.
-    pub fn row(&self, event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
-        let slots = [read_time(&event.time.to_string()).map(Scalar::from), Some(Scalar::text(event.source.as_str()))];
-        let slots = slots.map(|value| value.map(Cow::Owned));
+    /// Of several values, a column has the first.
+    fn value(&self, column: usize, event: &Event, entailed: &Entailed) -> Option<Scalar> {
+        let column = &self.columns[column];
+        let slots = [read_time(&event.time.to_string()).map(Scalar::from), Some(Scalar::text(event.source.as_str()))]
+            .map(|value| value.map(Cow::Owned));
         let situation = Situation {
             slots: &slots,
             ..Situation::of(entailed.knowledge(), Given::Known(entailed), Some(event.received))
         };
-        self.columns.iter().map(|column| column.values(&situation).into_iter().next()).collect()
+        column.values(&situation).into_iter().next()
+    }
+
+    /// A record's value in each column.
+    pub fn row(&self, event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
+        (0..self.columns.len()).map(|column| self.value(column, event, entailed)).collect()
+    }
+
+    /// What ORDER BY makes of a record, if that is a time.
+    pub fn time(&self, event: &Event, entailed: &Entailed) -> Option<Timestamp> {
+        match &*self.value(self.order?, event, entailed)?.to(Type::Time)? {
+            Scalar::Time(time) => timestamp(time),
+            _ => None,
+        }
     }
 
     /// Gives its warnings.

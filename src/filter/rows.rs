@@ -181,6 +181,9 @@ impl Rows<'_> {
         let (reading, shown) = (reading_of(name).unwrap_or(Reading::Current), name.to_uppercase());
         let of_rows = |variables| Ok(Reference { reading, variables, column: None, back: 0 });
         let (argument, offset) = match (reading, &items(inner)[..]) {
+            (_, [[first, next, ..]]) if is_word(first, "distinct") && next.token != Token::Period => {
+                return Err(at(first, "DISTINCT is not supported in a pattern"));
+            }
             (Reading::Classifier, [[]]) => return of_rows(u64::MAX),
             (Reading::Count, [[star]]) if star.token == Token::Mul => return of_rows(u64::MAX),
             (Reading::Count, [[variable, _, star]]) if star.token == Token::Mul => {

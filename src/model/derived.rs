@@ -73,7 +73,7 @@ impl Lineage {
 }
 
 /// An event's place in the queue of a composition, or of a subscription with a pattern.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Input {
     /// The key of either.
     pub reader: Key,
@@ -84,4 +84,8 @@ pub struct Input {
     pub label: Label,
     /// The composition's share of the event's [allowance](Lineage::allowance).
     pub allowance: usize,
+    /// It comes from a replay, so its event's arrival says nothing of what else has arrived.
+    pub is_past: bool,
+    /// What a pattern's ORDER BY makes of the event. It orders the inputs of one commit, and is not stored.
+    pub time: Option<Timestamp>,
 }

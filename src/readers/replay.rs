@@ -57,8 +57,8 @@ impl Readers<'_> {
         if !due(&snapshot).any(|due| due == key) || store.replay_cursor(key).await? != Some(cursor) {
             return Ok(());
         }
-        let cursor = events.last().map_or(cursor, |(position, _)| cursor.at(*position));
-        let (mut rest, has_more) = store.events_after(cursor, &snapshot).await?;
+        let (mut rest, has_more) =
+            store.events_after(events.last().map_or(cursor, |last| cursor.after(last)), &snapshot).await?;
         let (is_outdated, mut journal) = (snapshot.position != recall.snapshot.position, transaction.log.journal());
         let (journal, last, is_done) = workers::at_once(move || {
             let mut count = if is_outdated { now.prepare(&mut events) } else { events.len() };
@@ -68,7 +68,7 @@ impl Readers<'_> {
                 events.append(&mut rest);
             }
             events.truncate(count);
-            let last = events.last().map(|(position, _)| *position);
+            let last = events.last().map(|last| cursor.after(last));
             events.into_iter().for_each(|(position, routed)| journal.replay(position, routed));
             Ok((journal, last, count == all && !has_more))
         })

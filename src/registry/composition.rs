@@ -84,6 +84,12 @@ impl Form for CompositionForm {
             limits,
         )?;
         check_query(&composer.spec.construct, seen, limits).map_err(|error| error.in_field("construct"))?;
+        composer
+            .spec
+            .rules
+            .iter()
+            .try_for_each(|rule| check_query(rule, seen, limits))
+            .map_err(|error| error.in_field("rules"))?;
         composer.plan.knowledge(&seen.snapshot.knowledge, limits).map_err(|error| error.in_field("knowledge"))?;
         Ok(Item::Composition(composer))
     }

@@ -1,6 +1,7 @@
 //! Writing, reading, listing and deleting, for any kind of entry.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -11,6 +12,8 @@ use super::{ConsumerForm, Form, Registry, Shown, Target, Versioned};
 use crate::access::{Principal, Role, is_open_to};
 use crate::model::{Entry, Error, Id, Kind, Label, Limits, Owner, Result, Stamp, Standing};
 use crate::routing::{Item, Need, Reference, Route, RouteQuery, Shelf, Snapshot};
+
+const READERS_GRACE: Duration = Duration::from_secs(1);
 
 /// Which part of a list is wanted.
 pub struct Listing {
@@ -211,6 +214,21 @@ impl Registry {
         }
     }
 
+    /// Gives a composition or a pattern a moment for the events that were accepted for it, which a change would take away.
+    async fn let_reader_finish(&self, kind: Kind, id: &Id) -> Result<()> {
+        let snapshot = self.replica.cached();
+        let has_pattern = kind == Kind::Subscription
+            && snapshot.subscriptions.shelf.get(id).is_some_and(|entry| entry.spec.plan.pattern.is_some());
+        let Some(stamp) = snapshot.stamp(kind, id).filter(|_| has_pattern || kind == Kind::Composition) else {
+            return Ok(());
+        };
+        let deadline = Instant::now() + READERS_GRACE;
+        while Instant::now() < deadline && self.replica.store.has_waiting(stamp.key).await? {
+            tokio::time::sleep(READERS_GRACE / 50).await;
+        }
+        Ok(())
+    }
+
     /// Takes the log's lock, with what `build` has made of the entry, the vocabularies and the principals as they are under it.
     pub(super) async fn begin_with<T: Send + 'static>(
         &self,
@@ -219,6 +237,7 @@ impl Registry {
         id: &Id,
         build: impl Fn(&Snapshot) -> Result<T> + Send + Sync + 'static,
     ) -> Result<(Transaction<'_>, T)> {
+        self.let_reader_finish(kind, id).await?;
         let build = Arc::new(build);
         let version = |snapshot: &Snapshot| {
             (
@@ -241,6 +260,7 @@ impl Registry {
 
     pub async fn delete<F: Form>(&self, caller: &Principal, target: &Target) -> Result<()> {
         caller.may_handle(F::KIND)?;
+        self.let_reader_finish(F::KIND, &target.id).await?;
         let mut transaction = self.begin(Some(caller)).await?;
         transaction.existing(caller, F::KIND, target)?;
         transaction.delete(caller, F::KIND, &target.id, target.cascade)?;

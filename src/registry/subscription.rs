@@ -163,8 +163,13 @@ impl MemberForm for SubscriptionForm {
 
     fn details(self, draft: &MemberDraft<'_, Subscription>) -> Result<Subscription> {
         if self.compiled.is_some()
-            && [self.sparql.is_none(), self.filter.is_none(), self.vocabulary.is_none(), self.select.is_none()]
-                == [true; 4]
+            && [
+                self.sparql.is_none(),
+                self.filter.is_none(),
+                self.vocabulary.is_none(),
+                self.select.is_none(),
+                self.pattern.is_none(),
+            ] == [true; 5]
         {
             return Err(Error::invalid(
                 "`compiled` is read-only; give the query as `sparql`, or leave both out to match every event",

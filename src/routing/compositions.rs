@@ -8,7 +8,7 @@ use crate::collections::{Bag, Map};
 use crate::compose::{Plan, triggers_of};
 use crate::graph::record_terms;
 use crate::model::{
-    Composition, Entry, Event, Id, Input, Key, Kind, Label, Limits, Owner, Position, Readership, Result,
+    Composition, Entry, Event, EventKind, Id, Input, Key, Kind, Label, Limits, Owner, Position, Readership, Result,
 };
 
 #[derive(Clone)]
@@ -84,20 +84,25 @@ impl Snapshot {
     }
 
     pub(super) fn feed_compositions(&self, routed: &mut Routed, limits: &Limits) -> Result<()> {
-        let (Routed { event, understood, sequel, .. }, compositions) = (routed, &self.compositions);
+        let (Routed { event, understood, sequel, ancestors, .. }, compositions) = (routed, &self.compositions);
         sequel.for_compositions.clear();
         if compositions.shelf.is_empty() {
             return Ok(());
         }
         let again = understood.is_none().then(|| self.understand(event, None, limits)).transpose()?;
         let entailed = understood.as_ref().or(again.as_ref()).and_then(|understood| understood.entailed.as_ref());
-        let Some(entailed) = entailed.filter(|_| event.kind != crate::model::EventKind::Match) else { return Ok(()) };
+        let Some(entailed) = entailed.filter(|_| event.kind != EventKind::Match) else { return Ok(()) };
         let filed = triggers_of(entailed).into_iter().filter_map(|trigger| compositions.by_trigger.get(&trigger));
         let keys: BTreeSet<_> = filed.flat_map(Bag::iter).map(|(key, ())| *key).collect();
         let entries: Vec<_> = keys
             .into_iter()
             .filter_map(|key| compositions.shelf.by_key(key))
             .filter(|entry| self.is_seen_by(event, entry))
+            // What its window overran on, or left out, would tell its owner of what it held.
+            .filter(|entry| {
+                self.access.is_of_admin(&entry.stamp)
+                    || self.is_let_out_to(&entry.stamp.owner, event, entailed, ancestors, limits)
+            })
             .collect();
         // A composite's allowance is shared among its own owner's compositions, so that nobody can use up another's.
         let inherited = event.lineage.as_ref().filter(|lineage| lineage.depth > 0).map(|lineage| lineage.allowance);
@@ -106,10 +111,9 @@ impl Snapshot {
             let share = inherited.filter(|_| entry.stamp.owner == event.publisher).map(|all| all / heirs);
             Input {
                 reader: entry.stamp.key,
-                run: 0,
-                consumer: Key::default(),
                 label: event.label.clone(),
                 allowance: share.unwrap_or(limits.batch_events),
+                ..Input::default()
             }
         }));
         Ok(())

@@ -3,17 +3,28 @@
 use smallvec::{SmallVec, smallvec};
 
 use super::dispatch::Understood;
-use super::way::SourceEntry;
+use super::way::{SourceEntry, Way};
 use super::{Routed, Snapshot};
 use crate::access::{Cleared, clear_route};
+use crate::budget::Purse;
 use crate::compose;
-use crate::filter::Filter;
-use crate::model::{Ancestor, Event, EventKind, Id, Limits, Notification, Readership};
+use crate::filter::{Filter, Root};
+use crate::model::{Ancestor, Event, EventKind, Id, Limits, Lineage, Notification, Owner, Readership, Result};
+use crate::reasoning::Entailed;
+
+/// It is done for each event, as it is published.
+const MOST_RECEIVERS_TRIED: usize = 1000;
 
 pub(super) struct Origin<'a> {
     pub source: &'a SourceEntry,
     /// The ancestor that came through it, if a constraint reads that and it is still there.
     pub published: Option<Box<Understood>>,
+}
+
+impl Origin<'_> {
+    fn entailed(&self) -> Option<&Entailed> {
+        self.published.as_ref()?.entailed.as_ref()
+    }
 }
 
 impl Snapshot {
@@ -79,7 +90,7 @@ impl Snapshot {
     }
 
     /// Reasons over it, labels it and routes it.
-    pub fn route_derived(&self, routed: &mut Routed, limits: &Limits) -> crate::model::Result<()> {
+    pub fn route_derived(&self, routed: &mut Routed, limits: &Limits) -> Result<()> {
         routed.understood = (routed.event.kind != EventKind::Match)
             .then(|| self.understand(&routed.event, None, limits))
             .transpose()?;
@@ -87,22 +98,76 @@ impl Snapshot {
         self.route(routed, limits)
     }
 
-    /// The constraints have passed each of its rows.
-    pub(super) fn send_match(&self, event: &Event) -> Vec<Cleared<Notification>> {
-        let (Some(subscription), Readership::Consumers(ids)) =
-            (self.subscriptions.shelf.get(&event.source), &event.readership)
+    /// The receivers' constraints have passed each of its rows. The producers' are asked again, as a row may have waited long.
+    pub(super) fn send_match(
+        &self,
+        Routed { event, ancestors, .. }: &Routed,
+        limits: &Limits,
+    ) -> Vec<Cleared<Notification>> {
+        let (Some(subscription), Readership::Consumers(ids), Some(origins)) =
+            (self.subscriptions.shelf.get(&event.source), &event.readership, self.origins(event, ancestors, limits))
         else {
             return Vec::new();
         };
-        let consumers = ids
-            .iter()
-            .filter_map(|id| self.consumers.get(id))
-            .filter(|consumer| self.delivers_to(subscription, consumer));
-        let notification = Notification::of(event, &subscription.stamp.owner);
+        let (notification, mut purse) = (Notification::of(event, &subscription.stamp.owner), Purse::new(limits));
+        let consumers = ids.iter().filter_map(|id| self.consumers.get(id)).filter(|consumer| {
+            self.delivers_to(subscription, consumer)
+                && origins.iter().all(|origin| {
+                    self.way(origin.source, Some(subscription), consumer).is_let_out(
+                        origin.entailed(),
+                        event.received,
+                        &mut purse,
+                    )
+                })
+        });
         consumers
             .filter_map(|consumer| {
                 clear_route(notification.clone(), Some(&subscription.stamp), &consumer.stamp, &self.access)
             })
             .collect()
+    }
+
+    /// Whether the producers' constraints let an event out to any of someone's own consumers, with any of their subscribers.
+    pub(super) fn is_let_out_to(
+        &self,
+        owner: &Owner,
+        event: &Event,
+        entailed: &Entailed,
+        ancestors: &[Event],
+        limits: &Limits,
+    ) -> bool {
+        let heritage = event.heritage();
+        let constraints: Vec<_> = heritage.flows().flat_map(|(source, _)| self.constraints_of(source)).collect();
+        if constraints.is_empty() {
+            return true;
+        }
+        let (Some(origins), mut purse) = (self.origins(event, ancestors, limits), Purse::new(limits)) else {
+            return false;
+        };
+        let asks_for_one = constraints.iter().any(|constraint| constraint.paths.mentions(Root::Subscriber));
+        let subscribers =
+            self.subscribers.after(None).take_while(|_| asks_for_one).filter(|entry| entry.stamp.owner == *owner);
+        let subscribers: Vec<_> = subscribers.map(|entry| Some(&**entry)).chain([None]).collect();
+        let pairs = self
+            .consumers_owned_by(owner)
+            .flat_map(|consumer| subscribers.iter().map(move |subscriber| (consumer, *subscriber)));
+        pairs.take(MOST_RECEIVERS_TRIED).any(|(consumer, subscriber)| {
+            origins.iter().all(|origin| {
+                let published = if event.lineage.is_some() { origin.entailed() } else { Some(entailed) };
+                Way { subscriber, ..self.way(origin.source, None, consumer) }.is_let_out(
+                    published,
+                    event.received,
+                    &mut purse,
+                )
+            })
+        })
+    }
+
+    /// Of the ancestors that no constraint reads, one for each source and vocabulary will do.
+    pub(super) fn thinned(&self, mut lineage: Lineage) -> Lineage {
+        lineage.ancestors.dedup_by(|one, other| {
+            (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary) && !self.is_read(one)
+        });
+        lineage
     }
 }

@@ -191,7 +191,7 @@ impl Snapshot {
 
     fn route_among(&self, routed: &mut Routed, subscriptions: &Subscriptions, limits: &Limits) -> Result<()> {
         if routed.event.kind == EventKind::Match {
-            routed.notifications = self.send_match(&routed.event);
+            routed.notifications = self.send_match(routed, limits);
             return Ok(());
         }
         self.complete(

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{Composer, Snapshot};
 use crate::budget;
-use crate::compose::{self, Arrival, Fate, Fates, Match, Recogniser, Row, Search, Secrecy, Window};
+use crate::compose::{self, Arrival, Fate, Fates, Match, Recogniser, Search, Secrecy, Window};
 use crate::model::{
     Content, Entry, Event, EventKind, Input, Key, Label, Limits, Owner, Position, Readership, Stamp, Status, Timestamp,
     now,
@@ -88,7 +88,7 @@ impl Snapshot {
         let Match { consumer, measures, time, expires, priority, label, lineage, .. } = found;
         let readership = Readership::Consumers([self.consumers.by_key(consumer)?.stamp.id.clone()].into());
         let event = Event::new(EventKind::Match, &subscription.id, &subscription.owner, Content::json(&measures));
-        Some(Event { time, expires, priority, label, readership, lineage: Some(lineage.into()), ..event })
+        Some(Event { time, expires, priority, label, readership, lineage: Some(self.thinned(lineage).into()), ..event })
     }
 }
 
@@ -313,7 +313,6 @@ fn recognise(
     reading: &Reading<'_>,
     out: &mut Yield,
 ) {
-    let mut rows = Vec::<Row>::new();
     for Taken { position, input, event, fate } in inputs {
         let understood = reading.snapshot.understand(event, None, reading.limits).ok().filter(|_| input.run == run);
         let row = understood
@@ -321,21 +320,24 @@ fn recognise(
         match (row, fate) {
             (None, _) => _ = out.fates.insert(*position, Fate::Dropped),
             (Some(row), Some(fate)) => recogniser.restore(row, *fate == Fate::Spent),
-            (Some(row), None) => rows.push(row),
+            (Some(row), None) => {
+                let clock = row.received.min(if input.is_past { row.time } else { now() });
+                let is_in_time = search(key, recogniser, reading, out, |recogniser, search| {
+                    recogniser.pass_time(clock, search);
+                    recogniser.take(row, search)
+                });
+                if !is_in_time {
+                    out.late.push(input.label.clone());
+                    out.griefs.push(Grief {
+                        reader: key,
+                        consumer: None,
+                        reason: "a record came too late to take its place in time, and was left out".to_owned(),
+                        label: input.label.clone(),
+                    });
+                }
+            }
         }
-    }
-    // They are in the order of their events' times already, but ORDER BY may give others.
-    if recogniser.automaton.recognition.order.is_some() {
-        rows.sort_by_key(|row| row.time);
-    }
-    for row in rows {
-        let (label, arrived) = (row.label.clone(), row.received.min(now()));
-        let is_in_time = search(key, recogniser, reading, out, |recogniser, search| {
-            recogniser.pass_time(arrived, search);
-            recogniser.take(row, search)
-        });
-        out.late.extend((!is_in_time).then_some(label));
-        if out.is_full(reading) {
+        if fate.is_none() && out.is_full(reading) {
             break;
         }
     }

@@ -9,8 +9,8 @@ use super::{Change, Item, Member, Routed, Snapshot};
 use crate::access::{Cleared, Principal, clear};
 use crate::compose::{Fates, Recogniser, Search};
 use crate::model::{
-    Bearing, Consumer, Data, Entry, Error, Event, Id, Key, Kind, Label, Limits, NotificationId, Position, Profile,
-    Queued, Readership, Result, Stamp, Subscription, Timestamp, now,
+    Bearing, Consumer, Data, Entry, Error, Event, EventKind, Id, Key, Kind, Label, Limits, NotificationId, Position,
+    Profile, Queued, Readership, Result, Stamp, Subscription, Timestamp, now,
 };
 
 /// What one step of a replay may take, as some are taken under the log's lock.
@@ -173,7 +173,11 @@ impl Recall {
                 let row =
                     entailed.and_then(|entailed| recogniser.row(position, &input, &event, &entailed, &self.limits));
                 self.search(recogniser, |recogniser, search| {
-                    row.into_iter().for_each(|row| _ = recogniser.take(row, search))
+                    match row {
+                        // Events come in the order of their own times, so under ORDER BY all rows wait for the end.
+                        Some(row) if recogniser.automaton.recognition.order.is_some() => recogniser.restore(row, false),
+                        row => row.into_iter().for_each(|row| _ = recogniser.take(row, search)),
+                    }
                 })
             }
             _ => Ok(Vec::new()),
@@ -186,7 +190,7 @@ impl Recall {
         spec.plan.pattern.clone().map(Recogniser::new)
     }
 
-    /// The absences that are certain by a time.
+    /// The matches that are left, with the absences that are certain by a time.
     pub fn finish(&self, recogniser: &mut Recogniser, until: Timestamp) -> Result<Vec<Cleared<Queued>>> {
         self.search(recogniser, |recogniser, search| recogniser.resume(Some(until), search))
     }
@@ -211,14 +215,11 @@ impl Recall {
                 "`pattern`: it overran its budget (--subscription-budget) or its memory (--max-window-bytes); shorten `within`, or add a `filter`",
             ));
         }
+        search.matches.sort_by_key(|found| found.time);
         let queued = search.matches.into_iter().filter_map(|found| {
             let (id, source) = (found.last.clone(), found.lineage.ancestors.last()?.source.clone());
-            let event = Event {
-                id,
-                source,
-                kind: crate::model::EventKind::Published,
-                ..snapshot.event_of(found, &self.subscription.stamp)?
-            };
+            let event =
+                Event { id, source, kind: EventKind::Published, ..snapshot.event_of(found, &self.subscription.stamp)? };
             let label = event.label.clone();
             self.queued(Position::default(), event, label, None)
         });

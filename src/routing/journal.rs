@@ -118,13 +118,19 @@ impl Journal {
     }
 
     pub(super) fn append_sequel(&mut self, event: Position, time: Timestamp, sequel: Sequel) {
-        self.inputs
-            .extend(sequel.for_patterns.into_iter().chain(sequel.for_compositions).map(|input| (time, event, input)));
+        self.inputs.extend(
+            sequel
+                .for_patterns
+                .into_iter()
+                .chain(sequel.for_compositions)
+                .map(|input| (input.time.unwrap_or(time), event, input)),
+        );
         sequel.inconsistency.into_iter().for_each(|news| self.append_routed(*news));
     }
 
     /// Queues an event that is in the log already.
-    pub fn replay(&mut self, position: Position, Routed { event, notifications, sequel, .. }: Routed) {
+    pub fn replay(&mut self, position: Position, Routed { event, notifications, mut sequel, .. }: Routed) {
+        sequel.for_patterns.iter_mut().for_each(|input| input.is_past = true);
         if event.expires.is_none_or(|end| end > crate::model::now()) {
             notifications.into_iter().for_each(|notification| _ = self.notify(position, notification));
         }

@@ -44,13 +44,21 @@ impl Dispatch<'_> {
         verdict
     }
 
+    /// For no consumer yet, if the subscription has a pattern.
+    fn input_for(&mut self, Entry { stamp, spec }: &SubscriptionEntry) -> Option<Input> {
+        let (automaton, entailed) = (spec.plan.pattern.as_ref()?, self.understood.entailed.as_ref()?);
+        let time =
+            self.purse.evaluate(&stamp.owner, || automaton.recognition.time(self.event, entailed)).ok().flatten();
+        Some(Input { reader: stamp.key, run: spec.extras().pattern.as_ref()?.run, time, ..Input::default() })
+    }
+
     pub fn send(
         &mut self,
         subscription: Option<&SubscriptionEntry>,
         consumers: Vec<&ConsumerEntry>,
         outcome: &Outcome,
     ) {
-        let pattern = subscription.and_then(|entry| Some((entry.stamp.key, entry.spec.extras().pattern.as_ref()?.run)));
+        let pattern = subscription.and_then(|entry| self.input_for(entry));
         let selection = subscription.and_then(|entry| entry.spec.plan.selection.as_ref());
         let mut selected = None;
         for consumer in consumers {
@@ -85,13 +93,11 @@ impl Dispatch<'_> {
                 Ok(made) => Notification { data: made.map_or(whole.data.clone(), Data::Made), ..whole },
                 Err(reason) => Notification { failure: Some(reason), ..whole },
             };
-            match (way.clear(notification), pattern) {
-                (Some(cleared), Some((reader, run))) if cleared.failure.is_none() => self.inputs.push(Input {
-                    reader,
-                    run,
+            match (way.clear(notification), &pattern) {
+                (Some(cleared), Some(input)) if cleared.failure.is_none() => self.inputs.push(Input {
                     consumer: cleared.consumer,
                     label: cleared.label.clone(),
-                    allowance: 0,
+                    ..input.clone()
                 }),
                 (cleared, _) => self.notifications.extend(cleared),
             }

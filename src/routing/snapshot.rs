@@ -169,13 +169,23 @@ impl Snapshot {
         self.vocabularies.get(id).map(|entry| &*entry.spec)
     }
 
+    fn consumers_under(&self, owner: Option<Owner>) -> impl Iterator<Item = &Entry<Member<Consumer>>> {
+        let keys = self.audiences.range((owner.clone(), Key(i64::MIN))..=(owner, Key(i64::MAX)));
+        keys.filter_map(|(_, key)| self.consumers.by_key(*key)).map(|entry| &**entry)
+    }
+
+    pub(super) fn consumers_owned_by<'a>(
+        &'a self,
+        owner: &'a Owner,
+    ) -> impl Iterator<Item = &'a Entry<Member<Consumer>>> {
+        self.consumers_under(Some(owner.clone()))
+            .chain(self.consumers_under(None).filter(move |entry| entry.stamp.owner == *owner))
+    }
+
     /// The sender's own consumers, and the shared ones that they may see.
     pub(super) fn consumers_open_to(&self, sender: &Reader<'_>) -> Vec<&Entry<Member<Consumer>>> {
-        let under =
-            |owner: Option<Owner>| self.audiences.range((owner.clone(), Key(i64::MIN))..=(owner, Key(i64::MAX)));
-        let all =
-            under(Some(sender.name.clone())).chain(under(None)).filter_map(|(_, key)| self.consumers.by_key(*key));
-        all.map(|entry| &**entry).filter(|entry| is_open_to(entry, sender)).collect()
+        let all = self.consumers_under(Some(sender.name.clone())).chain(self.consumers_under(None));
+        all.filter(|entry| is_open_to(entry, sender)).collect()
     }
 
     pub fn set_knowledge(&mut self, knowledge: Arc<Knowledge>) {

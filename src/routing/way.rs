@@ -148,11 +148,11 @@ impl<'a> Way<'a> {
             return verdict;
         }
         for (author, constraint) in self.constraints() {
-            let is_of_producer =
-                author.0.key == self.source.stamp.key || self.publisher.is_some_and(|it| it.stamp.key == author.0.key);
-            let Some(event) =
-                (if is_of_producer && constraint.reads_the_event() { published } else { Some(situation.event) })
-            else {
+            let Some(event) = (if self.is_producer(author.0) && constraint.reads_the_event() {
+                published
+            } else {
+                Some(situation.event)
+            }) else {
                 return Ok(false);
             };
             let (hidden, situation) = (self.hidden_from(author), &Situation { event, ..*situation });
@@ -166,6 +166,20 @@ impl<'a> Way<'a> {
             }
         }
         verdict
+    }
+
+    /// Whether the constraints of the source and its publisher alone hold of one of its events. They fail if they read it and it is gone.
+    pub fn is_let_out(&self, published: Option<&Entailed>, now: Timestamp, purse: &mut Purse<'_>) -> bool {
+        let situation = self.situation(published.into(), Some(now));
+        self.constraints().filter(|((author, _), _)| self.is_producer(author)).all(|(author, constraint)| {
+            (published.is_some() || !constraint.reads_the_event())
+                && purse.evaluate(&author.0.owner, || constraint.allows_without(self.hidden_from(author), &situation))
+                    == Ok(true)
+        })
+    }
+
+    fn is_producer(&self, entry: &Stamp) -> bool {
+        entry.key == self.source.stamp.key || self.publisher.is_some_and(|it| it.stamp.key == entry.key)
     }
 
     /// Whether events can flow here, as far as is known without one.

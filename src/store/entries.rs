@@ -151,7 +151,7 @@ impl LogWriter {
                     self.forget_outdated(stamp.key, extras).await?;
                 }
                 match extras.since.filter(|_| extras.is_replaying) {
-                    Some(since) => self.open_replay(stamp, since).await,
+                    Some(since) => self.open_replay(stamp, since, extras.pattern.is_some()).await,
                     None => Ok(()),
                 }
             }

@@ -119,7 +119,8 @@ impl Store {
             AND NOT EXISTS (SELECT 1 FROM holdings h WHERE h.event = e.position)
             AND NOT EXISTS (SELECT 1 FROM inputs i WHERE i.event = e.position)
             AND NOT EXISTS (SELECT 1 FROM replays r
-                WHERE r.position < e.position AND r.since <= e.time AND r.moved > (SELECT ms FROM clock) - 600000) LIMIT $2)";
+                WHERE (r.time IS NOT NULL OR r.position < e.position) AND r.since <= e.time
+                AND r.moved > (SELECT ms FROM clock) - 600000) LIMIT $2)";
         let mut has_more = false;
         for (sql, time) in [(expired, now), (old, cutoff)] {
             let deleted = query(sql, values![time, MOST_DELETED]).execute(&self.writers).await?.rows_affected();

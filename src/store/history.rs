@@ -22,17 +22,23 @@ pub struct Span {
     pub is_current: bool,
 }
 
-/// A replay owes the events after `position` that happened `since` then, or that came after it was `written`.
+/// A replay owes the events that happened `since` then, and all that came after it was `written`.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Cursor {
     since: Timestamp,
     written: Position,
+    /// That of the last event, while those before `written` are read in the order of their times.
+    time: Option<Timestamp>,
     position: Position,
 }
 
 impl Cursor {
-    pub fn at(self, position: Position) -> Self {
-        Self { position, ..self }
+    pub fn after(self, (position, routed): &(Position, Routed)) -> Self {
+        Self {
+            time: self.time.filter(|_| *position < self.written).map(|_| routed.event.time),
+            position: *position,
+            ..self
+        }
     }
 }
 
@@ -95,11 +101,28 @@ impl Store {
         self.prepared(page(statement, &self.readers, event).await?, snapshot).await
     }
 
-    /// The next that a replay owes, in the order of the log. `+ 0` keeps the database from reading them by their times.
-    pub async fn events_after(&self, Cursor { since, written, position }: Cursor, snapshot: &Snapshot) -> Result<Page> {
+    /// The next that a replay owes. `+ 0` keeps the database to the order that is asked for.
+    pub async fn events_after(
+        &self,
+        Cursor { since, written, time, mut position }: Cursor,
+        snapshot: &Snapshot,
+    ) -> Result<Page> {
+        if let Some(time) = time {
+            let sql =
+                past!("(e.time, e.position) > ($2, $3) AND e.position + 0 < $4 ORDER BY e.time, e.position LIMIT $1");
+            let (events, _) =
+                page(query(sql, values![PAGE_ROWS, time, position, written]), &self.readers, event).await?;
+            if !events.is_empty() {
+                return self.prepared((events, true), snapshot).await;
+            }
+            position = written;
+        }
         let sql = past!("e.position > $2 AND (e.time + 0 >= $3 OR e.position > $4) ORDER BY e.position LIMIT $1");
-        let statement = query(sql, values![PAGE_ROWS, position, since, written]);
-        self.prepared(page(statement, &self.readers, event).await?, snapshot).await
+        self.prepared(
+            page(query(sql, values![PAGE_ROWS, position, since, written]), &self.readers, event).await?,
+            snapshot,
+        )
+        .await
     }
 
     pub async fn event_by_id(&self, id: &Id, snapshot: &Snapshot) -> Result<Option<(Position, Routed)>> {
@@ -122,6 +145,7 @@ impl Store {
             Ok(Cursor {
                 since: row.time("since")?,
                 written: Position(row.integer("written")?),
+                time: row.try_get::<Option<i64>, _>("time")?.map(|_| row.time("time")).transpose()?,
                 position: Position(row.integer("position")?),
             })
         };
@@ -131,18 +155,16 @@ impl Store {
 
 impl LogWriter {
     /// It starts before the first event that happened since then, unless it is under way.
-    pub(super) async fn open_replay(&mut self, subscription: &Stamp, since: Timestamp) -> Result<()> {
-        let sql = "INSERT INTO replays (subscription, since, written, position, moved)
-            VALUES ($1, $2, $3, (SELECT COALESCE(MIN(position + 0) - 1, $3) FROM events WHERE time >= $2), (SELECT ms FROM clock))
+    pub(super) async fn open_replay(&mut self, subscription: &Stamp, since: Timestamp, is_by_time: bool) -> Result<()> {
+        let sql = "INSERT INTO replays (subscription, since, written, time, position, moved)
+            VALUES ($1, $2, $3, $4, (SELECT COALESCE(MIN(position + 0) - 1, $3) FROM events WHERE time >= $2), (SELECT ms FROM clock))
             ON CONFLICT (subscription) DO NOTHING";
-        Ok(query(sql, values![subscription.key, since, subscription.position])
-            .execute(&mut *self.transaction)
-            .await
-            .map(drop)?)
+        let open = query(sql, values![subscription.key, since, subscription.position, is_by_time.then_some(since)]);
+        Ok(open.execute(&mut *self.transaction).await.map(drop)?)
     }
 
-    pub async fn move_replay(&mut self, subscription: Key, position: Position) -> Result<()> {
-        let sql = "UPDATE replays SET position = $2, moved = (SELECT ms FROM clock) WHERE subscription = $1";
-        Ok(query(sql, values![subscription, position]).execute(&mut *self.transaction).await.map(drop)?)
+    pub async fn move_replay(&mut self, subscription: Key, Cursor { time, position, .. }: Cursor) -> Result<()> {
+        let sql = "UPDATE replays SET time = $2, position = $3, moved = (SELECT ms FROM clock) WHERE subscription = $1";
+        Ok(query(sql, values![subscription, time, position]).execute(&mut *self.transaction).await.map(drop)?)
     }
 }

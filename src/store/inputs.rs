@@ -18,7 +18,7 @@ pub const READING_LEASE: Duration = Duration::from_secs(3);
 macro_rules! inputs {
     ($condition:literal) => {
         concat!(
-            "SELECT i.position AS input, i.reader, i.run, i.consumer, i.label AS cleared, i.allowance, i.state, e.expires, ",
+            "SELECT i.position AS input, i.reader, i.run, i.consumer, i.label AS cleared, i.allowance, i.is_past, i.state, e.expires, ",
             event_columns!(),
             " FROM inputs i JOIN events e ON e.position = i.event WHERE ",
             $condition,
@@ -34,6 +34,8 @@ fn taken(row: &AnyRow) -> Result<Taken> {
         consumer: Key(row.integer("consumer")?),
         label: Label::stored(row.try_get("cleared")?).map_err(Error::internal)?,
         allowance: row.integer("allowance")?.try_into().unwrap_or_default(),
+        is_past: row.integer("is_past")? == 1,
+        time: None,
     };
     let fate = match row.integer("state")? {
         0 => None,
@@ -49,13 +51,14 @@ impl LogWriter {
         let mut inputs: Vec<_> = journal.inputs.iter().collect();
         inputs.sort_by_key(|(time, ..)| *time);
         for part in inputs.chunks(PAGE_ROWS) {
-            let row = |(_, event, Input { reader, run, consumer, label, allowance }): &&(_, Position, Input)| {
-                values![self.next_position(), *reader, *run, *consumer, *event, label, *allowance]
-            };
+            let row =
+                |(_, event, Input { reader, run, consumer, label, allowance, is_past, .. }): &&(_, Position, Input)| {
+                    values![self.next_position(), *reader, *run, *consumer, *event, label, *allowance, *is_past]
+                };
             let rows = part.iter().map(row).collect();
             for_rows(
                 &mut self.transaction,
-                "INSERT INTO inputs (position, reader, run, consumer, event, label, allowance) VALUES",
+                "INSERT INTO inputs (position, reader, run, consumer, event, label, allowance, is_past) VALUES",
                 &[],
                 rows,
             )

@@ -284,3 +284,19 @@ fn an_event_that_contradicts_the_ontology_is_delivered_and_so_is_the_news_of_tha
     );
     assert_eq!(user.drain("jets").len(), 2);
 }
+
+#[test]
+fn a_subscribers_window_takes_only_what_constraints_let_out_to_them() {
+    let gateway = Gateway::start();
+    let (owner, user) = (gateway.user("owner"), gateway.user("user"));
+    owner.enter("data-sources/s", json!({"constraint": "consumer.id = 'prices' AND price < 100"}));
+    let echo = "CONSTRUCT { [] <urn:infod:field:price> ?v } WHERE { ?x <urn:infod:field:price> ?v FILTER(?v > 400) }";
+    compose(&user, "echo", echo, json!({})).ok();
+    compose(&user, "copy", "CONSTRUCT { [] :costs ?v } WHERE { ?x <urn:infod:field:price> ?v }", json!({})).ok();
+    user.watch("prices", "SELECT ?v { [] :costs ?v }");
+    owner.report("s", json!([{"price": 500}, {"price": 50}]));
+    assert_eq!(user.next("prices")["data"]["results"]["bindings"][0]["v"]["value"], "50");
+    eventually("the count", || {
+        gateway.admin().get("/metrics").text.contains("infod_composites_total 1\n").then_some(())
+    });
+}

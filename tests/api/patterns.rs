@@ -154,3 +154,61 @@ fn a_pattern_is_held_against_its_vocabulary() {
     user.subscribe("c", json!({"within": "PT1M"})).refused(422, "`pattern`");
     user.subscribe("c", json!({"pattern": FALL, "select": ["Temp"]})).refused(422, "MEASURES");
 }
+
+const PAIRS: &str = "MEASURES A.n AS n PATTERN (A B)";
+
+#[test]
+fn a_long_batch_in_any_order_gives_the_same_matches_live_in_a_replay_and_in_a_query() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/timed", json!({"derive": {"time": "epoch(n)"}}));
+    user.source("plain");
+    let by_time = json!({"sources": ["timed"], "pattern": PAIRS, "since": "1970-01-01T00:00:00Z"});
+    let by_field = json!({"sources": ["plain"], "pattern": format!("ORDER BY epoch(n) {PAIRS}")});
+    user.subscribe("live", by_field.clone()).ok();
+    ["timed", "plain"]
+        .iter()
+        .for_each(|source| _ = user.report(source, (0..700).rev().map(|n| json!({"n": n})).collect()));
+    user.subscribe("replayed", by_time.clone()).ok();
+    let (expected, numbers) = (Vec::from_iter((0..700).step_by(2)), |items: &[Value]| {
+        items.iter().map(|item| item["data"]["n"].as_i64().unwrap()).collect::<Vec<_>>()
+    });
+    for consumer in ["live", "replayed"] {
+        let mut got = Vec::new();
+        eventually(consumer, || {
+            got.extend(user.drain(consumer));
+            (got.len() >= expected.len()).then_some(())
+        });
+        assert_eq!(numbers(&got), expected, "{consumer}");
+    }
+    for mut query in [by_time, by_field] {
+        query["since"] = "1970-01-01T00:00:00Z".into();
+        assert_eq!(numbers(&user.post("/v1/query?limit=1000", query).items()), expected);
+    }
+}
+
+#[test]
+fn a_held_row_is_not_sent_once_its_source_forbids_that() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    ["x", "y"].iter().for_each(|source| user.source(source));
+    let entry = user.subscribe("pairs", json!({"pattern": PAIRS})).ok();
+    user.enter("subscriptions/pairs", entry);
+    user.report("x", json!({"n": 1}));
+    user.enter("data-sources/x", json!({"constraint": "n > 1"}));
+    user.report("y", json!({"n": 2}));
+    user.report("x", json!([{"n": 3}, {"n": 4}]));
+    assert_eq!(user.next("pairs")["data"]["n"], 3);
+}
+
+#[test]
+fn a_record_that_is_too_late_is_told_of() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    seek(&user, "falls", FALL, "PT30M").ok();
+    user.report("s", readings("x", &[(10, 20), (11, 5)]));
+    user.report("s", readings("x", &[(0, 30)]));
+    eventually("the warning", || {
+        user.get("/v1/subscriptions/falls").ok()["warnings"].to_string().contains("too late").then_some(())
+    });
+}

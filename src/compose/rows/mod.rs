@@ -12,5 +12,5 @@ mod registers;
 mod tests;
 
 pub use automaton::Automaton;
-pub use partition::{Match, Row, Search};
+pub use partition::{Match, Search};
 pub use recogniser::Recogniser;

@@ -1,5 +1,6 @@
 //! The search for matches among the rows of one partition.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -16,12 +17,13 @@ use crate::compose::{Fate, Fates};
 use crate::filter::{Absence, Given, Over, Reference, Situation};
 use crate::model::{Id, Key, Label, Limits, Lineage, Position, Priority, Timestamp};
 use crate::reasoning::Knowledge;
-use crate::scalar::Scalar;
+use crate::scalar::{Number, Scalar};
 
 /// What these take in memory, roughly.
 const BYTES_PER_ROW: usize = 400;
 const BYTES_PER_VALUE: usize = 48;
 const BYTES_PER_RUN: usize = 160;
+const MOST_SKEW_MS: i64 = 60_000;
 
 /// A record, as far as a pattern needs it.
 pub struct Row {
@@ -104,6 +106,14 @@ impl Row {
     }
 }
 
+/// Text that is a number, written as that number would be.
+fn as_number(value: Cow<'_, Scalar>) -> Cow<'_, Scalar> {
+    let Scalar::Text(text) = &*value else { return value };
+    Number::read(text)
+        .filter(|number| number.to_string() == **text)
+        .map_or(value, |number| Cow::Owned(Scalar::Number(number)))
+}
+
 impl Rows {
     fn get(&self, row: usize) -> Option<&Row> {
         self.held.get(row.checked_sub(self.first)?).map(|(row, _)| row)
@@ -162,8 +172,22 @@ impl Partition {
         automaton.within.is_some_and(|within| now.as_millisecond() > self.heard + within)
     }
 
-    /// Whether a row can still take its place: nothing after it is spent, and the search from there is affordable.
-    pub fn admits(&self, row: &Row, limits: &Limits) -> bool {
+    /// Whether it has a row that is dated well after a time of arrival.
+    pub fn is_ahead_of(&self, arrival: Timestamp) -> bool {
+        self.latest() > arrival.as_millisecond() + MOST_SKEW_MS
+    }
+
+    /// Whether a row can still take its place: nothing after it is spent, no wait for it is over, and the search from there is affordable.
+    pub fn admits(&self, row: &Row, automaton: &Automaton, limits: &Limits) -> bool {
+        if automaton
+            .recognition
+            .absence
+            .and(automaton.within)
+            .is_some_and(|within| row.time.as_millisecond() + within < self.latest())
+        {
+            return false;
+        }
+
         let (time, unspent) = (row.time.as_millisecond(), self.rows.held.iter().skip(self.spent - self.rows.first));
         let is_spent = self.spent.checked_sub(1).and_then(|last| self.rows.time(last)).is_some_and(|last| time < last);
         self.rows.held.is_empty()
@@ -251,7 +275,10 @@ impl Partition {
         let value = |slot: &usize| {
             registers[*slot].value(&references[*slot], row, &self.rows, &automaton.recognition.variables)
         };
-        let slots: Vec<_> = over.slots.iter().map(value).collect();
+        // All of CSV is text, and one row's 9 must be less than another's 10.
+        let is_read = automaton.recognition.is_untyped && std::ptr::eq(references, &automaton.recognition.defining[..]);
+        let slots: Vec<_> =
+            over.slots.iter().map(value).map(|value| if is_read { value.map(as_number) } else { value }).collect();
         let now = self.rows.get(row).map(|row| row.received);
         evaluate(&over.expression, &Situation { slots: &slots, ..Situation::of(knowledge, Given::Absent, now) })
     }
@@ -350,8 +377,7 @@ impl Partition {
         });
         // It tells of the rows that PREV read, and of those that did not end a wait.
         let read = || (run.start.saturating_sub(automaton.lookback)..self.next).filter_map(|row| self.rows.get(row));
-        let mut lineage = Lineage::joined(read().map(|row| &*row.lineage));
-        lineage.ancestors.dedup_by(|one, other| (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary));
+        let lineage = Lineage::joined(read().map(|row| &*row.lineage));
         let waited = recognition.absence.and_then(|_| Timestamp::from_millisecond(self.deadline(run, automaton)).ok());
         Some(Match {
             consumer: last.consumer,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::partition::Partition;
-use super::{Automaton, Row, Search};
+use super::partition::{Partition, Row};
+use super::{Automaton, Search};
 use crate::budget;
 use crate::compose::Fate;
 use crate::model::{Event, Input, Key, Label, Limits, Position, Timestamp};
 use crate::reasoning::Entailed;
-use crate::scalar::{Scalar, Type, timestamp};
+use crate::scalar::Scalar;
 
 /// A consumer, and the values of PARTITION BY.
 type Name = (Key, Arc<str>);
@@ -50,12 +50,10 @@ impl Recogniser {
         limits: &Limits,
     ) -> Option<Row> {
         let recognition = &self.automaton.recognition;
-        let values = budget::run(&mut { limits.subscription_budget }, || recognition.row(event, entailed));
-        let values = values.inspect_err(|_| self.overruns.push((input.consumer, input.label.clone()))).ok()?;
-        let stated = recognition.order.and_then(|column| match &*values[column].as_ref()?.to(Type::Time)? {
-            Scalar::Time(time) => timestamp(time),
-            _ => None,
+        let read = budget::run(&mut { limits.subscription_budget }, || {
+            (recognition.row(event, entailed), recognition.time(event, entailed))
         });
+        let (values, stated) = read.inspect_err(|_| self.overruns.push((input.consumer, input.label.clone()))).ok()?;
         Some(Row {
             position,
             consumer: input.consumer,
@@ -118,7 +116,13 @@ impl Recogniser {
     /// Says whether it came in time.
     pub fn take(&mut self, row: Row, search: &mut Search<'_>) -> bool {
         let name = self.name(&row);
-        let is_in_time = self.partitions.get(&name).is_none_or(|(partition, ..)| partition.admits(&row, search.limits));
+        let partition = self.partitions.get(&name).map(|(partition, ..)| partition);
+        let mut is_in_time = partition.is_none_or(|partition| partition.admits(&row, &self.automaton, search.limits));
+        // One record from a wrong clock must not make all the others late.
+        if !is_in_time && partition.is_some_and(|partition| partition.is_ahead_of(row.received)) {
+            Self::forget(&self.take_out(&name), search);
+            is_in_time = true;
+        }
         search.fates.insert(row.position, if is_in_time { Fate::Held } else { Fate::Dropped });
         if is_in_time {
             self.advance(name, search, |partition| {
@@ -129,7 +133,7 @@ impl Recogniser {
         is_in_time
     }
 
-    /// For a row that it held before. [`Self::resume`] follows the last.
+    /// For a row that it held before, or one that is to be sorted with others first. [`Self::resume`] follows the last.
     pub fn restore(&mut self, row: Row, is_spent: bool) {
         let name = self.name(&row);
         let mut partition = self.take_out(&name);

@@ -7,9 +7,7 @@ use super::*;
 use crate::access::Policy;
 use crate::compose::{Fate, Fates};
 use crate::filter::{Absence, Scope, Sequence};
-use crate::model::{
-    Content, Event, EventKind, Input, Key, Label, Limits, Names, Position, Result, RowPattern, Timestamp,
-};
+use crate::model::{Content, Event, EventKind, Input, Limits, Names, Position, Result, RowPattern, Timestamp};
 use crate::testing::{knowledge, seeds};
 use crate::vocabulary::lift;
 
@@ -36,7 +34,7 @@ fn matches(text: &str, within: Option<i64>, records: &[(i64, Value)], kills: &[u
         let event = Event { time: Timestamp::from_second(*second).unwrap(), ..event };
         let entailed =
             known.entail(&lift(record.as_object().unwrap(), None, 100).unwrap(), event.received, limits).unwrap();
-        let input = Input { reader: Key(1), run: 0, consumer: Key(1), label: Label::default(), allowance: 0 };
+        let input = Input::default();
         recogniser.row(Position(index as i64), &input, &event, &entailed, limits).unwrap()
     };
     let mut recogniser = Recogniser::new(automaton.clone());
@@ -88,6 +86,25 @@ fn a_late_row_takes_its_place_unless_a_match_was_sent_that_is_later() {
 }
 
 #[test]
+fn a_backlog_behind_a_newer_report_raises_no_alarm_and_a_wrong_clock_makes_no_record_late() {
+    let records = |rows: &[(i64, i64)]| rows.iter().map(|(second, v)| (*second, json!({"v": v}))).collect::<Vec<_>>();
+    let (silence, far) = ("MEASURES v PATTERN (A $)", 200_000_000_000);
+    assert_eq!(matches(silence, Some(10), &records(&[(30, 3), (0, 0), (5, 1), (15, 2)]), &[]), [json!({"v": 3})]);
+    assert_eq!(matches(silence, Some(10), &records(&[(far, 9), (0, 0), (5, 1)]), &[]), [json!({"v": 1})]);
+    let rise = "MEASURES B.v PATTERN (A B) DEFINE B AS B.v > A.v";
+    assert_eq!(
+        matches(rise, None, &records(&[(far, 9), (0, 0), (1, 1), (2, 2)]), &[]),
+        [json!({"v": 9}), json!({"v": 2})]
+    );
+}
+
+#[test]
+fn untyped_text_that_is_a_number_compares_as_one() {
+    let records = [(0, json!({"v": "9"})), (1, json!({"v": "10"}))];
+    assert_eq!(matches("MEASURES v PATTERN (B) DEFINE B AS v > PREV(v)", None, &records, &[]), [json!({"v": "10"})]);
+}
+
+#[test]
 fn what_is_wrong_or_not_supported_is_refused_by_name() {
     for (text, words) in [
         ("MEASURES A.v AS v", "needs a PATTERN"),
@@ -108,6 +125,7 @@ fn what_is_wrong_or_not_supported_is_refused_by_name() {
         ("AFTER MATCH SKIP TO NEXT ROW PATTERN (A)", "PAST LAST ROW"),
         ("ORDER BY at DESC PATTERN (A)", "the earliest first"),
         ("PARTITION BY PATTERN (A)", "empty"),
+        ("MEASURES COUNT(DISTINCT A.v) AS n PATTERN (A)", "DISTINCT"),
     ] {
         let refusal = compile(text, None).err().unwrap_or_else(|| panic!("{text} is accepted")).detail;
         assert!(refusal.contains(words), "{text}: {refusal}");
