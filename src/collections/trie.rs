@@ -1,16 +1,13 @@
-//! A persistent hash table: a shallow tree whose leaves are ordinary tables.
+//! A persistent hash table: a shallow tree whose leaves are lists, sorted by hash.
 //!
-//! The nodes of a hash array mapped trie are mostly empty, which costs several times its entries' size. These
-//! leaves are about two thirds full. The price is that a change copies up to a hundred entries.
+//! The nodes of a hash array mapped trie are mostly empty, and an ordinary table is half so, which costs several times the
+//! entries' size. These leaves are all but full. The price is that a change copies up to a hundred entries.
 
 use std::sync::Arc;
 
-use hashbrown::HashTable;
-
 const FAN: usize = 16;
-/// What a table of 128 buckets holds.
-const MOST_IN_LEAF: usize = 112;
-/// A leaf uses the lowest and the highest bits of a hash, and the tree those between.
+const MOST_IN_LEAF: usize = 96;
+/// A leaf is ordered by the highest bits of a hash, and the tree uses those below.
 const SHIFTS: std::ops::Range<u32> = 12..56;
 
 /// Each value is found by a hash and a test, so it can be its own key. Nothing keeps two alike apart.
@@ -24,7 +21,7 @@ pub struct Trie<T> {
 enum Node<T> {
     Empty,
     One(u64, T),
-    Leaf(Arc<HashTable<(u64, T)>>),
+    Leaf(Arc<Vec<(u64, T)>>),
     Branch(Arc<[Node<T>; FAN]>),
 }
 
@@ -36,6 +33,24 @@ impl<T> Default for Trie<T> {
 
 fn branch(hash: u64, shift: u32) -> usize {
     (hash >> shift) as usize % FAN
+}
+
+/// Where a hash belongs in a leaf. Hashes are spread evenly, so its own value is a close guess.
+#[inline]
+fn place<T>(leaf: &[(u64, T)], hash: u64) -> usize {
+    let mut index = (((hash >> 32) * leaf.len() as u64) >> 32) as usize;
+    while index > 0 && leaf[index - 1].0 >= hash {
+        index -= 1;
+    }
+    while index < leaf.len() && leaf[index].0 < hash {
+        index += 1;
+    }
+    index
+}
+
+#[inline]
+fn position<T>(leaf: &[(u64, T)], hash: u64, is_it: impl Fn(&T) -> bool) -> Option<usize> {
+    (place(leaf, hash)..leaf.len()).take_while(|index| leaf[*index].0 == hash).find(|index| is_it(&leaf[*index].1))
 }
 
 impl<T: Clone> Node<T> {
@@ -51,15 +66,15 @@ impl<T: Clone> Node<T> {
         let (node, shift) = self.holder(hash, shift);
         let mut table = match std::mem::replace(node, Self::Empty) {
             Self::Empty | Self::Branch(_) => return *node = Self::One(hash, value),
-            Self::One(other, first) => {
-                let mut table = HashTable::new();
-                table.insert_unique(other, (other, first), |(hash, _)| *hash);
-                Arc::new(table)
-            }
+            Self::One(other, first) => Arc::new(vec![(other, first)]),
             Self::Leaf(table) => table,
         };
         if table.len() < MOST_IN_LEAF || !SHIFTS.contains(&shift) {
-            Arc::make_mut(&mut table).insert_unique(hash, (hash, value), |(hash, _)| *hash);
+            let leaf = Arc::make_mut(&mut table);
+            if leaf.len() == leaf.capacity() {
+                leaf.reserve_exact(1 + leaf.len() / 8);
+            }
+            leaf.insert(place(leaf, hash), (hash, value));
             return *node = Self::Leaf(table);
         }
         *node = Self::Branch(Arc::new([const { Self::Empty }; FAN]));
@@ -86,9 +101,7 @@ impl<T> Trie<T> {
             match node {
                 Node::Empty => return None,
                 Node::One(own, value) => return (*own == hash && is_it(value)).then_some(value),
-                Node::Leaf(table) => {
-                    return table.find(hash, |(own, value)| *own == hash && is_it(value)).map(|(_, value)| value);
-                }
+                Node::Leaf(table) => return position(table, hash, is_it).map(|index| &table[index].1),
                 Node::Branch(children) => (node, shift) = (&children[branch(hash, shift)], shift + FAN.ilog2()),
             }
         }
@@ -97,7 +110,7 @@ impl<T> Trie<T> {
     /// In no order, each with its hash.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
         let (mut open, mut leaf) =
-            (smallvec::SmallVec::<[_; 1]>::from([&self.root]), hashbrown::hash_table::Iter::<(u64, T)>::default());
+            (smallvec::SmallVec::<[_; 1]>::from([&self.root]), std::slice::Iter::<(u64, T)>::default());
         std::iter::from_fn(move || {
             loop {
                 if let Some((hash, value)) = leaf.next() {
@@ -124,9 +137,7 @@ impl<T: Clone> Trie<T> {
         self.find(hash, &is_it)?;
         match self.root.holder(hash, SHIFTS.start).0 {
             Node::One(_, value) => Some(value),
-            Node::Leaf(table) => {
-                Arc::make_mut(table).find_mut(hash, |(own, value)| *own == hash && is_it(value)).map(|(_, value)| value)
-            }
+            Node::Leaf(table) => position(table, hash, is_it).map(|index| &mut Arc::make_mut(table)[index].1),
             Node::Empty | Node::Branch(_) => None,
         }
     }
@@ -161,8 +172,7 @@ impl<T: Clone> Trie<T> {
         let removed = match std::mem::replace(node, Node::Empty) {
             Node::One(_, value) => Some(value),
             Node::Leaf(mut table) => {
-                let found = Arc::make_mut(&mut table).find_entry(hash, |(own, value)| *own == hash && is_it(value));
-                let removed = found.ok().map(|entry| entry.remove().0.1);
+                let removed = position(&table, hash, is_it).map(|index| Arc::make_mut(&mut table).remove(index).1);
                 if !table.is_empty() {
                     *node = Node::Leaf(table);
                 }

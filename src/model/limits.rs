@@ -43,7 +43,7 @@ impl Limits {
         subscription_budget: 1_000_000,
         owner_budget: 10_000_000,
         query_budget: 20_000_000,
-        window_bytes: 256 << 20,
+        window_bytes: 512 << 20,
     };
 
     /// For reading back what was accepted earlier: lowering a limit must not lose stored data.

@@ -1,7 +1,8 @@
 //! What a subscription wants, compiled.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
 
 use arcstr::ArcStr;
 
@@ -20,14 +21,29 @@ pub struct Wants {
     pub selector: Option<Arc<Selector>>,
     /// If it wants only records.
     pub filter: Option<Box<Filter>>,
+    pub topics: Option<Box<Topics>>,
+    rare: Option<Box<Rare>>,
+}
+
+/// What most subscriptions do without.
+#[derive(Default)]
+pub struct Rare {
     pub selection: Option<Box<Selection>>,
     pub area: Option<Box<Place>>,
-    pub topics: Option<Box<Topics>>,
     pub xpath: Option<Box<XPath>>,
     pub producer: Option<Box<ProducerTest>>,
     pub pattern: Option<Arc<Automaton>>,
     /// As the filter's own text names it.
     pub named_vocabulary: Option<ArcStr>,
+}
+
+impl Deref for Wants {
+    type Target = Rare;
+
+    fn deref(&self) -> &Rare {
+        static NONE: LazyLock<Rare> = LazyLock::new(Rare::default);
+        self.rare.as_deref().unwrap_or_else(|| &NONE)
+    }
 }
 
 impl Wants {
@@ -115,16 +131,20 @@ impl Details for Subscription {
             .producer
             .as_ref()
             .map(|query| ProducerTest::compile(query, &extras.namespaces, scope.limits).map(Box::new));
-        Ok(Wants {
-            selector: selector.map(Arc::new),
-            filter: filter.map(Box::new),
+        let rare = Rare {
             selection: selection.map(Box::new),
             area: area.map(Box::new),
-            topics: topics.map(Box::new),
             pattern,
             xpath: xpath.transpose().map_err(|error| error.in_field("xpath"))?,
             producer: producer.transpose().map_err(|error| error.in_field("producer"))?,
             named_vocabulary: named_vocabulary.map(ArcStr::from),
+        };
+        let has_rare = self.extras.is_some() || rare.selection.is_some() || rare.named_vocabulary.is_some();
+        Ok(Wants {
+            selector: selector.map(Arc::new),
+            filter: filter.map(Box::new),
+            topics: topics.map(Box::new),
+            rare: has_rare.then(|| rare.into()),
         })
     }
 

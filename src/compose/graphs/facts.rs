@@ -10,7 +10,7 @@ pub type Quad = [Hashed; 4];
 pub type FactId = u32;
 
 /// What a fact takes in memory beside its text, roughly.
-const BYTES_PER_FACT: usize = 400;
+const BYTES_PER_FACT: usize = 500;
 /// It is filed under each of its terms, under all of them together, and under its form alone.
 const KEYS: usize = 6;
 
