@@ -1,5 +1,7 @@
 //! Two gateways get the same low requests and different high ones. What low callers see must be the same.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use regex::Regex;
 
@@ -126,7 +128,12 @@ impl World {
             11 => admin.put("/v1/admin/vocabularies/open", json!({"kind": "property", "schema": record(json!({"rank": {"type": "integer", "maximum": rank + 2}}))})),
             18 => anyone.post("/v1/query?limit=1000", json!({"since": pick(random, &[Value::Null, json!("PT1H")]), "constraint": pick(random, &[Value::Null, json!(probe)])})),
             19 => anyone.post("/v1/query?limit=1000", json!({"since": "PT1H", "pattern": "MEASURES A.n AS a, B.n AS b PATTERN (A B) DEFINE B AS n > PREV(n)"})),
-            12 => admin.get("/v1/admin/audit?action=refused&limit=1&who=high"),
+12 => {
+let reply = admin.get("/v1/admin/audit?action=refused&limit=1000&who=high");
+// When repeats are counted up and written depends on the clock.
+let lines: BTreeSet<_> = reply.items().iter().map(|line| format!("{} {}", line["target"], line["why"])).collect();
+Reply { text: format!("{lines:?}"), ..reply }
+}
             13 => reader.get(&format!("/v1/consumers/{queue}/{}", pick(random, &["dead-letters", "queue"]))),
 14 => {
 let reply = admin.get("/metrics");
