@@ -20,9 +20,8 @@ pub(super) fn own(name: &str) -> NamedNode {
     term("urn:infod:", name)
 }
 
-/// It is also the base of the event's relative IRIs.
 pub(super) fn name_of(event: &Id) -> NamedNode {
-    term("urn:infod:event:", event.as_str())
+    NamedNode::new_unchecked(Event::iri(event))
 }
 
 pub(super) fn time(time: Timestamp) -> Literal {

@@ -144,6 +144,10 @@ fn of_any_row(rows: &mut Rows<'_>, item: &[TokenWithSpan]) -> Result<usize> {
     }
 }
 
+fn as_time(value: &Scalar) -> Option<Timestamp> {
+    if let Scalar::Time(time) = &*value.to(Type::Time)? { timestamp(time) } else { None }
+}
+
 impl Recognition {
     pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {
         check_length(text, scope.limits)?;
@@ -218,29 +222,27 @@ impl Recognition {
         self.columns.iter().map(|column| &column.paths)
     }
 
-    /// Of several values, a column has the first.
-    fn value(&self, column: usize, event: &Event, entailed: &Entailed) -> Option<Scalar> {
-        let column = &self.columns[column];
+    /// A record's value in some columns. Of several values, a column has the first.
+    fn values(columns: &[Computed], event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
         let slots = [read_time(&event.time.to_string()).map(Scalar::from), Some(Scalar::text(event.source.as_str()))]
             .map(|value| value.map(Cow::Owned));
         let situation = Situation {
             slots: &slots,
             ..Situation::of(entailed.knowledge(), Given::Known(entailed), Some(event.received))
         };
-        column.values(&situation).into_iter().next()
+        columns.iter().map(|column| column.values(&situation).into_iter().next()).collect()
     }
 
-    /// A record's value in each column.
-    pub fn row(&self, event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
-        (0..self.columns.len()).map(|column| self.value(column, event, entailed)).collect()
+    /// A record's value in each column, and its [time](Self::time).
+    pub fn row(&self, event: &Event, entailed: &Entailed) -> (Box<[Option<Scalar>]>, Option<Timestamp>) {
+        let values = Self::values(&self.columns, event, entailed);
+        let time = self.order.and_then(|column| as_time(values[column].as_ref()?));
+        (values, time)
     }
 
     /// What ORDER BY makes of a record, if that is a time.
     pub fn time(&self, event: &Event, entailed: &Entailed) -> Option<Timestamp> {
-        match &*self.value(self.order?, event, entailed)?.to(Type::Time)? {
-            Scalar::Time(time) => timestamp(time),
-            _ => None,
-        }
+        as_time(Self::values(std::slice::from_ref(&self.columns[self.order?]), event, entailed)[0].as_ref()?)
     }
 
     /// Gives its warnings.

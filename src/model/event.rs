@@ -201,6 +201,11 @@ impl Event {
             .unwrap_or(&self.content)
     }
 
+    /// The name of an event in RDF, which is also the base of its relative IRIs.
+    pub fn iri(id: &Id) -> String {
+        format!("urn:infod:event:{id}")
+    }
+
     /// The size of its attachment.
     pub fn attached(&self) -> usize {
         self.attachment.as_ref().map_or(0, |attachment| attachment.size)

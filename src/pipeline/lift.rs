@@ -18,9 +18,6 @@ use crate::model::{
 use crate::routing::{Member, Routed, Snapshot};
 use crate::vocabulary::{Acceptor, Vocabulary, accepting};
 
-/// How many of a batch's events keep their graphs until the commit, in case the registry changes before it.
-const MOST_GRAPHS_KEPT: usize = 64;
-
 #[derive(Clone, Default)]
 pub struct Publication {
     pub content: Content,
@@ -282,7 +279,7 @@ impl Batch<'_> {
         let started = Instant::now();
         snapshot.route(&mut routed, limits)?;
         self.effort.matching += started.elapsed();
-        if self.events.len() >= MOST_GRAPHS_KEPT {
+        if self.events.len() >= Routed::MOST_GRAPHS_KEPT {
             routed.let_go();
         }
         self.notifications += routed.notifications.len();

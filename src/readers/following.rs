@@ -20,8 +20,6 @@ const SLICE: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_millis(250);
 /// All readers of one owner together may hold this many times what one may.
 const OWNERS_SHARE: usize = 4;
-/// How many events keep their graphs until the commit, in case the registry changes before it.
-const MOST_GRAPHS_KEPT: usize = 64;
 
 /// What this gateway holds in memory. It is thrown away whenever a step fails to commit.
 #[derive(Default)]
@@ -118,7 +116,7 @@ fn route(events: &mut Vec<Routed>, snapshot: &Snapshot, limits: &Limits, griefs:
             });
         }
         count += 1;
-        if count > MOST_GRAPHS_KEPT {
+        if count > Routed::MOST_GRAPHS_KEPT {
             routed.let_go();
         }
         outcome.is_ok()

@@ -60,6 +60,9 @@ pub struct Sequel {
 }
 
 impl Routed {
+    /// How many events of one commit keep their graphs until then, in case the registry changes before it.
+    pub const MOST_GRAPHS_KEPT: usize = 64;
+
     /// Forgets whom it was found to be for.
     pub(super) fn start_again(&mut self) {
         (self.notifications, self.sequel, self.found) = Default::default();
@@ -114,7 +117,7 @@ impl Snapshot {
             (Some(record), _) => record,
             (None, Format::Json) => serde_json::from_slice(&event.content.bytes).map_err(Error::internal)?,
             (None, Format::Rdf(syntax)) => {
-                let base = format!("urn:infod:event:{}", event.id);
+                let base = Event::iri(&event.id);
                 let origin = Origin {
                     base: &base,
                     blank_prefix: "e",
@@ -206,8 +209,20 @@ impl Snapshot {
         )
     }
 
+    /// As [`Self::complete`], for an event that is read back from the log, under the knowledge and the labels of today.
+    pub(super) fn complete_stored(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) {
+        let completed = self.understand(&routed.event, None, limits).and_then(|understood| {
+            routed.event.label = self.label_event(&routed.event, Some(&understood));
+            routed.understood = Some(understood);
+            self.complete(routed, reach, limits)
+        });
+        if let Err(error) = completed {
+            tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a stored event can no longer be reasoned over");
+        }
+    }
+
     /// Adds what the index finds within reach, and makes the notifications of all that was found.
-    pub(super) fn complete(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
+    fn complete(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
         let Routed { event, notifications, sequel, ancestors, understood, found, candidates, .. } = routed;
         let evaluated = Cell::from_mut(candidates);
         notifications.clear();

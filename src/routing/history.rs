@@ -80,15 +80,7 @@ impl Recall {
         }
         let reach =
             Reach { subscriptions: &self.alone, consumers: &|entry| snapshot.consumers_of(entry), now, is_past: true };
-        let completed = snapshot.understand(event, None, &self.limits).and_then(|understood| {
-            routed.event.label = snapshot.label_event(&routed.event, Some(&understood));
-            routed.understood = Some(understood);
-            snapshot.complete(routed, &reach, &self.limits)
-        });
-        if let Err(error) = completed {
-            tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a past event can no longer be reasoned over");
-        }
-        routed.let_go();
+        snapshot.complete_stored(routed, &reach, &self.limits);
     }
 
     /// Routes events as if the subscription had been there when they arrived, and says how many it had time for.
@@ -101,6 +93,7 @@ impl Recall {
             routed.start_again();
             if is_replayed(&routed.event, &self.subscription.spec) {
                 self.route(routed, routed.event.received);
+                routed.let_go();
             }
             made += routed.notifications.len() + routed.sequel.for_patterns.len();
         }
@@ -162,14 +155,14 @@ impl Recall {
         recogniser: Option<&mut Recogniser>,
     ) -> Result<Vec<Cleared<Queued>>> {
         self.route(&mut routed, now());
-        let Routed { event, mut notifications, mut sequel, .. } = routed;
+        let Routed { event, mut notifications, mut sequel, understood, .. } = routed;
         match (notifications.pop(), sequel.for_patterns.pop().zip(recogniser)) {
             (Some(it), _) => match &it.failure {
                 Some(reason) => Err(Error::over_limit(format!("on the event `{}`, {reason}", event.id))),
                 None => Ok(self.queued(position, event, it.label.clone(), Some(&it.data)).into_iter().collect()),
             },
             (_, Some((input, recogniser))) => {
-                let entailed = self.snapshot.understand(&event, None, &self.limits)?.entailed;
+                let entailed = understood.and_then(|understood| understood.entailed);
                 let row =
                     entailed.and_then(|entailed| recogniser.row(position, &input, &event, &entailed, &self.limits));
                 self.search(recogniser, |recogniser, search| {

@@ -252,15 +252,8 @@ impl Snapshot {
             teller.journal.recall(position, &event);
             let mut routed = Routed::new(event, None);
             let reach = Reach { subscriptions: &subscriptions, consumers: &consumers, now: now(), is_past: false };
-            let completed = self.understand(&routed.event, None, limits).and_then(|understood| {
-                routed.event.label = self.label_event(&routed.event, Some(&understood));
-                routed.understood = Some(understood);
-                self.complete(&mut routed, &reach, limits)
-            });
+            self.complete_stored(&mut routed, &reach, limits);
             labels.insert((source, key.clone()), routed.event.label.clone());
-            if let Err(error) = completed {
-                tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a current record can no longer be reasoned over");
-            }
             for notification in routed.notifications {
                 let route = route_of(source, &notification);
                 let (held, is_new) = (holdings.remove(&(route, key.clone())), routes.get(&route) == Some(&true));

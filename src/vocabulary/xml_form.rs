@@ -15,7 +15,7 @@ use crate::formats::records::{Record, TEXT};
 use crate::formats::soap::{INFOD, RDF, XSI};
 use crate::formats::{Format, Origin, RdfSyntax, read_rdf, text, xml};
 use crate::graph::Hashed;
-use crate::model::{Content, Id, Limits};
+use crate::model::{Content, Event, Id, Limits};
 
 /// RDF/XML keeps these for itself.
 const SYNTAX_NAMES: [&str; 12] = [
@@ -94,7 +94,7 @@ fn root_of(text: &str) -> Option<String> {
 }
 
 fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
-    let base = format!("urn:infod:event:{event}");
+    let base = Event::iri(event);
     let origin =
         Origin { base: &base, blank_prefix: "e", nesting: Limits::MOST_NESTING, most_triples: usize::MAX, flag: "" };
     let descriptions = read_rdf(content, syntax, &origin).ok()?.iter().map(description).collect::<Option<String>>()?;

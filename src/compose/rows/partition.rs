@@ -14,7 +14,7 @@ use crate::access::Policy;
 use crate::budget::{self, Overrun};
 use crate::collections::hash;
 use crate::compose::{Fate, Fates};
-use crate::filter::{Absence, Given, Over, Reference, Situation};
+use crate::filter::{Absence, Filter, Given, Over, Reference, Situation};
 use crate::model::{Id, Key, Label, Limits, Lineage, Position, Priority, Timestamp};
 use crate::reasoning::Knowledge;
 use crate::scalar::{Number, Scalar};
@@ -264,23 +264,28 @@ impl Partition {
         }
     }
 
-    fn evaluate<T, U>(
+    /// The values of an expression's slots, where `row` is the last.
+    fn slots<T>(
         &self,
         over: &Over<T>,
-        (references, registers): (&[Reference], &[Register]),
+        references: &[Reference],
+        registers: &[Register],
         row: usize,
-        (automaton, knowledge): (&Automaton, &Knowledge),
-        evaluate: impl FnOnce(&T, &Situation<'_>) -> U,
-    ) -> U {
+        automaton: &Automaton,
+    ) -> Vec<Option<Cow<'_, Scalar>>> {
         let value = |slot: &usize| {
             registers[*slot].value(&references[*slot], row, &self.rows, &automaton.recognition.variables)
         };
-        // All of CSV is text, and one row's 9 must be less than another's 10.
-        let is_read = automaton.recognition.is_untyped && std::ptr::eq(references, &automaton.recognition.defining[..]);
-        let slots: Vec<_> =
-            over.slots.iter().map(value).map(|value| if is_read { value.map(as_number) } else { value }).collect();
-        let now = self.rows.get(row).map(|row| row.received);
-        evaluate(&over.expression, &Situation { slots: &slots, ..Situation::of(knowledge, Given::Absent, now) })
+        over.slots.iter().map(value).collect()
+    }
+
+    fn situation<'a>(
+        &self,
+        slots: &'a [Option<Cow<'a, Scalar>>],
+        row: usize,
+        knowledge: &'a Knowledge,
+    ) -> Situation<'a> {
+        Situation { slots, ..Situation::of(knowledge, Given::Absent, self.rows.get(row).map(|row| row.received)) }
     }
 
     /// The run with the next row as a variable, if that variable's condition then holds.
@@ -291,14 +296,13 @@ impl Partition {
             .iter_mut()
             .zip(&recognition.defining)
             .for_each(|(register, reference)| register.take(reference, variable, self.next, &self.rows));
-        let holds = |over| {
-            self.evaluate(
-                over,
-                (&recognition.defining, &registers),
-                self.next,
-                (automaton, knowledge),
-                crate::filter::Filter::allows,
-            )
+        let holds = |over: &Over<Filter>| {
+            let mut slots = self.slots(over, &recognition.defining, &registers, self.next, automaton);
+            // All of CSV is text, and one row's 9 must be less than another's 10.
+            if recognition.is_untyped {
+                slots.iter_mut().for_each(|slot| *slot = slot.take().map(as_number));
+            }
+            over.expression.allows(&self.situation(&slots, self.next, knowledge))
         };
         recognition.conditions[usize::from(variable)].as_ref().is_none_or(holds).then(|| {
             let mut path = run.path.clone();
@@ -366,13 +370,8 @@ impl Partition {
                 .for_each(|(register, reference)| register.take(reference, variable, row, &self.rows));
         }
         let measures = recognition.measures.iter().map(|(name, over)| {
-            let values = self.evaluate(
-                over,
-                (&recognition.measured, &registers),
-                run.last,
-                (automaton, search.knowledge),
-                crate::filter::Computed::values,
-            );
+            let slots = self.slots(over, &recognition.measured, &registers, run.last, automaton);
+            let values = over.expression.values(&self.situation(&slots, run.last, search.knowledge));
             (name.as_str(), values.first().map_or(Value::Null, Scalar::to_json))
         });
         // It tells of the rows that PREV read, and of those that did not end a wait.

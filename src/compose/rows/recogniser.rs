@@ -50,9 +50,7 @@ impl Recogniser {
         limits: &Limits,
     ) -> Option<Row> {
         let recognition = &self.automaton.recognition;
-        let read = budget::run(&mut { limits.subscription_budget }, || {
-            (recognition.row(event, entailed), recognition.time(event, entailed))
-        });
+        let read = budget::run(&mut { limits.subscription_budget }, || recognition.row(event, entailed));
         let (values, stated) = read.inspect_err(|_| self.overruns.push((input.consumer, input.label.clone()))).ok()?;
         Some(Row {
             position,
