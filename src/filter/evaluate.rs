@@ -15,12 +15,12 @@ use crate::scalar::{Function, Scalar, Type, read_time};
 
 /// The least and the most that a condition may turn out to be.
 #[derive(Clone, Copy, PartialEq)]
-struct Truth(u8, u8);
+pub(super) struct Truth(u8, u8);
 
 impl Truth {
-    const FALSE: Self = Self(0, 0);
+    pub const FALSE: Self = Self(0, 0);
     const UNKNOWN: Self = Self(1, 1);
-    const TRUE: Self = Self(2, 2);
+    pub const TRUE: Self = Self(2, 2);
     const PENDING: Self = Self(0, 2);
 
     fn of(holds: bool) -> Self {
@@ -75,10 +75,8 @@ impl Filter {
         if hidden == [false; 4] {
             return self.allows(situation);
         }
-        let (mut masked, is_route) = (*situation, matches!(situation.event, Given::Pending));
-        for (party, _) in masked.parties.iter_mut().zip(hidden).filter(|(_, is_hidden)| *is_hidden) {
-            *party = if is_route { Given::Absent } else { Given::Pending };
-        }
+        let is_route = matches!(situation.event, Given::Pending);
+        let masked = situation.without(hidden, if is_route { Given::Absent } else { Given::Pending });
         let truth = Evaluation::over_records(&self.paths, &masked, false, &mut |evaluation| {
             evaluation.condition(&self.condition)
         });
@@ -129,19 +127,24 @@ impl Computed {
     }
 }
 
-struct Evaluation<'a> {
-    paths: &'a Paths,
-    situation: &'a Situation<'a>,
-    record: Given<Element<'a>>,
+pub(super) struct Evaluation<'a> {
+    pub paths: &'a Paths,
+    pub situation: &'a Situation<'a>,
+    pub record: Given<Element<'a>>,
     /// By step.
-    elements: SmallVec<[Given<Element<'a>>; 12]>,
+    pub elements: SmallVec<[Given<Element<'a>>; 12]>,
 }
 
 type Inner<'a, 'b> = &'b mut dyn FnMut(&mut Evaluation<'a>) -> Truth;
 
 impl<'a> Evaluation<'a> {
     /// The most that `body` is, for any record and any choice of the shared elements.
-    fn over_records(paths: &'a Paths, situation: &'a Situation<'a>, needs_record: bool, body: Inner<'a, '_>) -> Truth {
+    pub fn over_records(
+        paths: &'a Paths,
+        situation: &'a Situation<'a>,
+        needs_record: bool,
+        body: Inner<'a, '_>,
+    ) -> Truth {
         let mut records =
             if needs_record || paths.mentions(Root::Event) { situation.records(paths) } else { SmallVec::new() };
         if records.is_empty() && !needs_record {
@@ -158,7 +161,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// As [`Self::choose`], for a comparison's own steps.
-    fn each(&mut self, leaves: &[StepId], takes_objects: bool, body: Inner<'a, '_>) -> Truth {
+    pub fn each(&mut self, leaves: &[StepId], takes_objects: bool, body: Inner<'a, '_>) -> Truth {
         let own: SmallVec<[StepId; 4]> =
             leaves.iter().copied().filter(|step| !self.paths.steps[*step].is_shared).collect();
         self.choose(&own, takes_objects, body)
@@ -182,7 +185,7 @@ impl<'a> Evaluation<'a> {
         truth
     }
 
-    fn condition(&mut self, condition: &'a Condition) -> Truth {
+    pub fn condition(&mut self, condition: &'a Condition) -> Truth {
         budget::charge(1);
         match condition {
             Condition::All(parts) => Truth::any(parts.iter().map(|part| self.condition(part).not())).not(),
@@ -195,7 +198,7 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    fn predicate(&mut self, predicate: &'a Predicate) -> Truth {
+    pub fn predicate(&mut self, predicate: &'a Predicate) -> Truth {
         let compare = |a: &Operand<'_>, comparison: Function, b: &Operand<'_>| match (a, b) {
             (Given::Known(a), Given::Known(b)) => Truth::of(comparison.compares(a, b)),
             (Given::Absent, _) | (_, Given::Absent) => Truth::UNKNOWN,
@@ -259,7 +262,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// What a value names, and the name in lower case. A node of the event is a concept itself.
-    fn concepts(&mut self, value: &'a Value) -> Given<(Concepts, Option<String>)> {
+    pub fn concepts(&mut self, value: &'a Value) -> Given<(Concepts, Option<String>)> {
         let (taxonomy, view) = (self.situation.knowledge.taxonomy(), self.situation.view());
         let node = match value {
             Value::Field(step) => self.elements[*step].and_then(|element| match element {
@@ -279,7 +282,7 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    fn value(&mut self, value: &'a Value) -> Operand<'a> {
+    pub fn value(&mut self, value: &'a Value) -> Operand<'a> {
         budget::charge(1);
         match value {
             Value::Null => Given::Absent,

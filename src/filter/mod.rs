@@ -9,6 +9,7 @@
 
 mod check;
 mod evaluate;
+mod explain;
 mod facts;
 mod lower;
 mod probes;
@@ -19,9 +20,9 @@ mod sequence;
 mod show;
 mod situation;
 mod syntax;
-
 mod translate;
 mod tree;
+mod wording;
 mod xquery;
 
 pub use check::{Assuming, Catalogue, bind_names};

@@ -65,6 +65,12 @@ impl<'a> Situation<'a> {
         Self { knowledge, event, now, parties: [Given::Absent; 4], slots: &[] }
     }
 
+    /// With something else in place of some parties.
+    pub fn without(mut self, hidden: [bool; 4], instead: Given<&'a Facts>) -> Self {
+        self.parties.iter_mut().zip(hidden).filter(|(_, is_hidden)| *is_hidden).for_each(|(party, _)| *party = instead);
+        self
+    }
+
     pub(super) fn view(&self) -> View<'a> {
         if let Given::Known(event) = self.event { event.view() } else { self.knowledge.view() }
     }

@@ -47,6 +47,12 @@ impl Statements {
         self.terms.find(term).is_some()
     }
 
+    /// It scans them.
+    pub fn contains(&self, triple: [&Hashed; 3]) -> bool {
+        let [Some(s), Some(p), Some(o)] = triple.map(|term| self.terms.find(term)) else { return false };
+        self.triples.contains(&[s, p, o])
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = [&Hashed; 3]> {
         self.triples.iter().map(|triple| triple.map(|id| &self.terms.terms()[id.0 as usize]))
     }

@@ -7,6 +7,7 @@
 
 mod dictionary;
 mod layer;
+mod names;
 mod pattern;
 pub mod record_terms;
 mod scratch;
@@ -16,6 +17,7 @@ pub mod vocabulary;
 
 pub use dictionary::{Hashed, TermId, text_length};
 pub use layer::{Layer, Statements};
+pub use names::Names;
 pub use pattern::{Pattern, Slot, bind, resolve, unbind};
 pub use scratch::Scratch;
 pub use triples::{Query, Triple};

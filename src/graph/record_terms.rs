@@ -13,6 +13,7 @@ use crate::model::Id;
 const VOCABULARIES: &str = "urn:infod:vocabulary:";
 const FIELDS: &str = "urn:infod:field:";
 const RECORD: &str = "urn:infod:Record";
+pub(super) const PREFIXES: [(&str, &str); 2] = [("field", FIELDS), ("infod", "urn:infod:")];
 
 pub fn namespace(vocabulary: Option<&Id>) -> String {
     vocabulary.map_or(FIELDS.to_owned(), |id| format!("{VOCABULARIES}{id}#"))
@@ -62,7 +63,11 @@ fn spelt(vocabulary: Option<&Id>, name: &str) -> Hashed {
 /// The vocabulary that a term belongs to, and its name there.
 pub fn split(term: &Term) -> Option<(&str, &str)> {
     let Term::NamedNode(iri) = term else { return None };
-    iri.as_str().strip_prefix(VOCABULARIES)?.split_once('#')
+    split_iri(iri.as_str())
+}
+
+pub fn split_iri(iri: &str) -> Option<(&str, &str)> {
+    iri.strip_prefix(VOCABULARIES)?.split_once('#')
 }
 
 /// Those whose namespaces a query's text has.

@@ -4,7 +4,8 @@
 //! semi-naive reasoning. Each row is on three linked lists: the rows that share its subject and
 //! predicate, its predicate and object, and its predicate.
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 use smallvec::SmallVec;
 
 use super::TermId;
@@ -79,7 +80,8 @@ impl Side {
 #[derive(Clone, Default)]
 pub(super) struct Triples {
     rows: Vec<Row>,
-    set: HashSet<Triple>,
+    /// With its row.
+    set: HashMap<Triple, u32>,
     subjects: Side,
     objects: Side,
     predicates: HashMap<TermId, List>,
@@ -93,7 +95,7 @@ impl Triples {
         // Most of a small graph's triples share their subjects, and a large one's their predicates.
         Self {
             rows: Vec::with_capacity(rows),
-            set: HashSet::with_capacity(rows),
+            set: HashMap::with_capacity(rows),
             subjects: side(rows / 8),
             objects: side(rows),
             predicates: HashMap::with_capacity(rows.min(56)),
@@ -110,14 +112,16 @@ impl Triples {
     }
 
     pub fn contains(&self, triple: Triple) -> bool {
-        self.set.contains(&triple)
+        self.set.contains_key(&triple)
+    }
+
+    pub fn row_of(&self, triple: Triple) -> Option<usize> {
+        self.set.get(&triple).map(|row| *row as usize)
     }
 
     pub fn insert(&mut self, triple: Triple) -> bool {
-        if !self.set.insert(triple) {
-            return false;
-        }
-        let ([subject, predicate, object], row) = (triple, self.rows.len() as u32);
+        let Entry::Vacant(place) = self.set.entry(triple) else { return false };
+        let ([subject, predicate, object], row) = (triple, *place.insert(self.rows.len() as u32));
         let next = [
             self.subjects.push(subject, predicate, row),
             self.predicates.entry(predicate).or_default().push(row),

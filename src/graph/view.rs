@@ -70,6 +70,12 @@ impl<'a> View<'a> {
         self.layers(triple.map(Some), Scope::Both).any(|layer| layer.triples.contains(triple))
     }
 
+    /// How many triples were added before it.
+    pub fn rank(self, triple: Triple) -> Option<usize> {
+        let in_top = || Some(self.top.triples.row_of(triple)? + self.base.map_or(0, Layer::len));
+        self.base.and_then(|base| base.triples.row_of(triple)).or_else(in_top)
+    }
+
     pub fn has_equality(self) -> bool {
         self.top.triples.has_equality || self.base.is_some_and(|base| base.triples.has_equality)
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use oxigraph::model::{NamedNode, Term};
 
-use super::Hashed;
+use super::{Hashed, TermId, Triple};
 
 /// Numbers the terms in the order in which they stand.
 macro_rules! vocabulary {
@@ -18,7 +18,7 @@ macro_rules! vocabulary {
         })*
 
         const IRIS: &[&str] = &[$($(concat!($namespace, $local),)*)*];
-        const PREFIXES: &[(&str, &str)] = &[$((stringify!($prefix), $namespace),)* ("xsd", XSD)];
+        pub(super) const PREFIXES: &[(&str, &str)] = &[$((stringify!($prefix), $namespace),)* ("xsd", XSD)];
     };
 }
 
@@ -107,6 +107,16 @@ vocabulary! {
 pub(super) fn terms() -> &'static [Hashed] {
     static TERMS: LazyLock<Vec<Hashed>> = LazyLock::new(|| IRIS.iter().map(|text| iri(text)).collect());
     &TERMS
+}
+
+/// Whether a triple says how terms relate, and not what is so of a thing.
+pub fn is_of_ontologies([_, predicate, object]: Triple) -> bool {
+    let is_of_owl = |id: TermId| (owl::CLASS..=owl::VERSION_IRI).contains(&id);
+    match predicate {
+        rdf::TYPE => is_of_owl(object),
+        owl::SAME_AS | owl::DIFFERENT_FROM => false,
+        _ => is_of_owl(predicate) || (rdfs::SUB_CLASS_OF..=rdfs::RANGE).contains(&predicate),
+    }
 }
 
 /// An IRI that the code spells out, and so is known to be well formed.

@@ -59,7 +59,16 @@ impl Clause {
 
     /// A query for the solutions of `pattern`, which is the clause's own or a narrower one.
     pub fn selecting(&self, pattern: GraphPattern) -> Query {
-        Evaluator::selection(pattern, &self.variables, &self.base)
+        self.selecting_only(pattern, &self.variables)
+    }
+
+    pub fn selecting_only(&self, pattern: GraphPattern, variables: &[Variable]) -> Query {
+        Evaluator::selection(pattern, variables, &self.base)
+    }
+
+    /// The text of a part of a clause, with its blank nodes as such again.
+    pub fn as_written(text: &str) -> String {
+        text.replace(&format!("?{BLANK}"), "_:b")
     }
 
     pub fn marked(&self, mut pattern: GraphPattern, is_subject: &dyn Fn(&NamedNode) -> bool) -> Marked {

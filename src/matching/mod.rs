@@ -17,6 +17,7 @@
 
 mod clause;
 mod conditions;
+mod explain;
 mod general;
 mod index;
 mod output;
@@ -34,6 +35,7 @@ mod tests;
 #[cfg(any(test, feature = "bench"))]
 pub mod textbook;
 
+pub use explain::{explain, holds_without_event};
 pub use index::{Audience, Index, Scope, Watcher};
 pub use round::Outcome;
 pub use selector::Selector;

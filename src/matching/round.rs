@@ -179,7 +179,7 @@ fn is_settled_by_one(selector: &Selector) -> bool {
 }
 
 /// Keeps a solution that passes the member's residue, and says whether that settles the match.
-fn record(
+pub(super) fn record(
     member: &Member,
     bindings: &[Option<TermId>],
     rows: &mut Vec<Row>,

@@ -75,6 +75,12 @@ impl Selector {
         })
     }
 
+    /// Its solutions are the seeds of a clause's. `None` if that must be evaluated in full.
+    pub(super) fn probing(clause: &Clause) -> Option<Self> {
+        let rest = Rest { method: Method::Probed(clause.clone().into()), output: Output::Event, warnings: Vec::new() };
+        Some(Self::new(file(&probes(&clause.pattern)?, clause), rest))
+    }
+
     /// Matches the events that may pass a filter, which is left for the caller to evaluate.
     pub fn of_filter(filter: &Filter) -> Self {
         let filings = filter.probes().into_iter().map(Filing::of_probe).collect();

@@ -7,6 +7,7 @@ mod derived;
 mod entry;
 mod error;
 mod event;
+mod explanation;
 mod id;
 mod label;
 mod limits;
@@ -29,6 +30,7 @@ pub use event::{
     Attachment, Bearing, Content, Data, DeadLetter, Event, EventKind, Notification, NotificationId, Originals,
     Priority, Queued, Readership, RecordChange,
 };
+pub use explanation::{Explanation, Fate, Ground, Obstacle, ProofStep, Verdict};
 pub use id::{Id, Key, Owner, Position, hex, random_text};
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;

@@ -14,9 +14,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use idempotency::Idempotency;
-#[cfg(feature = "bench")]
-pub use lift::lift;
-pub use lift::{Message, Publication};
+pub use lift::{Message, Publication, lift};
 pub use parameters::{Lifetime, Parameters};
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};

@@ -69,6 +69,11 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
         }
     }
 
+    /// Only the solutions that agree with some bindings.
+    pub fn given(self, bindings: &[Option<TermId>]) -> Self {
+        Self { bindings: bindings.into(), ..self }
+    }
+
     /// With a seed, finds the solutions in which that pattern matches that fact; without, all.
     pub fn run(mut self, seed: Option<(usize, [TermId; N])>) {
         let body = self.body;

@@ -9,6 +9,7 @@ use super::Document;
 use super::bridges::Bridges;
 use super::engine::{Bounds, Engine};
 use super::findings::{Contradiction, Findings};
+use super::lexicon::Lexicon;
 use super::owl::{fixed_rules, outside_profile, specialise};
 use super::program::Programs;
 use super::rule::{Logic, Rule};
@@ -34,8 +35,9 @@ pub struct Knowledge {
     findings: Findings,
     spells_out_differences: bool,
     computed_terms: usize,
-    /// Found when first asked for.
+    /// This and the next are found when first asked for.
     labels: OnceLock<Arc<Labels>>,
+    lexicon: OnceLock<Arc<Lexicon>>,
     bridges: Arc<Bridges>,
 }
 
@@ -52,6 +54,7 @@ impl Default for Knowledge {
             spells_out_differences: false,
             computed_terms: 0,
             labels: OnceLock::new(),
+            lexicon: OnceLock::new(),
             bridges: Arc::default(),
         }
     }
@@ -60,7 +63,7 @@ impl Default for Knowledge {
 impl Knowledge {
     /// Adds documents, and computes only what follows from them.
     pub fn extended<'a>(mut self, documents: impl IntoIterator<Item = &'a Document>, limits: &Limits) -> Result<Self> {
-        (self.labels, self.bridges) = Default::default();
+        (self.labels, self.lexicon, self.bridges) = Default::default();
         let mut rules = Vec::new();
         for document in documents {
             self.graph.state(None, &document.statements);
@@ -112,6 +115,14 @@ impl Knowledge {
 
     pub fn taxonomy(&self) -> Taxonomy<'_> {
         Taxonomy::new(self.view(), &self.labels)
+    }
+
+    pub fn lexicon(&self) -> &Lexicon {
+        self.lexicon.get_or_init(|| Lexicon::of(self.view(), self.rules()).into())
+    }
+
+    pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.programs.rules.iter().map(|rule| &**rule)
     }
 
     /// Whether a record of one vocabulary, or of none, might be entailed to be a record of another.

@@ -15,6 +15,7 @@ pub type Trigger = (Arc<Rule>, usize);
 pub struct Programs {
     pub all: Program,
     pub for_events: Program,
+    pub rules: Vec<Arc<Rule>>,
 }
 
 impl Programs {
@@ -24,6 +25,7 @@ impl Programs {
         if rule.role == Role::Data || rule.logic.head.is_empty() {
             self.for_events.add(&rule);
         }
+        self.rules.push(rule);
     }
 }
 

@@ -3,17 +3,20 @@
 use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use oxigraph::model::Term;
 use smallvec::SmallVec;
 
 use crate::budget;
 use crate::graph::vocabulary::{iri, rdf, rdfs, skos};
-use crate::graph::{Scope, TermId, View};
+use crate::graph::{Scope, TermId, Triple, View};
 
 /// By each label, in lower case.
 pub(super) type Labels = HashMap<String, SmallVec<[TermId; 2]>>;
 pub type Concepts = SmallVec<[TermId; 2]>;
+type Reached = IndexMap<TermId, Option<(TermId, Triple)>, hashbrown::DefaultHashBuilder>;
+
+const LABELS: [TermId; 4] = [rdfs::LABEL, skos::PREF_LABEL, skos::ALT_LABEL, skos::HIDDEN_LABEL];
 
 #[derive(Clone, Copy)]
 pub struct Taxonomy<'a> {
@@ -23,7 +26,7 @@ pub struct Taxonomy<'a> {
 
 fn labels(view: View<'_>) -> Labels {
     let mut labels = Labels::new();
-    for predicate in [rdfs::LABEL, skos::PREF_LABEL, skos::ALT_LABEL, skos::HIDDEN_LABEL] {
+    for predicate in LABELS {
         for [concept, _, label] in view.matching([None, Some(predicate), None], Scope::Both) {
             if let Term::Literal(label) = view.term(label) {
                 labels.entry(label.value().to_lowercase()).or_default().push(concept);
@@ -47,30 +50,52 @@ impl<'a> Taxonomy<'a> {
     }
 
     /// An event may say what a thing is, but only the knowledge says how concepts relate.
-    fn parents(self, concept: TermId, view: View<'a>) -> impl Iterator<Item = TermId> {
-        let known = self.knowledge;
-        let broader =
-            [rdfs::SUB_CLASS_OF, skos::BROADER].into_iter().flat_map(move |link| known.objects(concept, link));
-        let wider = known.matching([None, Some(skos::NARROWER), Some(concept)], Scope::Both).map(|[parent, ..]| parent);
-        view.objects(concept, rdf::TYPE).chain(broader).chain(wider).inspect(|_| budget::charge(1))
+    fn parents(self, concept: TermId, view: View<'a>) -> impl Iterator<Item = (TermId, Triple)> {
+        let above = move |view: View<'a>, link| view.matching([Some(concept), Some(link), None], Scope::Both);
+        let broader = [rdfs::SUB_CLASS_OF, skos::BROADER].into_iter().flat_map(move |link| above(self.knowledge, link));
+        let wider = self.knowledge.matching([None, Some(skos::NARROWER), Some(concept)], Scope::Both);
+        let upwards = above(view, rdf::TYPE).chain(broader).map(|link| (link[2], link));
+        upwards.chain(wider.map(|link| (link[0], link))).inspect(|_| budget::charge(1))
+    }
+
+    /// The concepts from `lower` upwards until `upper` is among them, each with the one before it and their link.
+    fn climb(self, lower: TermId, upper: TermId, view: View<'a>) -> Reached {
+        let (mut reached, mut next) = (Reached::from_iter([(lower, None)]), 0);
+        while !reached.contains_key(&upper)
+            && let Some((&concept, _)) = reached.get_index(next)
+        {
+            self.parents(concept, view)
+                .for_each(|(parent, link)| _ = reached.entry(parent).or_insert(Some((concept, link))));
+            next += 1;
+        }
+        reached
     }
 
     /// Whether `lower` is `upper`, or lies below it.
     pub fn is_a(self, lower: TermId, upper: TermId, view: View<'a>) -> bool {
-        let (mut reached, mut next) = (IndexSet::<_, hashbrown::DefaultHashBuilder>::from_iter([lower]), 0);
-        while !reached.contains(&upper)
-            && let Some(&concept) = reached.get_index(next)
-        {
-            reached.extend(self.parents(concept, view));
-            next += 1;
-        }
-        reached.contains(&upper)
+        self.climb(lower, upper, view).contains_key(&upper)
+    }
+
+    /// The links by which it does.
+    pub fn chain(self, lower: TermId, upper: TermId, view: View<'a>) -> Option<Vec<Triple>> {
+        let reached = self.climb(lower, upper, view);
+        let downwards = std::iter::successors(*reached.get(&upper)?, |(concept, _)| reached[concept]);
+        Some(downwards.map(|(_, link)| link).collect::<Vec<_>>().into_iter().rev().collect())
+    }
+
+    /// The triple by which a concept has this label.
+    pub fn naming(self, concept: TermId, name: &str) -> Option<Triple> {
+        let mut labels =
+            LABELS.into_iter().flat_map(|it| self.knowledge.matching([Some(concept), Some(it), None], Scope::Both));
+        labels.find(
+            |[.., label]| matches!(self.knowledge.term(*label), Term::Literal(it) if it.value().to_lowercase() == name),
+        )
     }
 
     /// Whether `lower` lies below `upper` with nothing between them.
     pub fn is_direct(self, lower: TermId, upper: TermId, view: View<'a>) -> bool {
         let is_below = |a, b| self.is_a(a, b, view) && !self.is_a(b, a, view);
         let is_between = |middle| is_below(lower, middle) && is_below(middle, upper);
-        is_below(lower, upper) && !self.parents(lower, view).any(is_between)
+        is_below(lower, upper) && !self.parents(lower, view).any(|(parent, _)| is_between(parent))
     }
 }

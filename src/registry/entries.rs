@@ -98,6 +98,7 @@ impl Registry {
         id: &Id,
         occasion: Occasion,
     ) -> Result<Versioned<Shown<F>>> {
+        let (caller, basis) = (reader, Arc::clone(&snapshot));
         let (reader, id, is_creator) = (reader.clone(), id.clone(), occasion == Occasion::Creation);
         let read = move || {
             let (entry, seen) = (F::shelf(&snapshot).require(&id)?, snapshot.seen_by(snapshot.access.caller(&reader)));
@@ -112,7 +113,11 @@ impl Registry {
             };
             Ok(Versioned::new(shown, &entry.stamp, is_creator))
         };
-        self.workers.run(read).await
+        let mut read = self.workers.run(read).await?;
+        if let (Shown::Whole(form), false) = (&mut read.value, is_creator) {
+            F::complete(std::slice::from_mut(form), self, caller, &basis).await?;
+        }
+        Ok(read)
     }
 
     pub async fn get<F: Form>(&self, caller: &Principal, id: &Id) -> Result<Versioned<Shown<F>>> {
@@ -121,12 +126,15 @@ impl Registry {
 
     pub async fn list<F: Form>(&self, caller: &Principal, listing: Listing) -> Result<Page<F>> {
         let (reader, snapshot) = (caller.clone(), self.replica.fresh().await?);
+        let basis = Arc::clone(&snapshot);
         let list = move || {
             let seen = snapshot.seen_by(snapshot.access.caller(&reader));
             let reading = Reading { reader: &reader, seen, is_creator: false };
             Ok(listing.page(F::shelf(&snapshot), |id| seen.sees(F::KIND, id), |entry| F::show(entry, &reading)))
         };
-        self.workers.run(list).await
+        let mut page = self.workers.run(list).await?;
+        F::complete(&mut page.items, self, caller, &basis).await?;
+        Ok(page)
     }
 
     /// Creates or replaces.

@@ -39,6 +39,11 @@ pub trait Form: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 
     fn show(entry: &Entry<Self::Spec>, reading: &Reading<'_>) -> Self;
+
+    /// Adds to what is shown what only the database knows.
+    fn complete(_: &mut [Self], _: &Registry, _: &Principal, _: &Snapshot) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 }
 
 pub struct Draft<'a, T> {

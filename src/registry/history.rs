@@ -16,8 +16,8 @@ use super::{Form, Page, Registry, SubscriptionForm};
 use crate::access::{Cleared, Principal};
 use crate::delivery::Envelope;
 use crate::model::{
-    Attachment, Error, ErrorKind, Id, Kind, Period, Position, ProducerQuery, Queued, Recipients, Result, Timestamp,
-    now, parse_start,
+    Attachment, Error, ErrorKind, Id, Kind, Limits, Period, Position, ProducerQuery, Queued, Recipients, Result, Stamp,
+    Timestamp, now, parse_start,
 };
 use crate::routing::{Change, Recall, Snapshot};
 use crate::store::Span;
@@ -104,6 +104,22 @@ impl Inquiry {
     }
 }
 
+/// Adds one that lasts for one request, after the checks at entry.
+pub(super) fn add_passing_subscription(
+    snapshot: &mut Snapshot,
+    caller: &Principal,
+    form: SubscriptionForm,
+    limits: &Limits,
+) -> Result<Stamp> {
+    let label = snapshot.access.policy.understand_all(form.label()).map_err(|error| error.in_field("label"))?;
+    let (stamp, seen) =
+        (Stamp { label, ..snapshot.passing_stamp(caller) }, snapshot.seen_by(snapshot.access.caller(caller)));
+    let item = form.build(&Draft { caller, id: &stamp.id, previous: None, seen, limits })?;
+    item.references().iter().try_for_each(|reference| check_reference(reference, &stamp, snapshot))?;
+    snapshot.apply(Change { kind: Kind::Subscription, stamp: stamp.clone(), item: Some(item) });
+    Ok(stamp)
+}
+
 impl Registry {
     async fn recall(
         &self,
@@ -125,11 +141,7 @@ impl Registry {
                 None => snapshot.add_absent_consumer(&caller, &limits)?,
             };
             form.consumers = Recipients::of(vec![consumer]);
-            let (stamp, seen) = (snapshot.passing_stamp(&caller), snapshot.seen_by(snapshot.access.caller(&caller)));
-            let item = form.build(&Draft { caller: &caller, id: &stamp.id, previous: None, seen, limits: &limits })?;
-            item.references().iter().try_for_each(|reference| check_reference(reference, &stamp, &snapshot))?;
-            let key = stamp.key;
-            snapshot.apply(Change { kind: Kind::Subscription, stamp, item: Some(item) });
+            let key = add_passing_subscription(&mut snapshot, &caller, form, &limits)?.key;
             Recall::of(snapshot.into(), key, limits)
                 .map(Arc::new)
                 .ok_or_else(|| Error::internal("a query is not in its own snapshot"))

@@ -11,7 +11,7 @@ use super::form::{Draft, Reading};
 use super::properties::instance;
 use super::transaction::Transaction;
 use super::{Form, Registry, Target};
-use crate::access::Role;
+use crate::access::{Principal, Role};
 use crate::filter::{Catalogue, bind_names};
 use crate::formats::records::Row;
 use crate::model::{Entry, Id, Json, Kind, Marking, Names, Owner, Profile, Result, Stamp};
@@ -117,6 +117,10 @@ pub trait MemberForm: HasShared + Clone + Serialize + DeserializeOwned + Send + 
 
     /// With only its own fields.
     fn shown(entry: &Entry<Member<Self::Details>>, reading: &Reading<'_>) -> Self;
+
+    fn complete(_: &mut [Self], _: &Registry, _: &Principal, _: &Snapshot) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 }
 
 impl<M: MemberForm> Form for M {
@@ -166,6 +170,10 @@ impl<M: MemberForm> Form for M {
 
     async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
         <M as MemberForm>::follow_up(transaction, target).await
+    }
+
+    async fn complete(forms: &mut [Self], registry: &Registry, reader: &Principal, snapshot: &Snapshot) -> Result<()> {
+        <M as MemberForm>::complete(forms, registry, reader, snapshot).await
     }
 
     fn show(entry: &Entry<Self::Spec>, reading: &Reading<'_>) -> Self {

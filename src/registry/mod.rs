@@ -3,12 +3,14 @@
 //! Each takes a [`Principal`](crate::access::Principal). What is slow (parsing, closures, looking
 //! up names) is done first; the decision is then made under the log's lock, in a [`transaction`].
 
+mod activity;
 mod admission;
 mod audit;
 mod cascade;
 mod composition;
 mod consumer;
 mod entries;
+mod explain;
 mod form;
 mod history;
 mod knowledge;
@@ -32,6 +34,7 @@ pub use audit::AuditLine;
 pub use composition::CompositionForm;
 pub use consumer::{ConsumerForm, Rotated};
 pub use entries::{Listing, Page};
+pub use explain::{Asker, Inlet, Sample};
 pub use form::{Form, Shown, Versioned};
 pub use history::Inquiry;
 pub use knowledge::KnowledgeReport;

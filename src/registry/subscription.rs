@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
 
+use super::activity::Activity;
 use super::admission::check_terms;
 use super::entries::Occasion;
 use super::form::{Draft, Reading};
@@ -89,6 +90,10 @@ member_form! {
         /// `vocabulary`, `filter` and `sparql` as SPARQL, or null if it has none of them.
         #[schema(read_only)]
         compiled: Option<String>,
+        /// Shown to its owner and to `admin`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(read_only)]
+        pub(super) activity: Option<Activity>,
         #[serde(skip)]
         pub is_transient: bool,
     }
@@ -251,8 +256,16 @@ impl MemberForm for SubscriptionForm {
         transaction.check_quota(&target.id).await
     }
 
-    fn shown(Entry { stamp, spec }: &Entry<Member<Subscription>>, Reading { seen, .. }: &Reading<'_>) -> Self {
+    async fn complete(forms: &mut [Self], registry: &Registry, reader: &Principal, snapshot: &Snapshot) -> Result<()> {
+        registry.count_activity(reader, snapshot, forms).await
+    }
+
+    fn shown(
+        entry @ Entry { stamp, spec }: &Entry<Member<Subscription>>,
+        Reading { reader, seen, .. }: &Reading<'_>,
+    ) -> Self {
         let owner = seen.snapshot.access.behind(stamp).as_if_active();
+        let is_its_keeper = reader.may_change(Kind::Subscription, stamp).is_ok();
         let is_closed = |id: &&Id| {
             seen.sees(Kind::Consumer, id)
                 && seen.snapshot.consumers.get(id).is_some_and(|consumer| !is_open_to(consumer, &owner))
@@ -291,12 +304,15 @@ impl MemberForm for SubscriptionForm {
             since: since.map(|since| since.to_string()),
             replaying: since.map(|_| is_replaying),
             expires: expires.map(|end| end.to_string()),
+            activity: is_its_keeper.then(Activity::default),
             status: Some(spec.status(now())),
             warnings: closed
                 .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))
                 .chain(over_quota)
                 .chain(trouble)
                 .chain(why_scanned(spec).map(str::to_owned))
+                .chain(seen.advice(entry))
+                .chain(is_its_keeper.then(|| seen.lack_of_route(entry)).flatten())
                 .collect(),
             ..Self::default()
         }

@@ -119,9 +119,14 @@ impl Unread {
         if !text.trim_start().starts_with('{') {
             return Err(Error::invalid("the body must be a JSON object"));
         }
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
-            .map_err(|error| misfit(&error, unsupported))
+        from_json(text, unsupported)
     }
+}
+
+/// Reads well-formed JSON, and names the field that does not fit.
+pub fn from_json<T: DeserializeOwned>(text: &str, unsupported: &[&str]) -> Result<T> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+        .map_err(|error| misfit(&error, unsupported))
 }
 
 fn misfit(error: &serde_path_to_error::Error<serde_json::Error>, unsupported: &[&str]) -> Error {

@@ -9,12 +9,12 @@ use percent_encoding::percent_decode;
 use utoipa_axum::routes;
 
 use super::body::Unread;
-use super::extract::{Caller, Last, Query};
-use super::openapi::EntryId;
+use super::extract::{self, Caller, Last, Query};
+use super::openapi::{EntryId, Publishing};
 use super::{App, Routes};
 use crate::formats::records::Record;
 use crate::formats::{multipart, stanag, text};
-use crate::model::{Choices, Id, Marking, Result, parse_time, words_of};
+use crate::model::{Choices, Content, Id, Marking, Result, parse_time, words_of};
 use crate::pipeline::{Accepted, Idempotency, Lifetime, Parameters, Publication};
 
 pub const ROUTE: &str = "/v1/data-sources/{id}/events";
@@ -50,7 +50,7 @@ fn idempotency(key: &HeaderValue, query: &Query, publication: &Publication) -> R
     )
 }
 
-fn labels(query: &Query) -> Result<Vec<Marking>> {
+fn labels(query: &extract::Parameters) -> Result<Vec<Marking>> {
     let words = |name| query.text(name).map(words_of).unwrap_or_default();
     // It is read on the request's own thread, so it is kept shallow.
     let mut labels = query.read("label", |text| stanag::read_label(text, 16))?.unwrap_or_default();
@@ -62,6 +62,29 @@ fn labels(query: &Query) -> Result<Vec<Marking>> {
         ..Marking::default()
     });
     Ok(labels)
+}
+
+pub fn publication(query: &extract::Parameters, headers: &HeaderMap, body: &Content) -> Result<Publication> {
+    let to = query.read("to", |ids| ids.split(',').map(|id| id.trim().parse()).collect::<Result<IndexSet<Id>>>())?;
+    let mut publication = Publication {
+        parameters: Parameters {
+            time: query.read("time", parse_time)?,
+            area: query.get("area")?,
+            lifetime: query.get("lifetime")?.map(Lifetime::For),
+            priority: query.get("priority")?,
+            topic: query.get("topic")?,
+            labels: labels(query)?,
+        },
+        to: to.map(|ids| ids.into_iter().collect()),
+        is_snapshot: query.flag("snapshot")?,
+        cloud_event: cloud_event(headers),
+        content: body.clone(),
+        ..Publication::default()
+    };
+    if let Some((metadata, payload)) = multipart::information_object(body)? {
+        (publication.content, publication.attachment) = (metadata, Some(payload.into()));
+    }
+    Ok(publication)
 }
 
 /// A binary payload, with metadata to match on.
@@ -82,19 +105,8 @@ struct InformationObject {
 #[utoipa::path(post, path = ROUTE, tag = "Data sources",
     params(
         EntryId,
-        ("classification" = Option<String>, Query, description = "This and the next four are joined with the source's and the vocabulary's labels"),
-        ("releasable_to" = Option<String>, Query, description = "Affiliations, of which a reader needs one, with commas between"),
-        ("compartments" = Option<String>, Query, description = "Of which a reader needs all, with commas between"),
-        ("roles" = Option<String>, Query, description = "Of which a reader needs one, with commas between"),
-        ("label" = Option<String>, Query, description = "A whole label, in JSON or in the XML of STANAG 4774"),
-        ("topic" = Option<String>, Query, description = "A path such as `weather/wind`, with any namespace in braces before it"),
-        ("time" = Option<String>, Query, format = DateTime, description = "When it happened; by default, now"),
-        ("priority" = Option<u8>, Query, minimum = 0, maximum = 9, description = "9 is delivered first; by default 4"),
-        ("lifetime" = Option<String>, Query, format = Duration, description = "It is never delivered later than this after `time`"),
-        ("area" = Option<String>, Query, description = "Where it happened: WKT, GeoJSON, or `lat,lon` pairs as in CAP"),
-        ("to" = Option<String>, Query, description = "Own or shared consumers, with commas between, in place of subscriptions"),
+        Publishing,
         ("Idempotency-Key" = Option<String>, Header, description = "A request that is sent again with it gets the first answer, and publishes nothing"),
-        ("snapshot" = Option<bool>, Query, description = "For a keyed source: remove each record that the batch lacks"),
     ),
     request_body(content(
         (Object = "application/json", example = json!({"Make": "Ferrari", "Price": 150000})),
@@ -115,27 +127,9 @@ async fn publish(
     body: Unread,
 ) -> Result<(StatusCode, Json<Accepted>)> {
     let admitted = app.pipeline.admit(caller, &id).await?;
-    let to = query.read("to", |ids| ids.split(',').map(|id| id.trim().parse()).collect::<Result<IndexSet<Id>>>())?;
-    let mut publication = Publication {
-        parameters: Parameters {
-            time: query.read("time", parse_time)?,
-            area: query.get("area")?,
-            lifetime: query.get("lifetime")?.map(Lifetime::For),
-            priority: query.get("priority")?,
-            topic: query.get("topic")?,
-            labels: labels(&query)?,
-        },
-        to: to.map(|ids| ids.into_iter().collect()),
-        is_snapshot: query.flag("snapshot")?,
-        cloud_event: cloud_event(&headers),
-        content: body.events().await?,
-        ..Publication::default()
-    };
-    // The parts are copies, so the body is kept for its share of the load.
-    let body = publication.content.clone();
-    if let Some((metadata, payload)) = multipart::information_object(&body)? {
-        (publication.content, publication.attachment) = (metadata, Some(payload.into()));
-    }
+    // The parts of an information object are copies, so the body is kept for its share of the load.
+    let body = body.events().await?;
+    let mut publication = publication(&query, &headers, &body)?;
     publication.idempotency =
         headers.get("idempotency-key").map(|key| idempotency(key, &query, &publication)).transpose()?;
     Ok((StatusCode::ACCEPTED, Json(app.pipeline.publish(admitted, publication).await?)))

@@ -23,6 +23,12 @@ pub type Query = Extension<Parameters>;
 #[derive(Clone, Default)]
 pub struct Parameters(IndexMap<String, String>);
 
+impl FromIterator<(String, String)> for Parameters {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
 impl Parameters {
     pub fn parse(encoded: &[u8]) -> Result<Self> {
         let mut parameters = IndexMap::new();

@@ -8,6 +8,7 @@ mod body;
 mod endpoints;
 mod entries;
 mod events;
+mod explain;
 mod extract;
 mod gate;
 mod health;
@@ -70,6 +71,7 @@ pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router 
         .merge(sparql::routes())
         .merge(events::routes())
         .merge(subscriptions::routes())
+        .merge(explain::routes())
         .merge(history::routes())
         .merge(queues::routes())
         .merge(endpoints::routes())

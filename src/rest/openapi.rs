@@ -72,6 +72,10 @@ pub fn completed(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::Ope
     document
 }
 
+pub fn names_of<P: IntoParams>() -> Vec<String> {
+    P::into_params(|| None).into_iter().map(|parameter| parameter.name).collect()
+}
+
 /// Parameters that many operations share. These types only describe them.
 macro_rules! shared_parameters {
     ($($name:ident in $place:ident { $($field:tt)* })*) => {$(
@@ -115,6 +119,35 @@ shared_parameters! {
         id: Id,
         /// A property vocabulary.
         vocabulary: Id,
+    }
+    Publishing in Query {
+        /// This and the next four are joined with the source's and the vocabulary's labels.
+        classification: Option<String>,
+        /// Affiliations, of which a reader needs one, with commas between.
+        releasable_to: Option<String>,
+        /// Of which a reader needs all, with commas between.
+        compartments: Option<String>,
+        /// Of which a reader needs one, with commas between.
+        roles: Option<String>,
+        /// A whole label, in JSON or in the XML of STANAG 4774.
+        label: Option<String>,
+        /// A path such as `weather/wind`, with any namespace in braces before it.
+        topic: Option<String>,
+        /// When it happened; by default, now.
+        #[param(format = DateTime)]
+        time: Option<String>,
+        /// 9 is delivered first; by default 4.
+        #[param(minimum = 0, maximum = 9)]
+        priority: Option<u8>,
+        /// It is never delivered later than this after `time`.
+        #[param(format = Duration)]
+        lifetime: Option<String>,
+        /// Where it happened: WKT, GeoJSON, or `lat,lon` pairs as in CAP.
+        area: Option<String>,
+        /// Own or shared consumers, with commas between, in place of subscriptions.
+        to: Option<String>,
+        /// For a keyed source: remove each record that the batch lacks.
+        snapshot: Option<bool>,
     }
     Conditions in Header {
         /// Only if this is still its `ETag`.

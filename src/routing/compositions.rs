@@ -101,7 +101,7 @@ impl Snapshot {
             // What its window overran on, or left out, would tell its owner of what it held.
             .filter(|entry| {
                 self.access.is_of_admin(&entry.stamp)
-                    || self.is_let_out_to(&entry.stamp.owner, event, entailed, ancestors, limits)
+                    || self.is_let_out_to(&entry.stamp.owner, event, Some(entailed), ancestors, limits)
             })
             .collect();
         // A composite's allowance is shared among its own owner's compositions, so that nobody can use up another's.

@@ -8,7 +8,7 @@ use super::{Routed, Snapshot};
 use crate::access::{Cleared, clear_route};
 use crate::budget::Purse;
 use crate::compose;
-use crate::filter::{Filter, Root};
+use crate::filter::{Filter, Given, Root};
 use crate::model::{Ancestor, Event, EventKind, Id, Limits, Lineage, Notification, Owner, Readership, Result};
 use crate::reasoning::Entailed;
 
@@ -22,7 +22,12 @@ pub(super) struct Origin<'a> {
 }
 
 impl Origin<'_> {
-    fn entailed(&self) -> Option<&Entailed> {
+    /// The ancestor, as constraints see it.
+    pub fn read(&self) -> Option<Given<&Entailed>> {
+        self.published.as_ref().map(|understood| understood.entailed.as_ref().into())
+    }
+
+    pub fn entailed(&self) -> Option<&Entailed> {
         self.published.as_ref()?.entailed.as_ref()
     }
 }
@@ -132,7 +137,7 @@ impl Snapshot {
         &self,
         owner: &Owner,
         event: &Event,
-        entailed: &Entailed,
+        entailed: Option<&Entailed>,
         ancestors: &[Event],
         limits: &Limits,
     ) -> bool {
@@ -153,7 +158,7 @@ impl Snapshot {
             .flat_map(|consumer| subscribers.iter().map(move |subscriber| (consumer, *subscriber)));
         pairs.take(MOST_RECEIVERS_TRIED).any(|(consumer, subscriber)| {
             origins.iter().all(|origin| {
-                let published = if event.lineage.is_some() { origin.entailed() } else { Some(entailed) };
+                let published = if event.lineage.is_some() { origin.entailed() } else { entailed };
                 Way { subscriber, ..self.way(origin.source, None, consumer) }.is_let_out(
                     published,
                     event.received,

@@ -17,8 +17,8 @@ use crate::formats::records::Record;
 use crate::formats::{Format, Origin, read_rdf};
 use crate::matching::{Audience, Outcome};
 use crate::model::{
-    Entry, Error, Event, EventKind, Input, Key, Label, Limits, Notification, Position, Readership, Result, Status,
-    Timestamp, Topics,
+    Entry, Error, Event, EventKind, Input, Key, Label, Limits, Notification, Obstacle, Owner, Position, Readership,
+    Result, Status, Timestamp, Topics,
 };
 use crate::reasoning::{Entailed, Knowledge};
 use crate::scalar::Place;
@@ -68,6 +68,11 @@ impl Routed {
         (self.notifications, self.sequel, self.found) = Default::default();
     }
 
+    /// Whether the index found that a subscription's query matches, or that its filter may.
+    pub(super) fn was_found(&self, subscription: Key) -> bool {
+        self.found.iter().any(|(key, _)| *key == subscription)
+    }
+
     /// Frees its graphs.
     pub fn let_go(&mut self) {
         self.understood = None;
@@ -92,10 +97,30 @@ impl Routed {
 /// Which subscriptions and consumers an event is tried on, and when.
 pub(super) struct Reach<'a> {
     pub subscriptions: &'a Subscriptions,
+    /// Only those of this owner.
+    pub owner: Option<&'a Owner>,
     pub consumers: &'a dyn Fn(&SubscriptionEntry) -> Vec<&'a ConsumerEntry>,
     pub now: Timestamp,
     /// The event is read back from the log.
     pub is_past: bool,
+}
+
+/// What keeps a subscription from hearing an event, whatever its content.
+pub(super) fn deafness(
+    Entry { stamp, spec }: &SubscriptionEntry,
+    event: &Event,
+    now: Timestamp,
+) -> impl Iterator<Item = Obstacle> {
+    let is_on_topic = |wanted: &Topics| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic));
+    let is_of_its_sources =
+        if event.lineage.is_some() { spec.sources.is_none() } else { spec.listens_to(&event.source) };
+    let checks = [
+        (Obstacle::Subscription, spec.status(now) == Status::Active),
+        (Obstacle::Address, !matches!(&event.readership, Readership::Owner(owner) if *owner != stamp.owner)),
+        (Obstacle::Source, is_of_its_sources),
+        (Obstacle::Topic, spec.plan.topics.as_deref().is_none_or(is_on_topic)),
+    ];
+    checks.into_iter().filter(|(_, passes)| !passes).map(|(obstacle, _)| obstacle)
 }
 
 impl Snapshot {
@@ -193,20 +218,20 @@ impl Snapshot {
     }
 
     fn route_among(&self, routed: &mut Routed, subscriptions: &Subscriptions, limits: &Limits) -> Result<()> {
+        let (consumers, now) = (&|entry: &SubscriptionEntry| self.consumers_of(entry), routed.event.received);
+        self.route_within(routed, &Reach { subscriptions, owner: None, consumers, now, is_past: false }, limits)
+    }
+
+    pub(super) fn route_within(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
         if routed.event.kind == EventKind::Match {
             routed.notifications = self.send_match(routed, limits);
             return Ok(());
         }
-        self.complete(
-            routed,
-            &Reach {
-                subscriptions,
-                consumers: &|entry| self.consumers_of(entry),
-                now: routed.event.received,
-                is_past: false,
-            },
-            limits,
-        )
+        self.complete(routed, reach, limits)
+    }
+
+    pub(super) fn as_xml(&self, event: &Event) -> String {
+        xml_form(event.as_published_xml(), &event.id, event.vocabulary.as_ref().and_then(|id| self.vocabulary(id)))
     }
 
     /// As [`Self::complete`], for an event that is read back from the log, under the knowledge and the labels of today.
@@ -255,22 +280,14 @@ impl Snapshot {
         }
 
         let area = LazyCell::new(|| event.area.as_deref().and_then(|text| text.parse::<Place>().ok()));
-        let xml = LazyCell::new(|| {
-            xml_form(event.as_published_xml(), &event.id, event.vocabulary.as_ref().and_then(|id| self.vocabulary(id)))
-        });
+        let xml = LazyCell::new(|| self.as_xml(event));
         let document = LazyCell::new(|| Document::parse(&xml).ok());
         let admit = |key: Key| {
             evaluated.set(evaluated.get() + 1);
-            let Entry { stamp, spec } = &**reach.subscriptions.shelf.by_key(key)?;
-            let is_on_topic = |wanted: &Topics| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic));
-            let is_of_its_sources =
-                if event.lineage.is_some() { spec.sources.is_none() } else { spec.listens_to(&event.source) };
+            let entry @ Entry { stamp, spec } = &**reach.subscriptions.shelf.by_key(key)?;
             let is_its_turn = reach.is_past || !(spec.extras().is_replaying && is_replayed(event, spec));
-            let listens = spec.status(reach.now) == Status::Active
-                && is_of_its_sources
-                && is_its_turn
-                && !matches!(&event.readership, Readership::Owner(owner) if *owner != stamp.owner);
-            (listens && spec.plan.topics.as_deref().is_none_or(is_on_topic)).then_some(&stamp.owner)
+            let is_in_reach = is_its_turn && reach.owner.is_none_or(|owner| *owner == stamp.owner);
+            (is_in_reach && deafness(entry, event, reach.now).next().is_none()).then_some(&stamp.owner)
         };
         let scopes = reach.subscriptions.scopes_of(event);
         found.extend(reach.subscriptions.plain(&scopes).filter(|key| admit(*key).is_some()).map(|key| (key, Ok(None))));

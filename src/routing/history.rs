@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::dispatch::Reach;
 use super::subscriptions::{SubscriptionEntry, Subscriptions};
-use super::{Change, Item, Member, Routed, Snapshot};
+use super::{Change, Details, Member, Routed, Snapshot};
 use crate::access::{Cleared, Principal, clear};
 use crate::compose::{Fates, Recogniser, Search};
 use crate::model::{
-    Bearing, Consumer, Data, Entry, Error, Event, EventKind, Id, Key, Kind, Label, Limits, NotificationId, Position,
-    Profile, Queued, Readership, Result, Stamp, Subscription, Timestamp, now,
+    Bearing, Consumer, Data, Entry, Error, Event, EventKind, Id, Key, Label, Limits, NotificationId, Position, Profile,
+    Queued, Readership, Result, Stamp, Subscription, Timestamp, now,
 };
 
 /// What one step of a replay may take, as some are taken under the log's lock.
@@ -47,14 +47,14 @@ impl Snapshot {
 
     /// Adds a consumer of which constraints know nothing.
     pub fn add_absent_consumer(&mut self, caller: &Principal, limits: &Limits) -> Result<Id> {
+        self.add_passing(caller, Consumer::default(), limits)
+    }
+
+    /// Adds a party that lasts for one request, and says nothing of itself.
+    pub fn add_passing<S: Details>(&mut self, caller: &Principal, details: S, limits: &Limits) -> Result<Id> {
         let stamp = self.passing_stamp(caller);
-        let (id, member) =
-            (stamp.id.clone(), Member::compile(&stamp.id, Profile::default(), Consumer::default(), limits)?);
-        self.apply(Change {
-            kind: Kind::Consumer,
-            stamp,
-            item: Some(Item::Consumer(Member { party: Arc::default(), ..member })),
-        });
+        let (id, member) = (stamp.id.clone(), Member::compile(&stamp.id, Profile::default(), details, limits)?);
+        self.apply(Change { kind: S::KIND, stamp, item: Some(S::item(Member { party: Arc::default(), ..member })) });
         Ok(id)
     }
 }
@@ -78,8 +78,13 @@ impl Recall {
         if !is_for_it {
             return;
         }
-        let reach =
-            Reach { subscriptions: &self.alone, consumers: &|entry| snapshot.consumers_of(entry), now, is_past: true };
+        let reach = Reach {
+            subscriptions: &self.alone,
+            owner: None,
+            consumers: &|entry| snapshot.consumers_of(entry),
+            now,
+            is_past: true,
+        };
         snapshot.complete_stored(routed, &reach, &self.limits);
     }
 

@@ -135,6 +135,11 @@ impl Ledger {
         true
     }
 
+    /// Forgets the records that none of some consumers holds.
+    pub fn keep_held_by(&mut self, is_one: impl Fn(Key) -> bool) {
+        self.0.retain(|_, state| state.holdings.keys().any(|route| is_one(route.consumer)));
+    }
+
     /// Those of a source that it has read.
     pub fn keys(&self, source: Key) -> Vec<String> {
         let states = self.0.range((source, String::new())..).take_while(|((other, _), _)| *other == source);
@@ -251,7 +256,8 @@ impl Snapshot {
             let (key, size) = (event.subject.clone().unwrap_or_default(), event.size());
             teller.journal.recall(position, &event);
             let mut routed = Routed::new(event, None);
-            let reach = Reach { subscriptions: &subscriptions, consumers: &consumers, now: now(), is_past: false };
+            let reach =
+                Reach { subscriptions: &subscriptions, owner: None, consumers: &consumers, now: now(), is_past: false };
             self.complete_stored(&mut routed, &reach, limits);
             labels.insert((source, key.clone()), routed.event.label.clone());
             for notification in routed.notifications {

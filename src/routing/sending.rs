@@ -29,16 +29,17 @@ impl Dispatch<'_> {
     /// A derived event takes the way from each of its origins.
     fn allows(&mut self, way: &Way<'_>, situation: &Situation<'_>) -> Result<bool, String> {
         if self.event.lineage.is_none() {
-            return way.allows(situation, &mut self.purse);
+            return way
+                .objection(situation, Some(situation.event), &mut self.purse)
+                .map(|objection| objection.is_none());
         }
         let mut verdict = Ok(true);
-        for Origin { source, published } in self.origins {
-            let way = self.snapshot.way(source, way.subscription, way.consumer);
-            let published = published.as_ref().map(|understood| understood.entailed.as_ref().into());
-            match way.allows_derived(&way.situation(situation.event, situation.now), published, &mut self.purse) {
-                Ok(true) => {}
-                Ok(false) => return Ok(false),
-                overrun => verdict = overrun,
+        for origin in self.origins {
+            let way = self.snapshot.way(origin.source, way.subscription, way.consumer);
+            match way.objection(&way.situation(situation.event, situation.now), origin.read(), &mut self.purse) {
+                Ok(None) => {}
+                Ok(Some(_)) => return Ok(false),
+                Err(overrun) => verdict = Err(overrun),
             }
         }
         verdict

@@ -142,6 +142,11 @@ impl Snapshot {
         })
     }
 
+    /// One on which an event is read and labelled as ever, and goes to nobody.
+    pub fn without_readers(&self) -> Self {
+        Self { subscriptions: Default::default(), compositions: Default::default(), ..self.clone() }
+    }
+
     pub fn wants_originals(&self) -> bool {
         self.wanting_originals > 0
     }

@@ -30,6 +30,23 @@ pub(super) struct Way<'a> {
     pub consumer: &'a ConsumerEntry,
 }
 
+/// Who keeps an event from taking a way.
+#[derive(Clone, Copy)]
+pub(super) enum Objection<'a> {
+    /// The subscription's `producer`.
+    Producer,
+    Constraint((&'a Stamp, &'a dyn AnyMember), &'a Filter),
+}
+
+/// Why a way is no route.
+pub(super) enum Block<'a> {
+    Inactive,
+    Vocabulary,
+    Label,
+    Objection(Objection<'a>),
+    Overrun,
+}
+
 impl Snapshot {
     pub(super) fn way<'a>(
         &'a self,
@@ -57,7 +74,7 @@ impl Snapshot {
             .then(|| self.way(source, Some(subscription), consumer))
     }
 
-    pub(super) fn consumers_of(&self, subscription: &SubscriptionEntry) -> Vec<&ConsumerEntry> {
+    pub fn consumers_of(&self, subscription: &SubscriptionEntry) -> Vec<&ConsumerEntry> {
         let sender = self.access.behind(&subscription.stamp);
         match &subscription.spec.consumers {
             Recipients::All => self.consumers_open_to(&sender),
@@ -111,7 +128,7 @@ impl<'a> Way<'a> {
     }
 
     /// Each constraint with its entry. The subscription's filter is one too, if it reads the parties.
-    fn constraints(&self) -> impl Iterator<Item = ((&'a Stamp, &'a dyn AnyMember), &'a Filter)> + use<'a> {
+    pub fn constraints(&self) -> impl Iterator<Item = ((&'a Stamp, &'a dyn AnyMember), &'a Filter)> + use<'a> {
         let own = self.members().filter_map(|entry| Some((entry, entry.1.party().constraint.as_deref()?)));
         let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_deref()?)));
         own.chain(filter.filter(|(_, filter)| filter.paths.mentions_a_party()))
@@ -127,38 +144,35 @@ impl<'a> Way<'a> {
         Situation { parties: parties.map(Given::from), ..Situation::of(&self.snapshot.knowledge, event, now) }
     }
 
-    /// Whether all its constraints hold or, if none is found to fail, why one could not be evaluated.
-    pub fn allows(&self, situation: &Situation<'_>, purse: &mut Purse<'_>) -> Result<bool, String> {
-        self.allows_derived(situation, Some(situation.event), purse)
-    }
-
-    /// As [`Self::allows`], for what was made from an event of the source. That event is the one that the constraints of the
-    /// source and its publisher read, and they fail if it is gone.
-    pub fn allows_derived(
+    /// The first of its constraints that fails or, if none is found to, why one could not be evaluated.
+    ///
+    /// `published` is the event of the source, which is not the situation's where that was made from it. The constraints of the
+    /// source and its publisher read that one, and fail if it is gone.
+    pub fn objection(
         &self,
         situation: &Situation<'_>,
         published: Option<Given<&Entailed>>,
         purse: &mut Purse<'_>,
-    ) -> Result<bool, String> {
+    ) -> Result<Option<Objection<'a>>, String> {
         let of_producer = self
             .subscription
             .and_then(|entry| Some(entry.spec.plan.producer.as_ref()?.holds(self, &entry.stamp.owner, purse)));
-        let mut verdict = of_producer.unwrap_or(Ok(true));
-        if verdict == Ok(false) {
-            return verdict;
+        if of_producer == Some(Ok(false)) {
+            return Ok(Some(Objection::Producer));
         }
+        let mut verdict = of_producer.transpose().map(|_| None);
         for (author, constraint) in self.constraints() {
             let Some(event) = (if self.is_producer(author.0) && constraint.reads_the_event() {
                 published
             } else {
                 Some(situation.event)
             }) else {
-                return Ok(false);
+                return Ok(Some(Objection::Constraint(author, constraint)));
             };
             let (hidden, situation) = (self.hidden_from(author), &Situation { event, ..*situation });
             match purse.evaluate(&author.0.owner, || constraint.allows_without(hidden, situation)) {
                 Ok(true) => {}
-                Ok(false) => return Ok(false),
+                Ok(false) => return Ok(Some(Objection::Constraint(author, constraint))),
                 Err(_) => verdict = Err(
                     "a constraint on the way overran its budget on this event (--subscription-budget, --owner-budget)"
                         .to_owned(),
@@ -168,14 +182,24 @@ impl<'a> Way<'a> {
         verdict
     }
 
-    /// Whether the constraints of the source and its publisher alone hold of one of its events. They fail if they read it and it is gone.
-    pub fn is_let_out(&self, published: Option<&Entailed>, now: Timestamp, purse: &mut Purse<'_>) -> bool {
+    /// As [`Self::objection`], of the source and its publisher alone. An overrun counts as one.
+    pub fn producers_objection(
+        &self,
+        published: Option<&Entailed>,
+        now: Timestamp,
+        purse: &mut Purse<'_>,
+    ) -> Option<Objection<'a>> {
         let situation = self.situation(published.into(), Some(now));
-        self.constraints().filter(|((author, _), _)| self.is_producer(author)).all(|(author, constraint)| {
-            (published.is_some() || !constraint.reads_the_event())
-                && purse.evaluate(&author.0.owner, || constraint.allows_without(self.hidden_from(author), &situation))
-                    == Ok(true)
-        })
+        let mut own = self.constraints().filter(|((author, _), _)| self.is_producer(author));
+        let (author, constraint) = own.find(|(author, constraint)| {
+            let holds = || constraint.allows_without(self.hidden_from(*author), &situation);
+            (published.is_none() && constraint.reads_the_event()) || purse.evaluate(&author.0.owner, holds) != Ok(true)
+        })?;
+        Some(Objection::Constraint(author, constraint))
+    }
+
+    pub fn is_let_out(&self, published: Option<&Entailed>, now: Timestamp, purse: &mut Purse<'_>) -> bool {
+        self.producers_objection(published, now, purse).is_none()
     }
 
     fn is_producer(&self, entry: &Stamp) -> bool {
@@ -184,16 +208,25 @@ impl<'a> Way<'a> {
 
     /// Whether events can flow here, as far as is known without one.
     pub fn is_route(&self, purse: &mut Purse<'_>) -> bool {
-        let Some(Entry { spec: subscription, .. }) = self.subscription else { return false };
+        self.block(purse).is_none()
+    }
+
+    pub fn block(&self, purse: &mut Purse<'_>) -> Option<Block<'a>> {
+        let Some(subscription) = self.subscription.map(|it| &it.spec).filter(|it| !it.paused && !it.has_lapsed) else {
+            return Some(Block::Inactive);
+        };
         let source = &self.source.spec;
         // A source with neither may publish RDF, which can state any record.
         let is_free = source.vocabulary.is_none() && source.key.is_none();
         let fits = |wanted| is_free || self.snapshot.knowledge.may_bridge(source.vocabulary.as_ref(), wanted);
-        !subscription.paused
-            && !subscription.has_lapsed
-            && subscription.vocabulary.as_ref().is_none_or(fits)
-            && self.carries(&self.snapshot.flow_label(self.source)).is_some()
-            && self.allows(&self.situation(Given::Pending, None), purse) == Ok(true)
+        if !subscription.vocabulary.as_ref().is_none_or(fits) {
+            return Some(Block::Vocabulary);
+        }
+        if self.carries(&self.snapshot.flow_label(self.source)).is_none() {
+            return Some(Block::Label);
+        }
+        let objection = self.objection(&self.situation(Given::Pending, None), Some(Given::Pending), purse);
+        objection.map_or(Some(Block::Overrun), |objection| objection.map(Block::Objection))
     }
 
     /// Whether what it lets through of the same events can change with the parties.

@@ -88,6 +88,7 @@ impl LogWriter {
                 "DELETE FROM holdings WHERE subscription = $1",
                 "DELETE FROM inputs WHERE reader = $1",
                 "DELETE FROM replays WHERE subscription = $1",
+                "DELETE FROM activity WHERE subscription = $1",
             ],
             Kind::Composition => &["DELETE FROM inputs WHERE reader = $1"],
             Kind::Consumer => &["DELETE FROM holdings WHERE consumer = $1"],

@@ -71,6 +71,7 @@ impl LogWriter {
         }
         let superseded = "DELETE FROM notifications WHERE position IN";
         for_rows(&mut self.transaction, superseded, &[], listed(journal.superseded.iter().copied())).await?;
+        self.write_activity(journal, queued).await?;
         self.write_topics(journal).await?;
         self.hint(journal.consumers()).await?;
         self.write_state(journal).await

@@ -3,6 +3,7 @@
 //! Whatever takes a position in the log is written through a [`LogWriter`], which holds the log's
 //! lock until it commits. Queues are worked on beside the log, and never wait for that lock on Postgres.
 
+mod activity;
 mod attempts;
 mod audit;
 mod backlogs;
@@ -29,6 +30,7 @@ mod withheld;
 
 use sqlx::{Any, AnyPool, Transaction};
 
+pub use activity::{Tallied, Tally};
 pub use audit::AuditQuery;
 pub use backlogs::Excess;
 pub use dead_letters::Replay;

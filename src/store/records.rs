@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use sqlx::Row;
 use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
 
 use super::extras::Extras;
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
@@ -78,26 +78,42 @@ pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
     Ok((Position(row.integer("position")?), event))
 }
 
+/// Adds the state of a source's keys, or with `None` of all that it has.
+async fn read_into(
+    connection: &mut AnyConnection,
+    ledger: &mut Ledger,
+    source: Key,
+    keys: Option<&BTreeSet<String>>,
+) -> Result<()> {
+    let (records, holdings, shared, list) = match keys {
+        Some(keys) => (
+            "SELECT * FROM records WHERE source = $1 AND record_key IN",
+            "SELECT * FROM holdings WHERE source = $1 AND record_key IN",
+            values![source].to_vec(),
+            listed(keys.iter().map(String::as_str)),
+        ),
+        None => (
+            "SELECT * FROM records WHERE source IN",
+            "SELECT * FROM holdings WHERE source IN",
+            Vec::new(),
+            listed([source]),
+        ),
+    };
+    let records = read_for(connection, records, &shared, list.clone(), current).await?;
+    ledger.add(records, read_for(connection, holdings, &shared, list, holding).await?);
+    Ok(())
+}
+
+impl Store {
+    /// Without the log's lock, so the state may be changing.
+    pub async fn read_into(&self, ledger: &mut Ledger, source: Key, keys: &BTreeSet<String>) -> Result<()> {
+        read_into(&mut *self.readers.acquire().await?, ledger, source, Some(keys)).await
+    }
+}
+
 impl LogWriter {
-    /// Adds the state of a source's keys, or with `None` of all that it has.
     pub async fn read_into(&mut self, ledger: &mut Ledger, source: Key, keys: Option<&BTreeSet<String>>) -> Result<()> {
-        let (records, holdings, shared, list) = match keys {
-            Some(keys) => (
-                "SELECT * FROM records WHERE source = $1 AND record_key IN",
-                "SELECT * FROM holdings WHERE source = $1 AND record_key IN",
-                values![source].to_vec(),
-                listed(keys.iter().map(String::as_str)),
-            ),
-            None => (
-                "SELECT * FROM records WHERE source IN",
-                "SELECT * FROM holdings WHERE source IN",
-                Vec::new(),
-                listed([source]),
-            ),
-        };
-        let records = read_for(&mut self.transaction, records, &shared, list.clone(), current).await?;
-        ledger.add(records, read_for(&mut self.transaction, holdings, &shared, list, holding).await?);
-        Ok(())
+        read_into(&mut self.transaction, ledger, source, keys).await
     }
 
     pub async fn has_records(&mut self, source: Key) -> Result<bool> {

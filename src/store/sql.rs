@@ -69,7 +69,7 @@ pub fn query(sql: impl SqlSafeStr, values: impl IntoIterator<Item = Value>) -> Q
     })
 }
 
-/// `statement`, which ends where a list goes, once for each chunk of the rows.
+/// `statement`, which has a list at `{}` or else at its end, once for each chunk of the rows.
 ///
 /// `shared` are its own parameters. Rows of one value make an `IN` list, and wider ones `VALUES`.
 fn in_chunks<const WIDTH: usize>(
@@ -80,10 +80,10 @@ fn in_chunks<const WIDTH: usize>(
 ) -> impl Iterator<Item = Query<'static, Any, AnyArguments>> + use<WIDTH> {
     // SQLite looks each numbered parameter up in a list of all of them.
     let (shared, is_anonymous) = (shared.to_vec(), shared.is_empty() && connection.backend_name() == "SQLite");
-    let mut rows = rows.into_iter();
+    let (mut rows, (before, after)) = (rows.into_iter(), statement.split_once("{}").unwrap_or((statement, "")));
     std::iter::from_fn(move || {
         let length = 1 << rows.len().min(LONGEST_CHUNK).checked_ilog2()?;
-        let mut sql = format!("{statement} (");
+        let mut sql = format!("{before} (");
         for index in 0..length * WIDTH {
             sql += match index {
                 0 => "",
@@ -93,7 +93,7 @@ fn in_chunks<const WIDTH: usize>(
             let _ = if is_anonymous { sql.write_char('?') } else { write!(sql, "${}", shared.len() + index + 1) };
         }
         let values = shared.iter().cloned().chain(rows.by_ref().take(length).flatten());
-        Some(query(AssertSqlSafe(sql + ")"), values))
+        Some(query(AssertSqlSafe(sql + ")" + after), values))
     })
 }
 

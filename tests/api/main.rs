@@ -12,6 +12,7 @@ mod compositions;
 mod constraints;
 mod durability;
 mod entries;
+mod explain;
 mod history;
 mod hostile;
 mod idempotency;

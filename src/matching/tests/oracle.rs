@@ -2,6 +2,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::matching::textbook::Textbook;
+use crate::reasoning::Prover;
 
 const ONTOLOGY: &str =
     ":A rdfs:subClassOf :B . :p rdfs:subPropertyOf :q . :r a owl:TransitiveProperty . :s owl:inverseOf :p .";
@@ -117,6 +118,12 @@ impl Generator {
     }
 }
 
+fn assert_explained(query: &str, event: &Entailed, is_a_match: bool, case: &str) {
+    let (query, mut prover) = (format!("{QUERY_PREFIXES}{query}"), Prover::new(event, &[], None, now()));
+    let step = crate::matching::explain(&query, &"owner".parse().unwrap(), &mut prover, &Limits::DEFAULT).unwrap();
+    assert_eq!((step.holds, step.reasons().is_empty()), (is_a_match, false), "{case}\n{step:#?}");
+}
+
 fn agree_on_random_cases(depth: u8, seeds: u64) {
     let (mut hits, mut misses) = (0, 0);
     for seed in crate::testing::seeds(seeds) {
@@ -142,6 +149,14 @@ fn agree_on_random_cases(depth: u8, seeds: u64) {
                     delivered(expected.as_ref()),
                     "seed {seed}: {query}\nknown:\n{facts}event:\n{text}"
                 );
+                if key >= 8 && !query.starts_with("CONSTRUCT") {
+                    assert_explained(
+                        query,
+                        &event,
+                        actual.is_some(),
+                        &format!("seed {seed}: {query}\n{facts}\n{text}"),
+                    );
+                }
                 *if actual.is_some() { &mut hits } else { &mut misses } += 1;
             }
         }

@@ -3,7 +3,9 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::model::Limits;
+use crate::graph::Scope;
+use crate::model::{Ground, Limits, ProofStep, now};
+use crate::reasoning::{Knowledge, Prover};
 use crate::testing::{document, seeds};
 
 /// The OWL 2 RL rules that bear on individuals, for lists of two, as rules that know nothing of OWL.
@@ -98,4 +100,28 @@ fn overlay_extension_and_rebuild_all_agree_with_the_plain_rules() {
             (*knowledge(&[&known, &event])).clone().extended([&document(2, &owl).unwrap()], &Limits::DEFAULT);
         assert_eq!(about_individuals(facts_first.unwrap().view()), expected, "extension, {case}");
     }
+}
+
+/// Whether it ends in what is stated, or proved above.
+fn is_grounded(step: &ProofStep) -> bool {
+    (step.kind != Ground::Rule || !step.because.is_empty()) && step.because.iter().all(is_grounded)
+}
+
+#[test]
+fn every_entailed_triple_has_a_proof_from_what_is_stated() {
+    let mut derived = 0;
+    for seed in seeds(60) {
+        let random = &mut Rng::with_seed(seed);
+        let owl: String = (0..6).map(|number| axiom(random, number).0).collect();
+        let documents = [document(0, &owl).unwrap(), document(1, &facts(random, 5)).unwrap()];
+        let known = Knowledge::default().extended(&documents, &Limits::DEFAULT).unwrap().into();
+        let (event, id) = (entailed(&known, &facts(random, 3)), "d".parse().unwrap());
+        let documents = documents.each_ref().map(|document| (&id, document));
+        for triple in event.view().matching([None; 3], Scope::Both) {
+            let step = Prover::new(&event, &documents, None, now()).prove(triple);
+            assert!(is_grounded(&step), "seed {seed}: {owl}\n{step:#?}");
+            derived += usize::from(step.kind == Ground::Rule);
+        }
+    }
+    assert!(derived > 100);
 }

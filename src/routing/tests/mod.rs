@@ -96,6 +96,16 @@ impl Registry {
         routed
     }
 
+    fn explained(&self, number: usize, record: &Value) -> crate::model::ProofStep {
+        let event = Event::new(EventKind::Published, &id("s"), &"owner".parse().unwrap(), Content::json(record));
+        let event = Event { vocabulary: self.vocabulary.clone(), ..event };
+        let entailed = self.snapshot.understand(&event, None, &Limits::DEFAULT).unwrap().entailed.unwrap();
+        let situation = crate::filter::Situation::of(&self.snapshot.knowledge, Some(&entailed).into(), None);
+        let filter = &self.snapshot.subscriptions.shelf.get(&id(&number.to_string())).unwrap().spec.plan.filter;
+        let mut prover = crate::reasoning::Prover::new(&entailed, &[], None, event.received);
+        filter.as_ref().unwrap().explain("the filter", &situation, Some(&mut prover))
+    }
+
     fn matches(&self, record: &Value) -> BTreeSet<usize> {
         numbers(&self.routed(record)).into_iter().collect()
     }

@@ -117,7 +117,7 @@ async fn filters_give_the_answers_of_sqlites_where() {
 }
 
 #[test]
-fn a_filter_and_its_sparql_match_the_same_records() {
+fn a_filter_its_sparql_and_its_explanation_match_the_same_records() {
     let (number, text) = (json!({"type": "number"}), json!({"type": "string"}));
     let list = |items: &Value| json!({"type": "array", "items": items});
     let stop = json!({"properties": {"n": number, "s": text, "at": {"properties": {"n": list(&number)}}}});
@@ -158,6 +158,10 @@ fn a_filter_and_its_sparql_match_the_same_records() {
                     matches.contains(&(FILTERS + number)),
                     "seed {seed}: {text} on {record}\n{sparql}"
                 );
+            }
+            for number in 0..FILTERS {
+                let step = registry.explained(number, &record);
+                assert_eq!((step.holds, step.reasons().is_empty()), (matches.contains(&number), false), "{step:#?}");
             }
             (hits, trials) = (hits + matches.len(), trials + 2 * FILTERS);
         }

@@ -1,0 +1,129 @@
+//! Why an event matches a subscription, or does not.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::Id;
+
+#[derive(Default, Serialize, ToSchema)]
+pub struct Explanation {
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// For a match, down to what is stated. For a miss, what holds and what does not.
+    pub proof: Vec<ProofStep>,
+    /// Those that the caller may see, up to a hundred.
+    pub consumers: Vec<Fate>,
+    pub warnings: Vec<String>,
+    /// The id of a past event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<Id>,
+    /// For a batch, which record the rest explains, from 1: the first that matches, or else the first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub record: Option<usize>,
+    /// For a batch, one for each record.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub records: Vec<Verdict>,
+}
+
+#[derive(Clone, Default, Serialize, ToSchema)]
+pub struct Verdict {
+    /// Whether a consumer is sent the event or, for a `pattern`, whether it becomes a row.
+    pub matched: bool,
+    /// The first that stops it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Obstacle>,
+    pub reasons: Vec<String>,
+}
+
+/// What stops an event, in the order in which it meets them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = Stage)]
+pub enum Obstacle {
+    /// It is paused, or has expired.
+    Subscription,
+    /// The event is for others alone.
+    Address,
+    Source,
+    Topic,
+    /// The event is past its lifetime.
+    Time,
+    Area,
+    Vocabulary,
+    Filter,
+    Sparql,
+    Xpath,
+    /// There is none to deliver to.
+    Consumer,
+    Label,
+    Constraint,
+    Budget,
+    /// A keyed source has the record already, or a later one.
+    State,
+}
+
+/// What becomes of the event for one consumer.
+#[derive(Serialize, ToSchema)]
+pub struct Fate {
+    pub id: Id,
+    pub notified: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct ProofStep {
+    /// A triple as in Turtle, or a condition as in its query or filter.
+    pub statement: String,
+    pub kind: Ground,
+    pub holds: bool,
+    /// The rule that derives it, or that came nearest to. Those of OWL 2 RL have their names from its specification.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// The knowledge document that states the fact, the axiom or the rule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub document: Option<Id>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(no_recursion)]
+    pub because: Vec<ProofStep>,
+    /// What the verdict's `reasons` say of it.
+    #[serde(skip)]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Ground {
+    /// The event states it.
+    Event,
+    /// A background fact.
+    Knowledge,
+    Axiom,
+    /// It is derived.
+    Rule,
+    Condition,
+    /// A part of the query.
+    Pattern,
+    /// It is proved earlier in the tree.
+    Above,
+}
+
+impl ProofStep {
+    pub fn new(kind: Ground, statement: impl Into<String>, holds: bool) -> Self {
+        Self { statement: statement.into(), kind, holds, rule: None, document: None, because: Vec::new(), reason: None }
+    }
+
+    pub fn resting_on(self, because: Vec<Self>) -> Self {
+        Self { because, ..self }
+    }
+
+    pub fn saying(self, reason: impl Into<String>) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+
+    /// Its own, and those of the steps below it that fail with it.
+    pub fn reasons(&self) -> Vec<String> {
+        let below = self.because.iter().filter(|step| !self.holds && !step.holds).flat_map(Self::reasons);
+        self.reason.iter().cloned().chain(below).collect()
+    }
+}

@@ -1,0 +1,251 @@
+//! Why an event reaches a subscription's consumers, or does not, as far as one reader may know.
+//!
+//! The verdict is the pipeline's own: the event is routed, and nothing is written. The reasons are found afterwards, by
+//! going through the subscription's [`selectors`] and its [`ways`] once more, under a budget of their own.
+
+mod advice;
+mod selectors;
+mod ways;
+
+use super::dispatch::Reach;
+use super::subscriptions::SubscriptionEntry;
+use super::way::ConsumerEntry;
+use super::{Journal, Ledger, Routed, Seen, Snapshot};
+use crate::budget;
+use crate::model::{
+    Error, ErrorKind, Event, Explanation, Id, Key, Kind, Limits, Obstacle, Position, ProofStep, Readership,
+    RecordChange, Result, Verdict, now,
+};
+use crate::reasoning::Prover;
+
+const MOST_REASONS: usize = 30;
+
+/// One subscription, as it is tried for one reader.
+pub struct Trial<'a> {
+    pub seen: Seen<'a>,
+    pub subscription: &'a SubscriptionEntry,
+    /// A consumer that is not real, and of which constraints know nothing.
+    pub absent: &'a Id,
+    /// The subscription lasts for one request.
+    pub is_passing: bool,
+    pub limits: &'a Limits,
+}
+
+/// What going through an event's way has shown.
+#[derive(Default)]
+struct Findings {
+    obstacles: Vec<(Obstacle, String)>,
+    /// The reasons for a match.
+    supports: Vec<String>,
+    explanation: Explanation,
+}
+
+impl Findings {
+    fn stop(&mut self, obstacle: Obstacle, reason: impl Into<String>) {
+        self.obstacles.push((obstacle, reason.into()));
+    }
+
+    fn add(&mut self, obstacle: Obstacle, step: ProofStep) {
+        match step.holds {
+            true => self.supports.extend(step.reasons()),
+            false => self.obstacles.extend(step.reasons().into_iter().map(|reason| (obstacle, reason))),
+        }
+        self.explanation.proof.push(step);
+    }
+
+    fn conclude(mut self, matched: bool) -> Explanation {
+        self.obstacles.sort_by_key(|(obstacle, _)| *obstacle);
+        let stage = (!matched).then(|| self.obstacles.first().map_or(Obstacle::Budget, |(obstacle, _)| *obstacle));
+        let reasons = if matched { self.supports } else { self.obstacles.into_iter().map(|(_, it)| it).collect() };
+        let reasons = reasons.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().take(MOST_REASONS).collect();
+        Explanation { verdict: Verdict { matched, stage, reasons }, ..self.explanation }
+    }
+}
+
+impl Explanation {
+    fn stop(&mut self, obstacle: Obstacle, reason: &str) {
+        if std::mem::take(&mut self.verdict.matched) {
+            (self.verdict.stage, self.verdict.reasons) = (Some(obstacle), Vec::new());
+        }
+        self.verdict.reasons.push(reason.to_owned());
+        self.consumers.iter_mut().for_each(|fate| fate.notified = false);
+    }
+}
+
+impl<'a> Trial<'a> {
+    fn snapshot(&self) -> &'a Snapshot {
+        self.seen.snapshot
+    }
+
+    fn consumers(&self) -> Vec<&'a ConsumerEntry> {
+        let mut consumers = self.snapshot().consumers_of(self.subscription);
+        let is_tried = |id: &Id| id != self.absent || self.subscription.spec.consumers.named().contains(id);
+        consumers.retain(|entry| is_tried(&entry.stamp.id) && self.seen.sees(Kind::Consumer, &entry.stamp.id));
+        consumers
+    }
+
+    /// Leaves the event with the subscription's notifications and rows alone.
+    fn route(&self, routed: &mut Routed) -> Result<()> {
+        let (snapshot, own) = (self.snapshot(), &self.subscription.stamp);
+        let consumers =
+            |entry: &SubscriptionEntry| if entry.stamp.key == own.key { self.consumers() } else { Vec::new() };
+        // The owner's other subscriptions are tried too, as they share a budget with it.
+        let reach = Reach {
+            subscriptions: &snapshot.subscriptions,
+            owner: Some(&own.owner),
+            consumers: &consumers,
+            now: routed.event.received,
+            is_past: true,
+        };
+        routed.start_again();
+        snapshot.route_within(routed, &reach, self.limits)?;
+        let is_its_own = |key: Option<Key>| key == Some(own.key);
+        routed.notifications.retain(|it| is_its_own(it.subscription.as_ref().map(|(_, key)| *key)));
+        Ok(())
+    }
+
+    fn explain(&self, routed: &mut Routed, steps: &mut u64) -> Result<Explanation> {
+        let snapshot = self.snapshot();
+        if routed.understood.is_none() {
+            routed.understood = Some(snapshot.understand(&routed.event, None, self.limits)?);
+        }
+        self.route(routed)?;
+        let (routed, mut findings) = (&*routed, Findings::default());
+        let Routed { event, notifications, sequel, understood, .. } = routed;
+        let is_stale = event.expires.is_some_and(|end| end <= event.received);
+        let is_sent = !is_stale && notifications.iter().any(|notification| notification.failure.is_none());
+        let matched = is_sent || !sequel.for_patterns.is_empty();
+        for failure in notifications.iter().filter_map(|notification| notification.failure.as_ref()) {
+            findings.stop(Obstacle::Budget, format!("it makes a dead letter: {failure}"));
+        }
+
+        let documents: Vec<_> = snapshot.documents.after(None).map(|entry| (&entry.stamp.id, &*entry.spec)).collect();
+        let entailed = understood.as_ref().and_then(|understood| understood.entailed.as_ref());
+        let query = self.subscription.spec.sparql.as_deref();
+        let mut prover = entailed.map(|entailed| Prover::new(entailed, &documents, query, event.received));
+        let contradictions = entailed.into_iter().flat_map(|entailed| entailed.contradictions()).take(3);
+        findings
+            .explanation
+            .warnings
+            .extend(contradictions.map(|it| format!("the event contradicts the knowledge: {}", it.description)));
+        self.check_listening(event, &mut findings);
+        let sought = budget::run(steps, || {
+            self.check_content(routed, prover.as_mut(), &mut findings)?;
+            self.check_ways(routed, prover.as_mut(), &mut findings);
+            Ok(())
+        });
+        if let Err(cause) = sought
+            .map_err(|_| "it overran --query-budget".to_owned())
+            .and_then(|it: Result<()>| it.map_err(|error| error.detail))
+        {
+            findings
+                .explanation
+                .warnings
+                .push(format!("the verdict stands, but the search for its reasons ended early: {cause}"));
+            findings.stop(Obstacle::Budget, "the subscription does not match, and it is not known why");
+        }
+        if !sequel.for_patterns.is_empty() {
+            findings.supports.push("it becomes a row of the `pattern`; whether that completes a match depends on the rows round it, which POST /v1/query can try".to_owned());
+        }
+        if findings.supports.is_empty() {
+            findings.supports.push("nothing that the subscription asks for stands against it".to_owned());
+        }
+        Ok(findings.conclude(matched))
+    }
+
+    /// Events that are not published. `state` is that of their keys, if their source is keyed.
+    pub fn of_new(&self, events: Vec<Routed>, mut state: Option<(Key, Ledger)>) -> Result<Explanation> {
+        let (mut steps, mut all) = (self.limits.query_budget, Vec::new());
+        for mut routed in events {
+            let mut explanation = self.explain(&mut routed, &mut steps)?;
+            state.iter_mut().for_each(|(source, ledger)| self.enter(&mut routed, *source, ledger, &mut explanation));
+            all.push(explanation);
+        }
+        let records: Vec<_> = all.iter().map(|it| it.verdict.clone()).collect();
+        let shown = records.iter().position(|verdict| verdict.matched).unwrap_or(0);
+        let mut explanation =
+            all.into_iter().nth(shown).ok_or_else(|| Error::invalid("the batch has no record to explain"))?;
+        if records.len() > 1 {
+            (explanation.record, explanation.records) = (Some(shown + 1), records);
+        }
+        explanation.warnings.extend(self.seen.advice(self.subscription));
+        Ok(explanation)
+    }
+
+    /// Says what the record changes of a keyed source's state.
+    fn enter(&self, routed: &mut Routed, source: Key, ledger: &mut Ledger, explanation: &mut Explanation) {
+        let routed = std::mem::replace(routed, Routed::new(routed.event.clone(), None));
+        let mut journal = Journal::after(self.snapshot().position);
+        if !ledger.publish(routed, source, self.snapshot(), &mut journal, self.limits) {
+            let reason = "the source holds an equal or a later record under this key, so this one makes no event";
+            return explanation.stop(Obstacle::State, reason);
+        }
+        let own = Some((self.subscription.stamp.id.clone(), self.subscription.stamp.key));
+        let told = journal.notifications.iter().map(|(.., it)| it).filter(|it| it.subscription == own);
+        let changes: std::collections::BTreeSet<_> = told.filter_map(|it| it.change.map(RecordChange::name)).collect();
+        let reasons = changes.into_iter().map(|change| format!("a consumer is told that the record is `{change}`"));
+        explanation.verdict.reasons.extend(reasons);
+    }
+
+    /// An event of the log, under the registry of today. One that is hidden gets the answer of one that is not there.
+    pub fn of_past(&self, id: &Id, found: Option<(Position, Routed)>) -> Result<Explanation> {
+        let missing = || Error::new(ErrorKind::NotFound, format!("there is no event `{id}` that the caller may see"));
+        let (snapshot, reader) = (self.snapshot(), self.seen.reader);
+        let (position, mut routed) = found.ok_or_else(missing)?;
+        let understood = snapshot.understand(&routed.event, None, self.limits);
+        routed.event.label = snapshot.label_event(&routed.event, understood.as_ref().ok());
+        let Routed { event, ancestors, .. } = &routed;
+        let is_own = event.lineage.is_none() && event.publisher == *reader.name;
+        if !reader.passes(&event.label) || !(is_own || self.is_addressed_to_reader(event)) {
+            return Err(missing());
+        }
+        let understood = understood.map_err(|_| missing())?;
+        let is_let_out = snapshot.origins(event, ancestors, self.limits).is_some()
+            && snapshot.is_let_out_to(reader.name, event, understood.entailed.as_ref(), ancestors, self.limits);
+        routed.understood = Some(understood);
+        let mut explanation = match is_own || is_let_out {
+            true => self.explain(&mut routed, &mut { self.limits.query_budget })?,
+            false => self.withheld(&routed).ok_or_else(missing)?,
+        };
+        explanation.warnings.extend(self.changes_since(position, &routed.event));
+        explanation.warnings.extend(self.seen.advice(self.subscription));
+        Ok(Explanation { event: Some(id.clone()), ..explanation })
+    }
+
+    fn is_addressed_to_reader(&self, event: &Event) -> bool {
+        let (consumers, reader) = (&self.snapshot().consumers, self.seen.reader.name);
+        match &event.readership {
+            Readership::All => true,
+            Readership::Owner(owner) => owner == reader,
+            Readership::Consumers(ids) => {
+                ids.iter().filter_map(|id| consumers.get(id)).any(|it| it.stamp.owner == *reader)
+            }
+        }
+    }
+
+    /// Why what happened to a past event may differ from the verdict.
+    fn changes_since(&self, position: Position, event: &Event) -> Vec<String> {
+        let (stamp, documents) = (&self.subscription.stamp, &self.snapshot().documents);
+        let is_lasting = !self.is_passing;
+        let is_new = stamp.key.0 > position.0 && self.subscription.spec.extras().since.is_none();
+        let changes = [
+            (
+                is_lasting && is_new,
+                "the event came before the subscription was made, so it was not delivered; `since` asks for past events",
+            ),
+            (
+                is_lasting && !is_new && stamp.position > position,
+                "the subscription has been changed, paused or resumed since the event came, and is tried as it is now",
+            ),
+            (
+                documents.after(None).any(|it| it.stamp.position > position),
+                "the knowledge has changed since the event came, and is used as it is now",
+            ),
+            (
+                event.expires.is_some_and(|end| (event.received..=now()).contains(&end)),
+                "the event is past its lifetime by now, so it was dropped if it was still queued",
+            ),
+        ];
+        changes.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned()).collect()
+    }
+}
