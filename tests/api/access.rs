@@ -47,8 +47,8 @@ fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
             }
             assert_eq!(call(gateway.caller("owner", &["analyst"])).status, 403, "{method} {route} with a wrong role");
             let is_creation = method == "POST" && KINDS.iter().any(|kind| *route == format!("/v1/{kind}"));
-            // The past has no owner; `history` tests who sees what of it.
-            let is_past = route == "/v1/query" || route.starts_with("/v1/events/");
+            // The past and a draft have no owner; `history` and `explain` test who sees what of them.
+            let is_past = ["/v1/query", "/v1/explain"].contains(&route.as_str()) || route.starts_with("/v1/events/");
             assert!(
                 is_creation || is_past || call(gateway.user("other")).status == 403,
                 "{method} {route} with a wrong owner"

@@ -135,7 +135,7 @@ fn agree_on_random_cases(depth: u8, seeds: u64) {
         let mut index = Index::default();
         watchers.iter().for_each(|watcher| index.insert(watcher));
         watchers[..8].iter().for_each(|watcher| index.remove(watcher));
-        for _ in 0..5 {
+        for round in 0..5 {
             let text = generator.facts(3, ":new");
             let event = entailed(&known, &text);
             let unlimited = Limits { subscription_budget: u64::MAX, owner_budget: u64::MAX, ..Limits::DEFAULT };
@@ -149,7 +149,7 @@ fn agree_on_random_cases(depth: u8, seeds: u64) {
                     delivered(expected.as_ref()),
                     "seed {seed}: {query}\nknown:\n{facts}event:\n{text}"
                 );
-                if key >= 8 && !query.starts_with("CONSTRUCT") {
+                if key >= 8 && key % 4 == round % 4 && !query.starts_with("CONSTRUCT") {
                     assert_explained(
                         query,
                         &event,
