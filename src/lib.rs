@@ -11,6 +11,8 @@ mod cli;
 
 mod demo;
 
+mod client;
+
 mod server;
 
 mod soap;

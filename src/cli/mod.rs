@@ -1,8 +1,18 @@
 //! The `infod` command: its arguments, and what each subcommand does.
 
+mod arguments;
 mod config_file;
+mod connection;
+mod explain;
+mod get;
 mod logs;
+mod manifests;
+mod matches;
+mod output;
 mod propose;
+mod publish;
+mod query;
+mod subscribe;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -11,8 +21,17 @@ use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::connection::Calling;
+use self::explain::Explain;
+use self::get::Get;
 use self::logs::LogOptions;
+use self::manifests::{Apply, Delete, Export};
+use self::output::{Exit, Output};
 use self::propose::Propose;
+use self::publish::Publish;
+use self::query::Query;
+use self::subscribe::Subscribe;
+use crate::client::Client;
 use crate::demo;
 use crate::model::{Claims, Error, Owner, Period, Result};
 use crate::server::{Gateway, Identity, Levels, Options};
@@ -21,9 +40,12 @@ use crate::server::{Gateway, Identity, Levels, Options};
 const THREAD_STACK: usize = 16 << 20;
 const MOST_BLOCKING_THREADS: usize = 128;
 
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 wrong arguments, 3 no match, 4 not found, \
+    5 not allowed, 6 the gateway is out of reach or busy, 7 some rows were refused";
+
 /// A semantic publish/subscribe gateway
 #[derive(Parser)]
-#[command(name = "infod", version)]
+#[command(name = "infod", version, after_help = EXIT_CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -35,6 +57,24 @@ enum Command {
     Serve(Box<Serve>),
     /// Print a token for a gateway
     Token(Box<Token>),
+    /// Create and change entries as manifests state them
+    Apply(Box<Calling<Apply>>),
+    /// Print entries as manifests
+    Export(Box<Calling<Export>>),
+    /// List entries, routes, dead letters and more, or show one
+    Get(Box<Calling<Get>>),
+    /// Delete entries
+    Delete(Box<Calling<Delete>>),
+    /// Publish files or standard input, large ones in batches
+    #[command(visible_alias = "pub")]
+    Publish(Box<Calling<Publish>>),
+    /// Print the matches of a filter or a query as they come
+    #[command(visible_alias = "sub")]
+    Subscribe(Box<Calling<Subscribe>>),
+    /// Say why an event matches a subscription, or why not
+    Explain(Box<Calling<Explain>>),
+    /// Search past events, or ask the knowledge or the registry in SPARQL
+    Query(Box<Calling<Query>>),
     /// Print a vocabulary that fits sample records, or a table of a database
     Propose(Propose),
     /// Play an example against a gateway of its own, and show who received what
@@ -42,7 +82,15 @@ enum Command {
         /// The name of a built-in example, or a folder with a scenario.toml
         #[arg(default_value = "convoy")]
         example: String,
+        /// Leave the gateway up until Ctrl-C, and print a link into its console
+        #[arg(long)]
+        keep: bool,
+        /// The port of that gateway, on loopback [default: any that is free]
+        #[arg(long, value_name = "PORT")]
+        port: Option<u16>,
     },
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -92,17 +140,19 @@ struct Token {
 
 /// Runs the `infod` command with this process's arguments.
 pub fn run() -> ExitCode {
-    match config_file::with_defaults(Cli::command()).and_then(execute) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "infod: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    config_file::with_defaults(Cli::command()).and_then(execute).unwrap_or_else(|error| Exit::report(&error)).into()
 }
 
-fn execute(command: clap::Command) -> Result<()> {
-    match Cli::from_arg_matches(&command.get_matches()).map_err(Error::invalid)?.command {
+fn execute(command: clap::Command) -> Result<Exit> {
+    let done = match Cli::from_arg_matches(&command.get_matches()).map_err(Error::invalid)?.command {
+        Command::Apply(arguments) => return call(&arguments, Apply::run),
+        Command::Export(arguments) => return call(&arguments, Export::run),
+        Command::Get(arguments) => return call(&arguments, Get::run),
+        Command::Delete(arguments) => return call(&arguments, Delete::run),
+        Command::Publish(arguments) => return call(&arguments, Publish::run),
+        Command::Subscribe(arguments) => return call(&arguments, Subscribe::run),
+        Command::Explain(arguments) => return call(&arguments, Explain::run),
+        Command::Query(arguments) => return call(&arguments, Query::run),
         Command::Serve(arguments) => {
             arguments.logs.install()?;
             block_on(serve(arguments.options))
@@ -120,11 +170,26 @@ fn execute(command: clap::Command) -> Result<()> {
             let vocabulary = serde_json::to_string_pretty(&from.vocabulary().await?).map_err(Error::internal)?;
             writeln!(io::stdout(), "{vocabulary}").map_err(Error::internal)
         }),
-        Command::Demo { example } => block_on(demo::play(&example, &mut io::stdout())),
-    }
+        Command::Demo { example, keep, port } => block_on(async {
+            let stop = stop_signal().map_err(Error::internal)?;
+            demo::play(&example, demo::Options { keep, port }, stop, &mut io::stdout()).await
+        }),
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "infod", &mut script);
+            Output::default().page(&String::from_utf8_lossy(&script))
+        }
+    };
+    done.map(|()| Exit::Success)
 }
 
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
+/// Runs one of the client's commands.
+fn call<T: Args>(arguments: &Calling<T>, run: impl AsyncFnOnce(&T, &Client, &Output) -> Result<Exit>) -> Result<Exit> {
+    block_on(async { run(&arguments.command, &arguments.connection.client()?, &arguments.output()).await })
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime =
         builder.enable_all().thread_stack_size(THREAD_STACK).max_blocking_threads(MOST_BLOCKING_THREADS).build();

@@ -2,19 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Method};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::receiver::{Arrival, Receiver};
-use super::scenario::{Example, Scenario, Step};
+use super::scenario::{Example, MANIFESTS, Scenario, Step};
 use crate::access::Tokens;
+use crate::client::apply::{self, Applied, apply};
+use crate::client::manifest::Manifest;
+use crate::client::{Call, Client, Credential, Name, Trust};
 use crate::delivery::Secret;
 use crate::formats::xml;
-use crate::model::{Content, Error, Result};
+use crate::model::{Content, Error, Kind, Result};
+use crate::rest::status_of;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long to listen for a notification that should not come.
@@ -22,9 +25,10 @@ const SILENCE: Duration = Duration::from_millis(150);
 
 pub struct Player<'a> {
     example: &'a Example,
+    scenario: &'a Scenario,
+    manifests: Vec<Manifest>,
     gateway: String,
-    tokens: Tokens,
-    client: Client,
+    tokens: Arc<Tokens>,
     receiver: Receiver,
     secrets: BTreeMap<String, Secret>,
     /// For each consumer, how many notifications of what.
@@ -35,17 +39,25 @@ pub struct Player<'a> {
 impl<'a> Player<'a> {
     pub fn new(
         example: &'a Example,
+        scenario: &'a Scenario,
         gateway: String,
         tokens: Tokens,
         receiver: Receiver,
         out: &'a mut dyn Write,
     ) -> Result<Self> {
-        let client = Client::builder().no_proxy().tls_certs_only([]).build().map_err(Error::internal)?;
+        let mut manifests = example.manifests(scenario)?;
+        for (id, path) in &scenario.webhooks {
+            let name = Name::new(Kind::Consumer, id)?;
+            let consumer = manifests.iter_mut().find(|manifest| manifest.name == name);
+            let spec = &mut consumer.ok_or_else(|| unstated(&name).in_field("webhooks"))?.spec;
+            spec.insert("endpoint".to_owned(), json!({"url": format!("{}/{path}", receiver.url)}));
+        }
         Ok(Self {
             example,
+            scenario,
+            manifests,
             gateway,
-            tokens,
-            client,
+            tokens: tokens.into(),
             receiver,
             secrets: BTreeMap::new(),
             received: BTreeMap::new(),
@@ -58,13 +70,13 @@ impl<'a> Player<'a> {
     }
 
     pub async fn play(mut self) -> Result<()> {
-        let scenario = self.example.scenario()?;
+        let scenario = self.scenario;
         self.say(&format!(
             "{}\nThe gateway is at {}, and the webhook receiver, which checks each signature, at {}.",
             scenario.title, self.gateway, self.receiver.url
         ))?;
-        for step in &scenario.steps {
-            self.step(&scenario, step).await.map_err(|error| error.within(&step.request))?;
+        for (index, step) in scenario.steps.iter().enumerate() {
+            self.step(step).await.map_err(|error| error.within(format_args!("step {}", index + 1)))?;
         }
         self.say("\nWho received what")?;
         for (consumer, events) in std::mem::take(&mut self.received) {
@@ -80,34 +92,71 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    async fn step(&mut self, scenario: &Scenario, step: &Step) -> Result<()> {
+    async fn step(&mut self, step: &Step) -> Result<()> {
         if let Some(words) = &step.say {
             self.say(&format!("\n{words}"))?;
         }
-        let part =
-            scenario.cast.get(&step.by).ok_or_else(|| Error::invalid(format!("`{}` is not in the cast", step.by)))?;
-        let (method, path) =
-            step.request.split_once(' ').ok_or_else(|| Error::invalid("`request` is a method and a path"))?;
-        let mut request = self.client.request(
-            method.parse::<Method>().map_err(Error::invalid)?,
-            format!("{}/{}", self.gateway, path.trim_start_matches('/')),
-        );
-        if let Some(Content { media_type, bytes }) = self.body(step)? {
-            request = request.header(CONTENT_TYPE, media_type).body(bytes);
+        let part = self.scenario.cast.get(&step.by);
+        let part = part.ok_or_else(|| Error::invalid(format!("`{}` is not in the cast", step.by)))?;
+        let credential = Credential::Key(Arc::clone(&self.tokens), step.by.clone(), part.claims());
+        let client = Client::new(&self.gateway, credential, &Trust::default())?;
+        let has_more = step.file.is_some() || step.json.is_some() || step.show;
+        match &step.request {
+            Some(request) if step.apply.is_empty() && step.without.is_empty() => {
+                self.request(&client, step, request).await.map_err(|error| error.within(request))?;
+            }
+            None if !step.apply.is_empty() && !has_more => self.apply(&client, step).await?,
+            _ => {
+                return Err(Error::invalid(
+                    "a step has either `apply` and perhaps `without`, or `request` and perhaps `file`, `json` and `show`",
+                ));
+            }
         }
-        let response = request
-            .bearer_auth(self.tokens.issue(&step.by, &part.claims(), PATIENCE)?)
-            .send()
-            .await
-            .map_err(Error::internal)?;
-        let status = response.status();
-        let text = response.text().await.map_err(Error::internal)?;
+        match &step.notifies {
+            Some(expected) => self.listen(step, expected).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn apply(&mut self, client: &Client, step: &Step) -> Result<()> {
+        let chosen = |name: &String| {
+            let name: Name = name.parse()?;
+            let mut manifest = self.manifests.iter().find(|it| it.name == name).ok_or_else(|| unstated(&name))?.clone();
+            manifest.spec.retain(|field, _| !step.without.contains(field));
+            Ok(manifest)
+        };
+        let manifests = step.apply.iter().map(chosen).collect::<Result<Vec<_>>>()?;
+        let tell = |name: &Name, outcome: Result<Applied>| match (outcome, step.refused) {
+            (Ok(applied), None) => {
+                self.say(&format!("  {}: apply {name} → {}", step.by, applied.verdict))?;
+                applied.secret.map_or(Ok(()), |secret| self.expect_at(&name.id, &secret))
+            }
+            (Err(error), Some(status)) if status_of(error.kind) == status => {
+                self.say(&format!("  {}: apply {name} → {status}\n    {error}", step.by))
+            }
+            (Ok(_), Some(_)) => Err(Error::invalid("it is not refused").within(name)),
+            (Err(error), _) => Err(Error::invalid(error)),
+        };
+        apply(client, &manifests, apply::Options::default(), tell).await
+    }
+
+    fn expect_at(&mut self, consumer: &str, secret: &str) -> Result<()> {
+        self.secrets.insert(consumer.to_owned(), secret.parse()?);
+        self.received.entry(consumer.to_owned()).or_default();
+        Ok(())
+    }
+
+    async fn request(&mut self, client: &Client, step: &Step, request: &str) -> Result<()> {
+        let (method, path) =
+            request.split_once(' ').ok_or_else(|| Error::invalid("`request` is a method and a path"))?;
+        let call = Call::new(method.parse().map_err(Error::invalid)?, format!("/{}", path.trim_start_matches('/')));
+        let reply = client.exchange(&self.body(step)?.into_iter().fold(call, Call::body)).await?;
+        let (status, text) = (reply.status, String::from_utf8_lossy(&reply.content.bytes));
         let (answer, envelope) = (text.parse::<Value>().unwrap_or_default(), xml::parse_without_doctype(&text).ok());
         let elements =
             |name| envelope.iter().flat_map(|it| it.descendants()).filter(move |it| it.tag_name().name() == name);
-        let file =
-            step.file.as_ref().or(step.with.values().next()).map(|name| format!(" < {name}")).unwrap_or_default();
-        self.say(&format!("  {}: {}{file} → {}", step.by, step.request, status.as_u16()))?;
+        let file = step.file.as_ref().map(|name| format!(" < {name}")).unwrap_or_default();
+        self.say(&format!("  {}: {request}{file} → {}", step.by, status.as_u16()))?;
         let detail =
             answer["detail"].as_str().or_else(|| elements("Description").next()?.text()).unwrap_or("it is not refused");
         match step.refused {
@@ -127,31 +176,15 @@ impl<'a> Player<'a> {
             solutions(&answer["results"]["bindings"]).try_for_each(|row| self.say(&format!("    {row}")))?;
         }
         if let (Some(consumer), Some(secret)) = (answer["id"].as_str(), answer["secret"].as_str()) {
-            self.secrets.insert(consumer.to_owned(), secret.parse()?);
-            self.received.entry(consumer.to_owned()).or_default();
+            self.expect_at(consumer, secret)?;
         }
-        match &step.notifies {
-            Some(expected) => self.listen(step, expected).await,
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     fn body(&self, step: &Step) -> Result<Option<Content>> {
         let Some(json) = &step.json else { return step.file.as_ref().map(|name| self.example.file(name)).transpose() };
-        let mut json = json.clone();
-        for (field, name) in &step.with {
-            let text = self.example.text(name)?;
-            let value = if name.ends_with(".json") {
-                crate::json::parse(&text, usize::MAX).map_err(|error| error.within(name))?
-            } else {
-                text.into()
-            };
-            json.insert(field.clone(), value);
-        }
-        Ok(Some(Content::new(
-            "application/json",
-            Value::from(json).to_string().replace("{receiver}", &self.receiver.url),
-        )))
+        let text = Value::from(json.clone()).to_string().replace("{receiver}", &self.receiver.url);
+        Ok(Some(Content::new("application/json", text)))
     }
 
     async fn listen(&mut self, step: &Step, expected: &[String]) -> Result<()> {
@@ -199,6 +232,10 @@ impl<'a> Player<'a> {
         *self.received.entry(consumer.clone()).or_default().entry(what.to_owned()).or_default() += 1;
         Ok(())
     }
+}
+
+fn unstated(name: &Name) -> Error {
+    Error::invalid(format!("{MANIFESTS} has no {name}"))
 }
 
 fn summary(notification: &Value) -> String {

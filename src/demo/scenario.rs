@@ -1,4 +1,4 @@
-//! An example: a `scenario.toml` and the files that it names.
+//! An example: a `scenario.toml`, a `registry.yaml`, and the files that they name.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,18 +6,23 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
+use crate::client::manifest::{self, Manifest};
 use crate::formats::{media_type_of_file, text};
 use crate::model::{Claims, Content, Error, Owner, Result, listing};
 
 static EXAMPLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples");
 static ONTOLOGIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ontologies");
 const SCENARIO: &str = "scenario.toml";
+pub const MANIFESTS: &str = "registry.yaml";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
     pub title: String,
     pub cast: BTreeMap<Owner, Part>,
+    /// The consumers of the manifests that are posted to here, each with its path at the receiver.
+    #[serde(default)]
+    pub webhooks: BTreeMap<String, String>,
     #[serde(rename = "step")]
     pub steps: Vec<Step>,
 }
@@ -39,21 +44,24 @@ impl Part {
     }
 }
 
-/// One request.
+/// Some entries to apply, or one request.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub say: Option<String>,
     pub by: Owner,
-    /// The method and the path.
-    pub request: String,
+    /// Entries of the manifests, each as `KIND/ID`.
+    #[serde(default)]
+    pub apply: Vec<String>,
+    /// Fields of theirs that a later step brings.
+    #[serde(default)]
+    pub without: Vec<String>,
+    /// Or else the method and the path.
+    pub request: Option<String>,
     /// The body, with its type by the name's ending.
     pub file: Option<String>,
     /// Or else the body, in which `{receiver}` is the webhook receiver's URL.
     pub json: Option<serde_json::Map<String, serde_json::Value>>,
-    /// Further fields of `json`, each with the text of a file, or with its value if it is JSON.
-    #[serde(default)]
-    pub with: BTreeMap<String, String>,
     /// The status of a refusal that the step is to show.
     pub refused: Option<u16>,
     /// Whether to print the answer's items, solutions or messages.
@@ -86,7 +94,15 @@ impl Example {
         toml::from_str(&self.text(SCENARIO)?).map_err(|error| Error::invalid(error).within(SCENARIO))
     }
 
-    pub fn text(&self, name: &str) -> Result<String> {
+    /// An example that only makes requests needs no such file.
+    pub fn manifests(&self, scenario: &Scenario) -> Result<Vec<Manifest>> {
+        if scenario.steps.iter().all(|step| step.apply.is_empty()) {
+            return Ok(Vec::new());
+        }
+        manifest::parse(MANIFESTS, &self.file(MANIFESTS)?, &|name| self.file(name))
+    }
+
+    fn text(&self, name: &str) -> Result<String> {
         Ok(text::decode(&self.file(name)?).map_err(|error| error.within(name))?.into_owned())
     }
 

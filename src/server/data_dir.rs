@@ -1,6 +1,6 @@
 //! The gateway's own files. They hold secrets and payloads, so only their owner may read them.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
@@ -77,10 +77,14 @@ impl<'a> DataDir<'a> {
 
     /// A gateway that restarts gets its old name, and so need not wait for its own leases to end.
     /// Where the folder cannot be written, it gets a new one, and waits.
-    pub fn holder(&self) -> Holder {
+    ///
+    /// Its `url` is noted beside the name, for the command to find.
+    pub fn holder(&self, url: &str) -> Holder {
         let kept = (0..MOST_GATEWAYS).find_map(|slot| {
             let mut file = self.open(&format!("gateway-{slot}.id")).ok()?;
             file.try_lock().ok()?;
+            let mut noted = self.open(&format!("gateway-{slot}.url")).ok()?;
+            noted.set_len(0).and_then(|()| writeln!(noted, "{url}")).ok()?;
             let mut name = String::new();
             if file.read_to_string(&mut name).ok()? == 0 {
                 name = Id::generate().to_string();
@@ -89,5 +93,16 @@ impl<'a> DataDir<'a> {
             Some(Holder { name, _file: Some(file) })
         });
         kept.unwrap_or_else(|| Holder { name: Id::generate().to_string(), _file: None })
+    }
+
+    /// Those of the gateways that run on the folder now. The port of one that has stopped may be anybody's.
+    pub fn addresses(&self) -> Vec<String> {
+        let address = |slot| {
+            let name = File::open(self.0.join(format!("gateway-{slot}.id"))).ok()?;
+            let is_held = matches!(name.try_lock_shared(), Err(TryLockError::WouldBlock));
+            let noted = is_held.then(|| fs::read_to_string(self.0.join(format!("gateway-{slot}.url"))))?.ok()?;
+            noted.strip_suffix('\n').map(str::to_owned)
+        };
+        (0..MOST_GATEWAYS).filter_map(address).collect()
     }
 }

@@ -6,13 +6,13 @@ mod security;
 mod tls;
 mod toml_file;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::serve::ListenerExt;
 pub use data_dir::DataDir;
-pub use options::{Identity, Options};
+pub use options::{Identity, Options, base_url};
 pub use security::Levels;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -78,7 +78,9 @@ impl Gateway {
             None => Store::open_sqlite(&data_dir.database()?).await?,
         };
         let replica = Replica::load(store, options.limits.into(), policy).await?;
-        let (holder, stopping, workers) = (data_dir.holder(), CancellationToken::new(), Workers::default());
+        // A certificate is for the public name.
+        let holder = data_dir.holder(&if tls.is_some() { public_url.clone() } else { local_url(address) });
+        let (stopping, workers) = (CancellationToken::new(), Workers::default());
         let metrics = Arc::new(Metrics::default());
         let settings = Settings {
             holder: holder.name.clone(),
@@ -188,6 +190,14 @@ async fn again_and_again<F: Future<Output = Result<()>>>(interval: Duration, cho
         // A slow one takes no more than a third of the time.
         tokio::time::sleep(interval.max((2 * started.elapsed()).min(GRACE))).await;
     }
+}
+
+/// Where a program on this machine reaches the listener, and no other.
+fn local_url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    format!("http://{address}")
 }
 
 fn url_of(scheme: &str, address: SocketAddr) -> String {

@@ -160,7 +160,7 @@ impl From<LimitOptions> for Limits {
     }
 }
 
-fn base_url(text: &str) -> Result<String> {
+pub fn base_url(text: &str) -> Result<String> {
     let is_base =
         |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none();
     let url = Url::parse(text)

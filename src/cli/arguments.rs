@@ -1,0 +1,210 @@
+//! Flags that several of the client's commands share. The doc comments are the text of `--help`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use clap::Args;
+use serde_json::{Map, Value, json};
+
+use crate::client::manifest::read;
+use crate::formats::{media_type_of_file, text};
+use crate::json;
+use crate::model::{Error, Period, Result};
+
+const UNKNOWN_TYPE: &str = "application/octet-stream";
+
+/// The text itself, or after `@` the name of a file that has it.
+pub fn text_or_file(given: &str) -> Result<String> {
+    given.strip_prefix('@').map_or(Ok(given.to_owned()), |path| Ok(text::decode(&read(Path::new(path))?)?.into_owned()))
+}
+
+/// Turns `90s` and `1h` into ISO 8601, and leaves the rest for the gateway to judge.
+pub fn time_or_duration(given: &str) -> Result<String> {
+    Ok(humantime::parse_duration(given).map_or(given.to_owned(), |length| format!("PT{}S", length.as_secs_f64())))
+}
+
+pub fn duration(given: &str) -> Result<Duration> {
+    time_or_duration(given)?.parse::<Period>()?.length()
+}
+
+/// A media type, or the ending of a file that has it.
+pub fn media_type(given: &str) -> Result<String> {
+    let (name, parameters) = given.split_at(given.find(';').unwrap_or(given.len()));
+    match media_type_of_file(if name == "turtle" { "ttl" } else { name }) {
+        _ if name.contains('/') => Ok(given.to_owned()),
+        UNKNOWN_TYPE => {
+            Err(Error::invalid("give a media type, or one of json, ndjson, geojson, csv, xml, ttl, nt, rdf and jsonld"))
+        }
+        known => Ok(format!("{known}{parameters}")),
+    }
+}
+
+/// An unknown ending is refused, as a table would otherwise pass for an opaque payload that nothing matches.
+pub fn type_of_file(path: &Path, given: Option<&String>) -> Result<String> {
+    match (given, media_type_of_file(&path.to_string_lossy())) {
+        (Some(given), _) => Ok(given.clone()),
+        (None, UNKNOWN_TYPE) => Err(Error::invalid(format!(
+            "say what {} is with --type, such as json, ndjson, csv, ttl or a media type",
+            shown(path)
+        ))),
+        (None, known) => Ok(known.to_owned()),
+    }
+}
+
+pub fn shown(path: &Path) -> String {
+    if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+/// The flags that are given, as the parameters of a request.
+pub fn given<const N: usize>(flags: [(&'static str, &Option<String>); N]) -> Vec<(&'static str, String)> {
+    flags.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect()
+}
+
+/// The fields of a JSON object that say something.
+pub fn stated(object: Value) -> Map<String, Value> {
+    let Value::Object(mut fields) = object else { return Map::new() };
+    fields.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
+    fields
+}
+
+/// A place in JSON is an object, and any other is text.
+pub fn place(given: &str) -> Result<Value> {
+    let text = text_or_file(given)?;
+    if text.trim_start().starts_with('{') { json::parse(&text, usize::MAX) } else { Ok(text.into()) }
+}
+
+fn binding(given: &str) -> Result<(String, String)> {
+    let (prefix, namespace) = given.split_once('=').ok_or_else(|| Error::invalid("give PREFIX=URI"))?;
+    Ok((prefix.to_owned(), namespace.to_owned()))
+}
+
+// What a subscription asks of an event's content.
+#[derive(Args)]
+#[command(next_help_heading = "What to match (@FILE reads a text from a file)")]
+pub struct Selectors {
+    /// A filter, such as "speed > 80"
+    #[arg(long, value_name = "TEXT", value_parser = text_or_file, allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// An ASK, SELECT or CONSTRUCT over each event and the knowledge
+    #[arg(long, value_name = "TEXT", value_parser = text_or_file)]
+    sparql: Option<String>,
+    /// An XPath 1.0 expression
+    #[arg(long, value_name = "TEXT", value_parser = text_or_file)]
+    xpath: Option<String>,
+    /// A namespace of --xpath; may be repeated
+    #[arg(long, value_name = "PREFIX=URI", value_parser = binding)]
+    namespace: Vec<(String, String)>,
+    /// Only records of this vocabulary
+    #[arg(long, value_name = "ID")]
+    vocabulary: Option<String>,
+    /// A filter over the other parties
+    #[arg(long, value_name = "TEXT", value_parser = text_or_file)]
+    constraint: Option<String>,
+    /// One of your subscribers, whom others' constraints then see
+    #[arg(long, value_name = "ID")]
+    subscriber: Option<String>,
+    /// A field, or "EXPRESSION AS name", in place of the whole record; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    select: Vec<String>,
+    /// The body of a MATCH_RECOGNIZE
+    #[arg(long, value_name = "TEXT", value_parser = text_or_file)]
+    pattern: Option<String>,
+    /// The longest time of a match of --pattern
+    #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
+    within: Option<String>,
+    /// The highest classification that is wanted
+    #[arg(long, value_name = "LEVEL")]
+    up_to: Option<String>,
+}
+
+impl Selectors {
+    pub fn fields(&self) -> Map<String, Value> {
+        let namespaces: Value = self.namespace.iter().cloned().collect();
+        stated(json!({
+            "filter": self.filter, "sparql": self.sparql, "xpath": self.xpath, "namespaces": namespaces,
+            "vocabulary": self.vocabulary, "constraint": self.constraint, "subscriber": self.subscriber,
+            "select": self.select, "pattern": self.pattern, "within": self.within, "up_to": self.up_to,
+        }))
+    }
+}
+
+// With what it asks of where the event comes from. `explain` needs these three names for the event itself.
+#[derive(Args)]
+pub struct Wishes {
+    #[command(flatten)]
+    selectors: Selectors,
+    /// Only events of these data sources
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    source: Vec<String>,
+    /// Only events under this topic, such as weather//.
+    #[arg(long, value_name = "TOPIC")]
+    topic: Option<String>,
+    /// Only events whose area intersects this one, in WKT or GeoJSON
+    #[arg(long, value_name = "PLACE", value_parser = place, allow_hyphen_values = true)]
+    area: Option<Value>,
+}
+
+impl Wishes {
+    pub fn fields(&self) -> Map<String, Value> {
+        let mut fields = self.selectors.fields();
+        fields.extend(stated(json!({"sources": self.source, "topic": self.topic, "area": self.area})));
+        fields
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Parameters of the events")]
+pub struct Parameters {
+    /// A path such as weather/wind
+    #[arg(long, value_name = "TOPIC")]
+    topic: Option<String>,
+    /// When it happened, in RFC 3339 [default: now]
+    #[arg(long, value_name = "TIME")]
+    time: Option<String>,
+    /// From 0 to 9, which is delivered first [default: 4]
+    #[arg(long, value_name = "N")]
+    priority: Option<String>,
+    /// It is never delivered later than this after its time
+    #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
+    lifetime: Option<String>,
+    /// Where it happened: WKT, GeoJSON, lat,lon pairs as in CAP, or @FILE
+    #[arg(long, value_name = "PLACE", value_parser = text_or_file, allow_hyphen_values = true)]
+    area: Option<String>,
+    /// Own or shared consumers, in place of subscriptions
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    to: Vec<String>,
+    /// The clearance that a reader needs
+    #[arg(long, value_name = "LEVEL")]
+    classification: Option<String>,
+    /// Affiliations, of which a reader needs one
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    releasable_to: Vec<String>,
+    /// Compartments, of which a reader needs all
+    #[arg(long, alias = "compartment", value_name = "NAME", value_delimiter = ',')]
+    compartments: Vec<String>,
+    /// Roles, of which a reader needs one
+    #[arg(long, value_name = "ROLE", value_delimiter = ',')]
+    roles: Vec<String>,
+    /// A whole label, in JSON or in the XML of STANAG 4774, or @FILE
+    #[arg(long, value_name = "TEXT", value_parser = text_or_file)]
+    label: Option<String>,
+}
+
+impl Parameters {
+    pub fn pairs(&self) -> Vec<(&'static str, String)> {
+        let list = |words: &[String]| (!words.is_empty()).then(|| words.join(","));
+        given([
+            ("topic", &self.topic),
+            ("time", &self.time),
+            ("priority", &self.priority),
+            ("lifetime", &self.lifetime),
+            ("area", &self.area),
+            ("to", &list(&self.to)),
+            ("classification", &self.classification),
+            ("releasable_to", &list(&self.releasable_to)),
+            ("compartments", &list(&self.compartments)),
+            ("roles", &list(&self.roles)),
+            ("label", &self.label),
+        ])
+    }
+}

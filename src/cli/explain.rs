@@ -1,0 +1,172 @@
+//! `infod explain`: why an event matches a subscription, or why not.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::{Map, Value, json};
+
+use super::arguments::{Parameters, Selectors, given, media_type, place, stated, type_of_file};
+use super::output::{Exit, Output, words};
+use crate::client::manifest::read;
+use crate::client::{Call, Client, Name, items};
+use crate::formats::text;
+use crate::model::{Content, Error, Kind, Result};
+
+#[derive(Args)]
+pub struct Explain {
+    /// A subscription's id. Without it, the flags under "What to match" stand for one
+    #[arg(value_name = "SUBSCRIPTION")]
+    subscription: Option<String>,
+    /// An event to try, or - for standard input; nothing is published
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["data", "event"])]
+    file: Option<PathBuf>,
+    /// Or the event itself, in JSON unless --type says otherwise
+    #[arg(short, long, value_name = "TEXT", conflicts_with = "file")]
+    data: Option<String>,
+    /// Or the id of a past event
+    #[arg(long, value_name = "ID", conflicts_with_all = ["file", "data", "media_type", "source"])]
+    event: Option<String>,
+    /// A media type, or an ending such as csv [default: by the file's name]
+    #[arg(short = 't', long = "type", alias = "content-type", value_name = "TYPE", value_parser = media_type)]
+    media_type: Option<String>,
+    /// The data source that the event would come through
+    #[arg(long, value_name = "ID")]
+    source: Option<String>,
+    #[command(flatten)]
+    selectors: Selectors,
+    /// Only events under this topic
+    #[arg(long, value_name = "TOPIC")]
+    match_topic: Option<String>,
+    /// Only events whose area intersects this one
+    #[arg(long, value_name = "PLACE", value_parser = place, allow_hyphen_values = true)]
+    match_area: Option<Value>,
+    #[command(flatten)]
+    parameters: Parameters,
+}
+
+impl Explain {
+    fn content(&self) -> Result<Option<Content>> {
+        Ok(match (&self.file, &self.data) {
+            (Some(path), _) => Some(Content::new(type_of_file(path, self.media_type.as_ref())?, read(path)?.bytes)),
+            (_, Some(text)) => {
+                Some(Content::new(self.media_type.as_deref().unwrap_or("application/json"), text.clone()))
+            }
+            (None, None) => None,
+        })
+    }
+
+    fn call(&self) -> Result<Call> {
+        let (mut wishes, parameters, content) = (self.selectors.fields(), self.parameters.pairs(), self.content()?);
+        wishes.extend(stated(json!({"topic": self.match_topic, "area": self.match_area})));
+        if let (Some(_), Some((name, _))) = (&self.event, parameters.first()) {
+            return Err(Error::invalid(format!("a past event has its own `{name}`, so leave that flag out")));
+        }
+        let Some(id) = &self.subscription else {
+            let parameters: Map<_, _> =
+                parameters.into_iter().map(|(name, text)| (name.to_owned(), text.into())).collect();
+            let mut body = stated(json!({
+                "source": self.source, "event": self.event, "parameters": parameters,
+                "payload": content.as_ref().map(text::decode).transpose()?,
+                "media_type": content.as_ref().map(|content| text::without_charset(&content.media_type)),
+            }));
+            body.insert("subscription".to_owned(), wishes.into());
+            return Ok(Call::post("/v1/explain", Content::json(&body.into())));
+        };
+        if let Some(field) = wishes.keys().next() {
+            return Err(Error::invalid(format!("`{id}` has its own `{field}`; leave out either its id or that flag")));
+        }
+        let path = format!("{}/explain", Name::new(Kind::Subscription, id)?.path());
+        let call = match content {
+            Some(content) => Call::post(path, content),
+            None => Call::get(path),
+        };
+        Ok(call.query(given([("source", &self.source), ("event", &self.event)])).query(parameters))
+    }
+
+    pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
+        let answer = client.json(&self.call()?).await?;
+        match out.wants_json {
+            true => out.json(&answer)?,
+            false => lines(&answer).iter().try_for_each(|line| out.line(line))?,
+        }
+        Ok(if answer["matched"] == true { Exit::Success } else { Exit::NoMatch })
+    }
+}
+
+fn verdict(answer: &Value) -> String {
+    match answer["stage"].as_str() {
+        _ if answer["matched"] == true => "match".to_owned(),
+        Some(stage) => format!("no match (stage: {stage})"),
+        None => "no match".to_owned(),
+    }
+}
+
+fn lines(answer: &Value) -> Vec<String> {
+    let record = answer["record"].as_u64().map(|number| format!(" for record {number}")).unwrap_or_default();
+    let mut lines = vec![format!("Verdict{record}: {}", verdict(answer))];
+    lines.extend(items(&answer["reasons"]).iter().map(|reason| format!("  {}", words(reason))));
+    let mut proof = Vec::new();
+    items(&answer["proof"]).iter().for_each(|step| tree(step, "", "", &mut proof));
+    let consumer = |consumer: &Value| {
+        let fate = if consumer["notified"] == true { "is notified" } else { "is not notified" };
+        let reason = consumer["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
+        format!("{} {fate}{reason}", words(&consumer["id"]))
+    };
+    let record = |(index, record): (usize, &Value)| {
+        let reasons = items(&record["reasons"]).iter().map(|reason| format!("; {}", words(reason)));
+        format!("{}: {}{}", index + 1, verdict(record), reasons.collect::<String>())
+    };
+    for (heading, section) in [
+        ("Proof", proof),
+        ("Consumers", items(&answer["consumers"]).iter().map(consumer).collect()),
+        ("Records", items(&answer["records"]).iter().enumerate().map(record).collect()),
+        ("Warnings", items(&answer["warnings"]).iter().map(words).collect()),
+    ] {
+        lines.extend((!section.is_empty()).then(|| format!("{heading}:")));
+        lines.extend(section.iter().map(|line| format!("  {line}")));
+    }
+    lines
+}
+
+/// `branch` stands before the step, and `trunk` before all that is below it. The JSON parser bounds the depth.
+fn tree(step: &Value, branch: &str, trunk: &str, lines: &mut Vec<String>) {
+    let flat = |text: &Value| words(text).lines().map(str::trim).collect::<Vec<_>>().join(" ");
+    let mark = if step["holds"] == false { '✗' } else { '✓' };
+    let kind = if step["kind"] == "above" { "proved above".to_owned() } else { words(&step["kind"]) };
+    let rule = step.get("rule").map(|rule| format!(": {}", flat(rule))).unwrap_or_default();
+    let document = step["document"].as_str().map(|id| format!(", in {id}")).unwrap_or_default();
+    lines.push(format!("{branch}{mark} {}  [{kind}{rule}{document}]", flat(&step["statement"])));
+    let causes = items(&step["because"]);
+    for (index, cause) in causes.iter().enumerate() {
+        let (fork, stem) = if index + 1 == causes.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+        tree(cause, &format!("{trunk}{fork}"), &format!("{trunk}{stem}"), lines);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proof_is_a_tree_whose_steps_name_their_rules_and_documents() {
+        let fact = json!({"statement": ":c a :Convoy", "kind": "event", "holds": true});
+        let unit = json!({"statement": ":c a :Unit", "kind": "axiom", "holds": true, "rule": ":Convoy ⊑ :Unit", "document": "units", "because": [fact]});
+        let speed = json!({"statement": "60 > 80", "kind": "condition", "holds": false});
+        let answer = json!({
+            "matched": false, "stage": "sparql", "reasons": ["it is too slow"], "warnings": [],
+            "proof": [{"statement": "the query", "kind": "pattern", "holds": false, "because": [unit, speed]}],
+            "consumers": [{"id": "outpost", "notified": false, "reason": "no match"}],
+        });
+        let expected = "\
+Verdict: no match (stage: sparql)
+  it is too slow
+Proof:
+  ✗ the query  [pattern]
+  ├─ ✓ :c a :Unit  [axiom: :Convoy ⊑ :Unit, in units]
+  │  └─ ✓ :c a :Convoy  [event]
+  └─ ✗ 60 > 80  [condition]
+Consumers:
+  outpost is not notified: no match";
+        assert_eq!(lines(&answer).join("\n"), expected);
+    }
+}

@@ -1,0 +1,281 @@
+//! `infod get`: lists as tables, and single things in full.
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::arguments::{given, time_or_duration};
+use super::output::{Exit, Output, note, words};
+use crate::client::{Call, Client, KINDS, Name, items, kind_named, list_path, mask_secrets, yaml};
+use crate::formats::text;
+use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, now, parse_start, suggestion};
+
+const LONGEST_SUMMARY: usize = 60;
+
+#[derive(Args)]
+pub struct Get {
+    /// knowledge, vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries,
+    /// principals, routes, audit or whoami; dead-letters, attempts or queue, with a consumer's id; or event, with its id
+    #[arg(value_name = "KIND")]
+    what: String,
+    /// Show this one in full
+    #[arg(value_name = "ID")]
+    id: Option<String>,
+    /// List no more than this many
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Only this owner's entries or routes
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// Only the routes of this subscription
+    #[arg(long, value_name = "ID")]
+    subscription: Option<String>,
+    /// Only the routes from this data source
+    #[arg(long, value_name = "ID")]
+    source: Option<String>,
+    /// Only the routes to this consumer; or the consumer that an event was sent to
+    #[arg(long, value_name = "ID")]
+    consumer: Option<String>,
+    /// Only the audit log's lines of this caller
+    #[arg(long, value_name = "NAME")]
+    who: Option<String>,
+    /// Only those of this action, such as refused
+    #[arg(long, value_name = "ACTION")]
+    action: Option<String>,
+    /// Only those about this target
+    #[arg(long, value_name = "TARGET")]
+    target: Option<String>,
+    /// Only those from this time on, or from this long ago
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<String>,
+    /// Only those up to this time, or to this long ago
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<String>,
+}
+
+fn moment(given: &str) -> Result<String> {
+    Ok(parse_start(&time_or_duration(given)?, now())?.to_string())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Entries(Kind),
+    Routes,
+    Audit,
+    DeadLetters,
+    Attempts,
+    Queue,
+    Event,
+    Whoami,
+}
+
+const OTHER_SUBJECTS: [(Subject, &[&str]); 7] = [
+    (Subject::Routes, &["routes", "route"]),
+    (Subject::Audit, &["audit"]),
+    (Subject::DeadLetters, &["dead-letters", "dead-letter", "deadletters", "dl"]),
+    (Subject::Attempts, &["attempts", "attempt"]),
+    (Subject::Queue, &["queue"]),
+    (Subject::Event, &["event", "events"]),
+    (Subject::Whoami, &["whoami"]),
+];
+
+/// A heading, and the JSON pointer of its cell or else how to make it.
+enum Column {
+    Field(&'static str, &'static str),
+    Made(&'static str, fn(&Value) -> String),
+}
+
+fn wishes(subscription: &Value) -> String {
+    let fields = ["vocabulary", "topic", "filter", "xpath", "pattern", "sparql"];
+    let stated = fields.iter().filter_map(|field| Some(format!("{field} {}", summary(subscription.get(field)?))));
+    Some(excerpt(&stated.collect::<Vec<_>>().join("; "), LONGEST_SUMMARY))
+        .filter(|it| !it.is_empty())
+        .unwrap_or("all".into())
+}
+
+/// The start of a query or filter, on one line and without its preamble.
+fn summary(text: &Value) -> String {
+    let is_preamble =
+        |line: &&str| line.starts_with('#') || (line.to_uppercase().starts_with("PREFIX") && line.ends_with('>'));
+    let lines = text.as_str().unwrap_or_default().lines().map(str::trim).skip_while(is_preamble);
+    excerpt(&lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "), LONGEST_SUMMARY)
+}
+
+impl Subject {
+    fn named(word: &str) -> Result<Self> {
+        let other = OTHER_SUBJECTS.iter().find(|(_, words)| words.contains(&word)).map(|(subject, _)| *subject);
+        other.or_else(|| kind_named(word).ok().map(Self::Entries)).ok_or_else(|| {
+            let known = KINDS.iter().flat_map(|(_, words)| words.iter().take(2));
+            let known = known.chain(OTHER_SUBJECTS.iter().map(|(_, words)| &words[0])).copied();
+            Error::invalid(format!("`{}` is nothing to get; {}", excerpt(word, 60), suggestion(word, known)))
+        })
+    }
+
+    fn columns(self) -> Vec<Column> {
+        use Column::{Field, Made};
+        let entry = |own: Vec<Column>| {
+            let warnings = Made("WARNINGS", |it| {
+                Some(items(&it["warnings"]).len()).filter(|n| *n > 0).map(|n| n.to_string()).unwrap_or_default()
+            });
+            let first = [Field("ID", "/id"), Field("OWNER", "/owner")];
+            first.into_iter().chain(own).chain([Field("LABEL", "/label/classification"), warnings]).collect()
+        };
+        match self {
+            Self::Entries(Kind::Knowledge) => {
+                entry(vec![Field("TYPE", "/media_type"), Field("TRIPLES", "/triples"), Field("RULES", "/rules")])
+            }
+            Self::Entries(Kind::Vocabulary) => entry(vec![
+                Field("KIND", "/kind"),
+                Field("LANGUAGE", "/language"),
+                Made("FIELDS", |it| it["fields"].as_object().map_or(0, |fields| fields.len()).to_string()),
+            ]),
+            Self::Entries(Kind::Source) => {
+                entry(vec![Field("PUBLISHER", "/publisher"), Field("VOCABULARY", "/vocabulary"), Field("KEY", "/key")])
+            }
+            Self::Entries(Kind::Consumer) => {
+                entry(vec![Field("ENDPOINT", "/endpoint/url"), Field("SHARED", "/shared")])
+            }
+            Self::Entries(Kind::Subscription) => entry(vec![
+                Field("STATUS", "/status"),
+                Field("CONSUMERS", "/consumers"),
+                Field("MATCHES", "/activity/matches"),
+                Field("QUEUED", "/activity/queued"),
+                Field("DEAD", "/activity/dead_letters"),
+                Field("LAST MATCH", "/activity/last_match/time"),
+                Made("WANTS", wishes),
+            ]),
+            Self::Entries(Kind::Composition) => entry(vec![Field("WINDOW", "/window"), Field("SERVES", "/serves")]),
+            Self::Entries(Kind::Query) => {
+                entry(vec![Field("CONSUMER", "/consumer"), Made("QUERY", |it| summary(&it["sparql"]))])
+            }
+            Self::Entries(Kind::Principal) => vec![
+                Field("ID", "/id"),
+                Field("SUSPENDED", "/suspended"),
+                Field("CLEARANCE", "/clearance"),
+                Field("AFFILIATIONS", "/affiliations"),
+                Field("COMPARTMENTS", "/compartments"),
+                Field("ROLES", "/roles"),
+            ],
+            Self::Entries(_) => {
+                entry(vec![Field("NAME", "/name"), Made("CONSTRAINT", |it| summary(&it["constraint"]))])
+            }
+            Self::Routes => vec![
+                Field("SOURCE", "/source"),
+                Field("SUBSCRIPTION", "/subscription"),
+                Field("CONSUMER", "/consumer"),
+                Made("WANTS", wishes),
+            ],
+            Self::Audit => vec![
+                Field("TIME", "/time"),
+                Field("WHO", "/who"),
+                Field("ACTION", "/action"),
+                Field("TARGET", "/target"),
+                Field("STATUS", "/status"),
+                Field("COUNT", "/count"),
+                Field("WHY", "/why"),
+            ],
+            Self::DeadLetters => vec![
+                Field("ID", "/id"),
+                Field("FAILED", "/failed"),
+                Field("SUBSCRIPTION", "/subscription"),
+                Field("EVENT", "/eventid"),
+                Field("ATTEMPTS", "/attempts"),
+                Field("REASON", "/reason"),
+            ],
+            Self::Attempts => vec![
+                Field("TIME", "/time"),
+                Field("ID", "/id"),
+                Field("DELIVERED", "/delivered"),
+                Field("STATUS", "/status"),
+                Field("MS", "/milliseconds"),
+                Field("ERROR", "/error"),
+            ],
+            Self::Queue | Self::Event | Self::Whoami => Vec::new(),
+        }
+    }
+
+    /// Where it is, and whether that is a list.
+    fn path(self, word: &str, id: Option<&str>) -> Result<(String, bool)> {
+        let of_consumer = |id, part: &str| Ok::<_, Error>(format!("{}/{part}", Name::new(Kind::Consumer, id)?.path()));
+        Ok(match (self, id) {
+            (Self::Entries(kind), None) => (list_path(kind).to_owned(), true),
+            (Self::Entries(kind), Some(id)) => (Name::new(kind, id)?.reading_path(), false),
+            (Self::Routes, None) => ("/v1/routes".to_owned(), true),
+            (Self::Audit, None) => ("/v1/admin/audit".to_owned(), true),
+            (Self::Whoami, None) => ("/v1/whoami".to_owned(), false),
+            (Self::DeadLetters, Some(id)) => (of_consumer(id, "dead-letters")?, true),
+            (Self::Attempts, Some(id)) => (of_consumer(id, "attempts")?, true),
+            (Self::Queue, Some(id)) => (of_consumer(id, "queue")?, false),
+            (Self::Event, Some(id)) => (format!("/v1/events/{}", id.parse::<Id>()?), false),
+            (Self::Event, None) => {
+                return Err(Error::invalid("give an event's id; `infod query --since 1h` lists events"));
+            }
+            (_, None) => return Err(Error::invalid(format!("give a consumer's id after `{word}`"))),
+            (_, Some(_)) => {
+                return Err(Error::invalid(format!("`{word}` takes no id; --help lists the flags that narrow it")));
+            }
+        })
+    }
+}
+
+impl Get {
+    pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
+        let (word, id) = match (self.what.split_once('/'), &self.id) {
+            (Some((word, id)), None) => (word, Some(id)),
+            (_, id) => (self.what.as_str(), id.as_deref()),
+        };
+        let subject = Subject::named(word)?;
+        let (path, is_list) = subject.path(word, id)?;
+        // The gateway refuses those that the list does not have.
+        let call = Call::get(path).query(given([
+            ("owner", &self.owner),
+            ("subscription", &self.subscription),
+            ("source", &self.source),
+            ("consumer", &self.consumer),
+            ("who", &self.who),
+            ("action", &self.action),
+            ("target", &self.target),
+            ("since", &self.since),
+            ("until", &self.until),
+        ]));
+        if is_list {
+            return list(subject, client.list(call, self.limit).await?, out).map(|()| Exit::Success);
+        }
+        let answer = match (client.send(&call).await, subject, id) {
+            (Err(error), Subject::Entries(kind), Some(id)) if error.kind == ErrorKind::NotFound => {
+                return Err(Name::new(kind, id)?.not_found());
+            }
+            (answer, ..) => answer?,
+        };
+        match (subject == Subject::Entries(Kind::Knowledge), out.wants_json) {
+            (true, true) => out.json(
+                &json!({"id": id, "media_type": answer.content.media_type, "document": text::decode(&answer.content)?}),
+            ),
+            (true, false) => out.page(&text::decode(&answer.content)?),
+            (false, true) => out.json(&answer.json()?),
+            (false, false) => {
+                let mut thing = answer.json()?;
+                mask_secrets(&mut thing, |_| "(shown by --json)");
+                out.page(&yaml::write(&thing))
+            }
+        }?;
+        Ok(Exit::Success)
+    }
+}
+
+fn list(subject: Subject, all: Vec<Value>, out: &Output) -> Result<()> {
+    if out.wants_json {
+        return out.json(&all.into());
+    }
+    if all.is_empty() {
+        note("There are none that you may see.");
+        return Ok(());
+    }
+    let cell = |column: &Column, item: &Value| match column {
+        Column::Field(_, pointer) => item.pointer(pointer).map(words).unwrap_or_default(),
+        Column::Made(_, make) => make(item),
+    };
+    let mut columns = subject.columns();
+    columns.retain(|column| all.iter().any(|item| !cell(column, item).is_empty()));
+    let headings = columns.iter().map(|(Column::Field(heading, _) | Column::Made(heading, _))| (*heading).to_owned());
+    out.table(headings.collect(), all.iter().map(|item| columns.iter().map(|column| cell(column, item)).collect()))
+}

@@ -1,0 +1,187 @@
+//! `infod publish`: files and pipes, with their progress and the rows that are refused.
+
+use std::fs::File;
+use std::io::{self, Cursor, IsTerminal};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+
+use super::arguments::{Parameters, media_type, shown, type_of_file};
+use super::output::{Exit, Output, count, line, note};
+use super::stop_signal;
+use crate::client::manifest::read;
+use crate::client::publish::{Input, Publisher, Refusal, Tally, information_object};
+use crate::client::{Call, Client, Name, Patience};
+use crate::model::{Content, Error, Id, Kind, Result};
+
+#[derive(Args)]
+pub struct Publish {
+    /// One of your data sources
+    #[arg(value_name = "SOURCE")]
+    source: String,
+    /// Events, or - for standard input [default: -]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The event itself, in JSON unless --type says otherwise
+    #[arg(short, long, value_name = "TEXT", conflicts_with = "files")]
+    data: Option<String>,
+    /// A media type, or an ending such as csv [default: by the file's name]
+    #[arg(short = 't', long = "type", alias = "content-type", value_name = "TYPE", value_parser = media_type)]
+    media_type: Option<String>,
+    /// Make an information object: this file is its payload, and the event its metadata
+    #[arg(long, value_name = "FILE")]
+    payload: Option<PathBuf>,
+    /// The media type of --payload [default: by its name, else application/octet-stream]
+    #[arg(long, value_name = "TYPE", value_parser = media_type, requires = "payload")]
+    payload_type: Option<String>,
+    /// The file is all that the keyed source now holds; it goes as one request
+    #[arg(long)]
+    snapshot: bool,
+    /// Send each file as one request, so that a bad row refuses all of it
+    #[arg(long)]
+    atomic: bool,
+    /// The most rows in a request
+    #[arg(long, value_name = "N", default_value = "1000", conflicts_with_all = ["snapshot", "atomic"])]
+    batch_size: NonZeroUsize,
+    /// Stop when more rows than this have been refused
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    max_refused: usize,
+    /// The same command with the same key publishes only what its earlier runs did not
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    /// How often a request is sent again when the gateway is busy or out of reach
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    retries: u32,
+    #[command(flatten)]
+    parameters: Parameters,
+}
+
+/// It draws only on a terminal.
+fn progress_bar() -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg} [{wide_bar}] {bytes}/{total_bytes}, {eta} left");
+    Ok(ProgressBar::no_length().with_style(style.map_err(Error::internal)?.progress_chars("=> ")))
+}
+
+impl Publish {
+    /// Each with its type, which is known before anything is sent.
+    fn inputs(&self) -> Result<Vec<(PathBuf, String)>> {
+        if self.data.is_some() {
+            return Ok(vec![("--data".into(), self.media_type.clone().unwrap_or("application/json".to_owned()))]);
+        }
+        if self.files.is_empty() && io::stdin().is_terminal() {
+            return Err(Error::invalid("give files or --data, or - to type the events"));
+        }
+        if self.files.len() > 1 && (self.snapshot || self.payload.is_some()) {
+            return Err(Error::invalid("--snapshot and --payload take one file, as each is one request"));
+        }
+        let files = if self.files.is_empty() { vec!["-".into()] } else { self.files.clone() };
+        let typed = |path: PathBuf| {
+            if path != Path::new("-") {
+                path.metadata().map_err(|error| Error::invalid(format!("cannot read {}: {error}", path.display())))?;
+            }
+            type_of_file(&path, self.media_type.as_ref()).map(|media_type| (path, media_type))
+        };
+        files.into_iter().map(typed).collect()
+    }
+
+    fn open(&self, path: &Path, media_type: String, bar: &ProgressBar) -> Result<Input> {
+        let held =
+            |Content { media_type, bytes }| Input { media_type, reader: Box::new(Cursor::new(bytes)), is_live: false };
+        if self.data.is_some() || self.payload.is_some() {
+            let bytes = self.data.clone().map_or_else(|| read(path).map(|it| it.bytes), |text| Ok(text.into()))?;
+            let event = Content { media_type, bytes };
+            let Some(file) = &self.payload else { return Ok(held(event)) };
+            let mut payload = read(file)?;
+            payload.media_type = self.payload_type.clone().unwrap_or(payload.media_type);
+            return Ok(held(information_object(
+                &event,
+                &payload,
+                &file.file_name().unwrap_or_default().to_string_lossy(),
+            )));
+        }
+        // With a key, each run must make the same batches.
+        let may_hurry = self.idempotency_key.is_none();
+        if path == "-" {
+            return Ok(Input { media_type, reader: Box::new(io::stdin()), is_live: may_hurry });
+        }
+        let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
+        let (about, file) = opened.map_err(Error::invalid)?;
+        bar.reset();
+        bar.set_length(about.len());
+        bar.set_message(line(&shown(path)).into_owned());
+        Ok(Input { media_type, reader: Box::new(bar.wrap_read(file)), is_live: may_hurry && !about.is_file() })
+    }
+
+    pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
+        let (source, inputs) = (Name::new(Kind::Source, &self.source)?, self.inputs()?);
+        // A wrong address or token fails at once here, where publishing would wait for it to mend.
+        client.send(&Call::get("/v1/whoami")).await?;
+        let bar = if self.files.iter().any(|path| path.is_file()) { progress_bar()? } else { ProgressBar::hidden() };
+        let on_pause = |error: &Error, pause: Duration| {
+            bar.suspend(|| note(format_args!("{error}; trying again in {:.1} s", pause.as_secs_f32())));
+        };
+        let mut parameters = self.parameters.pairs();
+        parameters.extend(self.snapshot.then(|| ("snapshot", "true".to_owned())));
+        let mut publisher = Publisher {
+            client,
+            source: &source,
+            parameters,
+            batch_rows: (!self.snapshot && !self.atomic).then_some(self.batch_size.get()),
+            patience: Patience { retries: self.retries, on_pause: &on_pause },
+            tally: Tally::default(),
+        };
+        let key = self.idempotency_key.clone().unwrap_or_else(|| Id::generate().to_string());
+        let (mut refused, mut outcome) = (Vec::new(), Ok(()));
+        let mut stop = std::pin::pin!(stop_signal().map_err(Error::internal)?);
+        for (index, (path, media_type)) in inputs.into_iter().enumerate() {
+            let (file, key) = (shown(&path), if index == 0 { key.clone() } else { format!("{key}/{index}") });
+            let on_refusal = |Refusal { row, line, reason }| {
+                if !out.wants_json {
+                    bar.suspend(|| note(format_args!("{file}:{line}: row {row} is refused: {reason}")));
+                }
+                refused.push(json!({"file": file, "row": row, "line": line, "reason": reason}));
+                match refused.len() > self.max_refused {
+                    true => Err(Error::invalid(format!(
+                        "more than {} refused (--max-refused)",
+                        count(self.max_refused, "row")
+                    ))),
+                    false => Ok(()),
+                }
+            };
+            publisher.tally.settled = 0;
+            outcome = tokio::select! {
+                outcome = async { publisher.publish(self.open(&path, media_type, &bar)?, &key, on_refusal).await } => outcome,
+                () = &mut stop => Err(Error::invalid("interrupted; the request that was under way may have arrived")),
+            };
+            if let Err(error) = outcome {
+                outcome = Err(match publisher.tally.settled {
+                    0 => error.within(&file),
+                    row => error.within(format_args!("{file}: stopped after row {row}")),
+                });
+                break;
+            }
+        }
+        bar.finish_and_clear();
+        let exit = if refused.is_empty() { Exit::Success } else { Exit::RowsRefused };
+        if outcome.is_ok() || out.wants_json || publisher.tally.published > 0 {
+            summarise(&publisher.tally, refused, out)?;
+        }
+        outcome.map(|()| exit)
+    }
+}
+
+fn summarise(tally: &Tally, refused: Vec<Value>, out: &Output) -> Result<()> {
+    if out.wants_json {
+        let mut summary = json!(tally);
+        summary["refused"] = refused.into();
+        return out.json(&summary);
+    }
+    let what = tally.event.as_ref().map_or_else(|| count(tally.published, "event"), |id| format!("event {id}"));
+    let others = [(tally.unchanged, "unchanged"), (tally.removed, "removed"), (refused.len() as u64, "refused")];
+    let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, fate)| format!(", {number} {fate}"));
+    out.line(format_args!("{what} published{}", others.collect::<String>()))
+}

@@ -1,0 +1,226 @@
+//! Publishing a stream of any size, so that each good record goes through once and in order.
+//!
+//! A batch is all or nothing at the gateway, whose refusal names the first row at fault. That row is set aside, and the
+//! rows before and after it are sent as batches of their own. Each request has an `Idempotency-Key`, so it can be repeated.
+
+mod rows;
+
+use std::io::{BufRead, BufReader, Cursor, Read};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+use serde::Serialize;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
+use self::rows::{Frame, Opened, Row, Rows, unreadable};
+use super::{Call, Client, Name, Patience, items};
+use crate::formats::{Format, text};
+use crate::model::{Content, Error, ErrorKind, Id, Result};
+
+/// Well under the usual limit. Where that is lower, batches are halved until they fit.
+const BATCH_BYTES: usize = 1 << 20;
+/// How long a row from a pipe waits for others.
+const LINGER: Duration = Duration::from_millis(100);
+const ROWS_READ_AHEAD: usize = 256;
+
+pub struct Input {
+    pub media_type: String,
+    pub reader: Box<dyn Read + Send>,
+    /// Its rows come when they come, so a batch does not wait to be full.
+    pub is_live: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct Tally {
+    /// Events that were made.
+    pub published: usize,
+    /// Records of a keyed source that made none.
+    pub unchanged: u64,
+    /// Records that a snapshot lacked.
+    pub removed: u64,
+    /// The event's id, if there is only one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub event: Option<String>,
+    /// The row up to which all are published or refused. The caller resets it for each input.
+    #[serde(skip)]
+    pub settled: usize,
+}
+
+#[derive(Serialize)]
+pub struct Refusal {
+    pub row: usize,
+    pub line: usize,
+    pub reason: String,
+}
+
+pub struct Publisher<'a> {
+    pub client: &'a Client,
+    pub source: &'a Name,
+    pub parameters: Vec<(&'static str, String)>,
+    /// The rows of a batch, or `None` to send each input as one request.
+    pub batch_rows: Option<usize>,
+    pub patience: Patience<'a>,
+    pub tally: Tally,
+}
+
+enum Piece {
+    Whole(Content),
+    /// What the rows that follow are sent as.
+    Frame(String, Frame),
+    Row(Row),
+}
+
+/// Runs on a thread of its own, as a pipe may keep it waiting.
+fn cut(Input { media_type, mut reader, .. }: Input, in_rows: bool, send: impl Fn(Piece) -> bool) -> Result<()> {
+    let format = Format::of(&media_type)?;
+    let has_rows = in_rows && matches!(format, Format::Csv | Format::Json | Format::JsonLines | Format::GeoJson);
+    let mut start = Vec::new();
+    reader.by_ref().take(3).read_to_end(&mut start).map_err(unreadable)?;
+    // UTF-16 shows in its mark or in a zero byte. Only UTF-8 can be cut as it comes, so the rest is decoded first.
+    let is_utf8 = !start.iter().any(|byte| matches!(byte, 0 | 0xFE | 0xFF))
+        && !media_type.to_lowercase().replace("charset=utf-8", "").contains("charset=");
+    let input: Box<dyn BufRead> = if has_rows && is_utf8 {
+        start.drain(..if start == "\u{feff}".as_bytes() { start.len() } else { 0 });
+        Box::new(BufReader::with_capacity(64 << 10, Cursor::new(start).chain(reader)))
+    } else {
+        reader.read_to_end(&mut start).map_err(unreadable)?;
+        let content = Content::new(&media_type, start);
+        if !has_rows {
+            send(Piece::Whole(content));
+            return Ok(());
+        }
+        Box::new(Cursor::new(text::decode(&content)?.into_owned()))
+    };
+    let media_type = text::without_charset(&media_type);
+    match Rows::open(input, format)? {
+        Opened::Whole(bytes) => drop(send(Piece::Whole(Content::new(media_type, bytes)))),
+        Opened::Rows(mut rows) => {
+            send(Piece::Frame(media_type, rows.frame.clone()));
+            while rows.next_row()?.is_some_and(|row| send(Piece::Row(row))) {}
+        }
+    }
+    Ok(())
+}
+
+/// The index of the row that a refusal names, and what it says of it.
+fn row_at_fault(error: &Error) -> Option<(usize, &str)> {
+    static PLACE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?s)\Arow (\d+)(?: \(line \d+\))?: (.*)").expect("a valid pattern"));
+    let (_, [number, reason]) = PLACE.captures(&error.detail)?.extract();
+    Some((number.parse::<usize>().ok()?.checked_sub(1)?, reason))
+}
+
+impl Publisher<'_> {
+    /// Requests' keys start with `key`. `refused` is told of each row that is left out, and may end it all by failing.
+    pub async fn publish(
+        &mut self,
+        input: Input,
+        key: &str,
+        mut refused: impl FnMut(Refusal) -> Result<()>,
+    ) -> Result<()> {
+        let (is_live, in_rows) = (input.is_live, self.batch_rows.is_some());
+        let (sender, mut pieces) = mpsc::channel(ROWS_READ_AHEAD);
+        let cutter = std::thread::spawn(move || cut(input, in_rows, |piece| sender.blocking_send(piece).is_ok()));
+        let (mut form, mut rows, mut bytes, mut due) = (<(String, Frame)>::default(), Vec::new(), 0, None);
+        loop {
+            let next = match due {
+                Some(due) => timeout_at(due, pieces.recv()).await.ok(),
+                None => Some(pieces.recv().await),
+            };
+            let is_last = matches!(next, Some(None));
+            match next.flatten() {
+                Some(Piece::Whole(content)) => self.send(content, key.to_owned()).await?,
+                Some(Piece::Frame(media_type, frame)) => {
+                    form = (media_type, frame);
+                    continue;
+                }
+                Some(Piece::Row(row)) => {
+                    bytes += row.bytes.as_ref().map_or(0, Vec::len);
+                    rows.push(row);
+                    due = due.or_else(|| is_live.then(|| Instant::now() + LINGER));
+                    if bytes < BATCH_BYTES && Some(rows.len()) < self.batch_rows {
+                        continue;
+                    }
+                }
+                None => {}
+            }
+            self.settle(&std::mem::take(&mut rows), &form, key, &mut refused).await?;
+            (bytes, due) = (0, None);
+            if is_last {
+                return cutter.join().unwrap_or_else(|_| Err(Error::internal("the reader panicked")));
+            }
+        }
+    }
+
+    /// Publishes or refuses each row, in their order.
+    async fn settle(
+        &mut self,
+        rows: &[Row],
+        (media_type, frame): &(String, Frame),
+        key: &str,
+        refused: &mut impl FnMut(Refusal) -> Result<()>,
+    ) -> Result<()> {
+        // The next part is on top, with why it is refused if that is known.
+        let runs = rows.chunk_by(|one, next| one.bytes.is_ok() && next.bytes.is_ok()).rev();
+        let mut parts: Vec<_> = runs.map(|run| (run, run[0].bytes.as_ref().err().map(Error::to_string))).collect();
+        while let Some((part, reason)) = parts.pop() {
+            let (Some(first), Some(last)) = (part.first(), part.last()) else { continue };
+            if let Some(reason) = reason {
+                self.tally.settled = last.number;
+                refused(Refusal { row: first.number, line: first.line, reason })?;
+                continue;
+            }
+            let texts: Vec<_> = part.iter().flat_map(|row| row.bytes.as_deref()).collect();
+            let body = Content::new(media_type, [&frame.head[..], &texts.join(frame.between), frame.tail].concat());
+            let Err(error) = self.send(body, format!("{key}:{}-{}", first.number, last.number)).await else {
+                self.tally.settled = last.number;
+                continue;
+            };
+            // The rest goes in halves, so that a file of bad rows is not sent again for each.
+            let halves = |part| {
+                let (front, back) = <[Row]>::split_at(part, <[Row]>::len(part) / 2);
+                [(back, None), (front, None)]
+            };
+            match row_at_fault(&error).filter(|(index, _)| *index < part.len()) {
+                _ if error.kind == ErrorKind::OverLimit && part.len() > 1 => parts.extend(halves(part)),
+                Some((index, reason)) => {
+                    parts.extend(halves(&part[index + 1..]));
+                    parts.extend([(&part[index..=index], Some(reason.to_owned())), (&part[..index], None)]);
+                }
+                None if error.kind == ErrorKind::OverLimit => parts.push((part, Some(error.detail))),
+                None => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    async fn send(&mut self, body: Content, key: String) -> Result<()> {
+        let call = Call::post(format!("{}/events", self.source.path()), body);
+        let call = call.query(self.parameters.iter().cloned()).header("idempotency-key", key);
+        let answer = self.client.insist(&call, self.patience).await?;
+        let (tally, ids) = (&mut self.tally, items(&answer["ids"]));
+        tally.published += ids.len();
+        tally.unchanged += answer["unchanged"].as_u64().unwrap_or(0);
+        tally.removed += answer["removed"].as_u64().unwrap_or(0);
+        let id = ids.first().and_then(|id| id.as_str()).map(str::to_owned);
+        tally.event = id.or(tally.event.take()).filter(|_| tally.published == 1);
+        Ok(())
+    }
+}
+
+/// The body of an information object. `name` is that of the payload's file.
+pub fn information_object(metadata: &Content, payload: &Content, name: &str) -> Content {
+    let boundary = Id::generate();
+    let name = name.replace(|c: char| c.is_control() || "\"\\".contains(c), "_");
+    let head = |disposition: &str, part: &Content| {
+        let media_type = &part.media_type;
+        format!("--{boundary}\r\nContent-Disposition: form-data; {disposition}\r\nContent-Type: {media_type}\r\n\r\n")
+    };
+    let (first, second) =
+        (head("name=\"metadata\"", metadata), head(&format!("name=\"payload\"; filename=\"{name}\""), payload));
+    let end = format!("\r\n--{boundary}--\r\n");
+    let parts = [first.as_bytes(), &metadata.bytes, b"\r\n", second.as_bytes(), &payload.bytes, end.as_bytes()];
+    Content::new(format!("multipart/form-data; boundary={boundary}"), parts.concat())
+}

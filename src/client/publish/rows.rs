@@ -1,0 +1,325 @@
+//! Cuts a stream into its records, without holding more than one, and without changing a byte of any.
+
+use std::io::{self, BufRead};
+
+use crate::formats::{Format, text};
+use crate::json;
+use crate::model::{Content, Error, Result};
+
+/// Beyond this, a quote or a bracket has surely been left open.
+const LARGEST_ROW: usize = 64 << 20;
+
+pub struct Row {
+    /// Among the records, from 1.
+    pub number: usize,
+    /// Where it starts.
+    pub line: usize,
+    /// Or why it would spoil a whole batch.
+    pub bytes: Result<Vec<u8>>,
+}
+
+/// What makes a body of some rows.
+#[derive(Clone, Default)]
+pub struct Frame {
+    pub head: Vec<u8>,
+    pub between: &'static [u8],
+    pub tail: &'static [u8],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    Csv {
+        delimiter: u8,
+    },
+    Lines,
+    /// JSON values one after the other, each on several lines.
+    Values,
+    Array,
+    Features,
+    Ended,
+}
+
+pub enum Opened<R> {
+    Rows(Rows<R>),
+    /// It is one event.
+    Whole(Vec<u8>),
+}
+
+pub struct Rows<R> {
+    pub frame: Frame,
+    input: R,
+    layout: Layout,
+    number: usize,
+    line: usize,
+    previous: u8,
+}
+
+pub fn unreadable(error: io::Error) -> Error {
+    Error::invalid(format!("it cannot be read: {error}"))
+}
+
+/// Follows strings and brackets through JSON.
+#[derive(Default)]
+struct Nesting {
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+}
+
+impl Nesting {
+    fn is_outside(&self) -> bool {
+        self.depth == 0 && !self.in_string
+    }
+
+    fn pass(&mut self, byte: u8) {
+        match byte {
+            _ if self.escaped => self.escaped = false,
+            b'\\' => self.escaped = self.in_string,
+            b'"' => self.in_string = !self.in_string,
+            _ if self.in_string => {}
+            b'[' | b'{' => self.depth += 1,
+            b']' | b'}' => self.depth = self.depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+}
+
+impl<R: BufRead> Rows<R> {
+    /// `input` is UTF-8, without a byte order mark.
+    pub fn open(input: R, format: Format) -> Result<Opened<R>> {
+        let frame = Frame { between: b"\n", ..Frame::default() };
+        let mut rows = Self { frame, input, layout: Layout::Lines, number: 0, line: 1, previous: 0 };
+        let mut start = Vec::new();
+        if format != Format::Csv {
+            rows.skip_space(&mut start)?;
+        }
+        match format {
+            Format::Csv => rows.read_header()?,
+            Format::JsonLines => {
+                let ahead = rows.input.fill_buf().map_err(unreadable)?;
+                if ahead.starts_with(b"{\n") || ahead.starts_with(b"{\r") {
+                    rows.layout = Layout::Values;
+                }
+            }
+            Format::Json if rows.peek()? == Some(b'[') => {
+                rows.take(&mut start)?;
+                (rows.layout, rows.frame) = (Layout::Array, Frame { head: b"[".into(), between: b",", tail: b"]" });
+            }
+            Format::GeoJson if rows.seek_features(&mut start)? => {
+                let head = br#"{"type":"FeatureCollection","features":["#.into();
+                (rows.layout, rows.frame) = (Layout::Features, Frame { head, between: b",", tail: b"]}" });
+            }
+            _ => return rows.input.read_to_end(&mut start).map(|_| Opened::Whole(start)).map_err(unreadable),
+        }
+        Ok(Opened::Rows(rows))
+    }
+
+    fn peek(&mut self) -> Result<Option<u8>> {
+        Ok(self.input.fill_buf().map_err(unreadable)?.first().copied())
+    }
+
+    fn take(&mut self, row: &mut Vec<u8>) -> Result<Option<u8>> {
+        let Some(byte) = self.peek()? else { return Ok(None) };
+        if row.len() >= LARGEST_ROW {
+            return Err(self.fault("a record is larger than 64 MiB; is a quote or a bracket left open?"));
+        }
+        self.input.consume(1);
+        self.line += usize::from(byte == b'\r' || (byte == b'\n' && self.previous != b'\r'));
+        self.previous = byte;
+        row.push(byte);
+        Ok(Some(byte))
+    }
+
+    fn fault(&self, problem: &str) -> Error {
+        Error::unreadable(format!("line {}: {problem}", self.line))
+    }
+
+    fn skip_space(&mut self, skipped: &mut Vec<u8>) -> Result<()> {
+        while self.peek()?.is_some_and(|byte| byte.is_ascii_whitespace()) {
+            self.take(skipped)?;
+        }
+        Ok(())
+    }
+
+    /// Reads up to the first feature, or to the end if this is no collection.
+    fn seek_features(&mut self, read: &mut Vec<u8>) -> Result<bool> {
+        let mut nesting = Nesting::default();
+        while let Some(byte) = self.take(read)? {
+            if byte == b'[' && nesting.depth == 1 && !nesting.in_string {
+                let key = read[..read.len() - 1].trim_ascii_end().strip_suffix(b":");
+                if key.is_some_and(|key| key.trim_ascii_end().ends_with(b"\"features\"")) {
+                    return Ok(true);
+                }
+            }
+            nesting.pass(byte);
+        }
+        Ok(false)
+    }
+
+    /// The delimiter says where a quote opens a cell. As at the gateway, it is the one that the header has most of.
+    fn read_header(&mut self) -> Result<()> {
+        let Some((_, header)) = self.csv_row(b",;\t")? else {
+            return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
+        };
+        let unquoted = header.split(|byte| *byte == b'"').step_by(2).flatten();
+        let delimiter = b"\t;,".iter().max_by_key(|one| unquoted.clone().filter(|byte| byte == one).count());
+        self.layout = Layout::Csv { delimiter: *delimiter.unwrap_or(&b',') };
+        self.frame.head = [&header[..], b"\n"].concat();
+        Ok(())
+    }
+
+    /// The next row with a cell that is not blank, and its line.
+    fn csv_row(&mut self, delimiters: &[u8]) -> Result<Option<(usize, Vec<u8>)>> {
+        while self.peek()?.is_some() {
+            let (line, mut row, mut is_quoted, mut may_open, mut is_blank) = (self.line, Vec::new(), false, true, true);
+            while let Some(byte) = self.take(&mut row)? {
+                match byte {
+                    // Of two quotes in a quoted cell, the first closes it and the second opens it again.
+                    b'"' if is_quoted || may_open => (is_quoted, may_open) = (!is_quoted, true),
+                    b'\r' | b'\n' if !is_quoted => {
+                        row.pop();
+                        break;
+                    }
+                    _ => {
+                        may_open = !is_quoted && delimiters.contains(&byte);
+                        is_blank &= may_open || byte.is_ascii_whitespace();
+                    }
+                }
+            }
+            if is_quoted {
+                return Err(Error::unreadable(format!(
+                    "line {line}: not valid CSV: a quote in this row is not closed"
+                )));
+            }
+            if !is_blank && !is_only_space(&row, delimiters) {
+                return Ok(Some((line, row)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn json_row(&mut self) -> Result<Option<(usize, Vec<u8>)>> {
+        let (in_list, mut row) = (matches!(self.layout, Layout::Array | Layout::Features), Vec::new());
+        self.skip_space(&mut Vec::new())?;
+        match self.peek()? {
+            None if in_list => return Err(self.fault("not valid JSON: it ends inside the list")),
+            None => return Ok(None),
+            Some(b']') if in_list => return self.finish_list().map(|()| None),
+            Some(b',') if in_list && self.number > 0 => {
+                self.take(&mut Vec::new())?;
+                self.skip_space(&mut Vec::new())?;
+            }
+            Some(_) if in_list && self.number > 0 => return Err(self.fault("not valid JSON: expected `,` or `]`")),
+            Some(_) => {}
+        }
+        let (line, mut nesting) = (self.line, Nesting::default());
+        while let Some(byte) = self.peek()? {
+            match self.layout {
+                Layout::Lines if b"\r\n".contains(&byte) => break,
+                _ if in_list && nesting.is_outside() && b",]".contains(&byte) => break,
+                _ => self.take(&mut row)?,
+            };
+            nesting.pass(byte);
+            if self.layout != Layout::Lines && nesting.is_outside() && byte == b'}' {
+                break;
+            }
+        }
+        if self.layout != Layout::Lines && !nesting.is_outside() {
+            return Err(Error::unreadable(format!("line {line}: not valid JSON: this record is not closed")));
+        }
+        Ok(Some((line, row)))
+    }
+
+    /// Whatever follows must not be more records, which would be lost.
+    fn finish_list(&mut self) -> Result<()> {
+        let mut rest = if self.layout == Layout::Array { b"[".to_vec() } else { br#"{"features":["#.to_vec() };
+        let fault = self.fault("not valid JSON: what follows the list does not belong to it");
+        while self.take(&mut rest)?.is_some() {}
+        json::parse(&String::from_utf8_lossy(&rest), usize::MAX).map(drop).map_err(|_| fault)
+    }
+
+    /// `None` at the end. After an error, nothing more can be told apart.
+    pub fn next_row(&mut self) -> Result<Option<Row>> {
+        let found = match self.layout {
+            Layout::Ended => None,
+            Layout::Csv { delimiter } => self.csv_row(&[delimiter])?,
+            _ => self.json_row()?,
+        };
+        let Some((line, bytes)) = found else {
+            self.layout = Layout::Ended;
+            return Ok(None);
+        };
+        self.number += 1;
+        Ok(Some(Row { number: self.number, line, bytes: self.checked(bytes) }))
+    }
+
+    /// The gateway does not say in which row of a batch it failed to read.
+    fn checked(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
+        let content = Content::new("text/plain", bytes);
+        let check = |text: &str| match self.layout {
+            Layout::Csv { .. } => Ok(()),
+            _ => json::parse(text, usize::MAX).map(drop),
+        };
+        match text::decode(&content).and_then(|text| check(&text)) {
+            Ok(()) => Ok(content.bytes.into()),
+            // The place is one within the row.
+            Err(error) => Err(Error::new(error.kind, error.detail.split_once(": ").map_or("", |(_, cause)| cause))),
+        }
+    }
+}
+
+/// The gateway passes over such a row, so it must not be counted.
+fn is_only_space(row: &[u8], delimiters: &[u8]) -> bool {
+    let is_layout = |c: char| c.is_whitespace() || c == '"' || u8::try_from(c).is_ok_and(|c| delimiters.contains(&c));
+    !row.is_ascii() && std::str::from_utf8(row).is_ok_and(|text| text.chars().all(is_layout))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each row as "line: text", and last any error that ends them.
+    fn cut(format: Format, text: &str) -> Vec<String> {
+        let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format).unwrap() else { return vec!["whole".into()] };
+        let mut found = Vec::new();
+        loop {
+            match rows.next_row() {
+                Ok(Some(Row { line, bytes, .. })) => {
+                    found.push(format!(
+                        "{line}: {}",
+                        bytes.map_or("refused".into(), |it| String::from_utf8(it).unwrap())
+                    ));
+                }
+                Ok(None) => return found,
+                Err(error) => return [found, vec![error.detail]].concat(),
+            }
+        }
+    }
+
+    #[test]
+    fn a_csv_row_ends_only_at_a_line_end_outside_quotes() {
+        let text = "\r\na;b\r\n\"x\r\n\"\"y\";1\r\n;\r\n5\" nail,\"z;2\r3;\"open\n4;4";
+        let end = "line 7: not valid CSV: a quote in this row is not closed";
+        assert_eq!(cut(Format::Csv, text), ["3: \"x\r\n\"\"y\";1", "6: 5\" nail,\"z;2", end]);
+    }
+
+    #[test]
+    fn json_is_cut_between_its_records() {
+        assert_eq!(
+            cut(Format::Json, "[{\"a\":\"]\\\"}\"},\n{a},\n7]"),
+            ["1: {\"a\":\"]\\\"}\"}", "2: refused", "3: 7"]
+        );
+        assert_eq!(cut(Format::JsonLines, "{\"a\":\n\n{}\n"), ["1: refused", "3: {}"]);
+        assert_eq!(cut(Format::JsonLines, "{\n}\n{\n}"), ["1: {\n}", "3: {\n}"]);
+        assert_eq!(cut(Format::GeoJson, r#"{"bbox":[1],"features" : [{}],"type":"FeatureCollection"}"#), ["1: {}"]);
+        assert_eq!(cut(Format::GeoJson, r#"{"type":"Feature","properties":{"features":[]}}"#), ["whole"]);
+        assert_eq!(cut(Format::Json, "{}"), ["whole"]);
+    }
+
+    #[test]
+    fn a_list_that_is_cut_short_or_followed_by_more_is_an_error() {
+        for text in ["[{}", "[{},{\"a\"", "[{}][{}]", "[{} {}]"] {
+            assert!(cut(Format::Json, text).last().unwrap().contains("not valid JSON"), "{text}");
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! YAML 1.2 to JSON values and back.
+//!
+//! The parser is a crate's, and values are built here from its events: the serde bridges take numbers through `f64`,
+//! and tell neither the line of a field nor its tag.
+
+mod read;
+mod write;
+
+pub use read::{Document, read};
+pub use write::{is_unsafe, write};
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::{Error, Result};
+
+    fn value(text: &str) -> Result<Value> {
+        Ok(read(text, &|name| Err(Error::invalid(name)))?.remove(0).value)
+    }
+
+    #[test]
+    fn only_what_json_would_read_as_a_number_or_a_truth_is_one() {
+        let found = value("[NO, on, y, 007, 1_000, 12:30, 2030-01-01, '1', !!str 2, true, ~, 0.10000000000000000001]");
+        let exact: Value = "0.10000000000000000001".parse().unwrap();
+        assert_eq!(
+            found.unwrap(),
+            json!(["NO", "on", "y", "007", "1_000", "12:30", "2030-01-01", "1", "2", true, null, exact])
+        );
+    }
+
+    #[test]
+    fn anchors_and_merges_are_followed_but_not_without_bound() {
+        let merged = value("a: &x {b: 1, c: 2}\nd: {c: 3, <<: *x}").unwrap();
+        assert_eq!(merged["d"], json!({"b": 1, "c": 3}));
+
+        let levels = (1..30).map(|level| format!("k{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1));
+        let bomb = format!("k0: &a0 x\n{}", levels.collect::<String>());
+        assert!(value(&bomb).unwrap_err().detail.contains("aliases"));
+        let levels = (1..200).map(|level| format!("k{level}: &a{level} [*a{}]\n", level - 1));
+        assert!(value(&format!("k0: &a0 x\n{}", levels.collect::<String>())).unwrap_err().detail.contains("nesting"));
+        assert!(value(&"[".repeat(100_000)).is_err() && value("&a [*a]").is_err());
+    }
+
+    #[test]
+    fn a_repeated_key_and_an_unknown_tag_are_refused_with_their_line() {
+        assert!(value("a: 1\na: 2").unwrap_err().detail.starts_with("line 2, column 1: `a` stands twice"));
+        assert!(value("a: 1\nb: !include x").unwrap_err().detail.contains("`!include`"));
+    }
+
+    #[test]
+    fn whatever_is_written_is_read_back_the_same() {
+        let pieces = [
+            "a", " ", "\n", "\r", "\t", ":", "#", "-", "'", "\"", "\\", "*", "1", ".", "e", "true", "---", "...", "<<",
+            "ø", "😀", "\u{1b}", "\u{85}", "\u{2028}", "\u{feff}", "\u{ffff}", "\u{a0}", "|", "[", ",", "~",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text = || (0..random.usize(..6)).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>();
+        for _ in 0..3000 {
+            let written =
+                json!({text(): text(), "z": [text(), {text(): [[text()], []], "y": {}}, 1.50, null], "end": text()});
+            assert_eq!(value(&write(&written)).unwrap(), written, "{}", write(&written));
+        }
+        let long = json!({"k".repeat(2000): 1});
+        assert_eq!(value(&write(&long)).unwrap(), long);
+    }
+}
