@@ -7,7 +7,7 @@ use super::arguments::{given, time_or_duration};
 use super::output::{Exit, Output, note, words};
 use crate::client::{Call, Client, KINDS, Name, items, kind_named, list_path, mask_secrets, yaml};
 use crate::formats::text;
-use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, now, parse_start, suggestion};
+use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, nearest, now, parse_start};
 
 const LONGEST_SUMMARY: usize = 60;
 
@@ -104,9 +104,10 @@ impl Subject {
     fn named(word: &str) -> Result<Self> {
         let other = OTHER_SUBJECTS.iter().find(|(_, words)| words.contains(&word)).map(|(subject, _)| *subject);
         other.or_else(|| kind_named(word).ok().map(Self::Entries)).ok_or_else(|| {
-            let known = KINDS.iter().flat_map(|(_, words)| words.iter().take(2));
-            let known = known.chain(OTHER_SUBJECTS.iter().map(|(_, words)| &words[0])).copied();
-            Error::invalid(format!("`{}` is nothing to get; {}", excerpt(word, 60), suggestion(word, known)))
+            let known = KINDS.map(|(_, words)| words).into_iter().chain(OTHER_SUBJECTS.map(|(_, words)| words));
+            let cure = nearest(word, known.flatten().copied())
+                .map_or("`infod get --help` lists what is".to_owned(), |near| format!("did you mean `{near}`?"));
+            Error::invalid(format!("`{}` is nothing to get; {cure}", excerpt(word, 60)))
         })
     }
 

@@ -76,7 +76,7 @@ async fn sweep(client: Client) -> Result<()> {
     Ok(())
 }
 
-/// A task of its own, as printing may wait long for a pager. If it fails, so does the next pull.
+/// A task of its own, as printing may wait long for a pager.
 async fn keep_alive(client: Client, subscription: String) {
     let call = Call::post(format!("{subscription}/renew"), Content::json(&json!({"expires": LIFETIME})));
     loop {

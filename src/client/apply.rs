@@ -10,8 +10,9 @@ use similar::TextDiff;
 use super::entry::{SECRETS, essence, fetch, remove, warnings};
 use super::manifest::Manifest;
 use super::{Call, Client, KINDS, Name, mask_secrets, yaml};
+use crate::filter::{Scope, Wish};
 use crate::json;
-use crate::model::{Content, Error, ErrorKind, Kind, Result};
+use crate::model::{Content, Error, ErrorKind, Kind, Limits, Names, Result};
 use crate::registry::{
     CompositionForm, ConsumerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
     SubscriptionForm, VocabularyForm,
@@ -174,10 +175,17 @@ fn in_flags(error: Error) -> Error {
     Error { detail: error.detail.replace("?cascade=true", "--cascade"), ..error }
 }
 
-/// The present entry without what a `PUT` of `wanted` would keep.
+/// The present entry without what a `PUT` of `wanted` would keep or fill in.
 async fn comparable(client: &Client, mut present: Value, wanted: &Value) -> Result<Value> {
     for kept in ["/owner", "/status"].iter().chain(&SECRETS).filter(|field| wanted.pointer(field).is_none()) {
         remove(&mut present, kept);
+    }
+    let scope = Scope { vocabulary: None, names: &Names::new(), limits: &Limits::DEFAULT };
+    let filter = wanted["filter"].as_str().filter(|filter| present["filter"] == *filter);
+    if wanted["vocabulary"].is_null()
+        && filter.is_some_and(|filter| Wish::parse(filter, scope).is_ok_and(|wish| wish.vocabulary.is_some()))
+    {
+        remove(&mut present, "/vocabulary");
     }
     if let Some(properties) = present.get_mut("properties").and_then(Value::as_object_mut) {
         for id in properties.keys().filter(|id| wanted["properties"].get(id).is_none()).cloned().collect::<Vec<_>>() {

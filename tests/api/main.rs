@@ -7,6 +7,7 @@ mod harness;
 
 mod access;
 mod audit;
+mod client;
 mod command;
 mod compositions;
 mod constraints;

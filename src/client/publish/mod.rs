@@ -112,6 +112,17 @@ fn row_at_fault(error: &Error) -> Option<(usize, &str)> {
     Some((number.parse::<usize>().ok()?.checked_sub(1)?, reason))
 }
 
+/// Under a title that is taken for the header, the table's rows would be refused, and the rest of the title published.
+fn check_header(rows: &[Row]) -> Result<()> {
+    let too_wide = rows.iter().filter(|row| row.is_too_wide).count();
+    if rows.first().is_some_and(|first| first.number == 1) && too_wide > (rows.len() / 2).max(1) {
+        return Err(Error::invalid(
+            "most rows have more cells than the header has names; the header must be the first line, with no title above it",
+        ));
+    }
+    Ok(())
+}
+
 impl Publisher<'_> {
     /// Requests' keys start with `key`. `refused` is told of each row that is left out, and may end it all by failing.
     pub async fn publish(
@@ -162,6 +173,7 @@ impl Publisher<'_> {
         key: &str,
         refused: &mut impl FnMut(Refusal) -> Result<()>,
     ) -> Result<()> {
+        check_header(rows)?;
         // The next part is on top, with why it is refused if that is known.
         let runs = rows.chunk_by(|one, next| one.bytes.is_ok() && next.bytes.is_ok()).rev();
         let mut parts: Vec<_> = runs.map(|run| (run, run[0].bytes.as_ref().err().map(Error::to_string))).collect();

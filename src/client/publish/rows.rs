@@ -16,6 +16,8 @@ pub struct Row {
     pub line: usize,
     /// Or why it would spoil a whole batch.
     pub bytes: Result<Vec<u8>>,
+    /// It has more values than the header has names.
+    pub is_too_wide: bool,
 }
 
 /// What makes a body of some rows.
@@ -30,13 +32,13 @@ pub struct Frame {
 enum Layout {
     Csv {
         delimiter: u8,
+        names: usize,
     },
     Lines,
     /// JSON values one after the other, each on several lines.
     Values,
     Array,
     Features,
-    Ended,
 }
 
 pub enum Opened<R> {
@@ -158,31 +160,41 @@ impl<R: BufRead> Rows<R> {
 
     /// The delimiter says where a quote opens a cell. As at the gateway, it is the one that the header has most of.
     fn read_header(&mut self) -> Result<()> {
-        let Some((_, header)) = self.csv_row(b",;\t")? else {
+        let Some((_, header, names)) = self.csv_row(b",;\t")? else {
             return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
         };
         let unquoted = header.split(|byte| *byte == b'"').step_by(2).flatten();
         let delimiter = b"\t;,".iter().max_by_key(|one| unquoted.clone().filter(|byte| byte == one).count());
-        self.layout = Layout::Csv { delimiter: *delimiter.unwrap_or(&b',') };
+        self.layout = Layout::Csv { delimiter: *delimiter.unwrap_or(&b','), names };
         self.frame.head = [&header[..], b"\n"].concat();
         Ok(())
     }
 
-    /// The next row with a cell that is not blank, and its line.
-    fn csv_row(&mut self, delimiters: &[u8]) -> Result<Option<(usize, Vec<u8>)>> {
+    /// The next row with a cell that is not blank, as the gateway passes over the others; its line; and how many are not.
+    fn csv_row(&mut self, delimiters: &[u8]) -> Result<Option<(usize, Vec<u8>, usize)>> {
+        let is_filled = |cell: &[u8]| usize::from(!String::from_utf8_lossy(cell).trim().is_empty());
         while self.peek()?.is_some() {
-            let (line, mut row, mut is_quoted, mut may_open, mut is_blank) = (self.line, Vec::new(), false, true, true);
+            let (line, mut row, mut cell, mut filled) = (self.line, Vec::new(), Vec::new(), 0);
+            let (mut is_quoted, mut may_open) = (false, true);
             while let Some(byte) = self.take(&mut row)? {
                 match byte {
+                    b'"' if is_quoted => (is_quoted, may_open) = (false, true),
                     // Of two quotes in a quoted cell, the first closes it and the second opens it again.
-                    b'"' if is_quoted || may_open => (is_quoted, may_open) = (!is_quoted, true),
+                    b'"' if may_open => {
+                        cell.extend(row.ends_with(b"\"\"").then_some(byte));
+                        is_quoted = true;
+                    }
                     b'\r' | b'\n' if !is_quoted => {
                         row.pop();
                         break;
                     }
+                    _ if !is_quoted && delimiters.contains(&byte) => {
+                        (filled, may_open) = (filled + is_filled(&cell), true);
+                        cell.clear();
+                    }
                     _ => {
-                        may_open = !is_quoted && delimiters.contains(&byte);
-                        is_blank &= may_open || byte.is_ascii_whitespace();
+                        cell.push(byte);
+                        may_open = false;
                     }
                 }
             }
@@ -191,8 +203,9 @@ impl<R: BufRead> Rows<R> {
                     "line {line}: not valid CSV: a quote in this row is not closed"
                 )));
             }
-            if !is_blank && !is_only_space(&row, delimiters) {
-                return Ok(Some((line, row)));
+            filled += is_filled(&cell);
+            if filled > 0 {
+                return Ok(Some((line, row, filled)));
             }
         }
         Ok(None)
@@ -238,19 +251,17 @@ impl<R: BufRead> Rows<R> {
         json::parse(&String::from_utf8_lossy(&rest), usize::MAX).map(drop).map_err(|_| fault)
     }
 
-    /// `None` at the end. After an error, nothing more can be told apart.
+    /// It must not be called again after `None` or an error.
     pub fn next_row(&mut self) -> Result<Option<Row>> {
         let found = match self.layout {
-            Layout::Ended => None,
-            Layout::Csv { delimiter } => self.csv_row(&[delimiter])?,
-            _ => self.json_row()?,
+            Layout::Csv { delimiter, names } => {
+                self.csv_row(&[delimiter])?.map(|(line, bytes, filled)| (line, bytes, filled > names))
+            }
+            _ => self.json_row()?.map(|(line, bytes)| (line, bytes, false)),
         };
-        let Some((line, bytes)) = found else {
-            self.layout = Layout::Ended;
-            return Ok(None);
-        };
+        let Some((line, bytes, is_too_wide)) = found else { return Ok(None) };
         self.number += 1;
-        Ok(Some(Row { number: self.number, line, bytes: self.checked(bytes) }))
+        Ok(Some(Row { number: self.number, line, bytes: self.checked(bytes), is_too_wide }))
     }
 
     /// The gateway does not say in which row of a batch it failed to read.
@@ -266,12 +277,6 @@ impl<R: BufRead> Rows<R> {
             Err(error) => Err(Error::new(error.kind, error.detail.split_once(": ").map_or("", |(_, cause)| cause))),
         }
     }
-}
-
-/// The gateway passes over such a row, so it must not be counted.
-fn is_only_space(row: &[u8], delimiters: &[u8]) -> bool {
-    let is_layout = |c: char| c.is_whitespace() || c == '"' || u8::try_from(c).is_ok_and(|c| delimiters.contains(&c));
-    !row.is_ascii() && std::str::from_utf8(row).is_ok_and(|text| text.chars().all(is_layout))
 }
 
 #[cfg(test)]
