@@ -13,6 +13,7 @@ mod demo;
 
 mod server;
 
+mod console;
 mod soap;
 
 mod rest;

@@ -65,6 +65,10 @@ impl Form for CompositionForm {
         &snapshot.compositions.shelf
     }
 
+    fn name(composer: &Composer) -> Option<&str> {
+        composer.spec.name.as_deref()
+    }
+
     fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
         (self.id.as_ref(), self.owner.as_ref())
     }

@@ -18,6 +18,9 @@ pub trait Form: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec>;
 
+    /// The `name` of an entry, which a search looks in.
+    fn name(spec: &Self::Spec) -> Option<&str>;
+
     /// The `id` and `owner` that the form states.
     fn identity(&self) -> (Option<&Id>, Option<&Owner>);
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::admission::check_knowledge;
-use super::{Listing, Page, Registry, Target, Versioned};
+use super::{Listed, Listing, Registry, Target, Versioned};
 use crate::access::Principal;
 use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
 use crate::reasoning::{Document, Knowledge};
@@ -128,7 +128,7 @@ impl Registry {
             .ok_or_else(|| Kind::Knowledge.not_found(id))
     }
 
-    pub async fn list_knowledge(&self, caller: &Principal, listing: Listing) -> Result<Page<KnowledgeReport>> {
+    pub async fn list_knowledge(&self, caller: &Principal, listing: Listing) -> Result<Listed<KnowledgeReport>> {
         caller.may_handle(Kind::Knowledge)?;
         let snapshot = self.replica.fresh().await?;
         self.workers
@@ -136,6 +136,7 @@ impl Registry {
                 Ok(listing.page(
                     &snapshot.documents,
                     |_| true,
+                    |_| None,
                     |entry| KnowledgeReport::new(entry, &snapshot.knowledge),
                 ))
             })

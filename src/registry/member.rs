@@ -128,6 +128,10 @@ impl<M: MemberForm> Form for M {
         M::Details::shelf(snapshot)
     }
 
+    fn name(spec: &Self::Spec) -> Option<&str> {
+        spec.profile.name.as_deref()
+    }
+
     fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
         self.stated_identity()
     }

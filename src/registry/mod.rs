@@ -31,7 +31,7 @@ use std::sync::Arc;
 pub use audit::AuditLine;
 pub use composition::CompositionForm;
 pub use consumer::{ConsumerForm, Rotated};
-pub use entries::{Listing, Page};
+pub use entries::{Listed, Listing, Page};
 pub use form::{Form, Shown, Versioned};
 pub use history::Inquiry;
 pub use knowledge::KnowledgeReport;

@@ -50,6 +50,10 @@ impl Form for QueryForm {
         &snapshot.queries
     }
 
+    fn name(query: &StandingQuery) -> Option<&str> {
+        query.name.as_deref()
+    }
+
     fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
         (self.id.as_ref(), self.owner.as_ref())
     }

@@ -94,6 +94,10 @@ impl Form for VocabularyForm {
         &snapshot.vocabularies
     }
 
+    fn name(vocabulary: &Self::Spec) -> Option<&str> {
+        vocabulary.spec.name.as_deref()
+    }
+
     fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
         (self.id.as_ref(), self.owner.as_ref())
     }

@@ -7,12 +7,12 @@ use utoipa_axum::routes;
 
 use super::body::Unread;
 use super::extract::{Caller, Query};
-use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging, Pausing};
+use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging, Pausing, Searching};
 use super::{App, Routes, reply};
 use crate::model::{Id, Result};
 use crate::registry::{
-    CompositionForm, ConsumerForm, Form, Page, PublisherForm, QueryForm, SourceForm, SubscriberForm, SubscriptionForm,
-    Target, VocabularyForm,
+    CompositionForm, ConsumerForm, Form, Listed, PublisherForm, QueryForm, SourceForm, SubscriberForm,
+    SubscriptionForm, Target, VocabularyForm,
 };
 
 async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
@@ -25,9 +25,9 @@ async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) 
 macro_rules! entry_routes {
     ($form:ident, $tag:literal, $all:literal, $one:literal, [$list:ident, $create:ident, $get:ident, $put:ident, $delete:ident] $(, $put_also:ident)?) => {{
         /// List
-        #[utoipa::path(get, path = $all, tag = $tag, params(Paging, OfOwner),
-            responses((status = OK, description = "One page, in the order of the ids", body = Page<$form>)))]
-        async fn $list(app: App, caller: Caller, query: Query) -> Result<Json<Page<$form>>> {
+        #[utoipa::path(get, path = $all, tag = $tag, params(Paging, OfOwner, Searching),
+            responses((status = OK, description = "One page, in the order of the ids", body = Listed<$form>)))]
+        async fn $list(app: App, caller: Caller, query: Query) -> Result<Json<Listed<$form>>> {
             app.registry.list(&caller, query.listing()?).await.map(Json)
         }
 

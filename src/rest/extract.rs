@@ -82,7 +82,13 @@ impl Parameters {
     }
 
     pub fn listing(&self) -> Result<Listing> {
-        Ok(Listing { after: self.cursor()?, owner: self.get("owner")?, most: self.limit()? })
+        Ok(Listing {
+            after: self.cursor()?,
+            owner: self.get("owner")?,
+            search: self.text("search").map(str::to_owned),
+            most: self.limit()?,
+            with_total: self.flag("count")?,
+        })
     }
 }
 

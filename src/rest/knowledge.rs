@@ -7,10 +7,10 @@ use utoipa_axum::routes;
 
 use super::body::Unread;
 use super::extract::{Caller, Query};
-use super::openapi::{Conditions, EntryId, OfOwner, Paging};
+use super::openapi::{Conditions, EntryId, OfOwner, Paging, Searching};
 use super::{App, Routes, reply};
 use crate::model::{Content, Id, Kind, Result};
-use crate::registry::{KnowledgeReport, Page, Target, Versioned};
+use crate::registry::{KnowledgeReport, Listed, Target, Versioned};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_knowledge, create_knowledge)).routes(routes!(
@@ -21,9 +21,9 @@ pub fn routes() -> Routes {
 }
 
 /// List the documents
-#[utoipa::path(get, path = "/v1/admin/knowledge", tag = "Knowledge", params(Paging, OfOwner),
-    responses((status = OK, description = "One page, in the order of the ids", body = Page<KnowledgeReport>)))]
-async fn list_knowledge(app: App, caller: Caller, query: Query) -> Result<Json<Page<KnowledgeReport>>> {
+#[utoipa::path(get, path = "/v1/admin/knowledge", tag = "Knowledge", params(Paging, OfOwner, Searching),
+    responses((status = OK, description = "One page, in the order of the ids", body = Listed<KnowledgeReport>)))]
+async fn list_knowledge(app: App, caller: Caller, query: Query) -> Result<Json<Listed<KnowledgeReport>>> {
     app.registry.list_knowledge(&caller, query.listing()?).await.map(Json)
 }
 

@@ -103,6 +103,12 @@ shared_parameters! {
         #[param(inline)]
         owner: Option<Owner>,
     }
+    Searching in Query {
+        /// Only those with this in their id or name, in any letter case.
+        search: Option<String>,
+        /// Also give the `total` of all pages.
+        count: Option<bool>,
+    }
     Cascade in Query {
         /// Take the entry out of those that name it, and delete those that cannot do without it.
         cascade: Option<bool>,

@@ -6,19 +6,19 @@ use utoipa_axum::routes;
 
 use super::body::Unread;
 use super::extract::{Caller, Query};
-use super::openapi::{EntryId, OfOwner, Paging};
+use super::openapi::{EntryId, OfOwner, Paging, Searching};
 use super::{App, Routes, reply};
 use crate::model::{Id, Kind, Result};
-use crate::registry::{Page, VocabularyForm};
+use crate::registry::{Listed, VocabularyForm};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_vocabularies)).routes(routes!(get_vocabulary)).routes(routes!(propose_vocabulary))
 }
 
 /// List, with any token
-#[utoipa::path(get, path = "/v1/vocabularies", tag = "Vocabularies", params(Paging, OfOwner),
-    responses((status = OK, description = "One page, in the order of the ids", body = Page<VocabularyForm>)))]
-async fn list_vocabularies(app: App, caller: Caller, query: Query) -> Result<Json<Page<VocabularyForm>>> {
+#[utoipa::path(get, path = "/v1/vocabularies", tag = "Vocabularies", params(Paging, OfOwner, Searching),
+    responses((status = OK, description = "One page, in the order of the ids", body = Listed<VocabularyForm>)))]
+async fn list_vocabularies(app: App, caller: Caller, query: Query) -> Result<Json<Listed<VocabularyForm>>> {
     app.registry.list(&caller, query.listing()?).await.map(Json)
 }
 

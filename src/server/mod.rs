@@ -20,6 +20,7 @@ pub use toml_file::read_toml;
 
 use self::data_dir::Holder;
 use self::tls::Tls;
+use crate::console;
 use crate::delivery::{Delivery, Settings};
 use crate::identity::Identities;
 use crate::metrics::Metrics;
@@ -122,8 +123,10 @@ impl Gateway {
     pub async fn serve(self, stop: impl Future<Output = ()>) {
         let Self { listener, tls, services, demands, retention, metrics_listener, holder, stopping, .. } = self;
         let (store, delivery) = (services.replica.store.clone(), Arc::clone(&services.delivery));
-        let (router, stopped) =
-            (rest::router(Arc::clone(&services), soap::routes()), stopping.clone().cancelled_owned());
+        let (router, stopped) = (
+            rest::router(Arc::clone(&services), soap::routes().merge(console::routes())),
+            stopping.clone().cancelled_owned(),
+        );
         let serving = match tls {
             Some(tls) => {
                 tokio::spawn(axum::serve(tls.on(listener), router).with_graceful_shutdown(stopped).into_future())

@@ -52,6 +52,32 @@ fn lists_come_in_pages_and_by_owner() {
 }
 
 #[test]
+fn lists_are_searched_by_id_and_name_and_counted_across_pages() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    ["north-road", "rail", "south-ROAD"].into_iter().for_each(|id| user.source(id));
+    user.put("/v1/data-sources/e6", json!({"name": "Östra Road"})).ok();
+    let first = user.get("/v1/data-sources?search=road&count=true&limit=2");
+    assert_eq!((each(&first.items(), "id"), &first.ok()["total"]), (vec!["e6", "north-road"], &json!(3)));
+    let second = user.get("/v1/data-sources?search=road&count=true&cursor=north-road");
+    assert_eq!((each(&second.items(), "id"), &second.ok()["total"]), (vec!["south-ROAD"], &json!(3)));
+    assert_eq!(each(&user.get("/v1/data-sources?search=%C3%B6stra").items(), "id"), ["e6"]);
+    assert_eq!(user.get("/v1/data-sources").ok().get("total"), None);
+}
+
+#[test]
+fn a_search_and_a_count_leave_out_what_the_caller_may_not_see() {
+    let gateway = Gateway::start();
+    let spy = gateway.cleared("spy", "SECRET");
+    spy.put("/v1/data-sources/s", json!({"name": "Nightjar", "label": {"classification": "SECRET"}})).ok();
+    assert_eq!(spy.get("/v1/data-sources?search=nightjar&count=true").ok()["total"], 1);
+    for query in ["count=true", "count=true&search=nightjar"] {
+        let page = gateway.admin().get(&format!("/v1/data-sources?{query}")).ok();
+        assert_eq!(page, json!({"items": [], "next": null, "total": 0}));
+    }
+}
+
+#[test]
 fn an_entry_in_use_is_deleted_only_by_cascade() {
     let gateway = Gateway::start();
     let user = gateway.user("user");

@@ -9,6 +9,7 @@ mod access;
 mod audit;
 mod command;
 mod compositions;
+mod console;
 mod constraints;
 mod durability;
 mod entries;

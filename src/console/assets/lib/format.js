@@ -1,0 +1,49 @@
+/** Numbers, times and lists in words. */
+
+const RELATIVE = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
+
+/** @type {[Intl.RelativeTimeFormatUnit, number][]} */
+const UNITS = [["year", 31_536_000], ["day", 86_400], ["hour", 3600], ["minute", 60]];
+
+/** @param {number} value */
+export function number(value) {
+  return value.toLocaleString("en");
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${number(count)} ${count === 1 ? noun : plural(noun)}`;
+}
+
+/** @param {string} noun */
+export function plural(noun) {
+  return `${noun.replace(/y$/, "ie")}s`;
+}
+
+/** @param {Date} time */
+export function relative(time) {
+  const seconds = (time.getTime() - Date.now()) / 1000;
+  const [unit, length] = UNITS.find(([, length]) => Math.abs(seconds) >= length) ?? ["second", 1];
+  return RELATIVE.format(Math.round(seconds / length), unit);
+}
+
+/**
+ * In the user's time zone, to the second.
+ * @param {Date} time
+ */
+export function exact(time) {
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace("T", " ");
+}
+
+/**
+ * What a subscription asks for, on one line.
+ * @param {import("./types.js").Selectors} selectors
+ */
+export function wants({ vocabulary, topic, filter, sparql, xpath, pattern }) {
+  const query = sparql?.replace(/^(\s*(#.*|PREFIX\s+\S*\s*<[^>]*>|BASE\s*<[^>]*>))*/i, "");
+  const parts = [vocabulary && `a record of ${vocabulary}`, topic && `topic ${topic}`, filter, query, xpath, pattern];
+  return parts.filter(Boolean).join(" · ").replace(/\s+/g, " ").trim().slice(0, 300) || "any event";
+}

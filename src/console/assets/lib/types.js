@@ -1,0 +1,173 @@
+/** The API's objects, as far as the console reads them. `/docs` has all their fields. */
+
+/**
+ * @template T
+ * @typedef {{items: T[], next: string | null, total?: number}} Listed
+ */
+
+/**
+ * @typedef {object} Me
+ * @property {string} sub
+ * @property {string[]} roles
+ * @property {string} clearance
+ * @property {string[]} affiliations
+ * @property {string[]} compartments
+ * @property {string[]} levels The classifications, from the lowest up.
+ */
+
+/**
+ * @typedef {object} Label
+ * @property {string} [classification]
+ * @property {string[] | string[][]} [releasable_to]
+ * @property {string[]} [compartments]
+ * @property {string[] | string[][]} [roles]
+ */
+
+/**
+ * @typedef {object} Entry
+ * @property {string} id
+ * @property {string} owner
+ * @property {string} [name]
+ * @property {string} [description]
+ * @property {Label} [label]
+ * @property {string} [constraint]
+ * @property {string[]} [warnings]
+ */
+
+/**
+ * @typedef {object} Selectors
+ * @property {string} [filter]
+ * @property {string} [sparql]
+ * @property {string} [topic]
+ * @property {string} [xpath]
+ * @property {string} [pattern]
+ * @property {string} [vocabulary]
+ * @property {string[]} [sources]
+ * @property {string[]} [select]
+ */
+
+/**
+ * @typedef {object} SubscriptionState
+ * @property {string[] | "*"} consumers
+ * @property {string} status
+ * @property {string} [compiled]
+ * @property {string} [expires]
+ * @property {string} [up_to]
+ * @property {{matches: number, queued: number, dead_letters: number, last_match?: {time: string, event: string}}} [activity]
+ */
+
+/** @typedef {Entry & Selectors & SubscriptionState} Subscription */
+/** @typedef {Entry & {vocabulary?: string, publisher?: string, key?: string}} Source */
+/** @typedef {Entry & {endpoint?: {url: string}, shared?: boolean, secret?: string}} Consumer */
+/** @typedef {Entry & {kind: string, language: string, schema: unknown, fields?: Record<string, string>}} Vocabulary */
+/** @typedef {Entry & {media_type: string, triples: number, rules: number, inconsistencies: string[]}} Knowledge */
+/** @typedef {Selectors & {subscription: string, source: string, consumer: string}} Route */
+
+/**
+ * @typedef {object} Queue
+ * @property {string} state
+ * @property {number} backlog
+ * @property {number} dead_letters
+ * @property {number} dropped
+ * @property {string} [oldest]
+ * @property {string} [next_attempt]
+ * @property {string} [last_error]
+ */
+
+/**
+ * @typedef {object} Attempt
+ * @property {string} time
+ * @property {boolean} delivered
+ * @property {number} notifications
+ * @property {number} milliseconds
+ * @property {string} response
+ * @property {number} [status]
+ * @property {string} [error]
+ */
+
+/**
+ * @typedef {object} DeadLetter
+ * @property {string} id
+ * @property {string} eventid
+ * @property {string} [subscription]
+ * @property {string} reason
+ * @property {string} failed
+ * @property {number} attempts
+ * @property {boolean} replayable
+ */
+
+/**
+ * @typedef {object} CloudEvent
+ * @property {string} id
+ * @property {string} type
+ * @property {string} source
+ * @property {string} time
+ * @property {string} eventid
+ * @property {string} classification
+ * @property {string} label As JSON text.
+ * @property {string} datacontenttype
+ * @property {string} [topic]
+ * @property {string} [subject]
+ * @property {string} [change]
+ * @property {unknown} [data]
+ * @property {string} [data_base64]
+ */
+
+/**
+ * @typedef {object} AuditLine
+ * @property {string} time
+ * @property {string | null} who
+ * @property {string} action
+ * @property {string} target
+ * @property {number} [status]
+ * @property {string | null} why
+ * @property {number} count
+ */
+
+/**
+ * @typedef {object} Step
+ * @property {string} statement
+ * @property {string} kind
+ * @property {boolean} holds
+ * @property {string} [rule]
+ * @property {string} [document]
+ * @property {Step[]} [because]
+ */
+
+/**
+ * @typedef {object} Explanation
+ * @property {boolean} matched
+ * @property {string} [stage]
+ * @property {string[]} reasons
+ * @property {string[]} [warnings]
+ * @property {Step[]} proof
+ * @property {{id: string, notified: boolean, reason?: string}[]} [consumers]
+ * @property {{matched: boolean, stage?: string, reasons: string[]}[]} [records]
+ * @property {number} [record]
+ */
+
+/**
+ * One showing of a page.
+ * @typedef {object} Visit
+ * @property {Me} me
+ * @property {string} [id] What the address has after the page's path.
+ * @property {URLSearchParams} query
+ * @property {AbortSignal} signal Aborted when the user leaves.
+ * @property {() => void} refresh Shows the page anew.
+ */
+
+/**
+ * @typedef {object} Page
+ * @property {string} path
+ * @property {string} title
+ * @property {string} group Its heading in the navigation.
+ * @property {string} key What follows `g` in its shortcut.
+ * @property {string} icon The outline of its icon, as an SVG path in a square of 24.
+ * @property {string} [role] What its user must have.
+ * @property {(visit: Visit) => Child | Promise<Child>} render
+ */
+
+/** @typedef {Node | string | number | false | null | undefined} Leaf */
+/** @typedef {Leaf | (Leaf | Leaf[])[]} Child */
+
+export {};

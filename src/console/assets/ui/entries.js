@@ -1,0 +1,217 @@
+/** Listing, showing, writing and deleting, for any kind of entry. */
+
+import { address, remember } from "../lib/address.js";
+import { call, get, Problem, send } from "../lib/api.js";
+import { fill, h } from "../lib/dom.js";
+import { plural } from "../lib/format.js";
+import { parse } from "../lib/json.js";
+import { has, mayChange } from "../lib/session.js";
+import { ask, button, toast } from "./actions.js";
+import { afterTyping, control, fields } from "./fields.js";
+import { empty, heading, link, marking, notice } from "./parts.js";
+import { PAGE_LENGTH, paged, table } from "./table.js";
+
+/** @import {Child, Entry, Me, Visit} from "../lib/types.js" */
+/** @import {Field, Values} from "./fields.js" */
+
+/**
+ * @template {Entry} T
+ * @typedef {object} Kind
+ * @property {string} noun
+ * @property {string} page The path of its page.
+ * @property {string} path Its path in the API.
+ * @property {string} [openPath] Where any token reads it, if not there.
+ * @property {string} role Who may create one.
+ * @property {string} lead What it is, in a sentence.
+ * @property {string} advice What an empty list says.
+ * @property {string} [creation] The verb of the button that creates one.
+ * @property {(visit: Visit) => import("./table.js").Column<T>[]} columns
+ * @property {(visit: Visit, existing?: Existing<T>) => unknown} edit Opens the dialog that creates or replaces one.
+ */
+
+/**
+ * @template T
+ * @typedef {{entry: T, tag: string}} Existing
+ */
+
+/** @type {Field} */
+export const ID = { name: "id", label: "Id", required: true, hint: "Letters, digits, dots, dashes and underscores." };
+
+/**
+ * The fields that all entries have.
+ * @param {Me} me
+ * @returns {Field[]}
+ */
+export function profileFields(me) {
+  const levels = Object.fromEntries(me.levels.map((level) => [level, level]));
+  return [
+    { name: "name", label: "Name" },
+    { name: "description", label: "Description" },
+    { name: "label.classification", label: "Classification", options: { "": "None", ...levels } },
+  ];
+}
+
+/**
+ * A page that lists a kind.
+ * @template {Entry} T
+ * @param {Kind<T>} kind
+ * @param {Visit} visit
+ */
+export function entryList(kind, visit) {
+  const { me, query, signal } = visit;
+  const nouns = plural(kind.noun);
+  const mayCreate = has(me, kind.role);
+  const create = () => kind.edit(visit);
+  const verb = kind.creation ?? "New";
+  const search = searchBox(`Search ${nouns} by id or name`, query.get("search"));
+  const mine = control({ name: "mine", label: "Only mine", kind: "check" }, query.has("mine"));
+  /** @type {import("./table.js").Column<T>[]} */
+  const columns = [
+    { title: "Id", cell: ({ id, name, label }) => [link(kind.page, id), " ", marking(label, me.levels), name && h("small", {}, name)] },
+    ...kind.columns(visit),
+    { title: "Owner", cell: ({ owner }) => owner },
+  ];
+  const list = paged({
+    signal,
+    fetch(cursor, signal) {
+      const narrowing = { search: search.value.trim(), owner: mine.read() && me.sub };
+      return get(kind.openPath ?? kind.path, { signal, query: { ...narrowing, cursor, limit: PAGE_LENGTH, count: true } });
+    },
+    show: (/** @type {T[]} */ items) => table(nouns, columns, items),
+    none() {
+      if (search.value.trim() || mine.read()) return empty(`No ${nouns} fit`, "Try a shorter search, or everyone's.");
+      if (!mayCreate) return empty(`No ${nouns} that you may see`, `Adding one needs the role ${kind.role}.`);
+      return empty(`No ${nouns} yet`, kind.advice, button(`Add the first ${kind.noun}`, create));
+    },
+  });
+  const narrow = afterTyping(() => {
+    if (signal.aborted) return;
+    remember({ search: search.value.trim(), mine: mine.read() && "true" });
+    list.restart();
+  });
+  return [
+    heading(nouns[0].toUpperCase() + nouns.slice(1), kind.lead,
+      mayCreate && button(`${verb} ${kind.noun}`, create, { class: "primary", "aria-keyshortcuts": "n" })),
+    h("div", { class: "row toolbar", role: "search", oninput: narrow }, search, mine.element),
+    list.element,
+  ];
+}
+
+/**
+ * The box that `/` goes to.
+ * @param {string} label
+ * @param {string | null} [value]
+ */
+export function searchBox(label, value) {
+  return h("input", { type: "search", value, placeholder: label, "aria-label": label, "aria-keyshortcuts": "/", spellcheck: "false" });
+}
+
+/**
+ * The entry that a visit is about, with its version.
+ * @template {Entry} T
+ * @param {Kind<T>} kind
+ * @param {Visit} visit
+ * @returns {Promise<Existing<T>>}
+ */
+export async function readEntry(kind, { id = "", signal }) {
+  const response = await send("GET", `${kind.openPath ?? kind.path}/${encodeURIComponent(id)}`, { signal });
+  return { entry: parse(await response.text()), tag: response.headers.get("ETag") ?? "" };
+}
+
+/**
+ * The top of an entry's page, with its warnings.
+ * @template {Entry} T
+ * @param {Kind<T>} kind
+ * @param {Visit} visit
+ * @param {Existing<T>} existing
+ * @param {{status?: Child, actions?: Child}} [extras]
+ */
+export function entryHeading(kind, visit, existing, { status, actions } = {}) {
+  const { id, name, description, label, warnings } = existing.entry;
+  const mayWrite = has(visit.me, kind.role) && mayChange(visit.me, existing.entry);
+  return h("div", { class: "stack" },
+    h("a", { class: "back", href: address(kind.page) }, `All ${plural(kind.noun)}`),
+    heading([id, " ", status, " ", marking(label, visit.me.levels)], [name, description].filter(Boolean).join(" — "),
+      actions,
+      mayWrite && button("Edit", () => kind.edit(visit, existing), { "aria-keyshortcuts": "e" }),
+      mayWrite && button("Delete", () => askToDelete(kind, existing), { class: "risky" })),
+    notice("warn", "Warnings", warnings));
+}
+
+/**
+ * Creates an entry, but never in place of another; or replaces one, unless someone has changed it since it was read.
+ * @template {Entry} T
+ * @param {Kind<T>} kind
+ * @param {Visit} visit
+ * @param {string} id
+ * @param {Existing<T> | undefined} existing
+ * @param {import("../lib/api.js").Options} body
+ */
+export async function saveEntry(kind, visit, id, existing, body) {
+  /** @type {Record<string, string>} */
+  const headers = existing ? { "If-Match": existing.tag } : { "If-None-Match": "*" };
+  await call("PUT", `${kind.path}/${encodeURIComponent(id)}`, { ...body, headers });
+  toast(`Saved the ${kind.noun} \`${id}\`.`);
+  if (existing) visit.refresh();
+  else location.hash = address(kind.page, id);
+}
+
+/**
+ * The dialog of an entry that is written as JSON.
+ * @template {Entry} T
+ * @param {Kind<T>} kind
+ * @param {Visit} visit
+ * @param {Existing<T> | undefined} existing
+ * @param {object} options
+ * @param {Field[]} options.own The fields of this kind.
+ * @param {string[]} [options.readOnly] What the gateway adds, and is not sent back.
+ * @param {(values: Values) => Values} [options.finish] Turns what was typed into the entry.
+ */
+export function editEntry(kind, visit, existing, { own, readOnly = [], finish = (values) => values }) {
+  const [name, ...profile] = profileFields(visit.me);
+  const values = without(existing?.entry ?? {}, ["id", "owner", "warnings", ...readOnly]);
+  const list = existing ? [...own, { ...name, wide: true }, ...profile] : [ID, name, ...own, ...profile];
+  const { element, read } = fields(list, values, "Other fields");
+  ask(existing ? `Edit ${existing.entry.id}` : `New ${kind.noun}`, {
+    body: element,
+    action: existing ? "Save" : "Create",
+    async submit() {
+      const json = finish(read());
+      await saveEntry(kind, visit, existing?.entry.id ?? json.id, existing, { json });
+    },
+  });
+}
+
+/**
+ * @param {object} values
+ * @param {string[]} names
+ * @returns {Values}
+ */
+export function without(values, names) {
+  return Object.fromEntries(Object.entries(values).filter(([name]) => !names.includes(name)));
+}
+
+/**
+ * A cascade is offered only once the gateway has named what depends on the entry.
+ * @template {Entry} T
+ * @param {Kind<T>} kind
+ * @param {Existing<T>} existing
+ */
+function askToDelete(kind, { entry: { id }, tag }) {
+  const cascade = control({ name: "cascade", kind: "check", label: "Take it out of what names it, and delete what cannot do without it" });
+  const offer = h("div");
+  ask(`Delete the ${kind.noun} ${id}?`, {
+    body: [h("p", {}, "This cannot be undone."), offer],
+    action: "Delete",
+    isDestructive: true,
+    async submit() {
+      const options = { query: { cascade: cascade.read() }, headers: { "If-Match": tag } };
+      await send("DELETE", `${kind.path}/${encodeURIComponent(id)}`, options).catch((error) => {
+        if (error instanceof Problem && error.status === 409) fill(offer, cascade.element);
+        throw error;
+      });
+      toast(`Deleted the ${kind.noun} \`${id}\`.`);
+      location.hash = address(kind.page);
+    },
+  });
+}
