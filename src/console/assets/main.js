@@ -23,7 +23,8 @@ async function enter(token) {
   signedIn = new AbortController();
   const { signal } = signedIn;
   // Anything else could not be sent in a header.
-  if (!/^[!-~]+$/.test(token)) return session.end("That is not a token. Paste all that `infod token` prints, and nothing else.");
+  if (!/^[!-~]+$/.test(token))
+    return session.end("That is not a token. Paste all that `infod token` prints, and nothing else.");
   session.begin(token);
   try {
     const me = await get("whoami", { signal });
@@ -32,7 +33,10 @@ async function enter(token) {
   } catch (error) {
     if (signal.aborted) return;
     if (error instanceof Problem && error.status === 403) return session.end(error.message);
-    showAlone(problem(error, () => enter(token)), button("Use another token", () => session.end()));
+    showAlone(
+      problem(error, () => enter(token)),
+      button("Use another token", () => session.end()),
+    );
   }
 }
 

@@ -59,12 +59,20 @@ export async function send(method, path, { query = {}, json, content, headers, s
   });
   const response = await fetch(request).catch(() => {
     signal?.throwIfAborted();
-    throw new Problem(0, "The gateway does not answer", "Check that it is running, and that this machine can reach it.");
+    throw new Problem(
+      0,
+      "The gateway does not answer",
+      "Check that it is running, and that this machine can reach it.",
+    );
   });
   if (response.ok) return response;
   // A proxy's error is not a problem document.
   const told = await response.json().catch(() => ({}));
-  const problem = new Problem(response.status, told.title ?? "Failed", told.detail ?? `The answer was ${response.status}.`);
+  const problem = new Problem(
+    response.status,
+    told.title ?? "Failed",
+    told.detail ?? `The answer was ${response.status}.`,
+  );
   if (response.status === 401 && token && token === session.token()) session.end(problem.message);
   throw problem;
 }

@@ -95,6 +95,12 @@ export function localName(iri) {
 async function select(query, signal) {
   const content = { type: "application/sparql-query", body: PREFIXES + query };
   /** @type {{results: {bindings: Record<string, {value: string}>[]}}} */
-  const { results } = await post("knowledge/sparql", { content, signal, headers: { Accept: "application/sparql-results+json" } });
-  return results.bindings.map((row) => Object.fromEntries(Object.entries(row).map(([name, { value }]) => [name, value])));
+  const { results } = await post("knowledge/sparql", {
+    content,
+    signal,
+    headers: { Accept: "application/sparql-results+json" },
+  });
+  return results.bindings.map((row) =>
+    Object.fromEntries(Object.entries(row).map(([name, { value }]) => [name, value])),
+  );
 }

@@ -18,7 +18,11 @@ const ACTIONS = { created: "good", replaced: "info", deleted: "warn", refused: "
 const FILTERS = [
   { name: "target", label: "Target", placeholder: "Any part of it" },
   { name: "who", label: "Who", placeholder: "The whole name" },
-  { name: "action", label: "Action", options: { "": "Any", ...Object.fromEntries(Object.keys(ACTIONS).map((name) => [name, name])) } },
+  {
+    name: "action",
+    label: "Action",
+    options: { "": "Any", ...Object.fromEntries(Object.keys(ACTIONS).map((name) => [name, name])) },
+  },
   { name: "since", label: "Since", kind: "datetime-local" },
   { name: "until", label: "Until", kind: "datetime-local" },
 ];
@@ -27,7 +31,14 @@ const FILTERS = [
 const COLUMNS = [
   { title: "Time", class: "tight", cell: ({ time }) => h("time", { datetime: time }, exact(new Date(time))) },
   { title: "Who", cell: ({ who }) => who ?? muted("—") },
-  { title: "Action", class: "tight", cell: ({ action, status, count }) => [badge(`${action} ${status ?? ""}`, ACTIONS[action]), count > 1 && ` ×${number(count)}`] },
+  {
+    title: "Action",
+    class: "tight",
+    cell: ({ action, status, count }) => [
+      badge(`${action} ${status ?? ""}`, ACTIONS[action]),
+      count > 1 && ` ×${number(count)}`,
+    ],
+  },
   { title: "Target", cell: ({ target }) => h("code", {}, target) },
   { title: "Why", cell: ({ why }) => (typeof why === "string" ? prose(why) : muted("Withheld by its label")) },
 ];
@@ -52,7 +63,10 @@ function render({ query, signal }) {
     signal,
     fetch(cursor, signal) {
       const { since, until, ...rest } = filters.read();
-      return get("admin/audit", { signal, query: { ...rest, since: instant(since), until: instant(until), cursor, limit: PAGE_LENGTH } });
+      return get("admin/audit", {
+        signal,
+        query: { ...rest, since: instant(since), until: instant(until), cursor, limit: PAGE_LENGTH },
+      });
     },
     show: (/** @type {AuditLine[]} */ lines) => table("Audit log", COLUMNS, lines),
     none: () => empty("No lines fit", "Clear a filter, or widen the times."),

@@ -50,7 +50,13 @@ function render({ me, signal }) {
   const view = region(async () => {
     const text = search.value.trim();
     const roots = await branches(text ? named(text) : ROOTS);
-    if (roots.length > 0) return h("div", { class: "halves" }, h("div", { class: "card" }, tree("Classes", roots)), h("div", { class: "sticky" }, details.element));
+    if (roots.length > 0)
+      return h(
+        "div",
+        { class: "halves" },
+        h("div", { class: "card" }, tree("Classes", roots)),
+        h("div", { class: "sticky" }, details.element),
+      );
     if (text) return empty("No classes fit", "Try a shorter search.");
     const upload = has(me, "admin") && h("a", { class: "button", href: address("knowledge") }, "Upload an ontology");
     return empty("No classes yet", "They come from the ontologies that an administrator uploads.", upload);
@@ -71,10 +77,18 @@ async function description(iri, signal) {
   const { comments, above, same, members } = await describeClass(iri, signal);
   const names = (/** @type {string[]} */ iris) => iris.map(localName).join(", ");
   const query = { sparql: `SELECT ?it { ?it a <${iri}> }` };
-  return card(localName(iri), [
-    comments.map((comment) => h("p", {}, comment)),
-    facts({ IRI: h("code", {}, iri), "Same as": names(same), "Is below": names(above), "Members include": names(members) }),
-  ],
-  h("a", { class: "button", href: address("playground", "", query) }, "Try in the playground"),
-  h("a", { class: "button", href: address("live", "", query) }, "Watch"));
+  return card(
+    localName(iri),
+    [
+      comments.map((comment) => h("p", {}, comment)),
+      facts({
+        IRI: h("code", {}, iri),
+        "Same as": names(same),
+        "Is below": names(above),
+        "Members include": names(members),
+      }),
+    ],
+    h("a", { class: "button", href: address("playground", "", query) }, "Try in the playground"),
+    h("a", { class: "button", href: address("live", "", query) }, "Watch"),
+  );
 }

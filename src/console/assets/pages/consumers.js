@@ -32,7 +32,13 @@ const CONSUMER = {
   edit: (visit, existing) =>
     editEntry(CONSUMER, visit, existing, {
       own: [
-        { name: "endpoint.url", label: "Webhook URL", wide: true, placeholder: "https://…", hint: "Without one, you pull or stream the queue." },
+        {
+          name: "endpoint.url",
+          label: "Webhook URL",
+          wide: true,
+          placeholder: "https://…",
+          hint: "Without one, you pull or stream the queue.",
+        },
         { name: "shared", label: "Others' subscriptions may deliver here", kind: "check", wide: true },
       ],
       readOnly: ["secret"],
@@ -58,10 +64,12 @@ function queueSummary({ id }, signal) {
   const element = h("span", { class: "badges" }, muted("…"));
   get(path`consumers/${id}/queue`, { signal }).then(
     (/** @type {Queue} */ { state, backlog, dead_letters }) =>
-      fill(element,
+      fill(
+        element,
         badge(state, TONES[state]),
         backlog > 0 && badge(`${number(backlog)} queued`, "info"),
-        dead_letters > 0 && badge(counted(dead_letters, "dead letter"), "bad")),
+        dead_letters > 0 && badge(counted(dead_letters, "dead letter"), "bad"),
+      ),
     (error) => fill(element, h("span", { class: "muted", title: error.message }, "Not available")),
   );
   return element;
@@ -81,7 +89,9 @@ async function one(visit) {
   });
   return [
     entryHeading(CONSUMER, visit, existing, { actions }),
-    mayChange(visit.me, existing.entry) ? queue(existing.entry, visit.signal) : muted(`Only its owner, ${owner}, sees its queue.`),
+    mayChange(visit.me, existing.entry)
+      ? queue(existing.entry, visit.signal)
+      : muted(`Only its owner, ${owner}, sees its queue.`),
     card("Settings", settings),
   ];
 }
@@ -92,8 +102,9 @@ async function one(visit) {
  */
 function queue({ id, endpoint }, signal) {
   const below = (/** @type {string} */ name) => path`consumers/${id}/${name}`;
-  const pages = (/** @type {string} */ name) => (/** @type {string | undefined} */ cursor, /** @type {AbortSignal} */ signal) =>
-    get(below(name), { signal, query: { cursor, limit: ROWS } });
+  const pages =
+    (/** @type {string} */ name) => (/** @type {string | undefined} */ cursor, /** @type {AbortSignal} */ signal) =>
+      get(below(name), { signal, query: { cursor, limit: ROWS } });
   const refresh = () => Promise.all([status.load(), letters.restart(), attempts?.restart()]);
 
   /** @param {string[]} [ids] By default all. */
@@ -117,8 +128,15 @@ function queue({ id, endpoint }, signal) {
     replayAll.hidden = queue.dead_letters === 0;
     return queueFigures(queue, enable);
   }, signal);
-  const letters = paged({ signal, fetch: pages("dead-letters"), show: (items) => deadLetters(items, replay), none: () => muted("None. What cannot be delivered is kept here.") });
-  const attempts = endpoint && paged({ signal, fetch: pages("attempts"), show: attemptTable, none: () => muted("Nothing has been posted yet.") });
+  const letters = paged({
+    signal,
+    fetch: pages("dead-letters"),
+    show: (items) => deadLetters(items, replay),
+    none: () => muted("None. What cannot be delivered is kept here."),
+  });
+  const attempts =
+    endpoint &&
+    paged({ signal, fetch: pages("attempts"), show: attemptTable, none: () => muted("Nothing has been posted yet.") });
   return [
     status.element,
     card("Dead letters", letters.element, replayAll, button("Refresh", refresh)),
@@ -133,9 +151,21 @@ function queue({ id, endpoint }, signal) {
 function queueFigures({ state, backlog, oldest, dead_letters, dropped, next_attempt, last_error }, enable) {
   const isHeld = state === "waiting" || state === "disabled";
   return [
-    figures({ State: badge(state, TONES[state]), Backlog: backlog, Oldest: oldest ? time(oldest) : muted("None"), "Dead letters": dead_letters, Dropped: dropped }),
+    figures({
+      State: badge(state, TONES[state]),
+      Backlog: backlog,
+      Oldest: oldest ? time(oldest) : muted("None"),
+      "Dead letters": dead_letters,
+      Dropped: dropped,
+    }),
     isHeld && notice("warn", "The queue is held", [last_error ?? "The endpoint has failed."]),
-    isHeld && h("div", { class: "row" }, button("Try the endpoint now", enable), next_attempt && h("span", { class: "muted" }, "The next attempt is ", time(next_attempt), ".")),
+    isHeld &&
+      h(
+        "div",
+        { class: "row" },
+        button("Try the endpoint now", enable),
+        next_attempt && h("span", { class: "muted" }, "The next attempt is ", time(next_attempt), "."),
+      ),
   ];
 }
 
@@ -146,24 +176,47 @@ function queueFigures({ state, backlog, oldest, dead_letters, dropped, next_atte
 function deadLetters(letters, replay) {
   /** @param {DeadLetter} letter */
   const event = ({ subscription, eventid }) =>
-    subscription ? h("a", { href: address("subscriptions", subscription, { event: eventid }), title: "Explain this event" }, eventid) : eventid;
-  return table("Dead letters", [
-    { title: "Failed", class: "tight", cell: ({ failed }) => time(failed) },
-    { title: "Event", class: "code", cell: event },
-    { title: "Subscription", cell: ({ subscription }) => subscription && link("subscriptions", subscription) },
-    { title: "Reason", cell: ({ reason }) => prose(reason) },
-    { title: "Attempts", class: "number", cell: ({ attempts }) => attempts },
-    { title: "Action", class: "tight", cell: ({ id, replayable }) => (replayable ? button("Replay", () => replay([id])) : muted("Cannot be replayed")) },
-  ], letters);
+    subscription
+      ? h(
+          "a",
+          { href: address("subscriptions", subscription, { event: eventid }), title: "Explain this event" },
+          eventid,
+        )
+      : eventid;
+  return table(
+    "Dead letters",
+    [
+      { title: "Failed", class: "tight", cell: ({ failed }) => time(failed) },
+      { title: "Event", class: "code", cell: event },
+      { title: "Subscription", cell: ({ subscription }) => subscription && link("subscriptions", subscription) },
+      { title: "Reason", cell: ({ reason }) => prose(reason) },
+      { title: "Attempts", class: "number", cell: ({ attempts }) => attempts },
+      {
+        title: "Action",
+        class: "tight",
+        cell: ({ id, replayable }) => (replayable ? button("Replay", () => replay([id])) : muted("Cannot be replayed")),
+      },
+    ],
+    letters,
+  );
 }
 
 /** @param {Attempt[]} attempts */
 function attemptTable(attempts) {
-  return table("Attempts", [
-    { title: "Time", class: "tight", cell: (attempt) => time(attempt.time) },
-    { title: "Outcome", class: "tight", cell: ({ delivered, status }) => badge(`${delivered ? "delivered" : "failed"} ${status ?? ""}`, delivered ? "good" : "bad") },
-    { title: "Answer", cell: ({ error, response }) => [error && prose(error), response && h("small", {}, response)] },
-    { title: "Notifications", class: "number", cell: ({ notifications }) => notifications },
-    { title: "Took", class: "number", cell: ({ milliseconds }) => `${number(milliseconds)} ms` },
-  ], attempts);
+  return table(
+    "Attempts",
+    [
+      { title: "Time", class: "tight", cell: (attempt) => time(attempt.time) },
+      {
+        title: "Outcome",
+        class: "tight",
+        cell: ({ delivered, status }) =>
+          badge(`${delivered ? "delivered" : "failed"} ${status ?? ""}`, delivered ? "good" : "bad"),
+      },
+      { title: "Answer", cell: ({ error, response }) => [error && prose(error), response && h("small", {}, response)] },
+      { title: "Notifications", class: "number", cell: ({ notifications }) => notifications },
+      { title: "Took", class: "number", cell: ({ milliseconds }) => `${number(milliseconds)} ms` },
+    ],
+    attempts,
+  );
 }

@@ -11,4 +11,15 @@ import { sources } from "./sources.js";
 import { subscriptions } from "./subscriptions.js";
 import { vocabularies } from "./vocabularies.js";
 
-export const PAGES = [routes, sources, subscriptions, consumers, vocabularies, knowledge, classes, playground, live, audit];
+export const PAGES = [
+  routes,
+  sources,
+  subscriptions,
+  consumers,
+  vocabularies,
+  knowledge,
+  classes,
+  playground,
+  live,
+  audit,
+];

@@ -27,11 +27,19 @@ export const live = {
 
 /** @param {Visit} visit */
 async function render({ me, query, signal }) {
-  const top = heading("Live", "Watch events as they come. The watch has a queue of its own, which is deleted when you leave.");
-  if (!has(me, "consumer")) return [top, empty("Watching also needs the role consumer", "Sign in with a token that has it.")];
+  const top = heading(
+    "Live",
+    "Watch events as they come. The watch has a queue of its own, which is deleted when you leave.",
+  );
+  if (!has(me, "consumer"))
+    return [top, empty("Watching also needs the role consumer", "Sign in with a token that has it.")];
   const asked = await askedSelectors(query, signal);
   const selectors = fields([...SELECTORS, { ...SOURCES, wide: true }], asked, "Other fields");
-  const [state, notes, feed] = [h("span", { class: "row", role: "status" }), h("div", { class: "stack" }), h("ol", { class: "feed", "aria-label": "Notifications" })];
+  const [state, notes, feed] = [
+    h("span", { class: "row", role: "status" }),
+    h("div", { class: "stack" }),
+    h("ol", { class: "feed", "aria-label": "Notifications" }),
+  ];
   const tally = h("span", { class: "muted" });
   let watching = new AbortController();
   const stopper = button("Stop", () => stop(), { hidden: true });
@@ -68,7 +76,12 @@ async function render({ me, query, signal }) {
     follow().catch((error) => either.aborted || stop(error));
   }
 
-  const body = h("details", { open: Boolean(asked) }, h("summary", {}, "Choose events (by default, all that you may see)"), selectors.element);
+  const body = h(
+    "details",
+    { open: Boolean(asked) },
+    h("summary", {}, "Choose events (by default, all that you may see)"),
+    selectors.element,
+  );
   const controls = form({ body, action: "Watch", submit: start, beside: [stopper, state, tally] });
   return [top, h("div", { class: "card" }, controls), notes, feed];
 }
@@ -77,14 +90,26 @@ async function render({ me, query, signal }) {
  * @param {CloudEvent} notification
  * @param {Me} me
  */
-function item({ type, source, time, eventid, classification, label, topic, subject, change, datacontenttype, data, data_base64 }, me) {
+function item(
+  { type, source, time, eventid, classification, label, topic, subject, change, datacontenttype, data, data_base64 },
+  me,
+) {
   const text = data === undefined ? (data_base64 ?? "") : pretty(data);
-  const summary = h("summary", {},
+  const summary = h(
+    "summary",
+    {},
     h("time", { datetime: time }, exact(new Date(time))),
     marking({ ...JSON.parse(label), classification }, me.levels),
     h("strong", {}, type === "infod.event" ? source.split("/").at(-1) : type),
     change && badge(change, "info"),
-    h("code", {}, text.slice(0, 400).replace(/\s+/g, " ")));
-  const more = facts({ Event: h("code", {}, eventid), Source: source, Topic: topic, Key: subject, Format: datacontenttype });
+    h("code", {}, text.slice(0, 400).replace(/\s+/g, " ")),
+  );
+  const more = facts({
+    Event: h("code", {}, eventid),
+    Source: source,
+    Topic: topic,
+    Key: subject,
+    Format: datacontenttype,
+  });
   return h("li", {}, h("details", {}, summary, h("div", { class: "stack" }, more, code(text))));
 }

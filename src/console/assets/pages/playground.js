@@ -39,13 +39,23 @@ export const playground = {
 async function render({ me, query, signal }) {
   const start = lastTrials.get(me) ?? EXAMPLE;
   const event = eventEditor(me, start);
-  const origin = fields([
-    { name: "source", label: "As if through the source", suggest: "data-sources", placeholder: "None" },
-    { name: "vocabulary", label: "Or as a record of", suggest: "vocabularies", placeholder: "No vocabulary" },
-    { name: "event", label: "Or, in place of the text, a past event's id", wide: true },
-  ], start.origin);
+  const origin = fields(
+    [
+      { name: "source", label: "As if through the source", suggest: "data-sources", placeholder: "None" },
+      { name: "vocabulary", label: "Or as a record of", suggest: "vocabularies", placeholder: "No vocabulary" },
+      { name: "event", label: "Or, in place of the text, a past event's id", wide: true },
+    ],
+    start.origin,
+  );
   const subscription = fields(SELECTORS, (await askedSelectors(query, signal)) ?? start.subscription, "Other fields");
-  const outcome = h("div", { class: "outcome" }, empty("No verdict yet", "Explain shows each step from the event and the knowledge to a match, or where a miss stopped."));
+  const outcome = h(
+    "div",
+    { class: "outcome" },
+    empty(
+      "No verdict yet",
+      "Explain shows each step from the event and the knowledge to a match, or where a miss stopped.",
+    ),
+  );
 
   /** The event, as `explain` takes it. */
   async function readEvent() {
@@ -58,15 +68,33 @@ async function render({ me, query, signal }) {
 
   async function submit() {
     fill(outcome);
-    const answer = await post("explain", { signal, json: { ...(await readEvent()), subscription: subscription.read() } });
+    const answer = await post("explain", {
+      signal,
+      json: { ...(await readEvent()), subscription: subscription.read() },
+    });
     fill(outcome, card("Verdict", explanation(answer, me))).scrollIntoView({ block: "nearest" });
   }
 
-  const whence = h("details", { open: Object.keys(start.origin).length > 0 }, h("summary", {}, "Its source or vocabulary, or a past event"), origin.element);
-  const body = h("div", { class: "halves even" }, card("An event", [event.element, whence]), card("A subscription", subscription.element));
+  const whence = h(
+    "details",
+    { open: Object.keys(start.origin).length > 0 },
+    h("summary", {}, "Its source or vocabulary, or a past event"),
+    origin.element,
+  );
+  const body = h(
+    "div",
+    { class: "halves even" },
+    card("An event", [event.element, whence]),
+    card("A subscription", subscription.element),
+  );
   return [
     heading("Playground", "See whether a subscription would match an event, and why. Nothing is stored or delivered."),
-    form({ body, action: "Explain", submit, beside: h("span", { class: "muted" }, h("kbd", {}, "Ctrl"), h("kbd", {}, "Enter")) }),
+    form({
+      body,
+      action: "Explain",
+      submit,
+      beside: h("span", { class: "muted" }, h("kbd", {}, "Ctrl"), h("kbd", {}, "Enter")),
+    }),
     outcome,
   ];
 }

@@ -40,16 +40,27 @@ async function render({ query, signal }) {
     show: flow,
     none: () => (totals.includes(0) ? firstSteps(totals) : noRoutes()),
   });
-  const [sources, subscriptions, consumers] = PARTS.map((part, at) => h("a", { href: address(`${part}s`) }, number(totals[at])));
+  const [sources, subscriptions, consumers] = PARTS.map((part, at) =>
+    h("a", { href: address(`${part}s`) }, number(totals[at])),
+  );
   return [
-    heading("Who gets what", "Each way that an event can take, as far as vocabularies, labels and constraints tell in advance."),
+    heading(
+      "Who gets what",
+      "Each way that an event can take, as far as vocabularies, labels and constraints tell in advance.",
+    ),
     figures({ Sources: sources, Subscriptions: subscriptions, Consumers: consumers }),
-    h("div", { class: "stack" },
-      h("div", { class: "row toolbar", role: "search" },
+    h(
+      "div",
+      { class: "stack" },
+      h(
+        "div",
+        { class: "row toolbar", role: "search" },
         search,
         focus && h("span", {}, `Through the ${focus} `, link(`${focus}s`, narrowing[focus])),
-        focus && h("a", { class: "button", href: address("routes") }, "Show all")),
-      found.element),
+        focus && h("a", { class: "button", href: address("routes") }, "Show all"),
+      ),
+      found.element,
+    ),
     picture.element,
   ];
 }
@@ -90,24 +101,48 @@ async function findings(search, signal) {
   const lists = await searchAll(search, MOST_FOUND, signal);
   const columns = PARTS.map((part, at) => {
     const { items, total = 0 } = lists[at];
-    return h("div", {},
+    return h(
+      "div",
+      {},
       h("strong", {}, `${part}s`),
       items.map(({ id }) => h("a", { href: address("routes", "", { [part]: id }) }, id)),
       total === 0 && muted("None"),
-      total > items.length && h("a", { class: "muted", href: address(`${part}s`, "", { search }) }, `and ${number(total - items.length)} more`));
+      total > items.length &&
+        h(
+          "a",
+          { class: "muted", href: address(`${part}s`, "", { search }) },
+          `and ${number(total - items.length)} more`,
+        ),
+    );
   });
   return h("div", { class: "card findings" }, columns);
 }
 
 /** @param {number[]} totals */
 function firstSteps([sources, subscriptions, consumers]) {
-  const step = (/** @type {number} */ count, /** @type {string} */ page, /** @type {string} */ text, /** @type {string} */ why) =>
-    h("li", { class: count > 0 ? "done" : "" }, h("a", { href: address(page) }, text), h("small", {}, count > 0 ? "Done" : why));
-  return empty("Nothing flows yet", "A route needs three things.",
-    h("ol", { class: "steps" },
+  const step = (
+    /** @type {number} */ count,
+    /** @type {string} */ page,
+    /** @type {string} */ text,
+    /** @type {string} */ why,
+  ) =>
+    h(
+      "li",
+      { class: count > 0 ? "done" : "" },
+      h("a", { href: address(page) }, text),
+      h("small", {}, count > 0 ? "Done" : why),
+    );
+  return empty(
+    "Nothing flows yet",
+    "A route needs three things.",
+    h(
+      "ol",
+      { class: "steps" },
       step(sources, "sources", "Open a source", "Where events come in"),
       step(consumers, "consumers", "Add a consumer", "A queue, or a webhook"),
-      step(subscriptions, "subscriptions", "Subscribe", "Which events go there")));
+      step(subscriptions, "subscriptions", "Subscribe", "Which events go there"),
+    ),
+  );
 }
 
 function noRoutes() {

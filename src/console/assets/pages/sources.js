@@ -63,7 +63,10 @@ async function one(visit) {
   return [
     entryHeading(SOURCE, visit, existing, { actions }),
     card("Settings", settings),
-    card("Publish an event", owner === visit.me.sub ? publishing(id, visit.me) : muted(`Only its owner, ${owner}, publishes through it.`)),
+    card(
+      "Publish an event",
+      owner === visit.me.sub ? publishing(id, visit.me) : muted(`Only its owner, ${owner}, publishes through it.`),
+    ),
   ];
 }
 
@@ -76,11 +79,20 @@ function publishing(id, me) {
   async function submit() {
     fill(outcome);
     /** @type {{ids: string[], unchanged?: number}} */
-    const { ids, unchanged } = await post(path`data-sources/${id}/events`, { content: event.content.read(), query: event.parameters() });
-    fill(outcome, h("div", { class: "notice good" },
-      h("strong", {}, `Published ${counted(ids.length, "event")}`),
-      Boolean(unchanged) && h("p", {}, `${counted(unchanged ?? 0, "record")} changed nothing.`),
-      ids.slice(0, 5).map((event) => h("p", {}, h("code", {}, event)))));
+    const { ids, unchanged } = await post(path`data-sources/${id}/events`, {
+      content: event.content.read(),
+      query: event.parameters(),
+    });
+    fill(
+      outcome,
+      h(
+        "div",
+        { class: "notice good" },
+        h("strong", {}, `Published ${counted(ids.length, "event")}`),
+        Boolean(unchanged) && h("p", {}, `${counted(unchanged ?? 0, "record")} changed nothing.`),
+        ids.slice(0, 5).map((event) => h("p", {}, h("code", {}, event))),
+      ),
+    );
   }
   return form({ body: [event.element, outcome], action: "Publish", submit });
 }

@@ -32,7 +32,14 @@ const SUBSCRIPTION = {
   edit: (visit, existing) =>
     editEntry(SUBSCRIPTION, visit, existing, {
       own: [
-        { name: "consumers", label: "Consumers", kind: "list", suggest: "consumers", required: true, hint: "Ids, or * for all that are open to you." },
+        {
+          name: "consumers",
+          label: "Consumers",
+          kind: "list",
+          suggest: "consumers",
+          required: true,
+          hint: "Ids, or * for all that are open to you.",
+        },
         SOURCES,
         ...SELECTORS,
         { name: "expires", label: "Expires", placeholder: "Never", hint: "A time, or a duration such as P1D." },
@@ -60,7 +67,9 @@ function status({ status }) {
 
 /** @param {Subscription} subscription */
 function warningCount({ warnings = [] }) {
-  return warnings.length > 0 && h("span", { title: warnings.join("\n") }, badge(counted(warnings.length, "warning"), "warn"));
+  return (
+    warnings.length > 0 && h("span", { title: warnings.join("\n") }, badge(counted(warnings.length, "warning"), "warn"))
+  );
 }
 
 /**
@@ -82,7 +91,8 @@ async function one(visit) {
   const { entry } = existing;
   const { id, activity, compiled } = entry;
   const isMine = mayChange(visit.me, entry);
-  const [change, verb, done] = entry.status === "paused" ? ["resume", "Resume", "Resumed"] : ["pause", "Pause", "Paused"];
+  const [change, verb, done] =
+    entry.status === "paused" ? ["resume", "Resume", "Resumed"] : ["pause", "Pause", "Paused"];
   async function toggle() {
     await post(path`subscriptions/${id}/${change}`);
     toast(`${done} \`${id}\`.`);
@@ -96,7 +106,13 @@ async function one(visit) {
   ];
   return [
     entryHeading(SUBSCRIPTION, visit, existing, { status: status(entry), actions }),
-    activity && figures({ Matches: activity.matches, "Last match": lastMatch(activity), Queued: activity.queued, "Dead letters": activity.dead_letters }),
+    activity &&
+      figures({
+        Matches: activity.matches,
+        "Last match": lastMatch(activity),
+        Queued: activity.queued,
+        "Dead letters": activity.dead_letters,
+      }),
     card("What it wants", [
       settings(entry),
       compiled && compiled !== entry.sparql && h("details", {}, h("summary", {}, "Compiled SPARQL"), code(compiled)),
@@ -107,7 +123,8 @@ async function one(visit) {
 
 /** @param {Subscription} subscription */
 function settings(subscription) {
-  const { owner, sources, vocabulary, topic, filter, sparql, xpath, pattern, select, constraint, up_to, expires } = subscription;
+  const { owner, sources, vocabulary, topic, filter, sparql, xpath, pattern, select, constraint, up_to, expires } =
+    subscription;
   return facts({
     Owner: owner,
     Sources: sources ? links("sources", sources) : "All",
@@ -134,7 +151,12 @@ function explaining({ id, sources, activity }, { me, query, signal }) {
   const route = path`subscriptions/${id}/explain`;
   const outcome = h("div");
   const past = control(
-    { name: "event", label: "A past event's id", required: true, hint: "As its publisher was told, or a notification's eventid." },
+    {
+      name: "event",
+      label: "A past event's id",
+      required: true,
+      hint: "As its publisher was told, or a notification's eventid.",
+    },
     query.get("event") ?? activity?.last_match?.event,
   );
   async function explainPast() {
@@ -142,7 +164,10 @@ function explaining({ id, sources, activity }, { me, query, signal }) {
     remember({ event: past.read() });
     fill(outcome, explanation(await get(route, { signal, query: { event: past.read() } }), me));
   }
-  const source = control({ name: "source", label: "Through the source", suggest: "data-sources", required: true }, sources?.[0]);
+  const source = control(
+    { name: "source", label: "Through the source", suggest: "data-sources", required: true },
+    sources?.[0],
+  );
   const event = eventEditor(me);
   async function explainTyped() {
     fill(outcome);
@@ -152,6 +177,10 @@ function explaining({ id, sources, activity }, { me, query, signal }) {
   const pastForm = form({ body: past.element, action: "Explain", submit: explainPast });
   // A form cannot be submitted before it is in the document.
   if (query.has("event")) requestAnimationFrame(() => pastForm.isConnected && pastForm.requestSubmit());
-  const typedForm = form({ body: [source.element, event.element], action: "Explain without publishing", submit: explainTyped });
+  const typedForm = form({
+    body: [source.element, event.element],
+    action: "Explain without publishing",
+    submit: explainTyped,
+  });
   return [pastForm, h("details", {}, h("summary", {}, "Or an event that you type"), typedForm), outcome];
 }

@@ -54,15 +54,22 @@ function describes({ kind }) {
 async function one(visit) {
   const existing = await readEntry(VOCABULARY, visit);
   const named = Object.entries(existing.entry.fields ?? {});
-  const outline = table("Fields", [
-    { title: "Field", class: "code", cell: ([name]) => name },
-    { title: "Type", cell: ([, type]) => type },
-  ], named);
+  const outline = table(
+    "Fields",
+    [
+      { title: "Field", class: "code", cell: ([name]) => name },
+      { title: "Type", cell: ([, type]) => type },
+    ],
+    named,
+  );
   return [
     entryHeading(VOCABULARY, visit, existing, { status: describes(existing.entry) }),
-    h("div", { class: "halves" },
+    h(
+      "div",
+      { class: "halves" },
       card("Fields", named.length > 0 ? outline : muted("The schema names none.")),
-      card("Schema", code(pretty(existing.entry.schema)))),
+      card("Schema", code(pretty(existing.entry.schema))),
+    ),
   ];
 }
 
@@ -74,7 +81,11 @@ function edit(visit, existing) {
   const entry = existing?.entry;
   const kind = { name: "kind", label: "Describes", options: { data: "Events", property: "Parties" } };
   const values = without(entry ?? {}, ["id", "owner", "language", "schema", "fields", "imports", "warnings"]);
-  const profile = fields([...(entry ? [] : [{ ...ID, wide: true }]), kind, ...profileFields(visit.me)], values, "Other fields");
+  const profile = fields(
+    [...(entry ? [] : [{ ...ID, wide: true }]), kind, ...profileFields(visit.me)],
+    values,
+    "Other fields",
+  );
   const schema = contentEditor({
     label: "Schema",
     formats: LANGUAGES,
@@ -87,5 +98,9 @@ function edit(visit, existing) {
     const json = { ...typed, language, schema: language === "xsd" ? text : parseObject(text, "The schema") };
     await saveEntry(VOCABULARY, visit, entry?.id ?? typed.id, existing, { json });
   }
-  ask(entry ? `Edit ${entry.id}` : "Upload a vocabulary", { body: [schema.element, profile.element], action: entry ? "Save" : "Upload", submit });
+  ask(entry ? `Edit ${entry.id}` : "Upload a vocabulary", {
+    body: [schema.element, profile.element],
+    action: entry ? "Save" : "Upload",
+    submit,
+  });
 }

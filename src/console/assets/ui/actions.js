@@ -17,8 +17,12 @@ export const toasts = h("div", { class: "toasts", role: "status" });
  */
 export function toast(text, isFailure = false) {
   const dismiss = () => element.remove();
-  const element = h("div", { class: isFailure ? "toast failure" : "toast" },
-    prose(text), isFailure && h("button", { type: "button", onclick: dismiss }, "Dismiss"));
+  const element = h(
+    "div",
+    { class: isFailure ? "toast failure" : "toast" },
+    prose(text),
+    isFailure && h("button", { type: "button", onclick: dismiss }, "Dismiss"),
+  );
   toasts.append(element);
   if (!isFailure) setTimeout(dismiss, TOAST_MILLISECONDS);
 }
@@ -84,7 +88,13 @@ export function form({ body, action, submit, isDestructive, beside }) {
 export function dialog(title, body) {
   const id = uniqueId();
   const element = h("dialog", { "aria-labelledby": id, onclose: () => element.remove() });
-  document.body.append(fill(element, h("h2", { id }, title), body(() => element.close())));
+  document.body.append(
+    fill(
+      element,
+      h("h2", { id }, title),
+      body(() => element.close()),
+    ),
+  );
   element.showModal();
 }
 

@@ -67,7 +67,15 @@ export function entryList(kind, visit) {
   const mine = control({ name: "mine", label: "Only mine", kind: "check" }, query.has("mine"));
   /** @type {import("./table.js").Column<T>[]} */
   const columns = [
-    { title: "Id", cell: ({ id, name, label }) => [link(kind.page, id), " ", marking(label, me.levels), name && h("small", {}, name)] },
+    {
+      title: "Id",
+      cell: ({ id, name, label }) => [
+        link(kind.page, id),
+        " ",
+        marking(label, me.levels),
+        name && h("small", {}, name),
+      ],
+    },
     ...kind.columns(visit),
     { title: "Owner", cell: ({ owner }) => owner },
   ];
@@ -75,7 +83,10 @@ export function entryList(kind, visit) {
     signal,
     fetch(cursor, signal) {
       const narrowing = { search: search.value.trim(), owner: mine.read() && me.sub };
-      return get(kind.openPath ?? kind.path, { signal, query: { ...narrowing, cursor, limit: PAGE_LENGTH, count: true } });
+      return get(kind.openPath ?? kind.path, {
+        signal,
+        query: { ...narrowing, cursor, limit: PAGE_LENGTH, count: true },
+      });
     },
     show: (/** @type {T[]} */ items) => table(nouns, columns, items),
     none() {
@@ -90,8 +101,11 @@ export function entryList(kind, visit) {
     list.restart();
   });
   return [
-    heading(nouns[0].toUpperCase() + nouns.slice(1), kind.lead,
-      mayCreate && button(`${verb} ${kind.noun}`, create, { class: "primary", "aria-keyshortcuts": "n" })),
+    heading(
+      nouns[0].toUpperCase() + nouns.slice(1),
+      kind.lead,
+      mayCreate && button(`${verb} ${kind.noun}`, create, { class: "primary", "aria-keyshortcuts": "n" }),
+    ),
     h("div", { class: "row toolbar", role: "search", oninput: narrow }, search, mine.element),
     list.element,
   ];
@@ -103,7 +117,14 @@ export function entryList(kind, visit) {
  * @param {string | null} [value]
  */
 export function searchBox(label, value) {
-  return h("input", { type: "search", value, placeholder: label, "aria-label": label, "aria-keyshortcuts": "/", spellcheck: "false" });
+  return h("input", {
+    type: "search",
+    value,
+    placeholder: label,
+    "aria-label": label,
+    "aria-keyshortcuts": "/",
+    spellcheck: "false",
+  });
 }
 
 /**
@@ -129,13 +150,19 @@ export async function readEntry(kind, { id = "", signal }) {
 export function entryHeading(kind, visit, existing, { status, actions } = {}) {
   const { id, name, description, label, warnings } = existing.entry;
   const mayWrite = has(visit.me, kind.role) && mayChange(visit.me, existing.entry);
-  return h("div", { class: "stack" },
+  return h(
+    "div",
+    { class: "stack" },
     h("a", { class: "back", href: address(kind.page) }, `All ${plural(kind.noun)}`),
-    heading([id, " ", status, " ", marking(label, visit.me.levels)], [name, description].filter(Boolean).join(" — "),
+    heading(
+      [id, " ", status, " ", marking(label, visit.me.levels)],
+      [name, description].filter(Boolean).join(" — "),
       actions,
       mayWrite && button("Edit", () => kind.edit(visit, existing), { "aria-keyshortcuts": "e" }),
-      mayWrite && button("Delete", () => askToDelete(kind, existing), { class: "risky" })),
-    notice("warn", "Warnings", warnings));
+      mayWrite && button("Delete", () => askToDelete(kind, existing), { class: "risky" }),
+    ),
+    notice("warn", "Warnings", warnings),
+  );
 }
 
 /**
@@ -198,7 +225,11 @@ export function without(values, names) {
  * @param {Existing<T>} existing
  */
 function askToDelete(kind, { entry: { id }, tag }) {
-  const cascade = control({ name: "cascade", kind: "check", label: "Take it out of what names it, and delete what cannot do without it" });
+  const cascade = control({
+    name: "cascade",
+    kind: "check",
+    label: "Take it out of what names it, and delete what cannot do without it",
+  });
   const offer = h("div");
   ask(`Delete the ${kind.noun} ${id}?`, {
     body: [h("p", {}, "This cannot be undone."), offer],

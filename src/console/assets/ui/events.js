@@ -11,7 +11,13 @@ import { fields } from "./fields.js";
 /** @type {Field[]} */
 export const SELECTORS = [
   { name: "filter", label: "Filter", kind: "code", rows: 2, hint: "As SQL's WHERE, on a record's fields: speed > 80" },
-  { name: "sparql", label: "SPARQL", kind: "code", rows: 4, hint: "ASK, SELECT or CONSTRUCT, on the event and the knowledge." },
+  {
+    name: "sparql",
+    label: "SPARQL",
+    kind: "code",
+    rows: 4,
+    hint: "ASK, SELECT or CONSTRUCT, on the event and the knowledge.",
+  },
   { name: "vocabulary", label: "Vocabulary", suggest: "vocabularies", placeholder: "Any" },
   { name: "topic", label: "Topic", placeholder: "Any" },
 ];
@@ -46,19 +52,25 @@ export async function askedSelectors(query, signal) {
 export function eventEditor(me, value = {}) {
   const content = contentEditor({ label: "Event", formats: EVENTS, value });
   const levels = Object.fromEntries(me.levels.map((level) => [level, level]));
-  const parameters = fields([
-    { name: "topic", label: "Event's topic", placeholder: "coast/wind" },
-    { name: "classification", label: "Classification", options: { "": "The source's", ...levels } },
-    { name: "releasable_to", label: "Releasable to", placeholder: "NOR,SWE" },
-    { name: "compartments", label: "Compartments" },
-    { name: "time", label: "Time", placeholder: "Now" },
-    { name: "lifetime", label: "Lifetime", placeholder: "PT1H" },
-    { name: "priority", label: "Priority", placeholder: "4" },
-    { name: "area", label: "Area", placeholder: "POINT(10.7 59.9)" },
-  ], value.parameters);
+  const parameters = fields(
+    [
+      { name: "topic", label: "Event's topic", placeholder: "coast/wind" },
+      { name: "classification", label: "Classification", options: { "": "The source's", ...levels } },
+      { name: "releasable_to", label: "Releasable to", placeholder: "NOR,SWE" },
+      { name: "compartments", label: "Compartments" },
+      { name: "time", label: "Time", placeholder: "Now" },
+      { name: "lifetime", label: "Lifetime", placeholder: "PT1H" },
+      { name: "priority", label: "Priority", placeholder: "4" },
+      { name: "area", label: "Area", placeholder: "POINT(10.7 59.9)" },
+    ],
+    value.parameters,
+  );
   const isOpen = Object.keys(value.parameters ?? {}).length > 0;
-  const element = h("div", { class: "stack" },
+  const element = h(
+    "div",
+    { class: "stack" },
     content.element,
-    h("details", { open: isOpen }, h("summary", {}, "Topic, label and other parameters"), parameters.element));
+    h("details", { open: isOpen }, h("summary", {}, "Topic, label and other parameters"), parameters.element),
+  );
   return { element, content, parameters: parameters.read };
 }

@@ -23,20 +23,40 @@ const KINDS = { knowledge: "fact", rule: "derived", above: "see above" };
  * @param {Me} me
  */
 export function explanation({ matched, stage, reasons, warnings, proof, consumers = [], records, record }, me) {
-  const verdict = h("div", { class: `verdict ${matched ? "good" : "bad"}`, role: "status" },
+  const verdict = h(
+    "div",
+    { class: `verdict ${matched ? "good" : "bad"}`, role: "status" },
     icon(matched ? TICK : CROSS),
-    h("div", {},
-      h("div", { class: "row" },
+    h(
+      "div",
+      {},
+      h(
+        "div",
+        { class: "row" },
         h("strong", {}, matched ? "It matches" : "It does not match"),
         stage && badge(`stopped at: ${stage}`, "bad"),
-        records && record && badge(`record ${number(record)} of ${number(records.length)}`)),
-      reasons.map((reason) => h("p", {}, prose(reason)))));
-  return h("div", { class: "stack" },
+        records && record && badge(`record ${number(record)} of ${number(records.length)}`),
+      ),
+      reasons.map((reason) => h("p", {}, prose(reason))),
+    ),
+  );
+  return h(
+    "div",
+    { class: "stack" },
     verdict,
     notice("warn", "Warnings", warnings),
-    proof.length > 0 && h("div", { class: "proof" }, tree("Proof", proof.map((step) => branch(step, 1, me)))),
+    proof.length > 0 &&
+      h(
+        "div",
+        { class: "proof" },
+        tree(
+          "Proof",
+          proof.map((step) => branch(step, 1, me)),
+        ),
+      ),
     consumers.length > 0 && recipients(consumers),
-    records && batch(records));
+    records && batch(records),
+  );
 }
 
 /**
@@ -46,11 +66,22 @@ export function explanation({ matched, stage, reasons, warnings, proof, consumer
  * @returns {Branch}
  */
 function branch({ statement, kind, holds, rule, document, because = [] }, level, me) {
-  const source = document && (has(me, "admin") ? h("a", { href: address("knowledge", document), tabindex: -1 }, document) : document);
+  const source =
+    document &&
+    (has(me, "admin") ? h("a", { href: address("knowledge", document), tabindex: -1 }, document) : document);
   const content = [
-    h("span", { class: `mark ${holds ? "good" : "bad"}`, role: "img", "aria-label": holds ? "holds:" : "fails:" }, icon(holds ? TICK : CROSS)),
+    h(
+      "span",
+      { class: `mark ${holds ? "good" : "bad"}`, role: "img", "aria-label": holds ? "holds:" : "fails:" },
+      icon(holds ? TICK : CROSS),
+    ),
     h("div", { class: "step" }, h("code", {}, statement), rule && h("small", {}, "by ", prose(rule))),
-    h("span", { class: "origin" }, source && h("small", {}, "in ", source), h("span", { class: "badge plain", "data-kind": kind }, KINDS[kind] ?? kind)),
+    h(
+      "span",
+      { class: "origin" },
+      source && h("small", {}, "in ", source),
+      h("span", { class: "badge plain", "data-kind": kind }, KINDS[kind] ?? kind),
+    ),
   ];
   const children = () => because.map((step) => branch(step, level + 1, me));
   return { content, open: level < OPEN_LEVELS, children: because.length > 0 ? children : undefined };
@@ -59,11 +90,18 @@ function branch({ statement, kind, holds, rule, document, because = [] }, level,
 /** @param {NonNullable<Explanation["consumers"]>} consumers */
 function recipients(consumers) {
   return [
-    table("Consumers", [
-      { title: "Consumer", cell: ({ id }) => link("consumers", id) },
-      { title: "Outcome", cell: ({ notified }) => (notified ? badge("notified", "good") : badge("not notified", "bad")) },
-      { title: "Why", cell: ({ reason }) => prose(reason ?? "") },
-    ], consumers.slice(0, MOST_ROWS)),
+    table(
+      "Consumers",
+      [
+        { title: "Consumer", cell: ({ id }) => link("consumers", id) },
+        {
+          title: "Outcome",
+          cell: ({ notified }) => (notified ? badge("notified", "good") : badge("not notified", "bad")),
+        },
+        { title: "Why", cell: ({ reason }) => prose(reason ?? "") },
+      ],
+      consumers.slice(0, MOST_ROWS),
+    ),
     leftOut(consumers.length, "consumer"),
   ];
 }
@@ -71,11 +109,18 @@ function recipients(consumers) {
 /** @param {NonNullable<Explanation["records"]>} records */
 function batch(records) {
   return [
-    table("Records", [
-      { title: "Record", class: "number", cell: ({ place }) => place },
-      { title: "Verdict", cell: ({ matched, stage }) => (matched ? badge("matches", "good") : badge(`stopped at: ${stage}`, "bad")) },
-      { title: "Why", cell: ({ reasons }) => reasons.map((reason) => h("p", {}, prose(reason))) },
-    ], records.slice(0, MOST_ROWS).map((record, index) => ({ ...record, place: index + 1 }))),
+    table(
+      "Records",
+      [
+        { title: "Record", class: "number", cell: ({ place }) => place },
+        {
+          title: "Verdict",
+          cell: ({ matched, stage }) => (matched ? badge("matches", "good") : badge(`stopped at: ${stage}`, "bad")),
+        },
+        { title: "Why", cell: ({ reasons }) => reasons.map((reason) => h("p", {}, prose(reason))) },
+      ],
+      records.slice(0, MOST_ROWS).map((record, index) => ({ ...record, place: index + 1 })),
+    ),
     leftOut(records.length, "record"),
   ];
 }
@@ -85,5 +130,7 @@ function batch(records) {
  * @param {string} noun
  */
 function leftOut(count, noun) {
-  return count > MOST_ROWS && h("p", { class: "muted" }, `These are the first ${MOST_ROWS} of ${counted(count, noun)}.`);
+  return (
+    count > MOST_ROWS && h("p", { class: "muted" }, `These are the first ${MOST_ROWS} of ${counted(count, noun)}.`)
+  );
 }

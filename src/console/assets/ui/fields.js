@@ -47,9 +47,12 @@ export function fields(list, values = {}, others) {
   const controls = Object.fromEntries(list.map((field) => [field.name, control(field, take(rest, field.name))]));
   const hasRest = Object.keys(rest).length > 0;
   const box = others ? control({ name: "", label: "As JSON", kind: "code" }, hasRest ? pretty(rest) : "") : null;
-  const element = h("div", { class: "fields" },
+  const element = h(
+    "div",
+    { class: "fields" },
     Object.values(controls).map(({ element }) => element),
-    box && h("details", { class: "wide", open: hasRest }, h("summary", {}, others), box.element));
+    box && h("details", { class: "wide", open: hasRest }, h("summary", {}, others), box.element),
+  );
   function read() {
     const result = parseObject(box?.read() ?? "{}", `“${others}”`);
     for (const [name, { read }] of Object.entries(controls)) put(result, name, read());
@@ -66,10 +69,21 @@ export function fields(list, values = {}, others) {
 export function control(field, value) {
   const [id, hintId] = [uniqueId(), uniqueId()];
   const { kind, required, placeholder, options, hint } = field;
-  const shared = { id, required, placeholder, spellcheck: "false", autocomplete: "off", "aria-describedby": hint && hintId };
+  const shared = {
+    id,
+    required,
+    placeholder,
+    spellcheck: "false",
+    autocomplete: "off",
+    "aria-describedby": hint && hintId,
+  };
   const choices = Array.isArray(options) ? options.map((text) => [text, text]) : Object.entries(options ?? {});
   const input = options
-    ? h("select", shared, choices.map(([value, text]) => h("option", { value }, text)))
+    ? h(
+        "select",
+        shared,
+        choices.map(([value, text]) => h("option", { value }, text)),
+      )
     : kind === "code"
       ? h("textarea", { ...shared, rows: field.rows ?? 3 })
       : h("input", { ...shared, type: kind === "check" ? "checkbox" : kind === "list" ? "text" : kind });
@@ -87,11 +101,14 @@ export function control(field, value) {
     return kind === "code" ? input.value : input.value.trim();
   }
   write(value);
-  const element = h("div", { class: `field ${kind ?? ""} ${field.wide || kind === "code" ? "wide" : ""}` },
+  const element = h(
+    "div",
+    { class: `field ${kind ?? ""} ${field.wide || kind === "code" ? "wide" : ""}` },
     h("label", { for: id }, field.label),
     input,
     field.suggest && suggestions(box, field.suggest),
-    hint && h("small", { id: hintId }, hint));
+    hint && h("small", { id: hintId }, hint),
+  );
   return { element, read, write };
 }
 
@@ -110,7 +127,10 @@ function suggestions(input, path) {
     const page = await get(path, { query: { search, limit: 20 } }).catch(() => null);
     if (!page || typed !== input.value) return;
     const before = typed.slice(0, typed.length - search.length);
-    fill(list, page.items.map(({ id, name }) => h("option", { value: before + id }, name)));
+    fill(
+      list,
+      page.items.map(({ id, name }) => h("option", { value: before + id }, name)),
+    );
   }
   input.setAttribute("list", list.id);
   input.addEventListener("focus", update);

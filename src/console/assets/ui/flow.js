@@ -49,12 +49,17 @@ export function flow(routes) {
     const boxes = ids[at].map((id) => {
       const through = routes.filter((route) => route[part] === id);
       const others = (/** @type {Part} */ other) => [...new Set(through.map((route) => route[other]))];
-      const caption = part === "subscription" ? wants(through[0]) : counted(others("subscription").length, "subscription");
+      const caption =
+        part === "subscription" ? wants(through[0]) : counted(others("subscription").length, "subscription");
       const title = PARTS.map((other) => others(other).join(", ")).join(" → ");
       const [on, off] = [() => light(through), () => light(null)];
       const listeners = { onmouseenter: on, onfocus: on, onmouseleave: off, onblur: off };
-      const box = h("a", { class: `box ${part}`, href: address("routes", "", { [part]: id }), title, ...listeners },
-        h("strong", {}, id), h("small", {}, caption));
+      const box = h(
+        "a",
+        { class: `box ${part}`, href: address("routes", "", { [part]: id }), title, ...listeners },
+        h("strong", {}, id),
+        h("small", {}, caption),
+      );
       marks.set(box, through);
       return h("li", {}, box);
     });
@@ -72,10 +77,21 @@ export function flow(routes) {
       marks.set(path, through);
       return path;
     });
-    return svg("svg", { viewBox: `0 0 100 ${height}`, height, preserveAspectRatio: "none", "aria-hidden": "true" }, paths);
+    return svg(
+      "svg",
+      { viewBox: `0 0 100 ${height}`, height, preserveAspectRatio: "none", "aria-hidden": "true" },
+      paths,
+    );
   }
 
-  return h("div", { class: "flow" },
+  return h(
+    "div",
+    { class: "flow" },
     ["Sources", "", "Subscriptions", "", "Consumers"].map((title) => h("span", { "aria-hidden": "true" }, title)),
-    column(0), lines(0), column(1), lines(1), column(2));
+    column(0),
+    lines(0),
+    column(1),
+    lines(1),
+    column(2),
+  );
 }

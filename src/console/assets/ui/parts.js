@@ -22,9 +22,12 @@ export function icon(outline) {
  * @param {...Child} actions
  */
 export function heading(title, lead, ...actions) {
-  return h("header", { class: "heading" },
+  return h(
+    "header",
+    { class: "heading" },
     h("div", {}, h("h1", {}, title), lead && h("p", { class: "muted" }, lead)),
-    h("div", { class: "row" }, ...actions));
+    h("div", { class: "row" }, ...actions),
+  );
 }
 
 /**
@@ -34,9 +37,12 @@ export function heading(title, lead, ...actions) {
  */
 export function card(title, body, ...actions) {
   const id = uniqueId();
-  return h("section", { class: "card", "aria-labelledby": id },
+  return h(
+    "section",
+    { class: "card", "aria-labelledby": id },
     h("header", {}, h("h2", { id }, title), h("div", { class: "row" }, ...actions)),
-    h("div", { class: "stack" }, body));
+    h("div", { class: "stack" }, body),
+  );
 }
 
 /**
@@ -82,13 +88,22 @@ export function time(when) {
  * @param {string} text
  */
 export function prose(text) {
-  return h("span", {}, text.split(/`([^`]*)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part)));
+  return h(
+    "span",
+    {},
+    text.split(/`([^`]*)`/).map((part, index) => (index % 2 ? h("code", {}, part) : part)),
+  );
 }
 
 /** @param {string} text */
 export function code(text) {
   const rest = text.length - MOST_CHARACTERS;
-  return h("pre", { tabindex: 0 }, text.slice(0, MOST_CHARACTERS), rest > 0 && muted(`\n… and ${number(rest)} more characters`));
+  return h(
+    "pre",
+    { tabindex: 0 },
+    text.slice(0, MOST_CHARACTERS),
+    rest > 0 && muted(`\n… and ${number(rest)} more characters`),
+  );
 }
 
 /**
@@ -97,7 +112,11 @@ export function code(text) {
  */
 export function facts(values) {
   const given = Object.entries(values).filter(([, value]) => value || value === 0);
-  return h("dl", { class: "facts" }, given.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h(
+    "dl",
+    { class: "facts" },
+    given.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 }
 
 /** @param {Record<string, Child>} values */
@@ -132,7 +151,13 @@ export function marking(label, levels) {
  * @param {...Child} actions
  */
 export function empty(title, advice, ...actions) {
-  return h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, advice), h("div", { class: "row" }, ...actions));
+  return h(
+    "div",
+    { class: "empty" },
+    h("strong", {}, title),
+    h("p", {}, advice),
+    h("div", { class: "row" }, ...actions),
+  );
 }
 
 /**
@@ -142,7 +167,16 @@ export function empty(title, advice, ...actions) {
  */
 export function notice(tone, title, lines) {
   if (!lines?.length) return null;
-  return h("div", { class: `notice ${tone}` }, h("strong", {}, title), h("ul", {}, lines.map((line) => h("li", {}, prose(line)))));
+  return h(
+    "div",
+    { class: `notice ${tone}` },
+    h("strong", {}, title),
+    h(
+      "ul",
+      {},
+      lines.map((line) => h("li", {}, prose(line))),
+    ),
+  );
 }
 
 /**
@@ -150,10 +184,13 @@ export function notice(tone, title, lines) {
  * @param {() => unknown} [retry]
  */
 export function problem(error, retry) {
-  return h("div", { class: "notice bad", role: "alert" },
+  return h(
+    "div",
+    { class: "notice bad", role: "alert" },
     error instanceof Problem && h("strong", {}, error.title),
     h("p", {}, prose(error instanceof Error ? error.message : String(error))),
-    retry && h("button", { type: "button", onclick: () => retry() }, "Try again"));
+    retry && h("button", { type: "button", onclick: () => retry() }, "Try again"),
+  );
 }
 
 /**

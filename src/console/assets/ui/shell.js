@@ -30,11 +30,17 @@ export function brand() {
 export function shell(pages, me, signal) {
   const main = h("main", { tabindex: -1 });
   const offered = pages.filter(({ role }) => !role || session.has(me, role));
-  const tabs = new Map(offered.map((page) => [page, h("a", { href: address(page.path) }, icon(page.icon), page.title)]));
+  const tabs = new Map(
+    offered.map((page) => [page, h("a", { href: address(page.path) }, icon(page.icon), page.title)]),
+  );
   const groups = [...new Set(offered.map(({ group }) => group))].map((group) =>
-    h("div", { role: "group", "aria-label": group },
+    h(
+      "div",
+      { role: "group", "aria-label": group },
       h("span", { "aria-hidden": "true" }, group),
-      offered.filter((page) => page.group === group).map((page) => tabs.get(page))));
+      offered.filter((page) => page.group === group).map((page) => tabs.get(page)),
+    ),
+  );
   let leaving = new AbortController();
 
   function show() {
@@ -59,10 +65,13 @@ export function shell(pages, me, signal) {
   listenForShortcuts(offered, signal);
   queueMicrotask(show);
 
-  return h("div", { class: "shell" },
+  return h(
+    "div",
+    { class: "shell" },
     button("Skip to the content", () => main.focus(), { class: "skip" }),
     h("aside", {}, brand(), h("nav", { "aria-label": "Pages" }, groups), account(me, offered)),
-    main);
+    main,
+  );
 }
 
 /**
@@ -85,13 +94,22 @@ function render(page, visit) {
  */
 function account(me, pages) {
   const tool = (/** @type {string} */ name) => ({ class: "tool", title: name, "aria-label": name });
-  return h("div", { class: "account" },
-    button([h("strong", {}, me.sub), h("small", {}, me.clearance)], () => showClaims(me), { class: "who", title: "Your claims" }),
-    h("div", { class: "row" },
+  return h(
+    "div",
+    { class: "account" },
+    button([h("strong", {}, me.sub), h("small", {}, me.clearance)], () => showClaims(me), {
+      class: "who",
+      title: "Your claims",
+    }),
+    h(
+      "div",
+      { class: "row" },
       button(icon(ICONS.theme), switchTheme, tool("Switch between light and dark")),
       button(icon(ICONS.keys), () => showShortcuts(pages), { ...tool("Keyboard shortcuts"), "aria-keyshortcuts": "?" }),
       h("a", { ...tool("API reference"), class: "button tool", href: "docs/", target: "_blank" }, icon(ICONS.docs)),
-      button(icon(ICONS.out), () => session.end(), tool("Sign out"))));
+      button(icon(ICONS.out), () => session.end(), tool("Sign out")),
+    ),
+  );
 }
 
 /** @param {Me} me */
@@ -105,5 +123,7 @@ function showClaims({ sub, roles, clearance, affiliations, compartments }) {
     Compartments: compartments.join(", ") || "None",
     "Token expires": expiry && exact(expiry),
   });
-  dialog("Who you are", (close) => h("div", { class: "stack" }, claims, h("footer", { class: "row" }, button("Close", close))));
+  dialog("Who you are", (close) =>
+    h("div", { class: "stack" }, claims, h("footer", { class: "row" }, button("Close", close))),
+  );
 }

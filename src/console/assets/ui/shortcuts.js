@@ -54,13 +54,33 @@ function step(by) {
 /** @param {Page[]} pages */
 export function showShortcuts(pages) {
   const list = (/** @type {string[][]} */ entries) =>
-    h("dl", { class: "facts" }, entries.map(([keys, what]) => [h("dt", {}, keys.split(" ").map((key) => h("kbd", {}, key))), h("dd", {}, what)]));
+    h(
+      "dl",
+      { class: "facts" },
+      entries.map(([keys, what]) => [
+        h(
+          "dt",
+          {},
+          keys.split(" ").map((key) => h("kbd", {}, key)),
+        ),
+        h("dd", {}, what),
+      ]),
+    );
   // Speech input types single letters unasked, so they can be turned off.
   const off = control({ name: "off", kind: "check", label: "Turn the single keys off" }, localStorage.getItem(OFF));
   off.element.addEventListener("change", () => localStorage.setItem(OFF, off.read() ? "true" : ""));
   dialog("Keyboard shortcuts", (close) =>
-    h("div", { class: "stack" },
-      h("div", { class: "halves" }, list(pages.map(({ key, title }) => [`g ${key}`, title])), list(Object.entries(KEYS))),
+    h(
+      "div",
+      { class: "stack" },
+      h(
+        "div",
+        { class: "halves" },
+        list(pages.map(({ key, title }) => [`g ${key}`, title])),
+        list(Object.entries(KEYS)),
+      ),
       off.element,
-      h("footer", { class: "row" }, button("Close", close, { autofocus: true }))));
+      h("footer", { class: "row" }, button("Close", close, { autofocus: true })),
+    ),
+  );
 }

@@ -20,10 +20,18 @@ export const PAGE_LENGTH = 50;
  * @param {T[]} items
  */
 export function table(label, columns, items) {
-  const row = (/** @type {T} */ item) => h("tr", {}, columns.map((column) => h("td", { class: column.class }, column.cell(item))));
+  const row = (/** @type {T} */ item) =>
+    h(
+      "tr",
+      {},
+      columns.map((column) => h("td", { class: column.class }, column.cell(item))),
+    );
   const titles = columns.map((column) => h("th", { scope: "col", class: column.class }, column.title));
-  return h("div", { class: "table" },
-    h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, items.map(row))));
+  return h(
+    "div",
+    { class: "table" },
+    h("table", { "aria-label": label }, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, items.map(row))),
+  );
 }
 
 /**
@@ -45,10 +53,13 @@ export function paged({ fetch, show, none, signal }) {
     if (items.length === 0 && here.length === 1 && !next) return none();
     const range = `${number(before + 1)}–${number(before + items.length)}${total ? ` of ${number(total)}` : ""}`;
     const onward = next ? [...here, { cursor: next, before: before + items.length }] : [];
-    const pager = h("div", { class: "pager" },
+    const pager = h(
+      "div",
+      { class: "pager" },
       h("span", { role: "status" }, items.length ? range : "Nothing on this page"),
       turner("Previous", "[", here.slice(0, -1)),
-      turner("Next", "]", onward));
+      turner("Next", "]", onward),
+    );
     return [items.length > 0 && show(items), (next || here.length > 1) && pager];
   }, signal);
 

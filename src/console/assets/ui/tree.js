@@ -24,7 +24,11 @@ const ITEM = '[role="treeitem"]';
 export function tree(label, branches) {
   /** @type {WeakMap<Element, {toggle: () => unknown, activate: () => unknown}>} */
   const behaviours = new WeakMap();
-  const root = h("ul", { class: "tree", role: "tree", "aria-label": label, onkeydown: press, onfocusin: rove }, branches.map(item));
+  const root = h(
+    "ul",
+    { class: "tree", role: "tree", "aria-label": label, onkeydown: press, onfocusin: rove },
+    branches.map(item),
+  );
   root.querySelector(ITEM)?.setAttribute("tabindex", "0");
   return root;
 
@@ -33,7 +37,11 @@ export function tree(label, branches) {
     const id = uniqueId();
     const twisty = h("span", { class: "twisty" }, branch.children && icon("m9 6 6 6-6 6"));
     const line = h("div", { class: "line", id }, twisty, branch.content);
-    const element = h("li", { role: "treeitem", tabindex: -1, "aria-labelledby": id, "aria-expanded": branch.children && "false" }, line);
+    const element = h(
+      "li",
+      { role: "treeitem", tabindex: -1, "aria-labelledby": id, "aria-expanded": branch.children && "false" },
+      line,
+    );
 
     /** @param {() => Promise<void>} work */
     async function fetching(work) {

@@ -1,0 +1,318 @@
+/** The console as its users meet it: headless Chromium against the real binary. */
+
+import assert from "node:assert/strict";
+import { request } from "node:http";
+import { after, before, test } from "node:test";
+import { eventually, launchBrowser, listen, openTab, startGateway, startReceiver } from "./harness.js";
+
+const SCHEMA = { type: "object", properties: { plate: { type: "string" }, speed: { type: "integer" } } };
+const ONTOLOGY = `@prefix : <http://example.org/> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .
+  :Convoy rdfs:subClassOf :MovingUnit . :MovingUnit rdfs:subClassOf :Unit .`;
+const HOSTILE = `<img src=x onerror="document.title='taken'"><script>alert(1)</script>`;
+
+let browser;
+before(async () => (browser = await launchBrowser()));
+after(() => browser.close());
+
+/** A test with a gateway of its own. `expected` are the failures of requests that it brings about. */
+function scenario(name, play, expected = []) {
+  test(name, async (context) => {
+    const gateway = await startGateway(context);
+    let tab;
+    const open = async (url) => (tab = await openTab(context, browser, url, expected)).page;
+    const enter = async (user = gateway.admin) => {
+      const page = await open(`${gateway.url}/console#token=${user.token}`);
+      await heading(page, "Who gets what");
+      return page;
+    };
+    await play({ context, gateway, admin: gateway.admin, open, enter });
+    assert.deepEqual(tab.errors, []);
+  });
+}
+
+const heading = (page, name) => page.getByRole("heading", { level: 1, name }).waitFor();
+const sees = (scope, text) => scope.getByText(text).filter({ visible: true }).first().waitFor();
+const press = (scope, name) => scope.getByRole("button", { name, exact: true }).first().click();
+const go = (page, name) => page.getByRole("navigation").getByRole("link", { name }).click();
+const visit = (page, address) => page.evaluate((hash) => (location.hash = hash), address);
+const file = (name, text) => ({ name, mimeType: "application/octet-stream", buffer: Buffer.from(text) });
+
+async function type(scope, values) {
+  for (const [label, value] of Object.entries(values)) await scope.getByLabel(label, { exact: true }).fill(value);
+}
+
+async function create(page, list, noun, values) {
+  await go(page, list);
+  await press(page, `New ${noun}`);
+  await type(page.getByRole("dialog"), values);
+  await press(page, "Create");
+  await heading(page, values.Id);
+}
+
+async function upload(page, list, noun, chosen) {
+  await go(page, list);
+  await press(page, `Upload ${noun}`);
+  await page.getByLabel("From a file").setInputFiles(chosen);
+  const id = chosen.name.split(".")[0];
+  await eventually(
+    "the file gave its name",
+    async () => (await page.getByLabel("Id", { exact: true }).inputValue()) === id,
+  );
+  await press(page, "Upload");
+  await heading(page, id);
+}
+
+scenario(
+  "a user signs in, uploads a vocabulary, subscribes, publishes, reads a proof and replays a dead letter",
+  async ({ context, gateway, admin, open }) => {
+    const receiver = await startReceiver(context);
+    receiver.status = 422;
+    const page = await open(`${gateway.url}/console`);
+    await type(page, { Token: admin.token });
+    await press(page, "Sign in");
+    await sees(page, "Nothing flows yet");
+
+    await upload(page, "Vocabularies", "vocabulary", file("traffic.json", JSON.stringify(SCHEMA)));
+    await page.getByRole("cell", { name: "speed" }).waitFor();
+    await create(page, "Consumers", "consumer", { Id: "police", "Webhook URL": receiver.url });
+    await create(page, "Subscriptions", "subscription", {
+      Id: "fast",
+      Consumers: "police",
+      Vocabulary: "traffic",
+      Filter: "speed > 80",
+    });
+    await create(page, "Sources", "source", { Id: "camera", Vocabulary: "traffic" });
+    await type(page, { Event: '{"plate": "AB123", "speed": 95}' });
+    await press(page, "Publish");
+    await sees(page, "Published 1 event");
+
+    await go(page, "Who gets what");
+    await page.getByRole("list", { name: "subscriptions" }).getByTitle("camera → fast → police").click();
+    await sees(page, "Through the");
+    await visit(page, "#/subscriptions/fast");
+    await press(page, "Explain");
+    await sees(page, "It matches");
+    await sees(page.getByRole("tree", { name: "Proof" }), "95");
+
+    await eventually(
+      "the notification was a dead letter",
+      async () => (await admin.get("consumers/police/queue")).dead_letters === 1,
+    );
+    await visit(page, "#/consumers/police");
+    await sees(page.getByRole("table", { name: "Attempts" }), "failed 422");
+    receiver.status = 200;
+    await press(page, "Replay");
+    await sees(page, "None. What cannot be delivered");
+    await eventually("the webhook got it", () => receiver.accepted.length > 0);
+    assert.deepEqual(receiver.accepted[0].data, { plate: "AB123", speed: 95 });
+
+    await go(page, "Audit log");
+    await type(page, { Target: "vocabularies" });
+    await eventually("the log was narrowed", async () => (await page.locator("tbody tr").count()) === 1);
+    await sees(page.getByRole("table"), "traffic");
+  },
+);
+
+scenario(
+  "the class tree is worked by keyboard, and the playground proves a match by it and tells why another misses",
+  async ({ enter }) => {
+    const page = await enter();
+    await upload(page, "Knowledge", "document", file("units.ttl", ONTOLOGY));
+    await page.keyboard.type("gt");
+    const branch = (name) => page.getByRole("treeitem", { name, exact: true });
+    await branch("Unit").press("ArrowRight");
+    await branch("MovingUnit").waitFor();
+    assert.equal(await branch("Convoy").count(), 0);
+    await page.keyboard.press("ArrowDown");
+    await page.keyboard.press("ArrowRight");
+    await branch("Convoy").waitFor();
+    await page.keyboard.press("Home");
+    await page.keyboard.press("Enter");
+    await page.getByRole("link", { name: "Try in the playground" }).click();
+
+    await page.getByLabel("Format").selectOption("Turtle");
+    await type(page, { Event: "<urn:x:one> a <http://example.org/Convoy> ." });
+    await page.keyboard.press("Control+Enter");
+    await sees(page, "It matches");
+    const proof = page.getByRole("tree", { name: "Proof" });
+    await proof.getByRole("group").getByRole("link", { name: "units" }).first().waitFor();
+    await sees(proof, "Convoy");
+
+    await type(page, { Event: "<urn:x:two> a <http://example.org/Bus> ." });
+    await press(page, "Explain");
+    await sees(page, "It does not match");
+    await proof.getByRole("img", { name: "fails" }).first().waitFor();
+  },
+);
+
+scenario("a link's token leaves the address, and signing out forgets it", async ({ enter, admin }) => {
+  const page = await enter();
+  assert.ok(!page.url().includes(admin.token));
+  await page.reload();
+  await press(page, "Sign out");
+  await heading(page, "Sign in");
+  assert.equal(await page.evaluate(() => sessionStorage.length), 0);
+  await page.goBack();
+  assert.equal(page.url(), "about:blank");
+});
+
+scenario(
+  "a wrong token is refused with the reason, and one that runs out ends the session",
+  async ({ gateway, admin, open }) => {
+    const page = await open(`${gateway.url}/console#token=not.a.token`);
+    await sees(page.getByRole("alert"), "token");
+    await page.clock.install();
+    await type(page, { Token: admin.token });
+    await press(page, "Sign in");
+    await heading(page, "Who gets what");
+    await page.clock.fastForward("25:00:00");
+    await sees(page, "Your token has expired");
+  },
+  ["401"],
+);
+
+scenario("users' text stays text", async ({ context, admin, enter }) => {
+  const receiver = Object.assign(await startReceiver(context), { status: 400, answer: HOSTILE });
+  const profile = { name: HOSTILE, description: HOSTILE };
+  const label = `<urn:x:A> a <http://www.w3.org/2002/07/owl#Class>; <http://www.w3.org/2000/01/rdf-schema#label> '''${HOSTILE}''' .`;
+  await admin.put("admin/knowledge/x", label, "text/turtle");
+  await admin.put("admin/vocabularies/x", { ...profile, schema: { ...SCHEMA, title: HOSTILE } });
+  await admin.put("data-sources/x", profile);
+  await admin.put("consumers/x", { ...profile, endpoint: { url: receiver.url } });
+  await admin.put("subscriptions/x", {
+    ...profile,
+    consumers: ["x"],
+    filter: `plate <> '${HOSTILE.replaceAll("'", "''")}'`,
+  });
+  await admin.post("data-sources/x/events", { plate: "AB123" });
+  await eventually("the webhook had answered", async () => (await admin.get("consumers/x/attempts")).items.length > 0);
+  const page = await enter();
+  const entries = ["sources", "consumers", "subscriptions", "vocabularies"].flatMap((list) => [list, `${list}/x`]);
+  for (const address of [...entries, "knowledge/x", "classes", "routes"]) {
+    const shown = await page.locator("main > div").elementHandle();
+    await visit(page, `#/${address}`);
+    await shown.waitForElementState("hidden");
+    await sees(page, "<img src=x");
+    assert.equal(await page.locator("main img, main script").count(), 0, address);
+  }
+});
+
+scenario(
+  "a watch shows labels, takes nothing from a real queue, and leaves nothing behind",
+  async ({ admin, enter }) => {
+    await admin.put("data-sources/road", {});
+    await admin.put("consumers/real", {});
+    await admin.put("subscriptions/real", { consumers: ["real"] });
+    const page = await enter();
+    const isTidy = async () =>
+      (await admin.get("consumers")).items.length + (await admin.get("subscriptions")).items.length === 2;
+    const watch = async () => {
+      await go(page, "Live");
+      await press(page, "Watch");
+      await sees(page, /^watching$/);
+    };
+    await watch();
+    await admin.post("data-sources/road/events?classification=SECRET&releasable_to=NOR", { note: HOSTILE });
+    for (const text of ["SECRET", "REL NOR", "<img src=x"])
+      await sees(page.getByRole("list", { name: "Notifications" }), text);
+    assert.equal((await admin.get("consumers/real/queue")).backlog, 1);
+    await go(page, "Sources");
+    await eventually("leaving the page ended the watch", isTidy);
+    await watch();
+    await page.reload();
+    await eventually("reloading ended the watch", isTidy);
+    await watch();
+    await press(page, "Sign out");
+    await eventually("signing out ended the watch", isTidy);
+  },
+);
+
+scenario("long lists and pictures come in pages, and are searched", async ({ admin, enter }) => {
+  await admin.put("data-sources/road", {});
+  await admin.put("consumers/all", {});
+  await Promise.all(
+    Array.from({ length: 60 }, (_, n) =>
+      admin.put(`subscriptions/s${100 + n}`, { consumers: ["all"], filter: `n = ${n}` }),
+    ),
+  );
+  const page = await enter();
+  await sees(page, "1–12");
+  await page.keyboard.press("]");
+  await sees(page.getByRole("list", { name: "subscriptions" }), "s112");
+  await page.keyboard.type("gs");
+  await sees(page, "1–50 of 60");
+  await press(page, "Next");
+  await sees(page, "51–60 of 60");
+  await page.keyboard.type("/S137");
+  await eventually("one row was left", async () => (await page.locator("tbody tr").count()) === 1);
+  await sees(page.getByRole("table"), "n = 37");
+});
+
+scenario(
+  "an edit keeps what the form has no field for, and refusals say why",
+  async ({ admin, enter }) => {
+    await admin.put("consumers/c", {});
+    await admin.put("subscriptions/s", {
+      consumers: ["c"],
+      filter: "a = 1",
+      select: ["a"],
+      label: { releasable_to: ["NOR"] },
+    });
+    const page = await enter();
+    await visit(page, "#/subscriptions/s");
+    await press(page, "Pause");
+    await page.getByRole("button", { name: "Resume" }).waitFor();
+    await press(page, "Edit");
+    await type(page.getByRole("dialog"), { Filter: "a = = 2" });
+    await press(page, "Save");
+    await sees(page.getByRole("alert"), "filter");
+    await type(page.getByRole("dialog"), { Filter: "a = 2" });
+    await press(page, "Save");
+    await sees(page, "Saved the subscription");
+    const { filter, select, label, status } = await admin.get("subscriptions/s");
+    assert.deepEqual([filter, select, label.releasable_to, status], ["a = 2", ["a"], ["NOR"], "paused"]);
+
+    await visit(page, "#/consumers/c");
+    await heading(page, /^c/);
+    await press(page, "Delete");
+    await press(page.getByRole("dialog"), "Delete");
+    await page.getByLabel("Take it out of what names it").check();
+    await press(page.getByRole("dialog"), "Delete");
+    await sees(page, "No consumers yet");
+    assert.deepEqual((await admin.get("subscriptions")).items, []);
+  },
+  ["400", "422", "409"],
+);
+
+scenario(
+  "a user without a role is told so, and so is one whose gateway is away",
+  async ({ gateway, enter }) => {
+    const page = await enter(gateway.user("reader", "--role", "subscriber"));
+    assert.equal(await page.getByRole("link", { name: "Audit log" }).count(), 0);
+    await visit(page, "#/audit");
+    await sees(page, "This page needs the role admin");
+    await gateway.stop();
+    await go(page, "Sources");
+    await sees(page.getByRole("alert"), "The gateway does not answer");
+  },
+  ["net::ERR_"],
+);
+
+scenario(
+  "the console works behind a proxy that puts the gateway under a path",
+  async ({ context, gateway, admin, open }) => {
+    const proxy = await listen(context, (incoming, outgoing) => {
+      const { url, method, headers } = incoming;
+      if (!url.startsWith("/gateway/")) return outgoing.writeHead(404).end();
+      const relay = (answer) => answer.pipe(outgoing.writeHead(answer.statusCode, answer.headers));
+      incoming.pipe(
+        request(gateway.url + url.slice("/gateway".length), { method, headers }, relay).on("error", () =>
+          outgoing.destroy(),
+        ),
+      );
+    });
+    const page = await open(`${proxy}/gateway/console/#token=${admin.token}`);
+    await sees(page, "Nothing flows yet");
+    assert.equal(page.url(), `${proxy}/gateway/console#/`);
+  },
+);
