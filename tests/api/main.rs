@@ -13,6 +13,7 @@ mod console;
 mod constraints;
 mod durability;
 mod entries;
+mod explain;
 mod history;
 mod hostile;
 mod idempotency;

@@ -30,7 +30,8 @@ export function svg(tag, attributes, ...children) {
  * @param {...Child} children
  */
 export function fill(element, ...children) {
-  const present = children.flat(2).filter((child) => child !== false && child !== null && child !== undefined);
+  const all = /** @type {unknown[]} */ (children).flat(Infinity);
+  const present = all.filter((child) => child !== false && child !== null && child !== undefined);
   element.replaceChildren(...present.map((child) => (child instanceof Node ? child : String(child))));
   return element;
 }

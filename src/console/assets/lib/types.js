@@ -167,7 +167,6 @@
  * @property {(visit: Visit) => Child | Promise<Child>} render
  */
 
-/** @typedef {Node | string | number | false | null | undefined} Leaf */
-/** @typedef {Leaf | (Leaf | Leaf[])[]} Child */
+/** @typedef {Node | string | number | false | null | undefined | Child[]} Child */
 
 export {};

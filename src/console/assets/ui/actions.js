@@ -16,6 +16,7 @@ export const toasts = h("div", { class: "toasts", role: "status" });
  * @param {boolean} [isFailure]
  */
 export function toast(text, isFailure = false) {
+  /** @type {() => void} */
   const dismiss = () => element.remove();
   const element = h(
     "div",
@@ -87,7 +88,8 @@ export function form({ body, action, submit, isDestructive, beside }) {
  */
 export function dialog(title, body) {
   const id = uniqueId();
-  const element = h("dialog", { "aria-labelledby": id, onclose: () => element.remove() });
+  const element = h("dialog", { "aria-labelledby": id });
+  element.addEventListener("close", () => element.remove());
   document.body.append(
     fill(
       element,
