@@ -167,6 +167,7 @@
  * @property {(visit: Visit) => Child | Promise<Child>} render
  */
 
-/** @typedef {Node | string | number | false | null | undefined | Child[]} Child */
+/** @typedef {Node | string | number | false | null | undefined | Children} Child */
+/** @typedef {unknown[] & {[index: number]: Child}} Children An array of `Child`, which JSDoc cannot name directly. */
 
 export {};

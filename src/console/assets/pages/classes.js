@@ -35,7 +35,7 @@ function render({ me, signal }) {
   async function branches(pattern, offset = 0) {
     const found = await findClasses(pattern, offset, signal);
     const shown = found.slice(0, CLASSES_AT_ONCE).map(({ iri, label, hasChildren }) => ({
-      content: [h("span", { title: iri }, localName(iri)), label && label !== localName(iri) && h("small", {}, label)],
+      content: [h("span", { title: iri }, localName(iri)), label && differs(label, iri) && h("small", {}, label)],
       children: hasChildren ? () => branches(childrenOf(iri)) : undefined,
       select() {
         chosen = iri;
@@ -67,6 +67,15 @@ function render({ me, signal }) {
     h("div", { class: "row toolbar", role: "search" }, search),
     view.element,
   ];
+}
+
+/**
+ * Whether a label says more than the name does.
+ * @param {string} label
+ * @param {string} iri
+ */
+function differs(label, iri) {
+  return label.replaceAll(" ", "").toLowerCase() !== localName(iri).toLowerCase();
 }
 
 /**

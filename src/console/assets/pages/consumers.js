@@ -4,7 +4,7 @@ import { address } from "../lib/address.js";
 import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
-import { mayChange } from "../lib/session.js";
+import { has } from "../lib/session.js";
 import { button, toast } from "../ui/actions.js";
 import { editEntry, entryHeading, entryList, readEntry, without } from "../ui/entries.js";
 import { badge, card, code, facts, figures, link, muted, notice, prose, region, time } from "../ui/parts.js";
@@ -27,7 +27,11 @@ const CONSUMER = {
   advice: "A consumer needs only an id. Give it a URL to have its notifications posted.",
   columns: (visit) => [
     { title: "Endpoint", class: "code", cell: ({ endpoint }) => endpoint?.url },
-    { title: "Queue", cell: (consumer) => mayChange(visit.me, consumer) && queueSummary(consumer, visit.signal) },
+    {
+      title: "Queue",
+      cell: (consumer) =>
+        consumer.owner === visit.me.sub ? queueSummary(consumer, visit.signal) : muted("Its owner's"),
+    },
   ],
   edit: (visit, existing) =>
     editEntry(CONSUMER, visit, existing, {
@@ -89,11 +93,28 @@ async function one(visit) {
   });
   return [
     entryHeading(CONSUMER, visit, existing, { actions }),
-    mayChange(visit.me, existing.entry)
-      ? queue(existing.entry, visit.signal)
-      : muted(`Only its owner, ${owner}, sees its queue.`),
+    owner === visit.me.sub ? queue(existing.entry, visit.signal) : othersQueue(existing.entry, visit),
     card("Settings", settings),
   ];
+}
+
+/**
+ * Only the gateway knows whether the owner is such a partner, and it audits a refusal, so it is asked only on request.
+ * @param {Consumer} consumer
+ * @param {Visit} visit
+ */
+function othersQueue(consumer, { me, signal }) {
+  const rule = `It belongs to ${consumer.owner}. An administrator sees to it only for a partner who has no token.`;
+  const element = h(
+    "div",
+    { class: "stack" },
+    card("Queue", muted(rule), has(me, "admin") && button("See to it", open)),
+  );
+  async function open() {
+    await get(path`consumers/${consumer.id}/queue`, { signal });
+    fill(element, queue(consumer, signal));
+  }
+  return element;
 }
 
 /**

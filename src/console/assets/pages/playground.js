@@ -35,9 +35,20 @@ export const playground = {
   render,
 };
 
+/**
+ * Where an event must come from for these selectors to look at it.
+ * @param {Values} selectors
+ * @returns {Values}
+ */
+function originFor({ sources, vocabulary }) {
+  if (sources) return { source: sources[0] };
+  return vocabulary ? { vocabulary } : {};
+}
+
 /** @param {Visit} visit */
 async function render({ me, query, signal }) {
-  const start = lastTrials.get(me) ?? EXAMPLE;
+  const asked = await askedSelectors(query, signal);
+  const start = { ...(lastTrials.get(me) ?? EXAMPLE), ...(asked && { subscription: asked, origin: originFor(asked) }) };
   const event = eventEditor(me, start);
   const origin = fields(
     [
@@ -47,7 +58,7 @@ async function render({ me, query, signal }) {
     ],
     start.origin,
   );
-  const subscription = fields(SELECTORS, (await askedSelectors(query, signal)) ?? start.subscription, "Other fields");
+  const subscription = fields(SELECTORS, start.subscription, "Other fields");
   const outcome = h(
     "div",
     { class: "outcome" },
