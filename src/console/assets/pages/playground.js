@@ -3,7 +3,7 @@
 import { post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { form } from "../ui/actions.js";
-import { askedSelectors, eventEditor, SELECTORS } from "../ui/events.js";
+import { askedSelectors, eventEditor, SELECTORS, SOURCES } from "../ui/events.js";
 import { explanation } from "../ui/explanation.js";
 import { fields } from "../ui/fields.js";
 import { card, empty, heading } from "../ui/parts.js";
@@ -58,7 +58,7 @@ async function render({ me, query, signal }) {
     ],
     start.origin,
   );
-  const subscription = fields(SELECTORS, start.subscription, "Other fields");
+  const subscription = fields([...SELECTORS, { ...SOURCES, wide: true }], start.subscription, "Other fields");
   const outcome = h(
     "div",
     { class: "outcome" },

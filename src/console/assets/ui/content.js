@@ -39,7 +39,7 @@ export const EVENTS = [
 export function contentEditor({ label, formats, value = {}, onFile }) {
   const options = Object.fromEntries(formats.map(({ type, name }) => [type, name]));
   const format = control({ name: "type", label: "Format", options }, value.type);
-  const editor = control({ name: "text", label, kind: "code", rows: 9 }, value.text);
+  const editor = control({ name: "text", label, kind: "code", rows: 7 }, value.text);
   const [id, note] = [uniqueId(), h("small", { role: "status" })];
   const picker = h("input", { id, type: "file", onchange: choose });
   /** @type {File | undefined} */

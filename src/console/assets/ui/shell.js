@@ -50,7 +50,7 @@ export function shell(pages, me, signal) {
     const page = path ? pages.find((page) => page.path === path) : pages[0];
     for (const [other, tab] of tabs) tab.ariaCurrent = other === page ? "page" : null;
     document.title = [id, page?.title, "infod"].filter(Boolean).join(" · ");
-    /** @type {() => void} */
+    /** @type {() => Promise<void>} */
     const refresh = () => view.load();
     const view = region(async (signal) => render(page, { me, id, query, signal, refresh }), leaving.signal);
     fill(main, view.element).focus({ preventScroll: true });
