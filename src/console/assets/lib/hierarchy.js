@@ -33,8 +33,9 @@ export const ROOTS = `${ANY_CLASS} FILTER NOT EXISTS { ${below("?class", "?upper
  * @param {string} iri
  */
 export function childrenOf(iri) {
-  const between = `${below("?class", "?between")} . ${below("?between", `<${iri}>`)} ${isNamed("?between")}`;
-  return `${below("?class", `<${iri}>`)} FILTER NOT EXISTS { ${between} }`;
+  // MINUS works out the deeper ones once, where NOT EXISTS would for each class.
+  const between = `{ SELECT ?between { ${below("?between", `<${iri}>`)} ${isNamed("?between")} } }`;
+  return `${below("?class", `<${iri}>`)} MINUS { ${between} ${below("?class", "?between")} }`;
 }
 
 /**

@@ -50,7 +50,7 @@ export function flow(routes) {
       const through = routes.filter((route) => route[part] === id);
       const others = (/** @type {Part} */ other) => [...new Set(through.map((route) => route[other]))];
       const caption =
-        part === "subscription" ? wants(through[0]) : counted(others("subscription").length, "subscription");
+        part === "subscription" ? wants(through[0]) : `${counted(others("subscription").length, "subscription")} here`;
       const title = PARTS.map((other) => others(other).join(", ")).join(" → ");
       const [on, off] = [() => light(through), () => light(null)];
       const listeners = { onmouseenter: on, onfocus: on, onmouseleave: off, onblur: off };
