@@ -15,6 +15,7 @@ mod client;
 
 mod server;
 
+mod console;
 mod soap;
 
 mod rest;

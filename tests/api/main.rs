@@ -10,6 +10,7 @@ mod audit;
 mod client;
 mod command;
 mod compositions;
+mod console;
 mod constraints;
 mod durability;
 mod entries;
