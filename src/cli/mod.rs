@@ -210,7 +210,7 @@ async fn serve(options: Options) -> Result<()> {
     let program = std::env::args_os().next().map_or("infod".into(), |path| quoted(&path.to_string_lossy()));
     let _ = writeln!(
         io::stdout(),
-        "infod is listening on {}\n  API docs: {}/docs\n  A token:  {program} token --sub admin --role admin {key}",
+        "infod is listening on {0}\n  Console:  {1}/console\n  API docs: {1}/docs\n  A token:  {program} token --sub admin --role admin {key}",
         gateway.address,
         gateway.public_url
     );

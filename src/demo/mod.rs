@@ -82,9 +82,14 @@ fn invitation(scenario: &Scenario, url: &str, tokens: &Tokens, folder: &Path) ->
     }
     let (token, folder) = (tokens.issue(&"admin".parse()?, &claims, VISIT)?, folder.display());
     let cast: Vec<_> = scenario.cast.keys().map(|name| name.as_str()).collect();
+    let mut links = String::new();
+    for (name, part) in scenario.cast.iter().filter(|(name, _)| name.as_str() != "admin") {
+        links += &format!("  {name}: {url}/console#token={}\n", tokens.issue(name, &part.claims(), VISIT)?);
+    }
     Ok(format!(
         "\nThe gateway stays up until Ctrl-C, and is then deleted with all that it holds.\n\
          \nThe console:\n  {url}/console#token={token}\n\
+         \nOr as one of the cast, with their own sources and queues:\n{links}\
          \nThe command, in another terminal:\n  export INFOD_URL={url} INFOD_TOKEN={token}\n  infod get subscriptions\n\
          \nOr without those two, as one of the cast ({}), who alone publish through their sources:\n  \
          infod publish --data-dir '{folder}' --as NAME SOURCE FILE",
