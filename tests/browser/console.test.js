@@ -227,6 +227,171 @@ scenario(
   },
 );
 
+scenario(
+  "a publisher makes an offer, and sees what a subscription wants of it",
+  async ({ context, gateway, admin, enter }) => {
+    const [drone, { url }] = [gateway.user("drone", "--role", "publisher"), await startReceiver(context)];
+    const page = await enter(drone);
+    await create(page, "Sources", "source", {
+      Id: "camera",
+      Offer: "pixels BETWEEN 256 AND 1024 AND sector IN ('north', 'east')",
+    });
+    const demand = page.getByRole("region", { name: "Demand" });
+    await sees(demand, "wants any of its offer");
+
+    await admin.put("consumers/c", { direct: true, endpoint: { url } });
+    const wishes = { qos: { note: HOSTILE }, area: { lat: 59.5, lon: 10.5, radius_km: 5 }, max_age: "PT5M" };
+    await admin.put("subscriptions/a", { consumers: ["c"], filter: "pixels > 512 AND sector <> 'north'", ...wishes });
+    await Promise.all(
+      Array.from({ length: 10 }, (_, n) =>
+        admin.put(`subscriptions/s${n}`, { consumers: ["c"], filter: `pixels = ${300 + n}` }),
+      ),
+    );
+    await press(demand, "Refresh");
+    for (const text of ["512 < pixels ≤ 1024", "sector = 'east'", "<img src=x", '"radius_km":5', "PT5M", url])
+      await sees(demand.getByRole("row").nth(1), text);
+    await press(demand, "Next");
+    await sees(demand, "pixels = 309");
+  },
+);
+
+scenario(
+  "terms are drawn, mined and adopted, and outlive an edit",
+  async ({ admin, enter }) => {
+    const age = { [HOSTILE]: [null, null, 2, 6], old: [2, 6, null, null] };
+    const schema = {
+      type: "object",
+      properties: { make: { type: "string" }, age: { type: "number" }, price: { type: "integer" } },
+    };
+    const cars = { name: "Cars", schema, terms: { age } };
+    await admin.put("admin/vocabularies/cars", cars);
+    await admin.put("data-sources/market", { vocabulary: "cars" });
+    const page = await enter();
+    await visit(page, "#/vocabularies/cars");
+    const [terms, mining] = ["Terms", "Mine terms"].map((name) => page.getByRole("region", { name, exact: true }));
+    await terms.getByRole("row", { name: "old 2 6 open open" }).waitFor();
+    await sees(terms.getByRole("table"), HOSTILE);
+    assert.equal(await terms.getByRole("img").locator("polygon").count(), 2);
+    const field = mining.getByLabel("Field", { exact: true });
+    assert.deepEqual(await field.getByRole("option").allTextContents(), ["age", "price"]);
+
+    const mine = async () => {
+      await field.selectOption("price");
+      await type(mining, { Names: "very cheap, dear" });
+      await press(mining, "Mine");
+    };
+    await mine();
+    await sees(mining, "there are 0 values");
+    const heap = (centre) =>
+      Array.from({ length: 60 }, (_, n) => ({ price: centre + ((n * 37) % 41) * 10 + ((n * 11) % 19) * 10 }));
+    await admin.post("data-sources/market/events", [...heap(3000), ...heap(20_000)]);
+    await mine();
+    await sees(mining, "120 values in events");
+    await admin.put("admin/vocabularies/cars", { ...cars, description: "Changed meanwhile" });
+    await press(mining, "Adopt these terms");
+    await mining.getByRole("alert").waitFor();
+
+    await page.reload();
+    await mine();
+    await press(mining, "Adopt these terms");
+    await sees(terms.getByRole("table", { name: "Terms of price" }), "very cheap");
+    const adopted = await admin.get("vocabularies/cars");
+    assert.deepEqual([adopted.description, adopted.schema, adopted.terms.age], ["Changed meanwhile", schema, age]);
+
+    await press(page, "Edit");
+    await type(page.getByRole("dialog"), { Name: "Used cars" });
+    await press(page, "Save");
+    await sees(page, "Used cars —");
+    assert.deepEqual(await admin.get("vocabularies/cars"), { ...adopted, name: "Used cars" });
+  },
+  ["412"],
+);
+
+scenario("a lookup ranks vocabularies and maps their fields", async ({ gateway, admin, enter }) => {
+  const record = (...names) => ({
+    schema: { type: "object", properties: Object.fromEntries(names.map((name) => [name, { type: "string" }])) },
+  });
+  await admin.put("admin/vocabularies/traffic", record("roadName", "time"));
+  await admin.put("admin/vocabularies/buses", record("route", "time"));
+  const page = await enter(gateway.user("reader", "--role", "subscriber"));
+  await go(page, "Vocabularies");
+  await press(page, "Look up");
+  const dialog = page.getByRole("dialog");
+  await type(dialog, { Name: "weather" });
+  await press(dialog, "Look up");
+  await sees(dialog, "No vocabulary of events");
+  await type(dialog, { Name: "traffic", Fields: "road name, TIME" });
+  await press(dialog, "Look up");
+  await dialog.getByRole("row", { name: "traffic 1.000 road name → roadName TIME → time" }).waitFor();
+  assert.deepEqual(await dialog.getByRole("link").allTextContents(), ["traffic", "buses"]);
+  await dialog.getByRole("link", { name: "traffic" }).click();
+  await heading(page, "traffic");
+  assert.equal(await dialog.count(), 0);
+});
+
+scenario("places and qualities are written, announced to, watched and explained", async ({ gateway, enter }) => {
+  const user = gateway.user(
+    "police",
+    ...["publisher", "subscriber", "consumer", "announcer"].flatMap((role) => ["--role", role]),
+  );
+  const page = await enter(user);
+  await create(page, "Consumers", "consumer", { Id: "car", Location: '{"lat": 59.5, "lon": 10.5}' });
+  await press(page, "Edit");
+  await type(page.getByRole("dialog"), { Name: "A car" });
+  await press(page, "Save");
+  await sees(page, "A car");
+  assert.deepEqual((await user.get("consumers/car")).location, { lat: 59.5, lon: 10.5 });
+
+  await create(page, "Sources", "source", { Id: "road" });
+  await page.getByText("Topic, label and other parameters").click();
+  await page.getByLabel("Announce to").check();
+  await type(page, {
+    Event: '{"n": 1}',
+    "Event's area": "59.5,10.5 20",
+    Trust: "0.9",
+    "Announcement's constraint": "n = 1",
+  });
+  await press(page, "Publish");
+  await sees(page, "Published 1 event");
+  assert.equal((await user.post("consumers/car/pull", {})).items[0].trust, "0.9");
+
+  const oslo = "BOX(10 59, 11 60)";
+  await create(page, "Subscriptions", "subscription", {
+    Id: "near",
+    Consumers: "car",
+    Area: oslo,
+    "Greatest age": "PT1H",
+    "Quality of service": '{"rate": 2}',
+  });
+  const { area, max_age, qos } = await user.get("subscriptions/near");
+  assert.deepEqual([area, max_age, qos], [oslo, "PT1H", { rate: 2 }]);
+  await page.getByRole("link", { name: "Watch" }).click();
+  await press(page, "Watch");
+  await sees(page, /^watching$/);
+  for (const query of [
+    "area=POINT(0 0)",
+    "area=POINT(10.5 59.5)&time=2020-01-01T00:00:00Z",
+    "area=POINT(10.5 59.5)&importance=7",
+  ])
+    await user.post(`data-sources/road/events?${query}`, {});
+  const feed = page.getByRole("list", { name: "Notifications" });
+  await sees(feed, "importance 7");
+  assert.equal(await feed.getByRole("listitem").count(), 1);
+
+  await visit(page, "#/playground?like=near");
+  await heading(page, "Playground");
+  await page.getByText("Topic, label and other parameters").click();
+  for (const [place, when, verdict] of [
+    ["POINT(0 0)", "", "It does not match"],
+    ["POINT(10.5 59.5)", "", "It matches"],
+    ["POINT(10.5 59.5)", "2020-01-01T00:00:00Z", "It does not match"],
+  ]) {
+    await type(page, { "Event's area": place, Time: when, Trust: "0.9" });
+    await press(page, "Explain");
+    await sees(page, verdict);
+  }
+});
+
 scenario("long lists and pictures come in pages, and are searched", async ({ admin, enter }) => {
   await admin.put("data-sources/road", {});
   await admin.put("consumers/all", {});

@@ -1,5 +1,7 @@
 /** Numbers, times and lists in words. */
 
+import { compact } from "./json.js";
+
 const RELATIVE = new Intl.RelativeTimeFormat("en", { numeric: "auto" });
 
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
@@ -47,8 +49,33 @@ export function exact(time) {
  * What a subscription asks for, on one line.
  * @param {import("./types.js").Selectors} selectors
  */
-export function wants({ vocabulary, topic, filter, sparql, xpath, pattern }) {
+export function wants({ vocabulary, topic, filter, sparql, xpath, pattern, area }) {
   const query = sparql?.replace(/^(\s*(#.*|PREFIX\s+\S*\s*<[^>]*>|BASE\s*<[^>]*>))*/i, "");
-  const parts = [vocabulary && `a record of ${vocabulary}`, topic && `topic ${topic}`, filter, query, xpath, pattern];
+  const parts = [
+    vocabulary && `a record of ${vocabulary}`,
+    topic && `topic ${topic}`,
+    filter,
+    query,
+    xpath,
+    pattern,
+    area && `in ${compact(area)}`,
+  ];
   return parts.filter(Boolean).join(" · ").replace(/\s+/g, " ").trim().slice(0, 300) || "any event";
+}
+
+/**
+ * The values of a field that are wanted, as a condition.
+ * @param {string} field
+ * @param {import("./types.js").Extent} extent
+ */
+export function condition(field, { min, max, values, above_min, below_max }) {
+  const literal = (/** @type {unknown} */ value) =>
+    typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : compact(value);
+  if (values)
+    return values.length === 1 ? `${field} = ${literal(values[0])}` : `${field} IN (${values.map(literal).join(", ")})`;
+  const upper = max === undefined ? "" : ` ${below_max ? "<" : "≤"} ${literal(max)}`;
+  if (min === undefined) return upper ? field + upper : `any ${field}`;
+  return upper
+    ? `${literal(min)} ${above_min ? "<" : "≤"} ${field}${upper}`
+    : `${field} ${above_min ? ">" : "≥"} ${literal(min)}`;
 }

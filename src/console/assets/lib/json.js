@@ -37,3 +37,19 @@ export function parseObject(text, what) {
 export function pretty(value) {
   return typeof value === "string" ? value : JSON.stringify(value, null, 2);
 }
+
+/**
+ * Text as it is, and anything else as JSON on one line.
+ * @param {unknown} value
+ */
+export function compact(value) {
+  return typeof value === "string" ? value : JSON.stringify(value);
+}
+
+/**
+ * A number to calculate with, of one that `parse` may have kept as its text, as it does `1.0`.
+ * @param {import("./types.js").Exact} value
+ */
+export function double(value) {
+  return Number(JSON.stringify(value));
+}

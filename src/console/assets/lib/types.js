@@ -5,6 +5,9 @@
  * @typedef {{items: T[], next: string | null, total?: number}} Listed
  */
 
+/** @typedef {number | {rawJSON: string}} Exact A number as `parse` gives it. */
+/** @typedef {string | object} Place */
+
 /**
  * @typedef {object} Me
  * @property {string} sub
@@ -30,6 +33,7 @@
  * @property {string} [name]
  * @property {string} [description]
  * @property {Label} [label]
+ * @property {Place} [location]
  * @property {string} [constraint]
  * @property {string[]} [warnings]
  */
@@ -44,6 +48,8 @@
  * @property {string} [vocabulary]
  * @property {string[]} [sources]
  * @property {string[]} [select]
+ * @property {Place} [area]
+ * @property {string} [max_age]
  */
 
 /**
@@ -53,15 +59,31 @@
  * @property {string} [compiled]
  * @property {string} [expires]
  * @property {string} [up_to]
+ * @property {object} [qos]
  * @property {{matches: number, queued: number, dead_letters: number, last_match?: {time: string, event: string}}} [activity]
  */
 
 /** @typedef {Entry & Selectors & SubscriptionState} Subscription */
-/** @typedef {Entry & {vocabulary?: string, publisher?: string, key?: string}} Source */
-/** @typedef {Entry & {endpoint?: {url: string}, shared?: boolean, secret?: string}} Consumer */
-/** @typedef {Entry & {kind: string, language: string, schema: unknown, fields?: Record<string, string>}} Vocabulary */
+/** @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "key" | "records" | "replaces" | "offer", string>>} Source */
+/** @typedef {Entry & {endpoint?: {url: string}, shared?: boolean, direct?: boolean, secret?: string}} Consumer */
+/** @typedef {Entry & {kind: string, language: string, schema: unknown, fields?: Record<string, string>, terms?: Record<string, Terms>}} Vocabulary */
 /** @typedef {Entry & {media_type: string, triples: number, rules: number, inconsistencies: string[]}} Knowledge */
 /** @typedef {Selectors & {subscription: string, source: string, consumer: string}} Route */
+
+/** @typedef {{min?: unknown, max?: unknown, values?: unknown[], above_min?: boolean, below_max?: boolean}} Extent */
+/** @typedef {Selectors & {subscription: string, wants: Record<string, Extent>, qos?: object, addresses?: string[]}} Demand */
+
+/** @typedef {Record<string, (Exact | null)[]>} Terms One field's trapezoids, by name. An open end is two nulls. */
+/** @typedef {{id: string, score: Exact, mapping: Record<string, string>}} Likeness */
+
+/**
+ * @typedef {object} Mined
+ * @property {Terms} terms
+ * @property {Record<string, number>} counts
+ * @property {number} from_events
+ * @property {number} from_subscriptions
+ * @property {string[]} warnings
+ */
 
 /**
  * @typedef {object} Queue
@@ -109,6 +131,10 @@
  * @property {string} [topic]
  * @property {string} [subject]
  * @property {string} [change]
+ * @property {string} [precision]
+ * @property {string} [accuracy]
+ * @property {string} [importance]
+ * @property {string} [trust]
  * @property {unknown} [data]
  * @property {string} [data_base64]
  */

@@ -7,7 +7,7 @@ import { counted, number } from "../lib/format.js";
 import { has } from "../lib/session.js";
 import { button, toast } from "../ui/actions.js";
 import { editEntry, entryHeading, entryList, readEntry, without } from "../ui/entries.js";
-import { badge, card, code, facts, figures, link, muted, notice, prose, region, time } from "../ui/parts.js";
+import { badge, card, code, facts, figures, link, literal, muted, notice, prose, region, time } from "../ui/parts.js";
 import { paged, table } from "../ui/table.js";
 
 /** @import {Attempt, Consumer, DeadLetter, Page, Queue, Visit} from "../lib/types.js" */
@@ -43,6 +43,15 @@ const CONSUMER = {
           placeholder: "https://…",
           hint: "Without one, you pull or stream the queue.",
         },
+        {
+          name: "location",
+          label: "Location",
+          kind: "place",
+          wide: true,
+          placeholder: "POINT(10.7 59.9)",
+          hint: 'For announcements and constraints: WKT, GeoJSON, or {"lat": 59.9, "lon": 10.7}.',
+        },
+        { name: "direct", label: "Owners of sources with a route here may learn the URL", kind: "check", wide: true },
         { name: "shared", label: "Others' subscriptions may deliver here", kind: "check", wide: true },
       ],
       readOnly: ["secret"],
@@ -82,11 +91,12 @@ function queueSummary({ id }, signal) {
 /** @param {Visit} visit */
 async function one(visit) {
   const existing = await readEntry(CONSUMER, visit);
-  const { id, owner, endpoint, shared, constraint, secret } = existing.entry;
+  const { id, owner, endpoint, location, shared, direct, constraint, secret } = existing.entry;
   const actions = h("a", { class: "button", href: address("routes", "", { consumer: id }) }, "Routes");
   const settings = facts({
     Owner: owner,
-    Endpoint: endpoint && h("code", {}, endpoint.url),
+    Endpoint: endpoint && [h("code", {}, endpoint.url), " ", direct && badge("told to publishers", "info")],
+    Location: literal(location),
     "Open to": shared ? "Everyone's subscriptions" : "Its owner's subscriptions",
     Constraint: constraint && code(constraint),
     "Signing secret": endpoint && secret && h("details", {}, h("summary", {}, "Show"), code(secret)),

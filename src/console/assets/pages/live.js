@@ -13,6 +13,7 @@ import { badge, code, empty, facts, heading, marking, notice, problem } from "..
 /** @import {CloudEvent, Me, Page, Visit} from "../lib/types.js" */
 
 const MOST_KEPT = 200;
+const QUALITIES = /** @type {const} */ (["precision", "accuracy", "importance", "trust"]);
 
 /** @type {Page} */
 export const live = {
@@ -90,10 +91,9 @@ async function render({ me, query, signal }) {
  * @param {CloudEvent} notification
  * @param {Me} me
  */
-function item(
-  { type, source, time, eventid, classification, label, topic, subject, change, datacontenttype, data, data_base64 },
-  me,
-) {
+function item(notification, me) {
+  const { type, source, time, eventid, classification, label, topic, subject, change, data, data_base64 } =
+    notification;
   const text = data === undefined ? (data_base64 ?? "") : pretty(data);
   const summary = h(
     "summary",
@@ -102,6 +102,7 @@ function item(
     marking({ ...JSON.parse(label), classification }, me.levels),
     h("strong", {}, type === "infod.event" ? source.split("/").at(-1) : type),
     change && badge(change, "info"),
+    QUALITIES.map((name) => notification[name] && badge(`${name} ${notification[name]}`)),
     h("code", {}, text.slice(0, 400).replace(/\s+/g, " ")),
   );
   const more = facts({
@@ -109,7 +110,7 @@ function item(
     Source: source,
     Topic: topic,
     Key: subject,
-    Format: datacontenttype,
+    Format: notification.datacontenttype,
   });
   return h("li", {}, h("details", {}, summary, h("div", { class: "stack" }, more, code(text))));
 }

@@ -1,15 +1,19 @@
-/** Data sources, and publishing through one. */
+/** Data sources: what is wanted of one, and publishing through it. */
 
 import { address } from "../lib/address.js";
-import { path, post } from "../lib/api.js";
+import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { counted } from "../lib/format.js";
-import { form } from "../ui/actions.js";
+import { condition, counted } from "../lib/format.js";
+import { has, mayChange } from "../lib/session.js";
+import { button, form } from "../ui/actions.js";
 import { editEntry, entryHeading, entryList, readEntry } from "../ui/entries.js";
-import { eventEditor } from "../ui/events.js";
-import { card, code, facts, link, muted } from "../ui/parts.js";
+import { ANNOUNCING, eventEditor } from "../ui/events.js";
+import { card, code, facts, link, literal, muted } from "../ui/parts.js";
+import { paged, table } from "../ui/table.js";
 
-/** @import {Me, Page, Source, Visit} from "../lib/types.js" */
+/** @import {Demand, Me, Page, Source, Visit} from "../lib/types.js" */
+
+const ROWS = 10;
 
 /** @type {import("../ui/entries.js").Kind<Source>} */
 const SOURCE = {
@@ -28,6 +32,15 @@ const SOURCE = {
       own: [
         { name: "vocabulary", label: "Vocabulary", suggest: "vocabularies", hint: "Its records must fit this." },
         { name: "key", label: "Key", hint: "A field that identifies a record, to keep current state." },
+        { name: "records", label: "Records", hint: "The path to the records inside a wrapper, such as entity." },
+        { name: "replaces", label: "Replaces", hint: "A field that lists the keys which a record supersedes." },
+        {
+          name: "offer",
+          label: "Offer",
+          kind: "code",
+          rows: 2,
+          hint: "A filter that describes what it can publish: pixels BETWEEN 256 AND 1024",
+        },
       ],
     }),
 };
@@ -50,19 +63,23 @@ function vocabulary(source) {
 /** @param {Visit} visit */
 async function one(visit) {
   const existing = await readEntry(SOURCE, visit);
-  const { id, owner, publisher, key, constraint } = existing.entry;
+  const { id, owner, publisher, key, records, replaces, offer, constraint } = existing.entry;
   const actions = h("a", { class: "button", href: address("routes", "", { source: id }) }, "Routes");
   const settings = facts({
     Owner: owner,
     Publisher: publisher,
     Vocabulary: vocabulary(existing.entry),
-    Key: key && h("code", {}, key),
+    Records: literal(records),
+    Key: literal(key),
+    Replaces: literal(replaces),
+    Offer: offer && code(offer),
     Constraint: constraint && code(constraint),
     Address: h("code", {}, `POST ${new URL(path`v1/data-sources/${id}/events`, document.baseURI)}`),
   });
   return [
     entryHeading(SOURCE, visit, existing, { actions }),
     card("Settings", settings),
+    mayChange(visit.me, existing.entry) && demand(existing.entry, visit.signal),
     card(
       "Publish an event",
       owner === visit.me.sub ? publishing(id, visit.me) : muted(`Only its owner, ${owner}, publishes through it.`),
@@ -71,11 +88,52 @@ async function one(visit) {
 }
 
 /**
+ * @param {Source} source
+ * @param {AbortSignal} signal
+ */
+function demand({ id, offer }, signal) {
+  const list = paged({
+    signal,
+    fetch: (cursor, signal) => get(path`data-sources/${id}/demand`, { signal, query: { cursor, limit: ROWS } }),
+    show: demandTable,
+    none: () => muted(`No active subscription that you may see wants ${offer ? "any of its offer" : "its events"}.`),
+  });
+  return card("Demand", list.element, button("Refresh", list.restart));
+}
+
+/** @param {Demand[]} items */
+function demandTable(items) {
+  const lines = (/** @type {string[]} */ texts) => texts.map((text) => h("div", {}, literal(text)));
+  /** @param {Demand} demand */
+  function wanted({ wants, filter }) {
+    const conditions = Object.entries(wants).map(([field, extent]) => condition(field, extent));
+    return [
+      conditions.length > 0 ? lines(conditions) : muted("No field is bounded"),
+      filter && h("details", {}, h("summary", {}, "Its filter"), code(filter)),
+    ];
+  }
+  /** @param {Demand} demand */
+  const wishes = ({ topic, area, max_age, qos }) =>
+    facts({ Topic: literal(topic), Area: literal(area), "Greatest age": literal(max_age), Quality: literal(qos) });
+  return table(
+    "Demand",
+    [
+      { title: "Subscription", cell: ({ subscription }) => link("subscriptions", subscription) },
+      { title: "Wants", cell: wanted },
+      { title: "Wishes", cell: wishes },
+      { title: "Addresses", cell: ({ addresses = [] }) => lines(addresses) },
+    ],
+    items,
+  );
+}
+
+/**
  * @param {string} id
  * @param {Me} me
  */
 function publishing(id, me) {
-  const [event, outcome] = [eventEditor(me), h("div", { role: "status" })];
+  const event = eventEditor(me, {}, has(me, "announcer") ? ANNOUNCING : []);
+  const outcome = h("div", { role: "status" });
   async function submit() {
     fill(outcome);
     /** @type {{ids: string[], unchanged?: number}} */

@@ -10,7 +10,7 @@ import { editEntry, entryHeading, entryList, readEntry } from "../ui/entries.js"
 import { eventEditor, SELECTORS, SOURCES } from "../ui/events.js";
 import { explanation } from "../ui/explanation.js";
 import { control } from "../ui/fields.js";
-import { badge, card, code, facts, figures, link, links, muted, time } from "../ui/parts.js";
+import { badge, card, code, facts, figures, link, links, literal, muted, time } from "../ui/parts.js";
 
 /** @import {Page, Subscription, Visit} from "../lib/types.js" */
 
@@ -44,6 +44,14 @@ const SUBSCRIPTION = {
         ...SELECTORS,
         { name: "expires", label: "Expires", placeholder: "Never", hint: "A time, or a duration such as P1D." },
         { name: "constraint", label: "Constraint", hint: "A filter over the other parties and the event." },
+        {
+          name: "qos",
+          label: "Quality of service",
+          kind: "object",
+          wide: true,
+          placeholder: '{"rate": 2}',
+          hint: "Wishes that are passed on to publishers, as JSON.",
+        },
       ],
       readOnly: ["status", "compiled", "activity", "replaying"],
       finish: (values) => (values.consumers?.join() === "*" ? { ...values, consumers: "*" } : values),
@@ -130,13 +138,16 @@ function settings(subscription) {
     Sources: sources ? links("sources", sources) : "All",
     Consumers: recipients(subscription),
     Vocabulary: vocabulary && link("vocabularies", vocabulary),
-    Topic: topic && h("code", {}, topic),
+    Topic: literal(topic),
+    Area: literal(subscription.area),
+    "Greatest age": literal(subscription.max_age),
     Filter: filter && code(filter),
     SPARQL: sparql && code(sparql),
     XPath: xpath && code(xpath),
     Pattern: pattern && code(pattern),
     Select: select && code(select.join(", ")),
     Constraint: constraint && code(constraint),
+    "Quality of service": literal(subscription.qos),
     "Up to": up_to,
     Expires: expires && time(expires),
   });

@@ -56,8 +56,9 @@ export function profileFields(me) {
  * @template {Entry} T
  * @param {Kind<T>} kind
  * @param {Visit} visit
+ * @param {...Child} actions
  */
-export function entryList(kind, visit) {
+export function entryList(kind, visit, ...actions) {
   const { me, query, signal } = visit;
   const nouns = plural(kind.noun);
   const mayCreate = has(me, kind.role);
@@ -104,6 +105,7 @@ export function entryList(kind, visit) {
     heading(
       nouns[0].toUpperCase() + nouns.slice(1),
       kind.lead,
+      actions,
       mayCreate && button(`${verb} ${kind.noun}`, create, { class: "primary", "aria-keyshortcuts": "n" }),
     ),
     h("div", { class: "row toolbar", role: "search", oninput: narrow }, search, mine.element),

@@ -20,15 +20,34 @@ export const SELECTORS = [
   },
   { name: "vocabulary", label: "Vocabulary", suggest: "vocabularies", placeholder: "Any" },
   { name: "topic", label: "Topic", placeholder: "Any" },
+  {
+    name: "area",
+    label: "Area",
+    kind: "place",
+    placeholder: "Anywhere",
+    hint: "The event's must meet it: BOX(10 59, 11 60)",
+  },
+  { name: "max_age", label: "Greatest age", placeholder: "Any", hint: "When it is delivered, such as PT5M." },
 ];
 
 /** @type {Field} */
 export const SOURCES = { name: "sources", label: "Sources", kind: "list", suggest: "data-sources", placeholder: "All" };
 
+/** @type {Field[]} */
+export const ANNOUNCING = [
+  {
+    name: "announce",
+    label: "Announce to the consumers in its area, in place of subscriptions",
+    kind: "check",
+    wide: true,
+  },
+  { name: "constraint", label: "Announcement's constraint", wide: true, placeholder: "consumer.Tonnes > 20" },
+];
+
 /** All of a subscription that bears on what it matches and sends, but not on where or for how long. */
 const SELECTING = [
   ...["filter", "sparql", "vocabulary", "topic", "sources", "xpath", "namespaces", "producer"],
-  ...["area", "select", "pattern", "within", "up_to", "constraint"],
+  ...["area", "max_age", "select", "pattern", "within", "up_to", "constraint"],
 ];
 
 /**
@@ -48,8 +67,9 @@ export async function askedSelectors(query, signal) {
  * An event, with the parameters of publishing.
  * @param {Me} me
  * @param {{type?: string, text?: string, parameters?: Values}} [value]
+ * @param {Field[]} [more] Parameters that only make sense where it is published.
  */
-export function eventEditor(me, value = {}) {
+export function eventEditor(me, value = {}, more = []) {
   const content = contentEditor({ label: "Event", formats: EVENTS, value });
   const levels = Object.fromEntries(me.levels.map((level) => [level, level]));
   const parameters = fields(
@@ -61,7 +81,12 @@ export function eventEditor(me, value = {}) {
       { name: "time", label: "Time", placeholder: "Now" },
       { name: "lifetime", label: "Lifetime", placeholder: "PT1H" },
       { name: "priority", label: "Priority", placeholder: "4" },
-      { name: "area", label: "Area", placeholder: "POINT(10.7 59.9)" },
+      { name: "area", label: "Event's area", placeholder: "POINT(10.7 59.9)" },
+      { name: "precision", label: "Precision", placeholder: "A number" },
+      { name: "accuracy", label: "Accuracy", placeholder: "A number" },
+      { name: "importance", label: "Importance", placeholder: "A number" },
+      { name: "trust", label: "Trust", placeholder: "A number" },
+      ...more,
     ],
     value.parameters,
   );

@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { fill, h, uniqueId } from "../lib/dom.js";
-import { parse, parseObject, pretty } from "../lib/json.js";
+import { compact, parse, parseObject, pretty } from "../lib/json.js";
 
 /** @import {Entry, Listed} from "../lib/types.js" */
 /** @typedef {Record<string, any>} Values */
@@ -11,7 +11,9 @@ import { parse, parseObject, pretty } from "../lib/json.js";
  * @typedef {object} Field
  * @property {string} name Its key in the object, or `outer.inner`.
  * @property {string} label
- * @property {"list" | "code" | "check" | "password" | "datetime-local"} [kind] By default a line of text.
+ * @property {"list" | "phrases" | "object" | "place" | "code" | "check" | "password" | "datetime-local"} [kind] By default
+ *   a line of text. A `list` is split at commas and spaces, and `phrases` only at commas. An `object` is typed as JSON,
+ *   and a `place` may be.
  * @property {string[] | Record<string, string>} [options] The values to choose from, perhaps each with its text.
  * @property {string} [suggest] The path of a list whose ids are offered.
  * @property {string} [hint]
@@ -24,6 +26,9 @@ import { parse, parseObject, pretty } from "../lib/json.js";
 /** @typedef {{element: HTMLElement, read: () => any, write: (value: any) => void}} Control */
 
 const TYPING_PAUSE = 200;
+
+/** @type {Record<string, string | undefined>} */
+const INPUT_TYPES = { check: "checkbox", password: "password", "datetime-local": "datetime-local" };
 
 /**
  * A listener that waits for a pause in typing.
@@ -86,19 +91,24 @@ export function control(field, value) {
       )
     : kind === "code"
       ? h("textarea", { ...shared, rows: field.rows ?? 3 })
-      : h("input", { ...shared, type: kind === "check" ? "checkbox" : kind === "list" ? "text" : kind });
+      : h("input", { ...shared, type: INPUT_TYPES[kind ?? ""] });
   const box = /** @type {HTMLInputElement} */ (input);
 
   /** @param {any} value */
   function write(value) {
     if (kind === "check") box.checked = Boolean(value);
+    // An input drops line breaks, which would join two coordinates.
+    else if (kind === "object" || kind === "place") input.value = compact(value ?? "").replace(/[\r\n]+/g, " ");
     else input.value = Array.isArray(value) ? value.join(", ") : (value ?? choices[0]?.[0] ?? "");
   }
   function read() {
     if (kind === "check") return box.checked || undefined;
-    if (!input.value.trim()) return undefined;
-    if (kind === "list") return input.value.split(/[\s,]+/).filter(Boolean);
-    return kind === "code" ? input.value : input.value.trim();
+    const text = input.value.trim();
+    if (!text) return undefined;
+    if (kind === "list") return text.split(/[\s,]+/).filter(Boolean);
+    if (kind === "phrases") return text.split(/\s*,\s*/).filter(Boolean);
+    if (kind === "object" || (kind === "place" && text.startsWith("{"))) return parseObject(text, `“${field.label}”`);
+    return kind === "code" ? input.value : text;
   }
   write(value);
   const element = h(

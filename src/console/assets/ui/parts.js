@@ -4,11 +4,13 @@ import { address } from "../lib/address.js";
 import { Problem } from "../lib/api.js";
 import { fill, h, svg, uniqueId } from "../lib/dom.js";
 import { exact, number, relative } from "../lib/format.js";
+import { compact } from "../lib/json.js";
 
 /** @import {Child, Label} from "../lib/types.js" */
 /** @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone */
 
 const MOST_CHARACTERS = 50_000;
+const MOST_INLINE = 200;
 
 /** @param {string} outline */
 export function icon(outline) {
@@ -104,6 +106,18 @@ export function code(text) {
     text.slice(0, MOST_CHARACTERS),
     rest > 0 && muted(`\n… and ${number(rest)} more characters`),
   );
+}
+
+/**
+ * A value as code, if there is one. A long one, such as a polygon, is folded.
+ * @param {unknown} value
+ */
+export function literal(value) {
+  if (value === undefined) return null;
+  const text = compact(value);
+  return text.length > MOST_INLINE
+    ? h("details", {}, h("summary", {}, `${text.slice(0, 40)}…`), code(text))
+    : h("code", {}, text);
 }
 
 /**
