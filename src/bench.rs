@@ -11,6 +11,7 @@ use crate::matching::textbook::Textbook;
 use crate::model::{Content, Error, Key, Kind, Limits, Position, Result, Stamp, Timestamp};
 use crate::pipeline::{Parameters, Publication, lift};
 use crate::routing::{Change, Follower, Item, Journal, Reading, Routed, Snapshot, Taken, Yield};
+use crate::scalar::Place;
 use crate::server::DataDir;
 use crate::store::Store;
 
@@ -96,6 +97,11 @@ impl Sent {
         Ok(Self(Publication { content: Content::new(media_type, text), parameters, ..Publication::default() }))
     }
 
+    pub fn within(mut self, area: &str) -> Result<Self> {
+        self.0.parameters.area = Some(area.parse()?);
+        Ok(self)
+    }
+
     pub fn bytes(&self) -> &[u8] {
         &self.0.content.bytes
     }
@@ -174,7 +180,7 @@ impl Core {
         self.0.route(&mut event.0, &LIMITS)
     }
 
-    /// Which of some subscriptions match, found without the index: a query by Oxigraph, and a filter or a topic by evaluating it.
+    /// Which of some subscriptions match, found without the index: a query by Oxigraph, and a filter, a topic or an area by evaluating it.
     pub fn by_the_textbook<'a>(
         &self,
         Matched(routed): &Matched,
@@ -193,8 +199,10 @@ impl Core {
             };
             let by_topic =
                 spec.plan.topics.iter().all(|topics| routed.event.topic.iter().any(|topic| topics.matches(topic)));
+            let area = routed.event.area.as_deref().map(str::parse::<Place>).transpose()?;
+            let by_area = spec.plan.area.iter().all(|wanted| area.iter().any(|area| area.intersects(wanted)));
             found.extend(
-                (by_query && by_topic && spec.plan.filter.iter().all(|filter| filter.matches(&situation)))
+                (by_query && by_topic && by_area && spec.plan.filter.iter().all(|filter| filter.matches(&situation)))
                     .then_some(id),
             );
         }

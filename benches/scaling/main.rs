@@ -26,9 +26,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Part = (&'static str, fn() -> Outcome);
 
-const PARTS: [Part; 16] = [
+const PARTS: [Part; 17] = [
     ("reasoning", reasoning::run),
     ("scaling", matching::scaling),
+    ("situations", matching::situations),
     ("threads", matching::threads),
     ("textbook", peers::textbook),
     ("quamina", peers::quamina),

@@ -7,6 +7,7 @@ use infod::bench::{Core, Matched, Sent};
 use crate::timing::{compare, rounds};
 use crate::workloads::lubm::{Files, People};
 use crate::workloads::records::{ALL_FORMS, Topics};
+use crate::workloads::situations::{Areas, Degrees};
 use crate::workloads::{Convoys, KnownPosts, Shapes, Workload};
 use crate::{Outcome, sized};
 
@@ -23,8 +24,8 @@ pub fn publish_round(core: &Core, events: &[Sent], round: usize) -> Outcome<usiz
     Ok(events.len())
 }
 
-fn scale(workload: &dyn Workload) -> Outcome {
-    let (sizes, count) = ([1000, sized(1_000_000, 2000)], rounds() * events_in_a_round());
+fn scale(workload: &dyn Workload, most: usize) -> Outcome {
+    let (sizes, count) = ([1000, sized(most, 2000)], rounds() * events_in_a_round());
     let few = workload.core(sizes[0])?;
     let mut many = few.clone();
     workload.subscribe(&mut many, sizes[0]..sizes[1])?;
@@ -55,7 +56,15 @@ pub fn scaling() -> Outcome {
     println!("  target: at most 3 times");
     let people = Files::read()?.map(People::of).transpose()?;
     let workloads: [&dyn Workload; 5] = [&Convoys, &KnownPosts, &Shapes, &ALL_FORMS, &Topics];
-    workloads.into_iter().chain(people.iter().map(|people| people as &dyn Workload)).try_for_each(scale)
+    workloads
+        .into_iter()
+        .chain(people.iter().map(|people| people as &dyn Workload))
+        .try_for_each(|workload| scale(workload, 1_000_000))
+}
+
+pub fn situations() -> Outcome {
+    println!("  target: at most 3 times");
+    scale(&Areas, 100_000).and_then(|()| scale(&Degrees, 100_000))
 }
 
 /// Gives each thread an equal part.

@@ -11,6 +11,7 @@ pub enum Role {
     Publisher,
     Subscriber,
     Consumer,
+    Announcer,
 }
 
 impl Role {
@@ -20,6 +21,7 @@ impl Role {
             Self::Publisher => "publisher",
             Self::Subscriber => "subscriber",
             Self::Consumer => "consumer",
+            Self::Announcer => "announcer",
         }
     }
 
@@ -108,6 +110,13 @@ impl Principal {
     /// Whether the caller is an administrator who sees to the entry for an owner who has never written it.
     pub fn keeps(&self, entry: &Stamp) -> bool {
         entry.standing.is_vouched && self.has(Role::Admin)
+    }
+
+    pub fn may_announce(&self) -> Result<()> {
+        if self.has(Role::Announcer) || self.has(Role::Admin) {
+            return Ok(());
+        }
+        Err(Error::forbidden("`announce`: announcing needs the role `announcer`, which the caller lacks"))
     }
 
     pub fn may_name_owner(&self) -> Result<()> {

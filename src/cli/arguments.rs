@@ -112,6 +112,9 @@ pub struct Selectors {
     /// The longest time of a match of --pattern
     #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
     within: Option<String>,
+    /// Only events that are no older than this
+    #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
+    max_age: Option<String>,
     /// The highest classification that is wanted
     #[arg(long, value_name = "LEVEL")]
     up_to: Option<String>,
@@ -124,6 +127,7 @@ impl Selectors {
             "filter": self.filter, "sparql": self.sparql, "xpath": self.xpath, "namespaces": namespaces,
             "vocabulary": self.vocabulary, "constraint": self.constraint, "subscriber": self.subscriber,
             "select": self.select, "pattern": self.pattern, "within": self.within, "up_to": self.up_to,
+            "max_age": self.max_age,
         }))
     }
 }
@@ -173,6 +177,21 @@ pub struct Parameters {
     /// Own or shared consumers, in place of subscriptions
     #[arg(long, value_name = "ID", value_delimiter = ',')]
     to: Vec<String>,
+    /// To every cleared consumer in --area, in place of subscriptions; a constraint after `=` narrows it
+    #[arg(long, value_name = "CONSTRAINT", require_equals = true, value_parser = text_or_file)]
+    announce: Option<Option<String>>,
+    /// How much detail it has
+    #[arg(long, value_name = "N")]
+    precision: Option<String>,
+    /// How free of error it is
+    #[arg(long, value_name = "N")]
+    accuracy: Option<String>,
+    /// How much it matters
+    #[arg(long, value_name = "N")]
+    importance: Option<String>,
+    /// How far it can be relied on
+    #[arg(long, value_name = "N")]
+    trust: Option<String>,
     /// The clearance that a reader needs
     #[arg(long, value_name = "LEVEL")]
     classification: Option<String>,
@@ -200,6 +219,12 @@ impl Parameters {
             ("lifetime", &self.lifetime),
             ("area", &self.area),
             ("to", &list(&self.to)),
+            ("announce", &self.announce.as_ref().map(|_| "true".to_owned())),
+            ("constraint", &self.announce.clone().flatten()),
+            ("precision", &self.precision),
+            ("accuracy", &self.accuracy),
+            ("importance", &self.importance),
+            ("trust", &self.trust),
             ("classification", &self.classification),
             ("releasable_to", &list(&self.releasable_to)),
             ("compartments", &list(&self.compartments)),

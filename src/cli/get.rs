@@ -14,7 +14,7 @@ const LONGEST_SUMMARY: usize = 60;
 #[derive(Args)]
 pub struct Get {
     /// knowledge, vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries,
-    /// principals, routes, audit or whoami; dead-letters, attempts or queue, with a consumer's id; or event, with its id
+    /// principals, routes, audit or whoami; dead-letters, attempts or queue, with a consumer's id; demand, with a data source's; or event, with its id
     #[arg(value_name = "KIND")]
     what: String,
     /// Show this one in full
@@ -64,16 +64,18 @@ enum Subject {
     DeadLetters,
     Attempts,
     Queue,
+    Demand,
     Event,
     Whoami,
 }
 
-const OTHER_SUBJECTS: [(Subject, &[&str]); 7] = [
+const OTHER_SUBJECTS: [(Subject, &[&str]); 8] = [
     (Subject::Routes, &["routes", "route"]),
     (Subject::Audit, &["audit"]),
     (Subject::DeadLetters, &["dead-letters", "dead-letter", "deadletters", "dl"]),
     (Subject::Attempts, &["attempts", "attempt"]),
     (Subject::Queue, &["queue"]),
+    (Subject::Demand, &["demand"]),
     (Subject::Event, &["event", "events"]),
     (Subject::Whoami, &["whoami"]),
 ];
@@ -145,9 +147,12 @@ impl Subject {
                 Made("WANTS", wishes),
             ]),
             Self::Entries(Kind::Composition) => entry(vec![Field("WINDOW", "/window"), Field("SERVES", "/serves")]),
-            Self::Entries(Kind::Query) => {
-                entry(vec![Field("CONSUMER", "/consumer"), Made("QUERY", |it| summary(&it["sparql"]))])
-            }
+            Self::Entries(Kind::Query) => entry(vec![
+                Field("CONSUMER", "/consumer"),
+                Made("QUERY", |it| summary(&it["sparql"])),
+                Field("LOOKUP", "/lookup"),
+                Field("EXPIRES", "/expires"),
+            ]),
             Self::Entries(Kind::Principal) => vec![
                 Field("ID", "/id"),
                 Field("SUSPENDED", "/suspended"),
@@ -190,6 +195,12 @@ impl Subject {
                 Field("MS", "/milliseconds"),
                 Field("ERROR", "/error"),
             ],
+            Self::Demand => vec![
+                Field("SUBSCRIPTION", "/subscription"),
+                Field("WANTS", "/wants"),
+                Field("QOS", "/qos"),
+                Field("ADDRESSES", "/addresses"),
+            ],
             Self::Queue | Self::Event | Self::Whoami => Vec::new(),
         }
     }
@@ -206,6 +217,8 @@ impl Subject {
             (Self::DeadLetters, Some(id)) => (of_consumer(id, "dead-letters")?, true),
             (Self::Attempts, Some(id)) => (of_consumer(id, "attempts")?, true),
             (Self::Queue, Some(id)) => (of_consumer(id, "queue")?, false),
+            (Self::Demand, Some(id)) => (format!("{}/demand", Name::new(Kind::Source, id)?.path()), true),
+            (Self::Demand, None) => return Err(Error::invalid("give a data source's id after `demand`")),
             (Self::Event, Some(id)) => (format!("/v1/events/{}", id.parse::<Id>()?), false),
             (Self::Event, None) => {
                 return Err(Error::invalid("give an event's id; `infod query --since 1h` lists events"));

@@ -3,6 +3,7 @@
 mod arguments;
 mod config_file;
 mod connection;
+mod discovery;
 mod explain;
 mod get;
 mod logs;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::connection::Calling;
+use self::discovery::{Lookup, Mine};
 use self::explain::Explain;
 use self::get::Get;
 use self::logs::LogOptions;
@@ -75,6 +77,10 @@ enum Command {
     Explain(Box<Calling<Explain>>),
     /// Search past events, or ask the knowledge or the registry in SPARQL
     Query(Box<Calling<Query>>),
+    /// Find vocabularies that are like a name and some fields
+    Lookup(Box<Calling<Lookup>>),
+    /// Propose a field's fuzzy terms from past events
+    Mine(Box<Calling<Mine>>),
     /// Print a vocabulary that fits sample records, or a table of a database
     Propose(Propose),
     /// Play an example against a gateway of its own, and show who received what
@@ -153,6 +159,8 @@ fn execute(command: clap::Command) -> Result<Exit> {
         Command::Subscribe(arguments) => return call(&arguments, Subscribe::run),
         Command::Explain(arguments) => return call(&arguments, Explain::run),
         Command::Query(arguments) => return call(&arguments, Query::run),
+        Command::Lookup(arguments) => return call(&arguments, Lookup::run),
+        Command::Mine(arguments) => return call(&arguments, Mine::run),
         Command::Serve(arguments) => {
             arguments.logs.install()?;
             block_on(serve(arguments.options))

@@ -180,7 +180,7 @@ async fn comparable(client: &Client, mut present: Value, wanted: &Value) -> Resu
     for kept in ["/owner", "/status"].iter().chain(&SECRETS).filter(|field| wanted.pointer(field).is_none()) {
         remove(&mut present, kept);
     }
-    let scope = Scope { vocabulary: None, names: &Names::new(), limits: &Limits::DEFAULT };
+    let scope = Scope { vocabulary: None, terms: &[], names: &Names::new(), limits: &Limits::DEFAULT };
     let filter = wanted["filter"].as_str().filter(|filter| present["filter"] == *filter);
     if wanted["vocabulary"].is_null()
         && filter.is_some_and(|filter| Wish::parse(filter, scope).is_ok_and(|wish| wish.vocabulary.is_some()))

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::access::{Cleared, Policy};
 use crate::formats::{Format, RdfSyntax, text};
-use crate::model::{Bearing, Content, Id, Kind, Label, Queued, RecordChange, Topic, now};
+use crate::model::{Aspect, Bearing, Content, Id, Kind, Label, Queued, RecordChange, Topic, now};
 
 /// What a consumer gets: a CloudEvent in JSON.
 #[derive(Default, Serialize, ToSchema)]
@@ -20,6 +20,7 @@ pub struct Envelope {
     /// The same on each retry. Acknowledge with it, and use it to drop duplicates.
     pub id: String,
     /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed`, `infod.registry.changed`,
+    /// `infod.demand.added`, `infod.demand.changed`, `infod.demand.removed`, `infod.vocabulary.found`,
     /// `infod.queue.dropped`, `infod.composition.trouble`, `infod.pattern.trouble` or `infod.ping`.
     #[schema(examples("infod.event"))]
     r#type: &'static str,
@@ -42,6 +43,15 @@ pub struct Envelope {
     /// For a keyed record: `added`, `changed` or `removed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<&'static str>,
+    /// This and the next three are numbers as text, where the publisher states them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    precision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accuracy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    importance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trust: Option<String>,
     /// The id that the publisher was given.
     #[schema(value_type = Id)]
     eventid: String,
@@ -106,7 +116,12 @@ impl Envelope {
     pub fn attributes(queued: &Cleared<Queued>, consumer: Option<&Id>, public_url: &str, policy: &Policy) -> Self {
         let Bearing { label, kind, source, subscription, .. } = &queued.bearing;
         let attachment = queued.attachment.as_deref();
+        let [precision, accuracy, importance, trust] = Aspect::ALL.map(|aspect| queued.quality.get(&aspect).cloned());
         Self {
+            precision,
+            accuracy,
+            importance,
+            trust,
             specversion: "1.0",
             id: queued.id.to_string(),
             r#type: kind.cloud_type(),

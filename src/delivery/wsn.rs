@@ -71,8 +71,9 @@ impl Packer<'_> {
             ("subject", queued.subject.clone()),
             ("change", queued.change.map(|change| change.name().to_owned())),
         ];
+        let quality = queued.quality.iter().map(|(aspect, value)| (aspect.name(), Some(value.clone())));
         let attributes: String =
-            stated.into_iter().filter_map(|(name, value)| Some(attribute(name, &value?))).collect();
+            stated.into_iter().chain(quality).filter_map(|(name, value)| Some(attribute(name, &value?))).collect();
         let attached = queued.attachment.iter().map(|it| {
             let named = it.name.as_deref().map(|name| attribute("name", name)).unwrap_or_default();
             let link = payload_url(queued, Some(&self.consumer.stamp.id), self.public_url);

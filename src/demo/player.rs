@@ -16,7 +16,7 @@ use crate::client::manifest::Manifest;
 use crate::client::{Call, Client, Credential, Name, Trust};
 use crate::delivery::Secret;
 use crate::formats::xml;
-use crate::model::{Content, Error, Kind, Result};
+use crate::model::{Aspect, Content, Error, Kind, Result};
 use crate::rest::status_of;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -33,6 +33,8 @@ pub struct Player<'a> {
     secrets: BTreeMap<String, Secret>,
     /// For each consumer, how many notifications of what.
     received: BTreeMap<String, IndexMap<String, usize>>,
+    /// The items of the last answer that had some.
+    listed: Vec<Value>,
     out: &'a mut dyn Write,
 }
 
@@ -61,6 +63,7 @@ impl<'a> Player<'a> {
             receiver,
             secrets: BTreeMap::new(),
             received: BTreeMap::new(),
+            listed: Vec::new(),
             out,
         })
     }
@@ -102,6 +105,7 @@ impl<'a> Player<'a> {
         let client = Client::new(&self.gateway, credential, &Trust::default())?;
         let has_more = step.file.is_some() || step.json.is_some() || step.show;
         match &step.request {
+            None if let Some(subscription) = &step.direct => self.send_direct(step, subscription).await?,
             Some(request) if step.apply.is_empty() && step.without.is_empty() => {
                 self.request(&client, step, request).await.map_err(|error| error.within(request))?;
             }
@@ -164,6 +168,7 @@ impl<'a> Player<'a> {
             None if status.is_success() => {}
             _ => return Err(Error::invalid(detail)),
         }
+        answer["items"].as_array().into_iter().for_each(|items| self.listed.clone_from(items));
         if step.show {
             for payload in elements("Message").filter_map(|message| message.first_element_child()) {
                 self.say(&format!("    {}", &text[payload.range()]))?;
@@ -178,6 +183,30 @@ impl<'a> Player<'a> {
         if let (Some(consumer), Some(secret)) = (answer["id"].as_str(), answer["secret"].as_str()) {
             self.expect_at(consumer, secret)?;
         }
+        Ok(())
+    }
+
+    /// The receiver is the only host that a demo posts to.
+    async fn send_direct(&mut self, step: &Step, subscription: &str) -> Result<()> {
+        let (Some(name), Some(content)) = (&step.file, self.body(step)?) else {
+            return Err(Error::invalid("`direct` needs a `file`"));
+        };
+        let demand = self.listed.iter().find(|demand| demand["subscription"] == subscription);
+        let address = demand.and_then(|demand| demand["addresses"][0].as_str()).unwrap_or_default().to_owned();
+        let path = address.strip_prefix(&self.receiver.url).filter(|path| path.starts_with('/'));
+        let path = path.ok_or_else(|| {
+            Error::invalid(format!("no demand of `{subscription}` was listed with an address at the receiver"))
+        })?;
+        let straight = Client::new(&self.receiver.url, Credential::Token(String::new()), &Trust::default())?;
+        straight.send(&Call::post(path, content)).await?;
+        let arrival = self.receiver.arrivals.recv().await.ok_or_else(|| Error::internal("the receiver has ended"))?;
+        self.say(&format!(
+            "  {}: POST {address} < {name}\n    {} receives {} bytes, past the gateway",
+            step.by,
+            arrival.endpoint,
+            arrival.body.len()
+        ))?;
+        *self.received.entry(arrival.endpoint).or_default().entry(name.clone()).or_default() += 1;
         Ok(())
     }
 
@@ -247,7 +276,11 @@ fn summary(notification: &Value) -> String {
         }
         "infod.event" if data["results"].is_object() => joined(&data["results"]["bindings"]),
         "infod.event" if text("datacontenttype") != "application/json" => text("datacontenttype").to_owned(),
-        "infod.event" => format!("{} {data}", text("change")).trim_start().to_owned(),
+        "infod.event" => {
+            let quality = Aspect::ALL.map(Aspect::name).into_iter().filter(|name| !text(name).is_empty());
+            let quality: String = quality.map(|name| format!(", {name} {}", text(name))).collect();
+            format!("{} {data}{quality}", text("change")).trim_start().to_owned()
+        }
         notice => format!("{notice} {data}"),
     }
 }

@@ -21,7 +21,7 @@ pub struct Arrival {
     pub endpoint: String,
     pub consumer: String,
     pub notification: Value,
-    body: Bytes,
+    pub body: Bytes,
     headers: HeaderMap,
 }
 

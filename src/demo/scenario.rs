@@ -58,6 +58,8 @@ pub struct Step {
     pub without: Vec<String>,
     /// Or else the method and the path.
     pub request: Option<String>,
+    /// Or else a subscription. `file` goes past the gateway, to the addresses of its demand as a request last listed it.
+    pub direct: Option<String>,
     /// The body, with its type by the name's ending.
     pub file: Option<String>,
     /// Or else the body, in which `{receiver}` is the webhook receiver's URL.

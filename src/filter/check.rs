@@ -6,7 +6,7 @@ use super::tree::{
 use crate::graph::{Hashed, record_terms};
 use crate::model::{Error, Id, Names, Result, VocabularyKind, excerpt, listing, nearest, suggestion};
 use crate::reasoning::Knowledge;
-use crate::scalar::{Function, Place, Scalar, Type};
+use crate::scalar::{Function, Place, Scalar, Type, Uncertain};
 use crate::vocabulary::{Content, Field, Openness, Outline, Shape, Vocabulary};
 
 /// The registry, as far as a filter's names depend on it.
@@ -273,6 +273,9 @@ impl<'a> Checker<'a> {
         if matches!(a, Value::Null) || matches!(b, Value::Null) {
             self.warnings.push("a comparison with NULL is never true; use IS NULL".to_owned());
         }
+        if kind == Type::Uncertain || other == Type::Uncertain {
+            return Err(Error::invalid("a shape cannot be compared; use possibly, necessarily or probability"));
+        }
         if kind == Type::Place || other == Type::Place {
             return Err(Error::invalid("places cannot be compared; use distance_km, within or intersects"));
         }
@@ -312,6 +315,7 @@ impl<'a> Checker<'a> {
             Value::Null => Type::Any,
             Value::Constant(value) => value.kind(),
             Value::Now => Type::Time,
+            Value::Quality(_) => Type::Number,
             Value::Slot(slot) => self.slots.get(*slot).copied().unwrap_or(Type::Any),
             Value::Field(step) => self.declared[*step].kind().ok_or_else(|| {
                 Error::invalid(format!("`{}` is an object; name one of its fields", self.paths.show(*step)))
@@ -321,6 +325,15 @@ impl<'a> Checker<'a> {
                 if let [Value::Constant(Scalar::Number(lon)), Value::Constant(Scalar::Number(lat))] = &operands[..] =>
             {
                 Place::point(lon.approximate(), lat.approximate()).map(|_| Type::Place)?
+            }
+            Value::Call(function @ (Function::Trapezoid | Function::Normal), operands)
+                if operands.iter().all(|it| matches!(it, Value::Constant(_))) =>
+            {
+                let numbers =
+                    operands.iter().filter_map(|it| if let Value::Constant(it) = it { it.magnitude() } else { None });
+                Uncertain::new(function.name(), &numbers.collect::<Vec<_>>())
+                    .map(|_| Type::Uncertain)
+                    .map_err(|error| error.within(function.name()))?
             }
             Value::Call(function, arguments) => {
                 arguments
@@ -383,6 +396,7 @@ fn fits(value: &Value, kind: Type, wanted: Type) -> bool {
     match (kind, wanted, value) {
         (Type::Text, Type::Time | Type::Duration | Type::Place, Value::Constant(text)) => text.to(wanted).is_some(),
         (Type::Text, Type::Time | Type::Duration | Type::Place, _) | (Type::Any, ..) | (_, Type::Any, _) => true,
+        (Type::Number, Type::Uncertain, _) => true,
         _ => kind == wanted,
     }
 }

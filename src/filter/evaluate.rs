@@ -43,6 +43,10 @@ impl Truth {
         Self(self.0 & 2, self.1 & 2)
     }
 
+    pub fn may_be(self, holds: bool) -> bool {
+        if holds { self.may_hold() } else { self.not().may_hold() }
+    }
+
     fn may_hold(self) -> bool {
         self.1 == 2
     }
@@ -200,6 +204,9 @@ impl<'a> Evaluation<'a> {
 
     pub fn predicate(&mut self, predicate: &'a Predicate) -> Truth {
         let compare = |a: &Operand<'_>, comparison: Function, b: &Operand<'_>| match (a, b) {
+            (Given::Known(a), Given::Known(b)) if a.kind() == Type::Uncertain || b.kind() == Type::Uncertain => {
+                Truth::UNKNOWN
+            }
             (Given::Known(a), Given::Known(b)) => Truth::of(comparison.compares(a, b)),
             (Given::Absent, _) | (_, Given::Absent) => Truth::UNKNOWN,
             _ => Truth::PENDING,
@@ -293,6 +300,7 @@ impl<'a> Evaluation<'a> {
                 .situation
                 .now
                 .map_or(Given::Pending, |now| read_time(&now.to_string()).map(|now| Cow::Owned(now.into())).into()),
+            Value::Quality(aspect) => self.situation.quality(*aspect).and_then(|value| Some(Cow::Owned(value))),
             Value::Call(function, arguments) => {
                 let operands: SmallVec<[Operand<'a>; 3]> =
                     arguments.iter().map(|argument| self.value(argument)).collect();

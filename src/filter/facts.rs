@@ -36,6 +36,10 @@ impl Facts {
         self.fields.iter().find(|(name, _)| &**name == "location")?.1.value.as_ref()
     }
 
+    pub fn place(&self) -> Option<&Place> {
+        if let Scalar::Place(place) = self.location()? { Some(place) } else { None }
+    }
+
     fn of_json(value: &Value) -> Self {
         let mut fields = Vec::new();
         value.as_object().into_iter().flatten().for_each(|(name, value)| add(&mut fields, name, value));

@@ -6,12 +6,14 @@ use sqlparser::ast::{
 };
 
 use super::Scope;
+use super::calls::called;
 use super::tree::{
     Body, Computed, Condition, Filter, Leaves, OWN_FIELDS, PROPERTIES, Paths, Predicate, Root, Step, StepId, Value,
+    show,
 };
 use super::xquery::OWN_FUNCTION;
 use crate::graph::record_terms;
-use crate::model::{Error, Result, excerpt, suggestion};
+use crate::model::{Aspect, Error, Result, Trapezoid, excerpt, suggestion};
 use crate::scalar::{Function, Scalar, Type, interval};
 
 /// Evaluation recurses once for each.
@@ -19,8 +21,7 @@ const MOST_STEPS: usize = 256;
 const MOST_DEPTH: usize = 300;
 /// A simple CASE has its operand once in each branch, so nesting them multiplies.
 const MOST_NODES: usize = 100_000;
-const TAXONOMY: [&str; 3] = ["is_a", "is_direct", "is_above"];
-const UNSUPPORTED: [&str; 3] = ["possibly", "necessarily", "probability"];
+pub(super) const TAXONOMY: [&str; 3] = ["is_a", "is_direct", "is_above"];
 const PARTS: [&str; 12] =
     ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "DOW", "ISODOW", "HOUR", "MINUTE", "SECOND", "EPOCH"];
 
@@ -31,6 +32,8 @@ pub(super) struct Lowering<'a> {
     leaves: Vec<StepId>,
     uses_taxonomy: bool,
     uses_now: bool,
+    uses_quality: bool,
+    terms: Vec<(StepId, Box<str>)>,
     depth: usize,
     nodes: usize,
 }
@@ -85,33 +88,19 @@ fn is_condition(expression: &Expr) -> bool {
     }
 }
 
-/// A call whose arguments are all constant is made once, here.
-fn called(function: Function, arguments: Vec<Value>) -> Value {
-    let constants: Option<Vec<_>> =
-        arguments.iter().map(|value| if let Value::Constant(value) = value { Some(value) } else { None }).collect();
-    let is_foldable = matches!(function, Function::Negate | Function::Point)
-        || constants.iter().flatten().all(|value| value.kind() == Type::Number);
-    match constants
-        .filter(|_| is_foldable && function != Function::Like)
-        .and_then(|constants| function.apply(&constants))
-    {
-        Some(value) => Value::Constant(value),
-        None => {
-            // Reading a place anew for each event would cost more than using it.
-            let read = |(value, kind): (Value, &Type)| match (&value, kind) {
-                (Value::Constant(text), Type::Place) => {
-                    text.to(Type::Place).map(|place| Value::Constant(place.into_owned())).unwrap_or(value)
-                }
-                _ => value,
-            };
-            Value::Call(function, arguments.into_iter().zip(function.parameters()).map(read).collect())
-        }
-    }
-}
-
 impl<'a> Lowering<'a> {
     pub fn new(scope: Scope<'a>) -> Self {
-        Self { scope, steps: Vec::new(), leaves: Vec::new(), uses_taxonomy: false, uses_now: false, depth: 0, nodes: 0 }
+        Self {
+            scope,
+            steps: Vec::new(),
+            leaves: Vec::new(),
+            uses_taxonomy: false,
+            uses_now: false,
+            uses_quality: false,
+            terms: Vec::new(),
+            depth: 0,
+            nodes: 0,
+        }
     }
 
     pub fn filter(expression: &Expr, scope: Scope<'a>) -> Result<Filter> {
@@ -132,13 +121,15 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn paths(self) -> Paths {
-        let Self { scope: Scope { vocabulary, .. }, steps, uses_taxonomy, uses_now, .. } = self;
+        let Self { scope: Scope { vocabulary, .. }, steps, uses_taxonomy, uses_now, uses_quality, terms, .. } = self;
         Paths {
             vocabulary: vocabulary.cloned(),
             class: record_terms::class(vocabulary),
             steps: steps.into(),
             uses_taxonomy,
             uses_now,
+            uses_quality,
+            terms: terms.into(),
         }
     }
 
@@ -258,7 +249,7 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    fn values<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Value>> {
+    pub fn values<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Value>> {
         expressions.into_iter().map(|expression| self.value(expression)).collect()
     }
 
@@ -309,7 +300,7 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    fn now(&mut self) -> Value {
+    pub fn now(&mut self) -> Value {
         self.uses_now = true;
         Value::Now
     }
@@ -329,41 +320,17 @@ impl<'a> Lowering<'a> {
         Ok(Value::Case(lowered.into()))
     }
 
-    fn call(&mut self, name: &str, is_own: bool, arguments: Vec<&Expr>) -> Result<Value> {
-        let mut arguments = self.values(arguments)?;
-        let name = match (name, &mut arguments[..]) {
-            ("now", []) => return Ok(self.now()),
-            ("coalesce", [_, ..]) => return Ok(Value::Coalesce(arguments.into())),
-            ("true" | "false", []) if is_own => return Ok(Value::Constant(Scalar::Boolean(name == "true"))),
-            ("date" | "datetime", [Value::Constant(text)]) if is_own => return read(&text.to_string(), Type::Time),
-            ("daytimeduration" | "yearmonthduration", [Value::Constant(text)]) if is_own => {
-                return read(&text.to_string(), Type::Duration);
-            }
-            ("substring", _) => "substr",
-            ("ceiling", _) => "ceil",
-            _ => name,
-        };
-        match Function::named(name) {
-            Some(function) if function.takes(arguments.len()) => Ok(called(function, arguments)),
-            Some(function) => {
-                let parameters = function.parameters().iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
-                Err(Error::invalid(format!("{name} takes ({parameters}), and is given {} arguments", arguments.len())))
-            }
-            None if UNSUPPORTED.contains(&name) => {
-                Err(Error::invalid(format!("the function `{name}` is not supported by this version")))
-            }
-            None => {
-                let known = TAXONOMY
-                    .into_iter()
-                    .chain(["now", "coalesce"])
-                    .chain(Function::ALL.iter().rev().map(|function| function.name()));
-                Err(Error::invalid(format!(
-                    "the function `{}` is unknown, or takes other arguments; {}",
-                    excerpt(name, 60),
-                    suggestion(name, known)
-                )))
-            }
-        }
+    pub fn quality(&mut self, aspect: Aspect) -> Value {
+        self.uses_quality = true;
+        Value::Quality(aspect)
+    }
+
+    /// Notes that a field's term is named, and gives its shape if that is bound.
+    pub fn term(&mut self, step: StepId, name: String) -> Option<Trapezoid> {
+        let path = show(&self.steps, step);
+        let shape = self.scope.terms.iter().find(|term| term.path == path && term.name == name).map(|term| term.shape);
+        self.terms.push((step, name.into()));
+        shape
     }
 
     fn field(&mut self, names: &[Ident]) -> Result<Value> {
@@ -404,7 +371,7 @@ impl<'a> Lowering<'a> {
     }
 }
 
-fn read(text: &str, kind: Type) -> Result<Value> {
+pub(super) fn read(text: &str, kind: Type) -> Result<Value> {
     let value = Scalar::text(text).to(kind).map(std::borrow::Cow::into_owned);
     value.map(Value::Constant).ok_or_else(|| Error::invalid(format!("'{}' is not {kind}", excerpt(text, 60))))
 }

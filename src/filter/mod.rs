@@ -7,13 +7,17 @@
 //! A tree does not depend on any schema, so a stored filter compiles whatever has become of its
 //! vocabularies. [`check`] holds it against them when either is written.
 
+mod calls;
 mod check;
+mod degrees;
 mod evaluate;
 mod explain;
 mod facts;
 mod lower;
+mod narrow;
 mod probes;
 mod recognition;
+mod region;
 mod rows;
 mod select;
 mod sequence;
@@ -24,14 +28,17 @@ mod translate;
 mod tree;
 mod wording;
 mod xquery;
+mod zone;
 
 pub use check::{Assuming, Catalogue, bind_names};
 pub use facts::Facts;
 pub use probes::{Probe, Test};
 pub use recognition::{Absence, Recognition};
+pub use region::{Extent, Region};
 pub use rows::{Over, Reading, Reference};
 pub use select::Selection;
 pub use sequence::Sequence;
 pub use situation::{Given, Situation};
 pub use syntax::{Scope, Wish, path};
 pub use tree::{Computed, Filter, Paths, Root};
+pub use zone::Locator;

@@ -1,5 +1,6 @@
 //! Look-ups of which one must succeed if a record is to pass a filter.
 
+use super::degrees::{ROUNDING, cuts};
 use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
 use crate::graph::Hashed;
 use crate::scalar::{Function, Scalar, Type};
@@ -19,7 +20,7 @@ pub struct Probe {
 pub enum Test {
     /// The value's [key](Scalar::key) is one of these.
     OneOf(Vec<u64>),
-    /// Its [magnitude](Scalar::magnitude) lies between these.
+    /// Its [magnitude](Scalar::magnitude) lies between these or, if it is uncertain, may.
     Within(f64, f64),
     Present,
 }
@@ -87,9 +88,21 @@ impl Filter {
                 let is_indexed = |(step, _): &(StepId, Test)| {
                     self.paths.steps[*step].root == Root::Event && self.paths.chain(*step).len() <= LONGEST_PATH
                 };
-                vec![test(predicate, holds).into_iter().filter(is_indexed).collect()]
+                let cuts = cuts(predicate, ROUNDING)
+                    .into_iter()
+                    .filter(|_| holds)
+                    .map(|(step, [low, high])| (step, widely(low, high)));
+                vec![test(predicate, holds).into_iter().chain(cuts).filter(is_indexed).collect()]
             }
         }
+    }
+}
+
+/// With room for the errors of rounding.
+fn widely(low: f64, high: f64) -> Test {
+    match (low, high) {
+        (f64::NEG_INFINITY, f64::INFINITY) => Test::Present,
+        _ => Test::Within(low - low.abs() * 1e-12, high + high.abs() * 1e-12),
     }
 }
 
@@ -102,10 +115,7 @@ fn test(predicate: &Predicate, holds: bool) -> Option<(StepId, Test)> {
         }
         _ => open,
     };
-    let within = |low: &Value, high: &Value| match (end(low, f64::NEG_INFINITY), end(high, f64::INFINITY)) {
-        (f64::NEG_INFINITY, f64::INFINITY) => Test::Present,
-        (low, high) => Test::Within(low - low.abs() * 1e-12, high + high.abs() * 1e-12),
-    };
+    let within = |low: &Value, high: &Value| widely(end(low, f64::NEG_INFINITY), end(high, f64::INFINITY));
     let one_of = |values: &[Value]| {
         let keys = values.iter().map(|value| if let Constant(value) = value { Some(value.key()) } else { None });
         keys.collect::<Option<_>>().map_or(Test::Present, Test::OneOf)

@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
+use oxigraph::model::Term;
 use smallvec::{SmallVec, smallvec};
 
 use super::Facts;
 use super::tree::{Paths, Root, Step};
 use crate::budget;
-use crate::graph::vocabulary::rdf;
+use crate::graph::vocabulary::{iri, rdf};
 use crate::graph::{Scope, TermId, View};
-use crate::model::Timestamp;
+use crate::model::{Aspect, Event, Timestamp};
 use crate::reasoning::{Entailed, Knowledge};
 use crate::scalar::Scalar;
 
@@ -95,6 +96,19 @@ impl<'a> Situation<'a> {
         budget::charge(records.len() as u64);
         records.reverse();
         records
+    }
+
+    /// The event states it of itself.
+    pub(super) fn quality(&self, aspect: Aspect) -> Given<Scalar> {
+        self.event.and_then(|event| {
+            let view = event.view();
+            let mut stated = view
+                .matching([None, Some(view.find(&iri(&aspect.iri()))?), None], Scope::Top)
+                .inspect(|_| budget::charge(1));
+            let is_the_event =
+                |id| matches!(view.term(id), Term::NamedNode(iri) if iri.as_str().starts_with(Event::NAMESPACE));
+            Scalar::of_term(view.term(stated.find(|[subject, ..]| is_the_event(*subject))?[2]))
+        })
     }
 
     pub(super) fn party(&self, root: Root) -> Given<Element<'a>> {

@@ -10,7 +10,7 @@ use super::lower::Lowering;
 use super::select::Item;
 use super::tree::{Computed, Condition, Filter};
 use super::{Selection, show, xquery};
-use crate::model::{Error, Id, Limits, Names, Result, excerpt};
+use crate::model::{BoundTerm, Error, Id, Limits, Names, Result, excerpt};
 
 pub(super) type Tokens = Vec<TokenWithSpan>;
 
@@ -20,6 +20,7 @@ pub struct Scope<'a> {
     /// That of the event's fields.
     pub vocabulary: Option<&'a Id>,
     pub names: &'a Names,
+    pub terms: &'a [BoundTerm],
     pub limits: &'a Limits,
 }
 

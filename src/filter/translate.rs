@@ -8,6 +8,7 @@ use super::Catalogue;
 use super::check::{Checker, Declared};
 use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
 use crate::graph::record_terms;
+use crate::model::{Aspect, Event};
 use crate::scalar::{Function, Scalar, Type};
 use crate::sparql::FUNCTIONS;
 
@@ -25,8 +26,15 @@ const NULL: &str = "?null";
 impl Filter {
     pub fn to_sparql(&self, catalogue: &dyn Catalogue) -> String {
         let steps = &self.paths.steps;
-        let declared = Checker::new(&self.paths, catalogue)
+        let mut declared = Checker::new(&self.paths, catalogue)
             .map_or_else(|_| vec![Declared::Nothing; steps.len()], |checker| checker.declared);
+        // An uncertain value is an object, where the schema has a number.
+        let vocabulary = self.paths.vocabulary.as_ref().and_then(|id| catalogue.vocabulary(id));
+        for step in (0..steps.len())
+            .filter(|step| vocabulary.is_some_and(|it| it.spec.terms.contains_key(&self.paths.show(*step))))
+        {
+            declared[step] = Declared::Nothing;
+        }
         let mut writer = Writer { filter: self, declared, variables: vec![String::new(); steps.len()], count: 0 };
         let mut body = format!("  ?record a {} .\n", self.paths.class.term());
         for step in (0..steps.len()).filter(|step| steps[*step].is_shared && steps[*step].root == Root::Event) {
@@ -37,6 +45,12 @@ impl Filter {
                 writer.way_to(step)
             );
             writer.variables[step] = element;
+        }
+        for aspect in Aspect::ALL.into_iter().filter(|_| self.paths.uses_quality) {
+            let (name, iri, events) = (aspect.name(), aspect.iri(), Event::NAMESPACE);
+            body += &format!(
+                "  OPTIONAL {{ ?of_{name} <{iri}> ?{name} FILTER(STRSTARTS(STR(?of_{name}), '{events}')) }}\n"
+            );
         }
         let conditions = if let Condition::All(parts) = &self.condition {
             &parts[..]
@@ -248,6 +262,7 @@ impl Writer<'_> {
             Value::Field(step) => {
                 group.values.iter().find(|(leaf, _)| leaf == step).map_or(NULL, |(_, variable)| variable).to_owned()
             }
+            Value::Quality(aspect) => format!("?{}", aspect.name()),
             Value::Now => "NOW()".to_owned(),
             Value::Call(function, arguments) => format!("infod:{}({})", function.name(), list(arguments)),
             Value::Coalesce(values) => format!("COALESCE({})", list(values)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::collections::Pool;
 use crate::graph::Hashed;
-use crate::model::Id;
+use crate::model::{Aspect, Id};
 use crate::scalar::{Function, Scalar};
 
 /// A condition.
@@ -56,6 +56,9 @@ pub struct Paths {
     pub(super) steps: Box<[Step]>,
     pub(super) uses_taxonomy: bool,
     pub(super) uses_now: bool,
+    pub(super) uses_quality: bool,
+    /// The fuzzy terms that it names, each with its field.
+    pub(super) terms: Box<[(StepId, Box<str>)]>,
 }
 
 /// An index into [`Paths::steps`].
@@ -114,6 +117,7 @@ pub(super) enum Value {
     /// An index into the situation's `slots`.
     Slot(usize),
     Now,
+    Quality(Aspect),
     Call(Function, Box<[Value]>),
     Coalesce(Box<[Value]>),
     /// With the value of ELSE last, under a condition that always holds.
@@ -136,7 +140,7 @@ impl Paths {
 
     /// Whether it cannot be decided from the registry alone.
     pub fn waits_for_event(&self) -> bool {
-        self.uses_now || self.mentions(Root::Event)
+        self.uses_now || self.uses_quality || self.mentions(Root::Event)
     }
 
     /// The property vocabularies that it reads.
@@ -150,23 +154,36 @@ impl Paths {
         self.steps.iter().filter_map(|step| step.predicate.as_ref()).chain([&self.class])
     }
 
-    /// From the root down to the step.
-    pub(super) fn chain(&self, step: StepId) -> Vec<StepId> {
-        let mut chain: Vec<_> = std::iter::successors(Some(step), |step| self.steps[*step].parent).collect();
-        chain.reverse();
-        chain
+    /// Whether the fields that it reads are those of the records of a vocabulary, or of none.
+    pub fn fits(&self, vocabulary: Option<&Id>) -> bool {
+        self.vocabulary.is_none() || self.vocabulary.as_ref() == vocabulary
     }
 
-    /// As a user could write it.
-    pub(super) fn show(&self, step: StepId) -> String {
-        let root = self.steps[step].root;
-        let party = Root::NAMES.iter().find(|(_, named)| *named == root && root != Root::Event).map(|(name, _)| *name);
-        let names = self.chain(step).into_iter().map(|step| match &self.steps[step] {
-            Step { name, parent: None, .. } if party.is_some() => name.trim_start_matches(PROPERTIES),
-            step => &step.name,
-        });
-        crate::model::excerpt(&party.into_iter().chain(names).collect::<Vec<_>>().join("."), 200)
+    pub(super) fn chain(&self, step: StepId) -> Vec<StepId> {
+        chain(&self.steps, step)
     }
+
+    pub(super) fn show(&self, step: StepId) -> String {
+        show(&self.steps, step)
+    }
+}
+
+/// From the root down to the step.
+fn chain(steps: &[Step], step: StepId) -> Vec<StepId> {
+    let mut chain: Vec<_> = std::iter::successors(Some(step), |step| steps[*step].parent).collect();
+    chain.reverse();
+    chain
+}
+
+/// As a user could write it.
+pub(super) fn show(steps: &[Step], step: StepId) -> String {
+    let root = steps[step].root;
+    let party = Root::NAMES.iter().find(|(_, named)| *named == root && root != Root::Event).map(|(name, _)| *name);
+    let names = chain(steps, step).into_iter().map(|step| match &steps[step] {
+        Step { name, parent: None, .. } if party.is_some() => name.trim_start_matches(PROPERTIES),
+        step => &step.name,
+    });
+    crate::model::excerpt(&party.into_iter().chain(names).collect::<Vec<_>>().join("."), 200)
 }
 
 impl Filter {
@@ -177,7 +194,7 @@ impl Filter {
 
     /// Whether it asks more of an event than to be a record of its vocabulary.
     pub fn reads_the_event(&self) -> bool {
-        self.paths.mentions(Root::Event)
+        self.paths.uses_quality || self.paths.mentions(Root::Event)
     }
 
     /// The texts by which its taxonomy functions name concepts.
@@ -244,7 +261,7 @@ impl Value {
 
     fn reads(&self, test: &impl Fn(StepId) -> bool) -> bool {
         match self {
-            Self::Null | Self::Constant(_) | Self::Slot(_) | Self::Now => false,
+            Self::Null | Self::Constant(_) | Self::Slot(_) | Self::Now | Self::Quality(_) => false,
             Self::Field(step) => test(*step),
             Self::Call(_, values) | Self::Coalesce(values) => values.iter().any(|value| value.reads(test)),
             Self::Case(branches) => branches.iter().any(|(when, then)| when.reads(test) || then.reads(test)),

@@ -10,7 +10,7 @@ const MOST_ITEMS: usize = 20;
 pub(super) fn constant(value: &Scalar) -> String {
     let text = excerpt(&value.to_string(), LONGEST_VALUE);
     match value {
-        Scalar::Boolean(_) | Scalar::Number(_) => text,
+        Scalar::Boolean(_) | Scalar::Number(_) | Scalar::Uncertain(_) => text,
         _ => format!("'{}'", text.replace('\'', "''")),
     }
 }
@@ -89,6 +89,7 @@ impl Paths {
             Value::Null | Value::Slot(_) => "NULL".to_owned(),
             Value::Constant(value) => constant(value),
             Value::Field(step) => self.show(*step),
+            Value::Quality(aspect) => format!("{}()", aspect.name()),
             Value::Now => "now()".to_owned(),
             Value::Call(function, arguments) => self.call(*function, &arguments.iter().collect::<Vec<_>>()),
             Value::Coalesce(values) => format!("coalesce({})", self.values(values)),

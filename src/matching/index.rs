@@ -33,7 +33,7 @@ pub struct Watcher {
 /// Whom one event is for.
 #[derive(Clone, Copy)]
 pub struct Audience<'a> {
-    /// All that the event is in, with [`Scope::ALL`].
+    /// All that the event is in, with [`Scope::ALL`], sorted.
     pub scopes: &'a [Scope],
     /// Gives a watcher's owner, unless the watcher is not to be evaluated.
     pub admit: &'a dyn Fn(Key) -> Option<&'a Owner>,

@@ -92,8 +92,8 @@ impl<T: Clone> Ranges<T> {
                 each(value);
             }
         };
-        if let Bag::Few(_) = self.0 {
-            return self.0.iter().filter(|((scope, ..), _)| scopes.contains(scope)).for_each(visit);
+        if matches!(self.0, Bag::Few(_)) || self.0.len() < scopes.len() {
+            return self.0.iter().filter(|((scope, ..), _)| scopes.binary_search(scope).is_ok()).for_each(visit);
         }
         for &scope in scopes {
             let (mut from, end) =

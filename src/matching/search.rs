@@ -169,12 +169,13 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         Some(if self.table.shape.is_loose { self.scalar(id)?.key() } else { self.view.hashed(id).digest() })
     }
 
-    fn magnitude(&self, id: TermId) -> Option<(f64, f64)> {
-        if self.table.shape.is_loose {
-            Some((self.scalar(id)?.magnitude()?, 0.0))
-        } else {
-            magnitude(self.view.term(id))
+    fn magnitude(&self, id: TermId) -> Option<Interval> {
+        if !self.table.shape.is_loose {
+            return magnitude(self.view.term(id)).map(Interval::around);
         }
+        let value = self.scalar(id)?;
+        let [low, high] = value.magnitude().map(|it| [it; 2]).or_else(|| Some(value.to_uncertain()?.support()))?;
+        Some(Interval { low, high })
     }
 
     /// Goes on with the columns bound to one cell's constants.
@@ -200,7 +201,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         }
         let point = match shape.ranged.as_ref().and_then(value).map(|id| self.magnitude(id)) {
             None => Interval::ALL,
-            Some(Some(magnitude)) => Interval::around(magnitude),
+            Some(Some(magnitude)) => magnitude,
             Some(None) => return,
         };
         cell.find(self.scopes, point, |member| self.stopped = self.stopped || !(self.found)(member, &self.bindings));

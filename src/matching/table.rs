@@ -48,7 +48,11 @@ impl Cell {
     /// Gives `each` the members in the scopes whose intervals meet `point`.
     pub fn find<'a>(&'a self, scopes: &[Scope], point: Interval, mut each: impl FnMut(&'a Member)) {
         match self {
-            Self::One(scope, member) if scopes.contains(scope) && member.filing().interval.meets(point) => each(member),
+            Self::One(scope, member)
+                if scopes.binary_search(scope).is_ok() && member.filing().interval.meets(point) =>
+            {
+                each(member)
+            }
             Self::One(..) => {}
             Self::Many(many) => many.1.find(scopes, point, each),
         }

@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::{
-    DeliveryOptions, Error, ErrorKind, Id, Key, Label, Originals, Owner, Position, Registration, RetiredSecret,
-    SoapOptions, Standing,
+    BoundTerm, DeliveryOptions, Error, ErrorKind, Id, Key, Label, Originals, Owner, Position, Registration,
+    RetiredSecret, SoapOptions, Standing, Timestamp, now,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -165,16 +165,19 @@ pub struct Profile {
     /// The consumer that is told of its routes.
     pub notify: Option<Id>,
     pub names: Vec<(String, Id)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub terms: Vec<BoundTerm>,
 }
 
 impl Profile {
     pub fn is_empty(&self) -> bool {
-        let Self { name, description, location, properties, constraint, notify, names } = self;
+        let Self { name, description, location, properties, constraint, notify, names, terms } = self;
         [name, description, constraint].iter().all(|text| text.is_none())
             && location.is_none()
             && notify.is_none()
             && properties.is_empty()
             && names.is_empty()
+            && terms.is_empty()
     }
 
     /// All that are empty are one.
@@ -217,6 +220,9 @@ pub struct Source {
     /// With one, the source holds the current record for each value of this field.
     pub key: Option<String>,
     pub derive: Option<Box<Derive>>,
+    /// A filter that describes what it can publish.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registration: Option<Box<Registration>>,
 }
@@ -238,6 +244,14 @@ pub struct Derive {
     pub priority: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub importance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trust: Option<String>,
     /// This and the next three are joined with the event's other labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub classification: Option<String>,
@@ -300,8 +314,32 @@ impl Consumer {
 pub struct StandingQuery {
     pub name: Option<String>,
     pub description: Option<String>,
-    pub sparql: String,
+    /// It has this or the next.
+    pub sparql: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lookup: Option<Lookup>,
     pub consumer: Id,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+impl StandingQuery {
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|end| end <= now())
+    }
+}
+
+/// The vocabulary that someone has in mind.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Lookup {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default)]
+    pub fields: Vec<String>,
+    /// From 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_score: Option<f64>,
 }
 
 /// Where a consumer's notifications are posted.

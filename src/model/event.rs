@@ -7,7 +7,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Ancestor, Error, Id, Key, Kind, Label, Lineage, Owner, Position, Timestamp, Topic, excerpt};
+use super::{
+    Ancestor, Error, Id, Key, Kind, Label, Lineage, Owner, Position, Profile, Quality, Timestamp, Topic, excerpt,
+};
 
 /// Bytes with their media type.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -85,16 +87,20 @@ named!(
     /// What a publisher sent, what the gateway made of that, or what it has to tell.
     EventKind {
         Published = "infod.event",
- Composite = "composite",
- Inconsistency = "inconsistency",
- Match = "match",
+        Composite = "composite",
+        Inconsistency = "inconsistency",
+        Match = "match",
         RouteAdded = "infod.route.added",
         RouteChanged = "infod.route.changed",
         RouteRemoved = "infod.route.removed",
+        DemandAdded = "infod.demand.added",
+        DemandChanged = "infod.demand.changed",
+        DemandRemoved = "infod.demand.removed",
+        VocabularyFound = "infod.vocabulary.found",
         ResultChanged = "infod.registry.changed",
         Dropped = "infod.queue.dropped",
- CompositionTrouble = "infod.composition.trouble",
- PatternTrouble = "infod.pattern.trouble",
+        CompositionTrouble = "infod.composition.trouble",
+        PatternTrouble = "infod.pattern.trouble",
     }
 );
 
@@ -129,6 +135,7 @@ pub struct Event {
     pub area: Option<String>,
     /// That of a notice says in which role its consumer is told.
     pub topic: Option<Topic>,
+    pub quality: Quality,
     pub readership: Readership,
     /// If it was made from other events.
     pub lineage: Option<Arc<Lineage>>,
@@ -140,7 +147,7 @@ pub struct Event {
 }
 
 /// Who may be sent an event, beside what its label and the constraints say.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Readership {
     #[default]
@@ -149,6 +156,19 @@ pub enum Readership {
     Consumers(Arc<[Id]>),
     /// Only this principal's subscriptions and compositions.
     Owner(Owner),
+    /// An announcement: with no subscription, the consumers in its area that this profile's constraint lets through.
+    Area(Arc<Profile>),
+}
+
+impl Readership {
+    pub fn is_all(&self) -> bool {
+        matches!(self, Self::All)
+    }
+
+    /// Whether it goes to consumers past all subscriptions.
+    pub fn is_direct(&self) -> bool {
+        matches!(self, Self::Consumers(_) | Self::Area(_))
+    }
 }
 
 /// The payload of an information object, whose metadata is the event's content.
@@ -175,7 +195,7 @@ impl EventKind {
     /// What its events' `source` is.
     pub fn origin(self) -> Kind {
         match self {
-            Self::ResultChanged => Kind::Query,
+            Self::ResultChanged | Self::VocabularyFound => Kind::Query,
             Self::Dropped => Kind::Consumer,
             Self::Composite | Self::CompositionTrouble => Kind::Composition,
             Self::Match | Self::PatternTrouble => Kind::Subscription,
@@ -193,6 +213,8 @@ pub enum Originals {
 }
 
 impl Event {
+    pub const NAMESPACE: &str = "urn:infod:event:";
+
     /// Its content, unless that is the JSON of a record that came as XML.
     pub fn as_published_xml(&self) -> &Content {
         self.original
@@ -203,7 +225,7 @@ impl Event {
 
     /// The name of an event in RDF, which is also the base of its relative IRIs.
     pub fn iri(id: &Id) -> String {
-        format!("urn:infod:event:{id}")
+        format!("{}{id}", Self::NAMESPACE)
     }
 
     /// The size of its attachment.
@@ -242,6 +264,7 @@ impl Event {
             subject: None,
             area: None,
             topic: None,
+            quality: Quality::new(),
             readership: Readership::All,
             lineage: None,
             attachment: None,
@@ -350,6 +373,7 @@ pub struct Queued {
     pub bearing: Bearing,
     pub subject: Option<String>,
     pub topic: Option<Topic>,
+    pub quality: Quality,
     pub change: Option<RecordChange>,
     pub time: Timestamp,
     pub queued: Timestamp,

@@ -46,7 +46,7 @@ pub enum Obstacle {
     Address,
     Source,
     Topic,
-    /// The event is past its lifetime.
+    /// The event is past its lifetime, or older than `max_age`.
     Time,
     Area,
     Vocabulary,

@@ -8,9 +8,11 @@ mod entry;
 mod error;
 mod event;
 mod explanation;
+mod fuzzy;
 mod id;
 mod label;
 mod limits;
+mod quality;
 mod soap;
 mod subscription;
 mod time;
@@ -22,7 +24,7 @@ pub use claims::{Call, Claims, Password, PrincipalRecord, Quota, Standing};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
 pub use derived::{Ancestor, Composition, Input, Lineage, Trouble};
 pub use entry::{
-    Consumer, Derive, Endpoint, EndpointFormat, Entry, Json, Kind, Names, Profile, Publisher, Source, Stamp,
+    Consumer, Derive, Endpoint, EndpointFormat, Entry, Json, Kind, Lookup, Names, Profile, Publisher, Source, Stamp,
     StandingQuery, Subscriber,
 };
 pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
@@ -31,9 +33,11 @@ pub use event::{
     Priority, Queued, Readership, RecordChange,
 };
 pub use explanation::{Explanation, Fate, Ground, Obstacle, ProofStep, Verdict};
+pub use fuzzy::{BoundTerm, Terms, Trapezoid};
 pub use id::{Id, Key, Owner, Position, hex, random_text};
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
+pub use quality::{Aspect, Quality};
 pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
 pub use subscription::{Extras, ProducerQuery, Recipients, RowPattern, Status, Subscription};
 pub use time::{Period, Timestamp, now, parse_expiry, parse_start, parse_time};

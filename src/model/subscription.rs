@@ -10,7 +10,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::{Id, Json, Period, Timestamp, Trouble};
+use super::{Event, Id, Json, Period, Timestamp, Trouble};
 use crate::collections::Pool;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -53,6 +53,11 @@ pub struct Extras {
     pub producer: Option<ProducerQuery>,
     pub select: Option<Vec<String>>,
     pub area: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_age: Option<Period>,
+    /// Wishes that are passed on to publishers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qos: Option<Json>,
     /// The highest classification that it wants.
     pub up_to: Option<String>,
     /// When it was paused for its owner's backlog quota, until it is resumed.
@@ -77,13 +82,27 @@ pub struct RowPattern {
 
 impl Extras {
     pub fn if_any(self) -> Option<Box<Self>> {
-        let Self { xpath, namespaces: _, producer, select, area, up_to, over_quota, pattern, since, is_replaying: _ } =
-            &self;
+        let Self {
+            xpath,
+            namespaces: _,
+            producer,
+            select,
+            area,
+            max_age,
+            qos,
+            up_to,
+            over_quota,
+            pattern,
+            since,
+            is_replaying: _,
+        } = &self;
         let given = [
             xpath.is_some(),
             producer.is_some(),
             select.is_some(),
             area.is_some(),
+            max_age.is_some(),
+            qos.is_some(),
             up_to.is_some(),
             over_quota.is_some(),
             pattern.is_some(),
@@ -131,7 +150,7 @@ impl Subscription {
         (
             (&self.vocabulary, &self.filter, &self.sparql, &self.topic),
             (&extras.xpath, &extras.namespaces, &extras.select, &extras.up_to, extras.area.as_ref().map(Json::text)),
-            pattern,
+            (pattern, extras.max_age.map(|age| age.to_string())),
             self.status(now) == Status::Active,
         )
     }
@@ -154,6 +173,11 @@ impl Subscription {
             _ if self.paused => Status::Paused,
             _ => Status::Active,
         }
+    }
+
+    /// When an event becomes too old for it, by its lifetime or by `max_age`.
+    pub fn end_of(&self, event: &Event) -> Option<Timestamp> {
+        event.expires.into_iter().chain(self.extras().max_age.and_then(|age| age.after(event.time).ok())).min()
     }
 
     pub fn listens_to(&self, source: &Id) -> bool {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::Id;
+use super::{BoundTerm, Id, Terms, Trapezoid};
 
 /// By the ids of their vocabularies.
 pub type Schemas = BTreeMap<Id, Arc<Value>>;
@@ -24,6 +24,16 @@ pub struct VocabularySpec {
     pub attested: bool,
     /// Copies, so that it compiles on its own. Replacing a vocabulary renews the copies of it.
     pub imports: Schemas,
+    /// By the fields' paths.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub terms: BTreeMap<String, Terms>,
+}
+
+impl VocabularySpec {
+    /// The one that it now gives a term.
+    pub fn shape_of(&self, term: &BoundTerm) -> Option<Trapezoid> {
+        self.terms.get(&term.field)?.get(&term.name).copied()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

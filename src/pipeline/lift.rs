@@ -26,6 +26,8 @@ pub struct Publication {
     pub parameters: Parameters,
     /// The consumers that get it, in place of those of subscriptions.
     pub to: Option<Arc<[Id]>>,
+    /// It goes to all in its area instead, as far as this constraint allows.
+    pub announcement: Option<Option<String>>,
     /// The batch is all that the keyed source now holds.
     pub is_snapshot: bool,
     pub idempotency: Option<Idempotency>,
@@ -67,8 +69,15 @@ pub fn lift(
     };
     check_sight(source, snapshot)?;
     let label = snapshot.access.policy.understand_all(&publication.parameters.labels)?;
+    let readership = match (&publication.announcement, &publication.to) {
+        (Some(constraint), _) => {
+            snapshot.seen_by(snapshot.access.behind(&source.stamp)).announcement(source, constraint.clone(), limits)?
+        }
+        (None, to) => to.clone().map_or(Readership::All, Readership::Consumers),
+    };
     let mut batch = Batch {
         publication,
+        readership,
         label: label.clone(),
         source,
         snapshot,
@@ -92,7 +101,7 @@ pub fn lift(
             .map_err(|error| blame(carried.place.as_deref(), error))?;
     }
     if publication.attachment.is_some()
-        && !matches!(&batch.events[..], [only] if only.understood.iter().any(|it| it.entailed.is_some()))
+        && !matches!(&batch.events[..], [only] if matches!(Format::of(&only.event.content.media_type), Ok(Format::Json | Format::Rdf(_))))
     {
         return Err(Error::invalid(
             "the part `metadata` must be one record or one RDF document; give it a Content-Type such as application/json",
@@ -154,6 +163,7 @@ fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Result
 
 struct Batch<'a> {
     publication: &'a Publication,
+    readership: Readership,
     /// That of the request.
     label: Label,
     source: &'a Entry<Member<Source>>,
@@ -229,9 +239,9 @@ impl Batch<'_> {
         let mut event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, content);
         (event.original, event.vocabulary, event.attachment) =
             (original, self.vocabulary.clone(), publication.attachment.clone());
-        event.readership = publication.to.clone().map_or(Readership::All, Readership::Consumers);
+        (event.readership, event.quality) = (self.readership.clone(), publication.parameters.quality.clone());
         let started = Instant::now();
-        let understood = snapshot.understand(&event, record, limits)?;
+        let mut understood = snapshot.understand(&event, record, limits)?;
         self.effort.reasoning += started.elapsed();
         let Parameters { time, ref area, lifetime, priority, .. } = publication.parameters;
         let mut parameters = Parameters {
@@ -240,10 +250,19 @@ impl Batch<'_> {
             lifetime,
             priority,
             topic: self.topic.clone(),
+            quality: event.quality.clone(),
             labels: Vec::new(),
         };
         parameters.derive(&source.spec, &snapshot.at_source(source, &understood, event.received), limits)?;
         parameters.apply(&mut event)?;
+        // The quality is part of the graph.
+        if parameters.quality != event.quality {
+            event.quality.clone_from(&parameters.quality);
+            understood = snapshot.understand(&event, None, limits)?;
+        }
+        if publication.announcement.is_some() && event.area.is_none() {
+            return Err(Error::invalid("`announce`: an announcement is for those in its `area`, and it has none"));
+        }
         let policy = &snapshot.access.policy;
         let derived = policy.understand_all(&parameters.labels).map_err(|error| error.in_field("derive"))?;
         event.label = policy.join(label, &derived);
@@ -268,8 +287,10 @@ impl Batch<'_> {
                 Some(event.label.json()).filter(|_| !event.label.is_empty()),
                 attached.as_deref(),
             ];
+            let quality = (!event.quality.is_empty()).then(|| serde_json::json!(event.quality).to_string());
             beside
                 .into_iter()
+                .chain([quality.as_deref()])
                 .flatten()
                 .fold(records::digest(record), |so_far, text| so_far + &records::digest(&text.into()))
         });

@@ -84,10 +84,16 @@ impl Admitted {
     }
 
     fn propose(self, publication: &Arc<Publication>, limits: &Limits) -> Result<(Proposal, Effort)> {
+        publication.announcement.iter().try_for_each(|_| self.caller.may_announce())?;
         match (self.source.spec.key.is_some(), &**publication) {
-            (true, Publication { to: Some(_), .. }) => {
+            (_, Publication { to: Some(_), announcement: Some(_), .. }) => {
                 return Err(Error::invalid(
-                    "`to`: a keyed source's records are for all its routes; use a source without a `key`",
+                    "`to`: an announcement is for all in its area; narrow it with `constraint`",
+                ));
+            }
+            (true, Publication { to: Some(_), .. } | Publication { announcement: Some(_), .. }) => {
+                return Err(Error::invalid(
+                    "`to`, `announce`: a keyed source's records are for all its routes; use a source without a `key`",
                 ));
             }
             (false, Publication { is_snapshot: true, .. }) => {
@@ -170,7 +176,7 @@ impl Pipeline {
                 return idempotency.repeat(&first);
             }
         }
-        if publication.to.is_some() {
+        if publication.to.is_some() || publication.announcement.is_some() {
             admitted = Admitted::new(admitted.caller, &id, self.replica.fresh().await?)?;
             self.quotas
                 .check_backlog(admitted.caller.name(), &admitted.snapshot.access.quota(admitted.caller.name()))?;

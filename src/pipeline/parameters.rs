@@ -6,7 +6,8 @@ use crate::budget;
 use crate::filter::Situation;
 use crate::formats::records::TEXT;
 use crate::model::{
-    Choices, Error, Event, Limits, Marking, Period, Priority, Result, Source, Timestamp, Topic, excerpt, words_of,
+    Choices, Error, Event, Limits, Marking, Period, Priority, Quality, Result, Source, Timestamp, Topic, excerpt,
+    words_of,
 };
 use crate::routing::{Member, Parameter};
 use crate::scalar::{Place, Scalar, timestamp};
@@ -21,6 +22,7 @@ pub struct Parameters {
     pub lifetime: Option<Lifetime>,
     pub priority: Option<Priority>,
     pub topic: Option<Topic>,
+    pub quality: Quality,
     /// All of them hold.
     pub labels: Vec<Marking>,
 }
@@ -61,11 +63,12 @@ impl Parameters {
             Parameter::Lifetime => self.lifetime.is_some(),
             Parameter::Priority => self.priority.is_some(),
             Parameter::Topic => self.topic.is_some(),
+            Parameter::Quality(aspect) => self.quality.contains_key(&aspect),
             Parameter::Classification | Parameter::ReleasableTo | Parameter::Compartments | Parameter::Roles => false,
         }
     }
 
-    /// Of several values, the event takes the earliest time, the latest end and the highest priority.
+    /// Of several values, the event takes the earliest time, the latest end, the highest priority and the lowest quality.
     fn fill(&mut self, parameter: Parameter, mut values: Vec<Scalar>) -> Result<()> {
         values.retain(|value| !matches!(value, Scalar::Text(text) if text.trim().is_empty()));
         fn each<T>(values: &[Scalar], what: &str, read: impl Fn(&Scalar) -> Option<T>) -> Result<Vec<T>> {
@@ -98,6 +101,12 @@ impl Parameters {
                     if let Scalar::Number(number) = value { number.canonical().parse().ok() } else { None }
                 };
                 self.priority = each(&values, "a whole number from 0 to 9", priority)?.into_iter().max();
+            }
+            Parameter::Quality(aspect) => {
+                let number =
+                    |value: &Scalar| if let Scalar::Number(number) = value { Some(number.clone()) } else { None };
+                self.quality
+                    .extend(each(&values, "a number", number)?.into_iter().min().map(|it| (aspect, it.canonical())));
             }
             Parameter::Topic if values.len() > 1 => {
                 return Err(Error::invalid("it has several values, and an event has one topic"));

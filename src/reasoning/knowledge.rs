@@ -114,7 +114,7 @@ impl Knowledge {
     }
 
     pub fn taxonomy(&self) -> Taxonomy<'_> {
-        Taxonomy::new(self.view(), &self.labels)
+        Taxonomy::new(self, &self.labels)
     }
 
     pub fn lexicon(&self) -> &Lexicon {

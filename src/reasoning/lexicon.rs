@@ -15,7 +15,7 @@ const MOST_COMPARED: usize = 5000;
 pub struct Lexicon(Vec<Box<str>>);
 
 /// The namespace, and the name in it.
-fn split(iri: &str) -> (&str, &str) {
+pub(super) fn split(iri: &str) -> (&str, &str) {
     iri.split_at(iri.rfind(['#', '/', ':']).map_or(0, |end| end + 1))
 }
 
@@ -38,6 +38,12 @@ impl Lexicon {
         let mut iris: Vec<_> = iris.collect();
         iris.sort_unstable();
         Self(iris)
+    }
+
+    /// Those with this name, in any letter case.
+    pub fn called(&self, name: &str) -> impl Iterator<Item = &str> {
+        crate::budget::charge(self.0.len() as u64 / 64);
+        self.0.iter().map(|iri| &**iri).filter(move |iri| split(iri).1.eq_ignore_ascii_case(name))
     }
 
     /// The term with the most similar name, in the same namespace if one there is as similar.

@@ -32,4 +32,4 @@ pub use join::{Facts, Join};
 pub use knowledge::{Entailed, Knowledge};
 pub use proof::Prover;
 pub use rule::StatedRule;
-pub use taxonomy::Concepts;
+pub use taxonomy::{Concepts, Taxonomy};

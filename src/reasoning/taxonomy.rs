@@ -7,9 +7,11 @@ use indexmap::IndexMap;
 use oxigraph::model::Term;
 use smallvec::SmallVec;
 
+use super::Knowledge;
+use super::lexicon::split;
 use crate::budget;
-use crate::graph::vocabulary::{iri, rdf, rdfs, skos};
-use crate::graph::{Scope, TermId, Triple, View};
+use crate::graph::vocabulary::{iri, owl, rdf, rdfs, skos};
+use crate::graph::{Hashed, Scope, TermId, Triple, View};
 
 /// By each label, in lower case.
 pub(super) type Labels = HashMap<String, SmallVec<[TermId; 2]>>;
@@ -20,6 +22,7 @@ const LABELS: [TermId; 4] = [rdfs::LABEL, skos::PREF_LABEL, skos::ALT_LABEL, sko
 
 #[derive(Clone, Copy)]
 pub struct Taxonomy<'a> {
+    all: &'a Knowledge,
     knowledge: View<'a>,
     labels: &'a Labels,
 }
@@ -37,8 +40,9 @@ fn labels(view: View<'_>) -> Labels {
 }
 
 impl<'a> Taxonomy<'a> {
-    pub(super) fn new(knowledge: View<'a>, cache: &'a OnceLock<Arc<Labels>>) -> Self {
-        Self { knowledge, labels: cache.get_or_init(|| Arc::new(labels(knowledge))) }
+    pub(super) fn new(all: &'a Knowledge, cache: &'a OnceLock<Arc<Labels>>) -> Self {
+        let knowledge = all.view();
+        Self { all, knowledge, labels: cache.get_or_init(|| Arc::new(labels(knowledge))) }
     }
 
     /// Those with this IRI, or this label in any letter case. `view` is the knowledge, or an event on top of it.
@@ -47,6 +51,31 @@ impl<'a> Taxonomy<'a> {
         let mut concepts = self.labels.get(&name.to_lowercase()).cloned().unwrap_or_default();
         concepts.extend(name.contains(':').then(|| view.find(&iri(name))).flatten());
         concepts
+    }
+
+    /// Its labels, and the names and labels of what it is equivalent to or, as a property, lies below.
+    pub fn names_of(self, term: &Hashed) -> Vec<String> {
+        let view = self.knowledge;
+        let Some(concept) = view.find(term) else { return Vec::new() };
+        let exact = view.find(&iri("http://www.w3.org/2004/02/skos/core#exactMatch"));
+        let outwards = [owl::EQUIVALENT_CLASS, rdfs::SUB_PROPERTY_OF, owl::SAME_AS].into_iter().chain(exact);
+        let inwards = exact.into_iter().flat_map(|link| view.matching([None, Some(link), Some(concept)], Scope::Both));
+        let alike = outwards.flat_map(|link| view.objects(concept, link)).chain(inwards.map(|[other, ..]| other));
+        let terms = alike
+            .chain([concept])
+            .flat_map(|id| LABELS.into_iter().flat_map(move |link| view.objects(id, link)).chain([id]));
+        let name = |id| match view.term(id) {
+            Term::NamedNode(iri) => Some(split(iri.as_str()).1.to_owned()),
+            Term::Literal(label) => Some(label.value().to_owned()),
+            Term::BlankNode(_) => None,
+        };
+        terms.inspect(|_| budget::charge(1)).filter_map(name).collect()
+    }
+
+    /// All the names of the concepts that have this label, or this name in their IRIs.
+    pub fn synonyms(self, name: &str) -> Vec<String> {
+        let labelled = self.named(name, self.knowledge).into_iter().map(|id| self.knowledge.hashed(id).clone());
+        labelled.chain(self.all.lexicon().called(name).map(iri)).flat_map(|term| self.names_of(&term)).collect()
     }
 
     /// An event may say what a thing is, but only the knowledge says how concepts relate.

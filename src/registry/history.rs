@@ -53,6 +53,7 @@ pub struct Inquiry {
     pattern: Option<String>,
     within: Option<Period>,
     area: Option<serde_json::Value>,
+    max_age: Option<Period>,
     up_to: Option<String>,
     /// This and the next may also stand in the URL.
     #[schema(minimum = 1, maximum = 1000)]
@@ -73,21 +74,27 @@ fn written((time, position): (Timestamp, Position)) -> String {
     format!("{}_{}", time.as_millisecond(), position.0)
 }
 
+pub(super) fn span_of(since: &Option<String>, until: &Option<String>) -> Result<Span> {
+    let time = |field, text: &Option<String>| {
+        text.as_deref().map(|text| parse_start(text, now())).transpose().map_err(|error| error.in_field(field))
+    };
+    match (time("since", since)?, time("until", until)?) {
+        (Some(since), Some(until)) if since > until => Err(Error::invalid("`since` is later than `until`")),
+        (since, until) => Ok(Span {
+            after: (since.unwrap_or(Timestamp::MIN + Duration::from_secs(1)), Position::default()),
+            until: until.unwrap_or(Timestamp::MAX),
+            is_current: since.is_none() && until.is_none(),
+        }),
+    }
+}
+
 impl Inquiry {
     fn span(&self) -> Result<Span> {
-        let time = |field, text: &Option<String>| {
-            text.as_deref().map(|text| parse_start(text, now())).transpose().map_err(|error| error.in_field(field))
-        };
-        match (time("since", &self.since)?, time("until", &self.until)?) {
-            (Some(since), Some(until)) if since > until => Err(Error::invalid("`since` is later than `until`")),
-            (None, None) if self.pattern.is_some() => {
+        match span_of(&self.since, &self.until)? {
+            Span { is_current: true, .. } if self.pattern.is_some() => {
                 Err(Error::invalid("`pattern`: it is sought in the past, so give `since` or `until`"))
             }
-            (since, until) => Ok(Span {
-                after: (since.unwrap_or(Timestamp::MIN + Duration::from_secs(1)), Position::default()),
-                until: until.unwrap_or(Timestamp::MAX),
-                is_current: since.is_none() && until.is_none(),
-            }),
+            span => Ok(span),
         }
     }
 
@@ -99,7 +106,7 @@ impl Inquiry {
         (form.filter, form.sparql, form.xpath, form.namespaces) =
             (self.filter, self.sparql, self.xpath, self.namespaces);
         (form.producer, form.select, form.area, form.up_to) = (self.producer, self.select, self.area, self.up_to);
-        (form.pattern, form.within) = (self.pattern, self.within);
+        (form.pattern, form.within, form.max_age) = (self.pattern, self.within, self.max_age);
         form
     }
 }
@@ -121,7 +128,7 @@ pub(super) fn add_passing_subscription(
 }
 
 impl Registry {
-    async fn recall(
+    pub(super) async fn recall(
         &self,
         caller: &Principal,
         mut form: SubscriptionForm,

@@ -12,10 +12,11 @@ use super::properties::instance;
 use super::transaction::Transaction;
 use super::{Form, Registry, Target};
 use crate::access::{Principal, Role};
-use crate::filter::{Catalogue, bind_names};
+use crate::filter::Catalogue;
 use crate::formats::records::Row;
-use crate::model::{Entry, Id, Json, Kind, Marking, Names, Owner, Profile, Result, Stamp};
+use crate::model::{Entry, Id, Json, Kind, Marking, Owner, Profile, Result, Stamp};
 use crate::routing::{AnyMember, Details, Item, Member, Shelf, Snapshot};
+use crate::scalar::Place;
 
 /// The shared fields of a form.
 pub struct Shared<'a> {
@@ -52,7 +53,7 @@ macro_rules! member_form {
             name: Option<String>,
             #[serde(skip_serializing_if = "Option::is_none")]
             description: Option<String>,
-            /// A GeoJSON geometry, WKT, `{"lat", "lon"}`, or a polygon or circle as in CAP.
+            /// A GeoJSON geometry, WKT, `{"lat", "lon"}`, `{"bbox"}`, or a polygon or circle as in CAP.
             #[serde(skip_serializing_if = "Option::is_none")]
             location: Option<serde_json::Value>,
             /// It is shown only to those who pass this. A source's also labels its events, and a subscription's its notifications.
@@ -151,21 +152,8 @@ impl<M: MemberForm> Form for M {
     fn build(mut self, draft: &Draft<'_, Self::Spec>) -> Result<Item> {
         let Draft { id, previous, ref seen, limits, .. } = *draft;
         let profile = profile(self.shared(), draft)?;
-        let mut member = Member::compile(id, profile, self.details(draft)?, limits)?;
-        let earlier: Names = previous.iter().flat_map(|entry| entry.spec.profile.names.iter().cloned()).collect();
-        if let Some(constraint) = &member.party.constraint {
-            bind_names([&*constraint.paths].into_iter(), &earlier, seen)
-                .map_err(|error| error.in_field("constraint"))?;
-        }
-        let names = bind_names(member.paths().into_iter(), &earlier, seen)?;
-        if !names.is_empty() {
-            member = Member::compile(
-                id,
-                Profile { names: names.into_iter().collect(), ..Profile::clone(&member.profile) },
-                member.details,
-                limits,
-            )?;
-        }
+        let member = Member::compile(id, profile, self.details(draft)?, limits)?;
+        let member = member.bound(id, previous.map(|entry| &*entry.spec.profile), seen, limits)?;
         check_references(&member, seen)?;
         M::admit(&member, draft)?;
         AnyMember::check(&member, seen)?;
@@ -213,6 +201,14 @@ fn about_claims(Stamp { owner, standing, .. }: &Stamp, snapshot: &Snapshot) -> O
     )
 }
 
+/// One that is valid, as it is stored.
+pub(super) fn place(field: &str, given: Option<&Value>) -> Result<Option<Json>> {
+    given
+        .map(|value| Place::strictly(value).map(|_| Json::new(value)))
+        .transpose()
+        .map_err(|error| error.in_field(field))
+}
+
 fn profile<S: Details>(
     shared: Shared<'_>,
     Draft { caller, previous, seen, .. }: &MemberDraft<'_, S>,
@@ -224,7 +220,7 @@ fn profile<S: Details>(
     let mut profile = Profile {
         name: shared.name.take(),
         description: shared.description.take(),
-        location: shared.location.as_ref().map(Json::new),
+        location: place("location", shared.location.as_ref())?,
         properties: earlier
             .iter()
             .flat_map(|earlier| &earlier.properties)
@@ -234,6 +230,7 @@ fn profile<S: Details>(
         constraint: shared.constraint.take(),
         notify: shared.notify.take(),
         names: Vec::new(),
+        terms: Vec::new(),
     };
     for (id, record) in std::mem::take(shared.properties) {
         let record = Row::of_json(record).and_then(|row| instance(caller, &id, row, earlier, &by_caller));

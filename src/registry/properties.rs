@@ -1,14 +1,18 @@
-//! An entry's record in one property vocabulary, on its own.
+//! One part of an entry on its own: its record in a property vocabulary, or a consumer's location.
+
+use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::member::place;
+use super::transaction::Transaction;
 use super::{Registry, Target, Versioned};
 use crate::access::{Principal, Role};
 
 use crate::formats::Format;
 use crate::formats::records::{self, Row, digest};
 use crate::model::{Content, Error, ErrorKind, Id, Json, Kind, Label, Limits, Profile, Result, VocabularyKind};
-use crate::routing::{Item, Seen, Snapshot};
+use crate::routing::{AnyMember, Item, Seen, Snapshot};
 
 fn is_attested(vocabulary: &Id, snapshot: &Snapshot) -> bool {
     snapshot.vocabulary(vocabulary).is_some_and(|vocabulary| vocabulary.spec.attested)
@@ -62,6 +66,23 @@ fn read(snapshot: &Snapshot, kind: Kind, id: &Id, vocabulary: &Id, is_new: bool)
     let (stamp, member) = snapshot.member(kind, id).ok_or_else(|| kind.not_found(id))?;
     let record = member.profile().instance(vocabulary).ok_or_else(|| lacks(kind, id, vocabulary))?;
     Ok(Versioned::new(record.value(), stamp, is_new))
+}
+
+/// Attesting is not replacing, so it leaves the entry's claims as they are.
+async fn amend(
+    mut transaction: Transaction<'_>,
+    caller: &Principal,
+    (kind, target): (Kind, &Target),
+    item: Item,
+    is_attesting: bool,
+) -> Result<Arc<Snapshot>> {
+    let mut stamp = transaction.existing(caller, kind, target)?;
+    if !is_attesting {
+        stamp.standing = transaction.after.access.standing_after_amendment(caller, &stamp).into();
+    }
+    let stamp = transaction.renewed(stamp);
+    transaction.push(kind, stamp, Some(item))?;
+    transaction.commit().await
 }
 
 impl Registry {
@@ -128,15 +149,27 @@ impl Registry {
             Ok((member.with_profile(&id, profile, &limits.for_stored_data())?, is_new))
         };
         let (mut transaction, (item, is_new)) = self.begin_with(caller, kind, &target.id, build).await?;
-        let mut stamp = transaction.existing(caller, kind, target)?;
-        // Attesting is not replacing.
-        if !is_attested(vocabulary, &transaction.after) {
-            stamp.standing = transaction.after.access.standing_after_amendment(caller, &stamp).into();
-        }
-        let stamp = transaction.renewed(stamp);
         transaction.because(format!("requested: its properties of `{vocabulary}`"));
-        transaction.push(kind, stamp, Some(item))?;
-        let snapshot = transaction.commit().await?;
+        let is_attesting = is_attested(vocabulary, &transaction.after);
+        let snapshot = amend(transaction, caller, (kind, target), item, is_attesting).await?;
         is_written.then(|| read(&snapshot, kind, &target.id, vocabulary, is_new)).transpose()
+    }
+
+    /// Gives a consumer a new `location`. The rest of it stays as it is.
+    pub async fn relocate(&self, caller: &Principal, target: &Target, location: Value) -> Result<Versioned<Value>> {
+        caller.may_handle(Kind::Consumer)?;
+        let (id, given, limits) = (target.id.clone(), location.clone(), self.replica.limits.for_stored_data());
+        let build = move |snapshot: &Snapshot| {
+            let member = &snapshot.consumers.require(&id)?.spec;
+            member.with_profile(
+                &id,
+                Profile { location: place("location", Some(&given))?, ..member.profile().clone() },
+                &limits,
+            )
+        };
+        let (mut transaction, item) = self.begin_with(caller, Kind::Consumer, &target.id, build).await?;
+        transaction.because("requested: its location");
+        let snapshot = amend(transaction, caller, (Kind::Consumer, target), item, false).await?;
+        Ok(Versioned::new(location, &snapshot.consumers.require(&target.id)?.stamp, false))
     }
 }

@@ -8,10 +8,12 @@ use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::form::{Draft, Reading};
-use super::{Form, Registry};
+use super::subscription::expiry;
+use super::{Form, Registry, lookup};
 use crate::access::{Principal, Reader, Role, clear_route};
 use crate::model::{
-    Content, Entry, Error, Event, EventKind, Id, Kind, Label, Marking, Notification, Owner, Result, StandingQuery,
+    Content, Entry, Error, Event, EventKind, Id, Kind, Label, Lookup, Marking, Notification, Owner, Result,
+    StandingQuery,
 };
 use crate::replica::Locked;
 use crate::routing::{Item, Shelf, Snapshot};
@@ -35,10 +37,33 @@ pub struct QueryForm {
     #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<Marking>,
     /// A SELECT.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(examples("SELECT ?consumer { ?consumer a <urn:infod:Consumer> }"))]
-    sparql: String,
+    sparql: Option<String>,
+    /// In place of `sparql`. The consumer then gets `infod.vocabulary.found` for each new vocabulary that fits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lookup: Option<Lookup>,
     /// One of the owner's.
     consumer: Id,
+    /// When it is deleted: an RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires: Option<String>,
+}
+
+impl QueryForm {
+    pub(super) fn of_lookup(lookup: Lookup, consumer: Id, expires: Option<String>) -> Self {
+        Self {
+            id: None,
+            owner: None,
+            name: None,
+            description: None,
+            label: None,
+            sparql: None,
+            lookup: Some(lookup),
+            consumer,
+            expires,
+        }
+    }
 }
 
 impl Form for QueryForm {
@@ -63,21 +88,29 @@ impl Form for QueryForm {
     }
 
     fn build(self, draft: &Draft<'_, StandingQuery>) -> Result<Item> {
-        let checked = sparql::parse(&self.sparql, draft.limits).and_then(|query| match &query {
-            spargebra::Query::Select { pattern, .. } => sparql::refuse_chance(pattern, "a standing query"),
-            _ => Err(Error::invalid("a standing query is a SELECT")),
-        });
-        checked.map_err(|error| error.in_field("sparql"))?;
+        let check = |text| {
+            sparql::parse(text, draft.limits).and_then(|query| match &query {
+                spargebra::Query::Select { pattern, .. } => sparql::refuse_chance(pattern, "a standing query"),
+                _ => Err(Error::invalid("a standing query is a SELECT")),
+            })
+        };
+        match (&self.sparql, &self.lookup) {
+            (Some(text), None) => check(text).map_err(|error| error.in_field("sparql"))?,
+            (None, Some(wanted)) => lookup::check(wanted).map_err(|error| error.in_field("lookup"))?,
+            _ => return Err(Error::invalid("give either `sparql` or `lookup`")),
+        }
         Ok(Item::Query(StandingQuery {
             name: self.name,
             description: self.description,
             sparql: self.sparql,
+            lookup: self.lookup,
+            expires: expiry(self.expires.as_deref(), None)?,
             consumer: self.consumer,
         }))
     }
 
     fn show(Entry { stamp, spec }: &Entry<StandingQuery>, _: &Reading<'_>) -> Self {
-        let StandingQuery { name, description, sparql, consumer } = spec.clone();
+        let StandingQuery { name, description, sparql, lookup, consumer, expires } = spec.clone();
         Self {
             id: Some(stamp.id.clone()),
             owner: Some(stamp.owner.clone()),
@@ -85,7 +118,9 @@ impl Form for QueryForm {
             description,
             label: stamp.label.stated(),
             sparql,
+            lookup,
             consumer,
+            expires: expires.map(|end| end.to_string()),
         }
     }
 }
@@ -126,7 +161,7 @@ impl Registry {
         self.workers.run(answer).await
     }
 
-    /// A standing query's solutions, sorted, with their label.
+    /// A standing query's solutions, sorted, with their label; or what a lookup finds, whose notices have their own.
     async fn solutions(
         &self,
         snapshot: Arc<Snapshot>,
@@ -135,13 +170,13 @@ impl Registry {
         let (base, limits) = (self.delivery.settings.public_url.clone(), self.replica.limits);
         self.workers
             .run(move || {
-                let (answer, label) = snapshot.seen_by(reader(&snapshot, &query)).answer(
-                    &query.spec.sparql,
-                    "",
-                    &base,
-                    false,
-                    &limits,
-                )?;
+                let seen = snapshot.seen_by(reader(&snapshot, &query));
+                if let Some(lookup) = &query.spec.lookup {
+                    let found = seen.look_up(&lookup.standing(), &limits)?;
+                    return Ok((found.iter().map(|it| json!(it).to_string()).collect(), Label::default()));
+                }
+                let (answer, label) =
+                    seen.answer(query.spec.sparql.as_deref().unwrap_or_default(), "", &base, false, &limits)?;
                 let answer: Value = serde_json::from_slice(&answer.bytes).map_err(Error::internal)?;
                 let solutions = answer["results"]["bindings"].as_array().into_iter().flatten().map(Value::to_string);
                 Ok((solutions.collect::<BTreeSet<_>>().into_iter().collect(), label))
@@ -153,6 +188,7 @@ impl Registry {
     ///
     /// This runs outside the log's lock, so changes that come close together are told of as one.
     pub async fn answer_standing_queries(&self) -> Result<()> {
+        self.lapse_queries().await?;
         let (mut queried, snapshot) = (self.queried.lock().await, self.replica.fresh().await?);
         if *queried == snapshot.position {
             return Ok(());
@@ -203,14 +239,17 @@ impl Registry {
         let event = Event::new(EventKind::ResultChanged, &stamp.id, &stamp.owner, Content::json(&data));
         let event = Event { label: snapshot.join(&stamp.label, &snapshot.join(&earlier.label, &told.label)), ..event };
         let failure = told.failure.as_ref().map(|why| format!("the standing query `{}` failed: {why}", stamp.id));
-        let notification = clear_route(
-            Notification { failure, ..Notification::of(&event, &stamp.owner) },
-            None,
-            &consumer.stamp,
-            &snapshot.access,
-        );
+        let is_lookup = spec.lookup.is_some() && failure.is_none();
+        let events = if is_lookup {
+            lookup::notices(query, &told.solutions, &earlier.solutions, &snapshot)
+        } else {
+            vec![event]
+        };
         let mut journal = log.journal();
-        journal.append(event, notification);
+        for event in events {
+            let notification = Notification { failure: failure.clone(), ..Notification::of(&event, &stamp.owner) };
+            journal.append(event, clear_route(notification, None, &consumer.stamp, &snapshot.access));
+        }
         log.write(&journal).await?;
         log.write_told(stamp.key, &told).await?;
         log.commit().await?;

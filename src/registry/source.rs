@@ -3,10 +3,10 @@
 use super::form::Reading;
 use super::member::{MemberDraft, MemberForm, member_form};
 use super::transaction::Transaction;
-use super::{Registry, Target};
+use super::{Page, Registry, Target};
 use crate::access::Principal;
 use crate::model::{Derive, Entry, Error, Id, Kind, Owner, Registration, Result, Source};
-use crate::routing::Member;
+use crate::routing::{Demand, Member};
 
 member_form! {
     /// A stream of events. Only its owner publishes through it.
@@ -23,6 +23,10 @@ member_form! {
         key: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         derive: Option<Derive>,
+        /// A filter that describes what it can publish. With one, `notify` is told of demand too.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("pixels BETWEEN 256 AND 1024 AND sector IN ('north', 'east')"))]
+        offer: Option<String>,
         /// Only RegisterPublisher sets it, and a `PUT` keeps it.
         #[serde(skip)]
         pub registration: Option<Registration>,
@@ -31,7 +35,7 @@ member_form! {
 
 impl MemberForm for SourceForm {
     type Details = Source;
-    const UNSUPPORTED: &[&str] = &["records", "replaces", "offer"];
+    const UNSUPPORTED: &[&str] = &["records", "replaces"];
 
     async fn screen(&self, registry: &Registry) -> Result<()> {
         let on_demand = self.registration.iter().filter(|registration| registration.demand_key.is_some());
@@ -55,6 +59,7 @@ impl MemberForm for SourceForm {
             publisher: self.publisher,
             vocabulary: self.vocabulary,
             key: self.key,
+            offer: self.offer,
             derive: self.derive.map(Box::new),
         })
     }
@@ -74,12 +79,25 @@ impl MemberForm for SourceForm {
     }
 
     fn shown(entry: &Entry<Member<Source>>, _: &Reading<'_>) -> Self {
-        let Source { publisher, vocabulary, key, derive, .. } = entry.spec.details.clone();
-        Self { publisher, vocabulary, key, derive: derive.map(|derive| *derive), ..Self::default() }
+        let Source { publisher, vocabulary, key, derive, offer, .. } = entry.spec.details.clone();
+        Self { publisher, vocabulary, key, offer, derive: derive.map(|derive| *derive), ..Self::default() }
     }
 }
 
 impl Registry {
+    /// For its owner or `admin`.
+    pub async fn demand(&self, caller: &Principal, id: Id, after: Option<Id>, most: usize) -> Result<Page<Demand>> {
+        let (snapshot, caller, limits) = (self.replica.fresh().await?, caller.clone(), self.replica.limits);
+        caller.may_change(Kind::Source, &snapshot.sources.require(&id)?.stamp)?;
+        let list = move || {
+            let seen = snapshot.seen_by(snapshot.access.caller(&caller));
+            let (items, next) =
+                seen.require(Kind::Source, &id).and_then(|()| seen.demands(&id, after.as_ref(), most, &limits))?;
+            Ok(Page { items, next: next.map(|id| id.to_string()) })
+        };
+        self.workers.run(list).await
+    }
+
     /// For its owner or `admin`. A source that was made otherwise has an empty one.
     pub async fn registration(&self, caller: &Principal, id: &Id) -> Result<Registration> {
         let snapshot = self.replica.fresh().await?;

@@ -8,7 +8,7 @@ use super::activity::Activity;
 use super::admission::check_terms;
 use super::entries::Occasion;
 use super::form::{Draft, Reading};
-use super::member::{MemberDraft, MemberForm, member_form};
+use super::member::{MemberDraft, MemberForm, member_form, place};
 use super::transaction::Transaction;
 use super::troubles::warning;
 use super::{Registry, Shown, Target, Versioned};
@@ -78,6 +78,13 @@ member_form! {
         /// A place that the event's `area` must intersect.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub(super) area: Option<serde_json::Value>,
+        /// The event must be no older than this when it is delivered.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(super) max_age: Option<Period>,
+        /// Wishes, such as a rate or a resolution, that are passed on to the sources of which it makes demand.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(value_type = Option<Object>)]
+        qos: Option<serde_json::Map<String, serde_json::Value>>,
         /// The highest classification that it wants; by default its owner's clearance.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub(super) up_to: Option<String>,
@@ -108,7 +115,7 @@ fn distinct<T: Eq + std::hash::Hash>(items: Vec<T>, field: &str, cure: &str) -> 
 }
 
 /// An end that is past is refused, unless it is the one that the subscription has.
-fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<Option<Timestamp>> {
+pub(super) fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<Option<Timestamp>> {
     let now = now();
     match text.map(|text| parse_expiry(text, now)).transpose().map_err(|error| error.in_field("expires"))? {
         Some(end) if end <= now && Some(end) != current => {
@@ -145,7 +152,9 @@ impl SubscriptionForm {
     /// `vocabulary`, or else the one that the filter's own text names.
     fn vocabulary(&self, Draft { seen, limits, .. }: &MemberDraft<'_, Subscription>) -> Result<Option<Id>> {
         let Some(text) = &self.filter else { return Ok(self.vocabulary.clone()) };
-        let Some(name) = Wish::parse(text, Scope { vocabulary: None, names: &Names::new(), limits })?.vocabulary else {
+        let Some(name) =
+            Wish::parse(text, Scope { vocabulary: None, names: &Names::new(), terms: &[], limits })?.vocabulary
+        else {
             return Ok(self.vocabulary.clone());
         };
         let known = [name.as_str(), name.trim_end_matches(".xml")]
@@ -164,7 +173,6 @@ impl SubscriptionForm {
 
 impl MemberForm for SubscriptionForm {
     type Details = Subscription;
-    const UNSUPPORTED: &[&str] = &["max_age", "qos"];
 
     fn details(self, draft: &MemberDraft<'_, Subscription>) -> Result<Subscription> {
         if self.compiled.is_some()
@@ -234,7 +242,9 @@ impl MemberForm for SubscriptionForm {
                     .select
                     .map(|items| distinct(items, "select", "leave it out to get the whole record"))
                     .transpose()?,
-                area: self.area.as_ref().map(Json::new),
+                area: place("area", self.area.as_ref())?,
+                max_age: self.max_age,
+                qos: self.qos.map(|qos| Json::new(&qos.into())),
                 up_to,
                 pattern: self.pattern.map(|text| RowPattern { text, within: self.within, run: 0, trouble: None }),
                 since,
@@ -270,8 +280,20 @@ impl MemberForm for SubscriptionForm {
             seen.sees(Kind::Consumer, id)
                 && seen.snapshot.consumers.get(id).is_some_and(|consumer| !is_open_to(consumer, &owner))
         };
-        let Extras { xpath, namespaces, producer, select, area, up_to, over_quota, pattern, since, is_replaying } =
-            spec.extras().clone();
+        let Extras {
+            xpath,
+            namespaces,
+            producer,
+            select,
+            area,
+            max_age,
+            qos,
+            up_to,
+            over_quota,
+            pattern,
+            since,
+            is_replaying,
+        } = spec.extras().clone();
         let trouble = pattern.as_ref().and_then(|pattern| warning(pattern.trouble.as_ref(), seen));
         let over_quota = over_quota.map(|time| format!("it was paused at {time}, as its owner's backlog was over their quota; resume it when the queues are shorter"));
         let closed = spec.consumers.named().iter().filter(is_closed);
@@ -298,6 +320,8 @@ impl MemberForm for SubscriptionForm {
             producer,
             select,
             area: area.as_ref().map(Json::value),
+            max_age,
+            qos: qos.and_then(|qos| serde_json::from_str(qos.text()).ok()),
             up_to,
             within: pattern.as_ref().and_then(|pattern| pattern.within),
             pattern: pattern.map(|pattern| pattern.text),

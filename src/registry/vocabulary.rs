@@ -1,6 +1,6 @@
 //! Vocabularies, and what replacing one does to the entries that use it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -17,8 +17,8 @@ use crate::access::Principal;
 use crate::formats::Format;
 use crate::formats::records::{self, Row, cloud_events};
 use crate::model::{
-    Content, Entry, Error, ErrorKind, Id, Kind, Language, Limits, Marking, Owner, Result, VocabularyKind,
-    VocabularySpec,
+    Content, Entry, Error, ErrorKind, Id, Kind, Language, Limits, Marking, Owner, Profile, Result, Terms,
+    VocabularyKind, VocabularySpec,
 };
 use crate::routing::{Item, Seen, Shelf, Snapshot};
 use crate::vocabulary::{Vocabulary, propose_from_rows};
@@ -51,6 +51,10 @@ pub struct VocabularyForm {
     /// For a property vocabulary: only `admin` writes an entry's record of it.
     #[serde(default)]
     attested: bool,
+    /// Fuzzy terms, by field and by name, as trapezoids `[a, b, c, d]`. An open end is two nulls. Such a field also takes uncertain values.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schema(value_type = BTreeMap<String, BTreeMap<String, [Option<f64>; 4]>>, example = json!({"Price": {"cheap": [0, 0, 8000, 12000]}}))]
+    terms: BTreeMap<String, Terms>,
     /// The type of each field that a filter can name; `[]` marks one that repeats.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     #[schema(read_only, value_type = std::collections::BTreeMap<String, String>)]
@@ -72,6 +76,7 @@ impl VocabularyForm {
             language: Some(Language::JsonSchema),
             schema: schema.into(),
             attested: false,
+            terms: BTreeMap::new(),
             fields: IndexMap::new(),
             imports: Vec::new(),
         }
@@ -79,15 +84,20 @@ impl VocabularyForm {
 }
 
 /// With the other vocabularies that `may_import` allows to import from.
-fn compile(id: &Id, spec: VocabularySpec, snapshot: &Snapshot, may_import: impl Fn(&Id) -> bool) -> Result<Item> {
+fn compile(
+    id: &Id,
+    spec: VocabularySpec,
+    snapshot: &Snapshot,
+    may_import: impl Fn(&Id) -> bool,
+) -> Result<Arc<Vocabulary>> {
     let others = snapshot.vocabularies.after(None).filter(|entry| entry.stamp.id != *id && may_import(&entry.stamp.id));
     let imports = others.map(|entry| (entry.stamp.id.clone(), Arc::clone(&entry.spec.spec.schema))).collect();
-    Ok(Item::Vocabulary(Vocabulary::compile(id.clone(), VocabularySpec { imports, ..spec })?.into()))
+    Vocabulary::compile(id.clone(), VocabularySpec { imports, ..spec }).map(Arc::new)
 }
 
 impl Form for VocabularyForm {
     const KIND: Kind = Kind::Vocabulary;
-    const UNSUPPORTED: &[&str] = &["terms"];
+    const UNSUPPORTED: &[&str] = &[];
     type Spec = Arc<Vocabulary>;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec> {
@@ -107,15 +117,18 @@ impl Form for VocabularyForm {
     }
 
     fn build(self, Draft { id, seen, .. }: &Draft<'_, Self::Spec>) -> Result<Item> {
-        let Self { name, description, kind, language, schema, attested, .. } = self;
+        let Self { name, description, kind, language, schema, attested, terms, .. } = self;
         if attested && kind != VocabularyKind::Property {
             return Err(Error::invalid("`attested` is for a vocabulary whose `kind` is `property`"));
         }
         records::check_numbers(&schema).map_err(|error| error.in_field("schema"))?;
         let language = language.unwrap_or(if schema.is_string() { Language::Xsd } else { Language::JsonSchema });
-        let spec = VocabularySpec { name, description, kind, language, schema, attested, imports: Default::default() };
-        compile(id, spec, seen.snapshot, |other| seen.sees(Kind::Vocabulary, other))
-            .map_err(|error| error.in_field("schema"))
+        let spec =
+            VocabularySpec { name, description, kind, language, schema, attested, terms, imports: Default::default() };
+        let vocabulary = compile(id, spec, seen.snapshot, |other| seen.sees(Kind::Vocabulary, other))
+            .map_err(|error| error.in_field("schema"))?;
+        vocabulary.check_terms().map_err(|error| error.in_field("terms"))?;
+        Ok(Item::Vocabulary(vocabulary))
     }
 
     async fn follow_up(transaction: &mut Transaction<'_>, Target { id, cascade, .. }: &Target) -> Result<()> {
@@ -131,7 +144,8 @@ impl Form for VocabularyForm {
     }
 
     fn show(Entry { stamp, spec: vocabulary }: &Entry<Self::Spec>, _: &Reading<'_>) -> Self {
-        let VocabularySpec { name, description, kind, language, schema, attested, imports } = vocabulary.spec.clone();
+        let VocabularySpec { name, description, kind, language, schema, attested, imports, terms } =
+            vocabulary.spec.clone();
         let (id, owner, imports) = (Some(stamp.id.clone()), Some(stamp.owner.clone()), imports.into_keys().collect());
         Self {
             id,
@@ -143,13 +157,14 @@ impl Form for VocabularyForm {
             language: Some(language),
             schema,
             attested,
+            terms,
             fields: vocabulary.outline.paths(),
             imports,
         }
     }
 }
 
-/// The other entries to write when a vocabulary is replaced: those that import it and, with `cascade`, those that it breaks.
+/// The other entries to write when a vocabulary is replaced: those that import it or name its terms and, with `cascade`, those that it breaks.
 ///
 /// An entry that the author does not see is not held against the new schema, as trying schemas would tell what it holds.
 fn consequences(
@@ -172,7 +187,8 @@ fn consequences(
         )));
     }
     let has_same_label = before.label_of(Kind::Vocabulary, id) == after.label_of(Kind::Vocabulary, id);
-    if new.schema == old.schema && !becomes_attested && has_same_label {
+    let reshaped = new.clone();
+    if new.schema == old.schema && new.terms == old.terms && !becomes_attested && has_same_label {
         return Ok(Vec::new());
     }
 
@@ -183,14 +199,15 @@ fn consequences(
     {
         let importer = &entry.stamp.id;
         let may_import = |other: &Id| entry.spec.spec.imports.contains_key(other) || seen.sees(Kind::Vocabulary, other);
-        let item = compile(importer, entry.spec.spec.clone(), &after, may_import).map_err(|error| {
-            match seen.sees(Kind::Vocabulary, importer) {
-                true => {
-                    Error::conflict(format!("it would break the vocabulary `{importer}`, which imports it: {error}"))
+        let item =
+            compile(importer, entry.spec.spec.clone(), &after, may_import).map(Item::Vocabulary).map_err(|error| {
+                match seen.sees(Kind::Vocabulary, importer) {
+                    true => Error::conflict(format!(
+                        "it would break the vocabulary `{importer}`, which imports it: {error}"
+                    )),
+                    false => Error::conflict("it would break a vocabulary whose label the caller does not pass"),
                 }
-                false => Error::conflict("it would break a vocabulary whose label the caller does not pass"),
-            }
-        })?;
+            })?;
         after.apply(crate::routing::Change {
             kind: Kind::Vocabulary,
             stamp: entry.stamp.clone(),
@@ -207,25 +224,31 @@ fn consequences(
         let is_seen = seen.sees(*kind, user);
         let fault =
             (is_seen && member.check(seen).is_ok()).then(|| member.check(&after.seen_by(seen.reader)).err()).flatten();
-        let Some(reason) = fault
+        let reason = fault
             .as_ref()
             .map(Error::to_string)
-            .or_else(|| is_unattested.then(|| "its record is not attested".to_owned()))
-        else {
+            .or_else(|| is_unattested.then(|| "its record is not attested".to_owned()));
+        let mut terms = member.profile().terms.clone();
+        terms
+            .iter_mut()
+            .filter(|term| term.vocabulary == *id)
+            .for_each(|term| term.shape = reshaped.shape_of(term).unwrap_or(term.shape));
+        let is_changed = is_unattested || terms != member.profile().terms;
+        if reason.is_none() && !is_changed {
             continue;
-        };
-        if is_seen && seen.sees(Kind::Vocabulary, id) {
+        }
+        if let Some(reason) = reason.filter(|_| is_seen && seen.sees(Kind::Vocabulary, id)) {
             first_reason.get_or_insert(format!("`{user}`: {reason}"));
             broken.push(entry);
         }
-        let mut profile = member.profile().clone();
+        let mut profile = Profile { terms, ..member.profile().clone() };
         profile.properties.retain(|(vocabulary, _)| !(is_unattested && vocabulary == id));
         match member.with_profile(user, profile, limits)? {
             Item::Subscription(mut subscription) if fault.is_some() => {
                 subscription.details.paused = true;
                 written.push((*kind, user.clone(), Item::Subscription(subscription)));
             }
-            item => written.extend(is_unattested.then(|| (*kind, user.clone(), item))),
+            item => written.extend(is_changed.then(|| (*kind, user.clone(), item))),
         }
     }
     match first_reason.filter(|_| !cascade) {

@@ -14,8 +14,9 @@ use super::openapi::{EntryId, Publishing};
 use super::{App, Routes};
 use crate::formats::records::Record;
 use crate::formats::{multipart, stanag, text};
-use crate::model::{Choices, Content, Id, Marking, Result, parse_time, words_of};
+use crate::model::{Aspect, Choices, Content, Error, Id, Marking, Quality, Result, parse_time, words_of};
 use crate::pipeline::{Accepted, Idempotency, Lifetime, Parameters, Publication};
+use crate::scalar::{Number, Place};
 
 pub const ROUTE: &str = "/v1/data-sources/{id}/events";
 
@@ -64,18 +65,36 @@ fn labels(query: &extract::Parameters) -> Result<Vec<Marking>> {
     Ok(labels)
 }
 
+fn quality(query: &extract::Parameters) -> Result<Quality> {
+    let number =
+        |text: &str| Number::read(text).map(|it| it.canonical()).ok_or_else(|| Error::invalid("give a number"));
+    let stated = Aspect::ALL.map(|aspect| Ok(query.read(aspect.name(), number)?.map(|value| (aspect, value))));
+    stated.into_iter().filter_map(Result::transpose).collect()
+}
+
+fn announcement(query: &extract::Parameters) -> Result<Option<Option<String>>> {
+    match (query.flag("announce")?, query.text("constraint")) {
+        (false, Some(_)) => {
+            Err(Error::invalid("`constraint` narrows an announcement; add `announce=true`, or give it to the source"))
+        }
+        (is_announced, constraint) => Ok(is_announced.then(|| constraint.map(str::to_owned))),
+    }
+}
+
 pub fn publication(query: &extract::Parameters, headers: &HeaderMap, body: &Content) -> Result<Publication> {
     let to = query.read("to", |ids| ids.split(',').map(|id| id.trim().parse()).collect::<Result<IndexSet<Id>>>())?;
     let mut publication = Publication {
         parameters: Parameters {
             time: query.read("time", parse_time)?,
-            area: query.get("area")?,
+            area: query.read("area", |text| Place::strictly(&text.into()))?,
             lifetime: query.get("lifetime")?.map(Lifetime::For),
             priority: query.get("priority")?,
             topic: query.get("topic")?,
+            quality: quality(query)?,
             labels: labels(query)?,
         },
         to: to.map(|ids| ids.into_iter().collect()),
+        announcement: announcement(query)?,
         is_snapshot: query.flag("snapshot")?,
         cloud_event: cloud_event(headers),
         content: body.clone(),

@@ -68,6 +68,7 @@ fn stands_alone() -> Error {
     params(EntryId, ("event" = Id, Query, description = "As publishing answered it, and as `eventid` has it")),
     responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
 async fn explain_past_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Explanation>> {
+    caller.may_handle(Kind::Subscription)?;
     let event =
         query.get("event")?.ok_or_else(|| Error::invalid("give a past event's id as ?event=, or POST an event"))?;
     app.registry.explain(&caller, Asker::Registered(id), Sample::Past(event)).await.map(Json)

@@ -20,7 +20,7 @@ use crate::access::{Principal, Role};
 use crate::model::{AuditRecord, Error, ErrorKind, Owner, Result};
 
 /// Parameters of the API that this version does not have.
-const UNSUPPORTED: [&str; 3] = ["announce", "default-graph-uri", "named-graph-uri"];
+const UNSUPPORTED: [&str; 2] = ["default-graph-uri", "named-graph-uri"];
 
 pub struct Gate {
     services: Arc<Services>,

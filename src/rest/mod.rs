@@ -5,6 +5,7 @@
 
 mod audit;
 mod body;
+mod discovery;
 mod endpoints;
 mod entries;
 mod events;
@@ -66,6 +67,7 @@ pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router 
         .merge(knowledge::routes())
         .merge(entries::routes())
         .merge(vocabularies::routes())
+        .merge(discovery::routes())
         .merge(properties::routes())
         .merge(routes::routes())
         .merge(sparql::routes())

@@ -148,10 +148,19 @@ shared_parameters! {
         /// It is never delivered later than this after `time`.
         #[param(format = Duration)]
         lifetime: Option<String>,
-        /// Where it happened: WKT, GeoJSON, or `lat,lon` pairs as in CAP.
+        /// Where it happened: WKT, GeoJSON, `BOX(west south, east north)`, or `lat,lon` pairs as in CAP.
         area: Option<String>,
         /// Own or shared consumers, with commas between, in place of subscriptions.
         to: Option<String>,
+        /// With the role `announcer`: to every cleared consumer whose `location` is in `area`, in place of subscriptions.
+        announce: Option<bool>,
+        /// Narrows an announcement, as a source's `constraint` would.
+        constraint: Option<String>,
+        /// This and the next three say how good it is, on scales that its community agrees on.
+        precision: Option<f64>,
+        accuracy: Option<f64>,
+        importance: Option<f64>,
+        trust: Option<f64>,
         /// For a keyed source: remove each record that the batch lacks.
         snapshot: Option<bool>,
     }

@@ -1,4 +1,4 @@
-//! An entry's record in one property vocabulary.
+//! One part of an entry: its record in a property vocabulary, or a consumer's location.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -6,7 +6,7 @@ use utoipa_axum::routes;
 
 use super::body::Unread;
 use super::extract::{Caller, Last};
-use super::openapi::{Conditions, PropertiesPath};
+use super::openapi::{Conditions, EntryId, PropertiesPath};
 use super::{App, Routes, reply};
 use crate::model::{Id, Kind, Result};
 use crate::registry::Target;
@@ -58,8 +58,20 @@ macro_rules! property_routes {
     }};
 }
 
+/// Move
+///
+/// The rest of the consumer stays as it is. Constraints and announcements see the new place at once.
+#[utoipa::path(put, path = "/v1/consumers/{id}/location", tag = "Consumers", params(EntryId, Conditions),
+    request_body(content = Object, example = json!({"lat": 59.91, "lon": 10.75})),
+    responses((status = OK, description = "The location, with the entry's `ETag`", body = Object)))]
+async fn put_location(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+    caller.may_handle(Kind::Consumer)?;
+    app.registry.relocate(&caller, &target, body.json(&[]).await?).await.map(reply::versioned)
+}
+
 pub fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(put_location))
         .routes(property_routes!(
             Publisher,
             "Publishers",

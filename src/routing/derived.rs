@@ -77,10 +77,7 @@ impl Snapshot {
 
     pub(super) fn inconsistency_of(&self, routed: &Routed, limits: &Limits) -> Option<Box<Routed>> {
         let (cause, contradictions) = (&routed.event, routed.understood.as_ref()?.entailed.as_ref()?.contradictions());
-        if contradictions.is_empty()
-            || cause.kind == EventKind::Inconsistency
-            || matches!(cause.readership, Readership::Consumers(_))
-        {
+        if contradictions.is_empty() || cause.kind == EventKind::Inconsistency || cause.readership.is_direct() {
             return None;
         }
         let mut news = Routed::new(compose::inconsistency(cause, contradictions).ok()?, None);
@@ -114,7 +111,13 @@ impl Snapshot {
         else {
             return Vec::new();
         };
-        let (notification, mut purse) = (Notification::of(event, &subscription.stamp.owner), Purse::new(limits));
+        let (notification, mut purse) = (
+            Notification {
+                expires: subscription.spec.end_of(event),
+                ..Notification::of(event, &subscription.stamp.owner)
+            },
+            Purse::new(limits),
+        );
         let consumers = ids.iter().filter_map(|id| self.consumers.get(id)).filter(|consumer| {
             self.delivers_to(subscription, consumer)
                 && origins.iter().all(|origin| {

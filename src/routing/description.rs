@@ -205,7 +205,7 @@ impl Describer<'_> {
                 continue;
             }
             let node = self.entry(Kind::Query, &entry.stamp, &entry.spec.name, &entry.spec.description);
-            self.texts(&node, "sparql", [&entry.spec.sparql]);
+            self.texts(&node, "sparql", &entry.spec.sparql);
             self.links(&node, "consumer", Kind::Consumer, [&entry.spec.consumer]);
         }
         for entry in snapshot.compositions.shelf.after(None) {

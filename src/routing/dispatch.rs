@@ -15,17 +15,19 @@ use crate::budget::Purse;
 use crate::filter::{Given, Situation};
 use crate::formats::records::Record;
 use crate::formats::{Format, Origin, read_rdf};
+use crate::graph::vocabulary::iri;
+use crate::graph::{Hashed, Statements};
 use crate::matching::{Audience, Outcome};
 use crate::model::{
     Entry, Error, Event, EventKind, Input, Key, Label, Limits, Notification, Obstacle, Owner, Position, Readership,
     Result, Status, Timestamp, Topics,
 };
 use crate::reasoning::{Entailed, Knowledge};
-use crate::scalar::Place;
+use crate::scalar::{Place, Scalar};
 use crate::vocabulary::{lift, xml_form};
 use crate::xpath::Document;
 
-/// An event's content, read and reasoned over. An opaque payload has neither part.
+/// An event's content, read and reasoned over. An opaque payload has neither part, unless it states its quality.
 pub struct Understood {
     pub entailed: Option<Entailed>,
     pub record: Option<Value>,
@@ -119,6 +121,13 @@ pub(super) fn deafness(
         (Obstacle::Address, !matches!(&event.readership, Readership::Owner(owner) if *owner != stamp.owner)),
         (Obstacle::Source, is_of_its_sources),
         (Obstacle::Topic, spec.plan.topics.as_deref().is_none_or(is_on_topic)),
+        (
+            Obstacle::Time,
+            spec.extras()
+                .max_age
+                .and_then(|age| age.after(event.time).ok())
+                .is_none_or(|end| end > now || spec.plan.pattern.is_some()),
+        ),
     ];
     checks.into_iter().filter(|(_, passes)| !passes).map(|(obstacle, _)| obstacle)
 }
@@ -136,8 +145,13 @@ impl Snapshot {
         record: Option<Record>,
         limits: &Limits,
     ) -> Result<Understood> {
-        let entail =
-            |graph| knowledge.entail(&graph, event.received, limits).map_err(|error| error.within("the event"));
+        let entail = |mut graph: Statements| {
+            for (aspect, value) in &event.quality {
+                let value = Scalar::text(value.as_str()).interpreted().to_literal();
+                graph.push([iri(&Event::iri(&event.id)), iri(&aspect.iri()), Hashed::new(value)]);
+            }
+            knowledge.entail(&graph, event.received, limits).map_err(|error| error.within("the event"))
+        };
         let record = match (record, Format::of(&event.content.media_type)?) {
             (Some(record), _) => record,
             (None, Format::Json) => serde_json::from_slice(&event.content.bytes).map_err(Error::internal)?,
@@ -153,7 +167,10 @@ impl Snapshot {
                 let entailed = entail(read_rdf(&event.content, syntax, &origin)?)?;
                 return Ok(Understood { entailed: Some(entailed), record: None });
             }
-            (None, _) => return Ok(Understood { entailed: None, record: None }),
+            (None, _) => {
+                let entailed = (!event.quality.is_empty()).then(|| entail(Statements::small())).transpose()?;
+                return Ok(Understood { entailed, record: None });
+            }
         };
         let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
         let entailed = entail(lift(&record, vocabulary, limits.event_triples)?)?;
@@ -252,8 +269,7 @@ impl Snapshot {
         let evaluated = Cell::from_mut(candidates);
         notifications.clear();
         sequel.for_patterns.clear();
-        let to = if let Readership::Consumers(ids) = &event.readership { Some(ids) } else { None };
-        if to.is_none() && found.is_empty() && reach.subscriptions.shelf.is_empty() {
+        if !event.readership.is_direct() && found.is_empty() && reach.subscriptions.shelf.is_empty() {
             return Ok(());
         }
         let again = understood.is_none().then(|| self.understand(event, None, limits)).transpose()?;
@@ -270,12 +286,8 @@ impl Snapshot {
             notifications,
             inputs,
         };
-        if let Some(ids) = to {
-            dispatch.send(
-                None,
-                ids.iter().filter_map(|id| self.consumers.get(id)).map(|entry| &**entry).collect(),
-                &Ok(None),
-            );
+        if let Some(consumers) = self.addressees(event, understood.entailed.as_ref(), reach.now, limits) {
+            dispatch.send(None, consumers, &Ok(None));
             return Ok(());
         }
 
@@ -289,7 +301,8 @@ impl Snapshot {
             let is_in_reach = is_its_turn && reach.owner.is_none_or(|owner| *owner == stamp.owner);
             (is_in_reach && deafness(entry, event, reach.now).next().is_none()).then_some(&stamp.owner)
         };
-        let scopes = reach.subscriptions.scopes_of(event);
+        let scopes =
+            reach.subscriptions.scopes_of(event, || area.as_ref(), understood.entailed.as_ref().map(Entailed::view));
         found.extend(reach.subscriptions.plain(&scopes).filter(|key| admit(*key).is_some()).map(|key| (key, Ok(None))));
         if let Some(entailed) = &understood.entailed {
             found.extend(reach.subscriptions.index.matches(

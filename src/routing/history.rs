@@ -73,8 +73,8 @@ impl Recall {
     /// Gives it the notifications, or the inputs of a pattern, that it would have if it came at `now`.
     fn route(&self, routed: &mut Routed, now: Timestamp) {
         let (snapshot, event) = (&*self.snapshot, &routed.event);
-        let is_for_it = !matches!(event.readership, Readership::Consumers(_))
-            && snapshot.access.behind(&self.subscription.stamp).passes(&event.label);
+        let is_for_it =
+            !event.readership.is_direct() && snapshot.access.behind(&self.subscription.stamp).passes(&event.label);
         if !is_for_it {
             return;
         }
@@ -115,6 +115,7 @@ impl Recall {
                 lineage,
                 subject,
                 topic,
+                quality,
                 time,
                 received,
                 expires,
@@ -140,6 +141,7 @@ impl Recall {
             bearing,
             subject,
             topic,
+            quality,
             change: None,
             time,
             queued: received,
@@ -233,8 +235,11 @@ impl Recall {
             let label = snapshot.label_event(event, snapshot.understand(event, None, &self.limits).ok().as_ref());
             return Ok(self.queued(position, routed.event, label, None));
         }
-        if matches!(&event.readership, Readership::Consumers(ids) if self.subscription.spec.consumers.named().iter().any(|id| ids.contains(id)))
-        {
+        let understood =
+            event.readership.is_direct().then(|| snapshot.understand(event, None, &self.limits).ok()).flatten();
+        let addressees =
+            snapshot.addressees(event, understood.as_ref().and_then(|it| it.entailed.as_ref()), now(), &self.limits);
+        if addressees.into_iter().flatten().any(|it| self.subscription.spec.consumers.named().contains(&it.stamp.id)) {
             event.readership = Readership::All;
         }
         Ok(self.answer(position, routed, None)?.pop())

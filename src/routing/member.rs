@@ -9,9 +9,11 @@ use serde::de::DeserializeOwned;
 
 use super::{Item, Seen, Shelf, Snapshot};
 use crate::collections::{Pool, hash};
-use crate::filter::{Facts, Filter, Paths, Root, Scope};
+use crate::filter::{Assuming, Catalogue, Facts, Filter, Paths, Root, Scope, bind_names};
 use crate::formats::records::Row;
-use crate::model::{Consumer, Error, Id, Kind, Limits, Profile, Publisher, Result, Subscriber, VocabularyKind};
+use crate::model::{
+    BoundTerm, Consumer, Error, Id, Kind, Limits, Names, Profile, Publisher, Result, Subscriber, VocabularyKind,
+};
 
 /// An entry that another names.
 pub struct Reference {
@@ -55,6 +57,11 @@ pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static 
 
     /// That by which its expressions read the event.
     fn vocabulary(&self) -> Option<&Id> {
+        None
+    }
+
+    /// That of all the events that it will see, where it names none itself.
+    fn assumed<'a>(&self, _: &Seen<'a>) -> Option<&'a Id> {
         None
     }
 
@@ -132,7 +139,7 @@ impl<S: Details> Deref for Member<S> {
 impl<S: Details> Member<S> {
     pub fn compile(id: &Id, profile: Profile, details: S, limits: &Limits) -> Result<Self> {
         let names = profile.names.iter().cloned().collect();
-        let scope = Scope { vocabulary: details.vocabulary(), names: &names, limits };
+        let scope = Scope { vocabulary: details.vocabulary(), names: &names, terms: &profile.terms, limits };
         let constraint = profile.constraint.as_deref().map(|text| Filter::parse(text, scope));
         // No expression reads a subscription's own.
         let facts =
@@ -148,6 +155,7 @@ impl<S: Details> Member<S> {
             .cloned()
             .into_iter()
             .chain(details.vocabularies_in_query())
+            .chain(profile.terms.iter().map(|term| term.vocabulary.clone()))
             .collect();
         let (is_bare, properties_read) = (facts.is_none(), properties_read.into_iter().collect());
         let party = Party { facts: facts.unwrap_or_default(), constraint, properties_read, fields_read };
@@ -157,6 +165,32 @@ impl<S: Details> Member<S> {
             profile: profile.shared(),
             details,
         })
+    }
+
+    /// With the properties and the terms that its expressions name found in the vocabularies. It keeps what `earlier` had, where that still fits.
+    pub fn bound(mut self, id: &Id, earlier: Option<&Profile>, seen: &Seen<'_>, limits: &Limits) -> Result<Self> {
+        let names_before: Names = earlier.iter().flat_map(|earlier| earlier.names.iter().cloned()).collect();
+        if let Some(constraint) = &self.party.constraint {
+            bind_names([&*constraint.paths].into_iter(), &names_before, seen)
+                .map_err(|error| error.in_field("constraint"))?;
+        }
+        let names = bind_names(self.paths().into_iter(), &names_before, seen)?;
+        if !names.is_empty() {
+            let profile = Profile { names: names.into_iter().collect(), ..Profile::clone(&self.profile) };
+            self = Self::compile(id, profile, self.details, limits)?;
+        }
+        let (terms_before, catalogue) =
+            (earlier.map_or(&[][..], |it| &it.terms), Assuming(seen, self.details.assumed(seen)));
+        let terms = self
+            .paths()
+            .into_iter()
+            .map(|paths| paths.bind_terms(terms_before, &catalogue))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
+        match terms.is_empty() {
+            true => Ok(self),
+            false => Self::compile(id, Profile { terms, ..Profile::clone(&self.profile) }, self.details, limits),
+        }
     }
 }
 
@@ -202,6 +236,12 @@ impl<S: Details> AnyMember for Member<S> {
             self.profile.properties.iter().map(|(id, _)| id),
         ));
         references.extend(Reference::each("constraint", Kind::Vocabulary, Need::Exists, &self.party.properties_read));
+        references.extend(Reference::each(
+            "filter",
+            Kind::Vocabulary,
+            Need::Exists,
+            self.profile.terms.iter().map(|term| &term.vocabulary),
+        ));
         references.extend(Reference::each("notify", Kind::Consumer, Need::Own, &self.profile.notify));
         references
     }
@@ -215,6 +255,11 @@ impl<S: Details> AnyMember for Member<S> {
             let accepted =
                 vocabulary.and_then(|vocabulary| vocabulary.accepting(|accept| accept(Row::of_json(record.value())?)));
             accepted.map_err(|error| error.in_field(&format!("properties.{id}")))?;
+        }
+        let is_gone =
+            |term: &&BoundTerm| seen.vocabulary(&term.vocabulary).is_some_and(|it| it.spec.shape_of(term).is_none());
+        if let Some(BoundTerm { path, name, .. }) = self.profile.terms.iter().find(is_gone) {
+            return Err(Error::invalid(format!("`{path}` has no term '{name}'")));
         }
         let of_constraint = self.party.constraint.as_ref().map(|constraint| constraint.check(seen)).transpose();
         let of_constraint = of_constraint.map_err(|error| error.in_field("constraint"))?.unwrap_or_default();

@@ -7,6 +7,8 @@
 //! checked when an event takes it ([`dispatch`]), when routes are listed ([`routes`]), and when one
 //! of its entries changes ([`notices`]). What is to be written comes out as a [`Journal`].
 
+mod announcement;
+mod area_tree;
 mod change;
 mod compositions;
 mod demand;
@@ -19,6 +21,7 @@ mod history;
 mod journal;
 mod labels;
 mod ledger;
+mod lookup;
 mod member;
 mod notices;
 mod producer;
@@ -35,7 +38,9 @@ mod term_labels;
 #[cfg(test)]
 mod tests;
 mod topic_tree;
+mod wanted;
 mod way;
+mod zones;
 
 pub use change::{Change, Item};
 pub use compositions::Composer;
@@ -46,6 +51,7 @@ pub use history::Recall;
 pub use journal::{Current, Holding, Journal};
 pub use labels::Seen;
 pub use ledger::Ledger;
+pub use lookup::Likeness;
 pub use member::{AnyMember, Details, Member, Need, Reference};
 pub use notices::CatchUp;
 pub use release::Release;
@@ -55,4 +61,5 @@ pub use snapshot::Snapshot;
 pub use source::Parameter;
 pub use subscriptions::why_scanned;
 pub use term_labels::TermLabels;
+pub use wanted::Demand;
 pub use way::RouteKey;

@@ -69,6 +69,10 @@ impl Snapshot {
             }
         }
 
+        let has_offer =
+            |source| [before, self].iter().filter_map(|it| it.sources.by_key(source)).any(|it| it.spec.offer.is_some());
+        let demands: BTreeSet<_> =
+            routes.keys().filter(|key| has_offer(key.source)).map(|key| (key.source, key.subscription)).collect();
         for (key, is_found) in routes {
             // It may be a route on the other side too, where it did not matter.
             let [old, new] = [(before, is_found[0]), (self, is_found[1])].map(|(snapshot, is_found)| {
@@ -81,6 +85,7 @@ impl Snapshot {
                 _ => {}
             }
         }
+        demands.into_iter().for_each(|pair| self.tell_of_demand(before, pair, journal, &mut purse));
         catch_up
     }
 
@@ -175,8 +180,9 @@ impl Snapshot {
             .flat_map(|id| self.users(Kind::Vocabulary, id))
             .filter(|(kind, _)| *kind == Kind::Subscription)
             .cloned();
+        let has_offers = self.sources.after(None).any(|entry| entry.spec.offer.is_some());
         let by_taxonomy = self.members().filter(|(.., member)| {
-            member.paths().iter().any(|paths| paths.uses_taxonomy() && paths.mentions_a_party())
+            member.paths().iter().any(|paths| paths.uses_taxonomy() && (has_offers || paths.mentions_a_party()))
         });
         let of_producers = self.subscriptions.shelf.after(None).filter(|entry| entry.spec.plan.producer.is_some());
         let of_producers = of_producers.map(|entry| (Kind::Subscription, entry.stamp.id.clone()));

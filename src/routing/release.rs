@@ -56,9 +56,14 @@ impl<'a> Release<'a> {
     fn label_of_origin(&self, bearing: &Bearing) -> Label {
         match (bearing.kind, &bearing.lineage) {
             (_, Some(lineage)) => self.snapshot.label_of_flows(lineage.flows()),
-            (EventKind::Published | EventKind::RouteAdded | EventKind::RouteChanged, _) => {
-                self.snapshot.label_of_flows([(&bearing.source, &bearing.vocabulary)])
-            }
+            (
+                EventKind::Published
+                | EventKind::RouteAdded
+                | EventKind::RouteChanged
+                | EventKind::DemandAdded
+                | EventKind::DemandChanged,
+                _,
+            ) => self.snapshot.label_of_flows([(&bearing.source, &bearing.vocabulary)]),
             _ => Label::default(),
         }
     }

@@ -61,7 +61,6 @@ impl Route {
         let waiting = way.members().filter(|(_, member)| {
             member.party().constraint.as_ref().is_some_and(|constraint| constraint.paths.waits_for_event())
         });
-        let sees_address = consumer.spec.direct && *reader == way.source.stamp.owner;
         Some(Self {
             subscription: subscription.stamp.id.clone(),
             source: way.source.stamp.id.clone(),
@@ -77,7 +76,7 @@ impl Route {
             select: subscription.spec.extras().select.clone(),
             area: subscription.spec.extras().area.as_ref().map(Json::value),
             constraints: waiting.filter_map(|(_, member)| member.profile().constraint.clone()).collect(),
-            address: consumer.spec.endpoint.as_ref().filter(|_| sees_address).map(|endpoint| endpoint.url.clone()),
+            address: way.address_for(reader),
             label: way.label(),
         })
     }

@@ -87,6 +87,7 @@ impl Dispatch<'_> {
             let inline = if consumer.spec.options().payloads == Payloads::Inline { self.event.attached() } else { 0 };
             let whole = Notification {
                 label,
+                expires: subscription.map_or(self.event.expires, |entry| entry.spec.end_of(self.event)),
                 data: Data::Event(self.event.size() + inline),
                 ..Notification::of(self.event, way.sender())
             };

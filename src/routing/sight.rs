@@ -5,7 +5,7 @@ use super::way::Way;
 use super::{AnyMember, Snapshot};
 use crate::access::{Cleared, clear_route};
 use crate::filter::{Given, Root, Selection, Situation};
-use crate::model::{Label, Notification, Stamp};
+use crate::model::{Label, Notification, Owner, Stamp};
 
 const ROOTS: [Root; 4] = [Root::Publisher, Root::Source, Root::Subscriber, Root::Consumer];
 
@@ -56,6 +56,16 @@ impl<'a> Way<'a> {
     pub fn clear(&self, notification: Notification) -> Option<Cleared<Notification>> {
         let subscription = self.subscription.map(|entry| &entry.stamp);
         clear_route(notification, subscription, &self.consumer.stamp, &self.snapshot.access)
+    }
+
+    /// The consumer's URL, which the source's owner sees if the consumer is `direct`.
+    pub fn address_for(&self, reader: &Owner) -> Option<String> {
+        let consumer = &self.consumer.spec;
+        consumer
+            .endpoint
+            .as_ref()
+            .filter(|_| consumer.direct && *reader == self.source.stamp.owner)
+            .map(|it| it.url.clone())
     }
 
     /// What someone must pass to know of the way. Whether it is a route depends on all that its entries hold.

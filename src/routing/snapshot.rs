@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use imbl::{HashMap, OrdSet};
 
+use super::area_tree::AreaTree;
 use super::compositions::Compositions;
 use super::subscriptions::Subscriptions;
 use super::{AnyMember, Change, Details, Item, Member, Shelf, TermLabels};
@@ -42,6 +43,8 @@ pub struct Snapshot {
     wanting_originals: usize,
     /// Consumers under their owner, or under `None` if they are shared.
     audiences: OrdSet<(Option<Owner>, Key)>,
+    /// The consumers that have a `location`.
+    pub(super) located: AreaTree<Key>,
     /// Transient consumers, and sources that have a registration.
     pub(super) made_over_soap: OrdSet<(Kind, Id)>,
     /// Each entry that is named, with those that name it.
@@ -71,6 +74,7 @@ impl Snapshot {
             compositions: Compositions::default(),
             wanting_originals: 0,
             audiences: OrdSet::new(),
+            located: AreaTree::default(),
             made_over_soap: OrdSet::new(),
             users: Map::default(),
         }
@@ -251,6 +255,7 @@ impl Snapshot {
             Item::Subscriber(spec) => _ = self.subscribers.insert(Entry { stamp, spec }),
             Item::Consumer(spec) => {
                 self.wanting_originals += usize::from(spec.options().original);
+                spec.party.facts.place().into_iter().for_each(|place| self.located.insert(stamp.key, place));
                 self.audiences.insert(audience(&self.consumers.insert(Entry { stamp, spec })));
             }
             Item::Subscription(spec) => self.subscriptions.insert(Entry { stamp, spec }),
@@ -279,6 +284,7 @@ impl Snapshot {
             Kind::Consumer => {
                 if let Some(consumer) = self.consumers.remove(id) {
                     self.wanting_originals -= usize::from(consumer.spec.options().original);
+                    self.located.remove(consumer.stamp.key);
                     self.audiences.remove(&audience(&consumer));
                 }
             }

@@ -1,8 +1,8 @@
 //! A data source's key and derived parameters, compiled.
 
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
-use crate::filter::{Catalogue, Computed, Paths, Root, Scope, path};
-use crate::model::{Error, Id, Kind, Result, Source, suggestion};
+use crate::filter::{Catalogue, Computed, Filter, Paths, Root, Scope, path};
+use crate::model::{Aspect, Error, Id, Kind, Result, Source, suggestion};
 use crate::scalar::Type;
 use crate::vocabulary::{Openness, Outline};
 
@@ -13,6 +13,7 @@ pub enum Parameter {
     Lifetime,
     Priority,
     Topic,
+    Quality(Aspect),
     Classification,
     ReleasableTo,
     Compartments,
@@ -27,6 +28,9 @@ impl Parameter {
             Self::Lifetime => "derive.lifetime",
             Self::Priority => "derive.priority",
             Self::Topic => "derive.topic",
+            Self::Quality(aspect) => {
+                ["derive.precision", "derive.accuracy", "derive.importance", "derive.trust"][aspect as usize]
+            }
             Self::Classification => "derive.classification",
             Self::ReleasableTo => "derive.releasable_to",
             Self::Compartments => "derive.compartments",
@@ -44,7 +48,7 @@ impl Parameter {
             Self::Time => check(Type::Time),
             Self::Area => check(Type::Place),
             Self::Lifetime => check(Type::Time).or_else(|_| check(Type::Duration)),
-            Self::Priority => check(Type::Number),
+            Self::Priority | Self::Quality(_) => check(Type::Number),
             Self::Topic | Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles => {
                 check(Type::Text)
             }
@@ -57,6 +61,7 @@ pub struct Intake {
     pub key: Option<Vec<String>>,
     /// `time` comes before `lifetime`, which counts from it.
     pub derive: Vec<(Parameter, Computed)>,
+    pub offer: Option<Filter>,
 }
 
 impl Details for Source {
@@ -79,6 +84,10 @@ impl Details for Source {
                 (Parameter::Lifetime, &derive.lifetime),
                 (Parameter::Priority, &derive.priority),
                 (Parameter::Topic, &derive.topic),
+                (Parameter::Quality(Aspect::Precision), &derive.precision),
+                (Parameter::Quality(Aspect::Accuracy), &derive.accuracy),
+                (Parameter::Quality(Aspect::Importance), &derive.importance),
+                (Parameter::Quality(Aspect::Trust), &derive.trust),
                 (Parameter::Classification, &derive.classification),
                 (Parameter::ReleasableTo, &derive.releasable_to),
                 (Parameter::Compartments, &derive.compartments),
@@ -99,7 +108,9 @@ impl Details for Source {
             }
             outcome => Ok((parameter, outcome.map_err(|error| error.in_field(parameter.field()))?)),
         };
+        let offer = self.offer.as_deref().map(|text| Filter::parse(text, scope)).transpose();
         Ok(Intake {
+            offer: offer.map_err(|error| error.in_field("offer"))?,
             key: self.key.as_deref().map(path).transpose().map_err(|error| error.in_field("key"))?,
             derive: stated
                 .filter_map(|(parameter, text)| Some(compile(parameter, text.as_deref()?)))
@@ -120,7 +131,12 @@ impl Details for Source {
     }
 
     fn paths(intake: &Intake) -> Vec<&Paths> {
-        intake.derive.iter().map(|(_, expression)| &expression.paths).collect()
+        intake
+            .derive
+            .iter()
+            .map(|(_, expression)| &expression.paths)
+            .chain(intake.offer.iter().map(|offer| &*offer.paths))
+            .collect()
     }
 
     fn check(&self, intake: &Intake, seen: &Seen<'_>) -> Result<Vec<String>> {
@@ -132,7 +148,8 @@ impl Details for Source {
         let checked = intake.derive.iter().map(|(parameter, expression)| {
             parameter.check(expression, seen).map_err(|error| error.in_field(parameter.field()))
         });
-        Ok(checked.collect::<Result<Vec<_>>>()?.concat())
+        let of_offer = intake.offer.iter().map(|offer| offer.check(seen).map_err(|error| error.in_field("offer")));
+        Ok(checked.chain(of_offer).collect::<Result<Vec<_>>>()?.concat())
     }
 }
 

@@ -48,25 +48,21 @@ impl Deref for Wants {
 
 impl Wants {
     /// Why many of its kind would each be evaluated, and mostly in vain, on the same event.
-    pub(super) fn scan(&self, is_filed_by_topic: bool, constraint: Option<&Filter>) -> Option<&'static str> {
+    pub(super) fn scan(&self, is_filed_by_scope: bool, constraint: Option<&Filter>) -> Option<&'static str> {
         let selector = self.selector.as_deref();
         Some(match selector {
             Some(selector) if selector.is_evaluated_on_every_event() => {
                 "the query cannot be indexed, so it is evaluated in full on every event"
             }
-            _ if is_filed_by_topic || selector.is_some_and(Selector::is_selective) => return None,
+            _ if is_filed_by_scope || selector.is_some_and(Selector::is_selective) => return None,
             Some(selector) if selector.has_conditions() => {
                 "the query has no constant or bound to be indexed by, so it is evaluated on every event that has its predicates"
             }
             _ if self.filter.as_deref().is_some_and(Filter::reads_the_event) => {
                 "the filter has no equality, list or range to be indexed by, so it is evaluated on every record that has its fields"
             }
-            _ if self.xpath.is_some()
-                || self.area.is_some()
-                || self.topics.is_some()
-                || constraint.is_some_and(Filter::reads_the_event) =>
-            {
-                "`xpath`, `area` and `constraint` are not indexed, nor is a `topic` with `|` beside a query, so it is evaluated on every event; add a `topic`, or a `filter` with an equality"
+            _ if self.xpath.is_some() || self.topics.is_some() || constraint.is_some_and(Filter::reads_the_event) => {
+                "`xpath` and `constraint` are not indexed, nor is a `topic` with `|` beside a query, so it is evaluated on every event; add a `topic`, an `area`, or a `filter` with an equality"
             }
             _ => return None,
         })
@@ -152,6 +148,14 @@ impl Details for Subscription {
         self.vocabulary.as_ref()
     }
 
+    fn assumed<'a>(&self, seen: &Seen<'a>) -> Option<&'a Id> {
+        let of_sources = self.sources.iter().flatten().map(|id| {
+            let source = seen.snapshot.sources.get(id).filter(|_| seen.sees(Kind::Source, id))?;
+            source.spec.vocabulary.as_ref().filter(|id| seen.sees(Kind::Vocabulary, id))
+        });
+        of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten()
+    }
+
     fn vocabularies_in_query(&self) -> BTreeSet<Id> {
         self.sparql.iter().flat_map(|text| record_terms::vocabularies_in(text)).collect()
     }
@@ -175,11 +179,7 @@ impl Details for Subscription {
 
     fn check(&self, wants: &Wants, seen: &Seen<'_>) -> Result<Vec<String>> {
         let mut warnings = wants.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
-        let of_sources = self.sources.iter().flatten().map(|id| {
-            let source = seen.snapshot.sources.get(id).filter(|_| seen.sees(Kind::Source, id))?;
-            source.spec.vocabulary.as_ref().filter(|id| seen.sees(Kind::Vocabulary, id))
-        });
-        let catalogue = Assuming(seen, of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten());
+        let catalogue = Assuming(seen, self.assumed(seen));
         if let Some(filter) = &wants.filter {
             warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
         }

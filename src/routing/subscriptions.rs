@@ -4,10 +4,13 @@ use imbl::{OrdMap, OrdSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::topic_tree::{TopicTree, scope_of};
+use super::zones::{Zone, Zones};
 use super::{Member, Shelf};
 use crate::collections::{Bag, Map, Trie, hash};
+use crate::graph::View;
 use crate::matching::{Index, Scope, Watcher};
 use crate::model::{Entry, Event, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp, TopicPath};
+use crate::scalar::Place;
 
 pub type SubscriptionEntry = Entry<Member<Subscription>>;
 
@@ -23,6 +26,7 @@ pub struct Subscriptions {
     /// Those without a query or a filter, by scope.
     plain: Trie<Trie<Key>>,
     topics: TopicTree,
+    zones: Zones,
     /// Those that are [evaluated one by one](why_scanned).
     scanned: Bag<Key, ()>,
     /// Those with a pattern.
@@ -48,6 +52,7 @@ impl Default for Subscriptions {
             index: Index::default(),
             plain: Trie::default(),
             topics: TopicTree::default(),
+            zones: Zones::default(),
             scanned: Bag::default(),
             patterns: 0,
             replaying: Bag::default(),
@@ -82,6 +87,7 @@ fn scopes(spec: &Member<Subscription>) -> Vec<Scope> {
         ([], _) => vec![Scope::ALL],
         (paths, _) => paths.iter().map(scope_of).collect(),
     };
+    Zone::of(spec).iter().for_each(|zone| scopes.iter_mut().for_each(|scope| *scope = zone.within(*scope)));
     scopes.sort_unstable();
     scopes.dedup();
     scopes
@@ -98,7 +104,12 @@ fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Watcher> {
 
 /// Why the index cannot narrow down the events that a subscription is evaluated on, if it cannot.
 pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
-    spec.plan.scan(!paths(spec).is_empty(), spec.party.constraint.as_deref())
+    spec.plan.scan(
+        !paths(spec).is_empty()
+            || spec.plan.area.is_some()
+            || spec.plan.filter.as_ref().is_some_and(|it| it.zone().is_some()),
+        spec.party.constraint.as_deref(),
+    )
 }
 
 impl Subscriptions {
@@ -112,6 +123,7 @@ impl Subscriptions {
             }),
         }
         paths(spec).iter().for_each(|path| self.topics.insert(path));
+        Zone::of(spec).into_iter().for_each(|zone| self.zones.insert(zone));
         if why_scanned(spec).is_some() {
             self.scanned.insert(key, ());
         }
@@ -141,6 +153,7 @@ impl Subscriptions {
             None => scopes(spec).iter().for_each(|scope| self.plain.shrink(scope.0, |_| true, take_out)),
         }
         paths(spec).iter().for_each(|path| self.topics.remove(path));
+        Zone::of(spec).iter().for_each(|zone| self.zones.remove(zone));
         if why_scanned(spec).is_some() {
             self.scanned.remove(&key);
         }
@@ -165,10 +178,17 @@ impl Subscriptions {
         keys.filter_map(|key| self.shelf.by_key(key)).map(|entry| &**entry)
     }
 
-    /// All that an event is in.
-    pub(super) fn scopes_of(&self, event: &Event) -> SmallVec<[Scope; 8]> {
+    /// All that an event is in, sorted.
+    pub(super) fn scopes_of<'a>(
+        &self,
+        event: &Event,
+        area: impl Fn() -> Option<&'a Place>,
+        view: Option<View<'_>>,
+    ) -> SmallVec<[Scope; 8]> {
         let mut scopes: SmallVec<[Scope; 8]> = smallvec![Scope::ALL, scope_of_source(&event.source)];
         scopes.extend(event.topic.iter().flat_map(|topic| self.topics.scopes(topic)));
+        scopes.extend(self.zones.scopes(&scopes, area, view));
+        scopes.sort_unstable();
         scopes
     }
 

@@ -8,7 +8,7 @@ use oxsdatatypes::DayTimeDuration;
 use smallvec::SmallVec;
 
 use super::like::like;
-use super::{Number, Place, Scalar, Type, time};
+use super::{Number, Place, Scalar, Type, Uncertain, time};
 use crate::budget;
 
 const METRES_IN_A_MILE: f64 = 1609.344;
@@ -75,6 +75,14 @@ functions! {
     DistanceMi "distance_mi" (Place, Place) -> Number,
     Within "within" (Place, Place) -> Boolean,
     Intersects "intersects" (Place, Place) -> Boolean,
+    Buffer "buffer_km" (Place, Number) -> Place,
+    Least "least" (Number, Number) -> Number,
+    Greatest "greatest" (Number, Number) -> Number,
+    Trapezoid "trapezoid" (Number, Number, Number, Number) -> Uncertain,
+    Normal "normal" (Number, Number) -> Uncertain,
+    Possibly "possibly" (Uncertain, Uncertain) -> Number,
+    Necessarily "necessarily" (Uncertain, Uncertain) -> Number,
+    Probability "probability" (Uncertain, Number, Number) -> Number,
 }
 
 impl Function {
@@ -103,13 +111,29 @@ impl Function {
         })
     }
 
+    /// The comparison that says the same with its sides changed.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+            other => other,
+        }
+    }
+
+    /// For a distance, those in its unit.
+    pub fn metres(self) -> Option<f64> {
+        match self {
+            Self::DistanceKm => Some(1000.0),
+            Self::DistanceMi => Some(METRES_IN_A_MILE),
+            _ => None,
+        }
+    }
+
     /// For a distance that is clearly on one side of `limit`, a number that is on the same side.
     pub fn stand_in(self, a: &Scalar, b: &Scalar, limit: &Number) -> Option<Scalar> {
-        let unit = match self {
-            Self::DistanceKm => 1000.0,
-            Self::DistanceMi => METRES_IN_A_MILE,
-            _ => return None,
-        };
+        let unit = self.metres()?;
         let (Scalar::Place(a), Scalar::Place(b)) = (a, b) else { return None };
         let ([least, most], limit) = (a.metres_about(b)?, limit.approximate() * unit);
         let far = if limit < least { i64::MAX } else { i64::MIN };
@@ -129,7 +153,8 @@ impl Function {
     /// `None` if the arguments do not fit, or there is no result, as for a division by zero.
     pub fn apply(self, arguments: &[&Scalar]) -> Option<Scalar> {
         if let (Some(_), [a, b]) = (self.comparison(), arguments) {
-            return Some(Scalar::Boolean(self.compares(a, b)));
+            return (a.kind() != Type::Uncertain && b.kind() != Type::Uncertain)
+                .then(|| Scalar::Boolean(self.compares(a, b)));
         }
         let converted = arguments.iter().zip(self.parameters()).map(|(argument, kind)| {
             budget::charge_bytes(if let Scalar::Text(text) = argument { text.len() } else { 0 });
@@ -146,6 +171,26 @@ impl Function {
             .or_else(|| self.of_texts(&arguments))
             .or_else(|| self.of_times(&arguments))
             .or_else(|| self.of_places(&arguments))
+            .or_else(|| self.of_uncertain(&arguments))
+    }
+
+    fn of_uncertain(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        let numbers = |arguments: &[&Scalar]| arguments.iter().map(|it| it.magnitude()).collect::<Option<Vec<_>>>();
+        let term =
+            |term: &Scalar| if let Uncertain::Trapezoid(shape) = term.to_uncertain()? { Some(shape) } else { None };
+        budget::charge(8);
+        let degree = match (self, arguments) {
+            (Self::Trapezoid | Self::Normal, _) => {
+                return Uncertain::new(self.name(), &numbers(arguments)?).ok().map(Scalar::from);
+            }
+            (Self::Possibly, [value, shape]) => value.to_uncertain()?.possibly(term(shape)?),
+            (Self::Necessarily, [value, shape]) => value.to_uncertain()?.necessarily(term(shape)?),
+            (Self::Probability, [value, low, high]) => {
+                value.to_uncertain()?.probability(low.magnitude()?, high.magnitude()?)?
+            }
+            _ => return None,
+        };
+        Number::rounded_from(degree).map(Scalar::Number)
     }
 
     fn of_numbers(self, arguments: &[&Scalar]) -> Option<Number> {
@@ -157,6 +202,8 @@ impl Function {
             (Self::Multiply, [N(a), N(b)]) => a.times(b),
             (Self::Divide, [N(a), N(b)]) => a.divided_by(b),
             (Self::Mod, [N(a), N(b)]) => a.remainder(b),
+            (Self::Least, [N(a), N(b)]) => Some(a.min(b).clone()),
+            (Self::Greatest, [N(a), N(b)]) => Some(a.max(b).clone()),
             (Self::Abs, [N(a)]) if *a >= zero => Some(a.clone()),
             (Self::Abs | Self::Negate, [N(a)]) => zero.minus(a),
             (Self::Round, [N(a)]) => a.rounded(0, RoundingMode::HalfUp),
@@ -228,8 +275,8 @@ impl Function {
             (Self::Point, [N(lon), N(lat)]) => {
                 Place::point(lon.approximate(), lat.approximate()).ok().map(Scalar::from)
             }
-            (Self::DistanceKm, [P(a), P(b)]) => distance(a.metres_to(b) / 1000.0),
-            (Self::DistanceMi, [P(a), P(b)]) => distance(a.metres_to(b) / METRES_IN_A_MILE),
+            (Self::DistanceKm | Self::DistanceMi, [P(a), P(b)]) => distance(a.metres_to(b) / self.metres()?),
+            (Self::Buffer, [P(place), N(km)]) => place.widened(km.approximate() * 1000.0).ok().map(Scalar::from),
             (Self::Within, [P(a), P(b)]) => Some(Boolean(a.is_within(b))),
             (Self::Intersects, [P(a), P(b)]) => Some(Boolean(a.intersects(b))),
             _ => None,

@@ -2,12 +2,15 @@
 //!
 //! Records often have no types, so text is read as a number, a time or a truth value where it meets one.
 
+mod extent;
 mod function;
 mod like;
 mod number;
 mod place;
 mod place_text;
 mod time;
+mod topology;
+mod uncertain;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -22,12 +25,14 @@ use oxsdatatypes::{DateTime, Duration};
 pub use place::Place;
 use serde_json::Value;
 pub use time::{interval, read_time, timestamp};
+pub use uncertain::Uncertain;
 
 use crate::budget;
 use crate::collections::hash;
 use crate::graph::vocabulary::XSD;
 
 const WKT: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("http://www.opengis.net/ont/geosparql#wktLiteral");
+const UNCERTAIN: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:infod:uncertain");
 
 #[derive(Debug, Clone)]
 pub enum Scalar {
@@ -38,6 +43,8 @@ pub enum Scalar {
     Time(Box<DateTime>),
     Duration(Box<Duration>),
     Place(Arc<Place>),
+    /// Only the functions of degrees take it. To all else it is no value.
+    Uncertain(Box<Uncertain>),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +55,8 @@ pub enum Type {
     Time,
     Duration,
     Place,
+    /// A number is one too.
+    Uncertain,
     /// Not known before the value is.
     Any,
 }
@@ -81,6 +90,7 @@ impl Display for Type {
             Self::Time => "a time",
             Self::Duration => "a duration",
             Self::Place => "a place",
+            Self::Uncertain => "a number, a term or a shape",
             Self::Any => "any value",
         })
     }
@@ -100,18 +110,21 @@ impl Scalar {
         };
         let kind = match literal.datatype() {
             WKT => Type::Place,
+            UNCERTAIN => Type::Uncertain,
             datatype => datatype.as_str().strip_prefix(XSD).map_or(Type::Text, Type::of_xsd),
         };
         Some(Self::read(literal.value(), kind).unwrap_or_else(|| Self::text(literal.value())))
     }
 
-    /// `None` for null and arrays, and for an object that is no place.
+    /// `None` for null and arrays, and for an object that is no place and no uncertain value.
     pub fn of_json(value: &Value) -> Option<Self> {
         match value {
             Value::Bool(value) => Some(Self::Boolean(*value)),
             Value::Number(number) => Number::read(number.as_str()).map(Self::Number),
             Value::String(text) => Some(Self::text(text.as_str())),
-            Value::Object(_) => Place::of_object(value).map(Self::from),
+            Value::Object(_) => {
+                Place::of_object(value).map(Self::from).or_else(|| Uncertain::of_object(value)?.ok().map(Self::from))
+            }
             Value::Null | Value::Array(_) => None,
         }
     }
@@ -130,6 +143,9 @@ impl Scalar {
                 Some(text.trim()).filter(|text| text.starts_with(['P', '-']))?.parse::<Duration>().ok().map(Self::from)
             }
             Type::Place => text.parse::<Place>().ok().map(Self::from),
+            Type::Uncertain => {
+                Number::read(text).map(Self::Number).or_else(|| text.parse::<Uncertain>().ok().map(Self::from))
+            }
             Type::Text | Type::Any => Some(Self::text(text)),
         }
     }
@@ -142,6 +158,7 @@ impl Scalar {
             Self::Time(_) => Type::Time,
             Self::Duration(_) => Type::Duration,
             Self::Place(_) => Type::Place,
+            Self::Uncertain(_) => Type::Uncertain,
         }
     }
 
@@ -149,9 +166,18 @@ impl Scalar {
     pub fn to(&self, kind: Type) -> Option<Cow<'_, Self>> {
         match (self, kind) {
             _ if kind == self.kind() || kind == Type::Any => Some(Cow::Borrowed(self)),
+            (Self::Number(_), Type::Uncertain) => Some(Cow::Borrowed(self)),
             (Self::Text(text), _) => Self::read(text, kind).map(Cow::Owned),
             (_, Type::Text) => Some(Cow::Owned(Self::text(self.to_string()))),
             _ => None,
+        }
+    }
+
+    /// A number is one that is certain.
+    pub fn to_uncertain(&self) -> Option<Uncertain> {
+        match &*self.to(Type::Uncertain)? {
+            Self::Uncertain(value) => Some(**value),
+            number => number.magnitude().filter(|it| it.is_finite()).map(Uncertain::exactly),
         }
     }
 
@@ -173,7 +199,7 @@ impl Scalar {
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(b)),
             (Self::Time(a), Self::Time(b)) => a.partial_cmp(b),
             (Self::Duration(a), Self::Duration(b)) => a.partial_cmp(b),
-            (Self::Place(_), _) | (_, Self::Place(_)) => None,
+            (Self::Place(_) | Self::Uncertain(_), _) | (_, Self::Place(_) | Self::Uncertain(_)) => None,
             (Self::Text(_), _) => self.to(other.kind())?.compare(other),
             (_, Self::Text(_)) => self.compare(&*other.to(self.kind())?),
             _ => None,
@@ -215,6 +241,7 @@ impl Scalar {
             Self::Time(_) => xsd::DATE_TIME,
             Self::Duration(_) => xsd::DURATION,
             Self::Place(place) if place.is_wkt() => WKT,
+            Self::Uncertain(_) => UNCERTAIN,
             Self::Text(_) | Self::Place(_) => xsd::STRING,
         };
         Literal::new_typed_literal(self.to_string(), datatype)
@@ -224,6 +251,7 @@ impl Scalar {
         match self {
             Self::Boolean(value) => Value::Bool(*value),
             Self::Number(number) => number.to_json(),
+            Self::Uncertain(value) => value.to_json(),
             other => Value::String(other.to_string()),
         }
     }
@@ -238,6 +266,7 @@ impl Display for Scalar {
             Self::Time(time) => time.fmt(f),
             Self::Duration(duration) => duration.fmt(f),
             Self::Place(place) => place.fmt(f),
+            Self::Uncertain(value) => value.fmt(f),
         }
     }
 }
@@ -251,6 +280,12 @@ impl From<DateTime> for Scalar {
 impl From<Duration> for Scalar {
     fn from(duration: Duration) -> Self {
         Self::Duration(duration.into())
+    }
+}
+
+impl From<Uncertain> for Scalar {
+    fn from(value: Uncertain) -> Self {
+        Self::Uncertain(value.into())
     }
 }
 

@@ -29,6 +29,11 @@ impl Number {
         Self::bounded(is_numeral.then(|| text.parse().ok())??)
     }
 
+    /// To twelve places, which leaves out the errors of binary arithmetic on numbers that are not large.
+    pub fn rounded_from(value: f64) -> Option<Self> {
+        Self::read(format!("{:.12}", value + 0.0).trim_end_matches('0').trim_end_matches('.'))
+    }
+
     fn bounded(number: BigDecimal) -> Option<Self> {
         let is_in_range = number.fractional_digit_count().unsigned_abs() <= 2 * MOST_DIGITS as u64;
         let is_long = is_in_range && number.digits() > MOST_DIGITS as u64;

@@ -11,6 +11,9 @@ use geo::{
 use crate::budget;
 use crate::model::{Error, Result};
 
+/// No two places on the globe are so many metres apart.
+const FARTHEST: f64 = 2.1e7;
+
 /// The union of its parts.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Place(pub(super) Vec<Part>);
@@ -19,7 +22,7 @@ pub struct Place(pub(super) Vec<Part>);
 pub(super) struct Part {
     /// A point, a line or a polygon, whose longitudes go on past ±180 where it crosses the antimeridian.
     pub shape: Geometry,
-    /// In metres. With one, a point is a circle.
+    /// In metres. With one, a point is a circle, and a line a corridor.
     pub radius: f64,
 }
 
@@ -64,11 +67,51 @@ fn ring(line: &LineString) -> Result<LineString> {
 
 impl Place {
     pub fn point(lon: f64, lat: f64) -> Result<Self> {
-        Self::circle(lon, lat, 0.0)
+        Self::of_geometry(Point::new(lon, lat).into())
     }
 
-    pub(super) fn circle(lon: f64, lat: f64, radius: f64) -> Result<Self> {
-        Ok(Self(vec![Part { shape: Point(checked(Coord { x: lon, y: lat })?).into(), radius }]))
+    pub fn everywhere() -> Self {
+        Self(vec![Part { shape: Point::new(0.0, 0.0).into(), radius: FARTHEST }])
+    }
+
+    /// From the west eastwards, so it crosses the antimeridian if `east` is the smaller.
+    pub(super) fn rectangle([west, south, east, north]: [f64; 4]) -> Result<Self> {
+        let (first, last) = (checked(Coord { x: west, y: south })?, checked(Coord { x: east, y: north })?);
+        if south > north {
+            return Err(Error::invalid(format!(
+                "the box's south, {south}, lies north of {north}; give west, south, east and north"
+            )));
+        }
+        let width = if east < west { (east - west).rem_euclid(360.0) } else { east - west };
+        // No edge may be longer than 180°.
+        let (steps, east) = if width > 180.0 { (4, east) } else { (1, last.x) };
+        let along = |step: u8| match west + width * f64::from(step) / f64::from(steps) {
+            _ if step == steps => east,
+            x => {
+                if x > 180.0 {
+                    x - 360.0
+                } else {
+                    x
+                }
+            }
+        };
+        let ring =
+            (0..=steps).map(|step| (along(step), south)).chain((0..=steps).rev().map(|step| (along(step), north)));
+        Self::of_geometry(if first == last {
+            Point(first).into()
+        } else {
+            Polygon::new(ring.collect(), Vec::new()).into()
+        })
+    }
+
+    /// With all that lies within a distance of it.
+    pub fn widened(&self, metres: f64) -> Result<Self> {
+        if metres.is_nan() || metres < 0.0 {
+            return Err(Error::invalid("a radius is not negative"));
+        }
+        Ok(Self(
+            self.0.iter().map(|part| Part { radius: (part.radius + metres).min(FARTHEST), ..part.clone() }).collect(),
+        ))
     }
 
     pub(super) fn of_geometry(geometry: Geometry) -> Result<Self> {
@@ -136,7 +179,10 @@ impl Part {
     }
 
     fn meets(&self, other: &Self) -> bool {
+        // All longitudes meet at a pole.
+        let touches = |part: &Self, pole: f64| part.shape.coords_iter().any(|corner| corner.y == pole);
         self.turns(other).any(|shape| shape.intersects(&other.shape))
+            || [90.0, -90.0].into_iter().any(|pole| touches(self, pole) && touches(other, pole))
     }
 
     /// Its points and edges, in pieces so short that each is as good as a great circle's.
@@ -173,17 +219,17 @@ impl Part {
     }
 
     fn is_within(&self, other: &Self) -> bool {
-        if let Geometry::Point(_) = other.shape {
-            let outline = self.outline();
-            let mut corners = outline.iter().flat_map(Geometry::coords_iter);
-            return corners.all(|corner| metres_from(Point(corner), &other.shape) + self.radius <= other.radius);
+        if other.radius > 0.0 || matches!(other.shape, Geometry::Point(_)) {
+            let (outline, core) = (self.outline(), Self { radius: 0.0, ..other.clone() });
+            let mut corners =
+                outline.iter().flat_map(Geometry::coords_iter).map(|at| Self { shape: Point(at).into(), radius: 0.0 });
+            return corners.all(|corner| corner.metres_to(&core) + self.radius <= other.radius);
         }
-        match self.shape {
-            Geometry::Point(_) => {
-                self.meets(other) && (self.radius == 0.0 || self.metres_between_outlines(other) >= self.radius)
-            }
+        let is_core_inside = match self.shape {
+            Geometry::Point(_) => self.meets(other),
             _ => self.turns(other).any(|shape| other.shape.relate(&shape).is_covers()),
-        }
+        };
+        is_core_inside && (self.radius == 0.0 || self.metres_between_outlines(other) >= self.radius)
     }
 }
 

@@ -1,18 +1,21 @@
-//! The ways to write a place: GeoJSON, `{"lat", "lon"}`, WKT, and CAP's polygons and circles.
+//! The ways to write a place: GeoJSON, `{"lat", "lon"}`, boxes, WKT, and CAP's polygons and circles.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use geo::{Coord, Geometry, LineString, Point, Polygon};
+use geo::{Coord, Geometry, LineString, MapCoords, Point, Polygon};
 use serde_json::Value;
-use wkt::{ToWkt, TryFromWkt};
+use wkt::{ToWkt, Wkt};
 
 use super::place::Part;
 use super::{Number, Place};
 use crate::model::{Error, Result, excerpt};
 
-const FORMS: &str = "give a GeoJSON geometry, WKT, {\"lat\": …, \"lon\": …}, or `lat,lon` pairs as in CAP";
+const FORMS: &str =
+    "give a GeoJSON geometry, WKT, {\"lat\": …, \"lon\": …}, {\"bbox\": […]}, or `lat,lon` pairs as in CAP";
 const CRS84: &str = "<http://www.opengis.net/def/crs/OGC/1.3/CRS84>";
+/// It has the latitude first.
+const EPSG_4326: &str = "<http://www.opengis.net/def/crs/EPSG/0/4326>";
 /// The parser of WKT recurses for each collection.
 const MOST_COLLECTIONS: usize = 8;
 
@@ -20,118 +23,188 @@ fn not_a_place(what: &str) -> Error {
     Error::invalid(format!("`{}` is not a place; {FORMS}", excerpt(what, 80)))
 }
 
-fn degrees(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| Some(Number::read(value.as_str()?)?.approximate()))
+fn number(text: &str) -> Option<f64> {
+    Some(Number::read(text)?.approximate())
 }
 
-fn list<T>(value: &Value, read: impl Fn(&Value) -> Option<T>) -> Option<Vec<T>> {
+fn degrees(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| number(value.as_str()?))
+}
+
+fn list<T>(value: &Value, read: impl FnMut(&Value) -> Option<T>) -> Option<Vec<T>> {
     value.as_array()?.iter().map(read).collect()
 }
 
-fn geo_json(value: &Value) -> Option<Geometry> {
-    let position = |value: &Value| Some(Coord { x: value.get(0)?.as_f64()?, y: value.get(1)?.as_f64()? });
-    let line = |value: &Value| list(value, position).map(LineString);
-    let polygon = |value: &Value| {
-        let mut rings = list(value, line)?.into_iter();
+/// It closes a ring that is left open, and notes that.
+#[derive(Default)]
+struct Reader {
+    has_open_ring: bool,
+}
+
+impl Reader {
+    fn polygon(&mut self, rings: Vec<LineString>) -> Option<Polygon> {
+        self.has_open_ring |= !rings.iter().all(LineString::is_closed);
+        let mut rings = rings.into_iter();
         Some(Polygon::new(rings.next()?, rings.collect()))
-    };
-    let coordinates = &value["coordinates"];
-    Some(match value.get("type")?.as_str()? {
-        "Point" => Point(position(coordinates)?).into(),
-        "LineString" => line(coordinates)?.into(),
-        "Polygon" => polygon(coordinates)?.into(),
-        "MultiPoint" => geo::MultiPoint::from(list(coordinates, position)?).into(),
-        "MultiLineString" => geo::MultiLineString(list(coordinates, line)?).into(),
-        "MultiPolygon" => geo::MultiPolygon(list(coordinates, polygon)?).into(),
-        "GeometryCollection" => Geometry::GeometryCollection(list(&value["geometries"], geo_json)?.into()),
-        _ => return None,
-    })
-}
-
-/// `lat,lon`, `lat,lon km`, or a ring of `lat,lon`.
-fn cap(text: &str) -> Option<Result<Place>> {
-    let number = |text: &str| Some(Number::read(text)?.approximate());
-    let position =
-        |pair: &str| pair.split_once(',').and_then(|(lat, lon)| Some(Coord { x: number(lon)?, y: number(lat)? }));
-    let text = text.replace(", ", ",");
-    Some(match text.split_whitespace().collect::<Vec<_>>()[..] {
-        [pair] => position(pair).map(|centre| Place::point(centre.x, centre.y))?,
-        [pair, km] => Place::circle(
-            position(pair)?.x,
-            position(pair)?.y,
-            number(km).filter(|km| (0.0..1e6).contains(km))? * 1000.0,
-        ),
-        ref pairs => {
-            let ring = pairs.iter().map(|pair| position(pair)).collect::<Option<Vec<_>>>()?;
-            Place::of_geometry(Polygon::new(LineString(ring), Vec::new()).into())
-        }
-    })
-}
-
-fn wkt(text: &str) -> Result<Place> {
-    let text = text.strip_prefix(CRS84).unwrap_or(text).to_ascii_uppercase();
-    if text.matches("COLLECTION").count() > MOST_COLLECTIONS {
-        return Err(Error::invalid(format!("the WKT has more than {MOST_COLLECTIONS} collections")));
     }
-    Place::of_geometry(Geometry::try_from_wkt_str(&text).map_err(|_| not_a_place(&text))?)
+
+    fn geo_json(&mut self, value: &Value) -> Option<Geometry> {
+        let position = |value: &Value| Some(Coord { x: value.get(0)?.as_f64()?, y: value.get(1)?.as_f64()? });
+        let line = |value: &Value| list(value, position).map(LineString);
+        let coordinates = &value["coordinates"];
+        Some(match value.get("type")?.as_str()? {
+            "Point" => Point(position(coordinates)?).into(),
+            "LineString" => line(coordinates)?.into(),
+            "Polygon" => self.polygon(list(coordinates, line)?)?.into(),
+            "MultiPoint" => geo::MultiPoint::from(list(coordinates, position)?).into(),
+            "MultiLineString" => geo::MultiLineString(list(coordinates, line)?).into(),
+            "MultiPolygon" => geo::MultiPolygon(list(coordinates, |rings| self.polygon(list(rings, line)?))?).into(),
+            "GeometryCollection" => {
+                Geometry::GeometryCollection(list(&value["geometries"], |one| self.geo_json(one))?.into())
+            }
+            _ => return None,
+        })
+    }
+
+    /// `lat,lon`, `lat,lon km`, or a ring of `lat,lon`.
+    fn cap(&mut self, text: &str) -> Option<Result<Place>> {
+        let position =
+            |pair: &str| pair.split_once(',').and_then(|(lat, lon)| Some(Coord { x: number(lon)?, y: number(lat)? }));
+        let text = text.replace(", ", ",");
+        let (shape, km) = match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [pair] => (Point(position(pair)?).into(), 0.0),
+            [pair, km] => (Point(position(pair)?).into(), number(km)?),
+            ref pairs => {
+                (self.polygon(vec![pairs.iter().map(|pair| position(pair)).collect::<Option<_>>()?])?.into(), 0.0)
+            }
+        };
+        Some(Place::of_geometry(shape).and_then(|place| place.widened(km * 1000.0)))
+    }
+
+    fn note_rings(&mut self, parsed: &Wkt) {
+        let polygons = match parsed {
+            Wkt::Polygon(one) => std::slice::from_ref(one),
+            Wkt::MultiPolygon(all) => all.polygons(),
+            Wkt::GeometryCollection(all) => return all.geometries().iter().for_each(|one| self.note_rings(one)),
+            _ => &[],
+        };
+        let mut rings = polygons.iter().flat_map(|polygon| polygon.rings());
+        self.has_open_ring |= rings.any(|ring| ring.coords().first() != ring.coords().last());
+    }
+
+    /// Also `BOX(west south, east north)`. A number after the geometry widens it by so many kilometres.
+    fn wkt(&mut self, written: &str) -> Result<Place> {
+        let text = written.trim_start_matches(CRS84).trim_start_matches(EPSG_4326).trim().to_ascii_uppercase();
+        if text.matches("COLLECTION").count() > MOST_COLLECTIONS {
+            return Err(Error::invalid(format!("the WKT has more than {MOST_COLLECTIONS} collections")));
+        }
+        let (text, km) = text.split_at(text.rfind(')').map_or(text.len(), |end| end + 1));
+        let km = if km.is_empty() { 0.0 } else { number(km).ok_or_else(|| not_a_place(written))? };
+        if let Some(corners) = text.strip_prefix("BOX") {
+            let numbers =
+                corners.split(['(', ')', ',', ' ']).filter(|it| !it.is_empty()).map(number).collect::<Option<Vec<_>>>();
+            return Place::rectangle(numbers.and_then(|all| all.try_into().ok()).ok_or_else(|| not_a_place(written))?)?
+                .widened(km * 1000.0);
+        }
+        let parsed: Wkt = text.parse().map_err(|_| not_a_place(written))?;
+        self.note_rings(&parsed);
+        let shape = Geometry::try_from(parsed).map_err(|_| not_a_place(written))?;
+        let shape = if written.starts_with(EPSG_4326) {
+            shape.map_coords(|Coord { x, y }| Coord { x: y, y: x })
+        } else {
+            shape
+        };
+        Place::of_geometry(shape)?.widened(km * 1000.0)
+    }
+
+    /// Several, between semicolons, are their union.
+    fn text(&mut self, text: &str) -> Result<Place> {
+        if text.trim_start().starts_with('{') {
+            return self.json(&crate::json::parse(text, 16)?);
+        }
+        let parts = text.split(';').map(str::trim).filter(|text| !text.is_empty());
+        unless_empty(parts.map(|text| self.cap(text).unwrap_or_else(|| self.wkt(text))).collect::<Result<_>>()?)
+    }
+
+    fn object(&mut self, value: &Value) -> Option<Result<Place>> {
+        let field = |names: &[&str]| degrees(names.iter().find_map(|name| value.get(name))?);
+        let place = match (field(&["lat", "latitude"]), field(&["lon", "lng", "long", "longitude"])) {
+            (Some(lat), Some(lon)) => Place::point(lon, lat),
+            _ if value.get("type").is_none() => Place::rectangle(list(value.get("bbox")?, degrees)?.try_into().ok()?),
+            _ => Place::of_geometry(self.geo_json(value)?).and_then(unless_empty),
+        };
+        let km = value.get("radius_km").map_or(Some(0.0), degrees)?;
+        Some(place.and_then(|place| place.widened(km * 1000.0)))
+    }
+
+    fn json(&mut self, value: &Value) -> Result<Place> {
+        match value {
+            Value::String(text) => self.text(text),
+            _ if value["type"] == "Feature" && value["geometry"]["type"] != "Feature" => self.json(&value["geometry"]),
+            _ => self.object(value).unwrap_or_else(|| Err(not_a_place(&value.to_string()))),
+        }
+    }
+}
+
+fn unless_empty(place: Place) -> Result<Place> {
+    if place.0.is_empty() { Err(Error::invalid("the place is empty")) } else { Ok(place) }
 }
 
 impl Place {
+    /// It takes what feeds have, such as a polygon whose edges cross.
     pub fn of_json(value: &Value) -> Result<Self> {
-        match value {
-            Value::String(text) => text.parse(),
-            _ => Self::try_object(value).unwrap_or_else(|| Err(not_a_place(&value.to_string()))),
+        Reader::default().json(value)
+    }
+
+    /// For what someone gives as an area or a location, and can mend.
+    pub fn strictly(value: &Value) -> Result<Self> {
+        if let Some(text) = value.as_str().filter(|text| text.trim_start().starts_with('{')) {
+            return Self::strictly(&crate::json::parse(text, 16)?);
         }
+        let mut reader = Reader::default();
+        let place = reader.json(value)?;
+        let names = value.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(name) = names.into_iter().find(|name| name.starts_with("radius") && *name != "radius_km") {
+            return Err(Error::invalid(format!("`{}` is unknown; a circle has `radius_km`", excerpt(name, 60))));
+        }
+        if reader.has_open_ring {
+            return Err(Error::invalid("the polygon's ring is not closed; repeat its first position at its end"));
+        }
+        place.valid()
     }
 
     /// The place that an object in a record stands for, if it is one.
     pub fn of_object(value: &Value) -> Option<Self> {
-        Self::try_object(value)?.ok()
+        Reader::default().object(value)?.ok()
     }
 
-    fn try_object(value: &Value) -> Option<Result<Self>> {
-        let field = |names: &[&str]| degrees(names.iter().find_map(|name| value.get(name))?);
-        match (field(&["lat", "latitude"]), field(&["lon", "lng", "long", "longitude"])) {
-            (Some(lat), Some(lon)) => Some(Self::point(lon, lat)),
-            _ => geo_json(value).map(|geometry| Self::of_geometry(geometry)?.unless_empty()),
-        }
-    }
-
-    fn unless_empty(self) -> Result<Self> {
-        if self.0.is_empty() { Err(Error::invalid("the place is empty")) } else { Ok(self) }
-    }
-
-    /// WKT has no circles.
+    /// WKT has no radii.
     pub fn is_wkt(&self) -> bool {
         self.0.iter().all(|part| part.radius == 0.0)
     }
 }
 
-/// Several, between semicolons, are their union.
 impl FromStr for Place {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if text.trim_start().starts_with('{') {
-            return Self::of_json(&crate::json::parse(text, 16)?);
-        }
-        let one = |text: &str| cap(text).unwrap_or_else(|| wkt(text));
-        text.split(';')
-            .map(str::trim)
-            .filter(|text| !text.is_empty())
-            .map(one)
-            .collect::<Result<Self>>()?
-            .unless_empty()
+        Reader::default().text(text)
+    }
+}
+
+impl Part {
+    /// A longitude that has run on beyond 360 could not be read back.
+    fn as_written(&self) -> String {
+        self.shape.map_coords(|at| if at.x.abs() > 360.0 { Coord { x: at.x % 360.0, ..at } } else { at }).wkt_string()
     }
 }
 
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = |part: &Part| match part.shape {
-            Geometry::Point(centre) if part.radius > 0.0 => {
-                format!("{},{} {}", centre.y(), centre.x(), part.radius / 1000.0)
-            }
-            ref shape => shape.wkt_string(),
+        let text = |part: &Part| match (&part.shape, part.radius / 1000.0) {
+            (_, 0.0) => part.as_written(),
+            (Geometry::Point(centre), km) => format!("{},{} {km}", centre.y(), centre.x()),
+            (_, km) => format!("{} {km}", part.as_written()),
         };
         match &self.0.iter().map(text).collect::<Vec<_>>()[..] {
             parts @ [_, _, ..] if self.is_wkt() => write!(f, "GEOMETRYCOLLECTION({})", parts.join(",")),

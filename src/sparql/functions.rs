@@ -7,6 +7,7 @@ use spareval::QueryEvaluator;
 use spargebra::algebra::{Expression, Function};
 use sparopt::algebra::Expression as Planned;
 
+use super::geo;
 use super::numbers::Number;
 use super::ordering::sort_key;
 use super::strings::{flags_of, plain, regex, replace, text, translate};
@@ -104,7 +105,7 @@ impl Own {
 
 /// Oxigraph's evaluator with these functions, for which `NOW()` is `now`.
 pub(super) fn evaluator(now: Timestamp) -> QueryEvaluator {
-    let evaluator = Own::ALL.into_iter().fold(QueryEvaluator::new(), |evaluator, own| {
+    let evaluator = Own::ALL.into_iter().fold(geo::added_to(QueryEvaluator::new()), |evaluator, own| {
         evaluator.with_custom_function(own.iri(), move |arguments| own.apply(arguments, now))
     });
     let public = |name: &str| NamedNode::new_unchecked(format!("{FUNCTIONS}{name}"));

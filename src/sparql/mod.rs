@@ -8,6 +8,7 @@ mod dataset;
 mod evaluator;
 mod expression;
 mod functions;
+mod geo;
 mod guard;
 mod harden;
 pub mod lexer;

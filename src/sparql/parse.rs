@@ -9,6 +9,7 @@ use spargebra::term::NamedNodePattern;
 use spargebra::{Query, SparqlParser, SparqlSyntaxError};
 
 use super::functions::{FUNCTIONS, is_public};
+use super::geo;
 use super::guard::{self, Checked};
 use super::size::Size;
 use super::strings::check_regex;
@@ -161,6 +162,9 @@ fn check_node(node: Node<'_>) -> Result<()> {
         Node::Expression(Expression::FunctionCall(Function::Custom(name), arguments)) => {
             let is_cast = name.as_str().strip_prefix(XSD).is_some_and(|name| CASTS.contains(&name));
             let is_ours = is_public(name.as_str(), arguments.len());
+            if let Some(name) = name.as_str().strip_prefix(geo::GEOF) {
+                return geo::check(name, arguments);
+            }
             let name = show(&Term::from(name.clone()));
             match arguments.len() {
                 _ if is_ours => Ok(()),
@@ -168,7 +172,7 @@ fn check_node(node: Node<'_>) -> Result<()> {
                 _ if is_cast => Err(Error::invalid(format!("the cast {name} takes one argument"))),
                 _ => Err(Error::invalid(format!(
                     "the function {name} is unknown, or takes other arguments; there are those of SPARQL 1.1, \
-                     casts such as xsd:integer, and those of filters under <{FUNCTIONS}>"
+                     casts such as xsd:integer, GeoSPARQL's, and those of filters under <{FUNCTIONS}>"
                 ))),
             }
         }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use crate::model::{Attachment, Error, Event, Lineage, Readership, Result};
+use crate::model::{Attachment, Error, Event, Lineage, Quality, Readership, Result};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -14,12 +14,19 @@ pub struct Extras {
     pub readership: Readership,
     pub lineage: Option<Arc<Lineage>>,
     pub attachment: Option<Box<Attachment>>,
+    #[serde(skip_serializing_if = "Quality::is_empty")]
+    pub quality: Quality,
 }
 
 impl Extras {
-    pub fn written(Event { readership, lineage, attachment, .. }: &Event) -> Option<String> {
-        let extras = Self { readership: readership.clone(), lineage: lineage.clone(), attachment: attachment.clone() };
-        (*readership != Readership::All || lineage.is_some() || attachment.is_some())
+    pub fn written(Event { readership, lineage, attachment, quality, .. }: &Event) -> Option<String> {
+        let extras = Self {
+            readership: readership.clone(),
+            lineage: lineage.clone(),
+            attachment: attachment.clone(),
+            quality: quality.clone(),
+        };
+        (!readership.is_all() || !quality.is_empty() || lineage.is_some() || attachment.is_some())
             .then(|| serde_json::json!(extras).to_string())
     }
 

@@ -58,8 +58,10 @@ pub(super) fn notification_id(row: &AnyRow) -> Result<NotificationId> {
 fn queued(row: &AnyRow) -> Result<Queued> {
     let (change, bytes) = (row.parsed_if_any("change")?, row.try_get::<Option<Vec<u8>>, _>("attached")?);
     // The event of a removal is the one that caused it, which the consumer was not sent.
-    let attachment = Extras::read(row)?.attachment.filter(|_| change != Some(RecordChange::Removed));
+    let Extras { attachment, quality, .. } =
+        if change == Some(RecordChange::Removed) { Extras::default() } else { Extras::read(row)? };
     Ok(Queued {
+        quality,
         attachment: attachment.map(|it| Attachment { bytes: bytes.map(Into::into), ..*it }.into()),
         id: notification_id(row)?,
         bearing: read_bearing(row)?,

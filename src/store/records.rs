@@ -54,7 +54,7 @@ pub(super) use event_columns;
 pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
     let (original_type, original): (Option<String>, Option<Vec<u8>>) =
         (row.try_get("original_type")?, row.try_get("original")?);
-    let Extras { readership, lineage, attachment } = Extras::read(row)?;
+    let Extras { readership, lineage, attachment, quality } = Extras::read(row)?;
     let event = Event {
         id: row.parsed("id")?,
         kind: row.parsed("kind")?,
@@ -71,6 +71,7 @@ pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
         content: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("payload")?),
         original: original_type.zip(original).map(|(media_type, bytes)| Content::new(media_type, bytes)),
         topic: row.parsed_if_any("topic")?,
+        quality,
         readership,
         lineage,
         attachment,

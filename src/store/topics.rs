@@ -8,7 +8,7 @@ use sqlx::any::AnyRow;
 use super::records::{event, event_columns};
 use super::sql::{Columns, query, values};
 use super::{LogWriter, Store};
-use crate::model::{Event, EventKind, Id, Label, Position, Readership, Result, Topic, hex, now};
+use crate::model::{Event, EventKind, Id, Label, Position, Result, Topic, hex, now};
 use crate::routing::Journal;
 
 /// Bounds what one request reads.
@@ -37,10 +37,8 @@ macro_rules! latest {
 
 impl LogWriter {
     pub(super) async fn write_topics(&mut self, journal: &Journal) -> Result<()> {
-        let public = journal
-            .events
-            .iter()
-            .filter(|(_, event)| event.kind == EventKind::Published && event.readership == Readership::All);
+        let public =
+            journal.events.iter().filter(|(_, event)| event.kind == EventKind::Published && event.readership.is_all());
         let last: BTreeMap<_, _> = public
             .filter_map(|(position, Event { topic, source, vocabulary, label, .. })| {
                 Some(((topic.as_ref()?.as_str(), source, vocabulary, label.json()), *position))

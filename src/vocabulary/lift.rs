@@ -10,7 +10,7 @@ use crate::formats::records::{Record, TEXT};
 use crate::graph::vocabulary::XSD;
 use crate::graph::{Hashed, Statements, record_terms};
 use crate::model::{Error, Result};
-use crate::scalar::{Number, Place, Scalar, Type, is_xsd_integer};
+use crate::scalar::{Number, Scalar, Type, Uncertain, is_xsd_integer};
 
 thread_local! {
 static TYPE: Hashed = Hashed::new(rdf::TYPE);
@@ -30,12 +30,14 @@ pub struct Lifter<'a> {
     /// Nodes are numbered behind this.
     blank_prefix: &'a str,
     nodes: usize,
+    /// Of the field that it is at, if the vocabulary has terms.
+    path: String,
     statements: &'a mut Statements,
 }
 
 impl<'a> Lifter<'a> {
     pub fn new(vocabulary: Option<&'a Vocabulary>, blank_prefix: &'a str, statements: &'a mut Statements) -> Self {
-        Self { vocabulary, blank_prefix, nodes: 0, statements }
+        Self { vocabulary, blank_prefix, nodes: 0, path: String::new(), statements }
     }
 
     /// Gives the record's node.
@@ -50,7 +52,10 @@ impl<'a> Lifter<'a> {
         let node = Hashed::new(BlankNode::new_unchecked(format!("{}n{}", self.blank_prefix, self.nodes)));
         self.nodes += 1;
         for (name, value) in fields {
-            let field = shape.and_then(|shape| shape.fields.get(name));
+            let (field, above) = (shape.and_then(|shape| shape.fields.get(name)), self.path.len());
+            if self.vocabulary.is_some_and(|vocabulary| !vocabulary.spec.terms.is_empty()) {
+                self.path.extend([if above == 0 { "" } else { "." }, name]);
+            }
             if name == TEXT {
                 self.values(&node, &Hashed::new(rdf::VALUE), value, field);
             }
@@ -63,8 +68,13 @@ impl<'a> Lifter<'a> {
                     field,
                 );
             }
+            self.path.truncate(above);
         }
         node
+    }
+
+    fn term(&self, name: &str) -> Option<Scalar> {
+        Some(Uncertain::Trapezoid(*self.vocabulary?.spec.terms.get(&self.path)?.get(name)?).into())
     }
 
     fn values(&mut self, subject: &Hashed, predicate: &Hashed, value: &Value, field: Option<&'a Field>) {
@@ -77,17 +87,14 @@ impl<'a> Lifter<'a> {
                     fields,
                     self.vocabulary.zip(field).and_then(|(vocabulary, field)| vocabulary.outline.shape_of(field)),
                 );
-                if let Some(place) = Place::of_object(value) {
-                    self.statements.push([
-                        node.clone(),
-                        Hashed::new(rdf::VALUE),
-                        Hashed::new(Scalar::from(place).to_literal()),
-                    ]);
+                if let Some(meant) = Scalar::of_json(value) {
+                    self.statements.push([node.clone(), Hashed::new(rdf::VALUE), Hashed::new(meant.to_literal())]);
                 }
                 node
             }
             Value::Bool(value) => Hashed::new(Literal::from(*value)),
             Value::Number(number) => Hashed::new(numeral(number.as_str(), content)),
+            Value::String(name) if let Some(term) = self.term(name) => Hashed::new(term.to_literal()),
             Value::String(text) => Hashed::new(match content {
                 Content::Value(datatype) if datatype != "token" => typed(text, datatype),
                 _ => Literal::from(text.as_str()),

@@ -3,10 +3,12 @@
 //! A schema is compiled to a validator and an [`Outline`]. Records are typed by the outline, filters
 //! are checked against it, and it is all that the rest of the gateway knows of either schema language.
 
+mod clusters;
 mod json_schema;
 mod lift;
 mod outline;
 mod propose;
+mod terms;
 mod typing;
 mod xml_form;
 mod xsd;
@@ -14,10 +16,12 @@ mod xsd;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use clusters::{FEWEST_NUMBERS, MOST_CLUSTERS, clusters};
 pub use lift::{Lifter, lift};
 pub use outline::{Content, Field, Openness, Outline, Shape};
 pub use propose::{Column, propose_from_columns, propose_from_rows};
 use serde_json::Value;
+pub use terms::visit;
 pub use xml_form::{record_as_xml, xml_form};
 
 use crate::formats::records::{Origin, Record, Row};
@@ -69,13 +73,21 @@ impl Vocabulary {
         match &self.validator {
             Validator::JsonSchema(validator) => work(&|row| {
                 let retyped = !matches!(row.origin, Origin::Json);
-                json_schema::validate(validator, typing::typed(row.fields, &row.origin, &self.outline, retyped))
-                    .map_err(refuse)
+                let mut record = typing::typed(row.fields, &row.origin, &self.outline, retyped);
+                match self.made_certain(&mut record, &row.origin).map_err(refuse)? {
+                    Some(certain) => json_schema::validate(validator, certain).map(|_| record),
+                    None => json_schema::validate(validator, record),
+                }
+                .map_err(refuse)
             }),
             Validator::Xsd(schema) => schema.validating(&self.outline, |validate| {
                 work(&|row| {
-                    let record = typing::typed(row.fields, &row.origin, &self.outline, true);
-                    validate(&record, &row.origin).map(|()| record).map_err(refuse)
+                    let mut record = typing::typed(row.fields, &row.origin, &self.outline, true);
+                    let verdict = match self.made_certain(&mut record, &row.origin).map_err(refuse)? {
+                        Some(certain) => validate(&certain, &Origin::Json),
+                        None => validate(&record, &row.origin),
+                    };
+                    verdict.map(|()| record).map_err(refuse)
                 })
             }),
         }

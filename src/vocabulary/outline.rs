@@ -61,6 +61,19 @@ impl Outline {
         if let Content::Object(index) = field.content { self.0.get(index) } else { None }
     }
 
+    /// The fields on a path, as far as it names them.
+    pub fn along<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a Field> {
+        path.split('.').scan(Some(self.root()), |shape, name| {
+            let field = (*shape)?.fields.get(name)?;
+            *shape = self.shape_of(field);
+            Some(field)
+        })
+    }
+
+    pub fn repeats(&self, path: &str) -> bool {
+        self.along(path).any(|field| field.repeats)
+    }
+
     /// The type of a field's values. An object has that of its text, or is a place, or has none.
     pub fn type_of(&self, field: &Field) -> Option<Type> {
         match field.content {
@@ -97,6 +110,12 @@ impl Outline {
             }
         }
         paths
+    }
+}
+
+impl Field {
+    pub(super) fn is_whole(&self) -> bool {
+        matches!(self.content, Content::Value(datatype) if crate::scalar::is_xsd_integer(datatype))
     }
 }
 

@@ -10,7 +10,8 @@ fn is_for_every_token(method: &str, route: &str) -> bool {
     };
     let is_reading =
         ["/v1/routes", "/v1/whoami"].contains(&route) || KINDS.iter().chain(&["vocabularies"]).any(of_entries);
-    (method == "GET" && is_reading) || ["/v1/knowledge/sparql", "/v1/registry/sparql", "/v1/labels"].contains(&route)
+    (method == "GET" && is_reading)
+        || ["/v1/knowledge/sparql", "/v1/registry/sparql", "/v1/labels", "/v1/lookup"].contains(&route)
 }
 
 #[test]
@@ -22,6 +23,7 @@ fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
         "subscriptions" => json!({"consumers": "*"}),
         "queries" => json!({"sparql": "SELECT * {}", "consumer": "x"}),
         "compositions" => json!({"window": "PT1M", "construct": "CONSTRUCT WHERE { ?s ?p ?o }"}),
+        "location" => json!({"lat": 0, "lon": 0}),
         "ack" => json!({"ids": []}),
         "renew" => json!({"expires": null}),
         _ => json!({}),
@@ -37,7 +39,8 @@ fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
     for (route, operations) in routes.iter().filter(|(route, _)| !["/healthz", "/readyz"].contains(&route.as_str())) {
         for method in operations.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
             let call = |caller: Client| {
-                caller.send(&method, &placeholder.replace_all(route, "x"), JSON, body(route).to_string())
+                let query = if method == "GET" && route.ends_with("/explain") { "?event=x" } else { "" };
+                caller.send(&method, &(placeholder.replace_all(route, "x") + query), JSON, body(route).to_string())
             };
             let reply = call(gateway.anonymous());
             reply.refused(401, "infod token");

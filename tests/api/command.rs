@@ -13,7 +13,7 @@ struct Serving {
 impl Serving {
     fn start(command: &mut Command) -> Self {
         let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-        let banner = BufReader::new(process.stdout.take().unwrap()).lines().take(3).map(Result::unwrap).collect();
+        let banner = BufReader::new(process.stdout.take().unwrap()).lines().take(4).map(Result::unwrap).collect();
         Self { process, banner }
     }
 
@@ -46,7 +46,7 @@ fn outcome(mut command: Command) -> Result<String, String> {
 fn serve_needs_no_configuration_and_says_how_to_get_a_token() {
     let folder = tempfile::tempdir().unwrap();
     let gateway = Serving::start(&mut infod(folder.path(), "serve --listen 127.0.0.1:0"));
-    let advice = gateway.banner[2].rsplit_once(" token ").unwrap().1;
+    let advice = gateway.banner[3].rsplit_once(" token ").unwrap().1;
     let token = outcome(infod(folder.path(), &format!("token {advice}"))).unwrap();
     gateway.caller(token).know("k", ":a :b :c .").is(201);
 

@@ -139,7 +139,7 @@ fn a_bad_request_is_told_what_is_wrong_and_changes_nothing() {
         ("subscriptions/a", r#"{"consumers": ["gone"]}"#, 422, "`gone`"),
         ("subscriptions/a", r#"{"consumers": "*", "sources": ["gone"]}"#, 422, "`gone`"),
         ("subscriptions/a", r#"{"consumers": "*", "expires": "2001-01-01T00:00:00Z"}"#, 422, "past"),
-        ("subscriptions/a", r#"{"consumers": "*", "max_age": "PT1M"}"#, 422, "not supported"),
+        ("subscriptions/a", r#"{"consumers": "*", "max_age": "a minute"}"#, 422, "`max_age`"),
     ] {
         user.send("PUT", &format!("/v1/{path}"), "application/json", body).refused(status, words);
     }

@@ -3,6 +3,7 @@
 mod graphs;
 pub mod lubm;
 pub mod records;
+pub mod situations;
 
 use std::ops::Range;
 

@@ -18,7 +18,7 @@ fn compile(text: &str, within: Option<i64>) -> Result<Automaton> {
         run: 0,
         trouble: None,
     };
-    Automaton::compile(&pattern, Scope { vocabulary: None, names: &Names::new(), limits: &Limits::DEFAULT })
+    Automaton::compile(&pattern, Scope { vocabulary: None, names: &Names::new(), terms: &[], limits: &Limits::DEFAULT })
 }
 
 /// Gives it records, each at its second, and then all the time in the world. Before those at `kills` it is made again.

@@ -217,6 +217,7 @@ impl<'a> Trial<'a> {
         match &event.readership {
             Readership::All => true,
             Readership::Owner(owner) => owner == reader,
+            Readership::Area(_) => false,
             Readership::Consumers(ids) => {
                 ids.iter().filter_map(|id| consumers.get(id)).any(|it| it.stamp.owner == *reader)
             }

@@ -2,9 +2,7 @@
 
 use super::{Findings, Trial};
 use crate::matching;
-use crate::model::{
-    Entry, Event, EventKind, Ground, Obstacle, ProofStep, Readership, Result, Status, excerpt, listing,
-};
+use crate::model::{Entry, Event, EventKind, Ground, Obstacle, ProofStep, Result, Status, excerpt, listing};
 use crate::reasoning::Prover;
 use crate::routing::Routed;
 use crate::routing::dispatch::deafness;
@@ -42,6 +40,13 @@ impl Trial<'_> {
                     "the event is of the source `{}`, and the subscription listens only to {sources}",
                     event.source
                 ),
+                (Obstacle::Time, _) => {
+                    let most = spec.extras().max_age.map(|age| age.to_string()).unwrap_or_default();
+                    format!(
+                        "the event happened at {}, and so is older than the `max_age` of {most} when it arrives",
+                        event.time
+                    )
+                }
                 (Obstacle::Topic, Some(own)) => {
                     format!("the event's topic is `{own}`, and the subscription wants `{}`", excerpt(topic, 200))
                 }
@@ -52,9 +57,11 @@ impl Trial<'_> {
             };
             findings.stop(obstacle, reason);
         }
-        if let Readership::Consumers(_) = event.readership {
-            findings
-                .stop(Obstacle::Address, "the event is sent to named consumers, and so goes through no subscription");
+        if event.readership.is_direct() {
+            findings.stop(
+                Obstacle::Address,
+                "the event is announced, or sent to named consumers, and so goes through no subscription",
+            );
         }
         if let Some(end) = event.expires.filter(|end| *end <= event.received) {
             findings.stop(Obstacle::Time, format!("the event's lifetime ends at {end}, before it arrives"));

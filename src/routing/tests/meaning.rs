@@ -220,7 +220,7 @@ fn what_cannot_be_meant_is_refused_with_the_reason() {
         (" ", "empty"),
         ("is_aa(Make, 'x')", "did you mean `is_a`"),
         ("lower(Make, 1) = 'x'", "takes (text)"),
-        ("possibly(Price, 'cheap') > 0", "not supported"),
+        ("possibly(Price) > 0", "is given 1 arguments"),
         ("(Price > 1) = TRUE", "condition where a value"),
         ("Price IN (SELECT 1)", "line 1"),
         ("EXTRACT(CENTURY FROM Sold) = 1", "no part"),

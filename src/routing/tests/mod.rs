@@ -40,6 +40,7 @@ impl Registry {
                 schema: schema.into(),
                 attested: false,
                 imports,
+                terms: Default::default(),
             };
             registry.apply(Kind::Vocabulary, "v", Item::Vocabulary(Vocabulary::compile(id("v"), spec).unwrap().into()));
         }

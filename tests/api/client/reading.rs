@@ -98,3 +98,21 @@ fn what_a_killed_subscribe_leaves_expires_and_is_swept_by_the_next() {
     subscriber.interrupt().ok();
     assert!(is_tidy(&ann));
 }
+
+#[test]
+fn lookups_mining_demand_and_announcements_have_their_commands() {
+    let gateway = Gateway::start();
+    let admin = gateway.admin();
+    let shell = Shell::of(&gateway, &admin);
+    admin.vocabulary("cars", "data", record(json!({"Price": "number"}))).ok();
+    admin.enter("data-sources/s", json!({"vocabulary": "cars", "offer": "Price > 0"}));
+    admin.enter("consumers/c", json!({"location": "1,1"}));
+    admin.subscribe("c", json!({"filter": "Price < 0.5", "qos": {"rate": 2}})).ok();
+    assert!(shell.run("lookup car --fields prices").ok().contains("prices=Price"));
+    assert!(shell.run("get demand s").ok().contains(r#"{"rate":2}"#));
+    shell.run("mine cars Price").ends(3);
+    admin.report("s", (0..60).map(|n| json!({"Price": 10 + n % 2 * 90 + n % 7})).collect());
+    assert!(shell.run("mine cars Price --names cheap,dear").ok().contains("dear:"));
+    shell.run(r#"publish s -d '{"Price": 1}' --announce --area '1,1 5' --trust 0.5"#).ok();
+    assert_eq!(admin.got("c", "/trust"), json!(["0.5"]));
+}

@@ -4,6 +4,7 @@ mod entailment;
 mod feeds;
 mod lubm;
 mod owl;
+mod prices;
 mod stanag;
 mod wsn;
 

@@ -1,0 +1,115 @@
+//! A call of a function by its name, as a value of the tree.
+
+use sqlparser::ast::Expr;
+
+use super::lower::{Lowering, TAXONOMY, read};
+use super::tree::Value;
+use crate::model::{Aspect, Error, Result, excerpt, suggestion};
+use crate::scalar::{Function, Scalar, Type, Uncertain};
+
+const SPELT_OUT: [&str; 5] = ["now", "coalesce", "product", "weighted", "triangle"];
+
+/// A call whose arguments are all constant is made once, here.
+pub(super) fn called(function: Function, arguments: Vec<Value>) -> Value {
+    let constants: Option<Vec<_>> =
+        arguments.iter().map(|value| if let Value::Constant(value) = value { Some(value) } else { None }).collect();
+    let is_foldable = matches!(function, Function::Negate | Function::Point | Function::Buffer)
+        || constants.iter().flatten().all(|value| value.kind() == Type::Number);
+    match constants
+        .filter(|_| is_foldable && function != Function::Like)
+        .and_then(|constants| function.apply(&constants))
+    {
+        Some(value) => Value::Constant(value),
+        None => {
+            // Reading a place anew for each event would cost more than using it.
+            let read = |(value, kind): (Value, &Type)| match (&value, kind) {
+                (Value::Constant(text), Type::Place) => {
+                    text.to(Type::Place).map(|place| Value::Constant(place.into_owned())).unwrap_or(value)
+                }
+                _ => value,
+            };
+            Value::Call(function, arguments.into_iter().zip(function.parameters()).map(read).collect())
+        }
+    }
+}
+
+/// As a tree of even depth, so that a long list does not make a deep one.
+fn folded(function: Function, mut values: Vec<Value>) -> Value {
+    match values.len() {
+        0 | 1 => values.pop().unwrap_or(Value::Null),
+        length => {
+            let right = values.split_off(length / 2);
+            called(function, vec![folded(function, values), folded(function, right)])
+        }
+    }
+}
+
+impl Lowering<'_> {
+    /// With `is_own`, only XQuery can spell the name.
+    pub(super) fn call(&mut self, name: &str, is_own: bool, written: Vec<&Expr>) -> Result<Value> {
+        match (name, &written[..]) {
+            ("weighted", _) => return self.weighted(&written),
+            ("triangle", &[a, b, c]) => return self.call("trapezoid", false, vec![a, b, b, c]),
+            _ => {}
+        }
+        let mut arguments = self.values(written)?;
+        let name = match (name, &mut arguments[..]) {
+            ("now", []) => return Ok(self.now()),
+            (_, []) if let Ok(aspect) = name.parse::<Aspect>() => return Ok(self.quality(aspect)),
+            ("coalesce", [_, ..]) => return Ok(Value::Coalesce(arguments.into())),
+            ("least" | "min", [_, _, ..]) => return Ok(folded(Function::Least, arguments)),
+            ("greatest" | "max", [_, _, ..]) => return Ok(folded(Function::Greatest, arguments)),
+            ("product", [_, _, ..]) => return Ok(folded(Function::Multiply, arguments)),
+            ("possibly" | "necessarily", [value, term @ Value::Constant(Scalar::Text(_))]) => {
+                self.bind(value, term)?;
+                name
+            }
+            ("true" | "false", []) if is_own => return Ok(Value::Constant(Scalar::Boolean(name == "true"))),
+            ("date" | "datetime", [Value::Constant(text)]) if is_own => return read(&text.to_string(), Type::Time),
+            ("daytimeduration" | "yearmonthduration", [Value::Constant(text)]) if is_own => {
+                return read(&text.to_string(), Type::Duration);
+            }
+            ("substring", _) => "substr",
+            ("ceiling", _) => "ceil",
+            _ => name,
+        };
+        match Function::named(name) {
+            Some(function) if function.takes(arguments.len()) => Ok(called(function, arguments)),
+            Some(function) => {
+                let parameters = function.parameters().iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
+                Err(Error::invalid(format!("{name} takes ({parameters}), and is given {} arguments", arguments.len())))
+            }
+            None => {
+                let known = TAXONOMY.into_iter().chain(SPELT_OUT).chain(Aspect::ALL.map(Aspect::name));
+                Err(Error::invalid(format!(
+                    "the function `{}` is unknown, or takes other arguments; {}",
+                    excerpt(name, 60),
+                    suggestion(name, known.chain(Function::ALL.iter().rev().map(|function| function.name())))
+                )))
+            }
+        }
+    }
+
+    /// The mean of degrees, each by the weight that follows it.
+    fn weighted(&mut self, written: &[&Expr]) -> Result<Value> {
+        let (pairs @ [_, ..], []) = written.as_chunks::<2>() else {
+            return Err(Error::invalid("weighted takes pairs of a degree and its weight"));
+        };
+        let weighed =
+            pairs.iter().map(|pair| Ok(called(Function::Multiply, self.values(*pair)?))).collect::<Result<_>>()?;
+        let weights = self.values(pairs.iter().map(|[_, weight]| *weight))?;
+        Ok(called(Function::Divide, vec![folded(Function::Add, weighed), folded(Function::Add, weights)]))
+    }
+
+    /// Puts a term's shape in the place of its name, once that is known.
+    fn bind(&mut self, value: &Value, term: &mut Value) -> Result<()> {
+        let (Value::Field(step), Value::Constant(name)) = (value, &*term) else {
+            return Err(Error::invalid(
+                "a term's name is one of a field's; for what is computed, give a shape, as trapezoid(a, b, c, d)",
+            ));
+        };
+        let shape = self.term(*step, name.to_string());
+        shape.into_iter().for_each(|shape| *term = Value::Constant(Uncertain::Trapezoid(shape).into()));
+        Ok(())
+    }
+}

@@ -1,0 +1,41 @@
+//! What a publisher says of how good an event is. The scales are its community's to agree on.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Error;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Aspect {
+    Precision,
+    Accuracy,
+    Importance,
+    Trust,
+}
+
+/// Each as the text of a decimal number.
+pub type Quality = BTreeMap<Aspect, String>;
+
+impl Aspect {
+    pub const ALL: [Self; 4] = [Self::Precision, Self::Accuracy, Self::Importance, Self::Trust];
+
+    pub fn name(self) -> &'static str {
+        ["precision", "accuracy", "importance", "trust"][self as usize]
+    }
+
+    /// The property by which an event's graph states it.
+    pub fn iri(self) -> String {
+        format!("urn:infod:{}", self.name())
+    }
+}
+
+impl FromStr for Aspect {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::ALL.into_iter().find(|aspect| aspect.name() == text).ok_or_else(|| Error::invalid("no aspect of quality"))
+    }
+}

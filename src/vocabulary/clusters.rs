@@ -1,0 +1,226 @@
+//! The clusters that numbers fall into, as trapezoids.
+//!
+//! Mixtures of one to eight normal distributions are fitted to the numbers and, where all are positive, to their logarithms. The
+//! best is that with the highest integrated classification likelihood (Biernacki, Celeux and Govaert, 2000), which pays for each
+//! parameter and for each doubt about where a number belongs. A skewed heap is fitted by several too, so there is structure only
+//! if the density has a valley.
+
+use crate::model::Trapezoid;
+
+pub const MOST_CLUSTERS: usize = 8;
+pub const FEWEST_NUMBERS: usize = 30;
+/// More would make every ripple significant.
+const MOST_FITTED: usize = 1000;
+const LEAST_SHARE: f64 = 0.02;
+/// A valley is no higher than this share of the lower of its two peaks.
+const VALLEY: f64 = 0.75;
+/// A cluster with less than this share counts only between deep valleys, as a long tail is lumpy by chance.
+const SMALL_SHARE: f64 = 0.05;
+const DEEP_VALLEY: f64 = 0.25;
+const ROUNDS: usize = 100;
+const GRID: u32 = 400;
+
+#[derive(Clone, Copy)]
+struct Bell {
+    share: f64,
+    mean: f64,
+    sd: f64,
+}
+
+impl Bell {
+    fn log_density(self, x: f64) -> f64 {
+        (self.share / self.sd).ln() - ((x - self.mean) / self.sd).powi(2) / 2.0
+    }
+}
+
+struct Mixture {
+    /// By their means.
+    bells: Vec<Bell>,
+    is_logarithmic: bool,
+    score: f64,
+}
+
+fn quantile(sorted: &[f64], share: f64) -> f64 {
+    sorted[((share * sorted.len() as f64) as usize).min(sorted.len() - 1)]
+}
+
+/// By expectation and maximisation, from the groups between some cuts. Gives the likelihood of the likeliest assignment too.
+fn fit(xs: &[f64], cuts: &[f64], least_sd: f64) -> Option<(Vec<Bell>, f64)> {
+    let group = |x: f64| cuts.partition_point(|cut| *cut < x);
+    let mut weights: Vec<Vec<f64>> =
+        (0..=cuts.len()).map(|own| xs.iter().map(|x| f64::from(group(*x) == own)).collect()).collect();
+    let (mut bells, mut likelihood) = (Vec::new(), f64::NEG_INFINITY);
+    for _ in 0..ROUNDS {
+        let bell = |weights: &Vec<f64>| {
+            let total: f64 = weights.iter().sum();
+            let average = |of: &dyn Fn(f64) -> f64| {
+                xs.iter().zip(weights).map(|(x, weight)| of(*x) * weight).sum::<f64>() / total
+            };
+            let (share, mean) = (total / xs.len() as f64, average(&|x| x));
+            (share >= LEAST_SHARE / 4.0).then(|| Bell {
+                share,
+                mean,
+                sd: average(&|x| (x - mean).powi(2)).sqrt().max(least_sd),
+            })
+        };
+        bells = weights.iter().map(bell).collect::<Option<_>>()?;
+        let before = std::mem::replace(&mut likelihood, 0.0);
+        for (index, x) in xs.iter().enumerate() {
+            weights.iter_mut().zip(&bells).for_each(|(weights, bell)| weights[index] = bell.log_density(*x));
+            let best = weights.iter().map(|weights| weights[index]).fold(f64::NEG_INFINITY, f64::max);
+            weights.iter_mut().for_each(|weights| weights[index] = (weights[index] - best).exp());
+            let total: f64 = weights.iter().map(|weights| weights[index]).sum();
+            weights.iter_mut().for_each(|weights| weights[index] /= total);
+            likelihood += best;
+        }
+        if (likelihood - before).abs() < 1e-3 {
+            break;
+        }
+    }
+    bells.sort_by(|a, b| a.mean.total_cmp(&b.mean));
+    (likelihood.is_finite() && bells.iter().all(|bell| bell.share >= LEAST_SHARE)).then_some((bells, likelihood))
+}
+
+/// For each count, from three starts: groups of one size, groups of one width, and the widest gaps.
+fn mixtures(sample: &[f64], is_logarithmic: bool, counts: impl Iterator<Item = usize>) -> Vec<Mixture> {
+    let xs: Vec<_> = sample.iter().map(|x| if is_logarithmic { x.ln() } else { *x }).collect();
+    let mut gaps: Vec<_> =
+        xs.windows(2).map(|pair| (pair[1] - pair[0], pair[0])).filter(|(gap, _)| *gap > 0.0).collect();
+    gaps.sort_by(|a, b| b.0.total_cmp(&a.0));
+    // A bell on one value that is repeated would be infinitely likely.
+    let Some(&(least_sd, _)) = gaps.get(gaps.len() / 2) else { return Vec::new() };
+    let (first, last, stretch) = (xs[0], xs[xs.len() - 1], if is_logarithmic { xs.iter().sum() } else { 0.0 });
+    let starts = counts.flat_map(|count| {
+        let shares = || (1..count).map(move |index| index as f64 / count as f64);
+        let mut widest: Vec<_> = gaps.iter().take(count - 1).map(|(_, at)| *at).collect();
+        widest.sort_by(f64::total_cmp);
+        [
+            shares().map(|share| quantile(&xs, share)).collect(),
+            shares().map(|share| first + share * (last - first)).collect(),
+            widest,
+        ]
+    });
+    let fitted = starts.filter_map(|cuts: Vec<f64>| fit(&xs, &cuts, least_sd)).map(|(bells, likelihood)| {
+        let price = (3 * bells.len() - 1) as f64 / 2.0 * (xs.len() as f64).ln();
+        Mixture { bells, is_logarithmic, score: likelihood - stretch - price }
+    });
+    fitted.filter(Mixture::has_no_lump).collect()
+}
+
+fn between(a: Bell, b: Bell) -> impl Iterator<Item = f64> {
+    (0..=GRID).map(move |step| a.mean + (b.mean - a.mean) * f64::from(step) / f64::from(GRID))
+}
+
+impl Mixture {
+    /// The lowest density between two neighbours, as a share of that at the lower one's mean.
+    fn valley(&self, pair: &[Bell]) -> f64 {
+        let density = |x: f64| self.bells.iter().map(|bell| bell.log_density(x).exp()).sum::<f64>();
+        between(pair[0], pair[1]).map(density).fold(f64::INFINITY, f64::min)
+            / density(pair[0].mean).min(density(pair[1].mean))
+    }
+
+    fn has_a_valley(&self) -> bool {
+        self.bells.windows(2).any(|pair| self.valley(pair) <= VALLEY)
+    }
+
+    fn has_no_lump(&self) -> bool {
+        self.bells
+            .windows(2)
+            .all(|pair| pair.iter().all(|bell| bell.share >= SMALL_SHARE) || self.valley(pair) <= DEEP_VALLEY)
+    }
+
+    /// Where each bell gives way to the next.
+    fn borders(&self) -> impl Iterator<Item = f64> {
+        let border =
+            |pair: &[Bell]| between(pair[0], pair[1]).find(|x| pair[1].log_density(*x) > pair[0].log_density(*x));
+        self.bells.windows(2).filter_map(border).map(|x| if self.is_logarithmic { x.exp() } else { x })
+    }
+}
+
+/// In ascending order, each with how many of the numbers it has. None, if they form one heap and no `count` is asked for.
+///
+/// A cluster's top covers at least its middle half. Neighbours' edges cross at their border, and add up to 1.
+pub fn clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapezoid, usize)> {
+    numbers.sort_by(f64::total_cmp);
+    let length = numbers.len().min(MOST_FITTED);
+    let sample: Vec<_> = (0..length).map(|index| quantile(&numbers, (index as f64 + 0.5) / length as f64)).collect();
+    let counts = count.map_or(1..=MOST_CLUSTERS, |count| count..=count);
+    let scales = [false, true].into_iter().filter(|is_logarithmic| !is_logarithmic || sample.first() > Some(&0.0));
+    let all = scales.flat_map(|is_logarithmic| mixtures(&sample, is_logarithmic, counts.clone()));
+    let Some(best) =
+        all.max_by(|a, b| a.score.total_cmp(&b.score)).filter(|best| count.is_some() || best.has_a_valley())
+    else {
+        return Vec::new();
+    };
+
+    let (mut groups, mut borders, mut rest) = (Vec::new(), Vec::new(), &numbers[..]);
+    for border in best.borders() {
+        let (group, after) = rest.split_at(rest.partition_point(|x| *x < border));
+        if !group.is_empty() && !after.is_empty() {
+            groups.push(group);
+            borders.push(border);
+            rest = after;
+        }
+    }
+    groups.push(rest);
+    let edges = groups.windows(2).zip(borders).map(|(pair, border)| {
+        let (top, foot) = (quantile(pair[0], 0.8), quantile(pair[1], 0.2));
+        let reach = (border - top).min(foot - border);
+        // To a few digits, where that takes nothing from either middle.
+        let unit = 10_f64.powf((reach / 4.0).log10().floor());
+        let tidy = |x: f64, exact: f64| {
+            Some(x).filter(|x| (top..=foot).contains(x)).and_then(|x| format!("{x:.11e}").parse().ok()).unwrap_or(exact)
+        };
+        [tidy(((border - reach) / unit).ceil() * unit, top), tidy(((border + reach) / unit).floor() * unit, foot)]
+    });
+    let edges: Vec<_> = [[numbers[0]; 2]].into_iter().chain(edges).chain([[numbers[numbers.len() - 1]; 2]]).collect();
+    edges
+        .windows(2)
+        .zip(groups)
+        .map(|(pair, group)| (Trapezoid([pair[0][0], pair[0][1], pair[1][0], pair[1][1]]), group.len()))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    fn normal(random: &mut Rng) -> f64 {
+        (0..12).map(|_| random.f64()).sum::<f64>() - 6.0
+    }
+
+    #[test]
+    fn one_heap_of_any_shape_has_no_terms() {
+        let shapes: [fn(&mut Rng) -> f64; 6] = [
+            normal,
+            |random| random.f64(),
+            |random| normal(random).exp(),
+            |random| -random.f64().ln() - 1.0,
+            |random| normal(random).powi(3),
+            |_| 5.0,
+        ];
+        for (seed, shape) in (0..).zip(shapes) {
+            let random = &mut Rng::with_seed(seed);
+            assert_eq!(clusters((0..400).map(|_| shape(random)).collect(), None), [], "shape {seed}");
+        }
+    }
+
+    #[test]
+    fn each_of_several_heaps_has_a_term_whose_top_covers_its_middle() {
+        for count in 2..=5 {
+            let random = &mut Rng::with_seed(count);
+            let centres: Vec<_> = (0..count).map(|index| index as f64 * 70.0 - 50.0).collect();
+            let numbers = (0..300).map(|index| centres[index % centres.len()] + 10.0 * normal(random)).collect();
+            let found = clusters(numbers, None);
+            assert_eq!(found.len(), centres.len());
+            for ((shape @ Trapezoid([_, b, c, _]), _), centre) in found.into_iter().zip(centres) {
+                assert!(
+                    Trapezoid::new(shape.0).is_ok() && b < centre - 4.0 && centre + 4.0 < c,
+                    "{shape:?} round {centre}"
+                );
+            }
+        }
+    }
+}
