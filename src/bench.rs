@@ -172,7 +172,11 @@ impl Core {
     /// All that a gateway does to an event before it commits it: parse, reason, match and authorise.
     pub fn publish(&self, sent: &Sent) -> Result<Matched> {
         let source = self.0.sources.after(None).next().ok_or_else(|| Error::invalid("there is no source"))?;
-        lift(&sent.0, source, &self.0, &LIMITS)?.0.pop().map(Matched).ok_or_else(|| Error::invalid("it holds no event"))
+        lift(&sent.0, source, &self.0, None, &LIMITS)?
+            .events
+            .pop()
+            .map(Matched)
+            .ok_or_else(|| Error::invalid("it holds no event"))
     }
 
     /// The last two steps alone.

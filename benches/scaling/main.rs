@@ -5,6 +5,7 @@
 
 mod bare;
 mod delivery;
+mod feeds;
 mod gateway;
 mod labels;
 mod load;
@@ -26,7 +27,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Part = (&'static str, fn() -> Outcome);
 
-const PARTS: [Part; 17] = [
+const PARTS: [Part; 18] = [
     ("reasoning", reasoning::run),
     ("scaling", matching::scaling),
     ("situations", matching::situations),
@@ -44,6 +45,7 @@ const PARTS: [Part; 17] = [
     ("labels", labels::run),
     ("delivery", delivery::run),
     ("soap", soap::run),
+    ("feeds", feeds::run),
 ];
 
 /// The first when measuring, and the second when testing.

@@ -180,6 +180,7 @@ fn summarise(tally: &Tally, refused: Vec<Value>, out: &Output) -> Result<()> {
         summary["refused"] = refused.into();
         return out.json(&summary);
     }
+    tally.warnings.iter().for_each(note);
     let what = tally.event.as_ref().map_or_else(|| count(tally.published, "event"), |id| format!("event {id}"));
     let others = [(tally.unchanged, "unchanged"), (tally.removed, "removed"), (refused.len() as u64, "refused")];
     let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, fate)| format!(", {number} {fate}"));

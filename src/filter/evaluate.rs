@@ -112,22 +112,29 @@ impl Computed {
         values
     }
 
-    /// Whether it has no value although all the fields that it reads have one, so that it is those that do not fit.
-    pub fn fails<'a>(&'a self, situation: &'a Situation<'a>) -> bool {
-        let Body::Values(leaves, value) = &self.body else { return false };
+    /// If it has no value although all the fields that it reads have one, those fields, each with its value unless that is an object.
+    pub fn misfits<'a>(&'a self, situation: &'a Situation<'a>) -> Option<Vec<(String, Option<String>)>> {
+        let Body::Values(leaves, value) = &self.body else { return None };
+        let mut found = None;
+        let show = |evaluation: &Evaluation<'a>, leaf: &StepId| match evaluation.elements[*leaf] {
+            Given::Known(element) => (self.paths.show(*leaf), situation.value(element).map(|value| value.to_string())),
+            _ => (self.paths.show(*leaf), None),
+        };
         let is_filled = |evaluation: &Evaluation<'a>, leaf: &StepId| match evaluation.elements[*leaf] {
             Given::Known(element) => !situation.value(element).is_some_and(|value| value.to_string().trim().is_empty()),
             _ => false,
         };
-        let truth = Evaluation::over_records(&self.paths, situation, true, &mut |evaluation| {
+        Evaluation::over_records(&self.paths, situation, true, &mut |evaluation| {
             evaluation.each(leaves, true, &mut |evaluation| {
-                Truth::of(
-                    leaves.iter().all(|leaf| is_filled(evaluation, leaf))
-                        && matches!(evaluation.value(value), Given::Absent),
-                )
+                let fails = leaves.iter().all(|leaf| is_filled(evaluation, leaf))
+                    && matches!(evaluation.value(value), Given::Absent);
+                if fails {
+                    found = Some(leaves.iter().map(|leaf| show(evaluation, leaf)).collect());
+                }
+                Truth::of(fails)
             })
         });
-        value.is_strict() && !matches!(value, Value::Null) && truth.may_hold()
+        found.filter(|_| value.is_strict() && !matches!(value, Value::Null))
     }
 }
 

@@ -72,9 +72,17 @@ impl Filter {
 }
 
 impl Computed {
-    pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {
+    /// One or more, with commas between.
+    pub fn parse_list(text: &str, scope: Scope<'_>) -> Result<Vec<Self>> {
         check_length(text, scope.limits)?;
-        parsed(tokens(text)?, scope, false, |expression, _| Lowering::computed(expression, scope))
+        let (tokens, mut depth) = (tokens(text)?, 0);
+        let items = tokens.split(|it| {
+            depth += i32::from(it.token == Token::LParen) - i32::from(it.token == Token::RParen);
+            depth == 0 && it.token == Token::Comma
+        });
+        items
+            .map(|item| parsed(item.to_vec(), scope, false, |expression, _| Lowering::computed(expression, scope)))
+            .collect()
     }
 }
 

@@ -138,6 +138,10 @@ impl Paths {
         self.uses_taxonomy
     }
 
+    pub fn uses_now(&self) -> bool {
+        self.uses_now
+    }
+
     /// Whether it cannot be decided from the registry alone.
     pub fn waits_for_event(&self) -> bool {
         self.uses_now || self.uses_quality || self.mentions(Root::Event)

@@ -102,10 +102,12 @@ fn declaration(prefix: Option<&str>) -> String {
     prefix.map_or("xmlns".to_owned(), |prefix| format!("xmlns:{prefix}"))
 }
 
-/// An element's own text, with the namespaces that it uses and inherits declared on it. Of a document with a DOCTYPE, it must be the root.
+/// An element's own text, with the namespaces that it uses and inherits declared on it.
 pub fn standalone(node: Node<'_, '_>) -> String {
     let whole = node.document().input_text();
-    if node.parent().is_some_and(|parent| parent.is_root()) && whole[..node.range().start].contains("<!DOCTYPE") {
+    // Only a long prolog takes long to search, and writing anew is always right.
+    let prolog = &whole[..node.document().root_element().range().start];
+    if prolog.len() > 4096 || prolog.contains("<!DOCTYPE") {
         return written_anew(node, None);
     }
     let text = &whole[node.range()];

@@ -99,7 +99,7 @@ pub fn media_type_of_file(name: &str) -> &'static str {
         "json" => "application/json",
         "ndjson" | "jsonl" => "application/x-ndjson",
         "geojson" => "application/geo+json",
-        "xml" | "xsd" | "cap" => "application/xml",
+        "xml" | "xsd" | "cap" | "atom" | "edxl" | "rss" => "application/xml",
         "csv" | "tsv" => "text/csv",
         _ => "application/octet-stream",
     }

@@ -219,6 +219,12 @@ pub struct Source {
     pub vocabulary: Option<Id>,
     /// With one, the source holds the current record for each value of this field.
     pub key: Option<String>,
+    /// The path to the records inside a wrapper.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<String>,
+    /// The path of a field that lists the keys which a record supersedes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
     pub derive: Option<Box<Derive>>,
     /// A filter that describes what it can publish.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -227,7 +233,7 @@ pub struct Source {
     pub registration: Option<Box<Registration>>,
 }
 
-/// Expressions that give each record its own parameters of publishing.
+/// Expressions that give each record its own parameters of publishing. Each may be several, with commas between.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Derive {
@@ -235,6 +241,7 @@ pub struct Derive {
     #[schema(examples("epoch(time / 1000)"))]
     pub time: Option<String>,
     /// Several places are their union.
+    #[schema(examples("info.area.polygon, info.area.circle"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub area: Option<String>,
     /// A duration, or the time at which it ends.

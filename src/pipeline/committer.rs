@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Accepted, Admitted, Publication, is_read_alike};
+use super::basis::Basis;
+use super::identity::keep_latest;
+use super::lift::Lifted;
+use super::{Accepted, Admitted, Publication};
 use crate::delivery::Delivery;
 use crate::model::{Error, Key, Limits, Result};
 use crate::replica::{Locked, Replica};
-use crate::routing::{Journal, Ledger, Routed, Snapshot};
+use crate::routing::{Journal, Keys, Ledger, Snapshot};
 use crate::store::Receipt;
 use crate::workers;
 
@@ -20,14 +23,14 @@ const GROUP_BYTES: usize = 32 << 20;
 /// One request's events, routed on the snapshot that admitted it.
 pub struct Proposal {
     pub admitted: Admitted,
-    pub events: Vec<Routed>,
+    pub lifted: Lifted,
     /// It also keeps the request's part of the load until the commit.
     pub publication: Arc<Publication>,
 }
 
 pub enum Outcome {
     Committed(Accepted),
-    /// Nothing was written: the knowledge, the source or its vocabulary has changed, so the events must be read again.
+    /// Nothing was written: the knowledge, the source or its vocabulary has changed, or a repeat is news after all, so the events must be read again.
     Outdated,
 }
 
@@ -67,16 +70,12 @@ impl Committer {
 
 impl Proposal {
     fn bytes(&self) -> usize {
-        self.events.iter().map(|routed| routed.event.size() + routed.event.attached()).sum()
+        self.lifted.events.iter().map(|routed| routed.event.size() + routed.event.attached()).sum()
     }
 
     fn keyed_source(&self) -> Option<Key> {
         let source = &self.admitted.source;
         source.spec.key.is_some().then_some(source.stamp.key)
-    }
-
-    fn keys(&self) -> impl Iterator<Item = String> {
-        self.events.iter().filter_map(|routed| routed.event.subject.clone())
     }
 
     /// As [`Self::enter`], unless `receipts` has one for its idempotency key. It adds its own.
@@ -105,27 +104,33 @@ impl Proposal {
     ) -> Result<Outcome> {
         let (basis, source) = (&self.admitted.snapshot, &self.admitted.source);
         if basis.position != snapshot.position {
-            if !is_read_alike(basis, snapshot, source) {
+            if self.admitted.basis() != Basis::of(snapshot, source) {
                 return Ok(Outcome::Outdated);
             }
-            snapshot.reroute(&mut self.events, basis.position, limits)?;
+            snapshot.reroute(&mut self.lifted.events, basis.position, limits)?;
         }
-        let (keyed_source, mut accepted) = (self.keyed_source(), Accepted::default());
-        let kept: BTreeSet<_> = self.keys().filter(|_| self.publication.is_snapshot).collect();
-        for routed in self.events {
+        let (keyed_source, count) = (self.keyed_source(), self.lifted.count());
+        let kept: Option<BTreeSet<_>> = self.publication.is_snapshot.then(|| self.lifted.keys().cloned().collect());
+        let Lifted { mut events, repeats, warnings, .. } = self.lifted;
+        if !ledger.repeat(source.stamp.key, &repeats, &events, journal) {
+            return Ok(Outcome::Outdated);
+        }
+        if self.publication.is_snapshot {
+            keep_latest(&mut events);
+        }
+        let mut accepted = Accepted { warnings, ..Accepted::default() };
+        for routed in events {
             let id = routed.event.id.clone();
             match keyed_source {
-                Some(key) => match ledger.publish(routed, key, snapshot, journal, limits) {
-                    true => accepted.ids.push(id),
-                    false => accepted.unchanged += 1,
-                },
+                Some(key) => accepted.ids.extend(ledger.publish(routed, key, snapshot, journal, limits).then_some(id)),
                 None => {
                     journal.append_routed(routed);
                     accepted.ids.push(id);
                 }
             }
         }
-        if self.publication.is_snapshot {
+        accepted.unchanged = count - accepted.ids.len();
+        if let Some(kept) = kept {
             let lacking = ledger.keys(source.stamp.key).into_iter().filter(|key| !kept.contains(key));
             accepted.removed = lacking.filter(|key| ledger.remove(source, key, snapshot, journal, limits)).count();
         }
@@ -148,17 +153,15 @@ async fn write(
     proposals: Vec<Proposal>,
 ) -> Result<Vec<Result<Outcome>>> {
     let Locked { mut log, snapshot } = replica.lock().await?;
-    // By keyed source; `None` for all its keys.
-    let mut keys = BTreeMap::<Key, Option<BTreeSet<String>>>::new();
+    let mut keys = BTreeMap::<Key, Keys>::new();
     for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {
-        match keys.entry(source).or_insert_with(|| Some(BTreeSet::new())) {
-            Some(keys) if !proposal.publication.is_snapshot => keys.extend(proposal.keys()),
-            all => *all = None,
-        }
+        let keys = keys.entry(source).or_default();
+        keys.add(&proposal.lifted.events, &proposal.lifted.repeats);
+        keys.wants_all |= proposal.publication.is_snapshot;
     }
     let mut ledger = Ledger::default();
     for (source, keys) in &keys {
-        log.read_into(&mut ledger, *source, keys.as_ref()).await?;
+        log.read_into(&mut ledger, *source, keys).await?;
     }
 
     let names =

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hashbrown::HashSet;
 use sha2::{Digest, Sha256};
 
 use super::Idempotency;
-use super::parameters::{Parameters, key_of};
+use super::echoes::{self, Echo, Echoes, Print};
+use super::identity::{key_of, replaced_by, version_of};
+use super::parameters::Parameters;
 use crate::filter::Root;
 use crate::formats::records::cloud_events::{self, Carried};
-use crate::formats::records::{self, Record, blame, check_count};
+use crate::formats::records::{self, Origin, Record, blame, check_count};
 use crate::formats::{Format, RdfSyntax, stanag, text, xml};
 use crate::model::{
     Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Readership,
     Result, Source, Topic, VocabularyKind,
 };
-use crate::routing::{Member, Routed, Snapshot};
+use crate::routing::{Member, Routed, Sighting, Snapshot};
 use crate::vocabulary::{Acceptor, Vocabulary, accepting};
 
 #[derive(Clone, Default)]
@@ -52,12 +55,47 @@ pub struct Effort {
     pub matching: Duration,
 }
 
+/// What a request comes to.
+#[derive(Default)]
+pub struct Lifted {
+    pub events: Vec<Routed>,
+    /// The records that the source's last batch had too, in place of their events.
+    pub repeats: Vec<Sighting>,
+    /// For the next batch.
+    pub echoes: Echoes,
+    pub warnings: Vec<String>,
+    pub effort: Effort,
+}
+
+impl Lifted {
+    pub fn count(&self) -> usize {
+        self.events.len() + self.repeats.len()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.events
+            .iter()
+            .filter_map(|routed| routed.event.subject.as_ref())
+            .chain(self.repeats.iter().map(|it| &it.key))
+    }
+
+    /// At most one of the records with a key can be current, so the others would always be guessed wrong.
+    fn forget_shared_keys(&mut self) {
+        let mut keys = HashSet::new();
+        let shared: HashSet<_> = self.keys().filter(|key| !keys.insert(*key)).cloned().collect();
+        drop(keys);
+        self.echoes.retain(|_, echo| !shared.contains(&echo.key));
+    }
+}
+
+/// With `earlier`, the records that are among them are not read again.
 pub fn lift(
     publication: &Publication,
     source: &Entry<Member<Source>>,
     snapshot: &Snapshot,
+    earlier: Option<&Echoes>,
     limits: &Limits,
-) -> Result<(Vec<Routed>, Effort)> {
+) -> Result<Lifted> {
     let content = publication.content.clone();
     let carried = match &publication.cloud_event {
         _ if !publication.messages.is_empty() => Vec::new(),
@@ -82,9 +120,9 @@ pub fn lift(
         source,
         snapshot,
         limits,
-        events: Vec::new(),
+        earlier,
+        lifted: Lifted::default(),
         notifications: 0,
-        effort: Effort::default(),
         topic: publication.parameters.topic.clone(),
         vocabulary: source.spec.vocabulary.clone(),
     };
@@ -101,13 +139,16 @@ pub fn lift(
             .map_err(|error| blame(carried.place.as_deref(), error))?;
     }
     if publication.attachment.is_some()
-        && !matches!(&batch.events[..], [only] if matches!(Format::of(&only.event.content.media_type), Ok(Format::Json | Format::Rdf(_))))
+        && !matches!(&batch.lifted.events[..], [only] if matches!(Format::of(&only.event.content.media_type), Ok(Format::Json | Format::Rdf(_))))
     {
         return Err(Error::invalid(
             "the part `metadata` must be one record or one RDF document; give it a Content-Type such as application/json",
         ));
     }
-    Ok((batch.events, batch.effort))
+    if !batch.lifted.echoes.is_empty() {
+        batch.lifted.forget_shared_keys();
+    }
+    Ok(batch.lifted)
 }
 
 /// That of the source, or else the oldest that its owner sees which has this root; and the label of all that have it.
@@ -126,10 +167,10 @@ fn vocabulary_of<'a>(
     };
     let having: Vec<_> = snapshot.vocabularies.after(None).filter(|entry| is_its_own(&entry.spec)).collect();
     let label = snapshot.with_vocabularies(&Label::default(), having.iter().map(|entry| &entry.stamp.id));
-    // A keyed source reads all its records alike.
-    let seen = having
-        .into_iter()
-        .filter(|entry| source.spec.key.is_none() && snapshot.access.behind(&source.stamp).passes(&entry.stamp.label));
+    // A keyed source reads all its records alike, and a wrapper's vocabulary is not that of what it holds.
+    let is_free = source.spec.key.is_none() && source.spec.records.is_none();
+    let seen =
+        having.into_iter().filter(|entry| is_free && snapshot.access.behind(&source.stamp).passes(&entry.stamp.label));
     (seen.min_by_key(|entry| entry.stamp.key).map(|entry| &*entry.spec), label)
 }
 
@@ -169,12 +210,21 @@ struct Batch<'a> {
     source: &'a Entry<Member<Source>>,
     snapshot: &'a Snapshot,
     limits: &'a Limits,
-    events: Vec<Routed>,
+    earlier: Option<&'a Echoes>,
+    lifted: Lifted,
     notifications: usize,
-    effort: Effort,
     /// This and the next are those of what is read next.
     topic: Option<Topic>,
     vocabulary: Option<Id>,
+}
+
+/// What one event is made of.
+#[derive(Default)]
+struct Item {
+    content: Content,
+    record: Option<Record>,
+    original: Option<Content>,
+    print: Option<Print>,
 }
 
 impl Batch<'_> {
@@ -186,25 +236,54 @@ impl Batch<'_> {
         }
         let stated = [carried.labels.clone(), embedded_labels(content, format, self.limits)?].concat();
         let label = self.snapshot.join(&self.label, &self.snapshot.access.policy.understand_all(&stated)?);
-        let Some(rows) = records::read(content, format, self.limits)? else {
-            self.check_other(content, format)?;
-            return self.add(carried, &label, content.clone(), None, None);
+        let rows = match &self.source.spec.plan.records {
+            Some(path) => records::unwrap(content, format, path, self.limits, &mut self.lifted.warnings)?,
+            None => records::read(content, format, self.limits)?,
         };
-        // XML cannot be made again from its record, so it is always kept.
-        let is_kept = format == Format::Xml || self.snapshot.wants_originals();
-        let original = Some(content).filter(|_| is_kept && matches!(&rows[..], [only] if only.place.is_none()));
+        let Some(rows) = rows else {
+            self.check_other(content, format)?;
+            return self.add(carried, &label, Item { content: content.clone(), ..Item::default() });
+        };
+        let request =
+            rows.first().filter(|row| row.place.is_some()).and_then(|_| self.request_print(carried, format, &label));
         rows.into_iter().try_for_each(|mut row| {
             let place = row.place.take();
+            let print = request.as_ref().map(|request| echoes::print(request, &row)).transpose()?;
+            if let Some((print, echo)) = print.and_then(|print| self.earlier?.get_key_value(&print)) {
+                check_count(self.lifted.count(), self.limits)?;
+                self.lifted.repeats.push(echo.heard_now()?);
+                self.lifted.echoes.insert(*print, Arc::clone(echo));
+                return Ok(());
+            }
+            // XML cannot be made again from its record, so it is always kept.
+            let original = match (&place, &row.origin) {
+                (None, _) => (format == Format::Xml || self.snapshot.wants_originals()).then(|| content.clone()),
+                (Some(_), Origin::Xml(text)) => Some(Content::new("application/xml", text.to_string())),
+                (Some(_), _) => None,
+            };
             let added = accept(row).and_then(|record| {
                 let mut json = Vec::with_capacity(if place.is_none() { content.bytes.len() } else { 128 });
                 serde_json::to_writer(&mut json, &record).map_err(Error::internal)?;
-                let original = original
-                    .filter(|original| original.bytes != json || original.media_type != "application/json")
-                    .cloned();
-                self.add(carried, &label, Content::new("application/json", json), Some(record), original)
+                let original =
+                    original.filter(|original| original.bytes != json || original.media_type != "application/json");
+                self.add(
+                    carried,
+                    &label,
+                    Item { content: Content::new("application/json", json), record: Some(record), original, print },
+                )
             });
             added.map_err(|error| blame(place.as_deref(), error))
         })
+    }
+
+    /// All beside a row that bears on its event, if the same of both always come to the same.
+    fn request_print(&self, carried: &Carried, format: Format, label: &Label) -> Option<Sha256> {
+        let Parameters { time, area, lifetime, quality, .. } = &self.publication.parameters;
+        let is_timeless = self.source.spec.plan.derive.iter().all(|(_, expression)| !expression.paths.uses_now());
+        self.earlier.filter(|_| is_timeless && self.publication.attachment.is_none())?;
+        let (area, topic) = (area.as_ref().map(ToString::to_string), self.topic.as_ref().map(Topic::as_str));
+        let all = (format, time.or(carried.time), area, lifetime, quality, topic, label.json());
+        Some(Sha256::new_with_prefix(format!("{all:?}")))
     }
 
     /// Whether what is no record may go through the source.
@@ -215,8 +294,10 @@ impl Batch<'_> {
                 "is what curl sends when it is not told what the body is; set the Content-Type, such as to {records}, or to text/turtle"
             ),
             (Format::CloudEvents, _) => "cannot be a CloudEvent's data".to_owned(),
-            (_, Source { vocabulary: Some(_), .. } | Source { key: Some(_), .. }) => {
-                format!("is no record, and a source with a vocabulary or a key takes only those; send {records}")
+            (_, Source { vocabulary: Some(_), .. } | Source { key: Some(_), .. } | Source { records: Some(_), .. }) => {
+                format!(
+                    "is no record, and a source with a vocabulary, a key or `records` takes only those; send {records}"
+                )
             }
             (Format::OtherRdf, _) => {
                 format!("is an RDF syntax that the gateway does not read; send {}", RdfSyntax::MEDIA_TYPES)
@@ -226,23 +307,16 @@ impl Batch<'_> {
         Err(Error::new(ErrorKind::UnsupportedMedia, format!("`{}` {problem}", content.media_type)))
     }
 
-    fn add(
-        &mut self,
-        carried: &Carried,
-        label: &Label,
-        content: Content,
-        record: Option<Record>,
-        original: Option<Content>,
-    ) -> Result<()> {
+    fn add(&mut self, carried: &Carried, label: &Label, Item { content, record, original, print }: Item) -> Result<()> {
         let Self { publication, source, snapshot, limits, .. } = *self;
-        check_count(self.events.len(), limits)?;
+        check_count(self.lifted.count(), limits)?;
         let mut event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, content);
         (event.original, event.vocabulary, event.attachment) =
             (original, self.vocabulary.clone(), publication.attachment.clone());
         (event.readership, event.quality) = (self.readership.clone(), publication.parameters.quality.clone());
         let started = Instant::now();
         let mut understood = snapshot.understand(&event, record, limits)?;
-        self.effort.reasoning += started.elapsed();
+        self.lifted.effort.reasoning += started.elapsed();
         let Parameters { time, ref area, lifetime, priority, .. } = publication.parameters;
         let mut parameters = Parameters {
             time: time.or(carried.time),
@@ -253,7 +327,12 @@ impl Batch<'_> {
             quality: event.quality.clone(),
             labels: Vec::new(),
         };
-        parameters.derive(&source.spec, &snapshot.at_source(source, &understood, event.received), limits)?;
+        parameters.derive(
+            &source.spec,
+            understood.record.as_ref(),
+            &snapshot.at_source(source, &understood, event.received),
+            limits,
+        )?;
         parameters.apply(&mut event)?;
         // The quality is part of the graph.
         if parameters.quality != event.quality {
@@ -274,43 +353,31 @@ impl Batch<'_> {
         }
         let keyed = source.spec.plan.key.as_ref().zip(understood.record.as_ref());
         event.subject = keyed.map(|(path, record)| key_of(record, path)).transpose()?;
-        let digest = keyed.map(|(_, record)| {
-            let attached = event
-                .attachment
-                .as_ref()
-                .and_then(|it| it.bytes.as_ref())
-                .map(|bytes| crate::model::hex(&Sha256::digest(bytes)));
-            // Under another label a record is for other readers, and so is news.
-            let beside = [
-                event.area.as_deref(),
-                event.topic.as_ref().map(Topic::as_str),
-                Some(event.label.json()).filter(|_| !event.label.is_empty()),
-                attached.as_deref(),
-            ];
-            let quality = (!event.quality.is_empty()).then(|| serde_json::json!(event.quality).to_string());
-            beside
-                .into_iter()
-                .chain([quality.as_deref()])
-                .flatten()
-                .fold(records::digest(record), |so_far, text| so_far + &records::digest(&text.into()))
-        });
+        let digest = keyed.map(|(_, record)| version_of(record, &event)).unwrap_or_default();
+        let listing = source.spec.plan.replaces.as_ref().zip(understood.record.as_ref());
+        let replaces = listing.map(|(path, record)| replaced_by(record, path)).transpose()?.unwrap_or_default();
+        if let Some((print, key)) = print.zip(event.subject.as_ref()) {
+            let echo =
+                Echo { key: key.clone(), digest: digest.clone(), time: parameters.time, lifetime: parameters.lifetime };
+            self.lifted.echoes.insert(print, echo.into());
+        }
 
         let mut routed = Routed::new(event, Some(understood));
-        (routed.is_time_stated, routed.digest) = (parameters.time.is_some(), digest.unwrap_or_default());
+        (routed.is_time_stated, routed.digest, routed.replaces) = (parameters.time.is_some(), digest, replaces);
         let started = Instant::now();
         snapshot.route(&mut routed, limits)?;
-        self.effort.matching += started.elapsed();
-        if self.events.len() >= Routed::MOST_GRAPHS_KEPT {
+        self.lifted.effort.matching += started.elapsed();
+        if self.lifted.events.len() >= Routed::MOST_GRAPHS_KEPT {
             routed.let_go();
         }
         self.notifications += routed.notifications.len();
-        if !self.events.is_empty() && self.notifications > limits.batch_notifications {
+        if !self.lifted.events.is_empty() && self.notifications > limits.batch_notifications {
             let most = limits.batch_notifications;
             return Err(Error::over_limit(format!(
                 "the batch makes more than {most} notifications (--max-batch-notifications); send it in parts"
             )));
         }
-        self.events.push(routed);
+        self.lifted.events.push(routed);
         Ok(())
     }
 }

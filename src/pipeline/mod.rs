@@ -3,8 +3,11 @@
 //! All but the last step run on a snapshot, outside any lock, and as many at once as there are
 //! workers. The [`committer`] then writes what has gathered in one transaction.
 
+mod basis;
 mod committer;
+mod echoes;
 mod idempotency;
+mod identity;
 mod lift;
 mod parameters;
 mod removal;
@@ -14,14 +17,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub use idempotency::Idempotency;
-pub use lift::{Message, Publication, lift};
+pub use lift::{Lifted, Message, Publication, lift};
 pub use parameters::{Lifetime, Parameters};
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use self::basis::Basis;
 use self::committer::{Committer, Outcome, Proposal};
-use self::lift::Effort;
+use self::echoes::{Echoes, Memory};
 use crate::access::{Principal, is_open_to};
 use crate::delivery::Delivery;
 use crate::metrics::{Count, Stage};
@@ -37,18 +41,22 @@ pub struct Pipeline {
     workers: Workers,
     quotas: Arc<Quotas>,
     committer: Committer,
+    echoes: Memory,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Accepted {
     /// One for each event that was made. It comes to consumers as `eventid`.
     ids: Vec<Id>,
-    /// How many records of a keyed source made no event, as they equal the current one or are older.
+    /// How many records of a keyed source made no event, as they equal the current one, or are older or superseded.
     #[serde(default, skip_serializing_if = "is_zero")]
     unchanged: usize,
     /// How many records a snapshot lacked, and so removed.
     #[serde(default, skip_serializing_if = "is_zero")]
     removed: usize,
+    /// Parts of a wrapper in which the source's `records` found nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 fn is_zero(count: &usize) -> bool {
@@ -83,7 +91,11 @@ impl Admitted {
         }
     }
 
-    fn propose(self, publication: &Arc<Publication>, limits: &Limits) -> Result<(Proposal, Effort)> {
+    fn basis(&self) -> Basis {
+        Basis::of(&self.snapshot, &self.source)
+    }
+
+    fn propose(self, publication: &Arc<Publication>, earlier: Option<&Echoes>, limits: &Limits) -> Result<Proposal> {
         publication.announcement.iter().try_for_each(|_| self.caller.may_announce())?;
         match (self.source.spec.key.is_some(), &**publication) {
             (_, Publication { to: Some(_), announcement: Some(_), .. }) => {
@@ -109,30 +121,10 @@ impl Admitted {
                 )));
             }
         }
-        let (events, effort) =
-            lift::lift(publication, &self.source, &self.snapshot, limits).map_err(|error| self.redacted(error))?;
-        Ok((Proposal { admitted: self, events, publication: Arc::clone(publication) }, effort))
+        let lifted = lift::lift(publication, &self.source, &self.snapshot, earlier, limits)
+            .map_err(|error| self.redacted(error))?;
+        Ok(Proposal { admitted: self, lifted, publication: Arc::clone(publication) })
     }
-}
-
-/// Whether two snapshots make the same events, with the same entailments, of what comes through a source,
-/// and say the same of its owner.
-fn is_read_alike(one: &Snapshot, other: &Snapshot, source: &Entry<Member<Source>>) -> bool {
-    let position = |snapshot: &Snapshot, kind, id: &Option<Id>| {
-        id.as_ref().and_then(|id| snapshot.stamp(kind, id)).map(|stamp| stamp.position)
-    };
-    let read = [
-        (Kind::Source, &Some(source.stamp.id.clone())),
-        (Kind::Vocabulary, &source.spec.vocabulary),
-        (Kind::Publisher, &source.spec.publisher),
-    ];
-    let record =
-        |snapshot: &Snapshot| snapshot.access.records.get(&source.stamp.owner).map(|entry| entry.stamp.position);
-    Arc::ptr_eq(&one.knowledge, &other.knowledge)
-        && record(one) == record(other)
-// A SOAP message may be of any vocabulary.
-&& (source.spec.vocabulary.is_some() || one.vocabulary_position == other.vocabulary_position)
-        && read.into_iter().all(|(kind, id)| position(one, kind, id) == position(other, kind, id))
 }
 
 impl Pipeline {
@@ -143,6 +135,7 @@ impl Pipeline {
             delivery,
             workers,
             quotas,
+            echoes: Memory::default(),
         }
     }
 
@@ -186,25 +179,31 @@ impl Pipeline {
             Rate::Bytes,
             publication.content.bytes.len() + publication.attachment.as_ref().map_or(0, |it| it.size),
         )?;
-        let mut is_paid = false;
+        let (mut is_paid, source) = (false, admitted.source.stamp.key);
+        let mut earlier = admitted.source.spec.key.is_some().then(|| self.echoes.recall(source, &admitted.basis()));
         loop {
-            let (basis, sent) = (admitted.clone(), Arc::clone(&publication));
+            // A second try takes nothing for known.
+            let (proposer, sent, earlier) =
+                (admitted.clone(), Arc::clone(&publication), earlier.as_mut().map(std::mem::take));
             let asked = Instant::now();
             let propose = move || {
                 let started = Instant::now();
-                basis.propose(&sent, &limits).map(|proposed| (proposed, started, started.elapsed()))
+                proposer
+                    .propose(&sent, earlier.as_deref(), &limits)
+                    .map(|proposed| (proposed, started, started.elapsed()))
             };
             let snapshot = match self.workers.run(propose).await {
-                Ok(((proposal, effort), started, took)) => {
+                Ok((mut proposal, started, took)) => {
+                    let (effort, echoes) = (proposal.lifted.effort, std::mem::take(&mut proposal.lifted.echoes));
+                    let events = &proposal.lifted.events;
                     if !std::mem::replace(&mut is_paid, true) {
-                        self.spend(&admitted, Rate::Events, proposal.events.len())?;
+                        self.spend(&admitted, Rate::Events, proposal.lifted.count())?;
                     }
-                    let label = proposal
-                        .events
+                    let label = events
                         .iter()
                         .fold(Label::default(), |so_far, routed| admitted.snapshot.join(&so_far, &routed.event.label));
                     // It tells of subscriptions whatever their labels, so it is for the operator alone.
-                    let candidates = proposal.events.iter().map(|routed| routed.candidates).sum();
+                    let candidates = events.iter().map(|routed| routed.candidates).sum();
                     self.delivery.settings.metrics.record(None, |traffic| traffic.add(Count::Candidates, candidates));
                     let outcome = self.committer.commit(proposal).await?;
                     self.delivery.settings.metrics.record(Some(&label), |traffic| {
@@ -215,13 +214,18 @@ impl Pipeline {
                         traffic.time(Stage::Commit, started.elapsed().saturating_sub(took));
                     });
                     match outcome {
-                        Outcome::Committed(accepted) => return Ok(accepted),
+                        Outcome::Committed(accepted) => {
+                            if !echoes.is_empty() {
+                                self.echoes.keep(source, admitted.basis(), echoes);
+                            }
+                            return Ok(accepted);
+                        }
                         Outcome::Outdated => self.replica.cached(),
                     }
                 }
                 // The schema or the rule that made it fail may be gone by now.
                 Err(refusal) => Some(self.replica.fresh().await?)
-                    .filter(|fresh| !is_read_alike(&admitted.snapshot, fresh, &admitted.source))
+                    .filter(|fresh| Basis::of(fresh, &admitted.source) != admitted.basis())
                     .ok_or(refusal)?,
             };
             admitted = Admitted::new(admitted.caller, &id, snapshot)?;

@@ -1,18 +1,15 @@
-//! An event's time, area, lifetime, priority, labels and key: from the request, or else from the record.
+//! An event's time, area, lifetime, priority and labels: from the request, or else from the record.
 
 use serde_json::Value;
 
 use crate::budget;
 use crate::filter::Situation;
-use crate::formats::records::TEXT;
 use crate::model::{
     Choices, Error, Event, Limits, Marking, Period, Priority, Quality, Result, Source, Timestamp, Topic, excerpt,
     words_of,
 };
 use crate::routing::{Member, Parameter};
 use crate::scalar::{Place, Scalar, timestamp};
-
-const LONGEST_KEY: usize = 1024;
 
 #[derive(Clone, Default)]
 pub struct Parameters {
@@ -27,30 +24,44 @@ pub struct Parameters {
     pub labels: Vec<Marking>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub enum Lifetime {
     /// Counted from the event's time.
     For(Period),
     Until(Timestamp),
 }
 
+impl Lifetime {
+    pub fn end(self, start: Timestamp) -> Result<Timestamp> {
+        match self {
+            Self::For(period) => period.after(start).map_err(|error| error.in_field("lifetime")),
+            Self::Until(end) => Ok(end),
+        }
+    }
+}
+
 impl Parameters {
     /// Fills in what the request leaves open.
-    pub fn derive(&mut self, source: &Member<Source>, situation: &Situation<'_>, limits: &Limits) -> Result<()> {
-        for (parameter, expression) in &source.plan.derive {
-            if self.has(*parameter) {
+    pub fn derive(
+        &mut self,
+        source: &Member<Source>,
+        record: Option<&Value>,
+        situation: &Situation<'_>,
+        limits: &Limits,
+    ) -> Result<()> {
+        for expressions in source.plan.derive.chunk_by(|(one, _), (next, _)| one == next) {
+            let parameter = expressions[0].0;
+            if self.has(parameter) {
                 continue;
             }
-            let evaluate = || match expression.fails(situation) {
-                true => Err(Error::invalid(
-                    "it cannot be computed from this record's values, which are of the wrong kind or out of range",
-                )),
-                false => Ok(expression.values(situation)),
+            let evaluate = || match expressions.iter().find_map(|(_, expression)| expression.misfits(situation)) {
+                Some(fields) => Err(unreadable(&fields, record.filter(|_| parameter == Parameter::Area))),
+                None => Ok(expressions.iter().flat_map(|(_, expression)| expression.values(situation)).collect()),
             };
             let overrun = |_| Err(Error::over_limit("it overran its budget on this event (--subscription-budget)"));
             let values = budget::run(&mut { limits.subscription_budget }, evaluate).unwrap_or_else(overrun);
             values
-                .and_then(|values| self.fill(*parameter, values))
+                .and_then(|values| self.fill(parameter, values))
                 .map_err(|error| error.in_field(parameter.field()))?;
         }
         Ok(())
@@ -91,10 +102,14 @@ impl Parameters {
             }
             Parameter::Lifetime => {
                 let start = self.time.unwrap_or_else(crate::model::now);
-                let end = |value: &Scalar| {
-                    time(value).or_else(|| value.to_string().parse::<Period>().ok()?.after(start).ok())
+                let with_end = |value: &Scalar| {
+                    let lifetime = time(value)
+                        .map(Lifetime::Until)
+                        .or_else(|| value.to_string().parse().ok().map(Lifetime::For))?;
+                    Some((lifetime, lifetime.end(start).ok()?))
                 };
-                self.lifetime = each(&values, "a duration or a time", end)?.into_iter().max().map(Lifetime::Until);
+                let all = each(&values, "a duration or a time", with_end)?;
+                self.lifetime = all.into_iter().max_by_key(|(_, end)| *end).map(|(lifetime, _)| lifetime);
             }
             Parameter::Priority => {
                 let priority = |value: &Scalar| {
@@ -129,28 +144,21 @@ impl Parameters {
         event.area = self.area.as_ref().map(Place::to_string);
         event.topic.clone_from(&self.topic);
         event.priority = self.priority.unwrap_or_default();
-        event.expires = match self.lifetime {
-            Some(Lifetime::For(period)) => Some(period.after(event.time).map_err(|error| error.in_field("lifetime"))?),
-            Some(Lifetime::Until(end)) => Some(end),
-            None => None,
-        };
+        event.expires = self.lifetime.map(|lifetime| lifetime.end(event.time)).transpose()?;
         Ok(())
     }
 }
 
-pub fn key_of(record: &Value, path: &[String]) -> Result<String> {
-    let value = path.iter().fold(record, |value, name| &value[name]);
-    let problem = match Scalar::of_json(value.get(TEXT).unwrap_or(value)).filter(|key| !matches!(key, Scalar::Place(_)))
-    {
-        None if value.is_null() => "the record lacks it",
-        None => "it must be one text or number",
-        Some(Scalar::Number(number)) => return Ok(number.canonical()),
-        Some(key) => match key.to_string() {
-            key if key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control) => {
-                "it must have 1 to 1,024 bytes, and no control character"
-            }
-            key => return Ok(key),
-        },
+/// `places` is the record, if the fields were to be places.
+fn unreadable(fields: &[(String, Option<String>)], places: Option<&Value>) -> Error {
+    let show = |(path, value): &(String, Option<String>)| match (value, places.and_then(Place::fault_in)) {
+        (Some(value), _) => format!("`{path}` is `{}`", excerpt(value, 80)),
+        (None, Some(fault)) => format!("in `{path}`, {fault}"),
+        (None, None) => format!("`{path}` is an object"),
     };
-    Err(Error::invalid(format!("`{}` is the source's key, and {problem}", path.join("."))))
+    let values: Vec<_> = fields.iter().take(5).map(show).collect();
+    Error::invalid(format!(
+        "it cannot be computed from values of the wrong kind or out of range: {}",
+        values.join(", ")
+    ))
 }

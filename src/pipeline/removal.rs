@@ -7,7 +7,7 @@ use super::{Admitted, Pipeline};
 use crate::access::Principal;
 use crate::model::{Error, ErrorKind, Id, Key, Result, excerpt, now};
 use crate::replica::Locked;
-use crate::routing::Ledger;
+use crate::routing::{Keys, Ledger};
 use crate::workers;
 
 impl Pipeline {
@@ -45,7 +45,7 @@ impl Pipeline {
     ) -> Result<usize> {
         let mut ledger = Ledger::default();
         for (source, keys) in &keys {
-            log.read_into(&mut ledger, *source, Some(keys)).await?;
+            log.read_into(&mut ledger, *source, &Keys { changing: keys.clone(), ..Keys::default() }).await?;
         }
         let (mut journal, registry, limits) = (log.journal(), Arc::clone(&snapshot), self.replica.limits);
         let (journal, removed) = workers::at_once(move || {

@@ -5,6 +5,9 @@ use std::time::Duration;
 use crate::model::{Timestamp, now};
 use crate::store::Store;
 
+/// A feed that is polled at least this often does not bring back what is superseded, however soon events go.
+const FORMER_RECORDS: Duration = Duration::from_hours(24);
+
 /// How long each thing is kept.
 #[derive(Clone, Copy)]
 pub struct Retention {
@@ -23,6 +26,7 @@ impl Retention {
             // The store logs a failure, and the next round tries again.
             let has_more = [
                 store.delete_outdated(now(), cutoff(self.events)).await,
+                store.delete_former_records_before(cutoff(self.events.max(FORMER_RECORDS))).await,
                 store.delete_audit_before(cutoff(self.audit)).await,
                 store.delete_receipts_before(cutoff(self.idempotency_keys)).await,
             ];

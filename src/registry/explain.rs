@@ -6,8 +6,8 @@ use super::history::add_passing_subscription;
 use super::{Registry, SubscriptionForm};
 use crate::access::Principal;
 use crate::model::{Error, Explanation, Id, Kind, Limits, Recipients, Result, Source, VocabularyKind};
-use crate::pipeline::{Publication, lift};
-use crate::routing::{Ledger, Snapshot, Trial};
+use crate::pipeline::{Lifted, Publication, lift};
+use crate::routing::{Keys, Ledger, Snapshot, Trial};
 
 /// Each is routed, and has its reasons sought.
 const MOST_RECORDS: usize = 100;
@@ -129,14 +129,16 @@ impl Registry {
         let (reading, read) = (bench.snapshot.without_readers(), Arc::clone(&source));
         let limits = Limits { batch_events: bench.limits.batch_events.min(MOST_RECORDS + 1), ..bench.limits };
         let too_many = || Error::over_limit(format!("explain takes up to {MOST_RECORDS} records at a time"));
-        let events = match self.workers.run(move || lift(&publication, &read, &reading, &limits)).await {
-            Ok((events, _)) if events.len() <= MOST_RECORDS => events,
-            Err(error) if !error.detail.contains("--max-batch-events") => return Err(error),
-            _ => return Err(too_many()),
-        };
+        let Lifted { events, warnings, .. } =
+            match self.workers.run(move || lift(&publication, &read, &reading, None, &limits)).await {
+                Ok(lifted) if lifted.count() <= MOST_RECORDS => lifted,
+                Err(error) if !error.detail.contains("--max-batch-events") => return Err(error),
+                _ => return Err(too_many()),
+            };
         let mut state = source.spec.key.is_some().then(|| (source.stamp.key, Ledger::default()));
         if let Some((key, ledger)) = &mut state {
-            let keys = events.iter().filter_map(|routed| routed.event.subject.clone()).collect();
+            let mut keys = Keys::default();
+            keys.add(&events, &[]);
             self.replica.store.read_into(ledger, *key, &keys).await?;
             // Of another's source, the caller knows only the records that their own consumers hold.
             let is_own =
@@ -145,6 +147,8 @@ impl Registry {
                 ledger.keep_held_by(is_own);
             }
         }
-        self.workers.run(move || bench.trial()?.of_new(events, state)).await
+        let mut explanation = self.workers.run(move || bench.trial()?.of_new(events, state)).await?;
+        explanation.warnings.extend(warnings);
+        Ok(explanation)
     }
 }

@@ -21,6 +21,14 @@ member_form! {
         /// The path of a field that identifies a record. With one, the source holds current state.
         #[serde(skip_serializing_if = "Option::is_none")]
         key: Option<String>,
+        /// The path to the records inside a wrapper.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("entity", "entry.content.alert"))]
+        records: Option<String>,
+        /// The path of a field that lists the keys which a record supersedes. Text is split at commas and spaces.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("references"))]
+        replaces: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         derive: Option<Derive>,
         /// A filter that describes what it can publish. With one, `notify` is told of demand too.
@@ -35,7 +43,6 @@ member_form! {
 
 impl MemberForm for SourceForm {
     type Details = Source;
-    const UNSUPPORTED: &[&str] = &["records", "replaces"];
 
     async fn screen(&self, registry: &Registry) -> Result<()> {
         let on_demand = self.registration.iter().filter(|registration| registration.demand_key.is_some());
@@ -59,6 +66,8 @@ impl MemberForm for SourceForm {
             publisher: self.publisher,
             vocabulary: self.vocabulary,
             key: self.key,
+            records: self.records,
+            replaces: self.replaces,
             offer: self.offer,
             derive: self.derive.map(Box::new),
         })
@@ -79,8 +88,17 @@ impl MemberForm for SourceForm {
     }
 
     fn shown(entry: &Entry<Member<Source>>, _: &Reading<'_>) -> Self {
-        let Source { publisher, vocabulary, key, derive, offer, .. } = entry.spec.details.clone();
-        Self { publisher, vocabulary, key, offer, derive: derive.map(|derive| *derive), ..Self::default() }
+        let Source { publisher, vocabulary, key, records, replaces, derive, offer, .. } = entry.spec.details.clone();
+        Self {
+            publisher,
+            vocabulary,
+            key,
+            records,
+            replaces,
+            offer,
+            derive: derive.map(|derive| *derive),
+            ..Self::default()
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use super::Registry;
 use crate::access::{Principal, Role};
 use crate::model::{AuditRecord, Error, ErrorKind, Id, Key, Kind, Label, Limits, Owner, Position, Result, Stamp};
 use crate::replica::Locked;
-use crate::routing::{Change, Item, Ledger, Snapshot};
+use crate::routing::{Change, Item, Keys, Ledger, Snapshot};
 use crate::store::LogWriter;
 use crate::workers;
 
@@ -227,9 +227,9 @@ impl Transaction<'_> {
         let Self { registry: Registry { replica, delivery, .. }, mut log, before, after, changes, lines, .. } = self;
         let deleted = changes.iter().filter(|change| change.kind == Kind::Source && change.item.is_none());
         let closed: Vec<_> = deleted.filter_map(|change| before.sources.by_key(change.stamp.key)).cloned().collect();
-        let mut ledger = Ledger::default();
+        let (mut ledger, all) = (Ledger::default(), Keys { wants_all: true, ..Keys::default() });
         for source in &closed {
-            log.read_into(&mut ledger, source.stamp.key, None).await?;
+            log.read_into(&mut ledger, source.stamp.key, &all).await?;
         }
         for change in &changes {
             log.write_change(change).await?;

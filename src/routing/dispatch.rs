@@ -41,6 +41,8 @@ pub struct Routed {
     pub is_time_stated: bool,
     /// The same for equal records. Only a keyed source's have one.
     pub digest: String,
+    /// The keys of the records that it supersedes.
+    pub replaces: Vec<String>,
     pub sequel: Sequel,
     /// Those of a derived event's ancestors that a constraint reads.
     pub ancestors: Vec<Event>,
@@ -87,6 +89,7 @@ impl Routed {
             notifications: Vec::new(),
             is_time_stated: false,
             digest: String::new(),
+            replaces: Vec::new(),
             sequel: Sequel::default(),
             ancestors: Vec::new(),
             understood,
@@ -282,6 +285,7 @@ impl Snapshot {
             event,
             understood,
             now: reach.now,
+            is_filtered: true,
             purse,
             notifications,
             inputs,

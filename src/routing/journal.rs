@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use indexmap::IndexMap;
 
-use super::Routed;
 use super::dispatch::Sequel;
+use super::{Former, Routed};
 use crate::access::Cleared;
 use crate::collections::hash;
 use crate::model::{Content, Event, Id, Input, Key, Label, Notification, Position, Priority, Timestamp};
@@ -67,6 +67,8 @@ pub struct Journal {
     /// Each with its own position, and its event's.
     pub notifications: Vec<(Position, Position, Cleared<Notification>)>,
     pub records: Edits<Current>,
+    /// By source and key. Each takes the place of any that is stored.
+    pub former: BTreeMap<(Key, String), Former>,
     pub holdings: Edits<Holding>,
     /// By source, the keys whose queued notifications rise to a priority, so that no change overtakes an earlier one.
     pub raised: BTreeMap<(Id, Priority), Vec<String>>,
@@ -85,6 +87,7 @@ impl Journal {
             events: Vec::new(),
             notifications: Vec::new(),
             records: Edits::new(),
+            former: BTreeMap::new(),
             holdings: Edits::new(),
             raised: BTreeMap::new(),
             superseded: Vec::new(),

@@ -3,35 +3,42 @@
 //! Whom a record was sent to is kept, and not found again by matching the old record: knowledge,
 //! parties and the time may all have changed since.
 
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
 
 use super::dispatch::Reach;
+use super::record_state::{Former, Sighting, State};
 use super::subscriptions::SubscriptionEntry;
+use super::teller::{Teller, route_of};
 use super::way::SourceEntry;
 use super::{CatchUp, Current, Holding, Journal, RouteKey, Routed, Snapshot};
-use crate::access::Cleared;
-use crate::budget::Purse;
-use crate::model::{
-    Content, Data, Event, EventKind, Key, Label, Limits, Notification, Position, RecordChange, Status, now,
-};
+use crate::model::{Content, Event, EventKind, Key, Limits, Position, RecordChange, now};
 
 /// The state of some keys, as it is read under the log's lock.
 #[derive(Default)]
 pub struct Ledger(BTreeMap<(Key, String), State>);
 
+/// The keys of one source whose state a commit needs.
 #[derive(Default)]
-struct State {
-    current: Option<Current>,
-    holdings: BTreeMap<RouteKey, Holding>,
+pub struct Keys {
+    pub changing: BTreeSet<String>,
+    /// It takes no holdings to see that these are no news.
+    pub repeated: BTreeSet<String>,
+    /// Any that is current may be removed.
+    pub wants_all: bool,
+    /// How many have added to it.
+    pub requests: usize,
 }
 
-/// Writes the changes of one snapshot's routes.
-struct Teller<'a> {
-    snapshot: &'a Snapshot,
-    journal: &'a mut Journal,
-    purse: Purse<'a>,
+impl Keys {
+    pub fn add(&mut self, events: &[Routed], repeats: &[Sighting]) {
+        self.changing
+            .extend(events.iter().flat_map(|routed| routed.event.subject.iter().chain(&routed.replaces)).cloned());
+        self.requests += 1;
+        self.repeated.extend(repeats.iter().map(|it| it.key.clone()));
+    }
 }
 
 impl Ledger {
@@ -49,6 +56,30 @@ impl Ledger {
         }
     }
 
+    pub fn add_former(&mut self, records: Vec<Former>) {
+        for former in records {
+            let state = self.0.entry((former.source, former.key.clone())).or_default();
+            state.former = Some(former);
+        }
+    }
+
+    /// Those of some keys that it has no current record of.
+    pub fn lacking<'k>(&self, source: Key, keys: impl Iterator<Item = &'k String>) -> Vec<&'k str> {
+        let is_current = |key: &String| self.0.get(&(source, key.clone())).is_some_and(|state| state.current.is_some());
+        keys.filter(|key| !is_current(key)).map(String::as_str).collect()
+    }
+
+    /// Notes records that are taken to be no news. If one is, or one of its batch's `others` has its key, it notes none and says so.
+    pub fn repeat(&mut self, source: Key, repeats: &[Sighting], others: &[Routed], journal: &mut Journal) -> bool {
+        let others = LazyCell::new(|| others.iter().filter_map(|it| it.event.subject.as_ref()).collect::<HashSet<_>>());
+        let is_known = |it: &Sighting| self.0.get(&(source, it.key.clone())).is_some_and(|state| state.knows(it));
+        let are_known = repeats.iter().all(|it| is_known(it) && !others.contains(&it.key));
+        for sighting in repeats.iter().filter(|_| are_known) {
+            self.0.entry((source, sighting.key.clone())).or_default().renew(sighting, journal);
+        }
+        are_known
+    }
+
     /// Says whether the record is news, and so an event.
     pub fn publish(
         &mut self,
@@ -58,53 +89,68 @@ impl Ledger {
         journal: &mut Journal,
         limits: &Limits,
     ) -> bool {
-        let Routed { event, notifications, sequel, is_time_stated, digest, .. } = routed;
+        let Routed { event, notifications, sequel, is_time_stated, digest, replaces, .. } = routed;
+        let Event { time, received, expires, priority, .. } = event;
         let key = event.subject.clone().unwrap_or_default();
+        let sighting = Sighting { key: key.clone(), digest, time, is_time_stated, received, expires };
         let state = self.0.entry((source, key.clone())).or_default();
-        let (time, expires, priority) = (event.time, event.expires, event.priority);
-        if let Some(current) = &mut state.current {
-            // Of two times of arrival, the order of the commits decides: gateways' clocks differ.
-            if time < current.time && (is_time_stated || current.is_time_stated) {
-                return false;
-            }
-            if digest == current.digest && current.expires.is_none_or(|end| end > event.received) {
-                if expires != current.expires || (is_time_stated && time != current.time) {
-                    *current = Current { time, is_time_stated, expires, ..current.clone() };
-                    journal.records.delete(current.event);
-                    journal.records.inserted.insert(current.event, current.clone());
-                }
-                return false;
-            }
-            journal.records.delete(current.event);
+        if state.knows(&sighting) {
+            state.renew(&sighting, journal);
+            return false;
         }
         if state.current.as_ref().is_none_or(|current| current.priority < priority) {
             journal.raised.entry((event.source.clone(), priority)).or_default().push(key.clone());
         }
-        let (is_stale, size) = (expires.is_some_and(|end| end <= event.received), event.size());
-        let label = event.label.clone();
+        let (size, label) = (event.size(), event.label.clone());
+        let successor = (!replaces.is_empty()).then(|| event.clone());
         let position = journal.append(event, []);
         journal.append_sequel(position, time, sequel);
-        state.current = (!is_stale).then(|| Current {
-            event: position,
-            source,
-            key: key.clone(),
-            digest,
-            time,
-            is_time_stated,
-            expires,
-            priority,
-        });
-        journal.records.inserted.extend(state.current.clone().map(|current| (position, current)));
+        state.take_in(source, &sighting, (position, priority), journal);
 
-        let mut teller = Teller { snapshot, journal, purse: Purse::new(limits) };
+        let mut teller = Teller::new(snapshot, journal, limits);
         let mut others = std::mem::take(&mut state.holdings);
-        for notification in notifications.into_iter().filter(|_| !is_stale) {
+        let replaced = replaces.iter().filter(|other| **other != key);
+        let mut heirs = replaced
+            .clone()
+            .flat_map(|other| self.0.get(&(source, other.clone())))
+            .flat_map(State::audience)
+            .collect::<BTreeSet<_>>();
+        let mut holdings = BTreeMap::new();
+        for notification in notifications.into_iter().filter(|_| !sighting.is_stale()) {
             let route = route_of(source, &notification);
-            let held = teller.send(notification, others.remove(&route), false, (route, &key), (position, size));
-            state.holdings.extend(held.map(|held| (route, held)));
+            let held = others.remove(&route);
+            let change =
+                if held.is_some() || heirs.contains(&route) { RecordChange::Changed } else { RecordChange::Added };
+            holdings.extend(
+                teller.send(notification, held, change, (route, &key), (position, size)).map(|held| (route, held)),
+            );
+        }
+        let is_sent = |route: &RouteKey| holdings.get(route).is_some_and(|held: &Holding| held.event == position);
+        if let Some(successor) = &successor {
+            heirs.retain(|route| !is_sent(route) && !sighting.is_stale());
+            let told = teller.send_as_removal(successor, position, &heirs, limits);
+            others.retain(|route, holding| !teller.settle(holding, told.get(route)));
+            for other in replaced {
+                let state = self.0.entry((source, other.clone())).or_default();
+                let kept = state.audience().filter(is_sent).collect();
+                teller
+                    .journal
+                    .raised
+                    .entry((successor.source.clone(), priority))
+                    .or_default()
+                    .extend((!state.holdings.is_empty()).then(|| other.clone()));
+                state.holdings.retain(|route, holding| {
+                    let word = told
+                        .get(route)
+                        .or_else(|| holdings.get(route).filter(|_| is_sent(route)).map(|held| &held.label));
+                    !teller.settle(holding, word) && !teller.withdraw(holding, position, &label)
+                });
+                state.supersede((source, other), &sighting, kept, teller.journal);
+            }
         }
         others.retain(|_, holding| !teller.withdraw(holding, position, &label));
-        state.holdings.append(&mut others);
+        holdings.append(&mut others);
+        self.0.entry((source, key)).or_default().holdings = holdings;
         true
     }
 
@@ -118,8 +164,7 @@ impl Ledger {
         limits: &Limits,
     ) -> bool {
         let Some(state) = self.0.get_mut(&(source.stamp.key, key.to_owned())) else { return false };
-        let Some(current) = state.current.take() else { return false };
-        journal.records.delete(current.event);
+        let Some(current) = state.give_up(journal) else { return false };
         let removal = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, Content::default());
         let (label, vocabulary) = (snapshot.flow_label(source), source.spec.vocabulary.clone());
         let removal = Event {
@@ -130,7 +175,7 @@ impl Ledger {
             ..removal
         };
         let position = journal.append(removal, []);
-        let mut teller = Teller { snapshot, journal, purse: Purse::new(limits) };
+        let mut teller = Teller::new(snapshot, journal, limits);
         state.holdings.retain(|_, holding| !teller.withdraw(holding, position, &label));
         true
     }
@@ -144,74 +189,6 @@ impl Ledger {
     pub fn keys(&self, source: Key) -> Vec<String> {
         let states = self.0.range((source, String::new())..).take_while(|((other, _), _)| *other == source);
         states.filter(|(_, state)| state.current.is_some()).map(|((_, key), _)| key.clone()).collect()
-    }
-}
-
-fn route_of(source: Key, notification: &Notification) -> RouteKey {
-    RouteKey {
-        source,
-        subscription: notification.subscription.as_ref().map_or(Key::default(), |(_, key)| *key),
-        consumer: notification.consumer,
-    }
-}
-
-impl Teller<'_> {
-    /// Sends a record that matches, and gives what the consumer then holds.
-    fn send(
-        &mut self,
-        notification: Cleared<Notification>,
-        held: Option<Holding>,
-        is_new_route: bool,
-        (route, key): (RouteKey, &str),
-        (event, size): (Position, usize),
-    ) -> Option<Holding> {
-        if notification.failure.is_some() {
-            self.journal.notify(event, notification);
-            return held;
-        }
-        held.iter().for_each(|held| self.replace(held, &notification));
-        let change = if held.is_none() || is_new_route { RecordChange::Added } else { RecordChange::Changed };
-        let (made, priority, label) =
-            (notification.data.made().cloned(), notification.priority, notification.label.clone());
-        let position = self.journal.notify(event, notification.with_change(change));
-        let holding = Holding { position, route, key: key.to_owned(), event, size, made, label, priority };
-        self.journal.holdings.inserted.insert(position, holding.clone());
-        Some(holding)
-    }
-
-    /// Tells a consumer that it no longer has a record, and says whether it did. One whose route is gone for now is
-    /// told if that comes back. The word carries the old record, and tells of its cause, so it has the labels of both.
-    fn withdraw(&mut self, holding: &Holding, cause: Position, of_cause: &Label) -> bool {
-        let is_active = |entry: &SubscriptionEntry| entry.spec.status(now()) == Status::Active;
-        let way = self
-            .snapshot
-            .way_by_key(holding.route)
-            .filter(|way| way.subscription.is_some_and(is_active) && way.is_route(&mut self.purse));
-        let Some((way, label)) = way.and_then(|way| Some((way, way.carries(of_cause)?))) else { return false };
-        let removal = Notification {
-            consumer: holding.route.consumer,
-            subscription: None,
-            sender: way.sender().clone(),
-            label: self.snapshot.join(&label, &holding.label),
-            // It must not overtake what it takes back, and it stays true however late it comes.
-            priority: holding.priority,
-            expires: None,
-            change: Some(RecordChange::Removed),
-            data: holding.made.clone().map_or(Data::Earlier(holding.event, holding.size), Data::Made),
-            failure: None,
-        };
-        let Some(removal) = way.clear(removal) else { return false };
-        self.replace(holding, &removal);
-        self.journal.notify(cause, removal);
-        true
-    }
-
-    /// One under another label stays queued, as its going would tell of the other.
-    fn replace(&mut self, held: &Holding, by: &Notification) {
-        let wants_latest =
-            self.snapshot.consumers.by_key(by.consumer).is_some_and(|entry| entry.spec.options().latest_only);
-        self.journal.superseded.extend((wants_latest && held.label == by.label).then_some(held.position));
-        self.journal.holdings.delete(held.position);
     }
 }
 
@@ -237,7 +214,7 @@ impl Snapshot {
         let holdings = holdings.into_iter().filter(|holding| *is_for_all || routes.contains_key(&holding.route));
         let mut holdings: HashMap<_, _> =
             holdings.map(|holding| ((holding.route, holding.key.clone()), holding)).collect();
-        let mut teller = Teller { snapshot: self, journal, purse: Purse::new(limits) };
+        let mut teller = Teller::new(self, journal, limits);
         let mut labels = HashMap::new();
         for (position, event) in records {
             let Some(entry) = self.sources.get(&event.source) else { continue };
@@ -267,7 +244,8 @@ impl Snapshot {
                     held.made.as_ref() == notification.data.made() && (held.made.is_some() || held.event == position)
                 };
                 if is_new || !held.as_ref().is_some_and(is_held) {
-                    teller.send(notification, held, is_new, (route, &key), (position, size));
+                    let change = if is_new || held.is_none() { RecordChange::Added } else { RecordChange::Changed };
+                    teller.send(notification, held, change, (route, &key), (position, size));
                 }
             }
         }

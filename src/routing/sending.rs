@@ -19,6 +19,8 @@ pub(super) struct Dispatch<'a> {
     pub event: &'a Event,
     pub understood: &'a Understood,
     pub now: Timestamp,
+    /// Whether what the subscription's filter asks of the parties counts.
+    pub is_filtered: bool,
     pub purse: Purse<'a>,
     pub notifications: &'a mut Vec<Cleared<Notification>>,
     /// What a subscription with a pattern gets in place of those.
@@ -63,7 +65,10 @@ impl Dispatch<'_> {
         let selection = subscription.and_then(|entry| entry.spec.plan.selection.as_ref());
         let mut selected = None;
         for consumer in consumers {
-            let way = self.snapshot.way(self.origins[0].source, subscription, consumer);
+            let way = Way {
+                is_filtered: self.is_filtered,
+                ..self.snapshot.way(self.origins[0].source, subscription, consumer)
+            };
             // Before any expression runs, so that none spends a budget on what its readers may not see.
             let Some(mut label) = way.carries(&self.event.label) else { continue };
             let mut situation = way.situation(self.understood.entailed.as_ref().into(), Some(self.now));

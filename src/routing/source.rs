@@ -1,4 +1,4 @@
-//! A data source's key and derived parameters, compiled.
+//! A data source's paths and derived parameters, compiled.
 
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::filter::{Catalogue, Computed, Filter, Paths, Root, Scope, path};
@@ -42,6 +42,22 @@ impl Parameter {
         matches!(self, Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles)
     }
 
+    fn compile(self, text: &str, scope: Scope<'_>) -> Result<Vec<Computed>> {
+        let expressions = Computed::parse_list(text, scope)?;
+        for Computed { paths, .. } in &expressions {
+            if paths.mentions(Root::Subscriber) || paths.mentions(Root::Consumer) {
+                return Err(Error::invalid("it is the same for every subscriber and consumer, so it cannot read them"));
+            }
+            // An administrator could lower the label by changing the party.
+            if self.is_of_the_label() && paths.mentions_a_party() {
+                return Err(Error::invalid(
+                    "it reads only the record; what holds of all events goes in the source's `label`",
+                ));
+            }
+        }
+        Ok(expressions)
+    }
+
     fn check(self, expression: &Computed, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
         let check = |kind| expression.check(catalogue, Some(kind));
         match self {
@@ -57,9 +73,11 @@ impl Parameter {
 }
 
 pub struct Intake {
-    /// The path of the key.
+    /// This and the next two are paths.
     pub key: Option<Vec<String>>,
-    /// `time` comes before `lifetime`, which counts from it.
+    pub records: Option<Vec<String>>,
+    pub replaces: Option<Vec<String>>,
+    /// Those of one parameter stand together. `time` comes before `lifetime`, which counts from it.
     pub derive: Vec<(Parameter, Computed)>,
     pub offer: Option<Filter>,
 }
@@ -94,27 +112,23 @@ impl Details for Source {
                 (Parameter::Roles, &derive.roles),
             ]
         });
-        let compile = |parameter: Parameter, text: &str| match Computed::parse(text, scope) {
-            Ok(expression)
-                if [Root::Subscriber, Root::Consumer].into_iter().any(|root| expression.paths.mentions(root)) =>
-            {
-                Err(Error::invalid("it is the same for every subscriber and consumer, so it cannot read them")
-                    .in_field(parameter.field()))
-            }
-            // An administrator could lower the label by changing the party.
-            Ok(expression) if parameter.is_of_the_label() && expression.paths.mentions_a_party() => {
-                Err(Error::invalid("it reads only the record; what holds of all events goes in the source's `label`")
-                    .in_field(parameter.field()))
-            }
-            outcome => Ok((parameter, outcome.map_err(|error| error.in_field(parameter.field()))?)),
-        };
+        let mut derive = Vec::new();
+        for (parameter, text) in stated.filter_map(|(parameter, text)| Some((parameter, text.as_deref()?))) {
+            let expressions = parameter.compile(text, scope).map_err(|error| error.in_field(parameter.field()))?;
+            derive.extend(expressions.into_iter().map(|expression| (parameter, expression)));
+        }
         let offer = self.offer.as_deref().map(|text| Filter::parse(text, scope)).transpose();
+        if self.replaces.is_some() && self.key.is_none() {
+            return Err(Error::invalid("`replaces`: it lists keys, and the source has no `key`"));
+        }
+        let path =
+            |field, text: &Option<String>| text.as_deref().map(path).transpose().map_err(|error| error.in_field(field));
         Ok(Intake {
             offer: offer.map_err(|error| error.in_field("offer"))?,
-            key: self.key.as_deref().map(path).transpose().map_err(|error| error.in_field("key"))?,
-            derive: stated
-                .filter_map(|(parameter, text)| Some(compile(parameter, text.as_deref()?)))
-                .collect::<Result<_>>()?,
+            key: path("key", &self.key)?,
+            records: path("records", &self.records)?,
+            replaces: path("replaces", &self.replaces)?,
+            derive,
         })
     }
 
@@ -140,10 +154,11 @@ impl Details for Source {
     }
 
     fn check(&self, intake: &Intake, seen: &Seen<'_>) -> Result<Vec<String>> {
-        if let Some((key, vocabulary)) =
-            intake.key.as_ref().zip(self.vocabulary.as_ref().and_then(|id| seen.vocabulary(id)))
-        {
-            check_key(key, &vocabulary.outline).map_err(|error| error.in_field("key"))?;
+        if let Some(vocabulary) = self.vocabulary.as_ref().and_then(|id| seen.vocabulary(id)) {
+            for (field, path, may_repeat) in [("key", &intake.key, false), ("replaces", &intake.replaces, true)] {
+                check_path(path.as_deref().unwrap_or_default(), may_repeat, &vocabulary.outline)
+                    .map_err(|error| error.in_field(field))?;
+            }
         }
         let checked = intake.derive.iter().map(|(parameter, expression)| {
             parameter.check(expression, seen).map_err(|error| error.in_field(parameter.field()))
@@ -153,12 +168,12 @@ impl Details for Source {
     }
 }
 
-fn check_key(path: &[String], outline: &Outline) -> Result<()> {
+fn check_path(path: &[String], may_repeat: bool, outline: &Outline) -> Result<()> {
     let mut shape = Some(outline.root());
     for name in path {
         let Some(current) = shape else { break };
         match current.fields.get(name) {
-            Some(field) if field.repeats => {
+            Some(field) if field.repeats && !may_repeat => {
                 return Err(Error::invalid(format!("`{name}` may have several values, and a key is one")));
             }
             Some(field) => shape = outline.shape_of(field),

@@ -28,6 +28,8 @@ pub(super) struct Way<'a> {
     /// `None` where a publisher names the consumer.
     pub subscription: Option<&'a SubscriptionEntry>,
     pub consumer: &'a ConsumerEntry,
+    /// Whether the subscription's filter counts among the constraints.
+    pub is_filtered: bool,
 }
 
 /// Who keeps an event from taking a way.
@@ -63,6 +65,7 @@ impl Snapshot {
                 .map(|entry| &**entry),
             subscription,
             consumer,
+            is_filtered: true,
         }
     }
 
@@ -131,7 +134,7 @@ impl<'a> Way<'a> {
     pub fn constraints(&self) -> impl Iterator<Item = ((&'a Stamp, &'a dyn AnyMember), &'a Filter)> + use<'a> {
         let own = self.members().filter_map(|entry| Some((entry, entry.1.party().constraint.as_deref()?)));
         let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_deref()?)));
-        own.chain(filter.filter(|(_, filter)| filter.paths.mentions_a_party()))
+        own.chain(filter.filter(|(_, filter)| self.is_filtered && filter.paths.mentions_a_party()))
     }
 
     pub fn situation(&self, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Situation<'a> {

@@ -178,6 +178,17 @@ impl Place {
         Reader::default().object(value)?.ok()
     }
 
+    /// What is wrong with the first object in a record that has the form of a place, and is none.
+    pub fn fault_in(value: &Value) -> Option<Error> {
+        match value {
+            Value::Array(items) => items.iter().find_map(Self::fault_in),
+            Value::Object(fields) => {
+                Reader::default().object(value).map_or_else(|| fields.values().find_map(Self::fault_in), Result::err)
+            }
+            _ => None,
+        }
+    }
+
     /// WKT has no radii.
     pub fn is_wkt(&self) -> bool {
         self.0.iter().all(|part| part.radius == 0.0)

@@ -13,6 +13,7 @@ mod demands;
 mod entries;
 mod events;
 mod extras;
+mod former;
 mod hints;
 mod history;
 mod inputs;

@@ -7,9 +7,9 @@ use sqlx::{AnyConnection, Row};
 
 use super::extras::Extras;
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
-use super::{LogWriter, Store};
+use super::{LogWriter, Store, former};
 use crate::model::{Content, Event, Key, Position, Result, Timestamp, now};
-use crate::routing::{CatchUp, Current, Holding, Journal, Ledger, RouteKey, Snapshot};
+use crate::routing::{CatchUp, Current, Holding, Journal, Keys, Ledger, RouteKey, Snapshot};
 
 /// Keeps each transaction that removes outdated records short.
 const MOST_EXPIRED: usize = 500;
@@ -79,41 +79,36 @@ pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
     Ok((Position(row.integer("position")?), event))
 }
 
-/// Adds the state of a source's keys, or with `None` of all that it has.
-async fn read_into(
-    connection: &mut AnyConnection,
-    ledger: &mut Ledger,
-    source: Key,
-    keys: Option<&BTreeSet<String>>,
-) -> Result<()> {
-    let (records, holdings, shared, list) = match keys {
-        Some(keys) => (
-            "SELECT * FROM records WHERE source = $1 AND record_key IN",
-            "SELECT * FROM holdings WHERE source = $1 AND record_key IN",
-            values![source].to_vec(),
-            listed(keys.iter().map(String::as_str)),
-        ),
-        None => (
-            "SELECT * FROM records WHERE source IN",
-            "SELECT * FROM holdings WHERE source IN",
-            Vec::new(),
-            listed([source]),
-        ),
+/// Adds the state of some of a source's keys.
+async fn read_into(connection: &mut AnyConnection, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
+    let (Keys { changing, repeated, wants_all, requests }, of_source) = (keys, &values![source]);
+    let named = || changing.union(repeated);
+    let records = match wants_all {
+        true => read_for(connection, "SELECT * FROM records WHERE source IN", &[], listed([source]), current).await?,
+        false => {
+            let sql = "SELECT * FROM records WHERE source = $1 AND record_key IN";
+            read_for(connection, sql, of_source, listed(named().map(String::as_str)), current).await?
+        }
     };
-    let records = read_for(connection, records, &shared, list.clone(), current).await?;
-    ledger.add(records, read_for(connection, holdings, &shared, list, holding).await?);
+    // In a group of commits, a snapshot may lack what another repeats.
+    let lacking =
+        records.iter().map(|it| &it.key).filter(|key| *wants_all && (*requests > 1 || !repeated.contains(*key)));
+    let held = listed(changing.iter().chain(lacking).map(String::as_str).collect::<BTreeSet<_>>());
+    let sql = "SELECT * FROM holdings WHERE source = $1 AND record_key IN";
+    ledger.add(records, read_for(connection, sql, of_source, held, holding).await?);
+    ledger.add_former(former::read(connection, source, ledger.lacking(source, named())).await?);
     Ok(())
 }
 
 impl Store {
     /// Without the log's lock, so the state may be changing.
-    pub async fn read_into(&self, ledger: &mut Ledger, source: Key, keys: &BTreeSet<String>) -> Result<()> {
-        read_into(&mut *self.readers.acquire().await?, ledger, source, Some(keys)).await
+    pub async fn read_into(&self, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
+        read_into(&mut *self.readers.acquire().await?, ledger, source, keys).await
     }
 }
 
 impl LogWriter {
-    pub async fn read_into(&mut self, ledger: &mut Ledger, source: Key, keys: Option<&BTreeSet<String>>) -> Result<()> {
+    pub async fn read_into(&mut self, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
         read_into(&mut self.transaction, ledger, source, keys).await
     }
 
@@ -164,8 +159,12 @@ impl LogWriter {
         Ok((records, read_for(&mut self.transaction, sql, &[], list, holding).await?))
     }
 
-    pub(super) async fn write_state(&mut self, Journal { records, holdings, raised, .. }: &Journal) -> Result<()> {
+    pub(super) async fn write_state(
+        &mut self,
+        Journal { records, former, holdings, raised, .. }: &Journal,
+    ) -> Result<()> {
         let connection = &mut *self.transaction;
+        former::write(connection, former.values()).await?;
         for ((source, priority), keys) in raised {
             let sql = "UPDATE notifications SET priority = $2 FROM events e
                 WHERE notifications.event = e.position AND notifications.priority < $2 AND e.source = $1 AND e.subject IN";

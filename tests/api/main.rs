@@ -16,6 +16,7 @@ mod demand;
 mod durability;
 mod entries;
 mod explain;
+mod feeds;
 mod history;
 mod hostile;
 mod idempotency;

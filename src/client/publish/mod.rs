@@ -40,6 +40,8 @@ pub struct Tally {
     pub unchanged: u64,
     /// Records that a snapshot lacked.
     pub removed: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The event's id, if there is only one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event: Option<String>,
@@ -216,6 +218,7 @@ impl Publisher<'_> {
         tally.published += ids.len();
         tally.unchanged += answer["unchanged"].as_u64().unwrap_or(0);
         tally.removed += answer["removed"].as_u64().unwrap_or(0);
+        tally.warnings.extend(items(&answer["warnings"]).iter().filter_map(|it| Some(it.as_str()?.to_owned())));
         let id = ids.first().and_then(|id| id.as_str()).map(str::to_owned);
         tally.event = id.or(tally.event.take()).filter(|_| tally.published == 1);
         Ok(())

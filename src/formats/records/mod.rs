@@ -2,6 +2,7 @@
 
 pub mod cloud_events;
 mod csv;
+mod wrapper;
 mod xml;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
+pub use wrapper::unwrap;
 
 use super::{Format, text};
 use crate::json;
@@ -61,7 +63,7 @@ pub fn read(content: &Content, format: Format, limits: &Limits) -> Result<Option
     let text = || text::decode(content);
     let rows = match format {
         Format::Json => match json::parse(&text()?, limits.nesting)? {
-            Value::Array(items) => batch(items.into_iter().map(Row::of_json), limits)?,
+            Value::Array(items) => batch(items.into_iter().map(Row::of_json), row, limits)?,
             value => vec![Row::of_json(value)?],
         },
         Format::JsonLines => lines(&text()?, limits)?,
@@ -70,7 +72,7 @@ pub fn read(content: &Content, format: Format, limits: &Limits) -> Result<Option
                 let Some(Value::Array(features)) = all.remove("features") else {
                     return Err(Error::invalid("the FeatureCollection has no list of `features`"));
                 };
-                batch(features.into_iter().map(feature), limits)?
+                batch(features.into_iter().map(feature), row, limits)?
             }
             one => vec![feature(one)?],
         },
@@ -89,10 +91,18 @@ pub fn check_count(index: usize, limits: &Limits) -> Result<()> {
     }
 }
 
-fn batch(rows: impl Iterator<Item = Result<Row>>, limits: &Limits) -> Result<Vec<Row>> {
+fn row(number: usize) -> String {
+    format!("row {number}")
+}
+
+fn batch(
+    rows: impl Iterator<Item = Result<Row>>,
+    place: impl Fn(usize) -> String,
+    limits: &Limits,
+) -> Result<Vec<Row>> {
     let placed = rows.enumerate().map(|(index, row)| {
         check_count(index, limits)?;
-        let place = format!("row {}", index + 1);
+        let place = place(index + 1);
         Ok(Row { place: Some(place.clone()), ..row.map_err(|error| error.within(place))? })
     });
     placed.collect()
@@ -101,7 +111,7 @@ fn batch(rows: impl Iterator<Item = Result<Row>>, limits: &Limits) -> Result<Vec
 fn lines(text: &str, limits: &Limits) -> Result<Vec<Row>> {
     json::check(text, limits.nesting)?;
     let values = serde_json::Deserializer::from_str(text).into_iter();
-    batch(values.map(|value| Row::of_json(value.map_err(|error| json::syntax_error(&error))?)), limits)
+    batch(values.map(|value| Row::of_json(value.map_err(|error| json::syntax_error(&error))?)), row, limits)
 }
 
 fn feature(mut feature: Value) -> Result<Row> {

@@ -20,7 +20,7 @@ fn text(element: Node<'_, '_>) -> String {
     element.children().filter(Node::is_text).filter_map(|node| node.text()).collect()
 }
 
-fn fields(element: Node<'_, '_>) -> Record {
+pub(super) fn fields(element: Node<'_, '_>) -> Record {
     let attributes = element.attributes().filter(|attribute| attribute.namespace() != Some(XSI));
     let attributes = attributes.map(|attribute| (attribute.name(), Value::from(attribute.value())));
     let children = element.children().filter(Node::is_element).map(|child| (child.tag_name().name(), value(child)));

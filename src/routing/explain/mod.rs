@@ -177,7 +177,7 @@ impl<'a> Trial<'a> {
         let routed = std::mem::replace(routed, Routed::new(routed.event.clone(), None));
         let mut journal = Journal::after(self.snapshot().position);
         if !ledger.publish(routed, source, self.snapshot(), &mut journal, self.limits) {
-            let reason = "the source holds an equal or a later record under this key, so this one makes no event";
+            let reason = "the source holds an equal or a later record under this key, or one that has superseded it, so this one makes no event";
             return explanation.stop(Obstacle::State, reason);
         }
         let own = Some((self.subscription.stamp.id.clone(), self.subscription.stamp.key));

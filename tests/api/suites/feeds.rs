@@ -143,3 +143,60 @@ fn bare_alerts_publish_and_the_valid_ones_pass_their_schema() {
     }
     judge(&outcomes, include_str!("feeds.skip"));
 }
+
+#[test]
+#[ignore = "reads SUITES_DIR"]
+fn wrapped_alerts_are_found_validated_and_no_news_the_second_time() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    for (version, file) in [("1.1", "CAP-v1.1.xsd"), ("1.2", "CAP-v1.2.xsd")] {
+        gateway
+            .admin()
+            .vocabulary(version, "data", read_to_string(suite(&format!("cap/xsd/{file}"))).unwrap().into())
+            .ok();
+    }
+    let derive = json!({"time": "sent", "lifetime": "info.expires", "area": "info.area.polygon, info.area.circle"});
+    let atom = "entry.content.alert";
+    let cases = [
+        ("google/amber.atom", atom, "1.1", 1),
+        ("google/weather.atom", atom, "1.1", 1),
+        ("capparselib/weather.atom", atom, "1.1", 1),
+        ("capparselib/rfs.xml", "contentObject.xmlContent.embeddedXMLContent.alert", "1.2", 1),
+        ("capparselib/smhi.se.alerts.cap", "alert", "", 17),
+        ("google/canada.cap", atom, "1.2", 1),
+        ("capparselib/weather_index.atom", atom, "", 0),
+    ];
+    for (number, (file, path, version, count)) in cases.into_iter().enumerate() {
+        let vocabulary = Some(version).filter(|it| !it.is_empty());
+        let source = json!({"vocabulary": vocabulary, "records": path, "key": "identifier", "replaces": "references", "derive": derive});
+        user.enter(&format!("data-sources/{number}"), source);
+        let post = || user.publish(&number.to_string(), XML, read(suite(&format!("cap/{file}"))).unwrap());
+        if count == 0 {
+            post().refused(422, "finds nothing");
+            continue;
+        }
+        assert_eq!(post().is(202)["ids"].as_array().unwrap().len(), count, "{file}");
+        assert_eq!(post().is(202), json!({"ids": [], "unchanged": count}), "{file}");
+    }
+}
+
+#[test]
+#[ignore = "reads SUITES_DIR"]
+fn a_condition_on_a_stop_and_its_status_means_the_same_stop() {
+    let feed: Value = read_to_string(suite("gtfs-rt/TripUpdates_enhanced.json")).unwrap().parse().unwrap();
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/s", json!({"records": "entity.trip_update", "key": "trip.trip_id"}));
+    let filter = "stop_time_update.stop_id = 'Back Bay' AND stop_time_update.boarding_status IS NOT NULL";
+    user.subscribe("c", json!({"filter": filter})).ok();
+    user.subscribe("other", json!({"filter": filter.replace("Back Bay", "South Station")})).ok();
+    user.report("s?snapshot=true", feed.clone());
+    let is_it = |stop: &Value| stop["stop_id"] == "Back Bay" && stop["boarding_status"].is_string();
+    let trips = feed["entity"].as_array().unwrap().iter().map(|entity| &entity["trip_update"]);
+    let wanted: Value = trips
+        .filter(|trip| trip["stop_time_update"].as_array().into_iter().flatten().any(is_it))
+        .map(|trip| trip["trip"]["trip_id"].clone())
+        .collect();
+    assert_ne!(wanted, json!([]));
+    assert_eq!([user.got("c", "/subject"), user.got("other", "/subject")], [wanted, json!([])]);
+}

@@ -1,0 +1,27 @@
+kind: data-source
+id: quakes
+spec:
+  key: id
+  derive:
+    time: epoch(time / 1000)
+    area: geometry
+---
+kind: consumer
+id: strong
+---
+kind: consumer
+id: alaska
+---
+kind: subscription
+id: strong
+spec:
+  consumers: [strong]
+  filter: mag >= 4.5
+  select: [mag, place]
+---
+kind: subscription
+id: alaska
+spec:
+  consumers: [alaska]
+  area: {bbox: [172, 50, -130, 72]}
+  select: [mag, place]

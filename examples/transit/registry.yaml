@@ -1,0 +1,36 @@
+kind: data-source
+id: vehicles
+spec:
+  records: entity.vehicle
+  key: vehicle.id
+  derive:
+    time: epoch(timestamp)
+    area: position
+---
+kind: data-source
+id: trips
+spec:
+  records: entity.trip_update
+  key: trip.trip_id
+---
+kind: consumer
+id: route-31
+---
+kind: consumer
+id: harbour
+---
+kind: subscription
+id: route-31
+spec:
+  consumers: [route-31]
+  sources: [vehicles]
+  filter: trip.route_id = '31'
+  select: [position]
+---
+kind: subscription
+id: harbour
+spec:
+  consumers: [harbour]
+  sources: [trips]
+  filter: stop_time_update.stop_id = 'harbour' AND stop_time_update.schedule_relationship = 'SKIPPED'
+  select: [trip]

@@ -1,0 +1,154 @@
+//! What a keyed source knows of one key, and so whether a record with it is news.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::SignedDuration;
+
+use super::{Current, Holding, Journal, RouteKey};
+use crate::model::{Key, Position, Priority, Timestamp, now};
+
+/// A former record is noted as seen again no more often than this.
+const NOTING: SignedDuration = SignedDuration::from_mins(10);
+
+/// A record, as far as it takes to tell whether it is news.
+pub struct Sighting {
+    pub key: String,
+    pub digest: String,
+    pub time: Timestamp,
+    pub is_time_stated: bool,
+    pub received: Timestamp,
+    pub expires: Option<Timestamp>,
+}
+
+/// A record that the source no longer holds, and that a polled feed may still have.
+#[derive(Clone)]
+pub struct Former {
+    pub source: Key,
+    pub key: String,
+    /// `None` until it has come, if its successor came first.
+    pub digest: Option<String>,
+    /// `None` if it has passed its lifetime.
+    pub succession: Option<Succession>,
+    pub seen: Timestamp,
+}
+
+#[derive(Clone)]
+pub struct Succession {
+    /// That of the successor, if it is stated.
+    pub time: Option<Timestamp>,
+    /// The routes that got the record and then the successor. They also get any other that names the record.
+    pub told: BTreeSet<RouteKey>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub current: Option<Current>,
+    pub former: Option<Former>,
+    pub holdings: BTreeMap<RouteKey, Holding>,
+}
+
+impl Sighting {
+    pub fn is_stale(&self) -> bool {
+        self.expires.is_some_and(|end| end <= self.received)
+    }
+
+    /// Of two times of arrival, the order of the commits decides: gateways' clocks differ.
+    fn is_older_than(&self, current: &Current) -> bool {
+        self.time < current.time && (self.is_time_stated || current.is_time_stated)
+    }
+}
+
+impl State {
+    /// Whether a record is no news.
+    pub fn knows(&self, record: &Sighting) -> bool {
+        match (&self.current, &self.former) {
+            (Some(current), _) => {
+                let revives = current.expires.is_some_and(|end| end <= record.received) && !record.is_stale();
+                record.is_older_than(current) || (record.digest == current.digest && !revives)
+            }
+            (None, Some(Former { digest, succession, .. })) => {
+                let is_same = digest.as_ref() == Some(&record.digest);
+                match succession.as_ref().map(|it| it.time.filter(|_| record.is_time_stated)) {
+                    None => is_same && record.is_stale(),
+                    Some(Some(superseded)) => is_same || record.time <= superseded,
+                    Some(None) => is_same || digest.is_none(),
+                }
+            }
+            (None, None) => false,
+        }
+    }
+
+    /// Notes a record that it [knows](Self::knows). An equal one sets the lifetime anew.
+    pub fn renew(&mut self, record: &Sighting, journal: &mut Journal) {
+        let Sighting { time, is_time_stated, expires, received, .. } = *record;
+        match (&mut self.current, &self.former) {
+            (Some(current), _)
+                if !record.is_older_than(current)
+                    && (expires != current.expires || (is_time_stated && time != current.time)) =>
+            {
+                *current = Current { time, is_time_stated, expires, ..current.clone() };
+                journal.records.delete(current.event);
+                journal.records.inserted.insert(current.event, current.clone());
+            }
+            (None, Some(former)) if former.digest.is_none() || received.duration_since(former.seen) > NOTING => {
+                let digest = former.digest.clone().or_else(|| Some(record.digest.clone()));
+                self.remember(Former { digest, seen: received, ..former.clone() }, journal);
+            }
+            _ => {}
+        }
+    }
+
+    fn remember(&mut self, former: Former, journal: &mut Journal) {
+        journal.former.insert((former.source, former.key.clone()), former.clone());
+        self.former = Some(former);
+    }
+
+    /// Makes a record that is news the current one, unless it is past its lifetime already.
+    pub fn take_in(
+        &mut self,
+        source: Key,
+        record: &Sighting,
+        (event, priority): (Position, Priority),
+        journal: &mut Journal,
+    ) {
+        let Sighting { time, is_time_stated, expires, received, .. } = *record;
+        let (key, digest) = (record.key.clone(), record.digest.clone());
+        self.current.take().into_iter().for_each(|current| journal.records.delete(current.event));
+        if record.is_stale() {
+            return self
+                .remember(Former { source, key, digest: Some(digest), succession: None, seen: received }, journal);
+        }
+        let current = Current { event, source, key, digest, time, is_time_stated, expires, priority };
+        journal.records.inserted.insert(event, current.clone());
+        self.current = Some(current);
+    }
+
+    /// Takes out the current record.
+    pub fn give_up(&mut self, journal: &mut Journal) -> Option<Current> {
+        let (current, seen) = (self.current.take()?, now());
+        journal.records.delete(current.event);
+        if current.expires.is_some_and(|end| end <= seen) {
+            let Current { source, key, digest, .. } = current.clone();
+            self.remember(Former { source, key, digest: Some(digest), succession: None, seen }, journal);
+        }
+        Some(current)
+    }
+
+    /// The routes that a record which supersedes this one is sent to.
+    pub fn audience(&self) -> impl Iterator<Item = RouteKey> {
+        let succession = self.former.as_ref().filter(|_| self.current.is_none()).and_then(|it| it.succession.as_ref());
+        self.holdings.keys().chain(succession.into_iter().flat_map(|it| &it.told)).copied()
+    }
+
+    pub fn supersede(
+        &mut self,
+        (source, key): (Key, &str),
+        by: &Sighting,
+        told: BTreeSet<RouteKey>,
+        journal: &mut Journal,
+    ) {
+        let digest = self.give_up(journal).map(|it| it.digest).or_else(|| self.former.take()?.digest);
+        let succession = Some(Succession { time: by.is_time_stated.then_some(by.time), told });
+        self.remember(Former { source, key: key.to_owned(), digest, succession, seen: by.received }, journal);
+    }
+}

@@ -1,0 +1,133 @@
+//! Tells the routes of a keyed source what has become of a record.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::sending::Dispatch;
+use super::subscriptions::SubscriptionEntry;
+use super::way::Way;
+use super::{Holding, Journal, RouteKey, Snapshot};
+use crate::access::Cleared;
+use crate::budget::Purse;
+use crate::model::{Data, Event, Key, Label, Limits, Notification, Position, RecordChange, Status, now};
+
+/// Writes the changes of one snapshot's routes.
+pub(super) struct Teller<'a> {
+    snapshot: &'a Snapshot,
+    pub journal: &'a mut Journal,
+    purse: Purse<'a>,
+}
+
+pub(super) fn route_of(source: Key, notification: &Notification) -> RouteKey {
+    RouteKey {
+        source,
+        subscription: notification.subscription.as_ref().map_or(Key::default(), |(_, key)| *key),
+        consumer: notification.consumer,
+    }
+}
+
+impl<'a> Teller<'a> {
+    pub fn new(snapshot: &'a Snapshot, journal: &'a mut Journal, limits: &'a Limits) -> Self {
+        Self { snapshot, journal, purse: Purse::new(limits) }
+    }
+
+    fn open_way(&mut self, route: RouteKey) -> Option<Way<'a>> {
+        let is_active = |entry: &SubscriptionEntry| entry.spec.status(now()) == Status::Active;
+        self.snapshot
+            .way_by_key(route)
+            .filter(|way| way.subscription.is_some_and(is_active) && way.is_route(&mut self.purse))
+    }
+
+    /// Sends a record that matches, and gives what the consumer then holds.
+    pub fn send(
+        &mut self,
+        notification: Cleared<Notification>,
+        held: Option<Holding>,
+        change: RecordChange,
+        (route, key): (RouteKey, &str),
+        (event, size): (Position, usize),
+    ) -> Option<Holding> {
+        if notification.failure.is_some() {
+            self.journal.notify(event, notification);
+            return held;
+        }
+        held.iter().for_each(|held| self.replace(held, &notification.label));
+        let (made, priority, label) =
+            (notification.data.made().cloned(), notification.priority, notification.label.clone());
+        let position = self.journal.notify(event, notification.with_change(change));
+        let holding = Holding { position, route, key: key.to_owned(), event, size, made, label, priority };
+        self.journal.holdings.inserted.insert(position, holding.clone());
+        Some(holding)
+    }
+
+    /// Tells a consumer that it no longer has a record, and says whether it did. One whose route is gone for now is
+    /// told if that comes back. The word carries the old record, and tells of its cause, so it has the labels of both.
+    pub fn withdraw(&mut self, holding: &Holding, cause: Position, of_cause: &Label) -> bool {
+        let way = self.open_way(holding.route);
+        let Some((way, label)) = way.and_then(|way| Some((way, way.carries(of_cause)?))) else { return false };
+        let removal = Notification {
+            consumer: holding.route.consumer,
+            subscription: None,
+            sender: way.sender().clone(),
+            label: self.snapshot.join(&label, &holding.label),
+            // It must not overtake what it takes back, and it stays true however late it comes.
+            priority: holding.priority,
+            expires: None,
+            change: Some(RecordChange::Removed),
+            data: holding.made.clone().map_or(Data::Earlier(holding.event, holding.size), Data::Made),
+            failure: None,
+        };
+        let Some(removal) = way.clear(removal) else { return false };
+        self.replace(holding, &removal.label);
+        self.journal.notify(cause, removal);
+        true
+    }
+
+    /// Sends a record that does not match, as `removed`, to routes that had one which it supersedes. Labels and constraints hold as
+    /// ever. It gives the routes that are told, each with the label.
+    pub fn send_as_removal(
+        &mut self,
+        event: &Event,
+        position: Position,
+        routes: &BTreeSet<RouteKey>,
+        limits: &Limits,
+    ) -> BTreeMap<RouteKey, Label> {
+        let (snapshot, mut notifications) = (self.snapshot, Vec::new());
+        let ways: Vec<_> = routes.iter().filter_map(|route| self.open_way(*route)).collect();
+        let Some(source) = ways.first().map(|way| way.source.stamp.key) else { return BTreeMap::new() };
+        if let (Ok(understood), Some(origins)) =
+            (snapshot.understand(event, None, limits), snapshot.origins(event, &[], limits))
+        {
+            let mut dispatch = Dispatch {
+                snapshot,
+                origins: &origins,
+                event,
+                understood: &understood,
+                now: event.received,
+                is_filtered: false,
+                purse: Purse::new(limits),
+                notifications: &mut notifications,
+                inputs: &mut Vec::new(),
+            };
+            ways.iter().for_each(|way| dispatch.send(way.subscription, vec![way.consumer], &Ok(None)));
+        }
+        let tell = |notification: Cleared<Notification>| {
+            let told = (route_of(source, &notification), notification.label.clone());
+            self.journal.notify(position, notification.with_change(RecordChange::Removed));
+            told
+        };
+        notifications.into_iter().filter(|it| it.failure.is_none()).map(tell).collect()
+    }
+
+    /// Ends a holding if its route has been sent word under this label, and says whether it did.
+    pub fn settle(&mut self, holding: &Holding, word: Option<&Label>) -> bool {
+        word.inspect(|label| self.replace(holding, label)).is_some()
+    }
+
+    /// One under another label stays queued, as its going would tell of the other.
+    fn replace(&mut self, held: &Holding, by: &Label) {
+        let wants_latest =
+            self.snapshot.consumers.by_key(held.route.consumer).is_some_and(|entry| entry.spec.options().latest_only);
+        self.journal.superseded.extend((wants_latest && held.label == *by).then_some(held.position));
+        self.journal.holdings.delete(held.position);
+    }
+}

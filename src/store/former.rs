@@ -1,0 +1,65 @@
+//! The records that keyed sources no longer hold, and that a polled feed may still have.
+
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
+
+use super::Store;
+use super::sql::{Columns, for_rows, listed, query, read_for, values};
+use crate::model::{Error, Key, Result, Timestamp};
+use crate::routing::{Former, RouteKey, Succession};
+
+const MOST_DELETED: usize = 2000;
+
+fn former(row: &AnyRow) -> Result<Former> {
+    let source = Key(row.integer("source")?);
+    let succession = |told: &str| -> Result<Succession> {
+        let pairs: Vec<[i64; 2]> = serde_json::from_str(told).map_err(Error::internal)?;
+        Ok(Succession {
+            time: row.try_get::<Option<i64>, _>("time")?.map(|_| row.time("time")).transpose()?,
+            told: pairs
+                .into_iter()
+                .map(|[one, other]| RouteKey { source, subscription: Key(one), consumer: Key(other) })
+                .collect(),
+        })
+    };
+    Ok(Former {
+        source,
+        key: row.try_get("record_key")?,
+        digest: row.try_get("digest")?,
+        succession: row.try_get::<Option<&str>, _>("told")?.map(succession).transpose()?,
+        seen: row.time("seen")?,
+    })
+}
+
+pub(super) async fn read(connection: &mut AnyConnection, source: Key, keys: Vec<&str>) -> Result<Vec<Former>> {
+    let sql = "SELECT * FROM former_records WHERE source = $1 AND record_key IN";
+    read_for(connection, sql, &values![source], listed(keys), former).await
+}
+
+pub(super) async fn write(connection: &mut AnyConnection, records: impl Iterator<Item = &Former>) -> Result<()> {
+    let sql = "INSERT INTO former_records (source, record_key, digest, time, told, seen) VALUES {}
+        ON CONFLICT (source, record_key) DO UPDATE SET digest = excluded.digest, time = excluded.time, told = excluded.told, seen = excluded.seen";
+    let rows = records.map(|Former { source, key, digest, succession, seen }| {
+        let pairs =
+            |it: &Succession| it.told.iter().map(|route| [route.subscription.0, route.consumer.0]).collect::<Vec<_>>();
+        let told = succession.as_ref().map(|it| serde_json::json!(pairs(it)).to_string());
+        values![
+            *source,
+            key.as_str(),
+            digest.as_deref(),
+            succession.as_ref().and_then(|it| it.time),
+            told.as_deref(),
+            *seen
+        ]
+    });
+    for_rows(connection, sql, &[], rows.collect()).await.map(drop)
+}
+
+impl Store {
+    /// Says whether there may be more.
+    pub async fn delete_former_records_before(&self, cutoff: Timestamp) -> Result<bool> {
+        let sql = "DELETE FROM former_records WHERE (source, record_key) IN (SELECT source, record_key FROM former_records WHERE seen < $1 LIMIT $2)";
+        Ok(query(sql, values![cutoff, MOST_DELETED]).execute(&self.writers).await?.rows_affected()
+            == MOST_DELETED as u64)
+    }
+}
