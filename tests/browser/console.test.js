@@ -392,6 +392,152 @@ scenario("places and qualities are written, announced to, watched and explained"
   }
 });
 
+scenario("a source's `records` and `replaces` are saved, shown and used", async ({ admin, enter }) => {
+  const page = await enter();
+  await create(page, "Sources", "source", { Id: "alerts", Key: "id", Records: "feed.alert", Replaces: "references" });
+  for (const text of ["feed.alert", "references"]) await sees(page.getByRole("region", { name: "Settings" }), text);
+  await press(page, "Edit");
+  await type(page.getByRole("dialog"), { Name: "Weather alerts" });
+  await press(page, "Save");
+  await sees(page, "Weather alerts");
+  const { records, replaces } = await admin.get("data-sources/alerts");
+  assert.deepEqual([records, replaces], ["feed.alert", "references"]);
+  await type(page, { Event: '{"feed": {"alert": [{"id": "a"}, {"id": "b"}]}}' });
+  await press(page, "Publish");
+  await sees(page, "Published 2 events");
+});
+
+scenario(
+  "two gateways are linked, count their traffic, and import what differs",
+  async ({ context, gateway, admin, enter }) => {
+    const far = await startGateway(context, "--node-id", "far");
+    const { id: node } = await admin.get("admin/node");
+    await far.admin.put("admin/knowledge/units", ONTOLOGY, "text/turtle");
+    await far.admin.put("admin/vocabularies/traffic", { schema: SCHEMA });
+    await admin.put("admin/vocabularies/traffic", {
+      schema: { type: "object", properties: { n: { type: "integer" } } },
+    });
+    await admin.put("admin/vocabularies/ours", { schema: SCHEMA });
+    const page = await enter();
+    const dialog = page.getByRole("dialog");
+    const offered = (...names) =>
+      page.getByRole("button", { name: new RegExp(`^(${names.join("|")})$`) }).allTextContents();
+    const comesToShow = (what, locator) =>
+      eventually(what, async () => {
+        await press(page, "Refresh");
+        await page.locator("[aria-busy=true]").first().waitFor({ state: "detached" });
+        return locator.isVisible();
+      });
+
+    await go(page, "Peers");
+    await sees(page, "A link needs a peer at both ends");
+    const here = page.getByRole("region", { name: "This gateway" });
+    await sees(here, node);
+    await press(here, "Set the location");
+    await type(dialog, { Location: "POINT(10.5 59.5)" });
+    await press(dialog, "Save");
+    await sees(here, "59.5");
+
+    const { token } = far.user(node, "--role", "peer", "--clearance", "SECRET");
+    await create(page, "Peers", "peer", { Id: "far", Name: HOSTILE, URL: far.url, Token: token, Affiliations: "NOR" });
+    await comesToShow("the missing end was told of", page.getByText("Dialling fails"));
+    await far.admin.put(`admin/peers/${node}`, {
+      url: gateway.url,
+      token: gateway.user("far", "--role", "peer").token,
+    });
+
+    // The imports below work only if this edit keeps the token.
+    await press(page, "Edit");
+    for (const label of ["Token", "As JSON"]) assert.equal(await dialog.getByLabel(label).inputValue(), "", label);
+    await dialog.getByLabel("Clearance").selectOption("RESTRICTED");
+    await dialog.getByLabel("Send events with what they entail").check();
+    await type(dialog, { Lease: "PT1H" });
+    await press(dialog, "Save");
+    await sees(page, "Events leave with what they entail");
+    await comesToShow("the link was up", page.getByRole("heading", { name: "far up" }));
+    const { clearance, affiliations, lease, mode } = await admin.get("admin/peers/far");
+    assert.deepEqual([clearance, affiliations, lease, mode], ["RESTRICTED", ["NOR"], "PT1H", "cloud"]);
+    await sees(page, "<img src=x");
+
+    const row = (name) => page.getByRole("table", { name: "Differences" }).getByRole("row", { name });
+    await comesToShow("the peer's ontology was listed", row("units knowledge document only there"));
+    await sees(page, "differs from this gateway's");
+    await row("ours vocabulary only here").waitFor();
+    assert.equal(await row("ours").getByRole("button").count(), 0);
+    await press(row("units"), "Import");
+    await row("units").waitFor({ state: "detached" });
+    assert.deepEqual(
+      (await admin.get("admin/knowledge")).items.map(({ id }) => id),
+      ["units"],
+    );
+    await press(row("traffic vocabulary differs"), "Import");
+    await sees(dialog, "Replace the vocabulary traffic?");
+    assert.notDeepEqual((await admin.get("vocabularies/traffic")).schema, SCHEMA);
+    await press(dialog, "Replace");
+    await row("traffic").waitFor({ state: "detached" });
+    assert.deepEqual((await admin.get("vocabularies/traffic")).schema, SCHEMA);
+
+    for (const [user, filter] of [
+      [admin, "n = 1"],
+      [far.admin, "n > 1"],
+    ]) {
+      await user.put("data-sources/road", {});
+      await user.put("consumers/c", {});
+      await user.put("subscriptions/s", { consumers: ["c"], filter });
+    }
+    await go(page, "Peers");
+    await heading(page, "Peers");
+    const cell = (name) => page.getByRole("table").getByRole("cell", { name });
+    await comesToShow("the subscriptions had crossed", cell(/^[1-9] sent 1 held$/));
+    await far.admin.post("data-sources/road/events", { n: 1 });
+    await visit(page, "#/sources/road");
+    await page.getByText("Topic, label and other parameters").click();
+    for (const [n, mode] of [
+      [2, "local"],
+      [3, "mixed"],
+    ]) {
+      await type(page, { Event: JSON.stringify({ n }) });
+      await page.getByLabel("Mode").selectOption({ label: mode });
+      await press(page, "Publish");
+      await sees(page, "Published 1 event");
+    }
+    await go(page, "Peers");
+    await heading(page, "Peers");
+    await comesToShow("the events were counted", cell("1 sent 1 received"));
+    assert.deepEqual(
+      (await far.admin.post("consumers/c/pull", {})).items.map(({ data }) => data),
+      [{ n: 3 }],
+    );
+
+    await visit(page, "#/subscriptions/s");
+    await press(page, "Edit");
+    await dialog.getByLabel("Mode").selectOption("local");
+    await press(dialog, "Save");
+    await sees(page.getByRole("region", { name: "What it wants" }), "local");
+
+    await visit(page, "#/peers/far");
+    await page.getByRole("link", { name: "Queue and dead letters" }).click();
+    await sees(page, "None. What cannot be delivered");
+    assert.deepEqual(await offered("Edit", "Delete"), []);
+    const [held] = (await admin.get("subscriptions?search=peer.")).items;
+    await visit(page, `#/subscriptions/${held.id}`);
+    await heading(page, held.id);
+    assert.deepEqual(await offered("Edit", "Delete", "Pause"), []);
+    await visit(page, "#/sources/peer.far.road");
+    await heading(page, "peer.far.road");
+    assert.deepEqual(await offered("Edit", "Delete", "Publish"), ["Delete"]);
+    await press(page, "Delete");
+    await press(dialog, "Delete");
+    await sees(page, "Deleted the source");
+
+    await visit(page, "#/peers/far");
+    await heading(page, "far");
+    await press(page, "Delete");
+    await press(dialog, "Delete");
+    await sees(page, "No peers yet");
+  },
+);
+
 scenario("long lists and pictures come in pages, and are searched", async ({ admin, enter }) => {
   await admin.put("data-sources/road", {});
   await admin.put("consumers/all", {});
@@ -453,7 +599,7 @@ scenario(
   "a user without a role is told so, and so is one whose gateway is away",
   async ({ gateway, enter }) => {
     const page = await enter(gateway.user("reader", "--role", "subscriber"));
-    assert.equal(await page.getByRole("link", { name: "Audit log" }).count(), 0);
+    assert.equal(await page.getByRole("link", { name: /Audit log|Peers/ }).count(), 0);
     await visit(page, "#/audit");
     await sees(page, "This page needs the role admin");
     await gateway.stop();

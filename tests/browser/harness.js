@@ -25,11 +25,11 @@ export function launchBrowser() {
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 }
 
-/** A gateway with an empty data folder, for the length of a test. */
-export async function startGateway(test) {
+/** A gateway with an empty data folder, for the length of a test. `more` are flags of `infod serve`. */
+export async function startGateway(test, ...more) {
   const folder = mkdtempSync(join(tmpdir(), "infod-console-"));
   const flags = ["--listen", "127.0.0.1:0", "--data-dir", folder, "--allow-private", "127.0.0.1/32"];
-  const child = spawn(BINARY, ["serve", ...flags], { stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(BINARY, ["serve", ...flags, ...more], { stdio: ["ignore", "pipe", "pipe"] });
   const [log, ended] = [text(child.stderr), once(child, "exit")];
   const stop = () => (child.kill("SIGKILL"), ended);
   test.after(() => stop().then(() => rmSync(folder, { recursive: true })));

@@ -17,6 +17,16 @@ export function number(value) {
   return value.toLocaleString("en");
 }
 
+/** @param {number} count */
+export function bytes(count) {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
+  const power = Math.max(
+    0,
+    units.findLastIndex((_, power) => count >= 1024 ** power),
+  );
+  return `${(count / 1024 ** power).toLocaleString("en", { maximumFractionDigits: 1 })} ${units[power]}`;
+}
+
 /**
  * @param {number} count
  * @param {string} noun

@@ -3,6 +3,7 @@
 /** @import {Entry, Me} from "./types.js" */
 
 const KEY = "infod.token";
+const OF_PEER = "urn:infod:peer:";
 
 /** Says `end`, with the reason as `detail`, while the token can still be used to tidy up. */
 export const events = new EventTarget();
@@ -57,4 +58,12 @@ export function has(me, role) {
  */
 export function mayChange(me, entry) {
   return entry.owner === me.sub || has(me, "admin");
+}
+
+/**
+ * The other gateway's node id, if this gateway has made the entry for a link. Nobody may write such an entry.
+ * @param {Entry} entry
+ */
+export function madeFor({ owner }) {
+  return owner?.startsWith(OF_PEER) ? owner.slice(OF_PEER.length) : undefined;
 }

@@ -60,6 +60,7 @@
  * @property {string} [expires]
  * @property {string} [up_to]
  * @property {object} [qos]
+ * @property {string} [mode]
  * @property {{matches: number, queued: number, dead_letters: number, last_match?: {time: string, event: string}}} [activity]
  */
 
@@ -84,6 +85,33 @@
  * @property {number} from_subscriptions
  * @property {string[]} warnings
  */
+
+/**
+ * @typedef {object} Link
+ * @property {string} [url]
+ * @property {string} [clearance]
+ * @property {string[]} affiliations
+ * @property {string[]} compartments
+ * @property {string} mode
+ * @property {string} [lease]
+ * @property {boolean} entailments
+ * @property {boolean} advertisements
+ * @property {boolean} merge
+ * @property {object} [delivery]
+ * @property {"new" | "up" | "down"} state
+ * @property {string | null} last_heard
+ * @property {string | null} last_error
+ * @property {string} queue A consumer's id.
+ * @property {number} backlog
+ * @property {number} dead_letters
+ * @property {string[]} gateways The peer, and those beyond it.
+ * @property {Difference[]} differences
+ */
+
+/** @typedef {Record<"events_sent" | "events_received" | "subscriptions_sent" | "subscriptions_held" | "bytes_sent", number>} Traffic */
+/** @typedef {Entry & Link & Traffic} Peer */
+/** @typedef {{kind: "knowledge" | "vocabulary", id: string, state: "only here" | "only there" | "differs"}} Difference */
+/** @typedef {{id: string, location: string | null}} Gateway */
 
 /**
  * @typedef {object} Queue

@@ -4,13 +4,13 @@ import { address } from "../lib/address.js";
 import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
-import { has } from "../lib/session.js";
+import { has, madeFor } from "../lib/session.js";
 import { button, toast } from "../ui/actions.js";
 import { editEntry, entryHeading, entryList, readEntry, without } from "../ui/entries.js";
 import { badge, card, code, facts, figures, link, literal, muted, notice, prose, region, time } from "../ui/parts.js";
 import { paged, table } from "../ui/table.js";
 
-/** @import {Attempt, Consumer, DeadLetter, Page, Queue, Visit} from "../lib/types.js" */
+/** @import {Attempt, Consumer, DeadLetter, Me, Page, Queue, Visit} from "../lib/types.js" */
 
 const ROWS = 10;
 
@@ -29,8 +29,7 @@ const CONSUMER = {
     { title: "Endpoint", class: "code", cell: ({ endpoint }) => endpoint?.url },
     {
       title: "Queue",
-      cell: (consumer) =>
-        consumer.owner === visit.me.sub ? queueSummary(consumer, visit.signal) : muted("Its owner's"),
+      cell: (consumer) => (seesQueue(visit.me, consumer) ? queueSummary(consumer, visit.signal) : muted("Its owner's")),
     },
   ],
   edit: (visit, existing) =>
@@ -70,6 +69,15 @@ export const consumers = {
 };
 
 /**
+ * A link's queue is the administrators'.
+ * @param {Me} me
+ * @param {Consumer} consumer
+ */
+function seesQueue(me, consumer) {
+  return madeFor(consumer) ? has(me, "admin") : consumer.owner === me.sub;
+}
+
+/**
  * @param {Consumer} consumer
  * @param {AbortSignal} signal
  */
@@ -92,7 +100,11 @@ function queueSummary({ id }, signal) {
 async function one(visit) {
   const existing = await readEntry(CONSUMER, visit);
   const { id, owner, endpoint, location, shared, direct, constraint, secret } = existing.entry;
-  const actions = h("a", { class: "button", href: address("routes", "", { consumer: id }) }, "Routes");
+  const node = madeFor(existing.entry);
+  const actions = [
+    node && has(visit.me, "admin") && h("a", { class: "button", href: address("peers", node) }, "Its peer"),
+    h("a", { class: "button", href: address("routes", "", { consumer: id }) }, "Routes"),
+  ];
   const settings = facts({
     Owner: owner,
     Endpoint: endpoint && [h("code", {}, endpoint.url), " ", direct && badge("told to publishers", "info")],
@@ -103,7 +115,7 @@ async function one(visit) {
   });
   return [
     entryHeading(CONSUMER, visit, existing, { actions }),
-    owner === visit.me.sub ? queue(existing.entry, visit.signal) : othersQueue(existing.entry, visit),
+    seesQueue(visit.me, existing.entry) ? queue(existing.entry, visit.signal) : othersQueue(existing.entry, visit),
     card("Settings", settings),
   ];
 }

@@ -5,6 +5,7 @@ import { classes } from "./classes.js";
 import { consumers } from "./consumers.js";
 import { knowledge } from "./knowledge.js";
 import { live } from "./live.js";
+import { peers } from "./peers.js";
 import { playground } from "./playground.js";
 import { routes } from "./routes.js";
 import { sources } from "./sources.js";
@@ -16,6 +17,7 @@ export const PAGES = [
   sources,
   subscriptions,
   consumers,
+  peers,
   vocabularies,
   knowledge,
   classes,

@@ -1,12 +1,12 @@
 /** Knowledge documents: ontologies, background facts and rules, with upload. */
 
 import { get, path, Problem, send } from "../lib/api.js";
-import { counted, number } from "../lib/format.js";
+import { number } from "../lib/format.js";
 import { ask } from "../ui/actions.js";
 import { contentEditor, RDF } from "../ui/content.js";
-import { entryHeading, entryList, ID, saveEntry } from "../ui/entries.js";
+import { entryHeading, entryList, ID, saveEntry, warningCount } from "../ui/entries.js";
 import { control } from "../ui/fields.js";
-import { badge, card, code, figures, muted, notice } from "../ui/parts.js";
+import { card, code, figures, muted, notice } from "../ui/parts.js";
 
 /** @import {Knowledge, Listed, Page, Visit} from "../lib/types.js" */
 /** @typedef {Knowledge & {text?: string}} Document */
@@ -24,7 +24,7 @@ const DOCUMENT = {
   lead: "The knowledge that events are understood by: ontologies, background facts and rules.",
   advice: "Upload an ontology, and a subscription to a class also gets the events of its subclasses.",
   columns: () => [
-    { title: "Format", cell: (document) => [format(document), " ", concerns(document)] },
+    { title: "Format", cell: (document) => [format(document), " ", warningCount(document)] },
     { title: "Triples", class: "number", cell: ({ triples }) => number(triples) },
     { title: "Rules", class: "number", cell: ({ rules }) => number(rules) },
   ],
@@ -45,11 +45,6 @@ export const knowledge = {
 /** @param {Knowledge} document */
 function format({ media_type }) {
   return FORMATS.find(({ type }) => media_type.startsWith(type))?.name ?? media_type;
-}
-
-/** @param {Knowledge} document */
-function concerns({ warnings = [] }) {
-  return warnings.length > 0 && badge(counted(warnings.length, "warning"), "warn");
 }
 
 /** @param {Visit} visit */

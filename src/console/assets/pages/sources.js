@@ -4,10 +4,10 @@ import { address } from "../lib/address.js";
 import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { condition, counted } from "../lib/format.js";
-import { has, mayChange } from "../lib/session.js";
+import { has, madeFor, mayChange } from "../lib/session.js";
 import { button, form } from "../ui/actions.js";
 import { editEntry, entryHeading, entryList, readEntry } from "../ui/entries.js";
-import { ANNOUNCING, eventEditor } from "../ui/events.js";
+import { ANNOUNCING, eventEditor, MODE } from "../ui/events.js";
 import { card, code, facts, link, literal, muted } from "../ui/parts.js";
 import { paged, table } from "../ui/table.js";
 
@@ -21,6 +21,7 @@ const SOURCE = {
   page: "sources",
   path: "data-sources",
   role: "publisher",
+  outlivesLinks: true,
   lead: "Where events come in.",
   advice: "A source needs only an id. Give it a vocabulary to have its records checked.",
   columns: () => [
@@ -64,6 +65,7 @@ function vocabulary(source) {
 async function one(visit) {
   const existing = await readEntry(SOURCE, visit);
   const { id, owner, publisher, key, records, replaces, offer, constraint } = existing.entry;
+  const takesEvents = !madeFor(existing.entry);
   const actions = h("a", { class: "button", href: address("routes", "", { source: id }) }, "Routes");
   const settings = facts({
     Owner: owner,
@@ -74,16 +76,17 @@ async function one(visit) {
     Replaces: literal(replaces),
     Offer: offer && code(offer),
     Constraint: constraint && code(constraint),
-    Address: h("code", {}, `POST ${new URL(path`v1/data-sources/${id}/events`, document.baseURI)}`),
+    Address: takesEvents && h("code", {}, `POST ${new URL(path`v1/data-sources/${id}/events`, document.baseURI)}`),
   });
   return [
     entryHeading(SOURCE, visit, existing, { actions }),
     card("Settings", settings),
     mayChange(visit.me, existing.entry) && demand(existing.entry, visit.signal),
-    card(
-      "Publish an event",
-      owner === visit.me.sub ? publishing(id, visit.me) : muted(`Only its owner, ${owner}, publishes through it.`),
-    ),
+    takesEvents &&
+      card(
+        "Publish an event",
+        owner === visit.me.sub ? publishing(id, visit.me) : muted(`Only its owner, ${owner}, publishes through it.`),
+      ),
   ];
 }
 
@@ -132,7 +135,7 @@ function demandTable(items) {
  * @param {Me} me
  */
 function publishing(id, me) {
-  const event = eventEditor(me, {}, has(me, "announcer") ? ANNOUNCING : []);
+  const event = eventEditor(me, {}, has(me, "announcer") ? [MODE, ...ANNOUNCING] : [MODE]);
   const outcome = h("div", { role: "status" });
   async function submit() {
     fill(outcome);

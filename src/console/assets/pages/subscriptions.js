@@ -3,11 +3,11 @@
 import { address, remember } from "../lib/address.js";
 import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { counted, number, wants } from "../lib/format.js";
-import { mayChange } from "../lib/session.js";
+import { number, wants } from "../lib/format.js";
+import { madeFor, mayChange } from "../lib/session.js";
 import { button, form, toast } from "../ui/actions.js";
-import { editEntry, entryHeading, entryList, readEntry } from "../ui/entries.js";
-import { eventEditor, SELECTORS, SOURCES } from "../ui/events.js";
+import { editEntry, entryHeading, entryList, readEntry, warningCount } from "../ui/entries.js";
+import { eventEditor, MODE, SELECTORS, SOURCES } from "../ui/events.js";
 import { explanation } from "../ui/explanation.js";
 import { control } from "../ui/fields.js";
 import { badge, card, code, facts, figures, link, links, literal, muted, time } from "../ui/parts.js";
@@ -48,10 +48,10 @@ const SUBSCRIPTION = {
           name: "qos",
           label: "Quality of service",
           kind: "object",
-          wide: true,
           placeholder: '{"rate": 2}',
           hint: "Wishes that are passed on to publishers, as JSON.",
         },
+        MODE,
       ],
       readOnly: ["status", "compiled", "activity", "replaying"],
       finish: (values) => (values.consumers?.join() === "*" ? { ...values, consumers: "*" } : values),
@@ -71,13 +71,6 @@ export const subscriptions = {
 /** @param {Subscription} subscription */
 function status({ status }) {
   return badge(status, status === "active" ? "good" : status === "paused" ? "warn" : "plain");
-}
-
-/** @param {Subscription} subscription */
-function warningCount({ warnings = [] }) {
-  return (
-    warnings.length > 0 && h("span", { title: warnings.join("\n") }, badge(counted(warnings.length, "warning"), "warn"))
-  );
 }
 
 /**
@@ -110,7 +103,7 @@ async function one(visit) {
     h("a", { class: "button", href: address("routes", "", { subscription: id }) }, "Routes"),
     h("a", { class: "button", href: address("playground", "", { like: id }) }, "Try in the playground"),
     h("a", { class: "button", href: address("live", "", { like: id }) }, "Watch"),
-    isMine && entry.status !== "expired" && button(verb, toggle),
+    isMine && !madeFor(entry) && entry.status !== "expired" && button(verb, toggle),
   ];
   return [
     entryHeading(SUBSCRIPTION, visit, existing, { status: status(entry), actions }),
@@ -148,6 +141,7 @@ function settings(subscription) {
     Select: select && code(select.join(", ")),
     Constraint: constraint && code(constraint),
     "Quality of service": literal(subscription.qos),
+    Mode: subscription.mode,
     "Up to": up_to,
     Expires: expires && time(expires),
   });

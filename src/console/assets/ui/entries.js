@@ -3,12 +3,12 @@
 import { address, remember } from "../lib/address.js";
 import { call, get, Problem, send } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { plural } from "../lib/format.js";
+import { counted, plural } from "../lib/format.js";
 import { parse } from "../lib/json.js";
-import { has, mayChange } from "../lib/session.js";
+import { has, madeFor, mayChange } from "../lib/session.js";
 import { ask, button, toast } from "./actions.js";
 import { afterTyping, control, fields } from "./fields.js";
-import { empty, heading, link, marking, notice } from "./parts.js";
+import { badge, empty, heading, link, marking, notice } from "./parts.js";
 import { PAGE_LENGTH, paged, table } from "./table.js";
 
 /** @import {Child, Entry, Me, Visit} from "../lib/types.js" */
@@ -23,7 +23,9 @@ import { PAGE_LENGTH, paged, table } from "./table.js";
  * @property {string} [openPath] Where any token reads it, if not there.
  * @property {string} role Who may create one.
  * @property {string} lead What it is, in a sentence.
- * @property {string} advice What an empty list says.
+ * @property {Child} advice What an empty list says.
+ * @property {boolean} [isUnlabelled] Whether it has no security label.
+ * @property {boolean} [outlivesLinks] Whether one that was made for a link is left for an administrator to delete.
  * @property {string} [creation] The verb of the button that creates one.
  * @property {(visit: Visit) => import("./table.js").Column<T>[]} columns
  * @property {(visit: Visit, existing?: Existing<T>) => unknown} edit Opens the dialog that creates or replaces one.
@@ -38,16 +40,23 @@ import { PAGE_LENGTH, paged, table } from "./table.js";
 export const ID = { name: "id", label: "Id", required: true, hint: "Letters, digits, dots, dashes and underscores." };
 
 /**
+ * The classifications, as a field's options.
+ * @param {Me} me
+ */
+export function levelOptions(me) {
+  return Object.fromEntries(me.levels.map((level) => [level, level]));
+}
+
+/**
  * The fields that all entries have.
  * @param {Me} me
  * @returns {Field[]}
  */
 export function profileFields(me) {
-  const levels = Object.fromEntries(me.levels.map((level) => [level, level]));
   return [
     { name: "name", label: "Name" },
     { name: "description", label: "Description" },
-    { name: "label.classification", label: "Classification", options: { "": "None", ...levels } },
+    { name: "label.classification", label: "Classification", options: { "": "None", ...levelOptions(me) } },
   ];
 }
 
@@ -113,6 +122,13 @@ export function entryList(kind, visit, ...actions) {
   ];
 }
 
+/** @param {Entry} entry */
+export function warningCount({ warnings = [] }) {
+  return (
+    warnings.length > 0 && h("span", { title: warnings.join("\n") }, badge(counted(warnings.length, "warning"), "warn"))
+  );
+}
+
 /**
  * The box that `/` goes to.
  * @param {string} label
@@ -151,7 +167,8 @@ export async function readEntry(kind, { id = "", signal }) {
  */
 export function entryHeading(kind, visit, existing, { status, actions } = {}) {
   const { id, name, description, label, warnings } = existing.entry;
-  const mayWrite = has(visit.me, kind.role) && mayChange(visit.me, existing.entry);
+  const isMine = has(visit.me, kind.role) && mayChange(visit.me, existing.entry);
+  const node = madeFor(existing.entry);
   return h(
     "div",
     { class: "stack" },
@@ -160,9 +177,13 @@ export function entryHeading(kind, visit, existing, { status, actions } = {}) {
       [id, " ", status, " ", marking(label, visit.me.levels)],
       [name, description].filter(Boolean).join(" — "),
       actions,
-      mayWrite && button("Edit", () => kind.edit(visit, existing), { "aria-keyshortcuts": "e" }),
-      mayWrite && button("Delete", () => askToDelete(kind, existing), { class: "risky" }),
+      isMine && !node && button("Edit", () => kind.edit(visit, existing), { "aria-keyshortcuts": "e" }),
+      isMine &&
+        (!node || kind.outlivesLinks) &&
+        button("Delete", () => askToDelete(kind, existing), { class: "risky" }),
     ),
+    node &&
+      notice("info", "Made for a link", [`This gateway keeps it for the gateway \`${node}\`, so it cannot be edited.`]),
     notice("warn", "Warnings", warnings),
   );
 }
@@ -193,13 +214,22 @@ export async function saveEntry(kind, visit, id, existing, body) {
  * @param {Existing<T> | undefined} existing
  * @param {object} options
  * @param {Field[]} options.own The fields of this kind.
+ * @param {string} [options.idHint] What the id must be, if it cannot be chosen freely.
  * @param {string[]} [options.readOnly] What the gateway adds, and is not sent back.
  * @param {(values: Values) => Values} [options.finish] Turns what was typed into the entry.
  */
-export function editEntry(kind, visit, existing, { own, readOnly = [], finish = (values) => values }) {
-  const [name, ...profile] = profileFields(visit.me);
+export function editEntry(
+  kind,
+  visit,
+  existing,
+  { own, idHint = ID.hint, readOnly = [], finish = (values) => values },
+) {
+  const [name, description, label] = profileFields(visit.me);
+  const profile = kind.isUnlabelled ? [{ ...description, wide: true }] : [description, label];
   const values = without(existing?.entry ?? {}, ["id", "owner", "warnings", ...readOnly]);
-  const list = existing ? [...own, { ...name, wide: true }, ...profile] : [ID, name, ...own, ...profile];
+  const list = existing
+    ? [...own, { ...name, wide: true }, ...profile]
+    : [{ ...ID, hint: idHint }, name, ...own, ...profile];
   const { element, read } = fields(list, values, "Other fields");
   ask(existing ? `Edit ${existing.entry.id}` : `New ${kind.noun}`, {
     body: element,

@@ -3,6 +3,7 @@
 import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { contentEditor, EVENTS } from "./content.js";
+import { levelOptions } from "./entries.js";
 import { fields } from "./fields.js";
 
 /** @import {Me} from "../lib/types.js" */
@@ -32,6 +33,14 @@ export const SELECTORS = [
 
 /** @type {Field} */
 export const SOURCES = { name: "sources", label: "Sources", kind: "list", suggest: "data-sources", placeholder: "All" };
+
+/** @type {Field} */
+export const MODE = {
+  name: "mode",
+  label: "Mode",
+  options: { "": "mixed", cloud: "cloud", mobile: "mobile", local: "local" },
+  hint: "The links to peers that it may cross: mixed is all, and local none.",
+};
 
 /** @type {Field[]} */
 export const ANNOUNCING = [
@@ -71,11 +80,10 @@ export async function askedSelectors(query, signal) {
  */
 export function eventEditor(me, value = {}, more = []) {
   const content = contentEditor({ label: "Event", formats: EVENTS, value });
-  const levels = Object.fromEntries(me.levels.map((level) => [level, level]));
   const parameters = fields(
     [
       { name: "topic", label: "Event's topic", placeholder: "coast/wind" },
-      { name: "classification", label: "Classification", options: { "": "The source's", ...levels } },
+      { name: "classification", label: "Classification", options: { "": "The source's", ...levelOptions(me) } },
       { name: "releasable_to", label: "Releasable to", placeholder: "NOR,SWE" },
       { name: "compartments", label: "Compartments" },
       { name: "time", label: "Time", placeholder: "Now" },

@@ -18,6 +18,7 @@ import { compact, parse, parseObject, pretty } from "../lib/json.js";
  * @property {string} [suggest] The path of a list whose ids are offered.
  * @property {string} [hint]
  * @property {string} [placeholder]
+ * @property {string} [autocomplete] By default `off`.
  * @property {number} [rows]
  * @property {boolean} [required]
  * @property {boolean} [wide]
@@ -79,7 +80,7 @@ export function control(field, value) {
     required,
     placeholder,
     spellcheck: "false",
-    autocomplete: "off",
+    autocomplete: field.autocomplete ?? "off",
     "aria-describedby": hint && hintId,
   };
   const choices = Array.isArray(options) ? options.map((text) => [text, text]) : Object.entries(options ?? {});

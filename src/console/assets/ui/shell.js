@@ -46,13 +46,16 @@ export function shell(pages, me, signal) {
   function show() {
     leaving.abort();
     leaving = new AbortController();
-    const { page: path, id, query } = current();
+    const { page: path, id } = current();
     const page = path ? pages.find((page) => page.path === path) : pages[0];
     for (const [other, tab] of tabs) tab.ariaCurrent = other === page ? "page" : null;
     document.title = [id, page?.title, "infod"].filter(Boolean).join(" · ");
     /** @type {() => Promise<void>} */
     const refresh = () => view.load();
-    const view = region(async (signal) => render(page, { me, id, query, signal, refresh }), leaving.signal);
+    const view = region(
+      async (signal) => render(page, { me, id, query: current().query, signal, refresh }),
+      leaving.signal,
+    );
     fill(main, view.element).focus({ preventScroll: true });
     scrollTo(0, 0);
   }
