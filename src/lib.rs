@@ -20,6 +20,7 @@ mod soap;
 
 mod rest;
 
+mod federation;
 mod readers;
 
 mod registry;

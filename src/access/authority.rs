@@ -38,6 +38,9 @@ impl Authority {
     /// A caller, as their record now caps their token.
     pub fn admit(&self, caller: &Principal) -> Result<Principal> {
         match self.record(caller.name()) {
+            _ if caller.name().is_peer() => {
+                Err(Error::forbidden(format!("the name `{}` is kept for a link", caller.name())))
+            }
             Some(record) if record.suspended => {
                 Err(Error::forbidden(format!("`{}` is suspended; an administrator can lift that", caller.name())))
             }

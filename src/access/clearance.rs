@@ -43,6 +43,11 @@ pub fn clear<T>(item: T, label: &Label, readers: &[Reader<'_>]) -> Option<Cleare
 }
 
 impl Cleared<Notification> {
+    /// A link is sent an event once, for whichever of its subscriptions want it.
+    pub fn for_link(self) -> Self {
+        Self(Notification { subscription: None, ..self.0 })
+    }
+
     pub fn with_change(self, change: RecordChange) -> Self {
         Self(Notification { change: Some(change), ..self.0 })
     }

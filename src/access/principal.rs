@@ -12,6 +12,7 @@ pub enum Role {
     Subscriber,
     Consumer,
     Announcer,
+    Peer,
 }
 
 impl Role {
@@ -22,6 +23,7 @@ impl Role {
             Self::Subscriber => "subscriber",
             Self::Consumer => "consumer",
             Self::Announcer => "announcer",
+            Self::Peer => "peer",
         }
     }
 
@@ -51,6 +53,7 @@ impl Role {
     fn for_kind(kind: Kind) -> Self {
         match kind {
             Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls | Kind::Password => Self::Admin,
+            Kind::Peer | Kind::Tidings => Self::Admin,
             Kind::Publisher | Kind::Source => Self::Publisher,
             Kind::Consumer | Kind::Query => Self::Consumer,
             Kind::Subscriber | Kind::Subscription | Kind::Composition => Self::Subscriber,

@@ -180,6 +180,9 @@ pub struct Parameters {
     /// To every cleared consumer in --area, in place of subscriptions; a constraint after `=` narrows it
     #[arg(long, value_name = "CONSTRAINT", require_equals = true, value_parser = text_or_file)]
     announce: Option<Option<String>>,
+    /// The kinds of link that it may cross: mixed, cloud, mobile or local
+    #[arg(long, value_name = "MODE")]
+    mode: Option<String>,
     /// How much detail it has
     #[arg(long, value_name = "N")]
     precision: Option<String>,
@@ -221,6 +224,7 @@ impl Parameters {
             ("to", &list(&self.to)),
             ("announce", &self.announce.as_ref().map(|_| "true".to_owned())),
             ("constraint", &self.announce.clone().flatten()),
+            ("mode", &self.mode),
             ("precision", &self.precision),
             ("accuracy", &self.accuracy),
             ("importance", &self.importance),

@@ -14,7 +14,7 @@ const LONGEST_SUMMARY: usize = 60;
 #[derive(Args)]
 pub struct Get {
     /// knowledge, vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries,
-    /// principals, routes, audit or whoami; dead-letters, attempts or queue, with a consumer's id; demand, with a data source's; or event, with its id
+    /// principals, peers, node, routes, audit or whoami; dead-letters, attempts or queue, with a consumer's id; demand, with a data source's; or event, with its id
     #[arg(value_name = "KIND")]
     what: String,
     /// Show this one in full
@@ -67,9 +67,10 @@ enum Subject {
     Demand,
     Event,
     Whoami,
+    Node,
 }
 
-const OTHER_SUBJECTS: [(Subject, &[&str]); 8] = [
+const OTHER_SUBJECTS: [(Subject, &[&str]); 9] = [
     (Subject::Routes, &["routes", "route"]),
     (Subject::Audit, &["audit"]),
     (Subject::DeadLetters, &["dead-letters", "dead-letter", "deadletters", "dl"]),
@@ -78,6 +79,7 @@ const OTHER_SUBJECTS: [(Subject, &[&str]); 8] = [
     (Subject::Demand, &["demand"]),
     (Subject::Event, &["event", "events"]),
     (Subject::Whoami, &["whoami"]),
+    (Subject::Node, &["node"]),
 ];
 
 /// A heading, and the JSON pointer of its cell or else how to make it.
@@ -161,6 +163,19 @@ impl Subject {
                 Field("COMPARTMENTS", "/compartments"),
                 Field("ROLES", "/roles"),
             ],
+            Self::Entries(Kind::Peer) => vec![
+                Field("ID", "/id"),
+                Field("STATE", "/state"),
+                Field("MODE", "/mode"),
+                Field("CLEARANCE", "/clearance"),
+                Field("BACKLOG", "/backlog"),
+                Field("DEAD", "/dead_letters"),
+                Made("EVENTS OUT/IN", |it| format!("{}/{}", it["events_sent"], it["events_received"])),
+                Made("SUBSCRIPTIONS OUT/IN", |it| format!("{}/{}", it["subscriptions_sent"], it["subscriptions_held"])),
+                Field("BYTES OUT", "/bytes_sent"),
+                Made("DIFFERENCES", |it| items(&it["differences"]).len().to_string()),
+                Made("ERROR", |it| summary(&it["last_error"])),
+            ],
             Self::Entries(_) => {
                 entry(vec![Field("NAME", "/name"), Made("CONSTRAINT", |it| summary(&it["constraint"]))])
             }
@@ -201,7 +216,7 @@ impl Subject {
                 Field("QOS", "/qos"),
                 Field("ADDRESSES", "/addresses"),
             ],
-            Self::Queue | Self::Event | Self::Whoami => Vec::new(),
+            Self::Queue | Self::Event | Self::Whoami | Self::Node => Vec::new(),
         }
     }
 
@@ -214,6 +229,7 @@ impl Subject {
             (Self::Routes, None) => ("/v1/routes".to_owned(), true),
             (Self::Audit, None) => ("/v1/admin/audit".to_owned(), true),
             (Self::Whoami, None) => ("/v1/whoami".to_owned(), false),
+            (Self::Node, None) => ("/v1/admin/node".to_owned(), false),
             (Self::DeadLetters, Some(id)) => (of_consumer(id, "dead-letters")?, true),
             (Self::Attempts, Some(id)) => (of_consumer(id, "attempts")?, true),
             (Self::Queue, Some(id)) => (of_consumer(id, "queue")?, false),

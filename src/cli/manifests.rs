@@ -74,14 +74,14 @@ fn load(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
 }
 
 /// What came of each entry: for people as it happens, and for scripts as one list at the end.
-struct Results<'a> {
+pub struct Results<'a> {
     out: &'a Output,
     all: Vec<Value>,
     exit: Exit,
 }
 
 impl<'a> Results<'a> {
-    fn new(out: &'a Output) -> Self {
+    pub fn new(out: &'a Output) -> Self {
         Self { out, all: Vec::new(), exit: Exit::Success }
     }
 
@@ -91,18 +91,18 @@ impl<'a> Results<'a> {
         self.all.push(fields.into());
     }
 
-    fn done(&mut self, name: &Name, result: &str, remark: &str, more: Value) -> Result<()> {
+    pub fn done(&mut self, name: &Name, result: &str, remark: &str, more: Value) -> Result<()> {
         self.add(name, result, more);
         if self.out.wants_json { Ok(()) } else { self.out.line(format_args!("{name} {result}{remark}")) }
     }
 
-    fn refused(&mut self, name: &Name, error: &Error) -> Result<()> {
+    pub fn refused(&mut self, name: &Name, error: &Error) -> Result<()> {
         self.add(name, "refused", json!({"error": error.detail}));
         self.exit = self.exit.then(Exit::report(error));
         Ok(())
     }
 
-    fn finish(self, outcome: Result<()>) -> Result<Exit> {
+    pub fn finish(self, outcome: Result<()>) -> Result<Exit> {
         if self.out.wants_json {
             self.out.json(&self.all.into())?;
         }

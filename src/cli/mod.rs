@@ -6,6 +6,7 @@ mod connection;
 mod discovery;
 mod explain;
 mod get;
+mod import;
 mod logs;
 mod manifests;
 mod matches;
@@ -26,6 +27,7 @@ use self::connection::Calling;
 use self::discovery::{Lookup, Mine};
 use self::explain::Explain;
 use self::get::Get;
+use self::import::Import;
 use self::logs::LogOptions;
 use self::manifests::{Apply, Delete, Export};
 use self::output::{Exit, Output};
@@ -81,6 +83,8 @@ enum Command {
     Lookup(Box<Calling<Lookup>>),
     /// Propose a field's fuzzy terms from past events
     Mine(Box<Calling<Mine>>),
+    /// Take over knowledge and vocabularies from a peer
+    Import(Box<Calling<Import>>),
     /// Print a vocabulary that fits sample records, or a table of a database
     Propose(Propose),
     /// Play an example against a gateway of its own, and show who received what
@@ -121,7 +125,7 @@ struct Token {
     /// Whom the token names; they own what they create
     #[arg(long, value_name = "NAME")]
     sub: Owner,
-    /// admin, publisher, subscriber, consumer, or a role of the organisation's own
+    /// admin, publisher, subscriber, consumer, peer, or a role of the organisation's own
     #[arg(long, value_name = "ROLE", num_args = 1.., value_delimiter = ',')]
     role: Vec<String>,
     /// The highest classification that they may see [default: the lowest level]
@@ -161,6 +165,7 @@ fn execute(command: clap::Command) -> Result<Exit> {
         Command::Query(arguments) => return call(&arguments, Query::run),
         Command::Lookup(arguments) => return call(&arguments, Lookup::run),
         Command::Mine(arguments) => return call(&arguments, Mine::run),
+        Command::Import(arguments) => return call(&arguments, Import::run),
         Command::Serve(arguments) => {
             arguments.logs.install()?;
             block_on(serve(arguments.options))

@@ -14,7 +14,7 @@ use crate::filter::{Scope, Wish};
 use crate::json;
 use crate::model::{Content, Error, ErrorKind, Kind, Limits, Names, Result};
 use crate::registry::{
-    CompositionForm, ConsumerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
+    CompositionForm, ConsumerForm, PeerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
     SubscriptionForm, VocabularyForm,
 };
 
@@ -235,7 +235,8 @@ fn check_fields(Manifest { name, spec, .. }: &Manifest) -> Result<()> {
         Kind::Composition => check::<CompositionForm>(&text),
         Kind::Subscription => check::<SubscriptionForm>(&text),
         Kind::Query => check::<QueryForm>(&text),
-        Kind::Knowledge | Kind::Calls | Kind::Password => Ok(()),
+        Kind::Peer => check::<PeerForm>(&text),
+        Kind::Knowledge | Kind::Calls | Kind::Password | Kind::Tidings => Ok(()),
     }
 }
 

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 use super::manifest::{Spec, knowledge_spec};
 use super::{Call, Client, Name, items, list_path};
 use crate::formats::text;
-use crate::model::{Bundle, DeliveryOptions, Kind, Overflow, Result};
+use crate::model::{Bundle, DeliveryOptions, Kind, Overflow, Owner, Result};
 
 /// As JSON pointers.
-pub(super) const SECRETS: [&str; 2] = ["/secret", "/endpoint/headers"];
+pub(super) const SECRETS: [&str; 3] = ["/secret", "/endpoint/headers", "/token"];
 
 pub(super) struct Stored {
     /// With the read-only fields.
@@ -41,6 +41,21 @@ fn read_only(kind: Kind) -> &'static [&'static str] {
         Kind::Vocabulary => &["/fields", "/imports"],
         Kind::Subscription => &["/compiled", "/replaying", "/activity"],
         Kind::Composition => &["/serves"],
+        Kind::Peer => &[
+            "/state",
+            "/last_heard",
+            "/last_error",
+            "/queue",
+            "/backlog",
+            "/dead_letters",
+            "/subscriptions_sent",
+            "/events_sent",
+            "/bytes_sent",
+            "/events_received",
+            "/subscriptions_held",
+            "/gateways",
+            "/differences",
+        ],
         _ => &[],
     }
 }
@@ -51,6 +66,13 @@ fn defaults(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
         let fields = fields.as_object().into_iter().flatten();
         fields.map(|(field, value)| (format!("{parent}/{field}"), value.clone())).collect()
     };
+    let delivery = || {
+        let parts = [
+            below("/delivery/bundle", json!(Bundle::default())),
+            below("/delivery/backlog", json!({"policy": Overflow::default()})),
+        ];
+        [parts.concat(), below("/delivery", json!(DeliveryOptions::default()))].concat()
+    };
     let own = match kind {
         Kind::Vocabulary => {
             let language = if entry["schema"].is_string() { "xsd" } else { "json-schema" };
@@ -58,13 +80,15 @@ fn defaults(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
         }
         Kind::Consumer => [
             below("/endpoint", json!({"format": "json"})),
-            below("/delivery/bundle", json!(Bundle::default())),
-            below("/delivery/backlog", json!({"policy": Overflow::default()})),
-            below("/delivery", json!(DeliveryOptions::default())),
+            delivery(),
             below("", json!({"shared": false, "direct": false, "delivery": {}})),
         ]
         .concat(),
-        Kind::Subscription => below("", json!({"namespaces": {}})),
+        Kind::Peer => {
+            let usual = json!({"affiliations": [], "compartments": [], "mode": "cloud", "entailments": false, "advertisements": false, "merge": false});
+            [delivery(), below("", usual)].concat()
+        }
+        Kind::Subscription => below("", json!({"namespaces": {}, "mode": "mixed"})),
         Kind::Composition => below("", json!({"rules": []})),
         Kind::Principal => below("", json!({"suspended": false, "quota": {}})),
         _ => Vec::new(),
@@ -103,7 +127,10 @@ pub async fn export(
     let mut listed = Vec::new();
     if ids.is_empty() {
         let call = Call::get(list_path(kind)).query(owner.map(|owner| ("owner", owner.to_owned())));
-        for shown in client.list(call, None).await? {
+        let is_of_a_link = |shown: &Value| {
+            shown["owner"].as_str().and_then(|it| it.parse().ok()).is_some_and(|it: Owner| it.is_peer())
+        };
+        for shown in client.list(call, None).await?.into_iter().filter(|shown| !is_of_a_link(shown)) {
             let name = Name::new(kind, shown["id"].as_str().unwrap_or_default())?;
             // The list has only a report on each document.
             listed.push((name, Some(shown).filter(|_| kind != Kind::Knowledge)));

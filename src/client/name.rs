@@ -8,7 +8,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::model::{Error, ErrorKind, Id, Kind, Owner, Result, excerpt, suggestion};
 
 /// Each kind after those that its entries may name; with its word, and then the others that are understood.
-pub const KINDS: [(Kind, &[&str]); 10] = [
+pub const KINDS: [(Kind, &[&str]); 11] = [
     (Kind::Principal, &["principal", "principals"]),
     (Kind::Knowledge, &["knowledge", "kb"]),
     (Kind::Vocabulary, &["vocabulary", "vocabularies", "vocab", "vocabs"]),
@@ -19,6 +19,7 @@ pub const KINDS: [(Kind, &[&str]); 10] = [
     (Kind::Composition, &["composition", "compositions", "comp"]),
     (Kind::Subscription, &["subscription", "subscriptions", "sub", "subs"]),
     (Kind::Query, &["registry-query", "registry-queries", "standing-query", "standing-queries", "query", "queries"]),
+    (Kind::Peer, &["peer", "peers", "link", "links"]),
 ];
 
 /// Letter case and hyphens do not count, so `DataSource` does too.

@@ -28,18 +28,19 @@ pub use envelope::Envelope;
 use hashbrown::HashSet;
 pub use pull::Pull;
 pub use schedule::RetrySchedule;
+pub use sender::time_to_fill;
 pub use signature::Secret;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use webhook::check_headers;
 
-use self::bells::Bells;
+use self::bells::{Bells, Listener};
 use self::room::Room;
 use self::roster::{Cause, Roster};
 use self::settler::Settler;
 use self::webhook::Webhooks;
 use crate::metrics::{Count, Metrics};
-use crate::model::{EventKind, Key, Result};
+use crate::model::{EventKind, Id, Key, Result};
 use crate::outgoing::Outgoing;
 use crate::replica::Replica;
 use crate::routing::{Journal, Snapshot};
@@ -49,6 +50,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Settings {
     /// This gateway's name on the leases that it takes.
     pub holder: String,
+    /// Its name among peers.
+    pub node: Id,
     pub public_url: String,
     pub outgoing: Outgoing,
     pub schedule: RetrySchedule,
@@ -100,6 +103,11 @@ impl Delivery {
 
     fn roster(&self) -> MutexGuard<'_, Roster> {
         self.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Hears of what is added to a queue from now on.
+    pub fn listen(&self, consumer: Key) -> Listener<'_> {
+        self.bells.listen(consumer)
     }
 
     /// Says that a journal is committed.

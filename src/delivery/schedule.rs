@@ -24,6 +24,11 @@ impl RetrySchedule {
             self.0.get(earlier.max(failures) as usize).or(self.0.last())?.mul_f64(1.0 + fastrand::f64() / 10.0);
         Some(planned.max(retry_after.unwrap_or_default()))
     }
+
+    /// For what never gives up: the pause after so many failures in a row, and no more than `longest`.
+    pub fn pause_within(&self, failures: u32, longest: Duration) -> Duration {
+        self.pause(0, failures, None).map_or(longest, |pause| pause.clamp(Duration::from_millis(100), longest))
+    }
 }
 
 impl FromStr for RetrySchedule {

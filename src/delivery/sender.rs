@@ -294,7 +294,7 @@ impl Sender {
 }
 
 /// How long a bundle that is not full still waits. It leaves in time for what would expire, and a retry at once.
-fn time_to_fill(bundle: Bundle, taken: &[Cleared<Queued>]) -> Option<Duration> {
+pub fn time_to_fill(bundle: Bundle, taken: &[Cleared<Queued>]) -> Option<Duration> {
     let delay = bundle.delay.filter(|_| taken.iter().all(|queued| queued.attempts == 0))?;
     let deadlines = taken.iter().flat_map(|queued| {
         [delay.after(queued.queued).ok(), queued.expires.and_then(|end| end.checked_sub(LINGER).ok())]

@@ -3,23 +3,21 @@
 mod player;
 mod receiver;
 mod scenario;
+mod stage;
 
 use std::io::Write;
 use std::path::Path;
-use std::time::Duration;
 
-use clap::{Args, Command, FromArgMatches};
+use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use self::player::Player;
 use self::receiver::Receiver;
 use self::scenario::{Example, Scenario};
-use crate::access::{Policy, Tokens};
+use self::stage::{Site, Stage, VISIT};
+use crate::access::Policy;
 use crate::client::ALL_ROLES;
 use crate::model::{Claims, Error, Result};
-use crate::server::{self, Gateway};
-
-const VISIT: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub struct Options {
     /// Serve on after the scenario, until stopped.
@@ -34,23 +32,15 @@ pub async fn play(
     out: &mut dyn Write,
 ) -> Result<()> {
     let example = Example::find(name)?;
-    let (scenario, address) = (example.scenario()?, format!("127.0.0.1:{}", port.unwrap_or(0)));
-    let folder = tempfile::tempdir().map_err(Error::internal)?;
-    // Without the environment, so that a demo never touches a real gateway's database.
-    let flags = server::Options::augment_args(Command::new("demo")).mut_args(|flag| flag.env(None));
-    let flags = flags.try_get_matches_from(["demo", "--listen", &address, "--allow-private", "127.0.0.1"]);
-    let mut options = server::Options::from_arg_matches(&flags.map_err(Error::internal)?).map_err(Error::internal)?;
-    options.identity.data_dir = folder.path().to_owned();
-
-    let (gateway, receiver) = (Gateway::open(&options).await?, Receiver::start().await?);
-    let (url, tokens) = (gateway.public_url.clone(), options.identity.tokens(false)?);
-    let invitation = invitation(&scenario, &url, &tokens, folder.path())?;
+    let (scenario, folder) = (example.scenario()?, tempfile::tempdir().map_err(Error::internal)?);
+    let ((stage, gateways), receiver) = (Stage::open(&scenario, port, folder.path()).await?, Receiver::start().await?);
+    let invitation = invitation(&scenario, &stage, folder.path())?;
     let done = CancellationToken::new();
     let playing = async {
         let _done = done.clone().drop_guard();
         let mut stop = std::pin::pin!(stop);
         tokio::select! {
-            played = Player::new(&example, &scenario, url, tokens, receiver, out)?.play() => played?,
+            played = Player::new(&example, &scenario, &stage, receiver, out)?.play() => played?,
             () = &mut stop => return Err(Error::invalid("the demo was interrupted")),
         }
         if keep {
@@ -59,11 +49,12 @@ pub async fn play(
         }
         Ok(())
     };
-    tokio::join!(playing, gateway.serve(done.cancelled())).0
+    tokio::join!(playing, join_all(gateways.into_iter().map(|gateway| gateway.serve(done.cancelled())))).0
 }
 
 /// With a token for an administrator who sees all that anyone in the cast does.
-fn invitation(scenario: &Scenario, url: &str, tokens: &Tokens, folder: &Path) -> Result<String> {
+fn invitation(scenario: &Scenario, stage: &Stage, folder: &Path) -> Result<String> {
+    let (_, Site { url, tokens }) = stage.site(None)?;
     let mut claims = Claims {
         clearance: Policy::default().levels().last().cloned(),
         roles: ALL_ROLES.map(str::to_owned).into(),
@@ -85,6 +76,10 @@ fn invitation(scenario: &Scenario, url: &str, tokens: &Tokens, folder: &Path) ->
     let mut links = String::new();
     for (name, part) in scenario.cast.iter().filter(|(name, _)| name.as_str() != "admin") {
         links += &format!("  {name}: {url}/console#token={}\n", tokens.issue(name, &part.claims(), VISIT)?);
+    }
+    for (node, Site { url, tokens }) in stage.0.iter().skip(1) {
+        links +=
+            &format!("  admin at {node}: {url}/console#token={}\n", tokens.issue(&"admin".parse()?, &claims, VISIT)?);
     }
     Ok(format!(
         "\nThe gateway stays up until Ctrl-C, and is then deleted with all that it holds.\n\

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::receiver::{Arrival, Receiver};
-use super::scenario::{Example, MANIFESTS, Scenario, Step};
-use crate::access::Tokens;
+use super::scenario::{Example, MANIFESTS, Part, Scenario, Step};
+use super::stage::Stage;
 use crate::client::apply::{self, Applied, apply};
 use crate::client::manifest::Manifest;
 use crate::client::{Call, Client, Credential, Name, Trust};
@@ -27,8 +26,7 @@ pub struct Player<'a> {
     example: &'a Example,
     scenario: &'a Scenario,
     manifests: Vec<Manifest>,
-    gateway: String,
-    tokens: Arc<Tokens>,
+    stage: &'a Stage,
     receiver: Receiver,
     secrets: BTreeMap<String, Secret>,
     /// For each consumer, how many notifications of what.
@@ -42,8 +40,7 @@ impl<'a> Player<'a> {
     pub fn new(
         example: &'a Example,
         scenario: &'a Scenario,
-        gateway: String,
-        tokens: Tokens,
+        stage: &'a Stage,
         receiver: Receiver,
         out: &'a mut dyn Write,
     ) -> Result<Self> {
@@ -58,8 +55,7 @@ impl<'a> Player<'a> {
             example,
             scenario,
             manifests,
-            gateway,
-            tokens: tokens.into(),
+            stage,
             receiver,
             secrets: BTreeMap::new(),
             received: BTreeMap::new(),
@@ -76,7 +72,9 @@ impl<'a> Player<'a> {
         let scenario = self.scenario;
         self.say(&format!(
             "{}\nThe gateway is at {}, and the webhook receiver, which checks each signature, at {}.",
-            scenario.title, self.gateway, self.receiver.url
+            scenario.title,
+            self.stage.site(None)?.1.url,
+            self.receiver.url
         ))?;
         for (index, step) in scenario.steps.iter().enumerate() {
             self.step(step).await.map_err(|error| error.within(format_args!("step {}", index + 1)))?;
@@ -101,8 +99,11 @@ impl<'a> Player<'a> {
         }
         let part = self.scenario.cast.get(&step.by);
         let part = part.ok_or_else(|| Error::invalid(format!("`{}` is not in the cast", step.by)))?;
-        let credential = Credential::Key(Arc::clone(&self.tokens), step.by.clone(), part.claims());
-        let client = Client::new(&self.gateway, credential, &Trust::default())?;
+        let client = self.stage.site(step.at.as_deref())?.1.client(&step.by, part.claims())?;
+        let started = Instant::now();
+        while step.notifies.is_some() && !self.stage.is_settled().await? && started.elapsed() < PATIENCE {
+            tokio::time::sleep(SILENCE).await;
+        }
         let has_more = step.file.is_some() || step.json.is_some() || step.show;
         match &step.request {
             None if let Some(subscription) = &step.direct => self.send_direct(step, subscription).await?,
@@ -132,11 +133,11 @@ impl<'a> Player<'a> {
         let manifests = step.apply.iter().map(chosen).collect::<Result<Vec<_>>>()?;
         let tell = |name: &Name, outcome: Result<Applied>| match (outcome, step.refused) {
             (Ok(applied), None) => {
-                self.say(&format!("  {}: apply {name} → {}", step.by, applied.verdict))?;
+                self.say(&format!("  {}: apply {name} → {}", step.actor(), applied.verdict))?;
                 applied.secret.map_or(Ok(()), |secret| self.expect_at(&name.id, &secret))
             }
             (Err(error), Some(status)) if status_of(error.kind) == status => {
-                self.say(&format!("  {}: apply {name} → {status}\n    {error}", step.by))
+                self.say(&format!("  {}: apply {name} → {status}\n    {error}", step.actor()))
             }
             (Ok(_), Some(_)) => Err(Error::invalid("it is not refused").within(name)),
             (Err(error), _) => Err(Error::invalid(error)),
@@ -160,7 +161,7 @@ impl<'a> Player<'a> {
         let elements =
             |name| envelope.iter().flat_map(|it| it.descendants()).filter(move |it| it.tag_name().name() == name);
         let file = step.file.as_ref().map(|name| format!(" < {name}")).unwrap_or_default();
-        self.say(&format!("  {}: {request}{file} → {}", step.by, status.as_u16()))?;
+        self.say(&format!("  {}: {request}{file} → {}", step.actor(), status.as_u16()))?;
         let detail =
             answer["detail"].as_str().or_else(|| elements("Description").next()?.text()).unwrap_or("it is not refused");
         match step.refused {
@@ -176,7 +177,9 @@ impl<'a> Player<'a> {
                 *self.received.entry(point).or_default().entry("messages".to_owned()).or_default() += 1;
             }
             for item in answer["items"].as_array().into_iter().flatten() {
-                self.say(&format!("    {item}"))?;
+                let chosen =
+                    |names: &Vec<String>| names.iter().map(|name| (name.clone(), item[name].clone())).collect();
+                self.say(&format!("    {}", step.fields.as_ref().map_or_else(|| item.clone(), chosen)))?;
             }
             solutions(&answer["results"]["bindings"]).try_for_each(|row| self.say(&format!("    {row}")))?;
         }
@@ -213,7 +216,9 @@ impl<'a> Player<'a> {
     fn body(&self, step: &Step) -> Result<Option<Content>> {
         let Some(json) = &step.json else { return step.file.as_ref().map(|name| self.example.file(name)).transpose() };
         let text = Value::from(json.clone()).to_string().replace("{receiver}", &self.receiver.url);
-        Ok(Some(Content::new("application/json", text)))
+        let (own, _) = self.stage.site(step.at.as_deref())?;
+        let claims = self.scenario.cast.get(&step.by).map(Part::claims).unwrap_or_default();
+        Ok(Some(Content::new("application/json", self.stage.fill_in(text, own, claims)?)))
     }
 
     async fn listen(&mut self, step: &Step, expected: &[String]) -> Result<()> {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::client::manifest::{self, Manifest};
 use crate::formats::{media_type_of_file, text};
-use crate::model::{Claims, Content, Error, Owner, Result, listing};
+use crate::model::{Claims, Content, Error, Id, Owner, Result, listing};
 
 static EXAMPLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples");
 static ONTOLOGIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ontologies");
@@ -19,6 +19,9 @@ pub const MANIFESTS: &str = "registry.yaml";
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
     pub title: String,
+    /// The node ids of a network.
+    #[serde(default)]
+    pub gateways: Vec<Id>,
     pub cast: BTreeMap<Owner, Part>,
     /// The consumers of the manifests that are posted to here, each with its path at the receiver.
     #[serde(default)]
@@ -50,6 +53,8 @@ impl Part {
 pub struct Step {
     pub say: Option<String>,
     pub by: Owner,
+    /// One of the gateways; by default the first.
+    pub at: Option<String>,
     /// Entries of the manifests, each as `KIND/ID`.
     #[serde(default)]
     pub apply: Vec<String>,
@@ -62,15 +67,23 @@ pub struct Step {
     pub direct: Option<String>,
     /// The body, with its type by the name's ending.
     pub file: Option<String>,
-    /// Or else the body, in which `{receiver}` is the webhook receiver's URL.
+    /// Or else the body, in which `{receiver}` is the webhook receiver's URL, and `{url NODE}` and `{token NODE}` make a link.
     pub json: Option<serde_json::Map<String, serde_json::Value>>,
     /// The status of a refusal that the step is to show.
     pub refused: Option<u16>,
     /// Whether to print the answer's items, solutions or messages.
     #[serde(default)]
     pub show: bool,
+    /// Of the items, only these.
+    pub fields: Option<Vec<String>>,
     /// The consumer of each notification that the step must cause.
     pub notifies: Option<Vec<String>>,
+}
+
+impl Step {
+    pub fn actor(&self) -> String {
+        self.at.as_ref().map_or_else(|| self.by.to_string(), |node| format!("{} at {node}", self.by))
+    }
 }
 
 pub enum Example {

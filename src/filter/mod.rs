@@ -7,12 +7,14 @@
 //! A tree does not depend on any schema, so a stored filter compiles whatever has become of its
 //! vocabularies. [`check`] holds it against them when either is written.
 
+mod anonymous;
 mod calls;
 mod check;
 mod degrees;
 mod evaluate;
 mod explain;
 mod facts;
+mod implication;
 mod lower;
 mod narrow;
 mod probes;
@@ -30,6 +32,7 @@ mod wording;
 mod xquery;
 mod zone;
 
+pub use anonymous::anonymous;
 pub use check::{Assuming, Catalogue, bind_names};
 pub use facts::Facts;
 pub use probes::{Probe, Test};

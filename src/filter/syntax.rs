@@ -39,13 +39,14 @@ pub(super) struct Parts {
     pub vocabulary: Option<String>,
 }
 
+pub(super) fn parts(text: &str) -> Result<Parts> {
+    xquery::parts(text)?.map_or_else(|| show::parts(tokens(text)?), Ok)
+}
+
 impl Wish {
     pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {
         check_length(text, scope.limits)?;
-        let parts = match xquery::parts(text)? {
-            Some(parts) => parts,
-            None => show::parts(tokens(text)?)?,
-        };
+        let parts = parts(text)?;
         let filter = match parts.condition {
             Some(tokens) => parsed(tokens, scope, false, |expression, _| Lowering::filter(expression, scope))?,
             None => Filter::always(scope),

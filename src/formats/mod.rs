@@ -15,4 +15,4 @@ pub mod text;
 pub mod xml;
 
 pub use media::{Format, RdfSyntax, media_type_of_file};
-pub use rdf::{Origin, read_rdf, write_turtle};
+pub use rdf::{Origin, read_entailments, read_rdf, write_turtle};

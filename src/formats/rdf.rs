@@ -55,6 +55,21 @@ pub fn write_turtle<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result
     Ok(Content::new("text/turtle", serializer.finish().map_err(Error::internal)?))
 }
 
+/// Adds N-Triples to an event's own, whose blank nodes they name by their labels.
+pub fn read_entailments(text: &str, event: &mut Statements, most: usize) -> Result<()> {
+    RdfParser::from_format(RdfFormat::NTriples).for_slice(text).try_for_each(|quad| {
+        let Triple { subject, predicate, object } =
+            quad.map_err(|error| syntax_error(&error, RdfSyntax::NTriples))?.into();
+        if event.len() >= most {
+            return Err(Error::over_limit(format!(
+                "it has more than {most} triples with its entailments (--max-event-triples)"
+            )));
+        }
+        event.push([Hashed::new(subject), Hashed::new(predicate), Hashed::new(object)]);
+        Ok(())
+    })
+}
+
 /// How many bytes a document may become once its prefixes and entities are expanded.
 pub(super) fn swelling_allowance(text: &str) -> usize {
     (32 << 20) + 32 * text.len()

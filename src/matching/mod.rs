@@ -28,6 +28,7 @@ mod round;
 mod search;
 mod selector;
 mod shape;
+mod sketch;
 mod stars;
 mod table;
 #[cfg(test)]
@@ -39,3 +40,4 @@ pub use explain::{explain, holds_without_event};
 pub use index::{Audience, Index, Scope, Watcher};
 pub use round::Outcome;
 pub use selector::Selector;
+pub use sketch::Sketch;

@@ -59,7 +59,7 @@ pub fn spine_children(pattern: &GraphPattern) -> usize {
     }
 }
 
-fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
+pub fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
     use GraphPattern::*;
     let alternatives = match pattern {
         Bgp { patterns } => vec![Conjunction { patterns: patterns.clone(), ..Conjunction::default() }],

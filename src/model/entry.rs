@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 
 use super::{
     BoundTerm, DeliveryOptions, Error, ErrorKind, Id, Key, Label, Originals, Owner, Position, Registration,
-    RetiredSecret, SoapOptions, Standing, Timestamp, now,
+    RetiredSecret, SoapOptions, Standing, Timestamp, Whence, now,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,10 +32,13 @@ pub enum Kind {
     /// When a principal last called.
     Calls,
     Password,
+    Peer,
+    /// What a peer has told.
+    Tidings,
 }
 
 impl Kind {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self::Knowledge,
         Self::Vocabulary,
         Self::Publisher,
@@ -48,6 +51,8 @@ impl Kind {
         Self::Principal,
         Self::Calls,
         Self::Password,
+        Self::Peer,
+        Self::Tidings,
     ];
 
     /// Its name in the database.
@@ -65,6 +70,8 @@ impl Kind {
             Self::Principal => "principal",
             Self::Calls => "calls",
             Self::Password => "password",
+            Self::Peer => "peer",
+            Self::Tidings => "tidings",
         }
     }
 
@@ -81,6 +88,7 @@ impl Kind {
             Self::Query => "/v1/registry/queries",
             Self::Composition => "/v1/compositions",
             Self::Principal | Self::Calls | Self::Password => "/v1/admin/principals",
+            Self::Peer | Self::Tidings => "/v1/admin/peers",
         }
     }
 
@@ -136,7 +144,7 @@ pub struct Entry<T> {
 pub struct Json(Box<RawValue>);
 
 impl Json {
-    pub fn new(value: &Value) -> Self {
+    pub fn new(value: &impl Serialize) -> Self {
         Self(serde_json::value::to_raw_value(value).unwrap_or_default())
     }
 
@@ -231,6 +239,9 @@ pub struct Source {
     pub offer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registration: Option<Box<Registration>>,
+    /// The source of another gateway that it stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirrors: Option<Box<Whence>>,
 }
 
 /// Expressions that give each record its own parameters of publishing. Each may be several, with commas between.

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ancestor, Error, Id, Key, Kind, Label, Lineage, Owner, Position, Profile, Quality, Timestamp, Topic, excerpt,
+    Ancestor, Error, Id, Key, Kind, Label, Lineage, Mode, Owner, Passage, Position, Profile, Quality, Timestamp, Topic,
+    excerpt,
 };
 
 /// Bytes with their media type.
@@ -137,6 +138,11 @@ pub struct Event {
     pub topic: Option<Topic>,
     pub quality: Quality,
     pub readership: Readership,
+    pub mode: Mode,
+    /// The keys of the records that it supersedes.
+    pub replaces: Vec<String>,
+    /// If it has come from a peer.
+    pub passage: Option<Arc<Passage>>,
     /// If it was made from other events.
     pub lineage: Option<Arc<Lineage>>,
     pub attachment: Option<Box<Attachment>>,
@@ -266,6 +272,9 @@ impl Event {
             topic: None,
             quality: Quality::new(),
             readership: Readership::All,
+            mode: Mode::Mixed,
+            replaces: Vec::new(),
+            passage: None,
             lineage: None,
             attachment: None,
             content,

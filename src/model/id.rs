@@ -76,7 +76,23 @@ impl Display for Id {
 #[schema(value_type = String)]
 pub struct Owner(Arc<String>);
 
+/// No token can have a name that starts so.
+const OF_PEER: &str = "urn:infod:peer:";
+
 impl Owner {
+    /// The owner of the entries that the gateway makes for another.
+    pub fn of_peer(node: &Id) -> Self {
+        format!("{OF_PEER}{node}").parse().expect("an id is short, and has no control character")
+    }
+
+    pub fn peer(&self) -> Option<Id> {
+        self.0.strip_prefix(OF_PEER)?.parse().ok()
+    }
+
+    pub fn is_peer(&self) -> bool {
+        self.0.starts_with(OF_PEER)
+    }
+
     /// The data source of a `Notify` that names none. Those who show a password have their own, as they cannot use a token's.
     pub fn implicit_source(&self, is_vouched: bool) -> Id {
         Id(format!("soap.{}{}", &self.filing().as_str()[..32], if is_vouched { ".password" } else { "" }).into())

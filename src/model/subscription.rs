@@ -10,7 +10,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::{Event, Id, Json, Period, Timestamp, Trouble};
+use super::{Event, Id, Json, Mode, Period, Timestamp, Trouble};
 use crate::collections::Pool;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -67,6 +67,11 @@ pub struct Extras {
     pub since: Option<Timestamp>,
     /// It is being sent those, and takes no new event until it has caught up.
     pub is_replaying: bool,
+    #[serde(skip_serializing_if = "Mode::is_mixed")]
+    pub mode: Mode,
+    /// The tiding that it stands for, if it is a peer's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tiding: Option<Json>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -95,6 +100,8 @@ impl Extras {
             pattern,
             since,
             is_replaying: _,
+            mode,
+            tiding,
         } = &self;
         let given = [
             xpath.is_some(),
@@ -107,6 +114,8 @@ impl Extras {
             over_quota.is_some(),
             pattern.is_some(),
             since.is_some(),
+            !mode.is_mixed(),
+            tiding.is_some(),
         ];
         given.contains(&true).then(|| self.into())
     }

@@ -35,6 +35,7 @@ impl Echo {
         Ok(Sighting {
             key: self.key.clone(),
             digest: self.digest.clone(),
+            version: None,
             time,
             is_time_stated: self.time.is_some(),
             received,

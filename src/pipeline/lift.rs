@@ -15,7 +15,7 @@ use crate::formats::records::cloud_events::{self, Carried};
 use crate::formats::records::{self, Origin, Record, blame, check_count};
 use crate::formats::{Format, RdfSyntax, stanag, text, xml};
 use crate::model::{
-    Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Readership,
+    Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Mode, Readership,
     Result, Source, Topic, VocabularyKind,
 };
 use crate::routing::{Member, Routed, Sighting, Snapshot};
@@ -33,6 +33,7 @@ pub struct Publication {
     pub announcement: Option<Option<String>>,
     /// The batch is all that the keyed source now holds.
     pub is_snapshot: bool,
+    pub mode: Mode,
     pub idempotency: Option<Idempotency>,
     /// The events, where `content` is a SOAP envelope.
     pub messages: Arc<[Message]>,
@@ -314,6 +315,7 @@ impl Batch<'_> {
         (event.original, event.vocabulary, event.attachment) =
             (original, self.vocabulary.clone(), publication.attachment.clone());
         (event.readership, event.quality) = (self.readership.clone(), publication.parameters.quality.clone());
+        event.mode = publication.mode;
         let started = Instant::now();
         let mut understood = snapshot.understand(&event, record, limits)?;
         self.lifted.effort.reasoning += started.elapsed();
@@ -355,7 +357,7 @@ impl Batch<'_> {
         event.subject = keyed.map(|(path, record)| key_of(record, path)).transpose()?;
         let digest = keyed.map(|(_, record)| version_of(record, &event)).unwrap_or_default();
         let listing = source.spec.plan.replaces.as_ref().zip(understood.record.as_ref());
-        let replaces = listing.map(|(path, record)| replaced_by(record, path)).transpose()?.unwrap_or_default();
+        event.replaces = listing.map(|(path, record)| replaced_by(record, path)).transpose()?.unwrap_or_default();
         if let Some((print, key)) = print.zip(event.subject.as_ref()) {
             let echo =
                 Echo { key: key.clone(), digest: digest.clone(), time: parameters.time, lifetime: parameters.lifetime };
@@ -363,7 +365,7 @@ impl Batch<'_> {
         }
 
         let mut routed = Routed::new(event, Some(understood));
-        (routed.is_time_stated, routed.digest, routed.replaces) = (parameters.time.is_some(), digest, replaces);
+        (routed.is_time_stated, routed.digest) = (parameters.time.is_some(), digest);
         let started = Instant::now();
         snapshot.route(&mut routed, limits)?;
         self.lifted.effort.matching += started.elapsed();

@@ -10,6 +10,7 @@ mod idempotency;
 mod identity;
 mod lift;
 mod parameters;
+mod relay;
 mod removal;
 mod retention;
 

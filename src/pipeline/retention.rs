@@ -8,6 +8,9 @@ use crate::store::Store;
 /// A feed that is polled at least this often does not bring back what is superseded, however soon events go.
 const FORMER_RECORDS: Duration = Duration::from_hours(24);
 
+/// An event that comes again by a path that was cut for no longer than this is known for a duplicate.
+const ARRIVALS: Duration = Duration::from_hours(30 * 24);
+
 /// How long each thing is kept.
 #[derive(Clone, Copy)]
 pub struct Retention {
@@ -27,6 +30,7 @@ impl Retention {
             let has_more = [
                 store.delete_outdated(now(), cutoff(self.events)).await,
                 store.delete_former_records_before(cutoff(self.events.max(FORMER_RECORDS))).await,
+                store.delete_arrivals_before(cutoff(self.events.max(ARRIVALS))).await,
                 store.delete_audit_before(cutoff(self.audit)).await,
                 store.delete_receipts_before(cutoff(self.idempotency_keys)).await,
             ];

@@ -6,7 +6,7 @@ use super::rule::StatedRule;
 use super::{construct, swrl};
 use crate::formats::{self, Format, Origin, RdfSyntax};
 use crate::graph::{Hashed, Slot, Statements};
-use crate::model::{Content, Error, ErrorKind, Id, Limits, Result};
+use crate::model::{Content, Error, ErrorKind, Fingerprint, Id, Limits, Result};
 
 pub struct Document {
     pub(super) statements: Statements,
@@ -15,11 +15,13 @@ pub struct Document {
     pub(super) warnings: Vec<String>,
     rule_count: usize,
     media_type: String,
+    /// Of its bytes.
+    pub fingerprint: Fingerprint,
 }
 
 impl Document {
     pub fn parse(id: &Id, content: &Content, limits: &Limits) -> Result<Self> {
-        let media_type = content.media_type.clone();
+        let (media_type, fingerprint) = (content.media_type.clone(), Fingerprint::of(&content.bytes));
         match Format::of(&media_type)? {
             Format::Rdf(syntax) => {
                 let origin = Origin {
@@ -37,6 +39,7 @@ impl Document {
                     asks_for_differences: ask_for_differences,
                     warnings: Vec::new(),
                     rule_count: count,
+                    fingerprint,
                     media_type,
                 })
             }
@@ -50,6 +53,7 @@ impl Document {
                     asks_for_differences: false,
                     warnings,
                     rule_count: 1,
+                    fingerprint,
                     media_type,
                 })
             }

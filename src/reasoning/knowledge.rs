@@ -158,9 +158,20 @@ impl Knowledge {
 
     /// Adds an event in a layer of its own, with all that follows. `now` is the value of `NOW()`.
     pub fn entail(self: &Arc<Self>, event: &Statements, now: Timestamp, limits: &Limits) -> Result<Entailed> {
+        self.entail_after(event, event.len(), now, limits)
+    }
+
+    /// As [`Self::entail`], where only so many of the first statements are the event's own, and the rest were entailed elsewhere.
+    pub fn entail_after(
+        self: &Arc<Self>,
+        event: &Statements,
+        own: usize,
+        now: Timestamp,
+        limits: &Limits,
+    ) -> Result<Entailed> {
         let mut layer = Layer::above(&self.graph, event);
         let (stated, mut findings) = (layer.state(Some(&self.graph), event), Findings::default());
-        let mut subjects: Vec<_> = stated.iter().map(|[subject, ..]| *subject).collect();
+        let mut subjects: Vec<_> = stated.iter().take(own).map(|[subject, ..]| *subject).collect();
         subjects.sort_unstable();
         subjects.dedup();
         let flag = "--max-event-triples";
@@ -178,6 +189,7 @@ impl Knowledge {
             knowledge: Arc::clone(self),
             layer,
             stated,
+            own,
             subjects,
             contradictions: findings.into_contradictions(),
         })
@@ -195,6 +207,8 @@ pub struct Entailed {
     knowledge: Arc<Knowledge>,
     layer: Layer,
     stated: Vec<Triple>,
+    /// How many of those are the publisher's.
+    own: usize,
     /// The subjects of the event's own triples, sorted.
     subjects: Vec<TermId>,
     contradictions: Vec<Contradiction>,
@@ -218,6 +232,12 @@ impl Entailed {
     /// Those that the knowledge alone does not have.
     pub fn contradictions(&self) -> &[Contradiction] {
         &self.contradictions
+    }
+
+    /// What it adds to the knowledge beside its own triples.
+    pub fn entailments(&self) -> impl Iterator<Item = Triple> {
+        let own: HashSet<_> = self.stated.iter().take(self.own).collect();
+        self.view().matching([None; 3], Scope::Top).filter(move |triple| !own.contains(triple))
     }
 
     pub fn subjects(&self) -> &[TermId] {

@@ -100,6 +100,19 @@ impl<'a> Taxonomy<'a> {
         reached
     }
 
+    /// The concept, and those with IRIs that it is a kind of. What everything is a kind of is left out.
+    pub fn ancestors(self, concept: TermId) -> Vec<TermId> {
+        let (mut reached, mut next) = (indexmap::IndexSet::<_>::from([concept]), 0);
+        while let Some(&lower) = reached.get_index(next) {
+            reached.extend(
+                self.parents(lower, self.knowledge).filter(|(_, link)| link[1] != rdf::TYPE).map(|(parent, _)| parent),
+            );
+            next += 1;
+        }
+        let is_telling = |id: &TermId| matches!(self.knowledge.term(*id), Term::NamedNode(iri) if !["/owl#Thing", "/rdf-schema#Resource"].iter().any(|top| iri.as_str().ends_with(top)));
+        reached.into_iter().filter(is_telling).collect()
+    }
+
     /// Whether `lower` is `upper`, or lies below it.
     pub fn is_a(self, lower: TermId, upper: TermId, view: View<'a>) -> bool {
         self.climb(lower, upper, view).contains_key(&upper)

@@ -40,6 +40,9 @@ impl Transaction<'_> {
             )));
         }
         self.rewrite(kind, id, None)?;
+        if kind == Kind::Peer {
+            self.unlink(id)?;
+        }
         for (user_kind, user) in users {
             let Some(item) = self.after.item(user_kind, &user) else { continue };
             self.because(format!("the {kind} `{id}`, which it named, was deleted"));

@@ -56,7 +56,7 @@ pub struct Rotated {
     overlap_until: Timestamp,
 }
 
-fn check_options(options: &DeliveryOptions, has_endpoint: bool) -> Result<()> {
+pub(super) fn check_options(options: &DeliveryOptions, has_endpoint: bool) -> Result<()> {
     let DeliveryOptions { bundle, gzip, rate, backlog, .. } = options;
     let delay = bundle.and_then(|bundle| bundle.delay).map(Period::length).transpose()?;
     let rates = rate.map(|rate| [rate.requests_per_second, rate.bytes_per_second]).unwrap_or_default();

@@ -195,7 +195,7 @@ fn about_claims(Stamp { owner, standing, .. }: &Stamp, snapshot: &Snapshot) -> O
             "its stored claims are lowered to those of the token that last replaced it; a PUT with more restores them",
         );
     }
-    let lacks_a_record = standing.is_vouched && snapshot.access.record(owner).is_none();
+    let lacks_a_record = standing.is_vouched && !owner.is_peer() && snapshot.access.record(owner).is_none();
     lacks_a_record.then_some(
         "its owner has no principal record to give it claims; write one and PUT it again, or have its owner PUT it",
     )

@@ -193,7 +193,9 @@ impl Registry {
         let over = Arc::new(over);
         self.quotas.over_backlog.store(Arc::clone(&over));
         let is_due = |entry: &&Arc<Entry<Member<Subscription>>>| {
-            over.contains(&entry.stamp.owner) && entry.spec.status(now()) == Status::Active
+            over.contains(&entry.stamp.owner)
+                && !entry.stamp.owner.is_peer()
+                && entry.spec.status(now()) == Status::Active
         };
         if over.is_empty() || !snapshot.subscriptions.shelf.after(None).any(|entry| is_due(&entry)) {
             return Ok(());

@@ -69,6 +69,7 @@ impl MemberForm for SourceForm {
             records: self.records,
             replaces: self.replaces,
             offer: self.offer,
+            mirrors: None,
             derive: self.derive.map(Box::new),
         })
     }

@@ -15,8 +15,8 @@ use super::{Registry, Shown, Target, Versioned};
 use crate::access::{Principal, is_open_to};
 use crate::filter::{Scope, Wish};
 use crate::model::{
-    Entry, Error, Extras, Id, Json, Kind, Marking, Names, Owner, Period, ProducerQuery, Recipients, Result, RowPattern,
-    Status, Subscription, Timestamp, VocabularyKind, now, parse_expiry, parse_start,
+    Entry, Error, Extras, Id, Json, Kind, Marking, Mode, Names, Owner, Period, ProducerQuery, Recipients, Result,
+    RowPattern, Status, Subscription, Timestamp, VocabularyKind, now, parse_expiry, parse_start,
 };
 use crate::routing::{AnyMember, Item, Member, Seen, Snapshot, why_scanned};
 
@@ -85,6 +85,9 @@ member_form! {
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(value_type = Option<Object>)]
         qos: Option<serde_json::Map<String, serde_json::Value>>,
+        /// The kinds of link over which it spreads to peers; by default all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        mode: Option<Mode>,
         /// The highest classification that it wants; by default its owner's clearance.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub(super) up_to: Option<String>,
@@ -244,11 +247,13 @@ impl MemberForm for SubscriptionForm {
                     .transpose()?,
                 area: place("area", self.area.as_ref())?,
                 max_age: self.max_age,
-                qos: self.qos.map(|qos| Json::new(&qos.into())),
+                qos: self.qos.map(|qos| Json::new(&qos)),
                 up_to,
                 pattern: self.pattern.map(|text| RowPattern { text, within: self.within, run: 0, trouble: None }),
                 since,
                 is_replaying,
+                mode: self.mode.unwrap_or_default(),
+                tiding: None,
                 over_quota: previous.and_then(|previous| previous.extras().over_quota).filter(|_| paused),
             }
             .if_any(),
@@ -293,6 +298,8 @@ impl MemberForm for SubscriptionForm {
             pattern,
             since,
             is_replaying,
+            mode,
+            tiding: _,
         } = spec.extras().clone();
         let trouble = pattern.as_ref().and_then(|pattern| warning(pattern.trouble.as_ref(), seen));
         let over_quota = over_quota.map(|time| format!("it was paused at {time}, as its owner's backlog was over their quota; resume it when the queues are shorter"));
@@ -323,12 +330,14 @@ impl MemberForm for SubscriptionForm {
             max_age,
             qos: qos.and_then(|qos| serde_json::from_str(qos.text()).ok()),
             up_to,
+            mode: Some(mode).filter(|mode| !mode.is_mixed()),
             within: pattern.as_ref().and_then(|pattern| pattern.within),
             pattern: pattern.map(|pattern| pattern.text),
             since: since.map(|since| since.to_string()),
             replaying: since.map(|_| is_replaying),
             expires: expires.map(|end| end.to_string()),
-            activity: is_its_keeper.then(Activity::default),
+            // A link's queue does not say for which of its subscriptions an event is there.
+            activity: (is_its_keeper && !stamp.owner.is_peer()).then(Activity::default),
             status: Some(spec.status(now())),
             warnings: closed
                 .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::Registry;
 use crate::access::{Principal, Role};
-use crate::model::{AuditRecord, Error, ErrorKind, Id, Key, Kind, Label, Limits, Owner, Position, Result, Stamp};
+use crate::model::{
+    AuditRecord, Error, ErrorKind, Id, Key, Kind, LINK_PREFIX, Label, Limits, Owner, Position, Result, Stamp,
+};
 use crate::replica::Locked;
 use crate::routing::{Change, Item, Keys, Ledger, Snapshot};
 use crate::store::LogWriter;
@@ -109,6 +111,13 @@ impl Transaction<'_> {
     pub fn existing(&self, caller: &Principal, kind: Kind, target: &Target) -> Result<Stamp> {
         let stamp = self.after.stamp(kind, &target.id).ok_or_else(|| kind.not_found(&target.id))?;
         caller.may_change(kind, stamp)?;
+        if let Some(node) = stamp.owner.peer().filter(|_| kind != Kind::Source) {
+            return Err(Error::conflict(format!(
+                "the {kind} `{}` is part of a link; change {}/{node} instead",
+                stamp.id,
+                Kind::Peer.path()
+            )));
+        }
         target.check(kind, Some(stamp))?;
         Ok(stamp.clone())
     }
@@ -122,6 +131,13 @@ impl Transaction<'_> {
         owner: Option<&Owner>,
     ) -> Result<Stamp> {
         let id = &target.id;
+        let is_kept =
+            matches!(kind, Kind::Source | Kind::Consumer | Kind::Subscription) && id.as_str().starts_with(LINK_PREFIX);
+        if owner.is_some_and(Owner::is_peer) || self.after.stamp(kind, id).map_or(is_kept, |it| it.owner.is_peer()) {
+            return Err(Error::forbidden(format!(
+                "ids that start with `{LINK_PREFIX}`, and their owners, are kept for links to peers; choose another"
+            )));
+        }
         if self.after.stamp(kind, id).is_some() {
             let stamp = self.existing(caller, kind, target)?;
             if owner.is_some_and(|owner| *owner != stamp.owner) {

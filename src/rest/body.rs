@@ -66,6 +66,12 @@ impl Unread {
         self.content().await
     }
 
+    /// A peer's.
+    pub async fn message(self) -> Result<Content> {
+        let limit = crate::federation::Message::limit(&self.limits);
+        self.read(limit, "three times --max-request-bytes, and 2 MiB").await
+    }
+
     pub async fn query(self) -> Result<Content> {
         let limit = self.limits.query_bytes;
         self.read(limit, "--max-query-bytes").await

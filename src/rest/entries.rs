@@ -11,7 +11,7 @@ use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging, Pausing, Sea
 use super::{App, Routes, reply};
 use crate::model::{Id, Result};
 use crate::registry::{
-    CompositionForm, ConsumerForm, Form, Listed, PublisherForm, QueryForm, SourceForm, SubscriberForm,
+    CompositionForm, ConsumerForm, Form, Listed, PeerForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
     SubscriptionForm, Target, VocabularyForm,
 };
 
@@ -121,7 +121,14 @@ pub fn routes() -> Routes {
         "/v1/compositions/{id}",
         [list_compositions, create_composition, get_composition, put_composition, delete_composition]
     );
-    [vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries]
+    let peers = entry_routes!(
+        PeerForm,
+        "Peers",
+        "/v1/admin/peers",
+        "/v1/admin/peers/{id}",
+        [list_peers, create_peer, get_peer, put_peer, delete_peer]
+    );
+    [vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries, peers]
         .into_iter()
         .fold(Routes::new(), Routes::merge)
 }

@@ -95,6 +95,7 @@ pub fn publication(query: &extract::Parameters, headers: &HeaderMap, body: &Cont
         },
         to: to.map(|ids| ids.into_iter().collect()),
         announcement: announcement(query)?,
+        mode: query.get("mode")?.unwrap_or_default(),
         is_snapshot: query.flag("snapshot")?,
         cloud_event: cloud_event(headers),
         content: body.clone(),

@@ -54,7 +54,13 @@ async fn explain_event(
             Sample::New(inlet, publication(&query, &headers, &content)?.into())
         }
     };
-    app.registry.explain(&caller, Asker::Registered(id), sample).await.map(Json)
+    explain(&app, &caller, id, sample).await
+}
+
+async fn explain(app: &App, caller: &Caller, id: Id, sample: Sample) -> Result<Json<Explanation>> {
+    let mut explanation = app.registry.explain(caller, Asker::Registered(id.clone()), sample).await?;
+    explanation.warnings.extend(app.federation.stays(&id).await?);
+    Ok(Json(explanation))
 }
 
 fn stands_alone() -> Error {
@@ -71,7 +77,7 @@ async fn explain_past_event(app: App, caller: Caller, id: Id, query: Query) -> R
     caller.may_handle(Kind::Subscription)?;
     let event =
         query.get("event")?.ok_or_else(|| Error::invalid("give a past event's id as ?event=, or POST an event"))?;
-    app.registry.explain(&caller, Asker::Registered(id), Sample::Past(event)).await.map(Json)
+    explain(&app, &caller, id, Sample::Past(event)).await
 }
 
 /// A subscription that is not registered, and either `payload` or `event`.

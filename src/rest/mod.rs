@@ -19,6 +19,7 @@ mod labels;
 mod load;
 mod logging;
 mod openapi;
+mod peers;
 mod principals;
 mod problem;
 mod properties;
@@ -43,6 +44,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::delivery::Delivery;
+use crate::federation::Federation;
 use crate::identity::Identities;
 use crate::pipeline::Pipeline;
 use crate::registry::Registry;
@@ -52,8 +54,9 @@ use crate::replica::Replica;
 pub struct Services {
     pub identities: Identities,
     pub replica: Arc<Replica>,
-    pub registry: Registry,
-    pub pipeline: Pipeline,
+    pub registry: Arc<Registry>,
+    pub pipeline: Arc<Pipeline>,
+    pub federation: Arc<Federation>,
     pub delivery: Arc<Delivery>,
     pub load: Arc<Load>,
 }
@@ -78,6 +81,7 @@ pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router 
         .merge(queues::routes())
         .merge(endpoints::routes())
         .merge(principals::routes())
+        .merge(peers::routes())
         .merge(audit::routes())
         .merge(labels::routes())
         .merge(health::routes())

@@ -29,6 +29,7 @@ use crate::model::{Id, Owner};
         (name = "Compositions", description = "Events that are made from others. Role `subscriber`."),
         (name = "History", description = "Past events, and current records. Role `subscriber`."),
         (name = "Registry", description = "Routes, and queries over the entries. A standing query needs the role `consumer`."),
+        (name = "Peers", description = "Links to other gateways. Written by `admin`, and called with the role `peer`."),
         (name = "Access", description = "Labels, principals and the audit log."),
         (name = "Operations", description = "Health is open without a token."),
     ),
@@ -161,6 +162,8 @@ shared_parameters! {
         accuracy: Option<f64>,
         importance: Option<f64>,
         trust: Option<f64>,
+        /// The kinds of link that it may cross: `mixed`, which is all, `cloud`, `mobile` or `local`, which is none.
+        mode: Option<String>,
         /// For a keyed source: remove each record that the batch lacks.
         snapshot: Option<bool>,
     }

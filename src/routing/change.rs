@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::member::decode;
 use super::{AnyMember, Composer, Member, Need, Reference};
 use crate::model::{
-    Call, Consumer, Content, Error, Id, Kind, Limits, Password, PrincipalRecord, Publisher, Result, Source, Stamp,
-    StandingQuery, Subscriber, Subscription,
+    Call, Consumer, Content, Error, Id, Kind, Limits, Password, Peer, PrincipalRecord, Publisher, Result, Source,
+    Stamp, StandingQuery, Subscriber, Subscription, Tidings,
 };
 use crate::reasoning::Document;
 use crate::vocabulary::Vocabulary;
@@ -27,6 +27,8 @@ pub enum Item {
     Principal(PrincipalRecord),
     Calls(Vec<Call>),
     Password(Password),
+    Peer(Box<Peer>),
+    Tidings(Arc<Tidings>),
 }
 
 #[derive(Clone)]
@@ -51,6 +53,8 @@ impl Item {
             | Self::Composition(_)
             | Self::Principal(_)
             | Self::Calls(_)
+            | Self::Peer(_)
+            | Self::Tidings(_)
             | Self::Password(_) => {
                 return None;
             }
@@ -78,6 +82,8 @@ impl Item {
             Self::Query(query) => serde_json::to_vec(query),
             Self::Composition(composer) => serde_json::to_vec(&composer.spec),
             Self::Principal(record) => serde_json::to_vec(record),
+            Self::Peer(peer) => serde_json::to_vec(peer),
+            Self::Tidings(tidings) => serde_json::to_vec(&tidings.texts()),
             Self::Calls(calls) => serde_json::to_vec(calls),
             Self::Password(password) => serde_json::to_vec(password),
             other => other.member().ok_or_else(|| Error::internal("an entry of no kind"))?.encode(),
@@ -103,6 +109,10 @@ impl Item {
                 .map(Self::Composition),
             Kind::Principal => serde_json::from_slice(bytes).map(Self::Principal).map_err(Error::internal),
             Kind::Password => serde_json::from_slice(bytes).map(Self::Password).map_err(Error::internal),
+            Kind::Peer => serde_json::from_slice(bytes).map(Self::Peer).map_err(Error::internal),
+            Kind::Tidings => Ok(Self::Tidings(
+                Tidings::from_iter(serde_json::from_slice::<Vec<_>>(bytes).map_err(Error::internal)?).into(),
+            )),
             Kind::Calls => serde_json::from_slice(bytes).map(Self::Calls).map_err(Error::internal),
         }
     }

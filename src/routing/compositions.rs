@@ -68,7 +68,7 @@ impl Snapshot {
     }
 
     /// Its text gives away the names of the fields that it reads.
-    pub(super) fn composition_label(&self, entry: &Entry<Composer>) -> Label {
+    pub fn composition_label(&self, entry: &Entry<Composer>) -> Label {
         self.with_vocabularies(&entry.stamp.label, &entry.spec.vocabularies)
     }
 

@@ -120,6 +120,7 @@ fn class_name(kind: Kind) -> &'static str {
         Kind::Query => "StandingQuery",
         Kind::Composition => "Composition",
         Kind::Principal | Kind::Calls | Kind::Password => "Principal",
+        Kind::Peer | Kind::Tidings => "Peer",
     }
 }
 

@@ -14,7 +14,7 @@ use crate::access::Cleared;
 use crate::budget::Purse;
 use crate::filter::{Given, Situation};
 use crate::formats::records::Record;
-use crate::formats::{Format, Origin, read_rdf};
+use crate::formats::{Format, Origin, read_entailments, read_rdf};
 use crate::graph::vocabulary::iri;
 use crate::graph::{Hashed, Statements};
 use crate::matching::{Audience, Outcome};
@@ -41,8 +41,6 @@ pub struct Routed {
     pub is_time_stated: bool,
     /// The same for equal records. Only a keyed source's have one.
     pub digest: String,
-    /// The keys of the records that it supersedes.
-    pub replaces: Vec<String>,
     pub sequel: Sequel,
     /// Those of a derived event's ancestors that a constraint reads.
     pub ancestors: Vec<Event>,
@@ -89,7 +87,6 @@ impl Routed {
             notifications: Vec::new(),
             is_time_stated: false,
             digest: String::new(),
-            replaces: Vec::new(),
             sequel: Sequel::default(),
             ancestors: Vec::new(),
             understood,
@@ -153,7 +150,10 @@ impl Snapshot {
                 let value = Scalar::text(value.as_str()).interpreted().to_literal();
                 graph.push([iri(&Event::iri(&event.id)), iri(&aspect.iri()), Hashed::new(value)]);
             }
-            knowledge.entail(&graph, event.received, limits).map_err(|error| error.within("the event"))
+            let own = graph.len();
+            let brought = event.passage.as_ref().and_then(|passage| passage.entailed.as_deref());
+            brought.map(|text| read_entailments(text, &mut graph, limits.event_triples)).transpose()?;
+            knowledge.entail_after(&graph, own, event.received, limits).map_err(|error| error.within("the event"))
         };
         let record = match (record, Format::of(&event.content.media_type)?) {
             (Some(record), _) => record,
@@ -272,7 +272,12 @@ impl Snapshot {
         let evaluated = Cell::from_mut(candidates);
         notifications.clear();
         sequel.for_patterns.clear();
-        if !event.readership.is_direct() && found.is_empty() && reach.subscriptions.shelf.is_empty() {
+        let carriers = if reach.is_past { Vec::new() } else { self.carriers(event) };
+        if !event.readership.is_direct()
+            && carriers.is_empty()
+            && found.is_empty()
+            && reach.subscriptions.shelf.is_empty()
+        {
             return Ok(());
         }
         let again = understood.is_none().then(|| self.understand(event, None, limits)).transpose()?;
@@ -286,6 +291,7 @@ impl Snapshot {
             understood,
             now: reach.now,
             is_filtered: true,
+            links: Vec::new(),
             purse,
             notifications,
             inputs,
@@ -347,6 +353,7 @@ impl Snapshot {
                 Err(overrun) => dispatch.send(Some(subscription), (reach.consumers)(subscription), &Err(overrun)),
             }
         }
+        dispatch.send(None, carriers, &Ok(None));
         Ok(())
     }
 }

@@ -34,8 +34,9 @@ pub struct Keys {
 
 impl Keys {
     pub fn add(&mut self, events: &[Routed], repeats: &[Sighting]) {
-        self.changing
-            .extend(events.iter().flat_map(|routed| routed.event.subject.iter().chain(&routed.replaces)).cloned());
+        self.changing.extend(
+            events.iter().flat_map(|routed| routed.event.subject.iter().chain(&routed.event.replaces)).cloned(),
+        );
         self.requests += 1;
         self.repeated.extend(repeats.iter().map(|it| it.key.clone()));
     }
@@ -89,35 +90,46 @@ impl Ledger {
         journal: &mut Journal,
         limits: &Limits,
     ) -> bool {
-        let Routed { event, notifications, sequel, is_time_stated, digest, replaces, .. } = routed;
+        let Routed { event, mut notifications, sequel, is_time_stated, digest, .. } = routed;
         let Event { time, received, expires, priority, .. } = event;
-        let key = event.subject.clone().unwrap_or_default();
-        let sighting = Sighting { key: key.clone(), digest, time, is_time_stated, received, expires };
+        let (key, version) =
+            (event.subject.clone().unwrap_or_default(), event.passage.as_ref().and_then(|it| it.version));
+        let digest = version.map_or(digest, |version| version.to_string());
+        let sighting = Sighting { key: key.clone(), digest, version, time, is_time_stated, received, expires };
         let state = self.0.entry((source, key.clone())).or_default();
         if state.knows(&sighting) {
             state.renew(&sighting, journal);
             return false;
         }
-        if state.current.as_ref().is_none_or(|current| current.priority < priority) {
-            journal.raised.entry((event.source.clone(), priority)).or_default().push(key.clone());
+        let replaced: Vec<_> =
+            event.replaces.iter().filter(|other| **other != key).map(|other| (source, other.clone())).collect();
+        if !replaced.is_empty() || state.current.as_ref().is_none_or(|current| current.priority < priority) {
+            let keys = replaced.iter().map(|(_, other)| other).chain([&key]).cloned();
+            journal.raised.entry((event.source.clone(), priority)).or_default().extend(keys);
         }
-        let (size, label) = (event.size(), event.label.clone());
-        let successor = (!replaces.is_empty()).then(|| event.clone());
-        let position = journal.append(event, []);
-        journal.append_sequel(position, time, sequel);
-        state.take_in(source, &sighting, (position, priority), journal);
-
-        let mut teller = Teller::new(snapshot, journal, limits);
         let mut others = std::mem::take(&mut state.holdings);
-        let replaced = replaces.iter().filter(|other| **other != key);
-        let mut heirs = replaced
-            .clone()
-            .flat_map(|other| self.0.get(&(source, other.clone())))
-            .flat_map(State::audience)
-            .collect::<BTreeSet<_>>();
-        let mut holdings = BTreeMap::new();
+        let heirs: BTreeSet<_> =
+            replaced.iter().filter_map(|other| self.0.get(other)).flat_map(State::audience).collect();
+        let (mut teller, mut unmatched) = (Teller::new(snapshot, journal, limits), heirs.clone());
+        notifications
+            .iter()
+            .filter(|it| it.failure.is_none())
+            .for_each(|it| _ = unmatched.remove(&route_of(source, it)));
+        // A link is sent a successor like any record, and its peer works out whom that takes something from.
+        let (links, removals): (Vec<_>, Vec<_>) =
+            teller.regardless(&event, &unmatched, limits).into_iter().partition(|it| it.subscription.is_none());
+        notifications.extend(links);
+
+        let (size, label) = (event.size(), event.label.clone());
+        let position = teller.journal.append(event, []);
+        teller.journal.append_sequel(position, time, sequel);
+        // The routes that are sent it, each with the label.
+        let (mut told, mut holdings) = (BTreeMap::new(), BTreeMap::new());
         for notification in notifications.into_iter().filter(|_| !sighting.is_stale()) {
             let route = route_of(source, &notification);
+            told.extend(
+                (notification.failure.is_none() && heirs.contains(&route)).then(|| (route, notification.label.clone())),
+            );
             let held = others.remove(&route);
             let change =
                 if held.is_some() || heirs.contains(&route) { RecordChange::Changed } else { RecordChange::Added };
@@ -125,33 +137,42 @@ impl Ledger {
                 teller.send(notification, held, change, (route, &key), (position, size)).map(|held| (route, held)),
             );
         }
-        let is_sent = |route: &RouteKey| holdings.get(route).is_some_and(|held: &Holding| held.event == position);
-        if let Some(successor) = &successor {
-            heirs.retain(|route| !is_sent(route) && !sighting.is_stale());
-            let told = teller.send_as_removal(successor, position, &heirs, limits);
-            others.retain(|route, holding| !teller.settle(holding, told.get(route)));
-            for other in replaced {
-                let state = self.0.entry((source, other.clone())).or_default();
-                let kept = state.audience().filter(is_sent).collect();
-                teller
-                    .journal
-                    .raised
-                    .entry((successor.source.clone(), priority))
-                    .or_default()
-                    .extend((!state.holdings.is_empty()).then(|| other.clone()));
-                state.holdings.retain(|route, holding| {
-                    let word = told
-                        .get(route)
-                        .or_else(|| holdings.get(route).filter(|_| is_sent(route)).map(|held| &held.label));
-                    !teller.settle(holding, word) && !teller.withdraw(holding, position, &label)
-                });
-                state.supersede((source, other), &sighting, kept, teller.journal);
-            }
+        for removal in removals.into_iter().filter(|_| !sighting.is_stale()) {
+            told.insert(route_of(source, &removal), removal.label.clone());
+            teller.journal.notify(position, removal.with_change(RecordChange::Removed));
         }
-        others.retain(|_, holding| !teller.withdraw(holding, position, &label));
+        let end = |teller: &mut Teller<'_>, holding: &Holding| {
+            teller.settle(holding, told.get(&holding.route)) || teller.withdraw(holding, position, &label)
+        };
+        for other in replaced {
+            let state = self.0.entry(other.clone()).or_default();
+            let kept = state.audience().filter(|route| holdings.contains_key(route)).collect();
+            state.holdings.retain(|_, holding| !end(&mut teller, holding));
+            state.supersede(other, &sighting, kept, teller.journal);
+        }
+        others.retain(|_, holding| !end(&mut teller, holding));
         holdings.append(&mut others);
-        self.0.entry((source, key)).or_default().holdings = holdings;
+        let state = self.0.entry((source, key)).or_default();
+        state.holdings = holdings;
+        state.take_in(source, &sighting, (position, priority), journal);
         true
+    }
+
+    /// Takes a peer's word that the versions of a record before one are gone.
+    pub fn remove_before(
+        &mut self,
+        source: Key,
+        removal: Event,
+        snapshot: &Snapshot,
+        journal: &mut Journal,
+        limits: &Limits,
+    ) {
+        let (key, version) =
+            (removal.subject.clone().unwrap_or_default(), removal.passage.as_ref().and_then(|it| it.version));
+        let state = self.0.entry((source, key.clone())).or_default();
+        if let Some(current) = state.give_up_before((source, key), version.unwrap_or_default(), journal) {
+            state.tell_of(Event { priority: current.priority, ..removal }, &mut Teller::new(snapshot, journal, limits));
+        }
     }
 
     /// Says whether there was such a record.
@@ -167,16 +188,8 @@ impl Ledger {
         let Some(current) = state.give_up(journal) else { return false };
         let removal = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, Content::default());
         let (label, vocabulary) = (snapshot.flow_label(source), source.spec.vocabulary.clone());
-        let removal = Event {
-            subject: Some(current.key),
-            priority: current.priority,
-            label: label.clone(),
-            vocabulary,
-            ..removal
-        };
-        let position = journal.append(removal, []);
-        let mut teller = Teller::new(snapshot, journal, limits);
-        state.holdings.retain(|_, holding| !teller.withdraw(holding, position, &label));
+        let removal = Event { subject: Some(current.key), priority: current.priority, label, vocabulary, ..removal };
+        state.tell_of(removal, &mut Teller::new(snapshot, journal, limits));
         true
     }
 
@@ -249,7 +262,8 @@ impl Snapshot {
                 }
             }
         }
-        let mut gone: Vec<_> = holdings.into_values().collect();
+        // A peer keeps its copy of a record that it no longer asks for, and is told of the next change.
+        let mut gone: Vec<_> = holdings.into_values().filter(|it| it.route.subscription != Key::default()).collect();
         gone.sort_by_key(|holding| holding.position);
         for holding in gone {
             let of_source = || self.sources.by_key(holding.route.source).map(|source| self.flow_label(source));

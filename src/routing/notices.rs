@@ -11,7 +11,7 @@ use super::{Journal, Route, RouteKey, Snapshot};
 use crate::access::clear_route;
 use crate::budget::Purse;
 use crate::formats::soap::INFOD;
-use crate::model::{Content, Event, EventKind, Id, Kind, Label, Limits, Notification, Stamp, now};
+use crate::model::{Content, Event, EventKind, Id, Key, Kind, Label, Limits, Notification, Stamp, now};
 
 /// The routes of keyed sources that must be brought up to date.
 #[derive(Default)]
@@ -85,6 +85,12 @@ impl Snapshot {
                 _ => {}
             }
         }
+        // What a link holds is under no subscription.
+        let is_link =
+            |route: &&RouteKey| self.consumers.by_key(route.consumer).is_some_and(|it| it.stamp.owner.is_peer());
+        let links: Vec<_> =
+            catch_up.routes.keys().filter(is_link).map(|it| RouteKey { subscription: Key::default(), ..*it }).collect();
+        catch_up.routes.extend(links.into_iter().map(|route| (route, false)));
         demands.into_iter().for_each(|pair| self.tell_of_demand(before, pair, journal, &mut purse));
         catch_up
     }

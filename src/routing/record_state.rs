@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 
+use super::teller::Teller;
 use super::{Current, Holding, Journal, RouteKey};
-use crate::model::{Key, Position, Priority, Timestamp, now};
+use crate::model::{Event, Key, Position, Priority, Timestamp, now};
 
 /// A former record is noted as seen again no more often than this.
 const NOTING: SignedDuration = SignedDuration::from_mins(10);
@@ -14,6 +15,8 @@ const NOTING: SignedDuration = SignedDuration::from_mins(10);
 pub struct Sighting {
     pub key: String,
     pub digest: String,
+    /// If it comes from a peer. Versions alone then say what is news, and stand in place of digests.
+    pub version: Option<i64>,
     pub time: Timestamp,
     pub is_time_stated: bool,
     pub received: Timestamp,
@@ -59,9 +62,15 @@ impl Sighting {
 }
 
 impl State {
+    /// The latest that has been here, of a peer's record.
+    fn version(&self) -> Option<i64> {
+        self.current.as_ref().map(|it| &it.digest).or_else(|| self.former.as_ref()?.digest.as_ref())?.parse().ok()
+    }
+
     /// Whether a record is no news.
     pub fn knows(&self, record: &Sighting) -> bool {
         match (&self.current, &self.former) {
+            _ if record.version.is_some() => record.version <= self.version(),
             (Some(current), _) => {
                 let revives = current.expires.is_some_and(|end| end <= record.received) && !record.is_stale();
                 record.is_older_than(current) || (record.digest == current.digest && !revives)
@@ -82,6 +91,7 @@ impl State {
     pub fn renew(&mut self, record: &Sighting, journal: &mut Journal) {
         let Sighting { time, is_time_stated, expires, received, .. } = *record;
         match (&mut self.current, &self.former) {
+            _ if record.version.is_some() => {}
             (Some(current), _)
                 if !record.is_older_than(current)
                     && (expires != current.expires || (is_time_stated && time != current.time)) =>
@@ -134,6 +144,27 @@ impl State {
         Some(current)
     }
 
+    /// As [`Self::give_up`], for a peer's record. An earlier version that comes later, by another path, is then no news.
+    pub fn give_up_before(
+        &mut self,
+        (source, key): (Key, String),
+        version: i64,
+        journal: &mut Journal,
+    ) -> Option<Current> {
+        if self.version() >= Some(version) {
+            return None;
+        }
+        let (current, digest) = (self.give_up(journal), Some(version.saturating_sub(1).to_string()));
+        self.remember(Former { source, key, digest, succession: None, seen: now() }, journal);
+        current
+    }
+
+    /// Tells those who hold the record of the event that removes it.
+    pub fn tell_of(&mut self, removal: Event, teller: &mut Teller<'_>) {
+        let (label, position) = (removal.label.clone(), teller.journal.append(removal, []));
+        self.holdings.retain(|_, holding| !teller.withdraw(holding, position, &label));
+    }
+
     /// The routes that a record which supersedes this one is sent to.
     pub fn audience(&self) -> impl Iterator<Item = RouteKey> {
         let succession = self.former.as_ref().filter(|_| self.current.is_none()).and_then(|it| it.succession.as_ref());
@@ -142,13 +173,14 @@ impl State {
 
     pub fn supersede(
         &mut self,
-        (source, key): (Key, &str),
+        (source, key): (Key, String),
         by: &Sighting,
         told: BTreeSet<RouteKey>,
         journal: &mut Journal,
     ) {
         let digest = self.give_up(journal).map(|it| it.digest).or_else(|| self.former.take()?.digest);
+        let digest = by.version.map(|version| version.to_string()).or(digest);
         let succession = Some(Succession { time: by.is_time_stated.then_some(by.time), told });
-        self.remember(Former { source, key: key.to_owned(), digest, succession, seen: by.received }, journal);
+        self.remember(Former { source, key, digest, succession, seen: by.received }, journal);
     }
 }

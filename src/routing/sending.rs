@@ -9,7 +9,7 @@ use crate::access::Cleared;
 use crate::budget::Purse;
 use crate::filter::{Given, Situation};
 use crate::matching::Outcome;
-use crate::model::{Content, Data, Entry, Event, Input, Notification, Payloads, Timestamp};
+use crate::model::{Content, Data, Entry, Event, Input, Key, Notification, Payloads, Stamp, Timestamp};
 
 /// One event on its ways.
 pub(super) struct Dispatch<'a> {
@@ -21,6 +21,8 @@ pub(super) struct Dispatch<'a> {
     pub now: Timestamp,
     /// Whether what the subscription's filter asks of the parties counts.
     pub is_filtered: bool,
+    /// The links that it is sent over so far, each with its place among the notifications.
+    pub links: Vec<(Key, usize)>,
     pub purse: Purse<'a>,
     pub notifications: &'a mut Vec<Cleared<Notification>>,
     /// What a subscription with a pattern gets in place of those.
@@ -69,6 +71,13 @@ impl Dispatch<'_> {
                 is_filtered: self.is_filtered,
                 ..self.snapshot.way(self.origins[0].source, subscription, consumer)
             };
+            let (link, expires) = (
+                Some(&consumer.stamp).filter(|it| it.owner.is_peer()),
+                subscription.map_or(self.event.expires, |entry| entry.spec.end_of(self.event)),
+            );
+            if link.is_some_and(|link| !self.is_owed(link, subscription.is_some(), expires)) {
+                continue;
+            }
             // Before any expression runs, so that none spends a budget on what its readers may not see.
             let Some(mut label) = way.carries(&self.event.label) else { continue };
             let mut situation = way.situation(self.understood.entailed.as_ref().into(), Some(self.now));
@@ -78,6 +87,8 @@ impl Dispatch<'_> {
             ) {
                 (Ok(false), _) => continue,
                 (Err(overrun), _) => Err(overrun),
+                // The peer matches it again, so in doubt it is sent.
+                (Ok(true), _) if link.is_some() => Ok(None),
                 (Ok(true), None) => outcome.clone(),
                 (Ok(true), Some(subscription)) => {
                     if self.event.lineage.is_some() {
@@ -92,7 +103,7 @@ impl Dispatch<'_> {
             let inline = if consumer.spec.options().payloads == Payloads::Inline { self.event.attached() } else { 0 };
             let whole = Notification {
                 label,
-                expires: subscription.map_or(self.event.expires, |entry| entry.spec.end_of(self.event)),
+                expires,
                 data: Data::Event(self.event.size() + inline),
                 ..Notification::of(self.event, way.sender())
             };
@@ -106,7 +117,28 @@ impl Dispatch<'_> {
                     label: cleared.label.clone(),
                     ..input.clone()
                 }),
+                (Some(cleared), _) if link.is_some() => self.send_over_link(cleared),
                 (cleared, _) => self.notifications.extend(cleared),
+            }
+        }
+    }
+
+    /// Whether the event may cross a link, and is not queued there yet for as long.
+    fn is_owed(&self, link: &Stamp, is_wanted: bool, expires: Option<Timestamp>) -> bool {
+        match self.links.iter().find(|(key, _)| *key == link.key) {
+            Some((_, index)) => {
+                is_wanted && self.notifications[*index].expires.is_some_and(|end| expires.is_none_or(|own| own > end))
+            }
+            None => self.snapshot.bar(&link.owner, self.event).is_none(),
+        }
+    }
+
+    fn send_over_link(&mut self, notification: Cleared<Notification>) {
+        match self.links.iter().find(|(key, _)| *key == notification.consumer) {
+            Some((_, index)) => self.notifications[*index] = notification.for_link(),
+            None => {
+                self.links.push((notification.consumer, self.notifications.len()));
+                self.notifications.push(notification.for_link());
             }
         }
     }

@@ -80,7 +80,7 @@ impl<'a> Way<'a> {
     /// let it decide what others get.
     pub fn hidden_from(&self, (author, member): (&Stamp, &dyn AnyMember)) -> [bool; 4] {
         let of_properties = self.snapshot.with_vocabularies(&Label::default(), &member.party().properties_read);
-        self.parties().map(|party| {
+        let [publisher, source, subscriber, consumer] = self.parties().map(|party| {
             let Some(party) = party.filter(|party| !(party.label.is_empty() && of_properties.is_empty())) else {
                 return false;
             };
@@ -90,7 +90,10 @@ impl<'a> Way<'a> {
             };
             let is_released = party.owner == author.owner || self.recipients_pass(&label);
             !(is_released && self.snapshot.access.behind(author).passes(&label))
-        })
+        });
+        // Nothing is known of who is beyond a link, so a constraint must hold whoever that is.
+        let is_link = self.consumer.stamp.owner.is_peer();
+        [publisher, source, subscriber || is_link, consumer || is_link]
     }
 
     /// A `select` copies what it reads: a party that the subscription may not see is absent, and the others add their labels.

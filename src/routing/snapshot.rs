@@ -11,8 +11,8 @@ use super::{AnyMember, Change, Details, Item, Member, Shelf, TermLabels};
 use crate::access::{Authority, Policy, Reader, is_open_to};
 use crate::collections::{Bag, Map};
 use crate::model::{
-    Consumer, Entry, Id, Key, Kind, Label, Limits, Owner, Position, Publisher, Result, Source, Stamp, StandingQuery,
-    Subscriber,
+    Consumer, Entry, Id, Key, Kind, Label, Limits, Owner, Peer, Position, Publisher, Result, Source, Stamp,
+    StandingQuery, Subscriber, Tidings,
 };
 use crate::reasoning::{Document, Knowledge};
 use crate::vocabulary::Vocabulary;
@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub subscriptions: Subscriptions,
     pub queries: Shelf<StandingQuery>,
     pub compositions: Compositions,
+    pub peers: Shelf<Peer>,
+    pub tidings: Shelf<Arc<Tidings>>,
     /// Those that are not empty, also of deleted sources: what is queued must not get out by a deletion.
     pub(super) source_labels: HashMap<Id, Label>,
     /// Likewise.
@@ -72,6 +74,8 @@ impl Snapshot {
             subscriptions: Subscriptions::default(),
             queries: Shelf::new(Kind::Query),
             compositions: Compositions::default(),
+            peers: Shelf::new(Kind::Peer),
+            tidings: Shelf::new(Kind::Tidings),
             wanting_originals: 0,
             audiences: OrdSet::new(),
             located: AreaTree::default(),
@@ -97,6 +101,8 @@ impl Snapshot {
             Kind::Vocabulary => &self.vocabularies.get(id)?.stamp,
             Kind::Query => &self.queries.get(id)?.stamp,
             Kind::Composition => &self.compositions.shelf.get(id)?.stamp,
+            Kind::Peer => &self.peers.get(id)?.stamp,
+            Kind::Tidings => &self.tidings.get(id)?.stamp,
             _ => self.member(kind, id)?.0,
         })
     }
@@ -114,6 +120,8 @@ impl Snapshot {
             | Kind::Composition
             | Kind::Principal
             | Kind::Calls
+            | Kind::Peer
+            | Kind::Tidings
             | Kind::Password => {
                 return None;
             }
@@ -141,6 +149,8 @@ impl Snapshot {
             Kind::Subscriber => Item::Subscriber(self.subscribers.get(id)?.spec.clone()),
             Kind::Consumer => Item::Consumer(self.consumers.get(id)?.spec.clone()),
             Kind::Subscription => Item::Subscription(self.subscriptions.shelf.get(id)?.spec.clone()),
+            Kind::Peer => Item::Peer(self.peers.get(id)?.spec.clone().into()),
+            Kind::Tidings => Item::Tidings(Arc::clone(&self.tidings.get(id)?.spec)),
             Kind::Query => Item::Query(self.queries.get(id)?.spec.clone()),
             Kind::Composition => Item::Composition(self.compositions.shelf.get(id)?.spec.clone()),
         })
@@ -155,7 +165,7 @@ impl Snapshot {
         self.wanting_originals > 0
     }
 
-    pub fn counts(&self) -> [(Kind, usize); 9] {
+    pub fn counts(&self) -> [(Kind, usize); 10] {
         [
             (Kind::Knowledge, self.documents.len()),
             (Kind::Vocabulary, self.vocabularies.len()),
@@ -165,6 +175,7 @@ impl Snapshot {
             (Kind::Consumer, self.consumers.len()),
             (Kind::Subscription, self.subscriptions.shelf.len()),
             (Kind::Query, self.queries.len()),
+            (Kind::Peer, self.peers.len()),
             (Kind::Composition, self.compositions.shelf.len()),
         ]
     }
@@ -243,7 +254,8 @@ impl Snapshot {
         {
             self.made_over_soap.insert((kind, stamp.id.clone()));
         }
-        for used in item.references() {
+        // What a peer asks for keeps nothing here from being changed or deleted.
+        for used in item.references().into_iter().filter(|it| it.kind == Kind::Consumer || !stamp.owner.is_peer()) {
             self.users.update(&(used.kind, used.id), |users| users.insert((kind, stamp.id.clone()), ()));
         }
         let stamp = Stamp { standing: stamp.standing.shared(), ..stamp };
@@ -259,6 +271,8 @@ impl Snapshot {
                 self.audiences.insert(audience(&self.consumers.insert(Entry { stamp, spec })));
             }
             Item::Subscription(spec) => self.subscriptions.insert(Entry { stamp, spec }),
+            Item::Peer(spec) => _ = self.peers.insert(Entry { stamp, spec: *spec }),
+            Item::Tidings(spec) => _ = self.tidings.insert(Entry { stamp, spec }),
             Item::Query(spec) => _ = self.queries.insert(Entry { stamp, spec }),
             Item::Composition(spec) => self.compositions.insert(Entry { stamp, spec }),
             Item::Principal(spec) => _ = self.access.records.insert(stamp.owner.clone(), Entry { stamp, spec }.into()),
@@ -289,6 +303,8 @@ impl Snapshot {
                 }
             }
             Kind::Subscription => self.subscriptions.remove(id),
+            Kind::Peer => _ = self.peers.remove(id),
+            Kind::Tidings => _ = self.tidings.remove(id),
             Kind::Query => _ = self.queries.remove(id),
             Kind::Composition => self.compositions.remove(id),
             Kind::Principal => _ = self.access.records.remove(owner),

@@ -154,7 +154,9 @@ impl Details for Source {
     }
 
     fn check(&self, intake: &Intake, seen: &Seen<'_>) -> Result<Vec<String>> {
-        if let Some(vocabulary) = self.vocabulary.as_ref().and_then(|id| seen.vocabulary(id)) {
+        if let Some(vocabulary) =
+            self.vocabulary.as_ref().filter(|_| self.mirrors.is_none()).and_then(|id| seen.vocabulary(id))
+        {
             for (field, path, may_repeat) in [("key", &intake.key, false), ("replaces", &intake.replaces, true)] {
                 check_path(path.as_deref().unwrap_or_default(), may_repeat, &vocabulary.outline)
                     .map_err(|error| error.in_field(field))?;

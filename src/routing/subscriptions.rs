@@ -9,7 +9,9 @@ use super::{Member, Shelf};
 use crate::collections::{Bag, Map, Trie, hash};
 use crate::graph::View;
 use crate::matching::{Index, Scope, Watcher};
-use crate::model::{Entry, Event, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp, TopicPath};
+use crate::model::{
+    Entry, Event, Fingerprint, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp, TopicPath,
+};
 use crate::scalar::Place;
 
 pub type SubscriptionEntry = Entry<Member<Subscription>>;
@@ -41,6 +43,8 @@ pub struct Subscriptions {
     forgotten: Position,
     /// How many each owner has.
     counts: Map<Owner, u64>,
+    /// Peers', under their owner and the names of their tidings.
+    of_peers: OrdMap<(Owner, Fingerprint), Key>,
 }
 
 const KEYS: (Key, Key) = (Key(i64::MIN), Key(i64::MAX));
@@ -61,6 +65,7 @@ impl Default for Subscriptions {
             recent: OrdMap::new(),
             forgotten: Position::default(),
             counts: Map::default(),
+            of_peers: OrdMap::new(),
         }
     }
 }
@@ -91,6 +96,10 @@ fn scopes(spec: &Member<Subscription>) -> Vec<Scope> {
     scopes.sort_unstable();
     scopes.dedup();
     scopes
+}
+
+fn name_of(Entry { stamp, spec }: &SubscriptionEntry) -> Option<(Owner, Fingerprint)> {
+    spec.extras().tiding.as_ref().map(|text| (stamp.owner.clone(), Fingerprint::of(text.text())))
 }
 
 fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Watcher> {
@@ -138,6 +147,7 @@ impl Subscriptions {
             self.recent.remove(&oldest);
             self.forgotten = oldest.max(self.forgotten);
         }
+        self.of_peers.extend(name_of(&entry).map(|name| (name, key)));
         self.counts.update(&entry.stamp.owner, |count| *count += 1);
     }
 
@@ -164,6 +174,7 @@ impl Subscriptions {
         self.to_all.remove(&(entry.stamp.owner.clone(), key));
         spec.expires.into_iter().for_each(|end| _ = self.by_end.remove(&(end, key)));
         self.recent.remove(&entry.stamp.position);
+        name_of(&entry).into_iter().for_each(|name| _ = self.of_peers.remove(&name));
         self.counts.shrink(&entry.stamp.owner, |count| {
             *count -= 1;
             *count > 0
@@ -172,6 +183,12 @@ impl Subscriptions {
 
     pub fn count(&self, owner: &Owner) -> u64 {
         self.counts.get(owner).copied().unwrap_or(0)
+    }
+
+    /// Each with the name of its tiding.
+    pub fn of_peer(&self, owner: &Owner) -> impl Iterator<Item = (Fingerprint, Key)> + use<'_> {
+        let all = self.of_peers.range((owner.clone(), Fingerprint(0))..=(owner.clone(), Fingerprint(u64::MAX)));
+        all.map(|((_, name), key)| (*name, *key))
     }
 
     fn entries(&self, keys: impl Iterator<Item = Key>) -> impl Iterator<Item = &SubscriptionEntry> {

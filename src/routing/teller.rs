@@ -1,6 +1,6 @@
 //! Tells the routes of a keyed source what has become of a record.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::sending::Dispatch;
 use super::subscriptions::SubscriptionEntry;
@@ -32,6 +32,9 @@ impl<'a> Teller<'a> {
 
     fn open_way(&mut self, route: RouteKey) -> Option<Way<'a>> {
         let is_active = |entry: &SubscriptionEntry| entry.spec.status(now()) == Status::Active;
+        if let Some(link) = self.snapshot.consumers.by_key(route.consumer).filter(|it| it.stamp.owner.is_peer()) {
+            return Some(self.snapshot.way(self.snapshot.sources.by_key(route.source)?, None, link));
+        }
         self.snapshot
             .way_by_key(route)
             .filter(|way| way.subscription.is_some_and(is_active) && way.is_route(&mut self.purse))
@@ -82,18 +85,18 @@ impl<'a> Teller<'a> {
         true
     }
 
-    /// Sends a record that does not match, as `removed`, to routes that had one which it supersedes. Labels and constraints hold as
-    /// ever. It gives the routes that are told, each with the label.
-    pub fn send_as_removal(
+    /// What some routes would be sent of a record if it matched. Labels and constraints hold as ever.
+    pub fn regardless(
         &mut self,
         event: &Event,
-        position: Position,
         routes: &BTreeSet<RouteKey>,
         limits: &Limits,
-    ) -> BTreeMap<RouteKey, Label> {
+    ) -> Vec<Cleared<Notification>> {
         let (snapshot, mut notifications) = (self.snapshot, Vec::new());
         let ways: Vec<_> = routes.iter().filter_map(|route| self.open_way(*route)).collect();
-        let Some(source) = ways.first().map(|way| way.source.stamp.key) else { return BTreeMap::new() };
+        if ways.is_empty() {
+            return notifications;
+        }
         if let (Ok(understood), Some(origins)) =
             (snapshot.understand(event, None, limits), snapshot.origins(event, &[], limits))
         {
@@ -104,18 +107,15 @@ impl<'a> Teller<'a> {
                 understood: &understood,
                 now: event.received,
                 is_filtered: false,
+                links: Vec::new(),
                 purse: Purse::new(limits),
                 notifications: &mut notifications,
                 inputs: &mut Vec::new(),
             };
             ways.iter().for_each(|way| dispatch.send(way.subscription, vec![way.consumer], &Ok(None)));
         }
-        let tell = |notification: Cleared<Notification>| {
-            let told = (route_of(source, &notification), notification.label.clone());
-            self.journal.notify(position, notification.with_change(RecordChange::Removed));
-            told
-        };
-        notifications.into_iter().filter(|it| it.failure.is_none()).map(tell).collect()
+        notifications.retain(|it| it.failure.is_none());
+        notifications
     }
 
     /// Ends a holding if its route has been sent word under this label, and says whether it did.

@@ -13,7 +13,7 @@ use crate::access::clear_route;
 use crate::budget::Purse;
 use crate::filter::{Extent, Given, Region};
 use crate::model::{
-    Content, Event, EventKind, Id, Json, Key, Label, Limits, Notification, Period, Result, Status, now,
+    Content, Event, EventKind, Id, Json, Key, Label, Limits, Notification, Period, Result, Status, Whence, now,
 };
 
 /// A page ends here even if it is short.
@@ -70,7 +70,8 @@ impl Seen<'_> {
     /// Over the routes that the reader sees. `None` if none lets anything of the offer through.
     fn demand(&self, source: &SourceEntry, subscription: &SubscriptionEntry, purse: &mut Purse<'_>) -> Option<Demand> {
         let (snapshot, spec) = (self.snapshot, &subscription.spec);
-        if !spec.listens_to(&source.stamp.id) {
+        let is_its_origin = |whence: &Whence| subscription.stamp.owner.peer().as_ref() == Some(&whence.node);
+        if !spec.listens_to(&source.stamp.id) || source.spec.mirrors.as_deref().is_some_and(is_its_origin) {
             return None;
         }
         let (mut all, mut label, mut addresses) = (Region::default(), Label::default(), BTreeSet::new());

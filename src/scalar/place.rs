@@ -162,6 +162,20 @@ impl Place {
     pub fn is_within(&self, other: &Self) -> bool {
         self.0.iter().all(|a| other.0.iter().any(|b| a.is_within(b)))
     }
+
+    /// Whether all that meets it, or is within it, surely does so of the other. Radii are measured to within a margin, and only a
+    /// circle is convex among the shapes that have one.
+    pub fn is_well_within(&self, other: &Self) -> bool {
+        let is_inside = |a: &Part, b: &Part| match (a.radius + b.radius > 0.0, &b.shape) {
+            _ if a == b => true,
+            (false, _) => a.is_within(b),
+            (true, Geometry::Point(_)) => {
+                b.radius < 5e6 && Part { radius: a.radius + 100.0 + 0.01 * b.radius, ..a.clone() }.is_within(b)
+            }
+            (true, _) => b.radius == 0.0 && Part { radius: 1.01 * a.radius + 100.0, ..a.clone() }.is_within(b),
+        };
+        self.0.iter().all(|a| other.0.iter().any(|b| is_inside(a, b)))
+    }
 }
 
 impl FromIterator<Self> for Place {

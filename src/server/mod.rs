@@ -22,6 +22,7 @@ use self::data_dir::Holder;
 use self::tls::Tls;
 use crate::console;
 use crate::delivery::{Delivery, Settings};
+use crate::federation::Federation;
 use crate::identity::Identities;
 use crate::metrics::Metrics;
 use crate::model::{Error, Result};
@@ -78,6 +79,7 @@ impl Gateway {
             Some(url) => Store::open_postgres(url).await?,
             None => Store::open_sqlite(&data_dir.database()?).await?,
         };
+        let (generated, _) = store.node().await?;
         let replica = Replica::load(store, options.limits.into(), policy).await?;
         // A certificate is for the public name.
         let holder = data_dir.holder(&if tls.is_some() { public_url.clone() } else { local_url(address) });
@@ -85,6 +87,7 @@ impl Gateway {
         let metrics = Arc::new(Metrics::default());
         let settings = Settings {
             holder: holder.name.clone(),
+            node: options.node_id.clone().unwrap_or(generated),
             public_url: public_url.clone(),
             outgoing,
             schedule: options.retry_schedule.clone(),
@@ -94,11 +97,16 @@ impl Gateway {
         };
         let delivery = Delivery::start(Arc::clone(&replica), settings, stopping.clone())?;
         let quotas = Arc::new(Quotas::default());
+        let registry =
+            Arc::new(Registry::new(Arc::clone(&replica), Arc::clone(&delivery), workers.clone(), Arc::clone(&quotas)));
+        let pipeline = Arc::new(Pipeline::start(Arc::clone(&replica), Arc::clone(&delivery), workers.clone(), quotas));
+        let doors = (Arc::clone(&registry), Arc::clone(&pipeline));
         let services = Services {
             identities,
             load: Load::new(options.max_load_bytes, metrics),
-            registry: Registry::new(Arc::clone(&replica), Arc::clone(&delivery), workers.clone(), Arc::clone(&quotas)),
-            pipeline: Pipeline::start(Arc::clone(&replica), Arc::clone(&delivery), workers, quotas),
+            federation: Federation::new(Arc::clone(&replica), Arc::clone(&delivery), doors, workers, stopping.clone())?,
+            registry,
+            pipeline,
             replica,
             delivery,
         };
@@ -157,6 +165,8 @@ impl Gateway {
             () = again_and_again(CHORE_INTERVAL, || services.pipeline.remove_expired_records()) => {}
             () = again_and_again(CHORE_INTERVAL, || services.registry.lapse_claims()) => {}
             () = again_and_again(CHORE_INTERVAL, || services.registry.enforce_backlogs()) => {}
+            () = again_and_again(CHORE_INTERVAL / 2, || services.federation.tend()) => {}
+            () = again_and_again(3 * CHORE_INTERVAL, || services.registry.lapse_interests()) => {}
             () = again_and_again(CHORE_INTERVAL, || demands.follow()) => {}
             () = again_and_again(3 * CHORE_INTERVAL, || services.registry.delete_transient()) => {}
             () = again_and_again(REFUSAL_WINDOW, || services.registry.flush_refusals()) => {}
@@ -166,6 +176,7 @@ impl Gateway {
             let _ = serving.await;
             readers.stop().await;
             delivery.stopped().await;
+            services.federation.stop().await;
             let _ = services.registry.flush_refusals().await;
             store.close().await;
         });

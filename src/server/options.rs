@@ -12,7 +12,7 @@ use super::DataDir;
 use super::security::Security;
 use crate::access::Tokens;
 use crate::delivery::RetrySchedule;
-use crate::model::{Error, Limits, Period, Result};
+use crate::model::{Error, Id, Limits, Period, Result};
 
 /// Where the key that signs tokens comes from.
 #[derive(Args)]
@@ -52,7 +52,11 @@ pub struct Options {
     #[arg(long, env = "INFOD_PUBLIC_URL", value_name = "URL", value_parser = base_url)]
     pub public_url: Option<String>,
 
-    /// Ranges of non-public addresses that webhooks may reach, such as 10.0.0.0/8
+    /// This gateway's name among its peers [default: generated, in the database]
+    #[arg(long, env = "INFOD_NODE_ID", value_name = "ID")]
+    pub node_id: Option<Id>,
+
+    /// Ranges of non-public addresses that webhooks and links may reach, such as 10.0.0.0/8
     #[arg(long, env = "INFOD_ALLOW_PRIVATE", value_name = "CIDR", value_delimiter = ',', num_args = 1.., value_parser = range)]
     pub allow_private: Vec<IpNet>,
 
@@ -79,8 +83,6 @@ pub struct Options {
     /// How many queues are posted at once; others take turns
     #[arg(long, env = "INFOD_MAX_SENDERS", value_name = "N", default_value_t = 4096, value_parser = value_parser!(u32).range(1..))]
     pub max_senders: u32,
-    #[arg(long, env = "INFOD_NODE_ID", hide = true, value_parser = no_peers)]
-    node_id: Option<String>,
 
     #[command(flatten, next_help_heading = "Security")]
     pub security: Security,
@@ -179,8 +181,4 @@ fn range(text: &str) -> Result<IpNet> {
 
 pub(super) fn duration(text: &str) -> Result<Duration> {
     text.parse::<Period>()?.length()
-}
-
-fn no_peers(_: &str) -> Result<String> {
-    Err(Error::invalid("it names a gateway among peers, which this version does not support"))
 }

@@ -92,6 +92,7 @@ impl LogWriter {
             ],
             Kind::Composition => &["DELETE FROM inputs WHERE reader = $1"],
             Kind::Consumer => &["DELETE FROM holdings WHERE consumer = $1"],
+            Kind::Peer => &["DELETE FROM links WHERE peer = $1"],
             Kind::Query => &["DELETE FROM results WHERE query = $1"],
             _ => &[],
         };
@@ -156,6 +157,7 @@ impl LogWriter {
                     None => Ok(()),
                 }
             }
+            (_, Some(Item::Peer(_))) => self.open_link(stamp.key).await,
             (_, Some(_)) => Ok(()),
             (Kind::Consumer, None) => {
                 self.delete_queue(stamp.key).await?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use crate::model::{Attachment, Error, Event, Lineage, Quality, Readership, Result};
+use crate::model::{Attachment, Error, Event, Lineage, Mode, Passage, Quality, Readership, Result};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,17 +16,29 @@ pub struct Extras {
     pub attachment: Option<Box<Attachment>>,
     #[serde(skip_serializing_if = "Quality::is_empty")]
     pub quality: Quality,
+    #[serde(skip_serializing_if = "Mode::is_mixed")]
+    pub mode: Mode,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub passage: Option<Arc<Passage>>,
 }
 
 impl Extras {
-    pub fn written(Event { readership, lineage, attachment, quality, .. }: &Event) -> Option<String> {
+    pub fn written(
+        Event { readership, lineage, attachment, quality, mode, replaces, passage, .. }: &Event,
+    ) -> Option<String> {
         let extras = Self {
             readership: readership.clone(),
             lineage: lineage.clone(),
             attachment: attachment.clone(),
             quality: quality.clone(),
+            mode: *mode,
+            replaces: replaces.clone(),
+            passage: passage.clone(),
         };
-        (!readership.is_all() || !quality.is_empty() || lineage.is_some() || attachment.is_some())
+        let is_for_peers = !mode.is_mixed() || !replaces.is_empty() || passage.is_some();
+        (!readership.is_all() || !quality.is_empty() || lineage.is_some() || attachment.is_some() || is_for_peers)
             .then(|| serde_json::json!(extras).to_string())
     }
 

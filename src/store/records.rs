@@ -54,7 +54,7 @@ pub(super) use event_columns;
 pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
     let (original_type, original): (Option<String>, Option<Vec<u8>>) =
         (row.try_get("original_type")?, row.try_get("original")?);
-    let Extras { readership, lineage, attachment, quality } = Extras::read(row)?;
+    let Extras { readership, lineage, attachment, quality, mode, replaces, passage } = Extras::read(row)?;
     let event = Event {
         id: row.parsed("id")?,
         kind: row.parsed("kind")?,
@@ -73,6 +73,9 @@ pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
         topic: row.parsed_if_any("topic")?,
         quality,
         readership,
+        mode,
+        replaces,
+        passage,
         lineage,
         attachment,
     };

@@ -30,6 +30,7 @@ mod non_interference;
 mod objects;
 mod operations;
 mod patterns;
+mod peers;
 mod places;
 mod principals;
 mod publishing;

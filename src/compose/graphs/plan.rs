@@ -122,20 +122,27 @@ impl Plan {
         Ok((knowledge.into(), bytes))
     }
 
-    pub fn triggers(&self) -> IndexSet<u64> {
-        let of_pattern = |[subject, predicate, object, _]: &[Slot<Hashed>; 4]| match (predicate, object) {
-            _ if !self.documents.is_empty() => Some(ANY),
+    /// An event bears on it only if it has a triple that fits one of these patterns. `None` stands for any event.
+    pub fn needs(&self) -> impl Iterator<Item = Option<&[Slot<Hashed>]>> {
+        self.body.iter().filter_map(|pattern @ [subject, predicate, ..]| match predicate {
+            _ if !self.documents.is_empty() => Some(None),
             // The graph's own patterns say which events are meant.
-            (Slot::Term(p), _) if is_about_events(p) => {
-                (!self.body.iter().any(|[.., graph]| graph == subject)).then_some(ANY)
+            Slot::Term(p) if is_about_events(p) => {
+                (!self.body.iter().any(|[.., graph]| graph == subject)).then_some(None)
             }
-            (Slot::Term(p), Slot::Term(o)) if *p.term() == oxigraph::model::vocab::rdf::TYPE.into() => {
-                Some(trigger(p, Some(o)))
+            _ => Some(Some(&pattern[..3])),
+        })
+    }
+
+    pub fn triggers(&self) -> IndexSet<u64> {
+        let of_pattern = |pattern: Option<&[Slot<Hashed>]>| match pattern {
+            Some([_, Slot::Term(p), Slot::Term(o)]) if *p.term() == oxigraph::model::vocab::rdf::TYPE.into() => {
+                trigger(p, Some(o))
             }
-            (Slot::Term(p), _) => Some(trigger(p, None)),
-            _ => Some(ANY),
+            Some([_, Slot::Term(p), _]) => trigger(p, None),
+            _ => ANY,
         };
-        self.body.iter().filter_map(of_pattern).collect()
+        self.needs().map(of_pattern).collect()
     }
 
     /// Those of an event's triples that fit a pattern, each with its form. Its blank nodes become IRIs, so that they stay

@@ -10,7 +10,7 @@ use crate::filter::Catalogue;
 use crate::graph::vocabulary::iri;
 use crate::graph::{Names, record_terms};
 use crate::matching::holds_without_event;
-use crate::model::{Limits, Status, nearest, now, suggestion};
+use crate::model::{Limits, Peer, Status, nearest, now, suggestion};
 use crate::routing::Seen;
 use crate::routing::subscriptions::SubscriptionEntry;
 use crate::routing::way::{Block, Way};
@@ -114,7 +114,11 @@ impl Seen<'_> {
     /// Why no event can reach it, of all the ways that the reader sees.
     pub fn lack_of_route(&self, subscription: &SubscriptionEntry) -> Option<String> {
         let (snapshot, limits) = (self.snapshot, limits());
-        if subscription.spec.status(now()) != Status::Active {
+        let may_spread =
+            |peer: &Peer| subscription.spec.sources.is_none() && subscription.spec.extras().mode.includes(peer.mode);
+        if subscription.spec.status(now()) != Status::Active
+            || snapshot.peers.after(None).any(|it| may_spread(&it.spec))
+        {
             return None;
         }
         let consumers = snapshot.consumers_of(subscription);

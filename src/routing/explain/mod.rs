@@ -99,7 +99,7 @@ impl<'a> Trial<'a> {
         };
         routed.start_again();
         snapshot.route_within(routed, &reach, self.limits)?;
-        let is_its_own = |key: Option<Key>| key == Some(own.key);
+        let is_its_own = |key: Option<Key>| key.map_or(own.owner.is_peer(), |key| key == own.key);
         routed.notifications.retain(|it| is_its_own(it.subscription.as_ref().map(|(_, key)| *key)));
         Ok(())
     }

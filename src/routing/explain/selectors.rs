@@ -57,6 +57,9 @@ impl Trial<'_> {
             };
             findings.stop(obstacle, reason);
         }
+        if let Some(reason) = self.snapshot().bar(&stamp.owner, event).filter(|_| stamp.owner.is_peer()) {
+            findings.stop(Obstacle::Address, reason);
+        }
         if event.readership.is_direct() {
             findings.stop(
                 Obstacle::Address,

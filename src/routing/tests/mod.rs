@@ -16,8 +16,8 @@ use crate::model::{
 use crate::vocabulary::Vocabulary;
 
 /// One source, one consumer, and subscriptions that are numbered from 0.
-struct Registry {
-    snapshot: Snapshot,
+pub struct Registry {
+    pub snapshot: Snapshot,
     vocabulary: Option<Id>,
 }
 
@@ -26,7 +26,7 @@ fn id(text: &str) -> Id {
 }
 
 impl Registry {
-    fn new(knowledge: &str, schema: Option<Value>) -> Self {
+    pub fn new(knowledge: &str, schema: Option<Value>) -> Self {
         let mut registry =
             Self { snapshot: Snapshot::under(Default::default()), vocabulary: schema.is_some().then(|| id("v")) };
         registry.snapshot.knowledge = crate::testing::knowledge(&[knowledge]);
@@ -62,7 +62,7 @@ impl Registry {
         self.snapshot.apply(Change { kind, stamp, item: Some(item) });
     }
 
-    fn add<S: Details>(&mut self, name: &str, details: S) -> Result<Member<S>> {
+    pub fn add<S: Details>(&mut self, name: &str, details: S) -> Result<Member<S>> {
         let member = Member::compile(&id(name), Profile::default(), details, &Limits::DEFAULT)?;
         if S::KIND == Kind::Subscription {
             AnyMember::check(&member, &self.seen())?;
@@ -88,9 +88,17 @@ impl Registry {
         added.unwrap_or_else(|error| panic!("{error}\n{text}"));
     }
 
+    pub fn event(&self, content: Content) -> Event {
+        let event = Event::new(EventKind::Published, &id("s"), &"owner".parse().unwrap(), content);
+        Event { vocabulary: self.vocabulary.clone(), ..event }
+    }
+
     fn routed(&self, record: &Value) -> Routed {
-        let event = Event::new(EventKind::Published, &id("s"), &"owner".parse().unwrap(), Content::json(record));
-        let mut routed = Routed::new(Event { vocabulary: self.vocabulary.clone(), ..event }, None);
+        self.route(self.event(Content::json(record)))
+    }
+
+    fn route(&self, event: Event) -> Routed {
+        let mut routed = Routed::new(event, None);
         let limits = Limits { subscription_budget: u64::MAX, owner_budget: u64::MAX, ..Limits::DEFAULT };
         self.snapshot.route(&mut routed, &limits).unwrap();
         routed.notifications.iter().for_each(|notification| assert_eq!(notification.failure, None));
@@ -98,8 +106,7 @@ impl Registry {
     }
 
     fn explained(&self, number: usize, record: &Value) -> crate::model::ProofStep {
-        let event = Event::new(EventKind::Published, &id("s"), &"owner".parse().unwrap(), Content::json(record));
-        let event = Event { vocabulary: self.vocabulary.clone(), ..event };
+        let event = self.event(Content::json(record));
         let entailed = self.snapshot.understand(&event, None, &Limits::DEFAULT).unwrap().entailed.unwrap();
         let situation = crate::filter::Situation::of(&self.snapshot.knowledge, Some(&entailed).into(), None);
         let filter = &self.snapshot.subscriptions.shelf.get(&id(&number.to_string())).unwrap().spec.plan.filter;
@@ -108,7 +115,11 @@ impl Registry {
     }
 
     fn matches(&self, record: &Value) -> BTreeSet<usize> {
-        numbers(&self.routed(record)).into_iter().collect()
+        self.matches_of(self.event(Content::json(record)))
+    }
+
+    pub fn matches_of(&self, event: Event) -> BTreeSet<usize> {
+        numbers(&self.route(event)).into_iter().collect()
     }
 }
 

@@ -14,15 +14,15 @@ use tempfile::TempDir;
 use crate::harness::*;
 
 /// Someone at a terminal, in a folder of their own, with a gateway's address and a token.
-struct Shell {
+pub struct Shell {
     folder: TempDir,
     variables: Vec<(&'static str, String)>,
 }
 
 #[must_use = "a run says whether the command worked"]
-struct Run {
+pub struct Run {
     code: i32,
-    out: String,
+    pub out: String,
     err: String,
 }
 
@@ -34,7 +34,7 @@ impl Shell {
         Self { folder: tempfile::tempdir().unwrap(), variables: Vec::new() }
     }
 
-    fn of(gateway: &Gateway, caller: &Client) -> Self {
+    pub fn of(gateway: &Gateway, caller: &Client) -> Self {
         let variables = vec![("INFOD_URL", gateway.url.clone()), ("INFOD_TOKEN", caller.token.clone().unwrap())];
         Self { variables, ..Self::bare() }
     }
@@ -61,7 +61,7 @@ impl Shell {
         Running(self.command(line).spawn().unwrap())
     }
 
-    fn run(&self, line: &str) -> Run {
+    pub fn run(&self, line: &str) -> Run {
         self.start(line).finish()
     }
 

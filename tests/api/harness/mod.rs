@@ -3,6 +3,8 @@
 mod client;
 mod database;
 mod gateway;
+mod line;
+mod network;
 mod receiver;
 mod soap;
 
@@ -11,6 +13,8 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Reply};
 pub use database::Database;
 pub use gateway::{Gateway, SECRET, command};
+pub use line::Line;
+pub use network::Network;
 pub use receiver::{Receiver, Request};
 pub use serde_json::{Value, json};
 pub use soap::*;

@@ -1,0 +1,118 @@
+//! Peers, and what an event has that came from one.
+//!
+//! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Claims, DeliveryOptions, Error, Fingerprint, Id, Period, Result, excerpt};
+
+/// The kinds of link that an event or a subscription may cross.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Mixed,
+    Cloud,
+    Mobile,
+    /// None.
+    Local,
+}
+
+impl Mode {
+    pub fn is_mixed(&self) -> bool {
+        *self == Self::Mixed
+    }
+
+    /// Whether it crosses every link that the other does.
+    pub fn includes(self, other: Self) -> bool {
+        self == Self::Mixed || self == other
+    }
+}
+
+impl FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        serde_json::from_value(text.into()).map_err(|_| {
+            Error::invalid(format!("`{}` is not `mixed`, `cloud`, `mobile` or `local`", excerpt(text, 40)))
+        })
+    }
+}
+
+/// One end of a link to another gateway.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Peer {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    /// Without it, this end does not dial.
+    pub url: Option<String>,
+    pub token: Option<String>,
+    /// They cap what crosses, in either direction.
+    pub claims: Claims,
+    /// `Cloud` or `Mobile`.
+    pub mode: Mode,
+    /// How long the peer is to keep this gateway's subscriptions without hearing from it.
+    pub lease: Option<Period>,
+    pub entailments: bool,
+    pub advertisements: bool,
+    pub merge: bool,
+    pub delivery: Option<DeliveryOptions>,
+}
+
+impl Peer {
+    const USUAL_LEASE: Duration = Duration::from_hours(72);
+
+    pub fn lease(&self) -> Duration {
+        self.lease.and_then(|lease| lease.length().ok()).unwrap_or(Self::USUAL_LEASE)
+    }
+
+    pub fn options(&self) -> DeliveryOptions {
+        self.delivery.clone().unwrap_or(DeliveryOptions { gzip: true, ..DeliveryOptions::default() })
+    }
+}
+
+/// A data source, anywhere in the network.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Whence {
+    pub node: Id,
+    pub source: Id,
+}
+
+impl Whence {
+    /// That of the source which stands for it at other gateways.
+    pub fn mirror(&self) -> Id {
+        link_id(&self.node, Some(self.source.as_str()))
+    }
+}
+
+/// The ids of the entries that the gateway makes for its links start with this.
+pub const LINK_PREFIX: &str = "peer.";
+
+/// `peer.NODE`, or `peer.NODE.PART`. Where that is too long or could be read in two ways, it ends in a digest.
+pub fn link_id(node: &Id, part: Option<&str>) -> Id {
+    let plain = format!("{LINK_PREFIX}{node}{}", part.map(|part| format!(".{part}")).unwrap_or_default());
+    let is_clear = part.is_none() || !node.as_str().contains('.');
+    plain.parse().ok().filter(|_| is_clear).unwrap_or_else(|| {
+        let digest = Fingerprint::of(format!("{node} {part:?}"));
+        format!("{}-{digest}", &plain[..plain.len().min(100)]).parse().expect("it is made of ids")
+    })
+}
+
+/// How an event has come from another gateway.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Passage {
+    pub whence: Whence,
+    /// The gateways that it has been at.
+    pub via: BTreeSet<Id>,
+    /// Of a keyed record or its removal: its position in the log where it was published.
+    pub version: Option<i64>,
+    /// What it entailed at the last gateway, in N-Triples.
+    pub entailed: Option<String>,
+}

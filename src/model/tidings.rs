@@ -1,0 +1,192 @@
+//! What a gateway tells a peer, beside events. Each end of a link keeps the set of the other's tidings.
+//!
+//! The `Serialize` form of the types here is how they travel and are stored. Unknown fields are passed over, so a new one must only narrow.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{BoundTerm, Claims, Error, Id, Json, Marking, Mode, Result, Whence};
+
+/// 64 bits of a SHA-256.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Fingerprint(pub u64);
+
+impl Fingerprint {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self::of_digest(Sha256::new_with_prefix(bytes))
+    }
+
+    pub fn of_json(value: &impl Serialize) -> Self {
+        Self::of(serde_json::to_vec(value).unwrap_or_default())
+    }
+
+    pub fn of_set(all: &BTreeSet<Self>) -> Self {
+        Self::of_digest(all.iter().fold(Sha256::new(), |digest, one| digest.chain_update(one.0.to_be_bytes())))
+    }
+
+    fn of_digest(digest: Sha256) -> Self {
+        Self(digest.finalize().iter().take(8).fold(0, |so_far, byte| so_far << 8 | u64::from(*byte)))
+    }
+}
+
+impl Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl From<Fingerprint> for String {
+    fn from(print: Fingerprint) -> Self {
+        print.to_string()
+    }
+}
+
+impl TryFrom<String> for Fingerprint {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        u64::from_str_radix(&text, 16).map(Self).map_err(|_| Error::invalid("a fingerprint is 16 hexadecimal digits"))
+    }
+}
+
+/// It is named by the fingerprint of its text.
+#[derive(Clone, Serialize)]
+pub struct Tiding {
+    #[serde(flatten)]
+    pub news: News,
+    /// Gateways that it has been at, and must not go to again. The sender goes without saying.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub via: BTreeSet<Id>,
+}
+
+/// The first three are for the peer alone, and the others spread.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum News {
+    Greeting {
+        /// In milliseconds.
+        lease: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        location: Option<String>,
+    },
+    Knowledge(Id, Fingerprint),
+    Vocabulary(Id, Fingerprint),
+    Presence(Presence),
+    Advertisement(Box<Advertisement>),
+    Interest(Box<Interest>),
+}
+
+/// A gateway of the network.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Presence {
+    pub node: Id,
+    /// Of all its documents.
+    pub knowledge: Fingerprint,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wants_advertisements: bool,
+}
+
+/// What some source may publish. With no field, anything.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Advertisement {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vocabulary: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offer: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub terms: Vec<BoundTerm>,
+    #[serde(skip_serializing_if = "is_usual")]
+    pub label: Marking,
+}
+
+/// A subscription without its subscriber. It matches all that the subscription does, and may match more.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Interest {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vocabulary: Option<Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub terms: Vec<BoundTerm>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sparql: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xpath: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub namespaces: BTreeMap<String, String>,
+    /// A place's text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub area: Option<String>,
+    /// In milliseconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_age: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sources: Option<BTreeSet<Whence>>,
+    /// No event is of use whose label these do not pass.
+    #[serde(skip_serializing_if = "is_usual")]
+    pub claims: Claims,
+    #[serde(skip_serializing_if = "is_usual")]
+    pub label: Marking,
+    #[serde(skip_serializing_if = "Mode::is_mixed")]
+    pub mode: Mode,
+}
+
+pub fn is_usual<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Tiding {
+    /// `None` for one of a later version.
+    pub fn read(text: &Json) -> Option<Self> {
+        // Serde's buffering of a flattened field does not keep numbers.
+        let mut fields: serde_json::Map<_, _> = serde_json::from_str(text.text()).ok()?;
+        let via = fields.shift_remove("via").map(serde_json::from_value).transpose().ok()?.unwrap_or_default();
+        Some(Self { news: serde_json::from_value(fields.into()).ok()?, via })
+    }
+}
+
+/// Those of one peer, less its interests, which are subscriptions.
+#[derive(Clone, Default)]
+pub struct Tidings(pub BTreeMap<Fingerprint, (Json, Option<Tiding>)>);
+
+impl Tidings {
+    pub fn add(&mut self, text: Json) {
+        self.0.insert(Fingerprint::of(text.text()), (text.clone(), Tiding::read(&text)));
+    }
+
+    pub fn texts(&self) -> Vec<&Json> {
+        self.0.values().map(|(text, _)| text).collect()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Tiding> + Clone {
+        self.0.values().filter_map(|(_, tiding)| tiding.as_ref())
+    }
+
+    /// The peer, and the gateways beyond it.
+    pub fn presences(&self) -> impl Iterator<Item = &Presence> {
+        self.all().filter_map(|it| if let News::Presence(presence) = &it.news { Some(presence) } else { None })
+    }
+
+    /// The lease that the peer asks for, in milliseconds, and where it is.
+    pub fn greeting(&self) -> Option<(u64, Option<&str>)> {
+        self.all().find_map(|it| {
+            if let News::Greeting { lease, location } = &it.news { Some((*lease, location.as_deref())) } else { None }
+        })
+    }
+}
+
+impl FromIterator<Json> for Tidings {
+    fn from_iter<I: IntoIterator<Item = Json>>(texts: I) -> Self {
+        let mut all = Self::default();
+        texts.into_iter().for_each(|text| all.add(text));
+        all
+    }
+}
