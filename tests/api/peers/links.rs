@@ -68,6 +68,7 @@ fn deleting_a_peer_deletes_its_subscriptions_and_its_queue() {
     officer.delete("/v1/consumers/peer.b").refused(409, "peer");
     officer.delete("/v1/admin/peers/b").is(204);
     assert!(officer.get("/v1/subscriptions").items().is_empty() && officer.get("/v1/consumers").items().is_empty());
+    network.user('b').watch("d", "ASK { ?t a :Tree }");
     eventually("the reason", || {
         network.peer("ba")["last_error"].as_str()?.contains("`a` has no peer `b`").then_some(())
     });
@@ -86,7 +87,7 @@ fn a_peers_entry_is_checked_and_its_token_is_never_shown() {
     put("x", json!({"clearance": "SECRET"})).refused(403, "that they lack");
     put("x", json!({"delivery": {"original": true}})).refused(422, "whole");
     network.user('a').put("/v1/admin/peers/x", json!({})).refused(403, "admin");
-    network.user('a').put("/v1/data-sources/peer.b.s", json!({})).refused(422, "peer.");
+    network.user('a').put("/v1/data-sources/peer.b.s", json!({})).refused(403, "peer.");
     let strict = Gateway::start();
     strict.admin().put("/v1/admin/peers/b", json!({"url": url, "token": "t"})).refused(422, "--allow-private");
 

@@ -70,11 +70,15 @@ fn play(seed: u64) -> usize {
     for round in 0..3 {
         for index in 0..owners.len() {
             if round == 0 || random.bool() {
-                let mut fields = subscription(random);
-                fields["paused"] = (random.u8(..5) == 0).into();
+                let fields = subscription(random);
                 clients(&network, index)
                     .iter()
                     .for_each(|it| _ = it.subscribe(&format!("c{index}"), fields.clone()).ok());
+                if random.u8(..5) == 0 {
+                    clients(&network, index)
+                        .iter()
+                        .for_each(|it| _ = it.delete(&format!("/v1/subscriptions/c{index}")).is(204));
+                }
                 flap(&network, random);
             }
         }
