@@ -31,7 +31,14 @@ pub fn knowledge(texts: &[&str]) -> Arc<Knowledge> {
 }
 
 pub fn statements(turtle: &str) -> Statements {
-    let origin = Origin { base: "urn:test", blank_prefix: "e", nesting: 64, most_triples: usize::MAX, flag: "" };
+    let origin = Origin {
+        base: "urn:test",
+        blank_prefix: "e",
+        nesting: 64,
+        most_triples: usize::MAX,
+        flag: "",
+        may_be_a_context: false,
+    };
     read_rdf(&Content::new("text/turtle", format!("{QUERY_PREFIXES}{turtle}")), RdfSyntax::Turtle, &origin).unwrap()
 }
 

@@ -40,7 +40,7 @@ impl Generator {
             0..=2 => format!("{field} {} {bound}", self.pick(COMPARISONS)),
             3 => format!("{field} BETWEEN {bound} AND {}", self.pick(BOUNDS)),
             4 => format!("{field} IN ({bound}, {})", self.pick(&["1", "3", "'3'"])),
-            5 => format!("is_a(kind, '{}')", self.pick(CLASSES)),
+            5 => format!("is_a(kind, 'http://example.org/{}')", self.pick(CLASSES)),
             6 | 7 => format!(
                 "{}(a, trapezoid({}, {})) {} {}",
                 self.pick(&["possibly", "possibly", "necessarily"]),
@@ -95,7 +95,9 @@ impl Generator {
                 json!({"triangle": [1, 2, 4]}),
             ];
             let [a, b] = [(); 2].map(|()| self.0.choice(&values));
-            return Content::json(&json!({"a": a, "b": b, "kind": self.pick(CLASSES)}));
+            return Content::json(
+                &json!({"a": a, "b": b, "kind": format!("http://example.org/{}", self.pick(CLASSES))}),
+            );
         }
         let triple = |_| {
             let subject = self.pick(&[":p", ":p", ":q", ":old"]);
@@ -178,7 +180,7 @@ fn what_covers_what() {
         ),
         ("a > 1", "a BETWEEN 2 AND 3 AND b = 1", true),
         ("a > 1", "a >= 1", false),
-        ("is_a(kind, 'Vehicle')", "is_a(kind, 'Tanker')", true),
+        ("is_a(kind, 'http://example.org/Vehicle')", "is_a(kind, 'http://example.org/Tanker')", true),
         ("possibly(a, triangle(0, 2, 5)) > 0.5", "possibly(a, triangle(1, 2, 4)) > 0.8", true),
         ("possibly(a, triangle(0, 2, 5)) < 0.8", "possibly(a, triangle(1, 2, 4)) < 0.5", false),
         ("60,10 200", "60.5,10 20", true),

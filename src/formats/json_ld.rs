@@ -165,7 +165,7 @@ impl Census {
 
 fn remote(url: &str) -> Error {
     Error::invalid(format!(
-        "the @context {} is remote, and nothing that a document names is fetched; write the context into the document",
+        "the @context {} is remote, and nothing that a document names is fetched; write the context into the document, or have it uploaded as knowledge whose id is its file name",
         excerpt(url, 200)
     ))
 }

@@ -58,18 +58,18 @@ impl Format {
 
     fn named(essence: &str) -> Option<Self> {
         Some(match essence {
-            "text/turtle" | "application/x-turtle" | "application/turtle" => Self::Rdf(RdfSyntax::Turtle),
+            "text/turtle" | "application/x-turtle" | "application/turtle" | "text/n3" => Self::Rdf(RdfSyntax::Turtle),
             "application/n-triples" => Self::Rdf(RdfSyntax::NTriples),
             "application/rdf+xml" => Self::Rdf(RdfSyntax::RdfXml),
             "application/ld+json" => Self::Rdf(RdfSyntax::JsonLd),
-            "application/n-quads" | "application/trig" | "text/n3" | "application/owl+xml" => Self::OtherRdf,
+            "application/n-quads" | "application/trig" | "application/owl+xml" => Self::OtherRdf,
             "application/sparql-query" => Self::Sparql,
             "application/json" | "text/json" => Self::Json,
             "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Self::JsonLines,
             "application/geo+json" | "application/vnd.geo+json" => Self::GeoJson,
             "application/cloudevents+json" | "application/cloudevents-batch+json" => Self::CloudEvents,
             "application/xml" | "text/xml" => Self::Xml,
-            "text/csv" | "text/tab-separated-values" => Self::Csv,
+            "text/csv" | "application/csv" | "text/tab-separated-values" => Self::Csv,
             "application/x-www-form-urlencoded" => Self::Form,
             _ => return None,
         })
@@ -91,7 +91,7 @@ pub(super) fn parse(media_type: &str) -> Result<Mime> {
 /// By the ending of its name.
 pub fn media_type_of_file(name: &str) -> &'static str {
     match name.rsplit('.').next().unwrap_or_default().to_ascii_lowercase().as_str() {
-        "ttl" => "text/turtle",
+        "ttl" | "n3" => "text/turtle",
         "nt" => "application/n-triples",
         "rdf" | "owl" => "application/rdf+xml",
         "jsonld" => "application/ld+json",

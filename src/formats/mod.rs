@@ -3,6 +3,7 @@
 //! Parsers are not trusted with raw input: each format is first decoded to UTF-8 ([`text`]), then
 //! checked for what would make its parser recurse or swell without bound, and only then parsed.
 
+mod context;
 mod json_ld;
 pub mod markup;
 mod media;
@@ -14,5 +15,6 @@ pub mod stanag;
 pub mod text;
 pub mod xml;
 
+pub use context::{Context, with_contexts};
 pub use media::{Format, RdfSyntax, media_type_of_file};
 pub use rdf::{Origin, read_entailments, read_rdf, write_turtle};

@@ -21,6 +21,8 @@ pub struct Origin<'a> {
     pub most_triples: usize,
     /// The flag that sets `most_triples`.
     pub flag: &'a str,
+    /// JSON-LD then need not state a triple.
+    pub may_be_a_context: bool,
 }
 
 /// Parses a document. The triples of its named graphs, if it has any, join the rest.
@@ -39,7 +41,7 @@ pub fn read_rdf(content: &Content, syntax: RdfSyntax, origin: &Origin<'_>) -> Re
             json_ld::check(&text, origin.nesting)?;
             reader.parse(&text, RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() }, syntax)?;
             json_ld::check_nothing_is_dropped(&text, origin.base)?;
-            if reader.read.is_empty() {
+            if reader.read.is_empty() && !origin.may_be_a_context {
                 return Err(Error::invalid(
                     "the JSON-LD states no triple: a key counts only if it is an IRI or the @context defines it",
                 ));

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use regex::bytes::Regex;
 
 use super::media;
 use crate::model::{Content, Error, ErrorKind, Result, excerpt, line_and_column};
 
-/// Decodes by the byte order mark, else the `charset` parameter, else an XML declaration, else as UTF-8.
+/// Decodes by the byte order mark, else the `charset` parameter, else an XML declaration, else as UTF-8 or, if it is surely that, as Windows-1252.
 ///
 /// An XML declaration in the result names no encoding, as the one that it named no longer holds.
 pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
@@ -57,7 +57,11 @@ fn declared_encoding(content: &Content) -> Result<&'static Encoding> {
     }
     let mime = content.media_type.contains(';').then(|| media::parse(&content.media_type).ok()).flatten();
     let charset = mime.as_ref().and_then(|mime| Some(mime.get_param(mime::CHARSET)?.as_str().as_bytes()));
-    let Some(label) = charset.or_else(|| Some(xml_encoding(&content.bytes)?.1)) else { return Ok(UTF_8) };
+    let Some(label) = charset.or_else(|| Some(xml_encoding(&content.bytes)?.1)) else {
+        // XML has its own rule.
+        let is_western = !content.media_type.to_ascii_lowercase().contains("xml") && is_western(&content.bytes);
+        return Ok(if is_western { WINDOWS_1252 } else { UTF_8 });
+    };
     match Encoding::for_label_no_replacement(label) {
         // Editors re-save XML as UTF-8 and leave its declaration, which could not be read if it were true.
         Some(encoding) if charset.is_none() => Ok(encoding.output_encoding()),
@@ -67,6 +71,16 @@ fn declared_encoding(content: &Content) -> Result<&'static Encoding> {
             Err(Error::new(ErrorKind::UnsupportedMedia, format!("the encoding `{label}` is unknown; send UTF-8")))
         }
     }
+}
+
+/// Whether it is no UTF-8, not even in part, and reads as a language of western Europe. Other alphabets show in long runs
+/// of high bytes, and those of central Europe in signs amid letters.
+fn is_western(bytes: &[u8]) -> bool {
+    static OTHER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)[\x00\x81\x8D\x8F\x90\x9D]|[\xC0-\xFF]{4}|[A-Za-z][\xA1\xA3\xA5\xB1\xB3\xB6\xB9\xBC\xBE\xBF][A-Za-z]")
+            .expect("a valid pattern")
+    });
+    !bytes.is_ascii() && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii()) && !OTHER.is_match(bytes)
 }
 
 /// The `encoding` attribute of an XML declaration: where it stands, and its value.
@@ -103,7 +117,16 @@ mod tests {
 
     #[test]
     fn bytes_that_are_not_utf8_are_placed() {
-        let error = decoded("text/turtle", b"one\nTroms\xF8").unwrap_err();
+        let error = decoded("text/turtle; charset=utf-8", b"one\nTroms\xF8").unwrap_err();
         assert!(error.detail.starts_with("line 2, column 6"), "{error}");
+    }
+
+    #[test]
+    fn undeclared_text_is_windows_1252_only_if_it_reads_as_that() {
+        assert_eq!(decoded("text/csv", b"Troms\xF8;5 \x80;P\xE4\xE4ty").unwrap(), "Tromsø;5 €;Pääty");
+        for other in [&b"\xCC\xEE\xF1\xEA\xE2\xE0"[..], b"Wroc\xB3aw", b"Bod\xC3\xB8 Troms\xF8"] {
+            assert!(decoded("text/csv", other).unwrap_err().detail.contains("charset="));
+        }
+        assert!(decoded("application/xml", b"<a>\xF8</a>").is_err());
     }
 }

@@ -13,7 +13,7 @@ use super::parameters::Parameters;
 use crate::filter::Root;
 use crate::formats::records::cloud_events::{self, Carried};
 use crate::formats::records::{self, Origin, Record, blame, check_count};
-use crate::formats::{Format, RdfSyntax, stanag, text, xml};
+use crate::formats::{Format, RdfSyntax, stanag, text, with_contexts, xml};
 use crate::model::{
     Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Mode, Readership,
     Result, Source, Topic, VocabularyKind,
@@ -243,7 +243,11 @@ impl Batch<'_> {
         };
         let Some(rows) = rows else {
             self.check_other(content, format)?;
-            return self.add(carried, &label, Item { content: content.clone(), ..Item::default() });
+            let item = match with_contexts(content, self.snapshot.contexts(), self.limits.nesting)? {
+                Some(whole) => Item { content: whole, original: Some(content.clone()), ..Item::default() },
+                None => Item { content: content.clone(), ..Item::default() },
+            };
+            return self.add(carried, &label, item);
         };
         let request =
             rows.first().filter(|row| row.place.is_some()).and_then(|_| self.request_print(carried, format, &label));

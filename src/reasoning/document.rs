@@ -4,7 +4,7 @@ use hashbrown::HashSet;
 
 use super::rule::StatedRule;
 use super::{construct, swrl};
-use crate::formats::{self, Format, Origin, RdfSyntax};
+use crate::formats::{self, Context, Format, Origin, RdfSyntax};
 use crate::graph::{Hashed, Slot, Statements};
 use crate::model::{Content, Error, ErrorKind, Fingerprint, Id, Limits, Result};
 
@@ -17,6 +17,8 @@ pub struct Document {
     media_type: String,
     /// Of its bytes.
     pub fingerprint: Fingerprint,
+    /// If it is a JSON-LD context, and nothing else.
+    pub context: Option<Context>,
 }
 
 impl Document {
@@ -24,12 +26,14 @@ impl Document {
         let (media_type, fingerprint) = (content.media_type.clone(), Fingerprint::of(&content.bytes));
         match Format::of(&media_type)? {
             Format::Rdf(syntax) => {
+                let context = Context::read(id, content, limits.nesting)?;
                 let origin = Origin {
                     base: &format!("urn:infod:knowledge:{id}"),
                     blank_prefix: &format!("k{id}-"),
                     nesting: limits.nesting,
                     most_triples: limits.knowledge_triples,
                     flag: "--max-knowledge-triples",
+                    may_be_a_context: context.is_some(),
                 };
                 let statements = formats::read_rdf(content, syntax, &origin)?;
                 let swrl::Rules { count, compiled, ask_for_differences } = swrl::compile(id, &statements)?;
@@ -39,6 +43,7 @@ impl Document {
                     asks_for_differences: ask_for_differences,
                     warnings: Vec::new(),
                     rule_count: count,
+                    context,
                     fingerprint,
                     media_type,
                 })
@@ -53,6 +58,7 @@ impl Document {
                     asks_for_differences: false,
                     warnings,
                     rule_count: 1,
+                    context: None,
                     fingerprint,
                     media_type,
                 })

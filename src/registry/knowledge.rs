@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::admission::check_knowledge;
 use super::{Listed, Listing, Registry, Target, Versioned};
 use crate::access::Principal;
+use crate::formats::with_contexts;
 use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
 use crate::reasoning::{Document, Knowledge};
 use crate::routing::{Item, Snapshot};
@@ -56,9 +57,12 @@ impl Registry {
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
         }
-        let (id, text, limits) = (target.id.clone(), content.clone(), self.replica.limits);
-        let document = Arc::new(self.workers.run(move || Document::parse(&id, &text, &limits)).await?);
-        let snapshot = self.change_knowledge(caller, target, Some((document, content))).await?;
+        let (id, snapshot, limits) = (target.id.clone(), self.replica.fresh().await?, self.replica.limits);
+        let parse = move || {
+            let content = with_contexts(&content, snapshot.contexts(), limits.nesting)?.unwrap_or(content);
+            Ok((Arc::new(Document::parse(&id, &content, &limits)?), content))
+        };
+        let snapshot = self.change_knowledge(caller, target, Some(self.workers.run(parse).await?)).await?;
         let entry = Arc::clone(snapshot.documents.require(&target.id)?);
         let is_new = entry.stamp.is_first_version();
         self.workers

@@ -14,7 +14,7 @@ use crate::access::Cleared;
 use crate::budget::Purse;
 use crate::filter::{Given, Situation};
 use crate::formats::records::Record;
-use crate::formats::{Format, Origin, read_entailments, read_rdf};
+use crate::formats::{Context, Format, Origin, read_entailments, read_rdf};
 use crate::graph::vocabulary::iri;
 use crate::graph::{Hashed, Statements};
 use crate::matching::{Audience, Outcome};
@@ -133,6 +133,11 @@ pub(super) fn deafness(
 }
 
 impl Snapshot {
+    /// The JSON-LD contexts among the knowledge.
+    pub fn contexts(&self) -> impl Iterator<Item = &Context> {
+        self.documents.after(None).filter_map(|it| it.spec.context.as_ref())
+    }
+
     /// `record` is the event's content, if that is parsed already.
     pub fn understand(&self, event: &Event, record: Option<Record>, limits: &Limits) -> Result<Understood> {
         self.understand_under(&self.knowledge, event, record, limits)
@@ -166,6 +171,7 @@ impl Snapshot {
                     nesting: limits.nesting,
                     most_triples: limits.event_triples,
                     flag: "--max-event-triples",
+                    may_be_a_context: false,
                 };
                 let entailed = entail(read_rdf(&event.content, syntax, &origin)?)?;
                 return Ok(Understood { entailed: Some(entailed), record: None });

@@ -1,5 +1,6 @@
 //! Wires a gateway together, serves it, and shuts it down.
 
+mod connections;
 mod data_dir;
 mod options;
 mod security;
@@ -55,6 +56,7 @@ pub struct Gateway {
     services: Arc<Services>,
     demands: Arc<Demands>,
     retention: Retention,
+    idle_timeout: Duration,
     holder: Holder,
     stopping: CancellationToken,
 }
@@ -124,6 +126,7 @@ impl Gateway {
                 audit: security.audit_retention,
                 idempotency_keys: options.idempotency_retention,
             },
+            idle_timeout: options.idle_timeout,
             holder,
             stopping,
         })
@@ -131,26 +134,21 @@ impl Gateway {
 
     /// Serves until `stop` completes, and then finishes what is under way.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let Self { listener, tls, services, demands, retention, metrics_listener, holder, stopping, .. } = self;
+        let Self {
+            listener, tls, services, demands, retention, metrics_listener, idle_timeout, holder, stopping, ..
+        } = self;
         let (store, delivery) = (services.replica.store.clone(), Arc::clone(&services.delivery));
-        let (router, stopped) = (
-            rest::router(Arc::clone(&services), soap::routes().merge(console::routes())),
-            stopping.clone().cancelled_owned(),
-        );
+        let router = rest::router(Arc::clone(&services), soap::routes().merge(console::routes()));
         let serving = match tls {
-            Some(tls) => {
-                tokio::spawn(axum::serve(tls.on(listener), router).with_graceful_shutdown(stopped).into_future())
-            }
+            Some(tls) => tokio::spawn(connections::serve(tls.on(listener), router, idle_timeout, stopping.clone())),
             None => {
                 let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-                tokio::spawn(axum::serve(listener, router).with_graceful_shutdown(stopped).into_future())
+                tokio::spawn(connections::serve(listener, router, idle_timeout, stopping.clone()))
             }
         };
         if let Some(listener) = metrics_listener {
             let router = rest::operators_router(Arc::clone(&services));
-            tokio::spawn(
-                axum::serve(listener, router).with_graceful_shutdown(stopping.clone().cancelled_owned()).into_future(),
-            );
+            tokio::spawn(connections::serve(listener, router, idle_timeout, stopping.clone()));
         }
         let between_clearings = delivery.settings.dead_letter_retention.clamp(CHORE_INTERVAL, Duration::from_secs(60));
         let readers = Readers::new(&services.registry, &services.replica, &delivery);

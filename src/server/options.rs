@@ -80,6 +80,9 @@ pub struct Options {
     /// The bytes of requests under way beyond which the gateway answers 503; each publication counts for at least 64 KiB
     #[arg(long, env = "INFOD_MAX_LOAD_BYTES", value_name = "N", default_value_t = 64 << 20)]
     pub max_load_bytes: usize,
+    /// How long a connection may take over its next request's head, or leave an answer unread
+    #[arg(long, env = "INFOD_IDLE_TIMEOUT", value_name = "DURATION", default_value = "PT75S", value_parser = duration)]
+    pub idle_timeout: Duration,
     /// How many queues are posted at once; others take turns
     #[arg(long, env = "INFOD_MAX_SENDERS", value_name = "N", default_value_t = 4096, value_parser = value_parser!(u32).range(1..))]
     pub max_senders: u32,

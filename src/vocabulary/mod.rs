@@ -73,7 +73,7 @@ impl Vocabulary {
         match &self.validator {
             Validator::JsonSchema(validator) => work(&|row| {
                 let retyped = !matches!(row.origin, Origin::Json);
-                let mut record = typing::typed(row.fields, &row.origin, &self.outline, retyped);
+                let mut record = typing::typed(row.fields, &row.origin, &self.outline, retyped)?;
                 match self.made_certain(&mut record, &row.origin).map_err(refuse)? {
                     Some(certain) => json_schema::validate(validator, certain).map(|_| record),
                     None => json_schema::validate(validator, record),
@@ -82,7 +82,7 @@ impl Vocabulary {
             }),
             Validator::Xsd(schema) => schema.validating(&self.outline, |validate| {
                 work(&|row| {
-                    let mut record = typing::typed(row.fields, &row.origin, &self.outline, true);
+                    let mut record = typing::typed(row.fields, &row.origin, &self.outline, true)?;
                     let verdict = match self.made_certain(&mut record, &row.origin).map_err(refuse)? {
                         Some(certain) => validate(&certain, &Origin::Json),
                         None => validate(&record, &row.origin),

@@ -66,7 +66,7 @@ impl Vocabulary {
             return Ok(found);
         };
         let name = text.trim();
-        if let (Origin::Csv, Ok(object @ Value::Object(_))) = (origin, crate::json::parse(name, 2)) {
+        if let (Origin::Csv(_), Ok(object @ Value::Object(_))) = (origin, crate::json::parse(name, 2)) {
             *value = object;
             return self.uncertain(value, terms, origin);
         }

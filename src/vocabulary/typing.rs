@@ -5,13 +5,14 @@
 use serde_json::Value;
 
 use super::outline::{Content, Field, Outline, Shape};
-use crate::formats::records::{Origin, Record, TEXT, check_numbers};
+use crate::formats::records::{Habit, Habits, Origin, Record, TEXT, check_numbers, truth};
+use crate::model::Result;
 use crate::scalar::{Number, Scalar, Type, is_xsd_integer};
 
 /// Unless it is to be `retyped`, only its nulls are seen to.
-pub(super) fn typed(record: Record, origin: &Origin, outline: &Outline, retyped: bool) -> Record {
-    let record = if let Origin::Csv = origin { by_path(record, outline) } else { record };
-    Typist { outline, origin, retyped }.object(record, outline.root())
+pub(super) fn typed(record: Record, origin: &Origin, outline: &Outline, retyped: bool) -> Result<Record> {
+    let record = if let Origin::Csv(habits) = origin { by_path(record, outline, habits)? } else { record };
+    Ok(Typist { outline, origin, retyped }.object(record, outline.root()))
 }
 
 pub(super) fn untyped(mut record: Record, origin: &Origin) -> Record {
@@ -30,14 +31,20 @@ fn tidy(value: &mut Value, origin: &Origin) {
 }
 
 /// A column is the field of its name in any letter case, or else a nested one, as `address.town`.
-fn by_path(columns: Record, outline: &Outline) -> Record {
+fn by_path(columns: Record, outline: &Outline, habits: &Habits) -> Result<Record> {
     fn spelling<'a>(shape: &'a Shape, name: &str) -> Option<(&'a String, &'a Field)> {
-        shape
-            .fields
-            .get_key_value(name)
-            .or_else(|| shape.fields.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)))
+        let is_alike =
+            |known: &str| known.chars().flat_map(char::to_lowercase).eq(name.chars().flat_map(char::to_lowercase));
+        shape.fields.get_key_value(name).or_else(|| shape.fields.iter().find(|(known, _)| is_alike(known)))
     }
-    fn place(record: &mut Record, shape: &Shape, outline: &Outline, name: &str, cell: Value) {
+    fn place(
+        record: &mut Record,
+        shape: &Shape,
+        outline: &Outline,
+        name: &str,
+        cell: Value,
+        habit: Habit,
+    ) -> Result<()> {
         let nested = name.split_once('.').and_then(|(first, rest)| {
             let (first, field) = spelling(shape, first)?;
             Some((first, outline.shape_of(field)?, rest))
@@ -47,20 +54,40 @@ fn by_path(columns: Record, outline: &Outline) -> Record {
                 if outline.shape_of(field).is_some_and(|shape| shape.fields.contains_key(TEXT))
                     && !known.contains('.') =>
             {
-                place(record, shape, outline, &format!("{known}.{TEXT}"), cell);
+                place(record, shape, outline, &format!("{known}.{TEXT}"), cell, habit)?;
             }
-            (Some((known, _)), _) if !record.contains_key(known) => drop(record.insert(known.clone(), cell)),
+            (Some((known, field)), _) if !record.contains_key(known) => {
+                drop(record.insert(known.clone(), respelt(cell, field, habit)?))
+            }
             (None, Some((first, shape, rest))) if record.get(first).is_none_or(Value::is_object) => {
                 if let Value::Object(inner) = record.entry(first).or_insert(Record::new().into()) {
-                    place(inner, shape, outline, rest, cell);
+                    place(inner, shape, outline, rest, cell, habit)?;
                 }
             }
             _ => drop(record.insert(name.to_owned(), cell)),
         }
+        Ok(())
     }
     let mut record = Record::new();
-    columns.into_iter().for_each(|(name, cell)| place(&mut record, outline.root(), outline, &name, cell));
-    record
+    for (name, cell) in columns {
+        let habit = habits.get(&name).copied().unwrap_or_default();
+        place(&mut record, outline.root(), outline, &name, cell, habit).map_err(|error| error.in_field(&name))?;
+    }
+    Ok(record)
+}
+
+/// A cell as XML Schema would spell it.
+fn respelt(cell: Value, field: &Field, habit: Habit) -> Result<Value> {
+    let text = cell.as_str().unwrap_or_default();
+    let respelt = match field.content {
+        Content::Number => habit.number(text)?,
+        Content::Value(datatype) if Type::of_xsd(datatype) == Type::Number => habit.number(text)?,
+        Content::Value("boolean") => truth(text).map(|truth| truth.to_string()),
+        Content::Value("date") => habit.time(text)?.map(|time| time.trim_end_matches("T00:00:00").to_owned()),
+        Content::Value("dateTime" | "dateTimeStamp") => habit.time(text)?,
+        _ => None,
+    };
+    Ok(respelt.map_or(cell, Value::from))
 }
 
 struct Typist<'a> {

@@ -95,8 +95,14 @@ fn root_of(text: &str) -> Option<String> {
 
 fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
     let base = Event::iri(event);
-    let origin =
-        Origin { base: &base, blank_prefix: "e", nesting: Limits::MOST_NESTING, most_triples: usize::MAX, flag: "" };
+    let origin = Origin {
+        base: &base,
+        blank_prefix: "e",
+        nesting: Limits::MOST_NESTING,
+        most_triples: usize::MAX,
+        flag: "",
+        may_be_a_context: false,
+    };
     let descriptions = read_rdf(content, syntax, &origin).ok()?.iter().map(description).collect::<Option<String>>()?;
     Some(element_with("rdf:RDF", &attribute("xmlns:rdf", RDF), &descriptions))
 }

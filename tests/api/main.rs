@@ -17,6 +17,7 @@ mod durability;
 mod entries;
 mod explain;
 mod feeds;
+mod files;
 mod history;
 mod hostile;
 mod idempotency;

@@ -85,6 +85,10 @@ fn cut(Input { media_type, mut reader, .. }: Input, in_rows: bool, send: impl Fn
         && !media_type.to_lowercase().replace("charset=utf-8", "").contains("charset=");
     let input: Box<dyn BufRead> = if has_rows && is_utf8 {
         start.drain(..if start == "\u{feff}".as_bytes() { start.len() } else { 0 });
+        // One more read, so that the first look shows a table's title together with its header.
+        let mut more = vec![0; 60 << 10];
+        let count = reader.read(&mut more).map_err(unreadable)?;
+        start.extend(&more[..count]);
         Box::new(BufReader::with_capacity(64 << 10, Cursor::new(start).chain(reader)))
     } else {
         reader.read_to_end(&mut start).map_err(unreadable)?;

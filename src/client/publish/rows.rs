@@ -1,7 +1,8 @@
-//! Cuts a stream into its records, without holding more than one, and without changing a byte of any.
+//! Cuts a stream into its records, without holding more than one, and without changing any but for its encoding.
 
 use std::io::{self, BufRead};
 
+use crate::formats::records::Heading;
 use crate::formats::{Format, text};
 use crate::json;
 use crate::model::{Content, Error, Result};
@@ -158,15 +159,16 @@ impl<R: BufRead> Rows<R> {
         Ok(false)
     }
 
-    /// The delimiter says where a quote opens a cell. As at the gateway, it is the one that the header has most of.
+    /// The delimiter says where a quote opens a cell.
     fn read_header(&mut self) -> Result<()> {
+        let mut title = Vec::new();
+        let length = Heading::find(self.input.fill_buf().map_err(unreadable)?).offset;
+        (0..length).try_for_each(|_| self.take(&mut title).map(drop))?;
         let Some((_, header, names)) = self.csv_row(b",;\t")? else {
             return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
         };
-        let unquoted = header.split(|byte| *byte == b'"').step_by(2).flatten();
-        let delimiter = b"\t;,".iter().max_by_key(|one| unquoted.clone().filter(|byte| byte == one).count());
-        self.layout = Layout::Csv { delimiter: *delimiter.unwrap_or(&b','), names };
-        self.frame.head = [&header[..], b"\n"].concat();
+        self.layout = Layout::Csv { delimiter: Heading::find(&header).delimiter, names };
+        self.frame.head = [&self.checked(header).map_err(|error| error.within("the header"))?[..], b"\n"].concat();
         Ok(())
     }
 
@@ -271,8 +273,8 @@ impl<R: BufRead> Rows<R> {
             Layout::Csv { .. } => Ok(()),
             _ => json::parse(text, usize::MAX).map(drop),
         };
-        match text::decode(&content).and_then(|text| check(&text)) {
-            Ok(()) => Ok(content.bytes.into()),
+        match text::decode(&content).and_then(|text| check(&text).map(|()| text)) {
+            Ok(text) => Ok(text.into_owned().into()),
             // The place is one within the row.
             Err(error) => Err(Error::new(error.kind, error.detail.split_once(": ").map_or("", |(_, cause)| cause))),
         }

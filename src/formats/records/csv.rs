@@ -1,14 +1,17 @@
 //! A table as records: the header names the fields, and every cell is text.
 
+use std::sync::Arc;
+
 use ::csv::{ReaderBuilder, StringRecord};
 use indexmap::IndexSet;
 
-use super::{Origin, Row, check_count};
+use super::{Habits, Heading, Origin, Record, Row, check_count};
 use crate::model::{Error, Limits, Result, excerpt, line_and_column};
 
 pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
-    let delimiter = delimiter(text);
+    let Heading { offset, delimiter } = Heading::find(text.as_bytes());
     check_quotes(text, delimiter)?;
+    let (title, text) = text.split_at(offset);
     let mut reader = ReaderBuilder::new();
     let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     let mut lines = reader
@@ -21,11 +24,12 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
     // Spaces belong to a cell, unless the header shows that they are the file's layout.
     let is_padded = header.iter().any(|name| name != name.trim());
     header.trim();
-    let (mut names, mut line, mut counted) = (IndexSet::new(), 1, 0);
+    let (mut names, mut line, mut counted) = (IndexSet::new(), 1 + title.matches('\n').count(), 0);
     if let Some(name) = header.iter().find(|name| !name.is_empty() && !names.insert(*name)) {
         return Err(Error::invalid(format!("the CSV's header has `{}` twice", excerpt(name, 60))));
     }
     let (mut rows, mut allowance) = (Vec::new(), crate::formats::rdf::swelling_allowance(text));
+    let mut habits = vec![super::Habit::default(); header.len()];
     for (index, cells) in lines.enumerate() {
         check_count(index, limits)?;
         let mut cells = cells.map_err(unreadable)?;
@@ -41,19 +45,19 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
             cells.trim();
         }
         let row = row(&header, &cells, names.len()).map_err(|error| error.within(&place))?;
-        allowance = allowance.checked_sub(row.fields.keys().map(String::len).sum()).ok_or_else(|| {
+        allowance = allowance.checked_sub(row.keys().map(String::len).sum()).ok_or_else(|| {
             Error::over_limit("the CSV's names, once in each record, are out of proportion to its size; shorten them")
         })?;
-        rows.push(Row { place: Some(place), ..row });
+        habits.iter_mut().zip(&cells).for_each(|(habit, cell)| habit.learn(cell));
+        rows.push((row, place));
     }
-    Ok(rows)
-}
-
-/// Whichever of comma, semicolon and tab the header has most of, outside quotes.
-fn delimiter(text: &str) -> u8 {
-    let header = text.trim_start_matches(['\r', '\n']).split('"').step_by(2).flat_map(str::bytes);
-    let header = header.take_while(|byte| !b"\r\n".contains(byte));
-    [b'\t', b';', b','].into_iter().max_by_key(|one| header.clone().filter(|byte| byte == one).count()).unwrap_or(b',')
+    let doubts_points = delimiter != b',' && habits.iter().any(|habit| habit.has_decimal_commas());
+    habits.iter_mut().for_each(|habit| habit.doubts_points = doubts_points);
+    let habits = Arc::new(header.iter().map(str::to_owned).zip(habits).collect::<Habits>());
+    Ok(rows
+        .into_iter()
+        .map(|(fields, place)| Row { fields, origin: Origin::Csv(Arc::clone(&habits)), place: Some(place) })
+        .collect())
 }
 
 /// The reader would take the rest of the file for the cell.
@@ -77,15 +81,14 @@ fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
     }
 }
 
-fn row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Row> {
+fn row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Record> {
     let names = header.iter().chain(std::iter::repeat(""));
     let filled: Vec<_> = names.zip(cells).filter(|(_, cell)| !cell.trim().is_empty()).collect();
     if cells.len() < named || filled.iter().any(|(name, _)| name.is_empty()) {
         return Err(Error::invalid(format!(
-            "it has {} cells, and the header, which is the first line, names {named} fields",
+            "it has {} cells, and the header names {named} fields; quote a cell that holds the delimiter, and leave an empty row below a title",
             cells.len()
         )));
     }
-    let fields = filled.into_iter().map(|(name, cell)| (name.to_owned(), cell.into())).collect();
-    Ok(Row { fields, origin: Origin::Csv, place: None })
+    Ok(filled.into_iter().map(|(name, cell)| (name.to_owned(), cell.into())).collect())
 }

@@ -2,6 +2,8 @@
 
 pub mod cloud_events;
 mod csv;
+mod heading;
+mod spelling;
 mod wrapper;
 mod xml;
 
@@ -10,8 +12,10 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+pub use heading::Heading;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
+pub use spelling::{Habit, truth};
 pub use wrapper::unwrap;
 
 use super::{Format, text};
@@ -37,8 +41,11 @@ pub enum Origin {
     Json,
     /// With the document, which a validator of XML wants as it is.
     Xml(Arc<str>),
-    Csv,
+    Csv(Arc<Habits>),
 }
+
+/// Those of a table's columns, by name.
+pub type Habits = hashbrown::HashMap<String, Habit>;
 
 impl Row {
     pub fn of_json(value: Value) -> Result<Self> {

@@ -23,7 +23,7 @@ pub struct Shell {
 pub struct Run {
     code: i32,
     pub out: String,
-    err: String,
+    pub err: String,
 }
 
 /// A command that is still running, and is killed if the test fails.
@@ -39,7 +39,7 @@ impl Shell {
         Self { variables, ..Self::bare() }
     }
 
-    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let path = self.folder.path().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, content).unwrap();

@@ -1,31 +1,13 @@
-use oxigraph::sparql::results::{QueryResultsFormat, QueryResultsParser, SliceQueryResultsParserOutput};
-
 use super::*;
 
-const QUERY: &str = "http://www.w3.org/2001/sw/DataAccess/tests/test-query#";
 const SERVICE: &str = "http://www.w3.org/ns/sparql-service-description#";
-
-/// Sorted, and with all blank nodes alike.
-fn solutions(xml: &[u8]) -> Vec<String> {
-    let solutions = match QueryResultsParser::from_format(QueryResultsFormat::Xml).for_slice(xml).unwrap() {
-        SliceQueryResultsParserOutput::Boolean(value) => return vec![value.to_string()],
-        SliceQueryResultsParserOutput::Solutions(solutions) => solutions.map(Result::unwrap),
-    };
-    let show = |term: &Term| if term.is_blank_node() { "[]".to_owned() } else { term.to_string() };
-    let cells = |solution: oxigraph::sparql::QuerySolution| {
-        solution.iter().map(|(variable, term)| (variable.to_string(), show(term))).collect::<BTreeMap<_, _>>()
-    };
-    let mut rows: Vec<_> = solutions.map(|solution| format!("{:?}", cells(solution))).collect();
-    rows.sort();
-    rows
-}
 
 #[test]
 #[ignore = "reads SUITES_DIR"]
 fn the_rdfs_and_owl_2_rl_cases_of_sparql_entailment_pass() {
     let gateway = Gateway::start();
     let admin = gateway.admin().with_header("Accept", "application/sparql-results+xml");
-    let manifest = Manifest(read_turtle(&suite("w3c-sparql/sparql11/entailment/manifest.ttl")));
+    let manifest = Manifest(read_rdf(&suite("w3c-sparql/sparql11/entailment/manifest.ttl")));
     let mut outcomes = BTreeMap::new();
     for (name, case) in manifest.cases() {
         let action = &manifest.values(&case, &format!("{MANIFEST}action"))[0];
@@ -40,7 +22,10 @@ fn the_rdfs_and_owl_2_rl_cases_of_sparql_entailment_pass() {
         let answer = admin.send("POST", "/v1/knowledge/sparql", SPARQL, query);
         answer.is(200);
         let reference = std::fs::read(manifest.file(&case, &format!("{MANIFEST}result"))).unwrap();
-        let (found, expected) = (solutions(answer.text.as_bytes()), solutions(&reference));
+        let (found, expected) = (
+            solutions(answer.text.as_bytes(), QueryResultsFormat::Xml),
+            solutions(&reference, QueryResultsFormat::Xml),
+        );
         outcomes.insert(name, (found == expected).then_some(()).ok_or(format!("{found:?}\n    for {expected:?}")));
     }
     judge(&outcomes, include_str!("entailment.skip"));

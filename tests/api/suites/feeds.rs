@@ -4,11 +4,6 @@ use std::fs::{read, read_to_string};
 
 use super::*;
 
-fn files(folder: &Path) -> Vec<PathBuf> {
-    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
-}
-
 /// Publishes through a source whose vocabulary is proposed from the very same samples.
 fn publish_as_proposed(gateway: &Gateway, source: Value, media_type: &str, body: &[u8]) -> usize {
     let (admin, user) = (gateway.admin(), gateway.user("user"));

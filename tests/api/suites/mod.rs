@@ -1,6 +1,8 @@
 //! Public conformance suites. They are not part of the project: `SUITES_DIR` names their folder.
 
+mod documents;
 mod entailment;
+mod evaluation;
 mod feeds;
 mod lubm;
 mod owl;
@@ -13,19 +15,27 @@ use std::path::{Path, PathBuf};
 
 use oxigraph::io::{RdfFormat, RdfParser};
 use oxigraph::model::vocab::rdf;
-use oxigraph::model::{Graph, NamedNodeRef, NamedOrBlankNode, Term, Triple};
+use oxigraph::model::{Graph, Literal, NamedNodeRef, NamedOrBlankNode, Term, Triple};
+use oxigraph::sparql::results::{QueryResultsFormat, QueryResultsParser, SliceQueryResultsParserOutput};
 use url::Url;
 
 use crate::harness::*;
 
 const MANIFEST: &str = "http://www.w3.org/2001/sw/DataAccess/tests/test-manifest#";
+const QUERY: &str = "http://www.w3.org/2001/sw/DataAccess/tests/test-query#";
 
 pub fn suite(path: &str) -> PathBuf {
     Path::new(&std::env::var_os("SUITES_DIR").expect("SUITES_DIR is set")).canonicalize().unwrap().join(path)
 }
 
-fn read_turtle(path: &Path) -> Graph {
-    let parser = RdfParser::from_format(RdfFormat::Turtle).with_base_iri(Url::from_file_path(path).unwrap()).unwrap();
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+fn read_rdf(path: &Path) -> Graph {
+    let format = if path.extension().is_some_and(|it| it == "rdf") { RdfFormat::RdfXml } else { RdfFormat::Turtle };
+    let parser = RdfParser::from_format(format).with_base_iri(Url::from_file_path(path).unwrap()).unwrap();
     parser.for_slice(&std::fs::read(path).unwrap()).map(|quad| Triple::from(quad.unwrap())).collect()
 }
 
@@ -68,6 +78,35 @@ impl Manifest {
         let cases = self.0.triples_for_predicate(entries).flat_map(|list| self.members(list.object.into_owned()));
         cases.map(|case| (local_name(&case), case)).collect()
     }
+}
+
+/// The suites write a computed number in any of its spellings.
+fn by_value(term: Term) -> Term {
+    let Term::Literal(literal) = &term else { return term };
+    let is_numeric =
+        ["#integer>", "#decimal>", "#float>", "#double>"].iter().any(|name| literal.to_string().ends_with(name));
+    match literal.value().parse::<f64>() {
+        Ok(number) if is_numeric => Literal::new_typed_literal(number.to_string(), literal.datatype()).into(),
+        _ => term,
+    }
+}
+
+/// With all blank nodes alike.
+fn row(cells: impl Iterator<Item = (String, Term)>) -> String {
+    let show = |term: Term| if term.is_blank_node() { "[]".to_owned() } else { by_value(term).to_string() };
+    format!("{:?}", cells.map(|(variable, term)| (variable, show(term))).collect::<BTreeMap<_, _>>())
+}
+
+/// Sorted.
+fn solutions(bytes: &[u8], format: QueryResultsFormat) -> Vec<String> {
+    let solutions = match QueryResultsParser::from_format(format).for_slice(bytes).unwrap() {
+        SliceQueryResultsParserOutput::Boolean(value) => return vec![value.to_string()],
+        SliceQueryResultsParserOutput::Solutions(solutions) => solutions.map(Result::unwrap),
+    };
+    let mut rows: Vec<_> =
+        solutions.map(|it| row(it.iter().map(|(name, term)| (name.as_str().to_owned(), term.clone())))).collect();
+    rows.sort();
+    rows
 }
 
 fn local_name(iri: &Term) -> String {

@@ -21,7 +21,7 @@ fn check(admin: &Client, manifest: &Manifest, case: &Term) -> Result<(), String>
         "ConsistencyTest" => (inconsistencies == json!([])).then_some(()).ok_or(inconsistencies.to_string()),
         "InconsistencyTest" => (inconsistencies != json!([])).then_some(()).ok_or("no inconsistency".to_owned()),
         "PositiveEntailmentTest" => {
-            let conclusion = read_turtle(&manifest.file(case, &format!("{MANIFEST}result")));
+            let conclusion = read_rdf(&manifest.file(case, &format!("{MANIFEST}result")));
             let triples = conclusion.iter().filter(|triple| !is_header(triple.object));
             let pattern: String = triples.map(|triple| format!("{triple} . ")).collect();
             admin.holds(&pattern).then_some(()).ok_or(pattern)
@@ -37,7 +37,7 @@ fn check(admin: &Client, manifest: &Manifest, case: &Term) -> Result<(), String>
 #[test]
 #[ignore = "reads SUITES_DIR"]
 fn the_owl_2_rl_cases_pass() {
-    let (gateway, manifest) = (Gateway::start(), Manifest(read_turtle(&suite("owl2-rl/manifest.ttl"))));
+    let (gateway, manifest) = (Gateway::start(), Manifest(read_rdf(&suite("owl2-rl/manifest.ttl"))));
     let outcomes = manifest.cases().into_iter().map(|(name, case)| (name, check(&gateway.admin(), &manifest, &case)));
     judge(&outcomes.collect(), include_str!("owl.skip"));
 }

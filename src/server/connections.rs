@@ -1,0 +1,36 @@
+//! Serves HTTP on a listener, and ends the connections that have gone quiet.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1::Builder;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// A client has `patience` for the whole of its next request's head, and for taking each part of an answer.
+/// Once `stopping` is cancelled, it ends with the requests that are under way.
+pub async fn serve(mut listener: impl Listener, router: Router, patience: Duration, stopping: CancellationToken) {
+    let (connections, mut http) = (TaskTracker::new(), Builder::new());
+    http.timer(TokioTimer::new()).header_read_timeout(patience);
+    while let Some((stream, _)) = stopping.run_until_cancelled(listener.accept()).await {
+        let mut stream = TimeoutWriter::new(stream);
+        stream.set_timeout(Some(patience));
+        let connection =
+            http.serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router.clone()));
+        let stopping = stopping.clone();
+        connections.spawn(async move {
+            let mut connection = std::pin::pin!(connection);
+            if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
+        });
+    }
+    drop(listener);
+    connections.close();
+    connections.wait().await;
+}

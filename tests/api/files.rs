@@ -1,0 +1,117 @@
+//! Files as people and their programs save them, and connections that go quiet.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::client::Shell;
+use crate::harness::*;
+
+const JSON_LD: &str = "application/ld+json";
+
+fn fuel() -> (Gateway, Client) {
+    let gateway = Gateway::start();
+    let fields =
+        json!({"Town": "string", "Price": "number", "Open": "boolean", "Day": {"type": "string", "format": "date"}});
+    gateway.admin().vocabulary("fuel", "data", record(fields)).ok();
+    let user = gateway.user("user");
+    user.enter("data-sources/s", json!({"vocabulary": "fuel"}));
+    user.subscribe("c", json!({})).ok();
+    (gateway, user)
+}
+
+#[test]
+fn a_table_gives_the_same_records_however_it_was_saved() {
+    let (gateway, user) = fuel();
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let files: [&[u8]; 8] = [
+        "Town,Price,Open,Day\nTromsø,1019.5,true,2024-03-25\n".as_bytes(),
+        b"Town;Price;Open;Day\r\nTroms\xF8;1.019,5;Yes;25.03.2024\r\n;;;\r\n",
+        &utf16("\u{feff}TOWN\tprice\topen\tday\r\nTromsø\t1 019,5\tTRUE\t25 Mar 2024\r\n"),
+        "Fuel prices,,,\n,,,\n town , PRICE ,Open,Day\nTromsø,\"1,019.5\",Y,3/25/2024\n".as_bytes(),
+        "Fuel prices, March\r\nIn øre\r\n\r\nTown;Price;Open;Day\r\nTromsø;1019,5;1;2024/03/25\r\n".as_bytes(),
+        "Fuel prices\nTown,Price,Open,Day\nTromsø,1019.5,t,2024-03-25 00:00:00\n".as_bytes(),
+        "sep=;\nTown;Price;Open;Day\nTromsø;1019.5;on;25/3/2024".as_bytes(),
+        "\n\nTown;Price;Open;Day\rTromsø;1019.5;true;March 25, 2024\r".as_bytes(),
+    ];
+    let (expected, shell) =
+        (json!({"Town": "Tromsø", "Price": 1019.5, "Open": true, "Day": "2024-03-25"}), Shell::of(&gateway, &user));
+    for file in files {
+        user.publish("s", "Text/CSV ; header=present", file).is(202);
+        shell.write("fuel.csv", file);
+        let run = shell.run("publish s fuel.csv");
+        assert_eq!(
+            user.got("c", "/data"),
+            json!([expected, expected]),
+            "{}: {}",
+            String::from_utf8_lossy(file),
+            run.err
+        );
+    }
+}
+
+#[test]
+fn what_can_be_read_in_two_ways_is_refused_with_both() {
+    let (_gateway, user) = fuel();
+    let publish = |text: &[u8]| user.publish("s", CSV, text);
+    publish(b"Town;Price\nA;7\nB;1,234\n").refused(422, "row 2 (line 3): `Price`: `1,234` may be 1234 or 1.234");
+    publish(b"Town;Price;Litres\nA;1.234;0,5\n").refused(422, "may be 1.234 or 1234");
+    publish(b"Title\n\nTown,Day\nA,5/3/2024\n")
+        .refused(422, "(line 4): `Day`: `5/3/2024` may be 2024-03-05 or 2024-05-03");
+    publish(b"Town\nBergen, Norway\nVisby, Sweden\n").refused(422, "below a title");
+    publish(b"Price\n19,5\n\n20,5\n").refused(422, "2 cells");
+    publish(b"Town\n\xCC\xEE\xF1\xEA\xE2\xE0\n").refused(400, "charset=");
+    assert!(user.drain("c").is_empty());
+}
+
+#[test]
+fn an_uploaded_context_serves_the_documents_that_name_it() {
+    let gateway = Gateway::start();
+    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let put = |id: &str, document: Value| {
+        admin.send("PUT", &format!("/v1/admin/knowledge/{id}"), JSON_LD, document.to_string())
+    };
+    user.source("s");
+    user.subscribe("all", json!({})).ok();
+    user.watch("c", "ASK { ?t a :Vehicle ; :tows :t2 }");
+    let event = |context: Value| json!({"@context": context, "type": "Truck", "pulls": "ex:t2"}).to_string();
+    user.publish("s", JSON_LD, event(json!("https://example.org"))).refused(422, "uploaded");
+
+    let terms = json!({"@vocab": "http://example.org/", "type": "@type", "ex": "http://example.org/", "unused": "ex:unused",
+        "pulls": {"@id": "ex:tows", "@type": "@id"}, "below": {"@id": "http://www.w3.org/2000/01/rdf-schema#subClassOf", "@type": "@vocab"}});
+    assert_eq!(put("terms", json!({"@context": terms})).is(201)["triples"], 0);
+    put("trucks", json!({"@context": "https://example.org/", "@id": "ex:Truck", "below": "Vehicle"})).is(201);
+    let names = [
+        json!("https://example.org"),
+        json!(["https://cdn.example/terms.jsonld", {"x": "ex:x"}]),
+        json!({"@import": "http://example.org/"}),
+    ];
+    let ids = names.map(|context| user.publish("s", JSON_LD, event(context)).is(202)["ids"][0].take());
+    assert_eq!(user.got("c", "/eventid"), json!(ids));
+    let written = user.next("all")["data"]["@context"].take();
+    assert!(written["pulls"].is_object() && written.get("unused").is_none(), "{written}");
+
+    admin.delete("/v1/admin/knowledge/terms").is(204);
+    assert!(gateway.twin().admin().holds(":Truck rdfs:subClassOf :Vehicle"));
+    assert_eq!(
+        user.get(&format!("/v1/subscriptions/c/explain?event={}", ids[0].as_str().unwrap())).ok()["matched"],
+        true
+    );
+}
+
+#[test]
+fn a_quiet_connection_is_closed_and_a_waiting_pull_is_not() {
+    let gateway = Gateway::with(&["--idle-timeout", "PT1S"]);
+    let starts = ["", "GET /healthz HTTP/1.1\r\nHost: a\r\n", "GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n"];
+    let connections = starts.map(|start| {
+        let mut connection = TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
+        connection.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        connection.write_all(start.as_bytes()).unwrap();
+        connection
+    });
+    let user = gateway.user("user");
+    user.enter("consumers/c", json!({}));
+    assert!(user.pull("c", json!({"wait": "PT2S"})).is_empty());
+    connections
+        .into_iter()
+        .for_each(|mut connection| _ = connection.read_to_end(&mut Vec::new()).expect("it is closed"));
+}
