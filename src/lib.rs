@@ -4,7 +4,7 @@
 //! Programs use it over HTTP. The library is the `infod` command, and [`run`] is all that it offers.
 //! `docs/architecture.md` says what each module is for; below, each uses only those after it.
 
-#[cfg(feature = "bench")]
+#[cfg(any(test, feature = "bench"))]
 #[doc(hidden)]
 pub mod bench;
 mod cli;

@@ -14,6 +14,7 @@ mod memory;
 mod peers;
 mod reasoning;
 mod registry;
+mod sizes;
 mod soap;
 mod throughput;
 mod timing;
@@ -27,7 +28,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 type Part = (&'static str, fn() -> Outcome);
 
-const PARTS: [Part; 18] = [
+const PARTS: [Part; 19] = [
     ("reasoning", reasoning::run),
     ("scaling", matching::scaling),
     ("situations", matching::situations),
@@ -46,6 +47,7 @@ const PARTS: [Part; 18] = [
     ("delivery", delivery::run),
     ("soap", soap::run),
     ("feeds", feeds::run),
+    ("sizes", sizes::run),
 ];
 
 /// The first when measuring, and the second when testing.

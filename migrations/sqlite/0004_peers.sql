@@ -1,10 +1,12 @@
 -- This gateway among its peers. `id` is its name, unless `--node-id` gives one.
+-- A keyed record's version is `epoch` plus its position, so that a new database's come after those of the one that it replaces.
 CREATE TABLE node (
     one BIGINT PRIMARY KEY CHECK (one = 1),
     id TEXT NOT NULL,
+    epoch BIGINT NOT NULL,
     location TEXT
 );
-INSERT INTO node (one, id) VALUES (1, lower(hex(randomblob(6))));
+INSERT INTO node (one, epoch, id) VALUES (1, CAST(strftime('%s', 'now') AS INTEGER) * 1000000, lower(hex(randomblob(6))));
 
 -- One for each peer, by its entry's key. A gateway dials only while it holds the lease.
 -- `heard` is the last exchange, whoever dialled, and `failed` is when dialling began to fail.

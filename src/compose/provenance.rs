@@ -52,6 +52,7 @@ pub fn composite(firing: &Firing<'_>, composition: &Stamp, public_url: &str, all
         time: inputs().map(|input| input.time).max().unwrap_or(event.time),
         priority: inputs().map(|input| input.priority).max().unwrap_or_default(),
         expires: inputs().filter_map(|input| input.expires).min(),
+        mode: inputs().fold(event.mode, |so_far, input| so_far.and(input.mode)),
         label: firing.label.clone(),
         lineage: Some(Arc::new(Lineage { depth: lineage.depth + 1, allowance, ..lineage })),
         ..event

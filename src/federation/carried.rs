@@ -49,7 +49,7 @@ pub struct Carried {
     area: Option<String>,
     #[serde(skip_serializing_if = "Quality::is_empty")]
     quality: Quality,
-    /// A keyed record's key and version. Without content, the versions before that are removed.
+    /// A keyed record's key and version. Without content, the versions before that are removed, or that very one is taken back.
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<(String, i64)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -57,6 +57,9 @@ pub struct Carried {
     /// How many compositions lie behind it.
     #[serde(skip_serializing_if = "is_usual")]
     depth: u8,
+    /// How many more composites it may lead to.
+    #[serde(skip_serializing_if = "is_usual")]
+    allowance: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<Box<RawValue>>,
     /// What is no record, or else the XML that the record came as.
@@ -106,7 +109,7 @@ fn entailments(event: &Event, snapshot: &Snapshot, limits: &Limits) -> Option<St
 impl Carried {
     pub fn of(
         queued: &Queued,
-        Cause { position, event, shown_key }: Cause,
+        Cause { version, event, shown_key }: Cause,
         with_entailments: bool,
         snapshot: &Snapshot,
         limits: &Limits,
@@ -118,7 +121,7 @@ impl Carried {
             (None, _) => event.source.to_string(),
         };
         let (node, version) =
-            (passage.map(|it| it.whence.node.clone()), passage.and_then(|it| it.version).unwrap_or(position.0));
+            (passage.map(|it| it.whence.node.clone()), passage.and_then(|it| it.version).unwrap_or(version));
         let head = Self {
             id: event.id.to_string(),
             via: passage.iter().flat_map(|it| &it.via).filter(|it| Some(*it) != node.as_ref()).cloned().collect(),
@@ -141,6 +144,7 @@ impl Carried {
             topic: event.topic.as_ref().map(Topic::to_string),
             key: event.subject.clone().map(|key| (key, version)),
             depth: event.lineage.as_ref().map_or(0, |lineage| lineage.depth),
+            allowance: event.lineage.as_ref().map_or(0, |lineage| lineage.allowance),
             record: is_record.then(|| serde_json::from_slice(bytes)).transpose().map_err(Error::internal)?,
             content: (!is_record || *other != event.content).then(|| Blob::of(&other.media_type, &other.bytes)),
             payload: queued
@@ -202,8 +206,9 @@ impl Carried {
         let (id, source): (Id, _) = (self.id.parse()?, whence.mirror());
         // So compositions that feed each other from two gateways come to an end too.
         let ancestors = vec![Ancestor { source: source.clone(), vocabulary: None, event: id.clone() }];
-        let lineage = (self.depth > 0 && subject.is_none())
-            .then(|| Lineage { ancestors, depth: self.depth, allowance: limits.batch_events }.into());
+        let lineage = (self.depth > 0 && subject.is_none()).then(|| {
+            Lineage { ancestors, depth: self.depth, allowance: self.allowance.min(limits.batch_events) }.into()
+        });
         self.via.extend([whence.node.clone(), sender.clone()]);
         Ok(Event {
             id,

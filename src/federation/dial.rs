@@ -163,6 +163,7 @@ impl Federation {
 
     async fn post(&self, link: &Link, peer: &Entry<Peer>, last: Option<Receipt>, bytes: &mut usize) -> Result<Receipt> {
         let parcel = self.next_parcel(link, Order { receipt: last.as_ref(), bytes: *bytes, caller: None }).await?;
+        link.is_in_doubt.store(false, Ordering::Relaxed);
         let (message, started) = (self.seal(link, &parcel)?, Instant::now());
         self.pace(link, &parcel, &message);
         // One large event goes alone, however slow the link.
@@ -194,6 +195,7 @@ impl Federation {
                 Ok(None) => _ = pulls.send_replace(false),
                 Err(error) => {
                     if failures == 0 {
+                        link.is_in_doubt.store(true, Ordering::Relaxed);
                         tracing::warn!(peer = %link.node, %error, "a peer's parcel cannot be pulled");
                     }
                     self.rest(&peer.spec, &mut failures).await;

@@ -29,12 +29,15 @@ impl Federation {
                 Some(Stay::Label) => "its label is beyond the link's claims",
                 Some(Stay::Sources) => "none of its `sources` lies that way",
                 Some(Stay::Unadvertised) => "no source that way advertises what it could match",
+                Some(Stay::Producers) => {
+                    "it asks about the source or the publisher, and those of other gateways have no properties here"
+                }
                 None if states.get(&peer.stamp.key).is_some_and(|state| !state.is_up()) => {
                     "the link is down, and events wait for it"
                 }
                 None => continue,
             };
-            reasons.push(format!("the subscription gets nothing from the peer `{node}`: {reason}"));
+            reasons.push(format!("the subscription may get nothing from the peer `{node}`: {reason}"));
         }
         Ok(reasons)
     }

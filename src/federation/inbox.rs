@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use serde_json::value::RawValue;
 
@@ -73,6 +74,7 @@ impl Federation {
     }
 
     pub async fn answer_parcel(&self, link: &Link, parcel: Parcel) -> Result<Message> {
+        link.is_in_doubt.fetch_or(parcel.is_first, Ordering::Relaxed);
         let receipt = Receipt { wants_pulls: !self.is_reached(link).await?, ..self.take(link, parcel).await? };
         let message = self.seal(link, &receipt)?;
         let traffic =

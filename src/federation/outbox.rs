@@ -16,7 +16,9 @@ use super::plan::{Plan, Planner, View};
 use super::wire::{Delta, Message, Parcel, Pull, Receipt};
 use crate::access::{Cleared, Principal};
 use crate::delivery::time_to_fill;
-use crate::model::{Bundle, Error, EventKind, Fingerprint, Id, Key, Originals, Position, Queued, Result, excerpt};
+use crate::model::{
+    Bundle, Error, EventKind, Fingerprint, Id, Key, Kind, Originals, Position, Queued, Result, excerpt,
+};
 use crate::routing::{Release, Snapshot};
 use crate::scalar::Place;
 use crate::store::{Cause, Exchange, Head, Traffic};
@@ -41,6 +43,8 @@ pub struct Link {
     sending: Mutex<Sending>,
     /// This process's own dialling gets through.
     pub(super) is_reached: AtomicBool,
+    /// The peer's last receipt may no longer hold.
+    pub(super) is_in_doubt: AtomicBool,
 }
 
 #[derive(Default)]
@@ -105,7 +109,14 @@ impl Sending {
 
 impl Link {
     pub(super) fn new(node: Id, key: Key) -> Self {
-        Self { node, key, planning: Arc::default(), sending: Mutex::default(), is_reached: AtomicBool::new(false) }
+        Self {
+            node,
+            key,
+            planning: Arc::default(),
+            sending: Mutex::default(),
+            is_reached: false.into(),
+            is_in_doubt: false.into(),
+        }
     }
 
     fn sending(&self) -> MutexGuard<'_, Sending> {
@@ -216,7 +227,8 @@ impl Federation {
         let (started, not_before) = (Instant::now(), link.sending().not_before);
         loop {
             let snapshot = self.replica.fresh().await?;
-            let (peer, queue) = (&snapshot.peers.require(&link.node)?.spec, snapshot.queue_of(&link.node)?);
+            let peer = &snapshot.peers.by_key(link.key).ok_or_else(|| Kind::Peer.not_found(&link.node))?.spec;
+            let queue = snapshot.queue_of(&link.node)?;
             let theirs = snapshot
                 .tidings_of(&link.node)
                 .greeting()
@@ -224,8 +236,9 @@ impl Federation {
             let heartbeat = (peer.lease().min(theirs) / 3).clamp(Duration::from_secs(1), HEARTBEAT);
             let (mut bell, (basis, plan)) = (self.delivery.listen(queue.stamp.key), self.plan(link).await?);
             let dials = || order.caller.is_some() && link.is_reached.load(Ordering::Relaxed);
-            let is_over =
-                || order.receipt.is_none() || started.elapsed() >= heartbeat || self.stopping.is_cancelled() || dials();
+            let is_in_doubt =
+                || order.receipt.is_none() || (order.caller.is_none() && link.is_in_doubt.load(Ordering::Relaxed));
+            let is_over = || is_in_doubt() || started.elapsed() >= heartbeat || self.stopping.is_cancelled() || dials();
 
             let mut pause =
                 not_before.map(|time| time.saturating_duration_since(Instant::now())).filter(|left| !left.is_zero());
@@ -238,7 +251,9 @@ impl Federation {
                     .map(|it| link.sending().delta(&plan, it, order.bytes))
                     .unwrap_or_default();
                 pause = filling.filter(|_| parcel.is_empty());
-                if pause.is_none() && !head.is_empty() {
+                // No event goes before the greeting, on which a peer may drop the records that it has had.
+                let has_greeted = !has_room || (order.receipt.is_some() && !parcel.asks_for_names);
+                if pause.is_none() && !head.is_empty() && has_greeted {
                     parcel.events = self.pack(link, Arc::clone(&snapshot), head, order.caller).await?;
                     pause = Some(Duration::ZERO);
                 }
@@ -249,7 +264,7 @@ impl Federation {
             let until = Instant::now() + pause.unwrap_or(LOOK).min(LOOK);
             while !is_over() && Instant::now() < until && !bell.wait(TICK).await && self.basis() == basis {}
             if is_over() {
-                return Ok(Parcel { dials: dials(), ..Parcel::default() });
+                return Ok(Parcel { dials: dials(), is_first: order.receipt.is_none(), ..Parcel::default() });
             }
         }
     }

@@ -13,11 +13,12 @@ use super::advertising::{self, Offers};
 use super::cover::{Analysis, Candidate, Judge};
 use super::interests;
 use crate::access::Reader;
+use crate::filter::Root;
 use crate::model::{
     Claims, Fingerprint, Id, Interest, Json, Limits, Marking, Mode, News, Peer, Position, Presence, Result, Status,
     Tiding, now,
 };
-use crate::routing::{Snapshot, SubscriptionEntry};
+use crate::routing::{AnyMember, Snapshot, SubscriptionEntry};
 
 /// Of one tiding, so many of the shortest paths are kept.
 const MOST_PATHS: usize = 8;
@@ -25,7 +26,7 @@ const MOST_PATHS: usize = 8;
 type Via = BTreeSet<Id>;
 
 pub struct Plan {
-    /// By name, each with whether it is an interest. Those come last.
+    /// By name, each with whether it is an interest. Those come last, and the greeting first.
     pub tidings: IndexMap<Fingerprint, (Json, bool)>,
     pub names: Arc<BTreeSet<Fingerprint>>,
     pub print: Fingerprint,
@@ -40,6 +41,8 @@ pub enum Stay {
     Label,
     Sources,
     Unadvertised,
+    /// It is sent, and then asks of a source what only that source's own gateway knows.
+    Producers,
 }
 
 /// What was slow to work out for the last plan.
@@ -114,7 +117,11 @@ impl<'a> View<'a> {
     fn news(&self, location: Option<&str>) -> Vec<(News, Via)> {
         let (snapshot, peer) = (self.snapshot, self.peer);
         let location = location.filter(|_| peer.mode == Mode::Mobile).map(str::to_owned);
-        let greeting = News::Greeting { lease: peer.lease().as_millis().try_into().unwrap_or(u64::MAX), location };
+        let greeting = News::Greeting {
+            lease: peer.lease().as_millis().try_into().unwrap_or(u64::MAX),
+            since: peer.created.as_millisecond(),
+            location,
+        };
         let presence = Presence {
             node: self.own.clone(),
             knowledge: snapshot.knowledge_print(),
@@ -175,7 +182,12 @@ impl<'a> View<'a> {
     pub fn stay(&self, entry: &SubscriptionEntry, plan: &Plan) -> Option<Stay> {
         let (interest, _) = interests::selectors(entry, self.limits).filter(|_| !entry.stamp.owner.is_peer())?;
         match self.admit(interests::completed(&interest, entry, self.snapshot)?) {
-            Ok(interest) => plan.unadvertised.contains(&Fingerprint::of_json(&interest)).then_some(Stay::Unadvertised),
+            Ok(interest) if plan.unadvertised.contains(&Fingerprint::of_json(&interest)) => Some(Stay::Unadvertised),
+            Ok(_) => {
+                let reads_them =
+                    entry.spec.paths().iter().any(|it| it.mentions(Root::Source) || it.mentions(Root::Publisher));
+                (reads_them || entry.spec.plan.producer.is_some()).then_some(Stay::Producers)
+            }
             Err(stay) => Some(stay),
         }
     }
@@ -241,8 +253,10 @@ impl Planner {
             candidates.extend(wide);
         }
 
-        let news = grouped(view.news(location))
-            .into_values()
+        let mut news: Vec<_> = grouped(view.news(location)).into_values().collect();
+        news.sort_by_key(|(news, _)| !matches!(news, News::Greeting { .. }));
+        let news = news
+            .into_iter()
             .flat_map(|(news, paths)| paths.into_iter().map(move |via| Tiding { news: news.clone(), via }));
         let interests =
             candidates.into_iter().map(|it| Tiding { news: News::Interest(it.interest.into()), via: it.via });

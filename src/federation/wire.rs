@@ -24,6 +24,9 @@ pub struct Parcel {
     /// The sender does not know which tidings the receiver holds.
     #[serde(skip_serializing_if = "is_usual")]
     pub(super) asks_for_names: bool,
+    /// The sender has just begun to dial, and may have lost the receiver's tidings since its last receipt.
+    #[serde(skip_serializing_if = "is_usual")]
+    pub(super) is_first: bool,
     /// Each with its number. They are read one by one, so that one can be refused alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Vec<serde_json::Value>>)]

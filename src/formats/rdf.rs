@@ -36,7 +36,16 @@ pub fn read_rdf(content: &Content, syntax: RdfSyntax, origin: &Origin<'_>) -> Re
             reader.parse(&text, RdfFormat::Turtle, syntax)?;
         }
         RdfSyntax::NTriples => reader.parse(&text, RdfFormat::NTriples, syntax)?,
-        RdfSyntax::RdfXml => reader.parse_xml(&xml::checked(&text, origin.nesting)?)?,
+        RdfSyntax::RdfXml => {
+            let text = xml::checked(&text, origin.nesting)?;
+            match reader.parse_xml(&text) {
+                Err(error) if error.detail.contains("XML namespaces are required") => {
+                    (reader.read, reader.blanks) = (Statements::small(), HashMap::new());
+                    reader.parse_xml(&with_qualified_attributes(&text)?)?;
+                }
+                outcome => outcome?,
+            }
+        }
         RdfSyntax::JsonLd => {
             json_ld::check(&text, origin.nesting)?;
             reader.parse(&text, RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() }, syntax)?;
@@ -91,6 +100,32 @@ fn check_brackets(turtle: &str, nesting: usize) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The parser wants a namespace on each attribute, and RSS 1.0 does without. Five [stand for RDF's own](https://www.w3.org/TR/rdf-syntax-grammar/#eventterm-attribute-URI),
+/// and any other is given that of its element.
+fn with_qualified_attributes(text: &str) -> Result<String> {
+    const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
+    let (document, mut whole, mut copied) = (xml::parse(text)?, String::new(), 0);
+    let is_literal = |node: roxmltree::Node<'_, '_>| {
+        node.attributes().any(|it| it.name() == "parseType" && !["Resource", "Collection"].contains(&it.value()))
+    };
+    let mut open = vec![document.root_element()];
+    while let Some(node) = open.pop() {
+        open.extend(node.children().rev().filter(|child| child.is_element() && !is_literal(node)));
+        for (index, attribute) in node.attributes().filter(|it| it.namespace().is_none()).enumerate() {
+            let is_rdfs = ["about", "ID", "resource", "parseType", "type"].contains(&attribute.name());
+            let own = node.tag_name().namespace().filter(|it| *it != RDF);
+            let Some(namespace) = (if is_rdfs { Some(RDF) } else { own }) else { continue };
+            let (start, namespace) = (attribute.range().start, quick_xml::escape::escape(namespace));
+            whole += text.get(std::mem::replace(&mut copied, start)..start).unwrap_or_default();
+            whole += &format!("xmlns:bare.{index}='{namespace}' bare.{index}:");
+            if whole.len() > swelling_allowance(text) {
+                return Err(Error::over_limit("the document's namespaces expand out of proportion to its size"));
+            }
+        }
+    }
+    Ok(whole + &text[copied..])
 }
 
 struct Reader<'a> {

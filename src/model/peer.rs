@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Claims, DeliveryOptions, Error, Fingerprint, Id, Period, Result, excerpt};
+use super::{Claims, DeliveryOptions, Error, Fingerprint, Id, Period, Result, Timestamp, excerpt};
 
 /// The kinds of link that an event or a subscription may cross.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -31,6 +31,15 @@ impl Mode {
     /// Whether it crosses every link that the other does.
     pub fn includes(self, other: Self) -> bool {
         self == Self::Mixed || self == other
+    }
+
+    /// It crosses only the links that both do.
+    pub fn and(self, other: Self) -> Self {
+        match (self.includes(other), other.includes(self)) {
+            (true, _) => other,
+            (_, true) => self,
+            _ => Self::Local,
+        }
     }
 }
 
@@ -63,6 +72,7 @@ pub struct Peer {
     pub advertisements: bool,
     pub merge: bool,
     pub delivery: Option<DeliveryOptions>,
+    pub created: Timestamp,
 }
 
 impl Peer {
@@ -111,7 +121,7 @@ pub struct Passage {
     pub whence: Whence,
     /// The gateways that it has been at.
     pub via: BTreeSet<Id>,
-    /// Of a keyed record or its removal: its position in the log where it was published.
+    /// Of a keyed record or its removal: it rises with the log where that was published.
     pub version: Option<i64>,
     /// What it entailed at the last gateway, in N-Triples.
     pub entailed: Option<String>,

@@ -70,6 +70,9 @@ pub enum News {
     Greeting {
         /// In milliseconds.
         lease: u64,
+        /// When its end of the link was created, in milliseconds.
+        #[serde(default)]
+        since: i64,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         location: Option<String>,
     },
@@ -78,6 +81,12 @@ pub enum News {
     Presence(Presence),
     Advertisement(Box<Advertisement>),
     Interest(Box<Interest>),
+}
+
+impl News {
+    pub fn since(&self) -> Option<i64> {
+        if let Self::Greeting { since, .. } = self { Some(*since) } else { None }
+    }
 }
 
 /// A gateway of the network.
@@ -178,7 +187,11 @@ impl Tidings {
     /// The lease that the peer asks for, in milliseconds, and where it is.
     pub fn greeting(&self) -> Option<(u64, Option<&str>)> {
         self.all().find_map(|it| {
-            if let News::Greeting { lease, location } = &it.news { Some((*lease, location.as_deref())) } else { None }
+            if let News::Greeting { lease, location, .. } = &it.news {
+                Some((*lease, location.as_deref()))
+            } else {
+                None
+            }
         })
     }
 }

@@ -58,7 +58,6 @@ pub struct CompositionForm {
 
 impl Form for CompositionForm {
     const KIND: Kind = Kind::Composition;
-    const UNSUPPORTED: &[&str] = &[];
     type Spec = Composer;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Composer> {

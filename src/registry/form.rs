@@ -12,8 +12,6 @@ use crate::routing::{Item, Seen, Shelf, Snapshot};
 /// An entry as callers write it and read it. What is read can be written back.
 pub trait Form: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     const KIND: Kind;
-    /// Fields of the API that this version does not have.
-    const UNSUPPORTED: &[&str];
     type Spec: Send + Sync;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec>;

@@ -99,7 +99,6 @@ pub type MemberDraft<'a, S> = Draft<'a, Member<S>>;
 /// The part of [`Form`] that is each kind's own.
 pub trait MemberForm: HasShared + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     type Details: Details;
-    const UNSUPPORTED: &[&str] = &[];
 
     fn screen(&self, _: &Registry) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
@@ -126,7 +125,6 @@ pub trait MemberForm: HasShared + Clone + Serialize + DeserializeOwned + Send + 
 
 impl<M: MemberForm> Form for M {
     const KIND: Kind = M::Details::KIND;
-    const UNSUPPORTED: &[&str] = <M as MemberForm>::UNSUPPORTED;
     type Spec = Member<M::Details>;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec> {

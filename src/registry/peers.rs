@@ -14,7 +14,7 @@ use super::{Form, Registry, Target};
 use crate::access::{Principal, checked_words};
 use crate::model::{
     Claims, Consumer, DeliveryOptions, Entry, Error, Fingerprint, Id, Kind, Marking, Mode, News, Owner, Payloads, Peer,
-    Period, Profile, Result, Timestamp, link_id,
+    Period, Profile, Result, Timestamp, link_id, now,
 };
 use crate::routing::{Item, Member, Release, Seen, Shelf, Snapshot};
 use crate::store::LinkState;
@@ -57,7 +57,7 @@ pub struct PeerForm {
     advertisements: bool,
     /// Subscriptions that differ in one class are sent as one, for a common ancestor.
     merge: bool,
-    /// As a consumer's, without `original` and `payloads`; by default `{"gzip": true}`.
+    /// As a consumer's, without `original`, `payloads` and `backlog`; by default `{"gzip": true}`.
     #[serde(skip_serializing_if = "Option::is_none")]
     delivery: Option<DeliveryOptions>,
     /// `new` until the first exchange, and then `up` or `down`.
@@ -166,7 +166,6 @@ impl PeerForm {
 
 impl Form for PeerForm {
     const KIND: Kind = Kind::Peer;
-    const UNSUPPORTED: &[&str] = &[];
     type Spec = Peer;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Peer> {
@@ -189,8 +188,8 @@ impl Form for PeerForm {
         let options = self.delivery.clone().unwrap_or_default();
         check_options(&options, true).map_err(|error| error.in_field("delivery"))?;
         let problem = match &self.url {
-            _ if options.original || options.payloads != Payloads::Inline => {
-                "`delivery`: a link carries events whole, so it has no `original` and no `payloads`"
+            _ if options.original || options.payloads != Payloads::Inline || options.backlog.is_some() => {
+                "`delivery`: a link carries events whole and drops none, so it has no `original`, `payloads` or `backlog`"
             }
             _ if matches!(self.mode, Some(Mode::Mixed | Mode::Local)) => "`mode`: a link is `cloud` or `mobile`",
             _ if self.lease.map(Period::length).transpose()?.is_some_and(|it| it < SHORTEST_LEASE) => {
@@ -232,10 +231,23 @@ impl Form for PeerForm {
                 "`token`: dialling needs one of the peer's, with the role `peer` and this gateway's node id as `sub`",
             ));
         }
-        let mode = mode.unwrap_or(Mode::Cloud);
+        let (mode, created) = (mode.unwrap_or(Mode::Cloud), previous.map_or_else(now, |it| it.spec.created));
         Ok(Item::Peer(
-            Peer { name, description, url, token, claims, mode, lease, entailments, advertisements, merge, delivery }
-                .into(),
+            Peer {
+                name,
+                description,
+                url,
+                token,
+                claims,
+                mode,
+                lease,
+                entailments,
+                advertisements,
+                merge,
+                delivery,
+                created,
+            }
+            .into(),
         ))
     }
 

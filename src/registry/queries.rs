@@ -68,7 +68,6 @@ impl QueryForm {
 
 impl Form for QueryForm {
     const KIND: Kind = Kind::Query;
-    const UNSUPPORTED: &[&str] = &[];
     type Spec = StandingQuery;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<StandingQuery> {

@@ -108,9 +108,14 @@ impl Transaction<'_> {
         self.drop_interests(node)?;
         self.rewrite(Kind::Consumer, &link_id(node, None), None)?;
         self.rewrite(Kind::Tidings, node, None)?;
+        self.drop_records_by_way_of(node)
+    }
+
+    /// Those of the gateways that no other link leads to.
+    fn drop_records_by_way_of(&mut self, node: &Id) -> Result<()> {
         let left = self.after.clone();
-        let known: BTreeSet<_> =
-            left.tidings.after(None).flat_map(|it| it.spec.presences()).map(|it| &it.node).collect();
+        let others = left.tidings.after(None).filter(|it| it.stamp.id != *node);
+        let known: BTreeSet<_> = others.flat_map(|it| it.spec.presences()).map(|it| &it.node).collect();
         let is_cut_off = |source: &Source| {
             source.key.is_some() && source.mirrors.as_ref().is_some_and(|it| !known.contains(&it.node))
         };
@@ -164,6 +169,13 @@ impl Registry {
             let mut new = Tidings::clone(old);
             of_others.iter().for_each(|name| _ = new.0.remove(name));
             others.into_iter().for_each(|text| new.add(text));
+            // The other end is made anew. It has lost this end's records, and no longer knows which of its own are here.
+            let greeted = new.all().filter_map(|it| it.news.since());
+            if greeted.max() > old.all().filter_map(|it| it.news.since()).max() && old.greeting().is_some() {
+                transaction.drop_records_by_way_of(node)?;
+                transaction.log.forget_holdings(queue.stamp.key).await?;
+                transaction.owes_all = true;
+            }
             if new.greeting() != old.greeting() {
                 transaction.log.take_up(queue.stamp.key).await?;
             }

@@ -77,6 +77,8 @@ pub struct Transaction<'a> {
     lines: Vec<AuditRecord>,
     /// Of the deleted entry whose id is claimed.
     former_label: Label,
+    /// Every route of a keyed source is to be brought up to date.
+    pub owes_all: bool,
 }
 
 impl Registry {
@@ -97,6 +99,7 @@ impl Registry {
             why: author.map_or("", |_| "requested").to_owned(),
             lines: Vec::new(),
             former_label: Label::default(),
+            owes_all: false,
         })
     }
 }
@@ -240,7 +243,9 @@ impl Transaction<'_> {
 
     /// Commits the changes together with their notices, and with what keyed sources owe the routes that they open.
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
-        let Self { registry: Registry { replica, delivery, .. }, mut log, before, after, changes, lines, .. } = self;
+        let Self {
+            registry: Registry { replica, delivery, .. }, mut log, before, after, changes, lines, owes_all, ..
+        } = self;
         let deleted = changes.iter().filter(|change| change.kind == Kind::Source && change.item.is_none());
         let closed: Vec<_> = deleted.filter_map(|change| before.sources.by_key(change.stamp.key)).cloned().collect();
         let (mut ledger, all) = (Ledger::default(), Keys { wants_all: true, ..Keys::default() });
@@ -254,7 +259,7 @@ impl Transaction<'_> {
         let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.stamp.clone())).collect();
         let (after, mut journal, limits) = (Arc::new(after), log.journal(), replica.limits);
         let next = Arc::clone(&after);
-        let (catch_up, mut journal) = workers::at_once(move || {
+        let (mut catch_up, mut journal) = workers::at_once(move || {
             for source in &closed {
                 ledger
                     .keys(source.stamp.key)
@@ -264,6 +269,7 @@ impl Transaction<'_> {
             Ok((next.tell_of_routes(&before, &changed, &mut journal, &limits), journal))
         })
         .await?;
+        catch_up.is_for_all |= owes_all;
         if catch_up.is_for_all || !catch_up.routes.is_empty() {
             let ((records, holdings), next) = (log.state_of(&catch_up, &after).await?, Arc::clone(&after));
             journal = workers::at_once(move || {

@@ -97,7 +97,6 @@ fn compile(
 
 impl Form for VocabularyForm {
     const KIND: Kind = Kind::Vocabulary;
-    const UNSUPPORTED: &[&str] = &[];
     type Spec = Arc<Vocabulary>;
 
     fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec> {

@@ -28,7 +28,7 @@ pub fn routes() -> Routes {
 async fn audit_log(app: App, caller: Caller, query: Query) -> Result<Json<Page<AuditLine>>> {
     let action = |text: &str| {
         let known = AuditRecord::ACTIONS.into_iter().find(|action| *action == text);
-        known.ok_or_else(|| unknown_name("action", text, &AuditRecord::ACTIONS, &[]))
+        known.ok_or_else(|| unknown_name("action", text, &AuditRecord::ACTIONS))
     };
     let wanted = AuditQuery {
         who: query.get("who")?,

@@ -104,8 +104,8 @@ impl Unread {
         Ok(Content::new(self.media_type, self.share.holding(bytes)))
     }
 
-    /// A JSON object; no body counts as an empty one. `unsupported` are names that a later version may know.
-    pub async fn json<T: DeserializeOwned>(self, unsupported: &[&str]) -> Result<T> {
+    /// A JSON object; no body counts as an empty one.
+    pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
         let (nesting, content) = (self.limits.nesting, self.content().await?);
         // Nothing but JSON can be meant here, so `curl -d` needs no header.
         if !content.media_type.is_empty()
@@ -125,23 +125,22 @@ impl Unread {
         if !text.trim_start().starts_with('{') {
             return Err(Error::invalid("the body must be a JSON object"));
         }
-        from_json(text, unsupported)
+        from_json(text)
     }
 }
 
 /// Reads well-formed JSON, and names the field that does not fit.
-pub fn from_json<T: DeserializeOwned>(text: &str, unsupported: &[&str]) -> Result<T> {
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
-        .map_err(|error| misfit(&error, unsupported))
+pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(|error| misfit(&error))
 }
 
-fn misfit(error: &serde_path_to_error::Error<serde_json::Error>, unsupported: &[&str]) -> Error {
+fn misfit(error: &serde_path_to_error::Error<serde_json::Error>) -> Error {
     let (path, cause) = (excerpt(&error.path().to_string(), 100), json::cause(error.inner()));
     let unknown = |prefix: &str, what: &str| {
         let rest = cause.strip_prefix(prefix)?;
         let (name, expected) = rest.rsplit_once("`, expected ").or_else(|| rest.rsplit_once("`, there are no "))?;
         let known: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
-        Some(unknown_name(what, name, &known, unsupported))
+        Some(unknown_name(what, name, &known))
     };
     match (unknown("unknown field `", "field"), unknown("unknown variant `", "value")) {
         (Some(error), _) if path.contains('.') => error.in_field(&path),

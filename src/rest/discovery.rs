@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/lookup", tag = "Vocabularies", request_body = LookupRequest,
     responses((status = OK, description = "The data vocabularies that are like it", body = Found)))]
 async fn look_up(app: App, caller: Caller, body: Unread) -> Result<Json<Found>> {
-    app.registry.look_up(&caller, body.json(&[]).await?).await.map(Json)
+    app.registry.look_up(&caller, body.json().await?).await.map(Json)
 }
 
 /// Propose a field's fuzzy terms
@@ -31,7 +31,7 @@ async fn look_up(app: App, caller: Caller, body: Unread) -> Result<Json<Found>> 
     params(EntryId, ("field" = String, Path, description = "The path of a numeric field")), request_body = Mining,
     responses((status = OK, description = "One trapezoid for each cluster", body = Mined)))]
 async fn mine_terms(app: App, caller: Caller, id: Id, Last(field): Last, body: Unread) -> Result<Json<Mined>> {
-    app.registry.mine(&caller, &id, field, body.json(&[]).await?).await.map(Json)
+    app.registry.mine(&caller, &id, field, body.json().await?).await.map(Json)
 }
 
 /// List what subscriptions want of it

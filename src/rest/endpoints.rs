@@ -39,7 +39,7 @@ async fn queue_status(app: App, caller: Caller, id: Id) -> Result<Json<QueueStat
 #[utoipa::path(post, path = "/v1/consumers/{id}/enable", tag = "Consumers", params(EntryId),
     responses((status = OK, description = "How the queue then stands", body = QueueStatus)))]
 async fn enable(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<QueueStatus>> {
-    let Nothing {} = body.json(&[]).await?;
+    let Nothing {} = body.json().await?;
     app.delivery.enable(&caller, &id).await.map(Json)
 }
 
@@ -59,7 +59,7 @@ async fn list_attempts(app: App, caller: Caller, id: Id, query: Query) -> Result
 #[utoipa::path(post, path = "/v1/consumers/{id}/ping", tag = "Consumers", params(EntryId),
     responses((status = OK, description = "What came of it, also if it failed", body = Attempt)))]
 async fn ping(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Attempt>> {
-    let Nothing {} = body.json(&[]).await?;
+    let Nothing {} = body.json().await?;
     app.delivery.ping(&caller, &id).await.map(Json)
 }
 
@@ -76,7 +76,7 @@ struct Rotation {
 #[utoipa::path(post, path = "/v1/consumers/{id}/rotate-secret", tag = "Consumers", params(EntryId, Conditions), request_body = Rotation,
     responses((status = OK, description = "The new secret", body = Rotated)))]
 async fn rotate_secret(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    let Rotation { secret, overlap } = body.json(&[]).await?;
+    let Rotation { secret, overlap } = body.json().await?;
     app.registry.rotate_secret(&caller, &target, secret, overlap).await.map(reply::versioned)
 }
 
@@ -146,7 +146,7 @@ struct Replayed {
 #[utoipa::path(post, path = "/v1/consumers/{id}/replay", tag = "Consumers", params(EntryId), request_body = Replay,
     responses((status = OK, description = "They keep their ids, and their place in the order", body = Replayed)))]
 async fn replay(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Replayed>> {
-    let Replay { ids, since, until } = body.json(&[]).await?;
+    let Replay { ids, since, until } = body.json().await?;
     let time = |field, text: Option<String>| {
         text.as_deref().map(parse_time).transpose().map_err(|error| error.in_field(field))
     };

@@ -17,7 +17,7 @@ use crate::registry::{
 
 async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
     caller.may_handle(F::KIND)?;
-    let form: F = body.json(F::UNSUPPORTED).await?;
+    let form: F = body.json().await?;
     Ok(reply::resource(&app, F::KIND, app.registry.put(&caller, &target, form).await?))
 }
 

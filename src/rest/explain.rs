@@ -136,10 +136,10 @@ impl Draft {
     responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
 async fn explain_draft(app: App, caller: Caller, body: Unread) -> Result<Json<Explanation>> {
     caller.may_handle(Kind::Subscription)?;
-    let mut draft: Draft = body.json(&[]).await?;
+    let mut draft: Draft = body.json().await?;
     let mut subscription = std::mem::take(&mut draft.subscription);
     subscription.entry("consumers").or_insert(Value::Array(Vec::new()));
-    let form = from_json(&Value::Object(subscription).to_string(), SubscriptionForm::UNSUPPORTED);
+    let form = from_json(&Value::Object(subscription).to_string());
     let asker = Asker::Passing(form.map_err(|error| error.in_field("subscription"))?);
     app.registry.explain(&caller, asker, draft.sample()?).await.map(Json)
 }

@@ -98,12 +98,9 @@ impl Parameters {
     }
 }
 
-/// Refuses a name, and says whether it is misspelt or not built.
-pub fn unknown_name(what: &str, name: &str, known: &[&str], unsupported: &[&str]) -> Error {
+/// Refuses a name, with the nearest that is known.
+pub fn unknown_name(what: &str, name: &str, known: &[&str]) -> Error {
     let name = excerpt(name, 60);
-    if unsupported.contains(&name.as_str()) {
-        return Error::invalid(format!("the {what} `{name}` is not supported by this version"));
-    }
     let hint = suggestion(&name, known.iter().copied());
     Error::invalid(format!("the {what} `{name}` is unknown; {hint}"))
 }

@@ -19,8 +19,8 @@ use super::{Services, events, openapi};
 use crate::access::{Principal, Role};
 use crate::model::{AuditRecord, Error, ErrorKind, Owner, Result};
 
-/// Parameters of the API that this version does not have.
-const UNSUPPORTED: [&str; 2] = ["default-graph-uri", "named-graph-uri"];
+/// Parameters of the SPARQL protocol.
+const DATASET: [&str; 2] = ["default-graph-uri", "named-graph-uri"];
 
 pub struct Gate {
     services: Arc<Services>,
@@ -128,7 +128,10 @@ pub async fn audited(
 
 pub fn check_names(parameters: &Parameters, known: &[&str]) -> Result<()> {
     match parameters.names().find(|name| !known.contains(name)) {
-        Some(name) => Err(unknown_name("query parameter", name, known, &UNSUPPORTED)),
+        Some(name) if DATASET.contains(&name) => Err(Error::invalid(format!(
+            "the query parameter `{name}` is not supported: there is only the default graph"
+        ))),
+        Some(name) => Err(unknown_name("query parameter", name, known)),
         None => Ok(()),
     }
 }

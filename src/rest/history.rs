@@ -25,7 +25,7 @@ pub fn routes() -> Routes {
     responses((status = OK, description = "One page, in the order of their times", body = Page<Envelope>)))]
 async fn query_events(app: App, caller: Caller, query: Query, body: Unread) -> Result<Json<Page<Envelope>>> {
     caller.may_handle(Kind::Subscription)?;
-    let mut inquiry: Inquiry = body.json(&[]).await?;
+    let mut inquiry: Inquiry = body.json().await?;
     inquiry.cursor = query.cursor()?.or(inquiry.cursor);
     let most = query.limit_or(inquiry.limit)?;
     app.registry.inquire(&caller, inquiry, most).await.map(Json)

@@ -51,7 +51,7 @@ struct NodeChange {
 #[utoipa::path(put, path = "/v1/admin/node", tag = "Peers", request_body = NodeChange,
     responses((status = OK, description = "This gateway", body = Node)))]
 async fn put_node(app: App, caller: Caller, body: Unread) -> Result<Json<Node>> {
-    let NodeChange { id, location, .. } = body.json(&[]).await?;
+    let NodeChange { id, location, .. } = body.json().await?;
     if id.is_some_and(|id| id != app.delivery.settings.node) {
         return Err(Error::invalid("`id` is read-only; start the gateway with --node-id"));
     }
@@ -64,7 +64,7 @@ async fn put_node(app: App, caller: Caller, body: Unread) -> Result<Json<Node>> 
 #[utoipa::path(post, path = "/v1/admin/peers/{id}/import", tag = "Peers", params(EntryId), request_body = Import,
     responses((status = OK, description = "As a `PUT` of it answers", body = Object)))]
 async fn import(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Imported>> {
-    let fields: Map<String, Value> = body.json(&[]).await?;
+    let fields: Map<String, Value> = body.json().await?;
     let wanted = serde_json::from_value(fields.into()).map_err(|_| one_document())?;
     app.federation.import(&caller, &id, wanted).await.map(Json)
 }

@@ -54,7 +54,7 @@ async fn write(app: App, caller: Caller, name: Owner, parts: Parts, form: Option
 #[utoipa::path(put, path = "/v1/admin/principals/{sub}", tag = "Access", params(PrincipalName, Conditions), request_body = PrincipalForm,
     responses((status = CREATED, description = "Created", body = PrincipalForm), (status = OK, description = "Replaced", body = PrincipalForm)))]
 async fn put_principal(app: App, caller: Caller, Last(name): Last, parts: Parts, body: Unread) -> Result<Response> {
-    write(app, caller, name.parse()?, parts, Some(body.json(&[]).await?)).await
+    write(app, caller, name.parse()?, parts, Some(body.json().await?)).await
 }
 
 /// Delete a principal record
@@ -78,7 +78,7 @@ async fn put_password(
     Last(name): Last,
     body: Unread,
 ) -> Result<(StatusCode, Json<PasswordForm>)> {
-    let (password, is_new) = app.registry.set_password(&caller, &name.parse()?, body.json(&[]).await?).await?;
+    let (password, is_new) = app.registry.set_password(&caller, &name.parse()?, body.json().await?).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(password)))
 }
 

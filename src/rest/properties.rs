@@ -66,7 +66,7 @@ macro_rules! property_routes {
     responses((status = OK, description = "The location, with the entry's `ETag`", body = Object)))]
 async fn put_location(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
     caller.may_handle(Kind::Consumer)?;
-    app.registry.relocate(&caller, &target, body.json(&[]).await?).await.map(reply::versioned)
+    app.registry.relocate(&caller, &target, body.json().await?).await.map(reply::versioned)
 }
 
 pub fn routes() -> Routes {

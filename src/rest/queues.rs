@@ -65,7 +65,7 @@ fn duration(field: &str, period: Option<Period>, longest: Duration) -> Result<Op
 #[utoipa::path(post, path = "/v1/consumers/{id}/pull", tag = "Consumers", params(EntryId), request_body = PullRequest,
     responses((status = OK, description = "By priority, and then in the order of publication", body = Pulled)))]
 async fn pull(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Pulled>> {
-    let PullRequest { max, wait, lease } = body.json(&[]).await?;
+    let PullRequest { max, wait, lease } = body.json().await?;
     let most = usize::try_from(max.unwrap_or(100)).ok().filter(|most| (1..=LARGEST_PAGE).contains(most));
     let pull = Pull {
         most: most.ok_or_else(|| Error::invalid(format!("`max` must be from 1 to {LARGEST_PAGE}")))?,
@@ -95,7 +95,7 @@ struct Acknowledged {
 #[utoipa::path(post, path = "/v1/consumers/{id}/ack", tag = "Consumers", params(EntryId), request_body = Acknowledgement,
     responses((status = OK, description = "Acknowledged; doing it twice is no error", body = Acknowledged)))]
 async fn acknowledge(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Acknowledged>> {
-    let Acknowledgement { ids } = body.json(&[]).await?;
+    let Acknowledgement { ids } = body.json().await?;
     Ok(Json(Acknowledged { acknowledged: app.delivery.acknowledge(&caller, &id, &ids).await? }))
 }
 

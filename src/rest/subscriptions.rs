@@ -31,7 +31,7 @@ struct Renewal {
 #[utoipa::path(post, path = "/v1/subscriptions/{id}/renew", tag = "Subscriptions", params(EntryId, Conditions), request_body = Renewal,
     responses((status = OK, description = "Renewed", body = SubscriptionForm)))]
 async fn renew(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    let Renewal { expires } = body.json(&[]).await?;
+    let Renewal { expires } = body.json().await?;
     Ok(reply::resource(&app, Kind::Subscription, app.registry.renew(&caller, &target, expires).await?))
 }
 
@@ -41,7 +41,7 @@ async fn renew(app: App, caller: Caller, target: Target, body: Unread) -> Result
 #[utoipa::path(post, path = "/v1/subscriptions/{id}/pause", tag = "Subscriptions", params(EntryId, Conditions),
     responses((status = OK, description = "Paused", body = SubscriptionForm)))]
 async fn pause(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    let Nothing {} = body.json(&[]).await?;
+    let Nothing {} = body.json().await?;
     Ok(reply::resource(&app, Kind::Subscription, app.registry.set_paused(&caller, &target, true).await?))
 }
 
@@ -49,6 +49,6 @@ async fn pause(app: App, caller: Caller, target: Target, body: Unread) -> Result
 #[utoipa::path(post, path = "/v1/subscriptions/{id}/resume", tag = "Subscriptions", params(EntryId, Conditions),
     responses((status = OK, description = "Resumed", body = SubscriptionForm)))]
 async fn resume(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    let Nothing {} = body.json(&[]).await?;
+    let Nothing {} = body.json().await?;
     Ok(reply::resource(&app, Kind::Subscription, app.registry.set_paused(&caller, &target, false).await?))
 }

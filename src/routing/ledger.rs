@@ -6,6 +6,7 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use hashbrown::hash_map::Entry;
 use hashbrown::{HashMap, HashSet};
 
 use super::dispatch::Reach;
@@ -228,6 +229,8 @@ impl Snapshot {
         let mut holdings: HashMap<_, _> =
             holdings.map(|holding| ((holding.route, holding.key.clone()), holding)).collect();
         let mut teller = Teller::new(self, journal, limits);
+        let links: BTreeSet<_> =
+            holdings.keys().map(|(route, _)| *route).filter(|it| it.subscription == Key::default()).collect();
         let mut labels = HashMap::new();
         for (position, event) in records {
             let Some(entry) = self.sources.get(&event.source) else { continue };
@@ -250,6 +253,17 @@ impl Snapshot {
                 Reach { subscriptions: &subscriptions, owner: None, consumers: &consumers, now: now(), is_past: false };
             self.complete_stored(&mut routed, &reach, limits);
             labels.insert((source, key.clone()), routed.event.label.clone());
+            // A peer's copy is taken back if it may no longer cross, or only under another label.
+            for route in links.iter().filter(|route| route.source == source) {
+                if let Entry::Occupied(held) = holdings.entry((*route, key.clone())) {
+                    let again = teller.regardless(&routed.event, &[*route].into(), limits);
+                    if again.first().is_none_or(|it| it.label != held.get().label)
+                        && teller.withdraw(held.get(), held.get().event, &routed.event.label)
+                    {
+                        held.remove();
+                    }
+                }
+            }
             for notification in routed.notifications {
                 let route = route_of(source, &notification);
                 let (held, is_new) = (holdings.remove(&(route, key.clone())), routes.get(&route) == Some(&true));

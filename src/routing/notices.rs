@@ -82,6 +82,10 @@ impl Snapshot {
             match (old, new.filter(|way| way.source.spec.key.is_some())) {
                 (None, Some(_)) => _ = catch_up.routes.insert(key, true),
                 (Some(old), Some(new)) if may_match_otherwise(&old, &new) => _ = catch_up.routes.insert(key, false),
+                // A peer hands its copies on to others, so it is told at once of those that it may no longer have.
+                (Some(old), None) if old.source.spec.key.is_some() && old.consumer.stamp.owner.is_peer() => {
+                    catch_up.routes.insert(RouteKey { subscription: Key::default(), ..key }, false);
+                }
                 _ => {}
             }
         }

@@ -1,5 +1,6 @@
 //! What a keyed source knows of one key, and so whether a record with it is news.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
@@ -145,14 +146,17 @@ impl State {
     }
 
     /// As [`Self::give_up`], for a peer's record. An earlier version that comes later, by another path, is then no news.
+    /// The current version itself is taken back, and may come again.
     pub fn give_up_before(
         &mut self,
         (source, key): (Key, String),
         version: i64,
         journal: &mut Journal,
     ) -> Option<Current> {
-        if self.version() >= Some(version) {
-            return None;
+        match self.version().cmp(&Some(version)) {
+            Ordering::Greater => return None,
+            Ordering::Equal => return self.give_up(journal),
+            Ordering::Less => {}
         }
         let (current, digest) = (self.give_up(journal), Some(version.saturating_sub(1).to_string()));
         self.remember(Former { source, key, digest, succession: None, seen: now() }, journal);

@@ -43,7 +43,11 @@ impl Extras {
     }
 
     pub fn read(row: &AnyRow) -> Result<Self> {
-        row.try_get::<Option<&str>, _>("extras")?
+        Self::in_column(row, "extras")
+    }
+
+    pub fn in_column(row: &AnyRow, name: &str) -> Result<Self> {
+        row.try_get::<Option<&str>, _>(name)?
             .map_or_else(|| Ok(Self::default()), |text| serde_json::from_str(text).map_err(Error::internal))
     }
 }

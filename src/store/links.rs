@@ -4,6 +4,7 @@ use hashbrown::{HashMap, HashSet};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
+use super::extras::Extras;
 use super::records::{event, event_columns};
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
 use super::{LEASE, LogWriter, Store};
@@ -46,7 +47,8 @@ pub struct Exchange {
 
 /// The event behind a notification.
 pub struct Cause {
-    pub position: Position,
+    /// Of a keyed record or its removal, if it was published here.
+    pub version: i64,
     pub event: Event,
     /// That of the record which the notification shows, if that is another.
     pub shown_key: Option<String>,
@@ -110,6 +112,14 @@ impl LogWriter {
     pub async fn set_by(&mut self, notifications: Vec<Position>) -> Result<()> {
         let sql = "UPDATE notifications SET leased_until = $1 WHERE position IN";
         for_rows(&mut self.transaction, sql, &values![i64::MAX], listed(notifications)).await.map(drop)
+    }
+
+    /// All of a link's keyed records are then owed anew.
+    pub async fn forget_holdings(&mut self, queue: Key) -> Result<()> {
+        Ok(query("DELETE FROM holdings WHERE consumer = $1", values![queue])
+            .execute(&mut *self.transaction)
+            .await
+            .map(drop)?)
     }
 
     pub async fn take_up(&mut self, queue: Key) -> Result<()> {
@@ -195,14 +205,19 @@ impl Store {
     /// By the notifications' positions.
     pub async fn causes(&self, notifications: Vec<Position>) -> Result<HashMap<Position, Cause>> {
         let sql = concat!(
-            "SELECT n.position AS number, s.subject AS shown_key, COALESCE(r.expires, e.expires) AS expires, ",
+            "SELECT n.position AS number, s.subject AS shown_key, COALESCE(r.expires, e.expires) AS expires,
+            s.extras AS shown_extras, (SELECT epoch FROM node) AS epoch, ",
             event_columns!(),
             " FROM notifications n JOIN events e ON e.position = n.event LEFT JOIN events s ON s.position = n.shown
             LEFT JOIN records r ON r.event = e.position WHERE n.position IN"
         );
         let cause = |row: &AnyRow| {
-            let (position, event) = event(row)?;
-            Ok((Position(row.integer("number")?), Cause { position, event, shown_key: row.try_get("shown_key")? }))
+            let (position, mut event) = event(row)?;
+            // Where this gateway itself removes its copy of another's record, it takes back that very version.
+            event.passage = event.passage.or(Extras::in_column(row, "shown_extras")?.passage);
+            let cause =
+                Cause { version: row.integer("epoch")? + position.0, event, shown_key: row.try_get("shown_key")? };
+            Ok((Position(row.integer("number")?), cause))
         };
         Ok(read_for(&mut *self.readers.acquire().await?, sql, &[], listed(notifications), cause)
             .await?

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::outline::{Content, Field, Outline, Shape};
 use crate::formats::records::{Habit, Habits, Origin, Record, TEXT, check_numbers, truth};
-use crate::model::Result;
+use crate::model::{Error, Result, listing};
 use crate::scalar::{Number, Scalar, Type, is_xsd_integer};
 
 /// Unless it is to be `retyped`, only its nulls are seen to.
@@ -68,10 +68,19 @@ fn by_path(columns: Record, outline: &Outline, habits: &Habits) -> Result<Record
         }
         Ok(())
     }
-    let mut record = Record::new();
+    let (root, mut record) = (outline.root(), Record::new());
+    let is_known =
+        |name: &String| [name, name.split('.').next().unwrap_or(name)].iter().any(|it| spelling(root, it).is_some());
+    if root.openness != super::Openness::Stated
+        && !root.fields.is_empty()
+        && !columns.keys().chain(habits.keys()).any(is_known)
+    {
+        let names = listing(root.names());
+        return Err(Error::invalid(format!("the header names none of the vocabulary's fields, which are {names}")));
+    }
     for (name, cell) in columns {
         let habit = habits.get(&name).copied().unwrap_or_default();
-        place(&mut record, outline.root(), outline, &name, cell, habit).map_err(|error| error.in_field(&name))?;
+        place(&mut record, root, outline, &name, cell, habit).map_err(|error| error.in_field(&name))?;
     }
     Ok(record)
 }
@@ -80,8 +89,8 @@ fn by_path(columns: Record, outline: &Outline, habits: &Habits) -> Result<Record
 fn respelt(cell: Value, field: &Field, habit: Habit) -> Result<Value> {
     let text = cell.as_str().unwrap_or_default();
     let respelt = match field.content {
-        Content::Number => habit.number(text)?,
-        Content::Value(datatype) if Type::of_xsd(datatype) == Type::Number => habit.number(text)?,
+        Content::Number => habit.number(text, false)?,
+        Content::Value(datatype) if Type::of_xsd(datatype) == Type::Number => habit.number(text, field.is_whole())?,
         Content::Value("boolean") => truth(text).map(|truth| truth.to_string()),
         Content::Value("date") => habit.time(text)?.map(|time| time.trim_end_matches("T00:00:00").to_owned()),
         Content::Value("dateTime" | "dateTimeStamp") => habit.time(text)?,

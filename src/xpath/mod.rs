@@ -61,8 +61,14 @@ impl XPath {
 
     fn compiled(&self) -> Result<Box<(NameTable, XPathExpr)>> {
         let names = NameTable::new();
-        let expression = XPathExpr::compile(&self.text, &self.context(&names))
-            .map_err(|error| Error::invalid(format!("not valid XPath 1.0: {}", excerpt(&error.to_string(), 300))))?;
+        let expression = XPathExpr::compile(&self.text, &self.context(&names)).map_err(|error| {
+            // The parser goes on to list the tokens of XPath 2.
+            let message = error.to_string();
+            Error::invalid(format!(
+                "not valid XPath 1.0: {}",
+                excerpt(message.split(", expected one of").next().unwrap_or_default(), 300)
+            ))
+        })?;
         Ok(Box::new((names, expression)))
     }
 

@@ -54,13 +54,15 @@ fn what_can_be_read_in_two_ways_is_refused_with_both() {
     let (_gateway, user) = fuel();
     let publish = |text: &[u8]| user.publish("s", CSV, text);
     publish(b"Town;Price\nA;7\nB;1,234\n").refused(422, "row 2 (line 3): `Price`: `1,234` may be 1234 or 1.234");
-    publish(b"Town;Price;Litres\nA;1.234;0,5\n").refused(422, "may be 1.234 or 1234");
+    publish(b"Town;Price\nA;1.234\n").refused(422, "may be 1.234 or 1234");
+    publish(b"Town|Price\nA|1\n").refused(422, "none of the vocabulary's fields");
     publish(b"Title\n\nTown,Day\nA,5/3/2024\n")
         .refused(422, "(line 4): `Day`: `5/3/2024` may be 2024-03-05 or 2024-05-03");
     publish(b"Town\nBergen, Norway\nVisby, Sweden\n").refused(422, "below a title");
     publish(b"Price\n19,5\n\n20,5\n").refused(422, "2 cells");
     publish(b"Town\n\xCC\xEE\xF1\xEA\xE2\xE0\n").refused(400, "charset=");
-    assert!(user.drain("c").is_empty());
+    publish(b"Town;Price\nA;1.234\nB;0,5\n").is(202);
+    assert_eq!(user.got("c", "/data/Price"), json!([1234, 0.5]));
 }
 
 #[test]
@@ -96,6 +98,21 @@ fn an_uploaded_context_serves_the_documents_that_name_it() {
         user.get(&format!("/v1/subscriptions/c/explain?event={}", ids[0].as_str().unwrap())).ok()["matched"],
         true
     );
+}
+
+#[test]
+fn rdf_xml_may_leave_its_own_attributes_unqualified() {
+    let (_gateway, user) = fuel();
+    user.source("plain");
+    user.watch(
+        "old",
+        "ASK { :t a :Truck ; :tows :u . :u :colour 'red' . :t :note ?note FILTER(CONTAINS(STR(?note), ' type=')) }",
+    );
+    let truck = "<rdf:Description xmlns:rdf='http://www.w3.org/1999/02/22-rdf-syntax-ns#' xmlns='http://example.org/' \
+        about='http://example.org/t' type='http://example.org/Truck'><tows resource='http://example.org/u' colour='red'/>\
+        <note parseType='Literal'><a type='b'/></note></rdf:Description>";
+    user.publish("plain", "application/rdf+xml", truck).is(202);
+    assert_eq!(user.drain("old").len(), 1);
 }
 
 #[test]

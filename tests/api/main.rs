@@ -47,5 +47,6 @@ mod suites;
 mod thin_links;
 mod tls;
 mod uncertainty;
+mod upgrades;
 mod vocabularies;
 mod webhooks;

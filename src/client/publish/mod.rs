@@ -123,7 +123,7 @@ fn check_header(rows: &[Row]) -> Result<()> {
     let too_wide = rows.iter().filter(|row| row.is_too_wide).count();
     if rows.first().is_some_and(|first| first.number == 1) && too_wide > (rows.len() / 2).max(1) {
         return Err(Error::invalid(
-            "most rows have more cells than the header has names; the header must be the first line, with no title above it",
+            "most rows have more cells than the header has names; leave an empty row below a title",
         ));
     }
     Ok(())

@@ -13,7 +13,7 @@ use crate::collections::hash;
 use crate::compose::{Fate, Fates};
 use crate::graph::Scope;
 use crate::graph::vocabulary::iri;
-use crate::model::{Event, Id, Label, Lineage, Position, Priority, Timestamp};
+use crate::model::{Event, Id, Label, Lineage, Mode, Position, Priority, Timestamp};
 use crate::reasoning::{Entailed, Knowledge};
 use crate::scalar::{Number, Scalar};
 
@@ -58,6 +58,7 @@ pub struct Member {
     pub time: Timestamp,
     pub expires: Option<Timestamp>,
     pub priority: Priority,
+    pub mode: Mode,
     pub confidence: Option<Number>,
     pub lineage: Arc<Lineage>,
     /// When it leaves, in milliseconds.
@@ -145,6 +146,7 @@ impl Window {
             id: event.id.clone(),
             time: event.time,
             expires: event.expires,
+            mode: event.mode,
             priority: event.priority,
             confidence: confidence(entailed),
             lineage: event.heritage(),

@@ -51,8 +51,7 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
         habits.iter_mut().zip(&cells).for_each(|(habit, cell)| habit.learn(cell));
         rows.push((row, place));
     }
-    let doubts_points = delimiter != b',' && habits.iter().any(|habit| habit.has_decimal_commas());
-    habits.iter_mut().for_each(|habit| habit.doubts_points = doubts_points);
+    habits.iter_mut().for_each(|habit| habit.has_semicolons = delimiter == b';');
     let habits = Arc::new(header.iter().map(str::to_owned).zip(habits).collect::<Habits>());
     Ok(rows
         .into_iter()

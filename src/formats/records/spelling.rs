@@ -28,8 +28,8 @@ pub struct Habit {
     marks: [bool; 2],
     /// Of the day first, and of the month first.
     orders: [bool; 2],
-    /// Another column has decimal commas.
-    pub(super) doubts_points: bool,
+    /// The table has semicolons, as it does where a point stands between thousands.
+    pub(super) has_semicolons: bool,
 }
 
 type Readings = [Option<String>; 2];
@@ -129,14 +129,12 @@ impl Habit {
         }
     }
 
-    pub(super) fn has_decimal_commas(self) -> bool {
-        self.marks[1]
-    }
-
-    /// `None` for what is no number.
-    pub fn number(self, cell: &str) -> Result<Option<String>> {
-        let takes_a_point = self.marks == [false; 2] && !self.doubts_points && !cell.contains(',');
-        let seen = if takes_a_point { [true, false] } else { self.marks };
+    /// `None` for what is no number. Cut into batches, a table may have more refused, but no cell read otherwise.
+    pub fn number(self, cell: &str, is_whole: bool) -> Result<Option<String>> {
+        let seen = match self.marks {
+            marks if self.has_semicolons || cell.contains(',') => marks,
+            [_, has_commas] => [!is_whole && !has_commas, false],
+        };
         choose(
             cell,
             numbers(cell.trim()),
@@ -182,11 +180,12 @@ mod tests {
             ("1,234", "refused"),
             ("1,234|19,5", "1.234"),
             ("1,234|19.5", "1234"),
-            ("1.234|19,5", "1234"),
-            ("1.234|19,5|19.5", "refused"),
+            ("1.234|19,5", "refused"),
             ("1,2,3", ""),
         ];
-        cases.into_iter().for_each(|(column, expected)| assert_eq!(first(column, Habit::number), expected, "{column}"));
+        cases.into_iter().for_each(|(column, expected)| {
+            assert_eq!(first(column, |habit, cell| habit.number(cell, false)), expected, "{column}")
+        });
     }
 
     #[test]

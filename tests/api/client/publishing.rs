@@ -38,7 +38,9 @@ fn good_rows_go_through_in_order_and_bad_ones_are_listed_by_row_and_line() {
 fn nothing_is_published_of_a_table_whose_title_would_pass_for_its_header() {
     let gateway = Gateway::start();
     let (shell, ann) = road(&gateway);
-    shell.pipe("Counts\nMonday\nn,note\n1,a\n2,b\n", "publish road -t csv --idempotency-key k").fails(1, "no title");
+    shell
+        .pipe("Counts\nMonday\nday,note\nx,a\ny,b\n", "publish road -t csv --idempotency-key k")
+        .fails(1, "below a title");
     assert!(ann.drain("all").is_empty());
 }
 

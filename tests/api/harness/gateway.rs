@@ -11,6 +11,7 @@ use super::database::Database;
 use super::{Client, Value, json};
 
 pub const SECRET: &str = "only-for-tests-0123456789abcdef-0123";
+const SQLITE_FILE: &str = "data/infod.sqlite";
 
 /// The binary, with none of the developer's own settings.
 pub fn command() -> Command {
@@ -43,6 +44,18 @@ impl Gateway {
     pub fn with(flags: &[&str]) -> Self {
         let storage = Storage { folder: tempfile::tempdir().unwrap(), database: Database::create() };
         Self::on(Arc::new(storage), flags.iter().map(|flag| flag.to_string()).collect())
+    }
+
+    /// On a file with these bytes, whatever `TEST_DATABASE_URL` says.
+    pub fn on_sqlite(bytes: &[u8], flags: &[&str]) -> Self {
+        let storage = Storage { folder: tempfile::tempdir().unwrap(), database: None };
+        fs::create_dir(storage.folder.path().join("data")).unwrap();
+        fs::write(storage.folder.path().join(SQLITE_FILE), bytes).unwrap();
+        Self::on(Arc::new(storage), flags.iter().map(|flag| flag.to_string()).collect())
+    }
+
+    pub fn sqlite_file(&self) -> PathBuf {
+        self.storage.folder.path().join(SQLITE_FILE)
     }
 
     /// May post to loopback, and retries soon.

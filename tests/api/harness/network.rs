@@ -86,6 +86,13 @@ impl Network {
         self.lines.iter().filter(|((_, to), _)| *to == node).for_each(|(_, line)| line.lead_to(&gateway.url));
     }
 
+    /// With an empty database, and no links.
+    pub fn reinstall(&mut self, node: char) {
+        let gateway = Self::of(&node.to_string()).gateways.remove(&node).unwrap();
+        self.lines.iter().filter(|((_, to), _)| *to == node).for_each(|(_, line)| line.lead_to(&gateway.url));
+        self.gateways.insert(node, gateway);
+    }
+
     /// The counts of each link that is not cut, if none has anything left to send.
     fn at_rest(&self) -> Option<Vec<Value>> {
         let mut counts = Vec::new();

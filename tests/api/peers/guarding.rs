@@ -34,6 +34,8 @@ fn nothing_crosses_that_no_subscriber_beyond_is_cleared_for_nor_a_subscription_a
     network.settle();
     assert_eq!([&network.peer("ab")["subscriptions_held"], &network.peer("ab")["events_sent"]], [1, 0]);
     assert!(warnings(&network.officer('b'), "hush").contains("label is beyond"));
+    network.user('b').subscribe("picky", json!({"constraint": "source.id = 's'"})).ok();
+    assert!(warnings(&network.user('b'), "picky").contains("no properties here"));
 }
 
 #[test]

@@ -19,10 +19,7 @@ fn events_cross_both_ways_whichever_end_dials_and_outlast_crashes() {
     assert_eq!(network.user('a').event_ids("c"), [&*from_a, &from_c]);
     assert_eq!(network.user('c').event_ids("c"), [&*from_c, &from_a]);
     let link = network.peer("cb");
-    assert_eq!(
-        [&link["state"], &link["last_error"], &link["events_received"]],
-        [&json!("up"), &Value::Null, &json!(1)]
-    );
+    assert_eq!([&link["state"], &link["last_error"], &link["events_sent"]], [&json!("up"), &Value::Null, &json!(1)]);
 }
 
 #[test]
@@ -76,7 +73,7 @@ fn deleting_a_peer_deletes_its_subscriptions_and_its_queue() {
 
 #[test]
 fn a_peers_entry_is_checked_and_its_token_is_never_shown() {
-    let network = network("ab", "a-b", json!({}));
+    let network = network("ab", "a-b", json!({"delivery": {"gzip": false}}));
     let (gateway, url) = (network.gateway('a'), &network.gateway('b').url);
     assert!(network.peer("ab").get("token").is_none());
     let put = |id: &str, entry: Value| gateway.admin().put(&format!("/v1/admin/peers/{id}"), entry);
@@ -135,10 +132,10 @@ fn a_gateway_carries_an_event_to_one_that_its_publisher_never_meets() {
     network.settle();
     assert_eq!(network.peer("ba")["events_received"], 0);
     locate('b', "POINT(10.1 60)");
-    eventually("the handing over", || (network.peer("ba")["events_received"] == 1).then_some(()));
+    eventually("the handing over", || (network.peer("ab")["events_sent"] == 1).then_some(()));
     network.cut("ab", true);
     network.cut("bc", false);
     assert_eq!(network.user('c').next("c")["data"]["n"], 1);
     network.settle();
-    assert_eq!(network.peer("cb")["events_received"], 1);
+    assert_eq!(network.peer("bc")["events_sent"], 1);
 }

@@ -4,6 +4,7 @@ mod content;
 mod guarding;
 mod links;
 mod random;
+mod records;
 mod routing;
 mod thin;
 

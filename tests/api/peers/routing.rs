@@ -133,4 +133,10 @@ fn a_composition_draws_its_events_from_the_network() {
     );
     network.settle();
     assert_eq!(network.peer("ab")["events_sent"], 1);
+
+    network.user('b').watch("c", "ASK { [] a :Meeting }");
+    network.user('b').state("s?mode=local", ":w :near :bridge .");
+    network.user('b').next("c");
+    network.settle();
+    assert!(network.user('c').drain("c").is_empty());
 }

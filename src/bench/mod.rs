@@ -1,8 +1,11 @@
-//! The core without HTTP, for `benches/`. It is not part of the library's stable surface.
+//! The core without HTTP, for `benches/` and the fuzzer. It is not part of the library's stable surface.
+
+mod fuzzing;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub use fuzzing::fuzz;
 use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
 use serde_json::{Value, json};
 
