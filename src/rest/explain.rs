@@ -16,7 +16,7 @@ use super::gate::check_names;
 use super::openapi::{EntryId, Publishing, names_of};
 use super::{App, Routes};
 use crate::model::{Content, Error, Explanation, Id, Kind, Result};
-use crate::registry::{Asker, Form, Inlet, Sample, SubscriptionForm};
+use crate::registry::{Asker, Inlet, Sample};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(explain_event, explain_past_event)).routes(routes!(explain_draft))
