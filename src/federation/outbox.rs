@@ -318,6 +318,8 @@ impl Federation {
     /// For a peer that this end cannot dial.
     pub async fn answer_pull(&self, link: &Link, caller: &Principal, Pull { receipt, bytes }: Pull) -> Result<Message> {
         self.settle(link, &receipt, Traffic::default(), false).await?;
+        // If this end dials too, the two receipts may have crossed.
+        link.is_in_doubt.store(true, Ordering::Relaxed);
         let order = Order { receipt: Some(&receipt), bytes: bytes.min(1 << 20), caller: Some(caller) };
         let parcel = match self.is_reached(link).await? {
             true => Parcel { dials: true, ..Parcel::default() },

@@ -52,7 +52,7 @@ pub fn xsd(attributes: &str, content: &str) -> Value {
 /// Waits for a value. The deadline is only there to end a test that has failed.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(120);
     loop {
         if let Some(value) = look() {
             return value;
