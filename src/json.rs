@@ -26,28 +26,47 @@ pub fn cause(error: &serde_json::Error) -> String {
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
 }
 
-/// Refuses what would make a parser recurse too far. The text may hold several values.
-pub fn check(text: &str, nesting: usize) -> Result<()> {
-    let nesting = nesting.min(MOST_NESTING);
-    let (mut depth, mut in_string, mut escaped, mut string) = (0_usize, false, false, 0..0);
-    for (offset, byte) in text.bytes().enumerate() {
+/// Follows strings and brackets through JSON, byte by byte.
+#[derive(Default)]
+pub struct Nesting {
+    pub depth: usize,
+    pub in_string: bool,
+    escaped: bool,
+}
+
+impl Nesting {
+    pub fn is_outside(&self) -> bool {
+        self.depth == 0 && !self.in_string
+    }
+
+    pub fn pass(&mut self, byte: u8) {
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
-            b'"' => {
-                string = if in_string { string.start..offset + 1 } else { offset..offset };
-                in_string = !in_string;
+            _ if self.escaped => self.escaped = false,
+            b'\\' => self.escaped = self.in_string,
+            b'"' => self.in_string = !self.in_string,
+            _ if self.in_string => {}
+            b'[' | b'{' => self.depth += 1,
+            b']' | b'}' => self.depth = self.depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+}
+
+/// Refuses what would make a parser recurse too far. The text may hold several values.
+pub fn check(text: &str, most: usize) -> Result<()> {
+    let (most, mut nesting, mut last_string) = (most.min(MOST_NESTING), Nesting::default(), 0..0);
+    for (offset, byte) in text.bytes().enumerate() {
+        let was_in_string = nesting.in_string;
+        nesting.pass(byte);
+        match (was_in_string, nesting.in_string) {
+            (true, true) => {}
+            (false, true) => last_string = offset..offset,
+            (true, false) => last_string.end = offset + 1,
+            _ if nesting.depth > most => return Err(too_deep(text, offset, most)),
+            _ if byte == b':' && is_reserved(&text[std::mem::take(&mut last_string)]) => {
+                let place = line_and_column(text, offset);
+                return Err(Error::invalid(format!("{place}: no key may start with `{RESERVED}`")));
             }
-            _ if in_string => {}
-            b':' if is_reserved(&text[std::mem::take(&mut string)]) => {
-                return Err(Error::invalid(format!(
-                    "{}: no key may start with `{RESERVED}`",
-                    line_and_column(text, offset)
-                )));
-            }
-            b'[' | b'{' if depth == nesting => return Err(too_deep(text, offset, nesting)),
-            b'[' | b'{' => depth += 1,
-            b']' | b'}' => depth = depth.saturating_sub(1),
             _ => {}
         }
     }

@@ -5,7 +5,7 @@ mod fuzzing;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use fuzzing::fuzz;
+pub use fuzzing::{fuzz_request, fuzz_text};
 use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
 use serde_json::{Value, json};
 

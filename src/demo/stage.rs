@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::scenario::Scenario;
 use crate::access::Tokens;
 use crate::client::{Call, Client, Credential, Trust, items};
-use crate::model::{Claims, Error, Owner, Result};
+use crate::model::{Claims, Error, Id, Owner, Result};
 use crate::server::{self, Gateway};
 
 /// How long the tokens of links and visitors last.
@@ -26,6 +26,18 @@ pub struct Site {
 pub struct Stage(pub IndexMap<String, Site>);
 
 impl Site {
+    /// On loopback, and without the environment, so that it never touches a real gateway's database.
+    pub async fn open(node: &Id, port: Option<u16>, folder: &Path) -> Result<(Self, Gateway)> {
+        let address = format!("127.0.0.1:{}", port.unwrap_or(0));
+        let flags = server::Options::augment_args(Command::new("demo")).mut_args(|flag| flag.env(None));
+        let flags = flags.try_get_matches_from(["demo", "--listen", &address, "--allow-private", "127.0.0.1"]);
+        let mut options =
+            server::Options::from_arg_matches(&flags.map_err(Error::internal)?).map_err(Error::internal)?;
+        (options.node_id, options.identity.data_dir) = (Some(node.clone()), folder.to_owned());
+        let gateway = Gateway::open(&options).await?;
+        Ok((Self { url: gateway.public_url.clone(), tokens: options.identity.tokens(false)?.into() }, gateway))
+    }
+
     pub fn client(&self, name: &Owner, claims: Claims) -> Result<Client> {
         Client::new(&self.url, Credential::Key(Arc::clone(&self.tokens), name.clone(), claims), &Trust::default())
     }
@@ -36,18 +48,11 @@ impl Stage {
     pub async fn open(scenario: &Scenario, port: Option<u16>, folder: &Path) -> Result<(Self, Vec<Gateway>)> {
         let (mut sites, mut gateways, lone) = (IndexMap::new(), Vec::new(), ["demo".parse()?]);
         for node in if scenario.gateways.is_empty() { &lone[..] } else { &scenario.gateways } {
-            let address = format!("127.0.0.1:{}", port.filter(|_| sites.is_empty()).unwrap_or(0));
-            // Without the environment, so that a demo never touches a real gateway's database.
-            let flags = server::Options::augment_args(Command::new("demo")).mut_args(|flag| flag.env(None));
-            let flags = flags.try_get_matches_from(["demo", "--listen", &address, "--allow-private", "127.0.0.1"]);
-            let mut options =
-                server::Options::from_arg_matches(&flags.map_err(Error::internal)?).map_err(Error::internal)?;
-            options.node_id = Some(node.clone());
-            options.identity.data_dir =
-                if sites.is_empty() { folder.to_owned() } else { folder.join(format!("node-{node}")) };
-            let gateway = Gateway::open(&options).await?;
-            let tokens = options.identity.tokens(false)?.into();
-            sites.insert(node.to_string(), Site { url: gateway.public_url.clone(), tokens });
+            let (site, gateway) = match sites.is_empty() {
+                true => Site::open(node, port, folder).await?,
+                false => Site::open(node, None, &folder.join(format!("node-{node}"))).await?,
+            };
+            sites.insert(node.to_string(), site);
             gateways.push(gateway);
         }
         Ok((Self(sites), gateways))

@@ -35,6 +35,15 @@ pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
     Ok(text)
 }
 
+/// The length of its byte order mark, if a text that starts with these three bytes can be cut at ASCII signs and decoded in pieces.
+pub fn can_be_cut(media_type: &str, start: &[u8]) -> Option<usize> {
+    let is_declared_otherwise = charset(media_type).is_some_and(|label| Encoding::for_label(&label) != Some(UTF_8));
+    match Encoding::for_bom(start) {
+        Some((encoding, mark)) => (encoding == UTF_8).then_some(mark),
+        None => (!is_declared_otherwise && !start.contains(&0)).then_some(0),
+    }
+}
+
 /// The media type as it holds once the text is decoded.
 pub fn without_charset(media_type: &str) -> String {
     let parameters = media_type.split(';').skip(1).map(str::trim);
@@ -48,6 +57,11 @@ pub fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
+fn charset(media_type: &str) -> Option<Vec<u8>> {
+    let mime = media_type.contains(';').then(|| media::parse(media_type).ok())??;
+    Some(mime.get_param(mime::CHARSET)?.as_str().into())
+}
+
 fn declared_encoding(content: &Content) -> Result<&'static Encoding> {
     // UTF-16 without a mark shows in the zero byte of its first character, whatever the header says.
     match content.bytes[..] {
@@ -55,9 +69,8 @@ fn declared_encoding(content: &Content) -> Result<&'static Encoding> {
         [1..=127, 0, _, 0, ..] => return Ok(UTF_16LE),
         _ => {}
     }
-    let mime = content.media_type.contains(';').then(|| media::parse(&content.media_type).ok()).flatten();
-    let charset = mime.as_ref().and_then(|mime| Some(mime.get_param(mime::CHARSET)?.as_str().as_bytes()));
-    let Some(label) = charset.or_else(|| Some(xml_encoding(&content.bytes)?.1)) else {
+    let charset = charset(&content.media_type);
+    let Some(label) = charset.as_deref().or_else(|| Some(xml_encoding(&content.bytes)?.1)) else {
         // XML has its own rule.
         let is_western = !content.media_type.to_ascii_lowercase().contains("xml") && is_western(&content.bytes);
         return Ok(if is_western { WINDOWS_1252 } else { UTF_8 });
@@ -77,8 +90,10 @@ fn declared_encoding(content: &Content) -> Result<&'static Encoding> {
 /// of high bytes, and those of central Europe in signs amid letters.
 fn is_western(bytes: &[u8]) -> bool {
     static OTHER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u)[\x00\x81\x8D\x8F\x90\x9D]|[\xC0-\xFF]{4}|[A-Za-z][\xA1\xA3\xA5\xB1\xB3\xB6\xB9\xBC\xBE\xBF][A-Za-z]")
-            .expect("a valid pattern")
+        let (letter, sign) = (r"[A-Za-z\xE0-\xFF]", r"[\xA1\xA3\xA5\xB1\xB3\xB6\xB9\xBC\xBE\xBF]");
+        let marks =
+            format!(r"[\x00\x81\x8D\x8F\x90\x9D]|[\xC0-\xFF]{{4}}|{letter}{sign}{letter}|[a-z]\x9F|\xA3[\xE0-\xFF]");
+        Regex::new(&format!("(?-u){marks}")).expect("a valid pattern")
     });
     !bytes.is_ascii() && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii()) && !OTHER.is_match(bytes)
 }
@@ -124,7 +139,7 @@ mod tests {
     #[test]
     fn undeclared_text_is_windows_1252_only_if_it_reads_as_that() {
         assert_eq!(decoded("text/csv", b"Troms\xF8;5 \x80;P\xE4\xE4ty").unwrap(), "Tromsø;5 €;Pääty");
-        for other in [&b"\xCC\xEE\xF1\xEA\xE2\xE0"[..], b"Wroc\xB3aw", b"Bod\xC3\xB8 Troms\xF8"] {
+        for other in [&b"\xCC\xEE\xF1\xEA\xE2\xE0"[..], b"Wroc\xB3aw", b"\xA3\xF3d\x9F", b"Bod\xC3\xB8 Troms\xF8"] {
             assert!(decoded("text/csv", other).unwrap_err().detail.contains("charset="));
         }
         assert!(decoded("application/xml", b"<a>\xF8</a>").is_err());

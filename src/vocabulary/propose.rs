@@ -1,5 +1,6 @@
 //! A first JSON Schema, from sample records or from a table's columns, for a person to refine.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -20,7 +21,24 @@ pub struct Column {
 pub fn propose_from_rows(rows: &[Row]) -> Result<Value> {
     let first = rows.first().ok_or_else(|| Error::invalid("there is no record to propose a vocabulary from"))?;
     let samples = Samples { are_text: !matches!(first.origin, Origin::Json), count: rows.len() };
-    Ok(document(samples.object(&rows.iter().map(|row| &row.fields).collect::<Vec<_>>())))
+    let records: Vec<_> = rows.iter().map(plainly_spelt).collect();
+    Ok(document(samples.object(&records.iter().map(|record| &**record).collect::<Vec<_>>())))
+}
+
+/// A table's cells as a vocabulary of the right types would read them.
+fn plainly_spelt(row: &Row) -> Cow<'_, Record> {
+    let Origin::Csv(habits) = &row.origin else { return Cow::Borrowed(&row.fields) };
+    let respelt = |name: &String, cell: &str| {
+        let habit = habits.get(name)?;
+        let truth = ["true", "false"].into_iter().find(|word| cell.eq_ignore_ascii_case(word)).map(str::to_owned);
+        // With spaces or a plus, it may well be a telephone's.
+        let number = habit.number(cell, false).ok().flatten().filter(|_| cell.contains([',', '.']));
+        truth.or(number).or_else(|| habit.time(cell).ok()?)
+    };
+    let cells = row.fields.iter().map(|(name, cell)| {
+        (name.clone(), cell.as_str().and_then(|text| respelt(name, text)).map_or_else(|| cell.clone(), Value::from))
+    });
+    Cow::Owned(cells.collect())
 }
 
 pub fn propose_from_columns(columns: &[Column]) -> Value {

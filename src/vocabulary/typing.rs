@@ -50,6 +50,9 @@ fn by_path(columns: Record, outline: &Outline, habits: &Habits) -> Result<Record
             Some((first, outline.shape_of(field)?, rest))
         });
         match (spelling(shape, name), nested) {
+            (Some((known, _)), _) if habit.has_namesake && known != name => {
+                return Err(Error::invalid(format!("it and another column are both the field `{known}`; rename one")));
+            }
             (Some((known, field)), _)
                 if outline.shape_of(field).is_some_and(|shape| shape.fields.contains_key(TEXT))
                     && !known.contains('.') =>

@@ -1,6 +1,6 @@
 //! Files as people and their programs save them, and connections that go quiet.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 
 use crate::client::Shell;
@@ -61,8 +61,22 @@ fn what_can_be_read_in_two_ways_is_refused_with_both() {
     publish(b"Town\nBergen, Norway\nVisby, Sweden\n").refused(422, "below a title");
     publish(b"Price\n19,5\n\n20,5\n").refused(422, "2 cells");
     publish(b"Town\n\xCC\xEE\xF1\xEA\xE2\xE0\n").refused(400, "charset=");
-    publish(b"Town;Price\nA;1.234\nB;0,5\n").is(202);
-    assert_eq!(user.got("c", "/data/Price"), json!([1234, 0.5]));
+    publish(b"Town,price,Price\nA,1,2\n").refused(422, "`price`: it and another column are both the field `Price`");
+    publish(b"Town;Price\nA;1,5\nB;2\nTotal:;3,5\n").refused(422, "row 3 (line 4): it is the total");
+    publish(b"Town;Price\nA;1.234\nB;0,5\nTotal;2\n").is(202);
+    assert_eq!(user.got("c", "/data/Price"), json!([1234, 0.5, 2]));
+}
+
+#[test]
+fn a_vocabulary_is_proposed_with_the_types_that_a_table_spells_in_its_own_way() {
+    let gateway = Gateway::start();
+    let table =
+        "Price;Open;Day;Phone;Zip\n1.019,5;TRUE;25.03.2024;555 123 456;0150\n7;FALSE;1.4.2024;555 123 457;0151\n";
+    let proposed = gateway.admin().send("POST", "/v1/admin/vocabulary-proposals", CSV, table).ok();
+    let day = json!({"type": "string", "format": "date"});
+    let expected =
+        record(json!({"Price": "number", "Open": "boolean", "Day": day, "Phone": "string", "Zip": "string"}));
+    assert_eq!(proposed["schema"]["properties"], expected["properties"]);
 }
 
 #[test]
@@ -131,4 +145,15 @@ fn a_quiet_connection_is_closed_and_a_waiting_pull_is_not() {
     connections
         .into_iter()
         .for_each(|mut connection| _ = connection.read_to_end(&mut Vec::new()).expect("it is closed"));
+}
+
+#[test]
+fn a_connection_that_leaves_its_answers_unread_is_closed() {
+    let gateway = Gateway::with(&["--idle-timeout", "PT1S"]);
+    let mut connection = TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
+    connection.set_write_timeout(Some(std::time::Duration::from_secs(1))).unwrap();
+    // There is always a next request, so only the writing can time out.
+    let requests = "GET /openapi.json HTTP/1.1\r\nHost: a\r\n\r\n".repeat(10);
+    let is_closed = |error: &std::io::Error| matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe);
+    eventually("the gateway to hang up", || connection.write_all(requests.as_bytes()).err().filter(is_closed));
 }

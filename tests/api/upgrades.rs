@@ -1,7 +1,8 @@
-//! Databases of other versions. Those in `fixtures/` never change: each release that adds a migration adds one, with `WRITE_FIXTURE=NAME`.
+//! Databases of other versions. Those in `fixtures/` never change: a release that adds a migration adds one of each kind,
+//! by running these tests with `WRITE_FIXTURE=NAME` on SQLite and on Postgres.
 
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
@@ -94,29 +95,30 @@ fn assert_within(old: &Value, new: &Value, path: &str) {
     }
 }
 
+/// Those of the kind of database that the tests run on.
+fn folder() -> PathBuf {
+    Path::new(FIXTURES).join(if Database::server().is_some() { "postgres" } else { "sqlite" })
+}
+
 fn write_fixture(file: &Path) {
-    let mut gateway = Gateway::on_sqlite(&[], &FLAGS);
+    let mut gateway = Gateway::with(&FLAGS);
     fill(&gateway);
-    gateway.kill();
-    Database::run(&format!("sqlite://{}", gateway.sqlite_file().display()), "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-        .unwrap();
-    let (bytes, mut packed) =
-        (std::fs::read(gateway.sqlite_file()).unwrap(), GzEncoder::new(Vec::new(), Compression::best()));
-    packed.write_all(&bytes).unwrap();
-    std::fs::write(file.with_extension("sqlite.gz"), packed.finish().unwrap()).unwrap();
+    let mut packed = GzEncoder::new(Vec::new(), Compression::best());
+    packed.write_all(&gateway.dump()).unwrap();
+    std::fs::write(file.with_extension("gz"), packed.finish().unwrap()).unwrap();
     std::fs::write(file.with_extension("json"), format!("{:#}\n", contents(&gateway.twin().officer()))).unwrap();
 }
 
 #[test]
 fn each_kept_database_opens_whole_and_goes_on() {
-    std::env::var_os("WRITE_FIXTURE").into_iter().for_each(|name| write_fixture(&Path::new(FIXTURES).join(name)));
-    let files = std::fs::read_dir(FIXTURES).unwrap().map(|entry| entry.unwrap().path());
+    std::env::var_os("WRITE_FIXTURE").into_iter().for_each(|name| write_fixture(&folder().join(name)));
+    let files = std::fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().path());
     let files: Vec<_> = files.filter(|file| file.extension().is_some_and(|it| it == "json")).collect();
     assert!(!files.is_empty());
     for file in files {
         let mut bytes = Vec::new();
-        GzDecoder::new(std::fs::File::open(file.with_extension("sqlite.gz")).unwrap()).read_to_end(&mut bytes).unwrap();
-        let gateway = Gateway::on_sqlite(&bytes, &FLAGS);
+        GzDecoder::new(std::fs::File::open(file.with_extension("gz")).unwrap()).read_to_end(&mut bytes).unwrap();
+        let gateway = Gateway::restored(&bytes, &FLAGS);
         let officer = gateway.officer();
         assert_within(
             &std::fs::read_to_string(&file).unwrap().parse().unwrap(),
@@ -130,14 +132,11 @@ fn each_kept_database_opens_whole_and_goes_on() {
 
 #[test]
 fn a_database_of_a_later_version_is_refused() {
-    let mut gateway = Gateway::on_sqlite(&[], &[]);
+    let mut gateway = Gateway::start();
     gateway.kill();
-    let later = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) VALUES (9999, '', 1, x'00', 0)";
-    Database::run(&format!("sqlite://{}", gateway.sqlite_file().display()), later).unwrap();
-    let run = command()
-        .args(["serve", "--listen", "127.0.0.1:0", "--data-dir"])
-        .arg(gateway.sqlite_file().parent().unwrap())
-        .output()
-        .unwrap();
+    let later = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time) \
+        SELECT 9999, description, success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
+    Database::run(&gateway.database_url(), later).unwrap();
+    let run = gateway.serving().output().unwrap();
     assert!(!run.status.success() && String::from_utf8_lossy(&run.stderr).contains("written by a later version"));
 }

@@ -14,7 +14,8 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
-use self::rows::{Frame, Opened, Row, Rows, unreadable};
+use self::rows::{Frame, Row, unreadable};
+pub use self::rows::{Opened, Rows};
 use super::{Call, Client, Name, Patience, items};
 use crate::formats::{Format, text};
 use crate::model::{Content, Error, ErrorKind, Id, Result};
@@ -80,11 +81,9 @@ fn cut(Input { media_type, mut reader, .. }: Input, in_rows: bool, send: impl Fn
     let has_rows = in_rows && matches!(format, Format::Csv | Format::Json | Format::JsonLines | Format::GeoJson);
     let mut start = Vec::new();
     reader.by_ref().take(3).read_to_end(&mut start).map_err(unreadable)?;
-    // UTF-16 shows in its mark or in a zero byte. Only UTF-8 can be cut as it comes, so the rest is decoded first.
-    let is_utf8 = !start.iter().any(|byte| matches!(byte, 0 | 0xFE | 0xFF))
-        && !media_type.to_lowercase().replace("charset=utf-8", "").contains("charset=");
-    let input: Box<dyn BufRead> = if has_rows && is_utf8 {
-        start.drain(..if start == "\u{feff}".as_bytes() { start.len() } else { 0 });
+    // What cannot be cut as it comes is decoded first.
+    let input: Box<dyn BufRead> = if has_rows && let Some(mark) = text::can_be_cut(&media_type, &start) {
+        start.drain(..mark);
         // One more read, so that the first look shows a table's title together with its header.
         let mut more = vec![0; 60 << 10];
         let count = reader.read(&mut more).map_err(unreadable)?;
@@ -190,8 +189,7 @@ impl Publisher<'_> {
                 refused(Refusal { row: first.number, line: first.line, reason })?;
                 continue;
             }
-            let texts: Vec<_> = part.iter().flat_map(|row| row.bytes.as_deref()).collect();
-            let body = Content::new(media_type, [&frame.head[..], &texts.join(frame.between), frame.tail].concat());
+            let body = Content::new(media_type, frame.round(part.iter().flat_map(|row| row.bytes.as_deref())));
             let Err(error) = self.send(body, format!("{key}:{}-{}", first.number, last.number)).await else {
                 self.tally.settled = last.number;
                 continue;

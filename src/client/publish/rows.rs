@@ -2,9 +2,9 @@
 
 use std::io::{self, BufRead};
 
-use crate::formats::records::Heading;
+use crate::formats::records::{Heading, Mark, Quoting};
 use crate::formats::{Format, text};
-use crate::json;
+use crate::json::{self, Nesting};
 use crate::model::{Content, Error, Result};
 
 /// Beyond this, a quote or a bracket has surely been left open.
@@ -24,9 +24,9 @@ pub struct Row {
 /// What makes a body of some rows.
 #[derive(Clone, Default)]
 pub struct Frame {
-    pub head: Vec<u8>,
-    pub between: &'static [u8],
-    pub tail: &'static [u8],
+    head: Vec<u8>,
+    between: &'static [u8],
+    tail: &'static [u8],
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,29 +61,9 @@ pub fn unreadable(error: io::Error) -> Error {
     Error::invalid(format!("it cannot be read: {error}"))
 }
 
-/// Follows strings and brackets through JSON.
-#[derive(Default)]
-struct Nesting {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-}
-
-impl Nesting {
-    fn is_outside(&self) -> bool {
-        self.depth == 0 && !self.in_string
-    }
-
-    fn pass(&mut self, byte: u8) {
-        match byte {
-            _ if self.escaped => self.escaped = false,
-            b'\\' => self.escaped = self.in_string,
-            b'"' => self.in_string = !self.in_string,
-            _ if self.in_string => {}
-            b'[' | b'{' => self.depth += 1,
-            b']' | b'}' => self.depth = self.depth.saturating_sub(1),
-            _ => {}
-        }
+impl Frame {
+    pub fn round<'a>(&self, rows: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+        [&self.head[..], &rows.collect::<Vec<_>>().join(self.between), self.tail].concat()
     }
 }
 
@@ -177,30 +157,22 @@ impl<R: BufRead> Rows<R> {
         let is_filled = |cell: &[u8]| usize::from(!String::from_utf8_lossy(cell).trim().is_empty());
         while self.peek()?.is_some() {
             let (line, mut row, mut cell, mut filled) = (self.line, Vec::new(), Vec::new(), 0);
-            let (mut is_quoted, mut may_open) = (false, true);
+            let mut quoting = Quoting::default();
             while let Some(byte) = self.take(&mut row)? {
-                match byte {
-                    b'"' if is_quoted => (is_quoted, may_open) = (false, true),
-                    // Of two quotes in a quoted cell, the first closes it and the second opens it again.
-                    b'"' if may_open => {
-                        cell.extend(row.ends_with(b"\"\"").then_some(byte));
-                        is_quoted = true;
+                match quoting.pass(byte, delimiters) {
+                    Mark::Text => cell.push(byte),
+                    Mark::Quote => {}
+                    Mark::CellEnd => {
+                        filled += is_filled(&cell);
+                        cell.clear();
                     }
-                    b'\r' | b'\n' if !is_quoted => {
+                    Mark::RowEnd => {
                         row.pop();
                         break;
                     }
-                    _ if !is_quoted && delimiters.contains(&byte) => {
-                        (filled, may_open) = (filled + is_filled(&cell), true);
-                        cell.clear();
-                    }
-                    _ => {
-                        cell.push(byte);
-                        may_open = false;
-                    }
                 }
             }
-            if is_quoted {
+            if quoting == Quoting::Quoted {
                 return Err(Error::unreadable(format!(
                     "line {line}: not valid CSV: a quote in this row is not closed"
                 )));

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use ::csv::{ReaderBuilder, StringRecord};
+use hashbrown::HashMap;
 use indexmap::IndexSet;
 
-use super::{Habits, Heading, Origin, Record, Row, check_count};
+use super::{Habit, Habits, Heading, Origin, Quoting, Record, Row, check_count};
 use crate::model::{Error, Limits, Result, excerpt, line_and_column};
 
 pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
@@ -29,7 +30,7 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
         return Err(Error::invalid(format!("the CSV's header has `{}` twice", excerpt(name, 60))));
     }
     let (mut rows, mut allowance) = (Vec::new(), crate::formats::rdf::swelling_allowance(text));
-    let mut habits = vec![super::Habit::default(); header.len()];
+    let mut habits = vec![Habit::default(); header.len()];
     for (index, cells) in lines.enumerate() {
         check_count(index, limits)?;
         let mut cells = cells.map_err(unreadable)?;
@@ -51,8 +52,15 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
         habits.iter_mut().zip(&cells).for_each(|(habit, cell)| habit.learn(cell));
         rows.push((row, place));
     }
-    habits.iter_mut().for_each(|habit| habit.has_semicolons = delimiter == b';');
+    let mut spellings = HashMap::<_, usize>::new();
+    header.iter().for_each(|name| *spellings.entry(name.to_lowercase()).or_default() += 1);
+    for (habit, name) in habits.iter_mut().zip(&header) {
+        (habit.has_semicolons, habit.has_namesake) = (delimiter == b';', spellings[&name.to_lowercase()] > 1);
+    }
     let habits = Arc::new(header.iter().map(str::to_owned).zip(habits).collect::<Habits>());
+    if let Some(((_, place), _)) = rows.split_last().filter(|((last, _), above)| is_total(last, above, &habits)) {
+        return Err(Error::invalid("it is the total of the rows above, and no record; take it out").within(place));
+    }
     Ok(rows
         .into_iter()
         .map(|(fields, place)| Row { fields, origin: Origin::Csv(Arc::clone(&habits)), place: Some(place) })
@@ -61,23 +69,34 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
 
 /// The reader would take the rest of the file for the cell.
 fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
-    let (mut opened, mut previous) = (None, b'\n');
-    let mut may_reopen = false;
+    let (mut quoting, mut cell_start) = (Quoting::default(), 0);
     for (offset, byte) in text.bytes().enumerate() {
-        let was_open = opened.is_some();
-        if byte == b'"' {
-            let starts_cell = may_reopen || [delimiter, b'\n', b'\r'].contains(&previous);
-            opened = (!was_open && starts_cell).then_some(offset);
+        if quoting == Quoting::AtCellStart {
+            cell_start = offset;
         }
-        (may_reopen, previous) = (was_open && opened.is_none(), byte);
+        quoting.pass(byte, &[delimiter]);
     }
-    match opened {
-        Some(offset) => Err(Error::unreadable(format!(
-            "{}: not valid CSV: this quote is not closed",
-            line_and_column(text, offset)
-        ))),
-        None => Ok(()),
+    if quoting == Quoting::Quoted {
+        let place = line_and_column(text, cell_start);
+        return Err(Error::unreadable(format!("{place}: not valid CSV: this quote is not closed")));
     }
+    Ok(())
+}
+
+/// A spreadsheet's last row may be no record, and would pass for one. Its label alone is not enough, as `Total` is a name too.
+fn is_total(last: &Record, above: &[(Record, String)], habits: &Habits) -> bool {
+    let number =
+        |row: &Record, name: &str| habits.get(name)?.number(row.get(name)?.as_str()?, false).ok()??.parse::<f64>().ok();
+    let is_label = |cell: &str| {
+        let word = cell.trim().trim_end_matches(':');
+        ["total", "totals", "grand total", "sum"].iter().any(|label| word.eq_ignore_ascii_case(label))
+    };
+    let is_sum = |name: &String| {
+        let sum: f64 = above.iter().filter_map(|(row, _)| number(row, name)).sum();
+        number(last, name).is_some_and(|total| total != 0.0 && (total - sum).abs() <= 1e-4 * total.abs())
+    };
+    let mut texts = last.iter().filter(|(name, _)| number(last, name).is_none()).flat_map(|(_, cell)| cell.as_str());
+    above.len() > 1 && texts.next().is_some_and(is_label) && texts.next().is_none() && last.keys().any(is_sum)
 }
 
 fn row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Record> {

@@ -3,6 +3,7 @@
 pub mod cloud_events;
 mod csv;
 mod heading;
+mod quoting;
 mod spelling;
 mod wrapper;
 mod xml;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use heading::Heading;
+pub use quoting::{Mark, Quoting};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 pub use spelling::{Habit, truth};
@@ -52,6 +54,9 @@ impl Row {
         check_numbers(&value)?;
         match value {
             Value::Object(fields) => Ok(Self { fields, origin: Origin::Json, place: None }),
+            Value::Array(_) => Err(Error::invalid(
+                "a record must be a JSON object, and this is a list; send one list of records as application/json",
+            )),
             _ => Err(Error::invalid("a record must be a JSON object")),
         }
     }

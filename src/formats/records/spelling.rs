@@ -30,6 +30,8 @@ pub struct Habit {
     orders: [bool; 2],
     /// The table has semicolons, as it does where a point stands between thousands.
     pub(super) has_semicolons: bool,
+    /// Another column's name differs from its own only in letter case.
+    pub has_namesake: bool,
 }
 
 type Readings = [Option<String>; 2];

@@ -10,8 +10,12 @@ pub struct Database {
 }
 
 impl Database {
+    pub fn server() -> Option<String> {
+        std::env::var("TEST_DATABASE_URL").ok().filter(|url| !url.is_empty())
+    }
+
     pub fn create() -> Option<Self> {
-        let server = std::env::var("TEST_DATABASE_URL").ok().filter(|url| !url.is_empty())?;
+        let server = Self::server()?;
         let database = Self { server, name: format!("infod_test_{}", uuid::Uuid::new_v4().simple()) };
         Self::run(&database.server, &format!("CREATE DATABASE {}", database.name)).expect("TEST_DATABASE_URL");
         Some(database)

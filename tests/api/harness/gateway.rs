@@ -28,6 +28,16 @@ struct Storage {
     database: Option<Database>,
 }
 
+impl Storage {
+    fn serving(&self) -> Command {
+        let mut command = command();
+        command.args(["serve", "--listen", "127.0.0.1:0", "--jwt-secret", SECRET]);
+        command.arg("--data-dir").arg(self.folder.path().join("data"));
+        command.args(self.database.iter().flat_map(|database| ["--database-url".to_owned(), database.url()]));
+        command
+    }
+}
+
 pub struct Gateway {
     pub url: String,
     process: Child,
@@ -46,16 +56,42 @@ impl Gateway {
         Self::on(Arc::new(storage), flags.iter().map(|flag| flag.to_string()).collect())
     }
 
-    /// On a file with these bytes, whatever `TEST_DATABASE_URL` says.
-    pub fn on_sqlite(bytes: &[u8], flags: &[&str]) -> Self {
-        let storage = Storage { folder: tempfile::tempdir().unwrap(), database: None };
-        fs::create_dir(storage.folder.path().join("data")).unwrap();
-        fs::write(storage.folder.path().join(SQLITE_FILE), bytes).unwrap();
+    /// On what [`Self::dump`] gave.
+    pub fn restored(dump: &[u8], flags: &[&str]) -> Self {
+        let storage = Storage { folder: tempfile::tempdir().unwrap(), database: Database::create() };
+        match &storage.database {
+            Some(database) => Database::run(&database.url(), std::str::from_utf8(dump).unwrap()).unwrap(),
+            None => {
+                fs::create_dir(storage.folder.path().join("data")).unwrap();
+                fs::write(storage.folder.path().join(SQLITE_FILE), dump).unwrap();
+            }
+        }
         Self::on(Arc::new(storage), flags.iter().map(|flag| flag.to_string()).collect())
     }
 
-    pub fn sqlite_file(&self) -> PathBuf {
-        self.storage.folder.path().join(SQLITE_FILE)
+    /// Ends it, and gives SQLite's file or the statements of `pg_dump`.
+    pub fn dump(&mut self) -> Vec<u8> {
+        self.kill();
+        let Some(database) = &self.storage.database else {
+            Database::run(&self.database_url(), "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+            return fs::read(self.storage.folder.path().join(SQLITE_FILE)).unwrap();
+        };
+        let dump = Command::new("pg_dump").args(["--inserts", "--no-owner", &database.url()]).output().unwrap();
+        assert!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
+        // These are for psql alone.
+        let is_command = |line: &&str| line.starts_with("\\restrict") || line.starts_with("\\unrestrict");
+        let text = String::from_utf8(dump.stdout).unwrap();
+        text.split_inclusive('\n').filter(|line| !is_command(line)).collect::<String>().into()
+    }
+
+    pub fn database_url(&self) -> String {
+        let of_file = || format!("sqlite://{}", self.storage.folder.path().join(SQLITE_FILE).display());
+        self.storage.database.as_ref().map_or_else(of_file, Database::url)
+    }
+
+    /// The command that starts another on the same database.
+    pub fn serving(&self) -> Command {
+        self.storage.serving()
     }
 
     /// May post to loopback, and retries soon.
@@ -70,11 +106,8 @@ impl Gateway {
 
     fn on(storage: Arc<Storage>, flags: Vec<String>) -> Self {
         let log = storage.folder.path().join(format!("{}.log", uuid::Uuid::new_v4()));
-        let mut command = command();
-        command.args(["serve", "--listen", "127.0.0.1:0", "--jwt-secret", SECRET]).args(&flags);
-        command.arg("--data-dir").arg(storage.folder.path().join("data"));
-        command.args(storage.database.iter().flat_map(|database| ["--database-url".to_owned(), database.url()]));
-        let mut process = command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let mut process =
+            storage.serving().args(&flags).stdout(Stdio::piped()).stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut banner = String::new();
         BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut banner).unwrap();
         let url = banner.trim().rsplit(' ').next().unwrap().to_owned();

@@ -1,11 +1,14 @@
-//! One way in for a fuzzer to all the parsers and translators.
+//! The parsers and translators, without a gateway round them.
 
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use super::{Core, Entry, LIMITS, SOURCE, Sent};
-use crate::formats::{stanag, text};
+use super::head_and_rest;
+use crate::bench::{Core, Entry, LIMITS, SOURCE, Sent};
+use crate::client::publish::{Opened, Rows};
+use crate::client::yaml;
+use crate::formats::{Format, records, stanag, text};
 use crate::model::{Content, ErrorKind, Kind, Result};
 
 const KNOWLEDGE: &str = "<urn:Truck> <http://www.w3.org/2000/01/rdf-schema#subClassOf> <urn:Vehicle> .";
@@ -48,7 +51,34 @@ fn with(entry: Entry) -> Result<()> {
     core.publish(&Sent::new("text/turtle", None, "<urn:x> a <urn:Truck> ; <urn:n> 3, 'x'@en .".to_owned())?).map(drop)
 }
 
-fn read(kind: &str, bytes: &[u8]) -> Result<()> {
+/// What the gateway reads whole, it must read the same as the command cuts and frames it.
+fn cut(media_type: &str, text: &str) -> Result<()> {
+    let format = Format::of(media_type)?;
+    let records_of = |bytes: Vec<u8>| {
+        let rows = records::read(&Content::new(media_type, bytes), format, &LIMITS)?.unwrap_or_default();
+        Ok::<Vec<_>, crate::model::Error>(rows.into_iter().map(|row| row.fields).collect())
+    };
+    let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format)? else { return Ok(()) };
+    let mut texts = Vec::new();
+    while let Some(row) = rows.next_row()? {
+        texts.push(row.bytes?);
+    }
+    let (whole, framed) = (records_of(text.into())?, records_of(rows.frame.round(texts.iter().map(Vec::as_slice)))?);
+    assert_eq!(whole, framed);
+    Ok(())
+}
+
+/// What is read must be written so that it reads the same.
+fn manifest(text: &str) -> Result<()> {
+    let read = |text: &str| yaml::read(text, &|_| Ok(Value::Null));
+    for yaml::Document { value, .. } in read(text)? {
+        let again: Vec<_> = read(&yaml::write(&value))?.into_iter().map(|document| document.value).collect();
+        assert_eq!(again, [value]);
+    }
+    Ok(())
+}
+
+pub(super) fn read(kind: &str, bytes: &[u8]) -> Result<()> {
     let content = Content::new("text/plain", bytes.to_vec());
     let text = || text::decode(&content).map(String::from);
     let subscription = |mut fields: Value| {
@@ -63,7 +93,13 @@ fn read(kind: &str, bytes: &[u8]) -> Result<()> {
         "composition" => with(Entry::composition("o", "PT1M", &text()?)),
         "rule" => Core::new(vec![Entry::document("r".to_owned(), "application/sparql-query", text()?)]).map(drop),
         "xsd" => with(vocabulary("xsd", text()?.into())),
-        "yaml" => crate::client::yaml::read(&text()?, &|_| Ok(Value::Null)).map(drop),
+        "yaml" => manifest(&text()?),
+        "cut csv" => cut("text/csv", &text()?),
+        "cut json" => cut("application/json", &text()?),
+        "cut ndjson" => cut("application/x-ndjson", &text()?),
+        "cut geojson" => cut("application/geo+json", &text()?),
+        "knowledge" => Core::new(vec![Entry::document("k".to_owned(), "text/turtle", text()?)]).map(drop),
+        "json-schema" => with(vocabulary("json-schema", crate::json::parse(&text()?, LIMITS.nesting)?)),
         "label" => stanag::read_label(&text()?, LIMITS.nesting).map(drop),
         media_type => {
             let (mut core, mut sent) = (CORE.clone(), Sent::new(media_type, None, String::new())?);
@@ -76,31 +112,10 @@ fn read(kind: &str, bytes: &[u8]) -> Result<()> {
     }
 }
 
-/// The first line says what the rest is: a field of a subscription, another kind of text, or an event's media type.
-///
-/// # Panics
-///
-/// Where a gateway would, or would answer 500.
-pub fn fuzz(input: &[u8]) {
-    let (kind, rest) = input.split_at(input.iter().position(|byte| *byte == b'\n').unwrap_or(0));
-    if let Err(error) = read(&String::from_utf8_lossy(kind), rest.get(1..).unwrap_or_default()) {
+/// The first line names a field of a subscription, another kind of text, or an event's media type.
+pub fn fuzz_text(input: &[u8]) {
+    let (kind, rest) = head_and_rest(input);
+    if let Err(error) = read(&kind, rest) {
         assert!(error.kind != ErrorKind::Internal, "{error}");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_seed_is_read_and_each_finding_is_refused() {
-        for file in
-            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.ci/fuzz/seeds")).unwrap().map(Result::unwrap)
-        {
-            let (input, name) = (std::fs::read(file.path()).unwrap(), file.file_name().into_string().unwrap());
-            let (kind, rest) = input.split_at(input.iter().position(|byte| *byte == b'\n').unwrap());
-            let outcome = read(std::str::from_utf8(kind).unwrap(), &rest[1..]);
-            assert_eq!(outcome.is_err(), name.starts_with("refused"), "{name}: {outcome:?}");
-        }
     }
 }

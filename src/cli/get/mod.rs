@@ -1,0 +1,166 @@
+//! `infod get`: lists as tables, and single things in full.
+
+mod tables;
+
+use clap::Args;
+use serde_json::json;
+
+use super::arguments::{given, time_or_duration};
+use super::output::{Exit, Output};
+use crate::client::{Call, Client, KINDS, Name, kind_named, list_path, mask_secrets, yaml};
+use crate::formats::text;
+use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, nearest, now, parse_start};
+
+#[derive(Args)]
+pub struct Get {
+    /// knowledge, vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries,
+    /// principals, peers, node, routes, audit or whoami; dead-letters, attempts or queue, with a consumer's id; demand, with a data source's; or event, with its id
+    #[arg(value_name = "KIND")]
+    what: String,
+    /// Show this one in full
+    #[arg(value_name = "ID")]
+    id: Option<String>,
+    /// List no more than this many
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Only this owner's entries or routes
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// Only the routes of this subscription
+    #[arg(long, value_name = "ID")]
+    subscription: Option<String>,
+    /// Only the routes from this data source
+    #[arg(long, value_name = "ID")]
+    source: Option<String>,
+    /// Only the routes to this consumer; or the consumer that an event was sent to
+    #[arg(long, value_name = "ID")]
+    consumer: Option<String>,
+    /// Only the audit log's lines of this caller
+    #[arg(long, value_name = "NAME")]
+    who: Option<String>,
+    /// Only those of this action, such as refused
+    #[arg(long, value_name = "ACTION")]
+    action: Option<String>,
+    /// Only those about this target
+    #[arg(long, value_name = "TARGET")]
+    target: Option<String>,
+    /// Only those from this time on, or from this long ago
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    since: Option<String>,
+    /// Only those up to this time, or to this long ago
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    until: Option<String>,
+}
+
+fn moment(given: &str) -> Result<String> {
+    Ok(parse_start(&time_or_duration(given)?, now())?.to_string())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Entries(Kind),
+    Routes,
+    Audit,
+    DeadLetters,
+    Attempts,
+    Queue,
+    Demand,
+    Event,
+    Whoami,
+    Node,
+}
+
+const OTHER_SUBJECTS: [(Subject, &[&str]); 9] = [
+    (Subject::Routes, &["routes", "route"]),
+    (Subject::Audit, &["audit"]),
+    (Subject::DeadLetters, &["dead-letters", "dead-letter", "deadletters", "dl"]),
+    (Subject::Attempts, &["attempts", "attempt"]),
+    (Subject::Queue, &["queue"]),
+    (Subject::Demand, &["demand"]),
+    (Subject::Event, &["event", "events"]),
+    (Subject::Whoami, &["whoami"]),
+    (Subject::Node, &["node"]),
+];
+
+impl Subject {
+    fn named(word: &str) -> Result<Self> {
+        let other = OTHER_SUBJECTS.iter().find(|(_, words)| words.contains(&word)).map(|(subject, _)| *subject);
+        other.or_else(|| kind_named(word).ok().map(Self::Entries)).ok_or_else(|| {
+            let known = KINDS.map(|(_, words)| words).into_iter().chain(OTHER_SUBJECTS.map(|(_, words)| words));
+            let cure = nearest(word, known.flatten().copied())
+                .map_or("`infod get --help` lists what is".to_owned(), |near| format!("did you mean `{near}`?"));
+            Error::invalid(format!("`{}` is nothing to get; {cure}", excerpt(word, 60)))
+        })
+    }
+
+    /// Where it is, and whether that is a list.
+    fn path(self, word: &str, id: Option<&str>) -> Result<(String, bool)> {
+        let of_consumer = |id, part: &str| Ok::<_, Error>(format!("{}/{part}", Name::new(Kind::Consumer, id)?.path()));
+        Ok(match (self, id) {
+            (Self::Entries(kind), None) => (list_path(kind).to_owned(), true),
+            (Self::Entries(kind), Some(id)) => (Name::new(kind, id)?.reading_path(), false),
+            (Self::Routes, None) => ("/v1/routes".to_owned(), true),
+            (Self::Audit, None) => ("/v1/admin/audit".to_owned(), true),
+            (Self::Whoami, None) => ("/v1/whoami".to_owned(), false),
+            (Self::Node, None) => ("/v1/admin/node".to_owned(), false),
+            (Self::DeadLetters, Some(id)) => (of_consumer(id, "dead-letters")?, true),
+            (Self::Attempts, Some(id)) => (of_consumer(id, "attempts")?, true),
+            (Self::Queue, Some(id)) => (of_consumer(id, "queue")?, false),
+            (Self::Demand, Some(id)) => (format!("{}/demand", Name::new(Kind::Source, id)?.path()), true),
+            (Self::Demand, None) => return Err(Error::invalid("give a data source's id after `demand`")),
+            (Self::Event, Some(id)) => (format!("/v1/events/{}", id.parse::<Id>()?), false),
+            (Self::Event, None) => {
+                return Err(Error::invalid("give an event's id; `infod query --since 1h` lists events"));
+            }
+            (_, None) => return Err(Error::invalid(format!("give a consumer's id after `{word}`"))),
+            (_, Some(_)) => {
+                return Err(Error::invalid(format!("`{word}` takes no id; --help lists the flags that narrow it")));
+            }
+        })
+    }
+}
+
+impl Get {
+    pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
+        let (word, id) = match (self.what.split_once('/'), &self.id) {
+            (Some((word, id)), None) => (word, Some(id)),
+            (_, id) => (self.what.as_str(), id.as_deref()),
+        };
+        let subject = Subject::named(word)?;
+        let (path, is_list) = subject.path(word, id)?;
+        // The gateway refuses those that the list does not have.
+        let call = Call::get(path).query(given([
+            ("owner", &self.owner),
+            ("subscription", &self.subscription),
+            ("source", &self.source),
+            ("consumer", &self.consumer),
+            ("who", &self.who),
+            ("action", &self.action),
+            ("target", &self.target),
+            ("since", &self.since),
+            ("until", &self.until),
+        ]));
+        if is_list {
+            return tables::list(subject, client.list(call, self.limit).await?, out).map(|()| Exit::Success);
+        }
+        let answer = match (client.send(&call).await, subject, id) {
+            (Err(error), Subject::Entries(kind), Some(id)) if error.kind == ErrorKind::NotFound => {
+                return Err(Name::new(kind, id)?.not_found());
+            }
+            (answer, ..) => answer?,
+        };
+        match (subject == Subject::Entries(Kind::Knowledge), out.wants_json) {
+            (true, true) => out.json(
+                &json!({"id": id, "media_type": answer.content.media_type, "document": text::decode(&answer.content)?}),
+            ),
+            (true, false) => out.page(&text::decode(&answer.content)?),
+            (false, true) => out.json(&answer.json()?),
+            (false, false) => {
+                let mut thing = answer.json()?;
+                mask_secrets(&mut thing, |_| "(shown by --json)");
+                out.page(&yaml::write(&thing))
+            }
+        }?;
+        Ok(Exit::Success)
+    }
+}
