@@ -40,6 +40,9 @@ def changed(name, text):
     for _ in range(CHANGES_EACH):
         alert, change = etree.fromstring(text), dice.choice(list(CHANGES))
         element = dice.choice(alert.xpath(".//*[namespace-uri() = namespace-uri(/*)]"))
+        # libxml2 has XSD 1.0. In 1.1, which is the gateway's, any text is an anyURI.
+        if change == "rewritten" and etree.QName(element).localname in ("web", "uri"):
+            continue
         what = f"{name}: {etree.QName(element).localname} {change}"
         CHANGES[change](element, dice)
         yield f"{what} {element.text!r:.40}", etree.tostring(alert)
@@ -68,7 +71,7 @@ class Verdicts(unittest.TestCase):
                     wrong.append(f"{name}: {status} {answer[:300]} {schemas[alert.tag].error_log.last_error}")
         print(f"{verdicts.count(True)} valid alerts and {verdicts.count(False)} invalid ones")
         self.assertGreater(min(verdicts.count(True), verdicts.count(False)), 100)
-        self.assertFalse(wrong, "\n".join(wrong))
+        assert not wrong, "\n".join(wrong)
 
 
 if __name__ == "__main__":
