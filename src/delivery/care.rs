@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::Delivery;
 use super::parcel::Packer;
-use super::pull::Queue;
+use super::queue::Queue;
 use crate::access::{Cleared, Principal};
 use crate::model::{Attempt, DeadLetter, Error, Id, Position, Result, Timestamp, now};
 use crate::store::Replay;

@@ -10,6 +10,7 @@ mod gauges;
 mod overflow;
 mod parcel;
 mod pull;
+mod queue;
 mod room;
 mod roster;
 mod schedule;

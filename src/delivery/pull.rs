@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::parcel::Packer;
+use super::queue::Queue;
 use super::{Delivery, Envelope};
 use crate::access::{Cleared, Principal};
 use crate::metrics::Count;
-use crate::model::{Consumer, Entry, Error, Id, Kind, Label, NotificationId, Originals, Queued, Result, now};
-use crate::routing::{Member, Release, Snapshot};
+use crate::model::{Id, Label, NotificationId, Originals, Queued, Result, now};
 use crate::store::Take;
 use crate::workers;
 
@@ -22,53 +22,7 @@ pub struct Pull {
     pub lease: Duration,
 }
 
-/// A queue that a caller has been admitted to.
-pub(super) struct Queue {
-    pub snapshot: Arc<Snapshot>,
-    pub consumer: Arc<Entry<Member<Consumer>>>,
-    pub caller: Principal,
-}
-
-impl Queue {
-    pub fn release(&self) -> Release<'_> {
-        Release { snapshot: &self.snapshot, consumer: &self.consumer.stamp, caller: Some(&self.caller) }
-    }
-
-    pub fn pulled(self) -> Result<Self> {
-        if self.consumer.spec.endpoint.is_some() {
-            return Err(Error::conflict(format!(
-                "the consumer `{}` has an `endpoint`, to which its queue is posted; PUT it without one to pull",
-                self.consumer.stamp.id
-            )));
-        }
-        Ok(self)
-    }
-}
-
 impl Delivery {
-    /// A pull may wait long, so the caller is admitted anew each time.
-    async fn queue(&self, caller: &Principal, id: &Id, admits_its_keeper: bool) -> Result<Queue> {
-        let snapshot = self.replica.fresh().await?;
-        let caller = snapshot.access.admit(caller)?;
-        caller.may_handle(Kind::Consumer)?;
-        let consumer = Arc::clone(snapshot.consumers.require(id)?);
-        if admits_its_keeper && caller.keeps(&consumer.stamp) {
-            snapshot.seen_by(snapshot.access.caller(&caller)).require(Kind::Consumer, id)?;
-        } else {
-            caller.may_use(Kind::Consumer, &consumer.stamp)?;
-        }
-        Ok(Queue { snapshot, consumer, caller })
-    }
-
-    pub(super) async fn own_queue(&self, caller: &Principal, id: &Id) -> Result<Queue> {
-        self.queue(caller, id, false).await
-    }
-
-    /// For what shows no payload. A partner without a token has an administrator see to it.
-    pub(super) async fn kept_queue(&self, caller: &Principal, id: &Id) -> Result<Queue> {
-        self.queue(caller, id, true).await
-    }
-
     fn count_pulled(&self, queued: &[Cleared<Queued>]) {
         for run in queued.chunk_by(|one, other| one.bearing.label == other.bearing.label) {
             self.settings.metrics.record(Some(&run[0].bearing.label), |traffic| traffic.add(Count::Pulled, run.len()));

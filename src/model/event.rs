@@ -1,6 +1,6 @@
-//! Events, and the notifications that point to them.
+//! Events, with their content, their priority and their readership.
 
-use std::fmt::{self, Display};
+use std::fmt::{self};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -8,8 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ancestor, Error, Id, Key, Kind, Label, Lineage, Mode, Owner, Passage, Position, Profile, Quality, Timestamp, Topic,
-    excerpt,
+    Ancestor, Error, Id, Kind, Label, Lineage, Mode, Owner, Passage, Profile, Quality, Timestamp, Topic, excerpt,
 };
 
 /// Bytes with their media type.
@@ -105,6 +104,27 @@ named!(
     }
 );
 
+impl EventKind {
+    /// The `type` of its notifications.
+    pub fn cloud_type(self) -> &'static str {
+        match self {
+            Self::Composite | Self::Inconsistency | Self::Match => Self::Published.name(),
+            other => other.name(),
+        }
+    }
+
+    /// What its events' `source` is.
+    pub fn origin(self) -> Kind {
+        match self {
+            Self::ResultChanged | Self::VocabularyFound => Kind::Query,
+            Self::Dropped => Kind::Consumer,
+            Self::Composite | Self::CompositionTrouble => Kind::Composition,
+            Self::Match | Self::PatternTrouble => Kind::Subscription,
+            _ => Kind::Source,
+        }
+    }
+}
+
 named!(
     /// What has become of a keyed record, as one consumer of one subscription sees it.
     RecordChange {
@@ -189,35 +209,6 @@ pub struct Attachment {
     pub bytes: Option<Bytes>,
 }
 
-impl EventKind {
-    /// The `type` of its notifications.
-    pub fn cloud_type(self) -> &'static str {
-        match self {
-            Self::Composite | Self::Inconsistency | Self::Match => Self::Published.name(),
-            other => other.name(),
-        }
-    }
-
-    /// What its events' `source` is.
-    pub fn origin(self) -> Kind {
-        match self {
-            Self::ResultChanged | Self::VocabularyFound => Kind::Query,
-            Self::Dropped => Kind::Consumer,
-            Self::Composite | Self::CompositionTrouble => Kind::Composition,
-            Self::Match | Self::PatternTrouble => Kind::Subscription,
-            _ => Kind::Source,
-        }
-    }
-}
-
-/// Which records are read as the bytes that were published, where those are kept.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Originals {
-    None,
-    OfXml,
-    All,
-}
-
 impl Event {
     pub const NAMESPACE: &str = "urn:infod:event:";
 
@@ -280,148 +271,5 @@ impl Event {
             content,
             original: None,
         }
-    }
-}
-
-/// What one consumer is sent about an event.
-#[derive(Debug, Clone)]
-pub struct Notification {
-    pub consumer: Key,
-    /// `None` if it was sent straight to the consumer.
-    pub subscription: Option<(Id, Key)>,
-    /// Whose backlog it is charged to: the subscription's owner, or else whoever asked for it.
-    pub sender: Owner,
-    pub label: Label,
-    pub priority: Priority,
-    pub expires: Option<Timestamp>,
-    pub change: Option<RecordChange>,
-    pub data: Data,
-    /// Why the subscription could not be evaluated. Such a notification is born a dead letter.
-    pub failure: Option<String>,
-}
-
-impl Notification {
-    /// Of the whole event, and for no consumer yet.
-    pub fn of(event: &Event, sender: &Owner) -> Self {
-        Self {
-            consumer: Key::default(),
-            subscription: None,
-            sender: sender.clone(),
-            label: event.label.clone(),
-            priority: event.priority,
-            expires: event.expires,
-            change: None,
-            data: Data::Event(event.size()),
-            failure: None,
-        }
-    }
-}
-
-impl Data {
-    pub fn made(&self) -> Option<&Content> {
-        if let Self::Made(content) = self { Some(content) } else { None }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Data {
-    /// The content of the notification's event, with its length.
-    Event(usize),
-    /// The content of the event at this position, with its length.
-    Earlier(Position, usize),
-    /// What the subscription made of an event.
-    Made(Content),
-}
-
-/// The event's id and the notification's position: unique everywhere, and the same on each retry.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct NotificationId {
-    pub event: Id,
-    pub position: Position,
-}
-
-impl Display for NotificationId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}_{}", self.event, self.position.0)
-    }
-}
-
-impl TryFrom<String> for NotificationId {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self, Error> {
-        let parts = text.rsplit_once('_').and_then(|(event, position)| {
-            Some(Self { event: event.parse().ok()?, position: Position(position.parse().ok()?) })
-        });
-        parts.ok_or_else(|| {
-            Error::invalid(format!(
-                "`{}` is not the `id` of a notification (its `eventid` will not do)",
-                excerpt(&text, 80)
-            ))
-        })
-    }
-}
-
-/// All of a queued notification that bears on who may see it.
-#[derive(Debug, Clone)]
-pub struct Bearing {
-    pub label: Label,
-    pub kind: EventKind,
-    pub source: Id,
-    pub vocabulary: Option<Id>,
-    pub lineage: Option<Arc<Lineage>>,
-    pub subscription: Option<(Id, Key)>,
-    pub sender: Owner,
-}
-
-/// A notification as it is read from a queue, with what it needs of its event.
-#[derive(Debug, Clone)]
-pub struct Queued {
-    pub id: NotificationId,
-    pub bearing: Bearing,
-    pub subject: Option<String>,
-    pub topic: Option<Topic>,
-    pub quality: Quality,
-    pub change: Option<RecordChange>,
-    pub time: Timestamp,
-    pub queued: Timestamp,
-    pub expires: Option<Timestamp>,
-    /// What its data counts for, in bytes.
-    pub size: usize,
-    pub data: Content,
-    pub attachment: Option<Box<Attachment>>,
-    /// How often it has been posted in vain.
-    pub attempts: u32,
-}
-
-/// A notification that is set aside until its consumer's owner replays it.
-#[derive(Debug, Clone)]
-pub struct DeadLetter {
-    pub id: NotificationId,
-    pub bearing: Bearing,
-    pub reason: String,
-    pub queued: Timestamp,
-    pub failed: Timestamp,
-    pub attempts: u32,
-    /// False if its subscription was never evaluated to the end, so that no match is known.
-    pub replayable: bool,
-}
-
-impl AsMut<Bearing> for Bearing {
-    fn as_mut(&mut self) -> &mut Bearing {
-        self
-    }
-}
-
-impl AsMut<Bearing> for Queued {
-    fn as_mut(&mut self) -> &mut Bearing {
-        &mut self.bearing
-    }
-}
-
-impl AsMut<Bearing> for DeadLetter {
-    fn as_mut(&mut self) -> &mut Bearing {
-        &mut self.bearing
     }
 }

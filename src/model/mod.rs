@@ -2,6 +2,7 @@
 
 mod audit;
 mod claims;
+mod consumer;
 mod delivery;
 mod derived;
 mod entry;
@@ -10,10 +11,14 @@ mod event;
 mod explanation;
 mod fuzzy;
 mod id;
+mod kind;
 mod label;
 mod limits;
+mod member;
+mod notification;
 mod peer;
 mod quality;
+mod query;
 mod soap;
 mod subscription;
 mod tidings;
@@ -23,24 +28,23 @@ mod vocabulary;
 
 pub use audit::AuditRecord;
 pub use claims::{Call, Claims, Password, PrincipalRecord, Quota, Standing};
+pub use consumer::{Consumer, Endpoint, EndpointFormat, Originals};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
 pub use derived::{Ancestor, Composition, Input, Lineage, Trouble};
-pub use entry::{
-    Consumer, Derive, Endpoint, EndpointFormat, Entry, Json, Kind, Lookup, Names, Profile, Publisher, Source, Stamp,
-    StandingQuery, Subscriber,
-};
+pub use entry::{Entry, Json, Stamp};
 pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
-pub use event::{
-    Attachment, Bearing, Content, Data, DeadLetter, Event, EventKind, Notification, NotificationId, Originals,
-    Priority, Queued, Readership, RecordChange,
-};
+pub use event::{Attachment, Content, Event, EventKind, Priority, Readership, RecordChange};
 pub use explanation::{Explanation, Fate, Ground, Obstacle, ProofStep, Verdict};
 pub use fuzzy::{BoundTerm, Terms, Trapezoid};
 pub use id::{Id, Key, Owner, Position, hex, random_text};
+pub use kind::Kind;
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
+pub use member::{Derive, Names, Profile, Publisher, Source, Subscriber};
+pub use notification::{Bearing, Data, DeadLetter, Notification, NotificationId, Queued};
 pub use peer::{LINK_PREFIX, Mode, Passage, Peer, Whence, link_id};
 pub use quality::{Aspect, Quality};
+pub use query::{Lookup, StandingQuery};
 pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
 pub use subscription::{Extras, ProducerQuery, Recipients, RowPattern, Status, Subscription};
 pub use tidings::{Advertisement, Fingerprint, Interest, News, Presence, Tiding, Tidings, is_usual};

@@ -1,22 +1,22 @@
-//! The checks of labels at entry: on what an entry names, and against lowering what protects it.
+//! The checks of access at entry: on what an entry names, and against lowering what protects it.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::transaction::Transaction;
-use crate::access::Reader;
+use crate::access::{Reader, is_open_to};
 use crate::graph::vocabulary::{iri, show};
 use crate::graph::{Hashed, record_terms};
 use crate::model::{Error, Kind, Label, Limits, Result, Source, Stamp, Subscription};
 use crate::reasoning::Document;
-use crate::routing::{AnyMember, Item, Member, Reference, Seen, Snapshot, TermLabels};
+use crate::routing::{AnyMember, Item, Member, Need, Reference, Seen, Snapshot, TermLabels};
 use crate::sparql;
 
 /// The vocabularies that a member reads, and the sources that it listens to, must be seen by its owner.
 ///
 /// This comes before the member is held against those, whose messages would give them away.
-pub fn check_references(member: &dyn AnyMember, seen: &Seen<'_>) -> Result<()> {
+pub fn check_sight(member: &dyn AnyMember, seen: &Seen<'_>) -> Result<()> {
     for Reference { field, kind, id, .. } in member.references() {
         let passes = match kind {
             Kind::Vocabulary => field == "properties" || seen.sees(kind, &id),
@@ -144,4 +144,22 @@ impl Transaction<'_> {
         }
         Ok(())
     }
+}
+
+/// What an entry names must exist, and be its owner's or open to them.
+pub fn check_reference(
+    Reference { field, kind, id, need }: &Reference,
+    entry: &Stamp,
+    snapshot: &Snapshot,
+) -> Result<()> {
+    let owner = snapshot.access.behind(entry).as_if_active();
+    let stamp = snapshot.stamp(*kind, id).ok_or_else(|| Error::invalid(kind.not_found(id)).in_field(field))?;
+    let problem = match need {
+        Need::Own if stamp.owner != entry.owner => "",
+        Need::Open if !snapshot.consumers.get(id).is_some_and(|consumer| is_open_to(consumer, &owner)) => {
+            ", and is not `shared` with the owner"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::forbidden(format!("`{field}`: the {kind} `{id}` belongs to someone else{problem}")))
 }

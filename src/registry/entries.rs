@@ -3,70 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
-use utoipa::ToSchema;
-
+use super::admission::check_reference;
 use super::form::{Draft, Reading};
 use super::transaction::Transaction;
-use super::{ConsumerForm, Form, Registry, Shown, Target, Versioned};
-use crate::access::{Principal, Role, is_open_to};
-use crate::model::{Entry, Error, Id, Kind, Label, Limits, Owner, Result, Stamp, Standing};
-use crate::routing::{Item, Need, Reference, Route, RouteQuery, Shelf, Snapshot};
+use super::{ConsumerForm, Form, Listed, Listing, Registry, Shown, Target, Versioned};
+use crate::access::{Principal, Role};
+use crate::model::{Error, Id, Kind, Label, Limits, Owner, Result, Stamp, Standing};
+use crate::routing::{Item, Snapshot};
 
 const READERS_GRACE: Duration = Duration::from_secs(1);
-
-/// Which part of a list is wanted.
-pub struct Listing {
-    pub after: Option<Id>,
-    pub owner: Option<Owner>,
-    /// A part of the id or the name, in any letter case.
-    pub search: Option<String>,
-    pub most: usize,
-    pub with_total: bool,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Page<T> {
-    pub items: Vec<T>,
-    /// The `cursor` of the next page, or null on the last.
-    #[schema(required)]
-    pub next: Option<String>,
-}
-
-/// A page of a list that can be counted.
-#[derive(Serialize, ToSchema)]
-pub struct Listed<T> {
-    pub items: Vec<T>,
-    /// The `cursor` of the next page, or null on the last.
-    #[schema(required)]
-    pub next: Option<String>,
-    /// With `count=true`: how many there are on all pages.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub total: Option<usize>,
-}
-
-impl Listing {
-    pub(super) fn page<T, U>(
-        &self,
-        shelf: &Shelf<T>,
-        is_seen: impl Fn(&Id) -> bool,
-        name: impl Fn(&T) -> Option<&str>,
-        show: impl Fn(&Entry<T>) -> U,
-    ) -> Listed<U> {
-        let search = self.search.as_deref().map(str::to_lowercase);
-        let is_wanted = |entry: &&Arc<Entry<T>>| {
-            let mut texts = [Some(entry.stamp.id.as_str()), name(&entry.spec)].into_iter().flatten();
-            self.owner.as_ref().is_none_or(|owner| *owner == entry.stamp.owner)
-                && search.as_ref().is_none_or(|part| texts.any(|text| text.to_lowercase().contains(part)))
-                && is_seen(&entry.stamp.id)
-        };
-        let total = self.with_total.then(|| shelf.after(None).filter(is_wanted).count());
-        let mut entries = shelf.after(self.after.as_ref()).filter(is_wanted);
-        let taken: Vec<_> = entries.by_ref().take(self.most).collect();
-        let next = entries.next().and(taken.last()).map(|last| last.stamp.id.to_string());
-        Listed { items: taken.into_iter().map(|entry| show(entry)).collect(), next, total }
-    }
-}
 
 /// Why an entry is shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -302,30 +247,4 @@ impl Registry {
         transaction.delete(caller, F::KIND, &target.id, target.cascade)?;
         transaction.commit().await.map(drop)
     }
-
-    /// The routes in which the caller has a part, or for `admin` all.
-    pub async fn routes(&self, caller: &Principal, query: RouteQuery) -> Result<Page<Route>> {
-        let (reader, snapshot, limits) = (caller.clone(), self.replica.fresh().await?, self.replica.limits);
-        let query = RouteQuery { of_anyone: caller.has(Role::Admin), ..query };
-        let (items, next) =
-            self.workers.run(move || snapshot.seen_by(snapshot.access.caller(&reader)).routes(&query, &limits)).await?;
-        Ok(Page { items, next: next.map(|cursor| cursor.to_string()) })
-    }
-}
-
-pub(super) fn check_reference(
-    Reference { field, kind, id, need }: &Reference,
-    entry: &Stamp,
-    snapshot: &Snapshot,
-) -> Result<()> {
-    let owner = snapshot.access.behind(entry).as_if_active();
-    let stamp = snapshot.stamp(*kind, id).ok_or_else(|| Error::invalid(kind.not_found(id)).in_field(field))?;
-    let problem = match need {
-        Need::Own if stamp.owner != entry.owner => "",
-        Need::Open if !snapshot.consumers.get(id).is_some_and(|consumer| is_open_to(consumer, &owner)) => {
-            ", and is not `shared` with the owner"
-        }
-        _ => return Ok(()),
-    };
-    Err(Error::forbidden(format!("`{field}`: the {kind} `{id}` belongs to someone else{problem}")))
 }

@@ -9,15 +9,15 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::entries::check_reference;
+use super::admission::check_reference;
 use super::form::Draft;
 use super::member::HasShared;
 use super::{Form, Page, Registry, SubscriptionForm};
 use crate::access::{Cleared, Principal};
 use crate::delivery::Envelope;
 use crate::model::{
-    Attachment, Error, ErrorKind, Id, Kind, Limits, Period, Position, ProducerQuery, Queued, Recipients, Result, Stamp,
-    Timestamp, now, parse_start,
+    Error, Id, Kind, Limits, Period, Position, ProducerQuery, Queued, Recipients, Result, Stamp, Timestamp, now,
+    parse_start,
 };
 use crate::routing::{Change, Recall, Snapshot};
 use crate::store::Span;
@@ -156,7 +156,7 @@ impl Registry {
         self.workers.run(prepare).await
     }
 
-    fn envelope(&self, queued: &Cleared<Queued>, consumer: Option<&Id>, snapshot: &Snapshot) -> Envelope {
+    pub(super) fn envelope(&self, queued: &Cleared<Queued>, consumer: Option<&Id>, snapshot: &Snapshot) -> Envelope {
         Envelope::new(queued, consumer, false, &self.delivery.settings.public_url, &snapshot.access.policy)
     }
 
@@ -200,57 +200,6 @@ impl Registry {
         };
         let items = scan.found.iter().map(|queued| self.envelope(queued, consumer.as_ref(), &scan.recall.snapshot));
         Ok(Page { items: items.collect(), next: next.map(written) })
-    }
-
-    /// That it is hidden, and that it is not there, get the same answer.
-    async fn fetch(
-        &self,
-        caller: &Principal,
-        id: &Id,
-        consumer: Option<&Id>,
-        is_payload: bool,
-    ) -> Result<(Cleared<Queued>, Arc<Snapshot>)> {
-        let recall = self.recall(caller, SubscriptionForm::default(), consumer.cloned()).await?;
-        let (snapshot, reader) = (Arc::clone(&recall.snapshot), caller.clone());
-        let found = self.replica.store.event_by_id(id, &snapshot).await?;
-        // Whoever only consumes follows the links that they are sent, and whoever only publishes reads their own.
-        let is_own = found
-            .as_ref()
-            .is_some_and(|(_, routed)| routed.event.lineage.is_none() && routed.event.publisher == *caller.name());
-        if !(is_own || (is_payload && consumer.is_some())) {
-            caller.may_handle(Kind::Subscription)?;
-        }
-        let queued = self
-            .workers
-            .run(move || {
-                Ok(found.map(|(position, routed)| recall.fetch(position, routed, &reader)).transpose()?.flatten())
-            })
-            .await?;
-        let missing = || {
-            Error::new(
-                ErrorKind::NotFound,
-                format!(
-                    "there is no event `{id}` that the caller may see; where constraints ask for a consumer, name one with ?consumer="
-                ),
-            )
-        };
-        Ok((queued.ok_or_else(missing)?, snapshot))
-    }
-
-    pub async fn event(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Envelope> {
-        self.fetch(caller, id, consumer, false)
-            .await
-            .map(|(queued, snapshot)| self.envelope(&queued, consumer, &snapshot))
-    }
-
-    /// The payload of an information object, with its bytes.
-    pub async fn payload(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Attachment> {
-        let (queued, _) = self.fetch(caller, id, consumer, true).await?;
-        let found = queued.attachment.clone().zip(self.replica.store.attachment(queued.id.position).await?);
-        let (attachment, bytes) = found.ok_or_else(|| {
-            Error::new(ErrorKind::NotFound, format!("the event `{id}` has no payload beside its data"))
-        })?;
-        Ok(Attachment { bytes: Some(bytes), ..*attachment })
     }
 }
 

@@ -1,13 +1,11 @@
 //! Finding vocabularies by their likeness, once or for as long as a standing query lasts.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{QueryForm, Registry, Target};
 use crate::access::Principal;
-use crate::model::{Content, Entry, Error, Event, EventKind, Id, Kind, Lookup, Result, StandingQuery};
+use crate::model::{Content, Entry, Error, Event, EventKind, Id, Lookup, Result, StandingQuery};
 use crate::routing::{Likeness, Snapshot};
 
 /// What a standing lookup asks for, unless it says.
@@ -108,24 +106,5 @@ impl Registry {
             .await?;
         items.truncate(MOST_FOUND);
         Ok(Found { items, standing })
-    }
-
-    /// Deletes the standing queries that have expired.
-    pub(super) async fn lapse_queries(&self) -> Result<()> {
-        let expired = |snapshot: &Arc<Snapshot>| {
-            snapshot
-                .queries
-                .after(None)
-                .filter(|it| it.spec.has_expired())
-                .map(|it| it.stamp.id.clone())
-                .collect::<Vec<_>>()
-        };
-        if expired(&self.replica.cached()).is_empty() {
-            return Ok(());
-        }
-        let mut transaction = self.begin(None).await?;
-        transaction.because("it expired");
-        expired(&transaction.before).iter().try_for_each(|id| transaction.rewrite(Kind::Query, id, None))?;
-        transaction.commit().await.map(drop)
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::admission::check_references;
+use super::admission::check_sight;
 use super::form::{Draft, Reading};
 use super::properties::instance;
 use super::transaction::Transaction;
@@ -152,7 +152,7 @@ impl<M: MemberForm> Form for M {
         let profile = profile(self.shared(), draft)?;
         let member = Member::compile(id, profile, self.details(draft)?, limits)?;
         let member = member.bound(id, previous.map(|entry| &*entry.spec.profile), seen, limits)?;
-        check_references(&member, seen)?;
+        check_sight(&member, seen)?;
         M::admit(&member, draft)?;
         AnyMember::check(&member, seen)?;
         Ok(M::Details::item(member))

@@ -3,10 +3,10 @@
 use super::form::Reading;
 use super::member::{MemberDraft, MemberForm, member_form};
 use super::transaction::Transaction;
-use super::{Page, Registry, Target};
+use super::{Registry, Target};
 use crate::access::Principal;
-use crate::model::{Derive, Entry, Error, Id, Kind, Owner, Registration, Result, Source};
-use crate::routing::{Demand, Member};
+use crate::model::{Derive, Entry, Error, Id, Kind, Registration, Result, Source};
+use crate::routing::Member;
 
 member_form! {
     /// A stream of events. Only its owner publishes through it.
@@ -104,19 +104,6 @@ impl MemberForm for SourceForm {
 }
 
 impl Registry {
-    /// For its owner or `admin`.
-    pub async fn demand(&self, caller: &Principal, id: Id, after: Option<Id>, most: usize) -> Result<Page<Demand>> {
-        let (snapshot, caller, limits) = (self.replica.fresh().await?, caller.clone(), self.replica.limits);
-        caller.may_change(Kind::Source, &snapshot.sources.require(&id)?.stamp)?;
-        let list = move || {
-            let seen = snapshot.seen_by(snapshot.access.caller(&caller));
-            let (items, next) =
-                seen.require(Kind::Source, &id).and_then(|()| seen.demands(&id, after.as_ref(), most, &limits))?;
-            Ok(Page { items, next: next.map(|id| id.to_string()) })
-        };
-        self.workers.run(list).await
-    }
-
     /// For its owner or `admin`. A source that was made otherwise has an empty one.
     pub async fn registration(&self, caller: &Principal, id: &Id) -> Result<Registration> {
         let snapshot = self.replica.fresh().await?;

@@ -6,22 +6,19 @@ use indexmap::IndexSet;
 
 use super::activity::Activity;
 use super::admission::check_terms;
-use super::entries::Occasion;
 use super::form::{Draft, Reading};
+use super::lifetime::expiry;
 use super::member::{MemberDraft, MemberForm, member_form, place};
 use super::transaction::Transaction;
 use super::troubles::warning;
-use super::{Registry, Shown, Target, Versioned};
+use super::{Registry, Target};
 use crate::access::{Principal, is_open_to};
 use crate::filter::{Scope, Wish};
 use crate::model::{
-    Entry, Error, Extras, Id, Json, Kind, Marking, Mode, Names, Owner, Period, ProducerQuery, Recipients, Result,
-    RowPattern, Status, Subscription, Timestamp, VocabularyKind, now, parse_expiry, parse_start,
+    Entry, Error, Extras, Id, Json, Kind, Marking, Mode, Names, Period, ProducerQuery, Recipients, Result, RowPattern,
+    Status, Subscription, Timestamp, VocabularyKind, now, parse_start,
 };
-use crate::routing::{AnyMember, Item, Member, Seen, Snapshot, why_scanned};
-
-/// Keeps each transaction that ends subscriptions short.
-const MOST_LAPSING: usize = 100;
+use crate::routing::{Member, Seen, Snapshot, why_scanned};
 
 member_form! {
     /// Which events go to which consumers. All the conditions that are given must hold.
@@ -115,17 +112,6 @@ fn distinct<T: Eq + std::hash::Hash>(items: Vec<T>, field: &str, cure: &str) -> 
         return Err(Error::invalid(format!("`{field}` is empty, so nothing would be delivered; {cure}")));
     }
     Ok(items.into_iter().collect::<IndexSet<_>>().into_iter().collect())
-}
-
-/// An end that is past is refused, unless it is the one that the subscription has.
-pub(super) fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<Option<Timestamp>> {
-    let now = now();
-    match text.map(|text| parse_expiry(text, now)).transpose().map_err(|error| error.in_field("expires"))? {
-        Some(end) if end <= now && Some(end) != current => {
-            Err(Error::invalid(format!("`expires`: {end} is past; the time is {now}")))
-        }
-        end => Ok(end),
-    }
 }
 
 /// `since`, and whether it is still to be replayed. The one that it has already is not replayed again.
@@ -349,89 +335,5 @@ impl MemberForm for SubscriptionForm {
                 .collect(),
             ..Self::default()
         }
-    }
-}
-
-impl Registry {
-    /// Gives a subscription a new end, or with `None` no end. One that has expired comes back to life.
-    pub async fn renew(
-        &self,
-        caller: &Principal,
-        target: &Target,
-        expires: Option<String>,
-    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
-        let renew = move |subscription: &mut Member<Subscription>, _: &Seen<'_>| {
-            (subscription.details.expires, subscription.details.has_lapsed) =
-                (expiry(expires.as_deref(), None)?, false);
-            Ok(())
-        };
-        self.amend(caller, target, "renewed", renew).await
-    }
-
-    pub async fn set_paused(
-        &self,
-        caller: &Principal,
-        target: &Target,
-        paused: bool,
-    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
-        let id = target.id.clone();
-        let set = move |subscription: &mut Member<Subscription>, seen: &Seen<'_>| {
-            if !paused
-                && seen.sees(Kind::Subscription, &id)
-                && let Err(error) = subscription.check(seen)
-            {
-                return Err(Error::conflict(format!(
-                    "it no longer fits its vocabularies, so PUT it mended first: {error}"
-                )));
-            }
-            subscription.details.paused = paused;
-            subscription.details.change_extras(|extras| extras.over_quota = extras.over_quota.filter(|_| paused));
-            Ok(())
-        };
-        self.amend(caller, target, if paused { "paused" } else { "resumed" }, set).await
-    }
-
-    async fn amend(
-        &self,
-        caller: &Principal,
-        target: &Target,
-        what: &str,
-        change: impl Fn(&mut Member<Subscription>, &Seen<'_>) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
-        caller.may_handle(Kind::Subscription)?;
-        let (id, author) = (target.id.clone(), caller.clone());
-        let build = move |snapshot: &Snapshot| {
-            let previous = &snapshot.subscriptions.shelf.require(&id)?.spec;
-            let mut subscription = previous.clone();
-            change(&mut subscription, &snapshot.seen_by(snapshot.access.caller(&author)))?;
-            subscription.details.follow(previous, now());
-            Ok(Item::Subscription(subscription))
-        };
-        let (mut transaction, item) = self.begin_with(caller, Kind::Subscription, &target.id, build).await?;
-        transaction.existing(caller, Kind::Subscription, target)?;
-        transaction.because(format!("requested: {what}"));
-        transaction.rewrite(Kind::Subscription, &target.id, Some(item))?;
-        transaction.check_quota(&target.id).await?;
-        self.read(caller, transaction.commit().await?, &target.id, Occasion::Change).await
-    }
-
-    /// Ends the routes of the subscriptions that have expired. They stopped matching when they did.
-    pub async fn lapse_subscriptions(&self) -> Result<()> {
-        while self.replica.cached().subscriptions.due_to_lapse(now()).next().is_some() {
-            let mut transaction = self.begin(None).await?;
-            transaction.because("it expired");
-            let before = std::sync::Arc::clone(&transaction.before);
-            for Entry { stamp, spec } in before.subscriptions.due_to_lapse(now()).take(MOST_LAPSING) {
-                let lapsed =
-                    Member { details: Subscription { has_lapsed: true, ..spec.details.clone() }, ..spec.clone() };
-                transaction.rewrite(
-                    Kind::Subscription,
-                    &stamp.id,
-                    (!spec.is_transient).then_some(Item::Subscription(lapsed)),
-                )?;
-            }
-            transaction.commit().await?;
-        }
-        Ok(())
     }
 }

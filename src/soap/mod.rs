@@ -11,6 +11,8 @@ mod entries;
 mod envelope;
 mod fault;
 mod filters;
+mod instances;
+mod metadata;
 mod names;
 mod notify;
 mod operations;

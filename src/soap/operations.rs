@@ -7,7 +7,10 @@ use super::fault::{BASE, Fault, RESOURCE_UNKNOWN};
 use super::filters::{INVALID_CONTENT, INVALID_FILTER, INVALID_PRODUCER};
 use super::part::Part;
 use super::subscriptions::{UNACCEPTABLE_END, UNACCEPTABLE_START, UNRECOGNIZED_POLICY, UNSUPPORTED_POLICY};
-use super::{entries, names, notify, properties, pull_points, registrations, subscriptions, topics, vocabularies};
+use super::{
+    entries, instances, metadata, names, notify, properties, pull_points, registrations, subscriptions, topics,
+    vocabularies,
+};
 use crate::model::{Error, VocabularyKind, nearest};
 use crate::registry::{ConsumerForm, PublisherForm, SourceForm, SubscriberForm, SubscriptionForm};
 
@@ -77,9 +80,9 @@ pub static OPERATIONS: &[Operation] = operations! {
     "infod:DropDataVocabulary" => vocabularies::drop, with VocabularyKind::Data;
     "infod:CreatePropertyVocabulary" => vocabularies::create, with VocabularyKind::Property;
     "infod:DropPropertyVocabulary" => vocabularies::drop, with VocabularyKind::Property;
-    "infod:CreatePropertyVocabularyInstance" => vocabularies::create_instance;
-    "infod:DropPropertyVocabularyInstance" => vocabularies::drop_instance;
-    "infod:GetMetadata" => vocabularies::get_metadata;
+    "infod:CreatePropertyVocabularyInstance" => instances::create;
+    "infod:DropPropertyVocabularyInstance" => instances::drop;
+    "infod:GetMetadata" => metadata::get;
 };
 
 impl Operation {

@@ -7,8 +7,6 @@ use super::sql::{Columns, for_rows, query, values};
 use super::{LogWriter, Store};
 use crate::model::{AuditRecord, Error, Owner, Result, Timestamp};
 
-const MOST_DELETED: usize = 2000;
-
 #[derive(Default)]
 pub struct AuditQuery {
     pub who: Option<Owner>,
@@ -75,12 +73,5 @@ impl Store {
             wanted.most,
         ];
         query(sql, parameters).fetch_all(&self.readers).await?.iter().map(record).collect()
-    }
-
-    /// Says whether there may be more.
-    pub async fn delete_audit_before(&self, cutoff: Timestamp) -> Result<bool> {
-        let sql = "DELETE FROM audit WHERE number IN (SELECT number FROM audit WHERE time < $1 LIMIT $2)";
-        let deleted = query(sql, values![cutoff, MOST_DELETED]).execute(&self.writers).await?.rows_affected();
-        Ok(deleted == MOST_DELETED as u64)
     }
 }

@@ -1,18 +1,58 @@
-//! Writing events with their notifications, and deleting them once they are of no more use.
+//! Writing events with their notifications, and reading an event's row.
 
-use super::extras::Extras;
-use super::sql::{Value, for_rows, listed, query, values};
+use sqlx::Row;
+use sqlx::any::AnyRow;
+
+use super::extras::EventExtras;
+use super::sql::{Columns, Value, for_rows, listed, values};
 use super::withheld::class_of;
 use super::{LogWriter, Store};
-use crate::model::{Data, Id, Notification, Position, RecordChange, Result, Timestamp, Topic, now};
+use crate::model::{Content, Data, Event, Id, Notification, Position, RecordChange, Result, Timestamp, Topic, now};
 use crate::routing::Journal;
 
 /// Bounds the copies that a wide fan-out makes.
 const ROWS_AT_ONCE: usize = 1024;
 const BYTES_AT_ONCE: usize = 8 << 20;
 
-/// Keeps each of retention's transactions short.
-const MOST_DELETED: usize = 2000;
+/// The columns that [`event`] needs of `e`, beside `expires`.
+macro_rules! event_columns {
+    () => {
+        "e.position, e.id, e.kind, e.source, e.vocabulary, e.publisher, e.time, e.received, e.priority, e.label,
+        e.subject, e.topic, e.area, e.extras, e.media_type, e.payload, e.original_type, e.original"
+    };
+}
+pub(super) use event_columns;
+
+pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
+    let (original_type, original): (Option<String>, Option<Vec<u8>>) =
+        (row.try_get("original_type")?, row.try_get("original")?);
+    let EventExtras { readership, lineage, attachment, quality, mode, replaces, passage } = EventExtras::read(row)?;
+    let event = Event {
+        id: row.parsed("id")?,
+        kind: row.parsed("kind")?,
+        source: row.parsed("source")?,
+        vocabulary: row.parsed_if_any("vocabulary")?,
+        publisher: row.parsed("publisher")?,
+        time: row.time("time")?,
+        received: row.time("received")?,
+        expires: row.expires()?,
+        priority: row.priority()?,
+        label: row.label()?,
+        subject: row.try_get("subject")?,
+        area: row.try_get("area")?,
+        content: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("payload")?),
+        original: original_type.zip(original).map(|(media_type, bytes)| Content::new(media_type, bytes)),
+        topic: row.parsed_if_any("topic")?,
+        quality,
+        readership,
+        mode,
+        replaces,
+        passage,
+        lineage,
+        attachment,
+    };
+    Ok((Position(row.integer("position")?), event))
+}
 
 impl LogWriter {
     /// It takes positions from the log's, so nothing else may until it is written.
@@ -38,7 +78,7 @@ impl LogWriter {
                 event.subject.as_deref(),
                 event.topic.as_ref().map(Topic::as_str),
                 event.area.as_deref(),
-                Extras::written(event).as_deref(),
+                EventExtras::written(event).as_deref(),
                 event.content.media_type.as_str(),
                 &event.content.bytes[..],
                 event.original.as_ref().map(|original| original.media_type.as_str()),
@@ -106,32 +146,4 @@ fn row(position: Position, event: Position, class: i64, queued: Timestamp, notif
         made.map(|made| made.media_type.as_str()),
         made.map(|made| &made.bytes[..]),
     ]
-}
-
-impl Store {
-    /// Deletes some notifications that are past their lifetime, and some events that arrived before
-    /// `cutoff` and are neither current, nor in a queue or a window, nor ahead of a replay that is moving. Says whether there may be more.
-    pub async fn delete_outdated(&self, now: Timestamp, cutoff: Timestamp) -> Result<bool> {
-        let expired = "DELETE FROM notifications WHERE position IN (SELECT position FROM notifications WHERE expires <= $1 LIMIT $2)";
-        let old = "DELETE FROM events WHERE position IN (SELECT position FROM events e
-            WHERE received < $1 AND NOT EXISTS (SELECT 1 FROM notifications n WHERE n.event = e.position)
-            AND NOT EXISTS (SELECT 1 FROM notifications n WHERE n.shown = e.position)
-            AND NOT EXISTS (SELECT 1 FROM records r WHERE r.event = e.position)
-            AND NOT EXISTS (SELECT 1 FROM holdings h WHERE h.event = e.position)
-            AND NOT EXISTS (SELECT 1 FROM inputs i WHERE i.event = e.position)
-            AND NOT EXISTS (SELECT 1 FROM replays r
-                WHERE (r.time IS NOT NULL OR r.position < e.position) AND r.since <= e.time
-                AND r.moved > (SELECT ms FROM clock) - 600000) LIMIT $2)";
-        let mut has_more = false;
-        for (sql, time) in [(expired, now), (old, cutoff)] {
-            let deleted = query(sql, values![time, MOST_DELETED]).execute(&self.writers).await?.rows_affected();
-            has_more |= deleted == MOST_DELETED as u64;
-        }
-        if !has_more {
-            let sql = "DELETE FROM topics WHERE NOT EXISTS (SELECT 1 FROM events e WHERE e.position = topics.event)";
-            query(sql, []).execute(&self.writers).await?;
-            self.delete_nonces(now).await?;
-        }
-        Ok(has_more)
-    }
 }

@@ -10,7 +10,7 @@ use crate::model::{Attachment, Error, Event, Lineage, Mode, Passage, Quality, Re
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Extras {
+pub struct EventExtras {
     pub readership: Readership,
     pub lineage: Option<Arc<Lineage>>,
     pub attachment: Option<Box<Attachment>>,
@@ -24,7 +24,7 @@ pub struct Extras {
     pub passage: Option<Arc<Passage>>,
 }
 
-impl Extras {
+impl EventExtras {
     pub fn written(
         Event { readership, lineage, attachment, quality, mode, replaces, passage, .. }: &Event,
     ) -> Option<String> {

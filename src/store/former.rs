@@ -4,11 +4,9 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
 use super::Store;
-use super::sql::{Columns, for_rows, listed, query, read_for, values};
-use crate::model::{Error, Key, Result, Timestamp};
+use super::sql::{Columns, for_rows, listed, read_for, values};
+use crate::model::{Error, Key, Result};
 use crate::routing::{Former, RouteKey, Succession};
-
-const MOST_DELETED: usize = 2000;
 
 fn former(row: &AnyRow) -> Result<Former> {
     let source = Key(row.integer("source")?);
@@ -53,13 +51,4 @@ pub(super) async fn write(connection: &mut AnyConnection, records: impl Iterator
         ]
     });
     for_rows(connection, sql, &[], rows.collect()).await.map(drop)
-}
-
-impl Store {
-    /// Says whether there may be more.
-    pub async fn delete_former_records_before(&self, cutoff: Timestamp) -> Result<bool> {
-        let sql = "DELETE FROM former_records WHERE (source, record_key) IN (SELECT source, record_key FROM former_records WHERE seen < $1 LIMIT $2)";
-        Ok(query(sql, values![cutoff, MOST_DELETED]).execute(&self.writers).await?.rows_affected()
-            == MOST_DELETED as u64)
-    }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use hashbrown::HashMap;
 use sqlx::Row;
 
-use super::records::{event, event_columns};
+use super::events::{event, event_columns};
 use super::sql::{Columns, PAGE_ROWS, listed, page, query, read_for, values};
 use super::{LogWriter, Store};
 use crate::model::{Event, Id, Key, Position, Result, Stamp, Timestamp, now};
@@ -128,6 +128,11 @@ impl Store {
     pub async fn event_by_id(&self, id: &Id, snapshot: &Snapshot) -> Result<Option<(Position, Routed)>> {
         let found = page(query(past!("e.id = $1"), values![id.as_str()]), &self.readers, event).await?;
         Ok(self.prepared(found, snapshot).await?.0.pop())
+    }
+
+    pub async fn event_at(&self, position: Position) -> Result<Option<Event>> {
+        let sql = concat!("SELECT ", event_columns!(), ", e.expires FROM events e WHERE position = $1");
+        query(sql, values![position]).fetch_optional(&self.readers).await?.map(|row| Ok(event(&row)?.1)).transpose()
     }
 
     pub async fn attachment(&self, event: Position) -> Result<Option<Bytes>> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::records::{event, event_columns};
+use super::events::{event, event_columns};
 use super::sql::{Columns, PAGE_ROWS, for_rows, listed, page, query, values};
 use super::{LogWriter, Store};
 use crate::compose::{Fate, Fates};

@@ -4,13 +4,11 @@ use hashbrown::{HashMap, HashSet};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::extras::Extras;
-use super::records::{event, event_columns};
+use super::events::{event, event_columns};
+use super::extras::EventExtras;
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
 use super::{LEASE, LogWriter, Store};
 use crate::model::{Event, Fingerprint, Id, Key, Position, Result, Timestamp, now};
-
-const MOST_DELETED: usize = 2000;
 
 #[derive(Default)]
 pub struct LinkState {
@@ -214,7 +212,7 @@ impl Store {
         let cause = |row: &AnyRow| {
             let (position, mut event) = event(row)?;
             // Where this gateway itself removes its copy of another's record, it takes back that very version.
-            event.passage = event.passage.or(Extras::in_column(row, "shown_extras")?.passage);
+            event.passage = event.passage.or(EventExtras::in_column(row, "shown_extras")?.passage);
             let cause =
                 Cause { version: row.integer("epoch")? + position.0, event, shown_key: row.try_get("shown_key")? };
             Ok((Position(row.integer("number")?), cause))
@@ -223,12 +221,5 @@ impl Store {
             .await?
             .into_iter()
             .collect())
-    }
-
-    /// Says whether there may be more.
-    pub async fn delete_arrivals_before(&self, cutoff: Timestamp) -> Result<bool> {
-        let sql = "DELETE FROM arrivals WHERE id IN (SELECT id FROM arrivals WHERE time < $1 LIMIT $2)";
-        Ok(query(sql, values![cutoff, MOST_DELETED]).execute(&self.writers).await?.rows_affected()
-            == MOST_DELETED as u64)
     }
 }

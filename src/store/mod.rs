@@ -25,6 +25,7 @@ mod queues;
 mod receipts;
 mod records;
 mod results;
+mod retention;
 mod sql;
 pub mod tables;
 mod topics;

@@ -10,8 +10,4 @@ impl Store {
         let sql = "INSERT INTO nonces (name, expires) VALUES ($1, $2) ON CONFLICT (name) DO NOTHING";
         Ok(query(sql, values![name, expires]).execute(&self.writers).await?.rows_affected() == 1)
     }
-
-    pub async fn delete_nonces(&self, now: Timestamp) -> Result<()> {
-        Ok(query("DELETE FROM nonces WHERE expires < $1", values![now]).execute(&self.writers).await.map(drop)?)
-    }
 }

@@ -6,7 +6,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
 use super::Store;
-use super::extras::Extras;
+use super::extras::EventExtras;
 use super::sql::{Columns, for_rows, listed, query, values};
 use super::withheld::{Sieve, bearing, read_bearing};
 use crate::access::Cleared;
@@ -58,8 +58,8 @@ pub(super) fn notification_id(row: &AnyRow) -> Result<NotificationId> {
 fn queued(row: &AnyRow) -> Result<Queued> {
     let (change, bytes) = (row.parsed_if_any("change")?, row.try_get::<Option<Vec<u8>>, _>("attached")?);
     // The event of a removal is the one that caused it, which the consumer was not sent.
-    let Extras { attachment, quality, .. } =
-        if change == Some(RecordChange::Removed) { Extras::default() } else { Extras::read(row)? };
+    let EventExtras { attachment, quality, .. } =
+        if change == Some(RecordChange::Removed) { EventExtras::default() } else { EventExtras::read(row)? };
     Ok(Queued {
         quality,
         attachment: attachment.map(|it| Attachment { bytes: bytes.map(Into::into), ..*it }.into()),

@@ -3,11 +3,9 @@
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::sql::{for_rows, listed, query, read_for, values};
+use super::sql::{for_rows, listed, read_for, values};
 use super::{LogWriter, Store};
-use crate::model::{Key, Result, Timestamp, now};
-
-const MOST_DELETED: usize = 2000;
+use crate::model::{Key, Result, now};
 
 #[derive(Clone)]
 pub struct Receipt {
@@ -47,12 +45,5 @@ impl LogWriter {
 impl Store {
     pub async fn receipt(&self, name: &str) -> Result<Option<Receipt>> {
         Ok(read(&mut *self.readers.acquire().await?, vec![name]).await?.pop())
-    }
-
-    /// Says whether there may be more.
-    pub async fn delete_receipts_before(&self, cutoff: Timestamp) -> Result<bool> {
-        let sql = "DELETE FROM receipts WHERE name IN (SELECT name FROM receipts WHERE time < $1 LIMIT $2)";
-        Ok(query(sql, values![cutoff, MOST_DELETED]).execute(&self.writers).await?.rows_affected()
-            == MOST_DELETED as u64)
     }
 }

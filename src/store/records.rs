@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::extras::Extras;
+use super::events::{event, event_columns};
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
 use super::{LogWriter, Store, former};
 use crate::model::{Content, Event, Key, Position, Result, Timestamp, now};
@@ -42,46 +42,6 @@ fn holding(row: &AnyRow) -> Result<Holding> {
     })
 }
 
-/// The columns that [`event`] needs of `e`, beside `expires`.
-macro_rules! event_columns {
-    () => {
-        "e.position, e.id, e.kind, e.source, e.vocabulary, e.publisher, e.time, e.received, e.priority, e.label,
-        e.subject, e.topic, e.area, e.extras, e.media_type, e.payload, e.original_type, e.original"
-    };
-}
-pub(super) use event_columns;
-
-pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
-    let (original_type, original): (Option<String>, Option<Vec<u8>>) =
-        (row.try_get("original_type")?, row.try_get("original")?);
-    let Extras { readership, lineage, attachment, quality, mode, replaces, passage } = Extras::read(row)?;
-    let event = Event {
-        id: row.parsed("id")?,
-        kind: row.parsed("kind")?,
-        source: row.parsed("source")?,
-        vocabulary: row.parsed_if_any("vocabulary")?,
-        publisher: row.parsed("publisher")?,
-        time: row.time("time")?,
-        received: row.time("received")?,
-        expires: row.expires()?,
-        priority: row.priority()?,
-        label: row.label()?,
-        subject: row.try_get("subject")?,
-        area: row.try_get("area")?,
-        content: Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("payload")?),
-        original: original_type.zip(original).map(|(media_type, bytes)| Content::new(media_type, bytes)),
-        topic: row.parsed_if_any("topic")?,
-        quality,
-        readership,
-        mode,
-        replaces,
-        passage,
-        lineage,
-        attachment,
-    };
-    Ok((Position(row.integer("position")?), event))
-}
-
 /// Adds the state of some of a source's keys.
 async fn read_into(connection: &mut AnyConnection, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
     let (Keys { changing, repeated, wants_all, requests }, of_source) = (keys, &values![source]);
@@ -107,6 +67,11 @@ impl Store {
     /// Without the log's lock, so the state may be changing.
     pub async fn read_into(&self, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
         read_into(&mut *self.readers.acquire().await?, ledger, source, keys).await
+    }
+
+    pub async fn has_expired_records(&self, now: Timestamp) -> Result<bool> {
+        let any = query("SELECT event FROM records WHERE expires <= $1 LIMIT 1", values![now]);
+        Ok(any.fetch_optional(&self.readers).await?.is_some())
     }
 }
 
@@ -207,12 +172,5 @@ impl LogWriter {
                 ]
             });
         for_rows(connection, sql, &[], rows.collect()).await.map(drop)
-    }
-}
-
-impl Store {
-    pub async fn has_expired_records(&self, now: Timestamp) -> Result<bool> {
-        let any = query("SELECT event FROM records WHERE expires <= $1 LIMIT 1", values![now]);
-        Ok(any.fetch_optional(&self.readers).await?.is_some())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 use sqlx::any::AnyRow;
 
-use super::records::{event, event_columns};
+use super::events::event;
 use super::sql::{Columns, query, values};
 use super::{LogWriter, Store};
 use crate::model::{Event, EventKind, Id, Label, Position, Result, Topic, hex, now};
@@ -72,10 +72,5 @@ impl Store {
             })
         };
         statement.fetch_all(&self.readers).await?.iter().map(read).collect()
-    }
-
-    pub async fn event_at(&self, position: Position) -> Result<Option<Event>> {
-        let sql = concat!("SELECT ", event_columns!(), ", e.expires FROM events e WHERE position = $1");
-        query(sql, values![position]).fetch_optional(&self.readers).await?.map(|row| Ok(event(&row)?.1)).transpose()
     }
 }

@@ -11,7 +11,7 @@ use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::Query;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Row};
 
-use super::extras::Extras;
+use super::extras::EventExtras;
 use super::queues::notification_id;
 use super::sql::{Columns, Value, listed, query, read_for, values};
 use crate::access::Cleared;
@@ -33,7 +33,7 @@ pub(super) fn read_bearing(row: &AnyRow) -> Result<Bearing> {
         kind: row.parsed("kind")?,
         source: row.parsed("source")?,
         vocabulary: row.parsed_if_any("vocabulary")?,
-        lineage: Extras::read(row)?.lineage,
+        lineage: EventExtras::read(row)?.lineage,
         subscription: row.parsed_if_any("subscription")?.zip(key.map(Key)),
         sender: row.parsed("sender")?,
     })

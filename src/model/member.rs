@@ -1,0 +1,145 @@
+//! What publishers, sources and subscribers are made of, and the profile that all members of a route have.
+//!
+//! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
+
+use std::collections::BTreeMap;
+use std::fmt::{self};
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{BoundTerm, Id, Json, Registration, Whence};
+
+/// For each property that an entry's filters name without its vocabulary, the vocabulary.
+pub type Names = BTreeMap<String, Id>;
+
+/// What publishers, sources, subscribers, consumers and subscriptions all have.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub location: Option<Json>,
+    /// A record for each of some property vocabularies, in the order of their ids.
+    pub properties: Vec<(Id, Json)>,
+    pub constraint: Option<String>,
+    /// The consumer that is told of its routes.
+    pub notify: Option<Id>,
+    pub names: Vec<(String, Id)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub terms: Vec<BoundTerm>,
+}
+
+impl Profile {
+    pub fn is_empty(&self) -> bool {
+        let Self { name, description, location, properties, constraint, notify, names, terms } = self;
+        [name, description, constraint].iter().all(|text| text.is_none())
+            && location.is_none()
+            && notify.is_none()
+            && properties.is_empty()
+            && names.is_empty()
+            && terms.is_empty()
+    }
+
+    /// All that are empty are one.
+    pub fn shared(self) -> Arc<Self> {
+        static EMPTY: LazyLock<Arc<Profile>> = LazyLock::new(Arc::default);
+        if self.is_empty() { Arc::clone(&EMPTY) } else { Arc::new(self) }
+    }
+
+    pub fn instance(&self, vocabulary: &Id) -> Option<&Json> {
+        self.properties.iter().find(|(id, _)| id == vocabulary).map(|(_, record)| record)
+    }
+
+    pub fn set_instance(&mut self, vocabulary: &Id, record: Option<Json>) {
+        self.properties.retain(|(id, _)| id != vocabulary);
+        self.properties.extend(record.map(|record| (vocabulary.clone(), record)));
+        self.properties.sort_by(|(a, _), (b, _)| a.cmp(b));
+        self.properties.shrink_to_fit();
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Publisher {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Subscriber {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Source {
+    pub publisher: Option<Id>,
+    pub vocabulary: Option<Id>,
+    /// With one, the source holds the current record for each value of this field.
+    pub key: Option<String>,
+    /// The path to the records inside a wrapper.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<String>,
+    /// The path of a field that lists the keys which a record supersedes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<String>,
+    pub derive: Option<Box<Derive>>,
+    /// A filter that describes what it can publish.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub registration: Option<Box<Registration>>,
+    /// The source of another gateway that it stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirrors: Option<Box<Whence>>,
+}
+
+impl Source {
+    /// The expressions that label its events, if it has any.
+    pub fn labelling(&self) -> Option<[&Option<String>; 4]> {
+        let Derive { classification, releasable_to, compartments, roles, .. } = self.derive.as_deref()?;
+        Some([classification, releasable_to, compartments, roles])
+            .filter(|parts| parts.iter().any(|part| part.is_some()))
+    }
+}
+
+/// Expressions that give each record its own parameters of publishing. Each may be several, with commas between.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Derive {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(examples("epoch(time / 1000)"))]
+    pub time: Option<String>,
+    /// Several places are their union.
+    #[schema(examples("info.area.polygon, info.area.circle"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub area: Option<String>,
+    /// A duration, or the time at which it ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifetime: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub importance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trust: Option<String>,
+    /// This and the next three are joined with the event's other labels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub classification: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub releasable_to: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compartments: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roles: Option<String>,
+}

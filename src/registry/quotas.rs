@@ -1,0 +1,66 @@
+//! The quotas that the registry enforces: on subscriptions, and on their backlog.
+
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+
+use super::Registry;
+use super::transaction::Transaction;
+use crate::model::{Entry, Id, Kind, Owner, Result, Status, Subscription, now};
+use crate::quotas::{over_backlog, over_quota};
+use crate::routing::{Item, Member};
+
+impl Registry {
+    /// Pauses the subscriptions of those whose backlog is over their quota. Refusing the publisher instead would
+    /// let any subscriber stop a source, and tell its owner of them.
+    pub async fn enforce_backlogs(&self) -> Result<()> {
+        let snapshot = self.replica.cached();
+        let quotas = snapshot.access.records.values().map(|entry| entry.spec.quota);
+        let mut over = HashSet::new();
+        if quotas.chain([snapshot.access.policy.default_quota]).any(|quota| quota.backlog.is_some()) {
+            let is_over = |(owner, length): &(Owner, u64)| {
+                snapshot.access.quota(owner).backlog.is_some_and(|most| *length > most)
+            };
+            over.extend(self.replica.store.backlogs().await?.into_iter().filter(is_over).map(|(owner, _)| owner));
+        }
+        let over = Arc::new(over);
+        self.quotas.over_backlog.store(Arc::clone(&over));
+        let is_due = |entry: &&Arc<Entry<Member<Subscription>>>| {
+            over.contains(&entry.stamp.owner)
+                && !entry.stamp.owner.is_peer()
+                && entry.spec.status(now()) == Status::Active
+        };
+        if over.is_empty() || !snapshot.subscriptions.shelf.after(None).any(|entry| is_due(&entry)) {
+            return Ok(());
+        }
+        let mut transaction = self.begin(None).await?;
+        transaction.because("paused, as its owner's backlog is over their quota");
+        for entry in Arc::clone(&transaction.before).subscriptions.shelf.after(None).filter(is_due) {
+            let mut details = Subscription { paused: true, ..entry.spec.details.clone() };
+            details.change_extras(|extras| extras.over_quota = Some(now()));
+            let paused = Item::Subscription(Member { details, ..entry.spec.clone() });
+            transaction.rewrite(Kind::Subscription, &entry.stamp.id, Some(paused))?;
+        }
+        transaction.commit().await.map(drop)
+    }
+}
+
+impl Transaction<'_> {
+    /// Refuses a subscription that is new or newly active, and past its owner's quota.
+    pub(super) async fn check_quota(&mut self, id: &Id) -> Result<()> {
+        let (old, new) = (self.before.subscriptions.shelf.get(id), self.after.subscriptions.shelf.require(id)?);
+        let (owner, quota) = (&new.stamp.owner, self.after.access.quota(&new.stamp.owner));
+        if let Some(most) = quota.subscriptions.filter(|most| old.is_none() && self.after.wishes_of(owner) > *most) {
+            return Err(over_quota(format!(
+                "`{owner}` may have {most} subscriptions (the quota `subscriptions`); delete one first"
+            )));
+        }
+        let is_active = |entry: &Arc<Entry<Member<Subscription>>>| entry.spec.status(now()) == Status::Active;
+        let Some(most) = quota.backlog.filter(|_| is_active(new) && !old.is_some_and(is_active)) else { return Ok(()) };
+        let backlogs = self.registry.replica.store.backlogs().await?;
+        if backlogs.iter().any(|(sender, length)| sender == owner && *length > most) {
+            return Err(over_backlog(owner, most));
+        }
+        Ok(())
+    }
+}

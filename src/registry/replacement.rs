@@ -1,0 +1,101 @@
+//! What replacing a vocabulary does to the entries that use it.
+
+use std::collections::BTreeSet;
+
+use super::cascade::entries;
+use super::vocabulary::compile;
+
+use crate::model::{Error, Id, Kind, Limits, Profile, Result};
+use crate::routing::{Change, Item, Seen, Snapshot};
+
+/// The other entries to write when a vocabulary is replaced: those that import it or name its terms and, with `cascade`, those that it breaks.
+///
+/// An entry that the author does not see is not held against the new schema, as trying schemas would tell what it holds.
+pub(super) fn consequences(
+    seen: &Seen<'_>,
+    mut after: Snapshot,
+    id: &Id,
+    cascade: bool,
+    limits: &Limits,
+) -> Result<Vec<(Kind, Id, Item)>> {
+    let before = seen.snapshot;
+    let Some((old, new)) = before.vocabulary(id).zip(after.vocabulary(id)).map(|(old, new)| (&old.spec, &new.spec))
+    else {
+        return Ok(Vec::new());
+    };
+    let (becomes_attested, users) = (new.attested && !old.attested, Vec::from_iter(before.users(Kind::Vocabulary, id)));
+    if new.kind != old.kind && users.iter().any(|(kind, _)| *kind != Kind::Vocabulary) {
+        return Err(Error::conflict(format!(
+            "`kind` must stay while the vocabulary is in use by {}",
+            entries(users, seen)
+        )));
+    }
+    let has_same_label = before.label_of(Kind::Vocabulary, id) == after.label_of(Kind::Vocabulary, id);
+    let reshaped = new.clone();
+    if new.schema == old.schema && new.terms == old.terms && !becomes_attested && has_same_label {
+        return Ok(Vec::new());
+    }
+
+    // Each has a copy of all that it imports, even through others.
+    let (mut written, mut affected) = (Vec::new(), BTreeSet::from_iter(users.iter().copied()));
+    for entry in
+        users.iter().filter(|(kind, _)| *kind == Kind::Vocabulary).filter_map(|(_, id)| before.vocabularies.get(id))
+    {
+        let importer = &entry.stamp.id;
+        let may_import = |other: &Id| entry.spec.spec.imports.contains_key(other) || seen.sees(Kind::Vocabulary, other);
+        let item =
+            compile(importer, entry.spec.spec.clone(), &after, may_import).map(Item::Vocabulary).map_err(|error| {
+                match seen.sees(Kind::Vocabulary, importer) {
+                    true => Error::conflict(format!(
+                        "it would break the vocabulary `{importer}`, which imports it: {error}"
+                    )),
+                    false => Error::conflict("it would break a vocabulary whose label the caller does not pass"),
+                }
+            })?;
+        after.apply(Change { kind: Kind::Vocabulary, stamp: entry.stamp.clone(), item: Some(item.clone()) });
+        written.push((Kind::Vocabulary, importer.clone(), item));
+        affected.extend(before.users(Kind::Vocabulary, importer));
+    }
+
+    let (mut broken, mut first_reason) = (Vec::new(), None);
+    for entry @ (kind, user) in affected {
+        let Some((_, member)) = before.member(*kind, user) else { continue };
+        let is_unattested = becomes_attested && member.profile().instance(id).is_some();
+        let is_seen = seen.sees(*kind, user);
+        let fault =
+            (is_seen && member.check(seen).is_ok()).then(|| member.check(&after.seen_by(seen.reader)).err()).flatten();
+        let reason = fault
+            .as_ref()
+            .map(Error::to_string)
+            .or_else(|| is_unattested.then(|| "its record is not attested".to_owned()));
+        let mut terms = member.profile().terms.clone();
+        terms
+            .iter_mut()
+            .filter(|term| term.vocabulary == *id)
+            .for_each(|term| term.shape = reshaped.shape_of(term).unwrap_or(term.shape));
+        let is_changed = is_unattested || terms != member.profile().terms;
+        if reason.is_none() && !is_changed {
+            continue;
+        }
+        if let Some(reason) = reason.filter(|_| is_seen && seen.sees(Kind::Vocabulary, id)) {
+            first_reason.get_or_insert(format!("`{user}`: {reason}"));
+            broken.push(entry);
+        }
+        let mut profile = Profile { terms, ..member.profile().clone() };
+        profile.properties.retain(|(vocabulary, _)| !(is_unattested && vocabulary == id));
+        match member.with_profile(user, profile, limits)? {
+            Item::Subscription(mut subscription) if fault.is_some() => {
+                subscription.details.paused = true;
+                written.push((*kind, user.clone(), Item::Subscription(subscription)));
+            }
+            item => written.extend(is_changed.then(|| (*kind, user.clone(), item))),
+        }
+    }
+    match first_reason.filter(|_| !cascade) {
+        Some(reason) => Err(Error::conflict(format!(
+            "it would break {} ({reason}); with ?cascade=true, such subscriptions are paused, records that are not attested are removed, and the rest get a warning",
+            entries(broken, seen)
+        ))),
+        None => Ok(written),
+    }
+}
