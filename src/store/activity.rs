@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
-use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::sql::{Columns, for_rows, listed, read_for, values};
@@ -28,7 +27,7 @@ pub enum Tallied {
 }
 
 fn tally(row: &AnyRow, what: Tallied) -> Result<Tally> {
-    let (subscription, count) = (Key(row.integer("subscription")?), row.integer("count")?.unsigned_abs());
+    let (subscription, count) = (row.key("subscription")?, row.amount("count")?);
     Ok(Tally { subscription, label: row.label()?, count, what })
 }
 
@@ -60,7 +59,7 @@ impl Store {
         let connection = &mut *self.readers.acquire().await?;
         let sql = "SELECT a.*, e.id FROM activity a LEFT JOIN events e ON e.position = a.event WHERE a.subscription IN";
         let matches = |row: &AnyRow| {
-            tally(row, Tallied::Matches(Position(row.try_get("event")?), row.time("time")?, row.parsed_if_any("id")?))
+            tally(row, Tallied::Matches(row.position("event")?, row.time("time")?, row.parsed_if_any("id")?))
         };
         let mut all = read_for(connection, sql, &[], listed(subscriptions), matches).await?;
         macro_rules! in_queues {

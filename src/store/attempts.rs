@@ -39,16 +39,15 @@ pub(super) async fn append(connection: &mut AnyConnection, made: &[(Key, &Attemp
 }
 
 fn attempt(row: &AnyRow) -> Result<(i64, Attempt)> {
-    let count = |name| row.integer(name).map(|count| usize::try_from(count).unwrap_or_default());
     let attempt = Attempt {
         time: row.time("time")?,
         id: row.try_get("id")?,
-        notifications: count("notifications")?,
-        delivered: row.integer("delivered")? == 1,
-        status: row.try_get::<Option<i64>, _>("status")?.and_then(|status| status.try_into().ok()),
+        notifications: row.amount("notifications")?,
+        delivered: row.flag("delivered")?,
+        status: row.status()?,
         error: row.try_get("error")?,
         response: row.try_get("response")?,
-        milliseconds: count("milliseconds")?,
+        milliseconds: row.amount("milliseconds")?,
         label: row.label()?,
     };
     Ok((row.integer("number")?, attempt))

@@ -37,10 +37,10 @@ fn record(row: &AnyRow) -> Result<(i64, AuditRecord)> {
         who: row.parsed_if_any("who")?,
         action: known.ok_or_else(|| Error::internal(format!("`{action}` was written by a later version of infod")))?,
         target: row.try_get("target")?,
-        status: row.try_get::<Option<i64>, _>("status")?.and_then(|status| status.try_into().ok()),
+        status: row.status()?,
         why: row.try_get("why")?,
         label: row.label()?,
-        count: row.integer("count")?.unsigned_abs(),
+        count: row.amount("count")?,
     };
     Ok((row.integer("number")?, record))
 }

@@ -99,18 +99,13 @@ impl Store {
 
     pub async fn queues_with_dead_letters_before(&self, cutoff: Timestamp) -> Result<Vec<Key>> {
         let sql = "SELECT DISTINCT consumer FROM notifications WHERE failed IS NOT NULL AND failed < $1";
-        query(sql, values![cutoff])
-            .fetch_all(&self.readers)
-            .await?
-            .iter()
-            .map(|row| row.integer("consumer").map(Key))
-            .collect()
+        query(sql, values![cutoff]).fetch_all(&self.readers).await?.iter().map(|row| row.key("consumer")).collect()
     }
 
     /// How many notifications each sender has that are not delivered.
     pub async fn backlogs(&self) -> Result<Vec<(Owner, u64)>> {
         let rows = query("SELECT sender, COUNT(*) AS length FROM notifications GROUP BY sender", []);
-        let backlog = |row: &AnyRow| Ok((row.parsed("sender")?, row.integer("length")?.unsigned_abs()));
+        let backlog = |row: &AnyRow| Ok((row.parsed("sender")?, row.amount("length")?));
         rows.fetch_all(&self.readers).await?.iter().map(backlog).collect()
     }
 
@@ -118,9 +113,9 @@ impl Store {
         let sql = "SELECT consumer, label, COUNT(failed) AS dead, COUNT(*) AS length, MIN(queued) AS oldest FROM notifications
                    WHERE expires IS NULL OR expires > $1 GROUP BY consumer, label, failed IS NULL";
         let group = |row: &AnyRow| {
-            let (is_dead, count) = (row.integer("dead")? > 0, row.integer("length")?.unsigned_abs());
+            let (is_dead, count) = (row.integer("dead")? > 0, row.amount("length")?);
             Ok(QueueGroup {
-                consumer: Key(row.integer("consumer")?),
+                consumer: row.key("consumer")?,
                 label: row.label()?,
                 is_dead,
                 count,
@@ -140,7 +135,7 @@ impl Store {
                  WHERE consumer = $1 AND failed {failed} AND (expires IS NULL OR expires > $2) {{released}}"
             );
             let row = sieve.statement(&sql, &values![release.consumer.key, now()]).fetch_one(&mut *connection).await?;
-            Result::<_>::Ok((row.integer("length")?.unsigned_abs(), row.time("oldest")?))
+            Result::<_>::Ok((row.amount("length")?, row.time("oldest")?))
         };
         let (backlog, oldest) = count(Sieve::of_queue(release), "IS NULL").await?;
         let (dead_letters, _) = count(Sieve::of_dead_letters(release), "IS NOT NULL").await?;

@@ -38,8 +38,8 @@ fn dead_letter(row: &AnyRow) -> Result<DeadLetter> {
         reason: row.try_get("reason")?,
         queued: row.time("queued")?,
         failed: row.time("failed")?,
-        attempts: row.integer("attempts")?.try_into().unwrap_or(u32::MAX),
-        replayable: row.integer("replayable")? == 1,
+        attempts: row.amount("attempts")?,
+        replayable: row.flag("replayable")?,
     })
 }
 

@@ -21,7 +21,7 @@ impl Store {
         let rows = query("SELECT source, not_before - ms AS pause, state FROM demands, clock", []);
         let read = |row: &AnyRow| {
             Ok(DemandRow {
-                source: Key(row.integer("source")?),
+                source: row.key("source")?,
                 is_free: row.integer("pause")? <= 0,
                 state: row.try_get("state")?,
             })
@@ -51,6 +51,7 @@ impl Store {
             ),
             None => query("DELETE FROM demands WHERE source = $1", values![source]),
         };
-        Ok(statement.execute(&self.writers).await.map(drop)?)
+        statement.execute(&self.writers).await?;
+        Ok(())
     }
 }

@@ -1,8 +1,8 @@
 //! The registry's rows.
 
 use futures_util::{Stream, TryStreamExt};
-use sqlx::Row;
 use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
 
 use super::sql::{Columns, query, values};
 use super::{LogWriter, Store};
@@ -38,9 +38,9 @@ fn stored_change(row: &AnyRow) -> Result<StoredChange> {
         })?,
         stamp: Stamp {
             id: row.parsed("id")?,
-            key: Key(row.integer("entry_key")?),
+            key: row.key("entry_key")?,
             owner: row.parsed("owner")?,
-            position: Position(row.integer("position")?),
+            position: row.position("position")?,
             label: row.label()?,
             standing: serde_json::from_str(row.try_get("standing")?).map_err(Error::internal)?,
         },
@@ -48,6 +48,11 @@ fn stored_change(row: &AnyRow) -> Result<StoredChange> {
             .try_get::<Option<String>, _>("media_type")?
             .map(|media_type| Content::new(media_type, body.unwrap_or_default())),
     })
+}
+
+async fn last_change(connection: &mut AnyConnection, kind: Kind, id: &Id) -> Result<Option<StoredChange>> {
+    let row = query("SELECT * FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
+    row.fetch_optional(connection).await?.as_ref().map(stored_change).transpose()
 }
 
 impl Store {
@@ -68,16 +73,14 @@ impl Store {
     }
 
     pub async fn entry(&self, kind: Kind, id: &Id) -> Result<Option<StoredChange>> {
-        let row = query("SELECT * FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
-        row.fetch_optional(&self.readers).await?.as_ref().map(stored_change).transpose()
+        last_change(&mut *self.readers.acquire().await?, kind, id).await
     }
 }
 
 impl LogWriter {
     /// The last stamp of an id, even if its entry is deleted.
     pub async fn last_stamp(&mut self, kind: Kind, id: &Id) -> Result<Option<Stamp>> {
-        let row = query("SELECT * FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
-        row.fetch_optional(&mut *self.transaction).await?.map(|row| Ok(stored_change(&row)?.stamp)).transpose()
+        Ok(last_change(&mut self.transaction, kind, id).await?.map(|change| change.stamp))
     }
 
     /// Deletes the state that a deleted entry had.

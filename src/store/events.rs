@@ -3,10 +3,10 @@
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
+use super::LogWriter;
 use super::extras::EventExtras;
 use super::sql::{Columns, Value, for_rows, listed, values};
 use super::withheld::class_of;
-use super::{LogWriter, Store};
 use crate::model::{Content, Data, Event, Id, Notification, Position, RecordChange, Result, Timestamp, Topic, now};
 use crate::routing::Journal;
 
@@ -35,7 +35,7 @@ pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
         publisher: row.parsed("publisher")?,
         time: row.time("time")?,
         received: row.time("received")?,
-        expires: row.expires()?,
+        expires: row.time_if_any("expires")?,
         priority: row.priority()?,
         label: row.label()?,
         subject: row.try_get("subject")?,
@@ -51,7 +51,7 @@ pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
         lineage,
         attachment,
     };
-    Ok((Position(row.integer("position")?), event))
+    Ok((row.position("position")?, event))
 }
 
 impl LogWriter {

@@ -3,20 +3,23 @@
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use super::Store;
 use super::sql::{Columns, for_rows, listed, read_for, values};
 use crate::model::{Error, Key, Result};
 use crate::routing::{Former, RouteKey, Succession};
 
 fn former(row: &AnyRow) -> Result<Former> {
-    let source = Key(row.integer("source")?);
+    let source = row.key("source")?;
     let succession = |told: &str| -> Result<Succession> {
         let pairs: Vec<[i64; 2]> = serde_json::from_str(told).map_err(Error::internal)?;
         Ok(Succession {
-            time: row.try_get::<Option<i64>, _>("time")?.map(|_| row.time("time")).transpose()?,
+            time: row.time_if_any("time")?,
             told: pairs
                 .into_iter()
-                .map(|[one, other]| RouteKey { source, subscription: Key(one), consumer: Key(other) })
+                .map(|[subscription, consumer]| RouteKey {
+                    source,
+                    subscription: Key(subscription),
+                    consumer: Key(consumer),
+                })
                 .collect(),
         })
     };

@@ -19,7 +19,8 @@ impl LogWriter {
         let named = BTreeSet::from_iter(consumers).into_iter().take(MOST_NAMED);
         let payload = named.fold(own.to_string(), |so_far, key| format!("{so_far} {}", key.0));
         let notify = query("SELECT 1 FROM pg_notify($1, $2)", values![CHANNEL, payload.as_str()]);
-        Ok(notify.execute(&mut *self.transaction).await.map(drop)?)
+        notify.execute(&mut *self.transaction).await?;
+        Ok(())
     }
 }
 

@@ -54,6 +54,7 @@ macro_rules! past {
     };
 }
 
+/// Events with their positions, and whether there may be more.
 pub type Page = (Vec<(Position, Routed)>, bool);
 
 impl Store {
@@ -149,9 +150,9 @@ impl Store {
         let read = |row: sqlx::any::AnyRow| {
             Ok(Cursor {
                 since: row.time("since")?,
-                written: Position(row.integer("written")?),
-                time: row.try_get::<Option<i64>, _>("time")?.map(|_| row.time("time")).transpose()?,
-                position: Position(row.integer("position")?),
+                written: row.position("written")?,
+                time: row.time_if_any("time")?,
+                position: row.position("position")?,
             })
         };
         row.map(read).transpose()
@@ -165,11 +166,13 @@ impl LogWriter {
             VALUES ($1, $2, $3, $4, (SELECT COALESCE(MIN(position + 0) - 1, $3) FROM events WHERE time >= $2), (SELECT ms FROM clock))
             ON CONFLICT (subscription) DO NOTHING";
         let open = query(sql, values![subscription.key, since, subscription.position, is_by_time.then_some(since)]);
-        Ok(open.execute(&mut *self.transaction).await.map(drop)?)
+        open.execute(&mut *self.transaction).await?;
+        Ok(())
     }
 
     pub async fn move_replay(&mut self, subscription: Key, Cursor { time, position, .. }: Cursor) -> Result<()> {
         let sql = "UPDATE replays SET time = $2, position = $3, moved = (SELECT ms FROM clock) WHERE subscription = $1";
-        Ok(query(sql, values![subscription, time, position]).execute(&mut *self.transaction).await.map(drop)?)
+        query(sql, values![subscription, time, position]).execute(&mut *self.transaction).await?;
+        Ok(())
     }
 }

@@ -29,12 +29,12 @@ macro_rules! inputs {
 
 fn taken(row: &AnyRow) -> Result<Taken> {
     let input = Input {
-        reader: Key(row.integer("reader")?),
+        reader: row.key("reader")?,
         run: row.integer("run")?,
-        consumer: Key(row.integer("consumer")?),
+        consumer: row.key("consumer")?,
         label: Label::stored(row.try_get("cleared")?).map_err(Error::internal)?,
-        allowance: row.integer("allowance")?.try_into().unwrap_or_default(),
-        is_past: row.integer("is_past")? == 1,
+        allowance: row.amount("allowance")?,
+        is_past: row.flag("is_past")?,
         time: None,
     };
     let fate = match row.integer("state")? {
@@ -42,7 +42,7 @@ fn taken(row: &AnyRow) -> Result<Taken> {
         1 => Some(Fate::Held),
         _ => Some(Fate::Spent),
     };
-    Ok(Taken { position: Position(row.integer("input")?), input, event: event(row)?.1, fate })
+    Ok(Taken { position: row.position("input")?, input, event: event(row)?.1, fate })
 }
 
 impl LogWriter {
@@ -106,7 +106,7 @@ impl Store {
 
     pub async fn readers_with_inputs(&self) -> Result<Vec<Key>> {
         let rows = query("SELECT DISTINCT reader FROM inputs", []).fetch_all(&self.readers).await?;
-        rows.iter().map(|row| row.integer("reader").map(Key)).collect()
+        rows.iter().map(|row| row.key("reader")).collect()
     }
 
     pub async fn count_waiting(&self) -> Result<i64> {

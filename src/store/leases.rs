@@ -95,14 +95,15 @@ impl Settlement {
             for_rows(connection, sql, &values![is_dead.then(now), reason.as_str()], listed(positions.iter().copied()))
                 .await?;
         }
-        let pause = if row.integer("disabled")? == 1 { Duration::MAX } else { row.duration("pause")? };
-        Ok(Some(QueueState { pause, failures: row.integer("failures")?.try_into().unwrap_or(u32::MAX) }))
+        let pause = if row.flag("disabled")? { Duration::MAX } else { row.duration("pause")? };
+        Ok(Some(QueueState { pause, failures: row.amount("failures")? }))
     }
 }
 
 pub(super) async fn enable(connection: &mut AnyConnection, consumer: Key) -> Result<()> {
     let sql = "UPDATE queues SET not_before = 0, disabled = 0, failures = 0 WHERE consumer = $1";
-    Ok(query(sql, values![consumer]).execute(connection).await.map(drop)?)
+    query(sql, values![consumer]).execute(connection).await?;
+    Ok(())
 }
 
 async fn queue_row(connection: &mut AnyConnection, consumer: Key) -> Result<QueueRow> {
@@ -111,8 +112,8 @@ async fn queue_row(connection: &mut AnyConnection, consumer: Key) -> Result<Queu
     let row = query(sql, values![consumer]).fetch_one(connection).await?;
     Ok(QueueRow {
         pause: row.duration("pause")?,
-        is_disabled: row.integer("disabled")? == 1,
-        dropped: row.integer("dropped")?.unsigned_abs(),
+        is_disabled: row.flag("disabled")?,
+        dropped: row.amount("dropped")?,
         dropped_label: row.label()?,
         notice: row.try_get::<Option<i64>, _>("notice")?.map(Position),
     })
@@ -129,7 +130,8 @@ impl LogWriter {
         }
         let sql = "INSERT INTO queues (consumer, version, pushes) VALUES ($1, $2, $3)
                    ON CONFLICT (consumer) DO UPDATE SET version = excluded.version, pushes = excluded.pushes";
-        Ok(query(sql, values![consumer, version, pushes]).execute(&mut *self.transaction).await.map(drop)?)
+        query(sql, values![consumer, version, pushes]).execute(&mut *self.transaction).await?;
+        Ok(())
     }
 
     /// Ends a pause, and takes up a disabled endpoint again.
@@ -161,10 +163,8 @@ impl LogWriter {
         notice: Option<Position>,
     ) -> Result<()> {
         let sql = "UPDATE queues SET dropped = $2, label = $3, notice = $4 WHERE consumer = $1";
-        Ok(query(sql, values![consumer, total.cast_signed(), label, notice])
-            .execute(&mut *self.transaction)
-            .await
-            .map(drop)?)
+        query(sql, values![consumer, total.cast_signed(), label, notice]).execute(&mut *self.transaction).await?;
+        Ok(())
     }
 }
 
@@ -184,7 +184,7 @@ impl Store {
             WHERE pushes = 1 AND disabled = 0 AND not_before <= ms + $2 AND (holder = $1 OR q.leased_until <= ms) AND EXISTS (
                 SELECT 1 FROM notifications n WHERE n.consumer = q.consumer AND failed IS NULL AND (expires IS NULL OR expires > $3))";
         let rows = query(sql, values![holder, soon, now()]).fetch_all(&self.readers).await?;
-        rows.iter().map(|row| row.integer("consumer").map(Key)).collect()
+        rows.iter().map(|row| row.key("consumer")).collect()
     }
 
     /// Records turns in one transaction. Gives a state for each whose lease it has renewed.

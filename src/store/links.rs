@@ -65,21 +65,19 @@ impl LinkState {
 }
 
 fn state(row: &AnyRow) -> Result<(Key, LinkState)> {
-    let time = |name| row.try_get::<Option<i64>, _>(name)?.map(|_| row.time(name)).transpose();
-    let count = |name| row.integer(name).map(|it| it.try_into().unwrap_or_default());
     let traffic = Traffic {
-        events_sent: count("events_sent")?,
-        events_received: count("events_received")?,
-        subscriptions_sent: count("subscriptions_sent")?,
-        bytes_sent: count("bytes_sent")?,
+        events_sent: row.amount("events_sent")?,
+        events_received: row.amount("events_received")?,
+        subscriptions_sent: row.amount("subscriptions_sent")?,
+        bytes_sent: row.amount("bytes_sent")?,
     };
-    let failure = time("failed")?.zip(row.try_get("failure")?);
+    let failure = row.time_if_any("failed")?.zip(row.try_get("failure")?);
     Ok((
-        Key(row.integer("peer")?),
+        row.key("peer")?,
         LinkState {
-            heard: time("heard")?,
+            heard: row.time_if_any("heard")?,
             holds: Fingerprint(row.integer("holds")?.cast_unsigned()),
-            is_reached: row.integer("is_reached")? == 1,
+            is_reached: row.flag("is_reached")?,
             failure,
             traffic,
         },
@@ -90,7 +88,8 @@ impl LogWriter {
     /// A peer is often replaced to mend its address.
     pub(super) async fn open_link(&mut self, peer: Key) -> Result<()> {
         let sql = "INSERT INTO links (peer) VALUES ($1) ON CONFLICT (peer) DO UPDATE SET is_reached = 0, failed = NULL";
-        Ok(query(sql, values![peer]).execute(&mut *self.transaction).await.map(drop)?)
+        query(sql, values![peer]).execute(&mut *self.transaction).await?;
+        Ok(())
     }
 
     /// Notes events as arrived, and gives the ids of those that had not.
@@ -99,7 +98,9 @@ impl LogWriter {
             let known = read_for(&mut self.transaction, sql, &[], listed(ids.iter().map(Id::as_str)), |row| {
                 row.parsed::<Id>("id")
             });
-            known.await?.iter().for_each(|id| _ = ids.remove(id));
+            for id in known.await? {
+                ids.remove(&id);
+            }
         }
         let rows = ids.iter().map(|id| values![id.as_str(), now()]).collect();
         for_rows(&mut self.transaction, "INSERT INTO arrivals (id, time) VALUES", &[], rows).await?;
@@ -114,16 +115,15 @@ impl LogWriter {
 
     /// All of a link's keyed records are then owed anew.
     pub async fn forget_holdings(&mut self, queue: Key) -> Result<()> {
-        Ok(query("DELETE FROM holdings WHERE consumer = $1", values![queue])
-            .execute(&mut *self.transaction)
-            .await
-            .map(drop)?)
+        query("DELETE FROM holdings WHERE consumer = $1", values![queue]).execute(&mut *self.transaction).await?;
+        Ok(())
     }
 
     pub async fn take_up(&mut self, queue: Key) -> Result<()> {
         let sql =
             "UPDATE notifications SET leased_until = 0 WHERE consumer = $1 AND failed IS NULL AND leased_until > 0";
-        Ok(query(sql, values![queue]).execute(&mut *self.transaction).await.map(drop)?)
+        query(sql, values![queue]).execute(&mut *self.transaction).await?;
+        Ok(())
     }
 }
 
@@ -135,7 +135,8 @@ impl Store {
     }
 
     pub async fn locate_node(&self, location: Option<&str>) -> Result<()> {
-        Ok(query("UPDATE node SET location = $1", values![location]).execute(&self.writers).await.map(drop)?)
+        query("UPDATE node SET location = $1", values![location]).execute(&self.writers).await?;
+        Ok(())
     }
 
     /// By the peers' keys.
@@ -147,30 +148,25 @@ impl Store {
     pub async fn lease_links(&self, holder: &str) -> Result<HashSet<Key>> {
         let sql = "UPDATE links SET holder = $1, leased_until = (SELECT ms FROM clock) + $2
             WHERE holder = $1 OR leased_until <= (SELECT ms FROM clock) RETURNING peer";
-        query(sql, values![holder, LEASE])
-            .fetch_all(&self.writers)
-            .await?
-            .iter()
-            .map(|row| row.integer("peer").map(Key))
-            .collect()
+        query(sql, values![holder, LEASE]).fetch_all(&self.writers).await?.iter().map(|row| row.key("peer")).collect()
     }
 
     pub async fn release_links(&self, holder: &str) -> Result<()> {
-        Ok(query("UPDATE links SET leased_until = 0 WHERE holder = $1", values![holder])
-            .execute(&self.writers)
-            .await
-            .map(drop)?)
+        query("UPDATE links SET leased_until = 0 WHERE holder = $1", values![holder]).execute(&self.writers).await?;
+        Ok(())
     }
 
     pub async fn note_failure(&self, peer: Key, failure: &str) -> Result<()> {
         let sql = "UPDATE links SET is_reached = 0, failed = COALESCE(failed, $2), failure = $3 WHERE peer = $1";
-        Ok(query(sql, values![peer, now(), failure]).execute(&self.writers).await.map(drop)?)
+        query(sql, values![peer, now(), failure]).execute(&self.writers).await?;
+        Ok(())
     }
 
     /// For an answer that the peer may never get.
     pub async fn count_bytes(&self, peer: Key, bytes: usize) -> Result<()> {
         let sql = "UPDATE links SET bytes_sent = bytes_sent + $2 WHERE peer = $1";
-        Ok(query(sql, values![peer, bytes]).execute(&self.writers).await.map(drop)?)
+        query(sql, values![peer, bytes]).execute(&self.writers).await?;
+        Ok(())
     }
 
     pub async fn note_exchange(&self, peer: Key, queue: Key, exchange: &Exchange) -> Result<()> {
@@ -215,7 +211,7 @@ impl Store {
             event.passage = event.passage.or(EventExtras::in_column(row, "shown_extras")?.passage);
             let cause =
                 Cause { version: row.integer("epoch")? + position.0, event, shown_key: row.try_get("shown_key")? };
-            Ok((Position(row.integer("number")?), cause))
+            Ok((row.position("number")?, cause))
         };
         Ok(read_for(&mut *self.readers.acquire().await?, sql, &[], listed(notifications), cause)
             .await?

@@ -11,6 +11,7 @@ pub struct LogWriter {
     pub(super) transaction: Transaction<'static, Any>,
     pub(super) position: Position,
     pub(super) registry_position: Position,
+    /// On Postgres, the number by which this process knows its own hints.
     pub(super) hinting: Option<i64>,
 }
 
@@ -22,15 +23,14 @@ impl Store {
             Dialect::Postgres => "SELECT position, registry_position FROM log_head FOR UPDATE",
         };
         let head = query(sql, []).fetch_one(&mut *transaction).await?;
-        let (position, registry_position) =
-            (Position(head.integer("position")?), Position(head.integer("registry_position")?));
+        let (position, registry_position) = (head.position("position")?, head.position("registry_position")?);
         Ok(LogWriter { transaction, position, registry_position, hinting: self.hints.as_ref().map(|(_, own)| *own) })
     }
 
     /// Where the registry last changed.
     pub async fn registry_position(&self) -> Result<Position> {
         let head = query("SELECT registry_position FROM log_head", []).fetch_one(&self.readers).await?;
-        head.integer("registry_position").map(Position)
+        head.position("registry_position")
     }
 }
 

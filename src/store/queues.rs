@@ -10,7 +10,7 @@ use super::extras::EventExtras;
 use super::sql::{Columns, for_rows, listed, query, values};
 use super::withheld::{Sieve, bearing, read_bearing};
 use crate::access::Cleared;
-use crate::model::{Attachment, Content, Key, NotificationId, Originals, Position, Queued, RecordChange, Result, now};
+use crate::model::{Attachment, Content, Key, NotificationId, Originals, Queued, RecordChange, Result, now};
 use crate::routing::Release;
 
 /// How many bytes of data one pull takes, unless its first notification alone has more.
@@ -52,7 +52,7 @@ pub struct Take {
 }
 
 pub(super) fn notification_id(row: &AnyRow) -> Result<NotificationId> {
-    Ok(NotificationId { event: row.parsed("event")?, position: Position(row.integer("position")?) })
+    Ok(NotificationId { event: row.parsed("event")?, position: row.position("position")? })
 }
 
 fn queued(row: &AnyRow) -> Result<Queued> {
@@ -70,13 +70,13 @@ fn queued(row: &AnyRow) -> Result<Queued> {
         change,
         time: row.time("time")?,
         queued: row.time("queued")?,
-        expires: row.expires()?,
-        size: row.integer("size")?.try_into().unwrap_or_default(),
+        expires: row.time_if_any("expires")?,
+        size: row.amount("size")?,
         data: Content::new(
             row.try_get::<String, _>("media_type")?,
             row.try_get::<Option<Vec<u8>>, _>("data")?.unwrap_or_default(),
         ),
-        attempts: row.integer("attempts")?.try_into().unwrap_or(u32::MAX),
+        attempts: row.amount("attempts")?,
     })
 }
 

@@ -16,26 +16,29 @@ const MOST_EXPIRED: usize = 500;
 
 fn current(row: &AnyRow) -> Result<Current> {
     Ok(Current {
-        event: Position(row.integer("event")?),
-        source: Key(row.integer("source")?),
+        event: row.position("event")?,
+        source: row.key("source")?,
         key: row.try_get("record_key")?,
         digest: row.try_get("digest")?,
         time: row.time("time")?,
-        is_time_stated: row.integer("is_time_stated")? == 1,
-        expires: row.expires()?,
+        is_time_stated: row.flag("is_time_stated")?,
+        expires: row.time_if_any("expires")?,
         priority: row.priority()?,
     })
 }
 
 fn holding(row: &AnyRow) -> Result<Holding> {
-    let key = |name| row.integer(name).map(Key);
     let (media_type, data): (Option<String>, Option<Vec<u8>>) = (row.try_get("media_type")?, row.try_get("data")?);
     Ok(Holding {
-        position: Position(row.integer("position")?),
-        route: RouteKey { source: key("source")?, subscription: key("subscription")?, consumer: key("consumer")? },
+        position: row.position("position")?,
+        route: RouteKey {
+            source: row.key("source")?,
+            subscription: row.key("subscription")?,
+            consumer: row.key("consumer")?,
+        },
         key: row.try_get("record_key")?,
-        event: Position(row.integer("event")?),
-        size: row.integer("size")?.try_into().unwrap_or_default(),
+        event: row.position("event")?,
+        size: row.amount("size")?,
         made: media_type.zip(data).map(|(media_type, data)| Content::new(media_type, data)),
         label: row.label()?,
         priority: row.priority()?,

@@ -24,7 +24,7 @@ async fn told(connection: &mut AnyConnection, key: Key) -> Result<Option<Told>> 
     };
     let solutions = serde_json::from_slice(&row.try_get::<Vec<u8>, _>("solutions")?).map_err(Error::internal)?;
     Ok(Some(Told {
-        position: Position(row.integer("position")?),
+        position: row.position("position")?,
         solutions,
         label: row.label()?,
         failure: row.try_get("failure")?,

@@ -79,7 +79,8 @@ fn in_chunks<const WIDTH: usize>(
     connection: &AnyConnection,
 ) -> impl Iterator<Item = Query<'static, Any, AnyArguments>> + use<WIDTH> {
     // SQLite looks each numbered parameter up in a list of all of them.
-    let (shared, is_anonymous) = (shared.to_vec(), shared.is_empty() && connection.backend_name() == "SQLite");
+    let is_anonymous = shared.is_empty() && connection.backend_name() == "SQLite";
+    let shared = shared.to_vec();
     let (mut rows, (before, after)) = (rows.into_iter(), statement.split_once("{}").unwrap_or((statement, "")));
     std::iter::from_fn(move || {
         let length = 1 << rows.len().min(LONGEST_CHUNK).checked_ilog2()?;
@@ -150,12 +151,18 @@ pub fn listed<T: Into<Value>>(items: impl IntoIterator<Item = T>) -> Vec<[Value;
 /// Reads the columns that the gateway wrote. What does not read back is its own fault.
 pub trait Columns {
     fn integer(&self, name: &str) -> Result<i64>;
+    fn key(&self, name: &str) -> Result<Key>;
+    fn position(&self, name: &str) -> Result<Position>;
+    fn flag(&self, name: &str) -> Result<bool>;
+    /// A count or a size.
+    fn amount<T: TryFrom<i64>>(&self, name: &str) -> Result<T>;
     fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T>;
     fn parsed_if_any<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>>;
     fn time(&self, name: &str) -> Result<Timestamp>;
+    fn time_if_any(&self, name: &str) -> Result<Option<Timestamp>>;
     /// Of milliseconds. Less than none is none.
     fn duration(&self, name: &str) -> Result<Duration>;
-    fn expires(&self) -> Result<Option<Timestamp>>;
+    fn status(&self) -> Result<Option<u16>>;
     fn priority(&self) -> Result<Priority>;
     fn label(&self) -> Result<Label>;
 }
@@ -163,6 +170,22 @@ pub trait Columns {
 impl Columns for AnyRow {
     fn integer(&self, name: &str) -> Result<i64> {
         Ok(self.try_get(name)?)
+    }
+
+    fn key(&self, name: &str) -> Result<Key> {
+        self.integer(name).map(Key)
+    }
+
+    fn position(&self, name: &str) -> Result<Position> {
+        self.integer(name).map(Position)
+    }
+
+    fn flag(&self, name: &str) -> Result<bool> {
+        Ok(self.integer(name)? == 1)
+    }
+
+    fn amount<T: TryFrom<i64>>(&self, name: &str) -> Result<T> {
+        self.integer(name)?.try_into().map_err(|_| Error::internal(format!("the column `{name}` is out of range")))
     }
 
     fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<T> {
@@ -177,8 +200,8 @@ impl Columns for AnyRow {
         Ok(Duration::from_millis(self.integer(name)?.try_into().unwrap_or(0)))
     }
 
-    fn expires(&self) -> Result<Option<Timestamp>> {
-        self.try_get::<Option<i64>, _>("expires")?.map(|_| self.time("expires")).transpose()
+    fn status(&self) -> Result<Option<u16>> {
+        self.try_get::<Option<i64>, _>("status")?.map(|_| self.amount("status")).transpose()
     }
 
     fn priority(&self) -> Result<Priority> {
@@ -187,6 +210,10 @@ impl Columns for AnyRow {
 
     fn time(&self, name: &str) -> Result<Timestamp> {
         Timestamp::from_millisecond(self.integer(name)?).map_err(Error::internal)
+    }
+
+    fn time_if_any(&self, name: &str) -> Result<Option<Timestamp>> {
+        self.try_get::<Option<i64>, _>(name)?.map(|_| self.time(name)).transpose()
     }
 
     fn label(&self) -> Result<Label> {

@@ -47,7 +47,7 @@ pub async fn columns(database: &str, table: &str) -> Result<Vec<Column>> {
         Ok(Column {
             name: row.try_get("name")?,
             sql_type: row.try_get("sql_type")?,
-            is_required: row.integer("is_required")? == 1,
+            is_required: row.flag("is_required")?,
         })
     };
     rows.iter().map(column).collect()

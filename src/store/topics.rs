@@ -65,7 +65,7 @@ impl Store {
         let read = |row: &AnyRow| {
             Ok(Latest {
                 topic: row.parsed("topic")?,
-                position: Position(row.integer("position")?),
+                position: row.position("position")?,
                 source: row.parsed("source")?,
                 vocabulary: row.parsed_if_any("vocabulary")?,
                 label: row.label()?,

@@ -15,7 +15,7 @@ use super::extras::EventExtras;
 use super::queues::notification_id;
 use super::sql::{Columns, Value, listed, query, read_for, values};
 use crate::access::Cleared;
-use crate::model::{Bearing, Key, Notification, NotificationId, Position, Result};
+use crate::model::{Bearing, Key, Notification, NotificationId, Payloads, Position, Result};
 use crate::routing::{Journal, Release};
 
 /// The columns that [`read_bearing`] needs, of notifications `n` and their events `e`.
@@ -47,6 +47,7 @@ pub(super) fn class_of(notification: &Notification, event: Position, journal: &J
     (KEYED.hash_one((notification.label.json(), subscription, &notification.sender, origin)) >> 1).cast_signed()
 }
 
+/// Leaves out of its statements the classes that it has found to be held back.
 pub(super) struct Sieve<'a> {
     release: Release<'a>,
     /// Finds one row of each class.
@@ -78,7 +79,7 @@ impl<'a> Sieve<'a> {
 
     pub fn wants_payloads_inline(&self) -> bool {
         let consumer = self.release.snapshot.consumers.by_key(self.consumer());
-        consumer.is_some_and(|entry| entry.spec.options().payloads == crate::model::Payloads::Inline)
+        consumer.is_some_and(|entry| entry.spec.options().payloads == Payloads::Inline)
     }
 
     pub fn consumer(&self) -> Key {
