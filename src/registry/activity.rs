@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::member::HasShared;
+use super::form::Identified;
 use super::{Registry, SubscriptionForm};
 use crate::access::Principal;
 use crate::model::{Id, Position, Result, Timestamp};
@@ -58,7 +58,7 @@ impl Registry {
         forms: &mut [SubscriptionForm],
     ) -> Result<()> {
         let shown = forms.iter_mut().filter_map(|form| {
-            let entry = snapshot.subscriptions.shelf.get(form.stated_identity().0?)?;
+            let entry = snapshot.subscriptions.shelf.get(form.identity().0?)?;
             Some((entry.stamp.key, (entry, form.activity.as_mut()?)))
         });
         let mut shown: HashMap<_, _> = shown.collect();

@@ -1,59 +1,48 @@
 //! Compositions: events that are made from others.
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
 use super::admission::check_query;
-use super::form::{Draft, Reading};
+use super::form::{Draft, Reading, entry_form};
 use super::transaction::Transaction;
 use super::troubles::warning;
 use super::{Form, Target};
-use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Owner, Period, Result};
+use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Period, Result};
 use crate::quotas::over_quota;
 use crate::routing::{Composer, Item, Shelf, Snapshot};
 
 const MOST_RULES: usize = 100;
 
-/// A rule over the knowledge and a window of events. Each of its solutions fires once, as an event.
-///
-/// An administrator's sees every event and serves everyone. Another's sees what its owner may, and serves only their subscriptions.
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = Composition)]
-pub struct CompositionForm {
-    #[schema(read_only)]
-    id: Option<Id>,
-    /// Its creator, unless `admin` names another.
-    owner: Option<Owner>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
-    /// It is shown only to those who pass this, which its composites carry too.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    label: Option<Marking>,
-    /// How long an event stays after it arrives, and how far apart in time two may be.
-    window: Period,
-    /// A CONSTRUCT of triple patterns, GRAPH, FILTER and BIND.
-    #[schema(examples(
-        "CONSTRUCT { [] a <urn:x:Meeting> } WHERE { ?a <urn:x:at> ?place . ?b <urn:x:at> ?place FILTER(STR(?a) < STR(?b)) }"
-    ))]
-    construct: String,
-    /// An ontology, facts and SWRL rules in Turtle, for this composition alone.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    knowledge: Option<String>,
-    /// Likewise, rules as CONSTRUCTs.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    rules: Vec<String>,
-    /// One of the owner's consumers, which is told when the composition has to give something up.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    notify: Option<Id>,
-    /// `everyone`, or `owner`.
-    #[schema(read_only)]
-    serves: Option<String>,
-    #[serde(default)]
-    #[schema(read_only)]
-    warnings: Vec<String>,
+entry_form! {
+    /// A rule over the knowledge and a window of events. Each of its solutions fires once, as an event.
+    ///
+    /// An administrator's sees every event and serves everyone. Another's sees what its owner may, and serves only their subscriptions.
+    #[schema(as = Composition)]
+    CompositionForm {
+        /// It is shown only to those who pass this, which its composites carry too.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        label: Option<Marking>,
+        /// How long an event stays after it arrives, and how far apart in time two may be.
+        window: Period,
+        /// A CONSTRUCT of triple patterns, GRAPH, FILTER and BIND.
+        #[schema(examples(
+            "CONSTRUCT { [] a <urn:x:Meeting> } WHERE { ?a <urn:x:at> ?place . ?b <urn:x:at> ?place FILTER(STR(?a) < STR(?b)) }"
+        ))]
+        construct: String,
+        /// An ontology, facts and SWRL rules in Turtle, for this composition alone.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        knowledge: Option<String>,
+        /// Likewise, rules as CONSTRUCTs.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        rules: Vec<String>,
+        /// One of the owner's consumers, which is told when the composition has to give something up.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        notify: Option<Id>,
+        /// `everyone`, or `owner`.
+        #[schema(read_only)]
+        serves: Option<String>,
+        #[serde(default)]
+        #[schema(read_only)]
+        warnings: Vec<String>,
+    }
 }
 
 impl Form for CompositionForm {
@@ -66,10 +55,6 @@ impl Form for CompositionForm {
 
     fn name(composer: &Composer) -> Option<&str> {
         composer.spec.name.as_deref()
-    }
-
-    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
-        (self.id.as_ref(), self.owner.as_ref())
     }
 
     fn label(&self) -> Option<&Marking> {

@@ -9,8 +9,43 @@ use crate::access::Principal;
 use crate::model::{Entry, Id, Kind, Limits, Marking, Owner, Position, Result, Stamp};
 use crate::routing::{Item, Seen, Shelf, Snapshot};
 
+/// What [`entry_form`] gives every form.
+pub trait Identified {
+    /// The `id` and `owner` that the form states.
+    fn identity(&self) -> (Option<&Id>, Option<&Owner>);
+}
+
+/// Defines a form with the fields that every entry has, and then its own. Serde could not refuse unknown fields of a flattened one.
+macro_rules! entry_form {
+    ($(#[$attribute:meta])* $name:ident { $($own:tt)* }) => {
+        #[derive(Clone, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
+        #[serde(deny_unknown_fields)]
+        $(#[$attribute])*
+        pub struct $name {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            #[schema(read_only)]
+            id: Option<Id>,
+            /// Its creator, unless `admin` names another.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            owner: Option<Owner>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            name: Option<String>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            description: Option<String>,
+            $($own)*
+        }
+
+        impl $crate::registry::form::Identified for $name {
+            fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
+                (self.id.as_ref(), self.owner.as_ref())
+            }
+        }
+    };
+}
+pub(super) use entry_form;
+
 /// An entry as callers write it and read it. What is read can be written back.
-pub trait Form: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+pub trait Form: Identified + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     const KIND: Kind;
     type Spec: Send + Sync;
 
@@ -19,10 +54,7 @@ pub trait Form: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The `name` of an entry, which a search looks in.
     fn name(spec: &Self::Spec) -> Option<&str>;
 
-    /// The `id` and `owner` that the form states.
-    fn identity(&self) -> (Option<&Id>, Option<&Owner>);
-
-    /// The `label` that it states.
+    /// The `label` that the form states.
     fn label(&self) -> Option<&Marking>;
 
     /// Checks what only the world outside can say.

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::admission::check_sight;
-use super::form::{Draft, Reading};
+use super::form::{Draft, Identified, Reading};
 use super::properties::instance;
 use super::transaction::Transaction;
 use super::{Form, Registry, Target};
@@ -32,58 +32,47 @@ pub struct Shared<'a> {
     pub warnings: &'a mut Vec<String>,
 }
 
+/// What [`member_form`] gives every form.
 pub trait HasShared {
     fn shared(&mut self) -> Shared<'_>;
-    fn stated_identity(&self) -> (Option<&Id>, Option<&Owner>);
     fn stated_label(&self) -> Option<&Marking>;
 }
 
-/// Defines a form with the shared fields and its own. Serde could not refuse unknown fields of a flattened one.
+/// As [`entry_form`](super::form::entry_form), with the fields that all members have.
 macro_rules! member_form {
     ($(#[$attribute:meta])* $name:ident { $($own:tt)* }) => {
-        #[derive(Clone, Default, serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
-        #[serde(deny_unknown_fields)]
-        $(#[$attribute])*
-        pub struct $name {
-            #[schema(read_only)]
-            id: Option<Id>,
-            /// Its creator, unless `admin` names another.
-            owner: Option<Owner>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            name: Option<String>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            description: Option<String>,
-            /// A GeoJSON geometry, WKT, `{"lat", "lon"}`, `{"bbox"}`, or a polygon or circle as in CAP.
-            #[serde(skip_serializing_if = "Option::is_none")]
-            location: Option<serde_json::Value>,
-            /// It is shown only to those who pass this. A source's also labels its events, and a subscription's its notifications.
-            #[serde(skip_serializing_if = "Option::is_none")]
-            label: Option<$crate::model::Marking>,
-            /// A record for each of some property vocabularies. A `PUT` keeps those that are attested.
-            #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
-            #[schema(value_type = Object)]
-            properties: std::collections::BTreeMap<Id, serde_json::Value>,
-            /// A filter over the parties and the event, which all that passes through this entry must satisfy.
-            #[serde(skip_serializing_if = "Option::is_none")]
-            #[schema(examples("consumer.CreditRating > 700"))]
-            constraint: Option<String>,
-            /// One of the owner's consumers, which is told when a route through this entry comes, changes or goes.
-            #[serde(skip_serializing_if = "Option::is_none")]
-            notify: Option<Id>,
-            $($own)*
-            #[serde(default)]
-            #[schema(read_only)]
-            warnings: Vec<String>,
+        $crate::registry::form::entry_form! {
+            #[derive(Default)]
+            $(#[$attribute])*
+            $name {
+                /// A GeoJSON geometry, WKT, `{"lat", "lon"}`, `{"bbox"}`, or a polygon or circle as in CAP.
+                #[serde(skip_serializing_if = "Option::is_none")]
+                location: Option<serde_json::Value>,
+                /// It is shown only to those who pass this. A source's also labels its events, and a subscription's its notifications.
+                #[serde(skip_serializing_if = "Option::is_none")]
+                label: Option<$crate::model::Marking>,
+                /// A record for each of some property vocabularies. A `PUT` keeps those that are attested.
+                #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
+                #[schema(value_type = Object)]
+                properties: std::collections::BTreeMap<Id, serde_json::Value>,
+                /// A filter over the parties and the event, which all that passes through this entry must satisfy.
+                #[serde(skip_serializing_if = "Option::is_none")]
+                #[schema(examples("consumer.CreditRating > 700"))]
+                constraint: Option<String>,
+                /// One of the owner's consumers, which is told when a route through this entry comes, changes or goes.
+                #[serde(skip_serializing_if = "Option::is_none")]
+                notify: Option<Id>,
+                $($own)*
+                #[serde(default)]
+                #[schema(read_only)]
+                warnings: Vec<String>,
+            }
         }
 
         impl $crate::registry::member::HasShared for $name {
             fn shared(&mut self) -> $crate::registry::member::Shared<'_> {
                 let Self { id, owner, name, description, location, label, properties, constraint, notify, warnings, .. } = self;
                 $crate::registry::member::Shared { id, owner, name, description, location, label, properties, constraint, notify, warnings }
-            }
-
-            fn stated_identity(&self) -> (Option<&Id>, Option<&Owner>) {
-                (self.id.as_ref(), self.owner.as_ref())
             }
 
             fn stated_label(&self) -> Option<&$crate::model::Marking> {
@@ -97,7 +86,7 @@ pub(super) use member_form;
 pub type MemberDraft<'a, S> = Draft<'a, Member<S>>;
 
 /// The part of [`Form`] that is each kind's own.
-pub trait MemberForm: HasShared + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+pub trait MemberForm: Identified + HasShared + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     type Details: Details;
 
     fn screen(&self, _: &Registry) -> impl Future<Output = Result<()>> + Send {
@@ -133,10 +122,6 @@ impl<M: MemberForm> Form for M {
 
     fn name(spec: &Self::Spec) -> Option<&str> {
         spec.profile.name.as_deref()
-    }
-
-    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
-        self.stated_identity()
     }
 
     fn label(&self) -> Option<&Marking> {

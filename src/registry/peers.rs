@@ -8,7 +8,7 @@ use url::Url;
 use utoipa::ToSchema;
 
 use super::consumer::check_options;
-use super::form::{Draft, Reading};
+use super::form::{Draft, Reading, entry_form};
 use super::transaction::Transaction;
 use super::{Form, Registry, Target};
 use crate::access::{Principal, checked_words};
@@ -21,81 +21,76 @@ use crate::store::LinkState;
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(3);
 
-/// A link to another gateway, whose node id is the entry's id. It needs such an entry at both ends.
-#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schema(as = Peer)]
-pub struct PeerForm {
-    #[schema(read_only)]
-    id: Option<Id>,
-    owner: Option<Owner>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
-    /// The peer's public URL. Without it, only the peer dials.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    url: Option<String>,
-    /// What this gateway shows the peer: one of the peer's, with the role `peer` and this gateway's node id as `sub`. It is never shown,
-    /// and is kept by a `PUT` that leaves it out, unless the URL's host changes.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(write_only)]
-    token: Option<String>,
-    /// This and the next two cap what crosses, in either direction.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    clearance: Option<String>,
-    affiliations: Vec<String>,
-    compartments: Vec<String>,
-    /// `cloud`, which is the default, or `mobile`.
-    mode: Option<Mode>,
-    /// How long the peer keeps this gateway's subscriptions without hearing from it; by default three days.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    lease: Option<Period>,
-    /// Events leave with what they entail here.
-    entailments: bool,
-    /// A subscription is sent only if some source beyond the link may match it.
-    advertisements: bool,
-    /// Subscriptions that differ in one class are sent as one, for a common ancestor.
-    merge: bool,
-    /// As a consumer's, without `original`, `payloads` and `backlog`; by default `{"gzip": true}`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    delivery: Option<DeliveryOptions>,
-    /// `new` until the first exchange, and then `up` or `down`.
-    #[schema(read_only)]
-    state: String,
-    #[schema(read_only, value_type = Option<String>, format = DateTime)]
-    last_heard: Option<Timestamp>,
-    /// Why this end's dialling fails, if it does.
-    #[schema(read_only)]
-    last_error: Option<String>,
-    /// The consumer whose queue is the link's.
-    #[schema(read_only)]
-    queue: Option<Id>,
-    #[schema(read_only)]
-    backlog: u64,
-    /// Events that the peer has refused.
-    #[schema(read_only)]
-    dead_letters: u64,
-    /// This and the next three count from the link's creation.
-    #[schema(read_only)]
-    subscriptions_sent: usize,
-    #[schema(read_only)]
-    events_sent: usize,
-    /// Of the messages' bodies, after compression.
-    #[schema(read_only)]
-    bytes_sent: usize,
-    #[schema(read_only)]
-    events_received: usize,
-    /// How many of the peer's are in force here.
-    #[schema(read_only)]
-    subscriptions_held: usize,
-    /// The peer, and the gateways beyond it.
-    #[schema(read_only)]
-    gateways: BTreeSet<Id>,
-    #[schema(read_only)]
-    differences: Vec<Difference>,
-    #[schema(read_only)]
-    warnings: Vec<String>,
+entry_form! {
+    /// A link to another gateway, whose node id is the entry's id. It needs such an entry at both ends.
+    #[derive(Default)]
+    #[serde(default)]
+    #[schema(as = Peer)]
+    PeerForm {
+        /// The peer's public URL. Without it, only the peer dials.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        url: Option<String>,
+        /// What this gateway shows the peer: one of the peer's, with the role `peer` and this gateway's node id as `sub`. It is never shown,
+        /// and is kept by a `PUT` that leaves it out, unless the URL's host changes.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(write_only)]
+        token: Option<String>,
+        /// This and the next two cap what crosses, in either direction.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        clearance: Option<String>,
+        affiliations: Vec<String>,
+        compartments: Vec<String>,
+        /// `cloud`, which is the default, or `mobile`.
+        mode: Option<Mode>,
+        /// How long the peer keeps this gateway's subscriptions without hearing from it; by default three days.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        lease: Option<Period>,
+        /// Events leave with what they entail here.
+        entailments: bool,
+        /// A subscription is sent only if some source beyond the link may match it.
+        advertisements: bool,
+        /// Subscriptions that differ in one class are sent as one, for a common ancestor.
+        merge: bool,
+        /// As a consumer's, without `original`, `payloads` and `backlog`; by default `{"gzip": true}`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delivery: Option<DeliveryOptions>,
+        /// `new` until the first exchange, and then `up` or `down`.
+        #[schema(read_only)]
+        state: String,
+        #[schema(read_only, value_type = Option<String>, format = DateTime)]
+        last_heard: Option<Timestamp>,
+        /// Why this end's dialling fails, if it does.
+        #[schema(read_only)]
+        last_error: Option<String>,
+        /// The consumer whose queue is the link's.
+        #[schema(read_only)]
+        queue: Option<Id>,
+        #[schema(read_only)]
+        backlog: u64,
+        /// Events that the peer has refused.
+        #[schema(read_only)]
+        dead_letters: u64,
+        /// This and the next three count from the link's creation.
+        #[schema(read_only)]
+        subscriptions_sent: usize,
+        #[schema(read_only)]
+        events_sent: usize,
+        /// Of the messages' bodies, after compression.
+        #[schema(read_only)]
+        bytes_sent: usize,
+        #[schema(read_only)]
+        events_received: usize,
+        /// How many of the peer's are in force here.
+        #[schema(read_only)]
+        subscriptions_held: usize,
+        /// The peer, and the gateways beyond it.
+        #[schema(read_only)]
+        gateways: BTreeSet<Id>,
+        #[schema(read_only)]
+        differences: Vec<Difference>,
+        #[schema(read_only)]
+        warnings: Vec<String>,
+    }
 }
 
 /// A knowledge document or a data vocabulary that the two ends do not have alike.
@@ -174,10 +169,6 @@ impl Form for PeerForm {
 
     fn name(peer: &Peer) -> Option<&str> {
         peer.name.as_deref()
-    }
-
-    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
-        (self.id.as_ref(), self.owner.as_ref())
     }
 
     fn label(&self) -> Option<&Marking> {

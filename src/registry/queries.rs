@@ -1,44 +1,33 @@
 //! Queries of the registry: asking once, and the form of one that [stands](super::standing).
 
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-use super::form::{Draft, Reading};
+use super::form::{Draft, Reading, entry_form};
 use super::lifetime::expiry;
 use super::{Form, Registry, lookup};
 use crate::access::{Principal, Role};
-use crate::model::{Content, Entry, Error, Id, Kind, Label, Lookup, Marking, Owner, Result, StandingQuery};
+use crate::model::{Content, Entry, Error, Id, Kind, Label, Lookup, Marking, Result, StandingQuery};
 use crate::routing::{Item, Shelf, Snapshot};
 use crate::sparql;
 
-/// A query of the registry. Its consumer gets `infod.registry.changed` with the first result, and then with each difference.
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = StandingQuery)]
-pub struct QueryForm {
-    #[schema(read_only)]
-    id: Option<Id>,
-    /// Its creator, unless `admin` names another.
-    owner: Option<Owner>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
-    /// It is shown only to those who pass this, which its results carry too.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    label: Option<Marking>,
-    /// A SELECT.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(examples("SELECT ?consumer { ?consumer a <urn:infod:Consumer> }"))]
-    sparql: Option<String>,
-    /// In place of `sparql`. The consumer then gets `infod.vocabulary.found` for each new vocabulary that fits.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    lookup: Option<Lookup>,
-    /// One of the owner's.
-    consumer: Id,
-    /// When it is deleted: an RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expires: Option<String>,
+entry_form! {
+    /// A query of the registry. Its consumer gets `infod.registry.changed` with the first result, and then with each difference.
+    #[schema(as = StandingQuery)]
+    QueryForm {
+        /// It is shown only to those who pass this, which its results carry too.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        label: Option<Marking>,
+        /// A SELECT.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("SELECT ?consumer { ?consumer a <urn:infod:Consumer> }"))]
+        sparql: Option<String>,
+        /// In place of `sparql`. The consumer then gets `infod.vocabulary.found` for each new vocabulary that fits.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        lookup: Option<Lookup>,
+        /// One of the owner's.
+        consumer: Id,
+        /// When it is deleted: an RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        expires: Option<String>,
+    }
 }
 
 impl QueryForm {
@@ -67,10 +56,6 @@ impl Form for QueryForm {
 
     fn name(query: &StandingQuery) -> Option<&str> {
         query.name.as_deref()
-    }
-
-    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
-        (self.id.as_ref(), self.owner.as_ref())
     }
 
     fn label(&self) -> Option<&Marking> {

@@ -4,59 +4,48 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::ToSchema;
 
-use super::form::{Draft, Reading};
+use super::form::{Draft, Reading, entry_form};
 use super::replacement::consequences;
 use super::transaction::Transaction;
 use super::{Form, Target};
 
 use crate::formats::records;
-use crate::model::{Entry, Error, Id, Kind, Language, Marking, Owner, Result, Terms, VocabularyKind, VocabularySpec};
+use crate::model::{Entry, Error, Id, Kind, Language, Marking, Result, Terms, VocabularyKind, VocabularySpec};
 use crate::routing::{Item, Shelf, Snapshot};
 use crate::vocabulary::Vocabulary;
 use crate::workers;
 
-/// A schema that a community agrees on.
-#[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = Vocabulary)]
-pub struct VocabularyForm {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(read_only)]
-    id: Option<Id>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    owner: Option<Owner>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    name: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
-    /// It is shown only to those who pass this, which also labels its events. That of what it imports is added.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    label: Option<Marking>,
-    #[serde(default)]
-    kind: VocabularyKind,
-    /// By default, the one that `schema` is written in.
-    language: Option<Language>,
-    /// A JSON Schema as an object, or an XSD as a string. It may import other vocabularies by their ids.
-    #[schema(value_type = Value)]
-    schema: Arc<Value>,
-    /// For a property vocabulary: only `admin` writes an entry's record of it.
-    #[serde(default)]
-    attested: bool,
-    /// Fuzzy terms, by field and by name, as trapezoids `[a, b, c, d]`. An open end is two nulls. Such a field also takes uncertain values.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schema(value_type = BTreeMap<String, BTreeMap<String, [Option<f64>; 4]>>, example = json!({"Price": {"cheap": [0, 0, 8000, 12000]}}))]
-    terms: BTreeMap<String, Terms>,
-    /// The type of each field that a filter can name; `[]` marks one that repeats.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    #[schema(read_only, value_type = std::collections::BTreeMap<String, String>)]
-    fields: IndexMap<String, String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schema(read_only)]
-    imports: Vec<Id>,
+entry_form! {
+    /// A schema that a community agrees on.
+    #[schema(as = Vocabulary)]
+    VocabularyForm {
+        /// It is shown only to those who pass this, which also labels its events. That of what it imports is added.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        label: Option<Marking>,
+        #[serde(default)]
+        kind: VocabularyKind,
+        /// By default, the one that `schema` is written in.
+        language: Option<Language>,
+        /// A JSON Schema as an object, or an XSD as a string. It may import other vocabularies by their ids.
+        #[schema(value_type = Value)]
+        schema: Arc<Value>,
+        /// For a property vocabulary: only `admin` writes an entry's record of it.
+        #[serde(default)]
+        attested: bool,
+        /// Fuzzy terms, by field and by name, as trapezoids `[a, b, c, d]`. An open end is two nulls. Such a field also takes uncertain values.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        #[schema(value_type = BTreeMap<String, BTreeMap<String, [Option<f64>; 4]>>, example = json!({"Price": {"cheap": [0, 0, 8000, 12000]}}))]
+        terms: BTreeMap<String, Terms>,
+        /// The type of each field that a filter can name; `[]` marks one that repeats.
+        #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+        #[schema(read_only, value_type = std::collections::BTreeMap<String, String>)]
+        fields: IndexMap<String, String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schema(read_only)]
+        imports: Vec<Id>,
+    }
 }
 
 impl VocabularyForm {
@@ -100,10 +89,6 @@ impl Form for VocabularyForm {
 
     fn name(vocabulary: &Self::Spec) -> Option<&str> {
         vocabulary.spec.name.as_deref()
-    }
-
-    fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
-        (self.id.as_ref(), self.owner.as_ref())
     }
 
     fn label(&self) -> Option<&Marking> {
