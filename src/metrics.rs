@@ -115,6 +115,14 @@ impl Metrics {
         });
     }
 
+    /// Counts one under each of the labels.
+    pub fn count<'a>(&self, count: Count, labels: impl IntoIterator<Item = &'a Label>) {
+        let labels = Vec::from_iter(labels);
+        for run in labels.chunk_by(|one, other| one == other) {
+            self.record(Some(run[0]), |traffic| traffic.add(count, run.len()));
+        }
+    }
+
     pub fn write(&self, page: &mut Exposition, sees: Sight<'_>) {
         let mut sum = Traffic::default();
         let Books { by_label, rest } = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -78,13 +78,13 @@ fn at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
 }
 
 /// A public key of a JWKS, with the one algorithm that it is used with.
-pub struct Key {
+pub struct IssuerKey {
     id: Option<String>,
     algorithm: Algorithm,
     key: DecodingKey,
 }
 
-impl Key {
+impl IssuerKey {
     /// Those for signatures in RS256, ES256 or EdDSA. A symmetric key is never one, as anyone can read the set.
     pub fn all_of(set: &Value) -> Vec<Self> {
         set["keys"].as_array().into_iter().flatten().filter_map(Self::of).collect()
@@ -117,7 +117,7 @@ impl Key {
 
 impl Issuer {
     pub fn check(&mut self, policy: &Policy) -> Result<()> {
-        let level = self.ceiling.clearance.as_deref().map(|name| policy.level(name).cloned()).transpose();
+        let level = policy.level_if_any(self.ceiling.clearance.as_deref());
         self.ceiling.clearance = level.map_err(|error| error.in_field("ceiling.clearance"))?;
         if self.audience.is_empty() {
             return Err(Error::invalid("`audience` is empty; give the `aud` that its tokens for this gateway have"));
@@ -125,7 +125,7 @@ impl Issuer {
         Ok(())
     }
 
-    pub fn verify(&self, token: &str, key: &Key, policy: &Policy) -> Result<Principal> {
+    pub fn verify(&self, token: &str, key: &IssuerKey, policy: &Policy) -> Result<Principal> {
         let validation = validation(key.algorithm, &self.url, &self.audience);
         let (all, expires) = verified(token, &key.key, &validation, ("its issuer's", &self.audience))?;
         let path = self.claims.sub.as_deref().unwrap_or("sub");

@@ -22,7 +22,7 @@ pub use authority::Authority;
 pub use categories::{Scheme, Tag, TagValue};
 pub use clearance::{Cleared, clear, clear_route, is_open_to};
 pub use decision::Reader;
-pub use issuer::{Issuer, Key as IssuerKey};
+pub use issuer::{Issuer, IssuerKey};
 pub use policy::{Policy, checked_words};
 pub use principal::{Principal, Role};
 pub use token::{Tokens, Unverified};

@@ -73,12 +73,18 @@ impl Policy {
         &self.levels
     }
 
+    /// A claim or a label may leave its level out.
+
     /// A level as the policy spells it.
     pub fn level(&self, name: &str) -> Result<&String> {
         let wanted = name.trim().to_lowercase();
         self.levels.iter().find(|level| level.to_lowercase() == wanted).ok_or_else(|| {
             Error::invalid(format!("`{}` is not a level; they are {}", excerpt(name, 60), listing(&self.levels)))
         })
+    }
+
+    pub fn level_if_any(&self, name: Option<&str>) -> Result<Option<String>> {
+        name.map(|name| self.level(name).cloned()).transpose()
     }
 
     fn rank(&self, level: Option<&str>) -> Option<usize> {
@@ -147,7 +153,7 @@ impl Policy {
     /// Checks a label as someone states it, and spells it as the policy does.
     pub fn understand(&self, stated: &Marking) -> Result<Label> {
         check_size(stated)?;
-        let level = stated.classification.as_deref().map(|name| self.level(name).cloned()).transpose();
+        let level = self.level_if_any(stated.classification.as_deref());
         let mut label = Marking {
             classification: level.map_err(|error| error.in_field("classification"))?,
             releasable_to: self

@@ -1,8 +1,9 @@
 //! An authenticated caller, with the checks of role and ownership.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::model::{Claims, Error, Kind, Owner, Result, Stamp, Timestamp};
+use crate::model::{Claims, Error, Kind, Owner, Result, Stamp, Timestamp, now};
 
 /// The built-in roles. A token may hold others, which are the organisation's own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,17 +28,19 @@ impl Role {
         }
     }
 
+    /// The names of those that own entries.
     pub(super) fn of_parties() -> Vec<String> {
         [Self::Publisher, Self::Subscriber, Self::Consumer].map(|role| role.name().to_owned()).into()
     }
 
     /// Whether it acts for others than its holder.
     pub(super) fn is_privileged(name: &str) -> bool {
-        matches!(name, "admin" | "peer")
+        [Self::Admin, Self::Peer].map(Self::name).contains(&name)
     }
 
     pub(super) fn is_built_in(name: &str) -> bool {
-        Self::is_privileged(name) || matches!(name, "publisher" | "subscriber" | "consumer" | "announcer")
+        let others = [Self::Publisher, Self::Subscriber, Self::Consumer, Self::Announcer];
+        Self::is_privileged(name) || others.map(Self::name).contains(&name)
     }
 
     /// Requires the role for a kind of entry among someone's claims. `admin` stands in for every role.
@@ -61,6 +64,7 @@ impl Role {
     }
 }
 
+/// A caller whose token, password or key has been verified.
 #[derive(Debug, Clone)]
 pub struct Principal {
     name: Owner,
@@ -97,6 +101,11 @@ impl Principal {
         &self.name
     }
 
+    /// Until its token expires.
+    pub fn time_left(&self) -> Duration {
+        self.expires.duration_since(now()).try_into().unwrap_or_default()
+    }
+
     pub fn has(&self, role: Role) -> bool {
         self.claims.roles.iter().any(|held| held == role.name())
     }
@@ -105,6 +114,7 @@ impl Principal {
         entry.owner == self.name && (entry.standing.is_vouched || !self.is_vouched)
     }
 
+    /// Requires the role for a kind of entry, of both the token and the principal record.
     pub fn may_handle(&self, kind: Kind) -> Result<()> {
         Role::require(kind, &self.shown, "the token")?;
         Role::require(kind, &self.claims, "the caller's principal record")

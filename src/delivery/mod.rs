@@ -45,6 +45,7 @@ use crate::model::{EventKind, Id, Key, Result};
 use crate::outgoing::Outgoing;
 use crate::replica::Replica;
 use crate::routing::{Journal, Snapshot};
+use crate::store::LogWriter;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -109,6 +110,14 @@ impl Delivery {
     /// Hears of what is added to a queue from now on.
     pub fn listen(&self, consumer: Key) -> Listener<'_> {
         self.bells.listen(consumer)
+    }
+
+    /// Writes a journal, commits the log, and wakes the queues that have grown.
+    pub async fn commit(self: &Arc<Self>, mut log: LogWriter, snapshot: &Snapshot, journal: &Journal) -> Result<()> {
+        log.write(journal).await?;
+        log.commit().await?;
+        self.wake_for(snapshot, journal);
+        Ok(())
     }
 
     /// Says that a journal is committed.

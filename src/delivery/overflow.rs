@@ -21,7 +21,9 @@ impl Delivery {
             };
             while self.replica.store.is_longer_than(consumer, bound.limit).await? {
                 if bound.policy == Overflow::DeadLetterOldest {
-                    self.note(Count::DeadLetters, &self.replica.store.set_aside(consumer, bound.limit).await?);
+                    self.settings
+                        .metrics
+                        .count(Count::DeadLetters, &self.replica.store.set_aside(consumer, bound.limit).await?);
                 } else {
                     self.drop_from(consumer, Excess::Beyond(bound), "its backlog was over its `limit`").await?;
                 }
@@ -48,12 +50,6 @@ impl Delivery {
             {}
         }
         Ok(())
-    }
-
-    fn note(&self, count: Count, labels: &[Label]) {
-        for run in labels.chunk_by(Label::eq) {
-            self.settings.metrics.record(Some(&run[0]), |traffic| traffic.add(count, run.len()));
-        }
     }
 
     /// Drops some of the excess, and says whether there was any. The notice takes the place of the one before.
@@ -83,10 +79,8 @@ impl Delivery {
             journal.superseded.extend(position.and(row.notice));
             log.note_dropped(consumer, total, &label, position.or(row.notice)).await?;
         }
-        log.write(&journal).await?;
-        log.commit().await?;
-        self.note(Count::Dropped, &labels);
-        self.wake_for(&snapshot, &journal);
+        self.commit(log, &snapshot, &journal).await?;
+        self.settings.metrics.count(Count::Dropped, &labels);
         Ok(!labels.is_empty())
     }
 }

@@ -8,7 +8,7 @@ use super::queue::Queue;
 use super::{Delivery, Envelope};
 use crate::access::{Cleared, Principal};
 use crate::metrics::Count;
-use crate::model::{Id, Label, NotificationId, Originals, Queued, Result, now};
+use crate::model::{Id, Label, NotificationId, Originals, Queued, Result};
 use crate::store::Take;
 use crate::workers;
 
@@ -23,14 +23,8 @@ pub struct Pull {
 }
 
 impl Delivery {
-    fn count_pulled(&self, queued: &[Cleared<Queued>]) {
-        for run in queued.chunk_by(|one, other| one.bearing.label == other.bearing.label) {
-            self.settings.metrics.record(Some(&run[0].bearing.label), |traffic| traffic.add(Count::Pulled, run.len()));
-        }
-    }
-
     pub(super) async fn envelopes(&self, queue: Queue, queued: Vec<Cleared<Queued>>) -> Result<Vec<Envelope>> {
-        self.count_pulled(&queued);
+        self.settings.metrics.count(Count::Pulled, queued.iter().map(|queued| &queued.bearing.label));
         let public_url = self.settings.public_url.clone();
         workers::at_once(move || {
             let packer = Packer { consumer: &queue.consumer, public_url: &public_url, snapshot: &queue.snapshot };
@@ -40,8 +34,7 @@ impl Delivery {
     }
 
     pub async fn pull(&self, caller: &Principal, id: &Id, pull: Pull) -> Result<Vec<Envelope>> {
-        let valid_for = caller.expires.duration_since(now()).try_into().unwrap_or_default();
-        let deadline = Instant::now() + pull.wait.min(valid_for);
+        let deadline = Instant::now() + pull.wait.min(caller.time_left());
         loop {
             let queue = self.own_queue(caller, id).await?.pulled()?;
             let mut bell = self.bells.listen(queue.consumer.stamp.key);
@@ -65,7 +58,7 @@ impl Delivery {
         if queued.is_empty() {
             return Ok(Default::default());
         }
-        self.count_pulled(&queued);
+        self.settings.metrics.count(Count::Pulled, queued.iter().map(|queued| &queued.bearing.label));
         let ids: Vec<_> = queued.iter().map(|queued| queued.id.clone()).collect();
         let label =
             queued.iter().fold(Label::default(), |so_far, queued| queue.snapshot.join(&so_far, &queued.bearing.label));

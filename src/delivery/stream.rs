@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::pull::POLL_INTERVAL;
 use super::{Delivery, Envelope};
 use crate::access::Principal;
-use crate::model::{Id, Key, NotificationId, Result, now};
+use crate::model::{Id, Key, NotificationId, Result};
 use crate::store::Take;
 
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -38,8 +38,8 @@ impl Delivery {
     ) -> Result<Stream> {
         let queue = self.own_queue(caller, id).await?.pulled()?;
         let number = self.replica.store.open_stream(queue.release(), last).await?;
-        let valid_for = caller.expires.duration_since(now()).try_into().unwrap_or_default();
-        let (ends, consumer) = (Instant::now() + LIFETIME.min(valid_for), queue.consumer.stamp.key);
+
+        let (ends, consumer) = (Instant::now() + LIFETIME.min(caller.time_left()), queue.consumer.stamp.key);
         Ok(Stream { delivery: Arc::clone(self), caller: queue.caller, id: id.clone(), consumer, number, sent: 0, ends })
     }
 }

@@ -61,9 +61,13 @@ impl Outgoing {
         let _ = cryptography().install_default();
         let builder = || {
             // A proxy or a redirect would connect to an address that the guard has not seen.
-            let builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
-            let builder = guard.into_iter().fold(builder, |builder, guard| builder.dns_resolver(guard.clone()));
-            let builder = self.identity.iter().fold(builder, |builder, identity| builder.identity(identity.clone()));
+            let mut builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
+            if let Some(guard) = guard {
+                builder = builder.dns_resolver(guard.clone());
+            }
+            if let Some(identity) = &self.identity {
+                builder = builder.identity(identity.clone());
+            }
             builder.timeout(limit).user_agent(concat!("infod/", env!("CARGO_PKG_VERSION")))
         };
         builder().tls_certs_merge(self.authorities.clone()).build().or_else(|first| {
@@ -75,6 +79,7 @@ impl Outgoing {
     }
 }
 
+/// An error with the chain of its sources, as reqwest's own message says little.
 pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     let chain: Vec<_> = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
     excerpt(&chain.join(": "), 300)
@@ -89,4 +94,9 @@ pub async fn start_of(response: &mut Response, most: usize) -> Vec<u8> {
         body.extend_from_slice(&chunk);
     }
     body
+}
+
+/// A URL's scheme, host and port, which say who gets the secrets that are sent to it.
+pub fn origin(url: &str) -> Option<url::Origin> {
+    url::Url::parse(url).ok().map(|url| url.origin())
 }

@@ -182,9 +182,7 @@ async fn write(
         Ok((journal, outcomes, receipts))
     };
     let (journal, outcomes, receipts) = if is_quick { enter()? } else { workers::at_once(enter).await? };
-    log.write(&journal).await?;
     log.write_receipts(&receipts[known..]).await?;
-    log.commit().await?;
-    delivery.wake_for(&snapshot, &journal);
+    delivery.commit(log, &snapshot, &journal).await?;
     Ok(outcomes)
 }

@@ -84,9 +84,7 @@ impl Pipeline {
                 Ok(journal)
             };
             let journal = workers::at_once(enter).await?;
-            log.write(&journal).await?;
-            log.commit().await?;
-            self.delivery.wake_for(&snapshot, &journal);
+            self.delivery.commit(log, &snapshot, &journal).await?;
             return Ok(refused);
         }
         Ok(Vec::new())

@@ -56,9 +56,7 @@ impl Pipeline {
             Ok((journal, removed))
         })
         .await?;
-        log.write(&journal).await?;
-        log.commit().await?;
-        self.delivery.wake_for(&snapshot, &journal);
+        self.delivery.commit(log, &snapshot, &journal).await?;
         Ok(removed)
     }
 }

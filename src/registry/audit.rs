@@ -19,10 +19,10 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// The refusals since the last flush, each with how many repeats are not written yet.
 #[derive(Default)]
-pub(super) struct Refusals(Mutex<HashMap<Likeness, AuditRecord>>);
+pub(super) struct Refusals(Mutex<HashMap<RefusalKey, AuditRecord>>);
 
 /// Who, what, the status, and why.
-type Likeness = (Option<Owner>, String, Option<u16>, String);
+type RefusalKey = (Option<Owner>, String, Option<u16>, String);
 
 /// A change of the registry or of the policy, or a refusal.
 #[derive(Serialize, ToSchema)]

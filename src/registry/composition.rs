@@ -6,7 +6,6 @@ use super::transaction::Transaction;
 use super::troubles::warning;
 use super::{Form, Target};
 use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Period, Result};
-use crate::quotas::over_quota;
 use crate::routing::{Composer, Item, Shelf, Snapshot};
 
 const MOST_RULES: usize = 100;
@@ -84,16 +83,7 @@ impl Form for CompositionForm {
 
     /// It counts as a subscription.
     async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
-        let (snapshot, stamp) = (&transaction.after, &transaction.after.compositions.shelf.require(&target.id)?.stamp);
-        match snapshot.access.quota(&stamp.owner).subscriptions {
-            Some(most) if stamp.is_first_version() && snapshot.wishes_of(&stamp.owner) > most => {
-                Err(over_quota(format!(
-                    "`{}` may have {most} subscriptions and compositions (the quota `subscriptions`); delete one first",
-                    stamp.owner
-                )))
-            }
-            _ => Ok(()),
-        }
+        transaction.check_count(&transaction.after.compositions.shelf.require(&target.id)?.stamp)
     }
 
     fn show(Entry { stamp, spec }: &Entry<Composer>, Reading { seen, .. }: &Reading<'_>) -> Self {

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use url::Url;
 use utoipa::ToSchema;
 
 use super::form::{Draft, Reading};
@@ -14,9 +13,10 @@ use crate::access::{Principal, Role};
 use crate::delivery::{Secret, check_headers};
 use crate::formats::soap::check_parameters;
 use crate::model::{
-    Consumer, DeliveryOptions, Endpoint, EndpointFormat, Entry, Error, Id, Kind, Owner, Period, Result, RetiredSecret,
-    Timestamp, now,
+    Consumer, DeliveryOptions, Endpoint, EndpointFormat, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp,
+    now,
 };
+use crate::outgoing::origin;
 use crate::routing::{Item, Member};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -103,14 +103,7 @@ impl MemberForm for ConsumerForm {
         let Some(endpoint @ Endpoint { url, headers, .. }) = &self.endpoint else { return Ok(()) };
         check_format(endpoint, &self.delivery.clone().unwrap_or_default())?;
         headers.as_ref().map(check_headers).transpose().map_err(|error| error.in_field("endpoint.headers"))?;
-        registry
-            .delivery
-            .settings
-            .outgoing
-            .guard
-            .check_at_entry(url)
-            .await
-            .map_err(|error| error.in_field("endpoint.url"))
+        registry.check_address("endpoint.url", url).await
     }
 
     fn details(mut self, Draft { caller, previous, .. }: &MemberDraft<'_, Consumer>) -> Result<Consumer> {
@@ -118,8 +111,7 @@ impl MemberForm for ConsumerForm {
             && let Some(before) = &spec.endpoint
         {
             // An administrator who cannot read the headers must not get them by having them sent elsewhere.
-            let origin = |endpoint: &Endpoint| Url::parse(&endpoint.url).ok().map(|url| url.origin());
-            if endpoint.headers.is_none() && (caller.owns(stamp) || origin(endpoint) == origin(before)) {
+            if endpoint.headers.is_none() && (caller.owns(stamp) || origin(&endpoint.url) == origin(&before.url)) {
                 endpoint.headers.clone_from(&before.headers);
             }
         }

@@ -66,7 +66,7 @@ use tokio::sync::Mutex;
 pub use vocabulary::VocabularyForm;
 
 use crate::delivery::Delivery;
-use crate::model::Position;
+use crate::model::{Position, Result};
 use crate::quotas::Quotas;
 use crate::replica::Replica;
 use crate::workers::Workers;
@@ -94,5 +94,10 @@ impl Registry {
             changing_knowledge: Mutex::default(),
             queried: Mutex::default(),
         }
+    }
+
+    /// Refuses a URL that outgoing requests may not reach.
+    async fn check_address(&self, field: &str, url: &str) -> Result<()> {
+        self.delivery.settings.outgoing.guard.check_at_entry(url).await.map_err(|error| error.in_field(field))
     }
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use url::Url;
 use utoipa::ToSchema;
 
 use super::consumer::check_options;
@@ -16,6 +15,7 @@ use crate::model::{
     Claims, Consumer, DeliveryOptions, Entry, Error, Fingerprint, Id, Kind, Marking, Mode, News, Owner, Payloads, Peer,
     Period, Profile, Result, Timestamp, link_id, now,
 };
+use crate::outgoing::origin;
 use crate::routing::{Item, Member, Release, Seen, Shelf, Snapshot};
 use crate::store::LinkState;
 
@@ -132,12 +132,7 @@ impl PeerForm {
     fn claims(&self, caller: &Principal, snapshot: &Snapshot) -> Result<Claims> {
         let policy = &snapshot.access.policy;
         let claims = Claims {
-            clearance: self
-                .clearance
-                .as_deref()
-                .map(|level| policy.level(level).cloned())
-                .transpose()
-                .map_err(|error| error.in_field("clearance"))?,
+            clearance: policy.level_if_any(self.clearance.as_deref()).map_err(|error| error.in_field("clearance"))?,
             affiliations: checked_words(&self.affiliations).map_err(|error| error.in_field("affiliations"))?,
             compartments: checked_words(&self.compartments).map_err(|error| error.in_field("compartments"))?,
             roles: Vec::new(),
@@ -194,16 +189,7 @@ impl Form for PeerForm {
                 "`token` is empty, or has a space or a line break; give it as `infod token` prints it, without `Bearer`"
             }
             Some(url) if url.contains(['?', '#']) => "`url` is the peer's public URL, with no query and no fragment",
-            Some(url) => {
-                return registry
-                    .delivery
-                    .settings
-                    .outgoing
-                    .guard
-                    .check_at_entry(url)
-                    .await
-                    .map_err(|error| error.in_field("url"));
-            }
+            Some(url) => return registry.check_address("url", url).await,
             None => return Ok(()),
         };
         Err(Error::invalid(problem))
@@ -214,8 +200,8 @@ impl Form for PeerForm {
         let Self { name, description, url, token, mode, lease, entailments, advertisements, merge, delivery, .. } =
             self;
         // An administrator who cannot read the token must not get it by having it sent elsewhere.
-        let origin = |url: &Option<String>| Url::parse(url.as_deref()?).ok().map(|url| url.origin());
-        let kept = previous.filter(|it| caller.owns(&it.stamp) || origin(&it.spec.url) == origin(&url));
+        let is_same_place = |before: &Peer| before.url.as_deref().and_then(origin) == url.as_deref().and_then(origin);
+        let kept = previous.filter(|it| caller.owns(&it.stamp) || is_same_place(&it.spec));
         let token = token.or_else(|| kept?.spec.token.clone());
         if url.is_some() && token.is_none() {
             return Err(Error::invalid(
@@ -250,7 +236,7 @@ impl Form for PeerForm {
         let profile = Profile { description: Some(format!("The link to the peer {id}")), ..Profile::default() };
         let details = Consumer { delivery: Some(peer.options().into()), ..Consumer::default() };
         let consumer = Member::compile(&queue, profile, details, &transaction.limits())?;
-        transaction.because("");
+        transaction.unaudited();
         transaction.write_for(id, queue, Default::default(), peer.claims, Item::Consumer(consumer))
     }
 

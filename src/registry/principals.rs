@@ -113,7 +113,7 @@ impl Registry {
                 return Err(Error::invalid("`id`: the body names someone else than the path; leave it out"));
             }
             Some(PrincipalForm { suspended, clearance, affiliations, compartments, roles, quota, .. }) => {
-                let clearance = clearance.map(|level| policy.level(&level).cloned()).transpose();
+                let clearance = policy.level_if_any(clearance.as_deref());
                 for (field, words) in
                     [("affiliations", &affiliations), ("compartments", &compartments), ("roles", &roles)]
                 {

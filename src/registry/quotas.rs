@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 
 use super::Registry;
 use super::transaction::Transaction;
-use crate::model::{Entry, Id, Kind, Owner, Result, Status, Subscription, now};
+use crate::model::{Entry, Id, Kind, Owner, Result, Stamp, Status, Subscription, now};
 use crate::quotas::{over_backlog, over_quota};
 use crate::routing::{Item, Member};
 
@@ -46,15 +46,21 @@ impl Registry {
 }
 
 impl Transaction<'_> {
+    /// Refuses a subscription or a composition that is new, and one too many for its owner.
+    pub(super) fn check_count(&self, stamp @ Stamp { owner, .. }: &Stamp) -> Result<()> {
+        match self.after.access.quota(owner).subscriptions {
+            Some(most) if stamp.is_first_version() && self.after.wishes_of(owner) > most => Err(over_quota(format!(
+                "`{owner}` may have {most} subscriptions and compositions (the quota `subscriptions`); delete one first"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses a subscription that is new or newly active, and past its owner's quota.
     pub(super) async fn check_quota(&mut self, id: &Id) -> Result<()> {
         let (old, new) = (self.before.subscriptions.shelf.get(id), self.after.subscriptions.shelf.require(id)?);
+        self.check_count(&new.stamp)?;
         let (owner, quota) = (&new.stamp.owner, self.after.access.quota(&new.stamp.owner));
-        if let Some(most) = quota.subscriptions.filter(|most| old.is_none() && self.after.wishes_of(owner) > *most) {
-            return Err(over_quota(format!(
-                "`{owner}` may have {most} subscriptions (the quota `subscriptions`); delete one first"
-            )));
-        }
         let is_active = |entry: &Arc<Entry<Member<Subscription>>>| entry.spec.status(now()) == Status::Active;
         let Some(most) = quota.backlog.filter(|_| is_active(new) && !old.is_some_and(is_active)) else { return Ok(()) };
         let backlogs = self.registry.replica.store.backlogs().await?;

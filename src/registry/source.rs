@@ -47,14 +47,7 @@ impl MemberForm for SourceForm {
     async fn screen(&self, registry: &Registry) -> Result<()> {
         let on_demand = self.registration.iter().filter(|registration| registration.demand_key.is_some());
         let Some(publisher) = on_demand.flat_map(|registration| &registration.publisher).next() else { return Ok(()) };
-        registry
-            .delivery
-            .settings
-            .outgoing
-            .guard
-            .check_at_entry(&publisher.address)
-            .await
-            .map_err(|error| error.in_field("PublisherReference"))
+        registry.check_address("PublisherReference", &publisher.address).await
     }
 
     fn details(self, draft: &MemberDraft<'_, Source>) -> Result<Source> {

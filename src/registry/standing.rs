@@ -116,11 +116,8 @@ impl Registry {
             let notification = Notification { failure: failure.clone(), ..Notification::of(&event, &stamp.owner) };
             journal.append(event, clear_route(notification, None, &consumer.stamp, &snapshot.access));
         }
-        log.write(&journal).await?;
         log.write_told(stamp.key, &told).await?;
-        log.commit().await?;
-        self.delivery.wake_for(&snapshot, &journal);
-        Ok(())
+        self.delivery.commit(log, &snapshot, &journal).await
     }
 
     /// Deletes the standing queries that have expired.

@@ -104,7 +104,7 @@ impl Transaction<'_> {
 
     /// Deletes all that was made for a peer that is deleted, and the records of the gateways that can no longer keep them current.
     pub(super) fn unlink(&mut self, node: &Id) -> Result<()> {
-        self.because("");
+        self.unaudited();
         self.drop_interests(node)?;
         self.rewrite(Kind::Consumer, &link_id(node, None), None)?;
         self.rewrite(Kind::Tidings, node, None)?;

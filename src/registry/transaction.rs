@@ -10,6 +10,7 @@ use crate::routing::{Change, Item, Keys, Ledger, Snapshot};
 use crate::store::LogWriter;
 use crate::workers;
 
+/// It holds the log's lock. Dropping it writes nothing.
 pub struct Transaction<'a> {
     pub registry: &'a Registry,
     /// `None` for the gateway's own changes.
@@ -21,7 +22,7 @@ pub struct Transaction<'a> {
     pub after: Snapshot,
     changes: Vec<Change>,
     /// What the audit log is to give as the reason for the next changes, and its lines so far.
-    why: String,
+    why: Option<String>,
     lines: Vec<AuditRecord>,
     /// Of the deleted entry whose id is claimed.
     former_label: Label,
@@ -44,7 +45,7 @@ impl Registry {
             before: snapshot,
             author: author.cloned(),
             changes: Vec::new(),
-            why: author.map_or("", |_| "requested").to_owned(),
+            why: author.map(|_| "requested".to_owned()),
             lines: Vec::new(),
             former_label: Label::default(),
             owes_all: false,
@@ -127,7 +128,12 @@ impl Transaction<'_> {
 
     /// Gives the reason for the changes that follow. The gateway's own are not audited without one.
     pub fn because(&mut self, why: impl Into<String>) {
-        self.why = why.into();
+        self.why = Some(why.into());
+    }
+
+    /// The changes that follow are the gateway's own bookkeeping, and get no line in the audit log.
+    pub fn unaudited(&mut self) {
+        self.why = None;
     }
 
     /// Writes an entry or, with `None`, deletes it, under the stamp that was last made.
@@ -146,7 +152,9 @@ impl Transaction<'_> {
         }
         self.check_lowering(kind, &stamp, item.as_ref(), &old)?;
         let change = Change { kind, stamp, item };
-        self.lines.extend((!self.why.is_empty()).then(|| self.line(&change, &old)));
+        if self.why.is_some() {
+            self.lines.push(self.line(&change, &old));
+        }
         self.after.apply(change.clone());
         self.changes.push(change);
         Ok(())
@@ -179,7 +187,7 @@ impl Transaction<'_> {
         let is_lowered = stamp.standing.is_lowered
             && self.after.stamp(*kind, &stamp.id).is_none_or(|old| old.standing != stamp.standing);
         let notes = [
-            Some(self.why.clone()),
+            self.why.clone(),
             (name != stamp.owner.as_str() && who.as_ref() != Some(&stamp.owner))
                 .then(|| format!("its owner is `{}`", stamp.owner)),
             (new != *old).then(|| format!("its label goes from {} to {}", old.json(), new.json())),

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use axum::Extension;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::HeaderMap;
-use axum::http::header::{HeaderName, IF_MATCH, IF_NONE_MATCH};
+use axum::http::header::{AUTHORIZATION, HeaderName, IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
 use indexmap::IndexMap;
 
@@ -103,6 +103,12 @@ pub fn unknown_name(what: &str, name: &str, known: &[&str]) -> Error {
     let name = excerpt(name, 60);
     let hint = suggestion(&name, known.iter().copied());
     Error::invalid(format!("the {what} `{name}` is unknown; {hint}"))
+}
+
+/// The scheme of the `Authorization` header, in lower case, and what follows it.
+pub fn authorization(headers: &HeaderMap) -> Option<(String, &str)> {
+    let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+    Some((scheme.to_ascii_lowercase(), value.trim()))
 }
 
 fn versions(headers: &HeaderMap, name: &HeaderName) -> Option<Versions> {

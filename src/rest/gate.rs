@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::header::AUTHORIZATION;
 use axum::http::{HeaderMap, Method};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -12,7 +11,7 @@ use hashbrown::HashMap;
 use utoipa::openapi::path::ParameterIn;
 use utoipa::openapi::{OpenApi, RefOr};
 
-use super::extract::{Parameters, unknown_name};
+use super::extract::{Parameters, authorization, unknown_name};
 use super::logging::loggable;
 use super::problem::status_of;
 use super::{Services, events, openapi};
@@ -44,11 +43,8 @@ impl Gate {
     }
 
     async fn authenticate(&self, headers: &HeaderMap) -> Result<Principal> {
-        let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
-        match header {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                self.services.identities.verify(token.trim()).await
-            }
+        match authorization(headers) {
+            Some((scheme, token)) if scheme == "bearer" => self.services.identities.verify(token).await,
             _ => Err(Error::new(
                 ErrorKind::Unauthenticated,
                 "the request has no `Authorization: Bearer TOKEN` header; `infod token --sub NAME --role ROLE` prints a token",

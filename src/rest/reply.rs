@@ -1,19 +1,23 @@
 //! Resources as responses, with their versions and addresses.
 
 use axum::Json;
-use axum::http::StatusCode;
 use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, ETAG, LOCATION, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderName, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 
 use super::Services;
-use crate::model::{Content, Kind};
+use crate::model::{Content, Kind, Position};
 use crate::registry::Versioned;
+
+fn etag(version: Position) -> [(HeaderName, String); 1] {
+    [(ETAG, format!("\"{}\"", version.0))]
+}
 
 /// 201 if it is new, else 200.
 pub fn versioned<T: Serialize>(Versioned { value, version, is_new, .. }: Versioned<T>) -> Response {
     let status = if is_new { StatusCode::CREATED } else { StatusCode::OK };
-    (status, [(ETAG, format!("\"{}\"", version.0))], Json(value)).into_response()
+    (status, etag(version), Json(value)).into_response()
 }
 
 /// As [`versioned`], with the address of an entry that is new.
@@ -24,7 +28,7 @@ pub fn resource<T: Serialize>(services: &Services, kind: Kind, resource: Version
 
 impl IntoResponse for Versioned<Content> {
     fn into_response(self) -> Response {
-        ([(ETAG, format!("\"{}\"", self.version.0))], self.value).into_response()
+        (etag(self.version), self.value).into_response()
     }
 }
 

@@ -1,7 +1,6 @@
 //! Who is calling: by HTTP's header, by a UsernameToken of WS-Security, or by the key of a demand-based publisher.
 
 use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
@@ -10,7 +9,7 @@ use super::part::{Part, is_of_a_label};
 use crate::access::Principal;
 use crate::identity::{Credentials, Proof};
 use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, now};
-use crate::rest::Services;
+use crate::rest::{Services, authorization};
 
 /// How far behind the gateway's a sender's clock may be.
 const SKEW: std::time::Duration = std::time::Duration::from_secs(60);
@@ -37,8 +36,7 @@ pub async fn by_key(app: &Services, query: Option<&str>, addressed: Option<&(Kin
 }
 
 pub async fn by_header(app: &Services, headers: &HeaderMap) -> Result<Option<Principal>> {
-    let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.trim().split_once(' '));
-    match header.map(|(scheme, value)| (scheme.to_ascii_lowercase(), value.trim())) {
+    match authorization(headers) {
         Some((scheme, token)) if scheme == "bearer" => app.identities.verify(token).await.map(Some),
         Some((scheme, encoded)) if scheme == "basic" => {
             let text = BASE64.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
