@@ -121,7 +121,9 @@ impl Delivery {
     pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, which: &Replay) -> Result<u64> {
         let queue = self.kept_queue(caller, id).await?;
         let replayed = self.replica.store.replay(queue.release(), which).await?;
-        self.wake(&queue.snapshot, [queue.consumer.stamp.key]);
+        if replayed > 0 {
+            self.wake(&queue.snapshot, [queue.consumer.stamp.key]);
+        }
         Ok(replayed)
     }
 }

@@ -142,7 +142,7 @@ struct Replayed {
 
 /// Queue dead letters again
 ///
-/// This also ends a pause, and takes up a disabled endpoint.
+/// If there are any, this also ends a pause, and takes up a disabled endpoint.
 #[utoipa::path(post, path = "/v1/consumers/{id}/replay", tag = "Consumers", params(EntryId), request_body = Replay,
     responses((status = OK, description = "They keep their ids, and their place in the order", body = Replayed)))]
 async fn replay(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Replayed>> {

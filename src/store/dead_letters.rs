@@ -62,10 +62,11 @@ impl Store {
         Sieve::of_dead_letters(release).read(&mut connection, sql, &parameters, dead_letter).await
     }
 
-    /// Puts back dead letters that are not held back, and counts them. It also ends a pause.
+    /// Puts back dead letters that are not held back, and counts them. If there are any, it also ends a pause.
     pub async fn replay(&self, release: Release<'_>, Replay { ids, queued }: &Replay) -> Result<u64> {
         let (mut transaction, mut sieve) = (self.begin().await?, Sieve::of_dead_letters(release));
         let parameters = values![sieve.consumer(), *queued.start(), *queued.end(), now()];
+        // First, as senders and deletions too lock the queue's row before its notifications.
         enable(&mut transaction, sieve.consumer()).await?;
         let replayed = match ids {
             Some(ids) => {
@@ -77,7 +78,11 @@ impl Store {
                 sieve.statement(replay!("{released}"), &parameters).execute(&mut *transaction).await?.rows_affected()
             }
         };
-        transaction.commit().await?;
+        if replayed > 0 {
+            transaction.commit().await?;
+        } else {
+            transaction.rollback().await?;
+        }
         Ok(replayed)
     }
 }

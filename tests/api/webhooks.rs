@@ -124,7 +124,7 @@ fn a_410_disables_the_endpoint_and_keeps_its_backlog() {
 }
 
 #[test]
-fn retry_after_holds_the_whole_queue_whatever_the_priority() {
+fn retry_after_holds_the_whole_queue_whatever_the_priority_and_past_an_empty_replay() {
     let (gateway, receiver) = (Gateway::posting("10ms,10ms"), Receiver::answering(Some(429)));
     let user = gateway.user("user");
     hook(&user, "c", &receiver);
@@ -135,7 +135,8 @@ fn retry_after_holds_the_whole_queue_whatever_the_priority() {
     assert!(until.duration_since(jiff::Timestamp::now()).as_mins() > 55);
     receiver.answer(200);
     let urgent = user.state("s?priority=9", ":a :p 2 .");
-    assert_eq!(queue(&user)["backlog"], 2);
+    assert_eq!(user.post("/v1/consumers/c/replay", json!({})).ok()["replayed"], 0);
+    assert_eq!((&queue(&user)["state"], &queue(&user)["backlog"]), (&json!("waiting"), &json!(2)));
     user.post("/v1/consumers/c/enable", json!({})).ok();
     assert_eq!(receiver.event_ids(2), [urgent, first]);
 }
