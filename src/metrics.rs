@@ -132,7 +132,7 @@ impl Metrics {
         for ((name, help), count) in Count::ALL.iter().zip(sum.counts) {
             page.family(&format!("{name}_total"), "counter", help, [(String::new(), count)]);
         }
-        page.family::<u64>("stage_seconds", "histogram", "The time of each stage on the way of an event.", []);
+        page.heading("stage_seconds", "histogram", "The time of each stage on the way of an event.");
         for ((stage, _), histogram) in Stage::ALL.iter().zip(sum.stages) {
             let (bounds, mut so_far) = (BOUNDS.iter().map(f64::to_string).chain(["+Inf".to_owned()]), 0);
             for (bound, count) in bounds.zip(histogram.counts) {
@@ -152,6 +152,7 @@ pub struct Exposition(pub String);
 impl Exposition {
     pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
+    /// One without samples is left out.
     pub fn family<T: Display>(
         &mut self,
         name: &str,
@@ -159,8 +160,16 @@ impl Exposition {
         help: &str,
         samples: impl IntoIterator<Item = (String, T)>,
     ) {
+        for (index, (labels, value)) in samples.into_iter().enumerate() {
+            if index == 0 {
+                self.heading(name, kind, help);
+            }
+            self.sample(name, &labels, value);
+        }
+    }
+
+    fn heading(&mut self, name: &str, kind: &str, help: &str) {
         let _ = writeln!(self.0, "# HELP infod_{name} {help}\n# TYPE infod_{name} {kind}");
-        samples.into_iter().for_each(|(labels, value)| self.sample(name, &labels, value));
     }
 
     pub fn gauge(&mut self, name: &str, help: &str, value: impl Display) {
@@ -168,7 +177,9 @@ impl Exposition {
     }
 
     fn sample(&mut self, name: &str, labels: &str, value: impl Display) {
-        let braces = if labels.is_empty() { ["", ""] } else { ["{", "}"] };
-        let _ = writeln!(self.0, "infod_{name}{}{labels}{} {value}", braces[0], braces[1]);
+        let _ = match labels {
+            "" => writeln!(self.0, "infod_{name} {value}"),
+            _ => writeln!(self.0, "infod_{name}{{{labels}}} {value}"),
+        };
     }
 }

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 
 use super::Delivery;
 use crate::access::{Principal, Role};
-use crate::metrics::Exposition;
+use crate::metrics::{Exposition, Sight};
 use crate::model::{Content, Error, Key, Label, Result, Timestamp, now};
+use crate::routing::Snapshot;
+use crate::store::QueueGroup;
 
 /// A series for each consumer would swamp the scraper.
 const MOST_CONSUMERS: usize = 20;
@@ -50,53 +52,52 @@ impl Delivery {
         }
 
         if let Ok(groups) = groups {
-            let (mut backlogs, mut dead_letters) = (BTreeMap::<Key, (u64, Timestamp)>::new(), 0);
-            let is_seen = |key| snapshot.consumers.by_key(key).is_some_and(|entry| sees(Some(&entry.stamp.label)));
-            for group in groups.iter().filter(|group| sees(Some(&group.label)) && is_seen(group.consumer)) {
-                if group.is_dead {
-                    dead_letters += group.count;
-                    continue;
-                }
-                let (count, oldest) = backlogs.entry(group.consumer).or_insert((0, group.oldest));
-                (*count, *oldest) = (*count + group.count, group.oldest.min(*oldest));
-            }
-            let age = |since: Timestamp| now().duration_since(since).as_secs_f64().max(0.0);
-            page.gauge(
-                "backlog",
-                "Notifications that wait, in all queues of the database.",
-                backlogs.values().map(|(count, _)| count).sum::<u64>(),
-            );
-            page.gauge(
-                "backlog_age_seconds",
-                "How long the oldest of them has waited.",
-                backlogs.values().map(|(_, oldest)| *oldest).min().map_or(0.0, age),
-            );
-            page.gauge(
-                "dead_letters",
-                "Notifications that are set aside, in all queues of the database.",
-                dead_letters,
-            );
-
-            let mut longest: Vec<_> = backlogs
-                .into_iter()
-                .filter_map(|(key, backlog)| Some((&snapshot.consumers.by_key(key)?.stamp.id, backlog)))
-                .collect();
-            longest.sort_by_key(|(_, (count, _))| Reverse(*count));
-            let longest =
-                longest.iter().take(MOST_CONSUMERS).map(|(id, backlog)| (format!("consumer=\"{id}\""), backlog));
-            page.family(
-                "consumer_backlog",
-                "gauge",
-                "The longest backlogs.",
-                longest.clone().map(|(id, (count, _))| (id, count)),
-            );
-            page.family(
-                "consumer_backlog_age_seconds",
-                "gauge",
-                "Their ages.",
-                longest.map(|(id, (_, oldest))| (id, age(*oldest))),
-            );
+            write_queues(&mut page, &groups, &snapshot, &sees);
         }
         Ok(Content::new(Exposition::MEDIA_TYPE, page.0))
     }
+}
+
+fn write_queues(page: &mut Exposition, groups: &[QueueGroup], snapshot: &Snapshot, sees: Sight<'_>) {
+    let (mut backlogs, mut dead_letters) = (BTreeMap::<Key, (u64, Timestamp)>::new(), 0);
+    let is_seen = |key| snapshot.consumers.by_key(key).is_some_and(|entry| sees(Some(&entry.stamp.label)));
+    for group in groups.iter().filter(|group| sees(Some(&group.label)) && is_seen(group.consumer)) {
+        if group.is_dead {
+            dead_letters += group.count;
+            continue;
+        }
+        let (count, oldest) = backlogs.entry(group.consumer).or_insert((0, group.oldest));
+        (*count, *oldest) = (*count + group.count, group.oldest.min(*oldest));
+    }
+    let age = |since: Timestamp| now().duration_since(since).as_secs_f64().max(0.0);
+    page.gauge(
+        "backlog",
+        "Notifications that wait, in all queues of the database.",
+        backlogs.values().map(|(count, _)| count).sum::<u64>(),
+    );
+    page.gauge(
+        "backlog_age_seconds",
+        "How long the oldest of them has waited.",
+        backlogs.values().map(|(_, oldest)| *oldest).min().map_or(0.0, age),
+    );
+    page.gauge("dead_letters", "Notifications that are set aside, in all queues of the database.", dead_letters);
+
+    let mut longest: Vec<_> = backlogs
+        .into_iter()
+        .filter_map(|(key, backlog)| Some((&snapshot.consumers.by_key(key)?.stamp.id, backlog)))
+        .collect();
+    longest.sort_by_key(|(_, (count, _))| Reverse(*count));
+    let longest = longest.iter().take(MOST_CONSUMERS).map(|(id, backlog)| (format!("consumer=\"{id}\""), backlog));
+    page.family(
+        "consumer_backlog",
+        "gauge",
+        "The longest backlogs.",
+        longest.clone().map(|(id, (count, _))| (id, count)),
+    );
+    page.family(
+        "consumer_backlog_age_seconds",
+        "gauge",
+        "Their ages.",
+        longest.map(|(id, (_, oldest))| (id, age(*oldest))),
+    );
 }

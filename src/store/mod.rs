@@ -35,7 +35,7 @@ use sqlx::{Any, AnyPool, Transaction};
 
 pub use activity::{Tallied, Tally};
 pub use audit::AuditQuery;
-pub use backlogs::Excess;
+pub use backlogs::{Excess, QueueGroup};
 pub use dead_letters::Replay;
 pub use entries::{ChangeRow, StoredChange};
 pub use history::Span;

@@ -58,3 +58,14 @@ fn a_subscription_that_the_index_cannot_narrow_down_says_so_and_is_counted() {
     user.subscribe("s5", json!({"filter": "a = 1"})).ok();
     assert_eq!(value(&admin.get("/metrics").text, "unindexed_subscriptions"), 2.0);
 }
+
+#[test]
+fn each_family_is_declared_once_and_has_samples() {
+    let gateway = Gateway::start();
+    let page = gateway.admin().get("/metrics").text;
+    for name in page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+        let (_, rest) = page.split_once(&format!("# TYPE {name} ")).unwrap();
+        assert!(rest.lines().nth(1).is_some_and(|line| line.starts_with(name)), "{name} has no sample");
+        assert!(!rest.contains(&format!("# TYPE {name} ")), "{name} is declared twice");
+    }
+}
