@@ -1,11 +1,13 @@
 //! Reading a request's elements, so that none that matters is overlooked.
 
+use oxsdatatypes::{DateTime, TimezoneOffset};
 use roxmltree::Node;
 
 use super::names;
 use crate::formats::markup::attribute;
 use crate::formats::soap::INFOD;
 use crate::model::{Error, Result, Timestamp, excerpt, now, parse_expiry, suggestion};
+use crate::scalar::timestamp;
 
 /// The INFOD use cases spell some names in several ways.
 const SYNONYMS: [(&str, &str); 8] = [
@@ -97,13 +99,23 @@ impl<'a> Part<'a> {
     /// A time, in UTC unless it has a zone, or a duration from now. An element that is empty or nil gives none.
     pub fn time(self) -> Result<Option<Timestamp>> {
         let text = self.text()?;
-        let read =
-            || parse_expiry(&text, now()).or_else(|error| parse_expiry(&format!("{text}Z"), now()).or(Err(error)));
-        // Clients write the last year that there is for "never".
-        (!text.is_empty() && !text.starts_with("9999-12-3"))
-            .then(read)
-            .transpose()
-            .map_err(|error| error.in_field(self.name()))
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let read = |text: &str| parse_expiry(text, now());
+        let refusal = match read(&text).or_else(|error| read(&format!("{text}Z")).or(Err(error))) {
+            Ok(time) => return Ok(Some(time)),
+            Err(error) => error.in_field(self.name()),
+        };
+        let in_utc = |time: DateTime| time.adjust(Some(TimezoneOffset::UTC));
+        // XML Schema has more times than that.
+        match text.parse::<DateTime>().ok().and_then(in_utc).map(|time| (timestamp(&time), time.year())) {
+            // Such as 24:00:00.
+            Some((Some(time), _)) => Ok(Some(time)),
+            // Clients write the last day that there is for "never", and a `Timestamp` ends before it.
+            Some((None, 9999..)) => Ok(None),
+            _ => Err(refusal),
+        }
     }
 
     pub fn dialect(self) -> Option<&'a str> {

@@ -31,7 +31,13 @@ fn a_subscription_is_its_owners_to_manage_on_any_gateway_and_is_gone_when_it_exp
         user.soap_to(&manager, &renew("2099-01-01T01:00:00")).texts("TerminationTime"),
         ["2099-01-01T01:00:00Z"]
     );
-    assert!(user.soap_to(&manager, &renew("")).text.contains("xsi:nil"));
+    for midnight in ["2099-01-01T24:00:00", "2099-01-01T24:00:00Z"] {
+        assert_eq!(user.soap_to(&manager, &renew(midnight)).texts("TerminationTime"), ["2099-01-02T00:00:00Z"]);
+    }
+    for never in ["", "9999-12-31T23:59:59.9999999Z", "9999-12-31T23:59:59", "10000-01-01T00:00:00Z"] {
+        assert!(user.soap_to(&manager, &renew(never)).text.contains("xsi:nil=\"true\""), "{never}");
+    }
+    user.soap_to(&manager, &renew("9999-12-3 or so")).faults(500, "UnacceptableTerminationTimeFault", "neither");
     user.soap_to(&manager, &renew("PT2S")).is(200);
     eventually("its deletion", || user.get("/v1/subscriptions").items().is_empty().then_some(()));
     user.soap_to(&manager, &renew("PT1H")).faults(500, "ResourceUnknownFault", "no subscription");
