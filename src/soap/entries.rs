@@ -7,7 +7,7 @@ use super::call::{Answer, Call, Companion, Outcome, form, new_target};
 use super::fault::Fault;
 use super::filters::{Wishes, constraint};
 use super::part::{Fields, Part};
-use super::subscriptions::termination;
+use super::subscriptions::{UNACCEPTABLE_END, termination};
 use crate::formats::soap::{FILTER_DIALECT, reference};
 use crate::model::{Error, Id, Kind, Result};
 use crate::registry::{ConsumerForm, Form, Precondition, Target, Versions};
@@ -133,7 +133,7 @@ impl Draft<'_> {
         fields.all("DataConstraint").into_iter().try_for_each(|part| wishes.add_content(part, FILTER_DIALECT))?;
         let constraints = constraints.into_iter().chain(fields.all("DynamicConsumerConstraint"));
         constraints.into_iter().try_for_each(|part| wishes.add_producer(part, FILTER_DIALECT))?;
-        self.set(wishes.fields());
+        self.set(wishes.fields(&self.call.app.replica.limits)?);
 
         let mut consumers = Vec::new();
         for holder in [fields.all("StaticConsumers"), fields.all("ConsumerEntryReference")].concat() {
@@ -153,7 +153,7 @@ impl Draft<'_> {
             "sources": (!sources.is_empty()).then_some(sources),
             "select": (!select.is_empty()).then_some(select),
             "area": place(fields.text("Area")?, "Area")?,
-            "expires": termination(fields.optional("TerminationTime")?, super::subscriptions::UNACCEPTABLE_END)?,
+            "expires": termination(fields.optional("TerminationTime")?, UNACCEPTABLE_END)?,
             "compiled": null,
         }));
         Ok(())
@@ -175,7 +175,7 @@ impl Draft<'_> {
         match F::KIND {
             Kind::Subscription => self.read_subscription(&mut fields, constraints).await?,
             kind => {
-                self.set(json!({"constraint": constraint(constraints)?}));
+                self.set(json!({"constraint": constraint(constraints, &call.app.replica.limits)?}));
                 match kind {
                     Kind::Consumer => self.read_consumer(&mut fields, own)?,
                     Kind::Source => self.read_source(&mut fields)?,

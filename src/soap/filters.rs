@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 
 use super::fault::Fault;
 use super::part::Part;
-use super::topics;
+use super::{in_proportion_to, topics};
+use crate::filter::{Filter, Scope};
 use crate::formats::markup::prefixes_in;
 use crate::formats::soap::{FILTER_DIALECT, SPARQL_DIALECT, XPATH_DIALECT};
-use crate::model::{Error, ErrorKind, Result, excerpt};
+use crate::model::{Error, ErrorKind, Limits, Names, Result, excerpt};
+use crate::xpath::XPath;
 
 pub const INVALID_FILTER: &str = "wsnt:InvalidFilterFault";
 pub const INVALID_CONTENT: &str = "wsnt:InvalidMessageContentExpressionFault";
@@ -41,21 +43,22 @@ fn conjunction(conditions: &[String], and: &str) -> Option<String> {
     }
 }
 
-/// Whether it closes a bracket that it has not opened, and so could reach out of a [`conjunction`].
-fn breaks_out(condition: &str) -> bool {
-    let (mut depth, mut quote) = (0, None);
-    condition.chars().any(|c| {
-        match (quote, c) {
-            (None, '\'' | '"') => quote = Some(c),
-            (None, '(') => depth += 1,
-            (None, ')') => depth -= 1,
-            _ => _ = quote.take_if(|open| *open == c),
-        }
-        depth < 0
-    })
-}
-
 impl Queries {
+    /// Each of several must parse alone, or its brackets could reach out of their [`conjunction`].
+    fn check_apart(&self, namespaces: &BTreeMap<String, String>, limits: &Limits) -> Result<()> {
+        let scope = Scope { vocabulary: None, names: &Names::new(), terms: &[], limits };
+        let bytes = self.filters.iter().chain(&self.xpaths).map(String::len).sum();
+        in_proportion_to(bytes, || {
+            if self.filters.len() > 1 {
+                self.filters.iter().try_for_each(|text| Filter::parse(text, scope).map(drop))?;
+            }
+            if self.xpaths.len() > 1 {
+                self.xpaths.iter().try_for_each(|text| XPath::compile(text, namespaces, limits).map(drop))?;
+            }
+            Ok(())
+        })
+    }
+
     fn add(&mut self, part: Part<'_>, default: &str, namespaces: &mut BTreeMap<String, String>) -> Result<()> {
         let text = part.text()?;
         match part.dialect().unwrap_or(default) {
@@ -63,9 +66,7 @@ impl Queries {
             _ if self.filters.len() + self.xpaths.len() == MOST_OF_A_KIND => {
                 return Err(part.refusal(format!("there may be {MOST_OF_A_KIND} of them")));
             }
-            FILTER_DIALECT | XPATH_DIALECT | ONVIF_ITEM_FILTER if breaks_out(&text) => {
-                return Err(part.refusal("it has a `)` without a `(`"));
-            }
+
             FILTER_DIALECT => self.filters.push(text),
             SPARQL_DIALECT if self.sparql.is_some() => return Err(part.refusal("only one may be in SPARQL")),
             SPARQL_DIALECT => self.sparql = Some(text),
@@ -132,10 +133,12 @@ impl Wishes {
     }
 
     /// A field that is not given is null.
-    pub fn fields(&self) -> Value {
+    pub fn fields(&self, limits: &Limits) -> Result<Value, Fault> {
         let Self { topics, content, producer, namespaces } = self;
+        content.check_apart(namespaces, limits).map_err(|error| Fault::named(INVALID_CONTENT, error))?;
+        producer.check_apart(namespaces, limits).map_err(|error| Fault::named(INVALID_PRODUCER, error))?;
         let (xpath, sparql) = (conjunction(&producer.xpaths, " and "), &producer.sparql);
-        json!({
+        Ok(json!({
             "topic": (!topics.is_empty()).then(|| topics.join(" & ")),
             "filter": conjunction(&content.filters, " AND "),
             "xpath": conjunction(&content.xpaths, " and "),
@@ -143,12 +146,12 @@ impl Wishes {
             "constraint": conjunction(&producer.filters, " AND "),
             "producer": (xpath.is_some() || sparql.is_some()).then(|| json!({"xpath": xpath, "sparql": sparql})),
             "namespaces": namespaces,
-        })
+        }))
     }
 }
 
 /// An entry's `constraint`, from elements in the filter language.
-pub fn constraint(parts: Vec<Part<'_>>) -> Result<Option<String>> {
+pub fn constraint(parts: Vec<Part<'_>>, limits: &Limits) -> Result<Option<String>> {
     let mut queries = Queries::default();
     for part in parts {
         if part.dialect().is_some_and(|dialect| dialect != FILTER_DIALECT) {
@@ -156,16 +159,20 @@ pub fn constraint(parts: Vec<Part<'_>>) -> Result<Option<String>> {
         }
         queries.add(part, FILTER_DIALECT, &mut BTreeMap::new())?;
     }
+    queries.check_apart(&BTreeMap::new(), limits).map_err(|error| error.in_field("PropertyConstraint"))?;
     Ok(conjunction(&queries.filters, " AND "))
 }
 
 /// The fault for the registry's refusal of a subscription, by the field that it blames.
 pub fn blamed(error: Error) -> Fault {
     let blames = |fields: &[&str]| error.kind != ErrorKind::Forbidden && fields.iter().any(|it| error.is_in_field(it));
-    match () {
-        () if blames(&["topic"]) => Fault::named(topics::INVALID, error),
-        () if blames(&["filter", "xpath", "sparql"]) => Fault::named(INVALID_CONTENT, error),
-        () if blames(&["constraint", "producer"]) => Fault::named(INVALID_PRODUCER, error),
-        () => error.into(),
+    if blames(&["topic"]) {
+        Fault::named(topics::INVALID, error)
+    } else if blames(&["filter", "xpath", "sparql"]) {
+        Fault::named(INVALID_CONTENT, error)
+    } else if blames(&["constraint", "producer"]) {
+        Fault::named(INVALID_PRODUCER, error)
+    } else {
+        error.into()
     }
 }

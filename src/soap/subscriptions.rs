@@ -71,7 +71,7 @@ pub async fn subscribe(call: &Call<'_>) -> Outcome {
         let why = "is for an endpoint's own address; a pull point or a consumer entry has its own format";
         return Err(Fault::naming(UNSUPPORTED_POLICY, "wsnt:UnsupportedPolicy", raw, why));
     }
-    let mut stated = wishes.fields();
+    let mut stated = wishes.fields(&call.app.replica.limits)?;
     (stated["consumers"], stated["expires"]) = (json!([consumer]), json!(end));
     stated["label"] = json!(call.label()?.stated());
     stated["sources"] = match &call.target {

@@ -67,6 +67,7 @@ fn content_is_matched_in_three_dialects_and_through_the_knowledge() {
         (content(XPATH, "/w:Wind/w:Speed > 20"), "3050"),
         (content(XPATH, "//w:Speed > 20") + &content(XPATH, "//w:Speed < 40"), "30"),
         (content(FILTER, "Speed > 20 -- gale") + &content(FILTER, "Speed > 40"), "50"),
+        (content(FILTER, "Speed > 20 -- a) gale") + &content(FILTER, "Speed < 40"), "30"),
         (content(XPATH, "//Speed"), "60"),
         (content(SPARQL, "ASK { ?unit a <http://example.org/Unit> }"), "70"),
     ];
@@ -123,6 +124,11 @@ fn each_bad_subscription_gets_its_own_fault_and_leaves_nothing() {
         (content(XPATH, "//["), none(), "InvalidMessageContentExpressionFault"),
         (content(XPATH, "//undeclared:a"), none(), "InvalidMessageContentExpressionFault"),
         (content(XPATH, "false()") + &content(XPATH, "1) or (1"), none(), "InvalidMessageContentExpressionFault"),
+        (
+            content(FILTER, "a = 1") + &content(FILTER, "a = 2 /* ( */) OR (a = 3"),
+            none(),
+            "InvalidMessageContentExpressionFault",
+        ),
         (content(FILTER, "a >"), none(), "InvalidMessageContentExpressionFault"),
         (content(SPARQL, "ASK {"), none(), "InvalidMessageContentExpressionFault"),
         (content("urn:none", "a"), none(), "InvalidMessageContentExpressionFault"),
