@@ -91,3 +91,10 @@ fn the_broker_a_subscription_and_a_registration_have_their_properties() {
     user.soap_to(&registration, "<b:DestroyRegistration/>").is(200);
     property(&user, &registration, "b:Demand").faults(500, "ResourceUnknownFault", "registration");
 }
+
+#[test]
+fn a_registration_with_too_many_topics_is_refused_and_not_cut_short() {
+    let gateway = Gateway::start();
+    let register = format!("<b:RegisterPublisher>{}</b:RegisterPublisher>", "<b:Topic>a</b:Topic>".repeat(1001));
+    gateway.user("user").soap(&register).faults(500, "InvalidTopicExpressionFault", "1000 topics");
+}
