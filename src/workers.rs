@@ -50,7 +50,10 @@ impl Workers {
         tokio::task::spawn_blocking(move || {
             loop {
                 let mut queue = workers.queue();
-                let Some(job) = queue.waiting.pop_front() else { return queue.runners -= 1 };
+                let Some(job) = queue.waiting.pop_front() else {
+                    queue.runners -= 1;
+                    return;
+                };
                 queue.started += 1;
                 drop(queue);
                 // Its caller sees it dropped.
@@ -70,12 +73,15 @@ impl Workers {
         number
     }
 
-    /// Says whether the job has started.
+    /// Starts another runner for a job that still waits, if there is room for one. Says whether the job has started.
+    ///
+    /// `started_before` is how many had started at the caller's last look. If none has since, the runners are stuck in long jobs.
     fn hurry(&self, number: u64, started_before: &mut u64) -> bool {
         let queue = self.queue();
         let (has_started, is_stuck) =
             (queue.started >= number, std::mem::replace(started_before, queue.started) == queue.started);
-        if !has_started && queue.runners < self.cores * if is_stuck { JOBS_PER_CORE } else { 1 } {
+        let most_runners = if is_stuck { self.cores * JOBS_PER_CORE } else { self.cores };
+        if !has_started && queue.runners < most_runners {
             self.add_runner(queue);
         }
         has_started

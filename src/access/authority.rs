@@ -201,9 +201,8 @@ impl Authority {
 
     /// The caller's calls with this one, if it is time to write them down.
     pub fn calls_with(&self, caller: &Principal, now: Timestamp) -> Option<Vec<Call>> {
-        let recent = now
-            .checked_sub(self.policy.claims_lifetime.filter(|_| !caller.is_vouched)? / RENEWAL)
-            .unwrap_or(Timestamp::MIN);
+        let lifetime = self.policy.claims_lifetime.filter(|_| !caller.is_vouched)?;
+        let recent = now.checked_sub(lifetime / RENEWAL).unwrap_or(Timestamp::MIN);
         let calls = self.calls_of(caller.name());
         if calls.iter().any(|call| call.time > recent && self.policy.holds_all(&call.claims, caller.shown())) {
             return None;

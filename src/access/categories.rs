@@ -39,8 +39,9 @@ impl Scheme {
         let read = |tag: &Tag| {
             self.read(&Category { tag: tag.name.clone(), kind: None, values: words.to_vec() }, level).map(drop)
         };
+        // Any success, or else the first refusal.
         let outcome =
-            self.tags_of(kind).filter(has_all).map(read).reduce(|first, next| first.clone().or(next).or(first));
+            self.tags_of(kind).filter(has_all).map(read).reduce(|first, next| if next.is_ok() { next } else { first });
         outcome.unwrap_or_else(|| {
             Err(Error::invalid(format!("no one category of the policy {} has all of {}", self.name, listing(words))))
         })

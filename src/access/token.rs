@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use jsonwebtoken::errors::ErrorKind as Fault;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Policy, Principal};
-use crate::model::{Claims, Error, ErrorKind, Owner, Result, Timestamp, now};
+use crate::model::{Claims, Error, ErrorKind, Owner, Result, Timestamp, listing, now};
 
 /// Both the issuer and the audience.
 const NAME: &str = "infod";
@@ -123,7 +122,7 @@ impl Tokens {
             Value::Null => None,
             stated => {
                 let level = policy.level(stated.as_str().unwrap_or_default());
-                let levels = || crate::model::listing(policy.levels());
+                let levels = || listing(policy.levels());
                 Some(
                     level.map_err(|_| refusal(format_args!("has a `clearance` that is none of {}", levels())))?.clone(),
                 )

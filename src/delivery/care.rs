@@ -9,7 +9,7 @@ use super::Delivery;
 use super::parcel::Packer;
 use super::queue::Queue;
 use crate::access::{Cleared, Principal};
-use crate::model::{Attempt, DeadLetter, Error, Id, Position, Result, Timestamp, now};
+use crate::model::{Attempt, DeadLetter, Error, Id, Kind, Position, Result, Timestamp, now};
 use crate::store::Replay;
 
 /// How a consumer's queue stands, without what is held back from the caller.
@@ -90,7 +90,7 @@ impl Delivery {
     /// Posts a test past the queue, and changes nothing but the attempt log.
     pub async fn ping(&self, caller: &Principal, id: &Id) -> Result<Attempt> {
         let Queue { snapshot, consumer, caller } = self.kept_queue(caller, id).await?;
-        snapshot.seen_by(snapshot.access.caller(&caller)).require(crate::model::Kind::Consumer, id)?;
+        snapshot.seen_by(snapshot.access.caller(&caller)).require(Kind::Consumer, id)?;
         if consumer.spec.endpoint.is_none() {
             return Err(Error::conflict(format!("the consumer `{id}` has no `endpoint` to ping")));
         }

@@ -153,7 +153,8 @@ impl Delivery {
             let overruns = run.iter().filter(|(.., notification)| notification.failure.is_some()).count();
             metrics.record(Some(&run[0].2.label), |traffic| {
                 traffic.add(Count::Queued, run.len() - overruns);
-                [Count::Overruns, Count::DeadLetters].into_iter().for_each(|count| traffic.add(count, overruns));
+                traffic.add(Count::Overruns, overruns);
+                traffic.add(Count::DeadLetters, overruns);
             });
         }
     }
@@ -172,7 +173,9 @@ impl Delivery {
                 self.bells.ring(consumer);
             }
             let mut roster = self.roster();
-            roster.grown.extend(entry.spec.options().backlog.map(|_| consumer));
+            if entry.spec.options().backlog.is_some() {
+                roster.grown.insert(consumer);
+            }
             let is_needed =
                 entry.spec.endpoint.is_some() && !self.stopping.is_cancelled() && roster.call(consumer, cause);
             drop(roster);

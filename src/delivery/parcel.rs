@@ -109,7 +109,9 @@ impl Packer<'_> {
             if count > 0 && body.len() + text.len() + 2 > bundle.bytes {
                 break;
             }
-            body.extend(soap.is_none().then_some(if count == 0 { b'[' } else { b',' }));
+            if soap.is_none() {
+                body.push(if count == 0 { b'[' } else { b',' });
+            }
             body.extend(text);
             ids.update(format!("{} ", queued.id));
             (label, count) = (self.snapshot.join(&label, &queued.bearing.label), count + 1);

@@ -1,5 +1,6 @@
 //! Which queues have a sender in this process, which wait for one, and which need none for now.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use hashbrown::{HashMap, HashSet};
@@ -14,7 +15,7 @@ pub struct Roster {
     most: usize,
     sending: HashSet<Key>,
     /// For a sender's place, in the order of their coming.
-    waiting: std::collections::VecDeque<Key>,
+    waiting: VecDeque<Key>,
     is_waiting: HashSet<Key>,
     /// Woken while they had a sender, which may have been on its way out.
     woken: HashSet<Key>,
@@ -45,7 +46,7 @@ impl Roster {
         Self {
             most,
             sending: HashSet::new(),
-            waiting: Default::default(),
+            waiting: VecDeque::new(),
             is_waiting: HashSet::new(),
             woken: HashSet::new(),
             rests: HashMap::new(),
@@ -71,14 +72,22 @@ impl Roster {
             _ => self.rests.remove(&consumer),
         };
         if self.sending.contains(&consumer) {
-            self.woken.extend((!matches!(cause, Cause::Sweep(_))).then_some(consumer));
+            if !matches!(cause, Cause::Sweep(_)) {
+                self.woken.insert(consumer);
+            }
             return false;
         }
         if self.sending.len() < self.most {
             return self.sending.insert(consumer);
         }
-        self.waiting.extend(self.is_waiting.insert(consumer).then_some(consumer));
+        self.wait(consumer);
         false
+    }
+
+    fn wait(&mut self, consumer: Key) {
+        if self.is_waiting.insert(consumer) {
+            self.waiting.push_back(consumer);
+        }
     }
 
     /// A sender says that it is about to look at its queue, and so will see what it was woken for.
@@ -90,9 +99,9 @@ impl Roster {
     pub fn leave(&mut self, consumer: Key, rest: Option<Rest>, has_more: bool) -> Option<Key> {
         self.sending.remove(&consumer);
         if self.woken.remove(&consumer) || has_more {
-            self.waiting.extend(self.is_waiting.insert(consumer).then_some(consumer));
-        } else {
-            self.rests.extend(rest.map(|rest| (consumer, rest)));
+            self.wait(consumer);
+        } else if let Some(rest) = rest {
+            self.rests.insert(consumer, rest);
         }
         let next = self.waiting.pop_front()?;
         self.is_waiting.remove(&next);

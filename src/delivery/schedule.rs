@@ -19,7 +19,9 @@ impl RetrySchedule {
     /// It follows the endpoint's `failures` in a row if those are more, so that a queue whose head keeps expiring backs
     /// off too. Up to a tenth is added, so that queues that failed together do not all come back together.
     pub fn pause(&self, earlier: u32, failures: u32, retry_after: Option<Duration>) -> Option<Duration> {
-        self.0.get(earlier as usize)?;
+        if earlier as usize >= self.0.len() {
+            return None;
+        }
         let planned =
             self.0.get(earlier.max(failures) as usize).or(self.0.last())?.mul_f64(1.0 + fastrand::f64() / 10.0);
         Some(planned.max(retry_after.unwrap_or_default()))

@@ -168,7 +168,9 @@ impl Sender {
             suspects => Bundle { count: (suspects / 2).clamp(1, bundle.count), delay: None, ..bundle },
         });
         let (most, mut allowance) = bundle.map_or((self.batch, ALLOWANCE), |bundle| (bundle.count, bundle.bytes));
-        let (originals, mut _share) = (consumer.spec.originals(), None);
+        let originals = consumer.spec.originals();
+        // Held until the post is over. One is given back before a larger one is waited for.
+        let mut _share = None;
         let head = loop {
             match delivery.replica.store.peek(release, most, allowance, originals).await? {
                 Head { items, next_size: Some(size) } if items.is_empty() => {
@@ -244,25 +246,27 @@ impl Sender {
         settings.metrics.record(Some(&parcel.label), |traffic| {
             traffic.add(Count::PostedBytes, parcel.body.len());
             traffic.time(Stage::Post, Duration::from_millis(attempt.milliseconds as u64));
-            traffic.add(
-                if attempt.delivered { Count::Posted } else { Count::Failures },
-                if attempt.delivered { taken.len() } else { 1 },
-            );
-            let ages = taken
-                .iter()
-                .filter(|_| attempt.delivered)
-                .map(|queued| now().duration_since(queued.queued).unsigned_abs());
-            ages.for_each(|age| traffic.time(Stage::Delivery, age));
+            if attempt.delivered {
+                traffic.add(Count::Posted, taken.len());
+                for queued in taken {
+                    traffic.time(Stage::Delivery, now().duration_since(queued.queued).unsigned_abs());
+                }
+            } else {
+                traffic.add(Count::Failures, 1);
+            }
         });
         settlement.attempts.push(attempt);
         let Some((refusal, retry_after)) = refusal else {
             settlement.delivered.extend(positions);
             self.suspects = self.suspects.saturating_sub(taken.len());
-            settlement.failures = settlement.failures.or((self.failures > 0).then_some(0));
+            if self.failures > 0 {
+                settlement.failures.get_or_insert(0);
+            }
             return true;
         };
         tracing::warn!(consumer = %consumer.stamp.id, notification = parcel.id, reason, "a delivery failed");
         let asked = retry_after.map(Hold::For);
+        // With no `is_dead`, the attempt does not count against the notifications.
         let (hold, is_dead) = match refusal {
             Refusal::Gone => (Some(Hold::Disabled), None),
             Refusal::Final if taken.len() > 1 => {

@@ -1,5 +1,7 @@
 //! Notifications as the messages of WS-Notification.
 
+use std::collections::BTreeMap;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
@@ -10,7 +12,7 @@ use crate::access::Cleared;
 use crate::formats::markup::{attribute, element, element_with, leaf};
 use crate::formats::soap::{self, FILTER_DIALECT, INFOD, SPARQL_DIALECT, WSN_ACTION, XPATH_DIALECT, reference};
 use crate::formats::stanag::write_label;
-use crate::model::{Content, Endpoint, EndpointReference, EventKind, Kind, Label, Queued, Step, Topics};
+use crate::model::{Content, Endpoint, EndpointReference, EventKind, Kind, Label, Queued, Step, Topics, now};
 use crate::vocabulary::xml_form;
 
 fn texts(value: &Value) -> impl Iterator<Item = &str> {
@@ -44,8 +46,7 @@ impl Packer<'_> {
         content.extend(texts(&route["address"]).map(|address| reference("infod:StaticConsumers", address)));
         let topics = texts(&route["topic"]).filter_map(|text| text.parse::<Topics>().ok()).flat_map(|topics| topics.0);
         content.extend(topics.map(|union| soap::topic_element("wsnt:TopicExpression", &union)));
-        let prefixes: std::collections::BTreeMap<_, _> =
-            serde_json::from_value(route["namespaces"].clone()).unwrap_or_default();
+        let prefixes: BTreeMap<_, _> = serde_json::from_value(route["namespaces"].clone()).unwrap_or_default();
         for (field, dialect) in [("filter", FILTER_DIALECT), ("sparql", SPARQL_DIALECT), ("xpath", XPATH_DIALECT)] {
             content.extend(
                 texts(&route[field])
@@ -101,11 +102,7 @@ impl Packer<'_> {
     }
 
     fn label(&self, label: &Label) -> String {
-        if label.is_empty() {
-            String::new()
-        } else {
-            write_label(label, &self.snapshot.access.policy, crate::model::now())
-        }
+        if label.is_empty() { String::new() } else { write_label(label, &self.snapshot.access.policy, now()) }
     }
 
     /// The envelope of a request, and the HTTP header that goes with it.

@@ -46,14 +46,13 @@ impl Identities {
         if let Some(caller) = known.filter(|caller| caller.expires > now()) {
             return Ok(caller);
         }
-        let unverified = (!self.providers.is_empty()).then(|| Unverified::read(token)).flatten();
-        let named = |provider: &&Provider| {
-            unverified.as_ref().is_some_and(|it| it.issuer.as_ref() == Some(&provider.issuer.url))
-        };
-        match self.providers.iter().find(named).zip(unverified.as_ref()) {
-            Some((provider, unverified)) => provider.verify(token, unverified, &self.policy).await,
-            None => self.own.verify(token, &self.policy).inspect(|caller| self.remember(token, caller)),
+        if !self.providers.is_empty()
+            && let Some(unverified) = Unverified::read(token)
+            && let Some(provider) = self.providers.iter().find(|it| unverified.issuer.as_ref() == Some(&it.issuer.url))
+        {
+            return provider.verify(token, &unverified, &self.policy).await;
         }
+        self.own.verify(token, &self.policy).inspect(|caller| self.remember(token, caller))
     }
 
     fn remember(&self, token: &str, caller: &Principal) {
@@ -61,6 +60,8 @@ impl Identities {
         if verified.len() == MOST_REMEMBERED {
             verified.clear();
         }
-        verified.extend((token.len() <= LONGEST_REMEMBERED).then(|| (token.into(), caller.clone())));
+        if token.len() <= LONGEST_REMEMBERED {
+            verified.insert(token.into(), caller.clone());
+        }
     }
 }

@@ -86,6 +86,7 @@ impl Identities {
             .and_then(|name| access.by_password(&name, |secret| credentials.prove(secret)));
         let caller = match (known, &credentials.proof, &credentials.nonce) {
             (Some(caller), ..) => caller,
+            // A JWT starts with `{"` in base64.
             (_, Proof::Text(token), _) if token.starts_with("eyJ") => self.verify(token).await?,
             (_, Proof::Digest(_), None) => return Err(refusal("a password's digest needs a Nonce and a Created")),
             _ => return Err(refusal("the name or the password is wrong")),

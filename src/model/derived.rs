@@ -75,7 +75,7 @@ impl Lineage {
 /// An event's place in the queue of a composition, or of a subscription with a pattern.
 #[derive(Debug, Clone, Default)]
 pub struct Input {
-    /// The key of either.
+    /// The key of that composition or subscription.
     pub reader: Key,
     /// A pattern's [run](super::RowPattern::run).
     pub run: i64,

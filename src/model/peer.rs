@@ -19,7 +19,7 @@ pub enum Mode {
     Mixed,
     Cloud,
     Mobile,
-    /// None.
+    /// It crosses no link.
     Local,
 }
 

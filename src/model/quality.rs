@@ -23,7 +23,12 @@ impl Aspect {
     pub const ALL: [Self; 4] = [Self::Precision, Self::Accuracy, Self::Importance, Self::Trust];
 
     pub fn name(self) -> &'static str {
-        ["precision", "accuracy", "importance", "trust"][self as usize]
+        match self {
+            Self::Precision => "precision",
+            Self::Accuracy => "accuracy",
+            Self::Importance => "importance",
+            Self::Trust => "trust",
+        }
     }
 
     /// The property by which an event's graph states it.

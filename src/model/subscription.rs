@@ -86,6 +86,7 @@ pub struct RowPattern {
 }
 
 impl Extras {
+    /// `None` if nothing is given. `namespaces` and `is_replaying` only qualify other fields.
     pub fn if_any(self) -> Option<Box<Self>> {
         let Self {
             xpath,
@@ -172,7 +173,9 @@ impl Subscription {
         let starts_again = self.wishes(now) != (if is_stopped { &paused_alike } else { previous }).wishes(now)
             || (&self.sources, self.extras().since) != (&previous.sources, previous.extras().since);
         self.change_extras(|extras| {
-            extras.pattern.iter_mut().for_each(|own| own.run = before.run + i64::from(starts_again))
+            if let Some(pattern) = &mut extras.pattern {
+                pattern.run = before.run + i64::from(starts_again);
+            }
         });
     }
 

@@ -148,6 +148,7 @@ pub struct Interest {
     pub mode: Mode,
 }
 
+/// For `skip_serializing_if`.
 pub fn is_usual<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -162,7 +163,7 @@ impl Tiding {
     }
 }
 
-/// Those of one peer, less its interests, which are subscriptions.
+/// Those of one peer, less its interests, which are subscriptions. Each has its text and, unless it is of a later version, its meaning.
 #[derive(Clone, Default)]
 pub struct Tidings(pub BTreeMap<Fingerprint, (Json, Option<Tiding>)>);
 
@@ -186,12 +187,9 @@ impl Tidings {
 
     /// The lease that the peer asks for, in milliseconds, and where it is.
     pub fn greeting(&self) -> Option<(u64, Option<&str>)> {
-        self.all().find_map(|it| {
-            if let News::Greeting { lease, location, .. } = &it.news {
-                Some((*lease, location.as_deref()))
-            } else {
-                None
-            }
+        self.all().find_map(|tiding| match &tiding.news {
+            News::Greeting { lease, location, .. } => Some((*lease, location.as_deref())),
+            _ => None,
         })
     }
 }

@@ -116,8 +116,11 @@ impl TopicPath {
         let steps = self.steps.iter().enumerate().map(|(index, step)| match step {
             Step::Name(own, text) => own.as_deref().map(&mut *namespace).unwrap_or_default() + &name(text),
             Step::Any => "*".to_owned(),
+            // An empty step between two slashes, with what it lacks of those at either end.
             Step::Descent => {
-                ["/", ""][usize::from(index > 0)].to_owned() + ["", "/."][usize::from(index + 1 == self.steps.len())]
+                let before = if index == 0 { "/" } else { "" };
+                let after = if index + 1 == self.steps.len() { "/." } else { "" };
+                format!("{before}{after}")
             }
         });
         let steps = steps.collect::<Vec<_>>().join("/");
@@ -128,6 +131,7 @@ impl TopicPath {
     fn matches(&self, topic: &Self) -> bool {
         // Bit n says that the steps so far can take the first n levels.
         let reached = self.steps.iter().fold(1_u64, |reached, step| match step {
+            // Every bit from the lowest that is set, upwards.
             Step::Descent => reached | reached.wrapping_neg(),
             _ => {
                 let fitting = topic.steps.iter().enumerate().filter(|(_, level)| *step == Step::Any || step == *level);

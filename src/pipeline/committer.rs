@@ -122,7 +122,11 @@ impl Proposal {
         for routed in events {
             let id = routed.event.id.clone();
             match keyed_source {
-                Some(key) => accepted.ids.extend(ledger.publish(routed, key, snapshot, journal, limits).then_some(id)),
+                Some(key) => {
+                    if ledger.publish(routed, key, snapshot, journal, limits) {
+                        accepted.ids.push(id);
+                    }
+                }
                 None => {
                     journal.append_routed(routed);
                     accepted.ids.push(id);

@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::Accepted;
-use crate::model::{Error, Key, Result};
+use crate::model::{Error, Key, Result, hex};
 use crate::store::Receipt;
 
 const LONGEST_KEY: usize = 255;
@@ -28,7 +28,7 @@ impl Idempotency {
         let hash = parts
             .into_iter()
             .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part));
-        Ok(Self { key: key.to_owned(), digest: crate::model::hex(&hash.finalize()) })
+        Ok(Self { key: key.to_owned(), digest: hex(&hash.finalize()) })
     }
 
     pub(super) fn name(&self, source: Key) -> String {

@@ -81,6 +81,11 @@ impl Admitted {
         Ok(Self { caller, source, snapshot })
     }
 
+    /// As of a later snapshot.
+    fn again(self, snapshot: Arc<Snapshot>) -> Result<Self> {
+        Self::new(self.caller, &self.source.stamp.id, snapshot)
+    }
+
     /// A vocabulary's label may have risen above its publisher, who goes on publishing but no longer learns of its fields.
     fn redacted(&self, error: Error) -> Error {
         let seen = self.snapshot.seen_by(self.snapshot.access.caller(&self.caller));
@@ -97,7 +102,9 @@ impl Admitted {
     }
 
     fn propose(self, publication: &Arc<Publication>, earlier: Option<&Echoes>, limits: &Limits) -> Result<Proposal> {
-        publication.announcement.iter().try_for_each(|_| self.caller.may_announce())?;
+        if publication.announcement.is_some() {
+            self.caller.may_announce()?;
+        }
         match (self.source.spec.key.is_some(), &**publication) {
             (_, Publication { to: Some(_), announcement: Some(_), .. }) => {
                 return Err(Error::invalid(
@@ -128,6 +135,13 @@ impl Admitted {
     }
 }
 
+/// When a worker was asked for a proposal, and when it started and ended.
+struct Timing {
+    asked: Instant,
+    started: Instant,
+    ended: Instant,
+}
+
 impl Pipeline {
     pub fn start(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers, quotas: Arc<Quotas>) -> Self {
         Self {
@@ -142,14 +156,13 @@ impl Pipeline {
 
     /// A step of its own, so that a caller is refused before their body is read.
     pub async fn admit(&self, caller: Principal, source: &Id) -> Result<Admitted> {
-        // What is accepted on an outdated snapshot is checked again when it commits.
         let admit = |snapshot| {
             let admitted = Admitted::new(caller.clone(), source, snapshot)?;
-            [Rate::Events, Rate::Bytes]
-                .into_iter()
-                .try_for_each(|rate| self.spend(&admitted, rate, 0))
-                .map(|()| admitted)
+            self.spend(&admitted, Rate::Events, 0)?;
+            self.spend(&admitted, Rate::Bytes, 0)?;
+            Ok(admitted)
         };
+        // What is accepted on an outdated snapshot is checked again when it commits.
         match admit(self.replica.cached()) {
             Err(_) => admit(self.replica.fresh().await?),
             admitted => admitted,
@@ -162,74 +175,92 @@ impl Pipeline {
 
     /// Answers once the events and all their notifications are committed.
     pub async fn publish(&self, mut admitted: Admitted, publication: Publication) -> Result<Accepted> {
-        let (limits, publication, id) = (self.replica.limits, Arc::new(publication), admitted.source.stamp.id.clone());
         // Before all else, as the first answer holds even if the same request would now be refused.
         if let Some(idempotency) = &publication.idempotency {
-            admitted = Admitted::new(admitted.caller, &id, self.replica.fresh().await?)?;
+            admitted = admitted.again(self.replica.fresh().await?)?;
             if let Some(first) = self.replica.store.receipt(&idempotency.name(admitted.source.stamp.key)).await? {
                 return idempotency.repeat(&first);
             }
         }
         if publication.to.is_some() || publication.announcement.is_some() {
-            admitted = Admitted::new(admitted.caller, &id, self.replica.fresh().await?)?;
-            self.quotas
-                .check_backlog(admitted.caller.name(), &admitted.snapshot.access.quota(admitted.caller.name()))?;
+            admitted = admitted.again(self.replica.fresh().await?)?;
+            let name = admitted.caller.name();
+            self.quotas.check_backlog(name, &admitted.snapshot.access.quota(name))?;
         }
-        self.spend(
-            &admitted,
-            Rate::Bytes,
-            publication.content.bytes.len() + publication.attachment.as_ref().map_or(0, |it| it.size),
-        )?;
-        let (mut is_paid, source) = (false, admitted.source.stamp.key);
+        let attached = publication.attachment.as_ref().map_or(0, |attachment| attachment.size);
+        self.spend(&admitted, Rate::Bytes, publication.content.bytes.len() + attached)?;
+
+        let publication = Arc::new(publication);
+        let source = admitted.source.stamp.key;
         let mut earlier = admitted.source.spec.key.is_some().then(|| self.echoes.recall(source, &admitted.basis()));
+        let mut is_paid = false;
         loop {
             // A second try takes nothing for known.
-            let (proposer, sent, earlier) =
-                (admitted.clone(), Arc::clone(&publication), earlier.as_mut().map(std::mem::take));
-            let asked = Instant::now();
-            let propose = move || {
-                let started = Instant::now();
-                proposer
-                    .propose(&sent, earlier.as_deref(), &limits)
-                    .map(|proposed| (proposed, started, started.elapsed()))
-            };
-            let snapshot = match self.workers.run(propose).await {
-                Ok((mut proposal, started, took)) => {
-                    let (effort, echoes) = (proposal.lifted.effort, std::mem::take(&mut proposal.lifted.echoes));
-                    let events = &proposal.lifted.events;
-                    if !std::mem::replace(&mut is_paid, true) {
-                        self.spend(&admitted, Rate::Events, proposal.lifted.count())?;
+            let known = earlier.as_mut().map(std::mem::take);
+            let (mut proposal, timing) = match self.propose(&admitted, &publication, known).await {
+                Ok(proposed) => proposed,
+                Err(refusal) => {
+                    // The schema or the rule that made it fail may be gone by now.
+                    let fresh = self.replica.fresh().await?;
+                    if Basis::of(&fresh, &admitted.source) == admitted.basis() {
+                        return Err(refusal);
                     }
-                    let label = events
-                        .iter()
-                        .fold(Label::default(), |so_far, routed| admitted.snapshot.join(&so_far, &routed.event.label));
-                    // It tells of subscriptions whatever their labels, so it is for the operator alone.
-                    let candidates = events.iter().map(|routed| routed.candidates).sum();
-                    self.delivery.settings.metrics.record(None, |traffic| traffic.add(Count::Candidates, candidates));
-                    let outcome = self.committer.commit(proposal).await?;
-                    self.delivery.settings.metrics.record(Some(&label), |traffic| {
-                        traffic.time(Stage::Wait, started - asked);
-                        traffic.time(Stage::Lift, took.saturating_sub(effort.reasoning + effort.matching));
-                        traffic.time(Stage::Reason, effort.reasoning);
-                        traffic.time(Stage::Match, effort.matching);
-                        traffic.time(Stage::Commit, started.elapsed().saturating_sub(took));
-                    });
-                    match outcome {
-                        Outcome::Committed(accepted) => {
-                            if !echoes.is_empty() {
-                                self.echoes.keep(source, admitted.basis(), echoes);
-                            }
-                            return Ok(accepted);
-                        }
-                        Outcome::Outdated => self.replica.cached(),
-                    }
+                    admitted = admitted.again(fresh)?;
+                    continue;
                 }
-                // The schema or the rule that made it fail may be gone by now.
-                Err(refusal) => Some(self.replica.fresh().await?)
-                    .filter(|fresh| Basis::of(fresh, &admitted.source) != admitted.basis())
-                    .ok_or(refusal)?,
             };
-            admitted = Admitted::new(admitted.caller, &id, snapshot)?;
+            if !is_paid {
+                self.spend(&admitted, Rate::Events, proposal.lifted.count())?;
+                is_paid = true;
+            }
+            let echoes = std::mem::take(&mut proposal.lifted.echoes);
+            match self.commit(proposal, timing).await? {
+                Outcome::Committed(accepted) => {
+                    if !echoes.is_empty() {
+                        self.echoes.keep(source, admitted.basis(), echoes);
+                    }
+                    return Ok(accepted);
+                }
+                Outcome::Outdated => admitted = admitted.again(self.replica.cached())?,
+            }
         }
+    }
+
+    /// Lifts, reasons, matches and authorises, on a worker.
+    async fn propose(
+        &self,
+        admitted: &Admitted,
+        publication: &Arc<Publication>,
+        earlier: Option<Arc<Echoes>>,
+    ) -> Result<(Proposal, Timing)> {
+        let (admitted, publication, limits) = (admitted.clone(), Arc::clone(publication), self.replica.limits);
+        let asked = Instant::now();
+        let propose = move || {
+            let started = Instant::now();
+            let proposal = admitted.propose(&publication, earlier.as_deref(), &limits)?;
+            Ok((proposal, Timing { asked, started, ended: Instant::now() }))
+        };
+        self.workers.run(propose).await
+    }
+
+    /// Also records how long each stage took.
+    async fn commit(&self, proposal: Proposal, Timing { asked, started, ended }: Timing) -> Result<Outcome> {
+        let metrics = &self.delivery.settings.metrics;
+        let (events, effort) = (&proposal.lifted.events, proposal.lifted.effort);
+        let snapshot = &proposal.admitted.snapshot;
+        let label = events.iter().fold(Label::default(), |so_far, routed| snapshot.join(&so_far, &routed.event.label));
+        // It tells of subscriptions whatever their labels, so it is for the operator alone.
+        let candidates = events.iter().map(|routed| routed.candidates).sum();
+        metrics.record(None, |traffic| traffic.add(Count::Candidates, candidates));
+
+        let outcome = self.committer.commit(proposal).await?;
+        metrics.record(Some(&label), |traffic| {
+            traffic.time(Stage::Wait, started - asked);
+            traffic.time(Stage::Lift, (ended - started).saturating_sub(effort.reasoning + effort.matching));
+            traffic.time(Stage::Reason, effort.reasoning);
+            traffic.time(Stage::Match, effort.matching);
+            traffic.time(Stage::Commit, ended.elapsed());
+        });
+        Ok(outcome)
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::budget;
 use crate::filter::Situation;
 use crate::model::{
-    Choices, Error, Event, Limits, Marking, Period, Priority, Quality, Result, Source, Timestamp, Topic, excerpt,
+    Choices, Error, Event, Limits, Marking, Period, Priority, Quality, Result, Source, Timestamp, Topic, excerpt, now,
     words_of,
 };
 use crate::routing::{Member, Parameter};
@@ -101,7 +101,7 @@ impl Parameters {
                 self.area = Some(values.into_iter().map(place).collect::<Result<_>>()?);
             }
             Parameter::Lifetime => {
-                let start = self.time.unwrap_or_else(crate::model::now);
+                let start = self.time.unwrap_or_else(now);
                 let with_end = |value: &Scalar| {
                     let lifetime = time(value)
                         .map(Lifetime::Until)

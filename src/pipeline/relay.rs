@@ -21,11 +21,15 @@ fn route(events: &[Event], snapshot: &Snapshot, limits: &Limits) -> (Vec<Routed>
     for (index, event) in events.iter().enumerate() {
         let mut routed = Routed::new(event.clone(), None);
         routed.is_time_stated = true;
-        match if is_removal(event) { Ok(()) } else { snapshot.route_derived(&mut routed, limits) } {
-            Ok(()) => taken.push(routed),
-            Err(error) => refused.push((index, error)),
+        let outcome = if is_removal(event) { Ok(()) } else { snapshot.route_derived(&mut routed, limits) };
+        if let Err(error) = outcome {
+            refused.push((index, error));
+            continue;
         }
-        taken.iter_mut().skip(Routed::MOST_GRAPHS_KEPT).next_back().into_iter().for_each(Routed::let_go);
+        if taken.len() >= Routed::MOST_GRAPHS_KEPT {
+            routed.let_go();
+        }
+        taken.push(routed);
     }
     (taken, refused)
 }
@@ -45,10 +49,9 @@ impl Pipeline {
                 let gone = || Error::new(ErrorKind::Unavailable, "an event's source was deleted meanwhile; try again");
                 let source = snapshot.sources.get(&one.event.source).ok_or_else(gone)?;
                 is_current &= Basis::of(&basis, source) == Basis::of(&snapshot, source);
-                one.event
-                    .subject
-                    .iter()
-                    .for_each(|_| keys.entry(source.stamp.key).or_default().add(std::slice::from_ref(one), &[]));
+                if one.event.subject.is_some() {
+                    keys.entry(source.stamp.key).or_default().add(std::slice::from_ref(one), &[]);
+                }
             }
             if !is_current {
                 continue;
@@ -68,12 +71,8 @@ impl Pipeline {
                     if basis.position != registry.position && !is_removal(&one.event) {
                         registry.reroute(std::slice::from_mut(&mut one), basis.position, &limits)?;
                     }
-                    match registry
-                        .sources
-                        .get(&one.event.source)
-                        .filter(|_| one.event.subject.is_some())
-                        .map(|it| it.stamp.key)
-                    {
+                    let keyed_source = registry.sources.get(&one.event.source).filter(|_| one.event.subject.is_some());
+                    match keyed_source.map(|source| source.stamp.key) {
                         Some(source) if is_removal(&one.event) => {
                             ledger.remove_before(source, one.event, &registry, &mut journal, &limits)
                         }

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use super::form::Identified;
 use super::{Registry, SubscriptionForm};
 use crate::access::Principal;
-use crate::model::{Id, Position, Result, Timestamp};
+use crate::model::{Id, Kind, Position, Result, Timestamp};
 use crate::routing::Snapshot;
 use crate::store::{Tallied, Tally};
 
@@ -42,8 +42,9 @@ impl Activity {
             Tallied::DeadLetters => self.dead_letters += count,
             Tallied::Matches(position, time, event) => {
                 self.matches += count;
-                self.last_match.take_if(|last| (last.time, last.position) < (time, position));
-                self.last_match.get_or_insert(LastMatch { time, event, position });
+                if self.last_match.as_ref().is_none_or(|last| (last.time, last.position) < (time, position)) {
+                    self.last_match = Some(LastMatch { time, event, position });
+                }
             }
         }
     }
@@ -70,17 +71,12 @@ impl Registry {
             shown.values().map(|(it, _)| ((&it.stamp.owner, it.spec.consumers.named()), *it)).collect();
         let consumers = audiences.into_values().flat_map(|entry| snapshot.consumers_of(entry));
         let seen = snapshot.seen_by(snapshot.access.caller(reader));
-        let consumers = consumers
-            .filter(|it| seen.sees(crate::model::Kind::Consumer, &it.stamp.id))
-            .map(|it| it.stamp.key)
-            .collect();
+        let consumers = consumers.filter(|it| seen.sees(Kind::Consumer, &it.stamp.id)).map(|it| it.stamp.key).collect();
         let tallies = self.replica.store.tallies(shown.keys().copied().collect(), consumers).await?;
         for tally in tallies.into_iter().filter(|tally| seen.reader.passes(&tally.label)) {
-            shown
-                .get_mut(&tally.subscription)
-                .into_iter()
-                .zip([tally])
-                .for_each(|((_, activity), tally)| activity.add(tally));
+            if let Some((_, activity)) = shown.get_mut(&tally.subscription) {
+                activity.add(tally);
+            }
         }
         Ok(())
     }

@@ -58,11 +58,9 @@ pub fn check_query(text: &str, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
 
 /// As [`check_query`], for all that a subscription names.
 pub fn check_terms(subscription: &Member<Subscription>, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
-    subscription
-        .sparql
-        .iter()
-        .try_for_each(|text| check_query(text, seen, limits))
-        .map_err(|error| error.in_field("sparql"))?;
+    if let Some(text) = &subscription.sparql {
+        check_query(text, seen, limits).map_err(|error| error.in_field("sparql"))?;
+    }
     let (knowledge, filters) =
         (&seen.snapshot.knowledge, subscription.plan.filter.iter().chain(&subscription.party.constraint));
     let concepts = filters

@@ -1,5 +1,6 @@
 //! Deleting an entry that others name.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::transaction::Transaction;
@@ -8,8 +9,8 @@ use crate::model::{Error, Id, Kind, Recipients, Result, listing};
 use crate::routing::{Details, Item, Seen};
 
 /// Names the first few entries that are seen, each with its kind.
-pub fn entries<'a>(entries: impl IntoIterator<Item = &'a (Kind, Id)>, seen: &Seen<'_>) -> String {
-    let mut by_kind = std::collections::BTreeMap::<Kind, Vec<&Id>>::new();
+pub fn name_entries<'a>(entries: impl IntoIterator<Item = &'a (Kind, Id)>, seen: &Seen<'_>) -> String {
+    let mut by_kind = BTreeMap::<Kind, Vec<&Id>>::new();
     let (named, hidden): (Vec<_>, Vec<_>) = entries.into_iter().partition(|(kind, id)| seen.sees(*kind, id));
     named.into_iter().for_each(|(kind, id)| by_kind.entry(*kind).or_default().push(id));
     if by_kind.is_empty() && !hidden.is_empty() {
@@ -36,7 +37,7 @@ impl Transaction<'_> {
         if !users.is_empty() && !cascade {
             return Err(Error::conflict(format!(
                 "the {kind} `{id}` is in use by {}; with ?cascade=true, it is taken out of them, and those that cannot do without it are deleted",
-                entries(&users, &seen)
+                name_entries(&users, &seen)
             )));
         }
         self.rewrite(kind, id, None)?;

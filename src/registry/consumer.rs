@@ -96,10 +96,9 @@ impl MemberForm for ConsumerForm {
 
     async fn screen(&self, registry: &Registry) -> Result<()> {
         self.secret.as_deref().map(str::parse::<Secret>).transpose().map_err(|error| error.in_field("secret"))?;
-        self.delivery
-            .iter()
-            .try_for_each(|options| check_options(options, self.endpoint.is_some()))
-            .map_err(|error| error.in_field("delivery"))?;
+        if let Some(options) = &self.delivery {
+            check_options(options, self.endpoint.is_some()).map_err(|error| error.in_field("delivery"))?;
+        }
         let Some(endpoint @ Endpoint { url, headers, .. }) = &self.endpoint else { return Ok(()) };
         check_format(endpoint, &self.delivery.clone().unwrap_or_default())?;
         headers.as_ref().map(check_headers).transpose().map_err(|error| error.in_field("endpoint.headers"))?;

@@ -82,7 +82,7 @@ impl Registry {
             Ok(Versioned::new(shown, &entry.stamp, is_creator))
         };
         let mut read = self.workers.run(read).await?;
-        if let (Shown::Whole(form), false) = (&mut read.value, is_creator) {
+        if !is_creator && let Shown::Whole(form) = &mut read.value {
             F::complete(std::slice::from_mut(form), self, caller, &basis).await?;
         }
         Ok(read)
@@ -142,11 +142,9 @@ impl Registry {
             )));
         }
         if owner.is_some_and(|owner| owner != caller.name()) {
-            self.replica
-                .cached()
-                .stamp(F::KIND, &target.id)
-                .map(|stamp| caller.may_change(F::KIND, stamp))
-                .transpose()?;
+            if let Some(stamp) = self.replica.cached().stamp(F::KIND, &target.id) {
+                caller.may_change(F::KIND, stamp)?;
+            }
             caller.may_name_owner()?;
         }
         form.screen(self).await?;
@@ -177,12 +175,12 @@ impl Registry {
                 continue;
             }
             let stamp = Stamp { label: built.label, standing: built.standing.into(), ..stamp };
-            built
-                .item
-                .references()
-                .iter()
-                .filter(|reference| (reference.kind, &reference.id) != (F::KIND, &target.id))
-                .try_for_each(|reference| check_reference(reference, &stamp, &transaction.after))?;
+            for reference in &built.item.references() {
+                // A consumer may be its own `notify`.
+                if (reference.kind, &reference.id) != (F::KIND, &target.id) {
+                    check_reference(reference, &stamp, &transaction.after)?;
+                }
+            }
             let before = &transaction.before;
             let occasion = match before.seen_by(before.access.caller(caller)).sees(F::KIND, &target.id) {
                 _ if stamp.is_first_version() => Occasion::Creation,
@@ -229,7 +227,9 @@ impl Registry {
         };
         loop {
             let (basis, build) = (self.replica.fresh().await?, Arc::clone(&build));
-            basis.stamp(kind, id).map(|stamp| caller.may_change(kind, stamp)).transpose()?;
+            if let Some(stamp) = basis.stamp(kind, id) {
+                caller.may_change(kind, stamp)?;
+            }
             let built_on = version(&basis);
             let built = self.workers.run(move || build(&basis)).await?;
             let transaction = self.begin(Some(caller)).await?;

@@ -12,18 +12,21 @@ use crate::routing::{Keys, Ledger, Snapshot, Trial};
 /// Each is routed, and has its reasons sought.
 const MOST_RECORDS: usize = 100;
 
+/// The subscription that is tried.
 pub enum Asker {
     Registered(Id),
     /// It lasts for this request. With no `consumers`, constraints find the consumer absent.
     Passing(Box<SubscriptionForm>),
 }
 
+/// The event that it is tried on.
 pub enum Sample {
     Past(Id),
     /// As if it were published.
     New(Inlet, Box<Publication>),
 }
 
+/// The source that a new event would come through.
 pub enum Inlet {
     Source(Id),
     /// A source of the caller's that lasts for this request, with a vocabulary or none.
@@ -79,10 +82,9 @@ impl Bench {
         let id = match inlet {
             Inlet::Source(id) => id,
             Inlet::Passing(vocabulary) => {
-                let check = |id| {
-                    seen.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("vocabulary"))
-                };
-                vocabulary.as_ref().map(check).transpose()?;
+                if let Some(id) = &vocabulary {
+                    seen.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("vocabulary"))?;
+                }
                 self.snapshot.add_passing(&self.caller, Source { vocabulary, ..Source::default() }, &self.limits)?
             }
         };

@@ -14,12 +14,13 @@ use super::form::Draft;
 use super::member::HasShared;
 use super::{Form, Page, Registry, SubscriptionForm};
 use crate::access::{Cleared, Principal};
+use crate::compose::Recogniser;
 use crate::delivery::Envelope;
 use crate::model::{
     Error, Id, Kind, Limits, Period, Position, ProducerQuery, Queued, Recipients, Result, Stamp, Timestamp, now,
     parse_start,
 };
-use crate::routing::{Change, Recall, Snapshot};
+use crate::routing::{Change, Recall, Routed, Snapshot};
 use crate::store::Span;
 
 /// A page ends after this, however few it has.
@@ -185,7 +186,10 @@ impl Registry {
             }
         };
         let is_full = scan.is_full();
-        scan.found.truncate(scan.found.len().min(most + 1) - usize::from(is_full));
+        // The one more than the page takes.
+        if is_full {
+            scan.found.pop();
+        }
         let next = match (scan.found.last(), &scan.recogniser) {
             _ if is_over && !is_full => None,
             (_, Some(_)) if is_full => Some((since, Position(scan.to_pass + scan.found.len() as i64))),
@@ -206,7 +210,7 @@ impl Registry {
 /// One page, as far as it has got.
 struct Scan {
     recall: Arc<Recall>,
-    recogniser: Option<crate::compose::Recogniser>,
+    recogniser: Option<Recogniser>,
     found: Vec<Cleared<Queued>>,
     bytes: usize,
     /// How many matches it has passed over, and how many earlier pages had.
@@ -234,7 +238,7 @@ impl Scan {
     /// Moves the span past what it reads, and says whether that was all.
     fn read(
         &mut self,
-        events: Vec<(Position, crate::routing::Routed)>,
+        events: Vec<(Position, Routed)>,
         has_more: bool,
         span: &mut Span,
         deadline: Instant,

@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{QueryForm, Registry, Target};
 use crate::access::Principal;
-use crate::model::{Content, Entry, Error, Event, EventKind, Id, Lookup, Result, StandingQuery};
+use crate::model::{Content, Entry, Error, Event, EventKind, Id, Lookup, Result, Stamp, StandingQuery};
 use crate::routing::{Likeness, Snapshot};
 
 /// What a standing lookup asks for, unless it says.
@@ -65,7 +65,7 @@ pub(super) fn notices(
     let new = found.iter().filter_map(|text| {
         Some((text, vocabulary(text).filter(|it| !told.contains(&it.key) && it.position.0 > query.stamp.key.0)?))
     });
-    let notice = |(text, vocabulary): (&String, &crate::model::Stamp)| Event {
+    let notice = |(text, vocabulary): (&String, &Stamp)| Event {
         label: snapshot.join(&query.stamp.label, &vocabulary.label),
         ..Event::new(
             EventKind::VocabularyFound,

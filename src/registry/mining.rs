@@ -1,5 +1,6 @@
 //! Proposing a field's fuzzy terms from past events and from what subscriptions ask for.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
@@ -32,10 +33,10 @@ pub struct Mining {
 #[derive(Serialize, ToSchema)]
 pub struct Mined {
     /// From the lowest to the highest. It is empty if the data has no such structure.
-    #[schema(value_type = std::collections::BTreeMap<String, [f64; 4]>)]
+    #[schema(value_type = BTreeMap<String, [f64; 4]>)]
     terms: Terms,
     /// How many of the values each term has.
-    #[schema(value_type = std::collections::BTreeMap<String, usize>)]
+    #[schema(value_type = BTreeMap<String, usize>)]
     counts: indexmap::IndexMap<String, usize>,
     /// How many values came from events, and how many from subscriptions.
     from_events: usize,
@@ -53,6 +54,11 @@ fn usual_names(count: usize) -> Vec<String> {
         _ => return (1..=count).map(|number| format!("level {number}")).collect(),
     };
     names.iter().map(|name| (*name).to_owned()).collect()
+}
+
+/// Clustering squares the numbers, so one that would then overflow is left out.
+fn typical(value: &serde_json::Value) -> Option<f64> {
+    Some(Scalar::of_json(value)?.to_uncertain()?.typical()).filter(|number| number.abs() < 1e150)
 }
 
 /// For each subscription that bounds the field: the middle of its range, or its one bound.
@@ -102,11 +108,9 @@ impl Registry {
             numbers.extend(asked_for(&snapshot.seen_by(snapshot.access.caller(&caller)), &vocabulary, &field, &limits));
             let (total, wanted) = (numbers.len(), names.as_ref().map(Vec::len));
             let mut found = if total < FEWEST_NUMBERS { Vec::new() } else { clusters(numbers, wanted) };
-            found.truncate(if wanted.map_or(found.len() > 1, |wanted| wanted == found.len()) {
-                found.len()
-            } else {
-                0
-            });
+            if !wanted.map_or(found.len() > 1, |wanted| wanted == found.len()) {
+                found.clear();
+            }
             let why_none = match wanted {
                 _ if total < FEWEST_NUMBERS => {
                     format!("there are {total} values that the caller may see, and terms need {FEWEST_NUMBERS}")
@@ -150,19 +154,11 @@ impl Registry {
                 let mut numbers = Vec::new();
                 for (position, routed) in events {
                     for queued in recall.answer(position, routed, None)? {
-                        visit(
-                            &mut serde_json::from_slice(&queued.data.bytes).map_err(Error::internal)?,
-                            &field,
-                            &mut |value| {
-                                numbers.extend(
-                                    Scalar::of_json(value)
-                                        .and_then(|it| it.to_uncertain())
-                                        .map(|it| it.typical())
-                                        .filter(|it| it.abs() < 1e150),
-                                );
-                                Ok(())
-                            },
-                        )?;
+                        let mut record = serde_json::from_slice(&queued.data.bytes).map_err(Error::internal)?;
+                        visit(&mut record, &field, &mut |value| {
+                            numbers.extend(typical(value));
+                            Ok(())
+                        })?;
                     }
                 }
                 Ok(numbers)

@@ -13,7 +13,7 @@ use super::{Form, Registry, Target};
 use crate::access::{Principal, checked_words};
 use crate::model::{
     Claims, Consumer, DeliveryOptions, Entry, Error, Fingerprint, Id, Kind, Marking, Mode, News, Owner, Payloads, Peer,
-    Period, Profile, Result, Timestamp, link_id, now,
+    Period, Profile, Result, Timestamp, link_id, listing, now,
 };
 use crate::outgoing::origin;
 use crate::routing::{Item, Member, Release, Seen, Shelf, Snapshot};
@@ -247,7 +247,7 @@ impl Form for PeerForm {
         let presences = || snapshot.tidings_of(&stamp.id).presences();
         let unlike: BTreeSet<_> = presences().filter(|it| it.knowledge != own).map(|it| &it.node).collect();
         let unlike = (!unlike.is_empty()).then(|| {
-            let nodes = crate::model::listing(unlike);
+            let nodes = listing(unlike);
             format!("the knowledge of {nodes} differs from this gateway's, so an event there may match otherwise, and no ontology is used for covering")
         });
         let held = snapshot

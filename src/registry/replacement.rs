@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::cascade::entries;
+use super::cascade::name_entries;
 use super::vocabulary::compile;
 
 use crate::model::{Error, Id, Kind, Limits, Profile, Result};
@@ -27,7 +27,7 @@ pub(super) fn consequences(
     if new.kind != old.kind && users.iter().any(|(kind, _)| *kind != Kind::Vocabulary) {
         return Err(Error::conflict(format!(
             "`kind` must stay while the vocabulary is in use by {}",
-            entries(users, seen)
+            name_entries(users, seen)
         )));
     }
     let has_same_label = before.label_of(Kind::Vocabulary, id) == after.label_of(Kind::Vocabulary, id);
@@ -94,7 +94,7 @@ pub(super) fn consequences(
     match first_reason.filter(|_| !cascade) {
         Some(reason) => Err(Error::conflict(format!(
             "it would break {} ({reason}); with ?cascade=true, such subscriptions are paused, records that are not attested are removed, and the rest get a warning",
-            entries(broken, seen)
+            name_entries(broken, seen)
         ))),
         None => Ok(written),
     }

@@ -164,15 +164,12 @@ impl MemberForm for SubscriptionForm {
     type Details = Subscription;
 
     fn details(self, draft: &MemberDraft<'_, Subscription>) -> Result<Subscription> {
-        if self.compiled.is_some()
-            && [
-                self.sparql.is_none(),
-                self.filter.is_none(),
-                self.vocabulary.is_none(),
-                self.select.is_none(),
-                self.pattern.is_none(),
-            ] == [true; 5]
-        {
+        let has_a_query = self.sparql.is_some()
+            || self.filter.is_some()
+            || self.vocabulary.is_some()
+            || self.select.is_some()
+            || self.pattern.is_some();
+        if self.compiled.is_some() && !has_a_query {
             return Err(Error::invalid(
                 "`compiled` is read-only; give the query as `sparql`, or leave both out to match every event",
             ));
@@ -245,7 +242,9 @@ impl MemberForm for SubscriptionForm {
             .if_any(),
             has_lapsed: previous.is_some_and(|previous| previous.has_lapsed && previous.expires == expires),
         };
-        previous.into_iter().for_each(|previous| details.follow(previous, now()));
+        if let Some(previous) = previous {
+            details.follow(previous, now());
+        }
         Ok(details)
     }
 

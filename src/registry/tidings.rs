@@ -198,11 +198,9 @@ impl Registry {
         let states = if peers.is_empty() { Default::default() } else { self.replica.store.links().await? };
         for Stamp { id, key, .. } in peers.into_iter().map(|it| &it.stamp) {
             let silence = states.get(key).and_then(|it| it.heard).map(|heard| now().duration_since(heard).as_millis());
-            if snapshot
-                .tidings_of(id)
-                .greeting()
-                .zip(silence)
-                .is_some_and(|((lease, _), silence)| silence > i128::from(lease))
+            if let Some(silence) = silence
+                && let Some((lease, _)) = snapshot.tidings_of(id).greeting()
+                && silence > i128::from(lease)
             {
                 tracing::warn!(peer = %id, "a peer's lease has run out, so its subscriptions are deleted");
                 let mut transaction = self.begin(None).await?;

@@ -217,10 +217,9 @@ impl Transaction<'_> {
         let next = Arc::clone(&after);
         let (mut catch_up, mut journal) = workers::at_once(move || {
             for source in &closed {
-                ledger
-                    .keys(source.stamp.key)
-                    .iter()
-                    .for_each(|key| _ = ledger.remove(source, key, &before, &mut journal, &limits));
+                for key in &ledger.keys(source.stamp.key) {
+                    ledger.remove(source, key, &before, &mut journal, &limits);
+                }
             }
             Ok((next.tell_of_routes(&before, &changed, &mut journal, &limits), journal))
         })

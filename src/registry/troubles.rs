@@ -1,11 +1,13 @@
 //! Telling an owner that a composition or a pattern has had to give something up.
 
+use std::sync::Arc;
+
 use jiff::SignedDuration;
 use serde_json::json;
 
 use super::transaction::Transaction;
 use crate::access::clear_route;
-use crate::model::{Content, Event, EventKind, Id, Kind, Notification, Result, Stamp, Trouble, now};
+use crate::model::{Content, Event, EventKind, Id, Kind, Notification, Result, Trouble, now};
 use crate::routing::{Grief, Item, Journal, Seen};
 
 /// A window that is full stays so, and each telling rewrites its entry.
@@ -20,15 +22,14 @@ pub fn warning(trouble: Option<&Trouble>, seen: &Seen<'_>) -> Option<String> {
 impl Transaction<'_> {
     /// Notes it in the entry, and tells the entry's `notify`. A consumer that may have lost a match gets a dead letter.
     pub fn report(&mut self, Grief { reader, consumer, reason, label }: Grief) -> Result<Option<Journal>> {
-        let snapshot = std::sync::Arc::clone(&self.before);
-        let found = snapshot.compositions.shelf.by_key(reader).map(|entry| (Kind::Composition, &entry.stamp));
-        let found: Option<(Kind, &Stamp)> =
-            found.or_else(|| Some((Kind::Subscription, &snapshot.subscriptions.shelf.by_key(reader)?.stamp)));
-        let Some(((kind, stamp), mut item)) =
-            found.and_then(|(kind, stamp)| Some(((kind, stamp), self.after.item(kind, &stamp.id)?)))
-        else {
-            return Ok(None);
-        };
+        let snapshot = Arc::clone(&self.before);
+        let (kind, stamp) =
+            match (snapshot.compositions.shelf.by_key(reader), snapshot.subscriptions.shelf.by_key(reader)) {
+                (Some(composition), _) => (Kind::Composition, &composition.stamp),
+                (None, Some(subscription)) => (Kind::Subscription, &subscription.stamp),
+                (None, None) => return Ok(None),
+            };
+        let Some(mut item) = self.after.item(kind, &stamp.id) else { return Ok(None) };
         let (told, notify, notice): (_, Option<Id>, _) = match &mut item {
             Item::Composition(composer) => {
                 (&mut composer.spec.trouble, composer.spec.notify.clone(), EventKind::CompositionTrouble)

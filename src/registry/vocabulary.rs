@@ -40,7 +40,7 @@ entry_form! {
         terms: BTreeMap<String, Terms>,
         /// The type of each field that a filter can name; `[]` marks one that repeats.
         #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-        #[schema(read_only, value_type = std::collections::BTreeMap<String, String>)]
+        #[schema(read_only, value_type = BTreeMap<String, String>)]
         fields: IndexMap<String, String>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schema(read_only)]

@@ -66,7 +66,7 @@ impl Unread {
         self.content().await
     }
 
-    /// A peer's.
+    /// A peer's parcel or pull.
     pub async fn message(self) -> Result<Content> {
         let limit = crate::federation::Message::limit(&self.limits);
         self.read(limit, "three times --max-request-bytes, and 2 MiB").await

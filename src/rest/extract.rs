@@ -119,6 +119,7 @@ fn versions(headers: &HeaderMap, name: &HeaderName) -> Option<Versions> {
         }
         // A proxy that compresses a response marks its tag as weak.
         let text = tag.trim_start_matches("W/").trim_matches('"');
+        // A tag that the gateway never gave matches no version.
         listed.push(Position(text.parse().unwrap_or(-1)));
     }
     (!listed.is_empty()).then_some(Versions::Listed(listed))
@@ -136,7 +137,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     }
 }
 
-/// What a path has after the id.
+/// The last of a path's parameters.
 pub struct Last(pub String);
 
 impl<S: Send + Sync> FromRequestParts<S> for Last {

@@ -102,21 +102,18 @@ pub async fn audited(
     path: &str,
     response: Response,
 ) -> Response {
-    let status = response.extensions().get::<Error>().map_or(response.status(), |error| status_of(error.kind));
-    let why = match response.extensions().get::<Error>() {
-        Some(Error {
-            kind: ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::OverQuota(_),
-            detail,
-            ..
-        }) => detail.as_str(),
+    let Some(error) = response.extensions().get::<Error>() else { return response };
+    let status = status_of(error.kind);
+    let why = match error.kind {
+        ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::OverQuota(_) => error.detail.as_str(),
         // The other refusals may quote what was sent, whose label is not known.
-        Some(error) if status.is_client_error() && error.kind != ErrorKind::NotFound => {
+        kind if status.is_client_error() && kind != ErrorKind::NotFound => {
             status.canonical_reason().unwrap_or_default()
         }
         _ => return response,
     };
     let target = format!("{method} {}", loggable(path));
-    let label = response.extensions().get::<Error>().map(|error| error.label.clone()).unwrap_or_default();
+    let label = error.label.clone();
     let refusal = AuditRecord::new(who, AuditRecord::REFUSED, target, why.to_owned());
     services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), label, ..refusal }).await;
     response

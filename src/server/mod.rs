@@ -42,7 +42,7 @@ use crate::workers::Workers;
 const GRACE: Duration = Duration::from_secs(20);
 
 const CHORE_INTERVAL: Duration = Duration::from_millis(300);
-/// Like refusals within this time are counted, and not written one by one.
+/// Equal refusals within this time are counted, and not written one by one.
 const REFUSAL_WINDOW: Duration = Duration::from_secs(5);
 
 /// A gateway that has its database and its address, and is not serving yet.

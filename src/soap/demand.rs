@@ -181,9 +181,12 @@ impl Demands {
         if let Err(error) = &outcome {
             let source = want.as_ref().map(|want| want.source.as_str());
             tracing::warn!(source, ?step, %error, "a demand-based publisher failed, and is tried again");
-            state.manager.take_if(|_| error.kind == ErrorKind::NotFound);
+            if error.kind == ErrorKind::NotFound {
+                state.manager = None;
+            }
         }
         let is_over = want.is_none() && (state.manager.is_none() || state.failures >= MOST_TRIES_TO_UNSUBSCRIBE);
+        // None after a success, and then 1, 2, 4 seconds and so on.
         let pause = Duration::from_secs((1 << state.failures.min(8)) / 2).min(LONGEST_PAUSE);
         let state = (!is_over).then(|| serde_json::json!(state).to_string());
         self.replica.store.settle_demand(source, state.as_deref(), pause).await

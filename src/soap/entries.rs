@@ -64,10 +64,12 @@ impl Draft<'_> {
     /// An entry is written with at most one new consumer.
     async fn consumer(&mut self, reference: Part<'_>) -> Result<Id> {
         let (id, companion) = self.call.consumer(reference, false).await?;
-        if companion.is_some() && std::mem::replace(&mut self.companion, companion).is_some() {
-            return Err(
-                reference.refusal("only one address may be an endpoint's own; create consumer entries for the others")
-            );
+        if companion.is_some() {
+            if self.companion.is_some() {
+                return Err(reference
+                    .refusal("only one address may be an endpoint's own; create consumer entries for the others"));
+            }
+            self.companion = companion;
         }
         Ok(id)
     }

@@ -10,7 +10,7 @@ use super::{names, subscriptions, topics};
 use crate::formats::markup::{attribute, element_with, escaped, leaf, name_of};
 use crate::formats::soap::{self, FILTER_DIALECT, SPARQL_DIALECT, WSNT, XPATH_DIALECT};
 use crate::model::{
-    Endpoint, EndpointReference, Error, Id, Kind, Result, Step, Timestamp, Topic, Topics, listing, now,
+    Endpoint, EndpointReference, Error, Id, Kind, Result, Step, Timestamp, Topic, Topics, excerpt, listing, now,
 };
 use crate::registry::{ConsumerForm, SubscriptionForm};
 
@@ -50,7 +50,7 @@ pub async fn get(call: &Call<'_>) -> Outcome {
     };
     let Some((_, content)) = properties.iter().find(|(known, _)| *known == name) else {
         let known = listing(properties.iter().map(|(name, _)| name));
-        let why = format!("the resource has no property `{}`; it has {known}", crate::model::excerpt(&text, 100));
+        let why = format!("the resource has no property `{}`; it has {known}", excerpt(&text, 100));
         return Err(Fault::named(UNKNOWN_PROPERTY, Error::invalid(why)));
     };
     Ok(Answer { content: content.clone(), label })

@@ -55,14 +55,15 @@ pub fn read<'a>(envelope: &Envelope<'a>) -> Result<Option<Part<'a>>> {
     let mut token = None;
     for part in envelope.blocks.iter().filter(|block| block.is("wsse:Security")).flat_map(|block| block.children()) {
         match part.name() {
-            "UsernameToken" if token.replace(part).is_some() => return Err(refusal("there are two UsernameTokens")),
+            "UsernameToken" if token.is_some() => return Err(refusal("there are two UsernameTokens")),
+            "UsernameToken" => token = Some(part),
             "Timestamp" => match part.child("Expires").map(Part::time).transpose()?.flatten() {
                 Some(end) if end < now() - SKEW => {
                     return Err(refusal(format!("the message's Timestamp expired at {end}; the time is {}", now())));
                 }
                 _ => {}
             },
-            name if name == "UsernameToken" || is_of_a_label(part.namespace()) => {}
+            _ if is_of_a_label(part.namespace()) => {}
             _ => {
                 return Err(Error::invalid(format!(
                     "{} in the Security header is not supported; the gateway takes a UsernameToken and a Timestamp, over TLS",
