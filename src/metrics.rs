@@ -134,7 +134,8 @@ impl Metrics {
         }
         page.heading("stage_seconds", "histogram", "The time of each stage on the way of an event.");
         for ((stage, _), histogram) in Stage::ALL.iter().zip(sum.stages) {
-            let (bounds, mut so_far) = (BOUNDS.iter().map(f64::to_string).chain(["+Inf".to_owned()]), 0);
+            let bounds = BOUNDS.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
+            let mut so_far = 0;
             for (bound, count) in bounds.zip(histogram.counts) {
                 so_far += count;
                 page.sample("stage_seconds_bucket", &format!("stage=\"{stage}\",le=\"{bound}\""), so_far);

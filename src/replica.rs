@@ -67,8 +67,8 @@ impl Replica {
         if snapshot.position >= position {
             return Ok(snapshot);
         }
-        let (limits, threads) =
-            (self.limits.for_stored_data(), std::thread::available_parallelism().map_or(1, usize::from));
+        let limits = self.limits.for_stored_data();
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let compile = |rows: Vec<ChangeRow>| {
             let work = workers::at_once(move || {
                 rows.iter().map(|row| compiled(row.read()?, &limits)).collect::<Result<Vec<_>>>()

@@ -78,8 +78,8 @@ impl Workers {
     /// `started_before` is how many had started at the caller's last look. If none has since, the runners are stuck in long jobs.
     fn hurry(&self, number: u64, started_before: &mut u64) -> bool {
         let queue = self.queue();
-        let (has_started, is_stuck) =
-            (queue.started >= number, std::mem::replace(started_before, queue.started) == queue.started);
+        let has_started = queue.started >= number;
+        let is_stuck = std::mem::replace(started_before, queue.started) == queue.started;
         let most_runners = if is_stuck { self.cores * JOBS_PER_CORE } else { self.cores };
         if !has_started && queue.runners < most_runners {
             self.add_runner(queue);
@@ -95,7 +95,9 @@ impl Workers {
                 let _ = reply.send(span.in_scope(work));
             }
         };
-        let (number, mut started, mut patience) = (self.enqueue(Box::new(job)), u64::MAX, PATIENCE);
+        let number = self.enqueue(Box::new(job));
+        let mut started = u64::MAX;
+        let mut patience = PATIENCE;
         let outcome = loop {
             match tokio::time::timeout(patience, &mut outcome).await {
                 Ok(outcome) => break outcome,

@@ -143,7 +143,8 @@ impl Authority {
 
     /// The claims after `writer` changes a part of an entry. They never rise, as the rest is still what someone else wrote.
     pub fn standing_after_amendment(&self, writer: &Principal, entry: &Stamp) -> Standing {
-        let (old, claims) = (&*entry.standing, self.within_those_of(writer, &entry.standing.claims));
+        let old = &*entry.standing;
+        let claims = self.within_those_of(writer, &entry.standing.claims);
         if self.policy.holds_all(&claims, &old.claims) {
             return old.clone();
         }

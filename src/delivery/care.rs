@@ -37,7 +37,8 @@ impl Delivery {
 
     async fn status(&self, queue: &Queue) -> Result<QueueStatus> {
         let (store, release) = (&self.replica.store, queue.release());
-        let (counts, row) = (store.count_queue(release).await?, store.queue_row(release.consumer.key).await?);
+        let counts = store.count_queue(release).await?;
+        let row = store.queue_row(release.consumer.key).await?;
         let pushes = queue.consumer.spec.endpoint.is_some();
         let next_attempt =
             now().checked_add(row.pause).ok().filter(|_| pushes && !row.is_disabled && !row.pause.is_zero());

@@ -102,8 +102,8 @@ impl Envelope {
         policy: &Policy,
     ) -> Self {
         let payload = queued.attachment.as_ref().and_then(|it| it.bytes.as_ref()).map(|bytes| STANDARD.encode(bytes));
-        let (content, attributes) =
-            (&queued.data, Self { payload, ..Self::attributes(queued, consumer, public_url, policy) });
+        let content = &queued.data;
+        let attributes = Self { payload, ..Self::attributes(queued, consumer, public_url, policy) };
         match (!is_exact).then(|| as_json(content)).flatten() {
             Some(data) => {
                 Self { datacontenttype: text::without_charset(&content.media_type), data: Some(data), ..attributes }

@@ -20,7 +20,8 @@ impl Delivery {
             return Err(Error::forbidden("the metrics need the role `admin`, or the port of --metrics-listen"));
         }
         // The counts are still worth having while the database is away.
-        let (groups, snapshot) = (self.replica.store.queue_groups().await, self.replica.cached());
+        let groups = self.replica.store.queue_groups().await;
+        let snapshot = self.replica.cached();
         let reader = caller.map(|caller| snapshot.access.caller(caller));
         let sees = |label: Option<&Label>| reader.is_none_or(|reader| label.is_some_and(|label| reader.passes(label)));
         let mut page = Exposition::default();

@@ -14,7 +14,8 @@ use crate::store::Excess;
 impl Delivery {
     /// For the queues that this gateway has added to since the last call.
     pub async fn enforce_bounds(self: &Arc<Self>) -> Result<()> {
-        let (grown, snapshot) = (std::mem::take(&mut self.roster().grown), self.replica.cached());
+        let grown = std::mem::take(&mut self.roster().grown);
+        let snapshot = self.replica.cached();
         for consumer in grown {
             let Some(bound) = snapshot.consumers.by_key(consumer).and_then(|entry| entry.spec.options().backlog) else {
                 continue;
@@ -60,7 +61,8 @@ impl Delivery {
             snapshot.consumers.by_key(consumer).map(|entry| &entry.stamp).filter(|_| !labels.is_empty())
         {
             tracing::warn!(consumer = %stamp.id, count = labels.len(), reason, "notifications are dropped");
-            let (reader, row) = (snapshot.access.behind(stamp).as_if_active(), log.queue_row(consumer).await?);
+            let reader = snapshot.access.behind(stamp).as_if_active();
+            let row = log.queue_row(consumer).await?;
             let told = [(&row.dropped_label, row.dropped)].into_iter().chain(labels.iter().map(|label| (label, 1)));
             let told = told.filter(|(label, _)| reader.passes(label));
             let (label, total) = told.fold((Label::default(), 0), |(so_far, total), (label, count)| {

@@ -102,7 +102,10 @@ impl Packer<'_> {
     }
 
     fn bundle(&self, queued: &[Cleared<Queued>], bundle: Bundle) -> Result<Parcel> {
-        let (mut body, mut ids, mut label, mut count) = (Vec::new(), Sha256::new(), Label::default(), 0);
+        let mut body = Vec::new();
+        let mut ids = Sha256::new();
+        let mut label = Label::default();
+        let mut count = 0;
         let soap = self.consumer.spec.soap_endpoint();
         for queued in queued.iter().take(bundle.count) {
             let text = if soap.is_some() { self.message(queued).into_bytes() } else { json(&self.envelope(queued))? };

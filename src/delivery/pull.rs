@@ -62,8 +62,9 @@ impl Delivery {
         let ids: Vec<_> = queued.iter().map(|queued| queued.id.clone()).collect();
         let label =
             queued.iter().fold(Label::default(), |so_far, queued| queue.snapshot.join(&so_far, &queued.bearing.label));
-        let (consumer, snapshot, public_url) =
-            (Arc::clone(&queue.consumer), Arc::clone(&queue.snapshot), self.settings.public_url.clone());
+        let consumer = Arc::clone(&queue.consumer);
+        let snapshot = Arc::clone(&queue.snapshot);
+        let public_url = self.settings.public_url.clone();
         let messages = workers::at_once(move || {
             let packer = Packer { consumer: &consumer, public_url: &public_url, snapshot: &snapshot };
             Ok(queued.iter().map(|queued| packer.message(queued)).collect())

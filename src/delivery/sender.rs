@@ -89,7 +89,8 @@ impl Sender {
 
     async fn send(&mut self) -> Result<()> {
         let delivery = Arc::clone(&self.delivery);
-        let (mut bell, mut settlement) = (delivery.bells.listen(self.consumer), Settlement::new(self.consumer));
+        let mut bell = delivery.bells.listen(self.consumer);
+        let mut settlement = Settlement::new(self.consumer);
         let mut has_had_a_turn = false;
         loop {
             delivery.roster().look(self.consumer);
@@ -211,7 +212,8 @@ impl Sender {
             if taken.iter().any(|queued| queued.expires.is_some_and(|end| end <= now())) {
                 break;
             }
-            let (sent, is_delivered) = (Instant::now(), self.attempt(consumer, &parcel, taken, &mut settlement).await);
+            let sent = Instant::now();
+            let is_delivered = self.attempt(consumer, &parcel, taken, &mut settlement).await;
             let interval =
                 consumer.spec.options().rate.map(|rate| rate.interval(parcel.body.len())).unwrap_or_default();
             match (interval.saturating_sub(sent.elapsed()), &mut settlement.hold) {
@@ -241,8 +243,8 @@ impl Sender {
     ) -> bool {
         let Delivery { settings, webhooks, .. } = &*self.delivery;
         let (attempt, refusal) = webhooks.post(&consumer.spec, parcel).await;
-        let (positions, reason) =
-            (taken.iter().map(|queued| queued.id.position), attempt.error.clone().unwrap_or_default());
+        let positions = taken.iter().map(|queued| queued.id.position);
+        let reason = attempt.error.clone().unwrap_or_default();
         settings.metrics.record(Some(&parcel.label), |traffic| {
             traffic.add(Count::PostedBytes, parcel.body.len());
             traffic.time(Stage::Post, Duration::from_millis(attempt.milliseconds as u64));
@@ -317,8 +319,10 @@ impl Delivery {
         bundle: Option<Bundle>,
     ) -> Result<Parcel> {
         let is_small = items.iter().map(|queued| queued.data.bytes.len() + 512).sum::<usize>() <= ALLOWANCE;
-        let (delivery, snapshot, consumer, items) =
-            (Arc::clone(self), Arc::clone(snapshot), Arc::clone(consumer), Arc::clone(items));
+        let delivery = Arc::clone(self);
+        let snapshot = Arc::clone(snapshot);
+        let consumer = Arc::clone(consumer);
+        let items = Arc::clone(items);
         let pack = move || {
             Packer { consumer: &consumer, public_url: &delivery.settings.public_url, snapshot: &snapshot }
                 .pack(&items[from..], bundle)

@@ -39,7 +39,8 @@ impl Delivery {
         let queue = self.own_queue(caller, id).await?.pulled()?;
         let number = self.replica.store.open_stream(queue.release(), last).await?;
 
-        let (ends, consumer) = (Instant::now() + LIFETIME.min(caller.time_left()), queue.consumer.stamp.key);
+        let ends = Instant::now() + LIFETIME.min(caller.time_left());
+        let consumer = queue.consumer.stamp.key;
         Ok(Stream { delivery: Arc::clone(self), caller: queue.caller, id: id.clone(), consumer, number, sent: 0, ends })
     }
 }

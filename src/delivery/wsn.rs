@@ -114,8 +114,8 @@ impl Packer<'_> {
         headers: &str,
         body: &str,
     ) -> (Content, Vec<(String, String)>) {
-        let (options, action) =
-            (to.soap.clone().unwrap_or_default(), format!("{WSN_ACTION}NotificationConsumer/Notify"));
+        let options = to.soap.clone().unwrap_or_default();
+        let action = format!("{WSN_ACTION}NotificationConsumer/Notify");
         let to = EndpointReference { address: to.url.clone(), parameters: options.reference_parameters };
         let headers = soap::addressed(&to, &format!("urn:infod:message:{id}")) + headers + &self.label(label);
         (

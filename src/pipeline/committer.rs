@@ -175,7 +175,9 @@ async fn write(
     let known = receipts.len();
     let is_quick =
         keys.is_empty() && proposals.iter().all(|proposal| proposal.admitted.snapshot.position == snapshot.position);
-    let (mut journal, registry, limits) = (log.journal(), Arc::clone(&snapshot), replica.limits);
+    let mut journal = log.journal();
+    let registry = Arc::clone(&snapshot);
+    let limits = replica.limits;
     let enter = move || {
         let outcomes: Vec<_> = proposals
             .into_iter()

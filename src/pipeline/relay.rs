@@ -43,8 +43,8 @@ impl Pipeline {
             let snapshot = Arc::clone(&basis);
             let (mut routed, refused) = self.workers.run(move || Ok(route(&all, &snapshot, &limits))).await?;
             let Locked { mut log, snapshot } = self.replica.lock().await?;
-            let (mut keys, mut is_current) =
-                (BTreeMap::<Key, Keys>::new(), basis.vocabulary_position == snapshot.vocabulary_position);
+            let mut keys = BTreeMap::<Key, Keys>::new();
+            let mut is_current = basis.vocabulary_position == snapshot.vocabulary_position;
             for one in &routed {
                 let gone = || Error::new(ErrorKind::Unavailable, "an event's source was deleted meanwhile; try again");
                 let source = snapshot.sources.get(&one.event.source).ok_or_else(gone)?;

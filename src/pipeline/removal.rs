@@ -26,7 +26,8 @@ impl Pipeline {
 
     pub async fn remove_expired_records(&self) -> Result<()> {
         while self.replica.store.has_expired_records(now()).await? {
-            let (mut locked, mut keys) = (self.replica.lock().await?, BTreeMap::<_, BTreeSet<_>>::new());
+            let mut locked = self.replica.lock().await?;
+            let mut keys = BTreeMap::<_, BTreeSet<_>>::new();
             for record in locked.log.expired_records(now()).await? {
                 keys.entry(record.source).or_default().insert(record.key);
             }
@@ -47,7 +48,9 @@ impl Pipeline {
         for (source, keys) in &keys {
             log.read_into(&mut ledger, *source, &Keys { changing: keys.clone(), ..Keys::default() }).await?;
         }
-        let (mut journal, registry, limits) = (log.journal(), Arc::clone(&snapshot), self.replica.limits);
+        let mut journal = log.journal();
+        let registry = Arc::clone(&snapshot);
+        let limits = self.replica.limits;
         let (journal, removed) = workers::at_once(move || {
             let sources = keys.iter().filter_map(|(source, keys)| Some((registry.sources.by_key(*source)?, keys)));
             let records = sources.flat_map(|(source, keys)| keys.iter().map(move |key| (source, key)));

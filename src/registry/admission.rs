@@ -61,8 +61,8 @@ pub fn check_terms(subscription: &Member<Subscription>, seen: &Seen<'_>, limits:
     if let Some(text) = &subscription.sparql {
         check_query(text, seen, limits).map_err(|error| error.in_field("sparql"))?;
     }
-    let (knowledge, filters) =
-        (&seen.snapshot.knowledge, subscription.plan.filter.iter().chain(&subscription.party.constraint));
+    let knowledge = &seen.snapshot.knowledge;
+    let filters = subscription.plan.filter.iter().chain(&subscription.party.constraint);
     let concepts = filters
         .flat_map(|filter| filter.concept_names())
         .flat_map(|name| knowledge.taxonomy().named(name, knowledge.view()));

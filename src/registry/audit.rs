@@ -50,8 +50,8 @@ impl Refusals {
         let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let key = |record: &AuditRecord| (record.who.clone(), record.target.clone(), record.status, record.why.clone());
         if recent.len() >= MOST_DISTINCT && !recent.contains_key(&key(&refusal)) {
-            (refusal.target, refusal.why) =
-                ("*".to_owned(), "too many different refusals to list one by one".to_owned());
+            refusal.target = "*".to_owned();
+            refusal.why = "too many different refusals to list one by one".to_owned();
         }
         if let Some(earlier) = recent.get_mut(&key(&refusal)) {
             (earlier.count, earlier.time) = (earlier.count + 1, refusal.time);

@@ -26,8 +26,8 @@ impl Transaction<'_> {
     /// would tell what it names. It keeps the id, which stays the caller's.
     pub fn delete(&mut self, caller: &Principal, kind: Kind, id: &Id, cascade: bool) -> Result<()> {
         let before = Arc::clone(&self.before);
-        let (seen, owner) =
-            (before.seen_by(before.access.caller(caller)), before.stamp(kind, id).map(|stamp| &stamp.owner));
+        let seen = before.seen_by(before.access.caller(caller));
+        let owner = before.stamp(kind, id).map(|stamp| &stamp.owner);
         let is_left = |(user_kind, user): &(Kind, Id)| {
             let is_anothers = before.stamp(*user_kind, user).map(|stamp| &stamp.owner) != owner;
             (*user_kind, user) == (kind, id)

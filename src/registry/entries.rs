@@ -40,7 +40,8 @@ fn build<F: Form>(
     snapshot: &Snapshot,
     limits: &Limits,
 ) -> Result<Built> {
-    let (previous, access) = (F::shelf(snapshot).get(id).map(|entry| &**entry), &snapshot.access);
+    let previous = F::shelf(snapshot).get(id).map(|entry| &**entry);
+    let access = &snapshot.access;
     let owner = previous.map(|entry| &entry.stamp.owner).or(named).unwrap_or(caller.name()).clone();
     let label = access.policy.understand_all(form.label()).map_err(|error| error.in_field("label"))?;
     let standing = access.standing(caller, &owner, previous.map(|entry| &*entry.stamp.standing));
@@ -67,9 +68,12 @@ impl Registry {
         occasion: Occasion,
     ) -> Result<Versioned<Shown<F>>> {
         let (caller, basis) = (reader, Arc::clone(&snapshot));
-        let (reader, id, is_creator) = (reader.clone(), id.clone(), occasion == Occasion::Creation);
+        let reader = reader.clone();
+        let id = id.clone();
+        let is_creator = occasion == Occasion::Creation;
         let read = move || {
-            let (entry, seen) = (F::shelf(&snapshot).require(&id)?, snapshot.seen_by(snapshot.access.caller(&reader)));
+            let entry = F::shelf(&snapshot).require(&id)?;
+            let seen = snapshot.seen_by(snapshot.access.caller(&reader));
             let shown = match (seen.require(F::KIND, &id), occasion) {
                 (Err(refusal), Occasion::Reading) => return Err(refusal),
                 (Err(refusal), Occasion::Change) => Shown::Withheld {
@@ -154,8 +158,11 @@ impl Registry {
         }
         let mut named = owner.cloned();
         loop {
-            let (author, id, limits, stated, owner) =
-                (caller.clone(), target.id.clone(), self.replica.limits, form.clone(), named.clone());
+            let author = caller.clone();
+            let id = target.id.clone();
+            let limits = self.replica.limits;
+            let stated = form.clone();
+            let owner = named.clone();
             let beside = consumer.clone();
             let build = move |snapshot: &Snapshot| {
                 let beside = beside.clone().map(|(id, form)| {

@@ -46,8 +46,8 @@ struct Bench {
 
 impl Bench {
     fn new(mut snapshot: Snapshot, caller: Principal, asker: Asker, limits: Limits) -> Result<Self> {
-        let (absent, is_passing) =
-            (snapshot.add_absent_consumer(&caller, &limits)?, matches!(asker, Asker::Passing(_)));
+        let absent = snapshot.add_absent_consumer(&caller, &limits)?;
+        let is_passing = matches!(asker, Asker::Passing(_));
         let subscription = match asker {
             Asker::Registered(id) => {
                 caller.may_change(Kind::Subscription, &snapshot.subscriptions.shelf.require(&id)?.stamp)?;
@@ -108,8 +108,9 @@ impl Registry {
     /// For the subscription's owner, and for `admin`.
     pub async fn explain(&self, caller: &Principal, asker: Asker, sample: Sample) -> Result<Explanation> {
         caller.may_handle(Kind::Subscription)?;
-        let (snapshot, caller, limits) =
-            (Snapshot::clone(&*self.replica.fresh().await?), caller.clone(), self.replica.limits);
+        let snapshot = Snapshot::clone(&*self.replica.fresh().await?);
+        let caller = caller.clone();
+        let limits = self.replica.limits;
         let bench = self.workers.run(move || Bench::new(snapshot, caller, asker, limits)).await?;
         match sample {
             Sample::Past(id) => {

@@ -102,10 +102,14 @@ impl Inquiry {
     fn form(self) -> SubscriptionForm {
         let mut form = SubscriptionForm::default();
         *form.shared().constraint = self.constraint;
-        (form.subscriber, form.sources, form.vocabulary, form.topic) =
-            (self.subscriber, self.sources, self.vocabulary, self.topic);
-        (form.filter, form.sparql, form.xpath, form.namespaces) =
-            (self.filter, self.sparql, self.xpath, self.namespaces);
+        form.subscriber = self.subscriber;
+        form.sources = self.sources;
+        form.vocabulary = self.vocabulary;
+        form.topic = self.topic;
+        form.filter = self.filter;
+        form.sparql = self.sparql;
+        form.xpath = self.xpath;
+        form.namespaces = self.namespaces;
         (form.producer, form.select, form.area, form.up_to) = (self.producer, self.select, self.area, self.up_to);
         (form.pattern, form.within, form.max_age) = (self.pattern, self.within, self.max_age);
         form
@@ -120,8 +124,8 @@ pub(super) fn add_passing_subscription(
     limits: &Limits,
 ) -> Result<Stamp> {
     let label = snapshot.access.policy.understand_all(form.label()).map_err(|error| error.in_field("label"))?;
-    let (stamp, seen) =
-        (Stamp { label, ..snapshot.passing_stamp(caller) }, snapshot.seen_by(snapshot.access.caller(caller)));
+    let stamp = Stamp { label, ..snapshot.passing_stamp(caller) };
+    let seen = snapshot.seen_by(snapshot.access.caller(caller));
     let item = form.build(&Draft { caller, id: &stamp.id, previous: None, seen, limits })?;
     item.references().iter().try_for_each(|reference| check_reference(reference, &stamp, snapshot))?;
     snapshot.apply(Change { kind: Kind::Subscription, stamp: stamp.clone(), item: Some(item) });
@@ -135,8 +139,9 @@ impl Registry {
         mut form: SubscriptionForm,
         consumer: Option<Id>,
     ) -> Result<Arc<Recall>> {
-        let (mut snapshot, caller, limits) =
-            (Snapshot::clone(&*self.replica.fresh().await?), caller.clone(), self.replica.limits);
+        let mut snapshot = Snapshot::clone(&*self.replica.fresh().await?);
+        let caller = caller.clone();
+        let limits = self.replica.limits;
         let prepare = move || {
             let consumer = match consumer {
                 Some(id) => {
@@ -164,7 +169,9 @@ impl Registry {
     /// In the order of their times.
     pub async fn inquire(&self, caller: &Principal, inquiry: Inquiry, most: usize) -> Result<Page<Envelope>> {
         caller.may_handle(Kind::Subscription)?;
-        let (mut span, consumer, deadline) = (inquiry.span()?, inquiry.consumer.clone(), Instant::now() + PATIENCE);
+        let mut span = inquiry.span()?;
+        let consumer = inquiry.consumer.clone();
+        let deadline = Instant::now() + PATIENCE;
         let after = inquiry.cursor.as_deref().map(cursor).transpose()?;
         let recall = self.recall(caller, inquiry.form(), consumer.clone()).await?;
         let mut scan =

@@ -57,7 +57,9 @@ impl Registry {
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
         }
-        let (id, snapshot, limits) = (target.id.clone(), self.replica.fresh().await?, self.replica.limits);
+        let id = target.id.clone();
+        let snapshot = self.replica.fresh().await?;
+        let limits = self.replica.limits;
         let parse = move || {
             let content = with_contexts(&content, snapshot.contexts(), limits.nesting)?.unwrap_or(content);
             Ok((Arc::new(Document::parse(&id, &content, &limits)?), content))
@@ -85,17 +87,16 @@ impl Registry {
         let _alone = self.changing_knowledge.lock().await;
         loop {
             let basis = self.replica.fresh().await?;
-            let (snapshot, id, document) =
-                (Arc::clone(&basis), target.id.clone(), new.as_ref().map(|(document, _)| Arc::clone(document)));
+            let snapshot = Arc::clone(&basis);
+            let id = target.id.clone();
+            let document = new.as_ref().map(|(document, _)| Arc::clone(document));
             let limits = if new.is_some() { self.replica.limits } else { self.replica.limits.for_stored_data() };
             let closure = self.workers.run(move || snapshot.knowledge_with(&[(&id, document.as_deref())], &limits));
             let closure = closure.await.map_err(|error| error.within("the knowledge, with this change"))?;
-            let (old, author, id, document) = (
-                Arc::clone(&basis),
-                caller.clone(),
-                target.id.clone(),
-                new.as_ref().map(|(document, _)| Arc::clone(document)),
-            );
+            let old = Arc::clone(&basis);
+            let author = caller.clone();
+            let id = target.id.clone();
+            let document = new.as_ref().map(|(document, _)| Arc::clone(document));
             let check = move || {
                 let mut next = Snapshot::clone(&old);
                 next.set_knowledge(closure);
@@ -149,7 +150,8 @@ impl Registry {
 
     /// Every token may read the knowledge. `accept` is an `Accept` header.
     pub async fn query_knowledge(&self, _reader: &Principal, query: String, accept: String) -> Result<Content> {
-        let (knowledge, limits) = (Arc::clone(&self.replica.fresh().await?.knowledge), self.replica.limits);
+        let knowledge = Arc::clone(&self.replica.fresh().await?.knowledge);
+        let limits = self.replica.limits;
         self.workers
             .run(move || {
                 sparql::answer(sparql::parse(&query, &limits)?, knowledge.view(), &accept, limits.query_budget)

@@ -31,8 +31,8 @@ impl Registry {
         expires: Option<String>,
     ) -> Result<Versioned<Shown<SubscriptionForm>>> {
         let renew = move |subscription: &mut Member<Subscription>, _: &Seen<'_>| {
-            (subscription.details.expires, subscription.details.has_lapsed) =
-                (expiry(expires.as_deref(), None)?, false);
+            subscription.details.expires = expiry(expires.as_deref(), None)?;
+            subscription.details.has_lapsed = false;
             Ok(())
         };
         self.amend(caller, target, "renewed", renew).await

@@ -99,7 +99,9 @@ impl Registry {
             }
             (None, None) => None,
         };
-        let (snapshot, caller, limits) = (self.replica.fresh().await?, caller.clone(), self.replica.limits);
+        let snapshot = self.replica.fresh().await?;
+        let caller = caller.clone();
+        let limits = self.replica.limits;
         let mut items = self
             .workers
             .run(move || snapshot.seen_by(snapshot.access.caller(&caller)).look_up(&lookup, &limits))

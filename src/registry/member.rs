@@ -154,7 +154,8 @@ impl<M: MemberForm> Form for M {
     fn show(entry: &Entry<Self::Spec>, reading: &Reading<'_>) -> Self {
         let (mut form, profile) = (M::shown(entry, reading), &entry.spec.profile);
         let shared = form.shared();
-        (*shared.id, *shared.owner) = (Some(entry.stamp.id.clone()), Some(entry.stamp.owner.clone()));
+        *shared.id = Some(entry.stamp.id.clone());
+        *shared.owner = Some(entry.stamp.owner.clone());
         (*shared.name, *shared.description) = (profile.name.clone(), profile.description.clone());
         *shared.location = profile.location.as_ref().map(Json::value);
         *shared.label = entry.stamp.label.stated();

@@ -102,8 +102,10 @@ impl Registry {
             .vocabulary_of_kind(vocabulary, VocabularyKind::Data)?
             .check_numeric(&field)?;
         let (mut numbers, is_whole) = self.past_values(caller, vocabulary, &field, since).await?;
-        let (caller, vocabulary, limits, from_events) =
-            (caller.clone(), vocabulary.clone(), self.replica.limits, numbers.len());
+        let caller = caller.clone();
+        let vocabulary = vocabulary.clone();
+        let limits = self.replica.limits;
+        let from_events = numbers.len();
         let mine = move || {
             numbers.extend(asked_for(&snapshot.seen_by(snapshot.access.caller(&caller)), &vocabulary, &field, &limits));
             let (total, wanted) = (numbers.len(), names.as_ref().map(Vec::len));
@@ -143,9 +145,12 @@ impl Registry {
     ) -> Result<(Vec<f64>, bool)> {
         let mut form = SubscriptionForm::default();
         let quoted: Vec<_> = field.split('.').map(|name| format!("\"{}\"", name.replace('"', "\"\""))).collect();
-        (form.vocabulary, form.select) = (Some(vocabulary.clone()), Some(vec![quoted.join(".")]));
-        let (recall, deadline) = (self.recall(caller, form, None).await?, Instant::now() + PATIENCE);
-        let (mut span, mut numbers) = (crate::store::Span { is_current: false, ..span_of(&since, &None)? }, Vec::new());
+        form.vocabulary = Some(vocabulary.clone());
+        form.select = Some(vec![quoted.join(".")]);
+        let recall = self.recall(caller, form, None).await?;
+        let deadline = Instant::now() + PATIENCE;
+        let mut span = crate::store::Span { is_current: false, ..span_of(&since, &None)? };
+        let mut numbers = Vec::new();
         loop {
             let (events, has_more) = self.replica.store.events_in(span, &recall.snapshot).await?;
             span.after = events.last().map_or(span.after, |(position, routed)| (routed.event.time, *position));

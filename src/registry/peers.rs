@@ -208,7 +208,8 @@ impl Form for PeerForm {
                 "`token`: dialling needs one of the peer's, with the role `peer` and this gateway's node id as `sub`",
             ));
         }
-        let (mode, created) = (mode.unwrap_or(Mode::Cloud), previous.map_or_else(now, |it| it.spec.created));
+        let mode = mode.unwrap_or(Mode::Cloud);
+        let created = previous.map_or_else(now, |it| it.spec.created);
         Ok(Item::Peer(
             Peer {
                 name,
@@ -232,7 +233,8 @@ impl Form for PeerForm {
         if *id == transaction.registry.delivery.settings.node {
             return Err(Error::invalid(format!("`{id}` is this gateway's own node id; a peer's entry has the peer's")));
         }
-        let (peer, queue) = (transaction.after.peers.require(id)?.spec.clone(), link_id(id, None));
+        let peer = transaction.after.peers.require(id)?.spec.clone();
+        let queue = link_id(id, None);
         let profile = Profile { description: Some(format!("The link to the peer {id}")), ..Profile::default() };
         let details = Consumer { delivery: Some(peer.options().into()), ..Consumer::default() };
         let consumer = Member::compile(&queue, profile, details, &transaction.limits())?;

@@ -130,8 +130,11 @@ impl Registry {
         content: Option<Content>,
     ) -> Result<Option<Versioned<Value>>> {
         caller.may_handle(kind)?;
-        let (author, id, named, limits, is_written) =
-            (caller.clone(), target.id.clone(), vocabulary.clone(), self.replica.limits, content.is_some());
+        let author = caller.clone();
+        let id = target.id.clone();
+        let named = vocabulary.clone();
+        let limits = self.replica.limits;
+        let is_written = content.is_some();
         let build = move |snapshot: &Snapshot| -> Result<(Item, bool)> {
             let (_, member) = snapshot.member(kind, &id).ok_or_else(|| kind.not_found(&id))?;
             let seen = snapshot.seen_by(snapshot.access.caller(&author));
@@ -158,7 +161,9 @@ impl Registry {
     /// Gives a consumer a new `location`. The rest of it stays as it is.
     pub async fn relocate(&self, caller: &Principal, target: &Target, location: Value) -> Result<Versioned<Value>> {
         caller.may_handle(Kind::Consumer)?;
-        let (id, given, limits) = (target.id.clone(), location.clone(), self.replica.limits.for_stored_data());
+        let id = target.id.clone();
+        let given = location.clone();
+        let limits = self.replica.limits.for_stored_data();
         let build = move |snapshot: &Snapshot| {
             let member = &snapshot.consumers.require(&id)?.spec;
             member.with_profile(

@@ -58,7 +58,8 @@ impl Transaction<'_> {
 
     /// Refuses a subscription that is new or newly active, and past its owner's quota.
     pub(super) async fn check_quota(&mut self, id: &Id) -> Result<()> {
-        let (old, new) = (self.before.subscriptions.shelf.get(id), self.after.subscriptions.shelf.require(id)?);
+        let old = self.before.subscriptions.shelf.get(id);
+        let new = self.after.subscriptions.shelf.require(id)?;
         self.check_count(&new.stamp)?;
         let (owner, quota) = (&new.stamp.owner, self.after.access.quota(&new.stamp.owner));
         let is_active = |entry: &Arc<Entry<Member<Subscription>>>| entry.spec.status(now()) == Status::Active;

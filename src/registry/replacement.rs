@@ -23,7 +23,8 @@ pub(super) fn consequences(
     else {
         return Ok(Vec::new());
     };
-    let (becomes_attested, users) = (new.attested && !old.attested, Vec::from_iter(before.users(Kind::Vocabulary, id)));
+    let becomes_attested = new.attested && !old.attested;
+    let users = Vec::from_iter(before.users(Kind::Vocabulary, id));
     if new.kind != old.kind && users.iter().any(|(kind, _)| *kind != Kind::Vocabulary) {
         return Err(Error::conflict(format!(
             "`kind` must stay while the vocabulary is in use by {}",

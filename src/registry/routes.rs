@@ -8,7 +8,9 @@ use crate::routing::{Demand, Route, RouteQuery};
 impl Registry {
     /// The routes in which the caller has a part, or for `admin` all.
     pub async fn routes(&self, caller: &Principal, query: RouteQuery) -> Result<Page<Route>> {
-        let (reader, snapshot, limits) = (caller.clone(), self.replica.fresh().await?, self.replica.limits);
+        let reader = caller.clone();
+        let snapshot = self.replica.fresh().await?;
+        let limits = self.replica.limits;
         let query = RouteQuery { of_anyone: caller.has(Role::Admin), ..query };
         let (items, next) =
             self.workers.run(move || snapshot.seen_by(snapshot.access.caller(&reader)).routes(&query, &limits)).await?;
@@ -17,7 +19,9 @@ impl Registry {
 
     /// For its owner or `admin`.
     pub async fn demand(&self, caller: &Principal, id: Id, after: Option<Id>, most: usize) -> Result<Page<Demand>> {
-        let (snapshot, caller, limits) = (self.replica.fresh().await?, caller.clone(), self.replica.limits);
+        let snapshot = self.replica.fresh().await?;
+        let caller = caller.clone();
+        let limits = self.replica.limits;
         caller.may_change(Kind::Source, &snapshot.sources.require(&id)?.stamp)?;
         let list = move || {
             let seen = snapshot.seen_by(snapshot.access.caller(&caller));

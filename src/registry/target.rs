@@ -39,7 +39,8 @@ impl Target {
     }
 
     pub fn check(&self, kind: Kind, current: Option<&Stamp>) -> Result<()> {
-        let (version, Precondition { one_of, none_of }) = (current.map(|stamp| stamp.position), &self.precondition);
+        let version = current.map(|stamp| stamp.position);
+        let Precondition { one_of, none_of } = &self.precondition;
         let problem = match current {
             _ if none_of.as_ref().is_some_and(|versions| versions.include(version)) => {
                 "exists already, against If-None-Match"

@@ -31,7 +31,8 @@ fn subscription_id(node: &Id, name: Fingerprint) -> Id {
 
 /// What cannot be read is left out, so that the peer gets too much and not too little. `own` is this gateway's node id.
 fn adopt(node: &Id, own: &Id, text: Json, interest: Interest, snapshot: &Snapshot, limits: &Limits) -> Result<Adopted> {
-    let (id, policy) = (subscription_id(node, Fingerprint::of(text.text())), &snapshot.access.policy);
+    let id = subscription_id(node, Fingerprint::of(text.text()));
+    let policy = &snapshot.access.policy;
     let Interest {
         vocabulary,
         filter,
@@ -59,7 +60,9 @@ fn adopt(node: &Id, own: &Id, text: Json, interest: Interest, snapshot: &Snapsho
     let [filter, sparql, topic] = [filter, sparql, topic].map(|text| text.map(Box::from));
     let mut exact = Subscription { vocabulary, filter, sparql, topic, ..broad.clone() };
     exact.change_extras(|extras| {
-        (extras.xpath, extras.namespaces, extras.area) = (xpath, namespaces, area.map(|text| Json::new(&text)));
+        extras.xpath = xpath;
+        extras.namespaces = namespaces;
+        extras.area = area.map(|text| Json::new(&text));
         extras.max_age = max_age.and_then(|age| format!("PT{}.{:03}S", age / 1000, age % 1000).parse().ok());
     });
     let compiled =
@@ -129,8 +132,10 @@ impl Transaction<'_> {
 impl Registry {
     /// Changes what is held of a peer's tidings, in one step, unless that is no longer the set `base`.
     pub async fn heed(&self, node: &Id, base: Fingerprint, added: Vec<Json>, dropped: Vec<Fingerprint>) -> Result<()> {
-        let (snapshot, limits, peer, own) =
-            (self.replica.cached(), self.replica.limits, node.clone(), self.delivery.settings.node.clone());
+        let snapshot = self.replica.cached();
+        let limits = self.replica.limits;
+        let peer = node.clone();
+        let own = self.delivery.settings.node.clone();
         let compile = move || {
             let (mut adopted, mut others) = (Vec::new(), Vec::new());
             for text in added {
@@ -146,7 +151,9 @@ impl Registry {
         let (adopted, others) = self.workers.run(compile).await?;
         let mut transaction = self.begin(None).await?;
         let before = Arc::clone(&transaction.before);
-        let (held, old, queue) = (before.held_of(node), before.tidings_of(node), before.queue_of(node)?);
+        let held = before.held_of(node);
+        let old = before.tidings_of(node);
+        let queue = before.queue_of(node)?;
         if Fingerprint::of_set(&held) != base {
             return Ok(());
         }
@@ -235,13 +242,14 @@ impl Registry {
         for (whence @ Whence { node, source }, keyed) in
             sources.iter().filter(|(whence, keyed)| is_due(&before, whence, keyed))
         {
-            let (id, description) =
-                (whence.mirror(), Some(format!("What comes from the source {source} at the gateway {node}")));
+            let id = whence.mirror();
+            let description = Some(format!("What comes from the source {source} at the gateway {node}"));
             let profile = before
                 .sources
                 .get(&id)
                 .map_or(Profile { description, ..Profile::default() }, |it| Profile::clone(&it.spec.profile));
-            let (key, vocabulary) = (keyed.as_ref().map(|_| "subject".to_owned()), keyed.clone().flatten());
+            let key = keyed.as_ref().map(|_| "subject".to_owned());
+            let vocabulary = keyed.clone().flatten();
             let details = Source { key, vocabulary, mirrors: Some(whence.clone().into()), ..Source::default() };
             let mirror = Member::compile(&id, profile, details, &transaction.limits())?;
             transaction.write_for(node, id, Label::default(), Claims::default(), Item::Source(mirror))?;

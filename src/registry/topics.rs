@@ -31,7 +31,8 @@ impl Registry {
         source: Option<&Id>,
     ) -> Result<Option<(String, Label)>> {
         caller.may_handle(Kind::Subscription)?;
-        let (candidates, snapshot) = (self.replica.store.latest(Some(topic)).await?, self.replica.fresh().await?);
+        let candidates = self.replica.store.latest(Some(topic)).await?;
+        let snapshot = self.replica.fresh().await?;
         let found = candidates
             .iter()
             .filter(|latest| source.is_none_or(|id| *id == latest.source))
@@ -48,7 +49,8 @@ impl Registry {
     /// Those with a message that the caller may see, and the label of the list.
     pub async fn topics(&self, caller: &Principal) -> Result<(Vec<Topic>, Label)> {
         caller.may_handle(Kind::Subscription)?;
-        let (candidates, snapshot) = (self.replica.store.latest(None).await?, self.replica.fresh().await?);
+        let candidates = self.replica.store.latest(None).await?;
+        let snapshot = self.replica.fresh().await?;
         let seen =
             candidates.iter().filter_map(|it| Some((it.topic.as_str(), (&it.topic, release(it, caller, &snapshot)?))));
         let seen: BTreeMap<_, _> = seen.collect();

@@ -180,10 +180,8 @@ impl Transaction<'_> {
             stamp.id.as_str()
         };
         let path = format!("{}/{name}{}", kind.path(), if *kind == Kind::Password { "/password" } else { "" });
-        let (who, new) = (
-            self.author.as_ref().map(|author| author.name().clone()),
-            Self::protection(&self.after, stamp, item.as_ref()),
-        );
+        let who = self.author.as_ref().map(|author| author.name().clone());
+        let new = Self::protection(&self.after, stamp, item.as_ref());
         let is_lowered = stamp.standing.is_lowered
             && self.after.stamp(*kind, &stamp.id).is_none_or(|old| old.standing != stamp.standing);
         let notes = [
@@ -204,7 +202,8 @@ impl Transaction<'_> {
         } = self;
         let deleted = changes.iter().filter(|change| change.kind == Kind::Source && change.item.is_none());
         let closed: Vec<_> = deleted.filter_map(|change| before.sources.by_key(change.stamp.key)).cloned().collect();
-        let (mut ledger, all) = (Ledger::default(), Keys { wants_all: true, ..Keys::default() });
+        let mut ledger = Ledger::default();
+        let all = Keys { wants_all: true, ..Keys::default() };
         for source in &closed {
             log.read_into(&mut ledger, source.stamp.key, &all).await?;
         }
@@ -226,7 +225,8 @@ impl Transaction<'_> {
         .await?;
         catch_up.is_for_all |= owes_all;
         if catch_up.is_for_all || !catch_up.routes.is_empty() {
-            let ((records, holdings), next) = (log.state_of(&catch_up, &after).await?, Arc::clone(&after));
+            let (records, holdings) = log.state_of(&catch_up, &after).await?;
+            let next = Arc::clone(&after);
             journal = workers::at_once(move || {
                 next.catch_up(&catch_up, records, holdings, &mut journal, &limits);
                 Ok(journal)

@@ -125,7 +125,9 @@ impl Form for VocabularyForm {
     fn show(Entry { stamp, spec: vocabulary }: &Entry<Self::Spec>, _: &Reading<'_>) -> Self {
         let VocabularySpec { name, description, kind, language, schema, attested, imports, terms } =
             vocabulary.spec.clone();
-        let (id, owner, imports) = (Some(stamp.id.clone()), Some(stamp.owner.clone()), imports.into_keys().collect());
+        let id = Some(stamp.id.clone());
+        let owner = Some(stamp.owner.clone());
+        let imports = imports.into_keys().collect();
         Self {
             id,
             owner,

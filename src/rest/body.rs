@@ -43,8 +43,8 @@ impl FromRequest<Arc<Services>> for Unread {
     async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self> {
         let header =
             |name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
-        let (media_type, length) =
-            (header(CONTENT_TYPE).unwrap_or_default(), header(CONTENT_LENGTH).and_then(|text| text.parse().ok()));
+        let media_type = header(CONTENT_TYPE).unwrap_or_default();
+        let length = header(CONTENT_LENGTH).and_then(|text| text.parse().ok());
         Ok(Self {
             body: request.into_body(),
             media_type,
@@ -87,8 +87,8 @@ impl Unread {
         if self.length.is_some_and(|length| length > limit) {
             return Err(too_large());
         }
-        let (mut bytes, stalled) =
-            (Vec::new(), |_| Error::unreadable(format!("no more of the body came for {} s", PATIENCE.as_secs())));
+        let mut bytes = Vec::new();
+        let stalled = |_| Error::unreadable(format!("no more of the body came for {} s", PATIENCE.as_secs()));
         while let Some(frame) = tokio::time::timeout(PATIENCE, self.body.frame()).await.map_err(stalled)? {
             let frame = frame.map_err(|error| {
                 Error::unreadable(format!("the body cannot be read, or is not in its Content-Encoding: {error}"))

@@ -122,7 +122,8 @@ impl Draft {
             (Some(_), _) => Err(stands_alone()),
             (None, None) => Err(Error::invalid("give the event as `payload`, or a past one's id as `event`")),
             (None, Some(payload)) => {
-                let (parameters, known) = (Parameters::from_iter(parameters), names_of::<Publishing>());
+                let parameters = Parameters::from_iter(parameters);
+                let known = names_of::<Publishing>();
                 check_names(&parameters, &known.iter().map(String::as_str).collect::<Vec<_>>())?;
                 let content = Content::new(media_type.unwrap_or_else(|| "application/json".to_owned()), payload);
                 Ok(Sample::New(inlet, publication(&parameters, &HeaderMap::new(), &content)?.into()))

@@ -20,7 +20,9 @@ pub fn routes() -> Routes {
     request_body(content((Marking = "application/json"), (String = "application/xml"))),
     responses((status = OK, description = "In XML if `Accept` asks for that", content((Marking = "application/json"), (String = "application/xml")))))]
 async fn convert_label(app: App, headers: HeaderMap, body: Unread) -> Result<Content> {
-    let (content, snapshot, limits) = (body.query().await?, app.replica.cached(), app.replica.limits);
+    let content = body.query().await?;
+    let snapshot = app.replica.cached();
+    let limits = app.replica.limits;
     let accept = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let wants_xml = accept.contains("xml") && !accept.contains("json");
     let convert = move || {

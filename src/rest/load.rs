@@ -42,7 +42,8 @@ impl Load {
 impl Share {
     /// A request that is alone may be of any size.
     pub fn grow_to(&mut self, size: usize) -> Result<()> {
-        let (Load { most, held, metrics }, more) = (&*self.load, size.saturating_sub(self.size));
+        let Load { most, held, metrics } = &*self.load;
+        let more = size.saturating_sub(self.size);
         let take = |all: usize| (more == 0 || all == self.size || all + more <= *most).then_some(all + more);
         if held.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_err() {
             metrics.record(None, |traffic| traffic.add(Count::Overloads, 1));

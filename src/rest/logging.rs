@@ -30,7 +30,8 @@ pub async fn log_request(request: Request, next: Next) -> Response {
     let span = tracing::error_span!("request", request_id = %id, caller = field::Empty);
     let started = Instant::now();
     let mut response = next.run(request).instrument(span.clone()).await;
-    let (status, ms) = (response.status().as_u16(), started.elapsed().as_micros() as f64 / 1000.0);
+    let status = response.status().as_u16();
+    let ms = started.elapsed().as_micros() as f64 / 1000.0;
     span.in_scope(|| match path.as_str() {
         "/healthz" | "/readyz" if status == 200 => tracing::debug!(%method, path, status, ms, "answered"),
         _ => tracing::info!(%method, path, status, ms, "answered"),

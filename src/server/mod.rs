@@ -66,8 +66,11 @@ impl Gateway {
         // Each sender and each caller has a socket, and the usual soft limit is 1,024.
         let _ = rlimit::increase_nofile_limit(1 << 16);
         let security = &options.security;
-        let (policy, issuers, tls) = (Arc::new(security.policy()?), security.issuers()?, security.tls()?);
-        let (summary, scheme) = (security.summary(&policy, &issuers)?, if tls.is_some() { "https" } else { "http" });
+        let policy = Arc::new(security.policy()?);
+        let issuers = security.issuers()?;
+        let tls = security.tls()?;
+        let summary = security.summary(&policy, &issuers)?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
         let outgoing = security.outgoing(AddressGuard::allowing(&options.allow_private))?;
         let (listener, address) = listen(&options.listen, "--listen").await?;
         let metrics_listener = match &options.metrics_listen {

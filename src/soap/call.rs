@@ -91,7 +91,8 @@ impl Call<'_> {
         if address.strip_prefix(self.public_url()).is_some_and(|path| path.starts_with('/')) {
             return Ok(Some((kind, id)));
         }
-        let (snapshot, is_soap) = (self.app.replica.fresh().await?, address.contains("/soap/"));
+        let snapshot = self.app.replica.fresh().await?;
+        let is_soap = address.contains("/soap/");
         let is_here = snapshot.stamp(kind, &id).is_some_and(|stamp| stamp.owner == *self.caller.name());
         Ok((is_here && (is_soap || kind != Kind::Consumer)).then_some((kind, id)))
     }

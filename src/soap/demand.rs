@@ -95,7 +95,8 @@ impl State {
 
     fn take_term(&mut self, length: Option<Duration>) {
         let length = length.map(|length| length.clamp(Duration::from_secs(2), 1000 * TERM));
-        (self.renew_at, self.ends) = (length.map(|length| now() + length / 2), length.map(|length| now() + length));
+        self.renew_at = length.map(|length| now() + length / 2);
+        self.ends = length.map(|length| now() + length);
     }
 }
 
@@ -164,7 +165,8 @@ impl Demands {
         }
         for source in due {
             let Some(state) = self.replica.store.claim_demand(source, LEASE).await? else { continue };
-            let (state, want) = (serde_json::from_str(&state).map_err(Error::internal)?, wants.get(&source).cloned());
+            let state = serde_json::from_str(&state).map_err(Error::internal)?;
+            let want = wants.get(&source).cloned();
             // The store logs a failure, and the step is taken again when the lease ends.
             tokio::spawn(Arc::clone(self).advance(source, state, want));
         }
@@ -225,7 +227,8 @@ impl Demands {
 
     async fn ask(&self, to: &EndpointReference, version: SoapVersion, step: Step, content: &str) -> Result<Terms> {
         let port = if step == Step::Subscribe { "NotificationProducer" } else { "SubscriptionManager" };
-        let (action, id) = (format!("{WSN_ACTION}{port}/{step:?}Request"), format!("urn:uuid:{}", Id::generate()));
+        let action = format!("{WSN_ACTION}{port}/{step:?}Request");
+        let id = format!("urn:uuid:{}", Id::generate());
         let envelope =
             soap::envelope(version, &action, &soap::addressed(to, &id), &element(&format!("wsnt:{step:?}"), content));
         let request = self.client.post(self.guard.parse(&to.address)?).header("content-type", envelope.media_type);

@@ -85,7 +85,8 @@ impl Draft<'_> {
 
     /// `own` is the entry's own address.
     async fn read_notification(&mut self, kind: Kind, fields: &mut Fields<'_>, own: Option<Part<'_>>) -> Result<()> {
-        let (is_asked, elsewhere) = (fields.optional("Notification")?, fields.optional("NotificationReference")?);
+        let is_asked = fields.optional("Notification")?;
+        let elsewhere = fields.optional("NotificationReference")?;
         let told = match (elsewhere, own) {
             _ if !is_asked.map_or(Ok(elsewhere.is_some()), Part::flag)? => None,
             (None, _) if kind == Kind::Consumer => Some(self.id.clone()),
@@ -146,7 +147,8 @@ impl Draft<'_> {
             }
         }
         let sources = fields.all("DataSourceEntryReference").into_iter().map(|it| address::id_of(Kind::Source, it));
-        let (sources, select) = (sources.collect::<Result<Vec<_>>>()?, fields.all("Selection"));
+        let sources = sources.collect::<Result<Vec<_>>>()?;
+        let select = fields.all("Selection");
         let select = select.into_iter().map(Part::text).collect::<Result<Vec<_>>>()?;
         self.set(json!({
             "consumers": if consumers.is_empty() { json!("*") } else { json!(consumers) },

@@ -54,8 +54,8 @@ pub async fn drop(call: &Call<'_>) -> Outcome {
             (holder(entry, instance)?, vocabulary.parse()?)
         }
         None => {
-            let (entry, vocabulary) =
-                (fields.required("EntryReference")?, fields.required("PropertyVocabularyReference")?);
+            let entry = fields.required("EntryReference")?;
+            let vocabulary = fields.required("PropertyVocabularyReference")?;
             (holder(&address::address(entry)?, entry)?, address::id_of(Kind::Vocabulary, vocabulary)?)
         }
     };

@@ -31,7 +31,9 @@ const MOST_PRODUCERS: usize = 1000;
 
 impl Contents {
     fn of(call: &Call<'_>) -> Result<Self, Fault> {
-        let (mut fields, mut contents, limits) = (call.body.fields(), Self::default(), &call.app.replica.limits);
+        let mut fields = call.body.fields();
+        let mut contents = Self::default();
+        let limits = &call.app.replica.limits;
         let holders = fields.all("NotificationMessage");
         for extension in fields.finish()? {
             contents.labels.extend(labels_in(extension.0)?);
@@ -52,8 +54,10 @@ impl Contents {
 
     fn add(&mut self, holder: Part<'_>, place: Option<String>) -> Result<(), Fault> {
         let mut fields = holder.fields();
-        let (topic, producer) = (fields.optional("Topic")?, fields.optional("ProducerReference")?);
-        let (subscription, message) = (fields.optional("SubscriptionReference")?, fields.required("Message")?);
+        let topic = fields.optional("Topic")?;
+        let producer = fields.optional("ProducerReference")?;
+        let subscription = fields.optional("SubscriptionReference")?;
+        let message = fields.required("Message")?;
         let beside = fields.finish()?.into_iter().chain(producer).chain(subscription);
         let labels = beside.map(|part| labels_in(part.0)).collect::<Result<Vec<_>>>()?.concat();
         let payload = match message.children().take(2).collect::<Vec<_>>()[..] {

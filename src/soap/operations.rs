@@ -105,7 +105,8 @@ impl Operation {
 
     /// `message` is `Request` or `Response`.
     pub fn action(&self, message: &str) -> String {
-        let (name, message) = (names::local(self.name), if self.is_one_way() { "" } else { message });
+        let name = names::local(self.name);
+        let message = if self.is_one_way() { "" } else { message };
         match self.port {
             "" => format!("{}:{name}{message}", names::namespace(self.name)),
             port => format!("http://docs.oasis-open.org/{port}/{name}{message}"),

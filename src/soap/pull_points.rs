@@ -13,8 +13,8 @@ const MOST_MESSAGES: usize = 1000;
 
 pub async fn create(call: &Call<'_>) -> Outcome {
     call.body.fields().finish()?;
-    let (consumer, target) =
-        (form::<ConsumerForm>(json!({"label": call.label()?.stated()}))?, Target::new(Id::generate()));
+    let consumer = form::<ConsumerForm>(json!({"label": call.label()?.stated()}))?;
+    let target = Target::new(Id::generate());
     call.app.registry.put(&call.caller, &target, consumer).await?;
     Ok(call.reference("wsnt:PullPoint", Kind::Consumer, &target.id).into())
 }

@@ -30,8 +30,8 @@ pub async fn register(call: &Call<'_>) -> Outcome {
     let offered = (!offered.is_empty()).then(|| offered.join(" | "));
     offered.as_deref().map(str::parse::<Topics>).transpose().map_err(|error| Fault::named(topics::INVALID, error))?;
 
-    let (mut source, target) =
-        (form::<SourceForm>(json!({"label": call.label()?.stated()}))?, Target::new(Id::generate()));
+    let mut source = form::<SourceForm>(json!({"label": call.label()?.stated()}))?;
+    let target = Target::new(Id::generate());
     let demand_key = is_on_demand.then(random_text).transpose()?;
     source.registration = Some(Registration { publisher, version: call.version, topics: offered, demand_key, expires });
     call.app.registry.put(&call.caller, &target, source).await.map_err(|error: Error| match error.kind {

@@ -61,7 +61,8 @@ fn use_raw(policy: Option<Part<'_>>) -> Result<Option<Part<'_>>, Fault> {
 
 pub async fn subscribe(call: &Call<'_>) -> Outcome {
     let mut fields = call.body.fields();
-    let (reference, wishes) = (fields.required("ConsumerReference")?, Wishes::of(fields.optional("Filter")?)?);
+    let reference = fields.required("ConsumerReference")?;
+    let wishes = Wishes::of(fields.optional("Filter")?)?;
     let end = termination(fields.optional("InitialTerminationTime")?, UNACCEPTABLE_START)?;
     let raw = use_raw(fields.optional("SubscriptionPolicy")?)?;
     fields.finish()?;
@@ -78,7 +79,8 @@ pub async fn subscribe(call: &Call<'_>) -> Outcome {
         None => json!(null),
         Some(_) => json!([call.addressed(Kind::Source, "data source")?]),
     };
-    let (mut subscription, target) = (form::<SubscriptionForm>(stated)?, Target::new(Id::generate()));
+    let mut subscription = form::<SubscriptionForm>(stated)?;
+    let target = Target::new(Id::generate());
     subscription.is_transient = true;
     let written = call.app.registry.put_with(&call.caller, &target, subscription, companion).await;
     written.map_err(|error| of_expiry(UNACCEPTABLE_START, error))?;
@@ -88,7 +90,8 @@ pub async fn subscribe(call: &Call<'_>) -> Outcome {
 
 /// One that Subscribe made is gone once it has expired, even before it is deleted.
 pub fn addressed(call: &Call<'_>) -> Result<Target> {
-    let (id, snapshot) = (call.addressed(Kind::Subscription, "subscription")?, call.app.replica.cached());
+    let id = call.addressed(Kind::Subscription, "subscription")?;
+    let snapshot = call.app.replica.cached();
     match snapshot.subscriptions.shelf.get(&id) {
         Some(entry) if entry.spec.is_transient && entry.spec.status(now()) == Status::Expired => {
             Err(Error::new(ErrorKind::NotFound, format!("there is no subscription `{id}`")))

@@ -73,7 +73,8 @@ fn is_of_a_concrete_set(path: &TopicPath) -> bool {
 
 /// An expression that keeps to its dialect, as REST writes it.
 pub fn expression(part: Part<'_>) -> Result<String, Fault> {
-    let (dialect, (text, paths)) = (dialect(part)?, union(part).map_err(|error| Fault::named(INVALID, error))?);
+    let dialect = dialect(part)?;
+    let (text, paths) = union(part).map_err(|error| Fault::named(INVALID, error))?;
     let fits = match (dialect, &paths[..]) {
         ("Simple", [only]) => only.is_concrete() && only.steps.len() == 1,
         ("Concrete", [only]) => only.is_concrete(),

@@ -33,7 +33,8 @@ fn schema(body: Part<'_>, nesting: usize) -> Result<Value> {
 pub async fn create(call: &Call<'_>, kind: VocabularyKind) -> Outcome {
     call.caller.may_handle(Kind::Vocabulary)?;
     let (mut fields, is_data) = (call.body.fields(), kind == VocabularyKind::Data);
-    let (stated_id, name) = (entries::identifier(&mut fields)?, fields.text("VocabularyName")?);
+    let stated_id = entries::identifier(&mut fields)?;
+    let name = fields.text("VocabularyName")?;
     let vocabulary: VocabularyForm = form(json!({
         "kind": kind,
         "name": name,

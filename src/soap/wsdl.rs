@@ -42,7 +42,8 @@ fn message(name: &str, element: &str) -> String {
 
 fn messages() -> Vec<String> {
     let own = OPERATIONS.iter().flat_map(|operation| {
-        let (name, response) = (names::local(operation.name), format!("{}Response", operation.name));
+        let name = names::local(operation.name);
+        let response = format!("{}Response", operation.name);
         let response = (!operation.is_one_way()).then(|| message(names::local(&response), &response));
         [message(&format!("{name}Request"), operation.name)].into_iter().chain(response)
     });

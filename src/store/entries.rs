@@ -107,8 +107,8 @@ impl LogWriter {
 
     /// Deletes the inputs of a pattern's earlier runs, and the cursor of a replay that is over.
     async fn forget_outdated(&mut self, subscription: Key, extras: &Extras) -> Result<()> {
-        let (run, since) =
-            (extras.pattern.as_ref().map_or(-1, |pattern| pattern.run), extras.since.filter(|_| extras.is_replaying));
+        let run = extras.pattern.as_ref().map_or(-1, |pattern| pattern.run);
+        let since = extras.since.filter(|_| extras.is_replaying);
         let inputs = query("DELETE FROM inputs WHERE reader = $1 AND run <> $2", values![subscription, run]);
         let replay = query(
             "DELETE FROM replays WHERE subscription = $1 AND since <> $2",

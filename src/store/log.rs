@@ -23,7 +23,8 @@ impl Store {
             Dialect::Postgres => "SELECT position, registry_position FROM log_head FOR UPDATE",
         };
         let head = query(sql, []).fetch_one(&mut *transaction).await?;
-        let (position, registry_position) = (head.position("position")?, head.position("registry_position")?);
+        let position = head.position("position")?;
+        let registry_position = head.position("registry_position")?;
         Ok(LogWriter { transaction, position, registry_position, hinting: self.hints.as_ref().map(|(_, own)| *own) })
     }
 

@@ -56,7 +56,8 @@ pub(super) fn notification_id(row: &AnyRow) -> Result<NotificationId> {
 }
 
 fn queued(row: &AnyRow) -> Result<Queued> {
-    let (change, bytes) = (row.parsed_if_any("change")?, row.try_get::<Option<Vec<u8>>, _>("attached")?);
+    let change = row.parsed_if_any("change")?;
+    let bytes = row.try_get::<Option<Vec<u8>>, _>("attached")?;
     // The event of a removal is the one that caused it, which the consumer was not sent.
     let EventExtras { attachment, quality, .. } =
         if change == Some(RecordChange::Removed) { EventExtras::default() } else { EventExtras::read(row)? };
@@ -149,8 +150,9 @@ impl Store {
 
     /// Acknowledges what the stream before sent up to `last`, gives the rest back, and numbers the new stream.
     pub async fn open_stream(&self, release: Release<'_>, last: Option<&NotificationId>) -> Result<i64> {
-        let (mut transaction, mut sieve, consumer) =
-            (self.begin().await?, Sieve::of_queue(release), release.consumer.key);
+        let mut transaction = self.begin().await?;
+        let mut sieve = Sieve::of_queue(release);
+        let consumer = release.consumer.key;
         let open =
             query("UPDATE queues SET stream = stream + 1 WHERE consumer = $1 RETURNING stream", values![consumer]);
         let number = open.fetch_all(&mut *transaction).await?.pop().map_or(Ok(0), |row| row.integer("stream"))?;

@@ -47,7 +47,8 @@ fn holding(row: &AnyRow) -> Result<Holding> {
 
 /// Adds the state of some of a source's keys.
 async fn read_into(connection: &mut AnyConnection, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
-    let (Keys { changing, repeated, wants_all, requests }, of_source) = (keys, &values![source]);
+    let Keys { changing, repeated, wants_all, requests } = keys;
+    let of_source = &values![source];
     let named = || changing.union(repeated);
     let records = match wants_all {
         true => read_for(connection, "SELECT * FROM records WHERE source IN", &[], listed([source]), current).await?,

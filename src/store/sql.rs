@@ -81,7 +81,8 @@ fn in_chunks<const WIDTH: usize>(
     // SQLite looks each numbered parameter up in a list of all of them.
     let is_anonymous = shared.is_empty() && connection.backend_name() == "SQLite";
     let shared = shared.to_vec();
-    let (mut rows, (before, after)) = (rows.into_iter(), statement.split_once("{}").unwrap_or((statement, "")));
+    let mut rows = rows.into_iter();
+    let (before, after) = statement.split_once("{}").unwrap_or((statement, ""));
     std::iter::from_fn(move || {
         let length = 1 << rows.len().min(LONGEST_CHUNK).checked_ilog2()?;
         let mut sql = format!("{before} (");

@@ -133,8 +133,8 @@ impl<'a> Sieve<'a> {
             bearing!(),
             " FROM notifications n JOIN events e ON e.position = n.event WHERE n.consumer = $1 AND n.position IN"
         );
-        let (list, read) =
-            (listed(ids.iter().map(|id| id.position)), |row: &AnyRow| Ok((notification_id(row)?, read_bearing(row)?)));
+        let list = listed(ids.iter().map(|id| id.position));
+        let read = |row: &AnyRow| Ok((notification_id(row)?, read_bearing(row)?));
         let found = read_for(connection, sql, &values![self.consumer()], list, read).await?;
         let named: hashbrown::HashSet<_> = ids.iter().map(|id| (id.position, &id.event)).collect();
         let released = found.into_iter().filter_map(|(id, bearing)| self.release.clear(bearing).map(|_| id));
