@@ -73,8 +73,6 @@ impl Policy {
         &self.levels
     }
 
-    /// A claim or a label may leave its level out.
-
     /// A level as the policy spells it.
     pub fn level(&self, name: &str) -> Result<&String> {
         let wanted = name.trim().to_lowercase();
@@ -83,6 +81,7 @@ impl Policy {
         })
     }
 
+    /// As [`Self::level`], for a claim or a label, which may leave it out.
     pub fn level_if_any(&self, name: Option<&str>) -> Result<Option<String>> {
         name.map(|name| self.level(name).cloned()).transpose()
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use jsonwebtoken::errors::ErrorKind as Fault;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Policy, Principal};

@@ -1,6 +1,5 @@
-//! What every entry of the registry has, whatever its kind.
+//! An entry of the registry, with its stamp, and the JSON that entries hold.
 
-use std::fmt::{self};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};

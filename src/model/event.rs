@@ -1,6 +1,5 @@
 //! Events, with their content, their priority and their readership.
 
-use std::fmt::{self};
 use std::str::FromStr;
 use std::sync::Arc;
 

@@ -3,7 +3,6 @@
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
 use std::collections::BTreeMap;
-use std::fmt::{self};
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Serialize};

@@ -2,8 +2,6 @@
 //!
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
-use std::fmt::{self};
-
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 

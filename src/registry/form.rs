@@ -24,10 +24,10 @@ macro_rules! entry_form {
         pub struct $name {
             #[serde(skip_serializing_if = "Option::is_none")]
             #[schema(read_only)]
-            id: Option<Id>,
+            id: Option<$crate::model::Id>,
             /// Its creator, unless `admin` names another.
             #[serde(skip_serializing_if = "Option::is_none")]
-            owner: Option<Owner>,
+            owner: Option<$crate::model::Owner>,
             #[serde(skip_serializing_if = "Option::is_none")]
             name: Option<String>,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,7 +36,7 @@ macro_rules! entry_form {
         }
 
         impl $crate::registry::form::Identified for $name {
-            fn identity(&self) -> (Option<&Id>, Option<&Owner>) {
+            fn identity(&self) -> (Option<&$crate::model::Id>, Option<&$crate::model::Owner>) {
                 (self.id.as_ref(), self.owner.as_ref())
             }
         }

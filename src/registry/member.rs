@@ -54,14 +54,14 @@ macro_rules! member_form {
                 /// A record for each of some property vocabularies. A `PUT` keeps those that are attested.
                 #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
                 #[schema(value_type = Object)]
-                properties: std::collections::BTreeMap<Id, serde_json::Value>,
+                properties: std::collections::BTreeMap<$crate::model::Id, serde_json::Value>,
                 /// A filter over the parties and the event, which all that passes through this entry must satisfy.
                 #[serde(skip_serializing_if = "Option::is_none")]
                 #[schema(examples("consumer.CreditRating > 700"))]
                 constraint: Option<String>,
                 /// One of the owner's consumers, which is told when a route through this entry comes, changes or goes.
                 #[serde(skip_serializing_if = "Option::is_none")]
-                notify: Option<Id>,
+                notify: Option<$crate::model::Id>,
                 $($own)*
                 #[serde(default)]
                 #[schema(read_only)]

@@ -1,6 +1,5 @@
 //! Proposing a field's fuzzy terms from past events and from what subscriptions ask for.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexSet;
@@ -15,6 +14,7 @@ use crate::filter::{Given, Region, Situation};
 use crate::model::{Error, Id, Kind, Limits, Result, Terms, VocabularyKind};
 use crate::routing::Seen;
 use crate::scalar::Scalar;
+use crate::store::Span;
 use crate::vocabulary::{FEWEST_NUMBERS, MOST_CLUSTERS, clusters, visit};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -33,10 +33,10 @@ pub struct Mining {
 #[derive(Serialize, ToSchema)]
 pub struct Mined {
     /// From the lowest to the highest. It is empty if the data has no such structure.
-    #[schema(value_type = BTreeMap<String, [f64; 4]>)]
+    #[schema(value_type = std::collections::BTreeMap<String, [f64; 4]>)]
     terms: Terms,
     /// How many of the values each term has.
-    #[schema(value_type = BTreeMap<String, usize>)]
+    #[schema(value_type = std::collections::BTreeMap<String, usize>)]
     counts: indexmap::IndexMap<String, usize>,
     /// How many values came from events, and how many from subscriptions.
     from_events: usize,
@@ -110,7 +110,8 @@ impl Registry {
             numbers.extend(asked_for(&snapshot.seen_by(snapshot.access.caller(&caller)), &vocabulary, &field, &limits));
             let (total, wanted) = (numbers.len(), names.as_ref().map(Vec::len));
             let mut found = if total < FEWEST_NUMBERS { Vec::new() } else { clusters(numbers, wanted) };
-            if !wanted.map_or(found.len() > 1, |wanted| wanted == found.len()) {
+            let is_as_wanted = wanted.map_or(found.len() > 1, |wanted| wanted == found.len());
+            if !is_as_wanted {
                 found.clear();
             }
             let why_none = match wanted {
@@ -149,7 +150,7 @@ impl Registry {
         form.select = Some(vec![quoted.join(".")]);
         let recall = self.recall(caller, form, None).await?;
         let deadline = Instant::now() + PATIENCE;
-        let mut span = crate::store::Span { is_current: false, ..span_of(&since, &None)? };
+        let mut span = Span { is_current: false, ..span_of(&since, &None)? };
         let mut numbers = Vec::new();
         loop {
             let (events, has_more) = self.replica.store.events_in(span, &recall.snapshot).await?;

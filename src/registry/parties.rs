@@ -2,7 +2,7 @@
 
 use super::form::Reading;
 use super::member::{MemberDraft, MemberForm, member_form};
-use crate::model::{Entry, Id, Owner, Publisher, Result, Subscriber};
+use crate::model::{Entry, Publisher, Result, Subscriber};
 use crate::routing::Member;
 
 member_form! {

@@ -1,11 +1,13 @@
 //! What replacing a vocabulary does to the entries that use it.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::cascade::name_entries;
 use super::vocabulary::compile;
+use crate::vocabulary::Vocabulary;
 
-use crate::model::{Error, Id, Kind, Limits, Profile, Result};
+use crate::model::{Entry, Error, Id, Kind, Limits, Profile, Result};
 use crate::routing::{Change, Item, Seen, Snapshot};
 
 /// The other entries to write when a vocabulary is replaced: those that import it or name its terms and, with `cascade`, those that it breaks.
@@ -37,25 +39,14 @@ pub(super) fn consequences(
         return Ok(Vec::new());
     }
 
-    // Each has a copy of all that it imports, even through others.
+    let importers = users.iter().filter(|(kind, _)| *kind == Kind::Vocabulary);
     let (mut written, mut affected) = (Vec::new(), BTreeSet::from_iter(users.iter().copied()));
-    for entry in
-        users.iter().filter(|(kind, _)| *kind == Kind::Vocabulary).filter_map(|(_, id)| before.vocabularies.get(id))
-    {
-        let importer = &entry.stamp.id;
-        let may_import = |other: &Id| entry.spec.spec.imports.contains_key(other) || seen.sees(Kind::Vocabulary, other);
-        let item =
-            compile(importer, entry.spec.spec.clone(), &after, may_import).map(Item::Vocabulary).map_err(|error| {
-                match seen.sees(Kind::Vocabulary, importer) {
-                    true => Error::conflict(format!(
-                        "it would break the vocabulary `{importer}`, which imports it: {error}"
-                    )),
-                    false => Error::conflict("it would break a vocabulary whose label the caller does not pass"),
-                }
-            })?;
+    // Each has a copy of all that it imports, even through others.
+    for entry in importers.filter_map(|(_, id)| before.vocabularies.get(id)) {
+        let item = recompiled(entry, &after, seen)?;
         after.apply(Change { kind: Kind::Vocabulary, stamp: entry.stamp.clone(), item: Some(item.clone()) });
-        written.push((Kind::Vocabulary, importer.clone(), item));
-        affected.extend(before.users(Kind::Vocabulary, importer));
+        written.push((Kind::Vocabulary, entry.stamp.id.clone(), item));
+        affected.extend(before.users(Kind::Vocabulary, &entry.stamp.id));
     }
 
     let (mut broken, mut first_reason) = (Vec::new(), None);
@@ -98,5 +89,18 @@ pub(super) fn consequences(
             name_entries(broken, seen)
         ))),
         None => Ok(written),
+    }
+}
+
+/// A vocabulary that imports the replaced one, with new copies of its imports.
+fn recompiled(importer: &Entry<Arc<Vocabulary>>, after: &Snapshot, seen: &Seen<'_>) -> Result<Item> {
+    let (id, spec) = (&importer.stamp.id, &importer.spec.spec);
+    let may_import = |other: &Id| spec.imports.contains_key(other) || seen.sees(Kind::Vocabulary, other);
+    match compile(id, spec.clone(), after, may_import) {
+        Ok(vocabulary) => Ok(Item::Vocabulary(vocabulary)),
+        Err(error) if seen.sees(Kind::Vocabulary, id) => {
+            Err(Error::conflict(format!("it would break the vocabulary `{id}`, which imports it: {error}")))
+        }
+        Err(_) => Err(Error::conflict("it would break a vocabulary whose label the caller does not pass")),
     }
 }

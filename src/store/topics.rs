@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 use sqlx::any::AnyRow;
 
-use super::events::event;
 use super::sql::{Columns, query, values};
 use super::{LogWriter, Store};
 use crate::model::{Event, EventKind, Id, Label, Position, Result, Topic, hex, now};
