@@ -3,7 +3,7 @@
 use sqlparser::ast::{BinaryOperator, Expr};
 
 use super::lower::Lowering;
-use super::syntax::{Scope, parsed, parts};
+use super::syntax::{Alias, Scope, parsed, parts};
 use super::tree::Filter;
 use crate::budget;
 use crate::model::Result;
@@ -26,7 +26,7 @@ fn conjuncts(expression: &Expr) -> Vec<&Expr> {
 pub fn anonymous(text: &str, scope: Scope<'_>) -> Result<(String, Filter)> {
     let always = || Ok((ALWAYS.to_owned(), Filter::parse(ALWAYS, scope)?));
     let Some(condition) = parts(text)?.condition else { return always() };
-    let (whole, kept) = parsed(condition, scope, false, |expression, _| {
+    let (whole, kept) = parsed(condition, scope, Alias::Refused, |expression, _| {
         let written = conjuncts(expression).into_iter().map(|part| match part {
             Expr::BinaryOp { op: BinaryOperator::Or, .. } => format!("({part})"),
             _ => part.to_string(),

@@ -229,8 +229,4 @@ impl Filter {
         }
         found
     }
-
-    pub fn names(&self, term: &BoundTerm) -> bool {
-        self.paths.terms.iter().any(|(step, name)| **name == term.name && self.paths.show(*step) == term.path)
-    }
 }

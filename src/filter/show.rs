@@ -2,7 +2,8 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::syntax::{Parts, Tokens, at, is_word};
+use super::syntax::Parts;
+use super::tokens::{Tokens, at, closing, is_word, items};
 use crate::model::{Error, Result};
 
 const FORM: &str = "write SHOW (field, …) FOR condition";
@@ -17,8 +18,7 @@ pub(super) fn parts(tokens: Tokens) -> Result<Parts> {
     if !is_word(show, "show") || open.token != Token::LParen {
         return Ok(plain(tokens));
     }
-    let close = outermost(rest).find(|(_, token)| token.token == Token::RParen);
-    let (close, _) = close.ok_or_else(|| at(open, &format!("this bracket is not closed; {FORM}")))?;
+    let close = closing(rest).ok_or_else(|| at(open, &format!("this bracket is not closed; {FORM}")))?;
     let condition = match &rest[close + 1..] {
         [] => None,
         [word, condition @ ..] if is_word(word, "for") => Some(conjunction(condition)),
@@ -27,7 +27,7 @@ pub(super) fn parts(tokens: Tokens) -> Result<Parts> {
     let items = match &rest[..close] {
         [] => return Err(Error::invalid(format!("SHOW has no field; {FORM}, or SHOW (*) for the whole record"))),
         [all] if all.token == Token::Mul => Vec::new(),
-        items => split_at_commas(items),
+        fields => items(fields).into_iter().map(<[_]>::to_vec).collect(),
     };
     let name = |token: &TokenWithSpan| {
         if let Token::Word(word) = &token.token { word.value.clone() } else { token.to_string() }
@@ -39,43 +39,17 @@ fn plain(tokens: Tokens) -> Parts {
     Parts { condition: Some(tokens), ..Parts::default() }
 }
 
-/// The tokens that no brackets enclose, with a closing one that has no opening.
-fn outermost(tokens: &[TokenWithSpan]) -> impl Iterator<Item = (usize, &TokenWithSpan)> {
-    let mut depth = 0_usize;
-    tokens.iter().enumerate().filter(move |(_, token)| {
-        let is_outermost = depth == 0;
-        match token.token {
-            Token::LParen => depth += 1,
-            Token::RParen => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        is_outermost
-    })
-}
-
-fn split_at_commas(tokens: &[TokenWithSpan]) -> Vec<Tokens> {
-    let ends = outermost(tokens)
-        .filter(|(_, token)| token.token == Token::Comma)
-        .map(|(index, _)| index)
-        .chain([tokens.len()]);
-    ends.scan(0, |start, end| Some(tokens[std::mem::replace(start, end + 1)..end].to_vec())).collect()
-}
-
 /// A comma is the weakest AND.
 fn conjunction(tokens: &[TokenWithSpan]) -> Tokens {
-    let bracketed = |part: Tokens| {
+    let bracketed = |part: &[TokenWithSpan]| {
         [
             vec![TokenWithSpan::wrap(Token::LParen)],
-            with_bare_words_as_text(&part),
+            with_bare_words_as_text(part),
             vec![TokenWithSpan::wrap(Token::RParen)],
         ]
         .concat()
     };
-    split_at_commas(tokens)
-        .into_iter()
-        .map(bracketed)
-        .collect::<Vec<_>>()
-        .join(&TokenWithSpan::wrap(Token::make_keyword("AND")))
+    items(tokens).into_iter().map(bracketed).collect::<Vec<_>>().join(&TokenWithSpan::wrap(Token::make_keyword("AND")))
 }
 
 /// The notation writes `Project = Toy Story 3`. To compare with another field, it is `event.NAME`.
@@ -93,15 +67,15 @@ fn with_bare_words_as_text(mut rest: &[TokenWithSpan]) -> Tokens {
             other => matches!(other, Token::Number(..)),
         };
         let words = &rest[..rest.iter().take_while(is_bare).count()];
-        let is_value = match words {
-            [] => true,
+        let is_text = match words {
+            [] => false,
             [one] => {
-                matches!(one.token, Token::Number(..))
-                    || ["true", "false", "null"].iter().any(|word| is_word(one, word))
+                !matches!(one.token, Token::Number(..))
+                    && !["true", "false", "null"].iter().any(|word| is_word(one, word))
             }
-            _ => false,
+            _ => true,
         };
-        if !is_value && rest.get(words.len()).is_none_or(ends_value) {
+        if is_text && rest.get(words.len()).is_none_or(ends_value) {
             let mut text = words[0].to_string();
             for pair in words.windows(2) {
                 text += &format!("{}{}", if pair[0].span.end == pair[1].span.start { "" } else { " " }, pair[1]);

@@ -1,18 +1,16 @@
-//! From text to SQL's syntax tree, for each notation.
+//! From text in any notation, by way of SQL's syntax tree, to a filter, an expression or a selection.
 
 use sqlparser::ast::Expr;
-use sqlparser::dialect::Dialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::lower::Lowering;
 use super::select::Item;
+use super::tokens::{Sql, Tokens, at, items, prepared, syntax_error, tokens};
 use super::tree::{Computed, Condition, Filter};
 use super::{Selection, show, xquery};
 use crate::model::{BoundTerm, Error, Id, Limits, Names, Result, excerpt};
-
-pub(super) type Tokens = Vec<TokenWithSpan>;
 
 /// What a filter's names are read by.
 #[derive(Clone, Copy)]
@@ -48,7 +46,7 @@ impl Wish {
         check_length(text, scope.limits)?;
         let parts = parts(text)?;
         let filter = match parts.condition {
-            Some(tokens) => parsed(tokens, scope, false, |expression, _| Lowering::filter(expression, scope))?,
+            Some(tokens) => Filter::of_tokens(tokens, scope)?,
             None => Filter::always(scope),
         };
         let items = parts.items.into_iter().map(|tokens| item(tokens, scope)).collect::<Result<Vec<_>>>()?;
@@ -68,7 +66,11 @@ impl Filter {
 
     pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {
         check_length(text, scope.limits)?;
-        parsed(tokens(text)?, scope, false, |expression, _| Lowering::filter(expression, scope))
+        Self::of_tokens(tokens(text)?, scope)
+    }
+
+    pub(super) fn of_tokens(tokens: Tokens, scope: Scope<'_>) -> Result<Self> {
+        parsed(tokens, scope, Alias::Refused, |expression, _| Lowering::filter(expression, scope))
     }
 }
 
@@ -76,14 +78,11 @@ impl Computed {
     /// One or more, with commas between.
     pub fn parse_list(text: &str, scope: Scope<'_>) -> Result<Vec<Self>> {
         check_length(text, scope.limits)?;
-        let (tokens, mut depth) = (tokens(text)?, 0);
-        let items = tokens.split(|it| {
-            depth += i32::from(it.token == Token::LParen) - i32::from(it.token == Token::RParen);
-            depth == 0 && it.token == Token::Comma
-        });
-        items
-            .map(|item| parsed(item.to_vec(), scope, false, |expression, _| Lowering::computed(expression, scope)))
-            .collect()
+        items(&tokens(text)?).into_iter().map(|item| Self::of_tokens(item.to_vec(), scope)).collect()
+    }
+
+    pub(super) fn of_tokens(tokens: Tokens, scope: Scope<'_>) -> Result<Self> {
+        parsed(tokens, scope, Alias::Refused, |expression, _| Lowering::computed(expression, scope))
     }
 }
 
@@ -116,139 +115,42 @@ pub fn path(text: &str) -> Result<Vec<String>> {
 }
 
 fn item(tokens: Tokens, scope: Scope<'_>) -> Result<Item> {
-    parsed(tokens, scope, true, |expression, alias| Item::new(Lowering::computed(expression, scope)?, alias))
+    parsed(tokens, scope, Alias::Allowed, |expression, alias| Item::new(Lowering::computed(expression, scope)?, alias))
 }
 
 pub(super) fn check_length(text: &str, limits: &Limits) -> Result<()> {
-    match (text.len(), limits.query_bytes) {
-        (length, limit) if length > limit => {
-            Err(Error::over_limit(format!("it has {length} bytes; the limit is {limit} (--max-query-bytes)")))
-        }
-        _ => Ok(()),
-    }
-}
-
-#[derive(Debug)]
-struct Sql;
-
-impl Dialect for Sql {
-    fn is_identifier_start(&self, c: char) -> bool {
-        c.is_alphabetic() || c == '_'
-    }
-
-    fn is_identifier_part(&self, c: char) -> bool {
-        c.is_alphanumeric() || c == '_'
-    }
-
-    fn is_delimited_identifier_start(&self, c: char) -> bool {
-        c == '"'
-    }
-}
-
-pub(super) fn tokens(text: &str) -> Result<Tokens> {
-    let mut tokens =
-        Tokenizer::new(&Sql, text).tokenize_with_location().map_err(|error| syntax_error(&error.to_string()))?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
-    match tokens.iter().find(|token| matches!(token.token, Token::Char('‘' | '’' | '“' | '”'))) {
-        Some(quote) => Err(at(quote, "this is a curly quote; text stands between plain ones, as in 'Ferrari'")),
-        None => Ok(tokens),
-    }
-}
-
-pub(super) fn at(token: &TokenWithSpan, problem: &str) -> Error {
-    Error::invalid(format!("line {}, column {}: {problem}", token.span.start.line, token.span.start.column))
-}
-
-pub(super) fn is_word(token: &TokenWithSpan, word: &str) -> bool {
-    matches!(&token.token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
-}
-
-/// SQL has hundreds of keywords, and records have fields called `time`, `value`, `user` and `end`.
-/// So a word stays a keyword only where a filter has a use for it.
-pub(super) fn free_the_names(tokens: &mut Tokens) {
-    use Keyword::*;
-    let keyword = |token: Option<&TokenWithSpan>| match token.map(|token| &token.token) {
-        Some(Token::Word(word)) => word.keyword,
-        _ => NoKeyword,
-    };
-    let mut open_cases = 0_usize;
-    for index in 0..tokens.len() {
-        let before = |distance: usize| index.checked_sub(distance).map(|index| &tokens[index]);
-        let (previous, next) = (before(1).map(|token| &token.token), tokens.get(index + 1).map(|token| &token.token));
-        let is_text = |token: Option<&Token>| matches!(token, Some(Token::SingleQuotedString(_)));
-        let follows_operand = matches!(
-            previous,
-            Some(Token::RParen | Token::Placeholder(_) | Token::Number(..) | Token::SingleQuotedString(_))
-        ) || (matches!(previous, Some(Token::Word(_)))
-            && matches!(keyword(before(1)), NoKeyword | NULL | TRUE | FALSE | END));
-        let own = keyword(tokens.get(index));
-        let is_keyword = match own {
-            _ if previous == Some(&Token::Period) || next == Some(&Token::Period) => false,
-            AND | OR | NOT | IS | NULL | TRUE | FALSE | WHEN | THEN | ELSE => true,
-            IN | BETWEEN | LIKE | ILIKE => follows_operand || keyword(before(1)) == NOT,
-            CASE => {
-                tokens[index..].iter().take(256).any(|token| is_word(token, "when")) && !matches!(next, Some(Token::Eq))
-            }
-            END => {
-                open_cases > 0
-                    && (follows_operand
-                        || matches!(keyword(before(1)), YEAR | MONTH | WEEK | DAY | HOUR | MINUTE | SECOND))
-            }
-            AS | ESCAPE => follows_operand || keyword(before(3)) == INTERVAL,
-            EXTRACT => next == Some(&Token::LParen),
-            FROM => keyword(before(3)) == EXTRACT,
-            DATE | TIMESTAMP => is_text(next),
-            INTERVAL => is_text(next) || matches!(next, Some(Token::Number(..))),
-            _ => keyword(before(2)) == INTERVAL || keyword(before(2)) == EXTRACT,
-        };
-        match (&mut tokens[index].token, is_keyword, own) {
-            (Token::Word(word), false, _) => word.keyword = NoKeyword,
-            (_, true, CASE) => open_cases += 1,
-            (_, true, END) => open_cases -= 1,
-            _ => {}
-        }
-    }
-}
-
-/// The parser tries a keyword as a name when it fails as a keyword, so each that is open doubles its work on bad input.
-fn check_nesting(tokens: &Tokens, limits: &Limits) -> Result<()> {
-    let (mut depth, mut prefixes) = (0_usize, 0);
-    for token in tokens {
-        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
-        match (&token.token, keyword) {
-            (Token::LParen, _) | (_, Keyword::CASE) => depth += 1,
-            (Token::RParen, _) | (_, Keyword::END) => depth = depth.saturating_sub(1),
-            (Token::Minus | Token::Plus, _) | (_, Keyword::NOT) => prefixes += 1,
-            _ => prefixes = 0,
-        }
-        if depth.max(prefixes) > limits.nesting {
-            let refusal =
-                at(token, &format!("the nesting is deeper than the limit of {} (--max-nesting)", limits.nesting));
-            return Err(Error::over_limit(refusal));
-        }
+    let (length, limit) = (text.len(), limits.query_bytes);
+    if length > limit {
+        return Err(Error::over_limit(format!("it has {length} bytes; the limit is {limit} (--max-query-bytes)")));
     }
     Ok(())
 }
 
+/// Whether `AS name` may follow an expression.
+#[derive(PartialEq)]
+pub(super) enum Alias {
+    Allowed,
+    Refused,
+}
+
 /// Parses one expression, and has `lower` read it while there is stack enough to drop it.
 pub(super) fn parsed<T>(
-    mut tokens: Tokens,
+    tokens: Tokens,
     scope: Scope<'_>,
-    takes_alias: bool,
+    alias: Alias,
     lower: impl FnOnce(&Expr, Option<String>) -> Result<T>,
 ) -> Result<T> {
     if tokens.is_empty() {
         return Err(Error::invalid("it is empty; give an expression, or leave it out"));
     }
-    free_the_names(&mut tokens);
-    check_nesting(&tokens, scope.limits)?;
+    let tokens = prepared(tokens, scope.limits)?;
     let stack = (1 << 20) + tokens.len() * (4 << 10);
     stacker::maybe_grow(stack, stack, || {
         let mut parser =
             Parser::new(&Sql).with_recursion_limit(4 * Limits::MOST_NESTING).with_tokens_with_locations(tokens);
         let refuse = |error: ParserError| syntax_error(error.to_string().trim_start_matches("sql parser error: "));
         let expression = parser.parse_expr().map_err(refuse)?;
-        let alias = (takes_alias && parser.parse_keyword(Keyword::AS))
+        let alias = (alias == Alias::Allowed && parser.parse_keyword(Keyword::AS))
             .then(|| parser.parse_identifier())
             .transpose()
             .map_err(refuse)?;
@@ -264,18 +166,5 @@ pub(super) fn parsed<T>(
                 ))
             }
         }
-    })
-}
-
-fn syntax_error(message: &str) -> Error {
-    let reworded = |what: &str| {
-        excerpt(what, 200)
-            .replace("Expected: ", "expected ")
-            .replace("found: EOF", "but it ends")
-            .replace("found: ", "found ")
-    };
-    Error::invalid(match message.rsplit_once(" at Line: ") {
-        Some((what, place)) => format!("line {}: {}", place.replace(", Column:", ", column"), reworded(what)),
-        None => reworded(message),
     })
 }

@@ -5,7 +5,7 @@
 //! it is true, and as when it is false. Users' text gets in only as escaped terms.
 
 use super::Catalogue;
-use super::check::{Checker, Declared};
+use super::check::{Declared, declarations};
 use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
 use crate::graph::record_terms;
 use crate::model::{Aspect, Event};
@@ -26,8 +26,9 @@ const NULL: &str = "?null";
 impl Filter {
     pub fn to_sparql(&self, catalogue: &dyn Catalogue) -> String {
         let steps = &self.paths.steps;
-        let mut declared = Checker::new(&self.paths, catalogue)
-            .map_or_else(|_| vec![Declared::Nothing; steps.len()], |checker| checker.declared);
+        // A stored filter may no longer fit its schema. Without types it means the same, in a longer form.
+        let mut declared = declarations(&self.paths, catalogue)
+            .map_or_else(|_| vec![Declared::Nothing; steps.len()], |(declared, _)| declared);
         // An uncertain value is an object, where the schema has a number.
         let vocabulary = self.paths.vocabulary.as_ref().and_then(|id| catalogue.vocabulary(id));
         for step in (0..steps.len())

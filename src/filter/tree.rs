@@ -28,6 +28,7 @@ pub(super) enum Body {
     Values(Leaves, Value),
 }
 
+/// Where a path starts. The parties are in the order of a situation's `parties`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Root {
     Publisher,
@@ -77,6 +78,14 @@ pub(super) struct Step {
     pub is_quoted: bool,
 }
 
+impl Step {
+    /// If it leads from a party to its properties of a vocabulary, that vocabulary's id.
+    pub fn property_vocabulary(&self) -> Option<&str> {
+        self.name.strip_prefix(PROPERTIES).filter(|_| self.root != Root::Event && self.parent.is_none())
+    }
+}
+
+/// No id starts with it, so a vocabulary cannot be taken for one of the [`OWN_FIELDS`].
 pub(super) const PROPERTIES: char = '#';
 pub(super) const OWN_FIELDS: [&str; 3] = ["id", "name", "location"];
 
@@ -149,8 +158,7 @@ impl Paths {
 
     /// The property vocabularies that it reads.
     pub fn property_vocabularies(&self) -> impl Iterator<Item = Id> {
-        let first = self.steps.iter().filter(|step| step.root != Root::Event && step.parent.is_none());
-        first.filter_map(|step| step.name.strip_prefix(PROPERTIES)?.parse().ok())
+        self.steps.iter().filter_map(|step| step.property_vocabulary()?.parse().ok())
     }
 
     /// The class of its records, and the properties that stand for the fields that it reads.

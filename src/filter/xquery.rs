@@ -5,14 +5,14 @@ use std::sync::LazyLock;
 use regex::Regex;
 use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
-use super::syntax::{Parts, Tokens, at};
+use super::syntax::Parts;
+use super::tokens::{Tokens, XQUERY_QUOTE, at};
 use super::tree::Root;
 use crate::model::{Error, Result, excerpt};
 
-/// Quotes the names of the functions that only XQuery has. SQL's text cannot hold it.
-pub(super) const OWN_FUNCTION: char = '`';
 const FORM: &str =
     "a filter in XQuery is one `for $x in doc(\"VOCABULARY\")`, a `where`, and a `return` of $x or its fields";
+/// XQuery's keywords that a bracket may follow, and that are no functions.
 const BEYOND: [&str; 14] = [
     "for",
     "let",
@@ -190,7 +190,7 @@ fn expression(mut rest: &[Lexeme<'_>], variable: &str) -> Result<Tokens> {
                 Token::Number(text.to_owned(), false)
             }
             text if opens && lexeme.is_name() && !BEYOND.contains(&text) => {
-                Token::make_word(&function(lexeme.local_name()), Some(OWN_FUNCTION))
+                Token::make_word(&function(lexeme.local_name()), Some(XQUERY_QUOTE))
             }
             _ => Token::SingleQuotedString(lexeme.string().ok_or_else(|| lexeme.beyond())?),
         };

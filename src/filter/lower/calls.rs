@@ -1,13 +1,48 @@
 //! A call of a function by its name, as a value of the tree.
 
-use sqlparser::ast::Expr;
+use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
 
-use super::lower::{Lowering, TAXONOMY, read};
-use super::tree::Value;
+use super::Lowering;
+use super::constants::read;
+use crate::filter::tokens::XQUERY_QUOTE;
+use crate::filter::tree::{Value, show};
 use crate::model::{Aspect, Error, Result, excerpt, suggestion};
 use crate::scalar::{Function, Scalar, Type, Uncertain};
 
+const TAXONOMY: [&str; 3] = ["is_a", "is_direct", "is_above"];
+/// These are no [`Function`], and are written in terms of others.
 const SPELT_OUT: [&str; 5] = ["now", "coalesce", "product", "weighted", "triangle"];
+
+pub(super) struct Call<'a> {
+    /// In lower case.
+    pub name: String,
+    /// It comes from XQuery, which has some functions that SQL cannot spell.
+    pub is_xquery: bool,
+    pub arguments: Vec<&'a Expr>,
+}
+
+impl<'a> Call<'a> {
+    pub fn of(expression: &'a Expr) -> Option<Self> {
+        let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expression else {
+            return None;
+        };
+        let [name] = &name.0[..] else { return None };
+        let arguments = list.args.iter().map(|argument| match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
+            _ => None,
+        });
+        let name = name.as_ident()?;
+        Some(Self {
+            name: name.value.to_lowercase(),
+            is_xquery: name.quote_style == Some(XQUERY_QUOTE),
+            arguments: arguments.collect::<Option<_>>()?,
+        })
+    }
+
+    pub fn is_of_taxonomy(&self) -> bool {
+        TAXONOMY.contains(&self.name.as_str())
+    }
+}
 
 /// A call whose arguments are all constant is made once, here.
 pub(super) fn called(function: Function, arguments: Vec<Value>) -> Value {
@@ -45,8 +80,7 @@ fn folded(function: Function, mut values: Vec<Value>) -> Value {
 }
 
 impl Lowering<'_> {
-    /// With `is_own`, only XQuery can spell the name.
-    pub(super) fn call(&mut self, name: &str, is_own: bool, written: Vec<&Expr>) -> Result<Value> {
+    pub(super) fn call(&mut self, name: &str, is_xquery: bool, written: Vec<&Expr>) -> Result<Value> {
         match (name, &written[..]) {
             ("weighted", _) => return self.weighted(&written),
             ("triangle", &[a, b, c]) => return self.call("trapezoid", false, vec![a, b, b, c]),
@@ -55,7 +89,10 @@ impl Lowering<'_> {
         let mut arguments = self.values(written)?;
         let name = match (name, &mut arguments[..]) {
             ("now", []) => return Ok(self.now()),
-            (_, []) if let Ok(aspect) = name.parse::<Aspect>() => return Ok(self.quality(aspect)),
+            (_, []) if let Ok(aspect) = name.parse::<Aspect>() => {
+                self.uses_quality = true;
+                return Ok(Value::Quality(aspect));
+            }
             ("coalesce", [_, ..]) => return Ok(Value::Coalesce(arguments.into())),
             ("least" | "min", [_, _, ..]) => return Ok(folded(Function::Least, arguments)),
             ("greatest" | "max", [_, _, ..]) => return Ok(folded(Function::Greatest, arguments)),
@@ -64,9 +101,9 @@ impl Lowering<'_> {
                 self.bind(value, term)?;
                 name
             }
-            ("true" | "false", []) if is_own => return Ok(Value::Constant(Scalar::Boolean(name == "true"))),
-            ("date" | "datetime", [Value::Constant(text)]) if is_own => return read(&text.to_string(), Type::Time),
-            ("daytimeduration" | "yearmonthduration", [Value::Constant(text)]) if is_own => {
+            ("true" | "false", []) if is_xquery => return Ok(Value::Constant(Scalar::Boolean(name == "true"))),
+            ("date" | "datetime", [Value::Constant(text)]) if is_xquery => return read(&text.to_string(), Type::Time),
+            ("daytimeduration" | "yearmonthduration", [Value::Constant(text)]) if is_xquery => {
                 return read(&text.to_string(), Type::Duration);
             }
             ("substring", _) => "substr",
@@ -101,15 +138,18 @@ impl Lowering<'_> {
         Ok(called(Function::Divide, vec![folded(Function::Add, weighed), folded(Function::Add, weights)]))
     }
 
-    /// Puts a term's shape in the place of its name, once that is known.
+    /// Notes that a field's term is named, and puts its shape in the place of its name once that is bound.
     fn bind(&mut self, value: &Value, term: &mut Value) -> Result<()> {
         let (Value::Field(step), Value::Constant(name)) = (value, &*term) else {
             return Err(Error::invalid(
                 "a term's name is one of a field's; for what is computed, give a shape, as trapezoid(a, b, c, d)",
             ));
         };
-        let shape = self.term(*step, name.to_string());
-        shape.into_iter().for_each(|shape| *term = Value::Constant(Uncertain::Trapezoid(shape).into()));
+        let (path, name) = (show(&self.steps, *step), name.to_string());
+        if let Some(bound) = self.scope.terms.iter().find(|bound| bound.path == path && bound.name == name) {
+            *term = Value::Constant(Uncertain::Trapezoid(bound.shape).into());
+        }
+        self.terms.push((*step, name.into()));
         Ok(())
     }
 }

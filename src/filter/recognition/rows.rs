@@ -8,15 +8,17 @@ use indexmap::IndexMap;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::lower::Lowering;
-use super::syntax::{Tokens, at, free_the_names, is_word, parsed};
-use super::{Computed, Scope};
+use crate::filter::tokens::{Call, Tokens, at, is_word, items, prepared, slot};
+use crate::filter::{Computed, Scope};
 use crate::model::{Error, Result, excerpt};
+use crate::scalar::Type;
 
 /// How far PREV, FIRST and LAST may count.
 const MOST_OFFSET: usize = 100;
 const MOST_COLUMNS: usize = 256;
-/// The slots of a column.
+/// The set of all variables, which is what a field without one is of.
+pub(super) const ANY_VARIABLE: u64 = u64::MAX;
+/// The slots that a column reads: the time of the event, and the id of its source.
 const TIME: usize = 0;
 const SOURCE: usize = 1;
 
@@ -46,49 +48,32 @@ pub struct Reference {
     pub back: usize,
 }
 
+impl Reference {
+    /// The type of its value, by those of the columns.
+    pub(super) fn kind(self, columns: &[Type]) -> Result<Type> {
+        match (self.reading, self.column.map_or(Type::Any, |column| columns[column])) {
+            (Reading::Count, _) | (Reading::Sum | Reading::Average, Type::Number | Type::Any) => Ok(Type::Number),
+            (Reading::Sum | Reading::Average, kind) => {
+                Err(Error::invalid(format!("SUM and AVG need numbers, and not {kind}")))
+            }
+            (Reading::Classifier, _) => Ok(Type::Text),
+            (_, kind) => Ok(kind),
+        }
+    }
+}
+
 /// An expression, and for each of its slots the index of a reference.
 pub struct Over<T> {
     pub expression: T,
     pub slots: Vec<usize>,
 }
 
-/// No text is tokenised to this.
-fn slot(number: usize, place: &TokenWithSpan) -> TokenWithSpan {
-    TokenWithSpan::new(Token::Placeholder(format!("‹{number}›")), place.span)
-}
-
-pub(super) fn slot_of(placeholder: &str) -> Option<usize> {
-    placeholder.strip_prefix('‹')?.strip_suffix('›')?.parse().ok()
-}
-
-/// The parts between the commas that are outside all brackets.
-pub(super) fn items(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
-    let mut depth = 0;
-    let is_comma = |token: &TokenWithSpan| {
-        depth += nesting(token);
-        depth == 0 && token.token == Token::Comma
-    };
-    tokens.split(is_comma).collect()
-}
-
-pub(super) fn nesting(token: &TokenWithSpan) -> i32 {
-    i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen)
-}
-
-/// If the tokens start with a call: its name in lower case, and what stands between its brackets.
-pub(super) fn call(tokens: &[TokenWithSpan]) -> Option<(String, &[TokenWithSpan])> {
-    let [TokenWithSpan { token: Token::Word(name), .. }, open, rest @ ..] = tokens else { return None };
-    let mut depth = (open.token == Token::LParen && name.quote_style.is_none()).then_some(1)?;
-    let end = rest.iter().position(|token| {
-        depth += nesting(token);
-        depth == 0
-    })?;
-    Some((name.value.to_lowercase(), &rest[..end]))
-}
-
 /// How many tokens the path of a field has, if they start with one.
 fn path_length(tokens: &[TokenWithSpan]) -> Option<usize> {
-    let is_name = |index: usize| matches!(tokens.get(index), Some(TokenWithSpan { token: Token::Word(word), .. }) if word.keyword == Keyword::NoKeyword);
+    let is_name = |index: usize| match tokens.get(index).map(|token| &token.token) {
+        Some(Token::Word(word)) => word.keyword == Keyword::NoKeyword,
+        _ => false,
+    };
     let is = |index: usize, sign: Token| tokens.get(index).is_some_and(|token| token.token == sign);
     let mut length = (is_name(0) && !is(1, Token::LParen) && !is_word(&tokens[0], "current_timestamp")).then_some(1)?;
     while is(length, Token::Period) && is_name(length + 1) {
@@ -120,9 +105,15 @@ pub(super) struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    pub fn named(&self, token: &TokenWithSpan) -> Option<u64> {
+    /// Among the names.
+    pub fn position(&self, token: &TokenWithSpan) -> Option<usize> {
         let Token::Word(word) = &token.token else { return None };
-        self.names.iter().find(|(name, _)| name.eq_ignore_ascii_case(&word.value)).map(|(_, variables)| *variables)
+        self.names.iter().position(|(name, _)| name.eq_ignore_ascii_case(&word.value))
+    }
+
+    /// The variables that a name stands for.
+    pub fn named(&self, token: &TokenWithSpan) -> Option<u64> {
+        self.position(token).map(|index| self.names[index].1)
     }
 
     pub fn require(&self, token: &TokenWithSpan) -> Result<u64> {
@@ -137,25 +128,10 @@ impl Rows<'_> {
         defined: u64,
         references: &mut Vec<Reference>,
     ) -> Result<Over<Tokens>> {
-        let (mut freed, mut over) = (tokens.to_vec(), Over { expression: Tokens::new(), slots: Vec::new() });
-        free_the_names(&mut freed);
-        let mut index = 0;
+        let freed = prepared(tokens.to_vec(), self.scope.limits)?;
+        let (mut over, mut index) = (Over { expression: Tokens::new(), slots: Vec::new() }, 0);
         while let Some(token) = freed.get(index) {
-            let (rest, called) = (&freed[index..], call(&freed[index..]));
-            let found = match called.as_ref().map(|(name, inner)| (name.as_str(), *inner)) {
-                Some((name @ ("next" | "match_number"), _)) => {
-                    let why = "is not supported, as a match is sent as soon as it is complete";
-                    return Err(at(token, &format!("{} {why}", name.to_uppercase())));
-                }
-                Some(("event_time", inner)) => Some((self.of_last(&rest[..inner.len() + 3])?, inner.len() + 3)),
-                Some((name, inner)) if reading_of(name).is_some() => {
-                    Some((self.reference(name, token, inner)?, inner.len() + 3))
-                }
-                _ => {
-                    path_length(rest).map(|length| self.of_last(&rest[..length]).map(|it| (it, length))).transpose()?
-                }
-            };
-            let Some((mut reference, length)) = found else {
+            let Some((mut reference, length)) = self.leading_reference(&freed[index..])? else {
                 over.expression.push(tokens[index].clone());
                 index += 1;
                 continue;
@@ -172,20 +148,36 @@ impl Rows<'_> {
         Ok(over)
     }
 
+    /// The reference that the tokens start with, and how many of them it takes.
+    fn leading_reference(&mut self, tokens: &[TokenWithSpan]) -> Result<Option<(Reference, usize)>> {
+        let length = match Call::leading(tokens) {
+            Some(call) if ["next", "match_number"].contains(&call.name.as_str()) => {
+                let why = "is not supported, as a match is sent as soon as it is complete";
+                return Err(at(&tokens[0], &format!("{} {why}", call.name.to_uppercase())));
+            }
+            Some(call) if let Some(reading) = reading_of(&call.name) => {
+                return Ok(Some((self.reference(reading, &call, &tokens[0])?, call.length())));
+            }
+            Some(call) if call.name == "event_time" => Some(call.length()),
+            _ => path_length(tokens),
+        };
+        length.map(|length| Ok((self.of_last(&tokens[..length])?, length))).transpose()
+    }
+
     fn of_last(&mut self, tokens: &[TokenWithSpan]) -> Result<Reference> {
         let (variables, column) = self.column(tokens)?;
         Ok(Reference { reading: Reading::Last(0), variables, column: Some(column), back: 0 })
     }
 
-    fn reference(&mut self, name: &str, place: &TokenWithSpan, inner: &[TokenWithSpan]) -> Result<Reference> {
-        let (reading, shown) = (reading_of(name).unwrap_or(Reading::Current), name.to_uppercase());
+    fn reference(&mut self, reading: Reading, call: &Call<'_>, place: &TokenWithSpan) -> Result<Reference> {
+        let (name, shown) = (call.name.as_str(), call.name.to_uppercase());
         let of_rows = |variables| Ok(Reference { reading, variables, column: None, back: 0 });
-        let (argument, offset) = match (reading, &items(inner)[..]) {
+        let (argument, offset) = match (reading, &items(call.inner)[..]) {
             (_, [[first, next, ..]]) if is_word(first, "distinct") && next.token != Token::Period => {
                 return Err(at(first, "DISTINCT is not supported in a pattern"));
             }
-            (Reading::Classifier, [[]]) => return of_rows(u64::MAX),
-            (Reading::Count, [[star]]) if star.token == Token::Mul => return of_rows(u64::MAX),
+            (Reading::Classifier, [[]]) => return of_rows(ANY_VARIABLE),
+            (Reading::Count, [[star]]) if star.token == Token::Mul => return of_rows(ANY_VARIABLE),
             (Reading::Count, [[variable, _, star]]) if star.token == Token::Mul => {
                 return of_rows(self.require(variable)?);
             }
@@ -205,10 +197,9 @@ impl Rows<'_> {
             }
             _ => return Err(at(place, &format!("{shown} takes one expression"))),
         };
-        let picked = match call(argument).filter(|(_, inner)| name == "prev" && inner.len() + 3 == argument.len()) {
-            Some((inner_name, inner)) if ["first", "last"].contains(&inner_name.as_str()) => {
-                self.reference(&inner_name, place, inner)?
-            }
+        let picked = match Call::whole(argument).filter(|_| name == "prev") {
+            Some(inner) if inner.name == "first" => self.reference(Reading::First(0), &inner, place)?,
+            Some(inner) if inner.name == "last" => self.reference(Reading::Last(0), &inner, place)?,
             _ => self.of_last(argument)?,
         };
         Ok(match (name, offset) {
@@ -221,16 +212,16 @@ impl Rows<'_> {
 
     /// An expression over one row: the variables that it is of, and its column.
     pub fn column(&mut self, tokens: &[TokenWithSpan]) -> Result<(u64, usize)> {
-        let (mut freed, mut plain, mut of, mut index) = (tokens.to_vec(), Tokens::new(), None, 0);
-        free_the_names(&mut freed);
+        let freed = prepared(tokens.to_vec(), self.scope.limits)?;
+        let (mut plain, mut of, mut index) = (Tokens::new(), None, 0);
         while let Some(token) = freed.get(index) {
             let rest = &freed[index..];
-            let (variables, length) = match (call(rest), path_length(rest)) {
-                (Some((name, inner @ ([] | [_]))), _) if name == "event_time" => {
+            let (variables, length) = match (Call::leading(rest), path_length(rest)) {
+                (Some(call), _) if call.name == "event_time" && call.inner.len() <= 1 => {
                     plain.push(slot(TIME, token));
-                    (inner.first().map_or(Ok(u64::MAX), |variable| self.require(variable))?, inner.len() + 3)
+                    (call.inner.first().map_or(Ok(ANY_VARIABLE), |variable| self.require(variable))?, call.length())
                 }
-                (Some((name, _)), _) if reading_of(&name).is_some() => {
+                (Some(Call { name, .. }), _) if reading_of(&name).is_some() => {
                     return Err(at(token, &format!("{} reads rows, and so cannot stand here", name.to_uppercase())));
                 }
                 (_, Some(length)) => {
@@ -241,7 +232,7 @@ impl Rows<'_> {
                         }
                         path => plain.extend_from_slice(path),
                     }
-                    (variables.unwrap_or(u64::MAX), length)
+                    (variables.unwrap_or(ANY_VARIABLE), length)
                 }
                 _ => {
                     plain.push(tokens[index].clone());
@@ -257,10 +248,10 @@ impl Rows<'_> {
         let text = plain.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
         let known = self.columns.get_index_of(&text);
         let column = known.map_or_else(|| self.add(text, plain), Ok)?;
-        Ok((of.unwrap_or(u64::MAX), column))
+        Ok((of.unwrap_or(ANY_VARIABLE), column))
     }
 
-    /// The variables that a path starts with, if it does.
+    /// The variables that a path starts with, if it does. One capital letter before a dot must be a variable.
     fn qualifier(&self, path: &[TokenWithSpan]) -> Result<Option<u64>> {
         let is_a_letter = matches!(path[0].to_string().as_bytes(), [b'A'..=b'Z']);
         match path {
@@ -271,7 +262,7 @@ impl Rows<'_> {
     }
 
     fn add(&mut self, text: String, tokens: Tokens) -> Result<usize> {
-        let column = parsed(tokens, self.scope, false, |expression, _| Lowering::computed(expression, self.scope))?;
+        let column = Computed::of_tokens(tokens, self.scope)?;
         if column.paths.mentions_a_party() {
             return Err(Error::invalid(
                 "of the parties, a pattern reads only `source.id`; ask the rest in `filter` or `constraint`",

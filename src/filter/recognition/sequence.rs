@@ -2,16 +2,16 @@
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::Absence;
-use super::syntax::at;
-use crate::model::{Error, Result};
+use crate::filter::tokens::at;
+use crate::model::{Error, Result, excerpt};
 
-/// A set of them is one word.
+/// A set of them is the bits of a `u64`.
 const MOST_VARIABLES: usize = 64;
 const MOST_NESTING: usize = 32;
 
 #[derive(Debug, Clone)]
 pub enum Sequence {
+    /// One row, which is taken for the variable with this index.
     Row(u8),
     All(Vec<Sequence>),
     /// The first is preferred.
@@ -24,6 +24,13 @@ pub enum Sequence {
     },
 }
 
+/// What must not come after the last row, for as long as `within` lasts.
+#[derive(Debug, Clone, Copy)]
+pub enum Absence {
+    OfAny,
+    Of(u8),
+}
+
 enum Piece {
     Name(String),
     Number(usize),
@@ -31,7 +38,7 @@ enum Piece {
 }
 
 struct Parser<'a> {
-    /// The next is the last.
+    /// In reverse, so that the next one can be popped.
     pieces: Vec<(Piece, &'a TokenWithSpan)>,
     variables: &'a mut Vec<String>,
 }
@@ -68,9 +75,7 @@ pub(super) fn parse(tokens: &[TokenWithSpan], variables: &mut Vec<String>) -> Re
 impl Parser<'_> {
     fn refuse(&self, problem: &str) -> Error {
         match self.pieces.last() {
-            Some((_, token)) => {
-                at(token, &format!("{problem}, and here is `{}`", crate::model::excerpt(&token.to_string(), 40)))
-            }
+            Some((_, token)) => at(token, &format!("{problem}, and here is `{}`", excerpt(&token.to_string(), 40))),
             None => Error::invalid(format!("{problem}, but it ends")),
         }
     }

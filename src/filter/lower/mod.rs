@@ -1,27 +1,23 @@
 //! From SQL's syntax tree to ours. What a filter has no meaning for is refused here.
 
-use sqlparser::ast::{
-    self, BinaryOperator as Binary, CaseWhen, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, InTarget,
-    UnaryOperator as Unary,
-};
+mod calls;
+mod constants;
+mod fields;
 
+use sqlparser::ast::{BinaryOperator as Binary, CaseWhen, Expr, InTarget, UnaryOperator as Unary};
+
+use self::calls::{Call, called};
+use self::constants::constant;
 use super::Scope;
-use super::calls::called;
-use super::tree::{
-    Body, Computed, Condition, Filter, Leaves, OWN_FIELDS, PROPERTIES, Paths, Predicate, Root, Step, StepId, Value,
-    show,
-};
-use super::xquery::OWN_FUNCTION;
+use super::tree::{Body, Computed, Condition, Filter, Leaves, Paths, Predicate, Step, StepId, Value};
 use crate::graph::record_terms;
-use crate::model::{Aspect, Error, Result, Trapezoid, excerpt, suggestion};
-use crate::scalar::{Function, Scalar, Type, interval};
+use crate::model::{Error, Result, excerpt, suggestion};
+use crate::scalar::{Function, Scalar};
 
-/// Evaluation recurses once for each.
-const MOST_STEPS: usize = 256;
 const MOST_DEPTH: usize = 300;
 /// A simple CASE has its operand once in each branch, so nesting them multiplies.
 const MOST_NODES: usize = 100_000;
-pub(super) const TAXONOMY: [&str; 3] = ["is_a", "is_direct", "is_above"];
+/// What EXTRACT takes from a time.
 const PARTS: [&str; 12] =
     ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "DOW", "ISODOW", "HOUR", "MINUTE", "SECOND", "EPOCH"];
 
@@ -58,20 +54,6 @@ fn unsupported(expression: &Expr) -> Error {
     Error::invalid(format!("`{}` is SQL that filters do not have", excerpt(&expression.to_string(), 80)))
 }
 
-/// A call's name in lower case, whether only XQuery can spell it, and its arguments.
-fn call(expression: &Expr) -> Option<(String, bool, Vec<&Expr>)> {
-    let Expr::Function(ast::Function { name, args: FunctionArguments::List(list), .. }) = expression else {
-        return None;
-    };
-    let [name] = &name.0[..] else { return None };
-    let arguments = list.args.iter().map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)) => Some(argument),
-        _ => None,
-    });
-    let name = name.as_ident()?;
-    Some((name.value.to_lowercase(), name.quote_style == Some(OWN_FUNCTION), arguments.collect::<Option<_>>()?))
-}
-
 fn is_condition(expression: &Expr) -> bool {
     match expression {
         Expr::Nested(inner) => is_condition(inner),
@@ -84,7 +66,7 @@ fn is_condition(expression: &Expr) -> bool {
         | Expr::IsFalse(_)
         | Expr::IsNotFalse(_) => true,
         Expr::Between { .. } | Expr::In { .. } | Expr::Like { .. } | Expr::ILike { .. } => true,
-        _ => call(expression).is_some_and(|(name, ..)| TAXONOMY.contains(&name.as_str())),
+        _ => Call::of(expression).is_some_and(|call| call.is_of_taxonomy()),
     }
 }
 
@@ -145,6 +127,7 @@ impl<'a> Lowering<'a> {
         lowered
     }
 
+    /// With the steps that `lower` reads, which an enclosing comparison does not get.
     fn with_leaves<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<(Leaves, T)> {
         let outer = std::mem::take(&mut self.leaves);
         let lowered = lower(self)?;
@@ -159,6 +142,7 @@ impl<'a> Lowering<'a> {
         self.deeper(|this| match expression {
             Expr::Nested(inner) => this.condition(inner),
             Expr::BinaryOp { op: chained @ (Binary::And | Binary::Or), .. } => {
+                // A chain leans to the left. It is walked in a loop, so that its length is no depth.
                 let (mut first, mut rest) = (expression, Vec::new());
                 while let Expr::BinaryOp { left, op, right } = first
                     && op == chained
@@ -189,15 +173,14 @@ impl<'a> Lowering<'a> {
             | Expr::In { negated: not, .. }
             | Expr::Like { negated: not, .. }
             | Expr::ILike { negated: not, .. } => Ok(negated(this.test(|this| this.predicate(expression))?, *not)),
-            _ => match call(expression)
+            _ => match Call::of(expression)
                 .as_ref()
-                .map(|(name, is_own, arguments)| (name.as_str(), *is_own, &arguments[..]))
+                .filter(|call| call.is_xquery)
+                .map(|call| (call.name.as_str(), &call.arguments[..]))
             {
                 // What XQuery does not find is false, and not unknown.
-                Some(("not", true, [inner])) => Ok(negated(Condition::Surely(this.condition(inner)?.into()), true)),
-                Some((name @ ("exists" | "empty"), true, [inner])) => {
-                    Ok(negated(this.present(inner)?, name == "empty"))
-                }
+                Some(("not", [inner])) => Ok(negated(Condition::Surely(this.condition(inner)?.into()), true)),
+                Some((name @ ("exists" | "empty"), [inner])) => Ok(negated(this.present(inner)?, name == "empty")),
                 _ => this.test(|this| this.predicate(expression)),
             },
         })
@@ -234,8 +217,8 @@ impl<'a> Lowering<'a> {
                 Predicate::Holds(called(Function::Like, arguments))
             }
             Expr::In { .. } | Expr::Like { .. } | Expr::ILike { .. } => return Err(unsupported(expression)),
-            _ => match call(expression).filter(|(name, ..)| TAXONOMY.contains(&name.as_str())) {
-                Some((name, _, arguments)) => {
+            _ => match Call::of(expression).filter(Call::is_of_taxonomy) {
+                Some(Call { name, arguments, .. }) => {
                     let [a, b] = self
                         .values(arguments)?
                         .try_into()
@@ -249,7 +232,7 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    pub fn values<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Value>> {
+    fn values<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Value>> {
         expressions.into_iter().map(|expression| self.value(expression)).collect()
     }
 
@@ -293,14 +276,14 @@ impl<'a> Lowering<'a> {
             Expr::Case { operand, conditions, else_result, .. } => {
                 this.case(operand.as_deref(), conditions, else_result.as_deref())
             }
-            _ => match call(expression) {
-                Some((name, is_own, arguments)) => this.call(&name, is_own, arguments),
+            _ => match Call::of(expression) {
+                Some(Call { name, is_xquery, arguments }) => this.call(&name, is_xquery, arguments),
                 None => constant(expression),
             },
         })
     }
 
-    pub fn now(&mut self) -> Value {
+    fn now(&mut self) -> Value {
         self.uses_now = true;
         Value::Now
     }
@@ -319,94 +302,4 @@ impl<'a> Lowering<'a> {
         lowered.push((Condition::always(), otherwise.map_or(Ok(Value::Null), |value| self.value(value))?));
         Ok(Value::Case(lowered.into()))
     }
-
-    pub fn quality(&mut self, aspect: Aspect) -> Value {
-        self.uses_quality = true;
-        Value::Quality(aspect)
-    }
-
-    /// Notes that a field's term is named, and gives its shape if that is bound.
-    pub fn term(&mut self, step: StepId, name: String) -> Option<Trapezoid> {
-        let path = show(&self.steps, step);
-        let shape = self.scope.terms.iter().find(|term| term.path == path && term.name == name).map(|term| term.shape);
-        self.terms.push((step, name.into()));
-        shape
-    }
-
-    fn field(&mut self, names: &[Ident]) -> Result<Value> {
-        let named_root = Root::NAMES
-            .iter()
-            .find(|(name, _)| names.len() > 1 && names[0].quote_style.is_none() && names[0].value == *name);
-        let (root, names) = named_root.map_or((Root::Event, names), |(_, root)| (*root, &names[1..]));
-        let mut path: Vec<_> = names.iter().map(|name| (name.value.clone(), name.quote_style.is_some())).collect();
-        if root != Root::Event && !OWN_FIELDS.contains(&path[0].0.as_str()) {
-            match self.scope.names.get(&path[0].0) {
-                Some(vocabulary) => path.insert(0, (format!("{PROPERTIES}{vocabulary}"), false)),
-                None => path[0].0.insert(0, PROPERTIES),
-            }
-        }
-        let mut parent = None;
-        for (name, is_quoted) in path {
-            let known =
-                self.steps.iter().position(|step| (step.root, step.parent) == (root, parent) && *step.name == name);
-            if known.is_none() && self.steps.len() == MOST_STEPS {
-                return Err(Error::over_limit(format!("it names more than {MOST_STEPS} fields")));
-            }
-            parent.into_iter().for_each(|parent: StepId| self.steps[parent].is_shared = true);
-            let step = known.unwrap_or(self.steps.len());
-            let predicate = || (root == Root::Event).then(|| record_terms::field(self.scope.vocabulary, &name));
-            let new = known.is_none().then(|| Step {
-                root,
-                parent,
-                predicate: predicate(),
-                name: name.as_str().into(),
-                is_shared: false,
-                is_quoted,
-            });
-            self.steps.extend(new);
-            parent = Some(step);
-        }
-        self.leaves.extend(parent.filter(|step| !self.leaves.contains(step)));
-        Ok(parent.map_or(Value::Null, Value::Field))
-    }
-}
-
-pub(super) fn read(text: &str, kind: Type) -> Result<Value> {
-    let value = Scalar::text(text).to(kind).map(std::borrow::Cow::into_owned);
-    value.map(Value::Constant).ok_or_else(|| Error::invalid(format!("'{}' is not {kind}", excerpt(text, 60))))
-}
-
-fn constant(expression: &Expr) -> Result<Value> {
-    let text_of = |expression: &Expr| match expression {
-        Expr::Value(ast::ValueWithSpan {
-            value: ast::Value::SingleQuotedString(text) | ast::Value::Number(text, _),
-            ..
-        }) => Some(text.clone()),
-        _ => None,
-    };
-    Ok(Value::Constant(match expression {
-        Expr::Value(value) => match &value.value {
-            ast::Value::Null => return Ok(Value::Null),
-            ast::Value::Placeholder(text) if let Some(slot) = super::rows::slot_of(text) => {
-                return Ok(Value::Slot(slot));
-            }
-            ast::Value::Boolean(value) => Scalar::Boolean(*value),
-            ast::Value::SingleQuotedString(text) => Scalar::text(text.as_str()),
-            ast::Value::Number(text, false) => return read(text, Type::Number),
-            _ => return Err(unsupported(expression)),
-        },
-        Expr::TypedString(typed) => {
-            return read(&typed.value.value.clone().into_string().unwrap_or_default(), Type::Time);
-        }
-        Expr::Interval(ast::Interval { value, leading_field, last_field: None, .. }) => {
-            let unit = leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-            text_of(value).and_then(|text| interval(&format!("{text} {unit}"))).map(Scalar::from).ok_or_else(|| {
-                Error::invalid(format!(
-                    "`{}` is not an interval such as INTERVAL '5' MINUTE or INTERVAL '1 day 2 hours'",
-                    excerpt(&expression.to_string(), 80)
-                ))
-            })?
-        }
-        _ => return Err(unsupported(expression)),
-    }))
 }

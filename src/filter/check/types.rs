@@ -1,127 +1,15 @@
-//! Holds a filter's names and types against the vocabularies.
+//! The types of a filter's values, and whether they fit what is done with them.
 
-use super::tree::{
-    Body, Computed, Condition, Filter, OWN_FIELDS, PROPERTIES, Paths, Predicate, Root, Step, StepId, Value,
-};
-use crate::graph::{Hashed, record_terms};
-use crate::model::{Error, Id, Names, Result, VocabularyKind, excerpt, listing, nearest, suggestion};
-use crate::reasoning::Knowledge;
+use super::{Catalogue, Declared, declarations};
+use crate::filter::tree::{Body, Computed, Condition, Filter, Paths, Predicate, Value};
+use crate::model::{Error, Result, excerpt};
 use crate::scalar::{Function, Place, Scalar, Type, Uncertain};
-use crate::vocabulary::{Content, Field, Openness, Outline, Shape, Vocabulary};
 
-/// The registry, as far as a filter's names depend on it.
-pub trait Catalogue {
-    fn vocabulary(&self, id: &Id) -> Option<&Vocabulary>;
-    fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary>;
-    fn knowledge(&self) -> &Knowledge;
-
-    /// The vocabulary of all the events that a filter without one of its own will see.
-    fn assumed(&self) -> Option<&Id> {
-        None
-    }
-}
-
-/// A catalogue with a vocabulary to assume.
-pub struct Assuming<'a>(pub &'a dyn Catalogue, pub Option<&'a Id>);
-
-impl Catalogue for Assuming<'_> {
-    fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
-        self.0.vocabulary(id)
-    }
-
-    fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary> {
-        self.0.vocabularies(kind)
-    }
-
-    fn knowledge(&self) -> &Knowledge {
-        self.0.knowledge()
-    }
-
-    fn assumed(&self) -> Option<&Id> {
-        self.1
-    }
-}
-
-/// Finds the vocabulary of each property that the paths name without one. They must be parsed with no names.
-///
-/// The result is stored, so that a later vocabulary with a field of the same name changes no constraint.
-pub fn bind_names<'a>(
-    all: impl Iterator<Item = &'a Paths>,
-    earlier: &Names,
-    catalogue: &dyn Catalogue,
-) -> Result<Names> {
-    let (vocabularies, mut names) = (catalogue.vocabularies(VocabularyKind::Property), Names::new());
-    for (paths, id, step) in
-        all.flat_map(|paths| paths.steps.iter().enumerate().map(move |(id, step)| (paths, id, step)))
-    {
-        let Some(name) =
-            step.name.strip_prefix(PROPERTIES).filter(|_| step.root != Root::Event && step.parent.is_none())
-        else {
-            continue;
-        };
-        let having = vocabularies.iter().filter(|vocabulary| vocabulary.outline.root().fields.contains_key(name));
-        let having: Vec<_> = having.map(|vocabulary| &vocabulary.id).collect();
-        let vocabulary = match (earlier.get(name).filter(|earlier| having.contains(earlier)), &having[..]) {
-            (Some(earlier), _) => earlier,
-            _ if step.is_shared && vocabularies.iter().any(|vocabulary| vocabulary.id.as_str() == name) => continue,
-            (_, [only]) => only,
-            (_, []) => {
-                let known = vocabularies.iter().flat_map(|vocabulary| vocabulary.outline.root().names());
-                let known = OWN_FIELDS
-                    .into_iter()
-                    .chain(known)
-                    .chain(vocabularies.iter().map(|vocabulary| vocabulary.id.as_str()).filter(|_| step.is_shared));
-                return Err(Error::invalid(format!(
-                    "no property vocabulary has `{}`; {}",
-                    paths.show(id),
-                    suggestion(name, known)
-                )));
-            }
-            (_, [first, ..]) => {
-                let (shown, all) = (paths.show(id), listing(&having));
-                return Err(Error::invalid(format!(
-                    "`{shown}` could be of {all}; say which, as in `{}`",
-                    shown.replacen('.', &format!(".{first}."), 1)
-                )));
-            }
-        };
-        names.insert(name.to_owned(), vocabulary.clone());
-    }
-    Ok(names)
-}
-
-/// What the schema says of a step.
-#[derive(Clone, Copy)]
-pub(super) enum Declared<'a> {
-    Nothing,
-    Record(&'a Outline),
-    Field(&'a Outline, &'a Field),
-    Own(Type),
-}
-
-impl<'a> Declared<'a> {
-    /// `None` for an object that is no value.
-    pub fn kind(self) -> Option<Type> {
-        match self {
-            Self::Nothing => Some(Type::Any),
-            Self::Record(_) => None,
-            Self::Field(outline, field) => outline.type_of(field),
-            Self::Own(kind) => Some(kind),
-        }
-    }
-
-    /// Whether its values are literals that SPARQL's own operators compare as filters do.
-    pub fn is_plain(self) -> bool {
-        let is_number =
-            |field: &Field| !matches!(field.content, Content::Object(_)) && self.kind() == Some(Type::Number);
-        matches!(self, Self::Field(_, field) if matches!(field.content, Content::Value("string" | "token")) || is_number(field))
-    }
-}
-
-pub(super) struct Checker<'a> {
+struct Checker<'a> {
     paths: &'a Paths,
     catalogue: &'a dyn Catalogue,
-    pub declared: Vec<Declared<'a>>,
+    /// By step.
+    declared: Vec<Declared<'a>>,
     slots: &'a [Type],
     warnings: Vec<String>,
 }
@@ -132,8 +20,8 @@ impl Filter {
         self.check_with(&[], catalogue)
     }
 
-    pub(super) fn check_with(&self, slots: &[Type], catalogue: &dyn Catalogue) -> Result<Vec<String>> {
-        let mut checker = Checker { slots, ..Checker::new(&self.paths, catalogue)? };
+    pub(in crate::filter) fn check_with(&self, slots: &[Type], catalogue: &dyn Catalogue) -> Result<Vec<String>> {
+        let mut checker = Checker::new(&self.paths, slots, catalogue)?;
         checker.condition(&self.condition)?;
         Ok(checker.warnings)
     }
@@ -141,8 +29,13 @@ impl Filter {
 
 impl Computed {
     /// The type of its values, which must not be objects. It adds its warnings.
-    pub(super) fn kind(&self, slots: &[Type], catalogue: &dyn Catalogue, warnings: &mut Vec<String>) -> Result<Type> {
-        let mut checker = Checker { slots, ..Checker::new(&self.paths, catalogue)? };
+    pub(in crate::filter) fn kind(
+        &self,
+        slots: &[Type],
+        catalogue: &dyn Catalogue,
+        warnings: &mut Vec<String>,
+    ) -> Result<Type> {
+        let mut checker = Checker::new(&self.paths, slots, catalogue)?;
         let kind = match &self.body {
             Body::Truth(condition) => checker.condition(condition).map(|()| Type::Boolean),
             Body::Values(_, value) => checker.kind(value),
@@ -151,8 +44,9 @@ impl Computed {
         kind
     }
 
+    /// Gives its warnings. Where no type is wanted, a field may be an object.
     pub fn check(&self, catalogue: &dyn Catalogue, wanted: Option<Type>) -> Result<Vec<String>> {
-        let mut checker = Checker::new(&self.paths, catalogue)?;
+        let mut checker = Checker::new(&self.paths, &[], catalogue)?;
         match (&self.body, wanted) {
             (Body::Truth(condition), None) => checker.condition(condition)?,
             (Body::Truth(_), Some(wanted)) => {
@@ -166,77 +60,9 @@ impl Computed {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(paths: &'a Paths, catalogue: &'a dyn Catalogue) -> Result<Self> {
-        let mut checker = Self { paths, catalogue, declared: Vec::new(), slots: &[], warnings: Vec::new() };
-        for (id, step) in paths.steps.iter().enumerate() {
-            let declared = checker.step(id, step)?;
-            checker.declared.push(declared);
-        }
-        Ok(checker)
-    }
-
-    fn outline(&self, id: &str, kind: VocabularyKind) -> Result<Declared<'a>> {
-        let vocabulary = id
-            .parse()
-            .ok()
-            .and_then(|id| self.catalogue.vocabulary(&id))
-            .filter(|vocabulary| vocabulary.spec.kind == kind);
-        Ok(Declared::Record(
-            &vocabulary.ok_or_else(|| Error::invalid(format!("there is no {kind} vocabulary `{id}`")))?.outline,
-        ))
-    }
-
-    fn step(&mut self, id: StepId, step: &Step) -> Result<Declared<'a>> {
-        let parent = match (step.parent, step.root, self.paths.vocabulary.as_ref().or(self.catalogue.assumed())) {
-            (Some(parent), ..) => self.declared[parent],
-            (None, Root::Event, Some(vocabulary)) => self.outline(vocabulary.as_str(), VocabularyKind::Data)?,
-            (None, Root::Event, None) => Declared::Nothing,
-            (None, ..) => {
-                return match step.name.strip_prefix(PROPERTIES) {
-                    Some(vocabulary) => self.outline(vocabulary, VocabularyKind::Property),
-                    None => Ok(Declared::Own(if &*step.name == "location" { Type::Place } else { Type::Text })),
-                };
-            }
-        };
-        let no_fields = Shape::default();
-        let (outline, shape) = match parent {
-            Declared::Nothing | Declared::Own(Type::Place) => return Ok(Declared::Nothing),
-            Declared::Field(_, field) if matches!(field.content, Content::Any | Content::Mixed) => {
-                return Ok(Declared::Nothing);
-            }
-            Declared::Record(outline) => (Some(outline), Some(outline.root())),
-            Declared::Field(outline, field) => (Some(outline), outline.shape_of(field)),
-            Declared::Own(_) => (None, None),
-        };
-        match outline.zip(shape.and_then(|shape| shape.fields.get(&*step.name))) {
-            Some((outline, field)) => Ok(Declared::Field(outline, field)),
-            None => self.undeclared(id, step, shape.unwrap_or(&no_fields)).map(|()| Declared::Nothing),
-        }
-    }
-
-    /// A schema that is silent on other fields allows them, but a name close to one of its own is taken for a slip.
-    fn undeclared(&mut self, id: StepId, step: &Step, shape: &Shape) -> Result<()> {
-        // A rule may derive it, and any vocabulary's field is a plain one too.
-        let is_known = |term: &Hashed| self.catalogue.knowledge().view().find(term).is_some();
-        let others =
-            self.catalogue.vocabularies(VocabularyKind::Data).into_iter().filter(|_| self.paths.vocabulary.is_none());
-        let mut others = others.map(|vocabulary| record_terms::field(Some(&vocabulary.id), &step.name));
-        let is_in_knowledge =
-            step.predicate.as_ref().is_some_and(|own| is_known(own) || others.any(|term| is_known(&term)));
-        let (shown, near) = (self.paths.show(id), nearest(&step.name, shape.names()));
-        let hint = suggestion(&step.name, shape.names());
-        match shape.openness {
-            _ if is_in_knowledge => {}
-            Openness::Closed => return Err(Error::invalid(format!("the vocabulary has no field `{shown}`; {hint}"))),
-            Openness::Tacit if near.is_some() && !step.is_quoted => {
-                return Err(Error::invalid(format!(
-                    "the vocabulary names no field `{shown}`; {hint} If not, write it in double quotes"
-                )));
-            }
-            Openness::Stated if shape.fields.is_empty() => {}
-            _ => self.warnings.push(format!("the vocabulary allows the field `{shown}`, but does not name it; {hint}")),
-        }
-        Ok(())
+    fn new(paths: &'a Paths, slots: &'a [Type], catalogue: &'a dyn Catalogue) -> Result<Self> {
+        let (declared, warnings) = declarations(paths, catalogue)?;
+        Ok(Self { paths, catalogue, declared, slots, warnings })
     }
 
     fn condition(&mut self, condition: &Condition) -> Result<()> {
@@ -350,6 +176,7 @@ impl<'a> Checker<'a> {
         })
     }
 
+    /// The type of alternatives, which is known only if they agree.
     fn common<'v>(&mut self, values: impl Iterator<Item = &'v Value>) -> Result<Type> {
         let kinds = values
             .filter(|value| !matches!(value, Value::Null))

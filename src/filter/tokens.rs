@@ -1,0 +1,199 @@
+//! SQL's tokens, in which the notations are taken apart and respelt before the parser reads them.
+
+use sqlparser::dialect::Dialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::model::{Error, Limits, Result, excerpt};
+
+/// Quotes the names of the functions that only XQuery has. SQL's text cannot hold it.
+pub(super) const XQUERY_QUOTE: char = '`';
+
+pub(super) type Tokens = Vec<TokenWithSpan>;
+
+#[derive(Debug)]
+pub(super) struct Sql;
+
+impl Dialect for Sql {
+    fn is_identifier_start(&self, c: char) -> bool {
+        c.is_alphabetic() || c == '_'
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        c.is_alphanumeric() || c == '_'
+    }
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '"'
+    }
+}
+
+pub(super) fn tokens(text: &str) -> Result<Tokens> {
+    let mut tokens =
+        Tokenizer::new(&Sql, text).tokenize_with_location().map_err(|error| syntax_error(&error.to_string()))?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    match tokens.iter().find(|token| matches!(token.token, Token::Char('‘' | '’' | '“' | '”'))) {
+        Some(quote) => Err(at(quote, "this is a curly quote; text stands between plain ones, as in 'Ferrari'")),
+        None => Ok(tokens),
+    }
+}
+
+/// A refusal that says where the token stands.
+pub(super) fn at(token: &TokenWithSpan, problem: &str) -> Error {
+    Error::invalid(format!("line {}, column {}: {problem}", token.span.start.line, token.span.start.column))
+}
+
+pub(super) fn is_word(token: &TokenWithSpan, word: &str) -> bool {
+    matches!(&token.token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
+}
+
+/// Stands for one of the situation's `slots`. No text is tokenised to this.
+pub(super) fn slot(number: usize, place: &TokenWithSpan) -> TokenWithSpan {
+    TokenWithSpan::new(Token::Placeholder(format!("‹{number}›")), place.span)
+}
+
+pub(super) fn slot_of(placeholder: &str) -> Option<usize> {
+    placeholder.strip_prefix('‹')?.strip_suffix('›')?.parse().ok()
+}
+
+/// The indices of the tokens that no brackets enclose, with that of a closing bracket that has no opening.
+pub(super) fn outermost(tokens: &[TokenWithSpan]) -> impl Iterator<Item = usize> {
+    let mut depth = 0_usize;
+    (0..tokens.len()).filter(move |index| {
+        let is_outermost = depth == 0;
+        match tokens[*index].token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        is_outermost
+    })
+}
+
+/// Where the bracket is closed that was opened just before the tokens.
+pub(super) fn closing(tokens: &[TokenWithSpan]) -> Option<usize> {
+    outermost(tokens).find(|index| tokens[*index].token == Token::RParen)
+}
+
+/// The parts between the commas that are outside all brackets.
+pub(super) fn items(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
+    let ends = outermost(tokens).filter(|index| tokens[*index].token == Token::Comma).chain([tokens.len()]);
+    ends.scan(0, |start, end| Some(&tokens[std::mem::replace(start, end + 1)..end])).collect()
+}
+
+/// A call of a function, as it is written.
+pub(super) struct Call<'a> {
+    /// In lower case.
+    pub name: String,
+    /// What stands between its brackets.
+    pub inner: &'a [TokenWithSpan],
+}
+
+impl<'a> Call<'a> {
+    /// The call that the tokens start with.
+    pub fn leading(tokens: &'a [TokenWithSpan]) -> Option<Self> {
+        let [TokenWithSpan { token: Token::Word(name), .. }, open, rest @ ..] = tokens else { return None };
+        if open.token != Token::LParen || name.quote_style.is_some() {
+            return None;
+        }
+        Some(Self { name: name.value.to_lowercase(), inner: &rest[..closing(rest)?] })
+    }
+
+    /// If the tokens are one call, and nothing more.
+    pub fn whole(tokens: &'a [TokenWithSpan]) -> Option<Self> {
+        Self::leading(tokens).filter(|call| call.length() == tokens.len())
+    }
+
+    /// In tokens, with the name and the brackets.
+    pub fn length(&self) -> usize {
+        self.inner.len() + 3
+    }
+}
+
+/// The tokens of an expression, with its names told from keywords and its nesting checked.
+pub(super) fn prepared(mut tokens: Tokens, limits: &Limits) -> Result<Tokens> {
+    free_the_names(&mut tokens);
+    check_nesting(&tokens, limits)?;
+    Ok(tokens)
+}
+
+/// SQL has hundreds of keywords, and records have fields called `time`, `value`, `user` and `end`.
+/// So a word stays a keyword only where a filter has a use for it.
+fn free_the_names(tokens: &mut Tokens) {
+    use Keyword::*;
+    let keyword = |token: Option<&TokenWithSpan>| match token.map(|token| &token.token) {
+        Some(Token::Word(word)) => word.keyword,
+        _ => NoKeyword,
+    };
+    let mut open_cases = 0_usize;
+    for index in 0..tokens.len() {
+        let before = |distance: usize| index.checked_sub(distance).map(|index| &tokens[index]);
+        let (previous, next) = (before(1).map(|token| &token.token), tokens.get(index + 1).map(|token| &token.token));
+        let is_text = |token: Option<&Token>| matches!(token, Some(Token::SingleQuotedString(_)));
+        let follows_operand = matches!(
+            previous,
+            Some(Token::RParen | Token::Placeholder(_) | Token::Number(..) | Token::SingleQuotedString(_))
+        ) || (matches!(previous, Some(Token::Word(_)))
+            && matches!(keyword(before(1)), NoKeyword | NULL | TRUE | FALSE | END));
+        let own = keyword(tokens.get(index));
+        let is_keyword = match own {
+            _ if previous == Some(&Token::Period) || next == Some(&Token::Period) => false,
+            AND | OR | NOT | IS | NULL | TRUE | FALSE | WHEN | THEN | ELSE => true,
+            IN | BETWEEN | LIKE | ILIKE => follows_operand || keyword(before(1)) == NOT,
+            CASE => {
+                tokens[index..].iter().take(256).any(|token| is_word(token, "when")) && !matches!(next, Some(Token::Eq))
+            }
+            END => {
+                open_cases > 0
+                    && (follows_operand
+                        || matches!(keyword(before(1)), YEAR | MONTH | WEEK | DAY | HOUR | MINUTE | SECOND))
+            }
+            AS | ESCAPE => follows_operand || keyword(before(3)) == INTERVAL,
+            EXTRACT => next == Some(&Token::LParen),
+            FROM => keyword(before(3)) == EXTRACT,
+            DATE | TIMESTAMP => is_text(next),
+            INTERVAL => is_text(next) || matches!(next, Some(Token::Number(..))),
+            _ => keyword(before(2)) == INTERVAL || keyword(before(2)) == EXTRACT,
+        };
+        match (&mut tokens[index].token, is_keyword, own) {
+            (Token::Word(word), false, _) => word.keyword = NoKeyword,
+            (_, true, CASE) => open_cases += 1,
+            (_, true, END) => open_cases -= 1,
+            _ => {}
+        }
+    }
+}
+
+/// The parser tries a keyword as a name when it fails as a keyword, so each that is open doubles its work on bad input.
+fn check_nesting(tokens: &Tokens, limits: &Limits) -> Result<()> {
+    let (mut depth, mut prefixes) = (0_usize, 0);
+    for token in tokens {
+        let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
+        match (&token.token, keyword) {
+            (Token::LParen, _) | (_, Keyword::CASE) => depth += 1,
+            (Token::RParen, _) | (_, Keyword::END) => depth = depth.saturating_sub(1),
+            (Token::Minus | Token::Plus, _) | (_, Keyword::NOT) => prefixes += 1,
+            _ => prefixes = 0,
+        }
+        if depth.max(prefixes) > limits.nesting {
+            let refusal =
+                at(token, &format!("the nesting is deeper than the limit of {} (--max-nesting)", limits.nesting));
+            return Err(Error::over_limit(refusal));
+        }
+    }
+    Ok(())
+}
+
+/// Rewords an error of the tokeniser or the parser.
+pub(super) fn syntax_error(message: &str) -> Error {
+    let reworded = |what: &str| {
+        excerpt(what, 200)
+            .replace("Expected: ", "expected ")
+            .replace("found: EOF", "but it ends")
+            .replace("found: ", "found ")
+    };
+    Error::invalid(match message.rsplit_once(" at Line: ") {
+        Some((what, place)) => format!("line {}: {}", place.replace(", Column:", ", column"), reworded(what)),
+        None => reworded(message),
+    })
+}
