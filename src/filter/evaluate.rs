@@ -9,60 +9,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::situation::{Element, Given, Situation};
 use super::tree::{Body, Computed, Condition, Filter, Paths, Predicate, Root, StepId, Value};
+use super::truth::Truth;
 use crate::budget;
 use crate::reasoning::Concepts;
-use crate::scalar::{Function, Scalar, Type, read_time};
-
-/// The least and the most that a condition may turn out to be.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct Truth(u8, u8);
-
-impl Truth {
-    pub const FALSE: Self = Self(0, 0);
-    const UNKNOWN: Self = Self(1, 1);
-    pub const TRUE: Self = Self(2, 2);
-    const PENDING: Self = Self(0, 2);
-
-    fn of(holds: bool) -> Self {
-        if holds { Self::TRUE } else { Self::FALSE }
-    }
-
-    fn and(self, other: Self) -> Self {
-        Self(self.0.min(other.0), self.1.min(other.1))
-    }
-
-    fn or(self, other: Self) -> Self {
-        Self(self.0.max(other.0), self.1.max(other.1))
-    }
-
-    fn not(self) -> Self {
-        Self(2 - self.1, 2 - self.0)
-    }
-
-    fn surely(self) -> Self {
-        Self(self.0 & 2, self.1 & 2)
-    }
-
-    pub fn may_be(self, holds: bool) -> bool {
-        if holds { self.may_hold() } else { self.not().may_hold() }
-    }
-
-    fn may_hold(self) -> bool {
-        self.1 == 2
-    }
-
-    /// Stops at the first that is true.
-    fn any(truths: impl Iterator<Item = Self>) -> Self {
-        let mut so_far = Self::FALSE;
-        for truth in truths {
-            so_far = so_far.or(truth);
-            if so_far == Self::TRUE {
-                break;
-            }
-        }
-        so_far
-    }
-}
+use crate::scalar::{Function, Scalar, Type};
 
 type Operand<'a> = Given<Cow<'a, Scalar>>;
 
@@ -138,6 +88,7 @@ impl Computed {
     }
 }
 
+/// One record, and the element that each step stands at while the choices are tried.
 pub(super) struct Evaluation<'a> {
     pub paths: &'a Paths,
     pub situation: &'a Situation<'a>,
@@ -232,11 +183,8 @@ impl<'a> Evaluation<'a> {
             Predicate::Compare(a, comparison, b) => compare(&self.value(a), *comparison, &self.value(b)),
             Predicate::Between(value, ends) => {
                 let value = self.value(value);
-                compare(&value, Function::AtLeast, &self.value(&ends[0])).and(compare(
-                    &value,
-                    Function::AtMost,
-                    &self.value(&ends[1]),
-                ))
+                let from_low = compare(&value, Function::AtLeast, &self.value(&ends[0]));
+                from_low.and(compare(&value, Function::AtMost, &self.value(&ends[1])))
             }
             Predicate::In(value, items) => {
                 let value = self.value(value);
@@ -271,7 +219,7 @@ impl<'a> Evaluation<'a> {
         else {
             return None;
         };
-        let (Given::Known(a), Given::Known(b)) = (self.value(a), self.value(b)) else { return None };
+        let (a, b) = (self.value(a).known()?, self.value(b).known()?);
         function.stand_in(&a, &b, limit)
     }
 
@@ -303,10 +251,9 @@ impl<'a> Evaluation<'a> {
             Value::Slot(slot) => self.situation.slots.get(*slot).and_then(Option::as_deref).map(Cow::Borrowed).into(),
             Value::Constant(value) => Given::Known(Cow::Borrowed(value)),
             Value::Field(step) => self.elements[*step].and_then(|element| self.situation.value(element)),
-            Value::Now => self
-                .situation
-                .now
-                .map_or(Given::Pending, |now| read_time(&now.to_string()).map(|now| Cow::Owned(now.into())).into()),
+            Value::Now => {
+                self.situation.now.map_or(Given::Pending, |now| Scalar::of_timestamp(now).map(Cow::Owned).into())
+            }
             Value::Quality(aspect) => self.situation.quality(*aspect).and_then(|value| Some(Cow::Owned(value))),
             Value::Call(function, arguments) => {
                 let operands: SmallVec<[Operand<'a>; 3]> =

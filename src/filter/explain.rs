@@ -1,8 +1,9 @@
 //! Why a filter holds or does not: its evaluation once more, with each comparison's values.
 
-use super::evaluate::{Evaluation, Truth};
+use super::evaluate::Evaluation;
 use super::situation::{Element, Given, Situation};
 use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use super::truth::Truth;
 use super::wording::constant;
 use crate::graph::vocabulary::rdf;
 use crate::graph::{Scope, TermId, Triple, record_terms};
@@ -116,15 +117,13 @@ impl<'a> Evaluation<'a> {
     /// By which one concept lies below another, with the labels that name the two.
     fn links(&mut self, predicate: &'a Predicate) -> Option<Vec<Triple>> {
         let Predicate::Below { lower, upper, .. } = predicate else { return None };
-        let (Given::Known(lower), Given::Known(upper)) = (self.concepts(lower), self.concepts(upper)) else {
-            return None;
-        };
+        let (lowers, lower_name) = self.concepts(lower).known()?;
+        let (uppers, upper_name) = self.concepts(upper).known()?;
         let (taxonomy, view) = (self.situation.knowledge.taxonomy(), self.situation.view());
         let naming = |concept, name: &Option<String>| taxonomy.naming(concept, name.as_deref()?);
-        lower.0.iter().flat_map(|a| upper.0.iter().map(move |b| (*a, *b))).find_map(|(a, b)| {
-            Some(
-                naming(a, &lower.1).into_iter().chain(taxonomy.chain(a, b, view)?).chain(naming(b, &upper.1)).collect(),
-            )
+        lowers.iter().flat_map(|a| uppers.iter().map(move |b| (*a, *b))).find_map(|(a, b)| {
+            let chain = taxonomy.chain(a, b, view)?;
+            Some(naming(a, &lower_name).into_iter().chain(chain).chain(naming(b, &upper_name)).collect())
         })
     }
 }
@@ -143,14 +142,11 @@ impl Filter {
         });
         let unread = || ProofStep::new(Ground::Condition, self.paths.condition(&self.condition), false);
         let step = best.map_or_else(unread, |trace| self.step(&trace, Some(what), &mut prover));
-        match step.holds || step.reasons().is_empty() {
-            true => step.clone().saying(format!(
-                "{what} {}: {}",
-                if step.holds { "holds" } else { "does not hold" },
-                step.statement
-            )),
-            false => step,
+        if !step.holds && !step.reasons().is_empty() {
+            return step;
         }
+        let reason = format!("{what} {}: {}", if step.holds { "holds" } else { "does not hold" }, step.statement);
+        step.saying(reason)
     }
 
     /// Only where `what` is given does a failure have a reason.

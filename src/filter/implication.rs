@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::tree::{Condition, Filter, Paths, Predicate, StepId, Value};
 use crate::budget;
 use crate::collections::hash;
-use crate::model::BoundTerm;
+use crate::graph::vocabulary::iri;
 use crate::reasoning::Knowledge;
 use crate::scalar::{Function, Scalar, Type, Uncertain};
 
@@ -20,14 +20,10 @@ struct Pair<'a> {
 /// With whether the value itself is left out.
 type End<'a> = Option<(&'a Scalar, bool)>;
 
-/// What a comparison with constants allows.
+/// What a comparison with constants allows. It is exact, where a range of a [`Region`](super::Region) may allow more.
 enum Allowed<'a> {
     OneOf(Vec<&'a Scalar>),
     Within([End<'a>; 2]),
-}
-
-fn constant(value: &Value) -> Option<&Scalar> {
-    if let Value::Constant(value) = value { Some(value) } else { None }
 }
 
 fn allowed(predicate: &Predicate) -> Option<(&Value, Allowed<'_>)> {
@@ -37,11 +33,11 @@ fn allowed(predicate: &Predicate) -> Option<(&Value, Allowed<'_>)> {
         Predicate::Between(value, ends) => {
             return Some((
                 value,
-                Allowed::Within([Some((constant(&ends[0])?, false)), Some((constant(&ends[1])?, false))]),
+                Allowed::Within([Some((ends[0].constant()?, false)), Some((ends[1].constant()?, false))]),
             ));
         }
         Predicate::In(value, items) => {
-            return Some((value, Allowed::OneOf(items.iter().map(constant).collect::<Option<_>>()?)));
+            return Some((value, Allowed::OneOf(items.iter().map(Value::constant).collect::<Option<_>>()?)));
         }
         _ => return None,
     };
@@ -146,7 +142,7 @@ impl Pair<'_> {
         let (Value::Call(f @ (Function::Possibly | Function::Necessarily), a), Value::Call(g, b)) = (a, b) else {
             return false;
         };
-        let corners = |arguments: &[Value]| match constant(arguments.get(1)?)?.to_uncertain()? {
+        let corners = |arguments: &[Value]| match arguments.get(1)?.constant()?.to_uncertain()? {
             Uncertain::Trapezoid(shape) => Some(shape.0),
             Uncertain::Normal { .. } => None,
         };
@@ -156,15 +152,14 @@ impl Pair<'_> {
 
     fn is_below(self, lower: &Value, upper: &Value) -> bool {
         let (Some(knowledge), Some(Scalar::Text(lower)), Some(Scalar::Text(upper))) =
-            (self.knowledge, constant(lower), constant(upper))
+            (self.knowledge, lower.constant(), upper.constant())
         else {
             return false;
         };
         let (taxonomy, view) = (knowledge.taxonomy(), knowledge.view());
         let (lowers, uppers) = (taxonomy.named(lower, view), taxonomy.named(upper, view));
         // As an IRI, it might also name something that only an event has.
-        let is_known =
-            !lowers.is_empty() && (!lower.contains(':') || view.find(&crate::graph::vocabulary::iri(lower)).is_some());
+        let is_known = !lowers.is_empty() && (!lower.contains(':') || view.find(&iri(lower)).is_some());
         is_known && lowers.iter().all(|a| uppers.iter().any(|b| taxonomy.is_a(*a, *b, view)))
     }
 
@@ -180,7 +175,7 @@ impl Pair<'_> {
                 Predicate::Holds(Value::Call(f @ (Within | Intersects), a)),
                 Predicate::Holds(Value::Call(g @ (Within | Intersects), b)),
             ) => {
-                let (Some(Scalar::Place(inner)), Some(Scalar::Place(outer))) = (constant(&a[1]), constant(&b[1]))
+                let (Some(Scalar::Place(inner)), Some(Scalar::Place(outer))) = (a[1].constant(), b[1].constant())
                 else {
                     return false;
                 };

@@ -33,6 +33,7 @@ mod syntax;
 mod tokens;
 mod translate;
 mod tree;
+mod truth;
 mod wording;
 mod xquery;
 mod zone;

@@ -1,11 +1,14 @@
 //! What is left of a region by a filter, before any event is known. Call it inside [`budget::run`].
 
+use std::borrow::Cow;
+
 use super::Facts;
 use super::degrees::cuts;
-use super::evaluate::{Evaluation, Truth};
+use super::evaluate::Evaluation;
 use super::region::{Cell, Range, Region};
 use super::situation::{Element, Given, Situation};
 use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use super::truth::Truth;
 use crate::budget;
 use crate::scalar::{Function, Number, Scalar};
 use crate::vocabulary::Outline;
@@ -14,12 +17,6 @@ struct Narrowing<'a> {
     /// The values that the region lists. Any condition on one field can be tried on those.
     listed: &'a [Facts],
     outline: Option<&'a Outline>,
-}
-
-fn negated(comparison: Function) -> Function {
-    use Function::*;
-    let pairs = [(Equal, NotEqual), (Less, AtLeast), (Greater, AtMost)];
-    pairs.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]).find(|(a, _)| *a == comparison).map_or(comparison, |(_, b)| b)
 }
 
 impl Filter {
@@ -107,12 +104,10 @@ impl<'a> Narrowing<'a> {
         field: StepId,
         evaluation: &mut Evaluation<'a>,
     ) -> Vec<Range> {
-        let mut known = |value: &'a Value| {
-            if let Given::Known(value) = evaluation.value(value) { Some(value.into_owned()) } else { None }
-        };
+        let mut known = |value: &'a Value| evaluation.value(value).known().map(Cow::into_owned);
         let mut compared = |comparison: Function, other: &'a Value| {
             known(other)
-                .map(|it| Range::compared(if holds { comparison } else { negated(comparison) }, it))
+                .map(|it| Range::compared(if holds { comparison } else { comparison.negated() }, it))
                 .unwrap_or_default()
         };
         let is_it = |value: &Value| matches!(value, Value::Field(step) if *step == field);

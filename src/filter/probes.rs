@@ -5,6 +5,7 @@ use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
 use crate::graph::Hashed;
 use crate::scalar::{Function, Scalar, Type};
 
+/// Past these limits a test is left out, which only lets more records through to the filter itself.
 const MOST_ALTERNATIVES: usize = 64;
 const MOST_LISTS: usize = 4;
 const LONGEST_PATH: usize = 8;
@@ -32,12 +33,14 @@ impl Filter {
     pub fn probes(&self) -> Vec<Probe> {
         let probe = |mut tests: Vec<(StepId, Test)>| {
             // Lists narrow the most, and one range is all that a table can look up.
-            tests.sort_by_key(|(step, test)| match test {
-                Test::OneOf(_) => (0, self.paths.show(*step)),
-                Test::Within(low, high) => {
-                    (if low.is_finite() && high.is_finite() { 1 } else { 2 }, self.paths.show(*step))
-                }
-                Test::Present => (3, self.paths.show(*step)),
+            tests.sort_by_key(|(step, test)| {
+                let rank = match test {
+                    Test::OneOf(_) => 0,
+                    Test::Within(low, high) if low.is_finite() && high.is_finite() => 1,
+                    Test::Within(..) => 2,
+                    Test::Present => 3,
+                };
+                (rank, self.paths.show(*step))
             });
             let (lists, rest): (Vec<_>, Vec<_>) =
                 tests.into_iter().partition(|(_, test)| matches!(test, Test::OneOf(_)));
@@ -117,7 +120,7 @@ fn test(predicate: &Predicate, holds: bool) -> Option<(StepId, Test)> {
     };
     let within = |low: &Value, high: &Value| widely(end(low, f64::NEG_INFINITY), end(high, f64::INFINITY));
     let one_of = |values: &[Value]| {
-        let keys = values.iter().map(|value| if let Constant(value) = value { Some(value.key()) } else { None });
+        let keys = values.iter().map(|value| value.constant().map(Scalar::key));
         keys.collect::<Option<_>>().map_or(Test::Present, Test::OneOf)
     };
     let (step, test) = match predicate {

@@ -24,6 +24,10 @@ pub enum Given<T> {
 }
 
 impl<T> Given<T> {
+    pub(super) fn known(self) -> Option<T> {
+        if let Self::Known(value) = self { Some(value) } else { None }
+    }
+
     pub(super) fn and_then<U>(self, next: impl FnOnce(T) -> Option<U>) -> Given<U> {
         match self {
             Self::Known(value) => next(value).into(),
@@ -98,7 +102,7 @@ impl<'a> Situation<'a> {
         records
     }
 
-    /// The event states it of itself.
+    /// An aspect of the event's quality, which the event states of itself.
     pub(super) fn quality(&self, aspect: Aspect) -> Given<Scalar> {
         self.event.and_then(|event| {
             let view = event.view();

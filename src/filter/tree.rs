@@ -262,6 +262,10 @@ impl Predicate {
 }
 
 impl Value {
+    pub fn constant(&self) -> Option<&Scalar> {
+        if let Self::Constant(value) = self { Some(value) } else { None }
+    }
+
     /// Whether it has no value unless all its fields have one.
     pub fn is_strict(&self) -> bool {
         match self {

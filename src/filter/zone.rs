@@ -1,8 +1,10 @@
 //! A place that a filter keeps a record to, by which an R-tree can find the filter.
 
+use std::sync::Arc;
+
 use super::tree::{Condition, Filter, Predicate, Value};
 use crate::graph::{Hashed, Scope, View};
-use crate::scalar::{Function, Place, Scalar, Type};
+use crate::scalar::{Function, Place, Scalar};
 
 /// Beyond this many places, a record counts as being everywhere.
 const MOST_PLACES: usize = 1000;
@@ -34,9 +36,7 @@ impl Locator {
                 })
             }
         };
-        let place = |value: &Scalar| {
-            if let Scalar::Place(place) = &*value.to(Type::Place)? { Some(Place::clone(place)) } else { None }
-        };
+        let place = |value: &Scalar| value.to_place().map(Arc::unwrap_or_clone);
         found.map_or_else(Place::everywhere, |values| values.iter().filter_map(place).collect())
     }
 }

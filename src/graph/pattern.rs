@@ -10,6 +10,14 @@ pub enum Slot<T = TermId> {
 }
 
 impl<T> Slot<T> {
+    pub fn term(&self) -> Option<&T> {
+        if let Self::Term(term) = self { Some(term) } else { None }
+    }
+
+    pub fn variable(&self) -> Option<u16> {
+        if let Self::Variable(variable) = self { Some(*variable) } else { None }
+    }
+
     pub fn map<U>(&self, convert: impl FnOnce(&T) -> U) -> Slot<U> {
         match self {
             Self::Term(term) => Slot::Term(convert(term)),

@@ -33,7 +33,12 @@ impl<'a> View<'a> {
         self.top.terms.find(term).or_else(|| self.base?.terms.find(term))
     }
 
-    pub(super) fn get(self, id: TermId) -> Option<&'a Hashed> {
+    /// `None` if it lacks one of the terms. It need not have the triple.
+    pub fn find_terms(self, [subject, predicate, object]: [&Hashed; 3]) -> Option<Triple> {
+        Some([self.find(subject)?, self.find(predicate)?, self.find(object)?])
+    }
+
+    fn get(self, id: TermId) -> Option<&'a Hashed> {
         self.top.terms.get(id).or_else(|| self.base?.terms.get(id))
     }
 

@@ -140,8 +140,7 @@ impl Compiler {
 
     fn head(&mut self, template: &[TriplePattern]) -> Result<()> {
         let slots = self.rule.body.iter().flatten();
-        let inputs: IndexSet<u16> =
-            slots.filter_map(|slot| if let Slot::Variable(v) = slot { Some(*v) } else { None }).collect();
+        let inputs: IndexSet<u16> = slots.filter_map(Slot::variable).collect();
         let in_body = self.variables.len();
         // A blank node of the template is a new node, even if the body has one of the same label.
         let mut template = template.to_vec();

@@ -86,7 +86,7 @@ impl Document {
             .iter()
             .filter(move |rule| !kept.contains(&logic(rule)))
             .flat_map(|rule| rule.head.iter().flatten());
-        slots.filter_map(|slot| if let Slot::Term(term) = slot { Some(term) } else { None })
+        slots.filter_map(Slot::term)
     }
 
     pub fn triples(&self) -> usize {

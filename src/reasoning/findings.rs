@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 
 use super::rule::Rule;
 use crate::graph::vocabulary::show;
-use crate::graph::{TermId, Triple, View, resolve};
+use crate::graph::{TermId, Triple, View};
 
 const MOST_INCONSISTENCIES: usize = 100;
 
@@ -37,8 +37,7 @@ impl Findings {
     }
 
     pub fn contradict(&mut self, rule: &Rule, bindings: &[Option<TermId>], view: View<'_>, detail: &str) {
-        let body = rule.logic.body.iter().map(|pattern| resolve(pattern, bindings));
-        let mut triples: Vec<Triple> = body.filter_map(|[s, p, o]| Some([s?, p?, o?])).collect();
+        let mut triples = rule.premises(bindings);
         triples.sort_unstable();
         if self.contradictions.contains_key(&triples) {
             return;

@@ -137,8 +137,7 @@ impl Knowledge {
     /// What of one of its documents is not acted on in full.
     pub fn warnings(&self, document: &Document) -> Vec<String> {
         let view = self.view();
-        let triples =
-            document.statements.iter().filter_map(|[s, p, o]| Some([view.find(s)?, view.find(p)?, view.find(o)?]));
+        let triples = document.statements.iter().filter_map(|triple| view.find_terms(triple));
         let found = triples.filter_map(|triple| match triple {
             [_, owl::IMPORTS, import] => self.missing_import(import),
             axiom => outside_profile(view, axiom),

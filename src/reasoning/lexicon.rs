@@ -30,7 +30,7 @@ impl Lexicon {
             }
         }
         let slots = rules.flat_map(|rule| rule.logic.body.iter().chain(&rule.logic.head).flatten());
-        ids.extend(slots.filter_map(|slot| if let Slot::Term(id) = slot { Some(id) } else { None }));
+        ids.extend(slots.filter_map(Slot::term));
         let iris = ids.into_iter().filter_map(|id| match view.term(id) {
             Term::NamedNode(iri) => Some(iri.as_str().into()),
             _ => None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::graph::{Hashed, Pattern, Slot, TermId, Triple};
+use crate::graph::{Hashed, Pattern, Slot, TermId, Triple, resolve};
 use crate::model::{Error, Result};
 use crate::sparql::Expression;
 
@@ -84,10 +84,15 @@ impl Step {
 }
 
 impl Rule {
+    /// The triples that its body has matched.
+    pub fn premises(&self, bindings: &[Option<TermId>]) -> Vec<Triple> {
+        let body = self.logic.body.iter().map(|pattern| resolve(pattern, bindings));
+        body.filter_map(|[s, p, o]| Some([s?, p?, o?])).collect()
+    }
+
     pub fn specialised(name: &str, role: Role, logic: Logic) -> Self {
         let slots = logic.body.iter().flatten();
-        let last =
-            slots.filter_map(|slot| if let Slot::Variable(variable) = slot { Some(*variable) } else { None }).max();
+        let last = slots.filter_map(Slot::variable).max();
         Self {
             name: name.into(),
             axiom: Box::default(),

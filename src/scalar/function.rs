@@ -11,7 +11,7 @@ use super::like::like;
 use super::{Number, Place, Scalar, Type, Uncertain, time};
 use crate::budget;
 
-const METRES_IN_A_MILE: f64 = 1609.344;
+pub const METRES_IN_A_MILE: f64 = 1609.344;
 
 macro_rules! functions {
     ($($variant:ident $name:literal ($($needed:ident),* $(; $optional:ident)?) -> $result:ident,)*) => {
@@ -122,7 +122,20 @@ impl Function {
         }
     }
 
-    /// For a distance, those in its unit.
+    /// The comparison that holds of two like values where this one does not.
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::AtLeast,
+            Self::AtMost => Self::Greater,
+            Self::Greater => Self::AtMost,
+            Self::AtLeast => Self::Less,
+            other => other,
+        }
+    }
+
+    /// For a distance, the metres in its unit.
     pub fn metres(self) -> Option<f64> {
         match self {
             Self::DistanceKm => Some(1000.0),

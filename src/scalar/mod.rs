@@ -17,19 +17,21 @@ use std::cmp::Ordering;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-pub use function::Function;
+pub use function::{Function, METRES_IN_A_MILE};
 pub use number::Number;
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, NamedNodeRef, Term};
 use oxsdatatypes::{DateTime, Duration};
 pub use place::Place;
 use serde_json::Value;
-pub use time::{interval, read_time, timestamp};
+use time::read_time;
+pub use time::{interval, timestamp};
 pub use uncertain::Uncertain;
 
 use crate::budget;
 use crate::collections::hash;
 use crate::graph::vocabulary::XSD;
+use crate::model::Timestamp;
 
 const WKT: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("http://www.opengis.net/ont/geosparql#wktLiteral");
 const UNCERTAIN: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:infod:uncertain");
@@ -129,6 +131,10 @@ impl Scalar {
         }
     }
 
+    pub fn of_timestamp(time: Timestamp) -> Option<Self> {
+        read_time(&time.to_string()).map(Self::from)
+    }
+
     fn read(text: &str, kind: Type) -> Option<Self> {
         budget::charge_bytes(text.len());
         match kind {
@@ -171,6 +177,10 @@ impl Scalar {
             (_, Type::Text) => Some(Cow::Owned(Self::text(self.to_string()))),
             _ => None,
         }
+    }
+
+    pub fn to_place(&self) -> Option<Arc<Place>> {
+        if let Self::Place(place) = &*self.to(Type::Place)? { Some(Arc::clone(place)) } else { None }
     }
 
     /// A number is one that is certain.

@@ -12,7 +12,7 @@ fn start_of_1970() -> DateTime {
 }
 
 /// A time without a zone is in UTC, and a date is its midnight. SQL's space may stand for the `T`.
-pub fn read_time(text: &str) -> Option<DateTime> {
+pub(super) fn read_time(text: &str) -> Option<DateTime> {
     let text = text.trim();
     if !(10..64).contains(&text.len()) || text.as_bytes()[4] != b'-' {
         return None;

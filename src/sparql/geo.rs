@@ -10,7 +10,7 @@ use spargebra::algebra::Expression;
 use crate::budget;
 use crate::graph::text_length;
 use crate::model::{Error, Result, excerpt, suggestion};
-use crate::scalar::{Place, Scalar, Type};
+use crate::scalar::{METRES_IN_A_MILE, Place, Scalar};
 
 pub const GEOF: &str = "http://www.opengis.net/def/function/geosparql/";
 const UNITS: [&str; 2] = ["http://www.opengis.net/def/uom/OGC/1.0/", "http://qudt.org/vocab/unit/"];
@@ -61,7 +61,7 @@ fn unit(term: &Term) -> Option<f64> {
     match UNITS.iter().find_map(|namespace| name.strip_prefix(namespace))? {
         "metre" | "meter" | "M" => Some(1.0),
         "kilometre" | "kilometer" | "KiloM" => Some(1000.0),
-        "mile" | "statuteMile" | "MI" => Some(1609.344),
+        "mile" | "statuteMile" | "MI" => Some(METRES_IN_A_MILE),
         "nauticalMile" | "MI_N" => Some(1852.0),
         "foot" | "FT" => Some(0.3048),
         _ => None,
@@ -69,7 +69,7 @@ fn unit(term: &Term) -> Option<f64> {
 }
 
 fn place(term: &Term) -> Option<Arc<Place>> {
-    if let Scalar::Place(place) = &*Scalar::of_term(term)?.to(Type::Place)? { Some(Arc::clone(place)) } else { None }
+    Scalar::of_term(term)?.to_place()
 }
 
 fn relates(name: &str, a: &Place, b: &Place) -> Option<bool> {

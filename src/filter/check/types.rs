@@ -155,8 +155,7 @@ impl<'a> Checker<'a> {
             Value::Call(function @ (Function::Trapezoid | Function::Normal), operands)
                 if operands.iter().all(|it| matches!(it, Value::Constant(_))) =>
             {
-                let numbers =
-                    operands.iter().filter_map(|it| if let Value::Constant(it) = it { it.magnitude() } else { None });
+                let numbers = operands.iter().filter_map(|it| it.constant()?.magnitude());
                 Uncertain::new(function.name(), &numbers.collect::<Vec<_>>())
                     .map(|_| Type::Uncertain)
                     .map_err(|error| error.within(function.name()))?

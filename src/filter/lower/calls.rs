@@ -44,10 +44,9 @@ impl<'a> Call<'a> {
     }
 }
 
-/// A call whose arguments are all constant is made once, here.
+/// A call on constant numbers, or one that makes a constant place, is made once, here. Others keep their arguments to be checked.
 pub(super) fn called(function: Function, arguments: Vec<Value>) -> Value {
-    let constants: Option<Vec<_>> =
-        arguments.iter().map(|value| if let Value::Constant(value) = value { Some(value) } else { None }).collect();
+    let constants: Option<Vec<_>> = arguments.iter().map(Value::constant).collect();
     let is_foldable = matches!(function, Function::Negate | Function::Point | Function::Buffer)
         || constants.iter().flatten().all(|value| value.kind() == Type::Number);
     match constants

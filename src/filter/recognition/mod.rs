@@ -17,7 +17,7 @@ use super::tokens::{Call, at, is_word, tokens};
 use super::{Catalogue, Computed, Filter, Given, Paths, Scope, Situation};
 use crate::model::{Error, Event, Result, Timestamp, excerpt};
 use crate::reasoning::Entailed;
-use crate::scalar::{Scalar, Type, read_time, timestamp};
+use crate::scalar::{Scalar, Type, timestamp};
 
 pub struct Recognition {
     pub variables: Vec<String>,
@@ -162,7 +162,7 @@ impl Recognition {
 
     /// A record's value in some columns. Of several values, a column has the first.
     fn values(columns: &[Computed], event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
-        let slots = [read_time(&event.time.to_string()).map(Scalar::from), Some(Scalar::text(event.source.as_str()))]
+        let slots = [Scalar::of_timestamp(event.time), Some(Scalar::text(event.source.as_str()))]
             .map(|value| value.map(Cow::Owned));
         let situation = Situation {
             slots: &slots,

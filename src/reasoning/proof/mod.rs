@@ -36,22 +36,26 @@ pub struct Prover<'a> {
 
 /// The triples that came before one.
 #[derive(Clone, Copy)]
-struct Older<'a>(View<'a>, Option<usize>);
+struct Older<'a> {
+    view: View<'a>,
+    /// That one's.
+    rank: Option<usize>,
+}
 
 impl Facts<3> for Older<'_> {
     fn count(self, _: usize, query: Query) -> usize {
-        self.0.count(query, Scope::Both)
+        self.view.count(query, Scope::Both)
     }
 
     fn matching(self, _: usize, query: Query) -> impl Iterator<Item = Triple> {
-        self.0.matching(query, Scope::Both).filter(move |triple| self.has(*triple))
+        self.view.matching(query, Scope::Both).filter(move |triple| self.has(*triple))
     }
 }
 
 impl Older<'_> {
     fn has(self, triple: Triple) -> bool {
         budget::charge(1);
-        self.0.rank(triple).is_some_and(|rank| Some(rank) < self.1)
+        self.view.rank(triple).is_some_and(|rank| Some(rank) < self.rank)
     }
 }
 
@@ -92,7 +96,7 @@ impl<'a> Prover<'a> {
             let mut all = Conclusions::new();
             for rule in self.event.knowledge().rules() {
                 for head in &rule.logic.head {
-                    let constants = head.map(|slot| if let Slot::Term(id) = slot { Some(id) } else { None });
+                    let constants = head.map(|slot| slot.term().copied());
                     all.entry(filed_under(constants)).or_default().push((rule, head));
                 }
             }
@@ -128,7 +132,7 @@ impl<'a> Prover<'a> {
             return derived("entailed; the proof is too long to be shown further");
         }
         self.proved.insert(triple);
-        let older = Older(view, view.rank(triple));
+        let older = Older { view, rank: view.rank(triple) };
         if let Some(particular) = particular_form(triple, older) {
             let because = vec![self.prove_at(particular, depth + 1)];
             return derived("a vocabulary's terms lie below the plain ones").resting_on(because);
@@ -146,16 +150,14 @@ impl<'a> Prover<'a> {
     }
 
     fn derivation(&self, triple: Triple, older: Older<'_>) -> Option<(&'a Rule, Vec<Triple>)> {
-        let (view, query) = (older.0, triple.map(Some));
+        let (view, query) = (older.view, triple.map(Some));
         let is_new = view.count(query, Scope::Top) > 0;
         let terms = Scratch::new(view);
         self.rules_for(query).into_iter().find_map(|(rule, head)| {
             let is_in_force = (rule.role == Role::Data || !is_new) && rule.axiom.iter().all(|part| older.has(*part));
             let (given, mut premises) = (unify(rule, head, query).filter(|_| is_in_force)?, None);
             let found = |bindings: &[Option<TermId>]| {
-                let body = rule.logic.body.iter().map(|pattern| resolve(pattern, bindings));
-                premises = (resolve(head, bindings) == query)
-                    .then(|| body.filter_map(|[s, p, o]| Some([s?, p?, o?])).collect::<Vec<_>>());
+                premises = (resolve(head, bindings) == query).then(|| rule.premises(bindings));
                 premises.is_none()
             };
             let known = if is_new { Scope::Base } else { Scope::Both };
@@ -167,7 +169,7 @@ impl<'a> Prover<'a> {
 
 /// The triple in a vocabulary's terms, of which this one is the plain form.
 fn particular_form(triple: Triple, older: Older<'_>) -> Option<Triple> {
-    let (view, place) = (older.0, if triple[1] == rdf::TYPE { 2 } else { 1 });
+    let (view, place) = (older.view, if triple[1] == rdf::TYPE { 2 } else { 1 });
     let (plain, mut query) = (view.hashed(triple[place]), triple.map(Some));
     query[place] = None;
     let is_below = |other: &Triple| record_terms::above(view.term(other[place]), place == 2).as_ref() == Some(plain);

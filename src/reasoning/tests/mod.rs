@@ -8,10 +8,7 @@ use crate::graph::{Scope, View};
 use crate::testing::{entailed, knowledge, statements};
 
 fn holds(view: View<'_>, turtle: &str) -> bool {
-    let expected = statements(turtle);
-    expected
-        .iter()
-        .all(|[s, p, o]| (|| Some(view.contains([view.find(s)?, view.find(p)?, view.find(o)?])))() == Some(true))
+    statements(turtle).iter().all(|triple| view.find_terms(triple).is_some_and(|triple| view.contains(triple)))
 }
 
 /// The conclusion follows from the facts, whether they are knowledge or an event, and not without them.

@@ -1,0 +1,77 @@
+//! SQL's logic of false, unknown and true, over ranges of those.
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Level {
+    False,
+    Unknown,
+    True,
+}
+
+impl Level {
+    fn not(self) -> Self {
+        match self {
+            Self::False => Self::True,
+            Self::Unknown => Self::Unknown,
+            Self::True => Self::False,
+        }
+    }
+
+    fn surely(self) -> Self {
+        if self == Self::True { Self::True } else { Self::False }
+    }
+}
+
+/// What a condition may turn out to be. The two differ only while something is pending.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Truth {
+    least: Level,
+    most: Level,
+}
+
+impl Truth {
+    pub const FALSE: Self = Self { least: Level::False, most: Level::False };
+    pub const UNKNOWN: Self = Self { least: Level::Unknown, most: Level::Unknown };
+    pub const TRUE: Self = Self { least: Level::True, most: Level::True };
+    pub const PENDING: Self = Self { least: Level::False, most: Level::True };
+
+    pub fn of(holds: bool) -> Self {
+        if holds { Self::TRUE } else { Self::FALSE }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self { least: self.least.min(other.least), most: self.most.min(other.most) }
+    }
+
+    fn or(self, other: Self) -> Self {
+        Self { least: self.least.max(other.least), most: self.most.max(other.most) }
+    }
+
+    pub fn not(self) -> Self {
+        Self { least: self.most.not(), most: self.least.not() }
+    }
+
+    /// `IS TRUE`, which takes unknown for false.
+    pub fn surely(self) -> Self {
+        Self { least: self.least.surely(), most: self.most.surely() }
+    }
+
+    pub fn may_be(self, holds: bool) -> bool {
+        if holds { self.may_hold() } else { self.not().may_hold() }
+    }
+
+    pub fn may_hold(self) -> bool {
+        self.most == Level::True
+    }
+
+    /// Stops at the first that is true.
+    pub fn any(truths: impl Iterator<Item = Self>) -> Self {
+        let mut so_far = Self::FALSE;
+        for truth in truths {
+            so_far = so_far.or(truth);
+            if so_far == Self::TRUE {
+                break;
+            }
+        }
+        so_far
+    }
+}
