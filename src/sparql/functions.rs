@@ -8,7 +8,7 @@ use spargebra::algebra::{Expression, Function};
 use sparopt::algebra::Expression as Planned;
 
 use super::geo;
-use super::numbers::Number;
+use super::numbers::Numeric;
 use super::ordering::sort_key;
 use super::strings::{flags_of, plain, regex, replace, text, translate};
 use crate::budget;
@@ -73,13 +73,13 @@ impl Own {
 
     fn apply(self, arguments: &[Term], now: Timestamp) -> Option<Term> {
         budget::charge_bytes(arguments.iter().map(text_length).sum());
-        let real = |term: &Term| Some(f64::from(Number::of(term)?.double()));
+        let real = |term: &Term| Some(f64::from(Numeric::of(term)?.double()));
         Some(match (self, arguments) {
             (Self::Add, [a, b]) => return built_in(Planned::Add, a, b).or_else(|| built_in(Planned::Add, b, a)),
             (Self::Multiply, [a, b]) => built_in(Planned::Multiply, a, b)
-                .or_else(|| Some(Number::of(a)?.rounded_product(Number::of(b)?)?.into()))?,
+                .or_else(|| Some(Numeric::of(a)?.rounded_product(Numeric::of(b)?)?.into()))?,
             (Self::Divide, [a, b]) => built_in(Planned::Divide, a, b)
-                .or_else(|| Some(Number::of(a)?.rounded_quotient(Number::of(b)?)?.into()))?,
+                .or_else(|| Some(Numeric::of(a)?.rounded_quotient(Numeric::of(b)?)?.into()))?,
             (Self::Now, []) => Literal::new_typed_literal(now.to_string(), xsd::DATE_TIME).into(),
             (Self::Regex, [input, pattern, flags @ ..]) => {
                 Literal::from(regex(plain(pattern)?, flags_of(flags)?)?.is_match(text(input)?.value())).into()
@@ -89,11 +89,11 @@ impl Own {
             }
             (Self::SortKey, [term]) => Literal::from(sort_key(term)).into(),
             (Self::Charged, [first, ..]) => first.clone(),
-            (Self::IntegerDivide, [a, b]) => Number::of(a)?.integer_divide(Number::of(b)?)?.into(),
-            (Self::Mod, [a, b]) => Number::of(a)?.remainder(Number::of(b)?)?.into(),
-            (Self::Pow, [a, b]) => Number::of(a)?.power(Number::of(b)?).into(),
-            (Self::RoundHalfToEven, [a]) => Number::of(a)?.round_half_to_even(0)?.into(),
-            (Self::RoundHalfToEven, [a, places]) => Number::of(a)?.round_half_to_even(real(places)? as i32)?.into(),
+            (Self::IntegerDivide, [a, b]) => Numeric::of(a)?.integer_divide(Numeric::of(b)?)?.into(),
+            (Self::Mod, [a, b]) => Numeric::of(a)?.remainder(Numeric::of(b)?)?.into(),
+            (Self::Pow, [a, b]) => Numeric::of(a)?.power(Numeric::of(b)?).into(),
+            (Self::RoundHalfToEven, [a]) => Numeric::of(a)?.round_half_to_even(0)?.into(),
+            (Self::RoundHalfToEven, [a, places]) => Numeric::of(a)?.round_half_to_even(real(places)? as i32)?.into(),
             (Self::Sin, [a]) => Literal::from(real(a)?.sin()).into(),
             (Self::Cos, [a]) => Literal::from(real(a)?.cos()).into(),
             (Self::Tan, [a]) => Literal::from(real(a)?.tan()).into(),

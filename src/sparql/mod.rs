@@ -18,7 +18,9 @@ mod parse;
 mod planner;
 mod results;
 mod size;
+mod split;
 mod strings;
+mod syntax_error;
 pub mod walk;
 
 pub use dataset::values;
@@ -26,6 +28,7 @@ pub use evaluator::{Evaluator, Row};
 pub use expression::Expression;
 pub use functions::{FUNCTIONS, Own};
 pub use ordering::magnitude;
-pub use parse::{Modifiers, Split, parse, parse_split, pattern_mut, refuse_chance};
+pub use parse::{parse, pattern_mut, refuse_chance};
 pub use results::{answer, write_solutions};
+pub use split::{Modifiers, Split, parse_split};
 pub use strings::tokenize;

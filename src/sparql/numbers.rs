@@ -17,7 +17,7 @@ pub(super) fn approximated(term: &Term) -> Option<Literal> {
     let text = literal.value();
     let is_long = text.len() > PLACES as usize && [xsd::DECIMAL, xsd::INTEGER].contains(&literal.datatype());
     let is_numeral = || text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.".contains(&byte));
-    if !is_long || !is_numeral() || Number::of(term).is_some() {
+    if !is_long || !is_numeral() || Numeric::of(term).is_some() {
         return None;
     }
     let exact = (text.len() <= LONGEST_EXACT).then(|| text.parse().ok()).flatten();
@@ -28,14 +28,15 @@ fn rounded(exact: BigDecimal) -> Option<Decimal> {
     exact.with_scale_round(PLACES, RoundingMode::HalfEven).to_plain_string().parse().ok()
 }
 
+/// A number as the evaluator has it. Those of filters are [`crate::scalar::Number`].
 #[derive(Clone, Copy)]
-pub(super) enum Number {
+pub(super) enum Numeric {
     Integer(Integer),
     Decimal(Decimal),
     Double(Double),
 }
 
-impl Number {
+impl Numeric {
     pub fn of(term: &Term) -> Option<Self> {
         match ExpressionTerm::from(term.clone()) {
             ExpressionTerm::IntegerLiteral(value) => Some(Self::Integer(value)),
@@ -119,12 +120,12 @@ impl Number {
     }
 }
 
-impl From<Number> for Term {
-    fn from(number: Number) -> Self {
+impl From<Numeric> for Term {
+    fn from(number: Numeric) -> Self {
         match number {
-            Number::Integer(value) => Literal::from(value).into(),
-            Number::Decimal(value) => Literal::from(value).into(),
-            Number::Double(value) => Literal::from(value).into(),
+            Numeric::Integer(value) => Literal::from(value).into(),
+            Numeric::Decimal(value) => Literal::from(value).into(),
+            Numeric::Double(value) => Literal::from(value).into(),
         }
     }
 }

@@ -7,23 +7,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hashbrown::HashSet;
-use oxigraph::model::Term;
 
+use super::specialiser::{Atom, Specialiser, cardinality};
 use super::{X, Y, Z, triple as t};
 use crate::budget;
 use crate::graph::vocabulary::owl::*;
-use crate::graph::vocabulary::rdf::{NIL, TYPE};
-use crate::graph::vocabulary::rdfs::{DATATYPE, DOMAIN, RANGE, SUB_CLASS_OF, SUB_PROPERTY_OF};
-use crate::graph::{Pattern, Scope, Slot, TermId, Triple, View};
-use crate::reasoning::datatypes::is_datatype;
-use crate::reasoning::rule::{Guard, Logic, MOST_PATTERNS, Role, Rule};
+use crate::graph::vocabulary::rdf::TYPE;
+use crate::graph::vocabulary::rdfs::{DOMAIN, RANGE, SUB_CLASS_OF, SUB_PROPERTY_OF};
+use crate::graph::{Slot, TermId, Triple, View};
+use crate::reasoning::rule::{Guard, MOST_PATTERNS, Rule};
 
 /// The rules of all axioms in the graph, except those in `shortcuts`, which others cover.
 ///
 /// With `spell_out_differences`, `owl:differentFrom` is also derived both ways and from
 /// `owl:AllDifferent`. OWL 2 RL does without, but a SWRL rule that asks for it means those too.
 pub fn specialise(view: View<'_>, shortcuts: &HashSet<Triple>, spell_out_differences: bool) -> Vec<Rule> {
-    let mut axioms = Axioms { view, shortcuts, rules: Vec::new() };
+    let mut axioms = Specialiser { view, shortcuts, rules: Vec::new() };
     axioms.hierarchies();
     axioms.characteristics();
     axioms.chains_and_keys();
@@ -34,106 +33,7 @@ pub fn specialise(view: View<'_>, shortcuts: &HashSet<Triple>, spell_out_differe
     axioms.rules
 }
 
-/// One condition of a rule's body.
-enum Atom {
-    Triple(Pattern),
-    /// Membership of a class or a data range.
-    Is(Slot, TermId),
-    Guard(Guard),
-}
-
-struct Axioms<'a> {
-    view: View<'a>,
-    shortcuts: &'a HashSet<Triple>,
-    rules: Vec<Rule>,
-}
-
-impl<'a> Axioms<'a> {
-    fn pairs(&self, predicate: TermId) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
-        let (view, shortcuts) = (self.view, self.shortcuts);
-        // A literal's type is checked but not kept, so nothing would pass it up to a datatype.
-        let is_needed = move |triple: &Triple| !shortcuts.contains(triple) || is_datatype(view.term(triple[2]));
-        view.matching([None, Some(predicate), None], Scope::Both).filter(is_needed).map(|[s, _, o]| (s, o))
-    }
-
-    fn lists(&self, predicate: TermId) -> impl Iterator<Item = (TermId, Vec<TermId>)> + use<'a> {
-        let view = self.view;
-        self.pairs(predicate)
-            .filter_map(move |(subject, list)| Some((subject, view.list(list).filter(|l| !l.is_empty())?)))
-    }
-
-    /// The triple of an axiom whose object is a list.
-    fn stating(&self, subject: TermId, predicate: TermId) -> Triple {
-        [subject, predicate, self.view.object(subject, predicate).unwrap_or(NIL)]
-    }
-
-    fn members(&self, class: TermId) -> impl Iterator<Item = (TermId, Vec<TermId>)> + use<'a> {
-        let view = self.view;
-        let lists = self.lists(MEMBERS).chain(self.lists(DISTINCT_MEMBERS));
-        lists.filter(move |(axiom, _)| view.is_a(*axiom, class))
-    }
-
-    /// Each restriction of a kind, with its property and its filler.
-    fn restricted(&self, kind: TermId) -> impl Iterator<Item = (TermId, TermId, TermId)> + use<'a> {
-        let view = self.view;
-        self.pairs(kind)
-            .flat_map(move |(class, filler)| view.objects(class, ON_PROPERTY).map(move |p| (class, p, filler)))
-    }
-
-    /// A triple with a property expression, which may be `[owl:inverseOf p]`.
-    fn edge(&self, from: impl Into<Slot>, property: TermId, to: impl Into<Slot>) -> Pattern {
-        match self.view.object(property, INVERSE_OF).filter(|_| self.view.term(property).is_blank_node()) {
-            Some(inverse) => t(to, inverse, from),
-            None => t(from, property, to),
-        }
-    }
-
-    fn has(&self, from: impl Into<Slot>, property: TermId, to: impl Into<Slot>) -> Atom {
-        Atom::Triple(self.edge(from, property, to))
-    }
-
-    /// The datatypes whose intersection a data range is; none if it is a class.
-    fn datatypes(&self, range: TermId) -> Vec<TermId> {
-        let is_named = |id: &TermId| is_datatype(self.view.term(*id));
-        let parts =
-            || self.view.list(self.view.object(range, INTERSECTION_OF).filter(|_| self.view.is_a(range, DATATYPE))?);
-        if is_named(&range) {
-            vec![range]
-        } else {
-            parts().filter(|parts| parts.iter().all(is_named)).unwrap_or_default()
-        }
-    }
-
-    /// Adds a rule. With no head, its body is a contradiction.
-    fn add(
-        &mut self,
-        name: &str,
-        axiom: &[Triple],
-        atoms: impl IntoIterator<Item = Atom>,
-        head: impl IntoIterator<Item = Pattern>,
-    ) {
-        let mut logic = Logic { body: Vec::new(), guards: Vec::new(), head: head.into_iter().collect() };
-        let mut is_fact = true;
-        for atom in atoms {
-            is_fact = false;
-            match atom {
-                Atom::Triple(pattern) => logic.body.push(pattern),
-                Atom::Guard(guard) => logic.guards.push(guard),
-                Atom::Is(_, THING) => {}
-                Atom::Is(slot, class) => match self.datatypes(class).as_slice() {
-                    [] => logic.body.push(t(slot, TYPE, class)),
-                    parts => logic
-                        .guards
-                        .extend(parts.iter().map(|id| Guard::InDatatype(slot, self.view.hashed(*id).clone()))),
-                },
-            }
-        }
-        if (is_fact || !logic.body.is_empty()) && logic.body.len() <= MOST_PATTERNS {
-            let role = if is_fact || logic.head.is_empty() { Role::Schema } else { Role::Data };
-            self.rules.push(Rule { axiom: axiom.into(), ..Rule::specialised(name, role, logic) });
-        }
-    }
-
+impl Specialiser<'_> {
     fn hierarchies(&mut self) {
         for (sub, sup) in self.pairs(SUB_CLASS_OF).filter(|&(sub, sup)| sub != sup && sub != NOTHING && sup != THING) {
             self.add("cax-sco", &[[sub, SUB_CLASS_OF, sup]], [Atom::Triple(t(X, TYPE, sub))], [t(X, TYPE, sup)]);
@@ -387,8 +287,4 @@ impl<'a> Axioms<'a> {
             self.add("owl:differentFrom", &[], [Atom::Triple(t(X, DIFFERENT_FROM, Y))], [t(Y, DIFFERENT_FROM, X)]);
         }
     }
-}
-
-pub(super) fn cardinality(term: &Term) -> Option<u64> {
-    if let Term::Literal(literal) = term { literal.value().parse().ok() } else { None }
 }

@@ -6,6 +6,7 @@
 mod axioms;
 mod fixed;
 mod profile;
+mod specialiser;
 
 pub use axioms::specialise;
 pub use fixed::fixed_rules;
