@@ -35,7 +35,9 @@ pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
     let mut checked = Checked { text: String::new(), tokens: 0, depth: 0, where_clause: None };
     // For each open bracket, how many times its content is read.
     let mut readings: Vec<u64> = Vec::new();
-    let (mut pending, mut rereadings, mut previous, mut where_start) = (1, 0_u64, Token::Close, None);
+    // `pending` is how many times more the next bracket is read than what is round it.
+    let (mut pending, mut rereadings) = (1, 0_u64);
+    let (mut previous, mut is_template_next, mut where_start) = (None, false, None);
     for (offset, token) in Lexer::new(&text) {
         let current = readings.last().copied().unwrap_or(1);
         checked.tokens += 1;
@@ -56,7 +58,7 @@ pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
                 )));
             }
             Token::Open(bracket) => {
-                if bracket == b'{' && readings.is_empty() && !ends_with(previous, "construct") {
+                if bracket == b'{' && readings.is_empty() && !is_template_next {
                     where_start.get_or_insert(offset);
                 }
                 readings.push(current * std::mem::replace(&mut pending, 1));
@@ -80,7 +82,10 @@ pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
             }
             Token::Text(_) | Token::Symbol(_) => pending = 1,
         }
-        previous = token;
+        // The keyword comes first, or after the IRI that ends the prologue. Elsewhere the word is part of a name.
+        is_template_next = matches!(token, Token::Word(word) if word.eq_ignore_ascii_case("construct"))
+            && matches!(previous, None | Some(Token::Iri(_)));
+        previous = Some(token);
     }
     Ok(Checked { text, ..checked })
 }

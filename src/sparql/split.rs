@@ -8,7 +8,7 @@ use spargebra::term::NamedNodePattern;
 use super::guard;
 use super::parse::{parse_checked, pattern_mut};
 use super::walk::NodeMut;
-use crate::model::{Limits, Result};
+use crate::model::{ErrorKind, Limits, Result};
 
 /// The algebra does not say where a WHERE clause ends: its last BIND looks like a SELECT's `AS`.
 /// So the clause is parsed inside a GRAPH of this name.
@@ -49,13 +49,19 @@ impl Modifiers {
 
 pub fn parse_split(text: &str, limits: &Limits) -> Result<Split> {
     let checked = guard::check(text, limits)?;
-    let marked = checked.where_clause.clone().and_then(|braces| {
+    let marked = checked.where_clause.clone().map(|braces| {
         let (before, clause, after) =
             (&checked.text[..braces.start], &checked.text[braces.clone()], &checked.text[braces.end..]);
-        parse_checked(&format!("{before}{{GRAPH <{WHERE_MARK}> {clause}}}{after}"), &checked).ok()
+        parse_checked(&format!("{before}{{GRAPH <{WHERE_MARK}> {clause}}}{after}"), &checked)
     });
-    // The mark does not fit `CONSTRUCT WHERE`, nor a query without the clause; neither needs it.
-    let mut query = marked.map_or_else(|| parse_checked(&checked.text, &checked), Ok)?;
+    let mut query = match marked {
+        Some(Ok(query)) => query,
+        // Without the mark it might be just within a limit, and its clause could not be found.
+        Some(Err(error)) if error.kind == ErrorKind::OverLimit => return Err(error),
+        // The mark does not fit `CONSTRUCT WHERE`, nor a query without the clause; neither needs it.
+        // Any other fault is found again, at its place in the user's own text.
+        _ => parse_checked(&checked.text, &checked)?,
+    };
     let mark = GraphPattern::Graph { name: NamedNode::new_unchecked(WHERE_MARK).into(), inner: Box::default() };
     let mut where_clause = std::mem::replace(find_where(pattern_mut(&mut query)), mark);
     let clause = match &mut where_clause {
@@ -83,5 +89,35 @@ fn find_where(pattern: &mut GraphPattern) -> &mut GraphPattern {
     match NodeMut::Pattern(pattern).children().into_iter().next() {
         Some(NodeMut::Pattern(inner)) => find_where(inner),
         _ => unreachable!("a solution modifier has a pattern to modify"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::QUERY_PREFIXES;
+
+    fn split(query: &str) -> Result<Split> {
+        parse_split(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT)
+    }
+
+    #[test]
+    fn a_name_that_ends_in_construct_begins_no_template() {
+        for head in
+            ["SELECT ?construct", "DESCRIBE :construct", "DESCRIBE :re-construct", "construct { ?construct :q ?o }"]
+        {
+            let clause = split(&format!("{head} {{ ?construct :p+ ?o FILTER(?o > 1) }}")).unwrap().where_clause;
+            assert!(matches!(clause, GraphPattern::Filter { .. }), "{head}: {clause}");
+        }
+    }
+
+    #[test]
+    fn a_clause_at_the_limit_of_depth_is_found_or_refused() {
+        for length in 505..515 {
+            match split(&format!("SELECT * {{ ?s {} ?o }}", vec![":p"; length].join("|"))) {
+                Ok(split) => assert!(matches!(split.where_clause, GraphPattern::Path { .. }), "{length}"),
+                Err(error) => assert!(error.kind == ErrorKind::OverLimit, "{error}"),
+            }
+        }
     }
 }
