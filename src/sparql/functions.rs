@@ -1,9 +1,11 @@
 //! The gateway's own functions. Queries can name those of filters. [`Own`] ones stand in for built-ins
 //! that must be metered or mended, and supply what SWRL has and SPARQL lacks.
 
+use std::cmp::Ordering;
+
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, NamedNode, Term};
-use spareval::QueryEvaluator;
+use spareval::{ExpressionTerm, QueryEvaluator};
 use spargebra::algebra::{Expression, Function};
 use sparopt::algebra::Expression as Planned;
 
@@ -23,6 +25,8 @@ pub enum Own {
     Add,
     Multiply,
     Divide,
+    Less,
+    AtMost,
     Now,
     Regex,
     Replace,
@@ -40,10 +44,12 @@ pub enum Own {
 }
 
 impl Own {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 18] = [
         Self::Add,
         Self::Multiply,
         Self::Divide,
+        Self::Less,
+        Self::AtMost,
         Self::Now,
         Self::Regex,
         Self::Replace,
@@ -80,6 +86,8 @@ impl Own {
                 .or_else(|| Some(Numeric::of(a)?.rounded_product(Numeric::of(b)?)?.into()))?,
             (Self::Divide, [a, b]) => built_in(Planned::Divide, a, b)
                 .or_else(|| Some(Numeric::of(a)?.rounded_quotient(Numeric::of(b)?)?.into()))?,
+            (Self::Less, [a, b]) => ordered(Planned::Less, Ordering::is_lt, a, b)?,
+            (Self::AtMost, [a, b]) => ordered(Planned::LessOrEqual, Ordering::is_le, a, b)?,
             (Self::Now, []) => Literal::new_typed_literal(now.to_string(), xsd::DATE_TIME).into(),
             (Self::Regex, [input, pattern, flags @ ..]) => {
                 Literal::from(regex(plain(pattern)?, flags_of(flags)?)?.is_match(text(input)?.value())).into()
@@ -122,7 +130,20 @@ pub(super) fn is_public(iri: &str, arguments: usize) -> bool {
     iri.strip_prefix(FUNCTIONS).and_then(scalar::Function::named).is_some_and(|function| function.takes(arguments))
 }
 
-fn built_in(operator: fn(Box<Planned>, Box<Planned>) -> Planned, a: &Term, b: &Term) -> Option<Term> {
+type Operator = fn(Box<Planned>, Box<Planned>) -> Planned;
+
+/// A comparison that also takes two booleans.
+fn ordered(operator: Operator, holds: fn(Ordering) -> bool, a: &Term, b: &Term) -> Option<Term> {
+    match [a, b].map(|term| ExpressionTerm::from(term.clone())) {
+        [ExpressionTerm::BooleanLiteral(a), ExpressionTerm::BooleanLiteral(b)] => {
+            Some(Literal::from(holds(bool::from(a).cmp(&bool::from(b)))).into())
+        }
+        _ => built_in(operator, a, b),
+    }
+}
+
+/// What the evaluator's own operator makes of two literals.
+fn built_in(operator: Operator, a: &Term, b: &Term) -> Option<Term> {
     let (Term::Literal(a), Term::Literal(b)) = (a, b) else { return None };
     QueryEvaluator::new().evaluate_expression(&operator(Box::new(a.clone().into()), Box::new(b.clone().into())), [])
 }

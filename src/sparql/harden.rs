@@ -1,5 +1,6 @@
 //! Rewrites a query, without changing its meaning, so that the evaluator's faults cannot show.
 
+use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, Variable};
 use spargebra::algebra::{AggregateExpression, AggregateFunction, Expression, Function, GraphPattern, OrderExpression};
 
@@ -26,6 +27,12 @@ fn harden_expression(expression: &mut Expression) {
         // A decimal result with more than 18 places is an error to the evaluator.
         Expression::Multiply(a, b) => *expression = Own::Multiply.call(vec![take(a), take(b)]),
         Expression::Divide(a, b) => *expression = Own::Divide.call(vec![take(a), take(b)]),
+        Expression::Less(..)
+        | Expression::LessOrEqual(..)
+        | Expression::Greater(..)
+        | Expression::GreaterOrEqual(..) => {
+            order_booleans(expression);
+        }
         Expression::Literal(literal) => {
             if let Some(nearest) = approximated(&literal.clone().into()) {
                 *literal = nearest;
@@ -38,6 +45,43 @@ fn harden_expression(expression: &mut Expression) {
             _ => {}
         },
         _ => {}
+    }
+}
+
+/// The evaluator has no order of booleans. Most comparisons cannot meet two, and stay as they are.
+fn order_booleans(comparison: &mut Expression) {
+    use Expression::{Greater, GreaterOrEqual, Less, LessOrEqual, Variable};
+    let (own, lesser, greater) = match comparison {
+        Less(a, b) | Greater(b, a) => (Own::Less, &mut **a, &mut **b),
+        LessOrEqual(a, b) | GreaterOrEqual(b, a) => (Own::AtMost, &mut **a, &mut **b),
+        _ => return,
+    };
+    if matches!((&*lesser, &*greater), (Variable(_), Variable(_))) {
+        // This is common, and the evaluator's own operator is the faster.
+        let mended = own.call(vec![lesser.clone(), greater.clone()]);
+        *comparison = Expression::Coalesce(vec![take(comparison), mended]);
+    } else if may_be_boolean(lesser) && may_be_boolean(greater) {
+        *comparison = own.call(vec![take(lesser), take(greater)]);
+    }
+}
+
+fn may_be_boolean(expression: &Expression) -> bool {
+    use Function::*;
+    match expression {
+        Expression::Literal(literal) => literal.datatype() == xsd::BOOLEAN,
+        Expression::NamedNode(_) | Expression::Subtract(..) | Expression::UnaryPlus(_) | Expression::UnaryMinus(_) => {
+            false
+        }
+        Expression::FunctionCall(function @ Custom(_), _) => {
+            [Own::Add, Own::Multiply, Own::Divide, Own::Now].iter().all(|own| own.function() != *function)
+        }
+        Expression::FunctionCall(function, _) => {
+            matches!(
+                function,
+                IsIri | IsBlank | IsLiteral | IsNumeric | LangMatches | Contains | StrStarts | StrEnds | StrDt
+            )
+        }
+        _ => true,
     }
 }
 
@@ -94,4 +138,39 @@ fn may_repeat_nothing(pattern: &GraphPattern) -> bool {
         }
     }
     !matches!(pattern, Bgp { .. } | Join { .. } | LeftJoin { .. }) && !binds(pattern)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::graph::Layer;
+    use crate::model::{Limits, now};
+    use crate::sparql::{Evaluator, parse};
+
+    #[test]
+    fn false_is_less_than_true_and_other_values_compare_as_before() {
+        for (comparison, expected) in [
+            ("false < true", Some(true)),
+            ("?no < ?yes", Some(true)),
+            ("?no >= ?yes", Some(false)),
+            ("?yes > false", Some(true)),
+            ("?yes < ?yes", Some(false)),
+            ("?yes <= true", Some(true)),
+            ("(1 < 2) > isBlank(?one)", Some(true)),
+            ("?one < ?two", Some(true)),
+            ("COALESCE(?one) >= ?two", Some(false)),
+            ("?yes < ?two", None),
+            ("?one < true", None),
+        ] {
+            let text = format!(
+                "SELECT ?it {{ VALUES (?no ?yes ?one ?two) {{ (false true 1 2) }} BIND({comparison} AS ?it) }}"
+            );
+            let (query, mut found) = (parse(&text, &Limits::DEFAULT).unwrap(), Vec::new());
+            let selected = Evaluator::at(now()).select(query, Layer::bottom().view(), |row| {
+                found.push(row[0].as_ref().map(|value| value.term().to_string().starts_with("\"true")));
+                true
+            });
+            selected.unwrap();
+            assert_eq!(found, [expected], "{comparison}");
+        }
+    }
 }
