@@ -30,6 +30,8 @@ mod select;
 mod show;
 mod situation;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod translate;
 mod tree;

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::lower::Lowering;
 use super::select::Item;
-use super::tokens::{Sql, Tokens, at, items, prepared, syntax_error, tokens};
+use super::tokens::{Sql, Tokens, at, is_word, items, prepared, syntax_error, tokens};
 use super::tree::{Computed, Condition, Filter};
 use super::{Selection, show, xquery};
 use crate::model::{BoundTerm, Error, Id, Limits, Names, Result, excerpt};
@@ -126,6 +126,20 @@ pub(super) fn check_length(text: &str, limits: &Limits) -> Result<()> {
     Ok(())
 }
 
+/// The parser would only say that it expects a bracket at the `AS`.
+fn refuse_casts(tokens: &[TokenWithSpan]) -> Result<()> {
+    let cast = tokens.windows(2).find_map(|pair| match pair {
+        [name, open] if open.token == Token::LParen && (is_word(name, "cast") || is_word(name, "try_cast")) => {
+            Some(name)
+        }
+        [_, colons] if colons.token == Token::DoubleColon => Some(colons),
+        _ => None,
+    });
+    let problem = "there is no CAST, as untyped text is read as a number or a time where it meets one; \
+                   `x + 0` is a number, `x || ''` is text, and epoch(seconds) is a time";
+    cast.map_or(Ok(()), |token| Err(at(token, problem)))
+}
+
 /// Whether `AS name` may follow an expression.
 #[derive(PartialEq)]
 pub(super) enum Alias {
@@ -143,6 +157,7 @@ pub(super) fn parsed<T>(
     if tokens.is_empty() {
         return Err(Error::invalid("it is empty; give an expression, or leave it out"));
     }
+    refuse_casts(&tokens)?;
     let tokens = prepared(tokens, scope.limits)?;
     let stack = (1 << 20) + tokens.len() * (4 << 10);
     stacker::maybe_grow(stack, stack, || {

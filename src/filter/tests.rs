@@ -1,0 +1,25 @@
+//! What needs no registry. The tests of `routing` hold filters to their meaning.
+
+use super::*;
+use crate::model::{Limits, Names};
+
+fn scope() -> Scope<'static> {
+    static NAMES: Names = Names::new();
+    Scope { vocabulary: None, names: &NAMES, terms: &[], limits: &Limits::DEFAULT }
+}
+
+fn refusal(text: &str) -> String {
+    Wish::parse(text, scope()).err().unwrap_or_else(|| panic!("{text} is taken")).detail
+}
+
+#[test]
+fn a_cast_is_refused_with_what_to_write_instead() {
+    for text in ["CAST(a AS INT) > 1", "a::int > 1", "SHOW (try_cast(a AS INT) AS b)"] {
+        assert!(refusal(text).contains("there is no CAST"), "{text}: {}", refusal(text));
+    }
+    for text in ["PATTERN (A) DEFINE A AS CAST(A.n AS INT) > 1", "MEASURES SUM(CAST(n AS INT)) AS m PATTERN (A)"] {
+        let error = Recognition::parse(text, scope()).err().unwrap();
+        assert!(error.detail.contains("there is no CAST"), "{text}: {error}");
+    }
+    Filter::parse("cast = 'large'", scope()).unwrap();
+}
