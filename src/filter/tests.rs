@@ -23,3 +23,10 @@ fn a_cast_is_refused_with_what_to_write_instead() {
     }
     Filter::parse("cast = 'large'", scope()).unwrap();
 }
+
+#[test]
+fn the_concepts_that_a_filter_names_include_those_inside_a_case() {
+    let filter =
+        Filter::parse("abs(CASE WHEN is_a(x, 'Missile') THEN 1 END) = 1 AND is_a(x, 'Ship')", scope()).unwrap();
+    assert_eq!(filter.concept_names(), ["Ship", "Missile"]);
+}

@@ -211,18 +211,31 @@ impl Filter {
 
     /// The texts by which its taxonomy functions name concepts.
     pub fn concept_names(&self) -> Vec<&str> {
-        let (mut names, mut conditions) = (Vec::new(), vec![&self.condition]);
+        let (mut names, mut conditions, mut values) = (Vec::new(), vec![&self.condition], Vec::new());
         while let Some(condition) = conditions.pop() {
             match condition {
                 Condition::All(parts) | Condition::Any(parts) => conditions.extend(parts),
                 Condition::Not(inner) | Condition::Surely(inner) => conditions.push(inner),
-                Condition::Test(_, predicate) if matches!(**predicate, Predicate::Below { .. }) => {
-                    names.extend(predicate.operands().filter_map(|value| match value {
-                        Value::Constant(Scalar::Text(name)) => Some(&**name),
-                        _ => None,
-                    }));
+                Condition::Test(_, predicate) => {
+                    if let Predicate::Below { .. } = **predicate {
+                        names.extend(predicate.operands().filter_map(|value| match value {
+                            Value::Constant(Scalar::Text(name)) => Some(&**name),
+                            _ => None,
+                        }));
+                    }
+                    values.extend(predicate.operands());
                 }
-                Condition::Test(..) => {}
+            }
+            // A CASE has conditions of its own.
+            while let Some(value) = values.pop() {
+                match value {
+                    Value::Call(_, inner) | Value::Coalesce(inner) => values.extend(inner),
+                    Value::Case(branches) => {
+                        conditions.extend(branches.iter().map(|(when, _)| when));
+                        values.extend(branches.iter().map(|(_, then)| then));
+                    }
+                    _ => {}
+                }
             }
         }
         names
