@@ -30,3 +30,12 @@ fn the_concepts_that_a_filter_names_include_those_inside_a_case() {
         Filter::parse("abs(CASE WHEN is_a(x, 'Missile') THEN 1 END) = 1 AND is_a(x, 'Ship')", scope()).unwrap();
     assert_eq!(filter.concept_names(), ["Ship", "Missile"]);
 }
+
+#[test]
+fn what_xquery_leaves_open_takes_the_rest_of_the_text() {
+    for open in ["(: ", "“a", "‘a"] {
+        let text = format!("for $x in doc('v') where $x/a = {} return $x", open.repeat(10_000));
+        assert!(refusal(&text).contains("`return` is missing"), "{open}");
+    }
+    assert!(refusal("for $x in doc('v') return $x (: open").contains("goes beyond"));
+}

@@ -30,12 +30,14 @@ const BEYOND: [&str; 14] = [
     "is",
 ];
 
-/// A comment, a string, a number, a variable, a name, a tag, or an operator.
+/// A comment, a string, a number, a variable, a name, or an operator.
+///
+/// A comment or a curly quote that is never closed takes the rest, as seeking the end of each in vain would be quadratic.
 static LEXEME: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"[\p{L}_](?:[\w.-]*\w)?";
-    let strings = r#""(?:[^"]|"")*"|'(?:[^']|'')*'|“[^”]*”|‘[^’]*’"#;
+    let strings = r#""(?:[^"]|"")*"|'(?:[^']|'')*'|“[^”]*”?|‘[^’]*’?"#;
     let pattern = format!(
-        r"(?s)\(:.*?:\)|{strings}|\d+(?:\.\d*)?(?:[eE][+-]?\d+)?|\.\d+|\${name}|{name}(?::{name})?|//|!=|<=|>=|:=|\S"
+        r"(?s)\(:.*?(?::\)|\z)|{strings}|\d+(?:\.\d*)?(?:[eE][+-]?\d+)?|\.\d+|\${name}|{name}(?::{name})?|//|!=|<=|>=|:=|\S"
     );
     Regex::new(&pattern).expect("a valid pattern")
 });
@@ -68,7 +70,10 @@ impl<'a> Lexeme<'a> {
 
     fn string(self) -> Option<String> {
         let mut characters = self.text.chars();
-        let (quote, _) = (characters.next().filter(|c| "\"'“‘".contains(*c))?, characters.next_back()?);
+        let (quote, close) = (characters.next()?, characters.next_back()?);
+        if !matches!((quote, close), ('"', '"') | ('\'', '\'') | ('“', '”') | ('‘', '’')) {
+            return None;
+        }
         let text = characters.as_str().replace(&quote.to_string().repeat(2), &quote.to_string());
         Some(quick_xml::escape::unescape(&text).map_or_else(|_| text.clone(), std::borrow::Cow::into_owned))
     }
@@ -83,7 +88,8 @@ fn lexemes(text: &str) -> Vec<Lexeme<'_>> {
         }
         Lexeme { text: found.as_str(), place }
     });
-    all.filter(|lexeme| !lexeme.text.starts_with("(:")).collect()
+    let is_comment = |text: &str| text.strip_prefix("(:").is_some_and(|rest| rest.ends_with(":)"));
+    all.filter(|lexeme| !is_comment(lexeme.text)).collect()
 }
 
 /// `None` if the text is not XQuery.
