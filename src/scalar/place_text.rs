@@ -18,6 +18,8 @@ const CRS84: &str = "<http://www.opengis.net/def/crs/OGC/1.3/CRS84>";
 const EPSG_4326: &str = "<http://www.opengis.net/def/crs/EPSG/0/4326>";
 /// The parser of WKT recurses for each collection.
 const MOST_COLLECTIONS: usize = 8;
+/// Of JSON that is given as text.
+const MOST_NESTING: usize = 16;
 
 fn not_a_place(what: &str) -> Error {
     Error::invalid(format!("`{}` is not a place; {FORMS}", excerpt(what, 80)))
@@ -117,11 +119,15 @@ impl Reader {
         Place::of_geometry(shape)?.widened(km * 1000.0)
     }
 
-    /// Several, between semicolons, are their union.
     fn text(&mut self, text: &str) -> Result<Place> {
         if text.trim_start().starts_with('{') {
-            return self.json(&crate::json::parse(text, 16)?);
+            return self.json(&crate::json::parse(text, MOST_NESTING)?);
         }
+        self.plain(text)
+    }
+
+    /// WKT or CAP's forms. Several, between semicolons, are their union.
+    fn plain(&mut self, text: &str) -> Result<Place> {
         let parts = text.split(';').map(str::trim).filter(|text| !text.is_empty());
         unless_empty(parts.map(|text| self.cap(text).unwrap_or_else(|| self.wkt(text))).collect::<Result<_>>()?)
     }
@@ -138,10 +144,13 @@ impl Reader {
     }
 
     fn json(&mut self, value: &Value) -> Result<Place> {
-        match value {
+        let is_feature = value["type"] == "Feature";
+        let geometry = if is_feature { &value["geometry"] } else { value };
+        match geometry {
+            // JSON in a feature's text could hold another feature, and so on past any limit on nesting.
+            Value::String(text) if is_feature => self.plain(text),
             Value::String(text) => self.text(text),
-            _ if value["type"] == "Feature" && value["geometry"]["type"] != "Feature" => self.json(&value["geometry"]),
-            _ => self.object(value).unwrap_or_else(|| Err(not_a_place(&value.to_string()))),
+            _ => self.object(geometry).unwrap_or_else(|| Err(not_a_place(&geometry.to_string()))),
         }
     }
 }
@@ -159,12 +168,12 @@ impl Place {
     /// For what someone gives as an area or a location, and can mend.
     pub fn strictly(value: &Value) -> Result<Self> {
         if let Some(text) = value.as_str().filter(|text| text.trim_start().starts_with('{')) {
-            return Self::strictly(&crate::json::parse(text, 16)?);
+            return Self::strictly(&crate::json::parse(text, MOST_NESTING)?);
         }
         let mut reader = Reader::default();
         let place = reader.json(value)?;
-        let names = value.as_object().into_iter().flat_map(|fields| fields.keys());
-        if let Some(name) = names.into_iter().find(|name| name.starts_with("radius") && *name != "radius_km") {
+        let mut names = value.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(name) = names.find(|name| name.starts_with("radius") && *name != "radius_km") {
             return Err(Error::invalid(format!("`{}` is unknown; a circle has `radius_km`", excerpt(name, 60))));
         }
         if reader.has_open_ring {
@@ -221,5 +230,22 @@ impl Display for Place {
             parts @ [_, _, ..] if self.is_wkt() => write!(f, "GEOMETRYCOLLECTION({})", parts.join(",")),
             parts => f.write_str(&parts.join("; ")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_features_geometry_is_an_object_or_plain_text_and_never_more_json() {
+        let feature = |geometry: Value| json!({"type": "Feature", "geometry": geometry});
+        let point = feature(json!({"type": "Point", "coordinates": [1, 2]}));
+        assert_eq!(Place::of_json(&point).unwrap(), Place::of_json(&feature("POINT(1 2)".into())).unwrap());
+        assert!(Place::of_json(&point.to_string().into()).is_ok());
+        assert!(Place::of_json(&feature(point.to_string().into())).is_err());
+        assert!(Place::of_json(&feature(point)).is_err());
     }
 }
