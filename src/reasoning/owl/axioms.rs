@@ -101,55 +101,30 @@ impl Specialiser<'_> {
     }
 
     fn chains_and_keys(&mut self) {
-        let is_short = |(_, properties): &(TermId, Vec<TermId>)| properties.len() <= MOST_PATTERNS;
-        for (property, chain) in self.lists(PROPERTY_CHAIN_AXIOM).filter(is_short) {
+        let is_short = |(_, properties): &(Triple, Vec<TermId>)| properties.len() <= MOST_PATTERNS;
+        for (axiom @ [property, ..], chain) in self.lists(PROPERTY_CHAIN_AXIOM).filter(is_short) {
             let links: Vec<_> =
                 (0..).zip(&chain).map(|(n, p)| self.has(Slot::Variable(n), *p, Slot::Variable(n + 1))).collect();
-            self.add(
-                "prp-spo2",
-                &[self.stating(property, PROPERTY_CHAIN_AXIOM)],
-                links,
-                [self.edge(X, property, Slot::Variable(chain.len() as u16))],
-            );
+            self.add("prp-spo2", &[axiom], links, [self.edge(X, property, Slot::Variable(chain.len() as u16))]);
         }
-        for (class, key) in self.lists(HAS_KEY).filter(is_short) {
+        for (axiom @ [class, ..], key) in self.lists(HAS_KEY).filter(is_short) {
             let shared = (2..).zip(key).flat_map(|(n, p)| [X, Y].map(|one| self.has(one, p, Slot::Variable(n))));
             let atoms: Vec<_> =
                 shared.chain([Atom::Is(X, class), Atom::Is(Y, class), Atom::Guard(Guard::Differ(X, Y))]).collect();
-            self.add("prp-key", &[self.stating(class, HAS_KEY)], atoms, [t(X, SAME_AS, Y)]);
+            self.add("prp-key", &[axiom], atoms, [t(X, SAME_AS, Y)]);
         }
     }
 
     fn set_operations(&mut self) {
-        for (class, parts) in self.lists(INTERSECTION_OF) {
-            self.add(
-                "cls-int1",
-                &[self.stating(class, INTERSECTION_OF)],
-                parts.iter().map(|part| Atom::Is(X, *part)),
-                [t(X, TYPE, class)],
-            );
-            self.add(
-                "scm-int",
-                &[self.stating(class, INTERSECTION_OF)],
-                [],
-                parts.iter().map(|part| t(class, SUB_CLASS_OF, *part)),
-            );
+        for (axiom @ [class, ..], parts) in self.lists(INTERSECTION_OF) {
+            self.add("cls-int1", &[axiom], parts.iter().map(|part| Atom::Is(X, *part)), [t(X, TYPE, class)]);
+            self.add("scm-int", &[axiom], [], parts.iter().map(|part| t(class, SUB_CLASS_OF, *part)));
         }
-        for (class, parts) in self.lists(UNION_OF) {
-            self.add(
-                "scm-uni",
-                &[self.stating(class, UNION_OF)],
-                [],
-                parts.iter().map(|part| t(*part, SUB_CLASS_OF, class)),
-            );
+        for (axiom @ [class, ..], parts) in self.lists(UNION_OF) {
+            self.add("scm-uni", &[axiom], [], parts.iter().map(|part| t(*part, SUB_CLASS_OF, class)));
         }
-        for (class, members) in self.lists(ONE_OF) {
-            self.add(
-                "cls-oo",
-                &[self.stating(class, ONE_OF)],
-                [],
-                members.iter().map(|member| t(*member, TYPE, class)),
-            );
+        for (axiom @ [class, ..], members) in self.lists(ONE_OF) {
+            self.add("cls-oo", &[axiom], [], members.iter().map(|member| t(*member, TYPE, class)));
         }
     }
 
@@ -185,20 +160,20 @@ impl Specialiser<'_> {
             );
         }
         for (class, p, most) in self.restricted(MAX_CARDINALITY) {
-            self.at_most("cls-maxc", class, p, most, THING);
+            self.at_most("cls-maxc", [class, MAX_CARDINALITY, most], p, THING);
         }
         for (class, p, most) in self.restricted(MAX_QUALIFIED_CARDINALITY) {
             for filler in self.view.objects(class, ON_CLASS).chain(self.view.objects(class, ON_DATA_RANGE)) {
-                self.at_most("cls-maxqc", class, p, most, filler);
+                self.at_most("cls-maxqc", [class, MAX_QUALIFIED_CARDINALITY, most], p, filler);
             }
         }
     }
 
-    fn at_most(&mut self, name: &str, class: TermId, property: TermId, most: TermId, filler: TermId) {
+    fn at_most(&mut self, name: &str, bound: Triple, property: TermId, filler: TermId) {
+        let [class, _, most] = bound;
         let one = [Atom::Is(X, class), self.has(X, property, Y), Atom::Is(Y, filler)];
         let another = [self.has(X, property, Z), Atom::Is(Z, filler)];
-        let kind = if filler == THING { MAX_CARDINALITY } else { MAX_QUALIFIED_CARDINALITY };
-        let axiom = [[class, ON_PROPERTY, property], [class, kind, most]];
+        let axiom = [[class, ON_PROPERTY, property], bound];
         match cardinality(self.view.term(most)) {
             Some(0) => self.add(&format!("{name} (no value is allowed)"), &axiom, one, []),
             Some(1) => self.add(

@@ -5,7 +5,7 @@ use oxigraph::model::Term;
 
 use super::triple as t;
 use crate::graph::vocabulary::owl::*;
-use crate::graph::vocabulary::rdf::{NIL, TYPE};
+use crate::graph::vocabulary::rdf::TYPE;
 use crate::graph::vocabulary::rdfs::DATATYPE;
 use crate::graph::{Pattern, Scope, Slot, TermId, Triple, View};
 use crate::reasoning::datatypes::is_datatype;
@@ -34,22 +34,19 @@ impl<'a> Specialiser<'a> {
         view.matching([None, Some(predicate), None], Scope::Both).filter(is_needed).map(|[s, _, o]| (s, o))
     }
 
-    pub fn lists(&self, predicate: TermId) -> impl Iterator<Item = (TermId, Vec<TermId>)> + use<'a> {
+    /// Each axiom whose object is a list that is not empty: its triple, and the list's members.
+    pub fn lists(&self, predicate: TermId) -> impl Iterator<Item = (Triple, Vec<TermId>)> + use<'a> {
         let view = self.view;
-        self.pairs(predicate)
-            .filter_map(move |(subject, list)| Some((subject, view.list(list).filter(|l| !l.is_empty())?)))
-    }
-
-    /// The triple of an axiom whose object is a list.
-    pub fn stating(&self, subject: TermId, predicate: TermId) -> Triple {
-        [subject, predicate, self.view.object(subject, predicate).unwrap_or(NIL)]
+        self.pairs(predicate).filter_map(move |(subject, list)| {
+            Some(([subject, predicate, list], view.list(list).filter(|members| !members.is_empty())?))
+        })
     }
 
     /// Each axiom of a class such as `owl:AllDifferent`, with its members.
     pub fn members(&self, class: TermId) -> impl Iterator<Item = (TermId, Vec<TermId>)> + use<'a> {
         let view = self.view;
         let lists = self.lists(MEMBERS).chain(self.lists(DISTINCT_MEMBERS));
-        lists.filter(move |(axiom, _)| view.is_a(*axiom, class))
+        lists.map(|([axiom, ..], members)| (axiom, members)).filter(move |(axiom, _)| view.is_a(*axiom, class))
     }
 
     /// Each restriction of a kind, with its property and its filler.

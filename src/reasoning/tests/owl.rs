@@ -1,6 +1,7 @@
 use super::*;
 use crate::model::{ErrorKind, Limits, now};
-use crate::testing::document;
+use crate::reasoning::Prover;
+use crate::testing::{QUERY_PREFIXES, document};
 
 #[test]
 fn each_kind_of_axiom_bears_on_facts() {
@@ -23,6 +24,26 @@ fn each_kind_of_axiom_bears_on_facts() {
         (":a :p :b . :c :q :a .", ":x owl:sameAs :a .", ":x :p :b . :c :q :x ."),
     ] {
         follows(&[axioms], facts, conclusion);
+    }
+}
+
+#[test]
+fn a_proof_rests_on_the_axiom_that_was_used() {
+    for (axioms, facts, conclusion, premise) in [
+        (":u owl:propertyChainAxiom (:p :p), (:q :q) .", ":x :p :y . :y :p :z .", ":x :u :z .", "(:p :p)"),
+        (":u owl:propertyChainAxiom (:p :p), (:q :q) .", ":x :q :y . :y :q :z .", ":x :u :z .", "(:q :q)"),
+        (
+            ":C owl:onProperty :p ; owl:maxQualifiedCardinality 1 ; owl:onClass owl:Thing .",
+            ":x a :C ; :p :y, :z .",
+            ":y owl:sameAs :z .",
+            "maxQualifiedCardinality",
+        ),
+    ] {
+        let (event, id) = (entailed(&knowledge(&[axioms]), facts), "d0".parse().unwrap());
+        let (document, conclusion) = (document(0, axioms).unwrap(), statements(conclusion));
+        let (documents, triple) = ([(&id, &document)], event.view().find_terms(conclusion.iter().next().unwrap()));
+        let proof = Prover::new(&event, &documents, Some(QUERY_PREFIXES), now()).prove(triple.unwrap());
+        assert!(format!("{proof:?}").contains(premise), "{proof:#?}");
     }
 }
 
