@@ -16,11 +16,12 @@ impl<'a> Purse<'a> {
         Self { limits, owners: HashMap::new() }
     }
 
+    /// The steps that an owner has left.
     pub fn of(&mut self, owner: &Owner) -> &mut u64 {
         self.owners.entry(owner.clone()).or_insert(self.limits.owner_budget)
     }
 
-    /// Runs `work` on a subscription's `steps`, and on its owner's.
+    /// Runs `work` on a subscription's `steps`, and on its owner's. The error says which of the two ran out.
     pub fn spend<T>(&mut self, owner: &Owner, steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, String> {
         let Limits { subscription_budget, owner_budget, .. } = *self.limits;
         let owned = self.of(owner);

@@ -1,6 +1,6 @@
 //! Containers for a registry of millions, which is cloned for each change.
 //!
-//! All are persistent: a clone is cheap, and a change copies only what it touches.
+//! The maps are persistent: a clone is cheap, and a change copies only what it touches. A [`Pool`] lets their entries share equal values.
 
 mod bag;
 mod map;

@@ -10,7 +10,7 @@ const MOST_IN_LEAF: usize = 96;
 /// A leaf is ordered by the highest bits of a hash, and the tree uses those below.
 const SHIFTS: std::ops::Range<u32> = 12..56;
 
-/// Each value is found by a hash and a test, so it can be its own key. Nothing keeps two alike apart.
+/// Each value is found by a hash and a test, so it can be its own key. Inserting one twice keeps it twice.
 #[derive(Clone)]
 pub struct Trie<T> {
     root: Node<T>,
@@ -54,7 +54,7 @@ fn position<T>(leaf: &[(u64, T)], hash: u64, is_it: impl Fn(&T) -> bool) -> Opti
 }
 
 impl<T: Clone> Node<T> {
-    /// The one that is no branch, with the shift that it would have as one.
+    /// Goes down the branches to the node where a hash belongs. With it comes the shift that it would have as a branch.
     fn holder(&mut self, hash: u64, shift: u32) -> (&mut Self, u32) {
         match self {
             Self::Branch(children) => Arc::make_mut(children)[branch(hash, shift)].holder(hash, shift + FAN.ilog2()),

@@ -47,7 +47,7 @@ impl Statements {
         self.terms.find(term).is_some()
     }
 
-    /// It scans them.
+    /// It takes time by the number of triples, as they have no index.
     pub fn contains(&self, triple: [&Hashed; 3]) -> bool {
         let [Some(s), Some(p), Some(o)] = triple.map(|term| self.terms.find(term)) else { return false };
         self.triples.contains(&[s, p, o])
@@ -58,6 +58,7 @@ impl Statements {
     }
 }
 
+/// Terms and triples. It does not hold the layer below it, so what needs that one takes it as `base`.
 #[derive(Clone)]
 pub struct Layer {
     pub(super) terms: Dictionary,

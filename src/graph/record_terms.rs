@@ -19,7 +19,7 @@ pub fn namespace(vocabulary: Option<&Id>) -> String {
     vocabulary.map_or(FIELDS.to_owned(), |id| format!("{VOCABULARIES}{id}#"))
 }
 
-/// The terms that a thread has last made, by their vocabularies and names. Records mostly have the same few.
+/// A thread remembers so many of the terms that it has last made, by their vocabularies and names. Records mostly have the same few.
 const REMEMBERED: usize = 512;
 const LONGEST_REMEMBERED: usize = 128;
 
@@ -27,7 +27,7 @@ type Memory = Option<(Option<Id>, Box<str>, Hashed)>;
 
 fn remembered(vocabulary: Option<&Id>, name: &str, make: impl FnOnce() -> Hashed) -> Hashed {
     thread_local! {
-    static TERMS: RefCell<Vec<Memory>> = RefCell::new(vec![None; REMEMBERED]);
+        static TERMS: RefCell<Vec<Memory>> = RefCell::new(vec![None; REMEMBERED]);
     }
     TERMS.with_borrow_mut(|terms| match &mut terms[hash((vocabulary, name)) as usize % REMEMBERED] {
         Some((of, known, term)) if of.as_ref() == vocabulary && **known == *name => term.clone(),
@@ -38,7 +38,7 @@ fn remembered(vocabulary: Option<&Id>, name: &str, make: impl FnOnce() -> Hashed
 
 pub fn class(vocabulary: Option<&Id>) -> Hashed {
     thread_local! {
-    static PLAIN: Hashed = iri(RECORD);
+        static PLAIN: Hashed = iri(RECORD);
     }
     vocabulary.map_or_else(|| PLAIN.with(Hashed::clone), |_| field(vocabulary, "Record"))
 }

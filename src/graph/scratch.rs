@@ -7,6 +7,7 @@ use oxigraph::model::Term;
 use super::dictionary::Dictionary;
 use super::{Hashed, TermId, View};
 
+/// A view, and further terms whose ids continue where the view's end.
 pub struct Scratch<'a> {
     pub view: View<'a>,
     computed: RefCell<Dictionary>,

@@ -9,7 +9,9 @@ use super::{Hashed, Layer, Query, TermId, Triple};
 /// Which layers a look-up reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
+    /// The knowledge, under an event.
     Base,
+    /// What the event adds or, in a view of one layer, that layer.
     Top,
     Both,
 }

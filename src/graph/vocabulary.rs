@@ -111,6 +111,7 @@ pub(super) fn terms() -> &'static [Hashed] {
 
 /// Whether a triple says how terms relate, and not what is so of a thing.
 pub fn is_of_ontologies([_, predicate, object]: Triple) -> bool {
+    // These ranges go by the order of the table above.
     let is_of_owl = |id: TermId| (owl::CLASS..=owl::VERSION_IRI).contains(&id);
     match predicate {
         rdf::TYPE => is_of_owl(object),

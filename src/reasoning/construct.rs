@@ -109,8 +109,9 @@ impl Compiler {
             GraphPattern::Graph { name, inner } if self.takes_graphs => {
                 let (first, graph) = (self.graphs.len(), self.term(name.clone().into()));
                 self.body(inner)?;
-                let own = self.graphs[first..].iter_mut().filter(|own| own.is_none());
-                if own.map(|own| *own = Some(graph.clone())).count() > 0 {
+                let own = &mut self.graphs[first..];
+                if own.contains(&None) {
+                    own.iter_mut().filter(|own| own.is_none()).for_each(|own| *own = Some(graph.clone()));
                     return Ok(());
                 }
                 "GRAPH without a triple pattern of its own"

@@ -61,6 +61,7 @@ fn value(literal: &Literal) -> Option<Value<'_>> {
             (whole, fraction)
                 if fraction.bytes().all(|digit| digit == b'0') && !text.trim_matches(['+', '-', '.']).is_empty() =>
             {
+                // The added digit makes a number of the empty whole part in `.0` and `-.0`.
                 Value::Integer(format!("{whole}0").parse::<i128>().ok()? / 10)
             }
             _ => Value::Fraction(text.parse().ok()?),

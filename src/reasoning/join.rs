@@ -102,7 +102,10 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
         let (body, facts) = (self.body, self.facts);
         let query_of = |index: usize| resolve(&body[index], &self.bindings);
         let next = match open.len() {
-            0 => return self.stopped = !(self.found)(&self.bindings),
+            0 => {
+                self.stopped = !(self.found)(&self.bindings);
+                return;
+            }
             1 => 0,
             length => (0..length).min_by_key(|&at| facts.count(open[at], query_of(open[at]))).unwrap_or(0),
         };

@@ -18,6 +18,8 @@ pub(super) type Labels = HashMap<String, SmallVec<[TermId; 2]>>;
 pub type Concepts = SmallVec<[TermId; 2]>;
 type Reached = IndexMap<TermId, Option<(TermId, Triple)>, hashbrown::DefaultHashBuilder>;
 
+/// The ends of the IRIs of the classes that everything is a kind of.
+const TOPS: [&str; 2] = ["/owl#Thing", "/rdf-schema#Resource"];
 const LABELS: [TermId; 4] = [rdfs::LABEL, skos::PREF_LABEL, skos::ALT_LABEL, skos::HIDDEN_LABEL];
 
 #[derive(Clone, Copy)]
@@ -109,7 +111,10 @@ impl<'a> Taxonomy<'a> {
             );
             next += 1;
         }
-        let is_telling = |id: &TermId| matches!(self.knowledge.term(*id), Term::NamedNode(iri) if !["/owl#Thing", "/rdf-schema#Resource"].iter().any(|top| iri.as_str().ends_with(top)));
+        let is_telling = |id: &TermId| match self.knowledge.term(*id) {
+            Term::NamedNode(iri) => !TOPS.iter().any(|top| iri.as_str().ends_with(top)),
+            _ => false,
+        };
         reached.into_iter().filter(is_telling).collect()
     }
 

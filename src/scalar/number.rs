@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
 
-/// Of digits, and of places before or behind the point. It is beyond any double, and keeps arithmetic quick.
+/// The point may lie twice as many places away. It is beyond any double, and keeps arithmetic quick.
 const MOST_DIGITS: usize = 400;
 /// As in IEEE 754's decimal128.
 const QUOTIENT_DIGITS: u64 = 34;
@@ -34,10 +34,13 @@ impl Number {
         Self::read(format!("{:.12}", value + 0.0).trim_end_matches('0').trim_end_matches('.'))
     }
 
+    /// Rounded to [`MOST_DIGITS`]; `None` if its point lies too far away.
     fn bounded(number: BigDecimal) -> Option<Self> {
-        let is_in_range = number.fractional_digit_count().unsigned_abs() <= 2 * MOST_DIGITS as u64;
-        let is_long = is_in_range && number.digits() > MOST_DIGITS as u64;
-        is_in_range.then(|| Self::Decimal(if is_long { number.with_prec(MOST_DIGITS as u64) } else { number }.into()))
+        if number.fractional_digit_count().unsigned_abs() > 2 * MOST_DIGITS as u64 {
+            return None;
+        }
+        let is_long = number.digits() > MOST_DIGITS as u64;
+        Some(Self::Decimal(if is_long { number.with_prec(MOST_DIGITS as u64) } else { number }.into()))
     }
 
     fn decimal(&self) -> Cow<'_, BigDecimal> {

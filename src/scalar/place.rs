@@ -36,6 +36,7 @@ fn checked(position: Coord) -> Result<Coord> {
     }
 }
 
+/// Lets the longitudes run on past ±180, so that each edge goes the short way.
 fn unwrapped(mut line: LineString, least: usize, what: &str) -> Result<LineString> {
     if line.0.len() < least {
         return Err(Error::invalid(format!("{what} needs at least {least} positions")));
@@ -84,16 +85,11 @@ impl Place {
         }
         let width = if east < west { (east - west).rem_euclid(360.0) } else { east - west };
         // No edge may be longer than 180°.
-        let (steps, east) = if width > 180.0 { (4, east) } else { (1, last.x) };
+        let steps = if width > 180.0 { 4 } else { 1 };
         let along = |step: u8| match west + width * f64::from(step) / f64::from(steps) {
             _ if step == steps => east,
-            x => {
-                if x > 180.0 {
-                    x - 360.0
-                } else {
-                    x
-                }
-            }
+            x if x > 180.0 => x - 360.0,
+            x => x,
         };
         let ring =
             (0..=steps).map(|step| (along(step), south)).chain((0..=steps).rev().map(|step| (along(step), north)));

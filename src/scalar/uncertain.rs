@@ -124,7 +124,9 @@ impl Uncertain {
                 highest(|height| Self::tails(mean.max(term.cut(1.0 - height)[1]), mean, sd) >= height),
             ],
         };
-        1.0 - if b.is_finite() { below } else { 0.0 }.max(if c.is_finite() { above } else { 0.0 })
+        // Nothing lies beyond an open end of the term.
+        let (below, above) = (if b.is_finite() { below } else { 0.0 }, if c.is_finite() { above } else { 0.0 });
+        1.0 - below.max(above)
     }
 
     /// That it lies from `low` to `high`. A trapezoid is taken for the shape of a density, which an open one cannot be.

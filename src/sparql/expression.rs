@@ -15,7 +15,7 @@ use crate::graph::{Scratch, TermId, text_length};
 #[derive(Debug, Clone)]
 pub struct Expression {
     tree: planned::Expression,
-    /// Each variable that has a slot in the bindings, and how often it is mentioned.
+    /// Each variable that has a slot in the bindings, with that slot and how often it is mentioned.
     inputs: Box<[(Variable, u16, u16)]>,
     size: Size,
 }

@@ -29,7 +29,7 @@ impl<'a> Lexer<'a> {
         self.offset = offset;
     }
 
-    /// The length of the bytes from the offset on that `accept`, where a backslash escapes any byte.
+    /// How far past the offset the bytes go on that `accept` takes, after the first `from`. A backslash escapes any byte.
     fn run(&self, from: usize, accept: impl Fn(&[u8]) -> bool) -> usize {
         let (rest, mut length) = (&self.text.as_bytes()[self.offset..], from);
         while length < rest.len() {

@@ -7,6 +7,8 @@ use crate::graph::vocabulary::{rdf, rdfs, show};
 use crate::graph::{TermId, Triple, View};
 use crate::reasoning::rule::MOST_PATTERNS;
 
+const MOST_VISITS: usize = 500;
+
 /// Where a class expression stands in an axiom.
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
@@ -61,7 +63,7 @@ impl Check<'_> {
         self.visits += 1;
         match class {
             THING if side == Side::Sub && self.visits == 1 => Some("owl:Thing as a subclass".to_owned()),
-            _ if self.visits < 500 && self.view.term(class).is_blank_node() => self.expression(class, side),
+            _ if self.visits < MOST_VISITS && self.view.term(class).is_blank_node() => self.expression(class, side),
             _ => None,
         }
     }

@@ -91,7 +91,7 @@ impl<'a> Seeker<'a, '_> {
 
 impl<'a> Prover<'a> {
     /// What there is in place of the triples that a query asks for, and the rule that nearly gave one.
-    /// `None` stands for a term that neither the event nor the knowledge has.
+    /// In the query, `None` is a variable, and `Some(None)` a term that neither the event nor the knowledge has.
     pub fn disprove(
         &mut self,
         statement: String,
@@ -112,7 +112,7 @@ impl<'a> Prover<'a> {
     fn values(&self, subject: TermId, predicate: TermId) -> Option<String> {
         let view = self.event.view();
         let mut values: Vec<_> = view.objects(subject, predicate).inspect(|_| budget::charge(1)).collect();
-        values.retain(|id| view.term(*id).is_blank_node().then(|| view.is_in_base(*id)) != Some(true));
+        values.retain(|id| !(view.term(*id).is_blank_node() && view.is_in_base(*id)));
         // The stated ones are the oldest.
         let (first, others) = values.split_last()?;
         let shown = others.iter().rev().take(MOST_VALUES - 1).map(|id| format!(", {}", self.names.id(*id)));

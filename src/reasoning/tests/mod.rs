@@ -1,3 +1,5 @@
+//! What follows from knowledge and events, by example and against plain rules.
+
 mod owl;
 mod random;
 mod rules;

@@ -1,3 +1,5 @@
+//! OWL 2 RL by example.
+
 use super::*;
 use crate::model::{ErrorKind, Limits, now};
 use crate::reasoning::Prover;

@@ -1,3 +1,5 @@
+//! SWRL and CONSTRUCT rules by example.
+
 use super::*;
 use crate::testing::try_knowledge;
 
