@@ -4,14 +4,21 @@ use hashbrown::HashMap;
 use oxigraph::model::{BlankNode, Literal, NamedNode, Variable};
 use spargebra::Query;
 use spargebra::algebra::GraphPattern;
-use spargebra::term::TermPattern;
+use spargebra::term::{TermPattern, TriplePattern};
 
-use crate::sparql::Evaluator;
+use crate::model::{Limits, Result};
 use crate::sparql::walk::{Node, NodeMut, variables_in_scope, wrap};
+use crate::sparql::{self, Evaluator, Modifiers, Split};
 
 /// Names that no query can spell.
 const BLANK: &str = "blank:";
 const MARK: &str = "about:";
+
+/// Runs work that walks over a query. A walk recurses once for each level, of which there may be hundreds.
+pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
+    const STACK: usize = 4 << 20;
+    stacker::maybe_grow(STACK, STACK, work)
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Clause {
@@ -19,7 +26,7 @@ pub struct Clause {
     pub pattern: GraphPattern,
     /// All that are in scope; those that the query names come first.
     pub variables: Vec<Variable>,
-    pub named: usize,
+    named: usize,
     /// An empty query with the same BASE.
     base: Query,
 }
@@ -33,7 +40,13 @@ pub struct Marked {
 }
 
 impl Clause {
-    pub fn new(mut pattern: GraphPattern, like: &Query) -> Self {
+    /// A query's clause, and the rest of the query.
+    pub fn parse(text: &str, limits: &Limits) -> Result<(Self, Modifiers)> {
+        let Split { where_clause, modifiers } = sparql::parse_split(text, limits)?;
+        Ok((Self::new(where_clause, modifiers.query()), modifiers))
+    }
+
+    fn new(mut pattern: GraphPattern, like: &Query) -> Self {
         let mut variables = variables_in_scope(&pattern);
         let named = variables.len();
         let mut blanks = HashMap::<BlankNode, Variable>::new();
@@ -57,6 +70,11 @@ impl Clause {
         Self { pattern, variables, named, base: Evaluator::selection(GraphPattern::default(), &[], like) }
     }
 
+    /// The variables that the query names, and so not its blank nodes.
+    pub fn named(&self) -> &[Variable] {
+        &self.variables[..self.named]
+    }
+
     /// A query for the solutions of `pattern`, which is the clause's own or a narrower one.
     pub fn selecting(&self, pattern: GraphPattern) -> Query {
         self.selecting_only(pattern, &self.variables)
@@ -76,6 +94,10 @@ impl Clause {
         marker.mark(&mut pattern);
         Marked { query: Evaluator::selection(pattern, &marker.variables, &self.base), all_count: marker.all_count }
     }
+}
+
+pub fn terms_of(TriplePattern { subject, predicate, object }: &TriplePattern) -> [TermPattern; 3] {
+    [subject.clone(), predicate.clone().into(), object.clone()]
 }
 
 /// The constant subjects of a triple pattern or path.

@@ -1,7 +1,9 @@
 //! What a FILTER says in terms that a table can look up.
 
+use std::cmp::Ordering;
+
 use oxigraph::model::vocab::xsd;
-use oxigraph::model::{Term, Variable};
+use oxigraph::model::{Literal, Term, Variable};
 use spargebra::algebra::Expression;
 
 use super::ranges::Interval;
@@ -73,19 +75,38 @@ fn operand<'a>(a: &'a Expression, b: &'a Expression) -> Option<&'a Variable> {
     }
 }
 
+/// A variable, compared with a literal by `<`, `<=`, `>` or `>=`.
+pub struct Bound<'a> {
+    pub variable: &'a Variable,
+    /// The side of `end` on which its value must lie.
+    pub side: Ordering,
+    pub or_equal: bool,
+    pub end: &'a Literal,
+}
+
+impl<'a> Bound<'a> {
+    pub fn of(condition: &'a Expression) -> Option<Self> {
+        let (lesser, greater, or_equal) = match condition {
+            Expression::Less(a, b) | Expression::Greater(b, a) => (a, b, false),
+            Expression::LessOrEqual(a, b) | Expression::GreaterOrEqual(b, a) => (a, b, true),
+            _ => return None,
+        };
+        let (variable, side, end) = match (&**lesser, &**greater) {
+            (Expression::Variable(variable), Expression::Literal(end)) => (variable, Ordering::Less, end),
+            (Expression::Literal(end), Expression::Variable(variable)) => (variable, Ordering::Greater, end),
+            _ => return None,
+        };
+        Some(Self { variable, side, or_equal, end })
+    }
+}
+
 /// An interval in which a variable's magnitude must lie for the condition to hold.
-pub fn bounds(condition: &Expression) -> Option<(&Variable, Interval)> {
-    let (lesser, greater) = match condition {
-        Expression::Less(a, b) | Expression::LessOrEqual(a, b) | Expression::Equal(a, b) => (a, b),
-        Expression::Greater(a, b) | Expression::GreaterOrEqual(a, b) => (b, a),
-        _ => return None,
-    };
-    let variable = operand(lesser, greater)?;
-    let point = Interval::around(magnitude(&constant(lesser).or_else(|| constant(greater))?)?);
-    let interval = match (condition, &**lesser) {
-        (Expression::Equal(..), _) => point,
-        (_, Expression::Variable(_)) => Interval { high: point.high, ..Interval::ALL },
-        _ => Interval { low: point.low, ..Interval::ALL },
-    };
-    Some((variable, interval))
+pub fn interval_of(condition: &Expression) -> Option<(&Variable, Interval)> {
+    let around = |term: Term| magnitude(&term).map(Interval::around);
+    if let Expression::Equal(a, b) = condition {
+        return operand(a, b).zip(constant(a).or_else(|| constant(b)).and_then(around));
+    }
+    let Bound { variable, side, end, .. } = Bound::of(condition)?;
+    let Interval { low, high } = around(end.clone().into())?;
+    Some((variable, if side.is_lt() { Interval { high, ..Interval::ALL } } else { Interval { low, ..Interval::ALL } }))
 }

@@ -30,6 +30,13 @@ pub struct Watcher {
     pub scopes: Vec<Scope>,
 }
 
+impl Watcher {
+    /// One that wants the events of every scope.
+    pub fn unscoped(key: Key, owner: &Owner, selector: Arc<Selector>) -> Self {
+        Self { key, owner: owner.clone(), selector, scopes: vec![Scope::ALL] }
+    }
+}
+
 /// Whom one event is for.
 #[derive(Clone, Copy)]
 pub struct Audience<'a> {
@@ -102,7 +109,9 @@ impl Index {
         }
         let mut round = Round::new(event, now, limits, audience);
         for number in self.stars.candidates(event) {
-            self.tables.find(hash(number), is_numbered(number)).into_iter().for_each(|table| round.search(table));
+            if let Some(table) = self.tables.find(hash(number), is_numbered(number)) {
+                round.search(table);
+            }
         }
         for (key, selector) in self.unindexed.iter() {
             round.include(*key, selector);

@@ -36,6 +36,7 @@ mod tests;
 #[cfg(any(test, feature = "bench"))]
 pub mod textbook;
 
+pub use clause::with_stack;
 pub use explain::{explain, holds_without_event};
 pub use index::{Audience, Index, Scope, Watcher};
 pub use round::Outcome;

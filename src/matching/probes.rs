@@ -26,7 +26,7 @@ pub struct Probes {
     pub triggers: IndexSet<Vec<TriplePattern>>,
 }
 
-/// The clause as one conjunction, if it is nothing more.
+/// The clause as one conjunction, if it is nothing more and its filters need nothing else of the query.
 pub fn as_conjunction(mut pattern: &GraphPattern) -> Option<Conjunction> {
     let mut filters = Vec::new();
     while let GraphPattern::Filter { expr, inner } = pattern {
@@ -34,7 +34,8 @@ pub fn as_conjunction(mut pattern: &GraphPattern) -> Option<Conjunction> {
         pattern = inner;
     }
     let GraphPattern::Bgp { patterns } = pattern else { return None };
-    let fits = (1..=MOST_PATTERNS).contains(&patterns.len()) && !filters.iter().any(has_exists);
+    let fits =
+        (1..=MOST_PATTERNS).contains(&patterns.len()) && !filters.iter().any(|it| has_exists(it) || needs_base(it));
     fits.then(|| Conjunction { patterns: patterns.clone(), filters, lists: Vec::new() })
 }
 
@@ -59,6 +60,7 @@ pub fn spine_children(pattern: &GraphPattern) -> usize {
     }
 }
 
+/// Its alternatives, or `None` if there are too many.
 pub fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
     use GraphPattern::*;
     let alternatives = match pattern {
@@ -103,7 +105,7 @@ pub fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
 }
 
 /// Whether the query's BASE bears on the expression's value.
-pub fn needs_base(expression: &Expression) -> bool {
+fn needs_base(expression: &Expression) -> bool {
     Node::Expression(expression).expressions().any(|part| matches!(part, Expression::FunctionCall(Function::Iri, _)))
 }
 
@@ -149,7 +151,7 @@ fn untied(triple: &TriplePattern, tied: &Variables) -> TriplePattern {
 }
 
 impl Triggers {
-    /// `tied` are the variables that here have the same value as on the spine.
+    /// `tied` are the variables that here have the same value as on the spine. `None` if no trigger can stand for the node.
     fn visit(&mut self, node: Node<'_>, tied: &Variables, is_spine: bool) -> Option<()> {
         use GraphPattern::*;
         let pattern = match node {

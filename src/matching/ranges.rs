@@ -96,8 +96,8 @@ impl<T: Clone> Ranges<T> {
             return self.0.iter().filter(|((scope, ..), _)| scopes.binary_search(scope).is_ok()).for_each(visit);
         }
         for &scope in scopes {
-            let (mut from, end) =
-                ((scope, Class::NoLowerEnd, 0, FIRST), (scope, Class::Narrower(i16::MAX), u64::MAX, LAST));
+            let mut from = (scope, Class::NoLowerEnd, 0, FIRST);
+            let end = (scope, Class::Narrower(i16::MAX), u64::MAX, LAST);
             while let Some((&(_, class, ..), _)) = self.0.range(from..=end).next() {
                 let (low, high) = match class {
                     Class::NoLowerEnd => (sortable(point.low), u64::MAX),

@@ -5,9 +5,10 @@ use std::cmp::Ordering;
 use oxigraph::model::{Literal, Term, Variable};
 use spargebra::algebra;
 
+use super::conditions::Bound;
 use crate::budget;
 use crate::graph::vocabulary::XSD;
-use crate::graph::{Hashed, Scratch, TermId};
+use crate::graph::{Hashed, Scratch, TermId, text_length};
 use crate::scalar::Type;
 use crate::sparql::{Evaluator, Expression, magnitude};
 
@@ -29,7 +30,8 @@ fn is_a_number(literal: &Literal) -> bool {
 /// `None` unless both are numbers, and too far apart for rounding to matter or else the same term.
 fn order(value: &Term, number: &Term) -> Option<Ordering> {
     let Term::Literal(literal) = value else { return None };
-    let ((a, a_slack), (b, b_slack)) = (magnitude(value).filter(|_| is_a_number(literal))?, magnitude(number)?);
+    let (a, a_slack) = magnitude(value).filter(|_| is_a_number(literal))?;
+    let (b, b_slack) = magnitude(number)?;
     // A float is compared with a decimal at a float's precision.
     let slack = a_slack + b_slack + 1e-6 * a.abs().max(b.abs()) + 1e-17;
     if (a - b).abs() > slack { a.partial_cmp(&b) } else { (value == number).then_some(Ordering::Equal) }
@@ -37,24 +39,12 @@ fn order(value: &Term, number: &Term) -> Option<Ordering> {
 
 impl Residue {
     pub fn new(condition: &algebra::Expression, slot: impl Fn(&Variable) -> Option<u16>) -> Self {
-        use algebra::Expression::{Greater, GreaterOrEqual, Less, LessOrEqual, Literal, Variable};
-        let operands = match condition {
-            Less(a, b) | LessOrEqual(a, b) => Some((&**a, &**b)),
-            Greater(a, b) | GreaterOrEqual(a, b) => Some((&**b, &**a)),
-            _ => None,
-        };
-        let (variable, side, number) = match operands {
-            Some((Variable(variable), Literal(number))) => (variable, Ordering::Less, number),
-            Some((Literal(number), Variable(variable))) => (variable, Ordering::Greater, number),
-            _ => return Self::Other(Expression::new(condition, slot).into()),
-        };
-        match slot(variable).filter(|_| is_a_number(number)) {
-            Some(slot) => {
-                let or_equal = matches!(condition, LessOrEqual(..) | GreaterOrEqual(..));
-                Self::Bound { slot, side, or_equal, number: Hashed::new(number.clone()).shared() }
-            }
-            None => Self::Other(Expression::new(condition, slot).into()),
+        if let Some(Bound { variable, side, or_equal, end }) = Bound::of(condition)
+            && let Some(slot) = slot(variable).filter(|_| is_a_number(end))
+        {
+            return Self::Bound { slot, side, or_equal, number: Hashed::new(end.clone()).shared() };
         }
+        Self::Other(Expression::new(condition, slot).into())
     }
 
     pub fn holds(&self, evaluator: &Evaluator, terms: &Scratch<'_>, bindings: &[Option<TermId>]) -> bool {
@@ -64,14 +54,14 @@ impl Residue {
         };
         let (Some(id), Term::Literal(literal)) = (bindings[usize::from(slot)], number) else { return false };
         let value = terms.view.term(id);
-        budget::charge_bytes(128 + crate::graph::text_length(value) + literal.value().len());
-        order(value, number).map(|order| order == side || (or_equal && order.is_eq())).unwrap_or_else(|| {
-            let mut operands =
-                [algebra::Expression::from(Variable::new_unchecked("v")), literal.clone().into()].map(Box::new);
-            operands.rotate_left(usize::from(side.is_gt()));
-            let [lesser, greater] = operands;
-            let compare = if or_equal { algebra::Expression::LessOrEqual } else { algebra::Expression::Less };
-            Expression::new(&compare(lesser, greater), |_| Some(slot)).holds(evaluator, terms, bindings)
-        })
+        budget::charge_bytes(128 + text_length(value) + literal.value().len());
+        if let Some(order) = order(value, number) {
+            return order == side || (or_equal && order.is_eq());
+        }
+        let variable = Box::new(algebra::Expression::from(Variable::new_unchecked("v")));
+        let end = Box::new(algebra::Expression::from(literal.clone()));
+        let (lesser, greater) = if side.is_lt() { (variable, end) } else { (end, variable) };
+        let compare = if or_equal { algebra::Expression::LessOrEqual } else { algebra::Expression::Less };
+        Expression::new(&compare(lesser, greater), |_| Some(slot)).holds(evaluator, terms, bindings)
     }
 }

@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::clause::with_stack;
 use super::general;
 use super::output::Delivered;
-use super::search::search;
+use super::search::{search, search_alone};
 use super::selector::Method;
 use super::table::{Member, Table};
-use super::{Audience, Scope, Selector, Watcher};
+use super::{Audience, Selector, Watcher};
 use crate::budget::{self, Purse};
 use crate::graph::{Scratch, TermId};
 use crate::model::{Key, Limits, Owner, Timestamp};
@@ -26,7 +27,6 @@ pub type Outcome = Result<Delivered, String>;
 
 /// A search this short is not worth dividing among several owners.
 const NEGLIGIBLE_STEPS: u64 = 256;
-const STACK: usize = 4 << 20;
 
 pub struct Round<'a> {
     event: &'a Entailed,
@@ -72,12 +72,16 @@ impl<'a> Round<'a> {
         let sole_owner = table.owners.iter().next().filter(|_| table.owners.len() == 1);
         let allowed =
             self.purse.limits.subscription_budget.min(sole_owner.map_or(u64::MAX, |(owner, _)| *self.purse.of(owner)));
-        let (mut left, mut open, event, scopes) = (allowed, table.size, self.event, self.audience.scopes);
+        let mut left = allowed;
+        let mut open = table.size;
+        let event = self.event;
+        let scopes = self.audience.scopes;
         let outcome = budget::run(&mut left, || {
             search(table, event, scopes, |member, bindings| {
-                let known = self.accounts.len();
+                let next = self.accounts.len();
                 let account = self.include(member.key, &member.selector);
-                if account == known || matches!(self.accounts[account], Some(Account { state: State::Open(_), .. })) {
+                // One that is not admitted is counted off `open` once, when its account is new.
+                if account == next || matches!(self.accounts[account], Some(Account { state: State::Open(_), .. })) {
                     open -= usize::from(!self.take(account, member, bindings));
                 } else {
                     budget::charge(1);
@@ -97,7 +101,7 @@ impl<'a> Round<'a> {
         if outcome.is_err() {
             let members = table.cells.iter().flat_map(|(_, cell)| cell.members());
             let members: BTreeMap<_, _> = members.map(|member| ((member.key, member.filing), member)).collect();
-            members.into_values().for_each(|member| self.search_alone(member));
+            members.into_values().for_each(|member| self.search_again(member));
         }
     }
 
@@ -116,7 +120,8 @@ impl<'a> Round<'a> {
         false
     }
 
-    fn search_alone(&mut self, member: &'a Member) {
+    /// For one member of a table whose search has overrun, on that member's own budget.
+    fn search_again(&mut self, member: &'a Member) {
         let account = self.include(member.key, &member.selector);
         let Some(Account { selector, owner, steps, state }) = &mut self.accounts[account] else { return };
         let State::Open(rows) = state else { return };
@@ -125,15 +130,9 @@ impl<'a> Round<'a> {
         }
         let outcome = self.purse.spend(owner, steps, || {
             budget::charge(member.filing().rows().into());
-            let (mut table, mut settled) = (Table::new(Arc::clone(&member.filing().shape)), false);
-            let watcher = Watcher {
-                key: member.key,
-                owner: (*owner).clone(),
-                selector: Arc::clone(&member.selector),
-                scopes: vec![Scope::ALL],
-            };
-            table.insert(&watcher, member.filing);
-            search(&table, self.event, &[Scope::ALL], |_, bindings| {
+            let watcher = Watcher::unscoped(member.key, owner, Arc::clone(&member.selector));
+            let mut settled = false;
+            search_alone(&watcher, member.filing, self.event, |_, bindings| {
                 settled = record(member, bindings, rows, &self.terms, &self.evaluator);
                 !settled
             });
@@ -166,7 +165,7 @@ impl<'a> Round<'a> {
                 };
                 selector.output().present(solutions, event.view(), evaluator)
             };
-            let outcome = stacker::maybe_grow(STACK, STACK, || self.purse.spend(owner, &mut steps, evaluate));
+            let outcome = with_stack(|| self.purse.spend(owner, &mut steps, evaluate));
             let outcome = outcome.and_then(|evaluated| evaluated.map_err(|error| format!("the query failed: {error}")));
             Some((key, outcome.transpose()?))
         });

@@ -8,10 +8,12 @@
 //! The order of the join is chosen as it goes: next comes whichever has the fewest matches, of the
 //! open patterns and the table of constants.
 
+use std::sync::Arc;
+
 use smallvec::{SmallVec, smallvec};
 
+use super::Watcher;
 use super::ranges::Interval;
-
 use super::table::{Cell, Member, Rows, Table, hash_of_row};
 use crate::budget;
 use crate::graph::{Hashed, Pattern, Scope, Slot, TermId, View, bind, resolve, unbind};
@@ -37,9 +39,24 @@ pub fn search<'a>(
     Search { table, event, scopes, view, patterns, bindings, start: Start::Pattern(0), found, stopped: false }.run();
 }
 
+/// As [`search`], in a table that holds just one filing of an [unscoped](Watcher::unscoped) watcher.
+pub fn search_alone(
+    watcher: &Watcher,
+    filing: u16,
+    event: &Entailed,
+    found: impl FnMut(&Member, &[Option<TermId>]) -> bool,
+) {
+    let mut table = Table::new(Arc::clone(&watcher.selector.filings[usize::from(filing)].shape));
+    table.insert(watcher, filing);
+    search(&table, event, &[super::Scope::ALL], found);
+}
+
+/// What makes the solutions count that are being sought.
 #[derive(Clone, Copy)]
 enum Start {
+    /// This is the first pattern to match a triple of the event.
     Pattern(usize),
+    /// This is the first of the shape's witnesses to be a subject of the event.
     Witness(usize),
 }
 

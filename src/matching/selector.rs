@@ -7,18 +7,15 @@ use smallvec::SmallVec;
 use spargebra::Query;
 use spargebra::algebra::GraphPattern;
 
-use super::clause::Clause;
+use super::clause::{Clause, with_stack};
 use super::output::Output;
-use super::probes::{Probes, as_conjunction, needs_base, probes};
+use super::probes::{Probes, as_conjunction, probes};
 use super::shape::Filing;
 use crate::collections::Pool;
 use crate::filter::Filter;
 use crate::model::{Limits, Result};
+use crate::sparql;
 use crate::sparql::walk::Node;
-use crate::sparql::{self, Split};
-
-/// Walks over a query recurse once for each level of it, of which there may be hundreds.
-const STACK: usize = 4 << 20;
 
 pub struct Selector {
     pub(super) filings: SmallVec<[Filing; 1]>,
@@ -50,16 +47,14 @@ impl Selector {
     }
 
     pub fn compile(text: &str, limits: &Limits) -> Result<Self> {
-        stacker::maybe_grow(STACK, STACK, || {
-            let Split { where_clause, modifiers } = sparql::parse_split(text, limits)?;
-            sparql::refuse_chance(&where_clause, "WHERE")?;
-            let clause = Clause::new(where_clause, modifiers.query());
-            let output = Output::new(modifiers, &clause.variables[..clause.named]);
+        with_stack(|| {
+            let (clause, modifiers) = Clause::parse(text, limits)?;
+            sparql::refuse_chance(&clause.pattern, "WHERE")?;
+            let output = Output::new(modifiers, clause.named());
             let mut warnings = idle_parts(&clause.pattern);
-            let conjunction = as_conjunction(&clause.pattern).filter(|all| !all.filters.iter().any(needs_base));
-            let (filings, method) = if let Some(conjunction) = conjunction {
-                let wanted = if output.needs_one_solution() { 0 } else { clause.named };
-                (vec![Filing::new(&conjunction, &[], &clause.variables[..wanted])], Method::Exact)
+            let (filings, method) = if let Some(conjunction) = as_conjunction(&clause.pattern) {
+                let wanted = if output.needs_one_solution() { &[] } else { clause.named() };
+                (vec![Filing::new(&conjunction, &[], wanted)], Method::Exact)
             } else if let Some(probes) = probes(&clause.pattern) {
                 (file(&probes, &clause), Method::Probed(clause.into()))
             } else {
@@ -129,6 +124,7 @@ fn file(probes: &Probes, clause: &Clause) -> Vec<Filing> {
     filings
 }
 
+/// Warnings of the parts that can never match.
 fn idle_parts(pattern: &GraphPattern) -> Vec<String> {
     let graphs = Node::Pattern(pattern).patterns().filter_map(|part| match part {
         GraphPattern::Graph { name, .. } => Some(name),

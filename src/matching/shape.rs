@@ -10,7 +10,7 @@ use oxigraph::model::{Term, Variable};
 use spargebra::algebra;
 use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
-use super::conditions::{bounds, one_of};
+use super::conditions::{interval_of, one_of};
 use super::ranges::Interval;
 use super::residue::Residue;
 use crate::collections::Pool;
@@ -102,6 +102,7 @@ impl Filing {
 
     /// If `trigger` has further patterns, only the solutions in which the event touches one of those count.
     pub fn new(conjunction: &Conjunction, trigger: &[TriplePattern], variables: &[Variable]) -> Self {
+        // Sorted, so that queries which differ only in the order of their patterns tend to share a shape.
         let mut stated: Vec<_> = conjunction.patterns.iter().collect();
         stated.sort_by_key(|pattern| match &pattern.predicate {
             NamedNodePattern::NamedNode(iri) => iri.as_str(),
@@ -135,8 +136,8 @@ impl Filing {
         let mut is_looked_up =
             |filter| one_of(filter).is_some_and(|(variable, values)| columns.narrow(slot(variable), &values));
         let residue: Vec<_> = conjunction.filters.iter().filter(|filter| !is_looked_up(filter)).collect();
-        let ranged =
-            narrowest(residue.iter().filter_map(|filter| bounds(filter)).filter_map(|(v, i)| Some((slot(v)?, i))));
+        let intervals = residue.iter().filter_map(|filter| interval_of(filter));
+        let ranged = narrowest(intervals.filter_map(|(variable, interval)| Some((slot(variable)?, interval))));
         columns.0.sort_keys();
         Self {
             constants: Constants::Terms(columns.rows().into_iter().map(Hashed::shared).collect()),

@@ -10,8 +10,9 @@ use spargebra::Query;
 use spargebra::algebra::{Expression, GraphPattern};
 use spargebra::term::{TermPattern, TriplePattern};
 
-use super::clause::Clause;
-use super::probes::{as_conjunction, needs_base, spine};
+use super::clause::{Clause, terms_of, with_stack};
+use super::conditions::Bound;
+use super::probes::{as_conjunction, spine};
 use super::shape::Conjunction;
 use crate::budget;
 use crate::collections::hash;
@@ -19,10 +20,8 @@ use crate::graph::vocabulary::{owl, rdfs};
 use crate::graph::{Hashed, TermId, View};
 use crate::model::{Limits, Result, now};
 use crate::scalar::{Scalar, Type};
+use crate::sparql::Evaluator;
 use crate::sparql::walk::NodeMut;
-use crate::sparql::{self, Evaluator};
-
-const STACK: usize = 4 << 20;
 
 type Mapping = HashMap<Variable, TermPattern>;
 
@@ -31,10 +30,6 @@ pub struct Sketch {
     alternatives: Vec<Conjunction>,
     /// The one alternative is the whole query, which is then like this one.
     whole: Option<Query>,
-}
-
-fn terms(TriplePattern { subject, predicate, object }: &TriplePattern) -> [TermPattern; 3] {
-    [subject.clone(), predicate.clone().into(), object.clone()]
 }
 
 fn iri(term: &TermPattern) -> Option<&NamedNode> {
@@ -52,33 +47,19 @@ fn above<'a>(term: &TermPattern, link: TermId, view: View<'a>) -> impl Iterator<
     all.filter(|id| ![owl::THING, owl::SAME_AS].contains(id)).map(move |id| view.term(id).clone().into())
 }
 
-/// A variable, a constant that it is compared with, whether it must lie above that, and whether it may be equal.
-fn bound(condition: &Expression) -> Option<(&Variable, &Literal, bool, bool)> {
-    let (lesser, greater, is_closed) = match condition {
-        Expression::Less(a, b) | Expression::Greater(b, a) => (a, b, false),
-        Expression::LessOrEqual(a, b) | Expression::GreaterOrEqual(b, a) => (a, b, true),
-        _ => return None,
-    };
-    match (&**lesser, &**greater) {
-        (Expression::Literal(end), Expression::Variable(variable)) => Some((variable, end, true, is_closed)),
-        (Expression::Variable(variable), Expression::Literal(end)) => Some((variable, end, false, is_closed)),
-        _ => None,
-    }
-}
-
 /// A comparison may round both its sides to floats, so two ends differ only if they do then too.
 fn condition_implies(narrow: &Expression, wide: &Expression) -> bool {
     let rough = |end: &Literal| {
         Scalar::of_term(&end.clone().into()).filter(|it| it.kind() == Type::Number)?.magnitude().map(|it| it as f32)
     };
-    narrow == wide
-        || bound(narrow).zip(bound(wide)).is_some_and(
-            |((x, a, is_lower, is_a_closed), (y, b, is_b_lower, is_b_closed))| {
-                let is_further = |(a, b): (f32, f32)| if is_lower { a > b.next_up() } else { a < b.next_down() };
-                (x, is_lower) == (y, is_b_lower)
-                    && ((a == b && is_a_closed <= is_b_closed) || rough(a).zip(rough(b)).is_some_and(is_further))
-            },
-        )
+    if narrow == wide {
+        return true;
+    }
+    let (Some(narrow), Some(wide)) = (Bound::of(narrow), Bound::of(wide)) else { return false };
+    let is_as_tight = narrow.end == wide.end && (wide.or_equal || !narrow.or_equal);
+    let is_tighter = |(a, b): (f32, f32)| if narrow.side.is_gt() { a > b.next_up() } else { a < b.next_down() };
+    (narrow.variable, narrow.side) == (wide.variable, wide.side)
+        && (is_as_tight || rough(narrow.end).zip(rough(wide.end)).is_some_and(is_tighter))
 }
 
 /// In the narrow query's variables.
@@ -95,6 +76,7 @@ fn renamed(condition: &Expression, mapping: &Mapping) -> Option<Expression> {
     is_whole.then_some(condition)
 }
 
+/// Whether `mapping`, which takes the first `done` patterns of `wide` into `narrow`, can be made to take the rest too.
 fn maps_into(wide: &Conjunction, done: usize, narrow: &Conjunction, mapping: &Mapping, view: View<'_>) -> bool {
     let Some(next) = wide.patterns.get(done) else {
         let holds = |wanted: Expression| narrow.filters.iter().any(|given| condition_implies(given, &wanted));
@@ -104,21 +86,20 @@ fn maps_into(wide: &Conjunction, done: usize, narrow: &Conjunction, mapping: &Ma
         budget::charge(4 + mapping.len() as u64);
         let mut mapping = mapping.clone();
         let links = [None, Some(rdfs::SUB_PROPERTY_OF), class(given).and(class(next)).map(|_| rdfs::SUB_CLASS_OF)];
-        let fits = terms(next).into_iter().zip(terms(given)).zip(links).all(|((wanted, given), link)| match wanted {
-            TermPattern::Variable(variable) => *mapping.entry(variable).or_insert_with(|| given.clone()) == given,
-            wanted => wanted == given || link.is_some_and(|link| above(&given, link, view).any(|it| it == wanted)),
-        });
+        let fits =
+            terms_of(next).into_iter().zip(terms_of(given)).zip(links).all(|((wanted, given), link)| match wanted {
+                TermPattern::Variable(variable) => *mapping.entry(variable).or_insert_with(|| given.clone()) == given,
+                wanted => wanted == given || link.is_some_and(|link| above(&given, link, view).any(|it| it == wanted)),
+            });
         fits && maps_into(wide, done + 1, narrow, &mapping, view)
     })
 }
 
 impl Sketch {
     pub fn parse(text: &str, limits: &Limits) -> Result<Self> {
-        stacker::maybe_grow(STACK, STACK, || {
-            let sparql::Split { where_clause, modifiers } = sparql::parse_split(text, limits)?;
-            let clause = Clause::new(where_clause, modifiers.query());
-            let whole = as_conjunction(&clause.pattern).filter(|all| !all.filters.iter().any(needs_base));
-            Ok(match whole {
+        with_stack(|| {
+            let (clause, modifiers) = Clause::parse(text, limits)?;
+            Ok(match as_conjunction(&clause.pattern) {
                 Some(whole) => Self {
                     alternatives: vec![whole],
                     whole: modifiers.are_plain().then(|| clause.selecting(GraphPattern::default())),
@@ -133,14 +114,12 @@ impl Sketch {
 
     /// A query of patterns and filters as a bare ASK, with its variables numbered, so that like ones are written alike. Any other as it is.
     pub fn plain_text(text: &str, limits: &Limits) -> Result<String> {
-        stacker::maybe_grow(STACK, STACK, || {
-            let sparql::Split { where_clause, modifiers } = sparql::parse_split(text, limits)?;
-            let Some(all) = as_conjunction(&Clause::new(where_clause, modifiers.query()).pattern) else {
-                return Ok(text.to_owned());
-            };
+        with_stack(|| {
+            let (clause, _) = Clause::parse(text, limits)?;
+            let Some(all) = as_conjunction(&clause.pattern) else { return Ok(text.to_owned()) };
             let (mut mapping, mut body) = (Mapping::new(), Vec::new());
             for triple in &all.patterns {
-                let [s, p, o] = terms(triple).map(|term| match (term, mapping.len()) {
+                let [s, p, o] = terms_of(triple).map(|term| match (term, mapping.len()) {
                     (TermPattern::Variable(it), count) => {
                         mapping.entry(it).or_insert(Variable::new_unchecked(format!("v{count}")).into()).clone()
                     }
@@ -164,8 +143,8 @@ impl Sketch {
     /// Whether it is of a form that [`Self::covers`] others, and the knowledge alone does not satisfy its patterns.
     pub fn may_cover(&self, knowledge: View<'_>) -> bool {
         let (Some(like), [Conjunction { patterns, .. }]) = (&self.whole, &self.alternatives[..]) else { return false };
-        let (query, mut is_satisfied) =
-            (Evaluator::selection(GraphPattern::Bgp { patterns: patterns.clone() }, &[], like), false);
+        let query = Evaluator::selection(GraphPattern::Bgp { patterns: patterns.clone() }, &[], like);
+        let mut is_satisfied = false;
         let found = Evaluator::at(now()).select(query, knowledge, |_| {
             is_satisfied = true;
             false
@@ -188,15 +167,17 @@ impl Sketch {
 
     /// A digest of its most telling constant, which is among the [marks](Self::marks) of each that it covers.
     pub fn anchor(&self) -> Option<u64> {
-        let ranked = self.patterns().flat_map(|it| terms(it).into_iter().zip([0, 2, u8::from(class(it).is_some())]));
+        // A subject tells most, or an object that is no class; then a class; then a predicate.
+        let ranked = self.patterns().flat_map(|it| terms_of(it).into_iter().zip([0, 2, u8::from(class(it).is_some())]));
         ranked
             .filter(|(term, _)| !matches!(term, TermPattern::Variable(_)))
             .min_by_key(|(_, rank)| *rank)
             .map(|(term, _)| hash(term))
     }
 
+    /// The digests of its constants, and of all that is above them.
     pub fn marks(&self, knowledge: View<'_>) -> Vec<u64> {
-        let constants = self.patterns().flat_map(terms).filter(|term| !matches!(term, TermPattern::Variable(_)));
+        let constants = self.patterns().flat_map(terms_of).filter(|term| !matches!(term, TermPattern::Variable(_)));
         let with_those_above = |term| {
             above(&term, rdfs::SUB_CLASS_OF, knowledge)
                 .chain(above(&term, rdfs::SUB_PROPERTY_OF, knowledge))

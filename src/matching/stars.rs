@@ -99,13 +99,17 @@ impl Stars {
         found.extend(self.shapes.iter().map(|(number, ())| *number));
         let mut descend = |index: usize, below: &Self| below.visit(&rays[index + 1..], found);
         if self.below.len() < rays.len() {
-            self.below
-                .iter()
-                .for_each(|(ray, below)| rays.binary_search(ray).into_iter().for_each(|index| descend(index, below)));
+            for (ray, below) in self.below.iter() {
+                if let Ok(index) = rays.binary_search(ray) {
+                    descend(index, below);
+                }
+            }
         } else {
-            rays.iter()
-                .enumerate()
-                .for_each(|(index, ray)| self.below.get(ray).into_iter().for_each(|below| descend(index, below)));
+            for (index, ray) in rays.iter().enumerate() {
+                if let Some(below) = self.below.get(ray) {
+                    descend(index, below);
+                }
+            }
         }
     }
 }

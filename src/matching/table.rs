@@ -33,7 +33,13 @@ impl Member {
 #[derive(Clone)]
 pub enum Cell {
     One(Scope, Member),
-    Many(Arc<(Box<[Hashed]>, Ranges<Member>)>),
+    Many(Arc<Crowd>),
+}
+
+#[derive(Clone)]
+pub struct Crowd {
+    terms: Box<[Hashed]>,
+    members: Ranges<Member>,
 }
 
 impl Cell {
@@ -41,7 +47,7 @@ impl Cell {
     pub fn terms(&self) -> &[Hashed] {
         match self {
             Self::One(_, member) => member.filing().terms(member.row),
-            Self::Many(many) => &many.0,
+            Self::Many(many) => &many.terms,
         }
     }
 
@@ -54,25 +60,25 @@ impl Cell {
                 each(member)
             }
             Self::One(..) => {}
-            Self::Many(many) => many.1.find(scopes, point, each),
+            Self::Many(many) => many.members.find(scopes, point, each),
         }
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         let (one, many) = match self {
             Self::One(_, member) => (Some(member), None),
-            Self::Many(many) => (None, Some(many.1.values())),
+            Self::Many(many) => (None, Some(many.members.values())),
         };
         one.into_iter().chain(many.into_iter().flatten())
     }
 
     fn insert(&mut self, scope: Scope, member: Member) {
         if let Self::One(own, first) = self.clone() {
-            *self = Self::Many(Arc::new((self.terms().into(), Ranges::default())));
+            *self = Self::Many(Arc::new(Crowd { terms: self.terms().into(), members: Ranges::default() }));
             self.insert(own, first);
         }
         if let Self::Many(many) = self {
-            Arc::make_mut(many).1.insert(scope, member.filing().interval, member.rank(), member);
+            Arc::make_mut(many).members.insert(scope, member.filing().interval, member.rank(), member);
         }
     }
 
@@ -81,8 +87,8 @@ impl Cell {
         match self {
             Self::One(own, only) => (*own, only.rank()) != (scope, member.rank()),
             Self::Many(many) => {
-                Arc::make_mut(many).1.remove(scope, member.filing().interval, member.rank());
-                !many.1.is_empty()
+                Arc::make_mut(many).members.remove(scope, member.filing().interval, member.rank());
+                !many.members.is_empty()
             }
         }
     }

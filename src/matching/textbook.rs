@@ -1,6 +1,6 @@
 //! The slow matcher: copy the graph into Oxigraph's own dataset, and run every query on it.
 //!
-//! It shares nothing with the index but the parsing of a query and the presenting of its solutions.
+//! It shares nothing with the index but a query's [`Clause`] and the presenting of its solutions.
 //! Tests hold the index to its answers, and so does the benchmark.
 
 use hashbrown::HashSet;
@@ -13,7 +13,7 @@ use super::output::{Delivered, Output};
 use crate::graph::{Hashed, Scope, View};
 use crate::model::{Error, Limits, Result, now};
 use crate::reasoning::Entailed;
-use crate::sparql::{self, Evaluator, Row, Split};
+use crate::sparql::{Evaluator, Row};
 
 /// One event, ready for any number of queries.
 pub struct Textbook<'a> {
@@ -29,8 +29,7 @@ impl<'a> Textbook<'a> {
 
     /// `None` if the event does not match.
     pub fn evaluate(&self, text: &str) -> Result<Option<Delivered>> {
-        let Split { where_clause, modifiers } = sparql::parse_split(text, &Limits::DEFAULT)?;
-        let clause = Clause::new(where_clause, modifiers.query());
+        let (clause, modifiers) = Clause::parse(text, &Limits::DEFAULT)?;
         let view = self.event.view();
         let subjects: HashSet<&Term> = self.event.subjects().iter().map(|id| view.term(*id)).collect();
         let marked = clause.marked(clause.pattern.clone(), &|iri| subjects.contains(&Term::from(iri.clone())));
@@ -44,7 +43,7 @@ impl<'a> Textbook<'a> {
                 || values.iter().flatten().any(|value| subjects.contains(value.term()))
                 || !known.contains(values)
         });
-        Output::new(modifiers, &clause.variables[..clause.named]).present(solutions, view, &Evaluator::at(now()))
+        Output::new(modifiers, clause.named()).present(solutions, view, &Evaluator::at(now()))
     }
 }
 

@@ -10,10 +10,9 @@ use oxigraph::model::Variable;
 use spargebra::algebra::{Expression, GraphPattern};
 use spargebra::term::TermPattern;
 
-use super::solution::terms_of;
 use super::{Inquest, Solutions};
 use crate::graph::Hashed;
-use crate::matching::clause::constant_subjects;
+use crate::matching::clause::{constant_subjects, terms_of};
 use crate::matching::conditions::conjuncts;
 use crate::model::{Ground, ProofStep, Result};
 use crate::sparql::walk::{Node, variables_in_scope};
@@ -97,17 +96,20 @@ impl Inquest<'_, '_> {
         let subjects: IndexSet<_> =
             event.stated().iter().map(|[subject, ..]| *subject).chain(view.top_subjects()).collect();
         let rows: Vec<_> = subjects.iter().take(MOST_ROWS).map(|id| vec![Some(view.hashed(*id).clone())]).collect();
-        let (mut ends, mut is_named) = ([Vec::new(), Vec::new()], false);
+        let (mut as_subjects, mut as_objects, mut is_named) = (Vec::new(), Vec::new(), false);
         for part in Node::Pattern(pattern).patterns() {
             let links = match part {
                 GraphPattern::Bgp { patterns } => patterns.iter().map(|it| [&it.subject, &it.object]).collect(),
                 GraphPattern::Path { subject, object, .. } => vec![[subject, object]],
                 _ => Vec::new(),
             };
-            links.into_iter().for_each(|link| ends.iter_mut().zip(link).for_each(|(ends, end)| ends.push(end)));
+            for [subject, object] in links {
+                as_subjects.push(subject);
+                as_objects.push(object);
+            }
             is_named |= constant_subjects(part).next().is_some();
         }
-        let variables = ends.concat().into_iter().filter_map(|end| match end {
+        let variables = as_subjects.into_iter().chain(as_objects).filter_map(|end| match end {
             TermPattern::Variable(variable) if self.clause.variables.contains(variable) => Some(variable),
             _ => None,
         });

@@ -13,14 +13,15 @@ use spargebra::term::TermPattern;
 
 use super::clause::Clause;
 use super::conditions::variables;
-use super::table::Table;
-use super::{Scope, Selector, Watcher, general, round, search};
+use super::search::search_alone;
+use super::{Selector, Watcher, general, round};
 use crate::graph::{Hashed, Scratch, View};
 use crate::model::{Ground, Key, Limits, Owner, ProofStep, Result};
 use crate::reasoning::Prover;
 use crate::sparql::walk::variables_in_scope;
-use crate::sparql::{self, Evaluator, Row, Split, values};
+use crate::sparql::{Evaluator, Row, values};
 
+/// Twice that of [other walks](super::with_stack), as these evaluate parts of the query from deep inside it.
 const STACK: usize = 8 << 20;
 
 /// Some solutions of a part of the query.
@@ -70,6 +71,7 @@ impl Solutions {
     }
 }
 
+/// The explaining of one clause on one event.
 struct Inquest<'a, 'p> {
     clause: &'a Clause,
     prover: &'a mut Prover<'p>,
@@ -100,11 +102,9 @@ impl Inquest<'_, '_> {
         let (event, evaluator) = (self.prover.event, &self.prover.evaluator);
         let seeds = Selector::probing(self.clause).map(Arc::new).map(|selector| {
             let (mut seeds, terms) = (Vec::new(), Scratch::new(event.view()));
-            let watcher = Watcher { key: Key::default(), owner: owner.clone(), selector, scopes: vec![Scope::ALL] };
-            for (index, filing) in (0..).zip(&watcher.selector.filings) {
-                let mut table = Table::new(Arc::clone(&filing.shape));
-                table.insert(&watcher, index);
-                search::search(&table, event, &[Scope::ALL], |member, bindings| {
+            let watcher = Watcher::unscoped(Key::default(), owner, selector);
+            for (filing, _) in (0..).zip(&watcher.selector.filings) {
+                search_alone(&watcher, filing, event, |member, bindings| {
                     !round::record(member, bindings, &mut seeds, &terms, evaluator)
                 });
             }
@@ -135,7 +135,7 @@ impl Inquest<'_, '_> {
         each.collect::<Vec<_>>().join(", ")
     }
 
-    /// As `FILTER(?a > 2), with ?a = 1`.
+    /// As `FILTER(?a > 2)` and `, with ?a = 1`.
     fn condition(&self, condition: &Expression, given: &Solutions) -> (String, String) {
         let text = self.text(condition);
         let text = if text.starts_with('(') { format!("FILTER{text}") } else { format!("FILTER({text})") };
@@ -144,18 +144,13 @@ impl Inquest<'_, '_> {
     }
 }
 
-fn parse(text: &str, limits: &Limits) -> Result<Clause> {
-    let Split { where_clause, modifiers } = sparql::parse_split(text, limits)?;
-    Ok(Clause::new(where_clause, modifiers.query()))
-}
-
 /// A step that holds if the WHERE clause has a solution that counts.
 pub fn explain(query: &str, owner: &Owner, prover: &mut Prover<'_>, limits: &Limits) -> Result<ProofStep> {
     stacker::maybe_grow(STACK, STACK, || {
-        let clause = parse(query, limits)?;
+        let (clause, _) = Clause::parse(query, limits)?;
         let mut inquest = Inquest { clause: &clause, prover };
         let Some(solution) = inquest.counting_solution(owner)? else { return inquest.miss() };
-        let bound = inquest.bindings(&clause.variables[..clause.named], &solution);
+        let bound = inquest.bindings(clause.named(), &solution);
         let statement = format!("the query has a solution{}{bound}", if bound.is_empty() { "" } else { ": " });
         let because = inquest.steps_of(&clause.pattern, &solution)?;
         Ok(ProofStep::new(Ground::Pattern, &statement, true).saying(statement).resting_on(because))
@@ -165,7 +160,7 @@ pub fn explain(query: &str, owner: &Owner, prover: &mut Prover<'_>, limits: &Lim
 /// Whether a WHERE clause with a triple pattern has a solution in the knowledge alone.
 pub fn holds_without_event(query: &str, knowledge: View<'_>, evaluator: &Evaluator, limits: &Limits) -> Result<bool> {
     stacker::maybe_grow(STACK, STACK, || {
-        let clause = parse(query, limits)?;
+        let (clause, _) = Clause::parse(query, limits)?;
         let found = solve(&clause, clause.pattern.clone(), knowledge, evaluator, 1)?;
         Ok(!found.rows.is_empty())
     })

@@ -5,15 +5,13 @@ use spargebra::term::{TermPattern, TriplePattern};
 
 use super::{Inquest, Solutions, paths};
 use crate::graph::TermId;
+use crate::matching::clause::terms_of;
 use crate::matching::conditions::conjuncts;
 use crate::model::{Ground, ProofStep, Result};
 use crate::sparql::walk::variables_in_scope;
 
-pub(super) fn terms_of(triple: &TriplePattern) -> [TermPattern; 3] {
-    [triple.subject.clone(), triple.predicate.clone().into(), triple.object.clone()]
-}
-
 impl Inquest<'_, '_> {
+    /// `None` if the term is not bound, and `Some(None)` if its value is not in the graph.
     pub(super) fn find(&self, term: &TermPattern, given: &Solutions) -> Option<Option<TermId>> {
         given.resolve(term).map(|term| self.prover.event.view().find(&term))
     }

@@ -1,3 +1,5 @@
+//! What an overrun stops, and whom it spares.
+
 use super::*;
 
 const LIMITS: Limits = Limits { subscription_budget: 20_000, owner_budget: 70_000, ..Limits::DEFAULT };

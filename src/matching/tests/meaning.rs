@@ -1,3 +1,5 @@
+//! What a match is, by example.
+
 use super::outcome_of;
 
 #[track_caller]

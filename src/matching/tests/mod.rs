@@ -14,7 +14,7 @@ use crate::testing::{QUERY_PREFIXES, entailed, knowledge};
 fn watcher(key: usize, owner: &str, query: &str) -> Watcher {
     let selector = Selector::compile(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT);
     let selector = Arc::new(selector.unwrap_or_else(|error| panic!("{query}: {error}")));
-    Watcher { key: Key(key as i64), owner: owner.parse().unwrap(), selector, scopes: vec![Scope::ALL] }
+    Watcher::unscoped(Key(key as i64), &owner.parse().unwrap(), selector)
 }
 
 fn matches(index: &Index, event: &Entailed, limits: &Limits) -> Vec<(Key, Outcome)> {

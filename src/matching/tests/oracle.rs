@@ -1,3 +1,5 @@
+//! The index and its explanations against the textbook matcher, on random queries and events.
+
 use fastrand::Rng;
 
 use super::*;
