@@ -9,6 +9,7 @@ use super::Firing;
 use crate::formats::write_turtle;
 use crate::model::{Content, Event, EventKind, Id, Kind, Lineage, Result, Stamp, Timestamp};
 use crate::reasoning::Contradiction;
+use crate::scalar::Scalar;
 
 const PROV: &str = "http://www.w3.org/ns/prov#";
 
@@ -60,14 +61,15 @@ pub fn composite(firing: &Firing<'_>, composition: &Stamp, public_url: &str, all
     let maker = NamedNode::new_unchecked(Kind::Composition.url(public_url, &composition.id));
     let mut about = vec![(term(PROV, "wasAttributedTo"), maker.into())];
     let confidence = inputs().filter_map(|input| input.confidence.clone()).min();
-    about.extend(
-        confidence.map(|number| (own("confidence"), crate::scalar::Scalar::Number(number).to_literal().into())),
-    );
+    about.extend(confidence.map(|number| (own("confidence"), Scalar::Number(number).to_literal().into())));
     with_content(event, inputs().map(|input| &input.id), about, &firing.triples)
 }
 
 /// The news that an event contradicts the knowledge. It goes only where that event may.
 pub fn inconsistency(cause: &Event, contradictions: &[Contradiction]) -> Result<Event> {
+    let lineage = cause.heritage();
+    let source = lineage.ancestors.first().map_or(&cause.source, |first| &first.source);
+    let event = Event::new(EventKind::Inconsistency, source, &cause.publisher, Content::default());
     let event = Event {
         time: cause.time,
         expires: cause.expires,
@@ -75,13 +77,8 @@ pub fn inconsistency(cause: &Event, contradictions: &[Contradiction]) -> Result<
         label: cause.label.clone(),
         area: cause.area.clone(),
         readership: cause.readership.clone(),
-        lineage: Some(cause.heritage()),
-        ..Event::new(
-            EventKind::Inconsistency,
-            &cause.heritage().ancestors[0].source,
-            &cause.publisher,
-            Content::default(),
-        )
+        lineage: Some(lineage),
+        ..event
     };
     let axioms: indexmap::IndexSet<_> = contradictions.iter().map(|found| found.axiom.as_str()).collect();
     let mut about = vec![(rdf::TYPE.into(), own("Inconsistency").into())];

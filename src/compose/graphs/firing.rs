@@ -166,10 +166,8 @@ impl Window {
         };
         let (terms, evaluator) = (Scratch::new(self.knowledge.view()), Evaluator::at(now));
         let intern = |term: &Hashed| terms.intern(term.clone());
-        let (rule, dataset) = (
-            plan.rule.grounded(intern),
-            Dataset { window: self, terms: &terms, default_graph: intern(&plan.default_graph) },
-        );
+        let rule = plan.rule.grounded(intern);
+        let dataset = Dataset { window: self, terms: &terms, default_graph: intern(&plan.default_graph) };
         let body: Vec<_> = plan.body.iter().map(|pattern| pattern.each_ref().map(|slot| slot.map(intern))).collect();
 
         let mut solutions = IndexSet::new();

@@ -63,6 +63,7 @@ pub fn triggers_of(entailed: &Entailed) -> IndexSet<u64> {
     predicates.map(|p| trigger(view.hashed(p), None)).chain(classes).chain([ANY]).collect()
 }
 
+/// Whether the default graph has it for each event's name.
 fn is_about_events(predicate: &Hashed) -> bool {
     ["time", "source"].into_iter().any(|name| *predicate.term() == Term::from(own(name)))
 }
@@ -155,19 +156,17 @@ impl Plan {
             }
             _ => view.hashed(id).clone(),
         };
-        let (own_graph, known, mut facts) =
-            (Hashed::new(name.clone()), known(entailed).collect::<Vec<_>>(), Vec::new());
+        let own_graph = Hashed::new(name.clone());
+        let known = known(entailed).collect::<Vec<_>>();
+        let mut facts = Vec::new();
         for (index, form @ [s, p, o, graph]) in self.forms.iter().enumerate() {
             let is_named = graph.as_ref() != Some(&self.default_graph);
             let graph = if is_named { &own_graph } else { &self.default_graph };
             let mut add = |[s, p, o]: [Hashed; 3]| {
                 let quad = [s, p, o, graph.clone()];
-                facts.extend(
-                    form.iter()
-                        .zip(&quad)
-                        .all(|(wanted, term)| wanted.as_ref().is_none_or(|wanted| wanted == term))
-                        .then_some((index, quad)),
-                );
+                if form.iter().zip(&quad).all(|(wanted, term)| wanted.as_ref().is_none_or(|wanted| wanted == term)) {
+                    facts.push((index, quad));
+                }
             };
             if p.as_ref().is_some_and(is_about_events) {
                 add([own_graph.clone(), Hashed::new(own("time")), Hashed::new(time(event.time))]);

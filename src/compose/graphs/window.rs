@@ -11,8 +11,8 @@ use super::facts::{FactId, Facts};
 use crate::access::Policy;
 use crate::collections::hash;
 use crate::compose::{Fate, Fates};
-use crate::graph::Scope;
 use crate::graph::vocabulary::iri;
+use crate::graph::{Hashed, Scope};
 use crate::model::{Event, Id, Label, Lineage, Mode, Position, Priority, Timestamp};
 use crate::reasoning::{Entailed, Knowledge};
 use crate::scalar::{Number, Scalar};
@@ -52,6 +52,7 @@ pub struct Arrival<'a> {
     pub source: &'a str,
 }
 
+/// An event in the window.
 pub struct Member {
     pub(super) position: Position,
     pub id: Id,
@@ -63,7 +64,9 @@ pub struct Member {
     pub lineage: Arc<Lineage>,
     /// When it leaves, in milliseconds.
     end: i64,
+    /// A digest of its secrecy.
     pub(super) class: u64,
+    /// Sorted.
     pub(super) facts: Box<[FactId]>,
 }
 
@@ -74,7 +77,7 @@ pub(super) struct Class {
 }
 
 pub struct Window {
-    pub plan: Arc<Plan>,
+    pub(super) plan: Arc<Plan>,
     pub knowledge: Arc<Knowledge>,
     pub(super) facts: Facts,
     pub(super) members: HashMap<Position, Member>,
@@ -93,7 +96,7 @@ const POSITIONS: (Position, Position) = (Position(i64::MIN), Position(i64::MAX))
 fn confidence(entailed: &Entailed) -> Option<Number> {
     let view = entailed.view();
     thread_local! {
-        static NAMES: [crate::graph::Hashed; 2] = [iri("urn:infod:confidence"), iri("urn:infod:field:confidence")];
+        static NAMES: [Hashed; 2] = [iri("urn:infod:confidence"), iri("urn:infod:field:confidence")];
     }
     let predicates = NAMES.with(|names| names.each_ref().map(|name| view.find(name)));
     let stated =
@@ -161,7 +164,8 @@ impl Window {
             .by_end
             .insert((end, position));
         self.by_end.insert((end, position));
-        (self.latest, self.bytes) = (self.latest.max(event.time.as_millisecond()), self.bytes + member.size());
+        self.latest = self.latest.max(event.time.as_millisecond());
+        self.bytes += member.size();
         self.members.insert(position, member);
         true
     }
@@ -175,12 +179,11 @@ impl Window {
             }
         }
         self.by_end.remove(&(member.end, position));
-        if self
-            .classes
-            .get_mut(&member.class)
-            .is_some_and(|class| class.by_end.remove(&(member.end, position)) && class.by_end.is_empty())
-        {
-            self.classes.remove(&member.class);
+        if let Some(class) = self.classes.get_mut(&member.class) {
+            class.by_end.remove(&(member.end, position));
+            if class.by_end.is_empty() {
+                self.classes.remove(&member.class);
+            }
         }
         self.bytes -= member.size();
         fates.insert(position, Fate::Dropped);

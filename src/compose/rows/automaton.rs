@@ -66,7 +66,10 @@ fn build(sequence: &Sequence, mut then: usize, nodes: &mut Vec<Node>) -> Result<
 
 /// The rows that can come next from a node, in the order of preference, and whether the end can.
 fn reach(from: usize, nodes: &[Node]) -> (Vec<usize>, bool) {
-    let (mut open, mut seen, mut rows, mut is_final) = (vec![from], hashbrown::HashSet::new(), Vec::new(), false);
+    let mut open = vec![from];
+    let mut seen = hashbrown::HashSet::new();
+    let mut rows = Vec::new();
+    let mut is_final = false;
     while let Some(node) = open.pop() {
         match &nodes[node] {
             _ if !seen.insert(node) => {}

@@ -1,6 +1,6 @@
 //! Patterns: SQL's `MATCH_RECOGNIZE` over records as they come.
 //!
-//! The PATTERN becomes an [`automaton`]. Each [`partition`] has its rows in the order of their times, and a run for each
+//! The PATTERN becomes an [`automaton`]. Each [`partition`] has its rows in the order of their times, and a [`run`] for each
 //! way in which a match may have begun. A run keeps in [`registers`] all that DEFINE can ask of its past, so two that agree
 //! there are one. A late row takes its place among the rows, and the runs are made again.
 
@@ -8,9 +8,38 @@ mod automaton;
 mod partition;
 mod recogniser;
 mod registers;
+mod row;
+mod run;
 #[cfg(test)]
 mod tests;
 
-pub use automaton::Automaton;
-pub use partition::{Match, Search};
-pub use recogniser::Recogniser;
+use serde_json::Value;
+
+pub use self::automaton::Automaton;
+pub use self::recogniser::Recogniser;
+use super::Fates;
+use crate::access::Policy;
+use crate::model::{Id, Key, Label, Limits, Lineage, Priority, Timestamp};
+use crate::reasoning::Knowledge;
+
+pub struct Match {
+    pub consumer: Key,
+    pub measures: Value,
+    /// The event of its last row.
+    pub last: Id,
+    /// That of its last row, or for an absence the end of the wait.
+    pub time: Timestamp,
+    pub expires: Option<Timestamp>,
+    pub priority: Priority,
+    pub label: Label,
+    pub lineage: Lineage,
+}
+
+/// What a search needs, and what comes of it.
+pub struct Search<'a> {
+    pub knowledge: &'a Knowledge,
+    pub policy: &'a Policy,
+    pub limits: &'a Limits,
+    pub fates: &'a mut Fates,
+    pub matches: Vec<Match>,
+}

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 
-use super::partition::{Partition, Row};
+use super::partition::Partition;
+use super::row::Row;
 use super::{Automaton, Search};
 use crate::budget;
 use crate::compose::Fate;
@@ -22,7 +23,7 @@ pub struct Recogniser {
     partitions: HashMap<Name, (Partition, i64, usize)>,
     by_due: BTreeSet<(i64, Name)>,
     bytes: usize,
-    /// The consumer and the label of each partition that was given up as it overran its budget.
+    /// The consumer and the label of each row and each partition that was given up as it overran its budget.
     pub overruns: Vec<(Key, Label)>,
 }
 
@@ -82,8 +83,8 @@ impl Recogniser {
     }
 
     fn put_back(&mut self, name: Name, partition: Partition) {
-        let (due, bytes) =
-            (partition.due(&self.automaton), partition.bytes(&self.automaton) + name.1.len() + size_of::<Partition>());
+        let due = partition.due(&self.automaton);
+        let bytes = partition.bytes() + name.1.len() + size_of::<Partition>();
         self.by_due.insert((due, name.clone()));
         self.bytes += bytes;
         self.partitions.insert(name, (partition, due, bytes));
@@ -142,9 +143,9 @@ impl Recogniser {
     /// Searches all partitions, also through the time up to `until` if that is given.
     pub fn resume(&mut self, until: Option<Timestamp>, search: &mut Search<'_>) {
         let names: BTreeSet<_> = self.partitions.keys().cloned().collect();
-        names
-            .into_iter()
-            .for_each(|name| self.advance(name, search, |_| (until.map(Timestamp::as_millisecond), false)));
+        for name in names {
+            self.advance(name, search, |_| (until.map(Timestamp::as_millisecond), false));
+        }
     }
 
     pub fn pass_time(&mut self, now: Timestamp, search: &mut Search<'_>) {

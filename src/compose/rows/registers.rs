@@ -1,11 +1,12 @@
 //! What a run remembers of its rows for one reference.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 
-use super::partition::Rows;
+use super::row::Rows;
 use crate::filter::{Reading, Reference};
 use crate::scalar::{Number, Scalar, Type};
 
@@ -58,15 +59,11 @@ impl Register {
             }
             Reading::Least | Reading::Most => {
                 // Text that reads as a number is compared as one: CSV has nothing else.
-                let beats = |new: &Scalar, best: &Scalar| {
-                    let order = new.interpreted().compare(&best.interpreted());
-                    order.is_some_and(
-                        |order| if reference.reading == Reading::Least { order.is_lt() } else { order.is_gt() },
-                    )
-                };
-                if value(row).is_some_and(|new| {
-                    self.rows.first().and_then(|best| value(*best)).is_none_or(|best| beats(new, best))
-                }) {
+                let wanted = if reference.reading == Reading::Least { Ordering::Less } else { Ordering::Greater };
+                let beats =
+                    |new: &Scalar, best: &Scalar| new.interpreted().compare(&best.interpreted()) == Some(wanted);
+                let best = self.rows.first().and_then(|best| value(*best));
+                if value(row).is_some_and(|new| best.is_none_or(|best| beats(new, best))) {
                     self.rows = [row].into();
                 }
             }
