@@ -25,9 +25,9 @@ const OWNERS_SHARE: usize = 4;
 #[derive(Default)]
 pub struct Following {
     followers: BTreeMap<Key, Follower>,
-    /// That which its memory belongs to.
+    /// The value of the counter of commits that its memory belongs to. Another gateway's commit makes it outdated.
     turn: Option<i64>,
-    /// The readers take turns, and this one had the last.
+    /// The readers are served in a round, which goes on after this one.
     last: Key,
     /// Where the registry stood when the followers were last held against it.
     checked: Position,
@@ -59,12 +59,7 @@ impl Work {
         if outcome.is_err() {
             followers.remove(&key);
             out.fates.extend(dropped);
-            out.griefs.push(Grief {
-                reader: key,
-                consumer: None,
-                reason: "it failed inside the gateway, and lost some events".to_owned(),
-                label: Label::default(),
-            });
+            out.griefs.push(Grief::new(key, "it failed inside the gateway, and lost some events", &Label::default()));
         }
     }
 
@@ -103,17 +98,13 @@ impl Work {
     }
 }
 
+/// Routes what the readers have made. One that cannot be routed is left out, and its reader's owner is told.
 fn route(events: &mut Vec<Routed>, snapshot: &Snapshot, limits: &Limits, griefs: &mut Vec<Grief>) {
     let mut count = 0;
     events.retain_mut(|routed| {
         let (outcome, event) = (snapshot.route_derived(routed, limits), &routed.event);
         if let (Err(error), Some(stamp)) = (&outcome, snapshot.stamp(event.kind.origin(), &event.source)) {
-            griefs.push(Grief {
-                reader: stamp.key,
-                consumer: None,
-                reason: format!("a composite was left out: {error}"),
-                label: event.label.clone(),
-            });
+            griefs.push(Grief::new(stamp.key, format!("a composite was left out: {error}"), &event.label));
         }
         count += 1;
         if count > Routed::MOST_GRAPHS_KEPT {
@@ -133,12 +124,11 @@ impl Following {
 
     /// Says whether there may be more to do at once.
     pub async fn step(&mut self, readers: &Readers<'_>, turn: i64) -> Result<bool> {
-        let (store, clock) = (&readers.replica.store, now().checked_sub(GRACE).unwrap_or_else(|_| now()));
+        let store = &readers.replica.store;
+        let clock = now().checked_sub(GRACE).unwrap_or_else(|_| now());
         let (inputs, has_more) = store.waiting_inputs(self.last).await?;
-        let was_at_the_start = std::mem::replace(
-            &mut self.last,
-            inputs.last().filter(|_| has_more).map(|taken| taken.input.reader).unwrap_or_default(),
-        ) == Key::default();
+        let was_at_the_start = self.last == Key::default();
+        self.last = inputs.last().filter(|_| has_more).map(|taken| taken.input.reader).unwrap_or_default();
         // After the inputs, so that it knows their readers.
         let snapshot = if inputs.is_empty() && self.turn == Some(turn) {
             readers.replica.cached()
@@ -155,7 +145,7 @@ impl Following {
             missing.extend(followers.extract_if(.., |_, follower| !follower.is_current(&snapshot)).map(|(key, _)| key));
         }
         missing.extend(inputs.iter().map(|taken| taken.input.reader).filter(|key| !followers.contains_key(key)));
-        let (mut due, mut held) = (Vec::new(), HashMap::new());
+        let mut due = Vec::new();
         for (key, follower) in &followers {
             if follower.is_due(&snapshot, clock) && !store.has_waiting(*key).await? {
                 due.push(*key);
@@ -166,8 +156,12 @@ impl Following {
             return Ok(!was_at_the_start);
         }
 
-        followers.values().for_each(|follower| *held.entry(follower.owner.clone()).or_default() += follower.bytes());
-        let (limits, public_url) = (readers.replica.limits, readers.delivery.settings.public_url.clone());
+        let mut held = HashMap::new();
+        for follower in followers.values() {
+            *held.entry(follower.owner.clone()).or_default() += follower.bytes();
+        }
+        let limits = readers.replica.limits;
+        let public_url = readers.delivery.settings.public_url.clone();
         let mut work = Work { followers, snapshot, limits, public_url, held, out: Yield::default() };
         for key in missing {
             work = work.restore(key, readers).await?;
@@ -176,8 +170,9 @@ impl Following {
             for inputs in inputs.chunk_by(|one, other| one.input.reader == other.input.reader) {
                 work.with(inputs[0].input.reader, inputs, |follower, reading, out| follower.take(inputs, reading, out));
             }
-            due.into_iter()
-                .for_each(|key| work.with(key, &[], |follower, reading, out| follower.pass_time(clock, reading, out)));
+            for key in due {
+                work.with(key, &[], |follower, reading, out| follower.pass_time(clock, reading, out));
+            }
         };
         let Work { followers, snapshot, out, .. } = work.run(take).await?;
         if commit(readers, turn, snapshot, out).await? {
@@ -194,8 +189,9 @@ async fn commit(
     basis: Arc<Snapshot>,
     Yield { fates, events, mut griefs, late }: Yield,
 ) -> Result<bool> {
-    let (mut events, limits, snapshot) =
-        (readers.replica.store.with_ancestors(events, &basis).await?, readers.replica.limits, Arc::clone(&basis));
+    let mut events = readers.replica.store.with_ancestors(events, &basis).await?;
+    let limits = readers.replica.limits;
+    let snapshot = Arc::clone(&basis);
     (events, griefs) = workers::at_once(move || {
         route(&mut events, &snapshot, &limits, &mut griefs);
         Ok((events, griefs))
@@ -219,8 +215,11 @@ async fn commit(
     })
     .await?;
     transaction.log.write(&journal).await?;
-    let (mut journals, troubles) = (vec![journal], griefs.iter().map(|grief| grief.label.clone()).collect::<Vec<_>>());
-    for grief in griefs.into_iter().rev().map(|grief| (grief.reader, grief)).collect::<BTreeMap<_, _>>().into_values() {
+    let mut journals = vec![journal];
+    let troubles: Vec<_> = griefs.iter().map(|grief| grief.label.clone()).collect();
+    // An owner is told only of each reader's first.
+    let mut told = BTreeSet::new();
+    for grief in griefs.into_iter().filter(|grief| told.insert(grief.reader)) {
         if let Some(journal) = transaction.report(grief)? {
             transaction.log.write(&journal).await?;
             journals.push(journal);
@@ -230,9 +229,9 @@ async fn commit(
 
     journals.iter().for_each(|journal| readers.delivery.wake_for(&snapshot, journal));
     for (labels, count) in [(late, Count::Late), (troubles, Count::Troubles)] {
-        labels
-            .iter()
-            .for_each(|label| readers.delivery.settings.metrics.record(Some(label), |traffic| traffic.add(count, 1)));
+        for label in &labels {
+            readers.delivery.settings.metrics.record(Some(label), |traffic| traffic.add(count, 1));
+        }
     }
     Ok(true)
 }

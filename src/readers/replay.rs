@@ -59,7 +59,8 @@ impl Readers<'_> {
         }
         let (mut rest, has_more) =
             store.events_after(events.last().map_or(cursor, |last| cursor.after(last)), &snapshot).await?;
-        let (is_outdated, mut journal) = (snapshot.position != recall.snapshot.position, transaction.log.journal());
+        let is_outdated = snapshot.position != recall.snapshot.position;
+        let mut journal = transaction.log.journal();
         let (journal, last, is_done) = workers::at_once(move || {
             let mut count = if is_outdated { now.prepare(&mut events) } else { events.len() };
             let all = events.len() + rest.len();

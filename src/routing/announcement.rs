@@ -1,11 +1,11 @@
 //! Events that need no subscription: for named consumers, or for everyone in an area.
 
+use super::understanding::area_of;
 use super::way::{ConsumerEntry, SourceEntry};
 use super::{AnyMember, Member, Seen, Snapshot};
 use crate::budget::Purse;
 use crate::model::{Event, Limits, Profile, Readership, Result, Source, Timestamp};
 use crate::reasoning::Entailed;
-use crate::scalar::Place;
 
 /// The constraint is read as one of the source's own would be.
 fn compile(source: &SourceEntry, profile: Profile, limits: &Limits) -> Result<Member<Source>> {
@@ -55,15 +55,13 @@ impl Snapshot {
         now: Timestamp,
         limits: &Limits,
     ) -> Vec<&ConsumerEntry> {
-        let (area, source) =
-            (event.area.as_deref().and_then(|text| text.parse::<Place>().ok()), self.sources.get(&event.source));
-        let Some((area, source)) = area.zip(source) else { return Vec::new() };
+        let Some((area, source)) = area_of(event).zip(self.sources.get(&event.source)) else { return Vec::new() };
         let Ok(narrowing) = compile(source, narrowing.clone(), &limits.for_stored_data()) else { return Vec::new() };
         let mut purse = Purse::new(limits);
         let mut is_for = |consumer: &ConsumerEntry| {
             let way = self.way(source, None, consumer);
-            let (hidden, situation) =
-                (way.hidden_from((&source.stamp, &narrowing)), way.situation(entailed.into(), Some(now)));
+            let hidden = way.hidden_from((&source.stamp, &narrowing));
+            let situation = way.situation(entailed.into(), Some(now));
             let is_in_area = consumer.spec.party.facts.place().is_some_and(|place| place.intersects(&area));
             let holds = || narrowing.party.constraint.iter().all(|it| it.allows_without(hidden, &situation));
             is_in_area && purse.evaluate(&source.stamp.owner, holds) == Ok(true)

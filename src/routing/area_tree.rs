@@ -42,7 +42,8 @@ impl<T: Copy + Ord + Hash> AreaTree<T> {
     /// A thing that is there already must have the same place, and is counted.
     pub fn insert(&mut self, thing: T, place: &Place) {
         if let Some((count, _)) = self.alive.get_mut(&thing) {
-            return *count += 1;
+            *count += 1;
+            return;
         }
         self.insertions += 1;
         self.alive.insert(thing, (1, self.insertions));

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+
 use super::member::decode;
 use super::{AnyMember, Composer, Member, Need, Reference};
 use crate::model::{
@@ -37,6 +39,10 @@ pub struct Change {
     pub stamp: Stamp,
     /// `None` deletes the entry.
     pub item: Option<Item>,
+}
+
+fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(Error::internal)
 }
 
 impl Item {
@@ -96,7 +102,7 @@ impl Item {
         match kind {
             Kind::Knowledge => Ok(Self::Document(Arc::new(Document::parse(id, &content, limits)?), content)),
             Kind::Vocabulary => {
-                let spec = serde_json::from_slice(bytes).map_err(Error::internal)?;
+                let spec = json(bytes)?;
                 Ok(Self::Vocabulary(Vocabulary::compile(id.clone(), spec)?.into()))
             }
             Kind::Publisher => decode::<Publisher>(id, bytes, limits),
@@ -104,16 +110,13 @@ impl Item {
             Kind::Subscriber => decode::<Subscriber>(id, bytes, limits),
             Kind::Consumer => decode::<Consumer>(id, bytes, limits),
             Kind::Subscription => decode::<Subscription>(id, bytes, limits),
-            Kind::Query => serde_json::from_slice(bytes).map(Self::Query).map_err(Error::internal),
-            Kind::Composition => Composer::compile(id, serde_json::from_slice(bytes).map_err(Error::internal)?, limits)
-                .map(Self::Composition),
-            Kind::Principal => serde_json::from_slice(bytes).map(Self::Principal).map_err(Error::internal),
-            Kind::Password => serde_json::from_slice(bytes).map(Self::Password).map_err(Error::internal),
-            Kind::Peer => serde_json::from_slice(bytes).map(Self::Peer).map_err(Error::internal),
-            Kind::Tidings => Ok(Self::Tidings(
-                Tidings::from_iter(serde_json::from_slice::<Vec<_>>(bytes).map_err(Error::internal)?).into(),
-            )),
-            Kind::Calls => serde_json::from_slice(bytes).map(Self::Calls).map_err(Error::internal),
+            Kind::Query => json(bytes).map(Self::Query),
+            Kind::Composition => Composer::compile(id, json(bytes)?, limits).map(Self::Composition),
+            Kind::Principal => json(bytes).map(Self::Principal),
+            Kind::Password => json(bytes).map(Self::Password),
+            Kind::Peer => json(bytes).map(Self::Peer),
+            Kind::Tidings => Ok(Self::Tidings(Tidings::from_iter(json::<Vec<_>>(bytes)?).into())),
+            Kind::Calls => json(bytes).map(Self::Calls),
         }
     }
 }

@@ -63,8 +63,8 @@ impl Compositions {
 impl Snapshot {
     /// How many subscriptions and compositions someone has.
     pub fn wishes_of(&self, owner: &Owner) -> u64 {
-        self.subscriptions.count(owner)
-            + self.compositions.shelf.after(None).filter(|entry| entry.stamp.owner == *owner).count() as u64
+        let compositions = self.compositions.shelf.iter().filter(|entry| entry.stamp.owner == *owner);
+        self.subscriptions.count(owner) + compositions.count() as u64
     }
 
     /// Its text gives away the names of the fields that it reads.
@@ -83,8 +83,10 @@ impl Snapshot {
         }
     }
 
+    /// Gives the event an input for each composition that it may bear on.
     pub(super) fn feed_compositions(&self, routed: &mut Routed, limits: &Limits) -> Result<()> {
-        let (Routed { event, understood, sequel, ancestors, .. }, compositions) = (routed, &self.compositions);
+        let Routed { event, understood, sequel, ancestors, .. } = routed;
+        let compositions = &self.compositions;
         sequel.for_compositions.clear();
         if compositions.shelf.is_empty() {
             return Ok(());

@@ -6,15 +6,15 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::notices::notice;
+use super::snapshot::any;
 use super::subscriptions::SubscriptionEntry;
 use super::way::{SourceEntry, Way};
 use super::{Journal, Seen, Snapshot};
-use crate::access::clear_route;
+
 use crate::budget::Purse;
 use crate::filter::{Extent, Given, Region};
-use crate::model::{
-    Content, Event, EventKind, Id, Json, Key, Label, Limits, Notification, Period, Result, Status, Whence, now,
-};
+use crate::model::{EventKind, Id, Json, Key, Label, Limits, Period, Result, Status, Whence, now};
 
 /// A page ends here even if it is short.
 const MOST_TRIED: usize = 100_000;
@@ -50,9 +50,8 @@ impl Way<'_> {
     fn region(&self, purse: &mut Purse<'_>) -> Region {
         let (source, situation) = (&self.source.spec, self.situation(Given::Pending, None));
         let outline = source.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|it| &it.outline);
-        let offer = source.plan.offer.as_ref().map(|offer| (super::snapshot::any(self.source), offer));
-        let filter =
-            self.subscription.and_then(|entry| Some((super::snapshot::any(entry), entry.spec.plan.filter.as_deref()?)));
+        let offer = source.plan.offer.as_ref().map(|offer| (any(self.source), offer));
+        let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_deref()?)));
         // Another vocabulary's fields are not the source's, even where their names are.
         let conditions = offer
             .into_iter()
@@ -74,12 +73,15 @@ impl Seen<'_> {
         if !spec.listens_to(&source.stamp.id) || source.spec.mirrors.as_deref().is_some_and(is_its_origin) {
             return None;
         }
-        let (mut all, mut label, mut addresses) = (Region::default(), Label::default(), BTreeSet::new());
+        let mut all = Region::default();
+        let mut label = Label::default();
+        let mut addresses = BTreeSet::new();
         for consumer in snapshot.consumers_of(subscription) {
             let way = snapshot.way(source, Some(subscription), consumer);
             let is_open = self.reader.passes(&way.label()) && way.is_route(purse);
             let Some(region) = is_open.then(|| way.region(purse)).filter(|region| !region.is_empty()) else { continue };
-            (all, label) = (all.or(region), snapshot.join(&label, &way.label()));
+            all = all.or(region);
+            label = snapshot.join(&label, &way.label());
             addresses.extend(way.address_for(self.reader.name));
         }
         (!all.is_empty()).then(|| Demand {
@@ -104,7 +106,9 @@ impl Seen<'_> {
         most: usize,
         limits: &Limits,
     ) -> Result<(Vec<Demand>, Option<Id>)> {
-        let (source, mut purse, now) = (self.snapshot.sources.require(source)?, Purse::new(limits), now());
+        let source = self.snapshot.sources.require(source)?;
+        let mut purse = Purse::new(limits);
+        let now = now();
         let (mut found, mut last) = (Vec::new(), None::<&Id>);
         for (tried, subscription) in self.snapshot.subscriptions.shelf.after(after).enumerate() {
             let demand = (subscription.spec.status(now) == Status::Active)
@@ -125,12 +129,13 @@ impl Snapshot {
     pub(super) fn tell_of_demand(
         &self,
         before: &Self,
-        (source, subscription): (Key, Key),
+        source: Key,
+        subscription: Key,
         journal: &mut Journal,
         purse: &mut Purse<'_>,
     ) {
         let Some(entry) = self.sources.by_key(source) else { return };
-        let publisher = entry.spec.publisher.as_ref().and_then(|id| self.publishers.get(id)).map(|it| &it.spec.profile);
+        let publisher = self.publisher_of(entry).map(|it| &it.spec.profile);
         let named: BTreeSet<_> =
             [&entry.spec.profile].into_iter().chain(publisher).filter_map(|it| it.notify.as_ref()).collect();
         for listener in named.into_iter().filter_map(|id| self.consumers.get(id)) {
@@ -145,11 +150,7 @@ impl Snapshot {
                 (Some(was), None) => (EventKind::DemandRemoved, was),
                 _ => continue,
             };
-            let event =
-                Event::new(kind, &entry.stamp.id, &entry.stamp.owner, Content::json(&serde_json::json!(demand)));
-            let event = Event { label: demand.label, vocabulary: entry.spec.vocabulary.clone(), ..event };
-            let notification = Notification::of(&event, &listener.stamp.owner);
-            journal.append(event, clear_route(notification, None, &listener.stamp, &self.access));
+            self.send_notice(notice(kind, entry, &demand, &demand.label), listener, journal);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::dispatch::Understood;
+use super::understanding::Understood;
 use super::way::{SourceEntry, Way};
 use super::{Routed, Snapshot};
 use crate::access::{Cleared, clear_route};
@@ -12,9 +12,10 @@ use crate::filter::{Filter, Given, Root};
 use crate::model::{Ancestor, Event, EventKind, Id, Limits, Lineage, Notification, Owner, Readership, Result};
 use crate::reasoning::Entailed;
 
-/// It is done for each event, as it is published.
+/// Of one owner's pairs of a consumer and a subscriber, which are tried for each event as it is published.
 const MOST_RECEIVERS_TRIED: usize = 1000;
 
+/// A source that an event, or one that it was made from, came through.
 pub(super) struct Origin<'a> {
     pub source: &'a SourceEntry,
     /// The ancestor that came through it, if a constraint reads that and it is still there.
@@ -36,11 +37,12 @@ impl Snapshot {
     /// Those of a source and of its publisher.
     pub(super) fn constraints_of<'a>(&'a self, source: &Id) -> impl Iterator<Item = &'a Filter> + use<'a> {
         let source = self.sources.get(source);
-        let publisher = source.and_then(|source| self.publishers.get(source.spec.publisher.as_ref()?));
+        let publisher = source.and_then(|source| self.publisher_of(source));
         let parties = source.map(|entry| &entry.spec.party).into_iter().chain(publisher.map(|entry| &entry.spec.party));
         parties.filter_map(|party| party.constraint.as_deref())
     }
 
+    /// Whether a constraint reads its content.
     fn is_read(&self, ancestor: &Ancestor) -> bool {
         self.constraints_of(&ancestor.source).any(Filter::reads_the_event)
     }
@@ -75,20 +77,22 @@ impl Snapshot {
         Some(origins).filter(|origins| !origins.is_empty())
     }
 
+    /// The news that an event contradicts the knowledge, routed.
     pub(super) fn inconsistency_of(&self, routed: &Routed, limits: &Limits) -> Option<Box<Routed>> {
-        let (cause, contradictions) = (&routed.event, routed.understood.as_ref()?.entailed.as_ref()?.contradictions());
+        let (cause, contradictions) = (&routed.event, routed.entailed()?.contradictions());
         if contradictions.is_empty() || cause.kind == EventKind::Inconsistency || cause.readership.is_direct() {
             return None;
         }
-        let mut news = Routed::new(compose::inconsistency(cause, contradictions).ok()?, None);
-        news.ancestors = routed.ancestors.iter().chain([cause]).cloned().collect();
-        let routed = self.route_derived(&mut news, limits);
-        routed
-            .inspect_err(
-                |error| tracing::warn!(event = %cause.id, kind = ?error.kind, "an inconsistency cannot be told of"),
-            )
-            .ok()?;
-        Some(news.into())
+        let news = compose::inconsistency(cause, contradictions).and_then(|event| {
+            let mut news = Routed::new(event, None);
+            news.ancestors = routed.ancestors.iter().chain([cause]).cloned().collect();
+            self.route_derived(&mut news, limits)?;
+            Ok(Box::new(news))
+        });
+        if let Err(error) = &news {
+            tracing::warn!(event = %cause.id, kind = ?error.kind, "an inconsistency cannot be told of");
+        }
+        news.ok()
     }
 
     /// Reasons over it, labels it and routes it.
@@ -111,13 +115,11 @@ impl Snapshot {
         else {
             return Vec::new();
         };
-        let (notification, mut purse) = (
-            Notification {
-                expires: subscription.spec.end_of(event),
-                ..Notification::of(event, &subscription.stamp.owner)
-            },
-            Purse::new(limits),
-        );
+        let notification = Notification {
+            expires: subscription.spec.end_of(event),
+            ..Notification::of(event, &subscription.stamp.owner)
+        };
+        let mut purse = Purse::new(limits);
         let consumers = ids.iter().filter_map(|id| self.consumers.get(id)).filter(|consumer| {
             self.delivers_to(subscription, consumer)
                 && origins.iter().all(|origin| {
@@ -154,7 +156,7 @@ impl Snapshot {
         };
         let asks_for_one = constraints.iter().any(|constraint| constraint.paths.mentions(Root::Subscriber));
         let subscribers =
-            self.subscribers.after(None).take_while(|_| asks_for_one).filter(|entry| entry.stamp.owner == *owner);
+            self.subscribers.iter().take_while(|_| asks_for_one).filter(|entry| entry.stamp.owner == *owner);
         let subscribers: Vec<_> = subscribers.map(|entry| Some(&**entry)).chain([None]).collect();
         let pairs = self
             .consumers_owned_by(owner)

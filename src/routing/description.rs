@@ -12,7 +12,6 @@ use spargebra::term::{NamedNodePattern, TermPattern};
 
 use super::{AnyMember, RouteQuery, Seen};
 use crate::budget;
-
 use crate::graph::vocabulary::iri;
 use crate::graph::{Hashed, Statements};
 use crate::model::{Content, Error, Id, Kind, Label, Limits, Recipients, Result, Stamp, now};
@@ -143,21 +142,15 @@ impl Describer<'_> {
 
     fn state<T: Into<Term>>(&mut self, subject: &Hashed, name: &str, objects: impl IntoIterator<Item = T>) {
         if self.asked.has(name) {
-            objects
-                .into_iter()
-                .for_each(|object| self.push(subject, iri(&format!("{TERMS}{name}")), Hashed::new(object)));
+            for object in objects {
+                self.push(subject, iri(&format!("{TERMS}{name}")), Hashed::new(object));
+            }
         }
     }
 
     fn texts<T: AsRef<str>>(&mut self, subject: &Hashed, name: &str, texts: impl IntoIterator<Item = T>) {
-        self.state(
-            subject,
-            name,
-            texts
-                .into_iter()
-                .inspect(|text| budget::charge_bytes(text.as_ref().len()))
-                .map(|text| Literal::from(text.as_ref())),
-        );
+        let charged = texts.into_iter().inspect(|text| budget::charge_bytes(text.as_ref().len()));
+        self.state(subject, name, charged.map(|text| Literal::from(text.as_ref())));
     }
 
     fn links<'i>(&mut self, subject: &Hashed, name: &str, kind: Kind, ids: impl IntoIterator<Item = &'i Id>) {
@@ -189,7 +182,7 @@ impl Describer<'_> {
 
     fn describe(&mut self, all_routes: bool, limits: &Limits) -> Result<()> {
         let snapshot = self.seen.snapshot;
-        for entry in snapshot.vocabularies.after(None) {
+        for entry in snapshot.vocabularies.iter() {
             if !self.admit(&entry.stamp.label) {
                 continue;
             }
@@ -201,7 +194,7 @@ impl Describer<'_> {
             self.texts(&node, "fieldPath", entry.spec.outline.paths().keys());
             self.links(&node, "imports", Kind::Vocabulary, spec.imports.keys());
         }
-        for entry in snapshot.queries.after(None) {
+        for entry in snapshot.queries.iter() {
             if !self.admit(&entry.stamp.label) {
                 continue;
             }
@@ -209,7 +202,7 @@ impl Describer<'_> {
             self.texts(&node, "sparql", &entry.spec.sparql);
             self.links(&node, "consumer", Kind::Consumer, [&entry.spec.consumer]);
         }
-        for entry in snapshot.compositions.shelf.after(None) {
+        for entry in snapshot.compositions.shelf.iter() {
             if !self.admit(&snapshot.composition_label(entry)) {
                 continue;
             }
@@ -238,7 +231,10 @@ impl Describer<'_> {
         self.state(&node, "location", member.party().facts.location().into_iter().map(|place| place.to_literal()));
         self.texts(&node, "constraint", &profile.constraint);
         self.links(&node, "notify", Kind::Consumer, &profile.notify);
-        for (id, record) in profile.properties.iter().take(if self.asked.has_records() { usize::MAX } else { 0 }) {
+        if !self.asked.has_records() {
+            return node;
+        }
+        for (id, record) in profile.properties.iter() {
             if !self.admit(&self.seen.snapshot.with_vocabularies(&Label::default(), [id])) {
                 continue;
             }

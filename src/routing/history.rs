@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use super::dispatch::Reach;
 use super::subscriptions::{SubscriptionEntry, Subscriptions};
-use super::{Change, Details, Member, Routed, Snapshot};
+use super::{Member, Routed, Snapshot};
 use crate::access::{Cleared, Principal, clear};
 use crate::compose::{Fates, Recogniser, Search};
 use crate::model::{
-    Bearing, Consumer, Data, Entry, Error, Event, EventKind, Id, Key, Label, Limits, NotificationId, Position, Profile,
-    Queued, Readership, Result, Stamp, Subscription, Timestamp, now,
+    Bearing, Data, Error, Event, EventKind, Key, Label, Limits, NotificationId, Position, Queued, Readership, Result,
+    Subscription, Timestamp, now,
 };
 
 /// What one step of a replay may take, as some are taken under the log's lock.
 const SLICE: Duration = Duration::from_millis(100);
+/// Likewise, in notifications and inputs.
 const MOST_MADE: usize = 20_000;
 
 /// Whether a subscription that starts in the past is sent the event as part of that past. Of a keyed source it is sent
@@ -23,45 +24,18 @@ pub(super) fn is_replayed(event: &Event, subscription: &Member<Subscription>) ->
     event.subject.is_none() || subscription.plan.pattern.is_some()
 }
 
+/// One subscription, ready to be tried on past events: for a replay, or for a query.
 pub struct Recall {
     pub snapshot: Arc<Snapshot>,
     subscription: Arc<SubscriptionEntry>,
+    /// An index of it alone.
     alone: Subscriptions,
     limits: Limits,
 }
 
-impl Snapshot {
-    /// The stamp of an entry that lasts for one request.
-    pub fn passing_stamp(&self, caller: &Principal) -> Stamp {
-        let (position, standing) =
-            (Position(self.position.0 + 1), self.access.standing(caller, caller.name(), None).into());
-        Stamp {
-            id: Id::generate(),
-            key: Key(position.0),
-            owner: caller.name().clone(),
-            position,
-            label: Label::default(),
-            standing,
-        }
-    }
-
-    /// Adds a consumer of which constraints know nothing.
-    pub fn add_absent_consumer(&mut self, caller: &Principal, limits: &Limits) -> Result<Id> {
-        self.add_passing(caller, Consumer::default(), limits)
-    }
-
-    /// Adds a party that lasts for one request, and says nothing of itself.
-    pub fn add_passing<S: Details>(&mut self, caller: &Principal, details: S, limits: &Limits) -> Result<Id> {
-        let stamp = self.passing_stamp(caller);
-        let (id, member) = (stamp.id.clone(), Member::compile(&stamp.id, Profile::default(), details, limits)?);
-        self.apply(Change { kind: S::KIND, stamp, item: Some(S::item(Member { party: Arc::default(), ..member })) });
-        Ok(id)
-    }
-}
-
 impl Recall {
     pub fn of(snapshot: Arc<Snapshot>, subscription: Key, limits: Limits) -> Option<Self> {
-        let alone = snapshot.subscriptions.only([subscription].into_iter());
+        let alone = snapshot.subscriptions.only([subscription]);
         Some(Self {
             subscription: Arc::clone(snapshot.subscriptions.shelf.by_key(subscription)?),
             alone,
@@ -85,7 +59,7 @@ impl Recall {
             now,
             is_past: true,
         };
-        snapshot.complete_stored(routed, &reach, &self.limits);
+        snapshot.dispatch_stored(routed, &reach, &self.limits);
     }
 
     /// Routes events as if the subscription had been there when they arrived, and says how many it had time for.
@@ -106,49 +80,30 @@ impl Recall {
     }
 
     fn queued(&self, position: Position, event: Event, label: Label, data: Option<&Data>) -> Option<Cleared<Queued>> {
-        let (
-            Event {
-                id,
-                kind,
-                source,
-                vocabulary,
-                lineage,
-                subject,
-                topic,
-                quality,
-                time,
-                received,
-                expires,
-                attachment,
-                content,
-                ..
-            },
-            stamp,
-        ) = (event, &self.subscription.stamp);
+        let stamp = &self.subscription.stamp;
+        let data = data.and_then(Data::made).cloned().unwrap_or(event.content);
         let bearing = Bearing {
             label: label.clone(),
-            kind,
-            source,
-            vocabulary,
-            lineage,
+            kind: event.kind,
+            source: event.source,
+            vocabulary: event.vocabulary,
+            lineage: event.lineage,
             subscription: None,
             sender: stamp.owner.clone(),
         };
-        let data = data.and_then(Data::made).cloned().unwrap_or(content);
-        let (id, size) = (NotificationId { event: id, position }, data.bytes.len());
         let queued = Queued {
-            id,
+            id: NotificationId { event: event.id, position },
             bearing,
-            subject,
-            topic,
-            quality,
+            subject: event.subject,
+            topic: event.topic,
+            quality: event.quality,
             change: None,
-            time,
-            queued: received,
-            expires,
-            size,
+            time: event.time,
+            queued: event.received,
+            expires: event.expires,
+            size: data.bytes.len(),
             data,
-            attachment,
+            attachment: event.attachment,
             attempts: 0,
         };
         clear(queued, &label, &[self.snapshot.access.behind(stamp)])
@@ -173,10 +128,12 @@ impl Recall {
                 let row =
                     entailed.and_then(|entailed| recogniser.row(position, &input, &event, &entailed, &self.limits));
                 self.search(recogniser, |recogniser, search| {
-                    match row {
-                        // Events come in the order of their own times, so under ORDER BY all rows wait for the end.
-                        Some(row) if recogniser.automaton.recognition.order.is_some() => recogniser.restore(row, false),
-                        row => row.into_iter().for_each(|row| _ = recogniser.take(row, search)),
+                    let Some(row) = row else { return };
+                    // Events come in the order of their own times, so under ORDER BY all rows wait for the end.
+                    if recogniser.automaton.recognition.order.is_some() {
+                        recogniser.restore(row, false);
+                    } else {
+                        recogniser.take(row, search);
                     }
                 })
             }
@@ -186,8 +143,7 @@ impl Recall {
 
     /// If the subscription has a pattern.
     pub fn recogniser(&self) -> Option<Recogniser> {
-        let Entry { spec, .. } = &*self.subscription;
-        spec.plan.pattern.clone().map(Recogniser::new)
+        self.subscription.spec.plan.pattern.clone().map(Recogniser::new)
     }
 
     /// The matches that are left, with the absences that are certain by a time.
@@ -202,13 +158,8 @@ impl Recall {
         work: impl FnOnce(&mut Recogniser, &mut Search<'_>),
     ) -> Result<Vec<Cleared<Queued>>> {
         let (snapshot, limits) = (&*self.snapshot, &self.limits);
-        let mut search = Search {
-            knowledge: &snapshot.knowledge,
-            policy: &snapshot.access.policy,
-            limits,
-            fates: &mut Fates::new(),
-            matches: Vec::new(),
-        };
+        let mut fates = Fates::new();
+        let mut search = snapshot.search(limits, &mut fates);
         work(recogniser, &mut search);
         if !recogniser.overruns.is_empty() || recogniser.bytes() > limits.window_bytes {
             return Err(Error::over_limit(

@@ -5,42 +5,11 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 use indexmap::IndexMap;
 
-use super::dispatch::Sequel;
-use super::{Former, Routed};
+use super::routed::Sequel;
+use super::{Current, Former, Holding, Routed};
 use crate::access::Cleared;
 use crate::collections::hash;
-use crate::model::{Content, Event, Id, Input, Key, Label, Notification, Position, Priority, Timestamp};
-
-/// The record that a keyed source holds for one key.
-#[derive(Debug, Clone)]
-pub struct Current {
-    /// That of the event which brought it.
-    pub event: Position,
-    pub source: Key,
-    pub key: String,
-    pub digest: String,
-    pub time: Timestamp,
-    pub is_time_stated: bool,
-    pub expires: Option<Timestamp>,
-    pub priority: Priority,
-}
-
-/// What one consumer of one subscription was last sent of a keyed record.
-#[derive(Debug, Clone)]
-pub struct Holding {
-    /// That of the notification.
-    pub position: Position,
-    pub route: super::RouteKey,
-    pub key: String,
-    pub event: Position,
-    /// The length of the event's content.
-    pub size: usize,
-    /// What the subscription made of the event, if it was not sent whole.
-    pub made: Option<Content>,
-    /// That under which it was sent.
-    pub label: Label,
-    pub priority: Priority,
-}
+use crate::model::{Event, Id, Input, Key, Notification, Position, Priority, Timestamp, now};
 
 /// Rows to delete, and then rows to insert, each by its position.
 pub struct Edits<T> {
@@ -104,7 +73,9 @@ impl Journal {
     pub fn append(&mut self, event: Event, notifications: impl IntoIterator<Item = Cleared<Notification>>) -> Position {
         let position = self.next_position();
         self.events.push((position, event));
-        notifications.into_iter().for_each(|notification| _ = self.notify(position, notification));
+        for notification in notifications {
+            self.notify(position, notification);
+        }
         position
     }
 
@@ -121,21 +92,20 @@ impl Journal {
     }
 
     pub(super) fn append_sequel(&mut self, event: Position, time: Timestamp, sequel: Sequel) {
-        self.inputs.extend(
-            sequel
-                .for_patterns
-                .into_iter()
-                .chain(sequel.for_compositions)
-                .map(|input| (input.time.unwrap_or(time), event, input)),
-        );
-        sequel.inconsistency.into_iter().for_each(|news| self.append_routed(*news));
+        let inputs = sequel.for_patterns.into_iter().chain(sequel.for_compositions);
+        self.inputs.extend(inputs.map(|input| (input.time.unwrap_or(time), event, input)));
+        if let Some(news) = sequel.inconsistency {
+            self.append_routed(*news);
+        }
     }
 
     /// Queues an event that is in the log already.
     pub fn replay(&mut self, position: Position, Routed { event, notifications, mut sequel, .. }: Routed) {
         sequel.for_patterns.iter_mut().for_each(|input| input.is_past = true);
-        if event.expires.is_none_or(|end| end > crate::model::now()) {
-            notifications.into_iter().for_each(|notification| _ = self.notify(position, notification));
+        if event.expires.is_none_or(|end| end > now()) {
+            for notification in notifications {
+                self.notify(position, notification);
+            }
         }
         self.append_sequel(position, event.time, sequel);
         self.recall(position, &event);

@@ -1,12 +1,9 @@
-//! The labels that entries have through their vocabularies, and the registry as one reader sees it.
+//! The labels that entries and events have through their sources, vocabularies and terms.
 
+use super::understanding::Understood;
 use super::way::SourceEntry;
 use super::{AnyMember, Snapshot};
-use crate::access::Reader;
-use crate::filter::Catalogue;
-use crate::model::{Error, Id, Kind, Label, Result, Stamp, VocabularyKind, suggestion};
-use crate::reasoning::Knowledge;
-use crate::vocabulary::Vocabulary;
+use crate::model::{Event, Id, Kind, Label, Stamp};
 
 impl Snapshot {
     pub fn join(&self, one: &Label, other: &Label) -> Label {
@@ -40,6 +37,22 @@ impl Snapshot {
         })
     }
 
+    /// An event's own label, joined with those that its sources, their vocabularies and its terms have now.
+    pub fn label_event(&self, event: &Event, understood: Option<&Understood>) -> Label {
+        let of_flow = |so_far: Label, (source, vocabulary)| {
+            let label = self.join(&self.label_of_flows([(source, vocabulary)]), &so_far);
+            self.with_vocabularies(&label, self.sources.get(source).and_then(|source| source.spec.vocabulary.as_ref()))
+        };
+        let label = match &event.lineage {
+            Some(lineage) => lineage.flows().fold(event.label.clone(), of_flow),
+            None => of_flow(event.label.clone(), (&event.source, &event.vocabulary)),
+        };
+        match understood.and_then(|understood| understood.entailed.as_ref()) {
+            Some(entailed) => self.term_labels.raise(label, entailed, &self.access.policy),
+            None => label,
+        }
+    }
+
     /// An expression gives away the names of the fields that it reads, so its entry has their vocabularies' labels.
     pub fn member_label(&self, stamp: &Stamp, member: &dyn AnyMember) -> Label {
         let party = member.party();
@@ -55,63 +68,5 @@ impl Snapshot {
             }
             None => self.stamp(kind, id).map(|stamp| stamp.label.clone()),
         }
-    }
-
-    pub fn seen_by<'a>(&'a self, reader: Reader<'a>) -> Seen<'a> {
-        Seen { snapshot: self, reader }
-    }
-}
-
-/// A snapshot without what one reader may not see. All that goes into a message or a suggestion is looked up here.
-#[derive(Clone, Copy)]
-pub struct Seen<'a> {
-    pub snapshot: &'a Snapshot,
-    pub reader: Reader<'a>,
-}
-
-impl<'a> Seen<'a> {
-    /// An id that names nothing hides nothing.
-    pub fn sees(&self, kind: Kind, id: &Id) -> bool {
-        self.snapshot.label_of(kind, id).is_none_or(|label| self.reader.passes(&label))
-    }
-
-    /// The label is itself part of the entry, so the refusal does not say what it asks for.
-    pub fn refusal(&self, kind: Kind, id: &Id) -> Error {
-        Error::forbidden(format!("the {kind} `{id}` has a label that the claims of `{}` do not pass", self.reader.name))
-    }
-
-    pub fn require(&self, kind: Kind, id: &Id) -> Result<()> {
-        if self.sees(kind, id) { Ok(()) } else { Err(self.refusal(kind, id)) }
-    }
-
-    pub fn vocabulary_of_kind(&self, id: &Id, kind: VocabularyKind) -> Result<&'a Vocabulary> {
-        self.require(Kind::Vocabulary, id)?;
-        match self.snapshot.vocabulary(id) {
-            Some(vocabulary) if vocabulary.spec.kind == kind => Ok(vocabulary),
-            Some(other) => {
-                Err(Error::invalid(format!("`{id}` is a {} vocabulary, and not a {kind} one", other.spec.kind)))
-            }
-            None => {
-                let known: Vec<_> =
-                    self.vocabularies(kind).into_iter().map(|vocabulary| vocabulary.id.as_str()).collect();
-                Err(Error::invalid(format!("there is no {kind} vocabulary `{id}`; {}", suggestion(id.as_str(), known))))
-            }
-        }
-    }
-}
-
-impl Catalogue for Seen<'_> {
-    fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
-        let entry = self.snapshot.vocabularies.get(id)?;
-        self.reader.passes(&entry.stamp.label).then_some(&*entry.spec)
-    }
-
-    fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary> {
-        let seen = self.snapshot.vocabularies.after(None).filter(|entry| self.reader.passes(&entry.stamp.label));
-        seen.map(|entry| &*entry.spec).filter(|vocabulary| vocabulary.spec.kind == kind).collect()
-    }
-
-    fn knowledge(&self) -> &Knowledge {
-        &self.snapshot.knowledge
     }
 }

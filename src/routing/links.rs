@@ -35,17 +35,15 @@ impl Snapshot {
 
     /// The same at two gateways that have the same documents.
     pub fn knowledge_print(&self) -> Fingerprint {
-        Fingerprint::of_json(
-            &self.documents.after(None).map(|it| (&it.stamp.id, it.spec.fingerprint)).collect::<Vec<_>>(),
-        )
+        Fingerprint::of_json(&self.documents.iter().map(|it| (&it.stamp.id, it.spec.fingerprint)).collect::<Vec<_>>())
     }
 
     /// The documents and the data vocabularies, as a peer is told of them.
     pub fn catalogue<'a>(&'a self, link: &'a Reader<'a>) -> impl Iterator<Item = News> {
-        let documents = self.documents.after(None).map(|it| News::Knowledge(it.stamp.id.clone(), it.spec.fingerprint));
+        let documents = self.documents.iter().map(|it| News::Knowledge(it.stamp.id.clone(), it.spec.fingerprint));
         let seen = self
             .vocabularies
-            .after(None)
+            .iter()
             .filter(|it| it.spec.spec.kind == VocabularyKind::Data && link.passes(&it.stamp.label));
         documents.chain(seen.map(|it| {
             News::Vocabulary(it.stamp.id.clone(), Fingerprint::of_json(&(&it.spec.spec.schema, &it.spec.spec.terms)))
@@ -53,7 +51,7 @@ impl Snapshot {
     }
 
     /// Why an event does not cross a link, whoever wants it, if its labels and constraints are not the reason.
-    pub(super) fn bar(&self, link: &Owner, event: &Event) -> Option<&'static str> {
+    pub(super) fn why_barred(&self, link: &Owner, event: &Event) -> Option<&'static str> {
         let Some(Entry { stamp, spec }) = link.peer().and_then(|node| self.peers.get(&node)).map(|it| &**it) else {
             return Some("the link is gone");
         };
@@ -74,11 +72,6 @@ impl Snapshot {
             return Vec::new();
         }
         let is_mobile = |entry: &&Arc<Entry<Peer>>| entry.spec.mode == Mode::Mobile;
-        self.peers
-            .after(None)
-            .filter(is_mobile)
-            .filter_map(|it| self.queue_of(&it.stamp.id).ok())
-            .map(|it| &**it)
-            .collect()
+        self.peers.iter().filter(is_mobile).filter_map(|it| self.queue_of(&it.stamp.id).ok()).map(|it| &**it).collect()
     }
 }

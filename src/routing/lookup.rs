@@ -1,6 +1,6 @@
 //! Vocabularies, ranked by their likeness to a name and some fields.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
 use serde::Serialize;
@@ -16,6 +16,7 @@ use crate::vocabulary::Vocabulary;
 
 /// Of the score, where both a name and fields are asked for.
 const NAME_SHARE: f64 = 0.4;
+/// How alike two names are that the ontology gives to one thing.
 const SYNONYM: f64 = 0.9;
 /// Fields that are less alike are not mapped.
 const LEAST_LIKENESS: f64 = 0.3;
@@ -117,9 +118,10 @@ fn likeness(
             fields.iter().enumerate().map(|(index, (_, sought))| (sought.best(&[path, last], &others), index, path)),
         );
     }
+    // The most alike are mapped first.
     pairs.retain(|(likeness, ..)| *likeness >= LEAST_LIKENESS);
     pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let (mut mapped, mut sum) = (std::collections::BTreeMap::new(), 0.0);
+    let (mut mapped, mut sum) = (BTreeMap::new(), 0.0);
     for (likeness, index, path) in pairs {
         if !mapped.contains_key(&index) && mapped.values().all(|taken| *taken != path) {
             mapped.insert(index, path);

@@ -7,41 +7,13 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Item, Seen, Shelf, Snapshot};
+use super::{Item, Need, Reference, Seen, Shelf, Snapshot};
 use crate::collections::{Pool, hash};
 use crate::filter::{Assuming, Catalogue, Facts, Filter, Paths, Root, Scope, bind_names};
 use crate::formats::records::Row;
 use crate::model::{
     BoundTerm, Consumer, Error, Id, Kind, Limits, Names, Profile, Publisher, Result, Subscriber, VocabularyKind,
 };
-
-/// An entry that another names.
-pub struct Reference {
-    pub field: &'static str,
-    pub kind: Kind,
-    pub id: Id,
-    pub need: Need,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
-    Exists,
-    /// It has the same owner.
-    Own,
-    /// A consumer that has the same owner, or is shared.
-    Open,
-}
-
-impl Reference {
-    pub fn each<'a>(
-        field: &'static str,
-        kind: Kind,
-        need: Need,
-        ids: impl IntoIterator<Item = &'a Id>,
-    ) -> impl Iterator<Item = Self> {
-        ids.into_iter().map(move |id| Self { field, kind, id: id.clone(), need })
-    }
-}
 
 /// What one kind of member has beside its [`Profile`].
 pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -55,12 +27,12 @@ pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static 
 
     fn plan(&self, scope: Scope<'_>) -> Result<Self::Plan>;
 
-    /// That by which its expressions read the event.
+    /// The vocabulary by which its expressions read the event.
     fn vocabulary(&self) -> Option<&Id> {
         None
     }
 
-    /// That of all the events that it will see, where it names none itself.
+    /// The vocabulary of all the events that it will see, where it names none itself.
     fn assumed<'a>(&self, _: &Seen<'a>) -> Option<&'a Id> {
         None
     }
@@ -107,7 +79,7 @@ pub struct Party {
 }
 
 impl Party {
-    /// It must have no facts and no constraint.
+    /// The one value for all that are like it. It must have no facts and no constraint.
     fn shared(self) -> Arc<Self> {
         static PARTIES: Pool<Party> = Pool::new();
         let is_like = |one: &Self, other: &Self| {
@@ -141,7 +113,7 @@ impl<S: Details> Member<S> {
         let names = profile.names.iter().cloned().collect();
         let scope = Scope { vocabulary: details.vocabulary(), names: &names, terms: &profile.terms, limits };
         let constraint = profile.constraint.as_deref().map(|text| Filter::parse(text, scope));
-        // No expression reads a subscription's own.
+        // No expression reads a subscription's own facts, so one with no profile is spared them.
         let facts =
             (S::KIND != Kind::Subscription || !profile.is_empty()).then(|| Facts::of(id, &profile)).transpose()?;
         let constraint = constraint.transpose().map_err(|error| error.in_field("constraint"))?.map(Box::new);
@@ -149,14 +121,9 @@ impl<S: Details> Member<S> {
         let paths: Vec<_> = constraint.iter().map(|constraint| &*constraint.paths).chain(S::paths(&plan)).collect();
         let properties_read: BTreeSet<_> = paths.iter().flat_map(|paths| paths.property_vocabularies()).collect();
         let names_a_field = details.names_a_field() || paths.iter().any(|paths| paths.mentions(Root::Event));
-        let fields_read = details
-            .vocabulary()
-            .filter(|_| names_a_field)
-            .cloned()
-            .into_iter()
-            .chain(details.vocabularies_in_query())
-            .chain(profile.terms.iter().map(|term| term.vocabulary.clone()))
-            .collect();
+        let of_fields = details.vocabulary().filter(|_| names_a_field).cloned();
+        let of_terms = profile.terms.iter().map(|term| term.vocabulary.clone());
+        let fields_read = of_fields.into_iter().chain(details.vocabularies_in_query()).chain(of_terms).collect();
         let (is_bare, properties_read) = (facts.is_none(), properties_read.into_iter().collect());
         let party = Party { facts: facts.unwrap_or_default(), constraint, properties_read, fields_read };
         Ok(Self {
@@ -179,8 +146,8 @@ impl<S: Details> Member<S> {
             let profile = Profile { names: names.into_iter().collect(), ..Profile::clone(&self.profile) };
             self = Self::compile(id, profile, self.details, limits)?;
         }
-        let (terms_before, catalogue) =
-            (earlier.map_or(&[][..], |it| &it.terms), Assuming(seen, self.details.assumed(seen)));
+        let terms_before = earlier.map_or(&[][..], |it| &it.terms);
+        let catalogue = Assuming(seen, self.details.assumed(seen));
         let terms = self
             .paths()
             .into_iter()
@@ -228,20 +195,13 @@ impl<S: Details> AnyMember for Member<S> {
 
     fn references(&self) -> Vec<Reference> {
         let mut references = self.details.references();
-        references.extend(Reference::each("vocabulary", Kind::Vocabulary, Need::Exists, self.details.vocabulary()));
-        references.extend(Reference::each(
-            "properties",
-            Kind::Vocabulary,
-            Need::Exists,
-            self.profile.properties.iter().map(|(id, _)| id),
-        ));
-        references.extend(Reference::each("constraint", Kind::Vocabulary, Need::Exists, &self.party.properties_read));
-        references.extend(Reference::each(
-            "filter",
-            Kind::Vocabulary,
-            Need::Exists,
-            self.profile.terms.iter().map(|term| &term.vocabulary),
-        ));
+        let mut name = |field, ids: &mut dyn Iterator<Item = &Id>| {
+            references.extend(Reference::each(field, Kind::Vocabulary, Need::Exists, ids));
+        };
+        name("vocabulary", &mut self.details.vocabulary().into_iter());
+        name("properties", &mut self.profile.properties.iter().map(|(id, _)| id));
+        name("constraint", &mut self.party.properties_read.iter());
+        name("filter", &mut self.profile.terms.iter().map(|term| &term.vocabulary));
         references.extend(Reference::each("notify", Kind::Consumer, Need::Own, &self.profile.notify));
         references
     }

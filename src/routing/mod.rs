@@ -4,66 +4,78 @@
 //! [`Change`] is applied to a clone, which shares all that the change does not touch.
 //!
 //! Routes are not stored, as there may be as many as sources times subscriptions. A [`way`] is
-//! checked when an event takes it ([`dispatch`]), when routes are listed ([`routes`]), and when one
+//! checked when an event takes it ([`sending`]), when routes are listed ([`routes`]), and when one
 //! of its entries changes ([`notices`]). What is to be written comes out as a [`Journal`].
 
-mod announcement;
+// Entries, compiled and filed.
 mod area_tree;
 mod change;
 mod compositions;
-mod demand;
-mod derived;
-mod description;
-mod dispatch;
-mod explain;
-mod follower;
-mod history;
-mod journal;
-mod labels;
-mod ledger;
-mod links;
-mod lookup;
 mod member;
-mod notices;
-mod producer;
-mod record_state;
-mod release;
-mod routes;
-mod sending;
+mod passing;
+mod reference;
+mod registrations;
 mod shelf;
-mod sight;
 mod snapshot;
 mod source;
 mod subscription;
 mod subscriptions;
-mod teller;
+mod topic_tree;
+mod zones;
+
+// Who may get what: labels, and the constraints on a way.
+mod labels;
+mod producer;
+mod release;
+mod seen;
+mod sight;
 mod term_labels;
+mod way;
+
+// The way of an event.
+mod announcement;
+mod derived;
+mod dispatch;
+mod journal;
+mod keyed;
+mod links;
+mod routed;
+mod sending;
+mod understanding;
+
+// Events that are read back from the log.
+mod follower;
+mod history;
+
+// What is told of the registry.
+mod demand;
+mod description;
+mod explain;
+mod lookup;
+mod notices;
+mod routes;
+
 #[cfg(test)]
 pub mod tests;
-mod topic_tree;
-mod wanted;
-mod way;
-mod zones;
 
 pub use change::{Change, Item};
 pub use compositions::Composer;
-pub use dispatch::Routed;
+pub use demand::Demand;
 pub use explain::Trial;
 pub use follower::{Follower, Grief, Reading, Taken, Yield};
 pub use history::Recall;
-pub use journal::{Current, Holding, Journal};
-pub use labels::Seen;
-pub use ledger::{Keys, Ledger};
+pub use journal::Journal;
+pub use keyed::{CatchUp, Current, Former, Holding, Keys, Ledger, Sighting, Succession};
 pub use lookup::Likeness;
-pub use member::{AnyMember, Details, Member, Need, Reference};
-pub use notices::CatchUp;
-pub use record_state::{Former, Sighting, Succession};
+pub use member::{AnyMember, Details, Member};
+pub use reference::{Need, Reference};
 pub use release::Release;
+pub use routed::Routed;
 pub use routes::{Route, RouteQuery};
+pub use seen::Seen;
 pub use shelf::Shelf;
 pub use snapshot::Snapshot;
 pub use source::Parameter;
 pub use subscriptions::{SubscriptionEntry, why_scanned};
 pub use term_labels::TermLabels;
-pub use wanted::Demand;
 pub use way::RouteKey;

@@ -6,21 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::way::{ConsumerEntry, Way};
-use super::{Journal, Route, RouteKey, Snapshot};
+use serde::Serialize;
+
+use super::way::{ConsumerEntry, SourceEntry, Way};
+use super::{CatchUp, Journal, Route, RouteKey, Snapshot};
 use crate::access::clear_route;
 use crate::budget::Purse;
 use crate::formats::soap::INFOD;
-use crate::model::{Content, Event, EventKind, Id, Key, Kind, Label, Limits, Notification, Stamp, now};
-
-/// The routes of keyed sources that must be brought up to date.
-#[derive(Default)]
-pub struct CatchUp {
-    /// Each with whether it is new.
-    pub routes: BTreeMap<RouteKey, bool>,
-    /// All the others too, as the knowledge has changed.
-    pub is_for_all: bool,
-}
+use crate::model::{Content, Event, EventKind, Id, Kind, Label, Limits, Notification, Stamp, now};
 
 impl Way<'_> {
     fn listeners(&self) -> impl Iterator<Item = &Id> {
@@ -29,13 +22,16 @@ impl Way<'_> {
 
     /// The side on which one of its entries stands.
     fn role_of(&self, entry: &Stamp) -> &'static str {
-        match entry.key {
-            key if key == self.consumer.stamp.key => "Consumer",
-            key if key == self.source.stamp.key || self.publisher.is_some_and(|it| it.stamp.key == key) => "Publisher",
-            _ => "Subscriber",
+        if entry.key == self.consumer.stamp.key {
+            "Consumer"
+        } else if self.is_producer(entry) {
+            "Publisher"
+        } else {
+            "Subscriber"
         }
     }
 
+    /// Whether anything is owed when it becomes a route, or ceases to be one.
     fn matters(&self) -> bool {
         self.source.spec.key.is_some() || self.listeners().next().is_some()
     }
@@ -53,11 +49,12 @@ impl Snapshot {
         let mut catch_up =
             CatchUp { is_for_all: !Arc::ptr_eq(&self.knowledge, &before.knowledge), ..CatchUp::default() };
         let mut changed: BTreeSet<_> =
-            written.iter().flat_map(|(kind, stamp)| self.borne_on(before, *kind, stamp)).collect();
+            written.iter().flat_map(|(kind, stamp)| self.affected_by(before, *kind, stamp)).collect();
         if catch_up.is_for_all {
             changed.extend(self.leaning_on_knowledge(before));
         }
         let mut purse = Purse::new(limits);
+        // Each with whether it is found before the step, and after.
         let mut routes = BTreeMap::<RouteKey, [bool; 2]>::new();
         for (side, snapshot) in [before, self].into_iter().enumerate() {
             for (kind, id) in &changed {
@@ -84,7 +81,7 @@ impl Snapshot {
                 (Some(old), Some(new)) if may_match_otherwise(&old, &new) => _ = catch_up.routes.insert(key, false),
                 // A peer hands its copies on to others, so it is told at once of those that it may no longer have.
                 (Some(old), None) if old.source.spec.key.is_some() && old.consumer.stamp.owner.is_peer() => {
-                    catch_up.routes.insert(RouteKey { subscription: Key::default(), ..key }, false);
+                    catch_up.routes.insert(key.as_link(), false);
                 }
                 _ => {}
             }
@@ -92,10 +89,11 @@ impl Snapshot {
         // What a link holds is under no subscription.
         let is_link =
             |route: &&RouteKey| self.consumers.by_key(route.consumer).is_some_and(|it| it.stamp.owner.is_peer());
-        let links: Vec<_> =
-            catch_up.routes.keys().filter(is_link).map(|it| RouteKey { subscription: Key::default(), ..*it }).collect();
+        let links: Vec<_> = catch_up.routes.keys().filter(is_link).map(|it| it.as_link()).collect();
         catch_up.routes.extend(links.into_iter().map(|route| (route, false)));
-        demands.into_iter().for_each(|pair| self.tell_of_demand(before, pair, journal, &mut purse));
+        for (source, subscription) in demands {
+            self.tell_of_demand(before, source, subscription, journal, &mut purse);
+        }
         catch_up
     }
 
@@ -109,7 +107,9 @@ impl Snapshot {
         });
         let (mut listeners, mut label_now) = (BTreeMap::new(), Label::default());
         for (stamp, member) in members {
-            member.profile().notify.iter().for_each(|id| _ = listeners.entry(id).or_insert(way.role_of(stamp)));
+            if let Some(id) = &member.profile().notify {
+                listeners.entry(id).or_insert(way.role_of(stamp));
+            }
             label_now = self.join(&label_now, &self.member_label(stamp, member));
         }
         for (listener, role) in listeners.into_iter().filter_map(|(id, role)| Some((self.consumers.get(id)?, role))) {
@@ -120,17 +120,18 @@ impl Snapshot {
                 _ => continue,
             };
             let route = if self.access.behind(&listener.stamp).passes(&label_now) { route } else { route.ids_alone() };
-            let source = &way.source.stamp;
-            let event = Event::new(kind, &source.id, &source.owner, Content::json(&serde_json::json!(route)));
             let topic = format!("{{{INFOD}}}{role}Notification").parse().ok();
-            let event = Event { label: route.label, topic, vocabulary: way.source.spec.vocabulary.clone(), ..event };
-            let notification = Notification::of(&event, &listener.stamp.owner);
-            journal.append(event, clear_route(notification, None, &listener.stamp, &self.access));
+            self.send_notice(Event { topic, ..notice(kind, way.source, &route, &route.label) }, listener, journal);
         }
     }
 
+    pub(super) fn send_notice(&self, notice: Event, listener: &ConsumerEntry, journal: &mut Journal) {
+        let notification = Notification::of(&notice, &listener.stamp.owner);
+        journal.append(notice, clear_route(notification, None, &listener.stamp, &self.access));
+    }
+
     /// The entries whose routes can change with one that is written: through a principal's claims, a vocabulary's label, or itself.
-    fn borne_on(&self, before: &Self, kind: Kind, Stamp { id, owner, .. }: &Stamp) -> Vec<(Kind, Id)> {
+    fn affected_by(&self, before: &Self, kind: Kind, Stamp { id, owner, .. }: &Stamp) -> Vec<(Kind, Id)> {
         match kind {
             Kind::Principal | Kind::Calls if self.access.says_the_same(&before.access, owner) => Vec::new(),
             Kind::Principal | Kind::Calls => {
@@ -153,10 +154,10 @@ impl Snapshot {
                 users(Kind::Subscription).for_each(|id| self.each_way_through(Kind::Subscription, id, visit))
             }
             Kind::Source if let Some(source) = self.sources.get(id) => {
-                for subscription in shelf.after(None).filter(|entry| entry.spec.listens_to(id)) {
-                    self.consumers_of(subscription)
-                        .into_iter()
-                        .for_each(|consumer| visit(self.way(source, Some(subscription), consumer)));
+                for subscription in shelf.iter().filter(|entry| entry.spec.listens_to(id)) {
+                    for consumer in self.consumers_of(subscription) {
+                        visit(self.way(source, Some(subscription), consumer));
+                    }
                 }
             }
             Kind::Subscription if let Some(subscription) = shelf.get(id) => {
@@ -170,9 +171,9 @@ impl Snapshot {
                 let to_all = self.subscriptions.to_all((!consumer.spec.shared).then_some(&consumer.stamp.owner));
                 for subscription in named.chain(to_all).filter(|subscription| self.delivers_to(subscription, consumer))
                 {
-                    self.sources_of(subscription)
-                        .into_iter()
-                        .for_each(|source| visit(self.way(source, Some(subscription), consumer)));
+                    for source in self.sources_of(subscription) {
+                        visit(self.way(source, Some(subscription), consumer));
+                    }
                 }
             }
             _ => {}
@@ -181,23 +182,29 @@ impl Snapshot {
 
     /// The entries whose routes can change with the knowledge: by a taxonomy, or by a bridge between vocabularies.
     fn leaning_on_knowledge(&self, before: &Self) -> Vec<(Kind, Id)> {
-        let offered: BTreeSet<_> = self.sources.after(None).map(|entry| entry.spec.vocabulary.as_ref()).collect();
+        let offered: BTreeSet<_> = self.sources.iter().map(|entry| entry.spec.vocabulary.as_ref()).collect();
         let is_bridged_anew = |to: &&Id| {
             offered.iter().any(|from| self.knowledge.may_bridge(*from, to) != before.knowledge.may_bridge(*from, to))
         };
-        let vocabularies = self.vocabularies.after(None).map(|entry| &entry.stamp.id).filter(is_bridged_anew);
+        let vocabularies = self.vocabularies.iter().map(|entry| &entry.stamp.id).filter(is_bridged_anew);
         let subscriptions = vocabularies
             .flat_map(|id| self.users(Kind::Vocabulary, id))
             .filter(|(kind, _)| *kind == Kind::Subscription)
             .cloned();
-        let has_offers = self.sources.after(None).any(|entry| entry.spec.offer.is_some());
+        let has_offers = self.sources.iter().any(|entry| entry.spec.offer.is_some());
         let by_taxonomy = self.members().filter(|(.., member)| {
             member.paths().iter().any(|paths| paths.uses_taxonomy() && (has_offers || paths.mentions_a_party()))
         });
-        let of_producers = self.subscriptions.shelf.after(None).filter(|entry| entry.spec.plan.producer.is_some());
+        let of_producers = self.subscriptions.shelf.iter().filter(|entry| entry.spec.plan.producer.is_some());
         let of_producers = of_producers.map(|entry| (Kind::Subscription, entry.stamp.id.clone()));
         by_taxonomy.map(|(kind, stamp, _)| (kind, stamp.id.clone())).chain(subscriptions).chain(of_producers).collect()
     }
+}
+
+/// An event that tells of a route from a source, or of a demand on it.
+pub(super) fn notice(kind: EventKind, source: &SourceEntry, data: &impl Serialize, label: &Label) -> Event {
+    let event = Event::new(kind, &source.stamp.id, &source.stamp.owner, Content::json(&serde_json::json!(data)));
+    Event { label: label.clone(), vocabulary: source.spec.vocabulary.clone(), ..event }
 }
 
 /// A route as a listener sees it. One that comes into a listener's sight is new to them.
@@ -208,6 +215,7 @@ fn seen(way: Option<&Way<'_>>, listener: &ConsumerEntry) -> Option<Route> {
         .filter(|route| way.snapshot.access.behind(&then.stamp).passes(&route.label))
 }
 
+/// Whether a route that stays may now let other records through, or make something else of them.
 fn may_match_otherwise(old: &Way<'_>, new: &Way<'_>) -> bool {
     let access = |way: &Way<'_>| {
         let standings: Vec<_> = way.members().map(|(stamp, _)| Arc::clone(&stamp.standing)).collect();

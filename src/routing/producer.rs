@@ -21,7 +21,8 @@ pub struct ProducerTest {
     selector: Option<Arc<Selector>>,
 }
 
-type Party<'a> = (&'static str, &'a Stamp, &'a dyn AnyMember);
+/// A source or a publisher, with the name of its element.
+type Producer<'a> = (&'static str, &'a Stamp, &'a dyn AnyMember);
 
 fn records<'a>(snapshot: &'a Snapshot, member: &'a dyn AnyMember) -> impl Iterator<Item = (Record, &'a Vocabulary)> {
     member.profile().properties.iter().filter_map(|(id, record)| {
@@ -30,7 +31,7 @@ fn records<'a>(snapshot: &'a Snapshot, member: &'a dyn AnyMember) -> impl Iterat
     })
 }
 
-fn document(snapshot: &Snapshot, parties: &[Party<'_>]) -> String {
+fn document(snapshot: &Snapshot, parties: &[Producer<'_>]) -> String {
     let described = parties.iter().map(|(name, stamp, member)| {
         let named = member.profile().name.as_deref().map(|name| attribute("name", name)).unwrap_or_default();
         let properties =
@@ -54,7 +55,7 @@ impl ProducerTest {
     pub(super) fn holds(&self, way: &Way<'_>, owner: &Owner, purse: &mut Purse<'_>) -> Result<bool, String> {
         let (snapshot, limits) = (way.snapshot, purse.limits);
         let publisher = way.publisher.filter(|entry| way.recipients_pass(&entry.stamp.label));
-        let mut parties: Vec<Party<'_>> = vec![("infod:DataSource", &way.source.stamp, &way.source.spec)];
+        let mut parties: Vec<Producer<'_>> = vec![("infod:DataSource", &way.source.stamp, &way.source.spec)];
         parties.extend(publisher.map(|entry| ("infod:Publisher", &entry.stamp, &entry.spec as &dyn AnyMember)));
         if let Some(xpath) = &self.xpath {
             let text = document(snapshot, &parties);
@@ -65,19 +66,13 @@ impl ProducerTest {
         }
         let Some(selector) = &self.selector else { return Ok(true) };
         let mut index = Index::default();
-        index.insert(&Watcher {
-            key: Key::default(),
-            owner: owner.clone(),
-            selector: Arc::clone(selector),
-            scopes: vec![Scope::ALL],
-        });
+        index.insert(&Watcher::unscoped(Key::default(), owner, Arc::clone(selector)));
+
         for (record, vocabulary) in parties.iter().flat_map(|(.., member)| records(snapshot, *member)) {
             let graph = lift(&record, Some(vocabulary), limits.event_triples).map_err(|error| error.detail)?;
             let entailed = snapshot.knowledge.entail(&graph, now(), limits).map_err(|error| error.detail)?;
-            if let Some((_, outcome)) = index
-                .matches(&entailed, now(), limits, Audience { scopes: &[Scope::ALL], admit: &|_| Some(owner) })
-                .pop()
-            {
+            let audience = Audience { scopes: &[Scope::ALL], admit: &|_| Some(owner) };
+            if let Some((_, outcome)) = index.matches(&entailed, now(), limits, audience).pop() {
                 return outcome.map(|_| true);
             }
         }

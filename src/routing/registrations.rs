@@ -1,4 +1,4 @@
-//! Registered publishers, whether anyone listens to them, and the consumers that nobody needs any more.
+//! What SOAP leaves in the registry: registered publishers, with whether anyone listens, and transient consumers.
 
 use super::Snapshot;
 use super::way::SourceEntry;
@@ -6,18 +6,18 @@ use crate::budget::Purse;
 use crate::model::{Id, Kind, Limits, Registration, Stamp, Topics};
 
 impl Snapshot {
-    fn made(&self, wanted: Kind) -> impl Iterator<Item = &Id> {
+    fn made_over_soap(&self, wanted: Kind) -> impl Iterator<Item = &Id> {
         self.made_over_soap.iter().filter(move |(kind, _)| *kind == wanted).map(|(_, id)| id)
     }
 
     pub fn registrations(&self) -> impl Iterator<Item = (&SourceEntry, &Registration)> {
-        let sources = self.made(Kind::Source).filter_map(|id| self.sources.get(id));
+        let sources = self.made_over_soap(Kind::Source).filter_map(|id| self.sources.get(id));
         sources.filter_map(|source| Some((&**source, source.spec.registration.as_deref()?)))
     }
 
     /// Those that are transient, and that no entry names.
     pub fn abandoned_consumers(&self) -> impl Iterator<Item = &Stamp> {
-        let unnamed = self.made(Kind::Consumer).filter(|id| self.users(Kind::Consumer, id).next().is_none());
+        let unnamed = self.made_over_soap(Kind::Consumer).filter(|id| self.users(Kind::Consumer, id).next().is_none());
         unnamed.filter_map(|id| self.stamp(Kind::Consumer, id))
     }
 
@@ -25,7 +25,7 @@ impl Snapshot {
     pub fn is_in_demand(&self, source: &SourceEntry, registration: &Registration, limits: &Limits) -> bool {
         let offered = registration.topics.as_deref().and_then(|text| text.parse::<Topics>().ok());
         let (owner, mut purse) = (self.access.behind(&source.stamp), Purse::new(limits));
-        let listening = self.subscriptions.shelf.after(None).filter(|entry| {
+        let listening = self.subscriptions.shelf.iter().filter(|entry| {
             let topics = entry.spec.plan.topics.as_ref().zip(offered.as_ref());
             entry.spec.listens_to(&source.stamp.id)
                 && topics.is_none_or(|(wanted, offered)| wanted.may_overlap(offered))

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -11,12 +12,13 @@ use utoipa::ToSchema;
 use super::Seen;
 use super::subscriptions::SubscriptionEntry;
 use super::way::Way;
-
 use crate::budget::{self, Purse};
 use crate::model::{Error, Id, Json, Kind, Label, Limits, Owner, Result, Stamp, Status, now};
 
 /// A page ends here even if it is short, so that a listing takes bounded time however few ways are routes.
 const MOST_WAYS_FOR_A_PAGE: usize = 1_000_000;
+/// What trying one costs a query of the registry that lists routes.
+const STEPS_PER_WAY: u64 = 20;
 
 /// A source, a subscription and a consumer whose vocabularies and constraints allow a flow.
 #[derive(PartialEq, Serialize, ToSchema)]
@@ -147,14 +149,14 @@ impl Seen<'_> {
         let source = query.source.as_ref().map(|id| snapshot.sources.require(id)).transpose()?;
         let consumer = query.consumer.as_ref().map(|id| snapshot.consumers.require(id)).transpose()?;
         let shelf = &snapshot.subscriptions.shelf;
-        let subscriptions: Box<dyn Iterator<Item = &std::sync::Arc<SubscriptionEntry>>> =
+        let subscriptions: Box<dyn Iterator<Item = &Arc<SubscriptionEntry>>> =
             match (&query.subscription, query.after.as_ref().map(|after| &after.0[0])) {
                 (Some(id), _) => Box::new([shelf.require(id)?].into_iter()),
                 (None, after) => Box::new(after.and_then(|id| shelf.get(id)).into_iter().chain(shelf.after(after))),
             };
         let (of_anyone, now) = (query.of_anyone, now());
         let own_sources: Vec<_> =
-            snapshot.sources.after(None).map(|entry| &**entry).filter(|entry| owns(&entry.stamp)).collect();
+            snapshot.sources.iter().map(|entry| &**entry).filter(|entry| owns(&entry.stamp)).collect();
 
         let ways = subscriptions.filter(|entry| entry.spec.status(now) == Status::Active).flat_map(|subscription| {
             let mut consumers = consumer.map_or_else(
@@ -192,13 +194,14 @@ impl Seen<'_> {
             if !is_wanted || !reader.passes(&way.label()) {
                 continue;
             }
-            budget::charge(20);
+            budget::charge(STEPS_PER_WAY);
             let is_route = way.is_route(&mut purse);
             if (is_route && routes.len() == query.most) || tried == MOST_WAYS_FOR_A_PAGE {
                 return Ok((routes, last.map(|ids: [&Id; 3]| RouteCursor(ids.map(Id::clone)))));
             }
             routes.extend(is_route.then(|| Route::seen_by(reader.name, &way)).flatten());
-            (tried, last) = (tried + 1, Some(ids));
+            tried += 1;
+            last = Some(ids);
         }
         Ok((routes, None))
     }

@@ -2,12 +2,12 @@
 
 use super::Snapshot;
 use super::derived::Origin;
-use super::dispatch::Understood;
 use super::subscriptions::SubscriptionEntry;
+use super::understanding::Understood;
 use super::way::{ConsumerEntry, Way};
 use crate::access::Cleared;
 use crate::budget::Purse;
-use crate::filter::{Given, Situation};
+use crate::filter::{Given, Selection, Situation};
 use crate::matching::Outcome;
 use crate::model::{Content, Data, Entry, Event, Input, Key, Notification, Payloads, Stamp, Timestamp};
 
@@ -57,6 +57,7 @@ impl Dispatch<'_> {
         Some(Input { reader: stamp.key, run: spec.extras().pattern.as_ref()?.run, time, ..Input::default() })
     }
 
+    /// Adds a notification, or a pattern's input, for each consumer whose way lets the event through. An overrun makes a dead letter.
     pub fn send(
         &mut self,
         subscription: Option<&SubscriptionEntry>,
@@ -65,39 +66,36 @@ impl Dispatch<'_> {
     ) {
         let pattern = subscription.and_then(|entry| self.input_for(entry));
         let selection = subscription.and_then(|entry| entry.spec.plan.selection.as_ref());
+        let is_selected_for_each = selection.is_some_and(|selection| selection.mentions_a_party());
         let mut selected = None;
         for consumer in consumers {
             let way = Way {
                 is_filtered: self.is_filtered,
                 ..self.snapshot.way(self.origins[0].source, subscription, consumer)
             };
-            let (link, expires) = (
-                Some(&consumer.stamp).filter(|it| it.owner.is_peer()),
-                subscription.map_or(self.event.expires, |entry| entry.spec.end_of(self.event)),
-            );
+            let link = Some(&consumer.stamp).filter(|it| it.owner.is_peer());
+            let expires = subscription.map_or(self.event.expires, |entry| entry.spec.end_of(self.event));
             if link.is_some_and(|link| !self.is_owed(link, subscription.is_some(), expires)) {
                 continue;
             }
             // Before any expression runs, so that none spends a budget on what its readers may not see.
             let Some(mut label) = way.carries(&self.event.label) else { continue };
             let mut situation = way.situation(self.understood.entailed.as_ref().into(), Some(self.now));
-            let outcome = match (
-                self.allows(&way, &situation),
-                subscription.filter(|_| selection.is_some() && outcome.is_ok()),
-            ) {
+            let selecting = subscription.zip(selection).filter(|_| outcome.is_ok());
+            let outcome = match (self.allows(&way, &situation), selecting) {
                 (Ok(false), _) => continue,
                 (Err(overrun), _) => Err(overrun),
                 // The peer matches it again, so in doubt it is sent.
                 (Ok(true), _) if link.is_some() => Ok(None),
                 (Ok(true), None) => outcome.clone(),
-                (Ok(true), Some(subscription)) => {
+                (Ok(true), Some((subscription, selection))) => {
+                    // A derived event has no one source or publisher.
                     if self.event.lineage.is_some() {
                         situation.parties[..2].fill(Given::Absent);
                     }
-                    selection.inspect(|selection| way.for_selection(selection, &mut situation, &mut label));
-                    let earlier =
-                        selected.take().filter(|_| !selection.is_some_and(|selection| selection.mentions_a_party()));
-                    selected.insert(earlier.unwrap_or_else(|| self.select(subscription, &situation))).clone()
+                    way.for_selection(selection, &mut situation, &mut label);
+                    let earlier = selected.take().filter(|_| !is_selected_for_each);
+                    selected.insert(earlier.unwrap_or_else(|| self.select(subscription, selection, &situation))).clone()
                 }
             };
             let inline = if consumer.spec.options().payloads == Payloads::Inline { self.event.attached() } else { 0 };
@@ -129,7 +127,7 @@ impl Dispatch<'_> {
             Some((_, index)) => {
                 is_wanted && self.notifications[*index].expires.is_some_and(|end| expires.is_none_or(|own| own > end))
             }
-            None => self.snapshot.bar(&link.owner, self.event).is_none(),
+            None => self.snapshot.why_barred(&link.owner, self.event).is_none(),
         }
     }
 
@@ -143,8 +141,12 @@ impl Dispatch<'_> {
         }
     }
 
-    fn select(&mut self, Entry { stamp, spec }: &SubscriptionEntry, situation: &Situation<'_>) -> Outcome {
-        let Some(selection) = &spec.plan.selection else { return Ok(None) };
+    fn select(
+        &mut self,
+        Entry { stamp, spec }: &SubscriptionEntry,
+        selection: &Selection,
+        situation: &Situation<'_>,
+    ) -> Outcome {
         let has_same_names = spec.vocabulary.is_none() || spec.vocabulary == self.event.vocabulary;
         let published = self.understood.record.as_ref().filter(|_| has_same_names);
         let outline =

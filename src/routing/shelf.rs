@@ -52,6 +52,11 @@ impl<T> Shelf<T> {
     }
 
     /// In the order of their ids.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Entry<T>>> {
+        self.in_order.values()
+    }
+
+    /// Those after an id, for a page.
     pub fn after(&self, id: Option<&Id>) -> impl Iterator<Item = &Arc<Entry<T>>> + use<'_, T> {
         let start = id.cloned().map_or(Bound::Unbounded, Bound::Excluded);
         self.in_order.range((start, Bound::Unbounded)).map(|(_, entry)| entry)

@@ -32,8 +32,8 @@ impl Snapshot {
 impl<'a> Way<'a> {
     /// In the order of [`Situation::parties`].
     fn parties(&self) -> [Option<&'a Stamp>; 4] {
-        let (publisher, subscriber) =
-            (self.publisher.map(|entry| &entry.stamp), self.subscriber.map(|entry| &entry.stamp));
+        let publisher = self.publisher.map(|entry| &entry.stamp);
+        let subscriber = self.subscriber.map(|entry| &entry.stamp);
         [publisher, Some(&self.source.stamp), subscriber, Some(&self.consumer.stamp)]
     }
 

@@ -89,6 +89,7 @@ fn audience(consumer: &Entry<Member<Consumer>>) -> (Option<Owner>, Key) {
     ((!consumer.spec.shared).then(|| consumer.stamp.owner.clone()), consumer.stamp.key)
 }
 
+/// An entry, whatever its kind of member.
 pub(super) fn any<S: Details>(entry: &Entry<Member<S>>) -> (&Stamp, &dyn AnyMember) {
     (&entry.stamp, &entry.spec)
 }
@@ -130,7 +131,7 @@ impl Snapshot {
 
     pub(super) fn members(&self) -> impl Iterator<Item = (Kind, &Stamp, &dyn AnyMember)> {
         fn all<S: Details>(shelf: &Shelf<Member<S>>) -> impl Iterator<Item = (Kind, &Stamp, &dyn AnyMember)> {
-            shelf.after(None).map(|entry| (S::KIND, &entry.stamp, &entry.spec as &dyn AnyMember))
+            shelf.iter().map(|entry| (S::KIND, &entry.stamp, &entry.spec as &dyn AnyMember))
         }
         all(&self.publishers)
             .chain(all(&self.sources))
@@ -226,7 +227,7 @@ impl Snapshot {
         if edits.iter().all(|(id, _)| self.documents.get(id).is_none()) {
             return Knowledge::clone(&self.knowledge).extended(written, limits).map(Arc::new);
         }
-        let kept = self.documents.after(None).filter(|entry| edits.iter().all(|(id, _)| **id != entry.stamp.id));
+        let kept = self.documents.iter().filter(|entry| edits.iter().all(|(id, _)| **id != entry.stamp.id));
         Knowledge::default().extended(kept.map(|entry| &*entry.spec).chain(written), limits).map(Arc::new)
     }
 
@@ -267,7 +268,9 @@ impl Snapshot {
             Item::Subscriber(spec) => _ = self.subscribers.insert(Entry { stamp, spec }),
             Item::Consumer(spec) => {
                 self.wanting_originals += usize::from(spec.options().original);
-                spec.party.facts.place().into_iter().for_each(|place| self.located.insert(stamp.key, place));
+                if let Some(place) = spec.party.facts.place() {
+                    self.located.insert(stamp.key, place);
+                }
                 self.audiences.insert(audience(&self.consumers.insert(Entry { stamp, spec })));
             }
             Item::Subscription(spec) => self.subscriptions.insert(Entry { stamp, spec }),

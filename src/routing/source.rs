@@ -38,7 +38,7 @@ impl Parameter {
         }
     }
 
-    pub fn is_of_the_label(self) -> bool {
+    fn is_of_the_label(self) -> bool {
         matches!(self, Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles)
     }
 
@@ -72,6 +72,7 @@ impl Parameter {
     }
 }
 
+/// How a source's records are read.
 pub struct Intake {
     /// This and the next two are paths.
     pub key: Option<Vec<String>>,

@@ -12,7 +12,7 @@ use crate::compose::Automaton;
 use crate::filter::{Assuming, Filter, Paths, Scope, Selection, Wish};
 use crate::graph::record_terms;
 use crate::matching::Selector;
-use crate::model::{Error, Id, Kind, Result, Subscription, Topics};
+use crate::model::{Error, Id, Kind, Result, Subscription, Topics, excerpt};
 use crate::scalar::Place;
 use crate::xpath::XPath;
 
@@ -43,29 +43,6 @@ impl Deref for Wants {
     fn deref(&self) -> &Rare {
         static NONE: LazyLock<Rare> = LazyLock::new(Rare::default);
         self.rare.as_deref().unwrap_or_else(|| &NONE)
-    }
-}
-
-impl Wants {
-    /// Why many of its kind would each be evaluated, and mostly in vain, on the same event.
-    pub(super) fn scan(&self, is_filed_by_scope: bool, constraint: Option<&Filter>) -> Option<&'static str> {
-        let selector = self.selector.as_deref();
-        Some(match selector {
-            Some(selector) if selector.is_evaluated_on_every_event() => {
-                "the query cannot be indexed, so it is evaluated in full on every event"
-            }
-            _ if is_filed_by_scope || selector.is_some_and(Selector::is_selective) => return None,
-            Some(selector) if selector.has_conditions() => {
-                "the query has no constant or bound to be indexed by, so it is evaluated on every event that has its predicates"
-            }
-            _ if self.filter.as_deref().is_some_and(Filter::reads_the_event) => {
-                "the filter has no equality, list or range to be indexed by, so it is evaluated on every record that has its fields"
-            }
-            _ if self.xpath.is_some() || self.topics.is_some() || constraint.is_some_and(Filter::reads_the_event) => {
-                "`xpath` and `constraint` are not indexed, nor is a `topic` with `|` beside a query, so it is evaluated on every event; add a `topic`, an `area`, or a `filter` with an equality"
-            }
-            _ => return None,
-        })
     }
 }
 
@@ -184,11 +161,8 @@ impl Details for Subscription {
             warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
         }
         if let Some(selection) = &wants.selection {
-            warnings.extend(
-                selection.check(&catalogue).map_err(|error| {
-                    error.in_field(if self.extras().select.is_some() { "select" } else { "filter" })
-                })?,
-            );
+            let field = if self.extras().select.is_some() { "select" } else { "filter" };
+            warnings.extend(selection.check(&catalogue).map_err(|error| error.in_field(field))?);
         }
         if let Some(pattern) = &wants.pattern {
             warnings.extend(pattern.recognition.check(&catalogue).map_err(|error| error.in_field("pattern"))?);
@@ -196,10 +170,7 @@ impl Details for Subscription {
         if let Some((named, used)) = wants.named_vocabulary.as_ref().zip(self.vocabulary.as_ref())
             && !named.starts_with(used.as_str())
         {
-            warnings.push(format!(
-                "the filter names `{}`, and is read by the vocabulary `{used}`",
-                crate::model::excerpt(named, 80)
-            ));
+            warnings.push(format!("the filter names `{}`, and is read by the vocabulary `{used}`", excerpt(named, 80)));
         }
         Ok(warnings)
     }

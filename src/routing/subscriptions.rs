@@ -7,8 +7,9 @@ use super::topic_tree::{TopicTree, scope_of};
 use super::zones::{Zone, Zones};
 use super::{Member, Shelf};
 use crate::collections::{Bag, Map, Trie, hash};
+use crate::filter::Filter;
 use crate::graph::View;
-use crate::matching::{Index, Scope, Watcher};
+use crate::matching::{Index, Scope, Selector, Watcher};
 use crate::model::{
     Entry, Event, Fingerprint, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp, TopicPath,
 };
@@ -31,7 +32,7 @@ pub struct Subscriptions {
     zones: Zones,
     /// Those that are [evaluated one by one](why_scanned).
     scanned: Bag<Key, ()>,
-    /// Those with a pattern.
+    /// How many have a pattern.
     patterns: usize,
     replaying: Bag<Key, ()>,
     /// Those for `"*"`, under their owner.
@@ -92,12 +93,15 @@ fn scopes(spec: &Member<Subscription>) -> Vec<Scope> {
         ([], _) => vec![Scope::ALL],
         (paths, _) => paths.iter().map(scope_of).collect(),
     };
-    Zone::of(spec).iter().for_each(|zone| scopes.iter_mut().for_each(|scope| *scope = zone.within(*scope)));
+    if let Some(zone) = Zone::of(spec) {
+        scopes.iter_mut().for_each(|scope| *scope = zone.within(*scope));
+    }
     scopes.sort_unstable();
     scopes.dedup();
     scopes
 }
 
+/// Its owner and the name of its tiding, if it is a peer's.
 fn name_of(Entry { stamp, spec }: &SubscriptionEntry) -> Option<(Owner, Fingerprint)> {
     spec.extras().tiding.as_ref().map(|text| (stamp.owner.clone(), Fingerprint::of(text.text())))
 }
@@ -113,12 +117,23 @@ fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Watcher> {
 
 /// Why the index cannot narrow down the events that a subscription is evaluated on, if it cannot.
 pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
-    spec.plan.scan(
-        !paths(spec).is_empty()
-            || spec.plan.area.is_some()
-            || spec.plan.filter.as_ref().is_some_and(|it| it.zone().is_some()),
-        spec.party.constraint.as_deref(),
-    )
+    let (wants, constraint) = (&spec.plan, spec.party.constraint.as_deref());
+    let (selector, filter) = (wants.selector.as_deref(), wants.filter.as_deref());
+    let is_filed_by_scope =
+        !paths(spec).is_empty() || wants.area.is_some() || filter.is_some_and(|it| it.zone().is_some());
+    Some(if selector.is_some_and(Selector::is_evaluated_on_every_event) {
+        "the query cannot be indexed, so it is evaluated in full on every event"
+    } else if is_filed_by_scope || selector.is_some_and(Selector::is_selective) {
+        return None;
+    } else if selector.is_some_and(Selector::has_conditions) {
+        "the query has no constant or bound to be indexed by, so it is evaluated on every event that has its predicates"
+    } else if filter.is_some_and(Filter::reads_the_event) {
+        "the filter has no equality, list or range to be indexed by, so it is evaluated on every record that has its fields"
+    } else if wants.xpath.is_some() || wants.topics.is_some() || constraint.is_some_and(Filter::reads_the_event) {
+        "`xpath` and `constraint` are not indexed, nor is a `topic` with `|` beside a query, so it is evaluated on every event; add a `topic`, an `area`, or a `filter` with an equality"
+    } else {
+        return None;
+    })
 }
 
 impl Subscriptions {
@@ -132,7 +147,9 @@ impl Subscriptions {
             }),
         }
         paths(spec).iter().for_each(|path| self.topics.insert(path));
-        Zone::of(spec).into_iter().for_each(|zone| self.zones.insert(zone));
+        if let Some(zone) = Zone::of(spec) {
+            self.zones.insert(zone);
+        }
         if why_scanned(spec).is_some() {
             self.scanned.insert(key, ());
         }
@@ -163,7 +180,9 @@ impl Subscriptions {
             None => scopes(spec).iter().for_each(|scope| self.plain.shrink(scope.0, |_| true, take_out)),
         }
         paths(spec).iter().for_each(|path| self.topics.remove(path));
-        Zone::of(spec).iter().for_each(|zone| self.zones.remove(zone));
+        if let Some(zone) = Zone::of(spec) {
+            self.zones.remove(&zone);
+        }
         if why_scanned(spec).is_some() {
             self.scanned.remove(&key);
         }
@@ -172,9 +191,13 @@ impl Subscriptions {
         }
         self.patterns -= usize::from(spec.plan.pattern.is_some());
         self.to_all.remove(&(entry.stamp.owner.clone(), key));
-        spec.expires.into_iter().for_each(|end| _ = self.by_end.remove(&(end, key)));
+        if let Some(end) = spec.expires {
+            self.by_end.remove(&(end, key));
+        }
         self.recent.remove(&entry.stamp.position);
-        name_of(&entry).into_iter().for_each(|name| _ = self.of_peers.remove(&name));
+        if let Some(name) = name_of(&entry) {
+            self.of_peers.remove(&name);
+        }
         self.counts.shrink(&entry.stamp.owner, |count| {
             *count -= 1;
             *count > 0
@@ -245,17 +268,16 @@ impl Subscriptions {
     /// Only those that were written after a position.
     pub(super) fn since(&self, position: Position) -> Self {
         match position < self.forgotten {
-            true => self.only(
-                self.shelf.after(None).filter(|entry| entry.stamp.position > position).map(|entry| entry.stamp.key),
-            ),
+            true => self
+                .only(self.shelf.iter().filter(|entry| entry.stamp.position > position).map(|entry| entry.stamp.key)),
             false => self.only(self.recent.range(Position(position.0 + 1)..).map(|(_, key)| *key)),
         }
     }
 
     /// Each key must come once.
-    pub(super) fn only(&self, keys: impl Iterator<Item = Key>) -> Self {
+    pub(super) fn only(&self, keys: impl IntoIterator<Item = Key>) -> Self {
         let mut some = Self::default();
-        self.entries(keys).for_each(|entry| some.insert(entry.clone()));
+        self.entries(keys.into_iter()).for_each(|entry| some.insert(entry.clone()));
         some
     }
 }

@@ -19,13 +19,28 @@ pub struct RouteKey {
     pub consumer: Key,
 }
 
+impl RouteKey {
+    /// In place of the subscription. An event crosses a link once however many want it, so what a link holds is under none.
+    pub(super) const OF_LINK: Key = Key(0);
+
+    pub(super) fn is_of_link(&self) -> bool {
+        self.subscription == Self::OF_LINK
+    }
+
+    /// That under which the link that is its consumer holds records.
+    pub(super) fn as_link(self) -> Self {
+        Self { subscription: Self::OF_LINK, ..self }
+    }
+}
+
+/// The entries between an event and one consumer. It is a route if nothing [blocks](Self::block) it.
 #[derive(Clone, Copy)]
 pub(super) struct Way<'a> {
     pub snapshot: &'a Snapshot,
     pub publisher: Option<&'a Entry<Member<Publisher>>>,
     pub source: &'a SourceEntry,
     pub subscriber: Option<&'a Entry<Member<Subscriber>>>,
-    /// `None` where a publisher names the consumer.
+    /// `None` where an event needs none: one with `to`, an announcement, or one that a link holds or carries.
     pub subscription: Option<&'a SubscriptionEntry>,
     pub consumer: &'a ConsumerEntry,
     /// Whether the subscription's filter counts among the constraints.
@@ -58,7 +73,7 @@ impl Snapshot {
     ) -> Way<'a> {
         Way {
             snapshot: self,
-            publisher: source.spec.publisher.as_ref().and_then(|id| self.publishers.get(id)).map(|entry| &**entry),
+            publisher: self.publisher_of(source),
             source,
             subscriber: subscription
                 .and_then(|entry| self.subscribers.get(entry.spec.subscriber.as_ref()?))
@@ -69,9 +84,14 @@ impl Snapshot {
         }
     }
 
+    pub(super) fn publisher_of(&self, source: &SourceEntry) -> Option<&Entry<Member<Publisher>>> {
+        self.publishers.get(source.spec.publisher.as_ref()?).map(|entry| &**entry)
+    }
+
     /// If its entries exist, and the subscription still leads from that source to that consumer.
     pub(super) fn way_by_key(&self, key: RouteKey) -> Option<Way<'_>> {
-        let (source, consumer) = (self.sources.by_key(key.source)?, self.consumers.by_key(key.consumer)?);
+        let source = self.sources.by_key(key.source)?;
+        let consumer = self.consumers.by_key(key.consumer)?;
         let subscription = self.subscriptions.shelf.by_key(key.subscription)?;
         (subscription.spec.listens_to(&source.stamp.id) && self.delivers_to(subscription, consumer))
             .then(|| self.way(source, Some(subscription), consumer))
@@ -93,7 +113,7 @@ impl Snapshot {
     /// In the order of their ids.
     pub(super) fn sources_of(&self, subscription: &SubscriptionEntry) -> Vec<&SourceEntry> {
         let Some(ids) = &subscription.spec.sources else {
-            return self.sources.after(None).map(|entry| &**entry).collect();
+            return self.sources.iter().map(|entry| &**entry).collect();
         };
         let mut sources: Vec<_> = ids.iter().filter_map(|id| self.sources.get(id)).map(|entry| &**entry).collect();
         sources.sort_by_key(|entry| &entry.stamp.id);
@@ -109,7 +129,7 @@ impl Snapshot {
 
 impl<'a> Way<'a> {
     pub fn key(&self) -> RouteKey {
-        let subscription = self.subscription.map_or(Key::default(), |entry| entry.stamp.key);
+        let subscription = self.subscription.map_or(RouteKey::OF_LINK, |entry| entry.stamp.key);
         RouteKey { source: self.source.stamp.key, subscription, consumer: self.consumer.stamp.key }
     }
 
@@ -205,7 +225,8 @@ impl<'a> Way<'a> {
         self.producers_objection(published, now, purse).is_none()
     }
 
-    fn is_producer(&self, entry: &Stamp) -> bool {
+    /// Whether one of its entries is the source or its publisher.
+    pub fn is_producer(&self, entry: &Stamp) -> bool {
         entry.key == self.source.stamp.key || self.publisher.is_some_and(|it| it.stamp.key == entry.key)
     }
 

@@ -9,18 +9,17 @@ use crate::budget::{self, Purse};
 use crate::filter::Catalogue;
 use crate::graph::vocabulary::iri;
 use crate::graph::{Names, record_terms};
-use crate::matching::holds_without_event;
-use crate::model::{Limits, Peer, Status, nearest, now, suggestion};
+use crate::matching::{holds_without_event, with_stack};
+use crate::model::{Kind, Limits, Peer, Status, nearest, now, suggestion};
 use crate::routing::Seen;
 use crate::routing::subscriptions::SubscriptionEntry;
-use crate::routing::way::{Block, Way};
+use crate::routing::way::{Block, ConsumerEntry, Way};
 use crate::sparql::walk::Node;
 use crate::sparql::{self, Evaluator};
 
 const STEPS: u64 = 20_000;
 const MOST_TERMS: usize = 10;
 const MOST_WAYS: usize = 200;
-const STACK: usize = 4 << 20;
 
 fn limits() -> Limits {
     Limits { subscription_budget: STEPS, owner_budget: STEPS, ..Limits::DEFAULT.for_stored_data() }
@@ -37,11 +36,13 @@ fn terms(pattern: &GraphPattern) -> IndexMap<&NamedNode, bool> {
         if let GraphPattern::Bgp { patterns } = part {
             for triple in patterns {
                 let property = if let NamedNodePattern::NamedNode(iri) = &triple.predicate { Some(iri) } else { None };
-                named(&triple.subject).into_iter().for_each(|iri| add(iri, false));
-                property.into_iter().for_each(|iri| add(iri, true));
-                named(&triple.object)
-                    .into_iter()
-                    .for_each(|iri| add(iri, property.is_some_and(|it| *it == vocab::rdf::TYPE)));
+                let is_typing = property.is_some_and(|it| *it == vocab::rdf::TYPE);
+                let places = [(named(&triple.subject), false), (property, true), (named(&triple.object), is_typing)];
+                for (iri, is_word) in places {
+                    if let Some(iri) = iri {
+                        add(iri, is_word);
+                    }
+                }
             }
         }
         let GraphPattern::Path { subject, path, object } = part else { continue };
@@ -64,10 +65,9 @@ impl Seen<'_> {
     pub fn advice(&self, subscription: &SubscriptionEntry) -> Vec<String> {
         let Some(query) = subscription.spec.sparql.as_deref() else { return Vec::new() };
         let (view, limits) = (self.snapshot.knowledge.view(), limits());
-        stacker::maybe_grow(STACK, STACK, || {
-            let (names, Ok(split)) = (Names::new(view, Some(query)), sparql::parse_split(query, &limits)) else {
-                return Vec::new();
-            };
+        with_stack(|| {
+            let Ok(split) = sparql::parse_split(query, &limits) else { return Vec::new() };
+            let names = Names::new(view, Some(query));
             let terms = terms(&split.where_clause);
             let unknown = terms.iter().filter(|(term, _)| view.find(&iri(term.as_str())).is_none()).take(MOST_TERMS);
             let mut warnings: Vec<_> =
@@ -116,26 +116,24 @@ impl Seen<'_> {
         let (snapshot, limits) = (self.snapshot, limits());
         let may_spread =
             |peer: &Peer| subscription.spec.sources.is_none() && subscription.spec.extras().mode.includes(peer.mode);
-        if subscription.spec.status(now()) != Status::Active
-            || snapshot.peers.after(None).any(|it| may_spread(&it.spec))
-        {
+        if subscription.spec.status(now()) != Status::Active || snapshot.peers.iter().any(|it| may_spread(&it.spec)) {
             return None;
         }
         let consumers = snapshot.consumers_of(subscription);
         let named = subscription.spec.sources.as_ref().map(|_| snapshot.sources_of(subscription));
-        let all = snapshot.sources.after(None).map(|entry| &**entry).take_while(|_| named.is_none());
+        let all = snapshot.sources.iter().map(|entry| &**entry).take_while(|_| named.is_none());
         let sources = named.iter().flatten().copied().chain(all).take_while(|_| !consumers.is_empty());
         let ways =
             sources.flat_map(|source| consumers.iter().map(move |it| snapshot.way(source, Some(subscription), it)));
         let (mut purse, mut first) = (Purse::new(&limits), None);
         for (index, way) in ways.filter(|way| self.reader.passes(&way.label())).enumerate() {
+            // Nothing is said if one is a route, if one may be, or if there are too many to try.
             let cause = self.cause(&way, way.block(&mut purse).filter(|_| index < MOST_WAYS)?)?;
             first.get_or_insert_with(|| {
                 format!("from `{}` to `{}`, {cause}", way.source.stamp.id, way.consumer.stamp.id)
             });
         }
-        let is_seen =
-            |entry: &&crate::routing::way::ConsumerEntry| self.sees(crate::model::Kind::Consumer, &entry.stamp.id);
+        let is_seen = |entry: &&ConsumerEntry| self.sees(Kind::Consumer, &entry.stamp.id);
         let lacking =
             if consumers.iter().any(is_seen) { "there is no data source" } else { "no consumer is open to it" };
         Some(format!("it has no route, so nothing reaches it yet: {}", first.as_deref().unwrap_or(lacking)))

@@ -7,6 +7,8 @@ mod advice;
 mod selectors;
 mod ways;
 
+use std::collections::BTreeSet;
+
 use super::dispatch::Reach;
 use super::subscriptions::SubscriptionEntry;
 use super::way::ConsumerEntry;
@@ -19,6 +21,7 @@ use crate::model::{
 use crate::reasoning::Prover;
 
 const MOST_REASONS: usize = 30;
+const MOST_CONTRADICTIONS: usize = 3;
 
 /// One subscription, as it is tried for one reader.
 pub struct Trial<'a> {
@@ -43,6 +46,10 @@ struct Findings {
 impl Findings {
     fn stop(&mut self, obstacle: Obstacle, reason: impl Into<String>) {
         self.obstacles.push((obstacle, reason.into()));
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.explanation.warnings.push(warning);
     }
 
     fn add(&mut self, obstacle: Obstacle, step: ProofStep) {
@@ -111,7 +118,7 @@ impl<'a> Trial<'a> {
         }
         self.route(routed)?;
         let (routed, mut findings) = (&*routed, Findings::default());
-        let Routed { event, notifications, sequel, understood, .. } = routed;
+        let Routed { event, notifications, sequel, .. } = routed;
         let is_stale = event.expires.is_some_and(|end| end <= event.received);
         let is_sent = !is_stale && notifications.iter().any(|notification| notification.failure.is_none());
         let matched = is_sent || !sequel.for_patterns.is_empty();
@@ -119,29 +126,25 @@ impl<'a> Trial<'a> {
             findings.stop(Obstacle::Budget, format!("it makes a dead letter: {failure}"));
         }
 
-        let documents: Vec<_> = snapshot.documents.after(None).map(|entry| (&entry.stamp.id, &*entry.spec)).collect();
-        let entailed = understood.as_ref().and_then(|understood| understood.entailed.as_ref());
+        let documents: Vec<_> = snapshot.documents.iter().map(|entry| (&entry.stamp.id, &*entry.spec)).collect();
+        let entailed = routed.entailed();
         let query = self.subscription.spec.sparql.as_deref();
         let mut prover = entailed.map(|entailed| Prover::new(entailed, &documents, query, event.received));
-        let contradictions = entailed.into_iter().flat_map(|entailed| entailed.contradictions()).take(3);
-        findings
-            .explanation
-            .warnings
-            .extend(contradictions.map(|it| format!("the event contradicts the knowledge: {}", it.description)));
+        let contradictions =
+            entailed.into_iter().flat_map(|entailed| entailed.contradictions()).take(MOST_CONTRADICTIONS);
+        for found in contradictions {
+            findings.warn(format!("the event contradicts the knowledge: {}", found.description));
+        }
         self.check_listening(event, &mut findings);
         let sought = budget::run(steps, || {
             self.check_content(routed, prover.as_mut(), &mut findings)?;
             self.check_ways(routed, prover.as_mut(), &mut findings);
             Ok(())
         });
-        if let Err(cause) = sought
-            .map_err(|_| "it overran --query-budget".to_owned())
-            .and_then(|it: Result<()>| it.map_err(|error| error.detail))
+        if let Err(Error { detail, .. }) =
+            sought.unwrap_or_else(|_| Err(Error::over_limit("it overran --query-budget")))
         {
-            findings
-                .explanation
-                .warnings
-                .push(format!("the verdict stands, but the search for its reasons ended early: {cause}"));
+            findings.warn(format!("the verdict stands, but the search for its reasons ended early: {detail}"));
             findings.stop(Obstacle::Budget, "the subscription does not match, and it is not known why");
         }
         if !sequel.for_patterns.is_empty() {
@@ -158,7 +161,9 @@ impl<'a> Trial<'a> {
         let (mut steps, mut all) = (self.limits.query_budget, Vec::new());
         for mut routed in events {
             let mut explanation = self.explain(&mut routed, &mut steps)?;
-            state.iter_mut().for_each(|(source, ledger)| self.enter(&mut routed, *source, ledger, &mut explanation));
+            if let Some((source, ledger)) = &mut state {
+                self.enter(routed, *source, ledger, &mut explanation);
+            }
             all.push(explanation);
         }
         let records: Vec<_> = all.iter().map(|it| it.verdict.clone()).collect();
@@ -173,8 +178,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Says what the record changes of a keyed source's state.
-    fn enter(&self, routed: &mut Routed, source: Key, ledger: &mut Ledger, explanation: &mut Explanation) {
-        let routed = std::mem::replace(routed, Routed::new(routed.event.clone(), None));
+    fn enter(&self, routed: Routed, source: Key, ledger: &mut Ledger, explanation: &mut Explanation) {
         let mut journal = Journal::after(self.snapshot().position);
         if !ledger.publish(routed, source, self.snapshot(), &mut journal, self.limits) {
             let reason = "the source holds an equal or a later record under this key, or one that has superseded it, so this one makes no event";
@@ -182,7 +186,7 @@ impl<'a> Trial<'a> {
         }
         let own = Some((self.subscription.stamp.id.clone(), self.subscription.stamp.key));
         let told = journal.notifications.iter().map(|(.., it)| it).filter(|it| it.subscription == own);
-        let changes: std::collections::BTreeSet<_> = told.filter_map(|it| it.change.map(RecordChange::name)).collect();
+        let changes: BTreeSet<_> = told.filter_map(|it| it.change.map(RecordChange::name)).collect();
         let reasons = changes.into_iter().map(|change| format!("a consumer is told that the record is `{change}`"));
         explanation.verdict.reasons.extend(reasons);
     }
@@ -239,7 +243,7 @@ impl<'a> Trial<'a> {
                 "the subscription has been changed, paused or resumed since the event came, and is tried as it is now",
             ),
             (
-                documents.after(None).any(|it| it.stamp.position > position),
+                documents.iter().any(|it| it.stamp.position > position),
                 "the knowledge has changed since the event came, and is used as it is now",
             ),
             (

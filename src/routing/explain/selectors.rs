@@ -1,12 +1,13 @@
 //! What a subscription asks of an event, one condition at a time.
 
 use super::{Findings, Trial};
+use crate::filter::Situation;
 use crate::matching;
 use crate::model::{Entry, Event, EventKind, Ground, Obstacle, ProofStep, Result, Status, excerpt, listing};
 use crate::reasoning::Prover;
 use crate::routing::Routed;
-use crate::routing::dispatch::deafness;
-use crate::scalar::Place;
+use crate::routing::dispatch::obstacles_to;
+use crate::routing::understanding::area_of;
 use crate::xpath::Document;
 
 fn condition(statement: String, holds: bool, otherwise: impl FnOnce() -> String) -> ProofStep {
@@ -21,8 +22,9 @@ impl Trial<'_> {
         if event.kind == EventKind::Match && event.source == stamp.id {
             return findings.supports.push("it is a match of the subscription's `pattern`".to_owned());
         }
-        for obstacle in deafness(self.subscription, event, event.received) {
-            let (sources, topic) = (listing(spec.sources.iter().flatten()), spec.topic.as_deref().unwrap_or_default());
+        for obstacle in obstacles_to(self.subscription, event, event.received) {
+            let sources = listing(spec.sources.iter().flatten());
+            let topic = spec.topic.as_deref().unwrap_or_default();
             let reason = match (obstacle, &event.topic) {
                 (Obstacle::Subscription, _) => match (spec.status(event.received), spec.expires) {
                     (Status::Expired, Some(end)) => format!("the subscription expired at {end}; renew it"),
@@ -57,7 +59,7 @@ impl Trial<'_> {
             };
             findings.stop(obstacle, reason);
         }
-        if let Some(reason) = self.snapshot().bar(&stamp.owner, event).filter(|_| stamp.owner.is_peer()) {
+        if let Some(reason) = self.snapshot().why_barred(&stamp.owner, event).filter(|_| stamp.owner.is_peer()) {
             findings.stop(Obstacle::Address, reason);
         }
         if event.readership.is_direct() {
@@ -77,30 +79,23 @@ impl Trial<'_> {
         mut prover: Option<&mut Prover<'_>>,
         findings: &mut Findings,
     ) -> Result<()> {
-        let (snapshot, Entry { stamp, spec }, event) = (self.snapshot(), self.subscription, &routed.event);
+        let snapshot = self.snapshot();
+        let Entry { stamp, spec } = self.subscription;
+        let event = &routed.event;
         if event.kind == EventKind::Match {
             return Ok(());
         }
         if let Some(wanted) = &spec.plan.area {
-            let holds = event
-                .area
-                .as_deref()
-                .and_then(|text| text.parse::<Place>().ok())
-                .map(|own| (own.intersects(wanted), own));
-            findings.add(
-                Obstacle::Area,
-                condition(
-                    "the event's area intersects the subscription's".to_owned(),
-                    matches!(holds, Some((true, _))),
-                    || match &holds {
-                        Some((_, own)) => format!(
-                            "the event's area is {:.3} km from the subscription's",
-                            own.metres_to(wanted) / 1000.0
-                        ),
-                        None => "the event has no `area`, and the subscription asks for one".to_owned(),
-                    },
-                ),
-            );
+            let own = area_of(event);
+            let holds = own.as_ref().is_some_and(|own| own.intersects(wanted));
+            let otherwise = || match &own {
+                Some(own) => {
+                    format!("the event's area is {:.3} km from the subscription's", own.metres_to(wanted) / 1000.0)
+                }
+                None => "the event has no `area`, and the subscription asks for one".to_owned(),
+            };
+            let statement = "the event's area intersects the subscription's".to_owned();
+            findings.add(Obstacle::Area, condition(statement, holds, otherwise));
         }
         let opaque = |what: &str| {
             format!(
@@ -112,8 +107,7 @@ impl Trial<'_> {
             (None, _) => {}
             (Some(_), None) => findings.stop(Obstacle::Vocabulary, opaque("filter or vocabulary")),
             (Some(filter), Some(prover)) => {
-                let situation =
-                    crate::filter::Situation::of(&snapshot.knowledge, Some(prover.event).into(), Some(event.received));
+                let situation = Situation::of(&snapshot.knowledge, Some(prover.event).into(), Some(event.received));
                 let class = filter.explain_class(&situation, prover);
                 let (is_record, class) = (class.holds, self.of_vocabulary(class, event));
                 if !is_record || spec.vocabulary.is_some() {

@@ -2,7 +2,7 @@
 
 use super::{Findings, Trial};
 use crate::budget::Purse;
-use crate::filter::Given;
+use crate::filter::{Filter, Given};
 use crate::model::{EventKind, Explanation, Fate, Ground, Key, Kind, Label, Obstacle, ProofStep, Stamp, excerpt};
 use crate::reasoning::Prover;
 use crate::routing::derived::Origin;
@@ -30,8 +30,8 @@ impl Way<'_> {
     pub(super) fn why_not_carried(&self, of_event: &Label) -> Option<String> {
         let (snapshot, subscription) = (self.snapshot, self.subscription?);
         if !snapshot.is_wanted_at(subscription, of_event) {
-            let (level, most) =
-                (snapshot.access.policy.classification(of_event), subscription.spec.extras().up_to.as_deref()?);
+            let level = snapshot.access.policy.classification(of_event);
+            let most = subscription.spec.extras().up_to.as_deref()?;
             return Some(format!("the event is {level}, and the subscription's `up_to` is {most}"));
         }
         let label = snapshot.join(of_event, &snapshot.member_label(&subscription.stamp, &subscription.spec));
@@ -64,7 +64,7 @@ impl Way<'_> {
 }
 
 /// Whether it is an entry's `constraint`, and not a subscription's `filter`.
-fn is_own(member: &dyn AnyMember, filter: &crate::filter::Filter) -> bool {
+fn is_own(member: &dyn AnyMember, filter: &Filter) -> bool {
     member.party().constraint.as_deref().is_some_and(|own| std::ptr::eq(own, filter))
 }
 
@@ -91,7 +91,8 @@ impl<'a> Trial<'a> {
                 let prover = prover.as_deref_mut().filter(|_| index < MOST_SHOWN);
                 self.check_way(routed, origin, consumer, prover, &mut own);
             }
-            let (id, reason) = (consumer.stamp.id.clone(), own.obstacles.first().map(|(_, reason)| reason.clone()));
+            let id = consumer.stamp.id.clone();
+            let reason = own.obstacles.first().map(|(_, reason)| reason.clone());
             let notified =
                 is_in_time && sent.contains(&consumer.stamp.key) && self.subscription.spec.plan.pattern.is_none();
             let is_real = *self.absent != id;
@@ -112,11 +113,12 @@ impl<'a> Trial<'a> {
         mut prover: Option<&mut Prover<'_>>,
         findings: &mut Findings,
     ) {
-        let (event, way) = (&routed.event, self.snapshot().way(origin.source, Some(self.subscription), consumer));
+        let event = &routed.event;
+        let way = self.snapshot().way(origin.source, Some(self.subscription), consumer);
         if let Some(reason) = way.why_not_carried(&event.label) {
             return findings.stop(Obstacle::Label, reason);
         }
-        let entailed = routed.understood.as_ref().and_then(|understood| understood.entailed.as_ref());
+        let entailed = routed.entailed();
         let situation = way.situation(entailed.into(), Some(event.received));
         let published = if event.lineage.is_some() { origin.read() } else { Some(situation.event) };
         let objection = way.objection(&situation, published, &mut Purse::new(self.limits)).ok().flatten();
@@ -144,7 +146,8 @@ impl<'a> Trial<'a> {
     /// `None` if they let it out to another's consumer, as the verdict would then tell of it.
     pub(super) fn withheld(&self, routed: &Routed) -> Option<Explanation> {
         let (snapshot, event, mut findings) = (self.snapshot(), &routed.event, Findings::default());
-        let (origins, mut purse) = (snapshot.origins(event, &routed.ancestors, self.limits)?, Purse::new(self.limits));
+        let origins = snapshot.origins(event, &routed.ancestors, self.limits)?;
+        let mut purse = Purse::new(self.limits);
         let own = routed.understood.as_ref()?.entailed.as_ref();
         for consumer in self.consumers() {
             findings.stop(

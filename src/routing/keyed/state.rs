@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::SignedDuration;
 
 use super::teller::Teller;
-use super::{Current, Holding, Journal, RouteKey};
-use crate::model::{Event, Key, Position, Priority, Timestamp, now};
+use crate::model::{Content, Event, Key, Label, Position, Priority, Timestamp, now};
+use crate::routing::{Journal, RouteKey};
 
 /// A former record is noted as seen again no more often than this.
 const NOTING: SignedDuration = SignedDuration::from_mins(10);
@@ -22,6 +22,37 @@ pub struct Sighting {
     pub is_time_stated: bool,
     pub received: Timestamp,
     pub expires: Option<Timestamp>,
+}
+
+/// The record that a keyed source holds for one key.
+#[derive(Debug, Clone)]
+pub struct Current {
+    /// That of the event which brought it.
+    pub event: Position,
+    pub source: Key,
+    pub key: String,
+    pub digest: String,
+    pub time: Timestamp,
+    pub is_time_stated: bool,
+    pub expires: Option<Timestamp>,
+    pub priority: Priority,
+}
+
+/// What one consumer of one subscription was last sent of a keyed record.
+#[derive(Debug, Clone)]
+pub struct Holding {
+    /// That of the notification.
+    pub position: Position,
+    pub route: RouteKey,
+    pub key: String,
+    pub event: Position,
+    /// The length of the event's content.
+    pub size: usize,
+    /// What the subscription made of the event, if it was not sent whole.
+    pub made: Option<Content>,
+    /// That under which it was sent.
+    pub label: Label,
+    pub priority: Priority,
 }
 
 /// A record that the source no longer holds, and that a polled feed may still have.
@@ -79,8 +110,11 @@ impl State {
             (None, Some(Former { digest, succession, .. })) => {
                 let is_same = digest.as_ref() == Some(&record.digest);
                 match succession.as_ref().map(|it| it.time.filter(|_| record.is_time_stated)) {
+                    // It passed its lifetime.
                     None => is_same && record.is_stale(),
+                    // It was superseded, and both times are stated.
                     Some(Some(superseded)) => is_same || record.time <= superseded,
+                    // With no times to go by, the first to come is the one that was superseded.
                     Some(None) => is_same || digest.is_none(),
                 }
             }
@@ -124,7 +158,9 @@ impl State {
     ) {
         let Sighting { time, is_time_stated, expires, received, .. } = *record;
         let (key, digest) = (record.key.clone(), record.digest.clone());
-        self.current.take().into_iter().for_each(|current| journal.records.delete(current.event));
+        if let Some(earlier) = self.current.take() {
+            journal.records.delete(earlier.event);
+        }
         if record.is_stale() {
             return self
                 .remember(Former { source, key, digest: Some(digest), succession: None, seen: received }, journal);
@@ -175,6 +211,7 @@ impl State {
         self.holdings.keys().chain(succession.into_iter().flat_map(|it| &it.told)).copied()
     }
 
+    /// Makes it a former record. `told` are those of its routes that were sent the successor.
     pub fn supersede(
         &mut self,
         (source, key): (Key, String),

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::sending::Dispatch;
-use super::subscriptions::SubscriptionEntry;
-use super::way::Way;
-use super::{Holding, Journal, RouteKey, Snapshot};
+use super::Holding;
 use crate::access::Cleared;
 use crate::budget::Purse;
 use crate::model::{Data, Event, Key, Label, Limits, Notification, Position, RecordChange, Status, now};
+use crate::routing::sending::Dispatch;
+use crate::routing::way::Way;
+use crate::routing::{Journal, RouteKey, Snapshot, SubscriptionEntry};
 
 /// Writes the changes of one snapshot's routes.
 pub(super) struct Teller<'a> {
@@ -20,7 +20,7 @@ pub(super) struct Teller<'a> {
 pub(super) fn route_of(source: Key, notification: &Notification) -> RouteKey {
     RouteKey {
         source,
-        subscription: notification.subscription.as_ref().map_or(Key::default(), |(_, key)| *key),
+        subscription: notification.subscription.as_ref().map_or(RouteKey::OF_LINK, |(_, key)| *key),
         consumer: notification.consumer,
     }
 }
@@ -30,6 +30,7 @@ impl<'a> Teller<'a> {
         Self { snapshot, journal, purse: Purse::new(limits) }
     }
 
+    /// If anything may take it now.
     fn open_way(&mut self, route: RouteKey) -> Option<Way<'a>> {
         let is_active = |entry: &SubscriptionEntry| entry.spec.status(now()) == Status::Active;
         if let Some(link) = self.snapshot.consumers.by_key(route.consumer).filter(|it| it.stamp.owner.is_peer()) {
@@ -53,9 +54,12 @@ impl<'a> Teller<'a> {
             self.journal.notify(event, notification);
             return held;
         }
-        held.iter().for_each(|held| self.replace(held, &notification.label));
-        let (made, priority, label) =
-            (notification.data.made().cloned(), notification.priority, notification.label.clone());
+        if let Some(held) = &held {
+            self.replace(held, &notification.label);
+        }
+        let made = notification.data.made().cloned();
+        let priority = notification.priority;
+        let label = notification.label.clone();
         let position = self.journal.notify(event, notification.with_change(change));
         let holding = Holding { position, route, key: key.to_owned(), event, size, made, label, priority };
         self.journal.holdings.inserted.insert(position, holding.clone());
@@ -86,13 +90,8 @@ impl<'a> Teller<'a> {
     }
 
     /// What some routes would be sent of a record if it matched. Labels and constraints hold as ever.
-    pub fn regardless(
-        &mut self,
-        event: &Event,
-        routes: &BTreeSet<RouteKey>,
-        limits: &Limits,
-    ) -> Vec<Cleared<Notification>> {
-        let (snapshot, mut notifications) = (self.snapshot, Vec::new());
+    pub fn as_if_matched(&mut self, event: &Event, routes: &BTreeSet<RouteKey>) -> Vec<Cleared<Notification>> {
+        let (snapshot, limits, mut notifications) = (self.snapshot, self.purse.limits, Vec::new());
         let ways: Vec<_> = routes.iter().filter_map(|route| self.open_way(*route)).collect();
         if ways.is_empty() {
             return notifications;
@@ -118,13 +117,9 @@ impl<'a> Teller<'a> {
         notifications
     }
 
-    /// Ends a holding if its route has been sent word under this label, and says whether it did.
-    pub fn settle(&mut self, holding: &Holding, word: Option<&Label>) -> bool {
-        word.inspect(|label| self.replace(holding, label)).is_some()
-    }
-
-    /// One under another label stays queued, as its going would tell of the other.
-    fn replace(&mut self, held: &Holding, by: &Label) {
+    /// Ends a holding, as its route is sent later word under the label `by`. For a consumer that wants only the latest, the
+    /// earlier word leaves the queue. One under another label stays queued, as its going would tell of the other.
+    pub fn replace(&mut self, held: &Holding, by: &Label) {
         let wants_latest =
             self.snapshot.consumers.by_key(held.route.consumer).is_some_and(|entry| entry.spec.options().latest_only);
         self.journal.superseded.extend((wants_latest && held.label == *by).then_some(held.position));

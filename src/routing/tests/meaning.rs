@@ -1,3 +1,5 @@
+//! What filters mean, by example.
+
 use super::*;
 
 const MAKES: &str = "PREFIX skos: <http://www.w3.org/2004/02/skos/core#>

@@ -1,4 +1,4 @@
-//! Filters on the real way of a record: by example, against SQLite's WHERE, and against their own SPARQL.
+//! A registry in memory, through which tests send events on their real way.
 
 mod meaning;
 mod oracles;

@@ -1,3 +1,5 @@
+//! Random filters against SQLite's WHERE, their own SPARQL and their explanations.
+
 use fastrand::Rng;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 

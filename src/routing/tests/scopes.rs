@@ -1,3 +1,5 @@
+//! The filing of subscriptions by topic and source, against a scan.
+
 use fastrand::Rng;
 
 use super::*;
