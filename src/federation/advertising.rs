@@ -11,20 +11,14 @@ const STEPS: u64 = 50_000;
 
 /// Those of this gateway's sources and compositions. Only a source with a vocabulary is held to anything.
 pub fn own(snapshot: &Snapshot, limits: &Limits) -> Vec<Advertisement> {
-    let sources = snapshot.sources.after(None).filter(|it| it.spec.mirrors.is_none()).map(|entry| {
+    let sources = snapshot.sources.iter().filter(|it| it.spec.mirrors.is_none()).map(|entry| {
         let (source, vocabulary) = (&entry.spec, entry.spec.vocabulary.as_ref());
         let offer = source.offer.as_deref().filter(|_| vocabulary.is_some());
-        let offer = offer.and_then(|text| without_parties(text, vocabulary, &source.profile, limits).ok());
-        let (offer, terms) = offer.map(|(text, terms, _)| (text, terms)).unzip();
+        let (offer, terms) = without_parties(offer, vocabulary, &source.profile, limits);
         let label = snapshot.join(&snapshot.flow_label(entry), &snapshot.member_label(&entry.stamp, source));
-        Advertisement {
-            vocabulary: vocabulary.cloned(),
-            offer,
-            terms: terms.unwrap_or_default(),
-            label: Marking::clone(&label),
-        }
+        Advertisement { vocabulary: vocabulary.cloned(), offer, terms, label: Marking::clone(&label) }
     });
-    let compositions = snapshot.compositions.shelf.after(None).filter(|it| snapshot.access.is_of_admin(&it.stamp));
+    let compositions = snapshot.compositions.shelf.iter().filter(|it| snapshot.access.is_of_admin(&it.stamp));
     sources
         .chain(compositions.map(|it| Advertisement {
             label: Marking::clone(&snapshot.composition_label(it)),
@@ -36,6 +30,7 @@ pub fn own(snapshot: &Snapshot, limits: &Limits) -> Vec<Advertisement> {
 /// The advertisements from beyond one link, each with the region that it offers.
 pub struct Offers<'a>(Vec<(&'a Advertisement, Region)>);
 
+/// What a filter leaves of a region of an advertisement's records. `None` if that is not known.
 fn narrowed(region: &Region, filter: &Filter, advertisement: &Advertisement, snapshot: &Snapshot) -> Option<Region> {
     // Without the schema, any field may repeat. A taxonomy may differ there.
     let outline = &snapshot.vocabulary(advertisement.vocabulary.as_ref()?)?.outline;

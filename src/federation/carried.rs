@@ -20,6 +20,7 @@ use crate::routing::Snapshot;
 use crate::scalar::{Number, Place};
 use crate::store::Cause;
 
+/// What is usual is left out, for thin links.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Carried {
@@ -120,8 +121,8 @@ impl Carried {
             (None, EventKind::Composite) => format!("composition.{}", event.source).chars().take(128).collect(),
             (None, _) => event.source.to_string(),
         };
-        let (node, version) =
-            (passage.map(|it| it.whence.node.clone()), passage.and_then(|it| it.version).unwrap_or(version));
+        let node = passage.map(|it| it.whence.node.clone());
+        let version = passage.and_then(|it| it.version).unwrap_or(version);
         let head = Self {
             id: event.id.to_string(),
             via: passage.iter().flat_map(|it| &it.via).filter(|it| Some(*it) != node.as_ref()).cloned().collect(),

@@ -1,18 +1,17 @@
-//! Which interests stay home because another asks for all that they do, and which can go as one. In doubt, they go.
+//! Which interests stay home because another asks for all that they do. In doubt, they go.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
-use oxigraph::model::Term;
 
 use crate::access::Policy;
 use crate::budget;
 use crate::collections::hash;
 use crate::filter::{Filter, Scope};
-use crate::graph::{Hashed, TermId};
+
 use crate::matching::Sketch;
-use crate::model::{Fingerprint, Id, Interest, Limits, Names, Result, Topic, Topics};
+use crate::model::{Id, Interest, Limits, Names, Result, Topic, Topics};
 use crate::reasoning::Knowledge;
 use crate::scalar::Place;
 
@@ -25,7 +24,7 @@ const PAIRS: usize = 2_000_000;
 #[derive(Default)]
 pub struct Analysis {
     pub filter: Option<Filter>,
-    sketch: Option<Sketch>,
+    pub sketch: Option<Sketch>,
     topics: Option<Topics>,
     /// Where it asks for just one.
     topic: Option<Topic>,
@@ -50,7 +49,8 @@ pub struct Judge<'a> {
     pub limits: &'a Limits,
 }
 
-fn bounded<T: Default>(work: impl FnOnce() -> T) -> T {
+/// An overrun gives the default, which always says that nothing is covered.
+pub fn bounded<T: Default>(work: impl FnOnce() -> T) -> T {
     budget::run(&mut { STEPS }, work).unwrap_or_default()
 }
 
@@ -82,6 +82,7 @@ impl Analysis {
             .unwrap_or(0)
     }
 
+    /// The anchors of all that might cover it.
     fn marks(&self, knowledge: Option<&Knowledge>) -> BTreeSet<u64> {
         let of_query = self.sketch.as_ref().zip(knowledge).map(|(sketch, it)| bounded(|| sketch.marks(it.view())));
         let of_filter = self.filter.iter().flat_map(Filter::equalities);
@@ -91,7 +92,7 @@ impl Analysis {
 }
 
 /// Whether the wide one asks nothing of a kind, or else both do and `holds`.
-fn either<T>(wide: &Option<T>, narrow: &Option<T>, holds: impl FnOnce(&T, &T) -> bool) -> bool {
+fn is_met<T>(wide: &Option<T>, narrow: &Option<T>, holds: impl FnOnce(&T, &T) -> bool) -> bool {
     wide.as_ref().is_none_or(|wide| narrow.as_ref().is_some_and(|narrow| holds(wide, narrow)))
 }
 
@@ -103,9 +104,9 @@ impl Judge<'_> {
             && a.mode.includes(b.mode)
             && self.policy.covers(&b.label, &a.label)
             && self.policy.holds_all(&a.claims, &b.claims)
-            && either(&a.max_age, &b.max_age, |a, b| a >= b)
-            && either(&a.sources, &b.sources, BTreeSet::is_superset)
-            && either(&a.xpath, &b.xpath, |x, y| x == y && a.namespaces == b.namespaces);
+            && is_met(&a.max_age, &b.max_age, |a, b| a >= b)
+            && is_met(&a.sources, &b.sources, BTreeSet::is_superset)
+            && is_met(&a.xpath, &b.xpath, |x, y| x == y && a.namespaces == b.namespaces);
         let Some((x, y)) = wide.analysis.as_deref().zip(narrow.analysis.as_deref()).filter(|_| goes_as_far) else {
             return false;
         };
@@ -113,11 +114,12 @@ impl Judge<'_> {
             let Some(view) = self.knowledge.map(Knowledge::view) else { return false };
             bounded(|| wide.covers(narrow, view)) && *x.may_cover.get_or_init(|| bounded(|| wide.may_cover(view)))
         };
-        either(&x.topics, &y.topics, |wide, _| {
-            a.topic == b.topic || y.topic.as_ref().is_some_and(|one| wide.matches(one))
-        }) && either(&x.filter, &y.filter, |wide, narrow| bounded(|| narrow.implies(wide, self.knowledge)))
-            && either(&x.area, &y.area, |wide, narrow| bounded(|| narrow.is_well_within(wide)))
-            && either(&x.sketch, &y.sketch, |wide, narrow| a.sparql == b.sparql || covers_query(wide, narrow))
+        let covers_topics =
+            |wide: &Topics, _: &Topics| a.topic == b.topic || y.topic.as_ref().is_some_and(|one| wide.matches(one));
+        is_met(&x.topics, &y.topics, covers_topics)
+            && is_met(&x.filter, &y.filter, |wide, narrow| bounded(|| narrow.implies(wide, self.knowledge)))
+            && is_met(&x.area, &y.area, |wide, narrow| bounded(|| narrow.is_well_within(wide)))
+            && is_met(&x.sketch, &y.sketch, |wide, narrow| a.sparql == b.sparql || covers_query(wide, narrow))
     }
 
     /// Which are covered. One that is covers no other from then on, so each has a cover that is not.
@@ -141,79 +143,4 @@ impl Judge<'_> {
         }
         covered
     }
-
-    /// Interests for a common ancestor, each with those that differ only in a class below that and so are covered by it.
-    pub fn merged(self, all: &[&Candidate]) -> Vec<(Candidate, Vec<usize>)> {
-        let Some(knowledge) = self.knowledge else { return Vec::new() };
-        // By what is left of them without the class, and by ancestor, with the lowest first.
-        let mut families = BTreeMap::<_, BTreeMap<_, Vec<(usize, Spelling)>>>::new();
-        for (index, candidate) in all.iter().enumerate() {
-            for (spelling, class) in bounded(|| classes(candidate, knowledge)) {
-                let rest = Fingerprint::of_json(&(spelling.replaced(&candidate.interest, ""), &candidate.via));
-                for ancestor in bounded(|| knowledge.taxonomy().ancestors(class)) {
-                    let rank = (
-                        std::cmp::Reverse(bounded(|| knowledge.taxonomy().ancestors(ancestor)).len()),
-                        iri_of(ancestor, knowledge),
-                    );
-                    families.entry(rest).or_default().entry(rank).or_default().push((index, spelling.clone()));
-                }
-            }
-        }
-        let (mut merged, mut is_taken) = (Vec::new(), vec![false; all.len()]);
-        for ((_, ancestor), mut members) in families.into_values().flatten() {
-            members.retain(|(index, _)| !is_taken[*index]);
-            let [(first, spelling), _, ..] = &members[..] else { continue };
-            let interest = spelling.replaced(&all[*first].interest, ancestor);
-            let wide = Candidate {
-                analysis: Analysis::of(&interest, self.limits).ok().map(Arc::new),
-                interest,
-                via: all[*first].via.clone(),
-            };
-            let members: BTreeSet<_> =
-                members.iter().map(|(index, _)| *index).filter(|index| self.covers(&wide, all[*index])).collect();
-            if members.len() > 1 {
-                members.iter().for_each(|index| is_taken[*index] = true);
-                merged.push((wide, members.into_iter().collect()));
-            }
-        }
-        merged
-    }
-}
-
-/// How an interest names a class. Another in its place is not trusted to cover, but tried.
-#[derive(Clone)]
-enum Spelling {
-    InQuery(String),
-    InFilter(String),
-}
-
-impl Spelling {
-    fn replaced(&self, interest: &Interest, iri: &str) -> Interest {
-        let (mut interest, quoted) = (interest.clone(), |text: &str| format!("'{}'", text.replace('\'', "''")));
-        match self {
-            Self::InQuery(own) => {
-                interest.sparql = interest.sparql.map(|text| text.replace(&format!("<{own}>"), &format!("<{iri}>")))
-            }
-            Self::InFilter(name) => {
-                interest.filter = interest.filter.map(|text| text.replace(&quoted(name), &quoted(iri)))
-            }
-        }
-        interest
-    }
-}
-
-fn iri_of(concept: TermId, knowledge: &Knowledge) -> &str {
-    if let Term::NamedNode(iri) = knowledge.view().term(concept) { iri.as_str() } else { "" }
-}
-
-fn classes(candidate: &Candidate, knowledge: &Knowledge) -> Vec<(Spelling, TermId)> {
-    let (Some(analysis), view) = (&candidate.analysis, knowledge.view()) else { return Vec::new() };
-    let iris = analysis.sketch.iter().flat_map(Sketch::classes);
-    let of_query = iris
-        .filter_map(|iri| Some((Spelling::InQuery(iri.as_str().to_owned()), view.find(&Hashed::new(iri.clone()))?)));
-    let names = analysis.filter.iter().flat_map(Filter::concept_names);
-    let of_filter = names.filter_map(|name| {
-        Some((Spelling::InFilter(name.to_owned()), *knowledge.taxonomy().named(name, view).first()?))
-    });
-    of_query.chain(of_filter).take(8).collect()
 }

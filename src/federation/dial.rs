@@ -1,41 +1,30 @@
 //! This end's calls to a peer: it posts its own parcels and, while the peer cannot dial, pulls the peer's.
 //!
-//! A link never gives an event up. A parcel is as large as the link has just carried in about a second, so an urgent event waits for little.
+//! A link gives up only the events that the peer refuses. A parcel is as large as the link has just carried in about a second,
+//! so an urgent event waits for little.
 
-use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use flate2::read::GzDecoder;
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use reqwest::{Method, StatusCode};
 use tokio::sync::watch;
-use tokio::time::timeout;
 
 use super::Federation;
-use super::outbox::{Link, Order};
+use super::call::{Answer, PATIENCE};
+use super::link::Link;
+use super::outbox::{MOST_BYTES, Order};
 use super::wire::{Message, Parcel, Pull, Receipt};
-use crate::model::{Content, Entry, Error, ErrorKind, Mode, Peer, Result, excerpt};
-use crate::outgoing::causes;
-use crate::store::{Exchange, Traffic};
+use crate::model::{Entry, ErrorKind, Mode, Peer, Result};
+use crate::store::Traffic;
 
 /// Of a parcel's data, before compression.
 const FEWEST_BYTES: usize = 512;
-const MOST_BYTES: usize = 1 << 20;
-/// For an answer to start, beside the time that its request may take, and for each further part of it.
-const PATIENCE: Duration = Duration::from_secs(30);
 /// A pull is answered within a heartbeat.
 const PULL_PATIENCE: Duration = Duration::from_secs(100);
-/// In bytes a second.
+/// The slowest link that is waited for, in bytes a second.
 const SLOWEST: usize = 100;
 
-pub(super) struct Answer {
-    pub content: Content,
-    /// How long its body took.
-    took: Duration,
-}
-
+/// The size of the next parcel, from how long one of `bytes` took, and whether it used most of them.
 fn resized(bytes: usize, took: Duration, was_used: bool) -> usize {
     match took.as_millis() {
         ..1000 if was_used => 2 * bytes,
@@ -51,69 +40,6 @@ fn is_large(parcel: &Parcel, bytes: usize) -> bool {
 }
 
 impl Federation {
-    /// `path` is below the peer's own `/v1/peers/NODE`. The answer may have `limit` bytes.
-    pub(super) async fn call(
-        &self,
-        Entry { stamp, spec }: &Entry<Peer>,
-        path: &str,
-        message: Option<&Message>,
-        patience: Duration,
-        limit: usize,
-    ) -> Result<Answer> {
-        let failure = |detail: String| Error::new(ErrorKind::Unavailable, detail);
-        let url =
-            format!("{}/v1/peers/{}/{path}", spec.url.as_deref().unwrap_or_default().trim_end_matches('/'), stamp.id);
-        let method = if message.is_some() { Method::POST } else { Method::GET };
-        let mut request = self
-            .client
-            .request(method, self.delivery.settings.outgoing.guard.parse(&url)?)
-            .bearer_auth(spec.token.as_deref().unwrap_or_default());
-        if let Some(Message { body, is_gzipped }) = message {
-            request = if *is_gzipped { request.header(CONTENT_ENCODING, "gzip") } else { request }.body(body.clone());
-        }
-        let silent = |length: Duration| failure(format!("the peer did not answer within {} s", length.as_secs()));
-        let broken = |error: reqwest::Error| failure(causes(&error.without_url()));
-        let mut response = timeout(patience, request.send()).await.map_err(|_| silent(patience))?.map_err(broken)?;
-        let (started, mut body, too_large) =
-            (Instant::now(), Vec::new(), || failure(format!("the peer's answer has more than {limit} bytes")));
-        while let Some(chunk) =
-            timeout(PATIENCE, response.chunk()).await.map_err(|_| silent(PATIENCE))?.map_err(broken)?
-        {
-            body.extend_from_slice(&chunk);
-            if body.len() > limit {
-                return Err(too_large());
-            }
-        }
-        let took = started.elapsed();
-        if response.headers().get(CONTENT_ENCODING).is_some_and(|it| it == "gzip") {
-            let packed = std::mem::take(&mut body);
-            GzDecoder::new(&packed[..])
-                .take((limit as u64).saturating_add(1))
-                .read_to_end(&mut body)
-                .map_err(|error| failure(error.to_string()))?;
-        }
-        let status = response.status();
-        if status.is_success() {
-            let media_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
-            return if body.len() > limit {
-                Err(too_large())
-            } else {
-                Ok(Answer { content: Content::new(media_type, body), took })
-            };
-        }
-        let problem = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default();
-        let detail = problem["detail"].as_str().map(|text| format!(": {}", excerpt(text, 400))).unwrap_or_default();
-        let kind = match status {
-            StatusCode::PAYLOAD_TOO_LARGE => ErrorKind::OverLimit,
-            StatusCode::NOT_FOUND => ErrorKind::NotFound,
-            _ => ErrorKind::Unavailable,
-        };
-        Err(Error::new(
-            kind,
-            format!("the peer answered {status}{}", detail.replace(spec.token.as_deref().unwrap_or("…"), "…")),
-        ))
-    }
-
     /// Runs until it is dropped.
     pub(super) async fn dial(self: Arc<Self>, link: Arc<Link>, peer: Arc<Entry<Peer>>) {
         /// Whoever ends the dialling has the peer pull.
@@ -135,7 +61,10 @@ impl Federation {
     }
 
     async fn keep_posting(&self, link: &Link, peer: &Entry<Peer>, pulls: &watch::Sender<bool>) {
-        let (mut receipt, mut bytes, mut failures, mut last_error) = (None, FEWEST_BYTES, 0, String::new());
+        let mut receipt = None;
+        let mut bytes = FEWEST_BYTES;
+        let mut failures = 0;
+        let mut last_error = String::new();
         loop {
             match self.post(link, peer, receipt.take(), &mut bytes).await {
                 Ok(answer) => {
@@ -169,22 +98,17 @@ impl Federation {
         // One large event goes alone, however slow the link.
         let patience = PATIENCE + Duration::from_secs((message.body.len().saturating_sub(2 * *bytes) / SLOWEST) as u64);
         let answer = self.call(peer, "parcels", Some(&message), patience, Message::limit(&self.replica.limits)).await;
+        // An event that is too large even alone is given up, or it would hold up the queue for ever.
         if let (Err(error), [(number, _)], 0) = (&answer, &parcel.events[..], *bytes)
             && error.kind == ErrorKind::OverLimit
         {
-            self.settle(
-                link,
-                &Receipt { refused: vec![(*number, error.detail.clone())], ..Receipt::default() },
-                Traffic::default(),
-                false,
-            )
-            .await?;
+            let refusal = Receipt { refused: vec![(*number, error.detail.clone())], ..Receipt::default() };
+            self.settle(link, &refusal, Traffic::default(), false).await?;
         }
         let receipt = Message::read(&answer?.content.bytes)?;
         *bytes = resized(*bytes, started.elapsed(), is_large(&parcel, *bytes));
-        self.settle(link, &receipt, Traffic { bytes_sent: message.body.len(), ..Traffic::default() }, true)
-            .await
-            .map(|()| receipt)
+        self.settle(link, &receipt, Traffic { bytes_sent: message.body.len(), ..Traffic::default() }, true).await?;
+        Ok(receipt)
     }
 
     async fn keep_pulling(&self, link: &Link, peer: &Entry<Peer>, pulls: &watch::Sender<bool>) {
@@ -216,9 +140,7 @@ impl Federation {
         let parcel: Parcel = Message::read(&content.bytes)?;
         let (dials, bytes) = (parcel.dials, resized(pull.bytes, took, is_large(&parcel, pull.bytes)));
         let receipt = self.take(link, parcel).await?;
-        let traffic =
-            Traffic { events_received: receipt.taken.len(), bytes_sent: message.body.len(), ..Traffic::default() };
-        self.note(link, Exchange { traffic, ..Exchange::default() }).await?;
+        self.note_taken(link, &receipt, &message).await?;
         Ok((!dials).then_some(Pull { receipt, bytes }))
     }
 }

@@ -1,16 +1,17 @@
 //! Taking over a peer's knowledge document or vocabulary.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::Federation;
-use super::outbox::Link;
+use super::call::PATIENCE;
+use super::link::Link;
 use super::wire::Message;
 use crate::access::Principal;
+use crate::json;
 use crate::model::{Content, Error, Id, Kind, Result};
 use crate::registry::{KnowledgeReport, Shown, Target, VocabularyForm};
 
@@ -53,7 +54,8 @@ impl Federation {
     /// It is written as if the caller had sent it, in place of any of that id.
     pub async fn import(&self, caller: &Principal, node: &Id, wanted: Import) -> Result<Imported> {
         caller.may_handle(Kind::Peer)?;
-        let (peer, limits) = (Arc::clone(self.replica.fresh().await?.peers.require(node)?), self.replica.limits);
+        let peer = Arc::clone(self.replica.fresh().await?.peers.require(node)?);
+        let limits = self.replica.limits;
         if peer.spec.url.is_none() {
             return Err(Error::conflict(format!(
                 "the peer `{node}` has no `url`, so nothing can be fetched from it; have its administrator export it"
@@ -63,13 +65,13 @@ impl Federation {
             Import::Knowledge(id) => (format!("documents?knowledge={id}"), limits.knowledge_bytes),
             Import::Vocabulary(id) => (format!("documents?vocabulary={id}"), limits.request_bytes),
         };
-        let content = self.call(&peer, &query, None, Duration::from_secs(30), limit).await?.content;
+        let content = self.call(&peer, &query, None, PATIENCE, limit).await?.content;
         Ok(match wanted {
             Import::Knowledge(id) => {
                 Imported::Knowledge(self.registry.put_knowledge(caller, &Target::new(id), content).await?.value)
             }
             Import::Vocabulary(id) => {
-                crate::json::check(&String::from_utf8_lossy(&content.bytes), limits.nesting)?;
+                json::check(&String::from_utf8_lossy(&content.bytes), limits.nesting)?;
                 let mut fields: Map<String, Value> = Message::read(&content.bytes)?;
                 fields.shift_remove("owner");
                 let form: VocabularyForm = Message::read(Value::from(fields).to_string().as_bytes())?;

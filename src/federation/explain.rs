@@ -3,27 +3,26 @@
 use std::sync::Arc;
 
 use super::Federation;
-use super::plan::{Stay, View};
+use super::plan::{LinkView, Stay};
 use crate::model::{Id, Result};
 
 impl Federation {
     /// For someone who may explain the subscription.
     pub async fn stays(&self, subscription: &Id) -> Result<Vec<String>> {
-        let (snapshot, limits, mut reasons) =
-            (self.replica.cached(), self.replica.limits.for_stored_data(), Vec::new());
+        let snapshot = self.replica.cached();
+        let limits = self.replica.limits.for_stored_data();
+        let mut reasons = Vec::new();
         let Some(entry) = snapshot.subscriptions.shelf.get(subscription).filter(|_| !snapshot.peers.is_empty()) else {
             return Ok(reasons);
         };
         let states = self.replica.store.links().await?;
-        for peer in snapshot.peers.after(None) {
-            let (node, (_, plan)) = (&peer.stamp.id, self.plan(&*self.link(&peer.stamp.id)?).await?);
-            let (snapshot, entry, own, id) =
-                (Arc::clone(&snapshot), Arc::clone(entry), self.id().clone(), node.clone());
-            let reason = match self
-                .workers
-                .run(move || Ok(View::new(&snapshot, &own, &id, &limits)?.stay(&entry, &plan)))
-                .await?
-            {
+        for peer in snapshot.peers.iter() {
+            let node = &peer.stamp.id;
+            let (_, plan) = self.plan(&*self.link(node)?).await?;
+            let (snapshot, entry) = (Arc::clone(&snapshot), Arc::clone(entry));
+            let (own, id) = (self.id().clone(), node.clone());
+            let stay = move || Ok(LinkView::new(&snapshot, &own, &id, &limits)?.stay(&entry, &plan));
+            let reason = match self.workers.run(stay).await? {
                 Some(Stay::Unheard) => "that gateway has not been heard from yet",
                 Some(Stay::Mode) => "its `mode` keeps it from that kind of link",
                 Some(Stay::Label) => "its label is beyond the link's claims",

@@ -1,14 +1,14 @@
 //! Takes a peer's parcel.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+
 use std::sync::atomic::Ordering;
 
 use serde_json::value::RawValue;
 
 use super::Federation;
 use super::carried::Carried;
-use super::outbox::Link;
+use super::link::Link;
 use super::wire::{Delta, Message, Parcel, Receipt};
 use crate::model::{Error, ErrorKind, Event, Fingerprint, Result};
 use crate::store::{Exchange, Traffic};
@@ -33,8 +33,10 @@ impl Federation {
 
     /// Gives those that are refused.
     async fn take_events(&self, link: &Link, events: Vec<(i64, Box<RawValue>)>) -> Result<BTreeMap<i64, String>> {
-        let (snapshot, limits, sender, own) =
-            (self.replica.fresh().await?, self.replica.limits, link.node.clone(), self.id().clone());
+        let snapshot = self.replica.fresh().await?;
+        let limits = self.replica.limits;
+        let sender = link.node.clone();
+        let own = self.id().clone();
         if events.len() > limits.batch_events {
             return Err(Error::over_limit(format!(
                 "the parcel has more than {} events (--max-batch-events)",
@@ -58,10 +60,14 @@ impl Federation {
         };
         let (read, mut refused) = self.workers.run(read).await?;
         let (numbers, events): (Vec<_>, Vec<_>) = read.into_iter().unzip();
+        // Their sources, each with the vocabulary of its records if it is keyed.
         let mut sources = BTreeMap::new();
-        for (event, passage) in events.iter().filter_map(|event| Some((event, Arc::clone(event.passage.as_ref()?)))) {
+        for event in &events {
+            let Some(passage) = &event.passage else { continue };
             let keyed = sources.entry(passage.whence.clone()).or_insert(None);
-            event.subject.iter().for_each(|_| *keyed = Some(event.vocabulary.clone()));
+            if event.subject.is_some() {
+                *keyed = Some(event.vocabulary.clone());
+            }
         }
         self.registry.mirror(&sources).await?;
         for (index, error) in self.pipeline.relay(events).await? {
@@ -77,8 +83,14 @@ impl Federation {
         link.is_in_doubt.fetch_or(parcel.is_first, Ordering::Relaxed);
         let receipt = Receipt { wants_pulls: !self.is_reached(link).await?, ..self.take(link, parcel).await? };
         let message = self.seal(link, &receipt)?;
+        self.note_taken(link, &receipt, &message).await?;
+        Ok(message)
+    }
+
+    /// Counts the events of a parcel that was taken, and the message that this end sent in the same exchange.
+    pub(super) async fn note_taken(&self, link: &Link, receipt: &Receipt, sent: &Message) -> Result<()> {
         let traffic =
-            Traffic { events_received: receipt.taken.len(), bytes_sent: message.body.len(), ..Traffic::default() };
-        self.note(link, Exchange { traffic, ..Exchange::default() }).await.map(|()| message)
+            Traffic { events_received: receipt.taken.len(), bytes_sent: sent.body.len(), ..Traffic::default() };
+        self.note(link, Exchange { traffic, ..Exchange::default() }).await
     }
 }

@@ -3,26 +3,26 @@
 use std::collections::BTreeSet;
 
 use crate::access::Policy;
-use crate::filter::{Filter, Scope, anonymous};
+use crate::filter::{Scope, anonymous};
 use crate::graph::{Hashed, Slot};
 use crate::matching::Sketch;
 use crate::model::{
-    BoundTerm, Claims, Entry, Id, Interest, Limits, Marking, News, Profile, Result, Stamp, Tiding, Whence, is_subset,
+    BoundTerm, Claims, Entry, Id, Interest, Limits, Marking, News, Profile, Stamp, Tiding, Whence, is_subset,
 };
 use crate::routing::{Composer, Snapshot, SubscriptionEntry};
 
-/// A filter without what it asks of the parties, and the terms that it still names.
+/// A filter without what it asks of the parties, and the terms that it still names. One that cannot be written so is left out,
+/// which only asks for more.
 pub fn without_parties(
-    text: &str,
+    text: Option<&str>,
     vocabulary: Option<&Id>,
     profile: &Profile,
     limits: &Limits,
-) -> Result<(String, Vec<BoundTerm>, Filter)> {
-    let (text, filter) = anonymous(
-        text,
-        Scope { vocabulary, names: &profile.names.iter().cloned().collect(), terms: &profile.terms, limits },
-    )?;
-    Ok((text, profile.terms.iter().filter(|term| filter.names(term)).cloned().collect(), filter))
+) -> (Option<String>, Vec<BoundTerm>) {
+    let names = profile.names.iter().cloned().collect();
+    let scope = Scope { vocabulary, names: &names, terms: &profile.terms, limits };
+    let Some(Ok((text, filter))) = text.map(|text| anonymous(text, scope)) else { return (None, Vec::new()) };
+    (Some(text), profile.terms.iter().filter(|term| filter.names(term)).cloned().collect())
 }
 
 /// What a subscription asks of an event's content, which is slow to work out. A peer's comes whole, with where it has been.
@@ -33,12 +33,11 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
         return Some((*interest, via));
     }
     let filter = spec.filter.as_deref().or(spec.plan.filter.as_ref().map(|_| "TRUE"));
-    let filter = filter.and_then(|text| without_parties(text, spec.vocabulary.as_ref(), &spec.profile, limits).ok());
-    let (filter, terms) = filter.map(|(text, terms, _)| (text, terms)).unzip();
+    let (filter, terms) = without_parties(filter, spec.vocabulary.as_ref(), &spec.profile, limits);
     let interest = Interest {
         vocabulary: spec.vocabulary.clone(),
         filter,
-        terms: terms.unwrap_or_default(),
+        terms,
         sparql: spec.sparql.as_deref().and_then(|text| Sketch::plain_text(text, limits).ok()),
         topic: spec.topic.as_deref().map(str::to_owned),
         xpath: extras.xpath.clone(),

@@ -3,22 +3,19 @@
 //! A parcel has the head of the link's queue, which stays there until it is acknowledged. So two parcels at once, by both ways of
 //! dialling or from two gateways of one database, may repeat each other but cannot change the order.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Federation;
 use super::carried::Carried;
-use super::plan::{Plan, Planner, View};
-use super::wire::{Delta, Message, Parcel, Pull, Receipt};
+use super::link::Link;
+use super::wire::{Message, Parcel, Pull, Receipt};
 use crate::access::{Cleared, Principal};
 use crate::delivery::time_to_fill;
-use crate::model::{
-    Bundle, Error, EventKind, Fingerprint, Id, Key, Kind, Originals, Position, Queued, Result, excerpt,
-};
+use crate::model::{Bundle, Error, EventKind, Id, Kind, Originals, Peer, Position, Queued, Result, Tidings, excerpt};
 use crate::routing::{Release, Snapshot};
 use crate::scalar::Place;
 use crate::store::{Cause, Exchange, Head, Traffic};
@@ -29,99 +26,26 @@ const TICK: Duration = Duration::from_millis(100);
 const LOOK: Duration = Duration::from_secs(5);
 /// An idle link is tried this often, or three times in a lease.
 const HEARTBEAT: Duration = Duration::from_secs(60);
-const SETS_KEPT: usize = 4;
-
-type Names = Arc<BTreeSet<Fingerprint>>;
-/// The registry's position, and this gateway's location.
-type Basis = (Position, Option<Arc<String>>);
-
-/// What this process keeps of a link. All of it can be worked out, or asked for, again.
-pub struct Link {
-    pub(super) node: Id,
-    pub(super) key: Key,
-    planning: Arc<tokio::sync::Mutex<Planning>>,
-    sending: Mutex<Sending>,
-    /// This process's own dialling gets through.
-    pub(super) is_reached: AtomicBool,
-    /// The peer's last receipt may no longer hold.
-    pub(super) is_in_doubt: AtomicBool,
-}
-
-#[derive(Default)]
-struct Planning {
-    planner: Planner,
-    /// With the time until which it serves even if its basis is outdated.
-    last: Option<(Basis, Arc<Plan>, Instant)>,
-}
-
-#[derive(Default)]
-struct Sending {
-    /// Sets of tidings that the peer may hold, the latest first, each with how many of its interests are still to be counted.
-    sets: VecDeque<(Fingerprint, Names, usize)>,
-    /// By its `rate`.
-    not_before: Option<Instant>,
-}
+/// A parcel's size, before compression, unless its first event is larger.
+pub const MOST_BYTES: usize = 1 << 20;
+/// Of a parcel on a link without `bundle`, and of those that one receipt settles.
+const MOST_EVENTS: usize = 1000;
 
 /// The terms on which a parcel is made.
 #[derive(Clone, Copy)]
 pub(super) struct Order<'a> {
     /// The peer's last, if this process has had one.
     pub receipt: Option<&'a Receipt>,
-    /// With none, it has one event alone.
+    /// How large it may be. With zero, it has one event alone.
     pub bytes: usize,
     /// The peer, if it pulls.
     pub caller: Option<&'a Principal>,
 }
 
-impl Sending {
-    fn remember(&mut self, print: Fingerprint, names: Names, interests: usize) {
-        self.sets.retain(|(other, ..)| *other != print);
-        self.sets.push_front((print, names, interests));
-        self.sets.truncate(SETS_KEPT);
-    }
-
-    /// Nothing is dropped until all is added, so that an interest is in force before its cover goes.
-    fn delta(&mut self, plan: &Plan, Receipt { holds, names, .. }: &Receipt, bytes: usize) -> Parcel {
-        let known = self.sets.iter().find(|(print, ..)| print == holds).map(|(_, names, _)| Arc::clone(names));
-        let given = || {
-            names.iter().chain([&BTreeSet::new()]).find(|it| Fingerprint::of_set(it) == *holds).cloned().map(Arc::new)
-        };
-        if *holds == plan.print {
-            self.remember(plan.print, Arc::clone(&plan.names), 0);
-            return Parcel::default();
-        }
-        let Some(held) = known.or_else(given) else { return Parcel { asks_for_names: true, ..Parcel::default() } };
-        let (mut next, mut add, mut size, mut interests) = (BTreeSet::clone(&held), Vec::new(), 0, 0);
-        let mut lacking = plan.tidings.iter().filter(|(name, _)| !held.contains(name)).peekable();
-        while let Some((name, (text, is_interest))) = lacking.next_if(|_| size <= bytes) {
-            (size, interests) = (size + text.text().len(), interests + usize::from(*is_interest));
-            next.insert(*name);
-            add.push(text.clone());
-        }
-        let most_dropped = if lacking.peek().is_none() { 1 + bytes / 20 } else { 0 };
-        let drop: Vec<_> = held.difference(&plan.names).copied().take(most_dropped).collect();
-        drop.iter().for_each(|name| _ = next.remove(name));
-        self.remember(*holds, held, 0);
-        self.remember(Fingerprint::of_set(&next), next.into(), interests);
-        Parcel { delta: Some(Delta { base: *holds, add, drop }), ..Parcel::default() }
-    }
-}
-
-impl Link {
-    pub(super) fn new(node: Id, key: Key) -> Self {
-        Self {
-            node,
-            key,
-            planning: Arc::default(),
-            sending: Mutex::default(),
-            is_reached: false.into(),
-            is_in_doubt: false.into(),
-        }
-    }
-
-    fn sending(&self) -> MutexGuard<'_, Sending> {
-        self.sending.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// By the shorter of the two ends' leases.
+fn heartbeat(peer: &Peer, told: &Tidings) -> Duration {
+    let theirs = told.greeting().map_or(Duration::MAX, |(lease, _)| Duration::from_millis(lease));
+    (peer.lease().min(theirs) / 3).clamp(Duration::from_secs(1), HEARTBEAT)
 }
 
 /// Whether the peer is where an event that nobody there has asked for is to be carried to.
@@ -131,30 +55,6 @@ fn is_in_area(Cause { event, .. }: &Cause, node: &Id, snapshot: &Snapshot) -> bo
 }
 
 impl Federation {
-    pub(super) fn basis(&self) -> Basis {
-        (self.replica.cached().position, self.location.load_full())
-    }
-
-    /// A slow one is made anew for no more than a third of the time.
-    pub(super) async fn plan(&self, link: &Link) -> Result<(Basis, Arc<Plan>)> {
-        let mut planning = Arc::clone(&link.planning).lock_owned().await;
-        if let Some((basis, plan, _)) =
-            planning.last.as_ref().filter(|(basis, _, until)| *basis == self.basis() || Instant::now() < *until)
-        {
-            return Ok((basis.clone(), Arc::clone(plan)));
-        }
-        let (snapshot, location) = (self.replica.cached(), self.location.load_full());
-        let (own, node, limits) = (self.id().clone(), link.node.clone(), self.replica.limits.for_stored_data());
-        workers::at_once(move || {
-            let (started, view) = (Instant::now(), View::new(&snapshot, &own, &node, &limits)?);
-            let plan = Arc::new(planning.planner.plan(&view, location.as_deref().map(String::as_str)));
-            let basis = (snapshot.position, location);
-            planning.last = Some((basis.clone(), Arc::clone(&plan), Instant::now() + 2 * started.elapsed()));
-            Ok((basis, plan))
-        })
-        .await
-    }
-
     /// The head of the queue, and how long a bundle that is not full would still wait.
     async fn head(
         &self,
@@ -163,9 +63,9 @@ impl Federation {
         order: Order<'_>,
     ) -> Result<(Vec<Cleared<Queued>>, Option<Duration>)> {
         let (store, queue) = (&self.replica.store, snapshot.queue_of(&link.node)?);
-        let (release, bundle) =
-            (Release { snapshot, consumer: &queue.stamp, caller: order.caller }, queue.spec.options().bundle);
-        let Bundle { count, bytes, .. } = bundle.unwrap_or(Bundle { count: 1000, ..Bundle::default() });
+        let release = Release { snapshot, consumer: &queue.stamp, caller: order.caller };
+        let bundle = queue.spec.options().bundle;
+        let Bundle { count, bytes, .. } = bundle.unwrap_or(Bundle { count: MOST_EVENTS, ..Bundle::default() });
         let count = count.min(1 + order.bytes / 100);
         Ok(match store.peek(release, count, bytes.min(order.bytes), Originals::None).await? {
             Head { items, next_size: Some(size) } if items.is_empty() => {
@@ -197,8 +97,9 @@ impl Federation {
         let mut causes = store.causes(head.iter().map(|it| it.id.position).collect()).await?;
         let (node, limits) = (link.node.clone(), self.replica.limits);
         let pack = move || {
-            let (mut events, mut elsewhere, with_entailments) =
-                (Vec::new(), Vec::new(), snapshot.peers.require(&node)?.spec.entailments);
+            let mut events = Vec::new();
+            let mut elsewhere = Vec::new();
+            let with_entailments = snapshot.peers.require(&node)?.spec.entailments;
             for (queued, cause) in head.iter().filter_map(|it| Some((it, causes.remove(&it.id.position)?))) {
                 let is_asked_for = queued.bearing.sender == queue.stamp.owner || queued.change.is_some();
                 if is_asked_for || is_in_area(&cause, &node, &snapshot) {
@@ -229,12 +130,10 @@ impl Federation {
             let snapshot = self.replica.fresh().await?;
             let peer = &snapshot.peers.by_key(link.key).ok_or_else(|| Kind::Peer.not_found(&link.node))?.spec;
             let queue = snapshot.queue_of(&link.node)?;
-            let theirs = snapshot
-                .tidings_of(&link.node)
-                .greeting()
-                .map_or(Duration::MAX, |(lease, _)| Duration::from_millis(lease));
-            let heartbeat = (peer.lease().min(theirs) / 3).clamp(Duration::from_secs(1), HEARTBEAT);
-            let (mut bell, (basis, plan)) = (self.delivery.listen(queue.stamp.key), self.plan(link).await?);
+            let heartbeat = heartbeat(peer, snapshot.tidings_of(&link.node));
+            let mut bell = self.delivery.listen(queue.stamp.key);
+            let (basis, plan) = self.plan(link).await?;
+            // The peer pulls, and need not, as this end gets through.
             let dials = || order.caller.is_some() && link.is_reached.load(Ordering::Relaxed);
             let is_in_doubt =
                 || order.receipt.is_none() || (order.caller.is_none() && link.is_in_doubt.load(Ordering::Relaxed));
@@ -269,23 +168,20 @@ impl Federation {
         }
     }
 
+    /// Compressed, if the link says so.
     pub(super) fn seal(&self, link: &Link, value: &impl serde::Serialize) -> Result<Message> {
         Message::of(value, self.replica.cached().peers.require(&link.node)?.spec.options().gzip)
     }
 
     /// Holds the next parcel back by the link's `rate`.
     pub(super) fn pace(&self, link: &Link, parcel: &Parcel, message: &Message) {
-        let rate = self
-            .replica
-            .cached()
-            .peers
-            .get(&link.node)
-            .and_then(|it| it.spec.options().rate)
-            .filter(|_| !parcel.is_empty());
-        rate.into_iter()
-            .for_each(|rate| link.sending().not_before = Instant::now().checked_add(rate.interval(message.body.len())));
+        let rate = self.replica.cached().peers.get(&link.node).and_then(|it| it.spec.options().rate);
+        if let Some(rate) = rate.filter(|_| !parcel.is_empty()) {
+            link.sending().not_before = Instant::now().checked_add(rate.interval(message.body.len()));
+        }
     }
 
+    /// Takes out of the queue what a receipt speaks of, and counts the exchange.
     pub(super) async fn settle(
         &self,
         link: &Link,
@@ -293,19 +189,13 @@ impl Federation {
         mut traffic: Traffic,
         is_dialled: bool,
     ) -> Result<()> {
-        let counted = link
-            .sending()
-            .sets
-            .iter_mut()
-            .find(|(print, ..)| *print == receipt.holds)
-            .map(|(.., count)| std::mem::take(count));
-        traffic.subscriptions_sent = counted.unwrap_or(0);
+        traffic.subscriptions_sent = link.sending().take_count(receipt.holds);
         let refused = receipt
             .refused
             .iter()
-            .take(1000)
+            .take(MOST_EVENTS)
             .map(|(number, why)| (Position(*number), format!("the peer refused it: {}", excerpt(why, 500))));
-        let taken = receipt.taken.iter().take(1000).copied().map(Position).collect();
+        let taken = receipt.taken.iter().take(MOST_EVENTS).copied().map(Position).collect();
         self.note(link, Exchange { traffic, taken, refused: refused.collect(), is_dialled, holds: Some(receipt.holds) })
             .await
     }
@@ -320,7 +210,7 @@ impl Federation {
         self.settle(link, &receipt, Traffic::default(), false).await?;
         // If this end dials too, the two receipts may have crossed.
         link.is_in_doubt.store(true, Ordering::Relaxed);
-        let order = Order { receipt: Some(&receipt), bytes: bytes.min(1 << 20), caller: Some(caller) };
+        let order = Order { receipt: Some(&receipt), bytes: bytes.min(MOST_BYTES), caller: Some(caller) };
         let parcel = match self.is_reached(link).await? {
             true => Parcel { dials: true, ..Parcel::default() },
             false => self.next_parcel(link, order).await?,

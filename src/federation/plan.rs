@@ -55,7 +55,7 @@ pub struct Planner {
 }
 
 /// One link, as the registry has it.
-pub struct View<'a> {
+pub struct LinkView<'a> {
     snapshot: &'a Snapshot,
     limits: &'a Limits,
     own: &'a Id,
@@ -78,6 +78,11 @@ fn shortest(mut paths: Vec<Via>) -> Vec<Via> {
     })
 }
 
+fn without(all: Vec<Candidate>, is_left_out: impl Fn(usize) -> bool) -> Vec<Candidate> {
+    all.into_iter().enumerate().filter(|(index, _)| !is_left_out(*index)).map(|(_, it)| it).collect()
+}
+
+/// Equal ones as one, by their fingerprint, with their [`shortest`] paths.
 fn grouped<T: serde::Serialize>(all: impl IntoIterator<Item = (T, Via)>) -> BTreeMap<Fingerprint, (T, Vec<Via>)> {
     let mut groups = BTreeMap::new();
     for (one, via) in all {
@@ -86,7 +91,7 @@ fn grouped<T: serde::Serialize>(all: impl IntoIterator<Item = (T, Via)>) -> BTre
     groups.into_iter().map(|(print, (one, paths))| (print, (one, shortest(paths)))).collect()
 }
 
-impl<'a> View<'a> {
+impl<'a> LinkView<'a> {
     pub fn new(snapshot: &'a Snapshot, own: &'a Id, node: &'a Id, limits: &'a Limits) -> Result<Self> {
         let queue = &snapshot.queue_of(node)?.stamp;
         let (peer, link) = (&snapshot.peers.require(node)?.spec, snapshot.access.behind(queue));
@@ -131,7 +136,7 @@ impl<'a> View<'a> {
         let offers = advertises.then(|| advertising::own(snapshot, self.limits)).into_iter().flatten();
         let own = [greeting, News::Presence(presence)].into_iter().chain(snapshot.catalogue(&self.link));
         let own = own.chain(offers.map(|it| News::Advertisement(it.into()))).map(|news| (news, Via::new()));
-        let told = snapshot.tidings.after(None).flat_map(|from| from.spec.all().map(|it| (&from.stamp.id, it)));
+        let told = snapshot.tidings.iter().flat_map(|from| from.spec.all().map(|it| (&from.stamp.id, it)));
         let spreading = told.filter(|(_, it)| matches!(it.news, News::Presence(_) | News::Advertisement(_)));
         let others = spreading.filter_map(|(from, Tiding { news, via })| Some((news.clone(), self.onward(from, via)?)));
         let may_go = |(news, _): &(News, Via)| {
@@ -159,17 +164,17 @@ impl<'a> View<'a> {
         }
     }
 
+    /// A subscription's interest as it would cross, with its path. A peer's is held to the claims of the link that it came by.
     fn of_subscription(&self, entry: &SubscriptionEntry, (interest, via): &(Interest, Via)) -> Option<(Interest, Via)> {
         let snapshot = self.snapshot;
         let Some(from) = entry.stamp.owner.peer() else {
             return Some((self.admit(interests::completed(interest, entry, snapshot)?).ok()?, Via::new()));
         };
         let via = self.onward(&from, via)?.into_iter().filter(|it| self.beyond.contains(it)).collect();
-        let queue = &snapshot
-            .queue_of(&from)
-            .ok()
-            .filter(|it| snapshot.access.behind(&it.stamp).passes(&entry.stamp.label))?
-            .stamp;
+        let queue = &snapshot.queue_of(&from).ok()?.stamp;
+        if !snapshot.access.behind(queue).passes(&entry.stamp.label) {
+            return None;
+        }
         let claims =
             interests::within(&interest.claims, &interests::claims_of(queue, snapshot)?, &snapshot.access.policy);
         Some((
@@ -194,34 +199,30 @@ impl<'a> View<'a> {
 }
 
 impl Planner {
-    fn interests(&mut self, view @ View { snapshot, limits, .. }: &View<'_>) -> Vec<(Interest, Via)> {
+    fn interests(&mut self, view @ LinkView { snapshot, limits, .. }: &LinkView<'_>) -> Vec<(Interest, Via)> {
         let (mut earlier, mut all, now) = (std::mem::take(&mut self.selectors), Vec::new(), now());
-        for entry in snapshot.subscriptions.shelf.after(None).filter(|it| it.spec.status(now) == Status::Active) {
+        for entry in snapshot.subscriptions.shelf.iter().filter(|it| it.spec.status(now) == Status::Active) {
             let version = entry.stamp.position;
             let selectors =
                 earlier.remove(&version).unwrap_or_else(|| interests::selectors(entry, limits).map(Arc::new));
             all.extend(selectors.as_ref().and_then(|it| view.of_subscription(entry, it)));
             self.selectors.insert(version, selectors);
         }
-        let needed = snapshot
-            .compositions
-            .shelf
-            .after(None)
-            .flat_map(|it| interests::of_composition(it, &view.claims, snapshot));
+        let needed =
+            snapshot.compositions.shelf.iter().flat_map(|it| interests::of_composition(it, &view.claims, snapshot));
         all.extend(needed.filter_map(|interest| Some((view.admit(interest).ok()?, Via::new()))));
         all
     }
 
-    /// `location` is this gateway's own.
-    pub fn plan(
+    /// The interests that may cross, once for each of their paths, and the fingerprints of those that no advertisement fits.
+    fn candidates(
         &mut self,
-        view @ View { snapshot, limits, peer, node, .. }: &View<'_>,
-        location: Option<&str>,
-    ) -> Plan {
-        let (knowledge, told) = (snapshot.knowledge_print(), snapshot.tidings_of(node));
-        let is_shared = told.presences().all(|it| it.knowledge == knowledge);
-        let judge =
-            Judge { policy: &snapshot.access.policy, knowledge: is_shared.then_some(&snapshot.knowledge), limits };
+        view: &LinkView<'_>,
+        judge: Judge<'_>,
+        knowledge: Fingerprint,
+    ) -> (Vec<Candidate>, BTreeSet<Fingerprint>) {
+        let LinkView { snapshot, limits, peer, node, .. } = *view;
+        let told = snapshot.tidings_of(node);
         let advertisements =
             told.all().filter_map(|it| if let News::Advertisement(it) = &it.news { Some(&**it) } else { None });
         let offers = peer.advertisements.then(|| Offers::new(advertisements, snapshot, limits));
@@ -243,13 +244,23 @@ impl Planner {
                 analysis: first.analysis.clone(),
             }));
         }
-        let mut is_covered = judge.covered(&candidates).into_iter();
-        candidates.retain(|_| is_covered.next() == Some(false));
+        (candidates, unadvertised)
+    }
+
+    /// `location` is this gateway's own.
+    pub fn plan(&mut self, view: &LinkView<'_>, location: Option<&str>) -> Plan {
+        let LinkView { snapshot, limits, peer, node, .. } = *view;
+        let knowledge = snapshot.knowledge_print();
+        let is_shared = snapshot.tidings_of(node).presences().all(|it| it.knowledge == knowledge);
+        let judge =
+            Judge { policy: &snapshot.access.policy, knowledge: is_shared.then_some(&snapshot.knowledge), limits };
+        let (candidates, unadvertised) = self.candidates(view, judge, knowledge);
+        let covered = judge.covered(&candidates);
+        let mut candidates = without(candidates, |index| covered[index]);
         if peer.merge {
-            let (wide, members): (Vec<_>, Vec<_>) =
-                judge.merged(&candidates.iter().collect::<Vec<_>>()).into_iter().unzip();
-            let (members, mut indices) = (members.concat().into_iter().collect::<BTreeSet<_>>(), 0..);
-            candidates.retain(|_| indices.next().is_some_and(|index| !members.contains(&index)));
+            let (wide, members): (Vec<_>, Vec<_>) = judge.merged(&candidates).into_iter().unzip();
+            let members: BTreeSet<_> = members.into_iter().flatten().collect();
+            candidates = without(candidates, |index| members.contains(&index));
             candidates.extend(wide);
         }
 

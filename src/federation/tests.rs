@@ -134,9 +134,7 @@ fn every_event_that_matches_a_subscription_matches_its_covers_and_its_merger() {
         let is_covered = judge(&registry).covered(&all);
         let has_cover = |narrow| pairs.iter().any(|(wide, other)| *other == narrow && !is_covered[*wide]);
         assert!((0..80).all(|narrow| !is_covered[narrow] || has_cover(narrow)), "seed {seed}");
-        for (number, (Candidate { interest, .. }, members)) in
-            (80..).zip(judge(&registry).merged(&all.iter().collect::<Vec<_>>()))
-        {
+        for (number, (Candidate { interest, .. }, members)) in (80..).zip(judge(&registry).merged(&all)) {
             let [filter, sparql, topic] =
                 [interest.filter, interest.sparql, interest.topic].map(|it| it.map(Box::from));
             let extras = Extras { area: interest.area.map(|it| Json::new(&it)), ..Extras::default() }.if_any();
