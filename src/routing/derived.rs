@@ -19,17 +19,16 @@ const MOST_RECEIVERS_TRIED: usize = 1000;
 pub(super) struct Origin<'a> {
     pub source: &'a SourceEntry,
     /// The ancestor that came through it, if a constraint reads that and it is still there.
-    pub published: Option<Box<Understood>>,
+    ancestor: Option<Box<Understood>>,
 }
 
 impl Origin<'_> {
-    /// The ancestor, as constraints see it.
-    pub fn read(&self) -> Option<Given<&Entailed>> {
-        self.published.as_ref().map(|understood| understood.entailed.as_ref().into())
-    }
-
-    pub fn entailed(&self) -> Option<&Entailed> {
-        self.published.as_ref()?.entailed.as_ref()
+    /// What came through the source, as constraints see it: the `event`'s `own` content, unless it is derived. `None` if that is gone.
+    pub fn published<'e>(&'e self, event: &Event, own: Given<&'e Entailed>) -> Option<Given<&'e Entailed>> {
+        match event.lineage {
+            Some(_) => self.ancestor.as_ref().map(|understood| understood.entailed.as_ref().into()),
+            None => Some(own),
+        }
     }
 }
 
@@ -61,7 +60,7 @@ impl Snapshot {
         limits: &Limits,
     ) -> Option<SmallVec<[Origin<'_>; 1]>> {
         let Some(lineage) = &event.lineage else {
-            return Some(smallvec![Origin { source: self.sources.get(&event.source)?, published: None }]);
+            return Some(smallvec![Origin { source: self.sources.get(&event.source)?, ancestor: None }]);
         };
         let mut origins = SmallVec::<[Origin<'_>; 1]>::new();
         for ancestor in &lineage.ancestors {
@@ -70,7 +69,7 @@ impl Snapshot {
                 let published = ancestors.iter().find(|event| is_read && event.id == ancestor.event);
                 origins.push(Origin {
                     source,
-                    published: published.and_then(|event| self.understand(event, None, limits).ok()).map(Box::new),
+                    ancestor: published.and_then(|event| self.understand(event, None, limits).ok()).map(Box::new),
                 });
             }
         }
@@ -121,14 +120,11 @@ impl Snapshot {
         };
         let mut purse = Purse::new(limits);
         let consumers = ids.iter().filter_map(|id| self.consumers.get(id)).filter(|consumer| {
-            self.delivers_to(subscription, consumer)
-                && origins.iter().all(|origin| {
-                    self.way(origin.source, Some(subscription), consumer).is_let_out(
-                        origin.entailed(),
-                        event.received,
-                        &mut purse,
-                    )
-                })
+            let lets_out = |origin: &Origin<'_>| {
+                let way = self.way(origin.source, Some(subscription), consumer);
+                way.producers_objection(origin.published(event, Given::Absent), event.received, &mut purse).is_none()
+            };
+            self.delivers_to(subscription, consumer) && origins.iter().all(lets_out)
         });
         consumers
             .filter_map(|consumer| {
@@ -163,12 +159,8 @@ impl Snapshot {
             .flat_map(|consumer| subscribers.iter().map(move |subscriber| (consumer, *subscriber)));
         pairs.take(MOST_RECEIVERS_TRIED).any(|(consumer, subscriber)| {
             origins.iter().all(|origin| {
-                let published = if event.lineage.is_some() { origin.entailed() } else { entailed };
-                Way { subscriber, ..self.way(origin.source, None, consumer) }.is_let_out(
-                    published,
-                    event.received,
-                    &mut purse,
-                )
+                let way = Way { subscriber, ..self.way(origin.source, None, consumer) };
+                way.producers_objection(origin.published(event, entailed.into()), event.received, &mut purse).is_none()
             })
         })
     }

@@ -40,7 +40,8 @@ impl Dispatch<'_> {
         let mut verdict = Ok(true);
         for origin in self.origins {
             let way = self.snapshot.way(origin.source, way.subscription, way.consumer);
-            match way.objection(&way.situation(situation.event, situation.now), origin.read(), &mut self.purse) {
+            let published = origin.published(self.event, situation.event);
+            match way.objection(&way.situation(situation.event, situation.now), published, &mut self.purse) {
                 Ok(None) => {}
                 Ok(Some(_)) => return Ok(false),
                 Err(overrun) => verdict = Err(overrun),

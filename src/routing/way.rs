@@ -167,10 +167,26 @@ impl<'a> Way<'a> {
         Situation { parties: parties.map(Given::from), ..Situation::of(&self.snapshot.knowledge, event, now) }
     }
 
-    /// The first of its constraints that fails or, if none is found to, why one could not be evaluated.
+    /// Whether one of its constraints holds, or why it could not be evaluated.
     ///
     /// `published` is the event of the source, which is not the situation's where that was made from it. The constraints of the
     /// source and its publisher read that one, and fail if it is gone.
+    fn holds(
+        &self,
+        author: (&Stamp, &dyn AnyMember),
+        constraint: &Filter,
+        situation: &Situation<'_>,
+        published: Option<Given<&Entailed>>,
+        purse: &mut Purse<'_>,
+    ) -> Result<bool, String> {
+        let reads_published = self.is_producer(author.0) && constraint.reads_the_event();
+        let event = if reads_published { published } else { Some(situation.event) };
+        let Some(event) = event else { return Ok(false) };
+        let (hidden, situation) = (self.hidden_from(author), Situation { event, ..*situation });
+        purse.evaluate(&author.0.owner, || constraint.allows_without(hidden, &situation))
+    }
+
+    /// The first of its constraints that does not [hold](Self::holds) or, if none is found, why one could not be evaluated.
     pub fn objection(
         &self,
         situation: &Situation<'_>,
@@ -185,15 +201,7 @@ impl<'a> Way<'a> {
         }
         let mut verdict = of_producer.transpose().map(|_| None);
         for (author, constraint) in self.constraints() {
-            let Some(event) = (if self.is_producer(author.0) && constraint.reads_the_event() {
-                published
-            } else {
-                Some(situation.event)
-            }) else {
-                return Ok(Some(Objection::Constraint(author, constraint)));
-            };
-            let (hidden, situation) = (self.hidden_from(author), &Situation { event, ..*situation });
-            match purse.evaluate(&author.0.owner, || constraint.allows_without(hidden, situation)) {
+            match self.holds(author, constraint, situation, published, purse) {
                 Ok(true) => {}
                 Ok(false) => return Ok(Some(Objection::Constraint(author, constraint))),
                 Err(_) => verdict = Err(
@@ -208,21 +216,15 @@ impl<'a> Way<'a> {
     /// As [`Self::objection`], of the source and its publisher alone. An overrun counts as one.
     pub fn producers_objection(
         &self,
-        published: Option<&Entailed>,
+        published: Option<Given<&Entailed>>,
         now: Timestamp,
         purse: &mut Purse<'_>,
     ) -> Option<Objection<'a>> {
-        let situation = self.situation(published.into(), Some(now));
+        let situation = self.situation(published.unwrap_or(Given::Absent), Some(now));
         let mut own = self.constraints().filter(|((author, _), _)| self.is_producer(author));
-        let (author, constraint) = own.find(|(author, constraint)| {
-            let holds = || constraint.allows_without(self.hidden_from(*author), &situation);
-            (published.is_none() && constraint.reads_the_event()) || purse.evaluate(&author.0.owner, holds) != Ok(true)
-        })?;
-        Some(Objection::Constraint(author, constraint))
-    }
-
-    pub fn is_let_out(&self, published: Option<&Entailed>, now: Timestamp, purse: &mut Purse<'_>) -> bool {
-        self.producers_objection(published, now, purse).is_none()
+        let failed =
+            own.find(|(author, constraint)| self.holds(*author, constraint, &situation, published, purse) != Ok(true));
+        failed.map(|(author, constraint)| Objection::Constraint(author, constraint))
     }
 
     /// Whether one of its entries is the source or its publisher.

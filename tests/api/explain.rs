@@ -230,6 +230,17 @@ fn a_past_event_is_explained_by_its_id_with_what_has_changed_since() {
 }
 
 #[test]
+fn a_past_opaque_event_that_its_source_let_out_is_explained_as_delivered() {
+    let gateway = Gateway::start();
+    let (owner, user) = (gateway.user("owner"), gateway.user("user"));
+    owner.enter("data-sources/files", json!({"constraint": "embargo IS NULL"}));
+    user.subscribe("s", json!({})).ok();
+    let id = owner.publish("files", "application/octet-stream", "bytes").ok()["ids"][0].clone();
+    assert_eq!(user.next("s")["eventid"], id);
+    assert_eq!(user.why_past("s", &id).ok()["matched"], true);
+}
+
+#[test]
 fn a_draft_is_explained_with_nothing_registered() {
     let gateway = Gateway::start();
     let user = gateway.user("user");

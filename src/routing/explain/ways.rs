@@ -120,7 +120,7 @@ impl<'a> Trial<'a> {
         }
         let entailed = routed.entailed();
         let situation = way.situation(entailed.into(), Some(event.received));
-        let published = if event.lineage.is_some() { origin.read() } else { Some(situation.event) };
+        let published = origin.published(event, situation.event);
         let objection = way.objection(&situation, published, &mut Purse::new(self.limits)).ok().flatten();
         // What a derived event's producers read is another event, and a hidden entry's values stay hidden.
         let is_open = event.lineage.is_none() && self.seen.reader.passes(&way.label());
@@ -148,16 +148,13 @@ impl<'a> Trial<'a> {
         let (snapshot, event, mut findings) = (self.snapshot(), &routed.event, Findings::default());
         let origins = snapshot.origins(event, &routed.ancestors, self.limits)?;
         let mut purse = Purse::new(self.limits);
-        let own = routed.understood.as_ref()?.entailed.as_ref();
         for consumer in self.consumers() {
-            findings.stop(
-                Obstacle::Constraint,
-                origins.iter().find_map(|origin| {
-                    let way = snapshot.way(origin.source, Some(self.subscription), consumer);
-                    let published = if event.lineage.is_some() { origin.entailed() } else { own };
-                    Some(way.told(&way.producers_objection(published, event.received, &mut purse)?, &self.seen))
-                })?,
-            );
+            let reason = origins.iter().find_map(|origin| {
+                let way = snapshot.way(origin.source, Some(self.subscription), consumer);
+                let published = origin.published(event, routed.entailed().into());
+                Some(way.told(&way.producers_objection(published, event.received, &mut purse)?, &self.seen))
+            });
+            findings.stop(Obstacle::Constraint, reason?);
         }
         (!findings.obstacles.is_empty()).then(|| findings.conclude(false))
     }
