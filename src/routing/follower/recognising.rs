@@ -2,7 +2,7 @@
 
 use super::{Grief, Reading, Taken, Yield};
 use crate::compose::{Fate, Fates, Match, Recogniser, Search};
-use crate::model::{Content, Event, EventKind, Key, Limits, Readership, Stamp, now};
+use crate::model::{Content, Event, EventKind, Key, Label, Limits, Readership, Stamp, now};
 use crate::routing::Snapshot;
 
 const OVERRUN: &str =
@@ -24,6 +24,11 @@ impl Snapshot {
     }
 }
 
+/// Each loss comes as its consumer and its label.
+fn losses(key: Key, lost: impl IntoIterator<Item = (Key, Label)>, reason: &str) -> impl Iterator<Item = Grief> {
+    lost.into_iter().map(move |(consumer, label)| Grief { consumer: Some(consumer), ..Grief::new(key, reason, &label) })
+}
+
 /// Runs part of a search, and takes in what comes of it.
 pub(super) fn search<T>(
     key: Key,
@@ -35,10 +40,8 @@ pub(super) fn search<T>(
     let Reading { snapshot, limits, bytes, .. } = *reading;
     let mut search = snapshot.search(limits, &mut out.fates);
     let outcome = work(recogniser, &mut search);
-    let overflow = recogniser.shrink_to(bytes, &mut search).map(|lost| (lost, OVERFLOW));
-    for ((consumer, label), reason) in recogniser.overruns.drain(..).map(|lost| (lost, OVERRUN)).chain(overflow) {
-        out.griefs.push(Grief { consumer: Some(consumer), ..Grief::new(key, reason, &label) });
-    }
+    let overflow = recogniser.shrink_to(bytes, &mut search);
+    out.griefs.extend(losses(key, recogniser.overruns.drain(..), OVERRUN).chain(losses(key, overflow, OVERFLOW)));
     if let Some(subscription) = snapshot.subscriptions.shelf.by_key(key) {
         out.events.extend(search.matches.into_iter().filter_map(|found| snapshot.event_of(found, &subscription.stamp)));
     }
@@ -55,9 +58,14 @@ pub(super) fn recognise(
     out: &mut Yield,
 ) {
     for Taken { position, input, event, fate } in inputs {
-        let understood = reading.snapshot.understand(event, None, reading.limits).ok().filter(|_| input.run == run);
-        let row = understood
-            .and_then(|understood| recogniser.row(*position, input, event, &understood.entailed?, reading.limits));
+        let understood = (input.run == run).then(|| reading.snapshot.understand(event, None, reading.limits));
+        if let Some(Err(error)) = &understood {
+            out.griefs.push(Grief::new(key, format!("a record was left out: {error}"), &input.label));
+        }
+        let entailed = understood.and_then(|understood| understood.ok()?.entailed);
+        let row = entailed.and_then(|entailed| recogniser.row(*position, input, event, &entailed, reading.limits));
+        // At once, as it may be long until the next search.
+        out.griefs.extend(losses(key, recogniser.overruns.drain(..), OVERRUN));
         match (row, fate) {
             (None, _) => _ = out.fates.insert(*position, Fate::Dropped),
             (Some(row), Some(fate)) => recogniser.restore(row, *fate == Fate::Spent),

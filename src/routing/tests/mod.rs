@@ -1,5 +1,6 @@
 //! A registry in memory, through which tests send events on their real way.
 
+mod followers;
 mod meaning;
 mod oracles;
 mod scopes;
