@@ -10,7 +10,10 @@ use crate::model::{Entry, Key, Kind, Result, Status, now};
 use crate::routing::{Item, Recall, Snapshot};
 use crate::workers;
 
-/// A pause holds a replay up.
+/// Few enough that compositions and patterns do not wait long.
+const REPLAYS_IN_A_STEP: usize = 4;
+
+/// The subscriptions that are to be sent a page. A pause holds a replay up.
 pub fn due(snapshot: &Snapshot) -> impl Iterator<Item = Key> {
     snapshot
         .subscriptions
@@ -18,9 +21,6 @@ pub fn due(snapshot: &Snapshot) -> impl Iterator<Item = Key> {
         .filter(|entry| entry.spec.status(now()) == Status::Active)
         .map(|entry| entry.stamp.key)
 }
-
-/// Few enough that compositions and patterns do not wait long.
-const REPLAYS_IN_A_STEP: usize = 4;
 
 impl Readers<'_> {
     /// A page for some of them. It says whether there was any.
@@ -39,17 +39,18 @@ impl Readers<'_> {
         let (Some(cursor), Some(recall)) = (cursor, Recall::of(Arc::clone(&snapshot), key, limits)) else {
             return Ok(());
         };
-        let (mut events, _) = store.events_after(cursor, &snapshot).await?;
-        let (recall, mut events) = workers::at_once(move || {
+        let (mut events, has_more) = store.events_after(cursor, &snapshot).await?;
+        let (recall, mut events, may_finish) = workers::at_once(move || {
             let count = recall.prepare(&mut events);
+            let may_finish = count == events.len() && !has_more;
             events.truncate(count);
-            Ok((recall, events))
+            Ok((recall, events, may_finish))
         })
         .await?;
 
         let mut transaction = self.registry.begin(None).await?;
         let snapshot = Arc::clone(&transaction.before);
-        let (Some(entry), Some(now)) =
+        let (Some(entry), Some(current)) =
             (snapshot.subscriptions.shelf.by_key(key), Recall::of(Arc::clone(&snapshot), key, limits))
         else {
             return Ok(());
@@ -57,15 +58,18 @@ impl Readers<'_> {
         if !due(&snapshot).any(|due| due == key) || store.replay_cursor(key).await? != Some(cursor) {
             return Ok(());
         }
-        let (mut rest, has_more) =
-            store.events_after(events.last().map_or(cursor, |last| cursor.after(last)), &snapshot).await?;
+        // What has come since the page was read. It is worth the lock's time only if it may be the end.
+        let (mut rest, has_more) = match may_finish {
+            true => store.events_after(events.last().map_or(cursor, |last| cursor.after(last)), &snapshot).await?,
+            false => (Vec::new(), true),
+        };
         let is_outdated = snapshot.position != recall.snapshot.position;
         let mut journal = transaction.log.journal();
         let (journal, last, is_done) = workers::at_once(move || {
-            let mut count = if is_outdated { now.prepare(&mut events) } else { events.len() };
+            let mut count = if is_outdated { current.prepare(&mut events) } else { events.len() };
             let all = events.len() + rest.len();
             if count == events.len() && !has_more {
-                count += now.prepare(&mut rest);
+                count += current.prepare(&mut rest);
                 events.append(&mut rest);
             }
             events.truncate(count);
