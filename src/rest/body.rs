@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{FromRequest, Request};
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Services;
+use super::coding::Decoder;
 use super::extract::unknown_name;
 use super::load::Share;
 use crate::formats::{Format, text};
@@ -27,6 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Unread {
     body: Body,
     media_type: String,
+    coding: String,
     length: Option<usize>,
     limits: Limits,
     share: Share,
@@ -44,10 +46,12 @@ impl FromRequest<Arc<Services>> for Unread {
         let header =
             |name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
         let media_type = header(CONTENT_TYPE).unwrap_or_default();
+        let coding = header(CONTENT_ENCODING).unwrap_or_default();
         let length = header(CONTENT_LENGTH).and_then(|text| text.parse().ok());
         Ok(Self {
             body: request.into_body(),
             media_type,
+            coding,
             length,
             limits: services.replica.limits,
             share: services.load.share(),
@@ -83,24 +87,28 @@ impl Unread {
     }
 
     async fn read(mut self, limit: usize, flag: &str) -> Result<Content> {
-        let too_large = || Error::over_limit(format!("the body is larger than the limit of {limit} bytes ({flag})"));
-        if self.length.is_some_and(|length| length > limit) {
-            return Err(too_large());
-        }
-        let mut bytes = Vec::new();
+        let check = |length: usize| match length > limit {
+            true => Err(Error::over_limit(format!("the body is larger than the limit of {limit} bytes ({flag})"))),
+            false => Ok(length),
+        };
+        check(self.length.unwrap_or_default())?;
+        let mut decoder = Decoder::of(&self.coding)?;
+        let mut received = 0;
         let stalled = |_| Error::unreadable(format!("no more of the body came for {} s", PATIENCE.as_secs()));
         while let Some(frame) = tokio::time::timeout(PATIENCE, self.body.frame()).await.map_err(stalled)? {
-            let frame = frame.map_err(|error| {
-                Error::unreadable(format!("the body cannot be read, or is not in its Content-Encoding: {error}"))
-            })?;
+            let frame = frame.map_err(|error| Error::unreadable(format!("the body cannot be read: {error}")))?;
             let chunk = frame.into_data().unwrap_or_default();
-            match bytes.len() + chunk.len() {
-                length if length > limit => return Err(too_large()),
-                length if length > SMALL => self.share.grow_to(length)?,
-                _ => {}
+            received = check(received + chunk.len())?;
+            let mut rest = &chunk[..];
+            while !rest.is_empty() {
+                rest = decoder.take(rest)?;
+                if check(decoder.length())? > SMALL {
+                    self.share.grow_to(decoder.length())?;
+                }
             }
-            bytes.extend_from_slice(&chunk);
         }
+        let bytes = if received == 0 { Vec::new() } else { decoder.finish()? };
+        check(bytes.len())?;
         Ok(Content::new(self.media_type, self.share.holding(bytes)))
     }
 

@@ -5,6 +5,7 @@
 
 mod audit;
 mod body;
+mod coding;
 mod discovery;
 mod endpoints;
 mod entries;
@@ -40,7 +41,6 @@ pub use health::operators_router;
 pub use load::Load;
 pub use problem::{status_of, told};
 use tower_http::catch_panic::CatchPanicLayer;
-use tower_http::decompression::RequestDecompressionLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
@@ -96,7 +96,6 @@ pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router 
         .merge(beside)
         .with_state(services)
         .merge(docs)
-        .layer(RequestDecompressionLayer::new())
         .layer(CatchPanicLayer::custom(problem::of_panic))
         .layer(middleware::from_fn(problem::explain_bare_errors))
         .layer(middleware::from_fn(logging::log_request))

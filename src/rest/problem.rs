@@ -100,9 +100,6 @@ pub async fn explain_bare_errors(request: Request, next: Next) -> Response {
         StatusCode::METHOD_NOT_ALLOWED => {
             format!("{path} does not take {method}; the Allow header lists what it takes")
         }
-        StatusCode::UNSUPPORTED_MEDIA_TYPE => {
-            "the Content-Encoding is not supported; send the body as it is, or in gzip".to_owned()
-        }
         _ => format!("the request for {path} cannot be served"),
     };
     parts.headers.remove(CONTENT_LENGTH);

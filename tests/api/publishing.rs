@@ -53,6 +53,19 @@ fn an_event_matches_alike_in_every_syntax_and_encoding() {
 }
 
 #[test]
+fn gzip_is_read_to_its_last_member_or_refused() {
+    let (_gateway, user) = listening(&[]);
+    let zipped = user.with_header("Content-Encoding", "GZIP");
+    let joined = [gzip(b"n\n1\n"), gzip(b""), gzip(b"2\n")].concat();
+    zipped.publish("s", CSV, joined.clone()).is(202);
+    for broken in [&joined[..joined.len() - 3], &[&joined[..], b"3\n"].concat(), b"n\n1\n"] {
+        zipped.publish("s", CSV, broken).refused(400, "Content-Encoding");
+    }
+    user.with_header("Content-Encoding", "br").publish("s", CSV, joined).refused(415, "`br`");
+    assert_eq!(user.got("all", "/data/n"), json!(["1", "2"]));
+}
+
+#[test]
 fn line_ends_in_rdf_xml_are_read_alike_from_every_system() {
     let (_gateway, user) = listening(&[]);
     user.watch("a", "ASK { ?x :text 'one\\ntwo\\nthree' }");
