@@ -19,8 +19,19 @@ fn to_millisecond(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }
 
+/// Many write the last day of 9999 for "never". The calendar ends a day earlier, and its end stands for that.
+fn end_of_time(text: &str) -> Option<Timestamp> {
+    let pieces = jiff::fmt::temporal::Pieces::parse(text).ok()?;
+    (pieces.date().year() == 9999 && pieces.offset().is_some())
+        .then_some(Timestamp::from_second(Timestamp::MAX.as_second()).ok()?)
+}
+
 pub fn parse_time(text: &str) -> Result<Timestamp> {
-    let time = text.parse::<Timestamp>().ok().filter(|_| text.starts_with(|c: char| c.is_ascii_digit()));
+    let time = text
+        .parse::<Timestamp>()
+        .ok()
+        .or_else(|| end_of_time(text))
+        .filter(|_| text.starts_with(|c: char| c.is_ascii_digit()));
     time.map(to_millisecond).ok_or_else(|| {
         Error::invalid(format!(
             "`{}` is not an RFC 3339 time with an offset, such as 2030-01-31T12:00:00Z (in a URL, write `+` as `%2B`)",
@@ -94,7 +105,7 @@ impl FromStr for Period {
             Ok(span) if span.is_negative() => Err(Error::invalid(format!("the duration `{text}` is negative"))),
             Ok(span) => Ok(Self(span)),
             Err(_) => Err(Error::invalid(format!(
-                "`{}` is not an ISO 8601 duration, such as PT30S, PT5M or P1D",
+                "`{}` is not an ISO 8601 duration, such as PT30S, PT5M or P1D, or is too long for the calendar",
                 excerpt(text, 60)
             ))),
         }
@@ -118,6 +129,7 @@ mod tests {
         let from = parse_time("2030-01-31T12:00:00Z").unwrap();
         for (text, expected) in [
             ("PT0.5S", "2030-01-31T12:00:00.5Z"),
+            ("9999-12-31T23:59:59Z", "9999-12-30T22:00:00Z"),
             ("P1M", "2030-02-28T12:00:00Z"),
             ("2031-01-01T01:00:00+01:00", "2031-01-01T00:00:00Z"),
         ] {

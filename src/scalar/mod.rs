@@ -24,8 +24,8 @@ use oxigraph::model::{Literal, NamedNodeRef, Term};
 use oxsdatatypes::{DateTime, Duration};
 pub use place::Place;
 use serde_json::Value;
-use time::read_time;
 pub use time::{interval, timestamp};
+use time::{read_duration, read_time};
 pub use uncertain::Uncertain;
 
 use crate::budget;
@@ -145,9 +145,7 @@ impl Scalar {
             },
             Type::Number => Number::read(text).map(Self::Number),
             Type::Time => read_time(text).map(Self::from),
-            Type::Duration => {
-                Some(text.trim()).filter(|text| text.starts_with(['P', '-']))?.parse::<Duration>().ok().map(Self::from)
-            }
+            Type::Duration => read_duration(text).map(Self::from),
             Type::Place => text.parse::<Place>().ok().map(Self::from),
             Type::Uncertain => {
                 Number::read(text).map(Self::Number).or_else(|| text.parse::<Uncertain>().ok().map(Self::from))

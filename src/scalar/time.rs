@@ -22,6 +22,15 @@ pub(super) fn read_time(text: &str) -> Option<DateTime> {
     if time.timezone_offset().is_some() { Some(time) } else { time.adjust(Some(TimezoneOffset::UTC)) }
 }
 
+/// XML Schema's durations, and the weeks of ISO 8601, which JSON Schema has too.
+pub(super) fn read_duration(text: &str) -> Option<Duration> {
+    let text = Some(text.trim()).filter(|text| text.starts_with(['P', '-']))?;
+    match text.strip_prefix('P').and_then(|rest| rest.strip_suffix('W')) {
+        Some(weeks) => of_length(&Number::Whole(i64::from(weeks.parse::<u32>().ok()?) * 7 * 86_400)),
+        None => text.parse().ok(),
+    }
+}
+
 /// Since the start of 1970.
 pub(super) fn seconds(time: &DateTime) -> Number {
     time.checked_sub(start_of_1970()).and_then(length).unwrap_or(Number::Whole(0))
@@ -74,7 +83,7 @@ pub(super) fn extract(part: &str, time: &DateTime) -> Option<Number> {
 
 /// A duration in ISO 8601, or as SQL has it: amounts, each with its unit.
 pub fn interval(text: &str) -> Option<Duration> {
-    if let Ok(duration) = text.trim().parse() {
+    if let Some(duration) = read_duration(text) {
         return Some(duration);
     }
     let words: Vec<_> = text.split_whitespace().collect();
@@ -95,4 +104,15 @@ pub fn interval(text: &str) -> Option<Duration> {
         }
     });
     parts.reduce(|sum, part| sum?.checked_add(part?))?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn weeks_are_a_duration() {
+        assert_eq!(read_duration("P2W"), Some("P14D".parse().unwrap()));
+        assert_eq!(read_duration("PW"), None);
+    }
 }
