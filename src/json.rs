@@ -1,5 +1,8 @@
 //! JSON from users, checked before it is parsed. Its numbers keep all their digits.
 
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use crate::model::{Error, Result, line_and_column, too_deep};
@@ -13,6 +16,23 @@ const MOST_NESTING: usize = 100;
 pub fn parse(text: &str, nesting: usize) -> Result<Value> {
     check(text, nesting)?;
     serde_json::from_str(text).map_err(|error| syntax_error(&error))
+}
+
+/// Those of an object that is [checked](check), with all that share a name.
+pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
+    struct Members;
+    impl<'de> Visitor<'de> for Members {
+        type Value = Vec<(String, Value)>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| map.next_entry().transpose()).collect()
+        }
+    }
+    serde_json::Deserializer::from_str(object).deserialize_map(Members).map_err(|error| syntax_error(&error))
 }
 
 pub fn syntax_error(error: &serde_json::Error) -> Error {

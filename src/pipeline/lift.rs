@@ -100,14 +100,15 @@ pub fn lift(
     let content = publication.content.clone();
     let carried = match &publication.cloud_event {
         _ if !publication.messages.is_empty() => Vec::new(),
-        _ if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
-            cloud_events::structured(&content, limits)?
+        headers if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
+            cloud_events::structured(&content, headers.as_ref(), limits)?
         }
         Some(attributes) => vec![cloud_events::binary(attributes, content)?],
         None => vec![Carried { content, time: None, labels: Vec::new(), place: None }],
     };
     check_sight(source, snapshot)?;
-    let label = snapshot.access.policy.understand_all(&publication.parameters.labels)?;
+    let stated = [publication.parameters.labels.clone(), attached_labels(publication, limits)?].concat();
+    let label = snapshot.access.policy.understand_all(&stated)?;
     let readership = match (&publication.announcement, &publication.to) {
         (Some(constraint), _) => {
             snapshot.seen_by(snapshot.access.behind(&source.stamp)).announcement(source, constraint.clone(), limits)?
@@ -201,6 +202,15 @@ fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Result
         return Ok(Vec::new());
     }
     stanag::labels_in(xml::parse(&xml::checked(&text, limits.nesting)?)?.root())
+}
+
+/// Those that the payload of an information object holds.
+fn attached_labels(publication: &Publication, limits: &Limits) -> Result<Vec<Marking>> {
+    let Some(Attachment { media_type, bytes: Some(bytes), .. }) = publication.attachment.as_deref() else {
+        return Ok(Vec::new());
+    };
+    embedded_labels(&Content::new(media_type.clone(), bytes.clone()), Format::of(media_type)?, limits)
+        .map_err(|error| error.in_field("payload"))
 }
 
 struct Batch<'a> {

@@ -22,7 +22,7 @@ pub fn propose(samples: &[Content], limits: &Limits) -> Result<VocabularyForm> {
     let mut all = Vec::new();
     for sample in samples {
         match Format::of(&sample.media_type)? {
-            Format::CloudEvents => cloud_events::structured(sample, limits)?
+            Format::CloudEvents => cloud_events::structured(sample, None, limits)?
                 .iter()
                 .try_for_each(|carried| rows(&carried.content, limits).map(|rows| all.extend(rows)))?,
             _ => all.extend(rows(sample, limits)?),

@@ -1,6 +1,7 @@
 //! The topics that have been published on, and the last message on each.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Registry;
 use crate::access::Principal;
@@ -33,17 +34,21 @@ impl Registry {
         caller.may_handle(Kind::Subscription)?;
         let candidates = self.replica.store.latest(Some(topic)).await?;
         let snapshot = self.replica.fresh().await?;
-        let found = candidates
-            .iter()
-            .filter(|latest| source.is_none_or(|id| *id == latest.source))
-            .find_map(|latest| Some((latest.position, release(latest, caller, &snapshot)?)));
-        let Some((position, label)) = found else { return Ok(None) };
-        let Some(event) = self.replica.store.event_at(position).await? else { return Ok(None) };
-        let vocabulary = event.vocabulary.clone();
-        let write = move || {
-            Ok(xml_form(event.as_published_xml(), &event.id, vocabulary.and_then(|id| snapshot.vocabulary(&id))))
-        };
-        Ok(Some((self.workers.run(write).await?, label)))
+        for latest in candidates.iter().filter(|latest| source.is_none_or(|id| *id == latest.source)) {
+            let Some(label) = release(latest, caller, &snapshot) else { continue };
+            let Some(event) = self.replica.store.event_at(latest.position).await? else { continue };
+            let (registry, limits) = (Arc::clone(&snapshot), self.replica.limits);
+            let read = move || {
+                let vocabulary = event.vocabulary.as_ref().and_then(|id| registry.vocabulary(id));
+                let label = registry.join(&label, &registry.label_stored(&event, &limits));
+                Ok((xml_form(event.as_published_xml(), &event.id, vocabulary), label))
+            };
+            let (message, label) = self.workers.run(read).await?;
+            if snapshot.access.caller(caller).passes(&label) {
+                return Ok(Some((message, label)));
+            }
+        }
+        Ok(None)
     }
 
     /// Those with a message that the caller may see, and the label of the list.

@@ -12,7 +12,7 @@ use super::body::Unread;
 use super::extract::{self, Caller, Last, Query};
 use super::openapi::{EntryId, Publishing};
 use super::{App, Routes};
-use crate::formats::records::Record;
+use crate::formats::records::{Record, cloud_events};
 use crate::formats::{multipart, stanag, text};
 use crate::model::{Aspect, Choices, Content, Error, Id, Marking, Quality, Result, parse_time, words_of};
 use crate::pipeline::{Accepted, Idempotency, Lifetime, Parameters, Publication};
@@ -25,14 +25,14 @@ pub fn routes() -> Routes {
 }
 
 /// The attributes of a CloudEvent in binary mode.
-fn cloud_event(headers: &HeaderMap) -> Option<Record> {
+fn cloud_event(headers: &HeaderMap) -> Result<Option<Record>> {
     let attributes = headers.iter().filter_map(|(name, value)| {
         Some((
             name.as_str().strip_prefix("ce-")?.to_owned(),
             percent_decode(value.as_bytes()).decode_utf8_lossy().into(),
         ))
     });
-    Some(attributes.collect::<Record>()).filter(|attributes| !attributes.is_empty())
+    Ok(Some(cloud_events::attributes(attributes)?).filter(|attributes| !attributes.is_empty()))
 }
 
 /// The order of the parameters and of the headers does not count.
@@ -97,7 +97,7 @@ pub fn publication(query: &extract::Parameters, headers: &HeaderMap, body: &Cont
         announcement: announcement(query)?,
         mode: query.get("mode")?.unwrap_or_default(),
         is_snapshot: query.flag("snapshot")?,
-        cloud_event: cloud_event(headers),
+        cloud_event: cloud_event(headers)?,
         content: body.clone(),
         ..Publication::default()
     };

@@ -183,7 +183,7 @@ impl Recall {
         if event.lineage.is_none()
             && snapshot.sources.get(&event.source).is_some_and(|source| caller.owns(&source.stamp))
         {
-            let label = snapshot.label_event(event, snapshot.understand(event, None, &self.limits).ok().as_ref());
+            let label = snapshot.label_stored(event, &self.limits);
             return Ok(self.queued(position, routed.event, label, None));
         }
         let understood =

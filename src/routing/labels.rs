@@ -3,7 +3,7 @@
 use super::understanding::Understood;
 use super::way::SourceEntry;
 use super::{AnyMember, Snapshot};
-use crate::model::{Event, Id, Kind, Label, Stamp};
+use crate::model::{Event, Id, Kind, Label, Limits, Stamp};
 
 impl Snapshot {
     pub fn join(&self, one: &Label, other: &Label) -> Label {
@@ -51,6 +51,12 @@ impl Snapshot {
             Some(entailed) => self.term_labels.raise(label, entailed, &self.access.policy),
             None => label,
         }
+    }
+
+    /// As [`Self::label_event`], for one that is read back from the log. Its terms may have been labelled since.
+    pub fn label_stored(&self, event: &Event, limits: &Limits) -> Label {
+        let understood = (!self.term_labels.is_empty()).then(|| self.understand(event, None, limits).ok());
+        self.label_event(event, understood.flatten().as_ref())
     }
 
     /// An expression gives away the names of the fields that it reads, so its entry has their vocabularies' labels.

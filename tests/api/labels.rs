@@ -202,6 +202,36 @@ fn a_record_brings_its_own_label_by_derive_by_cloud_event_or_by_stanag() {
 }
 
 #[test]
+fn no_slip_in_a_cloud_event_drops_its_label_or_its_data() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    let publish = |sender: &Client, rest: &str| {
+        let event = format!(r#"{{"specversion": "1.0", "id": "1", "source": "x", "type": "t", {rest}}}"#);
+        sender.publish("s", "application/cloudevents+json", event)
+    };
+    publish(&sender, r#""clasification": "SECRET""#).refused(422, "did you mean `classification`?");
+    publish(&sender, r#""classification": "SECRET", "classification": "UNCLASSIFIED""#).refused(422, "twice");
+    publish(&sender, r#""dta": {"n": 1}"#).refused(422, "`dta`");
+    let labelling = sender.with_header("ce-classification", "SECRET");
+    publish(&labelling.with_header("ce-classification", "UNCLASSIFIED"), r#""data": {}"#).refused(422, "twice");
+    publish(&labelling, r#""data": {"n": 2}"#).is(202);
+    publish(&sender, r#""level": "info", "data": {"n": 3}"#).is(202);
+    assert_eq!((low.got("low", "/data/n"), high.got("high", "/data/n")), (json!([3]), json!([2, 3])));
+}
+
+#[test]
+fn a_term_that_is_labelled_later_hides_the_current_message() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    sender.publish("s?topic=news", TURTLE, prefixed(":p a :Informant .")).is(202);
+    let current = "<n:GetCurrentMessage><n:Topic>news</n:Topic></n:GetCurrentMessage>";
+    low.soap(current).is(200);
+    gateway.admin().know("terms", ":Informant <urn:infod:classification> 'SECRET' .").ok();
+    low.soap(current).faults(500, "NoCurrentMessageOnTopicFault", "news");
+    assert_eq!(high.soap(current).texts("Classification"), ["SECRET"]);
+}
+
+#[test]
 fn a_label_is_the_same_after_a_round_through_stanag_4774() {
     let gateway = Gateway::start();
     let user = gateway.user("user");

@@ -51,6 +51,18 @@ fn an_object_is_matched_by_its_metadata_and_comes_inline_or_as_a_link_that_check
 }
 
 #[test]
+fn a_label_in_a_payload_of_xml_labels_the_object() {
+    let gateway = Gateway::start();
+    let (user, high) = (gateway.user("user"), gateway.cleared("high", "SECRET"));
+    user.source("s");
+    user.subscribe("low", json!({})).ok();
+    high.subscribe("high", json!({})).ok();
+    let report = format!("<report>{}</report>", stanag("SECRET"));
+    publish(&user, "s", "b", &[METADATA, ("name=\"payload\"\r\nContent-Type: text/xml", report.as_bytes())]).is(202);
+    assert_eq!((user.drain("low").len(), high.got("high", "/classification")), (0, json!(["SECRET"])));
+}
+
+#[test]
 fn a_retry_may_have_another_boundary_and_a_keyed_record_changes_with_its_payload() {
     let gateway = Gateway::start();
     let user = gateway.user("user");

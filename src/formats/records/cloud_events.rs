@@ -3,13 +3,15 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Record, check_count};
 use crate::formats::{Format, RdfSyntax, stanag, text};
 use crate::json;
-use crate::model::{Choices, Content, Error, Limits, Marking, Result, Timestamp, parse_time, words_of};
+use crate::model::{Choices, Content, Error, Limits, Marking, Result, Timestamp, excerpt, parse_time, words_of};
 
 const JSON: &str = "application/json";
+const LABELLING: [&str; 5] = ["classification", "releasableto", "compartments", "roles", "label"];
 
 /// What one CloudEvent carries.
 pub struct Carried {
@@ -27,18 +29,33 @@ pub fn binary(attributes: &Record, content: Content) -> Result<Carried> {
     Ok(Carried { content, time: checked_time(attributes)?, labels: labels(attributes)?, place: None })
 }
 
-/// One event, or an array of them.
-pub fn structured(content: &Content, limits: &Limits) -> Result<Vec<Carried>> {
-    let events = match json::parse(&text::decode(content)?, limits.nesting)? {
-        Value::Array(events) => events,
-        event => return Ok(vec![opened(event)?]),
-    };
+/// One event, or an array of them. Attributes in headers beside them count only for their labels.
+pub fn structured(content: &Content, headers: Option<&Record>, limits: &Limits) -> Result<Vec<Carried>> {
+    let text = text::decode(content)?;
+    json::check(&text, limits.nesting)?;
+    let beside = headers.map(labels).transpose()?.unwrap_or_default();
+    if !text.trim_start().starts_with('[') {
+        let event = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
+        return Ok(vec![opened(event, &beside)?]);
+    }
+    let events: Vec<&RawValue> = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
     let carried = events.into_iter().enumerate().map(|(index, event)| {
         check_count(index, limits)?;
         let place = format!("row {}", index + 1);
-        Ok(Carried { place: Some(place.clone()), ..opened(event).map_err(|error| error.within(place))? })
+        Ok(Carried { place: Some(place.clone()), ..opened(event, &beside).map_err(|error| error.within(place))? })
     });
     carried.collect()
+}
+
+/// Refuses one that is given twice, as the second could lower a label.
+pub fn attributes(given: impl IntoIterator<Item = (String, Value)>) -> Result<Record> {
+    given.into_iter().try_fold(Record::new(), |mut attributes, (name, value)| {
+        if attributes.contains_key(&name) {
+            return Err(Error::invalid(format!("the CloudEvent has `{}` twice", excerpt(&name, 60))));
+        }
+        attributes.insert(name, value);
+        Ok(attributes)
+    })
 }
 
 fn attribute<'a>(event: &'a Record, name: &str) -> Result<Option<&'a str>> {
@@ -80,6 +97,12 @@ fn labels(event: &Record) -> Result<Vec<Marking>> {
                 );
                 None
             }
+            other if let Some(meant) = misspelt(other) => {
+                let name = excerpt(name, 60);
+                return Err(Error::invalid(format!(
+                    "the CloudEvent's `{name}` labels nothing; did you mean `{meant}`?"
+                )));
+            }
             _ => None,
         };
         labels.extend(part);
@@ -87,13 +110,31 @@ fn labels(event: &Record) -> Result<Vec<Marking>> {
     Ok(labels)
 }
 
-fn opened(event: Value) -> Result<Carried> {
-    let Value::Object(event) = event else { return Err(Error::invalid("a CloudEvent must be a JSON object")) };
+/// An event may have attributes of any name, so only a near miss counts: one letter, or two of a long name.
+fn misspelt(name: &str) -> Option<&'static str> {
+    let is_near = |known: &&str| {
+        let most = if known.len() > 10 { 2 } else { 1 };
+        name.len().abs_diff(known.len()) <= most && (1..=most).contains(&strsim::damerau_levenshtein(name, known))
+    };
+    LABELLING.into_iter().find(is_near)
+}
+
+/// No attribute may be an object or a list, so in an event without data it is the data, misnamed.
+fn refuse_stray_data(event: &Record) -> Result<()> {
+    let Some((name, _)) = event.iter().find(|(_, value)| value.is_object() || value.is_array()) else { return Ok(()) };
+    Err(Error::invalid(format!("the CloudEvent has no `data`, and `{}` can be no attribute", excerpt(name, 60))))
+}
+
+fn opened(event: &RawValue, beside: &[Marking]) -> Result<Carried> {
+    if !event.get().starts_with('{') {
+        return Err(Error::invalid("a CloudEvent must be a JSON object"));
+    }
+    let event = attributes(json::members(event.get())?)?;
     let time = checked_time(&event)?;
     let stated_type = attribute(&event, "datacontenttype")?;
     let content = match (event.get("data").filter(|data| !data.is_null()), attribute(&event, "data_base64")?) {
         (Some(_), Some(_)) => return Err(Error::invalid("the CloudEvent has both `data` and `data_base64`")),
-        (None, None) => Content::new(JSON, "{}"),
+        (None, None) => refuse_stray_data(&event).map(|()| Content::new(JSON, "{}"))?,
         (None, Some(encoded)) => {
             let bytes = STANDARD.decode(encoded).map_err(|error| Error::invalid(error).in_field("data_base64"))?;
             Content::new(stated_type.unwrap_or("application/octet-stream"), bytes)
@@ -113,5 +154,5 @@ fn opened(event: Value) -> Result<Carried> {
             }
         }
     };
-    Ok(Carried { content, time, labels: labels(&event)?, place: None })
+    Ok(Carried { content, time, labels: [beside, &labels(&event)?].concat(), place: None })
 }

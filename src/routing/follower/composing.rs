@@ -21,7 +21,7 @@ pub(super) fn compose(
     let Reading { snapshot, limits, .. } = *reading;
     let Taken { position, input, event, .. } = taken;
     let policy = &snapshot.access.policy;
-    let label = snapshot.label_event(event, None);
+    let label = snapshot.label_stored(event, limits);
     let is_new = taken.fate.is_none();
     let mut grieve = |reason: &str, label: &Label| out.griefs.push(Grief::new(entry.stamp.key, reason, label));
     if is_new {
