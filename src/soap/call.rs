@@ -25,6 +25,7 @@ pub struct Call<'a> {
     pub body: Part<'a>,
     /// The whole request.
     pub content: &'a Content,
+    pub idempotency_key: Option<&'a [u8]>,
 }
 
 /// The content of a response's element, and the label of what that tells.

@@ -31,7 +31,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 pub use demand::Demands;
@@ -108,7 +108,17 @@ async fn answer(
         (None, Some(to)) => address::intended(&to, &app.delivery.settings.public_url)?,
         (addressed, _) => addressed,
     };
-    let call = Call { app, caller, version: manner.version, target, labels, body: envelope.body, content: &content };
+    let idempotency_key = request.headers.get("idempotency-key").map(HeaderValue::as_bytes);
+    let call = Call {
+        app,
+        caller,
+        version: manner.version,
+        target,
+        labels,
+        body: envelope.body,
+        content: &content,
+        idempotency_key,
+    };
     let answer = operation.run(&call).await?;
     if operation.is_one_way() {
         return Ok(StatusCode::ACCEPTED.into_response());

@@ -9,7 +9,7 @@ use crate::formats::records::cloud_events::Carried;
 use crate::formats::soap::{RDF, WSNT};
 use crate::formats::stanag::labels_in;
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Marking, Result};
-use crate::pipeline::{Admitted, Message, Parameters, Publication};
+use crate::pipeline::{Admitted, Idempotency, Message, Parameters, Publication};
 use crate::registry::SourceForm;
 use crate::rest::SMALL;
 
@@ -91,8 +91,10 @@ async fn named_source(call: &Call<'_>, contents: &Contents) -> Result<Option<Id>
     let mut sources = indexmap::IndexSet::<Option<Id>>::from_iter(posted_to.clone().map(Some));
     for producer in &contents.producers {
         let entry = match producer {
+            // It is no URI, so it is meant as an id, even if it is misspelt.
             Some(address) if let Ok(id) = address.parse() => {
-                call.app.replica.fresh().await?.stamp(Kind::Source, &id).is_some().then_some((Kind::Source, id))
+                let is_known = call.app.replica.fresh().await?.stamp(Kind::Source, &id).is_some();
+                (is_known || posted_to.is_none()).then_some((Kind::Source, id))
             }
             Some(address) => call.entry_at(address).await?,
             None => None,
@@ -129,6 +131,12 @@ async fn admit_to_implicit_source(Call { app, caller, .. }: &Call<'_>) -> Result
     }
 }
 
+/// A client may sign in anew and number its envelope anew for each try, so of the header only the labels count.
+fn idempotency(key: &[u8], call: &Call<'_>) -> Result<Idempotency> {
+    let beside = serde_json::json!([call.target.as_ref().map(|(_, id)| id), call.labels]).to_string();
+    Idempotency::new(key, [beside.as_bytes(), standalone(call.body.0).as_bytes()])
+}
+
 pub async fn notify(call: &Call<'_>) -> Outcome {
     let to = match &call.target {
         None | Some((Kind::Source, _)) => None,
@@ -149,6 +157,7 @@ pub async fn notify(call: &Call<'_>) -> Outcome {
     let publication = Publication {
         content: call.content.clone(),
         parameters: Parameters { labels: [&call.labels[..], &contents.labels].concat(), ..Parameters::default() },
+        idempotency: call.idempotency_key.map(|key| idempotency(key, call)).transpose()?,
         to,
         messages: contents.messages.into(),
         ..Publication::default()

@@ -134,14 +134,20 @@ fn description([subject, predicate, object]: [&Hashed; 3]) -> Option<String> {
 
 fn of_solutions(content: &Content) -> Option<String> {
     let parsed = QueryResultsParser::from_format(QueryResultsFormat::Json).for_slice(&content.bytes[..]).ok()?;
-    let SliceQueryResultsParserOutput::Solutions(solutions) = parsed else { return None };
     let serializer = QueryResultsSerializer::from_format(QueryResultsFormat::Xml);
-    let mut serializer = serializer.serialize_solutions_to_writer(Vec::new(), solutions.variables().to_vec()).ok()?;
-    for solution in solutions {
-        serializer.serialize(&solution.ok()?).ok()?;
-    }
+    let written = match parsed {
+        SliceQueryResultsParserOutput::Boolean(answer) => serializer.serialize_boolean_to_writer(Vec::new(), answer),
+        SliceQueryResultsParserOutput::Solutions(solutions) => {
+            let variables = solutions.variables().to_vec();
+            let mut serializer = serializer.serialize_solutions_to_writer(Vec::new(), variables).ok()?;
+            for solution in solutions {
+                serializer.serialize(&solution.ok()?).ok()?;
+            }
+            serializer.finish()
+        }
+    };
     // The writer leaves alone what XML cannot hold.
-    let text = String::from_utf8(serializer.finish().ok()?).ok()?;
+    let text = String::from_utf8(written.ok()?).ok()?;
     root_of(
         &text
             .split_inclusive(['<', '>', '&'])

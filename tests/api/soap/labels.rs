@@ -53,6 +53,7 @@ fn a_label_in_the_header_labels_the_entry_that_is_written() {
     let query = "<i:GetMetadata><i:INFODQueryExpression>SELECT ?p { ?p a &lt;urn:infod:Publisher> }</i:INFODQueryExpression></i:GetMetadata>";
     assert_eq!([&low, &high].map(|reader| reader.soap(query).texts("uri").len()), [1, 2]);
     assert_eq!(high.soap(query).texts("Classification"), ["SECRET"]);
+    assert_eq!(low.soap(&query.replace("SELECT ?p", "ASK")).texts("boolean"), ["true"]);
 
     let describe = |id: &str| {
         let instance = format!(

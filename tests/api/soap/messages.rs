@@ -42,10 +42,24 @@ fn a_notify_goes_through_the_source_that_it_names_or_else_the_callers_own() {
 
     other.soap(&notify(from("HERE/v1/data-sources/mast"))).faults(500, "Client", "someone else");
     user.soap(&notify(from("HERE/v1/data-sources/none"))).faults(500, "ResourceUnknownFault", "none");
+    user.soap(&notify(from("mats"))).faults(500, "ResourceUnknownFault", "mats");
     user.soap(&notify(from("HERE/v1/publishers/office"))).faults(500, "Client", "name a data source");
     user.soap(&notify(from("HERE/v1/data-sources/mast") + &from("urn:x"))).faults(500, "Client", "one data source");
     gateway.caller("reader", &["subscriber"]).notify("", &wind(1)).faults(500, "Client", "role `publisher`");
     assert!(user.drain("c").is_empty());
+}
+
+#[test]
+fn a_notify_that_is_sent_again_under_its_idempotency_key_publishes_nothing() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user").with_header("Idempotency-Key", "k");
+    user.subscribe("c", json!({})).is(201);
+    for attempt in 1..=2 {
+        let header = format!("<a:MessageID>urn:try:{attempt}</a:MessageID>");
+        user.soap_with("/soap", &header, &format!("<n:Notify>{}</n:Notify>", message("", &wind(1)))).is(202);
+    }
+    user.notify("", &wind(2)).faults(500, "Client", "Idempotency-Key");
+    assert_eq!(user.drain("c").len(), 1);
 }
 
 #[test]
