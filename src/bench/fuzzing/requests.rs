@@ -22,7 +22,7 @@ const NAMESPACES: &str = "xmlns:s='http://www.w3.org/2003/05/soap-envelope' xmln
 const ENTRIES: [(&str, &str); 9] = [
     (
         "admin/vocabularies/v",
-        r#"{"schema": {"properties": {"a": {"type": "number"}}}, "terms": {"a": {"low": [0, 0, 1, 5]}}}"#,
+        r#"{"schema": {"properties": {"a": {"type": "number"}, "id": {}, "t": {}, "at": {}}}, "terms": {"a": {"low": [0, 0, 1, 5]}}}"#,
     ),
     ("admin/vocabularies/party", r#"{"kind": "property", "schema": {"properties": {"n": {"type": "integer"}}}}"#),
     ("admin/peers/far", r#"{"clearance": "SECRET"}"#),
