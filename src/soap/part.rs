@@ -104,7 +104,8 @@ impl<'a> Part<'a> {
         }
         let read = |text: &str| parse_expiry(text, now());
         let refusal = match read(&text).or_else(|error| read(&format!("{text}Z")).or(Err(error))) {
-            Ok(time) => return Ok(Some(time)),
+            // Clients write the last day of 9999 for "never".
+            Ok(time) => return Ok((time.as_second() < Timestamp::MAX.as_second()).then_some(time)),
             Err(error) => error.in_field(self.name()),
         };
         let in_utc = |time: DateTime| time.adjust(Some(TimezoneOffset::UTC));
@@ -112,7 +113,6 @@ impl<'a> Part<'a> {
         match text.parse::<DateTime>().ok().and_then(in_utc).map(|time| (timestamp(&time), time.year())) {
             // Such as 24:00:00.
             Some((Some(time), _)) => Ok(Some(time)),
-            // Clients write the last day that there is for "never", and a `Timestamp` ends before it.
             Some((None, 9999..)) => Ok(None),
             _ => Err(refusal),
         }
