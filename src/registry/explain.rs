@@ -41,6 +41,7 @@ struct Bench {
     /// A consumer of which constraints know nothing.
     absent: Id,
     is_passing: bool,
+    lacks_source: bool,
     limits: Limits,
 }
 
@@ -63,7 +64,7 @@ impl Bench {
                     .id
             }
         };
-        Ok(Self { snapshot, caller, subscription, absent, is_passing, limits })
+        Ok(Self { snapshot, caller, subscription, absent, is_passing, lacks_source: false, limits })
     }
 
     fn trial(&self) -> Result<Trial<'_>> {
@@ -72,12 +73,14 @@ impl Bench {
             subscription: self.snapshot.subscriptions.shelf.require(&self.subscription)?,
             absent: &self.absent,
             is_passing: self.is_passing,
+            lacks_source: self.lacks_source,
             limits: &self.limits,
         })
     }
 
     /// An event of the caller's choice would probe what a hidden entry on the way asks for.
     fn open(&mut self, inlet: Inlet) -> Result<Id> {
+        self.lacks_source = matches!(inlet, Inlet::Passing(_));
         let seen = self.trial()?.seen;
         let id = match inlet {
             Inlet::Source(id) => id,

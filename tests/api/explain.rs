@@ -112,6 +112,7 @@ fn a_missed_query_names_the_pattern_and_the_premise_that_would_have_given_it() {
             ":c2 :entered :s8 ; :speed 3 .",
             "the patterns of the rule `near` match, but its conditions",
         ),
+        ("?c :nearing :s7", ":c2 :entered :s8 ; :speed 3 .", "with `:c2 :speed 3`"),
         ("?c :speed ?v FILTER(?v > 50 && ?v < 90)", ":c2 :speed 40 .", "`FILTER(?v > 50)` does not hold, with ?v = 40"),
         ("?c a :Convoy FILTER NOT EXISTS { ?c :speed 0 }", ":c2 a :Convoy ; :speed 0 .", "NOT EXISTS"),
         ("?c a :Convoy MINUS { ?c :speed 0 }", ":c2 a :Convoy ; :speed 0 .", "takes the solution away"),
@@ -126,6 +127,20 @@ fn a_missed_query_names_the_pattern_and_the_premise_that_would_have_given_it() {
     user.watch("s", "SELECT ?c { ?c :speed ?v } GROUP BY ?c HAVING (COUNT(*) > 1)");
     assert_stopped(&user.why("s", ":c2 :speed 1 ."), "sparql", "HAVING");
     assert_stopped(&user.try_on("s", "source=road", "image/png", "x").ok(), "sparql", "does not read");
+}
+
+#[test]
+fn warnings_tell_of_axioms_in_an_event_and_of_parties_that_have_changed_since_a_past_one() {
+    let (_gateway, user) = convoys();
+    user.watch("s", "ASK { ?c a :Convoy }");
+    let warnings = user.why("s", ":c a :Fleet . :Fleet rdfs:subClassOf :Convoy .")["warnings"].to_string();
+    assert!(warnings.contains("states axioms"), "{warnings}");
+
+    let event = user.publish("road", TURTLE, prefixed(":c a :Convoy .")).ok()["ids"][0].take();
+    assert_eq!(user.why_past("s", &event).ok()["warnings"], json!([]));
+    user.put("/v1/consumers/s", json!({"name": "Desk"})).ok();
+    let warnings = user.why_past("s", &event).ok()["warnings"].to_string();
+    assert!(warnings.contains("the consumer `s` has been made or changed"), "{warnings}");
 }
 
 #[test]
@@ -174,6 +189,7 @@ fn each_stage_that_can_stop_an_event_is_named() {
     let cases = [
         (json!({"status": "paused"}), "source=plain", "subscription", "paused"),
         (json!({"sources": ["picky"]}), "source=plain", "source", "listens only to `picky`"),
+        (json!({"sources": ["picky"]}), "", "source", "names no `source`"),
         (json!({}), "source=plain&to=s", "address", "named consumers"),
         (json!({"topic": "a/*"}), "source=plain&topic=b/c", "topic", "topic is `b/c`"),
         (json!({}), "source=plain&time=2020-01-01T00:00:00Z&lifetime=PT1H", "time", "2020-01-01T01:00:00Z"),

@@ -124,6 +124,14 @@ impl<'a> Prover<'a> {
         ))
     }
 
+    /// The values that a rule's conditions may have read.
+    fn literals_in(&self, triples: &[Triple]) -> String {
+        let valued = triples.iter().filter(|[.., object]| self.event.view().term(*object).is_literal());
+        let shown: Vec<_> =
+            valued.take(MOST_VALUES).map(|triple| format!("`{}`", self.names.triple(*triple))).collect();
+        if shown.is_empty() { String::new() } else { format!(", with {}", shown.join(", ")) }
+    }
+
     fn nearly(&mut self, step: ProofStep, Near { rule, held, lacked, .. }: Near<'a>) -> ProofStep {
         let mut because: Vec<_> = held.iter().chain(&rule.axiom).map(|triple| self.prove(*triple)).collect();
         let origin = match rule.axiom.first() {
@@ -138,8 +146,9 @@ impl<'a> Prover<'a> {
                 near.into_iter().fold(lacked, |lacked, near| self.nearly(lacked, *near))
             }
             None => ProofStep::new(Ground::Condition, "the rule's conditions and computations", false).saying(format!(
-                "the patterns of {origin} match, but its conditions and computations do not give `{}`",
-                step.statement
+                "the patterns of {origin} match, but its conditions and computations do not give `{}`{}",
+                step.statement,
+                self.literals_in(&held)
             )),
         });
         ProofStep { rule: Some(rule.name.to_string()), document: self.document_of(rule), ..step.resting_on(because) }

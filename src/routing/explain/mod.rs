@@ -4,6 +4,7 @@
 //! going through the subscription's [`selectors`] and its [`ways`] once more, under a budget of their own.
 
 mod advice;
+mod past;
 mod selectors;
 mod ways;
 
@@ -14,14 +15,23 @@ use super::subscriptions::SubscriptionEntry;
 use super::way::ConsumerEntry;
 use super::{Journal, Ledger, Routed, Seen, Snapshot};
 use crate::budget;
-use crate::model::{
-    Error, ErrorKind, Event, Explanation, Id, Key, Kind, Limits, Obstacle, Position, ProofStep, Readership,
-    RecordChange, Result, Verdict, now,
-};
+use crate::graph::TermId;
+use crate::graph::vocabulary::{owl, rdfs};
+use crate::model::{Error, Explanation, Id, Key, Kind, Limits, Obstacle, ProofStep, Result, Verdict};
 use crate::reasoning::Prover;
 
 const MOST_REASONS: usize = 30;
 const MOST_CONTRADICTIONS: usize = 3;
+/// The predicates by which a publisher most often tries to state an ontology.
+const OF_AXIOMS: [TermId; 7] = [
+    rdfs::SUB_CLASS_OF,
+    rdfs::SUB_PROPERTY_OF,
+    rdfs::DOMAIN,
+    rdfs::RANGE,
+    owl::EQUIVALENT_CLASS,
+    owl::EQUIVALENT_PROPERTY,
+    owl::INVERSE_OF,
+];
 
 /// One subscription, as it is tried for one reader.
 pub struct Trial<'a> {
@@ -31,6 +41,8 @@ pub struct Trial<'a> {
     pub absent: &'a Id,
     /// The subscription lasts for one request.
     pub is_passing: bool,
+    /// The request names no source, so the event comes through a stand-in.
+    pub lacks_source: bool,
     pub limits: &'a Limits,
 }
 
@@ -135,6 +147,11 @@ impl<'a> Trial<'a> {
         for found in contradictions {
             findings.warn(format!("the event contradicts the knowledge: {}", found.description));
         }
+        if !matched && entailed.is_some_and(|it| it.view().top_predicates().any(|term| OF_AXIOMS.contains(&term))) {
+            findings.warn(
+                "the event states axioms, which are plain data there; only the knowledge's entail anything".to_owned(),
+            );
+        }
         self.check_listening(event, &mut findings);
         let sought = budget::run(steps, || {
             self.check_content(routed, prover.as_mut(), &mut findings)?;
@@ -182,75 +199,22 @@ impl<'a> Trial<'a> {
         let mut journal = Journal::after(self.snapshot().position);
         if !ledger.publish(routed, source, self.snapshot(), &mut journal, self.limits) {
             let reason = "the source holds an equal or a later record under this key, or one that has superseded it, so this one makes no event";
-            return explanation.stop(Obstacle::State, reason);
+            explanation.stop(Obstacle::State, reason);
         }
         let own = Some((self.subscription.stamp.id.clone(), self.subscription.stamp.key));
         let told = journal.notifications.iter().map(|(.., it)| it).filter(|it| it.subscription == own);
-        let changes: BTreeSet<_> = told.filter_map(|it| it.change.map(RecordChange::name)).collect();
+        let mut changes = BTreeSet::new();
+        for (consumer, change) in
+            told.filter_map(|it| Some((self.snapshot().consumers.by_key(it.consumer)?, it.change?)))
+        {
+            changes.insert(change.name());
+            explanation
+                .consumers
+                .iter_mut()
+                .filter(|fate| fate.id == consumer.stamp.id)
+                .for_each(|it| it.notified = true);
+        }
         let reasons = changes.into_iter().map(|change| format!("a consumer is told that the record is `{change}`"));
         explanation.verdict.reasons.extend(reasons);
-    }
-
-    /// An event of the log, under the registry of today. One that is hidden gets the answer of one that is not there.
-    pub fn of_past(&self, id: &Id, found: Option<(Position, Routed)>) -> Result<Explanation> {
-        let missing = || Error::new(ErrorKind::NotFound, format!("there is no event `{id}` that the caller may see"));
-        let (snapshot, reader) = (self.snapshot(), self.seen.reader);
-        let (position, mut routed) = found.ok_or_else(missing)?;
-        let understood = snapshot.understand(&routed.event, None, self.limits);
-        routed.event.label = snapshot.label_event(&routed.event, understood.as_ref().ok());
-        let Routed { event, ancestors, .. } = &routed;
-        let is_own = event.lineage.is_none() && event.publisher == *reader.name;
-        if !reader.passes(&event.label) || !(is_own || self.is_addressed_to_reader(event)) {
-            return Err(missing());
-        }
-        let understood = understood.map_err(|_| missing())?;
-        let is_let_out = snapshot.origins(event, ancestors, self.limits).is_some()
-            && snapshot.is_let_out_to(reader.name, event, understood.entailed.as_ref(), ancestors, self.limits);
-        routed.understood = Some(understood);
-        let mut explanation = match is_own || is_let_out {
-            true => self.explain(&mut routed, &mut { self.limits.query_budget })?,
-            false => self.withheld(&routed).ok_or_else(missing)?,
-        };
-        explanation.warnings.extend(self.changes_since(position, &routed.event));
-        explanation.warnings.extend(self.seen.advice(self.subscription));
-        Ok(Explanation { event: Some(id.clone()), ..explanation })
-    }
-
-    fn is_addressed_to_reader(&self, event: &Event) -> bool {
-        let (consumers, reader) = (&self.snapshot().consumers, self.seen.reader.name);
-        match &event.readership {
-            Readership::All => true,
-            Readership::Owner(owner) => owner == reader,
-            Readership::Area(_) => false,
-            Readership::Consumers(ids) => {
-                ids.iter().filter_map(|id| consumers.get(id)).any(|it| it.stamp.owner == *reader)
-            }
-        }
-    }
-
-    /// Why what happened to a past event may differ from the verdict.
-    fn changes_since(&self, position: Position, event: &Event) -> Vec<String> {
-        let (stamp, documents) = (&self.subscription.stamp, &self.snapshot().documents);
-        let is_lasting = !self.is_passing;
-        let is_new = stamp.key.0 > position.0 && self.subscription.spec.extras().since.is_none();
-        let changes = [
-            (
-                is_lasting && is_new,
-                "the event came before the subscription was made, so it was not delivered; `since` asks for past events",
-            ),
-            (
-                is_lasting && !is_new && stamp.position > position,
-                "the subscription has been changed, paused or resumed since the event came, and is tried as it is now",
-            ),
-            (
-                documents.iter().any(|it| it.stamp.position > position),
-                "the knowledge has changed since the event came, and is used as it is now",
-            ),
-            (
-                event.expires.is_some_and(|end| (event.received..=now()).contains(&end)),
-                "the event is past its lifetime by now, so it was dropped if it was still queued",
-            ),
-        ];
-        changes.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned()).collect()
     }
 }

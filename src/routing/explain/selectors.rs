@@ -38,6 +38,9 @@ impl Trial<'_> {
                         "the event is made from others and so has no source, and the subscription listens only to {sources}"
                     )
                 }
+                (Obstacle::Source, _) if self.lacks_source => {
+                    format!("the request names no `source`, and the subscription listens only to {sources}")
+                }
                 (Obstacle::Source, _) => format!(
                     "the event is of the source `{}`, and the subscription listens only to {sources}",
                     event.source
