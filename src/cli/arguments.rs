@@ -43,8 +43,8 @@ pub fn media_type(given: &str) -> Result<String> {
 pub fn type_of_file(path: &Path, given: Option<&String>) -> Result<String> {
     match (given, media_type_of_file(&path.to_string_lossy())) {
         (Some(given), _) => Ok(given.clone()),
-        (None, UNKNOWN_TYPE) => Err(Error::invalid(format!(
-            "say what {} is with --type, such as json, ndjson, csv, ttl or a media type",
+        (None, UNKNOWN_TYPE) => Err(Error::usage(format!(
+            "say what {} is with --type, such as json, ndjson, geojson, csv, xml, ttl or a media type",
             shown(path)
         ))),
         (None, known) => Ok(known.to_owned()),

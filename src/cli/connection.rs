@@ -65,7 +65,7 @@ impl Connection {
         let unauthenticated = |problem: String| Error::new(ErrorKind::Unauthenticated, problem);
         let credential = match self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
             Some(_) if self.caller.is_some() => {
-                return Err(Error::invalid("a token says who calls, so give --as without --token and INFOD_TOKEN"));
+                return Err(Error::usage("a token says who calls, so give --as without --token and INFOD_TOKEN"));
             }
             Some(token) => Credential::Token(token.to_owned()),
             // Whoever is sent such a token can use it against the gateway whose key signed it.

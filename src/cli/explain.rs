@@ -59,7 +59,7 @@ impl Explain {
         let (mut wishes, parameters, content) = (self.selectors.fields(), self.parameters.pairs(), self.content()?);
         wishes.extend(stated(json!({"topic": self.match_topic, "area": self.match_area})));
         if let (Some(_), Some((name, _))) = (&self.event, parameters.first()) {
-            return Err(Error::invalid(format!("a past event has its own `{name}`, so leave that flag out")));
+            return Err(Error::usage(format!("a past event has its own `{name}`, so leave that flag out")));
         }
         let Some(id) = &self.subscription else {
             let parameters: Map<_, _> =
@@ -73,7 +73,7 @@ impl Explain {
             return Ok(Call::post("/v1/explain", Content::json(&body.into())));
         };
         if let Some(field) = wishes.keys().next() {
-            return Err(Error::invalid(format!("`{id}` has its own `{field}`; leave out either its id or that flag")));
+            return Err(Error::usage(format!("`{id}` has its own `{field}`; leave out either its id or that flag")));
         }
         let path = format!("{}/explain", Name::new(Kind::Subscription, id)?.path());
         let call = match content {

@@ -131,7 +131,7 @@ impl Apply {
 impl Export {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
         let named = self.kinds.as_ref().map(|kinds| kinds.split(',').map(kind_named).collect::<Result<Vec<_>>>());
-        let named = named.transpose()?;
+        let named = named.transpose().map_err(Error::usage)?;
         let is_wanted = |kind: &Kind| match &named {
             Some(kinds) => kinds.contains(kind),
             // Records of principals have no owner.
@@ -167,12 +167,15 @@ impl Export {
 
 impl Delete {
     fn names(&self) -> Result<Vec<Name>> {
-        match &self.words[..] {
-            [] => Ok(load(&self.file)?.into_iter().map(|manifest| manifest.name).collect()),
+        let names = match &self.words[..] {
+            [] => return Ok(load(&self.file)?.into_iter().map(|manifest| manifest.name).collect()),
             [first, ..] if first.contains('/') => self.words.iter().map(|word| word.parse()).collect(),
-            [kind] => Err(Error::invalid(format!("give the id of each {} to delete", kind_named(kind)?))),
+            [kind] => {
+                kind_named(kind).and_then(|kind| Err(Error::usage(format!("give the id of each {kind} to delete"))))
+            }
             [kind, ids @ ..] => ids.iter().map(|id| Name::new(kind_named(kind)?, id)).collect(),
-        }
+        };
+        names.map_err(Error::usage)
     }
 
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {

@@ -17,11 +17,13 @@ use crate::model::{Error, ErrorKind, Result};
 /// A wider cell pushes its own row out, and not the whole column.
 const WIDEST_COLUMN: usize = 72;
 
-/// Scripts rely on these numbers. Clap ends with 2 on a wrong command line.
+/// Scripts rely on these numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
     Failure = 1,
+    /// As clap has it.
+    Usage = 2,
     NoMatch = 3,
     NotFound = 4,
     NotAllowed = 5,
@@ -34,6 +36,7 @@ impl Exit {
     pub fn report(error: &Error) -> Self {
         let _ = writeln!(io::stderr(), "infod: {}", page(&error.detail));
         match error.kind {
+            ErrorKind::Usage => Self::Usage,
             ErrorKind::NotFound => Self::NotFound,
             ErrorKind::Unauthenticated | ErrorKind::Forbidden => Self::NotAllowed,
             ErrorKind::Unavailable | ErrorKind::OverQuota(_) => Self::Unavailable,

@@ -15,8 +15,8 @@ use super::output::{Exit, Output, count, line, note};
 use super::stop_signal;
 use crate::client::manifest::read;
 use crate::client::publish::{Input, Publisher, Refusal, Tally, information_object};
-use crate::client::{Call, Client, Name, Patience};
-use crate::model::{Content, Error, Id, Kind, Result};
+use crate::client::{Client, Name, Patience};
+use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
 
 #[derive(Args)]
 pub struct Publish {
@@ -50,7 +50,7 @@ pub struct Publish {
     /// Stop when more rows than this have been refused
     #[arg(long, value_name = "N", default_value_t = 1000)]
     max_refused: usize,
-    /// The same command with the same key publishes only what its earlier runs did not
+    /// Run again with the same key and the same input, it publishes only what it has not yet. Mended rows need a file of their own
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
     /// How often a request is sent again when the gateway is busy or out of reach
@@ -73,10 +73,10 @@ impl Publish {
             return Ok(vec![("--data".into(), self.media_type.clone().unwrap_or("application/json".to_owned()))]);
         }
         if self.files.is_empty() && io::stdin().is_terminal() {
-            return Err(Error::invalid("give files or --data, or - to type the events"));
+            return Err(Error::usage("give files or --data, or - to type the events"));
         }
         if self.files.len() > 1 && (self.snapshot || self.payload.is_some()) {
-            return Err(Error::invalid("--snapshot and --payload take one file, as each is one request"));
+            return Err(Error::usage("--snapshot and --payload take one file, as each is one request"));
         }
         let files = if self.files.is_empty() { vec!["-".into()] } else { self.files.clone() };
         let typed = |path: PathBuf| {
@@ -118,8 +118,13 @@ impl Publish {
 
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
         let (source, inputs) = (Name::new(Kind::Source, &self.source)?, self.inputs()?);
-        // A wrong address or token fails at once here, where publishing would wait for it to mend.
-        client.send(&Call::get("/v1/whoami")).await?;
+        // A wrong address fails at once here, where publishing would wait for it to mend; and a wrong source, even without rows.
+        match client.find(&source.path()).await {
+            Ok(None) => return Err(source.not_found()),
+            // Its owner may have labelled it above their own claims.
+            Err(error) if error.kind != ErrorKind::Forbidden => return Err(error),
+            _ => {}
+        }
         let bar = if self.files.iter().any(|path| path.is_file()) { progress_bar()? } else { ProgressBar::hidden() };
         let on_pause = |error: &Error, pause: Duration| {
             bar.suspend(|| note(format_args!("{error}; trying again in {:.1} s", pause.as_secs_f32())));

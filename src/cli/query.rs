@@ -42,7 +42,7 @@ impl Query {
             match (sparql, fields.keys().next()) {
                 (Some(sparql), None) => return ask(client, graph, sparql, out).await,
                 (Some(_), Some(field)) => {
-                    return Err(Error::invalid(format!("`{field}` selects events, and --{graph} asks for none")));
+                    return Err(Error::usage(format!("`{field}` selects events, and --{graph} asks for none")));
                 }
                 (None, _) => {}
             }

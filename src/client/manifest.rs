@@ -22,6 +22,10 @@ use crate::formats::{media_type_of_file, text};
 use crate::json;
 use crate::model::{Content, Error, Kind, Result, excerpt, suggestion};
 
+/// YAML reads a field that is left empty as null, and without one of these more gets through.
+const NARROWING: [&str; 9] =
+    ["filter", "sparql", "xpath", "pattern", "topic", "area", "sources", "constraint", "label"];
+
 pub type Spec = Map<String, Value>;
 
 #[derive(Clone)]
@@ -88,6 +92,9 @@ impl Manifest {
         if let Some(field) = fields.keys().next() {
             let problem = "a manifest has only `kind`, `id` and `spec`; the entry's fields go under `spec`";
             return Err(at(&excerpt(field, 200), Error::invalid(problem)));
+        }
+        if let Some(field) = NARROWING.into_iter().find(|field| spec.get(*field).is_some_and(Value::is_null)) {
+            return Err(at(&format!("spec.{field}"), Error::invalid("it is empty; fill it in, or take it out")));
         }
         let mut manifest = Self { name, spec, origin };
         if kind == Kind::Knowledge {

@@ -23,6 +23,8 @@ pub enum ErrorKind {
     UnsupportedMedia,
     /// Readable, but wrong.
     Invalid,
+    /// The command line is wrong. No gateway answers with it.
+    Usage,
     /// Worth trying again after this many seconds.
     OverQuota(u32),
     /// Worth trying again later.
@@ -50,6 +52,10 @@ impl Error {
 
     pub fn invalid(detail: impl Display) -> Self {
         Self::new(ErrorKind::Invalid, detail)
+    }
+
+    pub fn usage(detail: impl Display) -> Self {
+        Self::new(ErrorKind::Usage, detail)
     }
 
     pub fn forbidden(detail: impl Display) -> Self {

@@ -89,7 +89,7 @@ impl Subject {
             let known = KINDS.map(|(_, words)| words).into_iter().chain(OTHER_SUBJECTS.map(|(_, words)| words));
             let cure = nearest(word, known.flatten().copied())
                 .map_or("`infod get --help` lists what is".to_owned(), |near| format!("did you mean `{near}`?"));
-            Error::invalid(format!("`{}` is nothing to get; {cure}", excerpt(word, 60)))
+            Error::usage(format!("`{}` is nothing to get; {cure}", excerpt(word, 60)))
         })
     }
 
@@ -107,14 +107,14 @@ impl Subject {
             (Self::Attempts, Some(id)) => (of_consumer(id, "attempts")?, true),
             (Self::Queue, Some(id)) => (of_consumer(id, "queue")?, false),
             (Self::Demand, Some(id)) => (format!("{}/demand", Name::new(Kind::Source, id)?.path()), true),
-            (Self::Demand, None) => return Err(Error::invalid("give a data source's id after `demand`")),
+            (Self::Demand, None) => return Err(Error::usage("give a data source's id after `demand`")),
             (Self::Event, Some(id)) => (format!("/v1/events/{}", id.parse::<Id>()?), false),
             (Self::Event, None) => {
-                return Err(Error::invalid("give an event's id; `infod query --since 1h` lists events"));
+                return Err(Error::usage("give an event's id; `infod query --since 1h` lists events"));
             }
-            (_, None) => return Err(Error::invalid(format!("give a consumer's id after `{word}`"))),
+            (_, None) => return Err(Error::usage(format!("give a consumer's id after `{word}`"))),
             (_, Some(_)) => {
-                return Err(Error::invalid(format!("`{word}` takes no id; --help lists the flags that narrow it")));
+                return Err(Error::usage(format!("`{word}` takes no id; --help lists the flags that narrow it")));
             }
         })
     }

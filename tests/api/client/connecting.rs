@@ -43,7 +43,9 @@ fn a_gateway_with_a_private_certificate_is_reached_by_naming_it() {
 fn the_exit_code_says_what_went_wrong() {
     let mut gateway = Gateway::start();
     let shell = Shell::of(&gateway, &gateway.user("ann"));
-    shell.run("get subscriptons").fails(1, "did you mean `subscriptions`");
+    shell.run("get subscriptons").fails(2, "did you mean `subscriptions`");
+    shell.run("delete sub").fails(2, "give the id");
+    shell.pipe("", "publish nowhere -t ndjson").fails(4, "there is no data source `nowhere`");
     shell.run("get").fails(2, "<KIND>");
     shell.run("get consumer nobody").fails(4, "there is no consumer `nobody`");
     shell.run("get audit").fails(5, "admin");

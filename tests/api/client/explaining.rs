@@ -32,7 +32,7 @@ fn flags_stand_for_a_subscription_that_does_not_exist() {
     let line = r#"explain --filter 'speed > 80' --match-topic a/b --topic a/b --json -d"#;
     assert_eq!(shell.run(&format!(r#"{line} '{{"speed": 90}}'"#)).json(0)["matched"], true);
     assert_eq!(shell.run(&format!(r#"{line} '{{"speed": 60}}'"#)).json(3)["stage"], "filter");
-    shell.run("explain units --filter 'a = 1' -d {}").fails(1, "`units` has its own `filter`");
+    shell.run("explain units --filter 'a = 1' -d {}").fails(2, "`units` has its own `filter`");
 }
 
 #[test]

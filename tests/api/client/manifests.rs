@@ -148,6 +148,7 @@ fn a_manifest_that_cannot_be_read_stops_all_of_them() {
         ("kind: consumer\nid: ../b", "a.yaml:5: `id`"),
         ("kind: consumer\nid: a", "consumer/a is stated at a.yaml:1 too"),
         ("kind: knowledge\nid: b\nspec: {document: !file gone.ttl}", "cannot read gone.ttl"),
+        ("kind: subscription\nid: b\nspec:\n  filter:", "`spec.filter`: it is empty"),
         ("kind: [", "not valid YAML"),
     ] {
         shell.write("a.yaml", format!("kind: consumer\nid: a\n---\n{second}"));

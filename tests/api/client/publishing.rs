@@ -90,7 +90,7 @@ fn parameters_and_payloads_reach_the_gateway_and_a_wrong_one_refuses_no_row() {
     assert_eq!((&got["eventid"], &got["payloadsize"]), (&summary["event"], &json!(4)));
 
     shell.pipe("n\n1\n2", "publish road -t csv --priority 12").fails(1, "standard input: `priority`");
-    shell.run("publish road photo.bin").fails(1, "--type");
+    shell.run("publish road photo.bin").fails(2, "--type");
 }
 
 #[test]

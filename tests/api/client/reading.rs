@@ -59,7 +59,7 @@ fn the_knowledge_and_the_registry_are_asked_in_sparql() {
     shell.write("q.rq", "SELECT ?s ?o { ?s <urn:x:p> ?o }");
     assert_eq!(shell.run("query --knowledge @q.rq").ok(), "s          o\n<urn:x:a>  5\n");
     assert_eq!(shell.run("query --registry 'ASK { ?s a <urn:infod:Consumer> }'").ends(3), "false\n");
-    shell.run("query --knowledge @q.rq --since 1h").fails(1, "`since`");
+    shell.run("query --knowledge @q.rq --since 1h").fails(2, "`since`");
 }
 
 #[test]
