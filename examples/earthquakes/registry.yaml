@@ -3,7 +3,8 @@ id: quakes
 spec:
   key: id
   derive:
-    time: epoch(time / 1000)
+    # A revision may move `time` back, and the record would then count as older.
+    time: epoch(updated / 1000)
     area: geometry
 ---
 kind: consumer

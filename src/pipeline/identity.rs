@@ -6,7 +6,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::formats::records::{self, TEXT};
-use crate::model::{Error, Event, Result, Topic, hex};
+use crate::formats::{Format, text};
+use crate::model::{Content, Error, Event, Result, Topic, hex};
 use crate::routing::Routed;
 use crate::scalar::Scalar;
 
@@ -75,6 +76,19 @@ pub fn version_of(record: &Value, event: &Event) -> String {
         quality.as_deref(),
     ];
     beside.into_iter().flatten().fold(records::digest(record), |so_far, text| so_far + &records::digest(&text.into()))
+}
+
+/// A snapshot without records removes them all. An error page reads as a table's header, and a failed download as no lines.
+pub fn check_empty_snapshot(content: &Content, format: Format, key: &[String]) -> Result<()> {
+    let key = key.join(".");
+    let problem = match format {
+        Format::Csv if !records::has_column(&text::decode(content)?, &key) => {
+            format!("no rows, and its header lacks the key `{key}`")
+        }
+        Format::JsonLines => "no lines".to_owned(),
+        _ => return Ok(()),
+    };
+    Err(Error::invalid(format!("the snapshot has {problem}; to remove every record, publish `[]` as application/json")))
 }
 
 /// Of the records with one key, it keeps the latest. Else each snapshot would go through them all again.

@@ -8,15 +8,16 @@ use sha2::{Digest, Sha256};
 
 use super::Idempotency;
 use super::echoes::{self, Echo, Echoes, Print};
-use super::identity::{key_of, replaced_by, version_of};
+use super::embedded::{attached_labels, embedded_labels};
+use super::identity::{check_empty_snapshot, key_of, replaced_by, version_of};
 use super::parameters::Parameters;
 use crate::filter::Root;
 use crate::formats::records::cloud_events::{self, Carried};
 use crate::formats::records::{self, Origin, Record, blame, check_count};
-use crate::formats::{Format, RdfSyntax, stanag, text, with_contexts, xml};
+use crate::formats::{Format, RdfSyntax, with_contexts};
 use crate::model::{
-    Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Marking, Mode, Readership,
-    Result, Source, Topic, VocabularyKind,
+    Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Mode, Readership, Result,
+    Source, Topic, VocabularyKind,
 };
 use crate::routing::{Member, Routed, Sighting, Snapshot};
 use crate::vocabulary::{Acceptor, Vocabulary, accepting};
@@ -191,28 +192,6 @@ fn check_sight(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Result<()
     Ok(())
 }
 
-/// The STANAG 4774 labels that an XML document holds.
-fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Result<Vec<Marking>> {
-    if !matches!(format, Format::Xml | Format::Rdf(RdfSyntax::RdfXml)) {
-        return Ok(Vec::new());
-    }
-    let text = text::decode(content)?;
-    // A namespace may also be spelt with references.
-    if !["4774", "4778", "onfidentialityLabel", "&#", "<!ENTITY"].iter().any(|mark| text.contains(mark)) {
-        return Ok(Vec::new());
-    }
-    stanag::labels_in(xml::parse(&xml::checked(&text, limits.nesting)?)?.root())
-}
-
-/// Those that the payload of an information object holds.
-fn attached_labels(publication: &Publication, limits: &Limits) -> Result<Vec<Marking>> {
-    let Some(Attachment { media_type, bytes: Some(bytes), .. }) = publication.attachment.as_deref() else {
-        return Ok(Vec::new());
-    };
-    embedded_labels(&Content::new(media_type.clone(), bytes.clone()), Format::of(media_type)?, limits)
-        .map_err(|error| error.in_field("payload"))
-}
-
 struct Batch<'a> {
     publication: &'a Publication,
     readership: Readership,
@@ -259,6 +238,10 @@ impl Batch<'_> {
             };
             return self.add(carried, &label, item);
         };
+        let is_emptying = rows.is_empty() && self.publication.is_snapshot;
+        if let Some(key) = self.source.spec.plan.key.as_ref().filter(|_| is_emptying) {
+            check_empty_snapshot(content, format, key)?;
+        }
         let request =
             rows.first().filter(|row| row.place.is_some()).and_then(|_| self.request_print(carried, format, &label));
         rows.into_iter().try_for_each(|mut row| {

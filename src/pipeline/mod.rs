@@ -6,6 +6,7 @@
 mod basis;
 mod committer;
 mod echoes;
+mod embedded;
 mod idempotency;
 mod identity;
 mod lift;

@@ -155,23 +155,26 @@ impl Details for Source {
     }
 
     fn check(&self, intake: &Intake, seen: &Seen<'_>) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
         if let Some(vocabulary) =
             self.vocabulary.as_ref().filter(|_| self.mirrors.is_none()).and_then(|id| seen.vocabulary(id))
         {
             for (field, path, may_repeat) in [("key", &intake.key, false), ("replaces", &intake.replaces, true)] {
-                check_path(path.as_deref().unwrap_or_default(), may_repeat, &vocabulary.outline)
+                let doubt = check_path(path.as_deref().unwrap_or_default(), may_repeat, &vocabulary.outline)
                     .map_err(|error| error.in_field(field))?;
+                warnings.extend(doubt.map(|doubt| format!("`{field}`: {doubt}")));
             }
         }
         let checked = intake.derive.iter().map(|(parameter, expression)| {
             parameter.check(expression, seen).map_err(|error| error.in_field(parameter.field()))
         });
         let of_offer = intake.offer.iter().map(|offer| offer.check(seen).map_err(|error| error.in_field("offer")));
-        Ok(checked.chain(of_offer).collect::<Result<Vec<_>>>()?.concat())
+        Ok([Ok(warnings)].into_iter().chain(checked).chain(of_offer).collect::<Result<Vec<_>>>()?.concat())
     }
 }
 
-fn check_path(path: &[String], may_repeat: bool, outline: &Outline) -> Result<()> {
+/// Gives a warning, if the vocabulary allows a step that it does not name.
+fn check_path(path: &[String], may_repeat: bool, outline: &Outline) -> Result<Option<String>> {
     let mut shape = Some(outline.root());
     for name in path {
         let Some(current) = shape else { break };
@@ -180,14 +183,12 @@ fn check_path(path: &[String], may_repeat: bool, outline: &Outline) -> Result<()
                 return Err(Error::invalid(format!("`{name}` may have several values, and a key is one")));
             }
             Some(field) => shape = outline.shape_of(field),
-            None if current.openness == Openness::Stated => break,
+            None if current.openness == Openness::Stated && current.fields.is_empty() => break,
             None => {
-                return Err(Error::invalid(format!(
-                    "the vocabulary names no field `{name}`; {}",
-                    suggestion(name, current.names())
-                )));
+                let doubt = format!("the vocabulary names no field `{name}`; {}", suggestion(name, current.names()));
+                return if current.openness == Openness::Stated { Ok(Some(doubt)) } else { Err(Error::invalid(doubt)) };
             }
         }
     }
-    Ok(())
+    Ok(None)
 }

@@ -111,6 +111,7 @@ fn a_successor_reaches_exactly_those_who_got_the_original_and_those_it_matches()
     let user = gateway.user("user");
     let explained = user.post("/v1/subscriptions/second/explain?source=s", json!({"id": "c", "after": "b"})).ok();
     assert!(explained["reasons"].to_string().contains("told that the record is `removed`"));
+    assert_eq!((&explained["matched"], &explained["consumers"][0]["notified"]), (&json!(false), &json!(true)));
     user.report("s", json!({"id": "c", "n": 7, "after": ["a"]}));
     assert_eq!(all(&user), ["removed c 7", "", "", ""]);
     user.report("s", json!({"id": "d", "n": 8, "after": ["a", "b"]}));
@@ -153,6 +154,44 @@ fn a_polled_feed_does_not_bring_back_what_is_superseded_or_past_its_lifetime() {
     let user = gateway.user("user");
     user.report("s", json!([{"id": "a", "n": 6, "sent": day(1)}, {"id": "c", "n": 7, "sent": day(3)}]));
     assert_eq!(changes(&user, "c"), ["added c 7"]);
+}
+
+#[test]
+fn a_chain_of_successors_that_comes_newest_first_leaves_only_the_newest() {
+    let gateway = Gateway::start();
+    let user = warnings(&gateway, json!({}));
+    user.subscribe("c", json!({"filter": "n < 3"})).ok();
+    user.report("s", json!({"id": "a", "n": 1}));
+    let feed = json!([
+        {"id": "c", "n": 3, "after": "b"}, {"id": "b", "n": 2, "after": "a"}, {"id": "a", "n": 1},
+        {"id": "z", "n": 3, "after": "y"}, {"id": "y", "n": 2, "after": "x"}, {"id": "x", "n": 1},
+    ]);
+    for unchanged in [4, 6] {
+        assert_eq!(user.report("s", feed.clone())["unchanged"], unchanged);
+    }
+    assert_eq!(changes(&user, "c"), ["added a 1", "removed a 1"]);
+    assert_eq!(each(&user.post("/v1/query", json!({})).items(), "subject"), ["c", "z"]);
+}
+
+#[test]
+fn a_snapshot_without_records_must_show_that_it_is_the_feed() {
+    let gateway = Gateway::start();
+    let user = warnings(&gateway, json!({}));
+    user.report("s", json!({"id": "a"}));
+    let post = |media_type, text: &str| user.send("POST", "/v1/data-sources/s/events?snapshot=true", media_type, text);
+    post(CSV, "Forbidden: invalid key\n").refused(422, "the key `id`");
+    post("application/x-ndjson", "\n").refused(422, "publish `[]`");
+    assert_eq!(post(CSV, "n;Id\n").ok()["removed"], 1);
+}
+
+#[test]
+fn a_misspelt_path_that_an_open_vocabulary_allows_gets_a_warning() {
+    let gateway = Gateway::start();
+    let schema = json!({"properties": {"id": {}, "references": {}}, "additionalProperties": true});
+    gateway.admin().vocabulary("open", "data", schema).ok();
+    let source = json!({"vocabulary": "open", "key": "id", "replaces": "referenses"});
+    let warnings = gateway.user("user").put("/v1/data-sources/s", source).ok()["warnings"].to_string();
+    assert!(warnings.contains("`replaces`") && warnings.contains("did you mean `references`"), "{warnings}");
 }
 
 #[test]

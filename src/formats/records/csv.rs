@@ -13,11 +13,7 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
     let Heading { offset, delimiter } = Heading::find(text.as_bytes());
     check_quotes(text, delimiter)?;
     let (title, text) = text.split_at(offset);
-    let mut reader = ReaderBuilder::new();
-    let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
-    let mut lines = reader
-        .into_records()
-        .filter(|line| !line.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim().is_empty())));
+    let mut lines = filled_lines(text, delimiter);
     let unreadable = |error| Error::unreadable(format!("not valid CSV: {error}"));
     let Some(mut header) = lines.next().transpose().map_err(unreadable)? else {
         return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
@@ -65,6 +61,19 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
         .into_iter()
         .map(|(fields, place)| Row { fields, origin: Origin::Csv(Arc::clone(&habits)), place: Some(place) })
         .collect())
+}
+
+fn filled_lines(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result<StringRecord>> {
+    let mut reader = ReaderBuilder::new();
+    let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    reader.into_records().filter(|line| !line.as_ref().is_ok_and(|cells| cells.iter().all(|it| it.trim().is_empty())))
+}
+
+/// Whether the header has a name, in any letter case.
+pub fn has_column(text: &str, name: &str) -> bool {
+    let Heading { offset, delimiter } = Heading::find(text.as_bytes());
+    let header = filled_lines(&text[offset..], delimiter).next().and_then(Result::ok);
+    header.iter().flatten().any(|cell| cell.trim().to_lowercase() == name.to_lowercase())
 }
 
 /// The reader would take the rest of the file for the cell.

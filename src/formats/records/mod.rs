@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+pub use csv::has_column;
 pub use heading::Heading;
 pub use quoting::{Mark, Quoting};
 use serde_json::{Map, Value};

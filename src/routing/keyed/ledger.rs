@@ -7,7 +7,7 @@ use hashbrown::HashSet;
 
 use super::state::{Current, Former, Holding, Sighting, State};
 use super::teller::{Teller, route_of};
-use crate::model::{Content, Event, EventKind, Key, Limits, RecordChange};
+use crate::model::{Content, Event, EventKind, Id, Key, Limits, Owner, RecordChange};
 use crate::routing::way::SourceEntry;
 use crate::routing::{Journal, Routed, Snapshot};
 
@@ -40,6 +40,11 @@ impl Keys {
 /// A record's key and, if it comes from a peer, its version.
 fn identity(event: &Event) -> (String, Option<i64>) {
     (event.subject.clone().unwrap_or_default(), event.passage.as_ref().and_then(|it| it.version))
+}
+
+fn removal_of(record: &Current, source: &Id, owner: &Owner) -> Event {
+    let event = Event::new(EventKind::Published, source, owner, Content::default());
+    Event { subject: Some(record.key.clone()), priority: record.priority, ..event }
 }
 
 impl Ledger {
@@ -94,7 +99,11 @@ impl Ledger {
         let sighting = Sighting { key: key.clone(), digest, version, time, is_time_stated, received, expires };
         let state = self.0.entry((source, key.clone())).or_default();
         if state.knows(&sighting) {
+            let was_awaited = state.is_awaited();
             state.renew(&sighting, journal);
+            if was_awaited {
+                self.take_out_replaced(source, &event, &sighting, &mut Teller::new(snapshot, journal, limits));
+            }
             return false;
         }
         let replaced: Vec<_> =
@@ -163,6 +172,22 @@ impl Ledger {
         true
     }
 
+    /// For a record that comes after its successor. It goes to nobody, and what it replaces is gone all the same.
+    fn take_out_replaced(&mut self, source: Key, record: &Event, sighting: &Sighting, teller: &mut Teller<'_>) {
+        for key in &record.replaces {
+            let state = self.0.entry((source, key.clone())).or_default();
+            if state.is_superseded() {
+                continue;
+            }
+            if let Some(current) = &state.current {
+                let removal = removal_of(current, &record.source, &record.publisher);
+                let (label, vocabulary) = (record.label.clone(), record.vocabulary.clone());
+                state.tell_of(Event { label, vocabulary, ..removal }, teller);
+            }
+            state.supersede((source, key.clone()), sighting, BTreeSet::new(), teller.journal);
+        }
+    }
+
     /// Takes a peer's word that the versions of a record before one are gone.
     pub fn remove_before(
         &mut self,
@@ -190,10 +215,9 @@ impl Ledger {
     ) -> bool {
         let Some(state) = self.0.get_mut(&(source.stamp.key, key.to_owned())) else { return false };
         let Some(current) = state.give_up(journal) else { return false };
-        let removal = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, Content::default());
+        let removal = removal_of(&current, &source.stamp.id, &source.stamp.owner);
         let (label, vocabulary) = (snapshot.flow_label(source), source.spec.vocabulary.clone());
-        let removal = Event { subject: Some(current.key), priority: current.priority, label, vocabulary, ..removal };
-        state.tell_of(removal, &mut Teller::new(snapshot, journal, limits));
+        state.tell_of(Event { label, vocabulary, ..removal }, &mut Teller::new(snapshot, journal, limits));
         true
     }
 

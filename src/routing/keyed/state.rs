@@ -99,6 +99,15 @@ impl State {
         self.current.as_ref().map(|it| &it.digest).or_else(|| self.former.as_ref()?.digest.as_ref())?.parse().ok()
     }
 
+    pub fn is_superseded(&self) -> bool {
+        self.current.is_none() && self.former.as_ref().is_some_and(|it| it.succession.is_some())
+    }
+
+    /// Whether its successor has come, and it has not.
+    pub fn is_awaited(&self) -> bool {
+        self.is_superseded() && self.former.as_ref().is_some_and(|it| it.digest.is_none())
+    }
+
     /// Whether a record is no news.
     pub fn knows(&self, record: &Sighting) -> bool {
         match (&self.current, &self.former) {
