@@ -14,6 +14,8 @@ const MOST_FITTED: usize = 1000;
 const LEAST_SHARE: f64 = 0.02;
 /// A valley is no higher than this share of the lower of its two peaks.
 const VALLEY: f64 = 0.75;
+/// The numbers near a valley must be fewer than those near its peaks by so many standard errors.
+const SIGNIFICANCE: f64 = 2.5;
 /// A cluster with less than this share counts only between deep valleys, as a long tail is lumpy by chance.
 const SMALL_SHARE: f64 = 0.05;
 const DEEP_VALLEY: f64 = 0.25;
@@ -42,6 +44,29 @@ struct Mixture {
 
 fn quantile(sorted: &[f64], share: f64) -> f64 {
     sorted[((share * sorted.len() as f64) as usize).min(sorted.len() - 1)]
+}
+
+/// The step to which numbers seem to be rounded. `None` if they are all the same.
+fn grain(sorted: &[f64]) -> Option<f64> {
+    let mut gaps: Vec<_> = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > 0.0).collect();
+    gaps.sort_by(f64::total_cmp);
+    let usual = *gaps.get(gaps.len() / 2)?;
+    // Each of a few values may be a cluster, so only their last digit tells.
+    let is_unit = |unit: &f64| sorted.iter().all(|x| (x / unit - (x / unit).round()).abs() < 1e-6);
+    let digit = (0..10).map(|places| 0.1_f64.powi(places)).find(is_unit).unwrap_or(gaps[0] / 100.0);
+    Some(if gaps.len() < MOST_CLUSTERS { digit.min(usual) } else { usual })
+}
+
+/// Spreads equal numbers evenly over the step that they were rounded from. Else each value would be a heap of its own.
+fn unrounded(sorted: &[f64]) -> Vec<f64> {
+    let Some(step) = grain(sorted) else { return Vec::new() };
+    let spread = sorted.chunk_by(|a, b| a == b).flat_map(|equal| {
+        let offset = move |index: usize| step * ((index as f64 + 0.5) / equal.len() as f64 - 0.5);
+        equal.iter().enumerate().map(move |(index, x)| x + offset(index))
+    });
+    let mut spread: Vec<_> = spread.collect();
+    spread.sort_by(f64::total_cmp);
+    spread
 }
 
 /// By expectation and maximisation, from the groups between some cuts. Gives the likelihood of the likeliest assignment too.
@@ -119,8 +144,17 @@ impl Mixture {
             / density(pair[0].mean).min(density(pair[1].mean))
     }
 
-    fn has_a_valley(&self) -> bool {
-        self.bells.windows(2).any(|pair| self.valley(pair) <= VALLEY)
+    /// One that the numbers have too: two bells that are fitted to a flat heap dip between them.
+    fn has_a_valley(&self, sample: &[f64]) -> bool {
+        let xs: Vec<_> = sample.iter().map(|x| if self.is_logarithmic { x.ln() } else { *x }).collect();
+        let is_real = |pair: &[Bell]| {
+            let (low, high) = (pair[0].mean, pair[1].mean);
+            let near = |at: f64| xs.iter().filter(|x| (*x - at).abs() <= (high - low) / 5.0).count() as f64;
+            let peak = near(low).min(near(high));
+            let bottom = between(pair[0], pair[1]).map(near).fold(peak, f64::min);
+            peak - bottom > SIGNIFICANCE * (peak + bottom).sqrt()
+        };
+        self.bells.windows(2).any(|pair| self.valley(pair) <= VALLEY && is_real(pair))
     }
 
     fn has_no_lump(&self) -> bool {
@@ -144,11 +178,12 @@ pub fn clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapezoid, 
     numbers.sort_by(f64::total_cmp);
     let length = numbers.len().min(MOST_FITTED);
     let sample: Vec<_> = (0..length).map(|index| quantile(&numbers, (index as f64 + 0.5) / length as f64)).collect();
+    let sample = unrounded(&sample);
     let counts = count.map_or(1..=MOST_CLUSTERS, |count| count..=count);
     let scales = [false, true].into_iter().filter(|is_logarithmic| !is_logarithmic || sample.first() > Some(&0.0));
     let all = scales.flat_map(|is_logarithmic| mixtures(&sample, is_logarithmic, counts.clone()));
     let Some(best) =
-        all.max_by(|a, b| a.score.total_cmp(&b.score)).filter(|best| count.is_some() || best.has_a_valley())
+        all.max_by(|a, b| a.score.total_cmp(&b.score)).filter(|best| count.is_some() || best.has_a_valley(&sample))
     else {
         return Vec::new();
     };
@@ -204,6 +239,19 @@ mod tests {
         for (seed, shape) in (0..).zip(shapes) {
             let random = &mut Rng::with_seed(seed);
             assert_eq!(clusters((0..400).map(|_| shape(random)).collect(), None), [], "shape {seed}");
+        }
+    }
+
+    #[test]
+    fn rounding_makes_no_terms_and_a_few_values_far_apart_do() {
+        for (seed, (most, unit)) in (0..).zip([(5, 1.0), (10, 1.0), (10, 0.1), (20, 1000.0), (100, 1.0)]) {
+            let random = &mut Rng::with_seed(seed);
+            let numbers = (0..500).map(|_| f64::from(random.u8(1..=most)) * unit).collect();
+            assert_eq!(clusters(numbers, None), [], "up to {most} times {unit}");
+        }
+        for values in [&[100.0, 900.0][..], &[3000.0, 15000.0, 40000.0]] {
+            let sizes: Vec<_> = clusters(values.repeat(100), None).into_iter().map(|(_, size)| size).collect();
+            assert_eq!(sizes, vec![100; values.len()]);
         }
     }
 
