@@ -11,6 +11,7 @@ mod place_text;
 mod time;
 mod topology;
 mod uncertain;
+mod unwrapping;
 
 use std::borrow::Cow;
 use std::cmp::Ordering;

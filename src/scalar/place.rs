@@ -8,6 +8,7 @@ use geo::{
     Intersects, LineString, Point, Polygon, Relate, Translate,
 };
 
+use super::unwrapping::{self, checked};
 use crate::budget;
 use crate::model::{Error, Result};
 
@@ -24,46 +25,6 @@ pub(super) struct Part {
     pub shape: Geometry,
     /// In metres. With one, a point is a circle, and a line a corridor.
     pub radius: f64,
-}
-
-fn checked(position: Coord) -> Result<Coord> {
-    match position {
-        Coord { y, .. } if !(-90.0..=90.0).contains(&y) => {
-            Err(Error::invalid(format!("the latitude {y} is beyond 90; GeoJSON and WKT give the longitude first")))
-        }
-        Coord { x, .. } if !(-360.0..=360.0).contains(&x) => Err(Error::invalid(format!("{x} is no longitude"))),
-        _ => Ok(position),
-    }
-}
-
-/// Lets the longitudes run on past ±180, so that each edge goes the short way.
-fn unwrapped(mut line: LineString, least: usize, what: &str) -> Result<LineString> {
-    if line.0.len() < least {
-        return Err(Error::invalid(format!("{what} needs at least {least} positions")));
-    }
-    let (mut previous, mut shift) = (line.0[0].x, 0.0);
-    for position in &mut line.0 {
-        let step = checked(*position)?.x - previous;
-        // An edge from -180 to 180 goes all the way round.
-        if step.abs() > 180.0 && step.abs() < 360.0 {
-            shift -= 360.0 * step.signum();
-        }
-        previous = position.x;
-        position.x += shift;
-    }
-    Ok(line)
-}
-
-fn ring(line: &LineString) -> Result<LineString> {
-    let mut ring = unwrapped(line.clone(), 4, "a polygon's ring")?;
-    // One that does not come back to its first longitude goes round a pole, and holds the nearer.
-    if let (Some(&first), Some(&last)) = (ring.0.first(), ring.0.last())
-        && (first.x - last.x).abs() > 180.0
-    {
-        let pole = 90_f64.copysign(ring.0.iter().map(|position| position.y).sum());
-        ring.0.extend([Coord { y: pole, ..last }, Coord { y: pole, ..first }, first]);
-    }
-    Ok(ring)
 }
 
 impl Place {
@@ -113,10 +74,10 @@ impl Place {
     pub(super) fn of_geometry(geometry: Geometry) -> Result<Self> {
         let shape = match geometry {
             Geometry::Point(point) => Point(checked(point.0)?).into(),
-            Geometry::LineString(line) => unwrapped(line, 2, "a line")?.into(),
+            Geometry::LineString(line) => unwrapping::line(&line, 2, "a line")?.into(),
             Geometry::Polygon(polygon) => {
-                Polygon::new(ring(polygon.exterior())?, polygon.interiors().iter().map(ring).collect::<Result<_>>()?)
-                    .into()
+                let pieces = unwrapping::polygon(&polygon)?.into_iter();
+                return Ok(Self(pieces.map(|piece| Part { shape: piece.into(), radius: 0.0 }).collect()));
             }
             Geometry::MultiPoint(all) => return all.into_iter().map(|one| Self::of_geometry(one.into())).collect(),
             Geometry::MultiLineString(all) => {

@@ -13,6 +13,10 @@ use crate::model::{Error, Result, excerpt};
 
 const FORMS: &str =
     "give a GeoJSON geometry, WKT, {\"lat\": …, \"lon\": …}, {\"bbox\": […]}, or `lat,lon` pairs as in CAP";
+const LATITUDE: [&str; 2] = ["lat", "latitude"];
+const LONGITUDE: [&str; 4] = ["lon", "lng", "long", "longitude"];
+/// A height is allowed and unused, as in GeoJSON.
+const OTHER_FIELDS: [&str; 4] = ["bbox", "radius_km", "alt", "altitude"];
 const CRS84: &str = "<http://www.opengis.net/def/crs/OGC/1.3/CRS84>";
 /// It has the latitude first.
 const EPSG_4326: &str = "<http://www.opengis.net/def/crs/EPSG/0/4326>";
@@ -31,6 +35,16 @@ fn number(text: &str) -> Option<f64> {
 
 fn degrees(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| number(value.as_str()?))
+}
+
+/// Where its first bracket closes. The parser of WKT would pass over what follows.
+fn end_of_geometry(wkt: &str) -> usize {
+    let mut depth = 0;
+    let closes = |byte: u8| {
+        depth += i64::from(byte == b'(') - i64::from(byte == b')');
+        byte == b')' && depth == 0
+    };
+    wkt.bytes().position(closes).map_or(wkt.len(), |end| end + 1)
 }
 
 fn list<T>(value: &Value, read: impl FnMut(&Value) -> Option<T>) -> Option<Vec<T>> {
@@ -100,7 +114,7 @@ impl Reader {
         if text.matches("COLLECTION").count() > MOST_COLLECTIONS {
             return Err(Error::invalid(format!("the WKT has more than {MOST_COLLECTIONS} collections")));
         }
-        let (text, km) = text.split_at(text.rfind(')').map_or(text.len(), |end| end + 1));
+        let (text, km) = text.split_at(end_of_geometry(&text));
         let km = if km.is_empty() { 0.0 } else { number(km).ok_or_else(|| not_a_place(written))? };
         if let Some(corners) = text.strip_prefix("BOX") {
             let numbers =
@@ -134,7 +148,7 @@ impl Reader {
 
     fn object(&mut self, value: &Value) -> Option<Result<Place>> {
         let field = |names: &[&str]| degrees(names.iter().find_map(|name| value.get(name))?);
-        let place = match (field(&["lat", "latitude"]), field(&["lon", "lng", "long", "longitude"])) {
+        let place = match (field(&LATITUDE), field(&LONGITUDE)) {
             (Some(lat), Some(lon)) => Place::point(lon, lat),
             _ if value.get("type").is_none() => Place::rectangle(list(value.get("bbox")?, degrees)?.try_into().ok()?),
             _ => Place::of_geometry(self.geo_json(value)?).and_then(unless_empty),
@@ -173,7 +187,12 @@ impl Place {
         let mut reader = Reader::default();
         let place = reader.json(value)?;
         let mut names = value.as_object().into_iter().flat_map(|fields| fields.keys());
-        if let Some(name) = names.find(|name| name.starts_with("radius") && *name != "radius_km") {
+        let is_known = |name: &str| match value.get("type") {
+            // GeoJSON allows foreign members.
+            Some(_) => name == "radius_km" || !name.starts_with("radius"),
+            None => LATITUDE.iter().chain(&LONGITUDE).chain(&OTHER_FIELDS).any(|known| *known == name),
+        };
+        if let Some(name) = names.find(|name| !is_known(name)) {
             return Err(Error::invalid(format!("`{}` is unknown; a circle has `radius_km`", excerpt(name, 60))));
         }
         if reader.has_open_ring {
