@@ -14,7 +14,7 @@ use crate::graph::{Hashed, Statements};
 use crate::model::{Error, Event, Limits, Result, Timestamp};
 use crate::reasoning::{Entailed, Knowledge};
 use crate::scalar::{Place, Scalar};
-use crate::vocabulary::{lift, xml_form};
+use crate::vocabulary::{lift, lift_foreign, xml_form};
 
 /// An event's content, read and reasoned over. An opaque payload has neither part, unless it states its quality.
 pub struct Understood {
@@ -78,7 +78,11 @@ impl Snapshot {
             }
         };
         let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
-        let entailed = entail(lift(&record, vocabulary, limits.event_triples)?)?;
+        let entailed =
+            entail(match event.vocabulary.as_ref().filter(|_| vocabulary.is_none() && event.passage.is_some()) {
+                Some(id) => lift_foreign(&record, id, limits.event_triples)?,
+                None => lift(&record, vocabulary, limits.event_triples)?,
+            })?;
         Ok(Understood { entailed: Some(entailed), record: Some(record.into()) })
     }
 

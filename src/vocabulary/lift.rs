@@ -9,7 +9,7 @@ use super::outline::{Content, Field, Shape};
 use crate::formats::records::{Record, TEXT};
 use crate::graph::vocabulary::XSD;
 use crate::graph::{Hashed, Statements, record_terms};
-use crate::model::{Error, Result};
+use crate::model::{Error, Id, Result};
 use crate::scalar::{Number, Scalar, Type, Uncertain, is_xsd_integer};
 
 thread_local! {
@@ -25,8 +25,18 @@ pub fn lift(record: &Record, vocabulary: Option<&Vocabulary>, most_triples: usiz
     Ok(statements)
 }
 
+/// For a peer's record of a vocabulary that this gateway lacks. It gets that vocabulary's names beside the plain ones,
+/// which the vocabulary would entail, so that it still matches what others ask for by them.
+pub fn lift_foreign(record: &Record, vocabulary: &Id, most_triples: usize) -> Result<Statements> {
+    let mut statements = lift(record, None, most_triples)?;
+    Lifter { namespace: Some(vocabulary), ..Lifter::new(None, "r", &mut statements) }.record(record);
+    Ok(statements)
+}
+
 pub struct Lifter<'a> {
     vocabulary: Option<&'a Vocabulary>,
+    /// The id that classes and properties are named by.
+    namespace: Option<&'a Id>,
     /// Nodes are numbered behind this.
     blank_prefix: &'a str,
     nodes: usize,
@@ -37,13 +47,14 @@ pub struct Lifter<'a> {
 
 impl<'a> Lifter<'a> {
     pub fn new(vocabulary: Option<&'a Vocabulary>, blank_prefix: &'a str, statements: &'a mut Statements) -> Self {
-        Self { vocabulary, blank_prefix, nodes: 0, path: String::new(), statements }
+        let namespace = vocabulary.map(|vocabulary| &vocabulary.id);
+        Self { vocabulary, namespace, blank_prefix, nodes: 0, path: String::new(), statements }
     }
 
     /// Gives the record's node.
     pub fn record(mut self, record: &Record) -> Hashed {
         let node = self.object(record, self.vocabulary.map(|vocabulary| vocabulary.outline.root()));
-        let class = record_terms::class(self.vocabulary.map(|vocabulary| &vocabulary.id));
+        let class = record_terms::class(self.namespace);
         self.statements.push([node.clone(), TYPE.with(Hashed::clone), class]);
         node
     }
@@ -61,12 +72,7 @@ impl<'a> Lifter<'a> {
             }
             // A line's or a polygon's corners mean nothing one by one; the place has them all.
             if name != "coordinates" || !value[0].is_array() || !fields.contains_key("type") {
-                self.values(
-                    &node,
-                    &record_terms::field(self.vocabulary.map(|vocabulary| &vocabulary.id), name),
-                    value,
-                    field,
-                );
+                self.values(&node, &record_terms::field(self.namespace, name), value, field);
             }
             self.path.truncate(above);
         }

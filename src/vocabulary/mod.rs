@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use clusters::{FEWEST_NUMBERS, MOST_CLUSTERS, clusters};
-pub use lift::{Lifter, lift};
+pub use lift::{Lifter, lift, lift_foreign};
 pub use outline::{Content, Field, Openness, Outline, Shape};
 pub use propose::{Column, propose_from_columns, propose_from_rows};
 use serde_json::Value;

@@ -85,6 +85,22 @@ fn a_link_carries_events_bare_or_with_their_entailments() {
 }
 
 #[test]
+fn a_gateway_passes_on_records_of_a_vocabulary_that_it_lacks() {
+    let network = network("abc", "a-b b-c", json!({}));
+    for node in ['a', 'c'] {
+        network.officer(node).vocabulary("cars", "data", record(json!({"n": "number"}))).ok();
+    }
+    network.user('a').enter("data-sources/lot", json!({"vocabulary": "cars"}));
+    network.user('c').subscribe("c", json!({"vocabulary": "cars", "filter": "n > 1"})).ok();
+    network.user('b').subscribe("c", json!({"filter": "n < 3"})).ok();
+    network.settle();
+    network.user('a').report("lot", json!([{"n": 1}, {"n": 2}, {"n": 3}]));
+    network.settle();
+    assert_eq!(['b', 'c'].map(|node| network.user(node).got("c", "/data/n")), [json!([1, 2]), json!([2, 3])]);
+    assert_eq!(network.peer("bc")["events_sent"], 2);
+}
+
+#[test]
 fn an_event_ends_with_its_lifetime_while_it_waits() {
     let network = network("ab", "a-b", json!({"delivery": {"bundle": {"count": 10, "delay": "PT0.2S"}}}));
     network.user('b').subscribe("c", json!({})).ok();
