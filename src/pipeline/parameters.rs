@@ -9,7 +9,7 @@ use crate::model::{
     words_of,
 };
 use crate::routing::{Member, Parameter};
-use crate::scalar::{Place, Scalar, timestamp};
+use crate::scalar::{Number, Place, Scalar, timestamp};
 
 #[derive(Clone, Default)]
 pub struct Parameters {
@@ -140,6 +140,9 @@ impl Parameters {
     }
 
     pub fn apply(&self, event: &mut Event) -> Result<()> {
+        if let Some((aspect, _)) = self.quality.iter().find(|(_, text)| Number::read(text).is_none()) {
+            return Err(Error::invalid("the number lies too far from 1").in_field(aspect.name()));
+        }
         event.time = self.time.unwrap_or(event.received);
         event.area = self.area.as_ref().map(Place::to_string);
         event.topic.clone_from(&self.topic);

@@ -120,4 +120,5 @@ fn an_events_quality_is_asked_for_by_filters_constraints_and_queries_and_reaches
     assert_eq!((user.got("compiled", "/data/n"), user.got("constraint", "/importance")), (json!([1]), json!(["7"])));
     assert_eq!(user.post("/v1/query", json!({"since": "PT1H", "filter": "trust() < 0.8"})).items()[0]["trust"], "0.5");
     user.publish("s?trust=high", JSON, "{}").refused(422, "`trust`: give a number");
+    user.publish("s?trust=1e400", JSON, "{}").refused(422, "`trust`: the number lies too far");
 }
