@@ -68,7 +68,7 @@ pub struct PrincipalRecord {
 
 /// What one principal may use. A part that is left out is the gateway's default, and without one is not bounded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct Quota {
     /// Published, on each gateway.
     #[serde(skip_serializing_if = "Option::is_none")]

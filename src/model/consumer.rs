@@ -48,7 +48,7 @@ impl Consumer {
 
 /// Where a consumer's notifications are posted.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with a `url`")]
+#[serde(remote = "Self", deny_unknown_fields, expecting = "an object with a `url`")]
 pub struct Endpoint {
     #[schema(examples("https://partner.example/hooks/infod"))]
     pub url: String,

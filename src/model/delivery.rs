@@ -11,7 +11,7 @@ use super::{Label, Period, Timestamp};
 
 /// For a thin link. `bundle`, `gzip` and `rate` need an endpoint.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct DeliveryOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bundle: Option<Bundle>,
@@ -41,7 +41,7 @@ pub enum Payloads {
 
 /// Several notifications in one request, which goes as soon as it is full or its first has waited long enough.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct Bundle {
     #[schema(minimum = 1, maximum = 1000, default = 100)]
     pub count: usize,
@@ -60,7 +60,7 @@ impl Default for Bundle {
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct RateLimit {
     /// It may be a fraction.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +79,7 @@ impl RateLimit {
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(remote = "Self", deny_unknown_fields)]
 pub struct BacklogBound {
     /// How many notifications may wait.
     #[schema(minimum = 1)]

@@ -13,7 +13,7 @@ static LABELS: Pool<(Marking, String)> = Pool::new();
 
 /// What a reader must hold to see something. Every part is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields, expecting = "a label, such as {\"classification\": \"SECRET\"}")]
+#[serde(remote = "Self", default, deny_unknown_fields, expecting = "a label, such as {\"classification\": \"SECRET\"}")]
 #[schema(as = Label)]
 pub struct Marking {
     /// The reader's clearance must reach it.
@@ -40,7 +40,7 @@ pub struct Marking {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(remote = "Self", deny_unknown_fields)]
 pub struct Category {
     #[schema(examples("Releasable To"))]
     pub tag: String,

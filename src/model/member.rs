@@ -108,7 +108,7 @@ impl Source {
 
 /// Expressions that give each record its own parameters of publishing. Each may be several, with commas between.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct Derive {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(examples("epoch(time / 1000)"))]

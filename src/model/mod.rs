@@ -16,6 +16,7 @@ mod label;
 mod limits;
 mod member;
 mod notification;
+mod object;
 mod peer;
 mod quality;
 mod query;

@@ -114,6 +114,15 @@ fn a_put_keeps_the_secrets_that_it_does_not_give() {
 }
 
 #[test]
+fn a_list_does_not_pass_for_an_object() {
+    let gateway = Gateway::start();
+    for field in ["label", "endpoint", "delivery"] {
+        let refusal = gateway.user("user").put("/v1/consumers/c", json!({field: []}));
+        refusal.refused(422, &format!("`{field}`: invalid type: sequence"));
+    }
+}
+
+#[test]
 fn a_bad_request_is_told_what_is_wrong_and_changes_nothing() {
     let gateway = Gateway::start();
     let user = gateway.user("user");

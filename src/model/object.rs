@@ -1,0 +1,42 @@
+//! Structs that are read from JSON objects alone.
+//!
+//! A derived `Deserialize` also fills a struct from a list, by position, so `"label": []` would pass for no label.
+
+use serde::de::{Deserializer, Visitor};
+
+use super::delivery::RateLimit;
+use super::{BacklogBound, Bundle, Category, DeliveryOptions, Derive, Endpoint, Marking, Quota};
+
+struct ObjectOnly<D>(D);
+
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for ObjectOnly<D> {
+    type Error = D::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        self.0.deserialize_map(visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}
+
+/// For structs that derive both traits with `#[serde(remote = "Self")]`, which makes inherent functions of them.
+macro_rules! objects_only {
+    ($($name:ty),*) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                Self::serialize(self, serializer)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                Self::deserialize(ObjectOnly(deserializer))
+            }
+        }
+    )*};
+}
+
+objects_only!(Marking, Category, Endpoint, Derive, Quota, DeliveryOptions, Bundle, RateLimit, BacklogBound);
