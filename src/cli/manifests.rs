@@ -34,7 +34,7 @@ pub struct Apply {
 
 #[derive(Args)]
 pub struct Export {
-    /// Kinds, with commas between [default: all that you may list]
+    /// Kinds, with commas between, or one entry as KIND/ID [default: all that you may list]
     #[arg(value_name = "KIND")]
     kinds: Option<String>,
     /// Only these entries of the kind
@@ -130,7 +130,11 @@ impl Apply {
 
 impl Export {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let named = self.kinds.as_ref().map(|kinds| kinds.split(',').map(kind_named).collect::<Result<Vec<_>>>());
+        let (kinds, ids) = match self.kinds.as_deref().and_then(|word| word.split_once('/')) {
+            Some((kind, id)) => (Some(kind), [&[id.to_owned()], &self.ids[..]].concat()),
+            None => (self.kinds.as_deref(), self.ids.clone()),
+        };
+        let named = kinds.map(|kinds| kinds.split(',').map(kind_named).collect::<Result<Vec<_>>>());
         let named = named.transpose().map_err(Error::usage)?;
         let is_wanted = |kind: &Kind| match &named {
             Some(kinds) => kinds.contains(kind),
@@ -139,7 +143,7 @@ impl Export {
         };
         let mut manifests = Vec::new();
         for kind in KINDS.map(|(kind, _)| kind).into_iter().filter(is_wanted) {
-            let entries = match export(client, kind, &self.ids, self.owner.as_deref(), self.secrets).await {
+            let entries = match export(client, kind, &ids, self.owner.as_deref(), self.secrets).await {
                 Err(error) if error.kind == ErrorKind::Forbidden && named.is_none() => {
                     note(format_args!("warning: each {kind} is left out: {error}"));
                     continue;

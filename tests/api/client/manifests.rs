@@ -175,6 +175,7 @@ fn what_is_in_use_is_deleted_after_its_users_or_by_cascade() {
     let gateway = Gateway::start();
     let shell = with_everything(&gateway);
     shell.run("apply site").ok();
+    assert_eq!(shell.run("export sub/fast").ok(), shell.run("export subscription fast").ok());
     shell.run("delete consumer desk").fails(1, "with --cascade");
     assert_eq!(shell.run("delete consumer/desk --cascade").ok(), "consumer/desk deleted\n");
     shell.run("delete subs fast").fails(4, "there is no subscription `fast`");

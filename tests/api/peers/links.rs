@@ -83,6 +83,7 @@ fn a_peers_entry_is_checked_and_its_token_is_never_shown() {
     put("x", json!({"lease": "PT1S"})).refused(422, "at least");
     put("x", json!({"clearance": "SECRET"})).refused(403, "that they lack");
     put("x", json!({"delivery": {"original": true}})).refused(422, "whole");
+    put("x", json!({"delivery": {"backlog": {"limit": 9}}})).refused(422, "drops none");
     network.user('a').put("/v1/admin/peers/x", json!({})).refused(403, "admin");
     network.user('a').put("/v1/data-sources/peer.b.s", json!({})).refused(403, "peer.");
     let strict = Gateway::start();
