@@ -187,9 +187,14 @@ impl Subscription {
         }
     }
 
+    /// When an event passes its `max_age`.
+    pub fn too_old_at(&self, event: &Event) -> Option<Timestamp> {
+        self.extras().max_age?.after(event.time).ok()
+    }
+
     /// When an event becomes too old for it, by its lifetime or by `max_age`.
     pub fn end_of(&self, event: &Event) -> Option<Timestamp> {
-        event.expires.into_iter().chain(self.extras().max_age.and_then(|age| age.after(event.time).ok())).min()
+        event.expires.into_iter().chain(self.too_old_at(event)).min()
     }
 
     pub fn listens_to(&self, source: &Id) -> bool {

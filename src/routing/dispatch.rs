@@ -38,8 +38,7 @@ pub(super) fn obstacles_to(
     let is_of_its_sources =
         if event.lineage.is_some() { spec.sources.is_none() } else { spec.listens_to(&event.source) };
     // A pattern's rows may be older than its matches.
-    let too_old_at = spec.extras().max_age.and_then(|age| age.after(event.time).ok());
-    let is_fresh = too_old_at.is_none_or(|end| end > now) || spec.plan.pattern.is_some();
+    let is_fresh = spec.too_old_at(event).is_none_or(|end| end > now) || spec.plan.pattern.is_some();
     let checks = [
         (Obstacle::Subscription, spec.status(now) == Status::Active),
         (Obstacle::Address, !matches!(&event.readership, Readership::Owner(owner) if *owner != stamp.owner)),

@@ -1,7 +1,9 @@
 //! Explaining an event of the log: who may ask, and what has changed since it came.
 
 use super::Trial;
-use crate::model::{Error, ErrorKind, Event, Explanation, Id, Kind, Position, Readership, Result, Stamp, now};
+use crate::model::{
+    Error, ErrorKind, Event, Explanation, Id, Kind, Position, Readership, Result, Stamp, Timestamp, now,
+};
 use crate::routing::Routed;
 
 /// Of those that a warning names.
@@ -51,7 +53,7 @@ impl Trial<'_> {
         let is_lasting = !self.is_passing;
         let is_new = stamp.key.0 > position.0 && self.subscription.spec.extras().since.is_none();
         let record = self.snapshot().access.records.get(&stamp.owner);
-        let age_limit = self.subscription.spec.extras().max_age.and_then(|age| age.after(event.time).ok());
+        let has_passed = |end: Timestamp| (event.received..=now()).contains(&end);
         let changes = [
             (
                 is_lasting && is_new,
@@ -66,7 +68,7 @@ impl Trial<'_> {
                 "the knowledge has changed since the event came, and is used as it is now",
             ),
             (
-                event.expires.is_some_and(|end| (event.received..=now()).contains(&end)),
+                event.expires.is_some_and(has_passed),
                 "the event is past its lifetime by now, so it was dropped if it was still queued",
             ),
             (
@@ -74,7 +76,7 @@ impl Trial<'_> {
                 "the principal record of the subscription's owner has changed since the event came, and is used as it is now",
             ),
             (
-                age_limit.is_some_and(|end| (event.received..=now()).contains(&end)),
+                self.subscription.spec.too_old_at(event).is_some_and(has_passed),
                 "the event is older than `max_age` by now, so it was dropped if it was still queued",
             ),
         ];
@@ -90,7 +92,7 @@ impl Trial<'_> {
     fn parties(&self, event: &Event) -> impl Iterator<Item = (Kind, &Stamp)> {
         let snapshot = self.snapshot();
         let source = snapshot.sources.get(&event.source).filter(|_| event.lineage.is_none());
-        let publisher = source.and_then(|it| snapshot.publishers.get(it.spec.publisher.as_ref()?));
+        let publisher = source.and_then(|it| snapshot.publisher_of(it));
         let subscriber = self.subscription.spec.subscriber.as_ref().and_then(|id| snapshot.subscribers.get(id));
         let others = [
             publisher.map(|it| (Kind::Publisher, &it.stamp)),
