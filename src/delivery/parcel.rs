@@ -1,13 +1,10 @@
 //! What one request carries: a notification, or a bundle of them, signed and compressed as its consumer asks.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use sha2::{Digest, Sha256};
 
 use super::{Envelope, Secret};
 use crate::access::Cleared;
+use crate::formats::coding::gzip;
 use crate::formats::markup::element;
 use crate::formats::text;
 use crate::model::{Bundle, Consumer, Content, Endpoint, Entry, Error, Label, Queued, Result, hex, now};
@@ -152,8 +149,7 @@ impl Packer<'_> {
         headers.extend(own.map(|(name, value)| (name.to_owned(), value)));
         let mut body = content.bytes;
         if spec.options().gzip {
-            let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-            body = encoder.write_all(&body).and_then(|()| encoder.finish()).map_err(Error::internal)?.into();
+            body = gzip(&body)?.into();
             headers.push(("content-encoding".to_owned(), "gzip".to_owned()));
         }
         Ok(Parcel { id, count, label, headers, body })

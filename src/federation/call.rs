@@ -1,15 +1,14 @@
 //! One request to a peer, bounded in time and in size.
 
-use std::io::Read;
 use std::time::{Duration, Instant};
 
-use flate2::read::GzDecoder;
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use reqwest::{Method, StatusCode};
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName};
+use reqwest::{Method, Response, StatusCode};
 use tokio::time::timeout;
 
 use super::Federation;
 use super::wire::Message;
+use crate::formats::coding::Decoder;
 use crate::model::{Content, Entry, Error, ErrorKind, Peer, Result, excerpt};
 use crate::outgoing::causes;
 
@@ -22,6 +21,38 @@ pub struct Answer {
     pub took: Duration,
 }
 
+fn failure(detail: String) -> Error {
+    Error::new(ErrorKind::Unavailable, detail)
+}
+
+fn silent(length: Duration) -> Error {
+    failure(format!("the peer did not answer within {} s", length.as_secs()))
+}
+
+fn broken(error: reqwest::Error) -> Error {
+    failure(causes(&error.without_url()))
+}
+
+fn header(response: &Response, name: HeaderName) -> &str {
+    response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or_default()
+}
+
+async fn body_of(response: &mut Response, limit: usize) -> Result<Vec<u8>> {
+    let check = |length: usize| match length > limit {
+        true => Err(failure(format!("the peer's answer has more than {limit} bytes"))),
+        false => Ok(()),
+    };
+    let mut decoder = Decoder::of(header(response, CONTENT_ENCODING))?;
+    let mut received = 0;
+    while let Some(chunk) = timeout(PATIENCE, response.chunk()).await.map_err(|_| silent(PATIENCE))?.map_err(broken)? {
+        received += chunk.len();
+        check(received)?;
+        decoder.take(&chunk, check)?;
+    }
+    let body = decoder.finish()?;
+    check(body.len()).map(|()| body)
+}
+
 impl Federation {
     /// `path` is below the peer's own `/v1/peers/NODE`. The answer may have `limit` bytes.
     pub(super) async fn call(
@@ -32,7 +63,6 @@ impl Federation {
         patience: Duration,
         limit: usize,
     ) -> Result<Answer> {
-        let failure = |detail: String| Error::new(ErrorKind::Unavailable, detail);
         let url =
             format!("{}/v1/peers/{}/{path}", spec.url.as_deref().unwrap_or_default().trim_end_matches('/'), stamp.id);
         let method = if message.is_some() { Method::POST } else { Method::GET };
@@ -43,35 +73,15 @@ impl Federation {
         if let Some(Message { body, is_gzipped }) = message {
             request = if *is_gzipped { request.header(CONTENT_ENCODING, "gzip") } else { request }.body(body.clone());
         }
-        let silent = |length: Duration| failure(format!("the peer did not answer within {} s", length.as_secs()));
-        let broken = |error: reqwest::Error| failure(causes(&error.without_url()));
         let mut response = timeout(patience, request.send()).await.map_err(|_| silent(patience))?.map_err(broken)?;
-        let (started, mut body, too_large) =
-            (Instant::now(), Vec::new(), || failure(format!("the peer's answer has more than {limit} bytes")));
-        while let Some(chunk) =
-            timeout(PATIENCE, response.chunk()).await.map_err(|_| silent(PATIENCE))?.map_err(broken)?
-        {
-            body.extend_from_slice(&chunk);
-            if body.len() > limit {
-                return Err(too_large());
-            }
-        }
-        let took = started.elapsed();
-        if response.headers().get(CONTENT_ENCODING).is_some_and(|it| it == "gzip") {
-            let packed = std::mem::take(&mut body);
-            GzDecoder::new(&packed[..])
-                .take((limit as u64).saturating_add(1))
-                .read_to_end(&mut body)
-                .map_err(|error| failure(error.to_string()))?;
-        }
-        let status = response.status();
+        let (started, status) = (Instant::now(), response.status());
+        // An answer that cannot be decoded is no fault of this gateway's caller.
+        let body = body_of(&mut response, limit).await.map_err(|error| failure(error.to_string()))?;
         if status.is_success() {
-            let media_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
-            return if body.len() > limit {
-                Err(too_large())
-            } else {
-                Ok(Answer { content: Content::new(media_type, body), took })
-            };
+            return Ok(Answer {
+                content: Content::new(header(&response, CONTENT_TYPE), body),
+                took: started.elapsed(),
+            });
         }
         let problem = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default();
         let detail = problem["detail"].as_str().map(|text| format!(": {}", excerpt(text, 400))).unwrap_or_default();

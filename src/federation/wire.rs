@@ -1,16 +1,14 @@
 //! The messages between two gateways. Unknown fields are passed over, so that gateways of different versions can be linked.
 
 use std::collections::BTreeSet;
-use std::io::Write;
 
 use bytes::Bytes;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use crate::formats::coding::gzip;
 use crate::json;
 use crate::model::{Error, Fingerprint, Json, Limits, Result, is_usual};
 
@@ -95,10 +93,9 @@ impl Message {
 
     pub(super) fn of(value: &impl Serialize, may_gzip: bool) -> Result<Self> {
         let plain = serde_json::to_vec(value).map_err(Error::internal)?;
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-        let packed = (may_gzip && plain.len() > 128).then(|| encoder.write_all(&plain).and_then(|()| encoder.finish()));
+        let packed = (may_gzip && plain.len() > 128).then(|| gzip(&plain)).transpose()?;
         // The header takes its bytes too.
-        let packed = packed.transpose().map_err(Error::internal)?.filter(|it| it.len() + 24 < plain.len());
+        let packed = packed.filter(|it| it.len() + 24 < plain.len());
         Ok(Self { is_gzipped: packed.is_some(), body: packed.unwrap_or(plain).into() })
     }
 

@@ -3,6 +3,7 @@
 //! Parsers are not trusted with raw input: each format is first decoded to UTF-8 ([`text`]), then
 //! checked for what would make its parser recurse or swell without bound, and only then parsed.
 
+pub mod coding;
 mod context;
 mod json_ld;
 pub mod markup;

@@ -11,9 +11,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Services;
-use super::coding::Decoder;
 use super::extract::unknown_name;
 use super::load::Share;
+use crate::formats::coding::Decoder;
 use crate::formats::{Format, text};
 use crate::json;
 use crate::model::{Content, Error, ErrorKind, Limits, Result, excerpt};
@@ -99,13 +99,7 @@ impl Unread {
             let frame = frame.map_err(|error| Error::unreadable(format!("the body cannot be read: {error}")))?;
             let chunk = frame.into_data().unwrap_or_default();
             received = check(received + chunk.len())?;
-            let mut rest = &chunk[..];
-            while !rest.is_empty() {
-                rest = decoder.take(rest)?;
-                if check(decoder.length())? > SMALL {
-                    self.share.grow_to(decoder.length())?;
-                }
-            }
+            decoder.take(&chunk, |length| if check(length)? > SMALL { self.share.grow_to(length) } else { Ok(()) })?;
         }
         let bytes = if received == 0 { Vec::new() } else { decoder.finish()? };
         check(bytes.len())?;

@@ -5,7 +5,6 @@
 
 mod audit;
 mod body;
-mod coding;
 mod discovery;
 mod endpoints;
 mod entries;

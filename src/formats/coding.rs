@@ -1,10 +1,16 @@
-//! Undoing a request's `Content-Encoding`, as its body comes.
+//! `Content-Encoding`: compressing a body, and undoing that as one comes.
 
 use std::io::{self, Write};
 
-use flate2::write::MultiGzDecoder;
+use flate2::Compression;
+use flate2::write::{GzEncoder, MultiGzDecoder};
 
 use crate::model::{Error, ErrorKind, Result, excerpt};
+
+pub fn gzip(plain: &[u8]) -> Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(plain).and_then(|()| encoder.finish()).map_err(Error::internal)
+}
 
 /// Holds what has been decoded so far.
 pub enum Decoder {
@@ -32,24 +38,23 @@ impl Decoder {
         }
     }
 
-    /// Takes the start of a chunk, and gives the rest. A little may grow to a lot, so look at the [length](Self::length) between calls.
-    pub fn take<'c>(&mut self, chunk: &'c [u8]) -> Result<&'c [u8]> {
+    /// A little may grow to a lot, so `check` is given the length so far after each part of the chunk.
+    pub fn take(&mut self, mut chunk: &[u8], mut check: impl FnMut(usize) -> Result<()>) -> Result<()> {
         match self {
             Self::Plain(bytes) => {
                 bytes.extend_from_slice(chunk);
-                Ok(&[])
+                check(bytes.len())
             }
-            Self::Gzip(decoder) => match decoder.write(chunk).map_err(corrupt)? {
-                0 => Err(corrupt(io::ErrorKind::InvalidData.into())),
-                taken => Ok(&chunk[taken..]),
-            },
-        }
-    }
-
-    pub fn length(&self) -> usize {
-        match self {
-            Self::Plain(bytes) => bytes.len(),
-            Self::Gzip(decoder) => decoder.get_ref().len(),
+            Self::Gzip(decoder) => {
+                while !chunk.is_empty() {
+                    match decoder.write(chunk).map_err(corrupt)? {
+                        0 => return Err(corrupt(io::ErrorKind::InvalidData.into())),
+                        taken => chunk = &chunk[taken..],
+                    }
+                    check(decoder.get_ref().len())?;
+                }
+                Ok(())
+            }
         }
     }
 
