@@ -78,11 +78,13 @@ impl Store {
                 })
                 .connect_lazy_with(options.clone())
         };
-        Ok(Self {
+        let store = Self {
             dialect,
             readers: pool(4),
             writers: pool(writers),
             hints: (dialect == Dialect::Postgres).then(|| (url.into(), fastrand::i64(0..))),
-        })
+        };
+        store.upgrade().await.map_err(|error| error.within("cannot bring the database up to date"))?;
+        Ok(store)
     }
 }

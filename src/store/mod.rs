@@ -11,6 +11,7 @@ mod connect;
 mod dead_letters;
 mod demands;
 mod entries;
+mod entry_state;
 mod events;
 mod extras;
 mod former;
@@ -29,6 +30,7 @@ mod retention;
 mod sql;
 pub mod tables;
 mod topics;
+mod upgrade;
 mod withheld;
 
 use sqlx::{Any, AnyPool, Transaction};
