@@ -2,7 +2,7 @@ kind: data-source
 id: met
 spec:
   records: entry.content.alert
-  key: identifier
+  key: [sender, identifier]
   replaces: references
   derive:
     time: sent
@@ -14,7 +14,7 @@ kind: data-source
 id: roads
 spec:
   records: contentObject.xmlContent.embeddedXMLContent.alert
-  key: identifier
+  key: [sender, identifier]
   replaces: references
   derive:
     time: sent

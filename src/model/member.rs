@@ -78,8 +78,8 @@ pub struct Subscriber {
 pub struct Source {
     pub publisher: Option<Id>,
     pub vocabulary: Option<Id>,
-    /// With one, the source holds the current record for each value of this field.
-    pub key: Option<String>,
+    /// With one, the source holds the current record for each value of these fields.
+    pub key: Option<KeyFields>,
     /// The path to the records inside a wrapper.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records: Option<String>,
@@ -103,6 +103,23 @@ impl Source {
         let Derive { classification, releasable_to, compartments, roles, .. } = self.derive.as_deref()?;
         Some([classification, releasable_to, compartments, roles])
             .filter(|parts| parts.iter().any(|part| part.is_some()))
+    }
+}
+
+/// The path of the field that identifies a record, or those of several that do so together.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "the path of a field is expected, or a list of such paths")]
+pub enum KeyFields {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl KeyFields {
+    pub fn paths(&self) -> &[String] {
+        match self {
+            Self::One(path) => std::slice::from_ref(path),
+            Self::Several(paths) => paths,
+        }
     }
 }
 

@@ -41,7 +41,7 @@ pub use id::{Id, Key, Owner, Position, hex, random_text};
 pub use kind::Kind;
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
-pub use member::{Derive, Names, Profile, Publisher, Source, Subscriber};
+pub use member::{Derive, KeyFields, Names, Profile, Publisher, Source, Subscriber};
 pub use notification::{Bearing, Data, DeadLetter, Notification, NotificationId, Queued};
 pub use peer::{LINK_PREFIX, Mode, Passage, Peer, Whence, link_id};
 pub use quality::{Aspect, Quality};

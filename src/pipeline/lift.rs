@@ -351,10 +351,11 @@ impl Batch<'_> {
             ));
         }
         let keyed = source.spec.plan.key.as_ref().zip(understood.record.as_ref());
-        event.subject = keyed.map(|(path, record)| key_of(record, path)).transpose()?;
+        event.subject = keyed.map(|(key, record)| key_of(record, key)).transpose()?;
         let digest = keyed.map(|(_, record)| version_of(record, &event)).unwrap_or_default();
-        let listing = source.spec.plan.replaces.as_ref().zip(understood.record.as_ref());
-        event.replaces = listing.map(|(path, record)| replaced_by(record, path)).transpose()?.unwrap_or_default();
+        if let Some((path, (key, record))) = source.spec.plan.replaces.as_ref().zip(keyed) {
+            event.replaces = replaced_by(record, path, key)?;
+        }
         if let Some((print, key)) = print.zip(event.subject.as_ref()) {
             let echo =
                 Echo { key: key.clone(), digest: digest.clone(), time: parameters.time, lifetime: parameters.lifetime };

@@ -5,7 +5,7 @@ use super::member::{MemberDraft, MemberForm, member_form};
 use super::transaction::Transaction;
 use super::{Registry, Target};
 use crate::access::Principal;
-use crate::model::{Derive, Entry, Error, Id, Kind, Registration, Result, Source};
+use crate::model::{Derive, Entry, Error, Id, KeyFields, Kind, Registration, Result, Source};
 use crate::routing::Member;
 
 member_form! {
@@ -18,14 +18,14 @@ member_form! {
         /// A data vocabulary, of which every event must then be a valid record.
         #[serde(skip_serializing_if = "Option::is_none")]
         vocabulary: Option<Id>,
-        /// The path of a field that identifies a record. With one, the source holds current state.
+        /// The path of a field that identifies a record, or a list of such paths. With one, the source holds current state.
         #[serde(skip_serializing_if = "Option::is_none")]
-        key: Option<String>,
+        key: Option<KeyFields>,
         /// The path to the records inside a wrapper.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("entity", "entry.content.alert"))]
         records: Option<String>,
-        /// The path of a field that lists the keys which a record supersedes. Text is split at commas and spaces.
+        /// The path of a field that lists the keys which a record supersedes. CAP's `sender,identifier,sent` is read by its parts.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("references"))]
         replaces: Option<String>,

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Registry;
 use super::transaction::Transaction;
 use crate::model::{
-    Claims, Error, Extras, Fingerprint, Id, Interest, Json, Kind, Label, Limits, News, Owner, Profile, Recipients,
-    Result, Source, Stamp, Standing, Subscription, Tiding, Tidings, Whence, link_id, now,
+    Claims, Error, Extras, Fingerprint, Id, Interest, Json, KeyFields, Kind, Label, Limits, News, Owner, Profile,
+    Recipients, Result, Source, Stamp, Standing, Subscription, Tiding, Tidings, Whence, link_id, now,
 };
 use crate::routing::{Item, Member, Snapshot};
 
@@ -248,7 +248,7 @@ impl Registry {
                 .sources
                 .get(&id)
                 .map_or(Profile { description, ..Profile::default() }, |it| Profile::clone(&it.spec.profile));
-            let key = keyed.as_ref().map(|_| "subject".to_owned());
+            let key = keyed.as_ref().map(|_| KeyFields::One("subject".to_owned()));
             let vocabulary = keyed.clone().flatten();
             let details = Source { key, vocabulary, mirrors: Some(whence.clone().into()), ..Source::default() };
             let mirror = Member::compile(&id, profile, details, &transaction.limits())?;

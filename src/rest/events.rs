@@ -159,7 +159,7 @@ async fn publish(
 ///
 /// Whoever was sent it is told that it is `removed`.
 #[utoipa::path(delete, path = "/v1/data-sources/{id}/records/{key}", tag = "Data sources",
-    params(EntryId, ("key" = String, Path, description = "The value of its key")),
+    params(EntryId, ("key" = String, Path, description = "Its key, as in the `subject` of its notifications")),
     responses((status = NO_CONTENT, description = "Removed")))]
 async fn remove_record(app: App, Extension(caller): Caller, id: Id, Last(key): Last) -> Result<StatusCode> {
     app.pipeline.remove_record(caller, &id, key).await.map(|()| StatusCode::NO_CONTENT)

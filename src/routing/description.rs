@@ -254,7 +254,7 @@ impl Describer<'_> {
             Kind::Source if let Some(source) = snapshot.sources.get(id).map(|entry| &entry.spec) => {
                 self.links(node, "publisher", Kind::Publisher, &source.publisher);
                 self.links(node, "vocabulary", Kind::Vocabulary, &source.vocabulary);
-                self.texts(node, "key", &source.key);
+                self.texts(node, "key", source.key.iter().flat_map(|key| key.paths()));
             }
             Kind::Consumer if let Some(consumer) = snapshot.consumers.get(id).map(|entry| &entry.spec) => {
                 self.state(node, "shared", [Literal::from(consumer.shared)]);

@@ -2,9 +2,11 @@
 
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::filter::{Catalogue, Computed, Filter, Paths, Root, Scope, path};
-use crate::model::{Aspect, Error, Id, Kind, Result, Source, suggestion};
+use crate::model::{Aspect, Error, Id, KeyFields, Kind, Result, Source, suggestion};
 use crate::scalar::Type;
 use crate::vocabulary::{Openness, Outline};
+
+const MAX_KEY_FIELDS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parameter {
@@ -74,8 +76,9 @@ impl Parameter {
 
 /// How a source's records are read.
 pub struct Intake {
-    /// This and the next two are paths.
-    pub key: Option<Vec<String>>,
+    /// The path of each of its fields.
+    pub key: Option<Vec<Vec<String>>>,
+    /// This and the next are paths.
     pub records: Option<Vec<String>>,
     pub replaces: Option<Vec<String>>,
     /// Those of one parameter stand together. `time` comes before `lifetime`, which counts from it.
@@ -126,7 +129,7 @@ impl Details for Source {
             |field, text: &Option<String>| text.as_deref().map(path).transpose().map_err(|error| error.in_field(field));
         Ok(Intake {
             offer: offer.map_err(|error| error.in_field("offer"))?,
-            key: path("key", &self.key)?,
+            key: self.key.as_ref().map(key_paths).transpose().map_err(|error| error.in_field("key"))?,
             records: path("records", &self.records)?,
             replaces: path("replaces", &self.replaces)?,
             derive,
@@ -159,8 +162,9 @@ impl Details for Source {
         if let Some(vocabulary) =
             self.vocabulary.as_ref().filter(|_| self.mirrors.is_none()).and_then(|id| seen.vocabulary(id))
         {
-            for (field, path, may_repeat) in [("key", &intake.key, false), ("replaces", &intake.replaces, true)] {
-                let doubt = check_path(path.as_deref().unwrap_or_default(), may_repeat, &vocabulary.outline)
+            let of_key = intake.key.iter().flatten().map(|path| ("key", path));
+            for (field, path) in of_key.chain(intake.replaces.iter().map(|path| ("replaces", path))) {
+                let doubt = check_path(path, field == "replaces", &vocabulary.outline)
                     .map_err(|error| error.in_field(field))?;
                 warnings.extend(doubt.map(|doubt| format!("`{field}`: {doubt}")));
             }
@@ -170,6 +174,17 @@ impl Details for Source {
         });
         let of_offer = intake.offer.iter().map(|offer| offer.check(seen).map_err(|error| error.in_field("offer")));
         Ok([Ok(warnings)].into_iter().chain(checked).chain(of_offer).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+fn key_paths(key: &KeyFields) -> Result<Vec<Vec<String>>> {
+    if !(1..=MAX_KEY_FIELDS).contains(&key.paths().len()) {
+        return Err(Error::invalid(format!("the list must have 1 to {MAX_KEY_FIELDS} fields")));
+    }
+    let paths = key.paths().iter().map(|text| path(text)).collect::<Result<Vec<_>>>()?;
+    match paths.iter().enumerate().find(|(index, path)| paths[..*index].contains(path)) {
+        Some((_, path)) => Err(Error::invalid(format!("the list has `{}` twice", path.join(".")))),
+        None => Ok(paths),
     }
 }
 

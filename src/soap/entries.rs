@@ -122,10 +122,12 @@ impl Draft<'_> {
             None => fields.optional("DataSourceEntryReference")?,
             publisher => publisher,
         };
+        let mut key = fields.all("Key").into_iter().map(Part::text).collect::<Result<Vec<_>>>()?;
+        key.retain(|path| !path.is_empty());
         self.set(json!({
             "publisher": optional_id(Kind::Publisher, publisher)?,
             "vocabulary": optional_id(Kind::Vocabulary, fields.optional("VocabularyReference")?)?,
-            "key": fields.text("Key")?,
+            "key": if key.len() > 1 { json!(key) } else { json!(key.first()) },
         }));
         Ok(())
     }

@@ -215,3 +215,64 @@ fn a_repeated_record_is_news_again_once_anything_that_bears_on_it_has_changed() 
     let twice = json!([{"id": "a", "n": 4}, {"id": "a", "n": 5}]);
     assert_eq!([poll("s?snapshot=true", &twice), poll("s?snapshot=true", &twice)], ["changed a 5, removed b 2", ""]);
 }
+
+#[test]
+fn two_senders_may_use_one_identifier_and_a_reference_names_its_sender() {
+    let gateway = Gateway::start();
+    let sent = "2020-01-01T10:00:00+00:00";
+    for (key, reference) in [
+        (json!(["sender", "identifier"]), json!(format!("fire,1,{sent}"))),
+        (json!(["sender", "identifier"]), json!(format!("met,7,{sent}\n fire, 1, {sent}"))),
+        (json!(["sender", "identifier"]), json!(format!("met,7,{sent},fire,1,{sent}"))),
+        (json!(["sender", "identifier"]), json!(["fire,1"])),
+        (json!(["sender", "identifier"]), json!([{"identifier": 1, "sender": "fire"}])),
+        (json!(["identifier", "sender"]), json!(format!("fire,1,{sent}"))),
+        (json!(["sender", "identifier", "sent"]), json!("fire,1,2020-01-01T11:00:00+01:00")),
+    ] {
+        let user = warnings(&gateway, json!({"key": key}));
+        assert_eq!(user.get("/v1/data-sources/s").ok()["key"], key);
+        user.subscribe("c", json!({"filter": "n < 3"})).ok();
+        user.report("s", json!({"sender": "flood", "identifier": 1, "sent": sent, "n": 1}));
+        user.report("s", json!({"sender": "fire", "identifier": 1, "sent": sent, "n": 2}));
+        user.report("s", json!({"sender": "fire", "identifier": 2, "sent": sent, "n": 3, "after": reference}));
+        assert_eq!(user.got("c", "/change"), json!(["added", "added", "removed"]), "{reference}");
+        let current = user.post("/v1/query", json!({"filter": "n < 3"})).items();
+        assert!(matches!(&current[..], [only] if only["data"]["sender"] == "flood"), "{reference}");
+        user.delete("/v1/data-sources/s").ok();
+        user.drain("c");
+    }
+}
+
+#[test]
+fn a_key_of_several_fields_is_unambiguous_and_its_subject_names_the_record() {
+    let gateway = Gateway::start();
+    let user = warnings(&gateway, json!({"key": ["a", "b.c"]}));
+    user.subscribe("c", json!({})).ok();
+    let record = |a: &str, c: &str, n: u8| json!({"a": a, "b": {"c": c}, "n": n});
+    user.report("s", json!([record("x,y", "z", 1), record("x", "y,z", 2), record("x\\", "y z", 3)]));
+    assert_eq!(changes(&user, "c"), [r"added x\,y,z 1", r"added x,y\,z 2", r"added x\\,y z 3"]);
+    user.delete("/v1/data-sources/s/records/x%5C,y,z").is(204);
+    user.report("s", json!({"a": "p", "b": {"c": "q"}, "n": 4, "after": [r"x,y\,z", r"x\\,y z"]}));
+    assert_eq!(changes(&user, "c"), [r"removed x\,y,z 1", "changed p,q 4"]);
+    assert_eq!(each(&user.post("/v1/query", json!({})).items(), "subject"), ["p,q"]);
+
+    for (record, words) in [
+        (json!({"a": "x"}), "`b.c` is part of the source's key, and the record lacks it"),
+        (record(&"x".repeat(600), &"y".repeat(600), 1), "at most 1,024 bytes"),
+        (json!({"a": 1, "b": {"c": 2}, "after": "q"}), "`q` does not have the form of the source's key, `a,b.c`"),
+    ] {
+        user.publish("s", JSON, record.to_string()).refused(422, words);
+    }
+    user.put("/v1/data-sources/s", json!({"key": ["b.c", "a"]})).refused(409, "holds records");
+    for (key, words) in [(json!([]), "1 to 16"), (json!(["a", "a"]), "`a` twice"), (json!([1]), "list of such paths")] {
+        user.put("/v1/data-sources/t", json!({"key": key})).refused(422, words);
+    }
+}
+
+#[test]
+fn the_sender_in_a_reference_is_not_taken_for_a_key() {
+    let gateway = Gateway::start();
+    let user = warnings(&gateway, json!({}));
+    user.report("s", json!([{"id": "met"}, {"id": "a"}, {"id": "b", "after": "met,a,2020-01-01T10:00:00+00:00"}]));
+    assert_eq!(each(&user.post("/v1/query", json!({})).items(), "subject"), ["met", "b"]);
+}

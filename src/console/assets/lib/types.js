@@ -65,7 +65,10 @@
  */
 
 /** @typedef {Entry & Selectors & SubscriptionState} Subscription */
-/** @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "key" | "records" | "replaces" | "offer", string>>} Source */
+/**
+ * @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "records" | "replaces" | "offer", string>> &
+ *   {key?: string | string[]}} Source
+ */
 /** @typedef {Entry & {endpoint?: {url: string}, shared?: boolean, direct?: boolean, secret?: string}} Consumer */
 /** @typedef {Entry & {kind: string, language: string, schema: unknown, fields?: Record<string, string>, terms?: Record<string, Terms>}} Vocabulary */
 /** @typedef {Entry & {media_type: string, triples: number, rules: number, inconsistencies: string[]}} Knowledge */

@@ -26,13 +26,18 @@ const SOURCE = {
   advice: "A source needs only an id. Give it a vocabulary to have its records checked.",
   columns: () => [
     { title: "Vocabulary", cell: vocabulary },
-    { title: "Key", class: "code", cell: ({ key }) => key },
+    { title: "Key", class: "code", cell: ({ key }) => keyText(key) },
   ],
   edit: (visit, existing) =>
     editEntry(SOURCE, visit, existing, {
       own: [
         { name: "vocabulary", label: "Vocabulary", suggest: "vocabularies", hint: "Its records must fit this." },
-        { name: "key", label: "Key", hint: "A field that identifies a record, to keep current state." },
+        {
+          name: "key",
+          label: "Key",
+          kind: "paths",
+          hint: "A field that identifies a record, to keep current state. Or several: sender, identifier",
+        },
         { name: "records", label: "Records", hint: "The path to the records inside a wrapper, such as entity." },
         { name: "replaces", label: "Replaces", hint: "A field that lists the keys which a record supersedes." },
         {
@@ -56,6 +61,11 @@ export const sources = {
   render: (visit) => (visit.id ? one(visit) : entryList(SOURCE, visit)),
 };
 
+/** @param {Source["key"]} key */
+function keyText(key) {
+  return Array.isArray(key) ? key.join(", ") : key;
+}
+
 /** @param {Source} source */
 function vocabulary(source) {
   return source.vocabulary ? link("vocabularies", source.vocabulary) : muted("Any event");
@@ -72,7 +82,7 @@ async function one(visit) {
     Publisher: publisher,
     Vocabulary: vocabulary(existing.entry),
     Records: literal(records),
-    Key: literal(key),
+    Key: literal(keyText(key)),
     Replaces: literal(replaces),
     Offer: offer && code(offer),
     Constraint: constraint && code(constraint),

@@ -11,9 +11,9 @@ import { compact, parse, parseObject, pretty } from "../lib/json.js";
  * @typedef {object} Field
  * @property {string} name Its key in the object, or `outer.inner`.
  * @property {string} label
- * @property {"list" | "phrases" | "object" | "place" | "code" | "check" | "password" | "datetime-local"} [kind] By default
- *   a line of text. A `list` is split at commas and spaces, and `phrases` only at commas. An `object` is typed as JSON,
- *   and a `place` may be.
+ * @property {"list" | "phrases" | "paths" | "object" | "place" | "code" | "check" | "password" | "datetime-local"} [kind]
+ *   By default a line of text. A `list` is split at commas and spaces, and `phrases` only at commas. `paths` are split at
+ *   commas outside double quotes, and a single one is read as text. An `object` is typed as JSON, and a `place` may be.
  * @property {string[] | Record<string, string>} [options] The values to choose from, perhaps each with its text.
  * @property {string} [suggest] The path of a list whose ids are offered.
  * @property {string} [hint]
@@ -100,6 +100,7 @@ export function control(field, value) {
     if (kind === "check") box.checked = Boolean(value);
     // An input drops line breaks, which would join two coordinates.
     else if (kind === "object" || kind === "place") input.value = compact(value ?? "").replace(/[\r\n]+/g, " ");
+    else if (kind === "paths") input.value = [value ?? []].flat().map(quotedPath).join(", ");
     else input.value = Array.isArray(value) ? value.join(", ") : (value ?? choices[0]?.[0] ?? "");
   }
   function read() {
@@ -108,6 +109,10 @@ export function control(field, value) {
     if (!text) return undefined;
     if (kind === "list") return text.split(/[\s,]+/).filter(Boolean);
     if (kind === "phrases") return text.split(/\s*,\s*/).filter(Boolean);
+    if (kind === "paths") {
+      const paths = (text.match(/("[^"]*"|[^,])+/g) ?? []).map((path) => path.trim()).filter(Boolean);
+      return paths.length > 1 ? paths : paths[0];
+    }
     if (kind === "object" || (kind === "place" && text.startsWith("{"))) return parseObject(text, `“${field.label}”`);
     return kind === "code" ? input.value : text;
   }
@@ -121,6 +126,14 @@ export function control(field, value) {
     hint && h("small", { id: hintId }, hint),
   );
   return { element, read, write };
+}
+
+/**
+ * Puts a path's names in quotes if one has a comma.
+ * @param {string} path
+ */
+function quotedPath(path) {
+  return path.includes(",") && !path.includes('"') ? `"${path.replaceAll(".", '"."')}"` : path;
 }
 
 /**
