@@ -13,9 +13,9 @@ use super::{Client, Value, json};
 pub const SECRET: &str = "only-for-tests-0123456789abcdef-0123";
 const SQLITE_FILE: &str = "data/infod.sqlite";
 
-/// The binary, with none of the developer's own settings.
+/// The binary, or the other build that `TEST_BINARY` names, with none of the developer's own settings.
 pub fn command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_infod"));
+    let mut command = Command::new(std::env::var_os("TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_infod").into()));
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("INFOD_")) {
         command.env_remove(name);
     }
@@ -29,6 +29,11 @@ struct Storage {
 }
 
 impl Storage {
+    fn database_url(&self) -> String {
+        let of_file = || format!("sqlite://{}", self.folder.path().join(SQLITE_FILE).display());
+        self.database.as_ref().map_or_else(of_file, Database::url)
+    }
+
     fn serving(&self) -> Command {
         let mut command = command();
         command.args(["serve", "--listen", "127.0.0.1:0", "--jwt-secret", SECRET]);
@@ -56,8 +61,8 @@ impl Gateway {
         Self::on(Arc::new(storage), flags.iter().map(|flag| flag.to_string()).collect())
     }
 
-    /// On what [`Self::dump`] gave.
-    pub fn restored(dump: &[u8], flags: &[&str]) -> Self {
+    /// On what [`Self::dump`] gave, after the statements in `sql`.
+    pub fn restored(dump: &[u8], sql: &str, flags: &[&str]) -> Self {
         let storage = Storage { folder: tempfile::tempdir().unwrap(), database: Database::create() };
         match &storage.database {
             Some(database) => Database::run(&database.url(), std::str::from_utf8(dump).unwrap()).unwrap(),
@@ -66,6 +71,7 @@ impl Gateway {
                 fs::write(storage.folder.path().join(SQLITE_FILE), dump).unwrap();
             }
         }
+        Database::run(&storage.database_url(), sql).unwrap();
         Self::on(Arc::new(storage), flags.iter().map(|flag| flag.to_string()).collect())
     }
 
@@ -85,8 +91,7 @@ impl Gateway {
     }
 
     pub fn database_url(&self) -> String {
-        let of_file = || format!("sqlite://{}", self.storage.folder.path().join(SQLITE_FILE).display());
-        self.storage.database.as_ref().map_or_else(of_file, Database::url)
+        self.storage.database_url()
     }
 
     /// The command that starts another on the same database.
