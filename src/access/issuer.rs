@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::decision::Ceiling;
-use super::token::{refusal, validation, verified};
+use super::token::{Verified, refusal, refuse_misfit, validation, verified};
+use super::token_kind::unmarked_id_token;
 use super::{Policy, Principal, Role, Unverified};
 use crate::model::{Claims, Error, Id, Result};
 
@@ -127,7 +128,9 @@ impl Issuer {
 
     pub fn verify(&self, token: &str, key: &IssuerKey, policy: &Policy) -> Result<Principal> {
         let validation = validation(key.algorithm, &self.url, &self.audience);
-        let (all, expires) = verified(token, &key.key, &validation, ("its issuer's", &self.audience))?;
+        let Verified { typ, claims: all, expires } =
+            verified(token, &key.key, &validation, ("its issuer's", &self.audience))?;
+        refuse_misfit(unmarked_id_token(typ.as_deref(), &all))?;
         let path = self.claims.sub.as_deref().unwrap_or("sub");
         let subject = at(&all, path).and_then(Value::as_str).filter(|subject| !subject.is_empty());
         let name = subject.and_then(|subject| format!("{}:{subject}", self.name).parse().ok());

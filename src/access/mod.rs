@@ -17,6 +17,7 @@ mod principal;
 #[cfg(test)]
 mod tests;
 mod token;
+mod token_kind;
 
 pub use authority::Authority;
 pub use categories::{Scheme, Tag, TagValue};

@@ -7,6 +7,7 @@ use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::token_kind::{Misfit, misfit};
 use super::{Policy, Principal};
 use crate::model::{Claims, Error, ErrorKind, Owner, Result, Timestamp, listing, now};
 
@@ -18,6 +19,14 @@ const LEEWAY_SECONDS: u64 = 5;
 
 pub(super) fn refusal(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Unauthenticated, format!("the token {why}"))
+}
+
+pub(super) fn refuse_misfit(misfit: Option<Misfit>) -> Result<()> {
+    misfit.map_or(Ok(()), |Misfit { what, shown_by }| {
+        Err(refusal(format_args!(
+            "is {what}, as its `{shown_by}` shows, and only plain bearer access tokens are accepted"
+        )))
+    })
 }
 
 /// What a token says of itself. It serves only to choose the key to check it with.
@@ -46,13 +55,21 @@ pub(super) fn validation(algorithm: Algorithm, issuer: &str, audience: &str) -> 
     validation
 }
 
-/// A token's claims, and when it expires. `whose` names the key's owner, and `audience` the one that is expected.
+/// A token that is signed, in force, and not marked as anything but an access token.
+pub(super) struct Verified {
+    /// Of its header.
+    pub typ: Option<String>,
+    pub claims: Value,
+    pub expires: Timestamp,
+}
+
+/// `whose` names the key's owner, and `audience` the one that is expected.
 pub(super) fn verified(
     token: &str,
     key: &DecodingKey,
     validation: &Validation,
     (whose, audience): (&str, &str),
-) -> Result<(Value, Timestamp)> {
+) -> Result<Verified> {
     let token = jsonwebtoken::decode::<Value>(token, key, validation).map_err(|error| {
         refusal(match error.kind() {
             Fault::ExpiredSignature => "has expired".to_owned(),
@@ -66,8 +83,9 @@ pub(super) fn verified(
             _ => "is not a signed JWT".to_owned(),
         })
     })?;
+    refuse_misfit(misfit(token.header.typ.as_deref(), &token.claims))?;
     let expires = token.claims["exp"].as_f64().and_then(|second| Timestamp::from_second(second as i64).ok());
-    Ok((token.claims, expires.unwrap_or(Timestamp::MAX)))
+    Ok(Verified { typ: token.header.typ, claims: token.claims, expires: expires.unwrap_or(Timestamp::MAX) })
 }
 
 pub struct Tokens {
@@ -110,7 +128,7 @@ impl Tokens {
 
     pub fn verify(&self, token: &str, policy: &Policy) -> Result<Principal> {
         let with_cure = |error: Error| Error::new(error.kind, format!("{error}; `infod token` makes a new one"));
-        let (all, expires) =
+        let Verified { claims: all, expires, .. } =
             verified(token, &self.verifying, &self.validation, ("this gateway's", NAME)).map_err(with_cure)?;
         let name = Owner::deserialize(&all["sub"]).map_err(|_| with_cure(refusal("lacks a name as its `sub`")))?;
         let list = |claim: &str| {

@@ -78,9 +78,13 @@ impl Provider {
     }
 
     fn user(&self, gateway: &Gateway, key: &Key, claims: Value) -> Client {
+        self.bearing(gateway, key, "JWT", claims)
+    }
+
+    fn bearing(&self, gateway: &Gateway, key: &Key, typ: &str, claims: Value) -> Client {
         let mut all = json!({"iss": self.url, "aud": ["account", "gateway"], "sub": "alice", "exp": 4_000_000_000_u64});
         all.as_object_mut().unwrap().extend(claims.as_object().unwrap().clone());
-        let header = Header { kid: Some(key.id.to_owned()), ..Header::new(key.algorithm) };
+        let header = Header { kid: Some(key.id.to_owned()), typ: Some(typ.to_owned()), ..Header::new(key.algorithm) };
         Client::new(&gateway.url, Some(jsonwebtoken::encode(&header, &all, &key.private).unwrap()))
     }
 }
@@ -124,6 +128,48 @@ fn tokens_in_three_algorithms_are_accepted_and_no_others() {
     ] {
         provider.user(&gateway, key, claims).get("/v1/whoami").refused(401, words);
     }
+}
+
+#[test]
+fn only_plain_access_tokens_are_accepted_and_a_refusal_says_what_the_token_is() {
+    let key = Key::generate("k", Algorithm::ES256);
+    let provider = Provider::start(&[&key]);
+    let gateway = trusting(&provider.settings("idp", ""));
+    let whoami = |typ, claims| provider.bearing(&gateway, &key, typ, claims).get("/v1/whoami");
+    for (typ, claims) in [
+        ("at+jwt", json!({"client_id": "app", "nonce": "n"})),
+        ("JWT", json!({"typ": "Bearer", "azp": "app", "nonce": "n", "sid": "s", "auth_time": 1, "acr": "1"})),
+        ("JWT", json!({"ver": "2.0", "tid": "t", "azp": "app", "scp": "Events.Read", "name": "Alice"})),
+        ("JWT", json!({"ver": "1.0", "tid": "t", "appid": "app", "idtyp": "app", "roles": ["Events.Read"]})),
+        ("application/okta-internal-at+jwt", json!({"ver": 1, "jti": "AT.x", "cid": "app", "scp": ["openid"]})),
+        ("JWT", json!({"token_use": "access", "events": ["a claim of the organisation's own"]})),
+    ] {
+        whoami(typ, claims).ok();
+    }
+    let logout = json!({"http://schemas.openid.net/event/backchannel-logout": {}});
+    for (typ, claims, words) in [
+        ("JWT", json!({"typ": "ID"}), "an ID token, as its `typ` shows"),
+        ("JWT", json!({"token_use": "id"}), "an ID token"),
+        ("JWT", json!({"at_hash": "h"}), "an ID token, as its `at_hash` shows"),
+        ("JWT", json!({"nonce": "n", "azp": "app"}), "an ID token"),
+        ("JWT", json!({"ver": 1, "jti": "ID.x"}), "an ID token"),
+        ("JWT", json!({"ver": "2.0", "tid": "t", "name": "Alice", "roles": ["Events.Read"]}), "an ID token"),
+        ("id_token+jwt", json!({}), "an ID token"),
+        ("application/Logout+JWT", json!({}), "a logout token"),
+        ("JWT", json!({"events": logout}), "a logout token"),
+        ("secevent+jwt", json!({}), "a security event token"),
+        ("JWT", json!({"events": {"urn:example:account-disabled": {}}}), "a security event token"),
+        ("JWT", json!({"typ": "Offline", "scope": "offline_access"}), "a refresh token"),
+        ("at+jwt", json!({"cnf": {"jkt": "t"}}), "bound to a DPoP key"),
+        ("JWT", json!({"typ": "DPoP"}), "bound to a DPoP key"),
+        ("dpop+jwt", json!({}), "a DPoP proof"),
+        ("JWT", json!({"typ": "Bearer", "cnf": {"x5t#S256": "t"}}), "bound to a client certificate"),
+        ("token-introspection+jwt", json!({}), "another purpose"),
+    ] {
+        whoami(typ, claims).refused(401, words);
+    }
+    gateway.bearing(json!({"sub": "a", "cnf": {"jkt": "t"}}), SECRET).get("/v1/whoami").refused(401, "DPoP");
+    gateway.bearing(json!({"sub": "a", "nonce": "n"}), SECRET).get("/v1/whoami").ok();
 }
 
 #[test]
