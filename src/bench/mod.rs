@@ -16,7 +16,7 @@ use crate::pipeline::{Parameters, Publication, lift};
 use crate::routing::{Change, Follower, Item, Journal, Reading, Routed, Snapshot, Taken, Yield};
 use crate::scalar::Place;
 use crate::server::DataDir;
-use crate::store::Store;
+use crate::store::{Keyring, Store};
 
 const LIMITS: Limits = Limits::DEFAULT;
 /// The id of the source that every event comes through.
@@ -80,7 +80,8 @@ impl Parsed {
 
 /// Writes entries into a new data folder, in one transaction.
 pub async fn store(folder: &Path, entries: impl Iterator<Item = Entry>) -> Result<()> {
-    let store = Store::open_sqlite(&DataDir::at(folder).database()?).await?;
+    let folder = DataDir::at(folder);
+    let store = Store::open_sqlite(&folder.database()?, Keyring::of(&folder.signing_key(true)?)).await?;
     let mut log = store.lock_log().await?;
     for entry in entries {
         let change = entry.compiled(log.next_position())?;

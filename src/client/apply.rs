@@ -13,6 +13,7 @@ use super::{Call, Client, KINDS, Name, mask_secrets, yaml};
 use crate::filter::{Scope, Wish};
 use crate::json;
 use crate::model::{Content, Error, ErrorKind, Kind, Limits, Names, Result};
+use crate::outgoing::origin;
 use crate::registry::{
     CompositionForm, ConsumerForm, PeerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
     SubscriptionForm, VocabularyForm,
@@ -177,7 +178,10 @@ fn in_flags(error: Error) -> Error {
 
 /// The present entry without what a `PUT` of `wanted` would keep or fill in.
 async fn comparable(client: &Client, mut present: Value, wanted: &Value) -> Result<Value> {
-    for kept in ["/owner", "/status"].iter().chain(&SECRETS).filter(|field| wanted.pointer(field).is_none()) {
+    let server = |entry: &Value| entry["endpoint"]["url"].as_str().and_then(origin);
+    let has_moved = server(&present) != server(wanted);
+    let secrets = SECRETS.iter().filter(|field| !(has_moved && field.starts_with("/endpoint/")));
+    for kept in ["/owner", "/status"].iter().chain(secrets).filter(|field| wanted.pointer(field).is_none()) {
         remove(&mut present, kept);
     }
     let scope = Scope { vocabulary: None, terms: &[], names: &Names::new(), limits: &Limits::DEFAULT };

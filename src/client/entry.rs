@@ -8,7 +8,7 @@ use crate::formats::text;
 use crate::model::{Bundle, DeliveryOptions, Kind, Overflow, Owner, Result};
 
 /// As JSON pointers.
-pub(super) const SECRETS: [&str; 3] = ["/secret", "/endpoint/headers", "/token"];
+pub(super) const SECRETS: [&str; 4] = ["/secret", "/endpoint/headers", "/endpoint/soap/reference_parameters", "/token"];
 
 pub(super) struct Stored {
     /// With the read-only fields.

@@ -109,7 +109,7 @@ impl Webhooks {
     }
 
     async fn exchange(&self, consumer: &Consumer, parcel: &Parcel) -> Result<(StatusCode, String, Option<Duration>)> {
-        let Endpoint { url, headers, .. } =
+        let endpoint @ Endpoint { url, headers, .. } =
             consumer.endpoint.as_ref().ok_or_else(|| Error::invalid("it has no endpoint"))?;
         let request = self
             .client
@@ -123,9 +123,8 @@ impl Webhooks {
             })?;
         let body = start_of(&mut response, MOST_ANSWER_BYTES).await;
         let mut start = String::from_utf8_lossy(&body[..body.len().min(4 * KEPT_OF_ANSWER)]).into_owned();
-        // An answer may quote the request, and an administrator may read the answer.
-        let secrets = headers.iter().flatten().flat_map(|(_, value)| value.split(' ')).filter(|part| part.len() >= 8);
-        secrets.for_each(|secret| start = start.replace(secret, "…"));
+        // An answer may quote the request, and it is stored in clear, where an administrator may read it.
+        endpoint.credentials().for_each(|credential| start = start.replace(credential, "…"));
         Ok((
             response.status(),
             excerpt(&start, KEPT_OF_ANSWER),

@@ -116,7 +116,8 @@ impl Packer<'_> {
     ) -> (Content, Vec<(String, String)>) {
         let options = to.soap.clone().unwrap_or_default();
         let action = format!("{WSN_ACTION}NotificationConsumer/Notify");
-        let to = EndpointReference { address: to.url.clone(), parameters: options.reference_parameters };
+        let to =
+            EndpointReference { address: to.url.clone(), parameters: options.reference_parameters.unwrap_or_default() };
         let headers = soap::addressed(&to, &format!("urn:infod:message:{id}")) + headers + &self.label(label);
         (
             soap::envelope(options.version, &action, &headers, body),

@@ -108,7 +108,7 @@ pub struct Call {
     pub time: Timestamp,
 }
 
-/// A principal's password for SOAP. It is kept as it is, because a digest can be checked against nothing else.
+/// A principal's password for SOAP. It is stored encrypted and not hashed, because a digest can be checked against nothing else.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Password {

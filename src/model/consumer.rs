@@ -14,6 +14,7 @@ use super::{DeliveryOptions, RetiredSecret, SoapOptions};
 #[serde(default, deny_unknown_fields)]
 pub struct Consumer {
     pub endpoint: Option<Endpoint>,
+    /// Empty for a link's queue, and where it was discarded with a lost encryption key.
     pub secret: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retired: Vec<RetiredSecret>,
@@ -54,11 +55,48 @@ pub struct Endpoint {
     pub url: String,
     #[serde(default)]
     pub format: EndpointFormat,
-    /// Sent with every request. Shown only to the owner, and kept by a `PUT` that leaves them out.
+    /// Sent with every request. Shown only to the owner, and kept by a `PUT` that leaves them out, unless the
+    /// URL's scheme, host or port changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soap: Option<SoapOptions>,
+}
+
+impl Endpoint {
+    fn reference_parameters(&self) -> Option<&Vec<String>> {
+        self.soap.as_ref()?.reference_parameters.as_ref()
+    }
+
+    /// Takes over the headers and the reference parameters, unless it states its own.
+    pub fn keep_credentials_of(&mut self, before: &Self) {
+        self.headers = self.headers.take().or_else(|| before.headers.clone());
+        if let (EndpointFormat::Wsn, None, Some(kept)) =
+            (self.format, self.reference_parameters(), before.reference_parameters())
+        {
+            self.soap.get_or_insert_default().reference_parameters = Some(kept.clone());
+        }
+    }
+
+    /// As an administrator sees it.
+    pub fn without_credentials(self) -> Self {
+        let soap = self.soap.map(|soap| SoapOptions { reference_parameters: None, ..soap });
+        Self { headers: None, soap, ..self }
+    }
+
+    /// The words of a request to it that may be keys, and must be kept out of what is logged of its answers.
+    pub fn credentials(&self) -> impl Iterator<Item = &str> {
+        const MIN_BYTES: usize = 8;
+        // Paths have long words that are no keys.
+        const MIN_BYTES_IN_PATH: usize = 16;
+        let (address, query) = self.url.split_once('?').unwrap_or((&self.url, ""));
+        let of_path = address.split('/').skip(3).filter(|segment| segment.len() >= MIN_BYTES_IN_PATH);
+        let of_query = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        let of_headers = self.headers.iter().flatten().flat_map(|(_, value)| value.split(' '));
+        let tags = self.reference_parameters().into_iter().flatten().flat_map(|element| element.split('<'));
+        let of_parameters = tags.filter_map(|tag| Some(tag.split_once('>')?.1.trim()));
+        of_headers.chain(of_parameters).chain(of_query).chain(of_path).filter(|word| word.len() >= MIN_BYTES)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]

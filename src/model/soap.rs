@@ -23,9 +23,9 @@ pub struct SoapOptions {
     pub version: SoapVersion,
     /// The payload is the envelope's body, with no `Notify` round it.
     pub raw: bool,
-    /// XML elements, which come back as headers of each envelope.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub reference_parameters: Vec<String>,
+    /// XML elements, which come back as headers of each envelope. They are shown and kept as the endpoint's `headers` are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reference_parameters: Option<Vec<String>>,
 }
 
 /// An endpoint reference of WS-Addressing.

@@ -22,6 +22,8 @@ use crate::routing::{Item, Member};
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Each makes every request longer.
 const MOST_RETIRED: usize = 4;
+const LOST: &str =
+    "its `secret`, and any `endpoint`, were discarded with a lost encryption key; its queue is kept, so PUT it again";
 
 member_form! {
     /// Where notifications go.
@@ -84,7 +86,7 @@ fn check_format(Endpoint { format, soap, .. }: &Endpoint, options: &DeliveryOpti
             "`delivery.bundle`: an envelope has room for one `raw` payload"
         }
         (_, Some(soap)) => {
-            return check_parameters(&soap.reference_parameters)
+            return check_parameters(soap.reference_parameters.as_deref().unwrap_or_default())
                 .map_err(|error| error.in_field("endpoint.soap.reference_parameters"));
         }
         _ => return Ok(()),
@@ -105,16 +107,19 @@ impl MemberForm for ConsumerForm {
         registry.check_address("endpoint.url", url).await
     }
 
-    fn details(mut self, Draft { caller, previous, .. }: &MemberDraft<'_, Consumer>) -> Result<Consumer> {
-        if let (Some(endpoint), Some(Entry { stamp, spec })) = (&mut self.endpoint, previous)
-            && let Some(before) = &spec.endpoint
-        {
-            // An administrator who cannot read the headers must not get them by having them sent elsewhere.
-            if endpoint.headers.is_none() && (caller.owns(stamp) || origin(&endpoint.url) == origin(&before.url)) {
-                endpoint.headers.clone_from(&before.headers);
+    fn details(mut self, Draft { previous, .. }: &MemberDraft<'_, Consumer>) -> Result<Consumer> {
+        if let Some(endpoint) = &mut self.endpoint {
+            // They were given for one server, and no other gets them unless they are given again.
+            let before = previous.and_then(|previous| previous.spec.endpoint.as_ref());
+            if let Some(before) = before.filter(|before| origin(&before.url) == origin(&endpoint.url)) {
+                endpoint.keep_credentials_of(before);
+            }
+            if let Some(soap) = &mut endpoint.soap {
+                soap.reference_parameters.take_if(|parameters| parameters.is_empty());
             }
         }
-        let secret = match self.secret.or_else(|| previous.map(|previous| previous.spec.secret.clone())) {
+        let kept = previous.map(|previous| previous.spec.secret.clone()).filter(|secret| !secret.is_empty());
+        let secret = match self.secret.or(kept) {
             Some(secret) => secret,
             None => Secret::generate()?.to_string(),
         };
@@ -147,11 +152,11 @@ impl MemberForm for ConsumerForm {
         let Consumer { endpoint, secret, shared, direct, delivery, .. } = spec.details.clone();
         let sees_secrets = reader.owns(stamp) || *is_creator;
         let endpoint = endpoint.filter(|_| sees_secrets || reader.has(Role::Admin));
-        let endpoint =
-            endpoint.map(|endpoint| Endpoint { headers: endpoint.headers.filter(|_| sees_secrets), ..endpoint });
+        let is_lost = secret.is_empty() && !stamp.owner.is_peer();
         Self {
-            endpoint,
-            secret: sees_secrets.then_some(secret),
+            endpoint: endpoint.map(|endpoint| if sees_secrets { endpoint } else { endpoint.without_credentials() }),
+            secret: (sees_secrets && !is_lost).then_some(secret),
+            warnings: Vec::from_iter(is_lost.then(|| LOST.to_owned())),
             shared,
             direct,
             delivery: delivery.map(|options| *options),
@@ -185,7 +190,7 @@ impl Registry {
         let mut consumer = transaction.before.consumers.require(&target.id)?.spec.clone();
         let Consumer { secret: current, retired, .. } = &mut consumer.details;
         retired.insert(0, RetiredSecret { secret: std::mem::replace(current, secret.clone()), until });
-        retired.retain(|retired| retired.until > now() && retired.secret != secret);
+        retired.retain(|retired| retired.until > now() && retired.secret != secret && !retired.secret.is_empty());
         retired.truncate(MOST_RETIRED);
         transaction.because("requested: its secret is rotated");
         transaction.rewrite(Kind::Consumer, &target.id, Some(Item::Consumer(consumer)))?;

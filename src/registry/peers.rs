@@ -31,7 +31,7 @@ entry_form! {
         #[serde(skip_serializing_if = "Option::is_none")]
         url: Option<String>,
         /// What this gateway shows the peer: one of the peer's, with the role `peer` and this gateway's node id as `sub`. It is never shown,
-        /// and is kept by a `PUT` that leaves it out, unless the URL's host changes.
+        /// and is kept by a `PUT` that leaves it out, unless the URL's scheme, host or port changes.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(write_only)]
         token: Option<String>,
@@ -199,13 +199,13 @@ impl Form for PeerForm {
         let claims = self.claims(caller, seen.snapshot)?;
         let Self { name, description, url, token, mode, lease, entailments, advertisements, merge, delivery, .. } =
             self;
-        // An administrator who cannot read the token must not get it by having it sent elsewhere.
+        // It was given for one server, and no other gets it unless it is given again.
         let is_same_place = |before: &Peer| before.url.as_deref().and_then(origin) == url.as_deref().and_then(origin);
-        let kept = previous.filter(|it| caller.owns(&it.stamp) || is_same_place(&it.spec));
+        let kept = previous.filter(|it| is_same_place(&it.spec));
         let token = token.or_else(|| kept?.spec.token.clone());
         if url.is_some() && token.is_none() {
             return Err(Error::invalid(
-                "`token`: dialling needs one of the peer's, with the role `peer` and this gateway's node id as `sub`",
+                "`token`: dialling needs one of the peer's, with the role `peer` and this gateway's node id as `sub`; a stored one is not sent to another scheme, host or port",
             ));
         }
         let mode = mode.unwrap_or(Mode::Cloud);
@@ -257,6 +257,8 @@ impl Form for PeerForm {
             .of_peer(&Owner::of_peer(&stamp.id))
             .filter_map(|(_, key)| snapshot.subscriptions.shelf.by_key(key));
         let held: Vec<_> = held.filter(|it| seen.reader.passes(&it.stamp.label)).collect();
+        let is_lost = url.is_some() && spec.token.is_none();
+        let lost = is_lost.then(|| "its `token` was discarded with a lost encryption key; PUT it again".to_owned());
         let unread = held.iter().filter_map(|it| it.spec.profile.description.clone()).take(3);
         Self {
             id: Some(stamp.id.clone()),
@@ -278,7 +280,7 @@ impl Form for PeerForm {
             subscriptions_held: held.len(),
             gateways: presences().map(|it| it.node.clone()).collect(),
             differences: differences(&stamp.id, seen),
-            warnings: unlike.into_iter().chain(unread).collect(),
+            warnings: lost.into_iter().chain(unlike).chain(unread).collect(),
             ..Self::default()
         }
     }

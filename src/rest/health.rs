@@ -55,6 +55,10 @@ async fn health() -> Json<Health> {
 async fn readiness(app: App) -> Result<Json<Health>> {
     let late =
         |_| Error::new(ErrorKind::Unavailable, "the database does not answer, or the gateway is catching up with it");
-    tokio::time::timeout(PATIENCE, app.replica.fresh()).await.map_err(late)??;
+    let check = async {
+        app.replica.store.check_key().await?;
+        app.replica.fresh().await
+    };
+    tokio::time::timeout(PATIENCE, check).await.map_err(late)??;
     Ok(health().await)
 }

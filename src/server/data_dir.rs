@@ -46,7 +46,7 @@ impl<'a> DataDir<'a> {
         self.open(NAME).map(|_| self.0.join(NAME)).map_err(|error| self.failed(error))
     }
 
-    /// The key that signs tokens. With `generate`, it is made if there is none.
+    /// The key that signs tokens, and by default encrypts stored credentials. With `generate`, it is made if there is none.
     pub fn signing_key(&self, generate: bool) -> Result<String> {
         let path = self.0.join("signing.key");
         if generate && !path.exists() {

@@ -2,6 +2,7 @@
 
 mod connections;
 mod data_dir;
+mod encryption;
 mod options;
 mod security;
 mod tls;
@@ -80,10 +81,16 @@ impl Gateway {
         let public_url = options.public_url.clone().unwrap_or_else(|| url_of(scheme, address));
         let data_dir = DataDir::at(&options.identity.data_dir);
         let identities = Identities::new(options.identity.tokens(true)?, issuers, Arc::clone(&policy), &outgoing)?;
+        let keys = options.encryption.keyring(&options.identity)?;
         let store = match &options.database_url {
-            Some(url) => Store::open_postgres(url).await?,
-            None => Store::open_sqlite(&data_dir.database()?).await?,
+            Some(url) => Store::open_postgres(url, keys).await?,
+            None => Store::open_sqlite(&data_dir.database()?, keys).await?,
         };
+        if options.database_url.is_some() && options.encryption.is_generated(&options.identity) {
+            tracing::warn!(
+                "the database's credentials can be read only with signing.key in --data-dir, so keep that file"
+            );
+        }
         let (generated, _) = store.node().await?;
         let replica = Replica::load(store, options.limits.into(), policy).await?;
         // A certificate is for the public name.

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use url::Url;
 
 use super::DataDir;
+use super::encryption::Encryption;
 use super::security::Security;
 use crate::access::Tokens;
 use crate::delivery::RetrySchedule;
@@ -27,11 +28,12 @@ pub struct Identity {
 }
 
 impl Identity {
+    pub(super) fn secret(&self, generate: bool) -> Result<String> {
+        self.jwt_secret.clone().map_or_else(|| DataDir::at(&self.data_dir).signing_key(generate), Ok)
+    }
+
     pub fn tokens(&self, generate: bool) -> Result<Tokens> {
-        match &self.jwt_secret {
-            Some(secret) => Tokens::new(secret),
-            None => Tokens::new(&DataDir::at(&self.data_dir).signing_key(generate)?),
-        }
+        Tokens::new(&self.secret(generate)?)
     }
 }
 
@@ -89,6 +91,8 @@ pub struct Options {
 
     #[command(flatten, next_help_heading = "Security")]
     pub security: Security,
+    #[command(flatten, next_help_heading = "Stored credentials")]
+    pub encryption: Encryption,
     #[command(flatten, next_help_heading = "Limits")]
     pub limits: LimitOptions,
 }

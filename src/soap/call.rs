@@ -106,7 +106,8 @@ impl Call<'_> {
 
     /// A consumer's `endpoint`, which gets envelopes in this request's version.
     pub fn endpoint(&self, to: EndpointReference, raw: bool) -> Value {
-        let options = SoapOptions { version: self.version, raw, reference_parameters: to.parameters };
+        let reference_parameters = Some(to.parameters).filter(|parameters| !parameters.is_empty());
+        let options = SoapOptions { version: self.version, raw, reference_parameters };
         json!({"url": to.address, "format": "wsn", "soap": options})
     }
 

@@ -110,7 +110,14 @@ impl Draft<'_> {
             .is_none_or(|to| self.entry["endpoint"]["url"] != to.address || self.entry["endpoint"]["format"] == "wsn")
         {
             let raw = self.entry["endpoint"]["soap"]["raw"] == true;
-            self.set(json!({"endpoint": endpoint.map(|to| self.call.endpoint(to, raw))}));
+            let endpoint = endpoint.map(|to| {
+                // A reference is stated whole, so the stored parameters are not kept for one that has none.
+                let parameters = json!(to.parameters);
+                let mut endpoint = self.call.endpoint(to, raw);
+                endpoint["soap"]["reference_parameters"] = parameters;
+                endpoint
+            });
+            self.set(json!({"endpoint": endpoint}));
         }
         self.set(json!({"shared": fields.flag("Shared")?, "direct": fields.flag("Direct")?}));
         Ok(())

@@ -154,7 +154,8 @@ async fn of_subscription(call: &Call<'_>, id: &Id) -> Result<Properties> {
                 if options.raw {
                     policy = names::element("wsnt:SubscriptionPolicy", "<wsnt:UseRaw/>");
                 }
-                let to = EndpointReference { address: url, parameters: options.reference_parameters };
+                let to =
+                    EndpointReference { address: url, parameters: options.reference_parameters.unwrap_or_default() };
                 soap::whole_reference("wsnt:ConsumerReference", &to)
             }
             None => call.reference("wsnt:ConsumerReference", Kind::Consumer, &consumer),

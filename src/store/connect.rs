@@ -8,7 +8,7 @@ use sqlx::migrate::{MigrateError, Migrator};
 use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection};
 use url::Url;
 
-use super::{Dialect, Store};
+use super::{Dialect, Keyring, Store};
 use crate::model::{Error, Result};
 
 static SQLITE_MIGRATIONS: Migrator = sqlx::migrate!("migrations/sqlite");
@@ -37,20 +37,20 @@ pub(super) fn is_postgres(url: &str) -> bool {
 }
 
 impl Store {
-    pub async fn open_sqlite(file: &Path) -> Result<Self> {
-        Self::open(Dialect::Sqlite, &sqlite_url(file, "rwc")?).await.map_err(|error| error.within(file.display()))
+    pub async fn open_sqlite(file: &Path, keys: Keyring) -> Result<Self> {
+        Self::open(Dialect::Sqlite, &sqlite_url(file, "rwc")?, keys).await.map_err(|error| error.within(file.display()))
     }
 
-    pub async fn open_postgres(url: &str) -> Result<Self> {
+    pub async fn open_postgres(url: &str, keys: Keyring) -> Result<Self> {
         if !is_postgres(url) {
             return Err(Error::invalid(
                 "--database-url must start with postgres://; leave it out to use SQLite in --data-dir",
             ));
         }
-        Self::open(Dialect::Postgres, url).await.map_err(|error| error.within("--database-url"))
+        Self::open(Dialect::Postgres, url, keys).await.map_err(|error| error.within("--database-url"))
     }
 
-    async fn open(dialect: Dialect, url: &str) -> Result<Self> {
+    async fn open(dialect: Dialect, url: &str, keys: Keyring) -> Result<Self> {
         sqlx::any::install_default_drivers();
         let cannot_open = |error: sqlx::Error| Error::invalid(format!("cannot open the database: {error}"));
         let options = url.parse::<AnyConnectOptions>().map_err(cannot_open)?.disable_statement_logging();
@@ -82,9 +82,12 @@ impl Store {
             dialect,
             readers: pool(4),
             writers: pool(writers),
+            key: keys.current.into(),
             hints: (dialect == Dialect::Postgres).then(|| (url.into(), fastrand::i64(0..))),
         };
+        store.adopt_key(&keys.previous, keys.lost.as_deref()).await?;
         store.upgrade().await.map_err(|error| error.within("cannot bring the database up to date"))?;
+        store.vacuum_if_needed().await?;
         Ok(store)
     }
 }

@@ -1,9 +1,11 @@
 //! The log's lock and its positions.
 
+use std::sync::Arc;
+
 use sqlx::{Any, Transaction};
 
 use super::sql::{Columns, query, values};
-use super::{Dialect, Store};
+use super::{Dialect, EncryptionKey, Store};
 use crate::model::{Position, Result};
 
 /// A transaction that holds the log's lock. Dropping it writes nothing.
@@ -11,6 +13,7 @@ pub struct LogWriter {
     pub(super) transaction: Transaction<'static, Any>,
     pub(super) position: Position,
     pub(super) registry_position: Position,
+    pub(super) key: Arc<EncryptionKey>,
     /// On Postgres, the number by which this process knows its own hints.
     pub(super) hinting: Option<i64>,
 }
@@ -25,7 +28,13 @@ impl Store {
         let head = query(sql, []).fetch_one(&mut *transaction).await?;
         let position = head.position("position")?;
         let registry_position = head.position("registry_position")?;
-        Ok(LogWriter { transaction, position, registry_position, hinting: self.hints.as_ref().map(|(_, own)| *own) })
+        Ok(LogWriter {
+            transaction,
+            position,
+            registry_position,
+            key: Arc::clone(&self.key),
+            hinting: self.hints.as_ref().map(|(_, own)| *own),
+        })
     }
 
     /// Where the registry last changed.

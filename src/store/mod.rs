@@ -10,6 +10,7 @@ mod backlogs;
 mod connect;
 mod dead_letters;
 mod demands;
+mod encryption;
 mod entries;
 mod entry_state;
 mod events;
@@ -33,12 +34,15 @@ mod topics;
 mod upgrade;
 mod withheld;
 
+use std::sync::Arc;
+
 use sqlx::{Any, AnyPool, Transaction};
 
 pub use activity::{Tallied, Tally};
 pub use audit::AuditQuery;
 pub use backlogs::{Excess, QueueGroup};
 pub use dead_letters::Replay;
+pub use encryption::{EncryptionKey, Keyring};
 pub use entries::{ChangeRow, StoredChange};
 pub use history::Span;
 pub use inputs::READING_LEASE;
@@ -64,8 +68,9 @@ pub struct Store {
     /// Apart from `writers`, so that whoever holds the log's lock can read while others wait for it.
     readers: AnyPool,
     writers: AnyPool,
+    key: Arc<EncryptionKey>,
     /// On Postgres, its URL and the number by which this process knows its own hints.
-    hints: Option<(std::sync::Arc<str>, i64)>,
+    hints: Option<(Arc<str>, i64)>,
 }
 
 impl Store {

@@ -5,19 +5,19 @@ use std::process::{Child, Command, Stdio};
 use crate::harness::*;
 
 /// A gateway that has only the settings that a test gives it.
-struct Serving {
+pub struct Serving {
     process: Child,
     banner: Vec<String>,
 }
 
 impl Serving {
-    fn start(command: &mut Command) -> Self {
+    pub fn start(command: &mut Command) -> Self {
         let mut process = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let banner = BufReader::new(process.stdout.take().unwrap()).lines().take(4).map(Result::unwrap).collect();
         Self { process, banner }
     }
 
-    fn caller(&self, token: String) -> Client {
+    pub fn caller(&self, token: String) -> Client {
         Client::new(self.banner[0].rsplit(' ').next().unwrap(), Some(token))
     }
 }
@@ -29,14 +29,14 @@ impl Drop for Serving {
     }
 }
 
-fn infod(folder: &Path, arguments: &str) -> Command {
+pub fn infod(folder: &Path, arguments: &str) -> Command {
     let mut command = command();
     command.current_dir(folder).args(arguments.split(' '));
     command
 }
 
 /// What it prints, as a success or as a failure.
-fn outcome(mut command: Command) -> Result<String, String> {
+pub fn outcome(mut command: Command) -> Result<String, String> {
     let output = command.output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
     if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }

@@ -108,9 +108,45 @@ fn a_put_keeps_the_secrets_that_it_does_not_give() {
     let (user, url) = (gateway.user("user"), "http://127.0.0.1:9/hook");
     let first = user.put("/v1/consumers/a", json!({"endpoint": {"url": url, "headers": {"X-Key": "k"}}})).ok();
     assert_eq!(user.put("/v1/consumers/a", json!({"endpoint": {"url": url}})).ok(), first);
+}
 
-    gateway.admin().put("/v1/consumers/a", json!({"endpoint": {"url": "http://127.0.0.2:9/"}})).ok();
-    assert_eq!(user.get("/v1/consumers/a").ok()["endpoint"]["headers"], Value::Null);
+#[test]
+fn an_endpoints_credentials_follow_it_to_another_path_and_to_no_other_server() {
+    let (gateway, old, new) = (Gateway::posting("1s"), Receiver::answering(Some(200)), Receiver::answering(Some(200)));
+    let (user, admin) = (gateway.user("user"), gateway.admin());
+    let parameters = json!({"reference_parameters": ["<k:Key xmlns:k='urn:k'>Nightjar</k:Key>"]});
+    let whole = json!({"url": old.url, "format": "wsn", "headers": {"X-Key": "Nightjar"}, "soap": parameters});
+    let credentials_sent_to = |receiver: &Receiver| {
+        user.post("/v1/consumers/a/ping", json!({})).ok();
+        let ping = receiver.requests().pop().unwrap();
+        [ping.headers.contains_key("x-key"), ping.body.contains("Nightjar")]
+    };
+    for writer in [&user, &admin] {
+        user.enter("consumers/a", json!({"endpoint": whole}));
+        assert!(!admin.get("/v1/consumers/a").text.contains("Nightjar"));
+        writer.enter("consumers/a", json!({"endpoint": {"url": format!("{}/2", old.url), "format": "wsn"}}));
+        assert_eq!(credentials_sent_to(&old), [true; 2]);
+        writer.enter("consumers/a", json!({"endpoint": {"url": new.url, "format": "wsn"}}));
+        assert_eq!(credentials_sent_to(&new), [false; 2]);
+
+        for (receiver, sent) in [(&new, [false; 2]), (&old, [true, false])] {
+            user.enter("consumers/a", json!({"endpoint": whole}));
+            let content = reference("i:ConsumerEntryReference", "a") + &reference("i:WSReference", &receiver.url);
+            writer.soap(&format!("<i:ReplaceConsumerEntry>{content}</i:ReplaceConsumerEntry>")).is(200);
+            assert_eq!(credentials_sent_to(receiver), sent);
+        }
+    }
+}
+
+#[test]
+fn a_peers_token_is_not_kept_for_another_server() {
+    let (gateway, old, new) = (Gateway::posting("1s"), Receiver::answering(Some(500)), Receiver::answering(Some(500)));
+    let admin = gateway.admin();
+    admin.enter("admin/peers/far", json!({"url": old.url, "token": "Nightjar"}));
+    admin.enter("admin/peers/far", json!({"url": old.url, "merge": true}));
+    admin.put("/v1/admin/peers/far", json!({"url": new.url})).refused(422, "not sent to another");
+    admin.enter("admin/peers/far", json!({}));
+    admin.put("/v1/admin/peers/far", json!({"url": new.url})).refused(422, "`token`");
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod console;
 mod constraints;
 mod demand;
 mod durability;
+mod encryption;
 mod entries;
 mod explain;
 mod feeds;

@@ -17,6 +17,23 @@ const ROWS = 10;
 /** @type {Record<string, import("../ui/parts.js").Tone>} */
 const TONES = { posting: "good", waiting: "warn", disabled: "bad" };
 
+/**
+ * The dialog is filled with the stored credentials. Those that were not changed are left out, so that the gateway keeps
+ * them for the same server and sends them to no other. Those that were deleted are stated as empty.
+ * @param {Record<string, any>} endpoint
+ * @param {Record<string, any>} [stored]
+ */
+function withoutStoredCredentials(endpoint, stored) {
+  /** @type {(typed: unknown, before: unknown, empty: object) => unknown} */
+  const stated = (typed, before, empty) =>
+    JSON.stringify(typed) === JSON.stringify(before) ? undefined : (typed ?? empty);
+  const soap = endpoint.soap && {
+    ...endpoint.soap,
+    reference_parameters: stated(endpoint.soap.reference_parameters, stored?.soap?.reference_parameters, []),
+  };
+  return { ...endpoint, headers: stated(endpoint.headers, stored?.headers, {}), soap };
+}
+
 /** @type {import("../ui/entries.js").Kind<Consumer>} */
 const CONSUMER = {
   noun: "consumer",
@@ -40,7 +57,7 @@ const CONSUMER = {
           label: "Webhook URL",
           wide: true,
           placeholder: "https://…",
-          hint: "Without one, you pull or stream the queue.",
+          hint: "Without one, you pull or stream the queue. Stored headers do not follow it to another server.",
         },
         {
           name: "location",
@@ -54,7 +71,10 @@ const CONSUMER = {
         { name: "shared", label: "Others' subscriptions may deliver here", kind: "check", wide: true },
       ],
       readOnly: ["secret"],
-      finish: (values) => (values.endpoint?.url ? values : without(values, ["endpoint"])),
+      finish: (values) =>
+        values.endpoint?.url
+          ? { ...values, endpoint: withoutStoredCredentials(values.endpoint, existing?.entry.endpoint) }
+          : without(values, ["endpoint"]),
     }),
 };
 

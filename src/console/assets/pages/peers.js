@@ -92,7 +92,7 @@ const PEER = {
           // A browser must not fill in the token that its user signs in with, which would be sent to the peer.
           autocomplete: "new-password",
           hint: existing
-            ? "It is never shown. Leave this empty to keep it."
+            ? "It is never shown. Leave this empty to keep it, unless the URL names another server."
             : "Made there, with the role peer and this gateway's node id as sub.",
         },
         {
