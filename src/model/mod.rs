@@ -3,6 +3,7 @@
 mod audit;
 mod claims;
 mod consumer;
+mod csv;
 mod delivery;
 mod derived;
 mod entry;
@@ -30,6 +31,7 @@ mod vocabulary;
 pub use audit::AuditRecord;
 pub use claims::{Call, Claims, Password, PrincipalRecord, Quota, Standing};
 pub use consumer::{Consumer, Endpoint, EndpointFormat, Originals};
+pub use csv::{CsvOptions, DateOrder, DecimalMark, Delimiter};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
 pub use derived::{Ancestor, Composition, Input, Lineage, Trouble};
 pub use entry::{Entry, Json, Stamp};

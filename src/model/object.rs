@@ -5,7 +5,7 @@
 use serde::de::{Deserializer, Visitor};
 
 use super::delivery::RateLimit;
-use super::{BacklogBound, Bundle, Category, DeliveryOptions, Derive, Endpoint, Marking, Quota};
+use super::{BacklogBound, Bundle, Category, CsvOptions, DeliveryOptions, Derive, Endpoint, Marking, Quota};
 
 struct ObjectOnly<D>(D);
 
@@ -39,4 +39,4 @@ macro_rules! objects_only {
     )*};
 }
 
-objects_only!(Marking, Category, Endpoint, Derive, Quota, DeliveryOptions, Bundle, RateLimit, BacklogBound);
+objects_only!(Marking, Category, Endpoint, Derive, CsvOptions, Quota, DeliveryOptions, Bundle, RateLimit, BacklogBound);
