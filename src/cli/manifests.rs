@@ -27,7 +27,7 @@ pub struct Apply {
     /// Write unchanged entries too, which gives them the claims of your present token
     #[arg(long, conflicts_with = "dry_run")]
     force: bool,
-    /// Replace a vocabulary even if that pauses the subscriptions that it breaks
+    /// Write a vocabulary even if that pauses subscriptions, and knowledge even if a keyed source then refuses records
     #[arg(long)]
     cascade: bool,
 }

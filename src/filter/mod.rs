@@ -21,6 +21,7 @@ mod evaluate;
 mod explain;
 mod facts;
 mod implication;
+mod labelling;
 mod lower;
 mod narrow;
 mod probes;

@@ -34,7 +34,7 @@ pub enum Format {
     Json,
     JsonLines,
     GeoJson,
-    /// Structured, or a batch.
+    /// Structured, or a batch, in any of their formats.
     CloudEvents,
     Xml,
     Csv,
@@ -67,7 +67,7 @@ impl Format {
             "application/json" | "text/json" => Self::Json,
             "application/x-ndjson" | "application/ndjson" | "application/jsonl" => Self::JsonLines,
             "application/geo+json" | "application/vnd.geo+json" => Self::GeoJson,
-            "application/cloudevents+json" | "application/cloudevents-batch+json" => Self::CloudEvents,
+            _ if essence.starts_with("application/cloudevents") => Self::CloudEvents,
             "application/xml" | "text/xml" => Self::Xml,
             "text/csv" | "application/csv" | "text/tab-separated-values" => Self::Csv,
             "application/x-www-form-urlencoded" => Self::Form,

@@ -36,6 +36,14 @@ async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)>
                 excerpt(&encoding, 40)
             )));
         }
+        if let Some(name) =
+            part.headers().keys().find(|name| ["ce-", "ce_"].iter().any(|it| name.as_str().starts_with(it)))
+        {
+            return Err(Error::invalid(format!(
+                "a part has the header `{}`; give a CloudEvent's attributes as headers of the request",
+                excerpt(name.as_str(), 60)
+            )));
+        }
         let (media_type, name) =
             (header("content-type"), part.file_name().filter(|name| !name.is_empty()).map(|name| excerpt(name, 255)));
         let role = part

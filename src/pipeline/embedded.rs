@@ -1,20 +1,69 @@
 //! The labels that a publisher has put inside what it sends.
 
-use super::Publication;
-use crate::formats::{Format, RdfSyntax, stanag, text, xml};
-use crate::model::{Attachment, Content, Limits, Marking, Result};
+use roxmltree::Node;
 
-/// The STANAG 4774 labels that an XML document holds.
+use super::Publication;
+use crate::formats::records::cloud_events;
+use crate::formats::{Format, RdfSyntax, stanag, text, xml};
+use crate::json;
+use crate::model::{Attachment, Content, Error, Limits, Marking, Result};
+
+/// The STANAG 4774 labels, and those of CloudEvents, anywhere below a node.
+pub fn labels_in_xml(node: Node<'_, '_>) -> Result<Vec<Marking>> {
+    Ok([stanag::labels_in(node)?, cloud_events::labels_in_xml(node)?].concat())
+}
+
+/// Those that a document holds. All of them hold of all its records.
 pub fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Result<Vec<Marking>> {
-    if !matches!(format, Format::Xml | Format::Rdf(RdfSyntax::RdfXml)) {
-        return Ok(Vec::new());
+    match format {
+        Format::Xml | Format::Rdf(RdfSyntax::RdfXml) => of_xml(&text::decode(content)?, limits),
+        Format::CloudEvents => {
+            cloud_events::check_format(&content.media_type)?;
+            of_json(content, format, limits)
+        }
+        Format::Json | Format::JsonLines => of_json(content, format, limits),
+        // A file often comes under a type that says nothing, and keeps its label all the same.
+        Format::Opaque => {
+            let bytes = content.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content.bytes).trim_ascii_start();
+            let has = |marks: &[&str]| marks.iter().any(|mark| String::from_utf8_lossy(bytes).contains(mark));
+            match bytes.first() {
+                Some(b'<') if has(&["urn:nato:stanag:477", "cloudevents.io/xmlformat"]) => {
+                    of_xml(&String::from_utf8_lossy(bytes), limits)
+                }
+                Some(b'{' | b'[') => of_json(content, Format::Json, limits),
+                _ => Ok(Vec::new()),
+            }
+        }
+        _ => Ok(Vec::new()),
     }
-    let text = text::decode(content)?;
+}
+
+fn of_xml(text: &str, limits: &Limits) -> Result<Vec<Marking>> {
     // A namespace may also be spelt with references.
-    if !["4774", "4778", "onfidentialityLabel", "&#", "<!ENTITY"].iter().any(|mark| text.contains(mark)) {
+    let marks = ["4774", "4778", "onfidentialityLabel", "specversion", "cloudevents.io", "&#", "<!ENTITY"];
+    if !marks.iter().any(|mark| text.contains(mark)) {
         return Ok(Vec::new());
     }
-    stanag::labels_in(xml::parse(&xml::checked(&text, limits.nesting)?)?.root())
+    labels_in_xml(xml::parse(&xml::checked(text, limits.nesting)?)?.root())
+}
+
+/// Those of CloudEvents that come as plain JSON. What is not well-formed is left to whoever reads it.
+fn of_json(content: &Content, format: Format, limits: &Limits) -> Result<Vec<Marking>> {
+    let Some(text) = text::decode(content).ok().filter(|text| text.contains("\"specversion\"")) else {
+        return Ok(Vec::new());
+    };
+    let documents = if format == Format::JsonLines { text.lines().collect() } else { vec![&*text] };
+    let mut found = Vec::new();
+    for document in documents.into_iter().filter_map(|document| json::parse(document, limits.nesting).ok()) {
+        cloud_events::labels_in_json(&document, &mut found)?;
+    }
+    found.dedup();
+    if found.len() > 1 && format != Format::CloudEvents {
+        return Err(Error::invalid(
+            "it holds CloudEvents whose labels differ; send them as application/cloudevents-batch+json",
+        ));
+    }
+    Ok(found.concat())
 }
 
 /// Those that the payload of an information object holds.

@@ -18,6 +18,7 @@ mod retention;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use embedded::labels_in_xml;
 pub use idempotency::Idempotency;
 pub use lift::{Lifted, Message, Publication, lift};
 pub use parameters::{Lifetime, Parameters};

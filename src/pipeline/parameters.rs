@@ -5,8 +5,7 @@ use serde_json::Value;
 use crate::budget;
 use crate::filter::Situation;
 use crate::model::{
-    Choices, Error, Event, Limits, Marking, Period, Priority, Quality, Result, Source, Timestamp, Topic, excerpt, now,
-    words_of,
+    Error, Event, Limits, Marking, Period, Priority, Quality, Result, Source, Timestamp, Topic, excerpt, now,
 };
 use crate::routing::{Member, Parameter};
 use crate::scalar::{Number, Place, Scalar, timestamp};
@@ -56,6 +55,10 @@ impl Parameters {
             }
             let evaluate = || match expressions.iter().find_map(|(_, expression)| expression.misfits(situation)) {
                 Some(fields) => Err(unreadable(&fields, record.filter(|_| parameter == Parameter::Area))),
+                None if parameter.is_of_the_label() => {
+                    let values = expressions.iter().map(|(_, expression)| expression.label_values(situation));
+                    Ok(values.collect::<Result<Vec<_>>>()?.concat())
+                }
                 None => Ok(expressions.iter().flat_map(|(_, expression)| expression.values(situation)).collect()),
             };
             let overrun = |_| Err(Error::over_limit("it overran its budget on this event (--subscription-budget)"));
@@ -88,7 +91,6 @@ impl Parameters {
             values.iter().map(|value| read(&value.interpreted()).ok_or_else(|| refuse(value))).collect()
         }
         let time = |value: &Scalar| if let Scalar::Time(time) = value { timestamp(time) } else { None };
-        let words = || values.iter().flat_map(|value| words_of(&value.to_string())).collect();
         match parameter {
             _ if values.is_empty() => {}
             Parameter::Time => {
@@ -127,14 +129,9 @@ impl Parameters {
                 return Err(Error::invalid("it has several values, and an event has one topic"));
             }
             Parameter::Topic => self.topic = values.first().map(|topic| topic.to_string().parse()).transpose()?,
-            Parameter::Classification => self.labels.extend(
-                values.iter().map(|level| Marking { classification: Some(level.to_string()), ..Marking::default() }),
-            ),
-            Parameter::ReleasableTo => {
-                self.labels.push(Marking { releasable_to: Choices::one_of(words()), ..Marking::default() })
+            Parameter::Classification | Parameter::ReleasableTo | Parameter::Compartments | Parameter::Roles => {
+                self.labels.extend(parameter.markings(&values))
             }
-            Parameter::Compartments => self.labels.push(Marking { compartments: words(), ..Marking::default() }),
-            Parameter::Roles => self.labels.push(Marking { roles: Choices::one_of(words()), ..Marking::default() }),
         }
         Ok(())
     }

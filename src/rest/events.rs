@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::{Extension, Json};
 use indexmap::IndexSet;
-use percent_encoding::percent_decode;
 use utoipa_axum::routes;
 
 use super::body::Unread;
@@ -25,14 +24,8 @@ pub fn routes() -> Routes {
 }
 
 /// The attributes of a CloudEvent in binary mode.
-fn cloud_event(headers: &HeaderMap) -> Result<Option<Record>> {
-    let attributes = headers.iter().filter_map(|(name, value)| {
-        Some((
-            name.as_str().strip_prefix("ce-")?.to_owned(),
-            percent_decode(value.as_bytes()).decode_utf8_lossy().into(),
-        ))
-    });
-    Ok(Some(cloud_events::attributes(attributes)?).filter(|attributes| !attributes.is_empty()))
+pub fn cloud_event(headers: &HeaderMap) -> Result<Option<Record>> {
+    cloud_events::in_headers(headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())))
 }
 
 /// The order of the parameters and of the headers does not count.

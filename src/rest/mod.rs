@@ -34,6 +34,7 @@ use std::sync::Arc;
 
 use axum::{Router, middleware};
 pub use body::{SMALL, Unread};
+pub use events::cloud_event;
 pub use extract::authorization;
 pub use gate::audited;
 pub use health::operators_router;

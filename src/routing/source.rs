@@ -2,8 +2,8 @@
 
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::filter::{Catalogue, Computed, Filter, Paths, Root, Scope, path};
-use crate::model::{Aspect, Error, Id, KeyFields, Kind, Result, Source, suggestion};
-use crate::scalar::Type;
+use crate::model::{Aspect, Choices, Error, Id, KeyFields, Kind, Marking, Result, Source, suggestion, words_of};
+use crate::scalar::{Scalar, Type};
 use crate::vocabulary::{Openness, Outline};
 
 const MAX_KEY_FIELDS: usize = 16;
@@ -40,8 +40,21 @@ impl Parameter {
         }
     }
 
-    fn is_of_the_label(self) -> bool {
+    pub fn is_of_the_label(self) -> bool {
         matches!(self, Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles)
+    }
+
+    /// What the values of a part of the label ask of a reader.
+    pub fn markings(self, values: &[Scalar]) -> Vec<Marking> {
+        let words = || values.iter().flat_map(|value| words_of(&value.to_string())).collect();
+        let level = |level: &Scalar| Marking { classification: Some(level.to_string()), ..Marking::default() };
+        match self {
+            Self::Classification => values.iter().map(level).collect(),
+            Self::ReleasableTo => vec![Marking { releasable_to: Choices::one_of(words()), ..Marking::default() }],
+            Self::Compartments => vec![Marking { compartments: words(), ..Marking::default() }],
+            Self::Roles => vec![Marking { roles: Choices::one_of(words()), ..Marking::default() }],
+            _ => Vec::new(),
+        }
     }
 
     fn compile(self, text: &str, scope: Scope<'_>) -> Result<Vec<Computed>> {

@@ -1,9 +1,13 @@
 //! From addresses to entries. An entry has its REST URL and, if it takes SOAP requests, an address below `/soap`.
 
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
 use super::part::Part;
 use crate::formats::markup::standalone;
 use crate::formats::soap::check_parameters;
-use crate::model::{EndpointReference, Error, ErrorKind, Id, Kind, Result, excerpt};
+use crate::model::{EndpointReference, Error, ErrorKind, Id, Kind, Result, excerpt, nearest};
+use crate::routing::Snapshot;
 
 const KINDS: [Kind; 6] =
     [Kind::Publisher, Kind::Source, Kind::Subscriber, Kind::Consumer, Kind::Subscription, Kind::Vocabulary];
@@ -36,6 +40,42 @@ pub fn intended(address: &str, public_url: &str) -> Result<Option<(Kind, Id)>> {
         }
         entry => Ok(entry),
     }
+}
+
+/// Refuses an address that names no entry, yet seems meant for one of this gateway's sources. Taking it for a stranger's
+/// would leave out that source's label and constraint.
+pub fn check_foreign(address: &str, public_url: &str, snapshot: &Snapshot) -> Result<()> {
+    let url = Url::parse(address).ok();
+    let is_ours = url.as_ref().zip(Url::parse(public_url).ok()).is_some_and(|(url, ours)| is_same_server(url, &ours));
+    let path = url.as_ref().filter(|url| url.has_host()).map_or(address, Url::path);
+    let path = percent_decode_str(path).decode_utf8_lossy();
+    let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).take(32).collect();
+    let collection = segments
+        .iter()
+        .position(|segment| segment.eq_ignore_ascii_case("sources") || nearest(segment, ["data-sources"]).is_some());
+    let named = match collection {
+        Some(index) => segments.get(index + 1),
+        None => segments.last().filter(|_| is_ours || url.is_none()),
+    };
+    let meant = named.and_then(|name| nearest(name, snapshot.sources.iter().map(|entry| entry.stamp.id.as_str())));
+    let hint = match meant {
+        Some(id) => format!("; did you mean {public_url}/soap/data-sources/{id}?"),
+        None if is_ours && collection.is_some() => String::new(),
+        None => return Ok(()),
+    };
+    let detail = format!("`{}` is the address of no data source of the caller's{hint}", excerpt(address, 200));
+    Err(Error::new(ErrorKind::NotFound, detail))
+}
+
+/// Whatever their schemes, and whichever name of the loopback they use.
+fn is_same_server(one: &Url, other: &Url) -> bool {
+    let is_loopback = |url: &Url| match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    };
+    one.port() == other.port() && (one.host() == other.host() || (is_loopback(one) && is_loopback(other)))
 }
 
 /// That of an endpoint reference, which may also be just its text.

@@ -40,9 +40,11 @@ use self::call::Call;
 use self::envelope::{Envelope, Manner};
 use self::fault::Fault;
 use self::operations::Operation;
+use crate::formats::records::cloud_events;
 use crate::formats::{stanag, xml};
 use crate::model::{Error, Owner, now};
-use crate::rest::{SMALL, Services, Unread, audited};
+use crate::pipeline::labels_in_xml;
+use crate::rest::{SMALL, Services, Unread, audited, cloud_event};
 
 pub fn routes() -> Router<Arc<Services>> {
     Router::new()
@@ -103,9 +105,18 @@ async fn answer(
         true => (caller, envelope.header.map(|header| header.0)),
         false => (app.replica.fresh().await?.access.admit(&caller)?, Some(document.root())),
     };
-    let labels = in_proportion_to(size, || labelled.map(stanag::labels_in).transpose())?.unwrap_or_default();
+    let mut labels = in_proportion_to(size, || labelled.map(labels_in_xml).transpose())?.unwrap_or_default();
+    if let Some(attributes) = cloud_event(&request.headers)? {
+        labels.extend(cloud_events::labels(&attributes)?);
+    }
     let target = match (addressed, envelope.addressing("To")) {
-        (None, Some(to)) => address::intended(&to, &app.delivery.settings.public_url)?,
+        (None, Some(to)) => match address::intended(&to, &app.delivery.settings.public_url)? {
+            None if operation.is_one_way() => {
+                address::check_foreign(&to, &app.delivery.settings.public_url, &*app.replica.fresh().await?)?;
+                None
+            }
+            entry => entry,
+        },
         (addressed, _) => addressed,
     };
     let idempotency_key = request.headers.get("idempotency-key").map(HeaderValue::as_bytes);

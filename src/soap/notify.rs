@@ -6,10 +6,9 @@ use super::part::Part;
 use super::{address, call, in_proportion_to, topics};
 use crate::formats::markup::{element, standalone};
 use crate::formats::records::cloud_events::Carried;
-use crate::formats::soap::{RDF, WSNT};
-use crate::formats::stanag::labels_in;
+use crate::formats::soap::{INFOD, RDF, WSNT};
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Marking, Result};
-use crate::pipeline::{Admitted, Idempotency, Message, Parameters, Publication};
+use crate::pipeline::{Admitted, Idempotency, Message, Parameters, Publication, labels_in_xml};
 use crate::registry::SourceForm;
 use crate::rest::SMALL;
 
@@ -21,9 +20,25 @@ struct Contents {
     messages: Vec<Message>,
     /// Those beside the messages, which hold of them all.
     labels: Vec<Marking>,
-    /// The addresses that the messages give as their producers', without repeats.
-    producers: indexmap::IndexSet<Option<String>>,
+    /// Without repeats.
+    producers: indexmap::IndexSet<Option<Producer>>,
     bytes: usize,
+}
+
+/// What a message's `ProducerReference` says.
+#[derive(PartialEq, Eq, Hash)]
+struct Producer {
+    address: String,
+    /// A gateway has written it, so the address is spelt right, and the message has its source's label with it.
+    is_forwarded: bool,
+}
+
+impl Producer {
+    fn of(reference: Part<'_>) -> Result<Self> {
+        let mut metadata = reference.child("Metadata").into_iter().flat_map(Part::children);
+        let is_forwarded = metadata.any(|part| (part.namespace(), part.name()) == (INFOD, "Delivery"));
+        Ok(Self { address: address::address(reference)?, is_forwarded })
+    }
 }
 
 /// More than a few could not be of one source.
@@ -36,7 +51,7 @@ impl Contents {
         let limits = &call.app.replica.limits;
         let holders = fields.all("NotificationMessage");
         for extension in fields.finish()? {
-            contents.labels.extend(labels_in(extension.0)?);
+            contents.labels.extend(labels_in_xml(extension.0)?);
         }
         if holders.is_empty() {
             return Err(call.body.refusal("it lacks a `NotificationMessage`").into());
@@ -58,8 +73,8 @@ impl Contents {
         let producer = fields.optional("ProducerReference")?;
         let subscription = fields.optional("SubscriptionReference")?;
         let message = fields.required("Message")?;
-        let beside = fields.finish()?.into_iter().chain(producer).chain(subscription);
-        let labels = beside.map(|part| labels_in(part.0)).collect::<Result<Vec<_>>>()?.concat();
+        let beside = fields.finish()?.into_iter().chain(topic).chain(producer).chain(subscription);
+        let labels = beside.map(|part| labels_in_xml(part.0)).collect::<Result<Vec<_>>>()?.concat();
         let payload = match message.children().take(2).collect::<Vec<_>>()[..] {
             [payload] if message.own_text().is_empty() => payload,
             _ => return Err(message.refusal("it must hold one XML element, and no text beside that").into()),
@@ -73,7 +88,7 @@ impl Contents {
         self.producers.insert(
             producer
                 .filter(|it| it.children().next().is_some() || !it.own_text().is_empty())
-                .map(address::address)
+                .map(Producer::of)
                 .transpose()?,
         );
         self.messages.push(Message {
@@ -92,11 +107,18 @@ async fn named_source(call: &Call<'_>, contents: &Contents) -> Result<Option<Id>
     for producer in &contents.producers {
         let entry = match producer {
             // It is no URI, so it is meant as an id, even if it is misspelt.
-            Some(address) if let Ok(id) = address.parse() => {
+            Some(Producer { address, .. }) if let Ok(id) = address.parse() => {
                 let is_known = call.app.replica.fresh().await?.stamp(Kind::Source, &id).is_some();
                 (is_known || posted_to.is_none()).then_some((Kind::Source, id))
             }
-            Some(address) => call.entry_at(address).await?,
+            Some(Producer { address, is_forwarded }) => {
+                let entry = call.entry_at(address).await?;
+                if entry.is_none() && posted_to.is_none() && !is_forwarded {
+                    address::check_foreign(address, call.public_url(), &*call.app.replica.fresh().await?)
+                        .map_err(|error| error.in_field("ProducerReference"))?;
+                }
+                entry
+            }
             None => None,
         };
         sources.insert(match entry {

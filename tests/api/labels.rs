@@ -181,7 +181,8 @@ fn a_labelled_term_raises_the_events_that_state_or_entail_it() {
 fn a_record_brings_its_own_label_by_derive_by_cloud_event_or_by_stanag() {
     let gateway = Gateway::start();
     let [sender, low, high] = scene(&gateway);
-    sender.enter("data-sources/d", json!({"derive": {"classification": "level", "releasable_to": "nations"}}));
+    let derive = json!({"classification": "coalesce(level, NULL)", "releasable_to": "coalesce(nations, NULL)"});
+    sender.enter("data-sources/d", json!({"derive": derive}));
     sender.publish("d", CSV, "n,level,nations\n1,secret,\n2,,\"NOR,SWE\"\n3,,\n").is(202);
     sender.publish("d", CSV, "n,level\n8,\n9,SECRT\n").refused(422, "SECRT");
     let event = json!({"specversion": "1.0", "id": "1", "source": "x", "type": "t", "label": secret().to_string(), "data": {"n": 4}});
@@ -199,6 +200,103 @@ fn a_record_brings_its_own_label_by_derive_by_cloud_event_or_by_stanag() {
         (numbers(low.got("low", "/data/n")), numbers(high.got("high", "/data/n"))),
         ("[3]".into(), "[1,3,4,5]".into())
     );
+}
+
+#[test]
+fn a_record_that_lacks_the_field_of_any_part_of_its_label_is_refused() {
+    let gateway = Gateway::start();
+    let [sender, low, _] = scene(&gateway);
+    for part in ["classification", "releasable_to", "compartments", "roles"] {
+        sender.enter("data-sources/s", json!({"derive": {part: "marking"}}));
+        for marking in [json!(null), json!(""), json!("  "), json!([]), json!(["SECRET", ""]), json!({"is": "SECRET"})]
+        {
+            sender.publish("s", JSON, json!({"marking": marking}).to_string()).refused(422, "`marking`");
+        }
+        sender.publish("s", JSON, r#"{"Marking": "SECRET"}"#).refused(422, "coalesce(marking, …)");
+        sender.publish("s", CSV, "n,marking\n1,SECRET\n2,\n").refused(422, "`marking`");
+        sender.publish("s", TURTLE, prefixed(":a :b :c .")).refused(422, "`marking`");
+        sender.publish("s", "image/png", "png").refused(422, "`marking`");
+    }
+    sender.enter("data-sources/s", json!({"derive": {"classification": "upper(parts.marking)"}}));
+    sender.publish("s", JSON, r#"{"parts": [{"marking": "unclassified"}, {"n": 1}]}"#).refused(422, "`parts.marking`");
+    assert!(low.drain("low").is_empty());
+}
+
+#[test]
+fn only_a_stated_default_stands_in_for_the_field_of_a_label() {
+    let gateway = Gateway::start();
+    let [sender, _, high] = scene(&gateway);
+    let derive = |expression: &str| sender.enter("data-sources/s", json!({"derive": {"classification": expression}}));
+    derive("coalesce(marking, 'SECRET')");
+    sender.report("s", json!([{"n": 1}, {"marking": " "}, {"marking": "RESTRICTED"}]));
+    sender.publish("s", "image/png", "png").is(202);
+    sender.publish("s", JSON, r#"{"marking": {"is": "TOP SECRET"}}"#).refused(422, "`marking`");
+    assert_eq!(high.got("high", "/classification"), json!(["SECRET", "SECRET", "RESTRICTED", "SECRET"]));
+
+    for otherwise in ["", "ELSE 'UNCLASSIFIED'"] {
+        derive(&format!("CASE WHEN urgent IS TRUE OR depth > 6 THEN 'SECRET' {otherwise} END"));
+        sender.report("s", json!([{"depth": 7}, {"depth": 1}, {"urgent": true}]));
+        for record in ["{}", r#"{"depth": ""}"#] {
+            sender.publish("s", JSON, record).refused(422, "`depth`");
+        }
+        assert_eq!(high.got("high", "/classification"), json!(["SECRET", "UNCLASSIFIED", "SECRET"]));
+    }
+}
+
+#[test]
+fn the_label_of_a_cloud_event_is_read_in_any_envelope_or_the_request_is_refused() {
+    let gateway = Gateway::start();
+    let [sender, low, high] = scene(&gateway);
+    let xml = "<event xmlns='http://cloudevents.io/xmlformat/V1' specversion='1.0'><id>1</id><classification>SECRET</classification></event>";
+    let event = json!({"specversion": "1.0", "id": "1", "source": "x", "type": "t", "classification": "SECRET"});
+    let object = |headers: &str, payload: &str| {
+        let body = format!("--b\r\nContent-Type: {JSON}\r\n\r\n{{}}\r\n--b\r\n{headers}\r\n\r\n{payload}\r\n--b--\r\n");
+        sender.publish("s", "multipart/mixed; boundary=b", body)
+    };
+    for format in ["+xml", "-batch+xml", "+protobuf", "+AVRO; v=1", ""] {
+        sender.publish("s", &format!("application/cloudevents{format}"), xml).refused(415, "are not read");
+    }
+    object("Content-Type: application/cloudevents+xml", xml).refused(415, "are not read");
+    object("ce-classification: SECRET", "bytes").refused(422, "`ce-classification`");
+    let labelling = sender.with_header("ce-classification", "SECRET");
+    labelling.publish("s", JSON, "{}").refused(422, "`specversion`");
+    sender.publish("s", JSON, json!([event, {"specversion": "1.0"}]).to_string()).refused(422, "labels differ");
+
+    let accepted = [
+        sender.publish("s", XML, xml),
+        sender.publish("s", "text/plain", xml),
+        sender.publish("s", JSON, event.to_string()),
+        sender.publish("s", "application/cloudevents+json", event.to_string().replace("classi", "dataclassi")),
+        object("Content-Type: application/cloudevents+json", &event.to_string()),
+        object("Content-Type: application/octet-stream", &format!("<report>{}</report>", stanag("SECRET"))),
+        sender.notify("", xml),
+        sender.soap_with("/soap", xml, &format!("<n:Notify>{}</n:Notify>", message("", &wind(1)))),
+        labelling.notify("", &wind(1)),
+    ];
+    accepted.iter().for_each(|reply| _ = reply.is(202));
+    assert_eq!(
+        (low.drain("low").len(), high.got("high", "/classification")),
+        (0, vec!["SECRET"; accepted.len()].into())
+    );
+}
+
+#[test]
+fn the_headers_of_a_cloud_event_are_unquoted_and_percent_decoded() {
+    let gateway = Gateway::start();
+    let [sender, ..] = scene(&gateway);
+    let reader = gateway.holding("reader", json!({"clearance": "TOP SECRET", "compartments": ["Å\"B"]}));
+    reader.subscribe("reader", json!({})).ok();
+    let binary = [("specversion", "\"1.0\""), ("id", "1"), ("source", "x"), ("type", "t")]
+        .iter()
+        .fold(sender, |sender, (name, value)| sender.with_header(&format!("ce-{name}"), value));
+    let publish = |name: &str, value: &str| binary.with_header(name, value).publish("s", JSON, "{}");
+    publish("ce-classification", "\"TOP SECRET\"").is(202);
+    publish("ce-classification", "TOP%20SECRET").is(202);
+    publish("ce-label", r#"{"classification":"TOP SECRET"}"#).is(202);
+    publish("ce-compartments", r#""%C3%85\"B""#).is(202);
+    publish("ce-compartments", "%C5B").refused(422, "UTF-8");
+    let top = r#"{"classification":"TOP SECRET"}"#;
+    assert_eq!(reader.got("reader", "/label"), json!([top, top, top, r#"{"compartments":["Å\"B"]}"#]));
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn children<'a, 'i>(node: Node<'a, 'i>, name: &str) -> impl Iterator<Item = Node
 }
 
 /// All of it, so that a comment cannot cut a value short.
-fn text_of(node: Node<'_, '_>) -> String {
+pub(super) fn text_of(node: Node<'_, '_>) -> String {
     let text: String = node.descendants().filter(Node::is_text).filter_map(|part| part.text()).collect();
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -110,3 +110,34 @@ fn a_source_or_a_label_that_is_nearly_named_is_not_passed_over() {
     }
     assert!(user.taken(&point, "Speed").is_empty());
 }
+
+#[test]
+fn a_misspelt_source_is_refused_under_any_host_and_a_strangers_reference_is_not() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/guard", json!({"label": secret()}));
+    let (point, plain) = (user.pull_point(""), format!("<n:Notify>{}</n:Notify>", message("", &wind(1))));
+    let from = |address: &str| {
+        user.soap(&plain.replace("<n:Message>", &(reference("n:ProducerReference", address) + "<n:Message>")))
+    };
+    for address in [
+        "https://gateway.example/soap/data-sources/gaurd",
+        "https://gateway.example/v1/data-sources/Guard/events",
+        "https://gateway.example/soap/datasources/guard",
+        "data-sources/guard",
+        &format!("{}/guard", gateway.url),
+        &format!("{}/soap/data-sources/unheard-of", gateway.url.replace("127.0.0.1", "localhost")),
+    ] {
+        from(address).faults(500, "ResourceUnknownFault", "no data source");
+    }
+    let to = "<a:To>https://gateway.example/soap/data-source/guard</a:To>";
+    user.soap_with("/soap", to, &plain).faults(500, "ResourceUnknownFault", "did you mean");
+    assert!(user.taken(&point, "Speed").is_empty());
+
+    for address in
+        ["urn:example:mast", "http://mast.example/services/guard", "https://b.example/soap/data-sources/wind"]
+    {
+        from(address).is(202);
+    }
+    assert_eq!(user.taken(&point, "Speed").len(), 3);
+}
