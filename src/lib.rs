@@ -27,6 +27,8 @@ mod registry;
 
 mod pipeline;
 
+mod paging;
+
 mod delivery;
 mod identity;
 

@@ -19,6 +19,7 @@ mod settler;
 mod signature;
 mod stream;
 mod webhook;
+mod written;
 mod wsn;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -34,14 +35,15 @@ pub use signature::Secret;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use webhook::check_headers;
+pub use written::Written;
 
 use self::bells::{Bells, Listener};
 use self::room::Room;
 use self::roster::{Cause, Roster};
 use self::settler::Settler;
 use self::webhook::Webhooks;
-use crate::metrics::{Count, Metrics};
-use crate::model::{EventKind, Id, Key, Result};
+use crate::metrics::Metrics;
+use crate::model::{Id, Key, Result};
 use crate::outgoing::Outgoing;
 use crate::replica::Replica;
 use crate::routing::{Journal, Snapshot};
@@ -122,41 +124,15 @@ impl Delivery {
 
     /// Says that a journal is committed.
     pub fn wake_for(self: &Arc<Self>, snapshot: &Snapshot, journal: &Journal) {
-        let failed = journal
-            .notifications
-            .iter()
-            .filter_map(|(.., notification)| notification.failure.as_ref().zip(notification.subscription.as_ref()));
-        for (reason, (subscription, _)) in failed.take(10) {
-            tracing::warn!(%subscription, reason, "a subscription could not be evaluated");
-        }
-        self.call(snapshot, journal.consumers(), Cause::News);
-        self.count(journal);
+        let mut written = Written::default();
+        written.add(journal);
+        self.announce(snapshot, written);
     }
 
-    fn count(&self, journal: &Journal) {
-        let metrics = &self.settings.metrics;
-        for run in journal.events.chunk_by(|(_, one), (_, other)| one.label == other.label) {
-            let published = run.iter().filter(|(_, event)| event.kind == EventKind::Published);
-            metrics.record(Some(&run[0].1.label), |traffic| {
-                traffic.add(Count::Events, published.clone().count());
-                for (kind, count) in [
-                    (EventKind::Composite, Count::Composites),
-                    (EventKind::Match, Count::Matches),
-                    (EventKind::Inconsistency, Count::Inconsistencies),
-                ] {
-                    traffic.add(count, run.iter().filter(|(_, event)| event.kind == kind).count());
-                }
-                traffic.add(Count::EventBytes, published.map(|(_, event)| event.content.bytes.len()).sum());
-            });
-        }
-        for run in journal.notifications.chunk_by(|(.., one), (.., other)| one.label == other.label) {
-            let overruns = run.iter().filter(|(.., notification)| notification.failure.is_some()).count();
-            metrics.record(Some(&run[0].2.label), |traffic| {
-                traffic.add(Count::Queued, run.len() - overruns);
-                traffic.add(Count::Overruns, overruns);
-                traffic.add(Count::DeadLetters, overruns);
-            });
-        }
+    /// Says that the journals of one transaction are committed.
+    pub fn announce(self: &Arc<Self>, snapshot: &Snapshot, written: Written) {
+        written.count(&self.settings.metrics);
+        self.call(snapshot, written.consumers, Cause::News);
     }
 
     /// Says that these consumers' pauses have been ended.

@@ -84,8 +84,11 @@ macro_rules! named {
 
 named!(
     /// What a publisher sent, what the gateway made of that, or what it has to tell.
+    ///
+    /// A `Repeat` is a keyed record that equalled the current one. Only patterns read it.
     EventKind {
         Published = "infod.event",
+        Repeat = "repeat",
         Composite = "composite",
         Inconsistency = "inconsistency",
         Match = "match",
@@ -107,7 +110,7 @@ impl EventKind {
     /// The `type` of its notifications.
     pub fn cloud_type(self) -> &'static str {
         match self {
-            Self::Composite | Self::Inconsistency | Self::Match => Self::Published.name(),
+            Self::Repeat | Self::Composite | Self::Inconsistency | Self::Match => Self::Published.name(),
             other => other.name(),
         }
     }

@@ -1,8 +1,9 @@
 //! Group commit: one task writes all that publishers have proposed since its last commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use hashbrown::HashSet;
 use tokio::sync::{mpsc, oneshot};
 
 use super::basis::Basis;
@@ -11,14 +12,16 @@ use super::lift::Lifted;
 use super::{Accepted, Admitted, Publication};
 use crate::delivery::Delivery;
 use crate::model::{Error, Key, Limits, Result};
+use crate::paging::PagedLog;
 use crate::replica::{Locked, Replica};
-use crate::routing::{Journal, Keys, Ledger, Snapshot};
+use crate::routing::{Keys, Snapshot};
 use crate::store::Receipt;
-use crate::workers;
 
 const LARGEST_GROUP: usize = 256;
 /// A group takes no further proposal once it holds this much payload.
 const GROUP_BYTES: usize = 32 << 20;
+/// A group with more is written in pages, from a thread of its own.
+const MAX_QUICK_EVENTS: usize = 10_000;
 
 /// One request's events, routed on the snapshot that admitted it.
 pub struct Proposal {
@@ -79,64 +82,86 @@ impl Proposal {
     }
 
     /// As [`Self::enter`], unless `receipts` has one for its idempotency key. It adds its own.
-    fn enter_once(self, receipts: &mut Vec<Receipt>, enter: impl FnOnce(Self) -> Result<Outcome>) -> Result<Outcome> {
+    ///
+    /// The inner error refuses this request alone, and the outer one fails its whole group.
+    fn enter_once(
+        self,
+        receipts: &mut Vec<Receipt>,
+        enter: impl FnOnce(Self) -> Result<Outcome>,
+    ) -> Result<Result<Outcome>> {
         let (source, Some(idempotency)) = (self.admitted.source.stamp.key, self.publication.idempotency.clone()) else {
-            return enter(self);
+            return enter(self).map(Ok);
         };
         let name = idempotency.name(source);
         if let Some(first) = receipts.iter().find(|receipt| receipt.name == name) {
-            return idempotency.repeat(first).map(Outcome::Committed);
+            return Ok(idempotency.repeat(first).map(Outcome::Committed));
         }
         let outcome = enter(self)?;
         if let Outcome::Committed(answer) = &outcome {
             receipts.push(idempotency.receipt(source, answer));
         }
-        Ok(outcome)
+        Ok(Ok(outcome))
     }
 
     /// Applies the registry's changes since it was routed, and adds it to the journal.
-    fn enter(
-        mut self,
-        snapshot: &Snapshot,
-        ledger: &mut Ledger,
-        journal: &mut Journal,
-        limits: &Limits,
-    ) -> Result<Outcome> {
-        let (basis, source) = (&self.admitted.snapshot, &self.admitted.source);
-        if basis.position != snapshot.position {
-            if self.admitted.basis() != Basis::of(snapshot, source) {
+    fn enter(self, snapshot: &Snapshot, pages: &mut PagedLog, limits: &Limits) -> Result<Outcome> {
+        let (since, source) = (self.admitted.snapshot.position, &self.admitted.source);
+        if since != snapshot.position {
+            let misses_rows = !self.lifted.repeats.is_empty() && snapshot.has_pattern_on(source);
+            if misses_rows || self.admitted.basis() != Basis::of(snapshot, source) {
                 return Ok(Outcome::Outdated);
             }
-            snapshot.reroute(&mut self.lifted.events, basis.position, limits)?;
         }
-        let (keyed_source, count) = (self.keyed_source(), self.lifted.count());
-        let kept: Option<BTreeSet<_>> = self.publication.is_snapshot.then(|| self.lifted.keys().cloned().collect());
-        let Lifted { mut events, repeats, warnings, .. } = self.lifted;
-        if !ledger.repeat(source.stamp.key, &repeats, &events, journal) {
+        if self.keyed_source().is_some() {
+            return self.enter_records(snapshot, pages, limits);
+        }
+        let mut accepted = Accepted { warnings: self.lifted.warnings, ..Accepted::default() };
+        for mut routed in self.lifted.events {
+            self.lifted.fan_out.finish(&mut routed, since, snapshot, limits)?;
+            accepted.ids.push(routed.event.id.clone());
+            pages.journal.append_routed(routed);
+            pages.turn()?;
+        }
+        Ok(Outcome::Committed(accepted))
+    }
+
+    /// As [`Self::enter`], for a keyed source.
+    fn enter_records(self, snapshot: &Snapshot, pages: &mut PagedLog, limits: &Limits) -> Result<Outcome> {
+        let Self { admitted: Admitted { snapshot: basis, source, .. }, lifted, publication } = self;
+        let (of_source, count) = (source.stamp.key, lifted.count());
+        let listed: HashSet<_> = lifted.keys().filter(|_| publication.is_snapshot).cloned().collect();
+        let Lifted { mut events, repeats, warnings, fan_out, .. } = lifted;
+        let stated = publication.parameters.time;
+        let age = publication.is_snapshot.then(|| pages.ledger.age_of(of_source, stated, &events, &repeats));
+        if !pages.ledger.repeat(of_source, &repeats, &events, age.as_ref(), &mut pages.journal) {
             return Ok(Outcome::Outdated);
         }
-        if self.publication.is_snapshot {
+        if publication.is_snapshot {
             keep_latest(&mut events);
         }
         let mut accepted = Accepted { warnings, ..Accepted::default() };
-        for routed in events {
-            let id = routed.event.id.clone();
-            match keyed_source {
-                Some(key) => {
-                    if ledger.publish(routed, key, snapshot, journal, limits) {
-                        accepted.ids.push(id);
-                    }
-                }
-                None => {
-                    journal.append_routed(routed);
-                    accepted.ids.push(id);
-                }
-            }
-        }
+        pages.enter_each(
+            events,
+            |routed| routed.keys().map(|key| (of_source, key)).collect(),
+            |mut routed, ledger, journal| {
+                fan_out.finish(&mut routed, basis.position, snapshot, limits)?;
+                let id = routed.event.id.clone();
+                accepted
+                    .ids
+                    .extend(ledger.publish(routed, of_source, age.as_ref(), snapshot, journal, limits).then_some(id));
+                Ok(())
+            },
+        )?;
         accepted.unchanged = count - accepted.ids.len();
-        if let Some(kept) = kept {
-            let lacking = ledger.keys(source.stamp.key).into_iter().filter(|key| !kept.contains(key));
-            accepted.removed = lacking.filter(|key| ledger.remove(source, key, snapshot, journal, limits)).count();
+        if let Some(age) = age {
+            let omitted = pages.ledger.take_snapshot(of_source, &age, &listed, &mut pages.journal);
+            accepted.removed = pages.delete_each(&source, omitted.gone, snapshot, limits)?;
+            if omitted.newer > 0 {
+                accepted.warnings.push(format!(
+                    "`snapshot`: it is older than what the source knows of {} of the records that it lacks, so those stay; if it is not, give its `time`",
+                    omitted.newer
+                ));
+            }
         }
         Ok(Outcome::Committed(accepted))
     }
@@ -156,39 +181,46 @@ async fn write(
     delivery: &Arc<Delivery>,
     proposals: Vec<Proposal>,
 ) -> Result<Vec<Result<Outcome>>> {
-    let Locked { mut log, snapshot } = replica.lock().await?;
+    let Locked { log, snapshot } = replica.lock().await?;
+    let mut pages = PagedLog::new(log);
     let mut keys = BTreeMap::<Key, Keys>::new();
     for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {
         let keys = keys.entry(source).or_default();
         keys.add(&proposal.lifted.events, &proposal.lifted.repeats);
         keys.wants_all |= proposal.publication.is_snapshot;
     }
-    let mut ledger = Ledger::default();
     for (source, keys) in &keys {
-        log.read_into(&mut ledger, *source, keys).await?;
+        pages.read_state(*source, keys).await?;
+        if keys.wants_all {
+            pages.log.read_snapshot_time(&mut pages.ledger, *source).await?;
+        }
     }
 
     let names =
         proposals.iter().filter_map(|it| Some(it.publication.idempotency.as_ref()?.name(it.admitted.source.stamp.key)));
     let names: Vec<_> = names.collect();
-    let mut receipts = log.receipts(names.iter().map(String::as_str).collect()).await?;
+    let mut receipts = pages.log.receipts(names.iter().map(String::as_str).collect()).await?;
     let known = receipts.len();
-    let is_quick =
-        keys.is_empty() && proposals.iter().all(|proposal| proposal.admitted.snapshot.position == snapshot.position);
-    let mut journal = log.journal();
+    let is_routed = |proposal: &Proposal| {
+        proposal.admitted.snapshot.position == snapshot.position && !proposal.lifted.fan_out.is_deferred()
+    };
+    let is_quick = keys.is_empty()
+        && proposals.iter().all(is_routed)
+        && proposals.iter().map(|proposal| proposal.lifted.count()).sum::<usize>() <= MAX_QUICK_EVENTS;
     let registry = Arc::clone(&snapshot);
     let limits = replica.limits;
-    let enter = move || {
-        let outcomes: Vec<_> = proposals
-            .into_iter()
-            .map(|proposal| {
-                proposal.enter_once(&mut receipts, |it| it.enter(&registry, &mut ledger, &mut journal, &limits))
-            })
-            .collect();
-        Ok((journal, outcomes, receipts))
+    let enter = move |pages: &mut PagedLog| {
+        let outcomes =
+            proposals.into_iter().map(|it| it.enter_once(&mut receipts, |it| it.enter(&registry, pages, &limits)));
+        Ok((outcomes.collect::<Result<Vec<_>>>()?, receipts))
     };
-    let (journal, outcomes, receipts) = if is_quick { enter()? } else { workers::at_once(enter).await? };
-    log.write_receipts(&receipts[known..]).await?;
-    delivery.commit(log, &snapshot, &journal).await?;
+    let (outcomes, receipts);
+    if is_quick {
+        (outcomes, receipts) = enter(&mut pages)?;
+    } else {
+        (pages, (outcomes, receipts)) = pages.run(enter).await?;
+    }
+    pages.log.write_receipts(&receipts[known..]).await?;
+    pages.commit(delivery, &snapshot).await?;
     Ok(outcomes)
 }

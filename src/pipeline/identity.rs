@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use crate::formats::records::{self, TEXT};
 use crate::formats::{Format, text};
 use crate::model::{Content, Error, Event, Result, Topic, excerpt, hex, parse_time};
-use crate::routing::Routed;
+use crate::routing::{Routed, is_ahead};
 use crate::scalar::Scalar;
 
 const LONGEST_KEY: usize = 1024;
@@ -193,11 +193,12 @@ pub fn check_empty_snapshot(content: &Content, format: Format, key: &[Vec<String
     Err(Error::invalid(format!("the snapshot has {problem}; to remove every record, publish `[]` as application/json")))
 }
 
-/// Of the records with one key, it keeps the latest. Else each snapshot would go through them all again.
+/// Of the records with one key, it keeps the latest that is not dated ahead. Else each snapshot would go through them all again.
 pub fn keep_latest(events: &mut Vec<Routed>) {
     let mut latest = HashMap::new();
     for (index, routed) in events.iter().enumerate() {
-        let rank = (routed.is_time_stated.then_some(routed.event.time), index);
+        let Event { time, received, .. } = routed.event;
+        let rank = ((!is_ahead(time, received), routed.is_time_stated.then_some(time)), index);
         let best = latest.entry(routed.event.subject.clone()).or_insert(rank);
         *best = rank.max(*best);
     }

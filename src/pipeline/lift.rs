@@ -19,7 +19,7 @@ use crate::model::{
     Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Mode, Readership, Result,
     Source, Topic, VocabularyKind,
 };
-use crate::routing::{Member, Routed, Sighting, Snapshot};
+use crate::routing::{FanOut, Member, Routed, Sighting, Snapshot};
 use crate::vocabulary::{Acceptor, Vocabulary, accepting};
 
 #[derive(Clone, Default)]
@@ -67,6 +67,7 @@ pub struct Lifted {
     pub echoes: Echoes,
     pub warnings: Vec<String>,
     pub effort: Effort,
+    pub fan_out: FanOut,
 }
 
 impl Lifted {
@@ -123,7 +124,7 @@ pub fn lift(
         source,
         snapshot,
         limits,
-        earlier,
+        earlier: earlier.filter(|_| !snapshot.has_pattern_on(source)),
         lifted: Lifted::default(),
         notifications: 0,
         topic: publication.parameters.topic.clone(),
@@ -365,18 +366,23 @@ impl Batch<'_> {
         let mut routed = Routed::new(event, Some(understood));
         (routed.is_time_stated, routed.digest) = (parameters.time.is_some(), digest);
         let started = Instant::now();
-        snapshot.route(&mut routed, limits)?;
+        // A snapshot cannot be sent in parts, so its notifications have no limit, and are not made just to be counted.
+        if !(publication.is_snapshot && self.lifted.fan_out.is_deferred()) {
+            snapshot.route(&mut routed, limits)?;
+        }
         self.lifted.effort.matching += started.elapsed();
         if self.lifted.events.len() >= Routed::MOST_GRAPHS_KEPT {
             routed.let_go();
         }
         self.notifications += routed.notifications.len();
-        if !self.lifted.events.is_empty() && self.notifications > limits.batch_notifications {
+        if !self.lifted.events.is_empty() && !publication.is_snapshot && self.notifications > limits.batch_notifications
+        {
             let most = limits.batch_notifications;
             return Err(Error::over_limit(format!(
                 "the batch makes more than {most} notifications (--max-batch-notifications); send it in parts"
             )));
         }
+        self.lifted.fan_out.hold(&mut routed);
         self.lifted.events.push(routed);
         Ok(())
     }

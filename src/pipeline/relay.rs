@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::Pipeline;
 use super::basis::Basis;
-use crate::model::{Error, ErrorKind, Event, Key, Limits, Result};
+use crate::model::{Error, ErrorKind, Event, Key, Limits, Position, Result};
+use crate::paging::PagedLog;
 use crate::replica::Locked;
-use crate::routing::{Keys, Ledger, Routed, Snapshot};
-use crate::workers;
+use crate::routing::{FanOut, Keys, Routed, Snapshot};
 
 /// A keyed record's removal is an event without content.
 fn is_removal(event: &Event) -> bool {
@@ -16,7 +16,12 @@ fn is_removal(event: &Event) -> bool {
 }
 
 /// Those that can be reasoned over, and why each of the others cannot.
-fn route(events: &[Event], snapshot: &Snapshot, limits: &Limits) -> (Vec<Routed>, Vec<(usize, Error)>) {
+fn route(
+    events: &[Event],
+    snapshot: &Snapshot,
+    fan_out: &mut FanOut,
+    limits: &Limits,
+) -> (Vec<Routed>, Vec<(usize, Error)>) {
     let (mut taken, mut refused) = (Vec::new(), Vec::new());
     for (index, event) in events.iter().enumerate() {
         let mut routed = Routed::new(event.clone(), None);
@@ -29,9 +34,43 @@ fn route(events: &[Event], snapshot: &Snapshot, limits: &Limits) -> (Vec<Routed>
         if taken.len() >= Routed::MOST_GRAPHS_KEPT {
             routed.let_go();
         }
+        fan_out.hold(&mut routed);
         taken.push(routed);
     }
     (taken, refused)
+}
+
+/// Adds events to the journal that were routed on the snapshot at `since`.
+fn enter(
+    events: Vec<Routed>,
+    fan_out: &FanOut,
+    since: Position,
+    snapshot: &Snapshot,
+    pages: &mut PagedLog,
+    limits: &Limits,
+) -> Result<()> {
+    let keyed_source = |Routed { event, .. }: &Routed| {
+        snapshot.sources.get(&event.source).filter(|_| event.subject.is_some()).map(|source| source.stamp.key)
+    };
+    pages.enter_each(
+        events,
+        |routed| {
+            keyed_source(routed).into_iter().flat_map(|source| routed.keys().map(move |key| (source, key))).collect()
+        },
+        |mut routed, ledger, journal| {
+            if !is_removal(&routed.event) {
+                fan_out.finish(&mut routed, since, snapshot, limits)?;
+            }
+            match keyed_source(&routed) {
+                Some(source) if is_removal(&routed.event) => {
+                    ledger.remove_before(source, routed.event, snapshot, journal, limits)
+                }
+                Some(source) => _ = ledger.publish(routed, source, None, snapshot, journal, limits),
+                None => journal.append_routed(routed),
+            }
+            Ok(())
+        },
+    )
 }
 
 impl Pipeline {
@@ -41,8 +80,10 @@ impl Pipeline {
         while !events.is_empty() {
             let (basis, all) = (self.replica.fresh().await?, Arc::clone(&events));
             let snapshot = Arc::clone(&basis);
-            let (mut routed, refused) = self.workers.run(move || Ok(route(&all, &snapshot, &limits))).await?;
-            let Locked { mut log, snapshot } = self.replica.lock().await?;
+            let mut fan_out = FanOut::default();
+            let ((mut routed, refused), fan_out) =
+                self.workers.run(move || Ok((route(&all, &snapshot, &mut fan_out, &limits), fan_out))).await?;
+            let Locked { log, snapshot } = self.replica.lock().await?;
             let mut keys = BTreeMap::<Key, Keys>::new();
             let mut is_current = basis.vocabulary_position == snapshot.vocabulary_position;
             for one in &routed {
@@ -56,34 +97,19 @@ impl Pipeline {
             if !is_current {
                 continue;
             }
-            let mut ledger = Ledger::default();
+            let mut pages = PagedLog::new(log);
             for (source, keys) in &keys {
-                log.read_into(&mut ledger, *source, keys).await?;
+                pages.read_state(*source, keys).await?;
             }
             // A keyed record is known by its version, and may rightly come again after its removal.
             let plain = routed.iter().filter(|it| it.event.subject.is_none()).map(|it| it.event.id.clone());
-            let mut new = log.note_arrivals(plain.collect()).await?;
+            let mut new = pages.log.note_arrivals(plain.collect()).await?;
             routed.retain(|it| it.event.subject.is_some() || new.remove(&it.event.id));
 
-            let (mut journal, registry) = (log.journal(), Arc::clone(&snapshot));
-            let enter = move || {
-                for mut one in routed {
-                    if basis.position != registry.position && !is_removal(&one.event) {
-                        registry.reroute(std::slice::from_mut(&mut one), basis.position, &limits)?;
-                    }
-                    let keyed_source = registry.sources.get(&one.event.source).filter(|_| one.event.subject.is_some());
-                    match keyed_source.map(|source| source.stamp.key) {
-                        Some(source) if is_removal(&one.event) => {
-                            ledger.remove_before(source, one.event, &registry, &mut journal, &limits)
-                        }
-                        Some(source) => _ = ledger.publish(one, source, &registry, &mut journal, &limits),
-                        None => journal.append_routed(one),
-                    }
-                }
-                Ok(journal)
-            };
-            let journal = workers::at_once(enter).await?;
-            self.delivery.commit(log, &snapshot, &journal).await?;
+            let registry = Arc::clone(&snapshot);
+            let (pages, ()) =
+                pages.run(move |pages| enter(routed, &fan_out, basis.position, &registry, pages, &limits)).await?;
+            pages.commit(&self.delivery, &snapshot).await?;
             return Ok(refused);
         }
         Ok(Vec::new())

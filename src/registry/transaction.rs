@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::{Registry, Target};
 use crate::access::{Principal, Role};
 use crate::model::{AuditRecord, Error, Id, Key, Kind, LINK_PREFIX, Label, Limits, Owner, Result, Stamp};
+use crate::paging::PagedLog;
 use crate::replica::Locked;
-use crate::routing::{Change, Item, Keys, Ledger, Snapshot};
+use crate::routing::{Change, Item, Snapshot};
 use crate::store::LogWriter;
-use crate::workers;
 
 /// It holds the log's lock. Dropping it writes nothing.
 pub struct Transaction<'a> {
@@ -197,46 +197,40 @@ impl Transaction<'_> {
 
     /// Commits the changes together with their notices, and with what keyed sources owe the routes that they open.
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
-        let Self {
-            registry: Registry { replica, delivery, .. }, mut log, before, after, changes, lines, owes_all, ..
-        } = self;
-        let deleted = changes.iter().filter(|change| change.kind == Kind::Source && change.item.is_none());
-        let closed: Vec<_> = deleted.filter_map(|change| before.sources.by_key(change.stamp.key)).cloned().collect();
-        let mut ledger = Ledger::default();
-        let all = Keys { wants_all: true, ..Keys::default() };
-        for source in &closed {
-            log.read_into(&mut ledger, source.stamp.key, &all).await?;
+        let Self { registry: Registry { replica, delivery, .. }, log, before, after, changes, lines, owes_all, .. } =
+            self;
+        let (after, limits) = (Arc::new(after), replica.limits);
+        let mut pages = PagedLog::new(log);
+        for change in changes.iter().filter(|change| change.kind == Kind::Source) {
+            let Some(old) = before.sources.by_key(change.stamp.key).filter(|old| old.spec.key.is_some()) else {
+                continue;
+            };
+            let new = after.sources.by_key(change.stamp.key);
+            if change.item.is_none() {
+                let (old, before) = (Arc::clone(old), Arc::clone(&before));
+                (pages, ()) = pages.run(move |pages| pages.remove_all(&old, &before, &limits)).await?;
+                pages.write_page().await?;
+            }
+            // Under another key or vocabulary, the same records may be loaded again.
+            if new.is_none_or(|new| new.spec.mirrors.is_none() && !new.spec.reads_records_like(&old.spec)) {
+                pages.log.forget_past_records(change.stamp.key).await?;
+            }
         }
         for change in &changes {
-            log.write_change(change).await?;
+            pages.log.write_change(change).await?;
         }
-        log.audit(&lines).await?;
+        pages.log.audit(&lines).await?;
         let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.stamp.clone())).collect();
-        let (after, mut journal, limits) = (Arc::new(after), log.journal(), replica.limits);
         let next = Arc::clone(&after);
-        let (mut catch_up, mut journal) = workers::at_once(move || {
-            for source in &closed {
-                for key in &ledger.keys(source.stamp.key) {
-                    ledger.remove(source, key, &before, &mut journal, &limits);
-                }
-            }
-            Ok((next.tell_of_routes(&before, &changed, &mut journal, &limits), journal))
-        })
-        .await?;
-        catch_up.is_for_all |= owes_all;
-        if catch_up.is_for_all || !catch_up.routes.is_empty() {
-            let (records, holdings) = log.state_of(&catch_up, &after).await?;
-            let next = Arc::clone(&after);
-            journal = workers::at_once(move || {
-                next.catch_up(&catch_up, records, holdings, &mut journal, &limits);
-                Ok(journal)
-            })
-            .await?;
-        }
-        log.write(&journal).await?;
+        let tell = move |pages: &mut PagedLog| {
+            let mut catch_up = next.tell_of_routes(&before, &changed, &mut pages.journal, &limits);
+            catch_up.is_for_all |= owes_all;
+            pages.catch_up(&catch_up, &next, &limits)
+        };
+        let (log, written) = pages.run(tell).await?.0.finish().await?;
         replica.commit(log, Arc::clone(&after)).await?;
 
-        delivery.wake_for(&after, &journal);
+        delivery.announce(&after, written);
         // A consumer that is replaced may have a backlog, and now somewhere to send it.
         let replaced =
             changes.iter().filter(|change| change.kind == Kind::Consumer && !change.stamp.is_first_version());

@@ -45,6 +45,7 @@ pub(super) fn obstacles_to(
         (Obstacle::Source, is_of_its_sources),
         (Obstacle::Topic, spec.plan.topics.as_deref().is_none_or(is_on_topic)),
         (Obstacle::Time, is_fresh),
+        (Obstacle::State, event.kind != EventKind::Repeat || spec.plan.pattern.is_some()),
     ];
     checks.into_iter().filter(|(_, passes)| !passes).map(|(obstacle, _)| obstacle)
 }

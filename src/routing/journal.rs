@@ -9,7 +9,11 @@ use super::routed::Sequel;
 use super::{Current, Former, Holding, Routed};
 use crate::access::Cleared;
 use crate::collections::hash;
-use crate::model::{Event, Id, Input, Key, Notification, Position, Priority, Timestamp, now};
+use crate::model::{Event, EventKind, Id, Input, Key, Notification, Position, Priority, Timestamp, now};
+
+const BYTES_PER_EVENT: usize = 1024;
+/// With its holding.
+const BYTES_PER_NOTIFICATION: usize = 512;
 
 /// Rows to delete, and then rows to insert, each by its position.
 pub struct Edits<T> {
@@ -39,6 +43,8 @@ pub struct Journal {
     /// By source and key. Each takes the place of any that is stored.
     pub former: BTreeMap<(Key, String), Former>,
     pub holdings: Edits<Holding>,
+    /// By source, the time of its latest snapshot.
+    pub snapshot_times: BTreeMap<Key, Timestamp>,
     /// By source, the keys whose queued notifications rise to a priority, so that no change overtakes an earlier one.
     pub raised: BTreeMap<(Id, Priority), Vec<String>>,
     /// The notifications that later ones take the place of, unless they are delivered.
@@ -47,6 +53,7 @@ pub struct Journal {
     pub inputs: Vec<(Timestamp, Position, Input)>,
     /// The [origins](Self::origin) of the earlier events that it sends again.
     earlier: HashMap<Position, u64>,
+    bytes: usize,
 }
 
 impl Journal {
@@ -58,11 +65,18 @@ impl Journal {
             records: Edits::new(),
             former: BTreeMap::new(),
             holdings: Edits::new(),
+            snapshot_times: BTreeMap::new(),
             raised: BTreeMap::new(),
             superseded: Vec::new(),
             inputs: Vec::new(),
             earlier: HashMap::new(),
+            bytes: 0,
         }
+    }
+
+    /// Roughly what its events and notifications take in memory, with the rows that go with them.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     fn next_position(&mut self) -> Position {
@@ -72,6 +86,7 @@ impl Journal {
 
     pub fn append(&mut self, event: Event, notifications: impl IntoIterator<Item = Cleared<Notification>>) -> Position {
         let position = self.next_position();
+        self.bytes += BYTES_PER_EVENT + event.size() + event.attached();
         self.events.push((position, event));
         for notification in notifications {
             self.notify(position, notification);
@@ -81,6 +96,7 @@ impl Journal {
 
     pub(super) fn notify(&mut self, event: Position, notification: Cleared<Notification>) -> Position {
         let position = self.next_position();
+        self.bytes += BYTES_PER_NOTIFICATION + notification.data.made().map_or(0, |made| made.bytes.len());
         self.notifications.push((position, event, notification));
         position
     }
@@ -89,6 +105,13 @@ impl Journal {
         let time = event.time;
         let position = self.append(event, notifications);
         self.append_sequel(position, time, sequel);
+    }
+
+    /// Logs a keyed record that equals the current one. It is a row for patterns, and nothing to anyone else.
+    pub(super) fn append_repeat(&mut self, event: Event, sequel: Sequel) {
+        let time = event.time;
+        let position = self.append(Event { kind: EventKind::Repeat, attachment: None, ..event }, []);
+        self.append_sequel(position, time, Sequel { for_patterns: sequel.for_patterns, ..Sequel::default() });
     }
 
     pub(super) fn append_sequel(&mut self, event: Position, time: Timestamp, sequel: Sequel) {

@@ -36,6 +36,7 @@ mod way;
 mod announcement;
 mod derived;
 mod dispatch;
+mod fan_out;
 mod journal;
 mod keyed;
 mod links;
@@ -62,10 +63,14 @@ pub use change::{Change, Item};
 pub use compositions::Composer;
 pub use demand::Demand;
 pub use explain::Trial;
+pub use fan_out::FanOut;
 pub use follower::{Follower, Grief, Reading, Taken, Yield};
 pub use history::Recall;
 pub use journal::Journal;
-pub use keyed::{CatchUp, Current, Former, Holding, Keys, Ledger, Sighting, Succession};
+pub use keyed::{
+    CatchUp, Current, Ending, Former, Holding, KeySummary, Keys, Ledger, Reconciler, Sighting, Succession, Unwanted,
+    is_ahead,
+};
 pub use lookup::Likeness;
 pub use member::{AnyMember, Details, Member};
 pub use reference::{Need, Reference};

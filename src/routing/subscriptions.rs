@@ -32,8 +32,8 @@ pub struct Subscriptions {
     zones: Zones,
     /// Those that are [evaluated one by one](why_scanned).
     scanned: Bag<Key, ()>,
-    /// How many have a pattern.
-    patterns: usize,
+    /// Those that have a pattern.
+    patterns: Bag<Key, ()>,
     replaying: Bag<Key, ()>,
     /// Those for `"*"`, under their owner.
     to_all: OrdSet<(Owner, Key)>,
@@ -59,7 +59,7 @@ impl Default for Subscriptions {
             topics: TopicTree::default(),
             zones: Zones::default(),
             scanned: Bag::default(),
-            patterns: 0,
+            patterns: Bag::default(),
             replaying: Bag::default(),
             to_all: OrdSet::new(),
             by_end: OrdSet::new(),
@@ -156,7 +156,9 @@ impl Subscriptions {
         if spec.extras().is_replaying {
             self.replaying.insert(key, ());
         }
-        self.patterns += usize::from(spec.plan.pattern.is_some());
+        if spec.plan.pattern.is_some() {
+            self.patterns.insert(key, ());
+        }
         self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
         self.by_end.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
         self.recent.insert(entry.stamp.position, key);
@@ -189,7 +191,9 @@ impl Subscriptions {
         if spec.extras().is_replaying {
             self.replaying.remove(&key);
         }
-        self.patterns -= usize::from(spec.plan.pattern.is_some());
+        if spec.plan.pattern.is_some() {
+            self.patterns.remove(&key);
+        }
         self.to_all.remove(&(entry.stamp.owner.clone(), key));
         if let Some(end) = spec.expires {
             self.by_end.remove(&(end, key));
@@ -242,7 +246,11 @@ impl Subscriptions {
     }
 
     pub fn has_patterns(&self) -> bool {
-        self.patterns > 0
+        !self.patterns.is_empty()
+    }
+
+    pub(super) fn with_patterns(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.patterns.iter().map(|(key, ())| *key))
     }
 
     /// Those that are still to be sent past events.

@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 
 use super::LogWriter;
 use super::extras::EventExtras;
-use super::sql::{Columns, Value, for_rows, listed, values};
+use super::sql::{Columns, Value, for_rows, listed, query, values};
 use super::withheld::class_of;
 use crate::model::{Content, Data, Event, Id, Notification, Position, RecordChange, Result, Timestamp, Topic, now};
 use crate::routing::Journal;
@@ -58,6 +58,12 @@ impl LogWriter {
     /// It takes positions from the log's, so nothing else may until it is written.
     pub fn journal(&self) -> Journal {
         Journal::after(self.position)
+    }
+
+    /// Shows Postgres that a transaction which has long been computing is not abandoned.
+    pub async fn keep_alive(&mut self) -> Result<()> {
+        query("SELECT position FROM log_head", []).fetch_one(&mut *self.transaction).await?;
+        Ok(())
     }
 
     pub async fn write(&mut self, journal: &Journal) -> Result<()> {

@@ -5,7 +5,7 @@ use sqlx::{AnyConnection, Row};
 
 use super::sql::{Columns, for_rows, listed, read_for, values};
 use crate::model::{Error, Key, Result};
-use crate::routing::{Former, RouteKey, Succession};
+use crate::routing::{Ending, Former, RouteKey, Succession};
 
 fn former(row: &AnyRow) -> Result<Former> {
     let source = row.key("source")?;
@@ -27,7 +27,10 @@ fn former(row: &AnyRow) -> Result<Former> {
         source,
         key: row.try_get("record_key")?,
         digest: row.try_get("digest")?,
-        succession: row.try_get::<Option<&str>, _>("told")?.map(succession).transpose()?,
+        ending: match row.try_get::<Option<&str>, _>("told")? {
+            Some(told) => Ending::Superseded(succession(told)?),
+            None => row.time_if_any("time")?.map_or(Ending::Expired, Ending::Removed),
+        },
         seen: row.time("seen")?,
     })
 }
@@ -40,18 +43,16 @@ pub(super) async fn read(connection: &mut AnyConnection, source: Key, keys: Vec<
 pub(super) async fn write(connection: &mut AnyConnection, records: impl Iterator<Item = &Former>) -> Result<()> {
     let sql = "INSERT INTO former_records (source, record_key, digest, time, told, seen) VALUES {}
         ON CONFLICT (source, record_key) DO UPDATE SET digest = excluded.digest, time = excluded.time, told = excluded.told, seen = excluded.seen";
-    let rows = records.map(|Former { source, key, digest, succession, seen }| {
-        let pairs =
-            |it: &Succession| it.told.iter().map(|route| [route.subscription.0, route.consumer.0]).collect::<Vec<_>>();
-        let told = succession.as_ref().map(|it| serde_json::json!(pairs(it)).to_string());
-        values![
-            *source,
-            key.as_str(),
-            digest.as_deref(),
-            succession.as_ref().and_then(|it| it.time),
-            told.as_deref(),
-            *seen
-        ]
+    let rows = records.map(|Former { source, key, digest, ending, seen }| {
+        let (time, told) = match ending {
+            Ending::Expired => (None, None),
+            Ending::Removed(time) => (Some(*time), None),
+            Ending::Superseded(Succession { time, told }) => {
+                let pairs: Vec<_> = told.iter().map(|route| [route.subscription.0, route.consumer.0]).collect();
+                (*time, Some(serde_json::json!(pairs).to_string()))
+            }
+        };
+        values![*source, key.as_str(), digest.as_deref(), time, told.as_deref(), *seen]
     });
     for_rows(connection, sql, &[], rows.collect()).await.map(drop)
 }

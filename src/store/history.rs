@@ -48,7 +48,7 @@ macro_rules! past {
         concat!(
             "SELECT e.expires, ",
             event_columns!(),
-            " FROM events e WHERE e.kind IN ('infod.event', 'composite', 'inconsistency', 'match') AND e.media_type <> '' AND ",
+            " FROM events e WHERE e.kind IN ('infod.event', 'repeat', 'composite', 'inconsistency', 'match') AND e.media_type <> '' AND ",
             $rest
         )
     };

@@ -1,15 +1,16 @@
-//! The state of keyed sources: their current records, and who holds what.
+//! The current records of keyed sources, and the time of each source's latest snapshot.
 
-use std::collections::BTreeSet;
+mod holdings;
 
+use hashbrown::HashMap;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
 use super::events::{event, event_columns};
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
 use super::{LogWriter, Store, former};
-use crate::model::{Content, Event, Key, Position, Result, Timestamp, now};
-use crate::routing::{CatchUp, Current, Holding, Journal, Keys, Ledger, RouteKey, Snapshot};
+use crate::model::{Event, Key, Position, Result, Timestamp, now};
+use crate::routing::{CatchUp, Current, Journal, KeySummary, Keys, Ledger, Snapshot};
 
 /// Keeps each transaction that removes outdated records short.
 const MOST_EXPIRED: usize = 500;
@@ -27,50 +28,29 @@ fn current(row: &AnyRow) -> Result<Current> {
     })
 }
 
-fn holding(row: &AnyRow) -> Result<Holding> {
-    let (media_type, data): (Option<String>, Option<Vec<u8>>) = (row.try_get("media_type")?, row.try_get("data")?);
-    Ok(Holding {
-        position: row.position("position")?,
-        route: RouteKey {
-            source: row.key("source")?,
-            subscription: row.key("subscription")?,
-            consumer: row.key("consumer")?,
-        },
-        key: row.try_get("record_key")?,
-        event: row.position("event")?,
-        size: row.amount("size")?,
-        made: media_type.zip(data).map(|(media_type, data)| Content::new(media_type, data)),
-        label: row.label()?,
-        priority: row.priority()?,
-    })
-}
-
-/// Adds the state of some of a source's keys.
-async fn read_into(connection: &mut AnyConnection, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
-    let Keys { changing, repeated, wants_all, requests } = keys;
-    let of_source = &values![source];
+/// Adds the current and the former records with some of a source's keys.
+async fn read_records(connection: &mut AnyConnection, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
+    let Keys { changing, repeated, wants_all } = keys;
     let named = || changing.union(repeated);
-    let records = match wants_all {
+    ledger.add(match wants_all {
         true => read_for(connection, "SELECT * FROM records WHERE source IN", &[], listed([source]), current).await?,
         false => {
             let sql = "SELECT * FROM records WHERE source = $1 AND record_key IN";
-            read_for(connection, sql, of_source, listed(named().map(String::as_str)), current).await?
+            read_for(connection, sql, &values![source], listed(named().map(String::as_str)), current).await?
         }
-    };
-    // In a group of commits, a snapshot may lack what another repeats.
-    let lacking =
-        records.iter().map(|it| &it.key).filter(|key| *wants_all && (*requests > 1 || !repeated.contains(*key)));
-    let held = listed(changing.iter().chain(lacking).map(String::as_str).collect::<BTreeSet<_>>());
-    let sql = "SELECT * FROM holdings WHERE source = $1 AND record_key IN";
-    ledger.add(records, read_for(connection, sql, of_source, held, holding).await?);
+    });
     ledger.add_former(former::read(connection, source, ledger.lacking(source, named())).await?);
     Ok(())
 }
 
 impl Store {
-    /// Without the log's lock, so the state may be changing.
+    /// The whole state of a few keys. Without the log's lock, so it may be changing.
     pub async fn read_into(&self, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
-        read_into(&mut *self.readers.acquire().await?, ledger, source, keys).await
+        let connection = &mut *self.readers.acquire().await?;
+        read_records(connection, ledger, source, keys).await?;
+        let changing: Vec<_> = keys.changing.iter().map(String::as_str).collect();
+        ledger.add_holdings(source, &changing, holdings::read(connection, source, &changing).await?);
+        Ok(())
     }
 
     pub async fn has_expired_records(&self, now: Timestamp) -> Result<bool> {
@@ -80,8 +60,24 @@ impl Store {
 }
 
 impl LogWriter {
-    pub async fn read_into(&mut self, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
-        read_into(&mut self.transaction, ledger, source, keys).await
+    pub async fn read_records(&mut self, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
+        read_records(&mut self.transaction, ledger, source, keys).await
+    }
+
+    pub async fn read_snapshot_time(&mut self, ledger: &mut Ledger, source: Key) -> Result<()> {
+        let latest = query("SELECT time FROM snapshot_times WHERE source = $1", values![source]);
+        if let Some(row) = latest.fetch_optional(&mut *self.transaction).await? {
+            ledger.add_snapshot_time(source, row.time("time")?);
+        }
+        Ok(())
+    }
+
+    /// Deletes what a source remembers of the records that it no longer holds.
+    pub async fn forget_past_records(&mut self, source: Key) -> Result<()> {
+        for sql in ["DELETE FROM former_records WHERE source = $1", "DELETE FROM snapshot_times WHERE source = $1"] {
+            query(sql, values![source]).execute(&mut *self.transaction).await?;
+        }
+        Ok(())
     }
 
     pub async fn has_records(&mut self, source: Key) -> Result<bool> {
@@ -96,47 +92,58 @@ impl LogWriter {
         rows.fetch_all(&mut *self.transaction).await?.iter().map(current).collect()
     }
 
-    /// The current records of the routes' sources in the order of their arrival, and at least the routes' holdings.
-    pub async fn state_of(
-        &mut self,
-        catch_up: &CatchUp,
-        snapshot: &Snapshot,
-    ) -> Result<(Vec<(Position, Event)>, Vec<Holding>)> {
-        let keys = |part: fn(&RouteKey) -> Key| listed(catch_up.routes.keys().map(part).collect::<BTreeSet<_>>());
-        let sources = match catch_up.is_for_all {
-            true => listed(
-                snapshot.sources.after(None).filter(|entry| entry.spec.key.is_some()).map(|entry| entry.stamp.key),
-            ),
-            false => keys(|route| route.source),
+    /// The current records of the routes' sources in the order of their arrival, and then the other keys that the routes may hold.
+    pub async fn keys_to_reconcile(&mut self, catch_up: &CatchUp, snapshot: &Snapshot) -> Result<Vec<KeySummary>> {
+        let sources = catch_up.sources(snapshot);
+        let mut held = self.held_keys(catch_up, &sources).await?;
+        let sql = "SELECT r.source, r.record_key, r.event,
+                CAST(LENGTH(e.payload) + COALESCE(LENGTH(e.original), 0) AS BIGINT) AS bytes
+            FROM records r JOIN events e ON e.position = r.event
+            WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN";
+        let summary = |row: &AnyRow| {
+            Ok(KeySummary {
+                source: row.key("source")?,
+                key: row.try_get("record_key")?,
+                event: Some(row.position("event")?),
+                event_bytes: row.amount("bytes")?,
+                holding_bytes: 0,
+            })
         };
+        let mut keys = read_for(&mut self.transaction, sql, &values![now()], listed(sources), summary).await?;
+        for key in &mut keys {
+            key.holding_bytes = held.remove(&(key.source, key.key.clone())).unwrap_or_default();
+        }
+        keys.extend(held.into_iter().map(|((source, key), holding_bytes)| KeySummary {
+            source,
+            key,
+            event: None,
+            event_bytes: 0,
+            holding_bytes,
+        }));
+        keys.sort_by_key(|key| (key.event.is_none(), key.event));
+        Ok(keys)
+    }
+
+    /// The events of some current records, with the lifetimes that those have now.
+    pub async fn current_events(
+        &mut self,
+        positions: impl Iterator<Item = Position>,
+    ) -> Result<HashMap<Position, Event>> {
         let sql = concat!(
             "SELECT ",
             event_columns!(),
-            ", r.expires FROM records r JOIN events e ON e.position = r.event
-            WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN"
+            ", r.expires FROM records r JOIN events e ON e.position = r.event WHERE r.event IN"
         );
-        let mut records = read_for(&mut self.transaction, sql, &values![now()], sources.clone(), event).await?;
-        records.sort_by_key(|(position, _)| *position);
-        // The routes go through one changed entry, as a rule, so the shortest list is that entry.
-        let mut shortest = ("SELECT * FROM holdings WHERE source IN", sources);
-        for other in [
-            ("SELECT * FROM holdings WHERE subscription IN", keys(|route| route.subscription)),
-            ("SELECT * FROM holdings WHERE consumer IN", keys(|route| route.consumer)),
-        ] {
-            if !catch_up.is_for_all && other.1.len() <= shortest.1.len() {
-                shortest = other;
-            }
-        }
-        let (sql, list) = shortest;
-        Ok((records, read_for(&mut self.transaction, sql, &[], list, holding).await?))
+        Ok(read_for(&mut self.transaction, sql, &[], listed(positions), event).await?.into_iter().collect())
     }
 
-    pub(super) async fn write_state(
-        &mut self,
-        Journal { records, former, holdings, raised, .. }: &Journal,
-    ) -> Result<()> {
+    pub(super) async fn write_state(&mut self, journal: &Journal) -> Result<()> {
+        let Journal { records, former, raised, snapshot_times, .. } = journal;
         let connection = &mut *self.transaction;
         former::write(connection, former.values()).await?;
+        let sql = "INSERT INTO snapshot_times (source, time) VALUES {} ON CONFLICT (source) DO UPDATE SET time = excluded.time";
+        let rows = snapshot_times.iter().map(|(source, time)| values![*source, *time]);
+        for_rows(connection, sql, &[], rows.collect()).await?;
         for ((source, priority), keys) in raised {
             let sql = "UPDATE notifications SET priority = $2 FROM events e
                 WHERE notifications.event = e.position AND notifications.priority < $2 AND e.source = $1 AND e.subject IN";
@@ -144,8 +151,6 @@ impl LogWriter {
                 .await?;
         }
         for_rows(connection, "DELETE FROM records WHERE event IN", &[], listed(records.deleted.iter().copied()))
-            .await?;
-        for_rows(connection, "DELETE FROM holdings WHERE position IN", &[], listed(holdings.deleted.iter().copied()))
             .await?;
 
         let sql =
@@ -156,25 +161,6 @@ impl LogWriter {
             },
         );
         for_rows(connection, sql, &[], rows.collect()).await?;
-
-        let sql = "INSERT INTO holdings (position, source, record_key, subscription, consumer, event, size, label, priority, media_type, data) VALUES";
-        let rows =
-            holdings.inserted.values().map(|Holding { position, route, key, event, size, made, label, priority }| {
-                let (media_type, data) = made.as_ref().map(|made| (made.media_type.as_str(), &made.bytes[..])).unzip();
-                values![
-                    *position,
-                    route.source,
-                    key.as_str(),
-                    route.subscription,
-                    route.consumer,
-                    *event,
-                    *size,
-                    label,
-                    *priority,
-                    media_type,
-                    data
-                ]
-            });
-        for_rows(connection, sql, &[], rows.collect()).await.map(drop)
+        self.write_holdings(journal).await
     }
 }

@@ -1,6 +1,7 @@
 //! Parameters, rows, and statements over many rows at once.
 
 use std::fmt::Write;
+use std::ops::ControlFlow;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -122,10 +123,31 @@ pub async fn read_for<T>(
     read: fn(&AnyRow) -> Result<T>,
 ) -> Result<Vec<T>> {
     let mut found = Vec::new();
-    for chunk in in_chunks(statement, shared, list, connection) {
-        found.extend(chunk.fetch_all(&mut *connection).await?.iter().map(read).collect::<Result<Vec<_>>>()?);
-    }
+    let keep = |row: &AnyRow| {
+        found.push(read(row)?);
+        Ok(ControlFlow::Continue(()))
+    };
+    visit_for(connection, statement, shared, list, keep).await?;
     Ok(found)
+}
+
+/// As [`read_for`], with one row in memory at a time, until `visit` breaks off.
+pub async fn visit_for(
+    connection: &mut AnyConnection,
+    statement: &'static str,
+    shared: &[Value],
+    list: Vec<[Value; 1]>,
+    mut visit: impl FnMut(&AnyRow) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    for chunk in in_chunks(statement, shared, list, connection) {
+        let mut rows = chunk.fetch(&mut *connection);
+        while let Some(row) = rows.try_next().await? {
+            if visit(&row)?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Rows that hold events, and whether there may be more. They end early once their payloads are large.

@@ -197,8 +197,10 @@ impl<'a> Trial<'a> {
     /// Says what the record changes of a keyed source's state.
     fn enter(&self, routed: Routed, source: Key, ledger: &mut Ledger, explanation: &mut Explanation) {
         let mut journal = Journal::after(self.snapshot().position);
-        if !ledger.publish(routed, source, self.snapshot(), &mut journal, self.limits) {
-            let reason = "the source holds an equal or a later record under this key, or one that has superseded it, so this one makes no event";
+        let is_news = ledger.publish(routed, source, None, self.snapshot(), &mut journal, self.limits);
+        // A repeat is still a row for a pattern.
+        if !is_news && !journal.inputs.iter().any(|(.., input)| input.reader == self.subscription.stamp.key) {
+            let reason = "the source holds an equal or a later record under this key, or has since superseded or removed it, so this one makes no event";
             explanation.stop(Obstacle::State, reason);
         }
         let own = Some((self.subscription.stamp.id.clone(), self.subscription.stamp.key));

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hashbrown::hash_map::Entry;
 use hashbrown::{HashMap, HashSet};
 
 use super::Holding;
 use super::teller::{Teller, route_of};
-use crate::model::{Event, Key, Limits, Position, RecordChange, now};
+use crate::model::{Event, Key, Label, Limits, Position, RecordChange, now};
 use crate::routing::dispatch::Reach;
+use crate::routing::subscriptions::Subscriptions;
 use crate::routing::way::ConsumerEntry;
 use crate::routing::{Journal, RouteKey, Routed, Snapshot, SubscriptionEntry};
 
@@ -22,6 +22,19 @@ pub struct CatchUp {
 }
 
 impl CatchUp {
+    /// The sources whose records are to be gone through.
+    pub fn sources(&self, snapshot: &Snapshot) -> BTreeSet<Key> {
+        let keyed = snapshot.sources.after(None).filter(|entry| entry.spec.key.is_some());
+        match self.is_for_all {
+            true => keyed.map(|entry| entry.stamp.key).collect(),
+            false => self.routes.keys().map(|route| route.source).collect(),
+        }
+    }
+
+    pub fn includes(&self, route: &RouteKey) -> bool {
+        self.is_for_all || self.routes.contains_key(route)
+    }
+
     /// Those of a subscription's consumers whose routes from a source are among them.
     fn consumers<'a>(
         &self,
@@ -38,68 +51,99 @@ impl CatchUp {
     }
 }
 
-impl Snapshot {
-    /// Brings routes up to date with their sources' current `records`, given in the order of their arrival.
-    ///
-    /// A new route is sent all its matches. One that was there is sent the difference from its `holdings`.
-    pub fn catch_up(
+/// A key that is current or that some route holds, with the sizes by which it is put on a page.
+pub struct KeySummary {
+    pub source: Key,
+    pub key: String,
+    /// That of its current record.
+    pub event: Option<Position>,
+    pub event_bytes: usize,
+    pub holding_bytes: usize,
+}
+
+/// A holding whose route is no longer to have the record.
+pub struct Unwanted {
+    pub holding: Holding,
+    /// That of the key's current record, if there is one.
+    pub label: Option<Label>,
+}
+
+/// Brings the routes of a [`CatchUp`] up to date, one record at a time. Each is sent the difference from what it holds.
+pub struct Reconciler<'a> {
+    snapshot: &'a Snapshot,
+    catch_up: &'a CatchUp,
+    /// Those of the routes.
+    subscriptions: Subscriptions,
+    limits: &'a Limits,
+}
+
+impl<'a> Reconciler<'a> {
+    pub fn new(snapshot: &'a Snapshot, catch_up: &'a CatchUp, limits: &'a Limits) -> Self {
+        let keys: HashSet<_> = catch_up.routes.keys().map(|route| route.subscription).collect();
+        let subscriptions =
+            if catch_up.is_for_all { snapshot.subscriptions.clone() } else { snapshot.subscriptions.only(keys) };
+        Self { snapshot, catch_up, subscriptions, limits }
+    }
+
+    /// Sends a current record to the routes that lack it, given their `holdings` of its key. Gives those that are to be withdrawn.
+    pub fn send(
         &self,
-        catch_up: &CatchUp,
-        records: Vec<(Position, Event)>,
+        position: Position,
+        event: Event,
         holdings: Vec<Holding>,
         journal: &mut Journal,
-        limits: &Limits,
-    ) {
-        let CatchUp { routes, is_for_all } = catch_up;
-        let keys: HashSet<_> = routes.keys().map(|route| route.subscription).collect();
-        let subscriptions = if *is_for_all { self.subscriptions.clone() } else { self.subscriptions.only(keys) };
-        let holdings = holdings.into_iter().filter(|holding| *is_for_all || routes.contains_key(&holding.route));
-        let mut holdings: HashMap<_, _> =
-            holdings.map(|holding| ((holding.route, holding.key.clone()), holding)).collect();
-        let mut teller = Teller::new(self, journal, limits);
-        let links: BTreeSet<_> = holdings.keys().map(|(route, _)| *route).filter(RouteKey::is_of_link).collect();
-        let mut labels = HashMap::new();
-        for (position, event) in records {
-            let Some(source) = self.sources.get(&event.source).map(|entry| entry.stamp.key) else { continue };
-            let consumers = |entry: &SubscriptionEntry| catch_up.consumers(source, entry, self);
-            let (key, size) = (event.subject.clone().unwrap_or_default(), event.size());
-            teller.journal.recall(position, &event);
-            let mut routed = Routed::new(event, None);
-            let reach =
-                Reach { subscriptions: &subscriptions, owner: None, consumers: &consumers, now: now(), is_past: false };
-            self.dispatch_stored(&mut routed, &reach, limits);
-            labels.insert((source, key.clone()), routed.event.label.clone());
-            // A peer's copy is taken back if it may no longer cross, or only under another label.
-            for route in links.iter().filter(|route| route.source == source) {
-                if let Entry::Occupied(held) = holdings.entry((*route, key.clone())) {
-                    let again = teller.as_if_matched(&routed.event, &[*route].into());
-                    if again.first().is_none_or(|it| it.label != held.get().label)
-                        && teller.withdraw(held.get(), held.get().event, &routed.event.label)
-                    {
-                        held.remove();
-                    }
-                }
-            }
-            for notification in routed.notifications {
-                let route = route_of(source, &notification);
-                let held = holdings.remove(&(route, key.clone()));
-                let is_new = routes.get(&route) == Some(&true);
-                let is_the_same = |held: &Holding| {
-                    held.made.as_ref() == notification.data.made() && (held.made.is_some() || held.event == position)
-                };
-                if is_new || !held.as_ref().is_some_and(is_the_same) {
-                    let change = if is_new || held.is_none() { RecordChange::Added } else { RecordChange::Changed };
-                    teller.send(notification, held, change, (route, &key), (position, size));
-                }
+    ) -> Vec<Unwanted> {
+        let Self { snapshot, catch_up, limits, .. } = *self;
+        let Some(source) = snapshot.sources.get(&event.source).map(|entry| entry.stamp.key) else { return Vec::new() };
+        let consumers = |entry: &SubscriptionEntry| catch_up.consumers(source, entry, snapshot);
+        let (key, size) = (event.subject.clone().unwrap_or_default(), event.size());
+        journal.recall(position, &event);
+        let mut routed = Routed::new(event, None);
+        let reach = Reach {
+            subscriptions: &self.subscriptions,
+            owner: None,
+            consumers: &consumers,
+            now: now(),
+            is_past: false,
+        };
+        snapshot.dispatch_stored(&mut routed, &reach, limits);
+        let Routed { event, notifications, .. } = routed;
+
+        let mut teller = Teller::new(snapshot, journal, limits);
+        let mut holdings: HashMap<_, _> = holdings.into_iter().map(|holding| (holding.route, holding)).collect();
+        // A peer's copy is taken back if it may no longer cross, or only under another label.
+        holdings.retain(|route, held| {
+            let is_withdrawn = route.is_of_link()
+                && teller.as_if_matched(&event, &[*route].into()).first().is_none_or(|it| it.label != held.label)
+                && teller.withdraw(held, held.event, &event.label);
+            !is_withdrawn
+        });
+        for notification in notifications {
+            let route = route_of(source, &notification);
+            let (held, is_new) = (holdings.remove(&route), catch_up.routes.get(&route) == Some(&true));
+            let is_the_same = |held: &Holding| {
+                // What was queued under a higher label may be held back from a route that opens under a lower one.
+                let can_be_read = !is_new || snapshot.access.policy.covers(&notification.label, &held.label);
+                can_be_read
+                    && held.made.as_ref() == notification.data.made()
+                    && (held.made.is_some() || held.event == position)
+            };
+            if !held.as_ref().is_some_and(is_the_same) {
+                let change = if is_new || held.is_none() { RecordChange::Added } else { RecordChange::Changed };
+                teller.send(notification, held, change, (route, &key), (position, size));
             }
         }
+        holdings.into_values().map(|holding| Unwanted { holding, label: Some(event.label.clone()) }).collect()
+    }
+
+    pub fn withdraw(&self, Unwanted { holding, label }: Unwanted, journal: &mut Journal) {
         // A peer keeps its copy of a record that it no longer asks for, and is told of the next change.
-        let mut gone: Vec<_> = holdings.into_values().filter(|it| !it.route.is_of_link()).collect();
-        gone.sort_by_key(|holding| holding.position);
-        for holding in gone {
-            let of_source = || self.sources.by_key(holding.route.source).map(|source| self.flow_label(source));
-            let label = labels.get(&(holding.route.source, holding.key.clone())).cloned().or_else(of_source);
-            teller.withdraw(&holding, holding.event, &label.unwrap_or_default());
+        if holding.route.is_of_link() {
+            return;
         }
+        let snapshot = self.snapshot;
+        let of_source = || snapshot.sources.by_key(holding.route.source).map(|source| snapshot.flow_label(source));
+        let label = label.or_else(of_source).unwrap_or_default();
+        Teller::new(snapshot, journal, self.limits).withdraw(&holding, holding.event, &label);
     }
 }

@@ -5,15 +5,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashSet;
 
+use super::order::{SnapshotAge, latest};
 use super::state::{Current, Former, Holding, Sighting, State};
 use super::teller::{Teller, route_of};
-use crate::model::{Content, Event, EventKind, Id, Key, Limits, Owner, RecordChange};
+use crate::model::{Content, Event, EventKind, Id, Key, Limits, Owner, RecordChange, Timestamp, now};
 use crate::routing::way::SourceEntry;
 use crate::routing::{Journal, Routed, Snapshot};
 
 /// The state of some keys, as it is read under the log's lock.
 #[derive(Default)]
-pub struct Ledger(BTreeMap<(Key, String), State>);
+pub struct Ledger {
+    states: BTreeMap<(Key, String), State>,
+    /// The keys whose holdings are in their states. Only those may be published or removed.
+    with_holdings: HashSet<(Key, String)>,
+    /// By source, the time of its latest snapshot.
+    snapshot_times: BTreeMap<Key, Timestamp>,
+}
+
+/// The current records that a snapshot does not have.
+#[derive(Default)]
+pub struct Omitted {
+    /// The keys of those that it removes.
+    pub gone: Vec<String>,
+    /// How many are newer than it.
+    pub newer: usize,
+}
 
 /// The keys of one source whose state a commit needs.
 #[derive(Default)]
@@ -23,16 +39,18 @@ pub struct Keys {
     pub repeated: BTreeSet<String>,
     /// Any that is current may be removed.
     pub wants_all: bool,
-    /// How many have added to it.
-    pub requests: usize,
+}
+
+impl Routed {
+    /// Those of the records that it bears on: its own, and those that it replaces.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.event.subject.iter().chain(&self.event.replaces).map(String::as_str)
+    }
 }
 
 impl Keys {
     pub fn add(&mut self, events: &[Routed], repeats: &[Sighting]) {
-        for Routed { event, .. } in events {
-            self.changing.extend(event.subject.iter().chain(&event.replaces).cloned());
-        }
-        self.requests += 1;
+        self.changing.extend(events.iter().flat_map(Routed::keys).map(str::to_owned));
         self.repeated.extend(repeats.iter().map(|it| it.key.clone()));
     }
 }
@@ -48,46 +66,112 @@ fn removal_of(record: &Current, source: &Id, owner: &Owner) -> Event {
 }
 
 impl Ledger {
-    pub fn add(&mut self, records: Vec<Current>, holdings: Vec<Holding>) {
+    pub fn add(&mut self, records: Vec<Current>) {
         for current in records {
-            let state = self.0.entry((current.source, current.key.clone())).or_default();
+            let state = self.states.entry((current.source, current.key.clone())).or_default();
             state.current = Some(current);
         }
+    }
+
+    /// `holdings` are all that there are of these keys.
+    pub fn add_holdings(&mut self, source: Key, keys: &[&str], holdings: Vec<Holding>) {
+        self.with_holdings.extend(keys.iter().map(|key| (source, (*key).to_owned())));
         for holding in holdings {
-            let state = self.0.entry((holding.route.source, holding.key.clone())).or_default();
+            let state = self.states.entry((holding.route.source, holding.key.clone())).or_default();
             state.holdings.insert(holding.route, holding);
         }
     }
 
+    pub fn has_holdings(&self, source: Key, key: &str) -> bool {
+        self.with_holdings.contains(&(source, key.to_owned()))
+    }
+
+    /// Frees them, once their changes are written.
+    pub fn forget_holdings(&mut self) {
+        for key in std::mem::take(&mut self.with_holdings) {
+            self.states.entry(key).and_modify(|state| state.holdings.clear());
+        }
+    }
+
+    pub fn add_snapshot_time(&mut self, source: Key, time: Timestamp) {
+        self.snapshot_times.insert(source, time);
+    }
+
+    /// That of a snapshot with these records, whose request has the time `stated`.
+    pub fn age_of(
+        &self,
+        source: Key,
+        stated: Option<Timestamp>,
+        events: &[Routed],
+        repeats: &[Sighting],
+    ) -> SnapshotAge {
+        let of_events = events.iter().filter(|it| it.is_time_stated).map(|it| it.event.time);
+        let of_repeats = repeats.iter().filter(|it| it.is_time_stated).map(|it| it.time);
+        SnapshotAge::new(stated, of_events.chain(of_repeats), self.snapshot_times.get(&source).copied(), now())
+    }
+
+    /// Notes a snapshot that has the keys `listed`, and says what it leaves out.
+    pub fn take_snapshot(
+        &mut self,
+        source: Key,
+        age: &SnapshotAge,
+        listed: &HashSet<String>,
+        journal: &mut Journal,
+    ) -> Omitted {
+        if let Some(time) = age.time.filter(|_| !age.is_outdated)
+            && self.snapshot_times.insert(source, time) != Some(time)
+        {
+            journal.snapshot_times.insert(source, time);
+        }
+        let mut omitted = Omitted::default();
+        for current in self.current_records(source).filter(|current| !listed.contains(&current.key)) {
+            match age.predates(current.time, current.is_time_stated) {
+                true => omitted.newer += 1,
+                false => omitted.gone.push(current.key.clone()),
+            }
+        }
+        omitted
+    }
+
     pub fn add_former(&mut self, records: Vec<Former>) {
         for former in records {
-            let state = self.0.entry((former.source, former.key.clone())).or_default();
+            let state = self.states.entry((former.source, former.key.clone())).or_default();
             state.former = Some(former);
         }
     }
 
     /// Those of some keys that it has no current record of.
     pub fn lacking<'k>(&self, source: Key, keys: impl Iterator<Item = &'k String>) -> Vec<&'k str> {
-        let is_current = |key: &String| self.0.get(&(source, key.clone())).is_some_and(|state| state.current.is_some());
+        let is_current =
+            |key: &String| self.states.get(&(source, key.clone())).is_some_and(|state| state.current.is_some());
         keys.filter(|key| !is_current(key)).map(String::as_str).collect()
     }
 
     /// Notes records that are taken to be no news. If one is, or one of its batch's `others` has its key, it notes none and says so.
-    pub fn repeat(&mut self, source: Key, repeats: &[Sighting], others: &[Routed], journal: &mut Journal) -> bool {
+    pub fn repeat(
+        &mut self,
+        source: Key,
+        repeats: &[Sighting],
+        others: &[Routed],
+        batch: Option<&SnapshotAge>,
+        journal: &mut Journal,
+    ) -> bool {
         let others = LazyCell::new(|| others.iter().filter_map(|it| it.event.subject.as_ref()).collect::<HashSet<_>>());
-        let is_known = |it: &Sighting| self.0.get(&(source, it.key.clone())).is_some_and(|state| state.knows(it));
+        let is_known =
+            |it: &Sighting| self.states.get(&(source, it.key.clone())).is_some_and(|state| state.knows(it, batch));
         let are_known = repeats.iter().all(|it| is_known(it) && !others.contains(&it.key));
         for sighting in repeats.iter().filter(|_| are_known) {
-            self.0.entry((source, sighting.key.clone())).or_default().renew(sighting, journal);
+            self.states.entry((source, sighting.key.clone())).or_default().renew(sighting, journal);
         }
         are_known
     }
 
-    /// Says whether the record is news, and so an event.
+    /// Says whether the record is news, and so an event. `batch` is the snapshot that has it, if one does.
     pub fn publish(
         &mut self,
         routed: Routed,
         source: Key,
+        batch: Option<&SnapshotAge>,
         snapshot: &Snapshot,
         journal: &mut Journal,
         limits: &Limits,
@@ -97,12 +181,18 @@ impl Ledger {
         let (key, version) = identity(&event);
         let digest = version.map_or(digest, |version| version.to_string());
         let sighting = Sighting { key: key.clone(), digest, version, time, is_time_stated, received, expires };
-        let state = self.0.entry((source, key.clone())).or_default();
-        if state.knows(&sighting) {
+        let state = self.states.entry((source, key.clone())).or_default();
+        if state.knows(&sighting, batch) {
             let was_awaited = state.is_awaited();
+            let is_reported_anew = state.is_reported_anew(&sighting);
             state.renew(&sighting, journal);
             if was_awaited {
                 self.take_out_replaced(source, &event, &sighting, &mut Teller::new(snapshot, journal, limits));
+            }
+            // A pattern that is still reading the past finds it in the log.
+            if is_reported_anew && (!sequel.for_patterns.is_empty() || snapshot.is_replaying_pattern_on(&event.source))
+            {
+                journal.append_repeat(event, sequel);
             }
             return false;
         }
@@ -116,7 +206,7 @@ impl Ledger {
 
         // Whoever was sent a record that this one replaces hears of it, even if it does not match.
         let heirs: BTreeSet<_> =
-            replaced.iter().filter_map(|other| self.0.get(other)).flat_map(State::audience).collect();
+            replaced.iter().filter_map(|other| self.states.get(other)).flat_map(State::audience).collect();
         let mut unmatched = heirs.clone();
         for notification in notifications.iter().filter(|it| it.failure.is_none()) {
             unmatched.remove(&route_of(source, notification));
@@ -159,14 +249,14 @@ impl Ledger {
             None => teller.withdraw(holding, position, &label),
         };
         for other in replaced {
-            let state = self.0.entry(other.clone()).or_default();
+            let state = self.states.entry(other.clone()).or_default();
             let kept = state.audience().filter(|route| holdings.contains_key(route)).collect();
             state.holdings.retain(|_, holding| !end(&mut teller, holding));
             state.supersede(other, &sighting, kept, teller.journal);
         }
         held_before.retain(|_, holding| !end(&mut teller, holding));
         holdings.append(&mut held_before);
-        let state = self.0.entry((source, key)).or_default();
+        let state = self.states.entry((source, key)).or_default();
         state.holdings = holdings;
         state.take_in(source, &sighting, (position, priority), journal);
         true
@@ -175,7 +265,7 @@ impl Ledger {
     /// For a record that comes after its successor. It goes to nobody, and what it replaces is gone all the same.
     fn take_out_replaced(&mut self, source: Key, record: &Event, sighting: &Sighting, teller: &mut Teller<'_>) {
         for key in &record.replaces {
-            let state = self.0.entry((source, key.clone())).or_default();
+            let state = self.states.entry((source, key.clone())).or_default();
             if state.is_superseded() {
                 continue;
             }
@@ -198,14 +288,14 @@ impl Ledger {
         limits: &Limits,
     ) {
         let (key, version) = identity(&removal);
-        let state = self.0.entry((source, key.clone())).or_default();
+        let state = self.states.entry((source, key.clone())).or_default();
         if let Some(current) = state.give_up_before((source, key), version.unwrap_or_default(), journal) {
             state.tell_of(Event { priority: current.priority, ..removal }, &mut Teller::new(snapshot, journal, limits));
         }
     }
 
-    /// Says whether there was such a record.
-    pub fn remove(
+    /// As [`Self::remove`], for a record that its publisher says is gone. No older word of it brings it back.
+    pub fn delete(
         &mut self,
         source: &SourceEntry,
         key: &str,
@@ -213,22 +303,45 @@ impl Ledger {
         journal: &mut Journal,
         limits: &Limits,
     ) -> bool {
-        let Some(state) = self.0.get_mut(&(source.stamp.key, key.to_owned())) else { return false };
-        let Some(current) = state.give_up(journal) else { return false };
+        let Some(record) = self.remove(source, key, snapshot, journal, limits) else { return false };
+        // Of a peer's records, versions alone say what is news.
+        if source.spec.mirrors.is_none() {
+            let times = self.snapshot_times.get(&record.source).copied().into_iter().chain([record.time]);
+            let time = latest(times, now()).unwrap_or(record.time);
+            self.states.entry((record.source, record.key.clone())).or_default().note_removal(record, time, journal);
+        }
+        true
+    }
+
+    /// Takes out the current record, if there is one, and tells those who hold it.
+    pub fn remove(
+        &mut self,
+        source: &SourceEntry,
+        key: &str,
+        snapshot: &Snapshot,
+        journal: &mut Journal,
+        limits: &Limits,
+    ) -> Option<Current> {
+        let state = self.states.get_mut(&(source.stamp.key, key.to_owned()))?;
+        let current = state.give_up(journal)?;
         let removal = removal_of(&current, &source.stamp.id, &source.stamp.owner);
         let (label, vocabulary) = (snapshot.flow_label(source), source.spec.vocabulary.clone());
         state.tell_of(Event { label, vocabulary, ..removal }, &mut Teller::new(snapshot, journal, limits));
-        true
+        Some(current)
     }
 
     /// Forgets the records that none of some consumers holds.
     pub fn keep_held_by(&mut self, is_one: impl Fn(Key) -> bool) {
-        self.0.retain(|_, state| state.holdings.keys().any(|route| is_one(route.consumer)));
+        self.states.retain(|_, state| state.holdings.keys().any(|route| is_one(route.consumer)));
+    }
+
+    fn current_records(&self, source: Key) -> impl Iterator<Item = &Current> {
+        let states = self.states.range((source, String::new())..).take_while(move |((other, _), _)| *other == source);
+        states.filter_map(|(_, state)| state.current.as_ref())
     }
 
     /// Those of a source's current records that it has read.
     pub fn keys(&self, source: Key) -> Vec<String> {
-        let states = self.0.range((source, String::new())..).take_while(|((other, _), _)| *other == source);
-        states.filter(|(_, state)| state.current.is_some()).map(|((_, key), _)| key.clone()).collect()
+        self.current_records(source).map(|current| current.key.clone()).collect()
     }
 }

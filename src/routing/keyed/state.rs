@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 
+use super::order::{SnapshotAge, counts_against, is_before};
 use super::teller::Teller;
 use crate::model::{Content, Event, Key, Label, Position, Priority, Timestamp, now};
 use crate::routing::{Journal, RouteKey};
@@ -62,9 +63,18 @@ pub struct Former {
     pub key: String,
     /// `None` until it has come, if its successor came first.
     pub digest: Option<String>,
-    /// `None` if it has passed its lifetime.
-    pub succession: Option<Succession>,
+    pub ending: Ending,
     pub seen: Timestamp,
+}
+
+/// Why a record is no longer held.
+#[derive(Clone)]
+pub enum Ending {
+    /// It has passed its lifetime, or the peer that it came from has taken it back.
+    Expired,
+    /// By a request or by a snapshot. Only word from after this time brings it back.
+    Removed(Timestamp),
+    Superseded(Succession),
 }
 
 #[derive(Clone)]
@@ -82,6 +92,15 @@ pub(super) struct State {
     pub holdings: BTreeMap<RouteKey, Holding>,
 }
 
+impl Holding {
+    /// Roughly what one takes in memory, beside its key and what was made.
+    pub const BYTES: usize = 256;
+
+    pub fn bytes(&self) -> usize {
+        Self::BYTES + self.key.len() + self.made.as_ref().map_or(0, |made| made.bytes.len())
+    }
+}
+
 impl Sighting {
     pub fn is_stale(&self) -> bool {
         self.expires.is_some_and(|end| end <= self.received)
@@ -89,7 +108,7 @@ impl Sighting {
 
     /// Of two times of arrival, the order of the commits decides: gateways' clocks differ.
     fn is_older_than(&self, current: &Current) -> bool {
-        self.time < current.time && (self.is_time_stated || current.is_time_stated)
+        is_before(self.time, current.time, self.received) && (self.is_time_stated || current.is_time_stated)
     }
 }
 
@@ -99,8 +118,15 @@ impl State {
         self.current.as_ref().map(|it| &it.digest).or_else(|| self.former.as_ref()?.digest.as_ref())?.parse().ok()
     }
 
+    fn succession(&self) -> Option<&Succession> {
+        match (&self.current, &self.former) {
+            (None, Some(Former { ending: Ending::Superseded(succession), .. })) => Some(succession),
+            _ => None,
+        }
+    }
+
     pub fn is_superseded(&self) -> bool {
-        self.current.is_none() && self.former.as_ref().is_some_and(|it| it.succession.is_some())
+        self.succession().is_some()
     }
 
     /// Whether its successor has come, and it has not.
@@ -108,27 +134,44 @@ impl State {
         self.is_superseded() && self.former.as_ref().is_some_and(|it| it.digest.is_none())
     }
 
-    /// Whether a record is no news.
-    pub fn knows(&self, record: &Sighting) -> bool {
+    /// Whether a record is no news. `batch` is the snapshot that has it, if one does.
+    pub fn knows(&self, record: &Sighting, batch: Option<&SnapshotAge>) -> bool {
+        let stated = record.is_time_stated.then_some(record.time);
         match (&self.current, &self.former) {
             _ if record.version.is_some() => record.version <= self.version(),
             (Some(current), _) => {
                 let revives = current.expires.is_some_and(|end| end <= record.received) && !record.is_stale();
                 record.is_older_than(current) || (record.digest == current.digest && !revives)
             }
-            (None, Some(Former { digest, succession, .. })) => {
+            // A later snapshot has said that there is no such record.
+            (None, _) if batch.is_some_and(|it| it.is_outdated) => true,
+            (None, Some(Former { digest, ending, .. })) => {
                 let is_same = digest.as_ref() == Some(&record.digest);
-                match succession.as_ref().map(|it| it.time.filter(|_| record.is_time_stated)) {
-                    // It passed its lifetime.
-                    None => is_same && record.is_stale(),
-                    // It was superseded, and both times are stated.
-                    Some(Some(superseded)) => is_same || record.time <= superseded,
-                    // With no times to go by, the first to come is the one that was superseded.
-                    Some(None) => is_same || digest.is_none(),
+                let compare = |time: Option<Timestamp>, end: Timestamp| {
+                    time.filter(|time| counts_against(end, *time, record.received)).map(|time| time.cmp(&end))
+                };
+                match ending {
+                    Ending::Expired => is_same && record.is_stale(),
+                    // A snapshot says that its records hold at its own time, however old they are.
+                    Ending::Removed(end) => compare(batch.map_or(stated, |it| it.time), *end)
+                        .is_some_and(|order| order.is_lt() || (order.is_eq() && is_same)),
+                    Ending::Superseded(Succession { time, .. }) => match time.and_then(|end| compare(stated, end)) {
+                        Some(order) => is_same || order.is_le(),
+                        // With no times to go by, the first to come is the one that was superseded.
+                        None => is_same || digest.is_none(),
+                    },
                 }
             }
             (None, None) => false,
         }
+    }
+
+    /// Whether a record that it [knows](Self::knows) is a new report of the current value, and not the last report again.
+    pub fn is_reported_anew(&self, record: &Sighting) -> bool {
+        let is_later = |current: &Current| {
+            !record.is_older_than(current) && (!record.is_time_stated || record.time != current.time)
+        };
+        record.version.is_none() && self.current.as_ref().is_some_and(is_later)
     }
 
     /// Notes a record that it [knows](Self::knows). An equal one sets the lifetime anew.
@@ -171,8 +214,10 @@ impl State {
             journal.records.delete(earlier.event);
         }
         if record.is_stale() {
-            return self
-                .remember(Former { source, key, digest: Some(digest), succession: None, seen: received }, journal);
+            return self.remember(
+                Former { source, key, digest: Some(digest), ending: Ending::Expired, seen: received },
+                journal,
+            );
         }
         let current = Current { event, source, key, digest, time, is_time_stated, expires, priority };
         journal.records.inserted.insert(event, current.clone());
@@ -185,9 +230,22 @@ impl State {
         journal.records.delete(current.event);
         if current.expires.is_some_and(|end| end <= seen) {
             let Current { source, key, digest, .. } = current.clone();
-            self.remember(Former { source, key, digest: Some(digest), succession: None, seen }, journal);
+            self.remember(Former { source, key, digest: Some(digest), ending: Ending::Expired, seen }, journal);
         }
         Some(current)
+    }
+
+    /// Remembers a record that was just given up, so that nothing from up to `time` brings it back.
+    pub fn note_removal(
+        &mut self,
+        Current { source, key, digest, expires, .. }: Current,
+        time: Timestamp,
+        journal: &mut Journal,
+    ) {
+        let seen = now();
+        if expires.is_none_or(|end| end > seen) {
+            self.remember(Former { source, key, digest: Some(digest), ending: Ending::Removed(time), seen }, journal);
+        }
     }
 
     /// As [`Self::give_up`], for a peer's record. An earlier version that comes later, by another path, is then no news.
@@ -204,7 +262,7 @@ impl State {
             Ordering::Less => {}
         }
         let (current, digest) = (self.give_up(journal), Some(version.saturating_sub(1).to_string()));
-        self.remember(Former { source, key, digest, succession: None, seen: now() }, journal);
+        self.remember(Former { source, key, digest, ending: Ending::Expired, seen: now() }, journal);
         current
     }
 
@@ -216,8 +274,7 @@ impl State {
 
     /// The routes that a record which supersedes this one is sent to.
     pub fn audience(&self) -> impl Iterator<Item = RouteKey> {
-        let succession = self.former.as_ref().filter(|_| self.current.is_none()).and_then(|it| it.succession.as_ref());
-        self.holdings.keys().chain(succession.into_iter().flat_map(|it| &it.told)).copied()
+        self.holdings.keys().chain(self.succession().into_iter().flat_map(|it| &it.told)).copied()
     }
 
     /// Makes it a former record. `told` are those of its routes that were sent the successor.
@@ -230,7 +287,7 @@ impl State {
     ) {
         let digest = self.give_up(journal).map(|it| it.digest).or_else(|| self.former.take()?.digest);
         let digest = by.version.map(|version| version.to_string()).or(digest);
-        let succession = Some(Succession { time: by.is_time_stated.then_some(by.time), told });
-        self.remember(Former { source, key, digest, succession, seen: by.received }, journal);
+        let ending = Ending::Superseded(Succession { time: by.is_time_stated.then_some(by.time), told });
+        self.remember(Former { source, key, digest, ending, seen: by.received }, journal);
     }
 }
