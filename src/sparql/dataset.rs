@@ -8,7 +8,7 @@ use spargebra::algebra::GraphPattern;
 use spargebra::term::GroundTerm;
 
 use super::Row;
-use super::numbers::approximated;
+use super::spelling::{unveiled, valued, veiled};
 use crate::budget;
 use crate::graph::{Hashed, Scope, Scratch, TermId, View, text_length};
 
@@ -30,11 +30,13 @@ pub(super) struct Dataset<'a> {
     terms: Scratch<'a>,
     /// What copying one value costs: more in a query with many variables, whose solutions are wide.
     cost: u32,
+    /// Whether the query's expressions take [`veiled`] terms.
+    veils: bool,
 }
 
 impl<'a> Dataset<'a> {
-    pub fn new(view: View<'a>, width: usize) -> Self {
-        Self { terms: Scratch::new(view), cost: 1 + (width / 64) as u32 }
+    pub fn new(view: View<'a>, width: usize, veils: bool) -> Self {
+        Self { terms: Scratch::new(view), cost: 1 + (width / 64) as u32, veils }
     }
 }
 
@@ -80,13 +82,13 @@ impl<'a> QueryableDataset<'a> for Dataset<'a> {
             Term::NamedNode(iri) => iri.as_str().strip_prefix(BLANK_AS_IRI).map(BlankNode::new_unchecked),
             _ => None,
         }
-        .map_or(term, Term::from);
+        .map_or_else(|| unveiled(term), Term::from);
         Ok(Metered { id: self.terms.intern(Hashed::new(term)), cost: self.cost })
     }
 
     fn externalize_expression_term(&self, term: Metered) -> Result<ExpressionTerm, Infallible> {
         let term = self.externalize_term(term)?;
-        Ok(approximated(&term).map_or(term, Term::from).into())
+        Ok(if self.veils { veiled(term) } else { valued(term) }.into())
     }
 
     fn externalize_term(&self, term: Metered) -> Result<Term, Infallible> {

@@ -11,6 +11,7 @@ use super::dataset::Dataset;
 use super::harden::harden;
 use super::planner::plan_simply;
 use super::size::Size;
+use super::spelling::{Wanted, keep_spellings};
 use super::walk::{Node, NodeMut};
 use super::{functions, pattern_mut};
 use crate::budget;
@@ -44,6 +45,7 @@ impl Evaluator {
         read: impl FnOnce(QueryResults<'_>) -> Result<T>,
     ) -> Result<T> {
         let pattern = pattern_mut(&mut query);
+        let veils = keep_spellings(NodeMut::Pattern(pattern), Wanted::Value);
         harden(NodeMut::Pattern(pattern));
         let size = Size::measure(Node::Pattern(pattern));
         size.with_stack(|| {
@@ -59,7 +61,7 @@ impl Evaluator {
             };
             // Planning it simply can deepen the tree.
             Size::measure(Node::Pattern(pattern_mut(&mut query))).with_stack(|| {
-                read(evaluator.prepare(&query).execute(Dataset::new(view, size.width)).map_err(Error::invalid)?)
+                read(evaluator.prepare(&query).execute(Dataset::new(view, size.width, veils)).map_err(Error::invalid)?)
             })
         })
     }

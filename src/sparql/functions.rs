@@ -11,8 +11,10 @@ use sparopt::algebra::Expression as Planned;
 
 use super::geo;
 use super::numbers::Numeric;
-use super::ordering::sort_key;
+use super::ordering::{Extreme, sort_key};
+use super::spelling::{unveiled, valued, veiled};
 use super::strings::{flags_of, plain, regex, replace, text, translate};
+use super::zones::aligned;
 use crate::budget;
 use crate::graph::text_length;
 use crate::model::Timestamp;
@@ -23,10 +25,17 @@ pub const FUNCTIONS: &str = "urn:infod:function:";
 #[derive(Debug, Clone, Copy)]
 pub enum Own {
     Add,
+    Subtract,
     Multiply,
     Divide,
     Less,
     AtMost,
+    Equal,
+    /// The value of a [veiled](super::spelling) term.
+    Value,
+    /// This and the next are for veiled terms.
+    Datatype,
+    StrDt,
     Now,
     Regex,
     Replace,
@@ -44,12 +53,17 @@ pub enum Own {
 }
 
 impl Own {
-    const ALL: [Self; 18] = [
+    const ALL: [Self; 23] = [
         Self::Add,
+        Self::Subtract,
         Self::Multiply,
         Self::Divide,
         Self::Less,
         Self::AtMost,
+        Self::Equal,
+        Self::Value,
+        Self::Datatype,
+        Self::StrDt,
         Self::Now,
         Self::Regex,
         Self::Replace,
@@ -82,12 +96,19 @@ impl Own {
         let real = |term: &Term| Some(f64::from(Numeric::of(term)?.double()));
         Some(match (self, arguments) {
             (Self::Add, [a, b]) => return built_in(Planned::Add, a, b).or_else(|| built_in(Planned::Add, b, a)),
+            (Self::Subtract, [a, b]) => in_one_zone(Planned::Subtract, a, b)?,
             (Self::Multiply, [a, b]) => built_in(Planned::Multiply, a, b)
                 .or_else(|| Some(Numeric::of(a)?.rounded_product(Numeric::of(b)?)?.into()))?,
             (Self::Divide, [a, b]) => built_in(Planned::Divide, a, b)
                 .or_else(|| Some(Numeric::of(a)?.rounded_quotient(Numeric::of(b)?)?.into()))?,
             (Self::Less, [a, b]) => ordered(Planned::Less, Ordering::is_lt, a, b)?,
             (Self::AtMost, [a, b]) => ordered(Planned::LessOrEqual, Ordering::is_le, a, b)?,
+            (Self::Equal, [a, b]) => equal(a, b)?,
+            (Self::Value, [term]) => valued(unveiled(term.clone())),
+            (Self::Datatype, [term]) => Literal::try_from(unveiled(term.clone())).ok()?.datatype().into_owned().into(),
+            (Self::StrDt, [value, Term::NamedNode(datatype)]) => {
+                veiled(Literal::new_typed_literal(plain(value)?, datatype.clone()).into())
+            }
             (Self::Now, []) => Literal::new_typed_literal(now.to_string(), xsd::DATE_TIME).into(),
             (Self::Regex, [input, pattern, flags @ ..]) => {
                 Literal::from(regex(plain(pattern)?, flags_of(flags)?)?.is_match(text(input)?.value())).into()
@@ -116,6 +137,9 @@ pub(super) fn evaluator(now: Timestamp) -> QueryEvaluator {
     let evaluator = Own::ALL.into_iter().fold(geo::added_to(QueryEvaluator::new()), |evaluator, own| {
         evaluator.with_custom_function(own.iri(), move |arguments| own.apply(arguments, now))
     });
+    let evaluator = [Ordering::Less, Ordering::Greater].into_iter().fold(evaluator, |evaluator, side| {
+        evaluator.with_custom_aggregate_function(Extreme::iri(side), move || Box::new(Extreme::on(side)))
+    });
     let public = |name: &str| NamedNode::new_unchecked(format!("{FUNCTIONS}{name}"));
     scalar::Function::ALL.iter().fold(evaluator, |evaluator, function| {
         evaluator.with_custom_function(public(function.name()), |arguments| {
@@ -138,8 +162,22 @@ fn ordered(operator: Operator, holds: fn(Ordering) -> bool, a: &Term, b: &Term) 
         [ExpressionTerm::BooleanLiteral(a), ExpressionTerm::BooleanLiteral(b)] => {
             Some(Literal::from(holds(bool::from(a).cmp(&bool::from(b)))).into())
         }
-        _ => built_in(operator, a, b),
+        _ => in_one_zone(operator, a, b),
     }
+}
+
+fn in_one_zone(operator: Operator, a: &Term, b: &Term) -> Option<Term> {
+    aligned(a, b).map_or_else(|| built_in(operator, a, b), |[a, b]| built_in(operator, &a, &b))
+}
+
+fn equal(a: &Term, b: &Term) -> Option<Term> {
+    let is_date = |term: &Term| matches!(term, Term::Literal(literal) if literal.datatype() == xsd::DATE);
+    if !a.is_literal() || !b.is_literal() || (plain(a).is_some() && plain(b).is_some()) {
+        return Some(Literal::from(a == b).into());
+    }
+    let Some([a, b]) = aligned(a, b) else { return built_in(Planned::Equal, a, b) };
+    // The W3C's test cases have it that a date without a zone is neither equal nor unequal to that date in UTC.
+    built_in(Planned::Equal, &a, &b).filter(|is_equal| !is_date(&a) || *is_equal == Literal::from(false).into())
 }
 
 /// What the evaluator's own operator makes of two literals.

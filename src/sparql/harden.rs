@@ -1,4 +1,6 @@
-//! Rewrites a query, without changing its meaning, so that the evaluator's faults cannot show.
+//! Rewrites a query, so that the evaluator's faults cannot show.
+
+use std::cmp::Ordering;
 
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, Variable};
@@ -6,7 +8,9 @@ use spargebra::algebra::{AggregateExpression, AggregateFunction, Expression, Fun
 
 use super::functions::Own;
 use super::numbers::approximated;
+use super::ordering::Extreme;
 use super::walk::{NodeMut, variables_in_scope, wrap};
+use super::zones::is_time;
 
 pub(super) fn harden(node: NodeMut<'_>) {
     let mut pacers = 0;
@@ -31,7 +35,15 @@ fn harden_expression(expression: &mut Expression) {
         | Expression::LessOrEqual(..)
         | Expression::Greater(..)
         | Expression::GreaterOrEqual(..) => {
-            order_booleans(expression);
+            mend_order(expression);
+        }
+        // The evaluator finds a time with a zone unequal to any without, and cannot subtract them.
+        Expression::Equal(a, b) => *expression = equal(take(a), take(b)),
+        Expression::In(value, items) if may_be_time(value) && items.iter().any(may_be_time) => {
+            *expression = equals_any(value, items);
+        }
+        Expression::Subtract(a, b) if may_be_time(a) && may_be_time(b) => {
+            *expression = completed(Expression::Subtract, Own::Subtract, take(a), take(b));
         }
         Expression::Literal(literal) => {
             if let Some(nearest) = approximated(&literal.clone().into()) {
@@ -48,20 +60,56 @@ fn harden_expression(expression: &mut Expression) {
     }
 }
 
-/// The evaluator has no order of booleans. Most comparisons cannot meet two, and stay as they are.
-fn order_booleans(comparison: &mut Expression) {
-    use Expression::{Greater, GreaterOrEqual, Less, LessOrEqual, Variable};
+/// The evaluator has no order of booleans, and none of a time with a zone and one without.
+/// Most comparisons cannot meet either, and stay as they are.
+fn mend_order(comparison: &mut Expression) {
+    use Expression::{Greater, GreaterOrEqual, Less, LessOrEqual};
     let (own, lesser, greater) = match comparison {
-        Less(a, b) | Greater(b, a) => (Own::Less, &mut **a, &mut **b),
-        LessOrEqual(a, b) | GreaterOrEqual(b, a) => (Own::AtMost, &mut **a, &mut **b),
+        Less(a, b) | Greater(b, a) => (Own::Less, a, b),
+        LessOrEqual(a, b) | GreaterOrEqual(b, a) => (Own::AtMost, a, b),
         _ => return,
     };
-    if matches!((&*lesser, &*greater), (Variable(_), Variable(_))) {
+    if (may_be_boolean(lesser) && may_be_boolean(greater)) || (may_be_time(lesser) && may_be_time(greater)) {
+        let operator = if matches!(own, Own::Less) { Less } else { LessOrEqual };
+        *comparison = completed(operator, own, take(lesser), take(greater));
+    }
+}
+
+/// `own` gives what the evaluator's `operator` does, and some results where that has none.
+fn completed(
+    operator: fn(Box<Expression>, Box<Expression>) -> Expression,
+    own: Own,
+    a: Expression,
+    b: Expression,
+) -> Expression {
+    if [&a, &b].iter().all(|operand| matches!(operand, Expression::Variable(_) | Expression::Literal(_))) {
         // This is common, and the evaluator's own operator is the faster.
-        let mended = own.call(vec![lesser.clone(), greater.clone()]);
-        *comparison = Expression::Coalesce(vec![take(comparison), mended]);
-    } else if may_be_boolean(lesser) && may_be_boolean(greater) {
-        *comparison = own.call(vec![take(lesser), take(greater)]);
+        return Expression::Coalesce(vec![operator(a.clone().into(), b.clone().into()), own.call(vec![a, b])]);
+    }
+    own.call(vec![a, b])
+}
+
+fn equal(a: Expression, b: Expression) -> Expression {
+    if may_be_time(&a) && may_be_time(&b) { Own::Equal.call(vec![a, b]) } else { Expression::Equal(a.into(), b.into()) }
+}
+
+/// As a balanced tree, so that a long list is not deep.
+fn equals_any(value: &Expression, items: &[Expression]) -> Expression {
+    match items.split_at(items.len() / 2) {
+        ([], [only]) => equal(value.clone(), only.clone()),
+        (left, right) => Expression::Or(equals_any(value, left).into(), equals_any(value, right).into()),
+    }
+}
+
+fn may_be_time(expression: &Expression) -> bool {
+    match expression {
+        Expression::Literal(literal) => is_time(literal),
+        Expression::Variable(_) | Expression::Coalesce(_) | Expression::If(..) | Expression::Subtract(..) => true,
+        Expression::FunctionCall(function @ Function::Custom(_), _) => {
+            [Own::Multiply, Own::Divide, Own::Datatype].iter().all(|own| own.function() != *function)
+        }
+        Expression::FunctionCall(function, _) => matches!(function, Function::StrDt | Function::Adjust),
+        _ => false,
     }
 }
 
@@ -73,7 +121,9 @@ fn may_be_boolean(expression: &Expression) -> bool {
             false
         }
         Expression::FunctionCall(function @ Custom(_), _) => {
-            [Own::Add, Own::Multiply, Own::Divide, Own::Now].iter().all(|own| own.function() != *function)
+            [Own::Add, Own::Subtract, Own::Multiply, Own::Divide, Own::Now]
+                .iter()
+                .all(|own| own.function() != *function)
         }
         Expression::FunctionCall(function, _) => {
             matches!(
@@ -95,16 +145,17 @@ fn harden_pattern(pattern: &mut GraphPattern, pacers: &mut usize) {
         }
         GraphPattern::Group { aggregates, .. } => {
             for (_, aggregate) in aggregates {
-                if let AggregateExpression::FunctionCall {
-                    name: AggregateFunction::GroupConcat { separator },
-                    expr,
-                    ..
-                } = aggregate
-                {
-                    let separator = Literal::from(separator.clone().unwrap_or_default());
-                    // The evaluator joins only what is text already.
-                    let text = Expression::FunctionCall(Function::Str, vec![take(expr)]);
-                    *expr = Own::Charged.call(vec![text, separator.into()]);
+                let AggregateExpression::FunctionCall { name, expr, .. } = aggregate else { continue };
+                match name {
+                    AggregateFunction::GroupConcat { separator } => {
+                        let separator = Literal::from(separator.clone().unwrap_or_default());
+                        // The evaluator joins only what is text already.
+                        let text = Expression::FunctionCall(Function::Str, vec![take(expr)]);
+                        *expr = Own::Charged.call(vec![text, separator.into()]);
+                    }
+                    AggregateFunction::Min => *name = AggregateFunction::Custom(Extreme::iri(Ordering::Less)),
+                    AggregateFunction::Max => *name = AggregateFunction::Custom(Extreme::iri(Ordering::Greater)),
+                    _ => {}
                 }
             }
         }
@@ -138,39 +189,4 @@ fn may_repeat_nothing(pattern: &GraphPattern) -> bool {
         }
     }
     !matches!(pattern, Bgp { .. } | Join { .. } | LeftJoin { .. }) && !binds(pattern)
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::graph::Layer;
-    use crate::model::{Limits, now};
-    use crate::sparql::{Evaluator, parse};
-
-    #[test]
-    fn false_is_less_than_true_and_other_values_compare_as_before() {
-        for (comparison, expected) in [
-            ("false < true", Some(true)),
-            ("?no < ?yes", Some(true)),
-            ("?no >= ?yes", Some(false)),
-            ("?yes > false", Some(true)),
-            ("?yes < ?yes", Some(false)),
-            ("?yes <= true", Some(true)),
-            ("(1 < 2) > isBlank(?one)", Some(true)),
-            ("?one < ?two", Some(true)),
-            ("COALESCE(?one) >= ?two", Some(false)),
-            ("?yes < ?two", None),
-            ("?one < true", None),
-        ] {
-            let text = format!(
-                "SELECT ?it {{ VALUES (?no ?yes ?one ?two) {{ (false true 1 2) }} BIND({comparison} AS ?it) }}"
-            );
-            let (query, mut found) = (parse(&text, &Limits::DEFAULT).unwrap(), Vec::new());
-            let selected = Evaluator::at(now()).select(query, Layer::bottom().view(), |row| {
-                found.push(row[0].as_ref().map(|value| value.term().to_string().starts_with("\"true")));
-                true
-            });
-            selected.unwrap();
-            assert_eq!(found, [expected], "{comparison}");
-        }
-    }
 }

@@ -1,7 +1,7 @@
 //! [SPARQL 1.1](https://www.w3.org/TR/sparql11-query/) as untrusted input, on Oxigraph's parser and evaluator.
 //!
 //! A query's text is checked before it is parsed ([`guard`]) and its algebra afterwards ([`size`]).
-//! It is rewritten round the evaluator's faults ([`harden`]) and runs over a graph view on which
+//! It is rewritten round the evaluator's faults ([`harden`], [`spelling`]) and runs over a graph view on which
 //! every step is charged to the caller's [`budget`](crate::budget).
 
 mod dataset;
@@ -18,10 +18,14 @@ mod parse;
 mod planner;
 mod results;
 mod size;
+mod spelling;
 mod split;
 mod strings;
 mod syntax_error;
+#[cfg(test)]
+mod tests;
 pub mod walk;
+mod zones;
 
 pub use dataset::values;
 pub use evaluator::{Evaluator, Row};

@@ -1,10 +1,13 @@
 //! A total order of terms that agrees with SPARQL's `<` wherever that is defined.
 
-use oxigraph::model::Term;
-use oxsdatatypes::{Decimal, Double, Duration};
-use spareval::ExpressionTerm;
+use std::cmp::Ordering;
 
-use super::numbers::approximated;
+use oxigraph::model::{NamedNode, Term};
+use oxsdatatypes::{Decimal, Double, Duration};
+use spareval::{AggregateFunctionAccumulator, ExpressionTerm};
+
+use super::FUNCTIONS;
+use super::spelling::{unveiled, valued};
 
 /// Where a number or a point in time lies on its axis, and how far off that may be when SPARQL
 /// converts it to compare it with a value of another type.
@@ -18,13 +21,14 @@ pub fn magnitude(term: &Term) -> Option<(f64, f64)> {
     {
         return Some((whole.into(), f64::from(whole).abs() * 1e-12));
     }
-    let (value, precision) = match ExpressionTerm::from(approximated(term).map_or_else(|| term.clone(), Term::from)) {
+    let (value, precision) = match ExpressionTerm::from(valued(term.clone())) {
         ExpressionTerm::IntegerLiteral(value) => (Double::from(value), 1e-12),
         ExpressionTerm::DecimalLiteral(value) => (Double::from(value), 1e-12),
         ExpressionTerm::DoubleLiteral(value) => (value, 1e-12),
         ExpressionTerm::FloatLiteral(value) => (Double::from(value), 1e-6),
         ExpressionTerm::DateTimeLiteral(value) => (Double::from(seconds(value.to_be_bytes())), 1e-12),
         ExpressionTerm::DateLiteral(value) => (Double::from(seconds(value.to_be_bytes())), 1e-12),
+        ExpressionTerm::TimeLiteral(value) => (Double::from(seconds(value.to_be_bytes())), 1e-12),
         _ => return None,
     };
     let value = f64::from(value);
@@ -65,6 +69,9 @@ pub(super) fn sort_key(term: &Term) -> String {
         GYearLiteral(value) => format!("e{}", exact(seconds(value.to_be_bytes()))),
         GYearMonthLiteral(value) => format!("e{}", exact(seconds(value.to_be_bytes()))),
         TimeLiteral(value) => format!("f{}", exact(seconds(value.to_be_bytes()))),
+        GMonthLiteral(value) => format!("g{}", exact(seconds(value.to_be_bytes()))),
+        GMonthDayLiteral(value) => format!("g{}", exact(seconds(value.to_be_bytes()))),
+        GDayLiteral(value) => format!("g{}", exact(seconds(value.to_be_bytes()))),
         DurationLiteral(value) => duration(value),
         YearMonthDurationLiteral(value) => duration(value.into()),
         DayTimeDurationLiteral(value) => duration(value.into()),
@@ -74,5 +81,36 @@ pub(super) fn sort_key(term: &Term) -> String {
             }
             other => format!("j{other}"),
         },
+    }
+}
+
+/// MIN or MAX, in the order of ORDER BY.
+pub(super) struct Extreme {
+    /// Of all the others, on which it lies.
+    side: Ordering,
+    /// With its sort key.
+    found: Option<(String, Term)>,
+}
+
+impl Extreme {
+    pub fn on(side: Ordering) -> Self {
+        Self { side, found: None }
+    }
+
+    pub fn iri(side: Ordering) -> NamedNode {
+        NamedNode::new_unchecked(format!("{FUNCTIONS}{}", if side.is_lt() { "Min" } else { "Max" }))
+    }
+}
+
+impl AggregateFunctionAccumulator for Extreme {
+    fn accumulate(&mut self, term: Term) {
+        let key = sort_key(&valued(unveiled(term.clone())));
+        if self.found.as_ref().is_none_or(|(best, _)| key.cmp(best) == self.side) {
+            self.found = Some((key, term));
+        }
+    }
+
+    fn finish(&mut self) -> Option<Term> {
+        self.found.take().map(|(_, term)| term)
     }
 }

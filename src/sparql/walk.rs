@@ -103,7 +103,7 @@ impl<'a> Node<'a> {
 }
 
 impl NodeMut<'_> {
-    fn reborrow(&mut self) -> NodeMut<'_> {
+    pub fn reborrow(&mut self) -> NodeMut<'_> {
         match self {
             Self::Pattern(pattern) => NodeMut::Pattern(pattern),
             Self::Expression(expression) => NodeMut::Expression(expression),
