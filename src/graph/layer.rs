@@ -1,8 +1,15 @@
 //! One layer of a graph, and the loose statements that fill one.
 
+use std::sync::Arc;
+
 use super::dictionary::Dictionary;
+use super::spellings::{Spellings, respelt};
 use super::triples::Triples;
 use super::{Hashed, TermId, Triple, View, text_length, vocabulary};
+
+/// What these take in memory, roughly, beside the terms' text.
+const BYTES_PER_TRIPLE: usize = 200;
+const BYTES_PER_TERM: usize = 150;
 
 /// The triples of one document, not yet part of any graph.
 #[derive(Clone, Default)]
@@ -43,6 +50,11 @@ impl Statements {
         self.text_length
     }
 
+    /// What it takes in memory, roughly.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.triples[..]) + BYTES_PER_TERM * self.terms.terms().len() + self.text_length
+    }
+
     pub fn mentions(&self, term: &Hashed) -> bool {
         self.terms.find(term).is_some()
     }
@@ -58,11 +70,15 @@ impl Statements {
     }
 }
 
-/// Terms and triples. It does not hold the layer below it, so what needs that one takes it as `base`.
+/// Terms and triples. An event's layer does not hold the one below it, so what needs that one takes it as `base`.
 #[derive(Clone)]
 pub struct Layer {
     pub(super) terms: Dictionary,
     pub(super) triples: Triples,
+    /// `None` if nothing will look its literals up by value.
+    pub(super) spellings: Option<Spellings>,
+    /// The bottom layer, if this is an [overlay](Self::overlay) of it.
+    pub(super) shared: Option<Arc<Layer>>,
 }
 
 impl Layer {
@@ -72,24 +88,39 @@ impl Layer {
         for term in vocabulary::terms() {
             terms.intern(term.clone());
         }
-        Self { terms, triples: Triples::default() }
+        Self { terms, triples: Triples::default(), spellings: Some(Spellings::default()), shared: None }
+    }
+
+    /// A layer that is read together with a bottom one, and holds only what that lacks. The two can be an event's base.
+    pub fn overlay(bottom: &Arc<Self>) -> Self {
+        debug_assert!(bottom.shared.is_none(), "a view has room for only one overlay");
+        Self { shared: Some(Arc::clone(bottom)), ..Self::above(bottom, &Statements::default(), true) }
     }
 
     /// With room for some statements, and for a few entailments.
-    pub fn above(base: &Self, statements: &Statements) -> Self {
+    pub fn above(base: &Self, statements: &Statements, is_read_by_value: bool) -> Self {
         Self {
             terms: Dictionary::starting_at(base.terms.end(), statements.terms.terms().len()),
             triples: Triples::with_capacity(statements.len() + 4 + statements.len().min(14)),
+            spellings: is_read_by_value.then(Spellings::default),
+            shared: None,
         }
     }
 
-    /// A bottom layer on its own.
+    /// A bottom layer on its own, or an overlay on top of its bottom layer.
     pub fn view(&self) -> View<'_> {
         View::new(None, self)
     }
 
+    /// How many triples it has of its own.
     pub fn len(&self) -> usize {
         self.triples.len()
+    }
+
+    /// What its own terms and triples take in memory, roughly.
+    pub fn bytes(&self) -> usize {
+        let terms = self.terms.terms().iter().map(|term| BYTES_PER_TERM + text_length(term.term()));
+        BYTES_PER_TRIPLE * self.len() + terms.sum::<usize>()
     }
 
     /// Its own triples, counted in the order in which they were added.
@@ -97,24 +128,26 @@ impl Layer {
         self.triples.get(row)
     }
 
-    pub fn intern(&mut self, base: Option<&Self>, term: Hashed) -> TermId {
-        base.and_then(|base| base.terms.find(&term)).unwrap_or_else(|| self.terms.intern(term))
+    pub fn intern(&mut self, base: Option<&Self>, term: &Hashed) -> TermId {
+        if let Some(id) = View::new(base, self).find(term) {
+            return id;
+        }
+        let id = self.terms.add(term.clone());
+        if let Some(canonical) = self.spellings.as_ref().and_then(|_| respelt(term.term())).map(Hashed::new) {
+            let canonical = View::new(base, self).find(&canonical).unwrap_or_else(|| self.terms.add(canonical));
+            self.spellings.get_or_insert_default().add(id, canonical);
+        }
+        id
     }
 
-    /// Adds a triple, unless it or the layer below has it already.
+    /// Adds a triple, unless it or a layer below has it already.
     pub fn insert(&mut self, base: Option<&Self>, triple: Triple) -> bool {
-        let is_below = |base: &Self| triple.iter().all(|id| *id < base.terms.end()) && base.triples.contains(triple);
-        !base.is_some_and(is_below) && self.triples.insert(triple)
+        !View::new(base, self).base_contains(triple) && self.triples.insert(triple)
     }
 
     /// Adds a document, and returns its triples on this graph's ids.
     pub fn state(&mut self, base: Option<&Self>, statements: &Statements) -> Vec<Triple> {
-        let ids: Vec<_> = statements
-            .terms
-            .terms()
-            .iter()
-            .map(|term| View::new(base, self).find(term).unwrap_or_else(|| self.terms.add(term.clone())))
-            .collect();
+        let ids: Vec<_> = statements.terms.terms().iter().map(|term| self.intern(base, term)).collect();
         let triples: Vec<_> = statements.triples.iter().map(|triple| triple.map(|id| ids[id.0 as usize])).collect();
         for triple in &triples {
             self.insert(base, *triple);

@@ -59,12 +59,12 @@ pub fn bind<const N: usize>(pattern: &[Slot; N], triple: [TermId; N], bindings: 
     })
 }
 
-/// Opens again the variables that were open when the pattern resolved to `query`.
+/// Gives the variables again what they had when the pattern resolved to `query`.
 #[inline]
 pub fn unbind<const N: usize>(pattern: &[Slot; N], query: [Option<TermId>; N], bindings: &mut [Option<TermId>]) {
     for (slot, before) in pattern.iter().zip(query) {
-        if let (Slot::Variable(variable), None) = (slot, before) {
-            bindings[usize::from(*variable)] = None;
+        if let Slot::Variable(variable) = slot {
+            bindings[usize::from(*variable)] = before;
         }
     }
 }

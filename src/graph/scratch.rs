@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use oxigraph::model::Term;
 
 use super::dictionary::Dictionary;
+use super::spellings::respelt;
 use super::{Hashed, TermId, View};
 
 /// A view, and further terms whose ids continue where the view's end.
@@ -24,6 +25,14 @@ impl<'a> Scratch<'a> {
 
     pub fn is_computed(&self, id: TermId) -> bool {
         id >= self.view.end()
+    }
+
+    /// The same for all terms of one value.
+    pub fn canonical(&self, id: TermId) -> TermId {
+        match self.is_computed(id) {
+            true => self.inspect(id, respelt).map_or(id, |canonical| self.intern(Hashed::new(canonical))),
+            false => self.view.canonical(id),
+        }
     }
 
     pub fn inspect<T>(&self, id: TermId, look: impl FnOnce(&Term) -> T) -> T {

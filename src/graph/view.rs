@@ -1,30 +1,42 @@
-//! Two layers read as one graph.
+//! Layers read as one graph.
 
 use hashbrown::HashSet;
 use oxigraph::model::Term;
 
 use super::vocabulary::rdf;
 use super::{Hashed, Layer, Query, TermId, Triple};
+use crate::budget;
 
 /// Which layers a look-up reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
-    /// The knowledge, under an event.
+    /// The knowledge under an event, or the shared knowledge under an overlay.
     Base,
-    /// What the event adds or, in a view of one layer, that layer.
+    /// What the event or the overlay adds or, in a view of one layer, that layer.
     Top,
     Both,
 }
 
 #[derive(Clone, Copy)]
 pub struct View<'a> {
+    /// It may be an overlay, whose bottom layer is then part of the base.
     base: Option<&'a Layer>,
     top: &'a Layer,
 }
 
 impl<'a> View<'a> {
     pub fn new(base: Option<&'a Layer>, top: &'a Layer) -> Self {
-        Self { base, top }
+        Self { base: base.or(top.shared.as_deref()), top }
+    }
+
+    /// From the top down.
+    fn all_layers(self) -> impl Iterator<Item = &'a Layer> + use<'a> {
+        [Some(self.top), self.base, self.shared()].into_iter().flatten()
+    }
+
+    /// The bottom layer, if the base is an overlay.
+    fn shared(self) -> Option<&'a Layer> {
+        self.base?.shared.as_deref()
     }
 
     pub(super) fn end(self) -> TermId {
@@ -32,7 +44,7 @@ impl<'a> View<'a> {
     }
 
     pub fn find(self, term: &Hashed) -> Option<TermId> {
-        self.top.terms.find(term).or_else(|| self.base?.terms.find(term))
+        self.top.terms.find(term).or_else(|| self.base?.terms.find(term)).or_else(|| self.shared()?.terms.find(term))
     }
 
     /// `None` if it lacks one of the terms. It need not have the triple.
@@ -41,7 +53,7 @@ impl<'a> View<'a> {
     }
 
     fn get(self, id: TermId) -> Option<&'a Hashed> {
-        self.top.terms.get(id).or_else(|| self.base?.terms.get(id))
+        self.top.terms.get(id).or_else(|| self.base?.terms.get(id)).or_else(|| self.shared()?.terms.get(id))
     }
 
     pub fn hashed(self, id: TermId) -> &'a Hashed {
@@ -61,7 +73,8 @@ impl<'a> View<'a> {
     fn layers(self, query: Query, scope: Scope) -> impl Iterator<Item = &'a Layer> + use<'a> {
         let could_answer = |base: &&Layer| query.iter().flatten().all(|id| *id < base.terms.end());
         let base = self.base.filter(|_| scope != Scope::Top).filter(could_answer);
-        base.into_iter().chain((scope != Scope::Base).then_some(self.top))
+        let shared = base.and_then(|base| base.shared.as_deref()).filter(could_answer);
+        [shared, base, (scope != Scope::Base).then_some(self.top)].into_iter().flatten()
     }
 
     pub fn matching(self, query: Query, scope: Scope) -> impl Iterator<Item = Triple> + use<'a> {
@@ -77,14 +90,42 @@ impl<'a> View<'a> {
         self.layers(triple.map(Some), Scope::Both).any(|layer| layer.triples.contains(triple))
     }
 
+    pub(super) fn base_contains(self, triple: Triple) -> bool {
+        self.layers(triple.map(Some), Scope::Base).any(|layer| layer.triples.contains(triple))
+    }
+
+    /// The same for all terms of one value.
+    pub fn canonical(self, id: TermId) -> TermId {
+        self.all_layers().find_map(|layer| layer.spellings.as_ref()?.canonical(id)).unwrap_or(id)
+    }
+
+    /// The query, whose object must be [canonical](Self::canonical), and the same with each other spelling of that.
+    fn in_all_spellings(self, query: Query) -> impl Iterator<Item = Query> + use<'a> {
+        let others = self.all_layers().filter_map(move |layer| Some(layer.spellings.as_ref()?.others(query[2]?)));
+        let others = others.flatten().inspect(|_| budget::charge(1));
+        std::iter::once(query).chain(others.map(move |object| [query[0], query[1], Some(*object)]))
+    }
+
+    /// As [`Self::matching`], but any object of the same value fits.
+    pub fn matching_by_value(self, [s, p, o]: Query, scope: Scope) -> impl Iterator<Item = Triple> + use<'a> {
+        let queries = self.in_all_spellings([s, p, o.map(|id| self.canonical(id))]);
+        queries.flat_map(move |query| self.matching(query, scope))
+    }
+
+    /// As [`Self::count`], for [`Self::matching_by_value`].
+    pub fn count_by_value(self, [s, p, o]: Query, scope: Scope) -> usize {
+        self.in_all_spellings([s, p, o.map(|id| self.canonical(id))]).map(|query| self.count(query, scope)).sum()
+    }
+
     /// How many triples were added before it.
     pub fn rank(self, triple: Triple) -> Option<usize> {
-        let in_top = || Some(self.top.triples.row_of(triple)? + self.base.map_or(0, Layer::len));
-        self.base.and_then(|base| base.triples.row_of(triple)).or_else(in_top)
+        let mut layers = self.all_layers();
+        let row = layers.find_map(|layer| layer.triples.row_of(triple))?;
+        Some(row + layers.map(Layer::len).sum::<usize>())
     }
 
     pub fn has_equality(self) -> bool {
-        self.top.triples.has_equality || self.base.is_some_and(|base| base.triples.has_equality)
+        self.all_layers().any(|layer| layer.triples.has_equality)
     }
 
     pub fn top_predicates(self) -> impl Iterator<Item = TermId> + use<'a> {
@@ -96,7 +137,9 @@ impl<'a> View<'a> {
     }
 
     /// The predicates of the base's triples that have `term` as subject, and of those that have it as object.
+    /// The base must be no overlay.
     pub fn base_predicates_around(self, term: TermId) -> [&'a [TermId]; 2] {
+        debug_assert!(self.shared().is_none());
         self.base.filter(|_| self.is_in_base(term)).map(|base| base.triples.predicates_around(term)).unwrap_or_default()
     }
 

@@ -84,8 +84,12 @@ impl Compiler {
         }
     }
 
-    /// An expression sees only the variables of the pattern that it is applied to.
-    fn expression(&self, expression: &algebra::Expression, over: &GraphPattern) -> Result<Expression> {
+    /// Where an expression finds its variables. It sees only those of the pattern that it is applied to.
+    fn slots(
+        &self,
+        expression: &algebra::Expression,
+        over: &GraphPattern,
+    ) -> Result<impl Fn(&Variable) -> Option<u16>> {
         if Node::Expression(expression).patterns().next().is_some() {
             return Err(Error::invalid(format!(
                 "EXISTS has no place in a rule, whose conclusions must stay true; {FORM}"
@@ -93,9 +97,7 @@ impl Compiler {
         }
         let visible = variables_in_scope(over);
         let slot = |variable: &Variable| self.variables.get_index_of(&TermPattern::from(variable.clone()));
-        Ok(Expression::new(expression, |variable| {
-            slot(variable).filter(|_| visible.contains(variable)).map(|s| s as u16)
-        }))
+        Ok(move |variable: &Variable| slot(variable).filter(|_| visible.contains(variable)).map(|s| s as u16))
     }
 
     fn body(&mut self, pattern: &GraphPattern) -> Result<()> {
@@ -119,12 +121,14 @@ impl Compiler {
             GraphPattern::Join { left, right } => return self.body(left).and_then(|()| self.body(right)),
             GraphPattern::Filter { expr, inner } => {
                 self.body(inner)?;
-                self.rule.steps.push(Step::Filter(self.expression(expr, inner)?));
+                let condition = Expression::new(expr, self.slots(expr, inner)?);
+                self.rule.steps.push(Step::Filter(condition));
                 return Ok(());
             }
             GraphPattern::Extend { inner, variable, expression } => {
                 self.body(inner)?;
-                let step = Step::Bind(self.expression(expression, inner)?, self.slot(variable.clone().into()));
+                let value = Expression::for_binding(expression, self.slots(expression, inner)?);
+                let step = Step::Bind(value, self.slot(variable.clone().into()));
                 self.rule.steps.push(step);
                 return Ok(());
             }

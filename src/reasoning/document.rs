@@ -79,7 +79,9 @@ impl Document {
 
     /// The terms in the heads of those of its rules that `other` lacks.
     pub fn concluded_without<'a>(&'a self, other: Option<&'a Self>) -> impl Iterator<Item = &'a Hashed> {
-        let logic = |rule: &StatedRule| format!("{:?}", (&rule.body, &rule.ranges, &rule.steps, &rule.head));
+        let logic = |rule: &StatedRule| {
+            format!("{:?}", (&rule.body, &rule.ranges, &rule.enumerations, &rule.steps, &rule.head))
+        };
         let kept: HashSet<_> = other.iter().flat_map(|other| &other.rules).map(logic).collect();
         let slots = self
             .rules
@@ -91,6 +93,11 @@ impl Document {
 
     pub fn triples(&self) -> usize {
         self.statements.len()
+    }
+
+    /// What its triples take in memory, roughly.
+    pub fn bytes(&self) -> usize {
+        self.statements.bytes()
     }
 
     pub fn rules(&self) -> usize {

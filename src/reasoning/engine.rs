@@ -7,20 +7,19 @@ use hashbrown::DefaultHashBuilder;
 use indexmap::{IndexMap, IndexSet};
 use oxigraph::model::Term;
 
-use super::datatypes;
 use super::findings::Findings;
 use super::join::Join;
 use super::program::Program;
 use super::rule::{Role, Rule};
 use crate::graph::vocabulary::{owl, rdf, show};
 use crate::graph::{
-    Hashed, Layer, Scope, Scratch, Statements, TermId, Triple, View, record_terms, resolve, text_length,
+    Hashed, Layer, Scope, Scratch, Statements, TermId, Triple, View, datatypes, record_terms, resolve, text_length,
 };
 use crate::model::{Error, Result};
 use crate::sparql::Evaluator;
 
 /// A computed term counts once for this many bytes of it.
-const BYTES_PER_TERM: usize = 64;
+pub const BYTES_PER_TERM: usize = 64;
 
 /// How far reasoning may go.
 pub struct Bounds {
@@ -48,13 +47,15 @@ pub struct Engine<'a> {
 
 impl Engine<'_> {
     /// Follows up the layer's rows from `next` on, and those that follow from them.
-    pub fn saturate(&mut self, program: &Program, next: &mut usize) -> Result<()> {
+    pub fn saturate(&mut self, programs: &[&Program], next: &mut usize) -> Result<()> {
         let mut derived = IndexSet::default();
         while let Some(triple) = self.layer.row(*next) {
             *next += 1;
             self.generalise(triple);
-            for (rule, pattern) in program.triggers(triple, View::new(self.base, self.layer)) {
-                self.fire(rule, Some((*pattern, triple)), &mut derived)?;
+            for program in programs {
+                for (rule, pattern) in program.triggers(triple, View::new(self.base, self.layer)) {
+                    self.fire(rule, Some((*pattern, triple)), &mut derived)?;
+                }
             }
         }
         Ok(())
@@ -64,7 +65,7 @@ impl Engine<'_> {
     fn generalise(&mut self, mut triple: Triple) {
         let place = if triple[1] == rdf::TYPE { 2 } else { 1 };
         if let Some(plain) = record_terms::above(View::new(self.base, self.layer).term(triple[place]), place == 2) {
-            triple[place] = self.layer.intern(self.base, plain);
+            triple[place] = self.layer.intern(self.base, &plain);
             self.layer.insert(self.base, triple);
         }
     }
@@ -93,6 +94,11 @@ impl Engine<'_> {
                 let [Some(s), Some(p), Some(o)] = resolve(pattern, bindings) else { continue };
                 // Most conclusions are known already.
                 if terms.view.contains([s, p, o]) {
+                    continue;
+                }
+                // An axiom's own spelling of a value that is there would have the value counted twice.
+                let is_from_axiom = !rule.axiom.is_empty() && pattern[2].term().is_some();
+                if is_from_axiom && p != rdf::TYPE && terms.view.count_by_value([s, p, o].map(Some), Scope::Both) > 0 {
                     continue;
                 }
                 match judge([s, p, o], &terms) {
@@ -133,8 +139,7 @@ impl Engine<'_> {
             ))
         })?;
         for triple in derived.iter() {
-            let triple =
-                triple.map(|id| computed.get(&id).map_or(id, |term| self.layer.intern(self.base, term.clone())));
+            let triple = triple.map(|id| computed.get(&id).map_or(id, |term| self.layer.intern(self.base, term)));
             self.layer.insert(self.base, triple);
             if rule.role == Role::Shortcut {
                 self.findings.shortcuts.insert(triple);

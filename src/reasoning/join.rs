@@ -2,15 +2,17 @@
 //!
 //! The order of the join is chosen as it goes: next comes the pattern with the fewest matches under
 //! the bindings so far. No plan can go stale, and a pattern without a match ends the search at once.
+//!
+//! Literals match by value. Whatever the order of the join, a variable ends up with the spelling that the first of
+//! its patterns has matched, so that the conclusion does not depend on which triple came last.
 
 use oxigraph::model::{BlankNode, Term};
 use sha2::{Digest, Sha256};
 use smallvec::{SmallVec, smallvec};
 
-use super::datatypes;
 use super::rule::{Guard, Rule, Step};
 use crate::budget;
-use crate::graph::{Hashed, Scope, Scratch, Slot, TermId, View, bind, resolve, unbind};
+use crate::graph::{Hashed, Scope, Scratch, Slot, TermId, View, bind, datatypes, resolve, unbind};
 use crate::sparql::{Evaluator, tokenize};
 
 /// What the patterns of a body are matched against. `index` says which pattern asks.
@@ -18,17 +20,17 @@ pub trait Facts<const N: usize>: Copy {
     /// At least as many as [`Self::matching`] gives.
     fn count(self, index: usize, query: [Option<TermId>; N]) -> usize;
 
-    /// It may give some that do not fit.
+    /// With the object in any spelling of its value. It may give some that do not fit.
     fn matching(self, index: usize, query: [Option<TermId>; N]) -> impl Iterator<Item = [TermId; N]>;
 }
 
 impl Facts<3> for View<'_> {
     fn count(self, _: usize, query: [Option<TermId>; 3]) -> usize {
-        View::count(self, query, Scope::Both)
+        self.count_by_value(query, Scope::Both)
     }
 
     fn matching(self, _: usize, query: [Option<TermId>; 3]) -> impl Iterator<Item = [TermId; 3]> {
-        View::matching(self, query, Scope::Both)
+        self.matching_by_value(query, Scope::Both)
     }
 }
 
@@ -41,6 +43,7 @@ pub struct Join<'a, const N: usize, S, F> {
     evaluator: &'a Evaluator,
     /// Where [`Guard::Known`] looks.
     known: Scope,
+    /// Laid out as [`Rule::premise`] reads them.
     bindings: SmallVec<[Option<TermId>; 8]>,
     /// Takes each solution, and says whether to go on.
     found: F,
@@ -63,15 +66,16 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
             terms,
             evaluator,
             known,
-            bindings: smallvec![None; rule.variables],
+            bindings: smallvec![None; rule.variables + if rule.compares_values { body.len() } else { 0 }],
             found,
             stopped: false,
         }
     }
 
     /// Only the solutions that agree with some bindings.
-    pub fn given(self, bindings: &[Option<TermId>]) -> Self {
-        Self { bindings: bindings.into(), ..self }
+    pub fn given(mut self, bindings: &[Option<TermId>]) -> Self {
+        self.bindings[..bindings.len()].copy_from_slice(bindings);
+        self
     }
 
     /// With a seed, finds the solutions in which that pattern matches that fact; without, all.
@@ -80,57 +84,106 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
         let mut open: SmallVec<[usize; 8]> = (0..body.len()).collect();
         if let Some((index, triple)) = seed {
             open.swap_remove(index);
-            if !bind(&body[index], triple, &mut self.bindings) {
+            if !self.bind(index, triple) {
                 return;
             }
         }
         self.search(&mut open, 0);
     }
 
+    /// Binds a pattern's open variables to a fact, and says whether it fits.
+    fn bind(&mut self, index: usize, mut fact: [TermId; N]) -> bool {
+        let pattern = &self.body[index];
+        if self.rule.compares_values {
+            let object = fact[2];
+            self.bindings[self.rule.variables + index] = Some(object);
+            if let Some(bound) = pattern[2].value(&self.bindings).filter(|bound| *bound != object) {
+                if self.terms.canonical(bound) != self.terms.canonical(object) {
+                    return false;
+                }
+                match pattern[2].variable().filter(|variable| self.first_with(*variable) == Some(index)) {
+                    Some(variable) => self.bindings[usize::from(variable)] = Some(object),
+                    None => fact[2] = bound,
+                }
+            }
+        }
+        bind(pattern, fact, &mut self.bindings)
+    }
+
+    /// The first pattern that has the variable as its object.
+    fn first_with(&self, variable: u16) -> Option<usize> {
+        self.body.iter().position(|pattern| pattern[2] == Slot::Variable(variable))
+    }
+
+    /// A variable's term, once no open pattern can change its spelling.
+    fn settled(&self, variable: u16, open: &[usize]) -> Option<TermId> {
+        self.bindings[usize::from(variable)].filter(|id| {
+            !self.rule.compares_values
+                || self.first_with(variable).is_none_or(|first| !open.contains(&first))
+                || !self.terms.inspect(*id, Term::is_literal)
+        })
+    }
+
+    /// What a pattern asks of the facts. Its object is canonical.
+    fn query(&self, index: usize) -> [Option<TermId>; N] {
+        let mut query = resolve(&self.body[index], &self.bindings);
+        if self.rule.compares_values {
+            query[2] = query[2].map(|object| self.terms.canonical(object));
+        }
+        query
+    }
+
     /// `taken` has a bit for each step that is behind us.
     fn search(&mut self, open: &mut [usize], taken: u64) {
         budget::charge(1);
         let rule = self.rule;
-        if !rule.logic.guards.iter().all(|guard| self.passes(guard)) {
+        if !rule.logic.guards.iter().all(|guard| self.passes(guard, open)) {
             return;
         }
         // Once the patterns are matched, nothing more will be bound: the other steps go in their order.
         let mut pending = rule.steps.iter().enumerate().filter(|(index, _)| taken & (1 << index) == 0);
-        if let Some((index, step)) = pending.find(|(_, step)| open.is_empty() || step.is_ready(&self.bindings)) {
+        let is_settled = |variable| self.settled(variable, open).is_some();
+        if let Some((index, step)) = pending.find(|(_, step)| open.is_empty() || step.is_ready(is_settled)) {
             return self.take(step, open, taken | (1 << index));
         }
         let (body, facts) = (self.body, self.facts);
-        let query_of = |index: usize| resolve(&body[index], &self.bindings);
         let next = match open.len() {
             0 => {
                 self.stopped = !(self.found)(&self.bindings);
                 return;
             }
             1 => 0,
-            length => (0..length).min_by_key(|&at| facts.count(open[at], query_of(open[at]))).unwrap_or(0),
+            length => (0..length).min_by_key(|&at| facts.count(open[at], self.query(open[at]))).unwrap_or(0),
         };
-        let (pattern, query) = (&body[open[next]], query_of(open[next]));
         open.swap(0, next);
-        for triple in facts.matching(open[0], query) {
-            if bind(pattern, triple, &mut self.bindings) {
+        let (index, pattern) = (open[0], &body[open[0]]);
+        let before = resolve(pattern, &self.bindings);
+        for fact in facts.matching(index, self.query(index)) {
+            if self.bind(index, fact) {
                 self.search(&mut open[1..], taken);
             } else {
                 budget::charge(1);
             }
-            unbind(pattern, query, &mut self.bindings);
+            unbind(pattern, before, &mut self.bindings);
             if self.stopped {
                 return;
             }
         }
     }
 
-    fn passes(&self, guard: &Guard) -> bool {
+    fn passes(&self, guard: &Guard, open: &[usize]) -> bool {
         let value = |slot: &Slot| slot.value(&self.bindings);
         match guard {
             Guard::Differ(a, b) => value(a).zip(value(b)).is_none_or(|(a, b)| a != b),
             Guard::Among(slot, members) => value(slot).is_none_or(|id| members.contains(&id)),
-            Guard::InDatatype(slot, datatype) => value(slot)
-                .is_none_or(|id| datatypes::contains(datatype.term(), self.terms.hashed(id).term()) == Some(true)),
+            Guard::InDatatype(slot, datatype) => {
+                let id = slot.variable().map_or(value(slot), |variable| self.settled(variable, open));
+                id.is_none_or(|id| datatypes::contains(datatype.term(), self.terms.hashed(id).term()) == Some(true))
+            }
+            Guard::OneOf(slot, values) => value(slot).is_none_or(|id| values.contains(&self.terms.canonical(id))),
+            Guard::NoneOf(slot, values) => value(slot).is_none_or(|id| {
+                !values.contains(&self.terms.canonical(id)) && self.terms.inspect(id, datatypes::has_known_value)
+            }),
             Guard::Known(pattern) => self.terms.view.count(resolve(pattern, &self.bindings), self.known) > 0,
         }
     }
@@ -172,7 +225,8 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
     fn assign(&mut self, variable: u16, value: Term, open: &mut [usize], taken: u64) {
         let (id, variable) = (self.terms.intern(Hashed::new(value)), usize::from(variable));
         let before = self.bindings[variable];
-        if !self.stopped && *self.bindings[variable].get_or_insert(id) == id {
+        let bound = *self.bindings[variable].get_or_insert(id);
+        if !self.stopped && (bound == id || self.terms.canonical(bound) == self.terms.canonical(id)) {
             self.search(open, taken);
         }
         self.bindings[variable] = before;

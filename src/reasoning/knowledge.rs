@@ -4,30 +4,35 @@ use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashSet;
 use indexmap::IndexSet;
+use smallvec::SmallVec;
 
 use super::Document;
 use super::bridges::Bridges;
-use super::engine::{Bounds, Engine};
+use super::engine::{BYTES_PER_TERM, Bounds, Engine};
 use super::findings::{Contradiction, Findings};
 use super::lexicon::Lexicon;
-use super::owl::{fixed_rules, outside_profile, specialise};
-use super::program::Programs;
+use super::owl::{Specialiser, fixed_rules, outside_profile};
+use super::program::{Program, Programs};
 use super::rule::{Logic, Rule};
 use super::taxonomy::{Labels, Taxonomy};
 use crate::budget;
-use crate::graph::vocabulary::{owl, show};
+use crate::graph::vocabulary::{is_of_ontologies, owl, rdf, show};
 use crate::graph::{Layer, Scope, Statements, TermId, Triple, View};
 use crate::model::{Error, Id, Limits, Result, Timestamp, now};
 use crate::sparql::Evaluator;
 
 /// The reasoner's budget, for each triple that the limit allows.
 const STEPS_PER_TRIPLE: u64 = 100;
+/// A lower limit does not lower the budget further.
+const MIN_BUDGETED_TRIPLES: u64 = 10_000;
 const MOST_WARNINGS: usize = 100;
 
 /// Immutable once made: any number of threads reason over events on top of it.
 #[derive(Clone)]
 pub struct Knowledge {
-    graph: Layer,
+    /// If this is an [overlay](Self::overlay), what it lies on. The other fields then have only what it adds to that.
+    shared: Option<Arc<Knowledge>>,
+    graph: Arc<Layer>,
     /// How many of the graph's rows the rules have followed up.
     followed: usize,
     programs: Programs,
@@ -41,63 +46,96 @@ pub struct Knowledge {
     bridges: Arc<Bridges>,
 }
 
+/// How far the closure of some documents may grow.
+#[derive(Clone, Copy)]
+struct Room {
+    triples: usize,
+    /// The flag that sets `triples`.
+    flag: &'static str,
+    computed_terms: usize,
+    rule_bytes: usize,
+}
+
 impl Default for Knowledge {
     fn default() -> Self {
-        let mut programs = Programs::default();
-        fixed_rules().into_iter().for_each(|rule| programs.add(rule));
+        let mut knowledge = Self::on(Layer::bottom(), None);
+        fixed_rules().into_iter().for_each(|rule| knowledge.programs.add(rule, knowledge.graph.view()));
+        knowledge
+    }
+}
+
+impl Knowledge {
+    fn on(graph: Layer, shared: Option<&Arc<Self>>) -> Self {
         Self {
-            graph: Layer::bottom(),
+            shared: shared.cloned(),
+            graph: graph.into(),
             followed: 0,
-            programs,
+            programs: Programs::default(),
             specialised: HashSet::new(),
             findings: Findings::default(),
-            spells_out_differences: false,
+            spells_out_differences: shared.is_some_and(|shared| shared.spells_out_differences),
             computed_terms: 0,
             labels: OnceLock::new(),
             lexicon: OnceLock::new(),
             bridges: Arc::default(),
         }
     }
-}
 
-impl Knowledge {
     /// Adds documents, and computes only what follows from them.
-    pub fn extended<'a>(mut self, documents: impl IntoIterator<Item = &'a Document>, limits: &Limits) -> Result<Self> {
+    pub fn extended<'a>(self, documents: impl IntoIterator<Item = &'a Document>, limits: &Limits) -> Result<Self> {
+        let (triples, flag) = (limits.knowledge_triples, "--max-knowledge-triples");
+        self.with(documents, Room { triples, flag, computed_terms: usize::MAX, rule_bytes: usize::MAX })
+    }
+
+    /// The knowledge with further documents, which shares this one's memory and holds only what they add.
+    ///
+    /// They may add as many triples as an event may, and take `max_bytes`.
+    pub fn overlay(self: &Arc<Self>, documents: &[Document], max_bytes: usize, limits: &Limits) -> Result<Self> {
+        let (triples, flag) = (limits.event_triples, "--max-event-triples");
+        let room = Room { triples, flag, computed_terms: max_bytes / BYTES_PER_TERM, rule_bytes: max_bytes };
+        let overlay = Self::on(Layer::overlay(&self.graph), Some(self)).with(documents, room)?;
+        if overlay.bytes() > max_bytes { Err(too_much_memory()) } else { Ok(overlay) }
+    }
+
+    fn with<'a>(mut self, documents: impl IntoIterator<Item = &'a Document>, mut room: Room) -> Result<Self> {
         (self.labels, self.lexicon, self.bridges) = Default::default();
-        let mut rules = Vec::new();
+        let (graph, mut rules) = (Arc::make_mut(&mut self.graph), Vec::new());
         for document in documents {
-            self.graph.state(None, &document.statements);
-            rules.extend(document.rules.iter().map(|rule| rule.grounded(|term| self.graph.intern(None, term.clone()))));
+            graph.state(None, &document.statements);
+            rules.extend(document.rules.iter().map(|rule| rule.grounded(|term| graph.intern(None, term))));
             self.spells_out_differences |= document.asks_for_differences;
             self.computed_terms += Bounds::terms_for(&document.statements);
         }
-        let mut steps = (limits.knowledge_triples as u64).saturating_mul(STEPS_PER_TRIPLE);
-        budget::run(&mut steps, || self.close(rules, limits))
-            .unwrap_or_else(|_| Err(too_much_work("--max-knowledge-triples")))?;
+        // Stored knowledge was found to end when it came; removing a document must not undo that.
+        let is_stored = room.triples == usize::MAX;
+        if !is_stored {
+            room.computed_terms = room.computed_terms.min(self.computed_terms);
+        }
+        let mut steps = (room.triples as u64).max(MIN_BUDGETED_TRIPLES).saturating_mul(STEPS_PER_TRIPLE);
+        budget::run(&mut steps, || self.close(rules, room)).unwrap_or_else(|_| Err(too_much_work(room.flag)))?;
         Ok(self)
     }
 
     /// Rules may derive axioms, and axioms give rules, so the two alternate until neither has news.
-    fn close(&mut self, mut new_rules: Vec<Rule>, limits: &Limits) -> Result<()> {
+    fn close(&mut self, mut new_rules: Vec<Rule>, mut room: Room) -> Result<()> {
         let evaluator = Evaluator::at(now());
-        // Stored knowledge was found to end when it came; removing a document must not undo that.
-        let is_stored = limits.knowledge_triples == usize::MAX;
-        let mut computed_terms = if is_stored { usize::MAX } else { self.computed_terms };
         loop {
             let mut engine = Engine {
                 base: None,
-                layer: &mut self.graph,
+                layer: Arc::make_mut(&mut self.graph),
                 findings: &mut self.findings,
                 evaluator: &evaluator,
-                bounds: Bounds { triples: limits.knowledge_triples, flag: "--max-knowledge-triples", computed_terms },
+                bounds: Bounds { triples: room.triples, flag: room.flag, computed_terms: room.computed_terms },
             };
             new_rules.iter().try_for_each(|rule| engine.apply(rule))?;
             for rule in new_rules.drain(..) {
-                self.programs.add(rule);
+                room.rule_bytes = room.rule_bytes.saturating_sub(rule.logic.bytes());
+                self.programs.add(rule, engine.layer.view());
             }
-            engine.saturate(&self.programs.all, &mut self.followed)?;
-            computed_terms = engine.bounds.computed_terms;
-            new_rules = specialise(self.graph.view(), &self.findings.shortcuts, self.spells_out_differences);
+            let shared = self.shared.iter().map(|shared| &shared.programs.all);
+            engine.saturate(&shared.chain([&self.programs.all]).collect::<Vec<_>>(), &mut self.followed)?;
+            room.computed_terms = engine.bounds.computed_terms;
+            new_rules = self.rules_of_new_axioms(room.rule_bytes).ok_or_else(too_much_memory)?;
             new_rules.retain(|rule| self.specialised.insert(rule.logic.clone()));
             if new_rules.is_empty() {
                 return Ok(());
@@ -105,12 +143,36 @@ impl Knowledge {
         }
     }
 
+    /// `None` if they would take more than `room` bytes.
+    fn rules_of_new_axioms(&self, room: usize) -> Option<Vec<Rule>> {
+        let (view, shortcuts) = (self.view(), &self.findings.shortcuts);
+        let is_of_axiom = |triple: Triple| is_of_ontologies(triple) || [rdf::FIRST, rdf::REST].contains(&triple[1]);
+        if let Some(shared) = &self.shared
+            && shared.spells_out_differences == self.spells_out_differences
+            && !view.matching([None; 3], Scope::Top).any(is_of_axiom)
+        {
+            return Some(Vec::new());
+        }
+        let is_known = &|logic: &Logic| self.parts().any(|part| part.specialised.contains(logic));
+        Specialiser { view, shortcuts, is_known, room, rules: Some(Vec::new()) }.specialise(self.spells_out_differences)
+    }
+
+    /// Itself, after the shared knowledge if it is an overlay.
+    fn parts(&self) -> impl Iterator<Item = &Self> {
+        self.shared.as_deref().into_iter().chain([self])
+    }
+
+    /// What it takes in memory, roughly, beside any knowledge that it lies on.
+    pub fn bytes(&self) -> usize {
+        self.graph.bytes() + self.programs.rules.iter().map(|rule| rule.logic.bytes()).sum::<usize>()
+    }
+
     pub fn view(&self) -> View<'_> {
         self.graph.view()
     }
 
     pub fn triples(&self) -> usize {
-        self.graph.len()
+        self.parts().map(|part| part.graph.len()).sum()
     }
 
     pub fn taxonomy(&self) -> Taxonomy<'_> {
@@ -122,7 +184,7 @@ impl Knowledge {
     }
 
     pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {
-        self.programs.rules.iter().map(|rule| &**rule)
+        self.parts().flat_map(|part| &part.programs.rules).map(|rule| &**rule)
     }
 
     /// Whether a record of one vocabulary, or of none, might be entailed to be a record of another.
@@ -168,7 +230,8 @@ impl Knowledge {
         now: Timestamp,
         limits: &Limits,
     ) -> Result<Entailed> {
-        let mut layer = Layer::above(&self.graph, event);
+        let programs: SmallVec<[&Program; 2]> = self.parts().map(|part| &part.programs.for_events).collect();
+        let mut layer = Layer::above(&self.graph, event, programs.iter().any(|program| program.compares_values));
         let (stated, mut findings) = (layer.state(Some(&self.graph), event), Findings::default());
         let mut subjects: Vec<_> = stated.iter().take(own).map(|[subject, ..]| *subject).collect();
         subjects.sort_unstable();
@@ -181,9 +244,8 @@ impl Knowledge {
             evaluator: &Evaluator::at(now),
             bounds: Bounds { triples: limits.event_triples, flag, computed_terms: Bounds::terms_for(event) },
         };
-        let mut steps = (limits.event_triples as u64).max(10_000).saturating_mul(STEPS_PER_TRIPLE);
-        budget::run(&mut steps, || engine.saturate(&self.programs.for_events, &mut 0))
-            .unwrap_or_else(|_| Err(too_much_work(flag)))?;
+        let mut steps = (limits.event_triples as u64).max(MIN_BUDGETED_TRIPLES).saturating_mul(STEPS_PER_TRIPLE);
+        budget::run(&mut steps, || engine.saturate(&programs, &mut 0)).unwrap_or_else(|_| Err(too_much_work(flag)))?;
         Ok(Entailed {
             knowledge: Arc::clone(self),
             layer,
@@ -199,6 +261,12 @@ fn too_much_work(flag: &str) -> Error {
     Error::over_limit(format!(
         "reasoning over it takes more than {STEPS_PER_TRIPLE} steps for each triple that {flag} allows"
     ))
+}
+
+fn too_much_memory() -> Error {
+    Error::over_limit(
+        "with all that follows from it, the knowledge of one owner's compositions would take over half of --max-window-bytes",
+    )
 }
 
 /// An event with its entailments, on top of the knowledge.

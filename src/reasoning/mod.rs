@@ -6,10 +6,11 @@
 //! filed under `a A`. An event is reasoned over in a layer of its own, from its own triples
 //! outwards, so its cost follows the event and not the knowledge. Rules are made only from the
 //! knowledge, which is why an axiom inside an event is plain data.
+//!
+//! A rule's patterns match literals by value, and the graph keeps them as they were written.
 
 mod bridges;
 mod construct;
-mod datatypes;
 mod document;
 mod engine;
 mod findings;

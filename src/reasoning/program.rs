@@ -19,11 +19,11 @@ pub struct Programs {
 }
 
 impl Programs {
-    pub fn add(&mut self, rule: Rule) {
+    pub fn add(&mut self, rule: Rule, view: View<'_>) {
         let rule = Arc::new(rule);
-        self.all.add(&rule);
+        self.all.add(&rule, view);
         if rule.role == Role::Data || rule.logic.head.is_empty() {
-            self.for_events.add(&rule);
+            self.for_events.add(&rule, view);
         }
         self.rules.push(rule);
     }
@@ -31,6 +31,9 @@ impl Programs {
 
 #[derive(Clone, Default)]
 pub struct Program {
+    /// Whether one of its rules [does](Rule::compares_values).
+    pub compares_values: bool,
+    /// By the canonical spelling of the object.
     by_predicate_and_object: HashMap<(TermId, TermId), Vec<Trigger>>,
     by_predicate: HashMap<TermId, Vec<Trigger>>,
     on_any: Vec<Trigger>,
@@ -39,7 +42,8 @@ pub struct Program {
 }
 
 impl Program {
-    fn add(&mut self, rule: &Arc<Rule>) {
+    fn add(&mut self, rule: &Arc<Rule>, view: View<'_>) {
+        self.compares_values |= rule.compares_values;
         let needs_equality = rule.logic.body.iter().any(|[_, predicate, _]| *predicate == Slot::Term(owl::SAME_AS));
         for (index, pattern) in rule.logic.body.iter().enumerate() {
             // Each member of such a set has a rule of its own, which its first pattern sets off.
@@ -49,7 +53,9 @@ impl Program {
                 continue;
             }
             let triggers = match *pattern {
-                [_, Slot::Term(p), Slot::Term(o)] => self.by_predicate_and_object.entry((p, o)).or_default(),
+                [_, Slot::Term(p), Slot::Term(o)] => {
+                    self.by_predicate_and_object.entry((p, view.canonical(o))).or_default()
+                }
                 [_, Slot::Term(p), _] => self.by_predicate.entry(p).or_default(),
                 _ if needs_equality => &mut self.on_any_with_equality,
                 _ => &mut self.on_any,
@@ -89,7 +95,7 @@ impl Program {
         let [_, predicate, object] = triple;
         let has_equality = view.has_equality();
         let lists = [
-            self.by_predicate_and_object.get(&(predicate, object)),
+            self.by_predicate_and_object.get(&(predicate, view.canonical(object))),
             self.by_predicate.get(&predicate),
             Some(&self.on_any),
             has_equality.then_some(&self.on_any_with_equality),

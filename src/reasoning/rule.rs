@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::graph::vocabulary::rdf;
 use crate::graph::{Hashed, Pattern, Slot, TermId, Triple, resolve};
 use crate::model::{Error, Result};
 use crate::sparql::Expression;
@@ -10,6 +11,9 @@ use crate::sparql::Expression;
 /// The join keeps the steps that it has taken in one word, and recurses for each pattern.
 const MOST_STEPS: usize = 64;
 pub const MOST_PATTERNS: usize = 256;
+/// With their places in the indexes of rules.
+const BYTES_PER_RULE: usize = 500;
+const BYTES_PER_PATTERN: usize = 100;
 
 #[derive(Debug, Clone)]
 pub struct Rule {
@@ -21,6 +25,8 @@ pub struct Rule {
     pub logic: Logic,
     pub steps: Arc<[Step]>,
     pub variables: usize,
+    /// Whether it may have to tell if two literals have one value. Most rules need not, and are matched by ids alone.
+    pub compares_values: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,6 +54,10 @@ pub enum Guard {
     Differ(Slot, Slot),
     Among(Slot, Arc<BTreeSet<TermId>>),
     InDatatype(Slot, Hashed),
+    /// Its value is that of one of these canonical terms.
+    OneOf(Slot, Arc<BTreeSet<TermId>>),
+    /// Its value is known, and is that of none of them.
+    NoneOf(Slot, Arc<BTreeSet<TermId>>),
     /// The triple is in the knowledge, not only in the event.
     Known(Pattern),
 }
@@ -73,8 +83,19 @@ pub enum Step {
 }
 
 impl Step {
-    pub fn is_ready(&self, bindings: &[Option<TermId>]) -> bool {
-        let is_bound = |slot: u16| bindings[usize::from(slot)].is_some();
+    /// Whether it may give another result for another spelling of a value.
+    pub fn reads_spelling(&self) -> bool {
+        matches!(self, Self::Filter(expression) | Self::Bind(expression, _) if expression.reads_spelling())
+    }
+
+    fn output(&self) -> Option<u16> {
+        match self {
+            Self::Filter(_) => None,
+            Self::Bind(_, into) | Self::Tokenize { into, .. } | Self::Blank { into, .. } => Some(*into),
+        }
+    }
+
+    pub fn is_ready(&self, is_bound: impl Fn(u16) -> bool) -> bool {
         match self {
             Self::Filter(expression) | Self::Bind(expression, _) => expression.slots().all(is_bound),
             Self::Tokenize { text, separator, .. } => text.slots().chain(separator.slots()).all(is_bound),
@@ -83,10 +104,48 @@ impl Step {
     }
 }
 
+impl Logic {
+    /// What a rule of it takes in memory, roughly.
+    pub fn bytes(&self) -> usize {
+        let values = self.guards.iter().map(|guard| match guard {
+            Guard::OneOf(_, values) | Guard::NoneOf(_, values) => values.len(),
+            _ => 0,
+        });
+        BYTES_PER_RULE + BYTES_PER_PATTERN * (self.body.len() + self.head.len()) + 8 * values.sum::<usize>()
+    }
+
+    /// It errs on the side of yes.
+    fn compares_values(&self, steps: &[Step]) -> bool {
+        let may_be_a_literal = |slot: Slot| self.body.iter().all(|[s, p, _]| *s != slot && *p != slot);
+        let is_compared = |(index, &[_, predicate, object]): (usize, &Pattern)| match object {
+            Slot::Term(_) => predicate != Slot::Term(rdf::TYPE),
+            Slot::Variable(variable) => {
+                let is_shared = self.body[..index].iter().any(|earlier| earlier[2] == object);
+                (is_shared || steps.iter().any(|step| step.output() == Some(variable))) && may_be_a_literal(object)
+            }
+        };
+        self.guards.iter().any(|guard| matches!(guard, Guard::OneOf(..) | Guard::NoneOf(..)))
+            || self.body.iter().enumerate().any(is_compared)
+    }
+}
+
 impl Rule {
+    /// What a pattern of the body has matched in a solution. If the rule [compares values](Self::compares_values), a solution
+    /// has each pattern's object after the variables, spelt as it is in the graph.
+    pub fn premise<const N: usize>(
+        &self,
+        index: usize,
+        pattern: &[Slot; N],
+        solution: &[Option<TermId>],
+    ) -> [Option<TermId>; N] {
+        let mut fact = resolve(pattern, solution);
+        fact[2] = solution.get(self.variables + index).copied().flatten().or(fact[2]);
+        fact
+    }
+
     /// The triples that its body has matched.
     pub fn premises(&self, bindings: &[Option<TermId>]) -> Vec<Triple> {
-        let body = self.logic.body.iter().map(|pattern| resolve(pattern, bindings));
+        let body = self.logic.body.iter().enumerate().map(|(index, pattern)| self.premise(index, pattern, bindings));
         body.filter_map(|[s, p, o]| Some([s?, p?, o?])).collect()
     }
 
@@ -97,6 +156,7 @@ impl Rule {
             name: name.into(),
             axiom: Box::default(),
             role,
+            compares_values: logic.compares_values(&[]),
             logic,
             steps: Arc::default(),
             variables: last.map_or(0, |v| usize::from(v) + 1),
@@ -111,6 +171,8 @@ pub struct StatedRule {
     pub body: Vec<Pattern<Hashed>>,
     /// Variables whose values must lie in a datatype.
     pub ranges: Vec<(u16, Hashed)>,
+    /// Variables whose values must be among some canonical terms.
+    pub enumerations: Vec<(u16, Vec<Hashed>)>,
     pub steps: Vec<Step>,
     pub head: Vec<Pattern<Hashed>>,
     pub variables: usize,
@@ -130,15 +192,21 @@ impl StatedRule {
         let mut ground = |patterns: &[Pattern<Hashed>]| -> Vec<Pattern> {
             patterns.iter().map(|pattern| pattern.each_ref().map(|slot| slot.map(&mut intern))).collect()
         };
-        let guards = self
+        let (body, head) = (ground(&self.body), ground(&self.head));
+        let enumerations = self.enumerations.iter().map(|(variable, values)| {
+            Guard::OneOf(Slot::Variable(*variable), Arc::new(values.iter().map(&mut intern).collect()))
+        });
+        let ranges = self
             .ranges
             .iter()
             .map(|(variable, datatype)| Guard::InDatatype(Slot::Variable(*variable), datatype.clone()));
+        let logic = Logic { body, guards: ranges.chain(enumerations).collect(), head };
         Rule {
             name: self.name.as_str().into(),
             axiom: Box::default(),
             role: if self.head.is_empty() { Role::Schema } else { Role::Data },
-            logic: Logic { body: ground(&self.body), guards: guards.collect(), head: ground(&self.head) },
+            compares_values: logic.compares_values(&self.steps),
+            logic,
             steps: self.steps.as_slice().into(),
             variables: self.variables,
         }

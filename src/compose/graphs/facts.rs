@@ -30,7 +30,7 @@ pub struct Facts {
     pub bytes: usize,
 }
 
-/// The digests of the terms that are given.
+/// The digests of the terms that are given, with the object in its canonical spelling.
 pub type Query = [Option<u64>; 4];
 
 fn keys(form: usize, query: Query) -> [Option<u64>; KEYS] {
@@ -39,8 +39,12 @@ fn keys(form: usize, query: Query) -> [Option<u64>; KEYS] {
     [whole, of(0), of(1), of(2), of(3), Some(hash(form))]
 }
 
+fn query_for([s, p, o, graph]: &Quad) -> Query {
+    [s, p, &o.canonical(), graph].map(|term| Some(term.digest()))
+}
+
 fn all_keys(form: usize, quad: &Quad) -> impl Iterator<Item = u64> + use<> {
-    keys(form, quad.each_ref().map(|term| Some(term.digest()))).into_iter().flatten()
+    keys(form, query_for(quad)).into_iter().flatten()
 }
 
 fn size(quad: &Quad) -> usize {
@@ -66,8 +70,17 @@ impl Facts {
     }
 
     pub fn find(&self, form: usize, quad: &Quad) -> Option<FactId> {
-        let candidates = self.candidates(form, quad.each_ref().map(|term| Some(term.digest())));
+        let candidates = self.candidates(form, query_for(quad));
         candidates.iter().copied().find(|id| self.get(*id) == Some((form, quad)))
+    }
+
+    /// The facts that say the same as one, with another spelling of its object.
+    pub fn respellings(&self, id: FactId) -> impl Iterator<Item = FactId> {
+        let own =
+            self.get(id).filter(|(_, quad)| quad[2].term().is_literal()).map(|(form, quad)| (form, query_for(quad)));
+        let candidates = own.into_iter().flat_map(|(form, query)| self.candidates(form, query)).copied();
+        candidates
+            .filter(move |other| *other != id && self.get(*other).map(|(form, quad)| (form, query_for(quad))) == own)
     }
 
     pub fn intern(&mut self, form: usize, quad: Quad) -> FactId {

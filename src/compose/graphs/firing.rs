@@ -46,7 +46,8 @@ impl<'a> Dataset<'a> {
 
 impl Facts<4> for Dataset<'_> {
     fn count(self, index: usize, query @ [s, p, o, graph]: [Option<TermId>; 4]) -> usize {
-        let known = if graph == Some(self.default_graph) { self.terms.view.count([s, p, o], Scope::Both) } else { 0 };
+        let known =
+            if graph == Some(self.default_graph) { self.terms.view.count_by_value([s, p, o], Scope::Both) } else { 0 };
         known + self.in_window(index, query).len()
     }
 
@@ -55,7 +56,8 @@ impl Facts<4> for Dataset<'_> {
         index: usize,
         query @ [s, p, o, graph]: [Option<TermId>; 4],
     ) -> impl Iterator<Item = [TermId; 4]> {
-        let known = (graph == Some(self.default_graph)).then(|| self.terms.view.matching([s, p, o], Scope::Both));
+        let known =
+            (graph == Some(self.default_graph)).then(|| self.terms.view.matching_by_value([s, p, o], Scope::Both));
         let known = known.into_iter().flatten().map(move |[s, p, o]| [s, p, o, self.default_graph]);
         known.chain(self.in_window(index, query).iter().filter_map(move |fact| self.ids(*fact)))
     }
@@ -76,8 +78,16 @@ impl<'a> Newcomer<'a> {
         &self.window.classes[&class].secrecy
     }
 
-    /// Whether another member supports the fact for all who get what is under `secrecy`.
+    /// Whether another member supports the fact for all who get what is under `secrecy`. Another spelling of
+    /// its value counts, unless the rule can tell the two apart.
     fn is_old(&self, fact: FactId, secrecy: &Secrecy, times: &RangeInclusive<i64>) -> bool {
+        let Window { plan, facts, .. } = self.window;
+        self.has_other_support(fact, secrecy, times)
+            || (!plan.rule.steps.iter().any(|step| step.reads_spelling())
+                && facts.respellings(fact).any(|other| self.has_other_support(other, secrecy, times)))
+    }
+
+    fn has_other_support(&self, fact: FactId, secrecy: &Secrecy, times: &RangeInclusive<i64>) -> bool {
         let mut classes = self.window.classes_of(fact).inspect(|_| budget::charge(2));
         classes.any(|class| {
             self.window.supporters(fact, class, times.clone()).any(|other| other != self.member.position)
@@ -190,11 +200,11 @@ impl Window {
         let mut firings = Vec::new();
         for bindings in solutions {
             // What the window lacks is of the knowledge.
-            let fact = |(pattern, form): (&[Slot; 4], &usize)| {
-                let [s, p, o, graph] = resolve(pattern, &bindings);
-                self.facts.find(*form, &[s?, p?, o?, graph?].map(|id| terms.hashed(id)))
+            let fact = |(index, pattern): (usize, &[Slot; 4])| {
+                let [s, p, o, graph] = rule.premise(index, pattern, &bindings);
+                self.facts.find(plan.form_of[index], &[s?, p?, o?, graph?].map(|id| terms.hashed(id)))
             };
-            let facts: Vec<_> = body.iter().zip(&plan.form_of).filter_map(fact).collect();
+            let facts: Vec<_> = body.iter().enumerate().filter_map(fact).collect();
             for (Secrecy { label, .. }, inputs) in newcomer.derivations(&facts) {
                 budget::charge(
                     STEPS_PER_FIRING + inputs.iter().map(|input| input.lineage.ancestors.len() as u64).sum::<u64>(),

@@ -1,6 +1,7 @@
 //! A composition, compiled, and what it takes of an event.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use indexmap::IndexSet;
 use oxigraph::model::{NamedNode, Term};
@@ -18,7 +19,7 @@ const ANY: u64 = 0;
 /// What a triple of the knowledge takes in memory, roughly.
 const BYTES_PER_TRIPLE: usize = 200;
 
-/// The constants of one or more patterns. The last is the graph.
+/// The constants of one or more patterns, each in its canonical spelling. The last is the graph.
 type Form = [Option<Hashed>; 4];
 
 pub struct Plan {
@@ -33,6 +34,8 @@ pub struct Plan {
     pub(super) window: i64,
     /// Its own knowledge.
     documents: Vec<Document>,
+    /// What those added to the shared knowledge when this gateway last worked that out.
+    overlay_bytes: AtomicUsize,
 }
 
 fn trigger(predicate: &Hashed, class: Option<&Hashed>) -> u64 {
@@ -82,9 +85,7 @@ impl Plan {
         };
         let (body, mut forms): (Vec<_>, IndexSet<Form>) =
             (rule.body.iter().zip(graphs).map(with_graph).collect(), IndexSet::new());
-        let constants = |pattern: &[Slot<Hashed>; 4]| {
-            pattern.clone().map(|slot| if let Slot::Term(term) = slot { Some(term) } else { None })
-        };
+        let constants = |pattern: &[Slot<Hashed>; 4]| pattern.each_ref().map(|slot| slot.term().map(Hashed::canonical));
         let form_of = body.iter().map(|pattern| forms.insert_full(constants(pattern)).0).collect();
 
         let texts = composition.knowledge.iter().map(|text| ("knowledge", "text/turtle", text));
@@ -100,27 +101,32 @@ impl Plan {
             Document::parse(&id, &Content::new(media_type, text.clone()), &limits)
                 .map_err(|error| error.in_field(field))
         });
-        Ok(Self { rule, body, form_of, forms, default_graph, window, documents: documents.collect::<Result<_>>()? })
+        let documents = documents.collect::<Result<_>>()?;
+        Ok(Self { rule, body, form_of, forms, default_graph, window, documents, overlay_bytes: AtomicUsize::new(0) })
     }
 
-    /// The knowledge with its own, and the memory that this takes.
+    /// The knowledge with its own, and the memory that its own takes.
     pub fn knowledge(&self, shared: &Arc<Knowledge>, limits: &Limits) -> Result<(Arc<Knowledge>, usize)> {
+        self.knowledge_beside(shared, std::iter::empty(), limits)
+    }
+
+    /// `others` are its owner's other compositions. The knowledge of them all may take half of what one window may.
+    pub fn knowledge_beside<'a>(
+        &self,
+        shared: &Arc<Knowledge>,
+        others: impl Iterator<Item = &'a Self>,
+        limits: &Limits,
+    ) -> Result<(Arc<Knowledge>, usize)> {
         if self.documents.is_empty() {
             return Ok((Arc::clone(shared), 0));
         }
-        if shared.triples() * BYTES_PER_TRIPLE > limits.window_bytes / 2 {
-            return Err(Error::over_limit(
-                "knowledge of its own needs a copy of the shared knowledge, which would take over half of its memory (--max-window-bytes)",
-            ));
-        }
-        let limits = Limits { knowledge_triples: shared.triples() + limits.event_triples, ..*limits };
-        let bounded = |error: Error| Error {
-            detail: error.detail.replace("--max-knowledge-triples", "--max-event-triples"),
-            ..error
-        };
-        let knowledge = Knowledge::clone(shared).extended(&self.documents, &limits).map_err(bounded)?;
-        let bytes = knowledge.triples() * BYTES_PER_TRIPLE;
-        Ok((knowledge.into(), bytes))
+        let stated = |plan: &Self| plan.documents.iter().map(Document::bytes).sum::<usize>();
+        let of_others: usize = others.map(|other| stated(other) + other.overlay_bytes.load(Ordering::Relaxed)).sum();
+        let room = (limits.window_bytes / 2).saturating_sub(of_others + stated(self));
+        let overlay = shared.overlay(&self.documents, room, limits);
+        let bytes = overlay.as_ref().map_or(0, Knowledge::bytes);
+        self.overlay_bytes.store(bytes, Ordering::Relaxed);
+        Ok((overlay?.into(), bytes))
     }
 
     /// An event bears on it only if it has a triple that fits one of these patterns. `None` stands for any event.
@@ -162,8 +168,10 @@ impl Plan {
         for (index, form @ [s, p, o, graph]) in self.forms.iter().enumerate() {
             let is_named = graph.as_ref() != Some(&self.default_graph);
             let graph = if is_named { &own_graph } else { &self.default_graph };
+            let has_constant_object = o.is_some();
             let mut add = |[s, p, o]: [Hashed; 3]| {
-                let quad = [s, p, o, graph.clone()];
+                // No variable shows how an object was spelt that only has to equal a constant.
+                let quad = [s, p, if has_constant_object { o.canonical() } else { o }, graph.clone()];
                 if form.iter().zip(&quad).all(|(wanted, term)| wanted.as_ref().is_none_or(|wanted| wanted == term)) {
                     facts.push((index, quad));
                 }
@@ -172,6 +180,8 @@ impl Plan {
                 add([own_graph.clone(), Hashed::new(own("time")), Hashed::new(time(event.time))]);
                 add([own_graph.clone(), Hashed::new(own("source")), Hashed::new(NamedNode::new_unchecked(source))]);
             }
+            // The event may spell a literal in another way.
+            let o = &o.clone().filter(|object| !object.term().is_literal());
             let query = [s, p, o].map(|constant| constant.as_ref().map(|term| view.find(term)));
             if !query.contains(&Some(None)) {
                 let triples = view

@@ -6,45 +6,46 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use hashbrown::HashSet;
-
-use super::specialiser::{Atom, Specialiser, cardinality};
+use super::specialiser::{Atom, Specialiser};
 use super::{X, Y, Z, triple as t};
 use crate::budget;
+use crate::graph::datatypes::cardinality;
 use crate::graph::vocabulary::owl::*;
 use crate::graph::vocabulary::rdf::TYPE;
 use crate::graph::vocabulary::rdfs::{DOMAIN, RANGE, SUB_CLASS_OF, SUB_PROPERTY_OF};
-use crate::graph::{Slot, TermId, Triple, View};
+use crate::graph::{Slot, TermId, Triple};
 use crate::reasoning::rule::{Guard, MOST_PATTERNS, Rule};
 
-/// The rules of all axioms in the graph, except those in `shortcuts`, which others cover.
-///
-/// With `spell_out_differences`, `owl:differentFrom` is also derived both ways and from
-/// `owl:AllDifferent`. OWL 2 RL does without, but a SWRL rule that asks for it means those too.
-pub fn specialise(view: View<'_>, shortcuts: &HashSet<Triple>, spell_out_differences: bool) -> Vec<Rule> {
-    let mut axioms = Specialiser { view, shortcuts, rules: Vec::new() };
-    axioms.hierarchies();
-    axioms.characteristics();
-    axioms.chains_and_keys();
-    axioms.set_operations();
-    axioms.restrictions();
-    axioms.disjointness();
-    axioms.individuals(spell_out_differences);
-    axioms.rules
-}
-
 impl Specialiser<'_> {
+    /// The new rules of all axioms in the graph, if there is room for them.
+    ///
+    /// With `spell_out_differences`, `owl:differentFrom` is also derived both ways and from
+    /// `owl:AllDifferent`. OWL 2 RL does without, but a SWRL rule that asks for it means those too.
+    pub fn specialise(mut self, spell_out_differences: bool) -> Option<Vec<Rule>> {
+        self.hierarchies();
+        self.characteristics();
+        self.chains_and_keys();
+        self.set_operations();
+        self.restrictions();
+        self.enumerated_ranges();
+        self.disjointness();
+        self.individuals(spell_out_differences);
+        self.rules
+    }
+
     fn hierarchies(&mut self) {
-        for (sub, sup) in self.pairs(SUB_CLASS_OF).filter(|&(sub, sup)| sub != sup && sub != NOTHING && sup != THING) {
+        for (sub, sup) in
+            self.own_pairs(SUB_CLASS_OF).filter(|&(sub, sup)| sub != sup && sub != NOTHING && sup != THING)
+        {
             self.add("cax-sco", &[[sub, SUB_CLASS_OF, sup]], [Atom::Triple(t(X, TYPE, sub))], [t(X, TYPE, sup)]);
         }
-        for (sub, sup) in self.pairs(SUB_PROPERTY_OF).filter(|(sub, sup)| sub != sup) {
+        for (sub, sup) in self.own_pairs(SUB_PROPERTY_OF).filter(|(sub, sup)| sub != sup) {
             self.add("prp-spo1", &[[sub, SUB_PROPERTY_OF, sup]], [self.has(X, sub, Y)], [self.edge(X, sup, Y)]);
         }
-        for (property, class) in self.pairs(DOMAIN).filter(|(_, class)| *class != THING) {
+        for (property, class) in self.own_pairs(DOMAIN).filter(|(_, class)| *class != THING) {
             self.add("prp-dom", &[[property, DOMAIN, class]], [self.has(X, property, Y)], [t(X, TYPE, class)]);
         }
-        for (property, class) in self.pairs(RANGE).filter(|(_, class)| *class != THING) {
+        for (property, class) in self.own_pairs(RANGE).filter(|(_, class)| *class != THING) {
             self.add(
                 "prp-rng (a property's range)",
                 &[[property, RANGE, class]],
@@ -166,6 +167,21 @@ impl Specialiser<'_> {
             for filler in self.view.objects(class, ON_CLASS).chain(self.view.objects(class, ON_DATA_RANGE)) {
                 self.at_most("cls-maxqc", [class, MAX_QUALIFIED_CARDINALITY, most], p, filler);
             }
+        }
+    }
+
+    /// A value outside a list of data values is a contradiction.
+    fn enumerated_ranges(&mut self) {
+        for (p, range) in self.pairs(RANGE) {
+            let Some(values) = self.enumeration(range) else { continue };
+            let atoms = [self.has(X, p, Y), Atom::Guard(Guard::NoneOf(Y, values))];
+            self.add("prp-rng (a property's range does not list the value)", &[[p, RANGE, range]], atoms, []);
+        }
+        for (class, p, range) in self.restricted(ALL_VALUES_FROM) {
+            let Some(values) = self.enumeration(range) else { continue };
+            let atoms = [Atom::Is(X, class), self.has(X, p, Y), Atom::Guard(Guard::NoneOf(Y, values))];
+            let axiom = [[class, ON_PROPERTY, p], [class, ALL_VALUES_FROM, range]];
+            self.add("cls-avf (owl:allValuesFrom does not list the value)", &axiom, atoms, []);
         }
     }
 

@@ -1,16 +1,16 @@
 //! OWL 2 RL as rules. Each carries its name from the specification's tables.
 //!
-//! Left out, as the API promises: the axiomatic triples, what holds of everything (eq-ref, and
-//! membership of `owl:Thing`), and what follows from the equality of literals (dt-eq).
+//! Left out, as the API promises: the axiomatic triples, and what holds of everything (eq-ref, and
+//! membership of `owl:Thing`). Equal literals (dt-eq) need no rule, as the join matches them by value.
 
 mod axioms;
 mod fixed;
 mod profile;
 mod specialiser;
 
-pub use axioms::specialise;
 pub use fixed::fixed_rules;
 pub use profile::outside_profile;
+pub use specialiser::Specialiser;
 
 use crate::graph::{Pattern, Slot};
 

@@ -1,7 +1,7 @@
 //! Finds the axioms that lie outside [OWL 2 RL](https://www.w3.org/TR/owl2-profiles/#OWL_2_RL), of
 //! which the rules capture only a part, or nothing.
 
-use super::specialiser::cardinality;
+use crate::graph::datatypes::cardinality;
 use crate::graph::vocabulary::owl::*;
 use crate::graph::vocabulary::{rdf, rdfs, show};
 use crate::graph::{TermId, Triple, View};

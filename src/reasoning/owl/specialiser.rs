@@ -1,37 +1,55 @@
 //! Reads axioms out of a graph, and puts a rule together from its atoms.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use hashbrown::HashSet;
-use oxigraph::model::Term;
 
 use super::triple as t;
+use crate::budget;
+use crate::graph::datatypes::is_datatype;
 use crate::graph::vocabulary::owl::*;
-use crate::graph::vocabulary::rdf::TYPE;
+use crate::graph::vocabulary::rdf::{FIRST, TYPE};
 use crate::graph::vocabulary::rdfs::DATATYPE;
 use crate::graph::{Pattern, Scope, Slot, TermId, Triple, View};
-use crate::reasoning::datatypes::is_datatype;
 use crate::reasoning::rule::{Guard, Logic, MOST_PATTERNS, Role, Rule};
 
 /// One condition of a rule's body.
-pub(super) enum Atom {
+pub enum Atom {
     Triple(Pattern),
     /// Membership of a class or a data range.
     Is(Slot, TermId),
     Guard(Guard),
 }
 
-pub(super) struct Specialiser<'a> {
+pub struct Specialiser<'a> {
     pub view: View<'a>,
+    /// Axioms that need no rule, as others cover them.
     pub shortcuts: &'a HashSet<Triple>,
-    pub rules: Vec<Rule>,
+    /// Whether a rule has been made before.
+    pub is_known: &'a dyn Fn(&Logic) -> bool,
+    /// How many bytes the new rules may take.
+    pub room: usize,
+    /// The new ones. `None` once they would take more than there is room for.
+    pub rules: Option<Vec<Rule>>,
 }
 
 impl<'a> Specialiser<'a> {
     /// The subject and the object of each axiom with this predicate that needs a rule.
     pub fn pairs(&self, predicate: TermId) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
+        self.pairs_in(predicate, Scope::Both)
+    }
+
+    /// As [`Self::pairs`], for axioms that are one triple. An overlay need not look at those of the shared knowledge again.
+    pub fn own_pairs(&self, predicate: TermId) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
+        self.pairs_in(predicate, Scope::Top)
+    }
+
+    fn pairs_in(&self, predicate: TermId, scope: Scope) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
         let (view, shortcuts) = (self.view, self.shortcuts);
         // A literal's type is checked but not kept, so nothing would pass it up to a datatype.
         let is_needed = move |triple: &Triple| !shortcuts.contains(triple) || is_datatype(view.term(triple[2]));
-        view.matching([None, Some(predicate), None], Scope::Both).filter(is_needed).map(|[s, _, o]| (s, o))
+        view.matching([None, Some(predicate), None], scope).filter(is_needed).map(|[s, _, o]| (s, o))
     }
 
     /// Each axiom whose object is a list that is not empty: its triple, and the list's members.
@@ -80,6 +98,17 @@ impl<'a> Specialiser<'a> {
         }
     }
 
+    /// The canonical values of a data range that lists them, or that is defined as such a one.
+    pub fn enumeration(&self, range: TermId) -> Option<Arc<BTreeSet<TermId>>> {
+        let view = self.view;
+        let mut alike = std::iter::once(range).chain(view.objects(range, EQUIVALENT_CLASS));
+        let list = alike.find_map(|range| view.object(range, ONE_OF))?;
+        let values =
+            view.object(list, FIRST).filter(|first| view.term(*first).is_literal()).and_then(|_| view.list(list))?;
+        budget::charge(values.len() as u64);
+        Some(Arc::new(values.into_iter().map(|value| view.canonical(value)).collect()))
+    }
+
     /// Adds a rule. With no head, its body is a contradiction.
     pub fn add(
         &mut self,
@@ -97,20 +126,25 @@ impl<'a> Specialiser<'a> {
                 Atom::Guard(guard) => logic.guards.push(guard),
                 Atom::Is(_, THING) => {}
                 Atom::Is(slot, class) => match self.datatypes(class).as_slice() {
-                    [] => logic.body.push(t(slot, TYPE, class)),
+                    [] => match self.enumeration(class) {
+                        Some(values) => logic.guards.push(Guard::OneOf(slot, values)),
+                        None => logic.body.push(t(slot, TYPE, class)),
+                    },
                     parts => logic
                         .guards
                         .extend(parts.iter().map(|id| Guard::InDatatype(slot, self.view.hashed(*id).clone()))),
                 },
             }
         }
-        if (is_fact || !logic.body.is_empty()) && logic.body.len() <= MOST_PATTERNS {
+        budget::charge(1 + (logic.body.len() + logic.head.len()) as u64 / 4);
+        if (is_fact || !logic.body.is_empty()) && logic.body.len() <= MOST_PATTERNS && !(self.is_known)(&logic) {
+            match self.room.checked_sub(logic.bytes()) {
+                Some(room) => self.room = room,
+                None => self.rules = None,
+            }
+            let Some(rules) = &mut self.rules else { return };
             let role = if is_fact || logic.head.is_empty() { Role::Schema } else { Role::Data };
-            self.rules.push(Rule { axiom: axiom.into(), ..Rule::specialised(name, role, logic) });
+            rules.push(Rule { axiom: axiom.into(), ..Rule::specialised(name, role, logic) });
         }
     }
-}
-
-pub(super) fn cardinality(term: &Term) -> Option<u64> {
-    if let Term::Literal(literal) = term { literal.value().parse().ok() } else { None }
 }

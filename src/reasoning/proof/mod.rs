@@ -44,11 +44,11 @@ struct Older<'a> {
 
 impl Facts<3> for Older<'_> {
     fn count(self, _: usize, query: Query) -> usize {
-        self.view.count(query, Scope::Both)
+        self.view.count_by_value(query, Scope::Both)
     }
 
     fn matching(self, _: usize, query: Query) -> impl Iterator<Item = Triple> {
-        self.view.matching(query, Scope::Both).filter(move |triple| self.has(*triple))
+        self.view.matching_by_value(query, Scope::Both).filter(move |triple| self.has(*triple))
     }
 }
 
@@ -173,5 +173,6 @@ fn particular_form(triple: Triple, older: Older<'_>) -> Option<Triple> {
     let (plain, mut query) = (view.hashed(triple[place]), triple.map(Some));
     query[place] = None;
     let is_below = |other: &Triple| record_terms::above(view.term(other[place]), place == 2).as_ref() == Some(plain);
-    record_terms::is_plain(plain.term()).then(|| older.matching(0, query).find(is_below)).flatten()
+    let find = || view.matching(query, Scope::Both).filter(|other| older.has(*other)).find(is_below);
+    record_terms::is_plain(plain.term()).then(find).flatten()
 }

@@ -37,7 +37,7 @@ impl<'a> Seeker<'a, '_> {
     }
 
     fn count(&self, query: Query, scope: Scope) -> usize {
-        self.prover.event.view().count(query, scope)
+        self.prover.event.view().count_by_value(query, scope)
     }
 
     fn used(&self, held: &[Triple]) -> usize {
@@ -78,10 +78,11 @@ impl<'a> Seeker<'a, '_> {
         });
         let Some((next, rest)) = open.split_first() else { return (Vec::new(), None) };
         let query = resolve(next, &bindings);
-        let matches = [Scope::Top, Scope::Base].map(|scope| self.prover.event.view().matching(query, scope));
+        let matches = [Scope::Top, Scope::Base].map(|scope| self.prover.event.view().matching_by_value(query, scope));
         let ways = matches.into_iter().flatten().take(MOST_BRANCHES).filter_map(|triple| {
             let mut bindings = bindings.clone();
-            (self.may_try() && bind(next, triple, &mut bindings)).then_some(())?;
+            let as_asked = [triple[0], triple[1], query[2].unwrap_or(triple[2])];
+            (self.may_try() && bind(next, as_asked, &mut bindings)).then_some(())?;
             let (held, lacked) = self.furthest(rest.to_vec(), bindings);
             Some(([&[triple], &held[..]].concat(), lacked))
         });

@@ -4,10 +4,10 @@ use indexmap::IndexSet;
 use oxigraph::model::Term;
 
 use super::{SAME_AS, SWRL};
+use crate::graph::datatypes::is_datatype;
 use crate::graph::vocabulary::{iri, owl, rdf, show};
 use crate::graph::{Hashed, Pattern, Scope, Slot, TermId, View};
 use crate::model::{Error, Result, excerpt};
-use crate::reasoning::datatypes::is_datatype;
 use crate::reasoning::rule::MOST_PATTERNS;
 
 const LABEL: &str = "http://www.w3.org/2000/01/rdf-schema#label";
@@ -20,7 +20,7 @@ pub enum Atom {
     Triple(Pattern<Hashed>),
     Same(Argument, Argument),
     InDatatype(Argument, Hashed),
-    OneOf(Argument, Vec<Argument>),
+    OneOf(Argument, Vec<Hashed>),
     /// With at least one argument.
     Builtin(Term, Vec<Argument>),
 }
@@ -152,7 +152,9 @@ impl Reader<'_> {
         }
         if let Ok(range) = self.part(atom, "dataRange") {
             return match self.view.object(range, owl::ONE_OF).and_then(|list| self.view.list(list)) {
-                Some(values) => Ok(Atom::OneOf(first, values.into_iter().map(constant).collect())),
+                Some(values) => {
+                    Ok(Atom::OneOf(first, values.iter().map(|id| self.view.hashed(*id).canonical()).collect()))
+                }
                 None if is_datatype(self.view.term(range)) => {
                     Ok(Atom::InDatatype(first, self.view.hashed(range).clone()))
                 }

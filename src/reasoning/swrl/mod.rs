@@ -10,7 +10,7 @@ use self::atoms::{Argument, Atom, Reader, Written};
 use self::builtins::Meaning;
 use super::rule::{StatedRule, Step};
 use crate::graph::vocabulary::{iri, show};
-use crate::graph::{Layer, Slot, Statements};
+use crate::graph::{Layer, Slot, Statements, datatypes};
 use crate::model::{Error, Id, Result};
 use crate::sparql::Expression;
 
@@ -130,14 +130,13 @@ impl Assembly<'_> {
                 self.rule.ranges.push((*variable, datatype.clone()))
             }
             Atom::InDatatype(Slot::Term(value), datatype) => {
-                let holds = super::datatypes::contains(datatype.term(), value.term()) == Some(true);
+                let holds = datatypes::contains(datatype.term(), value.term()) == Some(true);
                 self.filter(&oxigraph::model::Literal::from(holds).into());
             }
-            Atom::OneOf(argument, values) => {
-                self.filter(&algebra::Expression::In(
-                    operand(argument)?.into(),
-                    values.iter().map(operand).collect::<Result<_>>()?,
-                ));
+            Atom::OneOf(Slot::Variable(variable), values) => self.rule.enumerations.push((*variable, values.clone())),
+            Atom::OneOf(Slot::Term(value), values) => {
+                let holds = values.iter().any(|other| other.canonical() == value.canonical());
+                self.filter(&oxigraph::model::Literal::from(holds).into());
             }
             Atom::Builtin(builtin, arguments) => {
                 let meaning = builtins::meaning(builtin, arguments.iter().map(operand).collect::<Result<_>>()?)?;
@@ -161,7 +160,7 @@ impl Assembly<'_> {
             }
             (Meaning::Value(value), None) => self.filter(&equals(value)?),
             (Meaning::Value(value), Some(into)) => {
-                self.rule.steps.push(Step::Bind(compiled(&value), into));
+                self.rule.steps.push(Step::Bind(Expression::for_binding(&value, slot), into));
                 self.filter(&algebra::Expression::Bound(variable(into)));
             }
             (Meaning::Tokens(text, separator), free) => {
@@ -187,8 +186,12 @@ fn variable(slot: u16) -> Variable {
     Variable::new_unchecked(slot.to_string())
 }
 
+fn slot(variable: &Variable) -> Option<u16> {
+    variable.as_str().parse().ok()
+}
+
 fn compiled(expression: &algebra::Expression) -> Expression {
-    Expression::new(expression, |variable| variable.as_str().parse().ok())
+    Expression::new(expression, slot)
 }
 
 fn operand(argument: &Argument) -> Result<algebra::Expression> {

@@ -1,8 +1,10 @@
 //! What follows from knowledge and events, by example and against plain rules.
 
+mod overlay;
 mod owl;
 mod random;
 mod rules;
+mod values;
 
 use std::collections::BTreeSet;
 

@@ -99,6 +99,13 @@ fn overlay_extension_and_rebuild_all_agree_with_the_plain_rules() {
         let facts_first =
             (*knowledge(&[&known, &event])).clone().extended([&document(2, &owl).unwrap()], &Limits::DEFAULT);
         assert_eq!(about_individuals(facts_first.unwrap().view()), expected, "extension, {case}");
+
+        let (shared_axioms, own_axioms) = owl.split_at(owl.match_indices(" .").nth(2).map_or(0, |(end, _)| end + 2));
+        for (shared, own) in [(format!("{shared_axioms} {known}"), own_axioms), (owl.clone(), &known)] {
+            let overlay = knowledge(&[&shared]).overlay(&[document(1, own).unwrap()], usize::MAX, &Limits::DEFAULT);
+            let found = about_individuals(entailed(&overlay.unwrap().into(), &event).view());
+            assert_eq!(found, expected, "own knowledge, {case}");
+        }
     }
 }
 

@@ -1,17 +1,18 @@
 //! The value spaces of OWL 2 RL's datatypes.
 //!
-//! An ill-typed literal, or one of a datatype that OWL 2 RL does not have, is plain data: nothing is
-//! known about its value, so it contradicts nothing.
+//! An ill-typed literal, or one of an unknown datatype, is plain data: nothing is known about its value,
+//! so it contradicts nothing.
 
 use oxigraph::model::{Literal, Term};
 use oxsdatatypes::{Boolean, DateTime, Decimal, Double, Float};
 
-use crate::graph::vocabulary::XSD;
+use super::spellings::canonical;
+use super::vocabulary::XSD;
 
 const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
 const LITERAL: &str = "http://www.w3.org/2000/01/rdf-schema#Literal";
 
-const INTEGERS: [(&str, i128, i128); 13] = [
+pub(super) const INTEGERS: [(&str, i128, i128); 13] = [
     ("integer", i128::MIN, i128::MAX),
     ("nonNegativeInteger", 0, i128::MAX),
     ("positiveInteger", 1, i128::MAX),
@@ -26,7 +27,7 @@ const INTEGERS: [(&str, i128, i128); 13] = [
     ("unsignedShort", 0, u16::MAX as i128),
     ("unsignedByte", 0, u8::MAX as i128),
 ];
-const STRINGS: [&str; 7] = ["string", "normalizedString", "token", "language", "Name", "NCName", "NMTOKEN"];
+pub(super) const STRINGS: [&str; 7] = ["string", "normalizedString", "token", "language", "Name", "NCName", "NMTOKEN"];
 const OTHERS: [&str; 4] = ["anyURI", "hexBinary", "base64Binary", "XMLLiteral"];
 
 #[derive(PartialEq)]
@@ -96,7 +97,7 @@ fn has_value(name: &str, value: &Value<'_>) -> Option<bool> {
     })
 }
 
-fn is_string_of(name: &str, text: &str) -> bool {
+pub(super) fn is_string_of(name: &str, text: &str) -> bool {
     let is_normalized = || !text.contains(['\t', '\n', '\r']);
     let is_name_token = || !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || ".-_:·".contains(c));
     let is_name = || is_name_token() && text.starts_with(|c: char| c.is_alphabetic() || "_:".contains(c));
@@ -127,12 +128,26 @@ pub fn contains(datatype: &Term, term: &Term) -> Option<bool> {
     }
 }
 
+/// Whether the term is a literal that is well typed, and of a known datatype.
+pub fn has_known_value(term: &Term) -> bool {
+    matches!(term, Term::Literal(literal) if canonical(literal).is_some() || value(literal).is_some())
+}
+
 /// Whether two literals are known to have different values.
 pub fn differ(a: &Term, b: &Term) -> bool {
     let (Term::Literal(a), Term::Literal(b)) = (a, b) else { return false };
-    match value(a).zip(value(b)) {
-        Some((Value::Other("anyURI"), Value::Other("anyURI"))) => a != b,
-        Some((a, b)) => a != b,
-        None => false,
+    match (value(a).zip(value(b)), canonical(a).zip(canonical(b))) {
+        (Some((Value::Other("anyURI"), Value::Other("anyURI"))), _) => a != b,
+        // OWL tells the two zeros of one type of float apart.
+        (Some((Value::Float(a), Value::Float(b))), _) => a != b,
+        (Some((Value::Double(a), Value::Double(b))), _) => a != b,
+        (_, Some((a, b))) => a != b,
+        (values, None) => values.is_some_and(|(a, b)| a != b),
     }
+}
+
+/// A literal's value, if it is a whole number that is not negative.
+pub fn cardinality(term: &Term) -> Option<u64> {
+    let Term::Literal(literal) = term else { return None };
+    canonical(literal).as_ref().unwrap_or(literal).value().parse().ok()
 }
