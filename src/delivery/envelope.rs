@@ -21,7 +21,7 @@ pub struct Envelope {
     pub id: String,
     /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed`, `infod.registry.changed`,
     /// `infod.demand.added`, `infod.demand.changed`, `infod.demand.removed`, `infod.vocabulary.found`,
-    /// `infod.queue.dropped`, `infod.composition.trouble`, `infod.pattern.trouble` or `infod.ping`.
+    /// `infod.queue.dropped`, `infod.claims.lapsing`, `infod.composition.trouble`, `infod.pattern.trouble` or `infod.ping`.
     #[schema(examples("infod.event"))]
     r#type: &'static str,
     /// The URL of the data source, or of the composition, subscription, standing query or consumer that it comes from.

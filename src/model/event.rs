@@ -101,6 +101,7 @@ named!(
         VocabularyFound = "infod.vocabulary.found",
         ResultChanged = "infod.registry.changed",
         Dropped = "infod.queue.dropped",
+        ClaimsLapsing = "infod.claims.lapsing",
         CompositionTrouble = "infod.composition.trouble",
         PatternTrouble = "infod.pattern.trouble",
     }
@@ -119,7 +120,7 @@ impl EventKind {
     pub fn origin(self) -> Kind {
         match self {
             Self::ResultChanged | Self::VocabularyFound => Kind::Query,
-            Self::Dropped => Kind::Consumer,
+            Self::Dropped | Self::ClaimsLapsing => Kind::Consumer,
             Self::Composite | Self::CompositionTrouble => Kind::Composition,
             Self::Match | Self::PatternTrouble => Kind::Subscription,
             _ => Kind::Source,
