@@ -125,7 +125,7 @@ impl Replica {
     }
 }
 
-fn compiled(StoredChange { kind, stamp, content }: StoredChange, limits: &Limits) -> Result<Change> {
+pub fn compiled(StoredChange { kind, stamp, content }: StoredChange, limits: &Limits) -> Result<Change> {
     let item = content.map(|content| Item::decode(kind, &stamp.id, content, limits)).transpose();
     let item =
         item.map_err(|error| Error::internal(format!("the stored {kind} `{}` cannot be read: {error}", stamp.id)))?;

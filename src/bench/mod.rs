@@ -229,7 +229,7 @@ impl Composing {
     pub fn new(core: Core) -> Result<Self> {
         let key = core.0.compositions.shelf.after(None).next().map(|entry| entry.stamp.key);
         let follower = key
-            .and_then(|key| Follower::of(key, &core.0, &LIMITS))
+            .and_then(|key| Follower::new(core.0.definition(key)?, &core.0, &LIMITS))
             .ok_or_else(|| Error::invalid("there is no composition"))?;
         Ok(Self { core, follower, count: 0 })
     }
@@ -246,19 +246,11 @@ impl Composing {
         let taken: Vec<_> = inputs
             .map(|((.., input), (_, event))| Taken { position: Position(self.count), input, event, fate: None })
             .collect();
-        let reading = Reading {
-            snapshot,
-            limits: &LIMITS,
-            public_url: "http://bench",
-            bytes: usize::MAX,
-            deadline: std::time::Instant::now(),
-        };
+        let reading =
+            Reading { snapshot, limits: &LIMITS, public_url: "http://bench", deadline: std::time::Instant::now() };
         self.follower.take(&taken, &reading, &mut out);
         let count = out.events.len();
-        out.events
-            .into_iter()
-            .try_for_each(|event| snapshot.route_derived(&mut Routed::new(event, None), &LIMITS))
-            .map(|()| count)
+        out.events.into_iter().try_for_each(|mut routed| snapshot.route_derived(&mut routed, &LIMITS)).map(|()| count)
     }
 
     /// What its window counts for against its limit.

@@ -48,7 +48,9 @@ impl Query {
             }
         }
         let mut found = 0;
-        let print = |page: &[Value]| {
+        let print = |page: &Value| {
+            items(&page["warnings"]).iter().for_each(|warning| note(format!("warning: {}", words(warning))));
+            let page = items(&page["items"]);
             found += page.len();
             page.iter().try_for_each(|notification| print_match(notification, out)).map(|()| !out.is_closed())
         };

@@ -261,7 +261,7 @@ impl Client {
         &self,
         mut call: Call,
         most: Option<usize>,
-        mut take: impl FnMut(&[Value]) -> Result<bool>,
+        mut take: impl FnMut(&Value) -> Result<bool>,
     ) -> Result<()> {
         let (given, mut left, mut cursor) = (call.query.len(), most.unwrap_or(usize::MAX), None);
         while left > 0 {
@@ -270,7 +270,7 @@ impl Client {
             let page = self.json(&call).await?;
             left = left.saturating_sub(items(&page["items"]).len());
             cursor = page["next"].as_str().map(str::to_owned);
-            if !take(items(&page["items"]))? || cursor.is_none() {
+            if !take(&page)? || cursor.is_none() {
                 break;
             }
         }
@@ -279,8 +279,8 @@ impl Client {
 
     pub async fn list(&self, call: Call, most: Option<usize>) -> Result<Vec<Value>> {
         let mut all = Vec::new();
-        let keep = |page: &[Value]| {
-            all.extend_from_slice(page);
+        let keep = |page: &Value| {
+            all.extend_from_slice(items(&page["items"]));
             Ok(true)
         };
         self.pages(call, most, keep).await?;

@@ -11,8 +11,9 @@ use hashbrown::HashMap;
 
 pub use self::graphs::{Arrival, Firing, Plan, Secrecy, Window, triggers_of};
 pub use self::provenance::{composite, inconsistency};
-pub use self::rows::{Automaton, Match, Recogniser, Search};
-use crate::model::Position;
+pub use self::rows::{Automaton, Horizon, Match, Recogniser, Search};
+use crate::access::Policy;
+use crate::model::{Label, Position};
 
 /// What has become of an input that a reader has taken.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,3 +26,21 @@ pub enum Fate {
 
 /// By the inputs' positions.
 pub type Fates = HashMap<Position, Fate>;
+
+/// A coarse order of labels. When memory or a budget runs out, what stands highest is given up first, so that it costs
+/// readers of lower labels nothing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Height {
+    level: usize,
+    /// How many compartments, and lists of affiliations and of roles, the label has.
+    restrictions: usize,
+}
+
+impl Height {
+    pub fn of(label: &Label, policy: &Policy) -> Self {
+        Self {
+            level: policy.rank_of_classification(label.classification.as_deref()),
+            restrictions: label.compartments.len() + label.releasable_to.0.len() + label.roles.0.len(),
+        }
+    }
+}

@@ -43,7 +43,8 @@ impl TryFrom<String> for Delimiter {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
-        Self::read(text.as_bytes()).ok_or_else(|| Error::invalid(r"a delimiter is one sign, such as `;`, `,`, `|` or `\t`"))
+        Self::read(text.as_bytes())
+            .ok_or_else(|| Error::invalid(r"a delimiter is one sign, such as `;`, `,`, `|` or `\t`"))
     }
 }
 

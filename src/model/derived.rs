@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Key, Label, Marking, Period, Timestamp};
+use super::{Id, Key, Label, Marking, Period, Position, Timestamp};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -77,8 +77,8 @@ impl Lineage {
 pub struct Input {
     /// The key of that composition or subscription.
     pub reader: Key,
-    /// A pattern's [run](super::RowPattern::run).
-    pub run: i64,
+    /// The position of the reader's entry when the event was accepted. It is read under that definition.
+    pub version: Position,
     /// A pattern is sought for each consumer apart, among the events that may go there.
     pub consumer: Key,
     pub label: Label,
@@ -86,6 +86,23 @@ pub struct Input {
     pub allowance: usize,
     /// It comes from a replay, so its event's arrival says nothing of what else has arrived.
     pub is_past: bool,
-    /// What a pattern's ORDER BY makes of the event. It orders the inputs of one commit, and is not stored.
+    /// These two are what a pattern's ORDER BY makes of the event. They order the inputs of one commit, and are not stored.
     pub time: Option<Timestamp>,
+    pub rank: Option<Rank>,
+    /// The event is a keyed record that is no longer current, so the input at this position leaves its window.
+    pub retracts: Option<Position>,
+}
+
+impl Input {
+    /// A composition's inputs are for no one consumer.
+    pub fn is_for_a_window(&self) -> bool {
+        self.consumer == Key::default()
+    }
+}
+
+/// A value of ORDER BY that is no time, such as a sequence number.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    Number(bigdecimal::BigDecimal),
+    Text(String),
 }

@@ -33,7 +33,7 @@ pub use claims::{Call, Claims, Password, PrincipalRecord, Quota, Standing};
 pub use consumer::{Consumer, Endpoint, EndpointFormat, Originals};
 pub use csv::{CsvOptions, DateOrder, DecimalMark, Delimiter};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
-pub use derived::{Ancestor, Composition, Input, Lineage, Trouble};
+pub use derived::{Ancestor, Composition, Input, Lineage, Rank, Trouble};
 pub use entry::{Entry, Json, Stamp};
 pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
 pub use event::{Attachment, Content, Event, EventKind, Priority, Readership, RecordChange};

@@ -170,13 +170,20 @@ impl Subscription {
         let Some(before) = &previous.extras().pattern else { return };
         let is_stopped = self.status(now) != Status::Active && previous.status(now) == Status::Active;
         let paused_alike = Self { paused: self.paused, expires: self.expires, ..previous.clone() };
-        let starts_again = self.wishes(now) != (if is_stopped { &paused_alike } else { previous }).wishes(now)
+        // A pause only holds a replay up, so it leaves no gap.
+        let has_no_gap = is_stopped || previous.extras().is_replaying;
+        let starts_again = self.wishes(now) != (if has_no_gap { &paused_alike } else { previous }).wishes(now)
             || (&self.sources, self.extras().since) != (&previous.sources, previous.extras().since);
         self.change_extras(|extras| {
             if let Some(pattern) = &mut extras.pattern {
                 pattern.run = before.run + i64::from(starts_again);
             }
         });
+    }
+
+    /// Whether it is being sent past events. That goes on after it expires, for those that came before.
+    pub fn is_catching_up(&self) -> bool {
+        self.extras().is_replaying && !self.paused
     }
 
     pub fn status(&self, now: Timestamp) -> Status {

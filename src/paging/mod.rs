@@ -104,13 +104,14 @@ impl PagedLog {
     }
 
     pub async fn write_page(&mut self) -> Result<()> {
-        let inputs = &mut self.journal.inputs;
-        let waiting = if inputs.len() < MAX_WAITING_INPUTS { std::mem::take(inputs) } else { Vec::new() };
+        let Journal { inputs, ended, .. } = &mut self.journal;
+        let can_wait = inputs.len() + ended.len() < MAX_WAITING_INPUTS;
+        let waiting = can_wait.then(|| (std::mem::take(inputs), std::mem::take(ended)));
         self.log.write(&self.journal).await?;
         self.log.keep_alive().await?;
         self.written.add(&self.journal);
         self.journal = self.log.journal();
-        self.journal.inputs = waiting;
+        (self.journal.inputs, self.journal.ended) = waiting.unwrap_or_default();
         self.ledger.forget_holdings();
         self.holding_bytes = 0;
         self.page_started = Instant::now();

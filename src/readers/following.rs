@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 
-use super::Readers;
+use super::{Definitions, Readers};
 use crate::compose::Fate;
 use crate::metrics::Count;
 use crate::model::{Key, Label, Limits, Owner, Position, Result, now};
-use crate::routing::{Follower, Grief, Reading, Routed, Snapshot, Taken, Yield};
+use crate::routing::{Follower, Grief, Reading, Retirement, Routed, Snapshot, Taken, Yield};
 use crate::workers;
 
 /// How long one reader works before the next has its turn.
@@ -29,8 +29,6 @@ pub struct Following {
     turn: Option<i64>,
     /// The readers are served in a round, which goes on after this one.
     last: Key,
-    /// Where the registry stood when the followers were last held against it.
-    checked: Position,
 }
 
 /// One step's work, which moves to another thread and back.
@@ -39,27 +37,47 @@ struct Work {
     snapshot: Arc<Snapshot>,
     limits: Limits,
     public_url: String,
-    /// What each owner's followers hold.
-    held: HashMap<Owner, usize>,
     out: Yield,
 }
 
 impl Work {
     /// Runs one follower. If it panics, it loses those inputs, so that it cannot hold up the others for ever.
     fn with(&mut self, key: Key, inputs: &[Taken], work: impl FnOnce(&mut Follower, &Reading<'_>, &mut Yield)) {
-        let Self { followers, snapshot, limits, public_url, held, out } = self;
+        let Self { followers, snapshot, limits, public_url, out } = self;
         let dropped = inputs.iter().map(|taken| (taken.position, Fate::Dropped));
         let Some(follower) = followers.get_mut(&key) else { return out.fates.extend(dropped) };
-        let held = held.entry(follower.owner.clone()).or_default();
-        let of_others = held.saturating_sub(follower.bytes());
-        let bytes = limits.window_bytes.min(limits.window_bytes.saturating_mul(OWNERS_SHARE).saturating_sub(of_others));
-        let reading = Reading { snapshot, limits, public_url, bytes, deadline: Instant::now() + SLICE };
+        let reading = Reading { snapshot, limits, public_url, deadline: Instant::now() + SLICE };
         let outcome = catch_unwind(AssertUnwindSafe(|| work(follower, &reading, out)));
-        *held = of_others + follower.bytes();
         if outcome.is_err() {
             followers.remove(&key);
             out.fates.extend(dropped);
             out.griefs.push(Grief::new(key, "it failed inside the gateway, and lost some events", &Label::default()));
+        }
+    }
+
+    /// Gives up the most secret of what an owner's followers hold, from the largest first, until they fit their share.
+    fn enforce_share(&mut self, owner: &Owner) {
+        let Self { followers, snapshot, limits, public_url, out } = self;
+        let reading = Reading { snapshot, limits, public_url, deadline: Instant::now() };
+        let mut owned: Vec<_> = followers.values_mut().filter(|follower| follower.owner() == owner).collect();
+        let mut griefs = HashMap::new();
+        while owned.iter().map(|follower| follower.bytes()).sum::<usize>()
+            > limits.window_bytes.saturating_mul(OWNERS_SHARE)
+            && let Some(follower) =
+                owned.iter_mut().max_by_key(|follower| (follower.height(snapshot), follower.bytes()))
+            && let Some(grief) = follower.evict(&reading, &mut out.fates)
+        {
+            griefs.insert(grief.reader, grief);
+        }
+        out.griefs.extend(griefs.into_values());
+    }
+
+    /// Gives one follower new inputs.
+    fn take(&mut self, inputs: &[Taken]) {
+        let key = inputs[0].input.reader;
+        self.with(key, inputs, |follower, reading, out| follower.take(inputs, reading, out));
+        if let Some(owner) = self.followers.get(&key).map(|follower| follower.owner().clone()) {
+            self.enforce_share(&owner);
         }
     }
 
@@ -72,10 +90,12 @@ impl Work {
     }
 
     /// Makes a follower, and gives it again what it held.
-    async fn restore(mut self, key: Key, readers: &Readers<'_>) -> Result<Self> {
+    async fn restore(mut self, key: Key, definitions: &Definitions, readers: &Readers<'_>) -> Result<Self> {
+        let definition = definitions.get(key, &self.snapshot);
         self = self
             .run(move |work| {
-                work.followers.extend(Follower::of(key, &work.snapshot, &work.limits).map(|follower| (key, follower)))
+                let follower = definition.and_then(|it| Follower::new(it, &work.snapshot, &work.limits));
+                work.followers.extend(follower.map(|follower| (key, follower)))
             })
             .await?;
         let mut after = Position::default();
@@ -117,13 +137,11 @@ fn route(events: &mut Vec<Routed>, snapshot: &Snapshot, limits: &Limits, griefs:
 impl Following {
     /// While no reader has an input. The next step finds out whether what is left still holds.
     pub fn rest(&mut self, snapshot: &Snapshot) {
-        if std::mem::replace(&mut self.checked, snapshot.position) != snapshot.position {
-            self.followers.retain(|_, follower| follower.is_current(snapshot));
-        }
+        self.followers.retain(|key, follower| snapshot.definition(*key).is_some_and(|it| follower.adopt(it, snapshot)));
     }
 
     /// Says whether there may be more to do at once.
-    pub async fn step(&mut self, readers: &Readers<'_>, turn: i64) -> Result<bool> {
+    pub async fn step(&mut self, readers: &Readers<'_>, definitions: &mut Definitions, turn: i64) -> Result<bool> {
         let store = &readers.replica.store;
         let clock = now().checked_sub(GRACE).unwrap_or_else(|_| now());
         let (inputs, has_more) = store.waiting_inputs(self.last).await?;
@@ -136,60 +154,72 @@ impl Following {
             readers.replica.fresh().await?
         };
 
+        // After the snapshot, so that it has every definition that the snapshot has replaced.
+        definitions.refresh(readers.replica).await?;
+
         let mut followers = std::mem::take(&mut self.followers);
         let mut missing = BTreeSet::new();
         if self.turn.take() != Some(turn) {
             followers.clear();
             missing.extend(store.readers_with_inputs().await?);
-        } else if std::mem::replace(&mut self.checked, snapshot.position) != snapshot.position {
-            missing.extend(followers.extract_if(.., |_, follower| !follower.is_current(&snapshot)).map(|(key, _)| key));
         }
-        missing.extend(inputs.iter().map(|taken| taken.input.reader).filter(|key| !followers.contains_key(key)));
+        let is_outdated = |key: &Key, follower: &mut Follower| {
+            !definitions.get(*key, &snapshot).is_some_and(|it| follower.adopt(it, &snapshot))
+        };
+        missing.extend(followers.extract_if(.., is_outdated).map(|(key, _)| key));
+        let mut ended = Vec::new();
+        for retirement in definitions.all_retired().map(|retired| retired.retirement) {
+            if !retirement.is_replaying && !store.has_waiting(retirement.reader, retirement.until).await? {
+                ended.push(retirement);
+            }
+        }
+        let working = inputs.iter().map(|taken| taken.input.reader).chain(ended.iter().map(|it| it.reader));
+        missing.extend(working.filter(|key| !followers.contains_key(key)));
         let mut due = Vec::new();
-        for (key, follower) in &followers {
-            if follower.is_due(&snapshot, clock) && !store.has_waiting(*key).await? {
+        for (key, follower) in followers.iter().filter(|(key, _)| definitions.retired(**key).is_none()) {
+            if follower.is_due(clock) && !store.has_waiting(*key, Position(i64::MAX)).await? {
                 due.push(*key);
             }
         }
-        if inputs.is_empty() && missing.is_empty() && due.is_empty() {
+        if inputs.is_empty() && missing.is_empty() && due.is_empty() && ended.is_empty() {
             (self.followers, self.turn) = (followers, Some(turn));
             return Ok(!was_at_the_start);
         }
 
-        let mut held = HashMap::new();
-        for follower in followers.values() {
-            *held.entry(follower.owner.clone()).or_default() += follower.bytes();
-        }
         let limits = readers.replica.limits;
         let public_url = readers.delivery.settings.public_url.clone();
-        let mut work = Work { followers, snapshot, limits, public_url, held, out: Yield::default() };
+        let mut work = Work { followers, snapshot, limits, public_url, out: Yield::default() };
         for key in missing {
-            work = work.restore(key, readers).await?;
+            work = work.restore(key, definitions, readers).await?;
         }
+        let finished: Vec<_> = ended.iter().filter(|retirement| !retirement.keeps_state).copied().collect();
         let take = move |work: &mut Work| {
-            for inputs in inputs.chunk_by(|one, other| one.input.reader == other.input.reader) {
-                work.with(inputs[0].input.reader, inputs, |follower, reading, out| follower.take(inputs, reading, out));
-            }
+            inputs.chunk_by(|one, other| one.input.reader == other.input.reader).for_each(|inputs| work.take(inputs));
             for key in due {
                 work.with(key, &[], |follower, reading, out| follower.pass_time(clock, reading, out));
             }
+            for Retirement { reader, time, .. } in finished {
+                work.with(reader, &[], |follower, reading, out| follower.finish(time, reading, out));
+                work.followers.remove(&reader);
+            }
         };
         let Work { followers, snapshot, out, .. } = work.run(take).await?;
-        if commit(readers, turn, snapshot, out).await? {
+        if commit(readers, turn, snapshot, out, &ended).await? {
             (self.followers, self.turn) = (followers, Some(turn + 1));
         }
         Ok(true)
     }
 }
 
-/// Says whether it was still this gateway's turn.
+/// Says whether it was still this gateway's turn, and the labels of what was made still hold.
 async fn commit(
     readers: &Readers<'_>,
     turn: i64,
     basis: Arc<Snapshot>,
-    Yield { fates, events, mut griefs, late }: Yield,
+    Yield { fates, mut events, mut griefs, late }: Yield,
+    ended: &[Retirement],
 ) -> Result<bool> {
-    let mut events = readers.replica.store.with_ancestors(events, &basis).await?;
+    readers.replica.store.find_ancestors(&mut events, &basis).await?;
     let limits = readers.replica.limits;
     let snapshot = Arc::clone(&basis);
     (events, griefs) = workers::at_once(move || {
@@ -199,7 +229,9 @@ async fn commit(
     .await?;
 
     let mut transaction = readers.registry.begin(None).await?;
-    if !transaction.log.settle_inputs(turn, &fates).await? {
+    let current = &transaction.before;
+    let may_be_relabelled = !(current.term_labels.is_empty() || Arc::ptr_eq(&current.knowledge, &basis.knowledge));
+    if (may_be_relabelled && !events.is_empty()) || !transaction.log.settle_inputs(turn, &fates).await? {
         return Ok(false);
     }
     let (snapshot, mut journal) = (Arc::clone(&transaction.before), transaction.log.journal());
@@ -215,6 +247,10 @@ async fn commit(
     })
     .await?;
     transaction.log.write(&journal).await?;
+    for retirement in ended {
+        let is_deleted = transaction.before.definition(retirement.reader).is_none();
+        transaction.log.forget_retired(retirement, is_deleted).await?;
+    }
     let mut journals = vec![journal];
     let troubles: Vec<_> = griefs.iter().map(|grief| grief.label.clone()).collect();
     // An owner is told only of each reader's first.

@@ -3,7 +3,10 @@
 //!
 //! One gateway does this at a time, under a lease. Each step commits how far it has read together with what it has made,
 //! and only if no other gateway has moved meanwhile, so nothing is missed and nothing fires twice.
+//!
+//! What was accepted before a reader changed is read under its definition of that time ([`definitions`]).
 
+mod definitions;
 mod following;
 mod replay;
 
@@ -11,9 +14,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use self::definitions::Definitions;
 use self::following::Following;
 use crate::delivery::Delivery;
-use crate::model::Result;
+use crate::model::{Position, Result};
 use crate::registry::Registry;
 use crate::replica::Replica;
 use crate::store::READING_LEASE;
@@ -26,6 +30,15 @@ pub struct Readers<'a> {
     replica: &'a Arc<Replica>,
     delivery: &'a Arc<Delivery>,
     holds_lease: AtomicBool,
+}
+
+/// What one step leaves for the next.
+#[derive(Default)]
+struct Memory {
+    following: Following,
+    definitions: Definitions,
+    /// Where the registry stood when no reader had anything to do. One that has been deleted since may.
+    idle_at: Option<Position>,
 }
 
 impl<'a> Readers<'a> {
@@ -43,9 +56,9 @@ impl<'a> Readers<'a> {
             }
         };
         let read = async {
-            let mut following = Following::default();
+            let mut memory = Memory::default();
             loop {
-                match self.step(&mut following).await {
+                match self.step(&mut memory).await {
                     Ok(true) => {}
                     Ok(false) => tokio::time::sleep(POLL_INTERVAL).await,
                     Err(error) => {
@@ -79,10 +92,12 @@ impl<'a> Readers<'a> {
     }
 
     /// Says whether there may be more to do at once.
-    async fn step(&self, following: &mut Following) -> Result<bool> {
+    async fn step(&self, Memory { following, definitions, idle_at }: &mut Memory) -> Result<bool> {
         let snapshot = self.replica.cached();
-        let is_needed = replay::due(&snapshot).next().is_some()
-            || (snapshot.has_readers() && self.replica.store.has_inputs().await?);
+        let may_be_needed = snapshot.has_readers() || *idle_at != Some(snapshot.position);
+        let is_needed = snapshot.subscriptions.replaying().any(|entry| !entry.spec.paused)
+            || (may_be_needed && self.replica.store.has_reading_to_do().await?);
+        *idle_at = (!is_needed).then_some(snapshot.position);
         let turn = if is_needed { self.turn().await? } else { None };
         self.holds_lease.store(turn.is_some(), Ordering::Relaxed);
         let Some(turn) = turn else {
@@ -94,6 +109,6 @@ impl<'a> Readers<'a> {
             }
             return Ok(false);
         };
-        Ok(following.step(self, turn).await? | self.replay().await?)
+        Ok(following.step(self, definitions, turn).await? | self.replay(definitions).await?)
     }
 }

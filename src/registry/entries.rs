@@ -1,7 +1,6 @@
 //! Writing, reading, listing and deleting, for any kind of entry.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use super::admission::check_reference;
 use super::form::{Draft, Reading};
@@ -10,8 +9,6 @@ use super::{ConsumerForm, Form, Listed, Listing, Registry, Shown, Target, Versio
 use crate::access::{Principal, Role};
 use crate::model::{Error, Id, Kind, Label, Limits, Owner, Result, Stamp, Standing};
 use crate::routing::{Item, Snapshot};
-
-const READERS_GRACE: Duration = Duration::from_secs(1);
 
 /// Why an entry is shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -200,21 +197,6 @@ impl Registry {
         }
     }
 
-    /// Gives a composition or a pattern a moment for the events that were accepted for it, which a change would take away.
-    async fn let_reader_finish(&self, kind: Kind, id: &Id) -> Result<()> {
-        let snapshot = self.replica.cached();
-        let has_pattern = kind == Kind::Subscription
-            && snapshot.subscriptions.shelf.get(id).is_some_and(|entry| entry.spec.plan.pattern.is_some());
-        let Some(stamp) = snapshot.stamp(kind, id).filter(|_| has_pattern || kind == Kind::Composition) else {
-            return Ok(());
-        };
-        let deadline = Instant::now() + READERS_GRACE;
-        while Instant::now() < deadline && self.replica.store.has_waiting(stamp.key).await? {
-            tokio::time::sleep(READERS_GRACE / 50).await;
-        }
-        Ok(())
-    }
-
     /// Takes the log's lock, with what `build` has made of the entry, the vocabularies and the principals as they are under it.
     pub(super) async fn begin_with<T: Send + 'static>(
         &self,
@@ -223,7 +205,6 @@ impl Registry {
         id: &Id,
         build: impl Fn(&Snapshot) -> Result<T> + Send + Sync + 'static,
     ) -> Result<(Transaction<'_>, T)> {
-        self.let_reader_finish(kind, id).await?;
         let build = Arc::new(build);
         let version = |snapshot: &Snapshot| {
             (
@@ -248,7 +229,7 @@ impl Registry {
 
     pub async fn delete<F: Form>(&self, caller: &Principal, target: &Target) -> Result<()> {
         caller.may_handle(F::KIND)?;
-        self.let_reader_finish(F::KIND, &target.id).await?;
+
         let mut transaction = self.begin(Some(caller)).await?;
         transaction.existing(caller, F::KIND, target)?;
         transaction.delete(caller, F::KIND, &target.id, target.cascade)?;

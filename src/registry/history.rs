@@ -6,21 +6,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::admission::check_reference;
 use super::form::Draft;
 use super::member::HasShared;
-use super::{Form, Page, Registry, SubscriptionForm};
+use super::{Form, Registry, SubscriptionForm};
 use crate::access::{Cleared, Principal};
 use crate::compose::Recogniser;
 use crate::delivery::Envelope;
 use crate::model::{
-    Error, Id, Kind, Limits, Period, Position, ProducerQuery, Queued, Recipients, Result, Stamp, Timestamp, now,
-    parse_start,
+    Error, Id, Kind, Limits, Period, Position, ProducerQuery, Queued, Recipients, Result, Stamp, Timestamp, listing,
+    now, parse_start,
 };
-use crate::routing::{Change, Recall, Routed, Snapshot};
+use crate::routing::{Answer, Change, Recall, Routed, Snapshot};
 use crate::store::Span;
 
 /// A page ends after this, however few it has.
@@ -60,6 +60,18 @@ pub struct Inquiry {
     #[schema(minimum = 1, maximum = 1000)]
     pub limit: Option<usize>,
     pub cursor: Option<String>,
+}
+
+/// One page of a query's answer.
+#[derive(Serialize, ToSchema)]
+pub struct EventPage {
+    items: Vec<Envelope>,
+    /// The `cursor` of the next page, or null on the last.
+    #[schema(required)]
+    next: Option<String>,
+    /// Events that might have matched, and are left out as they can no longer be reasoned over.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
 }
 
 /// The time and the position of the last event that a page has read; or for a pattern, which starts again on each
@@ -167,15 +179,23 @@ impl Registry {
     }
 
     /// In the order of their times.
-    pub async fn inquire(&self, caller: &Principal, inquiry: Inquiry, most: usize) -> Result<Page<Envelope>> {
+    pub async fn inquire(&self, caller: &Principal, inquiry: Inquiry, most: usize) -> Result<EventPage> {
         caller.may_handle(Kind::Subscription)?;
         let mut span = inquiry.span()?;
         let consumer = inquiry.consumer.clone();
         let deadline = Instant::now() + PATIENCE;
         let after = inquiry.cursor.as_deref().map(cursor).transpose()?;
         let recall = self.recall(caller, inquiry.form(), consumer.clone()).await?;
-        let mut scan =
-            Scan { recogniser: recall.recogniser(), recall, found: Vec::new(), bytes: 0, passed: 0, to_pass: 0, most };
+        let mut scan = Scan {
+            recogniser: recall.recogniser(),
+            recall,
+            found: Vec::new(),
+            unreadable: Vec::new(),
+            bytes: 0,
+            passed: 0,
+            to_pass: 0,
+            most,
+        };
         match (after, &scan.recogniser) {
             (Some((since, count)), Some(_)) => (span.after.0, scan.to_pass) = (since, count.0),
             (after, _) => span.after = after.unwrap_or(span.after),
@@ -210,7 +230,13 @@ impl Registry {
             _ => Some(span.after),
         };
         let items = scan.found.iter().map(|queued| self.envelope(queued, consumer.as_ref(), &scan.recall.snapshot));
-        Ok(Page { items: items.collect(), next: next.map(written) })
+        let warning = (!scan.unreadable.is_empty()).then(|| {
+            format!(
+                "events that can no longer be reasoned over are left out, as the knowledge or a limit has changed since they came: {}",
+                listing(&scan.unreadable)
+            )
+        });
+        Ok(EventPage { items: items.collect(), next: next.map(written), warnings: warning.into_iter().collect() })
     }
 }
 
@@ -219,6 +245,7 @@ struct Scan {
     recall: Arc<Recall>,
     recogniser: Option<Recogniser>,
     found: Vec<Cleared<Queued>>,
+    unreadable: Vec<Id>,
     bytes: usize,
     /// How many matches it has passed over, and how many earlier pages had.
     passed: i64,
@@ -252,8 +279,11 @@ impl Scan {
     ) -> Result<bool> {
         for (position, routed) in events {
             span.after = (routed.event.time, position);
-            let found = self.recall.answer(position, routed, self.recogniser.as_mut())?;
-            self.add(found);
+            let id = routed.event.id.clone();
+            match self.recall.answer(position, routed, self.recogniser.as_mut())? {
+                Answer::Found(found) => self.add(found),
+                Answer::Unreadable => self.unreadable.push(id),
+            }
             if self.is_full() || Instant::now() > deadline {
                 return Ok(false);
             }

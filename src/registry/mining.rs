@@ -12,7 +12,7 @@ use crate::access::Principal;
 use crate::budget::Purse;
 use crate::filter::{Given, Region, Situation};
 use crate::model::{Error, Id, Kind, Limits, Result, Terms, VocabularyKind};
-use crate::routing::Seen;
+use crate::routing::{Answer, Seen};
 use crate::scalar::Scalar;
 use crate::store::Span;
 use crate::vocabulary::{FEWEST_NUMBERS, MOST_CLUSTERS, clusters, visit};
@@ -159,7 +159,8 @@ impl Registry {
             let read = move || {
                 let mut numbers = Vec::new();
                 for (position, routed) in events {
-                    for queued in recall.answer(position, routed, None)? {
+                    let Answer::Found(found) = recall.answer(position, routed, None)? else { continue };
+                    for queued in found {
                         let mut record = serde_json::from_slice(&queued.data.bytes).map_err(Error::internal)?;
                         visit(&mut record, &field, &mut |value| {
                             numbers.extend(typical(value));

@@ -48,7 +48,7 @@ pub use composition::CompositionForm;
 pub use consumer::{ConsumerForm, Rotated};
 pub use explain::{Asker, Inlet, Sample};
 pub use form::{Form, Shown, Versioned};
-pub use history::Inquiry;
+pub use history::{EventPage, Inquiry};
 pub use knowledge::KnowledgeReport;
 pub use listing::{Listed, Listing, Page};
 pub use lookup::{Found, LookupRequest};
@@ -63,6 +63,7 @@ pub use source::SourceForm;
 pub use subscription::SubscriptionForm;
 pub use target::{Precondition, Target, Versions};
 use tokio::sync::Mutex;
+pub use transaction::Transaction;
 pub use vocabulary::VocabularyForm;
 
 use crate::delivery::Delivery;

@@ -11,6 +11,11 @@ use crate::quotas::{over_backlog, over_quota};
 use crate::routing::{Item, Member};
 
 impl Registry {
+    /// As it was last counted.
+    pub fn is_over_backlog(&self, owner: &Owner) -> bool {
+        self.quotas.over_backlog.load().contains(owner)
+    }
+
     /// Pauses the subscriptions of those whose backlog is over their quota. Refusing the publisher instead would
     /// let any subscriber stop a source, and tell its owner of them.
     pub async fn enforce_backlogs(&self) -> Result<()> {

@@ -323,7 +323,7 @@ impl MemberForm for SubscriptionForm {
             expires: expires.map(|end| end.to_string()),
             // A link's queue does not say for which of its subscriptions an event is there.
             activity: (is_its_keeper && !stamp.owner.is_peer()).then(Activity::default),
-            status: Some(spec.status(now())),
+            status: Some(if spec.is_catching_up() { Status::Active } else { spec.status(now()) }),
             warnings: closed
                 .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))
                 .chain(over_quota)

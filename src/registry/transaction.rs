@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use hashbrown::HashSet;
+
 use super::{Registry, Target};
 use crate::access::{Principal, Role};
-use crate::model::{AuditRecord, Error, Id, Key, Kind, LINK_PREFIX, Label, Limits, Owner, Result, Stamp};
+use crate::model::{AuditRecord, Error, Id, Key, Kind, LINK_PREFIX, Label, Limits, Owner, Result, Stamp, now};
 use crate::paging::PagedLog;
 use crate::replica::Locked;
 use crate::routing::{Change, Item, Snapshot};
@@ -216,7 +218,11 @@ impl Transaction<'_> {
                 pages.log.forget_past_records(change.stamp.key).await?;
             }
         }
+        let (time, mut retired) = (now(), HashSet::new());
         for change in &changes {
+            if let Some(retirement) = before.retirement(change, &after, time).filter(|it| retired.insert(it.reader)) {
+                pages.log.retire(change.kind, &change.stamp.id, &retirement).await?;
+            }
             pages.log.write_change(change).await?;
         }
         pages.log.audit(&lines).await?;

@@ -12,7 +12,7 @@ use super::openapi::{EntryId, Paging};
 use super::{App, Routes};
 use crate::delivery::Envelope;
 use crate::model::{Attachment, Content, Id, Kind, Result};
-use crate::registry::{Inquiry, Page};
+use crate::registry::{EventPage, Inquiry};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(query_events)).routes(routes!(get_event)).routes(routes!(get_payload))
@@ -22,8 +22,8 @@ pub fn routes() -> Routes {
 ///
 /// The labels, claims and constraints are those of today. A page may be short, or empty, and still have a `next`.
 #[utoipa::path(post, path = "/v1/query", tag = "History", params(Paging), request_body = Inquiry,
-    responses((status = OK, description = "One page, in the order of their times", body = Page<Envelope>)))]
-async fn query_events(app: App, caller: Caller, query: Query, body: Unread) -> Result<Json<Page<Envelope>>> {
+    responses((status = OK, description = "One page, in the order of their times", body = EventPage)))]
+async fn query_events(app: App, caller: Caller, query: Query, body: Unread) -> Result<Json<EventPage>> {
     caller.may_handle(Kind::Subscription)?;
     let mut inquiry: Inquiry = body.json().await?;
     inquiry.cursor = query.cursor()?.or(inquiry.cursor);

@@ -113,6 +113,7 @@ impl Snapshot {
             let share = inherited.filter(|_| entry.stamp.owner == event.publisher).map(|all| all / heirs);
             Input {
                 reader: entry.stamp.key,
+                version: entry.stamp.position,
                 label: event.label.clone(),
                 allowance: share.unwrap_or(limits.batch_events),
                 ..Input::default()

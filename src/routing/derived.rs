@@ -106,11 +106,11 @@ impl Snapshot {
     /// The receivers' constraints have passed each of its rows. The producers' are asked again, as a row may have waited long.
     pub(super) fn send_match(
         &self,
-        Routed { event, ancestors, .. }: &Routed,
+        Routed { event, ancestors, found_by, .. }: &Routed,
         limits: &Limits,
     ) -> Vec<Cleared<Notification>> {
         let (Some(subscription), Readership::Consumers(ids), Some(origins)) =
-            (self.subscriptions.shelf.get(&event.source), &event.readership, self.origins(event, ancestors, limits))
+            (found_by, &event.readership, self.origins(event, ancestors, limits))
         else {
             return Vec::new();
         };

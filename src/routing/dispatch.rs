@@ -8,11 +8,13 @@ use super::subscriptions::{SubscriptionEntry, Subscriptions};
 use super::understanding::area_of;
 use super::way::ConsumerEntry;
 use super::{Routed, Snapshot};
+use crate::access::Cleared;
 use crate::budget::Purse;
 use crate::filter::Given;
 use crate::matching::Audience;
 use crate::model::{
-    Entry, Event, EventKind, Key, Limits, Obstacle, Owner, Position, Readership, Result, Status, Timestamp, Topics,
+    Entry, Event, EventKind, Key, Limits, Notification, Obstacle, Owner, Position, Readership, Result, Status,
+    Timestamp, Topics,
 };
 use crate::reasoning::Entailed;
 use crate::xpath::{Document, XPath};
@@ -26,6 +28,18 @@ pub(super) struct Reach<'a> {
     pub now: Timestamp,
     /// The event is read back from the log.
     pub is_past: bool,
+}
+
+const UNREADABLE: &str = "the event can no longer be reasoned over, so it is not known whether it matches; the knowledge or a limit has changed since it came";
+
+impl Reach<'_> {
+    /// Whether the event is to be tried on the subscription.
+    fn admits(&self, entry @ Entry { stamp, spec }: &SubscriptionEntry, event: &Event) -> bool {
+        let is_its_turn = self.is_past || !(spec.extras().is_replaying && is_replayed(event, spec));
+        is_its_turn
+            && self.owner.is_none_or(|owner| *owner == stamp.owner)
+            && obstacles_to(entry, event, self.now).next().is_none()
+    }
 }
 
 /// What keeps a subscription from hearing an event, whatever its content.
@@ -96,17 +110,39 @@ impl Snapshot {
 
     /// As [`Self::dispatch`], for an event that is read back from the log, under the knowledge and the labels of today.
     ///
-    /// One that can no longer be reasoned over goes to nobody, and only the log says so: neither the labels of its terms nor
-    /// the constraints on it can be worked out, so no reader may learn that it is there.
-    pub(super) fn dispatch_stored(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) {
+    /// It says whether the event can still be reasoned over. One that cannot is a dead letter for all who might have got it.
+    pub(super) fn dispatch_stored(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> bool {
         let outcome = self.understand(&routed.event, None, limits).and_then(|understood| {
             routed.event.label = self.label_event(&routed.event, Some(&understood));
             routed.understood = Some(understood);
             self.dispatch(routed, reach, limits)
         });
-        if let Err(error) = outcome {
-            tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a stored event can no longer be reasoned over");
+        let Err(error) = outcome else { return true };
+        tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a stored event can no longer be reasoned over");
+        routed.event.label = self.label_event(&routed.event, None);
+        routed.notifications = self.dead_letters_of(routed, reach, limits);
+        false
+    }
+
+    /// They tell only that the event is there. The producers' constraints must let it out whatever it says.
+    fn dead_letters_of(&self, routed: &Routed, reach: &Reach<'_>, limits: &Limits) -> Vec<Cleared<Notification>> {
+        let (event, mut purse, mut letters) = (&routed.event, Purse::new(limits), Vec::new());
+        let Some(origins) = self.origins(event, &routed.ancestors, limits) else { return letters };
+        for subscription in reach.subscriptions.shelf.iter().filter(|entry| reach.admits(entry, event)) {
+            for consumer in (reach.consumers)(subscription).into_iter().filter(|it| !it.stamp.owner.is_peer()) {
+                let way = |source| self.way(source, Some(subscription), consumer);
+                if origins
+                    .iter()
+                    .all(|origin| way(origin.source).producers_objection(None, reach.now, &mut purse).is_none())
+                    && let Some(label) = way(origins[0].source).carries(&event.label)
+                {
+                    let failure = Some(UNREADABLE.to_owned());
+                    let letter = Notification { label, failure, ..Notification::of(event, &subscription.stamp.owner) };
+                    letters.extend(way(origins[0].source).clear(letter));
+                }
+            }
         }
+        letters
     }
 
     /// Adds what the index finds within reach, and makes the notifications of all that was found.
@@ -146,10 +182,8 @@ impl Snapshot {
         let document = LazyCell::new(|| Document::parse(&xml).ok());
         let admit = |key: Key| {
             evaluated.set(evaluated.get() + 1);
-            let entry @ Entry { stamp, spec } = &**reach.subscriptions.shelf.by_key(key)?;
-            let is_its_turn = reach.is_past || !(spec.extras().is_replaying && is_replayed(event, spec));
-            let is_in_reach = is_its_turn && reach.owner.is_none_or(|owner| *owner == stamp.owner);
-            (is_in_reach && obstacles_to(entry, event, reach.now).next().is_none()).then_some(&stamp.owner)
+            let entry = reach.subscriptions.shelf.by_key(key)?;
+            reach.admits(entry, event).then_some(&entry.stamp.owner)
         };
         let scopes =
             reach.subscriptions.scopes_of(event, || area.as_ref(), understood.entailed.as_ref().map(Entailed::view));

@@ -7,7 +7,7 @@ use super::dispatch::Reach;
 use super::subscriptions::{SubscriptionEntry, Subscriptions};
 use super::{Member, Routed, Snapshot};
 use crate::access::{Cleared, Principal, clear};
-use crate::compose::{Fates, Recogniser, Search};
+use crate::compose::{Fates, Horizon, Recogniser, Search};
 use crate::model::{
     Bearing, Data, Error, Event, EventKind, Key, Label, Limits, NotificationId, Position, Queued, Readership, Result,
     Subscription, Timestamp, now,
@@ -22,6 +22,14 @@ const MOST_MADE: usize = 20_000;
 /// the current state instead.
 pub(super) fn is_replayed(event: &Event, subscription: &Member<Subscription>) -> bool {
     event.subject.is_none() || subscription.plan.pattern.is_some()
+}
+
+/// What a query makes of one event.
+pub enum Answer {
+    /// The event as its consumer would get it, or the matches that it completes.
+    Found(Vec<Cleared<Queued>>),
+    /// It might have matched, and can no longer be reasoned over.
+    Unreadable,
 }
 
 /// One subscription, ready to be tried on past events: for a replay, or for a query.
@@ -45,12 +53,13 @@ impl Recall {
     }
 
     /// Gives it the notifications, or the inputs of a pattern, that it would have if it came at `now`.
-    fn route(&self, routed: &mut Routed, now: Timestamp) {
+    /// It says whether nothing kept that from being worked out.
+    fn route(&self, routed: &mut Routed, now: Timestamp) -> bool {
         let (snapshot, event) = (&*self.snapshot, &routed.event);
         let is_for_it =
             !event.readership.is_direct() && snapshot.access.behind(&self.subscription.stamp).passes(&event.label);
         if !is_for_it {
-            return;
+            return true;
         }
         let reach = Reach {
             subscriptions: &self.alone,
@@ -59,7 +68,7 @@ impl Recall {
             now,
             is_past: true,
         };
-        snapshot.dispatch_stored(routed, &reach, &self.limits);
+        snapshot.dispatch_stored(routed, &reach, &self.limits)
     }
 
     /// Routes events as if the subscription had been there when they arrived, and says how many it had time for.
@@ -115,10 +124,12 @@ impl Recall {
         position: Position,
         mut routed: Routed,
         recogniser: Option<&mut Recogniser>,
-    ) -> Result<Vec<Cleared<Queued>>> {
-        self.route(&mut routed, now());
+    ) -> Result<Answer> {
+        if !self.route(&mut routed, now()) && !routed.notifications.is_empty() {
+            return Ok(Answer::Unreadable);
+        }
         let Routed { event, mut notifications, mut sequel, understood, .. } = routed;
-        match (notifications.pop(), sequel.for_patterns.pop().zip(recogniser)) {
+        let found = match (notifications.pop(), sequel.for_patterns.pop().zip(recogniser)) {
             (Some(it), _) => match &it.failure {
                 Some(reason) => Err(Error::over_limit(format!("on the event `{}`, {reason}", event.id))),
                 None => Ok(self.queued(position, event, it.label.clone(), Some(&it.data)).into_iter().collect()),
@@ -131,14 +142,15 @@ impl Recall {
                     let Some(row) = row else { return };
                     // Events come in the order of their own times, so under ORDER BY all rows wait for the end.
                     if recogniser.automaton.recognition.order.is_some() {
-                        recogniser.restore(row, false);
+                        recogniser.restore(row, false, search.policy);
                     } else {
                         recogniser.take(row, search);
                     }
                 })
             }
             _ => Ok(Vec::new()),
-        }
+        };
+        found.map(Answer::Found)
     }
 
     /// If the subscription has a pattern.
@@ -148,7 +160,7 @@ impl Recall {
 
     /// The matches that are left, with the absences that are certain by a time.
     pub fn finish(&self, recogniser: &mut Recogniser, until: Timestamp) -> Result<Vec<Cleared<Queued>>> {
-        self.search(recogniser, |recogniser, search| recogniser.resume(Some(until), search))
+        self.search(recogniser, |recogniser, search| recogniser.resume(Horizon::end(Some(until)), search))
     }
 
     /// A match has the id of its last row's event, and no position.
@@ -193,6 +205,12 @@ impl Recall {
         if addressees.into_iter().flatten().any(|it| self.subscription.spec.consumers.named().contains(&it.stamp.id)) {
             event.readership = Readership::All;
         }
-        Ok(self.answer(position, routed, None)?.pop())
+        let id = event.id.clone();
+        match self.answer(position, routed, None)? {
+            Answer::Found(mut found) => Ok(found.pop()),
+            Answer::Unreadable => Err(Error::conflict(format!(
+                "the event `{id}` can no longer be reasoned over, so it is not known who may see it; the knowledge or a limit has changed since it came"
+            ))),
+        }
     }
 }

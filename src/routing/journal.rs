@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 use indexmap::IndexMap;
 
 use super::routed::Sequel;
-use super::{Current, Former, Holding, Routed};
+use super::{Current, EndedRecord, Former, Holding, Routed};
 use crate::access::Cleared;
 use crate::collections::hash;
 use crate::model::{Event, EventKind, Id, Input, Key, Notification, Position, Priority, Timestamp, now};
@@ -51,6 +51,7 @@ pub struct Journal {
     pub superseded: Vec<Position>,
     /// Each with its event's time and position.
     pub inputs: Vec<(Timestamp, Position, Input)>,
+    pub ended: Vec<EndedRecord>,
     /// The [origins](Self::origin) of the earlier events that it sends again.
     earlier: HashMap<Position, u64>,
     bytes: usize,
@@ -69,6 +70,7 @@ impl Journal {
             raised: BTreeMap::new(),
             superseded: Vec::new(),
             inputs: Vec::new(),
+            ended: Vec::new(),
             earlier: HashMap::new(),
             bytes: 0,
         }
@@ -120,6 +122,13 @@ impl Journal {
         if let Some(news) = sequel.inconsistency {
             self.append_routed(*news);
         }
+    }
+
+    /// Notes that the keyed record of an event is no longer current.
+    pub(super) fn end_record(&mut self, event: Position) {
+        self.records.delete(event);
+        let last = self.events.last().map(|(position, last)| (last.time, *position));
+        self.ended.push(EndedRecord { event, at: last.unwrap_or((Timestamp::MAX, self.position)) });
     }
 
     /// Queues an event that is in the log already.

@@ -64,8 +64,8 @@ pub use compositions::Composer;
 pub use demand::Demand;
 pub use explain::Trial;
 pub use fan_out::FanOut;
-pub use follower::{Follower, Grief, Reading, Taken, Yield};
-pub use history::Recall;
+pub use follower::{Definition, EndedRecord, Follower, Grief, Reading, Retired, Retirement, Taken, Turn, Yield};
+pub use history::{Answer, Recall};
 pub use journal::Journal;
 pub use keyed::{
     CatchUp, Current, Ending, Former, Holding, KeySummary, Keys, Ledger, Reconciler, Sighting, Succession, Unwanted,

@@ -1,5 +1,8 @@
 //! An event on its way from being read to being committed.
 
+use std::sync::Arc;
+
+use super::SubscriptionEntry;
 use super::understanding::Understood;
 use crate::access::Cleared;
 use crate::matching::Outcome;
@@ -21,6 +24,8 @@ pub struct Routed {
     pub understood: Option<Understood>,
     /// How many subscriptions the index could not rule out.
     pub candidates: usize,
+    /// For a pattern's match, the subscription as it was defined for its rows. It may have changed or gone since.
+    pub(super) found_by: Option<Arc<SubscriptionEntry>>,
     /// What the index found, by subscription.
     pub(super) found: Vec<(Key, Outcome)>,
 }
@@ -48,6 +53,7 @@ impl Routed {
             ancestors: Vec::new(),
             understood,
             candidates: 0,
+            found_by: None,
             found: Vec::new(),
         }
     }

@@ -7,7 +7,7 @@ use super::understanding::Understood;
 use super::way::{ConsumerEntry, Way};
 use crate::access::Cleared;
 use crate::budget::Purse;
-use crate::filter::{Given, Selection, Situation};
+use crate::filter::{Given, Order, Selection, Situation};
 use crate::matching::Outcome;
 use crate::model::{Content, Data, Entry, Event, Input, Key, Notification, Payloads, Stamp, Timestamp};
 
@@ -53,9 +53,9 @@ impl Dispatch<'_> {
     /// For no consumer yet, if the subscription has a pattern.
     fn input_for(&mut self, Entry { stamp, spec }: &SubscriptionEntry) -> Option<Input> {
         let (automaton, entailed) = (spec.plan.pattern.as_ref()?, self.understood.entailed.as_ref()?);
-        let time =
-            self.purse.evaluate(&stamp.owner, || automaton.recognition.time(self.event, entailed)).ok().flatten();
-        Some(Input { reader: stamp.key, run: spec.extras().pattern.as_ref()?.run, time, ..Input::default() })
+        let order = self.purse.evaluate(&stamp.owner, || automaton.recognition.order_of(self.event, entailed));
+        let Order { time, rank } = order.unwrap_or_default();
+        Some(Input { reader: stamp.key, version: stamp.position, time, rank, ..Input::default() })
     }
 
     /// Adds a notification, or a pattern's input, for each consumer whose way lets the event through. An overrun makes a dead letter.

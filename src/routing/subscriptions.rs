@@ -268,9 +268,10 @@ impl Subscriptions {
         }
     }
 
-    /// Those that have expired, and not lapsed yet.
+    /// Those that have expired, and not lapsed yet. One whose replay is under way is first sent what it is owed.
     pub fn due_to_lapse(&self, now: Timestamp) -> impl Iterator<Item = &SubscriptionEntry> {
-        self.entries(self.by_end.range(..=(now, KEYS.1)).map(|(_, key)| *key))
+        let expired = self.entries(self.by_end.range(..=(now, KEYS.1)).map(|(_, key)| *key));
+        expired.filter(|entry| !entry.spec.is_catching_up())
     }
 
     /// Only those that were written after a position.

@@ -22,7 +22,7 @@ pub struct StoredChange {
 }
 
 /// One that is not decoded yet, so that several threads can share that work.
-pub struct ChangeRow(AnyRow, Arc<EncryptionKey>);
+pub struct ChangeRow(pub(super) AnyRow, pub(super) Arc<EncryptionKey>);
 
 impl ChangeRow {
     pub fn read(&self) -> Result<StoredChange> {

@@ -58,27 +58,27 @@ macro_rules! past {
 pub type Page = (Vec<(Position, Routed)>, bool);
 
 impl Store {
-    /// Each ready to be routed, with the ancestors that this needs.
-    pub async fn with_ancestors(&self, events: Vec<Event>, snapshot: &Snapshot) -> Result<Vec<Routed>> {
+    /// Gives each the ancestors that routing it needs.
+    pub async fn find_ancestors(&self, events: &mut [Routed], snapshot: &Snapshot) -> Result<()> {
         let needed: BTreeSet<_> =
-            events.iter().flat_map(|event| snapshot.ancestors_needed(event)).map(Id::as_str).collect();
+            events.iter().flat_map(|routed| snapshot.ancestors_needed(&routed.event)).map(Id::as_str).collect();
         let found = match listed(needed) {
-            none if none.is_empty() => Vec::new(),
+            none if none.is_empty() => return Ok(()),
             ids => read_for(&mut *self.readers.acquire().await?, past!("e.id IN"), &[], ids, event).await?,
         };
         let found: HashMap<_, _> = found.into_iter().map(|(_, event)| (event.id.clone(), event)).collect();
-        let routed = events.into_iter().map(|event| {
-            let ancestors = snapshot.ancestors_needed(&event).filter_map(|id| found.get(id)).cloned().collect();
-            let mut routed = Routed::new(event, None);
-            routed.ancestors = ancestors;
-            routed
-        });
-        Ok(routed.collect())
+        for routed in events {
+            routed.ancestors =
+                snapshot.ancestors_needed(&routed.event).filter_map(|id| found.get(id)).cloned().collect();
+        }
+        Ok(())
     }
 
     async fn prepared(&self, (events, has_more): (Vec<(Position, Event)>, bool), snapshot: &Snapshot) -> Result<Page> {
-        let (positions, events): (Vec<_>, Vec<_>) = events.into_iter().unzip();
-        Ok((positions.into_iter().zip(self.with_ancestors(events, snapshot).await?).collect(), has_more))
+        let (positions, mut events): (Vec<_>, Vec<_>) =
+            events.into_iter().map(|(position, event)| (position, Routed::new(event, None))).unzip();
+        self.find_ancestors(&mut events, snapshot).await?;
+        Ok((positions.into_iter().zip(events).collect(), has_more))
     }
 
     pub async fn events_in(
@@ -161,12 +161,19 @@ impl Store {
 
 impl LogWriter {
     /// It starts before the first event that happened since then, unless it is under way.
-    pub(super) async fn open_replay(&mut self, subscription: &Stamp, since: Timestamp, is_by_time: bool) -> Result<()> {
+    pub async fn open_replay(&mut self, subscription: &Stamp, since: Timestamp, is_by_time: bool) -> Result<()> {
         let sql = "INSERT INTO replays (subscription, since, written, time, position, moved)
             VALUES ($1, $2, $3, $4, (SELECT COALESCE(MIN(position + 0) - 1, $3) FROM events WHERE time >= $2), (SELECT ms FROM clock))
             ON CONFLICT (subscription) DO NOTHING";
         let open = query(sql, values![subscription.key, since, subscription.position, is_by_time.then_some(since)]);
         open.execute(&mut *self.transaction).await?;
+        Ok(())
+    }
+
+    pub async fn close_replay(&mut self, subscription: Key) -> Result<()> {
+        query("DELETE FROM replays WHERE subscription = $1", values![subscription])
+            .execute(&mut *self.transaction)
+            .await?;
         Ok(())
     }
 

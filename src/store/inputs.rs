@@ -6,19 +6,22 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::events::{event, event_columns};
-use super::sql::{Columns, PAGE_ROWS, for_rows, listed, page, query, values};
+use super::sql::{Columns, PAGE_ROWS, Value, for_rows, listed, page, query, read_for, values};
 use super::{LogWriter, Store};
 use crate::compose::{Fate, Fates};
 use crate::model::{Error, Input, Key, Label, Position, Result};
-use crate::routing::{Journal, Taken};
+use crate::routing::{Journal, Taken, Turn};
 
 /// It only saves work: the turn is what keeps two gateways from firing the same.
 pub const READING_LEASE: Duration = Duration::from_secs(3);
 
+const INTO_INPUTS: &str =
+    "INSERT INTO inputs (position, reader, version, consumer, event, label, allowance, is_past, retracts) VALUES";
+
 macro_rules! inputs {
     ($condition:literal) => {
         concat!(
-            "SELECT i.position AS input, i.reader, i.run, i.consumer, i.label AS cleared, i.allowance, i.is_past, i.state, e.expires, ",
+            "SELECT i.position AS input, i.reader, i.version, i.retracts, i.consumer, i.label AS cleared, i.allowance, i.is_past, i.state, e.expires, ",
             event_columns!(),
             " FROM inputs i JOIN events e ON e.position = i.event WHERE ",
             $condition,
@@ -27,15 +30,22 @@ macro_rules! inputs {
     };
 }
 
+struct WindowInput {
+    reader: Key,
+    event: Position,
+    position: Position,
+}
+
 fn taken(row: &AnyRow) -> Result<Taken> {
     let input = Input {
         reader: row.key("reader")?,
-        run: row.integer("run")?,
+        version: row.position("version")?,
         consumer: row.key("consumer")?,
         label: Label::stored(row.try_get("cleared")?).map_err(Error::internal)?,
         allowance: row.amount("allowance")?,
         is_past: row.flag("is_past")?,
-        time: None,
+        retracts: row.try_get::<Option<i64>, _>("retracts")?.map(Position),
+        ..Input::default()
     };
     let fate = match row.integer("state")? {
         0 => None,
@@ -46,25 +56,60 @@ fn taken(row: &AnyRow) -> Result<Taken> {
 }
 
 impl LogWriter {
-    /// Those of one commit go in the order of their events' times.
-    pub(super) async fn write_inputs(&mut self, journal: &Journal) -> Result<()> {
-        let mut inputs: Vec<_> = journal.inputs.iter().collect();
-        inputs.sort_by_key(|(time, ..)| *time);
-        for part in inputs.chunks(PAGE_ROWS) {
-            let row =
-                |(_, event, Input { reader, run, consumer, label, allowance, is_past, .. }): &&(_, Position, Input)| {
-                    values![self.next_position(), *reader, *run, *consumer, *event, label, *allowance, *is_past]
-                };
-            let rows = part.iter().map(row).collect();
-            for_rows(
-                &mut self.transaction,
-                "INSERT INTO inputs (position, reader, run, consumer, event, label, allowance, is_past) VALUES",
-                &[],
-                rows,
-            )
-            .await?;
+    /// The stored inputs of windows whose keyed records the journal ends.
+    async fn inputs_of_ended(&mut self, journal: &Journal) -> Result<Vec<WindowInput>> {
+        let ended = listed(journal.ended.iter().map(|ended| ended.event));
+        let any = query("SELECT position FROM inputs LIMIT 1", []);
+        if ended.is_empty() || any.fetch_optional(&mut *self.transaction).await?.is_none() {
+            return Ok(Vec::new());
         }
-        Ok(())
+        let sql = "SELECT reader, event, position FROM inputs WHERE consumer = 0 AND retracts IS NULL AND event IN";
+        let read = |row: &AnyRow| {
+            Ok(WindowInput {
+                reader: row.key("reader")?,
+                event: row.position("event")?,
+                position: row.position("position")?,
+            })
+        };
+        read_for(&mut self.transaction, sql, &[], ended, read).await
+    }
+
+    /// The records that earlier commits made current, and that this one ends, leave their windows before any new input.
+    pub(super) async fn write_inputs(&mut self, journal: &Journal) -> Result<()> {
+        let mut rows = Vec::new();
+        for input in self.inputs_of_ended(journal).await? {
+            rows.push(self.retraction(input));
+        }
+        let mut positions = vec![Position::default(); journal.inputs.len()];
+        for Turn { index, is_retraction } in journal.turns() {
+            let (_, event, Input { reader, version, consumer, label, allowance, is_past, .. }) = &journal.inputs[index];
+            rows.push(if is_retraction {
+                self.retraction(WindowInput { reader: *reader, event: *event, position: positions[index] })
+            } else {
+                positions[index] = self.next_position();
+                values![
+                    positions[index],
+                    *reader,
+                    *version,
+                    *consumer,
+                    *event,
+                    label,
+                    *allowance,
+                    *is_past,
+                    None::<Position>
+                ]
+            });
+            if rows.len() >= PAGE_ROWS {
+                for_rows(&mut self.transaction, INTO_INPUTS, &[], std::mem::take(&mut rows)).await?;
+            }
+        }
+        for_rows(&mut self.transaction, INTO_INPUTS, &[], rows).await.map(drop)
+    }
+
+    /// Its version is its own position, which belongs to the definition that the reader has now.
+    fn retraction(&mut self, WindowInput { reader, event, position: retracted }: WindowInput) -> [Value; 9] {
+        let position = self.next_position();
+        values![position, reader, position, Key::default(), event, &Label::default(), 0_usize, false, retracted]
     }
 
     /// Says whether no other gateway has committed since this turn began. If one has, nothing is written.
@@ -100,8 +145,10 @@ impl Store {
         Ok(query(sql, values![holder, length]).execute(&self.writers).await?.rows_affected() > 0)
     }
 
-    pub async fn has_inputs(&self) -> Result<bool> {
-        Ok(query("SELECT position FROM inputs LIMIT 1", []).fetch_optional(&self.readers).await?.is_some())
+    /// Whether a reader holds an input, waits for one to be read, or has a retired definition.
+    pub async fn has_reading_to_do(&self) -> Result<bool> {
+        let sql = "SELECT position FROM inputs UNION ALL SELECT until FROM retired_readers LIMIT 1";
+        Ok(query(sql, []).fetch_optional(&self.readers).await?.is_some())
     }
 
     pub async fn readers_with_inputs(&self) -> Result<Vec<Key>> {
@@ -113,14 +160,22 @@ impl Store {
         query("SELECT COUNT(*) AS n FROM inputs WHERE state = 0", []).fetch_one(&self.readers).await?.integer("n")
     }
 
-    pub async fn has_waiting(&self, reader: Key) -> Result<bool> {
-        let any = query("SELECT position FROM inputs WHERE state = 0 AND reader = $1 LIMIT 1", values![reader]);
+    /// Whether a reader has a new input of a version before a position.
+    pub async fn has_waiting(&self, reader: Key, before: Position) -> Result<bool> {
+        let sql =
+            "SELECT position FROM inputs WHERE state = 0 AND reader = $1 AND version < $2 ORDER BY position LIMIT 1";
+        let any = query(sql, values![reader, before]);
         Ok(any.fetch_optional(&self.readers).await?.is_some())
     }
 
-    /// A page of the new inputs of the readers after one, each reader's in their order.
+    /// A page of the new inputs of the readers after one, each reader's in their order. Those of a definition wait
+    /// until all the earlier ones are done.
     pub async fn waiting_inputs(&self, after: Key) -> Result<(Vec<Taken>, bool)> {
-        page(query(inputs!("i.state = 0 AND i.reader > $2"), values![PAGE_ROWS, after]), &self.readers, taken).await
+        let sql = inputs!(
+            "i.state = 0 AND i.reader > $2
+             AND NOT EXISTS (SELECT 1 FROM retired_readers r WHERE r.entry_key = i.reader AND r.until <= i.version)"
+        );
+        page(query(sql, values![PAGE_ROWS, after]), &self.readers, taken).await
     }
 
     /// A page of those that a reader has taken and not dropped.

@@ -129,3 +129,21 @@ fn retention_ends_the_past_but_spares_what_a_pattern_holds() {
     gateway.user("user").report("s", json!({"n": 3}));
     assert_eq!(gateway.user("user").next("pairs")["data"]["n"], 5);
 }
+
+#[test]
+fn an_event_that_can_no_longer_be_reasoned_over_is_reported_to_those_who_might_have_got_it() {
+    let gateway = Gateway::with(&["--max-event-triples", "200"]);
+    let (user, reader) = (gateway.user("user"), gateway.user("reader"));
+    user.source("s");
+    let id = user.state("s", ":counter :n 0 .");
+    user.state("s?classification=SECRET", ":counter :n 0 .");
+    user.report("s", json!({"n": 1}));
+    gateway.admin().know("endless", "CONSTRUCT { ?x :n ?m } WHERE { ?x :n ?n BIND(?n + 1 AS ?m) }").ok();
+    let page = reader.post("/v1/query", json!({"since": "PT1H"})).ok();
+    assert_eq!(numbers(page["items"].as_array().unwrap()), [1]);
+    assert!(page["warnings"][0].as_str().unwrap().ends_with(&format!("came: `{id}`")), "{page}");
+    reader.get(&format!("/v1/events/{id}")).refused(409, "no longer be reasoned over");
+    reader.subscribe("c", json!({"since": "PT1H"})).ok();
+    assert_eq!(reader.next("c")["data"]["n"], 1);
+    assert_eq!(each(&reader.dead_letters("c"), "eventid"), [id]);
+}

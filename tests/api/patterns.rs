@@ -150,7 +150,7 @@ fn a_pattern_is_held_against_its_vocabulary() {
     seek(&user, "c", "PATTERN (A) DEFINE A AS A.Tmep > 1", "PT1M").refused(422, "did you mean `Temp`");
     seek(&user, "c", "PATTERN (A B) DEFINE B AS B.Temp > A.At", "PT1M").refused(422, "cannot be compared");
     seek(&user, "c", "MEASURES SUM(Station) AS n PATTERN (A)", "PT1M").refused(422, "need numbers");
-    seek(&user, "c", "ORDER BY Temp PATTERN (A)", "PT1M").refused(422, "needs a time");
+    seek(&user, "c", "ORDER BY point(Temp, Temp) PATTERN (A)", "PT1M").refused(422, "needs a time, a number or text");
     user.subscribe("c", json!({"within": "PT1M"})).refused(422, "`pattern`");
     user.subscribe("c", json!({"pattern": FALL, "select": ["Temp"]})).refused(422, "MEASURES");
 }
@@ -166,6 +166,7 @@ fn a_long_batch_in_any_order_gives_the_same_matches_live_in_a_replay_and_in_a_qu
     let by_time = json!({"sources": ["timed"], "pattern": PAIRS, "since": "1970-01-01T00:00:00Z"});
     let by_field = json!({"sources": ["plain"], "pattern": format!("ORDER BY epoch(n) {PAIRS}")});
     user.subscribe("live", by_field.clone()).ok();
+    user.subscribe("numbered", json!({"sources": ["plain"], "pattern": format!("ORDER BY n {PAIRS}")})).ok();
     ["timed", "plain"]
         .iter()
         .for_each(|source| _ = user.report(source, (0..700).rev().map(|n| json!({"n": n})).collect()));
@@ -173,7 +174,7 @@ fn a_long_batch_in_any_order_gives_the_same_matches_live_in_a_replay_and_in_a_qu
     let (expected, numbers) = (Vec::from_iter((0..700).step_by(2)), |items: &[Value]| {
         items.iter().map(|item| item["data"]["n"].as_i64().unwrap()).collect::<Vec<_>>()
     });
-    for consumer in ["live", "replayed"] {
+    for consumer in ["live", "numbered", "replayed"] {
         let mut got = Vec::new();
         eventually(consumer, || {
             got.extend(user.drain(consumer));
@@ -211,4 +212,49 @@ fn a_record_that_is_too_late_is_told_of() {
     eventually("the warning", || {
         user.get("/v1/subscriptions/falls").ok()["warnings"].to_string().contains("too late").then_some(())
     });
+}
+
+#[test]
+fn a_greedy_match_is_sent_when_a_row_does_not_fit_or_its_time_is_up() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    let dip = "PARTITION BY Station MEASURES LAST(U.Temp) AS back PATTERN (S D+ U+) DEFINE D AS Temp < PREV(Temp), U AS Temp > PREV(Temp)";
+    seek(&user, "long", dip, "PT1H").ok();
+    user.report("s", readings("x", &[(0, 10), (1, 6), (2, 7), (3, 12), (4, 11)]));
+    assert_eq!(user.next("long")["data"], json!({"back": 12}));
+    seek(&user, "short", dip, "PT1S").ok();
+    user.report(
+        "s",
+        [10, 6, 7, 9].map(|temp| json!({"Station": "y", "Temp": temp, "At": "2020-01-01T00:00:00Z"})).into(),
+    );
+    assert_eq!(user.next("short")["data"], json!({"back": 9}));
+}
+
+#[test]
+fn a_terms_new_label_reaches_the_rows_of_partial_matches() {
+    let gateway = Gateway::start();
+    let (user, officer) = (gateway.user("user"), gateway.officer());
+    user.source("s");
+    let pattern = json!({"pattern": "PARTITION BY k MEASURES A.n AS n PATTERN (A B)"});
+    user.subscribe("low", pattern.clone()).ok();
+    officer.subscribe("high", pattern).ok();
+    user.report("s", json!([{"k": 1, "n": 1, "informant": "x"}, {"k": 2, "n": 0}, {"k": 2}]));
+    assert_eq!([user.next("low"), officer.next("high")].map(|it| it["data"]["n"].clone()), [0, 0]);
+    officer.know("labels", "<urn:infod:field:informant> <urn:infod:classification> 'SECRET' .").ok();
+    user.report("s", json!([{"k": 1, "n": 2}, {"k": 1, "n": 3}]));
+    let [low, high] = [user.next("low"), officer.next("high")].map(|it| json!([it["data"]["n"], it["classification"]]));
+    assert_eq!([low, high], [json!([2, "UNCLASSIFIED"]), json!([1, "SECRET"])]);
+}
+
+#[test]
+fn secret_rows_do_not_crowd_out_a_lower_consumers_partial_match() {
+    let gateway = Gateway::with(&["--max-window-bytes", "20000"]);
+    let (user, high) = (scene(&gateway), gateway.cleared("high", "SECRET"));
+    user.enter("consumers/low", json!({"shared": true}));
+    high.enter("consumers/high", json!({}));
+    high.enter("subscriptions/falls", json!({"consumers": ["low", "high"], "pattern": FALL}));
+    user.report("s", json!({"Station": "x", "Temp": 20}));
+    user.report("s?classification=SECRET", (0..100).map(|n| json!({"Station": format!("s{n}"), "Temp": 20})).collect());
+    user.report("s", json!({"Station": "x", "Temp": 5}));
+    assert_eq!(user.next("low")["data"]["fall"], 15);
 }

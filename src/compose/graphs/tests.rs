@@ -210,17 +210,17 @@ fn events_are_composed_only_with_those_that_happened_within_the_window() {
 }
 
 #[test]
-fn a_full_window_gives_up_the_oldest_of_the_commonest_label_and_an_empty_one_holds_nothing() {
+fn a_full_window_gives_up_the_oldest_of_the_highest_label_however_rare_and_an_empty_one_holds_nothing() {
     let (known, mut fates) = (knowledge(&[""]), Fates::new());
     let mut window = window_of("?x :p ?y . ?y :q ?z", &known);
     for position in 0..10 {
-        let event = event_at(0, if position < 2 { &[] } else { &["P"] });
+        let event = event_at(0, if position < 7 { &[] } else { &["P"] });
         give(&mut window, position, &event, &entailed(&known, &format!(":a :p :b{position} .")), &mut fates);
     }
-    let lost = window.shrink_to(window.bytes() * 3 / 4, &Policy::default(), &mut fates).unwrap();
+    let lost = [(); 4].map(|()| window.evict(&Policy::default(), &mut fates).unwrap().compartments.len());
     let dropped: BTreeSet<_> =
         fates.iter().filter(|(_, fate)| **fate == Fate::Dropped).map(|(position, _)| position.0).collect();
-    assert_eq!((dropped, &lost.compartments[..]), (BTreeSet::from([2, 3, 4]), &["P".to_owned()][..]));
+    assert_eq!((dropped, lost), (BTreeSet::from([7, 8, 9, 0]), [1, 1, 1, 0]));
     window.pass_time(Timestamp::from_second(WINDOW).unwrap(), &mut fates);
     assert_eq!((window.bytes(), window.due()), (0, None));
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::Plan;
 use super::facts::{FactId, Facts};
 use crate::access::Policy;
 use crate::collections::hash;
-use crate::compose::{Fate, Fates};
+use crate::compose::{Fate, Fates, Height};
 use crate::graph::vocabulary::iri;
 use crate::graph::{Hashed, Scope};
 use crate::model::{Event, Id, Label, Lineage, Mode, Position, Priority, Timestamp};
@@ -53,6 +53,7 @@ pub struct Arrival<'a> {
 }
 
 /// An event in the window.
+#[derive(Clone)]
 pub struct Member {
     pub(super) position: Position,
     pub id: Id,
@@ -157,6 +158,12 @@ impl Window {
             class: hash((secrecy.label.json(), &secrecy.bonds)),
             facts: facts.into_iter().collect(),
         };
+        self.insert(member, secrecy);
+        true
+    }
+
+    fn insert(&mut self, member: Member, secrecy: Secrecy) {
+        let Member { position, end, time, .. } = member;
         self.supports.extend(member.facts.iter().map(|fact| member.support(*fact)));
         self.classes
             .entry(member.class)
@@ -164,13 +171,12 @@ impl Window {
             .by_end
             .insert((end, position));
         self.by_end.insert((end, position));
-        self.latest = self.latest.max(event.time.as_millisecond());
+        self.latest = self.latest.max(time.as_millisecond());
         self.bytes += member.size();
         self.members.insert(position, member);
-        true
     }
 
-    fn leave(&mut self, position: Position, fates: &mut Fates) {
+    pub fn leave(&mut self, position: Position, fates: &mut Fates) {
         let Some(member) = self.members.remove(&position) else { return };
         for &fact in &member.facts {
             self.supports.remove(&member.support(fact));
@@ -195,19 +201,61 @@ impl Window {
         }
     }
 
-    /// Lets members go early until it fits, and gives the label of those, if there are any.
+    /// The greatest among its members.
+    pub fn height(&self, policy: &Policy) -> Option<Height> {
+        self.classes.values().map(|class| Height::of(&class.secrecy.label, policy)).max()
+    }
+
+    /// Lets one member go early, and gives its label.
     ///
-    /// They are the oldest of the commonest secrecy, so that a flood under one label costs the others little.
-    pub fn shrink_to(&mut self, bytes: usize, policy: &Policy, fates: &mut Fates) -> Option<Label> {
-        let mut label = None;
-        while self.bytes() > bytes
-            && let Some(class) = self.classes.values().max_by_key(|class| class.by_end.len())
-        {
-            label = Some(policy.join(&label.unwrap_or_default(), &class.secrecy.label));
-            let &(_, position) = class.by_end.first()?;
-            self.leave(position, fates);
+    /// It is the oldest of the commonest secrecy, unless the window holds anything more secret than that. So no event
+    /// leaves to make room for one that its readers may not see.
+    pub fn evict(&mut self, policy: &Policy, fates: &mut Fates) -> Option<Label> {
+        let commonest = |below: Option<&Class>| {
+            let is_above = |class: &&Class| {
+                below.is_none_or(|it| {
+                    class.secrecy.covers(&it.secrecy, policy) && !it.secrecy.covers(&class.secrecy, policy)
+                })
+            };
+            self.classes.values().filter(is_above).max_by_key(|class| class.by_end.len())
+        };
+        let class = std::iter::successors(commonest(None), |class| commonest(Some(class))).last()?;
+        let (label, &(_, position)) = (class.secrecy.label.clone(), class.by_end.first()?);
+        self.leave(position, fates);
+        Some(label)
+    }
+
+    /// Copies of the window with less and less that is more secret than one member: without its highest level, then
+    /// without the next, and last with only what all readers of that member may see.
+    pub fn lower_views<'a>(&'a self, position: Position, policy: &Policy) -> impl Iterator<Item = Self> + use<'a> {
+        let own = self.members.get(&position).map(|member| &self.classes[&member.class].secrecy);
+        let level = |secrecy: &Secrecy| Height::of(&secrecy.label, policy).level;
+        let classes_where = |is_seen: &dyn Fn(&Secrecy) -> bool| -> HashSet<u64> {
+            self.classes.iter().filter(|(_, class)| is_seen(&class.secrecy)).map(|(digest, _)| *digest).collect()
+        };
+        let levels: BTreeSet<_> = self.classes.values().map(|class| level(&class.secrecy)).collect();
+        let ceilings = levels.into_iter().rev().filter(|ceiling| own.is_some_and(|own| level(own) <= *ceiling));
+        let mut views: Vec<_> = ceilings.map(|ceiling| classes_where(&|other| level(other) <= ceiling)).collect();
+        views.extend(own.map(|own| classes_where(&|other| own.covers(other, policy))));
+        views.dedup();
+        views.into_iter().filter(|classes| classes.len() < self.classes.len()).map(|classes| self.only(&classes))
+    }
+
+    fn only(&self, classes: &HashSet<u64>) -> Self {
+        let mut copy = Self::new(Arc::clone(&self.plan), (Arc::clone(&self.knowledge), 0));
+        for class in classes.iter().map(|digest| &self.classes[digest]) {
+            for member in class.by_end.iter().map(|(_, position)| &self.members[position]) {
+                let quads = member.facts.iter().filter_map(|fact| self.facts.get(*fact));
+                let facts: BTreeSet<_> = quads.map(|(form, quad)| copy.facts.intern(form, quad.clone())).collect();
+                copy.insert(Member { facts: facts.into_iter().collect(), ..member.clone() }, class.secrecy.clone());
+            }
         }
-        label
+        copy
+    }
+
+    /// The join of its members' labels.
+    pub fn label(&self, policy: &Policy) -> Label {
+        self.classes.values().fold(Label::default(), |so_far, class| policy.join(&so_far, &class.secrecy.label))
     }
 
     /// Those of the members that support a fact.

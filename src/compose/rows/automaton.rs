@@ -24,6 +24,8 @@ pub(super) struct State {
     /// The preferred first.
     pub next: Vec<usize>,
     pub is_final: bool,
+    /// A run here is complete, or was, and a greedy quantifier at the pattern's end may take more rows.
+    pub may_grow: bool,
 }
 
 enum Node {
@@ -64,21 +66,39 @@ fn build(sequence: &Sequence, mut then: usize, nodes: &mut Vec<Node>) -> Result<
     }
 }
 
-/// The rows that can come next from a node, in the order of preference, and whether the end can.
-fn reach(from: usize, nodes: &[Node]) -> (Vec<usize>, bool) {
+/// What can come next from a node.
+struct Successors {
+    /// In the order of preference.
+    rows: Vec<usize>,
+    /// If the pattern can end here: how many of the rows are preferred to that.
+    before_end: Option<usize>,
+}
+
+fn successors(from: usize, nodes: &[Node]) -> Successors {
     let mut open = vec![from];
     let mut seen = hashbrown::HashSet::new();
-    let mut rows = Vec::new();
-    let mut is_final = false;
+    let mut found = Successors { rows: Vec::new(), before_end: None };
     while let Some(node) = open.pop() {
         match &nodes[node] {
             _ if !seen.insert(node) => {}
-            Node::End => is_final = true,
-            Node::Row(..) => rows.push(node),
+            Node::End => found.before_end = Some(found.rows.len()),
+            Node::Row(..) => found.rows.push(node),
             Node::Fork(ways) => open.extend(ways.iter().rev()),
         }
     }
-    (rows, is_final)
+    found
+}
+
+/// Marks the states that are final, or follow a final one, and that have a next.
+fn mark_growing(states: &mut [State]) {
+    let mut open: Vec<_> = (0..states.len()).filter(|state| states[*state].is_final).collect();
+    while let Some(state) = open.pop() {
+        let state = &mut states[state];
+        if !state.may_grow && !state.next.is_empty() {
+            state.may_grow = true;
+            open.extend(&state.next);
+        }
+    }
 }
 
 impl Automaton {
@@ -98,16 +118,21 @@ impl Automaton {
         let start = build(&recognition.sequence, 0, &mut nodes)?;
         let state = |node: &Node| {
             let &Node::Row(variable, then) = node else { return Ok(State::default()) };
-            let (next, is_final) = reach(then, &nodes);
+            let Successors { rows: mut next, before_end } = successors(then, &nodes);
+            // What comes after the end in preference is never chosen, unless an absence can still undo the match.
+            if let Some(preferred) = before_end.filter(|_| recognition.absence.is_none()) {
+                next.truncate(preferred);
+            }
             transitions += next.len();
             match transitions {
-                ..=MOST_TRANSITIONS => Ok(State { variable, next, is_final }),
+                ..=MOST_TRANSITIONS => Ok(State { variable, next, is_final: before_end.is_some(), may_grow: false }),
                 _ => Err(Error::over_limit("the PATTERN has too many optional parts in a row")),
             }
         };
-        let states = nodes.iter().map(state).collect::<Result<_>>()?;
+        let mut states = nodes.iter().map(state).collect::<Result<Vec<_>>>()?;
+        mark_growing(&mut states);
         let lookback =
             recognition.defining.iter().chain(&recognition.measured).map(|reference| reference.back).max().unwrap_or(0);
-        Ok(Self { within, first: reach(start, &nodes).0, states, lookback, recognition })
+        Ok(Self { within, first: successors(start, &nodes).rows, states, lookback, recognition })
     }
 }

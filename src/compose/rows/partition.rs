@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::row::{Row, Rows};
 use super::run::{Frontier, Run, Step};
-use super::{Automaton, Search};
+use super::{Automaton, Horizon, Search};
 use crate::budget::{self, Overrun};
 use crate::compose::{Fate, Fates};
 use crate::model::{Limits, Timestamp};
@@ -24,6 +24,10 @@ pub struct Partition {
     runs: Vec<Run>,
     /// Those that are complete but for an absence.
     waiting: Vec<Run>,
+    /// The best that is complete. It is sent once no run may grow.
+    complete: Option<Run>,
+    /// The latest time that a row has had, in milliseconds.
+    latest: Option<i64>,
     /// When the last row arrived, in milliseconds.
     heard: i64,
     row_bytes: usize,
@@ -31,7 +35,7 @@ pub struct Partition {
 
 impl Partition {
     pub fn bytes(&self) -> usize {
-        self.row_bytes + self.runs.iter().chain(&self.waiting).map(Run::size).sum::<usize>()
+        self.row_bytes + self.runs.iter().chain(&self.waiting).chain(&self.complete).map(Run::size).sum::<usize>()
     }
 
     pub fn rows(&self) -> impl Iterator<Item = &Row> {
@@ -39,7 +43,13 @@ impl Partition {
     }
 
     fn latest(&self) -> i64 {
-        self.rows.held.back().map_or(0, |(row, _)| row.time.as_millisecond())
+        self.latest.unwrap_or_default()
+    }
+
+    /// The latest time of a row that could make a complete match longer. `None` if none could.
+    fn grows_until(&self, automaton: &Automaton) -> Option<i64> {
+        let growing = self.runs.iter().filter(|run| run.may_grow(automaton));
+        growing.map(|run| run.deadline(&self.rows, automaton)).max()
     }
 
     fn frontier<'a>(&'a self, automaton: &'a Automaton, knowledge: &'a Knowledge) -> Frontier<'a> {
@@ -51,11 +61,13 @@ impl Partition {
         self.latest() + (now.as_millisecond() - self.heard)
     }
 
-    /// When an absence is certain or, failing that, when it has been silent for too long to matter.
+    /// When an absence or the end of a greedy match is certain or, failing that, when it has been silent for too long to matter.
     pub fn due(&self, automaton: &Automaton) -> i64 {
         // Without `within` it is never due, but the longest silent still comes first, to be given up first.
         let Some(within) = automaton.within else { return i64::MAX / 2 + self.heard };
-        let waits = self.waiting.iter().map(|run| run.deadline(&self.rows, automaton) - self.latest());
+        let deadlines = self.waiting.iter().map(|run| run.deadline(&self.rows, automaton));
+        let deadlines = deadlines.chain(self.complete.as_ref().and_then(|_| self.grows_until(automaton)));
+        let waits = deadlines.map(|deadline| deadline - self.latest());
         self.heard + waits.min().unwrap_or(within) + 1
     }
 
@@ -75,71 +87,86 @@ impl Partition {
         if wait.is_some_and(|within| time + within < self.latest()) {
             return false;
         }
-        if self.rows.held.is_empty() || time >= self.latest() {
+        if self.rows.held.back().is_none_or(|(last, _)| row.order() >= last.order()) {
             return true;
         }
-        let last_spent = self.spent.checked_sub(1).and_then(|last| self.rows.time(last));
+        let last_spent = self.spent.checked_sub(1).and_then(|last| self.rows.get(last));
         let unspent = self.rows.held.iter().skip(self.spent - self.rows.first);
-        last_spent.is_none_or(|last| time >= last)
+        last_spent.is_none_or(|last| row.order() >= last.order())
             && unspent.map(|(_, steps)| steps).sum::<u64>() <= limits.owner_budget
     }
 
     /// A row that goes before those that the runs have seen has the search start again.
     pub fn insert(&mut self, row: Row, is_spent: bool) {
         let index =
-            self.rows.held.partition_point(|(other, _)| (other.time, other.position) <= (row.time, row.position));
+            self.rows.held.partition_point(|(other, _)| (other.order(), other.position) <= (row.order(), row.position));
         let index = if is_spent { index } else { index.max(self.spent - self.rows.first) };
         self.heard = self.heard.max(row.received.as_millisecond());
+        self.latest = self.latest.max(Some(row.time.as_millisecond()));
         self.row_bytes += row.size();
         self.rows.held.insert(index, (row, 0));
         self.spent += usize::from(is_spent);
         if is_spent || self.rows.first + index < self.next {
-            (self.next, self.runs, self.waiting) = (self.spent, Vec::new(), Vec::new());
+            self.start_again();
         }
     }
 
-    /// Goes through the rows that the runs have not seen, and then through the time up to `until`.
-    pub fn search(
-        &mut self,
-        until: Option<i64>,
-        automaton: &Automaton,
-        search: &mut Search<'_>,
-    ) -> Result<(), Overrun> {
+    /// From the first row that is not spent.
+    fn start_again(&mut self) {
+        self.next = self.spent;
+        self.runs.clear();
+        self.waiting.clear();
+        self.complete = None;
+    }
+
+    /// A match that no row to come can undo or make longer.
+    fn certain(&self, horizon: Horizon, automaton: &Automaton) -> Option<&Run> {
+        let next_time = self.rows.time(self.next).or(horizon.time);
+        let is_past = |deadline: i64| next_time.is_some_and(|time| deadline < time);
+        if let Some(run) = &self.complete {
+            let is_last = horizon.is_end && self.next == self.rows.end();
+            return (is_last || self.grows_until(automaton).is_none_or(is_past)).then_some(run);
+        }
+        let absences = self.waiting.iter().filter(|run| is_past(run.deadline(&self.rows, automaton)));
+        absences.min_by_key(|run| (run.start, Reverse(run.last)))
+    }
+
+    /// Goes through the rows that the runs have not seen, and then up to the horizon.
+    pub fn search(&mut self, horizon: Horizon, automaton: &Automaton, search: &mut Search<'_>) -> Result<(), Overrun> {
         let allowed = search.limits.subscription_budget;
         loop {
-            // An absence is certain once its wait ends before the next row.
-            let horizon = self.rows.time(self.next).or(until);
-            let is_certain = |run: &&Run| horizon.is_some_and(|time| run.deadline(&self.rows, automaton) < time);
-            let complete = match self.waiting.iter().filter(is_certain).min_by_key(|run| (run.start, Reverse(run.last)))
-            {
-                Some(run) => Some(run.clone()),
-                None if self.next == self.rows.end() => break,
-                None => {
-                    let (frontier, mut left) = (self.frontier(automaton, search.knowledge), allowed);
-                    let Step { runs, waiting, complete } =
-                        budget::run(&mut left, || frontier.step(&self.runs, &self.waiting))?;
-                    self.rows.held[self.next - self.rows.first].1 = allowed - left;
-                    (self.runs, self.waiting) = (runs, waiting);
-                    self.next += 1;
-                    complete
+            let (frontier, mut left) = (self.frontier(automaton, search.knowledge), allowed);
+            if let Some(run) = self.certain(horizon, automaton) {
+                search.matches.extend(budget::run(&mut left, || frontier.conclude(run, search.policy))?);
+                let last = run.last;
+                self.spend(last + 1, automaton, search.fates);
+                self.runs.retain(|other| other.start > last);
+                self.waiting.retain(|other| other.start > last);
+                // No run was started while it could grow, so the rows after it are searched again.
+                if self.complete.is_some() {
+                    self.start_again();
                 }
-            };
-            if let Some(run) = complete {
-                let frontier = self.frontier(automaton, search.knowledge);
-                let found = budget::run(&mut { allowed }, || frontier.conclude(&run, search.policy))?;
-                search.matches.extend(found);
-                self.runs.retain(|other| other.start > run.last);
-                self.waiting.retain(|other| other.start > run.last);
-                self.spend(run.last + 1, automaton, search.fates);
+            } else if self.next < self.rows.end() {
+                let step = || frontier.step(&self.runs, &self.waiting, self.complete.is_none());
+                let Step { runs, waiting, complete } = budget::run(&mut left, step)?;
+                self.rows.held[self.next - self.rows.first].1 = allowed - left;
+                (self.runs, self.waiting) = (runs, waiting);
+                self.complete = complete.or(self.complete.take());
+                self.next += 1;
+            } else {
+                break;
             }
         }
+        let starts = self.runs.first().into_iter().chain(&self.waiting).map(|run| run.start);
+        let first_needed = starts.min().unwrap_or(self.next);
         // While a late row could still start a match with it, a row stays.
         let needed = match automaton.within {
             Some(within) => {
-                self.rows.first
-                    + self.rows.held.partition_point(|(row, _)| row.time.as_millisecond() + within < self.latest())
+                let is_old = |(row, _): &&(Row, u64)| row.time.as_millisecond() + within < self.latest();
+                let unspent = self.rows.held.iter().skip(self.spent - self.rows.first);
+                first_needed.min(self.spent + unspent.take_while(is_old).count())
             }
-            None => self.runs.first().map_or(self.next, |run| run.start),
+            None => first_needed,
         };
         self.spend(needed, automaton, search.fates);
         Ok(())

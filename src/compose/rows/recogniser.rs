@@ -1,5 +1,6 @@
 //! All partitions of one pattern: which a row belongs to, when each is due, and what they take together.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -7,9 +8,11 @@ use hashbrown::HashMap;
 
 use super::partition::Partition;
 use super::row::Row;
-use super::{Automaton, Search};
+use super::{Automaton, Horizon, Search};
+use crate::access::Policy;
 use crate::budget;
-use crate::compose::Fate;
+use crate::compose::{Fate, Height};
+use crate::filter::Order;
 use crate::model::{Event, Input, Key, Label, Limits, Position, Timestamp};
 use crate::reasoning::Entailed;
 use crate::scalar::Scalar;
@@ -17,11 +20,22 @@ use crate::scalar::Scalar;
 /// A consumer, and the values of PARTITION BY.
 type Name = (Key, Arc<str>);
 
+/// A partition, with what it is filed under.
+#[derive(Default)]
+struct Filed {
+    partition: Partition,
+    due: i64,
+    bytes: usize,
+    /// The greatest that a row of it has had.
+    height: Height,
+}
+
 pub struct Recogniser {
     pub automaton: Arc<Automaton>,
-    /// Each with when it is due, and its bytes.
-    partitions: HashMap<Name, (Partition, i64, usize)>,
+    partitions: HashMap<Name, Filed>,
     by_due: BTreeSet<(i64, Name)>,
+    /// Those that have had a labelled row, in the order in which they are given up.
+    labelled: BTreeSet<(Reverse<Height>, i64, Name)>,
     bytes: usize,
     /// The consumer and the label of each row and each partition that was given up as it overran its budget.
     pub overruns: Vec<(Key, Label)>,
@@ -29,7 +43,14 @@ pub struct Recogniser {
 
 impl Recogniser {
     pub fn new(automaton: Arc<Automaton>) -> Self {
-        Self { automaton, partitions: HashMap::new(), by_due: BTreeSet::new(), bytes: 0, overruns: Vec::new() }
+        Self {
+            automaton,
+            partitions: HashMap::new(),
+            by_due: BTreeSet::new(),
+            labelled: BTreeSet::new(),
+            bytes: 0,
+            overruns: Vec::new(),
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -52,12 +73,14 @@ impl Recogniser {
     ) -> Option<Row> {
         let recognition = &self.automaton.recognition;
         let read = budget::run(&mut { limits.subscription_budget }, || recognition.row(event, entailed));
-        let (values, stated) = read.inspect_err(|_| self.overruns.push((input.consumer, input.label.clone()))).ok()?;
+        let (values, Order { time, rank }) =
+            read.inspect_err(|_| self.overruns.push((input.consumer, input.label.clone()))).ok()?;
         Some(Row {
             position,
             consumer: input.consumer,
             id: event.id.clone(),
-            time: stated.unwrap_or(event.time),
+            rank,
+            time: time.unwrap_or(event.time),
             received: event.received,
             expires: event.expires,
             priority: event.priority,
@@ -75,19 +98,23 @@ impl Recogniser {
         (row.consumer, serde_json::json!(values).to_string().into())
     }
 
-    fn take_out(&mut self, name: &Name) -> Partition {
-        let (partition, due, bytes) = self.partitions.remove(name).unwrap_or_default();
-        self.by_due.remove(&(due, name.clone()));
-        self.bytes -= bytes;
-        partition
+    fn take_out(&mut self, name: &Name) -> Filed {
+        let filed = self.partitions.remove(name).unwrap_or_default();
+        self.by_due.remove(&(filed.due, name.clone()));
+        self.labelled.remove(&(Reverse(filed.height), filed.due, name.clone()));
+        self.bytes -= filed.bytes;
+        filed
     }
 
-    fn put_back(&mut self, name: Name, partition: Partition) {
-        let due = partition.due(&self.automaton);
-        let bytes = partition.bytes() + name.1.len() + size_of::<Partition>();
-        self.by_due.insert((due, name.clone()));
-        self.bytes += bytes;
-        self.partitions.insert(name, (partition, due, bytes));
+    fn put_back(&mut self, name: Name, mut filed: Filed) {
+        filed.due = filed.partition.due(&self.automaton);
+        filed.bytes = filed.partition.bytes() + name.1.len() + size_of::<Partition>();
+        self.by_due.insert((filed.due, name.clone()));
+        if filed.height > Height::default() {
+            self.labelled.insert((Reverse(filed.height), filed.due, name.clone()));
+        }
+        self.bytes += filed.bytes;
+        self.partitions.insert(name, filed);
     }
 
     /// Gives the label of its rows.
@@ -96,73 +123,79 @@ impl Recogniser {
         partition.rows().fold(Label::default(), |so_far, row| search.policy.join(&so_far, &row.label))
     }
 
-    /// `change` says up to which time to search, and whether the partition is then done with.
-    fn advance(
-        &mut self,
-        name: Name,
-        search: &mut Search<'_>,
-        change: impl FnOnce(&mut Partition) -> (Option<i64>, bool),
-    ) {
-        let mut partition = self.take_out(&name);
-        let (until, is_done) = change(&mut partition);
-        match partition.search(until, &self.automaton, search) {
-            Err(_) => self.overruns.push((name.0, Self::forget(&partition, search))),
-            Ok(()) if is_done => _ = Self::forget(&partition, search),
-            Ok(()) => self.put_back(name, partition),
+    /// Searches a partition that is taken out, and puts it back unless `is_done`.
+    fn advance(&mut self, name: Name, mut filed: Filed, horizon: Horizon, is_done: bool, search: &mut Search<'_>) {
+        match filed.partition.search(horizon, &self.automaton, search) {
+            Err(_) => self.overruns.push((name.0, Self::forget(&filed.partition, search))),
+            Ok(()) if is_done => _ = Self::forget(&filed.partition, search),
+            Ok(()) => self.put_back(name, filed),
         }
+    }
+
+    /// Takes the row's partition out, with the row in its place.
+    fn with_row(&mut self, name: &Name, row: Row, is_spent: bool, policy: &Policy) -> Filed {
+        let mut filed = self.take_out(name);
+        filed.height = filed.height.max(Height::of(&row.label, policy));
+        filed.partition.insert(row, is_spent);
+        filed
     }
 
     /// Says whether it came in time.
     pub fn take(&mut self, row: Row, search: &mut Search<'_>) -> bool {
         let name = self.name(&row);
-        let partition = self.partitions.get(&name).map(|(partition, ..)| partition);
+        let partition = self.partitions.get(&name).map(|filed| &filed.partition);
         let mut is_in_time = partition.is_none_or(|partition| partition.admits(&row, &self.automaton, search.limits));
         // One record from a wrong clock must not make all the others late.
         if !is_in_time && partition.is_some_and(|partition| partition.is_ahead_of(row.received)) {
-            Self::forget(&self.take_out(&name), search);
+            let filed = self.take_out(&name);
+            self.advance(name.clone(), filed, Horizon::end(None), true, search);
             is_in_time = true;
         }
         search.fates.insert(row.position, if is_in_time { Fate::Held } else { Fate::Dropped });
         if is_in_time {
-            self.advance(name, search, |partition| {
-                partition.insert(row, false);
-                (None, false)
-            });
+            let filed = self.with_row(&name, row, false, search.policy);
+            self.advance(name, filed, Horizon::default(), false, search);
         }
         is_in_time
     }
 
     /// For a row that it held before, or one that is to be sorted with others first. [`Self::resume`] follows the last.
-    pub fn restore(&mut self, row: Row, is_spent: bool) {
+    pub fn restore(&mut self, row: Row, is_spent: bool, policy: &Policy) {
         let name = self.name(&row);
-        let mut partition = self.take_out(&name);
-        partition.insert(row, is_spent);
-        self.put_back(name, partition);
+        let filed = self.with_row(&name, row, is_spent, policy);
+        self.put_back(name, filed);
     }
 
-    /// Searches all partitions, also through the time up to `until` if that is given.
-    pub fn resume(&mut self, until: Option<Timestamp>, search: &mut Search<'_>) {
+    /// Searches all partitions up to the horizon.
+    pub fn resume(&mut self, horizon: Horizon, search: &mut Search<'_>) {
         let names: BTreeSet<_> = self.partitions.keys().cloned().collect();
         for name in names {
-            self.advance(name, search, |_| (until.map(Timestamp::as_millisecond), false));
+            let filed = self.take_out(&name);
+            self.advance(name, filed, horizon, false, search);
         }
     }
 
     pub fn pass_time(&mut self, now: Timestamp, search: &mut Search<'_>) {
-        let automaton = Arc::clone(&self.automaton);
         while let Some((_, name)) = self.by_due.first().filter(|(due, _)| *due <= now.as_millisecond()).cloned() {
-            self.advance(name, search, |partition| (Some(partition.clock(now)), partition.is_stale(&automaton, now)));
+            let filed = self.take_out(&name);
+            let horizon = Horizon { time: Some(filed.partition.clock(now)), is_end: false };
+            let is_stale = filed.partition.is_stale(&self.automaton, now);
+            self.advance(name, filed, horizon, is_stale, search);
         }
     }
 
-    /// Forgets the partitions that are due first until it fits, and gives the consumer and the label of the last.
-    pub fn shrink_to(&mut self, bytes: usize, search: &mut Search<'_>) -> Option<(Key, Label)> {
-        let mut last = None;
-        while self.bytes > bytes
-            && let Some((_, name)) = self.by_due.first().cloned()
-        {
-            last = Some((name.0, Self::forget(&self.take_out(&name), search)));
-        }
-        last
+    /// That of the partition which would be given up next.
+    pub fn height(&self) -> Option<Height> {
+        let labelled = self.labelled.first().map(|(Reverse(height), ..)| *height);
+        labelled.or(self.by_due.first().map(|_| Height::default()))
+    }
+
+    /// Gives up one partition, and says whose it was and how it was labelled.
+    ///
+    /// It is the one that is due first among those with the highest label, so that a lower reader loses nothing to them.
+    pub fn evict(&mut self, search: &mut Search<'_>) -> Option<(Key, Label)> {
+        let labelled = self.labelled.first().map(|(.., name)| name);
+        let name = labelled.or(self.by_due.first().map(|(_, name)| name))?.clone();
+        Some((name.0, Self::forget(&self.take_out(&name).partition, search)))
     }
 }

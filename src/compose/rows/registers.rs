@@ -60,8 +60,11 @@ impl Register {
             Reading::Least | Reading::Most => {
                 // Text that reads as a number is compared as one: CSV has nothing else.
                 let wanted = if reference.reading == Reading::Least { Ordering::Less } else { Ordering::Greater };
-                let beats =
-                    |new: &Scalar, best: &Scalar| new.interpreted().compare(&best.interpreted()) == Some(wanted);
+                let beats = |new: &Scalar, best: &Scalar| {
+                    let (new, best) = (new.interpreted(), best.interpreted());
+                    // A cell such as `n/a` is in no order with the numbers, and must not stand in for them.
+                    new.compare(&best).map_or(best.kind() == Type::Text, |order| order == wanted)
+                };
                 let best = self.rows.first().and_then(|best| value(*best));
                 if value(row).is_some_and(|new| best.is_none_or(|best| beats(new, best))) {
                     self.rows = [row].into();
@@ -87,6 +90,8 @@ impl Register {
             Reading::Average => return number(self.sum.as_ref()?.divided_by(&count)?),
             Reading::Classifier => return Some(Cow::Owned(Scalar::text(variables[self.count].as_str()))),
         };
-        rows.value(row.checked_sub(reference.back)?, reference.column?).map(Cow::Borrowed)
+        let value = rows.value(row.checked_sub(reference.back)?, reference.column?)?;
+        let was_compared = matches!(reference.reading, Reading::Least | Reading::Most);
+        Some(if was_compared { value.interpreted() } else { Cow::Borrowed(value) })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::model::{Id, Key, Label, Lineage, Position, Priority, Timestamp};
+use crate::model::{Id, Key, Label, Lineage, Position, Priority, Rank, Timestamp};
 use crate::scalar::Scalar;
 
 /// What these take in memory, roughly.
@@ -15,6 +15,7 @@ pub struct Row {
     pub position: Position,
     pub consumer: Key,
     pub id: Id,
+    pub rank: Option<Rank>,
     pub time: Timestamp,
     pub received: Timestamp,
     pub expires: Option<Timestamp>,
@@ -26,6 +27,11 @@ pub struct Row {
 }
 
 impl Row {
+    /// Rows are sorted by this, and then by their arrival.
+    pub(super) fn order(&self) -> (Option<&Rank>, Timestamp) {
+        (self.rank.as_ref(), self.time)
+    }
+
     pub(super) fn size(&self) -> usize {
         let text =
             self.values.iter().flatten().map(|value| {
@@ -35,7 +41,7 @@ impl Row {
     }
 }
 
-/// In the order of their times, and numbered from `first`.
+/// In their [order](Row::order), and numbered from `first`.
 #[derive(Default)]
 pub struct Rows {
     pub first: usize,

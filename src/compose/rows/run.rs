@@ -38,6 +38,10 @@ impl Run {
         BYTES_PER_RUN + BYTES_PER_VALUE * self.registers.len() + 8 * self.path.len()
     }
 
+    pub fn may_grow(&self, automaton: &Automaton) -> bool {
+        automaton.states[self.state].may_grow
+    }
+
     /// The latest time that a row of it may have, in milliseconds.
     pub fn deadline(&self, rows: &Rows, automaton: &Automaton) -> i64 {
         rows.time(self.start).zip(automaton.within).map_or(i64::MAX, |(start, within)| start + within)
@@ -50,7 +54,7 @@ pub struct Step {
     pub runs: Vec<Run>,
     /// Those that are complete but for an absence.
     pub waiting: Vec<Run>,
-    /// It ends all the others.
+    /// The most preferred that the row completes. `runs` then ends with it, or with the one before.
     pub complete: Option<Run>,
 }
 
@@ -123,8 +127,8 @@ impl Frontier<'_> {
         matches!(self.automaton.recognition.absence, Some(Absence::Of(variable)) if self.extended(run, variable).is_none())
     }
 
-    /// Gives the next row to the runs, and starts one with it.
-    pub fn step(&self, runs: &[Run], waiting: &[Run]) -> Step {
+    /// Gives the next row to the runs and, with `may_start`, starts one with it.
+    pub fn step(&self, runs: &[Run], waiting: &[Run], may_start: bool) -> Step {
         let (automaton, recognition) = (self.automaton, &self.automaton.recognition);
         let time = self.rows.time(self.next).unwrap_or_default();
         let mut waiting: Vec<_> = waiting.iter().filter(|run| self.goes_on_waiting(run)).cloned().collect();
@@ -134,7 +138,9 @@ impl Frontier<'_> {
             ..Run::default()
         };
         let alive = runs.iter().filter(|run| time <= run.deadline(self.rows, automaton));
-        let moves = alive.map(|run| (run, &automaton.states[run.state].next)).chain([(&fresh, &automaton.first)]);
+        let moves = alive
+            .map(|run| (run, &automaton.states[run.state].next))
+            .chain(may_start.then_some((&fresh, &automaton.first)));
         // With no end in time, an earlier start can do all that a later one can.
         let start = |run: &Run| automaton.within.map(|_| run.start);
         // `seen` has the digest and the index of each of `runs`.
@@ -150,7 +156,10 @@ impl Frontier<'_> {
                     continue;
                 }
                 match (automaton.states[state].is_final, recognition.absence) {
-                    (true, None) => return Step { complete: Some(run), ..Step::default() },
+                    (true, None) => {
+                        runs.extend(run.may_grow(automaton).then(|| run.clone()));
+                        return Step { runs, waiting, complete: Some(run) };
+                    }
                     (true, Some(_)) => {
                         budget::charge(waiting.len() as u64 / 16);
                         waiting.retain(|other| {

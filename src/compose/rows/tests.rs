@@ -46,14 +46,14 @@ fn matches(text: &str, within: Option<i64>, records: &[(i64, Value)], kills: &[u
                 .filter(|(_, fate)| *fate != Fate::Dropped)
             {
                 let row = row(&mut recogniser, held);
-                recogniser.restore(row, fate == Fate::Spent);
+                recogniser.restore(row, fate == Fate::Spent, search.policy);
             }
-            recogniser.resume(None, &mut search);
+            recogniser.resume(Horizon::default(), &mut search);
         }
         let row = row(&mut recogniser, index);
         recogniser.take(row, &mut search);
     }
-    recogniser.resume(Some(Timestamp::MAX), &mut search);
+    recogniser.resume(Horizon::end(Some(Timestamp::MAX)), &mut search);
     assert!(recogniser.overruns.is_empty());
     search.matches.into_iter().map(|found| found.measures).collect()
 }
@@ -73,9 +73,43 @@ fn measures_navigate_and_aggregate() {
 }
 
 #[test]
-fn a_match_is_sent_when_it_is_complete_and_the_search_goes_on_after_it() {
-    let text = "MEASURES A.v AS a, B.v AS b PATTERN (A B+) DEFINE B AS B.v > A.v";
+fn a_reluctant_match_is_sent_when_it_is_complete_and_the_search_goes_on_after_it() {
+    let text = "MEASURES A.v AS a, B.v AS b PATTERN (A B+?) DEFINE B AS B.v > A.v";
     assert_eq!(over(text, None, &[1, 2, 3, 4, 0, 5]), json!([{"a": 1, "b": 2}, {"a": 3, "b": 4}, {"a": 0, "b": 5}]));
+}
+
+#[test]
+fn a_quantifier_at_the_end_takes_all_the_rows_that_fit() {
+    let lengths = |pattern: &str, within, values: &[i64]| {
+        let text = format!("MEASURES COUNT(*) AS n PATTERN ({pattern}) DEFINE A AS v = 1, B AS v >= 2, C AS v = 3");
+        over(&text, within, values).as_array().unwrap().iter().map(|it| it["n"].as_i64().unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(lengths("A B C+", None, &[1, 2, 3, 3, 1, 2, 3]), [4, 3]);
+    assert_eq!(lengths("A B* C*", None, &[1, 1, 2, 3, 0, 1]), [1, 3, 1]);
+    assert_eq!(lengths("A B C{1,2}", None, &[1, 2, 3, 3, 3]), [4]);
+    assert_eq!(lengths("A B C+", Some(3), &[1, 2, 3, 3, 3, 3]), [4]);
+    // The rows of a repetition that is left unfinished can start the next match.
+    assert_eq!(lengths("(A B C)+", None, &[1, 2, 3, 1, 2, 3, 1, 1, 2, 3, 1, 2]), [6, 3]);
+    assert_eq!(lengths("A (B B B)? | C", None, &[1, 3, 3, 0]), [1, 1, 1]);
+    // As in SQL, the earlier quantifier has the first choice.
+    let text = "MEASURES COUNT(B.*) AS b, COUNT(C.*) AS c PATTERN (B+ C+) DEFINE B AS v >= 2, C AS v = 3";
+    assert_eq!(over(text, None, &[2, 3, 3, 3, 0]), json!([{"b": 3, "c": 1}]));
+}
+
+#[test]
+fn an_order_that_is_no_time_is_obeyed() {
+    let text = "ORDER BY v MEASURES A.v AS a, B.v AS b, C.v AS c PATTERN (A B C)";
+    assert_eq!(over(text, Some(60), &[10, 9, 100]), json!([{"a": 9, "b": 10, "c": 100}]));
+    let texts = |values: [&str; 3]| (0..).zip(values.map(|v| json!({"v": v}))).collect::<Vec<_>>();
+    assert_eq!(matches(text, None, &texts(["10", "9", "100"]), &[2]), [json!({"a": "9", "b": "10", "c": "100"})]);
+    assert_eq!(matches(text, None, &texts(["b", "c", "a"]), &[]), [json!({"a": "a", "b": "b", "c": "c"})]);
+}
+
+#[test]
+fn min_and_max_deliver_the_type_that_they_compared() {
+    let records: Vec<_> = (0..).zip(["n/a", "9", "10"].map(|v| json!({"v": v}))).collect();
+    let found = matches("MEASURES MIN(v) AS low, MAX(v) AS high PATTERN (A{3})", None, &records, &[]);
+    assert_eq!(found, [json!({"low": 9, "high": 10})]);
 }
 
 #[test]
@@ -212,7 +246,14 @@ fn extensions(sequence: &Sequence, path: Vec<u8>, holds: &dyn Fn(&[u8]) -> bool)
     }
 }
 
-fn naive(automaton: &Automaton, conditions: &[Condition], times: &[i64], values: &[i64]) -> Vec<(usize, Vec<u8>)> {
+/// With `is_greedy`, the pattern ends in a variable that may repeat without bound.
+fn naive(
+    automaton: &Automaton,
+    is_greedy: bool,
+    conditions: &[Condition],
+    times: &[i64],
+    values: &[i64],
+) -> Vec<(usize, Vec<u8>)> {
     let (recognition, within, mut from, mut found) =
         (&automaton.recognition, automaton.within.map(|ms| ms / 1000), 0, Vec::new());
     loop {
@@ -235,7 +276,14 @@ fn naive(automaton: &Automaton, conditions: &[Condition], times: &[i64], values:
             paths.map(|path| (start, path)).collect::<Vec<_>>()
         });
         let first = match recognition.absence {
-            None => all.min_by_key(|(start, path)| (start + path.len(), *start)),
+            None => {
+                let all: Vec<_> = all.collect();
+                let end = |index: usize| all[index].0 + all[index].1.len();
+                // It gives way to a preferred match that is one row longer, for as long as there is one.
+                let longer = |best: &usize| (0..*best).find(|other| is_greedy && end(*other) == end(*best) + 1);
+                let first = (0..all.len()).min_by_key(|index| end(*index));
+                std::iter::successors(first, longer).last().map(|best| all[best].clone())
+            }
             Some(_) => all.min_by_key(|(start, path)| (*start, std::cmp::Reverse(path.len()))),
         };
         let Some((start, path)) = first else { return found };
@@ -247,10 +295,12 @@ fn naive(automaton: &Automaton, conditions: &[Condition], times: &[i64], values:
 #[test]
 fn the_automaton_finds_what_a_backtracking_search_finds_also_across_kills() {
     let mut hits = 0;
-    for seed in seeds(400) {
+    for seed in seeds(600) {
         let mut random = Rng::with_seed(seed);
         let within = (random.u8(..4) > 0).then(|| random.i64(2..12));
-        let ending = if within.is_some() { ["", "", "", " $", " NOT D"][random.usize(..5)] } else { "" };
+        let endings = [" E", " E+?", " E+", " E*", " E{2,}", " $", " NOT D"];
+        let ending = endings[random.usize(..if within.is_some() { 7 } else { 5 })];
+        let is_greedy = endings[2..5].contains(&ending);
         let sequence = format!("PATTERN (A {}{ending})", pattern(&mut random, 1));
         let variables = compile(&sequence, within).unwrap().recognition.variables;
         let conditions: Vec<_> =
@@ -275,8 +325,9 @@ fn the_automaton_finds_what_a_backtracking_search_finds_also_across_kills() {
         }
         let got = matches(&text, within, &records, &[random.usize(..18), random.usize(..18)]);
         for (partition, (times, values)) in rows.iter().enumerate() {
-            let expected =
-                naive(&compile(&text, within).unwrap(), &conditions, times, values).into_iter().map(|(start, path)| {
+            let expected = naive(&compile(&text, within).unwrap(), is_greedy, &conditions, times, values)
+                .into_iter()
+                .map(|(start, path)| {
                     let mut measures = json!({"p": partition, "start": start});
                     for (variable, name) in (0..).zip(&variables) {
                         let own: Vec<_> =

@@ -15,7 +15,7 @@ pub use self::sequence::{Absence, Sequence};
 use super::syntax::check_length;
 use super::tokens::{Call, at, is_word, tokens};
 use super::{Catalogue, Computed, Filter, Given, Paths, Scope, Situation};
-use crate::model::{Error, Event, Result, Timestamp, excerpt};
+use crate::model::{Error, Event, Rank, Result, Timestamp, excerpt};
 use crate::reasoning::Entailed;
 use crate::scalar::{Scalar, Type, timestamp};
 
@@ -64,14 +64,12 @@ fn of_any_row(rows: &mut Rows<'_>, item: &[TokenWithSpan]) -> Result<usize> {
 
 fn order(clauses: &Clauses<'_>, rows: &mut Rows<'_>) -> Result<Option<usize>> {
     let mut columns = each(clauses, "ORDER BY", |item| match item {
-        [_, .., last] if is_word(last, "desc") => {
-            Err(at(last, "rows come in the order of their times, the earliest first"))
-        }
+        [_, .., last] if is_word(last, "desc") => Err(at(last, "rows are searched as they come, the earliest first")),
         [item @ .., last] if is_word(last, "asc") => of_any_row(rows, item),
         _ => of_any_row(rows, item),
     })?;
     if columns.len() > 1 {
-        return Err(Error::invalid("ORDER BY takes one time; the order of arrival breaks ties"));
+        return Err(Error::invalid("ORDER BY takes one expression; the order of arrival breaks ties"));
     }
     Ok(columns.pop())
 }
@@ -118,8 +116,24 @@ fn measures(
     })
 }
 
-fn as_time(value: &Scalar) -> Option<Timestamp> {
-    if let Scalar::Time(time) = &*value.to(Type::Time)? { timestamp(time) } else { None }
+/// What ORDER BY makes of a record. With neither part, the event's time orders it.
+#[derive(Default)]
+pub struct Order {
+    /// It stands in for the event's time.
+    pub time: Option<Timestamp>,
+    pub rank: Option<Rank>,
+}
+
+impl Order {
+    fn of(value: Option<&Scalar>) -> Self {
+        let rank = match value.map(Scalar::interpreted).as_deref() {
+            None => None,
+            Some(Scalar::Time(time)) => return Self { time: timestamp(time), rank: None },
+            Some(Scalar::Number(number)) if let Ok(number) = number.canonical().parse() => Some(Rank::Number(number)),
+            Some(other) => Some(Rank::Text(other.to_string())),
+        };
+        Self { time: None, rank }
+    }
 }
 
 impl Recognition {
@@ -171,16 +185,16 @@ impl Recognition {
         columns.iter().map(|column| column.values(&situation).into_iter().next()).collect()
     }
 
-    /// A record's value in each column, and its [time](Self::time).
-    pub fn row(&self, event: &Event, entailed: &Entailed) -> (Box<[Option<Scalar>]>, Option<Timestamp>) {
+    /// A record's value in each column, and its order.
+    pub fn row(&self, event: &Event, entailed: &Entailed) -> (Box<[Option<Scalar>]>, Order) {
         let values = Self::values(&self.columns, event, entailed);
-        let time = self.order.and_then(|column| as_time(values[column].as_ref()?));
-        (values, time)
+        let order = Order::of(self.order.and_then(|column| values[column].as_ref()));
+        (values, order)
     }
 
-    /// What ORDER BY makes of a record, if that is a time.
-    pub fn time(&self, event: &Event, entailed: &Entailed) -> Option<Timestamp> {
-        as_time(Self::values(std::slice::from_ref(&self.columns[self.order?]), event, entailed)[0].as_ref()?)
+    pub fn order_of(&self, event: &Event, entailed: &Entailed) -> Order {
+        let values = self.order.map(|column| Self::values(&self.columns[column..=column], event, entailed));
+        Order::of(values.as_ref().and_then(|values| values[0].as_ref()))
     }
 
     /// Gives its warnings.
@@ -189,12 +203,12 @@ impl Recognition {
         let columns =
             self.columns.iter().map(|column| column.kind(&[Type::Time, Type::Text], catalogue, &mut warnings));
         let columns = columns.collect::<Result<Vec<_>>>()?;
-        if let Some(kind) =
-            self.order.map(|column| columns[column]).filter(|kind| !matches!(kind, Type::Time | Type::Text | Type::Any))
+        if let Some(kind) = self
+            .order
+            .map(|column| columns[column])
+            .filter(|kind| !matches!(kind, Type::Time | Type::Number | Type::Text | Type::Any))
         {
-            return Err(Error::invalid(format!(
-                "ORDER BY needs a time, and not {kind}; epoch(seconds) makes one of a number"
-            )));
+            return Err(Error::invalid(format!("ORDER BY needs a time, a number or text, and not {kind}")));
         }
         let kinds = |slots: &[usize], references: &[Reference]| -> Result<Vec<Type>> {
             slots.iter().map(|slot| references[*slot].kind(&columns)).collect()

@@ -152,7 +152,7 @@ impl Rows<'_> {
     fn leading_reference(&mut self, tokens: &[TokenWithSpan]) -> Result<Option<(Reference, usize)>> {
         let length = match Call::leading(tokens) {
             Some(call) if ["next", "match_number"].contains(&call.name.as_str()) => {
-                let why = "is not supported, as a match is sent as soon as it is complete";
+                let why = "is not supported, as rows are searched as they come";
                 return Err(at(&tokens[0], &format!("{} {why}", call.name.to_uppercase())));
             }
             Some(call) if let Some(reading) = reading_of(&call.name) => {

@@ -2,13 +2,15 @@
 
 use super::{Grief, Reading, Taken, Yield};
 use crate::budget;
-use crate::compose::{Arrival, Fate, Firing, Secrecy, Window, composite};
+use crate::compose::{Arrival, Fate, Firing, Height, Secrecy, Window, composite};
 use crate::model::{Entry, Event, Label, Readership, Result};
-use crate::routing::Composer;
+use crate::routing::{Composer, Routed};
 
 /// How many compositions may lie between an event and a composite.
 const MOST_DEPTH: u8 = 8;
 const MOST_ANCESTORS: usize = 1000;
+
+const OVERRUN: &str = "it overran its budget on an event, and left out composites of it (--subscription-budget)";
 
 /// An input that it held before only enters the window again, as all that it gives has fired.
 pub(super) fn compose(
@@ -20,37 +22,56 @@ pub(super) fn compose(
 ) {
     let Reading { snapshot, limits, .. } = *reading;
     let Taken { position, input, event, .. } = taken;
-    let policy = &snapshot.access.policy;
+    if let Some(retracted) = input.retracts {
+        window.leave(retracted, &mut out.fates);
+        out.fates.insert(*position, Fate::Dropped);
+        return;
+    }
     let label = snapshot.label_stored(event, limits);
     let is_new = taken.fate.is_none();
-    let mut grieve = |reason: &str, label: &Label| out.griefs.push(Grief::new(entry.stamp.key, reason, label));
     if is_new {
         window.pass_time(event.received, &mut out.fates);
     }
-    let has_entered =
-        enter(window, taken, &label, reading).inspect_err(|error| grieve(&error.detail, &label)).unwrap_or(false);
+    let has_entered = enter(window, taken, &label, reading)
+        .inspect_err(|error| out.griefs.push(Grief::new(entry.stamp.key, &error.detail, &label)))
+        .unwrap_or(false);
     if is_new || !has_entered {
         out.fates.insert(*position, if has_entered { Fate::Held } else { Fate::Dropped });
     }
-    if !(is_new && has_entered) {
+    if !(is_new && has_entered) || fire(window, entry, taken, &label, reading, out) {
         return;
     }
+    // More secret events may be what used the budget up, and they must not cost a lower reader a composite.
+    let policy = &snapshot.access.policy;
+    let has_fired = window.lower_views(*position, policy).any(|view| fire(&view, entry, taken, &label, reading, out));
+    out.griefs.push(Grief::new(entry.stamp.key, OVERRUN, &if has_fired { window.label(policy) } else { label }));
+}
 
-    let fire = || window.fire(*position, event.received, policy);
-    let mut firings = budget::run(&mut { limits.subscription_budget }, fire).unwrap_or_else(|_| {
-        grieve("it overran its budget on an event, which then made no composite (--subscription-budget)", &label);
-        Vec::new()
-    });
+/// Makes the composites of an event that has entered, and says whether that stayed within the budget.
+fn fire(
+    window: &Window,
+    entry: &Entry<Composer>,
+    Taken { position, input, event, .. }: &Taken,
+    label: &Label,
+    reading: &Reading<'_>,
+    out: &mut Yield,
+) -> bool {
+    let Reading { snapshot, limits, .. } = *reading;
+    let policy = &snapshot.access.policy;
+    let join = || window.fire(*position, event.received, policy);
+    let Ok(mut firings) = budget::run(&mut { limits.subscription_budget }, join) else { return false };
+    let mut grieve = |reason: &str, label: &Label| out.griefs.push(Grief::new(entry.stamp.key, reason, label));
     for firing in firings.extract_if(.., |firing| firing.inputs.iter().any(|input| input.lineage.depth >= MOST_DEPTH)) {
         let reason = format!("a composite was left out, as it would be more than {MOST_DEPTH} compositions deep");
         grieve(&reason, &firing.label);
     }
     if firings.len() > input.allowance {
+        firings.sort_by_key(|firing| Height::of(&firing.label, policy));
         let reason = format!(
             "one event may lead to {} composites, in all generations together (--max-batch-events), and some were left out",
             limits.batch_events
         );
-        grieve(&reason, &label);
+        grieve(&reason, &snapshot.join(label, &firings[input.allowance].label));
         firings.truncate(input.allowance);
     }
     // What is left of the allowance is shared among the composites.
@@ -58,15 +79,14 @@ pub(super) fn compose(
     let of_entry = snapshot.composition_label(entry);
     for firing in &firings {
         match event_of(firing, entry, share, reading) {
-            Ok(made) => out.events.push(Event { label: snapshot.join(&made.label, &of_entry), ..made }),
+            Ok(made) => {
+                let event = Event { label: snapshot.join(&made.label, &of_entry), ..made };
+                out.events.push(Routed::new(event, None));
+            }
             Err(reason) => grieve(&reason, &firing.label),
         }
     }
-    if let Some(label) = window.shrink_to(reading.bytes, policy, &mut out.fates) {
-        let reason =
-            "its window was full (--max-window-bytes), so events left it early; shorten `window`, or ask for less";
-        grieve(reason, &label);
-    }
+    true
 }
 
 /// Says whether the window has taken it.

@@ -1,14 +1,16 @@
 //! The inputs of a pattern: into its recogniser as rows, and out as the events of its matches.
 
+use std::sync::Arc;
+
 use super::{Grief, Reading, Taken, Yield};
 use crate::compose::{Fate, Fates, Match, Recogniser, Search};
-use crate::model::{Content, Event, EventKind, Key, Label, Limits, Readership, Stamp, now};
-use crate::routing::Snapshot;
+use crate::model::{Content, Event, EventKind, Input, Key, Limits, Readership, Stamp, now};
+use crate::reasoning::Entailed;
+use crate::routing::{Routed, Snapshot, SubscriptionEntry};
 
 const OVERRUN: &str =
     "it overran its budget on a record (--subscription-budget), so that partition's partial matches were given up";
-const OVERFLOW: &str = "its partial matches filled their memory (--max-window-bytes), so some were given up; shorten `within`, or add a `filter`";
-const LATE: &str = "a record came too late to take its place in time, and was left out";
+const LATE: &str = "a record came too late to take its place in the order, and was left out";
 
 impl Snapshot {
     pub(in crate::routing) fn search<'a>(&'a self, limits: &'a Limits, fates: &'a mut Fates) -> Search<'a> {
@@ -24,65 +26,77 @@ impl Snapshot {
     }
 }
 
-/// Each loss comes as its consumer and its label.
-fn losses(key: Key, lost: impl IntoIterator<Item = (Key, Label)>, reason: &str) -> impl Iterator<Item = Grief> {
-    lost.into_iter().map(move |(consumer, label)| Grief { consumer: Some(consumer), ..Grief::new(key, reason, &label) })
+fn overruns(key: Key, recogniser: &mut Recogniser) -> impl Iterator<Item = Grief> {
+    let lost = recogniser.overruns.drain(..);
+    lost.map(move |(consumer, label)| Grief { consumer: Some(consumer), ..Grief::new(key, OVERRUN, &label) })
 }
 
 /// Runs part of a search, and takes in what comes of it.
 pub(super) fn search<T>(
-    key: Key,
+    subscription: &Arc<SubscriptionEntry>,
     recogniser: &mut Recogniser,
-    reading: &Reading<'_>,
+    Reading { snapshot, limits, .. }: &Reading<'_>,
     out: &mut Yield,
     work: impl FnOnce(&mut Recogniser, &mut Search<'_>) -> T,
 ) -> T {
-    let Reading { snapshot, limits, bytes, .. } = *reading;
     let mut search = snapshot.search(limits, &mut out.fates);
     let outcome = work(recogniser, &mut search);
-    let overflow = recogniser.shrink_to(bytes, &mut search);
-    out.griefs.extend(losses(key, recogniser.overruns.drain(..), OVERRUN).chain(losses(key, overflow, OVERFLOW)));
-    if let Some(subscription) = snapshot.subscriptions.shelf.by_key(key) {
-        out.events.extend(search.matches.into_iter().filter_map(|found| snapshot.event_of(found, &subscription.stamp)));
+    out.griefs.extend(overruns(subscription.stamp.key, recogniser));
+    for event in search.matches.into_iter().filter_map(|found| snapshot.event_of(found, &subscription.stamp)) {
+        let mut routed = Routed::new(event, None);
+        routed.found_by = Some(Arc::clone(subscription));
+        out.events.push(routed);
     }
     outcome
 }
 
-/// Inputs of another run than `run` are dropped.
+/// The input with the labels that its event's terms have now. `None` if those put it beyond the search that it is for.
+fn relabelled(
+    input: &Input,
+    entailed: &Entailed,
+    subscription: &SubscriptionEntry,
+    snapshot: &Snapshot,
+) -> Option<Input> {
+    let label = snapshot.term_labels.raise(input.label.clone(), entailed, &snapshot.access.policy);
+    let passes = |stamp: &Stamp| snapshot.access.behind(stamp).as_if_active().passes(&label);
+    let is_seen = label == input.label
+        || (snapshot.is_wanted_at(subscription, &label)
+            && passes(&subscription.stamp)
+            && passes(&snapshot.consumers.by_key(input.consumer)?.stamp));
+    is_seen.then(|| Input { label, ..input.clone() })
+}
+
 pub(super) fn recognise(
-    key: Key,
+    subscription: &Arc<SubscriptionEntry>,
     recogniser: &mut Recogniser,
-    run: i64,
-    inputs: &[Taken],
+    Taken { position, input, event, fate }: &Taken,
     reading: &Reading<'_>,
     out: &mut Yield,
 ) {
-    for Taken { position, input, event, fate } in inputs {
-        let understood = (input.run == run).then(|| reading.snapshot.understand(event, None, reading.limits));
-        if let Some(Err(error)) = &understood {
-            out.griefs.push(Grief::new(key, format!("a record was left out: {error}"), &input.label));
-        }
-        let entailed = understood.and_then(|understood| understood.ok()?.entailed);
-        let row = entailed.and_then(|entailed| recogniser.row(*position, input, event, &entailed, reading.limits));
-        // At once, as it may be long until the next search.
-        out.griefs.extend(losses(key, recogniser.overruns.drain(..), OVERRUN));
-        match (row, fate) {
-            (None, _) => _ = out.fates.insert(*position, Fate::Dropped),
-            (Some(row), Some(fate)) => recogniser.restore(row, *fate == Fate::Spent),
-            (Some(row), None) => {
-                let clock = row.received.min(if input.is_past { row.time } else { now() });
-                let is_in_time = search(key, recogniser, reading, out, |recogniser, search| {
-                    recogniser.pass_time(clock, search);
-                    recogniser.take(row, search)
-                });
-                if !is_in_time {
-                    out.late.push(input.label.clone());
-                    out.griefs.push(Grief::new(key, LATE, &input.label));
-                }
+    let (Reading { snapshot, limits, .. }, key) = (*reading, subscription.stamp.key);
+    let understood = snapshot.understand(event, None, limits).inspect_err(|error| {
+        let grief = Grief::new(key, format!("a record was left out: {error}"), &input.label);
+        out.griefs.push(Grief { consumer: Some(input.consumer), ..grief });
+    });
+    let row = understood.ok().and_then(|understood| understood.entailed).and_then(|entailed| {
+        recogniser.row(*position, &relabelled(input, &entailed, subscription, snapshot)?, event, &entailed, limits)
+    });
+    // At once, as it may be long until the next search.
+    out.griefs.extend(overruns(key, recogniser));
+    match (row, fate) {
+        (None, _) => _ = out.fates.insert(*position, Fate::Dropped),
+        (Some(row), Some(fate)) => recogniser.restore(row, *fate == Fate::Spent, &snapshot.access.policy),
+        (Some(row), None) => {
+            let clock = row.received.min(if input.is_past { row.time } else { now() });
+            let label = row.label.clone();
+            let is_in_time = search(subscription, recogniser, reading, out, |recogniser, search| {
+                recogniser.pass_time(clock, search);
+                recogniser.take(row, search)
+            });
+            if !is_in_time {
+                out.griefs.push(Grief::new(key, LATE, &label));
+                out.late.push(label);
             }
-        }
-        if fate.is_none() && out.is_full(reading) {
-            break;
         }
     }
 }

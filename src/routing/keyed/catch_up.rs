@@ -125,6 +125,7 @@ impl<'a> Reconciler<'a> {
                 // What was queued under a higher label may be held back from a route that opens under a lower one.
                 let can_be_read = !is_new || snapshot.access.policy.covers(&notification.label, &held.label);
                 can_be_read
+                    && notification.failure.is_none()
                     && held.made.as_ref() == notification.data.made()
                     && (held.made.is_some() || held.event == position)
             };

@@ -211,7 +211,7 @@ impl State {
         let Sighting { time, is_time_stated, expires, received, .. } = *record;
         let (key, digest) = (record.key.clone(), record.digest.clone());
         if let Some(earlier) = self.current.take() {
-            journal.records.delete(earlier.event);
+            journal.end_record(earlier.event);
         }
         if record.is_stale() {
             return self.remember(
@@ -227,7 +227,7 @@ impl State {
     /// Takes out the current record.
     pub fn give_up(&mut self, journal: &mut Journal) -> Option<Current> {
         let (current, seen) = (self.current.take()?, now());
-        journal.records.delete(current.event);
+        journal.end_record(current.event);
         if current.expires.is_some_and(|end| end <= seen) {
             let Current { source, key, digest, .. } = current.clone();
             self.remember(Former { source, key, digest: Some(digest), ending: Ending::Expired, seen }, journal);

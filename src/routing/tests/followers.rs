@@ -15,8 +15,9 @@ fn griefs(limits: &Limits) -> Vec<Grief> {
     registry.add("pairs", subscription).unwrap();
     let Routed { event, mut sequel, .. } = registry.routed(&json!({"n": 1}));
     let (snapshot, input, position) = (&registry.snapshot, sequel.for_patterns.pop().unwrap(), Position(100));
-    let (mut follower, mut out) = (Follower::of(input.reader, snapshot, limits).unwrap(), Yield::default());
-    let reading = Reading { snapshot, limits, public_url: "", bytes: usize::MAX, deadline: Instant::now() };
+    let (mut follower, mut out) =
+        (Follower::new(snapshot.definition(input.reader).unwrap(), snapshot, limits).unwrap(), Yield::default());
+    let reading = Reading { snapshot, limits, public_url: "", deadline: Instant::now() };
     follower.take(&[Taken { position, input, event, fate: None }], &reading, &mut out);
     assert_eq!(out.fates[&position], Fate::Dropped);
     out.griefs
