@@ -1,7 +1,7 @@
 //! The categories of STANAG 4774 labels, and the scheme that says what each is.
 
-use super::Policy;
 use super::policy::checked_words;
+use super::{CategoryRule, Policy};
 use crate::model::{Category, CategoryKind, Error, Marking, Result, excerpt, listing, suggestion};
 
 /// What a security policy information file (SPIF) says beside its levels.
@@ -10,6 +10,7 @@ pub struct Scheme {
     pub name: String,
     pub oid: Option<String>,
     pub tags: Vec<Tag>,
+    pub rules: Vec<CategoryRule>,
 }
 
 #[derive(Debug, Clone)]

@@ -9,6 +9,7 @@
 
 mod authority;
 mod categories;
+mod category_rules;
 mod clearance;
 mod decision;
 mod issuer;
@@ -21,6 +22,7 @@ mod token_kind;
 
 pub use authority::Authority;
 pub use categories::{Scheme, Tag, TagValue};
+pub use category_rules::{CategoryRule, Quantifier, RuleSubject, ValueRef};
 pub use clearance::{Cleared, clear, clear_route, is_open_to};
 pub use decision::Reader;
 pub use issuer::{Issuer, IssuerKey};

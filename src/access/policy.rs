@@ -11,6 +11,7 @@ use crate::model::{
 };
 
 const LONGEST_WORD: usize = 256;
+const MAX_MARK_BYTES: usize = 1024;
 /// Labels are compared word by word, on every delivery.
 const MOST_WORDS: usize = 1024;
 
@@ -47,8 +48,17 @@ pub fn checked_words(words: &[String]) -> Result<Vec<String>> {
     Ok(distinct.into_iter().collect())
 }
 
+fn checked_mark(mark: &str) -> Result<String> {
+    if mark.len() > MAX_MARK_BYTES || mark.contains(char::is_control) {
+        return Err(Error::invalid(format!(
+            "a privacy mark has up to {MAX_MARK_BYTES} bytes, and no control character"
+        )));
+    }
+    Ok(mark.to_owned())
+}
+
 fn check_size(label: &Marking) -> Result<()> {
-    let lists = label.releasable_to.0.iter().chain(&label.roles.0).chain([&label.compartments]);
+    let lists = label.releasable_to.0.iter().chain(&label.roles.0).chain([&label.compartments, &label.privacy_marks]);
     let lists = lists.chain(label.categories.iter().map(|category| &category.values));
     if lists.map(Vec::len).sum::<usize>() > MOST_WORDS {
         return Err(Error::over_limit(format!("a label may have {MOST_WORDS} names")));
@@ -121,8 +131,11 @@ impl Policy {
     /// What those pass who pass both.
     pub fn join(&self, one: &Label, other: &Label) -> Label {
         for (high, low) in [(one, other), (other, one)] {
-            let has_categories = || low.categories.iter().all(|category| high.categories.contains(category));
-            if low.is_empty() || (!high.is_empty() && self.covers(high, low) && has_categories()) {
+            let says_as_much = || {
+                low.categories.iter().all(|category| high.categories.contains(category))
+                    && is_subset(&low.privacy_marks, &high.privacy_marks)
+            };
+            if low.is_empty() || (!high.is_empty() && self.covers(high, low) && says_as_much()) {
                 return high.clone();
             }
         }
@@ -137,16 +150,31 @@ impl Policy {
         joined
             .categories
             .extend(other.categories.iter().filter(|category| !one.categories.contains(category)).cloned());
+        joined.privacy_marks.extend(other.privacy_marks.iter().filter(|it| !one.privacy_marks.contains(it)).cloned());
         joined.policy = joined.policy.or_else(|| other.policy.clone());
         joined.into()
     }
 
-    /// The join of several, each as [`Self::understand`] gives it.
+    /// The join of several, each as [`Self::understand`] gives it. A part without a level stands at that of the others.
     pub fn understand_all<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
-        stated.into_iter().try_fold(Label::default(), |so_far, stated| {
-            let joined = self.join(&so_far, &self.understand(stated)?);
+        let (with_level, others): (Vec<_>, Vec<_>) =
+            stated.into_iter().partition(|it| self.scheme.is_none() || it.classification.is_some());
+        with_level.into_iter().chain(others).try_fold(Label::default(), |so_far, stated| {
+            let part = match (&self.scheme, &stated.classification) {
+                (Some(_), None) => {
+                    self.understand(&Marking { classification: so_far.classification.clone(), ..stated.clone() })
+                }
+                _ => self.understand(stated),
+            };
+            let joined = self.join(&so_far, &part?);
             check_size(&joined).map(|()| joined)
         })
+    }
+
+    /// As [`Self::understand_all`], where they are all of a label.
+    pub fn understand_whole<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
+        let label = self.understand_all(stated)?;
+        self.check_rules(&label).map(|()| label)
     }
 
     /// Checks a label as someone states it, and spells it as the policy does.
@@ -164,6 +192,7 @@ impl Policy {
             roles: self.choices(&stated.roles, None).map_err(|error| error.in_field("roles"))?,
             policy: stated.policy.as_deref().map(|name| self.policy_name(name)).transpose()?,
             categories: Vec::new(),
+            privacy_marks: stated.privacy_marks.iter().map(|mark| checked_mark(mark)).collect::<Result<_>>()?,
         };
         if let Some(scheme) = &self.scheme {
             let lists = label.releasable_to.0.iter().map(|words| (CategoryKind::Permissive, &words[..]));

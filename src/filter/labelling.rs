@@ -5,7 +5,7 @@ use super::situation::{Given, Situation};
 use super::tree::{Body, Computed, Condition, Predicate, StepId, Value};
 use super::truth::Truth;
 use crate::model::{Error, Result};
-use crate::scalar::Scalar;
+use crate::scalar::{Function, Scalar};
 
 /// Why an expression cannot say what a record's label is.
 enum Gap {
@@ -132,7 +132,7 @@ impl<'a> Evaluation<'a> {
                     };
                     gap = predicate.operands().find_map(|it| if is_concept(this, it) { None } else { this.gap_in_value(it) });
                     let is_filled = leaves.iter().all(|leaf| this.elements[*leaf].known().is_some());
-                    if gap.is_none() && is_filled && this.predicate(predicate) == Truth::UNKNOWN {
+                    if gap.is_none() && is_filled && this.is_undecided(predicate) {
                         gap = leaves.last().map(|leaf| Gap::Unusable(this.paths.show(*leaf)));
                     }
                     Truth::of(gap.is_some())
@@ -140,6 +140,18 @@ impl<'a> Evaluation<'a> {
                 gap
             }
         }
+    }
+
+    /// An order between values of different kinds is false, which must not pass for an answer.
+    fn is_undecided(&mut self, predicate: &'a Predicate) -> bool {
+        let pair = match predicate {
+            Predicate::Compare(_, Function::Equal | Function::NotEqual, _) => None,
+            Predicate::Compare(one, _, other) => Some((one, other)),
+            Predicate::Between(value, ends) => Some((value, &ends[0])),
+            _ => None,
+        };
+        let values = pair.and_then(|(one, other)| self.value(one).known().zip(self.value(other).known()));
+        values.is_some_and(|(one, other)| one.compare(&other).is_none()) || self.predicate(predicate) == Truth::UNKNOWN
     }
 
     /// One part that is `deciding` makes the gaps of the others harmless.

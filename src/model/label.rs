@@ -37,6 +37,9 @@ pub struct Marking {
     /// Those of a STANAG 4774 label. What they ask for is added to `releasable_to` and `compartments`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub categories: Vec<Category>,
+    /// Those of a STANAG 4774 label: words for people, which ask nothing of a reader.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub privacy_marks: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -236,7 +236,7 @@ fn only_a_stated_default_stands_in_for_the_field_of_a_label() {
     for otherwise in ["", "ELSE 'UNCLASSIFIED'"] {
         derive(&format!("CASE WHEN urgent IS TRUE OR depth > 6 THEN 'SECRET' {otherwise} END"));
         sender.report("s", json!([{"depth": 7}, {"depth": 1}, {"urgent": true}]));
-        for record in ["{}", r#"{"depth": ""}"#] {
+        for record in ["{}", r#"{"depth": ""}"#, r#"{"depth": "deep"}"#] {
             sender.publish("s", JSON, record).refused(422, "`depth`");
         }
         assert_eq!(high.got("high", "/classification"), json!(["SECRET", "UNCLASSIFIED", "SECRET"]));
@@ -356,4 +356,84 @@ fn a_keyed_source_has_one_label_and_its_removals_carry_it() {
     gateway.cleared("low", "SECRET").enter("consumers/low", json!({}));
     gateway.cleared("low", "SECRET").subscribe("low", json!({})).ok();
     assert_eq!(gateway.cleared("low", "SECRET").got("low", "/change"), json!(["added", "removed"]));
+}
+
+/// A policy file in which SECRET needs one nation, TOP SECRET one or both projects, and the projects have rules of their own.
+const POLICY: &str = r#"<SPIF xmlns="http://www.xmlspif.org/spif"><securityPolicyId name="infod" id="1.2"/>
+<securityClassifications>
+  <securityClassification name="UNCLASSIFIED" lacv="1" hierarchy="1"/>
+  <securityClassification name="SECRET" lacv="2" hierarchy="2">
+    <requiredCategory operation="onlyOne"><categoryGroup tagSetRef="Nations" tagType="enumerated" enumType="permissive"/></requiredCategory>
+  </securityClassification>
+  <securityClassification name="TOP SECRET" lacv="3" hierarchy="3">
+    <requiredCategory operation="oneOrMore">
+      <categoryGroup tagSetRef="Projects" tagType="restrictive" lacv="1"/><categoryGroup tagSetRef="1.2.2" tagType="restrictive" lacv="2"/>
+    </requiredCategory>
+  </securityClassification>
+</securityClassifications>
+<securityCategoryTagSets>
+  <securityCategoryTagSet name="Nations" id="1.2.1"><securityCategoryTag name="Nations" tagType="enumerated" enumType="permissive">
+    <tagCategory name="NOR" lacv="078"/><tagCategory name="SWE" lacv="752"/>
+  </securityCategoryTag></securityCategoryTagSet>
+  <securityCategoryTagSet name="Projects" id="1.2.2"><securityCategoryTag name="Projects" tagType="restrictive">
+    <tagCategory name="ASH" lacv="1"><excludedCategory tagSetRef="Nations" tagType="enumerated" lacv="752"/></tagCategory>
+    <tagCategory name="ELM" lacv="2" requiredClass="TOP SECRET">
+      <requiredCategory operation="all">
+        <categoryGroup tagSetRef="Projects" tagType="restrictive" lacv="1"/><categoryGroup tagSetRef="Nations" tagType="enumerated" lacv="78"/>
+      </requiredCategory>
+    </tagCategory>
+    <tagCategory name="OAK" lacv="3"><excludedCategory tagSetRef="Projects" tagType="restrictive" all="true"/></tagCategory>
+  </securityCategoryTag></securityCategoryTagSet>
+</securityCategoryTagSets></SPIF>"#;
+
+fn under_the_policy() -> Gateway {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, POLICY).unwrap();
+    Gateway::with(&["--security-policy", file.path().to_str().unwrap()])
+}
+
+#[test]
+fn a_label_has_the_categories_that_the_policy_requires_and_none_that_it_excludes() {
+    let gateway = under_the_policy();
+    let user = gateway.user("user");
+    let check = |level: &str, nations: &[&str], projects: &[&str]| {
+        user.post("/v1/labels", json!({"classification": level, "releasable_to": nations, "compartments": projects}))
+    };
+    check("SECRET", &[], &[]).refused(422, "requires exactly one of `NOR`, `SWE` with `SECRET`");
+    check("SECRET", &["NOR", "SWE"], &[]).refused(422, "exactly one");
+    check("SECRET", &["SWE"], &["ASH"]).refused(422, "does not allow `SWE` with `ASH`");
+    check("SECRET", &["NOR"], &["ASH", "OAK"]).refused(422, "does not allow `ASH` with `OAK`");
+    check("SECRET", &["NOR"], &["ASH", "ELM"]).refused(422, "does not allow `ELM` with SECRET");
+    check("TOP SECRET", &[], &[]).refused(422, "requires one or more of `ASH`, `ELM`");
+    check("TOP SECRET", &["NOR"], &["ELM"]).refused(422, "requires `ASH`, `NOR` with `ELM`");
+    check("SECRET", &["NOR"], &["OAK"]).ok();
+    check("TOP SECRET", &["NOR"], &["ASH", "ELM"]).ok();
+
+    let nation = "<Category TagName='Nations'><GenericValue>SWE</GenericValue></Category></ConfidentialityInformation>";
+    user.send("POST", "/v1/labels", XML, stanag("SECRET")).refused(422, "exactly one");
+    user.send("POST", "/v1/labels", XML, stanag("SECRET").replace("</ConfidentialityInformation>", nation)).ok();
+}
+
+#[test]
+fn a_privacy_mark_is_kept_and_an_alternative_or_a_successor_under_the_same_policy_holds_too() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    let marked =
+        stanag("RESTRICTED").replace("</Classification>", "</Classification><PrivacyMark>A &amp; B</PrivacyMark>");
+    let label = user.send("POST", "/v1/labels", XML, marked.clone()).ok();
+    assert_eq!(label["privacy_marks"], json!(["A & B"]));
+    assert_eq!(user.with_header("accept", XML).post("/v1/labels", label).texts("PrivacyMark"), ["A & B"]);
+
+    let level = |xml: String| user.send("POST", "/v1/labels", XML, xml).ok()["classification"].clone();
+    let alternative = |level: &str| stanag(level).replace("originator", "alternative");
+    assert_eq!(level(format!("<all>{marked}{}</all>", alternative("SECRET"))), "SECRET");
+    assert_eq!(
+        level(format!("<all>{marked}{}</all>", alternative("HEMMELIG").replace(">infod<", ">NOR<"))),
+        "RESTRICTED"
+    );
+    for (successor, expected) in [("SECRET", "SECRET"), ("UNCLASSIFIED", "RESTRICTED")] {
+        let successor = stanag(successor).replace("originator", "successor");
+        let handling = format!("</ConfidentialityInformation><SuccessionHandling>{successor}</SuccessionHandling>");
+        assert_eq!(level(marked.replace("</ConfidentialityInformation>", &handling)), expected);
+    }
 }

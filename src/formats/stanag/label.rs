@@ -5,7 +5,7 @@ use std::fmt::Write;
 use quick_xml::escape::escape;
 use roxmltree::Node;
 
-use super::{is_named, text_of};
+use super::{children, is_named, text_of};
 use crate::access::Policy;
 use crate::formats::xml;
 use crate::model::{Category, CategoryKind, Choices, Error, Marking, Result, Timestamp, excerpt, is_subset};
@@ -40,8 +40,8 @@ pub fn read_label(text: &str, nesting: usize) -> Result<Vec<Marking>> {
     Ok(labels)
 }
 
-/// Those in force anywhere below a node. A successor is not in force yet, and an alternative repeats the
-/// originator's label under another policy.
+/// Those anywhere below a node. An alternative or a successor holds beside the originator's label if it is under the same
+/// policy. Under another, it says the same in words that mean nothing here.
 pub fn labels_in(node: Node<'_, '_>) -> Result<Vec<Marking>> {
     let is_ours = |node: &Node<'_, '_>| node.tag_name().namespace().is_some_and(|name| name.starts_with(FAMILY));
     let is_set_aside = |node: Node<'_, '_>| {
@@ -49,7 +49,12 @@ pub fn labels_in(node: Node<'_, '_>) -> Result<Vec<Marking>> {
             && ["SuccessionHandling", "alternativeConfidentialityLabel"].iter().any(|name| is_named(&node, name))
     };
     let found = node.descendants().filter(|node| is_ours(node) && is_named(node, "ConfidentialityInformation"));
-    let labels = found.filter(|node| !node.ancestors().any(is_set_aside)).map(information).collect::<Result<Vec<_>>>();
+    let (beside, own): (Vec<_>, Vec<_>) = found.partition(|node| node.ancestors().any(is_set_aside));
+    let policy_of =
+        |node: &Node<'_, '_>| children(*node, "PolicyIdentifier").next().map(|it| text_of(it).to_lowercase());
+    let policies: hashbrown::HashSet<_> = own.iter().map(policy_of).collect();
+    let beside = beside.into_iter().filter(|node| policies.contains(&policy_of(node)));
+    let labels = own.into_iter().chain(beside).map(information).collect::<Result<Vec<_>>>();
     let is_astray = |node: &Node<'_, '_>| {
         is_ours(node)
             && ["Category", "Classification"].iter().any(|name| is_named(node, name))
@@ -92,8 +97,7 @@ fn information(node: Node<'_, '_>) -> Result<Marking> {
             "PolicyIdentifier" => once(&mut label.policy)?,
             "Classification" => once(&mut label.classification)?,
             "Category" => label.categories.push(category(part)?),
-            // Words for people, which ask nothing of a reader.
-            PRIVACY_MARK => {}
+            PRIVACY_MARK => label.privacy_marks.extend(Some(text_of(part)).filter(|mark| !mark.is_empty())),
             other => return Err(Error::invalid(format!("its `{}` is not understood", excerpt(other, 60)))),
         }
     }
@@ -168,6 +172,10 @@ pub fn write_label(label: &Marking, policy: &Policy, created: Timestamp) -> Stri
         escape(name),
         escape(policy.classification(label))
     );
+    // The schema has room for one.
+    if !label.privacy_marks.is_empty() {
+        let _ = write!(xml, "<{PRIVACY_MARK}>{}</{PRIVACY_MARK}>", escape(label.privacy_marks.join("; ")));
+    }
     for Category { tag, kind, values } in categories(label, policy) {
         let kind = KINDS.iter().find(|(_, known)| Some(*known) == kind).map_or("RESTRICTIVE", |(name, _)| name);
         let _ = write!(xml, "<Category TagName=\"{}\" Type=\"{kind}\">", escape(&tag));
