@@ -7,8 +7,8 @@ use super::cascade::name_entries;
 use super::vocabulary::compile;
 use crate::vocabulary::Vocabulary;
 
-use crate::model::{Entry, Error, Id, Kind, Limits, Profile, Result};
-use crate::routing::{Change, Item, Seen, Snapshot};
+use crate::model::{Entry, Error, Id, Kind, Limits, Profile, Result, Subscription};
+use crate::routing::{AnyMember, Change, Details, Item, Member, Seen, Snapshot};
 
 /// The other entries to write when a vocabulary is replaced: those that import it or name its terms and, with `cascade`, those that it breaks.
 ///
@@ -49,13 +49,23 @@ pub(super) fn consequences(
         affected.extend(before.users(Kind::Vocabulary, &entry.stamp.id));
     }
 
+    // A subscription to sources of one vocabulary is read by that, and a query names its fields, with no reference to it.
+    let reshaped_ids: Vec<_> = written.iter().map(|(_, id, _)| id.clone()).chain([id.clone()]).collect();
+    let reads_one = |member: &Member<Subscription>| {
+        member.party.fields_read.iter().chain(member.details.assumed(seen)).any(|id| reshaped_ids.contains(id))
+    };
+    let readers = before.subscriptions.shelf.iter().filter(|it| !it.stamp.owner.is_peer() && reads_one(&it.spec));
+    let readers: Vec<_> = readers.map(|entry| (Kind::Subscription, entry.stamp.id.clone())).collect();
+    affected.extend(&readers);
+
     let (mut broken, mut first_reason) = (Vec::new(), None);
     for entry @ (kind, user) in affected {
         let Some((_, member)) = before.member(*kind, user) else { continue };
         let is_unattested = becomes_attested && member.profile().instance(id).is_some();
         let is_seen = seen.sees(*kind, user);
-        let fault =
-            (is_seen && member.check(seen).is_ok()).then(|| member.check(&after.seen_by(seen.reader)).err()).flatten();
+        let fault = (is_seen && member.check(seen).is_ok())
+            .then(|| fault_of(member, seen, &after.seen_by(seen.reader)))
+            .flatten();
         let reason = fault
             .as_ref()
             .map(Error::to_string)
@@ -90,6 +100,13 @@ pub(super) fn consequences(
         ))),
         None => Ok(written),
     }
+}
+
+/// What is wrong with a member after the change. An open schema allows a field that it no longer names, but no record is
+/// likely to have it, so whatever reads it would fall silent.
+fn fault_of(member: &dyn AnyMember, before: &Seen<'_>, after: &Seen<'_>) -> Option<Error> {
+    let lost = |field| Error::invalid(format!("the vocabulary would no longer name the field `{field}`"));
+    member.check(after).err().or_else(|| member.field_lost(before, after).map(lost))
 }
 
 /// A vocabulary that imports the replaced one, with new copies of its imports.

@@ -46,6 +46,11 @@ pub trait Details: Clone + Serialize + DeserializeOwned + Send + Sync + 'static 
         BTreeSet::new()
     }
 
+    /// One of the fields that it names outside its filters, which a schema names `before` and no longer does `after`.
+    fn field_lost(&self, _: &Self::Plan, _before: &Seen<'_>, _after: &Seen<'_>) -> Option<String> {
+        None
+    }
+
     fn references(&self) -> Vec<Reference> {
         Vec::new()
     }
@@ -175,6 +180,9 @@ pub trait AnyMember: Sync {
     /// Holds it against the vocabularies that are seen, and gives its warnings. The member itself must be seen.
     fn check(&self, seen: &Seen<'_>) -> Result<Vec<String>>;
 
+    /// One of the fields that it reads, which a schema names `before` and no longer does `after`.
+    fn field_lost(&self, before: &Seen<'_>, after: &Seen<'_>) -> Option<String>;
+
     fn with_profile(&self, id: &Id, profile: Profile, limits: &Limits) -> Result<Item>;
 
     fn encode(&self) -> serde_json::Result<Vec<u8>>;
@@ -224,6 +232,12 @@ impl<S: Details> AnyMember for Member<S> {
         let of_constraint = self.party.constraint.as_ref().map(|constraint| constraint.check(seen)).transpose();
         let of_constraint = of_constraint.map_err(|error| error.in_field("constraint"))?.unwrap_or_default();
         Ok([self.details.check(&self.plan, seen)?, of_constraint].concat())
+    }
+
+    fn field_lost(&self, before: &Seen<'_>, after: &Seen<'_>) -> Option<String> {
+        let (old, new) = (Assuming(before, self.details.assumed(before)), Assuming(after, self.details.assumed(after)));
+        let of_paths = self.paths().into_iter().find_map(|paths| paths.field_lost(&old, &new));
+        of_paths.or_else(|| self.details.field_lost(&self.plan, before, after))
     }
 
     fn with_profile(&self, id: &Id, profile: Profile, limits: &Limits) -> Result<Item> {

@@ -9,10 +9,10 @@ use arcstr::ArcStr;
 use super::producer::ProducerTest;
 use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
 use crate::compose::Automaton;
-use crate::filter::{Assuming, Filter, Paths, Scope, Selection, Wish};
+use crate::filter::{Assuming, Catalogue, Filter, Paths, Scope, Selection, Wish};
 use crate::graph::record_terms;
 use crate::matching::Selector;
-use crate::model::{Error, Id, Kind, Result, Subscription, Topics, excerpt};
+use crate::model::{Error, Id, Kind, Limits, Result, Subscription, Topics, excerpt};
 use crate::scalar::Place;
 use crate::xpath::XPath;
 
@@ -135,6 +135,18 @@ impl Details for Subscription {
 
     fn vocabularies_in_query(&self) -> BTreeSet<Id> {
         self.sparql.iter().flat_map(|text| record_terms::vocabularies_in(text)).collect()
+    }
+
+    fn field_lost(&self, _: &Wants, before: &Seen<'_>, after: &Seen<'_>) -> Option<String> {
+        // Written out, a query has every IRI in full.
+        let query = crate::sparql::parse(self.sparql.as_ref()?, &Limits::DEFAULT.for_stored_data()).ok()?.to_string();
+        self.vocabularies_in_query().iter().find_map(|id| {
+            let (old, new) = (before.vocabulary(id)?.outline.paths(), after.vocabulary(id)?.outline.paths());
+            let name = |path: &String| path.rsplit('.').next().unwrap_or_default().to_owned();
+            let kept: BTreeSet<_> = new.keys().map(name).collect();
+            let is_named = |name: &String| query.contains(&record_terms::field(Some(id), name).term().to_string());
+            old.keys().map(name).find(|name| !kept.contains(name) && is_named(name))
+        })
     }
 
     fn references(&self) -> Vec<Reference> {

@@ -195,3 +195,33 @@ fn a_bad_request_is_told_what_is_wrong_and_changes_nothing() {
     user.get("/v1/nothing").refused(404, "/docs");
     assert!(user.get("/v1/consumers").items().is_empty() && user.get("/v1/subscriptions").items().is_empty());
 }
+
+#[test]
+fn a_field_that_is_read_is_not_taken_out_of_an_open_schema_unasked() {
+    let gateway = Gateway::start();
+    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let replace = |query: &str, schema: Value| {
+        admin.put(&format!("/v1/admin/vocabularies/order{query}"), json!({"schema": schema}))
+    };
+    let (old, new) = (record(json!({"amount": "number", "unread": "string"})), record(json!({"total": "number"})));
+    replace("", old.clone()).ok();
+    user.enter("data-sources/s", json!({"vocabulary": "order"}));
+    for fields in [
+        json!({"vocabulary": "order", "filter": "amount > 1"}),
+        json!({"vocabulary": "order", "select": ["amount"]}),
+        json!({"sources": ["s"], "filter": "amount > 1"}),
+        json!({"sparql": "PREFIX o: <urn:infod:vocabulary:order#> ASK { ?r o:amount 1 }"}),
+    ] {
+        user.subscribe("c", fields).ok();
+        for schema in [new.clone(), json!({"type": "object", "additionalProperties": true})] {
+            replace("", schema).refused(409, "`amount`");
+        }
+        replace("", record(json!({"amount": "number"}))).ok();
+        replace("?cascade=true", new.clone()).ok();
+        assert_eq!(user.get("/v1/subscriptions/c").ok()["status"], "paused");
+        replace("", old.clone()).ok();
+        user.delete("/v1/subscriptions/c").is(204);
+    }
+    user.enter("data-sources/s", json!({"vocabulary": "order", "derive": {"priority": "amount"}}));
+    replace("", new).refused(409, "data source `s`");
+}

@@ -1,6 +1,6 @@
 //! What a filter's text leaves to the registry: which vocabulary a property is of, and what shape a fuzzy term has.
 
-use super::Catalogue;
+use super::{Catalogue, Declared, declarations};
 use crate::filter::tree::{Filter, OWN_FIELDS, Paths, Root, StepId};
 use crate::model::{BoundTerm, Error, Id, Names, Result, VocabularyKind, excerpt, listing, suggestion};
 use crate::vocabulary::Vocabulary;
@@ -67,6 +67,13 @@ impl Filter {
 }
 
 impl Paths {
+    /// One of its fields that a schema names `before`, and no longer does `after`.
+    pub fn field_lost(&self, before: &dyn Catalogue, after: &dyn Catalogue) -> Option<String> {
+        let ((before, _), (after, _)) = declarations(self, before).ok().zip(declarations(self, after).ok())?;
+        let is_lost = |pair: (&Declared<'_>, &Declared<'_>)| matches!(pair, (Declared::Field(..), Declared::Nothing));
+        before.iter().zip(&after).position(is_lost).map(|step| self.show(step))
+    }
+
     /// Finds the shape of each term that it names. The result is stored, and renewed when the vocabulary is.
     pub fn bind_terms(&self, earlier: &[BoundTerm], catalogue: &dyn Catalogue) -> Result<Vec<BoundTerm>> {
         self.terms.iter().map(|(step, name)| self.bind_term(*step, name, earlier, catalogue)).collect()

@@ -189,6 +189,24 @@ export function entryHeading(kind, visit, existing, { status, actions } = {}) {
 }
 
 /**
+ * A box to tick for `?cascade=true`. It appears only once the gateway has named what the change would break.
+ * @param {string} label
+ */
+export function cascadeOffer(label) {
+  const box = control({ name: "cascade", kind: "check", label });
+  const element = h("div");
+  return {
+    element,
+    read: () => box.read() || undefined,
+    /** @param {unknown} error */
+    showAfter(error) {
+      const isOffered = error instanceof Problem && error.status === 409 && error.message.includes("cascade=true");
+      if (isOffered) fill(element, box.element);
+    },
+  };
+}
+
+/**
  * Creates an entry, but never in place of another; or replaces one, unless someone has changed it since it was read.
  * @template {Entry} T
  * @param {Kind<T>} kind
@@ -196,11 +214,16 @@ export function entryHeading(kind, visit, existing, { status, actions } = {}) {
  * @param {string} id
  * @param {Existing<T> | undefined} existing
  * @param {import("../lib/api.js").Options} body
+ * @param {ReturnType<typeof cascadeOffer>} [cascade]
  */
-export async function saveEntry(kind, visit, id, existing, body) {
+export async function saveEntry(kind, visit, id, existing, body, cascade) {
   /** @type {Record<string, string>} */
   const headers = existing ? { "If-Match": existing.tag } : { "If-None-Match": "*" };
-  await call("PUT", `${kind.path}/${encodeURIComponent(id)}`, { ...body, headers });
+  const options = { ...body, headers, query: { cascade: cascade?.read() } };
+  await call("PUT", `${kind.path}/${encodeURIComponent(id)}`, options).catch((error) => {
+    cascade?.showAfter(error);
+    throw error;
+  });
   toast(`Saved the ${kind.noun} \`${id}\`.`);
   if (existing) visit.refresh();
   else location.hash = address(kind.page, id);
@@ -231,12 +254,13 @@ export function editEntry(
     ? [...own, { ...name, wide: true }, ...profile]
     : [{ ...ID, hint: idHint }, name, ...own, ...profile];
   const { element, read } = fields(list, values, "Other fields");
+  const cascade = cascadeOffer("Save it all the same, and pause the subscriptions that it breaks");
   ask(existing ? `Edit ${existing.entry.id}` : `New ${kind.noun}`, {
-    body: element,
+    body: [element, cascade.element],
     action: existing ? "Save" : "Create",
     async submit() {
       const json = finish(read());
-      await saveEntry(kind, visit, existing?.entry.id ?? json.id, existing, { json });
+      await saveEntry(kind, visit, existing?.entry.id ?? json.id, existing, { json }, cascade);
     },
   });
 }
@@ -251,26 +275,20 @@ export function without(values, names) {
 }
 
 /**
- * A cascade is offered only once the gateway has named what depends on the entry.
  * @template {Entry} T
  * @param {Kind<T>} kind
  * @param {Existing<T>} existing
  */
 function askToDelete(kind, { entry: { id }, tag }) {
-  const cascade = control({
-    name: "cascade",
-    kind: "check",
-    label: "Take it out of what names it, and delete what cannot do without it",
-  });
-  const offer = h("div");
+  const cascade = cascadeOffer("Take it out of what names it, and delete what cannot do without it");
   ask(`Delete the ${kind.noun} ${id}?`, {
-    body: [h("p", {}, "This cannot be undone."), offer],
+    body: [h("p", {}, "This cannot be undone."), cascade.element],
     action: "Delete",
     isDestructive: true,
     async submit() {
       const options = { query: { cascade: cascade.read() }, headers: { "If-Match": tag } };
       await send("DELETE", `${kind.path}/${encodeURIComponent(id)}`, options).catch((error) => {
-        if (error instanceof Problem && error.status === 409) fill(offer, cascade.element);
+        cascade.showAfter(error);
         throw error;
       });
       toast(`Deleted the ${kind.noun} \`${id}\`.`);
