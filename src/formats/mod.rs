@@ -5,6 +5,7 @@
 
 pub mod coding;
 mod context;
+pub mod footprint;
 mod json_ld;
 pub mod markup;
 mod media;

@@ -83,7 +83,11 @@ pub fn read_entailments(text: &str, event: &mut Statements, most: usize) -> Resu
 
 /// How many bytes a document may become once its prefixes and entities are expanded.
 pub(super) fn swelling_allowance(text: &str) -> usize {
-    (32 << 20) + 32 * text.len()
+    swelling_allowance_of(text.len())
+}
+
+pub(super) fn swelling_allowance_of(length: usize) -> usize {
+    (32 << 20) + 32 * length
 }
 
 fn check_brackets(turtle: &str, nesting: usize) -> Result<()> {

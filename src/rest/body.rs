@@ -14,9 +14,10 @@ use super::Services;
 use super::extract::unknown_name;
 use super::load::Share;
 use crate::formats::coding::Decoder;
-use crate::formats::{Format, text};
+use crate::formats::{Format, footprint, text};
 use crate::json;
 use crate::model::{Content, Error, ErrorKind, Limits, Result, excerpt};
+use crate::workers;
 
 /// A request that publishes counts for at least this much, for all that it holds beside its body. Any other counts only
 /// beyond it, so that an overloaded gateway still lets consumers pull and acknowledge.
@@ -32,6 +33,15 @@ pub struct Unread {
     length: Option<usize>,
     limits: Limits,
     share: Share,
+    purpose: Purpose,
+}
+
+/// What a body is for, as far as that bears on the memory that it takes.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Events,
+    Knowledge,
+    Other,
 }
 
 /// The body of a request that takes none.
@@ -48,13 +58,15 @@ impl FromRequest<Arc<Services>> for Unread {
         let media_type = header(CONTENT_TYPE).unwrap_or_default();
         let coding = header(CONTENT_ENCODING).unwrap_or_default();
         let length = header(CONTENT_LENGTH).and_then(|text| text.parse().ok());
+        let reservation = request.extensions().get().cloned().unwrap_or_default();
         Ok(Self {
             body: request.into_body(),
             media_type,
             coding,
             length,
             limits: services.replica.limits,
-            share: services.load.share(),
+            share: services.load.share(reservation),
+            purpose: Purpose::Other,
         })
     }
 }
@@ -67,6 +79,7 @@ impl Unread {
 
     pub async fn events(mut self) -> Result<Content> {
         self.share.grow_to(SMALL)?;
+        self.purpose = Purpose::Events;
         self.content().await
     }
 
@@ -81,7 +94,8 @@ impl Unread {
         self.read(limit, "--max-query-bytes").await
     }
 
-    pub async fn knowledge(self) -> Result<Content> {
+    pub async fn knowledge(mut self) -> Result<Content> {
+        self.purpose = Purpose::Knowledge;
         let limit = self.limits.knowledge_bytes;
         self.read(limit, "--max-knowledge-bytes").await
     }
@@ -101,8 +115,22 @@ impl Unread {
             received = check(received + chunk.len())?;
             decoder.take(&chunk, |length| if check(length)? > SMALL { self.share.grow_to(length) } else { Ok(()) })?;
         }
-        let bytes = if received == 0 { Vec::new() } else { decoder.finish()? };
+        let mut bytes = if received == 0 { Vec::new() } else { decoder.finish()? };
         check(bytes.len())?;
+        if bytes.len() > SMALL || self.purpose == Purpose::Events {
+            let format = Format::of(&self.media_type).ok();
+            let has_parts = text::essence(&self.media_type).starts_with("multipart/");
+            let is_opaque = self.purpose == Purpose::Events && format == Some(Format::Opaque) && !has_parts;
+            let max_records = if self.purpose == Purpose::Knowledge { usize::MAX } else { self.limits.batch_events };
+            let is_small = bytes.len() <= SMALL;
+            let measure = move || match is_opaque {
+                true => Ok((footprint::of_opaque(&bytes), bytes)),
+                false => Ok((footprint::of_document(&bytes, format, max_records), bytes)),
+            };
+            let estimate;
+            (estimate, bytes) = if is_small { measure()? } else { workers::at_once(measure).await? };
+            self.share.reserve(estimate.max(SMALL)).await?;
+        }
         Ok(Content::new(self.media_type, self.share.holding(bytes)))
     }
 

@@ -38,7 +38,7 @@ pub use events::cloud_event;
 pub use extract::authorization;
 pub use gate::audited;
 pub use health::operators_router;
-pub use load::Load;
+pub use load::{Load, Reservation};
 pub use problem::{status_of, told};
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
@@ -96,6 +96,7 @@ pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router 
         .merge(beside)
         .with_state(services)
         .merge(docs)
+        .layer(middleware::from_fn(load::keep_reservation))
         .layer(CatchPanicLayer::custom(problem::of_panic))
         .layer(middleware::from_fn(problem::explain_bare_errors))
         .layer(middleware::from_fn(logging::log_request))

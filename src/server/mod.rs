@@ -115,7 +115,7 @@ impl Gateway {
         let doors = (Arc::clone(&registry), Arc::clone(&pipeline));
         let services = Services {
             identities,
-            load: Load::new(options.max_load_bytes, metrics),
+            load: Load::new(options.max_load_bytes, options.max_work_bytes, metrics),
             federation: Federation::new(Arc::clone(&replica), Arc::clone(&delivery), doors, workers, stopping.clone())?,
             registry,
             pipeline,

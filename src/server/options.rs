@@ -82,6 +82,9 @@ pub struct Options {
     /// The bytes of requests under way beyond which the gateway answers 503; each publication counts for at least 64 KiB
     #[arg(long, env = "INFOD_MAX_LOAD_BYTES", value_name = "N", default_value_t = 64 << 20)]
     pub max_load_bytes: usize,
+    /// The memory that requests may take while they are worked on, by an estimate; further ones wait, and then get a 503
+    #[arg(long, env = "INFOD_MAX_WORK_BYTES", value_name = "N", default_value_t = 1 << 30)]
+    pub max_work_bytes: usize,
     /// How long a connection may take over its next request's head, or leave an answer unread
     #[arg(long, env = "INFOD_IDLE_TIMEOUT", value_name = "DURATION", default_value = "PT75S", value_parser = duration)]
     pub idle_timeout: Duration,

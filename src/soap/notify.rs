@@ -7,10 +7,11 @@ use super::{address, call, in_proportion_to, topics};
 use crate::formats::markup::{element, standalone};
 use crate::formats::records::cloud_events::Carried;
 use crate::formats::soap::{INFOD, RDF, WSNT};
+use crate::formats::{Format, footprint};
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Marking, Result};
 use crate::pipeline::{Admitted, Idempotency, Message, Parameters, Publication, labels_in_xml};
 use crate::registry::SourceForm;
-use crate::rest::SMALL;
+use crate::rest::{Reservation, SMALL};
 
 pub const NO_CURRENT_MESSAGE: &str = "wsnt:NoCurrentMessageOnTopicFault";
 
@@ -170,8 +171,13 @@ pub async fn notify(call: &Call<'_>) -> Outcome {
         Some((kind, _)) => return Err(Error::invalid(format!("a {kind} takes no Notify; post it to /soap")).into()),
     };
     let contents = in_proportion_to(call.content.bytes.len(), || Contents::of(call))?;
-    let mut share = call.app.load.share();
+    let mut share = call.app.load.share(Reservation::default());
     share.grow_to(contents.bytes.max(SMALL))?;
+    // A larger envelope has waited for its memory already.
+    if call.content.bytes.len() <= SMALL {
+        let estimate = footprint::of_document(&call.content.bytes, Some(Format::Xml), contents.messages.len());
+        share.reserve(estimate.max(SMALL)).await?;
+    }
     let admitted = match named_source(call, &contents).await? {
         Some(id) => call.app.pipeline.admit(call.caller.clone(), &id).await?,
         None => admit_to_implicit_source(call).await?,

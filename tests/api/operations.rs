@@ -104,3 +104,26 @@ fn an_overloaded_gateway_refuses_publishers_and_still_serves_consumers() {
     drop(stalled);
     eventually("room", || (user.publish("s", JSON, "{}").status == 202).then_some(()));
 }
+
+#[test]
+fn batches_that_do_not_fit_in_memory_together_take_turns_and_all_arrive() {
+    let gateway = Gateway::with(&["--max-work-bytes", "1000000"]);
+    let user = gateway.user("user");
+    user.source("s");
+    user.subscribe("c", json!({})).ok();
+    let batches = [
+        (CSV, format!("n{}", "\n1".repeat(400))),
+        ("application/x-ndjson", "{\"n\": 1}\n".repeat(400)),
+        (JSON, json!(vec![json!({"n": 1}); 400]).to_string()),
+        (JSON, json!({"n": 1}).to_string()),
+    ];
+    std::thread::scope(|scope| {
+        for (media_type, body) in batches.iter().chain(&batches) {
+            scope.spawn(|| user.publish("s", media_type, body.clone()).is(202));
+        }
+    });
+    // A refused one gives its memory back.
+    user.publish("s", CSV, format!("n{}\n1,2,3", "\n1".repeat(400))).refused(422, "row 401");
+    user.publish("s", CSV, batches[0].1.clone()).is(202);
+    assert_eq!(user.drain("c").len(), 7 * 400 + 2);
+}
