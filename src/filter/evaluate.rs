@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use smallvec::{SmallVec, smallvec};
 
+use super::check::is_string;
 use super::situation::{Element, Given, Situation};
 use super::tree::{Body, Computed, Condition, Filter, Paths, Predicate, Root, StepId, Value};
 use super::truth::Truth;
@@ -15,6 +16,17 @@ use crate::reasoning::Concepts;
 use crate::scalar::{Function, Scalar, Type};
 
 type Operand<'a> = Given<Cow<'a, Scalar>>;
+
+fn compare(a: &Operand<'_>, comparison: Function, b: &Operand<'_>) -> Truth {
+    match (a, b) {
+        (Given::Known(a), Given::Known(b)) if a.kind() == Type::Uncertain || b.kind() == Type::Uncertain => {
+            Truth::UNKNOWN
+        }
+        (Given::Known(a), Given::Known(b)) => Truth::of(comparison.compares(a, b)),
+        (Given::Absent, _) | (_, Given::Absent) => Truth::UNKNOWN,
+        _ => Truth::PENDING,
+    }
+}
 
 impl Filter {
     /// Whether it holds or, while something is pending, may. What it asks of an event that is no record is unknown.
@@ -160,15 +172,29 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    pub fn predicate(&mut self, predicate: &'a Predicate) -> Truth {
-        let compare = |a: &Operand<'_>, comparison: Function, b: &Operand<'_>| match (a, b) {
-            (Given::Known(a), Given::Known(b)) if a.kind() == Type::Uncertain || b.kind() == Type::Uncertain => {
-                Truth::UNKNOWN
-            }
-            (Given::Known(a), Given::Known(b)) => Truth::of(comparison.compares(a, b)),
-            (Given::Absent, _) | (_, Given::Absent) => Truth::UNKNOWN,
-            _ => Truth::PENDING,
+    /// Whether each is text in quotes or a field that a vocabulary says is a string, and one is such a field.
+    fn are_strings(&self, values: [&Value; 2]) -> bool {
+        let is_declared = |value: &&Value| match (value, self.situation.catalogue) {
+            (Value::Field(step), Some(catalogue)) => is_string(self.paths, *step, catalogue),
+            _ => false,
         };
+        values.iter().any(is_declared) && values.iter().all(|value| value.constant().is_some() || is_declared(value))
+    }
+
+    /// `a` is the value of the first of `sides`, and the second is evaluated here.
+    fn comparison(&mut self, a: &Operand<'_>, comparison: Function, sides: [&'a Value; 2]) -> Truth {
+        let (b, is_order) = (self.value(sides[1]), !matches!(comparison, Function::Equal | Function::NotEqual));
+        match (a, &b) {
+            (Given::Known(a), Given::Known(b))
+                if is_order && a.kind() == Type::Text && b.kind() == Type::Text && self.are_strings(sides) =>
+            {
+                Truth::of(comparison.holds_for(a.compare_as_text(b)))
+            }
+            _ => compare(a, comparison, &b),
+        }
+    }
+
+    pub fn predicate(&mut self, predicate: &'a Predicate) -> Truth {
         let is_there = |given: Given<()>| match given {
             Given::Known(()) => Truth::TRUE,
             Given::Absent => Truth::FALSE,
@@ -180,11 +206,14 @@ impl<'a> Evaluation<'a> {
             {
                 Truth::of(comparison.compares(&distance, limit))
             }
-            Predicate::Compare(a, comparison, b) => compare(&self.value(a), *comparison, &self.value(b)),
+            Predicate::Compare(a, comparison, b) => {
+                let first = self.value(a);
+                self.comparison(&first, *comparison, [a, b])
+            }
             Predicate::Between(value, ends) => {
-                let value = self.value(value);
-                let from_low = compare(&value, Function::AtLeast, &self.value(&ends[0]));
-                from_low.and(compare(&value, Function::AtMost, &self.value(&ends[1])))
+                let first = self.value(value);
+                let from_low = self.comparison(&first, Function::AtLeast, [value, &ends[0]]);
+                from_low.and(self.comparison(&first, Function::AtMost, [value, &ends[1]]))
             }
             Predicate::In(value, items) => {
                 let value = self.value(value);

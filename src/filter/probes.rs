@@ -111,7 +111,7 @@ fn widely(low: f64, high: f64) -> Test {
 
 fn test(predicate: &Predicate, holds: bool) -> Option<(StepId, Test)> {
     use Value::{Constant, Field};
-    // Text is ordered by its letters, even where it reads as a number.
+    // Text bounds nothing, as what is no number is ordered against it by its letters.
     let end = |value: &Value, open: f64| match value {
         Constant(value) if matches!(value.kind(), Type::Number | Type::Time) => {
             value.magnitude().filter(|end| end.is_finite()).unwrap_or(open)

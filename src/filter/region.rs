@@ -7,7 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::budget;
-use crate::scalar::{Function, Scalar};
+use crate::scalar::{Function, Scalar, Type};
 
 /// Beyond this many alternatives, one takes the place of all.
 const MOST_CELLS: usize = 64;
@@ -49,9 +49,18 @@ pub struct Region(pub(super) Vec<Cell>);
 /// By end, the way in which a value lies inside it.
 const INWARDS: [Ordering; 2] = [Ordering::Greater, Ordering::Less];
 
-/// Whether one bound leaves out all that another at the same end does. `None` if the two are unlike.
+/// The order of two bounds, if every value agrees with it. Of two texts that may not be so, as `9` is below `10`, `10` below
+/// `1a`, and `1a` below `9`.
+fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
+    let are_texts = a.kind() == Type::Text && b.kind() == Type::Text;
+    let is_sure =
+        |order: &Ordering| a.interpreted().kind() == b.interpreted().kind() && a.compare_as_text(b) == Some(*order);
+    a.compare(b).filter(|order| !are_texts || is_sure(order))
+}
+
+/// Whether one bound leaves out all that another at the same end does. `None` if the two are in no sure order.
 fn is_tighter((a, is_a_open): &Bound, (b, is_b_open): &Bound, inwards: Ordering) -> Option<bool> {
-    a.compare(b).map(|order| order == inwards || (order.is_eq() && is_a_open >= is_b_open))
+    order(a, b).map(|order| order == inwards || (order.is_eq() && is_a_open >= is_b_open))
 }
 
 impl Range {
@@ -73,7 +82,11 @@ impl Range {
     fn has(&self, value: &Scalar) -> bool {
         budget::charge(1 + self.values.as_ref().map_or(0, Vec::len) as u64);
         let is_inside = |(end, inwards): (&Option<Bound>, _)| {
-            end.iter().all(|end| is_tighter(&(value.clone(), false), end, inwards) == Some(true))
+            // A vocabulary may make a string of a numeral, so either order will do.
+            end.iter().all(|(end, is_open)| {
+                let mut orders = [value.compare(end), value.compare_as_text(end)].into_iter().flatten();
+                orders.any(|order| order == inwards || (order.is_eq() && !is_open))
+            })
         };
         self.ends.iter().zip(INWARDS).all(is_inside)
             && self.values.iter().all(|all| all.iter().any(|it| Function::Equal.compares(it, value)))
@@ -96,7 +109,7 @@ impl Range {
             }
         }
         let [Some((low, is_above)), Some((high, is_below))] = &self.ends else { return Some(self) };
-        low.compare(high).is_none_or(|order| order.is_lt() || (order.is_eq() && !is_above && !is_below)).then_some(self)
+        order(low, high).is_none_or(|order| order.is_lt() || (order.is_eq() && !is_above && !is_below)).then_some(self)
     }
 
     /// Those of a list are its least and its greatest.

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use oxigraph::model::Term;
 use smallvec::{SmallVec, smallvec};
 
-use super::Facts;
 use super::tree::{Paths, Root, Step};
+use super::{Catalogue, Facts};
 use crate::budget;
 use crate::graph::vocabulary::{iri, rdf};
 use crate::graph::{Scope, TermId, View};
@@ -46,6 +46,8 @@ impl<T> From<Option<T>> for Given<T> {
 #[derive(Clone, Copy)]
 pub struct Situation<'a> {
     pub knowledge: &'a Knowledge,
+    /// It tells which fields are strings. Without it, all text is untyped.
+    pub catalogue: Option<&'a dyn Catalogue>,
     pub event: Given<&'a Entailed>,
     /// `None` while there is no event.
     pub now: Option<Timestamp>,
@@ -67,7 +69,7 @@ pub(super) type Elements<'a> = SmallVec<[Given<Element<'a>>; 2]>;
 impl<'a> Situation<'a> {
     /// With no party.
     pub fn of(knowledge: &'a Knowledge, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Self {
-        Self { knowledge, event, now, parties: [Given::Absent; 4], slots: &[] }
+        Self { knowledge, catalogue: None, event, now, parties: [Given::Absent; 4], slots: &[] }
     }
 
     /// With something else in place of some parties.

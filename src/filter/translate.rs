@@ -179,7 +179,9 @@ impl Writer<'_> {
     fn plain_kind(&self, value: &Value) -> Option<Type> {
         match value {
             Value::Field(step) => self.declared[*step].kind().filter(|_| self.declared[*step].is_plain()),
-            Value::Constant(value) if value.interpreted().kind() == Type::Time => None,
+            Value::Constant(value) if matches!(value.interpreted().kind(), Type::Time | Type::TimeOfDay) => None,
+            // An accent may be a character of its own.
+            Value::Constant(Scalar::Text(text)) if !text.is_ascii() => None,
             Value::Constant(value) => Some(value.kind()).filter(|kind| matches!(kind, Type::Number | Type::Text)),
             _ => None,
         }
@@ -187,12 +189,17 @@ impl Writer<'_> {
 
     fn compare(&mut self, (a, written): (&Value, &str), comparison: Function, b: &Value, group: &mut Group) -> String {
         let other = self.value(b, group);
-        match comparison
-            .comparison()
-            .filter(|_| self.plain_kind(a).is_some() && self.plain_kind(a) == self.plain_kind(b))
-        {
-            Some(operator) => format!("{written} {operator} {other}"),
-            None => format!("infod:{}({written}, {other})", comparison.name()),
+        let loose = format!("infod:{}({written}, {other})", comparison.name());
+        let kind = self.plain_kind(a).filter(|kind| Some(*kind) == self.plain_kind(b));
+        let (Some(operator), Some(kind)) = (comparison.comparison(), kind) else { return loose };
+        let plain = format!("{written} {operator} {other}");
+        match (kind, a, b) {
+            (Type::Text, Value::Constant(_), Value::Constant(_)) => loose,
+            // Two strings may hold times, which SPARQL's operator does not see, or numerals, which the function takes for numbers.
+            (Type::Text, Value::Field(_), Value::Field(_)) => {
+                format!("IF(COALESCE(isNumeric(infod:abs({written})), false), {plain}, {loose})")
+            }
+            _ => plain,
         }
     }
 

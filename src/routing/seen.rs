@@ -51,6 +51,21 @@ impl<'a> Seen<'a> {
     }
 }
 
+/// For evaluating filters, which were checked against what their authors may see.
+impl Catalogue for Snapshot {
+    fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
+        Snapshot::vocabulary(self, id)
+    }
+
+    fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary> {
+        self.vocabularies.iter().map(|entry| &*entry.spec).filter(|vocabulary| vocabulary.spec.kind == kind).collect()
+    }
+
+    fn knowledge(&self) -> &Knowledge {
+        &self.knowledge
+    }
+}
+
 impl Catalogue for Seen<'_> {
     fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
         let entry = self.snapshot.vocabularies.get(id)?;

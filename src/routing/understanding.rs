@@ -90,6 +90,11 @@ impl Snapshot {
         xml_form(event.as_published_xml(), &event.id, event.vocabulary.as_ref().and_then(|id| self.vocabulary(id)))
     }
 
+    /// What a filter sees of an event, with no party.
+    pub(super) fn situation<'a>(&'a self, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Situation<'a> {
+        Situation { catalogue: Some(self), ..Situation::of(&self.knowledge, event, now) }
+    }
+
     /// What a source's own expressions see of an event.
     pub fn at_source<'a>(
         &'a self,
@@ -99,6 +104,6 @@ impl Snapshot {
     ) -> Situation<'a> {
         let publisher = self.publisher_of(source).map(|entry| &entry.spec.party.facts);
         let parties = [publisher.into(), Given::Known(&source.spec.party.facts), Given::Pending, Given::Pending];
-        Situation { parties, ..Situation::of(&self.knowledge, understood.entailed.as_ref().into(), Some(now)) }
+        Situation { parties, ..self.situation(understood.entailed.as_ref().into(), Some(now)) }
     }
 }

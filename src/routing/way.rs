@@ -164,7 +164,7 @@ impl<'a> Way<'a> {
             self.subscriber.map(|entry| &entry.spec.party.facts),
             Some(&self.consumer.spec.party.facts),
         ];
-        Situation { parties: parties.map(Given::from), ..Situation::of(&self.snapshot.knowledge, event, now) }
+        Situation { parties: parties.map(Given::from), ..self.snapshot.situation(event, now) }
     }
 
     /// Whether one of its constraints holds, or why it could not be evaluated.

@@ -8,6 +8,7 @@ use oxsdatatypes::DayTimeDuration;
 use smallvec::SmallVec;
 
 use super::like::like;
+use super::text::composed;
 use super::{Number, Place, Scalar, Type, Uncertain, time};
 use crate::budget;
 
@@ -155,7 +156,16 @@ impl Function {
 
     /// Whether a comparison holds. Of unlike values, only `!=` does.
     pub fn compares(self, a: &Scalar, b: &Scalar) -> bool {
-        match a.compare(b) {
+        match self {
+            Self::Equal => a.equals(b),
+            Self::NotEqual => !a.equals(b),
+            _ => self.holds_for(a.compare(b)),
+        }
+    }
+
+    /// Whether a comparison holds of two values in this order.
+    pub fn holds_for(self, order: Option<Ordering>) -> bool {
+        match order {
             Some(Ordering::Less) => matches!(self, Self::Less | Self::AtMost | Self::NotEqual),
             Some(Ordering::Equal) => matches!(self, Self::Equal | Self::AtMost | Self::AtLeast),
             Some(Ordering::Greater) => matches!(self, Self::Greater | Self::AtLeast | Self::NotEqual),
@@ -245,25 +255,34 @@ impl Function {
             (Self::Substr, [Text(text), N(start), N(length)]) => {
                 part(text, start.to_whole()?, start.plus(length)?.to_whole()?)
             }
-            (Self::Like, [Text(text), Text(pattern)]) => Boolean(like(text, pattern, None)),
+            (Self::Like, [Text(text), Text(pattern)]) => Boolean(like(&composed(text), &composed(pattern), None)),
             (Self::Like, [Text(text), Text(pattern), Text(escape)]) => {
-                Boolean(like(text, pattern, Some(escape.parse().ok()?)))
+                Boolean(like(&composed(text), &composed(pattern), Some(escape.parse().ok()?)))
             }
-            (Self::Contains, [Text(text), Text(part)]) => Boolean(text.contains(&**part)),
-            (Self::StartsWith, [Text(text), Text(part)]) => Boolean(text.starts_with(&**part)),
-            (Self::EndsWith, [Text(text), Text(part)]) => Boolean(text.ends_with(&**part)),
+            (Self::Contains, [Text(text), Text(part)]) => Boolean(composed(text).contains(&*composed(part))),
+            (Self::StartsWith, [Text(text), Text(part)]) => Boolean(composed(text).starts_with(&*composed(part))),
+            (Self::EndsWith, [Text(text), Text(part)]) => Boolean(composed(text).ends_with(&*composed(part))),
             _ => return None,
         })
     }
 
     fn of_times(self, arguments: &[&Scalar]) -> Option<Scalar> {
-        use Scalar::{Duration, Number as N, Text, Time};
+        use Scalar::{Duration, Number as N, Text, Time, TimeOfDay};
         // Months have no fixed length.
         let length = |duration: &oxsdatatypes::Duration| time::length(DayTimeDuration::try_from(*duration).ok()?);
         Some(match (self, arguments) {
             (Self::Add, [Time(time), Duration(by)] | [Duration(by), Time(time)]) => time::moved(**time, **by)?.into(),
             (Self::Subtract, [Time(time), Duration(by)]) => time::moved(**time, by.checked_neg()?)?.into(),
             (Self::Subtract, [Time(a), Time(b)]) => oxsdatatypes::Duration::from(a.checked_sub(**b)?).into(),
+            (Self::Add, [TimeOfDay(time), Duration(by)] | [Duration(by), TimeOfDay(time)]) => {
+                time::moved_round_the_clock(**time, **by)?.into()
+            }
+            (Self::Subtract, [TimeOfDay(time), Duration(by)]) => {
+                time::moved_round_the_clock(**time, by.checked_neg()?)?.into()
+            }
+            (Self::Subtract, [TimeOfDay(a), TimeOfDay(b)]) => {
+                oxsdatatypes::Duration::from(time::on_one_day(**a)?.checked_sub(time::on_one_day(**b)?)?).into()
+            }
             (Self::Add, [Duration(a), Duration(b)]) => a.checked_add(**b)?.into(),
             (Self::Subtract, [Duration(a), Duration(b)]) => a.checked_sub(**b)?.into(),
             (Self::Negate, [Duration(a)]) => a.checked_neg()?.into(),
@@ -274,6 +293,9 @@ impl Function {
             (Self::Divide, [Duration(a), Duration(b)]) => N(length(a)?.divided_by(&length(b)?)?),
             (Self::Epoch, [N(seconds)]) => time::epoch(seconds)?.into(),
             (Self::Extract, [Text(part), Time(time)]) => N(time::extract(part, time)?),
+            (Self::Extract, [Text(part), TimeOfDay(time)]) if matches!(&**part, "HOUR" | "MINUTE" | "SECOND") => {
+                N(time::extract(part, &time::on_one_day(**time)?)?)
+            }
             (Self::Extract, [Text(part), Duration(duration)]) if &**part == "EPOCH" => N(length(duration)?),
             _ => return None,
         })

@@ -6,9 +6,12 @@ mod extent;
 mod function;
 mod like;
 mod number;
+mod number_text;
 mod place;
 mod place_text;
+mod text;
 mod time;
+mod time_text;
 mod topology;
 mod uncertain;
 mod unwrapping;
@@ -20,13 +23,16 @@ use std::sync::Arc;
 
 pub use function::{Function, METRES_IN_A_MILE};
 pub use number::Number;
+pub use number_text::WrittenNumber;
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, NamedNodeRef, Term};
-use oxsdatatypes::{DateTime, Duration};
+use oxsdatatypes::{DateTime, Duration, Time};
 pub use place::Place;
 use serde_json::Value;
+pub use text::truth;
 pub use time::{interval, timestamp};
-use time::{read_duration, read_time};
+use time::{on_one_day, read_duration, read_time, read_time_of_day};
+pub use time_text::{DateForm, WrittenTime, time_of_day};
 pub use uncertain::Uncertain;
 
 use crate::budget;
@@ -44,6 +50,7 @@ pub enum Scalar {
     Text(Box<str>),
     /// Always with a zone.
     Time(Box<DateTime>),
+    TimeOfDay(Box<Time>),
     Duration(Box<Duration>),
     Place(Arc<Place>),
     /// Only the functions of degrees take it. To all else it is no value.
@@ -56,6 +63,7 @@ pub enum Type {
     Number,
     Text,
     Time,
+    TimeOfDay,
     Duration,
     Place,
     /// A number is one too.
@@ -71,6 +79,7 @@ impl Type {
             "boolean" => Self::Boolean,
             "decimal" | "double" | "float" => Self::Number,
             "dateTime" | "dateTimeStamp" | "date" => Self::Time,
+            "time" => Self::TimeOfDay,
             "duration" | "dayTimeDuration" | "yearMonthDuration" => Self::Duration,
             _ if is_xsd_integer(name) => Self::Number,
             _ => Self::Text,
@@ -91,6 +100,7 @@ impl Display for Type {
             Self::Number => "a number",
             Self::Text => "text",
             Self::Time => "a time",
+            Self::TimeOfDay => "a time of day",
             Self::Duration => "a duration",
             Self::Place => "a place",
             Self::Uncertain => "a number, a term or a shape",
@@ -139,17 +149,14 @@ impl Scalar {
     fn read(text: &str, kind: Type) -> Option<Self> {
         budget::charge_bytes(text.len());
         match kind {
-            Type::Boolean => match text.trim() {
-                "true" | "TRUE" | "True" | "1" => Some(Self::Boolean(true)),
-                "false" | "FALSE" | "False" | "0" => Some(Self::Boolean(false)),
-                _ => None,
-            },
-            Type::Number => Number::read(text).map(Self::Number),
+            Type::Boolean => truth(text).map(Self::Boolean),
+            Type::Number => text::number(text).map(Self::Number),
             Type::Time => read_time(text).map(Self::from),
+            Type::TimeOfDay => read_time_of_day(text).map(Self::from),
             Type::Duration => read_duration(text).map(Self::from),
             Type::Place => text.parse::<Place>().ok().map(Self::from),
             Type::Uncertain => {
-                Number::read(text).map(Self::Number).or_else(|| text.parse::<Uncertain>().ok().map(Self::from))
+                text::number(text).map(Self::Number).or_else(|| text.parse::<Uncertain>().ok().map(Self::from))
             }
             Type::Text | Type::Any => Some(Self::text(text)),
         }
@@ -161,6 +168,7 @@ impl Scalar {
             Self::Number(_) => Type::Number,
             Self::Text(_) => Type::Text,
             Self::Time(_) => Type::Time,
+            Self::TimeOfDay(_) => Type::TimeOfDay,
             Self::Duration(_) => Type::Duration,
             Self::Place(_) => Type::Place,
             Self::Uncertain(_) => Type::Uncertain,
@@ -192,26 +200,42 @@ impl Scalar {
 
     /// Text as the number, time or duration that it reads as; anything else as it is.
     pub fn interpreted(&self) -> Cow<'_, Self> {
-        let kinds = [Type::Number, Type::Time, Type::Duration];
+        let kinds = [Type::Number, Type::Time, Type::TimeOfDay, Type::Duration];
         let read = matches!(self, Self::Text(_)).then(|| kinds.into_iter().find_map(|kind| self.to(kind)));
         read.flatten().unwrap_or(Cow::Borrowed(self))
     }
 
     /// `None` if the two are unlike, and so neither equal nor in any order.
+    ///
+    /// Two texts that both read as numbers, or as times, are in the order of those. So `007` and `7` have one place, though
+    /// they are not [equal](Self::equals).
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(a.cmp(b)),
-            (Self::Text(a), Self::Text(b)) => {
-                budget::charge_bytes(a.len().min(b.len()));
-                read_time(a).and_then(|a| a.partial_cmp(&read_time(b)?)).or_else(|| Some(a.cmp(b)))
-            }
+            (Self::Text(a), Self::Text(b)) => Some(text::order(a, b)),
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(b)),
             (Self::Time(a), Self::Time(b)) => a.partial_cmp(b),
+            (Self::TimeOfDay(a), Self::TimeOfDay(b)) => on_one_day(**a)?.partial_cmp(&on_one_day(**b)?),
             (Self::Duration(a), Self::Duration(b)) => a.partial_cmp(b),
             (Self::Place(_) | Self::Uncertain(_), _) | (_, Self::Place(_) | Self::Uncertain(_)) => None,
             (Self::Text(_), _) => self.to(other.kind())?.compare(other),
             (_, Self::Text(_)) => self.compare(&*other.to(self.kind())?),
             _ => None,
+        }
+    }
+
+    pub fn equals(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Text(a), Self::Text(b)) => text::are_equal(a, b),
+            _ => self.compare(other) == Some(Ordering::Equal),
+        }
+    }
+
+    /// As [`Self::compare`], where a vocabulary says that the two are text, so that numerals go by their letters too.
+    pub fn compare_as_text(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Self::Text(a), Self::Text(b)) => Some(text::order_as_text(a, b)),
+            _ => self.compare(other),
         }
     }
 
@@ -224,10 +248,11 @@ impl Scalar {
         match &*self.interpreted() {
             Self::Number(number) => of_number(number),
             Self::Time(time) => of_number(&time::seconds(time)),
+            Self::TimeOfDay(time) => on_one_day(**time).map_or(0, |time| of_number(&time::seconds(&time))),
             Self::Duration(_) | Self::Place(_) => 0,
             other => match (other.to(Type::Boolean).as_deref(), other) {
                 (Some(Self::Boolean(value)), _) => hash(i64::from(*value)),
-                (_, Self::Text(text)) => hash(text),
+                (_, Self::Text(text)) => hash(text::composed(text)),
                 _ => 0,
             },
         }
@@ -245,9 +270,11 @@ impl Scalar {
     pub fn to_literal(&self) -> Literal {
         let datatype = match self {
             Self::Boolean(_) => xsd::BOOLEAN,
+            Self::Number(Number::Infinite { .. }) => xsd::DOUBLE,
             Self::Number(number) if number.to_string().contains('.') => xsd::DECIMAL,
             Self::Number(_) => xsd::INTEGER,
             Self::Time(_) => xsd::DATE_TIME,
+            Self::TimeOfDay(_) => xsd::TIME,
             Self::Duration(_) => xsd::DURATION,
             Self::Place(place) if place.is_wkt() => WKT,
             Self::Uncertain(_) => UNCERTAIN,
@@ -273,6 +300,7 @@ impl Display for Scalar {
             Self::Number(number) => number.fmt(f),
             Self::Text(text) => text.fmt(f),
             Self::Time(time) => time.fmt(f),
+            Self::TimeOfDay(time) => time.fmt(f),
             Self::Duration(duration) => duration.fmt(f),
             Self::Place(place) => place.fmt(f),
             Self::Uncertain(value) => value.fmt(f),
@@ -283,6 +311,12 @@ impl Display for Scalar {
 impl From<DateTime> for Scalar {
     fn from(time: DateTime) -> Self {
         Self::Time(time.into())
+    }
+}
+
+impl From<Time> for Scalar {
+    fn from(time: Time) -> Self {
+        Self::TimeOfDay(time.into())
     }
 }
 

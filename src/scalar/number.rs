@@ -15,6 +15,10 @@ const QUOTIENT_DIGITS: u64 = 34;
 pub enum Number {
     Whole(i64),
     Decimal(Box<BigDecimal>),
+    /// `INF` and `-INF`, which XML Schema's doubles have. [`Self::read`] gives neither.
+    Infinite {
+        is_negative: bool,
+    },
 }
 
 impl Number {
@@ -27,6 +31,16 @@ impl Number {
         // The syntax of a double, less its words for infinity.
         let is_numeral = text.len() <= MOST_DIGITS && !text.contains(['n', 'N']) && text.parse::<f64>().is_ok();
         Self::bounded(is_numeral.then(|| text.parse().ok())??)
+    }
+
+    /// As [`Self::read`], with the infinities as XML Schema, databases and programs spell them.
+    pub fn read_double(text: &str) -> Option<Self> {
+        Self::read(text).or_else(|| {
+            let text = text.trim();
+            let word = text.strip_prefix(['+', '-']).unwrap_or(text);
+            let is_infinite = ["inf", "infinity"].iter().any(|known| word.eq_ignore_ascii_case(known));
+            is_infinite.then(|| Self::Infinite { is_negative: text.starts_with('-') })
+        })
     }
 
     /// To twelve places, which leaves out the errors of binary arithmetic on numbers that are not large.
@@ -43,38 +57,52 @@ impl Number {
         Some(Self::Decimal(if is_long { number.with_prec(MOST_DIGITS as u64) } else { number }.into()))
     }
 
-    fn decimal(&self) -> Cow<'_, BigDecimal> {
+    fn decimal(&self) -> Option<Cow<'_, BigDecimal>> {
         match self {
-            Self::Whole(whole) => Cow::Owned((*whole).into()),
-            Self::Decimal(decimal) => Cow::Borrowed(decimal),
+            Self::Whole(whole) => Some(Cow::Owned((*whole).into())),
+            Self::Decimal(decimal) => Some(Cow::Borrowed(decimal)),
+            Self::Infinite { .. } => None,
         }
+    }
+
+    pub fn is_finite(&self) -> bool {
+        !matches!(self, Self::Infinite { .. })
+    }
+
+    /// An infinity, or else -1, 0 or 1. Beside an infinity, no more than that matters of a number.
+    fn direction(&self) -> f64 {
+        if self.is_finite() { f64::from(self.cmp(&Self::Whole(0)) as i8) } else { self.approximate() }
     }
 
     pub fn approximate(&self) -> f64 {
         match self {
             Self::Whole(whole) => *whole as f64,
             Self::Decimal(decimal) => decimal.to_f64().unwrap_or(f64::NAN),
+            Self::Infinite { is_negative: true } => f64::NEG_INFINITY,
+            Self::Infinite { is_negative: false } => f64::INFINITY,
         }
     }
 
     pub fn is_whole(&self) -> bool {
-        matches!(self, Self::Whole(_)) || self.decimal().is_integer()
+        matches!(self, Self::Whole(_)) || self.decimal().is_some_and(|decimal| decimal.is_integer())
     }
 
     pub fn to_whole(&self) -> Option<i64> {
-        self.decimal().to_i64().filter(|_| self.is_whole())
+        self.decimal()?.to_i64().filter(|_| self.is_whole())
     }
 
     /// The same text for all ways to write one number.
     pub fn canonical(&self) -> String {
         match self {
-            Self::Whole(whole) => whole.to_string(),
             Self::Decimal(decimal) => decimal.normalized().to_plain_string(),
+            other => other.to_string(),
         }
     }
 
+    /// JSON has no infinities, so those are text.
     pub fn to_json(&self) -> serde_json::Value {
-        self.to_string().parse().map_or(serde_json::Value::Null, serde_json::Value::Number)
+        let text = self.to_string();
+        text.parse().map_or_else(|_| text.as_str().into(), serde_json::Value::Number)
     }
 
     fn combine(
@@ -82,27 +110,30 @@ impl Number {
         other: &Self,
         whole: fn(i64, i64) -> Option<i64>,
         decimal: fn(&BigDecimal, &BigDecimal) -> Option<BigDecimal>,
+        infinite: fn(f64, f64) -> f64,
     ) -> Option<Self> {
         if let (Self::Whole(a), Self::Whole(b)) = (self, other)
             && let Some(result) = whole(*a, *b)
         {
             return Some(Self::Whole(result));
         }
-        let (a, b) = (self.decimal(), other.decimal());
+        let (Some(a), Some(b)) = (self.decimal(), other.decimal()) else {
+            return Self::read_double(&infinite(self.direction(), other.direction()).to_string());
+        };
         crate::budget::charge(4 + (a.digits() + b.digits()) / 4);
         Self::bounded(decimal(&a, &b)?)
     }
 
     pub fn plus(&self, other: &Self) -> Option<Self> {
-        self.combine(other, i64::checked_add, |a, b| Some(a + b))
+        self.combine(other, i64::checked_add, |a, b| Some(a + b), |a, b| a + b)
     }
 
     pub fn minus(&self, other: &Self) -> Option<Self> {
-        self.combine(other, i64::checked_sub, |a, b| Some(a - b))
+        self.combine(other, i64::checked_sub, |a, b| Some(a - b), |a, b| a - b)
     }
 
     pub fn times(&self, other: &Self) -> Option<Self> {
-        self.combine(other, i64::checked_mul, |a, b| Some(a * b))
+        self.combine(other, i64::checked_mul, |a, b| Some(a * b), |a, b| a * b)
     }
 
     pub fn divided_by(&self, divisor: &Self) -> Option<Self> {
@@ -110,16 +141,20 @@ impl Number {
             divisor,
             |a, b| a.checked_div(b).filter(|_| a % b == 0),
             |a, b| (!b.is_zero()).then(|| (a / b).with_prec(QUOTIENT_DIGITS).normalized()),
+            |a, b| if b == 0.0 { f64::NAN } else { a / b + 0.0 },
         )
     }
 
     /// It has the sign of `self`.
     pub fn remainder(&self, divisor: &Self) -> Option<Self> {
-        self.combine(divisor, i64::checked_rem, |a, b| (!b.is_zero()).then(|| a % b))
+        if self.is_finite() && !divisor.is_finite() {
+            return Some(self.clone());
+        }
+        self.combine(divisor, i64::checked_rem, |a, b| (!b.is_zero()).then(|| a % b), |a, b| a % b)
     }
 
     pub fn rounded(&self, places: i64, mode: RoundingMode) -> Option<Self> {
-        let decimal = self.decimal();
+        let Some(decimal) = self.decimal() else { return Some(self.clone()) };
         let places = places.clamp(-(MOST_DIGITS as i64), decimal.fractional_digit_count().max(0));
         Self::bounded(decimal.with_scale_round(places, mode))
     }
@@ -129,7 +164,8 @@ impl Ord for Number {
     fn cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
             (Self::Whole(a), Self::Whole(b)) => a.cmp(b),
-            _ => self.decimal().cmp(&other.decimal()),
+            _ if self.is_finite() && other.is_finite() => self.decimal().cmp(&other.decimal()),
+            _ => self.direction().total_cmp(&other.direction()),
         }
     }
 }
@@ -155,6 +191,7 @@ impl Display for Number {
             Self::Whole(whole) => whole.fmt(f),
             Self::Decimal(decimal) if decimal.is_zero() && decimal.fractional_digit_count() < 0 => f.write_str("0"),
             Self::Decimal(decimal) => decimal.write_plain_string(f),
+            Self::Infinite { is_negative } => f.write_str(if *is_negative { "-INF" } else { "INF" }),
         }
     }
 }

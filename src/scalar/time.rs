@@ -1,8 +1,8 @@
 //! Times and durations, on XML Schema's calendar.
 
-use oxsdatatypes::{Date, DateTime, DayTimeDuration, Decimal, Duration, TimezoneOffset, YearMonthDuration};
+use oxsdatatypes::{Date, DateTime, DayTimeDuration, Decimal, Duration, Time, TimezoneOffset, YearMonthDuration};
 
-use super::Number;
+use super::{Number, WrittenTime, time_of_day};
 use crate::model::Timestamp;
 
 fn start_of_1970() -> DateTime {
@@ -11,15 +11,24 @@ fn start_of_1970() -> DateTime {
     *START
 }
 
-/// A time without a zone is in UTC, and a date is its midnight. SQL's space may stand for the `T`.
+/// A time without a zone is in UTC, and a date is its midnight.
 pub(super) fn read_time(text: &str) -> Option<DateTime> {
+    let parse = |text: &str| text.parse::<DateTime>().ok().or_else(|| text.parse::<Date>().ok()?.try_into().ok());
     let text = text.trim();
-    if !(10..64).contains(&text.len()) || text.as_bytes()[4] != b'-' {
-        return None;
-    }
-    let text = text.replacen(' ', "T", 1).to_ascii_uppercase();
-    let time = text.parse::<DateTime>().ok().or_else(|| text.parse::<Date>().ok()?.try_into().ok())?;
+    let may_be_plain = (10..64).contains(&text.len()) && text.as_bytes()[4] == b'-';
+    let plain = may_be_plain.then(|| parse(text)).flatten();
+    let time = plain.or_else(|| parse(&WrittenTime::read(text)?.only_reading()?))?;
     if time.timezone_offset().is_some() { Some(time) } else { time.adjust(Some(TimezoneOffset::UTC)) }
+}
+
+pub(super) fn read_time_of_day(text: &str) -> Option<Time> {
+    let text = Some(text.trim()).filter(|text| text.len() < 64 && text.starts_with(|c: char| c.is_ascii_digit()))?;
+    text.parse().ok().or_else(|| time_of_day(text)?.parse().ok())
+}
+
+/// Where a time of day lies, as XML Schema orders them: on one day for all, in its own zone or else in UTC.
+pub(super) fn on_one_day(time: Time) -> Option<DateTime> {
+    read_time(&format!("1970-01-01T{time}"))
 }
 
 /// XML Schema's durations, and the weeks of ISO 8601, which JSON Schema has too.
@@ -49,6 +58,11 @@ pub(super) fn of_length(seconds: &Number) -> Option<Duration> {
 pub(super) fn moved(time: DateTime, by: Duration) -> Option<DateTime> {
     let is_near = by.years().abs() < 10_000 && by.days().abs() < 4_000_000;
     time.checked_add_duration(is_near.then_some(by)?).filter(|time| (0..=9999).contains(&time.year()))
+}
+
+pub(super) fn moved_round_the_clock(time: Time, by: Duration) -> Option<Time> {
+    let moved = Time::from(moved(on_one_day(time)?, by)?);
+    if time.timezone_offset().is_some() { Some(moved) } else { moved.adjust(None) }
 }
 
 pub(super) fn epoch(seconds: &Number) -> Option<DateTime> {

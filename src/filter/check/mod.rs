@@ -5,10 +5,12 @@
 
 mod binding;
 mod names;
+mod strings;
 mod types;
 
 pub use binding::bind_names;
 pub(super) use names::{Declared, declarations};
+pub(super) use strings::is_string;
 
 use crate::model::{Id, VocabularyKind};
 use crate::reasoning::Knowledge;

@@ -185,7 +185,7 @@ impl<'a> Checker<'a> {
     }
 
     fn arithmetic(&mut self, function: Function, operands: &[Value]) -> Result<Type> {
-        use Type::{Any, Duration, Number, Text, Time};
+        use Type::{Any, Duration, Number, Text, Time, TimeOfDay};
         let mut kinds = Vec::new();
         for operand in operands {
             kinds.push(match operand {
@@ -199,11 +199,18 @@ impl<'a> Checker<'a> {
             | (Function::Add, [Duration, Time | Text]) => Time,
             (Function::Subtract, [Time | Text, Time] | [Time, Text])
             | (Function::Add | Function::Subtract, [Duration, Duration]) => Duration,
+            (Function::Add | Function::Subtract, [TimeOfDay, Duration]) | (Function::Add, [Duration, TimeOfDay]) => {
+                TimeOfDay
+            }
+            (Function::Subtract, [TimeOfDay | Text, TimeOfDay] | [TimeOfDay, Text]) => Duration,
             (Function::Negate, [Duration])
             | (Function::Multiply, [Number, Duration])
             | (Function::Multiply | Function::Divide, [Duration, Number]) => Duration,
             (Function::Divide, [Duration, Duration]) => Number,
-            (_, [Any] | [Any, Any | Number | Time | Duration] | [Number | Time | Duration, Any]) => Any,
+            (
+                _,
+                [Any] | [Any, Any | Number | Time | TimeOfDay | Duration] | [Number | Time | TimeOfDay | Duration, Any],
+            ) => Any,
             _ => {
                 let operands: Vec<_> =
                     operands.iter().zip(&kinds).map(|(operand, kind)| self.describe(operand, *kind)).collect();
@@ -220,9 +227,16 @@ impl<'a> Checker<'a> {
 /// Schemas often leave times and places as plain text, so text may stand for those.
 fn fits(value: &Value, kind: Type, wanted: Type) -> bool {
     match (kind, wanted, value) {
-        (Type::Text, Type::Time | Type::Duration | Type::Place, Value::Constant(text)) => text.to(wanted).is_some(),
-        (Type::Text, Type::Time | Type::Duration | Type::Place, _) | (Type::Any, ..) | (_, Type::Any, _) => true,
-        (Type::Number, Type::Uncertain, _) => true,
+        (Type::Text, Type::Time | Type::TimeOfDay | Type::Duration | Type::Place, _) => {
+            value.constant().is_none_or(|text| text.to(wanted).is_some())
+        }
+        // SQL has no literal for an infinity but its name in quotes.
+        (Type::Text, Type::Number, Value::Constant(text)) => {
+            matches!(text.to(wanted).as_deref(), Some(Scalar::Number(number)) if !number.is_finite())
+        }
+        (Type::Any, ..) | (_, Type::Any, _) | (Type::Number, Type::Uncertain, _) | (Type::TimeOfDay, Type::Text, _) => {
+            true
+        }
         _ => kind == wanted,
     }
 }

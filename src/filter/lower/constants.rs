@@ -33,7 +33,13 @@ pub(super) fn constant(expression: &Expr) -> Result<Value> {
             _ => return Err(unsupported(expression)),
         },
         Expr::TypedString(typed) => {
-            return read(&typed.value.value.clone().into_string().unwrap_or_default(), Type::Time);
+            let text = typed.value.value.clone().into_string().unwrap_or_default();
+            return match typed.data_type {
+                ast::DataType::Time(..) => {
+                    read(&text, Type::TimeOfDay).or_else(|error| read(&text, Type::Time).or(Err(error)))
+                }
+                _ => read(&text, Type::Time),
+            };
         }
         Expr::Interval(ast::Interval { value, leading_field, last_field: None, .. }) => {
             let unit = leading_field.as_ref().map(ToString::to_string).unwrap_or_default();

@@ -1,7 +1,6 @@
 //! What a subscription asks of an event, one condition at a time.
 
 use super::{Findings, Trial};
-use crate::filter::Situation;
 use crate::matching;
 use crate::model::{Entry, Event, EventKind, Ground, Obstacle, ProofStep, Result, Status, excerpt, listing};
 use crate::reasoning::Prover;
@@ -110,7 +109,7 @@ impl Trial<'_> {
             (None, _) => {}
             (Some(_), None) => findings.stop(Obstacle::Vocabulary, opaque("filter or vocabulary")),
             (Some(filter), Some(prover)) => {
-                let situation = Situation::of(&snapshot.knowledge, Some(prover.event).into(), Some(event.received));
+                let situation = snapshot.situation(Some(prover.event).into(), Some(event.received));
                 let class = filter.explain_class(&situation, prover);
                 let (is_record, class) = (class.holds, self.of_vocabulary(class, event));
                 if !is_record || spec.vocabulary.is_some() {

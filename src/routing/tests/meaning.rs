@@ -61,7 +61,7 @@ fn text_that_reads_as_a_number_a_time_or_a_truth_compares_as_one() {
         &[
             ("n = 10.0", true),
             ("n > 9", true),
-            ("n > '9'", false),
+            ("n > '9'", true),
             ("n + 1 = 11", true),
             ("code = '66'", true),
             ("on", true),
@@ -70,6 +70,73 @@ fn text_that_reads_as_a_number_a_time_or_a_truth_compares_as_one() {
             ("at < '2030-01-01T00:30:00Z'", true),
             ("span > INTERVAL '1' HOUR", true),
         ],
+    );
+}
+
+#[test]
+fn two_numerals_are_ordered_as_numbers_and_equal_only_by_their_letters() {
+    check(
+        r#"{"stock": "9", "minimum": "10", "code": "007", "seven": "7.0", "price": "19,5", "word": "1a"}"#,
+        &[
+            ("stock < minimum", true),
+            ("stock >= minimum", false),
+            ("stock BETWEEN seven AND minimum", true),
+            ("stock BETWEEN '8' AND '10' AND '9' < '10'", true),
+            ("code = seven OR code IN ('7')", false),
+            ("code <= seven AND code >= seven", true),
+            ("code < seven OR code > seven", false),
+            ("price > minimum AND price = 19.5 AND price * 2 = 39", true),
+            ("max(stock, minimum) = 10", true),
+            ("word < stock AND word > minimum", true),
+        ],
+    );
+}
+
+#[test]
+fn strings_of_a_vocabulary_are_ordered_by_their_letters_unless_they_are_times() {
+    let text = json!({"type": "string"});
+    let record = json!({"a": "9", "b": "10", "early": "2030-01-01T05:00:00+0200", "late": "2030-01-01T04:00:00Z"});
+    let schema = json!({"properties": {"a": text, "b": text, "early": text, "late": text}});
+    for filter in ["a > b", "b BETWEEN '1' AND '2'", "early < late"] {
+        let mut registry = Registry::new("", Some(schema.clone()));
+        let sparql = registry.filter(0, filter).unwrap();
+        registry.sparql(1, &sparql);
+        assert_eq!(registry.matches(&record), [0, 1].into(), "{filter}");
+    }
+}
+
+#[test]
+fn infinities_are_numbers() {
+    check(
+        r#"{"high": "INF", "low": "-Infinity", "n": 5}"#,
+        &[
+            ("high > 1000000 AND low < -1000000 AND low < high", true),
+            ("high BETWEEN 0 AND 1000000", false),
+            ("n < 'INF' AND high + 1 = 'INF' AND -high = low AND abs(low) > n AND n / high = 0", true),
+            ("?high + low = 0", false),
+        ],
+    );
+}
+
+#[test]
+fn times_of_day_mind_their_zones() {
+    check(
+        r#"{"opens": "12:00:00+02:00", "closes": "11:00:00Z", "break": "9:30", "verse": "3:16"}"#,
+        &[
+            ("opens < closes AND opens = '10:00:00Z'", true),
+            ("opens = TIME '10:00:00' AND break < '10:00'", true),
+            ("closes - opens = INTERVAL '1' HOUR AND opens + INTERVAL '1' HOUR = closes", true),
+            ("EXTRACT(HOUR FROM opens) = 12", true),
+            ("verse = '03:16'", false),
+        ],
+    );
+}
+
+#[test]
+fn an_accent_is_the_same_whether_or_not_it_is_a_character_of_its_own() {
+    check(
+        "{\"town\": \"Malmo\u{308}\"}",
+        &[("town = 'Malmö'", true), ("town LIKE '%ö'", true), ("town = 'Malmo'", false)],
     );
 }
 

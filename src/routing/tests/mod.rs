@@ -109,7 +109,7 @@ impl Registry {
     fn explained(&self, number: usize, record: &Value) -> crate::model::ProofStep {
         let event = self.event(Content::json(record));
         let entailed = self.snapshot.understand(&event, None, &Limits::DEFAULT).unwrap().entailed.unwrap();
-        let situation = crate::filter::Situation::of(&self.snapshot.knowledge, Some(&entailed).into(), None);
+        let situation = self.snapshot.situation(Some(&entailed).into(), None);
         let filter = &self.snapshot.subscriptions.shelf.get(&id(&number.to_string())).unwrap().spec.plan.filter;
         let mut prover = crate::reasoning::Prover::new(&entailed, &[], None, event.received);
         filter.as_ref().unwrap().explain("the filter", &situation, Some(&mut prover))

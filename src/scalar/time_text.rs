@@ -1,0 +1,407 @@
+//! Dates and times as databases, logs and spreadsheets print them, brought to the spelling of XML Schema.
+//!
+//! Filters try this on all text that they compare, so it is one pass that gives up at the first sign that does not fit.
+
+use jiff::civil::Date;
+
+const MAX_BYTES: usize = 100;
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+];
+const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// The names that stand for one offset, in hours. `CST`, `BST` and `IST` each stand for several.
+const ZONES: [(&str, i32); 26] = [
+    ("Z", 0),
+    ("UT", 0),
+    ("UTC", 0),
+    ("GMT", 0),
+    ("WET", 0),
+    ("WEST", 1),
+    ("CET", 1),
+    ("CEST", 2),
+    ("EET", 2),
+    ("EEST", 3),
+    ("MSK", 3),
+    ("HKT", 8),
+    ("SGT", 8),
+    ("JST", 9),
+    ("KST", 9),
+    ("AEST", 10),
+    ("AEDT", 11),
+    ("NZST", 12),
+    ("NZDT", 13),
+    ("EDT", -4),
+    ("EST", -5),
+    ("CDT", -5),
+    ("MDT", -6),
+    ("MST", -7),
+    ("PDT", -7),
+    ("PST", -8),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum DateForm {
+    YearFirst,
+    /// The month is a word.
+    Named,
+    /// The day and the month are numbers before the year, with this sign between.
+    Numeric(char),
+}
+
+/// A date, perhaps with a time of day.
+pub struct WrittenTime<'a> {
+    /// If the day comes first, and if the month does. At least one is there.
+    dates: [Option<Date>; 2],
+    pub form: DateForm,
+    /// It has two digits, and is taken to lie from 1969 to 2068.
+    pub has_short_year: bool,
+    clock: Option<Clock<'a>>,
+}
+
+#[derive(Clone, Copy)]
+struct Clock<'a> {
+    hour: u32,
+    minute: u32,
+    second: Option<u32>,
+    fraction: &'a str,
+    zone: Option<Zone<'a>>,
+}
+
+#[derive(Clone, Copy)]
+enum Zone<'a> {
+    Minutes(i32),
+    /// A name that does not tell the offset.
+    Unclear(&'a str),
+}
+
+/// The text that is left. A method that finds nothing takes nothing.
+#[derive(Clone, Copy)]
+struct Scanner<'a>(&'a str);
+
+impl<'a> Scanner<'a> {
+    fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let mut ahead = *self;
+        read(&mut ahead).inspect(|_| *self = ahead)
+    }
+
+    fn run(&mut self, fits: impl Fn(char) -> bool) -> &'a str {
+        let taken;
+        (taken, self.0) = self.0.split_at(self.0.find(|c| !fits(c)).unwrap_or(self.0.len()));
+        taken
+    }
+
+    fn spaces(&mut self) -> bool {
+        !self.run(char::is_whitespace).is_empty()
+    }
+
+    fn sign(&mut self, among: &str) -> Option<char> {
+        let sign = self.0.chars().next().filter(|c| among.contains(*c))?;
+        self.0 = &self.0[sign.len_utf8()..];
+        Some(sign)
+    }
+
+    fn digits(&mut self, lengths: &[usize]) -> Option<&'a str> {
+        self.attempt(|it| Some(it.run(|c| c.is_ascii_digit())).filter(|digits| lengths.contains(&digits.len())))
+    }
+
+    fn number(&mut self, lengths: &[usize]) -> Option<u32> {
+        self.digits(lengths)?.parse().ok()
+    }
+
+    /// Which of the words stands here, in any letter case.
+    fn word(&mut self, among: &[&str]) -> Option<usize> {
+        self.attempt(|it| {
+            let word = it.run(|c| c.is_ascii_alphabetic());
+            among.iter().position(|known| known.eq_ignore_ascii_case(word))
+        })
+    }
+
+    /// Which of the names stands here, whole or cut to three letters or more. It counts from 1.
+    fn name(&mut self, among: &[&str]) -> Option<u32> {
+        self.attempt(|it| {
+            let word = Some(it.run(|c| c.is_ascii_alphabetic())).filter(|word| word.len() >= 3)?;
+            let is_it = |name: &str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+            (1..).zip(among).find(|(_, name)| is_it(name)).map(|(number, _)| number)
+        })
+    }
+
+    /// What stands between two parts of a date.
+    fn separator(&mut self) -> Option<char> {
+        let sign = self.sign("-./,");
+        let has_space = self.spaces();
+        sign.or(has_space.then_some(' '))
+    }
+
+    fn day(&mut self) -> Option<u32> {
+        self.number(&[1, 2]).inspect(|_| _ = self.word(&["st", "nd", "rd", "th"]))
+    }
+
+    /// `+2`, `+02`, `+0200` or `+02:00`, in minutes.
+    fn offset(&mut self) -> Option<i32> {
+        self.attempt(|it| {
+            let sign = if it.sign("+-−")? == '+' { 1 } else { -1 };
+            let (hours, minutes) = match it.number(&[4]) {
+                Some(both) => (both / 100, both % 100),
+                None => (it.number(&[1, 2])?, it.sign(":").map_or(Some(0), |_| it.number(&[2]))?),
+            };
+            (hours <= 14 && minutes < 60).then_some(sign * (hours * 60 + minutes) as i32)
+        })
+    }
+
+    fn zone(&mut self) -> Option<Zone<'a>> {
+        self.attempt(|it| {
+            it.spaces();
+            let name = it.run(|c| c.is_ascii_alphabetic() || "/_".contains(c));
+            let hours = ZONES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, hours)| *hours);
+            match hours {
+                None if name.is_empty() => it.offset().map(Zone::Minutes),
+                Some(0) => Some(Zone::Minutes(it.offset().unwrap_or(0))),
+                Some(hours) => Some(Zone::Minutes(hours * 60)),
+                None => {
+                    let is_abbreviation = (3..=5).contains(&name.len()) && name.ends_with('T');
+                    (is_abbreviation || (name.contains('/') && name.len() > 8)).then_some(Zone::Unclear(name))
+                }
+            }
+        })
+    }
+
+    /// `marks` are the signs that may stand between the hour and the minute.
+    fn clock(&mut self, marks: &str) -> Option<Clock<'a>> {
+        self.attempt(|it| {
+            let hour = it.number(&[1, 2])?;
+            let mut next = || it.attempt(|it| it.sign(marks).and_then(|_| it.number(&[2])));
+            let (minute, second) = (next(), next());
+            let fraction = it.attempt(|it| match second.and(it.sign(".,:"))? {
+                ':' => it.digits(&[3]),
+                _ => Some(it.run(|c| c.is_ascii_digit())).filter(|digits| !digits.is_empty()),
+            });
+            let half = it.attempt(|it| {
+                it.spaces();
+                it.word(&["am", "pm"])
+            });
+            let hour = match half {
+                Some(half) => (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as u32)?,
+                None => minute.and(Some(hour))?,
+            };
+            let (minute, fraction) = (minute.unwrap_or(0), fraction.unwrap_or_default());
+            (hour < 24 && minute < 60 && second <= Some(60)).then(|| Clock {
+                hour,
+                minute,
+                second,
+                fraction,
+                zone: it.zone(),
+            })
+        })
+    }
+
+    /// ISO 8601 without separators, as in `20300101T053000Z`.
+    fn basic(&mut self) -> Option<WrittenTime<'a>> {
+        let date = self.number(&[8])?;
+        let time = self.sign("Tt").and_then(|_| self.number(&[6]))?;
+        let fraction = self.sign(".,").map_or("", |_| self.run(|c| c.is_ascii_digit()));
+        let (hour, minute, second) = (time / 10_000, time / 100 % 100, Some(time % 100));
+        let clock = Some(Clock { hour, minute, second, fraction, zone: self.zone() });
+        let dates = [calendar_date(date / 10_000, date / 100 % 100, date % 100); 2];
+        Some(WrittenTime { dates, form: DateForm::YearFirst, has_short_year: false, clock })
+    }
+
+    fn year_first(&mut self) -> Option<WrittenTime<'a>> {
+        let (year, sign) = (self.number(&[4])?, self.separator()?);
+        let month = self.name(&MONTHS).or_else(|| self.number(&[1, 2]).filter(|_| "-./".contains(sign)))?;
+        let day = self.separator().filter(|second| *second == sign).and_then(|_| self.day())?;
+        let dates = [calendar_date(year, month, day); 2];
+        Some(WrittenTime { dates, form: DateForm::YearFirst, has_short_year: false, clock: None })
+    }
+
+    /// `Jan 1, 2030`, or with the time before the year, as `date` and git print it.
+    fn month_first(&mut self) -> Option<WrittenTime<'a>> {
+        let month = self.name(&MONTHS)?;
+        let day = self.separator().and_then(|_| self.day())?;
+        self.separator()?;
+        let mut clock = self.clock(":");
+        self.spaces();
+        let dates = [calendar_date(self.number(&[4])?, month, day); 2];
+        clock.iter_mut().for_each(|clock| clock.zone = clock.zone.or_else(|| self.zone()));
+        Some(WrittenTime { dates, form: DateForm::Named, has_short_year: false, clock })
+    }
+
+    fn year_last(&mut self) -> Option<WrittenTime<'a>> {
+        let start = self.0.len();
+        let (first, sign) = (self.day()?, self.separator()?);
+        let named = self.name(&MONTHS);
+        let second = named.or_else(|| self.number(&[1, 2]).filter(|_| "-./".contains(sign)))?;
+        self.separator().filter(|next| named.is_some() || *next == sign)?;
+        let short = self.number(&[2]).map(|year| year + if year < 69 { 2000 } else { 1900 });
+        // These keep out versions such as 6.1.7601 and 1.2.10.
+        let year = short.or_else(|| self.number(&[4]).filter(|year| matches!(year, 1000..=2200 | 9999)))?;
+        if short.is_some() && named.is_none() && sign != '/' && start - self.0.len() < 8 {
+            return None;
+        }
+        let (form, dates) = match named {
+            Some(month) => (DateForm::Named, [calendar_date(year, month, first); 2]),
+            None => (DateForm::Numeric(sign), [calendar_date(year, second, first), calendar_date(year, first, second)]),
+        };
+        Some(WrittenTime { dates, form, has_short_year: short.is_some(), clock: None })
+    }
+
+    fn clock_after_a_date(&mut self) -> Option<Clock<'a>> {
+        // A hyphen is DB2's, whose times have points. Before a colon it starts a date's zone.
+        let marks = if self.sign("Tt,:_-") == Some('-') { "." } else { ":." };
+        self.spaces();
+        self.word(&["at"]);
+        self.spaces();
+        self.clock(marks)
+    }
+
+    /// Whether no more is left than the zone's name after its offset, as Go, Java, JavaScript and mail write it.
+    fn is_only_a_remark(mut self) -> bool {
+        self.spaces();
+        if matches!(self.0.as_bytes(), [b'(', .., b')'] | [b'[', .., b']']) {
+            return true;
+        }
+        let name = self.run(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || "+-".contains(c));
+        name.len() <= 5 && (self.0.is_empty() || self.0.starts_with(" m="))
+    }
+}
+
+fn calendar_date(year: u32, month: u32, day: u32) -> Option<Date> {
+    Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()
+}
+
+impl Clock<'_> {
+    /// `None` if its zone is unclear. A leap second is the one before it.
+    fn plain(&self) -> Option<String> {
+        let Self { hour, minute, second, fraction, zone } = *self;
+        let zone = match zone {
+            None => String::new(),
+            Some(Zone::Unclear(_)) => return None,
+            Some(Zone::Minutes(0)) => "Z".to_owned(),
+            Some(Zone::Minutes(all)) => {
+                format!("{}{:02}:{:02}", if all < 0 { '-' } else { '+' }, all.abs() / 60, all.abs() % 60)
+            }
+        };
+        let (second, point) = (second.unwrap_or(0).min(59), if fraction.is_empty() { "" } else { "." });
+        Some(format!("{hour:02}:{minute:02}:{second:02}{point}{fraction:.18}{zone}"))
+    }
+}
+
+impl<'a> WrittenTime<'a> {
+    pub fn read(text: &'a str) -> Option<Self> {
+        let text = Some(text.trim()).filter(|text| (6..=MAX_BYTES).contains(&text.len()))?;
+        let mut scanner = Scanner(text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text));
+        let has_weekday = scanner.name(&WEEKDAYS).and_then(|_| scanner.separator()).is_some();
+        let forms = [Scanner::year_first, Scanner::year_last, Scanner::month_first, Scanner::basic];
+        let mut time = forms.into_iter().find_map(|form| scanner.attempt(form))?;
+        time.clock = time.clock.or_else(|| scanner.attempt(Scanner::clock_after_a_date));
+        let zone = time.clock.as_mut().and_then(|clock| clock.zone.as_mut());
+        let is_whole = match zone {
+            Some(Zone::Minutes(_)) => scanner.is_only_a_remark(),
+            // RFC 2822, in whose form the day follows the weekday, says which of them it is.
+            Some(zone @ Zone::Unclear("CST")) if has_weekday && text.as_bytes()[3] == b',' => {
+                *zone = Zone::Minutes(-6 * 60);
+                scanner.0.is_empty()
+            }
+            _ => scanner.0.is_empty(),
+        };
+        (is_whole && time.dates.iter().any(Option::is_some)).then_some(time)
+    }
+
+    pub fn has_clock(&self) -> bool {
+        self.clock.is_some()
+    }
+
+    /// The name of its zone, if that does not tell the offset. It has no readings then.
+    pub fn unclear_zone(&self) -> Option<&str> {
+        if let Zone::Unclear(name) = self.clock?.zone? { Some(name) } else { None }
+    }
+
+    /// If the day comes first, and if the month does. Nobody writes the month first with points, unless they say so.
+    pub fn readings(&self, is_month_first: bool) -> [Option<String>; 2] {
+        let [day_first, month_first] = self.dates;
+        let dates = [day_first, month_first.filter(|_| is_month_first || self.form != DateForm::Numeric('.'))];
+        dates.map(|date| match &self.clock {
+            Some(clock) => Some(format!("{}T{}", date?, clock.plain()?)),
+            None => Some(date?.to_string()),
+        })
+    }
+
+    /// `24/03/25` may also start with its year.
+    pub fn may_start_with_its_year(&self) -> bool {
+        self.has_short_year && self.form != DateForm::Named
+    }
+
+    /// Its value, if it needs nothing but itself to be read.
+    pub(super) fn only_reading(&self) -> Option<String> {
+        match self.readings(false) {
+            _ if self.may_start_with_its_year() => None,
+            [Some(a), Some(b)] => (a == b).then_some(a),
+            [a, b] => a.or(b),
+        }
+    }
+}
+
+/// A time without a date, as XML Schema spells it.
+pub fn time_of_day(text: &str) -> Option<String> {
+    let mut scanner = Scanner(text.trim());
+    let clock = scanner.clock(":").filter(|_| scanner.0.is_empty())?;
+    // `09:00-10:00` is from nine to ten.
+    clock.plain().filter(|_| clock.second.is_some() || !text.contains('-'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(text: &str) -> Option<String> {
+        WrittenTime::read(text)?.only_reading()
+    }
+
+    #[test]
+    fn a_time_is_read_as_programs_print_it() {
+        let with_offset = [
+            "2030-01-02T17:30:00+0200",
+            "2030-01-02 17:30:00+02",
+            "2030-01-02 17:30 +02:00",
+            "2030-01-02 17:30:00 +0200 EET m=+0.000000001",
+            "2030-01-02T17:30:00+02:00[Europe/Helsinki]",
+            "2030/1/2 5:30 PM GMT+2",
+            "2030-01-02 17:30:00 CEST",
+            "20300102T173000+0200",
+            "Wed, 02 Jan 2030 17:30:00 +0200 (EET)",
+            "[02/Jan/2030:17:30:00 +0200]",
+            "Wed Jan  2 17:30:00 EET 2030",
+            "Wed Jan 2 17:30:00 2030 +0200",
+            "Wed Jan 02 2030 17:30:00 GMT+0200 (Eastern European Standard Time)",
+            "02-JAN-30 05.30.00 PM +02:00",
+            "January 2nd, 2030 at 5:30\u{202f}PM UTC+2",
+            "2.1.2030 17.30 +02",
+        ];
+        for text in with_offset {
+            assert_eq!(value(text).as_deref(), Some("2030-01-02T17:30:00+02:00"), "{text}");
+        }
+        for text in ["2030-01-02 17:30:00,123", "2030-01-02-17.30.00.123", "Jan  2 2030  5:30:00:123PM"] {
+            assert_eq!(value(text).as_deref(), Some("2030-01-02T17:30:00.123"), "{text}");
+        }
+        assert_eq!(value("Wed, 02 Jan 2030 17:30:00 CST").as_deref(), Some("2030-01-02T17:30:00-06:00"));
+        assert_eq!(value("2030-01-02 17:30:00 UTC").as_deref(), Some("2030-01-02T17:30:00Z"));
+    }
+
+    #[test]
+    fn what_is_ambiguous_or_no_time_has_no_value() {
+        let ambiguous = ["5/3/2024", "24/03/25", "2030-01-02 17:30 IST", "2030-01-02 17:30 CST"];
+        let others = ["1.2.10", "6.1.7601", "30.2.2024", "20300102", "1 2 2024", "2030-01-02 17:30 sharp", "May I go"];
+        ambiguous.into_iter().chain(others).for_each(|text| assert_eq!(value(text), None, "{text}"));
+        assert_eq!(time_of_day("09:00-10:00"), None);
+    }
+}
