@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use hashbrown::HashSet;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
-use crate::model::{Error, Result, line_and_column, too_deep};
+use crate::model::{Error, Result, excerpt, line_and_column, too_deep};
 
 /// The parser gives keys that start with this a meaning of its own, and parses their values anew.
 const RESERVED: &str = "$serde_json::private::";
@@ -18,11 +20,68 @@ pub fn parse(text: &str, nesting: usize) -> Result<Value> {
     serde_json::from_str(text).map_err(|error| syntax_error(&error))
 }
 
-/// Those of an object that is [checked](check), with all that share a name.
+/// As [`parse`], but it refuses an object that has a name twice, of which the parser would keep only the last value.
+pub fn parse_whole(text: &str, nesting: usize) -> Result<Value> {
+    let written = count_members(text, nesting)?;
+    let value = serde_json::from_str(text).map_err(|error| syntax_error(&error))?;
+    if members_in(&value) < written { Err(repeated_name(text)) } else { Ok(value) }
+}
+
+/// At any depth.
+fn members_in(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(members_in).sum(),
+        Value::Object(fields) => fields.len() + fields.values().map(members_in).sum::<usize>(),
+        _ => 0,
+    }
+}
+
+/// Finds the first name that an object of valid JSON has twice.
+fn repeated_name(text: &str) -> Error {
+    let (mut nesting, mut start, mut open) = (Nesting::default(), 0, Vec::new());
+    for (offset, byte) in text.bytes().enumerate() {
+        let was_in_string = nesting.in_string;
+        nesting.pass(byte);
+        match byte {
+            _ if was_in_string => {}
+            b'"' => start = offset,
+            b'{' => open.push(HashSet::new()),
+            b'}' => drop(open.pop()),
+            b':' => {
+                let name: String = serde_json::from_str(&text[start..offset]).unwrap_or_default();
+                if open.last_mut().is_some_and(|names| !names.insert(name.clone())) {
+                    let (place, name) = (line_and_column(text, start), excerpt(&name, 60));
+                    return Error::invalid(format!(
+                        "{place}: an object has `{name}` twice; make one list of its values"
+                    ));
+                }
+            }
+            _ => {}
+        }
+    }
+    Error::invalid("an object has a name twice")
+}
+
+/// Values one after the other, as [`parse_whole`] reads each.
+pub fn sequence(text: &str, nesting: usize) -> Result<impl Iterator<Item = Result<Value>>> {
+    check(text, nesting)?;
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    Ok(std::iter::from_fn(move || {
+        let start = values.byte_offset();
+        let value = values.next()?.map_err(|error| syntax_error(&error));
+        let end = values.byte_offset();
+        Some(value.and_then(|value| match members_in(&value) < count_members(&text[start..end], nesting)? {
+            true => Err(repeated_name(&text[..end])),
+            false => Ok(value),
+        }))
+    }))
+}
+
+/// Those of an object that is [checked](check), with all that share a name. The objects inside them must be [whole](parse_whole).
 pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
     struct Members;
     impl<'de> Visitor<'de> for Members {
-        type Value = Vec<(String, Value)>;
+        type Value = Vec<(String, &'de RawValue)>;
 
         fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.write_str("an object")
@@ -32,7 +91,13 @@ pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
             std::iter::from_fn(|| map.next_entry().transpose()).collect()
         }
     }
-    serde_json::Deserializer::from_str(object).deserialize_map(Members).map_err(|error| syntax_error(&error))
+    let members =
+        serde_json::Deserializer::from_str(object).deserialize_map(Members).map_err(|error| syntax_error(&error))?;
+    let parsed = |(name, value): (String, &RawValue)| {
+        let value = parse_whole(value.get(), MOST_NESTING).map_err(|error| error.in_field(&excerpt(&name, 60)))?;
+        Ok((name, value))
+    };
+    members.into_iter().map(parsed).collect()
 }
 
 pub fn syntax_error(error: &serde_json::Error) -> Error {
@@ -74,6 +139,12 @@ impl Nesting {
 
 /// Refuses what would make a parser recurse too far. The text may hold several values.
 pub fn check(text: &str, most: usize) -> Result<()> {
+    count_members(text, most).map(drop)
+}
+
+/// As [`check`], and gives the number of members that all its objects have together.
+fn count_members(text: &str, most: usize) -> Result<usize> {
+    let mut members = 0;
     let (most, mut nesting, mut last_string) = (most.min(MOST_NESTING), Nesting::default(), 0..0);
     for (offset, byte) in text.bytes().enumerate() {
         let was_in_string = nesting.in_string;
@@ -87,10 +158,10 @@ pub fn check(text: &str, most: usize) -> Result<()> {
                 let place = line_and_column(text, offset);
                 return Err(Error::invalid(format!("{place}: no key may start with `{RESERVED}`")));
             }
-            _ => {}
+            _ => members += usize::from(byte == b':'),
         }
     }
-    Ok(())
+    Ok(members)
 }
 
 fn is_reserved(quoted: &str) -> bool {

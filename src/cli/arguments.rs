@@ -39,6 +39,23 @@ pub fn media_type(given: &str) -> Result<String> {
     }
 }
 
+#[derive(Args)]
+pub struct Charset {
+    /// The encoding of the files, such as windows-1252 [default: that of the data source, if any, else UTF-8]
+    #[arg(long, alias = "encoding", value_name = "NAME", value_parser = encoding_name)]
+    charset: Option<&'static str>,
+}
+
+fn encoding_name(given: &str) -> Result<&'static str> {
+    Ok(text::named(given.as_bytes())?.name())
+}
+
+impl Charset {
+    pub fn name(&self) -> Option<&'static str> {
+        self.charset
+    }
+}
+
 /// An unknown ending is refused, as a table would otherwise pass for an opaque payload that nothing matches.
 pub fn type_of_file(path: &Path, given: Option<&String>) -> Result<String> {
     match (given, media_type_of_file(&path.to_string_lossy())) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use super::arguments::{Parameters, Selectors, given, media_type, place, stated, type_of_file};
+use super::arguments::{Charset, Parameters, Selectors, given, media_type, place, stated, type_of_file};
 use super::output::{Exit, Output, words};
 use crate::client::manifest::read;
 use crate::client::{Call, Client, Name, items};
@@ -29,6 +29,8 @@ pub struct Explain {
     /// A media type, or an ending such as csv [default: by the file's name]
     #[arg(short = 't', long = "type", alias = "content-type", value_name = "TYPE", value_parser = media_type)]
     media_type: Option<String>,
+    #[command(flatten)]
+    charset: Charset,
     /// The data source that the event would come through
     #[arg(long, value_name = "ID")]
     source: Option<String>,
@@ -45,18 +47,23 @@ pub struct Explain {
 }
 
 impl Explain {
-    fn content(&self) -> Result<Option<Content>> {
+    fn content(&self, of_source: Option<&str>) -> Result<Option<Content>> {
         Ok(match (&self.file, &self.data) {
-            (Some(path), _) => Some(Content::new(type_of_file(path, self.media_type.as_ref())?, read(path)?.bytes)),
+            (Some(path), _) => {
+                let content = Content::new(type_of_file(path, self.media_type.as_ref())?, read(path)?.bytes);
+                Some(text::assuming(content, self.charset.name().or(of_source)))
+            }
             (_, Some(text)) => {
-                Some(Content::new(self.media_type.as_deref().unwrap_or("application/json"), text.clone()))
+                let media_type = text::with_charset(self.media_type.as_deref().unwrap_or("application/json"), "utf-8");
+                Some(Content::new(media_type, text.clone()))
             }
             (None, None) => None,
         })
     }
 
-    fn call(&self) -> Result<Call> {
-        let (mut wishes, parameters, content) = (self.selectors.fields(), self.parameters.pairs(), self.content()?);
+    fn call(&self, charset_of_source: Option<&str>) -> Result<Call> {
+        let (mut wishes, parameters, content) =
+            (self.selectors.fields(), self.parameters.pairs(), self.content(charset_of_source)?);
         wishes.extend(stated(json!({"topic": self.match_topic, "area": self.match_area})));
         if let (Some(_), Some((name, _))) = (&self.event, parameters.first()) {
             return Err(Error::usage(format!("a past event has its own `{name}`, so leave that flag out")));
@@ -84,7 +91,12 @@ impl Explain {
     }
 
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let answer = client.json(&self.call()?).await?;
+        // A draft's payload is decoded here. What is wrong with the source is left for the gateway to say.
+        let source = match self.source.as_ref().filter(|_| self.file.is_some() && self.subscription.is_none()) {
+            Some(id) => client.json(&Call::get(Name::new(Kind::Source, id)?.path())).await.unwrap_or_default(),
+            None => Value::Null,
+        };
+        let answer = client.json(&self.call(source["charset"].as_str())?).await?;
         match out.wants_json {
             true => out.json(&answer)?,
             false => lines(&answer).iter().try_for_each(|line| out.line(line))?,

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::formats::media_type_of_file;
+use super::arguments::Charset;
+use crate::formats::{media_type_of_file, text};
 use crate::model::{Content, Error, Limits, Result};
 use crate::registry::{self, VocabularyForm};
 use crate::store::tables;
@@ -23,6 +24,9 @@ pub struct Propose {
     /// A table or view of that database
     #[arg(long, value_name = "NAME", requires = "database")]
     table: Option<String>,
+
+    #[command(flatten)]
+    charset: Charset,
 }
 
 impl Propose {
@@ -33,7 +37,7 @@ impl Propose {
         }
         let read = |file: &PathBuf| {
             let bytes = std::fs::read(file).map_err(|error| Error::invalid(error).within(file.display()))?;
-            Ok(Content::new(media_type_of_file(&file.to_string_lossy()), bytes))
+            Ok(text::assuming(Content::new(media_type_of_file(&file.to_string_lossy()), bytes), self.charset.name()))
         };
         registry::propose(
             &self.files.iter().map(read).collect::<Result<Vec<_>>>()?,

@@ -10,12 +10,13 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::arguments::{Parameters, media_type, shown, type_of_file};
+use super::arguments::{Charset, Parameters, media_type, shown, type_of_file};
 use super::output::{Exit, Output, count, line, note};
 use super::stop_signal;
 use crate::client::manifest::read;
 use crate::client::publish::{Input, Publisher, Refusal, Tally, information_object};
 use crate::client::{Client, Name, Patience};
+use crate::formats::text;
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
 
 #[derive(Args)]
@@ -32,6 +33,8 @@ pub struct Publish {
     /// A media type, or an ending such as csv [default: by the file's name]
     #[arg(short = 't', long = "type", alias = "content-type", value_name = "TYPE", value_parser = media_type)]
     media_type: Option<String>,
+    #[command(flatten)]
+    charset: Charset,
     /// Make an information object: this file is its payload, and the event its metadata
     #[arg(long, value_name = "FILE")]
     payload: Option<PathBuf>,
@@ -88,7 +91,11 @@ impl Publish {
         files.into_iter().map(typed).collect()
     }
 
-    fn open(&self, path: &Path, media_type: String, bar: &ProgressBar) -> Result<Input> {
+    fn open(&self, path: &Path, media_type: String, source: &Value, bar: &ProgressBar) -> Result<Input> {
+        // An argument is in UTF-8, whatever the source's files are in.
+        let charset =
+            if self.data.is_some() { source["charset"].as_str().and(Some("utf-8")) } else { self.charset.name() };
+        let media_type = text::assuming(Content::new(media_type, ""), charset).media_type;
         let held =
             |Content { media_type, bytes }| Input { media_type, reader: Box::new(Cursor::new(bytes)), is_live: false };
         if self.data.is_some() || self.payload.is_some() {
@@ -119,12 +126,13 @@ impl Publish {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
         let (source, inputs) = (Name::new(Kind::Source, &self.source)?, self.inputs()?);
         // A wrong address fails at once here, where publishing would wait for it to mend; and a wrong source, even without rows.
-        match client.find(&source.path()).await {
+        let settings = match client.find(&source.path()).await {
+            Ok(Some(answer)) => answer.json()?,
             Ok(None) => return Err(source.not_found()),
             // Its owner may have labelled it above their own claims.
             Err(error) if error.kind != ErrorKind::Forbidden => return Err(error),
-            _ => {}
-        }
+            Err(_) => Value::Null,
+        };
         let bar = if self.files.iter().any(|path| path.is_file()) { progress_bar()? } else { ProgressBar::hidden() };
         let on_pause = |error: &Error, pause: Duration| {
             bar.suspend(|| note(format_args!("{error}; trying again in {:.1} s", pause.as_secs_f32())));
@@ -136,6 +144,8 @@ impl Publish {
             source: &source,
             parameters,
             batch_rows: (!self.snapshot && !self.atomic).then_some(self.batch_size.get()),
+            charset: settings["charset"].as_str().map(str::to_owned),
+            csv: serde_json::from_value(settings["csv"].clone()).unwrap_or_default(),
             patience: Patience { retries: self.retries, on_pause: &on_pause },
             tally: Tally::default(),
         };
@@ -159,7 +169,7 @@ impl Publish {
             };
             publisher.tally.settled = 0;
             outcome = tokio::select! {
-                outcome = async { publisher.publish(self.open(&path, media_type, &bar)?, &key, on_refusal).await } => outcome,
+                outcome = async { publisher.publish(self.open(&path, media_type, &settings, &bar)?, &key, on_refusal).await } => outcome,
                 () = &mut stop => Err(Error::invalid("interrupted; the request that was under way may have arrived")),
             };
             if let Err(error) = outcome {

@@ -149,7 +149,7 @@ pub(super) fn knowledge_spec(media_type: &str, document: String) -> Spec {
 pub fn parse(file: &str, content: &Content, beside: &dyn Fn(&str) -> Result<Content>) -> Result<Vec<Manifest>> {
     let include = |name: &str| {
         let content = beside(name)?;
-        let value = text::decode(&content).and_then(|text| match content.media_type.as_str() {
+        let value = text::decode(&content).and_then(|text| match text::essence(&content.media_type).as_str() {
             "application/json" => json::parse(&text, usize::MAX),
             _ => Ok(text.into()),
         });
@@ -178,8 +178,10 @@ pub struct Loaded {
     pub passed_over: Vec<PathBuf>,
 }
 
-/// Reads files, folders with all below them, and `-` for standard input.
+/// Reads files, folders with all below them, and `-` for standard input. `charset` is for those that do not tell their own.
 pub fn load(paths: &[PathBuf]) -> Result<Loaded> {
+    let charset = None;
+    let read = |path: &Path| read(path).map(|content| text::assuming(content, charset));
     let (mut loaded, mut seen, named) = (Loaded::default(), HashSet::new(), RefCell::new(HashSet::new()));
     let (mut files, mut candidates) = (Vec::new(), Vec::new());
     for path in paths {

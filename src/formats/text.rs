@@ -4,29 +4,22 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 use regex::bytes::Regex;
 
 use super::media;
 use crate::model::{Content, Error, ErrorKind, Result, excerpt, line_and_column};
 
-/// Decodes by the byte order mark, else the `charset` parameter, else an XML declaration, else as UTF-8 or, if it is surely that, as Windows-1252.
+/// Decodes by the byte order mark, else the `charset` parameter, else an XML declaration, else as UTF-8. Nothing is guessed.
 ///
 /// An XML declaration in the result names no encoding, as the one that it named no longer holds.
 pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
-    let (encoding, mark) = match Encoding::for_bom(&content.bytes) {
-        Some(found) => found,
-        None => (declared_encoding(content)?, 0),
-    };
+    let (encoding, mark) = encoding_of(content)?;
     let bytes = &content.bytes[mark..];
     let Some(mut text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
         let (lossy, _) = encoding.decode_without_bom_handling(bytes);
         let place = line_and_column(&lossy, lossy.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
-        return Err(Error::unreadable(format!(
-            "{place}: the text is not {}; save it as UTF-8, or name its encoding in the Content-Type, \
-             as in `; charset=windows-1252`",
-            encoding.name()
-        )));
+        return Err(not_in(encoding).within(place));
     };
     if let Some((attribute, _)) = xml_encoding(text.as_bytes()).filter(|(_, name)| !name.eq_ignore_ascii_case(b"utf-8"))
     {
@@ -35,13 +28,54 @@ pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
     Ok(text)
 }
 
-/// The length of its byte order mark, if a text that starts with these three bytes can be cut at ASCII signs and decoded in pieces.
-pub fn can_be_cut(media_type: &str, start: &[u8]) -> Option<usize> {
-    let is_declared_otherwise = charset(media_type).is_some_and(|label| Encoding::for_label(&label) != Some(UTF_8));
-    match Encoding::for_bom(start) {
-        Some((encoding, mark)) => (encoding == UTF_8).then_some(mark),
-        None => (!is_declared_otherwise && !start.contains(&0)).then_some(0),
+/// With the length of the byte order mark. The content may be just its start.
+pub fn encoding_of(content: &Content) -> Result<(&'static Encoding, usize)> {
+    let encoding = match (Encoding::for_bom(&content.bytes), charset(&content.media_type)) {
+        (Some(marked), _) => return Ok(marked),
+        (None, Some(label)) => named(&label)?,
+        // Editors re-save XML as UTF-8 and leave its declaration of UTF-16, which could not be read if it were true.
+        (None, None) => xml_encoding(&content.bytes).map_or(Ok(UTF_8), |(_, label)| named(label))?.output_encoding(),
+    };
+    // No text starts with a NUL. UTF-16 would otherwise pass for UTF-8 with one between its letters.
+    if encoding.is_ascii_compatible() && content.bytes.iter().take(2).any(|byte| *byte == 0) {
+        return Err(not_in(encoding).within("line 1, column 1"));
     }
+    Ok((encoding, 0))
+}
+
+/// The encoding with one of the names of the WHATWG's standard.
+pub fn named(label: &[u8]) -> Result<&'static Encoding> {
+    Encoding::for_label_no_replacement(label).ok_or_else(|| {
+        let label = excerpt(&String::from_utf8_lossy(label), 40);
+        let problem = format!("the charset `{label}` is unknown; use a name such as utf-8, windows-1252 or shift_jis");
+        Error::new(ErrorKind::UnsupportedMedia, problem)
+    })
+}
+
+pub fn not_in(encoding: &'static Encoding) -> Error {
+    Error::unreadable(format!(
+        "the text is not {}; save it as UTF-8, or name its `charset`: in the Content-Type, as in `; charset=windows-1252`, \
+         on its data source, or with --charset",
+        encoding.name()
+    ))
+}
+
+/// The content with a `charset`, unless it tells its own encoding.
+pub fn assuming(content: Content, default: Option<&str>) -> Content {
+    let is_silent = |_: &&str| {
+        Encoding::for_bom(&content.bytes).is_none()
+            && charset(&content.media_type).is_none()
+            && xml_encoding(&content.bytes).is_none()
+    };
+    match default.filter(is_silent) {
+        Some(default) => Content { media_type: with_charset(&content.media_type, default), ..content },
+        None => content,
+    }
+}
+
+/// The media type with this `charset` in place of any other.
+pub fn with_charset(media_type: &str, charset: &str) -> String {
+    format!("{}; charset={charset}", without_charset(media_type))
 }
 
 /// The media type as it holds once the text is decoded.
@@ -57,45 +91,9 @@ pub fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-fn charset(media_type: &str) -> Option<Vec<u8>> {
+pub fn charset(media_type: &str) -> Option<Vec<u8>> {
     let mime = media_type.contains(';').then(|| media::parse(media_type).ok())??;
     Some(mime.get_param(mime::CHARSET)?.as_str().into())
-}
-
-fn declared_encoding(content: &Content) -> Result<&'static Encoding> {
-    // UTF-16 without a mark shows in the zero byte of its first character, whatever the header says.
-    match content.bytes[..] {
-        [0, 1..=127, 0, ..] => return Ok(UTF_16BE),
-        [1..=127, 0, _, 0, ..] => return Ok(UTF_16LE),
-        _ => {}
-    }
-    let charset = charset(&content.media_type);
-    let Some(label) = charset.as_deref().or_else(|| Some(xml_encoding(&content.bytes)?.1)) else {
-        // XML has its own rule.
-        let is_western = !content.media_type.to_ascii_lowercase().contains("xml") && is_western(&content.bytes);
-        return Ok(if is_western { WINDOWS_1252 } else { UTF_8 });
-    };
-    match Encoding::for_label_no_replacement(label) {
-        // Editors re-save XML as UTF-8 and leave its declaration, which could not be read if it were true.
-        Some(encoding) if charset.is_none() => Ok(encoding.output_encoding()),
-        Some(encoding) => Ok(encoding),
-        None => {
-            let label = excerpt(&String::from_utf8_lossy(label), 40);
-            Err(Error::new(ErrorKind::UnsupportedMedia, format!("the encoding `{label}` is unknown; send UTF-8")))
-        }
-    }
-}
-
-/// Whether it is no UTF-8, not even in part, and reads as a language of western Europe. Other alphabets show in long runs
-/// of high bytes, and those of central Europe in signs amid letters.
-fn is_western(bytes: &[u8]) -> bool {
-    static OTHER: LazyLock<Regex> = LazyLock::new(|| {
-        let (letter, sign) = (r"[A-Za-z\xE0-\xFF]", r"[\xA1\xA3\xA5\xB1\xB3\xB6\xB9\xBC\xBE\xBF]");
-        let marks =
-            format!(r"[\x00\x81\x8D\x8F\x90\x9D]|[\xC0-\xFF]{{4}}|{letter}{sign}{letter}|[a-z]\x9F|\xA3[\xE0-\xFF]");
-        Regex::new(&format!("(?-u){marks}")).expect("a valid pattern")
-    });
-    !bytes.is_ascii() && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii()) && !OTHER.is_match(bytes)
 }
 
 /// The `encoding` attribute of an XML declaration: where it stands, and its value.
@@ -120,7 +118,7 @@ mod tests {
         let utf16: Vec<u8> = "Tromsø".encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert_eq!(decoded("text/turtle", b"\xEF\xBB\xBFTroms\xC3\xB8").unwrap(), "Tromsø");
         assert_eq!(decoded("text/turtle", &[b"\xFF\xFE", &utf16[..]].concat()).unwrap(), "Tromsø");
-        assert_eq!(decoded("text/turtle", &utf16).unwrap(), "Tromsø");
+        assert_eq!(decoded("text/turtle; charset=utf-16le", &utf16).unwrap(), "Tromsø");
         assert_eq!(decoded("Text/Turtle ; Charset=\"Latin1\"", b"Troms\xF8").unwrap(), "Tromsø");
     }
 
@@ -137,11 +135,20 @@ mod tests {
     }
 
     #[test]
-    fn undeclared_text_is_windows_1252_only_if_it_reads_as_that() {
-        assert_eq!(decoded("text/csv", b"Troms\xF8;5 \x80;P\xE4\xE4ty").unwrap(), "Tromsø;5 €;Pääty");
-        for other in [&b"\xCC\xEE\xF1\xEA\xE2\xE0"[..], b"Wroc\xB3aw", b"\xA3\xF3d\x9F", b"Bod\xC3\xB8 Troms\xF8"] {
-            assert!(decoded("text/csv", other).unwrap_err().detail.contains("charset="));
+    fn text_that_names_no_encoding_is_utf8_or_refused() {
+        for other in [&b"Troms\xF8"[..], b"\xCC\xEE\xF1\xEA\xE2\xE0", b"a\0,\0b\0", b"\0a\0,\0b"] {
+            assert!(decoded("text/csv", other).unwrap_err().detail.contains("`charset`"));
         }
-        assert!(decoded("application/xml", b"<a>\xF8</a>").is_err());
+    }
+
+    #[test]
+    fn a_default_charset_yields_to_all_that_a_text_says_itself() {
+        let read = |media_type: &str, bytes: &[u8]| {
+            decode(&assuming(Content::new(media_type, bytes.to_vec()), Some("windows-1250"))).unwrap().into_owned()
+        };
+        assert_eq!(read("text/csv", b"Plze\xF2"), "Plzeň");
+        assert_eq!(read("text/csv; charset=latin1", b"\xF2"), "ò");
+        assert_eq!(read("text/csv", "\u{feff}ò".as_bytes()), "ò");
+        assert!(read("text/xml", b"<?xml version='1.0' encoding='latin1'?><a>\xF2</a>").ends_with("<a>ò</a>"));
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{BoundTerm, Id, Json, Registration, Whence};
+use super::{BoundTerm, CsvOptions, Id, Json, Registration, Whence};
 
 /// For each property that an entry's filters name without its vocabulary, the vocabulary.
 pub type Names = BTreeMap<String, Id>;
@@ -86,6 +86,11 @@ pub struct Source {
     /// The path of a field that lists the keys which a record supersedes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<String>,
+    /// The encoding of the files that do not tell their own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charset: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub csv: Option<CsvOptions>,
     pub derive: Option<Box<Derive>>,
     /// A filter that describes what it can publish.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -5,7 +5,8 @@ use super::member::{MemberDraft, MemberForm, member_form};
 use super::transaction::Transaction;
 use super::{Registry, Target};
 use crate::access::Principal;
-use crate::model::{Derive, Entry, Error, Id, KeyFields, Kind, Registration, Result, Source};
+use crate::formats::text;
+use crate::model::{CsvOptions, Derive, Entry, Error, Id, KeyFields, Kind, Registration, Result, Source};
 use crate::routing::Member;
 
 member_form! {
@@ -29,6 +30,12 @@ member_form! {
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("references"))]
         replaces: Option<String>,
+        /// The encoding of the files that name none by a byte order mark, their Content-Type or an XML declaration. By default UTF-8.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("windows-1252"))]
+        charset: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        csv: Option<CsvOptions>,
         #[serde(skip_serializing_if = "Option::is_none")]
         derive: Option<Derive>,
         /// A filter that describes what it can publish. With one, `notify` is told of demand too.
@@ -54,6 +61,9 @@ impl MemberForm for SourceForm {
         if draft.seen.reader.name.is_barred_from(draft.id) {
             return Err(Error::forbidden(format!("the id `{}` is kept for someone else's implicit source", draft.id)));
         }
+        if let Some(charset) = &self.charset {
+            text::named(charset.as_bytes()).map_err(|error| Error::invalid(error.detail).in_field("charset"))?;
+        }
         Ok(Source {
             registration: self.registration.map(Box::new).or_else(|| draft.previous?.spec.registration.clone()),
             publisher: self.publisher,
@@ -61,6 +71,8 @@ impl MemberForm for SourceForm {
             key: self.key,
             records: self.records,
             replaces: self.replaces,
+            charset: self.charset,
+            csv: self.csv,
             offer: self.offer,
             mirrors: None,
             derive: self.derive.map(Box::new),
@@ -82,13 +94,16 @@ impl MemberForm for SourceForm {
     }
 
     fn shown(entry: &Entry<Member<Source>>, _: &Reading<'_>) -> Self {
-        let Source { publisher, vocabulary, key, records, replaces, derive, offer, .. } = entry.spec.details.clone();
+        let Source { publisher, vocabulary, key, records, replaces, charset, csv, derive, offer, .. } =
+            entry.spec.details.clone();
         Self {
             publisher,
             vocabulary,
             key,
             records,
             replaces,
+            charset,
+            csv,
             offer,
             derive: derive.map(|derive| *derive),
             ..Self::default()

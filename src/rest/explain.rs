@@ -15,6 +15,7 @@ use super::extract::{Caller, Parameters, Query};
 use super::gate::check_names;
 use super::openapi::{EntryId, Publishing, names_of};
 use super::{App, Routes};
+use crate::formats::text;
 use crate::model::{Content, Error, Explanation, Id, Kind, Result};
 use crate::registry::{Asker, Inlet, Sample};
 
@@ -125,7 +126,9 @@ impl Draft {
                 let parameters = Parameters::from_iter(parameters);
                 let known = names_of::<Publishing>();
                 check_names(&parameters, &known.iter().map(String::as_str).collect::<Vec<_>>())?;
-                let content = Content::new(media_type.unwrap_or_else(|| "application/json".to_owned()), payload);
+                // It came as a JSON string, so it is decoded already, whatever its declaration or its source says.
+                let media_type = text::with_charset(media_type.as_deref().unwrap_or("application/json"), "utf-8");
+                let content = Content::new(media_type, payload);
                 Ok(Sample::New(inlet, publication(&parameters, &HeaderMap::new(), &content)?.into()))
             }
         }

@@ -204,6 +204,7 @@ impl<'a> Outliner<'a> {
             fields: fields.collect(),
             openness: openness.unwrap_or(Openness::Tacit),
             others: (!others.is_empty()).then(|| self.field(others)),
+            ..Shape::default()
         }
     }
 

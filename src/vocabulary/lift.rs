@@ -53,7 +53,7 @@ impl<'a> Lifter<'a> {
 
     /// Gives the record's node.
     pub fn record(mut self, record: &Record) -> Hashed {
-        let node = self.object(record, self.vocabulary.map(|vocabulary| vocabulary.outline.root()));
+        let node = self.object(record, self.vocabulary.map(|vocabulary| vocabulary.outline.shape_of_record(record)));
         let class = record_terms::class(self.namespace);
         self.statements.push([node.clone(), TYPE.with(Hashed::clone), class]);
         node
@@ -89,10 +89,10 @@ impl<'a> Lifter<'a> {
             Value::Null => return,
             Value::Array(items) => return items.iter().for_each(|item| self.values(subject, predicate, item, field)),
             Value::Object(fields) => {
-                let node = self.object(
-                    fields,
-                    self.vocabulary.zip(field).and_then(|(vocabulary, field)| vocabulary.outline.shape_of(field)),
-                );
+                let shape = self.vocabulary.zip(field).and_then(|(Vocabulary { outline, .. }, field)| {
+                    Some(outline.stated_shape(fields, outline.shape_of(field)?))
+                });
+                let node = self.object(fields, shape);
                 if let Some(meant) = Scalar::of_json(value) {
                     self.statements.push([node.clone(), Hashed::new(rdf::VALUE), Hashed::new(meant.to_literal())]);
                 }

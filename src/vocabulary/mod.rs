@@ -70,35 +70,39 @@ impl Vocabulary {
     /// Gives `work` a function that types and validates a record.
     pub fn accepting<T>(&self, work: impl FnOnce(&Acceptor<'_>) -> Result<T>) -> Result<T> {
         let refuse = |error: Error| Error::new(error.kind, format!("{error} (by the vocabulary `{}`)", self.id));
+        let prepare = |fields: Record, origin: &Origin, shape: &Shape| {
+            let retyped = matches!(self.validator, Validator::Xsd(_)) || !matches!(origin, Origin::Json);
+            let mut record = typing::typed(fields, origin, &self.outline, shape, retyped)?;
+            Ok(Typed { certain: self.made_certain(&mut record, origin).map_err(refuse)?, record })
+        };
         match &self.validator {
-            Validator::JsonSchema(validator) => work(&|row| {
-                let retyped = !matches!(row.origin, Origin::Json);
-                let mut record = typing::typed(row.fields, &row.origin, &self.outline, retyped)?;
-                match self.made_certain(&mut record, &row.origin).map_err(refuse)? {
-                    Some(certain) => json_schema::validate(validator, certain).map(|_| record),
+            Validator::JsonSchema(validator) => work(&|Row { fields, origin, .. }| {
+                let Typed { record, certain } = prepare(fields, &origin, self.outline.root())?;
+                let judged = matches!(origin, Origin::Xml(_))
+                    .then(|| typing::without_annotations(certain.as_ref().unwrap_or(&record), &self.outline));
+                match judged.flatten().or(certain) {
+                    Some(judged) => json_schema::validate(validator, judged).map(|_| record),
                     None => json_schema::validate(validator, record),
                 }
                 .map_err(refuse)
             }),
-            Validator::Xsd(schema) => schema.validating(&self.outline, |validate| {
-                work(&|row| {
-                    let mut record = typing::typed(row.fields, &row.origin, &self.outline, true)?;
-                    let verdict = match self.made_certain(&mut record, &row.origin).map_err(refuse)? {
-                        Some(certain) => validate(&certain, &Origin::Json),
-                        None => validate(&record, &row.origin),
-                    };
-                    verdict.map(|()| record).map_err(refuse)
-                })
-            }),
+            Validator::Xsd(schema) => schema.accepting(&self.outline, &prepare, &refuse, work),
         }
     }
+}
+
+/// A record that has its schema's types, and is yet to be validated.
+struct Typed {
+    record: Record,
+    /// If it has uncertain values, the same with numbers in their places.
+    certain: Option<Record>,
 }
 
 /// As [`Vocabulary::accepting`]. Without a vocabulary, every record passes.
 pub fn accepting<T>(vocabulary: Option<&Vocabulary>, work: impl FnOnce(&Acceptor<'_>) -> Result<T>) -> Result<T> {
     match vocabulary {
         Some(vocabulary) => vocabulary.accepting(work),
-        None => work(&|row| Ok(typing::untyped(row.fields, &row.origin))),
+        None => work(&|row| typing::untyped(row.fields, &row.origin)),
     }
 }
 

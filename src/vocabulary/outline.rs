@@ -1,9 +1,10 @@
 //! What a schema says of its records' fields, in terms that both schema languages share.
 
 use indexmap::IndexMap;
+use serde_json::Value;
 
-use crate::formats::records::TEXT;
-use crate::scalar::Type;
+use crate::formats::records::{Record, TEXT, XSI_TYPE};
+use crate::scalar::{Scalar, Type};
 
 /// The first shape is the record's. Shapes refer to each other by index, as a schema may be recursive.
 #[derive(Debug)]
@@ -16,6 +17,10 @@ pub struct Shape {
     pub openness: Openness,
     /// What the fields that it does not name are.
     pub(super) others: Option<Field>,
+    /// The shapes of the types that `xsi:type` may name in its place.
+    pub(super) derived: Vec<(String, usize)>,
+    /// For the record's shape, those of an XSD's global elements that it sums up.
+    pub(super) roots: Vec<usize>,
 }
 
 /// Whether an object may have fields that its schema does not name.
@@ -59,6 +64,45 @@ impl Outline {
 
     pub fn shape_of(&self, field: &Field) -> Option<&Shape> {
         if let Content::Object(index) = field.content { self.0.get(index) } else { None }
+    }
+
+    /// The shape of the type that an object says it is of, where it is expected to have `declared`.
+    pub(super) fn stated_shape<'a>(&'a self, object: &Record, declared: &'a Shape) -> &'a Shape {
+        let stated =
+            declared.derived.iter().find(|(name, _)| object.get(XSI_TYPE).is_some_and(|stated| stated == name));
+        stated.map_or(declared, |(_, index)| &self.0[*index])
+    }
+
+    /// The shape of the global element that a typed record fits best. A stored record does not say which it came as.
+    pub(super) fn shape_of_record(&self, record: &Record) -> &Shape {
+        let shapes = self.root().roots.iter().map(|index| self.stated_shape(record, &self.0[*index]));
+        match self.root().roots.len() {
+            0 | 1 => shapes.last(),
+            _ => shapes.min_by_key(|shape| self.misfits(record, shape)),
+        }
+        .unwrap_or(self.root())
+    }
+
+    /// How many of an object's values typing by this shape could not have given.
+    fn misfits(&self, object: &Record, shape: &Shape) -> usize {
+        let of_value = |value: &Value, field: &Field| match (value, self.shape_of(field), self.type_of(field)) {
+            (Value::Object(inner), Some(shape), _) => self.misfits(inner, self.stated_shape(inner, shape)),
+            (Value::Null, ..) | (_, _, Some(Type::Any)) => 0,
+            (Value::Number(_), None, Some(Type::Number)) | (Value::Bool(_), None, Some(Type::Boolean)) => 0,
+            (Value::String(text), None, Some(Type::Number)) => usize::from(!text.ends_with("INF") && text != "NaN"),
+            (Value::String(text), None, Some(kind)) => {
+                usize::from(kind == Type::Boolean || Scalar::text(text.as_str()).to(kind).is_none())
+            }
+            _ => 1,
+        };
+        let of_field = |(name, value): (&String, &Value)| match (shape.fields.get(name), value) {
+            (None, _) => 1,
+            (Some(field), Value::Array(items)) => {
+                usize::from(!field.repeats) + items.iter().map(|item| of_value(item, field)).sum::<usize>()
+            }
+            (Some(field), _) => usize::from(field.repeats) + of_value(value, field),
+        };
+        object.iter().map(of_field).sum()
     }
 
     /// The fields on a path, as far as it names them.
@@ -124,15 +168,15 @@ impl Shape {
         self.fields.keys().map(String::as_str)
     }
 
-    /// Adds a field. One that is declared twice, in different ways, can be anything; an element comes before an attribute.
+    /// Adds a field. One that is declared twice, in different ways, can be anything.
+    /// An element takes the name from an attribute, which becomes `@NAME`.
     pub(super) fn declare(&mut self, name: &str, field: Field) {
         let known = self.fields.entry(name.to_owned()).or_insert(field.clone());
-        if known.is_attribute && !field.is_attribute {
-            *known = field.clone();
-        }
+        let attribute = (known.is_attribute && !field.is_attribute).then(|| std::mem::replace(known, field.clone()));
         known.repeats |= field.repeats;
         if known.content != field.content {
             known.content = Content::Any;
         }
+        self.fields.extend(attribute.map(|attribute| (format!("@{name}"), attribute)));
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Vocabulary;
 use crate::formats::records::{Origin, Record};
 use crate::model::{Error, Result, Terms, VocabularyKind, excerpt, suggestion};
-use crate::scalar::{Number, Scalar, Type, Uncertain};
+use crate::scalar::{Number, Type, Uncertain};
 
 /// Gives `each` all the values at a path.
 pub fn visit(record: &mut Record, path: &str, each: &mut dyn FnMut(&mut Value) -> Result<()>) -> Result<()> {
@@ -71,7 +71,7 @@ impl Vocabulary {
             return self.uncertain(value, terms, origin);
         }
         match terms.get_key_value(name) {
-            _ if Scalar::text(name).to(Type::Number).is_some() || name.is_empty() => Ok(None),
+            None if Number::read_double(name).is_some() || name.is_empty() => Ok(None),
             Some(_) if self.spec.kind == VocabularyKind::Property => Err(Error::invalid(format!(
                 "a party gives a shape in place of the term `{name}`: {}",
                 Uncertain::FORMS

@@ -5,19 +5,64 @@
 use serde_json::Value;
 
 use super::outline::{Content, Field, Outline, Shape};
-use crate::formats::records::{Habit, Habits, Origin, Record, TEXT, check_numbers, truth};
+use crate::formats::records::{Habit, Habits, Origin, Record, TEXT, XSI_TYPE, check_numbers, is_annotation};
 use crate::model::{Error, Result, listing};
-use crate::scalar::{Number, Scalar, Type, is_xsd_integer};
+use crate::scalar::{Number, Scalar, Type, is_xsd_integer, time_of_day, truth};
 
 /// Unless it is to be `retyped`, only its nulls are seen to.
-pub(super) fn typed(record: Record, origin: &Origin, outline: &Outline, retyped: bool) -> Result<Record> {
-    let record = if let Origin::Csv(habits) = origin { by_path(record, outline, habits)? } else { record };
-    Ok(Typist { outline, origin, retyped }.object(record, outline.root()))
+pub(super) fn typed(
+    record: Record,
+    origin: &Origin,
+    outline: &Outline,
+    shape: &Shape,
+    retyped: bool,
+) -> Result<Record> {
+    let record = if let Origin::Csv(habits) = origin { by_path(record, outline, shape, habits)? } else { record };
+    Ok(Typist { outline, origin, retyped }.object(record, shape))
 }
 
-pub(super) fn untyped(mut record: Record, origin: &Origin) -> Record {
-    record.values_mut().for_each(|value| tidy(value, origin));
-    record
+pub(super) fn untyped(mut record: Record, origin: &Origin) -> Result<Record> {
+    for (name, value) in &mut record {
+        match origin {
+            Origin::Csv(habits) if let Some(habit) = habits.get(name) => {
+                *value = respelt(value.take(), Content::Any, *habit).map_err(|error| error.in_field(name))?;
+            }
+            _ => tidy(value, origin),
+        }
+    }
+    Ok(record)
+}
+
+/// A record from XML as a JSON Schema is to judge it: without the annotations that the schema does not name. `None` if it has none.
+pub(super) fn without_annotations(record: &Record, outline: &Outline) -> Option<Record> {
+    fn has_any(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(has_any),
+            Value::Object(fields) => fields.iter().any(|(name, value)| is_annotation(name) || has_any(value)),
+            _ => false,
+        }
+    }
+    fn of_object(object: &Record, shape: Option<&Shape>, outline: &Outline) -> Record {
+        let kept = object.iter().filter_map(|(name, value)| {
+            let field = shape.and_then(|shape| shape.fields.get(name));
+            let inner =
+                field.or(shape.and_then(|shape| shape.others.as_ref())).and_then(|field| outline.shape_of(field));
+            (field.is_some() || !is_annotation(name)).then(|| (name.clone(), of_value(value, inner, outline)))
+        });
+        kept.collect()
+    }
+    fn of_value(value: &Value, shape: Option<&Shape>, outline: &Outline) -> Value {
+        match value {
+            Value::Array(items) => items.iter().map(|item| of_value(item, shape, outline)).collect(),
+            Value::Object(object) => match of_object(object, shape, outline) {
+                mut rest if shape.is_none() && rest.len() == 1 && rest.contains_key(TEXT) => rest[TEXT].take(),
+                rest => rest.into(),
+            },
+            other => other.clone(),
+        }
+    }
+    let is_annotated = record.iter().any(|(name, value)| is_annotation(name) || has_any(value));
+    is_annotated.then(|| of_object(record, Some(outline.root()), outline))
 }
 
 /// The spaces round an XML element's text are its layout.
@@ -31,7 +76,7 @@ fn tidy(value: &mut Value, origin: &Origin) {
 }
 
 /// A column is the field of its name in any letter case, or else a nested one, as `address.town`.
-fn by_path(columns: Record, outline: &Outline, habits: &Habits) -> Result<Record> {
+fn by_path(columns: Record, outline: &Outline, root: &Shape, habits: &Habits) -> Result<Record> {
     fn spelling<'a>(shape: &'a Shape, name: &str) -> Option<(&'a String, &'a Field)> {
         let is_alike =
             |known: &str| known.chars().flat_map(char::to_lowercase).eq(name.chars().flat_map(char::to_lowercase));
@@ -60,18 +105,24 @@ fn by_path(columns: Record, outline: &Outline, habits: &Habits) -> Result<Record
                 place(record, shape, outline, &format!("{known}.{TEXT}"), cell, habit)?;
             }
             (Some((known, field)), _) if !record.contains_key(known) => {
-                drop(record.insert(known.clone(), respelt(cell, field, habit)?))
+                drop(record.insert(known.clone(), respelt(cell, field.content, habit)?))
             }
             (None, Some((first, shape, rest))) if record.get(first).is_none_or(Value::is_object) => {
                 if let Value::Object(inner) = record.entry(first).or_insert(Record::new().into()) {
                     place(inner, shape, outline, rest, cell, habit)?;
                 }
             }
-            _ => drop(record.insert(name.to_owned(), cell)),
+            _ if record.contains_key(name) => {
+                return Err(Error::invalid("it and another column are both one field; rename one"));
+            }
+            _ => {
+                let content = shape.others.as_ref().map_or(Content::Any, |field| field.content);
+                record.insert(name.to_owned(), respelt(cell, content, habit)?);
+            }
         }
         Ok(())
     }
-    let (root, mut record) = (outline.root(), Record::new());
+    let mut record = Record::new();
     let is_known =
         |name: &String| [name, name.split('.').next().unwrap_or(name)].iter().any(|it| spelling(root, it).is_some());
     if root.openness != super::Openness::Stated
@@ -89,14 +140,18 @@ fn by_path(columns: Record, outline: &Outline, habits: &Habits) -> Result<Record
 }
 
 /// A cell as XML Schema would spell it.
-fn respelt(cell: Value, field: &Field, habit: Habit) -> Result<Value> {
+fn respelt(cell: Value, content: Content, habit: Habit) -> Result<Value> {
     let text = cell.as_str().unwrap_or_default();
-    let respelt = match field.content {
+    let respelt = match content {
+        Content::Any => habit.untyped(text)?,
         Content::Number => habit.number(text, false)?,
-        Content::Value(datatype) if Type::of_xsd(datatype) == Type::Number => habit.number(text, field.is_whole())?,
+        Content::Value(datatype) if Type::of_xsd(datatype) == Type::Number => {
+            habit.number(text, is_xsd_integer(datatype))?
+        }
         Content::Value("boolean") => truth(text).map(|truth| truth.to_string()),
         Content::Value("date") => habit.time(text)?.map(|time| time.trim_end_matches("T00:00:00").to_owned()),
         Content::Value("dateTime" | "dateTimeStamp") => habit.time(text)?,
+        Content::Value("time") => time_of_day(text),
         _ => None,
     };
     Ok(respelt.map_or(cell, Value::from))
@@ -110,6 +165,7 @@ struct Typist<'a> {
 
 impl Typist<'_> {
     fn object(&self, record: Record, shape: &Shape) -> Record {
+        let shape = self.outline.stated_shape(&record, shape);
         let fields = record.into_iter().filter_map(|(name, mut value)| {
             let Some(field) = shape.fields.get(&name).or(shape.others.as_ref()) else {
                 tidy(&mut value, self.origin);
@@ -140,6 +196,10 @@ impl Typist<'_> {
             (Value::Object(fields), Some(shape), _) => self.object(std::mem::take(fields), shape).into(),
             _ if !self.retyped => value,
             (Value::Null | Value::Array(_), ..) => value,
+            (Value::Object(fields), None, _) if fields.contains_key(XSI_TYPE) && fields.contains_key(TEXT) => {
+                fields[TEXT] = self.value(fields[TEXT].take(), field);
+                value
+            }
             (_, Some(shape), _) if shape.fields.contains_key(TEXT) => {
                 self.object(Record::from_iter([(TEXT.to_owned(), value)]), shape).into()
             }
@@ -173,17 +233,20 @@ impl Typist<'_> {
     }
 }
 
+/// JSON and XML have one spelling for each type, so unlike a filter it reads no other.
 fn converted(value: &Value, datatype: &str) -> Option<Value> {
-    let scalar = Scalar::of_json(value).filter(|_| !value.is_object())?;
-    Some(match (Type::of_xsd(datatype), &scalar) {
-        (Type::Number, _) => match &*scalar.to(Type::Number)? {
-            Scalar::Number(number) if is_xsd_integer(datatype) && number.is_whole() => {
-                Number::read(&number.canonical())?.to_json()
-            }
+    let text = Scalar::of_json(value).filter(|_| !value.is_object())?.to_string();
+    Some(match (Type::of_xsd(datatype), text.trim()) {
+        (Type::Number, text) => match Number::read_double(text).filter(|_| !value.is_boolean())? {
+            number if is_xsd_integer(datatype) && number.is_whole() => Number::read(&number.canonical())?.to_json(),
             _ if value.is_number() => value.clone(),
             number => number.to_json(),
         },
-        (Type::Boolean, _) => scalar.to(Type::Boolean)?.to_json(),
-        _ => scalar.to_string().trim().into(),
+        (Type::Boolean, _) if value.is_number() => return None,
+        (Type::Boolean, text @ ("true" | "TRUE" | "True" | "1" | "false" | "FALSE" | "False" | "0")) => {
+            truth(text)?.into()
+        }
+        (Type::Boolean, _) => return None,
+        (_, text) => text.into(),
     })
 }

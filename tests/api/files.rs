@@ -23,9 +23,10 @@ fn fuel() -> (Gateway, Client) {
 fn a_table_gives_the_same_records_however_it_was_saved() {
     let (gateway, user) = fuel();
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    let files: [&[u8]; 8] = [
+    let files: [&[u8]; 9] = [
         "Town,Price,Open,Day\nTromsø,1019.5,true,2024-03-25\n".as_bytes(),
-        b"Town;Price;Open;Day\r\nTroms\xF8;1.019,5;Yes;25.03.2024\r\n;;;\r\n",
+        "Town;Price;Open;Day\r\n Tromsø ;1.019,5;Yes;25.03.2024\r\n;;;\r\n".as_bytes(),
+        "Town|Price|Open|Day\nTromsø|1019.5|true|25-Mar-24\n".as_bytes(),
         &utf16("\u{feff}TOWN\tprice\topen\tday\r\nTromsø\t1 019,5\tTRUE\t25 Mar 2024\r\n"),
         "Fuel prices,,,\n,,,\n town , PRICE ,Open,Day\nTromsø,\"1,019.5\",Y,3/25/2024\n".as_bytes(),
         "Fuel prices, March\r\nIn øre\r\n\r\nTown;Price;Open;Day\r\nTromsø;1019,5;1;2024/03/25\r\n".as_bytes(),
@@ -55,7 +56,7 @@ fn what_can_be_read_in_two_ways_is_refused_with_both() {
     let publish = |text: &[u8]| user.publish("s", CSV, text);
     publish(b"Town;Price\nA;7\nB;1,234\n").refused(422, "row 2 (line 3): `Price`: `1,234` may be 1234 or 1.234");
     publish(b"Town;Price\nA;1.234\n").refused(422, "may be 1.234 or 1234");
-    publish(b"Town|Price\nA|1\n").refused(422, "none of the vocabulary's fields");
+    publish(b"Town:Price\nA:1\n").refused(422, "none of the vocabulary's fields");
     publish(b"Title\n\nTown,Day\nA,5/3/2024\n")
         .refused(422, "(line 4): `Day`: `5/3/2024` may be 2024-03-05 or 2024-05-03");
     publish(b"Town\nBergen, Norway\nVisby, Sweden\n").refused(422, "below a title");
@@ -65,6 +66,98 @@ fn what_can_be_read_in_two_ways_is_refused_with_both() {
     publish(b"Town;Price\nA;1,5\nB;2\nTotal:;3,5\n").refused(422, "row 3 (line 4): it is the total");
     publish(b"Town;Price\nA;1.234\nB;0,5\nTotal;2\n").is(202);
     assert_eq!(user.got("c", "/data/Price"), json!([1234, 0.5, 2]));
+}
+
+/// A source `s` without a vocabulary, and a subscription `c`.
+fn untyped(subscription: Value) -> (Gateway, Client) {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.source("s");
+    user.subscribe("c", subscription).ok();
+    (gateway, user)
+}
+
+#[test]
+fn a_filter_reads_a_table_without_a_vocabulary_however_it_was_saved() {
+    let (_gateway, user) =
+        untyped(json!({"filter": "price = -1019.5 AND open AND day = DATE '2024-03-05' AND item = 'tea'"}));
+    for rows in [
+        "tea;-1.019,5;Yes;05.03.2024",
+        " tea ;(1 019,50);TRUE;5 Mar 2024",
+        "tea;1019,5-;on;5/3/2024\nsalt;7;no;25/3/2024",
+        "tea;-$1,019.50;y;3/5/2024\nsalt;$7;n;3/25/2024",
+        "tea;-1019,5;1;Tue, 05 Mar 2024 02:00:00 +0200\nsalt;1,2,3;0;soon",
+    ] {
+        user.publish("s", CSV, format!("item;price;open;day\n{rows}")).is(202);
+        assert_eq!(user.got("c", "/data/item"), json!(["tea"]), "{rows}");
+    }
+}
+
+#[test]
+fn without_a_vocabulary_numbers_and_dates_are_respelt_and_other_text_is_not() {
+    let (_gateway, user) = untyped(json!({}));
+    user.publish("s", CSV, "price;day\n1.019,5;25/3/2024\n").is(202);
+    assert_eq!(user.got("c", "/data"), json!([{"price": "1019.5", "day": "2024-03-25"}]));
+    let cells = [
+        "007",
+        "1.10",
+        "1.2.10",
+        "10.100.200.255",
+        "555 123 456",
+        "1,2",
+        "101,102,103",
+        "3/4",
+        " x ",
+        "2024-03-05 14:30",
+    ];
+    for cell in cells {
+        user.publish("s", CSV, format!("n,text\n1,\"{cell}\"\n")).is(202);
+    }
+    assert_eq!(user.got("c", "/data/text"), json!(cells));
+
+    user.publish("s", CSV, "n;price\n1;1,234\n").refused(422, "`price`: `1,234` may be 1234 or 1.234");
+    user.publish("s", CSV, "n,day\n1,5/3/2024\n").refused(422, "`csv.date_order`");
+    user.publish("s", CSV, "n,day\n1,25/3/24\n").refused(422, "which part is its year");
+    user.publish("s", CSV, "n,at\n1,2024-03-05 14:30 IST\n").refused(422, "`IST`");
+    user.publish("s", CSV, "item,weight\n,kg\ntea,1\nsalt,2\n")
+        .refused(422, "row 1 (line 2): it holds the columns' units");
+}
+
+#[test]
+fn a_table_with_two_readings_is_refused_unless_it_or_its_rows_say_which() {
+    let (gateway, user) = untyped(json!({}));
+    let (shell, table) = (Shell::of(&gateway, &user), "item;weight, kg\ntea;2,5\n");
+    let both = "at `;` into `item`, `weight, kg`, or at `,` into `item;weight`, `kg`";
+    user.publish("s", CSV, table).refused(422, both);
+    shell.pipe(table, "publish s -t csv").fails(1, both);
+    for table in
+        [format!("sep=;\r\n{table}"), format!("{table}salt;3\n"), table.replace("weight, kg", "\"weight, kg\"")]
+    {
+        user.publish("s", CSV, table.clone()).is(202);
+        shell.pipe(&table, "publish s -t csv --batch-size 1").ok();
+        let sent = user.drain("c").into_iter().map(|mut it| it["data"].take()).filter(|it| it["item"] != "salt");
+        assert_eq!(Vec::from_iter(sent), vec![json!({"item": "tea", "weight, kg": "2.5"}); 2], "{table}");
+    }
+    user.publish("s", CSV, "sep=,\na;b;c,d\n1;2;3,4\n").is(202);
+    user.publish("s", "text/tab-separated-values", "a,b,c\td\n1,2,3\t4\n").is(202);
+    assert_eq!(user.got("c", "/data/d"), json!(["4", "4"]));
+}
+
+#[test]
+fn an_encoding_is_named_and_never_guessed() {
+    let (gateway, user) = untyped(json!({}));
+    let (shell, table) = (Shell::of(&gateway, &user), &b"town;n\nOslo;1\nPlze\xF2;2\n"[..]);
+    shell.write("towns.csv", table);
+    user.publish("s", CSV, table).refused(400, "line 3, column 5: the text is not UTF-8");
+    shell.run("publish s towns.csv").fails(1, "line 3, column 5: the text is not UTF-8");
+    shell.run("propose towns.csv").fails(1, "--charset");
+    user.publish("s", CSV, &b"a\0,\0b\0\n\0"[..]).refused(400, "`charset`");
+
+    user.publish("s", "text/csv; charset=windows-1250", table).is(202);
+    shell.run("publish s towns.csv --charset windows-1250").ok();
+    assert_eq!(user.got("c", "/data/town"), json!(["Oslo", "Plzeň", "Oslo", "Plzeň"]));
+    shell.run("propose towns.csv --charset windows-1250").ok();
+    shell.run("explain -f towns.csv --charset cp1250 --filter 'length(town) = 5'").ok();
 }
 
 #[test]

@@ -142,3 +142,63 @@ fn a_record_gives_its_own_parameters_unless_the_request_does() {
     user.put("/v1/data-sources/s", json!({"vocabulary": "towns", "derive": {"time": "size"}}))
         .refused(422, "needs a time");
 }
+
+#[test]
+fn times_are_read_as_databases_and_logs_print_them() {
+    let (_gateway, user) = listening(json!({"derive": {"time": "at"}}));
+    user.subscribe("c", json!({"filter": "at = '2020-01-01T03:30:00Z' AND at < TIMESTAMP '2020-01-01 04:00:00+00'"}))
+        .ok();
+    for at in [
+        "2020-01-01 05:30:00.000+02",
+        "2020-01-01 03:30:00 UTC",
+        "Wed, 01 Jan 2020 03:30:00 GMT",
+        "01/Jan/2020:05:30:00 +0200",
+    ] {
+        user.report("s", json!({"at": at}));
+        user.publish("s", XML, format!("<r><at>{at}</at></r>")).is(202);
+        assert_eq!(user.got("c", "/time"), json!(["2020-01-01T03:30:00Z", "2020-01-01T03:30:00Z"]), "{at}");
+    }
+}
+
+#[test]
+fn nothing_that_xml_says_is_lost() {
+    let (_gateway, user) = listening(json!({}));
+    let namespaces = "xmlns:xsi='http://www.w3.org/2001/XMLSchema-instance' xmlns:xs='http://www.w3.org/2001/XMLSchema' xmlns:m='urn:m'";
+    for (content, record) in [
+        ("<a xsi:type='m:Accident' type='x'/>", json!({"a": {"xsi:type": "Accident", "type": "x"}})),
+        ("<a xsi:type='xs:int'>5</a>", json!({"a": "5"})),
+        ("<a id='1'><id>2</id></a>", json!({"a": {"@id": "1", "id": "2"}})),
+        ("<m:title>x</m:title><title>y</title><m:size>1</m:size>", json!({"m:title": "x", "title": "y", "size": "1"})),
+        ("<a m:lang='x' lang='y'/>", json!({"a": {"m:lang": "x", "lang": "y"}})),
+        ("<p>Do <b>not</b> drink</p>", json!({"p": {"b": "not", "#text": "Do not drink"}})),
+        ("<a xsi:nil='true' nilReason='withheld'/>", json!({"a": null, "a@nilReason": "withheld"})),
+    ] {
+        user.publish("s", XML, format!("<r {namespaces}>{content}</r>")).is(202);
+        assert_eq!(user.got("all", "/data"), json!([record]), "{content}");
+    }
+}
+
+#[test]
+fn nothing_that_a_feature_says_is_lost() {
+    let (_gateway, user) = listening(json!({}));
+    let point = json!({"type": "Point", "coordinates": [1, 2]});
+    let properties = json!({"id": "B-17", "geometry": "round", "title": "inner"});
+    let feature = json!({"type": "Feature", "id": "layer.1", "bbox": [1, 2, 1, 2], "title": "outer", "geometry": point, "properties": properties});
+    user.publish("s", "application/geo+json", feature.to_string()).is(202);
+    let record = json!({
+        "id": "layer.1", "geometry": point, "title": "inner", "bbox": [1, 2, 1, 2],
+        "properties": {"id": "B-17", "geometry": "round"}, "feature": {"title": "outer"},
+    });
+    assert_eq!(user.got("all", "/data"), json!([record]));
+}
+
+#[test]
+fn a_name_that_an_object_has_twice_is_refused() {
+    let (_gateway, user) = listening(json!({}));
+    let twice = r#"{"a": {"n": 1}, "b": {"n": ":", "\u006e": 2}}"#;
+    user.publish("s", JSON, twice).refused(422, "line 1, column 33: an object has `n` twice");
+    user.publish("s", "application/x-ndjson", format!("{{\"n\": 1}}\n{twice}"))
+        .refused(422, "row 2: line 2, column 33");
+    let event = cloud_event(json!({"data": 0})).to_string().replace("\"data\":0", &format!("\"data\":{twice}"));
+    user.publish("s", "application/cloudevents+json", event).refused(422, "`n` twice");
+}

@@ -168,7 +168,7 @@ fn what_is_made_of_valid_xml_is_valid_as_json() {
         (
             "<xs:sequence><xs:element name='p' type='Base'/></xs:sequence>".to_owned(),
             derived,
-            json!({"p": {"a": 1, "b": 2}}),
+            json!({"p": {"xsi:type": "More", "a": 1, "b": 2}}),
         ),
     ] {
         let user = using(
@@ -205,4 +205,82 @@ fn a_filter_is_held_to_the_vocabulary_that_all_its_sources_have() {
     user.subscribe("c", json!({"sources": ["s"], "filter": "Prise < 5"})).refused(422, "did you mean `Price`");
     user.source("other");
     user.subscribe("c", json!({"sources": ["s", "other"], "filter": "Prise < 5"})).ok();
+}
+
+const XSI: &str = "xmlns:xsi='http://www.w3.org/2001/XMLSchema-instance'";
+
+fn sequence(elements: &str) -> String {
+    format!("<xs:complexType><xs:sequence>{elements}</xs:sequence></xs:complexType>")
+}
+
+#[test]
+fn each_global_element_types_its_own_children() {
+    let gateway = Gateway::start();
+    let global = |name: &str, children: &str| format!("<xs:element name='{name}'>{}</xs:element>", sequence(children));
+    let elements = [
+        global("order", "<xs:element name='code' type='xs:int'/><xs:element ref='line' minOccurs='0'/>"),
+        global("line", "<xs:element name='code' type='xs:string'/>"),
+        global("batch", "<xs:element name='code' type='xs:date' maxOccurs='9'/>"),
+    ];
+    let user = using(&gateway, xsd("", &elements.concat()));
+    user.subscribe("text", json!({"vocabulary": "v", "filter": "code = '007' AND code LIKE '00%'"})).ok();
+    user.watch("dates", "ASK { ?r <urn:infod:field:code> ?day FILTER(YEAR(?day) = 2030) }");
+    for (root, code) in [("order", "007"), ("line", "007"), ("batch", "2030-01-01")] {
+        user.publish("s", XML, format!("<{root}><code>{code}</code></{root}>")).is(202);
+    }
+    user.publish("s", CSV, "code\n2030-01-01\n").is(202);
+    assert_eq!(user.got("all", "/data/code"), json!([7, "007", ["2030-01-01"], ["2030-01-01"]]));
+    assert_eq!([user.drain("text").len(), user.drain("dates").len()], [1, 2]);
+}
+
+#[test]
+fn xsi_type_says_which_derived_type_an_element_has() {
+    let gateway = Gateway::start();
+    let derived = |name: &str, kind: &str| {
+        format!(
+            "<xs:complexType name='{name}'><xs:complexContent><xs:extension base='Situation'><xs:sequence>
+            <xs:element name='n' type='xs:{kind}'/></xs:sequence></xs:extension></xs:complexContent></xs:complexType>"
+        )
+    };
+    let types = [
+        "<xs:complexType name='Situation'/><xs:element name='r' type='Situation'/>",
+        &derived("Accident", "int"),
+        &derived("Works", "string"),
+    ];
+    let user = using(&gateway, xsd("", &types.concat()));
+    user.subscribe("c", json!({"vocabulary": "v", "filter": "\"xsi:type\" = 'Works'"})).ok();
+    let records = json!([{"xsi:type": "Accident", "n": 7}, {"xsi:type": "Works", "n": "007"}]);
+    for kind in ["Accident", "Works"] {
+        user.publish("s", XML, format!("<r {XSI} xsi:type='{kind}'><n>007</n></r>")).is(202);
+    }
+    assert_eq!(user.got("all", "/data"), records);
+    user.report("s", records.clone());
+    assert_eq!((user.got("all", "/data"), user.drain("c").len()), (records, 2));
+    user.publish("s", JSON, r#"{"xsi:type": "Acident", "n": 1}"#).refused(422, "did you mean `Accident`");
+}
+
+#[test]
+fn a_closed_json_schema_need_not_name_what_xml_adds() {
+    let gateway = Gateway::start();
+    let mut schema = record(json!({"n": "integer", "m": "integer"}));
+    schema["additionalProperties"] = false.into();
+    let user = using(&gateway, schema);
+    user.publish("s", XML, format!("<r {XSI} xsi:type='A'><n xsi:type='Count'>5</n><m xsi:nil='1' why='x'/></r>"))
+        .is(202);
+    assert_eq!(
+        user.got("all", "/data"),
+        json!([{"xsi:type": "A", "n": {"xsi:type": "Count", "#text": 5}, "m@why": "x"}])
+    );
+}
+
+#[test]
+fn an_infinity_and_a_time_of_day_with_a_zone_are_values() {
+    let gateway = Gateway::start();
+    let fields = sequence("<xs:element name='n' type='xs:double'/><xs:element name='at' type='xs:time'/>");
+    let user = using(&gateway, xsd("", &format!("<xs:element name='r'>{fields}</xs:element>")));
+    user.subscribe("c", json!({"vocabulary": "v", "filter": "n > 1000 AND n = 'INF' AND at < '11:00:00Z'"})).ok();
+    user.publish("s", XML, "<r><n>INF</n><at>12:00:00+02:00</at></r>").is(202);
+    user.publish("s", CSV, "n,at\ninf,12:00 PM +02\n-INF,09:00\nINF,10:00:00-02:00\n").is(202);
+    let record = json!({"n": "INF", "at": "12:00:00+02:00"});
+    assert_eq!(user.got("c", "/data"), json!([record, record]));
 }

@@ -3,9 +3,10 @@
 //! A batch is all or nothing at the gateway, whose refusal names the first row at fault. That row is set aside, and the
 //! rows before and after it are sent as batches of their own. Each request has an `Idempotency-Key`, so it can be repeated.
 
+mod decoding;
 mod rows;
 
-use std::io::{BufRead, BufReader, Cursor, Read};
+use std::io::{BufReader, Cursor, Read};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -14,11 +15,13 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout_at};
 
+use self::decoding::Decoding;
 use self::rows::{Frame, Row, unreadable};
 pub use self::rows::{Opened, Rows};
 use super::{Call, Client, Name, Patience, items};
+use crate::formats::records::options_for;
 use crate::formats::{Format, text};
-use crate::model::{Content, Error, ErrorKind, Id, Result};
+use crate::model::{Content, CsvOptions, Error, ErrorKind, Id, Result};
 
 /// Well under the usual limit. Where that is lower, batches are halved until they fit.
 const BATCH_BYTES: usize = 1 << 20;
@@ -64,6 +67,9 @@ pub struct Publisher<'a> {
     pub parameters: Vec<(&'static str, String)>,
     /// The rows of a batch, or `None` to send each input as one request.
     pub batch_rows: Option<usize>,
+    /// This and the next are the source's, as its files must be cut as the gateway would read them.
+    pub charset: Option<String>,
+    pub csv: CsvOptions,
     pub patience: Patience<'a>,
     pub tally: Tally,
 }
@@ -75,31 +81,30 @@ enum Piece {
     Row(Row),
 }
 
+struct Cutting {
+    in_rows: bool,
+    charset: Option<String>,
+    csv: CsvOptions,
+}
+
 /// Runs on a thread of its own, as a pipe may keep it waiting.
-fn cut(Input { media_type, mut reader, .. }: Input, in_rows: bool, send: impl Fn(Piece) -> bool) -> Result<()> {
-    let format = Format::of(&media_type)?;
-    let has_rows = in_rows && matches!(format, Format::Csv | Format::Json | Format::JsonLines | Format::GeoJson);
-    let mut start = Vec::new();
-    reader.by_ref().take(3).read_to_end(&mut start).map_err(unreadable)?;
-    // What cannot be cut as it comes is decoded first.
-    let input: Box<dyn BufRead> = if has_rows && let Some(mark) = text::can_be_cut(&media_type, &start) {
-        start.drain(..mark);
-        // One more read, so that the first look shows a table's title together with its header.
-        let mut more = vec![0; 60 << 10];
-        let count = reader.read(&mut more).map_err(unreadable)?;
-        start.extend(&more[..count]);
-        Box::new(BufReader::with_capacity(64 << 10, Cursor::new(start).chain(reader)))
-    } else {
+fn cut(Input { media_type, mut reader, .. }: Input, cutting: Cutting, send: impl Fn(Piece) -> bool) -> Result<()> {
+    let (format, mut start) = (Format::of(&media_type)?, Vec::new());
+    if !cutting.in_rows || !matches!(format, Format::Csv | Format::Json | Format::JsonLines | Format::GeoJson) {
         reader.read_to_end(&mut start).map_err(unreadable)?;
-        let content = Content::new(&media_type, start);
-        if !has_rows {
-            send(Piece::Whole(content));
-            return Ok(());
-        }
-        Box::new(Cursor::new(text::decode(&content)?.into_owned()))
-    };
-    let media_type = text::without_charset(&media_type);
-    match Rows::open(input, format)? {
+        send(Piece::Whole(Content::new(media_type, start)));
+        return Ok(());
+    }
+    // Enough for a byte order mark, and one more read, so that the first look shows a table's title together with its header.
+    reader.by_ref().take(3).read_to_end(&mut start).map_err(unreadable)?;
+    let mut more = vec![0; 60 << 10];
+    let count = reader.read(&mut more).map_err(unreadable)?;
+    start.extend(&more[..count]);
+    let start = text::assuming(Content::new(&media_type, start), cutting.charset.as_deref());
+    let (encoding, _) = text::encoding_of(&start)?;
+    let input = Decoding::new(BufReader::with_capacity(64 << 10, Cursor::new(start.bytes).chain(reader)), encoding);
+    let (csv, media_type) = (options_for(&media_type, cutting.csv), text::with_charset(&media_type, "utf-8"));
+    match Rows::open(input, format, csv)? {
         Opened::Whole(bytes) => drop(send(Piece::Whole(Content::new(media_type, bytes)))),
         Opened::Rows(mut rows) => {
             send(Piece::Frame(media_type, rows.frame.clone()));
@@ -136,9 +141,10 @@ impl Publisher<'_> {
         key: &str,
         mut refused: impl FnMut(Refusal) -> Result<()>,
     ) -> Result<()> {
-        let (is_live, in_rows) = (input.is_live, self.batch_rows.is_some());
+        let is_live = input.is_live;
+        let cutting = Cutting { in_rows: self.batch_rows.is_some(), charset: self.charset.clone(), csv: self.csv };
         let (sender, mut pieces) = mpsc::channel(ROWS_READ_AHEAD);
-        let cutter = std::thread::spawn(move || cut(input, in_rows, |piece| sender.blocking_send(piece).is_ok()));
+        let cutter = std::thread::spawn(move || cut(input, cutting, |piece| sender.blocking_send(piece).is_ok()));
         let (mut form, mut rows, mut bytes, mut due) = (<(String, Frame)>::default(), Vec::new(), 0, None);
         loop {
             let next = match due {
@@ -220,7 +226,11 @@ impl Publisher<'_> {
         tally.published += ids.len();
         tally.unchanged += answer["unchanged"].as_u64().unwrap_or(0);
         tally.removed += answer["removed"].as_u64().unwrap_or(0);
-        tally.warnings.extend(items(&answer["warnings"]).iter().filter_map(|it| Some(it.as_str()?.to_owned())));
+        for warning in items(&answer["warnings"]).iter().filter_map(|it| it.as_str()) {
+            if !tally.warnings.iter().any(|known| known == warning) {
+                tally.warnings.push(warning.to_owned());
+            }
+        }
         let id = ids.first().and_then(|id| id.as_str()).map(str::to_owned);
         tally.event = id.or(tally.event.take()).filter(|_| tally.published == 1);
         Ok(())

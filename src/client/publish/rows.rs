@@ -1,11 +1,11 @@
-//! Cuts a stream into its records, without holding more than one, and without changing any but for its encoding.
+//! Cuts a stream into its records, without holding more than one, and without changing any.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Chain, Cursor, Read};
 
+use crate::formats::Format;
 use crate::formats::records::{Heading, Mark, Quoting};
-use crate::formats::{Format, text};
 use crate::json::{self, Nesting};
-use crate::model::{Content, Error, Result};
+use crate::model::{CsvOptions, Error, Result};
 
 /// Beyond this, a quote or a bracket has surely been left open.
 const LARGEST_ROW: usize = 64 << 20;
@@ -50,7 +50,8 @@ pub enum Opened<R> {
 
 pub struct Rows<R> {
     pub frame: Frame,
-    input: R,
+    /// What was read to find a table's header, and then the rest.
+    input: Chain<Cursor<Vec<u8>>, R>,
     layout: Layout,
     number: usize,
     line: usize,
@@ -58,7 +59,24 @@ pub struct Rows<R> {
 }
 
 pub fn unreadable(error: io::Error) -> Error {
-    Error::invalid(format!("it cannot be read: {error}"))
+    error.downcast().unwrap_or_else(|error| Error::invalid(format!("it cannot be read: {error}")))
+}
+
+/// Reads what has come of a table, which must be a header and a row unless there is no more. Gives the length of its whole rows.
+fn first_rows(input: &mut impl BufRead, start: &mut Vec<u8>) -> Result<usize> {
+    let is_line_end = |byte: &u8| b"\r\n".contains(byte);
+    loop {
+        let more = input.fill_buf().map_err(unreadable)?;
+        let count = more.len();
+        start.extend(more);
+        input.consume(count);
+        let whole = &start[..start.iter().rposition(is_line_end).unwrap_or(0)];
+        if count == 0 || start.len() > LARGEST_ROW {
+            return Ok(start.len());
+        } else if whole.split(is_line_end).filter(|line| !line.is_empty()).nth(1).is_some() {
+            return Ok(whole.len());
+        }
+    }
 }
 
 impl Frame {
@@ -69,15 +87,18 @@ impl Frame {
 
 impl<R: BufRead> Rows<R> {
     /// `input` is UTF-8, without a byte order mark.
-    pub fn open(input: R, format: Format) -> Result<Opened<R>> {
-        let frame = Frame { between: b"\n", ..Frame::default() };
+    pub fn open(mut input: R, format: Format, csv: CsvOptions) -> Result<Opened<R>> {
+        let mut ahead = Vec::new();
+        let length = (format == Format::Csv).then(|| first_rows(&mut input, &mut ahead)).transpose()?;
+        let heading = length.map(|length| Heading::find(&ahead[..length], csv)).transpose()?;
+        let (frame, input) = (Frame { between: b"\n", ..Frame::default() }, Cursor::new(ahead).chain(input));
         let mut rows = Self { frame, input, layout: Layout::Lines, number: 0, line: 1, previous: 0 };
         let mut start = Vec::new();
-        if format != Format::Csv {
-            rows.skip_space(&mut start)?;
+        if let Some(heading) = heading {
+            return rows.read_header(heading, csv).map(|()| Opened::Rows(rows));
         }
+        rows.skip_space(&mut start)?;
         match format {
-            Format::Csv => rows.read_header()?,
             Format::JsonLines => {
                 let ahead = rows.input.fill_buf().map_err(unreadable)?;
                 if ahead.starts_with(b"{\n") || ahead.starts_with(b"{\r") {
@@ -139,16 +160,18 @@ impl<R: BufRead> Rows<R> {
         Ok(false)
     }
 
-    /// The delimiter says where a quote opens a cell.
-    fn read_header(&mut self) -> Result<()> {
+    fn read_header(&mut self, Heading { offset, delimiter }: Heading, csv: CsvOptions) -> Result<()> {
         let mut title = Vec::new();
-        let length = Heading::find(self.input.fill_buf().map_err(unreadable)?).offset;
-        (0..length).try_for_each(|_| self.take(&mut title).map(drop))?;
-        let Some((_, header, names)) = self.csv_row(b",;\t")? else {
+        (0..offset).try_for_each(|_| self.take(&mut title).map(drop))?;
+        let Some((_, header, names)) = self.csv_row(&[delimiter])? else {
             return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
         };
-        self.layout = Layout::Csv { delimiter: Heading::find(&header).delimiter, names };
-        self.frame.head = [&self.checked(header).map_err(|error| error.within("the header"))?[..], b"\n"].concat();
+        self.layout = Layout::Csv { delimiter, names };
+        // A batch has too few rows to tell two delimiters apart, and has lost the file's own `sep=` line.
+        let is_in_doubt = b",;\t".iter().any(|sign| *sign != delimiter && header.contains(sign))
+            || !Heading::find(&header, csv).is_ok_and(|alone| alone.delimiter == delimiter);
+        let statement = if is_in_doubt { format!("sep={}\n", char::from(delimiter)) } else { String::new() };
+        self.frame.head = [statement.as_bytes(), &header, b"\n"].concat();
         Ok(())
     }
 
@@ -240,13 +263,11 @@ impl<R: BufRead> Rows<R> {
 
     /// The gateway does not say in which row of a batch it failed to read.
     fn checked(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
-        let content = Content::new("text/plain", bytes);
-        let check = |text: &str| match self.layout {
-            Layout::Csv { .. } => Ok(()),
-            _ => json::parse(text, usize::MAX).map(drop),
-        };
-        match text::decode(&content).and_then(|text| check(&text).map(|()| text)) {
-            Ok(text) => Ok(text.into_owned().into()),
+        if matches!(self.layout, Layout::Csv { .. }) {
+            return Ok(bytes);
+        }
+        match json::parse_whole(&String::from_utf8_lossy(&bytes), usize::MAX) {
+            Ok(_) => Ok(bytes),
             // The place is one within the row.
             Err(error) => Err(Error::new(error.kind, error.detail.split_once(": ").map_or("", |(_, cause)| cause))),
         }
@@ -259,7 +280,9 @@ mod tests {
 
     /// Each row as "line: text", and last any error that ends them.
     fn cut(format: Format, text: &str) -> Vec<String> {
-        let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format).unwrap() else { return vec!["whole".into()] };
+        let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format, CsvOptions::default()).unwrap() else {
+            return vec!["whole".into()];
+        };
         let mut found = Vec::new();
         loop {
             match rows.next_row() {

@@ -2,6 +2,7 @@
 
 use super::Catalogue;
 use crate::filter::tree::{Paths, Root, Step, StepId};
+use crate::formats::records::is_annotation;
 use crate::graph::{Hashed, record_terms};
 use crate::model::{Error, Result, VocabularyKind, nearest, suggestion};
 use crate::scalar::Type;
@@ -52,6 +53,11 @@ struct Finder<'a> {
     /// By step, as far as it has come.
     declared: Vec<Declared<'a>>,
     warnings: Vec<String>,
+}
+
+/// Whether XML may give a record this field beside those that its schema names: an annotation, or `PREFIX:NAME` for a second namespace.
+fn is_of_xml(name: &str, shape: &Shape) -> bool {
+    is_annotation(name) || name.rsplit_once(':').is_some_and(|(_, local)| shape.fields.contains_key(local))
 }
 
 impl<'a> Finder<'a> {
@@ -106,7 +112,7 @@ impl<'a> Finder<'a> {
         let (shown, near) = (self.paths.show(id), nearest(&step.name, shape.names()));
         let hint = suggestion(&step.name, shape.names());
         match shape.openness {
-            _ if is_in_knowledge => {}
+            _ if is_in_knowledge || (step.is_quoted && is_of_xml(&step.name, shape)) => {}
             Openness::Closed => return Err(Error::invalid(format!("the vocabulary has no field `{shown}`; {hint}"))),
             Openness::Tacit if near.is_some() && !step.is_quoted => {
                 return Err(Error::invalid(format!(

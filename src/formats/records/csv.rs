@@ -5,12 +5,14 @@ use std::sync::Arc;
 use ::csv::{ReaderBuilder, StringRecord};
 use hashbrown::HashMap;
 use indexmap::IndexSet;
+use serde_json::Value;
 
-use super::{Habit, Habits, Heading, Origin, Quoting, Record, Row, check_count};
-use crate::model::{Error, Limits, Result, excerpt, line_and_column};
+use super::spelling::is_placeholder;
+use super::{Habit, Habits, Heading, Mark, Origin, Quoting, Record, Row, check_count};
+use crate::model::{CsvOptions, Error, Limits, Result, excerpt, line_and_column};
 
-pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
-    let Heading { offset, delimiter } = Heading::find(text.as_bytes());
+pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<Vec<Row>> {
+    let Heading { offset, delimiter } = Heading::find(text.as_bytes(), options)?;
     check_quotes(text, delimiter)?;
     let (title, text) = text.split_at(offset);
     let mut lines = filled_lines(text, delimiter);
@@ -18,7 +20,7 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
     let Some(mut header) = lines.next().transpose().map_err(unreadable)? else {
         return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
     };
-    // Spaces belong to a cell, unless the header shows that they are the file's layout.
+    // Spaces round a cell belong to it only inside quotes, and not even there if the header shows that they are layout.
     let is_padded = header.iter().any(|name| name != name.trim());
     header.trim();
     let (mut names, mut line, mut counted) = (IndexSet::new(), 1 + title.matches('\n').count(), 0);
@@ -26,7 +28,7 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
         return Err(Error::invalid(format!("the CSV's header has `{}` twice", excerpt(name, 60))));
     }
     let (mut rows, mut allowance) = (Vec::new(), crate::formats::rdf::swelling_allowance(text));
-    let mut habits = vec![Habit::default(); header.len()];
+    let mut habits = vec![Habit::new(delimiter, options); header.len()];
     for (index, cells) in lines.enumerate() {
         check_count(index, limits)?;
         let mut cells = cells.map_err(unreadable)?;
@@ -40,6 +42,8 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
         let place = format!("row {} (line {line})", index + 1);
         if is_padded {
             cells.trim();
+        } else if cells.iter().any(|cell| cell != cell.trim()) {
+            cells = trimmed_outside_quotes(&cells, &text[start..], delimiter);
         }
         let row = row(&header, &cells, names.len()).map_err(|error| error.within(&place))?;
         allowance = allowance.checked_sub(row.keys().map(String::len).sum()).ok_or_else(|| {
@@ -51,11 +55,14 @@ pub(super) fn read(text: &str, limits: &Limits) -> Result<Vec<Row>> {
     let mut spellings = HashMap::<_, usize>::new();
     header.iter().for_each(|name| *spellings.entry(name.to_lowercase()).or_default() += 1);
     for (habit, name) in habits.iter_mut().zip(&header) {
-        (habit.has_semicolons, habit.has_namesake) = (delimiter == b';', spellings[&name.to_lowercase()] > 1);
+        habit.has_namesake = spellings[&name.to_lowercase()] > 1;
     }
     let habits = Arc::new(header.iter().map(str::to_owned).zip(habits).collect::<Habits>());
     if let Some(((_, place), _)) = rows.split_last().filter(|((last, _), above)| is_total(last, above, &habits)) {
         return Err(Error::invalid("it is the total of the rows above, and no record; take it out").within(place));
+    }
+    if let Some(((_, place), _)) = rows.split_first().filter(|((first, _), below)| is_of_units(first, below, &habits)) {
+        return Err(Error::invalid("it holds the columns' units, and no record; take it out").within(place));
     }
     Ok(rows
         .into_iter()
@@ -69,9 +76,37 @@ fn filled_lines(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result
     reader.into_records().filter(|line| !line.as_ref().is_ok_and(|cells| cells.iter().all(|it| it.trim().is_empty())))
 }
 
+/// `written` starts with the row.
+fn trimmed_outside_quotes(cells: &StringRecord, written: &str, delimiter: u8) -> StringRecord {
+    let (mut quoting, mut are_quoted) = (Quoting::default(), vec![false]);
+    for byte in written.bytes() {
+        match quoting.pass(byte, &[delimiter]) {
+            Mark::Text => {}
+            Mark::Quote => are_quoted.last_mut().into_iter().for_each(|is_quoted| *is_quoted = true),
+            Mark::CellEnd => are_quoted.push(false),
+            Mark::RowEnd => break,
+        }
+    }
+    let is_quoted = |index| are_quoted.get(index) == Some(&true);
+    cells.iter().enumerate().map(|(index, cell)| if is_quoted(index) { cell } else { cell.trim() }).collect()
+}
+
+/// What a publisher may want to know of a table that no vocabulary types.
+pub fn remarks(rows: &[Row]) -> Vec<String> {
+    let Some(Origin::Csv(habits)) = rows.first().map(|row| &row.origin) else { return Vec::new() };
+    let mut names: Vec<_> =
+        habits.iter().filter(|(_, habit)| habit.has_units()).map(|(name, _)| excerpt(name, 60)).collect();
+    names.sort();
+    let remark = |name| {
+        format!("`{name}`: its cells have a unit beside the number, so they are text; put the unit in the header")
+    };
+    names.into_iter().take(10).map(remark).collect()
+}
+
 /// Whether the header has a name, in any letter case.
 pub fn has_column(text: &str, name: &str) -> bool {
-    let Heading { offset, delimiter } = Heading::find(text.as_bytes());
+    let options = CsvOptions::default();
+    let Ok(Heading { offset, delimiter }) = Heading::find(text.as_bytes(), options) else { return false };
     let header = filled_lines(&text[offset..], delimiter).next().and_then(Result::ok);
     header.iter().flatten().any(|cell| cell.trim().to_lowercase() == name.to_lowercase())
 }
@@ -106,6 +141,16 @@ fn is_total(last: &Record, above: &[(Record, String)], habits: &Habits) -> bool 
     };
     let mut texts = last.iter().filter(|(name, _)| number(last, name).is_none()).flat_map(|(_, cell)| cell.as_str());
     above.len() > 1 && texts.next().is_some_and(is_label) && texts.next().is_none() && last.keys().any(is_sum)
+}
+
+/// A first row that has nothing but short words, and those only above numbers.
+fn is_of_units(first: &Record, below: &[(Record, String)], habits: &Habits) -> bool {
+    let is_unit = |(name, cell): (&String, &Value)| {
+        let is_short_word = |cell: &str| cell.chars().count() <= 12 && !cell.contains(|c: char| c.is_ascii_digit());
+        habits.get(name).is_some_and(Habit::is_numeric) && cell.as_str().is_some_and(is_short_word)
+    };
+    let has_a_word = first.values().filter_map(Value::as_str).any(|cell| !is_placeholder(cell));
+    below.len() > 1 && has_a_word && first.iter().all(is_unit)
 }
 
 fn row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Record> {

@@ -2,13 +2,16 @@
 
 use ::csv::{ByteRecord, ReaderBuilder};
 
+use crate::formats::text;
+use crate::model::{CsvOptions, DecimalMark, Delimiter, Error, Result, excerpt, listing};
+
 /// The header is among so many lines.
 const MOST_LINES: usize = 30;
 const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
 
 #[derive(Clone, Copy)]
 pub struct Heading {
-    /// The bytes of the title, with the empty rows below it.
+    /// The bytes of a `sep=` line and of the title, with the empty rows below it.
     pub offset: usize,
     pub delimiter: u8,
 }
@@ -22,11 +25,15 @@ fn has_a_number(row: &ByteRecord) -> bool {
     row.iter().any(is_numeric)
 }
 
+fn records(text: &[u8], delimiter: u8) -> impl Iterator<Item = ByteRecord> {
+    let reader = ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text);
+    reader.into_byte_records().map_while(Result::ok)
+}
+
 /// With empty lines, each with its offset.
 fn rows(text: &[u8], delimiter: u8) -> Vec<(usize, ByteRecord)> {
-    let reader = ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text);
     let mut found = Vec::new();
-    for row in reader.into_byte_records().map_while(Result::ok).take(MOST_LINES) {
+    for row in records(text, delimiter).take(MOST_LINES) {
         // The reader's position is where the last row ended, which may be before its line end.
         let after_last = row.position().map_or(0, |position| position.byte() as usize);
         let start = after_last + text[after_last..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
@@ -50,31 +57,109 @@ fn below_a_title(text: &[u8], delimiter: u8) -> Option<(usize, usize)> {
         (above.iter().find(|(_, row)| filled(row) == 1)?, below.iter().find(|(_, row)| filled(row) > 0));
     let is_set_apart = above.last().is_some_and(|(_, row)| filled(row) == 0)
         || title.1.len() > 1
-        || [&b"#"[..], b"sep="].iter().any(|mark| text[title.0..].starts_with(mark))
+        || text[title.0..].starts_with(b"#")
         || next.is_some_and(|(_, row)| has_a_number(row));
     (is_set_apart && !has_a_number(header) && next.is_none_or(|(_, row)| row.len() >= filled(header)))
         .then(|| (filled(header), *offset))
 }
 
-impl Heading {
-    /// `text` may be just the start.
-    pub fn find(text: &[u8]) -> Self {
-        let first_two = |delimiter| {
-            let mut rows = rows(text, delimiter).into_iter().map(|(_, row)| row).filter(|row| filled(row) > 0);
-            (rows.next().unwrap_or_default(), rows.next())
+/// A source's options, with the delimiter that a media type states in place of the source's.
+pub fn options_for(media_type: &str, options: CsvOptions) -> CsvOptions {
+    let is_tab_separated = text::essence(media_type) == "text/tab-separated-values";
+    CsvOptions { delimiter: if is_tab_separated { Delimiter::read(b"\t") } else { options.delimiter }, ..options }
+}
+
+/// The delimiter that a first line such as `sep=;` states, as it does to Excel, and that line's length.
+fn stated_in_the_file(text: &[u8]) -> Result<Option<(Delimiter, usize)>> {
+    let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+    let unquoted = line.strip_prefix(b"\"").and_then(|rest| rest.split(|byte| *byte == b'"').next()).unwrap_or(line);
+    let Some((_, stated)) = unquoted.split_at_checked(4).filter(|(word, _)| word.eq_ignore_ascii_case(b"sep=")) else {
+        return Ok(None);
+    };
+    // A spreadsheet pads the line with delimiters, as it does every row.
+    let padded = stated.split_first().filter(|(sign, rest)| rest.iter().all(|byte| byte == *sign || *byte == b' '));
+    let delimiter = Delimiter::read(stated)
+        .or_else(|| Delimiter::read(&[*padded?.0]))
+        .ok_or_else(|| Error::unreadable("line 1: not valid CSV: `sep=` must be followed by one sign, such as `;`"))?;
+    Ok(Some((delimiter, line.len())))
+}
+
+/// How often the first line that is not empty has a sign outside quotes.
+fn count_in_first_line(text: &[u8], sign: u8) -> usize {
+    let blank = text.iter().take_while(|byte| b"\r\n".contains(byte)).count();
+    let unquoted = text[blank..].split(|byte| *byte == b'"').step_by(2).flatten();
+    unquoted.take_while(|byte| !b"\r\n".contains(byte)).filter(|byte| **byte == sign).count()
+}
+
+/// Where the header starts, if one of `delimiters` stands between the cells.
+fn header_offset(text: &[u8], delimiters: &[u8]) -> usize {
+    let commonest = delimiters.iter().max_by_key(|sign| count_in_first_line(text, **sign)).unwrap_or(&b',');
+    let mut rows = records(text, *commonest).filter(|row| filled(row) > 0).take(2);
+    let names = rows.next().as_ref().map_or(0, filled);
+    if names > 1 && rows.next().is_none_or(|row| row.len() >= names) {
+        return 0;
+    }
+    let titled = delimiters.iter().filter_map(|delimiter| below_a_title(text, *delimiter));
+    titled.max_by_key(|(names, _)| *names).map_or(0, |(_, offset)| offset)
+}
+
+/// A table as one delimiter cuts it.
+struct Reading {
+    delimiter: u8,
+    header: ByteRecord,
+    /// The rows that have a cell for each name, and no value beyond them.
+    fitting_rows: usize,
+}
+
+impl Reading {
+    fn new(table: &[u8], delimiter: u8) -> Self {
+        let mut rows = records(table, delimiter).filter(|row| filled(row) > 0);
+        let header = rows.next().unwrap_or_default();
+        let names = filled(&header);
+        let is_named = |(index, cell): (usize, &[u8])| {
+            cell.trim_ascii().is_empty() || header.get(index).is_some_and(|name| !name.trim_ascii().is_empty())
         };
-        let blank = text.iter().take_while(|byte| b"\r\n".contains(byte)).count();
-        let unquoted =
-            text[blank..].split(|byte| *byte == b'"').step_by(2).flatten().take_while(|byte| !b"\r\n".contains(byte));
-        let delimiter = DELIMITERS
-            .into_iter()
-            .max_by_key(|one| unquoted.clone().filter(|byte| *byte == one).count())
-            .unwrap_or(b',');
-        let ((header, next), plain) = (first_two(delimiter), Self { offset: 0, delimiter });
-        if filled(&header) > 1 && next.is_none_or(|row| row.len() >= filled(&header)) {
-            return plain;
+        let fitting_rows = rows.filter(|row| row.len() >= names && row.iter().enumerate().all(is_named)).count();
+        Self { delimiter, header, fitting_rows }
+    }
+
+    fn describe(&self) -> String {
+        let names = self.header.iter().map(|name| excerpt(String::from_utf8_lossy(name).trim(), 40));
+        format!("at `{}` into {}", self.delimiter.escape_ascii(), listing(names))
+    }
+}
+
+/// Of the delimiters that the header has, the one that most rows fit. `None` if it has none.
+fn delimiter_of(table: &[u8]) -> Result<Option<u8>> {
+    let is_in_header = |sign: &u8| count_in_first_line(table, *sign) > 0;
+    let candidates: Vec<_> = DELIMITERS.into_iter().filter(is_in_header).collect();
+    if candidates.len() < 2 {
+        return Ok(candidates.first().copied().or(Some(b'|').filter(is_in_header)));
+    }
+    let mut readings: Vec<_> = candidates.into_iter().map(|delimiter| Reading::new(table, delimiter)).collect();
+    readings.sort_by_key(|reading| std::cmp::Reverse((reading.fitting_rows, filled(&reading.header))));
+    match &readings[..] {
+        [best, next, ..] if best.fitting_rows == next.fitting_rows && best.fitting_rows > 0 => {
+            Err(Error::invalid(format!(
+                "the table has two readings: it can be cut {}, or {}; say which with a first line such as `sep=;`, or with \
+                 the source's `csv.delimiter`",
+                best.describe(),
+                next.describe()
+            )))
         }
-        let titled = DELIMITERS.into_iter().filter_map(|delimiter| Some((below_a_title(text, delimiter)?, delimiter)));
-        titled.max_by_key(|((names, _), _)| *names).map_or(plain, |((_, offset), delimiter)| Self { offset, delimiter })
+        _ => Ok(readings.first().map(|best| best.delimiter)),
+    }
+}
+
+impl Heading {
+    /// `text` may be just the first rows.
+    pub fn find(text: &[u8], options: CsvOptions) -> Result<Self> {
+        let (stated, start) = stated_in_the_file(text)?.map_or((options.delimiter, 0), |(own, end)| (Some(own), end));
+        if let Some(delimiter) = stated.map(Delimiter::byte) {
+            return Ok(Self { offset: start + header_offset(&text[start..], &[delimiter]), delimiter });
+        }
+        let offset = header_offset(text, &DELIMITERS);
+        let of_one_column = if options.decimal == Some(DecimalMark::Comma) { b';' } else { b',' };
+        Ok(Self { offset, delimiter: delimiter_of(&text[offset..])?.unwrap_or(of_one_column) })
     }
 }

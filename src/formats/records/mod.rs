@@ -2,6 +2,7 @@
 
 pub mod cloud_events;
 mod csv;
+mod geo_json;
 mod heading;
 mod quoting;
 mod spelling;
@@ -13,23 +14,33 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-pub use csv::has_column;
-pub use heading::Heading;
+pub use csv::{has_column, remarks};
+use geo_json::feature;
+pub use heading::{Heading, options_for};
 pub use quoting::{Mark, Quoting};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-pub use spelling::{Habit, truth};
+pub use spelling::Habit;
 pub use wrapper::unwrap;
 
 use super::{Format, text};
 use crate::json;
-use crate::model::{Content, Error, Limits, Result};
+use crate::model::{Content, CsvOptions, Error, Limits, Result};
 use crate::scalar::Number;
 
 pub type Record = Map<String, Value>;
 
 /// The field that holds the text of an XML element which has fields too.
 pub const TEXT: &str = "#text";
+
+/// The field that holds the local name of an XML element's `xsi:type`.
+pub const XSI_TYPE: &str = "xsi:type";
+
+/// Whether a field is one that XML adds beside an element's content, which no schema is expected to name:
+/// its `xsi:type`, or `NAME@ATTRIBUTE` for an attribute of an element that is nil.
+pub fn is_annotation(name: &str) -> bool {
+    name == XSI_TYPE || name.find('@').is_some_and(|at| at > 0)
+}
 
 /// A record as it was read, before any vocabulary has typed it.
 pub struct Row {
@@ -73,14 +84,19 @@ pub fn blame(place: Option<&str>, error: Error) -> Error {
 
 /// `None` if the format is not one of records.
 pub fn read(content: &Content, format: Format, limits: &Limits) -> Result<Option<Vec<Row>>> {
+    read_with(content, format, CsvOptions::default(), limits)
+}
+
+/// As [`read`], with what a source says of its tables.
+pub fn read_with(content: &Content, format: Format, csv: CsvOptions, limits: &Limits) -> Result<Option<Vec<Row>>> {
     let text = || text::decode(content);
     let rows = match format {
-        Format::Json => match json::parse(&text()?, limits.nesting)? {
+        Format::Json => match json::parse_whole(&text()?, limits.nesting)? {
             Value::Array(items) => batch(items.into_iter().map(Row::of_json), row, limits)?,
             value => vec![Row::of_json(value)?],
         },
         Format::JsonLines => lines(&text()?, limits)?,
-        Format::GeoJson => match json::parse(&text()?, limits.nesting)? {
+        Format::GeoJson => match json::parse_whole(&text()?, limits.nesting)? {
             Value::Object(mut all) if all.get("type").is_some_and(|kind| kind == "FeatureCollection") => {
                 let Some(Value::Array(features)) = all.remove("features") else {
                     return Err(Error::invalid("the FeatureCollection has no list of `features`"));
@@ -90,7 +106,7 @@ pub fn read(content: &Content, format: Format, limits: &Limits) -> Result<Option
             one => vec![feature(one)?],
         },
         Format::Xml => vec![xml::read(&text()?, limits.nesting)?],
-        Format::Csv => csv::read(&text()?, limits)?,
+        Format::Csv => csv::read(&text()?, options_for(&content.media_type, csv), limits)?,
         _ => return Ok(None),
     };
     Ok(Some(rows))
@@ -122,23 +138,7 @@ fn batch(
 }
 
 fn lines(text: &str, limits: &Limits) -> Result<Vec<Row>> {
-    json::check(text, limits.nesting)?;
-    let values = serde_json::Deserializer::from_str(text).into_iter();
-    batch(values.map(|value| Row::of_json(value.map_err(|error| json::syntax_error(&error))?)), row, limits)
-}
-
-fn feature(mut feature: Value) -> Result<Row> {
-    if feature["type"] != "Feature" {
-        return Err(Error::invalid("GeoJSON must be a Feature, or a FeatureCollection of them"));
-    }
-    let mut fields = match feature["properties"].take() {
-        Value::Null => Record::new(),
-        Value::Object(properties) => properties,
-        _ => return Err(Error::invalid("a Feature's `properties` must be an object")),
-    };
-    let own = ["id", "geometry"].map(|name| (name.to_owned(), feature[name].take()));
-    fields.extend(own.into_iter().filter(|(_, value)| !value.is_null()));
-    Row::of_json(fields.into())
+    batch(json::sequence(text, limits.nesting)?.map(|value| Row::of_json(value?)), row, limits)
 }
 
 /// Exact arithmetic on a number like 1e999999999 would never end.

@@ -1,102 +1,48 @@
-//! Numbers, dates and truth values as spreadsheets write them. A cell that can be read in two ways is read as its column shows, or refused.
+//! The numbers and dates of a table's column. A cell that can be read in two ways is read as its source or its column says, or refused.
 
-use std::sync::LazyLock;
+use crate::model::{CsvOptions, DateOrder, DecimalMark, Error, Result};
+use crate::scalar::{DateForm, WrittenNumber, WrittenTime};
 
-use regex::Regex;
-
-use crate::model::{Error, Result};
-
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
-
-/// What the cells of one column show that can be read in one way only.
+/// What a column's cells show of how it is written.
 #[derive(Clone, Copy, Default)]
 pub struct Habit {
-    /// Of a decimal point, and of a decimal comma.
+    /// Of a decimal point, and of a decimal comma: whether the source states it, or a cell can be read only with it.
     marks: [bool; 2],
-    /// Of the day first, and of the month first.
+    /// The same of the day first, and of the month first.
     orders: [bool; 2],
-    /// The table has semicolons, as it does where a point stands between thousands.
-    pub(super) has_semicolons: bool,
+    delimiter: u8,
+    options: CsvOptions,
+    counts: Counts,
     /// Another column's name differs from its own only in letter case.
     pub has_namesake: bool,
 }
 
+/// How many of a column's cells are of each kind. Empty ones and placeholders are not counted.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    numbers: u32,
+    dates: u32,
+    /// Digits and signs that are neither, such as a list, a version or an address.
+    codes: u32,
+    /// Numbers with a unit.
+    measures: u32,
+    words: u32,
+}
+
 type Readings = [Option<String>; 2];
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
+/// What spreadsheets and databases write for a value that is missing.
+pub(super) fn is_placeholder(cell: &str) -> bool {
+    let words = ["", "-", "--", "–", "?", ".", "na", "n/a", "nan", "null", "none", r"\N"];
+    words.iter().any(|word| word.eq_ignore_ascii_case(cell))
+        || (cell.starts_with('#') && cell.ends_with(['!', '?', 'A']))
 }
 
-/// With a decimal point, and with a decimal comma.
-fn numbers(cell: &str) -> Readings {
-    static FORMS: LazyLock<[(Regex, char); 2]> = LazyLock::new(|| {
-        [('.', ','), (',', '.')].map(|(mark, group)| {
-            let whole = format!("[0-9]+|[1-9][0-9]{{0,2}}([{group} \u{a0}\u{202f}'’][0-9]{{3}})+");
-            (pattern(&format!("^[-+−]?({whole})([{mark}][0-9]+)?([eE][-+]?[0-9]+)?$")), mark)
-        })
-    });
-    FORMS.each_ref().map(|(form, mark)| {
-        let plain = |character| match character {
-            '−' => Some('-'),
-            '0'..='9' | '-' | '+' | 'e' | 'E' => Some(character),
-            _ => (character == *mark).then_some('.'),
-        };
-        form.is_match(cell).then(|| cell.chars().filter_map(plain).collect())
-    })
-}
-
-fn month(word: &str) -> Option<i8> {
-    let is_named = |name: &&str| word.len() >= 3 && name.starts_with(&word.to_ascii_lowercase());
-    word.parse().ok().or_else(|| (1..).zip(MONTHS).find(|(_, name)| is_named(name)).map(|(number, _)| number))
-}
-
-/// With the day first, and with the month first; each in ISO 8601.
-fn times(cell: &str) -> Option<Readings> {
-    static FORM: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?ix-u) ^ (\d{1,4}|[a-z]{3,9}) ([-./\ ]) \ ? (\d{1,2}|[a-z]{3,9}) [-./,\ ] \ ? (\d{1,4})
-            (?: [T,\ ] \ ? (\d\d?) : (\d\d) (:\d\d(?:\.\d+)?)? \ ? ([AP]M)? \ ? (Z|UTC|[-+]\d\d(?::?\d\d)?)? )? $",
-        )
-    });
-    let found = FORM.captures(cell)?;
-    let part = |index| found.get(index).map_or("", |it| it.as_str());
-    let clock = match (part(5).parse::<u8>(), &*part(8).to_ascii_uppercase()) {
-        (Err(_), _) => None,
-        (Ok(hour), "") => Some(hour),
-        (Ok(hour @ 1..=12), half) => Some(hour % 12 + if half == "PM" { 12 } else { 0 }),
-        _ => return None,
-    };
-    let zone = match &*part(9).replace(':', "") {
-        "" => String::new(),
-        offset if offset.starts_with(['-', '+']) => format!("{}:{:0>2}", &offset[..3], &offset[3..]),
-        _ => "Z".to_owned(),
-    };
-    let seconds = Some(part(7)).filter(|it| !it.is_empty()).unwrap_or(":00");
-    let clock = clock.map(|hour| format!("T{hour:02}:{}{seconds}{zone}", part(6))).unwrap_or_default();
-    let written = |year: &str, of_month: &str, day: &str| {
-        let date =
-            jiff::civil::Date::new(year.parse().ok().filter(|_| year.len() == 4)?, month(of_month)?, day.parse().ok()?);
-        Some(format!("{}{clock}", date.ok()?))
-    };
-    let (a, b, c) = (part(1), part(3), part(4));
-    Some(match written(a, b, c) {
-        Some(iso) => [Some(iso.clone()), Some(iso)],
-        // Nobody writes the month first with dots.
-        None => [written(c, b, a), written(c, a, b).filter(|_| part(2) != "." || a.parse::<u8>().is_err())],
-    })
+fn is_measure(cell: &str) -> bool {
+    const UNITS: &str = "% ° °C °F mg g kg t lb lbs oz mm cm m km mi ft ml l ms s min h km/h m/s mph kn \
+        W kW MW kWh V Pa hPa kPa bar psi Hz kB KB MB GB kr EUR USD GBP CHF NOK SEK DKK";
+    let (number, unit) = cell.split_at(cell.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1));
+    !number.is_empty() && WrittenNumber::read(number).is_some() && UNITS.split(' ').any(|known| known == unit.trim())
 }
 
 fn note(seen: &mut [bool; 2], readings: &Readings) {
@@ -109,7 +55,10 @@ fn note(seen: &mut [bool; 2], readings: &Readings) {
 
 fn choose(cell: &str, readings: Readings, seen: [bool; 2], cure: &str) -> Result<Option<String>> {
     match (readings, seen) {
-        ([Some(a), Some(b)], [true, true] | [false, false]) if a != b => Err(Error::invalid(format!(
+        ([Some(a), Some(b)], [true, true]) if a != b => Err(Error::invalid(format!(
+            "`{cell}` may be {a} or {b}, and the rest of its column and the source's `csv` speak for both; {cure}"
+        ))),
+        ([Some(a), Some(b)], [false, false]) if a != b => Err(Error::invalid(format!(
             "`{cell}` may be {a} or {b}, and the rest of its column does not say which; {cure}"
         ))),
         ([a, b], [false, true]) => Ok(b.or(a)),
@@ -118,44 +67,125 @@ fn choose(cell: &str, readings: Readings, seen: [bool; 2], cure: &str) -> Result
 }
 
 impl Habit {
+    pub(super) fn new(delimiter: u8, options: CsvOptions) -> Self {
+        let marks = [DecimalMark::Point, DecimalMark::Comma].map(|mark| options.decimal == Some(mark));
+        let orders = [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| options.date_order == Some(order));
+        Self { marks, orders, delimiter, options, ..Self::default() }
+    }
+
     pub(super) fn learn(&mut self, cell: &str) {
         let cell = cell.trim();
-        if cell.len() < 40
-            && cell.ends_with(|it: char| it.is_ascii_digit() || it == 'M' || it == 'Z')
-            && cell.contains(['.', ',', '/', '-'])
-        {
-            note(&mut self.marks, &numbers(cell));
-            // A month's name says nothing of the order of numbers.
-            let is_numeric = cell.bytes().take(6).all(|byte| !byte.is_ascii_alphabetic());
-            times(cell).iter().filter(|_| is_numeric).for_each(|readings| note(&mut self.orders, readings));
+        if is_placeholder(cell) {
+            return;
         }
+        if cell.bytes().all(|byte| byte.is_ascii_digit()) {
+            self.counts.numbers += 1;
+        } else if let Some(number) = WrittenNumber::read(cell) {
+            note(&mut self.marks, &number.readings);
+            *(if number.may_be_an_address() { &mut self.counts.codes } else { &mut self.counts.numbers }) += 1;
+        } else if let Some(time) = WrittenTime::read(cell) {
+            if matches!(time.form, DateForm::Numeric(_)) && !time.has_short_year {
+                let readings = self.readings(&time);
+                note(&mut self.orders, &readings);
+            }
+            self.counts.dates += 1;
+        } else if is_measure(cell) {
+            self.counts.measures += 1;
+        } else if cell.contains(char::is_numeric) && !cell.contains(char::is_alphabetic) {
+            self.counts.codes += 1;
+        } else {
+            self.counts.words += 1;
+        }
+    }
+
+    /// Whether it is a column of numbers, to judge by its cells alone.
+    pub(super) fn is_numeric(&self) -> bool {
+        let Counts { numbers, dates, codes, measures, words } = self.counts;
+        codes == 0 && numbers > dates + measures + words
+    }
+
+    fn is_of_dates(&self) -> bool {
+        let Counts { numbers, dates, codes, measures, words } = self.counts;
+        dates > numbers + codes + measures + words
+    }
+
+    pub(super) fn has_units(&self) -> bool {
+        let Counts { numbers, dates, codes, measures, words } = self.counts;
+        measures > 0 && measures + numbers > dates + codes + words
     }
 
     /// `None` for what is no number. Cut into batches, a table may have more refused, but no cell read otherwise.
     pub fn number(self, cell: &str, is_whole: bool) -> Result<Option<String>> {
+        // A number has no room for its currency.
+        let number = WrittenNumber::read(cell).filter(|number| !number.has_currency);
+        number.map_or(Ok(None), |number| self.value_of(cell, number, is_whole))
+    }
+
+    fn value_of(self, cell: &str, number: WrittenNumber<'_>, is_whole: bool) -> Result<Option<String>> {
+        // Tables have semicolons where a point stands between thousands. In others it is a decimal point.
         let seen = match self.marks {
-            marks if self.has_semicolons || cell.contains(',') => marks,
+            marks if self.delimiter == b';' || self.options.decimal.is_some() || cell.contains(',') => marks,
             [_, has_commas] => [!is_whole && !has_commas, false],
         };
-        choose(
-            cell,
-            numbers(cell.trim()),
-            seen,
-            "write it with no mark between thousands, and with other than three decimals",
-        )
+        let cure =
+            "set the source's `csv.decimal`, or write it with no mark between thousands and other than three decimals";
+        choose(cell, number.readings, seen, cure)
+    }
+
+    fn readings(&self, time: &WrittenTime<'_>) -> Readings {
+        time.readings(self.options.date_order == Some(DateOrder::MonthFirst))
     }
 
     /// `None` for what is no date.
     pub fn time(self, cell: &str) -> Result<Option<String>> {
-        choose(cell, times(cell.trim()).unwrap_or_default(), self.orders, "write it as year-month-day")
+        let Some(time) = WrittenTime::read(cell) else { return Ok(None) };
+        if let Some(zone) = time.unclear_zone() {
+            return Err(Error::invalid(format!(
+                "`{cell}` is in the zone `{zone}`, which does not tell its offset; write that, as in +01:00"
+            )));
+        }
+        if time.may_start_with_its_year() && self.options.date_order.is_none() {
+            return Err(Error::invalid(format!(
+                "`{cell}` does not show which part is its year; set the source's `csv.date_order`, or write it as year-month-day"
+            )));
+        }
+        choose(
+            cell,
+            self.readings(&time),
+            self.orders,
+            "set the source's `csv.date_order`, or write it as year-month-day",
+        )
     }
-}
 
-pub fn truth(cell: &str) -> Option<bool> {
-    match &*cell.trim().to_ascii_lowercase() {
-        "true" | "t" | "yes" | "y" | "on" => Some(true),
-        "false" | "f" | "no" | "n" | "off" => Some(false),
-        _ => None,
+    /// The plain spelling of a cell that has no type, if its column is one of numbers or of dates. `None` leaves it as it is.
+    ///
+    /// Filters read a cell with one reading however it is spelt, so whatever may as well be a code is left alone.
+    pub fn untyped(self, cell: &str) -> Result<Option<String>> {
+        if self.is_numeric() && cell.contains(['.', ',']) {
+            let Some(number) = WrittenNumber::read(cell) else { return Ok(None) };
+            // Where commas part the cells, `1,2` and `101,102,103` are often lists.
+            let is_stated = self.options.decimal.is_some();
+            if self.delimiter == b',' && !is_stated && !cell.contains('.') && !number.is_ambiguous() {
+                return Ok(None);
+            }
+            let (digits, has_currency) = (number.digits, number.has_currency);
+            let with_currency = |plain: String| cell.replacen(digits, plain.trim_start_matches(['+', '-']), 1);
+            return Ok(self
+                .value_of(cell, number, false)?
+                .map(|plain| if has_currency { with_currency(plain) } else { plain }));
+        }
+        let needs_respelling = |time: &WrittenTime<'_>| match time.form {
+            DateForm::YearFirst => time.unclear_zone().is_some(),
+            // `12-03-04` and `10.11.12` are codes as often as dates.
+            DateForm::Numeric('-' | '.') if time.has_short_year => {
+                time.has_clock() || self.options.date_order.is_some()
+            }
+            _ => true,
+        };
+        match self.is_of_dates() && WrittenTime::read(cell).as_ref().is_some_and(needs_respelling) {
+            true => self.time(cell),
+            false => Ok(None),
+        }
     }
 }
 
@@ -191,6 +221,27 @@ mod tests {
     }
 
     #[test]
+    fn an_untyped_cell_is_respelt_only_in_a_column_of_numbers_or_dates() {
+        let cases = [
+            ("19,5|7|n/a", "19.5"),
+            ("$1,019.50", "$1019.50"),
+            ("1,234", "refused"),
+            ("25/3/2024", "2024-03-25"),
+            ("5/3/2024", "refused"),
+            ("2024-03-05 14:30 IST", "refused"),
+            ("2024-03-05 14:30", ""),
+            ("1,2|1,2,3", ""),
+            ("1,234|see above", ""),
+            ("555 123 456", ""),
+            ("192.168.100.200", ""),
+            ("10.11.12", ""),
+        ];
+        cases
+            .into_iter()
+            .for_each(|(column, expected)| assert_eq!(first(column, Habit::untyped), expected, "{column}"));
+    }
+
+    #[test]
     fn a_date_is_read_as_its_column_shows() {
         let cases = [
             ("2024/3/5", "2024-03-05"),
@@ -203,7 +254,7 @@ mod tests {
             ("5/5/2024", "2024-05-05"),
             ("5/3/2024|13/3/2024", "2024-03-05"),
             ("5/3/2024|3/13/2024", "2024-05-03"),
-            ("5/3/24", ""),
+            ("5/3/24", "refused"),
             ("30.2.2024", ""),
         ];
         cases.into_iter().for_each(|(column, expected)| assert_eq!(first(column, Habit::time), expected, "{column}"));

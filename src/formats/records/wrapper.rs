@@ -86,7 +86,7 @@ pub fn unwrap(
     let (text, place) =
         (|| text::decode(content), |number| format!("record {number} of `{}`", excerpt(&path.join("."), 200)));
     let wrappers = match format {
-        Format::Json | Format::GeoJson => items(json::parse(&text()?, limits.nesting)?),
+        Format::Json | Format::GeoJson => items(json::parse_whole(&text()?, limits.nesting)?),
         Format::JsonLines => super::lines(&text()?, limits)?.into_iter().map(|row| row.fields.into()).collect(),
         Format::Xml => {
             let text = text()?;

@@ -1,14 +1,16 @@
 //! An XML document as a record: its root's attributes and elements are fields, by their local names.
 
+use hashbrown::HashMap;
 use roxmltree::Node;
 use serde_json::Value;
 use serde_json::map::Entry;
 
-use super::{Origin, Record, Row, TEXT};
+use super::{Origin, Record, Row, TEXT, XSI_TYPE};
 use crate::formats::xml;
 use crate::model::Result;
 
 const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
+const XSD: &str = "http://www.w3.org/2001/XMLSchema";
 
 pub(super) fn read(text: &str, nesting: usize) -> Result<Row> {
     let text = xml::checked(text.trim_start(), nesting)?;
@@ -16,37 +18,101 @@ pub(super) fn read(text: &str, nesting: usize) -> Result<Row> {
     Ok(Row { fields, origin: Origin::Xml(text.into()), place: None })
 }
 
-fn text(element: Node<'_, '_>) -> String {
-    element.children().filter(Node::is_text).filter_map(|node| node.text()).collect()
+/// Its own text. If that runs round an element, as in `a <b>bold</b> word`, the text inside belongs to it too, unless it is
+/// itself within such text, which then has all of it.
+fn text(element: Node<'_, '_>, is_within_prose: bool) -> String {
+    let is_whole = !is_within_prose && is_prose(element);
+    match is_whole {
+        true => element.descendants().filter(Node::is_text).filter_map(|node| node.text()).collect(),
+        false => element.children().filter(Node::is_text).filter_map(|node| node.text()).collect(),
+    }
+}
+
+fn is_prose(element: Node<'_, '_>) -> bool {
+    let has_words = |node: &Node<'_, '_>| node.is_text() && node.text().is_some_and(|text| !text.trim().is_empty());
+    element
+        .children()
+        .skip_while(|node| !has_words(node))
+        .skip_while(|node| !node.is_element())
+        .any(|it| has_words(&it))
+}
+
+/// XML Schema's own datatypes are left out, as they say only how the text is written.
+fn stated_type<'a>(element: Node<'a, '_>) -> Option<&'a str> {
+    let name = element.attribute((XSI, "type"))?.trim();
+    let (prefix, local) = name.split_once(':').map_or((None, name), |(prefix, local)| (Some(prefix), local));
+    (element.lookup_namespace_uri(prefix) != Some(XSD)).then_some(local)
+}
+
+/// The fields' names for an element's attributes, or for its children. Of those that have one local name, the ones in the
+/// preferred namespace keep it, or else the first; the others have their prefixes.
+struct Names<'a>(HashMap<&'a str, Option<&'a str>>);
+
+impl<'a> Names<'a> {
+    fn of(all: impl Iterator<Item = (Option<&'a str>, &'a str)>, preferred: Option<&str>) -> Self {
+        let mut owners = HashMap::new();
+        for (namespace, local) in all {
+            let owner = owners.entry(local).or_insert(namespace);
+            if namespace == preferred {
+                *owner = namespace;
+            }
+        }
+        Self(owners)
+    }
+
+    fn name(&self, namespace: Option<&str>, local: &str, at: Node<'_, '_>) -> String {
+        match namespace.unwrap_or_default() {
+            _ if self.0.get(local) == Some(&namespace) => local.to_owned(),
+            uri => format!("{}:{local}", at.lookup_prefix(uri).unwrap_or(uri)),
+        }
+    }
+}
+
+fn add(record: &mut Record, name: String, value: Value) {
+    match record.entry(name) {
+        Entry::Vacant(entry) => drop(entry.insert(value)),
+        Entry::Occupied(entry) => match entry.into_mut() {
+            Value::Array(values) => values.push(value),
+            first => *first = Value::Array(vec![first.take(), value]),
+        },
+    }
 }
 
 pub(super) fn fields(element: Node<'_, '_>) -> Record {
-    let attributes = element.attributes().filter(|attribute| attribute.namespace() != Some(XSI));
-    let attributes = attributes.map(|attribute| (attribute.name(), Value::from(attribute.value())));
-    let children = element.children().filter(Node::is_element).map(|child| (child.tag_name().name(), value(child)));
-    let mut record = Record::new();
-    for (name, value) in attributes.chain(children) {
-        match record.entry(name) {
-            Entry::Vacant(entry) => drop(entry.insert(value)),
-            Entry::Occupied(entry) => match entry.into_mut() {
-                Value::Array(values) => values.push(value),
-                first => *first = Value::Array(vec![first.take(), value]),
-            },
+    fields_of(element, false)
+}
+
+fn fields_of(element: Node<'_, '_>, is_within_prose: bool) -> Record {
+    let attributes = || element.attributes().filter(|attribute| attribute.namespace() != Some(XSI));
+    let children = || element.children().filter(Node::is_element);
+    let of_attributes = Names::of(attributes().map(|it| (it.namespace(), it.name())), None);
+    let tags = children().map(|child| (child.tag_name().namespace(), child.tag_name().name()));
+    let of_children = Names::of(tags, element.tag_name().namespace());
+
+    let mut record = Record::from_iter(stated_type(element).map(|name| (XSI_TYPE.to_owned(), name.into())));
+    for attribute in attributes() {
+        let name = of_attributes.name(attribute.namespace(), attribute.name(), element);
+        let name = if of_children.0.contains_key(&*name) { format!("@{name}") } else { name };
+        add(&mut record, name, attribute.value().into());
+    }
+    let holds_prose = is_within_prose || is_prose(element);
+    for child in children() {
+        let name = of_children.name(child.tag_name().namespace(), child.tag_name().name(), child);
+        let inner = fields_of(child, holds_prose);
+        let is_empty = !inner.contains_key(TEXT) && child.first_element_child().is_none();
+        if is_empty && matches!(child.attribute((XSI, "nil")).map(str::trim), Some("true" | "1")) {
+            // Null has no fields, so attributes such as GML's `nilReason` stand beside it.
+            add(&mut record, name.clone(), Value::Null);
+            inner.into_iter().for_each(|(attribute, value)| add(&mut record, format!("{name}@{attribute}"), value));
+        } else if inner.keys().any(|name| name != TEXT) {
+            add(&mut record, name, inner.into());
+        } else {
+            add(&mut record, name, text(child, holds_prose).into());
         }
     }
-    let text = text(element);
+    let text = text(element, is_within_prose);
     if !text.trim().is_empty() {
         record.insert(TEXT.to_owned(), text.into());
     }
     record
-}
-
-fn value(element: Node<'_, '_>) -> Value {
-    if matches!(element.attribute((XSI, "nil")), Some("true" | "1")) {
-        return Value::Null;
-    }
-    match fields(element) {
-        fields if fields.keys().any(|name| name != TEXT) => fields.into(),
-        _ => text(element).into(),
-    }
 }

@@ -3,6 +3,8 @@
 //! A migration asks for one by inserting its name into `pending_upgrades`. Each runs in a transaction that holds the
 //! log's lock and deletes that row, so it runs exactly once, also if several gateways start together or one is killed.
 
+mod charsets;
+
 use sqlx::Row;
 
 use super::sql::{query, values};
@@ -26,9 +28,9 @@ impl Store {
     }
 }
 
-async fn run(name: &str, _log: &mut LogWriter) -> Result<()> {
-    #[allow(clippy::match_single_binding)]
+async fn run(name: &str, log: &mut LogWriter) -> Result<()> {
     match name {
+        "charsets" => charsets::run(log).await,
         _ => Err(Error::invalid(format!("the upgrade `{name}` belongs to a later version of infod; run that version"))),
     }
 }

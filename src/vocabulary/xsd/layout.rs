@@ -1,4 +1,4 @@
-//! What it takes to write a type's fields as XML: JSON has no order, and does not say which derived type it is of.
+//! What it takes to write a type's fields as XML: JSON has no order, and need not say which derived type it is of.
 
 use std::collections::BTreeSet;
 
@@ -11,6 +11,8 @@ use crate::vocabulary::outline::Shape;
 const MOST_TERMS: usize = 500;
 
 pub struct Layout {
+    /// The type's, which is empty if it has none.
+    pub name: String,
     /// How many of the shape's first fields are the type's own. The rest are those of its variants.
     pub own_fields: usize,
     pub order: Option<Order>,

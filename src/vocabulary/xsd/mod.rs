@@ -19,8 +19,8 @@ use xsd_schema::{
 };
 
 use self::outliner::{Layouts, Root};
-use super::{Content, Library, Openness, Outline, Shape, not_uploaded};
-use crate::formats::records::{Origin, Record};
+use super::{Acceptor, Content, Library, Openness, Outline, Shape, Typed, not_uploaded};
+use crate::formats::records::{Origin, Record, Row};
 use crate::formats::xml;
 use crate::model::{Error, Id, Limits, Result, excerpt, listing};
 
@@ -53,13 +53,25 @@ impl Schema {
         self.roots.iter().any(|root| root.name() == name)
     }
 
-    /// From the one that has most of its fields.
-    fn roots_for(&self, record: &Record, outline: &Outline) -> Vec<&Root> {
+    /// The global elements that a record may be: the one that XML names, or else from the one that has most of its fields.
+    fn roots_for(&self, record: &Record, origin: &Origin, outline: &Outline) -> Result<Vec<&Root>> {
+        if let (Origin::Xml(text), [_, ..]) = (origin, &self.roots[..]) {
+            let document = xml::parse(text)?;
+            let name = document.root_element().tag_name();
+            let name = (name.namespace().unwrap_or_default(), name.name());
+            let Some(root) = self.roots.iter().find(|root| root.name() == name) else {
+                let show =
+                    |(namespace, name): (&str, &str)| excerpt(&format!("{{{namespace}}}{name}"), 200).replace("{}", "");
+                let roots = listing(self.roots.iter().map(|root| show(root.name())));
+                return Err(Error::invalid(format!("the root is `{}`, and not {roots}", show(name))));
+            };
+            return Ok(vec![root]);
+        }
         let mut roots: Vec<_> =
             self.roots.iter().filter(|root| !root.is_part || self.roots.iter().all(|root| root.is_part)).collect();
         roots
             .sort_by_key(|root| record.keys().filter(|name| !outline.0[root.shape].fields.contains_key(*name)).count());
-        roots
+        Ok(roots)
     }
 
     /// A record as XML, if none of it could be left out.
@@ -67,20 +79,40 @@ impl Schema {
         let is_closed = |shape: &Shape| {
             shape.openness == Openness::Closed && shape.fields.values().all(|field| field.content != Content::Any)
         };
-        let root = *self.roots_for(record, outline).first().filter(|_| outline.0.iter().all(is_closed))?;
+        let (roots, own) = (self.roots_for(record, &Origin::Json, outline).ok()?, outline.shape_of_record(record));
+        let root = roots.iter().find(|root| std::ptr::eq(&outline.0[root.shape], own)).or(roots.first());
+        let root = root.filter(|_| outline.0[1..].iter().all(is_closed))?;
         writer::write(record, root.name(), root.shape, outline, &self.layouts).ok()
     }
 
-    pub fn validating<T>(
+    /// Gives `work` a function that makes a valid record of a row. `prepare` types the row by the shape of one global element.
+    pub fn accepting<T>(
         &self,
         outline: &Outline,
-        work: impl FnOnce(&dyn Fn(&Record, &Origin) -> Result<()>) -> Result<T>,
+        prepare: &dyn Fn(Record, &Origin, &Shape) -> Result<Typed>,
+        refuse: &dyn Fn(Error) -> Error,
+        work: impl FnOnce(&Acceptor<'_>) -> Result<T>,
     ) -> Result<T> {
         let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
         let set = spare().pop();
         let set = set.map_or_else(|| build(&self.text, &self.location, &self.library), Ok)?;
         let validator = SchemaValidator::new(&set, ValidationFlags::PROCESS_ASSERTIONS);
-        let outcome = work(&|record, origin| self.validate(record, origin, outline, &validator, &set));
+        let accept_as = |fields: Record, origin: &Origin, root: Option<&Root>| {
+            let Typed { record, certain } = prepare(fields, origin, &outline.0[root.map_or(0, |root| root.shape)])?;
+            let (judged, origin) = certain.as_ref().map_or((&record, origin), |certain| (certain, &Origin::Json));
+            self.validate(judged, origin, root, outline, &validator, &set).map_err(refuse)?;
+            Ok(record)
+        };
+        let outcome =
+            work(&|Row { fields, origin, .. }| match &self.roots_for(&fields, &origin, outline).map_err(refuse)?[..] {
+                // The root whose fields it has most of is the one to complain about.
+                [first, others @ ..] if !others.is_empty() => {
+                    accept_as(fields.clone(), &origin, Some(first)).or_else(|error| {
+                        others.iter().find_map(|root| accept_as(fields.clone(), &origin, Some(root)).ok()).ok_or(error)
+                    })
+                }
+                only => accept_as(fields, &origin, only.first().copied()),
+            });
         drop(validator);
         if set.name_table.heap_bytes() < MOST_NAME_BYTES && spare().len() < MOST_SPARE {
             spare().push(set);
@@ -92,6 +124,7 @@ impl Schema {
         &self,
         record: &Record,
         origin: &Origin,
+        root: Option<&Root>,
         outline: &Outline,
         validator: &SchemaValidator<'_>,
         set: &SchemaSet,
@@ -107,29 +140,11 @@ impl Schema {
                 Err(refusal(error))
             })
         };
-        if self.roots.is_empty() {
-            return run(&writer::write(record, ("", "_record"), 0, outline, &self.layouts)?, ValidationRoot::Lax);
-        }
-        if let Origin::Xml(text) = origin {
-            let document = xml::parse(text)?;
-            let name = document.root_element().tag_name();
-            let name = (name.namespace().unwrap_or_default(), name.name());
-            if !self.has_root(name) {
-                let show =
-                    |(namespace, name): (&str, &str)| excerpt(&format!("{{{namespace}}}{name}"), 200).replace("{}", "");
-                let roots = listing(self.roots.iter().map(|root| show(root.name())));
-                return Err(Error::invalid(format!("the root is `{}`, and not {roots}", show(name))));
-            }
-            return run(text, ValidationRoot::Declaration);
-        }
-        // The root whose fields it has most of is the one to complain about.
-        let roots = self.roots_for(record, outline);
-        let mut outcomes = roots.iter().map(|root| {
-            run(&writer::write(record, root.name(), root.shape, outline, &self.layouts)?, ValidationRoot::Declaration)
-        });
-        match outcomes.next() {
-            Some(Err(error)) if !outcomes.any(|outcome| outcome.is_ok()) => Err(error),
-            _ => Ok(()),
+        let written = |name, shape| writer::write(record, name, shape, outline, &self.layouts);
+        match (root, origin) {
+            (None, _) => run(&written(("", "_record"), 0)?, ValidationRoot::Lax),
+            (Some(_), Origin::Xml(text)) => run(text, ValidationRoot::Declaration),
+            (Some(root), _) => run(&written(root.name(), root.shape)?, ValidationRoot::Declaration),
         }
     }
 }

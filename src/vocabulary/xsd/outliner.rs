@@ -60,6 +60,7 @@ pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
                 shapes[*index].declare(name, field.clone());
             }
         }
+        shapes[*index].derived = layout.variants.iter().map(|variant| (variant.name.clone(), variant.shape)).collect();
     }
     let shape_of = |field: &Field| if let Content::Object(index) = field.content { Some(index) } else { None };
     let has_fields = |index: &usize| {
@@ -79,7 +80,7 @@ pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
     for root in &roots {
         let shape = &shapes[root.shape];
         record.openness = record.openness.max(shape.openness);
-        // Where a part has a field of the same name as a whole, the whole's is meant.
+        // Where a part has a field of the same name as a whole, the whole's stands for both, unless their types differ.
         let is_of_a_whole =
             |name: &str| roots.iter().any(|root| !root.is_part && shapes[root.shape].fields.contains_key(name));
         for (name, field) in shape.fields.iter().filter(|(name, _)| !(root.is_part && has_whole && is_of_a_whole(name)))
@@ -87,6 +88,15 @@ pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
             record.declare(name, field.clone());
         }
     }
+    for (name, of_part) in roots.iter().filter(|root| root.is_part).flat_map(|root| &shapes[root.shape].fields) {
+        if let (Content::Value(own), Some(field)) = (of_part.content, record.fields.get_mut(name))
+            && matches!(field.content, Content::Value(other) if Type::of_xsd(other) != Type::of_xsd(own))
+        {
+            field.content = Content::Any;
+        }
+    }
+    let (parts, wholes): (Vec<_>, Vec<_>) = roots.iter().partition(|root| root.is_part);
+    record.roots = wholes.into_iter().chain(parts).map(|root| root.shape).collect();
     shapes[0] = record;
     Ok((Outline(shapes), roots, layouts))
 }
@@ -199,7 +209,12 @@ impl<'a> Outliner<'a> {
             ContentModelMatcher::Nfa(automaton) => Order::of(automaton, &shape, |name| self.name(Some(name))),
             _ => None,
         };
-        let layout = Layout { own_fields: shape.fields.len(), order, variants: self.variants(key) };
+        let layout = Layout {
+            name: self.name(complex.name),
+            own_fields: shape.fields.len(),
+            order,
+            variants: self.variants(key),
+        };
         Ok((shape, layout))
     }
 

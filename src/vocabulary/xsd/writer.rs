@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::layout::{Variant, arranged};
 use super::outliner::Layouts;
-use crate::formats::records::{Record, TEXT};
+use crate::formats::records::{Record, TEXT, XSI_TYPE, is_annotation};
 use crate::model::{Error, Result, excerpt, suggestion};
 use crate::scalar::Number;
 use crate::vocabulary::outline::{Content, Field, Openness, Outline};
@@ -38,8 +38,22 @@ impl<'a> Writer<'a> {
         if self.path.is_empty() { Error::invalid(why) } else { Error::invalid(why).in_field(&self.path.join(".")) }
     }
 
-    /// The derived type that the record must be of, to have the fields that it has.
-    fn variant(&self, record: &Record, base: usize) -> Option<&'a Variant> {
+    /// The derived type that the record says it is of, or else one that has its fields.
+    fn variant(&self, record: &Record, base: usize) -> Result<Option<&'a Variant>> {
+        let Some((stated, layout)) = record.get(XSI_TYPE).zip(self.layouts.get(&base)) else {
+            return Ok(self.variant_with_fields(record, base));
+        };
+        let stated = stated.as_str().unwrap_or_default();
+        match layout.variants.iter().find(|variant| variant.name == stated) {
+            None if stated != layout.name => {
+                let hint = suggestion(stated, layout.variants.iter().map(|variant| variant.name.as_str()));
+                Err(self.refuse(&format!("`{XSI_TYPE}`: `{}` is no derived type; {hint}", excerpt(stated, 60))))
+            }
+            found => Ok(found),
+        }
+    }
+
+    fn variant_with_fields(&self, record: &Record, base: usize) -> Option<&'a Variant> {
         let has_all = |index: usize| {
             let (fields, own) = (
                 &self.outline.0[index].fields,
@@ -54,12 +68,12 @@ impl<'a> Writer<'a> {
     }
 
     fn object(&mut self, record: &Record, (namespace, name): (&str, &str), index: usize) -> Result<()> {
-        let variant = self.variant(record, index);
+        let variant = self.variant(record, index)?;
         let index = variant.map_or(index, |variant| variant.shape);
         let shape = &self.outline.0[index];
-        if let Some(name) =
-            record.keys().find(|name| shape.openness == Openness::Closed && !shape.fields.contains_key(*name))
-        {
+        if let Some(name) = record.keys().find(|name| {
+            shape.openness == Openness::Closed && !shape.fields.contains_key(*name) && !is_annotation(name)
+        }) {
             return Err(self.refuse(&format!(
                 "the field `{}` is unknown; {}",
                 excerpt(name, 60),
@@ -79,7 +93,7 @@ impl<'a> Writer<'a> {
         }
         for (number, (name, field, value)) in given().filter(|(_, field, _)| field.is_attribute).enumerate() {
             self.path.push(name);
-            let value = self.lexical(value, field)?;
+            let (name, value) = (name.trim_start_matches('@'), self.lexical(value, field)?);
             self.text += &match field.namespace.as_str() {
                 "" => format!(" {name}=\"{value}\""),
                 XML_NAMESPACE => format!(" xml:{name}=\"{value}\""),
@@ -116,6 +130,11 @@ impl<'a> Writer<'a> {
                 return self.object(record, (&field.namespace, name), shape);
             }
             (Value::Object(_), Content::Any) => (String::new(), String::new()),
+            (Value::Object(record), _)
+                if record.contains_key(XSI_TYPE) && record.len() == 2 && record.contains_key(TEXT) =>
+            {
+                (String::new(), self.lexical(&record[TEXT], field)?)
+            }
             (Value::Null, _) if field.is_nullable => (format!("{XSI} xsi:nil=\"true\""), String::new()),
             (Value::Null, _) => return Ok(()),
             _ => (String::new(), self.lexical(value, field)?),

@@ -65,7 +65,7 @@ impl Shell {
         self.start(line).finish()
     }
 
-    fn pipe(&self, input: &str, line: &str) -> Run {
+    pub fn pipe(&self, input: &str, line: &str) -> Run {
         let mut running = self.start(line);
         running.feed(input);
         running.finish()
@@ -122,7 +122,7 @@ impl Run {
     }
 
     #[track_caller]
-    fn ok(&self) -> &str {
+    pub fn ok(&self) -> &str {
         self.ends(0)
     }
 
@@ -132,7 +132,7 @@ impl Run {
     }
 
     #[track_caller]
-    fn fails(&self, code: i32, words: &str) {
+    pub fn fails(&self, code: i32, words: &str) {
         self.ends(code);
         assert!(self.err.contains(words), "`{words}` is not in {}", self.err);
     }

@@ -2,6 +2,7 @@
 //!
 //! A release that adds a migration adds one for SQLite and one for Postgres: see `docs/testing.md`.
 
+mod charsets;
 mod filling;
 
 use std::io::{Read, Write};
@@ -102,7 +103,7 @@ fn contents(officer: &Client) -> Value {
     all
 }
 
-/// A later version may add fields, and lines to the audit log.
+/// A later version may add fields, a media type's `charset`, and lines to the audit log.
 fn assert_within(old: &Value, new: &Value, path: &str) {
     match old {
         Value::Object(fields) => fields
@@ -113,6 +114,9 @@ fn assert_within(old: &Value, new: &Value, path: &str) {
             .iter()
             .enumerate()
             .for_each(|(index, old)| assert_within(old, &new[index], &format!("{path}/{index}"))),
+        Value::String(old) if path.ends_with("/media_type") => {
+            assert!(new.as_str().unwrap().starts_with(old), "{path}")
+        }
         _ => assert_eq!(old, new, "{path}"),
     }
 }

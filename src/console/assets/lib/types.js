@@ -66,8 +66,8 @@
 
 /** @typedef {Entry & Selectors & SubscriptionState} Subscription */
 /**
- * @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "records" | "replaces" | "offer", string>> &
- *   {key?: string | string[]}} Source
+ * @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "records" | "replaces" | "offer" | "charset", string>> &
+ *   {key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
  */
 /** @typedef {Entry & {endpoint?: {url: string}, shared?: boolean, direct?: boolean, secret?: string}} Consumer */
 /** @typedef {Entry & {kind: string, language: string, schema: unknown, fields?: Record<string, string>, terms?: Record<string, Terms>}} Vocabulary */

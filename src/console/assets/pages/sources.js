@@ -14,6 +14,7 @@ import { paged, table } from "../ui/table.js";
 /** @import {Demand, Me, Page, Source, Visit} from "../lib/types.js" */
 
 const ROWS = 10;
+const AS_SHOWN = "As each table shows";
 
 /** @type {import("../ui/entries.js").Kind<Source>} */
 const SOURCE = {
@@ -40,6 +41,14 @@ const SOURCE = {
         },
         { name: "records", label: "Records", hint: "The path to the records inside a wrapper, such as entity." },
         { name: "replaces", label: "Replaces", hint: "A field that lists the keys which a record supersedes." },
+        { name: "charset", label: "Charset", hint: "The encoding of files that are not UTF-8, such as windows-1252." },
+        { name: "csv.delimiter", label: "CSV delimiter", options: delimiters(existing?.entry.csv?.delimiter) },
+        { name: "csv.decimal", label: "CSV decimal mark", options: { "": AS_SHOWN, ".": "Point", ",": "Comma" } },
+        {
+          name: "csv.date_order",
+          label: "CSV dates",
+          options: { "": AS_SHOWN, "day-first": "Day first", "month-first": "Month first" },
+        },
         {
           name: "offer",
           label: "Offer",
@@ -61,6 +70,16 @@ export const sources = {
   render: (visit) => (visit.id ? one(visit) : entryList(SOURCE, visit)),
 };
 
+/**
+ * The usual ones, and any other that the source has.
+ * @param {string} [current]
+ */
+function delimiters(current) {
+  /** @type {Record<string, string>} */
+  const usual = { "": AS_SHOWN, ",": "Comma", ";": "Semicolon", "\t": "Tab", "|": "Bar", " ": "Space" };
+  return current && !(current in usual) ? { ...usual, [current]: current } : usual;
+}
+
 /** @param {Source["key"]} key */
 function keyText(key) {
   return Array.isArray(key) ? key.join(", ") : key;
@@ -74,7 +93,7 @@ function vocabulary(source) {
 /** @param {Visit} visit */
 async function one(visit) {
   const existing = await readEntry(SOURCE, visit);
-  const { id, owner, publisher, key, records, replaces, offer, constraint } = existing.entry;
+  const { id, owner, publisher, key, records, replaces, charset, csv, offer, constraint } = existing.entry;
   const takesEvents = !madeFor(existing.entry);
   const actions = h("a", { class: "button", href: address("routes", "", { source: id }) }, "Routes");
   const settings = facts({
@@ -84,6 +103,8 @@ async function one(visit) {
     Records: literal(records),
     Key: literal(keyText(key)),
     Replaces: literal(replaces),
+    Charset: literal(charset),
+    CSV: csv && literal(JSON.stringify(csv)),
     Offer: offer && code(offer),
     Constraint: constraint && code(constraint),
     Address: takesEvents && h("code", {}, `POST ${new URL(path`v1/data-sources/${id}/events`, document.baseURI)}`),

@@ -62,11 +62,12 @@ export function contentEditor({ label, formats, value = {}, onFile }) {
   function read() {
     const body = whole ?? editor.read();
     if (!body) throw new Error(`“${label}” is empty. Type it, or choose a file.`);
-    return { type: format.read(), body };
+    // The browser sends text in UTF-8, whatever its declaration or its source says.
+    return { type: typeof body === "string" ? `${format.read()}; charset=utf-8` : format.read(), body };
   }
 
   async function readText() {
-    const { type, body } = read();
+    const [type, { body }] = [format.read(), read()];
     const text = typeof body === "string" ? body : await utf8(body);
     if (text === undefined) throw new Error("The file is not text in UTF-8.");
     return { type, text };

@@ -105,7 +105,8 @@ export function control(field, value) {
   }
   function read() {
     if (kind === "check") return box.checked || undefined;
-    const text = input.value.trim();
+    // An option may be a tab or a space.
+    const text = options ? input.value : input.value.trim();
     if (!text) return undefined;
     if (kind === "list") return text.split(/[\s,]+/).filter(Boolean);
     if (kind === "phrases") return text.split(/\s*,\s*/).filter(Boolean);

@@ -1,0 +1,42 @@
+//! A GeoJSON Feature as a record: its properties, with the Feature's own members beside them.
+
+use serde_json::Value;
+
+use super::{Record, Row};
+use crate::model::{Error, Result};
+
+/// Where a property and a member have one name and different values, the Feature's `id` and `geometry` keep the name, and the
+/// property goes below `properties`. Any other member yields to the property, and goes below `feature`.
+pub(super) fn feature(feature: Value) -> Result<Row> {
+    let mut members = match feature {
+        Value::Object(members) if members.get("type").is_some_and(|kind| kind == "Feature") => members,
+        _ => return Err(Error::invalid("GeoJSON must be a Feature, or a FeatureCollection of them")),
+    };
+    let mut fields = match members.shift_remove("properties").unwrap_or_default() {
+        Value::Null => Record::new(),
+        Value::Object(properties) => properties,
+        _ => return Err(Error::invalid("a Feature's `properties` must be an object")),
+    };
+    let own = ["id", "geometry"].into_iter().filter_map(|name| Some((name.to_owned(), members.shift_remove(name)?)));
+    let (own, mut of_properties, mut of_feature) = (Vec::from_iter(own), Record::new(), Record::new());
+    for (name, value) in own.into_iter().filter(|(_, value)| !value.is_null()) {
+        let property = fields.insert(name.clone(), value).filter(|it| !it.is_null() && *it != fields[&name]);
+        of_properties.extend(property.map(|property| (name, property)));
+    }
+    for (name, value) in members.into_iter().filter(|(name, value)| name != "type" && !value.is_null()) {
+        match fields.get(&name) {
+            None => drop(fields.insert(name, value)),
+            Some(property) if *property != value => drop(of_feature.insert(name, value)),
+            Some(_) => {}
+        }
+    }
+    for (name, mut group) in [("properties", of_properties), ("feature", of_feature)] {
+        if !group.is_empty() {
+            // A field with the group's own name moves into it.
+            let inner_name = if group.contains_key(name) { "properties" } else { name };
+            group.extend(fields.shift_remove(name).map(|field| (inner_name.to_owned(), field)));
+            fields.insert(name.to_owned(), group.into());
+        }
+    }
+    Row::of_json(fields.into())
+}
