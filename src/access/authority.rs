@@ -1,20 +1,15 @@
 //! The policy with what the registry says of principals: all that turns claims into a [`Reader`].
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use imbl::OrdMap;
 
-use super::decision::Ceiling;
+use super::decision::{Ceiling, Lack};
 use super::{Policy, Principal, Reader, Role};
 use crate::model::{
     Call, Claims, Entry, Error, Label, Owner, Password, Position, PrincipalRecord, Quota, Result, Stamp, Standing,
     Timestamp, is_subset,
 };
-
-/// A principal may call with several tokens. Beyond this many sets of claims, the oldest lapses.
-const MOST_CALLS: usize = 8;
-/// A call is written down again once this share of its lifetime has passed.
-const RENEWAL: u32 = 10;
 
 #[derive(Clone, Default)]
 pub struct Authority {
@@ -31,13 +26,26 @@ impl Authority {
         self.records.get(name).map(|entry| &entry.spec)
     }
 
+    /// The record that caps someone's claims. Those that a record vouched for are the lowest once it is deleted.
+    fn cap_of(&self, name: &Owner, is_vouched: bool) -> Option<&PrincipalRecord> {
+        static LOWEST: LazyLock<PrincipalRecord> = LazyLock::new(|| PrincipalRecord {
+            // What is no level counts as the lowest.
+            clearance: Some(String::new()),
+            affiliations: Some(Vec::new()),
+            compartments: Some(Vec::new()),
+            roles: Some(Role::of_parties()),
+            ..PrincipalRecord::default()
+        });
+        self.record(name).or_else(|| (is_vouched && !name.is_peer()).then(|| &*LOWEST))
+    }
+
     pub fn quota(&self, name: &Owner) -> Quota {
         self.record(name).map(|record| record.quota).unwrap_or_default().or(self.policy.default_quota)
     }
 
     /// A caller, as their record now caps their token.
     pub fn admit(&self, caller: &Principal) -> Result<Principal> {
-        match self.record(caller.name()) {
+        match self.cap_of(caller.name(), caller.is_vouched) {
             _ if caller.name().is_peer() => {
                 Err(Error::forbidden(format!("the name `{}` is kept for a link", caller.name())))
             }
@@ -54,18 +62,9 @@ impl Authority {
 
     /// Whether two states let a principal pass the same labels.
     pub fn says_the_same(&self, other: &Self, name: &Owner) -> bool {
-        let record = |state: &Self| PrincipalRecord {
-            quota: Quota::default(),
-            ..state.record(name).cloned().unwrap_or_default()
-        };
-        let holds = |one: &Self, other: &Self| {
-            one.calls_of(name).iter().all(|call| other.calls_of(name).iter().any(|it| it.claims == call.claims))
-        };
-        record(self) == record(other) && holds(self, other) && holds(other, self)
-    }
-
-    fn calls_of(&self, name: &Owner) -> &[Call] {
-        self.calls.get(name).map_or(&[], |entry| &entry.spec)
+        let record =
+            |state: &Self| state.record(name).map(|it| PrincipalRecord { quota: Quota::default(), ..it.clone() });
+        record(self) == record(other)
     }
 
     /// Whether a record caps all that the principal's present one does, as low.
@@ -78,22 +77,27 @@ impl Authority {
             && lists.iter().all(|(old, new)| old.is_none_or(|old| new.is_some_and(|new| is_subset(new, old))))
     }
 
-    fn reader<'a>(&'a self, name: &'a Owner, claims: &'a Claims, can_lapse: bool) -> Reader<'a> {
-        let record = self.record(name);
-
-        Reader {
-            name,
-            policy: &self.policy,
-            claims,
-            also: None,
-            record,
-            calls: (can_lapse && self.policy.claims_lifetime.is_some()).then(|| self.calls_of(name)),
-            is_suspended: record.is_some_and(|record| record.suspended),
-        }
+    fn reader<'a>(&'a self, name: &'a Owner, claims: &'a Claims, is_vouched: bool, role: Option<Role>) -> Reader<'a> {
+        let record = self.cap_of(name, is_vouched);
+        let is_withdrawn = |role: &Role| {
+            let allowed = record.and_then(|record| record.roles.as_ref());
+            allowed.is_some_and(|allowed| !role.is_among(claims.roles.iter().filter(|held| allowed.contains(held))))
+        };
+        let bar = match record {
+            Some(record) if record.suspended => Some(Lack::Suspended),
+            _ => role.filter(is_withdrawn).map(Lack::Withdrawn),
+        };
+        Reader { name, authority: self, claims, also: None, record, role, is_vouched, bar }
     }
 
     pub fn caller<'a>(&'a self, caller: &'a Principal) -> Reader<'a> {
-        self.reader(caller.name(), caller.shown(), false)
+        self.reader(caller.name(), caller.shown(), caller.is_vouched, None)
+    }
+
+    /// An entry's stored claims, as its owner's record now caps them.
+    pub fn claims_behind(&self, Stamp { owner, standing, .. }: &Stamp) -> Claims {
+        let record = self.cap_of(owner, standing.is_vouched);
+        record.map_or_else(|| standing.claims.clone(), |record| self.capped(&standing.claims, record))
     }
 
     /// An entry's owner, for what the gateway does on the entry's behalf.
@@ -102,25 +106,28 @@ impl Authority {
     }
 
     pub fn standing_reader<'a>(&'a self, owner: &'a Owner, standing: &'a Standing) -> Reader<'a> {
-        self.reader(owner, &standing.claims, !standing.is_vouched)
+        // A link has no roles.
+        let role = standing.kind.filter(|_| !owner.is_peer()).map(Role::for_kind);
+        self.reader(owner, &standing.claims, standing.is_vouched, role)
     }
 
     /// Whether an entry's owner is an administrator, by its stored claims and their record.
     pub fn is_of_admin(&self, entry: &Stamp) -> bool {
         let has_it = |roles: &Vec<String>| roles.iter().any(|role| role == Role::Admin.name());
         has_it(&entry.standing.claims.roles)
-            && self.record(&entry.owner).and_then(|record| record.roles.as_ref()).is_none_or(has_it)
+            && self.cap_of(&entry.owner, entry.standing.is_vouched).and_then(|it| it.roles.as_ref()).is_none_or(has_it)
     }
 
-    /// Whether someone who once passed a label still does, by their record alone.
+    /// Whether the owner of a deleted subscription, which passed a label, still does by their record and their calls.
     pub fn still_passes(&self, name: &Owner, label: &Label) -> bool {
         let enough = Claims {
             clearance: label.classification.clone(),
             affiliations: label.releasable_to.0.concat(),
             compartments: label.compartments.clone(),
-            roles: label.roles.0.concat(),
+            roles: [label.roles.0.concat(), [Role::Subscriber, Role::Admin].map(|it| it.name().to_owned()).into()]
+                .concat(),
         };
-        self.reader(name, &enough, false).passes(label)
+        self.reader(name, &enough, false, Some(Role::Subscriber)).may_receive(label)
     }
 
     /// The claims that an entry of `owner`'s gets when `writer` creates or replaces it.
@@ -128,7 +135,13 @@ impl Authority {
         let policy = &*self.policy;
         if writer.name() == owner {
             let is_lowered = previous.is_some_and(|previous| !self.holds_as_much(writer.shown(), &previous.claims));
-            return Standing { claims: writer.shown().clone(), is_vouched: writer.is_vouched, is_lowered, whole: None };
+            return Standing {
+                claims: writer.shown().clone(),
+                is_vouched: writer.is_vouched,
+                is_lowered,
+                whole: None,
+                kind: None,
+            };
         }
         let of_token = previous.filter(|previous| !previous.is_vouched);
         let whole = match of_token {
@@ -138,7 +151,7 @@ impl Authority {
         let claims = self.within_those_of(writer, &whole);
         let is_lowered = !policy.holds_all(&claims, &whole);
         let whole = (is_lowered && of_token.is_some()).then(|| whole.into());
-        Standing { claims, is_vouched: of_token.is_none(), is_lowered, whole }
+        Standing { claims, is_vouched: of_token.is_none(), is_lowered, whole, kind: None }
     }
 
     /// The claims after `writer` changes a part of an entry. They never rise, as the rest is still what someone else wrote.
@@ -149,7 +162,7 @@ impl Authority {
             return old.clone();
         }
         let whole = (!old.is_vouched).then(|| old.whole.clone().unwrap_or_else(|| old.claims.clone().into()));
-        Standing { claims, is_vouched: old.is_vouched, is_lowered: true, whole }
+        Standing { claims, is_vouched: old.is_vouched, is_lowered: true, whole, kind: old.kind }
     }
 
     fn within_those_of(&self, writer: &Principal, claims: &Claims) -> Claims {
@@ -164,7 +177,7 @@ impl Authority {
     }
 
     /// Built-in roles aside, which say what a caller may write and not what they may see.
-    fn holds_as_much(&self, more: &Claims, fewer: &Claims) -> bool {
+    pub(super) fn holds_as_much(&self, more: &Claims, fewer: &Claims) -> bool {
         let roles = fewer.roles.iter().filter(|role| !Role::is_built_in(role)).cloned().collect();
         self.policy.holds_all(more, &Claims { roles, ..fewer.clone() })
     }
@@ -196,27 +209,13 @@ impl Authority {
     }
 
     /// The owner of a source, for someone who has shown its key.
-    pub fn by_key(&self, source: &Stamp) -> Principal {
-        Principal::new(source.owner.clone(), source.standing.claims.clone(), Timestamp::MAX)
-    }
-
-    /// The caller's calls with this one, if it is time to write them down.
-    pub fn calls_with(&self, caller: &Principal, now: Timestamp) -> Option<Vec<Call>> {
-        let lifetime = self.policy.claims_lifetime.filter(|_| !caller.is_vouched)?;
-        let recent = now.checked_sub(lifetime / RENEWAL).unwrap_or(Timestamp::MIN);
-        let calls = self.calls_of(caller.name());
-        if calls.iter().any(|call| call.time > recent && self.policy.holds_all(&call.claims, caller.shown())) {
-            return None;
+    pub fn by_key(&self, source: &Stamp) -> Result<Principal> {
+        let owner = self.behind(source).as_if_active();
+        if !owner.may_receive(&Label::default()) {
+            return Err(Error::forbidden(
+                "the source's stored claims have lapsed; its owner must call with a token again",
+            ));
         }
-        let others = calls.iter().filter(|call| !self.policy.holds_all(caller.shown(), &call.claims)).cloned();
-        Some([Call { claims: caller.shown().clone(), time: now }].into_iter().chain(others).take(MOST_CALLS).collect())
-    }
-
-    /// Each principal some of whose calls have lapsed, with those that are left.
-    pub fn lapsing(&self, now: Timestamp) -> impl Iterator<Item = (&Entry<Vec<Call>>, Vec<Call>)> {
-        let cutoff = self.policy.claims_lifetime.and_then(|lifetime| now.checked_sub(lifetime).ok());
-        let is_alive = move |call: &Call| cutoff.is_none_or(|cutoff| call.time > cutoff);
-        let lapsing = self.calls.values().filter(move |entry| !entry.spec.iter().all(is_alive));
-        lapsing.map(move |entry| (&**entry, entry.spec.iter().filter(|call| is_alive(call)).cloned().collect()))
+        Ok(Principal::new(source.owner.clone(), source.standing.claims.clone(), Timestamp::MAX))
     }
 }

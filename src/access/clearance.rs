@@ -37,9 +37,9 @@ pub fn clear_route(
     })
 }
 
-/// Decides again, as something leaves a queue.
+/// Decides again, as something leaves a queue. Only here do claims that have lapsed not count.
 pub fn clear<T>(item: T, label: &Label, readers: &[Reader<'_>]) -> Option<Cleared<T>> {
-    (!readers.is_empty() && readers.iter().all(|reader| reader.passes(label))).then_some(Cleared(item))
+    (!readers.is_empty() && readers.iter().all(|reader| reader.may_receive(label))).then_some(Cleared(item))
 }
 
 impl Cleared<Notification> {

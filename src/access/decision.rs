@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 
 use smallvec::SmallVec;
 
-use super::Policy;
-use crate::model::{Call, Claims, Marking, Owner, PrincipalRecord, listing};
+use super::{Authority, Policy, Role};
+use crate::model::{Claims, Marking, Owner, PrincipalRecord, listing};
 
 /// The most that someone holds, by one account. `None` sets no bound.
 #[derive(Clone, Copy, Default)]
@@ -57,9 +57,11 @@ impl<'a> Ceiling<'a> {
 }
 
 /// Why a reader does not pass. It quotes the label, so it is only for those who may know that.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Lack<'a> {
     Suspended,
+    /// The principal record has taken away the role that an entry of its kind needs.
+    Withdrawn(Role),
     Clearance(&'a str),
     Compartment(&'a str),
     Affiliation(&'a [String]),
@@ -70,6 +72,7 @@ impl Display for Lack<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Suspended => f.write_str("a principal who is not suspended"),
+            Self::Withdrawn(role) => write!(f, "the role `{}`", role.name()),
             Self::Clearance(level) => write!(f, "a clearance of {level}"),
             Self::Compartment(name) => write!(f, "the compartment `{name}`"),
             Self::Affiliation(names) => write!(f, "one of the affiliations {}", listing(*names)),
@@ -109,29 +112,46 @@ pub(super) fn decide<'l>(
 #[derive(Clone, Copy)]
 pub struct Reader<'a> {
     pub name: &'a Owner,
-    pub(super) policy: &'a Policy,
+    pub(super) authority: &'a Authority,
     pub(super) claims: &'a Claims,
     /// Of the token that is shown, or of a second entry of the same owner.
     pub(super) also: Option<&'a Claims>,
     pub(super) record: Option<&'a PrincipalRecord>,
-    /// Where stored claims lapse, the calls that keep them alive.
-    pub(super) calls: Option<&'a [Call]>,
-    pub(super) is_suspended: bool,
+    /// For a stored entry, the role that its kind needs.
+    pub(super) role: Option<Role>,
+    /// Its claims go back to the principal record, and not to a token.
+    pub(super) is_vouched: bool,
+    /// Why it passes no label at all.
+    pub(super) bar: Option<Lack<'static>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn check<'l>(&self, label: &'l Marking) -> Result<(), Lack<'l>> {
-        if self.is_suspended {
-            return Err(Lack::Suspended);
+        self.check_within(label, None)
+    }
+
+    pub(super) fn check_within<'l>(&self, label: &'l Marking, cap: Option<&Claims>) -> Result<(), Lack<'l>> {
+        if let Some(bar) = self.bar {
+            return Err(bar);
         }
-        let policy = self.policy;
+        let policy = &*self.authority.policy;
         let mut ceilings = SmallVec::<[Ceiling<'_>; 3]>::new();
-        ceilings.extend(self.also.map(|claims| Ceiling::of_claims(claims, policy)));
+        ceilings.extend(self.also.into_iter().chain(cap).map(|claims| Ceiling::of_claims(claims, policy)));
         ceilings.extend(self.record.map(|record| Ceiling::of_record(record, policy)));
-        let Some(calls) = self.calls else { return decide(label, self.claims, &ceilings, policy) };
-        ceilings.push(Ceiling::of_claims(self.claims, policy));
-        let is_kept_alive = calls.iter().any(|call| decide(label, &call.claims, &ceilings, policy).is_ok());
-        if is_kept_alive { Ok(()) } else { decide(label, &Claims::default(), &[], policy) }
+        decide(label, self.claims, &ceilings, policy)
+    }
+
+    /// If it passes no label at all, why not.
+    pub fn why_barred(&self) -> Option<String> {
+        self.bar.map(|bar| match bar {
+            Lack::Suspended => format!("its owner `{}` is suspended", self.name),
+            lack => format!("its owner `{}` no longer has {lack}", self.name),
+        })
+    }
+
+    /// Neither suspended, nor without the role for its entry.
+    pub fn is_active(&self) -> bool {
+        self.bar.is_none()
     }
 
     pub fn passes(&self, label: &Marking) -> bool {
@@ -143,8 +163,8 @@ impl<'a> Reader<'a> {
         Self { also: Some(claims), ..self }
     }
 
-    /// For the checks at entry, so that an administrator can mend the entries of someone who is suspended.
+    /// For the checks at entry, so that an administrator can mend the entries of someone who is suspended, or has lost a role.
     pub fn as_if_active(self) -> Self {
-        Self { is_suspended: false, ..self }
+        Self { bar: None, ..self }
     }
 }

@@ -13,6 +13,7 @@ mod category_rules;
 mod clearance;
 mod decision;
 mod issuer;
+mod lapse;
 mod policy;
 mod principal;
 #[cfg(test)]
@@ -26,6 +27,7 @@ pub use category_rules::{CategoryRule, Quantifier, RuleSubject, ValueRef};
 pub use clearance::{Cleared, clear, clear_route, is_open_to};
 pub use decision::Reader;
 pub use issuer::{Issuer, IssuerKey};
+pub use lapse::Lapse;
 pub use policy::{Policy, checked_words};
 pub use principal::{Principal, Role};
 pub use token::{Tokens, Unverified};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::Scheme;
 use crate::model::{
-    CategoryKind, Choices, Claims, Error, Label, Marking, Quota, Result, excerpt, is_subset, listing, suggestion,
+    CategoryKind, Choices, Claims, Error, Id, Label, Marking, Quota, Result, excerpt, is_subset, listing, suggestion,
 };
 
 const LONGEST_WORD: usize = 256;
@@ -20,15 +20,17 @@ pub struct Policy {
     /// From the lowest up. There is at least one.
     levels: Vec<String>,
     pub scheme: Option<Scheme>,
-    /// How long stored claims last after their owner's last call with them.
+    /// How long stored claims last after their owner's last call with them, if the operator has set that.
     pub claims_lifetime: Option<Duration>,
+    /// The names of the identity providers, whose claims lapse also if not.
+    pub providers: Vec<Id>,
     pub default_quota: Quota,
 }
 
 impl Default for Policy {
     fn default() -> Self {
         let levels = ["UNCLASSIFIED", "RESTRICTED", "CONFIDENTIAL", "SECRET", "TOP SECRET"].map(str::to_owned).into();
-        Self { levels, scheme: None, claims_lifetime: None, default_quota: Quota::default() }
+        Self { levels, scheme: None, claims_lifetime: None, providers: Vec::new(), default_quota: Quota::default() }
     }
 }
 

@@ -43,17 +43,22 @@ impl Role {
         Self::is_privileged(name) || others.map(Self::name).contains(&name)
     }
 
-    /// Requires the role for a kind of entry among someone's claims. `admin` stands in for every role.
+    /// `admin` stands in for every role.
+    pub(super) fn is_among<'a>(self, held: impl IntoIterator<Item = &'a String>) -> bool {
+        held.into_iter().any(|held| held == self.name() || held == Self::Admin.name())
+    }
+
+    /// Requires the role for a kind of entry among someone's claims.
     pub fn require(kind: Kind, claims: &Claims, whose: &str) -> Result<()> {
-        let role = Self::for_kind(kind).name();
-        if claims.roles.iter().any(|held| held == role || held == Self::Admin.name()) {
+        if Self::for_kind(kind).is_among(&claims.roles) {
             return Ok(());
         }
+        let role = Self::for_kind(kind).name();
         Err(Error::forbidden(format!("working with a {kind} needs the role `{role}`, which {whose} lacks")))
     }
 
     /// The role that works with entries of a kind.
-    fn for_kind(kind: Kind) -> Self {
+    pub(super) fn for_kind(kind: Kind) -> Self {
         match kind {
             Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls | Kind::Password => Self::Admin,
             Kind::Peer | Kind::Tidings => Self::Admin,

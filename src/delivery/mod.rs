@@ -43,7 +43,7 @@ use self::roster::{Cause, Roster};
 use self::settler::Settler;
 use self::webhook::Webhooks;
 use crate::metrics::Metrics;
-use crate::model::{Id, Key, Result};
+use crate::model::{Id, Key, Label, Result};
 use crate::outgoing::Outgoing;
 use crate::replica::Replica;
 use crate::routing::{Journal, Snapshot};
@@ -152,8 +152,12 @@ impl Delivery {
             if entry.spec.options().backlog.is_some() {
                 roster.grown.insert(consumer);
             }
-            let is_needed =
-                entry.spec.endpoint.is_some() && !self.stopping.is_cancelled() && roster.call(consumer, cause);
+            // A sender would scan the whole backlog for each new notification, only to find that all of it is held back.
+            let may_post = || snapshot.access.behind(&entry.stamp).may_receive(&Label::default());
+            let is_needed = entry.spec.endpoint.is_some()
+                && may_post()
+                && !self.stopping.is_cancelled()
+                && roster.call(consumer, cause);
             drop(roster);
             if is_needed {
                 sender::start(self, consumer);

@@ -54,11 +54,9 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
     Some((interest, BTreeSet::new()))
 }
 
-/// `None` for someone who is suspended.
+/// `None` for someone who is suspended, or has lost the entry's role.
 pub fn claims_of(stamp: &Stamp, snapshot: &Snapshot) -> Option<Claims> {
-    let (access, stored) = (&snapshot.access, &stamp.standing.claims);
-    let claims = || access.record(&stamp.owner).map_or_else(|| stored.clone(), |record| access.capped(stored, record));
-    access.behind(stamp).passes(&Marking::default()).then(claims)
+    snapshot.access.behind(stamp).is_active().then(|| snapshot.access.claims_behind(stamp))
 }
 
 /// Claims that pass all that both do, and hold no more than the link's.

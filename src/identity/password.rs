@@ -72,9 +72,8 @@ impl Identities {
             let known = source.spec.registration.as_ref().and_then(|registration| registration.demand_key.as_ref());
             known.is_some_and(|known| is_same_secret(known.as_bytes(), key.as_bytes()))
         });
-        source
-            .map(|source| snapshot.access.by_key(&source.stamp))
-            .ok_or_else(|| refusal("the `key` is wrong, or its registration is gone"))
+        let source = source.ok_or_else(|| refusal("the `key` is wrong, or its registration is gone"))?;
+        snapshot.access.by_key(&source.stamp)
     }
 
     pub async fn verify_password(&self, credentials: &Credentials, replica: &Arc<Replica>) -> Result<Principal> {

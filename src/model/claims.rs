@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Timestamp;
+use super::{Kind, Timestamp};
 use crate::collections::Pool;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,6 +39,9 @@ pub struct Standing {
     /// Those of the owner's token, where someone with fewer has replaced the entry since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub whole: Option<Box<Claims>>,
+    /// That of the entry, which acts only while its owner has the role for it. `None` for one that lasts for a request.
+    #[serde(skip)]
+    pub kind: Option<Kind>,
 }
 
 impl Standing {
@@ -106,6 +109,13 @@ impl Quota {
 pub struct Call {
     pub claims: Claims,
     pub time: Timestamp,
+    /// The principal was an identity provider's.
+    #[serde(default)]
+    pub is_of_provider: bool,
+    /// When its lapse was announced.
+    pub warned: Option<Timestamp>,
+    #[serde(default)]
+    pub has_lapsed: bool,
 }
 
 /// A principal's password for SOAP. It is stored encrypted and not hashed, because a digest can be checked against nothing else.

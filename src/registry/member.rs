@@ -10,7 +10,7 @@ use super::admission::check_sight;
 use super::form::{Draft, Identified, Reading};
 use super::properties::instance;
 use super::transaction::Transaction;
-use super::{Form, Registry, Target};
+use super::{Form, Registry, Target, claims_lapse};
 use crate::access::{Principal, Role};
 use crate::filter::Catalogue;
 use crate::formats::records::Row;
@@ -164,6 +164,9 @@ impl<M: MemberForm> Form for M {
         (*shared.constraint, *shared.notify) = (profile.constraint.clone(), profile.notify.clone());
         if reading.reader.owns(&entry.stamp) || reading.reader.has(Role::Admin) {
             shared.warnings.extend(about_claims(&entry.stamp, reading.seen.snapshot).map(str::to_owned));
+            let barred = reading.seen.snapshot.access.behind(&entry.stamp).why_barred();
+            shared.warnings.extend(barred.map(|why| format!("nothing passes through it, as {why}")));
+            shared.warnings.extend(claims_lapse::warning(Self::KIND, &entry.stamp, reading.seen.snapshot));
         }
         let checked = AnyMember::check(&entry.spec, &reading.seen);
         shared

@@ -7,6 +7,7 @@ mod activity;
 mod admission;
 mod audit;
 mod cascade;
+mod claims_lapse;
 mod composition;
 mod consumer;
 mod entries;

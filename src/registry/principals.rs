@@ -1,4 +1,4 @@
-//! Principals: what administrators say of them, and when they last called.
+//! Principals: what administrators say of them.
 
 use std::ops::Bound;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::transaction::Transaction;
 use super::{Page, Registry, Target, Versioned};
 use crate::access::{Principal, checked_words};
-use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result, Stamp, now};
+use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result, Stamp};
 use crate::routing::{Item, Snapshot};
 
 /// Caps every token and every entry of one principal. A claim that is left out is not capped.
@@ -30,6 +30,7 @@ pub struct PrincipalForm {
     affiliations: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     compartments: Option<Vec<String>>,
+    /// An entry whose role this leaves out stands still, as if its owner were suspended.
     #[serde(skip_serializing_if = "Option::is_none")]
     roles: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -144,34 +145,6 @@ impl Registry {
         let after = transaction.commit().await?;
         let written = |entry: &Entry<PrincipalRecord>| Versioned::new(shown(entry), &entry.stamp, previous.is_none());
         is_written.then(|| record(&after, name).map(written)).transpose()
-    }
-
-    /// Where stored claims lapse, keeps the caller's alive.
-    pub async fn note_call(&self, caller: &Principal) -> Result<()> {
-        if self.replica.cached().access.calls_with(caller, now()).is_none() {
-            return Ok(());
-        }
-        let mut transaction = self.begin(None).await?;
-        let before = Arc::clone(&transaction.before);
-        let is_suspended = before.access.admit(caller).is_err();
-        let Some(calls) = before.access.calls_with(caller, now()).filter(|_| !is_suspended) else { return Ok(()) };
-        let previous = before.access.calls.get(caller.name()).map(|entry| &entry.stamp);
-        transaction.write_about(Kind::Calls, caller.name(), previous, Some(Item::Calls(calls)))?;
-        transaction.commit().await.map(drop)
-    }
-
-    pub async fn lapse_claims(&self) -> Result<()> {
-        if self.replica.cached().access.lapsing(now()).next().is_none() {
-            return Ok(());
-        }
-        let mut transaction = self.begin(None).await?;
-        let before = Arc::clone(&transaction.before);
-        transaction.because("stored claims lapsed, as their owner has not called with them (--claims-lifetime)");
-        for (Entry { stamp, .. }, left) in before.access.lapsing(now()) {
-            let item = (!left.is_empty()).then_some(Item::Calls(left));
-            transaction.write_about(Kind::Calls, &stamp.owner, Some(stamp), item)?;
-        }
-        transaction.commit().await.map(drop)
     }
 }
 

@@ -78,7 +78,7 @@ impl Seen<'_> {
         let mut addresses = BTreeSet::new();
         for consumer in snapshot.consumers_of(subscription) {
             let way = snapshot.way(source, Some(subscription), consumer);
-            let is_open = self.reader.passes(&way.label()) && way.is_route(purse);
+            let is_open = self.reader.passes(&way.label()) && way.has_active_source() && way.is_route(purse);
             let Some(region) = is_open.then(|| way.region(purse)).filter(|region| !region.is_empty()) else { continue };
             all = all.or(region);
             label = snapshot.join(&label, &way.label());

@@ -75,7 +75,8 @@ impl Snapshot {
             let [old, new] = [(before, is_found[0]), (self, is_found[1])].map(|(snapshot, is_found)| {
                 snapshot.way_by_key(key).filter(|way| is_found || way.is_route(&mut purse))
             });
-            self.tell(old.as_ref(), new.as_ref(), journal);
+            let [was, is] = [old, new].map(|way| way.filter(Way::has_active_source));
+            self.tell(was.as_ref(), is.as_ref(), journal);
             match (old, new.filter(|way| way.source.spec.key.is_some())) {
                 (None, Some(_)) => _ = catch_up.routes.insert(key, true),
                 (Some(old), Some(new)) if may_match_otherwise(&old, &new) => _ = catch_up.routes.insert(key, false),
@@ -133,8 +134,10 @@ impl Snapshot {
     /// The entries whose routes can change with one that is written: through a principal's claims, a vocabulary's label, or itself.
     fn affected_by(&self, before: &Self, kind: Kind, Stamp { id, owner, .. }: &Stamp) -> Vec<(Kind, Id)> {
         match kind {
-            Kind::Principal | Kind::Calls if self.access.says_the_same(&before.access, owner) => Vec::new(),
-            Kind::Principal | Kind::Calls => {
+            // A lapse holds back what is queued, and leaves the routes.
+            Kind::Calls => Vec::new(),
+            Kind::Principal if self.access.says_the_same(&before.access, owner) => Vec::new(),
+            Kind::Principal => {
                 let owned = self.members().filter(|(_, stamp, _)| stamp.owner == *owner);
                 owned.map(|(kind, stamp, _)| (kind, stamp.id.clone())).collect()
             }

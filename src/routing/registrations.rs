@@ -33,6 +33,6 @@ impl Snapshot {
         let mut ways = listening.flat_map(|entry| {
             self.consumers_of(entry).into_iter().map(|consumer| self.way(source, Some(entry), consumer))
         });
-        ways.any(|way| owner.passes(&way.label()) && way.is_route(&mut purse))
+        ways.any(|way| owner.may_receive(&way.label()) && way.is_route(&mut purse))
     }
 }

@@ -195,7 +195,7 @@ impl Seen<'_> {
                 continue;
             }
             budget::charge(STEPS_PER_WAY);
-            let is_route = way.is_route(&mut purse);
+            let is_route = way.has_active_source() && way.is_route(&mut purse);
             if (is_route && routes.len() == query.most) || tried == MOST_WAYS_FOR_A_PAGE {
                 return Ok((routes, last.map(|ids: [&Id; 3]| RouteCursor(ids.map(Id::clone)))));
             }

@@ -37,6 +37,11 @@ impl<'a> Way<'a> {
         [publisher, Some(&self.source.stamp), subscriber, Some(&self.consumer.stamp)]
     }
 
+    /// Whether its source's owner may publish. If not, what they have published still takes the way, but nobody is told that it is a route.
+    pub(super) fn has_active_source(&self) -> bool {
+        self.snapshot.access.behind(&self.source.stamp).is_active()
+    }
+
     pub(super) fn recipients_pass(&self, label: &Label) -> bool {
         let passes = |entry: &Stamp| self.snapshot.access.behind(entry).passes(label);
         passes(&self.consumer.stamp) && self.subscription.is_none_or(|entry| passes(&entry.stamp))

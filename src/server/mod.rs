@@ -67,8 +67,8 @@ impl Gateway {
         // Each sender and each caller has a socket, and the usual soft limit is 1,024.
         let _ = rlimit::increase_nofile_limit(1 << 16);
         let security = &options.security;
-        let policy = Arc::new(security.policy()?);
         let issuers = security.issuers()?;
+        let policy = Arc::new(security.policy(&issuers)?);
         let tls = security.tls()?;
         let summary = security.summary(&policy, &issuers)?;
         let scheme = if tls.is_some() { "https" } else { "http" };
@@ -123,6 +123,7 @@ impl Gateway {
             delivery,
         };
         services.registry.record_policy(summary).await?;
+        services.registry.start_claims_lifetimes().await?;
         Ok(Self {
             address: format!("{scheme}://{address}"),
             public_url,

@@ -54,7 +54,8 @@ pub struct Security {
     /// A TOML file with an [[issuer]] for each identity provider whose tokens are accepted
     #[arg(long, env = "INFOD_ISSUERS", value_name = "FILE")]
     issuers: Option<PathBuf>,
-    /// How long an entry's stored claims last after its owner's last call with them [default: for ever]
+    /// How long an entry's stored claims last after its owner's last call with them [default: P7D for an
+    /// identity provider's, and for ever for the gateway's own]
     #[arg(long, env = "INFOD_CLAIMS_LIFETIME", value_name = "DURATION", value_parser = duration)]
     claims_lifetime: Option<Duration>,
     /// How long the audit log keeps a line
@@ -105,12 +106,13 @@ fn both<'a>(
 }
 
 impl Security {
-    pub fn policy(&self) -> Result<Policy> {
+    pub fn policy(&self, issuers: &[Issuer]) -> Result<Policy> {
         if self.claims_lifetime.is_some_and(|lifetime| lifetime < Duration::from_secs(1)) {
             return Err(Error::invalid("--claims-lifetime must be at least PT1S"));
         }
         let mut policy = self.levels.policy()?;
         policy.claims_lifetime = self.claims_lifetime;
+        policy.providers = issuers.iter().map(|issuer| issuer.name.clone()).collect();
         policy.default_quota = Quota {
             events_per_second: self.quota_events_per_second,
             bytes_per_second: self.quota_bytes_per_second,

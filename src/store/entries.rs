@@ -8,7 +8,7 @@ use sqlx::{AnyConnection, Row};
 
 use super::sql::{Columns, query, values};
 use super::{EncryptionKey, LogWriter, Store};
-use crate::model::{Content, Error, Id, Kind, Position, Result, Stamp};
+use crate::model::{Content, Error, Id, Kind, Position, Result, Stamp, Standing};
 use crate::routing::{Change, Item};
 
 const CHANGES_AT_ONCE: usize = 1024;
@@ -39,6 +39,7 @@ fn stored_change(row: &AnyRow, key: &EncryptionKey) -> Result<StoredChange> {
     if let Some(credentials) = row.try_get("credentials")? {
         body = key.join(kind, row.try_get("id")?, &body, credentials)?;
     }
+    let standing = serde_json::from_str(row.try_get("standing")?).map_err(Error::internal)?;
     Ok(StoredChange {
         kind,
         stamp: Stamp {
@@ -47,7 +48,7 @@ fn stored_change(row: &AnyRow, key: &EncryptionKey) -> Result<StoredChange> {
             owner: row.parsed("owner")?,
             position: row.position("position")?,
             label: row.label()?,
-            standing: serde_json::from_str(row.try_get("standing")?).map_err(Error::internal)?,
+            standing: Standing { kind: Some(kind), ..standing }.into(),
         },
         content: row.try_get::<Option<String>, _>("media_type")?.map(|media_type| Content::new(media_type, body)),
     })

@@ -236,6 +236,73 @@ fn claims_are_found_where_keycloak_and_entra_put_them() {
     assert_eq!(json!(claims), json!(["idp:42", ["medic", "consumer", "subscriber"], "SECRET", ["NOR"]]));
 }
 
+/// Makes every call on record, and every warning, older by rewriting the year.
+fn let_years_pass(gateway: &mut Gateway) {
+    gateway.kill();
+    let body = match Database::server() {
+        Some(_) => r#"convert_to(replace(convert_from(body, 'UTF8'), '":"20', '":"19'), 'UTF8')"#,
+        None => r#"CAST(replace(CAST(body AS TEXT), '":"20', '":"19') AS BLOB)"#,
+    };
+    Database::run(&gateway.database_url(), &format!("UPDATE entries SET body = {body} WHERE kind = 'calls'")).unwrap();
+    gateway.crash_and_restart();
+}
+
+#[test]
+fn a_providers_claims_lapse_by_default_after_a_notice_and_what_they_missed_comes_with_the_next_call() {
+    let key = Key::generate("k", Algorithm::ES256);
+    let (provider, hook, other) =
+        (Provider::start(&[&key]), Receiver::answering(Some(200)), Receiver::answering(Some(200)));
+    let settings = settings_file(&provider.settings("idp", ""));
+    let mut gateway =
+        Gateway::with(&["--issuers", settings.path().to_str().unwrap(), "--allow-private", "127.0.0.0/8"]);
+    let alice = |gateway: &Gateway, roles: &[&str]| provider.user(gateway, &key, json!({"roles": roles}));
+    for (user, id, url) in
+        [(alice(&gateway, &["subscriber", "consumer"]), "a", &hook.url), (gateway.user("own"), "b", &other.url)]
+    {
+        user.enter(&format!("consumers/{id}"), json!({"endpoint": {"url": url}}));
+        user.subscribe(id, json!({})).ok();
+    }
+    gateway.user("own").source("s");
+    let warnings = |gateway: &Gateway| gateway.admin().get("/v1/subscriptions/a").ok()["warnings"].to_string();
+
+    // Entries with no call on record, as an earlier version left them, start their lifetime when a gateway does.
+    gateway.kill();
+    Database::run(&gateway.database_url(), "DELETE FROM entries WHERE kind = 'calls'").unwrap();
+    gateway.crash_and_restart();
+    assert_eq!(warnings(&gateway), "[]");
+
+    // However long ago the last call was, the warning comes first.
+    let_years_pass(&mut gateway);
+    let notice = hook.answered(200, 1).remove(0).json();
+    assert_eq!([&notice["type"], &notice["data"]["owner"]], ["infod.claims.lapsing", "idp:alice"]);
+    let left = notice["data"]["lapses"]
+        .as_str()
+        .unwrap()
+        .parse::<jiff::Timestamp>()
+        .unwrap()
+        .duration_since(jiff::Timestamp::now());
+    assert!((47..=48).contains(&left.as_hours()) && warnings(&gateway).contains("lapse at"));
+    gateway.user("own").report("s", json!({"n": 1}));
+    hook.answered(200, 2);
+    eventually("its settlement", || {
+        (gateway.admin().get("/v1/subscriptions/a").ok()["activity"]["queued"] == 0).then_some(())
+    });
+
+    let_years_pass(&mut gateway);
+    eventually("the lapse", || warnings(&gateway).contains("have lapsed").then_some(()));
+    let id = gateway.user("own").report("s", json!({"n": 2}))["ids"][0].clone();
+    eventually("the other's", || other.requests().into_iter().find(|request| request.json()["eventid"] == id));
+    let explained = gateway.admin().get(&format!("/v1/subscriptions/a/explain?event={}", id.as_str().unwrap())).ok();
+    assert!(explained["warnings"].to_string().contains("held back"), "{explained}");
+    // A token that has lost the subscription's role does not bring it back.
+    assert_eq!(alice(&gateway, &["consumer"]).get("/v1/consumers/a/queue").ok()["backlog"], 0);
+    assert_eq!(hook.requests().len(), 2);
+
+    alice(&gateway, &["subscriber", "consumer"]).get("/v1/whoami").ok();
+    assert_eq!(hook.answered(200, 3)[2].json()["data"]["n"], 2);
+    assert_eq!(warnings(&gateway), "[]");
+}
+
 #[test]
 fn settings_that_are_unsafe_or_misspelt_keep_the_gateway_from_starting() {
     let issuer = "[[issuer]]\nname = 'a'\naudience = 'x'\n";

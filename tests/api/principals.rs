@@ -68,6 +68,114 @@ fn an_administrator_alone_sets_up_and_shuts_off_a_partner_who_only_receives_webh
 }
 
 #[test]
+fn an_entry_stands_still_while_its_owner_lacks_the_role_for_it() {
+    let (gateway, hook) = (Gateway::posting("1h"), Receiver::answering(Some(410)));
+    let (partner, sender, admin) = (gateway.user("partner"), gateway.user("sender"), gateway.admin());
+    sender.source("s");
+    partner.enter("consumers/hook", json!({"endpoint": {"url": hook.url}}));
+    partner.enter("subscriptions/hook", json!({"consumers": ["hook"]}));
+    sender.report("s", json!({"n": 1}));
+    eventually("the endpoint's end", || {
+        (partner.get("/v1/consumers/hook/queue").ok()["state"] == "disabled").then_some(())
+    });
+    hook.answer(200);
+    for (roles, entry, role) in
+        [(["subscriber"], "consumers", "consumer"), (["consumer"], "subscriptions", "subscriber")]
+    {
+        admin.enter("admin/principals/partner", json!({"roles": roles}));
+        admin.enter("consumers/hook", json!({"endpoint": {"url": hook.url}}));
+        let cause = format!("`partner` no longer has the role `{role}`");
+        assert!(admin.get(&format!("/v1/{entry}/hook")).ok()["warnings"].to_string().contains(&cause));
+        let id = sender.report("s", json!({"n": 2}))["ids"][0].clone();
+        let explained = admin.get(&format!("/v1/subscriptions/hook/explain?event={}", id.as_str().unwrap())).ok();
+        assert!(explained["matched"] == false && explained["reasons"].to_string().contains(&cause), "{explained}");
+        assert!(sender.get("/v1/routes").items().is_empty());
+    }
+    assert_eq!(partner.get("/v1/consumers/hook/queue").ok()["backlog"], 0);
+    assert_eq!(hook.requests().len(), 1);
+
+    admin.delete("/v1/admin/principals/partner").is(204);
+    sender.report("s", json!({"n": 3}));
+    assert_eq!(Vec::from_iter(hook.answered(200, 2).iter().map(|it| it.json()["data"]["n"].take())), [1, 3]);
+}
+
+#[test]
+fn a_withdrawn_role_outlasts_a_restart_and_the_deletion_of_the_subscription() {
+    let mut gateway = Gateway::start();
+    let (subscriber, inbox) = (gateway.user("subscriber"), gateway.user("inbox"));
+    inbox.source("s");
+    inbox.enter("consumers/c", json!({"shared": true}));
+    subscriber.enter("subscriptions/a", json!({"consumers": ["c"]}));
+    inbox.report("s", json!({"n": 1}));
+    gateway.admin().enter("admin/principals/subscriber", json!({"roles": []}));
+    gateway.crash_and_restart();
+    let (inbox, admin) = (gateway.user("inbox"), gateway.admin());
+    inbox.report("s", json!({"n": 2}));
+    assert!(inbox.drain("c").is_empty());
+    admin.delete("/v1/subscriptions/a").is(204);
+    assert!(inbox.drain("c").is_empty());
+    admin.enter("admin/principals/subscriber", json!({"roles": ["subscriber"]}));
+    assert_eq!(inbox.got("c", "/data/n"), json!([1]));
+}
+
+#[test]
+fn one_who_is_left_only_the_role_of_subscriber_can_still_search_the_past() {
+    let gateway = Gateway::start();
+    let (reader, sender) = (gateway.user("reader"), gateway.user("sender"));
+    sender.source("s");
+    sender.report("s", json!({"n": 1}));
+    gateway.admin().enter("admin/principals/reader", json!({"roles": ["subscriber"]}));
+    assert_eq!(reader.post("/v1/query", json!({"since": "PT1H"})).items().len(), 1);
+}
+
+#[test]
+fn the_routes_of_a_publisher_who_may_not_publish_end_and_their_records_stay() {
+    let gateway = Gateway::start();
+    let (sender, reader, admin) = (gateway.user("sender"), gateway.user("reader"), gateway.admin());
+    sender.enter("data-sources/s", json!({"key": "id"}));
+    sender.report("s", json!({"id": "a"}));
+    reader.enter("consumers/news", json!({}));
+    reader.subscribe("c", json!({"notify": "news"})).ok();
+    reader.drain("news");
+    for (late, record) in [("d", json!({"suspended": true})), ("e", json!({"roles": ["consumer"]}))] {
+        admin.enter("admin/principals/sender", record);
+        assert!(reader.get("/v1/routes").items().is_empty());
+        assert!(reader.subscribe(late, json!({})).ok()["warnings"].to_string().contains("may not publish"));
+        assert_eq!(reader.got(late, "/subject"), json!(["a"]));
+        admin.delete("/v1/admin/principals/sender").is(204);
+        assert_eq!(reader.got("news", "/type"), json!(["infod.route.removed", "infod.route.added"]));
+        assert!(reader.drain(late).is_empty());
+    }
+}
+
+#[test]
+fn the_claims_that_a_record_vouched_for_go_with_it() {
+    let (gateway, hook) = (Gateway::posting("1h"), Receiver::answering(Some(200)));
+    let officer = gateway.officer();
+    officer.enter("admin/principals/partner", json!({"clearance": "SECRET"}));
+    officer.enter("admin/principals/partner/password", json!({"password": "a-password-of-length"}));
+    officer.enter("consumers/c", json!({"owner": "partner", "endpoint": {"url": hook.url}}));
+    officer.enter("subscriptions/c", json!({"owner": "partner", "consumers": ["c"]}));
+    officer.enter("data-sources/hidden", json!({"label": secret()}));
+    officer.source("s");
+    let token = "<UsernameToken><Username>partner</Username><Password>a-password-of-length</Password></UsernameToken>";
+    let sees_hidden = || {
+        let query =
+            "<i:GetMetadata><i:INFODQueryExpression>SELECT ?s { ?s ?p ?o }</i:INFODQueryExpression></i:GetMetadata>";
+        let reply =
+            gateway.anonymous().soap_with("/soap", &format!("<Security xmlns='{WSSE}'>{token}</Security>"), query);
+        reply.is(200);
+        reply.text.contains("data-sources/hidden")
+    };
+    assert!(sees_hidden());
+    officer.delete("/v1/admin/principals/partner").is(204);
+    assert!(!sees_hidden());
+    officer.report("s?classification=SECRET", json!({"n": 1}));
+    officer.report("s", json!({"n": 2}));
+    assert_eq!(hook.answered(200, 1)[0].json()["data"]["n"], 2);
+}
+
+#[test]
 fn nobody_lifts_a_cap_of_their_own() {
     let gateway = Gateway::start();
     let officer = gateway.officer();
@@ -91,11 +199,10 @@ fn stored_claims_lapse_unless_their_owner_calls_with_them() {
     });
     lower.report("s?classification=SECRET", json!({"n": 1}));
     lower.report("s", json!({"n": 2}));
-    assert_eq!(high.got("c", "/data/n"), json!([2]));
-    eventually("a delivery", || {
-        high.report("s?classification=SECRET", json!({}));
-        high.drain("c").pop()
-    });
+    assert!(admin.get("/v1/subscriptions/c").ok()["warnings"].to_string().contains("have lapsed"));
+    let numbers = |client: &Client| client.got("c", "/data/n").as_array().unwrap().iter().find_map(Value::as_u64);
+    assert_eq!(eventually("what needs no clearance", || numbers(&lower)), 2);
+    assert_eq!(eventually("what was held back", || numbers(&high)), 1);
 }
 
 #[test]

@@ -128,7 +128,11 @@ impl Seen<'_> {
         let (mut purse, mut first) = (Purse::new(&limits), None);
         for (index, way) in ways.filter(|way| self.reader.passes(&way.label())).enumerate() {
             // Nothing is said if one is a route, if one may be, or if there are too many to try.
-            let cause = self.cause(&way, way.block(&mut purse).filter(|_| index < MOST_WAYS)?)?;
+            let cause = match way.has_active_source() {
+                _ if index >= MOST_WAYS => return None,
+                true => self.cause(&way, way.block(&mut purse)?)?,
+                false => "the source's owner may not publish at present".to_owned(),
+            };
             first.get_or_insert_with(|| {
                 format!("from `{}` to `{}`, {cause}", way.source.stamp.id, way.consumer.stamp.id)
             });

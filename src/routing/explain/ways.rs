@@ -36,9 +36,25 @@ impl Way<'_> {
         }
         let label = snapshot.join(of_event, &snapshot.member_label(&subscription.stamp, &subscription.spec));
         [&subscription.stamp, &self.consumer.stamp].into_iter().find_map(|entry| {
-            let lack = snapshot.access.behind(entry).check(&label).err()?;
-            Some(format!("the label needs {lack}, which the stored claims of {} lack", self.name_of(entry)))
+            let reader = snapshot.access.behind(entry);
+            let lack = reader.check(&label).err()?;
+            Some(match reader.why_barred() {
+                Some(why) => format!("nothing passes through {}, as {why}", self.name_of(entry)),
+                None => format!("the label needs {lack}, which the stored claims of {} lack", self.name_of(entry)),
+            })
         })
+    }
+
+    /// Why a notification of an event that it carries would stay in its queue.
+    fn why_held_back(&self, of_event: &Label) -> Option<String> {
+        let (label, access) = (self.carries(of_event)?, &self.snapshot.access);
+        let entries = [&self.subscription?.stamp, &self.consumer.stamp];
+        let lapsed = entries.into_iter().find(|entry| !access.behind(entry).may_receive(&label))?;
+        Some(format!(
+            "it is queued but held back, as the stored claims of {} have lapsed, until `{}` calls with a token that has them",
+            self.name_of(lapsed),
+            lapsed.owner
+        ))
     }
 
     /// Without the values that it reads.
@@ -95,6 +111,10 @@ impl<'a> Trial<'a> {
             let reason = own.obstacles.first().map(|(_, reason)| reason.clone());
             let notified =
                 is_in_time && sent.contains(&consumer.stamp.key) && self.subscription.spec.plan.pattern.is_none();
+            let held_back = own.explanation.warnings.pop().filter(|_| sent.contains(&consumer.stamp.key));
+            if let Some(warning) = held_back.filter(|it| !findings.explanation.warnings.contains(it)) {
+                findings.warn(warning);
+            }
             let is_real = *self.absent != id;
             findings.explanation.consumers.extend(is_real.then_some(Fate { id, notified, reason }));
             findings.obstacles.append(&mut own.obstacles);
@@ -118,6 +138,7 @@ impl<'a> Trial<'a> {
         if let Some(reason) = way.why_not_carried(&event.label) {
             return findings.stop(Obstacle::Label, reason);
         }
+        findings.explanation.warnings.extend(way.why_held_back(&event.label));
         let entailed = routed.entailed();
         let situation = way.situation(entailed.into(), Some(event.received));
         let published = origin.published(event, situation.event);

@@ -1,0 +1,160 @@
+//! Stored claims that lapse unless their owner goes on showing them.
+//!
+//! An identity provider does not say when it withdraws a claim; its tokens just stop having it. So the registry keeps
+//! each principal's latest [`Call`] with each set of claims. A call that has grown old is first warned of, and lapses
+//! a while after that. Both are changes in the log, so all gateways agree on them, and none lapses without its warning.
+//!
+//! A lapse stops nothing from being queued. It only keeps it from [leaving](Reader::may_receive), until the owner calls again.
+
+use std::time::Duration;
+
+use super::{Authority, Principal, Reader, Role};
+use crate::model::{Call, Claims, Entry, Label, Owner, Stamp, Timestamp};
+
+/// Of an identity provider's claims, unless the operator sets one for all.
+const DEFAULT_LIFETIME: Duration = Duration::from_hours(7 * 24);
+/// A principal may call with several tokens. Beyond this many sets of claims, the oldest is forgotten.
+const MAX_CALLS: usize = 32;
+/// A call is written down again once this share of its lifetime has passed.
+const RENEWAL: u32 = 10;
+
+/// How an entry's stored claims stand, when no recent call has them all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Lapse {
+    Due(Timestamp),
+    Past,
+}
+
+/// How long before a lapse its warning comes: two days of seven.
+fn notice_period(lifetime: Duration) -> Duration {
+    lifetime / 7 * 2
+}
+
+fn later(time: Timestamp, by: Duration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}
+
+/// `None` until it has been warned of.
+fn end_of(call: &Call, lifetime: Duration) -> Option<Timestamp> {
+    Some(later(call.time, lifetime).max(later(call.warned?, notice_period(lifetime))))
+}
+
+impl Authority {
+    fn calls_of(&self, name: &Owner) -> &[Call] {
+        self.calls.get(name).map_or(&[], |entry| &entry.spec)
+    }
+
+    /// `None` if the principal's stored claims do not lapse. Those of a provider that is no longer configured still do.
+    fn claims_lifetime(&self, name: &Owner) -> Option<Duration> {
+        let is_of_provider = || self.is_of_provider(name) || self.calls_of(name).iter().any(|call| call.is_of_provider);
+        self.policy.claims_lifetime.or_else(|| is_of_provider().then_some(DEFAULT_LIFETIME))
+    }
+
+    fn is_of_provider(&self, name: &Owner) -> bool {
+        let prefix = name.as_str().split_once(':').map(|(prefix, _)| prefix);
+        self.policy.providers.iter().any(|provider| Some(provider.as_str()) == prefix)
+    }
+
+    fn new_call(&self, name: &Owner, claims: Claims, time: Timestamp) -> Call {
+        Call { claims, time, is_of_provider: self.is_of_provider(name), warned: None, has_lapsed: false }
+    }
+
+    /// The caller's calls with this one, if it is time to write them down.
+    pub fn calls_with(&self, caller: &Principal, now: Timestamp) -> Option<Vec<Call>> {
+        let lifetime = self.claims_lifetime(caller.name()).filter(|_| !caller.is_vouched)?;
+        let is_recent = |call: &Call| call.warned.is_none() && later(call.time, lifetime / RENEWAL) > now;
+        let calls = self.calls_of(caller.name());
+        if calls.iter().any(|call| is_recent(call) && self.policy.holds_all(&call.claims, caller.shown())) {
+            return None;
+        }
+        let others = calls.iter().filter(|call| !self.policy.holds_all(caller.shown(), &call.claims)).cloned();
+        let latest = self.new_call(caller.name(), caller.shown().clone(), now);
+        Some([latest].into_iter().chain(others).take(MAX_CALLS.max(calls.len())).collect())
+    }
+
+    /// Whether an entry's claims can lapse, though no call with them is on record: it is older than their lifetime's setting.
+    pub fn lacks_call(&self, entry: &Stamp) -> bool {
+        let is_on_record = |call: &Call| self.policy.holds_all(&call.claims, &entry.standing.claims);
+        !entry.standing.is_vouched
+            && self.claims_lifetime(&entry.owner).is_some()
+            && !self.calls_of(&entry.owner).iter().any(is_on_record)
+    }
+
+    /// The calls of the owner of `entries`, as if they had called now with the claims of each.
+    ///
+    /// `last_change` is that of their calls. An entry that is older had a call, which an earlier version deleted when it
+    /// lapsed. That version let the roles live on, so those alone are taken up.
+    pub fn calls_for(
+        &self,
+        name: &Owner,
+        entries: &[&Stamp],
+        last_change: Option<&Stamp>,
+        now: Timestamp,
+    ) -> Vec<Call> {
+        let known = self.calls_of(name);
+        let mut calls = Vec::<Call>::new();
+        for entry in entries {
+            let mut claims = entry.standing.claims.clone();
+            if last_change.is_some_and(|change| change.position > entry.position) {
+                if !known.is_empty() {
+                    continue;
+                }
+                claims.roles.retain(|role| Role::is_built_in(role));
+                claims = Claims { roles: claims.roles, ..Claims::default() };
+            }
+            if !calls.iter().any(|call| self.policy.holds_all(&call.claims, &claims)) {
+                calls.push(self.new_call(name, claims, now));
+            }
+        }
+        calls.extend_from_slice(known);
+        calls
+    }
+
+    /// Each principal with a call that is due to be warned of or to lapse, and their calls after that.
+    pub fn aged_calls(&self, now: Timestamp) -> impl Iterator<Item = (&Entry<Vec<Call>>, Vec<Call>)> {
+        self.calls.values().filter_map(move |entry| {
+            let lifetime = self.claims_lifetime(&entry.stamp.owner)?;
+            let is_due = |call: &Call| {
+                let warning = later(call.time, lifetime - notice_period(lifetime));
+                !call.has_lapsed && end_of(call, lifetime).unwrap_or(warning) <= now
+            };
+            let aged = |call: &Call| match call.warned {
+                _ if !is_due(call) => call.clone(),
+                None => Call { warned: Some(now), ..call.clone() },
+                Some(_) => Call { has_lapsed: true, ..call.clone() },
+            };
+            entry.spec.iter().any(is_due).then(|| (&**entry, entry.spec.iter().map(aged).collect()))
+        })
+    }
+
+    pub fn lapse_of(&self, entry: &Stamp) -> Option<Lapse> {
+        let reader = self.behind(entry);
+        let (calls, lifetime) = (reader.live_calls()?, self.claims_lifetime(&entry.owner)?);
+        let mut lapse = Lapse::Past;
+        for call in calls.filter(|call| self.holds_as_much(&call.claims, &entry.standing.claims)) {
+            let end = end_of(call, lifetime)?;
+            if !matches!(lapse, Lapse::Due(other) if other > end) {
+                lapse = Lapse::Due(end);
+            }
+        }
+        Some(lapse)
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// The calls that have not lapsed, and had the role of its entry. `None` if its claims do not lapse.
+    fn live_calls(&self) -> Option<impl Iterator<Item = &'a Call> + use<'a>> {
+        let (authority, role) = (self.authority, self.role?);
+        let calls = authority.calls.get(self.name).filter(|_| !self.is_vouched)?;
+        authority.claims_lifetime(self.name)?;
+        Some(calls.spec.iter().filter(move |call| !call.has_lapsed && role.is_among(&call.claims.roles)))
+    }
+
+    /// Whether it passes a label by claims that have not lapsed, and so may be sent what has that label.
+    pub fn may_receive(&self, label: &Label) -> bool {
+        self.passes(label)
+            && self
+                .live_calls()
+                .is_none_or(|mut calls| calls.any(|call| self.check_within(label, Some(&call.claims)).is_ok()))
+    }
+}
