@@ -1,11 +1,13 @@
 //! Places on the globe, and how they lie to each other.
 //!
-//! As in GeoJSON, an edge is straight in longitude and latitude. One that spans more than 180° goes
-//! the short way, across the antimeridian. Distances are geodesics on WGS 84.
+//! An edge is straight in longitude and latitude. Distances are geodesics on WGS 84.
+//!
+//! A place is stored and sent to peers as WKT, in which an edge of more than 180° goes the short way, across the
+//! antimeridian. A GeoJSON edge never does, so a long one is split as it is read.
 
 use geo::{
-    Closest, Coord, CoordsIter, Densify, Distance, Euclidean, Geodesic, Geometry, Haversine, HaversineClosestPoint,
-    Intersects, LineString, Point, Polygon, Relate, Translate,
+    Centroid, Closest, Coord, CoordsIter, Densify, Distance, Euclidean, Geodesic, Geometry, Haversine,
+    HaversineClosestPoint, Intersects, LineString, Point, Polygon, Relate, Translate,
 };
 
 use super::unwrapping::{self, checked};
@@ -115,9 +117,9 @@ impl Place {
         self.pairs(other).any(|(a, b)| if a.radius + b.radius > 0.0 { a.metres_to(b) == 0.0 } else { a.meets(b) })
     }
 
-    /// Whether each of its parts lies in one of the other's, whose border counts as inside.
+    /// The other's border counts as inside.
     pub fn is_within(&self, other: &Self) -> bool {
-        self.0.iter().all(|a| other.0.iter().any(|b| a.is_within(b)))
+        self.0.iter().all(|a| other.0.iter().any(|b| a.is_within(b)) || a.is_across_parts_of(other))
     }
 
     /// Whether all that meets it, or is within it, surely does so of the other. Radii are measured to within a margin, and only a
@@ -149,7 +151,7 @@ impl Part {
         [0.0, 360.0, -360.0].into_iter().map(|shift| self.shape.translate(shift, 0.0))
     }
 
-    fn meets(&self, other: &Self) -> bool {
+    pub fn meets(&self, other: &Self) -> bool {
         // All longitudes meet at a pole.
         let touches = |part: &Self, pole: f64| part.shape.coords_iter().any(|corner| corner.y == pole);
         self.turns(other).any(|shape| shape.intersects(&other.shape))
@@ -157,7 +159,7 @@ impl Part {
     }
 
     /// Its points and edges, in pieces so short that each is as good as a great circle's.
-    fn outline(&self) -> Vec<Geometry> {
+    pub fn outline(&self) -> Vec<Geometry> {
         let lines: Vec<&LineString> = match &self.shape {
             Geometry::LineString(line) => vec![line],
             Geometry::Polygon(polygon) => [polygon.exterior()].into_iter().chain(polygon.interiors()).collect(),
@@ -170,7 +172,7 @@ impl Part {
         lines.into_iter().map(pieces).collect()
     }
 
-    fn metres_between_outlines(&self, other: &Self) -> f64 {
+    pub fn metres_between_outlines(&self, other: &Self) -> f64 {
         let from_corners = |corners: &[Geometry], edges: &[Geometry]| {
             let corners = corners.iter().flat_map(Geometry::coords_iter).map(Point);
             let distances = corners.flat_map(|corner| edges.iter().map(move |edge| metres_from(corner, edge)));
@@ -192,8 +194,11 @@ impl Part {
     fn is_within(&self, other: &Self) -> bool {
         if other.radius > 0.0 || matches!(other.shape, Geometry::Point(_)) {
             let (outline, core) = (self.outline(), Self { radius: 0.0, ..other.clone() });
-            let mut corners =
-                outline.iter().flat_map(Geometry::coords_iter).map(|at| Self { shape: Point(at).into(), radius: 0.0 });
+            // A corridor that closes on itself may hold all of a polygon's outline, and not its middle.
+            let middle =
+                self.shape.centroid().filter(|at| matches!(&self.shape, Geometry::Polygon(it) if it.intersects(at)));
+            let corners = outline.iter().flat_map(Geometry::coords_iter).map(Point).chain(middle);
+            let mut corners = corners.map(|at| Self { shape: at.into(), radius: 0.0 });
             return corners.all(|corner| corner.metres_to(&core) + self.radius <= other.radius);
         }
         let is_core_inside = match self.shape {

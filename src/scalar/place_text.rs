@@ -3,11 +3,13 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use geo::{Coord, Geometry, LineString, MapCoords, Point, Polygon};
-use serde_json::Value;
+use geo::{Coord, Geometry, LineString, MapCoords, Point, Polygon, Translate};
+use serde_json::{Value, json};
 use wkt::{ToWkt, Wkt};
 
 use super::place::Part;
+use super::topology::span;
+use super::unwrapping::with_short_edges;
 use super::{Number, Place};
 use crate::model::{Error, Result, excerpt};
 
@@ -151,7 +153,7 @@ impl Reader {
         let place = match (field(&LATITUDE), field(&LONGITUDE)) {
             (Some(lat), Some(lon)) => Place::point(lon, lat),
             _ if value.get("type").is_none() => Place::rectangle(list(value.get("bbox")?, degrees)?.try_into().ok()?),
-            _ => Place::of_geometry(self.geo_json(value)?).and_then(unless_empty),
+            _ => Place::of_geometry(with_short_edges(&self.geo_json(value)?)).and_then(unless_empty),
         };
         let km = value.get("radius_km").map_or(Some(0.0), degrees)?;
         Some(place.and_then(|place| place.widened(km * 1000.0)))
@@ -217,6 +219,33 @@ impl Place {
         }
     }
 
+    /// A GeoJSON geometry for the place that one gives if its long edges are taken the short way, as those of WKT are.
+    /// `None` if that makes no difference.
+    pub fn unwrapped_geojson(value: &Value) -> Option<Value> {
+        let written = Reader::default().geo_json(value)?;
+        let straight = Self::of_geometry(with_short_edges(&written)).ok();
+        let parts = Self::of_geometry(written).ok()?.0;
+        let shapes = parts.iter().map(|part| with_short_edges(&part.shape));
+        if straight.is_some_and(|straight| shapes.eq(straight.0.into_iter().map(|part| part.shape))) {
+            return None;
+        }
+        let mut fields = value.as_object()?.clone();
+        fields.retain(|name, _| !["coordinates", "geometries"].contains(&name.as_str()));
+        let geometries = parts.iter().map(Part::as_geojson).collect::<Option<Vec<_>>>();
+        let mut geometry = match geometries.as_deref() {
+            Some([only]) => only.clone(),
+            Some(all) => json!({"type": "GeometryCollection", "geometries": all}),
+            None => {
+                let metres = 1000.0 * value.get("radius_km").map_or(Some(0.0), degrees)?;
+                return Some(json!({"type": "Feature", "geometry": Self(parts).widened(metres).ok()?.to_string()}));
+            }
+        };
+        fields
+            .into_iter()
+            .for_each(|(name, field)| _ = geometry.as_object_mut().map(|own| own.entry(name).or_insert(field)));
+        Some(geometry)
+    }
+
     /// WKT has no radii.
     pub fn is_wkt(&self) -> bool {
         self.0.iter().all(|part| part.radius == 0.0)
@@ -232,6 +261,23 @@ impl FromStr for Place {
 }
 
 impl Part {
+    /// `None` if it winds round the globe too often for longitudes within ±360.
+    fn as_geojson(&self) -> Option<Value> {
+        let [west, east] = span([&self.shape]);
+        let shift = [0.0, -360.0, 360.0].into_iter().find(|shift| west + shift >= -360.0 && east + shift <= 360.0)?;
+        let position = |at: &Coord| [at.x, at.y].map(|it| if it.fract() == 0.0 { json!(it as i32) } else { json!(it) });
+        let line = |line: &LineString| line.coords().map(position).collect::<Vec<_>>();
+        Some(match self.shape.translate(shift, 0.0) {
+            Geometry::Point(point) => json!({"type": "Point", "coordinates": position(&point.0)}),
+            Geometry::LineString(it) => json!({"type": "LineString", "coordinates": line(&it)}),
+            Geometry::Polygon(it) => {
+                let rings: Vec<_> = [it.exterior()].into_iter().chain(it.interiors()).map(line).collect();
+                json!({"type": "Polygon", "coordinates": rings})
+            }
+            _ => return None,
+        })
+    }
+
     /// A longitude that has run on beyond 360 could not be read back.
     fn as_written(&self) -> String {
         self.shape.map_coords(|at| if at.x.abs() > 360.0 { Coord { x: at.x % 360.0, ..at } } else { at }).wkt_string()
@@ -254,9 +300,41 @@ impl Display for Place {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+
+    #[test]
+    fn a_geojson_edge_is_straight_however_long_and_stays_so_as_text() {
+        let ring = |west: i32, east: i32| json!([[west, 20], [east, 20], [east, 70], [west, 70], [west, 20]]);
+        let line = json!({"type": "LineString", "coordinates": [[-130, 40], [60, 40]]});
+        for (geometry, outside) in [
+            (json!({"type": "Polygon", "coordinates": [ring(-130, 60)]}), "40,140"),
+            (json!({"type": "Polygon", "coordinates": [ring(170, -170)]}), "40,180"),
+            (json!({"type": "Polygon", "coordinates": [[[-130, 20], [0, 70], [60, 20]]]}), "21,140"),
+            (json!({"type": "MultiPolygon", "coordinates": [[ring(-180, 180)]]}), "0,0"),
+            (json!({"type": "MultiLineString", "coordinates": [line["coordinates"]], "radius_km": 5}), "40,140"),
+            (json!({"type": "GeometryCollection", "geometries": [line]}), "40,140"),
+        ] {
+            let place = Place::of_json(&geometry).unwrap();
+            let holds = |point: &str| point.parse::<Place>().unwrap().is_within(&place);
+            assert!(holds("40,10") && !holds(outside), "{geometry}");
+            assert_eq!(place.to_string().parse::<Place>().unwrap(), place);
+        }
+    }
+
+    #[test]
+    fn unwrapped_geojson_is_the_place_that_the_same_positions_are_in_wkt() {
+        for ring in [
+            vec![[170, -10], [-170, -10], [-170, 10], [170, 10], [170, -10]],
+            vec![[-170, 70], [-50, 70], [70, 70], [-170, 70]],
+            vec![[170, -70], [-70, -70], [50, -70], [170, -70]],
+        ] {
+            let wkt = ring.iter().map(|[x, y]| format!("{x} {y}")).collect::<Vec<_>>().join(", ");
+            let unwrapped = Place::unwrapped_geojson(&json!({"type": "Polygon", "coordinates": [ring]})).unwrap();
+            let relation = Place::strictly(&unwrapped).unwrap().relation(&format!("POLYGON(({wkt}))").parse().unwrap());
+            assert!(relation.unwrap().is_equal_topo(), "{unwrapped}");
+            assert_eq!(Place::unwrapped_geojson(&unwrapped), None);
+        }
+    }
 
     #[test]
     fn a_features_geometry_is_an_object_or_plain_text_and_never_more_json() {

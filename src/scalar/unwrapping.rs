@@ -1,7 +1,7 @@
 //! Lines and polygons of the globe, laid out in a plane whose longitudes run on past ±180.
 
 use geo::orient::{Direction, Orient};
-use geo::{BooleanOps, BoundingRect, Coord, CoordsIter, Densify, Euclidean, LineString, Polygon, Translate};
+use geo::{BooleanOps, BoundingRect, Coord, CoordsIter, Densify, Euclidean, Geometry, LineString, Polygon, Translate};
 
 use crate::budget;
 use crate::model::{Error, Result};
@@ -27,6 +27,27 @@ fn is_a_seam(line: &LineString, edge: usize) -> bool {
     let leads_across = |other: usize| step(other).x * step(edge).x < 0.0 && step(other).x.abs() < 90.0;
     let has_neighbours = line.is_closed() || (1..count - 1).contains(&edge);
     step(edge).y == 0.0 && has_neighbours && leads_across(edge + count - 1) && leads_across(edge + 1)
+}
+
+/// So that no edge is long enough to be taken the short way.
+pub fn with_short_edges(geometry: &Geometry) -> Geometry {
+    let line = |line: &LineString| {
+        let split = line.lines().flat_map(|edge| {
+            let is_long = edge.dx().abs() > 180.0 && checked(edge.start).and(checked(edge.end)).is_ok();
+            let steps: &[f64] = if is_long { &[0.25, 0.5, 0.75] } else { &[] };
+            steps.iter().map(move |share| edge.start + edge.delta() * *share).chain([edge.end])
+        });
+        line.0.first().copied().into_iter().chain(split).collect::<LineString>()
+    };
+    let polygon = |it: &Polygon| Polygon::new(line(it.exterior()), it.interiors().iter().map(line).collect());
+    match geometry {
+        Geometry::LineString(one) => line(one).into(),
+        Geometry::Polygon(one) => polygon(one).into(),
+        Geometry::MultiLineString(all) => Geometry::MultiLineString(all.iter().map(line).collect()),
+        Geometry::MultiPolygon(all) => Geometry::MultiPolygon(all.iter().map(polygon).collect()),
+        Geometry::GeometryCollection(all) => Geometry::GeometryCollection(all.iter().map(with_short_edges).collect()),
+        points => points.clone(),
+    }
 }
 
 /// So that each edge goes the short way.

@@ -32,6 +32,10 @@ fn an_area_is_a_polygon_a_box_or_a_circle_anywhere_on_the_globe() {
             [(-100.0, 80.0), (-100.0, 88.0)],
         ),
         (json!("POLYGON((0 70, 120 70, -120 70, 0 70), (-5 75, 5 75, 0 80, -5 75))"), [(170.0, 76.0), (-1.0, 76.0)]),
+        (
+            json!({"type": "Polygon", "coordinates": [[[-130, 20], [60, 20], [60, 70], [-130, 70], [-130, 20]]]}),
+            [(10.7, 59.9), (139.7, 35.7)],
+        ),
         (json!("POINT(0 -90)"), [(120.0, -90.0), (0.0, -89.0)]),
         (json!("LINESTRING(0 0, 10 0) 112"), [(5.0, 1.0), (5.0, 1.1)]),
     ];
@@ -58,6 +62,21 @@ fn a_filter_that_keeps_to_a_place_is_indexed_by_it() {
         );
         assert_eq!(user.got("c", "/data/n"), json!([0]), "{filter}");
     }
+}
+
+#[test]
+fn a_records_geojson_keeps_its_meaning_as_an_area_and_is_within_a_place_that_is_cut_in_two() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/s", json!({"derive": {"area": "route"}}));
+    user.subscribe("oslo", json!({"area": OSLO})).ok();
+    let pacific = "BOX(160 50, 180 70); BOX(-180 50, -120 70)";
+    user.subscribe("pacific", json!({"filter": format!("within(route, '{pacific}')")})).ok();
+    let long = json!({"type": "LineString", "coordinates": [[-130, 59.5], [170, 59.5]]});
+    let cut = json!({"type": "MultiLineString", "coordinates": [[[170, 60], [180, 60]], [[-180, 60], [-130, 60]]]});
+    let across = json!({"type": "LineString", "coordinates": [[170, 60], [230, 60]]});
+    user.report("s", json!([{"n": 0, "route": long}, {"n": 1, "route": cut}, {"n": 2, "route": across}]));
+    assert_eq!([user.got("oslo", "/data/n"), user.got("pacific", "/data/n")], [json!([0]), json!([1, 2])]);
 }
 
 #[test]
@@ -153,6 +172,8 @@ fn the_functions_of_geosparql_measure_and_relate_on_the_globe() {
         "geof:sfCrosses('LINESTRING(178 1, -178 1)', SQUARE) && geof:sfDisjoint('POINT(0 1)', SQUARE)",
         "geof:sfOverlaps('BOX(-179.5 1, -170 5)', SQUARE) && geof:sfEquals('BOX(179 0, -179 2)', SQUARE)",
         "geof:rcc8ec('BOX(-179 0, -170 2)', SQUARE) && geof:ehInside('BOX(179.5 1, 179.6 1.5)', SQUARE) && geof:relate('POINT(180 1)', SQUARE, 'T********')",
+        "geof:sfWithin(SQUARE, 'BOX(-180 -90, 180 90)') && !geof:sfTouches('POINT(180 1)', 'BOX(-180 -9, 180 9)')",
+        "geof:sfEquals(SQUARE, 'BOX(179 0, 180 2); BOX(-180 0, -179 2)') && geof:sfContains('BOX(170 0, 180 2); BOX(-180 0, -170 2)', SQUARE)",
         "geof:sfWithin('POINT(178 1)', geof:buffer(SQUARE, 112, uom:kilometre)) && !geof:sfIntersects('POINT(178 1)', geof:metricBuffer(SQUARE, 110000))",
     ] {
         assert_eq!(ask(condition).ok()["boolean"], true, "{condition}");
