@@ -77,12 +77,8 @@ impl Form for CompositionForm {
             .iter()
             .try_for_each(|rule| check_query(rule, seen, limits))
             .map_err(|error| error.in_field("rules"))?;
-        let entries = seen.snapshot.compositions.shelf.iter();
-        let others = entries.filter(|other| other.stamp.owner == *seen.reader.name && other.stamp.id != **id);
-        composer
-            .plan
-            .knowledge_beside(&seen.snapshot.knowledge, others.map(|other| &*other.spec.plan), limits)
-            .map_err(|error| error.in_field("knowledge"))?;
+        let knowledge = seen.snapshot.knowledge_for(&composer.plan, id, seen.reader.name, limits);
+        knowledge.map_err(|error| error.in_field("knowledge"))?;
         Ok(Item::Composition(composer))
     }
 

@@ -10,6 +10,7 @@ use crate::graph::record_terms;
 use crate::model::{
     Composition, Entry, Event, EventKind, Id, Input, Key, Kind, Label, Limits, Owner, Position, Readership, Result,
 };
+use crate::reasoning::Knowledge;
 
 #[derive(Clone)]
 pub struct Composer {
@@ -65,6 +66,19 @@ impl Snapshot {
     pub fn wishes_of(&self, owner: &Owner) -> u64 {
         let compositions = self.compositions.shelf.iter().filter(|entry| entry.stamp.owner == *owner);
         self.subscriptions.count(owner) + compositions.count() as u64
+    }
+
+    /// The knowledge with a composition's own, if its owner has room for that, and the memory that its own takes.
+    pub fn knowledge_for(
+        &self,
+        plan: &Plan,
+        id: &Id,
+        owner: &Owner,
+        limits: &Limits,
+    ) -> Result<(Arc<Knowledge>, usize)> {
+        let others =
+            self.compositions.shelf.iter().filter(|other| other.stamp.owner == *owner && other.stamp.id != *id);
+        plan.knowledge(&self.knowledge, others.map(|other| &*other.spec.plan), limits)
     }
 
     /// Its text gives away the names of the fields that it reads.

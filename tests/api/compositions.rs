@@ -173,6 +173,40 @@ fn a_subscribers_composition_has_its_own_knowledge_and_sees_and_serves_only_its_
 }
 
 #[test]
+fn own_knowledge_costs_what_it_adds_and_one_owners_is_bounded() {
+    let gateway = Gateway::with(&["--max-window-bytes", "1000000"]);
+    let (user, other) = (gateway.user("user"), gateway.user("other"));
+    let trucks: String = (0..1000).map(|n| format!(":u{n} a :Truck ; :kg {n} ; :name 'unit {n}' . ")).collect();
+    gateway.admin().know("fleet", &trucks).ok();
+    for n in 0..25 {
+        compose(&user, &format!("small{n}"), MEETING, json!({"knowledge": prefixed(":p :q :r .")})).is(201);
+    }
+    let large = json!({"knowledge": prefixed(":Truck rdfs:subClassOf :Mine .")});
+    for id in ["a", "b", "b"] {
+        compose(&user, id, MEETING, large.clone()).ok();
+    }
+    compose(&user, "c", MEETING, large.clone()).refused(413, "--max-window-bytes");
+    compose(&other, "d", MEETING, large.clone()).is(201);
+    user.delete("/v1/compositions/a").is(204);
+    compose(&user, "c", MEETING, large).is(201);
+}
+
+#[test]
+fn events_are_joined_by_value_and_another_spelling_is_nothing_new() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    let gate = "CONSTRUCT { [] a :Meeting ; :of ?a, ?b } WHERE { ?a :gate ?n ; :axles 3 . ?b :guards ?n }";
+    compose(&gateway.admin(), "gate", gate, json!({})).ok();
+    user.state("s", ":a :gate '07'^^xsd:int ; :axles 3.0 .");
+    user.state("s", ":b :guards 7 . :c :guards '7' .");
+    assert_eq!(met(&user, "meetings"), "ab");
+    user.state("s", ":b :guards 7.0 . :a :axles 3e0 .");
+    user.state("s", ":d :guards 7e0 .");
+    assert_eq!(met(&user, "meetings"), "ad");
+    assert_no_more(&user, "meetings");
+}
+
+#[test]
 fn each_event_is_a_named_graph_with_its_time_and_what_the_knowledge_has_of_it_too() {
     let gateway = Gateway::start();
     let (user, admin) = (gateway.user("user"), gateway.admin());

@@ -97,3 +97,41 @@ fn the_shipped_ontologies_are_consistent_and_within_owl_2_rl() {
         assert_eq!((&report["inconsistencies"], &report["warnings"]), (&json!([]), &json!([])), "{id}");
     }
 }
+
+#[test]
+fn the_reasoner_goes_by_a_literals_value_and_a_query_still_sees_its_spelling() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    gateway.admin().know("k", ":Lorry owl:equivalentClass [ owl:onProperty :axles ; owl:hasValue 3 ] .").ok();
+    user.source("s");
+    user.watch("c", "SELECT (GROUP_CONCAT(?n) AS ?all) { ?x a :Lorry ; :axles ?n FILTER(DATATYPE(?n) = xsd:int) }");
+    user.state("s", ":t :axles '03'^^xsd:int . :u :axles '4'^^xsd:int . :v :axles 3.0 .");
+    assert_eq!(user.got("c", "/data/results/bindings/0/all/value"), json!(["03"]));
+}
+
+#[test]
+fn the_index_finds_infinity_and_times_with_and_without_a_zone() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    gateway.admin().know("k", ":v a owl:DatatypeProperty .").ok();
+    user.source("s");
+    for (condition, passes, fails) in [
+        ("?v > 1e300", "'INF'^^xsd:double", "'-INF'^^xsd:double"),
+        ("?v = '-INF'^^xsd:double", "'-INF'^^xsd:float", "-1e308"),
+        ("?v < 'INF'^^xsd:double", "5", "'INF'^^xsd:float"),
+        ("?v > '12:00:00'^^xsd:time", "'11:00:00-02:00'^^xsd:time", "'13:00:00+02:00'^^xsd:time"),
+        ("?v = '14:00:00+02:00'^^xsd:time", "'12:00:00'^^xsd:time", "'14:00:00'^^xsd:time"),
+        (
+            "?v >= '2030-01-01T08:00:00+02:00'^^xsd:dateTime",
+            "'2030-01-01T06:00:00'^^xsd:dateTime",
+            "'2030-01-01T05:59:59'^^xsd:dateTime",
+        ),
+    ] {
+        let query = prefixed(&format!("SELECT ?x {{ ?x :v ?v FILTER({condition}) }}"));
+        assert_eq!(user.subscribe("c", json!({"sparql": query})).ok()["warnings"], json!([]), "{condition}");
+        user.state("s", &format!(":passes :v {passes} ."));
+        user.state("s", &format!(":fails :v {fails} ."));
+        let found = user.got("c", "/data/results/bindings/0/x/value");
+        assert_eq!(found, json!(["http://example.org/passes"]), "{condition}");
+    }
+}

@@ -106,12 +106,9 @@ impl Plan {
     }
 
     /// The knowledge with its own, and the memory that its own takes.
-    pub fn knowledge(&self, shared: &Arc<Knowledge>, limits: &Limits) -> Result<(Arc<Knowledge>, usize)> {
-        self.knowledge_beside(shared, std::iter::empty(), limits)
-    }
-
+    ///
     /// `others` are its owner's other compositions. The knowledge of them all may take half of what one window may.
-    pub fn knowledge_beside<'a>(
+    pub fn knowledge<'a>(
         &self,
         shared: &Arc<Knowledge>,
         others: impl Iterator<Item = &'a Self>,

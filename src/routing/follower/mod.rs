@@ -103,7 +103,8 @@ impl Follower {
         let state = match &definition {
             Definition::Composition(entry) => {
                 let plan = &entry.spec.plan;
-                let window = plan.knowledge(&snapshot.knowledge, limits).map(|it| Window::new(Arc::clone(plan), it));
+                let knowledge = snapshot.knowledge_for(plan, &entry.stamp.id, &entry.stamp.owner, limits);
+                let window = knowledge.map(|it| Window::new(Arc::clone(plan), it));
                 State::Window(window.map_err(|error| format!("its knowledge cannot be used: {error}")))
             }
             Definition::Subscription(entry) => State::Pattern(Recogniser::new(entry.spec.plan.pattern.clone()?)),
