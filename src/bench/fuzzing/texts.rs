@@ -58,7 +58,7 @@ fn cut(media_type: &str, text: &str) -> Result<()> {
         let rows = records::read(&Content::new(media_type, bytes), format, &LIMITS)?.unwrap_or_default();
         Ok::<Vec<_>, crate::model::Error>(rows.into_iter().map(|row| row.fields).collect())
     };
-    let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format)? else { return Ok(()) };
+    let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format, Default::default())? else { return Ok(()) };
     let mut texts = Vec::new();
     while let Some(row) = rows.next_row()? {
         texts.push(row.bytes?);
