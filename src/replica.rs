@@ -35,6 +35,7 @@ pub struct Locked {
 
 impl Replica {
     pub async fn load(store: Store, limits: Limits, policy: Arc<Policy>) -> Result<Arc<Self>> {
+        store.review_within(limits);
         let snapshot = ArcSwap::from_pointee(Snapshot::under(policy));
         let replica = Arc::new(Self { store, limits, snapshot, advancing: Mutex::default() });
         replica.fresh().await?;

@@ -24,7 +24,7 @@ pub struct Options {
     pub dry_run: bool,
     /// Write also what is unchanged.
     pub force: bool,
-    /// Replace a vocabulary even if that pauses subscriptions.
+    /// Write a vocabulary or knowledge even if that breaks other entries.
     pub cascade: bool,
 }
 
@@ -160,7 +160,8 @@ async fn write(client: &Client, manifest: &Manifest, version: Option<&str>, opti
         Kind::Knowledge => Content::new(text("media_type"), text("document")),
         _ => Content::json(&spec.clone().into()),
     };
-    let call = Call::put(name.path(), body).cascading(options.cascade && name.kind == Kind::Vocabulary);
+    let call = Call::put(name.path(), body)
+        .cascading(options.cascade && matches!(name.kind, Kind::Vocabulary | Kind::Knowledge));
     let call = match version {
         Some(version) => call.header("if-match", version),
         None => call.header("if-none-match", "*"),

@@ -129,7 +129,7 @@ impl Carried {
             node,
             source,
             time: event.time.as_millisecond(),
-            label: Marking::clone(&snapshot.label_event(&event, None)),
+            label: Marking::clone(&snapshot.join(&snapshot.label_stored(&event, limits), &queued.bearing.term_label)),
             vocabulary: event.vocabulary.clone(),
             ..Self::default()
         };
@@ -208,7 +208,13 @@ impl Carried {
         // So compositions that feed each other from two gateways come to an end too.
         let ancestors = vec![Ancestor { source: source.clone(), vocabulary: None, event: id.clone() }];
         let lineage = (self.depth > 0 && subject.is_none()).then(|| {
-            Lineage { ancestors, depth: self.depth, allowance: self.allowance.min(limits.batch_events) }.into()
+            Lineage {
+                ancestors,
+                depth: self.depth,
+                allowance: self.allowance.min(limits.batch_events),
+                others: Vec::new(),
+            }
+            .into()
         });
         self.via.extend([whence.node.clone(), sender.clone()]);
         Ok(Event {

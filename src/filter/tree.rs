@@ -163,7 +163,16 @@ impl Paths {
 
     /// The class of its records, and the properties that stand for the fields that it reads.
     pub fn terms(&self) -> impl Iterator<Item = &Hashed> {
-        self.steps.iter().filter_map(|step| step.predicate.as_ref()).chain([&self.class])
+        self.fields().chain([&self.class])
+    }
+
+    /// The properties that stand for the event's fields that it reads.
+    pub fn fields(&self) -> impl Iterator<Item = &Hashed> {
+        self.steps.iter().filter_map(|step| step.predicate.as_ref())
+    }
+
+    pub fn names_fuzzy_terms(&self) -> bool {
+        !self.terms.is_empty()
     }
 
     /// Whether the fields that it reads are those of the records of a vocabulary, or of none.
@@ -211,34 +220,51 @@ impl Filter {
 
     /// The texts by which its taxonomy functions name concepts.
     pub fn concept_names(&self) -> Vec<&str> {
-        let (mut names, mut conditions, mut values) = (Vec::new(), vec![&self.condition], Vec::new());
-        while let Some(condition) = conditions.pop() {
-            match condition {
-                Condition::All(parts) | Condition::Any(parts) => conditions.extend(parts),
-                Condition::Not(inner) | Condition::Surely(inner) => conditions.push(inner),
-                Condition::Test(_, predicate) => {
-                    if let Predicate::Below { .. } = **predicate {
-                        names.extend(predicate.operands().filter_map(|value| match value {
-                            Value::Constant(Scalar::Text(name)) => Some(&**name),
-                            _ => None,
-                        }));
-                    }
-                    values.extend(predicate.operands());
+        let all = predicates(vec![&self.condition], Vec::new()).into_iter();
+        all.filter(|it| matches!(it, Predicate::Below { .. })).flat_map(Predicate::operands).filter_map(text).collect()
+    }
+}
+
+impl Computed {
+    /// For each of its taxonomy functions, the name of the upper concept, if that is written in it.
+    pub fn upper_concepts(&self) -> Vec<Option<&str>> {
+        let all = match &self.body {
+            Body::Truth(condition) => predicates(vec![condition], Vec::new()),
+            Body::Values(_, value) => predicates(Vec::new(), vec![value]),
+        };
+        all.into_iter()
+            .filter_map(|it| if let Predicate::Below { upper, .. } = it { Some(text(upper)) } else { None })
+            .collect()
+    }
+}
+
+fn text(value: &Value) -> Option<&str> {
+    if let Value::Constant(Scalar::Text(text)) = value { Some(text) } else { None }
+}
+
+/// All that stand in some conditions and values. A CASE has conditions of its own.
+fn predicates<'a>(mut conditions: Vec<&'a Condition>, mut values: Vec<&'a Value>) -> Vec<&'a Predicate> {
+    let mut found = Vec::new();
+    loop {
+        while let Some(value) = values.pop() {
+            match value {
+                Value::Call(_, inner) | Value::Coalesce(inner) => values.extend(inner),
+                Value::Case(branches) => {
+                    conditions.extend(branches.iter().map(|(when, _)| when));
+                    values.extend(branches.iter().map(|(_, then)| then));
                 }
-            }
-            // A CASE has conditions of its own.
-            while let Some(value) = values.pop() {
-                match value {
-                    Value::Call(_, inner) | Value::Coalesce(inner) => values.extend(inner),
-                    Value::Case(branches) => {
-                        conditions.extend(branches.iter().map(|(when, _)| when));
-                        values.extend(branches.iter().map(|(_, then)| then));
-                    }
-                    _ => {}
-                }
+                _ => {}
             }
         }
-        names
+        match conditions.pop() {
+            Some(Condition::All(parts) | Condition::Any(parts)) => conditions.extend(parts),
+            Some(Condition::Not(inner) | Condition::Surely(inner)) => conditions.push(inner),
+            Some(Condition::Test(_, predicate)) => {
+                values.extend(predicate.operands());
+                found.push(&**predicate);
+            }
+            None => return found,
+        }
     }
 }
 

@@ -48,6 +48,13 @@ impl Context {
         }))
     }
 
+    /// Whether it could spell an IRI: it has that, or a beginning of it.
+    pub fn may_expand_to(&self, iri: &str) -> bool {
+        let mut words = Vec::new();
+        self.parts.iter().flat_map(Terms::values).for_each(|value| gather(value, &mut words));
+        words.iter().any(|word| word.contains(':') && iri.starts_with(word))
+    }
+
     fn has_the_name_of(&self, url: &str) -> bool {
         let file = bare(url).rsplit('/').next().unwrap_or_default();
         [".jsonld", ".json", ""].iter().any(|ending| file.strip_suffix(ending) == Some(self.id.as_str()))

@@ -45,6 +45,9 @@ pub struct Ancestor {
 pub struct Lineage {
     /// Sorted, and without repeats.
     pub ancestors: Vec<Ancestor>,
+    /// The other events that it was made from, whose terms may be labelled later: derived ones, and those thinned out of `ancestors`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Id>,
     /// How many compositions lie between it and the farthest of them.
     pub depth: u8,
     /// How many composites it may lead to, all generations together.
@@ -57,11 +60,19 @@ impl Lineage {
         let mut all = Self::default();
         for part in parts {
             all.ancestors.extend_from_slice(&part.ancestors);
+            all.others.extend_from_slice(&part.others);
             all.depth = all.depth.max(part.depth);
         }
         all.ancestors.sort_unstable();
         all.ancestors.dedup();
+        all.others.sort_unstable();
+        all.others.dedup();
         all
+    }
+
+    /// All that it was made from.
+    pub fn events(&self) -> impl Iterator<Item = &Id> {
+        self.ancestors.iter().map(|ancestor| &ancestor.event).chain(&self.others)
     }
 
     /// Each source with a vocabulary, once.

@@ -235,11 +235,13 @@ impl Event {
 
     /// What it passes on to an event that is made from it.
     pub fn heritage(&self) -> Arc<Lineage> {
-        self.lineage.clone().unwrap_or_else(|| {
-            let own =
-                Ancestor { source: self.source.clone(), vocabulary: self.vocabulary.clone(), event: self.id.clone() };
-            Lineage { ancestors: vec![own], ..Lineage::default() }.into()
-        })
+        let mut heritage = self.lineage.as_deref().cloned().unwrap_or_default();
+        let (source, vocabulary, event) = (self.source.clone(), self.vocabulary.clone(), self.id.clone());
+        match self.lineage {
+            Some(_) => heritage.others.push(event),
+            None => heritage.ancestors = vec![Ancestor { source, vocabulary, event }],
+        }
+        heritage.into()
     }
 
     /// Of the larger of its forms.

@@ -52,11 +52,13 @@ pub enum Data {
     Earlier(Position, usize),
     /// What the subscription made of an event.
     Made(Content),
+    /// What the subscription made of the event at this position.
+    MadeEarlier(Position, Content),
 }
 
 impl Data {
     pub fn made(&self) -> Option<&Content> {
-        if let Self::Made(content) = self { Some(content) } else { None }
+        if let Self::Made(content) | Self::MadeEarlier(_, content) = self { Some(content) } else { None }
     }
 }
 
@@ -94,6 +96,10 @@ impl TryFrom<String> for NotificationId {
 #[derive(Debug, Clone)]
 pub struct Bearing {
     pub label: Label,
+    /// That of its events' terms, if their labels have changed since it was queued.
+    pub term_label: Label,
+    /// A constraint that its source or its publisher has got since then objects to it.
+    pub is_barred: bool,
     pub kind: EventKind,
     pub source: Id,
     pub vocabulary: Option<Id>,

@@ -346,6 +346,7 @@ impl Batch<'_> {
         let derived = policy.understand_all(&parameters.labels).map_err(|error| error.in_field("derive"))?;
         event.label = policy.join(label, &derived);
         event.label = snapshot.label_event(&event, Some(&understood));
+        policy.check_rules(&event.label).map_err(|error| error.within("the event's label"))?;
         if source.spec.key.is_some() && !policy.covers(&snapshot.flow_label(source), &event.label) {
             return Err(Error::invalid(
                 "the event's label would raise that of its source, and a keyed source has one label for all its records; label the source, or use one for each label",

@@ -100,7 +100,8 @@ impl Work {
             .await?;
         let mut after = Position::default();
         loop {
-            let (inputs, has_more) = readers.replica.store.held_inputs(key, after).await?;
+            let (mut inputs, has_more) = readers.replica.store.held_inputs(key, after).await?;
+            relabel(&mut inputs, &self.snapshot, readers).await?;
             after = inputs.last().map_or(after, |taken| taken.position);
             let take = move |work: &mut Self| {
                 work.with(key, &inputs, |follower, reading, out| {
@@ -116,6 +117,16 @@ impl Work {
             }
         }
     }
+}
+
+/// An input that is a composite has the labels that the terms of its ancestors have now.
+async fn relabel(inputs: &mut [Taken], snapshot: &Snapshot, readers: &Readers<'_>) -> Result<()> {
+    let derived = inputs.iter_mut().filter(|taken| taken.event.lineage.is_some());
+    readers
+        .replica
+        .store
+        .relabel_derived(derived.map(|taken| (taken.position, &mut taken.event)).collect(), snapshot)
+        .await
 }
 
 /// Routes what the readers have made. One that cannot be routed is left out, and its reader's owner is told.
@@ -144,7 +155,7 @@ impl Following {
     pub async fn step(&mut self, readers: &Readers<'_>, definitions: &mut Definitions, turn: i64) -> Result<bool> {
         let store = &readers.replica.store;
         let clock = now().checked_sub(GRACE).unwrap_or_else(|_| now());
-        let (inputs, has_more) = store.waiting_inputs(self.last).await?;
+        let (mut inputs, has_more) = store.waiting_inputs(self.last).await?;
         let was_at_the_start = self.last == Key::default();
         self.last = inputs.last().filter(|_| has_more).map(|taken| taken.input.reader).unwrap_or_default();
         // After the inputs, so that it knows their readers.
@@ -154,6 +165,7 @@ impl Following {
             readers.replica.fresh().await?
         };
 
+        relabel(&mut inputs, &snapshot, readers).await?;
         // After the snapshot, so that it has every definition that the snapshot has replaced.
         definitions.refresh(readers.replica).await?;
 

@@ -1,11 +1,9 @@
 //! One knowledge document, parsed: its triples and its rules.
 
-use hashbrown::HashSet;
-
 use super::rule::StatedRule;
 use super::{construct, swrl};
 use crate::formats::{self, Context, Format, Origin, RdfSyntax};
-use crate::graph::{Hashed, Slot, Statements};
+use crate::graph::Statements;
 use crate::model::{Content, Error, ErrorKind, Fingerprint, Id, Limits, Result};
 
 pub struct Document {
@@ -75,20 +73,6 @@ impl Document {
 
     pub fn media_type(&self) -> &str {
         &self.media_type
-    }
-
-    /// The terms in the heads of those of its rules that `other` lacks.
-    pub fn concluded_without<'a>(&'a self, other: Option<&'a Self>) -> impl Iterator<Item = &'a Hashed> {
-        let logic = |rule: &StatedRule| {
-            format!("{:?}", (&rule.body, &rule.ranges, &rule.enumerations, &rule.steps, &rule.head))
-        };
-        let kept: HashSet<_> = other.iter().flat_map(|other| &other.rules).map(logic).collect();
-        let slots = self
-            .rules
-            .iter()
-            .filter(move |rule| !kept.contains(&logic(rule)))
-            .flat_map(|rule| rule.head.iter().flatten());
-        slots.filter_map(Slot::term)
     }
 
     pub fn triples(&self) -> usize {

@@ -21,6 +21,7 @@ mod owl;
 mod program;
 mod proof;
 mod rule;
+mod support;
 mod swrl;
 mod taxonomy;
 #[cfg(test)]
@@ -33,4 +34,5 @@ pub use join::{Facts, Join};
 pub use knowledge::{Entailed, Knowledge};
 pub use proof::Prover;
 pub use rule::StatedRule;
+pub use support::{Conclusions, Digests, Support};
 pub use taxonomy::{Concepts, Taxonomy};

@@ -1,16 +1,16 @@
-//! The checks of access at entry: on what an entry names, and against lowering what protects it.
+//! The checks of access at entry, on what an entry names, and against [`lowering`] what protects it.
+
+pub(super) mod lowering;
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::transaction::Transaction;
-use crate::access::{Reader, is_open_to};
+use crate::access::is_open_to;
 use crate::graph::vocabulary::{iri, show};
 use crate::graph::{Hashed, record_terms};
-use crate::model::{Error, Kind, Label, Limits, Result, Source, Stamp, Subscription};
-use crate::reasoning::Document;
-use crate::routing::{AnyMember, Item, Member, Need, Reference, Seen, Snapshot, TermLabels};
+use crate::model::{Error, Kind, Limits, Result, Stamp, Subscription};
+use crate::routing::{AnyMember, Member, Need, Reference, Seen, Snapshot};
 use crate::sparql;
 
 /// The vocabularies that a member reads, and the sources that it listens to, must be seen by its owner.
@@ -70,78 +70,6 @@ pub fn check_terms(subscription: &Member<Subscription>, seen: &Seen<'_>, limits:
         .map(|id| knowledge.view().hashed(id))
         .chain(subscription.paths().into_iter().flat_map(|paths| paths.terms()));
     terms.try_for_each(|term| check_term(term, seen))
-}
-
-/// Taking a term's label away lowers it, and so does taking away an axiom or a rule that leads to the term.
-pub fn check_knowledge(
-    (before, removed): (&Snapshot, Option<&Document>),
-    (after, written): (&Snapshot, Option<&Document>),
-    author: &Reader<'_>,
-) -> Result<()> {
-    let policy = &before.access.policy;
-    let in_effect = |snapshot: &Snapshot| TermLabels::in_effect(&snapshot.term_labels, &snapshot.knowledge, policy);
-    let (mut old, new) = (in_effect(before), in_effect(after));
-    old.retain(|_, label| !author.passes(label));
-    let lowered = old.iter().filter(|(term, label)| new.get(*term).is_none_or(|now| !policy.covers(now, label)));
-    let unruled = removed
-        .into_iter()
-        .flat_map(|removed| removed.concluded_without(written))
-        .filter(|term| old.contains_key(*term));
-    match lowered.map(|(term, _)| term).chain(unruled).map(|term| show(term.term())).min() {
-        Some(term) => Err(Error::forbidden(format!(
-            "the change would lower the label of events about {term}, and nobody lowers a label that they do not pass"
-        ))),
-        None => Ok(()),
-    }
-}
-
-impl Transaction<'_> {
-    /// What an entry and its id must keep: its own label and, for a source, its vocabulary's.
-    pub(super) fn protection(snapshot: &Snapshot, stamp: &Stamp, item: Option<&Item>) -> Label {
-        match item {
-            Some(Item::Source(source)) => snapshot.with_vocabularies(&stamp.label, &source.vocabulary),
-            _ => stamp.label.clone(),
-        }
-    }
-
-    /// `old` is the protection that the id has had.
-    pub(super) fn check_lowering(&self, kind: Kind, stamp: &Stamp, item: Option<&Item>, old: &Label) -> Result<()> {
-        let Some(author) = &self.author else { return Ok(()) };
-        let (access, id) = (&self.after.access, &stamp.id);
-        let reader = access.caller(author);
-        if item.is_some()
-            && !reader.passes(old)
-            && !access.policy.covers(&Self::protection(&self.after, stamp, item), old)
-        {
-            return Err(Error::forbidden(format!(
-                "the {kind} `{id}` has, or had, a label that the caller does not pass, and so may raise but not lower"
-            )));
-        }
-        let Some(old) = self.after.sources.get(id).filter(|_| kind == Kind::Source && !author.owns(stamp)) else {
-            return Ok(());
-        };
-        let new = if let Some(Item::Source(source)) = item { Some(&source.details) } else { None };
-        let is_read_alike = new.is_some_and(|new| new.vocabulary == old.spec.vocabulary);
-        // What such expressions give is not known, so it is taken for the highest.
-        let labelling = old.spec.labelling();
-        if labelling.is_some()
-            && !(is_read_alike && labelling == new.and_then(Source::labelling))
-            && !reader.passes(&access.policy.highest())
-        {
-            return Err(Error::forbidden(format!(
-                "the data source `{id}` derives its events' labels; only its owner, or the highest clearance, changes how"
-            )));
-        }
-        let Some(vocabulary) = old.spec.vocabulary.as_ref().filter(|_| !is_read_alike) else { return Ok(()) };
-        let terms = self.after.term_labels.in_effect(&self.after.knowledge, &access.policy);
-        let is_its = |term: &Hashed| record_terms::split(term.term()).is_some_and(|(of, _)| of == vocabulary.as_str());
-        if terms.iter().any(|(term, label)| is_its(term) && !reader.passes(label)) {
-            return Err(Error::forbidden(format!(
-                "the vocabulary of the data source `{id}` has a term whose label the caller does not pass, and so may not lower"
-            )));
-        }
-        Ok(())
-    }
 }
 
 /// What an entry names must exist, and be its owner's or open to them.

@@ -40,7 +40,7 @@ fn build<F: Form>(
     let previous = F::shelf(snapshot).get(id).map(|entry| &**entry);
     let access = &snapshot.access;
     let owner = previous.map(|entry| &entry.stamp.owner).or(named).unwrap_or(caller.name()).clone();
-    let label = access.policy.understand_all(form.label()).map_err(|error| error.in_field("label"))?;
+    let label = access.policy.understand_whole(form.label()).map_err(|error| error.in_field("label"))?;
     let standing = access.standing(caller, &owner, previous.map(|entry| &*entry.stamp.standing));
     let standing = Standing { kind: Some(F::KIND), ..standing };
     // A vocabulary acts for nobody, and is any administrator's to write.

@@ -35,13 +35,18 @@ impl Registry {
     ) -> Result<(Cleared<Queued>, Arc<Snapshot>)> {
         let recall = self.recall(caller, SubscriptionForm::default(), consumer.cloned()).await?;
         let (snapshot, reader) = (Arc::clone(&recall.snapshot), caller.clone());
-        let found = self.replica.store.event_by_id(id, &snapshot).await?;
+        let mut found = self.replica.store.event_by_id(id, &snapshot).await?;
         // Whoever only consumes follows the links that they are sent, and whoever only publishes reads their own.
         let is_own = found
             .as_ref()
             .is_some_and(|(_, routed)| routed.event.lineage.is_none() && routed.event.publisher == *caller.name());
-        if !(is_own || (is_payload && consumer.is_some())) {
-            caller.may_handle(Kind::Subscription)?;
+        if !is_own && let Err(refusal) = caller.may_handle(Kind::Subscription) {
+            let consumer = consumer.filter(|_| is_payload).and_then(|id| snapshot.consumers.get(id)).ok_or(refusal)?;
+            if let Some((position, _)) = &found
+                && !self.replica.store.is_recipient(*position, consumer.stamp.key).await?
+            {
+                found = None;
+            }
         }
         let queued = self
             .workers

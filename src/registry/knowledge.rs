@@ -1,11 +1,13 @@
 //! Knowledge documents, and queries over their closure.
 
+mod keyed_sources;
+
 use std::sync::Arc;
 
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::admission::check_knowledge;
+use super::admission::lowering::check_knowledge;
 use super::{Listed, Listing, Registry, Target, Versioned};
 use crate::access::Principal;
 use crate::formats::with_contexts;
@@ -103,11 +105,17 @@ impl Registry {
                 if document.is_some() {
                     next.term_labels.check(&next.knowledge, &old.access.policy)?;
                 }
-                let replaced = old.documents.get(&id).map(|entry| &*entry.spec);
-                check_knowledge((&old, replaced), (&next, document.as_deref()), &old.access.caller(&author))?;
-                Ok((next.knowledge, next.term_labels))
+                let is_changed = |it: &&Document| document.as_ref().is_none_or(|new| new.fingerprint != it.fingerprint);
+                let replaced = old.documents.get(&id).map(|entry| &*entry.spec).filter(is_changed);
+                check_knowledge(&old, &next, replaced, &old.access.caller(&author))?;
+                let may_raise = next.term_label_lost_in(&old, |_| true).is_some();
+                let relabels = may_raise || old.term_label_lost_in(&next, |_| true).is_some();
+                Ok((Arc::new(next), may_raise, relabels))
             };
-            let checked = self.workers.run(check).await?;
+            let (next, may_raise, relabels) = self.workers.run(check).await?;
+            if may_raise && !target.cascade {
+                self.check_keyed_sources(caller, &basis, &next).await?;
+            }
             let mut transaction = self.begin(Some(caller)).await?;
             if !Arc::ptr_eq(&transaction.before.knowledge, &basis.knowledge) {
                 continue;
@@ -119,7 +127,9 @@ impl Registry {
                 transaction.existing(caller, Kind::Knowledge, target)?;
                 transaction.rewrite(Kind::Knowledge, &target.id, None)?;
             }
-            (transaction.after.knowledge, transaction.after.term_labels) = checked;
+            transaction.after.knowledge = Arc::clone(&next.knowledge);
+            transaction.after.term_labels = Arc::clone(&next.term_labels);
+            transaction.relabels = relabels;
             return transaction.commit().await;
         }
     }

@@ -9,7 +9,7 @@ use crate::access::{Principal, Role};
 use crate::model::{AuditRecord, Error, Id, Key, Kind, LINK_PREFIX, Label, Limits, Owner, Result, Stamp, now};
 use crate::paging::PagedLog;
 use crate::replica::Locked;
-use crate::routing::{Change, Item, Snapshot};
+use crate::routing::{Change, Item, ReviewCause, Snapshot};
 use crate::store::LogWriter;
 
 /// It holds the log's lock. Dropping it writes nothing.
@@ -30,6 +30,8 @@ pub struct Transaction<'a> {
     former_label: Label,
     /// Every route of a keyed source is to be brought up to date.
     pub owes_all: bool,
+    /// The terms of events that are queued may have other labels from now on.
+    pub relabels: bool,
 }
 
 impl Registry {
@@ -51,6 +53,7 @@ impl Registry {
             lines: Vec::new(),
             former_label: Label::default(),
             owes_all: false,
+            relabels: false,
         })
     }
 }
@@ -199,8 +202,17 @@ impl Transaction<'_> {
 
     /// Commits the changes together with their notices, and with what keyed sources owe the routes that they open.
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
-        let Self { registry: Registry { replica, delivery, .. }, log, before, after, changes, lines, owes_all, .. } =
-            self;
+        let Self {
+            registry: Registry { replica, delivery, .. },
+            log,
+            before,
+            after,
+            changes,
+            lines,
+            owes_all,
+            relabels,
+            ..
+        } = self;
         let (after, limits) = (Arc::new(after), replica.limits);
         let mut pages = PagedLog::new(log);
         for change in changes.iter().filter(|change| change.kind == Kind::Source) {
@@ -226,6 +238,11 @@ impl Transaction<'_> {
             pages.log.write_change(change).await?;
         }
         pages.log.audit(&lines).await?;
+        let mut reviews = after.reviews_due(&before, &changes);
+        reviews.extend(relabels.then_some(ReviewCause::Terms));
+        if reviews.contains(&ReviewCause::Terms) {
+            pages.log.reset_holdings().await?;
+        }
         let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.stamp.clone())).collect();
         let next = Arc::clone(&after);
         let tell = move |pages: &mut PagedLog| {
@@ -233,7 +250,13 @@ impl Transaction<'_> {
             catch_up.is_for_all |= owes_all;
             pages.catch_up(&catch_up, &next, &limits)
         };
-        let (log, written) = pages.run(tell).await?.0.finish().await?;
+        let (mut log, written) = pages.run(tell).await?.0.finish().await?;
+        if reviews.contains(&ReviewCause::Terms) {
+            log.relabel_holdings(&after, &limits).await?;
+        }
+        for cause in &reviews {
+            log.ask_for_review(cause).await?;
+        }
         replica.commit(log, Arc::clone(&after)).await?;
 
         delivery.announce(&after, written);

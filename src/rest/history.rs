@@ -43,7 +43,7 @@ async fn get_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Jso
 
 /// Fetch an information object's payload
 ///
-/// This is a notification's `payloadurl`. With `consumer`, the role `consumer` is enough.
+/// This is a notification's `payloadurl`. With a `consumer` that was sent the event, the role `consumer` is enough.
 #[utoipa::path(get, path = "/v1/events/{id}/payload", tag = "History",
     params(EntryId, ("consumer" = Option<Id>, Query, description = "The one of the caller's that constraints see")),
     responses((status = OK, description = "The bytes, under the type that they were published with", content_type = "application/octet-stream")))]

@@ -7,7 +7,7 @@ use utoipa_axum::routes;
 
 use super::body::Unread;
 use super::extract::{Caller, Query};
-use super::openapi::{Conditions, EntryId, OfOwner, Paging, Searching};
+use super::openapi::{Conditions, EntryId, Labelling, OfOwner, Paging, Searching};
 use super::{App, Routes, reply};
 use crate::model::{Content, Id, Kind, Result};
 use crate::registry::{KnowledgeReport, Listed, Target, Versioned};
@@ -28,14 +28,14 @@ async fn list_knowledge(app: App, caller: Caller, query: Query) -> Result<Json<L
 }
 
 /// Add a document, under an id that the gateway picks
-#[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge",
+#[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge", params(Labelling),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
         (Object = "application/ld+json"), (String = "application/sparql-query"),
     )),
     responses((status = CREATED, description = "Added", body = KnowledgeReport)))]
-async fn create_knowledge(app: App, caller: Caller, body: Unread) -> Result<Response> {
-    put_knowledge(app, caller, Target::new(Id::generate()), body).await
+async fn create_knowledge(app: App, caller: Caller, query: Query, body: Unread) -> Result<Response> {
+    put_knowledge(app, caller, Target { cascade: query.flag("cascade")?, ..Target::new(Id::generate()) }, body).await
 }
 
 /// Read a document
@@ -49,7 +49,7 @@ async fn get_knowledge(app: App, caller: Caller, id: Id) -> Result<Versioned<Con
 ///
 /// RDF holds ontologies, background facts and SWRL rules. `application/sparql-query` is one rule: a CONSTRUCT of
 /// triple patterns, FILTER and BIND.
-#[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Conditions),
+#[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Conditions, Labelling),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
         (Object = "application/ld+json"), (String = "application/sparql-query"),

@@ -118,6 +118,10 @@ shared_parameters! {
         /// Take the entry out of those that name it, and delete those that cannot do without it.
         cascade: Option<bool>,
     }
+    Labelling in Query {
+        /// Write it even if a keyed source would then refuse records, as their terms would raise its label.
+        cascade: Option<bool>,
+    }
     Pausing in Query {
         /// Replace it even if that breaks entries, and pause the subscriptions among them.
         cascade: Option<bool>,

@@ -168,7 +168,9 @@ impl Snapshot {
     /// Of the ancestors that no constraint reads, one for each source and vocabulary will do.
     pub(super) fn thinned(&self, mut lineage: Lineage) -> Lineage {
         lineage.ancestors.dedup_by(|one, other| {
-            (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary) && !self.is_read(one)
+            let is_alike = (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary) && !self.is_read(one);
+            lineage.others.extend(is_alike.then(|| one.event.clone()));
+            is_alike
         });
         lineage
     }

@@ -93,6 +93,8 @@ impl Recall {
         let data = data.and_then(Data::made).cloned().unwrap_or(event.content);
         let bearing = Bearing {
             label: label.clone(),
+            term_label: Label::default(),
+            is_barred: false,
             kind: event.kind,
             source: event.source,
             vocabulary: event.vocabulary,

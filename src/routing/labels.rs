@@ -55,8 +55,12 @@ impl Snapshot {
 
     /// As [`Self::label_event`], for one that is read back from the log. Its terms may have been labelled since.
     pub fn label_stored(&self, event: &Event, limits: &Limits) -> Label {
-        let understood = (!self.term_labels.is_empty()).then(|| self.understand(event, None, limits).ok());
-        self.label_event(event, understood.flatten().as_ref())
+        let has_terms = !(self.term_labels.is_empty() || event.content.bytes.is_empty());
+        match has_terms.then(|| self.understand(event, None, limits)).transpose() {
+            Ok(understood) => self.label_event(event, understood.as_ref()),
+            // It could have any term.
+            Err(_) => self.join(&self.label_event(event, None), &self.term_labels.highest(&self.access.policy)),
+        }
     }
 
     /// An expression gives away the names of the fields that it reads, so its entry has their vocabularies' labels.

@@ -26,8 +26,11 @@ impl<'a> Release<'a> {
     /// With its label brought up to date.
     pub fn clear<T: AsMut<Bearing>>(&self, mut item: T) -> Option<Cleared<T>> {
         let (access, bearing) = (&self.snapshot.access, item.as_mut());
+        if bearing.is_barred {
+            return None;
+        }
         let consumer = self.reader();
-        let of_origin = self.label_of_origin(bearing);
+        let of_origin = self.snapshot.join(&self.label_of_origin(bearing), &bearing.term_label);
         let mut label = self.snapshot.join(&bearing.label, &of_origin);
 
         let shelf = &self.snapshot.subscriptions.shelf;

@@ -1,13 +1,16 @@
 //! The labels that the knowledge gives to classes and properties, and so to the events that use them.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 use oxigraph::model::Term;
 
+use super::Snapshot;
 use crate::access::Policy;
-use crate::graph::vocabulary::{iri, owl, rdf, rdfs, show};
+use crate::graph::vocabulary::{iri, rdf, show};
 use crate::graph::{Hashed, Scope, TermId, View};
 use crate::model::{Choices, Error, Label, Marking, Result, nearest};
-use crate::reasoning::{Entailed, Knowledge};
+use crate::reasoning::{Conclusions, Digests, Entailed, Knowledge, Support};
 
 /// By the ids of one closure.
 #[derive(Default)]
@@ -105,18 +108,31 @@ impl TermLabels {
         labels.fold(label, |so_far, label| policy.join(&so_far, label))
     }
 
-    /// Each labelled term, and each named one that an axiom leads from to such a term, with the label that it brings.
-    pub fn in_effect(&self, knowledge: &Knowledge, policy: &Policy) -> HashMap<Hashed, Label> {
-        let (view, mut all) = (knowledge.view(), HashMap::<Hashed, Label>::new());
-        let links = [rdfs::SUB_CLASS_OF, rdfs::SUB_PROPERTY_OF, rdfs::DOMAIN, rdfs::RANGE, owl::INVERSE_OF];
-        for (term, label) in &self.0 {
-            let below = links.into_iter().flat_map(|link| view.matching([None, Some(link), Some(*term)], Scope::Both));
-            let leading = below.map(|[subject, ..]| subject).chain(view.objects(*term, owl::INVERSE_OF)).chain([*term]);
-            for id in leading.filter(|id| *id != owl::NOTHING && !view.term(*id).is_blank_node()) {
-                let so_far = all.entry(view.hashed(id).clone()).or_default();
-                *so_far = policy.join(so_far, label);
-            }
-        }
-        all
+    /// What passes the label of every term.
+    pub fn highest(&self, policy: &Policy) -> Label {
+        let mut all: Vec<_> = self.0.iter().collect();
+        all.sort_by_key(|(term, _)| **term);
+        all.into_iter().fold(Label::default(), |so_far, (_, label)| policy.join(&so_far, label))
+    }
+
+    /// What of the knowledge leads to the terms whose labels `counts` picks.
+    pub fn support<'a>(&self, knowledge: &'a Knowledge, counts: impl Fn(&Label) -> bool) -> Option<Support<'a>> {
+        let terms: BTreeSet<_> = self.0.iter().filter(|(_, label)| counts(label)).map(|(term, _)| *term).collect();
+        let view = knowledge.view();
+        (!terms.is_empty()).then(|| Conclusions::of(knowledge).support(terms.iter().map(|term| view.hashed(*term))))
+    }
+}
+
+impl Snapshot {
+    /// What `other` lacks, in words, so that an event could lose there a term's label that `counts` picks.
+    pub fn term_label_lost_in(&self, other: &Self, counts: impl Fn(&Label) -> bool) -> Option<String> {
+        let support = self.term_labels.support(&self.knowledge, &counts)?;
+        let (mut own, mut others) = (Digests::of(self.knowledge.view()), Digests::of(other.knowledge.view()));
+        let kept: HashMap<_, _> = other.term_labels.0.iter().map(|(term, label)| (others.get(*term), label)).collect();
+        let lowered = self.term_labels.0.iter().filter(|(term, label)| {
+            counts(label) && kept.get(&own.get(**term)).is_none_or(|now| !self.access.policy.covers(now, label))
+        });
+        let lowered = lowered.map(|(term, _)| show(self.knowledge.view().term(*term))).min();
+        lowered.map(|term| format!("the label of {term}")).or_else(|| support.lost_in(&other.knowledge))
     }
 }

@@ -127,6 +127,7 @@ impl Store {
 
     /// Without what is held back.
     pub async fn count_queue(&self, release: Release<'_>) -> Result<QueueCounts> {
+        self.review(release).await?;
         let mut connection = self.readers.acquire().await?;
         let mut count = async |mut sieve: Sieve<'_>, failed: &str| {
             sieve.find_withheld(&mut connection).await?;

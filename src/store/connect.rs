@@ -79,6 +79,7 @@ impl Store {
                 .connect_lazy_with(options.clone())
         };
         let store = Self {
+            reviewer: super::reviews::Reviewer::new(),
             dialect,
             readers: pool(4),
             writers: pool(writers),

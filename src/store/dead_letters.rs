@@ -57,6 +57,7 @@ impl Store {
              WHERE consumer = $1 AND failed IS NOT NULL AND (n.expires IS NULL OR n.expires > $4)
                 AND n.position > $2 {released} ORDER BY n.position LIMIT $3"
         );
+        self.review(release).await?;
         let mut connection = self.readers.acquire().await?;
         let parameters = values![release.consumer.key, after, most, now()];
         Sieve::of_dead_letters(release).read(&mut connection, sql, &parameters, dead_letter).await
@@ -64,6 +65,7 @@ impl Store {
 
     /// Puts back dead letters that are not held back, and counts them. If there are any, it also ends a pause.
     pub async fn replay(&self, release: Release<'_>, Replay { ids, queued }: &Replay) -> Result<u64> {
+        self.review(release).await?;
         let mut transaction = self.begin().await?;
         let mut sieve = Sieve::of_dead_letters(release);
         let parameters = values![sieve.consumer(), *queued.start(), *queued.end(), now()];

@@ -115,6 +115,7 @@ impl LogWriter {
             });
             for_rows(&mut self.transaction, into_notifications, &[], rows.collect()).await?;
         }
+        self.write_recipients(journal).await?;
         let superseded = "DELETE FROM notifications WHERE position IN";
         for_rows(&mut self.transaction, superseded, &[], listed(journal.superseded.iter().copied())).await?;
         self.write_activity(journal, queued).await?;
@@ -130,6 +131,7 @@ fn row(position: Position, event: Position, class: i64, queued: Timestamp, notif
         Data::Event(size) => (None, *size),
         Data::Earlier(shown, size) => (Some(*shown), *size),
         Data::Made(content) => (None, content.bytes.len()),
+        Data::MadeEarlier(shown, content) => (Some(*shown), content.bytes.len()),
     };
     values![
         position,

@@ -10,7 +10,7 @@ use super::events::{event, event_columns};
 use super::sql::{Columns, PAGE_ROWS, listed, page, query, read_for, values};
 use super::{LogWriter, Store};
 use crate::model::{Event, Id, Key, Position, Result, Stamp, Timestamp, now};
-use crate::routing::{Routed, Snapshot};
+use crate::routing::{Journal, Routed, Snapshot};
 
 /// Which events a query reads, in the order of their times.
 #[derive(Clone, Copy)]
@@ -74,7 +74,12 @@ impl Store {
         Ok(())
     }
 
-    async fn prepared(&self, (events, has_more): (Vec<(Position, Event)>, bool), snapshot: &Snapshot) -> Result<Page> {
+    async fn prepared(
+        &self,
+        (mut events, has_more): (Vec<(Position, Event)>, bool),
+        snapshot: &Snapshot,
+    ) -> Result<Page> {
+        self.relabel_derived(events.iter_mut().map(|(position, event)| (*position, event)).collect(), snapshot).await?;
         let (positions, mut events): (Vec<_>, Vec<_>) =
             events.into_iter().map(|(position, event)| (position, Routed::new(event, None))).unzip();
         self.find_ancestors(&mut events, snapshot).await?;
@@ -143,6 +148,12 @@ impl Store {
         Ok(row.map(|row| row.try_get::<Vec<u8>, _>("bytes")).transpose()?.map(Bytes::from))
     }
 
+    /// Whether an information object was queued for a consumer.
+    pub async fn is_recipient(&self, event: Position, consumer: Key) -> Result<bool> {
+        let sql = "SELECT event FROM recipients WHERE event = $1 AND consumer IN ($2, 0)";
+        Ok(query(sql, values![event, consumer]).fetch_optional(&self.readers).await?.is_some())
+    }
+
     pub async fn replay_cursor(&self, subscription: Key) -> Result<Option<Cursor>> {
         let row = query("SELECT * FROM replays WHERE subscription = $1", values![subscription])
             .fetch_optional(&self.readers)
@@ -160,6 +171,23 @@ impl Store {
 }
 
 impl LogWriter {
+    /// Notes whom its notifications of information objects are for. An earlier event that it sends again may be one.
+    pub(super) async fn write_recipients(&mut self, journal: &Journal) -> Result<()> {
+        let Some(((first, ..), (last, ..))) = journal.notifications.first().zip(journal.notifications.last()) else {
+            return Ok(());
+        };
+        let is_earlier = |event: &Position| journal.events.first().is_none_or(|(own, _)| event < own);
+        if journal.events.iter().any(|(_, event)| event.attachment.is_some())
+            || journal.notifications.iter().any(|(_, event, _)| is_earlier(event))
+        {
+            let sql = "INSERT INTO recipients (event, consumer)
+                SELECT DISTINCT n.event, n.consumer FROM notifications n JOIN attachments a ON a.event = n.event
+                WHERE n.position >= $1 AND n.position <= $2 AND n.replayable = 1 ON CONFLICT DO NOTHING";
+            query(sql, values![*first, *last]).execute(&mut *self.transaction).await?;
+        }
+        Ok(())
+    }
+
     /// It starts before the first event that happened since then, unless it is under way.
     pub async fn open_replay(&mut self, subscription: &Stamp, since: Timestamp, is_by_time: bool) -> Result<()> {
         let sql = "INSERT INTO replays (subscription, since, written, time, position, moved)

@@ -29,6 +29,7 @@ mod records;
 mod results;
 mod retention;
 mod retired;
+mod reviews;
 mod sql;
 pub mod tables;
 mod topics;
@@ -69,6 +70,7 @@ pub struct Store {
     /// Apart from `writers`, so that whoever holds the log's lock can read while others wait for it.
     readers: AnyPool,
     writers: AnyPool,
+    reviewer: std::sync::Arc<std::sync::Mutex<reviews::Reviewer>>,
     key: Arc<EncryptionKey>,
     /// On Postgres, its URL and the number by which this process knows its own hints.
     hints: Option<(Arc<str>, i64)>,

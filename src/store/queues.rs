@@ -108,11 +108,13 @@ async fn head(
 
 impl Store {
     pub async fn peek(&self, release: Release<'_>, most: usize, bytes: usize, originals: Originals) -> Result<Head> {
+        self.review(release).await?;
         head(&mut *self.readers.acquire().await?, &mut Sieve::of_queue(release), most, bytes, originals).await
     }
 
     /// Takes the head of a queue, and hides it from other pulls for a while. `None` if a later stream has taken over.
     pub async fn pull(&self, release: Release<'_>, take: Take) -> Result<Option<Vec<Cleared<Queued>>>> {
+        self.review(release).await?;
         let (mut sieve, consumer) = (Sieve::of_queue(release), release.consumer.key);
         let first = head(&mut *self.readers.acquire().await?, &mut sieve, 1, 0, Originals::None).await?;
         if first.items.is_empty() && first.next_size.is_none() {
@@ -140,6 +142,7 @@ impl Store {
 
     /// Counts those that were still there. One that is held back stays, and is not counted.
     pub async fn acknowledge(&self, release: Release<'_>, ids: &[NotificationId]) -> Result<u64> {
+        self.review(release).await?;
         let positions = Sieve::of_queue(release).among(&mut *self.readers.acquire().await?, ids).await?;
         let mut transaction = self.begin().await?;
         let deleted =
@@ -150,6 +153,7 @@ impl Store {
 
     /// Acknowledges what the stream before sent up to `last`, gives the rest back, and numbers the new stream.
     pub async fn open_stream(&self, release: Release<'_>, last: Option<&NotificationId>) -> Result<i64> {
+        self.review(release).await?;
         let mut transaction = self.begin().await?;
         let mut sieve = Sieve::of_queue(release);
         let consumer = release.consumer.key;

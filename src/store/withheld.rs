@@ -15,13 +15,13 @@ use super::extras::EventExtras;
 use super::queues::notification_id;
 use super::sql::{Columns, Value, listed, query, read_for, values};
 use crate::access::Cleared;
-use crate::model::{Bearing, Key, Notification, NotificationId, Payloads, Position, Result};
-use crate::routing::{Journal, Release};
+use crate::model::{Bearing, Error, Key, Label, Notification, NotificationId, Payloads, Position, Result};
+use crate::routing::{Journal, Release, Verdict};
 
 /// The columns that [`read_bearing`] needs, of notifications `n` and their events `e`.
 macro_rules! bearing {
     () => {
-        "n.class, n.label, n.subscription, n.subscription_key, n.sender, e.kind, e.source, e.vocabulary, e.extras"
+        "n.class, n.label, n.term_label, n.barred, n.subscription, n.subscription_key, n.sender, e.kind, e.source, e.vocabulary, e.extras"
     };
 }
 pub(super) use bearing;
@@ -30,6 +30,9 @@ pub(super) fn read_bearing(row: &AnyRow) -> Result<Bearing> {
     let key: Option<i64> = row.try_get("subscription_key")?;
     Ok(Bearing {
         label: row.label()?,
+        term_label: Label::stored(row.try_get::<Option<&str>, _>("term_label")?.unwrap_or("{}"))
+            .map_err(Error::internal)?,
+        is_barred: row.flag("barred")?,
         kind: row.parsed("kind")?,
         source: row.parsed("source")?,
         vocabulary: row.parsed_if_any("vocabulary")?,
@@ -39,12 +42,18 @@ pub(super) fn read_bearing(row: &AnyRow) -> Result<Bearing> {
     })
 }
 
+static KEYED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+
 /// Equal only for equal bearings. It is keyed, so that nobody can aim at another's class and have that held back.
 pub(super) fn class_of(notification: &Notification, event: Position, journal: &Journal) -> i64 {
-    static KEYED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     let origin = journal.origin(event).ok_or(event);
     let subscription = notification.subscription.as_ref().map(|(_, key)| key);
     (KEYED.hash_one((notification.label.json(), subscription, &notification.sender, origin)) >> 1).cast_signed()
+}
+
+/// That of a notification to which a review has given another verdict.
+pub(super) fn class_after(class: i64, verdict: &Verdict) -> i64 {
+    (KEYED.hash_one((class, verdict.term_label.json(), verdict.is_barred)) >> 1).cast_signed()
 }
 
 /// Leaves out of its statements the classes that it has found to be held back.

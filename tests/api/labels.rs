@@ -437,3 +437,19 @@ fn a_privacy_mark_is_kept_and_an_alternative_or_a_successor_under_the_same_polic
         assert_eq!(level(marked.replace("</ConfidentialityInformation>", &handling)), expected);
     }
 }
+
+#[test]
+fn the_rules_on_categories_hold_of_the_whole_label_of_an_event_or_an_entry() {
+    let gateway = under_the_policy();
+    let user = gateway.user("user");
+    user.put("/v1/data-sources/s", json!({"label": secret()})).refused(422, "exactly one");
+    user.source("open");
+    user.enter("data-sources/s", json!({"label": {"releasable_to": ["SWE"]}}));
+    user.publish("open", JSON, "{}").is(202);
+    user.publish("open?classification=SECRET", JSON, "{}").refused(422, "exactly one");
+    user.publish("s?classification=SECRET", JSON, "{}").is(202);
+    user.publish("s?compartments=ASH", JSON, "{}").refused(422, "does not allow `SWE` with `ASH`");
+    let event = json!({"specversion": "1.0", "id": "1", "source": "x", "type": "t",
+        "compartments": "ASH,ELM", "releasableto": "NOR", "classification": "TOP SECRET"});
+    user.publish("open", "application/cloudevents+json", event.to_string()).is(202);
+}

@@ -91,3 +91,24 @@ fn an_object_that_is_not_whole_is_refused_by_name() {
     user.publish("s", "multipart/form-data", "x").refused(400, "`boundary`");
     user.publish("s", "multipart/mixed; boundary=b", "--b\r\n\r\n{}").refused(400, "parts");
 }
+
+#[test]
+fn the_role_consumer_fetches_only_the_payloads_that_its_consumer_was_sent() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.source("s");
+    let reader = gateway.caller("reader", &["consumer"]);
+    for id in ["sent", "passed-over", "replayed"] {
+        reader.enter(&format!("consumers/{id}"), json!({"shared": true}));
+    }
+    user.enter("subscriptions/sent", json!({"consumers": ["sent"]}));
+    let id = publish(&user, "s", "b", &[METADATA, PAYLOAD]).is(202)["ids"][0].clone();
+    user.enter("subscriptions/replayed", json!({"consumers": ["replayed"], "since": "2020-01-01T00:00:00Z"}));
+    let fetch =
+        |consumer: &str| reader.get(&format!("/v1/events/{}/payload?consumer={consumer}", id.as_str().unwrap()));
+    for consumer in ["sent", "replayed"] {
+        reader.next(consumer);
+        fetch(consumer).is(200);
+    }
+    fetch("passed-over").refused(404, "no event");
+}

@@ -53,11 +53,13 @@ pub(super) fn search<T>(
 /// The input with the labels that its event's terms have now. `None` if those put it beyond the search that it is for.
 fn relabelled(
     input: &Input,
+    event: &Event,
     entailed: &Entailed,
     subscription: &SubscriptionEntry,
     snapshot: &Snapshot,
 ) -> Option<Input> {
-    let label = snapshot.term_labels.raise(input.label.clone(), entailed, &snapshot.access.policy);
+    let label =
+        snapshot.term_labels.raise(snapshot.join(&input.label, &event.label), entailed, &snapshot.access.policy);
     let passes = |stamp: &Stamp| snapshot.access.behind(stamp).as_if_active().passes(&label);
     let is_seen = label == input.label
         || (snapshot.is_wanted_at(subscription, &label)
@@ -79,7 +81,13 @@ pub(super) fn recognise(
         out.griefs.push(Grief { consumer: Some(input.consumer), ..grief });
     });
     let row = understood.ok().and_then(|understood| understood.entailed).and_then(|entailed| {
-        recogniser.row(*position, &relabelled(input, &entailed, subscription, snapshot)?, event, &entailed, limits)
+        recogniser.row(
+            *position,
+            &relabelled(input, event, &entailed, subscription, snapshot)?,
+            event,
+            &entailed,
+            limits,
+        )
     });
     // At once, as it may be long until the next search.
     out.griefs.extend(overruns(key, recogniser));

@@ -80,7 +80,10 @@ impl<'a> Teller<'a> {
             priority: holding.priority,
             expires: None,
             change: Some(RecordChange::Removed),
-            data: holding.made.clone().map_or(Data::Earlier(holding.event, holding.size), Data::Made),
+            data: match holding.made.clone() {
+                Some(made) => Data::MadeEarlier(holding.event, made),
+                None => Data::Earlier(holding.event, holding.size),
+            },
             failure: None,
         };
         let Some(removal) = way.clear(removal) else { return false };

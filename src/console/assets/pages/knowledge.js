@@ -4,7 +4,7 @@ import { get, path, Problem, send } from "../lib/api.js";
 import { number } from "../lib/format.js";
 import { ask } from "../ui/actions.js";
 import { contentEditor, RDF } from "../ui/content.js";
-import { entryHeading, entryList, ID, saveEntry, warningCount } from "../ui/entries.js";
+import { cascadeOffer, entryHeading, entryList, ID, saveEntry, warningCount } from "../ui/entries.js";
 import { control } from "../ui/fields.js";
 import { card, code, figures, muted, notice } from "../ui/parts.js";
 
@@ -92,9 +92,10 @@ function edit(visit, existing) {
     value: entry && { type: entry.media_type.split(";")[0], text: entry.text },
     onFile: (stem) => id.write(id.read() ?? stem),
   });
+  const cascade = cascadeOffer("Save it all the same, and have keyed sources refuse the records that it labels");
   ask(entry ? `Edit ${entry.id}` : "Upload a document", {
-    body: [content.element, !entry && id.element],
+    body: [content.element, !entry && id.element, cascade.element],
     action: entry ? "Save" : "Upload",
-    submit: () => saveEntry(DOCUMENT, visit, id.read(), existing, { content: content.read() }),
+    submit: () => saveEntry(DOCUMENT, visit, id.read(), existing, { content: content.read() }, cascade),
   });
 }
