@@ -282,7 +282,9 @@ fn a_providers_claims_lapse_by_default_after_a_notice_and_what_they_missed_comes
         .unwrap()
         .duration_since(jiff::Timestamp::now());
     assert!((47..=48).contains(&left.as_hours()) && warnings(&gateway).contains("lapse at"));
-    gateway.user("own").report("s", json!({"n": 1}));
+    let id = gateway.user("own").report("s", json!({"n": 1}))["ids"][0].clone();
+    let explained = gateway.admin().get(&format!("/v1/subscriptions/a/explain?event={}", id.as_str().unwrap())).ok();
+    assert!(explained["warnings"].to_string().contains("lapse at"), "{explained}");
     hook.answered(200, 2);
     eventually("its settlement", || {
         (gateway.admin().get("/v1/subscriptions/a").ok()["activity"]["queued"] == 0).then_some(())

@@ -80,10 +80,12 @@ fn an_entry_stands_still_while_its_owner_lacks_the_role_for_it() {
     });
     hook.answer(200);
     for (roles, entry, role) in
-        [(["subscriber"], "consumers", "consumer"), (["consumer"], "subscriptions", "subscriber")]
+        [(["consumer"], "subscriptions", "subscriber"), (["subscriber"], "consumers", "consumer")]
     {
         admin.enter("admin/principals/partner", json!({"roles": roles}));
-        admin.enter("consumers/hook", json!({"endpoint": {"url": hook.url}}));
+        if roles == ["consumer"] {
+            assert_eq!(partner.post("/v1/consumers/hook/enable", json!({})).ok()["backlog"], 0);
+        }
         let cause = format!("`partner` no longer has the role `{role}`");
         assert!(admin.get(&format!("/v1/{entry}/hook")).ok()["warnings"].to_string().contains(&cause));
         let id = sender.report("s", json!({"n": 2}))["ids"][0].clone();
@@ -91,7 +93,6 @@ fn an_entry_stands_still_while_its_owner_lacks_the_role_for_it() {
         assert!(explained["matched"] == false && explained["reasons"].to_string().contains(&cause), "{explained}");
         assert!(sender.get("/v1/routes").items().is_empty());
     }
-    assert_eq!(partner.get("/v1/consumers/hook/queue").ok()["backlog"], 0);
     assert_eq!(hook.requests().len(), 1);
 
     admin.delete("/v1/admin/principals/partner").is(204);

@@ -392,6 +392,26 @@ scenario("places and qualities are written, announced to, watched and explained"
   }
 });
 
+scenario(
+  "a consumer's headers stay with its server, and do not follow its URL to another",
+  async ({ admin, enter }) => {
+    const headers = { "X-Key": "Nightjar" };
+    await admin.put("consumers/c", { endpoint: { url: "http://127.0.0.1:9/a", headers } });
+    const page = await enter();
+    await visit(page, "#/consumers/c");
+    for (const [url, kept] of [
+      ["http://127.0.0.1:9/b", headers],
+      ["http://127.0.0.1:10/b", undefined],
+    ]) {
+      await press(page, "Edit");
+      await type(page.getByRole("dialog"), { "Webhook URL": url });
+      await press(page, "Save");
+      await sees(page.getByRole("region", { name: "Settings" }), url);
+      assert.deepEqual((await admin.get("consumers/c")).endpoint.headers, kept);
+    }
+  },
+);
+
 scenario("a source's `records` and `replaces` are saved, shown and used", async ({ admin, enter }) => {
   const page = await enter();
   await create(page, "Sources", "source", { Id: "alerts", Key: "id", Records: "feed.alert", Replaces: "references" });

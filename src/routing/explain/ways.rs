@@ -1,6 +1,7 @@
 //! The labels and the constraints between an event and each of a subscription's consumers.
 
 use super::{Findings, Trial};
+use crate::access::Lapse;
 use crate::budget::Purse;
 use crate::filter::{Filter, Given};
 use crate::model::{EventKind, Explanation, Fate, Ground, Key, Kind, Label, Obstacle, ProofStep, Stamp, excerpt};
@@ -45,16 +46,21 @@ impl Way<'_> {
         })
     }
 
-    /// Why a notification of an event that it carries would stay in its queue.
-    fn why_held_back(&self, of_event: &Label) -> Option<String> {
+    /// Why a notification of an event that it carries would stay in its queue, or soon may.
+    fn lapse_warning(&self, of_event: &Label) -> Option<String> {
         let (label, access) = (self.carries(of_event)?, &self.snapshot.access);
         let entries = [&self.subscription?.stamp, &self.consumer.stamp];
-        let lapsed = entries.into_iter().find(|entry| !access.behind(entry).may_receive(&label))?;
-        Some(format!(
-            "it is queued but held back, as the stored claims of {} have lapsed, until `{}` calls with a token that has them",
-            self.name_of(lapsed),
-            lapsed.owner
-        ))
+        let cure = |entry: &Stamp| format!("`{}` calls with a token that has them", entry.owner);
+        if let Some(entry) = entries.into_iter().find(|entry| !access.behind(entry).may_receive(&label)) {
+            let name = self.name_of(entry);
+            return Some(format!("the stored claims of {name} have lapsed, so it is held back until {}", cure(entry)));
+        }
+        entries.into_iter().find_map(|entry| match access.lapse_of(entry)? {
+            Lapse::Due(time) => {
+                Some(format!("the stored claims of {} lapse at {time}, unless {}", self.name_of(entry), cure(entry)))
+            }
+            Lapse::Past => None,
+        })
     }
 
     /// Without the values that it reads.
@@ -111,8 +117,8 @@ impl<'a> Trial<'a> {
             let reason = own.obstacles.first().map(|(_, reason)| reason.clone());
             let notified =
                 is_in_time && sent.contains(&consumer.stamp.key) && self.subscription.spec.plan.pattern.is_none();
-            let held_back = own.explanation.warnings.pop().filter(|_| sent.contains(&consumer.stamp.key));
-            if let Some(warning) = held_back.filter(|it| !findings.explanation.warnings.contains(it)) {
+            let lapse = own.explanation.warnings.pop().filter(|_| sent.contains(&consumer.stamp.key));
+            if let Some(warning) = lapse.filter(|it| !findings.explanation.warnings.contains(it)) {
                 findings.warn(warning);
             }
             let is_real = *self.absent != id;
@@ -138,7 +144,7 @@ impl<'a> Trial<'a> {
         if let Some(reason) = way.why_not_carried(&event.label) {
             return findings.stop(Obstacle::Label, reason);
         }
-        findings.explanation.warnings.extend(way.why_held_back(&event.label));
+        findings.explanation.warnings.extend(way.lapse_warning(&event.label));
         let entailed = routed.entailed();
         let situation = way.situation(entailed.into(), Some(event.received));
         let published = origin.published(event, situation.event);

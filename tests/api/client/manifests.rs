@@ -119,6 +119,18 @@ fn a_dry_run_shows_the_difference_without_secrets_and_changes_nothing() {
 }
 
 #[test]
+fn a_manifest_that_moves_an_endpoint_to_another_server_leaves_its_headers_behind() {
+    let gateway = Gateway::posting("1s");
+    let ann = gateway.user("ann");
+    ann.enter("consumers/desk", json!({"endpoint": {"url": "http://127.0.0.1:9/", "headers": {"X-Key": "Nightjar"}}}));
+    let shell = Shell::of(&gateway, &ann);
+    let moved = shell.run("export consumer/desk").ok().replace(":9/", ":10/");
+    assert!(shell.pipe(&moved, "apply --dry-run -").ok().contains("-  headers:"));
+    assert_eq!(results(&shell.pipe(&moved, "apply -")), ["configured"]);
+    assert!(!ann.get("/v1/consumers/desk").text.contains("Nightjar"));
+}
+
+#[test]
 fn another_spelling_of_the_same_entry_is_unchanged() {
     let gateway = Gateway::start();
     let shell = Shell::of(&gateway, &gateway.cleared("ann", "SECRET"));

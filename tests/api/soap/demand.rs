@@ -84,6 +84,21 @@ fn a_demand_based_publisher_is_subscribed_to_once_and_paused_while_nobody_listen
 }
 
 #[test]
+fn a_publishers_key_lapses_with_the_claims_of_the_one_who_registered_it() {
+    let gateway = Gateway::with(&["--allow-private", "127.0.0.0/8", "--claims-lifetime", "PT2S"]);
+    let (user, producer) = (gateway.user("user"), Producer::start("01:00:00"));
+    producer.register(&user).is(200);
+    let address = texts(&producer.next("Subscribe"), "Address").remove(0);
+    let notify =
+        || gateway.anonymous().soap_to(&address, &format!("<n:Notify>{}</n:Notify>", message("t:wind", &wind(1))));
+    eventually("the lapse", || notify().text.contains("claims have lapsed").then_some(()));
+    eventually("the key to work again", || {
+        user.get("/v1/whoami").ok();
+        (notify().status == 202).then_some(())
+    });
+}
+
+#[test]
 fn the_subscription_is_renewed_in_time_and_made_anew_if_the_publisher_has_lost_it() {
     let (gateway, producer) = (Gateway::posting("1s"), Producer::start("00:00:08"));
     let user = gateway.user("user");

@@ -3,6 +3,7 @@
 //! A release that adds a migration adds one for SQLite and one for Postgres: see `docs/testing.md`.
 
 mod charsets;
+mod credentials;
 mod filling;
 
 use std::io::{Read, Write};
