@@ -10,7 +10,7 @@ use hashbrown::HashMap;
 use super::{Definitions, Readers};
 use crate::compose::Fate;
 use crate::metrics::Count;
-use crate::model::{Key, Label, Limits, Owner, Position, Result, now};
+use crate::model::{Error, EventKind, Key, Label, Limits, Owner, Position, Result, now};
 use crate::routing::{Follower, Grief, Reading, Retirement, Routed, Snapshot, Taken, Yield};
 use crate::workers;
 
@@ -133,7 +133,13 @@ async fn relabel(inputs: &mut [Taken], snapshot: &Snapshot, readers: &Readers<'_
 fn route(events: &mut Vec<Routed>, snapshot: &Snapshot, limits: &Limits, griefs: &mut Vec<Grief>) {
     let mut count = 0;
     events.retain_mut(|routed| {
-        let (outcome, event) = (snapshot.route_derived(routed, limits), &routed.event);
+        let is_orphan = routed.event.kind == EventKind::Composite
+            && routed.event.lineage.as_ref().is_some_and(|lineage| snapshot.lacks_a_source(lineage));
+        let outcome = snapshot.route_derived(routed, limits).and_then(|()| match is_orphan {
+            true => Err(Error::conflict("the source of an input has been deleted, so it is not known who may have it")),
+            false => Ok(()),
+        });
+        let event = &routed.event;
         if let (Err(error), Some(stamp)) = (&outcome, snapshot.stamp(event.kind.origin(), &event.source)) {
             griefs.push(Grief::new(stamp.key, format!("a composite was left out: {error}"), &event.label));
         }

@@ -62,9 +62,20 @@ impl Snapshot {
         let Some(lineage) = &event.lineage else {
             return Some(smallvec![Origin { source: self.sources.get(&event.source)?, ancestor: None }]);
         };
+        let is_whole = !lineage.ancestors.is_empty() && !self.lacks_a_source(lineage);
+        is_whole.then(|| self.remaining_origins(lineage, ancestors, limits))
+    }
+
+    pub fn lacks_a_source(&self, lineage: &Lineage) -> bool {
+        lineage.flows().any(|(source, _)| self.sources.get(source).is_none())
+    }
+
+    /// Those whose sources have not been deleted.
+    fn remaining_origins(&self, lineage: &Lineage, ancestors: &[Event], limits: &Limits) -> SmallVec<[Origin<'_>; 1]> {
         let mut origins = SmallVec::<[Origin<'_>; 1]>::new();
         for ancestor in &lineage.ancestors {
-            let (source, is_read) = (self.sources.get(&ancestor.source)?, self.is_read(ancestor));
+            let Some(source) = self.sources.get(&ancestor.source) else { continue };
+            let is_read = self.is_read(ancestor);
             if is_read || origins.last().is_none_or(|last| last.source.stamp.key != source.stamp.key) {
                 let published = ancestors.iter().find(|event| is_read && event.id == ancestor.event);
                 origins.push(Origin {
@@ -73,7 +84,7 @@ impl Snapshot {
                 });
             }
         }
-        Some(origins).filter(|origins| !origins.is_empty())
+        origins
     }
 
     /// The news that an event contradicts the knowledge, routed.
@@ -103,17 +114,19 @@ impl Snapshot {
         self.route(routed, limits)
     }
 
-    /// The receivers' constraints have passed each of its rows. The producers' are asked again, as a row may have waited long.
+    /// All constraints have passed each of its rows. Those of the producers that are still there are asked again, as a
+    /// row may have waited long.
     pub(super) fn send_match(
         &self,
         Routed { event, ancestors, found_by, .. }: &Routed,
         limits: &Limits,
     ) -> Vec<Cleared<Notification>> {
-        let (Some(subscription), Readership::Consumers(ids), Some(origins)) =
-            (found_by, &event.readership, self.origins(event, ancestors, limits))
+        let (Some(subscription), Readership::Consumers(ids), Some(lineage)) =
+            (found_by, &event.readership, &event.lineage)
         else {
             return Vec::new();
         };
+        let origins = self.remaining_origins(lineage, ancestors, limits);
         let notification = Notification {
             expires: subscription.spec.end_of(event),
             ..Notification::of(event, &subscription.stamp.owner)

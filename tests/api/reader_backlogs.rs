@@ -78,6 +78,21 @@ fn a_consumer_that_is_taken_out_gets_the_matches_of_its_time_and_the_others_go_o
 }
 
 #[test]
+fn deleting_a_source_costs_no_match_and_a_composite_that_it_costs_is_told_of() {
+    let (gateway, user) = scene();
+    user.subscribe("p", json!({"sources": ["s"], "pattern": PAIRS})).ok();
+    user.enter("compositions/c", json!({"window": "PT1H", "construct": prefixed(HITS)}));
+    with_a_backlog(&gateway, || {
+        user.report("s", pairs(0..2));
+        user.delete("/v1/data-sources/s?cascade=true").is(204);
+    });
+    assert_eq!(awaited(&user, "p", "/data/k", 2), json!([0, 1]));
+    eventually("the warning", || {
+        user.get("/v1/compositions/c").ok()["warnings"].to_string().contains("has been deleted").then_some(())
+    });
+}
+
+#[test]
 fn a_greedy_match_that_is_complete_is_sent_when_its_search_ends() {
     let (_gateway, user) = scene();
     user.subscribe("p", json!({"pattern": "MEASURES COUNT(*) AS n PATTERN (A+)"})).ok();

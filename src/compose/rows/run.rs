@@ -15,7 +15,7 @@ use crate::collections::hash;
 use crate::filter::{Absence, Filter, Given, Over, Reference, Situation};
 use crate::model::{Label, Lineage, Timestamp};
 use crate::reasoning::Knowledge;
-use crate::scalar::{Number, Scalar};
+use crate::scalar::Scalar;
 
 /// What one takes in memory beside its registers and its path, roughly.
 const BYTES_PER_RUN: usize = 160;
@@ -67,14 +67,6 @@ pub struct Frontier<'a> {
     pub next: usize,
 }
 
-/// Text that is a number, written as that number would be.
-fn as_number(value: Cow<'_, Scalar>) -> Cow<'_, Scalar> {
-    let Scalar::Text(text) = &*value else { return value };
-    Number::read(text)
-        .filter(|number| number.to_string() == **text)
-        .map_or(value, |number| Cow::Owned(Scalar::Number(number)))
-}
-
 /// Notes in each register that a row is taken for a variable.
 fn take(registers: &mut [Register], references: &[Reference], variable: u8, row: usize, rows: &Rows) {
     for (register, reference) in registers.iter_mut().zip(references) {
@@ -105,11 +97,7 @@ impl Frontier<'_> {
         budget::charge(2 + registers.len() as u64 + run.path.len() as u64 / 16);
         take(&mut registers, &recognition.defining, variable, self.next, self.rows);
         let holds = |over: &Over<Filter>| {
-            let mut slots = self.slots(over, &recognition.defining, &registers, self.next);
-            // All of CSV is text, and one row's 9 must be less than another's 10.
-            if recognition.is_untyped {
-                slots.iter_mut().for_each(|slot| *slot = slot.take().map(as_number));
-            }
+            let slots = self.slots(over, &recognition.defining, &registers, self.next);
             over.expression.allows(&self.situation(&slots, self.next))
         };
         recognition.conditions[usize::from(variable)].as_ref().is_none_or(holds).then(|| {

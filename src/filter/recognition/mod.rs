@@ -34,8 +34,6 @@ pub struct Recognition {
     pub measures: Vec<(String, Over<Computed>)>,
     /// The references of the measures.
     pub measured: Vec<Reference>,
-    /// No vocabulary says which fields are numbers.
-    pub is_untyped: bool,
 }
 
 fn subset(rows: &mut Rows<'_>, item: &[TokenWithSpan]) -> Result<()> {
@@ -155,19 +153,7 @@ impl Recognition {
         let conditions = conditions(&clauses, &mut rows, variables.len(), &mut defining)?;
         let measures = measures(&clauses, &mut rows, &mut measured)?;
         let columns = rows.columns.into_values().collect();
-        Ok(Self {
-            variables,
-            sequence,
-            absence,
-            columns,
-            partition,
-            order,
-            conditions,
-            defining,
-            measures,
-            measured,
-            is_untyped: scope.vocabulary.is_none(),
-        })
+        Ok(Self { variables, sequence, absence, columns, partition, order, conditions, defining, measures, measured })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Paths> {
