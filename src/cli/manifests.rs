@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::arguments::stated;
+use super::arguments::{Charset, stated};
 use super::output::{Exit, Output, note};
 use super::subscribe::TEMPORARY;
 use crate::client::apply::{self, Applied, Options};
@@ -30,6 +30,8 @@ pub struct Apply {
     /// Write a vocabulary even if that pauses subscriptions, and knowledge even if a keyed source then refuses records
     #[arg(long)]
     cascade: bool,
+    #[command(flatten)]
+    charset: Charset,
 }
 
 #[derive(Args)]
@@ -62,10 +64,12 @@ pub struct Delete {
     /// An entry that is not there is no error
     #[arg(long)]
     ignore_not_found: bool,
+    #[command(flatten)]
+    charset: Charset,
 }
 
-fn load(paths: &[PathBuf]) -> Result<Vec<Manifest>> {
-    let loaded = manifest::load(paths)?;
+fn load(paths: &[PathBuf], charset: &Charset) -> Result<Vec<Manifest>> {
+    let loaded = manifest::load(paths, charset.name())?;
     loaded
         .passed_over
         .iter()
@@ -112,7 +116,8 @@ impl<'a> Results<'a> {
 
 impl Apply {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let (manifests, mut results) = (load(&[&self.file[..], &self.paths].concat())?, Results::new(out));
+        let (manifests, mut results) =
+            (load(&[&self.file[..], &self.paths].concat(), &self.charset)?, Results::new(out));
         let tell = |name: &Name, outcome| match outcome {
             Ok(Applied { verdict, warnings, difference, .. }) => {
                 let more = json!({"warnings": warnings, "difference": Some(&difference).filter(|it| !it.is_empty())});
@@ -172,7 +177,7 @@ impl Export {
 impl Delete {
     fn names(&self) -> Result<Vec<Name>> {
         let names = match &self.words[..] {
-            [] => return Ok(load(&self.file)?.into_iter().map(|manifest| manifest.name).collect()),
+            [] => return Ok(load(&self.file, &self.charset)?.into_iter().map(|manifest| manifest.name).collect()),
             [first, ..] if first.contains('/') => self.words.iter().map(|word| word.parse()).collect(),
             [kind] => {
                 kind_named(kind).and_then(|kind| Err(Error::usage(format!("give the id of each {kind} to delete"))))

@@ -179,8 +179,7 @@ pub struct Loaded {
 }
 
 /// Reads files, folders with all below them, and `-` for standard input. `charset` is for those that do not tell their own.
-pub fn load(paths: &[PathBuf]) -> Result<Loaded> {
-    let charset = None;
+pub fn load(paths: &[PathBuf], charset: Option<&str>) -> Result<Loaded> {
     let read = |path: &Path| read(path).map(|content| text::assuming(content, charset));
     let (mut loaded, mut seen, named) = (Loaded::default(), HashSet::new(), RefCell::new(HashSet::new()));
     let (mut files, mut candidates) = (Vec::new(), Vec::new());

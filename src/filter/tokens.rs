@@ -151,7 +151,7 @@ fn free_the_names(tokens: &mut Tokens) {
             AS | ESCAPE => follows_operand || keyword(before(3)) == INTERVAL,
             EXTRACT => next == Some(&Token::LParen),
             FROM => keyword(before(3)) == EXTRACT,
-            DATE | TIMESTAMP => is_text(next),
+            DATE | TIME | TIMESTAMP => is_text(next),
             INTERVAL => is_text(next) || matches!(next, Some(Token::Number(..))),
             _ => keyword(before(2)) == INTERVAL || keyword(before(2)) == EXTRACT,
         };

@@ -4,6 +4,8 @@ use mime::Mime;
 
 use crate::model::{Error, ErrorKind, Result, excerpt};
 
+pub(super) const TAB_SEPARATED: &str = "text/tab-separated-values";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RdfSyntax {
     Turtle,
@@ -69,7 +71,7 @@ impl Format {
             "application/geo+json" | "application/vnd.geo+json" => Self::GeoJson,
             _ if essence.starts_with("application/cloudevents") => Self::CloudEvents,
             "application/xml" | "text/xml" => Self::Xml,
-            "text/csv" | "application/csv" | "text/tab-separated-values" => Self::Csv,
+            "text/csv" | "application/csv" | TAB_SEPARATED => Self::Csv,
             "application/x-www-form-urlencoded" => Self::Form,
             _ => return None,
         })
@@ -100,7 +102,8 @@ pub fn media_type_of_file(name: &str) -> &'static str {
         "ndjson" | "jsonl" => "application/x-ndjson",
         "geojson" => "application/geo+json",
         "xml" | "xsd" | "cap" | "atom" | "edxl" | "rss" => "application/xml",
-        "csv" | "tsv" => "text/csv",
+        "csv" => "text/csv",
+        "tsv" => TAB_SEPARATED,
         _ => "application/octet-stream",
     }
 }

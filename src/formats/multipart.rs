@@ -54,14 +54,13 @@ async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)>
         match role.as_str() {
             "metadata" if metadata.is_none() => {
                 // Clients give a form's field no type, or a file one that says nothing.
+                let charset = media_type.as_deref().and_then(text::charset).and_then(|it| String::from_utf8(it).ok());
                 let stated = media_type
                     .filter(|it| !["text/plain", "application/octet-stream"].contains(&text::essence(it).as_str()));
                 let by_name =
                     name.as_deref().map(super::media_type_of_file).filter(|it| *it != "application/octet-stream");
-                metadata = Some(Content::new(
-                    stated.unwrap_or_else(|| by_name.unwrap_or("application/json").to_owned()),
-                    bytes,
-                ));
+                let media_type = stated.unwrap_or_else(|| by_name.unwrap_or("application/json").to_owned());
+                metadata = Some(text::assuming(Content::new(media_type, bytes), charset.as_deref()));
             }
             "payload" if payload.is_none() => {
                 let media_type = media_type.unwrap_or_else(|| "application/octet-stream".to_owned());

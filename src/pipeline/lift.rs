@@ -14,13 +14,13 @@ use super::parameters::Parameters;
 use crate::filter::Root;
 use crate::formats::records::cloud_events::{self, Carried};
 use crate::formats::records::{self, Origin, Record, blame, check_count};
-use crate::formats::{Format, RdfSyntax, with_contexts};
+use crate::formats::{Format, RdfSyntax, text, with_contexts};
 use crate::model::{
     Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Mode, Readership, Result,
     Source, Topic, VocabularyKind,
 };
 use crate::routing::{FanOut, Member, Routed, Sighting, Snapshot};
-use crate::vocabulary::{Acceptor, Vocabulary, accepting};
+use crate::vocabulary::{Acceptor, Vocabulary, accepting, remarks};
 
 #[derive(Clone, Default)]
 pub struct Publication {
@@ -99,7 +99,7 @@ pub fn lift(
     earlier: Option<&Echoes>,
     limits: &Limits,
 ) -> Result<Lifted> {
-    let content = publication.content.clone();
+    let content = with_charset_of(&source.spec, publication.content.clone())?;
     let carried = match &publication.cloud_event {
         _ if !publication.messages.is_empty() => Vec::new(),
         headers if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
@@ -153,6 +153,16 @@ pub fn lift(
         batch.lifted.forget_shared_keys();
     }
     Ok(batch.lifted)
+}
+
+/// The source's `charset` is for its files. A CloudEvent in JSON is in UTF-8, and an opaque payload need not be text.
+fn with_charset_of(source: &Source, content: Content) -> Result<Content> {
+    let Some(charset) = source.charset.as_ref().filter(|_| !content.bytes.is_empty()) else { return Ok(content) };
+    Ok(match Format::of(&content.media_type)? {
+        Format::CloudEvents => content,
+        Format::Opaque if !text::essence(&content.media_type).starts_with("text/") => content,
+        _ => text::assuming(content, Some(text::named(charset.as_bytes())?.name())),
+    })
 }
 
 /// That of the source, or else the oldest that its owner sees which has this root; and the label of all that have it.
@@ -227,9 +237,10 @@ impl Batch<'_> {
         }
         let stated = [carried.labels.clone(), embedded_labels(content, format, self.limits)?].concat();
         let label = self.snapshot.join(&self.label, &self.snapshot.access.policy.understand_all(&stated)?);
+        let csv = self.source.spec.csv.unwrap_or_default();
         let rows = match &self.source.spec.plan.records {
             Some(path) => records::unwrap(content, format, path, self.limits, &mut self.lifted.warnings)?,
-            None => records::read(content, format, self.limits)?,
+            None => records::read(content, format, csv, self.limits)?,
         };
         let Some(rows) = rows else {
             self.check_other(content, format)?;
@@ -239,6 +250,19 @@ impl Batch<'_> {
             };
             return self.add(carried, &label, item);
         };
+        if format == Format::Csv && self.lifted.warnings.is_empty() {
+            let vocabulary = self.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id));
+            // A remark tells of the vocabulary's fields, which its publisher may no longer see.
+            let is_seen = self.vocabulary.iter().all(|id| {
+                self.snapshot
+                    .seen_by(self.snapshot.access.behind(&self.source.stamp))
+                    .require(Kind::Vocabulary, id)
+                    .is_ok()
+            });
+            if is_seen {
+                self.lifted.warnings = remarks(&rows, vocabulary.map(|vocabulary| &vocabulary.outline));
+            }
+        }
         let is_emptying = rows.is_empty() && self.publication.is_snapshot;
         if let Some(key) = self.source.spec.plan.key.as_ref().filter(|_| is_emptying) {
             check_empty_snapshot(content, format, key)?;

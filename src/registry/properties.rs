@@ -11,7 +11,9 @@ use crate::access::{Principal, Role};
 
 use crate::formats::Format;
 use crate::formats::records::{self, Row, digest};
-use crate::model::{Content, Error, ErrorKind, Id, Json, Kind, Label, Limits, Profile, Result, VocabularyKind};
+use crate::model::{
+    Content, CsvOptions, Error, ErrorKind, Id, Json, Kind, Label, Limits, Profile, Result, VocabularyKind,
+};
 use crate::routing::{AnyMember, Item, Seen, Snapshot};
 
 fn is_attested(vocabulary: &Id, snapshot: &Snapshot) -> bool {
@@ -50,7 +52,12 @@ pub(super) fn instance(
 fn only_row(content: &Content, limits: &Limits) -> Result<Row> {
     // Nothing but JSON can be meant by `curl -d`.
     let format = if content.media_type.is_empty() { Format::Json } else { Format::of(&content.media_type)? };
-    let rows = records::read(content, if format == Format::Form { Format::Json } else { format }, limits)?;
+    let rows = records::read(
+        content,
+        if format == Format::Form { Format::Json } else { format },
+        CsvOptions::default(),
+        limits,
+    )?;
     let rows = rows.ok_or_else(|| {
         Error::new(ErrorKind::UnsupportedMedia, "properties are a record; send application/json or application/xml")
     })?;

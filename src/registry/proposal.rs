@@ -5,7 +5,7 @@ use crate::access::Principal;
 
 use crate::formats::Format;
 use crate::formats::records::{self, Row, cloud_events};
-use crate::model::{Content, Error, ErrorKind, Kind, Limits, Result};
+use crate::model::{Content, CsvOptions, Error, ErrorKind, Kind, Limits, Result};
 use crate::vocabulary::propose_from_rows;
 
 /// A vocabulary that fits the records of all the samples.
@@ -17,7 +17,7 @@ pub fn propose(samples: &[Content], limits: &Limits) -> Result<VocabularyForm> {
                 "samples are records; send JSON, NDJSON, XML, CSV, GeoJSON or CloudEvents",
             )
         };
-        records::read(content, Format::of(&content.media_type)?, limits)?.ok_or_else(unfit)
+        records::read(content, Format::of(&content.media_type)?, CsvOptions::default(), limits)?.ok_or_else(unfit)
     }
     let mut all = Vec::new();
     for sample in samples {

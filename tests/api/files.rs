@@ -161,6 +161,61 @@ fn an_encoding_is_named_and_never_guessed() {
 }
 
 #[test]
+fn a_source_says_once_how_all_its_files_are_written() {
+    let (gateway, user) = untyped(json!({}));
+    let settings =
+        json!({"charset": "windows-1250", "csv": {"delimiter": ";", "decimal": ",", "date_order": "day-first"}});
+    user.enter("data-sources/s", settings.clone());
+    assert_eq!(user.get("/v1/data-sources/s").ok()["csv"], settings["csv"]);
+    let (shell, table) = (Shell::of(&gateway, &user), &b"town;weight, kg, net;day\nPlze\xF2;1,234;5/3/24\n"[..]);
+    let record = json!({"town": "Plzeň", "weight, kg, net": "1.234", "day": "2024-03-05"});
+    shell.write("a.csv", table);
+    user.publish("s", CSV, table).is(202);
+    shell.run("publish s a.csv").ok();
+    shell.run("publish s a.csv --atomic").ok();
+    shell.run(&format!("publish s -d '{record}'")).ok();
+    user.publish("s", "application/json; charset=utf-8", record.to_string()).is(202);
+    assert_eq!(user.got("c", "/data"), json!(vec![record; 5]));
+    shell.run("explain --source s -f a.csv --filter 'length(town) = 5 AND EXTRACT(MONTH FROM day) = 3'").ok();
+
+    user.publish("s", TURTLE, &b"<urn:a> <urn:b> 'Plze\xF2' ."[..]).is(202);
+    assert_eq!(user.got("c", "/data"), json!(["<urn:a> <urn:b> 'Plzeň' ."]));
+    user.publish("s", CSV, "n;day\n1;5/3/2024\n2;3/25/2024\n").refused(422, "speak for both");
+    for (wrong, words) in [
+        (json!({"charset": "klingon"}), "`charset`"),
+        (json!({"csv": {"delimiter": "ab"}}), "one sign"),
+        (json!({"csv": {"date_order": "iso"}}), "day-first"),
+    ] {
+        user.put("/v1/data-sources/s", wrong).refused(422, words);
+    }
+}
+
+#[test]
+fn the_answer_warns_of_columns_that_filters_will_not_read_as_they_look() {
+    let (gateway, user) = untyped(json!({}));
+    let answer = user.publish("s", CSV, "item,weight\ntea,12 kg\n").is(202);
+    assert!(answer["warnings"][0].as_str().unwrap().starts_with("`weight`: its cells have a unit"), "{answer}");
+    assert_eq!(user.got("c", "/data/weight"), json!(["12 kg"]));
+    let answer = user.publish("s", CSV, "stock,due date\n45376,45376\n").is(202);
+    assert!(answer["warnings"].to_string().starts_with("[\"`due date`: its cells look like"), "{answer}");
+
+    gateway.admin().vocabulary("v", "data", record(json!({"at": "string"}))).ok();
+    user.enter("data-sources/s", json!({"vocabulary": "v"}));
+    let answer = user.publish("s", CSV, "at\n5/3/2024 09:05\n").is(202);
+    assert!(answer["warnings"][0].as_str().unwrap().starts_with("`at`: it is a string"), "{answer}");
+}
+
+#[test]
+fn a_manifest_in_another_encoding_needs_its_charset() {
+    let (gateway, user) = untyped(json!({}));
+    let shell = Shell::of(&gateway, &user);
+    shell.write("a.yaml", b"kind: consumer\nid: d\nspec: {name: Plze\xF2}\n");
+    shell.run("apply a.yaml").fails(1, "--charset");
+    shell.run("apply a.yaml --charset windows-1250").ok();
+    assert_eq!(user.get("/v1/consumers/d").ok()["name"], "Plzeň");
+}
+
+#[test]
 fn a_vocabulary_is_proposed_with_the_types_that_a_table_spells_in_its_own_way() {
     let gateway = Gateway::start();
     let table =

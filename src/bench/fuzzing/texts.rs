@@ -55,7 +55,8 @@ fn with(entry: Entry) -> Result<()> {
 fn cut(media_type: &str, text: &str) -> Result<()> {
     let format = Format::of(media_type)?;
     let records_of = |bytes: Vec<u8>| {
-        let rows = records::read(&Content::new(media_type, bytes), format, &LIMITS)?.unwrap_or_default();
+        let rows =
+            records::read(&Content::new(media_type, bytes), format, Default::default(), &LIMITS)?.unwrap_or_default();
         Ok::<Vec<_>, crate::model::Error>(rows.into_iter().map(|row| row.fields).collect())
     };
     let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format, Default::default())? else { return Ok(()) };

@@ -230,6 +230,10 @@ fn opened(event: &RawValue, beside: &[Marking]) -> Result<Carried> {
                 (_, Format::Json | Format::GeoJson | Format::Rdf(RdfSyntax::JsonLd)) => {
                     Content::new(media_type, data.to_string())
                 }
+                // It is decoded already, whatever its declaration says.
+                (Value::String(text), _) if text.trim_start().starts_with("<?xml") => {
+                    Content::new(text::with_charset(&media_type, "utf-8"), text.clone())
+                }
                 (Value::String(text), _) => Content::new(media_type, text.clone()),
                 _ => {
                     return Err(Error::invalid(

@@ -91,18 +91,6 @@ fn trimmed_outside_quotes(cells: &StringRecord, written: &str, delimiter: u8) ->
     cells.iter().enumerate().map(|(index, cell)| if is_quoted(index) { cell } else { cell.trim() }).collect()
 }
 
-/// What a publisher may want to know of a table that no vocabulary types.
-pub fn remarks(rows: &[Row]) -> Vec<String> {
-    let Some(Origin::Csv(habits)) = rows.first().map(|row| &row.origin) else { return Vec::new() };
-    let mut names: Vec<_> =
-        habits.iter().filter(|(_, habit)| habit.has_units()).map(|(name, _)| excerpt(name, 60)).collect();
-    names.sort();
-    let remark = |name| {
-        format!("`{name}`: its cells have a unit beside the number, so they are text; put the unit in the header")
-    };
-    names.into_iter().take(10).map(remark).collect()
-}
-
 /// Whether the header has a name, in any letter case.
 pub fn has_column(text: &str, name: &str) -> bool {
     let options = CsvOptions::default();

@@ -2,6 +2,7 @@
 
 use ::csv::{ByteRecord, ReaderBuilder};
 
+use crate::formats::media::TAB_SEPARATED;
 use crate::formats::text;
 use crate::model::{CsvOptions, DecimalMark, Delimiter, Error, Result, excerpt, listing};
 
@@ -65,7 +66,7 @@ fn below_a_title(text: &[u8], delimiter: u8) -> Option<(usize, usize)> {
 
 /// A source's options, with the delimiter that a media type states in place of the source's.
 pub fn options_for(media_type: &str, options: CsvOptions) -> CsvOptions {
-    let is_tab_separated = text::essence(media_type) == "text/tab-separated-values";
+    let is_tab_separated = text::essence(media_type) == TAB_SEPARATED;
     CsvOptions { delimiter: if is_tab_separated { Delimiter::read(b"\t") } else { options.delimiter }, ..options }
 }
 

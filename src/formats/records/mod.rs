@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-pub use csv::{has_column, remarks};
+pub use csv::has_column;
 use geo_json::feature;
 pub use heading::{Heading, options_for};
 pub use quoting::{Mark, Quoting};
@@ -82,13 +82,8 @@ pub fn blame(place: Option<&str>, error: Error) -> Error {
     }
 }
 
-/// `None` if the format is not one of records.
-pub fn read(content: &Content, format: Format, limits: &Limits) -> Result<Option<Vec<Row>>> {
-    read_with(content, format, CsvOptions::default(), limits)
-}
-
-/// As [`read`], with what a source says of its tables.
-pub fn read_with(content: &Content, format: Format, csv: CsvOptions, limits: &Limits) -> Result<Option<Vec<Row>>> {
+/// `None` if the format is not one of records. `csv` is what a source says of its tables.
+pub fn read(content: &Content, format: Format, csv: CsvOptions, limits: &Limits) -> Result<Option<Vec<Row>>> {
     let text = || text::decode(content);
     let rows = match format {
         Format::Json => match json::parse_whole(&text()?, limits.nesting)? {

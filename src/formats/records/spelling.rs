@@ -13,6 +13,9 @@ pub struct Habit {
     delimiter: u8,
     options: CsvOptions,
     counts: Counts,
+    /// How many of its numbers would be days from 1954 to 2064 to a spreadsheet.
+    day_numbers: u32,
+    has_ambiguous_date: bool,
     /// Another column's name differs from its own only in letter case.
     pub has_namesake: bool,
 }
@@ -78,6 +81,8 @@ impl Habit {
         if is_placeholder(cell) {
             return;
         }
+        let whole = cell.split(['.', ',']).next().and_then(|whole| whole.parse::<u32>().ok());
+        self.day_numbers += u32::from(matches!(whole, Some(20_000..60_000)));
         if cell.bytes().all(|byte| byte.is_ascii_digit()) {
             self.counts.numbers += 1;
         } else if let Some(number) = WrittenNumber::read(cell) {
@@ -87,6 +92,7 @@ impl Habit {
             if matches!(time.form, DateForm::Numeric(_)) && !time.has_short_year {
                 let readings = self.readings(&time);
                 note(&mut self.orders, &readings);
+                self.has_ambiguous_date |= matches!(&readings, [Some(a), Some(b)] if a != b);
             }
             self.counts.dates += 1;
         } else if is_measure(cell) {
@@ -109,9 +115,17 @@ impl Habit {
         dates > numbers + codes + measures + words
     }
 
-    pub(super) fn has_units(&self) -> bool {
+    pub fn has_units(&self) -> bool {
         let Counts { numbers, dates, codes, measures, words } = self.counts;
         measures > 0 && measures + numbers > dates + codes + words
+    }
+
+    pub fn has_day_numbers(&self) -> bool {
+        self.is_numeric() && self.day_numbers == self.counts.numbers
+    }
+
+    pub fn has_ambiguous_dates(&self) -> bool {
+        self.has_ambiguous_date && self.is_of_dates()
     }
 
     /// `None` for what is no number. Cut into batches, a table may have more refused, but no cell read otherwise.

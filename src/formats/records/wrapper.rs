@@ -10,7 +10,7 @@ use crate::formats::markup::standalone;
 use crate::formats::rdf::swelling_allowance;
 use crate::formats::{Format, text};
 use crate::json;
-use crate::model::{Content, Error, Limits, Result, excerpt, suggestion};
+use crate::model::{Content, CsvOptions, Error, Limits, Result, excerpt, suggestion};
 
 trait Part: Sized {
     /// `None` if it has no such field. An empty list is one that it has.
@@ -94,7 +94,7 @@ pub fn unwrap(
             let document = crate::formats::xml::parse(&text)?;
             let mut root = document.root_element();
             if path.last().is_some_and(|last| last == root.tag_name().name()) && root.below(&path[0]).is_none() {
-                return super::read(content, format, limits);
+                return super::read(content, format, CsvOptions::default(), limits);
             }
             // Each gets a copy of the namespaces that it inherits.
             let mut allowance = swelling_allowance(&text);

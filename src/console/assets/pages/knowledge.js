@@ -52,7 +52,7 @@ async function one(visit) {
   const { id = "", signal } = visit;
   const response = await send("GET", path`admin/knowledge/${id}`, { signal });
   const isSmall = Number(response.headers.get("Content-Length")) <= MOST_SHOWN_BYTES;
-  const text = isSmall ? await response.text() : undefined;
+  const text = isSmall ? await textOf(response) : undefined;
   if (!isSmall) await response.body?.cancel();
   const entry = { ...(await report(id, signal)), text };
   return [
@@ -61,6 +61,19 @@ async function one(visit) {
     figures({ Format: format(entry), Triples: entry.triples, Rules: entry.rules }),
     card("Text", text === undefined ? muted("It is too large to show here.") : code(text)),
   ];
+}
+
+/**
+ * `Response.text` takes everything for UTF-8, and saving that would spoil a document in another encoding.
+ * @param {Response} response
+ */
+async function textOf(response) {
+  const bytes = new Uint8Array(await response.arrayBuffer());
+  const start = new TextDecoder("latin1").decode(bytes.subarray(0, 200));
+  const marked = { ÿþ: "utf-16le", þÿ: "utf-16be", "ï»": "utf-8" }[start.slice(0, 2)];
+  const named = /charset="?([\w.:-]+)/i.exec(response.headers.get("Content-Type") ?? "")?.[1];
+  const declared = /^\s*<\?xml\s[^>]*?encoding\s*=\s*["'](?!utf-16)([\w.:-]+)/i.exec(start)?.[1];
+  return new TextDecoder(marked ?? named ?? declared ?? "utf-8").decode(bytes);
 }
 
 /**
