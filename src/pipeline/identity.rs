@@ -151,8 +151,18 @@ fn is_in_cap_form(parts: &[String]) -> bool {
     parts.len() == CAP_PARTS.len() && parse_time(&parts[CAP_SENT]).is_ok()
 }
 
+/// In CAP, an `Ack` and an `Error` answer the messages in their `references`, and supersede none.
+fn is_cap_answer(record: &Value, path: &[String]) -> bool {
+    let Some((_, parents)) = path.split_last().filter(|(name, _)| *name == "references") else { return false };
+    let message = parents.iter().fold(record, |value, name| &value[name]);
+    as_text(&message["msgType"]).is_some_and(|kind| matches!(kind.trim(), "Ack" | "Error"))
+}
+
 /// The keys that the field at `path` lists. `key` has the fields of the source's key.
 pub fn replaced_by(record: &Value, path: &[String], key: &[Vec<String>]) -> Result<Vec<String>> {
+    if is_cap_answer(record, path) {
+        return Ok(Vec::new());
+    }
     let mut references = References { fields: key, keys: IndexSet::new() };
     let field = || format!("`{}` lists the keys that the record replaces", path.join("."));
     match references.gather(record, path, false) {

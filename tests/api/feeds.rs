@@ -276,3 +276,15 @@ fn the_sender_in_a_reference_is_not_taken_for_a_key() {
     user.report("s", json!([{"id": "met"}, {"id": "a"}, {"id": "b", "after": "met,a,2020-01-01T10:00:00+00:00"}]));
     assert_eq!(each(&user.post("/v1/query", json!({})).items(), "subject"), ["met", "b"]);
 }
+
+#[test]
+fn an_acknowledgement_in_cap_leaves_the_alert_that_it_answers() {
+    let gateway = Gateway::start();
+    let user = warnings(&gateway, json!({"replaces": "references"}));
+    user.subscribe("c", json!({"filter": "n = 1"})).ok();
+    user.report("s", json!({"id": "a", "n": 1}));
+    for (kind, expected) in [("Ack", "added a 1"), ("Error", ""), ("Cancel", "removed Cancel 2")] {
+        user.report("s", json!({"id": kind, "n": 2, "msgType": kind, "references": "met,a,2020-01-01T10:00:00Z"}));
+        assert_eq!(changes(&user, "c").join(", "), expected);
+    }
+}
