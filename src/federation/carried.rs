@@ -53,6 +53,9 @@ pub struct Carried {
     /// A keyed record's key and version. Without content, the versions before that are removed, or that very one is taken back.
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<(String, i64)>,
+    /// That version was published again, at `time`.
+    #[serde(skip_serializing_if = "is_usual")]
+    is_repeat: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     replaces: Vec<String>,
     /// How many compositions lie behind it.
@@ -110,7 +113,7 @@ fn entailments(event: &Event, snapshot: &Snapshot, limits: &Limits) -> Option<St
 impl Carried {
     pub fn of(
         queued: &Queued,
-        Cause { version, event, shown_key }: Cause,
+        Cause { version, event, repeated, shown_key }: Cause,
         with_entailments: bool,
         snapshot: &Snapshot,
         limits: &Limits,
@@ -128,7 +131,8 @@ impl Carried {
             via: passage.iter().flat_map(|it| &it.via).filter(|it| Some(*it) != node.as_ref()).cloned().collect(),
             node,
             source,
-            time: event.time.as_millisecond(),
+            time: repeated.unwrap_or(event.time).as_millisecond(),
+            is_repeat: repeated.is_some(),
             label: Marking::clone(&snapshot.join(&snapshot.label_stored(&event, limits), &queued.bearing.term_label)),
             vocabulary: event.vocabulary.clone(),
             ..Self::default()
@@ -233,7 +237,13 @@ impl Carried {
             lineage,
             attachment: self.payload.map(attachment).transpose()?,
             original,
-            passage: Some(Arc::new(Passage { whence, via: self.via, version, entailed: self.entailed })),
+            passage: Some(Arc::new(Passage {
+                whence,
+                via: self.via,
+                version,
+                entailed: self.entailed,
+                is_repeat: self.is_repeat,
+            })),
             ..Event::new(EventKind::Published, &source, &Owner::of_peer(sender), content)
         })
     }

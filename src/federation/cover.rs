@@ -102,6 +102,7 @@ impl Judge<'_> {
         let (a, b) = (&wide.interest, &narrow.interest);
         let goes_as_far = wide.via.is_subset(&narrow.via)
             && a.mode.includes(b.mode)
+            && (a.wants_repeats || !b.wants_repeats)
             && self.policy.covers(&b.label, &a.label)
             && self.policy.holds_all(&a.claims, &b.claims)
             && is_met(&a.max_age, &b.max_age, |a, b| a >= b)

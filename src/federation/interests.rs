@@ -49,6 +49,7 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
             .filter(|_| extras.pattern.is_none())
             .and_then(|age| age.milliseconds().ok()?.try_into().ok()),
         mode: extras.mode,
+        wants_repeats: extras.pattern.is_some(),
         ..Interest::default()
     };
     Some((interest, BTreeSet::new()))

@@ -125,4 +125,7 @@ pub struct Passage {
     pub version: Option<i64>,
     /// What it entailed at the last gateway, in N-Triples.
     pub entailed: Option<String>,
+    /// This version of a keyed record was published again, at the event's time. It matters only until the commit.
+    #[serde(skip)]
+    pub is_repeat: bool,
 }

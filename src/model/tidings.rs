@@ -139,6 +139,9 @@ pub struct Interest {
     pub max_age: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sources: Option<BTreeSet<Whence>>,
+    /// It is a pattern's, which also reads the keyed records that equal the current ones.
+    #[serde(skip_serializing_if = "is_usual")]
+    pub wants_repeats: bool,
     /// No event is of use whose label these do not pass.
     #[serde(skip_serializing_if = "is_usual")]
     pub claims: Claims,

@@ -29,6 +29,11 @@ pub struct Echo {
 }
 
 impl Echo {
+    /// Whether each time that the record comes gives it a later end.
+    pub fn renews_lifetime(&self) -> bool {
+        self.time.is_none() && matches!(self.lifetime, Some(Lifetime::For(_)))
+    }
+
     pub fn heard_now(&self) -> Result<Sighting> {
         let received = now();
         let time = self.time.unwrap_or(received);
@@ -36,6 +41,7 @@ impl Echo {
             key: self.key.clone(),
             digest: self.digest.clone(),
             version: None,
+            is_repeat: false,
             time,
             is_time_stated: self.time.is_some(),
             received,

@@ -51,13 +51,13 @@ pub struct Pipeline {
 pub struct Accepted {
     /// One for each event that was made. It comes to consumers as `eventid`.
     ids: Vec<Id>,
-    /// How many records of a keyed source made no event, as they equal the current one, or are older or superseded.
+    /// How many records of a keyed source made no event, as they equal the current one, or are older, superseded or removed since.
     #[serde(default, skip_serializing_if = "is_zero")]
     unchanged: usize,
     /// How many records a snapshot lacked, and so removed.
     #[serde(default, skip_serializing_if = "is_zero")]
     removed: usize,
-    /// Parts of a wrapper in which the source's `records` found nothing.
+    /// Parts of a wrapper in which the source's `records` found nothing, and records that a snapshot was too old to remove.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -215,10 +215,15 @@ impl Pipeline {
                 self.spend(&admitted, Rate::Events, proposal.lifted.count())?;
                 is_paid = true;
             }
-            let echoes = std::mem::take(&mut proposal.lifted.echoes);
+            let has_repeats = !proposal.lifted.repeats.is_empty();
+            let mut echoes = std::mem::take(&mut proposal.lifted.echoes);
+            // A peer may have to be told of the new lifetime, which takes the whole record.
+            if !admitted.snapshot.peers.is_empty() {
+                echoes.retain(|_, echo| !echo.renews_lifetime());
+            }
             match self.commit(proposal, timing).await? {
                 Outcome::Committed(accepted) => {
-                    if !echoes.is_empty() {
+                    if !echoes.is_empty() || has_repeats {
                         self.echoes.keep(source, admitted.basis(), echoes);
                     }
                     return Ok(accepted);

@@ -84,8 +84,7 @@ impl MemberForm for SourceForm {
         let Some((old, new)) = transaction.before.sources.get(id).zip(transaction.after.sources.get(id)) else {
             return Ok(());
         };
-        let is_read_alike = (&old.spec.plan.key, &old.spec.vocabulary) == (&new.spec.plan.key, &new.spec.vocabulary);
-        if is_read_alike || !transaction.log.has_records(old.stamp.key).await? {
+        if new.spec.reads_records_like(&old.spec) || !transaction.log.has_records(old.stamp.key).await? {
             return Ok(());
         }
         Err(Error::conflict(format!(

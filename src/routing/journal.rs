@@ -9,7 +9,7 @@ use super::routed::Sequel;
 use super::{Current, EndedRecord, Former, Holding, Routed};
 use crate::access::Cleared;
 use crate::collections::hash;
-use crate::model::{Event, EventKind, Id, Input, Key, Notification, Position, Priority, Timestamp, now};
+use crate::model::{Event, Id, Input, Key, Notification, Position, Priority, Timestamp, now};
 
 const BYTES_PER_EVENT: usize = 1024;
 /// With its holding.
@@ -107,13 +107,6 @@ impl Journal {
         let time = event.time;
         let position = self.append(event, notifications);
         self.append_sequel(position, time, sequel);
-    }
-
-    /// Logs a keyed record that equals the current one. It is a row for patterns, and nothing to anyone else.
-    pub(super) fn append_repeat(&mut self, event: Event, sequel: Sequel) {
-        let time = event.time;
-        let position = self.append(Event { kind: EventKind::Repeat, attachment: None, ..event }, []);
-        self.append_sequel(position, time, Sequel { for_patterns: sequel.for_patterns, ..Sequel::default() });
     }
 
     pub(super) fn append_sequel(&mut self, event: Position, time: Timestamp, sequel: Sequel) {

@@ -11,7 +11,8 @@ use crate::filter::Filter;
 use crate::graph::View;
 use crate::matching::{Index, Scope, Selector, Watcher};
 use crate::model::{
-    Entry, Event, Fingerprint, Id, Key, Kind, Owner, Position, Recipients, Subscription, Timestamp, TopicPath,
+    Entry, Event, Fingerprint, Id, Key, Kind, News, Owner, Position, Recipients, Subscription, Tiding, Timestamp,
+    TopicPath,
 };
 use crate::scalar::Place;
 
@@ -32,8 +33,10 @@ pub struct Subscriptions {
     zones: Zones,
     /// Those that are [evaluated one by one](why_scanned).
     scanned: Bag<Key, ()>,
-    /// Those that have a pattern.
-    patterns: Bag<Key, ()>,
+    /// How many have a pattern.
+    patterns: usize,
+    /// Those, and the ones that stand for a peer's pattern.
+    wanting_repeats: Bag<Key, ()>,
     replaying: Bag<Key, ()>,
     /// Those for `"*"`, under their owner.
     to_all: OrdSet<(Owner, Key)>,
@@ -59,7 +62,8 @@ impl Default for Subscriptions {
             topics: TopicTree::default(),
             zones: Zones::default(),
             scanned: Bag::default(),
-            patterns: Bag::default(),
+            patterns: 0,
+            wanting_repeats: Bag::default(),
             replaying: Bag::default(),
             to_all: OrdSet::new(),
             by_end: OrdSet::new(),
@@ -104,6 +108,11 @@ fn scopes(spec: &Member<Subscription>) -> Vec<Scope> {
 /// Its owner and the name of its tiding, if it is a peer's.
 fn name_of(Entry { stamp, spec }: &SubscriptionEntry) -> Option<(Owner, Fingerprint)> {
     spec.extras().tiding.as_ref().map(|text| (stamp.owner.clone(), Fingerprint::of(text.text())))
+}
+
+fn wants_repeats(spec: &Member<Subscription>) -> bool {
+    let of_peer = spec.extras().tiding.as_ref().and_then(Tiding::read);
+    spec.plan.pattern.is_some() || of_peer.is_some_and(|it| matches!(it.news, News::Interest(it) if it.wants_repeats))
 }
 
 fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Watcher> {
@@ -156,8 +165,9 @@ impl Subscriptions {
         if spec.extras().is_replaying {
             self.replaying.insert(key, ());
         }
-        if spec.plan.pattern.is_some() {
-            self.patterns.insert(key, ());
+        self.patterns += usize::from(spec.plan.pattern.is_some());
+        if wants_repeats(spec) {
+            self.wanting_repeats.insert(key, ());
         }
         self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
         self.by_end.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
@@ -191,8 +201,9 @@ impl Subscriptions {
         if spec.extras().is_replaying {
             self.replaying.remove(&key);
         }
-        if spec.plan.pattern.is_some() {
-            self.patterns.remove(&key);
+        self.patterns -= usize::from(spec.plan.pattern.is_some());
+        if wants_repeats(spec) {
+            self.wanting_repeats.remove(&key);
         }
         self.to_all.remove(&(entry.stamp.owner.clone(), key));
         if let Some(end) = spec.expires {
@@ -246,11 +257,11 @@ impl Subscriptions {
     }
 
     pub fn has_patterns(&self) -> bool {
-        !self.patterns.is_empty()
+        self.patterns > 0
     }
 
-    pub(super) fn with_patterns(&self) -> impl Iterator<Item = &SubscriptionEntry> {
-        self.entries(self.patterns.iter().map(|(key, ())| *key))
+    pub(super) fn wanting_repeats(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.wanting_repeats.iter().map(|(key, ())| *key))
     }
 
     /// Those that are still to be sent past events.

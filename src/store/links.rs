@@ -50,6 +50,8 @@ pub struct Cause {
     pub event: Event,
     /// That of the record which the notification shows, if that is another.
     pub shown_key: Option<String>,
+    /// When the record was published again, if the notification tells of that.
+    pub repeated: Option<Timestamp>,
 }
 
 impl LinkState {
@@ -199,7 +201,9 @@ impl Store {
     /// By the notifications' positions.
     pub async fn causes(&self, notifications: Vec<Position>) -> Result<HashMap<Position, Cause>> {
         let sql = concat!(
-            "SELECT n.position AS number, s.subject AS shown_key, COALESCE(r.expires, e.expires) AS expires,
+            "SELECT n.position AS number, CASE WHEN s.kind <> 'repeat' THEN s.subject END AS shown_key,
+            CASE WHEN s.kind = 'repeat' THEN s.time END AS repeated,
+            CASE WHEN s.kind = 'repeat' THEN s.expires ELSE COALESCE(r.expires, e.expires) END AS expires,
             s.extras AS shown_extras, (SELECT epoch FROM node) AS epoch, ",
             event_columns!(),
             " FROM notifications n JOIN events e ON e.position = n.event LEFT JOIN events s ON s.position = n.shown
@@ -209,8 +213,12 @@ impl Store {
             let (position, mut event) = event(row)?;
             // Where this gateway itself removes its copy of another's record, it takes back that very version.
             event.passage = event.passage.or(EventExtras::in_column(row, "shown_extras")?.passage);
-            let cause =
-                Cause { version: row.integer("epoch")? + position.0, event, shown_key: row.try_get("shown_key")? };
+            let cause = Cause {
+                version: row.integer("epoch")? + position.0,
+                event,
+                shown_key: row.try_get("shown_key")?,
+                repeated: row.time_if_any("repeated")?,
+            };
             Ok((row.position("number")?, cause))
         };
         Ok(read_for(&mut *self.readers.acquire().await?, sql, &[], listed(notifications), cause)

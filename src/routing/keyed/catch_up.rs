@@ -31,6 +31,11 @@ impl CatchUp {
         }
     }
 
+    pub fn routes_from(&self, source: Key) -> impl Iterator<Item = &RouteKey> {
+        let route = |end| RouteKey { source, subscription: Key(end), consumer: Key(end) };
+        self.routes.range(route(i64::MIN)..=route(i64::MAX)).map(|(route, _)| route)
+    }
+
     pub fn includes(&self, route: &RouteKey) -> bool {
         self.is_for_all || self.routes.contains_key(route)
     }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hashbrown::HashSet;
 
 use super::order::{SnapshotAge, latest};
+use super::repeats::Repeat;
 use super::state::{Current, Former, Holding, Sighting, State};
 use super::teller::{Teller, route_of};
 use crate::model::{Content, Event, EventKind, Id, Key, Limits, Owner, RecordChange, Timestamp, now};
@@ -180,19 +181,17 @@ impl Ledger {
         let Event { time, received, expires, priority, .. } = event;
         let (key, version) = identity(&event);
         let digest = version.map_or(digest, |version| version.to_string());
-        let sighting = Sighting { key: key.clone(), digest, version, time, is_time_stated, received, expires };
+        let is_repeat = event.passage.as_ref().is_some_and(|it| it.is_repeat);
+        let sighting =
+            Sighting { key: key.clone(), digest, version, is_repeat, time, is_time_stated, received, expires };
         let state = self.states.entry((source, key.clone())).or_default();
         if state.knows(&sighting, batch) {
             let was_awaited = state.is_awaited();
-            let is_reported_anew = state.is_reported_anew(&sighting);
-            state.renew(&sighting, journal);
+            let renewal = state.renew(&sighting, journal);
             if was_awaited {
                 self.take_out_replaced(source, &event, &sighting, &mut Teller::new(snapshot, journal, limits));
-            }
-            // A pattern that is still reading the past finds it in the log.
-            if is_reported_anew && (!sequel.for_patterns.is_empty() || snapshot.is_replaying_pattern_on(&event.source))
-            {
-                journal.append_repeat(event, sequel);
+            } else {
+                snapshot.append_repeat(Repeat { event, notifications, sequel, renewal }, state, journal);
             }
             return false;
         }

@@ -19,6 +19,8 @@ pub struct Sighting {
     pub digest: String,
     /// If it comes from a peer. Versions alone then say what is news, and stand in place of digests.
     pub version: Option<i64>,
+    /// The peer says that this version was published again.
+    pub is_repeat: bool,
     pub time: Timestamp,
     pub is_time_stated: bool,
     pub received: Timestamp,
@@ -85,6 +87,14 @@ pub struct Succession {
     pub told: BTreeSet<RouteKey>,
 }
 
+/// What a record that is no news does to the current one.
+#[derive(Default)]
+pub(super) struct Renewal {
+    /// It is a new report of the value, and not the last report again.
+    pub is_row: bool,
+    pub renews_lifetime: bool,
+}
+
 #[derive(Default)]
 pub(super) struct State {
     pub current: Option<Current>,
@@ -138,6 +148,10 @@ impl State {
     pub fn knows(&self, record: &Sighting, batch: Option<&SnapshotAge>) -> bool {
         let stated = record.is_time_stated.then_some(record.time);
         match (&self.current, &self.former) {
+            // The copy has passed its lifetime here, and word of its new one comes late.
+            (None, Some(Former { ending: Ending::Expired, .. })) if record.is_repeat && !record.is_stale() => {
+                record.version < self.version()
+            }
             _ if record.version.is_some() => record.version <= self.version(),
             (Some(current), _) => {
                 let revives = current.expires.is_some_and(|end| end <= record.received) && !record.is_stale();
@@ -166,33 +180,30 @@ impl State {
         }
     }
 
-    /// Whether a record that it [knows](Self::knows) is a new report of the current value, and not the last report again.
-    pub fn is_reported_anew(&self, record: &Sighting) -> bool {
-        let is_later = |current: &Current| {
-            !record.is_older_than(current) && (!record.is_time_stated || record.time != current.time)
-        };
-        record.version.is_none() && self.current.as_ref().is_some_and(is_later)
-    }
-
     /// Notes a record that it [knows](Self::knows). An equal one sets the lifetime anew.
-    pub fn renew(&mut self, record: &Sighting, journal: &mut Journal) {
+    pub fn renew(&mut self, record: &Sighting, journal: &mut Journal) -> Renewal {
         let Sighting { time, is_time_stated, expires, received, .. } = *record;
+        let is_of_this_version = record.version.is_none() || (record.is_repeat && record.version == self.version());
         match (&mut self.current, &self.former) {
-            _ if record.version.is_some() => {}
-            (Some(current), _)
-                if !record.is_older_than(current)
-                    && (expires != current.expires || (is_time_stated && time != current.time)) =>
-            {
-                *current = Current { time, is_time_stated, expires, ..current.clone() };
-                journal.records.delete(current.event);
-                journal.records.inserted.insert(current.event, current.clone());
+            (Some(current), _) if is_of_this_version && !record.is_older_than(current) => {
+                let has_moved = is_time_stated && time != current.time;
+                let renewal =
+                    Renewal { is_row: has_moved || !is_time_stated, renews_lifetime: expires != current.expires };
+                if has_moved || renewal.renews_lifetime {
+                    *current = Current { time, is_time_stated, expires, ..current.clone() };
+                    journal.records.delete(current.event);
+                    journal.records.inserted.insert(current.event, current.clone());
+                }
+                return renewal;
             }
+            _ if record.version.is_some() => {}
             (None, Some(former)) if former.digest.is_none() || received.duration_since(former.seen) > NOTING => {
                 let digest = former.digest.clone().or_else(|| Some(record.digest.clone()));
                 self.remember(Former { digest, seen: received, ..former.clone() }, journal);
             }
             _ => {}
         }
+        Renewal::default()
     }
 
     fn remember(&mut self, former: Former, journal: &mut Journal) {

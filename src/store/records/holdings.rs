@@ -65,7 +65,7 @@ impl LogWriter {
 
     /// What the routes that catch up hold of some keys.
     pub async fn holdings_of_routes(&mut self, source: Key, keys: &[&str], catch_up: &CatchUp) -> Result<Vec<Holding>> {
-        let consumers = parts(catch_up, |route| route.consumer);
+        let consumers: BTreeSet<_> = catch_up.routes_from(source).map(|route| route.consumer).collect();
         let of_consumer = "SELECT * FROM holdings WHERE source = $1 AND consumer = $2 AND record_key IN";
         let statements = match catch_up.is_for_all || consumers.len() > MAX_SOUGHT_CONSUMERS {
             true => vec![(OF_KEYS, values![source].to_vec())],

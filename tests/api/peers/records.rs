@@ -64,3 +64,32 @@ fn a_reinstalled_gateways_records_replace_those_of_its_former_self() {
     network.officer('a').report("k", json!({"id": "x", "n": "new"}));
     eventually("the new record", || (network.officer('c').next("all")["data"]["n"] == "new").then_some(()));
 }
+
+#[test]
+fn a_repeat_reaches_a_distant_pattern_once_by_two_paths_and_is_no_change_there() {
+    let network = network("abc", "a-b b-c a-c", json!({}));
+    let (near, far) = (network.officer('a'), network.officer('c'));
+    near.enter("data-sources/k", json!({"key": ["site", "id"]}));
+    far.subscribe("all", json!({})).ok();
+    let pattern = "MEASURES COUNT(*) AS n PATTERN (A+ B) DEFINE A AS n = 1, B AS n = 2";
+    far.subscribe("rows", json!({"pattern": pattern, "within": "PT1H"})).ok();
+    network.settle();
+    for (minute, n) in [(1, 1), (2, 1), (3, 1), (4, 2)] {
+        near.report(&format!("k?time=2020-01-01T10:0{minute}:00Z"), json!([{"site": "x,y", "id": 1, "n": n}]));
+    }
+    network.settle();
+    assert_eq!(far.next("rows")["data"]["n"], 4);
+    let changes = far.drain("all");
+    assert_eq!((each(&changes, "change"), each(&changes, "subject")), (vec!["added", "changed"], vec![r"x\,y,1"; 2]));
+}
+
+#[test]
+fn a_distant_copy_gets_the_lifetime_that_a_repeat_sets() {
+    let network = stocked("a-b b-c");
+    let near = network.officer('a');
+    near.report("k?lifetime=PT5S", json!([{"id": "renewed"}, {"id": "left"}]));
+    near.report("k?lifetime=PT1H", json!([{"id": "renewed"}]));
+    eventually("the end of `left`", || (state(&near) == json!(["renewed", "x", "y"])).then_some(()));
+    network.settle();
+    assert_eq!(state(&network.user('c')), json!(["renewed", "x", "y"]));
+}
