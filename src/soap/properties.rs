@@ -171,7 +171,11 @@ async fn of_subscription(call: &Call<'_>, id: &Id) -> Result<Properties> {
 }
 
 async fn of_registration(call: &Call<'_>, id: &Id) -> Result<Properties> {
-    let registration = call.app.registry.registration(&call.caller, id).await?;
+    let mut registration = call.app.registry.registration(&call.caller, id).await?;
+    // They may be credentials, which an administrator does not see.
+    if !call.app.replica.cached().stamp(Kind::Source, id).is_some_and(|source| call.caller.owns(source)) {
+        registration.publisher.iter_mut().for_each(|publisher| publisher.parameters.clear());
+    }
     let (reference, topic) = ("wsn-br:PublisherReference", "wsn-br:Topic");
     let offered = registration.topics.as_deref().map(str::parse::<Topics>).transpose()?;
     let paths = offered.iter().flat_map(|topics| topics.0.iter().flatten());

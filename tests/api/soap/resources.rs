@@ -93,6 +93,19 @@ fn the_broker_a_subscription_and_a_registration_have_their_properties() {
 }
 
 #[test]
+fn a_publishers_reference_parameters_are_shown_only_to_the_one_who_registered_it() {
+    let gateway = Gateway::start();
+    let publisher =
+        "<a:Address>urn:p</a:Address><a:ReferenceParameters><w:Key>Nightjar</w:Key></a:ReferenceParameters>";
+    let register =
+        format!("<b:RegisterPublisher><b:PublisherReference>{publisher}</b:PublisherReference></b:RegisterPublisher>");
+    let registration = gateway.user("user").soap(&register).address();
+    let keys = |reader: Client| property(&reader, &registration, "b:PublisherReference").texts("Key");
+    assert_eq!(keys(gateway.user("user")), ["Nightjar"]);
+    assert!(keys(gateway.admin()).is_empty());
+}
+
+#[test]
 fn a_registration_with_too_many_topics_is_refused_and_not_cut_short() {
     let gateway = Gateway::start();
     let register = format!("<b:RegisterPublisher>{}</b:RegisterPublisher>", "<b:Topic>a</b:Topic>".repeat(1001));
