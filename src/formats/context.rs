@@ -55,6 +55,11 @@ impl Context {
         words.iter().any(|word| word.contains(':') && iri.starts_with(word))
     }
 
+    /// Whether it has an address by which documents may mean the other.
+    pub fn competes_with(&self, other: &Self) -> bool {
+        self.addresses.iter().any(|address| other.addresses.contains(address) || other.has_the_name_of(address))
+    }
+
     fn has_the_name_of(&self, url: &str) -> bool {
         let file = bare(url).rsplit('/').next().unwrap_or_default();
         [".jsonld", ".json", ""].iter().any(|ending| file.strip_suffix(ending) == Some(self.id.as_str()))

@@ -105,9 +105,7 @@ impl Registry {
                 if document.is_some() {
                     next.term_labels.check(&next.knowledge, &old.access.policy)?;
                 }
-                let is_changed = |it: &&Document| document.as_ref().is_none_or(|new| new.fingerprint != it.fingerprint);
-                let replaced = old.documents.get(&id).map(|entry| &*entry.spec).filter(is_changed);
-                check_knowledge(&old, &next, replaced, &old.access.caller(&author))?;
+                check_knowledge(&old, &next, &id, document.as_deref(), &old.access.caller(&author))?;
                 let may_raise = next.term_label_lost_in(&old, |_| true).is_some();
                 let relabels = may_raise || old.term_label_lost_in(&next, |_| true).is_some();
                 Ok((Arc::new(next), may_raise, relabels))

@@ -172,6 +172,21 @@ fn a_terms_new_label_holds_back_what_waits_for_a_peer_or_goes_with_it() {
 }
 
 #[test]
+fn a_new_constraint_holds_back_what_waits_for_a_peer() {
+    let mut network = Network::of("ab");
+    network.user('a').source("s");
+    network.link("a-b", json!({}));
+    let (sender, reader) = (network.user('a'), network.user('b'));
+    reader.subscribe("c", json!({"filter": "n > 0"})).ok();
+    network.settle();
+    network.cut("ab", true);
+    sender.report("s", json!([{"n": 1}, {"n": 2}]));
+    sender.enter("data-sources/s", json!({"constraint": "n <> 1"}));
+    network.cut("ab", false);
+    assert_eq!(reader.next("c")["data"]["n"], 2);
+}
+
+#[test]
 fn a_producers_new_constraint_holds_back_what_is_queued_until_it_passes() {
     let gateway = Gateway::start();
     let [sender, low, high] = scene(&gateway, json!({}));

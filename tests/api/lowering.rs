@@ -71,6 +71,8 @@ fn a_context_that_can_spell_a_labelled_term_is_not_changed_without_clearance() {
     admin.know("labels", LABELS).ok();
     write("words", "http://example.org/Informant").ok();
     write("words", "http://example.org/Baker").refused(403, "JSON-LD context");
+    let rival = json!({"@id": "https://example.org/words.jsonld", "@context": {"Word": "urn:other"}}).to_string();
+    admin.send("PUT", "/v1/admin/knowledge/rival", "application/ld+json", rival).refused(403, "JSON-LD context");
     write("trades", "http://example.org/Baker").ok();
     write("trades", "http://example.org/Cook").ok();
 }
@@ -113,9 +115,13 @@ fn a_field_from_which_a_label_follows_is_not_read_differently_without_clearance(
         replace(&admin, fields).refused(403, "data source `s`");
     }
     replace(&admin, json!({"marking": "string", "ALIAS": "string"})).refused(403, "labelled term");
-    let mut unwrapping = source;
-    unwrapping["records"] = "inner".into();
-    admin.put("/v1/data-sources/s", unwrapping).refused(403, "highest clearance");
+    for (field, value) in
+        [("records", json!("inner")), ("charset", json!("utf-16")), ("csv", json!({"delimiter": ";"}))]
+    {
+        let mut changed = source.clone();
+        changed[field] = value;
+        admin.put("/v1/data-sources/s", changed).refused(403, "highest clearance");
+    }
 
     replace(&admin, json!({"marking": "string", "alias": "string", "note": "string"})).ok();
     replace(&gateway.officer(), json!({"note": "string"})).ok();

@@ -6,6 +6,7 @@ use oxigraph::model::Term;
 
 use crate::access::Reader;
 use crate::filter::Computed;
+use crate::formats::Context;
 use crate::graph::{Hashed, record_terms};
 use crate::model::{Entry, Error, Id, Kind, Label, Result, Source, Stamp};
 use crate::reasoning::{Conclusions, Document, Support};
@@ -60,17 +61,32 @@ fn refuse_loss(what: impl std::fmt::Display) -> Error {
     ))
 }
 
-/// `replaced` is the document that the change takes away, unless it writes the same again.
+/// The JSON-LD contexts that writing or deleting the document `id` changes, or could take the place of.
+fn contexts_displaced<'a>(
+    before: &'a Snapshot,
+    id: &'a Id,
+    written: Option<&'a Document>,
+) -> impl Iterator<Item = &'a Context> {
+    before.documents.iter().filter_map(move |entry| {
+        entry.spec.context.as_ref().filter(|context| match entry.stamp.id == *id {
+            true => written.is_none_or(|new| new.fingerprint != entry.spec.fingerprint),
+            false => written.and_then(|new| new.context.as_ref()).is_some_and(|new| new.competes_with(context)),
+        })
+    })
+}
+
+/// For a change of the document `id`. `written` is `None` if that is deleted.
 pub fn check_knowledge(
     before: &Snapshot,
     after: &Snapshot,
-    replaced: Option<&Document>,
+    id: &Id,
+    written: Option<&Document>,
     author: &Reader<'_>,
 ) -> Result<()> {
     if let Some(lost) = before.term_label_lost_in(after, |label| !author.passes(label)) {
         return Err(refuse_loss(lost));
     }
-    if let Some(context) = replaced.and_then(|document| document.context.as_ref()) {
+    for context in contexts_displaced(before, id, written) {
         let is_spelt =
             |term: &&Hashed| matches!(term.term(), Term::NamedNode(iri) if context.may_expand_to(iri.as_str()));
         if let Some(term) = guarded_support(before, author).and_then(|support| support.terms().find(is_spelt)) {
@@ -160,7 +176,10 @@ fn is_term_of(term: &Hashed, vocabulary: &Id) -> bool {
 fn check_source(snapshot: &Snapshot, old: &SourceEntry, new: Option<&Source>, author: &Reader<'_>) -> Result<()> {
     let id = &old.stamp.id;
     let has_same_vocabulary = new.is_some_and(|new| new.vocabulary == old.spec.vocabulary);
-    let is_read_alike = has_same_vocabulary && new.is_some_and(|new| new.records == old.spec.records);
+    let is_read_alike = has_same_vocabulary
+        && new.is_some_and(|new| {
+            (&new.records, &new.charset, new.csv) == (&old.spec.records, &old.spec.charset, old.spec.csv)
+        });
     // What such expressions give is not known, so it is taken for the highest.
     let labelling = old.spec.labelling();
     if labelling.is_some()
