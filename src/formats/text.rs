@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use regex::bytes::Regex;
 
 use super::media;
@@ -36,11 +36,12 @@ pub fn encoding_of(content: &Content) -> Result<(&'static Encoding, usize)> {
         // Editors re-save XML as UTF-8 and leave its declaration of UTF-16, which could not be read if it were true.
         (None, None) => xml_encoding(&content.bytes).map_or(Ok(UTF_8), |(_, label)| named(label))?.output_encoding(),
     };
-    // No text starts with a NUL. UTF-16 would otherwise pass for UTF-8 with one between its letters.
-    if encoding.is_ascii_compatible() && content.bytes.iter().take(2).any(|byte| *byte == 0) {
-        return Err(not_in(encoding).within("line 1, column 1"));
+    // These bytes would decode, and be garbled: UTF-16 as UTF-8 with NULs, and big-endian as `charset=utf-16`, which is little-endian.
+    match content.bytes[..] {
+        [0, ..] | [_, 0, ..] if encoding.is_ascii_compatible() => Err(not_in(encoding).within("line 1, column 1")),
+        [0, _, 0, ..] if encoding == UTF_16LE => Err(not_in(encoding).within("line 1, column 1")),
+        _ => Ok((encoding, 0)),
     }
-    Ok((encoding, 0))
 }
 
 /// The encoding with one of the names of the WHATWG's standard.

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::formats::records::{self, TEXT};
 use crate::formats::{Format, text};
-use crate::model::{Content, Error, Event, Result, Topic, excerpt, hex, parse_time};
+use crate::model::{Content, CsvOptions, Error, Event, Result, Topic, excerpt, hex, parse_time};
 use crate::routing::{Routed, is_ahead};
 use crate::scalar::Scalar;
 
@@ -189,11 +189,11 @@ pub fn version_of(record: &Value, event: &Event) -> String {
 }
 
 /// A snapshot without records removes them all. An error page reads as a table's header, and a failed download as no lines.
-pub fn check_empty_snapshot(content: &Content, format: Format, key: &[Vec<String>]) -> Result<()> {
+pub fn check_empty_snapshot(content: &Content, format: Format, csv: CsvOptions, key: &[Vec<String>]) -> Result<()> {
     let problem = match format {
         Format::Csv => {
-            let table = text::decode(content)?;
-            let lacking = key.iter().map(|path| path.join(".")).find(|name| !records::has_column(&table, name));
+            let (table, csv) = (text::decode(content)?, records::options_for(&content.media_type, csv));
+            let lacking = key.iter().map(|path| path.join(".")).find(|name| !records::has_column(&table, name, csv));
             let Some(name) = lacking else { return Ok(()) };
             format!("no rows, and its header lacks the key `{name}`")
         }

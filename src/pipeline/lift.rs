@@ -265,7 +265,7 @@ impl Batch<'_> {
         }
         let is_emptying = rows.is_empty() && self.publication.is_snapshot;
         if let Some(key) = self.source.spec.plan.key.as_ref().filter(|_| is_emptying) {
-            check_empty_snapshot(content, format, key)?;
+            check_empty_snapshot(content, format, csv, key)?;
         }
         let request =
             rows.first().filter(|row| row.place.is_some()).and_then(|_| self.request_print(carried, format, &label));

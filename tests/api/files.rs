@@ -129,6 +129,7 @@ fn a_table_with_two_readings_is_refused_unless_it_or_its_rows_say_which() {
     let (shell, table) = (Shell::of(&gateway, &user), "item;weight, kg\ntea;2,5\n");
     let both = "at `;` into `item`, `weight, kg`, or at `,` into `item;weight`, `kg`";
     user.publish("s", CSV, table).refused(422, both);
+    user.publish("s", CSV, format!("Stock, March\n\n{table}")).refused(422, "`Stock`, `March`, or at `;` into `item`");
     shell.pipe(table, "publish s -t csv").fails(1, both);
     for table in
         [format!("sep=;\r\n{table}"), format!("{table}salt;3\n"), table.replace("weight, kg", "\"weight, kg\"")]
@@ -152,6 +153,7 @@ fn an_encoding_is_named_and_never_guessed() {
     shell.run("publish s towns.csv").fails(1, "line 3, column 5: the text is not UTF-8");
     shell.run("propose towns.csv").fails(1, "--charset");
     user.publish("s", CSV, &b"a\0,\0b\0\n\0"[..]).refused(400, "`charset`");
+    user.publish("s", "text/csv; charset=utf-16", &b"\0a\0,\0b\0\n"[..]).refused(400, "not UTF-16LE");
 
     user.publish("s", "text/csv; charset=windows-1250", table).is(202);
     shell.run("publish s towns.csv --charset windows-1250").ok();
@@ -181,6 +183,9 @@ fn a_source_says_once_how_all_its_files_are_written() {
     user.publish("s", TURTLE, &b"<urn:a> <urn:b> 'Plze\xF2' ."[..]).is(202);
     assert_eq!(user.got("c", "/data"), json!(["<urn:a> <urn:b> 'Plzeň' ."]));
     user.publish("s", CSV, "n;day\n1;5/3/2024\n2;3/25/2024\n").refused(422, "speak for both");
+    user.enter("data-sources/k", json!({"key": "id", "csv": {"delimiter": ":"}}));
+    user.publish("k", CSV, "id:n\na:1\n").is(202);
+    assert_eq!(user.publish("k?snapshot=true", CSV, "id:n\n").is(202)["removed"], 1);
     for (wrong, words) in [
         (json!({"charset": "klingon"}), "`charset`"),
         (json!({"csv": {"delimiter": "ab"}}), "one sign"),

@@ -92,8 +92,7 @@ fn trimmed_outside_quotes(cells: &StringRecord, written: &str, delimiter: u8) ->
 }
 
 /// Whether the header has a name, in any letter case.
-pub fn has_column(text: &str, name: &str) -> bool {
-    let options = CsvOptions::default();
+pub fn has_column(text: &str, name: &str, options: CsvOptions) -> bool {
     let Ok(Heading { offset, delimiter }) = Heading::find(text.as_bytes(), options) else { return false };
     let header = filled_lines(&text[offset..], delimiter).next().and_then(Result::ok);
     header.iter().flatten().any(|cell| cell.trim().to_lowercase() == name.to_lowercase())

@@ -93,15 +93,32 @@ fn count_in_first_line(text: &[u8], sign: u8) -> usize {
 }
 
 /// Where the header starts, if one of `delimiters` stands between the cells.
-fn header_offset(text: &[u8], delimiters: &[u8]) -> usize {
-    let commonest = delimiters.iter().max_by_key(|sign| count_in_first_line(text, **sign)).unwrap_or(&b',');
-    let mut rows = records(text, *commonest).filter(|row| filled(row) > 0).take(2);
-    let names = rows.next().as_ref().map_or(0, filled);
-    if names > 1 && rows.next().is_none_or(|row| row.len() >= names) {
-        return 0;
+fn header_offset(text: &[u8], delimiters: &[u8]) -> Result<usize> {
+    let commonest = *delimiters.iter().max_by_key(|sign| count_in_first_line(text, **sign)).unwrap_or(&b',');
+    let mut first = rows(text, commonest).into_iter().map(|(_, row)| row).skip_while(|row| filled(row) == 0).peekable();
+    let names = first.next().as_ref().map_or(0, filled);
+    let is_set_apart = first.peek().is_some_and(ByteRecord::is_empty);
+    let may_be_the_header = names > 1 && first.find(|row| filled(row) > 0).is_none_or(|row| row.len() >= names);
+    if may_be_the_header && !is_set_apart {
+        return Ok(0);
     }
-    let titled = delimiters.iter().filter_map(|delimiter| below_a_title(text, *delimiter));
-    titled.max_by_key(|(names, _)| *names).map_or(0, |(_, offset)| offset)
+    let titled = delimiters.iter().filter_map(|delimiter| Some((below_a_title(text, *delimiter)?, *delimiter)));
+    match titled.max_by_key(|((names, _), _)| *names) {
+        // A title with a comma in it may pass for the header of a table that has commas in its cells.
+        Some(((_, offset), delimiter)) if may_be_the_header => {
+            Err(two_readings(&Reading::new(text, commonest), &Reading::new(&text[offset..], delimiter)))
+        }
+        titled => Ok(titled.map_or(0, |((_, offset), _)| offset)),
+    }
+}
+
+fn two_readings(one: &Reading, other: &Reading) -> Error {
+    Error::invalid(format!(
+        "the table has two readings: it can be cut {}, or {}; say which with a first line such as `sep=;`, or with \
+         the source's `csv.delimiter`",
+        one.describe(),
+        other.describe()
+    ))
 }
 
 /// A table as one delimiter cuts it.
@@ -141,12 +158,7 @@ fn delimiter_of(table: &[u8]) -> Result<Option<u8>> {
     readings.sort_by_key(|reading| std::cmp::Reverse((reading.fitting_rows, filled(&reading.header))));
     match &readings[..] {
         [best, next, ..] if best.fitting_rows == next.fitting_rows && best.fitting_rows > 0 => {
-            Err(Error::invalid(format!(
-                "the table has two readings: it can be cut {}, or {}; say which with a first line such as `sep=;`, or with \
-                 the source's `csv.delimiter`",
-                best.describe(),
-                next.describe()
-            )))
+            Err(two_readings(best, next))
         }
         _ => Ok(readings.first().map(|best| best.delimiter)),
     }
@@ -157,9 +169,9 @@ impl Heading {
     pub fn find(text: &[u8], options: CsvOptions) -> Result<Self> {
         let (stated, start) = stated_in_the_file(text)?.map_or((options.delimiter, 0), |(own, end)| (Some(own), end));
         if let Some(delimiter) = stated.map(Delimiter::byte) {
-            return Ok(Self { offset: start + header_offset(&text[start..], &[delimiter]), delimiter });
+            return Ok(Self { offset: start + header_offset(&text[start..], &[delimiter])?, delimiter });
         }
-        let offset = header_offset(text, &DELIMITERS);
+        let offset = header_offset(text, &DELIMITERS)?;
         let of_one_column = if options.decimal == Some(DecimalMark::Comma) { b';' } else { b',' };
         Ok(Self { offset, delimiter: delimiter_of(&text[offset..])?.unwrap_or(of_one_column) })
     }

@@ -7,10 +7,12 @@ use serde_json::map::Entry;
 
 use super::{Origin, Record, Row, TEXT, XSI_TYPE};
 use crate::formats::xml;
-use crate::model::Result;
+use crate::model::{Result, excerpt};
 
 const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
 const XSD: &str = "http://www.w3.org/2001/XMLSchema";
+/// What qualifies a field's name is written once and may be repeated in many, so it is cut to this many characters.
+const MAX_QUALIFIER: usize = 100;
 
 pub(super) fn read(text: &str, nesting: usize) -> Result<Row> {
     let text = xml::checked(text.trim_start(), nesting)?;
@@ -63,7 +65,7 @@ impl<'a> Names<'a> {
     fn name(&self, namespace: Option<&str>, local: &str, at: Node<'_, '_>) -> String {
         match namespace.unwrap_or_default() {
             _ if self.0.get(local) == Some(&namespace) => local.to_owned(),
-            uri => format!("{}:{local}", at.lookup_prefix(uri).unwrap_or(uri)),
+            uri => format!("{}:{local}", excerpt(at.lookup_prefix(uri).unwrap_or(uri), MAX_QUALIFIER)),
         }
     }
 }
@@ -103,6 +105,7 @@ fn fields_of(element: Node<'_, '_>, is_within_prose: bool) -> Record {
         if is_empty && matches!(child.attribute((XSI, "nil")).map(str::trim), Some("true" | "1")) {
             // Null has no fields, so attributes such as GML's `nilReason` stand beside it.
             add(&mut record, name.clone(), Value::Null);
+            let name = excerpt(&name, MAX_QUALIFIER);
             inner.into_iter().for_each(|(attribute, value)| add(&mut record, format!("{name}@{attribute}"), value));
         } else if inner.keys().any(|name| name != TEXT) {
             add(&mut record, name, inner.into());
