@@ -34,7 +34,7 @@ pub struct PagedLog {
     pub journal: Journal,
     pub ledger: Ledger,
     written: Written,
-    page_started: Instant,
+    last_keep_alive: Instant,
     /// What the holdings that were read into the ledger take.
     holding_bytes: usize,
     lookahead: usize,
@@ -55,7 +55,7 @@ impl PagedLog {
             log,
             ledger: Ledger::default(),
             written: Written::default(),
-            page_started: Instant::now(),
+            last_keep_alive: Instant::now(),
             holding_bytes: 0,
             lookahead: MAX_LOOKAHEAD,
             running: None,
@@ -91,14 +91,18 @@ impl PagedLog {
         .await
     }
 
-    /// Writes the page if it is full or has taken long. Outside [`Self::run`], all stays on one page.
+    /// Writes the page if it is full, and keeps the transaction alive. Outside [`Self::run`], all stays on one page.
     pub fn turn(&mut self) -> Result<()> {
         let Some(running) = &self.running else { return Ok(()) };
         if running.is_cancelled() {
             return Err(Error::internal("the commit was abandoned"));
         }
-        if self.journal.bytes() > PAGE_BYTES || self.page_started.elapsed() > MAX_IDLE {
+        if self.journal.bytes() > PAGE_BYTES {
             wait(self.write_page())?;
+        }
+        if self.last_keep_alive.elapsed() > MAX_IDLE {
+            wait(self.log.keep_alive())?;
+            self.last_keep_alive = Instant::now();
         }
         Ok(())
     }
@@ -108,13 +112,11 @@ impl PagedLog {
         let can_wait = inputs.len() + ended.len() < MAX_WAITING_INPUTS;
         let waiting = can_wait.then(|| (std::mem::take(inputs), std::mem::take(ended)));
         self.log.write(&self.journal).await?;
-        self.log.keep_alive().await?;
         self.written.add(&self.journal);
         self.journal = self.log.journal();
         (self.journal.inputs, self.journal.ended) = waiting.unwrap_or_default();
         self.ledger.forget_holdings();
         self.holding_bytes = 0;
-        self.page_started = Instant::now();
         Ok(())
     }
 
