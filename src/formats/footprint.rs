@@ -11,7 +11,7 @@ const COPIES_OF_A_BYTE: usize = 6;
 const COPIES_OF_AN_EXPANDED_BYTE: usize = 3;
 const BYTES_PER_VALUE: usize = 200;
 /// An event on its way to the commit, or an axiom with what follows from it.
-const BYTES_PER_RECORD: usize = 2200;
+const BYTES_PER_RECORD: usize = 2600;
 
 /// How often a body has the marks that formats are made of.
 #[derive(Default)]
@@ -19,6 +19,7 @@ struct Census {
     lines: usize,
     objects: usize,
     tags: usize,
+    end_tags: usize,
     separators: usize,
     spaces: usize,
     longest_line: usize,
@@ -40,6 +41,7 @@ impl Census {
                 }
                 b'<' => {
                     census.tags += 1;
+                    census.end_tags += usize::from(body[index..].starts_with(b"</"));
                     census.has_entities |= body[index..].starts_with(b"<!ENTITY");
                 }
                 b' ' => census.spaces += 1,
@@ -63,7 +65,7 @@ pub fn of_opaque(body: &[u8]) -> usize {
 
 /// A body with more than `max_records` is refused before they are made. In doubt about the `format`, it counts as the costliest.
 pub fn of_document(body: &[u8], format: Option<Format>, max_records: usize) -> usize {
-    let Census { lines, objects, tags, separators, spaces, longest_line, longest_word, has_entities } =
+    let Census { lines, objects, tags, end_tags, separators, spaces, longest_line, longest_word, has_entities } =
         Census::of(body);
     let marks = lines + objects + tags + separators;
     // Names are written once, and then stand in each record or term.
@@ -74,7 +76,7 @@ pub fn of_document(body: &[u8], format: Option<Format>, max_records: usize) -> u
         Some(Format::Xml) => (marks, longest_word.saturating_mul(tags)),
         _ => (marks + spaces, longest_word.saturating_mul(marks)),
     };
-    let records = lines.max(objects).max(tags / 2).min(max_records);
+    let records = lines.max(objects).max(tags - end_tags).min(max_records);
     let parts = [
         of_opaque(body),
         expanded.min(swelling_allowance_of(body.len())).saturating_mul(COPIES_OF_AN_EXPANDED_BYTE),
