@@ -286,11 +286,15 @@ impl Store {
                 (SELECT COUNT(*) FROM notifications a
                  WHERE a.event = n.shown AND a.consumer = n.consumer AND a.position < n.position AND a.shown IS NULL) AS waiting, ",
             bearing!(),
-            " FROM notifications n JOIN events e ON e.position = n.event LEFT JOIN events s ON s.position = n.shown WHERE n.position IN"
+            " FROM notifications n JOIN events e ON e.position = n.event LEFT JOIN events s ON s.position = n.shown
+             WHERE n.reviewed < $1 AND n.position IN"
         );
         let (snapshot, limits) = (release.snapshot, self.reviewer().limits);
         let mut connection = self.readers.acquire().await?;
-        let rows = read_for(&mut connection, sql, &[], listed(positions.iter().copied()), reviewed).await?;
+        // Another reader of the queue may have got to some of them first.
+        let rows =
+            read_for(&mut connection, sql, &values![snapshot.position], listed(positions.iter().copied()), reviewed)
+                .await?;
         let cases = rows.iter().map(|row| row.case(release.consumer.key, constrained)).collect();
         let verdicts = judge(&mut connection, cases, snapshot, limits).await?;
         drop(connection);
