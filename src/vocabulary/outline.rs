@@ -75,12 +75,10 @@ impl Outline {
 
     /// The shape of the global element that a typed record fits best. A stored record does not say which it came as.
     pub(super) fn shape_of_record(&self, record: &Record) -> &Shape {
-        let shapes = self.root().roots.iter().map(|index| self.stated_shape(record, &self.0[*index]));
-        match self.root().roots.len() {
-            0 | 1 => shapes.last(),
-            _ => shapes.min_by_key(|shape| self.misfits(record, shape)),
-        }
-        .unwrap_or(self.root())
+        let mut shapes = self.root().roots.iter().map(|index| self.stated_shape(record, &self.0[*index]));
+        let best =
+            if shapes.len() > 1 { shapes.min_by_key(|shape| self.misfits(record, shape)) } else { shapes.next() };
+        best.unwrap_or(self.root())
     }
 
     /// How many of an object's values typing by this shape could not have given.
