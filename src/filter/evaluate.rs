@@ -176,6 +176,7 @@ impl<'a> Evaluation<'a> {
     fn are_strings(&self, values: [&Value; 2]) -> bool {
         let is_declared = |value: &&Value| match (value, self.situation.catalogue) {
             (Value::Field(step), Some(catalogue)) => is_string(self.paths, *step, catalogue),
+            (Value::Slot(slot), _) => self.situation.string_slots.get(*slot) == Some(&true),
             _ => false,
         };
         values.iter().any(is_declared) && values.iter().all(|value| value.constant().is_some() || is_declared(value))

@@ -45,7 +45,7 @@ pub use anonymous::anonymous;
 pub use check::{Assuming, Catalogue, bind_names};
 pub use facts::Facts;
 pub use probes::{Probe, Test};
-pub use recognition::{Absence, Order, Over, Reading, Recognition, Reference, Sequence};
+pub use recognition::{Absence, Order, Over, Reading, Recognition, Reference, Sequence, ordered_as};
 pub use region::{Extent, Region};
 pub use select::Selection;
 pub use situation::{Given, Situation};

@@ -55,6 +55,8 @@ pub struct Situation<'a> {
     pub parties: [Given<&'a Facts>; 4],
     /// The values that an expression of a row pattern reads.
     pub slots: &'a [Option<Cow<'a, Scalar>>],
+    /// Which of those come from fields that are strings.
+    pub string_slots: &'a [bool],
 }
 
 /// Where a path has got to.
@@ -69,7 +71,7 @@ pub(super) type Elements<'a> = SmallVec<[Given<Element<'a>>; 2]>;
 impl<'a> Situation<'a> {
     /// With no party.
     pub fn of(knowledge: &'a Knowledge, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Self {
-        Self { knowledge, catalogue: None, event, now, parties: [Given::Absent; 4], slots: &[] }
+        Self { knowledge, catalogue: None, event, now, parties: [Given::Absent; 4], slots: &[], string_slots: &[] }
     }
 
     /// With something else in place of some parties.

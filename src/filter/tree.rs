@@ -134,6 +134,11 @@ pub(super) enum Value {
 }
 
 impl Paths {
+    /// The names of the record's own fields that it reads without a vocabulary.
+    pub fn plain_fields(&self) -> impl Iterator<Item = &str> {
+        let is_plain = |step: &&Step| self.vocabulary.is_none() && step.root == Root::Event && step.parent.is_none();
+        self.steps.iter().filter(is_plain).map(|step| &*step.name)
+    }
     pub fn mentions(&self, root: Root) -> bool {
         self.steps.iter().any(|step| step.root == root)
     }

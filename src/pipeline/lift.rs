@@ -262,6 +262,9 @@ impl Batch<'_> {
             if is_seen {
                 self.lifted.warnings = remarks(&rows, vocabulary.map(|vocabulary| &vocabulary.outline));
             }
+            if vocabulary.is_none() {
+                self.lifted.warnings.extend(self.snapshot.miscased_columns(&rows, &self.source.spec.plan));
+            }
         }
         let is_emptying = rows.is_empty() && self.publication.is_snapshot;
         if let Some(key) = self.source.spec.plan.key.as_ref().filter(|_| is_emptying) {

@@ -157,7 +157,7 @@ impl Recall {
 
     /// If the subscription has a pattern.
     pub fn recogniser(&self) -> Option<Recogniser> {
-        self.subscription.spec.plan.pattern.clone().map(Recogniser::new)
+        self.subscription.spec.plan.pattern.clone().map(|automaton| Recogniser::new(automaton, &*self.snapshot))
     }
 
     /// The matches that are left, with the absences that are certain by a time.

@@ -11,6 +11,7 @@
 mod area_tree;
 mod change;
 mod compositions;
+mod field_names;
 mod member;
 mod passing;
 mod reference;

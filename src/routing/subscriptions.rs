@@ -3,6 +3,7 @@
 use imbl::{OrdMap, OrdSet};
 use smallvec::{SmallVec, smallvec};
 
+use super::field_names::FieldNames;
 use super::topic_tree::{TopicTree, scope_of};
 use super::zones::{Zone, Zones};
 use super::{Member, Shelf};
@@ -31,6 +32,7 @@ pub struct Subscriptions {
     plain: Trie<Trie<Key>>,
     topics: TopicTree,
     zones: Zones,
+    pub(super) field_names: FieldNames,
     /// Those that are [evaluated one by one](why_scanned).
     scanned: Bag<Key, ()>,
     /// How many have a pattern.
@@ -61,6 +63,7 @@ impl Default for Subscriptions {
             plain: Trie::default(),
             topics: TopicTree::default(),
             zones: Zones::default(),
+            field_names: FieldNames::default(),
             scanned: Bag::default(),
             patterns: 0,
             wanting_repeats: Bag::default(),
@@ -156,6 +159,7 @@ impl Subscriptions {
             }),
         }
         paths(spec).iter().for_each(|path| self.topics.insert(path));
+        self.field_names.insert(&entry);
         if let Some(zone) = Zone::of(spec) {
             self.zones.insert(zone);
         }
@@ -192,6 +196,7 @@ impl Subscriptions {
             None => scopes(spec).iter().for_each(|scope| self.plain.shrink(scope.0, |_| true, take_out)),
         }
         paths(spec).iter().for_each(|path| self.topics.remove(path));
+        self.field_names.remove(&entry);
         if let Some(zone) = Zone::of(spec) {
             self.zones.remove(&zone);
         }

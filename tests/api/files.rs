@@ -310,3 +310,20 @@ fn a_connection_that_leaves_its_answers_unread_is_closed() {
     let is_closed = |error: &std::io::Error| matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe);
     eventually("the gateway to hang up", || connection.write_all(requests.as_bytes()).err().filter(is_closed));
 }
+
+#[test]
+fn a_heading_that_filters_read_only_in_another_letter_case_is_warned_of() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.source("s");
+    user.subscribe("c", json!({"filter": "price > 10"})).ok();
+    gateway.officer().subscribe("hidden", json!({"filter": "item = 'tea'", "label": secret()})).ok();
+    let warnings = |table: &str| user.publish("s", CSV, table).is(202)["warnings"].take();
+    let [warning] = &warnings("ITEM,PRICE\ntea,19\n").as_array().unwrap().clone()[..] else {
+        panic!("not one warning")
+    };
+    assert!(warning.as_str().unwrap().contains("`PRICE` is not the field `price`"), "{warning}");
+    assert_eq!(warnings("ITEM,price\ntea,19\n"), Value::Null);
+    user.delete("/v1/subscriptions/c").is(204);
+    assert_eq!(warnings("ITEM,PRICE\ntea,19\n"), Value::Null);
+}

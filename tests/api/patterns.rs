@@ -258,3 +258,13 @@ fn secret_rows_do_not_crowd_out_a_lower_consumers_partial_match() {
     user.report("s", json!({"Station": "x", "Temp": 5}));
     assert_eq!(user.next("low")["data"]["fall"], 15);
 }
+
+#[test]
+fn numerals_that_a_vocabulary_calls_strings_stay_text() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    let pattern = "ORDER BY Station MEASURES MIN(Station) AS low, MAX(Station) AS high PATTERN (A B) DEFINE B AS B.Station > A.Station";
+    seek(&user, "codes", pattern, "PT1H").ok();
+    user.report("s", json!([{"Station": "9"}, {"Station": "010"}]));
+    assert_eq!(user.next("codes")["data"], json!({"low": "010", "high": "9"}));
+}

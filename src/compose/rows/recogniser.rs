@@ -12,7 +12,7 @@ use super::{Automaton, Horizon, Search};
 use crate::access::Policy;
 use crate::budget;
 use crate::compose::{Fate, Height};
-use crate::filter::Order;
+use crate::filter::{Catalogue, Order};
 use crate::model::{Event, Input, Key, Label, Limits, Position, Timestamp};
 use crate::reasoning::Entailed;
 use crate::scalar::Scalar;
@@ -32,6 +32,8 @@ struct Filed {
 
 pub struct Recogniser {
     pub automaton: Arc<Automaton>,
+    /// Which columns the vocabulary says are strings.
+    strings: Arc<[bool]>,
     partitions: HashMap<Name, Filed>,
     by_due: BTreeSet<(i64, Name)>,
     /// Those that have had a labelled row, in the order in which they are given up.
@@ -42,8 +44,9 @@ pub struct Recogniser {
 }
 
 impl Recogniser {
-    pub fn new(automaton: Arc<Automaton>) -> Self {
+    pub fn new(automaton: Arc<Automaton>, catalogue: &dyn Catalogue) -> Self {
         Self {
+            strings: automaton.recognition.strings(catalogue).into(),
             automaton,
             partitions: HashMap::new(),
             by_due: BTreeSet::new(),
@@ -72,7 +75,7 @@ impl Recogniser {
         limits: &Limits,
     ) -> Option<Row> {
         let recognition = &self.automaton.recognition;
-        let read = budget::run(&mut { limits.subscription_budget }, || recognition.row(event, entailed));
+        let read = budget::run(&mut { limits.subscription_budget }, || recognition.row(event, entailed, &self.strings));
         let (values, Order { time, rank }) =
             read.inspect_err(|_| self.overruns.push((input.consumer, input.label.clone()))).ok()?;
         Some(Row {
@@ -87,6 +90,7 @@ impl Recogniser {
             label: input.label.clone(),
             lineage: event.heritage(),
             values,
+            strings: Arc::clone(&self.strings),
         })
     }
 

@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use smallvec::SmallVec;
 
 use super::row::Rows;
-use crate::filter::{Reading, Reference};
+use crate::filter::{Reading, Reference, ordered_as};
 use crate::scalar::{Number, Scalar, Type};
 
 #[derive(Clone, Default, PartialEq)]
@@ -61,6 +61,9 @@ impl Register {
                 // Text that reads as a number is compared as one: CSV has nothing else.
                 let wanted = if reference.reading == Reading::Least { Ordering::Less } else { Ordering::Greater };
                 let beats = |new: &Scalar, best: &Scalar| {
+                    if rows.is_string(reference.column) {
+                        return new.compare_as_text(best) == Some(wanted);
+                    }
                     let (new, best) = (new.interpreted(), best.interpreted());
                     // A cell such as `n/a` is in no order with the numbers, and must not stand in for them.
                     new.compare(&best).map_or(best.kind() == Type::Text, |order| order == wanted)
@@ -92,6 +95,6 @@ impl Register {
         };
         let value = rows.value(row.checked_sub(reference.back)?, reference.column?)?;
         let was_compared = matches!(reference.reading, Reading::Least | Reading::Most);
-        Some(if was_compared { value.interpreted() } else { Cow::Borrowed(value) })
+        Some(if was_compared { ordered_as(value, rows.is_string(reference.column)) } else { Cow::Borrowed(value) })
     }
 }

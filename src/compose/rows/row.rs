@@ -24,6 +24,8 @@ pub struct Row {
     pub lineage: Arc<Lineage>,
     /// By column.
     pub values: Box<[Option<Scalar>]>,
+    /// Likewise, whether the vocabulary says that it is a string.
+    pub strings: Arc<[bool]>,
 }
 
 impl Row {
@@ -60,6 +62,10 @@ impl Rows {
 
     pub fn time(&self, row: usize) -> Option<i64> {
         self.get(row).map(|row| row.time.as_millisecond())
+    }
+
+    pub fn is_string(&self, column: Option<usize>) -> bool {
+        self.held.front().zip(column).is_some_and(|((row, _), column)| row.strings[column])
     }
 
     pub fn value(&self, row: usize, column: usize) -> Option<&Scalar> {

@@ -98,7 +98,9 @@ impl Frontier<'_> {
         take(&mut registers, &recognition.defining, variable, self.next, self.rows);
         let holds = |over: &Over<Filter>| {
             let slots = self.slots(over, &recognition.defining, &registers, self.next);
-            over.expression.allows(&self.situation(&slots, self.next))
+            let is_string = |slot: &usize| self.rows.is_string(recognition.defining[*slot].column);
+            let string_slots: &SmallVec<[bool; 8]> = &over.slots.iter().map(is_string).collect();
+            over.expression.allows(&Situation { string_slots, ..self.situation(&slots, self.next) })
         };
         recognition.conditions[usize::from(variable)].as_ref().is_none_or(holds).then(|| {
             let mut path = run.path.clone();

@@ -24,6 +24,7 @@ fn compile(text: &str, within: Option<i64>) -> Result<Automaton> {
 /// Gives it records, each at its second, and then all the time in the world. Before those at `kills` it is made again.
 fn matches(text: &str, within: Option<i64>, records: &[(i64, Value)], kills: &[usize]) -> Vec<Value> {
     let (known, limits) = (knowledge(&[]), &Limits::DEFAULT);
+    let registry = crate::routing::Snapshot::under(Default::default());
     let automaton = std::sync::Arc::new(compile(text, within).unwrap_or_else(|error| panic!("{text}: {error}")));
     let mut search =
         Search { knowledge: &known, policy: &Policy::default(), limits, fates: &mut Fates::new(), matches: Vec::new() };
@@ -37,10 +38,10 @@ fn matches(text: &str, within: Option<i64>, records: &[(i64, Value)], kills: &[u
         let input = Input::default();
         recogniser.row(Position(index as i64), &input, &event, &entailed, limits).unwrap()
     };
-    let mut recogniser = Recogniser::new(automaton.clone());
+    let mut recogniser = Recogniser::new(automaton.clone(), &registry);
     for index in 0..records.len() {
         if kills.contains(&index) {
-            recogniser = Recogniser::new(automaton.clone());
+            recogniser = Recogniser::new(automaton.clone(), &registry);
             for (held, fate) in (0..index)
                 .map(|held| (held, search.fates[&Position(held as i64)]))
                 .filter(|(_, fate)| *fate != Fate::Dropped)

@@ -1,13 +1,20 @@
 //! Which fields a vocabulary says are strings. Those are ordered by their letters, even if they are numerals.
 
 use super::{Catalogue, Declared};
-use crate::filter::tree::{Paths, Root, StepId};
+use crate::filter::tree::{Body, Computed, Paths, Root, StepId, Value};
 use crate::model::Id;
 use crate::vocabulary::Content;
 
 pub fn is_string(paths: &Paths, step: StepId, catalogue: &dyn Catalogue) -> bool {
     let declared = declaration(paths, step, catalogue);
     matches!(declared, Some(Declared::Field(_, field)) if matches!(field.content, Content::Value("string" | "token")))
+}
+
+impl Computed {
+    /// Whether it is one such field.
+    pub fn is_string(&self, catalogue: &dyn Catalogue) -> bool {
+        matches!(self.body, Body::Values(_, Value::Field(step)) if is_string(&self.paths, step, catalogue))
+    }
 }
 
 /// Unlike the check at entry, it looks at one path only, and has nothing to say of a step that does not fit.

@@ -122,9 +122,15 @@ pub struct Order {
     pub rank: Option<Rank>,
 }
 
+/// Text that reads as a number, a time or a duration is ordered as that. A vocabulary's string can only be a time.
+pub fn ordered_as(value: &Scalar, is_string: bool) -> Cow<'_, Scalar> {
+    let read = value.interpreted();
+    if is_string && read.kind() != Type::Time { Cow::Borrowed(value) } else { read }
+}
+
 impl Order {
-    fn of(value: Option<&Scalar>) -> Self {
-        let rank = match value.map(Scalar::interpreted).as_deref() {
+    fn of(value: Option<&Scalar>, is_string: bool) -> Self {
+        let rank = match value.map(|value| ordered_as(value, is_string)).as_deref() {
             None => None,
             Some(Scalar::Time(time)) => return Self { time: timestamp(time), rank: None },
             Some(Scalar::Number(number)) if let Ok(number) = number.canonical().parse() => Some(Rank::Number(number)),
@@ -171,16 +177,21 @@ impl Recognition {
         columns.iter().map(|column| column.values(&situation).into_iter().next()).collect()
     }
 
-    /// A record's value in each column, and its order.
-    pub fn row(&self, event: &Event, entailed: &Entailed) -> (Box<[Option<Scalar>]>, Order) {
-        let values = Self::values(&self.columns, event, entailed);
-        let order = Order::of(self.order.and_then(|column| values[column].as_ref()));
-        (values, order)
+    /// For each column, whether it is a field that the vocabulary says is a string.
+    pub fn strings(&self, catalogue: &dyn Catalogue) -> Box<[bool]> {
+        self.columns.iter().map(|column| column.is_string(catalogue)).collect()
     }
 
-    pub fn order_of(&self, event: &Event, entailed: &Entailed) -> Order {
-        let values = self.order.map(|column| Self::values(&self.columns[column..=column], event, entailed));
-        Order::of(values.as_ref().and_then(|values| values[0].as_ref()))
+    /// A record's value in each column, and its order. `strings` is what [`Self::strings`] gives.
+    pub fn row(&self, event: &Event, entailed: &Entailed, strings: &[bool]) -> (Box<[Option<Scalar>]>, Order) {
+        let values = Self::values(&self.columns, event, entailed);
+        let order = self.order.map(|column| Order::of(values[column].as_ref(), strings[column]));
+        (values, order.unwrap_or_default())
+    }
+
+    pub fn order_of(&self, event: &Event, entailed: &Entailed, catalogue: &dyn Catalogue) -> Order {
+        let Some(column) = self.order.map(|column| &self.columns[column]) else { return Order::default() };
+        Order::of(Self::values(std::slice::from_ref(column), event, entailed)[0].as_ref(), column.is_string(catalogue))
     }
 
     /// Gives its warnings.

@@ -107,7 +107,9 @@ impl Follower {
                 let window = knowledge.map(|it| Window::new(Arc::clone(plan), it));
                 State::Window(window.map_err(|error| format!("its knowledge cannot be used: {error}")))
             }
-            Definition::Subscription(entry) => State::Pattern(Recogniser::new(entry.spec.plan.pattern.clone()?)),
+            Definition::Subscription(entry) => {
+                State::Pattern(Recogniser::new(entry.spec.plan.pattern.clone()?, snapshot))
+            }
         };
         Some(Self { definition, knowledge: Arc::clone(&snapshot.knowledge), state })
     }
