@@ -78,7 +78,12 @@ impl Snapshot {
             let [was, is] = [old, new].map(|way| way.filter(Way::has_active_source));
             self.tell(was.as_ref(), is.as_ref(), journal);
             match (old, new.filter(|way| way.source.spec.key.is_some())) {
-                (None, Some(_)) => _ = catch_up.routes.insert(key, true),
+                (None, Some(_)) => {
+                    let was_off = before.subscriptions.shelf.by_key(key.subscription);
+                    let was_off = was_off.is_some_and(|entry| entry.spec.paused || entry.spec.has_lapsed);
+                    catch_up.resumed.extend(was_off.then_some(key.subscription));
+                    catch_up.routes.insert(key, true);
+                }
                 (Some(old), Some(new)) if may_match_otherwise(&old, &new) => _ = catch_up.routes.insert(key, false),
                 // A peer hands its copies on to others, so it is told at once of those that it may no longer have.
                 (Some(old), None) if old.source.spec.key.is_some() && old.consumer.stamp.owner.is_peer() => {

@@ -150,6 +150,11 @@ impl LogWriter {
             for_rows(connection, sql, &values![source.as_str(), *priority], listed(keys.iter().map(String::as_str)))
                 .await?;
         }
+        // A record that is renewed is both deleted and inserted. What is queued until its old end gets its new one.
+        let renewed = || listed(records.deleted.iter().copied().filter(|it| records.inserted.contains_key(it)));
+        let sql = "UPDATE notifications AS n SET expires = -1
+            WHERE n.expires = (SELECT r.expires FROM records r WHERE r.event = n.event) AND n.event IN";
+        let waiting = for_rows(connection, sql, &[], renewed()).await?;
         for_rows(connection, "DELETE FROM records WHERE event IN", &[], listed(records.deleted.iter().copied()))
             .await?;
 
@@ -161,6 +166,12 @@ impl LogWriter {
             },
         );
         for_rows(connection, sql, &[], rows.collect()).await?;
+        if waiting > 0 {
+            let sql =
+                "UPDATE notifications AS n SET expires = (SELECT r.expires FROM records r WHERE r.event = n.event)
+                WHERE n.expires = -1 AND n.event IN";
+            for_rows(connection, sql, &[], renewed()).await?;
+        }
         self.write_holdings(journal).await
     }
 }

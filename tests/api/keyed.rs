@@ -63,7 +63,7 @@ fn a_record_leaves_with_its_lifetime_or_when_a_snapshot_lacks_it() {
 }
 
 #[test]
-fn a_changed_wish_gets_the_difference_and_a_route_that_comes_back_gets_what_it_missed() {
+fn a_changed_wish_gets_the_difference_and_a_route_that_comes_back_gets_all() {
     let gateway = Gateway::start();
     let user = stocked(&gateway);
     user.subscribe("c", json!({"filter": "n < 5"})).ok();
@@ -252,7 +252,7 @@ fn a_route_that_opens_again_is_not_sent_what_it_has_been_sent() {
     source(usual.clone());
     reader.subscribe("c", json!({})).ok();
     let cleared = || principal(json!({"roles": roles, "clearance": "CONFIDENTIAL"}));
-    let interruptions: [&dyn Fn(); 4] = [
+    let interruptions: [&dyn Fn(); 3] = [
         &|| {
             principal(json!({"roles": roles, "clearance": "UNCLASSIFIED"}));
             cleared();
@@ -264,11 +264,6 @@ fn a_route_that_opens_again_is_not_sent_what_it_has_been_sent() {
         &|| {
             source(secret());
             source(usual.clone());
-        },
-        &|| {
-            ["pause", "resume"]
-                .into_iter()
-                .for_each(|it| _ = reader.post(&format!("/v1/subscriptions/c/{it}"), json!({})).ok())
         },
     ];
     for (n, interrupt) in interruptions.into_iter().enumerate() {
@@ -329,4 +324,30 @@ fn a_fan_out_of_many_pages_loses_and_repeats_nothing() {
     is_sent(&[("changed", 3..RECORDS, 2), ("removed", 0..3, 1)]);
     user.delete("/v1/data-sources/s").ok();
     is_sent(&[("removed", 3..RECORDS, 2)]);
+}
+
+#[test]
+fn resuming_sends_each_match_once_whether_or_not_it_is_still_queued() {
+    let gateway = Gateway::start();
+    let user = stocked(&gateway);
+    user.subscribe("c", json!({"filter": "n < 5"})).ok();
+    user.drain("c");
+    user.report("s", json!({"id": "a", "n": 3}));
+    ["pause", "resume"].iter().for_each(|it| _ = user.post(&format!("/v1/subscriptions/c/{it}"), json!({})).ok());
+    assert_eq!(changes(&user, "c"), ["added b/ø 2", "added a 3"]);
+}
+
+#[test]
+fn a_repeat_gives_its_new_lifetime_to_what_is_queued() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/s", json!({"key": "id"}));
+    user.subscribe("c", json!({})).ok();
+    let record = json!({"id": "a", "n": 1});
+    user.report("s?lifetime=PT1H", record.clone());
+    user.report("s?lifetime=P1D", record);
+    // The first hour passes.
+    let age = "UPDATE notifications SET expires = expires - 7200000";
+    eventually("the database", || Database::run(&gateway.database_url(), age).ok());
+    assert_eq!(changes(&user, "c"), ["added a 1"]);
 }

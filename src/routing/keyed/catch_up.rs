@@ -17,6 +17,8 @@ use crate::routing::{Journal, RouteKey, Routed, Snapshot, SubscriptionEntry};
 pub struct CatchUp {
     /// Each with whether it is new.
     pub routes: BTreeMap<RouteKey, bool>,
+    /// The subscriptions that are resumed or renewed. Their routes are sent every match, and not only the difference.
+    pub resumed: BTreeSet<Key>,
     /// All the others too, as the knowledge has changed.
     pub is_for_all: bool,
 }
@@ -134,7 +136,11 @@ impl<'a> Reconciler<'a> {
                     && held.made.as_ref() == notification.data.made()
                     && (held.made.is_some() || held.event == position)
             };
-            if !held.as_ref().is_some_and(is_the_same) {
+            let same = held.as_ref().filter(|held| is_the_same(held));
+            let is_sent_again = catch_up.resumed.contains(&route.subscription);
+            // If it is still queued from before the pause, the new word takes its place.
+            teller.journal.superseded.extend(same.filter(|_| is_sent_again).map(|held| held.position));
+            if same.is_none() || is_sent_again {
                 let change = if is_new || held.is_none() { RecordChange::Added } else { RecordChange::Changed };
                 teller.send(notification, held, change, (route, &key), (position, size));
             }
