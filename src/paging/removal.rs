@@ -25,7 +25,7 @@ impl PagedLog {
         Ok(deleted)
     }
 
-    /// Takes out records whose lifetime or whose source has ended.
+    /// Takes out records that may come again as they were: their lifetime has ended, or their source is emptied or deleted.
     pub fn remove_each(
         &mut self,
         source: &Entry<Member<Source>>,

@@ -155,7 +155,13 @@ impl Proposal {
         accepted.unchanged = count - accepted.ids.len();
         if let Some(age) = age {
             let omitted = pages.ledger.take_snapshot(of_source, &age, &listed, &mut pages.journal);
-            accepted.removed = pages.delete_each(&source, omitted.gone, snapshot, limits)?;
+            accepted.removed = if count == 0 && stated.is_none() {
+                // The source is emptied, and the same file may be loaded again.
+                let removed = omitted.gone.len();
+                pages.remove_each(&source, omitted.gone, snapshot, limits).map(|()| removed)?
+            } else {
+                pages.delete_each(&source, omitted.gone, snapshot, limits)?
+            };
             if omitted.newer > 0 {
                 accepted.warnings.push(format!(
                     "`snapshot`: it is older than what the source knows of {} of the records that it lacks, so those stay; if it is not, give its `time`",

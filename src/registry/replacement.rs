@@ -81,7 +81,7 @@ pub(super) fn consequences(
         }
         if let Some(reason) = reason.filter(|_| is_seen && seen.sees(Kind::Vocabulary, id)) {
             first_reason.get_or_insert(format!("`{user}`: {reason}"));
-            broken.push(entry);
+            broken.push(entry.clone());
         }
         let mut profile = Profile { terms, ..member.profile().clone() };
         profile.properties.retain(|(vocabulary, _)| !(is_unattested && vocabulary == id));
@@ -93,19 +93,29 @@ pub(super) fn consequences(
             item => written.extend(is_changed.then(|| (*kind, user.clone(), item))),
         }
     }
+    for Entry { stamp, spec } in before.compositions.shelf.iter().map(|entry| &**entry) {
+        let is_seen = seen.sees(Kind::Composition, &stamp.id) && seen.sees(Kind::Vocabulary, id);
+        if let Some(field) = is_seen.then(|| spec.field_lost(seen, &after.seen_by(seen.reader))).flatten() {
+            first_reason.get_or_insert(format!("`{}`: {}", stamp.id, lost(field)));
+            broken.push((Kind::Composition, stamp.id.clone()));
+        }
+    }
     match first_reason.filter(|_| !cascade) {
         Some(reason) => Err(Error::conflict(format!(
             "it would break {} ({reason}); with ?cascade=true, such subscriptions are paused, records that are not attested are removed, and the rest get a warning",
-            name_entries(broken, seen)
+            name_entries(&broken, seen)
         ))),
         None => Ok(written),
     }
 }
 
+fn lost(field: String) -> Error {
+    Error::invalid(format!("the vocabulary would no longer name the field `{field}`"))
+}
+
 /// What is wrong with a member after the change. An open schema allows a field that it no longer names, but no record is
 /// likely to have it, so whatever reads it would fall silent.
 fn fault_of(member: &dyn AnyMember, before: &Seen<'_>, after: &Seen<'_>) -> Option<Error> {
-    let lost = |field| Error::invalid(format!("the vocabulary would no longer name the field `{field}`"));
     member.check(after).err().or_else(|| member.field_lost(before, after).map(lost))
 }
 

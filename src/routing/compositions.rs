@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Routed, Shelf, Snapshot};
+use super::subscription::field_lost_to_query;
+use super::{Routed, Seen, Shelf, Snapshot};
 use crate::collections::{Bag, Map};
 use crate::compose::{Plan, triggers_of};
 use crate::graph::record_terms;
@@ -33,6 +34,13 @@ impl Composer {
         let texts = [&spec.construct].into_iter().chain(&spec.knowledge).chain(&spec.rules);
         let vocabularies = texts.flat_map(|text| record_terms::vocabularies_in(text)).collect();
         Ok(Self { plan: Plan::compile(id, &spec, limits)?.into(), vocabularies, spec: spec.into() })
+    }
+
+    /// A field that it reads, which a schema names `before` and no longer does `after`.
+    pub fn field_lost(&self, before: &Seen<'_>, after: &Seen<'_>) -> Option<String> {
+        let mut queries =
+            [&self.spec.construct].into_iter().chain(&self.spec.rules).filter(|_| !self.vocabularies.is_empty());
+        queries.find_map(|text| field_lost_to_query(text, None, before, after))
     }
 }
 

@@ -46,6 +46,26 @@ impl Deref for Wants {
     }
 }
 
+/// A field that a query names, and that its vocabulary names `before` and no longer does `after`. Plain field names are
+/// taken for those of the vocabulary `assumed`.
+pub(super) fn field_lost_to_query(
+    text: &str,
+    assumed: Option<&Id>,
+    before: &Seen<'_>,
+    after: &Seen<'_>,
+) -> Option<String> {
+    // Written out, a query has every IRI in full.
+    let query = crate::sparql::parse(text, &Limits::DEFAULT.for_stored_data()).ok()?.to_string();
+    let lost = |id: &Id, namespace: Option<&Id>| {
+        let (old, new) = (before.vocabulary(id)?.outline.paths(), after.vocabulary(id)?.outline.paths());
+        let name = |path: &String| path.rsplit('.').next().unwrap_or_default().to_owned();
+        let kept: BTreeSet<_> = new.keys().map(name).collect();
+        let is_named = |name: &String| query.contains(&record_terms::field(namespace, name).term().to_string());
+        old.keys().map(name).find(|name| !kept.contains(name) && is_named(name))
+    };
+    record_terms::vocabularies_in(text).find_map(|id| lost(&id, Some(&id))).or_else(|| lost(assumed?, None))
+}
+
 impl Details for Subscription {
     const KIND: Kind = Kind::Subscription;
     type Plan = Wants;
@@ -138,15 +158,7 @@ impl Details for Subscription {
     }
 
     fn field_lost(&self, _: &Wants, before: &Seen<'_>, after: &Seen<'_>) -> Option<String> {
-        // Written out, a query has every IRI in full.
-        let query = crate::sparql::parse(self.sparql.as_ref()?, &Limits::DEFAULT.for_stored_data()).ok()?.to_string();
-        self.vocabularies_in_query().iter().find_map(|id| {
-            let (old, new) = (before.vocabulary(id)?.outline.paths(), after.vocabulary(id)?.outline.paths());
-            let name = |path: &String| path.rsplit('.').next().unwrap_or_default().to_owned();
-            let kept: BTreeSet<_> = new.keys().map(name).collect();
-            let is_named = |name: &String| query.contains(&record_terms::field(Some(id), name).term().to_string());
-            old.keys().map(name).find(|name| !kept.contains(name) && is_named(name))
-        })
+        field_lost_to_query(self.sparql.as_ref()?, self.vocabulary.as_ref().or(self.assumed(before)), before, after)
     }
 
     fn references(&self) -> Vec<Reference> {

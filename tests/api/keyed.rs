@@ -190,6 +190,10 @@ fn a_snapshot_without_a_time_is_as_old_as_its_latest_record() {
     assert_eq!(poll(&[("a", 5), ("slow", 0)]), "changed a 5, added slow 0, removed gone 1");
     assert_eq!(poll(&[("a", 2), ("gone", 1)]), "");
     assert_eq!(poll(&[("a", 6), ("gone", 1)]), "changed a 6, added gone 1, removed slow 0");
+    // A feed that has dropped its newest record still brings new ones, and an emptied source takes the same again.
+    assert_eq!(poll(&[("gone", 1), ("new", 3)]), "added new 3");
+    assert_eq!(poll(&[]), "removed a 6, removed gone 1, removed new 3");
+    assert_eq!(poll(&[("a", 6)]), "added a 6");
 }
 
 #[test]

@@ -284,3 +284,20 @@ fn an_infinity_and_a_time_of_day_with_a_zone_are_values() {
     let record = json!({"n": "INF", "at": "12:00:00+02:00"});
     assert_eq!(user.got("c", "/data"), json!([record, record]));
 }
+
+#[test]
+fn a_field_that_a_composition_or_a_query_of_plain_names_reads_is_not_dropped_unasked() {
+    let gateway = Gateway::start();
+    let admin = gateway.admin();
+    let write = |query: &str, field: &str| {
+        admin.put(&format!("/v1/admin/vocabularies/o{query}"), json!({"schema": record(json!({field: "number"}))}))
+    };
+    write("", "amount").ok();
+    admin.subscribe("q", json!({"vocabulary": "o", "sparql": "ASK { ?r <urn:infod:field:amount> ?a }"})).ok();
+    write("", "total").refused(409, "`amount`");
+    admin.delete("/v1/subscriptions/q").is(204);
+    let construct = "CONSTRUCT { ?r a <urn:x:Order> } WHERE { ?r <urn:infod:vocabulary:o#amount> ?a }";
+    admin.enter("compositions/c", json!({"window": "PT1H", "construct": construct}));
+    write("", "total").refused(409, "the composition `c`");
+    write("?cascade=true", "total").ok();
+}

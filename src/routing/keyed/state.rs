@@ -157,8 +157,9 @@ impl State {
                 let revives = current.expires.is_some_and(|end| end <= record.received) && !record.is_stale();
                 record.is_older_than(current) || (record.digest == current.digest && !revives)
             }
-            // A later snapshot has said that there is no such record.
-            (None, _) if batch.is_some_and(|it| it.is_outdated) => true,
+            // A later snapshot has said that there is no such record. One whose time is only that of its latest record may
+            // just have lost a newer record, so what it brings counts.
+            (None, _) if batch.is_some_and(|it| it.is_outdated && !it.is_derived) => true,
             (None, Some(Former { digest, ending, .. })) => {
                 let is_same = digest.as_ref() == Some(&record.digest);
                 let compare = |time: Option<Timestamp>, end: Timestamp| {
