@@ -37,6 +37,23 @@ pub fn clear_route(
     })
 }
 
+/// Addresses a pattern's match to the consumer that each of its rows was cleared for when it was accepted.
+///
+/// What has changed since only holds it back, as it does what was queued then: it is decided again as it leaves the queue.
+/// That decision cannot consult a deleted subscription, so one of another owner must pass now by its stored claims.
+pub fn clear_match(
+    notification: Notification,
+    subscription: &Stamp,
+    consumer: &Stamp,
+    authority: &Authority,
+) -> Option<Cleared<Notification>> {
+    let stored = Reader { record: None, ..authority.behind(subscription).as_if_active() };
+    (subscription.owner == consumer.owner || stored.passes(&notification.label)).then(|| {
+        let subscription = Some((subscription.id.clone(), subscription.key));
+        Cleared(Notification { consumer: consumer.key, subscription, ..notification })
+    })
+}
+
 /// Decides again, as something leaves a queue. Only here do claims that have lapsed not count.
 pub fn clear<T>(item: T, label: &Label, readers: &[Reader<'_>]) -> Option<Cleared<T>> {
     (!readers.is_empty() && readers.iter().all(|reader| reader.may_receive(label))).then_some(Cleared(item))

@@ -24,7 +24,7 @@ mod token_kind;
 pub use authority::Authority;
 pub use categories::{Scheme, Tag, TagValue};
 pub use category_rules::{CategoryRule, Quantifier, RuleSubject, ValueRef};
-pub use clearance::{Cleared, clear, clear_route, is_open_to};
+pub use clearance::{Cleared, clear, clear_match, clear_route, is_open_to};
 pub use decision::Reader;
 pub use issuer::{Issuer, IssuerKey};
 pub use lapse::Lapse;

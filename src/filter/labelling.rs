@@ -5,7 +5,7 @@ use super::situation::{Given, Situation};
 use super::tree::{Body, Computed, Condition, Predicate, StepId, Value};
 use super::truth::Truth;
 use crate::model::{Error, Result};
-use crate::scalar::{Function, Scalar};
+use crate::scalar::{Scalar, Type};
 
 /// Why an expression cannot say what a record's label is.
 enum Gap {
@@ -142,16 +142,20 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    /// An order between values of different kinds is false, which must not pass for an answer.
+    /// A comparison of unlike values is false, and so is what is no truth value. Neither must pass for an answer.
     fn is_undecided(&mut self, predicate: &'a Predicate) -> bool {
-        let pair = match predicate {
-            Predicate::Compare(_, Function::Equal | Function::NotEqual, _) => None,
-            Predicate::Compare(one, _, other) => Some((one, other)),
-            Predicate::Between(value, ends) => Some((value, &ends[0])),
-            _ => None,
+        let mut are_unlike = |one: &'a Value, other: &'a Value| {
+            let values = self.value(one).known().zip(self.value(other).known());
+            values.is_some_and(|(one, other)| one.compare(&other).is_none())
         };
-        let values = pair.and_then(|(one, other)| self.value(one).known().zip(self.value(other).known()));
-        values.is_some_and(|(one, other)| one.compare(&other).is_none()) || self.predicate(predicate) == Truth::UNKNOWN
+        let is_unusable = match predicate {
+            Predicate::Compare(one, _, other) => are_unlike(one, other),
+            Predicate::Between(value, ends) => are_unlike(value, &ends[0]),
+            Predicate::In(value, list) => list.iter().all(|item| are_unlike(value, item)),
+            Predicate::Holds(value) => self.value(value).known().is_some_and(|it| it.to(Type::Boolean).is_none()),
+            Predicate::Present(_) | Predicate::Below { .. } => false,
+        };
+        is_unusable || self.predicate(predicate) == Truth::UNKNOWN
     }
 
     /// One part that is `deciding` makes the gaps of the others harmless.

@@ -24,10 +24,10 @@ struct Replay {
 }
 
 impl Replay {
-    /// The one that a subscription is to be sent a page of. A pause holds it up.
+    /// The one that a subscription is to be sent a page of. A pause holds it up, and so does shutting its readers out.
     fn due(key: Key, definitions: &Definitions, snapshot: &Snapshot) -> Option<Self> {
         let current = snapshot.subscriptions.shelf.by_key(key);
-        match definitions.retired(key) {
+        let replay = match definitions.retired(key) {
             _ if current.is_some_and(|entry| entry.spec.paused) => None,
             Some(Retired { definition: Definition::Subscription(entry), retirement }) if retirement.is_replaying => {
                 Some(Self { subscription: Arc::clone(entry), retirement: Some(*retirement) })
@@ -37,7 +37,13 @@ impl Replay {
                 subscription: Arc::clone(current.filter(|it| it.spec.is_catching_up())?),
                 retirement: None,
             }),
-        }
+        };
+        replay.filter(|replay| {
+            let is_active = |stamp| snapshot.access.behind(stamp).is_active();
+            let consumers = snapshot.consumers_of(&replay.subscription);
+            is_active(&replay.subscription.stamp)
+                && (consumers.is_empty() || consumers.iter().any(|it| is_active(&it.stamp)))
+        })
     }
 
     fn recall(&self, readers: &Readers<'_>, snapshot: &Snapshot) -> Option<Recall> {

@@ -1,14 +1,20 @@
 //! Compositions: events that are made from others.
 
+use std::time::{Duration, Instant};
+
 use super::admission::check_query;
 use super::form::{Draft, Reading, entry_form};
 use super::transaction::Transaction;
 use super::troubles::warning;
-use super::{Form, Target};
-use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Period, Result};
+use super::{Form, Registry, Target};
+use crate::access::Principal;
+use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Period, Position, Result, Stamp};
 use crate::routing::{Composer, Item, Shelf, Snapshot};
 
 const MOST_RULES: usize = 100;
+/// A change stops waiting for the compositions once they have read nothing for this long.
+const MAX_STALL: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 entry_form! {
     /// A rule over the knowledge and a window of events. Each of its solutions fires once, as an event.
@@ -104,5 +110,35 @@ impl Form for CompositionForm {
             serves: Some(if seen.snapshot.access.is_of_admin(stamp) { "everyone" } else { "owner" }.to_owned()),
             warnings: warning(trouble.as_ref(), seen).into_iter().collect(),
         }
+    }
+}
+
+impl Registry {
+    /// Before a subscription is changed, waits for the composites of all that has been accepted. They are routed when they
+    /// fire, so the change would otherwise take away some that it was owed.
+    pub(super) async fn await_composites(&self, caller: &Principal, kind: Kind, id: &Id) -> Result<()> {
+        let snapshot = self.replica.cached();
+        let Some(Entry { stamp, spec }) = snapshot.subscriptions.shelf.get(id).map(|entry| &**entry) else {
+            return Ok(());
+        };
+        let serves_it =
+            |composition: &Stamp| composition.owner == stamp.owner || snapshot.access.is_of_admin(composition);
+        let may_get_some = kind == Kind::Subscription
+            && spec.sources.is_none()
+            && !spec.paused
+            && snapshot.compositions.shelf.iter().any(|entry| serves_it(&entry.stamp));
+        if !may_get_some || caller.may_change(kind, stamp).is_err() {
+            return Ok(());
+        }
+        let (mut waiting, last) = self.replica.store.window_backlog(Position(i64::MAX)).await?;
+        let mut moved = Instant::now();
+        while waiting > 0 && moved.elapsed() < MAX_STALL {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let (left, _) = self.replica.store.window_backlog(last).await?;
+            if left < waiting {
+                (waiting, moved) = (left, Instant::now());
+            }
+        }
+        Ok(())
     }
 }

@@ -206,6 +206,7 @@ impl Registry {
         id: &Id,
         build: impl Fn(&Snapshot) -> Result<T> + Send + Sync + 'static,
     ) -> Result<(Transaction<'_>, T)> {
+        self.await_composites(caller, kind, id).await?;
         let build = Arc::new(build);
         let version = |snapshot: &Snapshot| {
             (
@@ -230,7 +231,7 @@ impl Registry {
 
     pub async fn delete<F: Form>(&self, caller: &Principal, target: &Target) -> Result<()> {
         caller.may_handle(F::KIND)?;
-
+        self.await_composites(caller, F::KIND, &target.id).await?;
         let mut transaction = self.begin(Some(caller)).await?;
         transaction.existing(caller, F::KIND, target)?;
         transaction.delete(caller, F::KIND, &target.id, target.cascade)?;

@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::understanding::Understood;
 use super::way::{SourceEntry, Way};
 use super::{Routed, Snapshot};
-use crate::access::{Cleared, clear_route};
+use crate::access::{Cleared, clear_match, clear_route};
 use crate::budget::Purse;
 use crate::compose;
 use crate::filter::{Filter, Given, Root};
@@ -139,9 +139,12 @@ impl Snapshot {
             };
             self.delivers_to(subscription, consumer) && origins.iter().all(lets_out)
         });
+        // A search that gets no more rows, as its readers are shut out, cannot say that none has come.
+        let is_absence = subscription.spec.plan.pattern.as_ref().is_some_and(|it| it.recognition.absence.is_some());
         consumers
-            .filter_map(|consumer| {
-                clear_route(notification.clone(), Some(&subscription.stamp), &consumer.stamp, &self.access)
+            .filter_map(|consumer| match is_absence {
+                true => clear_route(notification.clone(), Some(&subscription.stamp), &consumer.stamp, &self.access),
+                false => clear_match(notification.clone(), &subscription.stamp, &consumer.stamp, &self.access),
             })
             .collect()
     }

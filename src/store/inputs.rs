@@ -160,6 +160,14 @@ impl Store {
         query("SELECT COUNT(*) AS n FROM inputs WHERE state = 0", []).fetch_one(&self.readers).await?.integer("n")
     }
 
+    /// The inputs that compositions have yet to read, up to a position: how many, and the last.
+    pub async fn window_backlog(&self, up_to: Position) -> Result<(i64, Position)> {
+        let sql = "SELECT COUNT(*) AS n, COALESCE(MAX(position), 0) AS last FROM inputs
+            WHERE state = 0 AND consumer = 0 AND position <= $1";
+        let row = query(sql, values![up_to]).fetch_one(&self.readers).await?;
+        Ok((row.integer("n")?, row.position("last")?))
+    }
+
     /// Whether a reader has a new input of a version before a position.
     pub async fn has_waiting(&self, reader: Key, before: Position) -> Result<bool> {
         let sql =

@@ -453,3 +453,15 @@ fn the_rules_on_categories_hold_of_the_whole_label_of_an_event_or_an_entry() {
         "compartments": "ASH,ELM", "releasableto": "NOR", "classification": "TOP SECRET"});
     user.publish("open", "application/cloudevents+json", event.to_string()).is(202);
 }
+
+#[test]
+fn a_marking_that_a_condition_cannot_read_refuses_its_record() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    for condition in ["secret", "secret = true", "secret = 1", "secret IN (1, 2)"] {
+        let classification = format!("CASE WHEN {condition} THEN 'SECRET' ELSE 'UNCLASSIFIED' END");
+        user.enter("data-sources/s", json!({"derive": {"classification": classification}}));
+        user.publish("s", CSV, "secret,n\nja,1\n").refused(422, "`secret`");
+        user.publish("s", CSV, "secret,n\n0,1\n").is(202);
+    }
+}

@@ -166,3 +166,35 @@ fn a_pause_leaves_no_gap_in_the_replay_of_a_pattern_and_deleting_a_paused_replay
     });
     assert_eq!(awaited(&user, "p", "/data", 1), json!([{"k": 1}]));
 }
+
+#[test]
+fn shutting_an_owner_out_holds_back_what_their_pattern_and_their_replay_are_owed() {
+    let (gateway, user) = scene();
+    let (admin, other) = (gateway.admin(), gateway.user("other"));
+    for (n, record) in (0..).zip([json!({"suspended": true}), json!({"roles": ["publisher"]})]) {
+        let replay = format!("r{n}");
+        with_a_backlog(&gateway, || {
+            [&user, &other]
+                .iter()
+                .zip(["p", "control"])
+                .for_each(|(it, id)| _ = it.subscribe(id, json!({"pattern": PAIRS})).ok());
+            user.subscribe(&replay, json!({"since": "PT1H", "filter": format!("k = {n}")})).ok();
+            user.report("s", pairs(n..n + 1));
+            admin.enter("admin/principals/user", record);
+        });
+        other.next("control");
+        admin.enter("admin/principals/user", json!({}));
+        assert_eq!(awaited(&user, "p", "/data/k", 1), json!([n]));
+        assert_eq!(awaited(&user, &replay, "/data/v", 2), json!([0, 1]));
+    }
+}
+
+#[test]
+fn a_subscription_that_is_paused_gets_the_composites_of_what_was_accepted_before() {
+    let (_gateway, user) = scene();
+    user.enter("compositions/c", json!({"window": "PT1H", "construct": prefixed(HITS)}));
+    user.watch("p", "ASK { [] a :Hit }");
+    user.report("s", pairs(0..300));
+    act(&user, "pause");
+    assert_eq!(user.drain("p").len(), 300);
+}
