@@ -10,7 +10,7 @@ use spargebra::algebra::{Expression, Function};
 use sparopt::algebra::Expression as Planned;
 
 use super::geo;
-use super::numbers::Numeric;
+use super::numbers::{Numeric, approximated, exact_order};
 use super::ordering::{Extreme, sort_key};
 use super::spelling::{unveiled, valued, veiled};
 use super::strings::{flags_of, plain, regex, replace, text, translate};
@@ -101,9 +101,13 @@ impl Own {
                 .or_else(|| Some(Numeric::of(a)?.rounded_product(Numeric::of(b)?)?.into()))?,
             (Self::Divide, [a, b]) => built_in(Planned::Divide, a, b)
                 .or_else(|| Some(Numeric::of(a)?.rounded_quotient(Numeric::of(b)?)?.into()))?,
-            (Self::Less, [a, b]) => ordered(Planned::Less, Ordering::is_lt, a, b)?,
-            (Self::AtMost, [a, b]) => ordered(Planned::LessOrEqual, Ordering::is_le, a, b)?,
-            (Self::Equal, [a, b]) => equal(a, b)?,
+            (Self::Less, [a, b]) => {
+                compared(Ordering::is_lt, a, b, |a, b| ordered(Planned::Less, Ordering::is_lt, a, b))?
+            }
+            (Self::AtMost, [a, b]) => {
+                compared(Ordering::is_le, a, b, |a, b| ordered(Planned::LessOrEqual, Ordering::is_le, a, b))?
+            }
+            (Self::Equal, [a, b]) => compared(Ordering::is_eq, a, b, equal)?,
             (Self::Value, [term]) => valued(unveiled(term.clone())),
             (Self::Datatype, [term]) => Literal::try_from(unveiled(term.clone())).ok()?.datatype().into_owned().into(),
             (Self::StrDt, [value, Term::NamedNode(datatype)]) => {
@@ -155,6 +159,20 @@ pub(super) fn is_public(iri: &str, arguments: usize) -> bool {
 }
 
 type Operator = fn(Box<Planned>, Box<Planned>) -> Planned;
+
+/// A comparison of terms that may be veiled: by all their digits if one is a long numeral, and else `by_value`.
+fn compared(
+    holds: fn(Ordering) -> bool,
+    a: &Term,
+    b: &Term,
+    by_value: impl Fn(&Term, &Term) -> Option<Term>,
+) -> Option<Term> {
+    let [a, b] = [a, b].map(|term| unveiled(term.clone()));
+    match approximated(&a).or_else(|| approximated(&b)).and_then(|_| exact_order(&a, &b)) {
+        Some(order) => Some(Literal::from(holds(order)).into()),
+        None => by_value(&valued(a), &valued(b)),
+    }
+}
 
 /// A comparison that also takes two booleans.
 fn ordered(operator: Operator, holds: fn(Ordering) -> bool, a: &Term, b: &Term) -> Option<Term> {

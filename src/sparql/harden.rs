@@ -9,6 +9,7 @@ use spargebra::algebra::{AggregateExpression, AggregateFunction, Expression, Fun
 use super::functions::Own;
 use super::numbers::approximated;
 use super::ordering::Extreme;
+use super::spelling::is_veiled;
 use super::walk::{NodeMut, variables_in_scope, wrap};
 use super::zones::is_time;
 
@@ -38,8 +39,8 @@ fn harden_expression(expression: &mut Expression) {
             mend_order(expression);
         }
         // The evaluator finds a time with a zone unequal to any without, and cannot subtract them.
-        Expression::Equal(a, b) => *expression = equal(take(a), take(b)),
-        Expression::In(value, items) if may_be_time(value) && items.iter().any(may_be_time) => {
+        Expression::Equal(a, b) if needs_own_comparison(a, b) => *expression = Own::Equal.call(vec![take(a), take(b)]),
+        Expression::In(value, items) if items.iter().any(|item| needs_own_comparison(value, item)) => {
             *expression = equals_any(value, items);
         }
         Expression::Subtract(a, b) if may_be_time(a) && may_be_time(b) => {
@@ -69,7 +70,7 @@ fn mend_order(comparison: &mut Expression) {
         LessOrEqual(a, b) | GreaterOrEqual(b, a) => (Own::AtMost, a, b),
         _ => return,
     };
-    if (may_be_boolean(lesser) && may_be_boolean(greater)) || (may_be_time(lesser) && may_be_time(greater)) {
+    if (may_be_boolean(lesser) && may_be_boolean(greater)) || needs_own_comparison(lesser, greater) {
         let operator = if matches!(own, Own::Less) { Less } else { LessOrEqual };
         *comparison = completed(operator, own, take(lesser), take(greater));
     }
@@ -89,16 +90,16 @@ fn completed(
     own.call(vec![a, b])
 }
 
-fn equal(a: Expression, b: Expression) -> Expression {
-    if may_be_time(&a) && may_be_time(&b) { Own::Equal.call(vec![a, b]) } else { Expression::Equal(a.into(), b.into()) }
-}
-
 /// As a balanced tree, so that a long list is not deep.
 fn equals_any(value: &Expression, items: &[Expression]) -> Expression {
     match items.split_at(items.len() / 2) {
-        ([], [only]) => equal(value.clone(), only.clone()),
+        ([], [only]) => Own::Equal.call(vec![value.clone(), only.clone()]),
         (left, right) => Expression::Or(equals_any(value, left).into(), equals_any(value, right).into()),
     }
+}
+
+fn needs_own_comparison(a: &Expression, b: &Expression) -> bool {
+    (may_be_time(a) && may_be_time(b)) || is_veiled(a) || is_veiled(b)
 }
 
 fn may_be_time(expression: &Expression) -> bool {

@@ -1,10 +1,14 @@
 //! XPath's arithmetic, where SPARQL does not have it.
 
+use std::cmp::Ordering;
+
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, Term};
 use oxsdatatypes::{Decimal, Double, Integer};
 use spareval::ExpressionTerm;
+
+use crate::graph::{Hashed, datatypes};
 
 /// The evaluator's decimals have this many digits behind the point.
 const PLACES: i64 = 18;
@@ -22,6 +26,22 @@ pub(super) fn approximated(term: &Term) -> Option<Literal> {
     }
     let exact = (text.len() <= LONGEST_EXACT).then(|| text.parse().ok()).flatten();
     exact.and_then(rounded).map(Literal::from).or_else(|| text.parse::<f64>().ok().map(Literal::from))
+}
+
+/// The exact order of two integers or decimals, however many digits they have.
+pub(super) fn exact_order(a: &Term, b: &Term) -> Option<Ordering> {
+    let digits = |term: &Term| {
+        let canonical = Hashed::new(term.clone()).canonical();
+        let (Term::Literal(written), Term::Literal(value)) = (term, canonical.term()) else { return None };
+        let is_exact = ![xsd::DOUBLE, xsd::FLOAT].contains(&written.datatype())
+            && [xsd::INTEGER, xsd::DECIMAL].contains(&value.datatype())
+            && datatypes::has_known_value(term);
+        let text = is_exact.then(|| value.value())?;
+        // Canonical numerals of one sign sort by the length of their whole part, and then as text.
+        Some((text.starts_with('-'), (text.find('.').unwrap_or(text.len()), text.to_owned())))
+    };
+    let ((a_is_negative, a), (b_is_negative, b)) = (digits(a)?, digits(b)?);
+    Some(b_is_negative.cmp(&a_is_negative).then(if a_is_negative { b.cmp(&a) } else { a.cmp(&b) }))
 }
 
 fn rounded(exact: BigDecimal) -> Option<Decimal> {

@@ -1,6 +1,7 @@
 //! From a user's text to algebra that is safe to keep and evaluate.
 
-use oxigraph::model::Term;
+use oxigraph::model::vocab::xsd;
+use oxigraph::model::{Literal, Term};
 use spargebra::algebra::{Expression, Function, GraphPattern};
 use spargebra::{Query, SparqlParser};
 
@@ -10,7 +11,7 @@ use super::guard::{self, Checked};
 use super::size::Size;
 use super::strings::check_regex;
 use super::syntax_error::syntax_error;
-use super::walk::Node;
+use super::walk::{Node, NodeMut};
 use crate::graph::vocabulary::{XSD, show};
 use crate::model::{Error, Limits, Result};
 
@@ -61,8 +62,25 @@ pub(super) fn parse_checked(text: &str, checked: &Checked) -> Result<Query> {
         let pattern = pattern_mut(&mut query);
         Size::check(pattern)?;
         Node::Pattern(pattern).descendants().try_for_each(check_node)?;
+        NodeMut::Pattern(pattern).rewrite(&mut join_sign);
         Ok(query)
     })
+}
+
+/// The parser reads `-1.50` as an operator and a number. It is one literal, which keeps its digits and can be indexed.
+fn join_sign(node: NodeMut<'_>) {
+    let NodeMut::Expression(expression) = node else { return };
+    let (sign, operand) = match expression {
+        Expression::UnaryMinus(operand) => ("-", &**operand),
+        Expression::UnaryPlus(operand) => ("+", &**operand),
+        _ => return,
+    };
+    if let Expression::Literal(number) = operand
+        && [xsd::INTEGER, xsd::DECIMAL, xsd::DOUBLE].contains(&number.datatype())
+        && number.value().starts_with(|first: char| first.is_ascii_digit() || first == '.')
+    {
+        *expression = Literal::new_typed_literal([sign, number.value()].concat(), number.datatype()).into();
+    }
 }
 
 fn check_node(node: Node<'_>) -> Result<()> {

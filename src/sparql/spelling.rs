@@ -4,6 +4,8 @@
 //! It does leave a literal of an unknown datatype alone. So where a query depends on spelling, such a literal is *veiled*
 //! under an unknown datatype on its way in, and each operand that needs the value takes the veil off first.
 //! Other queries run as they are.
+//!
+//! A comparison with a numeral that is too long for the evaluator takes veiled terms too, and so sees all their digits.
 
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, NamedNode, Term};
@@ -38,6 +40,20 @@ pub(super) fn veiled(term: Term) -> Term {
             Literal::new_typed_literal(literal.value(), datatype).into()
         }
         _ => term,
+    }
+}
+
+pub(super) fn is_veiled(expression: &Expression) -> bool {
+    matches!(expression, Expression::Literal(literal) if literal.datatype().as_str().starts_with(VEIL))
+}
+
+fn compares_with_long_numeral(expression: &Expression) -> bool {
+    use Expression::*;
+    let is_long = |operand: &Expression| matches!(operand, Literal(it) if approximated(&it.clone().into()).is_some());
+    match expression {
+        Equal(a, b) | Less(a, b) | LessOrEqual(a, b) | Greater(a, b) | GreaterOrEqual(a, b) => is_long(a) || is_long(b),
+        In(_, items) => items.iter().any(is_long),
+        _ => false,
     }
 }
 
@@ -86,6 +102,7 @@ fn visit(node: NodeMut<'_>, wanted: Wanted, each: &mut impl FnMut(&mut Expressio
                 Expression::SameTerm(..) | Expression::FunctionCall(Function::Str | Function::Datatype, _) => {
                     (Wanted::Term, Wanted::Term)
                 }
+                _ if compares_with_long_numeral(expression) => (Wanted::Term, Wanted::Term),
                 Expression::If(..) => (Wanted::Value, wanted),
                 Expression::Coalesce(_) => (wanted, wanted),
                 _ => (Wanted::Value, Wanted::Value),

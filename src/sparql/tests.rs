@@ -67,6 +67,7 @@ fn a_literal_is_seen_as_written_and_computed_with_by_value() {
         ("STR(?a)", "'007'"),
         ("STR(?b)", "'1.50'"),
         ("STR(1.50)", "'1.50'"),
+        ("STR(-1.50)", "'-1.50'"),
         ("STR(?a + 0)", "'7'"),
         ("xsd:string(?a)", "'7'"),
         ("DATATYPE(?a)", "xsd:int"),
@@ -140,4 +141,19 @@ fn a_date_with_a_zone_and_without_one_are_ordered_in_utc_but_not_known_to_be_equ
 fn infinity_is_a_number() {
     let ends = ["'INF'^^xsd:double", "'-INF'^^xsd:float"];
     gives(ends, "?a > 1e308 && ?b < -1e308 && ?a = -?b && ?a + 1 = ?a && isNumeric(?a)", "true");
+}
+
+#[test]
+fn a_comparison_with_a_long_numeral_minds_all_its_digits() {
+    let long = |last: &str| format!("12345678901234567890123456789{last}");
+    let [less, own, more] = ["0", "1", "1.0000000000000000000001"].map(long);
+    for holds in [
+        format!("?a = {own} && ?a = 0{own}.0 && ?a != {less} && ?a != {more}"),
+        format!("?a > {less} && ?a < {more} && ?a <= {own} && !(?a >= {more}) && ?a > -{more}"),
+        format!("?a NOT IN ({less}, {more}) && ?a IN (1, {own}) && ?b IN ({own}, -5)"),
+        format!("?b < {own} && ?b > -{own} && ?b + 1 < {own} && 'text' != {own} && 1e40 > {own}"),
+    ] {
+        gives([&own, "'-05'^^xsd:int"], &holds, "true");
+    }
+    gives([&format!("-{own}"), "0"], &format!("?a < -{less} && ?a = -{own} && ?a > -{more}"), "true");
 }
