@@ -4,6 +4,7 @@
 //! log's lock and deletes that row, so it runs exactly once, also if several gateways start together or one is killed.
 
 mod charsets;
+mod geojson_edges;
 
 use sqlx::Row;
 
@@ -31,6 +32,7 @@ impl Store {
 async fn run(name: &str, log: &mut LogWriter) -> Result<()> {
     match name {
         "charsets" => charsets::run(log).await,
+        "geojson_edges" => geojson_edges::run(log).await,
         _ => Err(Error::invalid(format!("the upgrade `{name}` belongs to a later version of infod; run that version"))),
     }
 }

@@ -2,9 +2,11 @@
 //!
 //! A release that adds a migration adds one for SQLite and one for Postgres: see `docs/testing.md`.
 
+mod areas;
 mod charsets;
 mod credentials;
 mod filling;
+mod later_labels;
 
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
@@ -111,6 +113,14 @@ fn assert_within(old: &Value, new: &Value, path: &str) {
             .iter()
             .filter(|(name, _)| !PASSING.contains(&name.as_str()))
             .for_each(|(name, old)| assert_within(old, &new[name], &format!("{path}/{name}"))),
+        // The migration writes a longitude across the antimeridian as one that runs on past 180.
+        Value::Number(_) if path.contains("/coordinates/") => {
+            assert_eq!(
+                old.as_f64().map(|it| it.rem_euclid(360.0)),
+                new.as_f64().map(|it| it.rem_euclid(360.0)),
+                "{path}"
+            )
+        }
         Value::Array(items) => items
             .iter()
             .enumerate()
