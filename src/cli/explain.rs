@@ -51,7 +51,7 @@ impl Explain {
         Ok(match (&self.file, &self.data) {
             (Some(path), _) => {
                 let content = Content::new(type_of_file(path, self.media_type.as_ref())?, read(path)?.bytes);
-                Some(text::assuming(content, self.charset.name().or(of_source)))
+                Some(text::assuming_of_source(text::assuming(content, self.charset.name()), of_source)?)
             }
             (_, Some(text)) => {
                 let media_type = text::with_charset(self.media_type.as_deref().unwrap_or("application/json"), "utf-8");

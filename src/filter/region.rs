@@ -55,7 +55,7 @@ fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
     let are_texts = a.kind() == Type::Text && b.kind() == Type::Text;
     let is_sure =
         |order: &Ordering| a.interpreted().kind() == b.interpreted().kind() && a.compare_as_text(b) == Some(*order);
-    a.compare(b).filter(|order| !are_texts || is_sure(order))
+    a.compare(b).filter(|order| !are_texts || (is_sure(order) && a.ambiguity() == b.ambiguity()))
 }
 
 /// Whether one bound leaves out all that another at the same end does. `None` if the two are in no sure order.
@@ -86,6 +86,8 @@ impl Range {
             end.iter().all(|(end, is_open)| {
                 let mut orders = [value.compare(end), value.compare_as_text(end)].into_iter().flatten();
                 orders.any(|order| order == inwards || (order.is_eq() && !is_open))
+                    // By its letters, a spelling that equals it may be on the other side.
+                    || (end.kind() == Type::Text && value.has_other_spellings())
             })
         };
         self.ends.iter().zip(INWARDS).all(is_inside)

@@ -9,7 +9,7 @@ use super::check::{Declared, declarations};
 use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
 use crate::graph::record_terms;
 use crate::model::{Aspect, Event};
-use crate::scalar::{Function, Scalar, Type};
+use crate::scalar::{Ambiguity, Function, Scalar, Type};
 use crate::sparql::FUNCTIONS;
 
 const LABEL: &str = "(rdfs:label|skos:prefLabel|skos:altLabel|skos:hiddenLabel)?";
@@ -180,6 +180,7 @@ impl Writer<'_> {
         match value {
             Value::Field(step) => self.declared[*step].kind().filter(|_| self.declared[*step].is_plain()),
             Value::Constant(value) if matches!(value.interpreted().kind(), Type::Time | Type::TimeOfDay) => None,
+            Value::Constant(value) if value.ambiguity().is_some_and(|it| it != Ambiguity::DecimalMark) => None,
             // An accent may be a character of its own.
             Value::Constant(Scalar::Text(text)) if !text.is_ascii() => None,
             Value::Constant(value) => Some(value.kind()).filter(|kind| matches!(kind, Type::Number | Type::Text)),
@@ -193,12 +194,18 @@ impl Writer<'_> {
         let kind = self.plain_kind(a).filter(|kind| Some(*kind) == self.plain_kind(b));
         let (Some(operator), Some(kind)) = (comparison.comparison(), kind) else { return loose };
         let plain = format!("{written} {operator} {other}");
+        let is_equality = matches!(comparison, Function::Equal | Function::NotEqual);
+        // Such text may be a time, or another spelling of a numeral, which SPARQL's operator does not see.
+        let needs_reading = |value: &Value| value.constant().is_none_or(Scalar::has_other_spellings);
+        let is_numeral =
+            |text: &str| format!("isNumeric(COALESCE(infod:abs({text}), infod:abs(REPLACE({text}, ',', '')), ''))");
         match (kind, a, b) {
             (Type::Text, Value::Constant(_), Value::Constant(_)) => loose,
-            // Two strings may hold times, which SPARQL's operator does not see, or numerals, which the function takes for numbers.
-            (Type::Text, Value::Field(_), Value::Field(_)) => {
-                format!("IF(COALESCE(isNumeric(infod:abs({written})), false), {plain}, {loose})")
-            }
+            (Type::Text, ..) if needs_reading(a) && needs_reading(b) => match is_equality {
+                true => loose,
+                // The function takes two numerals for numbers, and strings go by their letters.
+                false => format!("IF({} && {}, {plain}, {loose})", is_numeral(written), is_numeral(&other)),
+            },
             _ => plain,
         }
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use regex::bytes::Regex;
 
-use super::media;
+use super::{Format, RdfSyntax, media};
 use crate::model::{Content, Error, ErrorKind, Result, excerpt, line_and_column};
 
 /// Decodes by the byte order mark, else the `charset` parameter, else an XML declaration, else as UTF-8. Nothing is guessed.
@@ -56,7 +56,7 @@ pub fn named(label: &[u8]) -> Result<&'static Encoding> {
 pub fn not_in(encoding: &'static Encoding) -> Error {
     Error::unreadable(format!(
         "the text is not {}; save it as UTF-8, or name its `charset`: in the Content-Type, as in `; charset=windows-1252`, \
-         on its data source, or with --charset",
+         with --charset, or, unless it is JSON, on its data source",
         encoding.name()
     ))
 }
@@ -72,6 +72,18 @@ pub fn assuming(content: Content, default: Option<&str>) -> Content {
         Some(default) => Content { media_type: with_charset(&content.media_type, default), ..content },
         None => content,
     }
+}
+
+/// As [`assuming`], with a source's `charset`. That is not for JSON, which is UTF-8 by RFC 8259, nor for a payload that is no text.
+pub fn assuming_of_source(content: Content, charset: Option<&str>) -> Result<Content> {
+    let Some(charset) = charset.filter(|_| !content.bytes.is_empty()) else { return Ok(content) };
+    Ok(match Format::of(&content.media_type)? {
+        Format::Json | Format::JsonLines | Format::GeoJson | Format::CloudEvents | Format::Rdf(RdfSyntax::JsonLd) => {
+            content
+        }
+        Format::Opaque if !essence(&content.media_type).starts_with("text/") => content,
+        _ => assuming(content, Some(named(charset.as_bytes())?.name())),
+    })
 }
 
 /// The media type with this `charset` in place of any other.

@@ -51,7 +51,11 @@ impl Echo {
 }
 
 pub fn print(request: &Sha256, row: &Row) -> Result<Print> {
-    let digest = request.clone();
+    let mut digest = request.clone();
+    if let Origin::Csv(habits) = &row.origin {
+        // The other rows may have a cell read otherwise than last time.
+        row.fields.keys().filter_map(|name| habits.get(name)).for_each(|habit| digest.update(habit.fingerprint()));
+    }
     let digest = match &row.origin {
         Origin::Xml(text) => digest.chain_update(text.as_bytes()),
         _ => digest.chain_update(serde_json::to_vec(&row.fields).map_err(Error::internal)?),

@@ -99,7 +99,7 @@ pub fn lift(
     earlier: Option<&Echoes>,
     limits: &Limits,
 ) -> Result<Lifted> {
-    let content = with_charset_of(&source.spec, publication.content.clone())?;
+    let content = text::assuming_of_source(publication.content.clone(), source.spec.charset.as_deref())?;
     let carried = match &publication.cloud_event {
         _ if !publication.messages.is_empty() => Vec::new(),
         headers if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
@@ -153,16 +153,6 @@ pub fn lift(
         batch.lifted.forget_shared_keys();
     }
     Ok(batch.lifted)
-}
-
-/// The source's `charset` is for its files. A CloudEvent in JSON is in UTF-8, and an opaque payload need not be text.
-fn with_charset_of(source: &Source, content: Content) -> Result<Content> {
-    let Some(charset) = source.charset.as_ref().filter(|_| !content.bytes.is_empty()) else { return Ok(content) };
-    Ok(match Format::of(&content.media_type)? {
-        Format::CloudEvents => content,
-        Format::Opaque if !text::essence(&content.media_type).starts_with("text/") => content,
-        _ => text::assuming(content, Some(text::named(charset.as_bytes())?.name())),
-    })
 }
 
 /// That of the source, or else the oldest that its owner sees which has this root; and the label of all that have it.
@@ -242,7 +232,7 @@ impl Batch<'_> {
             Some(path) => records::unwrap(content, format, path, self.limits, &mut self.lifted.warnings)?,
             None => records::read(content, format, csv, self.limits)?,
         };
-        let Some(rows) = rows else {
+        let Some(mut rows) = rows else {
             self.check_other(content, format)?;
             let item = match with_contexts(content, self.snapshot.contexts(), self.limits.nesting)? {
                 Some(whole) => Item { content: whole, original: Some(content.clone()), ..Item::default() },
@@ -250,6 +240,10 @@ impl Batch<'_> {
             };
             return self.add(carried, &label, item);
         };
+        if let Some(key) = &self.source.spec.plan.key {
+            let paths = key.iter().chain(&self.source.spec.plan.replaces);
+            records::keep_verbatim(&mut rows, paths.map(|path| path.join(".")));
+        }
         if format == Format::Csv && self.lifted.warnings.is_empty() {
             let vocabulary = self.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id));
             // A remark tells of the vocabulary's fields, which its publisher may no longer see.

@@ -29,7 +29,7 @@ use oxigraph::model::{Literal, NamedNodeRef, Term};
 use oxsdatatypes::{DateTime, Duration, Time};
 pub use place::Place;
 use serde_json::Value;
-pub use text::truth;
+pub use text::{Ambiguity, truth};
 pub use time::{interval, timestamp};
 use time::{on_one_day, read_duration, read_time, read_time_of_day};
 pub use time_text::{DateForm, WrittenTime, time_of_day};
@@ -208,11 +208,11 @@ impl Scalar {
     /// `None` if the two are unlike, and so neither equal nor in any order.
     ///
     /// Two texts that both read as numbers, or as times, are in the order of those. So `007` and `7` have one place, though
-    /// they are not [equal](Self::equals).
+    /// they are not [equal](Self::equals). Text with an [`Ambiguity`] is in no order with what it looks like.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(a.cmp(b)),
-            (Self::Text(a), Self::Text(b)) => Some(text::order(a, b)),
+            (Self::Text(a), Self::Text(b)) => text::order(a, b),
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(b)),
             (Self::Time(a), Self::Time(b)) => a.partial_cmp(b),
             (Self::TimeOfDay(a), Self::TimeOfDay(b)) => on_one_day(**a)?.partial_cmp(&on_one_day(**b)?),
@@ -231,10 +231,19 @@ impl Scalar {
         }
     }
 
+    /// Whether it is a numeral in text that may equal one with other letters.
+    pub fn has_other_spellings(&self) -> bool {
+        matches!(self, Self::Text(text) if text::has_other_spellings(text))
+    }
+
+    pub fn ambiguity(&self) -> Option<Ambiguity> {
+        if let Self::Text(text) = self { Ambiguity::of(text) } else { None }
+    }
+
     /// As [`Self::compare`], where a vocabulary says that the two are text, so that numerals go by their letters too.
     pub fn compare_as_text(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
-            (Self::Text(a), Self::Text(b)) => Some(text::order_as_text(a, b)),
+            (Self::Text(a), Self::Text(b)) => text::order_as_text(a, b),
             _ => self.compare(other),
         }
     }

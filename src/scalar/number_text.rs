@@ -80,6 +80,14 @@ impl<'a> WrittenNumber<'a> {
         matches!(&self.readings, [Some(a), Some(b)] if a != b)
     }
 
+    /// `text`, from which it was read, as one of its readings spells it. A currency stays, and the sign round it.
+    pub fn respelt(&self, text: &str, reading: &str) -> String {
+        match self.has_currency {
+            true => text.replacen(self.digits, reading.trim_start_matches(['+', '-']), 1),
+            false => reading.to_owned(),
+        }
+    }
+
     /// Its value, if it needs nothing but itself to be read.
     pub(super) fn only_reading(&self) -> Option<&str> {
         let is_certain = !self.is_ambiguous() && !self.may_be_an_address();

@@ -163,6 +163,10 @@ impl<'a> Scanner<'a> {
         self.attempt(|it| {
             it.spaces();
             let name = it.run(|c| c.is_ascii_alphabetic() || "/_".contains(c));
+            if ["Etc/UTC", "Etc/UCT", "Etc/GMT", "Etc/Universal", "Etc/Zulu"].contains(&name) {
+                // These names count westwards: `Etc/GMT+2` is two hours behind.
+                return Some(Zone::Minutes(-it.offset().unwrap_or(0)));
+            }
             let hours = ZONES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, hours)| *hours);
             match hours {
                 None if name.is_empty() => it.offset().map(Zone::Minutes),
@@ -205,15 +209,40 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// ISO 8601 without separators, as in `20300101T053000Z`.
+    /// ISO 8601 without separators, as in `20300101T053000Z`, or with them only in the time.
     fn basic(&mut self) -> Option<WrittenTime<'a>> {
         let date = self.number(&[8])?;
-        let time = self.sign("Tt").and_then(|_| self.number(&[6]))?;
-        let fraction = self.sign(".,").map_or("", |_| self.run(|c| c.is_ascii_digit()));
-        let (hour, minute, second) = (time / 10_000, time / 100 % 100, Some(time % 100));
-        let clock = Some(Clock { hour, minute, second, fraction, zone: self.zone() });
+        let clock = match self.sign("Tt ")? {
+            ' ' => self.clock(":")?,
+            _ => self.clock(":").or_else(|| self.basic_clock())?,
+        };
         let dates = [calendar_date(date / 10_000, date / 100 % 100, date % 100); 2];
+        Some(WrittenTime { dates, form: DateForm::YearFirst, has_short_year: false, clock: Some(clock) })
+    }
+
+    fn basic_clock(&mut self) -> Option<Clock<'a>> {
+        let (time, fraction) = match self.number(&[4]) {
+            Some(to_the_minute) => (to_the_minute * 100, ""),
+            None => (self.number(&[6])?, self.sign(".,").map_or("", |_| self.run(|c| c.is_ascii_digit()))),
+        };
+        let (hour, minute, second) = (time / 10_000, time / 100 % 100, Some(time % 100));
+        Some(Clock { hour, minute, second, fraction, zone: self.zone() })
+    }
+
+    /// `2030:01:01 05:30:00`, as cameras write it.
+    fn exif(&mut self) -> Option<WrittenTime<'a>> {
+        let year = self.number(&[4])?;
+        let mut next = || self.sign(":").and_then(|_| self.number(&[2]));
+        let dates = [calendar_date(year, next()?, next()?); 2];
+        let clock = Some(self.sign(" ").and_then(|_| self.clock(":"))?);
         Some(WrittenTime { dates, form: DateForm::YearFirst, has_short_year: false, clock })
+    }
+
+    /// `01JAN2030`, as SAS and Stata write it.
+    fn packed(&mut self) -> Option<WrittenTime<'a>> {
+        let (day, month, year) = (self.number(&[1, 2])?, self.name(&MONTHS)?, self.number(&[4])?);
+        let dates = [calendar_date(year, month, day); 2];
+        Some(WrittenTime { dates, form: DateForm::Named, has_short_year: false, clock: None })
     }
 
     fn year_first(&mut self) -> Option<WrittenTime<'a>> {
@@ -301,7 +330,14 @@ impl<'a> WrittenTime<'a> {
         let text = Some(text.trim()).filter(|text| (6..=MAX_BYTES).contains(&text.len()))?;
         let mut scanner = Scanner(text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text));
         let has_weekday = scanner.name(&WEEKDAYS).and_then(|_| scanner.separator()).is_some();
-        let forms = [Scanner::year_first, Scanner::year_last, Scanner::month_first, Scanner::basic];
+        let forms = [
+            Scanner::year_first,
+            Scanner::year_last,
+            Scanner::month_first,
+            Scanner::basic,
+            Scanner::exif,
+            Scanner::packed,
+        ];
         let mut time = forms.into_iter().find_map(|form| scanner.attempt(form))?;
         time.clock = time.clock.or_else(|| scanner.attempt(Scanner::clock_after_a_date));
         let zone = time.clock.as_mut().and_then(|clock| clock.zone.as_mut());
@@ -317,8 +353,9 @@ impl<'a> WrittenTime<'a> {
         (is_whole && time.dates.iter().any(Option::is_some)).then_some(time)
     }
 
-    pub fn has_clock(&self) -> bool {
-        self.clock.is_some()
+    /// `12-03-04` and `10.11.12` are codes as often as dates.
+    pub fn may_be_a_code(&self) -> bool {
+        matches!(self.form, DateForm::Numeric('-' | '.')) && self.has_short_year && self.clock.is_none()
     }
 
     /// The name of its zone, if that does not tell the offset. It has no readings then.
@@ -351,6 +388,13 @@ impl<'a> WrittenTime<'a> {
     }
 }
 
+/// Whether digits may be a date, perhaps with its time, as `20240325` may.
+pub(super) fn may_be_a_compact_date(text: &str) -> bool {
+    let text = text.trim();
+    let is_digits = matches!(text.len(), 8 | 12 | 14) && text.bytes().all(|byte| byte.is_ascii_digit());
+    is_digits && text[..8].parse().is_ok_and(|it: u32| calendar_date(it / 10_000, it / 100 % 100, it % 100).is_some())
+}
+
 /// A time without a date, as XML Schema spells it.
 pub fn time_of_day(text: &str) -> Option<String> {
     let mut scanner = Scanner(text.trim());
@@ -378,6 +422,11 @@ mod tests {
             "2030/1/2 5:30 PM GMT+2",
             "2030-01-02 17:30:00 CEST",
             "20300102T173000+0200",
+            "20300102T1730+02",
+            "20300102 17:30:00 +0200",
+            "2030-01-02 17:30:00 Etc/GMT-2",
+            "02JAN2030:17:30:00+02:00",
+            "2030:01:02 17:30:00+02:00",
             "Wed, 02 Jan 2030 17:30:00 +0200 (EET)",
             "[02/Jan/2030:17:30:00 +0200]",
             "Wed Jan  2 17:30:00 EET 2030",

@@ -28,6 +28,10 @@ pub fn remarks(rows: &[Row], outline: Option<&Outline>) -> Vec<String> {
             () if habit.has_ambiguous_dates() && declared() == Some(Content::Value("string")) => {
                 "it is a string, so a date such as 5/3/2024 in it is not read as one; write it as year-month-day"
             }
+            () if habit.has_unread_cells() && declared().is_none_or(|content| content == Content::Any) => {
+                "a cell with two readings, such as 1,234, 5/3/2024 or 10.11.12, stays text in it; if it is a number or a \
+                 date, write it as 1234.5 or year-month-day, or set the source's `csv` (for a key, give it a vocabulary)"
+            }
             () => return None,
         };
         Some(format!("`{}`: {remark}", excerpt(name, 60)))

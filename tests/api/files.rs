@@ -104,6 +104,7 @@ fn without_a_vocabulary_numbers_and_dates_are_respelt_and_other_text_is_not() {
         "1.2.10",
         "10.100.200.255",
         "555 123 456",
+        "555.123.456",
         "1,2",
         "101,102,103",
         "3/4",
@@ -121,6 +122,126 @@ fn without_a_vocabulary_numbers_and_dates_are_respelt_and_other_text_is_not() {
     user.publish("s", CSV, "n,at\n1,2024-03-05 14:30 IST\n").refused(422, "`IST`");
     user.publish("s", CSV, "item,weight\n,kg\ntea,1\nsalt,2\n")
         .refused(422, "row 1 (line 2): it holds the columns' units");
+}
+
+#[test]
+fn an_odd_cell_does_not_keep_the_others_from_being_read() {
+    let (_gateway, user) = untyped(json!({}));
+    let publish = |cells: &str| user.publish("s", CSV, format!("n;v\n1;{}\n", cells.replace(' ', "\n1;")));
+    let first = |cells: &str| {
+        let is_warned = publish(cells).is(202)["warnings"].to_string().contains("`v`: a cell with two readings");
+        (user.got("c", "/data/v")[0].take(), is_warned)
+    };
+    assert_eq!(first("1.234 19,5 2,5 <0,5"), (json!("1234"), false));
+    assert_eq!(first("5/3/2024 25/3/2024 open open"), (json!("2024-03-05"), false));
+    assert_eq!(first("1,234 10-20"), (json!("1,234"), true));
+    assert_eq!(first("1.234 19,5 1,2,3"), (json!("1.234"), true));
+    assert_eq!(first("5/3/2024 open open"), (json!("5/3/2024"), true));
+    assert_eq!(first("10.11.12"), (json!("10.11.12"), true));
+    publish("1,234 7 10-20").refused(422, "may be 1234 or 1.234");
+    publish("25.03.23").refused(422, "which part is its year");
+
+    user.enter("data-sources/s", json!({"csv": {"decimal": ",", "date_order": "day-first"}}));
+    for (cells, read) in [
+        ("1.234 19,5 2,5 <0,5", "1234"),
+        ("1.234 1,2,3", "1234"),
+        ("1.234.567", "1234567"),
+        ("1,234 10-20", "1.234"),
+        ("5/3/2024 open open", "2024-03-05"),
+        ("25.03.23 open open", "2023-03-25"),
+    ] {
+        assert_eq!(first(cells), (json!(read), false), "{cells}");
+    }
+}
+
+#[test]
+fn a_cell_equals_the_text_that_it_was_written_as() {
+    let (_gateway, user) = untyped(json!({"filter": "p = '19,5' OR p IN ('$1,019.50', '1.234.567', '7')"}));
+    user.publish("s", CSV, "n;p\n1;19,5\n2;$1,019.50\n3;1.234.567\n4;007\n5;19,50\n6;€1,019.50\n").is(202);
+    assert_eq!(user.got("c", "/data/n"), json!(["1", "2", "3"]));
+    let warnings = user.subscribe("d", json!({"filter": "p = '1,500'"})).ok()["warnings"].take();
+    assert!(warnings.to_string().contains("has two readings"), "{warnings}");
+}
+
+#[test]
+fn a_key_stays_as_it_is_written_whatever_the_other_rows_are() {
+    let (_gateway, user) = untyped(json!({}));
+    user.enter("data-sources/s", json!({"key": "id", "replaces": "old"}));
+    for key in ["1,5", "25/3/2024", "5/3/2024"] {
+        user.publish("s", CSV, format!("id;old\n{key};\n")).is(202);
+        assert_eq!(user.got("c", "/subject"), json!([key]));
+    }
+    user.publish("s", CSV, "id;old\nx;25/3/2024\n").is(202);
+    assert_eq!(user.got("c", "/change"), json!(["changed"]));
+}
+
+#[test]
+fn a_keyed_row_that_repeats_is_read_again_if_its_column_reads_otherwise() {
+    let (_gateway, user) = untyped(json!({}));
+    user.enter("data-sources/s", json!({"key": "id"}));
+    for (other, dates) in [("25/3/2024", ["2024-03-05", "2024-03-25"]), ("3/26/2024", ["2024-05-03", "2024-03-26"])] {
+        user.publish("s", CSV, format!("id,d\na,5/3/2024\nb,{other}\n")).is(202);
+        assert_eq!(user.got("c", "/data/d"), json!(dates));
+    }
+}
+
+#[test]
+fn text_with_two_readings_is_in_no_order_with_what_it_looks_like() {
+    let (_gateway, user) = untyped(json!({"filter": "d > '2024-01-01' OR p > '1'"}));
+    let dates = ["25.03.23", "5/3/2020", "20240325", "2024-03-25 10:00 IST", "25.03.2024"];
+    user.report("s", json!(dates.map(|date| json!({"d": date, "p": "1,500"}))));
+    assert_eq!(user.got("c", "/data/d"), json!(["25.03.2024"]));
+    for (filter, cure) in [
+        ("d > '1/3/2024'", "year-month-day"),
+        ("d BETWEEN '2024-01-01' AND '25.03.24'", "year-month-day"),
+        ("'1,500' < p", "decimal point"),
+    ] {
+        user.subscribe("d", json!({"filter": filter})).refused(422, cure);
+    }
+}
+
+#[test]
+fn a_time_matches_as_any_program_prints_it() {
+    let (_gateway, user) = untyped(json!({"filter": "at = '2030-01-01T03:30:00Z'"}));
+    let times = [
+        "2030-01-01 03:30:00 Etc/UTC",
+        "20300101T0330Z",
+        "20300101 03:30:00",
+        "01JAN2030:03:30:00",
+        "2030:01:01 03:30:00",
+    ];
+    user.report("s", json!(times.map(|time| json!({"at": time}))));
+    assert_eq!(user.got("c", "/data/at"), json!(times));
+}
+
+#[test]
+fn a_bar_is_a_delimiter_beside_a_comma_only_if_the_rows_have_it() {
+    let (gateway, user) = untyped(json!({}));
+    user.publish("s", CSV, "item|weight, kg\ntea|2,5\n").refused(422, "at `|` into `item`, `weight, kg`");
+    user.publish("s", CSV, "a|b,c\n1,2\n").is(202);
+    user.publish("s", CSV, "a|b,c\n1|2\n").is(202);
+    assert_eq!(user.got("c", "/data"), json!([{"a|b": "1", "c": "2"}, {"a": "1", "b,c": "2"}]));
+    Shell::of(&gateway, &user).pipe("a|b,c\nx|y,1\nz,2\n", "publish s -t csv --batch-size 1").ok();
+    assert_eq!(user.got("c", "/data/c"), json!(["1", "2"]));
+}
+
+#[test]
+fn json_is_utf8_whatever_the_charset_of_its_source() {
+    let (gateway, user) = untyped(json!({}));
+    user.enter("data-sources/s", json!({"charset": "windows-1252"}));
+    let (shell, record) = (Shell::of(&gateway, &user), json!({"town": "Tromsø"}));
+    let feature = json!({"type": "Feature", "properties": record, "geometry": null});
+    user.publish("s", "application/json", record.to_string()).is(202);
+    user.publish("s", "application/x-ndjson", record.to_string()).is(202);
+    user.publish("s", "application/geo+json", feature.to_string()).is(202);
+    shell.write("a.json", record.to_string().as_bytes());
+    shell.run("publish s a.json").ok();
+    shell.run("explain --source s -f a.json --filter 'length(town) = 6'").ok();
+
+    let legacy = &b"{\"town\": \"Troms\xF8\"}"[..];
+    user.publish("s", "application/json", legacy).refused(400, "unless it is JSON");
+    user.publish("s", "application/json; charset=windows-1252", legacy).is(202);
+    assert_eq!(user.got("c", "/data/town"), json!(vec!["Tromsø"; 5]));
 }
 
 #[test]

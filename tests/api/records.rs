@@ -171,6 +171,11 @@ fn nothing_that_xml_says_is_lost() {
         ("<m:title>x</m:title><title>y</title><m:size>1</m:size>", json!({"m:title": "x", "title": "y", "size": "1"})),
         ("<a m:lang='x' lang='y'/>", json!({"a": {"m:lang": "x", "lang": "y"}})),
         ("<p>Do <b>not</b> drink</p>", json!({"p": {"b": "not", "#text": "Do not drink"}})),
+        ("<p>Do <b>not</b></p>", json!({"p": {"b": "not", "#text": "Do not"}})),
+        ("<p><b>Never</b> drink</p>", json!({"p": {"b": "Never", "#text": "Never drink"}})),
+        ("<a>5<unit>kg</unit></a>", json!({"a": {"unit": "kg", "#text": "5"}})),
+        ("<a>5 <unit>kg</unit></a>", json!({"a": {"unit": "kg", "#text": "5"}})),
+        ("<a>Oslo\n  <code>NO</code>\n</a>", json!({"a": {"code": "NO", "#text": "Oslo"}})),
         ("<a xsi:nil='true' nilReason='withheld'/>", json!({"a": null, "a@nilReason": "withheld"})),
     ] {
         user.publish("s", XML, format!("<r {namespaces}>{content}</r>")).is(202);

@@ -100,7 +100,7 @@ fn cut(Input { media_type, mut reader, .. }: Input, cutting: Cutting, send: impl
     let mut more = vec![0; 60 << 10];
     let count = reader.read(&mut more).map_err(unreadable)?;
     start.extend(&more[..count]);
-    let start = text::assuming(Content::new(&media_type, start), cutting.charset.as_deref());
+    let start = text::assuming_of_source(Content::new(&media_type, start), cutting.charset.as_deref())?;
     let (encoding, _) = text::encoding_of(&start)?;
     let input = Decoding::new(BufReader::with_capacity(64 << 10, Cursor::new(start.bytes).chain(reader)), encoding);
     let (csv, media_type) = (options_for(&media_type, cutting.csv), text::with_charset(&media_type, "utf-8"));

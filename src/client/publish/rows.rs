@@ -168,7 +168,7 @@ impl<R: BufRead> Rows<R> {
         };
         self.layout = Layout::Csv { delimiter, names };
         // A batch has too few rows to tell two delimiters apart, and has lost the file's own `sep=` line.
-        let is_in_doubt = b",;\t".iter().any(|sign| *sign != delimiter && header.contains(sign))
+        let is_in_doubt = b",;\t|".iter().any(|sign| *sign != delimiter && header.contains(sign))
             || !Heading::find(&header, csv).is_ok_and(|alone| alone.delimiter == delimiter);
         let statement = if is_in_doubt { format!("sep={}\n", char::from(delimiter)) } else { String::new() };
         self.frame.head = [statement.as_bytes(), &header, b"\n"].concat();

@@ -1,9 +1,9 @@
 //! The types of a filter's values, and whether they fit what is done with them.
 
-use super::{Catalogue, Declared, declarations};
+use super::{Catalogue, Declared, declarations, is_string};
 use crate::filter::tree::{Body, Computed, Condition, Filter, Paths, Predicate, Value};
 use crate::model::{Error, Result, excerpt};
-use crate::scalar::{Function, Place, Scalar, Type, Uncertain};
+use crate::scalar::{Ambiguity, Function, Place, Scalar, Type, Uncertain};
 
 struct Checker<'a> {
     paths: &'a Paths,
@@ -76,7 +76,15 @@ impl<'a> Checker<'a> {
                 Predicate::Below { .. } => predicate.operands().try_for_each(|value| self.concept(value)),
                 Predicate::Compare(first, ..) | Predicate::Between(first, _) | Predicate::In(first, _) => {
                     let kind = self.kind(first)?;
-                    predicate.operands().skip(1).try_for_each(|other| self.comparable(first, kind, other))
+                    let is_order = !matches!(
+                        **predicate,
+                        Predicate::In(..) | Predicate::Compare(_, Function::Equal | Function::NotEqual, _)
+                    );
+                    predicate.operands().skip(1).try_for_each(|other| {
+                        self.comparable(first, kind, other)?;
+                        self.unambiguous(first, other, is_order)?;
+                        self.unambiguous(other, first, is_order)
+                    })
                 }
             },
         }
@@ -113,6 +121,33 @@ impl<'a> Checker<'a> {
             self.describe(a, kind),
             self.describe(b, other).trim_end_matches(',')
         )))
+    }
+
+    /// A constant with two readings is in no order with the numbers or the dates that it is meant for.
+    fn unambiguous(&mut self, value: &Value, other: &Value, is_order: bool) -> Result<()> {
+        let Some(ambiguity) = value.constant().and_then(Scalar::ambiguity) else { return Ok(()) };
+        let is_string = match other {
+            Value::Field(step) => is_string(self.paths, *step, self.catalogue),
+            Value::Slot(slot) => self.slots.get(*slot) == Some(&Type::Text),
+            _ => false,
+        };
+        let cure = match ambiguity {
+            Ambiguity::DecimalMark => "write the number with a decimal point and no mark between thousands",
+            Ambiguity::Date => "write it as year-month-day, with any zone as an offset",
+            Ambiguity::DateOrCode => {
+                "write a date as year-month-day, or give the filter a `vocabulary` that declares the field a string"
+            }
+        };
+        let text = self.describe(value, Type::Text);
+        if is_order && (!is_string || ambiguity == Ambiguity::Date) {
+            return Err(Error::invalid(format!("{text} has two readings, and so is in no order; {cure}")));
+        }
+        if !is_string && ambiguity != Ambiguity::DateOrCode {
+            self.warnings.push(format!(
+                "{text} has two readings, and so does not equal a table's cell that is read as one of them; {cure}"
+            ));
+        }
+        Ok(())
     }
 
     fn describe(&self, value: &Value, kind: Type) -> String {

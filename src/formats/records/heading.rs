@@ -150,9 +150,13 @@ impl Reading {
 /// Of the delimiters that the header has, the one that most rows fit. `None` if it has none.
 fn delimiter_of(table: &[u8]) -> Result<Option<u8>> {
     let is_in_header = |sign: &u8| count_in_first_line(table, *sign) > 0;
-    let candidates: Vec<_> = DELIMITERS.into_iter().filter(is_in_header).collect();
+    let mut candidates: Vec<_> = DELIMITERS.into_iter().filter(is_in_header).collect();
+    // A bar is a rival to the usual delimiters only if rows have it too.
+    if is_in_header(&b'|') && (candidates.is_empty() || Reading::new(table, b'|').fitting_rows > 0) {
+        candidates.push(b'|');
+    }
     if candidates.len() < 2 {
-        return Ok(candidates.first().copied().or(Some(b'|').filter(is_in_header)));
+        return Ok(candidates.first().copied());
     }
     let mut readings: Vec<_> = candidates.into_iter().map(|delimiter| Reading::new(table, delimiter)).collect();
     readings.sort_by_key(|reading| std::cmp::Reverse((reading.fitting_rows, filled(&reading.header))));

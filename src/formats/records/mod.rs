@@ -74,6 +74,17 @@ impl Row {
     }
 }
 
+/// Has the untyped cells of these columns delivered as they are written.
+pub fn keep_verbatim(rows: &mut [Row], columns: impl Iterator<Item = String>) {
+    let Some(Origin::Csv(habits)) = rows.first().map(|row| &row.origin) else { return };
+    let mut habits = Habits::clone(habits);
+    for column in columns {
+        habits.entry(column).and_modify(|habit| habit.is_verbatim = true);
+    }
+    let origin = Origin::Csv(habits.into());
+    rows.iter_mut().for_each(|row| row.origin = origin.clone());
+}
+
 /// Says which row of a batch an error is in.
 pub fn blame(place: Option<&str>, error: Error) -> Error {
     match place {

@@ -15,7 +15,14 @@ pub struct Habit {
     counts: Counts,
     /// How many of its numbers would be days from 1954 to 2064 to a spreadsheet.
     day_numbers: u32,
+    /// The source states it, or a cell has one. Points between thousands alone may be a code's.
+    has_decimal_comma: bool,
+    has_ambiguous_number: bool,
     has_ambiguous_date: bool,
+    has_short_year: bool,
+    has_unclear_zone: bool,
+    /// Its cells are keys of records, whose spelling must not depend on the other rows.
+    pub(super) is_verbatim: bool,
     /// Another column's name differs from its own only in letter case.
     pub has_namesake: bool,
 }
@@ -25,10 +32,11 @@ pub struct Habit {
 struct Counts {
     numbers: u32,
     dates: u32,
-    /// Digits and signs that are neither, such as a list, a version or an address.
+    /// Digits with points and commas that are neither: a list, a version or an address.
     codes: u32,
     /// Numbers with a unit.
     measures: u32,
+    /// All else, such as `open`, `<0,5` and `10-20`.
     words: u32,
 }
 
@@ -46,6 +54,10 @@ fn is_measure(cell: &str) -> bool {
         W kW MW kWh V Pa hPa kPa bar psi Hz kB KB MB GB kr EUR USD GBP CHF NOK SEK DKK";
     let (number, unit) = cell.split_at(cell.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1));
     !number.is_empty() && WrittenNumber::read(number).is_some() && UNITS.split(' ').any(|known| known == unit.trim())
+}
+
+fn differ(readings: &Readings) -> bool {
+    matches!(readings, [Some(a), Some(b)] if a != b)
 }
 
 fn note(seen: &mut [bool; 2], readings: &Readings) {
@@ -73,7 +85,7 @@ impl Habit {
     pub(super) fn new(delimiter: u8, options: CsvOptions) -> Self {
         let marks = [DecimalMark::Point, DecimalMark::Comma].map(|mark| options.decimal == Some(mark));
         let orders = [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| options.date_order == Some(order));
-        Self { marks, orders, delimiter, options, ..Self::default() }
+        Self { marks, orders, delimiter, options, has_decimal_comma: marks[1], ..Self::default() }
     }
 
     pub(super) fn learn(&mut self, cell: &str) {
@@ -87,17 +99,21 @@ impl Habit {
             self.counts.numbers += 1;
         } else if let Some(number) = WrittenNumber::read(cell) {
             note(&mut self.marks, &number.readings);
+            self.has_decimal_comma |= cell.contains(',') && number.readings[0].is_none();
+            self.has_ambiguous_number |= number.is_ambiguous() && (self.delimiter == b';' || cell.contains(','));
             *(if number.may_be_an_address() { &mut self.counts.codes } else { &mut self.counts.numbers }) += 1;
         } else if let Some(time) = WrittenTime::read(cell) {
             if matches!(time.form, DateForm::Numeric(_)) && !time.has_short_year {
                 let readings = self.readings(&time);
                 note(&mut self.orders, &readings);
-                self.has_ambiguous_date |= matches!(&readings, [Some(a), Some(b)] if a != b);
+                self.has_ambiguous_date |= differ(&readings);
             }
+            self.has_short_year |= time.may_start_with_its_year();
+            self.has_unclear_zone |= time.unclear_zone().is_some();
             self.counts.dates += 1;
         } else if is_measure(cell) {
             self.counts.measures += 1;
-        } else if cell.contains(char::is_numeric) && !cell.contains(char::is_alphabetic) {
+        } else if cell.contains(['.', ',']) && cell.chars().all(|c| c.is_ascii_digit() || "., ".contains(c)) {
             self.counts.codes += 1;
         } else {
             self.counts.words += 1;
@@ -128,14 +144,37 @@ impl Habit {
         self.has_ambiguous_date && self.is_of_dates()
     }
 
+    /// Whether [`Self::untyped`] leaves a cell as it is that looks like a number or a date, and that filters cannot read.
+    pub fn has_unread_cells(&self) -> bool {
+        let Self { options, counts, marks, orders, .. } = *self;
+        if self.is_verbatim {
+            return self.has_ambiguous_number || self.has_ambiguous_date || self.has_unclear_zone;
+        }
+        let lacks_mark = options.decimal.is_none() && (counts.codes > 0 || marks[0] == marks[1]);
+        let lacks_order = options.date_order.is_none() && orders[0] == orders[1];
+        (self.has_ambiguous_number && lacks_mark && !self.is_numeric())
+            || (((self.has_ambiguous_date && lacks_order) || self.has_unclear_zone) && !self.is_of_dates())
+            || (self.has_short_year && options.date_order.is_none() && counts.codes == 0)
+    }
+
+    /// All of its table that bears on how a cell is read.
+    pub fn fingerprint(&self) -> [u8; 10] {
+        let [point, comma, day_first, month_first] =
+            [self.marks[0], self.marks[1], self.orders[0], self.orders[1]].map(u8::from);
+        let [numeric, dates, codes, decimal_comma, namesake] =
+            [self.is_numeric(), self.is_of_dates(), self.counts.codes > 0, self.has_decimal_comma, self.has_namesake]
+                .map(u8::from);
+        [self.delimiter, point, comma, day_first, month_first, numeric, dates, codes, decimal_comma, namesake]
+    }
+
     /// `None` for what is no number. Cut into batches, a table may have more refused, but no cell read otherwise.
     pub fn number(self, cell: &str, is_whole: bool) -> Result<Option<String>> {
         // A number has no room for its currency.
         let number = WrittenNumber::read(cell).filter(|number| !number.has_currency);
-        number.map_or(Ok(None), |number| self.value_of(cell, number, is_whole))
+        number.map_or(Ok(None), |number| self.value_of(cell, &number, is_whole))
     }
 
-    fn value_of(self, cell: &str, number: WrittenNumber<'_>, is_whole: bool) -> Result<Option<String>> {
+    fn value_of(self, cell: &str, number: &WrittenNumber<'_>, is_whole: bool) -> Result<Option<String>> {
         // Tables have semicolons where a point stands between thousands. In others it is a decimal point.
         let seen = match self.marks {
             marks if self.delimiter == b';' || self.options.decimal.is_some() || cell.contains(',') => marks,
@@ -143,7 +182,7 @@ impl Habit {
         };
         let cure =
             "set the source's `csv.decimal`, or write it with no mark between thousands and other than three decimals";
-        choose(cell, number.readings, seen, cure)
+        choose(cell, number.readings.clone(), seen, cure)
     }
 
     fn readings(&self, time: &WrittenTime<'_>) -> Readings {
@@ -171,34 +210,53 @@ impl Habit {
         )
     }
 
-    /// The plain spelling of a cell that has no type, if its column is one of numbers or of dates. `None` leaves it as it is.
+    /// The plain spelling of a cell that has no type, if its column is one of numbers or of dates, or if it has two readings and
+    /// its source or its column says which. `None` leaves it as it is.
     ///
     /// Filters read a cell with one reading however it is spelt, so whatever may as well be a code is left alone.
     pub fn untyped(self, cell: &str) -> Result<Option<String>> {
-        if self.is_numeric() && cell.contains(['.', ',']) {
-            let Some(number) = WrittenNumber::read(cell) else { return Ok(None) };
-            // Where commas part the cells, `1,2` and `101,102,103` are often lists.
-            let is_stated = self.options.decimal.is_some();
-            if self.delimiter == b',' && !is_stated && !cell.contains('.') && !number.is_ambiguous() {
-                return Ok(None);
-            }
-            let (digits, has_currency) = (number.digits, number.has_currency);
-            let with_currency = |plain: String| cell.replacen(digits, plain.trim_start_matches(['+', '-']), 1);
-            return Ok(self
-                .value_of(cell, number, false)?
-                .map(|plain| if has_currency { with_currency(plain) } else { plain }));
+        if self.is_verbatim {
+            return Ok(None);
         }
-        let needs_respelling = |time: &WrittenTime<'_>| match time.form {
-            DateForm::YearFirst => time.unclear_zone().is_some(),
-            // `12-03-04` and `10.11.12` are codes as often as dates.
-            DateForm::Numeric('-' | '.') if time.has_short_year => {
-                time.has_clock() || self.options.date_order.is_some()
-            }
-            _ => true,
-        };
-        match self.is_of_dates() && WrittenTime::read(cell).as_ref().is_some_and(needs_respelling) {
-            true => self.time(cell),
-            false => Ok(None),
+        if let Some(number) = cell.contains(['.', ',']).then(|| WrittenNumber::read(cell)).flatten() {
+            return Ok(self.untyped_number(cell, &number)?.map(|reading| number.respelt(cell, &reading)));
+        }
+        match (self.counts.dates > 0).then(|| WrittenTime::read(cell)).flatten() {
+            Some(time) => self.untyped_time(cell, &time),
+            None => Ok(None),
+        }
+    }
+
+    fn untyped_number(self, cell: &str, number: &WrittenNumber<'_>) -> Result<Option<String>> {
+        let is_stated = self.options.decimal.is_some();
+        if number.is_ambiguous() {
+            return match self.value_of(cell, number, false) {
+                value if is_stated || self.is_numeric() => value,
+                value => Ok(value.unwrap_or_default().filter(|_| self.counts.codes == 0)),
+            };
+        }
+        // Where commas part the cells, `1,2` and `101,102,103` are often lists.
+        let may_be_a_list = self.delimiter == b',' && !is_stated && !cell.contains('.');
+        let may_be_a_code = cell.matches('.').count() > 1 && !self.has_decimal_comma;
+        if self.is_numeric() && !may_be_a_list && !may_be_a_code {
+            self.value_of(cell, number, false)
+        } else {
+            Ok(None)
+        }
+    }
+
+    fn untyped_time(self, cell: &str, time: &WrittenTime<'_>) -> Result<Option<String>> {
+        let is_stated = self.options.date_order.is_some();
+        // A version has no leading zeros.
+        let is_padded = || cell.contains('.') && cell.split('.').any(|part| part.starts_with('0'));
+        let is_ambiguous = || time.may_start_with_its_year() || differ(&self.readings(time));
+        match time.form {
+            DateForm::YearFirst if time.unclear_zone().is_none() => Ok(None),
+            _ if time.may_be_a_code() && !is_stated && !is_padded() => Ok(None),
+            _ if self.is_of_dates() => self.time(cell),
+            _ if !is_ambiguous() => Ok(None),
+            _ if is_stated => self.time(cell),
+            _ => Ok(self.time(cell).unwrap_or_default()),
         }
     }
 }
@@ -249,6 +307,11 @@ mod tests {
             ("555 123 456", ""),
             ("192.168.100.200", ""),
             ("10.11.12", ""),
+            ("25.03.23", "refused"),
+            ("555.123.456", ""),
+            ("1.234.567|2,5", "1234567"),
+            ("1,234|19,5|<0,5", "1.234"),
+            ("5/3/2024|25/3/2024|open|open", "2024-03-05"),
         ];
         cases
             .into_iter()

@@ -20,8 +20,8 @@ pub(super) fn read(text: &str, nesting: usize) -> Result<Row> {
     Ok(Row { fields, origin: Origin::Xml(text.into()), place: None })
 }
 
-/// Its own text. If that runs round an element, as in `a <b>bold</b> word`, the text inside belongs to it too, unless it is
-/// itself within such text, which then has all of it.
+/// Its own text. If that [is prose](is_prose), the text inside its elements belongs to it too, unless it is itself within prose,
+/// which then has all of it.
 fn text(element: Node<'_, '_>, is_within_prose: bool) -> String {
     let is_whole = !is_within_prose && is_prose(element);
     match is_whole {
@@ -30,13 +30,22 @@ fn text(element: Node<'_, '_>, is_within_prose: bool) -> String {
     }
 }
 
+/// Whether its text runs round an element, as in `a <b>bold</b> word`, or has words that run on into one, as in `a <b>word</b>`.
 fn is_prose(element: Node<'_, '_>) -> bool {
     let has_words = |node: &Node<'_, '_>| node.is_text() && node.text().is_some_and(|text| !text.trim().is_empty());
-    element
-        .children()
-        .skip_while(|node| !has_words(node))
-        .skip_while(|node| !node.is_element())
-        .any(|it| has_words(&it))
+    let mut from_an_element = element.children().skip_while(|it| !has_words(it)).skip_while(|it| !it.is_element());
+    from_an_element.any(|it| has_words(&it)) || element.children().filter(Node::is_text).any(runs_on)
+}
+
+/// Whether text has letters, and is parted from an element as words on one line are. `5 <unit>` and `Oslo<code>` are values.
+fn runs_on(node: Node<'_, '_>) -> bool {
+    let text = node.text().unwrap_or_default();
+    let is_space = |gap: &str| !gap.is_empty() && !gap.contains('\n');
+    let is_element = |sibling: Option<Node<'_, '_>>| sibling.is_some_and(|it| it.is_element());
+    let (before, after) = (&text[..text.len() - text.trim_start().len()], &text[text.trim_end().len()..]);
+    let follows =
+        is_element(node.prev_sibling()) && (is_space(before) || text.starts_with([',', '.', ':', ';', '!', '?']));
+    (follows || (is_element(node.next_sibling()) && is_space(after))) && text.contains(char::is_alphabetic)
 }
 
 /// XML Schema's own datatypes are left out, as they say only how the text is written.

@@ -74,7 +74,7 @@ fn text_that_reads_as_a_number_a_time_or_a_truth_compares_as_one() {
 }
 
 #[test]
-fn two_numerals_are_ordered_as_numbers_and_equal_only_by_their_letters() {
+fn two_numerals_are_ordered_as_numbers_and_equal_only_by_their_spelling() {
     check(
         r#"{"stock": "9", "minimum": "10", "code": "007", "seven": "7.0", "price": "19,5", "word": "1a"}"#,
         &[
@@ -99,6 +99,35 @@ fn strings_of_a_vocabulary_are_ordered_by_their_letters_unless_they_are_times() 
     let schema = json!({"properties": {"a": text, "b": text, "early": text, "late": text}});
     for filter in ["a > b", "b BETWEEN '1' AND '2'", "early < late"] {
         let mut registry = Registry::new("", Some(schema.clone()));
+        let sparql = registry.filter(0, filter).unwrap();
+        registry.sparql(1, &sparql);
+        assert_eq!(registry.matches(&record), [0, 1].into(), "{filter}");
+    }
+}
+
+#[test]
+fn two_spellings_of_a_numeral_are_equal_and_one_with_two_readings_is_in_no_order() {
+    let text = json!({"type": "string"});
+    let record = json!({"comma": "19,5", "point": "19.5", "twofold": "1,500", "day": "5/3/2024", "digits": "20240325",
+        "time": "2024-01-01", "version": "10.11.12"});
+    let fields: serde_json::Map<_, _> =
+        record.as_object().unwrap().keys().map(|it| (it.clone(), text.clone())).collect();
+    check(
+        &record.to_string(),
+        &[
+            ("comma = point AND comma = '19.5' AND point IN ('19,5')", true),
+            ("point = '19,50' OR point <> comma", false),
+            ("twofold > point OR twofold <= point", false),
+            ("day > time OR day <= time OR digits > time OR digits <= time", false),
+            ("time > '2023' AND time < '2024-02' AND digits > '20240101'", true),
+        ],
+    );
+    for filter in [
+        "comma = point AND comma = '19.5' AND point IN ('19,5')",
+        "twofold < point AND twofold > '1,400' AND version < '10.11.13'",
+        "NOT (day > time OR digits > time OR time < '20240325' OR time > '10.11.13')",
+    ] {
+        let mut registry = Registry::new("", Some(json!({"properties": fields})));
         let sparql = registry.filter(0, filter).unwrap();
         registry.sparql(1, &sparql);
         assert_eq!(registry.matches(&record), [0, 1].into(), "{filter}");
