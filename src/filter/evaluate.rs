@@ -184,7 +184,7 @@ impl<'a> Evaluation<'a> {
 
     /// `a` is the value of the first of `sides`, and the second is evaluated here.
     fn comparison(&mut self, a: &Operand<'_>, comparison: Function, sides: [&'a Value; 2]) -> Truth {
-        let (b, is_order) = (self.value(sides[1]), !matches!(comparison, Function::Equal | Function::NotEqual));
+        let (b, is_order) = (self.value(sides[1]), !comparison.is_equality());
         match (a, &b) {
             (Given::Known(a), Given::Known(b))
                 if is_order && a.kind() == Type::Text && b.kind() == Type::Text && self.are_strings(sides) =>

@@ -194,14 +194,14 @@ impl Writer<'_> {
         let kind = self.plain_kind(a).filter(|kind| Some(*kind) == self.plain_kind(b));
         let (Some(operator), Some(kind)) = (comparison.comparison(), kind) else { return loose };
         let plain = format!("{written} {operator} {other}");
-        let is_equality = matches!(comparison, Function::Equal | Function::NotEqual);
+
         // Such text may be a time, or another spelling of a numeral, which SPARQL's operator does not see.
         let needs_reading = |value: &Value| value.constant().is_none_or(Scalar::has_other_spellings);
         let is_numeral =
             |text: &str| format!("isNumeric(COALESCE(infod:abs({text}), infod:abs(REPLACE({text}, ',', '')), ''))");
         match (kind, a, b) {
             (Type::Text, Value::Constant(_), Value::Constant(_)) => loose,
-            (Type::Text, ..) if needs_reading(a) && needs_reading(b) => match is_equality {
+            (Type::Text, ..) if needs_reading(a) && needs_reading(b) => match comparison.is_equality() {
                 true => loose,
                 // The function takes two numerals for numbers, and strings go by their letters.
                 false => format!("IF({} && {}, {plain}, {loose})", is_numeral(written), is_numeral(&other)),

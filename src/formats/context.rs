@@ -170,7 +170,7 @@ pub fn with_contexts<'a>(
     let text = text::decode(content)?;
     let given = json::parse(&text, nesting)?;
     let mut writer =
-        Writer { contexts: &contexts, used: None, allowance: swelling_allowance(&text), has_written: false };
+        Writer { contexts: &contexts, used: None, allowance: swelling_allowance(text.len()), has_written: false };
     if !is_only_a_context(&given) {
         writer.keep_to(&given);
     }

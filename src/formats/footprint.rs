@@ -4,7 +4,7 @@
 //! The costs are rounded up from the figures for large inputs in `docs/performance.md`.
 
 use super::Format;
-use super::rdf::swelling_allowance_of;
+use super::rdf::swelling_allowance;
 
 /// The body, its decoded text, and the copies that go to the database.
 const COPIES_OF_A_BYTE: usize = 6;
@@ -79,7 +79,7 @@ pub fn of_document(body: &[u8], format: Option<Format>, max_records: usize) -> u
     let records = lines.max(objects).max(tags - end_tags).min(max_records);
     let parts = [
         of_opaque(body),
-        expanded.min(swelling_allowance_of(body.len())).saturating_mul(COPIES_OF_AN_EXPANDED_BYTE),
+        expanded.min(swelling_allowance(body.len())).saturating_mul(COPIES_OF_AN_EXPANDED_BYTE),
         values.saturating_mul(BYTES_PER_VALUE),
         records.saturating_mul(BYTES_PER_RECORD),
     ];

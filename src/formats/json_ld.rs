@@ -25,7 +25,7 @@ pub(super) fn check(text: &str, nesting: usize) -> Result<()> {
     let expanded = longest_iri.saturating_mul(census.values + census.most_terms);
     let contexts = if census.has_scoped_context { census.values } else { census.contexts };
     let copies = contexts.saturating_mul(census.most_terms);
-    if expanded / 16 > swelling_allowance(text) || copies > LEAST_COPIES + COPIES_PER_BYTE * text.len() {
+    if expanded / 16 > swelling_allowance(text.len()) || copies > LEAST_COPIES + COPIES_PER_BYTE * text.len() {
         return Err(Error::over_limit(
             "the JSON-LD would swell out of proportion to its size; shorten its IRIs or use one plain @context",
         ));

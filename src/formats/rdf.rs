@@ -29,7 +29,7 @@ pub struct Origin<'a> {
 pub fn read_rdf(content: &Content, syntax: RdfSyntax, origin: &Origin<'_>) -> Result<Statements> {
     let text = text::decode(content)?;
     let mut reader =
-        Reader { origin, allowance: swelling_allowance(&text), blanks: HashMap::new(), read: Statements::small() };
+        Reader { origin, allowance: swelling_allowance(text.len()), blanks: HashMap::new(), read: Statements::small() };
     match syntax {
         RdfSyntax::Turtle => {
             check_brackets(&text, origin.nesting)?;
@@ -82,11 +82,7 @@ pub fn read_entailments(text: &str, event: &mut Statements, most: usize) -> Resu
 }
 
 /// How many bytes a document may become once its prefixes and entities are expanded.
-pub(super) fn swelling_allowance(text: &str) -> usize {
-    swelling_allowance_of(text.len())
-}
-
-pub(super) fn swelling_allowance_of(length: usize) -> usize {
+pub(super) fn swelling_allowance(length: usize) -> usize {
     (32 << 20) + 32 * length
 }
 
@@ -124,7 +120,7 @@ fn with_qualified_attributes(text: &str) -> Result<String> {
             let (start, namespace) = (attribute.range().start, quick_xml::escape::escape(namespace));
             whole += text.get(std::mem::replace(&mut copied, start)..start).unwrap_or_default();
             whole += &format!("xmlns:bare.{index}='{namespace}' bare.{index}:");
-            if whole.len() > swelling_allowance(text) {
+            if whole.len() > swelling_allowance(text.len()) {
                 return Err(Error::over_limit("the document's namespaces expand out of proportion to its size"));
             }
         }

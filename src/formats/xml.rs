@@ -123,7 +123,7 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
 
 /// Counts every declaration and reference, even in comments: the parser is not as careful as XML is.
 fn check_entities(text: &str) -> Result<()> {
-    let allowance = swelling_allowance(text);
+    let allowance = swelling_allowance(text.len());
     let mut sizes = HashMap::<&str, usize>::new();
     let expanded = |text: &str, sizes: &HashMap<&str, usize>| {
         let names = text.split('&').skip(1).filter_map(|rest| Some(rest.split_once(';')?.0));

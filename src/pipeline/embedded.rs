@@ -25,10 +25,13 @@ pub fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Re
         // A file often comes under a type that says nothing, and keeps its label all the same.
         Format::Opaque => {
             let bytes = content.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content.bytes).trim_ascii_start();
-            let has = |marks: &[&str]| marks.iter().any(|mark| String::from_utf8_lossy(bytes).contains(mark));
+
             match bytes.first() {
-                Some(b'<') if has(&["urn:nato:stanag:477", "cloudevents.io/xmlformat"]) => {
-                    of_xml(&String::from_utf8_lossy(bytes), limits)
+                Some(b'<') => {
+                    let text = String::from_utf8_lossy(bytes);
+                    let is_marked =
+                        ["urn:nato:stanag:477", "cloudevents.io/xmlformat"].iter().any(|mark| text.contains(mark));
+                    if is_marked { of_xml(&text, limits) } else { Ok(Vec::new()) }
                 }
                 Some(b'{' | b'[') => of_json(content, Format::Json, limits),
                 _ => Ok(Vec::new()),

@@ -163,6 +163,11 @@ impl Function {
         }
     }
 
+    /// Whether it is `=` or `<>`, which need no order.
+    pub fn is_equality(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual)
+    }
+
     /// Whether a comparison holds of two values in this order.
     pub fn holds_for(self, order: Option<Ordering>) -> bool {
         match order {

@@ -27,7 +27,7 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
     if let Some(name) = header.iter().find(|name| !name.is_empty() && !names.insert(*name)) {
         return Err(Error::invalid(format!("the CSV's header has `{}` twice", excerpt(name, 60))));
     }
-    let (mut rows, mut allowance) = (Vec::new(), crate::formats::rdf::swelling_allowance(text));
+    let (mut rows, mut allowance) = (Vec::new(), crate::formats::rdf::swelling_allowance(text.len()));
     let mut habits = vec![Habit::new(delimiter, options); header.len()];
     for (index, cells) in lines.enumerate() {
         check_count(index, limits)?;

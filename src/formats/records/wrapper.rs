@@ -97,7 +97,7 @@ pub fn unwrap(
                 return super::read(content, format, CsvOptions::default(), limits);
             }
             // Each gets a copy of the namespaces that it inherits.
-            let mut allowance = swelling_allowance(&text);
+            let mut allowance = swelling_allowance(text.len());
             let row = |element| {
                 let own = standalone(element);
                 let too_much = || {

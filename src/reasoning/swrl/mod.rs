@@ -135,7 +135,7 @@ impl Assembly<'_> {
             }
             Atom::OneOf(Slot::Variable(variable), values) => self.rule.enumerations.push((*variable, values.clone())),
             Atom::OneOf(Slot::Term(value), values) => {
-                let holds = values.iter().any(|other| other.canonical() == value.canonical());
+                let holds = values.contains(&value.canonical());
                 self.filter(&oxigraph::model::Literal::from(holds).into());
             }
             Atom::Builtin(builtin, arguments) => {

@@ -1,8 +1,10 @@
-//! Dates and times as databases, logs and spreadsheets print them, brought to the spelling of XML Schema.
+//! The forms in which dates and times are written.
 //!
-//! Filters try this on all text that they compare, so it is one pass that gives up at the first sign that does not fit.
+//! Filters try them on all text that they compare, so each is one pass that gives up at the first sign that does not fit.
 
 use jiff::civil::Date;
+
+use super::{Clock, DateForm, WrittenTime, Zone};
 
 const MAX_BYTES: usize = 100;
 const MONTHS: [&str; 12] = [
@@ -49,41 +51,6 @@ const ZONES: [(&str, i32); 26] = [
     ("PDT", -7),
     ("PST", -8),
 ];
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum DateForm {
-    YearFirst,
-    /// The month is a word.
-    Named,
-    /// The day and the month are numbers before the year, with this sign between.
-    Numeric(char),
-}
-
-/// A date, perhaps with a time of day.
-pub struct WrittenTime<'a> {
-    /// If the day comes first, and if the month does. At least one is there.
-    dates: [Option<Date>; 2],
-    pub form: DateForm,
-    /// It has two digits, and is taken to lie from 1969 to 2068.
-    pub has_short_year: bool,
-    clock: Option<Clock<'a>>,
-}
-
-#[derive(Clone, Copy)]
-struct Clock<'a> {
-    hour: u32,
-    minute: u32,
-    second: Option<u32>,
-    fraction: &'a str,
-    zone: Option<Zone<'a>>,
-}
-
-#[derive(Clone, Copy)]
-enum Zone<'a> {
-    Minutes(i32),
-    /// A name that does not tell the offset.
-    Unclear(&'a str),
-}
 
 /// The text that is left. A method that finds nothing takes nothing.
 #[derive(Clone, Copy)]
@@ -308,23 +275,6 @@ fn calendar_date(year: u32, month: u32, day: u32) -> Option<Date> {
     Date::new(year.try_into().ok()?, month.try_into().ok()?, day.try_into().ok()?).ok()
 }
 
-impl Clock<'_> {
-    /// `None` if its zone is unclear. A leap second is the one before it.
-    fn plain(&self) -> Option<String> {
-        let Self { hour, minute, second, fraction, zone } = *self;
-        let zone = match zone {
-            None => String::new(),
-            Some(Zone::Unclear(_)) => return None,
-            Some(Zone::Minutes(0)) => "Z".to_owned(),
-            Some(Zone::Minutes(all)) => {
-                format!("{}{:02}:{:02}", if all < 0 { '-' } else { '+' }, all.abs() / 60, all.abs() % 60)
-            }
-        };
-        let (second, point) = (second.unwrap_or(0).min(59), if fraction.is_empty() { "" } else { "." });
-        Some(format!("{hour:02}:{minute:02}:{second:02}{point}{fraction:.18}{zone}"))
-    }
-}
-
 impl<'a> WrittenTime<'a> {
     pub fn read(text: &'a str) -> Option<Self> {
         let text = Some(text.trim()).filter(|text| (6..=MAX_BYTES).contains(&text.len()))?;
@@ -352,44 +302,10 @@ impl<'a> WrittenTime<'a> {
         };
         (is_whole && time.dates.iter().any(Option::is_some)).then_some(time)
     }
-
-    /// `12-03-04` and `10.11.12` are codes as often as dates.
-    pub fn may_be_a_code(&self) -> bool {
-        matches!(self.form, DateForm::Numeric('-' | '.')) && self.has_short_year && self.clock.is_none()
-    }
-
-    /// The name of its zone, if that does not tell the offset. It has no readings then.
-    pub fn unclear_zone(&self) -> Option<&str> {
-        if let Zone::Unclear(name) = self.clock?.zone? { Some(name) } else { None }
-    }
-
-    /// If the day comes first, and if the month does. Nobody writes the month first with points, unless they say so.
-    pub fn readings(&self, is_month_first: bool) -> [Option<String>; 2] {
-        let [day_first, month_first] = self.dates;
-        let dates = [day_first, month_first.filter(|_| is_month_first || self.form != DateForm::Numeric('.'))];
-        dates.map(|date| match &self.clock {
-            Some(clock) => Some(format!("{}T{}", date?, clock.plain()?)),
-            None => Some(date?.to_string()),
-        })
-    }
-
-    /// `24/03/25` may also start with its year.
-    pub fn may_start_with_its_year(&self) -> bool {
-        self.has_short_year && self.form != DateForm::Named
-    }
-
-    /// Its value, if it needs nothing but itself to be read.
-    pub(super) fn only_reading(&self) -> Option<String> {
-        match self.readings(false) {
-            _ if self.may_start_with_its_year() => None,
-            [Some(a), Some(b)] => (a == b).then_some(a),
-            [a, b] => a.or(b),
-        }
-    }
 }
 
 /// Whether digits may be a date, perhaps with its time, as `20240325` may.
-pub(super) fn may_be_a_compact_date(text: &str) -> bool {
+pub fn may_be_a_compact_date(text: &str) -> bool {
     let text = text.trim();
     let is_digits = matches!(text.len(), 8 | 12 | 14) && text.bytes().all(|byte| byte.is_ascii_digit());
     is_digits && text[..8].parse().is_ok_and(|it: u32| calendar_date(it / 10_000, it / 100 % 100, it % 100).is_some())
@@ -401,56 +317,4 @@ pub fn time_of_day(text: &str) -> Option<String> {
     let clock = scanner.clock(":").filter(|_| scanner.0.is_empty())?;
     // `09:00-10:00` is from nine to ten.
     clock.plain().filter(|_| clock.second.is_some() || !text.contains('-'))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn value(text: &str) -> Option<String> {
-        WrittenTime::read(text)?.only_reading()
-    }
-
-    #[test]
-    fn a_time_is_read_as_programs_print_it() {
-        let with_offset = [
-            "2030-01-02T17:30:00+0200",
-            "2030-01-02 17:30:00+02",
-            "2030-01-02 17:30 +02:00",
-            "2030-01-02 17:30:00 +0200 EET m=+0.000000001",
-            "2030-01-02T17:30:00+02:00[Europe/Helsinki]",
-            "2030/1/2 5:30 PM GMT+2",
-            "2030-01-02 17:30:00 CEST",
-            "20300102T173000+0200",
-            "20300102T1730+02",
-            "20300102 17:30:00 +0200",
-            "2030-01-02 17:30:00 Etc/GMT-2",
-            "02JAN2030:17:30:00+02:00",
-            "2030:01:02 17:30:00+02:00",
-            "Wed, 02 Jan 2030 17:30:00 +0200 (EET)",
-            "[02/Jan/2030:17:30:00 +0200]",
-            "Wed Jan  2 17:30:00 EET 2030",
-            "Wed Jan 2 17:30:00 2030 +0200",
-            "Wed Jan 02 2030 17:30:00 GMT+0200 (Eastern European Standard Time)",
-            "02-JAN-30 05.30.00 PM +02:00",
-            "January 2nd, 2030 at 5:30\u{202f}PM UTC+2",
-            "2.1.2030 17.30 +02",
-        ];
-        for text in with_offset {
-            assert_eq!(value(text).as_deref(), Some("2030-01-02T17:30:00+02:00"), "{text}");
-        }
-        for text in ["2030-01-02 17:30:00,123", "2030-01-02-17.30.00.123", "Jan  2 2030  5:30:00:123PM"] {
-            assert_eq!(value(text).as_deref(), Some("2030-01-02T17:30:00.123"), "{text}");
-        }
-        assert_eq!(value("Wed, 02 Jan 2030 17:30:00 CST").as_deref(), Some("2030-01-02T17:30:00-06:00"));
-        assert_eq!(value("2030-01-02 17:30:00 UTC").as_deref(), Some("2030-01-02T17:30:00Z"));
-    }
-
-    #[test]
-    fn what_is_ambiguous_or_no_time_has_no_value() {
-        let ambiguous = ["5/3/2024", "24/03/25", "2030-01-02 17:30 IST", "2030-01-02 17:30 CST"];
-        let others = ["1.2.10", "6.1.7601", "30.2.2024", "20300102", "1 2 2024", "2030-01-02 17:30 sharp", "May I go"];
-        ambiguous.into_iter().chain(others).for_each(|text| assert_eq!(value(text), None, "{text}"));
-        assert_eq!(time_of_day("09:00-10:00"), None);
-    }
 }
