@@ -1,7 +1,7 @@
 //! Rebuilds the library when a folder that it embeds changes.
 
 fn main() {
-    for folder in ["migrations", "examples", "ontologies", "src/console/assets"] {
+    for folder in ["migrations", "examples", "ontologies", "src/api/console/assets"] {
         println!("cargo::rerun-if-changed={folder}");
     }
 }

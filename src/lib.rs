@@ -2,73 +2,32 @@
 //! subscribers ask in theirs; infod reasons out the match, and delivers it without loss.
 //!
 //! Programs use it over HTTP. The library is the `infod` command, and [`run`] is all that it offers.
-//! `docs/architecture.md` says what each module is for; below, each uses only those after it.
+//!
+//! The modules are layers, listed here from the top. Each imports only from those below it, and
+//! `tests/layers` fails if one does not. `docs/architecture.md` describes how they work together.
+//!
+//! | Module | What it is for |
+//! |---|---|
+//! | `cli` | The commands, and the HTTP client that they use |
+//! | `server` | Settings, wiring, background tasks and shutdown |
+//! | `api` | The ways in: REST, SOAP and the console |
+//! | `connectors` | The protocols that notifications are sent by |
+//! | `broker` | Accepting, committing and delivering events, and changing the registry |
+//! | `storage` | Every SQL statement, on SQLite and Postgres |
+//! | `runtime` | Worker threads, metrics and outgoing HTTP |
+//! | `engine` | Parsing, reasoning, matching and access decisions, with no I/O and no async |
+//! | `model` | Plain types, and the error type |
 
+mod api;
 #[cfg(any(test, feature = "bench"))]
 #[doc(hidden)]
 pub mod bench;
+mod broker;
 mod cli;
-
-mod demo;
-
-mod client;
-
-mod server;
-
-mod console;
-mod soap;
-
-mod rest;
-
-mod federation;
-mod readers;
-
-mod registry;
-
-mod pipeline;
-
-mod paging;
-
-mod delivery;
-mod identity;
-
-mod metrics;
-mod outgoing;
-mod quotas;
-
-mod replica;
-
-mod store;
-mod workers;
-
-mod routing;
-
-mod compose;
-mod matching;
-
-mod filter;
-
-mod reasoning;
-mod vocabulary;
-
-mod xpath;
-
-mod formats;
-
-mod sparql;
-
-mod scalar;
-
-mod access;
-mod budget;
-mod graph;
-mod json;
-
+mod engine;
 mod model;
-
-mod collections;
-
-#[cfg(test)]
-mod testing;
+mod runtime;
+mod server;
+mod storage;
 
 pub use cli::run;

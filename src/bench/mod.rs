@@ -9,14 +9,14 @@ pub use fuzzing::{fuzz_request, fuzz_text};
 use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
 use serde_json::{Value, json};
 
-use crate::graph::{Scope, View};
-use crate::matching::textbook::Textbook;
+use crate::broker::ingest::{Parameters, Publication, lift};
+use crate::engine::graph::{Scope, View};
+use crate::engine::matching::textbook::Textbook;
+use crate::engine::routing::{Change, Follower, Item, Journal, Reading, Routed, Snapshot, Taken, Yield};
+use crate::engine::scalar::Place;
 use crate::model::{Content, Error, Key, Kind, Limits, Position, Result, Stamp, Timestamp};
-use crate::pipeline::{Parameters, Publication, lift};
-use crate::routing::{Change, Follower, Item, Journal, Reading, Routed, Snapshot, Taken, Yield};
-use crate::scalar::Place;
 use crate::server::DataDir;
-use crate::store::{Keyring, Store};
+use crate::storage::{Keyring, Store};
 
 const LIMITS: Limits = Limits::DEFAULT;
 /// The id of the source that every event comes through.

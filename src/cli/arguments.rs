@@ -6,9 +6,9 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use crate::client::manifest::read;
-use crate::formats::{media_type_of_file, text};
-use crate::json;
+use crate::cli::client::manifest::read;
+use crate::engine::formats::{media_type_of_file, text};
+use crate::engine::json;
 use crate::model::{Error, Period, Result};
 
 const UNKNOWN_TYPE: &str = "application/octet-stream";

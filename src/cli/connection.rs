@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::ConfigFile;
 use super::output::Output;
-use crate::client::{ALL_ROLES, Client, Credential, Trust};
+use crate::cli::client::{ALL_ROLES, Client, Credential, Trust};
 use crate::model::{Claims, Error, ErrorKind, Owner, Result};
 use crate::server::{DataDir, Identity, base_url};
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{stated, time_or_duration};
 use super::output::{Exit, Output, note, words};
-use crate::client::{Call, Client, items, yaml};
+use crate::cli::client::{Call, Client, items, yaml};
 use crate::model::{Content, Id, Result};
 
 #[derive(Args)]

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::arguments::{Charset, Parameters, Selectors, given, media_type, place, stated, type_of_file};
 use super::output::{Exit, Output, words};
-use crate::client::manifest::read;
-use crate::client::{Call, Client, Name, items};
-use crate::formats::text;
+use crate::cli::client::manifest::read;
+use crate::cli::client::{Call, Client, Name, items};
+use crate::engine::formats::text;
 use crate::model::{Content, Error, Kind, Result};
 
 #[derive(Args)]

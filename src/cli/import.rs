@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::manifests::Results;
 use super::output::{Exit, Output, note};
-use crate::client::{Call, Client, Name, items, word_for};
+use crate::cli::client::{Call, Client, Name, items, word_for};
 use crate::model::{Content, Kind, Result};
 
 #[derive(Args)]

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::arguments::{Charset, stated};
 use super::output::{Exit, Output, note};
 use super::subscribe::TEMPORARY;
-use crate::client::apply::{self, Applied, Options};
-use crate::client::manifest::{self, Manifest};
-use crate::client::{Client, KINDS, Name, export, kind_named, word_for, yaml};
+use crate::cli::client::apply::{self, Applied, Options};
+use crate::cli::client::manifest::{self, Manifest};
+use crate::cli::client::{Client, KINDS, Name, export, kind_named, word_for, yaml};
 use crate::model::{Error, ErrorKind, Kind, Result};
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::output::{Output, words};
-use crate::client::items;
+use crate::cli::client::items;
 use crate::model::Result;
 
 /// An RDF term of SPARQL's JSON results.

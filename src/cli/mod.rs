@@ -1,8 +1,10 @@
 //! The `infod` command: its arguments, and what each subcommand does.
 
 mod arguments;
+pub mod client;
 mod config_file;
 mod connection;
+pub mod demo;
 mod discovery;
 mod explain;
 mod get;
@@ -35,8 +37,8 @@ use self::propose::Propose;
 use self::publish::Publish;
 use self::query::Query;
 use self::subscribe::Subscribe;
-use crate::client::Client;
-use crate::demo;
+use crate::cli::client::Client;
+use crate::cli::demo;
 use crate::model::{Claims, Error, Owner, Period, Result};
 use crate::server::{Gateway, Identity, Levels, Options};
 

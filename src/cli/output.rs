@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use crate::client::yaml::is_unsafe;
+use crate::cli::client::yaml::is_unsafe;
 use crate::model::{Error, ErrorKind, Result};
 
 /// A wider cell pushes its own row out, and not the whole column.

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::arguments::Charset;
-use crate::formats::{media_type_of_file, text};
+use crate::broker::registry::{self, VocabularyForm};
+use crate::engine::formats::{media_type_of_file, text};
+use crate::engine::schema::propose_from_columns;
 use crate::model::{Content, Error, Limits, Result};
-use crate::registry::{self, VocabularyForm};
-use crate::store::tables;
-use crate::vocabulary::propose_from_columns;
+use crate::storage::tables;
 
 #[derive(Args)]
 pub struct Propose {

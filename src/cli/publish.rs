@@ -13,10 +13,10 @@ use serde_json::{Value, json};
 use super::arguments::{Charset, Parameters, media_type, shown, type_of_file};
 use super::output::{Exit, Output, count, line, note};
 use super::stop_signal;
-use crate::client::manifest::read;
-use crate::client::publish::{Input, Publisher, Refusal, Tally, information_object};
-use crate::client::{Client, Name, Patience};
-use crate::formats::text;
+use crate::cli::client::manifest::read;
+use crate::cli::client::publish::{Input, Publisher, Refusal, Tally, information_object};
+use crate::cli::client::{Client, Name, Patience};
+use crate::engine::formats::text;
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
 
 #[derive(Args)]

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::arguments::{Wishes, stated, text_or_file, time_or_duration};
 use super::matches::{print_match, term};
 use super::output::{Exit, Output, note, words};
-use crate::client::{Call, Client, items};
-use crate::formats::text;
+use crate::cli::client::{Call, Client, items};
+use crate::engine::formats::text;
 use crate::model::{Content, Error, Result};
 
 #[derive(Args)]

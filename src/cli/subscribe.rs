@@ -11,7 +11,7 @@ use super::arguments::{Wishes, duration, time_or_duration};
 use super::matches::print_match;
 use super::output::{Exit, Output, note, words};
 use super::stop_signal;
-use crate::client::{Call, Client, Name, Patience, items};
+use crate::cli::client::{Call, Client, Name, Patience, items};
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
 
 /// How the ids of those entries start.

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use crate::collections::{Pool, hash};
+use crate::model::collections::{Pool, hash};
 
 /// By their JSON.
 static LABELS: Pool<(Marking, String)> = Pool::new();

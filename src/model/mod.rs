@@ -2,6 +2,7 @@
 
 mod audit;
 mod claims;
+pub mod collections;
 mod consumer;
 mod csv;
 mod delivery;

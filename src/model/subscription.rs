@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::{Event, Id, Json, Mode, Period, Timestamp, Trouble};
-use crate::collections::Pool;
+use crate::model::collections::Pool;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

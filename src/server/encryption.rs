@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::{DataDir, Identity};
 use crate::model::{Error, Result};
-use crate::store::{EncryptionKey, Keyring};
+use crate::storage::{EncryptionKey, Keyring};
 
 const MIN_KEY_BYTES: usize = 32;
 

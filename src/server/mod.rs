@@ -22,22 +22,22 @@ pub use toml_file::read_toml;
 
 use self::data_dir::Holder;
 use self::tls::Tls;
-use crate::console;
-use crate::delivery::{Delivery, Settings};
-use crate::federation::Federation;
-use crate::identity::Identities;
-use crate::metrics::Metrics;
+use crate::api::auth::Identities;
+use crate::api::console;
+use crate::api::rest::{self, Load, Services};
+use crate::api::soap::{self, Demands};
+use crate::broker::delivery::{Delivery, Settings};
+use crate::broker::federation::Federation;
+use crate::broker::ingest::{Pipeline, Retention};
+use crate::broker::quotas::Quotas;
+use crate::broker::registry::Registry;
+use crate::broker::replica::Replica;
+use crate::broker::streams::Readers;
 use crate::model::{Error, Result};
-use crate::outgoing::AddressGuard;
-use crate::pipeline::{Pipeline, Retention};
-use crate::quotas::Quotas;
-use crate::readers::Readers;
-use crate::registry::Registry;
-use crate::replica::Replica;
-use crate::rest::{self, Load, Services};
-use crate::soap::{self, Demands};
-use crate::store::Store;
-use crate::workers::Workers;
+use crate::runtime::metrics::Metrics;
+use crate::runtime::outgoing::AddressGuard;
+use crate::runtime::workers::Workers;
+use crate::storage::Store;
 
 /// How long requests and deliveries under way may take to end. Nothing is lost if they do not.
 const GRACE: Duration = Duration::from_secs(20);

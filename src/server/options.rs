@@ -11,8 +11,8 @@ use url::Url;
 use super::DataDir;
 use super::encryption::Encryption;
 use super::security::Security;
-use crate::access::Tokens;
-use crate::delivery::RetrySchedule;
+use crate::broker::delivery::RetrySchedule;
+use crate::engine::access::Tokens;
 use crate::model::{Error, Id, Limits, Period, Result};
 
 /// Where the key that signs tokens comes from.

@@ -12,10 +12,10 @@ use sha2::{Digest, Sha256};
 use super::options::duration;
 use super::read_toml;
 use super::tls::{Tls, TlsFiles};
-use crate::access::{Issuer, Policy};
-use crate::formats::{stanag, text};
+use crate::engine::access::{Issuer, Policy};
+use crate::engine::formats::{stanag, text};
 use crate::model::{Content, Error, Quota, Result, hex};
-use crate::outgoing::{AddressGuard, Outgoing, read_file};
+use crate::runtime::outgoing::{AddressGuard, Outgoing, read_file};
 
 /// What labels mean. Gateways on one database must agree on it.
 #[derive(Args)]

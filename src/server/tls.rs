@@ -16,7 +16,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use crate::model::{Error, Result};
-use crate::outgoing::{cryptography, read_file};
+use crate::runtime::outgoing::{cryptography, read_file};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// The files are read again this often, so that a renewed certificate needs no restart.

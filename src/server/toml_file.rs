@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
-use crate::formats::text;
+use crate::engine::formats::text;
 use crate::model::{Content, Error, Result, line_and_column};
 
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {

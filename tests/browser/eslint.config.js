@@ -9,7 +9,7 @@ export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error", "no-eval": "error" } },
   {
-    files: ["src/console/**/*.js"],
+    files: ["src/api/console/**/*.js"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-console": "error",

@@ -8,8 +8,8 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use super::head_and_rest;
-use crate::client::{ALL_ROLES, Call, Client};
-use crate::demo::Site;
+use crate::cli::client::{ALL_ROLES, Call, Client};
+use crate::cli::demo::Site;
 use crate::model::{Claims, Content, Error, Result};
 
 /// So many requests go to one gateway, before what they have made slows it down.

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::head_and_rest;
 use crate::bench::{Core, Entry, LIMITS, SOURCE, Sent};
-use crate::client::publish::{Opened, Rows};
-use crate::client::yaml;
-use crate::formats::{Format, records, stanag, text};
+use crate::cli::client::publish::{Opened, Rows};
+use crate::cli::client::yaml;
+use crate::engine::formats::{Format, records, stanag, text};
 use crate::model::{Content, ErrorKind, Kind, Result};
 
 const KNOWLEDGE: &str = "<urn:Truck> <http://www.w3.org/2000/01/rdf-schema#subClassOf> <urn:Vehicle> .";
@@ -100,7 +100,7 @@ pub(super) fn read(kind: &str, bytes: &[u8]) -> Result<()> {
         "cut ndjson" => cut("application/x-ndjson", &text()?),
         "cut geojson" => cut("application/geo+json", &text()?),
         "knowledge" => Core::new(vec![Entry::document("k".to_owned(), "text/turtle", text()?)]).map(drop),
-        "json-schema" => with(vocabulary("json-schema", crate::json::parse(&text()?, LIMITS.nesting)?)),
+        "json-schema" => with(vocabulary("json-schema", crate::engine::json::parse(&text()?, LIMITS.nesting)?)),
         "label" => stanag::read_label(&text()?, LIMITS.nesting).map(drop),
         media_type => {
             let (mut core, mut sent) = (CORE.clone(), Sent::new(media_type, None, String::new())?);

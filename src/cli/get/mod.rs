@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::arguments::{given, time_or_duration};
 use super::output::{Exit, Output};
-use crate::client::{Call, Client, KINDS, Name, kind_named, list_path, mask_secrets, yaml};
-use crate::formats::text;
+use crate::cli::client::{Call, Client, KINDS, Name, kind_named, list_path, mask_secrets, yaml};
+use crate::engine::formats::text;
 use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, nearest, now, parse_start};
 
 #[derive(Args)]

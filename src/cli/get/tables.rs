@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Subject;
+use crate::cli::client::items;
 use crate::cli::output::{Output, note, words};
-use crate::client::items;
 use crate::model::{Kind, Result, excerpt};
 
 const LONGEST_SUMMARY: usize = 60;

@@ -1,0 +1,44 @@
+//! Finding vocabularies, terms and demand.
+
+use axum::Json;
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{Caller, Last, Query};
+use super::openapi::{EntryId, Paging};
+use super::{App, Routes};
+use crate::broker::registry::{Found, LookupRequest, Mined, Mining, Page};
+use crate::engine::routing::Demand;
+use crate::model::{Id, Result};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(look_up)).routes(routes!(mine_terms)).routes(routes!(list_demand))
+}
+
+/// Look up vocabularies by their likeness
+///
+/// Any token may. A standing lookup needs the role `consumer`.
+#[utoipa::path(post, path = "/v1/lookup", tag = "Vocabularies", request_body = LookupRequest,
+    responses((status = OK, description = "The data vocabularies that are like it", body = Found)))]
+async fn look_up(app: App, caller: Caller, body: Unread) -> Result<Json<Found>> {
+    app.registry.look_up(&caller, body.json().await?).await.map(Json)
+}
+
+/// Propose a field's fuzzy terms
+///
+/// They come from the past events and the subscriptions that the caller may see. Nothing is stored.
+#[utoipa::path(post, path = "/v1/admin/vocabularies/{id}/terms/{field}/mine", tag = "Vocabularies",
+    params(EntryId, ("field" = String, Path, description = "The path of a numeric field")), request_body = Mining,
+    responses((status = OK, description = "One trapezoid for each cluster", body = Mined)))]
+async fn mine_terms(app: App, caller: Caller, id: Id, Last(field): Last, body: Unread) -> Result<Json<Mined>> {
+    app.registry.mine(&caller, &id, field, body.json().await?).await.map(Json)
+}
+
+/// List what subscriptions want of it
+///
+/// For its owner and `admin`, over the routes that they see. A page may be short, or empty, and still have a `next`.
+#[utoipa::path(get, path = "/v1/data-sources/{id}/demand", tag = "Data sources", params(EntryId, Paging),
+    responses((status = OK, description = "One page, by subscription", body = Page<Demand>)))]
+async fn list_demand(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Page<Demand>>> {
+    app.registry.demand(&caller, id, query.cursor()?, query.limit()?).await.map(Json)
+}

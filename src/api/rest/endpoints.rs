@@ -1,0 +1,158 @@
+//! Seeing to a consumer: how its queue stands, its attempts and dead letters, a ping, and a new secret.
+
+use axum::Json;
+use axum::response::Response;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::body::{Nothing, Unread};
+use super::extract::{Caller, Query};
+use super::openapi::{Conditions, EntryId, Paging};
+use super::{App, Routes, reply};
+use crate::broker::delivery::QueueStatus;
+use crate::broker::registry::{Page, Rotated, Target};
+use crate::model::{self, Attempt, Error, Id, NotificationId, Period, Position, Result, Timestamp, parse_time};
+use crate::storage;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(queue_status))
+        .routes(routes!(enable))
+        .routes(routes!(list_attempts))
+        .routes(routes!(ping))
+        .routes(routes!(rotate_secret))
+        .routes(routes!(list_dead_letters))
+        .routes(routes!(replay))
+}
+
+/// How the queue stands
+#[utoipa::path(get, path = "/v1/consumers/{id}/queue", tag = "Consumers", params(EntryId),
+    responses((status = OK, description = "Its state, backlog and last error", body = QueueStatus)))]
+async fn queue_status(app: App, caller: Caller, id: Id) -> Result<Json<QueueStatus>> {
+    app.delivery.queue_status(&caller, &id).await.map(Json)
+}
+
+/// Try the endpoint now
+///
+/// This ends a pause, and takes up an endpoint that a 410 has disabled.
+#[utoipa::path(post, path = "/v1/consumers/{id}/enable", tag = "Consumers", params(EntryId),
+    responses((status = OK, description = "How the queue then stands", body = QueueStatus)))]
+async fn enable(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<QueueStatus>> {
+    let Nothing {} = body.json().await?;
+    app.delivery.enable(&caller, &id).await.map(Json)
+}
+
+/// List requests to the endpoint
+///
+/// At least the last 100 that failed, and the last 100 that did not, are kept.
+#[utoipa::path(get, path = "/v1/consumers/{id}/attempts", tag = "Consumers", params(EntryId, Paging),
+    responses((status = OK, description = "One page, the newest first", body = Page<Attempt>)))]
+async fn list_attempts(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Page<Attempt>>> {
+    let (items, next) = app.delivery.attempts(&caller, &id, query.cursor()?, query.limit()?).await?;
+    Ok(Json(Page { items, next: next.map(|number| number.to_string()) }))
+}
+
+/// Post a test to the endpoint
+///
+/// It has the type `infod.ping`, is signed like any other, and goes past the queue.
+#[utoipa::path(post, path = "/v1/consumers/{id}/ping", tag = "Consumers", params(EntryId),
+    responses((status = OK, description = "What came of it, also if it failed", body = Attempt)))]
+async fn ping(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Attempt>> {
+    let Nothing {} = body.json().await?;
+    app.delivery.ping(&caller, &id).await.map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Rotation {
+    /// By default, one is generated.
+    secret: Option<String>,
+    /// How long the old secret signs too; by default a day.
+    overlap: Option<Period>,
+}
+
+/// Take a new secret, with an overlap
+#[utoipa::path(post, path = "/v1/consumers/{id}/rotate-secret", tag = "Consumers", params(EntryId, Conditions), request_body = Rotation,
+    responses((status = OK, description = "The new secret", body = Rotated)))]
+async fn rotate_secret(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+    let Rotation { secret, overlap } = body.json().await?;
+    app.registry.rotate_secret(&caller, &target, secret, overlap).await.map(reply::versioned)
+}
+
+/// A notification that is set aside.
+#[derive(Serialize, ToSchema)]
+struct DeadLetter {
+    id: String,
+    eventid: Id,
+    subscription: Option<Id>,
+    reason: String,
+    #[schema(value_type = String, format = DateTime)]
+    queued: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    failed: Timestamp,
+    attempts: u32,
+    /// False if the subscription could not be evaluated, so that it is not known whether the event matches.
+    replayable: bool,
+}
+
+impl From<&model::DeadLetter> for DeadLetter {
+    fn from(letter: &model::DeadLetter) -> Self {
+        Self {
+            id: letter.id.to_string(),
+            eventid: letter.id.event.clone(),
+            subscription: letter.bearing.subscription.as_ref().map(|(id, _)| id.clone()),
+            reason: letter.reason.clone(),
+            queued: letter.queued,
+            failed: letter.failed,
+            attempts: letter.attempts,
+            replayable: letter.replayable,
+        }
+    }
+}
+
+/// List dead letters
+#[utoipa::path(get, path = "/v1/consumers/{id}/dead-letters", tag = "Consumers", params(EntryId, Paging),
+    responses((status = OK, description = "One page, in the order of publication", body = Page<DeadLetter>)))]
+async fn list_dead_letters(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Page<DeadLetter>>> {
+    let after = Position(query.cursor()?.unwrap_or(0));
+    let (letters, next) = app.delivery.dead_letters(&caller, &id, after, query.limit()?).await?;
+    let items = letters.iter().map(|letter| (&**letter).into()).collect();
+    Ok(Json(Page { items, next: next.map(|next| next.0.to_string()) }))
+}
+
+/// All that is given must hold, so `{}` is all of them.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Replay {
+    #[schema(value_type = Option<Vec<String>>)]
+    ids: Option<Vec<NotificationId>>,
+    /// Those that were `queued` then or later.
+    #[schema(format = DateTime)]
+    since: Option<String>,
+    /// Those that were `queued` then or earlier.
+    #[schema(format = DateTime)]
+    until: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Replayed {
+    replayed: u64,
+}
+
+/// Queue dead letters again
+///
+/// If there are any, this also ends a pause, and takes up a disabled endpoint.
+#[utoipa::path(post, path = "/v1/consumers/{id}/replay", tag = "Consumers", params(EntryId), request_body = Replay,
+    responses((status = OK, description = "They keep their ids, and their place in the order", body = Replayed)))]
+async fn replay(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Replayed>> {
+    let Replay { ids, since, until } = body.json().await?;
+    let time = |field, text: Option<String>| {
+        text.as_deref().map(parse_time).transpose().map_err(|error| error.in_field(field))
+    };
+    let queued = time("since", since)?.unwrap_or(Timestamp::MIN)..=time("until", until)?.unwrap_or(Timestamp::MAX);
+    if queued.is_empty() {
+        return Err(Error::invalid("`since` is later than `until`"));
+    }
+    Ok(Json(Replayed { replayed: app.delivery.replay(&caller, &id, &storage::Replay { ids, queued }).await? }))
+}

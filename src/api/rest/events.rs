@@ -1,0 +1,159 @@
+//! Publishing.
+
+use std::collections::BTreeSet;
+
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::{Extension, Json};
+use indexmap::IndexSet;
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{self, Caller, Last, Query};
+use super::openapi::{EntryId, Publishing};
+use super::{App, Routes};
+use crate::broker::ingest::{Accepted, Idempotency, Lifetime, Parameters, Publication};
+use crate::engine::formats::records::{Record, cloud_events};
+use crate::engine::formats::{multipart, stanag, text};
+use crate::engine::scalar::{Number, Place};
+use crate::model::{Aspect, Choices, Content, Error, Id, Marking, Quality, Result, parse_time, words_of};
+
+pub const ROUTE: &str = "/v1/data-sources/{id}/events";
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(publish)).routes(routes!(remove_record))
+}
+
+/// The attributes of a CloudEvent in binary mode.
+pub fn cloud_event(headers: &HeaderMap) -> Result<Option<Record>> {
+    cloud_events::in_headers(headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())))
+}
+
+/// The order of the parameters and of the headers does not count.
+fn idempotency(key: &HeaderValue, query: &Query, publication: &Publication) -> Result<Idempotency> {
+    let attributes = publication.cloud_event.iter().flatten().map(|(name, value)| format!("ce-{name}={value}"));
+    let parameters = query.names().map(|name| format!("{name}={}", query.text(name).unwrap_or_default()));
+    let beside: BTreeSet<_> =
+        parameters.chain(attributes).chain([text::essence(&publication.content.media_type)]).collect();
+    let attached = publication
+        .attachment
+        .iter()
+        .flat_map(|it| [it.media_type.as_bytes(), it.bytes.as_deref().unwrap_or_default()]);
+    Idempotency::new(
+        key.as_bytes(),
+        beside.iter().map(String::as_bytes).chain([&publication.content.bytes[..]]).chain(attached),
+    )
+}
+
+fn labels(query: &extract::Parameters) -> Result<Vec<Marking>> {
+    let words = |name| query.text(name).map(words_of).unwrap_or_default();
+    // It is read on the request's own thread, so it is kept shallow.
+    let mut labels = query.read("label", |text| stanag::read_label(text, 16))?.unwrap_or_default();
+    labels.push(Marking {
+        classification: query.text("classification").map(str::to_owned),
+        releasable_to: Choices::one_of(words("releasable_to")),
+        compartments: words("compartments"),
+        roles: Choices::one_of(words("roles")),
+        ..Marking::default()
+    });
+    Ok(labels)
+}
+
+fn quality(query: &extract::Parameters) -> Result<Quality> {
+    let number =
+        |text: &str| Number::read(text).map(|it| it.canonical()).ok_or_else(|| Error::invalid("give a number"));
+    let stated = Aspect::ALL.map(|aspect| Ok(query.read(aspect.name(), number)?.map(|value| (aspect, value))));
+    stated.into_iter().filter_map(Result::transpose).collect()
+}
+
+fn announcement(query: &extract::Parameters) -> Result<Option<Option<String>>> {
+    match (query.flag("announce")?, query.text("constraint")) {
+        (false, Some(_)) => {
+            Err(Error::invalid("`constraint` narrows an announcement; add `announce=true`, or give it to the source"))
+        }
+        (is_announced, constraint) => Ok(is_announced.then(|| constraint.map(str::to_owned))),
+    }
+}
+
+pub fn publication(query: &extract::Parameters, headers: &HeaderMap, body: &Content) -> Result<Publication> {
+    let to = query.read("to", |ids| ids.split(',').map(|id| id.trim().parse()).collect::<Result<IndexSet<Id>>>())?;
+    let mut publication = Publication {
+        parameters: Parameters {
+            time: query.read("time", parse_time)?,
+            area: query.read("area", |text| Place::strictly(&text.into()))?,
+            lifetime: query.get("lifetime")?.map(Lifetime::For),
+            priority: query.get("priority")?,
+            topic: query.get("topic")?,
+            quality: quality(query)?,
+            labels: labels(query)?,
+        },
+        to: to.map(|ids| ids.into_iter().collect()),
+        announcement: announcement(query)?,
+        mode: query.get("mode")?.unwrap_or_default(),
+        is_snapshot: query.flag("snapshot")?,
+        cloud_event: cloud_event(headers)?,
+        content: body.clone(),
+        ..Publication::default()
+    };
+    if let Some((metadata, payload)) = multipart::information_object(body)? {
+        (publication.content, publication.attachment) = (metadata, Some(payload.into()));
+    }
+    Ok(publication)
+}
+
+/// A binary payload, with metadata to match on.
+#[derive(utoipa::ToSchema)]
+#[expect(dead_code, reason = "it only describes the parts")]
+struct InformationObject {
+    /// One record or one RDF document; JSON, unless the part says otherwise.
+    #[schema(value_type = Object)]
+    metadata: (),
+    #[schema(value_type = String, format = Binary)]
+    payload: (),
+}
+
+/// Publish events
+///
+/// One RDF document is one event, and so is each record. A batch is all or nothing. A body of another type is an opaque
+/// payload. With `ce-` headers, the body is the data of a CloudEvent.
+#[utoipa::path(post, path = ROUTE, tag = "Data sources",
+    params(
+        EntryId,
+        Publishing,
+        ("Idempotency-Key" = Option<String>, Header, description = "A request that is sent again with it gets the first answer, and publishes nothing"),
+    ),
+    request_body(content(
+        (Object = "application/json", example = json!({"Make": "Ferrari", "Price": 150000})),
+        (String = "application/x-ndjson"), (String = "application/xml"), (String = "text/csv"), (Object = "application/geo+json"),
+        (Object = "application/cloudevents+json"), (Vec<Object> = "application/cloudevents-batch+json"),
+        (String = "text/turtle", example = "<urn:example:convoy1> a <http://example.org/Convoy> ."),
+        (String = "application/n-triples"), (String = "application/rdf+xml"), (Object = "application/ld+json"),
+        (InformationObject = "multipart/form-data"),
+        ("application/octet-stream"),
+    )),
+    responses((status = ACCEPTED, description = "The events and all their notifications are durably committed", body = Accepted)))]
+async fn publish(
+    app: App,
+    Extension(caller): Caller,
+    id: Id,
+    query: Query,
+    headers: HeaderMap,
+    body: Unread,
+) -> Result<(StatusCode, Json<Accepted>)> {
+    let admitted = app.pipeline.admit(caller, &id).await?;
+    // The parts of an information object are copies, so the body is kept for its share of the load.
+    let body = body.events().await?;
+    let mut publication = publication(&query, &headers, &body)?;
+    publication.idempotency =
+        headers.get("idempotency-key").map(|key| idempotency(key, &query, &publication)).transpose()?;
+    Ok((StatusCode::ACCEPTED, Json(app.pipeline.publish(admitted, publication).await?)))
+}
+
+/// Remove a record from a keyed source
+///
+/// Whoever was sent it is told that it is `removed`.
+#[utoipa::path(delete, path = "/v1/data-sources/{id}/records/{key}", tag = "Data sources",
+    params(EntryId, ("key" = String, Path, description = "Its key, as in the `subject` of its notifications")),
+    responses((status = NO_CONTENT, description = "Removed")))]
+async fn remove_record(app: App, Extension(caller): Caller, id: Id, Last(key): Last) -> Result<StatusCode> {
+    app.pipeline.remove_record(caller, &id, key).await.map(|()| StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,149 @@
+//! Why an event matches a subscription, or does not.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::body::{Unread, from_json};
+use super::events::publication;
+use super::extract::{Caller, Parameters, Query};
+use super::gate::check_names;
+use super::openapi::{EntryId, Publishing, names_of};
+use super::{App, Routes};
+use crate::broker::registry::{Asker, Inlet, Sample};
+use crate::engine::formats::text;
+use crate::model::{Content, Error, Explanation, Id, Kind, Result};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(explain_event, explain_past_event)).routes(routes!(explain_draft))
+}
+
+/// Explain an event
+///
+/// The body and the parameters are those of publishing, and nothing is published. It is for the subscription's owner and for `admin`.
+#[utoipa::path(post, path = "/v1/subscriptions/{id}/explain", tag = "Subscriptions",
+    params(
+        EntryId,
+        ("source" = Option<Id>, Query, description = "The one that it would come through; by default one with no settings"),
+        ("event" = Option<Id>, Query, description = "A past event, in place of all else"),
+        Publishing,
+    ),
+    request_body(content(
+        (Object = "application/json"), (String = "application/xml"), (String = "text/csv"), (String = "text/turtle"), ("application/octet-stream"),
+    )),
+    responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
+async fn explain_event(
+    app: App,
+    caller: Caller,
+    id: Id,
+    query: Query,
+    headers: HeaderMap,
+    body: Unread,
+) -> Result<Json<Explanation>> {
+    caller.may_handle(Kind::Subscription)?;
+    let content = body.content().await?;
+    let sample = match query.get("event")? {
+        Some(_) if query.names().count() > 1 || !content.bytes.is_empty() => return Err(stands_alone()),
+        Some(event) => Sample::Past(event),
+        None => {
+            let inlet = query.get("source")?.map_or(Inlet::Passing(None), Inlet::Source);
+            Sample::New(inlet, publication(&query, &headers, &content)?.into())
+        }
+    };
+    explain(&app, &caller, id, sample).await
+}
+
+async fn explain(app: &App, caller: &Caller, id: Id, sample: Sample) -> Result<Json<Explanation>> {
+    let mut explanation = app.registry.explain(caller, Asker::Registered(id.clone()), sample).await?;
+    explanation.warnings.extend(app.federation.stays(&id).await?);
+    Ok(Json(explanation))
+}
+
+fn stands_alone() -> Error {
+    Error::invalid("`event`: a past event has its own content, source and parameters; give none of them")
+}
+
+/// Explain a past event
+///
+/// The subscription, the knowledge and the labels are those of today. `warnings` says what has changed since.
+#[utoipa::path(get, path = "/v1/subscriptions/{id}/explain", tag = "Subscriptions",
+    params(EntryId, ("event" = Id, Query, description = "As publishing answered it, and as `eventid` has it")),
+    responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
+async fn explain_past_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Explanation>> {
+    caller.may_handle(Kind::Subscription)?;
+    let event =
+        query.get("event")?.ok_or_else(|| Error::invalid("give a past event's id as ?event=, or POST an event"))?;
+    explain(&app, &caller, id, Sample::Past(event)).await
+}
+
+/// A subscription that is not registered, and either `payload` or `event`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Draft {
+    /// It needs no `consumers`.
+    #[schema(value_type = Object, example = json!({"filter": "speed > 80"}))]
+    subscription: Map<String, Value>,
+    /// The event, as it would be published.
+    #[schema(examples(r#"{"speed": 60}"#))]
+    payload: Option<String>,
+    /// By default `application/json`.
+    media_type: Option<String>,
+    /// The source that it would come through.
+    source: Option<Id>,
+    /// The event's, where there is no `source`.
+    vocabulary: Option<Id>,
+    /// Those of publishing.
+    #[serde(default)]
+    parameters: BTreeMap<String, String>,
+    /// The id of a past event.
+    event: Option<Id>,
+}
+
+impl Draft {
+    fn sample(self) -> Result<Sample> {
+        let Self { payload, media_type, source, vocabulary, parameters, event, .. } = self;
+        let inlet = match (source, vocabulary) {
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("`vocabulary`: the `source` says which it is; give one of the two"));
+            }
+            (Some(source), None) => Inlet::Source(source),
+            (None, vocabulary) => Inlet::Passing(vocabulary),
+        };
+        match (event, payload) {
+            (Some(event), None)
+                if media_type.is_none() && parameters.is_empty() && matches!(inlet, Inlet::Passing(None)) =>
+            {
+                Ok(Sample::Past(event))
+            }
+            (Some(_), _) => Err(stands_alone()),
+            (None, None) => Err(Error::invalid("give the event as `payload`, or a past one's id as `event`")),
+            (None, Some(payload)) => {
+                let parameters = Parameters::from_iter(parameters);
+                let known = names_of::<Publishing>();
+                check_names(&parameters, &known.iter().map(String::as_str).collect::<Vec<_>>())?;
+                // It came as a JSON string, so it is decoded already, whatever its declaration or its source says.
+                let media_type = text::with_charset(media_type.as_deref().unwrap_or("application/json"), "utf-8");
+                let content = Content::new(media_type, payload);
+                Ok(Sample::New(inlet, publication(&parameters, &HeaderMap::new(), &content)?.into()))
+            }
+        }
+    }
+}
+
+/// Explain a draft of a subscription
+#[utoipa::path(post, path = "/v1/explain", tag = "Subscriptions", request_body = Draft,
+    responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
+async fn explain_draft(app: App, caller: Caller, body: Unread) -> Result<Json<Explanation>> {
+    caller.may_handle(Kind::Subscription)?;
+    let mut draft: Draft = body.json().await?;
+    let mut subscription = std::mem::take(&mut draft.subscription);
+    subscription.entry("consumers").or_insert(Value::Array(Vec::new()));
+    let form = from_json(&Value::Object(subscription).to_string());
+    let asker = Asker::Passing(form.map_err(|error| error.in_field("subscription"))?);
+    app.registry.explain(&caller, asker, draft.sample()?).await.map(Json)
+}

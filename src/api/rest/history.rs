@@ -1,0 +1,59 @@
+//! Past events.
+
+use axum::Json;
+use axum::http::header::{CACHE_CONTROL, CONTENT_DISPOSITION};
+use axum::response::{IntoResponse, Response};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{Caller, Query};
+use super::openapi::{EntryId, Paging};
+use super::{App, Routes};
+use crate::broker::delivery::Envelope;
+use crate::broker::registry::{EventPage, Inquiry};
+use crate::model::{Attachment, Content, Id, Kind, Result};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(query_events)).routes(routes!(get_event)).routes(routes!(get_payload))
+}
+
+/// Query past events, or current records
+///
+/// The labels, claims and constraints are those of today. A page may be short, or empty, and still have a `next`.
+#[utoipa::path(post, path = "/v1/query", tag = "History", params(Paging), request_body = Inquiry,
+    responses((status = OK, description = "One page, in the order of their times", body = EventPage)))]
+async fn query_events(app: App, caller: Caller, query: Query, body: Unread) -> Result<Json<EventPage>> {
+    caller.may_handle(Kind::Subscription)?;
+    let mut inquiry: Inquiry = body.json().await?;
+    inquiry.cursor = query.cursor()?.or(inquiry.cursor);
+    let most = query.limit_or(inquiry.limit)?;
+    app.registry.inquire(&caller, inquiry, most).await.map(Json)
+}
+
+/// Read one event
+///
+/// Its publisher may too, without the role `subscriber`.
+#[utoipa::path(get, path = "/v1/events/{id}", tag = "History",
+    params(EntryId, ("consumer" = Option<Id>, Query, description = "The one of the caller's that constraints see")),
+    responses((status = OK, description = "In the form of a notification", body = Envelope)))]
+async fn get_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Envelope>> {
+    app.registry.event(&caller, &id, query.get("consumer")?.as_ref()).await.map(Json)
+}
+
+/// Fetch an information object's payload
+///
+/// This is a notification's `payloadurl`. With a `consumer` that was sent the event, the role `consumer` is enough.
+#[utoipa::path(get, path = "/v1/events/{id}/payload", tag = "History",
+    params(EntryId, ("consumer" = Option<Id>, Query, description = "The one of the caller's that constraints see")),
+    responses((status = OK, description = "The bytes, under the type that they were published with", content_type = "application/octet-stream")))]
+async fn get_payload(app: App, caller: Caller, id: Id, query: Query) -> Result<Response> {
+    let Attachment { media_type, name, bytes, .. } =
+        app.registry.payload(&caller, &id, query.get("consumer")?.as_ref()).await?;
+    let named = name.map(|name| format!("; filename*=UTF-8''{}", utf8_percent_encode(&name, NON_ALPHANUMERIC)));
+    let headers = [
+        (CONTENT_DISPOSITION, format!("attachment{}", named.unwrap_or_default())),
+        (CACHE_CONTROL, "no-store".to_owned()),
+    ];
+    Ok((headers, Content::new(media_type, bytes.unwrap_or_default())).into_response())
+}

@@ -1,0 +1,73 @@
+//! Knowledge documents.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::Response;
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{Caller, Query};
+use super::openapi::{Conditions, EntryId, Labelling, OfOwner, Paging, Searching};
+use super::{App, Routes, reply};
+use crate::broker::registry::{KnowledgeReport, Listed, Target, Versioned};
+use crate::model::{Content, Id, Kind, Result};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_knowledge, create_knowledge)).routes(routes!(
+        get_knowledge,
+        put_knowledge,
+        delete_knowledge
+    ))
+}
+
+/// List the documents
+#[utoipa::path(get, path = "/v1/admin/knowledge", tag = "Knowledge", params(Paging, OfOwner, Searching),
+    responses((status = OK, description = "One page, in the order of the ids", body = Listed<KnowledgeReport>)))]
+async fn list_knowledge(app: App, caller: Caller, query: Query) -> Result<Json<Listed<KnowledgeReport>>> {
+    app.registry.list_knowledge(&caller, query.listing()?).await.map(Json)
+}
+
+/// Add a document, under an id that the gateway picks
+#[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge", params(Labelling),
+    request_body(content(
+        (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
+        (Object = "application/ld+json"), (String = "application/sparql-query"),
+    )),
+    responses((status = CREATED, description = "Added", body = KnowledgeReport)))]
+async fn create_knowledge(app: App, caller: Caller, query: Query, body: Unread) -> Result<Response> {
+    put_knowledge(app, caller, Target { cascade: query.flag("cascade")?, ..Target::new(Id::generate()) }, body).await
+}
+
+/// Read a document
+#[utoipa::path(get, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId),
+    responses((status = OK, description = "The document as it was written, with an `ETag`", content(("*/*")))))]
+async fn get_knowledge(app: App, caller: Caller, id: Id) -> Result<Versioned<Content>> {
+    app.registry.knowledge_document(&caller, &id).await
+}
+
+/// Add or replace a document
+///
+/// RDF holds ontologies, background facts and SWRL rules. `application/sparql-query` is one rule: a CONSTRUCT of
+/// triple patterns, FILTER and BIND.
+#[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Conditions, Labelling),
+    request_body(content(
+        (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
+        (Object = "application/ld+json"), (String = "application/sparql-query"),
+    )),
+    responses((status = CREATED, description = "Added", body = KnowledgeReport), (status = OK, description = "Replaced", body = KnowledgeReport)))]
+async fn put_knowledge(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+    caller.may_handle(Kind::Knowledge)?;
+    Ok(reply::resource(
+        &app,
+        Kind::Knowledge,
+        app.registry.put_knowledge(&caller, &target, body.knowledge().await?).await?,
+    ))
+}
+
+/// Remove a document, with all that followed from it
+#[utoipa::path(delete, path = "/v1/admin/knowledge/{id}", tag = "Knowledge",
+    params(EntryId, Conditions, ("cascade" = Option<bool>, Query, description = "Makes no difference, as no entry names a document")),
+    responses((status = NO_CONTENT, description = "Removed")))]
+async fn delete_knowledge(app: App, caller: Caller, target: Target) -> Result<StatusCode> {
+    app.registry.delete_knowledge(&caller, &target).await.map(|()| StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,37 @@
+//! Labels from one notation to the other.
+
+use axum::http::HeaderMap;
+use axum::http::header::ACCEPT;
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::{App, Routes};
+use crate::engine::formats::{stanag, text};
+use crate::model::{Content, Marking, Result, now};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(convert_label))
+}
+
+/// Check a label, and convert it
+///
+/// It takes a label in JSON or in the XML of STANAG 4774, and gives it as the policy understands it. Nothing is stored.
+#[utoipa::path(post, path = "/v1/labels", tag = "Access",
+    request_body(content((Marking = "application/json"), (String = "application/xml"))),
+    responses((status = OK, description = "In XML if `Accept` asks for that", content((Marking = "application/json"), (String = "application/xml")))))]
+async fn convert_label(app: App, headers: HeaderMap, body: Unread) -> Result<Content> {
+    let content = body.query().await?;
+    let snapshot = app.replica.cached();
+    let limits = app.replica.limits;
+    let accept = headers.get(ACCEPT).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let wants_xml = accept.contains("xml") && !accept.contains("json");
+    let convert = move || {
+        let policy = &snapshot.access.policy;
+        let label = policy.understand_whole(&stanag::read_label(&text::decode(&content)?, limits.nesting)?)?;
+        Ok(match wants_xml {
+            true => Content::new("application/xml", stanag::write_label(&label, policy, now())),
+            false => Content::new("application/json", label.json().to_owned()),
+        })
+    };
+    crate::runtime::workers::at_once(convert).await
+}

@@ -1,0 +1,112 @@
+//! This gateway among its peers, and what they call.
+
+use axum::Json;
+use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{Caller, Query};
+use super::openapi::EntryId;
+use super::{App, Routes};
+use crate::broker::federation::{Import, Imported, Message, Node, Parcel, Pull, Receipt};
+use crate::model::{Content, Error, Id, Result};
+
+pub fn routes() -> Routes {
+    [routes!(get_node, put_node), routes!(import), routes!(take_parcel), routes!(pull_parcel), routes!(get_document)]
+        .into_iter()
+        .fold(Routes::new(), Routes::routes)
+}
+
+impl IntoResponse for Message {
+    fn into_response(self) -> Response {
+        (self.is_gzipped.then_some([(CONTENT_ENCODING, "gzip")]), [(CONTENT_TYPE, "application/json")], self.body)
+            .into_response()
+    }
+}
+
+/// Read this gateway's node id, location and standing among its peers
+#[utoipa::path(get, path = "/v1/admin/node", tag = "Peers", responses((status = OK, description = "This gateway", body = Node)))]
+async fn get_node(app: App, caller: Caller) -> Result<Json<Node>> {
+    app.federation.node(&caller).await.map(Json)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NodeChange {
+    /// Only `--node-id` changes it.
+    #[schema(read_only)]
+    id: Option<Id>,
+    /// A place. Without one, the gateway is nowhere.
+    location: Option<Value>,
+    #[serde(default, rename = "peers_behind")]
+    #[schema(read_only)]
+    _peers_behind: Vec<Id>,
+}
+
+/// Say where this gateway is
+#[utoipa::path(put, path = "/v1/admin/node", tag = "Peers", request_body = NodeChange,
+    responses((status = OK, description = "This gateway", body = Node)))]
+async fn put_node(app: App, caller: Caller, body: Unread) -> Result<Json<Node>> {
+    let NodeChange { id, location, .. } = body.json().await?;
+    if id.is_some_and(|id| id != app.delivery.settings.node) {
+        return Err(Error::invalid("`id` is read-only; start the gateway with --node-id"));
+    }
+    app.federation.locate(&caller, location.as_ref()).await.map(Json)
+}
+
+/// Import a peer's knowledge document or vocabulary
+///
+/// It takes the place of any of that id here.
+#[utoipa::path(post, path = "/v1/admin/peers/{id}/import", tag = "Peers", params(EntryId), request_body = Import,
+    responses((status = OK, description = "As a `PUT` of it answers", body = Object)))]
+async fn import(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Imported>> {
+    let fields: Map<String, Value> = body.json().await?;
+    let wanted = serde_json::from_value(fields.into()).map_err(|_| one_document())?;
+    app.federation.import(&caller, &id, wanted).await.map(Json)
+}
+
+fn one_document() -> Error {
+    Error::invalid("give either `knowledge` or `vocabulary`, with an id")
+}
+
+/// Hand over a parcel
+///
+/// For a gateway with the role `peer`. The id is this gateway's node id.
+#[utoipa::path(post, path = "/v1/peers/{id}/parcels", tag = "Peers", params(EntryId), request_body = Parcel,
+    responses((status = OK, description = "All that is taken is durably committed", body = Receipt)))]
+async fn take_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<Message> {
+    let link = app.federation.admit(&caller, &id).await?;
+    let body = body.message().await?;
+    app.federation.answer_parcel(&link, Message::read(&body.bytes)?).await
+}
+
+/// Wait for a parcel
+///
+/// For a gateway with the role `peer` that this one cannot dial.
+#[utoipa::path(post, path = "/v1/peers/{id}/pull", tag = "Peers", params(EntryId), request_body = Pull,
+    responses((status = OK, description = "The next, which is empty after a minute without news", body = Parcel)))]
+async fn pull_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<Message> {
+    let link = app.federation.admit(&caller, &id).await?;
+    let pull = Message::read(&body.message().await?.bytes)?;
+    app.federation.answer_pull(&link, &caller, pull).await
+}
+
+/// Fetch a knowledge document or a vocabulary
+///
+/// For a gateway with the role `peer`, whose administrator imports it.
+#[utoipa::path(get, path = "/v1/peers/{id}/documents", tag = "Peers",
+    params(EntryId, ("knowledge" = Option<Id>, Query), ("vocabulary" = Option<Id>, Query)),
+    responses((status = OK, description = "As it is written", content(("*/*")))))]
+async fn get_document(app: App, caller: Caller, id: Id, query: Query) -> Result<Content> {
+    let link = app.federation.admit(&caller, &id).await?;
+    let wanted = match (query.get("knowledge")?, query.get("vocabulary")?) {
+        (Some(id), None) => Import::Knowledge(id),
+        (None, Some(id)) => Import::Vocabulary(id),
+        _ => return Err(one_document()),
+    };
+    app.federation.document(&link, &caller, wanted).await
+}

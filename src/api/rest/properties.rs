@@ -1,0 +1,105 @@
+//! One part of an entry: its record in a property vocabulary, or a consumer's location.
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{Caller, Last};
+use super::openapi::{Conditions, EntryId, PropertiesPath};
+use super::{App, Routes, reply};
+use crate::broker::registry::Target;
+use crate::model::{Id, Kind, Result};
+
+async fn write(
+    app: App,
+    caller: Caller,
+    kind: Kind,
+    target: Target,
+    Last(vocabulary): Last,
+    body: Option<Unread>,
+) -> Result<Response> {
+    caller.may_handle(kind)?;
+    let content = match body {
+        Some(body) => Some(body.content().await?),
+        None => None,
+    };
+    let written = app.registry.set_properties(&caller, kind, &target, &vocabulary.parse()?, content).await?;
+    Ok(written.map_or(StatusCode::NO_CONTENT.into_response(), reply::versioned))
+}
+
+macro_rules! property_routes {
+    ($kind:ident, $tag:literal, $path:literal, [$get:ident, $put:ident, $delete:ident]) => {{
+        /// Read its properties of one vocabulary
+        #[utoipa::path(get, path = $path, tag = $tag, params(PropertiesPath),
+            responses((status = OK, description = "The record, with the entry's `ETag`", body = Object)))]
+        async fn $get(app: App, caller: Caller, id: Id, Last(vocabulary): Last) -> Result<Response> {
+            app.registry.properties(&caller, Kind::$kind, &id, &vocabulary.parse()?).await.map(reply::versioned)
+        }
+
+        /// Write its properties of one vocabulary
+        ///
+        /// If the vocabulary is attested, this is for `admin` alone.
+        #[utoipa::path(put, path = $path, tag = $tag, params(PropertiesPath, Conditions),
+            request_body(content((Object = "application/json"), (String = "application/xml"))),
+            responses((status = CREATED, description = "Added", body = Object), (status = OK, description = "Replaced", body = Object)))]
+        async fn $put(app: App, caller: Caller, target: Target, vocabulary: Last, body: Unread) -> Result<Response> {
+            write(app, caller, Kind::$kind, target, vocabulary, Some(body)).await
+        }
+
+        /// Remove its properties of one vocabulary
+        #[utoipa::path(delete, path = $path, tag = $tag, params(PropertiesPath, Conditions),
+            responses((status = NO_CONTENT, description = "Removed")))]
+        async fn $delete(app: App, caller: Caller, target: Target, vocabulary: Last) -> Result<Response> {
+            write(app, caller, Kind::$kind, target, vocabulary, None).await
+        }
+
+        routes!($get, $put, $delete)
+    }};
+}
+
+/// Move
+///
+/// The rest of the consumer stays as it is. Constraints and announcements see the new place at once.
+#[utoipa::path(put, path = "/v1/consumers/{id}/location", tag = "Consumers", params(EntryId, Conditions),
+    request_body(content = Object, example = json!({"lat": 59.91, "lon": 10.75})),
+    responses((status = OK, description = "The location, with the entry's `ETag`", body = Object)))]
+async fn put_location(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+    caller.may_handle(Kind::Consumer)?;
+    app.registry.relocate(&caller, &target, body.json().await?).await.map(reply::versioned)
+}
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(put_location))
+        .routes(property_routes!(
+            Publisher,
+            "Publishers",
+            "/v1/publishers/{id}/properties/{vocabulary}",
+            [get_publisher_properties, put_publisher_properties, delete_publisher_properties]
+        ))
+        .routes(property_routes!(
+            Source,
+            "Data sources",
+            "/v1/data-sources/{id}/properties/{vocabulary}",
+            [get_source_properties, put_source_properties, delete_source_properties]
+        ))
+        .routes(property_routes!(
+            Subscriber,
+            "Subscribers",
+            "/v1/subscribers/{id}/properties/{vocabulary}",
+            [get_subscriber_properties, put_subscriber_properties, delete_subscriber_properties]
+        ))
+        .routes(property_routes!(
+            Consumer,
+            "Consumers",
+            "/v1/consumers/{id}/properties/{vocabulary}",
+            [get_consumer_properties, put_consumer_properties, delete_consumer_properties]
+        ))
+        .routes(property_routes!(
+            Subscription,
+            "Subscriptions",
+            "/v1/subscriptions/{id}/properties/{vocabulary}",
+            [get_subscription_properties, put_subscription_properties, delete_subscription_properties]
+        ))
+}

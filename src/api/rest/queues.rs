@@ -1,0 +1,128 @@
+//! A consumer's queue: pulling, streaming and acknowledging.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::http::HeaderMap;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tower_http::compression::CompressionLayer;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{Caller, LARGEST_PAGE};
+use super::openapi::EntryId;
+use super::{App, Routes};
+use crate::broker::delivery::{Envelope, Pull};
+use crate::model::{Error, Id, NotificationId, Period, Result};
+
+/// How soon a client comes back when its stream has ended.
+const RECONNECTION: Duration = Duration::from_millis(200);
+const USUAL_LEASE: Duration = Duration::from_secs(30);
+const LONGEST_LEASE: Duration = Duration::from_secs(24 * 3600);
+const LONGEST_WAIT: Duration = Duration::from_secs(300);
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(pull))
+        .layer(CompressionLayer::new())
+        .routes(routes!(acknowledge))
+        .routes(routes!(stream))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct PullRequest {
+    /// The most notifications to take; by default 100. Fewer come if they are large.
+    #[schema(minimum = 1, maximum = 1000)]
+    max: Option<i64>,
+    /// How long to wait while the queue is empty, up to five minutes; by default not at all.
+    wait: Option<Period>,
+    /// How long they are kept from other pulls, up to a day; by default 30 seconds.
+    lease: Option<Period>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Pulled {
+    items: Vec<Envelope>,
+}
+
+fn duration(field: &str, period: Option<Period>, longest: Duration) -> Result<Option<Duration>> {
+    match period.map(Period::length).transpose().map_err(|error| error.in_field(field))? {
+        Some(length) if length > longest => {
+            Err(Error::invalid(format!("`{field}` may be at most PT{}S", longest.as_secs())))
+        }
+        length => Ok(length),
+    }
+}
+
+/// Take notifications from the queue
+///
+/// What is not acknowledged within its lease comes again.
+#[utoipa::path(post, path = "/v1/consumers/{id}/pull", tag = "Consumers", params(EntryId), request_body = PullRequest,
+    responses((status = OK, description = "By priority, and then in the order of publication", body = Pulled)))]
+async fn pull(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Pulled>> {
+    let PullRequest { max, wait, lease } = body.json().await?;
+    let most = usize::try_from(max.unwrap_or(100)).ok().filter(|most| (1..=LARGEST_PAGE).contains(most));
+    let pull = Pull {
+        most: most.ok_or_else(|| Error::invalid(format!("`max` must be from 1 to {LARGEST_PAGE}")))?,
+        wait: duration("wait", wait, LONGEST_WAIT)?.unwrap_or_default(),
+        lease: duration("lease", lease, LONGEST_LEASE)?.unwrap_or(USUAL_LEASE),
+    };
+    Ok(Json(Pulled { items: app.delivery.pull(&caller, &id, pull).await? }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Acknowledgement {
+    /// The `id` of each notification.
+    #[schema(value_type = Vec<String>)]
+    ids: Vec<NotificationId>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Acknowledged {
+    /// How many of them were still in the queue.
+    acknowledged: u64,
+}
+
+/// Acknowledge notifications
+///
+/// They leave the queue for good. This also discards dead letters.
+#[utoipa::path(post, path = "/v1/consumers/{id}/ack", tag = "Consumers", params(EntryId), request_body = Acknowledgement,
+    responses((status = OK, description = "Acknowledged; doing it twice is no error", body = Acknowledged)))]
+async fn acknowledge(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Acknowledged>> {
+    let Acknowledgement { ids } = body.json().await?;
+    Ok(Json(Acknowledged { acknowledged: app.delivery.acknowledge(&caller, &id, &ids).await? }))
+}
+
+/// Take notifications as server-sent events
+///
+/// Each event has a notification as its `data`, and the notification's `id`. A stream ends after a minute, or 10,000
+/// notifications. To come back with `Last-Event-ID` acknowledges that one and all that the stream sent before it.
+#[utoipa::path(get, path = "/v1/consumers/{id}/stream", tag = "Consumers",
+    params(EntryId, ("Last-Event-ID" = Option<String>, Header, description = "The `id` of the last notification that was received")),
+    responses((status = OK, description = "The queue, in order. It takes over from any earlier stream", content(("text/event-stream")))))]
+async fn stream(app: App, caller: Caller, id: Id, headers: HeaderMap) -> Result<Response> {
+    let last = headers.get("last-event-id").map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
+    let last = last
+        .filter(|id| !id.is_empty())
+        .map(NotificationId::try_from)
+        .transpose()
+        .map_err(|error| error.in_field("Last-Event-ID"))?;
+    let batches = stream::unfold(app.delivery.stream(&caller, &id, last.as_ref()).await?, async |mut queue| {
+        Some((queue.next().await?, queue))
+    });
+    // In JSON, a line break can only be space between tokens.
+    let event = |envelope: Envelope| {
+        serde_json::to_string(&envelope)
+            .map(|json| Event::default().id(envelope.id).data(json.replace(['\r', '\n'], " ")))
+    };
+    let events =
+        stream::iter([Ok(Event::default().retry(RECONNECTION))]).chain(batches.flat_map(stream::iter).map(event));
+    // Nginx would otherwise hold the events back.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
+}

@@ -1,0 +1,54 @@
+//! Renewing, pausing and resuming.
+
+use axum::response::Response;
+use serde::Deserialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::body::{Nothing, Unread};
+use super::extract::Caller;
+use super::openapi::{Conditions, EntryId};
+use super::{App, Routes, reply};
+use crate::broker::registry::{SubscriptionForm, Target};
+use crate::model::{Kind, Result};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(renew)).routes(routes!(pause)).routes(routes!(resume))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Renewal {
+    /// An RFC 3339 time, an ISO 8601 duration from now, or null for no end.
+    #[serde(deserialize_with = "Option::deserialize")]
+    #[schema(required, examples("PT1H"))]
+    expires: Option<String>,
+}
+
+/// Set a new end
+///
+/// A subscription that has expired becomes active again. What was published meanwhile is not delivered.
+#[utoipa::path(post, path = "/v1/subscriptions/{id}/renew", tag = "Subscriptions", params(EntryId, Conditions), request_body = Renewal,
+    responses((status = OK, description = "Renewed", body = SubscriptionForm)))]
+async fn renew(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+    let Renewal { expires } = body.json().await?;
+    Ok(reply::resource(&app, Kind::Subscription, app.registry.renew(&caller, &target, expires).await?))
+}
+
+/// Pause
+///
+/// What is published during a pause is not delivered. What is already queued still is.
+#[utoipa::path(post, path = "/v1/subscriptions/{id}/pause", tag = "Subscriptions", params(EntryId, Conditions),
+    responses((status = OK, description = "Paused", body = SubscriptionForm)))]
+async fn pause(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+    let Nothing {} = body.json().await?;
+    Ok(reply::resource(&app, Kind::Subscription, app.registry.set_paused(&caller, &target, true).await?))
+}
+
+/// Resume
+#[utoipa::path(post, path = "/v1/subscriptions/{id}/resume", tag = "Subscriptions", params(EntryId, Conditions),
+    responses((status = OK, description = "Resumed", body = SubscriptionForm)))]
+async fn resume(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+    let Nothing {} = body.json().await?;
+    Ok(reply::resource(&app, Kind::Subscription, app.registry.set_paused(&caller, &target, false).await?))
+}

@@ -1,0 +1,44 @@
+//! Vocabularies as everyone reads them, and proposals of new ones.
+
+use axum::Json;
+use axum::response::Response;
+use utoipa_axum::routes;
+
+use super::body::Unread;
+use super::extract::{Caller, Query};
+use super::openapi::{EntryId, OfOwner, Paging, Searching};
+use super::{App, Routes, reply};
+use crate::broker::registry::{Listed, VocabularyForm};
+use crate::model::{Id, Kind, Result};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_vocabularies)).routes(routes!(get_vocabulary)).routes(routes!(propose_vocabulary))
+}
+
+/// List, with any token
+#[utoipa::path(get, path = "/v1/vocabularies", tag = "Vocabularies", params(Paging, OfOwner, Searching),
+    responses((status = OK, description = "One page, in the order of the ids", body = Listed<VocabularyForm>)))]
+async fn list_vocabularies(app: App, caller: Caller, query: Query) -> Result<Json<Listed<VocabularyForm>>> {
+    app.registry.list(&caller, query.listing()?).await.map(Json)
+}
+
+/// Read, with any token
+#[utoipa::path(get, path = "/v1/vocabularies/{id}", tag = "Vocabularies", params(EntryId),
+    responses((status = OK, description = "The vocabulary, with an `ETag`", body = VocabularyForm)))]
+async fn get_vocabulary(app: App, caller: Caller, id: Id) -> Result<Response> {
+    app.registry.get::<VocabularyForm>(&caller, &id).await.map(reply::versioned)
+}
+
+/// Propose a vocabulary from sample records
+///
+/// Nothing is stored. Refine the answer, and `PUT` it.
+#[utoipa::path(post, path = "/v1/admin/vocabulary-proposals", tag = "Vocabularies",
+    request_body(content(
+        (Object = "application/json"), (String = "application/x-ndjson"), (String = "application/xml"), (String = "text/csv"),
+        (Object = "application/geo+json"), (Object = "application/cloudevents-batch+json"),
+    )),
+    responses((status = OK, description = "A vocabulary in JSON Schema that the samples fit", body = VocabularyForm)))]
+async fn propose_vocabulary(app: App, caller: Caller, body: Unread) -> Result<Json<VocabularyForm>> {
+    caller.may_handle(Kind::Vocabulary)?;
+    app.registry.propose_vocabulary(&caller, body.content().await?).await.map(Json)
+}

@@ -1,0 +1,125 @@
+//! Every operation, with its action and its faults.
+
+use std::pin::Pin;
+
+use super::call::{Call, Outcome};
+use super::fault::{BASE, Fault, RESOURCE_UNKNOWN};
+use super::filters::{INVALID_CONTENT, INVALID_FILTER, INVALID_PRODUCER};
+use super::part::Part;
+use super::subscriptions::{UNACCEPTABLE_END, UNACCEPTABLE_START, UNRECOGNIZED_POLICY, UNSUPPORTED_POLICY};
+use super::{
+    entries, instances, metadata, names, notify, properties, pull_points, registrations, subscriptions, topics,
+    vocabularies,
+};
+use crate::broker::registry::{ConsumerForm, PublisherForm, SourceForm, SubscriberForm, SubscriptionForm};
+use crate::model::{Error, VocabularyKind, nearest};
+
+pub struct Operation {
+    /// That of its request's element.
+    pub name: &'static str,
+    /// The path of its port type, in the actions of OASIS.
+    port: &'static str,
+    /// The first is that of any error without one of its own.
+    faults: &'static [&'static str],
+    handler: for<'a> fn(&'a Call<'a>) -> Pin<Box<dyn Future<Output = Outcome> + Send + 'a>>,
+}
+
+macro_rules! operations {
+    ($($name:literal $(in $port:literal)? => $handler:path $(, with $argument:expr)? $(, or [$($fault:expr),*])?;)*) => {
+        &[$(Operation {
+            name: $name,
+            port: concat!($($port)?),
+            faults: &[$($($fault),*)?],
+            handler: |call| Box::pin($handler(call $(, $argument)?)),
+        }),*]
+    };
+}
+
+pub static OPERATIONS: &[Operation] = operations! {
+    "wsnt:Notify" in "wsn/bw-2/NotificationConsumer" => notify::notify;
+    "wsnt:Subscribe" in "wsn/bw-2/NotificationProducer" => subscriptions::subscribe, or [
+        "wsnt:SubscribeCreationFailedFault", INVALID_FILTER, topics::DIALECT_UNKNOWN, topics::INVALID, INVALID_PRODUCER,
+        INVALID_CONTENT, UNACCEPTABLE_START, UNRECOGNIZED_POLICY, UNSUPPORTED_POLICY
+    ];
+    "wsnt:GetCurrentMessage" in "wsn/bw-2/NotificationProducer" => notify::get_current_message,
+        or [BASE, topics::DIALECT_UNKNOWN, topics::INVALID, topics::SEVERAL, notify::NO_CURRENT_MESSAGE];
+    "wsnt:Renew" in "wsn/bw-2/SubscriptionManager" => subscriptions::renew, or [BASE, UNACCEPTABLE_END];
+    "wsnt:Unsubscribe" in "wsn/bw-2/SubscriptionManager" => subscriptions::unsubscribe,
+        or ["wsnt:UnableToDestroySubscriptionFault"];
+    "wsnt:PauseSubscription" in "wsn/bw-2/SubscriptionManager" => subscriptions::set_paused, with true,
+        or ["wsnt:PauseFailedFault"];
+    "wsnt:ResumeSubscription" in "wsn/bw-2/SubscriptionManager" => subscriptions::set_paused, with false,
+        or ["wsnt:ResumeFailedFault"];
+    "wsnt:CreatePullPoint" in "wsn/bw-2/CreatePullPoint" => pull_points::create, or ["wsnt:UnableToCreatePullPointFault"];
+    "wsnt:GetMessages" in "wsn/bw-2/PullPoint" => pull_points::get_messages, or ["wsnt:UnableToGetMessagesFault"];
+    "wsnt:DestroyPullPoint" in "wsn/bw-2/PullPoint" => pull_points::destroy, or ["wsnt:UnableToDestroyPullPointFault"];
+    "wsn-br:RegisterPublisher" in "wsn/brw-2/RegisterPublisher" => registrations::register, or [
+        "wsn-br:PublisherRegistrationFailedFault", registrations::REJECTED, topics::DIALECT_UNKNOWN, topics::INVALID,
+        UNACCEPTABLE_START
+    ];
+    "wsn-br:DestroyRegistration" in "wsn/brw-2/PublisherRegistrationManager" => registrations::destroy,
+        or ["wsn-br:ResourceNotDestroyedFault"];
+    "wsrf-rp:GetResourceProperty" in "wsrf/rpw-2/GetResourceProperty" => properties::get,
+        or [BASE, properties::UNKNOWN_PROPERTY];
+
+    "infod:CreatePublisherEntry" => entries::create::<PublisherForm>;
+    "infod:ReplacePublisherEntry" => entries::replace::<PublisherForm>;
+    "infod:DropPublisherEntry" => entries::drop::<PublisherForm>;
+    "infod:CreateSubscriberEntry" => entries::create::<SubscriberForm>;
+    "infod:ReplaceSubscriberEntry" => entries::replace::<SubscriberForm>;
+    "infod:DropSubscriberEntry" => entries::drop::<SubscriberForm>;
+    "infod:CreateConsumerEntry" => entries::create::<ConsumerForm>;
+    "infod:ReplaceConsumerEntry" => entries::replace::<ConsumerForm>;
+    "infod:DropConsumerEntry" => entries::drop::<ConsumerForm>;
+    "infod:CreateSubscription" => entries::create::<SubscriptionForm>;
+    "infod:ReplaceSubscription" => entries::replace::<SubscriptionForm>;
+    "infod:DropSubscription" => entries::drop::<SubscriptionForm>;
+    "infod:CreateDataSourceEntry" => entries::create::<SourceForm>;
+    "infod:DropDataSourceEntry" => entries::drop::<SourceForm>;
+    "infod:CreateDataVocabulary" => vocabularies::create, with VocabularyKind::Data;
+    "infod:DropDataVocabulary" => vocabularies::drop, with VocabularyKind::Data;
+    "infod:CreatePropertyVocabulary" => vocabularies::create, with VocabularyKind::Property;
+    "infod:DropPropertyVocabulary" => vocabularies::drop, with VocabularyKind::Property;
+    "infod:CreatePropertyVocabularyInstance" => instances::create;
+    "infod:DropPropertyVocabularyInstance" => instances::drop;
+    "infod:GetMetadata" => metadata::get;
+};
+
+impl Operation {
+    pub fn of(body: Part<'_>) -> Result<&'static Self, Fault> {
+        OPERATIONS.iter().find(|operation| body.is(operation.name)).ok_or_else(|| {
+            let nearest = nearest(body.name(), OPERATIONS.iter().map(|operation| names::local(operation.name)));
+            let hint = match OPERATIONS.iter().find(|operation| Some(names::local(operation.name)) == nearest) {
+                Some(Self { name, .. }) => {
+                    format!("did you mean `{{{}}}{}`?", names::namespace(name), names::local(name))
+                }
+                None => "/soap?wsdl lists those that there are".to_owned(),
+            };
+            Fault::unknown_operation(Error::invalid(format!("{} is no operation; {hint}", body.shown())))
+        })
+    }
+
+    pub fn is_one_way(&self) -> bool {
+        self.name == "wsnt:Notify"
+    }
+
+    /// `message` is `Request` or `Response`.
+    pub fn action(&self, message: &str) -> String {
+        let name = names::local(self.name);
+        let message = if self.is_one_way() { "" } else { message };
+        match self.port {
+            "" => format!("{}:{name}{message}", names::namespace(self.name)),
+            port => format!("http://docs.oasis-open.org/{port}/{name}{message}"),
+        }
+    }
+
+    /// Any may meet a resource that is unknown, or fail before it is reached.
+    pub fn faults(&self) -> impl Iterator<Item = &'static str> {
+        let own = self.faults.iter().copied().filter(|fault| *fault != BASE);
+        own.chain([RESOURCE_UNKNOWN, BASE]).filter(|_| !self.is_one_way())
+    }
+
+    pub async fn run(&self, call: &Call<'_>) -> Outcome {
+        (self.handler)(call).await.map_err(|fault| fault.or(self.faults.first().unwrap_or(&BASE)))
+    }
+}

@@ -1,0 +1,61 @@
+//! The INFOD operations on vocabularies.
+
+use serde_json::{Value, json};
+
+use super::call::{Call, Outcome, form, new_target};
+use super::entries;
+use super::part::Part;
+use crate::broker::registry::VocabularyForm;
+use crate::engine::formats::markup::standalone;
+use crate::engine::formats::soap::reference;
+use crate::model::{Id, Kind, Language, Result, VocabularyKind};
+
+fn language(part: Part<'_>) -> Result<Language> {
+    match part.text()?.to_ascii_lowercase() {
+        text if text.contains("json") => Ok(Language::JsonSchema),
+        text if text.contains("xml") || text.contains("xsd") => Ok(Language::Xsd),
+        _ => Err(part.refusal("give `XML Schema` or `JSON Schema`")),
+    }
+}
+
+/// An XSD may stand in it as an element, and either language as text.
+fn schema(body: Part<'_>, nesting: usize) -> Result<Value> {
+    match (&body.children().take(2).collect::<Vec<_>>()[..], body.own_text()) {
+        ([only], text) if text.is_empty() => Ok(standalone(only.0).into()),
+        ([], text) if text.starts_with('{') => {
+            crate::engine::json::parse(&text, nesting).map_err(|error| error.in_field(body.name()))
+        }
+        ([], text) => Ok(text.into()),
+        _ => Err(body.refusal("it holds one schema, as an element or as text")),
+    }
+}
+
+pub async fn create(call: &Call<'_>, kind: VocabularyKind) -> Outcome {
+    call.caller.may_handle(Kind::Vocabulary)?;
+    let (mut fields, is_data) = (call.body.fields(), kind == VocabularyKind::Data);
+    let stated_id = entries::identifier(&mut fields)?;
+    let name = fields.text("VocabularyName")?;
+    let vocabulary: VocabularyForm = form(json!({
+        "kind": kind,
+        "name": name,
+        "description": fields.text(if is_data { "DataVocabularyDescription" } else { "PropertyVocabularyDescription" })?,
+        "language": fields.optional("VocabularyLanguage")?.map(language).transpose()?,
+        "schema": schema(fields.required("VocabularyBody")?, call.app.replica.limits.nesting)?,
+        "attested": !is_data && fields.flag("Attested")?,
+        "label": call.label()?.stated(),
+    }))?;
+    fields.finish()?;
+    // Filters and ontologies name a vocabulary by its id, so one that can be read is worth having.
+    let is_free = |id: &Id| call.app.replica.cached().stamp(Kind::Vocabulary, id).is_none();
+    let id = stated_id.or_else(|| name?.parse().ok().filter(is_free)).unwrap_or_else(Id::generate);
+    call.app.registry.put(&call.caller, &new_target(id.clone()), vocabulary).await?;
+    Ok(reference("infod:INFODVocabularyIdentifier", &Kind::Vocabulary.url(call.public_url(), id)).into())
+}
+
+pub async fn drop(call: &Call<'_>, kind: VocabularyKind) -> Outcome {
+    let id = entries::subject(call, Kind::Vocabulary, &mut call.body.fields())?;
+    if call.read::<VocabularyForm>(&id).await.is_ok_and(|(vocabulary, _)| vocabulary["kind"] != json!(kind)) {
+        return Err(call.body.refusal(format!("`{id}` is no {kind} vocabulary")).into());
+    }
+    entries::drop::<VocabularyForm>(call).await
+}

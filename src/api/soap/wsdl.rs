@@ -1,0 +1,115 @@
+//! The WSDL, written from the table of operations, and the schema that it imports.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::Uri;
+
+use super::operations::{OPERATIONS, Operation};
+use super::{fault, names};
+use crate::api::rest::Services;
+use crate::engine::formats::markup::attribute;
+use crate::engine::formats::soap::INFOD;
+use crate::model::{Content, Error, ErrorKind, Result};
+
+const SCHEMA: &str = include_str!("../../../xsd/infod.xsd");
+/// Each has the prefix of its extension of WSDL.
+const BINDINGS: [(&str, &str); 2] = [("Soap11", "soap"), ("Soap12", "soap12")];
+
+pub async fn describe(State(app): State<Arc<Services>>, uri: Uri) -> Result<Content> {
+    let text = match uri.query().unwrap_or_default().trim_end_matches('=').to_ascii_lowercase().as_str() {
+        "wsdl" => definitions(&app.delivery.settings.public_url),
+        "xsd" => SCHEMA.to_owned(),
+        _ => return Err(Error::new(ErrorKind::NotFound, "/soap takes envelopes by POST; /soap?wsdl describes them")),
+    };
+    Ok(Content::new("text/xml; charset=utf-8", text))
+}
+
+fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {
+    lines.into_iter().map(|line| format!("  {line}"))
+}
+
+/// `tag` is a start tag without its brackets.
+fn nested(tag: &str, lines: impl IntoIterator<Item = String>) -> Vec<String> {
+    let end = format!("</{}>", tag.split(' ').next().unwrap_or_default());
+    [format!("<{tag}>")].into_iter().chain(indented(lines)).chain([end]).collect()
+}
+
+fn message(name: &str, element: &str) -> String {
+    format!(r#"<message name="{name}"><part name="{}" element="{element}"/></message>"#, names::local(element))
+}
+
+fn messages() -> Vec<String> {
+    let own = OPERATIONS.iter().flat_map(|operation| {
+        let name = names::local(operation.name);
+        let response = format!("{}Response", operation.name);
+        let response = (!operation.is_one_way()).then(|| message(names::local(&response), &response));
+        [message(&format!("{name}Request"), operation.name)].into_iter().chain(response)
+    });
+    let faults: BTreeSet<_> = OPERATIONS.iter().flat_map(Operation::faults).collect();
+    own.chain(faults.into_iter().map(|fault| message(names::local(fault), fault))).collect()
+}
+
+fn in_port_type(operation: &Operation) -> Vec<String> {
+    let name = names::local(operation.name);
+    let line = |tag, message| {
+        format!(r#"<{tag} message="infod:{name}{message}" wsam:Action="{}"/>"#, operation.action(message))
+    };
+    let faults = operation.faults().map(names::local);
+    let faults =
+        faults.map(|name| format!(r#"<fault name="{name}" message="infod:{name}" wsam:Action="{}"/>"#, fault::ACTION));
+    let output = (!operation.is_one_way()).then(|| line("output", "Response"));
+    nested(&format!(r#"operation name="{name}""#), [line("input", "Request")].into_iter().chain(output).chain(faults))
+}
+
+fn in_binding(operation: &Operation, prefix: &str) -> Vec<String> {
+    let action = format!(r#"<{prefix}:operation soapAction="{}"/>"#, operation.action("Request"));
+    let ways = ["input", "output"].into_iter().take(if operation.is_one_way() { 1 } else { 2 });
+    let ways = ways.map(|tag| format!(r#"<{tag}><{prefix}:body use="literal"/></{tag}>"#));
+    let faults = operation.faults().map(names::local);
+    let faults =
+        faults.map(|name| format!(r#"<fault name="{name}"><{prefix}:fault name="{name}" use="literal"/></fault>"#));
+    nested(
+        &format!(r#"operation name="{}""#, names::local(operation.name)),
+        [action].into_iter().chain(ways).chain(faults),
+    )
+}
+
+fn definitions(public_url: &str) -> String {
+    let named = OPERATIONS.iter().flat_map(|operation| operation.faults().chain([operation.name]));
+    let used: BTreeSet<_> = named.map(|name| (names::declaration(name), names::namespace(name))).collect();
+    let imports = used.iter().map(|(_, namespace)| {
+        let location = if *namespace == INFOD { format!("{public_url}/soap?xsd") } else { format!("{namespace}.xsd") };
+        format!(r#"<xs:import namespace="{namespace}"{}/>"#, attribute("schemaLocation", &location))
+    });
+    let mut lines = nested("types", nested("xs:schema", imports));
+    lines.extend(messages());
+    lines.extend(nested(r#"portType name="Gateway""#, OPERATIONS.iter().flat_map(in_port_type)));
+    for (name, prefix) in BINDINGS {
+        let style = format!(r#"<{prefix}:binding style="document" transport="http://schemas.xmlsoap.org/soap/http"/>"#);
+        let operations = OPERATIONS.iter().flat_map(|operation| in_binding(operation, prefix));
+        lines.extend(nested(
+            &format!(r#"binding name="{name}" type="infod:Gateway""#),
+            [style].into_iter().chain(operations),
+        ));
+    }
+    let location = attribute("location", &format!("{public_url}/soap"));
+    let ports = BINDINGS.map(|(name, prefix)| {
+        format!(r#"<port name="{name}" binding="infod:{name}"><{prefix}:address{location}/></port>"#)
+    });
+    lines.extend(nested(r#"service name="Infod""#, ports));
+
+    let fixed = [
+        ("xmlns", "http://schemas.xmlsoap.org/wsdl/"),
+        ("xmlns:soap", "http://schemas.xmlsoap.org/wsdl/soap/"),
+        ("xmlns:soap12", "http://schemas.xmlsoap.org/wsdl/soap12/"),
+        ("xmlns:wsam", "http://www.w3.org/2007/05/addressing/metadata"),
+        ("xmlns:xs", "http://www.w3.org/2001/XMLSchema"),
+    ];
+    let declarations =
+        fixed.into_iter().map(|(name, uri)| attribute(name, uri)).chain(used.into_iter().map(|(it, _)| it));
+    let declarations: String = declarations.map(|declaration| format!("\n   {declaration}")).collect();
+    let root = format!(r#"definitions name="infod" targetNamespace="{INFOD}"{declarations}"#);
+    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{}\n", nested(&root, lines).join("\n"))
+}

@@ -1,0 +1,59 @@
+//! What keyed sources owe their routes after a change of the registry, in pages.
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashMap;
+
+use super::{MAX_LOOKAHEAD, PAGE_BYTES, PagedLog, wait};
+use crate::engine::routing::{CatchUp, Holding, KeySummary, Reconciler, Snapshot, Unwanted};
+use crate::model::{Key, Limits, Result};
+
+impl PagedLog {
+    /// Brings routes up to date with their sources' current records, in the order of those records' arrival.
+    pub fn catch_up(&mut self, catch_up: &CatchUp, snapshot: &Snapshot, limits: &Limits) -> Result<()> {
+        if !catch_up.is_for_all && catch_up.routes.is_empty() {
+            return Ok(());
+        }
+        let keys = wait(self.log.keys_to_reconcile(catch_up, snapshot))?;
+        let (reconciler, mut rest) = (Reconciler::new(snapshot, catch_up, limits), &keys[..]);
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fitting = rest.iter().take(MAX_LOOKAHEAD).take_while(|key| {
+                bytes += key.event_bytes + key.holding_bytes;
+                bytes <= PAGE_BYTES
+            });
+            let page;
+            (page, rest) = rest.split_at(fitting.count().max(1));
+            self.reconcile(page, catch_up, &reconciler)?;
+        }
+        Ok(())
+    }
+
+    fn reconcile(&mut self, keys: &[KeySummary], catch_up: &CatchUp, reconciler: &Reconciler<'_>) -> Result<()> {
+        let mut held = BTreeMap::<Key, Vec<&str>>::new();
+        for key in keys.iter().filter(|key| key.holding_bytes > 0) {
+            held.entry(key.source).or_default().push(&key.key);
+        }
+        let mut holdings = HashMap::<(Key, String), Vec<Holding>>::new();
+        for (source, keys) in held {
+            for holding in wait(self.log.holdings_of_routes(source, &keys, catch_up))? {
+                holdings.entry((source, holding.key.clone())).or_default().push(holding);
+            }
+        }
+        let mut events = wait(self.log.current_events(keys.iter().filter_map(|key| key.event)))?;
+        let mut unwanted = Vec::new();
+        for KeySummary { source, key, event, .. } in keys {
+            let held = holdings.remove(&(*source, key.clone())).unwrap_or_default();
+            match event.and_then(|position| events.remove_entry(&position)) {
+                Some((position, event)) => unwanted.extend(reconciler.send(position, event, held, &mut self.journal)),
+                None => unwanted.extend(held.into_iter().map(|holding| Unwanted { holding, label: None })),
+            }
+            self.turn()?;
+        }
+        unwanted.sort_by_key(|it| it.holding.position);
+        unwanted.into_iter().try_for_each(|unwanted| {
+            reconciler.withdraw(unwanted, &mut self.journal);
+            self.turn()
+        })
+    }
+}

@@ -1,0 +1,194 @@
+//! A notification as a structured [CloudEvent](https://cloudevents.io/).
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use utoipa::ToSchema;
+
+use crate::engine::access::{Cleared, Policy};
+use crate::engine::formats::{Format, RdfSyntax, text};
+use crate::model::{Aspect, Bearing, Content, Id, Kind, Label, Queued, RecordChange, Topic, now};
+
+/// What a consumer gets: a CloudEvent in JSON.
+#[derive(Default, Serialize, ToSchema)]
+#[schema(as = Notification)]
+pub struct Envelope {
+    #[schema(examples("1.0"))]
+    specversion: &'static str,
+    /// The same on each retry. Acknowledge with it, and use it to drop duplicates.
+    pub id: String,
+    /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed`, `infod.registry.changed`,
+    /// `infod.demand.added`, `infod.demand.changed`, `infod.demand.removed`, `infod.vocabulary.found`,
+    /// `infod.queue.dropped`, `infod.claims.lapsing`, `infod.composition.trouble`, `infod.pattern.trouble` or `infod.ping`.
+    #[schema(examples("infod.event"))]
+    r#type: &'static str,
+    /// The URL of the data source, or of the composition, subscription, standing query or consumer that it comes from.
+    source: String,
+    /// When it happened, as its publisher says.
+    #[schema(format = DateTime)]
+    time: String,
+    /// Absent where no subscription sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subscription: Option<Id>,
+    /// Whom it is for, as one endpoint may serve many. Absent in the answer to a query that names none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    consumer: Option<Id>,
+    /// A keyed record's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<String>,
+    /// For a keyed record: `added`, `changed` or `removed`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<&'static str>,
+    /// This and the next three are numbers as text, where the publisher states them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    precision: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    accuracy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    importance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trust: Option<String>,
+    /// The id that the publisher was given.
+    #[schema(value_type = Id)]
+    eventid: String,
+    classification: String,
+    /// The whole label, as JSON text.
+    label: String,
+    datacontenttype: String,
+    /// A record as an object, RDF as it was published, SPARQL JSON results from a SELECT, or Turtle from a CONSTRUCT.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<serde_json::Value>)]
+    data: Option<Box<RawValue>>,
+    /// In place of `data`, for a payload that is not text, and for a consumer that asks for original bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data_base64: Option<String>,
+    /// Where an information object's payload is fetched, with a token that passes its label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloadurl: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloadtype: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloadname: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payloadsize: Option<usize>,
+    /// The payload itself in base64, unless the consumer asks for links.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload: Option<String>,
+}
+
+pub(super) fn payload_url(queued: &Queued, consumer: Option<&Id>, public_url: &str) -> String {
+    format!(
+        "{public_url}/v1/events/{}/payload{}",
+        queued.id.event,
+        consumer.map(|id| format!("?consumer={id}")).unwrap_or_default()
+    )
+}
+
+impl Envelope {
+    pub const MEDIA_TYPE: &str = "application/cloudevents+json";
+
+    pub const BATCH_MEDIA_TYPE: &str = "application/cloudevents-batch+json";
+
+    /// With `is_exact`, its data is in base64 whatever it is, so that no byte of it changes.
+    pub fn new(
+        queued: &Cleared<Queued>,
+        consumer: Option<&Id>,
+        is_exact: bool,
+        public_url: &str,
+        policy: &Policy,
+    ) -> Self {
+        let payload = queued.attachment.as_ref().and_then(|it| it.bytes.as_ref()).map(|bytes| STANDARD.encode(bytes));
+        let content = &queued.data;
+        let attributes = Self { payload, ..Self::attributes(queued, consumer, public_url, policy) };
+        match (!is_exact).then(|| as_json(content)).flatten() {
+            Some(data) => {
+                Self { datacontenttype: text::without_charset(&content.media_type), data: Some(data), ..attributes }
+            }
+            None => Self { data_base64: Some(STANDARD.encode(&content.bytes)), ..attributes },
+        }
+    }
+
+    /// Without its data.
+    pub fn attributes(queued: &Cleared<Queued>, consumer: Option<&Id>, public_url: &str, policy: &Policy) -> Self {
+        let Bearing { label, kind, source, subscription, .. } = &queued.bearing;
+        let attachment = queued.attachment.as_deref();
+        let [precision, accuracy, importance, trust] = Aspect::ALL.map(|aspect| queued.quality.get(&aspect).cloned());
+        Self {
+            precision,
+            accuracy,
+            importance,
+            trust,
+            specversion: "1.0",
+            id: queued.id.to_string(),
+            r#type: kind.cloud_type(),
+            source: kind.origin().url(public_url, source),
+            time: queued.time.to_string(),
+            subscription: subscription.as_ref().map(|(id, _)| id.clone()),
+            consumer: consumer.cloned(),
+            subject: queued.subject.clone(),
+            topic: queued.topic.as_ref().map(Topic::to_string),
+            change: queued.change.map(RecordChange::name),
+            eventid: queued.id.event.to_string(),
+            classification: policy.classification(label).to_owned(),
+            label: label.json().to_owned(),
+            datacontenttype: queued.data.media_type.clone(),
+            data: None,
+            data_base64: None,
+            payloadurl: attachment.map(|_| payload_url(queued, consumer, public_url)),
+            payloadtype: attachment.map(|it| it.media_type.clone()),
+            payloadname: attachment.and_then(|it| it.name.clone()),
+            payloadsize: attachment.map(|it| it.size),
+            payload: None,
+        }
+    }
+
+    pub fn ping(consumer: &Id, public_url: &str, policy: &Policy) -> Self {
+        let (id, label) = (Id::generate(), Label::default());
+        Self {
+            specversion: "1.0",
+            id: id.to_string(),
+            r#type: "infod.ping",
+            source: Kind::Consumer.url(public_url, consumer),
+            time: now().to_string(),
+            consumer: Some(consumer.clone()),
+            eventid: id.to_string(),
+            classification: policy.classification(&label).to_owned(),
+            label: label.json().to_owned(),
+            datacontenttype: "application/json".to_owned(),
+            data: RawValue::from_string("{}".to_owned()).ok(),
+            ..Self::default()
+        }
+    }
+
+    /// For the binary mode of CloudEvents' HTTP binding, in which the body is the data.
+    pub fn as_headers(&self) -> Vec<(String, String)> {
+        const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
+        let all = serde_json::json!(self);
+        let attributes = all.as_object().into_iter().flatten().filter(|(name, _)| *name != "datacontenttype");
+        attributes
+            .filter_map(|(name, value)| {
+                let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_number()?.to_string()))?;
+                Some((format!("ce-{name}"), utf8_percent_encode(&text, ESCAPED).to_string()))
+            })
+            .collect()
+    }
+}
+
+/// JSON as itself, and other text as a string. An opaque payload is text only if that changes no byte of it.
+fn as_json(content: &Content) -> Option<Box<RawValue>> {
+    let format = Format::of(&content.media_type).ok()?;
+    let text = text::decode(content).ok()?;
+    match format {
+        Format::Json | Format::Rdf(RdfSyntax::JsonLd) => RawValue::from_string(text.into_owned()).ok(),
+        Format::Opaque
+            if !text::essence(&content.media_type).starts_with("text/") || text.as_bytes() != content.bytes =>
+        {
+            None
+        }
+        _ => to_raw_value(&text).ok(),
+    }
+}

@@ -1,0 +1,179 @@
+//! From a consumer's queue to the consumer: posted to its endpoint, pulled, or streamed.
+//!
+//! The database is the queue. Being woken only saves waiting: a sweep finds whatever another
+//! gateway wrote or a crashed one left, so nothing depends on a signal arriving.
+
+mod bells;
+mod care;
+mod envelope;
+mod gauges;
+mod overflow;
+mod parcel;
+mod pull;
+mod queue;
+mod room;
+mod roster;
+mod schedule;
+mod sender;
+mod settler;
+mod signature;
+mod stream;
+mod webhook;
+mod written;
+mod wsn;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+pub use care::QueueStatus;
+pub use envelope::Envelope;
+use hashbrown::HashSet;
+pub use pull::Pull;
+pub use schedule::RetrySchedule;
+pub use sender::time_to_fill;
+pub use signature::Secret;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+pub use webhook::check_headers;
+pub use written::Written;
+
+use self::bells::{Bells, Listener};
+use self::room::Room;
+use self::roster::{Cause, Roster};
+use self::settler::Settler;
+use self::webhook::Webhooks;
+use crate::broker::replica::Replica;
+use crate::engine::routing::{Journal, Snapshot};
+use crate::model::{Id, Key, Label, Result};
+use crate::runtime::metrics::Metrics;
+use crate::runtime::outgoing::Outgoing;
+use crate::storage::LogWriter;
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Settings {
+    /// This gateway's name on the leases that it takes.
+    pub holder: String,
+    /// Its name among peers.
+    pub node: Id,
+    pub public_url: String,
+    pub outgoing: Outgoing,
+    pub schedule: RetrySchedule,
+    pub most_senders: usize,
+    pub dead_letter_retention: Duration,
+    pub metrics: Arc<Metrics>,
+}
+
+pub struct Delivery {
+    replica: Arc<Replica>,
+    pub settings: Settings,
+    webhooks: Webhooks,
+    bells: Bells,
+    roster: Mutex<Roster>,
+    settler: Settler,
+    room: Room,
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Delivery {
+    /// Delivers until `stopping` is cancelled.
+    pub fn start(replica: Arc<Replica>, settings: Settings, stopping: CancellationToken) -> Result<Arc<Self>> {
+        let delivery = Arc::new(Self {
+            webhooks: Webhooks::new(&settings.outgoing)?,
+            roster: Roster::new(settings.most_senders).into(),
+            settler: Settler::start(replica.store.clone(), settings.holder.clone()),
+            replica,
+            settings,
+            bells: Bells::default(),
+            room: Room::default(),
+            stopping,
+            tasks: TaskTracker::new(),
+        });
+        let own = Arc::clone(&delivery);
+        let ring = async move {
+            let hints = own.replica.store.listen(|consumer| own.bells.ring(consumer));
+            tokio::join!(own.sweep(), hints)
+        };
+        delivery.tasks.spawn(delivery.stopping.clone().run_until_cancelled_owned(ring));
+        Ok(delivery)
+    }
+
+    /// Waits for the senders to settle what they have posted, and to give up their leases.
+    pub async fn stopped(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    fn roster(&self) -> MutexGuard<'_, Roster> {
+        self.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Hears of what is added to a queue from now on.
+    pub fn listen(&self, consumer: Key) -> Listener<'_> {
+        self.bells.listen(consumer)
+    }
+
+    /// Writes a journal, commits the log, and wakes the queues that have grown.
+    pub async fn commit(self: &Arc<Self>, mut log: LogWriter, snapshot: &Snapshot, journal: &Journal) -> Result<()> {
+        log.write(journal).await?;
+        log.commit().await?;
+        self.wake_for(snapshot, journal);
+        Ok(())
+    }
+
+    /// Says that a journal is committed.
+    pub fn wake_for(self: &Arc<Self>, snapshot: &Snapshot, journal: &Journal) {
+        let mut written = Written::default();
+        written.add(journal);
+        self.announce(snapshot, written);
+    }
+
+    /// Says that the journals of one transaction are committed.
+    pub fn announce(self: &Arc<Self>, snapshot: &Snapshot, written: Written) {
+        written.count(&self.settings.metrics);
+        self.call(snapshot, written.consumers, Cause::News);
+    }
+
+    /// Says that these consumers' pauses have been ended.
+    pub fn wake(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
+        self.call(snapshot, consumers, Cause::Mended);
+    }
+
+    fn call(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>, cause: Cause) {
+        let entries =
+            consumers.into_iter().collect::<HashSet<_>>().into_iter().filter_map(|key| snapshot.consumers.by_key(key));
+        for entry in entries {
+            let consumer = entry.stamp.key;
+            if !matches!(cause, Cause::Sweep(_)) {
+                self.bells.ring(consumer);
+            }
+            let mut roster = self.roster();
+            if entry.spec.options().backlog.is_some() {
+                roster.grown.insert(consumer);
+            }
+            // A sender would scan the whole backlog for each new notification, only to find that all of it is held back.
+            let may_post = || snapshot.access.behind(&entry.stamp).may_receive(&Label::default());
+            let is_needed = entry.spec.endpoint.is_some()
+                && may_post()
+                && !self.stopping.is_cancelled()
+                && roster.call(consumer, cause);
+            drop(roster);
+            if is_needed {
+                sender::start(self, consumer);
+            }
+        }
+    }
+
+    async fn sweep(self: &Arc<Self>) {
+        loop {
+            // The store logs a failure, and the next round tries again.
+            let due = self.replica.store.queues_due(&self.settings.holder, SWEEP_INTERVAL).await;
+            if let (Ok(due), Ok(snapshot)) = (due, self.replica.fresh().await) {
+                self.roster().prune(|consumer| snapshot.consumers.by_key(consumer).is_some());
+                self.call(&snapshot, due, Cause::Sweep(snapshot.position));
+            }
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+}

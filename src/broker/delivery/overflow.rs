@@ -1,0 +1,88 @@
+//! What leaves a queue undelivered: the excess of a bounded backlog, and old dead letters. Neither goes in silence.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Delivery;
+use crate::broker::replica::Locked;
+use crate::engine::access::clear_route;
+use crate::model::{Content, Event, EventKind, Key, Label, Notification, Overflow, Priority, Result, Timestamp, now};
+use crate::runtime::metrics::Count;
+use crate::storage::Excess;
+
+impl Delivery {
+    /// For the queues that this gateway has added to since the last call.
+    pub async fn enforce_bounds(self: &Arc<Self>) -> Result<()> {
+        let grown = std::mem::take(&mut self.roster().grown);
+        let snapshot = self.replica.cached();
+        for consumer in grown {
+            let Some(bound) = snapshot.consumers.by_key(consumer).and_then(|entry| entry.spec.options().backlog) else {
+                continue;
+            };
+            while self.replica.store.is_longer_than(consumer, bound.limit).await? {
+                if bound.policy == Overflow::DeadLetterOldest {
+                    self.settings
+                        .metrics
+                        .count(Count::DeadLetters, &self.replica.store.set_aside(consumer, bound.limit).await?);
+                } else {
+                    self.drop_from(consumer, Excess::Beyond(bound), "its backlog was over its `limit`").await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Also has every bound checked, in case the gateway that added to a queue died before it could.
+    pub async fn drop_old_dead_letters(self: &Arc<Self>) -> Result<()> {
+        let snapshot = self.replica.cached();
+        let bounded: Vec<_> = snapshot
+            .consumers
+            .after(None)
+            .filter(|entry| entry.spec.options().backlog.is_some())
+            .map(|entry| entry.stamp.key)
+            .collect();
+        self.roster().grown.extend(bounded);
+        let cutoff = now().checked_sub(self.settings.dead_letter_retention).unwrap_or(Timestamp::MIN);
+        for consumer in self.replica.store.queues_with_dead_letters_before(cutoff).await? {
+            while self
+                .drop_from(consumer, Excess::DeadBefore(cutoff), "they were dead letters past --dead-letter-retention")
+                .await?
+            {}
+        }
+        Ok(())
+    }
+
+    /// Drops some of the excess, and says whether there was any. The notice takes the place of the one before.
+    async fn drop_from(self: &Arc<Self>, consumer: Key, excess: Excess, reason: &str) -> Result<bool> {
+        let Locked { mut log, snapshot } = self.replica.lock().await?;
+        let (labels, mut journal) = (log.drop_excess(consumer, excess).await?, log.journal());
+        if let Some(stamp) =
+            snapshot.consumers.by_key(consumer).map(|entry| &entry.stamp).filter(|_| !labels.is_empty())
+        {
+            tracing::warn!(consumer = %stamp.id, count = labels.len(), reason, "notifications are dropped");
+            let reader = snapshot.access.behind(stamp).as_if_active();
+            let row = log.queue_row(consumer).await?;
+            let told = [(&row.dropped_label, row.dropped)].into_iter().chain(labels.iter().map(|label| (label, 1)));
+            let told = told.filter(|(label, _)| reader.passes(label));
+            let (label, total) = told.fold((Label::default(), 0), |(so_far, total), (label, count)| {
+                (snapshot.join(&so_far, label), total + count)
+            });
+            let content = Content::json(&json!({"dropped": total, "reason": reason}));
+            let event = Event {
+                label: label.clone(),
+                priority: Priority::HIGHEST,
+                ..Event::new(EventKind::Dropped, &stamp.id, &stamp.owner, content)
+            };
+            let notice = clear_route(Notification::of(&event, &stamp.owner), None, stamp, &snapshot.access)
+                .filter(|_| total > 0);
+            journal.append(event, notice);
+            let position = journal.notifications.last().map(|(position, ..)| *position);
+            journal.superseded.extend(position.and(row.notice));
+            log.note_dropped(consumer, total, &label, position.or(row.notice)).await?;
+        }
+        self.commit(log, &snapshot, &journal).await?;
+        self.settings.metrics.count(Count::Dropped, &labels);
+        Ok(!labels.is_empty())
+    }
+}

@@ -1,0 +1,77 @@
+//! What is kept of a transaction's journals until it commits: whose queues they add to, and what they count for.
+
+use hashbrown::{HashMap, HashSet};
+
+use crate::engine::routing::Journal;
+use crate::model::{EventKind, Key, Label};
+use crate::runtime::metrics::{Count, Metrics};
+
+#[derive(Default)]
+pub struct Written {
+    pub(super) consumers: HashSet<Key>,
+    /// By the label's JSON.
+    totals: HashMap<String, Totals>,
+}
+
+#[derive(Default)]
+struct Totals {
+    label: Label,
+    events: usize,
+    event_bytes: usize,
+    composites: usize,
+    matches: usize,
+    inconsistencies: usize,
+    queued: usize,
+    overruns: usize,
+}
+
+impl Written {
+    fn under(&mut self, label: &Label) -> &mut Totals {
+        self.totals.entry_ref(label.json()).or_insert_with(|| Totals { label: label.clone(), ..Totals::default() })
+    }
+
+    pub fn add(&mut self, journal: &Journal) {
+        let notifications = || journal.notifications.iter().map(|(.., notification)| notification);
+        let failed = notifications().filter_map(|it| it.failure.as_ref().zip(it.subscription.as_ref()));
+        for (reason, (subscription, _)) in failed.take(10) {
+            tracing::warn!(%subscription, reason, "a subscription could not be evaluated");
+        }
+        self.consumers.extend(notifications().map(|it| it.consumer));
+        for run in journal.events.chunk_by(|(_, one), (_, other)| one.label == other.label) {
+            let totals = self.under(&run[0].1.label);
+            for (_, event) in run {
+                match event.kind {
+                    EventKind::Published => {
+                        totals.events += 1;
+                        totals.event_bytes += event.content.bytes.len();
+                    }
+                    EventKind::Composite => totals.composites += 1,
+                    EventKind::Match => totals.matches += 1,
+                    EventKind::Inconsistency => totals.inconsistencies += 1,
+                    _ => {}
+                }
+            }
+        }
+        for run in journal.notifications.chunk_by(|(.., one), (.., other)| one.label == other.label) {
+            let overruns = run.iter().filter(|(.., notification)| notification.failure.is_some()).count();
+            let totals = self.under(&run[0].2.label);
+            totals.queued += run.len() - overruns;
+            totals.overruns += overruns;
+        }
+    }
+
+    pub(super) fn count(&self, metrics: &Metrics) {
+        for totals in self.totals.values() {
+            metrics.record(Some(&totals.label), |traffic| {
+                traffic.add(Count::Events, totals.events);
+                traffic.add(Count::EventBytes, totals.event_bytes);
+                traffic.add(Count::Composites, totals.composites);
+                traffic.add(Count::Matches, totals.matches);
+                traffic.add(Count::Inconsistencies, totals.inconsistencies);
+                traffic.add(Count::Queued, totals.queued);
+                traffic.add(Count::Overruns, totals.overruns);
+                traffic.add(Count::DeadLetters, totals.overruns);
+            });
+        }
+    }
+}

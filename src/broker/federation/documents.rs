@@ -1,0 +1,82 @@
+//! Taking over a peer's knowledge document or vocabulary.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::Federation;
+use super::call::PATIENCE;
+use super::link::Link;
+use super::wire::Message;
+use crate::broker::registry::{KnowledgeReport, Shown, Target, VocabularyForm};
+use crate::engine::access::Principal;
+use crate::engine::json;
+use crate::model::{Content, Error, Id, Kind, Result};
+
+/// One of the `differences` of a peer.
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase", expecting = "an object with either `knowledge` or `vocabulary`")]
+pub enum Import {
+    Knowledge(Id),
+    Vocabulary(Id),
+}
+
+/// As a `PUT` of it answers.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Imported {
+    Knowledge(KnowledgeReport),
+    Vocabulary(Box<Shown<VocabularyForm>>),
+}
+
+impl Federation {
+    /// For a peer. Every token may read what follows from the knowledge, and a vocabulary needs the link's claims too.
+    pub async fn document(&self, link: &Link, caller: &Principal, wanted: Import) -> Result<Content> {
+        let snapshot = self.replica.fresh().await?;
+        match wanted {
+            Import::Knowledge(id) => {
+                let stored = self.replica.store.entry(Kind::Knowledge, &id).await?;
+                stored.and_then(|it| it.content).ok_or_else(|| Kind::Knowledge.not_found(&id))
+            }
+            Import::Vocabulary(id) => {
+                snapshot
+                    .seen_by(snapshot.access.behind(&snapshot.queue_of(&link.node)?.stamp))
+                    .require(Kind::Vocabulary, &id)?;
+                let mut form = serde_json::json!(self.registry.get::<VocabularyForm>(caller, &id).await?.value);
+                form.as_object_mut().and_then(|fields| fields.shift_remove("owner"));
+                Ok(Content::json(&form))
+            }
+        }
+    }
+
+    /// It is written as if the caller had sent it, in place of any of that id.
+    pub async fn import(&self, caller: &Principal, node: &Id, wanted: Import) -> Result<Imported> {
+        caller.may_handle(Kind::Peer)?;
+        let peer = Arc::clone(self.replica.fresh().await?.peers.require(node)?);
+        let limits = self.replica.limits;
+        if peer.spec.url.is_none() {
+            return Err(Error::conflict(format!(
+                "the peer `{node}` has no `url`, so nothing can be fetched from it; have its administrator export it"
+            )));
+        }
+        let (query, limit) = match &wanted {
+            Import::Knowledge(id) => (format!("documents?knowledge={id}"), limits.knowledge_bytes),
+            Import::Vocabulary(id) => (format!("documents?vocabulary={id}"), limits.request_bytes),
+        };
+        let content = self.call(&peer, &query, None, PATIENCE, limit).await?.content;
+        Ok(match wanted {
+            Import::Knowledge(id) => {
+                Imported::Knowledge(self.registry.put_knowledge(caller, &Target::new(id), content).await?.value)
+            }
+            Import::Vocabulary(id) => {
+                json::check(&String::from_utf8_lossy(&content.bytes), limits.nesting)?;
+                let mut fields: Map<String, Value> = Message::read(&content.bytes)?;
+                fields.shift_remove("owner");
+                let form: VocabularyForm = Message::read(Value::from(fields).to_string().as_bytes())?;
+                Imported::Vocabulary(self.registry.put(caller, &Target::new(id), form).await?.value.into())
+            }
+        })
+    }
+}

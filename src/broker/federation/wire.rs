@@ -1,0 +1,105 @@
+//! The messages between two gateways. Unknown fields are passed over, so that gateways of different versions can be linked.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::ToSchema;
+
+use crate::engine::formats::coding::gzip;
+use crate::engine::json;
+use crate::model::{Error, Fingerprint, Json, Limits, Result, is_usual};
+
+/// Tidings and events, from one gateway to another.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Parcel {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub(super) delta: Option<Delta>,
+    /// The sender does not know which tidings the receiver holds.
+    #[serde(skip_serializing_if = "is_usual")]
+    pub(super) asks_for_names: bool,
+    /// The sender has just begun to dial, and may have lost the receiver's tidings since its last receipt.
+    #[serde(skip_serializing_if = "is_usual")]
+    pub(super) is_first: bool,
+    /// Each with its number. They are read one by one, so that one can be refused alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Vec<serde_json::Value>>)]
+    pub(super) events: Vec<(i64, Box<RawValue>)>,
+    /// In the answer to a pull: the sender can dial, so no further pull is needed.
+    #[serde(skip_serializing_if = "is_usual")]
+    pub(super) dials: bool,
+}
+
+/// It applies only to the set whose fingerprint is `base`.
+#[derive(Serialize, Deserialize)]
+pub struct Delta {
+    pub base: Fingerprint,
+    pub add: Vec<Json>,
+    pub drop: Vec<Fingerprint>,
+}
+
+/// What has become of a parcel.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct Receipt {
+    /// The fingerprint of the set of the sender's tidings that the receiver now holds.
+    #[schema(value_type = String)]
+    pub(super) holds: Fingerprint,
+    /// That set, if it was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Vec<String>>)]
+    pub(super) names: Option<BTreeSet<Fingerprint>>,
+    /// The numbers of the events that are committed, or had come before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) taken: Vec<i64>,
+    /// The others, each with the reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schema(value_type = Vec<Vec<serde_json::Value>>)]
+    pub(super) refused: Vec<(i64, String)>,
+    /// The receiver cannot dial, so the sender is to pull.
+    #[serde(default, skip_serializing_if = "is_usual")]
+    pub(super) wants_pulls: bool,
+}
+
+/// Asks for the next parcel.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Pull {
+    /// For the last.
+    pub(super) receipt: Receipt,
+    /// How large it may be, unless its first event is larger.
+    pub(super) bytes: usize,
+}
+
+/// One of those, as it travels.
+pub struct Message {
+    pub body: Bytes,
+    pub is_gzipped: bool,
+}
+
+impl Parcel {
+    pub(super) fn is_empty(&self) -> bool {
+        self.delta.is_none() && !self.asks_for_names && self.events.is_empty()
+    }
+}
+
+impl Message {
+    /// An event may travel as JSON and as XML, or in base64.
+    pub fn limit(limits: &Limits) -> usize {
+        limits.request_bytes.saturating_mul(3).saturating_add(2 << 20)
+    }
+
+    pub(super) fn of(value: &impl Serialize, may_gzip: bool) -> Result<Self> {
+        let plain = serde_json::to_vec(value).map_err(Error::internal)?;
+        let packed = (may_gzip && plain.len() > 128).then(|| gzip(&plain)).transpose()?;
+        // The header takes its bytes too.
+        let packed = packed.filter(|it| it.len() + 24 < plain.len());
+        Ok(Self { is_gzipped: packed.is_some(), body: packed.unwrap_or(plain).into() })
+    }
+
+    pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+        serde_json::from_slice(bytes).map_err(|error| json::syntax_error(&error).within("the peer's message"))
+    }
+}

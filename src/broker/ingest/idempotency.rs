@@ -1,0 +1,50 @@
+//! A request that is sent again under the same `Idempotency-Key` gets its first answer, and publishes nothing.
+
+use sha2::{Digest, Sha256};
+
+use super::Accepted;
+use crate::model::{Error, Key, Result, hex};
+use crate::storage::Receipt;
+
+const LONGEST_KEY: usize = 255;
+
+#[derive(Clone)]
+pub struct Idempotency {
+    key: String,
+    digest: String,
+}
+
+impl Idempotency {
+    /// `parts` are all that makes the request what it is.
+    pub fn new<'a>(header: &[u8], parts: impl IntoIterator<Item = &'a [u8]>) -> Result<Self> {
+        let text = std::str::from_utf8(header).unwrap_or_default().trim();
+        // The IETF's draft has it in quotes, and most clients send it bare.
+        let key = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text);
+        if key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control) {
+            return Err(Error::invalid(format!(
+                "the header `Idempotency-Key` must have 1 to {LONGEST_KEY} bytes of text"
+            )));
+        }
+        let hash = parts
+            .into_iter()
+            .fold(Sha256::new(), |hash, part| hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part));
+        Ok(Self { key: key.to_owned(), digest: hex(&hash.finalize()) })
+    }
+
+    pub(super) fn name(&self, source: Key) -> String {
+        Receipt::name(source, &self.key)
+    }
+
+    pub(super) fn receipt(&self, source: Key, answer: &Accepted) -> Receipt {
+        Receipt { name: self.name(source), digest: self.digest.clone(), answer: serde_json::json!(answer).to_string() }
+    }
+
+    pub(super) fn repeat(&self, first: &Receipt) -> Result<Accepted> {
+        if first.digest != self.digest {
+            return Err(Error::invalid(
+                "the `Idempotency-Key` was used for a request with another body or other parameters; give each its own",
+            ));
+        }
+        serde_json::from_str(&first.answer).map_err(Error::internal)
+    }
+}

@@ -1,0 +1,42 @@
+//! Keeps the database from growing for ever.
+
+use std::time::Duration;
+
+use crate::model::{Timestamp, now};
+use crate::storage::Store;
+
+/// A feed that is polled at least this often does not bring back what is superseded, however soon events go.
+const FORMER_RECORDS: Duration = Duration::from_hours(24);
+
+/// An event that comes again by a path that was cut for no longer than this is known for a duplicate.
+const ARRIVALS: Duration = Duration::from_hours(30 * 24);
+
+/// How long each thing is kept.
+#[derive(Clone, Copy)]
+pub struct Retention {
+    /// From their arrival, unless they are current or in a queue.
+    pub events: Duration,
+    pub audit: Duration,
+    pub idempotency_keys: Duration,
+}
+
+impl Retention {
+    /// Deletes what is past its time, until it is dropped.
+    pub async fn enforce(self, store: Store) {
+        let shortest = self.events.min(self.audit).min(self.idempotency_keys);
+        let cutoff = |length| now().checked_sub(length).unwrap_or(Timestamp::MIN);
+        loop {
+            // The store logs a failure, and the next round tries again.
+            let has_more = [
+                store.delete_outdated(now(), cutoff(self.events)).await,
+                store.delete_former_records_before(cutoff(self.events.max(FORMER_RECORDS))).await,
+                store.delete_arrivals_before(cutoff(self.events.max(ARRIVALS))).await,
+                store.delete_audit_before(cutoff(self.audit)).await,
+                store.delete_receipts_before(cutoff(self.idempotency_keys)).await,
+            ];
+            if !has_more.iter().any(|outcome| matches!(outcome, Ok(true))) {
+                tokio::time::sleep(shortest.clamp(Duration::from_secs(1), Duration::from_secs(60))).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Accepting, committing and delivering events, and changing the registry.
+
+pub mod commit;
+pub mod delivery;
+pub mod federation;
+pub mod ingest;
+pub mod quotas;
+pub mod registry;
+pub mod replica;
+pub mod streams;

@@ -1,0 +1,131 @@
+//! Recording principals' calls, warning of stored claims that are about to lapse, and letting them lapse.
+//!
+//! The rules are in [`access`](crate::engine::access).
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Registry;
+use crate::engine::access::{Lapse, Principal, clear_route};
+use crate::engine::routing::{Item, Journal, Snapshot};
+use crate::model::{
+    Call, Content, Event, EventKind, Kind, Notification, Owner, Priority, Result, Stamp, Timestamp, now,
+};
+
+/// The entries that a lapse bears on: those through which something is sent, and sources that take a demand key.
+fn unattended_entries(snapshot: &Snapshot) -> impl Iterator<Item = &Stamp> {
+    let on_demand = snapshot.registrations().filter(|(_, registration)| registration.demand_key.is_some());
+    let consumers = snapshot.consumers.after(None).map(|entry| &entry.stamp);
+    let subscriptions = snapshot.subscriptions.shelf.after(None).map(|entry| &entry.stamp);
+    consumers.chain(subscriptions).chain(on_demand.map(|(source, _)| &source.stamp))
+}
+
+/// For the `warnings` of an entry.
+pub(super) fn warning(kind: Kind, entry: &Stamp, snapshot: &Snapshot) -> Option<String> {
+    let registration = || snapshot.sources.get(&entry.id)?.spec.registration.as_deref();
+    let effect = match kind {
+        Kind::Consumer | Kind::Subscription => "what needs them is held back",
+        Kind::Source if registration().is_some_and(|it| it.demand_key.is_some()) => "its publisher is paused",
+        _ => return None,
+    };
+    let owner = &entry.owner;
+    Some(match snapshot.access.lapse_of(entry)? {
+        Lapse::Due(time) => {
+            format!(
+                "its stored claims lapse at {time}, unless `{owner}` calls with a token that has them; then {effect}"
+            )
+        }
+        Lapse::Past => format!(
+            "its stored claims have lapsed, and {effect} until `{owner}` calls with a token that has them; a PUT gives it those of a newer one"
+        ),
+    })
+}
+
+/// Tells every consumer of each of the `owners` who has an entry whose claims have become due to lapse.
+fn announce(before: &Snapshot, after: &Snapshot, owners: &BTreeSet<&Owner>, journal: &mut Journal) {
+    let mut ends = BTreeMap::<&Owner, Timestamp>::new();
+    for entry in unattended_entries(after).filter(|entry| owners.contains(&entry.owner)) {
+        if let (None, Some(Lapse::Due(end))) = (before.access.lapse_of(entry), after.access.lapse_of(entry)) {
+            ends.insert(&entry.owner, end);
+        }
+    }
+    for (owner, end) in &ends {
+        tracing::warn!(%owner, %end, "stored claims lapse unless their owner calls with them");
+    }
+    for consumer in after.consumers.after(None).map(|entry| &entry.stamp) {
+        let Some(end) = ends.get(&consumer.owner) else { continue };
+        let reason = "its owner has not lately called with the claims that their entries were written with; from `lapses`, \
+            what needs those claims is held back until they do";
+        let content = Content::json(&json!({"owner": consumer.owner, "lapses": end, "reason": reason}));
+        let event = Event::new(EventKind::ClaimsLapsing, &consumer.id, &consumer.owner, content);
+        let event = Event { priority: Priority::HIGHEST, ..event };
+        let notice = clear_route(Notification::of(&event, &consumer.owner), None, consumer, &after.access);
+        journal.append(event, notice);
+    }
+}
+
+impl Registry {
+    /// Where stored claims lapse, keeps the caller's alive.
+    pub async fn note_call(&self, caller: &Principal) -> Result<()> {
+        let calls_in = |snapshot: &Snapshot| {
+            snapshot.access.calls_with(caller, now()).filter(|_| snapshot.access.admit(caller).is_ok())
+        };
+        if calls_in(&self.replica.cached()).is_none() {
+            return Ok(());
+        }
+        let mut transaction = self.begin(None).await?;
+        let before = Arc::clone(&transaction.before);
+        let Some(calls) = calls_in(&before) else { return Ok(()) };
+        let previous = before.access.calls.get(caller.name()).map(|entry| &entry.stamp);
+        transaction.write_about(Kind::Calls, caller.name(), previous, Some(Item::Calls(calls)))?;
+        transaction.commit().await.map(drop)
+    }
+
+    /// Gives a whole lifetime to the claims that were stored while they could not lapse. A gateway does this as it starts.
+    pub async fn start_claims_lifetimes(&self) -> Result<()> {
+        let snapshot = self.replica.cached();
+        if !unattended_entries(&snapshot).any(|entry| snapshot.access.lacks_call(entry)) {
+            return Ok(());
+        }
+        let mut transaction = self.begin(None).await?;
+        let before = Arc::clone(&transaction.before);
+        let mut by_owner = BTreeMap::<&Owner, Vec<&Stamp>>::new();
+        for entry in unattended_entries(&before).filter(|entry| before.access.lacks_call(entry)) {
+            by_owner.entry(&entry.owner).or_default().push(entry);
+        }
+        for (owner, entries) in by_owner {
+            let last_change = transaction.log.last_stamp(Kind::Calls, &owner.filing()).await?;
+            let calls = before.access.calls_for(owner, &entries, last_change.as_ref(), now());
+            let previous = before.access.calls.get(owner);
+            if previous.is_none_or(|previous| previous.spec != calls) {
+                transaction.write_about(Kind::Calls, owner, previous.map(|it| &it.stamp), Some(Item::Calls(calls)))?;
+            }
+        }
+        transaction.commit().await.map(drop)
+    }
+
+    pub async fn lapse_claims(&self) -> Result<()> {
+        if self.replica.cached().access.aged_calls(now()).next().is_none() {
+            return Ok(());
+        }
+        let mut transaction = self.begin(None).await?;
+        let before = Arc::clone(&transaction.before);
+        let lapsed = |calls: &[Call]| calls.iter().filter(|call| call.has_lapsed).count();
+        let mut owners = BTreeSet::new();
+        for (entry, calls) in before.access.aged_calls(now()) {
+            transaction.because(match lapsed(&calls) > lapsed(&entry.spec) {
+                true => "stored claims lapsed, as their owner has not called with them (--claims-lifetime)",
+                false => "stored claims lapse soon, unless their owner calls with them (--claims-lifetime)",
+            });
+            transaction.write_about(Kind::Calls, &entry.stamp.owner, Some(&entry.stamp), Some(Item::Calls(calls)))?;
+            owners.insert(&entry.stamp.owner);
+        }
+        let mut journal = transaction.log.journal();
+        announce(&before, &transaction.after, &owners, &mut journal);
+        transaction.log.write(&journal).await?;
+        self.delivery.wake_for(&*transaction.commit().await?, &journal);
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! Compositions: events that are made from others.
+
+use std::time::{Duration, Instant};
+
+use super::admission::check_query;
+use super::form::{Draft, Reading, entry_form};
+use super::transaction::Transaction;
+use super::troubles::warning;
+use super::{Form, Registry, Target};
+use crate::engine::access::Principal;
+use crate::engine::routing::{Composer, Item, Shelf, Snapshot};
+use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Period, Position, Result, Stamp};
+
+const MOST_RULES: usize = 100;
+/// A change stops waiting for the compositions once they have read nothing for this long.
+const MAX_STALL: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+entry_form! {
+    /// A rule over the knowledge and a window of events. Each of its solutions fires once, as an event.
+    ///
+    /// An administrator's sees every event and serves everyone. Another's sees what its owner may, and serves only their subscriptions.
+    #[schema(as = Composition)]
+    CompositionForm {
+        /// It is shown only to those who pass this, which its composites carry too.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        label: Option<Marking>,
+        /// How long an event stays after it arrives, and how far apart in time two may be.
+        window: Period,
+        /// A CONSTRUCT of triple patterns, GRAPH, FILTER and BIND.
+        #[schema(examples(
+            "CONSTRUCT { [] a <urn:x:Meeting> } WHERE { ?a <urn:x:at> ?place . ?b <urn:x:at> ?place FILTER(STR(?a) < STR(?b)) }"
+        ))]
+        construct: String,
+        /// An ontology, facts and SWRL rules in Turtle, for this composition alone.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        knowledge: Option<String>,
+        /// Likewise, rules as CONSTRUCTs.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        rules: Vec<String>,
+        /// One of the owner's consumers, which is told when the composition has to give something up.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        notify: Option<Id>,
+        /// `everyone`, or `owner`.
+        #[schema(read_only)]
+        serves: Option<String>,
+        #[serde(default)]
+        #[schema(read_only)]
+        warnings: Vec<String>,
+    }
+}
+
+impl Form for CompositionForm {
+    const KIND: Kind = Kind::Composition;
+    type Spec = Composer;
+
+    fn shelf(snapshot: &Snapshot) -> &Shelf<Composer> {
+        &snapshot.compositions.shelf
+    }
+
+    fn name(composer: &Composer) -> Option<&str> {
+        composer.spec.name.as_deref()
+    }
+
+    fn label(&self) -> Option<&Marking> {
+        self.label.as_ref()
+    }
+
+    fn build(self, Draft { id, seen, limits, .. }: &Draft<'_, Composer>) -> Result<Item> {
+        let Self { name, description, window, construct, knowledge, rules, notify, .. } = self;
+        if rules.len() > MOST_RULES {
+            return Err(Error::over_limit(format!("`rules`: a composition may have {MOST_RULES}")));
+        }
+        let composer = Composer::compile(
+            id,
+            Composition { name, description, window, construct, knowledge, rules, notify, trouble: None },
+            limits,
+        )?;
+        check_query(&composer.spec.construct, seen, limits).map_err(|error| error.in_field("construct"))?;
+        composer
+            .spec
+            .rules
+            .iter()
+            .try_for_each(|rule| check_query(rule, seen, limits))
+            .map_err(|error| error.in_field("rules"))?;
+        let knowledge = seen.snapshot.knowledge_for(&composer.plan, id, seen.reader.name, limits);
+        knowledge.map_err(|error| error.in_field("knowledge"))?;
+        Ok(Item::Composition(composer))
+    }
+
+    /// It counts as a subscription.
+    async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
+        transaction.check_count(&transaction.after.compositions.shelf.require(&target.id)?.stamp)
+    }
+
+    fn show(Entry { stamp, spec }: &Entry<Composer>, Reading { seen, .. }: &Reading<'_>) -> Self {
+        let Composition { name, description, window, construct, knowledge, rules, notify, trouble } =
+            Composition::clone(&spec.spec);
+        Self {
+            id: Some(stamp.id.clone()),
+            owner: Some(stamp.owner.clone()),
+            name,
+            description,
+            label: stamp.label.stated(),
+            window,
+            construct,
+            knowledge,
+            rules,
+            notify,
+            serves: Some(if seen.snapshot.access.is_of_admin(stamp) { "everyone" } else { "owner" }.to_owned()),
+            warnings: warning(trouble.as_ref(), seen).into_iter().collect(),
+        }
+    }
+}
+
+impl Registry {
+    /// Before a subscription is changed, waits for the composites of all that has been accepted. They are routed when they
+    /// fire, so the change would otherwise take away some that it was owed.
+    pub(super) async fn await_composites(&self, caller: &Principal, kind: Kind, id: &Id) -> Result<()> {
+        let snapshot = self.replica.cached();
+        let Some(Entry { stamp, spec }) = snapshot.subscriptions.shelf.get(id).map(|entry| &**entry) else {
+            return Ok(());
+        };
+        let serves_it =
+            |composition: &Stamp| composition.owner == stamp.owner || snapshot.access.is_of_admin(composition);
+        let may_get_some = kind == Kind::Subscription
+            && spec.sources.is_none()
+            && !spec.paused
+            && snapshot.compositions.shelf.iter().any(|entry| serves_it(&entry.stamp));
+        if !may_get_some || caller.may_change(kind, stamp).is_err() {
+            return Ok(());
+        }
+        let (mut waiting, last) = self.replica.store.window_backlog(Position(i64::MAX)).await?;
+        let mut moved = Instant::now();
+        while waiting > 0 && moved.elapsed() < MAX_STALL {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let (left, _) = self.replica.store.window_backlog(last).await?;
+            if left < waiting {
+                (waiting, moved) = (left, Instant::now());
+            }
+        }
+        Ok(())
+    }
+}

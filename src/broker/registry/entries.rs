@@ -1,0 +1,240 @@
+//! Writing, reading, listing and deleting, for any kind of entry.
+
+use std::sync::Arc;
+
+use super::admission::check_reference;
+use super::form::{Draft, Reading};
+use super::transaction::Transaction;
+use super::{ConsumerForm, Form, Listed, Listing, Registry, Shown, Target, Versioned};
+use crate::engine::access::{Principal, Role};
+use crate::engine::routing::{Item, Snapshot};
+use crate::model::{Error, Id, Kind, Label, Limits, Owner, Result, Stamp, Standing};
+
+/// Why an entry is shown.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Occasion {
+    Reading,
+    /// All that it holds is the caller's own words, whatever its label.
+    Creation,
+    /// Likewise, beside what the caller could see before.
+    Replacement,
+    Change,
+}
+
+/// A form, compiled for its owner.
+struct Built {
+    item: Item,
+    owner: Owner,
+    label: Label,
+    standing: Standing,
+}
+
+fn build<F: Form>(
+    form: F,
+    caller: &Principal,
+    id: &Id,
+    named: Option<&Owner>,
+    snapshot: &Snapshot,
+    limits: &Limits,
+) -> Result<Built> {
+    let previous = F::shelf(snapshot).get(id).map(|entry| &**entry);
+    let access = &snapshot.access;
+    let owner = previous.map(|entry| &entry.stamp.owner).or(named).unwrap_or(caller.name()).clone();
+    let label = access.policy.understand_whole(form.label()).map_err(|error| error.in_field("label"))?;
+    let standing = access.standing(caller, &owner, previous.map(|entry| &*entry.stamp.standing));
+    let standing = Standing { kind: Some(F::KIND), ..standing };
+    // A vocabulary acts for nobody, and is any administrator's to write.
+    let reader = if owner == *caller.name() || F::KIND == Kind::Vocabulary {
+        access.caller(caller)
+    } else {
+        let claims =
+            access.record(&owner).map_or(standing.claims.clone(), |record| access.capped(&standing.claims, record));
+        Role::require(F::KIND, &claims, &format!("its owner `{owner}`"))?;
+        access.standing_reader(&owner, &standing).as_if_active()
+    };
+    let item = form.build(&Draft { caller, id, previous, seen: snapshot.seen_by(reader), limits })?;
+    Ok(Built { item, owner, label, standing })
+}
+
+impl Registry {
+    /// Showing an entry checks it against its vocabularies, which is work for a worker.
+    pub(super) async fn read<F: Form>(
+        &self,
+        reader: &Principal,
+        snapshot: Arc<Snapshot>,
+        id: &Id,
+        occasion: Occasion,
+    ) -> Result<Versioned<Shown<F>>> {
+        let (caller, basis) = (reader, Arc::clone(&snapshot));
+        let reader = reader.clone();
+        let id = id.clone();
+        let is_creator = occasion == Occasion::Creation;
+        let read = move || {
+            let entry = F::shelf(&snapshot).require(&id)?;
+            let seen = snapshot.seen_by(snapshot.access.caller(&reader));
+            let shown = match (seen.require(F::KIND, &id), occasion) {
+                (Err(refusal), Occasion::Reading) => return Err(refusal),
+                (Err(refusal), Occasion::Change) => Shown::Withheld {
+                    id,
+                    owner: entry.stamp.owner.clone(),
+                    warnings: [format!("it is changed, but not shown: {refusal}")],
+                },
+                _ => Shown::Whole(F::show(entry, &Reading { reader: &reader, seen, is_creator })),
+            };
+            Ok(Versioned::new(shown, &entry.stamp, is_creator))
+        };
+        let mut read = self.workers.run(read).await?;
+        if !is_creator && let Shown::Whole(form) = &mut read.value {
+            F::complete(std::slice::from_mut(form), self, caller, &basis).await?;
+        }
+        Ok(read)
+    }
+
+    pub async fn get<F: Form>(&self, caller: &Principal, id: &Id) -> Result<Versioned<Shown<F>>> {
+        self.read(caller, self.replica.fresh().await?, id, Occasion::Reading).await
+    }
+
+    pub async fn list<F: Form>(&self, caller: &Principal, listing: Listing) -> Result<Listed<F>> {
+        let (reader, snapshot) = (caller.clone(), self.replica.fresh().await?);
+        let basis = Arc::clone(&snapshot);
+        let list = move || {
+            let seen = snapshot.seen_by(snapshot.access.caller(&reader));
+            let reading = Reading { reader: &reader, seen, is_creator: false };
+            Ok(listing.page(
+                F::shelf(&snapshot),
+                |id| seen.sees(F::KIND, id),
+                F::name,
+                |entry| F::show(entry, &reading),
+            ))
+        };
+        let mut page = self.workers.run(list).await?;
+        F::complete(&mut page.items, self, caller, &basis).await?;
+        Ok(page)
+    }
+
+    /// Creates or replaces.
+    pub async fn put<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<Shown<F>>> {
+        self.put_with(caller, target, form, None).await
+    }
+
+    /// As [`Self::put`], together with a new consumer that the entry names. Neither is written without the other.
+    pub async fn put_with<F: Form>(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        form: F,
+        consumer: Option<(Id, ConsumerForm)>,
+    ) -> Result<Versioned<Shown<F>>> {
+        let label = self.replica.cached().access.policy.understand_all(form.label()).unwrap_or_default();
+        self.write(caller, target, form, consumer).await.map_err(|error| Error { label, ..error })
+    }
+
+    async fn write<F: Form>(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        form: F,
+        consumer: Option<(Id, ConsumerForm)>,
+    ) -> Result<Versioned<Shown<F>>> {
+        caller.may_handle(F::KIND)?;
+        let (stated_id, owner) = form.identity();
+        if let Some(stated) = stated_id.filter(|stated| **stated != target.id) {
+            return Err(Error::invalid(format!(
+                "`id`: the body says `{stated}`; leave it out, or PUT the entry at that id"
+            )));
+        }
+        if owner.is_some_and(|owner| owner != caller.name()) {
+            if let Some(stamp) = self.replica.cached().stamp(F::KIND, &target.id) {
+                caller.may_change(F::KIND, stamp)?;
+            }
+            caller.may_name_owner()?;
+        }
+        form.screen(self).await?;
+        if let Some((_, consumer)) = &consumer {
+            caller.may_handle(Kind::Consumer)?;
+            consumer.screen(self).await?;
+        }
+        let mut named = owner.cloned();
+        loop {
+            let author = caller.clone();
+            let id = target.id.clone();
+            let limits = self.replica.limits;
+            let stated = form.clone();
+            let owner = named.clone();
+            let beside = consumer.clone();
+            let build = move |snapshot: &Snapshot| {
+                let beside = beside.clone().map(|(id, form)| {
+                    build(form, &author, &id, owner.as_ref(), snapshot, &limits).map(|built| (id, built))
+                });
+                Ok((build(stated.clone(), &author, &id, owner.as_ref(), snapshot, &limits)?, beside.transpose()?))
+            };
+            let (mut transaction, (built, beside)) = self.begin_with(caller, F::KIND, &target.id, build).await?;
+            if let Some((id, Built { item, owner, label, standing })) = beside {
+                let stamp = transaction.claim(caller, Kind::Consumer, &Target::new(id), Some(&owner)).await?;
+                transaction.push(Kind::Consumer, Stamp { label, standing: standing.into(), ..stamp }, Some(item))?;
+            }
+            let stamp = transaction.claim(caller, F::KIND, target, named.as_ref()).await?;
+            // An administrator writes under an id that stays with someone else.
+            if stamp.owner != built.owner {
+                named = Some(stamp.owner);
+                continue;
+            }
+            let stamp = Stamp { label: built.label, standing: built.standing.into(), ..stamp };
+            for reference in &built.item.references() {
+                // A consumer may be its own `notify`.
+                if (reference.kind, &reference.id) != (F::KIND, &target.id) {
+                    check_reference(reference, &stamp, &transaction.after)?;
+                }
+            }
+            let before = &transaction.before;
+            let occasion = match before.seen_by(before.access.caller(caller)).sees(F::KIND, &target.id) {
+                _ if stamp.is_first_version() => Occasion::Creation,
+                true => Occasion::Replacement,
+                false => Occasion::Change,
+            };
+            transaction.push(F::KIND, stamp, Some(built.item))?;
+            F::follow_up(&mut transaction, target).await?;
+            return self.read(caller, transaction.commit().await?, &target.id, occasion).await;
+        }
+    }
+
+    /// Takes the log's lock, with what `build` has made of the entry, the vocabularies and the principals as they are under it.
+    pub(super) async fn begin_with<T: Send + 'static>(
+        &self,
+        caller: &Principal,
+        kind: Kind,
+        id: &Id,
+        build: impl Fn(&Snapshot) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<(Transaction<'_>, T)> {
+        self.await_composites(caller, kind, id).await?;
+        let build = Arc::new(build);
+        let version = |snapshot: &Snapshot| {
+            (
+                snapshot.vocabulary_position,
+                snapshot.access.position,
+                snapshot.stamp(kind, id).map(|stamp| stamp.position),
+            )
+        };
+        loop {
+            let (basis, build) = (self.replica.fresh().await?, Arc::clone(&build));
+            if let Some(stamp) = basis.stamp(kind, id) {
+                caller.may_change(kind, stamp)?;
+            }
+            let built_on = version(&basis);
+            let built = self.workers.run(move || build(&basis)).await?;
+            let transaction = self.begin(Some(caller)).await?;
+            if version(&transaction.before) == built_on {
+                return Ok((transaction, built));
+            }
+        }
+    }
+
+    pub async fn delete<F: Form>(&self, caller: &Principal, target: &Target) -> Result<()> {
+        caller.may_handle(F::KIND)?;
+        self.await_composites(caller, F::KIND, &target.id).await?;
+        let mut transaction = self.begin(Some(caller)).await?;
+        transaction.existing(caller, F::KIND, target)?;
+        transaction.delete(caller, F::KIND, &target.id, target.cascade)?;
+        transaction.commit().await.map(drop)
+    }
+}

@@ -1,0 +1,160 @@
+//! Trying an event on a subscription, which delivers nothing.
+
+use std::sync::Arc;
+
+use super::history::add_passing_subscription;
+use super::{Registry, SubscriptionForm};
+use crate::broker::ingest::{Lifted, Publication, lift};
+use crate::engine::access::Principal;
+use crate::engine::routing::{Keys, Ledger, Snapshot, Trial};
+use crate::model::{Error, Explanation, Id, Kind, Limits, Recipients, Result, Source, VocabularyKind};
+
+/// Each is routed, and has its reasons sought.
+const MOST_RECORDS: usize = 100;
+
+/// The subscription that is tried.
+pub enum Asker {
+    Registered(Id),
+    /// It lasts for this request. With no `consumers`, constraints find the consumer absent.
+    Passing(Box<SubscriptionForm>),
+}
+
+/// The event that it is tried on.
+pub enum Sample {
+    Past(Id),
+    /// As if it were published.
+    New(Inlet, Box<Publication>),
+}
+
+/// The source that a new event would come through.
+pub enum Inlet {
+    Source(Id),
+    /// A source of the caller's that lasts for this request, with a vocabulary or none.
+    Passing(Option<Id>),
+}
+
+/// A snapshot with what a request adds to it.
+struct Bench {
+    snapshot: Snapshot,
+    caller: Principal,
+    subscription: Id,
+    /// A consumer of which constraints know nothing.
+    absent: Id,
+    is_passing: bool,
+    lacks_source: bool,
+    limits: Limits,
+}
+
+impl Bench {
+    fn new(mut snapshot: Snapshot, caller: Principal, asker: Asker, limits: Limits) -> Result<Self> {
+        let absent = snapshot.add_absent_consumer(&caller, &limits)?;
+        let is_passing = matches!(asker, Asker::Passing(_));
+        let subscription = match asker {
+            Asker::Registered(id) => {
+                caller.may_change(Kind::Subscription, &snapshot.subscriptions.shelf.require(&id)?.stamp)?;
+                snapshot.seen_by(snapshot.access.caller(&caller)).require(Kind::Subscription, &id)?;
+                id
+            }
+            Asker::Passing(mut form) => {
+                if matches!(&form.consumers, Recipients::Named(ids) if ids.is_empty()) {
+                    form.consumers = Recipients::of(vec![absent.clone()]);
+                }
+                add_passing_subscription(&mut snapshot, &caller, *form, &limits)
+                    .map_err(|error| error.in_field("subscription"))?
+                    .id
+            }
+        };
+        Ok(Self { snapshot, caller, subscription, absent, is_passing, lacks_source: false, limits })
+    }
+
+    fn trial(&self) -> Result<Trial<'_>> {
+        Ok(Trial {
+            seen: self.snapshot.seen_by(self.snapshot.access.caller(&self.caller)),
+            subscription: self.snapshot.subscriptions.shelf.require(&self.subscription)?,
+            absent: &self.absent,
+            is_passing: self.is_passing,
+            lacks_source: self.lacks_source,
+            limits: &self.limits,
+        })
+    }
+
+    /// An event of the caller's choice would probe what a hidden entry on the way asks for.
+    fn open(&mut self, inlet: Inlet) -> Result<Id> {
+        self.lacks_source = matches!(inlet, Inlet::Passing(_));
+        let seen = self.trial()?.seen;
+        let id = match inlet {
+            Inlet::Source(id) => id,
+            Inlet::Passing(vocabulary) => {
+                if let Some(id) = &vocabulary {
+                    seen.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("vocabulary"))?;
+                }
+                self.snapshot.add_passing(&self.caller, Source { vocabulary, ..Source::default() }, &self.limits)?
+            }
+        };
+        let Trial { seen, subscription, .. } = self.trial()?;
+        let source = &seen.snapshot.sources.require(&id).map_err(|error| error.in_field("source"))?.spec;
+        let named = [
+            (Kind::Source, Some(&id)),
+            (Kind::Vocabulary, source.vocabulary.as_ref()),
+            (Kind::Publisher, source.publisher.as_ref()),
+            (Kind::Subscriber, subscription.spec.subscriber.as_ref()),
+        ];
+        named
+            .into_iter()
+            .filter_map(|(kind, id)| Some((kind, id?)))
+            .try_for_each(|(kind, id)| seen.require(kind, id))?;
+        Ok(id)
+    }
+}
+
+impl Registry {
+    /// For the subscription's owner, and for `admin`.
+    pub async fn explain(&self, caller: &Principal, asker: Asker, sample: Sample) -> Result<Explanation> {
+        caller.may_handle(Kind::Subscription)?;
+        let snapshot = Snapshot::clone(&*self.replica.fresh().await?);
+        let caller = caller.clone();
+        let limits = self.replica.limits;
+        let bench = self.workers.run(move || Bench::new(snapshot, caller, asker, limits)).await?;
+        match sample {
+            Sample::Past(id) => {
+                let found = self.replica.store.event_by_id(&id, &bench.snapshot).await?;
+                self.workers.run(move || bench.trial()?.of_past(&id, found)).await
+            }
+            Sample::New(inlet, publication) => self.explain_new(bench, inlet, *publication).await,
+        }
+    }
+
+    async fn explain_new(&self, mut bench: Bench, inlet: Inlet, publication: Publication) -> Result<Explanation> {
+        if publication.is_snapshot {
+            return Err(Error::invalid(
+                "`snapshot`: explain tries records one by one, and not what a batch lacks; leave it out",
+            ));
+        }
+        let id = bench.open(inlet)?;
+        let source = Arc::clone(bench.snapshot.sources.require(&id)?);
+        let (reading, read) = (bench.snapshot.without_readers(), Arc::clone(&source));
+        let limits = Limits { batch_events: bench.limits.batch_events.min(MOST_RECORDS + 1), ..bench.limits };
+        let too_many = || Error::over_limit(format!("explain takes up to {MOST_RECORDS} records at a time"));
+        let Lifted { events, warnings, .. } =
+            match self.workers.run(move || lift(&publication, &read, &reading, None, &limits)).await {
+                Ok(lifted) if lifted.count() <= MOST_RECORDS => lifted,
+                Err(error) if !error.detail.contains("--max-batch-events") => return Err(error),
+                _ => return Err(too_many()),
+            };
+        let mut state = source.spec.key.is_some().then(|| (source.stamp.key, Ledger::default()));
+        if let Some((key, ledger)) = &mut state {
+            let mut keys = Keys::default();
+            keys.add(&events, &[]);
+            self.replica.store.read_into(ledger, *key, &keys).await?;
+            // Of another's source, the caller knows only the records that their own consumers hold.
+            let is_own =
+                |consumer| bench.snapshot.consumers.by_key(consumer).is_some_and(|it| bench.caller.owns(&it.stamp));
+            if !bench.caller.owns(&source.stamp) {
+                ledger.keep_held_by(is_own);
+            }
+        }
+        let mut explanation = self.workers.run(move || bench.trial()?.of_new(events, state)).await?;
+        explanation.warnings.extend(warnings);
+        Ok(explanation)
+    }
+}

@@ -1,0 +1,67 @@
+//! One past event, or an information object's payload, by the event's id.
+
+use std::sync::Arc;
+
+use super::{Registry, SubscriptionForm};
+use crate::broker::delivery::Envelope;
+use crate::engine::access::{Cleared, Principal};
+use crate::engine::routing::Snapshot;
+use crate::model::{Attachment, Error, ErrorKind, Id, Kind, Queued, Result};
+
+impl Registry {
+    pub async fn event(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Envelope> {
+        self.fetch(caller, id, consumer, false)
+            .await
+            .map(|(queued, snapshot)| self.envelope(&queued, consumer, &snapshot))
+    }
+
+    /// The payload of an information object, with its bytes.
+    pub async fn payload(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Attachment> {
+        let (queued, _) = self.fetch(caller, id, consumer, true).await?;
+        let found = queued.attachment.clone().zip(self.replica.store.attachment(queued.id.position).await?);
+        let (attachment, bytes) = found.ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("the event `{id}` has no payload beside its data"))
+        })?;
+        Ok(Attachment { bytes: Some(bytes), ..*attachment })
+    }
+
+    /// That it is hidden, and that it is not there, get the same answer.
+    async fn fetch(
+        &self,
+        caller: &Principal,
+        id: &Id,
+        consumer: Option<&Id>,
+        is_payload: bool,
+    ) -> Result<(Cleared<Queued>, Arc<Snapshot>)> {
+        let recall = self.recall(caller, SubscriptionForm::default(), consumer.cloned()).await?;
+        let (snapshot, reader) = (Arc::clone(&recall.snapshot), caller.clone());
+        let mut found = self.replica.store.event_by_id(id, &snapshot).await?;
+        // Whoever only consumes follows the links that they are sent, and whoever only publishes reads their own.
+        let is_own = found
+            .as_ref()
+            .is_some_and(|(_, routed)| routed.event.lineage.is_none() && routed.event.publisher == *caller.name());
+        if !is_own && let Err(refusal) = caller.may_handle(Kind::Subscription) {
+            let consumer = consumer.filter(|_| is_payload).and_then(|id| snapshot.consumers.get(id)).ok_or(refusal)?;
+            if let Some((position, _)) = &found
+                && !self.replica.store.is_recipient(*position, consumer.stamp.key).await?
+            {
+                found = None;
+            }
+        }
+        let queued = self
+            .workers
+            .run(move || {
+                Ok(found.map(|(position, routed)| recall.fetch(position, routed, &reader)).transpose()?.flatten())
+            })
+            .await?;
+        let missing = || {
+            Error::new(
+                ErrorKind::NotFound,
+                format!(
+                    "there is no event `{id}` that the caller may see; where constraints ask for a consumer, name one with ?consumer="
+                ),
+            )
+        };
+        Ok((queued.ok_or_else(missing)?, snapshot))
+    }
+}

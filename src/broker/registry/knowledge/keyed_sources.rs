@@ -1,0 +1,78 @@
+//! A keyed source has one label, so a term's label can make it refuse its own records.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::broker::registry::Registry;
+use crate::engine::access::Principal;
+use crate::engine::routing::{Member, Snapshot};
+use crate::model::{Content, Entry, Error, Event, EventKind, Limits, Position, Result, Source, Timestamp, listing};
+use crate::storage::Span;
+
+/// A record with every field that the source is known to have.
+fn specimen(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Event {
+    let vocabulary = source.spec.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id));
+    let paths = vocabulary.into_iter().flat_map(|it| it.outline.paths().into_keys());
+    let names = paths.flat_map(|path| path.split('.').map(str::to_owned).collect::<Vec<_>>());
+    let names = names.chain(source.spec.plan.key.iter().flatten().flatten().cloned());
+    let record: Value = names.map(|name| (name, Value::from("?"))).collect();
+    let event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, Content::json(&record));
+    Event { vocabulary: source.spec.vocabulary.clone(), ..event }
+}
+
+/// Whether its terms take a record above its source's label.
+fn is_refused(record: &Event, snapshot: &Snapshot, limits: &Limits) -> bool {
+    let Some(source) = snapshot.sources.get(&record.source) else { return false };
+    let Some(entailed) = snapshot.understand(record, None, limits).ok().and_then(|it| it.entailed) else {
+        return false;
+    };
+    let (policy, of_source) = (&snapshot.access.policy, snapshot.flow_label(source));
+    !policy.covers(&of_source, &snapshot.term_labels.raise(of_source.clone(), &entailed, policy))
+}
+
+impl Registry {
+    /// Tries the current records of keyed sources, and one with all the fields of each. A source whose label the caller does
+    /// not pass is not tried, as the answer would tell what it holds.
+    pub(super) async fn check_keyed_sources(
+        &self,
+        caller: &Principal,
+        before: &Arc<Snapshot>,
+        after: &Arc<Snapshot>,
+    ) -> Result<()> {
+        let (reader, limits) = (before.access.caller(caller), self.replica.limits);
+        let sources = before.sources.iter().filter(|source| {
+            source.spec.key.is_some() && source.spec.mirrors.is_none() && reader.passes(&before.flow_label(source))
+        });
+        let mut records: Vec<_> = sources.map(|source| specimen(source, before)).collect();
+        let mut untroubled: BTreeSet<_> = records.iter().map(|record| record.source.clone()).collect();
+        let (mut refusing, mut has_more) = (BTreeSet::new(), true);
+        let mut span = Span { after: (Timestamp::MIN, Position::default()), until: Timestamp::MAX, is_current: true };
+        while !untroubled.is_empty() {
+            records.retain(|record| untroubled.contains(&record.source));
+            let (old, new) = (Arc::clone(before), Arc::clone(after));
+            let newly_refused = move || {
+                records.retain(|record| is_refused(record, &new, &limits) && !is_refused(record, &old, &limits));
+                Ok(records)
+            };
+            for record in self.workers.run(newly_refused).await? {
+                refusing.extend(untroubled.take(&record.source));
+            }
+            if !has_more {
+                break;
+            }
+            let page;
+            (page, has_more) = self.replica.store.events_in(span, before).await?;
+            span.after = page.last().map_or(span.after, |(position, routed)| (routed.event.time, *position));
+            records = page.into_iter().map(|(_, routed)| routed.event).collect();
+        }
+        if refusing.is_empty() {
+            return Ok(());
+        }
+        Err(Error::conflict(format!(
+            "the keyed data source {} would refuse its own records, as their terms would raise its one label; label the source first, or go ahead with ?cascade=true",
+            listing(refusing)
+        )))
+    }
+}

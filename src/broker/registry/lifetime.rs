@@ -1,0 +1,107 @@
+//! A subscription's life after it is written: renewing, pausing, resuming and expiring.
+
+use std::sync::Arc;
+
+use super::entries::Occasion;
+use super::{Registry, Shown, SubscriptionForm, Target, Versioned};
+use crate::engine::access::Principal;
+use crate::engine::routing::{AnyMember, Item, Member, Seen, Snapshot};
+use crate::model::{Entry, Error, Kind, Result, Subscription, Timestamp, now, parse_expiry};
+
+/// Keeps each transaction that ends subscriptions short.
+const MOST_LAPSING: usize = 100;
+
+/// An end that is past is refused, unless it is the one that the entry has.
+pub(super) fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<Option<Timestamp>> {
+    let now = now();
+    match text.map(|text| parse_expiry(text, now)).transpose().map_err(|error| error.in_field("expires"))? {
+        Some(end) if end <= now && Some(end) != current => {
+            Err(Error::invalid(format!("`expires`: {end} is past; the time is {now}")))
+        }
+        end => Ok(end),
+    }
+}
+
+impl Registry {
+    /// Gives a subscription a new end, or with `None` no end. One that has expired comes back to life.
+    pub async fn renew(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        expires: Option<String>,
+    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
+        let renew = move |subscription: &mut Member<Subscription>, _: &Seen<'_>| {
+            subscription.details.expires = expiry(expires.as_deref(), None)?;
+            subscription.details.has_lapsed = false;
+            Ok(())
+        };
+        self.amend(caller, target, "renewed", renew).await
+    }
+
+    pub async fn set_paused(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        paused: bool,
+    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
+        let id = target.id.clone();
+        let set = move |subscription: &mut Member<Subscription>, seen: &Seen<'_>| {
+            if !paused
+                && seen.sees(Kind::Subscription, &id)
+                && let Err(error) = subscription.check(seen)
+            {
+                return Err(Error::conflict(format!(
+                    "it no longer fits its vocabularies, so PUT it mended first: {error}"
+                )));
+            }
+            subscription.details.paused = paused;
+            subscription.details.change_extras(|extras| extras.over_quota = extras.over_quota.filter(|_| paused));
+            Ok(())
+        };
+        self.amend(caller, target, if paused { "paused" } else { "resumed" }, set).await
+    }
+
+    async fn amend(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        what: &str,
+        change: impl Fn(&mut Member<Subscription>, &Seen<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
+        caller.may_handle(Kind::Subscription)?;
+        let (id, author) = (target.id.clone(), caller.clone());
+        let build = move |snapshot: &Snapshot| {
+            let previous = &snapshot.subscriptions.shelf.require(&id)?.spec;
+            let mut subscription = previous.clone();
+            change(&mut subscription, &snapshot.seen_by(snapshot.access.caller(&author)))?;
+            subscription.details.follow(previous, now());
+            Ok(Item::Subscription(subscription))
+        };
+        let (mut transaction, item) = self.begin_with(caller, Kind::Subscription, &target.id, build).await?;
+        transaction.existing(caller, Kind::Subscription, target)?;
+        transaction.because(format!("requested: {what}"));
+        transaction.rewrite(Kind::Subscription, &target.id, Some(item))?;
+        transaction.check_quota(&target.id).await?;
+        self.read(caller, transaction.commit().await?, &target.id, Occasion::Change).await
+    }
+
+    /// Ends the routes of the subscriptions that have expired. They stopped matching when they did.
+    pub async fn lapse_subscriptions(&self) -> Result<()> {
+        while self.replica.cached().subscriptions.due_to_lapse(now()).next().is_some() {
+            let mut transaction = self.begin(None).await?;
+            transaction.because("it expired");
+            let before = Arc::clone(&transaction.before);
+            for Entry { stamp, spec } in before.subscriptions.due_to_lapse(now()).take(MOST_LAPSING) {
+                let lapsed =
+                    Member { details: Subscription { has_lapsed: true, ..spec.details.clone() }, ..spec.clone() };
+                transaction.rewrite(
+                    Kind::Subscription,
+                    &stamp.id,
+                    (!spec.is_transient).then_some(Item::Subscription(lapsed)),
+                )?;
+            }
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
+}

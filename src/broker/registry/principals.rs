@@ -1,0 +1,165 @@
+//! Principals: what administrators say of them.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::transaction::Transaction;
+use super::{Page, Registry, Target, Versioned};
+use crate::engine::access::{Principal, checked_words};
+use crate::engine::routing::{Item, Snapshot};
+use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result, Stamp};
+
+/// Caps every token and every entry of one principal. A claim that is left out is not capped.
+///
+/// For someone who has no token, it gives the claims of the entries that `admin` writes in their name.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = Principal)]
+pub struct PrincipalForm {
+    #[schema(read_only)]
+    id: Option<Owner>,
+    /// Their calls are refused, nothing is queued for them, and what is queued is held back.
+    #[serde(default)]
+    suspended: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    clearance: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    affiliations: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    compartments: Option<Vec<String>>,
+    /// An entry whose role this leaves out stands still, as if its owner were suspended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    roles: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    quota: Option<Quota>,
+}
+
+/// The caller, as the gateway sees them: their token, within their issuer's ceiling and their principal record.
+#[derive(Serialize, ToSchema)]
+pub struct Whoami {
+    sub: Owner,
+    roles: Vec<String>,
+    clearance: String,
+    affiliations: Vec<String>,
+    compartments: Vec<String>,
+    quota: Quota,
+    /// All that there are, from the lowest up.
+    levels: Vec<String>,
+}
+
+fn shown(Entry { stamp, spec }: &Entry<PrincipalRecord>) -> PrincipalForm {
+    let PrincipalRecord { suspended, clearance, affiliations, compartments, roles, quota } = spec.clone();
+    let quota = Some(quota).filter(|quota| !quota.is_empty());
+    PrincipalForm { id: Some(stamp.owner.clone()), suspended, clearance, affiliations, compartments, roles, quota }
+}
+
+fn record<'a>(snapshot: &'a Snapshot, name: &Owner) -> Result<&'a Entry<PrincipalRecord>> {
+    let missing =
+        || Error::new(ErrorKind::NotFound, format!("there is no record of `{name}`, so their tokens are not capped"));
+    snapshot.access.records.get(name).map(|entry| &**entry).ok_or_else(missing)
+}
+
+impl Registry {
+    pub fn whoami(&self, caller: &Principal) -> Whoami {
+        let (access, claims) = (&self.replica.cached().access, caller.claims().clone());
+        let levels = access.policy.levels().to_vec();
+        Whoami {
+            sub: caller.name().clone(),
+            roles: claims.roles,
+            clearance: claims.clearance.unwrap_or_else(|| levels[0].clone()),
+            affiliations: claims.affiliations,
+            compartments: claims.compartments,
+            quota: access.quota(caller.name()),
+            levels,
+        }
+    }
+
+    pub async fn principal(&self, caller: &Principal, name: &Owner) -> Result<Versioned<PrincipalForm>> {
+        caller.may_handle(Kind::Principal)?;
+        record(&*self.replica.fresh().await?, name).map(|entry| Versioned::new(shown(entry), &entry.stamp, false))
+    }
+
+    pub async fn principals(
+        &self,
+        caller: &Principal,
+        after: Option<Owner>,
+        most: usize,
+    ) -> Result<Page<PrincipalForm>> {
+        caller.may_handle(Kind::Principal)?;
+        let snapshot = self.replica.fresh().await?;
+        let mut records =
+            snapshot.access.records.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let items: Vec<_> = records.by_ref().take(most).map(|(_, entry)| shown(entry)).collect();
+        let next = records.next().and(items.last()).and_then(|last| last.id.as_ref()).map(Owner::to_string);
+        Ok(Page { items, next })
+    }
+
+    /// Writes a record or, with `None`, deletes it.
+    pub async fn set_principal(
+        &self,
+        caller: &Principal,
+        name: &Owner,
+        target: &Target,
+        form: Option<PrincipalForm>,
+    ) -> Result<Option<Versioned<PrincipalForm>>> {
+        caller.may_handle(Kind::Principal)?;
+        let mut transaction = self.begin(Some(caller)).await?;
+        let before = Arc::clone(&transaction.before);
+        let (access, policy) = (&before.access, &before.access.policy);
+        let new = match form {
+            Some(form) if form.id.as_ref().is_some_and(|id| id != name) => {
+                return Err(Error::invalid("`id`: the body names someone else than the path; leave it out"));
+            }
+            Some(PrincipalForm { suspended, clearance, affiliations, compartments, roles, quota, .. }) => {
+                let clearance = policy.level_if_any(clearance.as_deref());
+                for (field, words) in
+                    [("affiliations", &affiliations), ("compartments", &compartments), ("roles", &roles)]
+                {
+                    words.as_deref().map(checked_words).transpose().map_err(|error| error.in_field(field))?;
+                }
+                let clearance = clearance.map_err(|error| error.in_field("clearance"))?;
+                Some(PrincipalRecord {
+                    suspended,
+                    clearance,
+                    affiliations,
+                    compartments,
+                    roles,
+                    quota: quota.unwrap_or_default(),
+                })
+            }
+            None => record(&before, name).map(|_| None)?,
+        };
+        let previous = access.records.get(name).map(|entry| &entry.stamp);
+        target.check(Kind::Principal, previous)?;
+        if name == caller.name() && !access.is_as_strict(&new.clone().unwrap_or_default(), name) {
+            return Err(Error::forbidden("nobody lifts a cap of their own; another administrator must"));
+        }
+        transaction.because(
+            new.as_ref().map_or("requested".to_owned(), |new| format!("requested: {}", serde_json::json!(new))),
+        );
+        let is_written = new.is_some();
+        transaction.write_about(Kind::Principal, name, previous, new.map(Item::Principal))?;
+        let after = transaction.commit().await?;
+        let written = |entry: &Entry<PrincipalRecord>| Versioned::new(shown(entry), &entry.stamp, previous.is_none());
+        is_written.then(|| record(&after, name).map(written)).transpose()
+    }
+}
+
+impl Transaction<'_> {
+    pub(super) fn write_about(
+        &mut self,
+        kind: Kind,
+        name: &Owner,
+        previous: Option<&Stamp>,
+        item: Option<Item>,
+    ) -> Result<()> {
+        let stamp = match previous {
+            Some(previous) => self.renewed(previous.clone()),
+            None => self.new_stamp(name.filing(), name.clone()),
+        };
+        self.push(kind, stamp, item)
+    }
+}

@@ -1,0 +1,34 @@
+//! What would flow between the entries: routes, and the demand on a source.
+
+use super::{Page, Registry};
+use crate::engine::access::{Principal, Role};
+use crate::engine::routing::{Demand, Route, RouteQuery};
+use crate::model::{Id, Kind, Result};
+
+impl Registry {
+    /// The routes in which the caller has a part, or for `admin` all.
+    pub async fn routes(&self, caller: &Principal, query: RouteQuery) -> Result<Page<Route>> {
+        let reader = caller.clone();
+        let snapshot = self.replica.fresh().await?;
+        let limits = self.replica.limits;
+        let query = RouteQuery { of_anyone: caller.has(Role::Admin), ..query };
+        let (items, next) =
+            self.workers.run(move || snapshot.seen_by(snapshot.access.caller(&reader)).routes(&query, &limits)).await?;
+        Ok(Page { items, next: next.map(|cursor| cursor.to_string()) })
+    }
+
+    /// For its owner or `admin`.
+    pub async fn demand(&self, caller: &Principal, id: Id, after: Option<Id>, most: usize) -> Result<Page<Demand>> {
+        let snapshot = self.replica.fresh().await?;
+        let caller = caller.clone();
+        let limits = self.replica.limits;
+        caller.may_change(Kind::Source, &snapshot.sources.require(&id)?.stamp)?;
+        let list = move || {
+            let seen = snapshot.seen_by(snapshot.access.caller(&caller));
+            let (items, next) =
+                seen.require(Kind::Source, &id).and_then(|()| seen.demands(&id, after.as_ref(), most, &limits))?;
+            Ok(Page { items, next: next.map(|id| id.to_string()) })
+        };
+        self.workers.run(list).await
+    }
+}

@@ -1,0 +1,141 @@
+//! Keeping the consumers of standing queries told of their results.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Registry, lookup};
+use crate::broker::replica::Locked;
+use crate::engine::access::{Reader, clear_route};
+use crate::engine::routing::Snapshot;
+use crate::model::{Content, Entry, Error, Event, EventKind, Kind, Label, Notification, Result, StandingQuery};
+use crate::storage::Told;
+
+/// The solutions of one sorted list that the other lacks.
+fn only_in(one: &[String], other: &[String]) -> Vec<Value> {
+    one.iter()
+        .filter(|solution| other.binary_search(solution).is_err())
+        .filter_map(|solution| solution.parse().ok())
+        .collect()
+}
+
+/// It sees what both it and its consumer may.
+fn reader<'a>(snapshot: &'a Snapshot, query: &'a Entry<StandingQuery>) -> Reader<'a> {
+    let own = snapshot.access.behind(&query.stamp);
+    snapshot.consumers.get(&query.spec.consumer).map_or(own, |consumer| own.within(&consumer.stamp.standing.claims))
+}
+
+impl Registry {
+    /// Evaluates the standing queries if the registry has changed, and tells of their differences.
+    ///
+    /// This runs outside the log's lock, so changes that come close together are told of as one.
+    pub async fn answer_standing_queries(&self) -> Result<()> {
+        self.lapse_queries().await?;
+        let (mut queried, snapshot) = (self.queried.lock().await, self.replica.fresh().await?);
+        if *queried == snapshot.position {
+            return Ok(());
+        }
+        for query in snapshot.queries.after(None).cloned().collect::<Vec<_>>() {
+            // Nothing could be sent. When that changes, it is told of the difference.
+            if !reader(&snapshot, &query).passes(&query.stamp.label) {
+                continue;
+            }
+            let earlier = self
+                .replica
+                .store
+                .told(query.stamp.key)
+                .await?
+                .filter(|told| reader(&snapshot, &query).passes(&told.label));
+            let ((solutions, label), failure) = match self.solutions(Arc::clone(&snapshot), Arc::clone(&query)).await {
+                Ok(answer) => (answer, None),
+                Err(error) => (
+                    earlier.as_ref().map(|told| (told.solutions.clone(), told.label.clone())).unwrap_or_default(),
+                    Some(error.detail),
+                ),
+            };
+            if earlier.is_none_or(|told| (&told.solutions, &told.failure) != (&solutions, &failure)) {
+                self.tell(&query, Told { position: snapshot.position, solutions, label, failure }).await?;
+            }
+        }
+        *queried = snapshot.position;
+        Ok(())
+    }
+
+    /// A standing query's solutions, sorted, with their label; or what a lookup finds, whose notices have their own.
+    async fn solutions(
+        &self,
+        snapshot: Arc<Snapshot>,
+        query: Arc<Entry<StandingQuery>>,
+    ) -> Result<(Vec<String>, Label)> {
+        let (base, limits) = (self.delivery.settings.public_url.clone(), self.replica.limits);
+        self.workers
+            .run(move || {
+                let seen = snapshot.seen_by(reader(&snapshot, &query));
+                if let Some(lookup) = &query.spec.lookup {
+                    let found = seen.look_up(&lookup.standing(), &limits)?;
+                    return Ok((found.iter().map(|it| json!(it).to_string()).collect(), Label::default()));
+                }
+                let (answer, label) =
+                    seen.answer(query.spec.sparql.as_deref().unwrap_or_default(), "", &base, false, &limits)?;
+                let answer: Value = serde_json::from_slice(&answer.bytes).map_err(Error::internal)?;
+                let solutions = answer["results"]["bindings"].as_array().into_iter().flatten().map(Value::to_string);
+                Ok((solutions.collect::<BTreeSet<_>>().into_iter().collect(), label))
+            })
+            .await
+    }
+
+    /// Another gateway may have told of this result, or of a later one, meanwhile.
+    async fn tell(&self, query: &Entry<StandingQuery>, told: Told) -> Result<()> {
+        let Entry { stamp, spec } = query;
+        let Locked { mut log, snapshot } = self.replica.lock().await?;
+        let is_unchanged = snapshot.queries.get(&stamp.id).is_some_and(|entry| entry.stamp.position == stamp.position);
+        let mut earlier = log.told(stamp.key).await?.unwrap_or_default();
+        // With lowered claims it starts again: what is `removed` would repeat what it may no longer see.
+        if !reader(&snapshot, query).passes(&earlier.label) {
+            earlier = Told { position: earlier.position, ..Told::default() };
+        }
+        let Some(consumer) =
+            snapshot.consumers.get(&spec.consumer).filter(|_| is_unchanged && earlier.position < told.position)
+        else {
+            return Ok(());
+        };
+
+        let data = json!({"query": stamp.id, "added": only_in(&told.solutions, &earlier.solutions), "removed": only_in(&earlier.solutions, &told.solutions)});
+        let event = Event::new(EventKind::ResultChanged, &stamp.id, &stamp.owner, Content::json(&data));
+        let event = Event { label: snapshot.join(&stamp.label, &snapshot.join(&earlier.label, &told.label)), ..event };
+        let failure = told.failure.as_ref().map(|why| format!("the standing query `{}` failed: {why}", stamp.id));
+        let is_lookup = spec.lookup.is_some() && failure.is_none();
+        let events = if is_lookup {
+            lookup::notices(query, &told.solutions, &earlier.solutions, &snapshot)
+        } else {
+            vec![event]
+        };
+        let mut journal = log.journal();
+        for event in events {
+            let notification = Notification { failure: failure.clone(), ..Notification::of(&event, &stamp.owner) };
+            journal.append(event, clear_route(notification, None, &consumer.stamp, &snapshot.access));
+        }
+        log.write_told(stamp.key, &told).await?;
+        self.delivery.commit(log, &snapshot, &journal).await
+    }
+
+    /// Deletes the standing queries that have expired.
+    async fn lapse_queries(&self) -> Result<()> {
+        let expired = |snapshot: &Arc<Snapshot>| {
+            snapshot
+                .queries
+                .after(None)
+                .filter(|it| it.spec.has_expired())
+                .map(|it| it.stamp.id.clone())
+                .collect::<Vec<_>>()
+        };
+        if expired(&self.replica.cached()).is_empty() {
+            return Ok(());
+        }
+        let mut transaction = self.begin(None).await?;
+        transaction.because("it expired");
+        expired(&transaction.before).iter().try_for_each(|id| transaction.rewrite(Kind::Query, id, None))?;
+        transaction.commit().await.map(drop)
+    }
+}

@@ -1,0 +1,65 @@
+//! The topics that have been published on, and the last message on each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Registry;
+use crate::engine::access::Principal;
+use crate::engine::routing::Snapshot;
+use crate::engine::schema::xml_form;
+use crate::model::{Id, Kind, Label, Result, Topic};
+use crate::storage::Latest;
+
+/// Its label as it is now, if the caller may see it.
+///
+/// A constraint says which subscribers and consumers may have an event, and a caller who only asks is neither.
+fn release(latest: &Latest, caller: &Principal, snapshot: &Snapshot) -> Option<Label> {
+    let source = snapshot.sources.get(&latest.source).filter(|source| source.stamp.key.0 < latest.position.0)?;
+    let publisher = source.spec.publisher.as_ref().and_then(|id| snapshot.publishers.get(id));
+    let is_free =
+        source.spec.profile.constraint.is_none() && publisher.is_none_or(|it| it.spec.profile.constraint.is_none());
+    let label =
+        snapshot.with_vocabularies(&snapshot.join(&latest.label, &snapshot.flow_label(source)), &latest.vocabulary);
+    (is_free && snapshot.access.caller(caller).passes(&label)).then_some(label)
+}
+
+impl Registry {
+    /// The last that the caller may see, of one source or of any, as XML with its label.
+    pub async fn current_message(
+        &self,
+        caller: &Principal,
+        topic: &Topic,
+        source: Option<&Id>,
+    ) -> Result<Option<(String, Label)>> {
+        caller.may_handle(Kind::Subscription)?;
+        let candidates = self.replica.store.latest(Some(topic)).await?;
+        let snapshot = self.replica.fresh().await?;
+        for latest in candidates.iter().filter(|latest| source.is_none_or(|id| *id == latest.source)) {
+            let Some(label) = release(latest, caller, &snapshot) else { continue };
+            let Some(event) = self.replica.store.event_at(latest.position).await? else { continue };
+            let (registry, limits) = (Arc::clone(&snapshot), self.replica.limits);
+            let read = move || {
+                let vocabulary = event.vocabulary.as_ref().and_then(|id| registry.vocabulary(id));
+                let label = registry.join(&label, &registry.label_stored(&event, &limits));
+                Ok((xml_form(event.as_published_xml(), &event.id, vocabulary), label))
+            };
+            let (message, label) = self.workers.run(read).await?;
+            if snapshot.access.caller(caller).passes(&label) {
+                return Ok(Some((message, label)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Those with a message that the caller may see, and the label of the list.
+    pub async fn topics(&self, caller: &Principal) -> Result<(Vec<Topic>, Label)> {
+        caller.may_handle(Kind::Subscription)?;
+        let candidates = self.replica.store.latest(None).await?;
+        let snapshot = self.replica.fresh().await?;
+        let seen =
+            candidates.iter().filter_map(|it| Some((it.topic.as_str(), (&it.topic, release(it, caller, &snapshot)?))));
+        let seen: BTreeMap<_, _> = seen.collect();
+        let label = seen.values().fold(Label::default(), |so_far, (_, label)| snapshot.join(&so_far, label));
+        Ok((seen.into_values().map(|(topic, _)| topic.clone()).collect(), label))
+    }
+}

@@ -1,0 +1,142 @@
+//! This gateway's copy of the registry, kept in step with the log.
+//!
+//! Readers take the current snapshot and never wait. Whoever writes first takes the log's lock, and
+//! then catches up with what other gateways have written, so that each decision is made on the
+//! registry as it stands at that decision's position.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use futures_util::{FutureExt, TryStreamExt};
+use tokio::sync::Mutex;
+
+use crate::engine::access::Policy;
+use crate::model::{Error, Kind, Limits, Position, Result};
+
+use crate::engine::reasoning::Knowledge;
+use crate::engine::routing::{Change, Item, Snapshot};
+use crate::runtime::workers;
+use crate::storage::{ChangeRow, LogWriter, Store, StoredChange};
+
+pub struct Replica {
+    pub store: Store,
+    pub limits: Limits,
+    snapshot: ArcSwap<Snapshot>,
+    /// Held while the next snapshot is made. Taken after the log's lock, never before it.
+    advancing: Mutex<()>,
+}
+
+/// The log's lock, with the registry as it stands under it.
+pub struct Locked {
+    pub log: LogWriter,
+    pub snapshot: Arc<Snapshot>,
+}
+
+impl Replica {
+    pub async fn load(store: Store, limits: Limits, policy: Arc<Policy>) -> Result<Arc<Self>> {
+        store.review_within(limits);
+        let snapshot = ArcSwap::from_pointee(Snapshot::under(policy));
+        let replica = Arc::new(Self { store, limits, snapshot, advancing: Mutex::default() });
+        replica.fresh().await?;
+        Ok(replica)
+    }
+
+    /// May lack what another gateway has just written.
+    pub fn cached(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    /// Has every change that was answered before this call, on any gateway.
+    pub async fn fresh(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
+        self.reach(self.store.registry_position().await?).await
+    }
+
+    async fn reach(self: &Arc<Self>, position: Position) -> Result<Arc<Snapshot>> {
+        let snapshot = self.cached();
+        if snapshot.position >= position {
+            return Ok(snapshot);
+        }
+        // In a task of its own, so that callers who give up do not make each other start again.
+        let replica = Arc::clone(self);
+        tokio::spawn(async move { replica.catch_up(position).await }).await.map_err(Error::internal)?
+    }
+
+    async fn catch_up(&self, position: Position) -> Result<Arc<Snapshot>> {
+        let _advancing = self.advancing.lock().await;
+        let snapshot = self.cached();
+        if snapshot.position >= position {
+            return Ok(snapshot);
+        }
+        let limits = self.limits.for_stored_data();
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let compile = |rows: Vec<ChangeRow>| {
+            let work = workers::at_once(move || {
+                rows.iter().map(|row| compiled(row.read()?, &limits)).collect::<Result<Vec<_>>>()
+            });
+            // In a task of its own, it goes on while the part before it is applied.
+            tokio::spawn(work).map(|joined| joined.map_err(Error::internal)?)
+        };
+        let mut parts = pin!(self.store.changes_after(snapshot.position).map_ok(compile).try_buffered(threads + 1));
+        let (mut next, mut documents) = (Snapshot::clone(&snapshot), Vec::new());
+        while let Some(changes) = parts.try_next().await? {
+            documents.extend(changes.iter().filter(|change| change.kind == Kind::Knowledge).cloned());
+            next = workers::at_once(move || {
+                changes.into_iter().for_each(|change| next.apply(change));
+                Ok(next)
+            })
+            .await?;
+        }
+        if !documents.is_empty() {
+            next = workers::at_once(move || {
+                next.set_knowledge(knowledge_after(&snapshot, &documents, &limits)?);
+                Ok(next)
+            })
+            .await?;
+        }
+        let next = Arc::new(next);
+        self.snapshot.store(Arc::clone(&next));
+        Ok(next)
+    }
+
+    pub async fn lock(self: &Arc<Self>) -> Result<Locked> {
+        loop {
+            let log = self.store.lock_log().await?;
+            let (known, position) = (self.cached().position, log.registry_position());
+            if known > position {
+                return Err(Error::internal(
+                    "the database has lost changes that it had committed; restart the gateway",
+                ));
+            }
+            if known == position || !self.store.has_changed_after(Kind::Knowledge, known).await? {
+                return Ok(Locked { snapshot: self.reach(position).await?, log });
+            }
+            // A closure takes too long to compute while every gateway waits.
+            drop(log);
+            self.reach(position).await?;
+        }
+    }
+
+    /// Commits changes of the registry, and puts the snapshot that has them in force.
+    pub async fn commit(&self, log: LogWriter, next: Arc<Snapshot>) -> Result<()> {
+        let _advancing = self.advancing.lock().await;
+        log.commit().await?;
+        self.snapshot.store(next);
+        Ok(())
+    }
+}
+
+pub fn compiled(StoredChange { kind, stamp, content }: StoredChange, limits: &Limits) -> Result<Change> {
+    let item = content.map(|content| Item::decode(kind, &stamp.id, content, limits)).transpose();
+    let item =
+        item.map_err(|error| Error::internal(format!("the stored {kind} `{}` cannot be read: {error}", stamp.id)))?;
+    Ok(Change { kind, stamp, item })
+}
+
+fn knowledge_after(snapshot: &Snapshot, documents: &[Change], limits: &Limits) -> Result<Arc<Knowledge>> {
+    let edits = documents.iter().map(|change| match &change.item {
+        Some(Item::Document(document, _)) => (&change.stamp.id, Some(&**document)),
+        _ => (&change.stamp.id, None),
+    });
+    snapshot.knowledge_with(&edits.collect::<Vec<_>>(), limits).map_err(Error::internal)
+}

@@ -1,0 +1,43 @@
+//! The definition that each reader is at: its earliest [retired](Retired) one, or else the registry's.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::broker::replica::{Replica, compiled};
+use crate::engine::routing::{Definition, Retired, Snapshot};
+use crate::model::{Key, Result};
+use crate::runtime::workers;
+
+#[derive(Clone, Default)]
+pub struct Definitions(Arc<BTreeMap<Key, Retired>>);
+
+impl Definitions {
+    /// Reads which are retired now. It compiles only those that it did not have.
+    pub async fn refresh(&mut self, replica: &Replica) -> Result<()> {
+        let (mut all, limits) = (BTreeMap::new(), replica.limits.for_stored_data());
+        for retirement in replica.store.retirements().await? {
+            let definition = match self.retired(retirement.reader) {
+                Some(known) if known.retirement.until == retirement.until => Some(known.definition.clone()),
+                _ => match replica.store.retired_entry(retirement.until).await? {
+                    Some(row) => Definition::of(workers::at_once(move || compiled(row.read()?, &limits)).await?),
+                    None => None,
+                },
+            };
+            all.extend(definition.map(|definition| (retirement.reader, Retired { definition, retirement })));
+        }
+        self.0 = all.into();
+        Ok(())
+    }
+
+    pub fn retired(&self, reader: Key) -> Option<&Retired> {
+        self.0.get(&reader)
+    }
+
+    pub fn all_retired(&self) -> impl Iterator<Item = &Retired> {
+        self.0.values()
+    }
+
+    pub fn get(&self, reader: Key, snapshot: &Snapshot) -> Option<Definition> {
+        self.retired(reader).map(|retired| retired.definition.clone()).or_else(|| snapshot.definition(reader))
+    }
+}

@@ -1,0 +1,291 @@
+//! Gives compositions and patterns their inputs, and commits what they make.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+
+use super::{Definitions, Readers};
+use crate::engine::patterns::Fate;
+use crate::engine::routing::{Follower, Grief, Reading, Retirement, Routed, Snapshot, Taken, Yield};
+use crate::model::{Error, EventKind, Key, Label, Limits, Owner, Position, Result, now};
+use crate::runtime::metrics::Count;
+use crate::runtime::workers;
+
+/// How long one reader works before the next has its turn.
+const SLICE: Duration = Duration::from_millis(50);
+/// An event may have arrived and not be committed yet, so the clock is taken to be this much behind.
+const GRACE: Duration = Duration::from_millis(250);
+/// All readers of one owner together may hold this many times what one may.
+const OWNERS_SHARE: usize = 4;
+
+/// What this gateway holds in memory. It is thrown away whenever a step fails to commit.
+#[derive(Default)]
+pub struct Following {
+    followers: BTreeMap<Key, Follower>,
+    /// The value of the counter of commits that its memory belongs to. Another gateway's commit makes it outdated.
+    turn: Option<i64>,
+    /// The readers are served in a round, which goes on after this one.
+    last: Key,
+}
+
+/// One step's work, which moves to another thread and back.
+struct Work {
+    followers: BTreeMap<Key, Follower>,
+    snapshot: Arc<Snapshot>,
+    limits: Limits,
+    public_url: String,
+    out: Yield,
+}
+
+impl Work {
+    /// Runs one follower. If it panics, it loses those inputs, so that it cannot hold up the others for ever.
+    fn with(&mut self, key: Key, inputs: &[Taken], work: impl FnOnce(&mut Follower, &Reading<'_>, &mut Yield)) {
+        let Self { followers, snapshot, limits, public_url, out } = self;
+        let dropped = inputs.iter().map(|taken| (taken.position, Fate::Dropped));
+        let Some(follower) = followers.get_mut(&key) else { return out.fates.extend(dropped) };
+        let reading = Reading { snapshot, limits, public_url, deadline: Instant::now() + SLICE };
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(follower, &reading, out)));
+        if outcome.is_err() {
+            followers.remove(&key);
+            out.fates.extend(dropped);
+            out.griefs.push(Grief::new(key, "it failed inside the gateway, and lost some events", &Label::default()));
+        }
+    }
+
+    /// Gives up the most secret of what an owner's followers hold, from the largest first, until they fit their share.
+    fn enforce_share(&mut self, owner: &Owner) {
+        let Self { followers, snapshot, limits, public_url, out } = self;
+        let reading = Reading { snapshot, limits, public_url, deadline: Instant::now() };
+        let mut owned: Vec<_> = followers.values_mut().filter(|follower| follower.owner() == owner).collect();
+        let mut griefs = HashMap::new();
+        while owned.iter().map(|follower| follower.bytes()).sum::<usize>()
+            > limits.window_bytes.saturating_mul(OWNERS_SHARE)
+            && let Some(follower) =
+                owned.iter_mut().max_by_key(|follower| (follower.height(snapshot), follower.bytes()))
+            && let Some(grief) = follower.evict(&reading, &mut out.fates)
+        {
+            griefs.insert(grief.reader, grief);
+        }
+        out.griefs.extend(griefs.into_values());
+    }
+
+    /// Gives one follower new inputs.
+    fn take(&mut self, inputs: &[Taken]) {
+        let key = inputs[0].input.reader;
+        self.with(key, inputs, |follower, reading, out| follower.take(inputs, reading, out));
+        if let Some(owner) = self.followers.get(&key).map(|follower| follower.owner().clone()) {
+            self.enforce_share(&owner);
+        }
+    }
+
+    async fn run(mut self, work: impl FnOnce(&mut Self) + Send + 'static) -> Result<Self> {
+        workers::at_once(move || {
+            work(&mut self);
+            Ok(self)
+        })
+        .await
+    }
+
+    /// Makes a follower, and gives it again what it held.
+    async fn restore(mut self, key: Key, definitions: &Definitions, readers: &Readers<'_>) -> Result<Self> {
+        let definition = definitions.get(key, &self.snapshot);
+        self = self
+            .run(move |work| {
+                let follower = definition.and_then(|it| Follower::new(it, &work.snapshot, &work.limits));
+                work.followers.extend(follower.map(|follower| (key, follower)))
+            })
+            .await?;
+        let mut after = Position::default();
+        loop {
+            let (mut inputs, has_more) = readers.replica.store.held_inputs(key, after).await?;
+            relabel(&mut inputs, &self.snapshot, readers).await?;
+            after = inputs.last().map_or(after, |taken| taken.position);
+            let take = move |work: &mut Self| {
+                work.with(key, &inputs, |follower, reading, out| {
+                    follower.take(&inputs, reading, out);
+                    if !has_more {
+                        follower.resume(reading, out);
+                    }
+                })
+            };
+            self = self.run(take).await?;
+            if !has_more {
+                return Ok(self);
+            }
+        }
+    }
+}
+
+/// An input that is a composite has the labels that the terms of its ancestors have now.
+async fn relabel(inputs: &mut [Taken], snapshot: &Snapshot, readers: &Readers<'_>) -> Result<()> {
+    let derived = inputs.iter_mut().filter(|taken| taken.event.lineage.is_some());
+    readers
+        .replica
+        .store
+        .relabel_derived(derived.map(|taken| (taken.position, &mut taken.event)).collect(), snapshot)
+        .await
+}
+
+/// Routes what the readers have made. One that cannot be routed is left out, and its reader's owner is told.
+fn route(events: &mut Vec<Routed>, snapshot: &Snapshot, limits: &Limits, griefs: &mut Vec<Grief>) {
+    let mut count = 0;
+    events.retain_mut(|routed| {
+        let is_orphan = routed.event.kind == EventKind::Composite
+            && routed.event.lineage.as_ref().is_some_and(|lineage| snapshot.lacks_a_source(lineage));
+        let outcome = snapshot.route_derived(routed, limits).and_then(|()| match is_orphan {
+            true => Err(Error::conflict("the source of an input has been deleted, so it is not known who may have it")),
+            false => Ok(()),
+        });
+        let event = &routed.event;
+        if let (Err(error), Some(stamp)) = (&outcome, snapshot.stamp(event.kind.origin(), &event.source)) {
+            griefs.push(Grief::new(stamp.key, format!("a composite was left out: {error}"), &event.label));
+        }
+        count += 1;
+        if count > Routed::MOST_GRAPHS_KEPT {
+            routed.let_go();
+        }
+        outcome.is_ok()
+    });
+}
+
+impl Following {
+    /// While no reader has an input. The next step finds out whether what is left still holds.
+    pub fn rest(&mut self, snapshot: &Snapshot) {
+        self.followers.retain(|key, follower| snapshot.definition(*key).is_some_and(|it| follower.adopt(it, snapshot)));
+    }
+
+    /// Says whether there may be more to do at once.
+    pub async fn step(&mut self, readers: &Readers<'_>, definitions: &mut Definitions, turn: i64) -> Result<bool> {
+        let store = &readers.replica.store;
+        let clock = now().checked_sub(GRACE).unwrap_or_else(|_| now());
+        let (mut inputs, has_more) = store.waiting_inputs(self.last).await?;
+        let was_at_the_start = self.last == Key::default();
+        self.last = inputs.last().filter(|_| has_more).map(|taken| taken.input.reader).unwrap_or_default();
+        // After the inputs, so that it knows their readers.
+        let snapshot = if inputs.is_empty() && self.turn == Some(turn) {
+            readers.replica.cached()
+        } else {
+            readers.replica.fresh().await?
+        };
+
+        relabel(&mut inputs, &snapshot, readers).await?;
+        // After the snapshot, so that it has every definition that the snapshot has replaced.
+        definitions.refresh(readers.replica).await?;
+
+        let mut followers = std::mem::take(&mut self.followers);
+        let mut missing = BTreeSet::new();
+        if self.turn.take() != Some(turn) {
+            followers.clear();
+            missing.extend(store.readers_with_inputs().await?);
+        }
+        let is_outdated = |key: &Key, follower: &mut Follower| {
+            !definitions.get(*key, &snapshot).is_some_and(|it| follower.adopt(it, &snapshot))
+        };
+        missing.extend(followers.extract_if(.., is_outdated).map(|(key, _)| key));
+        let mut ended = Vec::new();
+        for retirement in definitions.all_retired().map(|retired| retired.retirement) {
+            if !retirement.is_replaying && !store.has_waiting(retirement.reader, retirement.until).await? {
+                ended.push(retirement);
+            }
+        }
+        let working = inputs.iter().map(|taken| taken.input.reader).chain(ended.iter().map(|it| it.reader));
+        missing.extend(working.filter(|key| !followers.contains_key(key)));
+        let mut due = Vec::new();
+        for (key, follower) in followers.iter().filter(|(key, _)| definitions.retired(**key).is_none()) {
+            if follower.is_due(clock) && !store.has_waiting(*key, Position(i64::MAX)).await? {
+                due.push(*key);
+            }
+        }
+        if inputs.is_empty() && missing.is_empty() && due.is_empty() && ended.is_empty() {
+            (self.followers, self.turn) = (followers, Some(turn));
+            return Ok(!was_at_the_start);
+        }
+
+        let limits = readers.replica.limits;
+        let public_url = readers.delivery.settings.public_url.clone();
+        let mut work = Work { followers, snapshot, limits, public_url, out: Yield::default() };
+        for key in missing {
+            work = work.restore(key, definitions, readers).await?;
+        }
+        let finished: Vec<_> = ended.iter().filter(|retirement| !retirement.keeps_state).copied().collect();
+        let take = move |work: &mut Work| {
+            inputs.chunk_by(|one, other| one.input.reader == other.input.reader).for_each(|inputs| work.take(inputs));
+            for key in due {
+                work.with(key, &[], |follower, reading, out| follower.pass_time(clock, reading, out));
+            }
+            for Retirement { reader, time, .. } in finished {
+                work.with(reader, &[], |follower, reading, out| follower.finish(time, reading, out));
+                work.followers.remove(&reader);
+            }
+        };
+        let Work { followers, snapshot, out, .. } = work.run(take).await?;
+        if commit(readers, turn, snapshot, out, &ended).await? {
+            (self.followers, self.turn) = (followers, Some(turn + 1));
+        }
+        Ok(true)
+    }
+}
+
+/// Says whether it was still this gateway's turn, and the labels of what was made still hold.
+async fn commit(
+    readers: &Readers<'_>,
+    turn: i64,
+    basis: Arc<Snapshot>,
+    Yield { fates, mut events, mut griefs, late }: Yield,
+    ended: &[Retirement],
+) -> Result<bool> {
+    readers.replica.store.find_ancestors(&mut events, &basis).await?;
+    let limits = readers.replica.limits;
+    let snapshot = Arc::clone(&basis);
+    (events, griefs) = workers::at_once(move || {
+        route(&mut events, &snapshot, &limits, &mut griefs);
+        Ok((events, griefs))
+    })
+    .await?;
+
+    let mut transaction = readers.registry.begin(None).await?;
+    let current = &transaction.before;
+    let may_be_relabelled = !(current.term_labels.is_empty() || Arc::ptr_eq(&current.knowledge, &basis.knowledge));
+    if (may_be_relabelled && !events.is_empty()) || !transaction.log.settle_inputs(turn, &fates).await? {
+        return Ok(false);
+    }
+    let (snapshot, mut journal) = (Arc::clone(&transaction.before), transaction.log.journal());
+    let (journal, griefs) = workers::at_once(move || {
+        let is_up_to_date = snapshot.position == basis.position
+            || (Arc::ptr_eq(&snapshot.knowledge, &basis.knowledge)
+                && snapshot.reroute(&mut events, basis.position, &limits).is_ok());
+        if !is_up_to_date {
+            route(&mut events, &snapshot, &limits, &mut griefs);
+        }
+        events.into_iter().for_each(|routed| journal.append_routed(routed));
+        Ok((journal, griefs))
+    })
+    .await?;
+    transaction.log.write(&journal).await?;
+    for retirement in ended {
+        let is_deleted = transaction.before.definition(retirement.reader).is_none();
+        transaction.log.forget_retired(retirement, is_deleted).await?;
+    }
+    let mut journals = vec![journal];
+    let troubles: Vec<_> = griefs.iter().map(|grief| grief.label.clone()).collect();
+    // An owner is told only of each reader's first.
+    let mut told = BTreeSet::new();
+    for grief in griefs.into_iter().filter(|grief| told.insert(grief.reader)) {
+        if let Some(journal) = transaction.report(grief)? {
+            transaction.log.write(&journal).await?;
+            journals.push(journal);
+        }
+    }
+    let snapshot = transaction.commit().await?;
+
+    journals.iter().for_each(|journal| readers.delivery.wake_for(&snapshot, journal));
+    for (labels, count) in [(late, Count::Late), (troubles, Count::Troubles)] {
+        for label in &labels {
+            readers.delivery.settings.metrics.record(Some(label), |traffic| traffic.add(count, 1));
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,171 @@
+//! Sends a subscription the past, and then hands it over to the pipeline.
+//!
+//! While it replays, the pipeline passes it over. The last page is read under the log's lock, in the transaction that
+//! ends the replay, and a publication that was routed before that is routed to it again when it commits.
+//! If the subscription changes meanwhile, its retired definition replays up to the position of that change.
+
+use std::sync::Arc;
+
+use super::{Definitions, Readers};
+use crate::broker::registry::Transaction;
+use crate::engine::routing::{Definition, Item, Recall, Retired, Retirement, Routed, Snapshot, SubscriptionEntry};
+use crate::model::{Entry, Key, Kind, Position, Result};
+use crate::runtime::workers;
+use crate::storage::Cursor;
+
+/// Few enough that compositions and patterns do not wait long.
+const REPLAYS_IN_A_STEP: usize = 4;
+
+/// One definition of a subscription that is owed past events.
+struct Replay {
+    subscription: Arc<SubscriptionEntry>,
+    /// `None` for the current definition.
+    retirement: Option<Retirement>,
+}
+
+impl Replay {
+    /// The one that a subscription is to be sent a page of. A pause holds it up, and so does shutting its readers out.
+    fn due(key: Key, definitions: &Definitions, snapshot: &Snapshot) -> Option<Self> {
+        let current = snapshot.subscriptions.shelf.by_key(key);
+        let replay = match definitions.retired(key) {
+            _ if current.is_some_and(|entry| entry.spec.paused) => None,
+            Some(Retired { definition: Definition::Subscription(entry), retirement }) if retirement.is_replaying => {
+                Some(Self { subscription: Arc::clone(entry), retirement: Some(*retirement) })
+            }
+            Some(_) => None,
+            None => Some(Self {
+                subscription: Arc::clone(current.filter(|it| it.spec.is_catching_up())?),
+                retirement: None,
+            }),
+        };
+        replay.filter(|replay| {
+            let is_active = |stamp| snapshot.access.behind(stamp).is_active();
+            let consumers = snapshot.consumers_of(&replay.subscription);
+            is_active(&replay.subscription.stamp)
+                && (consumers.is_empty() || consumers.iter().any(|it| is_active(&it.stamp)))
+        })
+    }
+
+    fn recall(&self, readers: &Readers<'_>, snapshot: &Snapshot) -> Option<Recall> {
+        let snapshot = snapshot.with_subscription(&self.subscription);
+        Recall::of(snapshot.into(), self.subscription.stamp.key, readers.replica.limits)
+    }
+
+    /// The next events that it is owed, and whether there may be more.
+    async fn page(
+        &self,
+        readers: &Readers<'_>,
+        cursor: Cursor,
+        snapshot: &Snapshot,
+    ) -> Result<(Vec<(Position, Routed)>, bool)> {
+        let (mut events, has_more) = readers.replica.store.events_after(cursor, snapshot).await?;
+        let count = events.len();
+        events.retain(|(position, _)| self.retirement.is_none_or(|retirement| *position < retirement.until));
+        let has_more = has_more && events.len() == count;
+        Ok((events, has_more))
+    }
+}
+
+impl Readers<'_> {
+    /// A page for some of the replays. It says whether there was any.
+    pub(super) async fn replay(&self, definitions: &mut Definitions) -> Result<bool> {
+        let snapshot = self.replica.cached();
+        let current = snapshot.subscriptions.replaying().map(|entry| entry.stamp.key);
+        let retired = definitions.all_retired().map(|retired| retired.retirement.reader);
+        let keys = current.filter(|key| definitions.retired(*key).is_none()).chain(retired);
+        let due = keys.filter_map(|key| Replay::due(key, definitions, &snapshot));
+        // A quota pauses subscriptions, which does not reach one that is deleted.
+        let mut due: Vec<_> = due.filter(|it| !self.registry.is_over_backlog(&it.subscription.stamp.owner)).collect();
+        fastrand::shuffle(&mut due);
+        for replay in due.iter().take(REPLAYS_IN_A_STEP) {
+            self.replay_page(replay, definitions).await?;
+        }
+        Ok(!due.is_empty())
+    }
+
+    /// Takes the log's lock, unless the replay is no longer due or has been moved on from `cursor`.
+    async fn begin_replay(
+        &self,
+        replay: &Replay,
+        cursor: Option<Cursor>,
+        definitions: &mut Definitions,
+    ) -> Result<Option<Transaction<'_>>> {
+        let (transaction, stamp) = (self.registry.begin(None).await?, &replay.subscription.stamp);
+        definitions.refresh(self.replica).await?;
+        let is_the_same = Replay::due(stamp.key, definitions, &transaction.before).is_some_and(|due| {
+            (due.subscription.stamp.position, due.retirement) == (stamp.position, replay.retirement)
+        });
+        Ok((is_the_same && self.replica.store.replay_cursor(stamp.key).await? == cursor).then_some(transaction))
+    }
+
+    async fn open_replay(&self, replay: &Replay, definitions: &mut Definitions) -> Result<()> {
+        let Entry { stamp, spec } = &*replay.subscription;
+        let (Some(since), Some(mut transaction)) =
+            (spec.extras().since, self.begin_replay(replay, None, definitions).await?)
+        else {
+            return Ok(());
+        };
+        transaction.log.open_replay(stamp, since, spec.plan.pattern.is_some()).await?;
+        transaction.commit().await.map(drop)
+    }
+
+    async fn replay_page(&self, replay: &Replay, definitions: &mut Definitions) -> Result<()> {
+        let Entry { stamp, spec } = &*replay.subscription;
+        let snapshot = self.replica.fresh().await?;
+        let Some(cursor) = self.replica.store.replay_cursor(stamp.key).await? else {
+            return self.open_replay(replay, definitions).await;
+        };
+        let Some(recall) = replay.recall(self, &snapshot) else { return Ok(()) };
+        let (mut events, has_more) = replay.page(self, cursor, &snapshot).await?;
+        let (mut events, may_finish) = workers::at_once(move || {
+            let count = recall.prepare(&mut events);
+            let may_finish = count == events.len() && !has_more;
+            events.truncate(count);
+            Ok((events, may_finish))
+        })
+        .await?;
+
+        let Some(mut transaction) = self.begin_replay(replay, Some(cursor), definitions).await? else { return Ok(()) };
+        let is_outdated = transaction.before.position != snapshot.position;
+        let snapshot = Arc::clone(&transaction.before);
+        let Some(current) = replay.recall(self, &snapshot) else { return Ok(()) };
+        // What has come since the page was read. It is worth the lock's time only if it may be the end.
+        let (mut rest, has_more) = match may_finish {
+            true => replay.page(self, events.last().map_or(cursor, |last| cursor.after(last)), &snapshot).await?,
+            false => (Vec::new(), true),
+        };
+        let mut journal = transaction.log.journal();
+        let (journal, last, is_done) = workers::at_once(move || {
+            let mut count = if is_outdated { current.prepare(&mut events) } else { events.len() };
+            let all = events.len() + rest.len();
+            if count == events.len() && !has_more {
+                count += current.prepare(&mut rest);
+                events.append(&mut rest);
+            }
+            events.truncate(count);
+            let last = events.last().map(|last| cursor.after(last));
+            events.into_iter().for_each(|(position, routed)| journal.replay(position, routed));
+            Ok((journal, last, count == all && !has_more))
+        })
+        .await?;
+        transaction.log.write(&journal).await?;
+        match last {
+            _ if is_done && !replay.retirement.is_some_and(|it| it.keeps_cursor) => {
+                transaction.log.close_replay(stamp.key).await?
+            }
+            Some(last) => transaction.log.move_replay(stamp.key, last).await?,
+            None => {}
+        }
+        match replay.retirement {
+            _ if !is_done => {}
+            Some(retirement) => transaction.log.end_retired_replay(retirement.until).await?,
+            None => {
+                let mut spec = spec.clone();
+                spec.details.change_extras(|extras| extras.is_replaying = false);
+                transaction.rewrite(Kind::Subscription, &stamp.id, Some(Item::Subscription(spec)))?;
+            }
+        }
+        self.delivery.wake_for(&*transaction.commit().await?, &journal);
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! An example: a `scenario.toml`, a `registry.yaml`, and the files that they name.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use crate::cli::client::manifest::{self, Manifest};
+use crate::engine::formats::{media_type_of_file, text};
+use crate::model::{Claims, Content, Error, Id, Owner, Result, listing};
+
+static EXAMPLES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples");
+static ONTOLOGIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ontologies");
+const SCENARIO: &str = "scenario.toml";
+pub const MANIFESTS: &str = "registry.yaml";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    pub title: String,
+    /// The node ids of a network.
+    #[serde(default)]
+    pub gateways: Vec<Id>,
+    pub cast: BTreeMap<Owner, Part>,
+    /// The consumers of the manifests that are posted to here, each with its path at the receiver.
+    #[serde(default)]
+    pub webhooks: BTreeMap<String, String>,
+    #[serde(rename = "step")]
+    pub steps: Vec<Step>,
+}
+
+/// A principal's roles, or all their claims.
+#[derive(Clone, Deserialize)]
+#[serde(untagged)]
+pub enum Part {
+    Roles(Vec<String>),
+    Claims(Claims),
+}
+
+impl Part {
+    pub fn claims(&self) -> Claims {
+        match self.clone() {
+            Self::Roles(roles) => Claims { roles, ..Claims::default() },
+            Self::Claims(claims) => claims,
+        }
+    }
+}
+
+/// Some entries to apply, or one request.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    pub say: Option<String>,
+    pub by: Owner,
+    /// One of the gateways; by default the first.
+    pub at: Option<String>,
+    /// Entries of the manifests, each as `KIND/ID`.
+    #[serde(default)]
+    pub apply: Vec<String>,
+    /// Fields of theirs that a later step brings.
+    #[serde(default)]
+    pub without: Vec<String>,
+    /// Or else the method and the path.
+    pub request: Option<String>,
+    /// Or else a subscription. `file` goes past the gateway, to the addresses of its demand as a request last listed it.
+    pub direct: Option<String>,
+    /// The body, with its type by the name's ending.
+    pub file: Option<String>,
+    /// Or else the body, in which `{receiver}` is the webhook receiver's URL, and `{url NODE}` and `{token NODE}` make a link.
+    pub json: Option<serde_json::Map<String, serde_json::Value>>,
+    /// The status of a refusal that the step is to show.
+    pub refused: Option<u16>,
+    /// Whether to print the answer's items, solutions or messages.
+    #[serde(default)]
+    pub show: bool,
+    /// Of the items, only these.
+    pub fields: Option<Vec<String>>,
+    /// The consumer of each notification that the step must cause.
+    pub notifies: Option<Vec<String>>,
+}
+
+impl Step {
+    pub fn actor(&self) -> String {
+        self.at.as_ref().map_or_else(|| self.by.to_string(), |node| format!("{} at {node}", self.by))
+    }
+}
+
+pub enum Example {
+    BuiltIn(&'static Path),
+    Folder(PathBuf),
+}
+
+impl Example {
+    pub fn find(name: &str) -> Result<Self> {
+        if let Some(folder) = EXAMPLES.dirs().find(|folder| folder.path() == Path::new(name)) {
+            return Ok(Self::BuiltIn(folder.path()));
+        }
+        if Path::new(name).join(SCENARIO).is_file() {
+            return Ok(Self::Folder(name.into()));
+        }
+        let names = listing(EXAMPLES.dirs().map(|folder| folder.path().display()));
+        Err(Error::invalid(format!(
+            "`{name}` is neither a folder with a {SCENARIO} nor a built-in example; those are {names}"
+        )))
+    }
+
+    pub fn scenario(&self) -> Result<Scenario> {
+        toml::from_str(&self.text(SCENARIO)?).map_err(|error| Error::invalid(error).within(SCENARIO))
+    }
+
+    /// An example that only makes requests needs no such file.
+    pub fn manifests(&self, scenario: &Scenario) -> Result<Vec<Manifest>> {
+        if scenario.steps.iter().all(|step| step.apply.is_empty()) {
+            return Ok(Vec::new());
+        }
+        manifest::parse(MANIFESTS, &self.file(MANIFESTS)?, &|name| self.file(name))
+    }
+
+    fn text(&self, name: &str) -> Result<String> {
+        Ok(text::decode(&self.file(name)?).map_err(|error| error.within(name))?.into_owned())
+    }
+
+    pub fn file(&self, name: &str) -> Result<Content> {
+        let bytes = match self {
+            Self::Folder(folder) => {
+                std::fs::read(folder.join(name)).map_err(|error| Error::invalid(error).within(name))?
+            }
+            Self::BuiltIn(folder) => {
+                let shipped = name.strip_prefix("../../ontologies/").and_then(|name| ONTOLOGIES.get_file(name));
+                let file = shipped.or_else(|| EXAMPLES.get_file(folder.join(name)));
+                file.ok_or_else(|| Error::invalid(format!("the example has no file {name}")))?.contents().to_vec()
+            }
+        };
+        Ok(Content::new(media_type_of_file(name), bytes))
+    }
+}

@@ -1,0 +1,122 @@
+//! What a filter's text leaves to the registry: which vocabulary a property is of, and what shape a fuzzy term has.
+
+use super::{Catalogue, Declared, declarations};
+use crate::engine::filter::tree::{Filter, OWN_FIELDS, Paths, Root, StepId};
+use crate::engine::schema::Vocabulary;
+use crate::model::{BoundTerm, Error, Id, Names, Result, VocabularyKind, excerpt, listing, suggestion};
+
+/// Finds the vocabulary of each property that the paths name without one. They must be parsed with no names.
+///
+/// The result is stored, so that a later vocabulary with a field of the same name changes no constraint.
+pub fn bind_names<'a>(
+    all: impl Iterator<Item = &'a Paths>,
+    earlier: &Names,
+    catalogue: &dyn Catalogue,
+) -> Result<Names> {
+    let (vocabularies, mut names) = (catalogue.vocabularies(VocabularyKind::Property), Names::new());
+    for paths in all {
+        for (id, step) in paths.steps.iter().enumerate() {
+            if let Some(name) = step.property_vocabulary()
+                && let Some(vocabulary) = vocabulary_of(name, paths, id, earlier, &vocabularies)?
+            {
+                names.insert(name.to_owned(), vocabulary);
+            }
+        }
+    }
+    Ok(names)
+}
+
+/// The vocabulary that has the property which a step names. `None` if the step names a vocabulary itself.
+fn vocabulary_of(
+    name: &str,
+    paths: &Paths,
+    step: StepId,
+    earlier: &Names,
+    vocabularies: &[&Vocabulary],
+) -> Result<Option<Id>> {
+    let having = vocabularies.iter().filter(|vocabulary| vocabulary.outline.root().fields.contains_key(name));
+    let having: Vec<_> = having.map(|vocabulary| &vocabulary.id).collect();
+    if let Some(earlier) = earlier.get(name).filter(|earlier| having.contains(earlier)) {
+        return Ok(Some(earlier.clone()));
+    }
+    // Only a step that a path goes on from can be a vocabulary.
+    let ids = vocabularies.iter().map(|vocabulary| vocabulary.id.as_str()).filter(|_| paths.steps[step].is_shared);
+    if ids.clone().any(|id| id == name) {
+        return Ok(None);
+    }
+    let shown = paths.show(step);
+    match having[..] {
+        [only] => Ok(Some(only.clone())),
+        [] => {
+            let properties = vocabularies.iter().flat_map(|vocabulary| vocabulary.outline.root().names());
+            let hint = suggestion(name, OWN_FIELDS.into_iter().chain(properties).chain(ids));
+            Err(Error::invalid(format!("no property vocabulary has `{shown}`; {hint}")))
+        }
+        [first, ..] => {
+            let example = shown.replacen('.', &format!(".{first}."), 1);
+            Err(Error::invalid(format!("`{shown}` could be of {}; say which, as in `{example}`", listing(&having))))
+        }
+    }
+}
+
+impl Filter {
+    /// Whether it names the term.
+    pub fn names(&self, term: &BoundTerm) -> bool {
+        self.paths.terms.iter().any(|(step, name)| **name == term.name && self.paths.show(*step) == term.path)
+    }
+}
+
+impl Paths {
+    /// One of its fields that a schema names `before`, and no longer does `after`.
+    pub fn field_lost(&self, before: &dyn Catalogue, after: &dyn Catalogue) -> Option<String> {
+        let ((before, _), (after, _)) = declarations(self, before).ok().zip(declarations(self, after).ok())?;
+        let is_lost = |pair: (&Declared<'_>, &Declared<'_>)| matches!(pair, (Declared::Field(..), Declared::Nothing));
+        before.iter().zip(&after).position(is_lost).map(|step| self.show(step))
+    }
+
+    /// Finds the shape of each term that it names. The result is stored, and renewed when the vocabulary is.
+    pub fn bind_terms(&self, earlier: &[BoundTerm], catalogue: &dyn Catalogue) -> Result<Vec<BoundTerm>> {
+        self.terms.iter().map(|(step, name)| self.bind_term(*step, name, earlier, catalogue)).collect()
+    }
+
+    fn bind_term(
+        &self,
+        step: StepId,
+        name: &str,
+        earlier: &[BoundTerm],
+        catalogue: &dyn Catalogue,
+    ) -> Result<BoundTerm> {
+        let (path, chain) = (self.show(step), self.chain(step));
+        let is_of_event = self.steps[step].root == Root::Event;
+        let names: Vec<_> = chain.iter().skip(usize::from(!is_of_event)).map(|step| &*self.steps[*step].name).collect();
+        let field = names.join(".");
+        let named = match is_of_event {
+            true => self.vocabulary.clone(),
+            false => self.steps[chain[0]].property_vocabulary().and_then(|id| id.parse().ok()),
+        };
+        let vocabularies = match &named {
+            Some(id) => Vec::from_iter(catalogue.vocabulary(id)),
+            None => catalogue.vocabularies(VocabularyKind::Data).into_iter().filter(|_| is_of_event).collect(),
+        };
+        let terms = vocabularies.iter().filter_map(|it| Some((&it.id, it.spec.terms.get(&field)?)));
+        let having: Vec<_> = terms.clone().filter_map(|(id, terms)| Some((id, *terms.get(name)?))).collect();
+        let is_preferred =
+            |id| catalogue.assumed() == Some(id) || earlier.iter().any(|it| it.path == path && it.vocabulary == *id);
+        let agreed = having.first().filter(|(_, shape)| having.iter().all(|(_, other)| other == shape));
+        match having.iter().find(|(id, _)| is_preferred(id)).or(agreed) {
+            Some(&(id, shape)) => Ok(BoundTerm { path, name: name.to_owned(), vocabulary: id.clone(), field, shape }),
+            None if having.is_empty() => Err(Error::invalid(format!(
+                "`{path}` has no term '{}'; {} A shape may stand in its place, as trapezoid(a, b, c, d)",
+                excerpt(name, 60),
+                suggestion(name, terms.flat_map(|(_, terms)| terms.keys().map(String::as_str)))
+                    .trim_end_matches('?')
+                    .to_owned()
+                    + "."
+            ))),
+            None => Err(Error::invalid(format!(
+                "the term '{name}' of `{path}` differs among the vocabularies {}; name one, or give its shape as trapezoid(a, b, c, d)",
+                listing(having.iter().map(|(id, _)| id))
+            ))),
+        }
+    }
+}

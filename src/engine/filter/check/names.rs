@@ -1,0 +1,127 @@
+//! Finds each step of a filter's paths in its schema.
+
+use super::Catalogue;
+use crate::engine::filter::tree::{Paths, Root, Step, StepId};
+use crate::engine::formats::records::is_annotation;
+use crate::engine::graph::{Hashed, record_terms};
+use crate::engine::scalar::Type;
+use crate::engine::schema::{Content, Field, Openness, Outline, Shape};
+use crate::model::{Error, Result, VocabularyKind, nearest, suggestion};
+
+/// What the schema says of a step.
+#[derive(Clone, Copy)]
+pub enum Declared<'a> {
+    Nothing,
+    Record(&'a Outline),
+    Field(&'a Outline, &'a Field),
+    /// A party's `id`, `name` or `location`.
+    Own(Type),
+}
+
+impl<'a> Declared<'a> {
+    /// `None` for an object that is no value.
+    pub fn kind(self) -> Option<Type> {
+        match self {
+            Self::Nothing => Some(Type::Any),
+            Self::Record(_) => None,
+            Self::Field(outline, field) => outline.type_of(field),
+            Self::Own(kind) => Some(kind),
+        }
+    }
+
+    /// Whether its values are literals that SPARQL's own operators compare as filters do.
+    pub fn is_plain(self) -> bool {
+        let is_number =
+            |field: &Field| !matches!(field.content, Content::Object(_)) && self.kind() == Some(Type::Number);
+        matches!(self, Self::Field(_, field) if matches!(field.content, Content::Value("string" | "token")) || is_number(field))
+    }
+}
+
+/// What is declared of each step, and the warnings.
+pub fn declarations<'a>(paths: &'a Paths, catalogue: &'a dyn Catalogue) -> Result<(Vec<Declared<'a>>, Vec<String>)> {
+    let mut finder = Finder { paths, catalogue, declared: Vec::new(), warnings: Vec::new() };
+    for (id, step) in paths.steps.iter().enumerate() {
+        let declared = finder.step(id, step)?;
+        finder.declared.push(declared);
+    }
+    Ok((finder.declared, finder.warnings))
+}
+
+struct Finder<'a> {
+    paths: &'a Paths,
+    catalogue: &'a dyn Catalogue,
+    /// By step, as far as it has come.
+    declared: Vec<Declared<'a>>,
+    warnings: Vec<String>,
+}
+
+/// Whether XML may give a record this field beside those that its schema names: an annotation, or `PREFIX:NAME` for a second namespace.
+fn is_of_xml(name: &str, shape: &Shape) -> bool {
+    is_annotation(name) || name.rsplit_once(':').is_some_and(|(_, local)| shape.fields.contains_key(local))
+}
+
+impl<'a> Finder<'a> {
+    fn outline(&self, id: &str, kind: VocabularyKind) -> Result<Declared<'a>> {
+        let vocabulary = id
+            .parse()
+            .ok()
+            .and_then(|id| self.catalogue.vocabulary(&id))
+            .filter(|vocabulary| vocabulary.spec.kind == kind);
+        Ok(Declared::Record(
+            &vocabulary.ok_or_else(|| Error::invalid(format!("there is no {kind} vocabulary `{id}`")))?.outline,
+        ))
+    }
+
+    fn step(&mut self, id: StepId, step: &Step) -> Result<Declared<'a>> {
+        let parent = match (step.parent, step.root, self.paths.vocabulary.as_ref().or(self.catalogue.assumed())) {
+            (Some(parent), ..) => self.declared[parent],
+            (None, Root::Event, Some(vocabulary)) => self.outline(vocabulary.as_str(), VocabularyKind::Data)?,
+            (None, Root::Event, None) => Declared::Nothing,
+            (None, ..) => {
+                return match step.property_vocabulary() {
+                    Some(vocabulary) => self.outline(vocabulary, VocabularyKind::Property),
+                    None => Ok(Declared::Own(if &*step.name == "location" { Type::Place } else { Type::Text })),
+                };
+            }
+        };
+        let no_fields = Shape::default();
+        let (outline, shape) = match parent {
+            Declared::Nothing | Declared::Own(Type::Place) => return Ok(Declared::Nothing),
+            Declared::Field(_, field) if matches!(field.content, Content::Any | Content::Mixed) => {
+                return Ok(Declared::Nothing);
+            }
+            Declared::Record(outline) => (Some(outline), Some(outline.root())),
+            Declared::Field(outline, field) => (Some(outline), outline.shape_of(field)),
+            Declared::Own(_) => (None, None),
+        };
+        match outline.zip(shape.and_then(|shape| shape.fields.get(&*step.name))) {
+            Some((outline, field)) => Ok(Declared::Field(outline, field)),
+            None => self.undeclared(id, step, shape.unwrap_or(&no_fields)).map(|()| Declared::Nothing),
+        }
+    }
+
+    /// A schema that is silent on other fields allows them, but a name close to one of its own is taken for a slip.
+    fn undeclared(&mut self, id: StepId, step: &Step, shape: &Shape) -> Result<()> {
+        // A rule may derive it, and any vocabulary's field is a plain one too.
+        let is_known = |term: &Hashed| self.catalogue.knowledge().view().find(term).is_some();
+        let others =
+            self.catalogue.vocabularies(VocabularyKind::Data).into_iter().filter(|_| self.paths.vocabulary.is_none());
+        let mut others = others.map(|vocabulary| record_terms::field(Some(&vocabulary.id), &step.name));
+        let is_in_knowledge =
+            step.predicate.as_ref().is_some_and(|own| is_known(own) || others.any(|term| is_known(&term)));
+        let (shown, near) = (self.paths.show(id), nearest(&step.name, shape.names()));
+        let hint = suggestion(&step.name, shape.names());
+        match shape.openness {
+            _ if is_in_knowledge || (step.is_quoted && is_of_xml(&step.name, shape)) => {}
+            Openness::Closed => return Err(Error::invalid(format!("the vocabulary has no field `{shown}`; {hint}"))),
+            Openness::Tacit if near.is_some() && !step.is_quoted => {
+                return Err(Error::invalid(format!(
+                    "the vocabulary names no field `{shown}`; {hint} If not, write it in double quotes"
+                )));
+            }
+            Openness::Stated if shape.fields.is_empty() => {}
+            _ => self.warnings.push(format!("the vocabulary allows the field `{shown}`, but does not name it; {hint}")),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,194 @@
+//! Why a filter holds or does not: its evaluation once more, with each comparison's values.
+
+use super::evaluate::Evaluation;
+use super::situation::{Element, Given, Situation};
+use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use super::truth::Truth;
+use super::wording::constant;
+use crate::engine::graph::vocabulary::rdf;
+use crate::engine::graph::{Scope, TermId, Triple, record_terms};
+use crate::engine::reasoning::Prover;
+use crate::model::{Ground, ProofStep, nearest};
+
+const MOST_VALUES: usize = 5;
+
+/// What became of one condition, for one record and one choice of the shared elements.
+struct Trace<'a> {
+    condition: &'a Condition,
+    truth: Truth,
+    parts: Vec<Trace<'a>>,
+    /// As `Price = 5`, for the choice of values that holds or else for the first few.
+    values: Vec<String>,
+    /// The triples that those come from.
+    grounds: Vec<Triple>,
+}
+
+impl Trace<'_> {
+    /// How many comparisons are as the filter wants them.
+    fn score(&self) -> usize {
+        match self.condition {
+            Condition::All(_) => self.parts.iter().map(Self::score).sum(),
+            Condition::Any(_) => self.parts.iter().map(Self::score).max().unwrap_or(0),
+            _ => (self.truth == Truth::TRUE).into(),
+        }
+    }
+
+    fn all_values(&self) -> Vec<String> {
+        self.values.iter().cloned().chain(self.parts.iter().flat_map(Self::all_values)).collect()
+    }
+}
+
+impl<'a> Evaluation<'a> {
+    fn trace(&mut self, condition: &'a Condition) -> Trace<'a> {
+        let (truth, parts) = (self.condition(condition), Vec::new());
+        let mut trace = Trace { condition, truth, parts, values: Vec::new(), grounds: Vec::new() };
+        match condition {
+            Condition::All(parts) | Condition::Any(parts) => trace.parts.extend(parts.iter().map(|it| self.trace(it))),
+            Condition::Not(inner) | Condition::Surely(inner) => trace.parts.push(self.trace(inner)),
+            Condition::Test(leaves, predicate) => {
+                self.each(leaves, predicate.takes_objects(), &mut |this| {
+                    let own = this.predicate(predicate);
+                    if own == truth && trace.values.len() < MOST_VALUES {
+                        trace.values.push(this.values_read(leaves, predicate));
+                        trace.grounds.extend(leaves.iter().flat_map(|leaf| this.triples_to(*leaf)));
+                        trace.grounds.extend(this.links(predicate).into_iter().flatten());
+                    }
+                    own
+                });
+            }
+        }
+        trace
+    }
+
+    /// Each field's value, and that of each operand which is computed.
+    fn values_read(&mut self, leaves: &[StepId], predicate: &'a Predicate) -> String {
+        let mut read: Vec<_> = leaves.iter().map(|leaf| self.field(*leaf)).collect();
+        let is_computed = |value: &&Value| !matches!(value, Value::Constant(_) | Value::Field(_) | Value::Null);
+        for operand in predicate.operands().filter(is_computed).filter(|_| !matches!(predicate, Predicate::Holds(_))) {
+            if let Given::Known(value) = self.value(operand) {
+                read.push(format!("{} = {}", self.paths.value(operand), constant(&value)));
+            }
+        }
+        read.join(", ")
+    }
+
+    fn field(&self, step: StepId) -> String {
+        let path = self.paths.show(step);
+        match self.elements[step] {
+            Given::Known(element) => match self.situation.value(element) {
+                Some(value) => format!("{path} = {}", constant(&value)),
+                None => format!("{path} is an object"),
+            },
+            Given::Pending => format!("{path} is hidden from the expression by a label"),
+            Given::Absent => match self.misspelt(step) {
+                Some(name) => format!("{path} has no value (the record has `{name}`)"),
+                None => format!("{path} has no value"),
+            },
+        }
+    }
+
+    /// The node of the event that a step starts from.
+    fn node_before(&self, step: StepId) -> Option<TermId> {
+        let step = Some(&self.paths.steps[step]).filter(|step| step.root == Root::Event)?;
+        match step.parent.map_or(self.record, |parent| self.elements[parent]) {
+            Given::Known(Element::Term(node)) => Some(node),
+            _ => None,
+        }
+    }
+
+    /// The field that the first step without a value may have meant.
+    fn misspelt(&self, leaf: StepId) -> Option<String> {
+        let step = self.paths.chain(leaf).into_iter().find(|step| matches!(self.elements[*step], Given::Absent))?;
+        let (view, wanted) = (self.situation.view(), &*self.paths.steps[step].name);
+        let triples = view.matching([Some(self.node_before(step)?), None, None], Scope::Top);
+        let names: Vec<_> = triples.filter_map(|[_, it, _]| record_terms::name_of(view.term(it), None)).collect();
+        nearest(wanted, names.iter().map(String::as_str)).filter(|name| *name != wanted).map(str::to_owned)
+    }
+
+    fn triples_to(&self, leaf: StepId) -> Vec<Triple> {
+        let triple = |step: StepId| {
+            let predicate = self.situation.view().find(self.paths.steps[step].predicate.as_ref()?)?;
+            let Given::Known(Element::Term(value)) = self.elements[step] else { return None };
+            Some([self.node_before(step)?, predicate, value])
+        };
+        self.paths.chain(leaf).into_iter().filter_map(triple).collect()
+    }
+
+    /// By which one concept lies below another, with the labels that name the two.
+    fn links(&mut self, predicate: &'a Predicate) -> Option<Vec<Triple>> {
+        let Predicate::Below { lower, upper, .. } = predicate else { return None };
+        let (lowers, lower_name) = self.concepts(lower).known()?;
+        let (uppers, upper_name) = self.concepts(upper).known()?;
+        let (taxonomy, view) = (self.situation.knowledge.taxonomy(), self.situation.view());
+        let naming = |concept, name: &Option<String>| taxonomy.naming(concept, name.as_deref()?);
+        lowers.iter().flat_map(|a| uppers.iter().map(move |b| (*a, *b))).find_map(|(a, b)| {
+            let chain = taxonomy.chain(a, b, view)?;
+            Some(naming(a, &lower_name).into_iter().chain(chain).chain(naming(b, &upper_name)).collect())
+        })
+    }
+}
+
+impl Filter {
+    /// The step for the record and the elements with which it holds, or else comes nearest. `what` begins its reasons.
+    pub fn explain(&self, what: &str, situation: &Situation<'_>, mut prover: Option<&mut Prover<'_>>) -> ProofStep {
+        let mut best: Option<Trace<'_>> = None;
+        Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| {
+            let trace = evaluation.trace(&self.condition);
+            let (truth, rank) = (trace.truth, |trace: &Trace<'_>| (trace.truth == Truth::TRUE, trace.score()));
+            if best.as_ref().is_none_or(|best| rank(&trace) > rank(best)) {
+                best = Some(trace);
+            }
+            truth
+        });
+        let unread = || ProofStep::new(Ground::Condition, self.paths.condition(&self.condition), false);
+        let step = best.map_or_else(unread, |trace| self.step(&trace, Some(what), &mut prover));
+        if !step.holds && !step.reasons().is_empty() {
+            return step;
+        }
+        let reason = format!("{what} {}: {}", if step.holds { "holds" } else { "does not hold" }, step.statement);
+        step.saying(reason)
+    }
+
+    /// Only where `what` is given does a failure have a reason.
+    fn step(&self, trace: &Trace<'_>, what: Option<&str>, prover: &mut Option<&mut Prover<'_>>) -> ProofStep {
+        let (text, holds) = (self.paths.condition(trace.condition), trace.truth == Truth::TRUE);
+        let is_chain = matches!(trace.condition, Condition::All(_) | Condition::Any(_));
+        let mut values = if is_chain { Vec::new() } else { trace.all_values() };
+        values.retain(|value| !value.is_empty());
+        let values = values.join("; ");
+        let statement = if values.is_empty() { text.clone() } else { format!("{text}, where {values}") };
+        let mut step = ProofStep::new(Ground::Condition, statement, holds);
+        // Of alternatives, the one that holds is proof enough.
+        let parts = trace.parts.iter().filter(|part| !(is_chain && holds) || part.truth == Truth::TRUE);
+        step.because.extend(parts.map(|part| self.step(part, what.filter(|_| is_chain), prover)));
+        if let Some(prover) = prover {
+            let grounds: indexmap::IndexSet<_> = trace.grounds.iter().collect();
+            step.because.extend(grounds.into_iter().map(|triple| prover.prove(*triple)));
+        }
+        match what.filter(|_| !holds && !is_chain) {
+            Some(what) => {
+                let truth = if trace.truth == Truth::FALSE { "false" } else { "unknown" };
+                step.saying(format!(
+                    "{what}: `{text}` is {truth}{}{values}",
+                    if values.is_empty() { "" } else { ", as " }
+                ))
+            }
+            None => step,
+        }
+    }
+
+    /// The step that says whether the event is a record of its vocabulary.
+    pub fn explain_class(&self, situation: &Situation<'_>, prover: &mut Prover<'_>) -> ProofStep {
+        let view = prover.event.view();
+        let class = view.find(&self.paths.class);
+        if let (Some(Given::Known(Element::Term(record))), Some(class)) =
+            (situation.records(&self.paths).first(), class)
+        {
+            return prover.prove([*record, rdf::TYPE, class]);
+        }
+        let subject = prover.event.stated().last().map(|[subject, ..]| *subject);
+        let name = subject.map_or("?".to_owned(), |id| prover.names.id(id));
+        let statement = format!("{name} a {}", prover.names.term(self.paths.class.term()));
+        prover.disprove(statement, [Some(subject), Some(Some(rdf::TYPE)), Some(class)])
+    }
+}

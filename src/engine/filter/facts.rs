@@ -1,0 +1,56 @@
+//! What a party says of itself, in the form that constraints read.
+
+use serde_json::Value;
+
+use super::tree::PROPERTIES;
+use crate::engine::formats::records::TEXT;
+use crate::engine::scalar::{Place, Scalar};
+use crate::model::{Id, Profile, Result};
+
+/// A value, or an object. A field with several values stands once for each.
+#[derive(Debug, Default)]
+pub struct Facts {
+    pub(super) value: Option<Scalar>,
+    pub(super) fields: Box<[(Box<str>, Facts)]>,
+}
+
+impl Facts {
+    pub fn of(id: &Id, profile: &Profile) -> Result<Self> {
+        let mut fields = Vec::new();
+        add(&mut fields, "id", &id.as_str().into());
+        add(&mut fields, "name", &profile.name.as_deref().into());
+        if let Some(location) = &profile.location {
+            let location = location.value();
+            let place = Place::of_json(&location).map_err(|error| error.in_field("location"))?;
+            let parts = if location.get("type").is_some() { Box::default() } else { Self::of_json(&location).fields };
+            fields.push(("location".into(), Self { value: Some(place.into()), fields: parts }));
+        }
+        for (vocabulary, record) in &profile.properties {
+            add(&mut fields, &format!("{PROPERTIES}{vocabulary}"), &record.value());
+        }
+        Ok(Self { value: None, fields: fields.into() })
+    }
+
+    /// The party's `location`.
+    pub fn location(&self) -> Option<&Scalar> {
+        self.fields.iter().find(|(name, _)| &**name == "location")?.1.value.as_ref()
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        if let Scalar::Place(place) = self.location()? { Some(place) } else { None }
+    }
+
+    fn of_json(value: &Value) -> Self {
+        let mut fields = Vec::new();
+        value.as_object().into_iter().flatten().for_each(|(name, value)| add(&mut fields, name, value));
+        Self { value: Scalar::of_json(value.get(TEXT).unwrap_or(value)), fields: fields.into() }
+    }
+}
+
+fn add(fields: &mut Vec<(Box<str>, Facts)>, name: &str, value: &Value) {
+    match value {
+        Value::Null => {}
+        Value::Array(items) => items.iter().for_each(|item| add(fields, name, item)),
+        _ => fields.push((name.into(), Facts::of_json(value))),
+    }
+}

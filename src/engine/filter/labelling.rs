@@ -1,0 +1,172 @@
+//! Expressions that label a record. Unlike others, they may not pass over a field that the record lacks.
+
+use super::evaluate::Evaluation;
+use super::situation::{Given, Situation};
+use super::tree::{Body, Computed, Condition, Predicate, StepId, Value};
+use super::truth::Truth;
+use crate::engine::scalar::{Scalar, Type};
+use crate::model::{Error, Result};
+
+/// Why an expression cannot say what a record's label is.
+enum Gap {
+    /// The field is not there, so `coalesce` may stand in for it.
+    Absent(String),
+    /// The field is there, and holds nothing that the expression can use.
+    Unusable(String),
+}
+
+impl From<Gap> for Error {
+    fn from(gap: Gap) -> Self {
+        Self::invalid(match gap {
+            Gap::Absent(field) => format!(
+                "the event has no value for `{field}`, from which its label is taken; give it one, or have the source state a default with coalesce({field}, …)"
+            ),
+            Gap::Unusable(field) => format!("the label cannot be taken from what `{field}` holds"),
+        })
+    }
+}
+
+impl Computed {
+    /// As [`Self::values`], but an error if a field that decides them is absent, null or blank, and has no stated default.
+    pub fn label_values(&self, situation: &Situation<'_>) -> Result<Vec<Scalar>> {
+        let (mut values, mut gap) = (Vec::new(), None);
+        Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| match &self.body {
+            Body::Truth(condition) => {
+                gap = evaluation.gap_in_condition(condition);
+                Truth::of(gap.is_some())
+            }
+            Body::Values(leaves, value) => evaluation.each(leaves, true, &mut |evaluation| {
+                let chosen = evaluation.elements.clone();
+                for leaf in leaves {
+                    if evaluation.is_blank(*leaf) {
+                        evaluation.elements[*leaf] = Given::Absent;
+                    }
+                }
+                gap = evaluation.gap_in_value(value);
+                values.extend(evaluation.value(value).known().map(|value| value.into_owned()));
+                evaluation.elements = chosen;
+                Truth::of(gap.is_some())
+            }),
+        });
+        match (gap, &self.body) {
+            (Some(gap), _) => Err(gap.into()),
+            (None, Body::Truth(_)) => Ok(self.values(situation)),
+            (None, Body::Values(..)) => Ok(values),
+        }
+    }
+
+    /// All the values that it can give, if each is written in it.
+    pub fn outcomes(&self) -> Option<Vec<&Scalar>> {
+        let Body::Values(_, value) = &self.body else { return None };
+        let (mut outcomes, mut open) = (Vec::new(), vec![value]);
+        while let Some(value) = open.pop() {
+            match value {
+                Value::Null => {}
+                Value::Constant(constant) => outcomes.push(constant),
+                Value::Coalesce(values) => open.extend(values),
+                Value::Case(branches) => open.extend(branches.iter().map(|(_, then)| then)),
+                _ => return None,
+            }
+        }
+        Some(outcomes)
+    }
+}
+
+impl<'a> Evaluation<'a> {
+    fn is_blank(&self, step: StepId) -> bool {
+        let value = self.elements[step].known().and_then(|element| self.situation.value(element));
+        matches!(value.as_deref(), Some(Scalar::Text(text)) if text.trim().is_empty())
+    }
+
+    fn gap_in_value(&mut self, value: &'a Value) -> Option<Gap> {
+        match value {
+            Value::Null | Value::Constant(_) | Value::Slot(_) | Value::Now => None,
+            Value::Field(step) => match self.elements[*step].known() {
+                None => Some(Gap::Absent(self.paths.show(*step))),
+                Some(element) => (self.situation.value(element).is_none() || self.is_blank(*step))
+                    .then(|| Gap::Unusable(self.paths.show(*step))),
+            },
+            Value::Quality(aspect) => self.value(value).known().is_none().then(|| Gap::Absent(aspect.name().into())),
+            Value::Call(_, arguments) => arguments.iter().find_map(|argument| self.gap_in_value(argument)),
+            Value::Coalesce(values) => {
+                let mut first = None;
+                for value in values {
+                    match self.gap_in_value(value) {
+                        Some(gap @ Gap::Absent(_)) => first = first.or(Some(gap)),
+                        Some(gap) => return Some(gap),
+                        None if matches!(value, Value::Null) || self.value(value).known().is_some() => return None,
+                        None => {}
+                    }
+                }
+                first
+            }
+            Value::Case(branches) => {
+                for (when, then) in branches {
+                    if let Some(gap) = self.gap_in_condition(when) {
+                        return Some(gap);
+                    }
+                    if self.condition(when) == Truth::TRUE {
+                        return self.gap_in_value(then);
+                    }
+                }
+                None
+            }
+        }
+    }
+
+    /// `IS NULL` and `IS TRUE` say what a missing field means, so they leave no gap.
+    fn gap_in_condition(&mut self, condition: &'a Condition) -> Option<Gap> {
+        match condition {
+            Condition::All(parts) => self.gap_unless_decided(parts, Truth::FALSE),
+            Condition::Any(parts) => self.gap_unless_decided(parts, Truth::TRUE),
+            Condition::Not(inner) => self.gap_in_condition(inner),
+            Condition::Surely(_) => None,
+            Condition::Test(_, predicate) if matches!(**predicate, Predicate::Present(_)) => None,
+            Condition::Test(leaves, predicate) => {
+                let mut gap = None;
+                self.each(leaves, true, &mut |this| {
+                    // An object is a concept of its own.
+                    let is_concept = |this: &Self, value: &Value| {
+                        matches!(value, Value::Field(step)
+                            if predicate.takes_objects() && this.elements[*step].known().is_some() && !this.is_blank(*step))
+                    };
+                    gap = predicate.operands().find_map(|it| if is_concept(this, it) { None } else { this.gap_in_value(it) });
+                    let is_filled = leaves.iter().all(|leaf| this.elements[*leaf].known().is_some());
+                    if gap.is_none() && is_filled && this.is_undecided(predicate) {
+                        gap = leaves.last().map(|leaf| Gap::Unusable(this.paths.show(*leaf)));
+                    }
+                    Truth::of(gap.is_some())
+                });
+                gap
+            }
+        }
+    }
+
+    /// A comparison of unlike values is false, and so is what is no truth value. Neither must pass for an answer.
+    fn is_undecided(&mut self, predicate: &'a Predicate) -> bool {
+        let mut are_unlike = |one: &'a Value, other: &'a Value| {
+            let values = self.value(one).known().zip(self.value(other).known());
+            values.is_some_and(|(one, other)| one.compare(&other).is_none())
+        };
+        let is_unusable = match predicate {
+            Predicate::Compare(one, _, other) => are_unlike(one, other),
+            Predicate::Between(value, ends) => are_unlike(value, &ends[0]),
+            Predicate::In(value, list) => list.iter().all(|item| are_unlike(value, item)),
+            Predicate::Holds(value) => self.value(value).known().is_some_and(|it| it.to(Type::Boolean).is_none()),
+            Predicate::Present(_) | Predicate::Below { .. } => false,
+        };
+        is_unusable || self.predicate(predicate) == Truth::UNKNOWN
+    }
+
+    /// One part that is `deciding` makes the gaps of the others harmless.
+    fn gap_unless_decided(&mut self, parts: &'a [Condition], deciding: Truth) -> Option<Gap> {
+        let mut first = None;
+        for part in parts {
+            match self.gap_in_condition(part) {
+                None if self.condition(part) == deciding => return None,
+                gap => first = first.or(gap),
+            }
+        }
+        first
+    }
+}

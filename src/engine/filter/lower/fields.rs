@@ -1,0 +1,51 @@
+//! A field's name, as steps among the filter's paths.
+
+use sqlparser::ast::Ident;
+
+use super::Lowering;
+use crate::engine::filter::tree::{OWN_FIELDS, PROPERTIES, Root, Step, StepId, Value};
+use crate::engine::graph::record_terms;
+use crate::model::{Error, Result};
+
+/// Evaluation recurses once for each.
+const MOST_STEPS: usize = 256;
+
+impl Lowering<'_> {
+    pub(super) fn field(&mut self, names: &[Ident]) -> Result<Value> {
+        let named_root = Root::NAMES
+            .iter()
+            .find(|(name, _)| names.len() > 1 && names[0].quote_style.is_none() && names[0].value == *name);
+        let (root, names) = named_root.map_or((Root::Event, names), |(_, root)| (*root, &names[1..]));
+        let mut path: Vec<_> = names.iter().map(|name| (name.value.clone(), name.quote_style.is_some())).collect();
+        // A property lies below its vocabulary. A name that is bound to none is taken for a vocabulary's own.
+        if root != Root::Event && !OWN_FIELDS.contains(&path[0].0.as_str()) {
+            match self.scope.names.get(&path[0].0) {
+                Some(vocabulary) => path.insert(0, (format!("{PROPERTIES}{vocabulary}"), false)),
+                None => path[0].0.insert(0, PROPERTIES),
+            }
+        }
+        let mut last = None;
+        for (name, is_quoted) in path {
+            last = Some(self.step(root, last, &name, is_quoted)?);
+        }
+        self.leaves.extend(last.filter(|step| !self.leaves.contains(step)));
+        Ok(last.map_or(Value::Null, Value::Field))
+    }
+
+    /// Finds the step, or adds it.
+    fn step(&mut self, root: Root, parent: Option<StepId>, name: &str, is_quoted: bool) -> Result<StepId> {
+        if let Some(parent) = parent {
+            self.steps[parent].is_shared = true;
+        }
+        let is_it = |step: &Step| (step.root, step.parent, &*step.name) == (root, parent, name);
+        if let Some(known) = self.steps.iter().position(is_it) {
+            return Ok(known);
+        }
+        if self.steps.len() == MOST_STEPS {
+            return Err(Error::over_limit(format!("it names more than {MOST_STEPS} fields")));
+        }
+        let predicate = (root == Root::Event).then(|| record_terms::field(self.scope.vocabulary, name));
+        self.steps.push(Step { root, parent, predicate, name: name.into(), is_shared: false, is_quoted });
+        Ok(self.steps.len() - 1)
+    }
+}

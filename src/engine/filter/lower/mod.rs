@@ -1,0 +1,305 @@
+//! From SQL's syntax tree to ours. What a filter has no meaning for is refused here.
+
+mod calls;
+mod constants;
+mod fields;
+
+use sqlparser::ast::{BinaryOperator as Binary, CaseWhen, Expr, InTarget, UnaryOperator as Unary};
+
+use self::calls::{Call, called};
+use self::constants::constant;
+use super::Scope;
+use super::tree::{Body, Computed, Condition, Filter, Leaves, Paths, Predicate, Step, StepId, Value};
+use crate::engine::graph::record_terms;
+use crate::engine::scalar::{Function, Scalar};
+use crate::model::{Error, Result, excerpt, suggestion};
+
+const MOST_DEPTH: usize = 300;
+/// A simple CASE has its operand once in each branch, so nesting them multiplies.
+const MOST_NODES: usize = 100_000;
+/// What EXTRACT takes from a time.
+const PARTS: [&str; 12] =
+    ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "DOW", "ISODOW", "HOUR", "MINUTE", "SECOND", "EPOCH"];
+
+pub(super) struct Lowering<'a> {
+    scope: Scope<'a>,
+    steps: Vec<Step>,
+    /// Those of the comparison that is being read.
+    leaves: Vec<StepId>,
+    uses_taxonomy: bool,
+    uses_now: bool,
+    uses_quality: bool,
+    terms: Vec<(StepId, Box<str>)>,
+    depth: usize,
+    nodes: usize,
+}
+
+fn negated(condition: Condition, is_negated: bool) -> Condition {
+    if is_negated { Condition::Not(condition.into()) } else { condition }
+}
+
+fn comparison(operator: &Binary) -> Option<Function> {
+    Some(match operator {
+        Binary::Eq => Function::Equal,
+        Binary::NotEq => Function::NotEqual,
+        Binary::Lt => Function::Less,
+        Binary::LtEq => Function::AtMost,
+        Binary::Gt => Function::Greater,
+        Binary::GtEq => Function::AtLeast,
+        _ => return None,
+    })
+}
+
+fn unsupported(expression: &Expr) -> Error {
+    Error::invalid(format!("`{}` is SQL that filters do not have", excerpt(&expression.to_string(), 80)))
+}
+
+fn is_condition(expression: &Expr) -> bool {
+    match expression {
+        Expr::Nested(inner) => is_condition(inner),
+        Expr::BinaryOp { op, .. } => matches!(op, Binary::And | Binary::Or) || comparison(op).is_some(),
+        Expr::UnaryOp { op, .. } => *op == Unary::Not,
+        Expr::IsNull(_)
+        | Expr::IsNotNull(_)
+        | Expr::IsTrue(_)
+        | Expr::IsNotTrue(_)
+        | Expr::IsFalse(_)
+        | Expr::IsNotFalse(_) => true,
+        Expr::Between { .. } | Expr::In { .. } | Expr::Like { .. } | Expr::ILike { .. } => true,
+        _ => Call::of(expression).is_some_and(|call| call.is_of_taxonomy()),
+    }
+}
+
+impl<'a> Lowering<'a> {
+    pub fn new(scope: Scope<'a>) -> Self {
+        Self {
+            scope,
+            steps: Vec::new(),
+            leaves: Vec::new(),
+            uses_taxonomy: false,
+            uses_now: false,
+            uses_quality: false,
+            terms: Vec::new(),
+            depth: 0,
+            nodes: 0,
+        }
+    }
+
+    pub fn filter(expression: &Expr, scope: Scope<'a>) -> Result<Filter> {
+        let mut lowering = Self::new(scope);
+        let condition = lowering.condition(expression)?;
+        Ok(Filter::new(lowering.paths(), condition))
+    }
+
+    pub fn computed(expression: &Expr, scope: Scope<'a>) -> Result<Computed> {
+        let mut lowering = Self::new(scope);
+        let body = if is_condition(expression) {
+            Body::Truth(lowering.condition(expression)?)
+        } else {
+            let (leaves, value) = lowering.with_leaves(|lowering| lowering.value(expression))?;
+            Body::Values(leaves, value)
+        };
+        Ok(Computed { paths: lowering.paths(), body })
+    }
+
+    pub fn paths(self) -> Paths {
+        let Self { scope: Scope { vocabulary, .. }, steps, uses_taxonomy, uses_now, uses_quality, terms, .. } = self;
+        Paths {
+            vocabulary: vocabulary.cloned(),
+            class: record_terms::class(vocabulary),
+            steps: steps.into(),
+            uses_taxonomy,
+            uses_now,
+            uses_quality,
+            terms: terms.into(),
+        }
+    }
+
+    fn deeper<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        (self.depth, self.nodes) = (self.depth + 1, self.nodes + 1);
+        if self.depth > MOST_DEPTH || self.nodes > MOST_NODES {
+            return Err(Error::over_limit(format!(
+                "it chains more than {MOST_DEPTH} operators, or has more than {MOST_NODES} parts"
+            )));
+        }
+        let lowered = stacker::maybe_grow(256 << 10, 4 << 20, || lower(self));
+        self.depth -= 1;
+        lowered
+    }
+
+    /// With the steps that `lower` reads, which an enclosing comparison does not get.
+    fn with_leaves<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<(Leaves, T)> {
+        let outer = std::mem::take(&mut self.leaves);
+        let lowered = lower(self)?;
+        Ok((std::mem::replace(&mut self.leaves, outer).into(), lowered))
+    }
+
+    fn test(&mut self, lower: impl FnOnce(&mut Self) -> Result<Predicate>) -> Result<Condition> {
+        self.with_leaves(lower).map(|(leaves, predicate)| Condition::Test(leaves, predicate.into()))
+    }
+
+    fn condition(&mut self, expression: &Expr) -> Result<Condition> {
+        self.deeper(|this| match expression {
+            Expr::Nested(inner) => this.condition(inner),
+            Expr::BinaryOp { op: chained @ (Binary::And | Binary::Or), .. } => {
+                // A chain leans to the left. It is walked in a loop, so that its length is no depth.
+                let (mut first, mut rest) = (expression, Vec::new());
+                while let Expr::BinaryOp { left, op, right } = first
+                    && op == chained
+                {
+                    rest.push(&**right);
+                    first = left;
+                }
+                let parts = [first]
+                    .into_iter()
+                    .chain(rest.into_iter().rev())
+                    .map(|part| this.condition(part))
+                    .collect::<Result<_>>()?;
+                Ok(if *chained == Binary::And { Condition::All(parts) } else { Condition::Any(parts) })
+            }
+            Expr::UnaryOp { op: Unary::Not, expr } => Ok(negated(this.condition(expr)?, true)),
+            Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
+                let inner =
+                    negated(this.condition(inner)?, matches!(expression, Expr::IsFalse(_) | Expr::IsNotFalse(_)));
+                Ok(negated(
+                    Condition::Surely(inner.into()),
+                    matches!(expression, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)),
+                ))
+            }
+            Expr::IsNull(inner) | Expr::IsNotNull(inner) => {
+                Ok(negated(this.present(inner)?, matches!(expression, Expr::IsNull(_))))
+            }
+            Expr::Between { negated: not, .. }
+            | Expr::In { negated: not, .. }
+            | Expr::Like { negated: not, .. }
+            | Expr::ILike { negated: not, .. } => Ok(negated(this.test(|this| this.predicate(expression))?, *not)),
+            _ => match Call::of(expression)
+                .as_ref()
+                .filter(|call| call.is_xquery)
+                .map(|call| (call.name.as_str(), &call.arguments[..]))
+            {
+                // What XQuery does not find is false, and not unknown.
+                Some(("not", [inner])) => Ok(negated(Condition::Surely(this.condition(inner)?.into()), true)),
+                Some((name @ ("exists" | "empty"), [inner])) => Ok(negated(this.present(inner)?, name == "empty")),
+                _ => this.test(|this| this.predicate(expression)),
+            },
+        })
+    }
+
+    fn present(&mut self, expression: &Expr) -> Result<Condition> {
+        self.test(|this| this.value(expression).map(Predicate::Present))
+    }
+
+    fn predicate(&mut self, expression: &Expr) -> Result<Predicate> {
+        Ok(match expression {
+            Expr::BinaryOp { left, op, right } if let Some(comparison) = comparison(op) => {
+                Predicate::Compare(self.value(left)?, comparison, self.value(right)?)
+            }
+            Expr::Between { expr, low, high, .. } => {
+                Predicate::Between(self.value(expr)?, [self.value(low)?, self.value(high)?].into())
+            }
+            Expr::In { expr, target: InTarget::List(items), .. } => {
+                Predicate::In(self.value(expr)?, self.values(items)?.into())
+            }
+            Expr::Like { expr, pattern, escape_char, any: false, .. }
+            | Expr::ILike { expr, pattern, escape_char, any: false, .. } => {
+                let mut arguments =
+                    self.values([expr, pattern].into_iter().chain(escape_char).map(|argument| &**argument))?;
+                if arguments.get(2).is_some_and(
+                    |escape| !matches!(escape, Value::Constant(Scalar::Text(text)) if text.chars().count() == 1),
+                ) {
+                    return Err(Error::invalid("ESCAPE takes one character, in quotes"));
+                }
+                if let Expr::ILike { .. } = expression {
+                    arguments =
+                        arguments.into_iter().map(|value| Value::Call(Function::Lower, [value].into())).collect();
+                }
+                Predicate::Holds(called(Function::Like, arguments))
+            }
+            Expr::In { .. } | Expr::Like { .. } | Expr::ILike { .. } => return Err(unsupported(expression)),
+            _ => match Call::of(expression).filter(Call::is_of_taxonomy) {
+                Some(Call { name, arguments, .. }) => {
+                    let [a, b] = self
+                        .values(arguments)?
+                        .try_into()
+                        .map_err(|_| Error::invalid(format!("{name} takes a value and a concept")))?;
+                    self.uses_taxonomy = true;
+                    let (lower, upper) = if name == "is_above" { (b, a) } else { (a, b) };
+                    Predicate::Below { lower, upper, is_direct: name == "is_direct" }
+                }
+                None => Predicate::Holds(self.value(expression)?),
+            },
+        })
+    }
+
+    fn values<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr>) -> Result<Vec<Value>> {
+        expressions.into_iter().map(|expression| self.value(expression)).collect()
+    }
+
+    fn value(&mut self, expression: &Expr) -> Result<Value> {
+        self.deeper(|this| match expression {
+            Expr::Nested(inner) | Expr::UnaryOp { op: Unary::Plus, expr: inner } => this.value(inner),
+            _ if is_condition(expression) => Err(Error::invalid(format!(
+                "`{}` is a condition where a value is expected; join conditions with AND or OR, or use CASE",
+                excerpt(&expression.to_string(), 80)
+            ))),
+            Expr::Identifier(name)
+                if name.quote_style.is_none() && name.value.eq_ignore_ascii_case("current_timestamp") =>
+            {
+                Ok(this.now())
+            }
+            Expr::Identifier(name) => this.field(std::slice::from_ref(name)),
+            Expr::CompoundIdentifier(names) => this.field(names),
+            Expr::UnaryOp { op: Unary::Minus, expr } => Ok(called(Function::Negate, vec![this.value(expr)?])),
+            Expr::BinaryOp { left, op, right } => {
+                let function = match op {
+                    Binary::Plus => Function::Add,
+                    Binary::Minus => Function::Subtract,
+                    Binary::Multiply => Function::Multiply,
+                    Binary::Divide => Function::Divide,
+                    Binary::Modulo => Function::Mod,
+                    Binary::StringConcat => Function::Concat,
+                    _ => return Err(Error::invalid(format!("filters have no operator `{op}`"))),
+                };
+                Ok(called(function, this.values([&**left, &**right])?))
+            }
+            Expr::Extract { field, expr, .. } => match field.to_string().to_uppercase() {
+                part if PARTS.contains(&part.as_str()) => {
+                    Ok(called(Function::Extract, vec![Value::Constant(Scalar::text(part)), this.value(expr)?]))
+                }
+                part => Err(Error::invalid(format!(
+                    "a time has no part `{}`; {}",
+                    excerpt(&part, 40),
+                    suggestion(&part, PARTS)
+                ))),
+            },
+            Expr::Case { operand, conditions, else_result, .. } => {
+                this.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            _ => match Call::of(expression) {
+                Some(Call { name, is_xquery, arguments }) => this.call(&name, is_xquery, arguments),
+                None => constant(expression),
+            },
+        })
+    }
+
+    fn now(&mut self) -> Value {
+        self.uses_now = true;
+        Value::Now
+    }
+
+    fn case(&mut self, operand: Option<&Expr>, branches: &[CaseWhen], otherwise: Option<&Expr>) -> Result<Value> {
+        let mut lowered = Vec::new();
+        for CaseWhen { condition, result } in branches {
+            let when = match operand {
+                Some(operand) => self.test(|this| {
+                    Ok(Predicate::Compare(this.value(operand)?, Function::Equal, this.value(condition)?))
+                })?,
+                None => self.condition(condition)?,
+            };
+            lowered.push((when, self.value(result)?));
+        }
+        lowered.push((Condition::always(), otherwise.map_or(Ok(Value::Null), |value| self.value(value))?));
+        Ok(Value::Case(lowered.into()))
+    }
+}

@@ -1,0 +1,139 @@
+//! What is left of a region by a filter, before any event is known. Call it inside [`budget::run`].
+
+use std::borrow::Cow;
+
+use super::Facts;
+use super::degrees::cuts;
+use super::evaluate::Evaluation;
+use super::region::{Cell, Range, Region};
+use super::situation::{Element, Given, Situation};
+use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use super::truth::Truth;
+use crate::engine::budget;
+use crate::engine::scalar::{Function, Number, Scalar};
+use crate::engine::schema::Outline;
+
+struct Narrowing<'a> {
+    /// The values that the region lists. Any condition on one field can be tried on those.
+    listed: &'a [Facts],
+    outline: Option<&'a Outline>,
+}
+
+impl Filter {
+    /// The situation's event must be pending. `outline` says which fields repeat: those are left as they are, since a record
+    /// may have one value for each comparison.
+    pub fn narrow(&self, region: &Region, situation: &Situation<'_>, outline: Option<&Outline>) -> Region {
+        let values = region.0.iter().flat_map(Cell::values).flat_map(|range| range.values.iter().flatten());
+        let listed: Vec<_> = values
+            .inspect(|_| budget::charge(1))
+            .map(|value| Facts { value: Some(value.clone()), ..Facts::default() })
+            .collect();
+        let (narrowing, mut all) = (Narrowing { listed: &listed, outline }, Region::default());
+        Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| {
+            all = std::mem::take(&mut all).or(narrowing.by(&self.condition, true, region.clone(), evaluation));
+            Truth::FALSE
+        });
+        all
+    }
+}
+
+impl<'a> Narrowing<'a> {
+    /// Where the condition may be true or, without `holds`, false.
+    fn by(&self, condition: &'a Condition, holds: bool, region: Region, evaluation: &mut Evaluation<'a>) -> Region {
+        budget::charge(region.0.iter().map(|cell| 1 + cell.len() as u64).sum());
+        match (condition, holds) {
+            (Condition::All(parts), true) | (Condition::Any(parts), false) => {
+                parts.iter().fold(region, |so_far, part| self.by(part, holds, so_far, evaluation))
+            }
+            (Condition::Any(parts), true) | (Condition::All(parts), false) => parts
+                .iter()
+                .fold(Region::default(), |so_far, part| so_far.or(self.by(part, holds, region.clone(), evaluation))),
+            (Condition::Not(inner), _) => self.by(inner, !holds, region, evaluation),
+            (Condition::Surely(inner), true) => self.by(inner, true, region, evaluation),
+            (Condition::Surely(_), false) => region,
+            (Condition::Test(..), _) if !evaluation.condition(condition).may_be(holds) => Region::default(),
+            (Condition::Test(leaves, predicate), _) => {
+                let (fields, parties): (Vec<_>, Vec<_>) =
+                    leaves.iter().partition(|leaf| evaluation.paths.steps[**leaf].root == Root::Event);
+                let ([field], mut all) = (&fields[..], Region::default()) else { return region };
+                let path = evaluation.paths.show(*field);
+                if self.outline.is_some_and(|outline| outline.repeats(&path)) {
+                    return region;
+                }
+                evaluation.each(&parties, predicate.takes_objects(), &mut |evaluation| {
+                    for range in self.ranges(predicate, holds, *field, evaluation) {
+                        let cells = region.0.iter().filter_map(|cell| {
+                            let mut own = cell.get(&path).cloned().unwrap_or_default();
+                            own.values
+                                .iter_mut()
+                                .for_each(|all| all.retain(|it| self.passes(it, *field, predicate, holds, evaluation)));
+                            let range = own.and(&range)?;
+                            Some(cell.clone().into_iter().chain([(path.clone(), range)]).collect())
+                        });
+                        all = std::mem::take(&mut all).or(Region(cells.collect()));
+                    }
+                    Truth::FALSE
+                });
+                all
+            }
+        }
+    }
+
+    fn passes(
+        &self,
+        value: &Scalar,
+        field: StepId,
+        predicate: &'a Predicate,
+        holds: bool,
+        evaluation: &mut Evaluation<'a>,
+    ) -> bool {
+        budget::charge(self.listed.len() as u64 / 8);
+        let is_it = |facts: &&Facts| facts.value.as_ref().is_some_and(|it| Function::Equal.compares(it, value));
+        let element = self.listed.iter().find(is_it).map_or(Given::Pending, |facts| Given::Known(Element::Fact(facts)));
+        let outer = std::mem::replace(&mut evaluation.elements[field], element);
+        let truth = evaluation.predicate(predicate);
+        evaluation.elements[field] = outer;
+        truth.may_be(holds)
+    }
+
+    /// The field's value lies in one of these.
+    fn ranges(
+        &self,
+        predicate: &'a Predicate,
+        holds: bool,
+        field: StepId,
+        evaluation: &mut Evaluation<'a>,
+    ) -> Vec<Range> {
+        let mut known = |value: &'a Value| evaluation.value(value).known().map(Cow::into_owned);
+        let mut compared = |comparison: Function, other: &'a Value| {
+            known(other)
+                .map(|it| Range::compared(if holds { comparison } else { comparison.negated() }, it))
+                .unwrap_or_default()
+        };
+        let is_it = |value: &Value| matches!(value, Value::Field(step) if *step == field);
+        match predicate {
+            Predicate::Compare(a, comparison, b) if is_it(a) => vec![compared(*comparison, b)],
+            Predicate::Compare(a, comparison, b) if is_it(b) => vec![compared(comparison.mirrored(), a)],
+            Predicate::Between(value, ends) if is_it(value) => {
+                let (low, high) = (compared(Function::AtLeast, &ends[0]), compared(Function::AtMost, &ends[1]));
+                if holds { Vec::from_iter(low.and(&high)) } else { vec![low, high] }
+            }
+            Predicate::In(value, items) if is_it(value) && holds => {
+                vec![items.iter().map(known).collect::<Option<_>>().map(Range::of).unwrap_or_default()]
+            }
+            Predicate::Holds(value) if is_it(value) => vec![Range::of(vec![Scalar::Boolean(holds)])],
+            _ => {
+                let end = |comparison, end: f64| {
+                    Number::rounded_from(end)
+                        .map(|it| Range::compared(comparison, Scalar::Number(it)))
+                        .unwrap_or_default()
+                };
+                let cuts = cuts(predicate, 0.0).into_iter().filter(|_| holds);
+                Vec::from_iter(
+                    cuts.flat_map(|(_, [low, high])| [end(Function::AtLeast, low), end(Function::AtMost, high)])
+                        .try_fold(Range::default(), |all, range| all.and(&range)),
+                )
+            }
+        }
+    }
+}

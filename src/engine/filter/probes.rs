@@ -1,0 +1,152 @@
+//! Look-ups of which one must succeed if a record is to pass a filter.
+
+use super::degrees::{ROUNDING, cuts};
+use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use crate::engine::graph::Hashed;
+use crate::engine::scalar::{Function, Scalar, Type};
+
+/// Past these limits a test is left out, which only lets more records through to the filter itself.
+const MOST_ALTERNATIVES: usize = 64;
+const MOST_LISTS: usize = 4;
+const LONGEST_PATH: usize = 8;
+
+/// Tests that must all succeed, on a record of a class.
+pub struct Probe {
+    pub class: Hashed,
+    /// Each with the predicates that lead to its field.
+    pub tests: Vec<(Vec<Hashed>, Test)>,
+}
+
+#[derive(Clone)]
+pub enum Test {
+    /// The value's [key](Scalar::key) is one of these.
+    OneOf(Vec<u64>),
+    /// Its [magnitude](Scalar::magnitude) lies between these or, if it is uncertain, may.
+    Within(f64, f64),
+    Present,
+}
+
+/// With no test, any record may pass.
+type Alternatives = Vec<Vec<(StepId, Test)>>;
+
+impl Filter {
+    pub fn probes(&self) -> Vec<Probe> {
+        let probe = |mut tests: Vec<(StepId, Test)>| {
+            // Lists narrow the most, and one range is all that a table can look up.
+            tests.sort_by_key(|(step, test)| {
+                let rank = match test {
+                    Test::OneOf(_) => 0,
+                    Test::Within(low, high) if low.is_finite() && high.is_finite() => 1,
+                    Test::Within(..) => 2,
+                    Test::Present => 3,
+                };
+                (rank, self.paths.show(*step))
+            });
+            let (lists, rest): (Vec<_>, Vec<_>) =
+                tests.into_iter().partition(|(_, test)| matches!(test, Test::OneOf(_)));
+            let range =
+                rest.into_iter().next().filter(|(_, test)| lists.is_empty() || matches!(test, Test::Within(..)));
+            let predicates = |step| {
+                self.paths.chain(step).into_iter().filter_map(|step| self.paths.steps[step].predicate.clone()).collect()
+            };
+            let tests = lists.into_iter().take(MOST_LISTS).chain(range).map(|(step, test)| (predicates(step), test));
+            Probe { class: self.paths.class.clone(), tests: tests.collect() }
+        };
+        self.needs(&self.condition, true).into_iter().map(probe).collect()
+    }
+
+    /// What must be so for the condition to be true or, without `holds`, false.
+    fn needs(&self, condition: &Condition, holds: bool) -> Alternatives {
+        match (condition, holds) {
+            (Condition::All(parts), true) | (Condition::Any(parts), false) => {
+                parts.iter().fold(vec![Vec::new()], |so_far, part| {
+                    let more = self.needs(part, holds);
+                    if so_far.len() * more.len() > MOST_ALTERNATIVES || so_far[0].len() > 4 * MOST_LISTS {
+                        return so_far;
+                    }
+                    so_far.iter().flat_map(|tests| more.iter().map(move |more| [&tests[..], more].concat())).collect()
+                })
+            }
+            (Condition::Any(parts), true) | (Condition::All(parts), false) => {
+                let mut all = Alternatives::new();
+                for tests in parts.iter().flat_map(|part| self.needs(part, holds)) {
+                    // `a = 1 OR a = 2` is one list.
+                    match (all.last_mut().map(Vec::as_mut_slice), &tests[..]) {
+                        (Some([(last, Test::OneOf(keys))]), [(step, Test::OneOf(more))]) if last == step => {
+                            keys.extend_from_slice(more)
+                        }
+                        _ => all.push(tests),
+                    }
+                }
+                if all.is_empty() || all.len() > MOST_ALTERNATIVES || all.iter().any(Vec::is_empty) {
+                    vec![Vec::new()]
+                } else {
+                    all
+                }
+            }
+            (Condition::Not(inner), _) => self.needs(inner, !holds),
+            (Condition::Surely(inner), true) => self.needs(inner, true),
+            (Condition::Surely(_), false) => vec![Vec::new()],
+            (Condition::Test(_, predicate), _) => {
+                let is_indexed = |(step, _): &(StepId, Test)| {
+                    self.paths.steps[*step].root == Root::Event && self.paths.chain(*step).len() <= LONGEST_PATH
+                };
+                let cuts = cuts(predicate, ROUNDING)
+                    .into_iter()
+                    .filter(|_| holds)
+                    .map(|(step, [low, high])| (step, widely(low, high)));
+                vec![test(predicate, holds).into_iter().chain(cuts).filter(is_indexed).collect()]
+            }
+        }
+    }
+}
+
+/// With room for the errors of rounding.
+fn widely(low: f64, high: f64) -> Test {
+    match (low, high) {
+        (f64::NEG_INFINITY, f64::INFINITY) => Test::Present,
+        _ => Test::Within(low - low.abs() * 1e-12, high + high.abs() * 1e-12),
+    }
+}
+
+fn test(predicate: &Predicate, holds: bool) -> Option<(StepId, Test)> {
+    use Value::{Constant, Field};
+    // Text bounds nothing, as what is no number is ordered against it by its letters.
+    let end = |value: &Value, open: f64| match value {
+        Constant(value) if matches!(value.kind(), Type::Number | Type::Time) => {
+            value.magnitude().filter(|end| end.is_finite()).unwrap_or(open)
+        }
+        _ => open,
+    };
+    let within = |low: &Value, high: &Value| widely(end(low, f64::NEG_INFINITY), end(high, f64::INFINITY));
+    let one_of = |values: &[Value]| {
+        let keys = values.iter().map(|value| value.constant().map(Scalar::key));
+        keys.collect::<Option<_>>().map_or(Test::Present, Test::OneOf)
+    };
+    let (step, test) = match predicate {
+        Predicate::Compare(Field(step), comparison, other) | Predicate::Compare(other, comparison, Field(step)) => {
+            let is_first = matches!(predicate, Predicate::Compare(Field(_), ..));
+            let test = match (comparison, is_first) {
+                (Function::Equal, _) => one_of(std::slice::from_ref(other)),
+                (Function::Less | Function::AtMost, true) | (Function::Greater | Function::AtLeast, false) => {
+                    within(&Value::Null, other)
+                }
+                (Function::NotEqual, _) => Test::Present,
+                _ => within(other, &Value::Null),
+            };
+            (step, test)
+        }
+        Predicate::Between(Field(step), ends) => (step, within(&ends[0], &ends[1])),
+        Predicate::In(Field(step), items) => (step, one_of(items)),
+        Predicate::Holds(Field(step)) => (step, one_of(&[Constant(Scalar::Boolean(true))])),
+        Predicate::Present(Field(step)) if holds => (step, Test::Present),
+        Predicate::Below { lower: Field(step), .. } | Predicate::Below { upper: Field(step), .. } => {
+            (step, Test::Present)
+        }
+        Predicate::Holds(Value::Call(_, arguments)) if let Some(Field(step)) = arguments.first() => {
+            (step, Test::Present)
+        }
+        _ => return None,
+    };
+    Some((*step, if holds { test } else { Test::Present }))
+}

@@ -1,0 +1,225 @@
+//! The body of SQL's `MATCH_RECOGNIZE`. Its expressions are those of filters, over [`rows`].
+
+mod clauses;
+mod rows;
+mod sequence;
+
+use std::borrow::Cow;
+
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use self::clauses::{Clauses, clauses, each, named};
+use self::rows::{ANY_VARIABLE, Rows};
+pub use self::rows::{Over, Reading, Reference};
+pub use self::sequence::{Absence, Sequence};
+use super::syntax::check_length;
+use super::tokens::{Call, at, is_word, tokens};
+use super::{Catalogue, Computed, Filter, Given, Paths, Scope, Situation};
+use crate::engine::reasoning::Entailed;
+use crate::engine::scalar::{Scalar, Type, timestamp};
+use crate::model::{Error, Event, Rank, Result, Timestamp, excerpt};
+
+pub struct Recognition {
+    pub variables: Vec<String>,
+    pub sequence: Sequence,
+    pub absence: Option<Absence>,
+    columns: Vec<Computed>,
+    /// These two are columns.
+    pub partition: Vec<usize>,
+    pub order: Option<usize>,
+    /// By variable. One without a condition takes any row.
+    pub conditions: Vec<Option<Over<Filter>>>,
+    /// The references of the conditions.
+    pub defining: Vec<Reference>,
+    pub measures: Vec<(String, Over<Computed>)>,
+    /// The references of the measures.
+    pub measured: Vec<Reference>,
+}
+
+fn subset(rows: &mut Rows<'_>, item: &[TokenWithSpan]) -> Result<()> {
+    let [name @ TokenWithSpan { token: Token::Word(word), .. }, equals, _, members @ .., close] = item else {
+        return Err(Error::invalid("write each as in U = (A, B)"));
+    };
+    if equals.token != Token::Eq || close.token != Token::RParen || members.is_empty() || rows.named(name).is_some() {
+        return Err(at(name, "write each as in U = (A, B), with a new name"));
+    }
+    let variables = members
+        .iter()
+        .filter(|token| token.token != Token::Comma)
+        .try_fold(0, |all, token| rows.require(token).map(|one| all | one))?;
+    rows.names.push((word.value.clone(), variables));
+    Ok(())
+}
+
+/// A column that names no variable, as those of PARTITION BY and ORDER BY.
+fn of_any_row(rows: &mut Rows<'_>, item: &[TokenWithSpan]) -> Result<usize> {
+    match (rows.column(item)?, item) {
+        ((ANY_VARIABLE, column), _) => Ok(column),
+        (_, [first, ..]) => Err(at(first, "no variable belongs here")),
+        (_, []) => Err(Error::invalid("an item is empty")),
+    }
+}
+
+fn order(clauses: &Clauses<'_>, rows: &mut Rows<'_>) -> Result<Option<usize>> {
+    let mut columns = each(clauses, "ORDER BY", |item| match item {
+        [_, .., last] if is_word(last, "desc") => Err(at(last, "rows are searched as they come, the earliest first")),
+        [item @ .., last] if is_word(last, "asc") => of_any_row(rows, item),
+        _ => of_any_row(rows, item),
+    })?;
+    if columns.len() > 1 {
+        return Err(Error::invalid("ORDER BY takes one expression; the order of arrival breaks ties"));
+    }
+    Ok(columns.pop())
+}
+
+/// What DEFINE says of each of so many variables. It adds the references that they make.
+fn conditions(
+    clauses: &Clauses<'_>,
+    rows: &mut Rows<'_>,
+    variables: usize,
+    references: &mut Vec<Reference>,
+) -> Result<Vec<Option<Over<Filter>>>> {
+    let mut conditions: Vec<_> = (0..variables).map(|_| None).collect();
+    each(clauses, "DEFINE", |item| {
+        let [name, word, condition @ ..] = item else {
+            return Err(Error::invalid("write each as in B AS B.Temp > A.Temp"));
+        };
+        let variable = rows.require(name)?;
+        // The variables come first among the names, and the sets of SUBSET after them.
+        let own = rows.position(name).and_then(|index| conditions.get_mut(index));
+        let Some(own) = own.filter(|own| own.is_none() && is_word(word, "as")) else {
+            return Err(at(name, "each variable may have one condition, after AS"));
+        };
+        let Over { expression, slots } = rows.expression(condition, variable, references)?;
+        *own = Some(Over { expression: Filter::of_tokens(expression, rows.scope)?, slots });
+        Ok(())
+    })?;
+    Ok(conditions)
+}
+
+/// Without MEASURES, a match shows its partition. It adds the references that they make.
+fn measures(
+    clauses: &Clauses<'_>,
+    rows: &mut Rows<'_>,
+    references: &mut Vec<Reference>,
+) -> Result<Vec<(String, Over<Computed>)>> {
+    let mut names = hashbrown::HashSet::new();
+    each(clauses, if clauses.contains_key("MEASURES") { "MEASURES" } else { "PARTITION BY" }, |item| {
+        let (tokens, name) = named(item)?;
+        if !names.insert(name.clone()) {
+            return Err(Error::invalid(format!("two have the name `{}`", excerpt(&name, 60))));
+        }
+        let Over { expression, slots } = rows.expression(tokens, 0, references)?;
+        Ok((name, Over { expression: Computed::of_tokens(expression, rows.scope)?, slots }))
+    })
+}
+
+/// What ORDER BY makes of a record. With neither part, the event's time orders it.
+#[derive(Default)]
+pub struct Order {
+    /// It stands in for the event's time.
+    pub time: Option<Timestamp>,
+    pub rank: Option<Rank>,
+}
+
+/// Text that reads as a number, a time or a duration is ordered as that. A vocabulary's string can only be a time.
+pub fn ordered_as(value: &Scalar, is_string: bool) -> Cow<'_, Scalar> {
+    let read = value.interpreted();
+    if is_string && read.kind() != Type::Time { Cow::Borrowed(value) } else { read }
+}
+
+impl Order {
+    fn of(value: Option<&Scalar>, is_string: bool) -> Self {
+        let rank = match value.map(|value| ordered_as(value, is_string)).as_deref() {
+            None => None,
+            Some(Scalar::Time(time)) => return Self { time: timestamp(time), rank: None },
+            Some(Scalar::Number(number)) if let Ok(number) = number.canonical().parse() => Some(Rank::Number(number)),
+            Some(other) => Some(Rank::Text(other.to_string())),
+        };
+        Self { time: None, rank }
+    }
+}
+
+impl Recognition {
+    pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {
+        check_length(text, scope.limits)?;
+        let all = tokens(text)?;
+        let wrapped = Call::whole(&all).filter(|call| call.name == "match_recognize");
+        let (clauses, mut variables) = (clauses(wrapped.map_or(&all[..], |call| call.inner))?, Vec::new());
+        let pattern =
+            clauses.get("PATTERN").ok_or_else(|| Error::invalid("it needs a PATTERN, such as PATTERN (A B+)"))?;
+        let (sequence, absence) = sequence::parse(pattern, &mut variables).map_err(|error| error.within("PATTERN"))?;
+
+        let names = variables.iter().enumerate().map(|(index, name)| (name.clone(), 1 << index)).collect();
+        let mut rows = Rows { scope, names, columns: Default::default() };
+        each(&clauses, "SUBSET", |item| subset(&mut rows, item))?;
+        let partition = each(&clauses, "PARTITION BY", |item| of_any_row(&mut rows, item))?;
+        let order = order(&clauses, &mut rows)?;
+        let (mut defining, mut measured) = (Vec::new(), Vec::new());
+        let conditions = conditions(&clauses, &mut rows, variables.len(), &mut defining)?;
+        let measures = measures(&clauses, &mut rows, &mut measured)?;
+        let columns = rows.columns.into_values().collect();
+        Ok(Self { variables, sequence, absence, columns, partition, order, conditions, defining, measures, measured })
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Paths> {
+        self.columns.iter().map(|column| &column.paths)
+    }
+
+    /// A record's value in some columns. Of several values, a column has the first.
+    fn values(columns: &[Computed], event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
+        let slots = [Scalar::of_timestamp(event.time), Some(Scalar::text(event.source.as_str()))]
+            .map(|value| value.map(Cow::Owned));
+        let situation = Situation {
+            slots: &slots,
+            ..Situation::of(entailed.knowledge(), Given::Known(entailed), Some(event.received))
+        };
+        columns.iter().map(|column| column.values(&situation).into_iter().next()).collect()
+    }
+
+    /// For each column, whether it is a field that the vocabulary says is a string.
+    pub fn strings(&self, catalogue: &dyn Catalogue) -> Box<[bool]> {
+        self.columns.iter().map(|column| column.is_string(catalogue)).collect()
+    }
+
+    /// A record's value in each column, and its order. `strings` is what [`Self::strings`] gives.
+    pub fn row(&self, event: &Event, entailed: &Entailed, strings: &[bool]) -> (Box<[Option<Scalar>]>, Order) {
+        let values = Self::values(&self.columns, event, entailed);
+        let order = self.order.map(|column| Order::of(values[column].as_ref(), strings[column]));
+        (values, order.unwrap_or_default())
+    }
+
+    pub fn order_of(&self, event: &Event, entailed: &Entailed, catalogue: &dyn Catalogue) -> Order {
+        let Some(column) = self.order.map(|column| &self.columns[column]) else { return Order::default() };
+        Order::of(Self::values(std::slice::from_ref(column), event, entailed)[0].as_ref(), column.is_string(catalogue))
+    }
+
+    /// Gives its warnings.
+    pub fn check(&self, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
+        let mut warnings = Vec::new();
+        let columns =
+            self.columns.iter().map(|column| column.kind(&[Type::Time, Type::Text], catalogue, &mut warnings));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        if let Some(kind) = self
+            .order
+            .map(|column| columns[column])
+            .filter(|kind| !matches!(kind, Type::Time | Type::Number | Type::Text | Type::Any))
+        {
+            return Err(Error::invalid(format!("ORDER BY needs a time, a number or text, and not {kind}")));
+        }
+        let kinds = |slots: &[usize], references: &[Reference]| -> Result<Vec<Type>> {
+            slots.iter().map(|slot| references[*slot].kind(&columns)).collect()
+        };
+        for (name, condition) in self.variables.iter().zip(&self.conditions) {
+            let Some(Over { expression, slots }) = condition else { continue };
+            let checked = kinds(slots, &self.defining).and_then(|slots| expression.check_with(&slots, catalogue));
+            warnings.extend(checked.map_err(|error| error.within(format_args!("DEFINE {}", excerpt(name, 60))))?);
+        }
+        for (name, Over { expression, slots }) in &self.measures {
+            let checked =
+                kinds(slots, &self.measured).and_then(|slots| expression.kind(&slots, catalogue, &mut warnings));
+            checked.map_err(|error| error.within(format_args!("the measure `{}`", excerpt(name, 60))))?;
+        }
+        Ok(warnings)
+    }
+}

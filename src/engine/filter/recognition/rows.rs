@@ -1,0 +1,276 @@
+//! Expressions over the rows of a match.
+//!
+//! Such an expression is taken apart in two. A *column* is computed once for each record, by the filter language, so a
+//! row keeps only a few values. A [`Reference`] picks or sums a column over some rows of the match. What is left is a
+//! filter whose operands are slots, one for each reference.
+
+use indexmap::IndexMap;
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::engine::filter::tokens::{Call, Tokens, at, is_word, items, prepared, slot};
+use crate::engine::filter::{Computed, Scope};
+use crate::engine::scalar::Type;
+use crate::model::{Error, Result, excerpt};
+
+/// How far PREV, FIRST and LAST may count.
+const MOST_OFFSET: usize = 100;
+const MOST_COLUMNS: usize = 256;
+/// The set of all variables, which is what a field without one is of.
+pub(super) const ANY_VARIABLE: u64 = u64::MAX;
+/// The slots that a column reads: the time of the event, and the id of its source.
+const TIME: usize = 0;
+const SOURCE: usize = 1;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Reading {
+    /// The row that DEFINE is trying.
+    Current,
+    First(usize),
+    Last(usize),
+    Count,
+    Sum,
+    Average,
+    Least,
+    Most,
+    /// The name of the last row's variable.
+    Classifier,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Reference {
+    pub reading: Reading,
+    /// The variables whose rows it reads, as bits.
+    pub variables: u64,
+    /// `None` for the row itself.
+    pub column: Option<usize>,
+    /// How many rows of the partition to go back from the one that is picked.
+    pub back: usize,
+}
+
+impl Reference {
+    /// The type of its value, by those of the columns.
+    pub(super) fn kind(self, columns: &[Type]) -> Result<Type> {
+        match (self.reading, self.column.map_or(Type::Any, |column| columns[column])) {
+            (Reading::Count, _) | (Reading::Sum | Reading::Average, Type::Number | Type::Any) => Ok(Type::Number),
+            (Reading::Sum | Reading::Average, kind) => {
+                Err(Error::invalid(format!("SUM and AVG need numbers, and not {kind}")))
+            }
+            (Reading::Classifier, _) => Ok(Type::Text),
+            (_, kind) => Ok(kind),
+        }
+    }
+}
+
+/// An expression, and for each of its slots the index of a reference.
+pub struct Over<T> {
+    pub expression: T,
+    pub slots: Vec<usize>,
+}
+
+/// How many tokens the path of a field has, if they start with one.
+fn path_length(tokens: &[TokenWithSpan]) -> Option<usize> {
+    let is_name = |index: usize| match tokens.get(index).map(|token| &token.token) {
+        Some(Token::Word(word)) => word.keyword == Keyword::NoKeyword,
+        _ => false,
+    };
+    let is = |index: usize, sign: Token| tokens.get(index).is_some_and(|token| token.token == sign);
+    let mut length = (is_name(0) && !is(1, Token::LParen) && !is_word(&tokens[0], "current_timestamp")).then_some(1)?;
+    while is(length, Token::Period) && is_name(length + 1) {
+        length += 2;
+    }
+    Some(length)
+}
+
+fn reading_of(name: &str) -> Option<Reading> {
+    Some(match name {
+        "prev" | "last" => Reading::Last(0),
+        "first" => Reading::First(0),
+        "count" => Reading::Count,
+        "sum" => Reading::Sum,
+        "avg" => Reading::Average,
+        "min" => Reading::Least,
+        "max" => Reading::Most,
+        "classifier" => Reading::Classifier,
+        _ => return None,
+    })
+}
+
+pub(super) struct Rows<'a> {
+    pub scope: Scope<'a>,
+    /// The variables, and the sets that SUBSET makes of them.
+    pub names: Vec<(String, u64)>,
+    /// By their text.
+    pub columns: IndexMap<String, Computed>,
+}
+
+impl Rows<'_> {
+    /// Among the names.
+    pub fn position(&self, token: &TokenWithSpan) -> Option<usize> {
+        let Token::Word(word) = &token.token else { return None };
+        self.names.iter().position(|(name, _)| name.eq_ignore_ascii_case(&word.value))
+    }
+
+    /// The variables that a name stands for.
+    pub fn named(&self, token: &TokenWithSpan) -> Option<u64> {
+        self.position(token).map(|index| self.names[index].1)
+    }
+
+    pub fn require(&self, token: &TokenWithSpan) -> Result<u64> {
+        let refuse = || at(token, &format!("`{}` is not a variable of the PATTERN", excerpt(&token.to_string(), 40)));
+        self.named(token).ok_or_else(refuse)
+    }
+
+    /// Puts slots in place of all that reads a row. `defined` is the variable whose condition it is.
+    pub fn expression(
+        &mut self,
+        tokens: &[TokenWithSpan],
+        defined: u64,
+        references: &mut Vec<Reference>,
+    ) -> Result<Over<Tokens>> {
+        let freed = prepared(tokens.to_vec(), self.scope.limits)?;
+        let (mut over, mut index) = (Over { expression: Tokens::new(), slots: Vec::new() }, 0);
+        while let Some(token) = freed.get(index) {
+            let Some((mut reference, length)) = self.leading_reference(&freed[index..])? else {
+                over.expression.push(tokens[index].clone());
+                index += 1;
+                continue;
+            };
+            if reference.reading == Reading::Last(0) && reference.variables & defined != 0 {
+                (reference.reading, reference.variables) = (Reading::Current, 0);
+            }
+            let known = references.iter().position(|known| *known == reference);
+            over.expression.push(slot(over.slots.len(), token));
+            over.slots.push(known.unwrap_or(references.len()));
+            references.extend(known.is_none().then_some(reference));
+            index += length;
+        }
+        Ok(over)
+    }
+
+    /// The reference that the tokens start with, and how many of them it takes.
+    fn leading_reference(&mut self, tokens: &[TokenWithSpan]) -> Result<Option<(Reference, usize)>> {
+        let length = match Call::leading(tokens) {
+            Some(call) if ["next", "match_number"].contains(&call.name.as_str()) => {
+                let why = "is not supported, as rows are searched as they come";
+                return Err(at(&tokens[0], &format!("{} {why}", call.name.to_uppercase())));
+            }
+            Some(call) if let Some(reading) = reading_of(&call.name) => {
+                return Ok(Some((self.reference(reading, &call, &tokens[0])?, call.length())));
+            }
+            Some(call) if call.name == "event_time" => Some(call.length()),
+            _ => path_length(tokens),
+        };
+        length.map(|length| Ok((self.of_last(&tokens[..length])?, length))).transpose()
+    }
+
+    fn of_last(&mut self, tokens: &[TokenWithSpan]) -> Result<Reference> {
+        let (variables, column) = self.column(tokens)?;
+        Ok(Reference { reading: Reading::Last(0), variables, column: Some(column), back: 0 })
+    }
+
+    fn reference(&mut self, reading: Reading, call: &Call<'_>, place: &TokenWithSpan) -> Result<Reference> {
+        let (name, shown) = (call.name.as_str(), call.name.to_uppercase());
+        let of_rows = |variables| Ok(Reference { reading, variables, column: None, back: 0 });
+        let (argument, offset) = match (reading, &items(call.inner)[..]) {
+            (_, [[first, next, ..]]) if is_word(first, "distinct") && next.token != Token::Period => {
+                return Err(at(first, "DISTINCT is not supported in a pattern"));
+            }
+            (Reading::Classifier, [[]]) => return of_rows(ANY_VARIABLE),
+            (Reading::Count, [[star]]) if star.token == Token::Mul => return of_rows(ANY_VARIABLE),
+            (Reading::Count, [[variable, _, star]]) if star.token == Token::Mul => {
+                return of_rows(self.require(variable)?);
+            }
+            (Reading::Count, [[variable]]) if let Some(variables) = self.named(variable) => return of_rows(variables),
+            (Reading::Classifier, _) => return Err(at(place, "CLASSIFIER takes no argument")),
+            (_, [argument @ [_, ..]]) => (*argument, None),
+            (Reading::First(_) | Reading::Last(_), [argument @ [_, ..], [offset]])
+                if let Ok(offset @ ..=MOST_OFFSET) = offset.to_string().parse::<usize>() =>
+            {
+                (*argument, Some(offset))
+            }
+            (Reading::First(_) | Reading::Last(_), _) => {
+                return Err(at(
+                    place,
+                    &format!("{shown} takes an expression, and perhaps an offset of up to {MOST_OFFSET}"),
+                ));
+            }
+            _ => return Err(at(place, &format!("{shown} takes one expression"))),
+        };
+        let picked = match Call::whole(argument).filter(|_| name == "prev") {
+            Some(inner) if inner.name == "first" => self.reference(Reading::First(0), &inner, place)?,
+            Some(inner) if inner.name == "last" => self.reference(Reading::Last(0), &inner, place)?,
+            _ => self.of_last(argument)?,
+        };
+        Ok(match (name, offset) {
+            ("prev", _) => Reference { back: offset.unwrap_or(1), ..picked },
+            ("first", Some(offset)) => Reference { reading: Reading::First(offset), ..picked },
+            ("last", Some(offset)) => Reference { reading: Reading::Last(offset), ..picked },
+            _ => Reference { reading, ..picked },
+        })
+    }
+
+    /// An expression over one row: the variables that it is of, and its column.
+    pub fn column(&mut self, tokens: &[TokenWithSpan]) -> Result<(u64, usize)> {
+        let freed = prepared(tokens.to_vec(), self.scope.limits)?;
+        let (mut plain, mut of, mut index) = (Tokens::new(), None, 0);
+        while let Some(token) = freed.get(index) {
+            let rest = &freed[index..];
+            let (variables, length) = match (Call::leading(rest), path_length(rest)) {
+                (Some(call), _) if call.name == "event_time" && call.inner.len() <= 1 => {
+                    plain.push(slot(TIME, token));
+                    (call.inner.first().map_or(Ok(ANY_VARIABLE), |variable| self.require(variable))?, call.length())
+                }
+                (Some(Call { name, .. }), _) if reading_of(&name).is_some() => {
+                    return Err(at(token, &format!("{} reads rows, and so cannot stand here", name.to_uppercase())));
+                }
+                (_, Some(length)) => {
+                    let variables = self.qualifier(&rest[..length])?;
+                    match &rest[if variables.is_some() { 2 } else { 0 }..length] {
+                        [party, _, id] if is_word(party, "source") && is_word(id, "id") => {
+                            plain.push(slot(SOURCE, token))
+                        }
+                        path => plain.extend_from_slice(path),
+                    }
+                    (variables.unwrap_or(ANY_VARIABLE), length)
+                }
+                _ => {
+                    plain.push(tokens[index].clone());
+                    index += 1;
+                    continue;
+                }
+            };
+            if *of.get_or_insert(variables) != variables {
+                return Err(at(token, "inside PREV, FIRST, LAST or an aggregate, all fields must be of one variable"));
+            }
+            index += length;
+        }
+        let text = plain.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
+        let known = self.columns.get_index_of(&text);
+        let column = known.map_or_else(|| self.add(text, plain), Ok)?;
+        Ok((of.unwrap_or(ANY_VARIABLE), column))
+    }
+
+    /// The variables that a path starts with, if it does. One capital letter before a dot must be a variable.
+    fn qualifier(&self, path: &[TokenWithSpan]) -> Result<Option<u64>> {
+        let is_a_letter = matches!(path[0].to_string().as_bytes(), [b'A'..=b'Z']);
+        match path {
+            [_] => Ok(None),
+            _ if is_a_letter => self.require(&path[0]).map(Some),
+            _ => Ok(self.named(&path[0])),
+        }
+    }
+
+    fn add(&mut self, text: String, tokens: Tokens) -> Result<usize> {
+        let column = Computed::of_tokens(tokens, self.scope)?;
+        if column.paths.mentions_a_party() {
+            return Err(Error::invalid(
+                "of the parties, a pattern reads only `source.id`; ask the rest in `filter` or `constraint`",
+            ));
+        }
+        if self.columns.len() == MOST_COLUMNS {
+            return Err(Error::over_limit(format!("a pattern may read {MOST_COLUMNS} values of each record")));
+        }
+        Ok(self.columns.insert_full(text, column).0)
+    }
+}

@@ -1,0 +1,183 @@
+//! Sets of records, as alternatives that each bound some fields. They err on the side of more.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::engine::budget;
+use crate::engine::scalar::{Function, Scalar, Type};
+
+/// Beyond this many alternatives, one takes the place of all.
+const MOST_CELLS: usize = 64;
+
+/// With whether the value itself is left out.
+type Bound = (Scalar, bool);
+
+/// What one field's value may be.
+#[derive(Clone, Default)]
+pub(super) struct Range {
+    /// The lower and the upper. There are none beside `values`.
+    ends: [Option<Bound>; 2],
+    pub values: Option<Vec<Scalar>>,
+}
+
+/// A field's values as the API shows them.
+#[derive(PartialEq, Serialize, ToSchema)]
+pub struct Extent {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<serde_json::Value>,
+    /// If only these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub values: Option<Vec<serde_json::Value>>,
+    /// This and the next say that the bound itself is not wanted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    above_min: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    below_max: bool,
+}
+
+/// By the fields' paths.
+pub(super) type Cell = BTreeMap<String, Range>;
+
+#[derive(Clone, Default)]
+pub struct Region(pub(super) Vec<Cell>);
+
+/// By end, the way in which a value lies inside it.
+const INWARDS: [Ordering; 2] = [Ordering::Greater, Ordering::Less];
+
+/// The order of two bounds, if every value agrees with it. Of two texts that may not be so, as `9` is below `10`, `10` below
+/// `1a`, and `1a` below `9`.
+fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
+    let are_texts = a.kind() == Type::Text && b.kind() == Type::Text;
+    let is_sure =
+        |order: &Ordering| a.interpreted().kind() == b.interpreted().kind() && a.compare_as_text(b) == Some(*order);
+    a.compare(b).filter(|order| !are_texts || (is_sure(order) && a.ambiguity() == b.ambiguity()))
+}
+
+/// Whether one bound leaves out all that another at the same end does. `None` if the two are in no sure order.
+fn is_tighter((a, is_a_open): &Bound, (b, is_b_open): &Bound, inwards: Ordering) -> Option<bool> {
+    order(a, b).map(|order| order == inwards || (order.is_eq() && is_a_open >= is_b_open))
+}
+
+impl Range {
+    pub fn of(values: Vec<Scalar>) -> Self {
+        Self { values: Some(values), ..Self::default() }
+    }
+
+    /// The values that stand in a comparison to one.
+    pub fn compared(comparison: Function, value: Scalar) -> Self {
+        let ends = match comparison {
+            Function::Equal => return Self::of(vec![value]),
+            Function::Greater | Function::AtLeast => [Some((value, comparison == Function::Greater)), None],
+            Function::Less | Function::AtMost => [None, Some((value, comparison == Function::Less))],
+            _ => [None, None],
+        };
+        Self { ends, values: None }
+    }
+
+    fn has(&self, value: &Scalar) -> bool {
+        budget::charge(1 + self.values.as_ref().map_or(0, Vec::len) as u64);
+        let is_inside = |(end, inwards): (&Option<Bound>, _)| {
+            // A vocabulary may make a string of a numeral, so either order will do.
+            end.iter().all(|(end, is_open)| {
+                let mut orders = [value.compare(end), value.compare_as_text(end)].into_iter().flatten();
+                orders.any(|order| order == inwards || (order.is_eq() && !is_open))
+                    // By its letters, a spelling that equals it may be on the other side.
+                    || (end.kind() == Type::Text && value.has_other_spellings())
+            })
+        };
+        self.ends.iter().zip(INWARDS).all(is_inside)
+            && self.values.iter().all(|all| all.iter().any(|it| Function::Equal.compares(it, value)))
+    }
+
+    /// `None` if nothing is in both.
+    pub fn and(mut self, other: &Self) -> Option<Self> {
+        let listed =
+            [(&self, other), (other, &self)].into_iter().find_map(|(one, other)| Some((one.values.as_ref()?, other)));
+        if let Some((values, other)) = listed {
+            let values: Vec<_> = values.iter().filter(|value| other.has(value)).cloned().collect();
+            return (!values.is_empty()).then(|| Self::of(values));
+        }
+        for ((own, theirs), inwards) in self.ends.iter_mut().zip(&other.ends).zip(INWARDS) {
+            if theirs
+                .as_ref()
+                .is_some_and(|theirs| own.iter().all(|own| is_tighter(theirs, own, inwards) == Some(true)))
+            {
+                own.clone_from(theirs);
+            }
+        }
+        let [Some((low, is_above)), Some((high, is_below))] = &self.ends else { return Some(self) };
+        order(low, high).is_none_or(|order| order.is_lt() || (order.is_eq() && !is_above && !is_below)).then_some(self)
+    }
+
+    /// Those of a list are its least and its greatest.
+    fn outer_ends(&self) -> [Option<Bound>; 2] {
+        let Some(values) = &self.values else { return self.ends.clone() };
+        INWARDS.map(|inwards| {
+            values.iter().map(|value| Some((value.clone(), false))).reduce(|a, b| looser(a, b, inwards)).flatten()
+        })
+    }
+
+    /// The least that holds both.
+    fn around(self, other: &Self) -> Self {
+        if let Some((own, more)) = self.values.as_ref().zip(other.values.as_ref()) {
+            return Self::of(own.iter().chain(more.iter().filter(|value| !self.has(value))).cloned().collect());
+        }
+        let ([a, b], [c, d]) = (self.outer_ends(), other.outer_ends());
+        Self { ends: [looser(a, c, INWARDS[0]), looser(b, d, INWARDS[1])], values: None }
+    }
+
+    fn extent(&self) -> Extent {
+        let is_ordered = self.values.iter().flatten().all(|value| value.magnitude().is_some());
+        let ends = if is_ordered { self.outer_ends() } else { [None, None] };
+        let [above_min, below_max] = ends.each_ref().map(|end| end.as_ref().is_some_and(|(_, is_open)| *is_open));
+        let [min, max] = ends.map(|end| end.map(|(value, _)| value.to_json()));
+        Extent {
+            min,
+            max,
+            values: self.values.as_ref().map(|all| all.iter().map(Scalar::to_json).collect()),
+            above_min,
+            below_max,
+        }
+    }
+}
+
+fn looser(a: Option<Bound>, b: Option<Bound>, inwards: Ordering) -> Option<Bound> {
+    let (a, b) = a.zip(b)?;
+    Some(if is_tighter(&a, &b, inwards)? { b } else { a })
+}
+
+impl Region {
+    pub fn everything() -> Self {
+        Self(vec![Cell::new()])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn or(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        if self.0.len() > MOST_CELLS { Self(vec![self.one_cell()]) } else { self }
+    }
+
+    fn one_cell(&self) -> Cell {
+        let around = |all: Cell, cell: Cell| {
+            all.into_iter().filter_map(|(path, range)| Some((path.clone(), range.around(cell.get(&path)?)))).collect()
+        };
+        self.0.iter().cloned().reduce(around).unwrap_or_default()
+    }
+
+    /// Each field that is bounded in all its alternatives.
+    pub fn hull(&self) -> BTreeMap<String, Extent> {
+        let bounded = self
+            .one_cell()
+            .into_iter()
+            .filter(|(_, range)| range.values.is_some() || range.ends.iter().any(Option::is_some));
+        bounded.map(|(path, range)| (path, range.extent())).collect()
+    }
+}

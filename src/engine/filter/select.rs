@@ -1,0 +1,212 @@
+//! What a subscription delivers in place of the whole record.
+
+use serde_json::Value as Json;
+
+use super::situation::{Element, Given, Situation};
+use super::tree::{Body, Computed, Paths, Root, Value};
+use super::{Catalogue, Scope};
+use crate::engine::budget;
+use crate::engine::formats::records::Record;
+use crate::engine::graph::{Hashed, Scope as Layers, TermId, View, record_terms};
+use crate::engine::scalar::Scalar;
+use crate::engine::schema::{Field, Outline};
+use crate::model::{Error, Id, Result, excerpt};
+
+/// Entailments can lead from a node back to itself.
+const MOST_DEPTH: usize = 16;
+
+pub struct Selection {
+    vocabulary: Option<Id>,
+    items: Box<[Item]>,
+}
+
+pub(super) struct Item {
+    computed: Computed,
+    alias: Option<String>,
+}
+
+impl Item {
+    pub fn new(computed: Computed, alias: Option<String>) -> Result<Self> {
+        let item = Self { computed, alias };
+        if item.alias.is_none() && item.path().is_none() {
+            return Err(Error::invalid("what is not a field of the record needs a name; add `AS name`"));
+        }
+        Ok(item)
+    }
+
+    /// If it is just a field of the record.
+    fn path(&self) -> Option<Vec<(&str, &Hashed)>> {
+        let (paths, Body::Values(_, Value::Field(step))) = (&self.computed.paths, &self.computed.body) else {
+            return None;
+        };
+        let steps = paths.chain(*step).into_iter().map(|step| &paths.steps[step]);
+        steps.map(|step| Some((&*step.name, step.predicate.as_ref().filter(|_| step.root == Root::Event)?))).collect()
+    }
+
+    fn name(&self) -> &str {
+        self.alias.as_deref().unwrap_or_else(|| &self.computed.paths.steps[0].name)
+    }
+}
+
+impl Selection {
+    pub(super) fn new(items: Vec<Item>, scope: Scope<'_>) -> Result<Self> {
+        let mut names = hashbrown::HashMap::new();
+        for item in &items {
+            if names.insert(item.name(), item.alias.is_some()).is_some_and(|is_alias| is_alias || item.alias.is_some())
+            {
+                return Err(Error::invalid(format!("two items have the name `{}`", excerpt(item.name(), 60))));
+            }
+        }
+        drop(names);
+        Ok(Self { vocabulary: scope.vocabulary.cloned(), items: items.into() })
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Paths> {
+        self.items.iter().map(|item| &item.computed.paths)
+    }
+
+    pub fn mentions_a_party(&self) -> bool {
+        self.paths().any(Paths::mentions_a_party)
+    }
+
+    pub fn check(&self, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
+        Ok(self.items.iter().map(|item| item.computed.check(catalogue, None)).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Fields keep their place in the record's structure.
+    ///
+    /// `published` is the record, if its names are those of the selection's vocabulary; it has the order and the
+    /// repeats that a graph loses. What it lacks is sought among the entailments. `outline` is that vocabulary's.
+    pub fn apply(&self, situation: &Situation<'_>, published: Option<&Json>, outline: Option<&Outline>) -> Record {
+        let mut selected = Json::Object(Record::new());
+        for item in &self.items {
+            let Some(path) = item.path() else {
+                let values = item.computed.values(situation).iter().map(Scalar::to_json).collect();
+                merge(&mut selected, Json::from_iter(one_or_more(values, false).map(|value| (item.name(), value))));
+                continue;
+            };
+            let names: Vec<_> = path.iter().map(|(name, _)| *name).collect();
+            let found = published.and_then(|record| projected(record, &names)).or_else(|| {
+                let Given::Known(Element::Term(record)) = *situation.records(&item.computed.paths).first()? else {
+                    return None;
+                };
+                let reader = Reader { view: situation.view(), vocabulary: self.vocabulary.as_ref(), outline };
+                reader.along(record, &path, outline.and_then(|outline| outline.root().fields.get(names[0])))
+            });
+            match (found, &item.alias) {
+                (Some(found), Some(alias)) => {
+                    merge(&mut selected, Json::from_iter([(alias.as_str(), innermost(found, &names))]))
+                }
+                (Some(found), None) => merge(&mut selected, found),
+                (None, _) => {}
+            }
+        }
+        selected.as_object_mut().map(std::mem::take).unwrap_or_default()
+    }
+}
+
+fn one_or_more(mut values: Vec<Json>, is_list: bool) -> Option<Json> {
+    if values.len() > 1 || (is_list && !values.is_empty()) { Some(values.into()) } else { values.pop() }
+}
+
+fn charged(value: &Json) -> Json {
+    budget::charge_bytes(value.to_string().len());
+    value.clone()
+}
+
+/// The value with nothing but what lies on the path. An element that lacks it stays, empty, so that others line up.
+fn projected(value: &Json, path: &[&str]) -> Option<Json> {
+    budget::charge(1);
+    match (value, path) {
+        (Json::Null, _) => None,
+        (_, []) => Some(charged(value)),
+        (Json::Array(items), _) => {
+            let items: Vec<_> = items.iter().map(|item| projected(item, path)).collect();
+            items
+                .iter()
+                .any(Option::is_some)
+                .then(|| items.into_iter().map(|item| item.unwrap_or_else(|| Record::new().into())).collect())
+        }
+        (_, [name, rest @ ..]) => Some(Json::from_iter([(*name, projected(value.get(name)?, rest)?)])),
+    }
+}
+
+/// What a projection has at the end of its path: a list, if the way there goes through one.
+fn innermost(mut value: Json, path: &[&str]) -> Json {
+    match (&mut value, path) {
+        (_, []) => value,
+        (Json::Array(items), _) => {
+            let found = items.drain(..).map(|item| innermost(item, path)).filter(|item| !item.is_null());
+            found.flat_map(|item| if let Json::Array(items) = item { items } else { vec![item] }).collect()
+        }
+        (_, [name, rest @ ..]) => value.get_mut(name).map_or(Json::Null, |inner| innermost(inner.take(), rest)),
+    }
+}
+
+fn merge(into: &mut Json, more: Json) {
+    match (into, more) {
+        (Json::Object(fields), Json::Object(more)) => {
+            more.into_iter().for_each(|(name, value)| merge(fields.entry(name).or_insert(Json::Null), value))
+        }
+        (Json::Array(items), Json::Array(more)) => {
+            items.iter_mut().zip(more).for_each(|(item, more)| merge(item, more))
+        }
+        (empty @ Json::Null, more) => *empty = more,
+        _ => {}
+    }
+}
+
+/// Reads a record back from a graph.
+struct Reader<'a> {
+    view: View<'a>,
+    vocabulary: Option<&'a Id>,
+    outline: Option<&'a Outline>,
+}
+
+impl<'a> Reader<'a> {
+    fn inner(&self, field: Option<&'a Field>, name: &str) -> Option<&'a Field> {
+        self.outline?.shape_of(field?)?.fields.get(name)
+    }
+
+    fn values(
+        &self,
+        node: TermId,
+        predicate: TermId,
+        field: Option<&Field>,
+        read: impl Fn(TermId) -> Option<Json>,
+    ) -> Option<Json> {
+        let mut values: Vec<_> =
+            self.view.objects(node, predicate).inspect(|_| budget::charge(1)).filter_map(read).collect();
+        values.reverse();
+        one_or_more(values, field.is_some_and(|field| field.repeats))
+    }
+
+    /// `field` is that of the path's first step.
+    fn along(&self, node: TermId, path: &[(&str, &Hashed)], field: Option<&'a Field>) -> Option<Json> {
+        let ((name, predicate), rest) = path.split_first()?;
+        let read = |value| match rest.first() {
+            Some((next, _)) => self.along(value, rest, self.inner(field, next)).or_else(|| Some(Record::new().into())),
+            None => self.whole(value, field, 0),
+        };
+        Some(Json::from_iter([(*name, self.values(node, self.view.find(predicate)?, field, read)?)]))
+    }
+
+    fn whole(&self, node: TermId, field: Option<&'a Field>, depth: usize) -> Option<Json> {
+        if let Some(value) = Scalar::of_term(self.view.term(node)) {
+            return Some(match (value, self.view.term(node)) {
+                (Scalar::Time(_) | Scalar::Duration(_), oxigraph::model::Term::Literal(written)) => {
+                    written.value().into()
+                }
+                (value, _) => charged(&value.to_json()),
+            });
+        }
+        let predicates: indexmap::IndexSet<_> =
+            self.view.matching([Some(node), None, None], Layers::Both).map(|[_, predicate, _]| predicate).collect();
+        let fields = predicates.into_iter().filter(|_| depth < MOST_DEPTH).filter_map(|predicate| {
+            let name = record_terms::name_of(self.view.term(predicate), self.vocabulary)?;
+            let field = self.inner(field, &name);
+            Some((name, self.values(node, predicate, field, |value| self.whole(value, field, depth + 1))?))
+        });
+        Some(fields.collect())
+    }
+}

@@ -1,0 +1,301 @@
+//! A filter as SPARQL that matches the same events.
+//!
+//! A comparison becomes an EXISTS over its fields' values, and a shared element an OPTIONAL of the
+//! whole query. Unknown needs no value of its own, as each condition is written twice over: as when
+//! it is true, and as when it is false. Users' text gets in only as escaped terms.
+
+use super::Catalogue;
+use super::check::{Declared, declarations};
+use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use crate::engine::graph::record_terms;
+use crate::engine::scalar::{Ambiguity, Function, Scalar, Type};
+use crate::engine::sparql::FUNCTIONS;
+use crate::model::{Aspect, Event};
+
+const LABEL: &str = "(rdfs:label|skos:prefLabel|skos:altLabel|skos:hiddenLabel)?";
+const UP: &str = "(rdf:type|rdfs:subClassOf|skos:broader|^skos:narrower)";
+const PREFIXES: [(&str, &str); 4] = [
+    ("rdf", "http://www.w3.org/1999/02/22-rdf-syntax-ns#"),
+    ("rdfs", "http://www.w3.org/2000/01/rdf-schema#"),
+    ("skos", "http://www.w3.org/2004/02/skos/core#"),
+    ("infod", FUNCTIONS),
+];
+/// Nothing binds it, so it is SPARQL's error, and SQL's NULL.
+const NULL: &str = "?null";
+
+impl Filter {
+    pub fn to_sparql(&self, catalogue: &dyn Catalogue) -> String {
+        let steps = &self.paths.steps;
+        // A stored filter may no longer fit its schema. Without types it means the same, in a longer form.
+        let mut declared = declarations(&self.paths, catalogue)
+            .map_or_else(|_| vec![Declared::Nothing; steps.len()], |(declared, _)| declared);
+        // An uncertain value is an object, where the schema has a number.
+        let vocabulary = self.paths.vocabulary.as_ref().and_then(|id| catalogue.vocabulary(id));
+        for step in (0..steps.len())
+            .filter(|step| vocabulary.is_some_and(|it| it.spec.terms.contains_key(&self.paths.show(*step))))
+        {
+            declared[step] = Declared::Nothing;
+        }
+        let mut writer = Writer { filter: self, declared, variables: vec![String::new(); steps.len()], count: 0 };
+        let mut body = format!("  ?record a {} .\n", self.paths.class.term());
+        for step in (0..steps.len()).filter(|step| steps[*step].is_shared && steps[*step].root == Root::Event) {
+            // A literal has no fields, whereas an unbound variable would match those of anything.
+            let (found, element) = (writer.fresh(step), writer.fresh(step));
+            body += &format!(
+                "  OPTIONAL {{ {} {found} }} BIND(COALESCE({found}, false) AS {element})\n",
+                writer.way_to(step)
+            );
+            writer.variables[step] = element;
+        }
+        for aspect in Aspect::ALL.into_iter().filter(|_| self.paths.uses_quality) {
+            let (name, iri, events) = (aspect.name(), aspect.iri(), Event::NAMESPACE);
+            body += &format!(
+                "  OPTIONAL {{ ?of_{name} <{iri}> ?{name} FILTER(STRSTARTS(STR(?of_{name}), '{events}')) }}\n"
+            );
+        }
+        let conditions = if let Condition::All(parts) = &self.condition {
+            &parts[..]
+        } else {
+            std::slice::from_ref(&self.condition)
+        };
+        for condition in
+            conditions.iter().map(|condition| writer.condition(condition, true)).filter(|condition| condition != "true")
+        {
+            body += &format!("  FILTER({condition})\n");
+        }
+        let namespace = record_terms::namespace(self.paths.vocabulary.as_ref());
+        let used = [("v", namespace.as_str())]
+            .into_iter()
+            .chain(PREFIXES)
+            .filter(|(prefix, _)| body.contains(&format!("{prefix}:")));
+        let prefixes: String = used.map(|(prefix, iri)| format!("PREFIX {prefix}: <{iri}>\n")).collect();
+        let note = if self.paths.mentions_a_party() {
+            "# What the filter asks of the parties is decided for each route.\n"
+        } else {
+            ""
+        };
+        format!("{note}{prefixes}ASK {{\n{body}}}")
+    }
+}
+
+struct Writer<'a> {
+    filter: &'a Filter,
+    declared: Vec<Declared<'a>>,
+    /// By step: the variable of a shared element, or of a leaf's value in the comparison that is being written.
+    variables: Vec<String>,
+    count: usize,
+}
+
+/// The patterns inside one EXISTS.
+struct Group {
+    patterns: String,
+    /// The variable of each leaf's value.
+    values: Vec<(StepId, String)>,
+}
+
+impl Writer<'_> {
+    fn variable(&mut self, name: &str) -> String {
+        self.count += 1;
+        format!("?{}_{}", name.chars().filter(char::is_ascii_alphanumeric).take(30).collect::<String>(), self.count)
+    }
+
+    fn fresh(&mut self, step: StepId) -> String {
+        self.variable(&self.filter.paths.steps[step].name)
+    }
+
+    /// The subject and the predicate that lead to a step.
+    fn way_to(&self, step: StepId) -> String {
+        let step = &self.filter.paths.steps[step];
+        let is_simple =
+            !step.name.is_empty() && step.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let predicate = step
+            .predicate
+            .as_ref()
+            .filter(|_| !is_simple)
+            .map_or_else(|| format!("v:{}", step.name), |iri| iri.term().to_string());
+        format!("{} {predicate}", step.parent.map_or("?record", |parent| &self.variables[parent]))
+    }
+
+    /// An expression that is true when the condition is true or, without `holds`, when it is false.
+    fn condition(&mut self, condition: &Condition, holds: bool) -> String {
+        let steps = &self.filter.paths.steps;
+        match condition {
+            Condition::All(parts) | Condition::Any(parts) => {
+                let is_and = matches!(condition, Condition::All(_)) == holds;
+                let parts: Vec<_> = parts.iter().map(|part| self.condition(part, holds)).collect();
+                joined(&parts, is_and)
+            }
+            Condition::Not(inner) => self.condition(inner, !holds),
+            Condition::Surely(inner) if holds => self.condition(inner, true),
+            _ if condition.reads(&|step| steps[step].root != Root::Event) => "true".to_owned(),
+            Condition::Surely(inner) => format!("IF({}, false, true)", self.condition(inner, true)),
+            Condition::Test(leaves, predicate) => {
+                let needs_all = match &**predicate {
+                    Predicate::In(value, items) => {
+                        value.is_strict() && items.iter().all(|item| matches!(item, Value::Constant(_)))
+                    }
+                    other => other.operands().all(Value::is_strict),
+                };
+                let is_two_valued = matches!(**predicate, Predicate::Present(_));
+                let mut group = self.group(leaves, predicate, needs_all && (holds || is_two_valued));
+                let test = self.predicate(predicate, &mut group);
+                match (holds, is_two_valued) {
+                    (true, _) => format!("EXISTS {{ {}FILTER({test}) }}", group.patterns),
+                    (false, true) => format!("NOT EXISTS {{ {}FILTER({test}) }}", group.patterns),
+                    (false, false) => format!("NOT EXISTS {{ {}FILTER(COALESCE({test}, true)) }}", group.patterns),
+                }
+            }
+        }
+    }
+
+    fn group(&mut self, leaves: &[StepId], predicate: &Predicate, are_required: bool) -> Group {
+        let mut group = Group { patterns: String::new(), values: Vec::new() };
+        for &leaf in leaves {
+            let (value, way, element) = (self.fresh(leaf), self.way_to(leaf), &self.variables[leaf]);
+            let objects = if predicate.takes_objects() { String::new() } else { format!(" FILTER(!isBlank({value}))") };
+            let pattern = match self.filter.paths.steps[leaf].is_shared {
+                true => format!("{way} {element} . {element} rdf:value? {value}{objects}"),
+                false if self.declared[leaf].is_plain() => format!("{way} {value}"),
+                false => format!("{way}/rdf:value? {value}{objects}"),
+            };
+            group.patterns +=
+                &if are_required { format!("{pattern} . ") } else { format!("OPTIONAL {{ {pattern} }} ") };
+            group.values.push((leaf, value));
+        }
+        group
+    }
+
+    /// The value as something short enough to write several times.
+    fn bound(&mut self, value: &Value, group: &mut Group) -> String {
+        let text = self.value(value, group);
+        if matches!(value, Value::Field(_) | Value::Constant(_)) {
+            return text;
+        }
+        let variable = self.variable("value");
+        group.patterns += &format!("BIND({text} AS {variable}) ");
+        variable
+    }
+
+    fn plain_kind(&self, value: &Value) -> Option<Type> {
+        match value {
+            Value::Field(step) => self.declared[*step].kind().filter(|_| self.declared[*step].is_plain()),
+            Value::Constant(value) if matches!(value.interpreted().kind(), Type::Time | Type::TimeOfDay) => None,
+            Value::Constant(value) if value.ambiguity().is_some_and(|it| it != Ambiguity::DecimalMark) => None,
+            // An accent may be a character of its own.
+            Value::Constant(Scalar::Text(text)) if !text.is_ascii() => None,
+            Value::Constant(value) => Some(value.kind()).filter(|kind| matches!(kind, Type::Number | Type::Text)),
+            _ => None,
+        }
+    }
+
+    fn compare(&mut self, (a, written): (&Value, &str), comparison: Function, b: &Value, group: &mut Group) -> String {
+        let other = self.value(b, group);
+        let loose = format!("infod:{}({written}, {other})", comparison.name());
+        let kind = self.plain_kind(a).filter(|kind| Some(*kind) == self.plain_kind(b));
+        let (Some(operator), Some(kind)) = (comparison.comparison(), kind) else { return loose };
+        let plain = format!("{written} {operator} {other}");
+
+        // Such text may be a time, or another spelling of a numeral, which SPARQL's operator does not see.
+        let needs_reading = |value: &Value| value.constant().is_none_or(Scalar::has_other_spellings);
+        let is_numeral =
+            |text: &str| format!("isNumeric(COALESCE(infod:abs({text}), infod:abs(REPLACE({text}, ',', '')), ''))");
+        match (kind, a, b) {
+            (Type::Text, Value::Constant(_), Value::Constant(_)) => loose,
+            (Type::Text, ..) if needs_reading(a) && needs_reading(b) => match comparison.is_equality() {
+                true => loose,
+                // The function takes two numerals for numbers, and strings go by their letters.
+                false => format!("IF({} && {}, {plain}, {loose})", is_numeral(written), is_numeral(&other)),
+            },
+            _ => plain,
+        }
+    }
+
+    fn predicate(&mut self, predicate: &Predicate, group: &mut Group) -> String {
+        match predicate {
+            Predicate::Compare(a, comparison, b) => {
+                let written = self.value(a, group);
+                self.compare((a, &written), *comparison, b, group)
+            }
+            Predicate::Between(value, ends) => {
+                let written = self.bound(value, group);
+                let low = self.compare((value, &written), Function::AtLeast, &ends[0], group);
+                format!("{low} && {}", self.compare((value, &written), Function::AtMost, &ends[1], group))
+            }
+            Predicate::In(value, items) => {
+                let written = self.bound(value, group);
+                joined(
+                    &items
+                        .iter()
+                        .map(|item| self.compare((value, &written), Function::Equal, item, group))
+                        .collect::<Vec<_>>(),
+                    false,
+                )
+            }
+            Predicate::Holds(value @ Value::Call(function, _)) if function.result() == Type::Boolean => {
+                self.value(value, group)
+            }
+            Predicate::Holds(value) => format!("infod:eq({}, true)", self.value(value, group)),
+            Predicate::Present(value) => {
+                let written = self.bound(value, group);
+                format!("sameTerm({written}, {written})")
+            }
+            Predicate::Below { lower, upper, is_direct } => {
+                let (lower, upper) = (self.bound(lower, group), self.bound(upper, group));
+                format!(
+                    "IF(sameTerm({lower}, {lower}) && sameTerm({upper}, {upper}), {}, false)",
+                    self.below(&lower, &upper, *is_direct)
+                )
+            }
+        }
+    }
+
+    fn below(&mut self, lower: &str, upper: &str, is_direct: bool) -> String {
+        let [a, a_name, b, b_name, middle] =
+            ["lower", "name", "upper", "name", "middle"].map(|name| self.variable(name));
+        let names = |name: &str, value: &str| {
+            format!("FILTER(sameTerm({name}, {value}) || LCASE(STR({name})) = LCASE(STR({value})))")
+        };
+        let (from, to) = (
+            format!("{a} {LABEL} {a_name} {}", names(&a_name, lower)),
+            format!("{b} {LABEL} {b_name} {}", names(&b_name, upper)),
+        );
+        let above = |x: &str, y: &str| format!("FILTER NOT EXISTS {{ {y} {UP}* {x} }}");
+        if !is_direct {
+            return format!("EXISTS {{ {from} {a} {UP}* {b} . {to} }}");
+        }
+        let between = format!("{a} {UP} {middle} . {middle} {UP}+ {b} {} {}", above(&a, &middle), above(&middle, &b));
+        format!("EXISTS {{ {from} {a} {UP}+ {b} . {to} {} FILTER NOT EXISTS {{ {between} }} }}", above(&a, &b))
+    }
+
+    fn value(&mut self, value: &Value, group: &Group) -> String {
+        let mut list =
+            |values: &[Value]| values.iter().map(|value| self.value(value, group)).collect::<Vec<_>>().join(", ");
+        match value {
+            Value::Null | Value::Slot(_) => NULL.to_owned(),
+            Value::Constant(value @ (Scalar::Number(_) | Scalar::Boolean(_))) => value.to_string(),
+            Value::Constant(value) => value.to_literal().to_string(),
+            Value::Field(step) => {
+                group.values.iter().find(|(leaf, _)| leaf == step).map_or(NULL, |(_, variable)| variable).to_owned()
+            }
+            Value::Quality(aspect) => format!("?{}", aspect.name()),
+            Value::Now => "NOW()".to_owned(),
+            Value::Call(function, arguments) => format!("infod:{}({})", function.name(), list(arguments)),
+            Value::Coalesce(values) => format!("COALESCE({})", list(values)),
+            Value::Case(branches) => {
+                let opened: String = branches
+                    .iter()
+                    .map(|(when, then)| format!("IF({}, {}, ", self.condition(when, true), self.value(then, group)))
+                    .collect();
+                format!("{opened}{NULL}{}", ")".repeat(branches.len()))
+            }
+        }
+    }
+}
+
+fn joined(parts: &[String], is_and: bool) -> String {
+    match parts {
+        [] => is_and.to_string(),
+        [one] => one.clone(),
+        _ => format!("({})", parts.join(if is_and { " && " } else { " || " })),
+    }
+}

@@ -1,0 +1,247 @@
+//! Takes events out of their [CloudEvents](https://cloudevents.io/) envelopes.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use percent_encoding::percent_decode;
+use roxmltree::Node;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Record, check_count};
+use crate::engine::formats::{Format, RdfSyntax, stanag, text};
+use crate::engine::json;
+use crate::model::{
+    Choices, Content, Error, ErrorKind, Limits, Marking, Result, Timestamp, excerpt, parse_time, words_of,
+};
+
+const JSON: &str = "application/json";
+const XML_NAMESPACE: &str = "http://cloudevents.io/xmlformat/";
+const LABELLING: [&str; 6] = ["classification", "dataclassification", "releasableto", "compartments", "roles", "label"];
+
+/// What one CloudEvent carries.
+pub struct Carried {
+    pub content: Content,
+    pub time: Option<Timestamp>,
+    /// Those of its attributes. A gateway's own notifications have `classification` and `label`.
+    pub labels: Vec<Marking>,
+    /// Where it stands in a batch.
+    pub place: Option<String>,
+}
+
+/// In binary mode the attributes are headers, and the body is the data.
+pub fn binary(attributes: &Record, content: Content) -> Result<Carried> {
+    let content = if content.bytes.is_empty() { Content::new(JSON, "{}") } else { content };
+    Ok(Carried { content, time: checked_time(attributes)?, labels: labels(attributes)?, place: None })
+}
+
+/// The attributes among HTTP headers, if there are any. A value may be a quoted string, and is then percent-decoded.
+pub fn in_headers<'a>(headers: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Option<Record>> {
+    let attribute = |(header, value): (&str, &[u8])| {
+        let name = header.strip_prefix("ce-").or_else(|| header.strip_prefix("ce_"))?;
+        let text = percent_decode(&unquoted(value.trim_ascii())).decode_utf8().map(|text| text.into_owned());
+        let refuse = |_| Error::invalid(format!("the header `{}` is not percent-encoded UTF-8", excerpt(header, 60)));
+        Some(text.map(|text| (name.to_owned(), text.into())).map_err(refuse))
+    };
+    let given = headers.into_iter().filter_map(attribute).collect::<Result<Vec<_>>>()?;
+    Ok(Some(attributes(given)?).filter(|attributes| !attributes.is_empty()))
+}
+
+/// Each quoted string stands for its content, in which a backslash escapes what follows. A lone quote stays.
+fn unquoted(value: &[u8]) -> Vec<u8> {
+    let (mut bytes, mut text, mut is_quoted) = (value.iter().copied(), Vec::new(), false);
+    // A label in JSON or XML has quotes of its own.
+    if value.starts_with(b"{") || value.starts_with(b"<") {
+        return value.to_vec();
+    }
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\\' if is_quoted => text.extend(bytes.next()),
+            _ => text.push(byte),
+        }
+    }
+    if is_quoted { value.to_vec() } else { text }
+}
+
+/// Only JSON is read. Any other format would pass for a record or an opaque payload, and lose its label.
+pub fn check_format(media_type: &str) -> Result<()> {
+    match text::essence(media_type).as_str() {
+        "application/cloudevents+json" | "application/cloudevents-batch+json" => Ok(()),
+        other => Err(Error::new(
+            ErrorKind::UnsupportedMedia,
+            format!(
+                "CloudEvents in `{}` are not read; send application/cloudevents+json, or the data with `ce-` headers",
+                excerpt(other, 80)
+            ),
+        )),
+    }
+}
+
+/// One event, or an array of them. Attributes in headers beside them count only for their labels.
+pub fn structured(content: &Content, headers: Option<&Record>, limits: &Limits) -> Result<Vec<Carried>> {
+    check_format(&content.media_type)?;
+    let text = text::decode(content)?;
+    json::check(&text, limits.nesting)?;
+    let beside = headers.map(labels).transpose()?.unwrap_or_default();
+    if !text.trim_start().starts_with('[') {
+        let event = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
+        return Ok(vec![opened(event, &beside)?]);
+    }
+    let events: Vec<&RawValue> = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
+    let carried = events.into_iter().enumerate().map(|(index, event)| {
+        check_count(index, limits)?;
+        let place = format!("row {}", index + 1);
+        Ok(Carried { place: Some(place.clone()), ..opened(event, &beside).map_err(|error| error.within(place))? })
+    });
+    carried.collect()
+}
+
+/// Refuses one that is given twice, as the second could lower a label.
+fn attributes(given: impl IntoIterator<Item = (String, Value)>) -> Result<Record> {
+    given.into_iter().try_fold(Record::new(), |mut attributes, (name, value)| {
+        if attributes.contains_key(&name) {
+            return Err(Error::invalid(format!("the CloudEvent has `{}` twice", excerpt(&name, 60))));
+        }
+        attributes.insert(name, value);
+        Ok(attributes)
+    })
+}
+
+fn attribute<'a>(event: &'a Record, name: &str) -> Result<Option<&'a str>> {
+    match event.get(name) {
+        None | Some(Value::Null) => Ok(None),
+        Some(Value::String(text)) => Ok(Some(text)),
+        Some(_) => Err(Error::invalid(format!("the CloudEvent's `{name}` must be text"))),
+    }
+}
+
+/// Checks the attributes, and gives the event's time.
+fn checked_time(event: &Record) -> Result<Option<Timestamp>> {
+    for name in ["specversion", "id", "source", "type"] {
+        if attribute(event, name)?.is_none_or(str::is_empty) {
+            return Err(Error::invalid(format!("the CloudEvent lacks `{name}`")));
+        }
+    }
+    if !matches!(attribute(event, "specversion")?, Some("1.0" | "0.3")) {
+        return Err(Error::invalid("the CloudEvent's `specversion` must be 1.0"));
+    }
+    attribute(event, "time")?.map(parse_time).transpose().map_err(|error| error.in_field("time"))
+}
+
+/// The labels of the CloudEvents that stand anywhere below an XML node.
+pub fn labels_in_xml(node: Node<'_, '_>) -> Result<Vec<Marking>> {
+    let is_event = |node: &Node<'_, '_>| {
+        let is_in_namespace = node.tag_name().namespace().is_some_and(|name| name.starts_with(XML_NAMESPACE));
+        node.tag_name().name() == "event" && (is_in_namespace || node.has_attribute("specversion"))
+    };
+    let mut found = Vec::new();
+    for event in node.descendants().filter(is_event) {
+        let elements = event.children().filter(|child| child.is_element() && child.tag_name().name() != "data");
+        let elements = elements.map(|child| (child.tag_name().name(), stanag::text_of(child)));
+        for (name, text) in elements.chain(event.attributes().map(|it| (it.name(), it.value().to_owned()))) {
+            found.extend(labels(&Record::from_iter([(name.to_owned(), text.into())]))?);
+        }
+    }
+    Ok(found)
+}
+
+/// Adds a list of labels for each CloudEvent in plain JSON. Those inside another are part of its list.
+pub fn labels_in_json(value: &Value, found: &mut Vec<Vec<Marking>>) -> Result<()> {
+    match value {
+        Value::Object(event) if event.contains_key("specversion") => {
+            let mut all = vec![labels(event)?];
+            event.values().try_for_each(|inner| labels_in_json(inner, &mut all))?;
+            found.push(all.concat());
+            Ok(())
+        }
+        Value::Object(fields) => fields.values().try_for_each(|inner| labels_in_json(inner, found)),
+        Value::Array(items) => items.iter().try_for_each(|inner| labels_in_json(inner, found)),
+        _ => Ok(()),
+    }
+}
+
+/// Those of one event's attributes. In any letter case, so that a slip does not leave an event open.
+pub fn labels(event: &Record) -> Result<Vec<Marking>> {
+    let mut labels = Vec::new();
+    for name in event.keys() {
+        let stated = |build: fn(&str) -> Marking| attribute(event, name).map(|text| text.map(build));
+        let part = match name.to_ascii_lowercase().replace(['_', '-'], "").as_str() {
+            // The data classification extension, whose lowest level asks for nothing.
+            "dataclassification" if attribute(event, name)?.is_some_and(|it| it.eq_ignore_ascii_case("public")) => None,
+            "classification" | "dataclassification" => {
+                stated(|text| Marking { classification: Some(text.to_owned()), ..Marking::default() })?
+            }
+            "releasableto" => {
+                stated(|text| Marking { releasable_to: Choices::one_of(words_of(text)), ..Marking::default() })?
+            }
+            "compartments" => stated(|text| Marking { compartments: words_of(text), ..Marking::default() })?,
+            "roles" => stated(|text| Marking { roles: Choices::one_of(words_of(text)), ..Marking::default() })?,
+            "label" if let Some(text) = attribute(event, name)? => {
+                labels.extend(
+                    stanag::read_label(text, Limits::DEFAULT.nesting).map_err(|error| error.in_field("label"))?,
+                );
+                None
+            }
+            other if let Some(meant) = misspelt(other) => {
+                let name = excerpt(name, 60);
+                return Err(Error::invalid(format!(
+                    "the CloudEvent's `{name}` labels nothing; did you mean `{meant}`?"
+                )));
+            }
+            _ => None,
+        };
+        labels.extend(part);
+    }
+    Ok(labels)
+}
+
+/// An event may have attributes of any name, so only a near miss counts: one letter, or two of a long name.
+fn misspelt(name: &str) -> Option<&'static str> {
+    let is_near = |known: &&str| {
+        let most = if known.len() > 10 { 2 } else { 1 };
+        name.len().abs_diff(known.len()) <= most && (1..=most).contains(&strsim::damerau_levenshtein(name, known))
+    };
+    LABELLING.into_iter().find(is_near)
+}
+
+/// No attribute may be an object or a list, so in an event without data it is the data, misnamed.
+fn refuse_stray_data(event: &Record) -> Result<()> {
+    let Some((name, _)) = event.iter().find(|(_, value)| value.is_object() || value.is_array()) else { return Ok(()) };
+    Err(Error::invalid(format!("the CloudEvent has no `data`, and `{}` can be no attribute", excerpt(name, 60))))
+}
+
+fn opened(event: &RawValue, beside: &[Marking]) -> Result<Carried> {
+    if !event.get().starts_with('{') {
+        return Err(Error::invalid("a CloudEvent must be a JSON object"));
+    }
+    let event = attributes(json::members(event.get())?)?;
+    let time = checked_time(&event)?;
+    let stated_type = attribute(&event, "datacontenttype")?;
+    let content = match (event.get("data").filter(|data| !data.is_null()), attribute(&event, "data_base64")?) {
+        (Some(_), Some(_)) => return Err(Error::invalid("the CloudEvent has both `data` and `data_base64`")),
+        (None, None) => refuse_stray_data(&event).map(|()| Content::new(JSON, "{}"))?,
+        (None, Some(encoded)) => {
+            let bytes = STANDARD.decode(encoded).map_err(|error| Error::invalid(error).in_field("data_base64"))?;
+            Content::new(stated_type.unwrap_or("application/octet-stream"), bytes)
+        }
+        (Some(data), None) => {
+            let media_type = text::without_charset(stated_type.unwrap_or(JSON));
+            match (data, Format::of(&media_type)?) {
+                (_, Format::Json | Format::GeoJson | Format::Rdf(RdfSyntax::JsonLd)) => {
+                    Content::new(media_type, data.to_string())
+                }
+                // It is decoded already, whatever its declaration says.
+                (Value::String(text), _) if text.trim_start().starts_with("<?xml") => {
+                    Content::new(text::with_charset(&media_type, "utf-8"), text.clone())
+                }
+                (Value::String(text), _) => Content::new(media_type, text.clone()),
+                _ => {
+                    return Err(Error::invalid(
+                        "the CloudEvent's `data` must be text, as its `datacontenttype` is not JSON",
+                    ));
+                }
+            }
+        }
+    };
+    Ok(Carried { content, time, labels: [beside, &labels(&event)?].concat(), place: None })
+}

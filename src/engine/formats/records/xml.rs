@@ -1,0 +1,130 @@
+//! An XML document as a record: its root's attributes and elements are fields, by their local names.
+
+use hashbrown::HashMap;
+use roxmltree::Node;
+use serde_json::Value;
+use serde_json::map::Entry;
+
+use super::{Origin, Record, Row, TEXT, XSI_TYPE};
+use crate::engine::formats::xml;
+use crate::model::{Result, excerpt};
+
+const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
+const XSD: &str = "http://www.w3.org/2001/XMLSchema";
+/// What qualifies a field's name is written once and may be repeated in many, so it is cut to this many characters.
+const MAX_QUALIFIER: usize = 100;
+
+pub(super) fn read(text: &str, nesting: usize) -> Result<Row> {
+    let text = xml::checked(text.trim_start(), nesting)?;
+    let fields = fields(xml::parse(&text)?.root_element());
+    Ok(Row { fields, origin: Origin::Xml(text.into()), place: None })
+}
+
+/// Its own text. If that [is prose](is_prose), the text inside its elements belongs to it too, unless it is itself within prose,
+/// which then has all of it.
+fn text(element: Node<'_, '_>, is_within_prose: bool) -> String {
+    let is_whole = !is_within_prose && is_prose(element);
+    match is_whole {
+        true => element.descendants().filter(Node::is_text).filter_map(|node| node.text()).collect(),
+        false => element.children().filter(Node::is_text).filter_map(|node| node.text()).collect(),
+    }
+}
+
+/// Whether its text runs round an element, as in `a <b>bold</b> word`, or has words that run on into one, as in `a <b>word</b>`.
+fn is_prose(element: Node<'_, '_>) -> bool {
+    let has_words = |node: &Node<'_, '_>| node.is_text() && node.text().is_some_and(|text| !text.trim().is_empty());
+    let mut from_an_element = element.children().skip_while(|it| !has_words(it)).skip_while(|it| !it.is_element());
+    from_an_element.any(|it| has_words(&it)) || element.children().filter(Node::is_text).any(runs_on)
+}
+
+/// Whether text has letters, and is parted from an element as words on one line are. `5 <unit>` and `Oslo<code>` are values.
+fn runs_on(node: Node<'_, '_>) -> bool {
+    let text = node.text().unwrap_or_default();
+    let is_space = |gap: &str| !gap.is_empty() && !gap.contains('\n');
+    let is_element = |sibling: Option<Node<'_, '_>>| sibling.is_some_and(|it| it.is_element());
+    let (before, after) = (&text[..text.len() - text.trim_start().len()], &text[text.trim_end().len()..]);
+    let follows =
+        is_element(node.prev_sibling()) && (is_space(before) || text.starts_with([',', '.', ':', ';', '!', '?']));
+    (follows || (is_element(node.next_sibling()) && is_space(after))) && text.contains(char::is_alphabetic)
+}
+
+/// XML Schema's own datatypes are left out, as they say only how the text is written.
+fn stated_type<'a>(element: Node<'a, '_>) -> Option<&'a str> {
+    let name = element.attribute((XSI, "type"))?.trim();
+    let (prefix, local) = name.split_once(':').map_or((None, name), |(prefix, local)| (Some(prefix), local));
+    (element.lookup_namespace_uri(prefix) != Some(XSD)).then_some(local)
+}
+
+/// The fields' names for an element's attributes, or for its children. Of those that have one local name, the ones in the
+/// preferred namespace keep it, or else the first; the others have their prefixes.
+struct Names<'a>(HashMap<&'a str, Option<&'a str>>);
+
+impl<'a> Names<'a> {
+    fn of(all: impl Iterator<Item = (Option<&'a str>, &'a str)>, preferred: Option<&str>) -> Self {
+        let mut owners = HashMap::new();
+        for (namespace, local) in all {
+            let owner = owners.entry(local).or_insert(namespace);
+            if namespace == preferred {
+                *owner = namespace;
+            }
+        }
+        Self(owners)
+    }
+
+    fn name(&self, namespace: Option<&str>, local: &str, at: Node<'_, '_>) -> String {
+        match namespace.unwrap_or_default() {
+            _ if self.0.get(local) == Some(&namespace) => local.to_owned(),
+            uri => format!("{}:{local}", excerpt(at.lookup_prefix(uri).unwrap_or(uri), MAX_QUALIFIER)),
+        }
+    }
+}
+
+fn add(record: &mut Record, name: String, value: Value) {
+    match record.entry(name) {
+        Entry::Vacant(entry) => drop(entry.insert(value)),
+        Entry::Occupied(entry) => match entry.into_mut() {
+            Value::Array(values) => values.push(value),
+            first => *first = Value::Array(vec![first.take(), value]),
+        },
+    }
+}
+
+pub(super) fn fields(element: Node<'_, '_>) -> Record {
+    fields_of(element, false)
+}
+
+fn fields_of(element: Node<'_, '_>, is_within_prose: bool) -> Record {
+    let attributes = || element.attributes().filter(|attribute| attribute.namespace() != Some(XSI));
+    let children = || element.children().filter(Node::is_element);
+    let of_attributes = Names::of(attributes().map(|it| (it.namespace(), it.name())), None);
+    let tags = children().map(|child| (child.tag_name().namespace(), child.tag_name().name()));
+    let of_children = Names::of(tags, element.tag_name().namespace());
+
+    let mut record = Record::from_iter(stated_type(element).map(|name| (XSI_TYPE.to_owned(), name.into())));
+    for attribute in attributes() {
+        let name = of_attributes.name(attribute.namespace(), attribute.name(), element);
+        let name = if of_children.0.contains_key(&*name) { format!("@{name}") } else { name };
+        add(&mut record, name, attribute.value().into());
+    }
+    let holds_prose = is_within_prose || is_prose(element);
+    for child in children() {
+        let name = of_children.name(child.tag_name().namespace(), child.tag_name().name(), child);
+        let inner = fields_of(child, holds_prose);
+        let is_empty = !inner.contains_key(TEXT) && child.first_element_child().is_none();
+        if is_empty && matches!(child.attribute((XSI, "nil")).map(str::trim), Some("true" | "1")) {
+            // Null has no fields, so attributes such as GML's `nilReason` stand beside it.
+            add(&mut record, name.clone(), Value::Null);
+            let name = excerpt(&name, MAX_QUALIFIER);
+            inner.into_iter().for_each(|(attribute, value)| add(&mut record, format!("{name}@{attribute}"), value));
+        } else if inner.keys().any(|name| name != TEXT) {
+            add(&mut record, name, inner.into());
+        } else {
+            add(&mut record, name, text(child, holds_prose).into());
+        }
+    }
+    let text = text(element, is_within_prose);
+    if !text.trim().is_empty() {
+        record.insert(TEXT.to_owned(), text.into());
+    }
+    record
+}

@@ -1,0 +1,188 @@
+//! Reading and writing one label.
+
+use std::fmt::Write;
+
+use quick_xml::escape::escape;
+use roxmltree::Node;
+
+use super::{children, is_named, text_of};
+use crate::engine::access::Policy;
+use crate::engine::formats::xml;
+use crate::model::{Category, CategoryKind, Choices, Error, Marking, Result, Timestamp, excerpt, is_subset};
+
+const NAMESPACE: &str = "urn:nato:stanag:4774:confidentialitymetadatalabel:1:0";
+/// Of this version and any other, so that none passes for plain data.
+const FAMILY: &str = "urn:nato:stanag:4774";
+const BINDING: &str = "urn:nato:stanag:4778";
+const PRIVACY_MARK: &str = "PrivacyMark";
+const KINDS: [(&str, CategoryKind); 3] = [
+    ("PERMISSIVE", CategoryKind::Permissive),
+    ("RESTRICTIVE", CategoryKind::Restrictive),
+    ("INFORMATIVE", CategoryKind::Informative),
+];
+
+/// A label on its own, in JSON or in XML. Several in one document all hold.
+pub fn read_label(text: &str, nesting: usize) -> Result<Vec<Marking>> {
+    if !text.trim_start().starts_with('<') {
+        crate::engine::json::check(text, nesting)?;
+        let stated = serde_json::from_str(text)
+            .map_err(|error| Error::invalid(excerpt(&crate::engine::json::cause(&error), 300)))?;
+        return if text.trim_start().starts_with('{') {
+            Ok(vec![stated])
+        } else {
+            Err(Error::invalid("a label is a JSON object, or XML"))
+        };
+    }
+    let labels = labels_in(xml::parse(&xml::checked(text.trim_start(), nesting)?)?.root())?;
+    if labels.is_empty() {
+        return Err(Error::invalid(format!("the XML has no label in the namespace {NAMESPACE}")));
+    }
+    Ok(labels)
+}
+
+/// Those anywhere below a node. An alternative or a successor holds beside the originator's label if it is under the same
+/// policy. Under another, it says the same in words that mean nothing here.
+pub fn labels_in(node: Node<'_, '_>) -> Result<Vec<Marking>> {
+    let is_ours = |node: &Node<'_, '_>| node.tag_name().namespace().is_some_and(|name| name.starts_with(FAMILY));
+    let is_set_aside = |node: Node<'_, '_>| {
+        is_ours(&node)
+            && ["SuccessionHandling", "alternativeConfidentialityLabel"].iter().any(|name| is_named(&node, name))
+    };
+    let found = node.descendants().filter(|node| is_ours(node) && is_named(node, "ConfidentialityInformation"));
+    let (beside, own): (Vec<_>, Vec<_>) = found.partition(|node| node.ancestors().any(is_set_aside));
+    let policy_of =
+        |node: &Node<'_, '_>| children(*node, "PolicyIdentifier").next().map(|it| text_of(it).to_lowercase());
+    let policies: hashbrown::HashSet<_> = own.iter().map(policy_of).collect();
+    let beside = beside.into_iter().filter(|node| policies.contains(&policy_of(node)));
+    let labels = own.into_iter().chain(beside).map(information).collect::<Result<Vec<_>>>();
+    let is_astray = |node: &Node<'_, '_>| {
+        is_ours(node)
+            && ["Category", "Classification"].iter().any(|name| is_named(node, name))
+            && !node.parent().is_some_and(|parent| is_ours(&parent) && is_named(&parent, "ConfidentialityInformation"))
+    };
+    let is_unread = |node: &Node<'_, '_>, labels: &[Marking]| match node.tag_name().namespace() {
+        Some(namespace) if namespace.starts_with(BINDING) => {
+            is_named(node, "MetadataReference")
+                && (labels.is_empty() || !node.attribute("URI").is_some_and(|uri| uri.starts_with('#')))
+        }
+        _ => {
+            !is_ours(node)
+                && is_named(node, "originatorConfidentialityLabel")
+                && !node.children().any(|child| is_ours(&child))
+        }
+    };
+    match labels {
+        Ok(labels) if node.descendants().any(|node| is_unread(&node, &labels)) => {
+            Err(Error::invalid(format!("it must stand in the message itself, in the namespace {NAMESPACE}")))
+        }
+        Ok(_) if node.descendants().any(|node| is_astray(&node)) => {
+            Err(Error::invalid("a Category or a Classification stands outside ConfidentialityInformation"))
+        }
+        Ok(labels) if labels.is_empty() && node.descendants().any(|node| node.is_element() && is_ours(&node)) => {
+            Err(Error::invalid("it has no ConfidentialityInformation of the originator's"))
+        }
+        labels => labels,
+    }
+    .map_err(|error| error.within("the STANAG 4774 label"))
+}
+
+fn information(node: Node<'_, '_>) -> Result<Marking> {
+    let mut label = Marking::default();
+    for part in node.children().filter(Node::is_element) {
+        let once = |slot: &mut Option<String>| match slot.replace(text_of(part)) {
+            Some(_) => Err(Error::invalid(format!("it has {} twice", part.tag_name().name()))),
+            None => Ok(()),
+        };
+        match part.tag_name().name() {
+            "PolicyIdentifier" => once(&mut label.policy)?,
+            "Classification" => once(&mut label.classification)?,
+            "Category" => label.categories.push(category(part)?),
+            PRIVACY_MARK => label.privacy_marks.extend(Some(text_of(part)).filter(|mark| !mark.is_empty())),
+            other => return Err(Error::invalid(format!("its `{}` is not understood", excerpt(other, 60)))),
+        }
+    }
+    match (&label.policy, &label.classification) {
+        (Some(_), Some(_)) => Ok(label),
+        _ => Err(Error::invalid("it needs a PolicyIdentifier and a Classification")),
+    }
+}
+
+fn category(node: Node<'_, '_>) -> Result<Category> {
+    let tag = node.attribute("TagName").ok_or_else(|| Error::invalid("a Category lacks its TagName"))?;
+    let blame = |problem: &str| Error::invalid(format!("the category `{}` {problem}", excerpt(tag, 60)));
+    let kind = node.attribute("Type").map(|stated| {
+        let known = KINDS.iter().find(|(name, _)| name.eq_ignore_ascii_case(stated.trim()));
+        known
+            .map(|(_, kind)| *kind)
+            .ok_or_else(|| blame("has a Type other than PERMISSIVE, RESTRICTIVE or INFORMATIVE"))
+    });
+    let values = node.children().filter(Node::is_element).map(|value| match value.tag_name().name() {
+        "GenericValue" => Ok(text_of(value)),
+        _ => Err(blame("has a value that is not a GenericValue")),
+    });
+    Ok(Category { tag: tag.trim().to_owned(), kind: kind.transpose()?, values: values.collect::<Result<_>>()? })
+}
+
+/// Its own categories, and then one for each thing that it asks for beyond them.
+fn categories(label: &Marking, policy: &Policy) -> Vec<Category> {
+    let mut all = label.categories.clone();
+    let tag_for = |kind, values: &[String], usual: &str| {
+        let tags = policy.scheme.iter().flat_map(|scheme| scheme.tags_of(kind));
+        let held = |tag: &&crate::engine::access::Tag| {
+            values.iter().filter(|word| tag.values.iter().any(|value| value.name == **word)).count()
+        };
+        tags.min_by_key(|tag| std::cmp::Reverse(held(tag))).map_or(usual, |tag| &tag.name).to_owned()
+    };
+    let of_kind = |kind| label.categories.iter().filter(move |category| category.kind == Some(kind));
+    let stated = Choices(of_kind(CategoryKind::Permissive).map(|category| category.values.clone()).collect());
+    let kind = Some(CategoryKind::Permissive);
+    for values in label.releasable_to.0.iter().filter(|values| !stated.implies(values)) {
+        all.push(Category {
+            tag: tag_for(CategoryKind::Permissive, values, "Releasable To"),
+            kind,
+            values: values.clone(),
+        });
+    }
+    for values in label.compartments.chunks(1) {
+        if of_kind(CategoryKind::Restrictive).any(|category| is_subset(values, &category.values)) {
+            continue;
+        }
+        let (tag, kind) = (tag_for(CategoryKind::Restrictive, values, "Compartments"), Some(CategoryKind::Restrictive));
+        match all.iter_mut().find(|category| (&category.tag, category.kind) == (&tag, kind)) {
+            Some(category) => category.values.extend_from_slice(values),
+            None => all.push(Category { tag, kind, values: values.to_vec() }),
+        }
+    }
+    all.extend(label.roles.0.iter().map(|values| Category {
+        tag: Policy::ROLES_TAG.to_owned(),
+        kind,
+        values: values.clone(),
+    }));
+    all
+}
+
+pub fn write_label(label: &Marking, policy: &Policy, created: Timestamp) -> String {
+    let scheme = policy.scheme.as_ref();
+    let name = label.policy.as_deref().or(scheme.map(|scheme| &*scheme.name)).unwrap_or("infod");
+    let oid = scheme.filter(|scheme| scheme.name == name).and_then(|scheme| scheme.oid.as_deref());
+    let url = oid.map(|oid| format!(" URL=\"urn:oid:{}\"", escape(oid))).unwrap_or_default();
+    let mut xml = format!(
+        "<originatorConfidentialityLabel xmlns=\"{NAMESPACE}\"><ConfidentialityInformation>\
+         <PolicyIdentifier{url}>{}</PolicyIdentifier><Classification>{}</Classification>",
+        escape(name),
+        escape(policy.classification(label))
+    );
+    // The schema has room for one.
+    if !label.privacy_marks.is_empty() {
+        let _ = write!(xml, "<{PRIVACY_MARK}>{}</{PRIVACY_MARK}>", escape(label.privacy_marks.join("; ")));
+    }
+    for Category { tag, kind, values } in categories(label, policy) {
+        let kind = KINDS.iter().find(|(_, known)| Some(*known) == kind).map_or("RESTRICTIVE", |(name, _)| name);
+        let _ = write!(xml, "<Category TagName=\"{}\" Type=\"{kind}\">", escape(&tag));
+        values.iter().for_each(|value| _ = write!(xml, "<GenericValue>{}</GenericValue>", escape(value)));
+        xml.push_str("</Category>");
+    }
+    xml + &format!(
+        "</ConfidentialityInformation><CreationDateTime>{created}</CreationDateTime></originatorConfidentialityLabel>"
+    )
+}

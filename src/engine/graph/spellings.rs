@@ -1,0 +1,151 @@
+//! Literals that are spelt differently and have one value, such as `3`, `"03"^^xsd:int` and `3.0`.
+//!
+//! A graph keeps each literal as it was written. One spelling of each value is *canonical*, and a layer lists the
+//! others under it, so that a rule can look a value up in all its spellings.
+
+use hashbrown::HashMap;
+use oxigraph::model::vocab::xsd;
+use oxigraph::model::{Literal, Term};
+use oxsdatatypes::{
+    Boolean, Date, DateTime, DayTimeDuration, Double, Duration, Float, GYear, GYearMonth, Time, TimezoneOffset,
+    YearMonthDuration,
+};
+use smallvec::SmallVec;
+
+use super::datatypes::{INTEGERS, STRINGS, is_string_of};
+use super::vocabulary::XSD;
+use super::{Hashed, TermId};
+
+/// It has only the literals that are not canonical.
+#[derive(Clone, Default)]
+pub(super) struct Spellings {
+    canonical: HashMap<TermId, TermId>,
+    others: HashMap<TermId, SmallVec<[TermId; 2]>>,
+}
+
+impl Spellings {
+    pub fn add(&mut self, spelling: TermId, canonical: TermId) {
+        self.canonical.insert(spelling, canonical);
+        self.others.entry(canonical).or_default().push(spelling);
+    }
+
+    pub fn canonical(&self, id: TermId) -> Option<TermId> {
+        self.canonical.get(&id).copied()
+    }
+
+    pub fn others(&self, canonical: TermId) -> &[TermId] {
+        self.others.get(&canonical).map_or(&[], |others| others)
+    }
+}
+
+impl Hashed {
+    /// Two terms have one value if this is the same for both.
+    pub fn canonical(&self) -> Self {
+        respelt(self.term()).map_or_else(|| self.clone(), Self::new)
+    }
+}
+
+/// The canonical spelling of a term's value, unless that is the term's own.
+pub(super) fn respelt(term: &Term) -> Option<Literal> {
+    let Term::Literal(literal) = term else { return None };
+    if literal.datatype() == xsd::STRING {
+        return None;
+    }
+    canonical(literal).filter(|canonical| canonical != literal)
+}
+
+/// `None` if the literal is ill typed, or of a datatype whose values are known only by their spelling.
+///
+/// Numbers of all types meet, as they do in SPARQL's `=`: a float stands for the shortest decimal that reads as it.
+/// A time without a zone is in UTC.
+pub(super) fn canonical(literal: &Literal) -> Option<Literal> {
+    const UTC: Option<TimezoneOffset> = Some(TimezoneOffset::UTC);
+    // A day or a year in another zone is another span of time.
+    let own_or_utc = |zone: Option<TimezoneOffset>| zone.or(UTC);
+    let (text, name) = (literal.value(), literal.datatype().as_str().strip_prefix(XSD)?);
+    Some(match name {
+        "integer" => decimal(text).filter(|_| !text.contains('.'))?,
+        "decimal" => decimal(text)?,
+        "double" => floating(&f64::from(text.parse::<Double>().ok()?).to_string())?,
+        "float" => floating(&f32::from(text.parse::<Float>().ok()?).to_string())?,
+        "boolean" => text.parse::<Boolean>().ok()?.into(),
+        "dateTime" | "dateTimeStamp" => text.parse::<DateTime>().ok()?.adjust(UTC)?.into(),
+        "time" => text.parse::<Time>().ok()?.adjust(UTC)?.into(),
+        "date" => text.parse::<Date>().ok().and_then(|it| it.adjust(own_or_utc(it.timezone_offset())))?.into(),
+        "gYear" => text.parse::<GYear>().ok().and_then(|it| it.adjust(own_or_utc(it.timezone_offset())))?.into(),
+        "gYearMonth" => {
+            text.parse::<GYearMonth>().ok().and_then(|it| it.adjust(own_or_utc(it.timezone_offset())))?.into()
+        }
+        "duration" => text.parse::<Duration>().ok()?.into(),
+        "dayTimeDuration" => Duration::from(text.parse::<DayTimeDuration>().ok()?).into(),
+        "yearMonthDuration" => Duration::from(text.parse::<YearMonthDuration>().ok()?).into(),
+        "hexBinary" if text.len() % 2 == 0 && text.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
+            Literal::new_typed_literal(text.to_ascii_uppercase(), xsd::HEX_BINARY)
+        }
+        _ if STRINGS.contains(&name) => is_string_of(name, text).then(|| text.into())?,
+        _ => {
+            let (_, least, most) = INTEGERS.iter().find(|(known, ..)| *known == name)?;
+            text.parse::<i128>().ok().filter(|number| (least..=most).contains(&number))?.into()
+        }
+    })
+}
+
+/// Of a numeral of any length.
+fn decimal(text: &str) -> Option<Literal> {
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit()) {
+        return None;
+    }
+    let sign = if text.starts_with('-') { "-" } else { "" };
+    Some(match (whole.trim_start_matches('0'), fraction.trim_end_matches('0')) {
+        ("", "") => 0.into(),
+        (whole, "") => Literal::new_typed_literal([sign, whole].concat(), xsd::INTEGER),
+        ("", fraction) => Literal::new_typed_literal([sign, "0.", fraction].concat(), xsd::DECIMAL),
+        (whole, fraction) => Literal::new_typed_literal([sign, whole, ".", fraction].concat(), xsd::DECIMAL),
+    })
+}
+
+/// Of a float as Rust prints it, which is without an exponent.
+fn floating(text: &str) -> Option<Literal> {
+    decimal(text).or_else(|| Some(Double::from(text.parse::<f64>().ok()?).into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::engine::testing::statements;
+
+    #[test]
+    fn literals_have_one_canonical_spelling_just_if_they_have_one_value() {
+        let values = [
+            "3, +03, 3.0, 3e0, '3'^^xsd:int, '3.'^^xsd:decimal, '3'^^xsd:float, '3'^^xsd:unsignedByte",
+            "0, -0.0, -0e0, '-0'^^xsd:long",
+            "-.1, -0.10, -1e-1, '-0.1'^^xsd:float",
+            "100000000000000000000000000000000000000000, 0100000000000000000000000000000000000000000.0, 1e41",
+            "100000000000000000000000000000000000000001",
+            "'INF'^^xsd:double, '+INF'^^xsd:float",
+            "'-INF'^^xsd:double",
+            "'3', '3'^^xsd:token",
+            "'3'@en",
+            "'3'^^xsd:negativeInteger",
+            "'3.0'^^xsd:integer",
+            "true, '1'^^xsd:boolean",
+            "1",
+            "'2030-01-01T12:00:00Z'^^xsd:dateTime, '2030-01-01T12:00:00.000'^^xsd:dateTime, \
+             '2030-01-01T14:00:00+02:00'^^xsd:dateTimeStamp",
+            "'12:00:00'^^xsd:time, '13:00:00+01:00'^^xsd:time",
+            "'2030-01-01'^^xsd:date, '2030-01-01+00:00'^^xsd:date",
+            "'2030-01-01-02:00'^^xsd:date",
+            "'PT1H'^^xsd:duration, 'PT60M'^^xsd:dayTimeDuration",
+            "'P1Y'^^xsd:duration, 'P12M'^^xsd:yearMonthDuration",
+            "'0a'^^xsd:hexBinary, '0A'^^xsd:hexBinary",
+        ];
+        let mut seen = Vec::new();
+        for spellings in values {
+            let all: Vec<_> = statements(&format!(":s :p {spellings} .")).iter().map(|it| it[2].canonical()).collect();
+            assert!(all.iter().all(|one| *one == all[0] && one.canonical() == all[0]), "{spellings}: {all:?}");
+            assert!(!seen.contains(&all[0]), "{spellings}");
+            seen.push(all[0].clone());
+        }
+    }
+}

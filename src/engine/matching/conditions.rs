@@ -1,0 +1,112 @@
+//! What a FILTER says in terms that a table can look up.
+
+use std::cmp::Ordering;
+
+use oxigraph::model::vocab::xsd;
+use oxigraph::model::{Literal, Term, Variable};
+use spargebra::algebra::Expression;
+
+use super::ranges::Interval;
+use crate::engine::graph::Hashed;
+use crate::engine::sparql::magnitude;
+use crate::engine::sparql::walk::Node;
+
+/// The operands of a chain of `&&`.
+pub fn conjuncts(expression: &Expression) -> Vec<&Expression> {
+    let (mut open, mut found) = (vec![expression], Vec::new());
+    while let Some(next) = open.pop() {
+        match next {
+            Expression::And(left, right) => open.extend([&**right, &**left]),
+            other => found.push(other),
+        }
+    }
+    found
+}
+
+pub fn has_exists(expression: &Expression) -> bool {
+    Node::Expression(expression).patterns().next().is_some()
+}
+
+pub fn variables(expression: &Expression) -> impl Iterator<Item = &Variable> {
+    Node::Expression(expression).expressions().filter_map(|part| match part {
+        Expression::Variable(variable) | Expression::Bound(variable) => Some(variable),
+        _ => None,
+    })
+}
+
+fn constant(expression: &Expression) -> Option<Term> {
+    match expression {
+        Expression::NamedNode(iri) => Some(iri.clone().into()),
+        Expression::Literal(literal) => Some(literal.clone().into()),
+        _ => None,
+    }
+}
+
+/// A constant that `=` finds equal to itself and to nothing else.
+fn unique(expression: &Expression) -> Option<Term> {
+    constant(expression).filter(|term| !matches!(term, Term::Literal(literal) if literal.datatype() != xsd::STRING))
+}
+
+/// The terms of which a variable must be one, if that is all that the condition says.
+pub fn one_of(condition: &Expression) -> Option<(&Variable, Vec<Hashed>)> {
+    let pair = |a: &'_ Expression, b: &'_ Expression, read: fn(&Expression) -> Option<Term>| {
+        Some(vec![Hashed::new(read(a).or_else(|| read(b))?)])
+    };
+    match condition {
+        Expression::Equal(a, b) => Some((operand(a, b)?, pair(a, b, unique)?)),
+        Expression::SameTerm(a, b) => Some((operand(a, b)?, pair(a, b, constant)?)),
+        Expression::In(a, items) => {
+            let terms = items.iter().map(|item| unique(item).map(Hashed::new));
+            Some((operand(a, a)?, terms.collect::<Option<_>>()?))
+        }
+        Expression::Or(a, b) => {
+            let ((variable, mut terms), (other, more)) = (one_of(a)?, one_of(b)?);
+            terms.extend(more);
+            (variable == other).then_some((variable, terms))
+        }
+        _ => None,
+    }
+}
+
+fn operand<'a>(a: &'a Expression, b: &'a Expression) -> Option<&'a Variable> {
+    match (a, b) {
+        (Expression::Variable(variable), _) | (_, Expression::Variable(variable)) => Some(variable),
+        _ => None,
+    }
+}
+
+/// A variable, compared with a literal by `<`, `<=`, `>` or `>=`.
+pub struct Bound<'a> {
+    pub variable: &'a Variable,
+    /// The side of `end` on which its value must lie.
+    pub side: Ordering,
+    pub or_equal: bool,
+    pub end: &'a Literal,
+}
+
+impl<'a> Bound<'a> {
+    pub fn of(condition: &'a Expression) -> Option<Self> {
+        let (lesser, greater, or_equal) = match condition {
+            Expression::Less(a, b) | Expression::Greater(b, a) => (a, b, false),
+            Expression::LessOrEqual(a, b) | Expression::GreaterOrEqual(b, a) => (a, b, true),
+            _ => return None,
+        };
+        let (variable, side, end) = match (&**lesser, &**greater) {
+            (Expression::Variable(variable), Expression::Literal(end)) => (variable, Ordering::Less, end),
+            (Expression::Literal(end), Expression::Variable(variable)) => (variable, Ordering::Greater, end),
+            _ => return None,
+        };
+        Some(Self { variable, side, or_equal, end })
+    }
+}
+
+/// An interval in which a variable's magnitude must lie for the condition to hold.
+pub fn interval_of(condition: &Expression) -> Option<(&Variable, Interval)> {
+    let around = |term: Term| magnitude(&term).map(Interval::around);
+    if let Expression::Equal(a, b) = condition {
+        return operand(a, b).zip(constant(a).or_else(|| constant(b)).and_then(around));
+    }
+    let Bound { variable, side, end, .. } = Bound::of(condition)?;
+    let Interval { low, high } = around(end.clone().into())?;
+    Some((variable, if side.is_lt() { Interval { high, ..Interval::ALL } } else { Interval { low, ..Interval::ALL } }))
+}

@@ -1,0 +1,234 @@
+//! The nearest that a query comes to a solution about the event.
+//!
+//! Each variable in turn stands for the event's subjects. From there the query's parts are taken one at a time, and one
+//! that would leave no solution is set aside. The attempt in which the most parts hold is shown.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexSet;
+use oxigraph::model::Variable;
+use spargebra::algebra::{Expression, GraphPattern};
+use spargebra::term::TermPattern;
+
+use super::{Inquest, Solutions};
+use crate::engine::graph::Hashed;
+use crate::engine::matching::clause::{constant_subjects, terms_of};
+use crate::engine::matching::conditions::conjuncts;
+use crate::engine::sparql::walk::{Node, variables_in_scope};
+use crate::model::{Ground, ProofStep, Result};
+
+const MOST_STARTS: usize = 12;
+const MOST_ROWS: usize = 20_000;
+
+/// What a clause does next with the solutions so far.
+enum Part<'a> {
+    /// One triple pattern or path, or a group that is joined as a whole.
+    Join(GraphPattern),
+    Optional(&'a GraphPattern, &'a Option<Expression>),
+    Minus(&'a GraphPattern),
+    Bind(&'a Variable, &'a Expression),
+    Filter(&'a Expression),
+}
+
+fn parts(pattern: &GraphPattern) -> Vec<Part<'_>> {
+    use GraphPattern::*;
+    let (before, own) = match pattern {
+        Bgp { patterns } => return patterns.iter().map(|it| Part::Join(Bgp { patterns: vec![it.clone()] })).collect(),
+        Join { left, right } => {
+            let own = Some(parts(right)).filter(|own| own.iter().all(|part| matches!(part, Part::Join(_))));
+            (left, own.unwrap_or_else(|| vec![Part::Join(GraphPattern::clone(right))]))
+        }
+        LeftJoin { left, right, expression } => (left, vec![Part::Optional(right, expression)]),
+        Minus { left, right } => (left, vec![Part::Minus(right)]),
+        Extend { inner, variable, expression } => (inner, vec![Part::Bind(variable, expression)]),
+        Filter { inner, expr } => (inner, conjuncts(expr).into_iter().map(Part::Filter).collect()),
+        other => return vec![Part::Join(other.clone())],
+    };
+    parts(before).into_iter().chain(own).collect()
+}
+
+impl Part<'_> {
+    fn applied_to(&self, given: &Solutions) -> GraphPattern {
+        let left = given.pattern();
+        match *self {
+            Self::Join(ref pattern) => given.joined(pattern),
+            Self::Optional(right, expression) => {
+                GraphPattern::LeftJoin { left, right: right.clone().into(), expression: expression.clone() }
+            }
+            Self::Minus(right) => GraphPattern::Minus { left, right: right.clone().into() },
+            Self::Bind(variable, expression) => {
+                GraphPattern::Extend { inner: left, variable: variable.clone(), expression: expression.clone() }
+            }
+            Self::Filter(expr) => GraphPattern::Filter { expr: expr.clone(), inner: left },
+        }
+    }
+}
+
+struct Attempt {
+    /// Never empty.
+    solutions: Solutions,
+    /// These and the next are indices of parts.
+    held: Vec<usize>,
+    failed: Vec<usize>,
+}
+
+impl Inquest<'_, '_> {
+    pub(super) fn miss(&mut self) -> Result<ProofStep> {
+        let clause = self.clause;
+        let parts = parts(&clause.pattern);
+        let attempts = self.starts().into_iter().map(|start| self.attempt(&parts, start));
+        let nearest = attempts
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .min_by_key(|it| (Reverse(it.held.len()), it.failed.len()));
+        let step = ProofStep::new(Ground::Pattern, "the query has no solution that the event bears on", false);
+        Ok(match nearest {
+            Some(attempt) if !attempt.failed.is_empty() => step.resting_on(self.steps_of_attempt(&parts, &attempt)?),
+            _ if self.solve(clause.pattern.clone(), 1)?.rows.is_empty() => step.saying("the query has no solution"),
+            _ => step.saying("each solution of the query is in the background knowledge already, and none is about a subject of the event"),
+        })
+    }
+
+    /// Variables that stand as subjects come first.
+    fn starts(&self) -> Vec<Solutions> {
+        let (event, pattern) = (self.prover.event, &self.clause.pattern);
+        let view = event.view();
+        let subjects: IndexSet<_> =
+            event.stated().iter().map(|[subject, ..]| *subject).chain(view.top_subjects()).collect();
+        let rows: Vec<_> = subjects.iter().take(MOST_ROWS).map(|id| vec![Some(view.hashed(*id).clone())]).collect();
+        let (mut as_subjects, mut as_objects, mut is_named) = (Vec::new(), Vec::new(), false);
+        for part in Node::Pattern(pattern).patterns() {
+            let links = match part {
+                GraphPattern::Bgp { patterns } => patterns.iter().map(|it| [&it.subject, &it.object]).collect(),
+                GraphPattern::Path { subject, object, .. } => vec![[subject, object]],
+                _ => Vec::new(),
+            };
+            for [subject, object] in links {
+                as_subjects.push(subject);
+                as_objects.push(object);
+            }
+            is_named |= constant_subjects(part).next().is_some();
+        }
+        let variables = as_subjects.into_iter().chain(as_objects).filter_map(|end| match end {
+            TermPattern::Variable(variable) if self.clause.variables.contains(variable) => Some(variable),
+            _ => None,
+        });
+        let variables = variables.collect::<IndexSet<_>>().into_iter().take(MOST_STARTS).filter(|_| !rows.is_empty());
+        let starts = variables.map(|it| Solutions { variables: vec![it.clone()], rows: rows.clone() });
+        starts.chain(is_named.then(Solutions::unit)).collect()
+    }
+
+    fn attempt(&self, parts: &[Part<'_>], start: Solutions) -> Result<Attempt> {
+        let mut attempt = Attempt { solutions: start, held: Vec::new(), failed: Vec::new() };
+        let mut open: Vec<_> = (0..parts.len()).collect();
+        let lacks_a_join =
+            |attempt: &Attempt| attempt.failed.iter().any(|index| matches!(parts[*index], Part::Join(_)));
+        while !open.is_empty() {
+            // Joins commute. One that is not tied to what is bound would say nothing of the event.
+            let mut joins =
+                open.iter().map_while(|index| if let Part::Join(it) = &parts[*index] { Some(it) } else { None });
+            let next = match joins.position(|pattern| self.is_tied(pattern, &attempt.solutions)) {
+                Some(next) => next,
+                None if lacks_a_join(&attempt) => break,
+                None => 0,
+            };
+            let index = open.remove(next);
+            match self.solve(parts[index].applied_to(&attempt.solutions), MOST_ROWS)? {
+                none if none.rows.is_empty() => attempt.failed.push(index),
+                solutions => {
+                    attempt.solutions = solutions;
+                    attempt.held.push(index);
+                }
+            }
+        }
+        Ok(attempt)
+    }
+
+    fn is_tied(&self, pattern: &GraphPattern, given: &Solutions) -> bool {
+        let event = self.prover.event;
+        let is_subject = |iri: Hashed| event.view().find(&iri).is_some_and(|id| event.is_subject(id));
+        variables_in_scope(pattern).iter().any(|variable| given.variables.contains(variable))
+            || constant_subjects(pattern).any(|iri| is_subject(Hashed::new(iri.clone())))
+    }
+
+    fn steps_of_attempt(
+        &mut self,
+        parts: &[Part<'_>],
+        Attempt { solutions, held, failed }: &Attempt,
+    ) -> Result<Vec<ProofStep>> {
+        let mut steps = Vec::new();
+        for (index, part) in parts.iter().enumerate() {
+            match part {
+                _ if failed.contains(&index) => steps.push(self.failure(part, solutions)?),
+                Part::Join(pattern) if held.contains(&index) => steps.extend(self.steps_of(pattern, solutions)?),
+                Part::Filter(condition) if held.contains(&index) => {
+                    steps.push(self.step_of_condition(condition, solutions)?)
+                }
+                _ => {}
+            }
+        }
+        Ok(steps)
+    }
+
+    fn failure(&mut self, part: &Part<'_>, given: &Solutions) -> Result<ProofStep> {
+        let failed = |kind, statement: String| ProofStep::new(kind, statement, false);
+        Ok(match part {
+            Part::Join(GraphPattern::Bgp { patterns }) if patterns.len() == 1 => {
+                let terms = terms_of(&patterns[0]);
+                let statement = self.link(&terms[0], &self.term(&terms[1], given), &terms[2], given);
+                let query = terms.each_ref().map(|term| self.find(term, given));
+                self.prover.disprove(statement, query)
+            }
+            Part::Join(GraphPattern::Path { subject, path, object }) => {
+                let statement = self.link(subject, &self.text(path), object, given);
+                failed(Ground::Pattern, statement.clone()).saying(format!("the path `{statement}` has no solution"))
+            }
+            Part::Join(GraphPattern::Union { left, right }) => {
+                let branches = [self.branch(left, given)?, self.branch(right, given)?];
+                failed(Ground::Pattern, "no branch of the UNION has a solution".to_owned()).resting_on(branches.into())
+            }
+            Part::Join(
+                group @ (GraphPattern::Filter { .. } | GraphPattern::LeftJoin { .. } | GraphPattern::Minus { .. }),
+            ) => self.branch(group, given)?,
+            Part::Join(other) => {
+                let statement = format!("{{ {} }}", self.text(other));
+                let values =
+                    self.bindings(variables_in_scope(other).iter().filter(|it| given.value(it).is_some()), given);
+                let with = if values.is_empty() { "" } else { " with " };
+                failed(Ground::Pattern, statement.clone())
+                    .saying(format!("`{statement}` has no solution{with}{values}"))
+            }
+            Part::Minus(pattern) => {
+                let statement = format!("MINUS {{ {} }}", self.text(pattern));
+                let step = failed(Ground::Condition, statement.clone())
+                    .saying(format!("`{statement}` takes the solution away"));
+                step.resting_on(self.counterexample(pattern, given)?)
+            }
+            Part::Filter(condition) => {
+                let (text, values) = self.condition(condition, given);
+                let against = match condition {
+                    Expression::Not(inner) => match &**inner {
+                        Expression::Exists(pattern) => self.counterexample(pattern, given)?,
+                        _ => Vec::new(),
+                    },
+                    _ => Vec::new(),
+                };
+                let step = failed(Ground::Condition, format!("{text}{values}"));
+                step.saying(format!("`{text}` does not hold{values}")).resting_on(against)
+            }
+            // These keep each solution.
+            Part::Optional(..) | Part::Bind(..) => failed(Ground::Pattern, "the query has no solution".to_owned()),
+        })
+    }
+
+    /// A group of which no solution agrees with `given`.
+    fn branch(&mut self, group: &GraphPattern, given: &Solutions) -> Result<ProofStep> {
+        let parts = parts(group);
+        let attempt = self.attempt(&parts, given.first_within(&variables_in_scope(group)))?;
+        let step = ProofStep::new(Ground::Pattern, format!("{{ {} }}", self.text(group)), false);
+        Ok(match attempt.failed.is_empty() {
+            true => step.clone().saying(format!("`{}` has no solution that fits the rest", step.statement)),
+            false => step.resting_on(self.steps_of_attempt(&parts, &attempt)?),
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! Why a query matches an event, or how near it comes. Call it inside [`budget::run`](crate::engine::budget::run).
+
+mod miss;
+mod paths;
+mod solution;
+
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use oxigraph::model::Variable;
+use spargebra::algebra::{Expression, GraphPattern};
+use spargebra::term::TermPattern;
+
+use super::clause::Clause;
+use super::conditions::variables;
+use super::search::search_alone;
+use super::{Selector, Watcher, general, round};
+use crate::engine::graph::{Hashed, Scratch, View};
+use crate::engine::reasoning::Prover;
+use crate::engine::sparql::walk::variables_in_scope;
+use crate::engine::sparql::{Evaluator, Row, values};
+use crate::model::{Ground, Key, Limits, Owner, ProofStep, Result};
+
+/// Twice that of [other walks](super::with_stack), as these evaluate parts of the query from deep inside it.
+const STACK: usize = 8 << 20;
+
+/// Some solutions of a part of the query.
+#[derive(Clone, Default)]
+struct Solutions {
+    variables: Vec<Variable>,
+    rows: Vec<Row>,
+}
+
+impl Solutions {
+    /// The one that binds nothing.
+    fn unit() -> Self {
+        Self { variables: Vec::new(), rows: vec![Row::new()] }
+    }
+
+    /// In the first.
+    fn value(&self, variable: &Variable) -> Option<&Hashed> {
+        self.rows.first()?[self.variables.iter().position(|other| other == variable)?].as_ref()
+    }
+
+    fn resolve(&self, term: &TermPattern) -> Option<Hashed> {
+        match term {
+            TermPattern::NamedNode(iri) => Some(Hashed::new(iri.clone())),
+            TermPattern::Literal(literal) => Some(Hashed::new(literal.clone())),
+            TermPattern::Variable(variable) => self.value(variable).cloned(),
+            TermPattern::BlankNode(_) => None,
+        }
+    }
+
+    /// The first alone, with no other variables than these.
+    fn first_within(&self, variables: &[Variable]) -> Self {
+        let bound = variables.iter().filter_map(|it| Some((it.clone(), Some(self.value(it)?.clone()))));
+        let (variables, row) = bound.unzip();
+        Self { variables, rows: vec![row] }
+    }
+
+    fn pattern(&self) -> Box<GraphPattern> {
+        values(self.variables.clone(), self.rows.clone()).into()
+    }
+
+    fn joined(&self, other: &GraphPattern) -> GraphPattern {
+        let (left, right) = (self.pattern(), other.clone().into());
+        match other {
+            GraphPattern::Bgp { .. } | GraphPattern::Path { .. } => GraphPattern::Lateral { left, right },
+            _ => GraphPattern::Join { left, right },
+        }
+    }
+}
+
+/// The explaining of one clause on one event.
+struct Inquest<'a, 'p> {
+    clause: &'a Clause,
+    prover: &'a mut Prover<'p>,
+}
+
+fn solve(
+    clause: &Clause,
+    pattern: GraphPattern,
+    view: View<'_>,
+    evaluator: &Evaluator,
+    most: usize,
+) -> Result<Solutions> {
+    let (variables, mut rows) = (variables_in_scope(&pattern), IndexSet::new());
+    evaluator.select(clause.selecting_only(pattern, &variables), view, |row| {
+        rows.insert(row);
+        rows.len() < most
+    })?;
+    Ok(Solutions { variables, rows: rows.into_iter().collect() })
+}
+
+impl Inquest<'_, '_> {
+    fn solve(&self, pattern: GraphPattern, most: usize) -> Result<Solutions> {
+        solve(self.clause, pattern, self.prover.event.view(), &self.prover.evaluator, most)
+    }
+
+    /// One that makes the event match, found as the index would.
+    fn counting_solution(&self, owner: &Owner) -> Result<Option<Solutions>> {
+        let (event, evaluator) = (self.prover.event, &self.prover.evaluator);
+        let seeds = Selector::probing(self.clause).map(Arc::new).map(|selector| {
+            let (mut seeds, terms) = (Vec::new(), Scratch::new(event.view()));
+            let watcher = Watcher::unscoped(Key::default(), owner, selector);
+            for (filing, _) in (0..).zip(&watcher.selector.filings) {
+                search_alone(&watcher, filing, event, |member, bindings| {
+                    !round::record(member, bindings, &mut seeds, &terms, evaluator)
+                });
+            }
+            seeds
+        });
+        if seeds.as_ref().is_some_and(Vec::is_empty) {
+            return Ok(None);
+        }
+        let row = general::solutions(self.clause, seeds.as_deref(), event, evaluator, true)?.into_iter().next();
+        Ok(row.map(|row| Solutions { variables: self.clause.variables.clone(), rows: vec![row] }))
+    }
+
+    fn text(&self, written: impl ToString) -> String {
+        self.prover.names.text(Clause::as_written(&written.to_string()))
+    }
+
+    /// With its value in the first solution, if it has one.
+    fn term(&self, term: &TermPattern, given: &Solutions) -> String {
+        given.resolve(term).map_or_else(|| self.text(term), |value| self.prover.names.term(value.term()))
+    }
+
+    /// As `?a = 1, ?b = 2`.
+    fn bindings<'v>(&self, of: impl IntoIterator<Item = &'v Variable>, given: &Solutions) -> String {
+        let each = of.into_iter().collect::<IndexSet<_>>().into_iter().take(20).map(|it| match given.value(it) {
+            Some(value) => format!("{} = {}", self.text(it), self.prover.names.term(value.term())),
+            None => format!("{} unbound", self.text(it)),
+        });
+        each.collect::<Vec<_>>().join(", ")
+    }
+
+    /// As `FILTER(?a > 2)` and `, with ?a = 1`.
+    fn condition(&self, condition: &Expression, given: &Solutions) -> (String, String) {
+        let text = self.text(condition);
+        let text = if text.starts_with('(') { format!("FILTER{text}") } else { format!("FILTER({text})") };
+        let values = self.bindings(variables(condition), given);
+        (text, if values.is_empty() { values } else { format!(", with {values}") })
+    }
+}
+
+/// A step that holds if the WHERE clause has a solution that counts.
+pub fn explain(query: &str, owner: &Owner, prover: &mut Prover<'_>, limits: &Limits) -> Result<ProofStep> {
+    stacker::maybe_grow(STACK, STACK, || {
+        let (clause, _) = Clause::parse(query, limits)?;
+        let mut inquest = Inquest { clause: &clause, prover };
+        let Some(solution) = inquest.counting_solution(owner)? else { return inquest.miss() };
+        let bound = inquest.bindings(clause.named(), &solution);
+        let statement = format!("the query has a solution{}{bound}", if bound.is_empty() { "" } else { ": " });
+        let because = inquest.steps_of(&clause.pattern, &solution)?;
+        Ok(ProofStep::new(Ground::Pattern, &statement, true).saying(statement).resting_on(because))
+    })
+}
+
+/// Whether a WHERE clause with a triple pattern has a solution in the knowledge alone.
+pub fn holds_without_event(query: &str, knowledge: View<'_>, evaluator: &Evaluator, limits: &Limits) -> Result<bool> {
+    stacker::maybe_grow(STACK, STACK, || {
+        let (clause, _) = Clause::parse(query, limits)?;
+        let found = solve(&clause, clause.pattern.clone(), knowledge, evaluator, 1)?;
+        Ok(!found.rows.is_empty())
+    })
+}

@@ -1,0 +1,115 @@
+//! The triples and conditions that one solution rests on.
+
+use spargebra::algebra::{Expression, GraphPattern};
+use spargebra::term::{TermPattern, TriplePattern};
+
+use super::{Inquest, Solutions, paths};
+use crate::engine::graph::TermId;
+use crate::engine::matching::clause::terms_of;
+use crate::engine::matching::conditions::conjuncts;
+use crate::engine::sparql::walk::variables_in_scope;
+use crate::model::{Ground, ProofStep, Result};
+
+impl Inquest<'_, '_> {
+    /// `None` if the term is not bound, and `Some(None)` if its value is not in the graph.
+    pub(super) fn find(&self, term: &TermPattern, given: &Solutions) -> Option<Option<TermId>> {
+        given.resolve(term).map(|term| self.prover.event.view().find(&term))
+    }
+
+    /// A triple pattern or a path, with what is bound filled in.
+    pub(super) fn link(&self, subject: &TermPattern, verb: &str, object: &TermPattern, given: &Solutions) -> String {
+        let verb = if verb == "rdf:type" { "a" } else { verb };
+        format!("{} {verb} {}", self.term(subject, given), self.term(object, given))
+    }
+
+    /// The first of `solution` must be one of the pattern's.
+    pub(super) fn steps_of(&mut self, pattern: &GraphPattern, solution: &Solutions) -> Result<Vec<ProofStep>> {
+        use GraphPattern::*;
+        let then = |mut steps: Vec<ProofStep>, statement: String| {
+            steps.push(ProofStep::new(Ground::Condition, statement, true));
+            steps
+        };
+        Ok(match pattern {
+            Bgp { patterns } => patterns.iter().map(|triple| self.step_of_triple(triple, solution)).collect(),
+            Path { subject, path, object } => {
+                let ends = [subject, object].map(|end| self.find(end, solution).flatten());
+                let links = ends[0].zip(ends[1]).and_then(|ends| paths::between(path, ends, self.prover.event.view()));
+                let because = links.into_iter().flatten().map(|link| self.prover.prove(link)).collect();
+                let statement = self.link(subject, &self.text(path), object, solution);
+                vec![ProofStep::new(Ground::Pattern, statement, true).resting_on(because)]
+            }
+            Join { left, right } | Lateral { left, right } => {
+                [self.steps_of(left, solution)?, self.steps_of(right, solution)?].concat()
+            }
+            Union { left, right } => match self.steps_if_any(left, solution)? {
+                Some(steps) => steps,
+                None => self.steps_if_any(right, solution)?.unwrap_or_default(),
+            },
+            LeftJoin { left, right, .. } => {
+                let (steps, needed) = (self.steps_of(left, solution)?, variables_in_scope(left));
+                let is_bound =
+                    variables_in_scope(right).iter().any(|it| !needed.contains(it) && solution.value(it).is_some());
+                [steps, if is_bound { self.steps_if_any(right, solution)?.unwrap_or_default() } else { Vec::new() }]
+                    .concat()
+            }
+            Minus { left, right } => {
+                then(self.steps_of(left, solution)?, format!("MINUS {{ {} }} does not take it away", self.text(right)))
+            }
+            Filter { expr, inner } => {
+                let mut steps = self.steps_of(inner, solution)?;
+                for condition in conjuncts(expr) {
+                    steps.push(self.step_of_condition(condition, solution)?);
+                }
+                steps
+            }
+            Extend { inner, variable, expression } => {
+                let statement = format!(
+                    "BIND({} AS {}) gives {}",
+                    self.text(expression),
+                    self.text(variable),
+                    self.bindings([variable], solution)
+                );
+                then(self.steps_of(inner, solution)?, statement)
+            }
+            // A subquery's solution does not show the rest of its variables, so they are sought again.
+            Project { inner, variables } | Group { inner, variables, .. } => {
+                self.steps_if_any(inner, &solution.first_within(variables))?.unwrap_or_default()
+            }
+            Distinct { inner } | Reduced { inner } | Slice { inner, .. } | OrderBy { inner, .. } => {
+                self.steps_of(inner, solution)?
+            }
+            Values { .. } | Graph { .. } | Service { .. } => Vec::new(),
+        })
+    }
+
+    /// Those of a solution of the pattern that agrees with `given`.
+    fn steps_if_any(&mut self, pattern: &GraphPattern, given: &Solutions) -> Result<Option<Vec<ProofStep>>> {
+        let found = self.solve(given.first_within(&variables_in_scope(pattern)).joined(pattern), 1)?;
+        (!found.rows.is_empty()).then(|| self.steps_of(pattern, &found)).transpose()
+    }
+
+    fn step_of_triple(&mut self, pattern: &TriplePattern, solution: &Solutions) -> ProofStep {
+        let terms = terms_of(pattern);
+        match terms.each_ref().map(|term| self.find(term, solution).flatten()) {
+            [Some(s), Some(p), Some(o)] if self.prover.event.view().contains([s, p, o]) => self.prover.prove([s, p, o]),
+            _ => {
+                let statement = self.link(&terms[0], &self.term(&terms[1], solution), &terms[2], solution);
+                ProofStep::new(Ground::Pattern, statement, true)
+            }
+        }
+    }
+
+    pub(super) fn step_of_condition(&mut self, condition: &Expression, solution: &Solutions) -> Result<ProofStep> {
+        let (text, values) = self.condition(condition, solution);
+        let because = match condition {
+            Expression::Exists(pattern) => self.steps_if_any(pattern, solution)?,
+            _ => None,
+        };
+        Ok(ProofStep::new(Ground::Condition, text + &values, true).resting_on(because.unwrap_or_default()))
+    }
+
+    /// What stands against a solution, where a pattern must not match.
+    pub(super) fn counterexample(&mut self, pattern: &GraphPattern, given: &Solutions) -> Result<Vec<ProofStep>> {
+        self.steps_if_any(pattern, given).map(Option::unwrap_or_default)
+    }
+}

@@ -1,0 +1,83 @@
+//! Evaluates a clause that is no plain conjunction, on the graph with the event and without it.
+
+use hashbrown::HashSet;
+use indexmap::IndexSet;
+use oxigraph::model::{NamedNode, Variable};
+use spargebra::algebra::GraphPattern;
+
+use super::clause::Clause;
+use super::probes::spine_children;
+use crate::engine::budget;
+use crate::engine::graph::Hashed;
+use crate::engine::reasoning::Entailed;
+use crate::engine::sparql::walk::{NodeMut, variables_in_scope, wrap};
+use crate::engine::sparql::{Evaluator, Row, values};
+use crate::model::Result;
+
+/// The solutions that count. With `seeds`, only those whose spine agrees with one of them are sought.
+///
+/// If one solution is `enough`, the rest may be left out.
+pub fn solutions(
+    clause: &Clause,
+    seeds: Option<&[Row]>,
+    event: &Entailed,
+    evaluator: &Evaluator,
+    enough: bool,
+) -> Result<Vec<Row>> {
+    let view = event.view();
+    let is_subject = |term: &Hashed| view.find(term).is_some_and(|id| event.is_subject(id));
+    let marked = clause.marked(narrowed(clause, seeds), &|iri: &NamedNode| is_subject(&Hashed::new(iri.clone())));
+    let mut found = Vec::new();
+    evaluator.select(marked.query, view, |mut row| {
+        let has_mark = row.drain(clause.variables.len()..).any(|mark| mark.is_some());
+        let is_about_event = marked.all_count || has_mark || row.iter().flatten().any(is_subject);
+        found.push((row, is_about_event));
+        !(enough && is_about_event)
+    })?;
+    let mut known = HashSet::new();
+    if enough && found.last().is_some_and(|(_, is_about_event)| *is_about_event) {
+        found.drain(..found.len() - 1);
+    }
+    let doubtful: Vec<_> =
+        found.iter().filter(|(_, is_about_event)| !is_about_event).map(|(row, _)| row.clone()).collect();
+    if !doubtful.is_empty() {
+        evaluator.select(clause.selecting(narrowed(clause, Some(&doubtful))), event.knowledge().view(), |row| {
+            known.insert(row);
+            true
+        })?;
+    }
+    Ok(found
+        .into_iter()
+        .filter(|(row, is_about_event)| *is_about_event || !known.contains(row))
+        .map(|(row, _)| row)
+        .collect())
+}
+
+fn narrowed(clause: &Clause, seeds: Option<&[Row]>) -> GraphPattern {
+    let mut pattern = clause.pattern.clone();
+    if let Some(seeds) = seeds {
+        narrow(&mut pattern, &clause.variables, seeds);
+    }
+    pattern
+}
+
+/// Joins each basic pattern of the spine with the values that the seeds have for it. As that only
+/// takes out solutions by their own values, it commutes with everything above it on the spine.
+fn narrow(pattern: &mut GraphPattern, variables: &[Variable], seeds: &[Row]) {
+    if let GraphPattern::Bgp { .. } = pattern {
+        let own = variables_in_scope(pattern);
+        let places: Option<Vec<_>> =
+            own.iter().map(|variable| variables.iter().position(|other| other == variable)).collect();
+        let Some(places) = places.filter(|places| !places.is_empty()) else { return };
+        budget::charge((seeds.len() * places.len()) as u64);
+        let rows = seeds.iter().map(|seed| places.iter().map(|place| seed[*place].clone()).collect::<Row>());
+        let rows: IndexSet<_> = rows.filter(|row| row.iter().all(Option::is_some)).collect();
+        return wrap(pattern, |right| GraphPattern::Lateral { left: values(own, rows).into(), right });
+    }
+    let count = spine_children(pattern);
+    for child in NodeMut::Pattern(pattern).children().into_iter().take(count) {
+        if let NodeMut::Pattern(child) = child {
+            narrow(child, variables, seeds);
+        }
+    }
+}

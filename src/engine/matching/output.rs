@@ -1,0 +1,63 @@
+//! What a query makes of the solutions that count.
+
+use oxigraph::model::Variable;
+use spareval::QueryResults;
+use spargebra::Query;
+
+use crate::engine::budget;
+use crate::engine::formats::write_turtle;
+use crate::engine::graph::{View, text_length};
+use crate::engine::sparql::{Evaluator, Modifiers, Row, values, write_solutions};
+use crate::model::{Content, Error, Result};
+
+/// What a matching subscription delivers: data of its own making, or else the event.
+pub type Delivered = Option<Content>;
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Output {
+    /// The event, if there is any solution.
+    Event,
+    /// Grouping, DISTINCT, LIMIT, the projection or the template, over these variables.
+    Computed(Box<Modifiers>, Vec<Variable>),
+}
+
+impl Output {
+    pub fn new(modifiers: Modifiers, variables: &[Variable]) -> Self {
+        match modifiers.query() {
+            Query::Ask { .. } | Query::Describe { .. } if modifiers.are_plain() => Self::Event,
+            _ => Self::Computed(modifiers.into(), variables.to_vec()),
+        }
+    }
+
+    pub fn needs_one_solution(&self) -> bool {
+        matches!(self, Self::Event)
+    }
+
+    /// `None` if there is nothing to deliver.
+    pub fn present(&self, mut solutions: Vec<Row>, view: View<'_>, evaluator: &Evaluator) -> Result<Option<Delivered>> {
+        let (modifiers, variables) = match self {
+            _ if solutions.is_empty() => return Ok(None),
+            Self::Event => return Ok(Some(None)),
+            Self::Computed(modifiers, variables) => (modifiers, variables),
+        };
+        solutions.iter_mut().for_each(|row| row.truncate(variables.len()));
+        let query = match modifiers.applied_to(values(variables.clone(), solutions)) {
+            Query::Describe { dataset, pattern, base_iri } => Query::Ask { dataset, pattern, base_iri },
+            query => query,
+        };
+        evaluator.run(query, view, |results| match results {
+            QueryResults::Boolean(holds) => Ok(holds.then_some(None)),
+            QueryResults::Solutions(solutions) => Ok(write_solutions(solutions)?.map(Some)),
+            QueryResults::Graph(triples) => {
+                let charged = triples.inspect(|triple| {
+                    let length = |triple: &oxigraph::model::Triple| {
+                        triple.predicate.as_str().len() + text_length(&triple.object)
+                    };
+                    budget::charge_bytes(128 + triple.as_ref().map_or(0, length));
+                });
+                let triples: indexmap::IndexSet<_> = charged.collect::<Result<_, _>>().map_err(Error::invalid)?;
+                if triples.is_empty() { Ok(None) } else { Ok(Some(Some(write_turtle(&triples)?))) }
+            }
+        })
+    }
+}

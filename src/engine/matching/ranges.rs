@@ -1,0 +1,146 @@
+//! Values filed under intervals, and found by a point that lies in them.
+//!
+//! Intervals are sorted by the power of two that bounds their width, and then by their lower end.
+//! Within one such class, those that hold a point start at most that width before it, and at least
+//! half of those that do start there hold it.
+
+use super::Scope;
+use crate::model::Key;
+use crate::model::collections::Bag;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Interval {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Interval {
+    pub const ALL: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
+
+    pub fn around((value, slack): (f64, f64)) -> Self {
+        Self { low: value - slack, high: value + slack }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self { low: self.low.max(other.low), high: self.high.min(other.high) }
+    }
+
+    pub fn meets(self, other: Self) -> bool {
+        self.low <= other.high && other.low <= self.high
+    }
+
+    fn place(self, scope: Scope, key: Key) -> Place {
+        let width = (self.high - self.low).max(0.0);
+        let (class, end) = match () {
+            () if self.low == f64::NEG_INFINITY => (Class::NoLowerEnd, self.high),
+            () if width.is_finite() => (Class::Narrower(width.log2().clamp(-1000.0, 1024.0) as i16 + 2), self.low),
+            () => (Class::Narrower(i16::MAX), self.low),
+        };
+        (scope, class, sortable(end), key)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Class {
+    /// Sorted by the upper end.
+    NoLowerEnd,
+    /// Than two to this power.
+    Narrower(i16),
+}
+
+type Place = (Scope, Class, u64, Key);
+
+const FIRST: Key = Key(i64::MIN);
+const LAST: Key = Key(i64::MAX);
+
+/// An integer that sorts as the number does.
+fn sortable(number: f64) -> u64 {
+    let bits = (number + 0.0).to_bits();
+    if bits >> 63 == 0 { bits | (1 << 63) } else { !bits }
+}
+
+#[derive(Clone)]
+pub struct Ranges<T>(Bag<Place, (Interval, T)>);
+
+impl<T> Default for Ranges<T> {
+    fn default() -> Self {
+        Self(Bag::default())
+    }
+}
+
+impl<T: Clone> Ranges<T> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn insert(&mut self, scope: Scope, interval: Interval, key: Key, value: T) {
+        self.0.insert(interval.place(scope, key), (interval, value));
+    }
+
+    pub fn remove(&mut self, scope: Scope, interval: Interval, key: Key) {
+        self.0.remove(&interval.place(scope, key));
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().map(|(_, (_, value))| value)
+    }
+
+    /// Gives `each` the values in the scopes whose intervals meet `point`, which may be a little wide itself.
+    pub fn find<'a>(&'a self, scopes: &[Scope], point: Interval, mut each: impl FnMut(&'a T)) {
+        let mut visit = |(_, (interval, value)): (&Place, &'a (Interval, T))| {
+            if interval.meets(point) {
+                each(value);
+            }
+        };
+        if matches!(self.0, Bag::Few(_)) || self.0.len() < scopes.len() {
+            return self.0.iter().filter(|((scope, ..), _)| scopes.binary_search(scope).is_ok()).for_each(visit);
+        }
+        for &scope in scopes {
+            let mut from = (scope, Class::NoLowerEnd, 0, FIRST);
+            let end = (scope, Class::Narrower(i16::MAX), u64::MAX, LAST);
+            while let Some((&(_, class, ..), _)) = self.0.range(from..=end).next() {
+                let (low, high) = match class {
+                    Class::NoLowerEnd => (sortable(point.low), u64::MAX),
+                    Class::Narrower(power) => {
+                        let earliest = point.low - 2_f64.powi(power.into());
+                        (if earliest.is_nan() { 0 } else { sortable(earliest.next_down()) }, sortable(point.high))
+                    }
+                };
+                self.0.range((scope, class, low, FIRST)..=(scope, class, high, LAST)).for_each(&mut visit);
+                from = (scope, class, u64::MAX, LAST);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_point_finds_exactly_the_intervals_that_hold_it() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut number = move || match random.u8(..12) {
+            0 => f64::INFINITY,
+            1 => f64::NEG_INFINITY,
+            2 => f64::MAX * f64::from(random.i8(-1..=1)),
+            _ => f64::from(random.i8(-20..20)) * 10_f64.powi(random.i32(-3..3)),
+        };
+        let intervals: Vec<_> = (0..400).map(|_| Interval { low: number(), high: number() }).collect();
+        let mut ranges = Ranges::default();
+        for (key, interval) in (0..).zip(&intervals) {
+            ranges.insert(Scope(key as u64 % 3), *interval, Key(key), key);
+        }
+        for (key, interval) in (0..50).zip(&intervals) {
+            ranges.remove(Scope(key as u64 % 3), *interval, Key(key));
+        }
+        for point in (0..300).map(|_| Interval::around((number(), 0.0))) {
+            let mut found = Vec::new();
+            ranges.find(&[Scope(0), Scope(2)], point, |key| found.push(*key));
+            found.sort_unstable();
+            let expected: Vec<_> =
+                (50..400).filter(|key| key % 3 != 1 && intervals[*key as usize].meets(point)).collect();
+            assert_eq!(found, expected, "{point:?}");
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The conditions that a table does not decide. The commonest, a number's bound, is kept small and mostly needs no evaluator.
+
+use std::cmp::Ordering;
+
+use oxigraph::model::{Literal, Term, Variable};
+use spargebra::algebra;
+
+use super::conditions::Bound;
+use crate::engine::budget;
+use crate::engine::graph::vocabulary::XSD;
+use crate::engine::graph::{Hashed, Scratch, TermId, text_length};
+use crate::engine::scalar::Type;
+use crate::engine::sparql::{Evaluator, Expression, magnitude};
+
+pub enum Residue {
+    /// The value in a slot is on this side of a number or, if it says so, equal to it.
+    Bound {
+        slot: u16,
+        side: Ordering,
+        or_equal: bool,
+        number: Hashed,
+    },
+    Other(Box<Expression>),
+}
+
+fn is_a_number(literal: &Literal) -> bool {
+    literal.datatype().as_str().strip_prefix(XSD).is_some_and(|name| Type::of_xsd(name) == Type::Number)
+}
+
+/// `None` unless both are numbers, and too far apart for rounding to matter or else the same term.
+fn order(value: &Term, number: &Term) -> Option<Ordering> {
+    let Term::Literal(literal) = value else { return None };
+    let (a, a_slack) = magnitude(value).filter(|_| is_a_number(literal))?;
+    let (b, b_slack) = magnitude(number)?;
+    // A float is compared with a decimal at a float's precision.
+    let slack = a_slack + b_slack + 1e-6 * a.abs().max(b.abs()) + 1e-17;
+    if (a - b).abs() > slack { a.partial_cmp(&b) } else { (value == number).then_some(Ordering::Equal) }
+}
+
+impl Residue {
+    pub fn new(condition: &algebra::Expression, slot: impl Fn(&Variable) -> Option<u16>) -> Self {
+        if let Some(Bound { variable, side, or_equal, end }) = Bound::of(condition)
+            && let Some(slot) = slot(variable).filter(|_| is_a_number(end))
+        {
+            return Self::Bound { slot, side, or_equal, number: Hashed::new(end.clone()).shared() };
+        }
+        Self::Other(Expression::new(condition, slot).into())
+    }
+
+    pub fn holds(&self, evaluator: &Evaluator, terms: &Scratch<'_>, bindings: &[Option<TermId>]) -> bool {
+        let (slot, side, or_equal, number) = match self {
+            Self::Bound { slot, side, or_equal, number } => (*slot, *side, *or_equal, number.term()),
+            Self::Other(expression) => return expression.holds(evaluator, terms, bindings),
+        };
+        let (Some(id), Term::Literal(literal)) = (bindings[usize::from(slot)], number) else { return false };
+        let value = terms.view.term(id);
+        budget::charge_bytes(128 + text_length(value) + literal.value().len());
+        if let Some(order) = order(value, number) {
+            return order == side || (or_equal && order.is_eq());
+        }
+        let variable = Box::new(algebra::Expression::from(Variable::new_unchecked("v")));
+        let end = Box::new(algebra::Expression::from(literal.clone()));
+        let (lesser, greater) = if side.is_lt() { (variable, end) } else { (end, variable) };
+        let compare = if or_equal { algebra::Expression::LessOrEqual } else { algebra::Expression::Less };
+        Expression::new(&compare(lesser, greater), |_| Some(slot)).holds(evaluator, terms, bindings)
+    }
+}

@@ -1,0 +1,249 @@
+//! A conjunctive query, split into what many queries share and what is its own.
+
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use oxigraph::model::vocab::rdf;
+use oxigraph::model::{Term, Variable};
+use spargebra::algebra;
+use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
+
+use super::conditions::{interval_of, one_of};
+use super::ranges::Interval;
+use super::residue::Residue;
+use crate::engine::filter::{Probe, Test};
+use crate::engine::graph::{Hashed, Pattern, Slot};
+use crate::model::collections::Pool;
+
+/// A search keeps the patterns that it has matched in one word.
+pub const MOST_PATTERNS: usize = 64;
+/// Lists of values multiply into rows of the table, up to this many for one query.
+const MOST_TUPLES: usize = 1024;
+
+/// Triple patterns and conditions that must all hold.
+#[derive(Debug, Clone, Default)]
+pub struct Conjunction {
+    pub patterns: Vec<TriplePattern>,
+    /// Without EXISTS.
+    pub filters: Vec<algebra::Expression>,
+    /// From VALUES: variables, and the terms that each may take.
+    pub lists: Vec<(Variable, Vec<Hashed>)>,
+}
+
+/// Triple patterns whose subjects and objects are variables, but for the class of a filter's record.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub patterns: Vec<Pattern<Hashed>>,
+    /// A solution counts if one of these patterns matches a new triple or a subject of the event.
+    pub starts: Range<usize>,
+    /// The variables that make a solution count by being a subject of the event.
+    pub witnesses: Vec<u16>,
+    /// The variables whose values come from the table.
+    pub columns: Vec<u16>,
+    /// The variable whose magnitude each row of the table bounds.
+    pub ranged: Option<u16>,
+    pub variables: usize,
+    /// Its columns hold the digests of values' keys and not their terms, as a filter finds `5`, `5.0` and `'5'` equal.
+    pub is_loose: bool,
+}
+
+impl Shape {
+    fn shared(self) -> Arc<Self> {
+        static SHAPES: Pool<Shape> = Pool::new();
+        SHAPES.share(self)
+    }
+}
+
+/// Rows with one value for each column, one after the other.
+enum Constants {
+    Terms(Box<[Hashed]>),
+    Keys(Box<[u64]>),
+}
+
+/// How one query is filed.
+pub struct Filing {
+    pub shape: Arc<Shape>,
+    constants: Constants,
+    pub interval: Interval,
+    pub residue: Box<[Residue]>,
+    /// Where the search binds each of the query's variables.
+    pub slots: Box<[Option<u16>]>,
+}
+
+impl Filing {
+    pub fn rows(&self) -> u32 {
+        let values = match &self.constants {
+            Constants::Terms(terms) => terms.len(),
+            Constants::Keys(keys) => keys.len(),
+        };
+        values.checked_div(self.shape.columns.len()).unwrap_or(1) as u32
+    }
+
+    fn row<'a, T>(&self, values: &'a [T], row: u32) -> &'a [T] {
+        &values[row as usize * self.shape.columns.len()..][..self.shape.columns.len()]
+    }
+
+    /// A loose shape's rows have none.
+    pub fn terms(&self, row: u32) -> &[Hashed] {
+        if let Constants::Terms(terms) = &self.constants { self.row(terms, row) } else { &[] }
+    }
+
+    pub fn digests(&self, row: u32) -> impl Iterator<Item = u64> {
+        let keys = if let Constants::Keys(keys) = &self.constants { self.row(keys, row) } else { &[] };
+        self.terms(row).iter().map(Hashed::digest).chain(keys.iter().copied())
+    }
+
+    /// Whether the table has anything by which to tell it from others of its shape.
+    pub fn is_selective(&self) -> bool {
+        !self.shape.columns.is_empty() || self.shape.ranged.is_some()
+    }
+
+    /// If `trigger` has further patterns, only the solutions in which the event touches one of those count.
+    pub fn new(conjunction: &Conjunction, trigger: &[TriplePattern], variables: &[Variable]) -> Self {
+        // Sorted, so that queries which differ only in the order of their patterns tend to share a shape.
+        let mut stated: Vec<_> = conjunction.patterns.iter().collect();
+        stated.sort_by_key(|pattern| match &pattern.predicate {
+            NamedNodePattern::NamedNode(iri) => iri.as_str(),
+            NamedNodePattern::Variable(_) => "",
+        });
+        stated.extend(trigger);
+        let starts = if trigger.is_empty() { 0 } else { conjunction.patterns.len() }..stated.len();
+
+        let (mut terms, mut witnesses) = (IndexSet::<TermPattern>::new(), IndexSet::new());
+        let mut patterns = Vec::new();
+        for (index, pattern) in stated.into_iter().enumerate() {
+            let mut slot = |term: TermPattern, is_subject: bool| {
+                let is_witness = starts.contains(&index) && (is_subject || matches!(term, TermPattern::Variable(_)));
+                let variable = terms.insert_full(term).0 as u16;
+                witnesses.extend(is_witness.then_some(variable));
+                Slot::Variable(variable)
+            };
+            let subject = slot(pattern.subject.clone(), true);
+            let predicate = match &pattern.predicate {
+                NamedNodePattern::NamedNode(iri) => Slot::Term(Hashed::new(iri.clone())),
+                NamedNodePattern::Variable(variable) => slot(variable.clone().into(), false),
+            };
+            patterns.push([subject, predicate, slot(pattern.object.clone(), false)]);
+        }
+
+        let slot = |variable: &Variable| terms.get_index_of(&TermPattern::from(variable.clone())).map(|at| at as u16);
+        let mut columns = Columns::of_constants(&terms);
+        for (variable, values) in &conjunction.lists {
+            columns.narrow(slot(variable), values);
+        }
+        let mut is_looked_up =
+            |filter| one_of(filter).is_some_and(|(variable, values)| columns.narrow(slot(variable), &values));
+        let residue: Vec<_> = conjunction.filters.iter().filter(|filter| !is_looked_up(filter)).collect();
+        let intervals = residue.iter().filter_map(|filter| interval_of(filter));
+        let ranged = narrowest(intervals.filter_map(|(variable, interval)| Some((slot(variable)?, interval))));
+        columns.0.sort_keys();
+        Self {
+            constants: Constants::Terms(columns.rows().into_iter().map(Hashed::shared).collect()),
+            interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
+            residue: residue.into_iter().map(|filter| Residue::new(filter, slot)).collect(),
+            slots: variables.iter().map(slot).collect(),
+            shape: Shape::shared(Shape {
+                patterns,
+                starts,
+                witnesses: witnesses.into_iter().collect(),
+                columns: columns.0.into_keys().collect(),
+                ranged: ranged.map(|(variable, _)| variable),
+                variables: terms.len(),
+                is_loose: false,
+            }),
+        }
+    }
+
+    /// Its solutions are records among the event's subjects that may pass the filter.
+    pub fn of_probe(probe: Probe) -> Self {
+        let (mut patterns, mut columns, mut ranged) = (Vec::new(), Columns(IndexMap::new()), None);
+        for (predicates, test) in probe.tests {
+            let mut subject = 0;
+            for predicate in predicates {
+                let object = patterns.len() as u16 + 1;
+                patterns.push([Slot::Variable(subject), Slot::Term(predicate), Slot::Variable(object)]);
+                subject = object;
+            }
+            match test {
+                Test::OneOf(keys) => _ = columns.narrow(Some(subject), &keys),
+                Test::Within(low, high) => ranged = Some((subject, Interval { low, high })),
+                Test::Present => {}
+            }
+        }
+        let variables = patterns.len() + 1;
+        patterns.push([Slot::Variable(0), Slot::Term(Hashed::new(rdf::TYPE)), Slot::Term(probe.class)]);
+        Self {
+            constants: Constants::Keys(columns.rows().into()),
+            interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
+            residue: Box::default(),
+            slots: Box::default(),
+            shape: Shape::shared(Shape {
+                patterns,
+                starts: 0..1,
+                witnesses: vec![0],
+                columns: columns.0.into_keys().collect(),
+                ranged: ranged.map(|(variable, _)| variable),
+                variables,
+                is_loose: true,
+            }),
+        }
+    }
+}
+
+/// The values that each column may take.
+struct Columns<T>(IndexMap<u16, IndexSet<T>>);
+
+impl Columns<Hashed> {
+    fn of_constants(terms: &IndexSet<TermPattern>) -> Self {
+        let constants = (0..).zip(terms).filter_map(|(variable, term)| {
+            let term: Term = match term {
+                TermPattern::NamedNode(iri) => iri.clone().into(),
+                TermPattern::Literal(literal) => literal.clone().into(),
+                _ => return None,
+            };
+            Some((variable, IndexSet::from([Hashed::new(term)])))
+        });
+        Self(constants.collect())
+    }
+}
+
+impl<T: Clone + Hash + Eq> Columns<T> {
+    /// Says whether the table now enforces the list.
+    fn narrow(&mut self, variable: Option<u16>, values: &[T]) -> bool {
+        let Some(variable) = variable else { return false };
+        let values: IndexSet<_> = values.iter().cloned().collect();
+        if let Some(allowed) = self.0.get_mut(&variable) {
+            allowed.retain(|value| values.contains(value));
+            return true;
+        }
+        let others: usize = self.0.values().map(IndexSet::len).product();
+        let fits = others == 1 || others.saturating_mul(values.len()) <= MOST_TUPLES;
+        if fits {
+            self.0.insert(variable, values);
+        }
+        fits
+    }
+
+    fn rows(&self) -> Vec<T> {
+        let product = self.0.values().fold(vec![Vec::new()], |tuples: Vec<Vec<T>>, values| {
+            let longer = tuples
+                .iter()
+                .flat_map(|tuple| values.iter().map(move |value| [&tuple[..], std::slice::from_ref(value)].concat()));
+            longer.collect()
+        });
+        product.concat()
+    }
+}
+
+/// The variable that is best worth an index: one with two bounds before one with one.
+fn narrowest(bounds: impl Iterator<Item = (u16, Interval)>) -> Option<(u16, Interval)> {
+    let mut intervals = IndexMap::new();
+    for (variable, interval) in bounds {
+        let known = intervals.entry(variable).or_insert(Interval::ALL);
+        *known = known.and(interval);
+    }
+    let open_ends = |interval: &Interval| [interval.low, interval.high].iter().filter(|end| end.is_infinite()).count();
+    intervals.into_iter().min_by_key(|(variable, interval)| (open_ends(interval), *variable))
+}

@@ -1,0 +1,53 @@
+//! The meaning of a match by example, and the index against the textbook matcher on random cases.
+
+mod budgets;
+mod meaning;
+mod oracle;
+
+use std::sync::Arc;
+
+use super::{Audience, Index, Outcome, Scope, Selector, Watcher};
+use crate::engine::reasoning::Entailed;
+use crate::engine::testing::{QUERY_PREFIXES, entailed, knowledge};
+use crate::model::{Key, Limits, now};
+
+fn watcher(key: usize, owner: &str, query: &str) -> Watcher {
+    let selector = Selector::compile(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT);
+    let selector = Arc::new(selector.unwrap_or_else(|error| panic!("{query}: {error}")));
+    Watcher::unscoped(Key(key as i64), &owner.parse().unwrap(), selector)
+}
+
+fn matches(index: &Index, event: &Entailed, limits: &Limits) -> Vec<(Key, Outcome)> {
+    let owner = "owner".parse().unwrap();
+    index.matches(event, now(), limits, Audience { scopes: &[Scope::ALL], admit: &|_| Some(&owner) })
+}
+
+/// `None` for no match, `event` for the event itself, else the sorted rows or triples.
+fn delivered(outcome: Option<&Outcome>) -> Option<Vec<String>> {
+    let Some(content) = outcome?.as_ref().unwrap() else { return Some(vec!["event".to_owned()]) };
+    let mut lines: Vec<String> = match serde_json::from_slice::<serde_json::Value>(&content.bytes) {
+        Ok(results) => {
+            let variables = results["head"]["vars"].as_array().unwrap();
+            let line = |row: &serde_json::Value| {
+                let value =
+                    |variable: &serde_json::Value| row[variable.as_str().unwrap()]["value"].as_str().unwrap_or("-");
+                variables.iter().map(value).collect::<Vec<_>>().join(" ")
+            };
+            results["results"]["bindings"].as_array().unwrap().iter().map(line).collect()
+        }
+        Err(_) => {
+            let parser = oxigraph::io::RdfParser::from_format(oxigraph::io::RdfFormat::Turtle);
+            parser.for_slice(&content.bytes).map(|quad| quad.unwrap().to_string().replace(['<', '>'], "")).collect()
+        }
+    };
+    lines.iter_mut().for_each(|line| *line = line.replace("http://example.org/", ""));
+    lines.sort();
+    Some(lines)
+}
+
+fn outcome_of(known: &str, query: &str, event: &str) -> Option<Vec<String>> {
+    let mut index = Index::default();
+    index.insert(&watcher(1, "owner", query));
+    let found = matches(&index, &entailed(&knowledge(&[known]), event), &Limits::DEFAULT);
+    delivered(found.first().map(|(_, outcome)| outcome))
+}

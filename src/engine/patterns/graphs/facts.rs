@@ -1,0 +1,120 @@
+//! A set of quads that are found by any of their terms, and that can leave again.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+use crate::engine::graph::{Hashed, text_length};
+use crate::model::collections::hash;
+
+pub type Quad = [Hashed; 4];
+pub type FactId = u32;
+
+/// What a fact takes in memory beside its text, roughly.
+const BYTES_PER_FACT: usize = 500;
+/// It is filed under each of its terms, under all of them together, and under its form alone.
+const KEYS: usize = 6;
+
+struct Fact {
+    form: usize,
+    quad: Quad,
+    /// Where it stands in each of its lists.
+    offsets: [u32; KEYS],
+}
+
+#[derive(Default)]
+pub struct Facts {
+    /// `None` is free for another.
+    slab: Vec<Option<Fact>>,
+    free: Vec<FactId>,
+    lists: HashMap<u64, SmallVec<[FactId; 4]>>,
+    pub bytes: usize,
+}
+
+/// The digests of the terms that are given, with the object in its canonical spelling.
+pub type Query = [Option<u64>; 4];
+
+fn keys(form: usize, query: Query) -> [Option<u64>; KEYS] {
+    let of = |place: usize| query[place].map(|digest| hash((form, place, digest)));
+    let whole = query.iter().all(Option::is_some).then(|| hash((form, query)));
+    [whole, of(0), of(1), of(2), of(3), Some(hash(form))]
+}
+
+fn query_for([s, p, o, graph]: &Quad) -> Query {
+    [s, p, &o.canonical(), graph].map(|term| Some(term.digest()))
+}
+
+fn all_keys(form: usize, quad: &Quad) -> impl Iterator<Item = u64> + use<> {
+    keys(form, query_for(quad)).into_iter().flatten()
+}
+
+fn size(quad: &Quad) -> usize {
+    BYTES_PER_FACT + text_length(quad[0].term()) + text_length(quad[2].term())
+}
+
+impl Facts {
+    pub fn get(&self, id: FactId) -> Option<(usize, &Quad)> {
+        self.slab[id as usize].as_ref().map(|fact| (fact.form, &fact.quad))
+    }
+
+    /// The shortest list that has all the answers.
+    pub fn candidates(&self, form: usize, query: Query) -> &[FactId] {
+        let mut shortest: Option<&[FactId]> = None;
+        for key in keys(form, query).into_iter().flatten() {
+            let list = self.lists.get(&key).map_or(&[][..], |list| list);
+            if list.len() <= 1 {
+                return list;
+            }
+            shortest = shortest.filter(|other| other.len() <= list.len()).or(Some(list));
+        }
+        shortest.unwrap_or_default()
+    }
+
+    pub fn find(&self, form: usize, quad: &Quad) -> Option<FactId> {
+        let candidates = self.candidates(form, query_for(quad));
+        candidates.iter().copied().find(|id| self.get(*id) == Some((form, quad)))
+    }
+
+    /// The facts that say the same as one, with another spelling of its object.
+    pub fn respellings(&self, id: FactId) -> impl Iterator<Item = FactId> {
+        let own =
+            self.get(id).filter(|(_, quad)| quad[2].term().is_literal()).map(|(form, quad)| (form, query_for(quad)));
+        let candidates = own.into_iter().flat_map(|(form, query)| self.candidates(form, query)).copied();
+        candidates
+            .filter(move |other| *other != id && self.get(*other).map(|(form, quad)| (form, query_for(quad))) == own)
+    }
+
+    pub fn intern(&mut self, form: usize, quad: Quad) -> FactId {
+        if let Some(id) = self.find(form, &quad) {
+            return id;
+        }
+        let id = self.free.pop().unwrap_or_else(|| {
+            self.slab.push(None);
+            self.slab.len() as FactId - 1
+        });
+        let mut offsets = [0; KEYS];
+        for (key, offset) in all_keys(form, &quad).zip(&mut offsets) {
+            let list = self.lists.entry(key).or_default();
+            *offset = list.len() as u32;
+            list.push(id);
+        }
+        self.bytes += size(&quad);
+        self.slab[id as usize] = Some(Fact { form, quad, offsets });
+        id
+    }
+
+    pub fn remove(&mut self, id: FactId) {
+        let Some(Fact { form, quad, offsets }) = self.slab[id as usize].take() else { return };
+        for (index, (key, offset)) in all_keys(form, &quad).zip(offsets).enumerate() {
+            let Some(list) = self.lists.get_mut(&key) else { continue };
+            list.swap_remove(offset as usize);
+            if let Some(moved) = list.get(offset as usize).and_then(|moved| self.slab[*moved as usize].as_mut()) {
+                moved.offsets[index] = offset;
+            }
+            if list.is_empty() {
+                self.lists.remove(&key);
+            }
+        }
+        self.bytes -= size(&quad);
+        self.free.push(id);
+    }
+}

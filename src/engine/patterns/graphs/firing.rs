@@ -1,0 +1,223 @@
+//! The solutions that a new member brings, and the events that each rests on.
+
+use std::ops::RangeInclusive;
+
+use indexmap::IndexSet;
+use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
+
+use super::facts::FactId;
+use super::window::{Member, Secrecy, Window};
+use crate::engine::access::Policy;
+use crate::engine::budget;
+use crate::engine::graph::{Hashed, Scope, Scratch, Slot, TermId, resolve, text_length};
+use crate::engine::reasoning::{Facts, Join};
+use crate::engine::sparql::Evaluator;
+use crate::model::{Label, Position, Timestamp};
+
+/// What making an event of a solution costs, beside its text.
+const STEPS_PER_FIRING: u64 = 100;
+
+pub struct Firing<'a> {
+    pub triples: Vec<Triple>,
+    /// In the order of their arrival.
+    pub inputs: Vec<&'a Member>,
+    pub label: Label,
+}
+
+/// The knowledge and the window as one dataset, on the ids of one join.
+#[derive(Clone, Copy)]
+struct Dataset<'a> {
+    window: &'a Window,
+    terms: &'a Scratch<'a>,
+    default_graph: TermId,
+}
+
+impl<'a> Dataset<'a> {
+    fn in_window(self, index: usize, query: [Option<TermId>; 4]) -> &'a [FactId] {
+        self.window
+            .facts
+            .candidates(self.window.plan.form_of[index], query.map(|id| Some(self.terms.hashed(id?).digest())))
+    }
+
+    fn ids(self, fact: FactId) -> Option<[TermId; 4]> {
+        Some(self.window.facts.get(fact)?.1.each_ref().map(|term| self.terms.intern(term.clone())))
+    }
+}
+
+impl Facts<4> for Dataset<'_> {
+    fn count(self, index: usize, query @ [s, p, o, graph]: [Option<TermId>; 4]) -> usize {
+        let known =
+            if graph == Some(self.default_graph) { self.terms.view.count_by_value([s, p, o], Scope::Both) } else { 0 };
+        known + self.in_window(index, query).len()
+    }
+
+    fn matching(
+        self,
+        index: usize,
+        query @ [s, p, o, graph]: [Option<TermId>; 4],
+    ) -> impl Iterator<Item = [TermId; 4]> {
+        let known =
+            (graph == Some(self.default_graph)).then(|| self.terms.view.matching_by_value([s, p, o], Scope::Both));
+        let known = known.into_iter().flatten().map(move |[s, p, o]| [s, p, o, self.default_graph]);
+        known.chain(self.in_window(index, query).iter().filter_map(move |fact| self.ids(*fact)))
+    }
+}
+
+/// One new member's view of the window.
+struct Newcomer<'a> {
+    window: &'a Window,
+    member: &'a Member,
+    policy: &'a Policy,
+    /// The times of the members that it may be composed with: up to its own, and from its own.
+    before: RangeInclusive<i64>,
+    after: RangeInclusive<i64>,
+}
+
+impl<'a> Newcomer<'a> {
+    fn secrecy(&self, class: u64) -> &'a Secrecy {
+        &self.window.classes[&class].secrecy
+    }
+
+    /// Whether another member supports the fact for all who get what is under `secrecy`. Another spelling of
+    /// its value counts, unless the rule can tell the two apart.
+    fn is_old(&self, fact: FactId, secrecy: &Secrecy, times: &RangeInclusive<i64>) -> bool {
+        let Window { plan, facts, .. } = self.window;
+        self.has_other_support(fact, secrecy, times)
+            || (!plan.rule.steps.iter().any(|step| step.reads_spelling())
+                && facts.respellings(fact).any(|other| self.has_other_support(other, secrecy, times)))
+    }
+
+    fn has_other_support(&self, fact: FactId, secrecy: &Secrecy, times: &RangeInclusive<i64>) -> bool {
+        let mut classes = self.window.classes_of(fact).inspect(|_| budget::charge(2));
+        classes.any(|class| {
+            self.window.supporters(fact, class, times.clone()).any(|other| other != self.member.position)
+                && secrecy.covers(self.secrecy(class), self.policy)
+        })
+    }
+
+    /// The ways to support all the facts that no other way undercuts, and that nobody who gets them has had before.
+    fn derivations(&self, facts: &[FactId]) -> Vec<(Secrecy, Vec<&'a Member>)> {
+        let (window, policy) = (self.window, self.policy);
+        let mut ways = vec![(self.secrecy(self.member.class).clone(), vec![self.member])];
+        for &fact in facts.iter().filter(|fact| self.member.facts.binary_search(fact).is_err()) {
+            let nearest = |class| {
+                window
+                    .supporters(fact, class, self.before.clone())
+                    .next_back()
+                    .or_else(|| window.supporters(fact, class, self.after.clone()).next())
+            };
+            let supporters: Vec<_> =
+                window.classes_of(fact).filter_map(nearest).map(|position| &window.members[&position]).collect();
+            let mut longer: Vec<(Secrecy, Vec<&Member>)> = Vec::new();
+            for ((secrecy, inputs), supporter) in
+                ways.iter().flat_map(|way| supporters.iter().map(move |supporter| (way, *supporter)))
+            {
+                budget::charge(4 + 2 * longer.len() as u64);
+                let secrecy = secrecy.joined(self.secrecy(supporter.class), policy);
+                if !longer.iter().any(|(other, _)| secrecy.covers(other, policy)) {
+                    longer.retain(|(other, _)| !other.covers(&secrecy, policy));
+                    longer.push((secrecy, [&inputs[..], &[supporter]].concat()));
+                }
+            }
+            ways = longer;
+        }
+        // Older supports have fired together if they lie within one window's length.
+        let mut starts = vec![*self.before.start()];
+        if *self.before.end() != window.latest {
+            let earlier = |fact: FactId, class| {
+                window.supporters(fact, class, self.before.clone()).rfind(|other| *other != self.member.position)
+            };
+            let earlier =
+                facts.iter().flat_map(|&fact| window.classes_of(fact).filter_map(move |class| earlier(fact, class)));
+            starts.extend(
+                earlier.map(|position| window.members[&position].time.as_millisecond()).chain([*self.after.start()]),
+            );
+        }
+        let has_fired = |secrecy: &Secrecy, start: i64| {
+            facts.iter().all(|fact| self.is_old(*fact, secrecy, &(start..=start + window.plan.window)))
+        };
+        ways.retain(|(secrecy, _)| !starts.iter().any(|start| has_fired(secrecy, *start)));
+        ways.iter_mut().for_each(|(_, inputs)| leave_out_the_needless(inputs, facts));
+        ways
+    }
+}
+
+/// The first stays.
+fn leave_out_the_needless(inputs: &mut Vec<&Member>, facts: &[FactId]) {
+    budget::charge((inputs.len().pow(2) * facts.len() / 8) as u64);
+    for index in (1..inputs.len()).rev() {
+        let spare = inputs.remove(index);
+        if !facts.iter().all(|fact| inputs.iter().any(|input| input.facts.binary_search(fact).is_ok())) {
+            inputs.insert(index, spare);
+        }
+    }
+    inputs.sort_by_key(|input| input.position);
+}
+
+/// `None` if it is no RDF triple.
+fn triple(pattern: &[Slot; 3], bindings: &[Option<TermId>], terms: &Scratch<'_>) -> Option<Triple> {
+    let [s, p, o] = resolve(pattern, bindings).map(|id| Some(terms.hashed(id?).term().clone()));
+    let (s, p, o) = (s?, p?, o?);
+    budget::charge_bytes([&s, &p, &o].map(text_length).iter().sum());
+    Some(Triple::new(NamedOrBlankNode::try_from(s).ok()?, NamedNode::try_from(p).ok()?, o))
+}
+
+impl Window {
+    /// What fires now that a member has entered. Call it inside [`budget::run`].
+    pub fn fire<'a>(&'a self, position: Position, now: Timestamp, policy: &'a Policy) -> Vec<Firing<'a>> {
+        let (plan, Some(member)) = (&*self.plan, self.members.get(&position)) else { return Vec::new() };
+        let time = member.time.as_millisecond();
+        let newcomer = Newcomer {
+            window: self,
+            member,
+            policy,
+            before: time - plan.window..=time,
+            after: time..=time + plan.window,
+        };
+        let (terms, evaluator) = (Scratch::new(self.knowledge.view()), Evaluator::at(now));
+        let intern = |term: &Hashed| terms.intern(term.clone());
+        let rule = plan.rule.grounded(intern);
+        let dataset = Dataset { window: self, terms: &terms, default_graph: intern(&plan.default_graph) };
+        let body: Vec<_> = plan.body.iter().map(|pattern| pattern.each_ref().map(|slot| slot.map(intern))).collect();
+
+        let mut solutions = IndexSet::new();
+        for &fact in &member.facts {
+            // Events say the same of their subjects again and again, which alone gives no new solution.
+            if time == self.latest && newcomer.is_old(fact, newcomer.secrecy(member.class), &newcomer.before) {
+                continue;
+            }
+            let Some(((form, _), ids)) = self.facts.get(fact).zip(dataset.ids(fact)) else { continue };
+            for index in (0..body.len()).filter(|index| plan.form_of[*index] == form) {
+                let keep = |bindings: &[Option<TermId>]| {
+                    budget::charge(bindings.len() as u64);
+                    solutions.insert(bindings.to_vec());
+                    true
+                };
+                Join::new(&rule, (&body, dataset), &terms, &evaluator, Scope::Both, keep).run(Some((index, ids)));
+            }
+        }
+
+        let mut firings = Vec::new();
+        for bindings in solutions {
+            // What the window lacks is of the knowledge.
+            let fact = |(index, pattern): (usize, &[Slot; 4])| {
+                let [s, p, o, graph] = rule.premise(index, pattern, &bindings);
+                self.facts.find(plan.form_of[index], &[s?, p?, o?, graph?].map(|id| terms.hashed(id)))
+            };
+            let facts: Vec<_> = body.iter().enumerate().filter_map(fact).collect();
+            for (Secrecy { label, .. }, inputs) in newcomer.derivations(&facts) {
+                budget::charge(
+                    STEPS_PER_FIRING + inputs.iter().map(|input| input.lineage.ancestors.len() as u64).sum::<u64>(),
+                );
+                let triples: IndexSet<_> =
+                    rule.logic.head.iter().filter_map(|pattern| triple(pattern, &bindings, &terms)).collect();
+                firings.extend((!triples.is_empty()).then(|| Firing {
+                    triples: triples.into_iter().collect(),
+                    inputs,
+                    label,
+                }));
+            }
+        }
+        firings
+    }
+}

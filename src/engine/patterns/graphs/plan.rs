@@ -1,0 +1,192 @@
+//! A composition, compiled, and what it takes of an event.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use indexmap::IndexSet;
+use oxigraph::model::{NamedNode, Term};
+
+use super::facts::Quad;
+use crate::engine::graph::vocabulary::{rdf, rdfs};
+use crate::engine::graph::{Hashed, Scope, Slot, Triple};
+use crate::engine::patterns::provenance::{name_of, own, time};
+use crate::engine::reasoning::{Document, Entailed, Knowledge, StatedRule, compile_over_graphs};
+use crate::model::collections::hash;
+use crate::model::{Composition, Content, Error, Event, Id, Limits, Result};
+
+/// Every event has this trigger.
+const ANY: u64 = 0;
+/// What a triple of the knowledge takes in memory, roughly.
+const BYTES_PER_TRIPLE: usize = 200;
+
+/// The constants of one or more patterns, each in its canonical spelling. The last is the graph.
+type Form = [Option<Hashed>; 4];
+
+pub struct Plan {
+    pub(super) rule: StatedRule,
+    /// The rule's body, each pattern with its graph.
+    pub(super) body: Vec<[Slot<Hashed>; 4]>,
+    /// For each pattern, an index into `forms`.
+    pub(super) form_of: Vec<usize>,
+    forms: IndexSet<Form>,
+    pub(super) default_graph: Hashed,
+    /// In milliseconds.
+    pub(super) window: i64,
+    /// Its own knowledge.
+    documents: Vec<Document>,
+    /// What those added to the shared knowledge when this gateway last worked that out.
+    overlay_bytes: AtomicUsize,
+}
+
+fn trigger(predicate: &Hashed, class: Option<&Hashed>) -> u64 {
+    hash((predicate.digest(), class.map(Hashed::digest)))
+}
+
+/// The triples of an event's graph that the knowledge has too, and so its own layer lacks: those that it states, and
+/// what lies above them.
+fn known(entailed: &Entailed) -> impl Iterator<Item = Triple> {
+    let view = entailed.view();
+    let stated = entailed.stated().iter().filter(move |triple| view.count(triple.map(Some), Scope::Base) > 0);
+    stated.flat_map(move |&[s, p, o]| {
+        let classes =
+            view.objects(o, rdfs::SUB_CLASS_OF).filter(move |_| p == rdf::TYPE).map(move |class| [s, p, class]);
+        let properties = view.objects(p, rdfs::SUB_PROPERTY_OF).map(move |property| [s, property, o]);
+        [[s, p, o]].into_iter().chain(classes.chain(properties).filter(move |triple| view.contains(*triple)))
+    })
+}
+
+/// An event can bear on a composition only if they have a trigger in common.
+pub fn triggers_of(entailed: &Entailed) -> IndexSet<u64> {
+    let view = entailed.view();
+    let typed = view
+        .matching([None, Some(rdf::TYPE), None], Scope::Top)
+        .chain(known(entailed).filter(|[_, p, _]| *p == rdf::TYPE));
+    let classes = typed.map(|[_, p, class]| trigger(view.hashed(p), Some(view.hashed(class))));
+    let predicates = view.top_predicates().chain(known(entailed).map(|[_, p, _]| p));
+    predicates.map(|p| trigger(view.hashed(p), None)).chain(classes).chain([ANY]).collect()
+}
+
+/// Whether the default graph has it for each event's name.
+fn is_about_events(predicate: &Hashed) -> bool {
+    ["time", "source"].into_iter().any(|name| *predicate.term() == Term::from(own(name)))
+}
+
+impl Plan {
+    pub fn compile(id: &Id, composition: &Composition, limits: &Limits) -> Result<Self> {
+        let window = composition.window.milliseconds().map_err(|error| error.in_field("window"))?;
+        let (rule, graphs) = compile_over_graphs(format!("the composition `{id}`"), &composition.construct, limits)
+            .map_err(|error| error.in_field("construct"))?;
+        if rule.body.is_empty() {
+            return Err(Error::invalid("`construct`: it has no triple pattern, so no event could set it off"));
+        }
+        let default_graph = Hashed::new(own("defaultGraph"));
+        let with_graph = |([s, p, o], graph): (&[Slot<Hashed>; 3], Option<_>)| {
+            [s.clone(), p.clone(), o.clone(), graph.unwrap_or(Slot::Term(default_graph.clone()))]
+        };
+        let (body, mut forms): (Vec<_>, IndexSet<Form>) =
+            (rule.body.iter().zip(graphs).map(with_graph).collect(), IndexSet::new());
+        let constants = |pattern: &[Slot<Hashed>; 4]| pattern.each_ref().map(|slot| slot.term().map(Hashed::canonical));
+        let form_of = body.iter().map(|pattern| forms.insert_full(constants(pattern)).0).collect();
+
+        let texts = composition.knowledge.iter().map(|text| ("knowledge", "text/turtle", text));
+        let texts = texts.chain(composition.rules.iter().map(|text| ("rules", "application/sparql-query", text)));
+        let limits = Limits {
+            knowledge_triples: limits
+                .knowledge_triples
+                .min(limits.window_bytes.max(Limits::DEFAULT.window_bytes) / BYTES_PER_TRIPLE),
+            ..*limits
+        };
+        let documents = texts.enumerate().map(|(number, (field, media_type, text))| {
+            let id = format!("composition.{field}.{number}").parse()?;
+            Document::parse(&id, &Content::new(media_type, text.clone()), &limits)
+                .map_err(|error| error.in_field(field))
+        });
+        let documents = documents.collect::<Result<_>>()?;
+        Ok(Self { rule, body, form_of, forms, default_graph, window, documents, overlay_bytes: AtomicUsize::new(0) })
+    }
+
+    /// The knowledge with its own, and the memory that its own takes.
+    ///
+    /// `others` are its owner's other compositions. The knowledge of them all may take half of what one window may.
+    pub fn knowledge<'a>(
+        &self,
+        shared: &Arc<Knowledge>,
+        others: impl Iterator<Item = &'a Self>,
+        limits: &Limits,
+    ) -> Result<(Arc<Knowledge>, usize)> {
+        if self.documents.is_empty() {
+            return Ok((Arc::clone(shared), 0));
+        }
+        let stated = |plan: &Self| plan.documents.iter().map(Document::bytes).sum::<usize>();
+        let of_others: usize = others.map(|other| stated(other) + other.overlay_bytes.load(Ordering::Relaxed)).sum();
+        let room = (limits.window_bytes / 2).saturating_sub(of_others + stated(self));
+        let overlay = shared.overlay(&self.documents, room, limits);
+        let bytes = overlay.as_ref().map_or(0, Knowledge::bytes);
+        self.overlay_bytes.store(bytes, Ordering::Relaxed);
+        Ok((overlay?.into(), bytes))
+    }
+
+    /// An event bears on it only if it has a triple that fits one of these patterns. `None` stands for any event.
+    pub fn needs(&self) -> impl Iterator<Item = Option<&[Slot<Hashed>]>> {
+        self.body.iter().filter_map(|pattern @ [subject, predicate, ..]| match predicate {
+            _ if !self.documents.is_empty() => Some(None),
+            // The graph's own patterns say which events are meant.
+            Slot::Term(p) if is_about_events(p) => {
+                (!self.body.iter().any(|[.., graph]| graph == subject)).then_some(None)
+            }
+            _ => Some(Some(&pattern[..3])),
+        })
+    }
+
+    pub fn triggers(&self) -> IndexSet<u64> {
+        let of_pattern = |pattern: Option<&[Slot<Hashed>]>| match pattern {
+            Some([_, Slot::Term(p), Slot::Term(o)]) if *p.term() == oxigraph::model::vocab::rdf::TYPE.into() => {
+                trigger(p, Some(o))
+            }
+            Some([_, Slot::Term(p), _]) => trigger(p, None),
+            _ => ANY,
+        };
+        self.needs().map(of_pattern).collect()
+    }
+
+    /// Those of an event's triples that fit a pattern, each with its form. Its blank nodes become IRIs, so that they stay
+    /// apart from those of other events, and a composite can name them.
+    pub(super) fn facts(&self, event: &Event, entailed: &Entailed, source: &str) -> Vec<(usize, Quad)> {
+        let (view, name) = (entailed.view(), name_of(&event.id));
+        let term = |id| match view.term(id) {
+            Term::BlankNode(node) if !view.is_in_base(id) => {
+                Hashed::new(NamedNode::new_unchecked(format!("{}#_{}", name.as_str(), node.as_str())))
+            }
+            _ => view.hashed(id).clone(),
+        };
+        let own_graph = Hashed::new(name.clone());
+        let known = known(entailed).collect::<Vec<_>>();
+        let mut facts = Vec::new();
+        for (index, form @ [s, p, o, graph]) in self.forms.iter().enumerate() {
+            let is_named = graph.as_ref() != Some(&self.default_graph);
+            let graph = if is_named { &own_graph } else { &self.default_graph };
+            let has_constant_object = o.is_some();
+            let mut add = |[s, p, o]: [Hashed; 3]| {
+                // No variable shows how an object was spelt that only has to equal a constant.
+                let quad = [s, p, if has_constant_object { o.canonical() } else { o }, graph.clone()];
+                if form.iter().zip(&quad).all(|(wanted, term)| wanted.as_ref().is_none_or(|wanted| wanted == term)) {
+                    facts.push((index, quad));
+                }
+            };
+            if p.as_ref().is_some_and(is_about_events) {
+                add([own_graph.clone(), Hashed::new(own("time")), Hashed::new(time(event.time))]);
+                add([own_graph.clone(), Hashed::new(own("source")), Hashed::new(NamedNode::new_unchecked(source))]);
+            }
+            // The event may spell a literal in another way.
+            let o = &o.clone().filter(|object| !object.term().is_literal());
+            let query = [s, p, o].map(|constant| constant.as_ref().map(|term| view.find(term)));
+            if !query.contains(&Some(None)) {
+                let triples = view
+                    .matching(query.map(Option::flatten), Scope::Top)
+                    .chain(known.iter().copied().filter(|_| is_named));
+                triples.for_each(|triple| add(triple.map(term)));
+            }
+        }
+        facts
+    }
+}

@@ -1,0 +1,280 @@
+//! The events that a composition holds, and which of them support each fact.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::Plan;
+use super::facts::{FactId, Facts};
+use crate::engine::access::Policy;
+use crate::engine::graph::vocabulary::iri;
+use crate::engine::graph::{Hashed, Scope};
+use crate::engine::patterns::{Fate, Fates, Height};
+use crate::engine::reasoning::{Entailed, Knowledge};
+use crate::engine::scalar::{Number, Scalar};
+use crate::model::collections::hash;
+use crate::model::{Event, Id, Label, Lineage, Mode, Position, Priority, Timestamp};
+
+/// What these take in memory, roughly.
+const BYTES_PER_MEMBER: usize = 500;
+const BYTES_PER_ANCESTOR: usize = 100;
+const BYTES_PER_SUPPORT: usize = 60;
+
+/// What keeps a composite from some readers.
+#[derive(Clone, Default)]
+pub struct Secrecy {
+    pub label: Label,
+    /// The sources whose constraints, or whose publishers', bind it.
+    pub bonds: BTreeSet<Id>,
+}
+
+impl Secrecy {
+    pub(super) fn joined(&self, other: &Self, policy: &Policy) -> Self {
+        Self { label: policy.join(&self.label, &other.label), bonds: &self.bonds | &other.bonds }
+    }
+
+    /// Whether whoever gets what is under this one also gets what is under the other.
+    pub(super) fn covers(&self, other: &Self, policy: &Policy) -> bool {
+        self.bonds.is_superset(&other.bonds) && policy.covers(&self.label, &other.label)
+    }
+}
+
+/// An event at the window's door.
+pub struct Arrival<'a> {
+    pub position: Position,
+    pub event: &'a Event,
+    /// Under the window's own knowledge.
+    pub entailed: &'a Entailed,
+    pub secrecy: Secrecy,
+    /// The URL of its source.
+    pub source: &'a str,
+}
+
+/// An event in the window.
+#[derive(Clone)]
+pub struct Member {
+    pub(super) position: Position,
+    pub id: Id,
+    pub time: Timestamp,
+    pub expires: Option<Timestamp>,
+    pub priority: Priority,
+    pub mode: Mode,
+    pub confidence: Option<Number>,
+    pub lineage: Arc<Lineage>,
+    /// When it leaves, in milliseconds.
+    end: i64,
+    /// A digest of its secrecy.
+    pub(super) class: u64,
+    /// Sorted.
+    pub(super) facts: Box<[FactId]>,
+}
+
+/// The members of one secrecy.
+pub(super) struct Class {
+    pub secrecy: Secrecy,
+    by_end: BTreeSet<(i64, Position)>,
+}
+
+pub struct Window {
+    pub(super) plan: Arc<Plan>,
+    pub knowledge: Arc<Knowledge>,
+    pub(super) facts: Facts,
+    pub(super) members: HashMap<Position, Member>,
+    pub(super) classes: HashMap<u64, Class>,
+    /// A fact, and a member's class, time and position.
+    supports: BTreeSet<(FactId, u64, i64, Position)>,
+    by_end: BTreeSet<(i64, Position)>,
+    /// The latest time that a member has had.
+    pub(super) latest: i64,
+    bytes: usize,
+}
+
+const POSITIONS: (Position, Position) = (Position(i64::MIN), Position(i64::MAX));
+
+/// The lowest that the event states.
+fn confidence(entailed: &Entailed) -> Option<Number> {
+    let view = entailed.view();
+    thread_local! {
+        static NAMES: [Hashed; 2] = [iri("urn:infod:confidence"), iri("urn:infod:field:confidence")];
+    }
+    let predicates = NAMES.with(|names| names.each_ref().map(|name| view.find(name)));
+    let stated =
+        predicates.into_iter().flatten().flat_map(|predicate| view.matching([None, Some(predicate), None], Scope::Top));
+    let values = stated.filter_map(|[.., value]| Scalar::of_term(view.value_of(value)?));
+    values
+        .filter_map(
+            |value| if let Scalar::Number(number) = value.interpreted().into_owned() { Some(number) } else { None },
+        )
+        .min()
+}
+
+impl Member {
+    fn size(&self) -> usize {
+        BYTES_PER_MEMBER + BYTES_PER_ANCESTOR * self.lineage.ancestors.len() + BYTES_PER_SUPPORT * self.facts.len()
+    }
+
+    fn support(&self, fact: FactId) -> (FactId, u64, i64, Position) {
+        (fact, self.class, self.time.as_millisecond(), self.position)
+    }
+}
+
+impl Window {
+    /// `bytes` is what the knowledge counts for.
+    pub fn new(plan: Arc<Plan>, (knowledge, bytes): (Arc<Knowledge>, usize)) -> Self {
+        let (facts, members, classes, supports, by_end) = Default::default();
+        Self { plan, knowledge, facts, members, classes, supports, by_end, latest: i64::MIN, bytes }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.facts.bytes
+    }
+
+    /// When the first member leaves, in milliseconds.
+    pub fn due(&self) -> Option<i64> {
+        self.by_end.first().map(|(end, _)| *end)
+    }
+
+    /// Says whether it has anything that the rule asks for, and is still alive.
+    pub fn enter(&mut self, Arrival { position, event, entailed, secrecy, source }: Arrival<'_>) -> bool {
+        let arrived = event.received.as_millisecond();
+        let end = (arrived + self.plan.window).min(event.expires.map_or(i64::MAX, Timestamp::as_millisecond));
+        let quads = self.plan.facts(event, entailed, source);
+        if quads.is_empty() || end <= arrived {
+            return false;
+        }
+        let facts: BTreeSet<_> = quads.into_iter().map(|(form, quad)| self.facts.intern(form, quad)).collect();
+        let member = Member {
+            position,
+            id: event.id.clone(),
+            time: event.time,
+            expires: event.expires,
+            mode: event.mode,
+            priority: event.priority,
+            confidence: confidence(entailed),
+            lineage: event.heritage(),
+            end,
+            class: hash((secrecy.label.json(), &secrecy.bonds)),
+            facts: facts.into_iter().collect(),
+        };
+        self.insert(member, secrecy);
+        true
+    }
+
+    fn insert(&mut self, member: Member, secrecy: Secrecy) {
+        let Member { position, end, time, .. } = member;
+        self.supports.extend(member.facts.iter().map(|fact| member.support(*fact)));
+        self.classes
+            .entry(member.class)
+            .or_insert(Class { secrecy, by_end: BTreeSet::new() })
+            .by_end
+            .insert((end, position));
+        self.by_end.insert((end, position));
+        self.latest = self.latest.max(time.as_millisecond());
+        self.bytes += member.size();
+        self.members.insert(position, member);
+    }
+
+    pub fn leave(&mut self, position: Position, fates: &mut Fates) {
+        let Some(member) = self.members.remove(&position) else { return };
+        for &fact in &member.facts {
+            self.supports.remove(&member.support(fact));
+            if self.classes_of(fact).next().is_none() {
+                self.facts.remove(fact);
+            }
+        }
+        self.by_end.remove(&(member.end, position));
+        if let Some(class) = self.classes.get_mut(&member.class) {
+            class.by_end.remove(&(member.end, position));
+            if class.by_end.is_empty() {
+                self.classes.remove(&member.class);
+            }
+        }
+        self.bytes -= member.size();
+        fates.insert(position, Fate::Dropped);
+    }
+
+    pub fn pass_time(&mut self, now: Timestamp, fates: &mut Fates) {
+        while let Some(&(_, position)) = self.by_end.first().filter(|(end, _)| *end <= now.as_millisecond()) {
+            self.leave(position, fates);
+        }
+    }
+
+    /// The greatest among its members.
+    pub fn height(&self, policy: &Policy) -> Option<Height> {
+        self.classes.values().map(|class| Height::of(&class.secrecy.label, policy)).max()
+    }
+
+    /// Lets one member go early, and gives its label.
+    ///
+    /// It is the oldest of the commonest secrecy, unless the window holds anything more secret than that. So no event
+    /// leaves to make room for one that its readers may not see.
+    pub fn evict(&mut self, policy: &Policy, fates: &mut Fates) -> Option<Label> {
+        let commonest = |below: Option<&Class>| {
+            let is_above = |class: &&Class| {
+                below.is_none_or(|it| {
+                    class.secrecy.covers(&it.secrecy, policy) && !it.secrecy.covers(&class.secrecy, policy)
+                })
+            };
+            self.classes.values().filter(is_above).max_by_key(|class| class.by_end.len())
+        };
+        let class = std::iter::successors(commonest(None), |class| commonest(Some(class))).last()?;
+        let (label, &(_, position)) = (class.secrecy.label.clone(), class.by_end.first()?);
+        self.leave(position, fates);
+        Some(label)
+    }
+
+    /// Copies of the window with less and less that is more secret than one member: without its highest level, then
+    /// without the next, and last with only what all readers of that member may see.
+    pub fn lower_views<'a>(&'a self, position: Position, policy: &Policy) -> impl Iterator<Item = Self> + use<'a> {
+        let own = self.members.get(&position).map(|member| &self.classes[&member.class].secrecy);
+        let level = |secrecy: &Secrecy| Height::of(&secrecy.label, policy).level;
+        let classes_where = |is_seen: &dyn Fn(&Secrecy) -> bool| -> HashSet<u64> {
+            self.classes.iter().filter(|(_, class)| is_seen(&class.secrecy)).map(|(digest, _)| *digest).collect()
+        };
+        let levels: BTreeSet<_> = self.classes.values().map(|class| level(&class.secrecy)).collect();
+        let ceilings = levels.into_iter().rev().filter(|ceiling| own.is_some_and(|own| level(own) <= *ceiling));
+        let mut views: Vec<_> = ceilings.map(|ceiling| classes_where(&|other| level(other) <= ceiling)).collect();
+        views.extend(own.map(|own| classes_where(&|other| own.covers(other, policy))));
+        views.dedup();
+        views.into_iter().filter(|classes| classes.len() < self.classes.len()).map(|classes| self.only(&classes))
+    }
+
+    fn only(&self, classes: &HashSet<u64>) -> Self {
+        let mut copy = Self::new(Arc::clone(&self.plan), (Arc::clone(&self.knowledge), 0));
+        for class in classes.iter().map(|digest| &self.classes[digest]) {
+            for member in class.by_end.iter().map(|(_, position)| &self.members[position]) {
+                let quads = member.facts.iter().filter_map(|fact| self.facts.get(*fact));
+                let facts: BTreeSet<_> = quads.map(|(form, quad)| copy.facts.intern(form, quad.clone())).collect();
+                copy.insert(Member { facts: facts.into_iter().collect(), ..member.clone() }, class.secrecy.clone());
+            }
+        }
+        copy
+    }
+
+    /// The join of its members' labels.
+    pub fn label(&self, policy: &Policy) -> Label {
+        self.classes.values().fold(Label::default(), |so_far, class| policy.join(&so_far, &class.secrecy.label))
+    }
+
+    /// Those of the members that support a fact.
+    pub(super) fn classes_of(&self, fact: FactId) -> impl Iterator<Item = u64> {
+        let from = move |class: u64| {
+            let rest = (fact, class, i64::MIN, POSITIONS.0)..=(fact, u64::MAX, i64::MAX, POSITIONS.1);
+            self.supports.range(rest).next().map(|(_, class, ..)| *class)
+        };
+        std::iter::successors(from(0), move |class| from(class.checked_add(1)?))
+    }
+
+    /// The members of a class that support a fact, in the order of their times.
+    pub(super) fn supporters(
+        &self,
+        fact: FactId,
+        class: u64,
+        times: RangeInclusive<i64>,
+    ) -> impl DoubleEndedIterator<Item = Position> {
+        let range = (fact, class, *times.start(), POSITIONS.0)..=(fact, class, *times.end(), POSITIONS.1);
+        self.supports.range(range).map(|(.., position)| *position)
+    }
+}

@@ -1,0 +1,90 @@
+//! Derived events as RDF, with where they come from in the terms of [PROV-O](https://www.w3.org/TR/prov-o/).
+
+use std::sync::Arc;
+
+use oxigraph::model::vocab::{rdf, rdfs, xsd};
+use oxigraph::model::{Literal, NamedNode, Term, Triple};
+
+use super::Firing;
+use crate::engine::formats::write_turtle;
+use crate::engine::reasoning::Contradiction;
+use crate::engine::scalar::Scalar;
+use crate::model::{Content, Event, EventKind, Id, Kind, Lineage, Result, Stamp, Timestamp};
+
+const PROV: &str = "http://www.w3.org/ns/prov#";
+
+fn term(namespace: &str, name: &str) -> NamedNode {
+    NamedNode::new_unchecked(format!("{namespace}{name}"))
+}
+
+pub(super) fn own(name: &str) -> NamedNode {
+    term("urn:infod:", name)
+}
+
+pub(super) fn name_of(event: &Id) -> NamedNode {
+    NamedNode::new_unchecked(Event::iri(event))
+}
+
+pub(super) fn time(time: Timestamp) -> Literal {
+    Literal::new_typed_literal(time.to_string(), xsd::DATE_TIME)
+}
+
+fn with_content<'a>(
+    event: Event,
+    inputs: impl Iterator<Item = &'a Id>,
+    about: Vec<(NamedNode, Term)>,
+    triples: &[Triple],
+) -> Result<Event> {
+    let made =
+        [(rdf::TYPE.into(), term(PROV, "Entity").into()), (term(PROV, "generatedAtTime"), time(event.received).into())];
+    let derived = inputs.map(|input| (term(PROV, "wasDerivedFrom"), name_of(input).into()));
+    let end = event.expires.map(|end| (own("expires"), time(end).into()));
+    let about = about.into_iter().chain(made).chain(derived).chain(end);
+    let about: Vec<_> = about.map(|(predicate, object)| Triple::new(name_of(&event.id), predicate, object)).collect();
+    Ok(Event { content: write_turtle(triples.iter().chain(&about))?, ..event })
+}
+
+/// It has the latest of its inputs' times, the highest priority, the earliest end and the lowest confidence.
+pub fn composite(firing: &Firing<'_>, composition: &Stamp, public_url: &str, allowance: usize) -> Result<Event> {
+    let inputs = || firing.inputs.iter();
+    let lineage = Lineage::joined(inputs().map(|input| &*input.lineage));
+    let event = Event::new(EventKind::Composite, &composition.id, &composition.owner, Content::default());
+    let event = Event {
+        time: inputs().map(|input| input.time).max().unwrap_or(event.time),
+        priority: inputs().map(|input| input.priority).max().unwrap_or_default(),
+        expires: inputs().filter_map(|input| input.expires).min(),
+        mode: inputs().fold(event.mode, |so_far, input| so_far.and(input.mode)),
+        label: firing.label.clone(),
+        lineage: Some(Arc::new(Lineage { depth: lineage.depth + 1, allowance, ..lineage })),
+        ..event
+    };
+    let maker = NamedNode::new_unchecked(Kind::Composition.url(public_url, &composition.id));
+    let mut about = vec![(term(PROV, "wasAttributedTo"), maker.into())];
+    let confidence = inputs().filter_map(|input| input.confidence.clone()).min();
+    about.extend(confidence.map(|number| (own("confidence"), Scalar::Number(number).to_literal().into())));
+    with_content(event, inputs().map(|input| &input.id), about, &firing.triples)
+}
+
+/// The news that an event contradicts the knowledge. It goes only where that event may.
+pub fn inconsistency(cause: &Event, contradictions: &[Contradiction]) -> Result<Event> {
+    let lineage = cause.heritage();
+    let source = lineage.ancestors.first().map_or(&cause.source, |first| &first.source);
+    let event = Event::new(EventKind::Inconsistency, source, &cause.publisher, Content::default());
+    let event = Event {
+        time: cause.time,
+        expires: cause.expires,
+        priority: cause.priority,
+        label: cause.label.clone(),
+        area: cause.area.clone(),
+        readership: cause.readership.clone(),
+        lineage: Some(lineage),
+        ..event
+    };
+    let axioms: indexmap::IndexSet<_> = contradictions.iter().map(|found| found.axiom.as_str()).collect();
+    let mut about = vec![(rdf::TYPE.into(), own("Inconsistency").into())];
+    about.extend(axioms.into_iter().map(|axiom| (own("axiom"), Literal::from(axiom).into())));
+    about.extend(
+        contradictions.iter().map(|found| (rdfs::COMMENT.into(), Literal::from(found.description.as_str()).into())),
+    );
+    with_content(event, [&cause.id].into_iter(), about, &[])
+}

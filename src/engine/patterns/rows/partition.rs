@@ -1,0 +1,187 @@
+//! One partition: which rows it holds, which can still take their place, and how far the search has come.
+
+use std::cmp::Reverse;
+
+use super::row::{Row, Rows};
+use super::run::{Frontier, Run, Step};
+use super::{Automaton, Horizon, Search};
+use crate::engine::budget::{self, Overrun};
+use crate::engine::patterns::{Fate, Fates};
+use crate::engine::reasoning::Knowledge;
+use crate::model::{Limits, Timestamp};
+
+/// A row that is dated further than this after its arrival comes from a wrong clock.
+const MOST_SKEW_MS: i64 = 60_000;
+
+#[derive(Default)]
+pub struct Partition {
+    rows: Rows,
+    /// No match can have a row before this one.
+    spent: usize,
+    /// The first row that the runs have not seen.
+    next: usize,
+    /// The earliest start first, and then the preferred.
+    runs: Vec<Run>,
+    /// Those that are complete but for an absence.
+    waiting: Vec<Run>,
+    /// The best that is complete. It is sent once no run may grow.
+    complete: Option<Run>,
+    /// The latest time that a row has had, in milliseconds.
+    latest: Option<i64>,
+    /// When the last row arrived, in milliseconds.
+    heard: i64,
+    row_bytes: usize,
+}
+
+impl Partition {
+    pub fn bytes(&self) -> usize {
+        self.row_bytes + self.runs.iter().chain(&self.waiting).chain(&self.complete).map(Run::size).sum::<usize>()
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.rows.held.iter().map(|(row, _)| row)
+    }
+
+    fn latest(&self) -> i64 {
+        self.latest.unwrap_or_default()
+    }
+
+    /// The latest time of a row that could make a complete match longer. `None` if none could.
+    fn grows_until(&self, automaton: &Automaton) -> Option<i64> {
+        let growing = self.runs.iter().filter(|run| run.may_grow(automaton));
+        growing.map(|run| run.deadline(&self.rows, automaton)).max()
+    }
+
+    fn frontier<'a>(&'a self, automaton: &'a Automaton, knowledge: &'a Knowledge) -> Frontier<'a> {
+        Frontier { automaton, knowledge, rows: &self.rows, next: self.next }
+    }
+
+    /// The time of its last row, plus what has passed since that came. So a feed that runs late raises no false alarm.
+    pub fn clock(&self, now: Timestamp) -> i64 {
+        self.latest() + (now.as_millisecond() - self.heard)
+    }
+
+    /// When an absence or the end of a greedy match is certain or, failing that, when it has been silent for too long to matter.
+    pub fn due(&self, automaton: &Automaton) -> i64 {
+        // Without `within` it is never due, but the longest silent still comes first, to be given up first.
+        let Some(within) = automaton.within else { return i64::MAX / 2 + self.heard };
+        let deadlines = self.waiting.iter().map(|run| run.deadline(&self.rows, automaton));
+        let deadlines = deadlines.chain(self.complete.as_ref().and_then(|_| self.grows_until(automaton)));
+        let waits = deadlines.map(|deadline| deadline - self.latest());
+        self.heard + waits.min().unwrap_or(within) + 1
+    }
+
+    pub fn is_stale(&self, automaton: &Automaton, now: Timestamp) -> bool {
+        automaton.within.is_some_and(|within| now.as_millisecond() > self.heard + within)
+    }
+
+    /// Whether it has a row that is dated well after a time of arrival.
+    pub fn is_ahead_of(&self, arrival: Timestamp) -> bool {
+        self.latest() > arrival.as_millisecond() + MOST_SKEW_MS
+    }
+
+    /// Whether a row can still take its place: nothing after it is spent, no wait for it is over, and the search from there is affordable.
+    pub fn admits(&self, row: &Row, automaton: &Automaton, limits: &Limits) -> bool {
+        let time = row.time.as_millisecond();
+        let wait = automaton.recognition.absence.and(automaton.within);
+        if wait.is_some_and(|within| time + within < self.latest()) {
+            return false;
+        }
+        if self.rows.held.back().is_none_or(|(last, _)| row.order() >= last.order()) {
+            return true;
+        }
+        let last_spent = self.spent.checked_sub(1).and_then(|last| self.rows.get(last));
+        let unspent = self.rows.held.iter().skip(self.spent - self.rows.first);
+        last_spent.is_none_or(|last| row.order() >= last.order())
+            && unspent.map(|(_, steps)| steps).sum::<u64>() <= limits.owner_budget
+    }
+
+    /// A row that goes before those that the runs have seen has the search start again.
+    pub fn insert(&mut self, row: Row, is_spent: bool) {
+        let index =
+            self.rows.held.partition_point(|(other, _)| (other.order(), other.position) <= (row.order(), row.position));
+        let index = if is_spent { index } else { index.max(self.spent - self.rows.first) };
+        self.heard = self.heard.max(row.received.as_millisecond());
+        self.latest = self.latest.max(Some(row.time.as_millisecond()));
+        self.row_bytes += row.size();
+        self.rows.held.insert(index, (row, 0));
+        self.spent += usize::from(is_spent);
+        if is_spent || self.rows.first + index < self.next {
+            self.start_again();
+        }
+    }
+
+    /// From the first row that is not spent.
+    fn start_again(&mut self) {
+        self.next = self.spent;
+        self.runs.clear();
+        self.waiting.clear();
+        self.complete = None;
+    }
+
+    /// A match that no row to come can undo or make longer.
+    fn certain(&self, horizon: Horizon, automaton: &Automaton) -> Option<&Run> {
+        let next_time = self.rows.time(self.next).or(horizon.time);
+        let is_past = |deadline: i64| next_time.is_some_and(|time| deadline < time);
+        if let Some(run) = &self.complete {
+            let is_last = horizon.is_end && self.next == self.rows.end();
+            return (is_last || self.grows_until(automaton).is_none_or(is_past)).then_some(run);
+        }
+        let absences = self.waiting.iter().filter(|run| is_past(run.deadline(&self.rows, automaton)));
+        absences.min_by_key(|run| (run.start, Reverse(run.last)))
+    }
+
+    /// Goes through the rows that the runs have not seen, and then up to the horizon.
+    pub fn search(&mut self, horizon: Horizon, automaton: &Automaton, search: &mut Search<'_>) -> Result<(), Overrun> {
+        let allowed = search.limits.subscription_budget;
+        loop {
+            let (frontier, mut left) = (self.frontier(automaton, search.knowledge), allowed);
+            if let Some(run) = self.certain(horizon, automaton) {
+                search.matches.extend(budget::run(&mut left, || frontier.conclude(run, search.policy))?);
+                let last = run.last;
+                self.spend(last + 1, automaton, search.fates);
+                self.runs.retain(|other| other.start > last);
+                self.waiting.retain(|other| other.start > last);
+                // No run was started while it could grow, so the rows after it are searched again.
+                if self.complete.is_some() {
+                    self.start_again();
+                }
+            } else if self.next < self.rows.end() {
+                let step = || frontier.step(&self.runs, &self.waiting, self.complete.is_none());
+                let Step { runs, waiting, complete } = budget::run(&mut left, step)?;
+                self.rows.held[self.next - self.rows.first].1 = allowed - left;
+                (self.runs, self.waiting) = (runs, waiting);
+                self.complete = complete.or(self.complete.take());
+                self.next += 1;
+            } else {
+                break;
+            }
+        }
+        let starts = self.runs.first().into_iter().chain(&self.waiting).map(|run| run.start);
+        let first_needed = starts.min().unwrap_or(self.next);
+        // While a late row could still start a match with it, a row stays.
+        let needed = match automaton.within {
+            Some(within) => {
+                let is_old = |(row, _): &&(Row, u64)| row.time.as_millisecond() + within < self.latest();
+                let unspent = self.rows.held.iter().skip(self.spent - self.rows.first);
+                first_needed.min(self.spent + unspent.take_while(is_old).count())
+            }
+            None => first_needed,
+        };
+        self.spend(needed, automaton, search.fates);
+        Ok(())
+    }
+
+    /// One spent row always stays, to say what is too late.
+    fn spend(&mut self, end: usize, automaton: &Automaton, fates: &mut Fates) {
+        fates.extend((self.spent..end).filter_map(|row| Some((self.rows.get(row)?.position, Fate::Spent))));
+        self.spent = self.spent.max(end);
+        while self.rows.first + automaton.lookback.max(1) < self.spent
+            && let Some((row, _)) = self.rows.held.pop_front()
+        {
+            fates.insert(row.position, Fate::Dropped);
+            self.rows.first += 1;
+            self.row_bytes -= row.size();
+        }
+    }
+}

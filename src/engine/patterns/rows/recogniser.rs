@@ -1,0 +1,205 @@
+//! All partitions of one pattern: which a row belongs to, when each is due, and what they take together.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::partition::Partition;
+use super::row::Row;
+use super::{Automaton, Horizon, Search};
+use crate::engine::access::Policy;
+use crate::engine::budget;
+use crate::engine::filter::{Catalogue, Order};
+use crate::engine::patterns::{Fate, Height};
+use crate::engine::reasoning::Entailed;
+use crate::engine::scalar::Scalar;
+use crate::model::{Event, Input, Key, Label, Limits, Position, Timestamp};
+
+/// A consumer, and the values of PARTITION BY.
+type Name = (Key, Arc<str>);
+
+/// A partition, with what it is filed under.
+#[derive(Default)]
+struct Filed {
+    partition: Partition,
+    due: i64,
+    bytes: usize,
+    /// The greatest that a row of it has had.
+    height: Height,
+}
+
+pub struct Recogniser {
+    pub automaton: Arc<Automaton>,
+    /// Which columns the vocabulary says are strings.
+    strings: Arc<[bool]>,
+    partitions: HashMap<Name, Filed>,
+    by_due: BTreeSet<(i64, Name)>,
+    /// Those that have had a labelled row, in the order in which they are given up.
+    labelled: BTreeSet<(Reverse<Height>, i64, Name)>,
+    bytes: usize,
+    /// The consumer and the label of each row and each partition that was given up as it overran its budget.
+    pub overruns: Vec<(Key, Label)>,
+}
+
+impl Recogniser {
+    pub fn new(automaton: Arc<Automaton>, catalogue: &dyn Catalogue) -> Self {
+        Self {
+            strings: automaton.recognition.strings(catalogue).into(),
+            automaton,
+            partitions: HashMap::new(),
+            by_due: BTreeSet::new(),
+            labelled: BTreeSet::new(),
+            bytes: 0,
+            overruns: Vec::new(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// In milliseconds.
+    pub fn due(&self) -> Option<i64> {
+        self.by_due.first().map(|(due, _)| *due)
+    }
+
+    /// `None` if reading the record overruns the budget. Where ORDER BY gives no time, the event's own stands.
+    pub fn row(
+        &mut self,
+        position: Position,
+        input: &Input,
+        event: &Event,
+        entailed: &Entailed,
+        limits: &Limits,
+    ) -> Option<Row> {
+        let recognition = &self.automaton.recognition;
+        let read = budget::run(&mut { limits.subscription_budget }, || recognition.row(event, entailed, &self.strings));
+        let (values, Order { time, rank }) =
+            read.inspect_err(|_| self.overruns.push((input.consumer, input.label.clone()))).ok()?;
+        Some(Row {
+            position,
+            consumer: input.consumer,
+            id: event.id.clone(),
+            rank,
+            time: time.unwrap_or(event.time),
+            received: event.received,
+            expires: event.expires,
+            priority: event.priority,
+            label: input.label.clone(),
+            lineage: event.heritage(),
+            values,
+            strings: Arc::clone(&self.strings),
+        })
+    }
+
+    fn name(&self, row: &Row) -> Name {
+        let text =
+            |value: &Scalar| if let Scalar::Number(number) = value { number.canonical() } else { value.to_string() };
+        let values: Vec<_> =
+            self.automaton.recognition.partition.iter().map(|column| row.values[*column].as_ref().map(text)).collect();
+        (row.consumer, serde_json::json!(values).to_string().into())
+    }
+
+    fn take_out(&mut self, name: &Name) -> Filed {
+        let filed = self.partitions.remove(name).unwrap_or_default();
+        self.by_due.remove(&(filed.due, name.clone()));
+        self.labelled.remove(&(Reverse(filed.height), filed.due, name.clone()));
+        self.bytes -= filed.bytes;
+        filed
+    }
+
+    fn put_back(&mut self, name: Name, mut filed: Filed) {
+        filed.due = filed.partition.due(&self.automaton);
+        filed.bytes = filed.partition.bytes() + name.1.len() + size_of::<Partition>();
+        self.by_due.insert((filed.due, name.clone()));
+        if filed.height > Height::default() {
+            self.labelled.insert((Reverse(filed.height), filed.due, name.clone()));
+        }
+        self.bytes += filed.bytes;
+        self.partitions.insert(name, filed);
+    }
+
+    /// Gives the label of its rows.
+    fn forget(partition: &Partition, search: &mut Search<'_>) -> Label {
+        search.fates.extend(partition.rows().map(|row| (row.position, Fate::Dropped)));
+        partition.rows().fold(Label::default(), |so_far, row| search.policy.join(&so_far, &row.label))
+    }
+
+    /// Searches a partition that is taken out, and puts it back unless `is_done`.
+    fn advance(&mut self, name: Name, mut filed: Filed, horizon: Horizon, is_done: bool, search: &mut Search<'_>) {
+        match filed.partition.search(horizon, &self.automaton, search) {
+            Err(_) => self.overruns.push((name.0, Self::forget(&filed.partition, search))),
+            Ok(()) if is_done => _ = Self::forget(&filed.partition, search),
+            Ok(()) => self.put_back(name, filed),
+        }
+    }
+
+    /// Takes the row's partition out, with the row in its place.
+    fn with_row(&mut self, name: &Name, row: Row, is_spent: bool, policy: &Policy) -> Filed {
+        let mut filed = self.take_out(name);
+        filed.height = filed.height.max(Height::of(&row.label, policy));
+        filed.partition.insert(row, is_spent);
+        filed
+    }
+
+    /// Says whether it came in time.
+    pub fn take(&mut self, row: Row, search: &mut Search<'_>) -> bool {
+        let name = self.name(&row);
+        let partition = self.partitions.get(&name).map(|filed| &filed.partition);
+        let mut is_in_time = partition.is_none_or(|partition| partition.admits(&row, &self.automaton, search.limits));
+        // One record from a wrong clock must not make all the others late.
+        if !is_in_time && partition.is_some_and(|partition| partition.is_ahead_of(row.received)) {
+            let filed = self.take_out(&name);
+            self.advance(name.clone(), filed, Horizon::end(None), true, search);
+            is_in_time = true;
+        }
+        search.fates.insert(row.position, if is_in_time { Fate::Held } else { Fate::Dropped });
+        if is_in_time {
+            let filed = self.with_row(&name, row, false, search.policy);
+            self.advance(name, filed, Horizon::default(), false, search);
+        }
+        is_in_time
+    }
+
+    /// For a row that it held before, or one that is to be sorted with others first. [`Self::resume`] follows the last.
+    pub fn restore(&mut self, row: Row, is_spent: bool, policy: &Policy) {
+        let name = self.name(&row);
+        let filed = self.with_row(&name, row, is_spent, policy);
+        self.put_back(name, filed);
+    }
+
+    /// Searches all partitions up to the horizon.
+    pub fn resume(&mut self, horizon: Horizon, search: &mut Search<'_>) {
+        let names: BTreeSet<_> = self.partitions.keys().cloned().collect();
+        for name in names {
+            let filed = self.take_out(&name);
+            self.advance(name, filed, horizon, false, search);
+        }
+    }
+
+    pub fn pass_time(&mut self, now: Timestamp, search: &mut Search<'_>) {
+        while let Some((_, name)) = self.by_due.first().filter(|(due, _)| *due <= now.as_millisecond()).cloned() {
+            let filed = self.take_out(&name);
+            let horizon = Horizon { time: Some(filed.partition.clock(now)), is_end: false };
+            let is_stale = filed.partition.is_stale(&self.automaton, now);
+            self.advance(name, filed, horizon, is_stale, search);
+        }
+    }
+
+    /// That of the partition which would be given up next.
+    pub fn height(&self) -> Option<Height> {
+        let labelled = self.labelled.first().map(|(Reverse(height), ..)| *height);
+        labelled.or(self.by_due.first().map(|_| Height::default()))
+    }
+
+    /// Gives up one partition, and says whose it was and how it was labelled.
+    ///
+    /// It is the one that is due first among those with the highest label, so that a lower reader loses nothing to them.
+    pub fn evict(&mut self, search: &mut Search<'_>) -> Option<(Key, Label)> {
+        let labelled = self.labelled.first().map(|(.., name)| name);
+        let name = labelled.or(self.by_due.first().map(|(_, name)| name))?.clone();
+        Some((name.0, Self::forget(&self.take_out(&name).partition, search)))
+    }
+}

@@ -1,0 +1,100 @@
+//! What a run remembers of its rows for one reference.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::hash::{Hash, Hasher};
+
+use smallvec::SmallVec;
+
+use super::row::Rows;
+use crate::engine::filter::{Reading, Reference, ordered_as};
+use crate::engine::scalar::{Number, Scalar, Type};
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Register {
+    /// Of rows or of values; for CLASSIFIER, the variable.
+    count: usize,
+    /// Those that may be picked.
+    rows: SmallVec<[usize; 1]>,
+    sum: Option<Number>,
+}
+
+impl Hash for Register {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.count, &self.rows, self.sum.as_ref().map(|sum| sum.approximate().to_bits())).hash(state);
+    }
+}
+
+impl Register {
+    /// Notes that a row is taken for a variable.
+    pub fn take(&mut self, reference: &Reference, variable: u8, row: usize, rows: &Rows) {
+        if reference.variables & (1 << variable) == 0 {
+            return;
+        }
+        let value = |row| rows.value(row, reference.column?);
+        match reference.reading {
+            Reading::Current => {}
+            Reading::Classifier => self.count = variable.into(),
+            Reading::First(offset) if self.rows.is_empty() => {
+                self.rows.extend((self.count == offset).then_some(row));
+                self.count += 1;
+            }
+            Reading::First(_) => {}
+            Reading::Last(offset) => {
+                if self.rows.len() > offset {
+                    self.rows.remove(0);
+                }
+                self.rows.push(row);
+            }
+            Reading::Count => self.count += usize::from(reference.column.is_none() || value(row).is_some()),
+            Reading::Sum | Reading::Average => {
+                if let Some(Scalar::Number(number)) = value(row).and_then(|value| value.to(Type::Number)).as_deref() {
+                    self.sum = if self.count == 0 {
+                        Some(number.clone())
+                    } else {
+                        self.sum.as_ref().and_then(|sum| sum.plus(number))
+                    };
+                    self.count += 1;
+                }
+            }
+            Reading::Least | Reading::Most => {
+                // Text that reads as a number is compared as one: CSV has nothing else.
+                let wanted = if reference.reading == Reading::Least { Ordering::Less } else { Ordering::Greater };
+                let beats = |new: &Scalar, best: &Scalar| {
+                    if rows.is_string(reference.column) {
+                        return new.compare_as_text(best) == Some(wanted);
+                    }
+                    let (new, best) = (new.interpreted(), best.interpreted());
+                    // A cell such as `n/a` is in no order with the numbers, and must not stand in for them.
+                    new.compare(&best).map_or(best.kind() == Type::Text, |order| order == wanted)
+                };
+                let best = self.rows.first().and_then(|best| value(*best));
+                if value(row).is_some_and(|new| best.is_none_or(|best| beats(new, best))) {
+                    self.rows = [row].into();
+                }
+            }
+        }
+    }
+
+    pub fn value<'a>(
+        &self,
+        reference: &Reference,
+        current: usize,
+        rows: &'a Rows,
+        variables: &[String],
+    ) -> Option<Cow<'a, Scalar>> {
+        let (count, number) = (Number::Whole(self.count as i64), |number| Some(Cow::Owned(Scalar::Number(number))));
+        let row = match reference.reading {
+            Reading::Current => current,
+            Reading::Last(offset) if self.rows.len() <= offset => return None,
+            Reading::First(_) | Reading::Last(_) | Reading::Least | Reading::Most => *self.rows.first()?,
+            Reading::Count => return number(count),
+            Reading::Sum => return number(self.sum.clone()?),
+            Reading::Average => return number(self.sum.as_ref()?.divided_by(&count)?),
+            Reading::Classifier => return Some(Cow::Owned(Scalar::text(variables[self.count].as_str()))),
+        };
+        let value = rows.value(row.checked_sub(reference.back)?, reference.column?)?;
+        let was_compared = matches!(reference.reading, Reading::Least | Reading::Most);
+        Some(if was_compared { ordered_as(value, rows.is_string(reference.column)) } else { Cow::Borrowed(value) })
+    }
+}

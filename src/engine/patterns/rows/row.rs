@@ -1,0 +1,74 @@
+//! Records as a pattern holds them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::engine::scalar::Scalar;
+use crate::model::{Id, Key, Label, Lineage, Position, Priority, Rank, Timestamp};
+
+/// What these take in memory, roughly.
+const BYTES_PER_ROW: usize = 400;
+pub const BYTES_PER_VALUE: usize = 48;
+
+/// A record, as far as a pattern needs it.
+pub struct Row {
+    pub position: Position,
+    pub consumer: Key,
+    pub id: Id,
+    pub rank: Option<Rank>,
+    pub time: Timestamp,
+    pub received: Timestamp,
+    pub expires: Option<Timestamp>,
+    pub priority: Priority,
+    pub label: Label,
+    pub lineage: Arc<Lineage>,
+    /// By column.
+    pub values: Box<[Option<Scalar>]>,
+    /// Likewise, whether the vocabulary says that it is a string.
+    pub strings: Arc<[bool]>,
+}
+
+impl Row {
+    /// Rows are sorted by this, and then by their arrival.
+    pub(super) fn order(&self) -> (Option<&Rank>, Timestamp) {
+        (self.rank.as_ref(), self.time)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        let text =
+            self.values.iter().flatten().map(|value| {
+                if matches!(value, Scalar::Text(_) | Scalar::Place(_)) { value.to_string().len() } else { 0 }
+            });
+        BYTES_PER_ROW + BYTES_PER_VALUE * (self.values.len() + 2 * self.lineage.ancestors.len()) + text.sum::<usize>()
+    }
+}
+
+/// In their [order](Row::order), and numbered from `first`.
+#[derive(Default)]
+pub struct Rows {
+    pub first: usize,
+    /// Each with the steps that the search took on it.
+    pub held: VecDeque<(Row, u64)>,
+}
+
+impl Rows {
+    pub fn get(&self, row: usize) -> Option<&Row> {
+        self.held.get(row.checked_sub(self.first)?).map(|(row, _)| row)
+    }
+
+    pub fn end(&self) -> usize {
+        self.first + self.held.len()
+    }
+
+    pub fn time(&self, row: usize) -> Option<i64> {
+        self.get(row).map(|row| row.time.as_millisecond())
+    }
+
+    pub fn is_string(&self, column: Option<usize>) -> bool {
+        self.held.front().zip(column).is_some_and(|((row, _), column)| row.strings[column])
+    }
+
+    pub fn value(&self, row: usize, column: usize) -> Option<&Scalar> {
+        self.get(row)?.values[column].as_ref()
+    }
+}

@@ -1,0 +1,199 @@
+//! Matches that have begun: how the next row extends them, and what a complete one measures.
+
+use std::borrow::Cow;
+
+use hashbrown::HashTable;
+use serde_json::Value;
+use smallvec::SmallVec;
+
+use super::registers::Register;
+use super::row::{BYTES_PER_VALUE, Rows};
+use super::{Automaton, Match};
+use crate::engine::access::Policy;
+use crate::engine::budget;
+use crate::engine::filter::{Absence, Filter, Given, Over, Reference, Situation};
+use crate::engine::reasoning::Knowledge;
+use crate::engine::scalar::Scalar;
+use crate::model::collections::hash;
+use crate::model::{Label, Lineage, Timestamp};
+
+/// What one takes in memory beside its registers and its path, roughly.
+const BYTES_PER_RUN: usize = 160;
+
+/// A match that has begun.
+#[derive(Clone, Default)]
+pub struct Run {
+    /// This and the next are the numbers of rows.
+    pub start: usize,
+    pub last: usize,
+    state: usize,
+    /// The variables of its rows, each with how many rows in a row it has.
+    path: SmallVec<[(u8, u32); 4]>,
+    /// One for each reference in DEFINE.
+    registers: SmallVec<[Register; 2]>,
+}
+
+impl Run {
+    pub fn size(&self) -> usize {
+        BYTES_PER_RUN + BYTES_PER_VALUE * self.registers.len() + 8 * self.path.len()
+    }
+
+    pub fn may_grow(&self, automaton: &Automaton) -> bool {
+        automaton.states[self.state].may_grow
+    }
+
+    /// The latest time that a row of it may have, in milliseconds.
+    pub fn deadline(&self, rows: &Rows, automaton: &Automaton) -> i64 {
+        rows.time(self.start).zip(automaton.within).map_or(i64::MAX, |(start, within)| start + within)
+    }
+}
+
+/// What a row leaves.
+#[derive(Default)]
+pub struct Step {
+    pub runs: Vec<Run>,
+    /// Those that are complete but for an absence.
+    pub waiting: Vec<Run>,
+    /// The most preferred that the row completes. `runs` then ends with it, or with the one before.
+    pub complete: Option<Run>,
+}
+
+/// A partition's rows, as far as its runs have seen them.
+pub struct Frontier<'a> {
+    pub automaton: &'a Automaton,
+    pub knowledge: &'a Knowledge,
+    pub rows: &'a Rows,
+    /// The first row that they have not seen.
+    pub next: usize,
+}
+
+/// Notes in each register that a row is taken for a variable.
+fn take(registers: &mut [Register], references: &[Reference], variable: u8, row: usize, rows: &Rows) {
+    for (register, reference) in registers.iter_mut().zip(references) {
+        register.take(reference, variable, row, rows);
+    }
+}
+
+impl Frontier<'_> {
+    /// The values of an expression's slots, where `row` is the last.
+    fn slots<T>(
+        &self,
+        over: &Over<T>,
+        references: &[Reference],
+        registers: &[Register],
+        row: usize,
+    ) -> Vec<Option<Cow<'_, Scalar>>> {
+        let variables = &self.automaton.recognition.variables;
+        over.slots.iter().map(|slot| registers[*slot].value(&references[*slot], row, self.rows, variables)).collect()
+    }
+
+    fn situation<'a>(&'a self, slots: &'a [Option<Cow<'a, Scalar>>], row: usize) -> Situation<'a> {
+        Situation { slots, ..Situation::of(self.knowledge, Given::Absent, self.rows.get(row).map(|row| row.received)) }
+    }
+
+    /// The run with the next row as a variable, if that variable's condition then holds.
+    fn extended(&self, run: &Run, variable: u8) -> Option<Run> {
+        let (recognition, mut registers) = (&self.automaton.recognition, run.registers.clone());
+        budget::charge(2 + registers.len() as u64 + run.path.len() as u64 / 16);
+        take(&mut registers, &recognition.defining, variable, self.next, self.rows);
+        let holds = |over: &Over<Filter>| {
+            let slots = self.slots(over, &recognition.defining, &registers, self.next);
+            let is_string = |slot: &usize| self.rows.is_string(recognition.defining[*slot].column);
+            let string_slots: &SmallVec<[bool; 8]> = &over.slots.iter().map(is_string).collect();
+            over.expression.allows(&Situation { string_slots, ..self.situation(&slots, self.next) })
+        };
+        recognition.conditions[usize::from(variable)].as_ref().is_none_or(holds).then(|| {
+            let mut path = run.path.clone();
+            match path.last_mut() {
+                Some((last, count)) if *last == variable => *count += 1,
+                _ => path.push((variable, 1)),
+            }
+            Run { last: self.next, path, registers, ..*run }
+        })
+    }
+
+    /// Whether the next row leaves a run waiting for its absence. Any row ends the wait of `$`.
+    fn goes_on_waiting(&self, run: &Run) -> bool {
+        matches!(self.automaton.recognition.absence, Some(Absence::Of(variable)) if self.extended(run, variable).is_none())
+    }
+
+    /// Gives the next row to the runs and, with `may_start`, starts one with it.
+    pub fn step(&self, runs: &[Run], waiting: &[Run], may_start: bool) -> Step {
+        let (automaton, recognition) = (self.automaton, &self.automaton.recognition);
+        let time = self.rows.time(self.next).unwrap_or_default();
+        let mut waiting: Vec<_> = waiting.iter().filter(|run| self.goes_on_waiting(run)).cloned().collect();
+        let fresh = Run {
+            start: self.next,
+            registers: recognition.defining.iter().map(|_| Register::default()).collect(),
+            ..Run::default()
+        };
+        let alive = runs.iter().filter(|run| time <= run.deadline(self.rows, automaton));
+        let moves = alive
+            .map(|run| (run, &automaton.states[run.state].next))
+            .chain(may_start.then_some((&fresh, &automaton.first)));
+        // With no end in time, an earlier start can do all that a later one can.
+        let start = |run: &Run| automaton.within.map(|_| run.start);
+        // `seen` has the digest and the index of each of `runs`.
+        let (mut runs, mut seen) = (Vec::<Run>::new(), HashTable::<(u64, usize)>::new());
+        for (run, states) in moves {
+            for &state in states {
+                let Some(run) = self.extended(run, automaton.states[state].variable) else { continue };
+                let run = Run { state, ..run };
+                let digest = hash((state, start(&run), &run.registers));
+                let is_alike =
+                    |other: &Run| (other.state, start(other), &other.registers) == (state, start(&run), &run.registers);
+                if seen.find(digest, |(_, index)| is_alike(&runs[*index])).is_some() {
+                    continue;
+                }
+                match (automaton.states[state].is_final, recognition.absence) {
+                    (true, None) => {
+                        runs.extend(run.may_grow(automaton).then(|| run.clone()));
+                        return Step { runs, waiting, complete: Some(run) };
+                    }
+                    (true, Some(_)) => {
+                        budget::charge(waiting.len() as u64 / 16);
+                        waiting.retain(|other| {
+                            other.last == run.last || (other.start, &other.registers) != (run.start, &run.registers)
+                        });
+                        waiting.push(run.clone());
+                    }
+                    (false, _) => {}
+                }
+                seen.insert_unique(digest, (digest, runs.len()), |(digest, _)| *digest);
+                runs.push(run);
+            }
+        }
+        Step { runs, waiting, complete: None }
+    }
+
+    /// The match of a run that is complete.
+    pub fn conclude(&self, run: &Run, policy: &Policy) -> Option<Match> {
+        let (automaton, recognition) = (self.automaton, &self.automaton.recognition);
+        let last = self.rows.get(run.last)?;
+        let mut registers = vec![Register::default(); recognition.measured.len()];
+        let variables = run.path.iter().flat_map(|(variable, count)| std::iter::repeat_n(*variable, *count as usize));
+        for (row, variable) in (run.start..).zip(variables) {
+            take(&mut registers, &recognition.measured, variable, row, self.rows);
+        }
+        let measures = recognition.measures.iter().map(|(name, over)| {
+            let slots = self.slots(over, &recognition.measured, &registers, run.last);
+            let values = over.expression.values(&self.situation(&slots, run.last));
+            (name.as_str(), values.first().map_or(Value::Null, Scalar::to_json))
+        });
+        // It tells of the rows that PREV read, and of those that did not end a wait.
+        let read = || (run.start.saturating_sub(automaton.lookback)..self.next).filter_map(|row| self.rows.get(row));
+        let lineage = Lineage::joined(read().map(|row| &*row.lineage));
+        let waited =
+            recognition.absence.and_then(|_| Timestamp::from_millisecond(run.deadline(self.rows, automaton)).ok());
+        Some(Match {
+            consumer: last.consumer,
+            measures: measures.collect(),
+            last: last.id.clone(),
+            time: waited.unwrap_or(last.time),
+            expires: last.expires.filter(|_| waited.is_none()),
+            priority: (run.start..=run.last).filter_map(|row| Some(self.rows.get(row)?.priority)).max()?,
+            label: read().fold(Label::default(), |so_far, row| policy.join(&so_far, &row.label)),
+            lineage,
+        })
+    }
+}

@@ -1,0 +1,90 @@
+//! One knowledge document, parsed: its triples and its rules.
+
+use super::rule::StatedRule;
+use super::{construct, swrl};
+use crate::engine::formats::{self, Context, Format, Origin, RdfSyntax};
+use crate::engine::graph::Statements;
+use crate::model::{Content, Error, ErrorKind, Fingerprint, Id, Limits, Result};
+
+pub struct Document {
+    pub(super) statements: Statements,
+    pub(super) rules: Vec<StatedRule>,
+    pub(super) asks_for_differences: bool,
+    pub(super) warnings: Vec<String>,
+    rule_count: usize,
+    media_type: String,
+    /// Of its bytes.
+    pub fingerprint: Fingerprint,
+    /// If it is a JSON-LD context, and nothing else.
+    pub context: Option<Context>,
+}
+
+impl Document {
+    pub fn parse(id: &Id, content: &Content, limits: &Limits) -> Result<Self> {
+        let (media_type, fingerprint) = (content.media_type.clone(), Fingerprint::of(&content.bytes));
+        match Format::of(&media_type)? {
+            Format::Rdf(syntax) => {
+                let context = Context::read(id, content, limits.nesting)?;
+                let origin = Origin {
+                    base: &format!("urn:infod:knowledge:{id}"),
+                    blank_prefix: &format!("k{id}-"),
+                    nesting: limits.nesting,
+                    most_triples: limits.knowledge_triples,
+                    flag: "--max-knowledge-triples",
+                    may_be_a_context: context.is_some(),
+                };
+                let statements = formats::read_rdf(content, syntax, &origin)?;
+                let swrl::Rules { count, compiled, ask_for_differences } = swrl::compile(id, &statements)?;
+                Ok(Self {
+                    statements,
+                    rules: compiled,
+                    asks_for_differences: ask_for_differences,
+                    warnings: Vec::new(),
+                    rule_count: count,
+                    context,
+                    fingerprint,
+                    media_type,
+                })
+            }
+            Format::Sparql => {
+                let (rule, warnings) =
+                    construct::compile(format!("the rule `{id}`"), &formats::text::decode(content)?, limits)?;
+                let statements = Statements::default();
+                Ok(Self {
+                    statements,
+                    rules: vec![rule],
+                    asks_for_differences: false,
+                    warnings,
+                    rule_count: 1,
+                    context: None,
+                    fingerprint,
+                    media_type,
+                })
+            }
+            _ => Err(Error::new(
+                ErrorKind::UnsupportedMedia,
+                format!(
+                    "knowledge cannot be `{media_type}`; set the Content-Type to {}, or to application/sparql-query for a rule",
+                    RdfSyntax::MEDIA_TYPES
+                ),
+            )),
+        }
+    }
+
+    pub fn media_type(&self) -> &str {
+        &self.media_type
+    }
+
+    pub fn triples(&self) -> usize {
+        self.statements.len()
+    }
+
+    /// What its triples take in memory, roughly.
+    pub fn bytes(&self) -> usize {
+        self.statements.bytes()
+    }
+
+    pub fn rules(&self) -> usize {
+        self.rule_count
+    }
+}

@@ -1,0 +1,214 @@
+//! The one form that every rule is compiled to.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::engine::graph::vocabulary::rdf;
+use crate::engine::graph::{Hashed, Pattern, Slot, TermId, Triple, resolve};
+use crate::engine::sparql::Expression;
+use crate::model::{Error, Result};
+
+/// The join keeps the steps that it has taken in one word, and recurses for each pattern.
+const MOST_STEPS: usize = 64;
+pub const MOST_PATTERNS: usize = 256;
+/// With their places in the indexes of rules.
+const BYTES_PER_RULE: usize = 500;
+const BYTES_PER_PATTERN: usize = 100;
+
+#[derive(Debug, Clone)]
+pub struct Rule {
+    /// How messages call it.
+    pub name: Arc<str>,
+    /// The triples that it is specialised from.
+    pub axiom: Box<[Triple]>,
+    pub role: Role,
+    pub logic: Logic,
+    pub steps: Arc<[Step]>,
+    pub variables: usize,
+    /// Whether it may have to tell if two literals have one value. Most rules need not, and are matched by ids alone.
+    pub compares_values: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Runs on the knowledge and on every event.
+    Data,
+    /// Derives axioms from axioms, on the knowledge alone; or finds contradictions, in events too.
+    Schema,
+    /// As `Schema`, and what it derives needs no rule of its own: its premises' rules cover it.
+    Shortcut,
+}
+
+/// What identifies a rule that is specialised from an axiom.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Logic {
+    pub body: Vec<Pattern>,
+    pub guards: Vec<Guard>,
+    /// Empty if the body is a contradiction.
+    pub head: Vec<Pattern>,
+}
+
+/// A cheap test, which passes while its variables are unbound.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Guard {
+    Differ(Slot, Slot),
+    Among(Slot, Arc<BTreeSet<TermId>>),
+    InDatatype(Slot, Hashed),
+    /// Its value is that of one of these canonical terms.
+    OneOf(Slot, Arc<BTreeSet<TermId>>),
+    /// Its value is known, and is that of none of them.
+    NoneOf(Slot, Arc<BTreeSet<TermId>>),
+    /// The triple is in the knowledge, not only in the event.
+    Known(Pattern),
+}
+
+/// A computation, taken as soon as its inputs are bound.
+#[derive(Debug, Clone)]
+pub enum Step {
+    Filter(Expression),
+    /// As SPARQL's BIND: an error leaves the variable unbound.
+    Bind(Expression, u16),
+    /// Binds the variable to each part of a text in turn.
+    Tokenize {
+        text: Expression,
+        separator: Expression,
+        into: u16,
+    },
+    /// Binds the variable to a blank node that is the same whenever the inputs are.
+    Blank {
+        seed: String,
+        inputs: Vec<u16>,
+        into: u16,
+    },
+}
+
+impl Step {
+    /// Whether it may give another result for another spelling of a value.
+    pub fn reads_spelling(&self) -> bool {
+        matches!(self, Self::Filter(expression) | Self::Bind(expression, _) if expression.reads_spelling())
+    }
+
+    fn output(&self) -> Option<u16> {
+        match self {
+            Self::Filter(_) => None,
+            Self::Bind(_, into) | Self::Tokenize { into, .. } | Self::Blank { into, .. } => Some(*into),
+        }
+    }
+
+    pub fn is_ready(&self, is_bound: impl Fn(u16) -> bool) -> bool {
+        match self {
+            Self::Filter(expression) | Self::Bind(expression, _) => expression.slots().all(is_bound),
+            Self::Tokenize { text, separator, .. } => text.slots().chain(separator.slots()).all(is_bound),
+            Self::Blank { inputs, .. } => inputs.iter().copied().all(is_bound),
+        }
+    }
+}
+
+impl Logic {
+    /// What a rule of it takes in memory, roughly.
+    pub fn bytes(&self) -> usize {
+        let values = self.guards.iter().map(|guard| match guard {
+            Guard::OneOf(_, values) | Guard::NoneOf(_, values) => values.len(),
+            _ => 0,
+        });
+        BYTES_PER_RULE + BYTES_PER_PATTERN * (self.body.len() + self.head.len()) + 8 * values.sum::<usize>()
+    }
+
+    /// It errs on the side of yes.
+    fn compares_values(&self, steps: &[Step]) -> bool {
+        let may_be_a_literal = |slot: Slot| self.body.iter().all(|[s, p, _]| *s != slot && *p != slot);
+        let is_compared = |(index, &[_, predicate, object]): (usize, &Pattern)| match object {
+            Slot::Term(_) => predicate != Slot::Term(rdf::TYPE),
+            Slot::Variable(variable) => {
+                let is_shared = self.body[..index].iter().any(|earlier| earlier[2] == object);
+                (is_shared || steps.iter().any(|step| step.output() == Some(variable))) && may_be_a_literal(object)
+            }
+        };
+        self.guards.iter().any(|guard| matches!(guard, Guard::OneOf(..) | Guard::NoneOf(..)))
+            || self.body.iter().enumerate().any(is_compared)
+    }
+}
+
+impl Rule {
+    /// What a pattern of the body has matched in a solution. If the rule [compares values](Self::compares_values), a solution
+    /// has each pattern's object after the variables, spelt as it is in the graph.
+    pub fn premise<const N: usize>(
+        &self,
+        index: usize,
+        pattern: &[Slot; N],
+        solution: &[Option<TermId>],
+    ) -> [Option<TermId>; N] {
+        let mut fact = resolve(pattern, solution);
+        fact[2] = solution.get(self.variables + index).copied().flatten().or(fact[2]);
+        fact
+    }
+
+    /// The triples that its body has matched.
+    pub fn premises(&self, bindings: &[Option<TermId>]) -> Vec<Triple> {
+        let body = self.logic.body.iter().enumerate().map(|(index, pattern)| self.premise(index, pattern, bindings));
+        body.filter_map(|[s, p, o]| Some([s?, p?, o?])).collect()
+    }
+
+    pub fn specialised(name: &str, role: Role, logic: Logic) -> Self {
+        let slots = logic.body.iter().flatten();
+        let last = slots.filter_map(Slot::variable).max();
+        Self {
+            name: name.into(),
+            axiom: Box::default(),
+            role,
+            compares_values: logic.compares_values(&[]),
+            logic,
+            steps: Arc::default(),
+            variables: last.map_or(0, |v| usize::from(v) + 1),
+        }
+    }
+}
+
+/// A rule as a document states it, before its terms have ids.
+#[derive(Debug, Clone, Default)]
+pub struct StatedRule {
+    pub name: String,
+    pub body: Vec<Pattern<Hashed>>,
+    /// Variables whose values must lie in a datatype.
+    pub ranges: Vec<(u16, Hashed)>,
+    /// Variables whose values must be among some canonical terms.
+    pub enumerations: Vec<(u16, Vec<Hashed>)>,
+    pub steps: Vec<Step>,
+    pub head: Vec<Pattern<Hashed>>,
+    pub variables: usize,
+}
+
+impl StatedRule {
+    pub fn checked(self) -> Result<Self> {
+        if self.steps.len() > MOST_STEPS || self.body.len() > MOST_PATTERNS {
+            return Err(Error::over_limit(format!(
+                "a rule may have {MOST_PATTERNS} triple patterns, and {MOST_STEPS} conditions and computations"
+            )));
+        }
+        Ok(self)
+    }
+
+    pub fn grounded(&self, mut intern: impl FnMut(&Hashed) -> TermId) -> Rule {
+        let mut ground = |patterns: &[Pattern<Hashed>]| -> Vec<Pattern> {
+            patterns.iter().map(|pattern| pattern.each_ref().map(|slot| slot.map(&mut intern))).collect()
+        };
+        let (body, head) = (ground(&self.body), ground(&self.head));
+        let enumerations = self.enumerations.iter().map(|(variable, values)| {
+            Guard::OneOf(Slot::Variable(*variable), Arc::new(values.iter().map(&mut intern).collect()))
+        });
+        let ranges = self
+            .ranges
+            .iter()
+            .map(|(variable, datatype)| Guard::InDatatype(Slot::Variable(*variable), datatype.clone()));
+        let logic = Logic { body, guards: ranges.chain(enumerations).collect(), head };
+        Rule {
+            name: self.name.as_str().into(),
+            axiom: Box::default(),
+            role: if self.head.is_empty() { Role::Schema } else { Role::Data },
+            compares_values: logic.compares_values(&self.steps),
+            logic,
+            steps: self.steps.as_slice().into(),
+            variables: self.variables,
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Reads a SWRL rule's atoms out of its triples.
+
+use indexmap::IndexSet;
+use oxigraph::model::Term;
+
+use super::{SAME_AS, SWRL};
+use crate::engine::graph::datatypes::is_datatype;
+use crate::engine::graph::vocabulary::{iri, owl, rdf, show};
+use crate::engine::graph::{Hashed, Pattern, Scope, Slot, TermId, View};
+use crate::engine::reasoning::rule::MOST_PATTERNS;
+use crate::model::{Error, Result, excerpt};
+
+const LABEL: &str = "http://www.w3.org/2000/01/rdf-schema#label";
+const IS_ENABLED: &str = "http://swrl.stanford.edu/ontologies/3.3/swrla.owl#isRuleEnabled";
+
+pub type Argument = Slot<Hashed>;
+
+#[derive(Clone)]
+pub enum Atom {
+    Triple(Pattern<Hashed>),
+    Same(Argument, Argument),
+    InDatatype(Argument, Hashed),
+    OneOf(Argument, Vec<Hashed>),
+    /// With at least one argument.
+    Builtin(Term, Vec<Argument>),
+}
+
+impl Atom {
+    pub fn as_triple(&self) -> Option<Pattern<Hashed>> {
+        match self {
+            Self::Triple(triple) => Some(triple.clone()),
+            Self::Same(a, b) => Some([a.clone(), Slot::Term(iri(SAME_AS)), b.clone()]),
+            _ => None,
+        }
+    }
+
+    /// The arguments that other atoms must bind first.
+    pub fn inputs(&self) -> &[Argument] {
+        match self {
+            Self::Triple(_) | Self::Same(..) => &[],
+            Self::InDatatype(argument, _) | Self::OneOf(argument, _) => std::slice::from_ref(argument),
+            Self::Builtin(name, arguments) => &arguments[usize::from(!super::builtins::is_test(name))..],
+        }
+    }
+
+    pub fn arguments_mut(&mut self) -> Vec<&mut Argument> {
+        match self {
+            Self::Triple(triple) => triple.iter_mut().collect(),
+            Self::Same(a, b) => vec![a, b],
+            Self::InDatatype(argument, _) | Self::OneOf(argument, _) => vec![argument],
+            Self::Builtin(_, arguments) => arguments.iter_mut().collect(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Written {
+    pub body: Vec<Atom>,
+    pub head: Vec<Atom>,
+    /// Their names, by slot.
+    pub variables: Vec<String>,
+    pub asks_for_differences: bool,
+}
+
+pub struct Reader<'a> {
+    pub view: View<'a>,
+}
+
+impl Reader<'_> {
+    fn swrl(&self, name: &str) -> Option<TermId> {
+        self.view.find(&iri(&format!("{SWRL}{name}")))
+    }
+
+    fn is_a(&self, node: TermId, class: &str) -> bool {
+        self.swrl(class).is_some_and(|class| self.view.is_a(node, class))
+    }
+
+    fn part(&self, node: TermId, property: &str) -> Result<TermId> {
+        let value = self.swrl(property).and_then(|property| self.view.object(node, property));
+        value.ok_or_else(|| Error::invalid(format!("swrl:{property} is missing")))
+    }
+
+    fn list(&self, node: TermId, property: &str) -> Result<Vec<TermId>> {
+        let members = self.view.list(self.part(node, property)?).filter(|members| members.len() <= MOST_PATTERNS);
+        members.ok_or_else(|| {
+            Error::invalid(format!("swrl:{property} is not a well-formed list of up to {MOST_PATTERNS} members"))
+        })
+    }
+
+    fn text(&self, node: TermId, property: &str) -> Option<&str> {
+        match self.view.term(self.view.object(node, self.view.find(&iri(property))?)?) {
+            Term::Literal(literal) => Some(literal.value()),
+            _ => None,
+        }
+    }
+
+    /// In the order of the document, less those that were switched off in the editor.
+    pub fn enabled_rules(&self) -> Vec<TermId> {
+        let heads =
+            self.swrl("head").into_iter().flat_map(|head| self.view.matching([None, Some(head), None], Scope::Both));
+        let mut rules: Vec<_> = heads.map(|[rule, ..]| rule).collect();
+        rules.retain(|rule| !matches!(self.text(*rule, IS_ENABLED), Some("false" | "0")));
+        rules.sort_unstable();
+        rules.dedup();
+        rules
+    }
+
+    pub fn title(&self, rule: TermId) -> Option<String> {
+        let label =
+            self.text(rule, LABEL).filter(|label| !label.is_empty()).map(|label| format!("\"{}\"", excerpt(label, 80)));
+        label.or_else(|| Some(self.view.term(rule)).filter(|term| term.is_named_node()).map(show))
+    }
+
+    pub fn rule(&self, rule: TermId) -> Result<Written> {
+        let mut variables = IndexSet::new();
+        let mut read = |part: &str| -> Result<Vec<Atom>> {
+            self.list(rule, part)?.into_iter().map(|atom| self.atom(atom, &mut variables)).collect()
+        };
+        let (mut body, head) = (read("body")?, read("head")?);
+        // Membership of owl:Thing is not stored. It says nothing of a variable that another atom binds.
+        let thing = [rdf::TYPE, owl::THING].map(|id| Slot::Term(self.view.hashed(id).clone()));
+        let is_idle = |atom: &Atom| matches!(atom, Atom::Triple([_, rest @ ..]) if *rest == thing);
+        let bound: Vec<_> = body.iter().filter(|atom| !is_idle(atom)).filter_map(Atom::as_triple).flatten().collect();
+        body.retain(|atom| !is_idle(atom) || !matches!(atom, Atom::Triple([member, ..]) if bound.contains(member)));
+        Ok(Written {
+            asks_for_differences: self
+                .list(rule, "body")?
+                .iter()
+                .any(|atom| self.is_a(*atom, "DifferentIndividualsAtom")),
+            variables: variables.iter().map(|id| show(self.view.term(*id))).collect(),
+            body,
+            head,
+        })
+    }
+
+    fn atom(&self, atom: TermId, variables: &mut IndexSet<TermId>) -> Result<Atom> {
+        let constant = |id: TermId| Slot::Term(self.view.hashed(id).clone());
+        let mut argument = |id: TermId| match self.is_variable(id) {
+            true => Slot::Variable(variables.insert_full(id).0 as u16),
+            false => constant(id),
+        };
+        if let Ok(builtin) = self.part(atom, "builtin") {
+            let arguments: Vec<_> = self.list(atom, "arguments")?.into_iter().map(argument).collect();
+            if arguments.is_empty() {
+                return Err(Error::invalid(format!("{} has no arguments", show(self.view.term(builtin)))));
+            }
+            return Ok(Atom::Builtin(self.view.term(builtin).clone(), arguments));
+        }
+        let first = argument(self.part(atom, "argument1")?);
+        if let Ok(class) = self.part(atom, "classPredicate") {
+            return Ok(Atom::Triple([first, constant(rdf::TYPE), constant(class)]));
+        }
+        if let Ok(range) = self.part(atom, "dataRange") {
+            return match self.view.object(range, owl::ONE_OF).and_then(|list| self.view.list(list)) {
+                Some(values) => {
+                    Ok(Atom::OneOf(first, values.iter().map(|id| self.view.hashed(*id).canonical()).collect()))
+                }
+                None if is_datatype(self.view.term(range)) => {
+                    Ok(Atom::InDatatype(first, self.view.hashed(range).clone()))
+                }
+                None => Err(Error::invalid(
+                    "a data range must be an XSD datatype or owl:oneOf; write facets as comparisons",
+                )),
+            };
+        }
+        let second = argument(self.part(atom, "argument2")?);
+        Ok(if self.is_a(atom, "SameIndividualAtom") {
+            Atom::Same(first, second)
+        } else if self.is_a(atom, "DifferentIndividualsAtom") {
+            Atom::Triple([first, constant(owl::DIFFERENT_FROM), second])
+        } else {
+            let property = self.part(atom, "propertyPredicate")?;
+            match self.view.object(property, owl::INVERSE_OF).filter(|_| self.view.term(property).is_blank_node()) {
+                Some(inverse) => Atom::Triple([second, constant(inverse), first]),
+                None => Atom::Triple([first, constant(property), second]),
+            }
+        })
+    }
+
+    /// Editors put variables in `urn:swrl`, and a file cut from a larger one may lack their declarations.
+    fn is_variable(&self, id: TermId) -> bool {
+        self.is_a(id, "Variable")
+            || matches!(self.view.term(id), Term::NamedNode(iri) if iri.as_str().starts_with("urn:swrl"))
+    }
+}

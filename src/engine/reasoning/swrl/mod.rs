@@ -1,0 +1,206 @@
+//! SWRL rules, in the RDF form that Protégé saves.
+
+mod atoms;
+mod builtins;
+
+use oxigraph::model::{Term, Variable};
+use spargebra::algebra;
+
+use self::atoms::{Argument, Atom, Reader, Written};
+use self::builtins::Meaning;
+use super::rule::{StatedRule, Step};
+use crate::engine::graph::vocabulary::{iri, show};
+use crate::engine::graph::{Layer, Slot, Statements, datatypes};
+use crate::engine::sparql::Expression;
+use crate::model::{Error, Id, Result};
+
+const SWRL: &str = "http://www.w3.org/2003/11/swrl#";
+const SAME_AS: &str = "http://www.w3.org/2002/07/owl#sameAs";
+/// Each `sameAs` atom of a body doubles the rule.
+const MOST_SAME_AS_ATOMS: usize = 6;
+
+#[derive(Default)]
+pub struct Rules {
+    /// How many the document states and has not switched off.
+    pub count: usize,
+    pub compiled: Vec<StatedRule>,
+    pub ask_for_differences: bool,
+}
+
+pub fn compile(document: &Id, statements: &Statements) -> Result<Rules> {
+    let mut rules = Rules::default();
+    if !statements.mentions(&iri(&format!("{SWRL}head"))) {
+        return Ok(rules);
+    }
+    let mut graph = Layer::bottom();
+    graph.state(None, statements);
+    let reader = Reader { view: graph.view() };
+    for (number, node) in reader.enabled_rules().into_iter().enumerate() {
+        let name =
+            format!("the SWRL rule {} of `{document}`", reader.title(node).unwrap_or_else(|| (number + 1).to_string()));
+        let written = reader.rule(node).map_err(|error| error.within(&name))?;
+        rules.count += 1;
+        rules.ask_for_differences |= written.asks_for_differences;
+        rules.compiled.extend(variants(&name, &written).map_err(|error| error.within(&name))?);
+    }
+    Ok(rules)
+}
+
+/// `x owl:sameAs x` is never stored, so a body's `sameAs(x, y)` gives two rules: one that looks for
+/// the triple, and one in which x and y are the same variable.
+fn variants(name: &str, written: &Written) -> Result<Vec<StatedRule>> {
+    let equalities = written.body.iter().filter(|atom| matches!(atom, Atom::Same(..))).count();
+    if equalities > MOST_SAME_AS_ATOMS {
+        return Err(Error::over_limit(format!("a body may have {MOST_SAME_AS_ATOMS} sameAs atoms")));
+    }
+    let mut rules = vec![assemble(name, written)?];
+    for merged in 1..1_u32 << equalities {
+        // Merging may leave a variable unbound; that variant would hold of everything.
+        rules.extend(merge(written.clone(), merged).and_then(|variant| assemble(name, &variant).ok()));
+    }
+    Ok(rules)
+}
+
+/// Makes the two sides one in each `sameAs` atom that has its bit set in `merged`.
+fn merge(mut rule: Written, merged: u32) -> Option<Written> {
+    let places: Vec<_> = (0..rule.body.len()).filter(|index| matches!(rule.body[*index], Atom::Same(..))).collect();
+    for (_, place) in places.into_iter().enumerate().rev().filter(|(bit, _)| merged & (1 << bit) != 0) {
+        let Atom::Same(a, b) = rule.body.remove(place) else { continue };
+        let (old, new) = match (a, b) {
+            (variable @ Slot::Variable(_), other) | (other, variable @ Slot::Variable(_)) => (variable, other),
+            (a, b) => (a == b).then_some((a, b))?,
+        };
+        let arguments = rule.body.iter_mut().chain(&mut rule.head).flat_map(Atom::arguments_mut);
+        arguments.filter(|argument| **argument == old).for_each(|argument| *argument = new.clone());
+    }
+    Some(rule)
+}
+
+fn assemble(name: &str, written: &Written) -> Result<StatedRule> {
+    let rule = StatedRule { name: name.to_owned(), variables: written.variables.len(), ..StatedRule::default() };
+    let mut assembly = Assembly { names: &written.variables, bound: Vec::new(), rule };
+    let mut waiting = Vec::new();
+    for atom in &written.body {
+        match atom.as_triple() {
+            Some(triple) => {
+                assembly.bound.extend(triple.iter().cloned());
+                assembly.rule.body.push(triple);
+            }
+            None => waiting.push(atom),
+        }
+    }
+    // Built-ins may be written in any order; each goes after those that compute its inputs.
+    while !waiting.is_empty() {
+        let ready = waiting.iter().position(|atom| assembly.unbound(atom.inputs()).is_none());
+        assembly.constrain(waiting.remove(ready.unwrap_or(0)))?;
+    }
+    for atom in &written.head {
+        let triple =
+            atom.as_triple().ok_or_else(|| Error::invalid("a built-in or a data range cannot stand in a head"))?;
+        assembly.require(&triple)?;
+        assembly.rule.head.push(triple);
+    }
+    assembly.rule.checked()
+}
+
+struct Assembly<'a> {
+    names: &'a [String],
+    bound: Vec<Argument>,
+    rule: StatedRule,
+}
+
+impl Assembly<'_> {
+    fn unbound(&self, arguments: &[Argument]) -> Option<u16> {
+        arguments.iter().find_map(|argument| match argument {
+            Slot::Variable(variable) if !self.bound.contains(argument) => Some(*variable),
+            _ => None,
+        })
+    }
+
+    fn require(&self, arguments: &[Argument]) -> Result<()> {
+        self.unbound(arguments).map_or(Ok(()), |variable| {
+            Err(Error::invalid(format!("nothing in the body gives {} a value", self.names[usize::from(variable)])))
+        })
+    }
+
+    fn constrain(&mut self, atom: &Atom) -> Result<()> {
+        self.require(atom.inputs())?;
+        match atom {
+            Atom::InDatatype(Slot::Variable(variable), datatype) => {
+                self.rule.ranges.push((*variable, datatype.clone()))
+            }
+            Atom::InDatatype(Slot::Term(value), datatype) => {
+                let holds = datatypes::contains(datatype.term(), value.term()) == Some(true);
+                self.filter(&oxigraph::model::Literal::from(holds).into());
+            }
+            Atom::OneOf(Slot::Variable(variable), values) => self.rule.enumerations.push((*variable, values.clone())),
+            Atom::OneOf(Slot::Term(value), values) => {
+                let holds = values.contains(&value.canonical());
+                self.filter(&oxigraph::model::Literal::from(holds).into());
+            }
+            Atom::Builtin(builtin, arguments) => {
+                let meaning = builtins::meaning(builtin, arguments.iter().map(operand).collect::<Result<_>>()?)?;
+                self.builtin(meaning, arguments)?;
+            }
+            Atom::Triple(_) | Atom::Same(..) => {}
+        }
+        Ok(())
+    }
+
+    /// A built-in's first argument is its result: bound to it if it is still free, else compared with it.
+    fn builtin(&mut self, meaning: Meaning, arguments: &[Argument]) -> Result<()> {
+        let first = &arguments[..1];
+        let equals = |value: algebra::Expression| {
+            Ok::<_, Error>(algebra::Expression::Equal(operand(&first[0])?.into(), value.into()))
+        };
+        match (meaning, self.unbound(first)) {
+            (Meaning::Test(test), _) => {
+                self.require(first)?;
+                self.filter(&test);
+            }
+            (Meaning::Value(value), None) => self.filter(&equals(value)?),
+            (Meaning::Value(value), Some(into)) => {
+                self.rule.steps.push(Step::Bind(Expression::for_binding(&value, slot), into));
+                self.filter(&algebra::Expression::Bound(variable(into)));
+            }
+            (Meaning::Tokens(text, separator), free) => {
+                let into = free.unwrap_or(self.rule.variables as u16);
+                self.rule.steps.push(Step::Tokenize { text: compiled(&text), separator: compiled(&separator), into });
+                if free.is_none() {
+                    self.rule.variables += 1;
+                    self.filter(&equals(variable(into).into())?);
+                }
+            }
+        }
+        self.bound.extend_from_slice(first);
+        Ok(())
+    }
+
+    fn filter(&mut self, test: &algebra::Expression) {
+        self.rule.steps.push(Step::Filter(compiled(test)));
+    }
+}
+
+/// Variables are named after their slots.
+fn variable(slot: u16) -> Variable {
+    Variable::new_unchecked(slot.to_string())
+}
+
+fn slot(variable: &Variable) -> Option<u16> {
+    variable.as_str().parse().ok()
+}
+
+fn compiled(expression: &algebra::Expression) -> Expression {
+    Expression::new(expression, slot)
+}
+
+fn operand(argument: &Argument) -> Result<algebra::Expression> {
+    match argument {
+        Slot::Variable(slot) => Ok(variable(*slot).into()),
+        Slot::Term(term) => match term.term() {
+            Term::NamedNode(iri) => Ok(iri.clone().into()),
+            Term::Literal(literal) => Ok(literal.clone().into()),
+            blank => Err(Error::invalid(format!("{} cannot be an argument of a built-in", show(blank)))),
+        },
+    }
+}

@@ -1,0 +1,37 @@
+//! What follows from knowledge and events, by example and against plain rules.
+
+mod overlay;
+mod owl;
+mod random;
+mod rules;
+mod values;
+
+use std::collections::BTreeSet;
+
+use crate::engine::graph::{Scope, View};
+use crate::engine::testing::{entailed, knowledge, statements};
+
+fn holds(view: View<'_>, turtle: &str) -> bool {
+    statements(turtle).iter().all(|triple| view.find_terms(triple).is_some_and(|triple| view.contains(triple)))
+}
+
+/// The conclusion follows from the facts, whether they are knowledge or an event, and not without them.
+#[track_caller]
+fn follows(documents: &[&str], facts: &str, conclusion: &str) {
+    let known = knowledge(documents);
+    assert!(!holds(known.view(), conclusion), "{conclusion} holds without the facts");
+    assert!(holds(entailed(&known, facts).view(), conclusion), "{conclusion} does not follow from the event");
+    assert!(
+        holds(knowledge(&[documents, &[facts]].concat()).view(), conclusion),
+        "{conclusion} does not follow as knowledge"
+    );
+}
+
+#[track_caller]
+fn does_not_follow(documents: &[&str], event: &str, conclusion: &str) {
+    assert!(!holds(entailed(&knowledge(documents), event).view(), conclusion), "{conclusion} follows");
+}
+
+fn triples(view: View<'_>) -> BTreeSet<[String; 3]> {
+    view.matching([None; 3], Scope::Both).map(|triple| triple.map(|id| view.term(id).to_string())).collect()
+}

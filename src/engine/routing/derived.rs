@@ -1,0 +1,193 @@
+//! Events that are made from others, and the sources that still bind them.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::understanding::Understood;
+use super::way::{SourceEntry, Way};
+use super::{Routed, Snapshot};
+use crate::engine::access::{Cleared, clear_match, clear_route};
+use crate::engine::budget::Purse;
+use crate::engine::filter::{Filter, Given, Root};
+use crate::engine::patterns;
+use crate::engine::reasoning::Entailed;
+use crate::model::{Ancestor, Event, EventKind, Id, Limits, Lineage, Notification, Owner, Readership, Result};
+
+/// Of one owner's pairs of a consumer and a subscriber, which are tried for each event as it is published.
+const MOST_RECEIVERS_TRIED: usize = 1000;
+
+/// A source that an event, or one that it was made from, came through.
+pub(super) struct Origin<'a> {
+    pub source: &'a SourceEntry,
+    /// The ancestor that came through it, if a constraint reads that and it is still there.
+    ancestor: Option<Box<Understood>>,
+}
+
+impl Origin<'_> {
+    /// What came through the source, as constraints see it: the `event`'s `own` content, unless it is derived. `None` if that is gone.
+    pub fn published<'e>(&'e self, event: &Event, own: Given<&'e Entailed>) -> Option<Given<&'e Entailed>> {
+        match event.lineage {
+            Some(_) => self.ancestor.as_ref().map(|understood| understood.entailed.as_ref().into()),
+            None => Some(own),
+        }
+    }
+}
+
+impl Snapshot {
+    /// Those of a source and of its publisher.
+    pub(super) fn constraints_of<'a>(&'a self, source: &Id) -> impl Iterator<Item = &'a Filter> + use<'a> {
+        let source = self.sources.get(source);
+        let publisher = source.and_then(|source| self.publisher_of(source));
+        let parties = source.map(|entry| &entry.spec.party).into_iter().chain(publisher.map(|entry| &entry.spec.party));
+        parties.filter_map(|party| party.constraint.as_deref())
+    }
+
+    /// Whether a constraint reads its content.
+    fn is_read(&self, ancestor: &Ancestor) -> bool {
+        self.constraints_of(&ancestor.source).any(Filter::reads_the_event)
+    }
+
+    /// The events that routing a derived one needs, as its [`ancestors`](Routed::ancestors).
+    pub fn ancestors_needed<'a>(&'a self, event: &'a Event) -> impl Iterator<Item = &'a Id> {
+        let all = event.lineage.iter().flat_map(|lineage| &lineage.ancestors);
+        all.filter(|ancestor| self.is_read(ancestor)).map(|ancestor| &ancestor.event)
+    }
+
+    /// `None` if a source is gone, and with it all knowledge of whom it would deal with.
+    pub(super) fn origins(
+        &self,
+        event: &Event,
+        ancestors: &[Event],
+        limits: &Limits,
+    ) -> Option<SmallVec<[Origin<'_>; 1]>> {
+        let Some(lineage) = &event.lineage else {
+            return Some(smallvec![Origin { source: self.sources.get(&event.source)?, ancestor: None }]);
+        };
+        let is_whole = !lineage.ancestors.is_empty() && !self.lacks_a_source(lineage);
+        is_whole.then(|| self.remaining_origins(lineage, ancestors, limits))
+    }
+
+    pub fn lacks_a_source(&self, lineage: &Lineage) -> bool {
+        lineage.flows().any(|(source, _)| self.sources.get(source).is_none())
+    }
+
+    /// Those whose sources have not been deleted.
+    fn remaining_origins(&self, lineage: &Lineage, ancestors: &[Event], limits: &Limits) -> SmallVec<[Origin<'_>; 1]> {
+        let mut origins = SmallVec::<[Origin<'_>; 1]>::new();
+        for ancestor in &lineage.ancestors {
+            let Some(source) = self.sources.get(&ancestor.source) else { continue };
+            let is_read = self.is_read(ancestor);
+            if is_read || origins.last().is_none_or(|last| last.source.stamp.key != source.stamp.key) {
+                let published = ancestors.iter().find(|event| is_read && event.id == ancestor.event);
+                origins.push(Origin {
+                    source,
+                    ancestor: published.and_then(|event| self.understand(event, None, limits).ok()).map(Box::new),
+                });
+            }
+        }
+        origins
+    }
+
+    /// The news that an event contradicts the knowledge, routed.
+    pub(super) fn inconsistency_of(&self, routed: &Routed, limits: &Limits) -> Option<Box<Routed>> {
+        let (cause, contradictions) = (&routed.event, routed.entailed()?.contradictions());
+        if contradictions.is_empty() || cause.kind == EventKind::Inconsistency || cause.readership.is_direct() {
+            return None;
+        }
+        let news = patterns::inconsistency(cause, contradictions).and_then(|event| {
+            let mut news = Routed::new(event, None);
+            news.ancestors = routed.ancestors.iter().chain([cause]).cloned().collect();
+            self.route_derived(&mut news, limits)?;
+            Ok(Box::new(news))
+        });
+        if let Err(error) = &news {
+            tracing::warn!(event = %cause.id, kind = ?error.kind, "an inconsistency cannot be told of");
+        }
+        news.ok()
+    }
+
+    /// Reasons over it, labels it and routes it.
+    pub fn route_derived(&self, routed: &mut Routed, limits: &Limits) -> Result<()> {
+        routed.understood = (routed.event.kind != EventKind::Match)
+            .then(|| self.understand(&routed.event, None, limits))
+            .transpose()?;
+        routed.event.label = self.label_event(&routed.event, routed.understood.as_ref());
+        self.route(routed, limits)
+    }
+
+    /// All constraints have passed each of its rows. Those of the producers that are still there are asked again, as a
+    /// row may have waited long.
+    pub(super) fn send_match(
+        &self,
+        Routed { event, ancestors, found_by, .. }: &Routed,
+        limits: &Limits,
+    ) -> Vec<Cleared<Notification>> {
+        let (Some(subscription), Readership::Consumers(ids), Some(lineage)) =
+            (found_by, &event.readership, &event.lineage)
+        else {
+            return Vec::new();
+        };
+        let origins = self.remaining_origins(lineage, ancestors, limits);
+        let notification = Notification {
+            expires: subscription.spec.end_of(event),
+            ..Notification::of(event, &subscription.stamp.owner)
+        };
+        let mut purse = Purse::new(limits);
+        let consumers = ids.iter().filter_map(|id| self.consumers.get(id)).filter(|consumer| {
+            let lets_out = |origin: &Origin<'_>| {
+                let way = self.way(origin.source, Some(subscription), consumer);
+                way.producers_objection(origin.published(event, Given::Absent), event.received, &mut purse).is_none()
+            };
+            self.delivers_to(subscription, consumer) && origins.iter().all(lets_out)
+        });
+        // A search that gets no more rows, as its readers are shut out, cannot say that none has come.
+        let is_absence = subscription.spec.plan.pattern.as_ref().is_some_and(|it| it.recognition.absence.is_some());
+        consumers
+            .filter_map(|consumer| match is_absence {
+                true => clear_route(notification.clone(), Some(&subscription.stamp), &consumer.stamp, &self.access),
+                false => clear_match(notification.clone(), &subscription.stamp, &consumer.stamp, &self.access),
+            })
+            .collect()
+    }
+
+    /// Whether the producers' constraints let an event out to any of someone's own consumers, with any of their subscribers.
+    pub(super) fn is_let_out_to(
+        &self,
+        owner: &Owner,
+        event: &Event,
+        entailed: Option<&Entailed>,
+        ancestors: &[Event],
+        limits: &Limits,
+    ) -> bool {
+        let heritage = event.heritage();
+        let constraints: Vec<_> = heritage.flows().flat_map(|(source, _)| self.constraints_of(source)).collect();
+        if constraints.is_empty() {
+            return true;
+        }
+        let (Some(origins), mut purse) = (self.origins(event, ancestors, limits), Purse::new(limits)) else {
+            return false;
+        };
+        let asks_for_one = constraints.iter().any(|constraint| constraint.paths.mentions(Root::Subscriber));
+        let subscribers =
+            self.subscribers.iter().take_while(|_| asks_for_one).filter(|entry| entry.stamp.owner == *owner);
+        let subscribers: Vec<_> = subscribers.map(|entry| Some(&**entry)).chain([None]).collect();
+        let pairs = self
+            .consumers_owned_by(owner)
+            .flat_map(|consumer| subscribers.iter().map(move |subscriber| (consumer, *subscriber)));
+        pairs.take(MOST_RECEIVERS_TRIED).any(|(consumer, subscriber)| {
+            origins.iter().all(|origin| {
+                let way = Way { subscriber, ..self.way(origin.source, None, consumer) };
+                way.producers_objection(origin.published(event, entailed.into()), event.received, &mut purse).is_none()
+            })
+        })
+    }
+
+    /// Of the ancestors that no constraint reads, one for each source and vocabulary will do.
+    pub(super) fn thinned(&self, mut lineage: Lineage) -> Lineage {
+        lineage.ancestors.dedup_by(|one, other| {
+            let is_alike = (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary) && !self.is_read(one);
+            lineage.others.extend(is_alike.then(|| one.event.clone()));
+            is_alike
+        });
+        lineage
+    }
+}

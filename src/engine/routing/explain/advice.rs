@@ -1,0 +1,154 @@
+//! What is likely to keep a subscription from firing as its owner means it to. Each search is short, and may miss.
+
+use indexmap::IndexMap;
+use oxigraph::model::{NamedNode, vocab};
+use spargebra::algebra::{GraphPattern, PropertyPathExpression as Path};
+use spargebra::term::{NamedNodePattern, TermPattern};
+
+use crate::engine::budget::{self, Purse};
+use crate::engine::filter::Catalogue;
+use crate::engine::graph::vocabulary::iri;
+use crate::engine::graph::{Names, record_terms};
+use crate::engine::matching::{holds_without_event, with_stack};
+use crate::engine::routing::Seen;
+use crate::engine::routing::subscriptions::SubscriptionEntry;
+use crate::engine::routing::way::{Block, ConsumerEntry, Way};
+use crate::engine::sparql::walk::Node;
+use crate::engine::sparql::{self, Evaluator};
+use crate::model::{Kind, Limits, Peer, Status, nearest, now, suggestion};
+
+const STEPS: u64 = 20_000;
+const MOST_TERMS: usize = 10;
+const MOST_WAYS: usize = 200;
+
+fn limits() -> Limits {
+    Limits { subscription_budget: STEPS, owner_budget: STEPS, ..Limits::DEFAULT.for_stored_data() }
+}
+
+/// The IRIs of its patterns, each with whether it stands as a class or a property.
+fn terms(pattern: &GraphPattern) -> IndexMap<&NamedNode, bool> {
+    fn named(term: &TermPattern) -> Option<&NamedNode> {
+        if let TermPattern::NamedNode(iri) = term { Some(iri) } else { None }
+    }
+    let mut terms = IndexMap::new();
+    let mut add = |iri, is_word| *terms.entry(iri).or_default() |= is_word;
+    for part in Node::Pattern(pattern).patterns() {
+        if let GraphPattern::Bgp { patterns } = part {
+            for triple in patterns {
+                let property = if let NamedNodePattern::NamedNode(iri) = &triple.predicate { Some(iri) } else { None };
+                let is_typing = property.is_some_and(|it| *it == vocab::rdf::TYPE);
+                let places = [(named(&triple.subject), false), (property, true), (named(&triple.object), is_typing)];
+                for (iri, is_word) in places {
+                    if let Some(iri) = iri {
+                        add(iri, is_word);
+                    }
+                }
+            }
+        }
+        let GraphPattern::Path { subject, path, object } = part else { continue };
+        [subject, object].into_iter().filter_map(named).for_each(|iri| add(iri, false));
+        let mut paths = vec![path];
+        while let Some(path) = paths.pop() {
+            match path {
+                Path::NamedNode(iri) => add(iri, true),
+                Path::NegatedPropertySet(iris) => iris.iter().for_each(|iri| add(iri, true)),
+                Path::Sequence(a, b) | Path::Alternative(a, b) => paths.extend([&**b, &**a]),
+                Path::Reverse(it) | Path::ZeroOrMore(it) | Path::OneOrMore(it) | Path::ZeroOrOne(it) => paths.push(it),
+            }
+        }
+    }
+    terms
+}
+
+impl Seen<'_> {
+    /// About its query.
+    pub fn advice(&self, subscription: &SubscriptionEntry) -> Vec<String> {
+        let Some(query) = subscription.spec.sparql.as_deref() else { return Vec::new() };
+        let (view, limits) = (self.snapshot.knowledge.view(), limits());
+        with_stack(|| {
+            let Ok(split) = sparql::parse_split(query, &limits) else { return Vec::new() };
+            let names = Names::new(view, Some(query));
+            let terms = terms(&split.where_clause);
+            let unknown = terms.iter().filter(|(term, _)| view.find(&iri(term.as_str())).is_none()).take(MOST_TERMS);
+            let mut warnings: Vec<_> =
+                unknown.filter_map(|(term, is_word)| self.about_unknown(term.as_str(), *is_word, &names)).collect();
+            let is_satisfied = || holds_without_event(query, view, &Evaluator::at(now()), &limits).unwrap_or(false);
+            if !terms.is_empty()
+                && self.snapshot.knowledge.triples() > 0
+                && budget::run(&mut { STEPS }, is_satisfied).unwrap_or(false)
+            {
+                warnings.push("the background knowledge already satisfies the query, so it fires only on an event that adds a solution, or whose subject is in one".to_owned());
+            }
+            warnings
+        })
+    }
+
+    /// Events may name any individual, so one is spoken of only where it looks like a misspelt class or property.
+    fn about_unknown(&self, term: &str, is_word: bool, names: &Names<'_>) -> Option<String> {
+        let shown = names.iri(term);
+        if let Some((id, name)) = record_terms::split_iri(term) {
+            let Some(vocabulary) = id.parse().ok().and_then(|id| self.vocabulary(&id)) else {
+                return Some(format!("{shown} is of a vocabulary that is not there"));
+            };
+            let paths = vocabulary.outline.paths();
+            let fields = paths.keys().filter_map(|path| path.rsplit('.').next()).chain(["Record"]);
+            let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
+            let is_known = paths.keys().any(|path| path.ends_with(&*name))
+                && nearest(&name, fields.clone()).is_none_or(|it| it == name);
+            return (!is_known && name != "Record")
+                .then(|| format!("the vocabulary `{id}` names no field `{name}`; {}", suggestion(&name, fields)));
+        }
+        if term.starts_with("urn:infod:") {
+            return None;
+        }
+        match self.snapshot.knowledge.lexicon().nearest(term) {
+            Some(known) if is_word || known.eq_ignore_ascii_case(term) => {
+                Some(format!("no ontology knows {shown}; did you mean {}?", names.iri(known)))
+            }
+            _ => is_word.then(|| {
+                format!("no ontology knows {shown}, so it is found only in events that state it in so many words")
+            }),
+        }
+    }
+
+    /// Why no event can reach it, of all the ways that the reader sees.
+    pub fn lack_of_route(&self, subscription: &SubscriptionEntry) -> Option<String> {
+        let (snapshot, limits) = (self.snapshot, limits());
+        let may_spread =
+            |peer: &Peer| subscription.spec.sources.is_none() && subscription.spec.extras().mode.includes(peer.mode);
+        if subscription.spec.status(now()) != Status::Active || snapshot.peers.iter().any(|it| may_spread(&it.spec)) {
+            return None;
+        }
+        let consumers = snapshot.consumers_of(subscription);
+        let named = subscription.spec.sources.as_ref().map(|_| snapshot.sources_of(subscription));
+        let all = snapshot.sources.iter().map(|entry| &**entry).take_while(|_| named.is_none());
+        let sources = named.iter().flatten().copied().chain(all).take_while(|_| !consumers.is_empty());
+        let ways =
+            sources.flat_map(|source| consumers.iter().map(move |it| snapshot.way(source, Some(subscription), it)));
+        let (mut purse, mut first) = (Purse::new(&limits), None);
+        for (index, way) in ways.filter(|way| self.reader.passes(&way.label())).enumerate() {
+            // Nothing is said if one is a route, if one may be, or if there are too many to try.
+            let cause = match way.has_active_source() {
+                _ if index >= MOST_WAYS => return None,
+                true => self.cause(&way, way.block(&mut purse)?)?,
+                false => "the source's owner may not publish at present".to_owned(),
+            };
+            first.get_or_insert_with(|| {
+                format!("from `{}` to `{}`, {cause}", way.source.stamp.id, way.consumer.stamp.id)
+            });
+        }
+        let is_seen = |entry: &&ConsumerEntry| self.sees(Kind::Consumer, &entry.stamp.id);
+        let lacking =
+            if consumers.iter().any(is_seen) { "there is no data source" } else { "no consumer is open to it" };
+        Some(format!("it has no route, so nothing reaches it yet: {}", first.as_deref().unwrap_or(lacking)))
+    }
+
+    fn cause(&self, way: &Way<'_>, block: Block<'_>) -> Option<String> {
+        Some(match block {
+            Block::Inactive | Block::Overrun => return None,
+            Block::Vocabulary => "the source's records are not of its vocabulary".to_owned(),
+            Block::Label => way.why_not_carried(&self.snapshot.flow_label(way.source))?,
+            Block::Objection(objection) => way.told(&objection, self),
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! Explaining an event of the log: who may ask, and what has changed since it came.
+
+use super::Trial;
+use crate::engine::routing::Routed;
+use crate::model::{
+    Error, ErrorKind, Event, Explanation, Id, Kind, Position, Readership, Result, Stamp, Timestamp, now,
+};
+
+/// Of those that a warning names.
+const MOST_PARTIES: usize = 5;
+
+impl Trial<'_> {
+    /// An event of the log, under the registry of today. One that is hidden gets the answer of one that is not there.
+    pub fn of_past(&self, id: &Id, found: Option<(Position, Routed)>) -> Result<Explanation> {
+        let missing = || Error::new(ErrorKind::NotFound, format!("there is no event `{id}` that the caller may see"));
+        let (snapshot, reader) = (self.snapshot(), self.seen.reader);
+        let (position, mut routed) = found.ok_or_else(missing)?;
+        let understood = snapshot.understand(&routed.event, None, self.limits);
+        routed.event.label = snapshot.label_event(&routed.event, understood.as_ref().ok());
+        let Routed { event, ancestors, .. } = &routed;
+        let is_own = event.lineage.is_none() && event.publisher == *reader.name;
+        if !reader.passes(&event.label) || !(is_own || self.is_addressed_to_reader(event)) {
+            return Err(missing());
+        }
+        let understood = understood.map_err(|_| missing())?;
+        let is_let_out = snapshot.origins(event, ancestors, self.limits).is_some()
+            && snapshot.is_let_out_to(reader.name, event, understood.entailed.as_ref(), ancestors, self.limits);
+        routed.understood = Some(understood);
+        let mut explanation = match is_own || is_let_out {
+            true => self.explain(&mut routed, &mut { self.limits.query_budget })?,
+            false => self.withheld(&routed).ok_or_else(missing)?,
+        };
+        explanation.warnings.extend(self.changes_since(position, &routed.event));
+        explanation.warnings.extend(self.seen.advice(self.subscription));
+        Ok(Explanation { event: Some(id.clone()), ..explanation })
+    }
+
+    fn is_addressed_to_reader(&self, event: &Event) -> bool {
+        let (consumers, reader) = (&self.snapshot().consumers, self.seen.reader.name);
+        match &event.readership {
+            Readership::All => true,
+            Readership::Owner(owner) => owner == reader,
+            Readership::Area(_) => false,
+            Readership::Consumers(ids) => {
+                ids.iter().filter_map(|id| consumers.get(id)).any(|it| it.stamp.owner == *reader)
+            }
+        }
+    }
+
+    /// Why what happened to a past event may differ from the verdict.
+    fn changes_since(&self, position: Position, event: &Event) -> Vec<String> {
+        let (stamp, documents) = (&self.subscription.stamp, &self.snapshot().documents);
+        let is_lasting = !self.is_passing;
+        let is_new = stamp.key.0 > position.0 && self.subscription.spec.extras().since.is_none();
+        let record = self.snapshot().access.records.get(&stamp.owner);
+        let has_passed = |end: Timestamp| (event.received..=now()).contains(&end);
+        let changes = [
+            (
+                is_lasting && is_new,
+                "the event came before the subscription was made, so it was not delivered; `since` asks for past events",
+            ),
+            (
+                is_lasting && !is_new && stamp.position > position,
+                "the subscription has been changed, paused or resumed, or has expired, since the event came, and is tried as it is now",
+            ),
+            (
+                documents.iter().any(|it| it.stamp.position > position),
+                "the knowledge has changed since the event came, and is used as it is now",
+            ),
+            (
+                event.expires.is_some_and(has_passed),
+                "the event is past its lifetime by now, so it was dropped if it was still queued",
+            ),
+            (
+                record.is_some_and(|it| it.stamp.position > position),
+                "the principal record of the subscription's owner has changed since the event came, and is used as it is now",
+            ),
+            (
+                self.subscription.spec.too_old_at(event).is_some_and(has_passed),
+                "the event is older than `max_age` by now, so it was dropped if it was still queued",
+            ),
+        ];
+        let changes = changes.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
+        let parties = self.parties(event).filter(|(_, stamp)| stamp.position > position && stamp.id != *self.absent);
+        let parties = parties.take(MOST_PARTIES).map(|(kind, stamp)| {
+            format!("the {kind} `{}` has been made or changed since the event came, and is used as it is now", stamp.id)
+        });
+        changes.chain(parties).collect()
+    }
+
+    /// Those on the event's ways that the reader may see.
+    fn parties(&self, event: &Event) -> impl Iterator<Item = (Kind, &Stamp)> {
+        let snapshot = self.snapshot();
+        let source = snapshot.sources.get(&event.source).filter(|_| event.lineage.is_none());
+        let publisher = source.and_then(|it| snapshot.publisher_of(it));
+        let subscriber = self.subscription.spec.subscriber.as_ref().and_then(|id| snapshot.subscribers.get(id));
+        let others = [
+            publisher.map(|it| (Kind::Publisher, &it.stamp)),
+            source.map(|it| (Kind::Source, &it.stamp)),
+            subscriber.map(|it| (Kind::Subscriber, &it.stamp)),
+        ];
+        let consumers = self.consumers().into_iter().map(|it| (Kind::Consumer, &it.stamp));
+        others.into_iter().flatten().filter(|(kind, stamp)| self.seen.sees(*kind, &stamp.id)).chain(consumers)
+    }
+}

@@ -1,0 +1,79 @@
+//! The entries of one kind.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+
+use crate::model::collections::{Trie, hash};
+use crate::model::{Entry, Id, Key, Kind, Result};
+
+pub struct Shelf<T> {
+    kind: Kind,
+    in_order: OrdMap<Id, Arc<Entry<T>>>,
+    by_id: Trie<Arc<Entry<T>>>,
+    by_key: Trie<Arc<Entry<T>>>,
+}
+
+impl<T> Clone for Shelf<T> {
+    fn clone(&self) -> Self {
+        Self {
+            kind: self.kind,
+            in_order: self.in_order.clone(),
+            by_id: self.by_id.clone(),
+            by_key: self.by_key.clone(),
+        }
+    }
+}
+
+impl<T> Shelf<T> {
+    pub(super) fn new(kind: Kind) -> Self {
+        Self { kind, in_order: OrdMap::new(), by_id: Trie::default(), by_key: Trie::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.by_id.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.by_id.is_empty()
+    }
+
+    pub fn get(&self, id: &Id) -> Option<&Arc<Entry<T>>> {
+        self.by_id.find(hash(id), |entry| entry.stamp.id == *id)
+    }
+
+    pub fn require(&self, id: &Id) -> Result<&Arc<Entry<T>>> {
+        self.get(id).ok_or_else(|| self.kind.not_found(id))
+    }
+
+    pub fn by_key(&self, key: Key) -> Option<&Arc<Entry<T>>> {
+        self.by_key.find(hash(key), |entry| entry.stamp.key == key)
+    }
+
+    /// In the order of their ids.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Entry<T>>> {
+        self.in_order.values()
+    }
+
+    /// Those after an id, for a page.
+    pub fn after(&self, id: Option<&Id>) -> impl Iterator<Item = &Arc<Entry<T>>> + use<'_, T> {
+        let start = id.cloned().map_or(Bound::Unbounded, Bound::Excluded);
+        self.in_order.range((start, Bound::Unbounded)).map(|(_, entry)| entry)
+    }
+
+    /// It must not have one of the same id.
+    pub(super) fn insert(&mut self, entry: Entry<T>) -> Arc<Entry<T>> {
+        let entry = Arc::new(entry);
+        self.in_order.insert(entry.stamp.id.clone(), Arc::clone(&entry));
+        self.by_id.insert(hash(&entry.stamp.id), Arc::clone(&entry));
+        self.by_key.insert(hash(entry.stamp.key), Arc::clone(&entry));
+        entry
+    }
+
+    pub(super) fn remove(&mut self, id: &Id) -> Option<Arc<Entry<T>>> {
+        let entry = self.by_id.remove(hash(id), |entry| entry.stamp.id == *id)?;
+        self.in_order.remove(id);
+        self.by_key.remove(hash(entry.stamp.key), |other| other.stamp.key == entry.stamp.key)
+    }
+}

@@ -1,0 +1,133 @@
+//! A registry in memory, through which tests send events on their real way.
+
+mod followers;
+mod meaning;
+mod oracles;
+mod scopes;
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::engine::schema::Vocabulary;
+use crate::model::{
+    Consumer, Content, Event, EventKind, Id, Key, Kind, Language, Limits, Position, Profile, Result, Source, Stamp,
+    Subscription, VocabularyKind, VocabularySpec,
+};
+
+/// One source, one consumer, and subscriptions that are numbered from 0.
+pub struct Registry {
+    pub snapshot: Snapshot,
+    vocabulary: Option<Id>,
+}
+
+fn id(text: &str) -> Id {
+    text.parse().unwrap()
+}
+
+impl Registry {
+    pub fn new(knowledge: &str, schema: Option<Value>) -> Self {
+        let mut registry =
+            Self { snapshot: Snapshot::under(Default::default()), vocabulary: schema.is_some().then(|| id("v")) };
+        registry.snapshot.knowledge = crate::engine::testing::knowledge(&[knowledge]);
+        if let Some(schema) = schema {
+            let (kind, language, imports) = (VocabularyKind::Data, Language::JsonSchema, Default::default());
+            let spec = VocabularySpec {
+                name: None,
+                description: None,
+                kind,
+                language,
+                schema: schema.into(),
+                attested: false,
+                imports,
+                terms: Default::default(),
+            };
+            registry.apply(Kind::Vocabulary, "v", Item::Vocabulary(Vocabulary::compile(id("v"), spec).unwrap().into()));
+        }
+        registry.add("s", Source { vocabulary: registry.vocabulary.clone(), ..Source::default() }).unwrap();
+        registry.add("c", Consumer::default()).unwrap();
+        registry
+    }
+
+    fn apply(&mut self, kind: Kind, name: &str, item: Item) {
+        let position = Position(self.snapshot.position.0 + 1);
+        let stamp = Stamp {
+            id: id(name),
+            key: Key(position.0),
+            owner: "owner".parse().unwrap(),
+            position,
+            label: Default::default(),
+            standing: Default::default(),
+        };
+        self.snapshot.apply(Change { kind, stamp, item: Some(item) });
+    }
+
+    pub fn add<S: Details>(&mut self, name: &str, details: S) -> Result<Member<S>> {
+        let member = Member::compile(&id(name), Profile::default(), details, &Limits::DEFAULT)?;
+        if S::KIND == Kind::Subscription {
+            AnyMember::check(&member, &self.seen())?;
+        }
+        self.apply(S::KIND, name, S::item(member.clone()));
+        Ok(member)
+    }
+
+    fn seen(&self) -> Seen<'_> {
+        self.snapshot.seen_by(self.snapshot.access.behind(&self.snapshot.sources.get(&id("s")).unwrap().stamp))
+    }
+
+    /// Gives its SPARQL.
+    fn filter(&mut self, number: usize, text: &str) -> Result<String> {
+        let subscription =
+            Subscription { vocabulary: self.vocabulary.clone(), filter: Some(text.into()), ..Subscription::default() };
+        Ok(self.add(&number.to_string(), subscription)?.plan.filter.as_ref().unwrap().to_sparql(&self.seen()))
+    }
+
+    fn sparql(&mut self, number: usize, text: &str) {
+        let added =
+            self.add(&number.to_string(), Subscription { sparql: Some(text.into()), ..Subscription::default() });
+        added.unwrap_or_else(|error| panic!("{error}\n{text}"));
+    }
+
+    pub fn event(&self, content: Content) -> Event {
+        let event = Event::new(EventKind::Published, &id("s"), &"owner".parse().unwrap(), content);
+        Event { vocabulary: self.vocabulary.clone(), ..event }
+    }
+
+    fn routed(&self, record: &Value) -> Routed {
+        self.route(self.event(Content::json(record)))
+    }
+
+    fn route(&self, event: Event) -> Routed {
+        let mut routed = Routed::new(event, None);
+        let limits = Limits { subscription_budget: u64::MAX, owner_budget: u64::MAX, ..Limits::DEFAULT };
+        self.snapshot.route(&mut routed, &limits).unwrap();
+        routed.notifications.iter().for_each(|notification| assert_eq!(notification.failure, None));
+        routed
+    }
+
+    fn explained(&self, number: usize, record: &Value) -> crate::model::ProofStep {
+        let event = self.event(Content::json(record));
+        let entailed = self.snapshot.understand(&event, None, &Limits::DEFAULT).unwrap().entailed.unwrap();
+        let situation = self.snapshot.situation(Some(&entailed).into(), None);
+        let filter = &self.snapshot.subscriptions.shelf.get(&id(&number.to_string())).unwrap().spec.plan.filter;
+        let mut prover = crate::engine::reasoning::Prover::new(&entailed, &[], None, event.received);
+        filter.as_ref().unwrap().explain("the filter", &situation, Some(&mut prover))
+    }
+
+    fn matches(&self, record: &Value) -> BTreeSet<usize> {
+        self.matches_of(self.event(Content::json(record)))
+    }
+
+    pub fn matches_of(&self, event: Event) -> BTreeSet<usize> {
+        numbers(&self.route(event)).into_iter().collect()
+    }
+}
+
+/// The subscription of each notification, sorted.
+fn numbers(routed: &Routed) -> Vec<usize> {
+    let named = routed.notifications.iter().map(|notification| &notification.subscription.as_ref().unwrap().0);
+    let mut numbers: Vec<_> = named.map(|id| id.as_str().parse().unwrap()).collect();
+    numbers.sort_unstable();
+    numbers
+}

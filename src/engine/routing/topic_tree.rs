@@ -1,0 +1,104 @@
+//! From a topic to the paths that match it, in time that does not grow with their number.
+//!
+//! The paths are a tree whose nodes are known by their hashes, with the namespace as its first level. A topic walks
+//! all the branches that its names and the wildcards open.
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::engine::matching::Scope;
+use crate::model::collections::{Tally, hash};
+use crate::model::{Step, Topic, TopicPath};
+
+#[derive(Clone, Default)]
+pub struct TopicTree(Tally);
+
+/// From the root down.
+fn nodes(path: &TopicPath) -> impl Iterator<Item = u64> {
+    let root = hash(&path.namespace);
+    [root].into_iter().chain(path.steps.iter().scan(root, |node, step| {
+        *node = hash((*node, step));
+        Some(*node)
+    }))
+}
+
+/// The one that the topics which match a path are in.
+pub fn scope_of(path: &TopicPath) -> Scope {
+    Scope(nodes(path).last().unwrap_or_default())
+}
+
+/// The nodes that a walk has come to, each with whether it is a descent, which takes any number of levels.
+type Reached = SmallVec<[(u64, bool); 8]>;
+
+impl TopicTree {
+    pub fn insert(&mut self, path: &TopicPath) {
+        nodes(path).for_each(|node| self.0.add(node));
+    }
+
+    pub fn remove(&mut self, path: &TopicPath) {
+        nodes(path).for_each(|node| self.0.remove(node));
+    }
+
+    fn enter(&self, node: u64, reached: &mut Reached) {
+        if self.0.contains(node) {
+            reached.push((node, false));
+            self.enter_descent(hash((node, &Step::Descent)), reached);
+        }
+    }
+
+    fn enter_descent(&self, mut node: u64, reached: &mut Reached) {
+        while self.0.contains(node) {
+            reached.push((node, true));
+            node = hash((node, &Step::Descent));
+        }
+    }
+
+    pub fn scopes(&self, topic: &Topic) -> impl Iterator<Item = Scope> + use<> {
+        let mut reached: Reached = smallvec![];
+        if !self.0.is_empty() {
+            [&topic.path().namespace, &None]
+                .into_iter()
+                .for_each(|namespace| self.enter(hash(namespace), &mut reached));
+        }
+        for step in &topic.path().steps {
+            for (node, is_descent) in std::mem::take(&mut reached) {
+                [step, &Step::Any].into_iter().for_each(|step| self.enter(hash((node, step)), &mut reached));
+                if is_descent {
+                    self.enter_descent(node, &mut reached);
+                }
+            }
+            reached.sort_unstable();
+            reached.dedup();
+        }
+        reached.into_iter().map(|(node, _)| Scope(node))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Topics;
+
+    #[test]
+    fn a_topic_is_in_the_scopes_of_just_the_paths_that_match_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut text = |roots: &[&str], steps: &[&str]| {
+            let levels: Vec<_> = (0..random.usize(1..5)).map(|_| *random.choice(steps).unwrap()).collect();
+            random.choice(roots).unwrap().to_string() + &levels.join("/")
+        };
+        let expressions = (0..600).map(|_| text(&["", "{n}", "{*}", "//"], &["a", "b", "*", "/a", "/*", "/."]));
+        let expressions: Vec<Topics> = expressions.filter_map(|text| text.parse().ok()).collect();
+        let mut tree = TopicTree::default();
+        expressions.iter().for_each(|it| tree.insert(&it.0[0][0]));
+        expressions[200..].iter().for_each(|it| tree.remove(&it.0[0][0]));
+        for topic in (0..200).map(|_| text(&["", "{n}"], &["a", "b", "c"]).parse::<Topic>().unwrap()) {
+            let scopes: Vec<_> = tree.scopes(&topic).collect();
+            for expression in &expressions[..200] {
+                assert_eq!(
+                    scopes.contains(&scope_of(&expression.0[0][0])),
+                    expression.matches(&topic),
+                    "{expression:?} on {topic}"
+                );
+            }
+        }
+    }
+}

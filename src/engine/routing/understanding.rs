@@ -1,0 +1,109 @@
+//! From an event's stored bytes to the forms that are matched: its graph with the entailments, its record, its XML and its area.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Snapshot;
+use super::way::SourceEntry;
+use crate::engine::filter::{Given, Situation};
+use crate::engine::formats::records::Record;
+use crate::engine::formats::{Context, Format, Origin, read_entailments, read_rdf};
+use crate::engine::graph::vocabulary::iri;
+use crate::engine::graph::{Hashed, Statements};
+use crate::engine::reasoning::{Entailed, Knowledge};
+use crate::engine::scalar::{Place, Scalar};
+use crate::engine::schema::{lift, lift_foreign, xml_form};
+use crate::model::{Error, Event, Limits, Result, Timestamp};
+
+/// An event's content, read and reasoned over. An opaque payload has neither part, unless it states its quality.
+pub struct Understood {
+    pub entailed: Option<Entailed>,
+    pub record: Option<Value>,
+}
+
+pub(super) fn area_of(event: &Event) -> Option<Place> {
+    event.area.as_deref()?.parse().ok()
+}
+
+impl Snapshot {
+    /// The JSON-LD contexts among the knowledge.
+    pub fn contexts(&self) -> impl Iterator<Item = &Context> {
+        self.documents.iter().filter_map(|it| it.spec.context.as_ref())
+    }
+
+    /// `record` is the event's content, if that is parsed already.
+    pub fn understand(&self, event: &Event, record: Option<Record>, limits: &Limits) -> Result<Understood> {
+        self.understand_under(&self.knowledge, event, record, limits)
+    }
+
+    pub(super) fn understand_under(
+        &self,
+        knowledge: &Arc<Knowledge>,
+        event: &Event,
+        record: Option<Record>,
+        limits: &Limits,
+    ) -> Result<Understood> {
+        let entail = |mut graph: Statements| {
+            for (aspect, value) in &event.quality {
+                let value = Scalar::text(value.as_str()).interpreted().to_literal();
+                graph.push([iri(&Event::iri(&event.id)), iri(&aspect.iri()), Hashed::new(value)]);
+            }
+            let own = graph.len();
+            let brought = event.passage.as_ref().and_then(|passage| passage.entailed.as_deref());
+            if let Some(text) = brought {
+                read_entailments(text, &mut graph, limits.event_triples)?;
+            }
+            knowledge.entail_after(&graph, own, event.received, limits).map_err(|error| error.within("the event"))
+        };
+        let record = match (record, Format::of(&event.content.media_type)?) {
+            (Some(record), _) => record,
+            (None, Format::Json) => serde_json::from_slice(&event.content.bytes).map_err(Error::internal)?,
+            (None, Format::Rdf(syntax)) => {
+                let base = Event::iri(&event.id);
+                let origin = Origin {
+                    base: &base,
+                    blank_prefix: "e",
+                    nesting: limits.nesting,
+                    most_triples: limits.event_triples,
+                    flag: "--max-event-triples",
+                    may_be_a_context: false,
+                };
+                let entailed = entail(read_rdf(&event.content, syntax, &origin)?)?;
+                return Ok(Understood { entailed: Some(entailed), record: None });
+            }
+            (None, _) => {
+                let entailed = (!event.quality.is_empty()).then(|| entail(Statements::small())).transpose()?;
+                return Ok(Understood { entailed, record: None });
+            }
+        };
+        let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
+        let entailed =
+            entail(match event.vocabulary.as_ref().filter(|_| vocabulary.is_none() && event.passage.is_some()) {
+                Some(id) => lift_foreign(&record, id, limits.event_triples)?,
+                None => lift(&record, vocabulary, limits.event_triples)?,
+            })?;
+        Ok(Understood { entailed: Some(entailed), record: Some(record.into()) })
+    }
+
+    pub(super) fn as_xml(&self, event: &Event) -> String {
+        xml_form(event.as_published_xml(), &event.id, event.vocabulary.as_ref().and_then(|id| self.vocabulary(id)))
+    }
+
+    /// What a filter sees of an event, with no party.
+    pub(super) fn situation<'a>(&'a self, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Situation<'a> {
+        Situation { catalogue: Some(self), ..Situation::of(&self.knowledge, event, now) }
+    }
+
+    /// What a source's own expressions see of an event.
+    pub fn at_source<'a>(
+        &'a self,
+        source: &'a SourceEntry,
+        understood: &'a Understood,
+        now: Timestamp,
+    ) -> Situation<'a> {
+        let publisher = self.publisher_of(source).map(|entry| &entry.spec.party.facts);
+        let parties = [publisher.into(), Given::Known(&source.spec.party.facts), Given::Pending, Given::Pending];
+        Situation { parties, ..self.situation(understood.entailed.as_ref().into(), Some(now)) }
+    }
+}

@@ -1,0 +1,325 @@
+//! The functions of filters. SPARQL has each too, as `urn:infod:function:NAME`.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use bigdecimal::{BigDecimal, RoundingMode};
+use oxsdatatypes::DayTimeDuration;
+use smallvec::SmallVec;
+
+use super::like::like;
+use super::text::composed;
+use super::{Number, Place, Scalar, Type, Uncertain, time};
+use crate::engine::budget;
+
+pub const METRES_IN_A_MILE: f64 = 1609.344;
+
+macro_rules! functions {
+    ($($variant:ident $name:literal ($($needed:ident),* $(; $optional:ident)?) -> $result:ident,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Function { $($variant,)* }
+
+        impl Function {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn parameters(self) -> &'static [Type] {
+                match self { $(Self::$variant => &[$(Type::$needed,)* $(Type::$optional)?],)* }
+            }
+
+            /// How many of its parameters must be given.
+            pub fn least_arguments(self) -> usize {
+                match self { $(Self::$variant => [$(Type::$needed,)*].len(),)* }
+            }
+
+            pub fn result(self) -> Type {
+                match self { $(Self::$variant => Type::$result,)* }
+            }
+        }
+    };
+}
+
+functions! {
+    Equal "eq" (Any, Any) -> Boolean,
+    NotEqual "ne" (Any, Any) -> Boolean,
+    Less "lt" (Any, Any) -> Boolean,
+    AtMost "le" (Any, Any) -> Boolean,
+    Greater "gt" (Any, Any) -> Boolean,
+    AtLeast "ge" (Any, Any) -> Boolean,
+    Add "add" (Any, Any) -> Any,
+    Subtract "subtract" (Any, Any) -> Any,
+    Multiply "multiply" (Any, Any) -> Any,
+    Divide "divide" (Any, Any) -> Any,
+    Negate "negate" (Any) -> Any,
+    Mod "mod" (Number, Number) -> Number,
+    Abs "abs" (Number) -> Number,
+    Round "round" (Number; Number) -> Number,
+    Floor "floor" (Number) -> Number,
+    Ceil "ceil" (Number) -> Number,
+    Concat "concat" (Any, Any) -> Text,
+    Lower "lower" (Text) -> Text,
+    Upper "upper" (Text) -> Text,
+    Trim "trim" (Text) -> Text,
+    Length "length" (Text) -> Number,
+    Substr "substr" (Text, Number; Number) -> Text,
+    Like "like" (Text, Text; Text) -> Boolean,
+    Contains "contains" (Text, Text) -> Boolean,
+    StartsWith "starts_with" (Text, Text) -> Boolean,
+    EndsWith "ends_with" (Text, Text) -> Boolean,
+    Epoch "epoch" (Number) -> Time,
+    Extract "extract" (Text, Any) -> Number,
+    Point "point" (Number, Number) -> Place,
+    DistanceKm "distance_km" (Place, Place) -> Number,
+    DistanceMi "distance_mi" (Place, Place) -> Number,
+    Within "within" (Place, Place) -> Boolean,
+    Intersects "intersects" (Place, Place) -> Boolean,
+    Buffer "buffer_km" (Place, Number) -> Place,
+    Least "least" (Number, Number) -> Number,
+    Greatest "greatest" (Number, Number) -> Number,
+    Trapezoid "trapezoid" (Number, Number, Number, Number) -> Uncertain,
+    Normal "normal" (Number, Number) -> Uncertain,
+    Possibly "possibly" (Uncertain, Uncertain) -> Number,
+    Necessarily "necessarily" (Uncertain, Uncertain) -> Number,
+    Probability "probability" (Uncertain, Number, Number) -> Number,
+}
+
+impl Function {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|function| function.name() == name)
+    }
+
+    pub fn takes(self, arguments: usize) -> bool {
+        (self.least_arguments()..=self.parameters().len()).contains(&arguments)
+    }
+
+    pub fn is_arithmetic(self) -> bool {
+        self.result() == Type::Any
+    }
+
+    /// For a comparison, its operator in SQL and in SPARQL.
+    pub fn comparison(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Equal => "=",
+            Self::NotEqual => "!=",
+            Self::Less => "<",
+            Self::AtMost => "<=",
+            Self::Greater => ">",
+            Self::AtLeast => ">=",
+            _ => return None,
+        })
+    }
+
+    /// The comparison that says the same with its sides changed.
+    pub fn mirrored(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+            other => other,
+        }
+    }
+
+    /// The comparison that holds of two like values where this one does not.
+    pub fn negated(self) -> Self {
+        match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Less => Self::AtLeast,
+            Self::AtMost => Self::Greater,
+            Self::Greater => Self::AtMost,
+            Self::AtLeast => Self::Less,
+            other => other,
+        }
+    }
+
+    /// For a distance, the metres in its unit.
+    pub fn metres(self) -> Option<f64> {
+        match self {
+            Self::DistanceKm => Some(1000.0),
+            Self::DistanceMi => Some(METRES_IN_A_MILE),
+            _ => None,
+        }
+    }
+
+    /// For a distance that is clearly on one side of `limit`, a number that is on the same side.
+    pub fn stand_in(self, a: &Scalar, b: &Scalar, limit: &Number) -> Option<Scalar> {
+        let unit = self.metres()?;
+        let (Scalar::Place(a), Scalar::Place(b)) = (a, b) else { return None };
+        let ([least, most], limit) = (a.metres_about(b)?, limit.approximate() * unit);
+        let far = if limit < least { i64::MAX } else { i64::MIN };
+        (limit.abs() < 1e12 && !(least..=most).contains(&limit)).then_some(Scalar::Number(Number::Whole(far)))
+    }
+
+    /// Whether a comparison holds. Of unlike values, only `!=` does.
+    pub fn compares(self, a: &Scalar, b: &Scalar) -> bool {
+        match self {
+            Self::Equal => a.equals(b),
+            Self::NotEqual => !a.equals(b),
+            _ => self.holds_for(a.compare(b)),
+        }
+    }
+
+    /// Whether it is `=` or `<>`, which need no order.
+    pub fn is_equality(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual)
+    }
+
+    /// Whether a comparison holds of two values in this order.
+    pub fn holds_for(self, order: Option<Ordering>) -> bool {
+        match order {
+            Some(Ordering::Less) => matches!(self, Self::Less | Self::AtMost | Self::NotEqual),
+            Some(Ordering::Equal) => matches!(self, Self::Equal | Self::AtMost | Self::AtLeast),
+            Some(Ordering::Greater) => matches!(self, Self::Greater | Self::AtLeast | Self::NotEqual),
+            None => self == Self::NotEqual,
+        }
+    }
+
+    /// `None` if the arguments do not fit, or there is no result, as for a division by zero.
+    pub fn apply(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        if let (Some(_), [a, b]) = (self.comparison(), arguments) {
+            return (a.kind() != Type::Uncertain && b.kind() != Type::Uncertain)
+                .then(|| Scalar::Boolean(self.compares(a, b)));
+        }
+        let converted = arguments.iter().zip(self.parameters()).map(|(argument, kind)| {
+            budget::charge_bytes(if let Scalar::Text(text) = argument { text.len() } else { 0 });
+            if self.is_arithmetic() || self == Self::Extract {
+                Some(argument.interpreted())
+            } else {
+                argument.to(*kind)
+            }
+        });
+        let converted: SmallVec<[Cow<'_, Scalar>; 3]> = converted.collect::<Option<_>>()?;
+        let arguments: SmallVec<[&Scalar; 3]> = converted.iter().map(|argument| &**argument).collect();
+        self.of_numbers(&arguments)
+            .map(Scalar::Number)
+            .or_else(|| self.of_texts(&arguments))
+            .or_else(|| self.of_times(&arguments))
+            .or_else(|| self.of_places(&arguments))
+            .or_else(|| self.of_uncertain(&arguments))
+    }
+
+    fn of_uncertain(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        let numbers = |arguments: &[&Scalar]| arguments.iter().map(|it| it.magnitude()).collect::<Option<Vec<_>>>();
+        let term =
+            |term: &Scalar| if let Uncertain::Trapezoid(shape) = term.to_uncertain()? { Some(shape) } else { None };
+        budget::charge(8);
+        let degree = match (self, arguments) {
+            (Self::Trapezoid | Self::Normal, _) => {
+                return Uncertain::new(self.name(), &numbers(arguments)?).ok().map(Scalar::from);
+            }
+            (Self::Possibly, [value, shape]) => value.to_uncertain()?.possibly(term(shape)?),
+            (Self::Necessarily, [value, shape]) => value.to_uncertain()?.necessarily(term(shape)?),
+            (Self::Probability, [value, low, high]) => {
+                value.to_uncertain()?.probability(low.magnitude()?, high.magnitude()?)?
+            }
+            _ => return None,
+        };
+        Number::rounded_from(degree).map(Scalar::Number)
+    }
+
+    fn of_numbers(self, arguments: &[&Scalar]) -> Option<Number> {
+        use Scalar::Number as N;
+        let zero = Number::Whole(0);
+        match (self, arguments) {
+            (Self::Add, [N(a), N(b)]) => a.plus(b),
+            (Self::Subtract, [N(a), N(b)]) => a.minus(b),
+            (Self::Multiply, [N(a), N(b)]) => a.times(b),
+            (Self::Divide, [N(a), N(b)]) => a.divided_by(b),
+            (Self::Mod, [N(a), N(b)]) => a.remainder(b),
+            (Self::Least, [N(a), N(b)]) => Some(a.min(b).clone()),
+            (Self::Greatest, [N(a), N(b)]) => Some(a.max(b).clone()),
+            (Self::Abs, [N(a)]) if *a >= zero => Some(a.clone()),
+            (Self::Abs | Self::Negate, [N(a)]) => zero.minus(a),
+            (Self::Round, [N(a)]) => a.rounded(0, RoundingMode::HalfUp),
+            (Self::Round, [N(a), N(places)]) => a.rounded(places.to_whole()?, RoundingMode::HalfUp),
+            (Self::Floor, [N(a)]) => a.rounded(0, RoundingMode::Floor),
+            (Self::Ceil, [N(a)]) => a.rounded(0, RoundingMode::Ceiling),
+            _ => None,
+        }
+    }
+
+    fn of_texts(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        use Scalar::{Boolean, Number as N, Text};
+        // Characters count from 1.
+        let part = |text: &str, start: i64, end: i64| {
+            Scalar::text(
+                (1..).zip(text.chars()).filter(|(at, _)| (start..end).contains(at)).map(|(_, c)| c).collect::<String>(),
+            )
+        };
+        Some(match (self, arguments) {
+            (Self::Concat, [a, b]) => Scalar::text(format!("{a}{b}")),
+            (Self::Lower, [Text(text)]) => Scalar::text(text.to_lowercase()),
+            (Self::Upper, [Text(text)]) => Scalar::text(text.to_uppercase()),
+            (Self::Trim, [Text(text)]) => Scalar::text(text.trim()),
+            (Self::Length, [Text(text)]) => N(Number::Whole(text.chars().count() as i64)),
+            (Self::Substr, [Text(text), N(start)]) => part(text, start.to_whole()?, i64::MAX),
+            (Self::Substr, [Text(text), N(start), N(length)]) => {
+                part(text, start.to_whole()?, start.plus(length)?.to_whole()?)
+            }
+            (Self::Like, [Text(text), Text(pattern)]) => Boolean(like(&composed(text), &composed(pattern), None)),
+            (Self::Like, [Text(text), Text(pattern), Text(escape)]) => {
+                Boolean(like(&composed(text), &composed(pattern), Some(escape.parse().ok()?)))
+            }
+            (Self::Contains, [Text(text), Text(part)]) => Boolean(composed(text).contains(&*composed(part))),
+            (Self::StartsWith, [Text(text), Text(part)]) => Boolean(composed(text).starts_with(&*composed(part))),
+            (Self::EndsWith, [Text(text), Text(part)]) => Boolean(composed(text).ends_with(&*composed(part))),
+            _ => return None,
+        })
+    }
+
+    fn of_times(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        use Scalar::{Duration, Number as N, Text, Time, TimeOfDay};
+        // Months have no fixed length.
+        let length = |duration: &oxsdatatypes::Duration| time::length(DayTimeDuration::try_from(*duration).ok()?);
+        Some(match (self, arguments) {
+            (Self::Add, [Time(time), Duration(by)] | [Duration(by), Time(time)]) => time::moved(**time, **by)?.into(),
+            (Self::Subtract, [Time(time), Duration(by)]) => time::moved(**time, by.checked_neg()?)?.into(),
+            (Self::Subtract, [Time(a), Time(b)]) => oxsdatatypes::Duration::from(a.checked_sub(**b)?).into(),
+            (Self::Add, [TimeOfDay(time), Duration(by)] | [Duration(by), TimeOfDay(time)]) => {
+                time::moved_round_the_clock(**time, **by)?.into()
+            }
+            (Self::Subtract, [TimeOfDay(time), Duration(by)]) => {
+                time::moved_round_the_clock(**time, by.checked_neg()?)?.into()
+            }
+            (Self::Subtract, [TimeOfDay(a), TimeOfDay(b)]) => {
+                oxsdatatypes::Duration::from(time::on_one_day(**a)?.checked_sub(time::on_one_day(**b)?)?).into()
+            }
+            (Self::Add, [Duration(a), Duration(b)]) => a.checked_add(**b)?.into(),
+            (Self::Subtract, [Duration(a), Duration(b)]) => a.checked_sub(**b)?.into(),
+            (Self::Negate, [Duration(a)]) => a.checked_neg()?.into(),
+            (Self::Multiply, [Duration(a), N(n)] | [N(n), Duration(a)]) => {
+                time::of_length(&length(a)?.times(n)?)?.into()
+            }
+            (Self::Divide, [Duration(a), N(n)]) => time::of_length(&length(a)?.divided_by(n)?)?.into(),
+            (Self::Divide, [Duration(a), Duration(b)]) => N(length(a)?.divided_by(&length(b)?)?),
+            (Self::Epoch, [N(seconds)]) => time::epoch(seconds)?.into(),
+            (Self::Extract, [Text(part), Time(time)]) => N(time::extract(part, time)?),
+            (Self::Extract, [Text(part), TimeOfDay(time)]) if matches!(&**part, "HOUR" | "MINUTE" | "SECOND") => {
+                N(time::extract(part, &time::on_one_day(**time)?)?)
+            }
+            (Self::Extract, [Text(part), Duration(duration)]) if &**part == "EPOCH" => N(length(duration)?),
+            _ => return None,
+        })
+    }
+
+    fn of_places(self, arguments: &[&Scalar]) -> Option<Scalar> {
+        use Scalar::{Boolean, Number as N, Place as P};
+        // To a millionth of the unit, which is finer than the method.
+        let distance =
+            |units: f64| Some(N(Number::Decimal(BigDecimal::from(((units * 1e6).round() as i64, 6)).into())));
+        match (self, arguments) {
+            (Self::Point, [N(lon), N(lat)]) => {
+                Place::point(lon.approximate(), lat.approximate()).ok().map(Scalar::from)
+            }
+            (Self::DistanceKm | Self::DistanceMi, [P(a), P(b)]) => distance(a.metres_to(b) / self.metres()?),
+            (Self::Buffer, [P(place), N(km)]) => place.widened(km.approximate() * 1000.0).ok().map(Scalar::from),
+            (Self::Within, [P(a), P(b)]) => Some(Boolean(a.is_within(b))),
+            (Self::Intersects, [P(a), P(b)]) => Some(Boolean(a.intersects(b))),
+            _ => None,
+        }
+    }
+}

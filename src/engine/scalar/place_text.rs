@@ -1,0 +1,348 @@
+//! The ways to write a place: GeoJSON, `{"lat", "lon"}`, boxes, WKT, and CAP's polygons and circles.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use geo::{Coord, Geometry, LineString, MapCoords, Point, Polygon, Translate};
+use serde_json::{Value, json};
+use wkt::{ToWkt, Wkt};
+
+use super::place::Part;
+use super::topology::span;
+use super::unwrapping::with_short_edges;
+use super::{Number, Place};
+use crate::model::{Error, Result, excerpt};
+
+const FORMS: &str =
+    "give a GeoJSON geometry, WKT, {\"lat\": …, \"lon\": …}, {\"bbox\": […]}, or `lat,lon` pairs as in CAP";
+const LATITUDE: [&str; 2] = ["lat", "latitude"];
+const LONGITUDE: [&str; 4] = ["lon", "lng", "long", "longitude"];
+/// A height is allowed and unused, as in GeoJSON.
+const OTHER_FIELDS: [&str; 4] = ["bbox", "radius_km", "alt", "altitude"];
+const CRS84: &str = "<http://www.opengis.net/def/crs/OGC/1.3/CRS84>";
+/// It has the latitude first.
+const EPSG_4326: &str = "<http://www.opengis.net/def/crs/EPSG/0/4326>";
+/// The parser of WKT recurses for each collection.
+const MOST_COLLECTIONS: usize = 8;
+/// Of JSON that is given as text.
+const MOST_NESTING: usize = 16;
+
+fn not_a_place(what: &str) -> Error {
+    Error::invalid(format!("`{}` is not a place; {FORMS}", excerpt(what, 80)))
+}
+
+fn number(text: &str) -> Option<f64> {
+    Some(Number::read(text)?.approximate())
+}
+
+fn degrees(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| number(value.as_str()?))
+}
+
+/// Where its first bracket closes. The parser of WKT would pass over what follows.
+fn end_of_geometry(wkt: &str) -> usize {
+    let mut depth = 0;
+    let closes = |byte: u8| {
+        depth += i64::from(byte == b'(') - i64::from(byte == b')');
+        byte == b')' && depth == 0
+    };
+    wkt.bytes().position(closes).map_or(wkt.len(), |end| end + 1)
+}
+
+fn list<T>(value: &Value, read: impl FnMut(&Value) -> Option<T>) -> Option<Vec<T>> {
+    value.as_array()?.iter().map(read).collect()
+}
+
+/// It closes a ring that is left open, and notes that.
+#[derive(Default)]
+struct Reader {
+    has_open_ring: bool,
+}
+
+impl Reader {
+    fn polygon(&mut self, rings: Vec<LineString>) -> Option<Polygon> {
+        self.has_open_ring |= !rings.iter().all(LineString::is_closed);
+        let mut rings = rings.into_iter();
+        Some(Polygon::new(rings.next()?, rings.collect()))
+    }
+
+    fn geo_json(&mut self, value: &Value) -> Option<Geometry> {
+        let position = |value: &Value| Some(Coord { x: value.get(0)?.as_f64()?, y: value.get(1)?.as_f64()? });
+        let line = |value: &Value| list(value, position).map(LineString);
+        let coordinates = &value["coordinates"];
+        Some(match value.get("type")?.as_str()? {
+            "Point" => Point(position(coordinates)?).into(),
+            "LineString" => line(coordinates)?.into(),
+            "Polygon" => self.polygon(list(coordinates, line)?)?.into(),
+            "MultiPoint" => geo::MultiPoint::from(list(coordinates, position)?).into(),
+            "MultiLineString" => geo::MultiLineString(list(coordinates, line)?).into(),
+            "MultiPolygon" => geo::MultiPolygon(list(coordinates, |rings| self.polygon(list(rings, line)?))?).into(),
+            "GeometryCollection" => {
+                Geometry::GeometryCollection(list(&value["geometries"], |one| self.geo_json(one))?.into())
+            }
+            _ => return None,
+        })
+    }
+
+    /// `lat,lon`, `lat,lon km`, or a ring of `lat,lon`.
+    fn cap(&mut self, text: &str) -> Option<Result<Place>> {
+        let position =
+            |pair: &str| pair.split_once(',').and_then(|(lat, lon)| Some(Coord { x: number(lon)?, y: number(lat)? }));
+        let text = text.replace(", ", ",");
+        let (shape, km) = match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [pair] => (Point(position(pair)?).into(), 0.0),
+            [pair, km] => (Point(position(pair)?).into(), number(km)?),
+            ref pairs => {
+                (self.polygon(vec![pairs.iter().map(|pair| position(pair)).collect::<Option<_>>()?])?.into(), 0.0)
+            }
+        };
+        Some(Place::of_geometry(shape).and_then(|place| place.widened(km * 1000.0)))
+    }
+
+    fn note_rings(&mut self, parsed: &Wkt) {
+        let polygons = match parsed {
+            Wkt::Polygon(one) => std::slice::from_ref(one),
+            Wkt::MultiPolygon(all) => all.polygons(),
+            Wkt::GeometryCollection(all) => return all.geometries().iter().for_each(|one| self.note_rings(one)),
+            _ => &[],
+        };
+        let mut rings = polygons.iter().flat_map(|polygon| polygon.rings());
+        self.has_open_ring |= rings.any(|ring| ring.coords().first() != ring.coords().last());
+    }
+
+    /// Also `BOX(west south, east north)`. A number after the geometry widens it by so many kilometres.
+    fn wkt(&mut self, written: &str) -> Result<Place> {
+        let text = written.trim_start_matches(CRS84).trim_start_matches(EPSG_4326).trim().to_ascii_uppercase();
+        if text.matches("COLLECTION").count() > MOST_COLLECTIONS {
+            return Err(Error::invalid(format!("the WKT has more than {MOST_COLLECTIONS} collections")));
+        }
+        let (text, km) = text.split_at(end_of_geometry(&text));
+        let km = if km.is_empty() { 0.0 } else { number(km).ok_or_else(|| not_a_place(written))? };
+        if let Some(corners) = text.strip_prefix("BOX") {
+            let numbers =
+                corners.split(['(', ')', ',', ' ']).filter(|it| !it.is_empty()).map(number).collect::<Option<Vec<_>>>();
+            return Place::rectangle(numbers.and_then(|all| all.try_into().ok()).ok_or_else(|| not_a_place(written))?)?
+                .widened(km * 1000.0);
+        }
+        let parsed: Wkt = text.parse().map_err(|_| not_a_place(written))?;
+        self.note_rings(&parsed);
+        let shape = Geometry::try_from(parsed).map_err(|_| not_a_place(written))?;
+        let shape = if written.starts_with(EPSG_4326) {
+            shape.map_coords(|Coord { x, y }| Coord { x: y, y: x })
+        } else {
+            shape
+        };
+        Place::of_geometry(shape)?.widened(km * 1000.0)
+    }
+
+    fn text(&mut self, text: &str) -> Result<Place> {
+        if text.trim_start().starts_with('{') {
+            return self.json(&crate::engine::json::parse(text, MOST_NESTING)?);
+        }
+        self.plain(text)
+    }
+
+    /// WKT or CAP's forms. Several, between semicolons, are their union.
+    fn plain(&mut self, text: &str) -> Result<Place> {
+        let parts = text.split(';').map(str::trim).filter(|text| !text.is_empty());
+        unless_empty(parts.map(|text| self.cap(text).unwrap_or_else(|| self.wkt(text))).collect::<Result<_>>()?)
+    }
+
+    fn object(&mut self, value: &Value) -> Option<Result<Place>> {
+        let field = |names: &[&str]| degrees(names.iter().find_map(|name| value.get(name))?);
+        let place = match (field(&LATITUDE), field(&LONGITUDE)) {
+            (Some(lat), Some(lon)) => Place::point(lon, lat),
+            _ if value.get("type").is_none() => Place::rectangle(list(value.get("bbox")?, degrees)?.try_into().ok()?),
+            _ => Place::of_geometry(with_short_edges(&self.geo_json(value)?)).and_then(unless_empty),
+        };
+        let km = value.get("radius_km").map_or(Some(0.0), degrees)?;
+        Some(place.and_then(|place| place.widened(km * 1000.0)))
+    }
+
+    fn json(&mut self, value: &Value) -> Result<Place> {
+        let is_feature = value["type"] == "Feature";
+        let geometry = if is_feature { &value["geometry"] } else { value };
+        match geometry {
+            // JSON in a feature's text could hold another feature, and so on past any limit on nesting.
+            Value::String(text) if is_feature => self.plain(text),
+            Value::String(text) => self.text(text),
+            _ => self.object(geometry).unwrap_or_else(|| Err(not_a_place(&geometry.to_string()))),
+        }
+    }
+}
+
+fn unless_empty(place: Place) -> Result<Place> {
+    if place.0.is_empty() { Err(Error::invalid("the place is empty")) } else { Ok(place) }
+}
+
+impl Place {
+    /// It takes what feeds have, such as a polygon whose edges cross.
+    pub fn of_json(value: &Value) -> Result<Self> {
+        Reader::default().json(value)
+    }
+
+    /// For what someone gives as an area or a location, and can mend.
+    pub fn strictly(value: &Value) -> Result<Self> {
+        if let Some(text) = value.as_str().filter(|text| text.trim_start().starts_with('{')) {
+            return Self::strictly(&crate::engine::json::parse(text, MOST_NESTING)?);
+        }
+        let mut reader = Reader::default();
+        let place = reader.json(value)?;
+        let mut names = value.as_object().into_iter().flat_map(|fields| fields.keys());
+        let is_known = |name: &str| match value.get("type") {
+            // GeoJSON allows foreign members.
+            Some(_) => name == "radius_km" || !name.starts_with("radius"),
+            None => LATITUDE.iter().chain(&LONGITUDE).chain(&OTHER_FIELDS).any(|known| *known == name),
+        };
+        if let Some(name) = names.find(|name| !is_known(name)) {
+            return Err(Error::invalid(format!("`{}` is unknown; a circle has `radius_km`", excerpt(name, 60))));
+        }
+        if reader.has_open_ring {
+            return Err(Error::invalid("the polygon's ring is not closed; repeat its first position at its end"));
+        }
+        place.valid()
+    }
+
+    /// The place that an object in a record stands for, if it is one.
+    pub fn of_object(value: &Value) -> Option<Self> {
+        Reader::default().object(value)?.ok()
+    }
+
+    /// What is wrong with the first object in a record that has the form of a place, and is none.
+    pub fn fault_in(value: &Value) -> Option<Error> {
+        match value {
+            Value::Array(items) => items.iter().find_map(Self::fault_in),
+            Value::Object(fields) => {
+                Reader::default().object(value).map_or_else(|| fields.values().find_map(Self::fault_in), Result::err)
+            }
+            _ => None,
+        }
+    }
+
+    /// A GeoJSON geometry for the place that one gives if its long edges are taken the short way, as those of WKT are.
+    /// `None` if that makes no difference.
+    pub fn unwrapped_geojson(value: &Value) -> Option<Value> {
+        let written = Reader::default().geo_json(value)?;
+        let straight = Self::of_geometry(with_short_edges(&written)).ok();
+        let parts = Self::of_geometry(written).ok()?.0;
+        let shapes = parts.iter().map(|part| with_short_edges(&part.shape));
+        if straight.is_some_and(|straight| shapes.eq(straight.0.into_iter().map(|part| part.shape))) {
+            return None;
+        }
+        let mut fields = value.as_object()?.clone();
+        fields.retain(|name, _| !["coordinates", "geometries"].contains(&name.as_str()));
+        let geometries = parts.iter().map(Part::as_geojson).collect::<Option<Vec<_>>>();
+        let mut geometry = match geometries.as_deref() {
+            Some([only]) => only.clone(),
+            Some(all) => json!({"type": "GeometryCollection", "geometries": all}),
+            None => {
+                let metres = 1000.0 * value.get("radius_km").map_or(Some(0.0), degrees)?;
+                return Some(json!({"type": "Feature", "geometry": Self(parts).widened(metres).ok()?.to_string()}));
+            }
+        };
+        fields
+            .into_iter()
+            .for_each(|(name, field)| _ = geometry.as_object_mut().map(|own| own.entry(name).or_insert(field)));
+        Some(geometry)
+    }
+
+    /// WKT has no radii.
+    pub fn is_wkt(&self) -> bool {
+        self.0.iter().all(|part| part.radius == 0.0)
+    }
+}
+
+impl FromStr for Place {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Reader::default().text(text)
+    }
+}
+
+impl Part {
+    /// `None` if it winds round the globe too often for longitudes within ±360.
+    fn as_geojson(&self) -> Option<Value> {
+        let [west, east] = span([&self.shape]);
+        let shift = [0.0, -360.0, 360.0].into_iter().find(|shift| west + shift >= -360.0 && east + shift <= 360.0)?;
+        let position = |at: &Coord| [at.x, at.y].map(|it| if it.fract() == 0.0 { json!(it as i32) } else { json!(it) });
+        let line = |line: &LineString| line.coords().map(position).collect::<Vec<_>>();
+        Some(match self.shape.translate(shift, 0.0) {
+            Geometry::Point(point) => json!({"type": "Point", "coordinates": position(&point.0)}),
+            Geometry::LineString(it) => json!({"type": "LineString", "coordinates": line(&it)}),
+            Geometry::Polygon(it) => {
+                let rings: Vec<_> = [it.exterior()].into_iter().chain(it.interiors()).map(line).collect();
+                json!({"type": "Polygon", "coordinates": rings})
+            }
+            _ => return None,
+        })
+    }
+
+    /// A longitude that has run on beyond 360 could not be read back.
+    fn as_written(&self) -> String {
+        self.shape.map_coords(|at| if at.x.abs() > 360.0 { Coord { x: at.x % 360.0, ..at } } else { at }).wkt_string()
+    }
+}
+
+impl Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = |part: &Part| match (&part.shape, part.radius / 1000.0) {
+            (_, 0.0) => part.as_written(),
+            (Geometry::Point(centre), km) => format!("{},{} {km}", centre.y(), centre.x()),
+            (_, km) => format!("{} {km}", part.as_written()),
+        };
+        match &self.0.iter().map(text).collect::<Vec<_>>()[..] {
+            parts @ [_, _, ..] if self.is_wkt() => write!(f, "GEOMETRYCOLLECTION({})", parts.join(",")),
+            parts => f.write_str(&parts.join("; ")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_geojson_edge_is_straight_however_long_and_stays_so_as_text() {
+        let ring = |west: i32, east: i32| json!([[west, 20], [east, 20], [east, 70], [west, 70], [west, 20]]);
+        let line = json!({"type": "LineString", "coordinates": [[-130, 40], [60, 40]]});
+        for (geometry, outside) in [
+            (json!({"type": "Polygon", "coordinates": [ring(-130, 60)]}), "40,140"),
+            (json!({"type": "Polygon", "coordinates": [ring(170, -170)]}), "40,180"),
+            (json!({"type": "Polygon", "coordinates": [[[-130, 20], [0, 70], [60, 20]]]}), "21,140"),
+            (json!({"type": "MultiPolygon", "coordinates": [[ring(-180, 180)]]}), "0,0"),
+            (json!({"type": "MultiLineString", "coordinates": [line["coordinates"]], "radius_km": 5}), "40,140"),
+            (json!({"type": "GeometryCollection", "geometries": [line]}), "40,140"),
+        ] {
+            let place = Place::of_json(&geometry).unwrap();
+            let holds = |point: &str| point.parse::<Place>().unwrap().is_within(&place);
+            assert!(holds("40,10") && !holds(outside), "{geometry}");
+            assert_eq!(place.to_string().parse::<Place>().unwrap(), place);
+        }
+    }
+
+    #[test]
+    fn unwrapped_geojson_is_the_place_that_the_same_positions_are_in_wkt() {
+        for ring in [
+            vec![[170, -10], [-170, -10], [-170, 10], [170, 10], [170, -10]],
+            vec![[-170, 70], [-50, 70], [70, 70], [-170, 70]],
+            vec![[170, -70], [-70, -70], [50, -70], [170, -70]],
+        ] {
+            let wkt = ring.iter().map(|[x, y]| format!("{x} {y}")).collect::<Vec<_>>().join(", ");
+            let unwrapped = Place::unwrapped_geojson(&json!({"type": "Polygon", "coordinates": [ring]})).unwrap();
+            let relation = Place::strictly(&unwrapped).unwrap().relation(&format!("POLYGON(({wkt}))").parse().unwrap());
+            assert!(relation.unwrap().is_equal_topo(), "{unwrapped}");
+            assert_eq!(Place::unwrapped_geojson(&unwrapped), None);
+        }
+    }
+
+    #[test]
+    fn a_features_geometry_is_an_object_or_plain_text_and_never_more_json() {
+        let feature = |geometry: Value| json!({"type": "Feature", "geometry": geometry});
+        let point = feature(json!({"type": "Point", "coordinates": [1, 2]}));
+        assert_eq!(Place::of_json(&point).unwrap(), Place::of_json(&feature("POINT(1 2)".into())).unwrap());
+        assert!(Place::of_json(&point.to_string().into()).is_ok());
+        assert!(Place::of_json(&feature(point.to_string().into())).is_err());
+        assert!(Place::of_json(&feature(point)).is_err());
+    }
+}

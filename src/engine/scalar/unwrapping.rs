@@ -1,0 +1,114 @@
+//! Lines and polygons of the globe, laid out in a plane whose longitudes run on past ±180.
+
+use geo::orient::{Direction, Orient};
+use geo::{BooleanOps, BoundingRect, Coord, CoordsIter, Densify, Euclidean, Geometry, LineString, Polygon, Translate};
+
+use crate::engine::budget;
+use crate::model::{Error, Result};
+
+/// Cutting takes time in the square of this, at worst.
+const MOST_CUT: usize = 1000;
+
+pub fn checked(position: Coord) -> Result<Coord> {
+    match position {
+        Coord { y, .. } if !(-90.0..=90.0).contains(&y) => {
+            Err(Error::invalid(format!("the latitude {y} is beyond 90; GeoJSON and WKT give the longitude first")))
+        }
+        Coord { x, .. } if !(-360.0..=360.0).contains(&x) => Err(Error::invalid(format!("{x} is no longitude"))),
+        _ => Ok(position),
+    }
+}
+
+/// Whether an edge only steps from one name of the antimeridian to the other, between two short edges that cross it.
+/// Any other from -180 to 180 goes all the way round, as that of a box of the world does.
+fn is_a_seam(line: &LineString, edge: usize) -> bool {
+    let count = line.0.len() - 1;
+    let step = |edge: usize| line.0[edge % count + 1] - line.0[edge % count];
+    let leads_across = |other: usize| step(other).x * step(edge).x < 0.0 && step(other).x.abs() < 90.0;
+    let has_neighbours = line.is_closed() || (1..count - 1).contains(&edge);
+    step(edge).y == 0.0 && has_neighbours && leads_across(edge + count - 1) && leads_across(edge + 1)
+}
+
+/// So that no edge is long enough to be taken the short way.
+pub fn with_short_edges(geometry: &Geometry) -> Geometry {
+    let line = |line: &LineString| {
+        let split = line.lines().flat_map(|edge| {
+            let is_long = edge.dx().abs() > 180.0 && checked(edge.start).and(checked(edge.end)).is_ok();
+            let steps: &[f64] = if is_long { &[0.25, 0.5, 0.75] } else { &[] };
+            steps.iter().map(move |share| edge.start + edge.delta() * *share).chain([edge.end])
+        });
+        line.0.first().copied().into_iter().chain(split).collect::<LineString>()
+    };
+    let polygon = |it: &Polygon| Polygon::new(line(it.exterior()), it.interiors().iter().map(line).collect());
+    match geometry {
+        Geometry::LineString(one) => line(one).into(),
+        Geometry::Polygon(one) => polygon(one).into(),
+        Geometry::MultiLineString(all) => Geometry::MultiLineString(all.iter().map(line).collect()),
+        Geometry::MultiPolygon(all) => Geometry::MultiPolygon(all.iter().map(polygon).collect()),
+        Geometry::GeometryCollection(all) => Geometry::GeometryCollection(all.iter().map(with_short_edges).collect()),
+        points => points.clone(),
+    }
+}
+
+/// So that each edge goes the short way.
+pub fn line(written: &LineString, least: usize, what: &str) -> Result<LineString> {
+    if written.0.len() < least {
+        return Err(Error::invalid(format!("{what} needs at least {least} positions")));
+    }
+    let (mut line, mut shift) = (vec![checked(written.0[0])?], 0.0);
+    for (index, edge) in written.lines().enumerate() {
+        let (end, width) = (checked(edge.end)?, edge.dx().abs());
+        if (width > 180.0 && width < 360.0) || (width == 360.0 && is_a_seam(written, index)) {
+            shift -= 360.0 * edge.dx().signum();
+        }
+        line.push(Coord { x: end.x + shift, ..end });
+    }
+    Ok(line.into())
+}
+
+fn ring(written: &LineString) -> Result<LineString> {
+    let mut ring = line(written, 4, "a polygon's ring")?;
+    // One that does not come back to its first longitude goes round a pole, and holds the nearer.
+    if let (Some(&first), Some(&last)) = (ring.0.first(), ring.0.last())
+        && (first.x - last.x).abs() > 180.0
+    {
+        let pole = 90_f64.copysign(ring.0.iter().map(|position| position.y).sum());
+        ring.0.extend([Coord { y: pole, ..last }, Coord { y: pole, ..first }, first]);
+    }
+    Ok(ring)
+}
+
+/// The west and the east.
+fn span(ring: &LineString) -> [f64; 2] {
+    ring.bounding_rect().map_or([0.0; 2], |bounds| [bounds.min().x, bounds.max().x])
+}
+
+/// One polygon, or the pieces that are left of one which goes round the globe and has a hole across its ends.
+pub fn polygon(written: &Polygon) -> Result<Vec<Polygon>> {
+    let mut polygon = Polygon::new(ring(written.exterior())?, Vec::new());
+    let ([west, east], mut across) = (span(polygon.exterior()), Vec::new());
+    for hole in written.interiors() {
+        let hole = ring(hole)?;
+        let [from, to] = span(&hole);
+        let shift = 360.0 * ((west + east - from - to) / 720.0).round();
+        if east - west >= 360.0 && (from + shift <= west || to + shift >= east) {
+            across.push(Polygon::new(hole.translate(shift, 0.0), Vec::new()));
+        } else {
+            polygon.interiors_push(hole.translate(shift, 0.0));
+        }
+    }
+    if across.is_empty() {
+        return Ok(vec![polygon]);
+    }
+    let corners = written.coords_count();
+    if corners > MOST_CUT {
+        return Err(Error::over_limit(format!(
+            "a polygon round the globe with a hole across its ends may have {MOST_CUT} positions; split it in two"
+        )));
+    }
+    budget::charge((corners * corners) as u64);
+    let turned = across.iter().flat_map(|hole| [0.0, 360.0, -360.0].map(|shift| hole.translate(shift, 0.0)));
+    let holes = geo::unary_union(&turned.map(|hole| hole.orient(Direction::Default)).collect::<Vec<_>>());
+    // Cutting joins edges that are in line, and a long one would be read back the short way.
+    Ok(Euclidean.densify(&polygon.difference(&holes), 90.0).0)
+}

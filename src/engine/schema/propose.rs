@@ -1,0 +1,154 @@
+//! A first JSON Schema, from sample records or from a table's columns, for a person to refine.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::engine::formats::records::{Origin, Record, Row};
+use crate::engine::scalar::{Number, Place};
+use crate::model::{Error, Result};
+
+const DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
+
+pub struct Column {
+    pub name: String,
+    /// As the database calls it.
+    pub sql_type: String,
+    pub is_required: bool,
+}
+
+pub fn propose_from_rows(rows: &[Row]) -> Result<Value> {
+    let first = rows.first().ok_or_else(|| Error::invalid("there is no record to propose a vocabulary from"))?;
+    let samples = Samples { are_text: !matches!(first.origin, Origin::Json), count: rows.len() };
+    let records: Vec<_> = rows.iter().map(plainly_spelt).collect();
+    Ok(document(samples.object(&records.iter().map(|record| &**record).collect::<Vec<_>>())))
+}
+
+/// A table's cells as a vocabulary of the right types would read them.
+fn plainly_spelt(row: &Row) -> Cow<'_, Record> {
+    let Origin::Csv(habits) = &row.origin else { return Cow::Borrowed(&row.fields) };
+    let respelt = |name: &String, cell: &str| {
+        let habit = habits.get(name)?;
+        let truth = ["true", "false"].into_iter().find(|word| cell.eq_ignore_ascii_case(word)).map(str::to_owned);
+        // With spaces or a plus, it may well be a telephone's.
+        let number = habit.number(cell, false).ok().flatten().filter(|_| cell.contains([',', '.']));
+        truth.or(number).or_else(|| habit.time(cell).ok()?)
+    };
+    let cells = row.fields.iter().map(|(name, cell)| {
+        (name.clone(), cell.as_str().and_then(|text| respelt(name, text)).map_or_else(|| cell.clone(), Value::from))
+    });
+    Cow::Owned(cells.collect())
+}
+
+pub fn propose_from_columns(columns: &[Column]) -> Value {
+    let properties: Record =
+        columns.iter().map(|column| (column.name.clone(), of_sql_type(&column.sql_type))).collect();
+    let required: Vec<_> = columns.iter().filter(|column| column.is_required).map(|column| &column.name).collect();
+    document(json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}))
+}
+
+fn document(schema: Value) -> Value {
+    let mut document = Record::from_iter([("$schema".to_owned(), DRAFT.into())]);
+    document.extend(schema.as_object().cloned().unwrap_or_default());
+    document.into()
+}
+
+fn of_sql_type(name: &str) -> Value {
+    let name = name.to_ascii_lowercase();
+    if let Some(item) = name.strip_suffix("[]") {
+        return json!({"type": "array", "items": of_sql_type(item)});
+    }
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    match name.as_str() {
+        "" | "any" | "json" | "jsonb" => json!({}),
+        "date" => json!({"type": "string", "format": "date"}),
+        // A time without a zone is not in RFC 3339.
+        _ if name.starts_with("timestamp") && has(&["with time zone", "tz"]) => {
+            json!({"type": "string", "format": "date-time"})
+        }
+        _ if has(&["interval", "point", "range"]) => json!({"type": "string"}),
+        _ if has(&["bool"]) => json!({"type": "boolean"}),
+        _ if has(&["int", "serial"]) => json!({"type": "integer"}),
+        _ if has(&["real", "floa", "doub", "numeric", "decimal"]) => json!({"type": "number"}),
+        _ => json!({"type": "string"}),
+    }
+}
+
+struct Samples {
+    /// They came as XML or CSV, so that text may stand for a number or a truth value.
+    are_text: bool,
+    count: usize,
+}
+
+impl Samples {
+    fn object(&self, objects: &[&Record]) -> Value {
+        let mut fields = indexmap::IndexMap::<&String, Vec<&Value>>::new();
+        objects.iter().copied().flatten().for_each(|(name, value)| {
+            fields.entry(name).or_default().extend(Some(value).filter(|value| !value.is_null()))
+        });
+        // One sample does not show what is always there.
+        let required: Vec<_> = fields
+            .iter()
+            .filter(|(_, values)| self.count > 1 && values.len() == objects.len())
+            .map(|(name, _)| name)
+            .collect();
+        let properties: Record = fields.iter().map(|(name, values)| ((*name).clone(), self.value(values))).collect();
+        json!({"type": "object", "properties": properties, "required": required})
+    }
+
+    fn value(&self, values: &[&Value]) -> Value {
+        let is_list = values.iter().any(|value| value.is_array())
+            && (self.are_text || values.iter().all(|value| value.is_array()));
+        if is_list {
+            let items =
+                values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(*value), Vec::as_slice));
+            let items: Vec<_> = items.collect();
+            return json!({"type": "array", "items": if items.iter().any(|item| item.is_null()) { json!({}) } else { self.value(&items) }});
+        }
+        let objects: Vec<_> = values.iter().filter_map(|value| value.as_object()).collect();
+        let kinds: BTreeSet<_> = values.iter().filter_map(|value| self.kind(value)).collect();
+        match Vec::from_iter(kinds)[..] {
+            // Geometries of different types have differently nested coordinates.
+            ["object"]
+                if values.iter().all(|value| value.get("type").is_some() && Place::of_object(value).is_some()) =>
+            {
+                json!({"type": "object"})
+            }
+            ["object"] if objects.len() == values.len() => self.object(&objects),
+            [format @ ("date" | "date-time")] => json!({"type": "string", "format": format}),
+            ["integer", "number"] => json!({"type": "number"}),
+            [kind] if kind != "object" => json!({"type": kind}),
+            [_, ..] if values.iter().all(|value| value.is_string()) => json!({"type": "string"}),
+            _ => json!({}),
+        }
+    }
+
+    fn kind(&self, value: &Value) -> Option<&'static str> {
+        let number = |text: &str| if text.contains(['.', 'e', 'E']) { "number" } else { "integer" };
+        Some(match value {
+            Value::Null => return None,
+            Value::Bool(_) => "boolean",
+            Value::Number(numeral) => number(numeral.as_str()),
+            Value::Array(_) => "array",
+            Value::Object(_) => "object",
+            Value::String(text) => match if self.are_text { text.trim() } else { text } {
+                "true" | "false" if self.are_text => "boolean",
+                // A code with leading zeros is no number.
+                text if self.are_text && text.parse::<serde_json::Number>().is_ok() && Number::read(text).is_some() => {
+                    number(text)
+                }
+                text if text.len() == 10 && text.as_bytes()[4] == b'-' && text.parse::<jiff::civil::Date>().is_ok() => {
+                    "date"
+                }
+                text if text.as_bytes().get(10) == Some(&b'T')
+                    && text.as_bytes().get(16) == Some(&b':')
+                    && crate::model::parse_time(text).is_ok() =>
+                {
+                    "date-time"
+                }
+                _ => "string",
+            },
+        })
+    }
+}

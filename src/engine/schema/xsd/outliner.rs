@@ -1,0 +1,349 @@
+//! The outline of a compiled XML Schema.
+
+use hashbrown::{HashMap, HashSet};
+use xsd_schema::compiler::{ContentModelMatcher, MaxOccurs, NfaTable, NfaTerm, compile_content_model_matcher};
+use xsd_schema::parser::frames::{AttributeUseKind, AttributeUseResult, ComplexContentResult, SimpleTypeVariety};
+use xsd_schema::{
+    AttributeGroupKey, ComplexTypeKey, ElementKey, NameId, SchemaSet, TypeKey, XmlTypeCode,
+    arenas::ResolvedAttributeUse,
+};
+
+use super::layout::{Layout, Order, Variant};
+use crate::engine::formats::records::TEXT;
+use crate::engine::scalar::Type;
+use crate::engine::schema::outline::{Content, Field, Openness, Outline, Shape};
+use crate::model::{Error, Result};
+
+/// A global element that a record can be.
+pub struct Root {
+    namespace: String,
+    name: String,
+    pub shape: usize,
+    /// Another element holds it, so it is taken for a root only where XML says so.
+    pub is_part: bool,
+}
+
+impl Root {
+    pub fn name(&self) -> (&str, &str) {
+        (&self.namespace, &self.name)
+    }
+}
+
+/// By shape.
+pub type Layouts = HashMap<usize, Layout>;
+
+pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
+    let mut outliner = Outliner {
+        set,
+        shapes: vec![Shape::default()],
+        known: HashMap::new(),
+        open: Vec::new(),
+        parts: HashSet::new(),
+        layouts: Layouts::new(),
+    };
+    let own = set.documents.first().and_then(|document| set.namespaces.get(&document.target_namespace));
+    let mut globals: Vec<ElementKey> = own.into_iter().flat_map(|table| table.elements.values().copied()).collect();
+    globals.sort();
+    let fields: Vec<_> = globals.iter().map(|key| outliner.global(*key)).collect();
+    while let Some((index, key)) = outliner.open.pop() {
+        let (shape, layout) = outliner.shape(key)?;
+        outliner.shapes[index] = shape;
+        outliner.layouts.insert(index, layout);
+    }
+
+    let Outliner { mut shapes, parts, layouts, .. } = outliner;
+    // With `xsi:type`, an element may have the fields of a derived type.
+    let own_shapes = shapes.clone();
+    for (index, layout) in &layouts {
+        for (name, field) in layout.variants.iter().flat_map(|variant| &own_shapes[variant.shape].fields) {
+            if !own_shapes[*index].fields.contains_key(name) {
+                shapes[*index].declare(name, field.clone());
+            }
+        }
+        shapes[*index].derived = layout.variants.iter().map(|variant| (variant.name.clone(), variant.shape)).collect();
+    }
+    let shape_of = |field: &Field| if let Content::Object(index) = field.content { Some(index) } else { None };
+    let has_fields = |index: &usize| {
+        !shapes[*index].fields.contains_key(TEXT)
+            || shapes[*index].fields.iter().any(|(name, field)| name != TEXT && !field.is_attribute)
+    };
+    let roots = globals.iter().zip(&fields).filter_map(|(key, (name, field))| {
+        let shape = shape_of(field).filter(has_fields)?;
+        Some(Root { namespace: field.namespace.clone(), name: name.clone(), shape, is_part: parts.contains(key) })
+    });
+    let roots: Vec<_> = roots.collect();
+    let mut record = Shape::default();
+    if roots.is_empty() {
+        fields.into_iter().for_each(|(name, field)| record.declare(&name, field));
+    }
+    let has_whole = roots.iter().any(|root| !root.is_part);
+    for root in &roots {
+        let shape = &shapes[root.shape];
+        record.openness = record.openness.max(shape.openness);
+        // Where a part has a field of the same name as a whole, the whole's stands for both, unless their types differ.
+        let is_of_a_whole =
+            |name: &str| roots.iter().any(|root| !root.is_part && shapes[root.shape].fields.contains_key(name));
+        for (name, field) in shape.fields.iter().filter(|(name, _)| !(root.is_part && has_whole && is_of_a_whole(name)))
+        {
+            record.declare(name, field.clone());
+        }
+    }
+    for (name, of_part) in roots.iter().filter(|root| root.is_part).flat_map(|root| &shapes[root.shape].fields) {
+        if let (Content::Value(own), Some(field)) = (of_part.content, record.fields.get_mut(name))
+            && matches!(field.content, Content::Value(other) if Type::of_xsd(other) != Type::of_xsd(own))
+        {
+            field.content = Content::Any;
+        }
+    }
+    let (parts, wholes): (Vec<_>, Vec<_>) = roots.iter().partition(|root| root.is_part);
+    record.roots = wholes.into_iter().chain(parts).map(|root| root.shape).collect();
+    shapes[0] = record;
+    Ok((Outline(shapes), roots, layouts))
+}
+
+struct Outliner<'a> {
+    set: &'a SchemaSet,
+    shapes: Vec<Shape>,
+    known: HashMap<ComplexTypeKey, usize>,
+    /// Those whose fields are still to be found.
+    open: Vec<(usize, ComplexTypeKey)>,
+    /// The elements that some content model has.
+    parts: HashSet<ElementKey>,
+    layouts: Layouts,
+}
+
+impl<'a> Outliner<'a> {
+    fn name(&self, name: Option<NameId>) -> String {
+        name.map(|name| self.set.name_table.resolve(name)).unwrap_or_default()
+    }
+
+    fn global(&mut self, key: ElementKey) -> (String, Field) {
+        let element = &self.set.arenas.elements[key];
+        let (content, namespace) = (self.content(element.resolved_type), self.name(element.target_namespace));
+        (self.name(element.name), Field { content, namespace, is_nullable: element.nillable, ..Field::default() })
+    }
+
+    fn content(&mut self, key: Option<TypeKey>) -> Content {
+        match key {
+            Some(TypeKey::Simple(_)) => self.datatype(key),
+            Some(key @ TypeKey::Complex(complex)) if !self.set.is_any_type(key) => {
+                Content::Object(*self.known.entry(complex).or_insert_with(|| {
+                    self.shapes.push(Shape::default());
+                    self.open.push((self.shapes.len() - 1, complex));
+                    self.shapes.len() - 1
+                }))
+            }
+            _ => Content::Any,
+        }
+    }
+
+    /// The built-in datatype that a type's text is derived from.
+    fn datatype(&self, mut key: Option<TypeKey>) -> Content {
+        loop {
+            key = match key {
+                None => return Content::Any,
+                Some(key) if self.set.is_any_type(key) => return Content::Any,
+                Some(TypeKey::Complex(complex)) => {
+                    let complex = &self.set.arenas.complex_types[complex];
+                    complex.resolved_simple_content_type.or(complex.resolved_base_type)
+                }
+                Some(TypeKey::Simple(simple)) => {
+                    let (code, simple) = (self.set.get_type_code(simple), &self.set.arenas.simple_types[simple]);
+                    match (code, simple.variety) {
+                        (Some(XmlTypeCode::String | XmlTypeCode::NormalizedString), _) => {
+                            return Content::Value("string");
+                        }
+                        (Some(code), _) if code.is_string_derived() || code.is_list() => {
+                            return Content::Value("token");
+                        }
+                        (Some(code), _) => {
+                            return code
+                                .local_name()
+                                .filter(|name| !name.ends_with("Type"))
+                                .map_or(Content::Any, Content::Value);
+                        }
+                        (None, SimpleTypeVariety::List) => return Content::Value("token"),
+                        (None, SimpleTypeVariety::Union) => {
+                            let is_number = |member: &TypeKey| matches!(self.datatype(Some(*member)), Content::Value(name) if Type::of_xsd(name) == Type::Number);
+                            let members = &simple.resolved_member_types;
+                            return if !members.is_empty() && members.iter().all(is_number) {
+                                Content::Number
+                            } else {
+                                Content::Any
+                            };
+                        }
+                        (None, SimpleTypeVariety::Atomic) => simple.resolved_base_type,
+                    }
+                }
+            };
+        }
+    }
+
+    fn shape(&mut self, key: ComplexTypeKey) -> Result<(Shape, Layout)> {
+        let (set, mut shape) = (self.set, Shape::default());
+        let complex = &set.arenas.complex_types[key];
+        self.attributes(key, &mut shape);
+        if complex.mixed || matches!(complex.content, ComplexContentResult::Simple(_)) {
+            let content =
+                if complex.mixed { Content::Value("string") } else { self.datatype(Some(TypeKey::Complex(key))) };
+            shape.declare(TEXT, Field { content, ..Field::default() });
+        }
+        let model = compile_content_model_matcher(set, complex)
+            .map_err(|error| Error::invalid(format!("not a usable XSD: {error}")))?;
+        let (terms, is_open): (Vec<_>, _) = match &model {
+            ContentModelMatcher::Nfa(automaton) => (terms(automaton), false),
+            ContentModelMatcher::WithOpenContent { nfa, .. } => (terms(nfa), true),
+            ContentModelMatcher::AllGroup(all) => {
+                let terms = all
+                    .particles
+                    .iter()
+                    .map(|particle| (&particle.term, !matches!(particle.max_occurs, MaxOccurs::Bounded(0 | 1))));
+                (terms.collect(), all.open_content.is_some())
+            }
+        };
+        if is_open {
+            shape.openness = Openness::Stated;
+        }
+        terms.into_iter().for_each(|(term, repeats)| self.element(term, repeats, &mut shape));
+        let order = match &model {
+            ContentModelMatcher::Nfa(automaton) => Order::of(automaton, &shape, |name| self.name(Some(name))),
+            _ => None,
+        };
+        let layout = Layout {
+            name: self.name(complex.name),
+            own_fields: shape.fields.len(),
+            order,
+            variants: self.variants(key),
+        };
+        Ok((shape, layout))
+    }
+
+    /// The type and those that it is derived from.
+    fn lineage(&self, key: ComplexTypeKey) -> impl Iterator<Item = ComplexTypeKey> + use<'a> {
+        let set = self.set;
+        std::iter::successors(Some(key), move |key| match set.arenas.complex_types[*key].resolved_base_type {
+            Some(base @ TypeKey::Complex(key)) if !set.is_any_type(base) => Some(key),
+            _ => None,
+        })
+    }
+
+    fn variants(&mut self, base: ComplexTypeKey) -> Vec<Variant> {
+        let named =
+            self.set.arenas.complex_types.iter().filter(|(_, complex)| complex.name.is_some() && !complex.is_abstract);
+        let derived: Vec<_> = named.filter(|(key, _)| self.lineage(*key).skip(1).any(|key| key == base)).collect();
+        let variant = |(key, complex): (_, &xsd_schema::arenas::ComplexTypeDefData)| {
+            let Content::Object(shape) = self.content(Some(TypeKey::Complex(key))) else { return None };
+            Some(Variant { namespace: self.name(complex.target_namespace), name: self.name(complex.name), shape })
+        };
+        derived.into_iter().filter_map(variant).collect()
+    }
+
+    fn element(&mut self, term: &NfaTerm, repeats: bool, shape: &mut Shape) {
+        let NfaTerm::Element { name, namespace, element_key, resolved_type } = term else {
+            return shape.openness = Openness::Stated;
+        };
+        let elements = &self.set.arenas.elements;
+        let declaration = element_key.map(|key| &elements[key]);
+        let field = Field {
+            content: self.content(resolved_type.or(declaration.and_then(|element| element.resolved_type))),
+            repeats,
+            is_nullable: declaration.is_some_and(|element| element.nillable),
+            namespace: self.name(*namespace),
+            ..Field::default()
+        };
+        shape.declare(&self.name(Some(*name)), field);
+        let mut heads = Vec::from_iter(*element_key);
+        while let Some(head) = heads.pop() {
+            self.parts.insert(head);
+            for (key, _) in elements.iter().filter(|(_, element)| element.resolved_substitution_groups.contains(&head))
+            {
+                let (name, field) = self.global(key);
+                shape.declare(&name, Field { repeats, ..field });
+                heads.push(key);
+            }
+        }
+    }
+
+    /// Those of the type, of its groups, and of the types that it is derived from.
+    fn attributes(&self, key: ComplexTypeKey, shape: &mut Shape) {
+        let arenas = &self.set.arenas;
+        let (mut groups, mut seen) = (Vec::<AttributeGroupKey>::new(), HashSet::new());
+        for complex in self.lineage(key).map(|key| &arenas.complex_types[key]) {
+            self.declare_attributes(
+                &complex.attributes,
+                &complex.resolved_attributes,
+                complex.attribute_wildcard.is_some(),
+                shape,
+            );
+            groups.extend(&complex.resolved_attribute_groups);
+        }
+        while let Some(key) = groups.pop() {
+            let group = &arenas.attribute_groups[key];
+            self.declare_attributes(
+                &group.attributes,
+                &group.resolved_attributes,
+                group.attribute_wildcard.is_some(),
+                shape,
+            );
+            groups.extend(
+                group.resolved_attribute_groups.iter().chain(&group.resolved_ref).filter(|key| seen.insert(**key)),
+            );
+        }
+    }
+
+    fn declare_attributes(
+        &self,
+        uses: &[AttributeUseResult],
+        resolved: &[ResolvedAttributeUse],
+        has_wildcard: bool,
+        shape: &mut Shape,
+    ) {
+        if has_wildcard {
+            shape.openness = Openness::Stated;
+        }
+        for (used, resolved) in
+            uses.iter().zip(resolved).filter(|(used, _)| used.use_kind != AttributeUseKind::Prohibited)
+        {
+            let local = &used.attribute;
+            let (name, namespace, datatype) = match resolved.resolved_ref.map(|key| &self.set.arenas.attributes[key]) {
+                Some(global) => (global.name, global.target_namespace, global.resolved_type),
+                None => {
+                    let form = local.form.as_deref();
+                    let namespace = self.set.effective_local_attribute_namespace(
+                        local.target_namespace,
+                        form,
+                        local.source.as_ref(),
+                        None,
+                    );
+                    (local.name, namespace, resolved.resolved_type)
+                }
+            };
+            let field = Field {
+                content: self.datatype(datatype),
+                is_attribute: true,
+                namespace: self.name(namespace),
+                ..Field::default()
+            };
+            shape.fields.entry(self.name(name)).or_insert(field);
+        }
+    }
+}
+
+/// The automaton's terms in the order of their declaration, each with whether its name can come again after it.
+fn terms(automaton: &NfaTable) -> Vec<(&NfaTerm, bool)> {
+    let name = |term: &NfaTerm| if let NfaTerm::Element { name, .. } = term { Some(*name) } else { None };
+    let comes_again = |start: usize, term: &NfaTerm| {
+        let (mut open, mut seen) = (vec![start], HashSet::new());
+        while let Some(state) = open.pop() {
+            for next in automaton.states[state].transitions.iter().map(|transition| transition.target as usize) {
+                if automaton.states[next].term.as_ref().is_some_and(|other| name(other) == name(term)) {
+                    return true;
+                }
+                open.extend(seen.insert(next).then_some(next));
+            }
+        }
+        false
+    };
+    let states = automaton.states.iter().enumerate();
+    states.filter_map(|(index, state)| state.term.as_ref().map(|term| (term, comes_again(index, term)))).collect()
+}

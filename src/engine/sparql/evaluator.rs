@@ -1,0 +1,89 @@
+//! Runs queries over a graph view. Call it inside [`budget::run`].
+
+use std::cell::OnceCell;
+
+use oxigraph::model::Variable;
+use spareval::{QueryEvaluator, QueryResults};
+use spargebra::Query;
+use spargebra::algebra::GraphPattern;
+
+use super::dataset::Dataset;
+use super::harden::harden;
+use super::planner::plan_simply;
+use super::size::Size;
+use super::spelling::{Wanted, keep_spellings};
+use super::walk::{Node, NodeMut};
+use super::{functions, pattern_mut};
+use crate::engine::budget;
+use crate::engine::graph::{Hashed, View};
+use crate::model::{Error, Result, Timestamp};
+
+/// A solution: one value, or none, for each of a list of variables.
+pub type Row = Vec<Option<Hashed>>;
+
+/// Evaluates everything at one value of `NOW()`.
+pub struct Evaluator {
+    now: Timestamp,
+    /// Made when first needed: most events are matched without it.
+    inner: OnceCell<QueryEvaluator>,
+}
+
+impl Evaluator {
+    pub fn at(now: Timestamp) -> Self {
+        Self { now, inner: OnceCell::new() }
+    }
+
+    pub(super) fn inner(&self) -> &QueryEvaluator {
+        self.inner.get_or_init(|| functions::evaluator(self.now))
+    }
+
+    /// Evaluates a query, and has `read` take its results while there is stack enough to compute them.
+    pub fn run<T>(
+        &self,
+        mut query: Query,
+        view: View<'_>,
+        read: impl FnOnce(QueryResults<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let pattern = pattern_mut(&mut query);
+        let veils = keep_spellings(NodeMut::Pattern(pattern), Wanted::Value);
+        harden(NodeMut::Pattern(pattern));
+        let size = Size::measure(Node::Pattern(pattern));
+        size.with_stack(|| {
+            budget::charge(10 * size.nodes as u64);
+            let unplanned;
+            let evaluator = if size.is_quick_to_plan() {
+                budget::charge((size.leaves as u64).pow(3));
+                self.inner()
+            } else {
+                plan_simply(pattern_mut(&mut query));
+                unplanned = self.inner().clone().without_optimizations();
+                &unplanned
+            };
+            // Planning it simply can deepen the tree.
+            Size::measure(Node::Pattern(pattern_mut(&mut query))).with_stack(|| {
+                read(evaluator.prepare(&query).execute(Dataset::new(view, size.width, veils)).map_err(Error::invalid)?)
+            })
+        })
+    }
+
+    /// Gives `each` the solutions of a SELECT until it returns false.
+    pub fn select(&self, query: Query, view: View<'_>, mut each: impl FnMut(Row) -> bool) -> Result<()> {
+        self.run(query, view, |results| {
+            let QueryResults::Solutions(solutions) = results else { return Err(Error::internal("not a SELECT")) };
+            for solution in solutions {
+                budget::charge(1);
+                let solution = solution.map_err(Error::invalid)?;
+                if !each(solution.values().iter().map(|term| term.clone().map(Hashed::new)).collect()) {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// A SELECT of `variables` from `pattern`, under the same BASE as `like`.
+    pub fn selection(pattern: GraphPattern, variables: &[Variable], like: &Query) -> Query {
+        let pattern = GraphPattern::Project { inner: pattern.into(), variables: variables.to_vec() };
+        Query::Select { dataset: None, pattern, base_iri: like.base_iri().cloned() }
+    }
+}

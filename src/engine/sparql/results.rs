@@ -1,0 +1,121 @@
+//! Query results as documents.
+
+use std::io::{self, Write};
+
+use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfSerializer};
+use oxigraph::sparql::results::{QueryResultsFormat, QueryResultsSerializer};
+use spareval::{QueryResults, QuerySolutionIter};
+use spargebra::Query;
+
+use super::Evaluator;
+use crate::engine::budget;
+use crate::engine::graph::View;
+use crate::model::{Content, Error, ErrorKind, Result, now};
+
+const SOLUTION_FORMATS: [(&str, QueryResultsFormat); 6] = [
+    ("application/sparql-results+json", QueryResultsFormat::Json),
+    ("application/json", QueryResultsFormat::Json),
+    ("application/sparql-results+xml", QueryResultsFormat::Xml),
+    ("application/xml", QueryResultsFormat::Xml),
+    ("text/csv", QueryResultsFormat::Csv),
+    ("text/tab-separated-values", QueryResultsFormat::Tsv),
+];
+
+const GRAPH_FORMATS: [(&str, RdfFormat); 4] = [
+    ("text/turtle", RdfFormat::Turtle),
+    ("application/n-triples", RdfFormat::NTriples),
+    ("application/rdf+xml", RdfFormat::RdfXml),
+    ("application/ld+json", RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() }),
+];
+
+/// Answers a query in the best format that an `Accept` header allows, within `steps`.
+pub fn answer(query: Query, view: View<'_>, accept: &str, steps: u64) -> Result<Content> {
+    let serialize = |results: QueryResults<'_>| match results {
+        QueryResults::Boolean(value) => {
+            let (media_type, format) = negotiate(accept, &SOLUTION_FORMATS)?;
+            let serializer = QueryResultsSerializer::from_format(format);
+            Ok(Content::new(
+                media_type,
+                serializer.serialize_boolean_to_writer(Vec::new(), value).map_err(Error::internal)?,
+            ))
+        }
+        QueryResults::Solutions(solutions) => {
+            let (media_type, format) = negotiate(accept, &SOLUTION_FORMATS)?;
+            Ok(Content::new(media_type, serialize_solutions(solutions, format)?.0))
+        }
+        QueryResults::Graph(triples) => {
+            let (media_type, format) = negotiate(accept, &GRAPH_FORMATS)?;
+            let mut serializer = RdfSerializer::from_format(format).for_writer(Charged::default());
+            for triple in triples {
+                serializer.serialize_triple(&triple.map_err(Error::invalid)?).map_err(Error::invalid)?;
+            }
+            Ok(Content::new(media_type, serializer.finish().map_err(Error::internal)?.0))
+        }
+    };
+    budget::run(&mut { steps }, || Evaluator::at(now()).run(query, view, serialize)).unwrap_or_else(|_| {
+        Err(Error::over_limit(format!(
+            "the query overran its budget of {steps} steps (--query-budget); make it more selective, or add a LIMIT"
+        )))
+    })
+}
+
+/// Solutions as SPARQL JSON results, or `None` if there are none.
+pub fn write_solutions(solutions: QuerySolutionIter<'_>) -> Result<Option<Content>> {
+    let (media_type, format) = SOLUTION_FORMATS[0];
+    let (bytes, count) = serialize_solutions(solutions, format)?;
+    Ok((count > 0).then(|| Content::new(media_type, bytes)))
+}
+
+fn serialize_solutions(solutions: QuerySolutionIter<'_>, format: QueryResultsFormat) -> Result<(Vec<u8>, usize)> {
+    let serializer = QueryResultsSerializer::from_format(format);
+    let variables = solutions.variables().to_vec();
+    let mut serializer =
+        serializer.serialize_solutions_to_writer(Charged::default(), variables).map_err(Error::internal)?;
+    let mut count = 0;
+    for solution in solutions {
+        serializer.serialize(&solution.map_err(Error::invalid)?).map_err(Error::invalid)?;
+        count += 1;
+    }
+    Ok((serializer.finish().map_err(Error::internal)?.0, count))
+}
+
+/// A buffer whose growth is charged, as a template or a variable's name can make output from nothing.
+#[derive(Default)]
+struct Charged(Vec<u8>);
+
+impl Write for Charged {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const BLOCK: usize = 1024;
+        let blocks = (self.0.len() + bytes.len()) / BLOCK - self.0.len() / BLOCK;
+        if blocks > 0 {
+            budget::charge_bytes(blocks * BLOCK);
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The offer that `accept` weighs highest; the earlier one among equals.
+fn negotiate<T: Copy>(accept: &str, offers: &[(&'static str, T)]) -> Result<(&'static str, T)> {
+    let accept = if accept.trim().is_empty() { "*/*" } else { accept };
+    // The most specific range that covers a type gives its weight.
+    let weight = |media_type: &str| {
+        let ranges = accept.split(',').filter_map(|range| {
+            let mut parts = range.split(';').map(str::trim);
+            let range = parts.next()?.to_ascii_lowercase();
+            let stem = range.trim_end_matches('*').trim_start_matches("*/");
+            let covers = if range.ends_with('*') { media_type.starts_with(stem) } else { media_type == range };
+            let quality = parts.find_map(|part| part.strip_prefix("q=")?.parse::<f32>().ok()).unwrap_or(1.0);
+            covers.then_some((!range.ends_with('*'), !stem.is_empty(), (quality * 1000.0) as u32))
+        });
+        ranges.max().map_or((0, false), |(is_exact, _, quality)| (quality, is_exact))
+    };
+    let best = offers.iter().rev().max_by_key(|(media_type, _)| weight(media_type));
+    best.filter(|(media_type, _)| weight(media_type).0 > 0).copied().ok_or_else(|| {
+        let offered: Vec<_> = offers.iter().map(|(media_type, _)| *media_type).collect();
+        Error::new(ErrorKind::NotAcceptable, format!("the Accept header allows none of {}", offered.join(", ")))
+    })
+}

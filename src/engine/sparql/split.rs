@@ -1,0 +1,123 @@
+//! A query's WHERE clause, apart from what the query does with its solutions.
+
+use oxigraph::model::NamedNode;
+use spargebra::Query;
+use spargebra::algebra::GraphPattern;
+use spargebra::term::NamedNodePattern;
+
+use super::guard;
+use super::parse::{parse_checked, pattern_mut};
+use super::walk::NodeMut;
+use crate::model::{ErrorKind, Limits, Result};
+
+/// The algebra does not say where a WHERE clause ends: its last BIND looks like a SELECT's `AS`.
+/// So the clause is parsed inside a GRAPH of this name.
+const WHERE_MARK: &str = "urn:infod:where";
+
+/// A query taken apart at its WHERE clause.
+pub struct Split {
+    /// With the VALUES that follow it, unless grouping stands between them.
+    pub where_clause: GraphPattern,
+    pub modifiers: Modifiers,
+}
+
+/// What a query does with the solutions of its WHERE clause.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Modifiers(Query);
+
+impl Modifiers {
+    pub fn query(&self) -> &Query {
+        &self.0
+    }
+
+    /// Whether there is nothing but a projection.
+    pub fn are_plain(&self) -> bool {
+        let (Query::Select { pattern, .. }
+        | Query::Ask { pattern, .. }
+        | Query::Construct { pattern, .. }
+        | Query::Describe { pattern, .. }) = &self.0;
+        matches!(pattern, GraphPattern::Project { inner, .. } if is_mark(inner))
+    }
+
+    /// The whole query, with `where_clause` in place of its own.
+    pub fn applied_to(&self, where_clause: GraphPattern) -> Query {
+        let mut query = self.0.clone();
+        *find_where(pattern_mut(&mut query)) = where_clause;
+        query
+    }
+}
+
+pub fn parse_split(text: &str, limits: &Limits) -> Result<Split> {
+    let checked = guard::check(text, limits)?;
+    let marked = checked.where_clause.clone().map(|braces| {
+        let (before, clause, after) =
+            (&checked.text[..braces.start], &checked.text[braces.clone()], &checked.text[braces.end..]);
+        parse_checked(&format!("{before}{{GRAPH <{WHERE_MARK}> {clause}}}{after}"), &checked)
+    });
+    let mut query = match marked {
+        Some(Ok(query)) => query,
+        // Without the mark it might be just within a limit, and its clause could not be found.
+        Some(Err(error)) if error.kind == ErrorKind::OverLimit => return Err(error),
+        // The mark does not fit `CONSTRUCT WHERE`, nor a query without the clause; neither needs it.
+        // Any other fault is found again, at its place in the user's own text.
+        _ => parse_checked(&checked.text, &checked)?,
+    };
+    let mark = GraphPattern::Graph { name: NamedNode::new_unchecked(WHERE_MARK).into(), inner: Box::default() };
+    let mut where_clause = std::mem::replace(find_where(pattern_mut(&mut query)), mark);
+    let clause = match &mut where_clause {
+        GraphPattern::Join { left, .. } => left,
+        whole => whole,
+    };
+    if let GraphPattern::Graph { inner, .. } = clause {
+        *clause = std::mem::take(inner);
+    }
+    Ok(Split { where_clause, modifiers: Modifiers(query) })
+}
+
+fn is_mark(pattern: &GraphPattern) -> bool {
+    matches!(pattern, GraphPattern::Graph { name: NamedNodePattern::NamedNode(name), .. } if name.as_str() == WHERE_MARK)
+}
+
+/// Goes down through the solution modifiers, each of which has the rest as its first child.
+fn find_where(pattern: &mut GraphPattern) -> &mut GraphPattern {
+    let is_clause = |pattern: &GraphPattern| {
+        is_mark(pattern) || matches!(pattern, GraphPattern::Bgp { .. } | GraphPattern::Values { .. })
+    };
+    if is_clause(pattern) || matches!(&*pattern, GraphPattern::Join { left, .. } if is_clause(left)) {
+        return pattern;
+    }
+    match NodeMut::Pattern(pattern).children().into_iter().next() {
+        Some(NodeMut::Pattern(inner)) => find_where(inner),
+        _ => unreachable!("a solution modifier has a pattern to modify"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::testing::QUERY_PREFIXES;
+
+    fn split(query: &str) -> Result<Split> {
+        parse_split(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT)
+    }
+
+    #[test]
+    fn a_name_that_ends_in_construct_begins_no_template() {
+        for head in
+            ["SELECT ?construct", "DESCRIBE :construct", "DESCRIBE :re-construct", "construct { ?construct :q ?o }"]
+        {
+            let clause = split(&format!("{head} {{ ?construct :p+ ?o FILTER(?o > 1) }}")).unwrap().where_clause;
+            assert!(matches!(clause, GraphPattern::Filter { .. }), "{head}: {clause}");
+        }
+    }
+
+    #[test]
+    fn a_clause_at_the_limit_of_depth_is_found_or_refused() {
+        for length in 505..515 {
+            match split(&format!("SELECT * {{ ?s {} ?o }}", vec![":p"; length].join("|"))) {
+                Ok(split) => assert!(matches!(split.where_clause, GraphPattern::Path { .. }), "{length}"),
+                Err(error) => assert!(error.kind == ErrorKind::OverLimit, "{error}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The registry's rows.
+
+use std::sync::Arc;
+
+use futures_util::{Stream, TryStreamExt};
+use sqlx::any::AnyRow;
+use sqlx::{AnyConnection, Row};
+
+use super::sql::{Columns, query, values};
+use super::{EncryptionKey, LogWriter, Store};
+use crate::engine::routing::{Change, Item};
+use crate::model::{Content, Error, Id, Kind, Position, Result, Stamp, Standing};
+
+const CHANGES_AT_ONCE: usize = 1024;
+
+/// A change as it is read back, before it is compiled.
+pub struct StoredChange {
+    pub kind: Kind,
+    pub stamp: Stamp,
+    /// `None` for a deletion.
+    pub content: Option<Content>,
+}
+
+/// One that is not decoded yet, so that several threads can share that work.
+pub struct ChangeRow(pub(super) AnyRow, pub(super) Arc<EncryptionKey>);
+
+impl ChangeRow {
+    pub fn read(&self) -> Result<StoredChange> {
+        stored_change(&self.0, &self.1)
+    }
+}
+
+fn stored_change(row: &AnyRow, key: &EncryptionKey) -> Result<StoredChange> {
+    let tag: &str = row.try_get("kind")?;
+    let kind = Kind::ALL.into_iter().find(|kind| kind.tag() == tag);
+    let kind = kind
+        .ok_or_else(|| Error::internal(format!("the registry has a `{tag}`, which a later version of infod wrote")))?;
+    let mut body = row.try_get::<Option<Vec<u8>>, _>("body")?.unwrap_or_default();
+    if let Some(credentials) = row.try_get("credentials")? {
+        body = key.join(kind, row.try_get("id")?, &body, credentials)?;
+    }
+    let standing = serde_json::from_str(row.try_get("standing")?).map_err(Error::internal)?;
+    Ok(StoredChange {
+        kind,
+        stamp: Stamp {
+            id: row.parsed("id")?,
+            key: row.key("entry_key")?,
+            owner: row.parsed("owner")?,
+            position: row.position("position")?,
+            label: row.label()?,
+            standing: Standing { kind: Some(kind), ..standing }.into(),
+        },
+        content: row.try_get::<Option<String>, _>("media_type")?.map(|media_type| Content::new(media_type, body)),
+    })
+}
+
+async fn last_change(
+    connection: &mut AnyConnection,
+    key: &EncryptionKey,
+    kind: Kind,
+    id: &Id,
+) -> Result<Option<StoredChange>> {
+    let row = query("SELECT * FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
+    row.fetch_optional(connection).await?.as_ref().map(|row| stored_change(row, key)).transpose()
+}
+
+impl Store {
+    /// The last change of each entry that changed after a position. One statement reads them all, so
+    /// that together they are the registry as it stood at the last of them.
+    pub fn changes_after(&self, position: Position) -> impl Stream<Item = Result<Vec<ChangeRow>>> {
+        let rows = query("SELECT * FROM entries WHERE position > $1 ORDER BY position", values![position])
+            .fetch(&self.readers);
+        let key = Arc::clone(&self.key);
+        rows.map_ok(move |row| ChangeRow(row, Arc::clone(&key)))
+            .try_chunks(CHANGES_AT_ONCE)
+            .map_err(|failed| failed.1.into())
+    }
+
+    pub async fn has_changed_after(&self, kind: Kind, position: Position) -> Result<bool> {
+        let row = query(
+            "SELECT position FROM entries WHERE position > $1 AND kind = $2 LIMIT 1",
+            values![position, kind.tag()],
+        );
+        Ok(row.fetch_optional(&self.readers).await?.is_some())
+    }
+
+    pub async fn entry(&self, kind: Kind, id: &Id) -> Result<Option<StoredChange>> {
+        last_change(&mut *self.readers.acquire().await?, &self.key, kind, id).await
+    }
+}
+
+impl LogWriter {
+    /// The last stamp of an id, even if its entry is deleted.
+    pub async fn last_stamp(&mut self, kind: Kind, id: &Id) -> Result<Option<Stamp>> {
+        Ok(last_change(&mut self.transaction, &self.key, kind, id).await?.map(|change| change.stamp))
+    }
+
+    pub async fn write_change(&mut self, change: &Change) -> Result<()> {
+        let Change { kind, stamp, item } = change;
+        let content = item.as_ref().map(Item::encode).transpose()?;
+        let (media_type, body) =
+            content.as_ref().map(|content| (content.media_type.as_str(), &content.bytes[..])).unzip();
+        let split = body.map(|body| self.key.split(*kind, stamp.id.as_str(), body)).transpose()?.flatten();
+        if split.is_some() {
+            self.key.require_current(&mut self.transaction).await?;
+        }
+        let standing = serde_json::to_string(&stamp.standing).map_err(Error::internal)?;
+        query(
+            "INSERT INTO entries (kind, id, entry_key, owner, position, label, standing, media_type, body, credentials)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+             ON CONFLICT (kind, id) DO UPDATE SET entry_key = excluded.entry_key, owner = excluded.owner,
+                 position = excluded.position, label = excluded.label, standing = excluded.standing,
+                 media_type = excluded.media_type, body = excluded.body, credentials = excluded.credentials",
+            values![
+                kind.tag(),
+                stamp.id.as_str(),
+                stamp.key,
+                stamp.owner.as_str(),
+                stamp.position,
+                &stamp.label,
+                standing.as_str(),
+                media_type,
+                split.as_ref().map(|split| &split.body[..]).or(body),
+                split.as_ref().map(|split| split.credentials.as_str())
+            ],
+        )
+        .execute(&mut *self.transaction)
+        .await?;
+        self.registry_position = stamp.position;
+        self.update_entry_state(change).await
+    }
+}
