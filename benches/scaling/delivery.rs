@@ -44,8 +44,10 @@ struct Receiver {
 
 impl Receiver {
     async fn start() -> Outcome<Self> {
-        let (listener, start) = (TcpListener::bind("127.0.0.1:0").await?, Instant::now());
-        let (url, latencies) = (format!("http://{}/", listener.local_addr()?), Arc::new(Mutex::new(Vec::new())));
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let start = Instant::now();
+        let url = format!("http://{}/", listener.local_addr()?);
+        let latencies = Arc::new(Mutex::new(Vec::new()));
         let noted = Arc::clone(&latencies);
         let receive = async move |body: Bytes| {
             let due = serde_json::from_slice::<Value>(&body).ok().and_then(|event| event["data"]["due"].as_f64());
@@ -63,7 +65,8 @@ impl Receiver {
     ///
     /// Each is counted from when its event was due to be sent, so that a stall is charged to all that it delays.
     async fn round(&self, caller: &Caller, random: &mut Rng) -> Outcome<Vec<f64>> {
-        let (first, mut requests) = (Instant::now(), tokio::task::JoinSet::new());
+        let first = Instant::now();
+        let mut requests = tokio::task::JoinSet::new();
         for number in 0..events_in_a_round() {
             let due = first + Duration::from_secs_f64(number as f64 / RATE as f64);
             tokio::time::sleep_until(due.into()).await;
@@ -107,7 +110,8 @@ fn open(receiver: &Receiver, dead: usize) -> Outcome<(Gateway, Caller)> {
 fn latency() -> Outcome {
     let runtime = crate::load::runtime()?;
     let receiver = runtime.block_on(Receiver::start())?;
-    let (sides, mut random) = ([open(&receiver, 0)?, open(&receiver, dead_endpoints())?], Rng::with_seed(1));
+    let sides = [open(&receiver, 0)?, open(&receiver, dead_endpoints())?];
+    let mut random = Rng::with_seed(1);
     let mut all = [Vec::new(), Vec::new()];
     // The first round only opens connections.
     for round in 0..=rounds() {

@@ -7,7 +7,8 @@ use crate::timing::{compare, rounds};
 use crate::{Outcome, sized};
 
 fn quake(number: usize) -> Value {
-    let (lon, lat) = ((number * 7 % 360) as f64 - 179.5, (number * 3 % 140) as f64 - 69.5);
+    let lon = (number * 7 % 360) as f64 - 179.5;
+    let lat = (number * 3 % 140) as f64 - 69.5;
     let time = 1_900_000_000_000 + 1000 * number;
     let properties = json!({
         "mag": (number % 60) as f64 / 10.0, "place": format!("{} km north of station {number}", number % 90), "time": time,
@@ -18,7 +19,8 @@ fn quake(number: usize) -> Value {
 }
 
 pub fn run() -> Outcome {
-    let (gateway, count) = (Gateway::start("")?, sized(2000, 20));
+    let gateway = Gateway::start("")?;
+    let count = sized(2000, 20);
     let caller = gateway.caller("--sub user --role publisher subscriber consumer")?;
     caller.put("consumers/c", json!({}))?;
     caller.put("subscriptions/strong", json!({"consumers": ["c"], "filter": "mag >= 4.5"}))?;

@@ -59,7 +59,8 @@ impl Gateway {
     }
 
     fn run(command: &mut Command, folder: TempDir) -> Outcome<Self> {
-        let (mut process, mut banner) = (command.spawn()?, String::new());
+        let mut process = command.spawn()?;
+        let mut banner = String::new();
         BufReader::new(process.stdout.as_mut().ok_or("no output")?).read_line(&mut banner)?;
         Ok(Self { process, url: banner.trim().rsplit(' ').next().unwrap_or_default().to_owned(), folder })
     }
@@ -101,7 +102,8 @@ impl Caller {
     pub fn send(&self, method: &str, path: &str, media_type: &str, body: String) -> Outcome<Value> {
         let request = self.client.request(method.parse()?, format!("{}/v1/{path}", self.url)).bearer_auth(&self.token);
         let response = request.header("content-type", media_type).body(body).send()?;
-        let (status, text) = (response.status(), response.text()?);
+        let status = response.status();
+        let text = response.text()?;
         if status.is_success() { Ok(text.parse()?) } else { Err(text.into()) }
     }
 

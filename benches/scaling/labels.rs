@@ -29,8 +29,8 @@ struct Side {
 impl Side {
     fn open(has_labels: bool) -> Outcome<Self> {
         let gateway = Gateway::start("")?;
-        let (admin, sender) =
-            (gateway.caller("--sub admin --role admin")?, gateway.caller(&format!("--sub sender {CLAIMS}"))?);
+        let admin = gateway.caller("--sub admin --role admin")?;
+        let sender = gateway.caller(&format!("--sub sender {CLAIMS}"))?;
         let label = |label: Value| if has_labels { label } else { Value::Null };
         let schema = json!({"properties": {"sensor": {"type": "integer"}, "value": {"type": "number"}, "site": {"type": "string"}}});
         admin.put(
@@ -60,7 +60,8 @@ impl Side {
             }
         }
         for (number, (queue, reader)) in (0..subscriptions()).zip(readers.iter().enumerate().cycle()) {
-            let (filter, label) = (format!("sensor = {number} AND value > 10"), label(json!({"compartments": ["B"]})));
+            let filter = format!("sensor = {number} AND value > 10");
+            let label = label(json!({"compartments": ["B"]}));
             let subscription =
                 json!({"consumers": [format!("r{queue}")], "vocabulary": "v", "filter": filter, "label": label});
             reader.put(&format!("subscriptions/n{number}"), subscription)?;
@@ -90,7 +91,8 @@ impl Side {
 }
 
 pub fn run() -> Outcome {
-    let (plain, labelled) = (Side::open(false)?, Side::open(true)?);
+    let plain = Side::open(false)?;
+    let labelled = Side::open(true)?;
     let times = compare(rounds(), [&mut |_| plain.round(), &mut |_| labelled.round()])?;
     for (name, time) in ["without labels", "with labels"].into_iter().zip(times) {
         println!("  {name:>14}: {:.0} events a second", 1e6 / time);

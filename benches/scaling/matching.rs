@@ -25,7 +25,8 @@ pub fn publish_round(core: &Core, events: &[Sent], round: usize) -> Outcome<usiz
 }
 
 fn scale(workload: &dyn Workload, most: usize) -> Outcome {
-    let (sizes, count) = ([1000, sized(most, 2000)], rounds() * events_in_a_round());
+    let sizes = [1000, sized(most, 2000)];
+    let count = rounds() * events_in_a_round();
     let few = workload.core(sizes[0])?;
     let mut many = few.clone();
     workload.subscribe(&mut many, sizes[0]..sizes[1])?;
@@ -78,11 +79,13 @@ fn on_threads<T: Send>(threads: usize, items: &mut [T], work: impl Fn(&mut T) + 
 }
 
 pub fn threads() -> Outcome {
-    let (subscriptions, count) = (sized(100_000, 100), sized(20_000, 10));
+    let subscriptions = sized(100_000, 100);
+    let count = sized(20_000, 10);
     let core = Convoys.core(subscriptions)?;
     let events = Convoys.events(&core, subscriptions, count)?;
     let side = || events.iter().map(|event| core.publish(event)).collect::<Result<Vec<_>, _>>();
-    let (mut alone, mut shared) = (side()?, side()?);
+    let mut alone = side()?;
+    let mut shared = side()?;
     let matching = |event: &mut Matched| assert!(core.match_again(event).is_ok());
     // What the machine itself gains from a second thread.
     let computing = |seed: &mut u64| {

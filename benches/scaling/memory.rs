@@ -33,7 +33,8 @@ pub fn start() -> Outcome {
     println!("  targets: at most 12 times, under a minute, and under 1,024 bytes");
     let sizes = [sized(100_000, 20), sized(1_000_000, 200)];
     for workload in [&THRESHOLDS as &dyn Workload, &Convoys, &Topics] {
-        let ((short, less), (long, more)) = (started(workload, sizes[0])?, started(workload, sizes[1])?);
+        let (short, less) = started(workload, sizes[0])?;
+        let (long, more) = started(workload, sizes[1])?;
         println!(
             "  {:<24} {short:.1} s with {}, {long:.1} s with {}: {:.1} times; {less:.0} and {more:.0} MiB: {:.0} bytes for each one more",
             workload.name(),
@@ -48,7 +49,8 @@ pub fn start() -> Outcome {
 
 /// Each event brings IRIs that no other has. Its commit is left out, as ten million of those would measure the disk.
 pub fn level() -> Outcome {
-    let (subscriptions, tenth) = (sized(10_000, 100), sized(1_000_000, 10));
+    let subscriptions = sized(10_000, 100);
+    let tenth = sized(1_000_000, 10);
     let core = Convoys.core(subscriptions)?;
     let publish = |serials: std::ops::Range<usize>| {
         let mut random = Rng::with_seed(serials.start as u64);
@@ -83,12 +85,14 @@ pub fn fan_out() -> Outcome {
             Entry::subscription("all".to_owned(), PUBLISHER.to_owned(), json!({"consumers": "*", "extras": extras}));
         let gateway = Gateway::on(Gateway::folder_with(entries.chain([Entry::source(PUBLISHER), all]))?, "")?;
         let caller = gateway.caller(&format!("--sub {PUBLISHER} --role publisher consumer"))?;
-        let (before, began) = (gateway.mebibytes("VmRSS").unwrap_or(f64::NAN), Instant::now());
+        let before = gateway.mebibytes("VmRSS").unwrap_or(f64::NAN);
+        let began = Instant::now();
         caller.post(
             &format!("data-sources/{SOURCE}/events"),
             json!({"summary": "s".repeat(4 << 10), "text": "t".repeat(1 << 20)}),
         )?;
-        let (seconds, peak) = (began.elapsed().as_secs_f64(), gateway.mebibytes("VmHWM").unwrap_or(f64::NAN));
+        let seconds = began.elapsed().as_secs_f64();
+        let peak = gateway.mebibytes("VmHWM").unwrap_or(f64::NAN);
         if caller.post(&format!("consumers/c{}/pull", consumers - 1), json!({}))?["items"][0].is_null() {
             return Err("the last consumer got nothing".into());
         }

@@ -19,7 +19,8 @@ use crate::{Outcome, sized};
 /// Add the event, run every query, take it out. The queries are parsed beforehand, and the event's triples and entailments are given to it.
 pub fn textbook() -> Outcome {
     let subscriptions = sized(10_000, 50);
-    let (core, store) = (Convoys.core(subscriptions)?, Store::new()?);
+    let core = Convoys.core(subscriptions)?;
+    let store = Store::new()?;
     let events = Convoys.events(&core, subscriptions, rounds() * events_in_a_round())?;
     store.extend(core.closure().map(|triple| triple.in_graph(GraphName::DefaultGraph)))?;
     let prepare = |number| {
@@ -85,8 +86,9 @@ pub fn quamina() -> Outcome {
 /// Each has read the files and numbered their terms beforehand.
 pub fn reasonable() -> Outcome {
     let Some(files) = Files::read()? else { return Ok(()) };
-    let (rounds, parsed, triples) =
-        (sized(11, 1), Parsed::new(&files.documents().collect::<Vec<_>>())?, files.triples()?);
+    let rounds = sized(11, 1);
+    let parsed = Parsed::new(&files.documents().collect::<Vec<_>>())?;
+    let triples = files.triples()?;
     let mut reasoners: Vec<_> = (0..rounds).map(|_| Reasoner::new()).collect();
     reasoners.iter_mut().for_each(|reasoner| reasoner.load_triples(triples.clone()));
     let mut cores = Vec::new();

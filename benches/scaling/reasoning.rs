@@ -12,7 +12,9 @@ use crate::workloads::lubm::{Files, PREFIX, departments};
 /// A new graduate student, whose department, courses and advisor are among those of the data.
 fn enrolment(number: usize, random: &mut Rng) -> String {
     let department = format!("http://www.Department{}.University0.edu", random.usize(..departments()));
-    let (course, advisor, university) = (random.u8(..25), random.u8(..7), random.u16(..1000));
+    let course = random.u8(..25);
+    let advisor = random.u8(..7);
+    let university = random.u16(..1000);
     format!(
         "{PREFIX}
         <{department}/NewStudent{number}> a :GraduateStudent ; :name 'Student {number}' ;
@@ -26,7 +28,8 @@ fn enrolment(number: usize, random: &mut Rng) -> String {
 pub fn run() -> Outcome {
     let Some(files) = Files::read()? else { return Ok(()) };
     let core = |documents| Core::new(files.documents().take(documents).chain([Entry::source(PUBLISHER)]).collect());
-    let (cores, mut random) = ([core(1)?, core(usize::MAX)?], Rng::with_seed(1));
+    let cores = [core(1)?, core(usize::MAX)?];
+    let mut random = Rng::with_seed(1);
     let events = (0..rounds() * events_in_a_round())
         .map(|number| Sent::new("text/turtle", None, enrolment(number, &mut random)));
     let events = events.collect::<Result<Vec<_>, _>>()?;

@@ -33,7 +33,8 @@ fn location(random: &mut Rng) -> Value {
 
 impl Caller {
     fn agree_on_words(&self) -> Outcome {
-        let (integer, text) = (json!({"type": "integer"}), json!({"type": "string"}));
+        let integer = json!({"type": "integer"});
+        let text = json!({"type": "string"});
         for (id, kind, properties) in [
             ("cars", "data", json!({"Number": integer, "Make": text, "Price": integer})),
             ("dealer", "property", json!({"Opened": integer, "ServiceRating": integer})),
@@ -48,7 +49,8 @@ impl Caller {
 
     fn add_dealer(&self, number: usize, random: &mut Rng) -> Outcome {
         let id = format!("dealer-{number}");
-        let (miles, credit) = (random.u32(25..35), random.u32(400..600));
+        let miles = random.u32(25..35);
+        let credit = random.u32(400..600);
         self.put(&format!("consumers/{id}"), json!({}))?;
         let publisher = json!({
             "location": location(random), "notify": id,
@@ -87,14 +89,16 @@ fn timed(numbers: std::ops::Range<usize>, mut add: impl FnMut(usize) -> Outcome)
 
 pub fn run() -> Outcome {
     let gateway = Gateway::start("")?;
-    let (market, mut random) = (gateway.caller("--sub market --role admin")?, Rng::with_seed(1));
+    let market = gateway.caller("--sub market --role admin")?;
+    let mut random = Rng::with_seed(1);
     market.agree_on_words()?;
     (0..dealers()).try_for_each(|number| market.add_dealer(number, &mut random))?;
     let first = timed(0..timed_buyers(), |number| market.add_buyer(number, &mut random))?;
     (timed_buyers()..buyers()).try_for_each(|number| market.add_buyer(number, &mut random))?;
     let last = timed(buyers()..buyers() + timed_buyers(), |number| market.add_buyer(number, &mut random))?;
 
-    let (mut routes, mut cars) = (0, 0);
+    let mut routes = 0;
+    let mut cars = 0;
     for id in (buyers()..buyers() + timed_buyers()).map(|number| format!("buyer-{number}")) {
         let count = |method, path: String| {
             Outcome::Ok(

@@ -35,7 +35,8 @@ const INPUTS: [(&str, &str, [&str; 3]); 8] = [
 
 /// In milliseconds and mebibytes, on a gateway that has done nothing else but a tiny request of the kind.
 fn cost((request, media_type, [start, item, end]): (&str, &str, [&str; 3]), count: usize) -> Outcome<[f64; 2]> {
-    let (gateway, (method, path)) = (Gateway::start("")?, request.split_once(' ').ok_or("no method")?);
+    let gateway = Gateway::start("")?;
+    let (method, path) = request.split_once(' ').ok_or("no method")?;
     let caller = gateway.caller("--sub user --role admin publisher subscriber consumer")?;
     ["data-sources/s", "consumers/c"].iter().try_for_each(|path| caller.put(path, json!({})))?;
     caller.put("subscriptions/all", json!({"consumers": ["c"]}))?;
@@ -43,7 +44,9 @@ fn cost((request, media_type, [start, item, end]): (&str, &str, [&str; 3]), coun
         format!("{start}{}{end}", (0..count).map(|n| item.replace('#', &n.to_string())).collect::<String>())
     };
     caller.send(method, path, media_type, body(2))?;
-    let (body, before, started) = (body(count), gateway.mebibytes("VmRSS"), Instant::now());
+    let body = body(count);
+    let before = gateway.mebibytes("VmRSS");
+    let started = Instant::now();
     caller.send(method, path, media_type, body)?;
     Ok([
         started.elapsed().as_secs_f64() * 1000.0,

@@ -21,7 +21,8 @@ pub fn run() -> Outcome {
          <n:Notify><n:NotificationMessage><n:Topic Dialect='http://docs.oasis-open.org/wsn/t-1/TopicExpression/Concrete'>weather/wind</n:Topic>\
          <n:Message>{RECORD}</n:Message></n:NotificationMessage></n:Notify></s:Body></s:Envelope>"
     );
-    let (runtime, token) = (runtime()?, gateway.token("--sub user --role publisher")?);
+    let runtime = runtime()?;
+    let token = gateway.token("--sub user --role publisher")?;
     let [rest, soap] = [("POST /v1/data-sources/s/events?topic=weather/wind", RECORD), ("POST /soap", &notify)]
         .map(|(line, body)| vec![request(line, &token, "text/xml", body); sized(100, 1) * CONNECTIONS]);
     let round = |requests: &[String]| runtime.block_on(flood(&gateway.url, requests));

@@ -21,13 +21,12 @@ const CHURNERS: u32 = 10;
 
 /// A gateway with its subscriptions, and a round's requests.
 fn scene() -> Outcome<(Gateway, Vec<String>)> {
-    let (subscriptions, mut random) = (sized(10_000, 100), Rng::with_seed(1));
+    let subscriptions = sized(10_000, 100);
+    let mut random = Rng::with_seed(1);
     let entries = THRESHOLDS.setting().into_iter().chain((0..subscriptions).map(|number| THRESHOLDS.entry(number)));
     let gateway = Gateway::on(Gateway::folder_with(entries)?, "")?;
-    let (line, token) = (
-        format!("POST /v1/data-sources/{SOURCE}/events"),
-        gateway.token(&format!("--sub {PUBLISHER} --role publisher"))?,
-    );
+    let line = format!("POST /v1/data-sources/{SOURCE}/events");
+    let token = gateway.token(&format!("--sub {PUBLISHER} --role publisher"))?;
     let bodies = (0..sized(300, 1) * CONNECTIONS)
         .map(|serial| THRESHOLDS.record(random.usize(..subscriptions), serial, &mut random));
     let requests = bodies.map(|body| request(&line, &token, "application/json", &body.to_string())).collect();
@@ -35,7 +34,9 @@ fn scene() -> Outcome<(Gateway, Vec<String>)> {
 }
 
 pub fn beside_a_bare_handler() -> Outcome {
-    let ((gateway, requests), bare, runtime) = (scene()?, Gateway::bare()?, runtime()?);
+    let (gateway, requests) = scene()?;
+    let bare = Gateway::bare()?;
+    let runtime = runtime()?;
     let round = |server: &Gateway| runtime.block_on(flood(&server.url, &requests));
     let [own, peers] = compare(sized(11, 1), [&mut |_| round(&gateway), &mut |_| round(&bare)])?;
     println!(
@@ -48,12 +49,14 @@ pub fn beside_a_bare_handler() -> Outcome {
 }
 
 pub fn under_churn() -> Outcome {
-    let ((gateway, requests), runtime) = (scene()?, runtime()?);
+    let (gateway, requests) = scene()?;
+    let runtime = runtime()?;
     let token = gateway.token("--sub owner0 --role subscriber")?;
-    let (come_and_gone, mut seconds) = (Cell::new(0), 0.0);
+    let come_and_gone = Cell::new(0);
+    let mut seconds = 0.0;
     let churn = async |lane: u32| -> Outcome {
-        let (mut connection, mut due) =
-            (Connection::open(&gateway.url).await?, Instant::now() + lane * Duration::from_secs(1) / CHURN);
+        let mut connection = Connection::open(&gateway.url).await?;
+        let mut due = Instant::now() + lane * Duration::from_secs(1) / CHURN;
         loop {
             tokio::time::sleep_until(due.into()).await;
             let path = format!("/v1/subscriptions/passing-{lane}-{}", come_and_gone.get());

@@ -40,7 +40,8 @@ fn publish(side: &mut Composing, events: &[Sent]) -> Outcome<usize> {
 }
 
 pub fn run() -> Outcome {
-    let (sizes, in_a_round) = ([sized(1000, 10), sized(100_000, 100)], sized(2000, 10));
+    let sizes = [sized(1000, 10), sized(100_000, 100)];
+    let in_a_round = sized(2000, 10);
     let filled = |size: usize| -> Outcome<_> {
         let ontology =
             Entry::document("units".to_owned(), "text/turtle", format!("{PREFIX}:Convoy rdfs:subClassOf :Unit ."));
@@ -52,7 +53,8 @@ pub fn run() -> Outcome {
         publish(&mut side, &events[..size])?;
         Ok((side, events, resident() - before))
     };
-    let ((mut small, few, _), (mut large, many, grown)) = (filled(sizes[0])?, filled(sizes[1])?);
+    let (mut small, few, _) = filled(sizes[0])?;
+    let (mut large, many, grown) = filled(sizes[1])?;
     let counted = large.bytes() as f64 / 1048576.0;
     let [short, long] = compare(
         rounds(),

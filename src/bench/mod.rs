@@ -57,7 +57,8 @@ impl Entry {
     }
 
     fn compiled(&self, position: Position) -> Result<Change> {
-        let (id, owner) = (self.id.parse()?, self.owner.parse()?);
+        let id = self.id.parse()?;
+        let owner = self.owner.parse()?;
         let item = Some(Item::decode(self.kind, &id, self.content.clone(), &LIMITS)?);
         let stamp =
             Stamp { id, key: Key(position.0), owner, position, label: Default::default(), standing: Arc::default() };
@@ -156,7 +157,8 @@ impl Core {
 
     /// It compiles them on two threads. None may be a document.
     pub fn add(&mut self, entries: &[Entry]) -> Result<()> {
-        let (first, (early, late)) = (self.0.position.0 + 1, entries.split_at(entries.len() / 2));
+        let first = self.0.position.0 + 1;
+        let (early, late) = entries.split_at(entries.len() / 2);
         let (early, late) = std::thread::scope(|threads| {
             let other = threads.spawn(|| compiled(first + early.len() as i64, late));
             (compiled(first, early), other.join().map_err(|_| Error::internal("a thread panicked")))
@@ -237,10 +239,12 @@ impl Composing {
     /// All that a gateway does to an event and to its composites, but for their commits. It counts the composites.
     pub fn publish(&mut self, sent: &Sent) -> Result<usize> {
         self.count += 1;
-        let (Matched(mut routed), snapshot) = (self.core.publish(sent)?, &self.core.0);
+        let Matched(mut routed) = self.core.publish(sent)?;
+        let snapshot = &self.core.0;
         routed.event.time = Timestamp::from_millisecond(self.count).map_err(Error::internal)?;
         routed.event.received = routed.event.time;
-        let (mut journal, mut out) = (Journal::after(Position::default()), Yield::default());
+        let mut journal = Journal::after(Position::default());
+        let mut out = Yield::default();
         journal.append_routed(routed);
         let inputs = journal.inputs.into_iter().zip(journal.events);
         let taken: Vec<_> = inputs

@@ -78,7 +78,8 @@ impl Replica {
             tokio::spawn(work).map(|joined| joined.map_err(Error::internal)?)
         };
         let mut parts = pin!(self.store.changes_after(snapshot.position).map_ok(compile).try_buffered(threads + 1));
-        let (mut next, mut documents) = (Snapshot::clone(&snapshot), Vec::new());
+        let mut next = Snapshot::clone(&snapshot);
+        let mut documents = Vec::new();
         while let Some(changes) = parts.try_next().await? {
             documents.extend(changes.iter().filter(|change| change.kind == Kind::Knowledge).cloned());
             next = workers::at_once(move || {
@@ -102,7 +103,8 @@ impl Replica {
     pub async fn lock(self: &Arc<Self>) -> Result<Locked> {
         loop {
             let log = self.store.lock_log().await?;
-            let (known, position) = (self.cached().position, log.registry_position());
+            let known = self.cached().position;
+            let position = log.registry_position();
             if known > position {
                 return Err(Error::internal(
                     "the database has lost changes that it had committed; restart the gateway",

@@ -57,7 +57,8 @@ impl<T: Args> Calling<T> {
 
 impl Connection {
     pub fn client(&self) -> Result<Client> {
-        let (folder, running) = (self.identity.data_dir.display(), DataDir::at(&self.identity.data_dir).addresses());
+        let folder = self.identity.data_dir.display();
+        let running = DataDir::at(&self.identity.data_dir).addresses();
         let url = self.url.as_ref().or(running.first()).ok_or_else(|| {
             let cure = "start `infod serve`, or give its --data-dir, or --url and --token";
             Error::new(ErrorKind::Unavailable, format!("no gateway runs on {folder}; {cure}"))

@@ -62,8 +62,9 @@ impl Explain {
     }
 
     fn call(&self, charset_of_source: Option<&str>) -> Result<Call> {
-        let (mut wishes, parameters, content) =
-            (self.selectors.fields(), self.parameters.pairs(), self.content(charset_of_source)?);
+        let mut wishes = self.selectors.fields();
+        let parameters = self.parameters.pairs();
+        let content = self.content(charset_of_source)?;
         wishes.extend(stated(json!({"topic": self.match_topic, "area": self.match_area})));
         if let (Some(_), Some((name, _))) = (&self.event, parameters.first()) {
             return Err(Error::usage(format!("a past event has its own `{name}`, so leave that flag out")));

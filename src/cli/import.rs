@@ -19,7 +19,8 @@ pub struct Import {
 
 impl Import {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let (path, mut words) = (Name::new(Kind::Peer, &self.peer)?.path(), self.names.clone());
+        let path = Name::new(Kind::Peer, &self.peer)?.path();
+        let mut words = self.names.clone();
         if words.is_empty() {
             for difference in items(&client.json(&Call::get(&path)).await?["differences"]) {
                 let [kind, id, state] =

@@ -116,8 +116,8 @@ impl<'a> Results<'a> {
 
 impl Apply {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let (manifests, mut results) =
-            (load(&[&self.file[..], &self.paths].concat(), &self.charset)?, Results::new(out));
+        let manifests = load(&[&self.file[..], &self.paths].concat(), &self.charset)?;
+        let mut results = Results::new(out);
         let tell = |name: &Name, outcome| match outcome {
             Ok(Applied { verdict, warnings, difference, .. }) => {
                 let more = json!({"warnings": warnings, "difference": Some(&difference).filter(|it| !it.is_empty())});

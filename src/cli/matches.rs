@@ -34,7 +34,8 @@ pub fn print_match(notification: &Value, out: &Output) -> Result<()> {
     let named = named.iter().filter_map(|(word, name)| Some(format!("{word}={}", field(name)?)));
     let payload = field("payloadsize").map(|size| format!("payload={size} bytes"));
     out.line(field("time").into_iter().chain(origin).chain(named).chain(payload).collect::<Vec<_>>().join("  "))?;
-    let (data, media_type) = (&notification["data"], words(&notification["datacontenttype"]));
+    let data = &notification["data"];
+    let media_type = words(&notification["datacontenttype"]);
     let lines = match data {
         Value::Null => vec![format!("({media_type}; --json has it)")],
         Value::String(text) => text.lines().map(|line| line.replace('\t', "    ")).collect(),

@@ -44,7 +44,7 @@ use crate::server::{Gateway, Identity, Levels, Options};
 
 /// Parsers and the evaluator recurse, to depths that their guards bound.
 const THREAD_STACK: usize = 16 << 20;
-const MOST_BLOCKING_THREADS: usize = 128;
+const MAX_BLOCKING_THREADS: usize = 128;
 
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 wrong arguments, 3 no match, 4 not found, \
     5 not allowed, 6 the gateway is out of reach or busy, 7 some rows were refused";
@@ -207,7 +207,7 @@ fn call<T: Args>(arguments: &Calling<T>, run: impl AsyncFnOnce(&T, &Client, &Out
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime =
-        builder.enable_all().thread_stack_size(THREAD_STACK).max_blocking_threads(MOST_BLOCKING_THREADS).build();
+        builder.enable_all().thread_stack_size(THREAD_STACK).max_blocking_threads(MAX_BLOCKING_THREADS).build();
     let runtime = runtime.map_err(Error::internal)?;
     let outcome = runtime.block_on(work);
     // Whatever still computes has nobody left to answer.
@@ -242,7 +242,8 @@ fn quoted(word: &str) -> String {
 #[cfg(unix)]
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}

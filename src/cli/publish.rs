@@ -124,7 +124,8 @@ impl Publish {
     }
 
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let (source, inputs) = (Name::new(Kind::Source, &self.source)?, self.inputs()?);
+        let source = Name::new(Kind::Source, &self.source)?;
+        let inputs = self.inputs()?;
         // A wrong address fails at once here, where publishing would wait for it to mend; and a wrong source, even without rows.
         let settings = match client.find(&source.path()).await {
             Ok(Some(answer)) => answer.json()?,
@@ -150,10 +151,12 @@ impl Publish {
             tally: Tally::default(),
         };
         let key = self.idempotency_key.clone().unwrap_or_else(|| Id::generate().to_string());
-        let (mut refused, mut outcome) = (Vec::new(), Ok(()));
+        let mut refused = Vec::new();
+        let mut outcome = Ok(());
         let mut stop = std::pin::pin!(stop_signal().map_err(Error::internal)?);
         for (index, (path, media_type)) in inputs.into_iter().enumerate() {
-            let (file, key) = (shown(&path), if index == 0 { key.clone() } else { format!("{key}/{index}") });
+            let file = shown(&path);
+            let key = if index == 0 { key.clone() } else { format!("{key}/{index}") };
             let on_refusal = |Refusal { row, line, reason }| {
                 if !out.wants_json {
                     bar.suspend(|| note(format_args!("{file}:{line}: row {row} is refused: {reason}")));

@@ -75,7 +75,8 @@ async fn ask(client: &Client, graph: &str, sparql: &str, out: &Output) -> Result
         return out.page(&text::decode(&answer.content)?).map(|()| Exit::Success);
     }
     let results = answer.json()?;
-    let (variables, rows) = (items(&results["head"]["vars"]), &results["results"]["bindings"]);
+    let variables = items(&results["head"]["vars"]);
+    let rows = &results["results"]["bindings"];
     match results["boolean"].as_bool() {
         _ if out.wants_json => out.json(&results),
         Some(truth) => out.line(truth),

@@ -89,8 +89,10 @@ async fn keep_alive(client: Client, subscription: String) {
 
 impl Subscribe {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let (id, stop) = (format!("{TEMPORARY}{}", Id::generate()), stop_signal().map_err(Error::internal)?);
-        let (entries, mut stop) = (Temporary::named(&id)?, std::pin::pin!(stop));
+        let id = format!("{TEMPORARY}{}", Id::generate());
+        let stop = stop_signal().map_err(Error::internal)?;
+        let entries = Temporary::named(&id)?;
+        let mut stop = std::pin::pin!(stop);
         tokio::select! {
             // Leftovers do no harm, so only a gateway that cannot be called is an error.
             swept = sweep(client.clone()) => swept.or_else(|error| match error.kind {

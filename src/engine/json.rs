@@ -13,7 +13,7 @@ use crate::model::{Error, Result, excerpt, line_and_column, too_deep};
 const RESERVED: &str = "$serde_json::private::";
 
 /// The parser stops at 128, and what is stored is wrapped in a few more levels than it came in.
-const MOST_NESTING: usize = 100;
+const MAX_NESTING: usize = 100;
 
 pub fn parse(text: &str, nesting: usize) -> Result<Value> {
     check(text, nesting)?;
@@ -38,7 +38,9 @@ fn members_in(value: &Value) -> usize {
 
 /// Finds the first name that an object of valid JSON has twice.
 fn repeated_name(text: &str) -> Error {
-    let (mut nesting, mut start, mut open) = (Nesting::default(), 0, Vec::new());
+    let mut nesting = Nesting::default();
+    let mut start = 0;
+    let mut open = Vec::new();
     for (offset, byte) in text.bytes().enumerate() {
         let was_in_string = nesting.in_string;
         nesting.pass(byte);
@@ -50,7 +52,8 @@ fn repeated_name(text: &str) -> Error {
             b':' => {
                 let name: String = serde_json::from_str(&text[start..offset]).unwrap_or_default();
                 if open.last_mut().is_some_and(|names| !names.insert(name.clone())) {
-                    let (place, name) = (line_and_column(text, start), excerpt(&name, 60));
+                    let place = line_and_column(text, start);
+                    let name = excerpt(&name, 60);
                     return Error::invalid(format!(
                         "{place}: an object has `{name}` twice; make one list of its values"
                     ));
@@ -94,14 +97,15 @@ pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
     let members =
         serde_json::Deserializer::from_str(object).deserialize_map(Members).map_err(|error| syntax_error(&error))?;
     let parsed = |(name, value): (String, &RawValue)| {
-        let value = parse_whole(value.get(), MOST_NESTING).map_err(|error| error.in_field(&excerpt(&name, 60)))?;
+        let value = parse_whole(value.get(), MAX_NESTING).map_err(|error| error.in_field(&excerpt(&name, 60)))?;
         Ok((name, value))
     };
     members.into_iter().map(parsed).collect()
 }
 
 pub fn syntax_error(error: &serde_json::Error) -> Error {
-    let (line, column) = (error.line(), error.column().max(1));
+    let line = error.line();
+    let column = error.column().max(1);
     Error::unreadable(format!("line {line}, column {column}: not valid JSON: {}", cause(error)))
 }
 
@@ -145,7 +149,9 @@ pub fn check(text: &str, most: usize) -> Result<()> {
 /// As [`check`], and gives the number of members that all its objects have together.
 fn count_members(text: &str, most: usize) -> Result<usize> {
     let mut members = 0;
-    let (most, mut nesting, mut last_string) = (most.min(MOST_NESTING), Nesting::default(), 0..0);
+    let most = most.min(MAX_NESTING);
+    let mut nesting = Nesting::default();
+    let mut last_string = 0..0;
     for (offset, byte) in text.bytes().enumerate() {
         let was_in_string = nesting.in_string;
         nesting.pass(byte);

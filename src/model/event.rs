@@ -236,7 +236,9 @@ impl Event {
     /// What it passes on to an event that is made from it.
     pub fn heritage(&self) -> Arc<Lineage> {
         let mut heritage = self.lineage.as_deref().cloned().unwrap_or_default();
-        let (source, vocabulary, event) = (self.source.clone(), self.vocabulary.clone(), self.id.clone());
+        let source = self.source.clone();
+        let vocabulary = self.vocabulary.clone();
+        let event = self.id.clone();
         match self.lineage {
             Some(_) => heritage.others.push(event),
             None => heritage.ancestors = vec![Ancestor { source, vocabulary, event }],

@@ -58,7 +58,8 @@ impl TryFrom<[Option<f64>; 4]> for Trapezoid {
     type Error = Error;
 
     fn try_from([a, b, c, d]: [Option<f64>; 4]) -> Result<Self> {
-        let (low, high) = (f64::NEG_INFINITY, f64::INFINITY);
+        let low = f64::NEG_INFINITY;
+        let high = f64::INFINITY;
         Self::new([a.unwrap_or(low), b.unwrap_or(low), c.unwrap_or(high), d.unwrap_or(high)])
     }
 }

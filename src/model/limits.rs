@@ -29,7 +29,7 @@ pub struct Limits {
 
 impl Limits {
     /// Deeper documents would overrun the stacks that their parsers are given.
-    pub const MOST_NESTING: usize = 256;
+    pub const MAX_NESTING: usize = 256;
 
     pub const DEFAULT: Self = Self {
         request_bytes: 16 << 20,

@@ -10,7 +10,7 @@ use super::{Error, Result, excerpt};
 
 const LONGEST_TOPIC: usize = 1024;
 const LONGEST_EXPRESSION: usize = 8192;
-const MOST_STEPS: usize = 32;
+const MAX_STEPS: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -62,7 +62,7 @@ impl FromStr for TopicPath {
         let refuse = |why: &str| Error::invalid(format!("the topic `{}` {why}", excerpt(text, 100)));
         let (namespace, rest) = qualified(text);
         let tokens: Vec<_> = parts(rest, '/').collect();
-        if tokens.len() > MOST_STEPS || text.contains(char::is_control) {
+        if tokens.len() > MAX_STEPS || text.contains(char::is_control) {
             return Err(refuse("has more than 32 levels, or a control character"));
         }
         if namespace.into_iter().chain(tokens.iter().filter_map(|token| qualified(token).0)).any(|it| {

@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 use crate::model::Label;
 
 /// Traffic under further labels is counted together, and shown only to the operator.
-const MOST_LABELS: usize = 1024;
+const MAX_LABELS: usize = 1024;
 const BOUNDS: [f64; 16] =
     [0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0, 60.0, 600.0, 3600.0];
 
@@ -76,7 +76,8 @@ impl Traffic {
     }
 
     pub fn time(&mut self, stage: Stage, took: Duration) {
-        let (histogram, seconds) = (&mut self.stages[stage as usize], took.as_secs_f64());
+        let histogram = &mut self.stages[stage as usize];
+        let seconds = took.as_secs_f64();
         histogram.counts[BOUNDS.partition_point(|bound| *bound < seconds)] += 1;
         histogram.seconds += seconds;
     }
@@ -106,7 +107,7 @@ impl Metrics {
     /// With `None`, it is for the operator alone.
     pub fn record(&self, label: Option<&Label>, change: impl FnOnce(&mut Traffic)) {
         let Books { by_label, rest } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let has_room = by_label.len() < MOST_LABELS;
+        let has_room = by_label.len() < MAX_LABELS;
         change(match label.filter(|label| has_room || label.is_empty() || by_label.contains_key(label.json())) {
             Some(label) => {
                 &mut by_label.entry_ref(label.json()).or_insert_with(|| (label.clone(), Traffic::default())).1

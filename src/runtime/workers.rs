@@ -89,7 +89,8 @@ impl Workers {
 
     /// Runs a request's work when its turn comes. A panic in it is an error.
     pub async fn run<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-        let ((reply, mut outcome), span) = (oneshot::channel(), tracing::Span::current());
+        let (reply, mut outcome) = oneshot::channel();
+        let span = tracing::Span::current();
         let job = move || {
             if !reply.is_closed() {
                 let _ = reply.send(span.in_scope(work));

@@ -14,7 +14,8 @@ use tokio_util::task::TaskTracker;
 /// A client has `patience` for the whole of its next request's head, and for taking each part of an answer.
 /// Once `stopping` is cancelled, it ends with the requests that are under way.
 pub async fn serve(mut listener: impl Listener, router: Router, patience: Duration, stopping: CancellationToken) {
-    let (connections, mut http) = (TaskTracker::new(), Builder::new());
+    let connections = TaskTracker::new();
+    let mut http = Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(patience);
     while let Some((stream, _)) = stopping.run_until_cancelled(listener.accept()).await {
         let mut stream = TimeoutWriter::new(stream);

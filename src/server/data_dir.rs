@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::model::{Error, Id, Result, hex};
 
-const MOST_GATEWAYS: usize = 64;
+const MAX_GATEWAYS: usize = 64;
 
 pub struct DataDir<'a>(&'a Path);
 
@@ -80,7 +80,7 @@ impl<'a> DataDir<'a> {
     ///
     /// Its `url` is noted beside the name, for the command to find.
     pub fn holder(&self, url: &str) -> Holder {
-        let kept = (0..MOST_GATEWAYS).find_map(|slot| {
+        let kept = (0..MAX_GATEWAYS).find_map(|slot| {
             let mut file = self.open(&format!("gateway-{slot}.id")).ok()?;
             file.try_lock().ok()?;
             let mut noted = self.open(&format!("gateway-{slot}.url")).ok()?;
@@ -103,6 +103,6 @@ impl<'a> DataDir<'a> {
             let noted = is_held.then(|| fs::read_to_string(self.0.join(format!("gateway-{slot}.url"))))?.ok()?;
             noted.strip_suffix('\n').map(str::to_owned)
         };
-        (0..MOST_GATEWAYS).filter_map(address).collect()
+        (0..MAX_GATEWAYS).filter_map(address).collect()
     }
 }

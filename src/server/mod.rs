@@ -95,7 +95,8 @@ impl Gateway {
         let replica = Replica::load(store, options.limits.into(), policy).await?;
         // A certificate is for the public name.
         let holder = data_dir.holder(&if tls.is_some() { public_url.clone() } else { local_url(address) });
-        let (stopping, workers) = (CancellationToken::new(), Workers::default());
+        let stopping = CancellationToken::new();
+        let workers = Workers::default();
         let metrics = Arc::new(Metrics::default());
         let settings = Settings {
             holder: holder.name.clone(),
@@ -148,7 +149,8 @@ impl Gateway {
         let Self {
             listener, tls, services, demands, retention, metrics_listener, idle_timeout, holder, stopping, ..
         } = self;
-        let (store, delivery) = (services.replica.store.clone(), Arc::clone(&services.delivery));
+        let store = services.replica.store.clone();
+        let delivery = Arc::clone(&services.delivery);
         let router = rest::router(Arc::clone(&services), soap::routes().merge(console::routes()));
         let serving = match tls {
             Some(tls) => tokio::spawn(connections::serve(tls.on(listener), router, idle_timeout, stopping.clone())),

@@ -124,7 +124,7 @@ pub struct LimitOptions {
 
     /// Brackets in a query, and levels in a document
     #[arg(long, env = "INFOD_MAX_NESTING", value_name = "N", default_value_t = Limits::DEFAULT.nesting as u64,
-        value_parser = value_parser!(u64).range(1..=Limits::MOST_NESTING as u64))]
+        value_parser = value_parser!(u64).range(1..=Limits::MAX_NESTING as u64))]
     max_nesting: u64,
 
     /// One event, with its entailments

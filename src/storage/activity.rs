@@ -27,7 +27,8 @@ pub enum Tallied {
 }
 
 fn tally(row: &AnyRow, what: Tallied) -> Result<Tally> {
-    let (subscription, count) = (row.key("subscription")?, row.amount("count")?);
+    let subscription = row.key("subscription")?;
+    let count = row.amount("count")?;
     Ok(Tally { subscription, label: row.label()?, count, what })
 }
 
@@ -71,7 +72,8 @@ impl Store {
                 )
             };
         }
-        let (time, consumers) = (values![now()], listed(consumers));
+        let time = values![now()];
+        let consumers = listed(consumers);
         all.extend(
             read_for(connection, in_queues!("IS NULL"), &time, consumers.clone(), |row| tally(row, Tallied::Queued))
                 .await?,

@@ -23,7 +23,8 @@ pub struct AuditQuery {
 async fn append(connection: &mut AnyConnection, records: &[AuditRecord]) -> Result<()> {
     let sql = "INSERT INTO audit (time, who, action, target, status, why, label, count) VALUES";
     let rows = records.iter().map(|AuditRecord { time, who, action, target, status, why, label, count }| {
-        let (who, status) = (who.as_ref().map(Owner::as_str), status.map(i64::from));
+        let who = who.as_ref().map(Owner::as_str);
+        let status = status.map(i64::from);
         values![*time, who, *action, target.as_str(), status, why.as_str(), label, count.cast_signed()]
     });
     for_rows(connection, sql, &[], rows.collect()).await.map(drop)

@@ -9,7 +9,7 @@ use crate::engine::routing::Release;
 use crate::model::{BacklogBound, Key, Label, Overflow, Owner, Result, Timestamp, now};
 
 /// Keeps each transaction short.
-const MOST_CUT: usize = 10_000;
+const MAX_CUT: usize = 10_000;
 
 /// Those that count against a bound, from the one that is kept longest. `$order` says which of a priority that is.
 macro_rules! beyond {
@@ -56,12 +56,12 @@ impl LogWriter {
                     }
                     _ => concat!("DELETE FROM notifications WHERE position IN ", beyond!("DESC"), " RETURNING label"),
                 };
-                query(sql, values![consumer, now(), MOST_CUT, limit])
+                query(sql, values![consumer, now(), MAX_CUT, limit])
             }
             Excess::DeadBefore(cutoff) => {
                 let sql = "DELETE FROM notifications WHERE position IN (
                     SELECT position FROM notifications WHERE consumer = $1 AND failed IS NOT NULL AND failed < $2 LIMIT $3) RETURNING label";
-                query(sql, values![consumer, cutoff, MOST_CUT])
+                query(sql, values![consumer, cutoff, MAX_CUT])
             }
         };
         statement.fetch_all(&mut *self.transaction).await?.iter().map(Columns::label).collect()
@@ -89,7 +89,7 @@ impl Store {
             beyond!("DESC"),
             " RETURNING label"
         );
-        query(sql, values![consumer, now(), MOST_CUT, limit])
+        query(sql, values![consumer, now(), MAX_CUT, limit])
             .fetch_all(&self.writers)
             .await?
             .iter()
@@ -113,7 +113,8 @@ impl Store {
         let sql = "SELECT consumer, label, COUNT(failed) AS dead, COUNT(*) AS length, MIN(queued) AS oldest FROM notifications
                    WHERE expires IS NULL OR expires > $1 GROUP BY consumer, label, failed IS NULL";
         let group = |row: &AnyRow| {
-            let (is_dead, count) = (row.integer("dead")? > 0, row.amount("length")?);
+            let is_dead = row.integer("dead")? > 0;
+            let count = row.amount("length")?;
             Ok(QueueGroup {
                 consumer: row.key("consumer")?,
                 label: row.label()?,

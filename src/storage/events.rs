@@ -126,7 +126,8 @@ impl LogWriter {
 }
 
 fn row(position: Position, event: Position, class: i64, queued: Timestamp, notification: &Notification) -> [Value; 19] {
-    let (subscription, made) = (notification.subscription.as_ref(), notification.data.made());
+    let subscription = notification.subscription.as_ref();
+    let made = notification.data.made();
     let (shown, size) = match &notification.data {
         Data::Event(size) => (None, *size),
         Data::Earlier(shown, size) => (Some(*shown), *size),

@@ -11,12 +11,12 @@ use crate::model::{Key, Result};
 
 const CHANNEL: &str = "infod_queues";
 /// A payload may have 8,000 bytes. The others are found by the sweep, and by polling.
-const MOST_NAMED: usize = 380;
+const MAX_NAMED: usize = 380;
 
 impl LogWriter {
     pub(super) async fn hint(&mut self, consumers: Vec<Key>) -> Result<()> {
         let Some(own) = self.hinting.filter(|_| !consumers.is_empty()) else { return Ok(()) };
-        let named = BTreeSet::from_iter(consumers).into_iter().take(MOST_NAMED);
+        let named = BTreeSet::from_iter(consumers).into_iter().take(MAX_NAMED);
         let payload = named.fold(own.to_string(), |so_far, key| format!("{so_far} {}", key.0));
         let notify = query("SELECT 1 FROM pg_notify($1, $2)", values![CHANNEL, payload.as_str()]);
         notify.execute(&mut *self.transaction).await?;

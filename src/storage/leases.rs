@@ -64,7 +64,8 @@ pub struct QueueRow {
 
 impl Settlement {
     pub fn new(consumer: Key) -> Self {
-        let (delivered, attempts) = (Vec::new(), Vec::new());
+        let delivered = Vec::new();
+        let attempts = Vec::new();
         Self {
             consumer,
             version: Position::default(),
@@ -189,7 +190,8 @@ impl Store {
 
     /// Records turns in one transaction. Gives a state for each whose lease it has renewed.
     pub async fn settle(&self, settlements: &[Settlement], holder: &str) -> Result<Vec<Option<QueueState>>> {
-        let (mut transaction, mut states) = (self.begin().await?, Vec::new());
+        let mut transaction = self.begin().await?;
+        let mut states = Vec::new();
         for settlement in settlements {
             states.push(match settlement.lease {
                 Lease::Keep => None,

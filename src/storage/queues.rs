@@ -14,7 +14,7 @@ use crate::engine::routing::Release;
 use crate::model::{Attachment, Content, Key, NotificationId, Originals, Queued, RecordChange, Result, now};
 
 /// How many bytes of data one pull takes, unless its first notification alone has more.
-const MOST_PULLED_BYTES: usize = 16 << 20;
+const MAX_PULLED_BYTES: usize = 16 << 20;
 
 /// It ends with the first row that does not fit, whose data it leaves unread.
 const HEAD: &str = concat!(
@@ -115,7 +115,8 @@ impl Store {
     /// Takes the head of a queue, and hides it from other pulls for a while. `None` if a later stream has taken over.
     pub async fn pull(&self, release: Release<'_>, take: Take) -> Result<Option<Vec<Cleared<Queued>>>> {
         self.review(release).await?;
-        let (mut sieve, consumer) = (Sieve::of_queue(release), release.consumer.key);
+        let mut sieve = Sieve::of_queue(release);
+        let consumer = release.consumer.key;
         let first = head(&mut *self.readers.acquire().await?, &mut sieve, 1, 0, Originals::None).await?;
         if first.items.is_empty() && first.next_size.is_none() {
             let Some((number, _)) = take.stream else { return Ok(Some(Vec::new())) };
@@ -129,7 +130,7 @@ impl Store {
         if take.stream.is_some_and(|(number, _)| Some(number) != latest) {
             return Ok(None);
         }
-        let bytes = first.next_size.unwrap_or(0).max(MOST_PULLED_BYTES);
+        let bytes = first.next_size.unwrap_or(0).max(MAX_PULLED_BYTES);
         let queued = head(&mut transaction, &mut sieve, take.most, bytes, take.originals).await?.items;
         // Those of one batch go out in the order of the queue, so that is all that needs saying of theirs.
         let hide =

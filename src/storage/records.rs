@@ -13,7 +13,7 @@ use crate::engine::routing::{CatchUp, Current, Journal, KeySummary, Keys, Ledger
 use crate::model::{Event, Key, Position, Result, Timestamp, now};
 
 /// Keeps each transaction that removes outdated records short.
-const MOST_EXPIRED: usize = 500;
+const MAX_EXPIRED: usize = 500;
 
 fn current(row: &AnyRow) -> Result<Current> {
     Ok(Current {
@@ -88,7 +88,7 @@ impl LogWriter {
     /// Some of those that are past their lifetime.
     pub async fn expired_records(&mut self, now: Timestamp) -> Result<Vec<Current>> {
         let rows =
-            query("SELECT * FROM records WHERE expires <= $1 ORDER BY expires LIMIT $2", values![now, MOST_EXPIRED]);
+            query("SELECT * FROM records WHERE expires <= $1 ORDER BY expires LIMIT $2", values![now, MAX_EXPIRED]);
         rows.fetch_all(&mut *self.transaction).await?.iter().map(current).collect()
     }
 

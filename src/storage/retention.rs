@@ -5,13 +5,13 @@ use super::sql::{query, values};
 use crate::model::{Result, Timestamp};
 
 /// Keeps each transaction short.
-const MOST_DELETED: usize = 2000;
+const MAX_DELETED: usize = 2000;
 
 impl Store {
     /// `sql` takes a time as `$1`, and its limit as `$2`.
     async fn delete_some(&self, sql: &'static str, time: Timestamp) -> Result<bool> {
-        let deleted = query(sql, values![time, MOST_DELETED]).execute(&self.writers).await?;
-        Ok(deleted.rows_affected() == MOST_DELETED as u64)
+        let deleted = query(sql, values![time, MAX_DELETED]).execute(&self.writers).await?;
+        Ok(deleted.rows_affected() == MAX_DELETED as u64)
     }
 
     /// Deletes some notifications that are past their lifetime, and some events that arrived before

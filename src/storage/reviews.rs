@@ -168,12 +168,14 @@ async fn judge(
 ) -> Result<Vec<Verdict>> {
     let is_open = |case: &&ReviewCase| case.constraints.is_some() || !snapshot.term_labels.is_empty();
     let ids: std::collections::BTreeSet<_> = cases.iter().filter(is_open).flat_map(|it| &it.events).cloned().collect();
-    let (ids, snapshot) = (Vec::from_iter(ids), Arc::new(snapshot.clone()));
+    let ids = Vec::from_iter(ids);
+    let snapshot = Arc::new(snapshot.clone());
     for ids in ids.chunks(EVENTS_AT_ONCE) {
         let sql =
             concat!("SELECT e.expires, ", event_columns!(), " FROM events e WHERE e.media_type <> '' AND e.id IN");
         let found = read_for(connection, sql, &[], listed(ids.iter().map(Id::as_str)), event).await?;
-        let (ids, snapshot) = (ids.to_vec(), Arc::clone(&snapshot));
+        let ids = ids.to_vec();
+        let snapshot = Arc::clone(&snapshot);
         cases = workers::at_once(move || {
             for id in &ids {
                 // A peer chooses its events' ids, so several may have one.
@@ -225,7 +227,8 @@ impl Store {
 
     /// Carries out the reviews that a queue is due. Every read of a queue starts with it.
     pub(super) async fn review(&self, release: Release<'_>) -> Result<()> {
-        let (consumer, now) = (release.consumer.key, release.snapshot.position);
+        let consumer = release.consumer.key;
+        let now = release.snapshot.position;
         let is_settled = |reviewer: &Reviewer| reviewer.position == now && reviewer.settled.contains(&consumer);
         if is_settled(&self.reviewer()) {
             return Ok(());
@@ -233,7 +236,8 @@ impl Store {
         let due =
             query("SELECT * FROM reviews WHERE consumer = $1", values![consumer]).fetch_all(&self.readers).await?;
         if !due.is_empty() {
-            let (mut positions, mut constrained) = (std::collections::BTreeSet::new(), BTreeMap::new());
+            let mut positions = std::collections::BTreeSet::new();
+            let mut constrained = BTreeMap::new();
             for review in &due {
                 positions.extend(self.concerned(review, now).await?);
                 if review.try_get::<&str, _>("cause")? == "constraint" {
@@ -289,7 +293,8 @@ impl Store {
             " FROM notifications n JOIN events e ON e.position = n.event LEFT JOIN events s ON s.position = n.shown
              WHERE n.reviewed < $1 AND n.position IN"
         );
-        let (snapshot, limits) = (release.snapshot, self.reviewer().limits);
+        let snapshot = release.snapshot;
+        let limits = self.reviewer().limits;
         let mut connection = self.readers.acquire().await?;
         // Another reader of the queue may have got to some of them first.
         let rows =
@@ -300,8 +305,8 @@ impl Store {
         drop(connection);
 
         let is_withheld = |bearing: Bearing| Release { caller: None, ..release }.clear(bearing).is_none();
-        let (mut alike, mut released) =
-            (BTreeMap::<i64, (Verdict, Vec<Position>)>::new(), BTreeMap::<Key, Vec<_>>::new());
+        let mut alike = BTreeMap::<i64, (Verdict, Vec<Position>)>::new();
+        let mut released = BTreeMap::<Key, Vec<_>>::new();
         for (Reviewed { position, class, bearing, change, .. }, verdict) in rows.into_iter().zip(verdicts) {
             let earlier = Verdict { term_label: bearing.term_label.clone(), is_barred: bearing.is_barred };
             let judged =

@@ -156,7 +156,9 @@ pub async fn page<T>(
     pool: &sqlx::AnyPool,
     read: impl Fn(&AnyRow) -> Result<T>,
 ) -> Result<(Vec<T>, bool)> {
-    let (mut rows, mut items, mut bytes) = (statement.fetch(pool), Vec::new(), 0);
+    let mut rows = statement.fetch(pool);
+    let mut items = Vec::new();
+    let mut bytes = 0;
     while bytes < PAGE_BYTES
         && let Some(row) = rows.try_next().await?
     {

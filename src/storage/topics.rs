@@ -11,7 +11,7 @@ use crate::engine::routing::Journal;
 use crate::model::{Event, EventKind, Id, Label, Position, Result, Topic, hex, now};
 
 /// Bounds what one request reads.
-const MOST_READ: usize = 10_000;
+const MAX_READ: usize = 10_000;
 
 /// All of a topic's last event that bears on who may see it.
 pub struct Latest {
@@ -57,9 +57,9 @@ impl Store {
     pub async fn latest(&self, topic: Option<&Topic>) -> Result<Vec<Latest>> {
         let statement = match topic {
             Some(topic) => {
-                query(latest!("AND t.topic = $3 ORDER BY t.event DESC"), values![now(), MOST_READ, topic.as_str()])
+                query(latest!("AND t.topic = $3 ORDER BY t.event DESC"), values![now(), MAX_READ, topic.as_str()])
             }
-            None => query(latest!("ORDER BY t.event DESC"), values![now(), MOST_READ]),
+            None => query(latest!("ORDER BY t.event DESC"), values![now(), MAX_READ]),
         };
         let read = |row: &AnyRow| {
             Ok(Latest {

@@ -121,7 +121,8 @@ impl<'a> Sieve<'a> {
         read: fn(&AnyRow) -> Result<T>,
     ) -> Result<Vec<Cleared<T>>> {
         loop {
-            let (mut released, known) = (Vec::new(), self.withheld.len());
+            let mut released = Vec::new();
+            let known = self.withheld.len();
             for row in self.statement(sql, parameters).fetch_all(&mut *connection).await? {
                 match self.release.clear(read(&row)?) {
                     Some(item) => released.push(item),

@@ -100,7 +100,9 @@ fn each_kind_of_entry_needs_its_role() {
 #[test]
 fn only_the_owner_uses_an_entry_and_admin_may_also_change_it() {
     let gateway = Gateway::start();
-    let (owner, other, admin) = (gateway.user("owner"), gateway.user("other"), gateway.admin());
+    let owner = gateway.user("owner");
+    let other = gateway.user("other");
+    let admin = gateway.admin();
     owner.source("a");
     owner.subscribe("a", json!({})).ok();
     for path in ["/v1/data-sources/a", "/v1/consumers/a", "/v1/subscriptions/a"] {
@@ -122,7 +124,8 @@ fn only_the_owner_uses_an_entry_and_admin_may_also_change_it() {
 #[test]
 fn only_admin_names_an_owner_and_a_deleted_id_stays_with_its_owner() {
     let gateway = Gateway::start();
-    let (partner, other) = (gateway.user("partner"), gateway.user("other"));
+    let partner = gateway.user("partner");
+    let other = gateway.user("other");
     other.put("/v1/consumers/a", json!({"owner": "partner"})).refused(403, "only `admin`");
     gateway.admin().put("/v1/consumers/a", json!({"owner": "partner"})).is(201);
     partner.delete("/v1/consumers/a").is(204);
@@ -147,7 +150,8 @@ fn secrets_are_shown_to_the_owner_and_endpoints_also_to_admin() {
 #[test]
 fn a_consumer_takes_others_subscriptions_only_while_it_is_shared() {
     let gateway = Gateway::start();
-    let (owner, other) = (gateway.user("owner"), gateway.user("other"));
+    let owner = gateway.user("owner");
+    let other = gateway.user("other");
     other.source("s");
     owner.put("/v1/consumers/c", json!({})).ok();
     other.put("/v1/subscriptions/a", json!({"consumers": ["c"]})).refused(403, "not `shared`");

@@ -9,7 +9,8 @@ fn lines(reader: &Client, query: &str) -> Vec<String> {
 #[test]
 fn each_change_and_each_refusal_is_logged_with_who_what_and_why() {
     let mut gateway = Gateway::start();
-    let (user, admin) = (gateway.user("user"), gateway.admin());
+    let user = gateway.user("user");
+    let admin = gateway.admin();
     user.subscribe("c", json!({})).ok();
     user.subscribe("c", json!({"up_to": "SECRET"})).refused(403, "");
     user.put("/v1/consumers/c", json!({"secret": "Nightjar"})).refused(422, "");

@@ -106,7 +106,8 @@ fn every_example_plays_as_its_scenario_says() {
 
 #[test]
 fn a_vocabulary_is_proposed_from_files_or_from_a_table() {
-    let (folder, postgres) = (tempfile::tempdir().unwrap(), Database::create());
+    let folder = tempfile::tempdir().unwrap();
+    let postgres = Database::create();
     let sqlite = folder.path().join("stock.db").display().to_string();
     let (url, database) = postgres
         .as_ref()

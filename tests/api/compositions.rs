@@ -79,7 +79,8 @@ fn a_window_survives_a_kill_and_a_change_of_knowledge() {
 #[test]
 fn two_gateways_fire_each_solution_once_and_one_goes_on_without_the_other() {
     let mut first = Gateway::start();
-    let (second, user) = (first.twin(), scene(&first));
+    let second = first.twin();
+    let user = scene(&first);
     let other = second.user("user");
     user.subscribe("pairs", json!({"pattern": "MEASURES A.n AS a, B.n AS b PATTERN (A B)"})).ok();
     for n in 0..20 {
@@ -103,7 +104,8 @@ fn two_gateways_fire_each_solution_once_and_one_goes_on_without_the_other() {
 #[test]
 fn a_firing_under_a_higher_label_does_not_suppress_one_under_a_lower() {
     let gateway = Gateway::start();
-    let (user, high) = (scene(&gateway), gateway.cleared("high", "SECRET"));
+    let user = scene(&gateway);
+    let high = gateway.cleared("high", "SECRET");
     high.watch("high", "ASK { [] a :Meeting }");
     user.state("s?classification=SECRET", ":a :at :bridge .");
     user.state("s", ":b :at :bridge .");
@@ -128,7 +130,8 @@ fn a_queued_composite_is_held_back_when_a_source_of_it_is_labelled() {
 #[test]
 fn a_composite_goes_only_where_each_of_its_inputs_may() {
     let gateway = Gateway::start();
-    let (user, admin) = (gateway.user("user"), gateway.admin());
+    let user = gateway.user("user");
+    let admin = gateway.admin();
     let pair = "CONSTRUCT { [] a :Meeting ; :of ?a, ?b } WHERE { [] f:who ?a ; f:at ?p . [] f:who ?b ; f:at ?p FILTER(?a < ?b) }";
     compose(&admin, "pair", &format!("PREFIX f: <urn:infod:field:> {pair}"), json!({})).ok();
     user.source("s");
@@ -153,7 +156,8 @@ fn a_composite_goes_only_where_each_of_its_inputs_may() {
 #[test]
 fn a_subscribers_composition_has_its_own_knowledge_and_sees_and_serves_only_its_owner() {
     let gateway = Gateway::start();
-    let (user, other) = (gateway.user("user"), gateway.user("other"));
+    let user = gateway.user("user");
+    let other = gateway.user("other");
     let own = json!({"knowledge": prefixed(":near rdfs:subPropertyOf :at ."), "rules": [prefixed("CONSTRUCT { ?x :near ?p } WHERE { ?x :crosses ?p }")]});
     assert_eq!(compose(&user, "mine", MEETING, own).is(201)["serves"], "owner");
     user.source("s");
@@ -175,7 +179,8 @@ fn a_subscribers_composition_has_its_own_knowledge_and_sees_and_serves_only_its_
 #[test]
 fn own_knowledge_costs_what_it_adds_and_one_owners_is_bounded() {
     let gateway = Gateway::with(&["--max-window-bytes", "1000000"]);
-    let (user, other) = (gateway.user("user"), gateway.user("other"));
+    let user = gateway.user("user");
+    let other = gateway.user("other");
     let trucks: String = (0..1000).map(|n| format!(":u{n} a :Truck ; :kg {n} ; :name 'unit {n}' . ")).collect();
     gateway.admin().know("fleet", &trucks).ok();
     for n in 0..25 {
@@ -209,7 +214,8 @@ fn events_are_joined_by_value_and_another_spelling_is_nothing_new() {
 #[test]
 fn each_event_is_a_named_graph_with_its_time_and_what_the_knowledge_has_of_it_too() {
     let gateway = Gateway::start();
-    let (user, admin) = (gateway.user("user"), gateway.admin());
+    let user = gateway.user("user");
+    let admin = gateway.admin();
     admin.know("roads", ":c1 a :Convoy . :Convoy rdfs:subClassOf :Unit . :a :km 0 . :b :km 60 .").ok();
     let construct = "CONSTRUCT { [] a :TooFast ; :of ?c ; :speed ?speed } WHERE {
         GRAPH ?g { ?c a :Unit ; :at ?p } GRAPH ?h { ?c :at ?q } ?g <urn:infod:time> ?s . ?h <urn:infod:time> ?t . ?p :km ?from . ?q :km ?to
@@ -243,7 +249,8 @@ fn recursion_ends_and_its_owner_is_told() {
 #[test]
 fn a_window_that_overflows_or_overruns_tells_its_owner_and_goes_on() {
     let gateway = Gateway::with(&["--max-window-bytes", "100000", "--subscription-budget", "20000"]);
-    let (user, admin) = (scene(&gateway), gateway.admin());
+    let user = scene(&gateway);
+    let admin = gateway.admin();
     let warning = |id: &str, words: &str| {
         eventually(words, || {
             admin.get(&format!("/v1/compositions/{id}")).ok()["warnings"][0]
@@ -284,7 +291,8 @@ fn a_composition_that_is_wrong_is_refused_by_name() {
 #[test]
 fn an_event_that_contradicts_the_ontology_is_delivered_and_so_is_the_news_of_that() {
     let gateway = Gateway::start();
-    let (user, high) = (gateway.user("user"), gateway.cleared("high", "SECRET"));
+    let user = gateway.user("user");
+    let high = gateway.cleared("high", "SECRET");
     let ontology = ":Convoy owl:disjointWith :Aircraft . :Jet rdfs:subClassOf :Aircraft . :c1 a :Convoy .
         [] a owl:AllDisjointClasses ; owl:members (:Red :Green :Blue) . :g a :Green . :callsign a owl:FunctionalProperty .";
     gateway.admin().know("units", ontology).ok();
@@ -322,7 +330,8 @@ fn an_event_that_contradicts_the_ontology_is_delivered_and_so_is_the_news_of_tha
 #[test]
 fn a_subscribers_window_takes_only_what_constraints_let_out_to_them() {
     let gateway = Gateway::start();
-    let (owner, user) = (gateway.user("owner"), gateway.user("user"));
+    let owner = gateway.user("owner");
+    let user = gateway.user("user");
     owner.enter("data-sources/s", json!({"constraint": "consumer.id = 'prices' AND price < 100"}));
     let echo = "CONSTRUCT { [] <urn:infod:field:price> ?v } WHERE { ?x <urn:infod:field:price> ?v FILTER(?v > 400) }";
     compose(&user, "echo", echo, json!({})).ok();

@@ -62,7 +62,9 @@ fn a_name_keeps_the_vocabulary_that_it_had_at_entry() {
 #[test]
 fn only_admin_changes_attested_properties_and_replacing_the_entry_keeps_them() {
     let gateway = Gateway::start();
-    let (admin, user, path) = (gateway.admin(), gateway.user("user"), "/v1/consumers/c/properties/rating");
+    let admin = gateway.admin();
+    let user = gateway.user("user");
+    let path = "/v1/consumers/c/properties/rating";
     let vocabulary = |attested| json!({"kind": "property", "attested": attested, "schema": xsd("", "<xs:element name='stars' type='xs:int'/>")});
     admin.enter("admin/vocabularies/rating", vocabulary(false));
     user.enter("consumers/c", json!({"properties": {"rating": {"stars": 5}}}));

@@ -4,7 +4,8 @@ const OFFER: &str = "pixels BETWEEN 256 AND 1024 AND sector IN ('north', 'east')
 
 fn camera() -> (Gateway, Client) {
     let gateway = Gateway::posting("1s");
-    let (admin, drone) = (gateway.admin(), gateway.user("drone"));
+    let admin = gateway.admin();
+    let drone = gateway.user("drone");
     let schema = record(
         json!({"pixels": "integer", "sector": "string", "tags": {"type": "array", "items": {"type": "string"}}}),
     );
@@ -58,7 +59,8 @@ fn what_is_wanted_is_the_offer_as_far_as_the_filter_and_the_constraints_let_it_t
 #[test]
 fn a_source_is_told_when_demand_comes_changes_and_ends() {
     let (gateway, drone) = camera();
-    let (user, receiver) = (gateway.user("user"), Receiver::answering(Some(200)));
+    let user = gateway.user("user");
+    let receiver = Receiver::answering(Some(200));
     let told = || {
         let notices = drone.drain("tasking").into_iter().filter_map(|it| {
             Some(json!([

@@ -13,7 +13,8 @@ fn a_restart_keeps_knowledge_entries_and_queues() {
     let user = gateway.user("user");
     user.source("s");
     user.watch("a", "ASK { ?x a :Seen }");
-    let (before, entry) = (user.state("s", ":c a :Convoy ."), user.get("/v1/consumers/a").ok());
+    let before = user.state("s", ":c a :Convoy .");
+    let entry = user.get("/v1/consumers/a").ok();
 
     gateway.crash_and_restart();
     let user = gateway.user("user");
@@ -23,8 +24,10 @@ fn a_restart_keeps_knowledge_entries_and_queues() {
 
 #[test]
 fn all_that_was_accepted_before_a_crash_is_delivered_after_it() {
-    let (mut gateway, receiver) = (Gateway::posting("100ms,1s,1s"), Receiver::answering(Some(200)));
-    let (user, accepted) = (gateway.user("user"), Mutex::new(BTreeSet::new()));
+    let mut gateway = Gateway::posting("100ms,1s,1s");
+    let receiver = Receiver::answering(Some(200));
+    let user = gateway.user("user");
+    let accepted = Mutex::new(BTreeSet::new());
     hook(&user, "c", &receiver);
     thread::scope(|scope| {
         for _ in 0..4 {
@@ -49,7 +52,8 @@ fn all_that_was_accepted_before_a_crash_is_delivered_after_it() {
 fn a_change_on_one_gateway_is_in_force_on_another_when_it_is_answered() {
     let one = Gateway::start();
     let other = one.twin();
-    let (here, there) = (one.user("user"), other.user("user"));
+    let here = one.user("user");
+    let there = other.user("user");
     here.source("s");
     for round in 0..5 {
         one.admin().know("k", &format!(":C{round} rdfs:subClassOf :D{round} .")).ok();
@@ -63,7 +67,8 @@ fn a_change_on_one_gateway_is_in_force_on_another_when_it_is_answered() {
 
 #[test]
 fn two_gateways_post_one_queue_once_and_in_order() {
-    let (one, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
+    let one = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(200));
     let other = one.twin();
     let users = [one.user("user"), other.user("user")];
     hook(&users[0], "c", &receiver);

@@ -75,7 +75,8 @@ fn assert_has_credentials(Running { admin, .. }: &Running, consumer: &Value) {
 
 #[test]
 fn a_backup_has_no_credential_and_a_restart_has_them_all() {
-    let (mut gateway, hook) = (Gateway::posting("1h"), Receiver::answering(Some(500)));
+    let mut gateway = Gateway::posting("1h");
+    let hook = Receiver::answering(Some(500));
     let admin = gateway.admin();
     let old = store_credentials(&admin, &hook)["secret"].clone();
     let new = admin.post("/v1/consumers/c/rotate-secret", json!({})).ok()["secret"].clone();
@@ -105,7 +106,8 @@ fn a_backup_has_no_credential_and_a_restart_has_them_all() {
 
 #[test]
 fn a_wrong_key_is_refused_and_the_previous_one_moves_the_database_to_it() {
-    let (installation, hook) = (Installation::new(), Receiver::answering(Some(200)));
+    let installation = Installation::new();
+    let hook = Receiver::answering(Some(200));
     let first = installation.start(&format!("--jwt-secret {SECRET}"));
     let consumer = store_credentials(&first.admin, &hook);
     for keys in [format!("--jwt-secret {OTHER}"), format!("--jwt-secret {OTHER} --previous-key no --lost-key no")] {
@@ -127,7 +129,8 @@ fn a_wrong_key_is_refused_and_the_previous_one_moves_the_database_to_it() {
 
 #[test]
 fn a_key_that_is_given_for_the_first_time_needs_no_previous_one() {
-    let (installation, hook) = (Installation::new(), Receiver::answering(Some(200)));
+    let installation = Installation::new();
+    let hook = Receiver::answering(Some(200));
     let consumer = store_credentials(&installation.start("").admin, &hook);
     assert!(installation.refusal("--encryption-key short").contains("at least 32"));
     let own = "a-key-of-its-own-0123456789abcdef-01";
@@ -144,7 +147,8 @@ fn a_key_that_is_given_for_the_first_time_needs_no_previous_one() {
 
 #[test]
 fn a_lost_key_costs_the_credentials_and_nothing_that_is_queued() {
-    let (installation, hook) = (Installation::new(), Receiver::answering(Some(410)));
+    let installation = Installation::new();
+    let hook = Receiver::answering(Some(410));
     let first = installation.start(&format!("--jwt-secret {SECRET}"));
     let old = store_credentials(&first.admin, &hook)["secret"].clone();
     first.admin.source("s");

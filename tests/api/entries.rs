@@ -29,7 +29,8 @@ fn an_entry_is_created_read_written_back_and_deleted() {
 #[test]
 fn a_write_can_be_made_to_depend_on_the_version() {
     let gateway = Gateway::start();
-    let (user, path) = (gateway.user("user"), "/v1/data-sources/a");
+    let user = gateway.user("user");
+    let path = "/v1/data-sources/a";
     let only_new = user.with_header("If-None-Match", "*");
     let first = user.with_header("If-Match", only_new.put(path, json!({})).header("etag"));
     only_new.put(path, json!({})).refused(412, "exists");
@@ -105,15 +106,19 @@ fn a_consumer_that_is_made_again_has_an_empty_queue() {
 #[test]
 fn a_put_keeps_the_secrets_that_it_does_not_give() {
     let gateway = Gateway::posting("1s");
-    let (user, url) = (gateway.user("user"), "http://127.0.0.1:9/hook");
+    let user = gateway.user("user");
+    let url = "http://127.0.0.1:9/hook";
     let first = user.put("/v1/consumers/a", json!({"endpoint": {"url": url, "headers": {"X-Key": "k"}}})).ok();
     assert_eq!(user.put("/v1/consumers/a", json!({"endpoint": {"url": url}})).ok(), first);
 }
 
 #[test]
 fn an_endpoints_credentials_follow_it_to_another_path_and_to_no_other_server() {
-    let (gateway, old, new) = (Gateway::posting("1s"), Receiver::answering(Some(200)), Receiver::answering(Some(200)));
-    let (user, admin) = (gateway.user("user"), gateway.admin());
+    let gateway = Gateway::posting("1s");
+    let old = Receiver::answering(Some(200));
+    let new = Receiver::answering(Some(200));
+    let user = gateway.user("user");
+    let admin = gateway.admin();
     let parameters = json!({"reference_parameters": ["<k:Key xmlns:k='urn:k'>Nightjar</k:Key>"]});
     let whole = json!({"url": old.url, "format": "wsn", "headers": {"X-Key": "Nightjar"}, "soap": parameters});
     let credentials_sent_to = |receiver: &Receiver| {
@@ -140,7 +145,9 @@ fn an_endpoints_credentials_follow_it_to_another_path_and_to_no_other_server() {
 
 #[test]
 fn a_peers_token_is_not_kept_for_another_server() {
-    let (gateway, old, new) = (Gateway::posting("1s"), Receiver::answering(Some(500)), Receiver::answering(Some(500)));
+    let gateway = Gateway::posting("1s");
+    let old = Receiver::answering(Some(500));
+    let new = Receiver::answering(Some(500));
     let admin = gateway.admin();
     admin.enter("admin/peers/far", json!({"url": old.url, "token": "Nightjar"}));
     admin.enter("admin/peers/far", json!({"url": old.url, "merge": true}));
@@ -199,11 +206,13 @@ fn a_bad_request_is_told_what_is_wrong_and_changes_nothing() {
 #[test]
 fn a_field_that_is_read_is_not_taken_out_of_an_open_schema_unasked() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     let replace = |query: &str, schema: Value| {
         admin.put(&format!("/v1/admin/vocabularies/order{query}"), json!({"schema": schema}))
     };
-    let (old, new) = (record(json!({"amount": "number", "unread": "string"})), record(json!({"total": "number"})));
+    let old = record(json!({"amount": "number", "unread": "string"}));
+    let new = record(json!({"total": "number"}));
     replace("", old.clone()).ok();
     user.enter("data-sources/s", json!({"vocabulary": "order"}));
     for fields in [

@@ -38,7 +38,8 @@ fn outline(steps: &Value, depth: usize) -> String {
     let line = |step: &Value| {
         let mark = if step["holds"] == true { "" } else { "NOT " };
         let notes: Vec<_> = ["kind", "rule", "document"].iter().filter_map(|name| step[name].as_str()).collect();
-        let (indent, statement) = ("  ".repeat(depth), step["statement"].as_str().unwrap());
+        let indent = "  ".repeat(depth);
+        let statement = step["statement"].as_str().unwrap();
         format!("{indent}{mark}{statement} [{}]\n{}", notes.join(", "), outline(&step["because"], depth + 1))
     };
     steps.as_array().into_iter().flatten().map(line).collect()
@@ -146,7 +147,8 @@ fn warnings_tell_of_axioms_in_an_event_and_of_parties_that_have_changed_since_a_
 #[test]
 fn a_filter_shows_the_value_of_each_comparison_and_the_links_between_concepts() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     admin
         .know("makes", ":Ferrari rdfs:label 'Ferrari' ; rdfs:subClassOf :Italian . :Italian rdfs:label 'Italian' .")
         .ok();
@@ -178,7 +180,8 @@ fn a_filter_shows_the_value_of_each_comparison_and_the_links_between_concepts() 
 #[test]
 fn each_stage_that_can_stop_an_event_is_named() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.cleared("user", "SECRET"));
+    let admin = gateway.admin();
+    let user = gateway.cleared("user", "SECRET");
     admin.vocabulary("cars", "data", record(json!({"n": "number"}))).ok();
     admin.vocabulary("buyer", "property", record(json!({"Rating": "number"}))).ok();
     user.source("plain");
@@ -248,7 +251,8 @@ fn a_past_event_is_explained_by_its_id_with_what_has_changed_since() {
 #[test]
 fn a_past_opaque_event_that_its_source_let_out_is_explained_as_delivered() {
     let gateway = Gateway::start();
-    let (owner, user) = (gateway.user("owner"), gateway.user("user"));
+    let owner = gateway.user("owner");
+    let user = gateway.user("user");
     owner.enter("data-sources/files", json!({"constraint": "embargo IS NULL"}));
     user.subscribe("s", json!({})).ok();
     let id = owner.publish("files", "application/octet-stream", "bytes").ok()["ids"][0].clone();
@@ -279,7 +283,8 @@ fn a_draft_is_explained_with_nothing_registered() {
 #[test]
 fn explain_reveals_nothing_that_its_caller_may_not_see() {
     let gateway = Gateway::start();
-    let (high, low) = (gateway.cleared("high", "SECRET"), gateway.user("low"));
+    let high = gateway.cleared("high", "SECRET");
+    let low = gateway.user("low");
     high.enter("publishers/agency", json!({"label": secret(), "constraint": "n > 4711"}));
     high.enter("data-sources/hidden", json!({"label": secret()}));
     high.enter("data-sources/front", json!({"publisher": "agency"}));
@@ -373,12 +378,14 @@ fn some_of(random: &mut Rng, fields: Value) -> Value {
 #[test]
 fn the_verdict_is_always_that_of_the_pipeline() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.cleared("user", "SECRET"));
+    let admin = gateway.admin();
+    let user = gateway.cleared("user", "SECRET");
     admin.vocabulary("v", "data", record(json!({"n": "number", "k": "string"}))).ok();
     admin.vocabulary("p", "property", record(json!({"rank": "number"}))).ok();
     admin.know("big", "CONSTRUCT { ?r a :Big } WHERE { ?r <urn:infod:field:n> ?n FILTER(?n > 2) }").ok();
     let constraints = json!(["n > 1", "consumer.rank > 1", "n <> consumer.rank", "k = 'a' OR n = 0"]);
-    let (mut stages, mut matches) = (std::collections::BTreeSet::new(), 0);
+    let mut stages = std::collections::BTreeSet::new();
+    let mut matches = 0;
     for seed in 0..std::env::var("TEST_SEEDS").map_or(6, |count| count.parse().unwrap()) {
         let random = &mut Rng::with_seed(seed);
         let sources = ["a", "b", "c"].map(|name| format!("{name}{seed}"));

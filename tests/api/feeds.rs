@@ -11,7 +11,8 @@ fn changes(user: &Client, consumer: &str) -> Vec<String> {
 }
 
 fn warnings(gateway: &Gateway, more: Value) -> Client {
-    let (user, mut source) = (gateway.user("user"), json!({"key": "id", "replaces": "after"}));
+    let user = gateway.user("user");
+    let mut source = json!({"key": "id", "replaces": "after"});
     source.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     user.enter("data-sources/s", source);
     user

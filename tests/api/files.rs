@@ -34,8 +34,8 @@ fn a_table_gives_the_same_records_however_it_was_saved() {
         "sep=;\nTown;Price;Open;Day\nTromsø;1019.5;on;25/3/2024".as_bytes(),
         "\n\nTown;Price;Open;Day\rTromsø;1019.5;true;March 25, 2024\r".as_bytes(),
     ];
-    let (expected, shell) =
-        (json!({"Town": "Tromsø", "Price": 1019.5, "Open": true, "Day": "2024-03-25"}), Shell::of(&gateway, &user));
+    let expected = json!({"Town": "Tromsø", "Price": 1019.5, "Open": true, "Day": "2024-03-25"});
+    let shell = Shell::of(&gateway, &user);
     for file in files {
         user.publish("s", "Text/CSV ; header=present", file).is(202);
         shell.write("fuel.csv", file);
@@ -229,7 +229,8 @@ fn a_bar_is_a_delimiter_beside_a_comma_only_if_the_rows_have_it() {
 fn json_is_utf8_whatever_the_charset_of_its_source() {
     let (gateway, user) = untyped(json!({}));
     user.enter("data-sources/s", json!({"charset": "windows-1252"}));
-    let (shell, record) = (Shell::of(&gateway, &user), json!({"town": "Tromsø"}));
+    let shell = Shell::of(&gateway, &user);
+    let record = json!({"town": "Tromsø"});
     let feature = json!({"type": "Feature", "properties": record, "geometry": null});
     user.publish("s", "application/json", record.to_string()).is(202);
     user.publish("s", "application/x-ndjson", record.to_string()).is(202);
@@ -247,7 +248,8 @@ fn json_is_utf8_whatever_the_charset_of_its_source() {
 #[test]
 fn a_table_with_two_readings_is_refused_unless_it_or_its_rows_say_which() {
     let (gateway, user) = untyped(json!({}));
-    let (shell, table) = (Shell::of(&gateway, &user), "item;weight, kg\ntea;2,5\n");
+    let shell = Shell::of(&gateway, &user);
+    let table = "item;weight, kg\ntea;2,5\n";
     let both = "at `;` into `item`, `weight, kg`, or at `,` into `item;weight`, `kg`";
     user.publish("s", CSV, table).refused(422, both);
     user.publish("s", CSV, format!("Stock, March\n\n{table}")).refused(422, "`Stock`, `March`, or at `;` into `item`");
@@ -268,7 +270,8 @@ fn a_table_with_two_readings_is_refused_unless_it_or_its_rows_say_which() {
 #[test]
 fn an_encoding_is_named_and_never_guessed() {
     let (gateway, user) = untyped(json!({}));
-    let (shell, table) = (Shell::of(&gateway, &user), &b"town;n\nOslo;1\nPlze\xF2;2\n"[..]);
+    let shell = Shell::of(&gateway, &user);
+    let table = &b"town;n\nOslo;1\nPlze\xF2;2\n"[..];
     shell.write("towns.csv", table);
     user.publish("s", CSV, table).refused(400, "line 3, column 5: the text is not UTF-8");
     shell.run("publish s towns.csv").fails(1, "line 3, column 5: the text is not UTF-8");
@@ -290,7 +293,8 @@ fn a_source_says_once_how_all_its_files_are_written() {
         json!({"charset": "windows-1250", "csv": {"delimiter": ";", "decimal": ",", "date_order": "day-first"}});
     user.enter("data-sources/s", settings.clone());
     assert_eq!(user.get("/v1/data-sources/s").ok()["csv"], settings["csv"]);
-    let (shell, table) = (Shell::of(&gateway, &user), &b"town;weight, kg, net;day\nPlze\xF2;1,234;5/3/24\n"[..]);
+    let shell = Shell::of(&gateway, &user);
+    let table = &b"town;weight, kg, net;day\nPlze\xF2;1,234;5/3/24\n"[..];
     let record = json!({"town": "Plzeň", "weight, kg, net": "1.234", "day": "2024-03-05"});
     shell.write("a.csv", table);
     user.publish("s", CSV, table).is(202);
@@ -356,7 +360,8 @@ fn a_vocabulary_is_proposed_with_the_types_that_a_table_spells_in_its_own_way() 
 #[test]
 fn an_uploaded_context_serves_the_documents_that_name_it() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     let put = |id: &str, document: Value| {
         admin.send("PUT", &format!("/v1/admin/knowledge/{id}"), JSON_LD, document.to_string())
     };

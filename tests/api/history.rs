@@ -28,7 +28,9 @@ fn pages_of_the_past_come_in_the_order_of_time_with_no_gap_and_no_repeat() {
 #[test]
 fn the_past_is_read_under_the_rules_of_today() {
     let gateway = Gateway::start();
-    let (owner, user, high) = (gateway.user("owner"), gateway.user("user"), gateway.cleared("high", "SECRET"));
+    let owner = gateway.user("owner");
+    let user = gateway.user("user");
+    let high = gateway.cleared("high", "SECRET");
     owner.source("s");
     user.enter("consumers/mine", json!({"shared": true}));
     let ids = [("s", 1), ("s?classification=SECRET", 2), ("s?to=mine", 3)]
@@ -103,7 +105,8 @@ fn a_subscription_from_the_past_gets_each_event_once_and_in_order_while_more_are
     // What comes from now on is owed whenever it happened.
     user.report("s?time=2000-01-01T00:00:00Z", json!({"n": 3000}));
     gateway.crash_and_restart();
-    let (user, mut count) = (gateway.user("user"), 3001);
+    let user = gateway.user("user");
+    let mut count = 3001;
     let entry = eventually("the replay", || {
         let entry = user.get("/v1/subscriptions/all").ok();
         for _ in 0..5 {
@@ -133,7 +136,8 @@ fn retention_ends_the_past_but_spares_what_a_pattern_holds() {
 #[test]
 fn an_event_that_can_no_longer_be_reasoned_over_is_reported_to_those_who_might_have_got_it() {
     let gateway = Gateway::with(&["--max-event-triples", "200"]);
-    let (user, reader) = (gateway.user("user"), gateway.user("reader"));
+    let user = gateway.user("user");
+    let reader = gateway.user("reader");
     user.source("s");
     let id = user.state("s", ":counter :n 0 .");
     user.state("s?classification=SECRET", ":counter :n 0 .");

@@ -141,7 +141,8 @@ fn no_filter_ends_the_process_or_makes_it_fail() {
 #[test]
 fn a_record_or_a_schema_that_would_recurse_or_swell_is_refused() {
     let gateway = Gateway::start();
-    let (user, admin) = (gateway.user("user"), gateway.admin());
+    let user = gateway.user("user");
+    let admin = gateway.admin();
     user.source("s");
     let attributes: String = (0..2000).map(|n| format!(" a{n}=''")).collect();
     for (media_type, body, status, words) in [

@@ -5,7 +5,8 @@ use crate::harness::*;
 #[test]
 fn a_repeated_key_gets_the_first_answer_even_at_once_and_on_another_gateway() {
     let one = Gateway::start();
-    let (other, user) = (one.twin(), one.user("user"));
+    let other = one.twin();
+    let user = one.user("user");
     user.source("s");
     user.subscribe("c", json!({})).ok();
     let callers = [&one, &other, &one, &other, &one, &one]

@@ -53,9 +53,11 @@ impl Provider {
     fn start(keys: &[&Key]) -> Self {
         let listener = runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/realms/a", listener.local_addr().unwrap());
-        let (set, fetches) = (Arc::new(Mutex::new(Value::Null)), Arc::new(AtomicUsize::new(0)));
-        let (discovery, served, counted) =
-            (json!({"issuer": url, "jwks_uri": format!("{url}/certs")}), set.clone(), fetches.clone());
+        let set = Arc::new(Mutex::new(Value::Null));
+        let fetches = Arc::new(AtomicUsize::new(0));
+        let discovery = json!({"issuer": url, "jwks_uri": format!("{url}/certs")});
+        let served = set.clone();
+        let counted = fetches.clone();
         let certs = async move || {
             counted.fetch_add(1, Ordering::SeqCst);
             Json(served.lock().unwrap().clone())
@@ -193,12 +195,14 @@ fn a_new_key_is_fetched_when_it_is_first_seen_and_a_withdrawn_one_stops_working(
 #[test]
 fn a_partners_provider_stays_under_its_ceiling_and_inside_its_own_names() {
     let [ours, theirs] = ["k", "k"].map(|id| Key::generate(id, Algorithm::EdDSA));
-    let (own, partner) = (Provider::start(&[&ours]), Provider::start(&[&theirs]));
+    let own = Provider::start(&[&ours]);
+    let partner = Provider::start(&[&theirs]);
     let ceiling = "ceiling = { roles = ['*'], clearance = 'restricted', affiliations = ['SWE'] }";
     let gateway =
         trusting(&(own.settings("hq", "ceiling.roles = ['admin', 'consumer']") + &partner.settings("swe", ceiling)));
     let greedy = json!({"roles": ["admin", "peer", "consumer"], "clearance": "TOP SECRET", "affiliations": ["NOR", "SWE"], "compartments": ["A"]});
-    let (alice, other) = (own.user(&gateway, &ours, greedy.clone()), partner.user(&gateway, &theirs, greedy));
+    let alice = own.user(&gateway, &ours, greedy.clone());
+    let other = partner.user(&gateway, &theirs, greedy);
     let me = other.get("/v1/whoami").ok();
     let claims = ["sub", "roles", "clearance", "affiliations", "compartments"].map(|claim| &me[claim]);
     assert_eq!(json!(claims), json!(["swe:alice", ["consumer"], "RESTRICTED", ["SWE"], []]));
@@ -250,8 +254,9 @@ fn let_years_pass(gateway: &mut Gateway) {
 #[test]
 fn a_providers_claims_lapse_by_default_after_a_notice_and_what_they_missed_comes_with_the_next_call() {
     let key = Key::generate("k", Algorithm::ES256);
-    let (provider, hook, other) =
-        (Provider::start(&[&key]), Receiver::answering(Some(200)), Receiver::answering(Some(200)));
+    let provider = Provider::start(&[&key]);
+    let hook = Receiver::answering(Some(200));
+    let other = Receiver::answering(Some(200));
     let settings = settings_file(&provider.settings("idp", ""));
     let mut gateway =
         Gateway::with(&["--issuers", settings.path().to_str().unwrap(), "--allow-private", "127.0.0.0/8"]);
@@ -314,7 +319,8 @@ fn settings_that_are_unsafe_or_misspelt_keep_the_gateway_from_starting() {
         (format!("{issuer}url = 'https://idp.example'\nceiling.clearance = 'SECRT'"), "SECRT"),
         (format!("{issuer}url = 'https://a.example'\n{issuer}url = 'https://b.example'"), "same `name`"),
     ] {
-        let (file, folder) = (settings_file(&settings), tempfile::tempdir().unwrap());
+        let file = settings_file(&settings);
+        let folder = tempfile::tempdir().unwrap();
         let mut serve = command();
         let output = serve
             .current_dir(&folder)

@@ -99,7 +99,8 @@ fn those_who_join_while_two_gateways_publish_see_no_gap_and_no_duplicate() {
     let state = |consumer: &str| {
         let mut state = BTreeMap::new();
         for item in users[0].drain(consumer) {
-            let (key, data) = (item["subject"].to_string(), item["data"].clone());
+            let key = item["subject"].to_string();
+            let data = item["data"].clone();
             match item["change"].as_str().unwrap() {
                 "added" => assert_eq!(state.insert(key, data), None),
                 "changed" => assert!(state.insert(key, data.clone()).is_some_and(|old| old != data)),
@@ -117,7 +118,8 @@ fn those_who_join_while_two_gateways_publish_see_no_gap_and_no_duplicate() {
 #[test]
 fn the_result_follows_the_knowledge_and_ends_with_its_source() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), stocked(&gateway));
+    let admin = gateway.admin();
+    let user = stocked(&gateway);
     user.subscribe("c", json!({"filter": "is_a(id, 'wanted') OR n = 9"})).ok();
     admin.know("k", ":a rdfs:label 'a' ; a [ rdfs:label 'wanted' ] .").ok();
     admin.know("other", ":x :y :z .").ok();
@@ -219,7 +221,8 @@ fn a_deleted_record_comes_back_only_with_later_word() {
 #[test]
 fn one_wrong_date_freezes_no_key_and_no_snapshot() {
     let gateway = Gateway::start();
-    let (user, wrong) = (timed(&gateway), "2099-01-01T00:00:00Z");
+    let user = timed(&gateway);
+    let wrong = "2099-01-01T00:00:00Z";
     let report = |source: &str, records: Value| {
         user.report(source, records);
         changes(&user, "c").join(", ")
@@ -248,11 +251,13 @@ fn a_feed_that_is_all_dated_ahead_keeps_its_order() {
 #[test]
 fn a_route_that_opens_again_is_not_sent_what_it_has_been_sent() {
     let gateway = Gateway::start();
-    let (officer, user) = (gateway.officer(), gateway.cleared("user", "SECRET"));
+    let officer = gateway.officer();
+    let user = gateway.cleared("user", "SECRET");
     let source = |label: Value| _ = user.enter("data-sources/s", json!({"key": "id", "label": label}));
     let principal = |record: Value| _ = officer.enter("admin/principals/reader", record);
     let reader = gateway.cleared("reader", "CONFIDENTIAL");
-    let (usual, roles) = (json!({"classification": "CONFIDENTIAL"}), json!(["subscriber", "consumer"]));
+    let usual = json!({"classification": "CONFIDENTIAL"});
+    let roles = json!(["subscriber", "consumer"]);
     source(usual.clone());
     reader.subscribe("c", json!({})).ok();
     let cleared = || principal(json!({"roles": roles, "clearance": "CONFIDENTIAL"}));
@@ -304,7 +309,8 @@ fn a_fan_out_of_many_pages_loses_and_repeats_nothing() {
     const RECORDS: usize = 90;
     // Each consumer gets a copy of `text` of its own, so a few records fill a page, and all pass the bound on one request.
     let gateway = Gateway::with(&["--max-batch-notifications", "100"]);
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     let records = |n: u8, ids: std::ops::Range<usize>| -> Value {
         ids.map(|id| json!({"id": id, "n": n, "text": "x".repeat(100_000)})).collect()
     };

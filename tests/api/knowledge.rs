@@ -73,7 +73,8 @@ fn a_bad_document_is_refused_and_the_old_one_stays() {
 fn the_endpoint_speaks_the_sparql_protocol_and_only_reads() {
     let gateway = Gateway::start();
     gateway.admin().know("k", ":a :name 'A' .").ok();
-    let (reader, path) = (gateway.caller("reader", &[]), "/v1/knowledge/sparql");
+    let reader = gateway.caller("reader", &[]);
+    let path = "/v1/knowledge/sparql";
     let form = "query=SELECT+%3Fn+%7B%3Fs+%3Fp+%3Fn%7D";
     assert_eq!(reader.get(&format!("{path}?{form}")).ok()["results"]["bindings"][0]["n"]["value"], "A");
     let csv = reader.with_header("Accept", "text/csv").send("POST", path, "application/x-www-form-urlencoded", form);

@@ -2,8 +2,9 @@ use crate::harness::*;
 
 /// A source `s`, and a reader with a subscription and a consumer of their own name for each clearance.
 fn scene(gateway: &Gateway) -> [Client; 3] {
-    let (sender, low, high) =
-        (gateway.cleared("sender", "TOP SECRET"), gateway.user("low"), gateway.cleared("high", "SECRET"));
+    let sender = gateway.cleared("sender", "TOP SECRET");
+    let low = gateway.user("low");
+    let high = gateway.cleared("high", "SECRET");
     sender.source("s");
     low.subscribe("low", json!({})).ok();
     high.subscribe("high", json!({})).ok();
@@ -63,7 +64,8 @@ fn a_label_that_is_not_understood_is_refused_wherever_it_stands() {
 #[test]
 fn the_levels_are_configurable() {
     let gateway = Gateway::with(&["--levels", "public,internal,board"]);
-    let (staff, guest) = (gateway.cleared("staff", "internal"), gateway.user("guest"));
+    let staff = gateway.cleared("staff", "internal");
+    let guest = gateway.user("guest");
     staff.source("s");
     staff.subscribe("staff", json!({})).ok();
     guest.subscribe("guest", json!({})).ok();

@@ -7,7 +7,9 @@ const ALIAS: &str = "<urn:infod:field:alias> <urn:infod:classification> 'SECRET'
 
 /// The owner of a source `s`, and readers whose consumers and subscriptions have their names.
 fn scene(gateway: &Gateway, subscription: Value) -> [Client; 3] {
-    let (sender, low, high) = (gateway.user("sender"), gateway.user("low"), gateway.cleared("high", "SECRET"));
+    let sender = gateway.user("sender");
+    let low = gateway.user("low");
+    let high = gateway.cleared("high", "SECRET");
     sender.source("s");
     low.subscribe("low", subscription.clone()).ok();
     high.subscribe("high", subscription).ok();
@@ -34,7 +36,8 @@ fn a_terms_new_label_holds_back_just_the_events_that_have_it_until_it_is_lifted(
     gateway.admin().know("labels", ALIAS).ok();
     gateway.crash_and_restart();
     let twin = gateway.twin();
-    let (low, high) = (twin.user("low"), gateway.cleared("high", "SECRET"));
+    let low = twin.user("low");
+    let high = gateway.cleared("high", "SECRET");
     assert_eq!(backlog(&low, "low"), 600);
     assert_eq!(low.got("low", "/data/n"), (1..1200).step_by(2).collect::<Value>());
     assert_eq!(
@@ -71,7 +74,8 @@ fn a_new_axiom_rule_or_fact_holds_back_what_it_makes_entail_a_labelled_term() {
 
 #[test]
 fn a_terms_new_label_holds_back_dead_letters_and_webhooks() {
-    let (gateway, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(400)));
+    let gateway = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(400));
     let [sender, low, _] = scene(&gateway, json!({}));
     low.enter("consumers/low", json!({"endpoint": {"url": receiver.url}}));
     let [_, open] = [":a a :Informant .", ":a a :Baker ."].map(|event| sender.state("s", event));
@@ -176,7 +180,8 @@ fn a_new_constraint_holds_back_what_waits_for_a_peer() {
     let mut network = Network::of("ab");
     network.user('a').source("s");
     network.link("a-b", json!({}));
-    let (sender, reader) = (network.user('a'), network.user('b'));
+    let sender = network.user('a');
+    let reader = network.user('b');
     reader.subscribe("c", json!({"filter": "n > 0"})).ok();
     network.settle();
     network.cut("ab", true);
@@ -210,7 +215,9 @@ fn a_producers_new_constraint_holds_back_what_is_queued_until_it_passes() {
 #[test]
 fn a_label_that_would_make_a_keyed_source_refuse_its_records_needs_the_cascade() {
     let gateway = Gateway::start();
-    let (admin, officer, sender) = (gateway.admin(), gateway.officer(), gateway.cleared("sender", "SECRET"));
+    let admin = gateway.admin();
+    let officer = gateway.officer();
+    let sender = gateway.cleared("sender", "SECRET");
     admin.vocabulary("staff", "data", record(json!({"id": "string", "salary": "number"}))).ok();
     sender.enter("data-sources/typed", json!({"key": "id", "vocabulary": "staff"}));
     sender.enter("data-sources/free", json!({"key": "id"}));

@@ -8,7 +8,8 @@ fn add(admin: &Client, id: &str, fields: &[&str], label: Value) {
 #[test]
 fn vocabularies_are_ranked_by_names_word_parts_and_synonyms_with_a_mapping() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.officer(), gateway.user("user"));
+    let admin = gateway.officer();
+    let user = gateway.user("user");
     let words = ":Speed rdfs:label 'speed', 'velocity' . :Road owl:equivalentClass :Highway .
         <urn:infod:vocabulary:maaling#fart> rdfs:subPropertyOf :speed .";
     admin.know("words", words).ok();
@@ -30,7 +31,8 @@ fn vocabularies_are_ranked_by_names_word_parts_and_synonyms_with_a_mapping() {
 #[test]
 fn a_standing_lookup_tells_once_of_each_new_vocabulary_that_fits_until_it_expires() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.officer(), gateway.user("user"));
+    let admin = gateway.officer();
+    let user = gateway.user("user");
     user.enter("consumers/c", json!({}));
     add(&admin, "old-speed", &["flow"], json!({}));
     let answer =

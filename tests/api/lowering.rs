@@ -8,7 +8,8 @@ const RESTRICTION: &str = "[ owl:onProperty :reportsTo ; owl:someValuesFrom :Han
 #[test]
 fn nothing_through_which_a_labelled_term_is_entailed_is_taken_away_without_clearance() {
     let gateway = Gateway::start();
-    let (admin, officer) = (gateway.admin(), gateway.officer());
+    let admin = gateway.admin();
+    let officer = gateway.officer();
     admin.know("labels", LABELS).ok();
     admin.know("restriction", RESTRICTION).ok();
     admin.know("rule", "CONSTRUCT { ?a :handles ?b } WHERE { ?a :pays ?b . ?b :risk ?risk FILTER(?risk > 3) }").ok();
@@ -80,7 +81,8 @@ fn a_context_that_can_spell_a_labelled_term_is_not_changed_without_clearance() {
 #[test]
 fn the_taxonomy_and_the_rules_by_which_a_label_is_derived_are_not_changed_without_clearance() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     let weapons = ":Weapon rdfs:label 'weapon' . :Rifle rdfs:subClassOf :Weapon ; rdfs:label 'rifle' .";
     admin.know("kinds", weapons).ok();
     admin.know("words", "<urn:infod:field:art> rdfs:subPropertyOf <urn:infod:field:kind> .").ok();
@@ -103,7 +105,8 @@ fn the_taxonomy_and_the_rules_by_which_a_label_is_derived_are_not_changed_withou
 #[test]
 fn a_field_from_which_a_label_follows_is_not_read_differently_without_clearance() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     let replace = |client: &Client, fields: Value| {
         client.put("/v1/admin/vocabularies/v?cascade=true", json!({"schema": record(fields)}))
     };

@@ -8,8 +8,8 @@ fn value(page: &str, series: &str) -> f64 {
 #[test]
 fn metrics_count_each_stage_and_for_a_token_only_what_it_passes() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    let (gateway, receiver) =
-        (Gateway::with(&["--metrics-listen", &port, "--allow-private", "127.0.0.1"]), Receiver::answering(Some(200)));
+    let gateway = Gateway::with(&["--metrics-listen", &port, "--allow-private", "127.0.0.1"]);
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.holding("user", json!({"clearance": "SECRET", "compartments": ["Nightjar"]}));
     crate::webhooks::hook(&user, "posted", &receiver);
     user.subscribe("pulled", json!({})).ok();
@@ -36,7 +36,8 @@ fn metrics_count_each_stage_and_for_a_token_only_what_it_passes() {
 #[test]
 fn a_subscription_that_the_index_cannot_narrow_down_says_so_and_is_counted() {
     let gateway = Gateway::start();
-    let (user, admin) = (gateway.user("user"), gateway.admin());
+    let user = gateway.user("user");
+    let admin = gateway.admin();
     let indexed = [
         json!({}),
         json!({"filter": "a = 1 OR b > 2"}),

@@ -32,7 +32,8 @@ impl World {
             json!({"clearance": "TOP SECRET", "affiliations": ["NOR"], "compartments": ["X"], "roles": ["admin"]}),
         );
         let mut world = Self { gateway, high, secrets: Rng::with_seed(seed), has_high_events };
-        let (high, low) = (&world.high, world.gateway.user("low"));
+        let high = &world.high;
+        let low = world.gateway.user("low");
         high.know("terms", "<urn:infod:field:alias> <urn:infod:classification> 'SECRET' .").ok();
         high.vocabulary("open", "property", record(json!({"rank": "integer"}))).ok();
         low.enter("consumers/inbox", json!({"shared": true}));
@@ -48,7 +49,8 @@ impl World {
     /// The same ids exist in both worlds, as ids are unclassified.
     fn write_high(&mut self, entry: usize) {
         let random = &mut self.secrets;
-        let (word, rank) = (pick(random, &WORDS), random.u8(..3));
+        let word = pick(random, &WORDS);
+        let rank = random.u8(..3);
         let (path, mut body) = match entry {
             0 => ("admin/vocabularies/data", json!({"schema": record(json!({word: "integer"}))})),
             1 => (
@@ -64,8 +66,8 @@ impl World {
             5 => ("data-sources/high-keyed", json!({"key": "n"})),
             6 => ("consumers/high", json!({"shared": random.bool(), "properties": {"open": {"rank": rank}}})),
             7 => {
-                let (consumers, sources) =
-                    (pick(random, &["inbox", "mixed", "high"]), pick(random, &[Value::Null, json!(["high"])]));
+                let consumers = pick(random, &["inbox", "mixed", "high"]);
+                let sources = pick(random, &[Value::Null, json!(["high"])]);
                 (
                     "subscriptions/high",
                     json!({"consumers": [consumers], "sources": sources, "filter": format!("n <> {rank}")}),
@@ -82,7 +84,8 @@ impl World {
     }
 
     fn publish_high(&mut self) {
-        let (random, high) = (&mut self.secrets, &self.high);
+        let random = &mut self.secrets;
+        let high = &self.high;
         let n = random.u8(..3);
         match random.u8(..6) {
             _ if !self.has_high_events => {}
@@ -97,9 +100,12 @@ impl World {
 
     /// One low request. The callers are a user, an administrator, and the high principal with a low token.
     fn observe(&mut self, random: &mut Rng) -> Reply {
-        let (low, admin, lowered) = (self.gateway.user("low"), self.gateway.admin(), self.gateway.user("high"));
+        let low = self.gateway.user("low");
+        let admin = self.gateway.admin();
+        let lowered = self.gateway.user("high");
         let anyone = pick(random, &[&low, &admin, &lowered]);
-        let (word, rank) = (pick(random, &WORDS), random.u8(..3));
+        let word = pick(random, &WORDS);
+        let rank = random.u8(..3);
         let party = pick(random, &["publisher", "source", "consumer"]);
         let probe = pick(
             random,
@@ -159,7 +165,8 @@ fn what_a_low_principal_observes_does_not_depend_on_high_events_or_entries() {
         let mut worlds = [World::new(2 * seed, true), World::new(2 * seed + 1, false)];
         let mut random = Rng::with_seed(seed);
         for step in 0..STEPS {
-            let (entry, script) = (random.usize(..30), random.u64(..));
+            let entry = random.usize(..30);
+            let script = random.u64(..);
             let [one, other] = worlds.each_mut().map(|world| {
                 (entry < 9).then(|| world.write_high(entry));
                 world.publish_high();

@@ -19,14 +19,16 @@ fn publish(client: &Client, source: &str, boundary: &str, parts: &[(&str, &[u8])
 #[test]
 fn an_object_is_matched_by_its_metadata_and_comes_inline_or_as_a_link_that_checks_clearance() {
     let gateway = Gateway::start();
-    let (user, high) = (gateway.user("user"), gateway.cleared("high", "SECRET"));
+    let user = gateway.user("user");
+    let high = gateway.cleared("high", "SECRET");
     user.source("s");
     high.enter("consumers/linked", json!({"delivery": {"payloads": "link"}}));
     for (id, filter) in [("inline", "cloud < 20"), ("linked", "cloud < 20"), ("cloudy", "cloud > 20")] {
         high.subscribe(id, json!({"filter": filter})).ok();
     }
     publish(&user, "s?classification=SECRET", "b", &[PAYLOAD, METADATA]).is(202);
-    let (inline, linked) = (high.next("inline"), high.next("linked"));
+    let inline = high.next("inline");
+    let linked = high.next("linked");
     assert_eq!(
         (&inline["data"]["sensor"], &inline["payload"], &linked["payload"]),
         (&json!("uav7"), &json!(STANDARD.encode(IMAGE)), &Value::Null)
@@ -53,7 +55,8 @@ fn an_object_is_matched_by_its_metadata_and_comes_inline_or_as_a_link_that_check
 #[test]
 fn a_label_in_a_payload_of_xml_labels_the_object() {
     let gateway = Gateway::start();
-    let (user, high) = (gateway.user("user"), gateway.cleared("high", "SECRET"));
+    let user = gateway.user("user");
+    let high = gateway.cleared("high", "SECRET");
     user.source("s");
     user.subscribe("low", json!({})).ok();
     high.subscribe("high", json!({})).ok();

@@ -62,7 +62,8 @@ fn a_signal_ends_waiting_pulls_and_then_the_process() {
     let mut gateway = Gateway::start();
     let user = gateway.user("user");
     user.put("/v1/consumers/c", json!({})).ok();
-    let (token, body) = (user.token.unwrap(), r#"{"wait": "PT5M"}"#);
+    let token = user.token.unwrap();
+    let body = r#"{"wait": "PT5M"}"#;
     let mut connection = std::net::TcpStream::connect(gateway.url.trim_start_matches("http://")).unwrap();
     let head =
         format!("Host: a\r\nAuthorization: Bearer {token}\r\nExpect: 100-continue\r\nContent-Length: {}", body.len());

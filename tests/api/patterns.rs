@@ -4,7 +4,8 @@ const FALL: &str = "PARTITION BY Station MEASURES B.Station AS station, A.Temp -
 
 /// A user with a source `s` of readings.
 fn scene(gateway: &Gateway) -> Client {
-    let (user, at) = (gateway.user("user"), json!({"type": "string", "format": "date-time"}));
+    let user = gateway.user("user");
+    let at = json!({"type": "string", "format": "date-time"});
     gateway
         .admin()
         .vocabulary("weather", "data", record(json!({"Station": "string", "Temp": "number", "At": at})))
@@ -79,7 +80,8 @@ fn a_silence_is_told_of_once_by_the_next_record_or_by_the_clock_also_after_a_kil
 #[test]
 fn each_consumer_has_the_matches_of_the_records_that_it_may_see() {
     let gateway = Gateway::start();
-    let (user, high) = (scene(&gateway), gateway.cleared("high", "SECRET"));
+    let user = scene(&gateway);
+    let high = gateway.cleared("high", "SECRET");
     user.enter("consumers/low", json!({"shared": true}));
     high.enter("consumers/high", json!({}));
     high.enter(
@@ -171,9 +173,8 @@ fn a_long_batch_in_any_order_gives_the_same_matches_live_in_a_replay_and_in_a_qu
         .iter()
         .for_each(|source| _ = user.report(source, (0..700).rev().map(|n| json!({"n": n})).collect()));
     user.subscribe("replayed", by_time.clone()).ok();
-    let (expected, numbers) = (Vec::from_iter((0..700).step_by(2)), |items: &[Value]| {
-        items.iter().map(|item| item["data"]["n"].as_i64().unwrap()).collect::<Vec<_>>()
-    });
+    let expected = Vec::from_iter((0..700).step_by(2));
+    let numbers = |items: &[Value]| items.iter().map(|item| item["data"]["n"].as_i64().unwrap()).collect::<Vec<_>>();
     for consumer in ["live", "numbered", "replayed"] {
         let mut got = Vec::new();
         eventually(consumer, || {
@@ -233,7 +234,8 @@ fn a_greedy_match_is_sent_when_a_row_does_not_fit_or_its_time_is_up() {
 #[test]
 fn a_terms_new_label_reaches_the_rows_of_partial_matches() {
     let gateway = Gateway::start();
-    let (user, officer) = (gateway.user("user"), gateway.officer());
+    let user = gateway.user("user");
+    let officer = gateway.officer();
     user.source("s");
     let pattern = json!({"pattern": "PARTITION BY k MEASURES A.n AS n PATTERN (A B)"});
     user.subscribe("low", pattern.clone()).ok();
@@ -249,7 +251,8 @@ fn a_terms_new_label_reaches_the_rows_of_partial_matches() {
 #[test]
 fn secret_rows_do_not_crowd_out_a_lower_consumers_partial_match() {
     let gateway = Gateway::with(&["--max-window-bytes", "20000"]);
-    let (user, high) = (scene(&gateway), gateway.cleared("high", "SECRET"));
+    let user = scene(&gateway);
+    let high = gateway.cleared("high", "SECRET");
     user.enter("consumers/low", json!({"shared": true}));
     high.enter("consumers/high", json!({}));
     high.enter("subscriptions/falls", json!({"consumers": ["low", "high"], "pattern": FALL}));

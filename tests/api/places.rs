@@ -122,7 +122,8 @@ fn max_age_holds_when_an_event_arrives_and_when_it_is_delivered() {
 fn an_announcement_reaches_each_cleared_consumer_in_its_area_that_its_constraint_lets_through() {
     let gateway = Gateway::start();
     gateway.admin().vocabulary("vehicle", "property", record(json!({"Tonnes": "number"}))).ok();
-    let (driver, police) = (gateway.user("driver"), gateway.caller("police", &["publisher", "announcer"]));
+    let driver = gateway.user("driver");
+    let police = gateway.caller("police", &["publisher", "announcer"]);
     police.source("s");
     for (id, lon, tonnes) in [("car", 10.5, 1), ("lorry", 10.6, 30), ("far", 5.3, 30)] {
         driver.enter(
@@ -186,7 +187,8 @@ fn the_functions_of_geosparql_measure_and_relate_on_the_globe() {
 #[test]
 fn subscriptions_rules_and_compositions_call_them() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     admin
         .know(
             "zones",

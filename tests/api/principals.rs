@@ -3,7 +3,8 @@ use crate::harness::*;
 #[test]
 fn a_lowered_claim_holds_back_what_is_queued_on_every_gateway_until_it_is_restored() {
     let gateway = Gateway::start();
-    let (twin, admin) = (gateway.twin(), gateway.admin());
+    let twin = gateway.twin();
+    let admin = gateway.admin();
     let reader = twin.holding("r", json!({"clearance": "SECRET", "affiliations": ["NOR"]}));
     reader.source("s");
     reader.subscribe("r", json!({})).ok();
@@ -27,7 +28,9 @@ fn a_lowered_claim_holds_back_what_is_queued_on_every_gateway_until_it_is_restor
 #[test]
 fn what_a_suspended_subscriber_has_queued_for_another_is_held_back_even_after_the_subscription() {
     let gateway = Gateway::start();
-    let (subscriber, inbox, admin) = (gateway.user("subscriber"), gateway.user("inbox"), gateway.admin());
+    let subscriber = gateway.user("subscriber");
+    let inbox = gateway.user("inbox");
+    let admin = gateway.admin();
     inbox.source("s");
     inbox.enter("consumers/c", json!({"shared": true}));
     subscriber.enter("subscriptions/a", json!({"consumers": ["c"]}));
@@ -42,8 +45,10 @@ fn what_a_suspended_subscriber_has_queued_for_another_is_held_back_even_after_th
 
 #[test]
 fn an_administrator_alone_sets_up_and_shuts_off_a_partner_who_only_receives_webhooks() {
-    let (gateway, hook) = (Gateway::posting("100ms,100ms,100ms,1s,1s,1s,1m"), Receiver::answering(Some(200)));
-    let (officer, sender) = (gateway.officer(), gateway.user("sender"));
+    let gateway = Gateway::posting("100ms,100ms,100ms,1s,1s,1s,1m");
+    let hook = Receiver::answering(Some(200));
+    let officer = gateway.officer();
+    let sender = gateway.user("sender");
     let mut partner = json!({"clearance": "RESTRICTED", "affiliations": ["SWE"], "roles": ["consumer"]});
     officer.enter("admin/principals/urn:swe%2Fhq", partner.clone());
     officer.enter("consumers/swe", json!({"owner": "urn:swe/hq", "endpoint": {"url": hook.url}}));
@@ -69,8 +74,11 @@ fn an_administrator_alone_sets_up_and_shuts_off_a_partner_who_only_receives_webh
 
 #[test]
 fn an_entry_stands_still_while_its_owner_lacks_the_role_for_it() {
-    let (gateway, hook) = (Gateway::posting("1h"), Receiver::answering(Some(410)));
-    let (partner, sender, admin) = (gateway.user("partner"), gateway.user("sender"), gateway.admin());
+    let gateway = Gateway::posting("1h");
+    let hook = Receiver::answering(Some(410));
+    let partner = gateway.user("partner");
+    let sender = gateway.user("sender");
+    let admin = gateway.admin();
     sender.source("s");
     partner.enter("consumers/hook", json!({"endpoint": {"url": hook.url}}));
     partner.enter("subscriptions/hook", json!({"consumers": ["hook"]}));
@@ -103,14 +111,16 @@ fn an_entry_stands_still_while_its_owner_lacks_the_role_for_it() {
 #[test]
 fn a_withdrawn_role_outlasts_a_restart_and_the_deletion_of_the_subscription() {
     let mut gateway = Gateway::start();
-    let (subscriber, inbox) = (gateway.user("subscriber"), gateway.user("inbox"));
+    let subscriber = gateway.user("subscriber");
+    let inbox = gateway.user("inbox");
     inbox.source("s");
     inbox.enter("consumers/c", json!({"shared": true}));
     subscriber.enter("subscriptions/a", json!({"consumers": ["c"]}));
     inbox.report("s", json!({"n": 1}));
     gateway.admin().enter("admin/principals/subscriber", json!({"roles": []}));
     gateway.crash_and_restart();
-    let (inbox, admin) = (gateway.user("inbox"), gateway.admin());
+    let inbox = gateway.user("inbox");
+    let admin = gateway.admin();
     inbox.report("s", json!({"n": 2}));
     assert!(inbox.drain("c").is_empty());
     admin.delete("/v1/subscriptions/a").is(204);
@@ -122,7 +132,8 @@ fn a_withdrawn_role_outlasts_a_restart_and_the_deletion_of_the_subscription() {
 #[test]
 fn one_who_is_left_only_the_role_of_subscriber_can_still_search_the_past() {
     let gateway = Gateway::start();
-    let (reader, sender) = (gateway.user("reader"), gateway.user("sender"));
+    let reader = gateway.user("reader");
+    let sender = gateway.user("sender");
     sender.source("s");
     sender.report("s", json!({"n": 1}));
     gateway.admin().enter("admin/principals/reader", json!({"roles": ["subscriber"]}));
@@ -132,7 +143,9 @@ fn one_who_is_left_only_the_role_of_subscriber_can_still_search_the_past() {
 #[test]
 fn the_routes_of_a_publisher_who_may_not_publish_end_and_their_records_stay() {
     let gateway = Gateway::start();
-    let (sender, reader, admin) = (gateway.user("sender"), gateway.user("reader"), gateway.admin());
+    let sender = gateway.user("sender");
+    let reader = gateway.user("reader");
+    let admin = gateway.admin();
     sender.enter("data-sources/s", json!({"key": "id"}));
     sender.report("s", json!({"id": "a"}));
     reader.enter("consumers/news", json!({}));
@@ -151,7 +164,8 @@ fn the_routes_of_a_publisher_who_may_not_publish_end_and_their_records_stay() {
 
 #[test]
 fn the_claims_that_a_record_vouched_for_go_with_it() {
-    let (gateway, hook) = (Gateway::posting("1h"), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1h");
+    let hook = Receiver::answering(Some(200));
     let officer = gateway.officer();
     officer.enter("admin/principals/partner", json!({"clearance": "SECRET"}));
     officer.enter("admin/principals/partner/password", json!({"password": "a-password-of-length"}));
@@ -231,7 +245,9 @@ fn a_rate_is_the_default_for_all_or_one_principals_own() {
 #[test]
 fn a_backlog_is_charged_to_the_subscriptions_owner_and_never_to_the_publisher() {
     let gateway = Gateway::start();
-    let (sender, greedy, inbox) = (gateway.user("sender"), gateway.user("greedy"), gateway.user("inbox"));
+    let sender = gateway.user("sender");
+    let greedy = gateway.user("greedy");
+    let inbox = gateway.user("inbox");
     gateway.admin().enter("admin/principals/greedy", json!({"quota": {"subscriptions": 1, "backlog": 2}}));
     sender.source("s");
     inbox.enter("consumers/c", json!({"shared": true}));

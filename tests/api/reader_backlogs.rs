@@ -170,7 +170,8 @@ fn a_pause_leaves_no_gap_in_the_replay_of_a_pattern_and_deleting_a_paused_replay
 #[test]
 fn shutting_an_owner_out_holds_back_what_their_pattern_and_their_replay_are_owed() {
     let (gateway, user) = scene();
-    let (admin, other) = (gateway.admin(), gateway.user("other"));
+    let admin = gateway.admin();
+    let other = gateway.user("other");
     for (n, record) in (0..).zip([json!({"suspended": true}), json!({"roles": ["publisher"]})]) {
         let replay = format!("r{n}");
         with_a_backlog(&gateway, || {

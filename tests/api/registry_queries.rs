@@ -4,7 +4,9 @@ const TERMS: &str = "PREFIX infod: <urn:infod:> PREFIX field: <urn:infod:field:>
 
 fn community() -> Gateway {
     let gateway = Gateway::posting("1h");
-    let (admin, dealer, buyer) = (gateway.admin(), gateway.user("dealer"), gateway.user("buyer"));
+    let admin = gateway.admin();
+    let dealer = gateway.user("dealer");
+    let buyer = gateway.user("buyer");
     admin.vocabulary("cars", "data", record(json!({"Price": "integer"}))).ok();
     admin.vocabulary("party", "property", record(json!({"Rating": "integer"}))).ok();
     let rated = |rating: u8| json!({"party": {"Rating": rating}});
@@ -55,7 +57,8 @@ fn the_graph_has_no_secret_and_only_the_readers_routes() {
 
 #[test]
 fn the_graph_uses_only_terms_that_the_ontology_defines() {
-    let (gateway, ontology) = (community(), include_str!("../../ontologies/infod.ttl"));
+    let gateway = community();
+    let ontology = include_str!("../../ontologies/infod.ttl");
     let terms = rows(
         &gateway.admin(),
         "SELECT DISTINCT ?term { { ?s ?term ?o } UNION { ?s a ?term } UNION { ?s a infod:Route } }",
@@ -68,7 +71,8 @@ fn the_graph_uses_only_terms_that_the_ontology_defines() {
 #[test]
 fn a_standing_query_tells_of_each_difference_once_however_many_gateways_run() {
     let one = community();
-    let (other, user) = (one.twin(), one.user("user"));
+    let other = one.twin();
+    let user = one.user("user");
     user.enter("consumers/c", json!({}));
     let query = format!(
         "{TERMS} SELECT ?id {{ [] a infod:Publisher ; infod:id ?id ; infod:properties [ field:Rating ?rating ] FILTER(?rating > 4) }}"

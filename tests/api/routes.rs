@@ -4,7 +4,8 @@ use crate::harness::*;
 /// A dealer whose source `s` tells `office` of its routes, and a buyer with the consumer `c`.
 fn market() -> (Gateway, Client, Client) {
     let gateway = Gateway::posting("1h");
-    let (dealer, buyer) = (gateway.user("dealer"), gateway.user("buyer"));
+    let dealer = gateway.user("dealer");
+    let buyer = gateway.user("buyer");
     dealer.enter("consumers/office", json!({}));
     dealer.enter("data-sources/s", json!({"notify": "office"}));
     buyer.enter("consumers/c", json!({}));
@@ -17,7 +18,8 @@ fn told(dealer: &Client) -> Vec<String> {
 }
 
 fn listed(reader: &Client, query: &str) -> Vec<String> {
-    let (mut routes, mut cursor) = (Vec::new(), String::new());
+    let mut routes = Vec::new();
+    let mut cursor = String::new();
     loop {
         let page = reader.get(&format!("/v1/routes?limit=2&{query}{cursor}"));
         routes.extend(
@@ -94,7 +96,8 @@ fn routes_follow_the_knowledge() {
 #[test]
 fn each_sees_the_routes_that_they_have_a_part_in() {
     let (gateway, dealer, buyer) = market();
-    let (rival, friend) = (gateway.user("rival"), gateway.user("friend"));
+    let rival = gateway.user("rival");
+    let friend = gateway.user("friend");
     rival.source("r");
     friend.enter("consumers/f", json!({"shared": true}));
     buyer.enter("subscriptions/all", json!({"consumers": "*"}));

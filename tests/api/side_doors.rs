@@ -23,7 +23,9 @@ fn an_entry_is_shown_only_to_those_who_pass_its_label_even_if_they_own_it() {
 #[test]
 fn a_labelled_vocabulary_gives_away_none_of_its_fields() {
     let gateway = Gateway::start();
-    let (officer, low, high) = (gateway.officer(), gateway.user("low"), gateway.cleared("high", "SECRET"));
+    let officer = gateway.officer();
+    let low = gateway.user("low");
+    let high = gateway.cleared("high", "SECRET");
     let schema = json!({"properties": {"Nightjar": {"type": "integer"}}, "required": ["Nightjar"]});
     officer.enter("admin/vocabularies/data", json!({"schema": schema}));
     low.enter("data-sources/s", json!({"vocabulary": "data"}));
@@ -60,8 +62,9 @@ fn a_labelled_vocabulary_gives_away_none_of_its_fields() {
 #[test]
 fn a_constraint_or_a_selection_cannot_probe_a_party_that_its_readers_may_not_see() {
     let gateway = Gateway::start();
-    let (sender, low, high) =
-        (gateway.cleared("sender", "SECRET"), gateway.user("low"), gateway.cleared("high", "SECRET"));
+    let sender = gateway.cleared("sender", "SECRET");
+    let low = gateway.user("low");
+    let high = gateway.cleared("high", "SECRET");
     sender.enter("publishers/p", json!({"name": "Nightjar", "label": secret()}));
     sender.enter("data-sources/s", json!({"publisher": "p"}));
     low.enter("consumers/low", json!({"shared": true}));
@@ -94,7 +97,8 @@ fn a_constraint_or_a_selection_cannot_probe_a_party_that_its_readers_may_not_see
 #[test]
 fn routes_notices_and_standing_queries_follow_labels() {
     let gateway = Gateway::start();
-    let (low, high) = (gateway.user("low"), gateway.cleared("high", "SECRET"));
+    let low = gateway.user("low");
+    let high = gateway.cleared("high", "SECRET");
     low.enter("consumers/told", json!({}));
     low.enter("data-sources/s", json!({"notify": "told"}));
     high.subscribe("h", json!({"filter": "word = 'Nightjar'", "label": secret()})).ok();
@@ -123,7 +127,8 @@ fn routes_notices_and_standing_queries_follow_labels() {
 
 #[test]
 fn dead_letters_are_listed_and_replayed_under_their_labels() {
-    let (gateway, hook) = (Gateway::posting("1s"), Receiver::answering(Some(422)));
+    let gateway = Gateway::posting("1s");
+    let hook = Receiver::answering(Some(422));
     let (high, lower) = (gateway.cleared("high", "SECRET"), gateway.user("high"));
     high.source("s");
     high.enter("consumers/c", json!({"endpoint": {"url": hook.url}}));
@@ -142,8 +147,10 @@ fn dead_letters_are_listed_and_replayed_under_their_labels() {
 
 #[test]
 fn an_administrator_gains_nothing_by_replacing_an_entry() {
-    let (gateway, hook) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
-    let (admin, high) = (gateway.admin(), gateway.cleared("high", "SECRET"));
+    let gateway = Gateway::posting("1s");
+    let hook = Receiver::answering(Some(200));
+    let admin = gateway.admin();
+    let high = gateway.cleared("high", "SECRET");
     high.source("s");
     high.subscribe("c", json!({})).ok();
     high.report("s?classification=SECRET", json!({"n": 1}));
@@ -166,7 +173,8 @@ fn an_administrator_gains_nothing_by_replacing_an_entry() {
 #[test]
 fn nobody_lowers_a_label_that_they_do_not_pass_even_by_reusing_an_id() {
     let gateway = Gateway::start();
-    let (admin, high) = (gateway.admin(), gateway.cleared("high", "SECRET"));
+    let admin = gateway.admin();
+    let high = gateway.cleared("high", "SECRET");
     admin.enter("admin/vocabularies/v", json!({"schema": {}, "label": secret()}));
     high.enter("data-sources/labelled", json!({"label": secret()}));
     high.enter("data-sources/typed", json!({"vocabulary": "v"}));
@@ -202,7 +210,8 @@ fn nobody_lowers_a_label_that_they_do_not_pass_even_by_reusing_an_id() {
 #[test]
 fn writing_a_property_does_not_raise_the_claims_of_an_entry_that_someone_lower_wrote() {
     let gateway = Gateway::start();
-    let (admin, high) = (gateway.admin(), gateway.cleared("high", "SECRET"));
+    let admin = gateway.admin();
+    let high = gateway.cleared("high", "SECRET");
     admin.vocabulary("place", "property", record(json!({}))).ok();
     high.source("s");
     high.subscribe("c", json!({})).ok();
@@ -217,7 +226,8 @@ fn writing_a_property_does_not_raise_the_claims_of_an_entry_that_someone_lower_w
 #[test]
 fn an_attested_record_that_a_replacement_keeps_cannot_be_probed_by_the_replacer() {
     let gateway = Gateway::start();
-    let (admin, high) = (gateway.admin(), gateway.cleared("high", "SECRET"));
+    let admin = gateway.admin();
+    let high = gateway.cleared("high", "SECRET");
     admin.enter(
         "admin/vocabularies/org",
         json!({"kind": "property", "attested": true, "schema": record(json!({"n": "integer"}))}),

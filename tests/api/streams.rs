@@ -14,7 +14,8 @@ impl Stream {
 
     /// Fewer if it ends.
     fn take(&mut self, count: usize) -> Vec<Value> {
-        let (mut id, lines) = (String::new(), self.0.by_ref().map_while(Result::ok));
+        let mut id = String::new();
+        let lines = self.0.by_ref().map_while(Result::ok);
         let data = lines.filter_map(|line| {
             id = line.strip_prefix("id: ").unwrap_or(&id).to_owned();
             let notification: Value = line.strip_prefix("data: ")?.parse().unwrap();

@@ -18,7 +18,9 @@ fn each_form_of_query_delivers_its_own_kind_of_data() {
     user.state("s", ":c a :Convoy .");
 
     let only = |consumer| <[Value; 1]>::try_from(user.drain(consumer)).unwrap();
-    let ([ask], [select], [construct]) = (only("ask"), only("select"), only("construct"));
+    let [ask] = only("ask");
+    let [select] = only("select");
+    let [construct] = only("construct");
     assert_eq!(ask["data"], prefixed(":c a :Convoy ."));
     assert_eq!(select["datacontenttype"], "application/sparql-results+json");
     assert_eq!(select["data"]["results"]["bindings"], json!([{"x": {"type": "uri", "value": "http://example.org/c"}}]));

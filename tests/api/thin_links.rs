@@ -146,10 +146,8 @@ fn a_backlog_over_its_bound_follows_its_policy_and_says_so() {
 
 #[test]
 fn an_old_dead_letter_is_dropped_with_a_notice() {
-    let (gateway, receiver) = (
-        Gateway::with(&["--allow-private", "127.0.0.1", "--dead-letter-retention", "PT0S"]),
-        Receiver::answering(Some(200)),
-    );
+    let gateway = Gateway::with(&["--allow-private", "127.0.0.1", "--dead-letter-retention", "PT0S"]);
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.user("user");
     crate::webhooks::hook(&user, "c", &receiver);
     user.report("s", json!({"text": "poison"}));

@@ -50,7 +50,8 @@ impl Authority {
 
 #[test]
 fn the_listener_serves_tls_past_a_silent_client_and_takes_up_a_renewed_certificate() {
-    let (first, second) = (Authority::new("first"), Authority::new("second"));
+    let first = Authority::new("first");
+    let second = Authority::new("second");
     let gateway = Gateway::with(&["--tls-cert", &first.path("cert"), "--tls-key", &first.path("key")]);
     let _silent = TcpStream::connect(gateway.url.strip_prefix("https://").unwrap()).unwrap();
     assert!(first.reaches(&gateway, None) && !second.reaches(&gateway, None));
@@ -62,7 +63,8 @@ fn the_listener_serves_tls_past_a_silent_client_and_takes_up_a_renewed_certifica
 
 #[test]
 fn with_a_client_authority_only_its_certificates_get_in() {
-    let (server, clients) = (Authority::new("server"), Authority::new("clients"));
+    let server = Authority::new("server");
+    let clients = Authority::new("clients");
     let gateway = Gateway::with(&[
         "--tls-cert",
         &server.path("cert"),
@@ -87,10 +89,8 @@ fn endpoint(own: &Authority, clients: &Authority) -> (String, std::thread::JoinH
     let builder = rustls::ServerConfig::builder_with_provider(cryptography().into())
         .with_safe_default_protocol_versions()
         .unwrap();
-    let (chain, key) = (
-        CertificateDer::from_pem_file(own.path("cert")).unwrap(),
-        PrivateKeyDer::from_pem_file(own.path("key")).unwrap(),
-    );
+    let chain = CertificateDer::from_pem_file(own.path("cert")).unwrap();
+    let key = PrivateKeyDer::from_pem_file(own.path("key")).unwrap();
     let config = Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(vec![chain], key).unwrap());
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}/hook", listener.local_addr().unwrap());
@@ -107,12 +107,16 @@ fn endpoint(own: &Authority, clients: &Authority) -> (String, std::thread::JoinH
 
 #[test]
 fn a_webhook_is_reached_with_a_private_authority_and_a_client_certificate_and_not_without() {
-    let (partner, ours) = (Authority::new("partner"), Authority::new("ours"));
-    let (ca, chain, key) = (partner.path("ca"), ours.path("cert"), ours.path("key"));
+    let partner = Authority::new("partner");
+    let ours = Authority::new("ours");
+    let ca = partner.path("ca");
+    let chain = ours.path("cert");
+    let key = ours.path("key");
     let flags = ["--outgoing-ca", &ca, "--outgoing-cert", &chain, "--outgoing-key", &key];
     for (flags, expected) in [(&flags[..], Some("POST /hook")), (&flags[..2], None), (&flags[2..], None)] {
         let gateway = Gateway::with(&[flags, &["--allow-private", "127.0.0.1"]].concat());
-        let ((url, served), user) = (endpoint(&partner, &ours), gateway.user("user"));
+        let (url, served) = endpoint(&partner, &ours);
+        let user = gateway.user("user");
         user.source("s");
         user.enter("consumers/c", json!({"endpoint": {"url": url}}));
         user.report("s?to=c", json!({}));

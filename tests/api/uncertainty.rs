@@ -24,7 +24,8 @@ fn market() -> (Gateway, Client) {
 #[test]
 fn degrees_are_combined_and_delivered_through_select() {
     let (_gateway, user) = market();
-    let (cheap, young) = ("possibly(Price, 'cheap')", "possibly(Age, triangle(0, 2, 6))");
+    let cheap = "possibly(Price, 'cheap')";
+    let young = "possibly(Age, triangle(0, 2, 6))";
     let select = [
         "Price".to_owned(),
         "necessarily(Price, 'cheap') AS must".to_owned(),
@@ -151,7 +152,8 @@ fn an_indexed_threshold_matches_what_its_evaluation_and_its_sparql_do() {
 #[test]
 fn mining_reads_the_events_and_subscriptions_that_its_caller_may_see_or_says_that_there_is_no_structure() {
     let (gateway, user) = market();
-    let (admin, officer) = (gateway.admin(), gateway.officer());
+    let admin = gateway.admin();
+    let officer = gateway.officer();
     let heap = |centre: u32| (0..60).map(|n| json!({"Price": centre + n * 37 % 41 * 10 + n * 11 % 19 * 10})).collect();
     assert!(admin.post(MINE, json!({})).ok()["warnings"].to_string().contains("there are 0 values"));
     user.report("s", heap(3000));

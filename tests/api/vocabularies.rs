@@ -105,7 +105,8 @@ fn a_record_is_rdf_with_its_vocabularys_terms_and_the_plain_ones() {
 #[test]
 fn a_replacement_that_breaks_entries_names_them_and_with_cascade_pauses_them() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), using(&gateway, record(json!({"n": "integer"}))));
+    let admin = gateway.admin();
+    let user = using(&gateway, record(json!({"n": "integer"})));
     user.subscribe("large", json!({"vocabulary": "v", "filter": "n > 5"})).ok();
     let replacement = json!({"schema": record(json!({"n": "string"}))});
     admin.put("/v1/admin/vocabularies/v", replacement.clone()).refused(409, "the subscription `large` (");
@@ -124,7 +125,8 @@ fn a_replacement_that_breaks_entries_names_them_and_with_cascade_pauses_them() {
 #[test]
 fn a_vocabulary_is_written_by_admin_and_read_by_all() {
     let gateway = Gateway::start();
-    let (admin, reader) = (gateway.admin(), gateway.caller("reader", &[]));
+    let admin = gateway.admin();
+    let reader = gateway.caller("reader", &[]);
     let written = admin.vocabulary("v", "data", xsd("", "<xs:element name='n' type='xs:int'/>")).is(201);
     assert_eq!((&written["language"], &written["fields"]), (&json!("xsd"), &json!({"n": "int"})));
     assert_eq!(admin.put("/v1/admin/vocabularies/v", reader.get("/v1/vocabularies/v").ok()).is(200), written);

@@ -15,7 +15,8 @@ pub fn hook(user: &Client, id: &str, receiver: &Receiver) -> Value {
 
 #[test]
 fn a_webhook_is_signed_as_standard_webhooks_say() {
-    let (gateway, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.user("user");
     let consumer = hook(&user, "c", &receiver);
     user.state("s", ":a :p 1 .");
@@ -31,7 +32,8 @@ fn a_webhook_is_signed_as_standard_webhooks_say() {
 
 #[test]
 fn after_an_outage_all_arrives_in_order_under_the_same_ids() {
-    let (gateway, receiver) = (Gateway::posting(&["50ms"; 2000].join(",")), Receiver::answering(Some(503)));
+    let gateway = Gateway::posting(&["50ms"; 2000].join(","));
+    let receiver = Receiver::answering(Some(503));
     let user = gateway.user("user");
     hook(&user, "c", &receiver);
     let ids: Vec<_> = (0..10).map(|n| user.state("s", &format!(":a :p {n} ."))).collect();
@@ -44,7 +46,8 @@ fn after_an_outage_all_arrives_in_order_under_the_same_ids() {
 
 #[test]
 fn after_the_last_pause_it_is_a_dead_letter_until_it_is_replayed() {
-    let (gateway, receiver) = (Gateway::posting("10ms,10ms"), Receiver::answering(Some(307)));
+    let gateway = Gateway::posting("10ms,10ms");
+    let receiver = Receiver::answering(Some(307));
     let user = gateway.user("user");
     hook(&user, "c", &receiver);
     let id = user.state("s", ":a :p 1 .");
@@ -60,7 +63,8 @@ fn after_the_last_pause_it_is_a_dead_letter_until_it_is_replayed() {
 
 #[test]
 fn a_refusal_is_a_dead_letter_at_once_and_the_queue_goes_on() {
-    let (gateway, receiver) = (Gateway::posting("1h"), Receiver::answering(Some(422)));
+    let gateway = Gateway::posting("1h");
+    let receiver = Receiver::answering(Some(422));
     let user = gateway.user("user");
     hook(&user, "c", &receiver);
     let refused = user.state("s", ":a :p 1 .");
@@ -72,8 +76,9 @@ fn a_refusal_is_a_dead_letter_at_once_and_the_queue_goes_on() {
 
 #[test]
 fn an_endpoint_that_hangs_delays_no_other() {
-    let (gateway, hanging, working) =
-        (Gateway::posting("1h"), Receiver::answering(None), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1h");
+    let hanging = Receiver::answering(None);
+    let working = Receiver::answering(Some(200));
     let user = gateway.user("user");
     hook(&user, "hanging", &hanging);
     hook(&user, "working", &working);
@@ -84,8 +89,9 @@ fn an_endpoint_that_hangs_delays_no_other() {
 
 #[test]
 fn mending_an_endpoint_ends_its_pause() {
-    let (gateway, broken, mended) =
-        (Gateway::posting("1h"), Receiver::answering(Some(500)), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1h");
+    let broken = Receiver::answering(Some(500));
+    let mended = Receiver::answering(Some(200));
     let user = gateway.user("user");
     hook(&user, "c", &broken);
     let id = user.state("s", ":a :p 1 .");
@@ -104,7 +110,8 @@ fn an_address_that_is_not_public_needs_the_flag() {
 
 #[test]
 fn a_410_disables_the_endpoint_and_keeps_its_backlog() {
-    let (mut gateway, receiver) = (Gateway::posting("10ms"), Receiver::answering(Some(410)));
+    let mut gateway = Gateway::posting("10ms");
+    let receiver = Receiver::answering(Some(410));
     let user = gateway.user("user");
     hook(&user, "c", &receiver);
     let first = user.state("s", ":a :p 1 .");
@@ -125,7 +132,8 @@ fn a_410_disables_the_endpoint_and_keeps_its_backlog() {
 
 #[test]
 fn retry_after_holds_the_whole_queue_whatever_the_priority_and_past_an_empty_replay() {
-    let (gateway, receiver) = (Gateway::posting("10ms,10ms"), Receiver::answering(Some(429)));
+    let gateway = Gateway::posting("10ms,10ms");
+    let receiver = Receiver::answering(Some(429));
     let user = gateway.user("user");
     hook(&user, "c", &receiver);
     let first = user.state("s", ":a :p 1 .");
@@ -143,7 +151,8 @@ fn retry_after_holds_the_whole_queue_whatever_the_priority_and_past_an_empty_rep
 
 #[test]
 fn the_attempt_log_has_the_status_and_the_start_of_each_answer_and_a_ping_adds_to_it() {
-    let (gateway, receiver) = (Gateway::posting("1h"), Receiver::answering(Some(500)));
+    let gateway = Gateway::posting("1h");
+    let receiver = Receiver::answering(Some(500));
     let (user, lower) = (gateway.cleared("user", "SECRET"), gateway.user("user"));
     user.source("s");
     let consumer = user.enter(
@@ -174,7 +183,8 @@ fn the_attempt_log_has_the_status_and_the_start_of_each_answer_and_a_ping_adds_t
 
 #[test]
 fn dead_letters_are_replayed_one_by_one_or_by_when_they_were_queued() {
-    let (gateway, receiver) = (Gateway::posting("1h"), Receiver::answering(Some(400)));
+    let gateway = Gateway::posting("1h");
+    let receiver = Receiver::answering(Some(400));
     let user = gateway.user("user");
     hook(&user, "c", &receiver);
     let mut letters = Vec::new();
@@ -193,11 +203,13 @@ fn dead_letters_are_replayed_one_by_one_or_by_when_they_were_queued() {
 
 #[test]
 fn a_rotated_secret_signs_too_until_its_overlap_ends() {
-    let (gateway, receiver) = (Gateway::posting("1h"), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1h");
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.user("user");
     let first = hook(&user, "c", &receiver);
     let rotate = |overlap: &str| user.post("/v1/consumers/c/rotate-secret", json!({"overlap": overlap})).ok();
-    let (second, third) = (rotate("PT1H"), rotate("PT0S"));
+    let second = rotate("PT1H");
+    let third = rotate("PT0S");
     hook(&user, "c", &receiver);
     user.state("s", ":a :p 1 .");
     let request = receiver.answered(200, 1).remove(0);
@@ -207,8 +219,10 @@ fn a_rotated_secret_signs_too_until_its_overlap_ends() {
 
 #[test]
 fn an_administrator_sees_to_the_queue_of_a_partner_without_a_token() {
-    let (gateway, receiver) = (Gateway::posting("1h"), Receiver::answering(Some(400)));
-    let (officer, admin) = (gateway.officer(), gateway.admin());
+    let gateway = Gateway::posting("1h");
+    let receiver = Receiver::answering(Some(400));
+    let officer = gateway.officer();
+    let admin = gateway.admin();
     officer.enter("admin/principals/partner", json!({"clearance": "SECRET"}));
     officer.enter("consumers/c", json!({"owner": "partner", "endpoint": {"url": receiver.url}, "shared": true}));
     officer.source("s");
@@ -223,8 +237,8 @@ fn an_administrator_sees_to_the_queue_of_a_partner_without_a_token() {
 
 #[test]
 fn with_few_senders_all_queues_are_still_posted_and_large_events_too() {
-    let (gateway, receiver) =
-        (Gateway::with(&["--allow-private", "127.0.0.1", "--max-senders", "2"]), Receiver::answering(Some(200)));
+    let gateway = Gateway::with(&["--allow-private", "127.0.0.1", "--max-senders", "2"]);
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.user("user");
     (0..6).for_each(|n| _ = hook(&user, &format!("c{n}"), &receiver));
     let ids: Vec<_> =

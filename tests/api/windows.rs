@@ -51,8 +51,8 @@ fn a_keyed_record_leaves_the_window_when_it_is_replaced_superseded_or_removed() 
 fn the_versions_of_a_record_in_one_batch_are_each_current_in_turn() {
     let gateway = Gateway::start();
     let user = scene(&gateway);
-    let (limit, temp) =
-        (|n: i64| json!({"id": "l", "zone": "z", "limit": n}), |n: i64| json!({"id": "t", "zone": "z", "temp": n}));
+    let limit = |n: i64| json!({"id": "l", "zone": "z", "limit": n});
+    let temp = |n: i64| json!({"id": "t", "zone": "z", "temp": n});
     user.report("limits", json!([limit(20), temp(24), limit(30), temp(25), temp(31)]));
     assert_eq!([next(&user), next(&user)], ["24 > 20", "31 > 30"]);
     assert_no_more(&user);

@@ -56,8 +56,10 @@ impl Workload for Convoys {
     }
 
     fn event(&self, aim: usize, serial: usize, random: &mut Rng) -> Outcome<Sent> {
-        let ([kind, brigade, road], part) = (scattered(aim), random.u8(..3));
-        let (speed, vehicles) = (random.u8(30..90), random.u8(2..20));
+        let [kind, brigade, road] = scattered(aim);
+        let part = random.u8(..3);
+        let speed = random.u8(30..90);
+        let vehicles = random.u8(2..20);
         turtle(format!(
             ":convoy{serial} a :Kind{kind}-{part} ; :partOf :battalion{brigade}-{part} ; :in :section{road}-{part} ; :speed {speed} ; :vehicles {vehicles} ."
         ))
@@ -100,7 +102,9 @@ fn predicates(shape: usize) -> [usize; 3] {
 }
 
 fn statements(number: usize) -> String {
-    let ([a, b, c], shape, row) = (predicates(number % 1000), number % 1000, number / 1000);
+    let [a, b, c] = predicates(number % 1000);
+    let shape = number % 1000;
+    let row = number / 1000;
     format!(":p{a} :u{} ; :p{b} :v{} ; :p{c} :w{shape}", row % 32, row / 32)
 }
 

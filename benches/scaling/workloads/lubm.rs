@@ -81,10 +81,8 @@ impl Workload for People {
 
     /// Each needs an entailment: by a subclass, a domain, a subproperty or a restriction.
     fn subscription(&self, number: usize) -> Value {
-        let (department, item) = (
-            format!("http://www.Department{}.University{}.edu", number % 1000 % 15, number / 1000),
-            number % 1000 / 15,
-        );
+        let department = format!("http://www.Department{}.University{}.edu", number % 1000 % 15, number / 1000);
+        let item = number % 1000 / 15;
         let clause = match item % 4 {
             0 => format!("?x a :Student ; :takesCourse <{department}/Course{}>", item / 4),
             1 => format!(

@@ -73,7 +73,8 @@ pub trait Workload: Sync {
 
     /// Each is aimed at any of the subscriptions, and what it matches is checked.
     fn events(&self, core: &Core, subscriptions: usize, count: usize) -> Outcome<Vec<Sent>> {
-        let (mut aims, mut random) = (Rng::with_seed(1), Rng::with_seed(2));
+        let mut aims = Rng::with_seed(1);
+        let mut random = Rng::with_seed(2);
         let event = |serial| {
             let aim = aims.usize(..subscriptions);
             let sent = self.event(aim, serial, &mut random)?;

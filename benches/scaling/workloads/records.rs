@@ -34,7 +34,9 @@ impl Filters {
 
     /// The filter, and Quamina's patterns of which one must match.
     pub fn spellings(&self, n: usize) -> (String, Vec<Value>) {
-        let ([site, line, unit], limit, low) = (scattered(n), n % 50, 10 * n);
+        let [site, line, unit] = scattered(n);
+        let limit = n % 50;
+        let low = 10 * n;
         match self.form(n) {
             Form::Equalities => (
                 format!("site = 's{site}' AND line = 'l{line}' AND unit = 'u{unit}'"),

@@ -22,7 +22,10 @@ impl Workload for Areas {
 
     fn subscription(&self, number: usize) -> Value {
         let (lon, lat) = centre(number);
-        let (west, south, east, north) = (lon - 0.1, lat - 0.05, lon + 0.1, lat + 0.05);
+        let west = lon - 0.1;
+        let south = lat - 0.05;
+        let east = lon + 0.1;
+        let north = lat + 0.05;
         let area = match number % 3 {
             0 => json!({"bbox": [west, south, east, north]}),
             1 => json!({"lon": lon, "lat": lat, "radius_km": 5}),
@@ -32,7 +35,8 @@ impl Workload for Areas {
     }
 
     fn event(&self, aim: usize, serial: usize, random: &mut Rng) -> Outcome<Sent> {
-        let ((lon, lat), record) = (centre(aim), json!({"id": serial, "severity": "Severe"}));
+        let (lon, lat) = centre(aim);
+        let record = json!({"id": serial, "severity": "Severe"});
         let area = format!("POINT({} {})", lon + 0.01 * random.f64(), lat + 0.01 * random.f64());
         Ok(Sent::new("application/json", None, record.to_string())?.within(&area)?)
     }

@@ -15,7 +15,7 @@ use crate::engine::access::{Issuer, Policy, Principal, Tokens, Unverified};
 use crate::model::{Error, Result, now};
 use crate::runtime::outgoing::Outgoing;
 
-const MOST_REMEMBERED: usize = 4096;
+const MAX_REMEMBERED: usize = 4096;
 const LONGEST_REMEMBERED: usize = 2048;
 
 pub struct Identities {
@@ -57,7 +57,7 @@ impl Identities {
 
     fn remember(&self, token: &str, caller: &Principal) {
         let mut verified = self.verified.write().unwrap_or_else(PoisonError::into_inner);
-        if verified.len() == MOST_REMEMBERED {
+        if verified.len() == MAX_REMEMBERED {
             verified.clear();
         }
         if token.len() <= LONGEST_REMEMBERED {

@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_secs(3600);
 /// Between fetches, so that tokens with made-up key ids cannot make the gateway flood the provider.
 const COOL_DOWN: Duration = Duration::from_secs(1);
 const TIME_LIMIT: Duration = Duration::from_secs(5);
-const MOST_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 1 << 20;
 
 pub struct Provider {
     pub issuer: Issuer,
@@ -67,7 +67,7 @@ async fn get(client: &Client, url: &str) -> Result<Value> {
     if !response.status().is_success() {
         return Err(Error::invalid(format!("{url} answers {}", response.status())));
     }
-    serde_json::from_slice(&start_of(&mut response, MOST_BYTES).await)
+    serde_json::from_slice(&start_of(&mut response, MAX_BYTES).await)
         .map_err(|_| Error::invalid(format!("{url} is not JSON")))
 }
 

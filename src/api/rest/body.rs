@@ -136,7 +136,8 @@ impl Unread {
 
     /// A JSON object; no body counts as an empty one.
     pub async fn json<T: DeserializeOwned>(self) -> Result<T> {
-        let (nesting, content) = (self.limits.nesting, self.content().await?);
+        let nesting = self.limits.nesting;
+        let content = self.content().await?;
         // Nothing but JSON can be meant here, so `curl -d` needs no header.
         if !content.media_type.is_empty()
             && !content.bytes.is_empty()
@@ -165,7 +166,8 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
 }
 
 fn misfit(error: &serde_path_to_error::Error<serde_json::Error>) -> Error {
-    let (path, cause) = (excerpt(&error.path().to_string(), 100), json::cause(error.inner()));
+    let path = excerpt(&error.path().to_string(), 100);
+    let cause = json::cause(error.inner());
     let unknown = |prefix: &str, what: &str| {
         let rest = cause.strip_prefix(prefix)?;
         let (name, expected) = rest.rsplit_once("`, expected ").or_else(|| rest.rsplit_once("`, there are no "))?;

@@ -86,7 +86,9 @@ impl Gate {
 }
 
 pub async fn check(State(gate): State<Arc<Gate>>, route: MatchedPath, request: Request, next: Next) -> Response {
-    let (method, uri, mut who) = (request.method().clone(), request.uri().clone(), None);
+    let method = request.method().clone();
+    let uri = request.uri().clone();
+    let mut who = None;
     let response = match gate.pass(route.as_str(), request, &mut who).await {
         Ok(request) => next.run(request).await,
         Err(refusal) => refusal.into_response(),

@@ -115,11 +115,13 @@ impl Share {
         if size <= self.size {
             return Ok(());
         }
-        let (bound, mut bodies) = (self.load.max_body_bytes, self.load.bodies());
+        let bound = self.load.max_body_bytes;
+        let mut bodies = self.load.bodies();
         let mut by_class = bodies.by_class;
         by_class[class_of(self.size)] -= self.size;
         by_class[class_of(size)] += size;
-        let (all, alike) = (by_class.iter().sum::<usize>(), by_class[class_of(size)]);
+        let all = by_class.iter().sum::<usize>();
+        let alike = by_class[class_of(size)];
         let fits = match size > MEDIUM {
             true => alike <= bound || self.is_exceeding,
             // A quarter more is kept for each class, whatever the others hold.
@@ -204,7 +206,8 @@ mod tests {
     #[test]
     fn one_body_at_a_time_may_be_larger_than_the_bound() {
         let load = load();
-        let (_usual, huge) = (body(&load, 2 * MIB), body(&load, 200 * MIB));
+        let _usual = body(&load, 2 * MIB);
+        let huge = body(&load, 200 * MIB);
         assert!(huge.is_some() && body(&load, 200 * MIB).is_none());
         drop(huge);
         assert!(body(&load, 200 * MIB).is_some());

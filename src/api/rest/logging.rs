@@ -26,7 +26,8 @@ pub fn loggable(path: &str) -> String {
 pub async fn log_request(request: Request, next: Next) -> Response {
     let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()?.parse().ok());
     let id: Id = given.unwrap_or_else(Id::generate);
-    let (method, path) = (request.method().clone(), loggable(request.uri().path()));
+    let method = request.method().clone();
+    let path = loggable(request.uri().path());
     let span = tracing::error_span!("request", request_id = %id, caller = field::Empty);
     let started = Instant::now();
     let mut response = next.run(request).instrument(span.clone()).await;

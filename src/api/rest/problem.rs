@@ -88,13 +88,15 @@ pub fn of_panic(_: Box<dyn Any + Send>) -> Response {
 
 /// Gives a body to the errors that the router and other layers make without one.
 pub async fn explain_bare_errors(request: Request, next: Next) -> Response {
-    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let method = request.method().clone();
+    let uri = request.uri().clone();
     let response = next.run(request).await;
     let status = response.status();
     if status.as_u16() < 400 || response.extensions().get::<Error>().is_some() {
         return response;
     }
-    let (path, (mut parts, _)) = (excerpt(uri.path(), 200), response.into_parts());
+    let path = excerpt(uri.path(), 200);
+    let (mut parts, _) = response.into_parts();
     let detail = match status {
         StatusCode::NOT_FOUND => format!("this version has no route {path}; /docs lists those that it has"),
         StatusCode::METHOD_NOT_ALLOWED => {

@@ -11,12 +11,14 @@ use crate::model::{EndpointReference, Error, ErrorKind, Id, Kind, Result, excerp
 
 const KINDS: [Kind; 6] =
     [Kind::Publisher, Kind::Source, Kind::Subscriber, Kind::Consumer, Kind::Subscription, Kind::Vocabulary];
-const MOST_PARAMETERS: usize = 64;
+const MAX_PARAMETERS: usize = 64;
 
 /// By its path alone, whichever gateway it is of.
 pub fn entry_in(address: &str) -> Option<(Kind, Id)> {
     let mut segments = address.split(['?', '#']).next()?.trim_end_matches('/').rsplit('/');
-    let (id, collection, door) = (segments.next()?, segments.next()?, segments.next()?);
+    let id = segments.next()?;
+    let collection = segments.next()?;
+    let door = segments.next()?;
     let kind = KINDS.into_iter().find(|kind| kind.path().rsplit('/').next() == Some(collection))?;
     matches!(door, "v1" | "admin" | "soap").then_some((kind, id.parse().ok()?))
 }
@@ -86,9 +88,9 @@ pub fn address(reference: Part<'_>) -> Result<String> {
 
 pub fn endpoint(reference: Part<'_>) -> Result<EndpointReference> {
     let holders = reference.children().filter(|it| matches!(it.name(), "ReferenceParameters" | "ReferenceProperties"));
-    let parameters: Vec<_> = holders.flat_map(Part::children).take(MOST_PARAMETERS + 1).collect();
-    if parameters.len() > MOST_PARAMETERS {
-        return Err(reference.refusal(format!("it may have {MOST_PARAMETERS} reference parameters")));
+    let parameters: Vec<_> = holders.flat_map(Part::children).take(MAX_PARAMETERS + 1).collect();
+    if parameters.len() > MAX_PARAMETERS {
+        return Err(reference.refusal(format!("it may have {MAX_PARAMETERS} reference parameters")));
     }
     let parameters: Vec<_> = parameters.into_iter().map(|parameter| standalone(parameter.0)).collect();
     check_parameters(&parameters).map_err(|error| reference.refusal(error))?;

@@ -31,8 +31,8 @@ const LEASE: Duration = Duration::from_secs(20);
 /// What the gateway asks for, so that a subscription that it loses track of ends by itself.
 const TERM: Duration = Duration::from_secs(600);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const MOST_TRIES_TO_UNSUBSCRIBE: u32 = 5;
-const MOST_ANSWER_BYTES: usize = 64 << 10;
+const MAX_TRIES_TO_UNSUBSCRIBE: u32 = 5;
+const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 pub struct Demands {
     replica: Arc<Replica>,
@@ -143,7 +143,8 @@ impl Demands {
     }
 
     async fn wants(&self, snapshot: Arc<Snapshot>) -> Result<Arc<BTreeMap<Key, Want>>> {
-        let (mut known, limits) = (self.wants.lock().await, self.replica.limits);
+        let mut known = self.wants.lock().await;
+        let limits = self.replica.limits;
         if known.0 < snapshot.position {
             *known = workers::at_once(move || Ok((snapshot.position, wants(&snapshot, &limits).into()))).await?;
         }
@@ -187,7 +188,7 @@ impl Demands {
                 state.manager = None;
             }
         }
-        let is_over = want.is_none() && (state.manager.is_none() || state.failures >= MOST_TRIES_TO_UNSUBSCRIBE);
+        let is_over = want.is_none() && (state.manager.is_none() || state.failures >= MAX_TRIES_TO_UNSUBSCRIBE);
         // None after a success, and then 1, 2, 4 seconds and so on.
         let pause = Duration::from_secs((1 << state.failures.min(8)) / 2).min(LONGEST_PAUSE);
         let state = (!is_over).then(|| serde_json::json!(state).to_string());
@@ -238,7 +239,7 @@ impl Demands {
             request.body(envelope.bytes).send().await.map_err(|error| Error::invalid(causes(&error.without_url())))?;
         let media_type =
             response.headers().get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let answer = Content::new(media_type.to_owned(), start_of(&mut response, MOST_ANSWER_BYTES).await);
+        let answer = Content::new(media_type.to_owned(), start_of(&mut response, MAX_ANSWER_BYTES).await);
         match (in_proportion_to(answer.bytes.len(), || terms(&answer)), response.status()) {
             (_, status) if status.is_success() && answer.bytes.is_empty() => {
                 Ok(Terms { manager: None, length: Some(TERM) })

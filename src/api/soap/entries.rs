@@ -175,7 +175,8 @@ impl Draft<'_> {
     }
 
     async fn write<F: Form>(mut self, mut fields: Fields<'_>, target: Target) -> Outcome {
-        let (call, (stem, name)) = (self.call, words(F::KIND));
+        let call = self.call;
+        let (stem, name) = words(F::KIND);
         self.set(json!({
             "name": fields.text(&format!("{stem}Name"))?,
             "description": fields.text(&format!("{stem}Description"))?,

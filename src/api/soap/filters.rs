@@ -18,7 +18,7 @@ pub const INVALID_CONTENT: &str = "wsnt:InvalidMessageContentExpressionFault";
 pub const INVALID_PRODUCER: &str = "wsnt:InvalidProducerPropertiesExpressionFault";
 /// A part of XPath 1.0.
 const ONVIF_ITEM_FILTER: &str = "http://www.onvif.org/ver10/tev/messageContentFilter/ItemFilter";
-const MOST_OF_A_KIND: usize = 64;
+const MAX_OF_A_KIND: usize = 64;
 
 #[derive(Default)]
 pub struct Wishes {
@@ -63,8 +63,8 @@ impl Queries {
         let text = part.text()?;
         match part.dialect().unwrap_or(default) {
             _ if text.is_empty() => return Err(part.refusal("it is empty")),
-            _ if self.filters.len() + self.xpaths.len() == MOST_OF_A_KIND => {
-                return Err(part.refusal(format!("there may be {MOST_OF_A_KIND} of them")));
+            _ if self.filters.len() + self.xpaths.len() == MAX_OF_A_KIND => {
+                return Err(part.refusal(format!("there may be {MAX_OF_A_KIND} of them")));
             }
 
             FILTER_DIALECT => self.filters.push(text),
@@ -117,8 +117,8 @@ impl Wishes {
     }
 
     pub fn add_topic(&mut self, part: Part<'_>) -> Result<(), Fault> {
-        if self.topics.len() == MOST_OF_A_KIND {
-            return Err(Fault::named(topics::INVALID, part.refusal(format!("there may be {MOST_OF_A_KIND} of them"))));
+        if self.topics.len() == MAX_OF_A_KIND {
+            return Err(Fault::named(topics::INVALID, part.refusal(format!("there may be {MAX_OF_A_KIND} of them"))));
         }
         topics::expression(part).map(|text| self.topics.push(text))
     }
@@ -137,7 +137,8 @@ impl Wishes {
         let Self { topics, content, producer, namespaces } = self;
         content.check_apart(namespaces, limits).map_err(|error| Fault::named(INVALID_CONTENT, error))?;
         producer.check_apart(namespaces, limits).map_err(|error| Fault::named(INVALID_PRODUCER, error))?;
-        let (xpath, sparql) = (conjunction(&producer.xpaths, " and "), &producer.sparql);
+        let xpath = conjunction(&producer.xpaths, " and ");
+        let sparql = &producer.sparql;
         Ok(json!({
             "topic": (!topics.is_empty()).then(|| topics.join(" & ")),
             "filter": conjunction(&content.filters, " AND "),

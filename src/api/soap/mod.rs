@@ -59,7 +59,8 @@ fn in_proportion_to<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
 }
 
 async fn serve(State(app): State<Arc<Services>>, request: Parts, body: Unread) -> Response {
-    let (mut manner, mut who) = (Manner::guessed(&request.headers), None);
+    let mut manner = Manner::guessed(&request.headers);
+    let mut who = None;
     match answer(&app, &request, body, &mut manner, &mut who).await {
         Ok(response) => response,
         Err(fault) => audited(&app, who, &Method::POST, request.uri.path(), fault.response(&manner)).await,

@@ -43,7 +43,7 @@ impl Producer {
 }
 
 /// More than a few could not be of one source.
-const MOST_PRODUCERS: usize = 1000;
+const MAX_PRODUCERS: usize = 1000;
 
 impl Contents {
     fn of(call: &Call<'_>) -> Result<Self, Fault> {
@@ -60,7 +60,7 @@ impl Contents {
         for (index, holder) in holders.iter().enumerate() {
             crate::engine::formats::records::check_count(index, limits)?;
             contents.add(*holder, (holders.len() > 1).then(|| format!("message {}", index + 1)))?;
-            if contents.bytes > 2 * limits.request_bytes || contents.producers.len() > MOST_PRODUCERS {
+            if contents.bytes > 2 * limits.request_bytes || contents.producers.len() > MAX_PRODUCERS {
                 let detail = "with their namespaces, the messages are larger than --max-request-bytes allows, or they name over 1,000 producers; send them in parts";
                 return Err(Error::over_limit(detail).into());
             }

@@ -144,7 +144,8 @@ fn filter(subscription: &Value) -> Result<String> {
 
 async fn of_subscription(call: &Call<'_>, id: &Id) -> Result<Properties> {
     let (subscription, _) = call.read::<SubscriptionForm>(id).await?;
-    let (mut references, mut policy) = (String::new(), String::new());
+    let mut references = String::new();
+    let mut policy = String::new();
     for consumer in subscription["consumers"].as_array().into_iter().flatten().filter_map(Value::as_str) {
         let consumer = consumer.parse()?;
         let shown = call.read::<ConsumerForm>(&consumer).await.ok().map(|(mut form, _)| form["endpoint"].take());
@@ -176,7 +177,8 @@ async fn of_registration(call: &Call<'_>, id: &Id) -> Result<Properties> {
     if !call.app.replica.cached().stamp(Kind::Source, id).is_some_and(|source| call.caller.owns(source)) {
         registration.publisher.iter_mut().for_each(|publisher| publisher.parameters.clear());
     }
-    let (reference, topic) = ("wsn-br:PublisherReference", "wsn-br:Topic");
+    let reference = "wsn-br:PublisherReference";
+    let topic = "wsn-br:Topic";
     let offered = registration.topics.as_deref().map(str::parse::<Topics>).transpose()?;
     let paths = offered.iter().flat_map(|topics| topics.0.iter().flatten());
     let own = vec![

@@ -9,7 +9,7 @@ use super::part::Part;
 use crate::broker::registry::{ConsumerForm, Target};
 use crate::model::{Id, Kind, Result};
 
-const MOST_MESSAGES: usize = 1000;
+const MAX_MESSAGES: usize = 1000;
 
 pub async fn create(call: &Call<'_>) -> Outcome {
     call.body.fields().finish()?;
@@ -21,15 +21,16 @@ pub async fn create(call: &Call<'_>) -> Outcome {
 
 fn count(part: Part<'_>) -> Result<usize> {
     match part.text()?.parse::<usize>() {
-        Ok(count) => Ok(count.min(MOST_MESSAGES)),
-        Err(error) if matches!(error.kind(), IntErrorKind::PosOverflow | IntErrorKind::Empty) => Ok(MOST_MESSAGES),
+        Ok(count) => Ok(count.min(MAX_MESSAGES)),
+        Err(error) if matches!(error.kind(), IntErrorKind::PosOverflow | IntErrorKind::Empty) => Ok(MAX_MESSAGES),
         Err(_) => Err(part.refusal("give a whole number that is not negative")),
     }
 }
 
 pub async fn get_messages(call: &Call<'_>) -> Outcome {
-    let (id, mut fields) = (call.addressed(Kind::Consumer, "pull point")?, call.body.fields());
-    let most = fields.optional("MaximumNumber")?.map_or(Ok(MOST_MESSAGES), count)?;
+    let id = call.addressed(Kind::Consumer, "pull point")?;
+    let mut fields = call.body.fields();
+    let most = fields.optional("MaximumNumber")?.map_or(Ok(MAX_MESSAGES), count)?;
     fields.finish()?;
     let (content, label) = call.app.delivery.take_messages(&call.caller, &id, most).await?;
     Ok(Answer { content, label })

@@ -11,14 +11,14 @@ use crate::model::{Error, ErrorKind, Id, Kind, Registration, Topics, random_text
 
 pub const REJECTED: &str = "wsn-br:PublisherRegistrationRejectedFault";
 
-const MOST_TOPICS: usize = 1000;
+const MAX_TOPICS: usize = 1000;
 
 pub async fn register(call: &Call<'_>) -> Outcome {
     let mut fields = call.body.fields();
     let publisher = fields.optional("PublisherReference")?.map(address::endpoint).transpose()?;
     let offered = fields.all("Topic");
-    if offered.len() > MOST_TOPICS {
-        return Err(Fault::named(topics::INVALID, call.body.refusal(format!("it may have {MOST_TOPICS} topics"))));
+    if offered.len() > MAX_TOPICS {
+        return Err(Fault::named(topics::INVALID, call.body.refusal(format!("it may have {MAX_TOPICS} topics"))));
     }
     let offered = offered.into_iter().map(topics::expression).collect::<Result<Vec<_>, _>>()?;
     let is_on_demand = fields.flag("Demand")?;

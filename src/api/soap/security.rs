@@ -81,7 +81,8 @@ pub fn credentials(token: Part<'_>) -> Result<Credentials> {
         let text: String = part.own_text().split_whitespace().collect();
         BASE64.decode(text).map_err(|_| refusal(format!("the UsernameToken's {} is not base64", part.name())))
     };
-    let (name, password) = (required("Username")?.own_text(), required("Password")?);
+    let name = required("Username")?.own_text();
+    let password = required("Password")?;
     let kind = password.0.attributes().find(|it| it.name() == "Type").map_or("PasswordText", |it| it.value().trim());
     let proof = match kind.rsplit(['#', ':']).next() {
         Some("PasswordText") => Proof::Text(password.own_text()),

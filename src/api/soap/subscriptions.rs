@@ -101,7 +101,8 @@ pub fn addressed(call: &Call<'_>) -> Result<Target> {
 }
 
 pub async fn renew(call: &Call<'_>) -> Outcome {
-    let (target, mut fields) = (addressed(call)?, call.body.fields());
+    let target = addressed(call)?;
+    let mut fields = call.body.fields();
     let end = termination(Some(fields.required("TerminationTime")?), UNACCEPTABLE_END)?;
     fields.finish()?;
     let renewed = call.app.registry.renew(&call.caller, &target, end.map(|end| end.to_string())).await;

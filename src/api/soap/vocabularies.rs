@@ -32,7 +32,8 @@ fn schema(body: Part<'_>, nesting: usize) -> Result<Value> {
 
 pub async fn create(call: &Call<'_>, kind: VocabularyKind) -> Outcome {
     call.caller.may_handle(Kind::Vocabulary)?;
-    let (mut fields, is_data) = (call.body.fields(), kind == VocabularyKind::Data);
+    let mut fields = call.body.fields();
+    let is_data = kind == VocabularyKind::Data;
     let stated_id = entries::identifier(&mut fields)?;
     let name = fields.text("VocabularyName")?;
     let vocabulary: VocabularyForm = form(json!({

@@ -27,7 +27,8 @@ mod tests {
         files.sort();
         let mut wrong = Vec::new();
         for file in files {
-            let (input, name) = (std::fs::read(&file).unwrap(), file.file_name().unwrap().to_str().unwrap());
+            let input = std::fs::read(&file).unwrap();
+            let name = file.file_name().unwrap().to_str().unwrap();
             let (head, rest) = head_and_rest(&input);
             match (read(&head, rest), name.starts_with("refused")) {
                 (Ok(()), false) => {}

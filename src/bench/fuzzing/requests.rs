@@ -43,7 +43,8 @@ pub(super) struct Subject {
 
 impl Subject {
     pub(super) fn start() -> Result<Self> {
-        let (runtime, folder) = (Runtime::new().map_err(Error::internal)?, TempDir::new().map_err(Error::internal)?);
+        let runtime = Runtime::new().map_err(Error::internal)?;
+        let folder = TempDir::new().map_err(Error::internal)?;
         let (site, gateway) = runtime.block_on(Site::open(&"here".parse()?, None, folder.path()))?;
         runtime.spawn(gateway.serve(std::future::pending()));
         let roles = ALL_ROLES.iter().chain(&["announcer", "peer"]).map(|role| (*role).to_owned()).collect();

@@ -41,7 +41,8 @@ static CORE: LazyLock<Core> = LazyLock::new(|| {
 
 /// Routes a record and a graph past one more entry.
 fn with(entry: Entry) -> Result<()> {
-    let (mut core, change) = (CORE.clone(), entry.compiled(crate::model::Position(100))?);
+    let mut core = CORE.clone();
+    let change = entry.compiled(crate::model::Position(100))?;
     core.0.apply(change);
     let seen = core.0.seen_by(core.0.access.behind(&core.0.sources.require(&SOURCE.parse()?)?.stamp));
     for filter in core.0.subscriptions.shelf.after(None).filter_map(|it| it.spec.plan.filter.as_ref()) {
@@ -64,7 +65,8 @@ fn cut(media_type: &str, text: &str) -> Result<()> {
     while let Some(row) = rows.next_row()? {
         texts.push(row.bytes?);
     }
-    let (whole, framed) = (records_of(text.into())?, records_of(rows.frame.round(texts.iter().map(Vec::as_slice)))?);
+    let whole = records_of(text.into())?;
+    let framed = records_of(rows.frame.round(texts.iter().map(Vec::as_slice)))?;
     assert_eq!(whole, framed);
     Ok(())
 }
@@ -103,7 +105,8 @@ pub(super) fn read(kind: &str, bytes: &[u8]) -> Result<()> {
         "json-schema" => with(vocabulary("json-schema", crate::engine::json::parse(&text()?, LIMITS.nesting)?)),
         "label" => stanag::read_label(&text()?, LIMITS.nesting).map(drop),
         media_type => {
-            let (mut core, mut sent) = (CORE.clone(), Sent::new(media_type, None, String::new())?);
+            let mut core = CORE.clone();
+            let mut sent = Sent::new(media_type, None, String::new())?;
             sent.0.content.bytes = content.bytes.clone();
             let plain = core.publish(&sent);
             core.0.apply(source(json!({"vocabulary": "v"})).compiled(crate::model::Position(4))?);

@@ -15,7 +15,8 @@ impl PagedLog {
             return Ok(());
         }
         let keys = wait(self.log.keys_to_reconcile(catch_up, snapshot))?;
-        let (reconciler, mut rest) = (Reconciler::new(snapshot, catch_up, limits), &keys[..]);
+        let reconciler = Reconciler::new(snapshot, catch_up, limits);
+        let mut rest = &keys[..];
         while !rest.is_empty() {
             let mut bytes = 0;
             let fitting = rest.iter().take(MAX_LOOKAHEAD).take_while(|key| {

@@ -36,7 +36,8 @@ impl Delivery {
     }
 
     async fn status(&self, queue: &Queue) -> Result<QueueStatus> {
-        let (store, release) = (&self.replica.store, queue.release());
+        let store = &self.replica.store;
+        let release = queue.release();
         let counts = store.count_queue(release).await?;
         let row = store.queue_row(release.consumer.key).await?;
         let pushes = queue.consumer.spec.endpoint.is_some();

@@ -147,7 +147,8 @@ impl Envelope {
     }
 
     pub fn ping(consumer: &Id, public_url: &str, policy: &Policy) -> Self {
-        let (id, label) = (Id::generate(), Label::default());
+        let id = Id::generate();
+        let label = Label::default();
         Self {
             specversion: "1.0",
             id: id.to_string(),

@@ -11,7 +11,7 @@ use crate::runtime::metrics::{Exposition, Sight};
 use crate::storage::QueueGroup;
 
 /// A series for each consumer would swamp the scraper.
-const MOST_CONSUMERS: usize = 20;
+const MAX_CONSUMERS: usize = 20;
 
 impl Delivery {
     /// Of what the caller passes or, for the operator's own port, of everything.
@@ -60,7 +60,8 @@ impl Delivery {
 }
 
 fn write_queues(page: &mut Exposition, groups: &[QueueGroup], snapshot: &Snapshot, sees: Sight<'_>) {
-    let (mut backlogs, mut dead_letters) = (BTreeMap::<Key, (u64, Timestamp)>::new(), 0);
+    let mut backlogs = BTreeMap::<Key, (u64, Timestamp)>::new();
+    let mut dead_letters = 0;
     let is_seen = |key| snapshot.consumers.by_key(key).is_some_and(|entry| sees(Some(&entry.stamp.label)));
     for group in groups.iter().filter(|group| sees(Some(&group.label)) && is_seen(group.consumer)) {
         if group.is_dead {
@@ -88,7 +89,7 @@ fn write_queues(page: &mut Exposition, groups: &[QueueGroup], snapshot: &Snapsho
         .filter_map(|(key, backlog)| Some((&snapshot.consumers.by_key(key)?.stamp.id, backlog)))
         .collect();
     longest.sort_by_key(|(_, (count, _))| Reverse(*count));
-    let longest = longest.iter().take(MOST_CONSUMERS).map(|(id, backlog)| (format!("consumer=\"{id}\""), backlog));
+    let longest = longest.iter().take(MAX_CONSUMERS).map(|(id, backlog)| (format!("consumer=\"{id}\""), backlog));
     page.family(
         "consumer_backlog",
         "gauge",

@@ -56,7 +56,8 @@ impl Delivery {
     /// Drops some of the excess, and says whether there was any. The notice takes the place of the one before.
     async fn drop_from(self: &Arc<Self>, consumer: Key, excess: Excess, reason: &str) -> Result<bool> {
         let Locked { mut log, snapshot } = self.replica.lock().await?;
-        let (labels, mut journal) = (log.drop_excess(consumer, excess).await?, log.journal());
+        let labels = log.drop_excess(consumer, excess).await?;
+        let mut journal = log.journal();
         if let Some(stamp) =
             snapshot.consumers.by_key(consumer).map(|entry| &entry.stamp).filter(|_| !labels.is_empty())
         {

@@ -55,7 +55,8 @@ impl Packer<'_> {
     /// The first of `queued`, which is not empty, with as many more as its bundle takes.
     pub fn pack(&self, queued: &[Cleared<Queued>], bundle: Option<Bundle>) -> Result<Parcel> {
         let first = queued.first().ok_or_else(|| Error::internal("there is nothing to pack"))?;
-        let (id, label) = (first.id.to_string(), first.bearing.label.clone());
+        let id = first.id.to_string();
+        let label = first.bearing.label.clone();
         match bundle {
             Some(bundle) => self.bundle(queued, bundle),
             None if let Some(to) = self.consumer.spec.soap_endpoint() => {
@@ -135,7 +136,8 @@ impl Packer<'_> {
         mut headers: Vec<(String, String)>,
         content: Content,
     ) -> Result<Parcel> {
-        let (spec, time) = (&self.consumer.spec, now());
+        let spec = &self.consumer.spec;
+        let time = now();
         let timestamp = time.as_second().to_string();
         let retired = spec.retired.iter().filter(|retired| retired.until > time).map(|retired| &retired.secret);
         let sign = |secret: &String| Ok(secret.parse::<Secret>()?.sign(&id, &timestamp, &content.bytes));

@@ -132,7 +132,8 @@ mod tests {
 
     #[test]
     fn news_for_a_leaving_sender_is_not_missed_and_news_for_a_held_endpoint_starts_none() {
-        let (mut roster, key) = (Roster::new(8), Key(1));
+        let mut roster = Roster::new(8);
+        let key = Key(1);
         assert!(roster.call(key, Cause::News) && !roster.call(key, Cause::News));
         assert_eq!(roster.leave(key, Some(Rest::Stalled(Position(0), Instant::now())), false), Some(key));
         assert_eq!(roster.leave(key, Some(Rest::UntilDue), false), None);

@@ -22,7 +22,7 @@ const RENEWAL: Duration = LEASE.saturating_sub(TIME_LIMIT).saturating_sub(Durati
 /// A turn starts no further request after this. It bounds what a crash sends twice, and how long a
 /// notification of higher priority waits.
 const TURN: Duration = Duration::from_millis(200);
-const MOST_IN_A_TURN: usize = 64;
+const MAX_IN_A_TURN: usize = 64;
 /// What a sender reads without asking. For more it needs [room](super::room).
 const ALLOWANCE: usize = 64 << 10;
 /// An idle sender keeps its lease this long, as more often follows.
@@ -140,7 +140,8 @@ impl Sender {
         } else if settlement.attempts.is_empty() {
             return Ok(Some(Duration::ZERO));
         }
-        let (lease, asked) = (settlement.lease, Instant::now());
+        let lease = settlement.lease;
+        let asked = Instant::now();
         let state = self.delivery.settler.settle(settlement).await?;
         if lease == Lease::Keep {
             return Ok(Some(Duration::ZERO));
@@ -196,7 +197,8 @@ impl Sender {
         bundle: Option<Bundle>,
     ) -> Result<Turn> {
         let delivery = Arc::clone(&self.delivery);
-        let (mut settlement, started) = (Settlement::new(self.consumer), Instant::now());
+        let mut settlement = Settlement::new(self.consumer);
+        let started = Instant::now();
         settlement.version = consumer.stamp.position;
         let (items, mut done): (Arc<[_]>, _) = (head.items.into(), 0);
         // A change of the registry may hold the rest back.
@@ -229,7 +231,7 @@ impl Sender {
             }
         }
         // Reads little more than the endpoint has shown that it takes in a turn.
-        self.batch = (4 * settlement.delivered.len()).clamp(1, MOST_IN_A_TURN);
+        self.batch = (4 * settlement.delivered.len()).clamp(1, MAX_IN_A_TURN);
         Ok(Turn::Taken(settlement))
     }
 

@@ -13,7 +13,7 @@ use crate::model::{Id, Key, NotificationId, Result};
 use crate::storage::Take;
 
 const LIFETIME: Duration = Duration::from_secs(60);
-const MOST_SENT: usize = 10_000;
+const MAX_SENT: usize = 10_000;
 const BATCH: usize = 100;
 /// Beyond the stream's end, in case its gateway dies.
 const LEASE_MARGIN: Duration = Duration::from_secs(30);
@@ -51,7 +51,7 @@ impl Stream {
         let delivery = &self.delivery;
         let mut bell = delivery.bells.listen(self.consumer);
         loop {
-            let left = self.ends.checked_duration_since(Instant::now()).filter(|_| self.sent < MOST_SENT)?;
+            let left = self.ends.checked_duration_since(Instant::now()).filter(|_| self.sent < MAX_SENT)?;
             let queue = delivery.own_queue(&self.caller, &self.id).await.and_then(|queue| queue.pulled()).ok()?;
             let originals = queue.consumer.spec.originals();
             let take =
@@ -70,7 +70,9 @@ impl Stream {
 impl Drop for Stream {
     /// What is not acknowledged can be pulled at once.
     fn drop(&mut self) {
-        let (store, consumer, number) = (self.delivery.replica.store.clone(), self.consumer, self.number);
+        let store = self.delivery.replica.store.clone();
+        let consumer = self.consumer;
+        let number = self.number;
         if tokio::runtime::Handle::try_current().is_ok() {
             // The store logs a failure, and the leases then run out.
             self.delivery.tasks.spawn(async move { store.close_stream(consumer, number).await });

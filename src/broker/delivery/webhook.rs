@@ -13,12 +13,12 @@ use crate::runtime::outgoing::{AddressGuard, Outgoing, causes, start_of};
 /// For the whole exchange. A queue's lease must outlast it.
 pub const TIME_LIMIT: Duration = Duration::from_secs(15);
 /// An answer is read this far so that its connection can be used again.
-const MOST_ANSWER_BYTES: usize = 64 << 10;
+const MAX_ANSWER_BYTES: usize = 64 << 10;
 /// In characters, for the attempt log.
 const KEPT_OF_ANSWER: usize = 512;
 /// However long an endpoint asks for, it is tried again within this.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(24 * 3600);
-const MOST_HEADER_BYTES: usize = 16 << 10;
+const MAX_HEADER_BYTES: usize = 16 << 10;
 const RESERVED_HEADERS: [&str; 12] = [
     "ce-",
     "content-",
@@ -51,8 +51,8 @@ pub enum Refusal {
 
 /// An endpoint's own headers, if they can be sent.
 pub fn check_headers(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
-    if headers.iter().map(|(name, value)| name.len() + value.len() + 32).sum::<usize>() > MOST_HEADER_BYTES {
-        return Err(Error::invalid(format!("the headers may have {MOST_HEADER_BYTES} bytes in all")));
+    if headers.iter().map(|(name, value)| name.len() + value.len() + 32).sum::<usize>() > MAX_HEADER_BYTES {
+        return Err(Error::invalid(format!("the headers may have {MAX_HEADER_BYTES} bytes in all")));
     }
     let header = |(name, value): (&String, &String)| {
         let refuse = |why: &str| Error::invalid(format!("the header `{}` {why}", excerpt(name, 60)));
@@ -77,7 +77,8 @@ impl Webhooks {
 
     /// What came of it and, if it failed, what follows and how long the endpoint asks to be left alone.
     pub async fn post(&self, consumer: &Consumer, parcel: &Parcel) -> (Attempt, Option<(Refusal, Option<Duration>)>) {
-        let (time, started) = (now(), Instant::now());
+        let time = now();
+        let started = Instant::now();
         let answer = self.exchange(consumer, parcel).await;
         let (status, response, retry_after) =
             answer.as_ref().map_or((None, "", None), |(status, body, pause)| (Some(*status), body, *pause));
@@ -121,7 +122,7 @@ impl Webhooks {
                 true => Error::invalid(format!("the endpoint did not answer within {} s", TIME_LIMIT.as_secs())),
                 false => Error::invalid(causes(&error.without_url())),
             })?;
-        let body = start_of(&mut response, MOST_ANSWER_BYTES).await;
+        let body = start_of(&mut response, MAX_ANSWER_BYTES).await;
         let mut start = String::from_utf8_lossy(&body[..body.len().min(4 * KEPT_OF_ANSWER)]).into_owned();
         // An answer may quote the request, and it is stored in clear, where an administrator may read it.
         endpoint.credentials().for_each(|credential| start = start.replace(credential, "…"));

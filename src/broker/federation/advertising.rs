@@ -12,7 +12,8 @@ const STEPS: u64 = 50_000;
 /// Those of this gateway's sources and compositions. Only a source with a vocabulary is held to anything.
 pub fn own(snapshot: &Snapshot, limits: &Limits) -> Vec<Advertisement> {
     let sources = snapshot.sources.iter().filter(|it| it.spec.mirrors.is_none()).map(|entry| {
-        let (source, vocabulary) = (&entry.spec, entry.spec.vocabulary.as_ref());
+        let source = &entry.spec;
+        let vocabulary = entry.spec.vocabulary.as_ref();
         let offer = source.offer.as_deref().filter(|_| vocabulary.is_some());
         let (offer, terms) = without_parties(offer, vocabulary, &source.profile, limits);
         let label = snapshot.join(&snapshot.flow_label(entry), &snapshot.member_label(&entry.stamp, source));

@@ -74,7 +74,8 @@ impl Federation {
             request = if *is_gzipped { request.header(CONTENT_ENCODING, "gzip") } else { request }.body(body.clone());
         }
         let mut response = timeout(patience, request.send()).await.map_err(|_| silent(patience))?.map_err(broken)?;
-        let (started, status) = (Instant::now(), response.status());
+        let started = Instant::now();
+        let status = response.status();
         // An answer that cannot be decoded is no fault of this gateway's caller.
         let body = body_of(&mut response, limit).await.map_err(|error| failure(error.to_string()))?;
         if status.is_success() {

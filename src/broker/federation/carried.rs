@@ -141,7 +141,8 @@ impl Carried {
             return Ok(Self { key: Some((key, version)), ..head });
         }
         let is_record = Format::of(&event.content.media_type)? == Format::Json;
-        let (bytes, other) = (&event.content.bytes, event.as_published_xml());
+        let bytes = &event.content.bytes;
+        let other = event.as_published_xml();
         Ok(Self {
             expires: event.expires.map(Timestamp::as_millisecond),
             priority: Some(event.priority).filter(|it| *it != Priority::default()).map(Priority::get),

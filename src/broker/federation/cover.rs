@@ -99,7 +99,8 @@ fn is_met<T>(wide: &Option<T>, narrow: &Option<T>, holds: impl FnOnce(&T, &T) ->
 impl Judge<'_> {
     /// Whether the wide one goes wherever the narrow one would, and brings back all that that would.
     pub fn covers(self, wide: &Candidate, narrow: &Candidate) -> bool {
-        let (a, b) = (&wide.interest, &narrow.interest);
+        let a = &wide.interest;
+        let b = &narrow.interest;
         let goes_as_far = wide.via.is_subset(&narrow.via)
             && a.mode.includes(b.mode)
             && (a.wants_repeats || !b.wants_repeats)
@@ -125,7 +126,8 @@ impl Judge<'_> {
 
     /// Which are covered. One that is covers no other from then on, so each has a cover that is not.
     pub fn covered(self, all: &[Candidate]) -> Vec<bool> {
-        let (mut covered, tries) = (vec![false; all.len()], (PAIRS / all.len().max(1)).clamp(16, 4096));
+        let mut covered = vec![false; all.len()];
+        let tries = (PAIRS / all.len().max(1)).clamp(16, 4096);
         let analysed = || all.iter().enumerate().filter_map(|(index, it)| Some((index, it.analysis.as_deref()?)));
         // The shorter are tried first, as they tend to be the wider.
         let place = |index: usize| {

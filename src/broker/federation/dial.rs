@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::Federation;
 use super::call::{Answer, PATIENCE};
 use super::link::Link;
-use super::outbox::{MOST_BYTES, Order};
+use super::outbox::{MAX_BYTES, Order};
 use super::wire::{Message, Parcel, Pull, Receipt};
 use crate::model::{Entry, ErrorKind, Mode, Peer, Result};
 use crate::storage::Traffic;
@@ -31,7 +31,7 @@ fn resized(bytes: usize, took: Duration, was_used: bool) -> usize {
         ..4000 => bytes,
         _ => (bytes as f64 * 2.0 / took.as_secs_f64()) as usize,
     }
-    .clamp(FEWEST_BYTES, MOST_BYTES)
+    .clamp(FEWEST_BYTES, MAX_BYTES)
 }
 
 fn is_large(parcel: &Parcel, bytes: usize) -> bool {
@@ -49,7 +49,8 @@ impl Federation {
                 self.0.is_reached.store(false, Ordering::Relaxed);
             }
         }
-        let (_unreached, pulls) = (Unreached(&link), watch::Sender::new(false));
+        let _unreached = Unreached(&link);
+        let pulls = watch::Sender::new(false);
         tokio::join!(self.keep_posting(&link, &peer, &pulls), self.keep_pulling(&link, &peer, &pulls));
     }
 
@@ -93,7 +94,8 @@ impl Federation {
     async fn post(&self, link: &Link, peer: &Entry<Peer>, last: Option<Receipt>, bytes: &mut usize) -> Result<Receipt> {
         let parcel = self.next_parcel(link, Order { receipt: last.as_ref(), bytes: *bytes, caller: None }).await?;
         link.is_in_doubt.store(false, Ordering::Relaxed);
-        let (message, started) = (self.seal(link, &parcel)?, Instant::now());
+        let message = self.seal(link, &parcel)?;
+        let started = Instant::now();
         self.pace(link, &parcel, &message);
         // One large event goes alone, however slow the link.
         let patience = PATIENCE + Duration::from_secs((message.body.len().saturating_sub(2 * *bytes) / SLOWEST) as u64);
@@ -112,7 +114,9 @@ impl Federation {
     }
 
     async fn keep_pulling(&self, link: &Link, peer: &Entry<Peer>, pulls: &watch::Sender<bool>) {
-        let (mut next, mut failures, mut wanted) = (None, 0, pulls.subscribe());
+        let mut next = None;
+        let mut failures = 0;
+        let mut wanted = pulls.subscribe();
         while wanted.wait_for(|it| *it).await.is_ok() {
             match self.pull(link, peer, next.take()).await {
                 Ok(Some(pull)) => (next, failures) = (Some(pull), 0),
@@ -138,7 +142,8 @@ impl Federation {
         let Answer { content, took } =
             self.call(peer, "pull", Some(&message), PULL_PATIENCE, Message::limit(&self.replica.limits)).await?;
         let parcel: Parcel = Message::read(&content.bytes)?;
-        let (dials, bytes) = (parcel.dials, resized(pull.bytes, took, is_large(&parcel, pull.bytes)));
+        let dials = parcel.dials;
+        let bytes = resized(pull.bytes, took, is_large(&parcel, pull.bytes));
         let receipt = self.take(link, parcel).await?;
         self.note_taken(link, &receipt, &message).await?;
         Ok((!dials).then_some(Pull { receipt, bytes }))

@@ -19,8 +19,10 @@ impl Federation {
         for peer in snapshot.peers.iter() {
             let node = &peer.stamp.id;
             let (_, plan) = self.plan(&*self.link(node)?).await?;
-            let (snapshot, entry) = (Arc::clone(&snapshot), Arc::clone(entry));
-            let (own, id) = (self.id().clone(), node.clone());
+            let snapshot = Arc::clone(&snapshot);
+            let entry = Arc::clone(entry);
+            let own = self.id().clone();
+            let id = node.clone();
             let stay = move || Ok(LinkView::new(&snapshot, &own, &id, &limits)?.stay(&entry, &plan));
             let reason = match self.workers.run(stay).await? {
                 Some(Stay::Unheard) => "that gateway has not been heard from yet",

@@ -27,7 +27,8 @@ impl Federation {
         let refused = if events.is_empty() { BTreeMap::new() } else { self.take_events(link, events).await? };
         taken.retain(|number| !refused.contains_key(number));
         let names = self.replica.fresh().await?.held_of(&link.node);
-        let (holds, refused) = (Fingerprint::of_set(&names), refused.into_iter().collect());
+        let holds = Fingerprint::of_set(&names);
+        let refused = refused.into_iter().collect();
         Ok(Receipt { holds, names: asks_for_names.then_some(names), taken, refused, wants_pulls: false })
     }
 
@@ -44,7 +45,8 @@ impl Federation {
             )));
         }
         let read = move || {
-            let (mut read, mut refused) = (Vec::<(i64, Event)>::new(), BTreeMap::new());
+            let mut read = Vec::<(i64, Event)>::new();
+            let mut refused = BTreeMap::new();
             for (number, text) in events {
                 match Message::read::<Carried>(text.get().as_bytes())
                     .and_then(|it| it.into_event(&sender, &snapshot, &limits))

@@ -82,7 +82,8 @@ pub fn completed(
     Entry { stamp, spec }: &SubscriptionEntry,
     snapshot: &Snapshot,
 ) -> Option<Interest> {
-    let (mut claims, policy) = (claims_of(stamp, snapshot)?, &snapshot.access.policy);
+    let mut claims = claims_of(stamp, snapshot)?;
+    let policy = &snapshot.access.policy;
     let rank = |level: &Option<String>| policy.rank_of_clearance(level.as_deref());
     if spec.extras().up_to.is_some() && rank(&spec.extras().up_to) < rank(&claims.clearance) {
         claims.clearance.clone_from(&spec.extras().up_to);

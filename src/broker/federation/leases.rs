@@ -45,7 +45,8 @@ impl Federation {
         tasks.extract_if(|key, (version, _)| !is_due(key, *version)).for_each(|(_, (_, end))| end.cancel());
         for peer in peers.into_iter().filter(|it| leased.contains(&it.stamp.key)) {
             if let Entry::Vacant(vacancy) = tasks.entry(peer.stamp.key) {
-                let (link, end) = (self.link(&peer.stamp.id)?, self.stopping.child_token());
+                let link = self.link(&peer.stamp.id)?;
+                let end = self.stopping.child_token();
                 tokio::spawn(end.clone().run_until_cancelled_owned(Arc::clone(self).dial(link, Arc::clone(peer))));
                 vacancy.insert((peer.stamp.position, end));
             }

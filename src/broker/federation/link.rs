@@ -73,7 +73,10 @@ impl Sending {
             return Parcel::default();
         }
         let Some(held) = known.or_else(given) else { return Parcel { asks_for_names: true, ..Parcel::default() } };
-        let (mut next, mut add, mut size, mut interests) = (BTreeSet::clone(&held), Vec::new(), 0, 0);
+        let mut next = BTreeSet::clone(&held);
+        let mut add = Vec::new();
+        let mut size = 0;
+        let mut interests = 0;
         let mut lacking = plan.tidings.iter().filter(|(name, _)| !held.contains(name)).peekable();
         while let Some((name, (text, is_interest))) = lacking.next_if(|_| size <= bytes) {
             size += text.text().len();
@@ -129,12 +132,14 @@ impl Federation {
         {
             return Ok((basis.clone(), Arc::clone(plan)));
         }
-        let (snapshot, location) = (self.replica.cached(), self.location.load_full());
+        let snapshot = self.replica.cached();
+        let location = self.location.load_full();
         let own = self.id().clone();
         let node = link.node.clone();
         let limits = self.replica.limits.for_stored_data();
         workers::at_once(move || {
-            let (started, view) = (Instant::now(), LinkView::new(&snapshot, &own, &node, &limits)?);
+            let started = Instant::now();
+            let view = LinkView::new(&snapshot, &own, &node, &limits)?;
             let plan = Arc::new(planning.planner.plan(&view, location.as_deref().map(String::as_str)));
             let basis = (snapshot.position, location);
             planning.last = Some((basis.clone(), Arc::clone(&plan), Instant::now() + 2 * started.elapsed()));

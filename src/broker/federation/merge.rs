@@ -14,7 +14,7 @@ use crate::engine::reasoning::Knowledge;
 use crate::model::{Fingerprint, Interest};
 
 /// Of one interest's, that are tried.
-const MOST_CLASSES: usize = 8;
+const MAX_CLASSES: usize = 8;
 
 impl Judge<'_> {
     /// Interests for a common ancestor, each with those that differ only in a class below that and so are covered by it.
@@ -34,7 +34,8 @@ impl Judge<'_> {
                 }
             }
         }
-        let (mut merged, mut is_taken) = (Vec::new(), vec![false; all.len()]);
+        let mut merged = Vec::new();
+        let mut is_taken = vec![false; all.len()];
         for ((_, ancestor), mut members) in families.into_values().flatten() {
             members.retain(|(index, _)| !is_taken[*index]);
             let [(first, spelling), _, ..] = &members[..] else { continue };
@@ -64,7 +65,8 @@ enum Spelling {
 
 impl Spelling {
     fn replaced(&self, interest: &Interest, iri: &str) -> Interest {
-        let (mut interest, quoted) = (interest.clone(), |text: &str| format!("'{}'", text.replace('\'', "''")));
+        let mut interest = interest.clone();
+        let quoted = |text: &str| format!("'{}'", text.replace('\'', "''"));
         match self {
             Self::InQuery(own) => {
                 interest.sparql = interest.sparql.map(|text| text.replace(&format!("<{own}>"), &format!("<{iri}>")))
@@ -90,5 +92,5 @@ fn classes(candidate: &Candidate, knowledge: &Knowledge) -> Vec<(Spelling, TermI
     let of_filter = names.filter_map(|name| {
         Some((Spelling::InFilter(name.to_owned()), *knowledge.taxonomy().named(name, view).first()?))
     });
-    of_query.chain(of_filter).take(MOST_CLASSES).collect()
+    of_query.chain(of_filter).take(MAX_CLASSES).collect()
 }

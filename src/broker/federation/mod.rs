@@ -94,7 +94,9 @@ impl Federation {
         if !caller.has(Role::Peer) {
             return Err(Error::forbidden("this is for other gateways, and needs the role `peer`"));
         }
-        let (snapshot, own, name) = (self.replica.fresh().await?, self.id(), caller.name());
+        let snapshot = self.replica.fresh().await?;
+        let own = self.id();
+        let name = caller.name();
         if to != own {
             return Err(Error::conflict(format!("this gateway's node id is `{own}`, and not `{to}`")));
         }

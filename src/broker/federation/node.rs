@@ -25,8 +25,10 @@ pub struct Node {
 impl Federation {
     pub async fn node(&self, caller: &Principal) -> Result<Node> {
         caller.may_handle(Kind::Peer)?;
-        let (snapshot, store) = (self.replica.fresh().await?, &self.replica.store);
-        let (states, mut peers_behind) = (store.links().await?, Vec::new());
+        let snapshot = self.replica.fresh().await?;
+        let store = &self.replica.store;
+        let states = store.links().await?;
+        let mut peers_behind = Vec::new();
         for Stamp { id, key, .. } in snapshot.peers.iter().map(|it| &it.stamp) {
             let (basis, plan) = self.plan(&*self.link(id)?).await?;
             if basis != self.basis() || states.get(key).is_none_or(|state| state.holds != plan.print) {

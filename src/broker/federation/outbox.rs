@@ -27,9 +27,9 @@ const LOOK: Duration = Duration::from_secs(5);
 /// An idle link is tried this often, or three times in a lease.
 const HEARTBEAT: Duration = Duration::from_secs(60);
 /// A parcel's size, before compression, unless its first event is larger.
-pub const MOST_BYTES: usize = 1 << 20;
+pub const MAX_BYTES: usize = 1 << 20;
 /// Of a parcel on a link without `bundle`, and of those that one receipt settles.
-const MOST_EVENTS: usize = 1000;
+const MAX_EVENTS: usize = 1000;
 
 /// The terms on which a parcel is made.
 #[derive(Clone, Copy)]
@@ -62,10 +62,11 @@ impl Federation {
         snapshot: &Snapshot,
         order: Order<'_>,
     ) -> Result<(Vec<Cleared<Queued>>, Option<Duration>)> {
-        let (store, queue) = (&self.replica.store, snapshot.queue_of(&link.node)?);
+        let store = &self.replica.store;
+        let queue = snapshot.queue_of(&link.node)?;
         let release = Release { snapshot, consumer: &queue.stamp, caller: order.caller };
         let bundle = queue.spec.options().bundle;
-        let Bundle { count, bytes, .. } = bundle.unwrap_or(Bundle { count: MOST_EVENTS, ..Bundle::default() });
+        let Bundle { count, bytes, .. } = bundle.unwrap_or(Bundle { count: MAX_EVENTS, ..Bundle::default() });
         let count = count.min(1 + order.bytes / 100);
         Ok(match store.peek(release, count, bytes.min(order.bytes), Originals::None).await? {
             Head { items, next_size: Some(size) } if items.is_empty() => {
@@ -88,14 +89,16 @@ impl Federation {
         head: Vec<Cleared<Queued>>,
         caller: Option<&Principal>,
     ) -> Result<Vec<(i64, Box<RawValue>)>> {
-        let (store, queue) = (&self.replica.store, Arc::clone(snapshot.queue_of(&link.node)?));
+        let store = &self.replica.store;
+        let queue = Arc::clone(snapshot.queue_of(&link.node)?);
         let (notices, head): (Vec<_>, Vec<_>) = head.into_iter().partition(|it| it.bearing.kind == EventKind::Dropped);
         if !notices.is_empty() {
             let ids: Vec<_> = notices.iter().map(|it| it.id.clone()).collect();
             store.acknowledge(Release { snapshot: &snapshot, consumer: &queue.stamp, caller }, &ids).await?;
         }
         let mut causes = store.causes(head.iter().map(|it| it.id.position).collect()).await?;
-        let (node, limits) = (link.node.clone(), self.replica.limits);
+        let node = link.node.clone();
+        let limits = self.replica.limits;
         let pack = move || {
             let mut events = Vec::new();
             let mut elsewhere = Vec::new();
@@ -125,7 +128,8 @@ impl Federation {
 
     /// Waits until there is something to send, or it is time for a heartbeat.
     pub(super) async fn next_parcel(&self, link: &Link, order: Order<'_>) -> Result<Parcel> {
-        let (started, not_before) = (Instant::now(), link.sending().not_before);
+        let started = Instant::now();
+        let not_before = link.sending().not_before;
         loop {
             let snapshot = self.replica.fresh().await?;
             let peer = &snapshot.peers.by_key(link.key).ok_or_else(|| Kind::Peer.not_found(&link.node))?.spec;
@@ -193,9 +197,9 @@ impl Federation {
         let refused = receipt
             .refused
             .iter()
-            .take(MOST_EVENTS)
+            .take(MAX_EVENTS)
             .map(|(number, why)| (Position(*number), format!("the peer refused it: {}", excerpt(why, 500))));
-        let taken = receipt.taken.iter().take(MOST_EVENTS).copied().map(Position).collect();
+        let taken = receipt.taken.iter().take(MAX_EVENTS).copied().map(Position).collect();
         self.note(link, Exchange { traffic, taken, refused: refused.collect(), is_dialled, holds: Some(receipt.holds) })
             .await
     }
@@ -210,7 +214,7 @@ impl Federation {
         self.settle(link, &receipt, Traffic::default(), false).await?;
         // If this end dials too, the two receipts may have crossed.
         link.is_in_doubt.store(true, Ordering::Relaxed);
-        let order = Order { receipt: Some(&receipt), bytes: bytes.min(MOST_BYTES), caller: Some(caller) };
+        let order = Order { receipt: Some(&receipt), bytes: bytes.min(MAX_BYTES), caller: Some(caller) };
         let parcel = match self.is_reached(link).await? {
             true => Parcel { dials: true, ..Parcel::default() },
             false => self.next_parcel(link, order).await?,

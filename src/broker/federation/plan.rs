@@ -21,7 +21,7 @@ use crate::model::{
 };
 
 /// Of one tiding, so many of the shortest paths are kept.
-const MOST_PATHS: usize = 8;
+const MAX_PATHS: usize = 8;
 
 type Via = BTreeSet<Id>;
 
@@ -71,7 +71,7 @@ pub struct LinkView<'a> {
 fn shortest(mut paths: Vec<Via>) -> Vec<Via> {
     paths.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
     paths.into_iter().fold(Vec::new(), |mut kept, path| {
-        if kept.len() < MOST_PATHS && !kept.iter().any(|shorter: &Via| shorter.is_subset(&path)) {
+        if kept.len() < MAX_PATHS && !kept.iter().any(|shorter: &Via| shorter.is_subset(&path)) {
             kept.push(path);
         }
         kept
@@ -94,7 +94,8 @@ fn grouped<T: serde::Serialize>(all: impl IntoIterator<Item = (T, Via)>) -> BTre
 impl<'a> LinkView<'a> {
     pub fn new(snapshot: &'a Snapshot, own: &'a Id, node: &'a Id, limits: &'a Limits) -> Result<Self> {
         let queue = &snapshot.queue_of(node)?.stamp;
-        let (peer, link) = (&snapshot.peers.require(node)?.spec, snapshot.access.behind(queue));
+        let peer = &snapshot.peers.require(node)?.spec;
+        let link = snapshot.access.behind(queue);
         let beyond = snapshot.tidings_of(node).presences().map(|it| &it.node).filter(|it| *it != own).collect();
         Ok(Self {
             snapshot,
@@ -120,7 +121,8 @@ impl<'a> LinkView<'a> {
 
     /// All but the interests.
     fn news(&self, location: Option<&str>) -> Vec<(News, Via)> {
-        let (snapshot, peer) = (self.snapshot, self.peer);
+        let snapshot = self.snapshot;
+        let peer = self.peer;
         let location = location.filter(|_| peer.mode == Mode::Mobile).map(str::to_owned);
         let greeting = News::Greeting {
             lease: peer.lease().as_millis().try_into().unwrap_or(u64::MAX),
@@ -200,7 +202,9 @@ impl<'a> LinkView<'a> {
 
 impl Planner {
     fn interests(&mut self, view @ LinkView { snapshot, limits, .. }: &LinkView<'_>) -> Vec<(Interest, Via)> {
-        let (mut earlier, mut all, now) = (std::mem::take(&mut self.selectors), Vec::new(), now());
+        let mut earlier = std::mem::take(&mut self.selectors);
+        let mut all = Vec::new();
+        let now = now();
         for entry in snapshot.subscriptions.shelf.iter().filter(|it| it.spec.status(now) == Status::Active) {
             let version = entry.stamp.position;
             let selectors =
@@ -228,7 +232,8 @@ impl Planner {
         let offers = peer.advertisements.then(|| Offers::new(advertisements, snapshot, limits));
 
         let (basis, mut earlier) = std::mem::replace(&mut self.analyses, (knowledge, HashMap::new()));
-        let (mut candidates, mut unadvertised) = (Vec::new(), BTreeSet::new());
+        let mut candidates = Vec::new();
+        let mut unadvertised = BTreeSet::new();
         for (print, (interest, paths)) in grouped(self.interests(view)) {
             let known = earlier.remove(&print).filter(|_| basis == knowledge);
             let analysis = known.unwrap_or_else(|| Analysis::of(&interest, limits).ok().map(Arc::new));

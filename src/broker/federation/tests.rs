@@ -35,7 +35,8 @@ impl Generator {
     }
 
     fn condition(&mut self, depth: u8) -> String {
-        let (field, bound) = (self.pick(&["a", "a", "b"]), self.pick(BOUNDS));
+        let field = self.pick(&["a", "a", "b"]);
+        let bound = self.pick(BOUNDS);
         match self.0.u8(..if depth == 0 { 8 } else { 13 }) {
             0..=2 => format!("{field} {} {bound}", self.pick(COMPARISONS)),
             3 => format!("{field} BETWEEN {bound} AND {}", self.pick(BOUNDS)),
@@ -70,7 +71,8 @@ impl Generator {
     }
 
     fn subscription(&mut self) -> Subscription {
-        let (depth, mut subscription) = (self.0.u8(..3), Subscription::default());
+        let depth = self.0.u8(..3);
+        let mut subscription = Subscription::default();
         match self.0.bool() {
             true => subscription.filter = Some(self.condition(depth).into()),
             false => subscription.sparql = Some(format!("{QUERY_PREFIXES}ASK {{ {} }}", self.pattern(depth)).into()),
@@ -125,9 +127,11 @@ fn judge(registry: &Registry) -> Judge<'_> {
 
 #[test]
 fn every_event_that_matches_a_subscription_matches_its_covers_and_its_merger() {
-    let (mut witnessed, mut mergers) = (0, 0);
+    let mut witnessed = 0;
+    let mut mergers = 0;
     for seed in seeds(8) {
-        let (mut generator, mut registry) = (Generator(Rng::with_seed(seed)), Registry::new(KNOWLEDGE, None));
+        let mut generator = Generator(Rng::with_seed(seed));
+        let mut registry = Registry::new(KNOWLEDGE, None);
         let all: Vec<_> = (0..80).map(|number| candidate(&mut registry, number, generator.subscription())).collect();
         let every_pair = (0..80).flat_map(|wide| (0..80).map(move |narrow| (wide, narrow))).filter(|(a, b)| a != b);
         let mut pairs: Vec<_> = every_pair.filter(|(a, b)| judge(&registry).covers(&all[*a], &all[*b])).collect();
@@ -145,8 +149,8 @@ fn every_event_that_matches_a_subscription_matches_its_covers_and_its_merger() {
         for _ in 0..150 {
             let mut event = registry.event(generator.content());
             (event.area, event.topic) = (Some(generator.circle()), generator.pick(&["t", "t/u", "t/v"]).parse().ok());
-            let (text, matched) =
-                (String::from_utf8_lossy(&event.content.bytes).into_owned(), registry.matches_of(event));
+            let text = String::from_utf8_lossy(&event.content.bytes).into_owned();
+            let matched = registry.matches_of(event);
             for (wide, narrow) in pairs.iter().filter(|(_, narrow)| matched.contains(narrow)) {
                 let show = |number: &usize| all.get(*number).map(|it| json!(it.interest).to_string());
                 assert!(

@@ -105,7 +105,8 @@ impl Proposal {
 
     /// Applies the registry's changes since it was routed, and adds it to the journal.
     fn enter(self, snapshot: &Snapshot, pages: &mut PagedLog, limits: &Limits) -> Result<Outcome> {
-        let (since, source) = (self.admitted.snapshot.position, &self.admitted.source);
+        let since = self.admitted.snapshot.position;
+        let source = &self.admitted.source;
         if since != snapshot.position {
             let misses_rows = !self.lifted.repeats.is_empty() && snapshot.has_pattern_on(source);
             if misses_rows || self.admitted.basis() != Basis::of(snapshot, source) {
@@ -128,7 +129,8 @@ impl Proposal {
     /// As [`Self::enter`], for a keyed source.
     fn enter_records(self, snapshot: &Snapshot, pages: &mut PagedLog, limits: &Limits) -> Result<Outcome> {
         let Self { admitted: Admitted { snapshot: basis, source, .. }, lifted, publication } = self;
-        let (of_source, count) = (source.stamp.key, lifted.count());
+        let of_source = source.stamp.key;
+        let count = lifted.count();
         let listed: HashSet<_> = lifted.keys().filter(|_| publication.is_snapshot).cloned().collect();
         let Lifted { mut events, repeats, warnings, fan_out, .. } = lifted;
         let stated = publication.parameters.time;

@@ -14,7 +14,7 @@ use crate::engine::routing::Sighting;
 use crate::model::{Error, Key, Result, Timestamp, now};
 
 /// Of all sources together. Each takes about 300 bytes.
-const MOST_ECHOES: usize = 250_000;
+const MAX_ECHOES: usize = 250_000;
 
 /// A digest of a row as it came, with all else in the request that bears on its event.
 pub type Print = [u8; 32];
@@ -84,7 +84,7 @@ impl Memory {
     pub fn keep(&self, source: Key, basis: Basis, echoes: Echoes) {
         let mut all = self.lock();
         all.remove(&source);
-        if all.values().map(|(_, it)| it.len()).sum::<usize>() + echoes.len() > MOST_ECHOES {
+        if all.values().map(|(_, it)| it.len()).sum::<usize>() + echoes.len() > MAX_ECHOES {
             all.clear();
         }
         all.insert(source, (basis, echoes.into()));

@@ -12,7 +12,7 @@ use crate::engine::scalar::Scalar;
 use crate::model::{Content, CsvOptions, Error, Event, Result, Topic, excerpt, hex, parse_time};
 
 const LONGEST_KEY: usize = 1024;
-const MOST_REPLACED: usize = 1000;
+const MAX_REPLACED: usize = 1000;
 /// CAP refers to a message as `sender,identifier,sent`.
 const CAP_PARTS: [&str; 3] = ["sender", "identifier", "sent"];
 const CAP_SENT: usize = 2;
@@ -74,7 +74,8 @@ fn cap_part(path: &[String]) -> Option<usize> {
 
 /// The parts between commas, with the escapes of [`join_key`] undone.
 fn split_key(text: &str) -> Vec<String> {
-    let (mut parts, mut part) = (Vec::new(), String::new());
+    let mut parts = Vec::new();
+    let mut part = String::new();
     let mut chars = text.chars().peekable();
     while let Some(char) = chars.next() {
         match char {
@@ -107,7 +108,8 @@ impl References<'_> {
             }
             (_, []) => {
                 let text = as_text(value).ok_or_else(|| Error::invalid("it must hold text or numbers"))?;
-                let (is_blank, parts) = (text.trim().is_empty(), split_key(&text));
+                let is_blank = text.trim().is_empty();
+                let parts = split_key(&text);
                 if is_item && !is_blank && (parts.len() == self.fields.len() || is_in_cap_form(&parts)) {
                     return self.read(&text);
                 }
@@ -118,7 +120,8 @@ impl References<'_> {
     }
 
     fn read(&mut self, reference: &str) -> Result<()> {
-        let (fields, parts) = (self.fields, split_key(reference));
+        let fields = self.fields;
+        let parts = split_key(reference);
         if parts.chunks(CAP_PARTS.len()).all(is_in_cap_form) && fields.len() <= CAP_PARTS.len() {
             parts.chunks(CAP_PARTS.len()).for_each(|parts| self.add_cap_form(parts));
         } else if fields.len() == 1 {
@@ -128,7 +131,8 @@ impl References<'_> {
         } else if parts.len() == CAP_PARTS.len() && fields.len() < parts.len() {
             self.add_cap_form(&parts);
         } else {
-            let (shown, names) = (excerpt(reference, 80), key_names(fields));
+            let shown = excerpt(reference, 80);
+            let names = key_names(fields);
             return Err(Error::invalid(format!("`{shown}` does not have the form of the source's key, `{names}`")));
         }
         Ok(())
@@ -167,8 +171,8 @@ pub fn replaced_by(record: &Value, path: &[String], key: &[Vec<String>]) -> Resu
     let field = || format!("`{}` lists the keys that the record replaces", path.join("."));
     match references.gather(record, path, false) {
         Err(error) => Err(Error::invalid(format!("{}: {}", field(), error.detail))),
-        Ok(()) if references.keys.len() > MOST_REPLACED => {
-            Err(Error::over_limit(format!("{}, and has more than {MOST_REPLACED}", field())))
+        Ok(()) if references.keys.len() > MAX_REPLACED => {
+            Err(Error::over_limit(format!("{}, and has more than {MAX_REPLACED}", field())))
         }
         Ok(()) => Ok(references.keys.into_iter().collect()),
     }
@@ -192,7 +196,8 @@ pub fn version_of(record: &Value, event: &Event) -> String {
 pub fn check_empty_snapshot(content: &Content, format: Format, csv: CsvOptions, key: &[Vec<String>]) -> Result<()> {
     let problem = match format {
         Format::Csv => {
-            let (table, csv) = (text::decode(content)?, records::options_for(&content.media_type, csv));
+            let table = text::decode(content)?;
+            let csv = records::options_for(&content.media_type, csv);
             let lacking = key.iter().map(|path| path.join(".")).find(|name| !records::has_column(&table, name, csv));
             let Some(name) = lacking else { return Ok(()) };
             format!("no rows, and its header lacks the key `{name}`")

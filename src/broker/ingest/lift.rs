@@ -301,7 +301,8 @@ impl Batch<'_> {
         let Parameters { time, area, lifetime, quality, .. } = &self.publication.parameters;
         let is_timeless = self.source.spec.plan.derive.iter().all(|(_, expression)| !expression.paths.uses_now());
         self.earlier.filter(|_| is_timeless && self.publication.attachment.is_none())?;
-        let (area, topic) = (area.as_ref().map(ToString::to_string), self.topic.as_ref().map(Topic::as_str));
+        let area = area.as_ref().map(ToString::to_string);
+        let topic = self.topic.as_ref().map(Topic::as_str);
         let all = (format, time.or(carried.time), area, lifetime, quality, topic, label.json());
         Some(Sha256::new_with_prefix(format!("{all:?}")))
     }
@@ -393,7 +394,7 @@ impl Batch<'_> {
             snapshot.route(&mut routed, limits)?;
         }
         self.lifted.effort.matching += started.elapsed();
-        if self.lifted.events.len() >= Routed::MOST_GRAPHS_KEPT {
+        if self.lifted.events.len() >= Routed::MAX_GRAPHS_KEPT {
             routed.let_go();
         }
         self.notifications += routed.notifications.len();

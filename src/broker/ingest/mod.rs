@@ -240,7 +240,9 @@ impl Pipeline {
         publication: &Arc<Publication>,
         earlier: Option<Arc<Echoes>>,
     ) -> Result<(Proposal, Timing)> {
-        let (admitted, publication, limits) = (admitted.clone(), Arc::clone(publication), self.replica.limits);
+        let admitted = admitted.clone();
+        let publication = Arc::clone(publication);
+        let limits = self.replica.limits;
         let asked = Instant::now();
         let propose = move || {
             let started = Instant::now();
@@ -253,7 +255,8 @@ impl Pipeline {
     /// Also records how long each stage took.
     async fn commit(&self, proposal: Proposal, Timing { asked, started, ended }: Timing) -> Result<Outcome> {
         let metrics = &self.delivery.settings.metrics;
-        let (events, effort) = (&proposal.lifted.events, proposal.lifted.effort);
+        let events = &proposal.lifted.events;
+        let effort = proposal.lifted.effort;
         let snapshot = &proposal.admitted.snapshot;
         let label = events.iter().fold(Label::default(), |so_far, routed| snapshot.join(&so_far, &routed.event.label));
         // It tells of subscriptions whatever their labels, so it is for the operator alone.

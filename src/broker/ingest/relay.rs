@@ -22,7 +22,8 @@ fn route(
     fan_out: &mut FanOut,
     limits: &Limits,
 ) -> (Vec<Routed>, Vec<(usize, Error)>) {
-    let (mut taken, mut refused) = (Vec::new(), Vec::new());
+    let mut taken = Vec::new();
+    let mut refused = Vec::new();
     for (index, event) in events.iter().enumerate() {
         let mut routed = Routed::new(event.clone(), None);
         routed.is_time_stated = true;
@@ -31,7 +32,7 @@ fn route(
             refused.push((index, error));
             continue;
         }
-        if taken.len() >= Routed::MOST_GRAPHS_KEPT {
+        if taken.len() >= Routed::MAX_GRAPHS_KEPT {
             routed.let_go();
         }
         fan_out.hold(&mut routed);
@@ -76,9 +77,11 @@ fn enter(
 impl Pipeline {
     /// Commits those that have not come before, in their order, and says which are refused. Their sources must exist.
     pub async fn relay(&self, events: Vec<Event>) -> Result<Vec<(usize, Error)>> {
-        let (events, limits) = (Arc::new(events), self.replica.limits);
+        let events = Arc::new(events);
+        let limits = self.replica.limits;
         while !events.is_empty() {
-            let (basis, all) = (self.replica.fresh().await?, Arc::clone(&events));
+            let basis = self.replica.fresh().await?;
+            let all = Arc::clone(&events);
             let snapshot = Arc::clone(&basis);
             let mut fan_out = FanOut::default();
             let ((mut routed, refused), fan_out) =

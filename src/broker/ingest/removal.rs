@@ -14,14 +14,16 @@ impl Pipeline {
     pub async fn remove_record(&self, caller: Principal, source: &Id, key: String) -> Result<()> {
         let Locked { log, snapshot } = self.replica.lock().await?;
         let source = Admitted::new(caller, source, Arc::clone(&snapshot))?.source;
-        let (id, shown) = (source.stamp.id.clone(), excerpt(&key, 100));
+        let id = source.stamp.id.clone();
+        let shown = excerpt(&key, 100);
         if source.spec.key.is_none() {
             return Err(Error::invalid(format!("the data source `{id}` has no `key`, so it holds no records")));
         }
         let mut pages = PagedLog::new(log);
         pages.read_state(source.stamp.key, &Keys { changing: [key.clone()].into(), ..Keys::default() }).await?;
         pages.log.read_snapshot_time(&mut pages.ledger, source.stamp.key).await?;
-        let (registry, limits) = (Arc::clone(&snapshot), self.replica.limits);
+        let registry = Arc::clone(&snapshot);
+        let limits = self.replica.limits;
         match pages.run(move |pages| pages.delete_each(&source, vec![key], &registry, &limits)).await? {
             (_, 0) => Err(Error::new(ErrorKind::NotFound, format!("the data source `{id}` holds no record `{shown}`"))),
             (pages, _) => pages.commit(&self.delivery, &snapshot).await,
@@ -44,7 +46,8 @@ impl Pipeline {
             if due.is_empty() {
                 break;
             }
-            let (registry, limits) = (Arc::clone(&snapshot), self.replica.limits);
+            let registry = Arc::clone(&snapshot);
+            let limits = self.replica.limits;
             let remove = move |pages: &mut PagedLog| {
                 due.into_iter()
                     .try_for_each(|(source, keys)| pages.remove_each(&source, Vec::from_iter(keys), &registry, &limits))

@@ -13,7 +13,7 @@ use crate::model::{AuditRecord, Kind, Owner, Result};
 use crate::storage::AuditQuery;
 
 /// Bounds what a flood of refusals writes between two flushes.
-const MOST_DISTINCT: usize = 100;
+const MAX_DISTINCT: usize = 100;
 /// A refusal does not wait longer than this for its line.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -49,7 +49,7 @@ impl Refusals {
     fn note(&self, mut refusal: AuditRecord) -> Option<AuditRecord> {
         let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let key = |record: &AuditRecord| (record.who.clone(), record.target.clone(), record.status, record.why.clone());
-        if recent.len() >= MOST_DISTINCT && !recent.contains_key(&key(&refusal)) {
+        if recent.len() >= MAX_DISTINCT && !recent.contains_key(&key(&refusal)) {
             refusal.target = "*".to_owned();
             refusal.why = "too many different refusals to list one by one".to_owned();
         }
@@ -91,7 +91,8 @@ impl Registry {
     pub async fn audit_log(&self, caller: &Principal, query: AuditQuery) -> Result<Page<AuditLine>> {
         caller.may_handle(Kind::Principal)?;
         self.flush_refusals().await?;
-        let (snapshot, most) = (self.replica.fresh().await?, query.most);
+        let snapshot = self.replica.fresh().await?;
+        let most = query.most;
         let mut records = self.replica.store.audit_log(&AuditQuery { most: most + 1, ..query }).await?;
         let next = (records.len() > most).then(|| records[most - 1].0.to_string());
         records.truncate(most);

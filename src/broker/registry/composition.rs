@@ -11,7 +11,7 @@ use crate::engine::access::Principal;
 use crate::engine::routing::{Composer, Item, Shelf, Snapshot};
 use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Period, Position, Result, Stamp};
 
-const MOST_RULES: usize = 100;
+const MAX_RULES: usize = 100;
 /// A change stops waiting for the compositions once they have read nothing for this long.
 const MAX_STALL: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -68,8 +68,8 @@ impl Form for CompositionForm {
 
     fn build(self, Draft { id, seen, limits, .. }: &Draft<'_, Composer>) -> Result<Item> {
         let Self { name, description, window, construct, knowledge, rules, notify, .. } = self;
-        if rules.len() > MOST_RULES {
-            return Err(Error::over_limit(format!("`rules`: a composition may have {MOST_RULES}")));
+        if rules.len() > MAX_RULES {
+            return Err(Error::over_limit(format!("`rules`: a composition may have {MAX_RULES}")));
         }
         let composer = Composer::compile(
             id,

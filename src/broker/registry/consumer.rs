@@ -21,7 +21,7 @@ use crate::runtime::outgoing::origin;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Each makes every request longer.
-const MOST_RETIRED: usize = 4;
+const MAX_RETIRED: usize = 4;
 const LOST: &str =
     "its `secret`, and any `endpoint`, were discarded with a lost encryption key; its queue is kept, so PUT it again";
 
@@ -191,7 +191,7 @@ impl Registry {
         let Consumer { secret: current, retired, .. } = &mut consumer.details;
         retired.insert(0, RetiredSecret { secret: std::mem::replace(current, secret.clone()), until });
         retired.retain(|retired| retired.until > now() && retired.secret != secret && !retired.secret.is_empty());
-        retired.truncate(MOST_RETIRED);
+        retired.truncate(MAX_RETIRED);
         transaction.because("requested: its secret is rotated");
         transaction.rewrite(Kind::Consumer, &target.id, Some(Item::Consumer(consumer)))?;
         let after = transaction.commit().await?;

@@ -65,7 +65,8 @@ impl Registry {
         id: &Id,
         occasion: Occasion,
     ) -> Result<Versioned<Shown<F>>> {
-        let (caller, basis) = (reader, Arc::clone(&snapshot));
+        let caller = reader;
+        let basis = Arc::clone(&snapshot);
         let reader = reader.clone();
         let id = id.clone();
         let is_creator = occasion == Occasion::Creation;
@@ -95,7 +96,8 @@ impl Registry {
     }
 
     pub async fn list<F: Form>(&self, caller: &Principal, listing: Listing) -> Result<Listed<F>> {
-        let (reader, snapshot) = (caller.clone(), self.replica.fresh().await?);
+        let reader = caller.clone();
+        let snapshot = self.replica.fresh().await?;
         let basis = Arc::clone(&snapshot);
         let list = move || {
             let seen = snapshot.seen_by(snapshot.access.caller(&reader));
@@ -216,7 +218,8 @@ impl Registry {
             )
         };
         loop {
-            let (basis, build) = (self.replica.fresh().await?, Arc::clone(&build));
+            let basis = self.replica.fresh().await?;
+            let build = Arc::clone(&build);
             if let Some(stamp) = basis.stamp(kind, id) {
                 caller.may_change(kind, stamp)?;
             }

@@ -10,7 +10,7 @@ use crate::engine::routing::{Keys, Ledger, Snapshot, Trial};
 use crate::model::{Error, Explanation, Id, Kind, Limits, Recipients, Result, Source, VocabularyKind};
 
 /// Each is routed, and has its reasons sought.
-const MOST_RECORDS: usize = 100;
+const MAX_RECORDS: usize = 100;
 
 /// The subscription that is tried.
 pub enum Asker {
@@ -132,12 +132,13 @@ impl Registry {
         }
         let id = bench.open(inlet)?;
         let source = Arc::clone(bench.snapshot.sources.require(&id)?);
-        let (reading, read) = (bench.snapshot.without_readers(), Arc::clone(&source));
-        let limits = Limits { batch_events: bench.limits.batch_events.min(MOST_RECORDS + 1), ..bench.limits };
-        let too_many = || Error::over_limit(format!("explain takes up to {MOST_RECORDS} records at a time"));
+        let reading = bench.snapshot.without_readers();
+        let read = Arc::clone(&source);
+        let limits = Limits { batch_events: bench.limits.batch_events.min(MAX_RECORDS + 1), ..bench.limits };
+        let too_many = || Error::over_limit(format!("explain takes up to {MAX_RECORDS} records at a time"));
         let Lifted { events, warnings, .. } =
             match self.workers.run(move || lift(&publication, &read, &reading, None, &limits)).await {
-                Ok(lifted) if lifted.count() <= MOST_RECORDS => lifted,
+                Ok(lifted) if lifted.count() <= MAX_RECORDS => lifted,
                 Err(error) if !error.detail.contains("--max-batch-events") => return Err(error),
                 _ => return Err(too_many()),
             };

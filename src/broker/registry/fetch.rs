@@ -34,7 +34,8 @@ impl Registry {
         is_payload: bool,
     ) -> Result<(Cleared<Queued>, Arc<Snapshot>)> {
         let recall = self.recall(caller, SubscriptionForm::default(), consumer.cloned()).await?;
-        let (snapshot, reader) = (Arc::clone(&recall.snapshot), caller.clone());
+        let snapshot = Arc::clone(&recall.snapshot);
+        let reader = caller.clone();
         let mut found = self.replica.store.event_by_id(id, &snapshot).await?;
         // Whoever only consumes follows the links that they are sent, and whoever only publishes reads their own.
         let is_own = found

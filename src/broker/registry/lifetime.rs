@@ -9,7 +9,7 @@ use crate::engine::routing::{AnyMember, Item, Member, Seen, Snapshot};
 use crate::model::{Entry, Error, Kind, Result, Subscription, Timestamp, now, parse_expiry};
 
 /// Keeps each transaction that ends subscriptions short.
-const MOST_LAPSING: usize = 100;
+const MAX_LAPSING: usize = 100;
 
 /// An end that is past is refused, unless it is the one that the entry has.
 pub(super) fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<Option<Timestamp>> {
@@ -69,7 +69,8 @@ impl Registry {
         change: impl Fn(&mut Member<Subscription>, &Seen<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Result<Versioned<Shown<SubscriptionForm>>> {
         caller.may_handle(Kind::Subscription)?;
-        let (id, author) = (target.id.clone(), caller.clone());
+        let id = target.id.clone();
+        let author = caller.clone();
         let build = move |snapshot: &Snapshot| {
             let previous = &snapshot.subscriptions.shelf.require(&id)?.spec;
             let mut subscription = previous.clone();
@@ -91,7 +92,7 @@ impl Registry {
             let mut transaction = self.begin(None).await?;
             transaction.because("it expired");
             let before = Arc::clone(&transaction.before);
-            for Entry { stamp, spec } in before.subscriptions.due_to_lapse(now()).take(MOST_LAPSING) {
+            for Entry { stamp, spec } in before.subscriptions.due_to_lapse(now()).take(MAX_LAPSING) {
                 let lapsed =
                     Member { details: Subscription { has_lapsed: true, ..spec.details.clone() }, ..spec.clone() };
                 transaction.rewrite(

@@ -10,8 +10,8 @@ use crate::model::{Content, Entry, Error, Event, EventKind, Id, Lookup, Result, 
 
 /// What a standing lookup asks for, unless it says.
 const USUAL_FIT: f64 = 0.3;
-const MOST_FIELDS: usize = 100;
-const MOST_FOUND: usize = 100;
+const MAX_FIELDS: usize = 100;
+const MAX_FOUND: usize = 100;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,8 +41,8 @@ pub(super) fn check(Lookup { name, fields, min_score }: &Lookup) -> Result<()> {
     if !name.iter().chain(fields).any(|text| text.contains(char::is_alphanumeric)) {
         return Err(Error::invalid("give a `name`, some `fields`, or both"));
     }
-    if fields.len() > MOST_FIELDS {
-        return Err(Error::over_limit(format!("`fields`: a lookup takes up to {MOST_FIELDS}")));
+    if fields.len() > MAX_FIELDS {
+        return Err(Error::over_limit(format!("`fields`: a lookup takes up to {MAX_FIELDS}")));
     }
     match min_score.filter(|score| !(0.0..=1.0).contains(score)) {
         Some(score) => Err(Error::invalid(format!("`min_score`: {score} is not from 0 to 1"))),
@@ -106,7 +106,7 @@ impl Registry {
             .workers
             .run(move || snapshot.seen_by(snapshot.access.caller(&caller)).look_up(&lookup, &limits))
             .await?;
-        items.truncate(MOST_FOUND);
+        items.truncate(MAX_FOUND);
         Ok(Found { items, standing })
     }
 }

@@ -152,7 +152,8 @@ impl<M: MemberForm> Form for M {
     }
 
     fn show(entry: &Entry<Self::Spec>, reading: &Reading<'_>) -> Self {
-        let (mut form, profile) = (M::shown(entry, reading), &entry.spec.profile);
+        let mut form = M::shown(entry, reading);
+        let profile = &entry.spec.profile;
         let shared = form.shared();
         *shared.id = Some(entry.stamp.id.clone());
         *shared.owner = Some(entry.stamp.owner.clone());

@@ -13,12 +13,12 @@ use crate::engine::budget::Purse;
 use crate::engine::filter::{Given, Region, Situation};
 use crate::engine::routing::{Answer, Seen};
 use crate::engine::scalar::Scalar;
-use crate::engine::schema::{FEWEST_NUMBERS, MOST_CLUSTERS, clusters, visit};
+use crate::engine::schema::{FEWEST_NUMBERS, MAX_CLUSTERS, clusters, visit};
 use crate::model::{Error, Id, Kind, Limits, Result, Terms, VocabularyKind};
 use crate::storage::Span;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const MOST_NUMBERS: usize = 1_000_000;
+const MAX_NUMBERS: usize = 1_000_000;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -63,7 +63,8 @@ fn typical(value: &serde_json::Value) -> Option<f64> {
 
 /// For each subscription that bounds the field: the middle of its range, or its one bound.
 fn asked_for(seen: &Seen<'_>, vocabulary: &Id, field: &str, limits: &Limits) -> Vec<f64> {
-    let (snapshot, mut purse) = (seen.snapshot, Purse::new(limits));
+    let snapshot = seen.snapshot;
+    let mut purse = Purse::new(limits);
     let situation =
         Situation { parties: [Given::Pending; 4], ..Situation::of(&snapshot.knowledge, Given::Pending, None) };
     let users = snapshot
@@ -91,9 +92,9 @@ impl Registry {
     ) -> Result<Mined> {
         caller.may_handle(Kind::Vocabulary)?;
         if names.as_ref().is_some_and(|names| {
-            !(1..=MOST_CLUSTERS).contains(&names.len()) || IndexSet::<_>::from_iter(names).len() < names.len()
+            !(1..=MAX_CLUSTERS).contains(&names.len()) || IndexSet::<_>::from_iter(names).len() < names.len()
         }) {
-            return Err(Error::invalid(format!("`names`: give from 1 to {MOST_CLUSTERS}, all different")));
+            return Err(Error::invalid(format!("`names`: give from 1 to {MAX_CLUSTERS}, all different")));
         }
         let snapshot = self.replica.fresh().await?;
         snapshot.vocabularies.require(vocabulary)?;
@@ -108,7 +109,8 @@ impl Registry {
         let from_events = numbers.len();
         let mine = move || {
             numbers.extend(asked_for(&snapshot.seen_by(snapshot.access.caller(&caller)), &vocabulary, &field, &limits));
-            let (total, wanted) = (numbers.len(), names.as_ref().map(Vec::len));
+            let total = numbers.len();
+            let wanted = names.as_ref().map(Vec::len);
             let mut found = if total < FEWEST_NUMBERS { Vec::new() } else { clusters(numbers, wanted) };
             let is_as_wanted = wanted.map_or(found.len() > 1, |wanted| wanted == found.len());
             if !is_as_wanted {
@@ -155,7 +157,8 @@ impl Registry {
         loop {
             let (events, has_more) = self.replica.store.events_in(span, &recall.snapshot).await?;
             span.after = events.last().map_or(span.after, |(position, routed)| (routed.event.time, *position));
-            let (recall, field) = (std::sync::Arc::clone(&recall), field.to_owned());
+            let recall = std::sync::Arc::clone(&recall);
+            let field = field.to_owned();
             let read = move || {
                 let mut numbers = Vec::new();
                 for (position, routed) in events {
@@ -171,7 +174,7 @@ impl Registry {
                 Ok(numbers)
             };
             numbers.extend(self.workers.run(read).await?);
-            if !has_more || numbers.len() >= MOST_NUMBERS || Instant::now() > deadline {
+            if !has_more || numbers.len() >= MAX_NUMBERS || Instant::now() > deadline {
                 return Ok((numbers, !has_more));
             }
         }

@@ -245,7 +245,8 @@ impl Form for PeerForm {
     fn show(Entry { stamp, spec }: &Entry<Peer>, Reading { seen, .. }: &Reading<'_>) -> Self {
         let Peer { name, description, url, claims, mode, lease, entailments, advertisements, merge, delivery, .. } =
             spec.clone();
-        let (snapshot, own) = (seen.snapshot, seen.snapshot.knowledge_print());
+        let snapshot = seen.snapshot;
+        let own = seen.snapshot.knowledge_print();
         let presences = || snapshot.tidings_of(&stamp.id).presences();
         let unlike: BTreeSet<_> = presences().filter(|it| it.knowledge != own).map(|it| &it.node).collect();
         let unlike = (!unlike.is_empty()).then(|| {

@@ -64,7 +64,8 @@ fn record<'a>(snapshot: &'a Snapshot, name: &Owner) -> Result<&'a Entry<Principa
 
 impl Registry {
     pub fn whoami(&self, caller: &Principal) -> Whoami {
-        let (access, claims) = (&self.replica.cached().access, caller.claims().clone());
+        let access = &self.replica.cached().access;
+        let claims = caller.claims().clone();
         let levels = access.policy.levels().to_vec();
         Whoami {
             sub: caller.name().clone(),
@@ -108,7 +109,8 @@ impl Registry {
         caller.may_handle(Kind::Principal)?;
         let mut transaction = self.begin(Some(caller)).await?;
         let before = Arc::clone(&transaction.before);
-        let (access, policy) = (&before.access, &before.access.policy);
+        let access = &before.access;
+        let policy = &before.access.policy;
         let new = match form {
             Some(form) if form.id.as_ref().is_some_and(|id| id != name) => {
                 return Err(Error::invalid("`id`: the body names someone else than the path; leave it out"));

@@ -108,8 +108,10 @@ impl Registry {
 
     /// With the label of all that the query could read.
     pub async fn labelled_query(&self, caller: &Principal, query: String, accept: String) -> Result<(Content, Label)> {
-        let (snapshot, caller) = (self.replica.fresh().await?, caller.clone());
-        let (base, limits) = (self.delivery.settings.public_url.clone(), self.replica.limits);
+        let snapshot = self.replica.fresh().await?;
+        let caller = caller.clone();
+        let base = self.delivery.settings.public_url.clone();
+        let limits = self.replica.limits;
         let answer = move || {
             snapshot.seen_by(snapshot.access.caller(&caller)).answer(
                 &query,

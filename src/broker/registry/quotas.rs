@@ -66,7 +66,8 @@ impl Transaction<'_> {
         let old = self.before.subscriptions.shelf.get(id);
         let new = self.after.subscriptions.shelf.require(id)?;
         self.check_count(&new.stamp)?;
-        let (owner, quota) = (&new.stamp.owner, self.after.access.quota(&new.stamp.owner));
+        let owner = &new.stamp.owner;
+        let quota = self.after.access.quota(&new.stamp.owner);
         let is_active = |entry: &Arc<Entry<Member<Subscription>>>| entry.spec.status(now()) == Status::Active;
         let Some(most) = quota.backlog.filter(|_| is_active(new) && !old.is_some_and(is_active)) else { return Ok(()) };
         let backlogs = self.registry.replica.store.backlogs().await?;

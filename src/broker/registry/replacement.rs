@@ -40,7 +40,8 @@ pub(super) fn consequences(
     }
 
     let importers = users.iter().filter(|(kind, _)| *kind == Kind::Vocabulary);
-    let (mut written, mut affected) = (Vec::new(), BTreeSet::from_iter(users.iter().copied()));
+    let mut written = Vec::new();
+    let mut affected = BTreeSet::from_iter(users.iter().copied());
     // Each has a copy of all that it imports, even through others.
     for entry in importers.filter_map(|(_, id)| before.vocabularies.get(id)) {
         let item = recompiled(entry, &after, seen)?;
@@ -58,7 +59,8 @@ pub(super) fn consequences(
     let readers: Vec<_> = readers.map(|entry| (Kind::Subscription, entry.stamp.id.clone())).collect();
     affected.extend(&readers);
 
-    let (mut broken, mut first_reason) = (Vec::new(), None);
+    let mut broken = Vec::new();
+    let mut first_reason = None;
     for entry @ (kind, user) in affected {
         let Some((_, member)) = before.member(*kind, user) else { continue };
         let is_unattested = becomes_attested && member.profile().instance(id).is_some();
@@ -121,7 +123,8 @@ fn fault_of(member: &dyn AnyMember, before: &Seen<'_>, after: &Seen<'_>) -> Opti
 
 /// A vocabulary that imports the replaced one, with new copies of its imports.
 fn recompiled(importer: &Entry<Arc<Vocabulary>>, after: &Snapshot, seen: &Seen<'_>) -> Result<Item> {
-    let (id, spec) = (&importer.stamp.id, &importer.spec.spec);
+    let id = &importer.stamp.id;
+    let spec = &importer.spec.spec;
     let may_import = |other: &Id| spec.imports.contains_key(other) || seen.sees(Kind::Vocabulary, other);
     match compile(id, spec.clone(), after, may_import) {
         Ok(vocabulary) => Ok(Item::Vocabulary(vocabulary)),

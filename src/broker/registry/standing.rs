@@ -32,7 +32,8 @@ impl Registry {
     /// This runs outside the log's lock, so changes that come close together are told of as one.
     pub async fn answer_standing_queries(&self) -> Result<()> {
         self.lapse_queries().await?;
-        let (mut queried, snapshot) = (self.queried.lock().await, self.replica.fresh().await?);
+        let mut queried = self.queried.lock().await;
+        let snapshot = self.replica.fresh().await?;
         if *queried == snapshot.position {
             return Ok(());
         }
@@ -68,7 +69,8 @@ impl Registry {
         snapshot: Arc<Snapshot>,
         query: Arc<Entry<StandingQuery>>,
     ) -> Result<(Vec<String>, Label)> {
-        let (base, limits) = (self.delivery.settings.public_url.clone(), self.replica.limits);
+        let base = self.delivery.settings.public_url.clone();
+        let limits = self.replica.limits;
         self.workers
             .run(move || {
                 let seen = snapshot.seen_by(reader(&snapshot, &query));

@@ -12,10 +12,10 @@ use crate::model::{
 };
 
 /// Of one peer.
-const MOST_INTERESTS: usize = 1_000_000;
-const MOST_OTHER_TIDINGS: usize = 100_000;
+const MAX_INTERESTS: usize = 1_000_000;
+const MAX_OTHER_TIDINGS: usize = 100_000;
 /// Of all peers together.
-const MOST_MIRRORS: usize = 100_000;
+const MAX_MIRRORS: usize = 100_000;
 
 /// An interest, as a subscription of its peer's.
 struct Adopted {
@@ -137,7 +137,8 @@ impl Registry {
         let peer = node.clone();
         let own = self.delivery.settings.node.clone();
         let compile = move || {
-            let (mut adopted, mut others) = (Vec::new(), Vec::new());
+            let mut adopted = Vec::new();
+            let mut others = Vec::new();
             for text in added {
                 match Tiding::read(&text).map(|it| it.news) {
                     Some(News::Interest(interest)) => {
@@ -157,11 +158,11 @@ impl Registry {
         if Fingerprint::of_set(&held) != base {
             return Ok(());
         }
-        if held.len() + adopted.len() > MOST_INTERESTS + dropped.len()
-            || old.0.len() + others.len() > MOST_OTHER_TIDINGS + dropped.len()
+        if held.len() + adopted.len() > MAX_INTERESTS + dropped.len()
+            || old.0.len() + others.len() > MAX_OTHER_TIDINGS + dropped.len()
         {
             return Err(Error::over_limit(format!(
-                "a peer may have {MOST_INTERESTS} subscriptions here, and tell of {MOST_OTHER_TIDINGS} other things"
+                "a peer may have {MAX_INTERESTS} subscriptions here, and tell of {MAX_OTHER_TIDINGS} other things"
             )));
         }
         for Adopted { id, label, claims, subscription } in adopted {
@@ -234,9 +235,9 @@ impl Registry {
         }
         let mut transaction = self.begin(None).await?;
         let before = Arc::clone(&transaction.before);
-        if before.sources.after(None).filter(|it| it.spec.mirrors.is_some()).count() > MOST_MIRRORS {
+        if before.sources.after(None).filter(|it| it.spec.mirrors.is_some()).count() > MAX_MIRRORS {
             return Err(Error::over_limit(format!(
-                "peers' events have come from more than {MOST_MIRRORS} sources; delete those that are idle"
+                "peers' events have come from more than {MAX_MIRRORS} sources; delete those that are idle"
             )));
         }
         for (whence @ Whence { node, source }, keyed) in

@@ -37,7 +37,8 @@ impl Registry {
         for latest in candidates.iter().filter(|latest| source.is_none_or(|id| *id == latest.source)) {
             let Some(label) = release(latest, caller, &snapshot) else { continue };
             let Some(event) = self.replica.store.event_at(latest.position).await? else { continue };
-            let (registry, limits) = (Arc::clone(&snapshot), self.replica.limits);
+            let registry = Arc::clone(&snapshot);
+            let limits = self.replica.limits;
             let read = move || {
                 let vocabulary = event.vocabulary.as_ref().and_then(|id| registry.vocabulary(id));
                 let label = registry.join(&label, &registry.label_stored(&event, &limits));

@@ -213,7 +213,8 @@ impl Transaction<'_> {
             relabels,
             ..
         } = self;
-        let (after, limits) = (Arc::new(after), replica.limits);
+        let after = Arc::new(after);
+        let limits = replica.limits;
         let mut pages = PagedLog::new(log);
         for change in changes.iter().filter(|change| change.kind == Kind::Source) {
             let Some(old) = before.sources.by_key(change.stamp.key).filter(|old| old.spec.key.is_some()) else {
@@ -221,7 +222,8 @@ impl Transaction<'_> {
             };
             let new = after.sources.by_key(change.stamp.key);
             if change.item.is_none() {
-                let (old, before) = (Arc::clone(old), Arc::clone(&before));
+                let old = Arc::clone(old);
+                let before = Arc::clone(&before);
                 (pages, ()) = pages.run(move |pages| pages.remove_all(&old, &before, &limits)).await?;
                 pages.write_page().await?;
             }
@@ -230,7 +232,8 @@ impl Transaction<'_> {
                 pages.log.forget_past_records(change.stamp.key).await?;
             }
         }
-        let (time, mut retired) = (now(), HashSet::new());
+        let time = now();
+        let mut retired = HashSet::new();
         for change in &changes {
             if let Some(retirement) = before.retirement(change, &after, time).filter(|it| retired.insert(it.reader)) {
                 pages.log.retire(change.kind, &change.stamp.id, &retirement).await?;

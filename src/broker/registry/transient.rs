@@ -7,20 +7,21 @@ use crate::engine::routing::Snapshot;
 use crate::model::{Id, Kind, Result, now};
 
 /// Keeps each transaction short.
-const MOST_DELETED: usize = 100;
+const MAX_DELETED: usize = 100;
 
 fn expired_registrations(snapshot: &Snapshot) -> Vec<Id> {
     let expired =
         snapshot.registrations().filter(|(_, registration)| registration.expires.is_some_and(|end| end <= now()));
-    expired.map(|(source, _)| source.stamp.id.clone()).take(MOST_DELETED).collect()
+    expired.map(|(source, _)| source.stamp.id.clone()).take(MAX_DELETED).collect()
 }
 
 impl Registry {
     /// Deletes registrations that have expired, and consumers that nothing names any more once they have had their backlog.
     pub async fn delete_transient(&self) -> Result<()> {
-        let (snapshot, mut idle) = (self.replica.cached(), Vec::new());
+        let snapshot = self.replica.cached();
+        let mut idle = Vec::new();
         for consumer in snapshot.abandoned_consumers() {
-            if idle.len() < MOST_DELETED && self.replica.store.is_done_with(consumer.key).await? {
+            if idle.len() < MAX_DELETED && self.replica.store.is_done_with(consumer.key).await? {
                 idle.push(consumer);
             }
         }

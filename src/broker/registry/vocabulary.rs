@@ -111,8 +111,11 @@ impl Form for VocabularyForm {
     }
 
     async fn follow_up(transaction: &mut Transaction<'_>, Target { id, cascade, .. }: &Target) -> Result<()> {
-        let (before, after) = (Arc::clone(&transaction.before), transaction.after.clone());
-        let (id, cascade, limits) = (id.clone(), *cascade, transaction.limits());
+        let before = Arc::clone(&transaction.before);
+        let after = transaction.after.clone();
+        let id = id.clone();
+        let cascade = *cascade;
+        let limits = transaction.limits();
         let author = transaction.author.clone().ok_or_else(|| Error::internal("a vocabulary has no author"))?;
         transaction.because(format!("the vocabulary `{id}`, which it uses, was replaced"));
         let find = move || consequences(&before.seen_by(before.access.caller(&author)), after, &id, cascade, &limits);

@@ -14,7 +14,8 @@ pub struct Definitions(Arc<BTreeMap<Key, Retired>>);
 impl Definitions {
     /// Reads which are retired now. It compiles only those that it did not have.
     pub async fn refresh(&mut self, replica: &Replica) -> Result<()> {
-        let (mut all, limits) = (BTreeMap::new(), replica.limits.for_stored_data());
+        let mut all = BTreeMap::new();
+        let limits = replica.limits.for_stored_data();
         for retirement in replica.store.retirements().await? {
             let definition = match self.retired(retirement.reader) {
                 Some(known) if known.retirement.until == retirement.until => Some(known.definition.clone()),

@@ -144,7 +144,7 @@ fn route(events: &mut Vec<Routed>, snapshot: &Snapshot, limits: &Limits, griefs:
             griefs.push(Grief::new(stamp.key, format!("a composite was left out: {error}"), &event.label));
         }
         count += 1;
-        if count > Routed::MOST_GRAPHS_KEPT {
+        if count > Routed::MAX_GRAPHS_KEPT {
             routed.let_go();
         }
         outcome.is_ok()
@@ -252,7 +252,8 @@ async fn commit(
     if (may_be_relabelled && !events.is_empty()) || !transaction.log.settle_inputs(turn, &fates).await? {
         return Ok(false);
     }
-    let (snapshot, mut journal) = (Arc::clone(&transaction.before), transaction.log.journal());
+    let snapshot = Arc::clone(&transaction.before);
+    let mut journal = transaction.log.journal();
     let (journal, griefs) = workers::at_once(move || {
         let is_up_to_date = snapshot.position == basis.position
             || (Arc::ptr_eq(&snapshot.knowledge, &basis.knowledge)

@@ -85,7 +85,8 @@ impl<'a> Readers<'a> {
 
     /// The turn, if this gateway has or gets the lease.
     async fn turn(&self) -> Result<Option<i64>> {
-        let (store, own) = (&self.replica.store, &self.delivery.settings.holder);
+        let store = &self.replica.store;
+        let own = &self.delivery.settings.holder;
         let (turn, holder, rest) = store.reading().await?;
         let holds = if rest.is_zero() { store.lease_reading(own, READING_LEASE).await? } else { holder == *own };
         Ok(holds.then_some(turn))

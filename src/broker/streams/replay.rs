@@ -90,7 +90,8 @@ impl Readers<'_> {
         cursor: Option<Cursor>,
         definitions: &mut Definitions,
     ) -> Result<Option<Transaction<'_>>> {
-        let (transaction, stamp) = (self.registry.begin(None).await?, &replay.subscription.stamp);
+        let transaction = self.registry.begin(None).await?;
+        let stamp = &replay.subscription.stamp;
         definitions.refresh(self.replica).await?;
         let is_the_same = Replay::due(stamp.key, definitions, &transaction.before).is_some_and(|due| {
             (due.subscription.stamp.position, due.retirement) == (stamp.position, replay.retirement)

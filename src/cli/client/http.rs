@@ -204,7 +204,8 @@ impl Client {
             request = request.header(CONTENT_TYPE, media_type).body(bytes.clone());
         }
         let response = request.send().await.map_err(|error| self.unanswered(error))?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let content = Content::new(media_type, response.bytes().await.map_err(|error| self.unanswered(error))?);
         Ok(Answer { status, content, headers })
@@ -263,7 +264,9 @@ impl Client {
         most: Option<usize>,
         mut take: impl FnMut(&Value) -> Result<bool>,
     ) -> Result<()> {
-        let (given, mut left, mut cursor) = (call.query.len(), most.unwrap_or(usize::MAX), None);
+        let given = call.query.len();
+        let mut left = most.unwrap_or(usize::MAX);
+        let mut cursor = None;
         while left > 0 {
             call.query.truncate(given);
             call = call.query([("limit", left.min(LARGEST_PAGE).to_string())]).query(cursor.map(|it| ("cursor", it)));

@@ -181,8 +181,11 @@ pub struct Loaded {
 /// Reads files, folders with all below them, and `-` for standard input. `charset` is for those that do not tell their own.
 pub fn load(paths: &[PathBuf], charset: Option<&str>) -> Result<Loaded> {
     let read = |path: &Path| read(path).map(|content| text::assuming(content, charset));
-    let (mut loaded, mut seen, named) = (Loaded::default(), HashSet::new(), RefCell::new(HashSet::new()));
-    let (mut files, mut candidates) = (Vec::new(), Vec::new());
+    let mut loaded = Loaded::default();
+    let mut seen = HashSet::new();
+    let named = RefCell::new(HashSet::new());
+    let mut files = Vec::new();
+    let mut candidates = Vec::new();
     for path in paths {
         if path.is_dir() { walk(path, &mut seen, &mut files, &mut candidates)? } else { files.push(path.clone()) }
     }

@@ -33,8 +33,10 @@ pub async fn play(
     out: &mut dyn Write,
 ) -> Result<()> {
     let example = Example::find(name)?;
-    let (scenario, folder) = (example.scenario()?, tempfile::tempdir().map_err(Error::internal)?);
-    let ((stage, gateways), receiver) = (Stage::open(&scenario, port, folder.path()).await?, Receiver::start().await?);
+    let scenario = example.scenario()?;
+    let folder = tempfile::tempdir().map_err(Error::internal)?;
+    let (stage, gateways) = Stage::open(&scenario, port, folder.path()).await?;
+    let receiver = Receiver::start().await?;
     let invitation = invitation(&scenario, &stage, folder.path())?;
     let done = CancellationToken::new();
     let playing = async {
@@ -72,7 +74,8 @@ fn invitation(scenario: &Scenario, stage: &Stage, folder: &Path) -> Result<Strin
             all.dedup();
         }
     }
-    let (token, folder) = (tokens.issue(&"admin".parse()?, &claims, VISIT)?, folder.display());
+    let token = tokens.issue(&"admin".parse()?, &claims, VISIT)?;
+    let folder = folder.display();
     let cast: Vec<_> = scenario.cast.keys().map(|name| name.as_str()).collect();
     let mut links = String::new();
     for (name, part) in scenario.cast.iter().filter(|(name, _)| name.as_str() != "admin") {

@@ -156,8 +156,10 @@ impl<'a> Player<'a> {
             request.split_once(' ').ok_or_else(|| Error::invalid("`request` is a method and a path"))?;
         let call = Call::new(method.parse().map_err(Error::invalid)?, format!("/{}", path.trim_start_matches('/')));
         let reply = client.exchange(&self.body(step)?.into_iter().fold(call, Call::body)).await?;
-        let (status, text) = (reply.status, String::from_utf8_lossy(&reply.content.bytes));
-        let (answer, envelope) = (text.parse::<Value>().unwrap_or_default(), xml::parse_without_doctype(&text).ok());
+        let status = reply.status;
+        let text = String::from_utf8_lossy(&reply.content.bytes);
+        let answer = text.parse::<Value>().unwrap_or_default();
+        let envelope = xml::parse_without_doctype(&text).ok();
         let elements =
             |name| envelope.iter().flat_map(|it| it.descendants()).filter(move |it| it.tag_name().name() == name);
         let file = step.file.as_ref().map(|name| format!(" < {name}")).unwrap_or_default();
@@ -249,7 +251,8 @@ impl<'a> Player<'a> {
         if !self.secrets.get(consumer).is_some_and(|secret| arrival.is_signed_with(secret)) {
             return Err(Error::invalid(format!("what `{consumer}` received is not signed with its secret")));
         }
-        let (notification, endpoint) = (&arrival.notification, &arrival.endpoint);
+        let notification = &arrival.notification;
+        let endpoint = &arrival.endpoint;
         let place = if endpoint == consumer { String::new() } else { format!(" at /{endpoint}") };
         let cause =
             notification["subscription"].as_str().map(|id| format!(", by subscription {id}")).unwrap_or_default();
@@ -273,7 +276,8 @@ fn unstated(name: &Name) -> Error {
 }
 
 fn summary(notification: &Value) -> String {
-    let (data, text) = (&notification["data"], |name: &str| notification[name].as_str().unwrap_or_default());
+    let data = &notification["data"];
+    let text = |name: &str| notification[name].as_str().unwrap_or_default();
     let joined = |rows: &Value| solutions(rows).collect::<Vec<_>>().join("; ");
     match text("type") {
         "infod.registry.changed" => {

@@ -46,7 +46,9 @@ impl Site {
 impl Stage {
     /// The first has the port, and the folder itself.
     pub async fn open(scenario: &Scenario, port: Option<u16>, folder: &Path) -> Result<(Self, Vec<Gateway>)> {
-        let (mut sites, mut gateways, lone) = (IndexMap::new(), Vec::new(), ["demo".parse()?]);
+        let mut sites = IndexMap::new();
+        let mut gateways = Vec::new();
+        let lone = ["demo".parse()?];
         for node in if scenario.gateways.is_empty() { &lone[..] } else { &scenario.gateways } {
             let (site, gateway) = match sites.is_empty() {
                 true => Site::open(node, port, folder).await?,

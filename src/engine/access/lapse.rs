@@ -129,7 +129,8 @@ impl Authority {
 
     pub fn lapse_of(&self, entry: &Stamp) -> Option<Lapse> {
         let reader = self.behind(entry);
-        let (calls, lifetime) = (reader.live_calls()?, self.claims_lifetime(&entry.owner)?);
+        let calls = reader.live_calls()?;
+        let lifetime = self.claims_lifetime(&entry.owner)?;
         let mut lapse = Lapse::Past;
         for call in calls.filter(|call| self.holds_as_much(&call.claims, &entry.standing.claims)) {
             let end = end_of(call, lifetime)?;
@@ -144,7 +145,8 @@ impl Authority {
 impl<'a> Reader<'a> {
     /// The calls that have not lapsed, and had the role of its entry. `None` if its claims do not lapse.
     fn live_calls(&self) -> Option<impl Iterator<Item = &'a Call> + use<'a>> {
-        let (authority, role) = (self.authority, self.role?);
+        let authority = self.authority;
+        let role = self.role?;
         let calls = authority.calls.get(self.name).filter(|_| !self.is_vouched)?;
         authority.claims_lifetime(self.name)?;
         Some(calls.spec.iter().filter(move |call| !call.has_lapsed && role.is_among(&call.claims.roles)))

@@ -13,7 +13,7 @@ use crate::model::{
 const LONGEST_WORD: usize = 256;
 const MAX_MARK_BYTES: usize = 1024;
 /// Labels are compared word by word, on every delivery.
-const MOST_WORDS: usize = 1024;
+const MAX_WORDS: usize = 1024;
 
 #[derive(Debug, Clone)]
 pub struct Policy {
@@ -62,8 +62,8 @@ fn checked_mark(mark: &str) -> Result<String> {
 fn check_size(label: &Marking) -> Result<()> {
     let lists = label.releasable_to.0.iter().chain(&label.roles.0).chain([&label.compartments, &label.privacy_marks]);
     let lists = lists.chain(label.categories.iter().map(|category| &category.values));
-    if lists.map(Vec::len).sum::<usize>() > MOST_WORDS {
-        return Err(Error::over_limit(format!("a label may have {MOST_WORDS} names")));
+    if lists.map(Vec::len).sum::<usize>() > MAX_WORDS {
+        return Err(Error::over_limit(format!("a label may have {MAX_WORDS} names")));
     }
     Ok(())
 }

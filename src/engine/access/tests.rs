@@ -31,7 +31,8 @@ fn random_claims(random: &mut Rng, policy: &Policy) -> Claims {
 
 #[test]
 fn to_pass_a_join_is_to_pass_each_label_and_a_ceiling_is_a_cap() {
-    let (policy, mut passed) = (Policy::default(), 0);
+    let policy = Policy::default();
+    let mut passed = 0;
     for mut random in crate::engine::testing::seeds(5000).map(Rng::with_seed) {
         let labels = [(); 3].map(|()| random_label(&mut random, &policy));
         let [claims, other] = [(); 2].map(|()| random_claims(&mut random, &policy));

@@ -25,7 +25,8 @@ impl<'a> Purse<'a> {
     pub fn spend<T>(&mut self, owner: &Owner, steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, String> {
         let Limits { subscription_budget, owner_budget, .. } = *self.limits;
         let owned = self.of(owner);
-        let (allowed, is_own_limit) = ((*steps).min(*owned), *steps <= *owned);
+        let allowed = (*steps).min(*owned);
+        let is_own_limit = *steps <= *owned;
         let mut left = allowed;
         let outcome = super::run(&mut left, work);
         *steps -= allowed - left;

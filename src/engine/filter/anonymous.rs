@@ -11,7 +11,8 @@ use crate::model::Result;
 const ALWAYS: &str = "TRUE";
 
 fn conjuncts(expression: &Expr) -> Vec<&Expr> {
-    let (mut open, mut found) = (vec![expression], Vec::new());
+    let mut open = vec![expression];
+    let mut found = Vec::new();
     while let Some(next) = open.pop() {
         match next {
             Expr::BinaryOp { left, op: BinaryOperator::And, right } => open.extend([&**right, &**left]),

@@ -184,7 +184,8 @@ impl<'a> Evaluation<'a> {
 
     /// `a` is the value of the first of `sides`, and the second is evaluated here.
     fn comparison(&mut self, a: &Operand<'_>, comparison: Function, sides: [&'a Value; 2]) -> Truth {
-        let (b, is_order) = (self.value(sides[1]), !comparison.is_equality());
+        let b = self.value(sides[1]);
+        let is_order = !comparison.is_equality();
         match (a, &b) {
             (Given::Known(a), Given::Known(b))
                 if is_order && a.kind() == Type::Text && b.kind() == Type::Text && self.are_strings(sides) =>
@@ -227,7 +228,8 @@ impl<'a> Evaluation<'a> {
             Predicate::Present(value) => is_there(self.value(value).and_then(|_| Some(()))),
             Predicate::Below { lower, upper, is_direct } => match (self.concepts(lower), self.concepts(upper)) {
                 (Given::Known((lower, lower_name)), Given::Known((upper, upper_name))) => {
-                    let (taxonomy, view) = (self.situation.knowledge.taxonomy(), self.situation.view());
+                    let taxonomy = self.situation.knowledge.taxonomy();
+                    let view = self.situation.view();
                     let holds =
                         |a, b| if *is_direct { taxonomy.is_direct(a, b, view) } else { taxonomy.is_a(a, b, view) };
                     let is_itself = !is_direct && lower_name.is_some() && lower_name == upper_name;
@@ -249,13 +251,15 @@ impl<'a> Evaluation<'a> {
         else {
             return None;
         };
-        let (a, b) = (self.value(a).known()?, self.value(b).known()?);
+        let a = self.value(a).known()?;
+        let b = self.value(b).known()?;
         function.stand_in(&a, &b, limit)
     }
 
     /// What a value names, and the name in lower case. A node of the event is a concept itself.
     pub fn concepts(&mut self, value: &'a Value) -> Given<(Concepts, Option<String>)> {
-        let (taxonomy, view) = (self.situation.knowledge.taxonomy(), self.situation.view());
+        let taxonomy = self.situation.knowledge.taxonomy();
+        let view = self.situation.view();
         let node = match value {
             Value::Field(step) => self.elements[*step].and_then(|element| match element {
                 Element::Term(id) if view.term(id).is_blank_node() => Some(id),

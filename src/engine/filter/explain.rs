@@ -10,7 +10,7 @@ use crate::engine::graph::{Scope, TermId, Triple, record_terms};
 use crate::engine::reasoning::Prover;
 use crate::model::{Ground, ProofStep, nearest};
 
-const MOST_VALUES: usize = 5;
+const MAX_VALUES: usize = 5;
 
 /// What became of one condition, for one record and one choice of the shared elements.
 struct Trace<'a> {
@@ -40,7 +40,8 @@ impl Trace<'_> {
 
 impl<'a> Evaluation<'a> {
     fn trace(&mut self, condition: &'a Condition) -> Trace<'a> {
-        let (truth, parts) = (self.condition(condition), Vec::new());
+        let truth = self.condition(condition);
+        let parts = Vec::new();
         let mut trace = Trace { condition, truth, parts, values: Vec::new(), grounds: Vec::new() };
         match condition {
             Condition::All(parts) | Condition::Any(parts) => trace.parts.extend(parts.iter().map(|it| self.trace(it))),
@@ -48,7 +49,7 @@ impl<'a> Evaluation<'a> {
             Condition::Test(leaves, predicate) => {
                 self.each(leaves, predicate.takes_objects(), &mut |this| {
                     let own = this.predicate(predicate);
-                    if own == truth && trace.values.len() < MOST_VALUES {
+                    if own == truth && trace.values.len() < MAX_VALUES {
                         trace.values.push(this.values_read(leaves, predicate));
                         trace.grounds.extend(leaves.iter().flat_map(|leaf| this.triples_to(*leaf)));
                         trace.grounds.extend(this.links(predicate).into_iter().flatten());
@@ -99,7 +100,8 @@ impl<'a> Evaluation<'a> {
     /// The field that the first step without a value may have meant.
     fn misspelt(&self, leaf: StepId) -> Option<String> {
         let step = self.paths.chain(leaf).into_iter().find(|step| matches!(self.elements[*step], Given::Absent))?;
-        let (view, wanted) = (self.situation.view(), &*self.paths.steps[step].name);
+        let view = self.situation.view();
+        let wanted = &*self.paths.steps[step].name;
         let triples = view.matching([Some(self.node_before(step)?), None, None], Scope::Top);
         let names: Vec<_> = triples.filter_map(|[_, it, _]| record_terms::name_of(view.term(it), None)).collect();
         nearest(wanted, names.iter().map(String::as_str)).filter(|name| *name != wanted).map(str::to_owned)
@@ -119,7 +121,8 @@ impl<'a> Evaluation<'a> {
         let Predicate::Below { lower, upper, .. } = predicate else { return None };
         let (lowers, lower_name) = self.concepts(lower).known()?;
         let (uppers, upper_name) = self.concepts(upper).known()?;
-        let (taxonomy, view) = (self.situation.knowledge.taxonomy(), self.situation.view());
+        let taxonomy = self.situation.knowledge.taxonomy();
+        let view = self.situation.view();
         let naming = |concept, name: &Option<String>| taxonomy.naming(concept, name.as_deref()?);
         lowers.iter().flat_map(|a| uppers.iter().map(move |b| (*a, *b))).find_map(|(a, b)| {
             let chain = taxonomy.chain(a, b, view)?;
@@ -134,7 +137,8 @@ impl Filter {
         let mut best: Option<Trace<'_>> = None;
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| {
             let trace = evaluation.trace(&self.condition);
-            let (truth, rank) = (trace.truth, |trace: &Trace<'_>| (trace.truth == Truth::TRUE, trace.score()));
+            let truth = trace.truth;
+            let rank = |trace: &Trace<'_>| (trace.truth == Truth::TRUE, trace.score());
             if best.as_ref().is_none_or(|best| rank(&trace) > rank(best)) {
                 best = Some(trace);
             }
@@ -151,7 +155,8 @@ impl Filter {
 
     /// Only where `what` is given does a failure have a reason.
     fn step(&self, trace: &Trace<'_>, what: Option<&str>, prover: &mut Option<&mut Prover<'_>>) -> ProofStep {
-        let (text, holds) = (self.paths.condition(trace.condition), trace.truth == Truth::TRUE);
+        let text = self.paths.condition(trace.condition);
+        let holds = trace.truth == Truth::TRUE;
         let is_chain = matches!(trace.condition, Condition::All(_) | Condition::Any(_));
         let mut values = if is_chain { Vec::new() } else { trace.all_values() };
         values.retain(|value| !value.is_empty());

@@ -87,7 +87,8 @@ impl Allowed<'_> {
 
 impl Pair<'_> {
     fn is_same_step(self, a: StepId, b: StepId) -> bool {
-        let (a, b) = (&self.narrow.steps[a], &self.wide.steps[b]);
+        let a = &self.narrow.steps[a];
+        let b = &self.wide.steps[b];
         (a.root, &a.name, a.is_shared) == (b.root, &b.name, b.is_shared)
             && a.parent.is_some() == b.parent.is_some()
             && a.parent.zip(b.parent).is_none_or(|(a, b)| self.is_same_step(a, b))
@@ -156,8 +157,10 @@ impl Pair<'_> {
         else {
             return false;
         };
-        let (taxonomy, view) = (knowledge.taxonomy(), knowledge.view());
-        let (lowers, uppers) = (taxonomy.named(lower, view), taxonomy.named(upper, view));
+        let taxonomy = knowledge.taxonomy();
+        let view = knowledge.view();
+        let lowers = taxonomy.named(lower, view);
+        let uppers = taxonomy.named(upper, view);
         // As an IRI, it might also name something that only an event has.
         let is_known = !lowers.is_empty() && (!lower.contains(':') || view.find(&iri(lower)).is_some());
         is_known && lowers.iter().all(|a| uppers.iter().any(|b| taxonomy.is_a(*a, *b, view)))
@@ -210,7 +213,8 @@ impl Filter {
 
     /// A digest of each field that must have one value, with that. A filter that implies it has them too, as a rule.
     pub fn equalities(&self) -> Vec<u64> {
-        let (mut open, mut found) = (vec![&self.condition], Vec::new());
+        let mut open = vec![&self.condition];
+        let mut found = Vec::new();
         while let Some(condition) = open.pop() {
             match condition {
                 Condition::All(parts) => open.extend(parts),

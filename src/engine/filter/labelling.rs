@@ -29,7 +29,8 @@ impl From<Gap> for Error {
 impl Computed {
     /// As [`Self::values`], but an error if a field that decides them is absent, null or blank, and has no stated default.
     pub fn label_values(&self, situation: &Situation<'_>) -> Result<Vec<Scalar>> {
-        let (mut values, mut gap) = (Vec::new(), None);
+        let mut values = Vec::new();
+        let mut gap = None;
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| match &self.body {
             Body::Truth(condition) => {
                 gap = evaluation.gap_in_condition(condition);
@@ -58,7 +59,8 @@ impl Computed {
     /// All the values that it can give, if each is written in it.
     pub fn outcomes(&self) -> Option<Vec<&Scalar>> {
         let Body::Values(_, value) = &self.body else { return None };
-        let (mut outcomes, mut open) = (Vec::new(), vec![value]);
+        let mut outcomes = Vec::new();
+        let mut open = vec![value];
         while let Some(value) = open.pop() {
             match value {
                 Value::Null => {}

@@ -28,7 +28,8 @@ impl Filter {
             .inspect(|_| budget::charge(1))
             .map(|value| Facts { value: Some(value.clone()), ..Facts::default() })
             .collect();
-        let (narrowing, mut all) = (Narrowing { listed: &listed, outline }, Region::default());
+        let narrowing = Narrowing { listed: &listed, outline };
+        let mut all = Region::default();
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| {
             all = std::mem::take(&mut all).or(narrowing.by(&self.condition, true, region.clone(), evaluation));
             Truth::FALSE
@@ -115,7 +116,8 @@ impl<'a> Narrowing<'a> {
             Predicate::Compare(a, comparison, b) if is_it(a) => vec![compared(*comparison, b)],
             Predicate::Compare(a, comparison, b) if is_it(b) => vec![compared(comparison.mirrored(), a)],
             Predicate::Between(value, ends) if is_it(value) => {
-                let (low, high) = (compared(Function::AtLeast, &ends[0]), compared(Function::AtMost, &ends[1]));
+                let low = compared(Function::AtLeast, &ends[0]);
+                let high = compared(Function::AtMost, &ends[1]);
                 if holds { Vec::from_iter(low.and(&high)) } else { vec![low, high] }
             }
             Predicate::In(value, items) if is_it(value) && holds => {

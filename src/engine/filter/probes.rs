@@ -6,8 +6,8 @@ use crate::engine::graph::Hashed;
 use crate::engine::scalar::{Function, Scalar, Type};
 
 /// Past these limits a test is left out, which only lets more records through to the filter itself.
-const MOST_ALTERNATIVES: usize = 64;
-const MOST_LISTS: usize = 4;
+const MAX_ALTERNATIVES: usize = 64;
+const MAX_LISTS: usize = 4;
 const LONGEST_PATH: usize = 8;
 
 /// Tests that must all succeed, on a record of a class.
@@ -49,7 +49,7 @@ impl Filter {
             let predicates = |step| {
                 self.paths.chain(step).into_iter().filter_map(|step| self.paths.steps[step].predicate.clone()).collect()
             };
-            let tests = lists.into_iter().take(MOST_LISTS).chain(range).map(|(step, test)| (predicates(step), test));
+            let tests = lists.into_iter().take(MAX_LISTS).chain(range).map(|(step, test)| (predicates(step), test));
             Probe { class: self.paths.class.clone(), tests: tests.collect() }
         };
         self.needs(&self.condition, true).into_iter().map(probe).collect()
@@ -61,7 +61,7 @@ impl Filter {
             (Condition::All(parts), true) | (Condition::Any(parts), false) => {
                 parts.iter().fold(vec![Vec::new()], |so_far, part| {
                     let more = self.needs(part, holds);
-                    if so_far.len() * more.len() > MOST_ALTERNATIVES || so_far[0].len() > 4 * MOST_LISTS {
+                    if so_far.len() * more.len() > MAX_ALTERNATIVES || so_far[0].len() > 4 * MAX_LISTS {
                         return so_far;
                     }
                     so_far.iter().flat_map(|tests| more.iter().map(move |more| [&tests[..], more].concat())).collect()
@@ -78,7 +78,7 @@ impl Filter {
                         _ => all.push(tests),
                     }
                 }
-                if all.is_empty() || all.len() > MOST_ALTERNATIVES || all.iter().any(Vec::is_empty) {
+                if all.is_empty() || all.len() > MAX_ALTERNATIVES || all.iter().any(Vec::is_empty) {
                     vec![Vec::new()]
                 } else {
                     all

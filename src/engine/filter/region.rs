@@ -10,7 +10,7 @@ use crate::engine::budget;
 use crate::engine::scalar::{Function, Scalar, Type};
 
 /// Beyond this many alternatives, one takes the place of all.
-const MOST_CELLS: usize = 64;
+const MAX_CELLS: usize = 64;
 
 /// With whether the value itself is left out.
 type Bound = (Scalar, bool);
@@ -127,7 +127,8 @@ impl Range {
         if let Some((own, more)) = self.values.as_ref().zip(other.values.as_ref()) {
             return Self::of(own.iter().chain(more.iter().filter(|value| !self.has(value))).cloned().collect());
         }
-        let ([a, b], [c, d]) = (self.outer_ends(), other.outer_ends());
+        let [a, b] = self.outer_ends();
+        let [c, d] = other.outer_ends();
         Self { ends: [looser(a, c, INWARDS[0]), looser(b, d, INWARDS[1])], values: None }
     }
 
@@ -162,7 +163,7 @@ impl Region {
 
     pub fn or(mut self, other: Self) -> Self {
         self.0.extend(other.0);
-        if self.0.len() > MOST_CELLS { Self(vec![self.one_cell()]) } else { self }
+        if self.0.len() > MAX_CELLS { Self(vec![self.one_cell()]) } else { self }
     }
 
     fn one_cell(&self) -> Cell {

@@ -13,7 +13,7 @@ use crate::engine::schema::{Field, Outline};
 use crate::model::{Error, Id, Result, excerpt};
 
 /// Entailments can lead from a node back to itself.
-const MOST_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 pub struct Selection {
     vocabulary: Option<Id>,
@@ -202,7 +202,7 @@ impl<'a> Reader<'a> {
         }
         let predicates: indexmap::IndexSet<_> =
             self.view.matching([Some(node), None, None], Layers::Both).map(|[_, predicate, _]| predicate).collect();
-        let fields = predicates.into_iter().filter(|_| depth < MOST_DEPTH).filter_map(|predicate| {
+        let fields = predicates.into_iter().filter(|_| depth < MAX_DEPTH).filter_map(|predicate| {
             let name = record_terms::name_of(self.view.term(predicate), self.vocabulary)?;
             let field = self.inner(field, &name);
             Some((name, self.values(node, predicate, field, |value| self.whole(value, field, depth + 1))?))

@@ -108,7 +108,7 @@ pub fn path(text: &str) -> Result<Vec<String>> {
             tokens(text)?.split(|token| token.token == Token::Period).map(name).collect()
         }
     };
-    if names.len() > Limits::MOST_NESTING || names.iter().any(String::is_empty) {
+    if names.len() > Limits::MAX_NESTING || names.iter().any(String::is_empty) {
         return Err(Error::invalid("give the path of a field, such as `id` or `vehicle.id`"));
     }
     Ok(names)
@@ -119,7 +119,8 @@ fn item(tokens: Tokens, scope: Scope<'_>) -> Result<Item> {
 }
 
 pub(super) fn check_length(text: &str, limits: &Limits) -> Result<()> {
-    let (length, limit) = (text.len(), limits.query_bytes);
+    let length = text.len();
+    let limit = limits.query_bytes;
     if length > limit {
         return Err(Error::over_limit(format!("it has {length} bytes; the limit is {limit} (--max-query-bytes)")));
     }
@@ -162,7 +163,7 @@ pub(super) fn parsed<T>(
     let stack = (1 << 20) + tokens.len() * (4 << 10);
     stacker::maybe_grow(stack, stack, || {
         let mut parser =
-            Parser::new(&Sql).with_recursion_limit(4 * Limits::MOST_NESTING).with_tokens_with_locations(tokens);
+            Parser::new(&Sql).with_recursion_limit(4 * Limits::MAX_NESTING).with_tokens_with_locations(tokens);
         let refuse = |error: ParserError| syntax_error(error.to_string().trim_start_matches("sql parser error: "));
         let expression = parser.parse_expr().map_err(refuse)?;
         let alias = (alias == Alias::Allowed && parser.parse_keyword(Keyword::AS))

@@ -128,7 +128,8 @@ fn free_the_names(tokens: &mut Tokens) {
     let mut open_cases = 0_usize;
     for index in 0..tokens.len() {
         let before = |distance: usize| index.checked_sub(distance).map(|index| &tokens[index]);
-        let (previous, next) = (before(1).map(|token| &token.token), tokens.get(index + 1).map(|token| &token.token));
+        let previous = before(1).map(|token| &token.token);
+        let next = tokens.get(index + 1).map(|token| &token.token);
         let is_text = |token: Option<&Token>| matches!(token, Some(Token::SingleQuotedString(_)));
         let follows_operand = matches!(
             previous,
@@ -166,7 +167,8 @@ fn free_the_names(tokens: &mut Tokens) {
 
 /// The parser tries a keyword as a name when it fails as a keyword, so each that is open doubles its work on bad input.
 fn check_nesting(tokens: &Tokens, limits: &Limits) -> Result<()> {
-    let (mut depth, mut prefixes) = (0_usize, 0);
+    let mut depth = 0_usize;
+    let mut prefixes = 0;
     for token in tokens {
         let keyword = if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword };
         match (&token.token, keyword) {

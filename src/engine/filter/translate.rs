@@ -40,7 +40,8 @@ impl Filter {
         let mut body = format!("  ?record a {} .\n", self.paths.class.term());
         for step in (0..steps.len()).filter(|step| steps[*step].is_shared && steps[*step].root == Root::Event) {
             // A literal has no fields, whereas an unbound variable would match those of anything.
-            let (found, element) = (writer.fresh(step), writer.fresh(step));
+            let found = writer.fresh(step);
+            let element = writer.fresh(step);
             body += &format!(
                 "  OPTIONAL {{ {} {found} }} BIND(COALESCE({found}, false) AS {element})\n",
                 writer.way_to(step)
@@ -48,7 +49,9 @@ impl Filter {
             writer.variables[step] = element;
         }
         for aspect in Aspect::ALL.into_iter().filter(|_| self.paths.uses_quality) {
-            let (name, iri, events) = (aspect.name(), aspect.iri(), Event::NAMESPACE);
+            let name = aspect.name();
+            let iri = aspect.iri();
+            let events = Event::NAMESPACE;
             body += &format!(
                 "  OPTIONAL {{ ?of_{name} <{iri}> ?{name} FILTER(STRSTARTS(STR(?of_{name}), '{events}')) }}\n"
             );
@@ -151,7 +154,9 @@ impl Writer<'_> {
     fn group(&mut self, leaves: &[StepId], predicate: &Predicate, are_required: bool) -> Group {
         let mut group = Group { patterns: String::new(), values: Vec::new() };
         for &leaf in leaves {
-            let (value, way, element) = (self.fresh(leaf), self.way_to(leaf), &self.variables[leaf]);
+            let value = self.fresh(leaf);
+            let way = self.way_to(leaf);
+            let element = &self.variables[leaf];
             let objects = if predicate.takes_objects() { String::new() } else { format!(" FILTER(!isBlank({value}))") };
             let pattern = match self.filter.paths.steps[leaf].is_shared {
                 true => format!("{way} {element} . {element} rdf:value? {value}{objects}"),
@@ -240,7 +245,8 @@ impl Writer<'_> {
                 format!("sameTerm({written}, {written})")
             }
             Predicate::Below { lower, upper, is_direct } => {
-                let (lower, upper) = (self.bound(lower, group), self.bound(upper, group));
+                let lower = self.bound(lower, group);
+                let upper = self.bound(upper, group);
                 format!(
                     "IF(sameTerm({lower}, {lower}) && sameTerm({upper}, {upper}), {}, false)",
                     self.below(&lower, &upper, *is_direct)
@@ -255,10 +261,8 @@ impl Writer<'_> {
         let names = |name: &str, value: &str| {
             format!("FILTER(sameTerm({name}, {value}) || LCASE(STR({name})) = LCASE(STR({value})))")
         };
-        let (from, to) = (
-            format!("{a} {LABEL} {a_name} {}", names(&a_name, lower)),
-            format!("{b} {LABEL} {b_name} {}", names(&b_name, upper)),
-        );
+        let from = format!("{a} {LABEL} {a_name} {}", names(&a_name, lower));
+        let to = format!("{b} {LABEL} {b_name} {}", names(&b_name, upper));
         let above = |x: &str, y: &str| format!("FILTER NOT EXISTS {{ {y} {UP}* {x} }}");
         if !is_direct {
             return format!("EXISTS {{ {from} {a} {UP}* {b} . {to} }}");

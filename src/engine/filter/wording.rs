@@ -5,7 +5,7 @@ use crate::engine::scalar::{Function, Scalar};
 use crate::model::excerpt;
 
 const LONGEST_VALUE: usize = 120;
-const MOST_ITEMS: usize = 20;
+const MAX_ITEMS: usize = 20;
 
 pub(super) fn constant(value: &Scalar) -> String {
     let text = excerpt(&value.to_string(), LONGEST_VALUE);
@@ -67,7 +67,7 @@ impl Paths {
 
     fn values<'a>(&self, values: impl IntoIterator<Item = &'a Value>) -> String {
         let mut values = values.into_iter();
-        let shown: Vec<_> = values.by_ref().take(MOST_ITEMS).map(|value| self.value(value)).collect();
+        let shown: Vec<_> = values.by_ref().take(MAX_ITEMS).map(|value| self.value(value)).collect();
         shown.join(", ") + if values.next().is_some() { ", …" } else { "" }
     }
 

@@ -70,7 +70,8 @@ impl<'a> Lexeme<'a> {
 
     fn string(self) -> Option<String> {
         let mut characters = self.text.chars();
-        let (quote, close) = (characters.next()?, characters.next_back()?);
+        let quote = characters.next()?;
+        let close = characters.next_back()?;
         if !matches!((quote, close), ('"', '"') | ('\'', '\'') | ('“', '”') | ('‘', '’')) {
             return None;
         }
@@ -80,7 +81,8 @@ impl<'a> Lexeme<'a> {
 }
 
 fn lexemes(text: &str) -> Vec<Lexeme<'_>> {
-    let (mut place, mut counted) = (Location::new(1, 1), 0);
+    let mut place = Location::new(1, 1);
+    let mut counted = 0;
     let all = LEXEME.find_iter(text).map(|found| {
         for c in text[std::mem::replace(&mut counted, found.start())..found.start()].chars() {
             place =
@@ -228,7 +230,8 @@ fn items<'a>(mut rest: &[Lexeme<'a>], variable: &str) -> Result<Vec<Tokens>> {
     {
         rest = inner;
     }
-    let (mut items, mut whole) = (Vec::new(), None);
+    let mut items = Vec::new();
+    let mut whole = None;
     while let Some(&lexeme) = rest.split_off_first() {
         match lexeme.text {
             "(" | ")" | "{" | "}" | "," => {}

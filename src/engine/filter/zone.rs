@@ -7,7 +7,7 @@ use crate::engine::graph::{Hashed, Scope, View};
 use crate::engine::scalar::{Function, Place, Scalar};
 
 /// Beyond this many places, a record counts as being everywhere.
-const MOST_PLACES: usize = 1000;
+const MAX_PLACES: usize = 1000;
 
 /// Where a record has its place.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -25,13 +25,13 @@ impl Locator {
                 view.find(field).into_iter().flat_map(|id| view.matching([None, Some(id), None], Scope::Both));
             triples
                 .filter_map(|[.., value]| Scalar::of_term(view.value_of(value)?))
-                .take(MOST_PLACES + 1)
+                .take(MAX_PLACES + 1)
                 .collect::<Vec<_>>()
         };
         let found = match self {
-            Self::Field(field) => Some(values(field)).filter(|all| all.len() <= MOST_PLACES),
+            Self::Field(field) => Some(values(field)).filter(|all| all.len() <= MAX_PLACES),
             Self::Point(fields) => {
-                Some(fields.each_ref().map(values)).filter(|[x, y]| x.len() * y.len() <= MOST_PLACES).map(|[x, y]| {
+                Some(fields.each_ref().map(values)).filter(|[x, y]| x.len() * y.len() <= MAX_PLACES).map(|[x, y]| {
                     x.iter().flat_map(|x| y.iter().filter_map(move |y| Function::Point.apply(&[x, y]))).collect()
                 })
             }

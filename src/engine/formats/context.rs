@@ -99,7 +99,8 @@ impl<'a> Writer<'a> {
 
     /// A context such as schema.org's has thousands of terms, and a document needs few of them.
     fn keep_to(&mut self, document: &'a Value) {
-        let (mut open, mut used) = (Vec::new(), HashSet::new());
+        let mut open = Vec::new();
+        let mut used = HashSet::new();
         gather(document, &mut open);
         let parts: Vec<_> = self.contexts.iter().flat_map(|it| &it.parts).collect();
         parts.iter().filter_map(|part| part.get("@vocab")).for_each(|vocabulary| gather(vocabulary, &mut open));

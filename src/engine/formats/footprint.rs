@@ -31,7 +31,8 @@ struct Census {
 impl Census {
     fn of(body: &[u8]) -> Self {
         let mut census = Self::default();
-        let (mut line_start, mut word_start) = (0, 0);
+        let mut line_start = 0;
+        let mut word_start = 0;
         for (index, byte) in body.iter().enumerate() {
             match byte {
                 b'\n' | b'\r' => {

@@ -111,7 +111,8 @@ pub fn standalone(node: Node<'_, '_>) -> String {
         return written_anew(node, None);
     }
     let text = &whole[node.range()];
-    let (own, used) = (attribute_names(text), prefixes_in(text));
+    let own = attribute_names(text);
+    let used = prefixes_in(text);
     let inherited =
         node.namespaces().filter(|it| it.name().is_none_or(|prefix| prefix != "xml" && used.contains(prefix)));
     let missing = inherited.map(|it| (declaration(it.name()), it.uri())).filter(|(name, _)| !own.contains(name));

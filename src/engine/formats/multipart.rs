@@ -24,7 +24,8 @@ async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)>
     let unreadable = |error: multer::Error| {
         Error::unreadable(format!("the parts of the body cannot be read: {}", excerpt(&error.to_string(), 200)))
     };
-    let (mut metadata, mut payload) = (None, None);
+    let mut metadata = None;
+    let mut payload = None;
     while let Some(part) = parts.next_field().await.map_err(unreadable)? {
         let header =
             |name| part.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
@@ -44,8 +45,8 @@ async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)>
                 excerpt(name.as_str(), 60)
             )));
         }
-        let (media_type, name) =
-            (header("content-type"), part.file_name().filter(|name| !name.is_empty()).map(|name| excerpt(name, 255)));
+        let media_type = header("content-type");
+        let name = part.file_name().filter(|name| !name.is_empty()).map(|name| excerpt(name, 255));
         let role = part
             .name()
             .unwrap_or(if metadata.is_none() && payload.is_none() { "metadata" } else { "payload" })

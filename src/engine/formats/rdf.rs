@@ -106,7 +106,9 @@ fn check_brackets(turtle: &str, nesting: usize) -> Result<()> {
 /// and any other is given that of its element.
 fn with_qualified_attributes(text: &str) -> Result<String> {
     const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
-    let (document, mut whole, mut copied) = (xml::parse(text)?, String::new(), 0);
+    let document = xml::parse(text)?;
+    let mut whole = String::new();
+    let mut copied = 0;
     let is_literal = |node: roxmltree::Node<'_, '_>| {
         node.attributes().any(|it| it.name() == "parseType" && !["Resource", "Collection"].contains(&it.value()))
     };
@@ -117,7 +119,8 @@ fn with_qualified_attributes(text: &str) -> Result<String> {
             let is_rdfs = ["about", "ID", "resource", "parseType", "type"].contains(&attribute.name());
             let own = node.tag_name().namespace().filter(|it| *it != RDF);
             let Some(namespace) = (if is_rdfs { Some(RDF) } else { own }) else { continue };
-            let (start, namespace) = (attribute.range().start, quick_xml::escape::escape(namespace));
+            let start = attribute.range().start;
+            let namespace = quick_xml::escape::escape(namespace);
             whole += text.get(std::mem::replace(&mut copied, start)..start).unwrap_or_default();
             whole += &format!("xmlns:bare.{index}='{namespace}' bare.{index}:");
             if whole.len() > swelling_allowance(text.len()) {
@@ -177,7 +180,8 @@ impl Reader<'_> {
 }
 
 fn syntax_error(error: &RdfSyntaxError, syntax: RdfSyntax) -> Error {
-    let (message, name) = (error.to_string(), syntax.name());
+    let message = error.to_string();
+    let name = syntax.name();
     Error::unreadable(match error.location() {
         Some(place) => {
             // The parser's own wording of the place ends at the first colon.

@@ -21,7 +21,7 @@ pub const FILTER_DIALECT: &str = "urn:infod:dialect:filter";
 /// Before the port type and the message.
 pub const WSN_ACTION: &str = "http://docs.oasis-open.org/wsn/bw-2/";
 
-const MOST_PARAMETER_BYTES: usize = 16 << 10;
+const MAX_PARAMETER_BYTES: usize = 16 << 10;
 
 pub fn namespace_of(version: SoapVersion) -> &'static str {
     if version == SoapVersion::V11 { SOAP_11 } else { SOAP_12 }
@@ -29,7 +29,8 @@ pub fn namespace_of(version: SoapVersion) -> &'static str {
 
 /// What is in it may use the prefixes `s`, `wsa`, `wsnt`, `infod` and `xsi`. It declares no default namespace.
 pub fn envelope(version: SoapVersion, action: &str, headers: &str, body: &str) -> Content {
-    let (namespace, own) = (namespace_of(version), leaf("wsa:Action", action));
+    let namespace = namespace_of(version);
+    let own = leaf("wsa:Action", action);
     let text = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<s:Envelope xmlns:s=\"{namespace}\" xmlns:wsa=\"{WSA}\" xmlns:wsnt=\"{WSNT}\" \
          xmlns:infod=\"{INFOD}\" xmlns:xsi=\"{XSI}\"><s:Header>{own}{headers}</s:Header><s:Body>{body}</s:Body></s:Envelope>"
@@ -59,8 +60,8 @@ pub fn addressed(to: &EndpointReference, message_id: &str) -> String {
 
 /// Each must be one element and nothing else, and none may pass for a header of the gateway's own.
 pub fn check_parameters(parameters: &[String]) -> Result<()> {
-    if parameters.iter().map(String::len).sum::<usize>() > MOST_PARAMETER_BYTES {
-        return Err(Error::invalid(format!("reference parameters may have {MOST_PARAMETER_BYTES} bytes in all")));
+    if parameters.iter().map(String::len).sum::<usize>() > MAX_PARAMETER_BYTES {
+        return Err(Error::invalid(format!("reference parameters may have {MAX_PARAMETER_BYTES} bytes in all")));
     }
     parameters.iter().try_for_each(|text| {
         xml::checked(text, 32)?;

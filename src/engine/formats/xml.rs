@@ -20,9 +20,9 @@ static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Parsers compare each of an element's attributes with all the others.
-const MOST_ATTRIBUTES: usize = 1024;
+const MAX_ATTRIBUTES: usize = 1024;
 /// They also search all that are in scope for each name.
-const MOST_NAMESPACES: usize = 512;
+const MAX_NAMESPACES: usize = 512;
 
 /// Returns the document with its line ends as XML reads them, and its entities' values in the double
 /// quotes that the RDF/XML parser insists on.
@@ -55,14 +55,16 @@ fn parse_with(text: &str, allow_dtd: bool) -> Result<roxmltree::Document<'_>> {
         if error == roxmltree::Error::DtdDetected {
             return Error::unreadable("a DOCTYPE is not allowed here; take it out");
         }
-        let (roxmltree::TextPos { row, col }, what) = (error.pos(), excerpt(&error.to_string(), 300));
+        let roxmltree::TextPos { row, col } = error.pos();
+        let what = excerpt(&error.to_string(), 300);
         Error::unreadable(format!("line {row}, column {col}: the XML is not well formed: {what}"))
     })
 }
 
 /// What XML's namespaces forbid and the parser lets pass would spoil every message that the event is sent on in.
 fn is_a_sound_attribute(attribute: &Attribute<'_>) -> bool {
-    let (name, value) = (attribute.key.into_inner(), &*attribute.value);
+    let name = attribute.key.into_inner();
+    let value = &*attribute.value;
     match name.strip_prefix("xmlns") {
         Some("") => may_be_a_namespace(value),
         Some(rest) if rest.starts_with(':') => rest != ":xmlns" && !value.is_empty() && may_be_a_namespace(value),
@@ -72,7 +74,9 @@ fn is_a_sound_attribute(attribute: &Attribute<'_>) -> bool {
 
 fn check_structure(text: &str, nesting: usize) -> Result<()> {
     // For each open element, how many namespaces it and those round it declare.
-    let (mut reader, mut open, mut has_root) = (Reader::from_str(text), Vec::<usize>::new(), false);
+    let mut reader = Reader::from_str(text);
+    let mut open = Vec::<usize>::new();
+    let mut has_root = false;
     let malformed = |offset: u64, what: &dyn std::fmt::Display| {
         Error::unreadable(format!("{}: the XML is not well formed: {what}", line_and_column(text, offset as usize)))
     };
@@ -83,17 +87,18 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
             }
             event @ (Event::Start(tag) | Event::Empty(tag)) => {
                 let mut is_sound = !tag.name().into_inner().starts_with(':');
-                let (mut attributes, mut namespaces) = (0, open.last().copied().unwrap_or_default());
-                for attribute in tag.attributes().with_checks(false).take(MOST_ATTRIBUTES + 1) {
+                let mut attributes = 0;
+                let mut namespaces = open.last().copied().unwrap_or_default();
+                for attribute in tag.attributes().with_checks(false).take(MAX_ATTRIBUTES + 1) {
                     attributes += 1;
                     let Ok(attribute) = attribute else { continue };
                     namespaces += usize::from(attribute.key.as_namespace_binding().is_some());
                     is_sound &= is_a_sound_attribute(&attribute);
                 }
-                if attributes > MOST_ATTRIBUTES || namespaces > MOST_NAMESPACES {
+                if attributes > MAX_ATTRIBUTES || namespaces > MAX_NAMESPACES {
                     let place = line_and_column(text, reader.buffer_position() as usize);
                     return Err(Error::over_limit(format!(
-                        "{place}: an element has more than {MOST_ATTRIBUTES} attributes, or {MOST_NAMESPACES} namespaces in scope"
+                        "{place}: an element has more than {MAX_ATTRIBUTES} attributes, or {MAX_NAMESPACES} namespaces in scope"
                     )));
                 }
                 if !is_sound {
@@ -141,7 +146,8 @@ fn check_entities(text: &str) -> Result<()> {
             )));
         };
         if value.as_str().contains('<') {
-            let (place, name) = (line_and_column(text, start), excerpt(name, 40));
+            let place = line_and_column(text, start);
+            let name = excerpt(name, 40);
             return Err(Error::invalid(format!(
                 "{place}: the entity `{name}` holds markup; write that out in its place"
             )));

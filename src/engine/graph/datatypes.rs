@@ -55,7 +55,8 @@ pub fn is_datatype(term: &Term) -> bool {
 }
 
 fn value(literal: &Literal) -> Option<Value<'_>> {
-    let (text, name) = (literal.value(), local_name(literal.datatype().as_str())?);
+    let text = literal.value();
+    let name = local_name(literal.datatype().as_str())?;
     let value = match name {
         "langString" => Value::Text(text, literal.language()),
         "decimal" => match text.split_once('.').unwrap_or((text, "")) {

@@ -100,7 +100,8 @@ impl Dictionary {
 
     /// It must be new.
     pub fn add(&mut self, term: Hashed) -> TermId {
-        let (id, terms) = (self.end(), &self.terms);
+        let id = self.end();
+        let terms = &self.terms;
         self.table.insert_unique(term.hash, id.0 - self.first, |&index| terms[index as usize].hash);
         self.terms.push(term);
         id

@@ -27,7 +27,8 @@ impl Statements {
 
     pub fn push(&mut self, triple: [Hashed; 3]) {
         let triple = triple.map(|term| {
-            let (length, end) = (text_length(term.term()), self.terms.end());
+            let length = text_length(term.term());
+            let end = self.terms.end();
             let id = self.terms.intern(term);
             if id == end {
                 self.text_length += length;

@@ -12,7 +12,7 @@ use crate::model::excerpt;
 const LONGEST: usize = 400;
 /// How far anonymous classes and lists are spelt out.
 const DEEPEST: usize = 3;
-const MOST_MEMBERS: usize = 12;
+const MAX_MEMBERS: usize = 12;
 const CLASS_CONSTRUCTORS: [TermId; 12] = [
     owl::ON_PROPERTY,
     owl::SOME_VALUES_FROM,
@@ -80,13 +80,14 @@ impl<'a> Names<'a> {
     }
 
     fn spelt(&self, id: TermId, depth: usize) -> String {
-        let (view, term) = (self.view, self.view.term(id));
+        let view = self.view;
+        let term = self.view.term(id);
         if depth == 0 || !term.is_blank_node() {
             return self.term(term);
         }
         if let Some(members) = view.object(id, rdf::FIRST).and_then(|_| view.list(id)) {
-            let shown: Vec<_> = members.iter().take(MOST_MEMBERS).map(|id| self.spelt(*id, depth - 1)).collect();
-            return format!("({}{})", shown.join(" "), if members.len() > MOST_MEMBERS { " …" } else { "" });
+            let shown: Vec<_> = members.iter().take(MAX_MEMBERS).map(|id| self.spelt(*id, depth - 1)).collect();
+            return format!("({}{})", shown.join(" "), if members.len() > MAX_MEMBERS { " …" } else { "" });
         }
         let parts = CLASS_CONSTRUCTORS.into_iter().filter_map(|property| {
             let [.., value] = view.matching([Some(id), Some(property), None], Scope::Base).last()?;

@@ -62,7 +62,8 @@ pub(super) fn canonical(literal: &Literal) -> Option<Literal> {
     const UTC: Option<TimezoneOffset> = Some(TimezoneOffset::UTC);
     // A day or a year in another zone is another span of time.
     let own_or_utc = |zone: Option<TimezoneOffset>| zone.or(UTC);
-    let (text, name) = (literal.value(), literal.datatype().as_str().strip_prefix(XSD)?);
+    let text = literal.value();
+    let name = literal.datatype().as_str().strip_prefix(XSD)?;
     Some(match name {
         "integer" => decimal(text).filter(|_| !text.contains('.'))?,
         "decimal" => decimal(text)?,

@@ -121,7 +121,8 @@ impl Triples {
 
     pub fn insert(&mut self, triple: Triple) -> bool {
         let Entry::Vacant(place) = self.set.entry(triple) else { return false };
-        let ([subject, predicate, object], row) = (triple, *place.insert(self.rows.len() as u32));
+        let [subject, predicate, object] = triple;
+        let row = *place.insert(self.rows.len() as u32);
         let next = [
             self.subjects.push(subject, predicate, row),
             self.predicates.entry(predicate).or_default().push(row),
@@ -230,7 +231,8 @@ mod tests {
     #[test]
     fn every_pattern_gives_what_a_scan_gives() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut triples, mut all) = (Triples::default(), Vec::new());
+        let mut triples = Triples::default();
+        let mut all = Vec::new();
         for _ in 0..150 {
             let triple = [(); 3].map(|()| TermId(random.u32(..6)));
             assert_eq!(triples.insert(triple), !all.contains(&triple));

@@ -168,7 +168,8 @@ impl<'a> View<'a> {
 
     /// The members of an RDF list; `None` if it is broken or circular.
     pub fn list(self, mut cell: TermId) -> Option<Vec<TermId>> {
-        let (mut members, mut seen) = (Vec::new(), HashSet::new());
+        let mut members = Vec::new();
+        let mut seen = HashSet::new();
         while cell != rdf::NIL {
             if !seen.insert(cell) {
                 return None;

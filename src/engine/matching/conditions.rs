@@ -13,7 +13,8 @@ use crate::engine::sparql::walk::Node;
 
 /// The operands of a chain of `&&`.
 pub fn conjuncts(expression: &Expression) -> Vec<&Expression> {
-    let (mut open, mut found) = (vec![expression], Vec::new());
+    let mut open = vec![expression];
+    let mut found = Vec::new();
     while let Some(next) = open.pop() {
         match next {
             Expression::And(left, right) => open.extend([&**right, &**left]),
@@ -60,7 +61,8 @@ pub fn one_of(condition: &Expression) -> Option<(&Variable, Vec<Hashed>)> {
             Some((operand(a, a)?, terms.collect::<Option<_>>()?))
         }
         Expression::Or(a, b) => {
-            let ((variable, mut terms), (other, more)) = (one_of(a)?, one_of(b)?);
+            let (variable, mut terms) = one_of(a)?;
+            let (other, more) = one_of(b)?;
             terms.extend(more);
             (variable == other).then_some((variable, terms))
         }

@@ -13,11 +13,11 @@ use spargebra::term::{GroundTerm, NamedNodePattern, TermPattern, TriplePattern};
 
 use super::clause::constant_subjects;
 use super::conditions::{conjuncts, has_exists, variables};
-use super::shape::{Conjunction, MOST_PATTERNS};
+use super::shape::{Conjunction, MAX_PATTERNS};
 use crate::engine::graph::Hashed;
 use crate::engine::sparql::walk::{Node, variables_in_scope};
 
-pub const MOST_PROBES: usize = 1024;
+pub const MAX_PROBES: usize = 1024;
 
 type Variables = HashSet<Variable>;
 
@@ -35,7 +35,7 @@ pub fn as_conjunction(mut pattern: &GraphPattern) -> Option<Conjunction> {
     }
     let GraphPattern::Bgp { patterns } = pattern else { return None };
     let fits =
-        (1..=MOST_PATTERNS).contains(&patterns.len()) && !filters.iter().any(|it| has_exists(it) || needs_base(it));
+        (1..=MAX_PATTERNS).contains(&patterns.len()) && !filters.iter().any(|it| has_exists(it) || needs_base(it));
     fits.then(|| Conjunction { patterns: patterns.clone(), filters, lists: Vec::new() })
 }
 
@@ -45,8 +45,8 @@ pub fn probes(pattern: &GraphPattern) -> Option<Probes> {
     let mut finder = Triggers { nodes: on_spine(pattern, false), found: IndexSet::new() };
     finder.visit(Node::Pattern(pattern), &on_spine(pattern, true), true)?;
     let longest = finder.found.iter().map(Vec::len).max().unwrap_or(0);
-    let fits = alternatives.len() * (finder.found.len() + 1) <= MOST_PROBES
-        && alternatives.iter().all(|alternative| alternative.patterns.len() + longest <= MOST_PATTERNS);
+    let fits = alternatives.len() * (finder.found.len() + 1) <= MAX_PROBES
+        && alternatives.iter().all(|alternative| alternative.patterns.len() + longest <= MAX_PATTERNS);
     fits.then_some(Probes { alternatives, triggers: finder.found })
 }
 
@@ -67,13 +67,14 @@ pub fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
         Bgp { patterns } => vec![Conjunction { patterns: patterns.clone(), ..Conjunction::default() }],
         Union { left, right } => [spine(left)?, spine(right)?].concat(),
         Join { left, right } => {
-            let (left, right) = (spine(left)?, spine(right)?);
+            let left = spine(left)?;
+            let right = spine(right)?;
             let both = |a: &Conjunction, b: &Conjunction| Conjunction {
                 patterns: [&a.patterns[..], &b.patterns[..]].concat(),
                 filters: [&a.filters[..], &b.filters[..]].concat(),
                 lists: [&a.lists[..], &b.lists[..]].concat(),
             };
-            left.iter().flat_map(|a| right.iter().map(move |b| both(a, b))).take(MOST_PROBES + 1).collect()
+            left.iter().flat_map(|a| right.iter().map(move |b| both(a, b))).take(MAX_PROBES + 1).collect()
         }
         Filter { expr, inner } => {
             let mut alternatives = spine(inner)?;
@@ -101,7 +102,7 @@ pub fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
         }
         _ => vec![Conjunction::default()],
     };
-    (alternatives.len() <= MOST_PROBES).then_some(alternatives)
+    (alternatives.len() <= MAX_PROBES).then_some(alternatives)
 }
 
 /// Whether the query's BASE bears on the expression's value.

@@ -54,13 +54,15 @@ enum State {
 
 impl<'a> Round<'a> {
     pub fn new(event: &'a Entailed, now: Timestamp, limits: &'a Limits, audience: Audience<'a>) -> Self {
-        let (terms, purse) = (Scratch::new(event.view()), Purse::new(limits));
+        let terms = Scratch::new(event.view());
+        let purse = Purse::new(limits);
         Self { event, terms, evaluator: Evaluator::at(now), audience, accounts: IndexMap::default(), purse }
     }
 
     /// Opens the watcher's account, if it has none, and says where it is.
     pub fn include(&mut self, key: Key, selector: &'a Selector) -> usize {
-        let (entry, steps) = (self.accounts.entry(key), self.purse.limits.subscription_budget);
+        let entry = self.accounts.entry(key);
+        let steps = self.purse.limits.subscription_budget;
         let index = entry.index();
         entry.or_insert_with(|| {
             (self.audience.admit)(key).map(|owner| Account { selector, owner, steps, state: State::Open(Vec::new()) })
@@ -147,7 +149,8 @@ impl<'a> Round<'a> {
 
     pub fn finish(mut self) -> Vec<(Key, Outcome)> {
         self.accounts.sort_unstable_keys();
-        let (event, evaluator) = (self.event, &self.evaluator);
+        let event = self.event;
+        let evaluator = &self.evaluator;
         let outcomes = self.accounts.into_iter().filter_map(|(key, account)| {
             let Account { selector, owner, mut steps, state } = account?;
             let rows = match state {

@@ -28,7 +28,8 @@ pub fn search<'a>(
     scopes: &[super::Scope],
     found: impl FnMut(&'a Member, &[Option<TermId>]) -> bool,
 ) {
-    let (shape, view) = (&*table.shape, event.view());
+    let shape = &*table.shape;
+    let view = event.view();
     let ground = |slot: &Slot<Hashed>| match slot {
         Slot::Term(term) => view.find(term).map(Slot::Term),
         Slot::Variable(variable) => Some(Slot::Variable(*variable)),
@@ -74,7 +75,8 @@ struct Search<'a, 'e, F> {
 
 impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     fn run(&mut self) {
-        let (shape, all) = (&*self.table.shape, u64::MAX >> (64 - self.patterns.len()));
+        let shape = &*self.table.shape;
+        let all = u64::MAX >> (64 - self.patterns.len());
         for index in shape.starts.clone() {
             if self.view.count(resolve(&self.patterns[index], &self.bindings), Scope::Top) > 0 {
                 self.start = Start::Pattern(index);
@@ -127,7 +129,8 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         else {
             return;
         };
-        let (table, leads_to_terms) = (self.table, !self.table.shape.is_loose);
+        let table = self.table;
+        let leads_to_terms = !self.table.shape.is_loose;
         match (cell, rows) {
             _ if count == 0 => {}
             (None, Rows::Among(hashes)) if hashes.len() < count => {
@@ -138,7 +141,8 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
                 table.cells.iter().for_each(|(_, cell)| self.assume(cell, open))
             }
             _ => {
-                let (pattern, query) = (self.patterns[next], query_of(next));
+                let pattern = self.patterns[next];
+                let query = query_of(next);
                 for triple in self.view.matching(query, self.scope(next)) {
                     if bind(&pattern, triple, &mut self.bindings) {
                         self.step(open & !(1 << next), cell);
@@ -166,7 +170,8 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
 
     /// By the column that has the fewest.
     fn rows(&self) -> Rows<'a> {
-        let (table, mut fewest) = (self.table, Rows::Any);
+        let table = self.table;
+        let mut fewest = Rows::Any;
         for (column, variable) in table.shape.columns.iter().enumerate() {
             let Some(id) = self.bindings[usize::from(*variable)] else { continue };
             fewest = match (self.digest(id).map_or(Rows::None, |digest| table.with(column, digest)), fewest) {

@@ -18,9 +18,9 @@ use crate::engine::graph::{Hashed, Pattern, Slot};
 use crate::model::collections::Pool;
 
 /// A search keeps the patterns that it has matched in one word.
-pub const MOST_PATTERNS: usize = 64;
+pub const MAX_PATTERNS: usize = 64;
 /// Lists of values multiply into rows of the table, up to this many for one query.
-const MOST_TUPLES: usize = 1024;
+const MAX_TUPLES: usize = 1024;
 
 /// Triple patterns and conditions that must all hold.
 #[derive(Debug, Clone, Default)]
@@ -111,7 +111,8 @@ impl Filing {
         stated.extend(trigger);
         let starts = if trigger.is_empty() { 0 } else { conjunction.patterns.len() }..stated.len();
 
-        let (mut terms, mut witnesses) = (IndexSet::<TermPattern>::new(), IndexSet::new());
+        let mut terms = IndexSet::<TermPattern>::new();
+        let mut witnesses = IndexSet::new();
         let mut patterns = Vec::new();
         for (index, pattern) in stated.into_iter().enumerate() {
             let mut slot = |term: TermPattern, is_subject: bool| {
@@ -158,7 +159,9 @@ impl Filing {
 
     /// Its solutions are records among the event's subjects that may pass the filter.
     pub fn of_probe(probe: Probe) -> Self {
-        let (mut patterns, mut columns, mut ranged) = (Vec::new(), Columns(IndexMap::new()), None);
+        let mut patterns = Vec::new();
+        let mut columns = Columns(IndexMap::new());
+        let mut ranged = None;
         for (predicates, test) in probe.tests {
             let mut subject = 0;
             for predicate in predicates {
@@ -219,7 +222,7 @@ impl<T: Clone + Hash + Eq> Columns<T> {
             return true;
         }
         let others: usize = self.0.values().map(IndexSet::len).product();
-        let fits = others == 1 || others.saturating_mul(values.len()) <= MOST_TUPLES;
+        let fits = others == 1 || others.saturating_mul(values.len()) <= MAX_TUPLES;
         if fits {
             self.0.insert(variable, values);
         }

@@ -64,7 +64,8 @@ fn condition_implies(narrow: &Expression, wide: &Expression) -> bool {
 
 /// In the narrow query's variables.
 fn renamed(condition: &Expression, mapping: &Mapping) -> Option<Expression> {
-    let (mut condition, mut is_whole) = (condition.clone(), true);
+    let mut condition = condition.clone();
+    let mut is_whole = true;
     NodeMut::Expression(&mut condition).rewrite(&mut |node| {
         if let NodeMut::Expression(Expression::Variable(variable) | Expression::Bound(variable)) = node {
             match mapping.get(variable) {
@@ -117,7 +118,8 @@ impl Sketch {
         with_stack(|| {
             let (clause, _) = Clause::parse(text, limits)?;
             let Some(all) = as_conjunction(&clause.pattern) else { return Ok(text.to_owned()) };
-            let (mut mapping, mut body) = (Mapping::new(), Vec::new());
+            let mut mapping = Mapping::new();
+            let mut body = Vec::new();
             for triple in &all.patterns {
                 let [s, p, o] = terms_of(triple).map(|term| match (term, mapping.len()) {
                     (TermPattern::Variable(it), count) => {

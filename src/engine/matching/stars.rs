@@ -14,7 +14,7 @@ use crate::engine::reasoning::Entailed;
 use crate::model::collections::{Bag, Map};
 
 /// Of a larger star, the rest is left for the search to check.
-const MOST_RAYS: usize = 8;
+const MAX_RAYS: usize = 8;
 
 /// A predicate's digest, or for one that points at the value its complement.
 type Ray = u64;
@@ -37,7 +37,7 @@ fn stars(shape: &Shape) -> Vec<Vec<Ray>> {
         }
         rays.sort_unstable();
         rays.dedup();
-        rays.truncate(MOST_RAYS);
+        rays.truncate(MAX_RAYS);
         rays
     };
     starts

@@ -25,7 +25,7 @@ impl Member {
 
     /// A watcher may be in one cell with several filings.
     fn rank(&self) -> Key {
-        Key(self.key.0.wrapping_mul(super::probes::MOST_PROBES as i64).wrapping_add(self.filing.into()))
+        Key(self.key.0.wrapping_mul(super::probes::MAX_PROBES as i64).wrapping_add(self.filing.into()))
     }
 }
 
@@ -151,7 +151,8 @@ impl Table {
 
     pub fn insert(&mut self, watcher: &Watcher, filing: u16) {
         for (hash, member) in members(watcher, filing) {
-            let (own, row) = (member.filing(), member.row);
+            let own = member.filing();
+            let row = member.row;
             for scope in &watcher.scopes {
                 if let Some(cell) = self.cells.find_mut(hash, |cell| cell.terms() == own.terms(row)) {
                     cell.insert(*scope, member.clone());
@@ -174,7 +175,9 @@ impl Table {
 
     pub fn remove(&mut self, watcher: &Watcher, filing: u16) {
         for (hash, member) in members(watcher, filing) {
-            let (own, row, before) = (member.filing(), member.row, self.cells.len());
+            let own = member.filing();
+            let row = member.row;
+            let before = self.cells.len();
             for scope in &watcher.scopes {
                 self.cells.shrink(hash, |cell| cell.terms() == own.terms(row), |cell| cell.remove(*scope, &member));
             }

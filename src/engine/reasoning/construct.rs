@@ -109,7 +109,8 @@ impl Compiler {
                 return Ok(());
             }
             GraphPattern::Graph { name, inner } if self.takes_graphs => {
-                let (first, graph) = (self.graphs.len(), self.term(name.clone().into()));
+                let first = self.graphs.len();
+                let graph = self.term(name.clone().into());
                 self.body(inner)?;
                 let own = &mut self.graphs[first..];
                 if own.contains(&None) {
@@ -161,7 +162,8 @@ impl Compiler {
                     "{variable} stands in the template, but the WHERE clause does not bind it"
                 )));
             }
-            let (seed, inputs) = (format!("{} {slot}", self.rule.name), inputs.iter().copied().collect());
+            let seed = format!("{} {slot}", self.rule.name);
+            let inputs = inputs.iter().copied().collect();
             self.rule.steps.push(Step::Blank { seed, inputs, into: slot as u16 });
         }
         Ok(())

@@ -21,7 +21,8 @@ pub struct Document {
 
 impl Document {
     pub fn parse(id: &Id, content: &Content, limits: &Limits) -> Result<Self> {
-        let (media_type, fingerprint) = (content.media_type.clone(), Fingerprint::of(&content.bytes));
+        let media_type = content.media_type.clone();
+        let fingerprint = Fingerprint::of(&content.bytes);
         match Format::of(&media_type)? {
             Format::Rdf(syntax) => {
                 let context = Context::read(id, content, limits.nesting)?;

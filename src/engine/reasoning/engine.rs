@@ -164,8 +164,10 @@ enum Verdict {
 fn judge([subject, predicate, object]: Triple, terms: &Scratch<'_>) -> Verdict {
     let is_literal = |id| terms.inspect(id, Term::is_literal);
     if is_literal(subject) {
-        let (value, other) = (terms.hashed(subject), terms.hashed(object));
-        let (value, other) = (value.term(), other.term());
+        let value = terms.hashed(subject);
+        let other = terms.hashed(object);
+        let value = value.term();
+        let other = other.term();
         return match predicate {
             rdf::TYPE if datatypes::contains(other, value) == Some(false) => {
                 Verdict::Contradiction(format!(", and {} is not of type {}", show(value), show(other)))

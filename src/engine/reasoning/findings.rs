@@ -7,7 +7,7 @@ use super::rule::Rule;
 use crate::engine::graph::vocabulary::show;
 use crate::engine::graph::{TermId, Triple, View};
 
-const MOST_INCONSISTENCIES: usize = 100;
+const MAX_INCONSISTENCIES: usize = 100;
 
 #[derive(Clone)]
 pub struct Contradiction {
@@ -28,7 +28,7 @@ pub struct Findings {
 
 impl Findings {
     pub fn inconsistencies(&self) -> Vec<String> {
-        let more = self.has_more.then(|| format!("there are more; only the first {MOST_INCONSISTENCIES} are listed"));
+        let more = self.has_more.then(|| format!("there are more; only the first {MAX_INCONSISTENCIES} are listed"));
         self.contradictions.values().map(|found| found.description.clone()).chain(more).collect()
     }
 
@@ -42,7 +42,7 @@ impl Findings {
         if self.contradictions.contains_key(&triples) {
             return;
         }
-        self.has_more |= self.contradictions.len() == MOST_INCONSISTENCIES;
+        self.has_more |= self.contradictions.len() == MAX_INCONSISTENCIES;
         if !self.has_more {
             let shown = |triples: &[Triple]| {
                 let each = triples.iter().map(|triple| triple.map(|id| show(view.term(id))).join(" "));

@@ -146,7 +146,8 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
         if let Some((index, step)) = pending.find(|(_, step)| open.is_empty() || step.is_ready(is_settled)) {
             return self.take(step, open, taken | (1 << index));
         }
-        let (body, facts) = (self.body, self.facts);
+        let body = self.body;
+        let facts = self.facts;
         let next = match open.len() {
             0 => {
                 self.stopped = !(self.found)(&self.bindings);
@@ -156,7 +157,8 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
             length => (0..length).min_by_key(|&at| facts.count(open[at], self.query(open[at]))).unwrap_or(0),
         };
         open.swap(0, next);
-        let (index, pattern) = (open[0], &body[open[0]]);
+        let index = open[0];
+        let pattern = &body[open[0]];
         let before = resolve(pattern, &self.bindings);
         for fact in facts.matching(index, self.query(index)) {
             if self.bind(index, fact) {
@@ -189,7 +191,8 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
     }
 
     fn take(&mut self, step: &Step, open: &mut [usize], taken: u64) {
-        let (evaluator, terms) = (self.evaluator, self.terms);
+        let evaluator = self.evaluator;
+        let terms = self.terms;
         match step {
             Step::Filter(condition) => {
                 if condition.holds(evaluator, terms, &self.bindings) {
@@ -223,7 +226,8 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
 
     /// Goes on with the variable bound to `value`, unless a pattern has bound it to something else.
     fn assign(&mut self, variable: u16, value: Term, open: &mut [usize], taken: u64) {
-        let (id, variable) = (self.terms.intern(Hashed::new(value)), usize::from(variable));
+        let id = self.terms.intern(Hashed::new(value));
+        let variable = usize::from(variable);
         let before = self.bindings[variable];
         let bound = *self.bindings[variable].get_or_insert(id);
         if !self.stopped && (bound == id || self.terms.canonical(bound) == self.terms.canonical(id)) {

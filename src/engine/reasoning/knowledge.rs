@@ -25,7 +25,7 @@ use crate::model::{Error, Id, Limits, Result, Timestamp, now};
 const STEPS_PER_TRIPLE: u64 = 100;
 /// A lower limit does not lower the budget further.
 const MIN_BUDGETED_TRIPLES: u64 = 10_000;
-const MOST_WARNINGS: usize = 100;
+const MAX_WARNINGS: usize = 100;
 
 /// Immutable once made: any number of threads reason over events on top of it.
 #[derive(Clone)]
@@ -99,7 +99,8 @@ impl Knowledge {
 
     fn with<'a>(mut self, documents: impl IntoIterator<Item = &'a Document>, mut room: Room) -> Result<Self> {
         (self.labels, self.lexicon, self.bridges) = Default::default();
-        let (graph, mut rules) = (Arc::make_mut(&mut self.graph), Vec::new());
+        let graph = Arc::make_mut(&mut self.graph);
+        let mut rules = Vec::new();
         for document in documents {
             graph.state(None, &document.statements);
             rules.extend(document.rules.iter().map(|rule| rule.grounded(|term| graph.intern(None, term))));
@@ -145,7 +146,8 @@ impl Knowledge {
 
     /// `None` if they would take more than `room` bytes.
     fn rules_of_new_axioms(&self, room: usize) -> Option<Vec<Rule>> {
-        let (view, shortcuts) = (self.view(), &self.findings.shortcuts);
+        let view = self.view();
+        let shortcuts = &self.findings.shortcuts;
         let is_of_axiom = |triple: Triple| is_of_ontologies(triple) || [rdf::FIRST, rdf::REST].contains(&triple[1]);
         if let Some(shared) = &self.shared
             && shared.spells_out_differences == self.spells_out_differences
@@ -205,8 +207,8 @@ impl Knowledge {
             axiom => outside_profile(view, axiom),
         });
         let all: IndexSet<String> = document.warnings.iter().cloned().chain(found).collect();
-        let more = (all.len() > MOST_WARNINGS).then(|| format!("and {} more", all.len() - MOST_WARNINGS));
-        all.into_iter().take(MOST_WARNINGS).chain(more).collect()
+        let more = (all.len() > MAX_WARNINGS).then(|| format!("and {} more", all.len() - MAX_WARNINGS));
+        all.into_iter().take(MAX_WARNINGS).chain(more).collect()
     }
 
     fn missing_import(&self, ontology: TermId) -> Option<String> {
@@ -232,7 +234,8 @@ impl Knowledge {
     ) -> Result<Entailed> {
         let programs: SmallVec<[&Program; 2]> = self.parts().map(|part| &part.programs.for_events).collect();
         let mut layer = Layer::above(&self.graph, event, programs.iter().any(|program| program.compares_values));
-        let (stated, mut findings) = (layer.state(Some(&self.graph), event), Findings::default());
+        let stated = layer.state(Some(&self.graph), event);
+        let mut findings = Findings::default();
         let mut subjects: Vec<_> = stated.iter().take(own).map(|[subject, ..]| *subject).collect();
         subjects.sort_unstable();
         subjects.dedup();

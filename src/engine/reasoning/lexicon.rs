@@ -9,7 +9,7 @@ use crate::engine::graph::{Scope, Slot, TermId, View};
 use crate::model::nearest;
 
 /// Of those whose names are about as long, and begin or end alike.
-const MOST_COMPARED: usize = 5000;
+const MAX_COMPARED: usize = 5000;
 
 /// By their IRIs.
 pub struct Lexicon(Vec<Box<str>>);
@@ -54,7 +54,7 @@ impl Lexicon {
         let is_alike = |other: &str| {
             other.len().abs_diff(name.len()) <= 3 && ends(other).into_iter().zip(ends(name)).any(|(a, b)| a == b)
         };
-        let alike: Vec<_> = self.0.iter().filter(|other| is_alike(split(other).1)).take(MOST_COMPARED).collect();
+        let alike: Vec<_> = self.0.iter().filter(|other| is_alike(split(other).1)).take(MAX_COMPARED).collect();
         let best = nearest(name, alike.iter().map(|other| split(other).1))?;
         let named = alike.into_iter().filter(|other| split(other).1 == best);
         named.min_by_key(|other| split(other).0 != namespace).map(|other| &**other)

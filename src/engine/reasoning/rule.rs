@@ -9,8 +9,8 @@ use crate::engine::sparql::Expression;
 use crate::model::{Error, Result};
 
 /// The join keeps the steps that it has taken in one word, and recurses for each pattern.
-const MOST_STEPS: usize = 64;
-pub const MOST_PATTERNS: usize = 256;
+const MAX_STEPS: usize = 64;
+pub const MAX_PATTERNS: usize = 256;
 /// With their places in the indexes of rules.
 const BYTES_PER_RULE: usize = 500;
 const BYTES_PER_PATTERN: usize = 100;
@@ -180,9 +180,9 @@ pub struct StatedRule {
 
 impl StatedRule {
     pub fn checked(self) -> Result<Self> {
-        if self.steps.len() > MOST_STEPS || self.body.len() > MOST_PATTERNS {
+        if self.steps.len() > MAX_STEPS || self.body.len() > MAX_PATTERNS {
             return Err(Error::over_limit(format!(
-                "a rule may have {MOST_PATTERNS} triple patterns, and {MOST_STEPS} conditions and computations"
+                "a rule may have {MAX_PATTERNS} triple patterns, and {MAX_STEPS} conditions and computations"
             )));
         }
         Ok(self)
@@ -192,7 +192,8 @@ impl StatedRule {
         let mut ground = |patterns: &[Pattern<Hashed>]| -> Vec<Pattern> {
             patterns.iter().map(|pattern| pattern.each_ref().map(|slot| slot.map(&mut intern))).collect()
         };
-        let (body, head) = (ground(&self.body), ground(&self.head));
+        let body = ground(&self.body);
+        let head = ground(&self.head);
         let enumerations = self.enumerations.iter().map(|(variable, values)| {
             Guard::OneOf(Slot::Variable(*variable), Arc::new(values.iter().map(&mut intern).collect()))
         });

@@ -68,7 +68,8 @@ fn logic_of(rule: &Rule, view: View<'_>) -> String {
 
 impl<'a> Conclusions<'a> {
     pub fn of(knowledge: &'a Knowledge) -> Self {
-        let (view, mut all) = (knowledge.view(), Self { knowledge, heads: HashMap::new(), below: HashMap::new() });
+        let view = knowledge.view();
+        let mut all = Self { knowledge, heads: HashMap::new(), below: HashMap::new() };
         for rule in data_rules(knowledge) {
             for head in &rule.logic.head {
                 let [_, predicate, object] = head.map(|slot| slot.term().copied());
@@ -104,7 +105,8 @@ impl<'a> Conclusions<'a> {
 
     /// All that decides whether something lies below a concept of this name or, with `None`, below any.
     pub fn support_of_concept(&self, name: Option<&str>) -> Support<'a> {
-        let (view, mut support) = (self.knowledge.view(), self.support([]));
+        let view = self.knowledge.view();
+        let mut support = self.support([]);
         let with = |query| view.matching(query, Scope::Both);
         // Each link that leads down from a concept, with the concept that it leads to.
         let links_below = |upper: Option<TermId>| {
@@ -131,7 +133,8 @@ impl<'a> Conclusions<'a> {
     }
 
     fn complete(&self, mut support: Support<'a>) -> Support<'a> {
-        let (view, mut next) = (self.knowledge.view(), 0);
+        let view = self.knowledge.view();
+        let mut next = 0;
         while let Some((&goal, &term)) = support.goals.get_index(next) {
             next += 1;
             for (place, id) in goal.iter().enumerate().filter_map(|(place, id)| Some((place, (*id)?))) {
@@ -198,7 +201,8 @@ impl<'a> Support<'a> {
 
     /// The first part of it that another knowledge lacks, in words.
     pub fn lost_in(&self, other: &Knowledge) -> Option<String> {
-        let (view, there) = (self.view, other.view());
+        let view = self.view;
+        let there = other.view();
         let told = |what: String, term: Option<TermId>| match term {
             Some(term) => format!("{what}, which can lead to {}", show(view.term(term))),
             None => what,
@@ -211,7 +215,8 @@ impl<'a> Support<'a> {
             }
         }
         let facts = self.goals.iter().flat_map(|(goal, term)| view.matching(*goal, Scope::Both).map(|it| (it, *term)));
-        let (mut own, mut others) = (Digests::of(view), Digests::of(there));
+        let mut own = Digests::of(view);
+        let mut others = Digests::of(there);
         let mut by_predicate = HashMap::<TermId, BTreeSet<[u64; 3]>>::new();
         let mut is_kept = |triple: Triple| {
             if !triple.iter().any(|id| own.is_structure(*id)) {

@@ -91,7 +91,8 @@ impl<'a> Taxonomy<'a> {
 
     /// The concepts from `lower` upwards until `upper` is among them, each with the one before it and their link.
     fn climb(self, lower: TermId, upper: TermId, view: View<'a>) -> Reached {
-        let (mut reached, mut next) = (Reached::from_iter([(lower, None)]), 0);
+        let mut reached = Reached::from_iter([(lower, None)]);
+        let mut next = 0;
         while !reached.contains_key(&upper)
             && let Some((&concept, _)) = reached.get_index(next)
         {
@@ -104,7 +105,8 @@ impl<'a> Taxonomy<'a> {
 
     /// The concept, and those with IRIs that it is a kind of. What everything is a kind of is left out.
     pub fn ancestors(self, concept: TermId) -> Vec<TermId> {
-        let (mut reached, mut next) = (indexmap::IndexSet::<_>::from([concept]), 0);
+        let mut reached = indexmap::IndexSet::<_>::from([concept]);
+        let mut next = 0;
         while let Some(&lower) = reached.get_index(next) {
             reached.extend(
                 self.parents(lower, self.knowledge).filter(|(_, link)| link[1] != rdf::TYPE).map(|(parent, _)| parent),

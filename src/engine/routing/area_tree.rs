@@ -105,8 +105,11 @@ mod tests {
             1..4 => (edge - reach * random.f64()).copysign(random.f64() - 0.5),
             _ => edge * (2.0 * random.f64() - 1.0),
         };
-        let (lon, lat, size) = (near(180.0, 5.0), near(90.0, 8.0), 30.0 * random.f64().powi(2) + 0.01);
-        let (east, south) = ((lon + size + 180.0).rem_euclid(360.0) - 180.0, lat - size.copysign(lat));
+        let lon = near(180.0, 5.0);
+        let lat = near(90.0, 8.0);
+        let size = 30.0 * random.f64().powi(2) + 0.01;
+        let east = (lon + size + 180.0).rem_euclid(360.0) - 180.0;
+        let south = lat - size.copysign(lat);
         let text = match random.u8(..6) {
             0 | 1 => format!("POINT({lon} {lat})"),
             2 => format!("{lat},{lon} {}", 60.0 * size),
@@ -119,11 +122,15 @@ mod tests {
 
     #[test]
     fn it_finds_all_that_a_scan_does_and_little_else() {
-        let (mut hits, mut candidates, mut trials) = (0, 0, 0);
+        let mut hits = 0;
+        let mut candidates = 0;
+        let mut trials = 0;
         for mut random in crate::engine::testing::seeds(4).map(Rng::with_seed) {
-            let (mut tree, mut places) = (AreaTree::default(), std::collections::BTreeMap::new());
+            let mut tree = AreaTree::default();
+            let mut places = std::collections::BTreeMap::new();
             for step in 0..600 {
-                let (thing, earlier) = (random.u8(..150), tree.clone());
+                let thing = random.u8(..150);
+                let earlier = tree.clone();
                 match places.remove(&thing) {
                     Some(_) => tree.remove(thing),
                     None => tree.insert(thing, places.entry(thing).or_insert(place(&mut random))),

@@ -96,7 +96,8 @@ impl Snapshot {
 
     /// An administrator's sees every event that is for all. Another's sees what its owner may.
     fn is_seen_by(&self, event: &Event, composition: &Entry<Composer>) -> bool {
-        let (stamp, reader) = (&composition.stamp, self.access.behind(&composition.stamp));
+        let stamp = &composition.stamp;
+        let reader = self.access.behind(&composition.stamp);
         match (&event.readership, self.access.is_of_admin(stamp)) {
             (Readership::All, true) => reader.passes(&Label::default()),
             (Readership::All, false) => reader.passes(&event.label),

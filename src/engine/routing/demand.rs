@@ -17,7 +17,7 @@ use crate::engine::filter::{Extent, Given, Region};
 use crate::model::{EventKind, Id, Json, Key, Label, Limits, Period, Result, Status, Whence, now};
 
 /// A page ends here even if it is short.
-const MOST_TRIED: usize = 100_000;
+const MAX_TRIED: usize = 100_000;
 
 /// One subscription's wish for a source's events.
 #[derive(PartialEq, Serialize, ToSchema)]
@@ -48,7 +48,8 @@ pub struct Demand {
 impl Way<'_> {
     /// A region that holds all of the offer that may take this way.
     fn region(&self, purse: &mut Purse<'_>) -> Region {
-        let (source, situation) = (&self.source.spec, self.situation(Given::Pending, None));
+        let source = &self.source.spec;
+        let situation = self.situation(Given::Pending, None);
         let outline = source.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|it| &it.outline);
         let offer = source.plan.offer.as_ref().map(|offer| (any(self.source), offer));
         let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_deref()?)));
@@ -68,7 +69,8 @@ impl Way<'_> {
 impl Seen<'_> {
     /// Over the routes that the reader sees. `None` if none lets anything of the offer through.
     fn demand(&self, source: &SourceEntry, subscription: &SubscriptionEntry, purse: &mut Purse<'_>) -> Option<Demand> {
-        let (snapshot, spec) = (self.snapshot, &subscription.spec);
+        let snapshot = self.snapshot;
+        let spec = &subscription.spec;
         let is_its_origin = |whence: &Whence| subscription.stamp.owner.peer().as_ref() == Some(&whence.node);
         if !spec.listens_to(&source.stamp.id) || source.spec.mirrors.as_deref().is_some_and(is_its_origin) {
             return None;
@@ -109,12 +111,13 @@ impl Seen<'_> {
         let source = self.snapshot.sources.require(source)?;
         let mut purse = Purse::new(limits);
         let now = now();
-        let (mut found, mut last) = (Vec::new(), None::<&Id>);
+        let mut found = Vec::new();
+        let mut last = None::<&Id>;
         for (tried, subscription) in self.snapshot.subscriptions.shelf.after(after).enumerate() {
             let demand = (subscription.spec.status(now) == Status::Active)
                 .then(|| self.demand(source, subscription, &mut purse))
                 .flatten();
-            if tried == MOST_TRIED || (demand.is_some() && found.len() == most) {
+            if tried == MAX_TRIED || (demand.is_some() && found.len() == most) {
                 return Ok((found, last.cloned()));
             }
             found.extend(demand);

@@ -13,7 +13,7 @@ use crate::engine::reasoning::Entailed;
 use crate::model::{Ancestor, Event, EventKind, Id, Limits, Lineage, Notification, Owner, Readership, Result};
 
 /// Of one owner's pairs of a consumer and a subscriber, which are tried for each event as it is published.
-const MOST_RECEIVERS_TRIED: usize = 1000;
+const MAX_RECEIVERS_TRIED: usize = 1000;
 
 /// A source that an event, or one that it was made from, came through.
 pub(super) struct Origin<'a> {
@@ -89,7 +89,8 @@ impl Snapshot {
 
     /// The news that an event contradicts the knowledge, routed.
     pub(super) fn inconsistency_of(&self, routed: &Routed, limits: &Limits) -> Option<Box<Routed>> {
-        let (cause, contradictions) = (&routed.event, routed.entailed()?.contradictions());
+        let cause = &routed.event;
+        let contradictions = routed.entailed()?.contradictions();
         if contradictions.is_empty() || cause.kind == EventKind::Inconsistency || cause.readership.is_direct() {
             return None;
         }
@@ -173,7 +174,7 @@ impl Snapshot {
         let pairs = self
             .consumers_owned_by(owner)
             .flat_map(|consumer| subscribers.iter().map(move |subscriber| (consumer, *subscriber)));
-        pairs.take(MOST_RECEIVERS_TRIED).any(|(consumer, subscriber)| {
+        pairs.take(MAX_RECEIVERS_TRIED).any(|(consumer, subscriber)| {
             origins.iter().all(|origin| {
                 let way = Way { subscriber, ..self.way(origin.source, None, consumer) };
                 way.producers_objection(origin.published(event, entailed.into()), event.received, &mut purse).is_none()

@@ -38,7 +38,8 @@ impl Seen<'_> {
         all_routes: bool,
         limits: &Limits,
     ) -> Result<(Content, Label)> {
-        let (mut query, mut steps) = (sparql::parse(text, limits)?, limits.query_budget);
+        let mut query = sparql::parse(text, limits)?;
+        let mut steps = limits.query_budget;
         let is_open_ended = matches!(query, spargebra::Query::Describe { .. });
         let mut describer = Describer {
             seen: *self,
@@ -238,7 +239,8 @@ impl Describer<'_> {
             if !self.admit(&self.seen.snapshot.with_vocabularies(&Label::default(), [id])) {
                 continue;
             }
-            let (prefix, before) = (format!("p{}-{id}-", stamp.key.0), self.statements.len());
+            let prefix = format!("p{}-{id}-", stamp.key.0);
+            let before = self.statements.len();
             let record = record.value().as_object().cloned().unwrap_or_default();
             let instance =
                 Lifter::new(self.seen.snapshot.vocabulary(id), &prefix, &mut self.statements).record(&record);

@@ -126,7 +126,9 @@ impl Snapshot {
 
     /// They tell only that the event is there. The producers' constraints must let it out whatever it says.
     fn dead_letters_of(&self, routed: &Routed, reach: &Reach<'_>, limits: &Limits) -> Vec<Cleared<Notification>> {
-        let (event, mut purse, mut letters) = (&routed.event, Purse::new(limits), Vec::new());
+        let event = &routed.event;
+        let mut purse = Purse::new(limits);
+        let mut letters = Vec::new();
         let Some(origins) = self.origins(event, &routed.ancestors, limits) else { return letters };
         for subscription in reach.subscriptions.shelf.iter().filter(|entry| reach.admits(entry, event)) {
             for consumer in (reach.consumers)(subscription).into_iter().filter(|it| !it.stamp.owner.is_peer()) {

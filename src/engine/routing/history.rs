@@ -16,7 +16,7 @@ use crate::model::{
 /// What one step of a replay may take, as some are taken under the log's lock.
 const SLICE: Duration = Duration::from_millis(100);
 /// Likewise, in notifications and inputs.
-const MOST_MADE: usize = 20_000;
+const MAX_MADE: usize = 20_000;
 
 /// Whether a subscription that starts in the past is sent the event as part of that past. Of a keyed source it is sent
 /// the current state instead.
@@ -55,7 +55,8 @@ impl Recall {
     /// Gives it the notifications, or the inputs of a pattern, that it would have if it came at `now`.
     /// It says whether nothing kept that from being worked out.
     fn route(&self, routed: &mut Routed, now: Timestamp) -> bool {
-        let (snapshot, event) = (&*self.snapshot, &routed.event);
+        let snapshot = &*self.snapshot;
+        let event = &routed.event;
         let is_for_it =
             !event.readership.is_direct() && snapshot.access.behind(&self.subscription.stamp).passes(&event.label);
         if !is_for_it {
@@ -73,9 +74,10 @@ impl Recall {
 
     /// Routes events as if the subscription had been there when they arrived, and says how many it had time for.
     pub fn prepare(&self, events: &mut [(Position, Routed)]) -> usize {
-        let (deadline, mut made) = (Instant::now() + SLICE, 0);
+        let deadline = Instant::now() + SLICE;
+        let mut made = 0;
         for (index, (_, routed)) in events.iter_mut().enumerate() {
-            if index > 0 && (made > MOST_MADE || Instant::now() > deadline) {
+            if index > 0 && (made > MAX_MADE || Instant::now() > deadline) {
                 return index;
             }
             routed.start_again();
@@ -171,7 +173,8 @@ impl Recall {
         recogniser: &mut Recogniser,
         work: impl FnOnce(&mut Recogniser, &mut Search<'_>),
     ) -> Result<Vec<Cleared<Queued>>> {
-        let (snapshot, limits) = (&*self.snapshot, &self.limits);
+        let snapshot = &*self.snapshot;
+        let limits = &self.limits;
         let mut fates = Fates::new();
         let mut search = snapshot.search(limits, &mut fates);
         work(recogniser, &mut search);
@@ -182,7 +185,8 @@ impl Recall {
         }
         search.matches.sort_by_key(|found| found.time);
         let queued = search.matches.into_iter().filter_map(|found| {
-            let (id, source) = (found.last.clone(), found.lineage.ancestors.last()?.source.clone());
+            let id = found.last.clone();
+            let source = found.lineage.ancestors.last()?.source.clone();
             let event =
                 Event { id, source, kind: EventKind::Published, ..snapshot.event_of(found, &self.subscription.stamp)? };
             let label = event.label.clone();
@@ -193,7 +197,8 @@ impl Recall {
 
     /// One event by its id, which also its publisher and those that it was addressed to may have.
     pub fn fetch(&self, position: Position, mut routed: Routed, caller: &Principal) -> Result<Option<Cleared<Queued>>> {
-        let (snapshot, event) = (&*self.snapshot, &mut routed.event);
+        let snapshot = &*self.snapshot;
+        let event = &mut routed.event;
         if event.lineage.is_none()
             && snapshot.sources.get(&event.source).is_some_and(|source| caller.owns(&source.stamp))
         {

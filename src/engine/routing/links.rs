@@ -11,7 +11,7 @@ use crate::model::{
 };
 
 /// An event that has been at so many gateways goes no further.
-const MOST_HOPS: usize = 64;
+const MAX_HOPS: usize = 64;
 
 impl Snapshot {
     /// The consumer that holds a link's queue, and has its claims.
@@ -61,7 +61,7 @@ impl Snapshot {
             }
             _ if !event.mode.includes(spec.mode) => "the event's `mode` keeps it from this kind of link",
             Some(passage) if passage.via.contains(&stamp.id) => "the event has been at that gateway",
-            Some(passage) if passage.via.len() >= MOST_HOPS => "the event has crossed too many links",
+            Some(passage) if passage.via.len() >= MAX_HOPS => "the event has crossed too many links",
             _ => return None,
         })
     }

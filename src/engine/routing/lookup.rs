@@ -20,7 +20,7 @@ const NAME_SHARE: f64 = 0.4;
 const SYNONYM: f64 = 0.9;
 /// Fields that are less alike are not mapped.
 const LEAST_LIKENESS: f64 = 0.3;
-const MOST_WORDS: usize = 12;
+const MAX_WORDS: usize = 12;
 
 #[derive(Serialize, ToSchema)]
 pub struct Likeness {
@@ -36,12 +36,13 @@ pub struct Likeness {
 fn words(name: &str) -> Vec<String> {
     let (letters, mut spaced): (Vec<char>, _) = (name.chars().take(200).collect(), String::new());
     for (index, letter) in letters.iter().enumerate() {
-        let (before, after) = (letters[index.saturating_sub(1)], letters.get(index + 1));
+        let before = letters[index.saturating_sub(1)];
+        let after = letters.get(index + 1);
         let starts_word = letter.is_uppercase() && (before.is_lowercase() || after.is_some_and(|it| it.is_lowercase()));
         spaced.extend((starts_word || letter.is_numeric() != before.is_numeric()).then_some(' '));
         spaced.extend(if letter.is_alphanumeric() { *letter } else { ' ' }.to_lowercase());
     }
-    spaced.split_whitespace().take(MOST_WORDS).map(str::to_owned).collect()
+    spaced.split_whitespace().take(MAX_WORDS).map(str::to_owned).collect()
 }
 
 fn of_spelling(a: &str, b: &str) -> f64 {
@@ -110,7 +111,8 @@ fn likeness(
     taxonomy: Taxonomy<'_>,
 ) -> Likeness {
     let called = |name: &str| taxonomy.names_of(&record_terms::field(Some(&vocabulary.id), name));
-    let (paths, mut pairs) = (vocabulary.outline.paths(), Vec::new());
+    let paths = vocabulary.outline.paths();
+    let mut pairs = Vec::new();
     for path in paths.keys() {
         let last = path.rsplit('.').next().unwrap_or(path);
         let others = called(last);
@@ -121,7 +123,8 @@ fn likeness(
     // The most alike are mapped first.
     pairs.retain(|(likeness, ..)| *likeness >= LEAST_LIKENESS);
     pairs.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let (mut mapped, mut sum) = (BTreeMap::new(), 0.0);
+    let mut mapped = BTreeMap::new();
+    let mut sum = 0.0;
     for (likeness, index, path) in pairs {
         if !mapped.contains_key(&index) && mapped.values().all(|taken| *taken != path) {
             mapped.insert(index, path);

@@ -129,7 +129,8 @@ impl<S: Details> Member<S> {
         let of_fields = details.vocabulary().filter(|_| names_a_field).cloned();
         let of_terms = profile.terms.iter().map(|term| term.vocabulary.clone());
         let fields_read = of_fields.into_iter().chain(details.vocabularies_in_query()).chain(of_terms).collect();
-        let (is_bare, properties_read) = (facts.is_none(), properties_read.into_iter().collect());
+        let is_bare = facts.is_none();
+        let properties_read = properties_read.into_iter().collect();
         let party = Party { facts: facts.unwrap_or_default(), constraint, properties_read, fields_read };
         Ok(Self {
             party: if is_bare { party.shared() } else { party.into() },
@@ -235,7 +236,8 @@ impl<S: Details> AnyMember for Member<S> {
     }
 
     fn field_lost(&self, before: &Seen<'_>, after: &Seen<'_>) -> Option<String> {
-        let (old, new) = (Assuming(before, self.details.assumed(before)), Assuming(after, self.details.assumed(after)));
+        let old = Assuming(before, self.details.assumed(before));
+        let new = Assuming(after, self.details.assumed(after));
         let of_paths = self.paths().into_iter().find_map(|paths| paths.field_lost(&old, &new));
         of_paths.or_else(|| self.details.field_lost(&self.plan, before, after))
     }

@@ -111,7 +111,8 @@ impl Snapshot {
             let mut namesakes = kinds.iter().filter_map(|kind| self.member(*kind, &stamp.id));
             namesakes.find(|(other, _)| other.key == stamp.key).unwrap_or((stamp, member))
         });
-        let (mut listeners, mut label_now) = (BTreeMap::new(), Label::default());
+        let mut listeners = BTreeMap::new();
+        let mut label_now = Label::default();
         for (stamp, member) in members {
             if let Some(id) = &member.profile().notify {
                 listeners.entry(id).or_insert(way.role_of(stamp));

@@ -53,7 +53,8 @@ impl ProducerTest {
 
     /// The query must match one of the records, as if that were an event.
     pub(super) fn holds(&self, way: &Way<'_>, owner: &Owner, purse: &mut Purse<'_>) -> Result<bool, String> {
-        let (snapshot, limits) = (way.snapshot, purse.limits);
+        let snapshot = way.snapshot;
+        let limits = purse.limits;
         let publisher = way.publisher.filter(|entry| way.recipients_pass(&entry.stamp.label));
         let mut parties: Vec<Producer<'_>> = vec![("infod:DataSource", &way.source.stamp, &way.source.spec)];
         parties.extend(publisher.map(|entry| ("infod:Publisher", &entry.stamp, &entry.spec as &dyn AnyMember)));

@@ -24,7 +24,8 @@ impl Snapshot {
     /// The publisher is told, so only the routes count that the source's owner may know of.
     pub fn is_in_demand(&self, source: &SourceEntry, registration: &Registration, limits: &Limits) -> bool {
         let offered = registration.topics.as_deref().and_then(|text| text.parse::<Topics>().ok());
-        let (owner, mut purse) = (self.access.behind(&source.stamp), Purse::new(limits));
+        let owner = self.access.behind(&source.stamp);
+        let mut purse = Purse::new(limits);
         let listening = self.subscriptions.shelf.iter().filter(|entry| {
             let topics = entry.spec.plan.topics.as_ref().zip(offered.as_ref());
             entry.spec.listens_to(&source.stamp.id)

@@ -25,7 +25,8 @@ impl<'a> Release<'a> {
 
     /// With its label brought up to date.
     pub fn clear<T: AsMut<Bearing>>(&self, mut item: T) -> Option<Cleared<T>> {
-        let (access, bearing) = (&self.snapshot.access, item.as_mut());
+        let access = &self.snapshot.access;
+        let bearing = item.as_mut();
         if bearing.is_barred {
             return None;
         }

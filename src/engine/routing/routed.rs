@@ -41,7 +41,7 @@ pub struct Sequel {
 
 impl Routed {
     /// How many events of one commit keep their graphs until then, in case the registry changes before it.
-    pub const MOST_GRAPHS_KEPT: usize = 64;
+    pub const MAX_GRAPHS_KEPT: usize = 64;
 
     pub fn new(event: Event, understood: Option<Understood>) -> Self {
         Self {

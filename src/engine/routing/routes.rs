@@ -16,7 +16,7 @@ use crate::engine::budget::{self, Purse};
 use crate::model::{Error, Id, Json, Kind, Label, Limits, Owner, Result, Stamp, Status, now};
 
 /// A page ends here even if it is short, so that a listing takes bounded time however few ways are routes.
-const MOST_WAYS_FOR_A_PAGE: usize = 1_000_000;
+const MAX_WAYS_FOR_A_PAGE: usize = 1_000_000;
 /// What trying one costs a query of the registry that lists routes.
 const STEPS_PER_WAY: u64 = 20;
 
@@ -59,7 +59,8 @@ pub struct Route {
 
 impl Route {
     pub(super) fn seen_by(reader: &Owner, way: &Way<'_>) -> Option<Self> {
-        let (subscription, consumer) = (way.subscription?, way.consumer);
+        let subscription = way.subscription?;
+        let consumer = way.consumer;
         let waiting = way.members().filter(|(_, member)| {
             member.party().constraint.as_ref().is_some_and(|constraint| constraint.paths.waits_for_event())
         });
@@ -137,7 +138,8 @@ pub struct RouteQuery {
 impl Seen<'_> {
     /// A page of the routes in which the reader has a part and all of whose entries they see, and where the next starts.
     pub fn routes(&self, query: &RouteQuery, limits: &Limits) -> Result<(Vec<Route>, Option<RouteCursor>)> {
-        let (snapshot, reader) = (self.snapshot, self.reader);
+        let snapshot = self.snapshot;
+        let reader = self.reader;
         for (kind, id) in [
             (Kind::Source, &query.source),
             (Kind::Consumer, &query.consumer),
@@ -154,7 +156,8 @@ impl Seen<'_> {
                 (Some(id), _) => Box::new([shelf.require(id)?].into_iter()),
                 (None, after) => Box::new(after.and_then(|id| shelf.get(id)).into_iter().chain(shelf.after(after))),
             };
-        let (of_anyone, now) = (query.of_anyone, now());
+        let of_anyone = query.of_anyone;
+        let now = now();
         let own_sources: Vec<_> =
             snapshot.sources.iter().map(|entry| &**entry).filter(|entry| owns(&entry.stamp)).collect();
 
@@ -182,7 +185,10 @@ impl Seen<'_> {
             })
         });
 
-        let (mut routes, mut purse, mut tried, mut last) = (Vec::new(), Purse::new(limits), 0, None);
+        let mut routes = Vec::new();
+        let mut purse = Purse::new(limits);
+        let mut tried = 0;
+        let mut last = None;
         for (subscription, source, consumer) in ways {
             let ids = [&subscription.stamp.id, &source.stamp.id, &consumer.stamp.id];
             if query.after.as_ref().is_some_and(|after| ids <= after.0.each_ref()) {
@@ -196,7 +202,7 @@ impl Seen<'_> {
             }
             budget::charge(STEPS_PER_WAY);
             let is_route = way.has_active_source() && way.is_route(&mut purse);
-            if (is_route && routes.len() == query.most) || tried == MOST_WAYS_FOR_A_PAGE {
+            if (is_route && routes.len() == query.most) || tried == MAX_WAYS_FOR_A_PAGE {
                 return Ok((routes, last.map(|ids: [&Id; 3]| RouteCursor(ids.map(Id::clone)))));
             }
             routes.extend(is_route.then(|| Route::seen_by(reader.name, &way)).flatten());

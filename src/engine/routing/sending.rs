@@ -52,7 +52,8 @@ impl Dispatch<'_> {
 
     /// For no consumer yet, if the subscription has a pattern.
     fn input_for(&mut self, Entry { stamp, spec }: &SubscriptionEntry) -> Option<Input> {
-        let (automaton, entailed) = (spec.plan.pattern.as_ref()?, self.understood.entailed.as_ref()?);
+        let automaton = spec.plan.pattern.as_ref()?;
+        let entailed = self.understood.entailed.as_ref()?;
         let order =
             self.purse.evaluate(&stamp.owner, || automaton.recognition.order_of(self.event, entailed, self.snapshot));
         let Order { time, rank } = order.unwrap_or_default();

@@ -57,7 +57,8 @@ pub(super) fn field_lost_to_query(
     // Written out, a query has every IRI in full.
     let query = crate::engine::sparql::parse(text, &Limits::DEFAULT.for_stored_data()).ok()?.to_string();
     let lost = |id: &Id, namespace: Option<&Id>| {
-        let (old, new) = (before.vocabulary(id)?.outline.paths(), after.vocabulary(id)?.outline.paths());
+        let old = before.vocabulary(id)?.outline.paths();
+        let new = after.vocabulary(id)?.outline.paths();
         let name = |path: &String| path.rsplit('.').next().unwrap_or_default().to_owned();
         let kept: BTreeSet<_> = new.keys().map(name).collect();
         let is_named = |name: &String| query.contains(&record_terms::field(namespace, name).term().to_string());

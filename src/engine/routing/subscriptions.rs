@@ -20,9 +20,9 @@ use crate::model::{
 pub type SubscriptionEntry = Entry<Member<Subscription>>;
 
 /// A publication that is routed on a snapshot which lacks more changes than this has to look through all.
-const MOST_RECENT: usize = 4096;
+const MAX_RECENT: usize = 4096;
 /// A query is filed once for each of its sources, up to this many.
-const MOST_SOURCES: usize = 16;
+const MAX_SOURCES: usize = 16;
 
 #[derive(Clone)]
 pub struct Subscriptions {
@@ -94,7 +94,7 @@ fn paths(spec: &Member<Subscription>) -> &[TopicPath] {
 
 fn scopes(spec: &Member<Subscription>) -> Vec<Scope> {
     let mut scopes: Vec<_> = match (paths(spec), spec.sources.as_deref()) {
-        ([], Some(sources)) if sources.len() <= MOST_SOURCES || spec.plan.selector.is_none() => {
+        ([], Some(sources)) if sources.len() <= MAX_SOURCES || spec.plan.selector.is_none() => {
             sources.iter().map(scope_of_source).collect()
         }
         ([], _) => vec![Scope::ALL],
@@ -129,8 +129,10 @@ fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Watcher> {
 
 /// Why the index cannot narrow down the events that a subscription is evaluated on, if it cannot.
 pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
-    let (wants, constraint) = (&spec.plan, spec.party.constraint.as_deref());
-    let (selector, filter) = (wants.selector.as_deref(), wants.filter.as_deref());
+    let wants = &spec.plan;
+    let constraint = spec.party.constraint.as_deref();
+    let selector = wants.selector.as_deref();
+    let filter = wants.filter.as_deref();
     let is_filed_by_scope =
         !paths(spec).is_empty() || wants.area.is_some() || filter.is_some_and(|it| it.zone().is_some());
     Some(if selector.is_some_and(Selector::is_evaluated_on_every_event) {
@@ -151,7 +153,8 @@ pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
 impl Subscriptions {
     pub(super) fn insert(&mut self, entry: SubscriptionEntry) {
         let entry = self.shelf.insert(entry);
-        let (key, spec) = (entry.stamp.key, &entry.spec);
+        let key = entry.stamp.key;
+        let spec = &entry.spec;
         match watcher(&entry) {
             Some(watcher) => self.index.insert(&watcher),
             None => scopes(spec).iter().for_each(|scope| {
@@ -176,7 +179,7 @@ impl Subscriptions {
         self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
         self.by_end.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
         self.recent.insert(entry.stamp.position, key);
-        if let Some(&(oldest, _)) = self.recent.get_min().filter(|_| self.recent.len() > MOST_RECENT) {
+        if let Some(&(oldest, _)) = self.recent.get_min().filter(|_| self.recent.len() > MAX_RECENT) {
             self.recent.remove(&oldest);
             self.forgotten = oldest.max(self.forgotten);
         }
@@ -186,7 +189,8 @@ impl Subscriptions {
 
     pub(super) fn remove(&mut self, id: &Id) {
         let Some(entry) = self.shelf.remove(id) else { return };
-        let (key, spec) = (entry.stamp.key, &entry.spec);
+        let key = entry.stamp.key;
+        let spec = &entry.spec;
         let take_out = |keys: &mut Trie<Key>| {
             keys.remove(hash(key), |other| *other == key);
             !keys.is_empty()

@@ -127,7 +127,8 @@ impl Snapshot {
     /// What `other` lacks, in words, so that an event could lose there a term's label that `counts` picks.
     pub fn term_label_lost_in(&self, other: &Self, counts: impl Fn(&Label) -> bool) -> Option<String> {
         let support = self.term_labels.support(&self.knowledge, &counts)?;
-        let (mut own, mut others) = (Digests::of(self.knowledge.view()), Digests::of(other.knowledge.view()));
+        let mut own = Digests::of(self.knowledge.view());
+        let mut others = Digests::of(other.knowledge.view());
         let kept: HashMap<_, _> = other.term_labels.0.iter().map(|(term, label)| (others.get(*term), label)).collect();
         let lowered = self.term_labels.0.iter().filter(|(term, label)| {
             counts(label) && kept.get(&own.get(**term)).is_none_or(|now| !self.access.policy.covers(now, label))

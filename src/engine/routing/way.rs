@@ -182,7 +182,8 @@ impl<'a> Way<'a> {
         let reads_published = self.is_producer(author.0) && constraint.reads_the_event();
         let event = if reads_published { published } else { Some(situation.event) };
         let Some(event) = event else { return Ok(false) };
-        let (hidden, situation) = (self.hidden_from(author), Situation { event, ..*situation });
+        let hidden = self.hidden_from(author);
+        let situation = Situation { event, ..*situation };
         purse.evaluate(&author.0.owner, || constraint.allows_without(hidden, &situation))
     }
 

@@ -21,15 +21,19 @@ impl Place {
 impl Part {
     /// The box that holds it with its radius, with longitudes that run on as its own do.
     pub fn reach(&self) -> Option<Rect> {
-        let (core, reach) = (self.shape.bounding_rect()?, self.radius / DEGREE + MARGIN);
-        let (south, north) = ((core.min().y - reach).max(-90.0), (core.max().y + reach).min(90.0));
+        let core = self.shape.bounding_rect()?;
+        let reach = self.radius / DEGREE + MARGIN;
+        let south = (core.min().y - reach).max(-90.0);
+        let north = (core.max().y + reach).min(90.0);
         let stretch = (reach / south.abs().max(north.abs()).to_radians().cos()).min(180.0);
         Some(Rect::new((core.min().x - stretch, south), (core.max().x + stretch, north)))
     }
 
     fn boxes(&self) -> Vec<[f64; 4]> {
         let Some(reach) = self.reach() else { return Vec::new() };
-        let (south, north, width) = (reach.min().y, reach.max().y, reach.width());
+        let south = reach.min().y;
+        let north = reach.max().y;
+        let width = reach.width();
         if width >= 360.0 {
             return vec![[-180.0, south, 180.0, north]];
         }

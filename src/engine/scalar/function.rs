@@ -149,7 +149,8 @@ impl Function {
     pub fn stand_in(self, a: &Scalar, b: &Scalar, limit: &Number) -> Option<Scalar> {
         let unit = self.metres()?;
         let (Scalar::Place(a), Scalar::Place(b)) = (a, b) else { return None };
-        let ([least, most], limit) = (a.metres_about(b)?, limit.approximate() * unit);
+        let [least, most] = a.metres_about(b)?;
+        let limit = limit.approximate() * unit;
         let far = if limit < least { i64::MAX } else { i64::MIN };
         (limit.abs() < 1e12 && !(least..=most).contains(&limit)).then_some(Scalar::Number(Number::Whole(far)))
     }

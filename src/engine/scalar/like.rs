@@ -21,7 +21,9 @@ pub(super) fn like(text: &str, pattern: &str, escape: Option<char>) -> bool {
     });
     let pieces: Vec<_> = pieces.collect();
     // Only the last `%` ever needs to take more: what stands before it has matched as early as it can.
-    let (mut rest, mut next, mut last_many) = (text, 0, None);
+    let mut rest = text;
+    let mut next = 0;
+    let mut last_many = None;
     let mut steps = 0_u8;
     while let Some(c) = rest.chars().next() {
         match (pieces.get(next), last_many) {

@@ -7,7 +7,7 @@ use std::fmt::{self, Display};
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
 
 /// The point may lie twice as many places away. It is beyond any double, and keeps arithmetic quick.
-const MOST_DIGITS: usize = 400;
+const MAX_DIGITS: usize = 400;
 /// As in IEEE 754's decimal128.
 const QUOTIENT_DIGITS: u64 = 34;
 
@@ -29,7 +29,7 @@ impl Number {
             return Some(Self::Whole(whole));
         }
         // The syntax of a double, less its words for infinity.
-        let is_numeral = text.len() <= MOST_DIGITS && !text.contains(['n', 'N']) && text.parse::<f64>().is_ok();
+        let is_numeral = text.len() <= MAX_DIGITS && !text.contains(['n', 'N']) && text.parse::<f64>().is_ok();
         Self::bounded(is_numeral.then(|| text.parse().ok())??)
     }
 
@@ -48,13 +48,13 @@ impl Number {
         Self::read(format!("{:.12}", value + 0.0).trim_end_matches('0').trim_end_matches('.'))
     }
 
-    /// Rounded to [`MOST_DIGITS`]; `None` if its point lies too far away.
+    /// Rounded to [`MAX_DIGITS`]; `None` if its point lies too far away.
     fn bounded(number: BigDecimal) -> Option<Self> {
-        if number.fractional_digit_count().unsigned_abs() > 2 * MOST_DIGITS as u64 {
+        if number.fractional_digit_count().unsigned_abs() > 2 * MAX_DIGITS as u64 {
             return None;
         }
-        let is_long = number.digits() > MOST_DIGITS as u64;
-        Some(Self::Decimal(if is_long { number.with_prec(MOST_DIGITS as u64) } else { number }.into()))
+        let is_long = number.digits() > MAX_DIGITS as u64;
+        Some(Self::Decimal(if is_long { number.with_prec(MAX_DIGITS as u64) } else { number }.into()))
     }
 
     fn decimal(&self) -> Option<Cow<'_, BigDecimal>> {
@@ -155,7 +155,7 @@ impl Number {
 
     pub fn rounded(&self, places: i64, mode: RoundingMode) -> Option<Self> {
         let Some(decimal) = self.decimal() else { return Some(self.clone()) };
-        let places = places.clamp(-(MOST_DIGITS as i64), decimal.fractional_digit_count().max(0));
+        let places = places.clamp(-(MAX_DIGITS as i64), decimal.fractional_digit_count().max(0));
         Self::bounded(decimal.with_scale_round(places, mode))
     }
 }

@@ -47,7 +47,8 @@ impl<'a> WrittenNumber<'a> {
         let (before, rest) = text.split_at(text.len() - text.trim_start_matches(is_outside).len());
         let (digits, after) = rest.split_at(rest.trim_end_matches(is_outside).len());
         let mut parts = digits.splitn(2, ['e', 'E']);
-        let (mantissa, exponent) = (parts.next()?, parts.next());
+        let mantissa = parts.next()?;
+        let exponent = parts.next();
         let is_inside = |c| matches!(narrow(c), '0'..='9' | '.' | ',') || SPACES.contains(c) || APOSTROPHES.contains(c);
         if mantissa.is_empty() || text.len() > MAX_BYTES || !mantissa.chars().all(is_inside) {
             return None;

@@ -40,7 +40,8 @@ impl Place {
 
     /// From the west eastwards, so it crosses the antimeridian if `east` is the smaller.
     pub(super) fn rectangle([west, south, east, north]: [f64; 4]) -> Result<Self> {
-        let (first, last) = (checked(Coord { x: west, y: south })?, checked(Coord { x: east, y: north })?);
+        let first = checked(Coord { x: west, y: south })?;
+        let last = checked(Coord { x: east, y: north })?;
         if south > north {
             return Err(Error::invalid(format!(
                 "the box's south, {south}, lies north of {north}; give west, south, east and north"
@@ -146,7 +147,8 @@ impl FromIterator<Self> for Place {
 impl Part {
     /// The shape at each longitude at which it could meet the other.
     fn turns(&self, other: &Self) -> impl Iterator<Item = Geometry> {
-        let (own, others) = (self.shape.coords_count() as u64, other.shape.coords_count() as u64);
+        let own = self.shape.coords_count() as u64;
+        let others = other.shape.coords_count() as u64;
         budget::charge(own + others + own * others / 32);
         [0.0, 360.0, -360.0].into_iter().map(|shift| self.shape.translate(shift, 0.0))
     }
@@ -178,7 +180,8 @@ impl Part {
             let distances = corners.flat_map(|corner| edges.iter().map(move |edge| metres_from(corner, edge)));
             distances.fold(f64::INFINITY, f64::min)
         };
-        let (a, b) = (self.outline(), other.outline());
+        let a = self.outline();
+        let b = other.outline();
         from_corners(&a, &b).min(from_corners(&b, &a))
     }
 
@@ -193,7 +196,8 @@ impl Part {
 
     fn is_within(&self, other: &Self) -> bool {
         if other.radius > 0.0 || matches!(other.shape, Geometry::Point(_)) {
-            let (outline, core) = (self.outline(), Self { radius: 0.0, ..other.clone() });
+            let outline = self.outline();
+            let core = Self { radius: 0.0, ..other.clone() };
             // A corridor that closes on itself may hold all of a polygon's outline, and not its middle.
             let middle =
                 self.shape.centroid().filter(|at| matches!(&self.shape, Geometry::Polygon(it) if it.intersects(at)));
@@ -247,8 +251,8 @@ mod tests {
 
     #[test]
     fn areas_work_across_the_antimeridian_and_round_a_pole() {
-        let (pacific, arctic) =
-            (place("POLYGON((170 -5, -170 -5, -170 5, 170 5, 170 -5))"), place("80,0 80,120 80,-120 80,0"));
+        let pacific = place("POLYGON((170 -5, -170 -5, -170 5, 170 5, 170 -5))");
+        let arctic = place("80,0 80,120 80,-120 80,0");
         let inside = |area: &Place, points: [&str; 3]| points.map(|point| place(point).is_within(area));
         assert_eq!(inside(&pacific, ["0,175", "0,-175", "0,0"]), [true, true, false]);
         assert_eq!(inside(&arctic, ["85,-60", "89,179", "70,0"]), [true, true, false]);
@@ -261,8 +265,9 @@ mod tests {
     #[test]
     fn the_geodesic_lies_within_the_spheres_bounds() {
         for mut random in crate::engine::testing::seeds(2000).map(fastrand::Rng::with_seed) {
-            let (lon, lat, reach) =
-                (360.0 * random.f64() - 180.0, 180.0 * random.f64() - 90.0, 180.0 * random.f64().powi(4));
+            let lon = 360.0 * random.f64() - 180.0;
+            let lat = 180.0 * random.f64() - 90.0;
+            let reach = 180.0 * random.f64().powi(4);
             let a = Place::point(lon, lat).unwrap();
             let b = Place::point(lon + reach * random.f64(), (lat - reach * random.f64()).max(-90.0)).unwrap();
             let [least, most] = a.metres_about(&b).unwrap();

@@ -23,9 +23,9 @@ const CRS84: &str = "<http://www.opengis.net/def/crs/OGC/1.3/CRS84>";
 /// It has the latitude first.
 const EPSG_4326: &str = "<http://www.opengis.net/def/crs/EPSG/0/4326>";
 /// The parser of WKT recurses for each collection.
-const MOST_COLLECTIONS: usize = 8;
+const MAX_COLLECTIONS: usize = 8;
 /// Of JSON that is given as text.
-const MOST_NESTING: usize = 16;
+const MAX_NESTING: usize = 16;
 
 fn not_a_place(what: &str) -> Error {
     Error::invalid(format!("`{}` is not a place; {FORMS}", excerpt(what, 80)))
@@ -113,8 +113,8 @@ impl Reader {
     /// Also `BOX(west south, east north)`. A number after the geometry widens it by so many kilometres.
     fn wkt(&mut self, written: &str) -> Result<Place> {
         let text = written.trim_start_matches(CRS84).trim_start_matches(EPSG_4326).trim().to_ascii_uppercase();
-        if text.matches("COLLECTION").count() > MOST_COLLECTIONS {
-            return Err(Error::invalid(format!("the WKT has more than {MOST_COLLECTIONS} collections")));
+        if text.matches("COLLECTION").count() > MAX_COLLECTIONS {
+            return Err(Error::invalid(format!("the WKT has more than {MAX_COLLECTIONS} collections")));
         }
         let (text, km) = text.split_at(end_of_geometry(&text));
         let km = if km.is_empty() { 0.0 } else { number(km).ok_or_else(|| not_a_place(written))? };
@@ -137,7 +137,7 @@ impl Reader {
 
     fn text(&mut self, text: &str) -> Result<Place> {
         if text.trim_start().starts_with('{') {
-            return self.json(&crate::engine::json::parse(text, MOST_NESTING)?);
+            return self.json(&crate::engine::json::parse(text, MAX_NESTING)?);
         }
         self.plain(text)
     }
@@ -184,7 +184,7 @@ impl Place {
     /// For what someone gives as an area or a location, and can mend.
     pub fn strictly(value: &Value) -> Result<Self> {
         if let Some(text) = value.as_str().filter(|text| text.trim_start().starts_with('{')) {
-            return Self::strictly(&crate::engine::json::parse(text, MOST_NESTING)?);
+            return Self::strictly(&crate::engine::json::parse(text, MAX_NESTING)?);
         }
         let mut reader = Reader::default();
         let place = reader.json(value)?;

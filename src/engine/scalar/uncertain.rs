@@ -12,7 +12,7 @@ use super::Number;
 use crate::model::{Error, Result, Trapezoid};
 
 /// Further from the mean, a normal distribution's degrees round to 0.
-const MOST_DEVIATIONS: f64 = 8.0;
+const MAX_DEVIATIONS: f64 = 8.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Uncertain {
@@ -46,7 +46,7 @@ impl Uncertain {
             ("between", &[low, high]) => Trapezoid::new([low, low, high, high]).map(Self::Trapezoid),
             ("trapezoid", &[a, b, c, d]) => Trapezoid::new([a, b, c, d]).map(Self::Trapezoid),
             ("normal", &[mean, 0.0]) if mean.is_finite() => Ok(Self::exactly(mean)),
-            ("normal", &[mean, sd]) if sd > 0.0 && (mean.abs() + MOST_DEVIATIONS * sd).is_finite() => {
+            ("normal", &[mean, sd]) if sd > 0.0 && (mean.abs() + MAX_DEVIATIONS * sd).is_finite() => {
                 Ok(Self::Normal { mean, sd })
             }
             ("normal", [_, _]) => Err(Error::invalid("a normal distribution's deviation is not negative")),
@@ -78,7 +78,7 @@ impl Uncertain {
     pub fn support(self) -> [f64; 2] {
         match self {
             Self::Trapezoid(shape) => shape.cut(0.0),
-            Self::Normal { mean, sd } => [mean - MOST_DEVIATIONS * sd, mean + MOST_DEVIATIONS * sd],
+            Self::Normal { mean, sd } => [mean - MAX_DEVIATIONS * sd, mean + MAX_DEVIATIONS * sd],
         }
     }
 
@@ -125,7 +125,8 @@ impl Uncertain {
             ],
         };
         // Nothing lies beyond an open end of the term.
-        let (below, above) = (if b.is_finite() { below } else { 0.0 }, if c.is_finite() { above } else { 0.0 });
+        let below = if b.is_finite() { below } else { 0.0 };
+        let above = if c.is_finite() { above } else { 0.0 };
         1.0 - below.max(above)
     }
 
@@ -197,8 +198,10 @@ mod tests {
         const STEP: f64 = 1.0 / 512.0;
         let grid = || (-6 * 512..=14 * 512).map(|step| f64::from(step) * STEP);
         for mut random in crate::engine::testing::seeds(600).map(Rng::with_seed) {
-            let (term, shape) = (trapezoid(&mut random, true), trapezoid(&mut random, true));
-            let (mean, sd) = (f64::from(random.i8(0..8)), 0.5 + random.f64() / 2.0);
+            let term = trapezoid(&mut random, true);
+            let shape = trapezoid(&mut random, true);
+            let mean = f64::from(random.i8(0..8));
+            let sd = 0.5 + random.f64() / 2.0;
             let value = if random.u8(..4) == 0 { Uncertain::Normal { mean, sd } } else { Uncertain::Trapezoid(shape) };
             let (possibility, density): (&dyn Fn(f64) -> f64, &dyn Fn(f64) -> f64) = match value {
                 Uncertain::Normal { .. } => {

@@ -7,7 +7,7 @@ use crate::engine::budget;
 use crate::model::{Error, Result};
 
 /// Cutting takes time in the square of this, at worst.
-const MOST_CUT: usize = 1000;
+const MAX_CUT: usize = 1000;
 
 pub fn checked(position: Coord) -> Result<Coord> {
     match position {
@@ -55,9 +55,11 @@ pub fn line(written: &LineString, least: usize, what: &str) -> Result<LineString
     if written.0.len() < least {
         return Err(Error::invalid(format!("{what} needs at least {least} positions")));
     }
-    let (mut line, mut shift) = (vec![checked(written.0[0])?], 0.0);
+    let mut line = vec![checked(written.0[0])?];
+    let mut shift = 0.0;
     for (index, edge) in written.lines().enumerate() {
-        let (end, width) = (checked(edge.end)?, edge.dx().abs());
+        let end = checked(edge.end)?;
+        let width = edge.dx().abs();
         if (width > 180.0 && width < 360.0) || (width == 360.0 && is_a_seam(written, index)) {
             shift -= 360.0 * edge.dx().signum();
         }
@@ -86,7 +88,8 @@ fn span(ring: &LineString) -> [f64; 2] {
 /// One polygon, or the pieces that are left of one which goes round the globe and has a hole across its ends.
 pub fn polygon(written: &Polygon) -> Result<Vec<Polygon>> {
     let mut polygon = Polygon::new(ring(written.exterior())?, Vec::new());
-    let ([west, east], mut across) = (span(polygon.exterior()), Vec::new());
+    let [west, east] = span(polygon.exterior());
+    let mut across = Vec::new();
     for hole in written.interiors() {
         let hole = ring(hole)?;
         let [from, to] = span(&hole);
@@ -101,9 +104,9 @@ pub fn polygon(written: &Polygon) -> Result<Vec<Polygon>> {
         return Ok(vec![polygon]);
     }
     let corners = written.coords_count();
-    if corners > MOST_CUT {
+    if corners > MAX_CUT {
         return Err(Error::over_limit(format!(
-            "a polygon round the globe with a hole across its ends may have {MOST_CUT} positions; split it in two"
+            "a polygon round the globe with a hole across its ends may have {MAX_CUT} positions; split it in two"
         )));
     }
     budget::charge((corners * corners) as u64);

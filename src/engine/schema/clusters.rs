@@ -7,10 +7,10 @@
 
 use crate::model::Trapezoid;
 
-pub const MOST_CLUSTERS: usize = 8;
+pub const MAX_CLUSTERS: usize = 8;
 pub const FEWEST_NUMBERS: usize = 30;
 /// More would make every ripple significant.
-const MOST_FITTED: usize = 1000;
+const MAX_FITTED: usize = 1000;
 const LEAST_SHARE: f64 = 0.02;
 /// A valley is no higher than this share of the lower of its two peaks.
 const VALLEY: f64 = 0.75;
@@ -54,7 +54,7 @@ fn grain(sorted: &[f64]) -> Option<f64> {
     // Each of a few values may be a cluster, so only their last digit tells.
     let is_unit = |unit: &f64| sorted.iter().all(|x| (x / unit - (x / unit).round()).abs() < 1e-6);
     let digit = (0..10).map(|places| 0.1_f64.powi(places)).find(is_unit).unwrap_or(gaps[0] / 100.0);
-    Some(if gaps.len() < MOST_CLUSTERS { digit.min(usual) } else { usual })
+    Some(if gaps.len() < MAX_CLUSTERS { digit.min(usual) } else { usual })
 }
 
 /// Spreads equal numbers evenly over the step that they were rounded from. Else each value would be a heap of its own.
@@ -74,14 +74,16 @@ fn fit(xs: &[f64], cuts: &[f64], least_sd: f64) -> Option<(Vec<Bell>, f64)> {
     let group = |x: f64| cuts.partition_point(|cut| *cut < x);
     let mut weights: Vec<Vec<f64>> =
         (0..=cuts.len()).map(|own| xs.iter().map(|x| f64::from(group(*x) == own)).collect()).collect();
-    let (mut bells, mut likelihood) = (Vec::new(), f64::NEG_INFINITY);
+    let mut bells = Vec::new();
+    let mut likelihood = f64::NEG_INFINITY;
     for _ in 0..ROUNDS {
         let bell = |weights: &Vec<f64>| {
             let total: f64 = weights.iter().sum();
             let average = |of: &dyn Fn(f64) -> f64| {
                 xs.iter().zip(weights).map(|(x, weight)| of(*x) * weight).sum::<f64>() / total
             };
-            let (share, mean) = (total / xs.len() as f64, average(&|x| x));
+            let share = total / xs.len() as f64;
+            let mean = average(&|x| x);
             (share >= LEAST_SHARE / 4.0).then(|| Bell {
                 share,
                 mean,
@@ -114,7 +116,9 @@ fn mixtures(sample: &[f64], is_logarithmic: bool, counts: impl Iterator<Item = u
     gaps.sort_by(|a, b| b.0.total_cmp(&a.0));
     // A bell on one value that is repeated would be infinitely likely.
     let Some(&(least_sd, _)) = gaps.get(gaps.len() / 2) else { return Vec::new() };
-    let (first, last, stretch) = (xs[0], xs[xs.len() - 1], if is_logarithmic { xs.iter().sum() } else { 0.0 });
+    let first = xs[0];
+    let last = xs[xs.len() - 1];
+    let stretch = if is_logarithmic { xs.iter().sum() } else { 0.0 };
     let starts = counts.flat_map(|count| {
         let shares = || (1..count).map(move |index| index as f64 / count as f64);
         let mut widest: Vec<_> = gaps.iter().take(count - 1).map(|(_, at)| *at).collect();
@@ -148,7 +152,8 @@ impl Mixture {
     fn has_a_valley(&self, sample: &[f64]) -> bool {
         let xs: Vec<_> = sample.iter().map(|x| if self.is_logarithmic { x.ln() } else { *x }).collect();
         let is_real = |pair: &[Bell]| {
-            let (low, high) = (pair[0].mean, pair[1].mean);
+            let low = pair[0].mean;
+            let high = pair[1].mean;
             let near = |at: f64| xs.iter().filter(|x| (*x - at).abs() <= (high - low) / 5.0).count() as f64;
             let peak = near(low).min(near(high));
             let bottom = between(pair[0], pair[1]).map(near).fold(peak, f64::min);
@@ -176,10 +181,10 @@ impl Mixture {
 /// A cluster's top covers at least its middle half. Neighbours' edges cross at their border, and add up to 1.
 pub fn clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapezoid, usize)> {
     numbers.sort_by(f64::total_cmp);
-    let length = numbers.len().min(MOST_FITTED);
+    let length = numbers.len().min(MAX_FITTED);
     let sample: Vec<_> = (0..length).map(|index| quantile(&numbers, (index as f64 + 0.5) / length as f64)).collect();
     let sample = unrounded(&sample);
-    let counts = count.map_or(1..=MOST_CLUSTERS, |count| count..=count);
+    let counts = count.map_or(1..=MAX_CLUSTERS, |count| count..=count);
     let scales = [false, true].into_iter().filter(|is_logarithmic| !is_logarithmic || sample.first() > Some(&0.0));
     let all = scales.flat_map(|is_logarithmic| mixtures(&sample, is_logarithmic, counts.clone()));
     let Some(best) =
@@ -188,7 +193,9 @@ pub fn clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapezoid, 
         return Vec::new();
     };
 
-    let (mut groups, mut borders, mut rest) = (Vec::new(), Vec::new(), &numbers[..]);
+    let mut groups = Vec::new();
+    let mut borders = Vec::new();
+    let mut rest = &numbers[..];
     for border in best.borders() {
         let (group, after) = rest.split_at(rest.partition_point(|x| *x < border));
         if !group.is_empty() && !after.is_empty() {
@@ -199,7 +206,8 @@ pub fn clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapezoid, 
     }
     groups.push(rest);
     let edges = groups.windows(2).zip(borders).map(|(pair, border)| {
-        let (top, foot) = (quantile(pair[0], 0.8), quantile(pair[1], 0.2));
+        let top = quantile(pair[0], 0.8);
+        let foot = quantile(pair[1], 0.2);
         let reach = (border - top).min(foot - border);
         // To a few digits, where that takes nothing from either middle.
         let unit = 10_f64.powf((reach / 4.0).log10().floor());

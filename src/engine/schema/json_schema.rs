@@ -13,7 +13,7 @@ use crate::engine::formats::records::Record;
 use crate::model::{Error, Result, excerpt};
 
 /// Alternatives can combine into ever more kinds of object. Those beyond this are left untyped.
-const MOST_SHAPES: usize = 10_000;
+const MAX_SHAPES: usize = 10_000;
 
 pub(super) fn compile(schema: &Value, library: &Library) -> Result<(Validator, Outline)> {
     let options = jsonschema::options().should_validate_formats(true).with_retriever(library.clone());
@@ -170,7 +170,7 @@ impl<'a> Outliner<'a> {
         let addresses = parts.iter().map(|part| std::ptr::from_ref(part.schema)).collect();
         match self.known.get(&addresses) {
             Some(index) => Content::Object(*index),
-            None if self.shapes.len() == MOST_SHAPES => Content::Any,
+            None if self.shapes.len() == MAX_SHAPES => Content::Any,
             None => {
                 let index = self.shapes.len();
                 self.shapes.push(Shape::default());

@@ -63,7 +63,8 @@ impl<'a> Lifter<'a> {
         let node = Hashed::new(BlankNode::new_unchecked(format!("{}n{}", self.blank_prefix, self.nodes)));
         self.nodes += 1;
         for (name, value) in fields {
-            let (field, above) = (shape.and_then(|shape| shape.fields.get(name)), self.path.len());
+            let field = shape.and_then(|shape| shape.fields.get(name));
+            let above = self.path.len();
             if self.vocabulary.is_some_and(|vocabulary| !vocabulary.spec.terms.is_empty()) {
                 self.path.extend([if above == 0 { "" } else { "." }, name]);
             }

@@ -17,7 +17,7 @@ mod xsd;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use clusters::{FEWEST_NUMBERS, MOST_CLUSTERS, clusters};
+pub use clusters::{FEWEST_NUMBERS, MAX_CLUSTERS, clusters};
 pub use lift::{Lifter, lift, lift_foreign};
 pub use outline::{Content, Field, Openness, Outline, Shape};
 pub use propose::{Column, propose_from_columns, propose_from_rows};

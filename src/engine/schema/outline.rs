@@ -135,7 +135,8 @@ impl Outline {
 
     /// Each path that a filter can name, with its type. A shape's fields are listed where it first occurs.
     pub fn paths(&self) -> IndexMap<String, String> {
-        let (mut paths, mut seen) = (IndexMap::new(), std::collections::BTreeSet::from([0]));
+        let mut paths = IndexMap::new();
+        let mut seen = std::collections::BTreeSet::from([0]);
         let mut open = std::collections::VecDeque::from([(String::new(), self.root())]);
         while let Some((prefix, shape)) = open.pop_front() {
             for (name, field) in &shape.fields {

@@ -89,7 +89,7 @@ fn inside(value: &Value) -> String {
 }
 
 fn root_of(text: &str) -> Option<String> {
-    let text = xml::checked(text.trim_start(), Limits::MOST_NESTING).ok()?;
+    let text = xml::checked(text.trim_start(), Limits::MAX_NESTING).ok()?;
     Some(standalone(xml::parse(&text).ok()?.root_element()))
 }
 
@@ -98,7 +98,7 @@ fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
     let origin = Origin {
         base: &base,
         blank_prefix: "e",
-        nesting: Limits::MOST_NESTING,
+        nesting: Limits::MAX_NESTING,
         most_triples: usize::MAX,
         flag: "",
         may_be_a_context: false,

@@ -66,7 +66,8 @@ impl<'a> QueryableDataset<'a> for Dataset<'a> {
         graph: Option<Option<&Metered>>,
     ) -> impl Iterator<Item = Result<InternalQuad<Metered>, Infallible>> + use<'a> {
         budget::charge(1);
-        let (query, cost) = ([subject, predicate, object].map(|term| term.map(|term| term.id)), self.cost);
+        let query = [subject, predicate, object].map(|term| term.map(|term| term.id));
+        let cost = self.cost;
         let is_default_graph = matches!(graph, Some(None));
         let triples = is_default_graph.then(|| self.terms.view.matching(query, Scope::Both));
         triples.into_iter().flatten().map(move |triple| {

@@ -85,7 +85,8 @@ fn relates(name: &str, a: &Place, b: &Place) -> Option<bool> {
         "sfCrosses" => by(IntersectionMatrix::is_crosses),
         "sfOverlaps" => by(IntersectionMatrix::is_overlaps),
         _ => {
-            let (matrix, (_, patterns)) = (a.relation(b)?, PATTERNS.iter().find(|(known, _)| *known == name)?);
+            let matrix = a.relation(b)?;
+            let (_, patterns) = PATTERNS.iter().find(|(known, _)| *known == name)?;
             Some(patterns.iter().any(|pattern| matrix.matches(pattern).unwrap_or(false)))
         }
     }
@@ -93,8 +94,9 @@ fn relates(name: &str, a: &Place, b: &Place) -> Option<bool> {
 
 fn apply(name: &str, arguments: &[Term]) -> Option<Literal> {
     budget::charge_bytes(arguments.iter().map(text_length).sum());
-    let (first, second, metres) =
-        (place(arguments.first()?)?, arguments.get(1)?, || arguments.get(2).map_or(Some(1.0), unit));
+    let first = place(arguments.first()?)?;
+    let second = arguments.get(1)?;
+    let metres = || arguments.get(2).map_or(Some(1.0), unit);
     Some(match name {
         "distance" | "metricDistance" => (first.metres_to(&*place(second)?) / metres()?).into(),
         "buffer" | "metricBuffer" => {

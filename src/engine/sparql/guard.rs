@@ -13,7 +13,7 @@ use crate::model::{Error, Limits, Result, line_and_column};
 /// Calls whose last argument is optional: the parser tries them with it, then again without.
 const READ_TWICE: [&str; 4] = ["substr", "replace", "regex", "group_concat"];
 /// How many tokens the parser may read beyond one pass.
-const MOST_REREADINGS: u64 = 100_000;
+const MAX_REREADINGS: u64 = 100_000;
 
 pub(super) struct Checked {
     /// The query, with any `<` that could be read in two ways spelt so that it cannot.
@@ -26,7 +26,8 @@ pub(super) struct Checked {
 
 pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
     if query.len() > limits.query_bytes {
-        let (length, limit) = (query.len(), limits.query_bytes);
+        let length = query.len();
+        let limit = limits.query_bytes;
         return Err(Error::over_limit(format!(
             "the query has {length} bytes; the limit is {limit} (--max-query-bytes)"
         )));
@@ -36,13 +37,16 @@ pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
     // For each open bracket, how many times its content is read.
     let mut readings: Vec<u64> = Vec::new();
     // `pending` is how many times more the next bracket is read than what is round it.
-    let (mut pending, mut rereadings) = (1, 0_u64);
-    let (mut previous, mut is_template_next, mut where_start) = (None, false, None);
+    let mut pending = 1;
+    let mut rereadings = 0_u64;
+    let mut previous = None;
+    let mut is_template_next = false;
+    let mut where_start = None;
     for (offset, token) in Lexer::new(&text) {
         let current = readings.last().copied().unwrap_or(1);
         checked.tokens += 1;
         rereadings += current - 1;
-        if rereadings > MOST_REREADINGS {
+        if rereadings > MAX_REREADINGS {
             return Err(Error::over_limit(format!(
                 "{}: `!`, REGEX, REPLACE, SUBSTR and the like are nested too deeply to parse in good time; \
                  give the inner ones a BIND of their own",
@@ -70,9 +74,9 @@ pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
                     checked.where_clause.get_or_insert(start..offset + 1);
                 }
             }
-            Token::Symbol(b'!') => pending = (pending * 2).min(MOST_REREADINGS),
+            Token::Symbol(b'!') => pending = (pending * 2).min(MAX_REREADINGS),
             Token::Word(_) if READ_TWICE.iter().any(|name| ends_with(token, name)) => {
-                pending = (pending * 2).min(MOST_REREADINGS);
+                pending = (pending * 2).min(MAX_REREADINGS);
             }
             // These may be part of a function's name.
             Token::Word(_) | Token::Iri(_) | Token::Symbol(b'-' | b'.') => {}
@@ -107,8 +111,11 @@ fn is_one_string(literal: &str) -> bool {
 /// and the parser disagreed, brackets would go uncounted. So the guard chooses, and respells the
 /// text to leave the parser no other reading: a wrong choice is a syntax error and nothing worse.
 fn pin_angle_brackets(query: &str) -> String {
-    let (mut pinned, mut copied) = (String::with_capacity(query.len()), 0);
-    let (mut lexer, mut open, mut after_operand) = (Lexer::new(query), Vec::new(), false);
+    let mut pinned = String::with_capacity(query.len());
+    let mut copied = 0;
+    let mut lexer = Lexer::new(query);
+    let mut open = Vec::new();
+    let mut after_operand = false;
     while let Some((offset, token)) = lexer.next() {
         match token {
             Token::Open(bracket) => open.push(bracket),

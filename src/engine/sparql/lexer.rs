@@ -31,7 +31,8 @@ impl<'a> Lexer<'a> {
 
     /// How far past the offset the bytes go on that `accept` takes, after the first `from`. A backslash escapes any byte.
     fn run(&self, from: usize, accept: impl Fn(&[u8]) -> bool) -> usize {
-        let (rest, mut length) = (&self.text.as_bytes()[self.offset..], from);
+        let rest = &self.text.as_bytes()[self.offset..];
+        let mut length = from;
         while length < rest.len() {
             match rest[length] {
                 b'\\' => length += 2,
@@ -74,7 +75,8 @@ impl<'a> Iterator for Lexer<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         loop {
-            let (start, rest) = (self.offset, &self.text[self.offset..]);
+            let start = self.offset;
+            let rest = &self.text[self.offset..];
             match rest.as_bytes().first()? {
                 b'#' => self.offset += rest.find(['\n', '\r']).unwrap_or(rest.len()),
                 byte if byte.is_ascii_whitespace() => self.offset += 1,

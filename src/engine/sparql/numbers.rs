@@ -40,7 +40,8 @@ pub(super) fn exact_order(a: &Term, b: &Term) -> Option<Ordering> {
         // Canonical numerals of one sign sort by the length of their whole part, and then as text.
         Some((text.starts_with('-'), (text.find('.').unwrap_or(text.len()), text.to_owned())))
     };
-    let ((a_is_negative, a), (b_is_negative, b)) = (digits(a)?, digits(b)?);
+    let (a_is_negative, a) = digits(a)?;
+    let (b_is_negative, b) = digits(b)?;
     Some(b_is_negative.cmp(&a_is_negative).then(if a_is_negative { b.cmp(&a) } else { a.cmp(&b) }))
 }
 
@@ -130,7 +131,8 @@ impl Numeric {
         // A decimal is a count of 10⁻¹⁸ths.
         let unit = 10_i128.checked_pow(18_i32.saturating_sub(places).max(0).cast_unsigned())?;
         let count = i128::from_be_bytes(exact.to_be_bytes());
-        let (below, rest) = (count.div_euclid(unit), count.rem_euclid(unit));
+        let below = count.div_euclid(unit);
+        let rest = count.rem_euclid(unit);
         let goes_up = rest > unit - rest || (rest == unit - rest && below % 2 != 0);
         let rounded = Decimal::from_be_bytes((below + i128::from(goes_up)).checked_mul(unit)?.to_be_bytes());
         Some(match self {

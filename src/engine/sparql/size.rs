@@ -6,8 +6,8 @@ use super::walk::Node;
 use crate::model::{Error, Result};
 
 /// The evaluator recurses once for each link of a chain of operators, patterns or UNIONs.
-const MOST_DEPTH: usize = 512;
-const MOST_NODES: usize = 100_000;
+const MAX_DEPTH: usize = 512;
+const MAX_NODES: usize = 100_000;
 /// Unoptimised code has frames of many kilobytes in the evaluator's largest functions.
 const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 128 << 10 } else { 16 << 10 };
 
@@ -66,16 +66,16 @@ impl Size {
     }
 
     pub fn check(pattern: &GraphPattern) -> Result<()> {
-        let size = Self::of(Node::Pattern(pattern), MOST_DEPTH);
-        if size.depth > MOST_DEPTH {
+        let size = Self::of(Node::Pattern(pattern), MAX_DEPTH);
+        if size.depth > MAX_DEPTH {
             return Err(Error::over_limit(format!(
-                "the query chains more than {MOST_DEPTH} operators, patterns or UNIONs, which is the limit; \
+                "the query chains more than {MAX_DEPTH} operators, patterns or UNIONs, which is the limit; \
                  write long lists with IN or VALUES"
             )));
         }
-        if size.nodes > MOST_NODES {
+        if size.nodes > MAX_NODES {
             return Err(Error::over_limit(format!(
-                "the query has more than {MOST_NODES} parts once its IN lists are spelt out, which is the limit"
+                "the query has more than {MAX_NODES} parts once its IN lists are spelt out, which is the limit"
             )));
         }
         Ok(())
@@ -96,7 +96,8 @@ impl Size {
 
 fn path_depth(path: &PropertyPathExpression) -> usize {
     use PropertyPathExpression::*;
-    let (mut stack, mut deepest) = (vec![(path, 1)], 0);
+    let mut stack = vec![(path, 1)];
+    let mut deepest = 0;
     while let Some((path, depth)) = stack.pop() {
         deepest = deepest.max(depth);
         match path {

@@ -50,8 +50,9 @@ impl Modifiers {
 pub fn parse_split(text: &str, limits: &Limits) -> Result<Split> {
     let checked = guard::check(text, limits)?;
     let marked = checked.where_clause.clone().map(|braces| {
-        let (before, clause, after) =
-            (&checked.text[..braces.start], &checked.text[braces.clone()], &checked.text[braces.end..]);
+        let before = &checked.text[..braces.start];
+        let clause = &checked.text[braces.clone()];
+        let after = &checked.text[braces.end..];
         parse_checked(&format!("{before}{{GRAPH <{WHERE_MARK}> {clause}}}{after}"), &checked)
     });
     let mut query = match marked {

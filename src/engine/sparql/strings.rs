@@ -14,7 +14,7 @@ use crate::model::{Error, Result, excerpt};
 const REGEX_SIZE_LIMIT: usize = 2 << 20;
 const REGEX_COMPILATION_STEPS: u64 = 2_000;
 const CACHED_REGEXES: usize = 256;
-const MOST_REPLACED_BYTES: usize = 64 << 20;
+const MAX_REPLACED_BYTES: usize = 64 << 20;
 
 pub(super) fn text(term: &Term) -> Option<&Literal> {
     match term {
@@ -77,13 +77,16 @@ pub(super) fn regex(pattern: &str, flags: &str) -> Option<Rc<Regex>> {
 
 /// The parts of `input` between the matches of `pattern`, as XPath's `tokenize` gives them.
 pub fn tokenize(input: &Term, pattern: &Term) -> Option<Vec<Term>> {
-    let (input, regex) = (text(input)?.value(), regex(plain(pattern)?, "")?);
+    let input = text(input)?.value();
+    let regex = regex(plain(pattern)?, "")?;
     let parts = regex.split(input).filter(|_| !input.is_empty()).inspect(|part| budget::charge_bytes(part.len()));
     Some(parts.map(|part| Literal::from(part).into()).collect())
 }
 
 pub(super) fn replace(input: &Literal, pattern: &str, with: &str, flags: &str) -> Option<Literal> {
-    let (source, mut output, mut copied) = (input.value(), String::new(), 0);
+    let source = input.value();
+    let mut output = String::new();
+    let mut copied = 0;
     for groups in regex(pattern, flags)?.captures_iter(source) {
         let whole = groups.get_match();
         output.push_str(&source[copied..whole.start()]);
@@ -94,7 +97,7 @@ pub(super) fn replace(input: &Literal, pattern: &str, with: &str, flags: &str) -
         } else {
             expand(with, &groups, &mut output)?
         }
-        if output.len() > MOST_REPLACED_BYTES {
+        if output.len() > MAX_REPLACED_BYTES {
             return None;
         }
     }
@@ -124,7 +127,7 @@ fn expand(with: &str, groups: &Captures<'_>, output: &mut String) -> Option<()> 
             }
             other => output.push(other),
         }
-        (output.len() <= MOST_REPLACED_BYTES).then_some(())?;
+        (output.len() <= MAX_REPLACED_BYTES).then_some(())?;
     }
     Some(())
 }

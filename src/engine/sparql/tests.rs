@@ -15,7 +15,8 @@ fn term(turtle: &str) -> Term {
 
 /// The first column.
 fn selected(query: &str) -> Vec<Option<Term>> {
-    let (query, mut found) = (parse(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT).unwrap(), Vec::new());
+    let query = parse(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT).unwrap();
+    let mut found = Vec::new();
     let selected = Evaluator::at(now()).select(query, Layer::bottom().view(), |row| {
         found.push(row[0].as_ref().map(|value| value.term().clone()));
         true
@@ -108,7 +109,9 @@ fn aggregates_keep_the_spelling_of_what_they_pick() {
 fn a_time_without_a_zone_is_in_utc() {
     for (day, datatype) in [("2030-01-01T", "dateTime"), ("", "time")] {
         let time = |text: &str| format!("'{day}{text}'^^xsd:{datatype}");
-        let (noon, earlier, same) = (time("12:00:00"), time("13:00:00+02:00"), time("14:00:00+02:00"));
+        let noon = time("12:00:00");
+        let earlier = time("13:00:00+02:00");
+        let same = time("14:00:00+02:00");
         for holds in [
             "?a > ?b && ?b <= ?a && ?a != ?b".to_owned(),
             format!("?a = {same} && ?a >= {same} && !(?a < {same}) && COALESCE(?a) > {earlier}"),

@@ -80,7 +80,8 @@ impl XPath {
             let taken = spare().take();
             let Some(compiled) = taken.or_else(|| self.compiled().ok()) else { return false };
             let holds = {
-                let (context, root) = (self.context(&compiled.0), Metered(RoXmlNavigator::new(document)));
+                let context = self.context(&compiled.0);
+                let root = Metered(RoXmlNavigator::new(document));
                 let value = compiled.1.evaluator(&context).run_with_node_and_setup(Some(root), |evaluator| {
                     evaluator.context().set_function_evaluator(Some(&XPath10Evaluator));
                 });
@@ -129,7 +130,8 @@ mod tests {
             assert!(compile(bad).is_err(), "{}", excerpt(bad, 40));
         }
         let text = format!("<a>{}</a>", "<b/>".repeat(300));
-        let (document, xpath) = (Document::parse(&text).unwrap(), compile("//*[//*[//*[//*[//c]]]]").unwrap());
+        let document = Document::parse(&text).unwrap();
+        let xpath = compile("//*[//*[//*[//*[//c]]]]").unwrap();
         assert!(budget::run(&mut 100_000, || xpath.holds(&document)).is_err());
     }
 }

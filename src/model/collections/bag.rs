@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 /// A tree's smallest node has room for dozens of entries, so up to this many live in a slice.
-const MOST_IN_SLICE: usize = 8;
+const MAX_IN_SLICE: usize = 8;
 
 #[derive(Clone)]
 pub enum Bag<K, V> {
@@ -42,7 +42,7 @@ impl<K: Ord + Clone, V: Clone> Bag<K, V> {
                 let mut entries: Vec<_> = entries.iter().filter(|(other, _)| *other != key).cloned().collect();
                 entries.insert(entries.partition_point(|(other, _)| *other < key), (key, value));
                 *self = match entries.len() {
-                    ..=MOST_IN_SLICE => Self::Few(entries.into()),
+                    ..=MAX_IN_SLICE => Self::Few(entries.into()),
                     _ => Self::Many(Arc::new(entries.into_iter().collect())),
                 };
             }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 const FAN: usize = 16;
-const MOST_IN_LEAF: usize = 96;
+const MAX_IN_LEAF: usize = 96;
 /// A leaf is ordered by the highest bits of a hash, and the tree uses those below.
 const SHIFTS: std::ops::Range<u32> = 12..56;
 
@@ -69,7 +69,7 @@ impl<T: Clone> Node<T> {
             Self::One(other, first) => Arc::new(vec![(other, first)]),
             Self::Leaf(table) => table,
         };
-        if table.len() < MOST_IN_LEAF || !SHIFTS.contains(&shift) {
+        if table.len() < MAX_IN_LEAF || !SHIFTS.contains(&shift) {
             let leaf = Arc::make_mut(&mut table);
             if leaf.len() == leaf.capacity() {
                 leaf.reserve_exact(1 + leaf.len() / 8);
@@ -96,7 +96,8 @@ impl<T> Trie<T> {
 
     #[inline]
     pub fn find(&self, hash: u64, is_it: impl Fn(&T) -> bool) -> Option<&T> {
-        let (mut node, mut shift) = (&self.root, SHIFTS.start);
+        let mut node = &self.root;
+        let mut shift = SHIFTS.start;
         loop {
             match node {
                 Node::Empty => return None,
@@ -109,8 +110,8 @@ impl<T> Trie<T> {
 
     /// In no order, each with its hash.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
-        let (mut open, mut leaf) =
-            (smallvec::SmallVec::<[_; 1]>::from([&self.root]), std::slice::Iter::<(u64, T)>::default());
+        let mut open = smallvec::SmallVec::<[_; 1]>::from([&self.root]);
+        let mut leaf = std::slice::Iter::<(u64, T)>::default();
         std::iter::from_fn(move || {
             loop {
                 if let Some((hash, value)) = leaf.next() {
@@ -198,8 +199,10 @@ mod tests {
         // The second hash has few values, so leaves grow past their size.
         let hashes: [fn(u32) -> u64; 2] = [|n| super::super::hash(n), |n| super::super::hash(n % 5)];
         for hash in hashes {
-            let (mut random, mut trie, mut set, mut earlier) =
-                (fastrand::Rng::with_seed(1), Trie::default(), BTreeSet::new(), Vec::new());
+            let mut random = fastrand::Rng::with_seed(1);
+            let mut trie = Trie::default();
+            let mut set = BTreeSet::new();
+            let mut earlier = Vec::new();
             for step in 0..20_000 {
                 let n = random.u32(..4000);
                 assert_eq!(trie.find(hash(n), |it| *it == n).is_some(), set.contains(&n));

@@ -52,7 +52,8 @@ impl LogWriter {
         keys: &[&str],
         max_bytes: usize,
     ) -> Result<Option<Vec<Holding>>> {
-        let (mut holdings, mut bytes) = (Vec::new(), 0);
+        let mut holdings = Vec::new();
+        let mut bytes = 0;
         let take = |row: &AnyRow| {
             let holding = holding(row)?;
             bytes += holding.bytes();

@@ -63,7 +63,8 @@ fn in_json(value: &mut Value) -> bool {
 
 /// For the constants in a filter, a query or a document. Their quotes may be escaped.
 fn in_text(text: &str) -> Option<String> {
-    let (mut rewritten, mut copied) = (String::new(), 0);
+    let mut rewritten = String::new();
+    let mut copied = 0;
     for (start, _) in text.match_indices('{') {
         let Some(object) = object_at(&text[start..]).filter(|_| start >= copied) else { continue };
         let unescaped = serde_json::from_str::<String>(&format!("\"{object}\"")).ok();
@@ -99,7 +100,8 @@ mod tests {
     fn a_long_edge_is_unwrapped_wherever_a_place_can_stand() {
         let line = |east: i32| json!({"type": "LineString", "coordinates": [[170, 0], [east, 1]], "radius_km": 5});
         let entry = |line: Value| {
-            let (text, quoted) = (line.to_string(), Value::from(line.to_string()));
+            let text = line.to_string();
+            let quoted = Value::from(line.to_string());
             json!({
                 "area": {"type": "Feature", "geometry": line},
                 "location": text,

@@ -14,7 +14,8 @@ fn beside_a_running_gateway_it_needs_no_set_up() {
 
 #[test]
 fn a_token_that_it_signs_goes_only_to_the_gateway_that_runs_on_the_folder() {
-    let (shell, stranger) = (Shell::bare(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let shell = Shell::bare();
+    let stranger = TcpListener::bind("127.0.0.1:0").unwrap();
     let mut gateway = shell.start("serve --listen 127.0.0.1:0 --log-level off");
     let url = gateway.prints("listening").rsplit(' ').next().unwrap().to_owned();
     shell.run(&format!("get consumers --url {url}")).ok();
@@ -29,7 +30,8 @@ fn a_token_that_it_signs_goes_only_to_the_gateway_that_runs_on_the_folder() {
 
 #[test]
 fn a_gateway_with_a_private_certificate_is_reached_by_naming_it() {
-    let (files, made) = (Shell::bare(), rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
+    let files = Shell::bare();
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     files.write("cert", made.cert.pem());
     files.write("key", made.signing_key.serialize_pem());
     let [cert, key] = ["cert", "key"].map(|name| files.folder.path().join(name).display().to_string());

@@ -68,7 +68,8 @@ fn results(run: &Run) -> Vec<String> {
 #[test]
 fn a_folder_is_applied_in_the_order_of_its_dependencies_and_only_once() {
     let gateway = Gateway::start();
-    let (shell, admin) = (with_everything(&gateway), gateway.admin());
+    let shell = with_everything(&gateway);
+    let admin = gateway.admin();
     shell.write("site/more/extra.json", r#"{"kind": "consumer", "id": "extra", "spec": {"name": "\ud83d\ude00"}}"#);
     shell.write("site/more/event.json", r#"{"speed": 90}"#);
     let first = shell.run("apply -f site");
@@ -88,8 +89,10 @@ fn a_folder_is_applied_in_the_order_of_its_dependencies_and_only_once() {
 
 #[test]
 fn an_export_makes_the_same_registry_elsewhere_and_changes_nothing_at_home() {
-    let (home, elsewhere) = (Gateway::start(), Gateway::start());
-    let (here, there) = (with_everything(&home), Shell::of(&elsewhere, &elsewhere.admin()));
+    let home = Gateway::start();
+    let elsewhere = Gateway::start();
+    let here = with_everything(&home);
+    let there = Shell::of(&elsewhere, &elsewhere.admin());
     here.run("apply site").ok();
     let exported = here.run("export").ok().to_owned();
     assert!(exported.contains("maximum: 123456789012345678901234567890.000000000000000000001"), "{exported}");
@@ -105,7 +108,8 @@ fn an_export_makes_the_same_registry_elsewhere_and_changes_nothing_at_home() {
 fn a_dry_run_shows_the_difference_without_secrets_and_changes_nothing() {
     let gateway = Gateway::start();
     let ann = gateway.user("ann");
-    let (shell, before) = (Shell::of(&gateway, &ann), ann.enter("consumers/desk", json!({"name": "Old"})));
+    let shell = Shell::of(&gateway, &ann);
+    let before = ann.enter("consumers/desk", json!({"name": "Old"}));
     let manifests =
         "- {kind: consumer, id: desk, spec: {name: New, secret: whsec_c2VjcmV0}}\n- {kind: source, id: road}";
     let run = shell.pipe(manifests, "apply --dry-run -");
@@ -198,8 +202,8 @@ fn what_is_in_use_is_deleted_after_its_users_or_by_cascade() {
 #[test]
 fn every_example_can_be_applied_to_ones_own_gateway() {
     let gateway = Gateway::start();
-    let (shell, examples) =
-        (Shell::of(&gateway, &gateway.officer()), Path::new(env!("CARGO_MANIFEST_DIR")).join("examples"));
+    let shell = Shell::of(&gateway, &gateway.officer());
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
     for example in examples.read_dir().unwrap().map(|entry| entry.unwrap().path().join("registry.yaml")) {
         if example.is_file() {
             let file = example.display();

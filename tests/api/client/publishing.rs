@@ -118,13 +118,16 @@ fn a_quota_is_waited_out_and_a_second_run_with_the_same_key_publishes_nothing() 
 #[test]
 fn a_batch_whose_answer_is_lost_is_sent_again_and_published_once() {
     let gateway = Gateway::start();
-    let ((shell, ann), relay) = (road(&gateway), TcpListener::bind("127.0.0.1:0").unwrap());
-    let (address, target) = (relay.local_addr().unwrap(), gateway.url.replace("http://", ""));
+    let (shell, ann) = road(&gateway);
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = relay.local_addr().unwrap();
+    let target = gateway.url.replace("http://", "");
     std::thread::spawn(move || {
         let mut has_lost_one = false;
         for mut near in relay.incoming().map(Result::unwrap) {
             let mut far = TcpStream::connect(&target).unwrap();
-            let (mut requests, mut onward) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+            let mut requests = near.try_clone().unwrap();
+            let mut onward = far.try_clone().unwrap();
             std::thread::spawn(move || (std::io::copy(&mut requests, &mut onward), onward.shutdown(Shutdown::Both)));
             let mut answer = [0; 4096];
             while let Ok(length @ 1..) = far.read(&mut answer) {

@@ -91,7 +91,8 @@ impl Client {
     /// `None` if the gateway does not answer.
     pub fn try_send(&self, method: &str, path: &str, media_type: &str, body: impl Into<Vec<u8>>) -> Option<Reply> {
         let response = self.request(method, path, media_type, body).send().ok()?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         Some(Reply { status, headers, text: String::from_utf8_lossy(&response.bytes().ok()?).into_owned() })
     }
 

@@ -46,11 +46,13 @@ impl Wire {
     }
 
     async fn connect(self: Arc<Self>, caller: TcpStream) -> std::io::Result<()> {
-        let (target, mut is_cut) = (self.target.lock().unwrap().clone(), self.is_cut.subscribe());
+        let target = self.target.lock().unwrap().clone();
+        let mut is_cut = self.is_cut.subscribe();
         let both_ways = async {
             let gateway = TcpStream::connect(target).await?;
             caller.set_nodelay(true).and(gateway.set_nodelay(true))?;
-            let ((from_caller, to_caller), (from_gateway, to_gateway)) = (caller.into_split(), gateway.into_split());
+            let (from_caller, to_caller) = caller.into_split();
+            let (from_gateway, to_gateway) = gateway.into_split();
             tokio::try_join!(self.carry(from_caller, to_gateway), self.carry(from_gateway, to_caller)).map(drop)
         };
         tokio::select! {
@@ -63,8 +65,10 @@ impl Wire {
 
 impl Line {
     pub fn to(url: &str) -> Self {
-        let (wire, listener) = (Arc::<Wire>::default(), runtime().block_on(TcpListener::bind("127.0.0.1:0")).unwrap());
-        let (own, shared) = (format!("http://{}", listener.local_addr().unwrap()), Arc::clone(&wire));
+        let wire = Arc::<Wire>::default();
+        let listener = runtime().block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let own = format!("http://{}", listener.local_addr().unwrap());
+        let shared = Arc::clone(&wire);
         let server = runtime().spawn(async move {
             while let Ok((caller, _)) = listener.accept().await {
                 tokio::spawn(Arc::clone(&shared).connect(caller));

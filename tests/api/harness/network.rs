@@ -63,7 +63,8 @@ impl Network {
     }
 
     pub fn amend(&self, link: &str, field: &str, value: Value) {
-        let ((here, there), mut entry) = (ends(link), self.peer(link));
+        let (here, there) = ends(link);
+        let mut entry = self.peer(link);
         entry[field] = value;
         self.officer(here).enter(&format!("admin/peers/{there}"), entry);
     }

@@ -52,7 +52,8 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn answering(status: Option<u16>) -> Self {
-        let (requests, (status, answers)) = (Arc::new(Mutex::new(Vec::new())), watch::channel(status));
+        let requests = Arc::new(Mutex::new(Vec::new()));
+        let (status, answers) = watch::channel(status);
         let seen = Arc::clone(&requests);
         let receive = async move |headers: HeaderMap, bytes: Bytes| {
             let mut body = String::from_utf8_lossy(&bytes).into_owned();

@@ -3,7 +3,8 @@ use super::*;
 #[test]
 fn an_event_arrives_as_it_was_published() {
     let network = network("abc", "a-b b-c", json!({}));
-    let (sender, reader) = (network.user('a'), network.user('c'));
+    let sender = network.user('a');
+    let reader = network.user('c');
     [&sender, &reader].into_iter().for_each(|user| _ = user.subscribe("c", json!({})).ok());
     network.settle();
     sender
@@ -12,7 +13,8 @@ fn an_event_arrives_as_it_was_published() {
     sender.publish("s", XML, "<w:Wind xmlns:w='urn:w' unit='kn'><w:Speed>7</w:Speed></w:Wind>").is(202);
     sender.publish("s", "image/png", [0x89, 0, 0xff]).is(202);
     network.settle();
-    let (mut here, mut there) = (sender.drain("c"), reader.drain("c"));
+    let mut here = sender.drain("c");
+    let mut there = reader.drain("c");
     assert!(
         there.len() == 4 && each(&there, "source").iter().all(|source| source.ends_with("/v1/data-sources/peer.a.s"))
     );
@@ -25,7 +27,8 @@ fn an_event_arrives_as_it_was_published() {
 #[test]
 fn a_subscription_may_name_a_source_of_another_gateway() {
     let network = network("abc", "a-b b-c", json!({}));
-    let (sender, reader) = (network.user('a'), network.user('c'));
+    let sender = network.user('a');
+    let reader = network.user('c');
     sender.source("t");
     reader.subscribe("all", json!({})).ok();
     network.settle();
@@ -43,7 +46,8 @@ fn a_subscription_may_name_a_source_of_another_gateway() {
 #[test]
 fn keyed_records_are_added_changed_replaced_and_removed_as_at_home() {
     let network = network("abc", "a-b b-c a-c", json!({}));
-    let (sender, reader) = (network.user('a'), network.user('c'));
+    let sender = network.user('a');
+    let reader = network.user('c');
     sender.enter("data-sources/k", json!({"key": "id", "replaces": "after"}));
     sender.report("k", json!({"id": "old", "n": 9}));
     [&sender, &reader].into_iter().for_each(|user| _ = user.subscribe("c", json!({"filter": "n > 5"})).ok());

@@ -3,7 +3,8 @@ use super::*;
 #[test]
 fn a_link_is_capped_by_the_claims_at_each_of_its_ends() {
     let network = network("ab", "a-b", json!({"clearance": "SECRET", "affiliations": ["NOR"]}));
-    let (sender, reader) = (network.user('a'), network.officer('b'));
+    let sender = network.user('a');
+    let reader = network.officer('b');
     reader.watch("c", ANY_VEHICLE);
     network.settle();
     let publish = |label: &str| sender.state(&format!("s?{label}"), ":x a :Truck .");

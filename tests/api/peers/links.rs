@@ -7,7 +7,8 @@ fn events_cross_both_ways_whichever_end_dials_and_outlast_crashes() {
     network.settle();
     assert_eq!(network.peer("ab")["gateways"], json!(["b", "c"]));
     network.cut("bc", true);
-    let (from_a, from_c) = (network.user('a').state("s", ":x a :Truck ."), network.user('c').state("s", ":y a :Bus ."));
+    let from_a = network.user('a').state("s", ":x a :Truck .");
+    let from_c = network.user('c').state("s", ":y a :Bus .");
     network.settle();
     eventually("the failure", || (network.peer("cb")["state"] == "down").then_some(()));
     assert!(network.peer("cb")["last_error"].is_string() && warnings(&network.user('c'), "c").contains("link is down"));
@@ -25,7 +26,8 @@ fn events_cross_both_ways_whichever_end_dials_and_outlast_crashes() {
 #[test]
 fn a_second_path_takes_over_and_no_subscription_lives_on_round_a_cycle() {
     let network = network("abcd", "a-b b-d a-c c-d", json!({}));
-    let (sender, reader) = (network.user('a'), network.user('d'));
+    let sender = network.user('a');
+    let reader = network.user('d');
     reader.watch("c", ANY_VEHICLE);
     network.settle();
     for cut in ["bd", "ac"] {
@@ -74,7 +76,8 @@ fn deleting_a_peer_deletes_its_subscriptions_and_its_queue() {
 #[test]
 fn a_peers_entry_is_checked_and_its_token_is_never_shown() {
     let network = network("ab", "a-b", json!({"delivery": {"gzip": false}}));
-    let (gateway, url) = (network.gateway('a'), &network.gateway('b').url);
+    let gateway = network.gateway('a');
+    let url = &network.gateway('b').url;
     assert!(network.peer("ab").get("token").is_none());
     let put = |id: &str, entry: Value| gateway.admin().put(&format!("/v1/admin/peers/{id}"), entry);
     put("a", json!({})).refused(422, "own node id");

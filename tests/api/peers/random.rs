@@ -23,7 +23,8 @@ fn topology(random: &mut Rng) -> Vec<String> {
 }
 
 fn subscription(random: &mut Rng) -> Value {
-    let (class, bound) = (random.choice(CLASSES).unwrap(), random.u8(..10));
+    let class = random.choice(CLASSES).unwrap();
+    let bound = random.u8(..10);
     let sparql = |pattern: String| json!({"sparql": prefixed(&format!("ASK {{ ?x a :{class} {pattern} }}"))});
     match random.u8(..8) {
         0 => sparql(String::new()),
@@ -39,7 +40,8 @@ fn subscription(random: &mut Rng) -> Value {
 
 /// Its query string, media type and body. `n` tells it from the others.
 fn event(random: &mut Rng, n: usize) -> (String, &'static str, String) {
-    let (class, load) = (random.choice(CLASSES).unwrap(), random.u8(..12));
+    let class = random.choice(CLASSES).unwrap();
+    let load = random.u8(..12);
     let level = if random.u8(..4) == 0 { "SECRET" } else { "UNCLASSIFIED" };
     let query = format!("s?topic=news/{class}&area=POINT({}%2060)&classification={level}", random.u8(..10));
     match random.bool() {
@@ -49,7 +51,9 @@ fn event(random: &mut Rng, n: usize) -> (String, &'static str, String) {
 }
 
 fn play(seed: u64) -> usize {
-    let (random, central, mut network) = (&mut Rng::with_seed(seed), Gateway::start(), Network::of(NODES));
+    let random = &mut Rng::with_seed(seed);
+    let central = Gateway::start();
+    let mut network = Network::of(NODES);
     network.officers().chain([central.officer()]).for_each(|officer| _ = officer.know("vehicles", VEHICLES).ok());
     NODES.chars().map(|node| network.user(node)).chain([central.user("user")]).for_each(|user| user.source("s"));
     let links = topology(random);
@@ -66,7 +70,8 @@ fn play(seed: u64) -> usize {
         network.cut(&links.join(" "), false);
         network.settle();
     };
-    let (mut numbers, mut delivered) = (std::collections::HashMap::new(), 0);
+    let mut numbers = std::collections::HashMap::new();
+    let mut delivered = 0;
     for round in 0..3 {
         for index in 0..owners.len() {
             if round == 0 || random.bool() {

@@ -68,7 +68,8 @@ fn a_reinstalled_gateways_records_replace_those_of_its_former_self() {
 #[test]
 fn a_repeat_reaches_a_distant_pattern_once_by_two_paths_and_is_no_change_there() {
     let network = network("abc", "a-b b-c a-c", json!({}));
-    let (near, far) = (network.officer('a'), network.officer('c'));
+    let near = network.officer('a');
+    let far = network.officer('c');
     near.enter("data-sources/k", json!({"key": ["site", "id"]}));
     far.subscribe("all", json!({})).ok();
     let pattern = "MEASURES COUNT(*) AS n PATTERN (A+ B) DEFINE A AS n = 1, B AS n = 2";

@@ -3,7 +3,8 @@ use super::*;
 #[test]
 fn an_event_crosses_once_and_each_subscriber_gets_its_own_matches() {
     let network = network("ab", "a-b", json!({}));
-    let (sender, reader) = (network.user('a'), network.user('b'));
+    let sender = network.user('a');
+    let reader = network.user('b');
     reader.watch("all", ANY_VEHICLE);
     network.settle();
     reader.watch("red", "SELECT ?t { ?t a :Truck ; :colour :red }");
@@ -22,13 +23,12 @@ fn an_event_crosses_once_and_each_subscriber_gets_its_own_matches() {
 #[test]
 fn no_event_is_lost_while_a_cover_comes_and_goes() {
     let network = network("abc", "a-b b-c", json!({}));
-    let (sender, reader) = (network.user('a'), network.user('c'));
+    let sender = network.user('a');
+    let reader = network.user('c');
     (0..20).for_each(|n| reader.watch(&format!("c{n}"), &format!("ASK {{ ?t a :Truck ; :number {n} }}")));
     network.settle();
-    let (all, mut events) = (
-        format!(":x a :Truck ; :number {} .", (0..20).map(|n| n.to_string()).collect::<Vec<_>>().join(",")),
-        Vec::new(),
-    );
+    let all = format!(":x a :Truck ; :number {} .", (0..20).map(|n| n.to_string()).collect::<Vec<_>>().join(","));
+    let mut events = Vec::new();
     for held in [1, 20, 1, 20] {
         match held {
             1 => reader.watch("cover", ANY_VEHICLE),
@@ -60,7 +60,9 @@ fn similar_subscriptions_go_as_one_for_their_ancestor() {
 #[test]
 fn differences_are_reported_keep_the_ontology_out_of_covering_and_can_be_imported() {
     let network = network("ab", "a-b", json!({}));
-    let (here, there, reader) = (network.officer('a'), network.officer('b'), network.user('b'));
+    let here = network.officer('a');
+    let there = network.officer('b');
+    let reader = network.user('b');
     there.know("more", ":Van rdfs:subClassOf :Vehicle .").ok();
     there.vocabulary("v", "data", record(json!({"n": "integer"}))).ok();
     here.vocabulary("v", "data", record(json!({"n": "string"}))).ok();
@@ -97,7 +99,8 @@ fn advertisements_keep_a_subscription_from_where_nothing_can_match() {
         officer.vocabulary("rain", "data", record(json!({"mm": "number"}))).ok();
     }
     network.link("a-b b-c", json!({"advertisements": true}));
-    let (sender, reader) = (network.user('a'), network.user('c'));
+    let sender = network.user('a');
+    let reader = network.user('c');
     sender.enter("data-sources/s", json!({"vocabulary": "wind", "offer": "speed < 30"}));
     reader.source("s");
     for (id, vocabulary, filter) in

@@ -12,7 +12,9 @@ fn report(n: u32) -> Value {
 #[test]
 fn an_urgent_event_overtakes_a_backlog_at_2400_bits_a_second_with_outages() {
     let network = network("ab", "a>b", json!({}));
-    let (sender, reader, line) = (network.user('a'), network.user('b'), network.line("ab"));
+    let sender = network.user('a');
+    let reader = network.user('b');
+    let line = network.line("ab");
     reader.subscribe("c", json!({})).ok();
     network.settle();
     line.cut(true);
@@ -26,7 +28,8 @@ fn an_urgent_event_overtakes_a_backlog_at_2400_bits_a_second_with_outages() {
     got.push(reader.next("c")["data"]["n"].take());
     got.extend(reader.got("c", "/data/n").as_array().unwrap().clone());
 
-    let (before, started) = (got.len(), std::time::Instant::now());
+    let before = got.len();
+    let started = std::time::Instant::now();
     sender.report("s?priority=9", report(200));
     while got.last().unwrap() != 200 {
         got.push(reader.next("c")["data"]["n"].take());
@@ -72,11 +75,13 @@ fn covering_and_merging_keep_most_subscriptions_at_home() {
     let mut network = Network::of("ab");
     let below = |n: usize| format!(":C{n} rdfs:subClassOf :C{} .", (n - 1) / 4);
     network.officers().for_each(|officer| _ = officer.know("classes", &(1..341).map(below).collect::<String>()).ok());
-    let (reader, mut random, mut distinct) =
-        (network.user('b'), fastrand::Rng::with_seed(1), std::collections::BTreeSet::new());
+    let reader = network.user('b');
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut distinct = std::collections::BTreeSet::new();
     reader.enter("consumers/c", json!({}));
     for n in 0..300 {
-        let (zone, bound) = (random.u8(..10), random.u8(..100));
+        let zone = random.u8(..10);
+        let bound = random.u8(..100);
         let mut subscription = match n % 2 {
             0 => json!({"filter": format!("zone = {zone} AND speed > {bound}")}),
             _ => json!({"sparql": prefixed(&format!("ASK {{ ?x a :C{} ; :zone {} }}", random.u16(5..341), zone % 2))}),

@@ -35,7 +35,9 @@ fn as_digest(password: &str, nonce: &str, created: Timestamp) -> String {
 #[test]
 fn a_token_or_a_password_is_taken_in_each_of_its_places_and_nothing_else_is() {
     let gateway = Gateway::start();
-    let (admin, nobody, token) = (gateway.admin(), gateway.anonymous(), gateway.user("user").token.unwrap());
+    let admin = gateway.admin();
+    let nobody = gateway.anonymous();
+    let token = gateway.user("user").token.unwrap();
     admin.put("/v1/admin/principals/camera/password", json!({"password": PASSWORD})).is(201);
     for secret in [PASSWORD, &token] {
         basic(&gateway, "camera", secret).soap(CREATE).is(200);
@@ -73,7 +75,8 @@ fn a_digest_is_good_once_on_any_gateway_and_only_while_it_is_fresh() {
     let gateway = Gateway::start();
     let twin = gateway.twin();
     let made = gateway.admin().put("/v1/admin/principals/camera/password", json!({})).is(201);
-    let (password, now) = (made["password"].as_str().unwrap(), Timestamp::now());
+    let password = made["password"].as_str().unwrap();
+    let now = Timestamp::now();
     let call = |gateway: &Gateway, header: String| gateway.anonymous().soap_with("/soap", &header, CREATE);
     call(&gateway, as_digest("wrong", "1", now)).faults(401, "Fault", "wrong");
     call(&gateway, as_digest(password, "1", now)).is(200);
@@ -85,7 +88,8 @@ fn a_digest_is_good_once_on_any_gateway_and_only_while_it_is_fresh() {
 #[test]
 fn an_administrator_gains_nothing_by_setting_a_password() {
     let gateway = Gateway::start();
-    let (admin, high) = (gateway.admin(), gateway.cleared("high", "SECRET"));
+    let admin = gateway.admin();
+    let high = gateway.cleared("high", "SECRET");
     let point = high.pull_point("");
     gateway.officer().put("/v1/admin/principals/high", json!({"clearance": "SECRET"})).ok();
     admin.put("/v1/admin/principals/high/password", json!({"password": "short"})).refused(422, "16");

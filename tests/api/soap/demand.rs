@@ -17,7 +17,8 @@ impl Producer {
         let listener = runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/", listener.local_addr().unwrap());
         let producer = Self { url: url.clone(), requests: Arc::default(), has_forgotten: Arc::default() };
-        let (requests, has_forgotten) = (Arc::clone(&producer.requests), Arc::clone(&producer.has_forgotten));
+        let requests = Arc::clone(&producer.requests);
+        let has_forgotten = Arc::clone(&producer.has_forgotten);
         let answer = async move |body: String| {
             requests.lock().unwrap().push(body);
             if has_forgotten.swap(false, Ordering::SeqCst) {
@@ -55,9 +56,11 @@ impl Producer {
 
 #[test]
 fn a_demand_based_publisher_is_subscribed_to_once_and_paused_while_nobody_listens() {
-    let (mut gateway, producer) = (Gateway::posting("1s"), Producer::start("01:00:00"));
+    let mut gateway = Gateway::posting("1s");
+    let producer = Producer::start("01:00:00");
     let twin = gateway.twin();
-    let (user, high) = (twin.user("user"), twin.cleared("high", "SECRET"));
+    let user = twin.user("user");
+    let high = twin.cleared("high", "SECRET");
     let registration = producer.register(&user).address();
     let subscribe = producer.next("Subscribe");
     assert_eq!(texts(&subscribe, "TopicExpression"), ["t0:wind"]);
@@ -68,7 +71,8 @@ fn a_demand_based_publisher_is_subscribed_to_once_and_paused_while_nobody_listen
     high.subscribe("hidden", json!({"label": secret()})).is(201);
     let point = user.pull_point("<n:TopicExpression>t:*</n:TopicExpression>");
     producer.next("ResumeSubscription");
-    let (address, nobody) = (texts(&subscribe, "Address").remove(0), twin.anonymous());
+    let address = texts(&subscribe, "Address").remove(0);
+    let nobody = twin.anonymous();
     let notify = format!("<n:Notify>{}</n:Notify>", message("t:wind", &wind(1)));
     nobody.soap_to(&address, &notify).is(202);
     nobody.soap_to(&format!("{address}0"), &notify).faults(401, "Fault", "wrong");
@@ -86,7 +90,8 @@ fn a_demand_based_publisher_is_subscribed_to_once_and_paused_while_nobody_listen
 #[test]
 fn a_publishers_key_lapses_with_the_claims_of_the_one_who_registered_it() {
     let gateway = Gateway::with(&["--allow-private", "127.0.0.0/8", "--claims-lifetime", "PT2S"]);
-    let (user, producer) = (gateway.user("user"), Producer::start("01:00:00"));
+    let user = gateway.user("user");
+    let producer = Producer::start("01:00:00");
     producer.register(&user).is(200);
     let address = texts(&producer.next("Subscribe"), "Address").remove(0);
     let notify =
@@ -100,7 +105,8 @@ fn a_publishers_key_lapses_with_the_claims_of_the_one_who_registered_it() {
 
 #[test]
 fn the_subscription_is_renewed_in_time_and_made_anew_if_the_publisher_has_lost_it() {
-    let (gateway, producer) = (Gateway::posting("1s"), Producer::start("00:00:08"));
+    let gateway = Gateway::posting("1s");
+    let producer = Producer::start("00:00:08");
     let user = gateway.user("user");
     user.pull_point("");
     producer.register(&user).is(200);
@@ -116,7 +122,8 @@ fn the_subscription_is_renewed_in_time_and_made_anew_if_the_publisher_has_lost_i
 
 #[test]
 fn a_registration_is_refused_with_its_reason_and_ends_at_its_time() {
-    let (gateway, producer) = (Gateway::start(), Producer::start("01:00:00"));
+    let gateway = Gateway::start();
+    let producer = Producer::start("01:00:00");
     let user = gateway.user("user");
     let register = |content: &str| user.soap(&format!("<b:RegisterPublisher>{content}</b:RegisterPublisher>"));
     producer.register(&user).faults(500, "PublisherRegistrationFailedFault", "--allow-private");

@@ -20,11 +20,13 @@ fn the_committed_wsdl_and_schema_are_those_that_are_served() {
 #[test]
 fn a_bad_envelope_gets_the_right_fault_and_changes_nothing() {
     let gateway = Gateway::start();
-    let (user, create) = (gateway.user("user"), "<n:CreatePullPoint/>");
+    let user = gateway.user("user");
+    let create = "<n:CreatePullPoint/>";
     for (version, media_type, status, code) in
         [(SOAP_11, "text/xml", 500, "Client"), (SOAP_12, "application/soap+xml", 400, "Sender")]
     {
-        let (send, good) = (|text: &str| user.send("POST", "/soap", media_type, text), envelope(version, "", create));
+        let send = |text: &str| user.send("POST", "/soap", media_type, text);
+        let good = envelope(version, "", create);
         for (text, words) in [
             (good[..good.len() - 5].to_owned(), "line 1"),
             (String::new(), "no root"),

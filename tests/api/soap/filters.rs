@@ -109,7 +109,8 @@ fn producer_properties_choose_the_sources_in_three_dialects() {
 
 #[test]
 fn each_bad_subscription_gets_its_own_fault_and_leaves_nothing() {
-    let (gateway, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.user("user");
     let end = |text: &str| format!("<n:InitialTerminationTime>{text}</n:InitialTerminationTime>");
     let none = String::new;

@@ -3,9 +3,12 @@ use crate::harness::*;
 #[test]
 fn a_label_holds_wherever_it_stands_and_comes_with_what_it_labels() {
     let gateway = Gateway::start();
-    let (high, low) = (gateway.cleared("high", "SECRET"), gateway.user("low"));
-    let (high_point, low_point) = (high.pull_point(""), low.pull_point(""));
-    let (label, plain) = (stanag("SECRET"), message("t:a", &wind(2)));
+    let high = gateway.cleared("high", "SECRET");
+    let low = gateway.user("low");
+    let high_point = high.pull_point("");
+    let low_point = low.pull_point("");
+    let label = stanag("SECRET");
+    let plain = message("t:a", &wind(2));
     let bound = format!(
         "<Security xmlns='{WSSE}' s:mustUnderstand='1'><BindingInformation xmlns='urn:nato:stanag:4778:bindinginformation:1:0'>\
          <MetadataBindingContainer><MetadataBinding><Metadata>{label}</Metadata></MetadataBinding></MetadataBindingContainer>\
@@ -42,7 +45,9 @@ fn a_label_holds_wherever_it_stands_and_comes_with_what_it_labels() {
 #[test]
 fn a_label_in_the_header_labels_the_entry_that_is_written() {
     let gateway = Gateway::start();
-    let (high, low, label) = (gateway.cleared("high", "SECRET"), gateway.user("low"), stanag("SECRET"));
+    let high = gateway.cleared("high", "SECRET");
+    let low = gateway.user("low");
+    let label = stanag("SECRET");
     gateway.admin().vocabulary("v", "property", record(json!({"n": "integer"}))).ok();
     high.soap_with("/soap", &label, "<i:CreatePublisherEntry><i:Identifier>p</i:Identifier></i:CreatePublisherEntry>")
         .is(200);
@@ -79,7 +84,9 @@ fn a_constraint_is_not_got_round_by_asking_for_the_current_message() {
 #[test]
 fn a_payload_has_the_label_of_every_vocabulary_with_its_root_and_is_read_by_the_oldest() {
     let gateway = Gateway::start();
-    let (officer, high, low) = (gateway.officer(), gateway.cleared("high", "SECRET"), gateway.user("low"));
+    let officer = gateway.officer();
+    let high = gateway.cleared("high", "SECRET");
+    let low = gateway.user("low");
     let schema = xsd(
         "targetNamespace='urn:w'",
         "<xs:element name='Car'><xs:complexType><xs:sequence><xs:element name='n'/></xs:sequence></xs:complexType></xs:element>",
@@ -97,7 +104,8 @@ fn a_source_or_a_label_that_is_nearly_named_is_not_passed_over() {
     let gateway = Gateway::start();
     let user = gateway.user("user");
     user.enter("data-sources/guard", json!({"label": secret()}));
-    let (point, plain) = (user.pull_point(""), format!("<n:Notify>{}</n:Notify>", message("", &wind(1))));
+    let point = user.pull_point("");
+    let plain = format!("<n:Notify>{}</n:Notify>", message("", &wind(1)));
     let from = |reference: String| user.soap(&plain.replace("<n:Message>", &(reference + "<n:Message>")));
     let astray = format!("{}/v1/data-sources/guard/events", gateway.url);
     from(reference("n:ProducerReference", "guard")).is(202);
@@ -116,7 +124,8 @@ fn a_misspelt_source_is_refused_under_any_host_and_a_strangers_reference_is_not(
     let gateway = Gateway::start();
     let user = gateway.user("user");
     user.enter("data-sources/guard", json!({"label": secret()}));
-    let (point, plain) = (user.pull_point(""), format!("<n:Notify>{}</n:Notify>", message("", &wind(1))));
+    let point = user.pull_point("");
+    let plain = format!("<n:Notify>{}</n:Notify>", message("", &wind(1)));
     let from = |address: &str| {
         user.soap(&plain.replace("<n:Message>", &(reference("n:ProducerReference", address) + "<n:Message>")))
     };

@@ -23,7 +23,8 @@ fn a_payload_whose_root_is_a_vocabularys_is_validated_and_a_notify_is_all_or_not
 #[test]
 fn a_notify_goes_through_the_source_that_it_names_or_else_the_callers_own() {
     let gateway = Gateway::start();
-    let (user, other) = (gateway.user("user"), gateway.user("other"));
+    let user = gateway.user("user");
+    let other = gateway.user("other");
     user.source("mast");
     user.enter("publishers/office", json!({}));
     user.subscribe("c", json!({})).is(201);
@@ -64,7 +65,8 @@ fn a_notify_that_is_sent_again_under_its_idempotency_key_publishes_nothing() {
 
 #[test]
 fn a_wsn_consumer_gets_every_kind_of_event_as_xml() {
-    let (gateway, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.user("user");
     gateway.admin().vocabulary("wind", "data", wind_schema()).ok();
     let consumer = user.enter("consumers/c", json!({"endpoint": {"url": receiver.url, "format": "wsn"}}));
@@ -91,7 +93,8 @@ fn a_wsn_consumer_gets_every_kind_of_event_as_xml() {
 
 #[test]
 fn an_endpoint_gets_the_version_and_the_parameters_that_it_subscribed_with_and_raw_if_it_asks() {
-    let (gateway, receiver) = (Gateway::posting("50ms,50ms,1s,1s,1s,1s,1m"), Receiver::answering(None));
+    let gateway = Gateway::posting("50ms,50ms,1s,1s,1s,1s,1m");
+    let receiver = Receiver::answering(None);
     let user = gateway.user("user");
     let subscribe = format!(
         "<n:Subscribe><n:ConsumerReference><a:Address>{}</a:Address><a:ReferenceParameters><w:Box>7</w:Box></a:ReferenceParameters>\
@@ -115,7 +118,8 @@ fn an_endpoint_gets_the_version_and_the_parameters_that_it_subscribed_with_and_r
 
 #[test]
 fn a_bundle_is_one_notify_with_several_messages() {
-    let (gateway, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.user("user");
     user.enter("consumers/c", json!({"endpoint": {"url": receiver.url, "format": "wsn"}, "delivery": {"bundle": {}}}));
     user.enter("subscriptions/all", json!({"consumers": ["c"]}));

@@ -10,7 +10,8 @@ fn read(client: &Client, url: &str) -> Value {
 
 #[test]
 fn an_entry_is_replaced_without_losing_what_only_rest_can_say() {
-    let (gateway, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(200));
     let user = gateway.user("user");
     gateway.admin().vocabulary("v", "property", record(json!({"n": "integer"}))).ok();
     let endpoint = json!({"url": receiver.url, "format": "json", "headers": {"x-key": "k"}});
@@ -46,7 +47,8 @@ fn an_entry_is_replaced_without_losing_what_only_rest_can_say() {
 #[test]
 fn vocabularies_and_their_instances_come_as_elements_or_as_text() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     let schema = xsd("", "<xs:element name='Rating' type='xs:int'/><xs:element name='Town' type='xs:string'/>");
     let named =
         |body: &str| format!("<i:VocabularyName>dealer</i:VocabularyName><i:VocabularyBody>{body}</i:VocabularyBody>");
@@ -93,7 +95,8 @@ fn vocabularies_and_their_instances_come_as_elements_or_as_text() {
 #[test]
 fn each_party_is_told_of_its_routes_in_the_notification_of_its_role() {
     let gateway = Gateway::posting("1s");
-    let (user, receivers) = (gateway.user("user"), [(); 3].map(|()| Receiver::answering(Some(200))));
+    let user = gateway.user("user");
+    let receivers = [(); 3].map(|()| Receiver::answering(Some(200)));
     let roles = ["Publisher", "Subscriber", "Consumer"];
     let told = |index: usize| {
         reference("i:WSEntityIdentifier", &receivers[index].url) + "<i:Notification> TRUE </i:Notification>"

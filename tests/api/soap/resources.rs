@@ -9,7 +9,8 @@ fn property(client: &Client, to: &str, name: &str) -> Reply {
 fn a_subscription_is_its_owners_to_manage_on_any_gateway_and_is_gone_when_it_expires() {
     let gateway = Gateway::start();
     let twin = gateway.twin();
-    let (user, other) = (twin.user("user"), twin.user("other"));
+    let user = twin.user("user");
+    let other = twin.user("other");
     let point = gateway.user("user").soap("<n:CreatePullPoint/>").address();
     let manager =
         user.soap_subscribe(&point, "", "<n:InitialTerminationTime>PT1H</n:InitialTerminationTime>").address();
@@ -61,8 +62,10 @@ fn a_pull_point_gives_each_message_once_and_takes_its_subscriptions_along() {
 
 #[test]
 fn the_broker_a_subscription_and_a_registration_have_their_properties() {
-    let (gateway, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
-    let (user, other) = (gateway.user("user"), gateway.user("other"));
+    let gateway = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(200));
+    let user = gateway.user("user");
+    let other = gateway.user("other");
     user.notify("t:a/b", &wind(1)).is(202);
     assert_eq!(property(&user, "/soap", "n:TopicExpression").texts("TopicExpression"), ["t0:a/b"]);
     assert!(

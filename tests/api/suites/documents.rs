@@ -30,7 +30,8 @@ fn every_rss_feed_publishes_with_its_items() {
 #[ignore = "reads SUITES_DIR"]
 fn well_known_ontologies_load_together_and_are_reasoned_with() {
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     for file in
         files(&suite("ontologies")).iter().filter(|file| file.extension().is_some_and(|it| it == "ttl" || it == "n3"))
     {
@@ -51,7 +52,8 @@ fn a_context_with_all_of_schema_orgs_terms_serves_its_documents() {
     let file = suite("ontologies/schemaorg/schemaorg-current-https.ttl");
     let mut terms = json!({"type": "@type", "id": "@id", "@vocab": SCHEMA, "schema": SCHEMA});
     for triple in &read_rdf(&file) {
-        let (subject, object) = (triple.subject.to_string(), triple.object.into_owned());
+        let subject = triple.subject.to_string();
+        let object = triple.object.into_owned();
         let Some(name) = subject.trim_matches(['<', '>']).strip_prefix(SCHEMA) else { continue };
         terms[name]["@id"] = format!("schema:{name}").into();
         match &*local_name(&object) {
@@ -64,7 +66,8 @@ fn a_context_with_all_of_schema_orgs_terms_serves_its_documents() {
     assert!(terms.as_object().unwrap().len() > 2500);
 
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     upload(&admin, "schemaorg", &file);
     let context = json!({"@context": terms}).to_string();
     admin.send("PUT", "/v1/admin/knowledge/schemaorgcontext", "application/ld+json", context).is(201);

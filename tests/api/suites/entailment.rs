@@ -22,10 +22,8 @@ fn the_rdfs_and_owl_2_rl_cases_of_sparql_entailment_pass() {
         let answer = admin.send("POST", "/v1/knowledge/sparql", SPARQL, query);
         answer.is(200);
         let reference = std::fs::read(manifest.file(&case, &format!("{MANIFEST}result"))).unwrap();
-        let (found, expected) = (
-            solutions(answer.text.as_bytes(), QueryResultsFormat::Xml),
-            solutions(&reference, QueryResultsFormat::Xml),
-        );
+        let found = solutions(answer.text.as_bytes(), QueryResultsFormat::Xml);
+        let expected = solutions(&reference, QueryResultsFormat::Xml);
         outcomes.insert(name, (found == expected).then_some(()).ok_or(format!("{found:?}\n    for {expected:?}")));
     }
     judge(&outcomes, include_str!("entailment.skip"));

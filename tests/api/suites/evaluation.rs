@@ -71,14 +71,15 @@ fn delivered(user: &Client, query: &Path, data: &Path) -> Result<Vec<String>, St
 #[ignore = "reads SUITES_DIR"]
 fn the_cases_of_query_evaluation_pass_as_subscriptions() {
     let gateway = Gateway::start();
-    let (user, mut outcomes) = (gateway.user("user"), BTreeMap::new());
+    let user = gateway.user("user");
+    let mut outcomes = BTreeMap::new();
     user.source("s");
     for file in files(&suite("w3c-sparql"))
         .iter()
         .filter(|file| file.ends_with("manifest.ttl") && !file.ends_with("entailment/manifest.ttl"))
     {
-        let (manifest, folder) =
-            (Manifest(read_rdf(file)), file.parent().unwrap().strip_prefix(suite("w3c-sparql")).unwrap());
+        let manifest = Manifest(read_rdf(file));
+        let folder = file.parent().unwrap().strip_prefix(suite("w3c-sparql")).unwrap();
         for (name, case) in manifest.cases() {
             if !manifest
                 .values(&case, rdf::TYPE.as_str())

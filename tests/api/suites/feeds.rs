@@ -6,7 +6,8 @@ use super::*;
 
 /// Publishes through a source whose vocabulary is proposed from the very same samples.
 fn publish_as_proposed(gateway: &Gateway, source: Value, media_type: &str, body: &[u8]) -> usize {
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     admin.enter(
         "admin/vocabularies/proposed",
         admin.send("POST", "/v1/admin/vocabulary-proposals", media_type, body).ok(),
@@ -18,7 +19,8 @@ fn publish_as_proposed(gateway: &Gateway, source: Value, media_type: &str, body:
 #[test]
 #[ignore = "reads SUITES_DIR"]
 fn earthquakes_in_geojson_match_by_strength_and_place() {
-    let (gateway, text) = (Gateway::start(), read_to_string(suite("usgs/earthquakes.json")).unwrap());
+    let gateway = Gateway::start();
+    let text = read_to_string(suite("usgs/earthquakes.json")).unwrap();
     let user = gateway.user("user");
     user.subscribe("strong", json!({"filter": "mag >= 4.5"})).ok();
     user.subscribe("alaska", json!({"area": "POLYGON((172 50, -130 50, -130 72, 172 72, 172 50))"})).ok();
@@ -48,7 +50,8 @@ fn earthquakes_in_geojson_match_by_strength_and_place() {
 #[test]
 #[ignore = "reads SUITES_DIR"]
 fn earthquakes_in_csv_match_with_and_without_a_vocabulary() {
-    let (gateway, bytes) = (Gateway::start(), read(suite("usgs/all_month.csv")).unwrap());
+    let gateway = Gateway::start();
+    let bytes = read(suite("usgs/all_month.csv")).unwrap();
     let user = gateway.user("user");
     user.subscribe("strong", json!({"filter": "mag >= 5.5 AND place LIKE '%,%'"})).ok();
     let rows: Vec<_> = csv::Reader::from_reader(&bytes[..]).into_records().map(Result::unwrap).collect();
@@ -78,7 +81,8 @@ fn googles_cloud_events_arrive_whole_in_every_mode() {
             .map(|file| read_to_string(file).unwrap().parse().unwrap())
             .collect::<Vec<Value>>()
     };
-    let (binary, structured) = (parsed("cloudevents/google/binary"), parsed("cloudevents/google/structured"));
+    let binary = parsed("cloudevents/google/binary");
+    let structured = parsed("cloudevents/google/structured");
     let sender = [("specversion", "1.0"), ("id", "1"), ("source", "//test"), ("type", "test")]
         .iter()
         .fold(user.clone(), |user, (name, value)| user.with_header(&format!("ce-{name}"), value));
@@ -117,7 +121,8 @@ fn bare_alerts_publish_and_the_valid_ones_pass_their_schema() {
         .into_iter()
         .filter(|file| file.extension().is_some_and(|ending| ending == "cap" || ending == "xml"))
     {
-        let (bytes, name) = (read(&file).unwrap(), file.strip_prefix(suite("cap")).unwrap().display().to_string());
+        let bytes = read(&file).unwrap();
+        let name = file.strip_prefix(suite("cap")).unwrap().display().to_string();
         let version = if String::from_utf8_lossy(&bytes).contains("emergency:cap:1.2") { "1.2" } else { "1.1" };
         let outcome = ["plain", version].into_iter().try_for_each(|source| {
             let reply = user.publish(source, "application/cap+xml", bytes.clone());

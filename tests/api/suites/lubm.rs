@@ -21,7 +21,8 @@ fn the_fourteen_lubm_queries_give_exactly_the_reference_rows() {
         let answer = admin.send("POST", "/v1/knowledge/sparql", SPARQL, read(format!("lubm/queries/q{number}.rq")));
         answer.is(200);
         let reference = read(format!("lubm/answers/answers_query{number}.csv"));
-        let (found, expected) = (rows(&answer.text), rows(&reference));
+        let found = rows(&answer.text);
+        let expected = rows(&reference);
         assert!(found == expected, "query {number}: {} rows for {}", found.len(), expected.len());
     }
 }

@@ -37,7 +37,8 @@ fn check(admin: &Client, manifest: &Manifest, case: &Term) -> Result<(), String>
 #[test]
 #[ignore = "reads SUITES_DIR"]
 fn the_owl_2_rl_cases_pass() {
-    let (gateway, manifest) = (Gateway::start(), Manifest(read_rdf(&suite("owl2-rl/manifest.ttl"))));
+    let gateway = Gateway::start();
+    let manifest = Manifest(read_rdf(&suite("owl2-rl/manifest.ttl")));
     let outcomes = manifest.cases().into_iter().map(|(name, case)| (name, check(&gateway.admin(), &manifest, &case)));
     judge(&outcomes.collect(), include_str!("owl.skip"));
 }

@@ -13,7 +13,8 @@ fn most_told_apart(auctions: &[(f64, usize)]) -> usize {
     let below = |item: usize| {
         prices.iter().map(|cut| auctions.iter().filter(|it| it.1 == item && it.0 < *cut).count()).collect::<Vec<_>>()
     };
-    let ([low, middle, high], last) = ([0, 1, 2].map(below), prices.len() - 1);
+    let [low, middle, high] = [0, 1, 2].map(below);
+    let last = prices.len() - 1;
     let cuts = (0..=last).flat_map(|first| (first..=last).map(move |second| (first, second)));
     cuts.map(|(first, second)| low[first] + middle[second] - middle[first] + high[last] - high[second]).max().unwrap()
 }
@@ -31,7 +32,8 @@ fn mined_terms_tell_three_auctioned_items_apart_nearly_as_well_as_prices_can() {
         bids.map(|bid| (bid["auctionid"].clone(), auction(&bid))).collect::<BTreeMap<_, _>>().into_values().collect();
 
     let gateway = Gateway::start();
-    let (admin, user) = (gateway.admin(), gateway.user("user"));
+    let admin = gateway.admin();
+    let user = gateway.user("user");
     admin.vocabulary("auction", "data", record(json!({"price": "number"}))).ok();
     user.enter("data-sources/s", json!({"vocabulary": "auction"}));
     user.report("s", auctions.iter().map(|(price, _)| json!({"price": price})).collect());
@@ -42,8 +44,8 @@ fn mined_terms_tell_three_auctioned_items_apart_nearly_as_well_as_prices_can() {
 
     // Neighbours cross halfway along the edge that they share.
     let term_of = |price: f64| shapes[..2].iter().filter(|[.., c, d]| price >= c.midpoint(*d)).count();
-    let (agreed, most) =
-        (auctions.iter().filter(|(price, item)| term_of(*price) == *item).count(), most_told_apart(&auctions));
+    let agreed = auctions.iter().filter(|(price, item)| term_of(*price) == *item).count();
+    let most = most_told_apart(&auctions);
     println!("{terms}: {agreed} of {} auctions, where the best two cuts tell {most}", auctions.len());
     assert!(agreed * 100 >= most * 97);
 }

@@ -9,7 +9,8 @@ const PASSWORD: &str = "only-for-tests-0123456789";
 
 /// With a new time, and the digest that goes with that.
 fn with_new_digest(body: &str) -> String {
-    let (nonce, created) = (STANDARD.decode(&texts(body, "Nonce")[0]).unwrap(), jiff::Timestamp::now().to_string());
+    let nonce = STANDARD.decode(&texts(body, "Nonce")[0]).unwrap();
+    let created = jiff::Timestamp::now().to_string();
     let body = body.replace(&texts(body, "Password")[0], &password_digest(&nonce, &created, PASSWORD));
     body.replace(&texts(&body, "Created")[0], &created)
 }
@@ -17,12 +18,14 @@ fn with_new_digest(body: &str) -> String {
 #[test]
 #[ignore = "reads SUITES_DIR"]
 fn the_recorded_requests_of_real_clients_are_served() {
-    let (gateway, receiver) = (Gateway::posting("1s"), Receiver::answering(Some(200)));
+    let gateway = Gateway::posting("1s");
+    let receiver = Receiver::answering(Some(200));
     gateway.admin().put("/v1/admin/principals/demo/password", json!({"password": PASSWORD})).is(201);
     let mut files: Vec<_> =
         std::fs::read_dir(suite("wsn/client-requests")).unwrap().map(|it| it.unwrap().path()).collect();
     files.sort();
-    let (addresses, mut resource) = (Regex::new(r"http://127\.0\.0\.1:18765/([\w/]*)").unwrap(), String::new());
+    let addresses = Regex::new(r"http://127\.0\.0\.1:18765/([\w/]*)").unwrap();
+    let mut resource = String::new();
     for file in &files {
         let text = std::fs::read_to_string(file).unwrap().replace("\r\n", "\n");
         let (head, body) = text.split_once("\n\n").unwrap();

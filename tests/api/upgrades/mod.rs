@@ -78,7 +78,8 @@ impl Kept {
         let contents = std::fs::read_to_string(file.with_extension("json")).unwrap();
         let written: Value = contents.parse().unwrap();
         let receiver = Receiver::answering(Some(200));
-        let (then, now) = (origin(written["receiver"].as_str().unwrap()), origin(&receiver.url));
+        let then = origin(written["receiver"].as_str().unwrap());
+        let now = origin(&receiver.url);
         let body = match Database::server() {
             Some(_) => format!("convert_to(replace(convert_from(body, 'UTF8'), '{then}', '{now}'), 'UTF8')"),
             None => format!("CAST(replace(CAST(body AS TEXT), '{then}', '{now}') AS BLOB)"),
@@ -133,7 +134,8 @@ fn assert_within(old: &Value, new: &Value, path: &str) {
 }
 
 fn write_fixture(name: &str) {
-    let (file, receiver) = (folder().join(name), Receiver::answering(Some(200)));
+    let file = folder().join(name);
+    let receiver = Receiver::answering(Some(200));
     let mut gateway = Gateway::with(&FLAGS);
     fill(&gateway, &receiver);
     let mut packed = GzEncoder::new(Vec::new(), Compression::best());

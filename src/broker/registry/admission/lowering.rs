@@ -217,7 +217,8 @@ impl Transaction<'_> {
         old: &Label,
     ) -> Result<()> {
         let Some(author) = &self.author else { return Ok(()) };
-        let (snapshot, id) = (&self.after, &stamp.id);
+        let snapshot = &self.after;
+        let id = &stamp.id;
         let reader = snapshot.access.caller(author);
         if item.is_some()
             && !reader.passes(old)

@@ -28,7 +28,8 @@ fn is_refused(record: &Event, snapshot: &Snapshot, limits: &Limits) -> bool {
     let Some(entailed) = snapshot.understand(record, None, limits).ok().and_then(|it| it.entailed) else {
         return false;
     };
-    let (policy, of_source) = (&snapshot.access.policy, snapshot.flow_label(source));
+    let policy = &snapshot.access.policy;
+    let of_source = snapshot.flow_label(source);
     !policy.covers(&of_source, &snapshot.term_labels.raise(of_source.clone(), &entailed, policy))
 }
 
@@ -41,17 +42,20 @@ impl Registry {
         before: &Arc<Snapshot>,
         after: &Arc<Snapshot>,
     ) -> Result<()> {
-        let (reader, limits) = (before.access.caller(caller), self.replica.limits);
+        let reader = before.access.caller(caller);
+        let limits = self.replica.limits;
         let sources = before.sources.iter().filter(|source| {
             source.spec.key.is_some() && source.spec.mirrors.is_none() && reader.passes(&before.flow_label(source))
         });
         let mut records: Vec<_> = sources.map(|source| specimen(source, before)).collect();
         let mut untroubled: BTreeSet<_> = records.iter().map(|record| record.source.clone()).collect();
-        let (mut refusing, mut has_more) = (BTreeSet::new(), true);
+        let mut refusing = BTreeSet::new();
+        let mut has_more = true;
         let mut span = Span { after: (Timestamp::MIN, Position::default()), until: Timestamp::MAX, is_current: true };
         while !untroubled.is_empty() {
             records.retain(|record| untroubled.contains(&record.source));
-            let (old, new) = (Arc::clone(before), Arc::clone(after));
+            let old = Arc::clone(before);
+            let new = Arc::clone(after);
             let newly_refused = move || {
                 records.retain(|record| is_refused(record, &new, &limits) && !is_refused(record, &old, &limits));
                 Ok(records)

@@ -89,7 +89,8 @@ struct Cutting {
 
 /// Runs on a thread of its own, as a pipe may keep it waiting.
 fn cut(Input { media_type, mut reader, .. }: Input, cutting: Cutting, send: impl Fn(Piece) -> bool) -> Result<()> {
-    let (format, mut start) = (Format::of(&media_type)?, Vec::new());
+    let format = Format::of(&media_type)?;
+    let mut start = Vec::new();
     if !cutting.in_rows || !matches!(format, Format::Csv | Format::Json | Format::JsonLines | Format::GeoJson) {
         reader.read_to_end(&mut start).map_err(unreadable)?;
         send(Piece::Whole(Content::new(media_type, start)));
@@ -103,7 +104,8 @@ fn cut(Input { media_type, mut reader, .. }: Input, cutting: Cutting, send: impl
     let start = text::assuming_of_source(Content::new(&media_type, start), cutting.charset.as_deref())?;
     let (encoding, _) = text::encoding_of(&start)?;
     let input = Decoding::new(BufReader::with_capacity(64 << 10, Cursor::new(start.bytes).chain(reader)), encoding);
-    let (csv, media_type) = (options_for(&media_type, cutting.csv), text::with_charset(&media_type, "utf-8"));
+    let csv = options_for(&media_type, cutting.csv);
+    let media_type = text::with_charset(&media_type, "utf-8");
     match Rows::open(input, format, csv)? {
         Opened::Whole(bytes) => drop(send(Piece::Whole(Content::new(media_type, bytes)))),
         Opened::Rows(mut rows) => {
@@ -145,7 +147,10 @@ impl Publisher<'_> {
         let cutting = Cutting { in_rows: self.batch_rows.is_some(), charset: self.charset.clone(), csv: self.csv };
         let (sender, mut pieces) = mpsc::channel(ROWS_READ_AHEAD);
         let cutter = std::thread::spawn(move || cut(input, cutting, |piece| sender.blocking_send(piece).is_ok()));
-        let (mut form, mut rows, mut bytes, mut due) = (<(String, Frame)>::default(), Vec::new(), 0, None);
+        let mut form = <(String, Frame)>::default();
+        let mut rows = Vec::new();
+        let mut bytes = 0;
+        let mut due = None;
         loop {
             let next = match due {
                 Some(due) => timeout_at(due, pieces.recv()).await.ok(),
@@ -222,7 +227,8 @@ impl Publisher<'_> {
         let call = Call::post(format!("{}/events", self.source.path()), body);
         let call = call.query(self.parameters.iter().cloned()).header("idempotency-key", key);
         let answer = self.client.insist(&call, self.patience).await?;
-        let (tally, ids) = (&mut self.tally, items(&answer["ids"]));
+        let tally = &mut self.tally;
+        let ids = items(&answer["ids"]);
         tally.published += ids.len();
         tally.unchanged += answer["unchanged"].as_u64().unwrap_or(0);
         tally.removed += answer["removed"].as_u64().unwrap_or(0);
@@ -245,8 +251,8 @@ pub fn information_object(metadata: &Content, payload: &Content, name: &str) -> 
         let media_type = &part.media_type;
         format!("--{boundary}\r\nContent-Disposition: form-data; {disposition}\r\nContent-Type: {media_type}\r\n\r\n")
     };
-    let (first, second) =
-        (head("name=\"metadata\"", metadata), head(&format!("name=\"payload\"; filename=\"{name}\""), payload));
+    let first = head("name=\"metadata\"", metadata);
+    let second = head(&format!("name=\"payload\"; filename=\"{name}\""), payload);
     let end = format!("\r\n--{boundary}--\r\n");
     let parts = [first.as_bytes(), &metadata.bytes, b"\r\n", second.as_bytes(), &payload.bytes, end.as_bytes()];
     Content::new(format!("multipart/form-data; boundary={boundary}"), parts.concat())

@@ -91,7 +91,8 @@ impl<R: BufRead> Rows<R> {
         let mut ahead = Vec::new();
         let length = (format == Format::Csv).then(|| first_rows(&mut input, &mut ahead)).transpose()?;
         let heading = length.map(|length| Heading::find(&ahead[..length], csv)).transpose()?;
-        let (frame, input) = (Frame { between: b"\n", ..Frame::default() }, Cursor::new(ahead).chain(input));
+        let frame = Frame { between: b"\n", ..Frame::default() };
+        let input = Cursor::new(ahead).chain(input);
         let mut rows = Self { frame, input, layout: Layout::Lines, number: 0, line: 1, previous: 0 };
         let mut start = Vec::new();
         if let Some(heading) = heading {
@@ -179,7 +180,10 @@ impl<R: BufRead> Rows<R> {
     fn csv_row(&mut self, delimiters: &[u8]) -> Result<Option<(usize, Vec<u8>, usize)>> {
         let is_filled = |cell: &[u8]| usize::from(!String::from_utf8_lossy(cell).trim().is_empty());
         while self.peek()?.is_some() {
-            let (line, mut row, mut cell, mut filled) = (self.line, Vec::new(), Vec::new(), 0);
+            let line = self.line;
+            let mut row = Vec::new();
+            let mut cell = Vec::new();
+            let mut filled = 0;
             let mut quoting = Quoting::default();
             while let Some(byte) = self.take(&mut row)? {
                 match quoting.pass(byte, delimiters) {
@@ -209,7 +213,8 @@ impl<R: BufRead> Rows<R> {
     }
 
     fn json_row(&mut self) -> Result<Option<(usize, Vec<u8>)>> {
-        let (in_list, mut row) = (matches!(self.layout, Layout::Array | Layout::Features), Vec::new());
+        let in_list = matches!(self.layout, Layout::Array | Layout::Features);
+        let mut row = Vec::new();
         self.skip_space(&mut Vec::new())?;
         match self.peek()? {
             None if in_list => return Err(self.fault("not valid JSON: it ends inside the list")),
@@ -222,7 +227,8 @@ impl<R: BufRead> Rows<R> {
             Some(_) if in_list && self.number > 0 => return Err(self.fault("not valid JSON: expected `,` or `]`")),
             Some(_) => {}
         }
-        let (line, mut nesting) = (self.line, Nesting::default());
+        let line = self.line;
+        let mut nesting = Nesting::default();
         while let Some(byte) = self.peek()? {
             match self.layout {
                 Layout::Lines if b"\r\n".contains(&byte) => break,

@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use crate::model::{Error, Result, excerpt};
 
 /// As deep as the gateway reads JSON.
-const MOST_NESTING: usize = 100;
+const MAX_NESTING: usize = 100;
 /// What anchors and aliases may copy in one file, in about the bytes of memory that it takes.
-const MOST_COPIED: usize = 64 << 20;
+const MAX_COPIED: usize = 64 << 20;
 
 /// The keys of both maps are paths, such as `spec.endpoint.url` and `spec.consumers[0]`.
 #[derive(Default)]
@@ -98,8 +98,8 @@ impl<'a> Reader<'a> {
 
     fn node(&mut self, event: Event<'a>, span: Span, path: &str, depth: usize) -> Result<Value> {
         let here = |error: Error| error.within(place(&span.start));
-        let too_deep = || here(Error::over_limit(format!("the nesting is deeper than {MOST_NESTING}")));
-        if depth > MOST_NESTING {
+        let too_deep = || here(Error::over_limit(format!("the nesting is deeper than {MAX_NESTING}")));
+        if depth > MAX_NESTING {
             return Err(too_deep());
         }
         let value = match (&event, event.tag()) {
@@ -117,10 +117,10 @@ impl<'a> Reader<'a> {
         if event.is_alias() || event.anchor_id().is_some() {
             let (bytes, below) = measure(&value);
             self.copied += bytes;
-            if self.copied > MOST_COPIED {
+            if self.copied > MAX_COPIED {
                 return Err(here(Error::over_limit("the file's aliases grow to more than 64 MiB")));
             }
-            if depth + below > MOST_NESTING {
+            if depth + below > MAX_NESTING {
                 return Err(too_deep());
             }
             self.anchors.extend(event.anchor_id().map(|anchor| (anchor, value.clone())));
@@ -152,7 +152,8 @@ impl<'a> Reader<'a> {
     }
 
     fn mapping(&mut self, path: &str, depth: usize) -> Result<Value> {
-        let (mut fields, mut merged) = (Map::new(), Vec::new());
+        let mut fields = Map::new();
+        let mut merged = Vec::new();
         while let Some((event, span)) = self.next()? {
             let refuse = |problem: &str| Error::invalid(problem).within(place(&span.start));
             let (key, style) = event.scalar().ok_or_else(|| refuse("a key must be text"))?;

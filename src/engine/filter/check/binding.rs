@@ -13,7 +13,8 @@ pub fn bind_names<'a>(
     earlier: &Names,
     catalogue: &dyn Catalogue,
 ) -> Result<Names> {
-    let (vocabularies, mut names) = (catalogue.vocabularies(VocabularyKind::Property), Names::new());
+    let vocabularies = catalogue.vocabularies(VocabularyKind::Property);
+    let mut names = Names::new();
     for paths in all {
         for (id, step) in paths.steps.iter().enumerate() {
             if let Some(name) = step.property_vocabulary()
@@ -86,7 +87,8 @@ impl Paths {
         earlier: &[BoundTerm],
         catalogue: &dyn Catalogue,
     ) -> Result<BoundTerm> {
-        let (path, chain) = (self.show(step), self.chain(step));
+        let path = self.show(step);
+        let chain = self.chain(step);
         let is_of_event = self.steps[step].root == Root::Event;
         let names: Vec<_> = chain.iter().skip(usize::from(!is_of_event)).map(|step| &*self.steps[*step].name).collect();
         let field = names.join(".");

@@ -109,7 +109,8 @@ impl<'a> Finder<'a> {
         let mut others = others.map(|vocabulary| record_terms::field(Some(&vocabulary.id), &step.name));
         let is_in_knowledge =
             step.predicate.as_ref().is_some_and(|own| is_known(own) || others.any(|term| is_known(&term)));
-        let (shown, near) = (self.paths.show(id), nearest(&step.name, shape.names()));
+        let shown = self.paths.show(id);
+        let near = nearest(&step.name, shape.names());
         let hint = suggestion(&step.name, shape.names());
         match shape.openness {
             _ if is_in_knowledge || (step.is_quoted && is_of_xml(&step.name, shape)) => {}

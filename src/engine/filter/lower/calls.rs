@@ -144,7 +144,8 @@ impl Lowering<'_> {
                 "a term's name is one of a field's; for what is computed, give a shape, as trapezoid(a, b, c, d)",
             ));
         };
-        let (path, name) = (show(&self.steps, *step), name.to_string());
+        let path = show(&self.steps, *step);
+        let name = name.to_string();
         if let Some(bound) = self.scope.terms.iter().find(|bound| bound.path == path && bound.name == name) {
             *term = Value::Constant(Uncertain::Trapezoid(bound.shape).into());
         }

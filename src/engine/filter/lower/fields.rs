@@ -8,7 +8,7 @@ use crate::engine::graph::record_terms;
 use crate::model::{Error, Result};
 
 /// Evaluation recurses once for each.
-const MOST_STEPS: usize = 256;
+const MAX_STEPS: usize = 256;
 
 impl Lowering<'_> {
     pub(super) fn field(&mut self, names: &[Ident]) -> Result<Value> {
@@ -41,8 +41,8 @@ impl Lowering<'_> {
         if let Some(known) = self.steps.iter().position(is_it) {
             return Ok(known);
         }
-        if self.steps.len() == MOST_STEPS {
-            return Err(Error::over_limit(format!("it names more than {MOST_STEPS} fields")));
+        if self.steps.len() == MAX_STEPS {
+            return Err(Error::over_limit(format!("it names more than {MAX_STEPS} fields")));
         }
         let predicate = (root == Root::Event).then(|| record_terms::field(self.scope.vocabulary, name));
         self.steps.push(Step { root, parent, predicate, name: name.into(), is_shared: false, is_quoted });

@@ -14,9 +14,9 @@ use crate::engine::graph::record_terms;
 use crate::engine::scalar::{Function, Scalar};
 use crate::model::{Error, Result, excerpt, suggestion};
 
-const MOST_DEPTH: usize = 300;
+const MAX_DEPTH: usize = 300;
 /// A simple CASE has its operand once in each branch, so nesting them multiplies.
-const MOST_NODES: usize = 100_000;
+const MAX_NODES: usize = 100_000;
 /// What EXTRACT takes from a time.
 const PARTS: [&str; 12] =
     ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "DOW", "ISODOW", "HOUR", "MINUTE", "SECOND", "EPOCH"];
@@ -117,9 +117,9 @@ impl<'a> Lowering<'a> {
 
     fn deeper<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         (self.depth, self.nodes) = (self.depth + 1, self.nodes + 1);
-        if self.depth > MOST_DEPTH || self.nodes > MOST_NODES {
+        if self.depth > MAX_DEPTH || self.nodes > MAX_NODES {
             return Err(Error::over_limit(format!(
-                "it chains more than {MOST_DEPTH} operators, or has more than {MOST_NODES} parts"
+                "it chains more than {MAX_DEPTH} operators, or has more than {MAX_NODES} parts"
             )));
         }
         let lowered = stacker::maybe_grow(256 << 10, 4 << 20, || lower(self));
@@ -143,7 +143,8 @@ impl<'a> Lowering<'a> {
             Expr::Nested(inner) => this.condition(inner),
             Expr::BinaryOp { op: chained @ (Binary::And | Binary::Or), .. } => {
                 // A chain leans to the left. It is walked in a loop, so that its length is no depth.
-                let (mut first, mut rest) = (expression, Vec::new());
+                let mut first = expression;
+                let mut rest = Vec::new();
                 while let Expr::BinaryOp { left, op, right } = first
                     && op == chained
                 {

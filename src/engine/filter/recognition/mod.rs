@@ -145,7 +145,8 @@ impl Recognition {
         check_length(text, scope.limits)?;
         let all = tokens(text)?;
         let wrapped = Call::whole(&all).filter(|call| call.name == "match_recognize");
-        let (clauses, mut variables) = (clauses(wrapped.map_or(&all[..], |call| call.inner))?, Vec::new());
+        let clauses = clauses(wrapped.map_or(&all[..], |call| call.inner))?;
+        let mut variables = Vec::new();
         let pattern =
             clauses.get("PATTERN").ok_or_else(|| Error::invalid("it needs a PATTERN, such as PATTERN (A B+)"))?;
         let (sequence, absence) = sequence::parse(pattern, &mut variables).map_err(|error| error.within("PATTERN"))?;
@@ -155,7 +156,8 @@ impl Recognition {
         each(&clauses, "SUBSET", |item| subset(&mut rows, item))?;
         let partition = each(&clauses, "PARTITION BY", |item| of_any_row(&mut rows, item))?;
         let order = order(&clauses, &mut rows)?;
-        let (mut defining, mut measured) = (Vec::new(), Vec::new());
+        let mut defining = Vec::new();
+        let mut measured = Vec::new();
         let conditions = conditions(&clauses, &mut rows, variables.len(), &mut defining)?;
         let measures = measures(&clauses, &mut rows, &mut measured)?;
         let columns = rows.columns.into_values().collect();

@@ -14,8 +14,8 @@ use crate::engine::scalar::Type;
 use crate::model::{Error, Result, excerpt};
 
 /// How far PREV, FIRST and LAST may count.
-const MOST_OFFSET: usize = 100;
-const MOST_COLUMNS: usize = 256;
+const MAX_OFFSET: usize = 100;
+const MAX_COLUMNS: usize = 256;
 /// The set of all variables, which is what a field without one is of.
 pub(super) const ANY_VARIABLE: u64 = u64::MAX;
 /// The slots that a column reads: the time of the event, and the id of its source.
@@ -129,7 +129,8 @@ impl Rows<'_> {
         references: &mut Vec<Reference>,
     ) -> Result<Over<Tokens>> {
         let freed = prepared(tokens.to_vec(), self.scope.limits)?;
-        let (mut over, mut index) = (Over { expression: Tokens::new(), slots: Vec::new() }, 0);
+        let mut over = Over { expression: Tokens::new(), slots: Vec::new() };
+        let mut index = 0;
         while let Some(token) = freed.get(index) {
             let Some((mut reference, length)) = self.leading_reference(&freed[index..])? else {
                 over.expression.push(tokens[index].clone());
@@ -170,7 +171,8 @@ impl Rows<'_> {
     }
 
     fn reference(&mut self, reading: Reading, call: &Call<'_>, place: &TokenWithSpan) -> Result<Reference> {
-        let (name, shown) = (call.name.as_str(), call.name.to_uppercase());
+        let name = call.name.as_str();
+        let shown = call.name.to_uppercase();
         let of_rows = |variables| Ok(Reference { reading, variables, column: None, back: 0 });
         let (argument, offset) = match (reading, &items(call.inner)[..]) {
             (_, [[first, next, ..]]) if is_word(first, "distinct") && next.token != Token::Period => {
@@ -185,14 +187,14 @@ impl Rows<'_> {
             (Reading::Classifier, _) => return Err(at(place, "CLASSIFIER takes no argument")),
             (_, [argument @ [_, ..]]) => (*argument, None),
             (Reading::First(_) | Reading::Last(_), [argument @ [_, ..], [offset]])
-                if let Ok(offset @ ..=MOST_OFFSET) = offset.to_string().parse::<usize>() =>
+                if let Ok(offset @ ..=MAX_OFFSET) = offset.to_string().parse::<usize>() =>
             {
                 (*argument, Some(offset))
             }
             (Reading::First(_) | Reading::Last(_), _) => {
                 return Err(at(
                     place,
-                    &format!("{shown} takes an expression, and perhaps an offset of up to {MOST_OFFSET}"),
+                    &format!("{shown} takes an expression, and perhaps an offset of up to {MAX_OFFSET}"),
                 ));
             }
             _ => return Err(at(place, &format!("{shown} takes one expression"))),
@@ -213,7 +215,9 @@ impl Rows<'_> {
     /// An expression over one row: the variables that it is of, and its column.
     pub fn column(&mut self, tokens: &[TokenWithSpan]) -> Result<(u64, usize)> {
         let freed = prepared(tokens.to_vec(), self.scope.limits)?;
-        let (mut plain, mut of, mut index) = (Tokens::new(), None, 0);
+        let mut plain = Tokens::new();
+        let mut of = None;
+        let mut index = 0;
         while let Some(token) = freed.get(index) {
             let rest = &freed[index..];
             let (variables, length) = match (Call::leading(rest), path_length(rest)) {
@@ -268,8 +272,8 @@ impl Rows<'_> {
                 "of the parties, a pattern reads only `source.id`; ask the rest in `filter` or `constraint`",
             ));
         }
-        if self.columns.len() == MOST_COLUMNS {
-            return Err(Error::over_limit(format!("a pattern may read {MOST_COLUMNS} values of each record")));
+        if self.columns.len() == MAX_COLUMNS {
+            return Err(Error::over_limit(format!("a pattern may read {MAX_COLUMNS} values of each record")));
         }
         Ok(self.columns.insert_full(text, column).0)
     }

@@ -6,8 +6,8 @@ use crate::engine::filter::tokens::at;
 use crate::model::{Error, Result, excerpt};
 
 /// A set of them is the bits of a `u64`.
-const MOST_VARIABLES: usize = 64;
-const MOST_NESTING: usize = 32;
+const MAX_VARIABLES: usize = 64;
+const MAX_NESTING: usize = 32;
 
 #[derive(Debug, Clone)]
 pub enum Sequence {
@@ -107,8 +107,8 @@ impl Parser<'_> {
         };
         let known = self.variables.iter().position(|known| known.eq_ignore_ascii_case(name));
         let index = known.unwrap_or(self.variables.len());
-        if index == MOST_VARIABLES {
-            return Err(Error::over_limit(format!("a pattern may have {MOST_VARIABLES} variables")));
+        if index == MAX_VARIABLES {
+            return Err(Error::over_limit(format!("a pattern may have {MAX_VARIABLES} variables")));
         }
         self.variables.extend(known.is_none().then(|| name.clone()));
         self.pieces.pop();
@@ -116,8 +116,8 @@ impl Parser<'_> {
     }
 
     fn alternatives(&mut self, depth: usize) -> Result<Sequence> {
-        if depth > MOST_NESTING {
-            return Err(Error::over_limit(format!("a pattern's brackets may be {MOST_NESTING} deep")));
+        if depth > MAX_NESTING {
+            return Err(Error::over_limit(format!("a pattern's brackets may be {MAX_NESTING} deep")));
         }
         let mut alternatives = vec![self.concatenation(depth)?];
         while self.takes('|') {

@@ -48,7 +48,9 @@ pub fn in_headers<'a>(headers: impl IntoIterator<Item = (&'a str, &'a [u8])>) ->
 
 /// Each quoted string stands for its content, in which a backslash escapes what follows. A lone quote stays.
 fn unquoted(value: &[u8]) -> Vec<u8> {
-    let (mut bytes, mut text, mut is_quoted) = (value.iter().copied(), Vec::new(), false);
+    let mut bytes = value.iter().copied();
+    let mut text = Vec::new();
+    let mut is_quoted = false;
     // A label in JSON or XML has quotes of its own.
     if value.starts_with(b"{") || value.starts_with(b"<") {
         return value.to_vec();

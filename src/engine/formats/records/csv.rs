@@ -23,11 +23,14 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
     // Spaces round a cell belong to it only inside quotes, and not even there if the header shows that they are layout.
     let is_padded = header.iter().any(|name| name != name.trim());
     header.trim();
-    let (mut names, mut line, mut counted) = (IndexSet::new(), 1 + title.matches('\n').count(), 0);
+    let mut names = IndexSet::new();
+    let mut line = 1 + title.matches('\n').count();
+    let mut counted = 0;
     if let Some(name) = header.iter().find(|name| !name.is_empty() && !names.insert(*name)) {
         return Err(Error::invalid(format!("the CSV's header has `{}` twice", excerpt(name, 60))));
     }
-    let (mut rows, mut allowance) = (Vec::new(), crate::engine::formats::rdf::swelling_allowance(text.len()));
+    let mut rows = Vec::new();
+    let mut allowance = crate::engine::formats::rdf::swelling_allowance(text.len());
     let mut habits = vec![Habit::new(delimiter, options); header.len()];
     for (index, cells) in lines.enumerate() {
         check_count(index, limits)?;
@@ -78,7 +81,8 @@ fn filled_lines(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result
 
 /// `written` starts with the row.
 fn trimmed_outside_quotes(cells: &StringRecord, written: &str, delimiter: u8) -> StringRecord {
-    let (mut quoting, mut are_quoted) = (Quoting::default(), vec![false]);
+    let mut quoting = Quoting::default();
+    let mut are_quoted = vec![false];
     for byte in written.bytes() {
         match quoting.pass(byte, &[delimiter]) {
             Mark::Text => {}
@@ -100,7 +104,8 @@ pub fn has_column(text: &str, name: &str, options: CsvOptions) -> bool {
 
 /// The reader would take the rest of the file for the cell.
 fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
-    let (mut quoting, mut cell_start) = (Quoting::default(), 0);
+    let mut quoting = Quoting::default();
+    let mut cell_start = 0;
     for (offset, byte) in text.bytes().enumerate() {
         if quoting == Quoting::AtCellStart {
             cell_start = offset;

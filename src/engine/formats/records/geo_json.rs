@@ -18,7 +18,9 @@ pub(super) fn feature(feature: Value) -> Result<Row> {
         _ => return Err(Error::invalid("a Feature's `properties` must be an object")),
     };
     let own = ["id", "geometry"].into_iter().filter_map(|name| Some((name.to_owned(), members.shift_remove(name)?)));
-    let (own, mut of_properties, mut of_feature) = (Vec::from_iter(own), Record::new(), Record::new());
+    let own = Vec::from_iter(own);
+    let mut of_properties = Record::new();
+    let mut of_feature = Record::new();
     for (name, value) in own.into_iter().filter(|(_, value)| !value.is_null()) {
         let property = fields.insert(name.clone(), value).filter(|it| !it.is_null() && *it != fields[&name]);
         of_properties.extend(property.map(|property| (name, property)));

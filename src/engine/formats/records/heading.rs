@@ -7,7 +7,7 @@ use crate::engine::formats::text;
 use crate::model::{CsvOptions, DecimalMark, Delimiter, Error, Result, excerpt, listing};
 
 /// The header is among so many lines.
-const MOST_LINES: usize = 30;
+const MAX_LINES: usize = 30;
 const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
 
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ fn records(text: &[u8], delimiter: u8) -> impl Iterator<Item = ByteRecord> {
 /// With empty lines, each with its offset.
 fn rows(text: &[u8], delimiter: u8) -> Vec<(usize, ByteRecord)> {
     let mut found = Vec::new();
-    for row in records(text, delimiter).take(MOST_LINES) {
+    for row in records(text, delimiter).take(MAX_LINES) {
         // The reader's position is where the last row ended, which may be before its line end.
         let after_last = row.position().map_or(0, |position| position.byte() as usize);
         let start = after_last + text[after_last..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
@@ -54,8 +54,8 @@ fn below_a_title(text: &[u8], delimiter: u8) -> Option<(usize, usize)> {
     else {
         return None;
     };
-    let (title, next) =
-        (above.iter().find(|(_, row)| filled(row) == 1)?, below.iter().find(|(_, row)| filled(row) > 0));
+    let title = above.iter().find(|(_, row)| filled(row) == 1)?;
+    let next = below.iter().find(|(_, row)| filled(row) > 0);
     let is_set_apart = above.last().is_some_and(|(_, row)| filled(row) == 0)
         || title.1.len() > 1
         || text[title.0..].starts_with(b"#")

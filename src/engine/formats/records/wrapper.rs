@@ -59,13 +59,15 @@ fn follow<P: Part>(mut parts: Vec<P>, path: &[String], warnings: &mut Vec<String
         let above = if depth == 0 { "document".to_owned() } else { format!("`{}`", path[..depth].join(".")) };
         if found.is_empty() && !parts.is_empty() {
             let names: BTreeSet<_> = parts.iter().flat_map(P::names).take(1000).collect();
-            let (path, hint) = (excerpt(&path.join("."), 200), suggestion(name, names));
+            let path = excerpt(&path.join("."), 200);
+            let hint = suggestion(name, names);
             return Err(Error::invalid(format!(
                 "`records`: the path `{path}` finds nothing, as no {above} has `{name}`; {hint}"
             )));
         }
         if found.len() < parts.len() && warnings.len() < 10 {
-            let (lacking, all) = (parts.len() - found.len(), parts.len());
+            let lacking = parts.len() - found.len();
+            let all = parts.len();
             warnings.push(format!(
                 "`records`: no `{name}` is in {lacking} of {all} {above}, so nothing of those is published"
             ));
@@ -83,8 +85,8 @@ pub fn unwrap(
     limits: &Limits,
     warnings: &mut Vec<String>,
 ) -> Result<Option<Vec<Row>>> {
-    let (text, place) =
-        (|| text::decode(content), |number| format!("record {number} of `{}`", excerpt(&path.join("."), 200)));
+    let text = || text::decode(content);
+    let place = |number| format!("record {number} of `{}`", excerpt(&path.join("."), 200));
     let wrappers = match format {
         Format::Json | Format::GeoJson => items(json::parse_whole(&text()?, limits.nesting)?),
         Format::JsonLines => super::lines(&text()?, limits)?.into_iter().map(|row| row.fields.into()).collect(),

@@ -42,7 +42,8 @@ fn runs_on(node: Node<'_, '_>) -> bool {
     let text = node.text().unwrap_or_default();
     let is_space = |gap: &str| !gap.is_empty() && !gap.contains('\n');
     let is_element = |sibling: Option<Node<'_, '_>>| sibling.is_some_and(|it| it.is_element());
-    let (before, after) = (&text[..text.len() - text.trim_start().len()], &text[text.trim_end().len()..]);
+    let before = &text[..text.len() - text.trim_start().len()];
+    let after = &text[text.trim_end().len()..];
     let follows =
         is_element(node.prev_sibling()) && (is_space(before) || text.starts_with([',', '.', ':', ';', '!', '?']));
     (follows || (is_element(node.next_sibling()) && is_space(after))) && text.contains(char::is_alphabetic)

@@ -147,7 +147,8 @@ fn categories(label: &Marking, policy: &Policy) -> Vec<Category> {
         if of_kind(CategoryKind::Restrictive).any(|category| is_subset(values, &category.values)) {
             continue;
         }
-        let (tag, kind) = (tag_for(CategoryKind::Restrictive, values, "Compartments"), Some(CategoryKind::Restrictive));
+        let tag = tag_for(CategoryKind::Restrictive, values, "Compartments");
+        let kind = Some(CategoryKind::Restrictive);
         match all.iter_mut().find(|category| (&category.tag, category.kind) == (&tag, kind)) {
             Some(category) => category.values.extend_from_slice(values),
             None => all.push(Category { tag, kind, values: values.to_vec() }),

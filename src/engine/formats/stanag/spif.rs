@@ -38,7 +38,8 @@ struct Tags<'a, 'i>(Vec<Node<'a, 'i>>);
 impl Tags<'_, '_> {
     /// What a `categoryGroup` or an `excludedCategory` refers to: one value or, without a `lacv`, any of a category's.
     fn referred_to(&self, reference: Node<'_, '_>) -> Result<Vec<ValueRef>> {
-        let (set, code) = (attribute(reference, "tagSetRef")?, reference.attribute("lacv"));
+        let set = attribute(reference, "tagSetRef")?;
+        let code = reference.attribute("lacv");
         let is_meant = |tag: &Node<'_, '_>| {
             let agrees =
                 |name| reference.attribute(name).zip(tag.attribute(name)).is_none_or(|(one, other)| one == other);

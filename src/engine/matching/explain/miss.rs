@@ -17,8 +17,8 @@ use crate::engine::matching::conditions::conjuncts;
 use crate::engine::sparql::walk::{Node, variables_in_scope};
 use crate::model::{Ground, ProofStep, Result};
 
-const MOST_STARTS: usize = 12;
-const MOST_ROWS: usize = 20_000;
+const MAX_STARTS: usize = 12;
+const MAX_ROWS: usize = 20_000;
 
 /// What a clause does next with the solutions so far.
 enum Part<'a> {
@@ -91,12 +91,15 @@ impl Inquest<'_, '_> {
 
     /// Variables that stand as subjects come first.
     fn starts(&self) -> Vec<Solutions> {
-        let (event, pattern) = (self.prover.event, &self.clause.pattern);
+        let event = self.prover.event;
+        let pattern = &self.clause.pattern;
         let view = event.view();
         let subjects: IndexSet<_> =
             event.stated().iter().map(|[subject, ..]| *subject).chain(view.top_subjects()).collect();
-        let rows: Vec<_> = subjects.iter().take(MOST_ROWS).map(|id| vec![Some(view.hashed(*id).clone())]).collect();
-        let (mut as_subjects, mut as_objects, mut is_named) = (Vec::new(), Vec::new(), false);
+        let rows: Vec<_> = subjects.iter().take(MAX_ROWS).map(|id| vec![Some(view.hashed(*id).clone())]).collect();
+        let mut as_subjects = Vec::new();
+        let mut as_objects = Vec::new();
+        let mut is_named = false;
         for part in Node::Pattern(pattern).patterns() {
             let links = match part {
                 GraphPattern::Bgp { patterns } => patterns.iter().map(|it| [&it.subject, &it.object]).collect(),
@@ -113,7 +116,7 @@ impl Inquest<'_, '_> {
             TermPattern::Variable(variable) if self.clause.variables.contains(variable) => Some(variable),
             _ => None,
         });
-        let variables = variables.collect::<IndexSet<_>>().into_iter().take(MOST_STARTS).filter(|_| !rows.is_empty());
+        let variables = variables.collect::<IndexSet<_>>().into_iter().take(MAX_STARTS).filter(|_| !rows.is_empty());
         let starts = variables.map(|it| Solutions { variables: vec![it.clone()], rows: rows.clone() });
         starts.chain(is_named.then(Solutions::unit)).collect()
     }
@@ -133,7 +136,7 @@ impl Inquest<'_, '_> {
                 None => 0,
             };
             let index = open.remove(next);
-            match self.solve(parts[index].applied_to(&attempt.solutions), MOST_ROWS)? {
+            match self.solve(parts[index].applied_to(&attempt.solutions), MAX_ROWS)? {
                 none if none.rows.is_empty() => attempt.failed.push(index),
                 solutions => {
                     attempt.solutions = solutions;

@@ -63,7 +63,8 @@ impl Solutions {
     }
 
     fn joined(&self, other: &GraphPattern) -> GraphPattern {
-        let (left, right) = (self.pattern(), other.clone().into());
+        let left = self.pattern();
+        let right = other.clone().into();
         match other {
             GraphPattern::Bgp { .. } | GraphPattern::Path { .. } => GraphPattern::Lateral { left, right },
             _ => GraphPattern::Join { left, right },
@@ -84,7 +85,8 @@ fn solve(
     evaluator: &Evaluator,
     most: usize,
 ) -> Result<Solutions> {
-    let (variables, mut rows) = (variables_in_scope(&pattern), IndexSet::new());
+    let variables = variables_in_scope(&pattern);
+    let mut rows = IndexSet::new();
     evaluator.select(clause.selecting_only(pattern, &variables), view, |row| {
         rows.insert(row);
         rows.len() < most
@@ -99,9 +101,11 @@ impl Inquest<'_, '_> {
 
     /// One that makes the event match, found as the index would.
     fn counting_solution(&self, owner: &Owner) -> Result<Option<Solutions>> {
-        let (event, evaluator) = (self.prover.event, &self.prover.evaluator);
+        let event = self.prover.event;
+        let evaluator = &self.prover.evaluator;
         let seeds = Selector::probing(self.clause).map(Arc::new).map(|selector| {
-            let (mut seeds, terms) = (Vec::new(), Scratch::new(event.view()));
+            let mut seeds = Vec::new();
+            let terms = Scratch::new(event.view());
             let watcher = Watcher::unscoped(Key::default(), owner, selector);
             for (filing, _) in (0..).zip(&watcher.selector.filings) {
                 search_alone(&watcher, filing, event, |member, bindings| {

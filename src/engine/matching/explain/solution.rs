@@ -46,7 +46,8 @@ impl Inquest<'_, '_> {
                 None => self.steps_if_any(right, solution)?.unwrap_or_default(),
             },
             LeftJoin { left, right, .. } => {
-                let (steps, needed) = (self.steps_of(left, solution)?, variables_in_scope(left));
+                let steps = self.steps_of(left, solution)?;
+                let needed = variables_in_scope(left);
                 let is_bound =
                     variables_in_scope(right).iter().any(|it| !needed.contains(it) && solution.value(it).is_some());
                 [steps, if is_bound { self.steps_if_any(right, solution)?.unwrap_or_default() } else { Vec::new() }]

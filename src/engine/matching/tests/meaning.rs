@@ -35,7 +35,8 @@ fn a_constant_subject_counts_only_for_the_solutions_that_matched_it() {
 
 #[test]
 fn duplicates_are_kept_and_modifiers_apply_to_the_solutions_that_count() {
-    let (known, event) = (":old :p 1, 9 .", ":a :p 1 . :b :p 1, 2 .");
+    let known = ":old :p 1, 9 .";
+    let event = ":a :p 1 . :b :p 1, 2 .";
     check(known, "SELECT ?v { ?x :p ?v }", event, &["1", "1", "2"]);
     check(known, "SELECT DISTINCT ?v { [] :p ?v }", event, &["1", "2"]);
     check(known, "SELECT (SUM(?v) AS ?sum) { ?x :p ?v }", event, &["4"]);

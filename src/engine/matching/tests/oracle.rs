@@ -87,7 +87,8 @@ impl Generator {
             let depth = self.0.u8(..=depth);
             self.group(depth)
         });
-        let (variable, own) = (self.variable(), self.0.u32(..));
+        let variable = self.variable();
+        let own = self.0.u32(..);
         match self.0.u8(..12) {
             0 => format!("{{ {left} }} UNION {{ {right} }}"),
             1 | 2 => format!("{left} OPTIONAL {{ {right} }}"),
@@ -121,14 +122,16 @@ impl Generator {
 }
 
 fn assert_explained(query: &str, event: &Entailed, is_a_match: bool, case: &str) {
-    let (query, mut prover) = (format!("{QUERY_PREFIXES}{query}"), Prover::new(event, &[], None, now()));
+    let query = format!("{QUERY_PREFIXES}{query}");
+    let mut prover = Prover::new(event, &[], None, now());
     let step =
         crate::engine::matching::explain(&query, &"owner".parse().unwrap(), &mut prover, &Limits::DEFAULT).unwrap();
     assert_eq!((step.holds, step.reasons().is_empty()), (is_a_match, false), "{case}\n{step:#?}");
 }
 
 fn agree_on_random_cases(depth: u8, seeds: u64) {
-    let (mut hits, mut misses) = (0, 0);
+    let mut hits = 0;
+    let mut misses = 0;
     for seed in crate::engine::testing::seeds(seeds) {
         let mut generator = Generator(Rng::with_seed(seed));
         let facts = generator.facts(12, ":known");
@@ -142,7 +145,8 @@ fn agree_on_random_cases(depth: u8, seeds: u64) {
             let text = generator.facts(3, ":new");
             let event = entailed(&known, &text);
             let unlimited = Limits { subscription_budget: u64::MAX, owner_budget: u64::MAX, ..Limits::DEFAULT };
-            let (found, textbook) = (matches(&index, &event, &unlimited), Textbook::new(&event));
+            let found = matches(&index, &event, &unlimited);
+            let textbook = Textbook::new(&event);
             for (key, query) in queries.iter().enumerate() {
                 let expected =
                     textbook.evaluate(&format!("{QUERY_PREFIXES}{query}")).unwrap().filter(|_| key >= 8).map(Ok);
@@ -188,8 +192,10 @@ fn many_queries_of_one_shape_match_as_in_the_textbook() {
     let known = knowledge(&[ONTOLOGY, &generator.facts(60, ":known")]);
     let queries: Vec<_> = (0..600)
         .map(|_| {
-            let (one, other, low, high) =
-                (generator.individual(), generator.individual(), generator.0.u8(..4), generator.0.u8(..6));
+            let one = generator.individual();
+            let other = generator.individual();
+            let low = generator.0.u8(..4);
+            let high = generator.0.u8(..6);
             format!("SELECT * {{ ?x :q {one} ; :v ?n ; :r ?y . ?y :q {other} FILTER(?n > {low} && ?n <= {high}) }}")
         })
         .collect();
@@ -198,7 +204,8 @@ fn many_queries_of_one_shape_match_as_in_the_textbook() {
     let mut hits = 0;
     for _ in 0..6 {
         let event = entailed(&known, &generator.facts(8, ":new"));
-        let (found, textbook) = (matches(&index, &event, &Limits::DEFAULT), Textbook::new(&event));
+        let found = matches(&index, &event, &Limits::DEFAULT);
+        let textbook = Textbook::new(&event);
         let expected =
             queries.iter().map(|query| textbook.evaluate(&format!("{QUERY_PREFIXES}{query}")).unwrap().map(Ok));
         let expected: Vec<_> =
@@ -236,11 +243,13 @@ fn bounds_match_as_in_the_textbook_where_rounding_matters() {
     ];
     let bounds = numbers.iter().flat_map(|bound| ["<", "<=", ">", ">="].map(|operator| format!("{operator} {bound}")));
     let queries: Vec<_> = bounds.map(|bound| format!("ASK {{ ?x :v ?n FILTER(?n {bound}) }}")).collect();
-    let (known, mut index) = (knowledge(&[]), Index::default());
+    let known = knowledge(&[]);
+    let mut index = Index::default();
     queries.iter().enumerate().for_each(|(key, query)| index.insert(&watcher(key, "owner", query)));
     for number in numbers {
         let event = entailed(&known, &format!(":a :v {number} ."));
-        let (found, textbook) = (matches(&index, &event, &Limits::DEFAULT), Textbook::new(&event));
+        let found = matches(&index, &event, &Limits::DEFAULT);
+        let textbook = Textbook::new(&event);
         for (key, query) in (0..).zip(&queries) {
             let expected = textbook.evaluate(&format!("{QUERY_PREFIXES}{query}")).unwrap().is_some();
             assert_eq!(found.iter().any(|(found, _)| *found == Key(key)), expected, "{query} on {number}");

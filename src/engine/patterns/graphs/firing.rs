@@ -97,7 +97,8 @@ impl<'a> Newcomer<'a> {
 
     /// The ways to support all the facts that no other way undercuts, and that nobody who gets them has had before.
     fn derivations(&self, facts: &[FactId]) -> Vec<(Secrecy, Vec<&'a Member>)> {
-        let (window, policy) = (self.window, self.policy);
+        let window = self.window;
+        let policy = self.policy;
         let mut ways = vec![(self.secrecy(self.member.class).clone(), vec![self.member])];
         for &fact in facts.iter().filter(|fact| self.member.facts.binary_search(fact).is_err()) {
             let nearest = |class| {
@@ -157,7 +158,9 @@ fn leave_out_the_needless(inputs: &mut Vec<&Member>, facts: &[FactId]) {
 /// `None` if it is no RDF triple.
 fn triple(pattern: &[Slot; 3], bindings: &[Option<TermId>], terms: &Scratch<'_>) -> Option<Triple> {
     let [s, p, o] = resolve(pattern, bindings).map(|id| Some(terms.hashed(id?).term().clone()));
-    let (s, p, o) = (s?, p?, o?);
+    let s = s?;
+    let p = p?;
+    let o = o?;
     budget::charge_bytes([&s, &p, &o].map(text_length).iter().sum());
     Some(Triple::new(NamedOrBlankNode::try_from(s).ok()?, NamedNode::try_from(p).ok()?, o))
 }
@@ -174,7 +177,8 @@ impl Window {
             before: time - plan.window..=time,
             after: time..=time + plan.window,
         };
-        let (terms, evaluator) = (Scratch::new(self.knowledge.view()), Evaluator::at(now));
+        let terms = Scratch::new(self.knowledge.view());
+        let evaluator = Evaluator::at(now);
         let intern = |term: &Hashed| terms.intern(term.clone());
         let rule = plan.rule.grounded(intern);
         let dataset = Dataset { window: self, terms: &terms, default_graph: intern(&plan.default_graph) };

@@ -152,7 +152,8 @@ impl Plan {
     /// Those of an event's triples that fit a pattern, each with its form. Its blank nodes become IRIs, so that they stay
     /// apart from those of other events, and a composite can name them.
     pub(super) fn facts(&self, event: &Event, entailed: &Entailed, source: &str) -> Vec<(usize, Quad)> {
-        let (view, name) = (entailed.view(), name_of(&event.id));
+        let view = entailed.view();
+        let name = name_of(&event.id);
         let term = |id| match view.term(id) {
             Term::BlankNode(node) if !view.is_in_base(id) => {
                 Hashed::new(NamedNode::new_unchecked(format!("{}#_{}", name.as_str(), node.as_str())))

@@ -75,8 +75,8 @@ fn window_of(clause: &str, known: &Arc<Knowledge>) -> Window {
 }
 
 fn event_at(second: i64, compartments: &[&str]) -> Event {
-    let (time, compartments) =
-        (Timestamp::from_second(second).unwrap(), compartments.iter().map(|name| name.to_string()).collect());
+    let time = Timestamp::from_second(second).unwrap();
+    let compartments = compartments.iter().map(|name| name.to_string()).collect();
     let event = Event::new(EventKind::Published, &"s".parse().unwrap(), &"owner".parse().unwrap(), Content::default());
     Event { time, received: time, label: Marking { compartments, ..Marking::default() }.into(), ..event }
 }
@@ -91,7 +91,8 @@ fn give(
     entailed: &Entailed,
     fates: &mut Fates,
 ) -> Vec<(Solution, Label, Vec<usize>)> {
-    let (position, secrecy) = (Position(position as i64), Secrecy { label: event.label.clone(), ..Secrecy::default() });
+    let position = Position(position as i64);
+    let secrecy = Secrecy { label: event.label.clone(), ..Secrecy::default() };
     window.pass_time(event.received, fates);
     if window.enter(Arrival { position, event, entailed, secrecy, source: "urn:s" }) {
         fates.insert(position, Fate::Held);
@@ -136,11 +137,15 @@ fn solutions<'a>(
 /// Each reader is sent just what is new in the window of the events that they pass, whatever else the window holds.
 #[test]
 fn a_window_fires_what_naive_evaluation_finds_new_for_each_reader() {
-    let (known, mut fired) = (knowledge(&[ONTOLOGY]), 0);
+    let known = knowledge(&[ONTOLOGY]);
+    let mut fired = 0;
     for seed in seeds(100) {
         let mut random = Rng::with_seed(seed);
         let clause = clause(&mut random);
-        let (mut window, mut events, mut fates, mut second) = (window_of(&clause, &known), Vec::new(), Fates::new(), 0);
+        let mut window = window_of(&clause, &known);
+        let mut events = Vec::new();
+        let mut fates = Fates::new();
+        let mut second = 0;
         for position in 0..14 {
             second += random.i64(0..5);
             let text: String = (0..random.usize(1..=3))
@@ -164,14 +169,15 @@ fn a_window_fires_what_naive_evaluation_finds_new_for_each_reader() {
                         .iter()
                         .filter(|(event, _)| event.time.as_second() + WINDOW > second && passes(&event.label))
                 };
-                let (before, after) =
-                    (solutions(&clause, &known, seen(position)), solutions(&clause, &known, seen(position + 1)));
+                let before = solutions(&clause, &known, seen(position));
+                let after = solutions(&clause, &known, seen(position + 1));
                 let got: Vec<_> = firings
                     .iter()
                     .filter(|(_, label, _)| passes(label))
                     .map(|(solution, ..)| solution.clone())
                     .collect();
-                let (new, distinct) = (&after - &before, BTreeSet::from_iter(got.clone()));
+                let new = &after - &before;
+                let distinct = BTreeSet::from_iter(got.clone());
                 assert!(
                     new.is_subset(&distinct) && distinct.is_subset(&after),
                     "seed {seed}, event {position}, reader {reader:?}: {clause}\n{got:?}\n{new:?}"
@@ -211,7 +217,8 @@ fn events_are_composed_only_with_those_that_happened_within_the_window() {
 
 #[test]
 fn a_full_window_gives_up_the_oldest_of_the_highest_label_however_rare_and_an_empty_one_holds_nothing() {
-    let (known, mut fates) = (knowledge(&[""]), Fates::new());
+    let known = knowledge(&[""]);
+    let mut fates = Fates::new();
     let mut window = window_of("?x :p ?y . ?y :q ?z", &known);
     for position in 0..10 {
         let event = event_at(0, if position < 7 { &[] } else { &["P"] });

@@ -220,7 +220,8 @@ impl Window {
             self.classes.values().filter(is_above).max_by_key(|class| class.by_end.len())
         };
         let class = std::iter::successors(commonest(None), |class| commonest(Some(class))).last()?;
-        let (label, &(_, position)) = (class.secrecy.label.clone(), class.by_end.first()?);
+        let label = class.secrecy.label.clone();
+        let &(_, position) = class.by_end.first()?;
         self.leave(position, fates);
         Some(label)
     }

@@ -4,8 +4,8 @@ use crate::engine::filter::{Recognition, Scope, Sequence};
 use crate::model::{Error, Result, RowPattern};
 
 /// Counts are written out, so `A{100}` has a hundred.
-const MOST_NODES: usize = 4000;
-const MOST_TRANSITIONS: usize = 100_000;
+const MAX_NODES: usize = 4000;
+const MAX_TRANSITIONS: usize = 100_000;
 
 pub struct Automaton {
     pub recognition: Recognition,
@@ -39,8 +39,8 @@ fn build(sequence: &Sequence, mut then: usize, nodes: &mut Vec<Node>) -> Result<
     let add = |nodes: &mut Vec<Node>, node| {
         nodes.push(node);
         let refusal =
-            || Error::over_limit(format!("with its counts written out, the PATTERN has more than {MOST_NODES} parts"));
-        (nodes.len() <= MOST_NODES).then_some(nodes.len() - 1).ok_or_else(refusal)
+            || Error::over_limit(format!("with its counts written out, the PATTERN has more than {MAX_NODES} parts"));
+        (nodes.len() <= MAX_NODES).then_some(nodes.len() - 1).ok_or_else(refusal)
     };
     match sequence {
         Sequence::Row(variable) => add(nodes, Node::Row(*variable, then)),
@@ -114,7 +114,8 @@ impl Automaton {
         if recognition.absence.is_some() && within.is_none() {
             return Err(Error::invalid("NOT and `$` need `within`, which says how long to wait"));
         }
-        let (mut nodes, mut transitions) = (vec![Node::End], 0);
+        let mut nodes = vec![Node::End];
+        let mut transitions = 0;
         let start = build(&recognition.sequence, 0, &mut nodes)?;
         let state = |node: &Node| {
             let &Node::Row(variable, then) = node else { return Ok(State::default()) };
@@ -125,7 +126,7 @@ impl Automaton {
             }
             transitions += next.len();
             match transitions {
-                ..=MOST_TRANSITIONS => Ok(State { variable, next, is_final: before_end.is_some(), may_grow: false }),
+                ..=MAX_TRANSITIONS => Ok(State { variable, next, is_final: before_end.is_some(), may_grow: false }),
                 _ => Err(Error::over_limit("the PATTERN has too many optional parts in a row")),
             }
         };

@@ -11,7 +11,7 @@ use crate::engine::reasoning::Knowledge;
 use crate::model::{Limits, Timestamp};
 
 /// A row that is dated further than this after its arrival comes from a wrong clock.
-const MOST_SKEW_MS: i64 = 60_000;
+const MAX_SKEW_MS: i64 = 60_000;
 
 #[derive(Default)]
 pub struct Partition {
@@ -77,7 +77,7 @@ impl Partition {
 
     /// Whether it has a row that is dated well after a time of arrival.
     pub fn is_ahead_of(&self, arrival: Timestamp) -> bool {
-        self.latest() > arrival.as_millisecond() + MOST_SKEW_MS
+        self.latest() > arrival.as_millisecond() + MAX_SKEW_MS
     }
 
     /// Whether a row can still take its place: nothing after it is spent, no wait for it is over, and the search from there is affordable.
@@ -135,7 +135,8 @@ impl Partition {
     pub fn search(&mut self, horizon: Horizon, automaton: &Automaton, search: &mut Search<'_>) -> Result<(), Overrun> {
         let allowed = search.limits.subscription_budget;
         loop {
-            let (frontier, mut left) = (self.frontier(automaton, search.knowledge), allowed);
+            let frontier = self.frontier(automaton, search.knowledge);
+            let mut left = allowed;
             if let Some(run) = self.certain(horizon, automaton) {
                 search.matches.extend(budget::run(&mut left, || frontier.conclude(run, search.policy))?);
                 let last = run.last;

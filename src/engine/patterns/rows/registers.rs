@@ -64,7 +64,8 @@ impl Register {
                     if rows.is_string(reference.column) {
                         return new.compare_as_text(best) == Some(wanted);
                     }
-                    let (new, best) = (new.interpreted(), best.interpreted());
+                    let new = new.interpreted();
+                    let best = best.interpreted();
                     // A cell such as `n/a` is in no order with the numbers, and must not stand in for them.
                     new.compare(&best).map_or(best.kind() == Type::Text, |order| order == wanted)
                 };
@@ -83,7 +84,8 @@ impl Register {
         rows: &'a Rows,
         variables: &[String],
     ) -> Option<Cow<'a, Scalar>> {
-        let (count, number) = (Number::Whole(self.count as i64), |number| Some(Cow::Owned(Scalar::Number(number))));
+        let count = Number::Whole(self.count as i64);
+        let number = |number| Some(Cow::Owned(Scalar::Number(number)));
         let row = match reference.reading {
             Reading::Current => current,
             Reading::Last(offset) if self.rows.len() <= offset => return None,

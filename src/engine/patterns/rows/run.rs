@@ -93,7 +93,8 @@ impl Frontier<'_> {
 
     /// The run with the next row as a variable, if that variable's condition then holds.
     fn extended(&self, run: &Run, variable: u8) -> Option<Run> {
-        let (recognition, mut registers) = (&self.automaton.recognition, run.registers.clone());
+        let recognition = &self.automaton.recognition;
+        let mut registers = run.registers.clone();
         budget::charge(2 + registers.len() as u64 + run.path.len() as u64 / 16);
         take(&mut registers, &recognition.defining, variable, self.next, self.rows);
         let holds = |over: &Over<Filter>| {
@@ -119,7 +120,8 @@ impl Frontier<'_> {
 
     /// Gives the next row to the runs and, with `may_start`, starts one with it.
     pub fn step(&self, runs: &[Run], waiting: &[Run], may_start: bool) -> Step {
-        let (automaton, recognition) = (self.automaton, &self.automaton.recognition);
+        let automaton = self.automaton;
+        let recognition = &self.automaton.recognition;
         let time = self.rows.time(self.next).unwrap_or_default();
         let mut waiting: Vec<_> = waiting.iter().filter(|run| self.goes_on_waiting(run)).cloned().collect();
         let fresh = Run {
@@ -134,7 +136,8 @@ impl Frontier<'_> {
         // With no end in time, an earlier start can do all that a later one can.
         let start = |run: &Run| automaton.within.map(|_| run.start);
         // `seen` has the digest and the index of each of `runs`.
-        let (mut runs, mut seen) = (Vec::<Run>::new(), HashTable::<(u64, usize)>::new());
+        let mut runs = Vec::<Run>::new();
+        let mut seen = HashTable::<(u64, usize)>::new();
         for (run, states) in moves {
             for &state in states {
                 let Some(run) = self.extended(run, automaton.states[state].variable) else { continue };
@@ -168,7 +171,8 @@ impl Frontier<'_> {
 
     /// The match of a run that is complete.
     pub fn conclude(&self, run: &Run, policy: &Policy) -> Option<Match> {
-        let (automaton, recognition) = (self.automaton, &self.automaton.recognition);
+        let automaton = self.automaton;
+        let recognition = &self.automaton.recognition;
         let last = self.rows.get(run.last)?;
         let mut registers = vec![Register::default(); recognition.measured.len()];
         let variables = run.path.iter().flat_map(|(variable, count)| std::iter::repeat_n(*variable, *count as usize));

@@ -23,7 +23,8 @@ fn compile(text: &str, within: Option<i64>) -> Result<Automaton> {
 
 /// Gives it records, each at its second, and then all the time in the world. Before those at `kills` it is made again.
 fn matches(text: &str, within: Option<i64>, records: &[(i64, Value)], kills: &[usize]) -> Vec<Value> {
-    let (known, limits) = (knowledge(&[]), &Limits::DEFAULT);
+    let known = knowledge(&[]);
+    let limits = &Limits::DEFAULT;
     let registry = crate::engine::routing::Snapshot::under(Default::default());
     let automaton = std::sync::Arc::new(compile(text, within).unwrap_or_else(|error| panic!("{text}: {error}")));
     let mut search =
@@ -123,7 +124,8 @@ fn a_late_row_takes_its_place_unless_a_match_was_sent_that_is_later() {
 #[test]
 fn a_backlog_behind_a_newer_report_raises_no_alarm_and_a_wrong_clock_makes_no_record_late() {
     let records = |rows: &[(i64, i64)]| rows.iter().map(|(second, v)| (*second, json!({"v": v}))).collect::<Vec<_>>();
-    let (silence, far) = ("MEASURES v PATTERN (A $)", 200_000_000_000);
+    let silence = "MEASURES v PATTERN (A $)";
+    let far = 200_000_000_000;
     assert_eq!(matches(silence, Some(10), &records(&[(30, 3), (0, 0), (5, 1), (15, 2)]), &[]), [json!({"v": 3})]);
     assert_eq!(matches(silence, Some(10), &records(&[(far, 9), (0, 0), (5, 1)]), &[]), [json!({"v": 1})]);
     let rise = "MEASURES B.v PATTERN (A B) DEFINE B AS B.v > A.v";
@@ -255,8 +257,10 @@ fn naive(
     times: &[i64],
     values: &[i64],
 ) -> Vec<(usize, Vec<u8>)> {
-    let (recognition, within, mut from, mut found) =
-        (&automaton.recognition, automaton.within.map(|ms| ms / 1000), 0, Vec::new());
+    let recognition = &automaton.recognition;
+    let within = automaton.within.map(|ms| ms / 1000);
+    let mut from = 0;
+    let mut found = Vec::new();
     loop {
         let all = (from..values.len()).flat_map(|start| {
             let is_in_time =
@@ -316,9 +320,12 @@ fn the_automaton_finds_what_a_backtracking_search_finds_also_across_kills() {
             variables.iter().map(|name| format!(", COUNT({name}.*) AS {name}, SUM({name}.n) AS sum{name}")).collect();
         let text = format!("PARTITION BY p MEASURES p, FIRST(n) AS start{counts} {sequence} DEFINE {defines}");
 
-        let (mut second, mut rows, mut records) = (0, [(); 2].map(|()| (Vec::new(), Vec::new())), Vec::new());
+        let mut second = 0;
+        let mut rows = [(); 2].map(|()| (Vec::new(), Vec::new()));
+        let mut records = Vec::new();
         for _ in 0..18 {
-            let (partition, value) = (random.usize(..2), random.i64(0..4));
+            let partition = random.usize(..2);
+            let value = random.i64(0..4);
             second += random.i64(0..3);
             records.push((second, json!({"p": partition, "n": rows[partition].0.len(), "v": value})));
             rows[partition].0.push(second);

@@ -14,7 +14,7 @@ use crate::engine::graph::vocabulary::owl::*;
 use crate::engine::graph::vocabulary::rdf::TYPE;
 use crate::engine::graph::vocabulary::rdfs::{DOMAIN, RANGE, SUB_CLASS_OF, SUB_PROPERTY_OF};
 use crate::engine::graph::{Slot, TermId, Triple};
-use crate::engine::reasoning::rule::{Guard, MOST_PATTERNS, Rule};
+use crate::engine::reasoning::rule::{Guard, MAX_PATTERNS, Rule};
 
 impl Specialiser<'_> {
     /// The new rules of all axioms in the graph, if there is room for them.
@@ -102,7 +102,7 @@ impl Specialiser<'_> {
     }
 
     fn chains_and_keys(&mut self) {
-        let is_short = |(_, properties): &(Triple, Vec<TermId>)| properties.len() <= MOST_PATTERNS;
+        let is_short = |(_, properties): &(Triple, Vec<TermId>)| properties.len() <= MAX_PATTERNS;
         for (axiom @ [property, ..], chain) in self.lists(PROPERTY_CHAIN_AXIOM).filter(is_short) {
             let links: Vec<_> =
                 (0..).zip(&chain).map(|(n, p)| self.has(Slot::Variable(n), *p, Slot::Variable(n + 1))).collect();

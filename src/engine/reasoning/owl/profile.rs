@@ -5,9 +5,9 @@ use crate::engine::graph::datatypes::cardinality;
 use crate::engine::graph::vocabulary::owl::*;
 use crate::engine::graph::vocabulary::{rdf, rdfs, show};
 use crate::engine::graph::{TermId, Triple, View};
-use crate::engine::reasoning::rule::MOST_PATTERNS;
+use crate::engine::reasoning::rule::MAX_PATTERNS;
 
-const MOST_VISITS: usize = 500;
+const MAX_VISITS: usize = 500;
 
 /// Where a class expression stands in an axiom.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +29,7 @@ pub fn outside_profile(view: View<'_>, [subject, predicate, object]: Triple) -> 
         rdf::TYPE if object == REFLEXIVE_PROPERTY => Some("a reflexive property".to_owned()),
         rdf::TYPE => check.class(object, Side::Super),
         DISJOINT_UNION_OF => Some("a disjoint union".to_owned()),
-        PROPERTY_CHAIN_AXIOM | HAS_KEY => check.list(object, MOST_PATTERNS / 2 - 1).err(),
+        PROPERTY_CHAIN_AXIOM | HAS_KEY => check.list(object, MAX_PATTERNS / 2 - 1).err(),
         MEMBERS | DISTINCT_MEMBERS => check.list(object, usize::MAX).err(),
         INTERSECTION_OF | UNION_OF | COMPLEMENT_OF | ONE_OF | ON_PROPERTY if is_named => {
             check.both(subject, Check::expression)
@@ -63,7 +63,7 @@ impl Check<'_> {
         self.visits += 1;
         match class {
             THING if side == Side::Sub && self.visits == 1 => Some("owl:Thing as a subclass".to_owned()),
-            _ if self.visits < MOST_VISITS && self.view.term(class).is_blank_node() => self.expression(class, side),
+            _ if self.visits < MAX_VISITS && self.view.term(class).is_blank_node() => self.expression(class, side),
             _ => None,
         }
     }
@@ -93,7 +93,7 @@ impl Check<'_> {
         match (constructor, side) {
             (UNION_OF | ONE_OF, _) if is_data => Some(format!("{} of data values", show(view.term(constructor)))),
             (INTERSECTION_OF, _) | (UNION_OF, Side::Sub) => {
-                let most = if constructor == UNION_OF { usize::MAX } else { MOST_PATTERNS };
+                let most = if constructor == UNION_OF { usize::MAX } else { MAX_PATTERNS };
                 self.list(operand, most)
                     .map_or_else(Some, |parts| parts.into_iter().find_map(|part| self.class(part, side)))
             }

@@ -12,7 +12,7 @@ use crate::engine::graph::vocabulary::owl::*;
 use crate::engine::graph::vocabulary::rdf::{FIRST, TYPE};
 use crate::engine::graph::vocabulary::rdfs::DATATYPE;
 use crate::engine::graph::{Pattern, Scope, Slot, TermId, Triple, View};
-use crate::engine::reasoning::rule::{Guard, Logic, MOST_PATTERNS, Role, Rule};
+use crate::engine::reasoning::rule::{Guard, Logic, MAX_PATTERNS, Role, Rule};
 
 /// One condition of a rule's body.
 pub enum Atom {
@@ -46,7 +46,8 @@ impl<'a> Specialiser<'a> {
     }
 
     fn pairs_in(&self, predicate: TermId, scope: Scope) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
-        let (view, shortcuts) = (self.view, self.shortcuts);
+        let view = self.view;
+        let shortcuts = self.shortcuts;
         // A literal's type is checked but not kept, so nothing would pass it up to a datatype.
         let is_needed = move |triple: &Triple| !shortcuts.contains(triple) || is_datatype(view.term(triple[2]));
         view.matching([None, Some(predicate), None], scope).filter(is_needed).map(|[s, _, o]| (s, o))
@@ -137,7 +138,7 @@ impl<'a> Specialiser<'a> {
             }
         }
         budget::charge(1 + (logic.body.len() + logic.head.len()) as u64 / 4);
-        if (is_fact || !logic.body.is_empty()) && logic.body.len() <= MOST_PATTERNS && !(self.is_known)(&logic) {
+        if (is_fact || !logic.body.is_empty()) && logic.body.len() <= MAX_PATTERNS && !(self.is_known)(&logic) {
             match self.room.checked_sub(logic.bytes()) {
                 Some(room) => self.room = room,
                 None => self.rules = None,

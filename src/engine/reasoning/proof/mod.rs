@@ -18,7 +18,7 @@ use crate::engine::graph::{Names, Pattern, Query, Scope, Scratch, Slot, TermId, 
 use crate::engine::sparql::Evaluator;
 use crate::model::{Ground, Id, ProofStep, Timestamp};
 
-const MOST_STEPS: usize = 500;
+const MAX_STEPS: usize = 500;
 const DEEPEST: usize = 40;
 
 /// Each rule with one pattern of its head, by the pattern's predicate and, for `rdf:type`, its class.
@@ -86,7 +86,8 @@ impl<'a> Prover<'a> {
         query: Option<&'a str>,
         now: Timestamp,
     ) -> Self {
-        let (names, evaluator) = (Names::new(event.view(), query), Evaluator::at(now));
+        let names = Names::new(event.view(), query);
+        let evaluator = Evaluator::at(now);
         Self { event, names, evaluator, documents, conclusions: OnceCell::new(), proved: HashSet::new() }
     }
 
@@ -113,7 +114,8 @@ impl<'a> Prover<'a> {
     }
 
     fn prove_at(&mut self, triple: Triple, depth: usize) -> ProofStep {
-        let (view, statement) = (self.event.view(), self.names.triple(triple));
+        let view = self.event.view();
+        let statement = self.names.triple(triple);
         let step = |kind| ProofStep::new(kind, statement.clone(), true);
         budget::charge(self.event.stated().len() as u64 / 64);
         if self.event.stated().contains(&triple) {
@@ -128,7 +130,7 @@ impl<'a> Prover<'a> {
             return step(Ground::Above);
         }
         let derived = |rule: &str| ProofStep { rule: Some(rule.to_owned()), ..step(Ground::Rule) };
-        if depth == DEEPEST || self.proved.len() == MOST_STEPS {
+        if depth == DEEPEST || self.proved.len() == MAX_STEPS {
             return derived("entailed; the proof is too long to be shown further");
         }
         self.proved.insert(triple);
@@ -150,12 +152,14 @@ impl<'a> Prover<'a> {
     }
 
     fn derivation(&self, triple: Triple, older: Older<'_>) -> Option<(&'a Rule, Vec<Triple>)> {
-        let (view, query) = (older.view, triple.map(Some));
+        let view = older.view;
+        let query = triple.map(Some);
         let is_new = view.count(query, Scope::Top) > 0;
         let terms = Scratch::new(view);
         self.rules_for(query).into_iter().find_map(|(rule, head)| {
             let is_in_force = (rule.role == Role::Data || !is_new) && rule.axiom.iter().all(|part| older.has(*part));
-            let (given, mut premises) = (unify(rule, head, query).filter(|_| is_in_force)?, None);
+            let given = unify(rule, head, query).filter(|_| is_in_force)?;
+            let mut premises = None;
             let found = |bindings: &[Option<TermId>]| {
                 premises = (resolve(head, bindings) == query).then(|| rule.premises(bindings));
                 premises.is_none()
@@ -169,8 +173,10 @@ impl<'a> Prover<'a> {
 
 /// The triple in a vocabulary's terms, of which this one is the plain form.
 fn particular_form(triple: Triple, older: Older<'_>) -> Option<Triple> {
-    let (view, place) = (older.view, if triple[1] == rdf::TYPE { 2 } else { 1 });
-    let (plain, mut query) = (view.hashed(triple[place]), triple.map(Some));
+    let view = older.view;
+    let place = if triple[1] == rdf::TYPE { 2 } else { 1 };
+    let plain = view.hashed(triple[place]);
+    let mut query = triple.map(Some);
     query[place] = None;
     let is_below = |other: &Triple| record_terms::above(view.term(other[place]), place == 2).as_ref() == Some(plain);
     let find = || view.matching(query, Scope::Both).filter(|other| older.has(*other)).find(is_below);

@@ -9,11 +9,11 @@ use crate::engine::reasoning::rule::{Role, Rule};
 use crate::model::{Ground, ProofStep};
 
 /// Rules tried for one missing triple, with those for their own missing premises.
-const MOST_TRIES: usize = 2000;
+const MAX_TRIES: usize = 2000;
 const DEEPEST: usize = 5;
 /// Of a premise's matches.
-const MOST_BRANCHES: usize = 4;
-const MOST_VALUES: usize = 5;
+const MAX_BRANCHES: usize = 4;
+const MAX_VALUES: usize = 5;
 
 struct Near<'a> {
     rule: &'a Rule,
@@ -33,7 +33,7 @@ type Bindings = Vec<Option<TermId>>;
 
 impl<'a> Seeker<'a, '_> {
     fn may_try(&self) -> bool {
-        self.tries.replace(self.tries.get() + 1) < MOST_TRIES
+        self.tries.replace(self.tries.get() + 1) < MAX_TRIES
     }
 
     fn count(&self, query: Query, scope: Scope) -> usize {
@@ -79,7 +79,7 @@ impl<'a> Seeker<'a, '_> {
         let Some((next, rest)) = open.split_first() else { return (Vec::new(), None) };
         let query = resolve(next, &bindings);
         let matches = [Scope::Top, Scope::Base].map(|scope| self.prover.event.view().matching_by_value(query, scope));
-        let ways = matches.into_iter().flatten().take(MOST_BRANCHES).filter_map(|triple| {
+        let ways = matches.into_iter().flatten().take(MAX_BRANCHES).filter_map(|triple| {
             let mut bindings = bindings.clone();
             let as_asked = [triple[0], triple[1], query[2].unwrap_or(triple[2])];
             (self.may_try() && bind(next, as_asked, &mut bindings)).then_some(())?;
@@ -116,8 +116,8 @@ impl<'a> Prover<'a> {
         values.retain(|id| !(view.term(*id).is_blank_node() && view.is_in_base(*id)));
         // The stated ones are the oldest.
         let (first, others) = values.split_last()?;
-        let shown = others.iter().rev().take(MOST_VALUES - 1).map(|id| format!(", {}", self.names.id(*id)));
-        let more = if values.len() > MOST_VALUES { ", …" } else { "" };
+        let shown = others.iter().rev().take(MAX_VALUES - 1).map(|id| format!(", {}", self.names.id(*id)));
+        let more = if values.len() > MAX_VALUES { ", …" } else { "" };
         Some(format!(
             "; there is `{}{}{more}`",
             self.names.triple([subject, predicate, *first]),
@@ -128,8 +128,7 @@ impl<'a> Prover<'a> {
     /// The values that a rule's conditions may have read.
     fn literals_in(&self, triples: &[Triple]) -> String {
         let valued = triples.iter().filter(|[.., object]| self.event.view().term(*object).is_literal());
-        let shown: Vec<_> =
-            valued.take(MOST_VALUES).map(|triple| format!("`{}`", self.names.triple(*triple))).collect();
+        let shown: Vec<_> = valued.take(MAX_VALUES).map(|triple| format!("`{}`", self.names.triple(*triple))).collect();
         if shown.is_empty() { String::new() } else { format!(", with {}", shown.join(", ")) }
     }
 

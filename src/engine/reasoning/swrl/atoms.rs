@@ -7,7 +7,7 @@ use super::{SAME_AS, SWRL};
 use crate::engine::graph::datatypes::is_datatype;
 use crate::engine::graph::vocabulary::{iri, owl, rdf, show};
 use crate::engine::graph::{Hashed, Pattern, Scope, Slot, TermId, View};
-use crate::engine::reasoning::rule::MOST_PATTERNS;
+use crate::engine::reasoning::rule::MAX_PATTERNS;
 use crate::model::{Error, Result, excerpt};
 
 const LABEL: &str = "http://www.w3.org/2000/01/rdf-schema#label";
@@ -81,9 +81,9 @@ impl Reader<'_> {
     }
 
     fn list(&self, node: TermId, property: &str) -> Result<Vec<TermId>> {
-        let members = self.view.list(self.part(node, property)?).filter(|members| members.len() <= MOST_PATTERNS);
+        let members = self.view.list(self.part(node, property)?).filter(|members| members.len() <= MAX_PATTERNS);
         members.ok_or_else(|| {
-            Error::invalid(format!("swrl:{property} is not a well-formed list of up to {MOST_PATTERNS} members"))
+            Error::invalid(format!("swrl:{property} is not a well-formed list of up to {MAX_PATTERNS} members"))
         })
     }
 
@@ -116,7 +116,8 @@ impl Reader<'_> {
         let mut read = |part: &str| -> Result<Vec<Atom>> {
             self.list(rule, part)?.into_iter().map(|atom| self.atom(atom, &mut variables)).collect()
         };
-        let (mut body, head) = (read("body")?, read("head")?);
+        let mut body = read("body")?;
+        let head = read("head")?;
         // Membership of owl:Thing is not stored. It says nothing of a variable that another atom binds.
         let thing = [rdf::TYPE, owl::THING].map(|id| Slot::Term(self.view.hashed(id).clone()));
         let is_idle = |atom: &Atom| matches!(atom, Atom::Triple([_, rest @ ..]) if *rest == thing);

@@ -17,7 +17,7 @@ use crate::model::{Error, Id, Result};
 const SWRL: &str = "http://www.w3.org/2003/11/swrl#";
 const SAME_AS: &str = "http://www.w3.org/2002/07/owl#sameAs";
 /// Each `sameAs` atom of a body doubles the rule.
-const MOST_SAME_AS_ATOMS: usize = 6;
+const MAX_SAME_AS_ATOMS: usize = 6;
 
 #[derive(Default)]
 pub struct Rules {
@@ -50,8 +50,8 @@ pub fn compile(document: &Id, statements: &Statements) -> Result<Rules> {
 /// the triple, and one in which x and y are the same variable.
 fn variants(name: &str, written: &Written) -> Result<Vec<StatedRule>> {
     let equalities = written.body.iter().filter(|atom| matches!(atom, Atom::Same(..))).count();
-    if equalities > MOST_SAME_AS_ATOMS {
-        return Err(Error::over_limit(format!("a body may have {MOST_SAME_AS_ATOMS} sameAs atoms")));
+    if equalities > MAX_SAME_AS_ATOMS {
+        return Err(Error::over_limit(format!("a body may have {MAX_SAME_AS_ATOMS} sameAs atoms")));
     }
     let mut rules = vec![assemble(name, written)?];
     for merged in 1..1_u32 << equalities {

@@ -25,7 +25,8 @@ fn an_overlay_holds_only_what_it_adds() {
 #[test]
 fn an_overlay_that_entails_too_much_is_refused() {
     let list = |name: &str| (0..300).map(|n| format!(":{name}{n}")).collect::<Vec<_>>().join(", ");
-    let (shared, limits) = (knowledge(&[&fleet(2000)]), Limits { event_triples: 10_000, ..Limits::DEFAULT });
+    let shared = knowledge(&[&fleet(2000)]);
+    let limits = Limits { event_triples: 10_000, ..Limits::DEFAULT };
     for (own, flag) in [
         ("CONSTRUCT { ?a :near ?b } WHERE { ?a a :Truck . ?b a :Truck }".to_owned(), "--max-event-triples"),
         (":Truck rdfs:subClassOf :A, :B, :C .".to_owned(), "--max-window-bytes"),

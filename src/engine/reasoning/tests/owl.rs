@@ -41,9 +41,12 @@ fn a_proof_rests_on_the_axiom_that_was_used() {
             "maxQualifiedCardinality",
         ),
     ] {
-        let (event, id) = (entailed(&knowledge(&[axioms]), facts), "d0".parse().unwrap());
-        let (document, conclusion) = (document(0, axioms).unwrap(), statements(conclusion));
-        let (documents, triple) = ([(&id, &document)], event.view().find_terms(conclusion.iter().next().unwrap()));
+        let event = entailed(&knowledge(&[axioms]), facts);
+        let id = "d0".parse().unwrap();
+        let document = document(0, axioms).unwrap();
+        let conclusion = statements(conclusion);
+        let documents = [(&id, &document)];
+        let triple = event.view().find_terms(conclusion.iter().next().unwrap());
         let proof = Prover::new(&event, &documents, Some(QUERY_PREFIXES), now()).prove(triple.unwrap());
         assert!(format!("{proof:?}").contains(premise), "{proof:#?}");
     }

@@ -39,7 +39,8 @@ const PLAIN_RULES: [(&str, &str); 23] = [
 fn axiom(random: &mut Rng, number: usize) -> (String, String) {
     let [c, d, e] = [(); 3].map(|()| format!(":C{}", random.u8(..5)));
     let [p, q, r] = [(); 3].map(|()| format!(":p{}", random.u8(..4)));
-    let (own, v) = (format!(":R{number}"), format!(":i{}", random.u8(..6)));
+    let own = format!(":R{number}");
+    let v = format!(":i{}", random.u8(..6));
     let restriction = |owl: &str, plain: &str, filler: &str| {
         (
             format!(
@@ -84,7 +85,8 @@ fn overlay_extension_and_rebuild_all_agree_with_the_plain_rules() {
     for seed in seeds(60) {
         let random = &mut Rng::with_seed(seed);
         let (owl, spelt_out): (String, String) = (0..6).map(|number| axiom(random, number)).unzip();
-        let (known, event) = (facts(random, 5), facts(random, 3));
+        let known = facts(random, 5);
+        let event = facts(random, 3);
         let mut documents: Vec<&str> = plain.iter().map(String::as_str).collect();
         documents.extend([&*spelt_out, &known, &event]);
         let expected = about_individuals(knowledge(&documents).view());
@@ -122,7 +124,8 @@ fn every_entailed_triple_has_a_proof_from_what_is_stated() {
         let owl: String = (0..6).map(|number| axiom(random, number).0).collect();
         let documents = [document(0, &owl).unwrap(), document(1, &facts(random, 5)).unwrap()];
         let known = Knowledge::default().extended(&documents, &Limits::DEFAULT).unwrap().into();
-        let (event, id) = (entailed(&known, &facts(random, 3)), "d".parse().unwrap());
+        let event = entailed(&known, &facts(random, 3));
+        let id = "d".parse().unwrap();
         let documents = documents.each_ref().map(|document| (&id, document));
         for triple in event.view().matching([None; 3], Scope::Both) {
             let step = Prover::new(&event, &documents, None, now()).prove(triple);

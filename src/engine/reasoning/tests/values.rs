@@ -74,7 +74,8 @@ fn contradictions_go_by_value() {
 #[test]
 fn a_variable_has_the_spelling_of_its_first_pattern_whichever_triple_comes_last() {
     let rule = "CONSTRUCT { ?x :got ?v, ?text } WHERE { ?x :p ?v . ?y :q ?v BIND(STR(?v) AS ?text) }";
-    let (first, second) = (":a :p '03'^^xsd:int .", ":b :q 3.0 .");
+    let first = ":a :p '03'^^xsd:int .";
+    let second = ":b :q 3.0 .";
     for (known, event) in [(first, second), (second, first)] {
         follows(&[rule, known], event, ":a :got '03'^^xsd:int, '03' .");
         does_not_follow(&[rule, known], event, ":a :got 3.0 .");
@@ -94,7 +95,8 @@ fn a_proof_cites_the_literal_as_it_was_written() {
         let own = (step.kind == Ground::Event).then(|| step.statement.clone());
         own.into_iter().chain(step.because.iter().flat_map(grounds)).collect()
     }
-    let (event, id) = (entailed(&knowledge(&[LORRY]), ":t :axles '03'^^xsd:int ."), "d0".parse().unwrap());
+    let event = entailed(&knowledge(&[LORRY]), ":t :axles '03'^^xsd:int .");
+    let id = "d0".parse().unwrap();
     let documents = [(&id, &document(0, LORRY).unwrap())];
     let triple = event.view().find_terms(statements(":t a :Lorry .").iter().next().unwrap()).unwrap();
     let grounds = grounds(&Prover::new(&event, &documents, None, now()).prove(triple));

@@ -18,8 +18,8 @@ use crate::engine::sparql::{self, Evaluator};
 use crate::model::{Kind, Limits, Peer, Status, nearest, now, suggestion};
 
 const STEPS: u64 = 20_000;
-const MOST_TERMS: usize = 10;
-const MOST_WAYS: usize = 200;
+const MAX_TERMS: usize = 10;
+const MAX_WAYS: usize = 200;
 
 fn limits() -> Limits {
     Limits { subscription_budget: STEPS, owner_budget: STEPS, ..Limits::DEFAULT.for_stored_data() }
@@ -64,12 +64,13 @@ impl Seen<'_> {
     /// About its query.
     pub fn advice(&self, subscription: &SubscriptionEntry) -> Vec<String> {
         let Some(query) = subscription.spec.sparql.as_deref() else { return Vec::new() };
-        let (view, limits) = (self.snapshot.knowledge.view(), limits());
+        let view = self.snapshot.knowledge.view();
+        let limits = limits();
         with_stack(|| {
             let Ok(split) = sparql::parse_split(query, &limits) else { return Vec::new() };
             let names = Names::new(view, Some(query));
             let terms = terms(&split.where_clause);
-            let unknown = terms.iter().filter(|(term, _)| view.find(&iri(term.as_str())).is_none()).take(MOST_TERMS);
+            let unknown = terms.iter().filter(|(term, _)| view.find(&iri(term.as_str())).is_none()).take(MAX_TERMS);
             let mut warnings: Vec<_> =
                 unknown.filter_map(|(term, is_word)| self.about_unknown(term.as_str(), *is_word, &names)).collect();
             let is_satisfied = || holds_without_event(query, view, &Evaluator::at(now()), &limits).unwrap_or(false);
@@ -113,7 +114,8 @@ impl Seen<'_> {
 
     /// Why no event can reach it, of all the ways that the reader sees.
     pub fn lack_of_route(&self, subscription: &SubscriptionEntry) -> Option<String> {
-        let (snapshot, limits) = (self.snapshot, limits());
+        let snapshot = self.snapshot;
+        let limits = limits();
         let may_spread =
             |peer: &Peer| subscription.spec.sources.is_none() && subscription.spec.extras().mode.includes(peer.mode);
         if subscription.spec.status(now()) != Status::Active || snapshot.peers.iter().any(|it| may_spread(&it.spec)) {
@@ -125,11 +127,12 @@ impl Seen<'_> {
         let sources = named.iter().flatten().copied().chain(all).take_while(|_| !consumers.is_empty());
         let ways =
             sources.flat_map(|source| consumers.iter().map(move |it| snapshot.way(source, Some(subscription), it)));
-        let (mut purse, mut first) = (Purse::new(&limits), None);
+        let mut purse = Purse::new(&limits);
+        let mut first = None;
         for (index, way) in ways.filter(|way| self.reader.passes(&way.label())).enumerate() {
             // Nothing is said if one is a route, if one may be, or if there are too many to try.
             let cause = match way.has_active_source() {
-                _ if index >= MOST_WAYS => return None,
+                _ if index >= MAX_WAYS => return None,
                 true => self.cause(&way, way.block(&mut purse)?)?,
                 false => "the source's owner may not publish at present".to_owned(),
             };

@@ -20,8 +20,8 @@ use crate::engine::graph::vocabulary::{owl, rdfs};
 use crate::engine::reasoning::Prover;
 use crate::model::{Error, Explanation, Id, Key, Kind, Limits, Obstacle, ProofStep, Result, Verdict};
 
-const MOST_REASONS: usize = 30;
-const MOST_CONTRADICTIONS: usize = 3;
+const MAX_REASONS: usize = 30;
+const MAX_CONTRADICTIONS: usize = 3;
 /// The predicates by which a publisher most often tries to state an ontology.
 const OF_AXIOMS: [TermId; 7] = [
     rdfs::SUB_CLASS_OF,
@@ -76,7 +76,7 @@ impl Findings {
         self.obstacles.sort_by_key(|(obstacle, _)| *obstacle);
         let stage = (!matched).then(|| self.obstacles.first().map_or(Obstacle::Budget, |(obstacle, _)| *obstacle));
         let reasons = if matched { self.supports } else { self.obstacles.into_iter().map(|(_, it)| it).collect() };
-        let reasons = reasons.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().take(MOST_REASONS).collect();
+        let reasons = reasons.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().take(MAX_REASONS).collect();
         Explanation { verdict: Verdict { matched, stage, reasons }, ..self.explanation }
     }
 }
@@ -105,7 +105,8 @@ impl<'a> Trial<'a> {
 
     /// Leaves the event with the subscription's notifications and rows alone.
     fn route(&self, routed: &mut Routed) -> Result<()> {
-        let (snapshot, own) = (self.snapshot(), &self.subscription.stamp);
+        let snapshot = self.snapshot();
+        let own = &self.subscription.stamp;
         let consumers =
             |entry: &SubscriptionEntry| if entry.stamp.key == own.key { self.consumers() } else { Vec::new() };
         // The owner's other subscriptions are tried too, as they share a budget with it.
@@ -129,7 +130,8 @@ impl<'a> Trial<'a> {
             routed.understood = Some(snapshot.understand(&routed.event, None, self.limits)?);
         }
         self.route(routed)?;
-        let (routed, mut findings) = (&*routed, Findings::default());
+        let routed = &*routed;
+        let mut findings = Findings::default();
         let Routed { event, notifications, sequel, .. } = routed;
         let is_stale = event.expires.is_some_and(|end| end <= event.received);
         let is_sent = !is_stale && notifications.iter().any(|notification| notification.failure.is_none());
@@ -143,7 +145,7 @@ impl<'a> Trial<'a> {
         let query = self.subscription.spec.sparql.as_deref();
         let mut prover = entailed.map(|entailed| Prover::new(entailed, &documents, query, event.received));
         let contradictions =
-            entailed.into_iter().flat_map(|entailed| entailed.contradictions()).take(MOST_CONTRADICTIONS);
+            entailed.into_iter().flat_map(|entailed| entailed.contradictions()).take(MAX_CONTRADICTIONS);
         for found in contradictions {
             findings.warn(format!("the event contradicts the knowledge: {}", found.description));
         }
@@ -175,7 +177,8 @@ impl<'a> Trial<'a> {
 
     /// Events that are not published. `state` is that of their keys, if their source is keyed.
     pub fn of_new(&self, events: Vec<Routed>, mut state: Option<(Key, Ledger)>) -> Result<Explanation> {
-        let (mut steps, mut all) = (self.limits.query_budget, Vec::new());
+        let mut steps = self.limits.query_budget;
+        let mut all = Vec::new();
         for mut routed in events {
             let mut explanation = self.explain(&mut routed, &mut steps)?;
             if let Some((source, ledger)) = &mut state {

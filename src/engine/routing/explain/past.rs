@@ -7,13 +7,14 @@ use crate::model::{
 };
 
 /// Of those that a warning names.
-const MOST_PARTIES: usize = 5;
+const MAX_PARTIES: usize = 5;
 
 impl Trial<'_> {
     /// An event of the log, under the registry of today. One that is hidden gets the answer of one that is not there.
     pub fn of_past(&self, id: &Id, found: Option<(Position, Routed)>) -> Result<Explanation> {
         let missing = || Error::new(ErrorKind::NotFound, format!("there is no event `{id}` that the caller may see"));
-        let (snapshot, reader) = (self.snapshot(), self.seen.reader);
+        let snapshot = self.snapshot();
+        let reader = self.seen.reader;
         let (position, mut routed) = found.ok_or_else(missing)?;
         let understood = snapshot.understand(&routed.event, None, self.limits);
         routed.event.label = snapshot.label_event(&routed.event, understood.as_ref().ok());
@@ -36,7 +37,8 @@ impl Trial<'_> {
     }
 
     fn is_addressed_to_reader(&self, event: &Event) -> bool {
-        let (consumers, reader) = (&self.snapshot().consumers, self.seen.reader.name);
+        let consumers = &self.snapshot().consumers;
+        let reader = self.seen.reader.name;
         match &event.readership {
             Readership::All => true,
             Readership::Owner(owner) => owner == reader,
@@ -49,7 +51,8 @@ impl Trial<'_> {
 
     /// Why what happened to a past event may differ from the verdict.
     fn changes_since(&self, position: Position, event: &Event) -> Vec<String> {
-        let (stamp, documents) = (&self.subscription.stamp, &self.snapshot().documents);
+        let stamp = &self.subscription.stamp;
+        let documents = &self.snapshot().documents;
         let is_lasting = !self.is_passing;
         let is_new = stamp.key.0 > position.0 && self.subscription.spec.extras().since.is_none();
         let record = self.snapshot().access.records.get(&stamp.owner);
@@ -82,7 +85,7 @@ impl Trial<'_> {
         ];
         let changes = changes.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
         let parties = self.parties(event).filter(|(_, stamp)| stamp.position > position && stamp.id != *self.absent);
-        let parties = parties.take(MOST_PARTIES).map(|(kind, stamp)| {
+        let parties = parties.take(MAX_PARTIES).map(|(kind, stamp)| {
             format!("the {kind} `{}` has been made or changed since the event came, and is used as it is now", stamp.id)
         });
         changes.chain(parties).collect()

@@ -111,7 +111,8 @@ impl Trial<'_> {
             (Some(filter), Some(prover)) => {
                 let situation = snapshot.situation(Some(prover.event).into(), Some(event.received));
                 let class = filter.explain_class(&situation, prover);
-                let (is_record, class) = (class.holds, self.of_vocabulary(class, event));
+                let is_record = class.holds;
+                let class = self.of_vocabulary(class, event);
                 if !is_record || spec.vocabulary.is_some() {
                     findings.add(Obstacle::Vocabulary, class);
                 }
@@ -134,7 +135,8 @@ impl Trial<'_> {
             }
         }
         if let Some((xpath, text)) = spec.plan.xpath.as_ref().zip(spec.extras().xpath.as_deref()) {
-            let (xml, text) = (snapshot.as_xml(event), excerpt(text, 200));
+            let xml = snapshot.as_xml(event);
+            let text = excerpt(text, 200);
             let holds = Document::parse(&xml).is_ok_and(|document| xpath.holds(&document));
             let otherwise =
                 || format!("the XPath `{text}` is false of the event, which as XML is {}", excerpt(&xml, 400));

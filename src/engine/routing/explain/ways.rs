@@ -10,9 +10,9 @@ use crate::engine::routing::way::{ConsumerEntry, Objection, Way};
 use crate::engine::routing::{AnyMember, Routed, Seen};
 use crate::model::{EventKind, Explanation, Fate, Ground, Key, Kind, Label, Obstacle, ProofStep, Stamp, excerpt};
 
-const MOST_CONSUMERS: usize = 100;
+const MAX_CONSUMERS: usize = 100;
 /// Of the consumers whose ways are shown in the proof.
-const MOST_SHOWN: usize = 3;
+const MAX_SHOWN: usize = 3;
 
 impl Way<'_> {
     fn name_of(&self, entry: &Stamp) -> String {
@@ -29,7 +29,8 @@ impl Way<'_> {
 
     /// Why it does not carry what has this label. The reader must pass the way's own.
     pub(super) fn why_not_carried(&self, of_event: &Label) -> Option<String> {
-        let (snapshot, subscription) = (self.snapshot, self.subscription?);
+        let snapshot = self.snapshot;
+        let subscription = self.subscription?;
         if !snapshot.is_wanted_at(subscription, of_event) {
             let level = snapshot.access.policy.classification(of_event);
             let most = subscription.spec.extras().up_to.as_deref()?;
@@ -48,7 +49,8 @@ impl Way<'_> {
 
     /// Why a notification of an event that it carries would stay in its queue, or soon may.
     fn lapse_warning(&self, of_event: &Label) -> Option<String> {
-        let (label, access) = (self.carries(of_event)?, &self.snapshot.access);
+        let label = self.carries(of_event)?;
+        let access = &self.snapshot.access;
         let entries = [&self.subscription?.stamp, &self.consumer.stamp];
         let cure = |entry: &Stamp| format!("`{}` calls with a token that has them", entry.owner);
         if let Some(entry) = entries.into_iter().find(|entry| !access.behind(entry).may_receive(&label)) {
@@ -107,10 +109,10 @@ impl<'a> Trial<'a> {
             sent.chain(routed.sequel.for_patterns.iter().map(|it| it.consumer)).collect();
         let is_in_time = routed.event.expires.is_none_or(|end| end > routed.event.received);
         consumers.sort_by_key(|entry| (!sent.contains(&entry.stamp.key), &entry.stamp.id));
-        for (index, consumer) in consumers.into_iter().take(MOST_CONSUMERS).enumerate() {
+        for (index, consumer) in consumers.into_iter().take(MAX_CONSUMERS).enumerate() {
             let mut own = Findings::default();
             for origin in origins.iter().filter(|_| routed.event.kind != EventKind::Match) {
-                let prover = prover.as_deref_mut().filter(|_| index < MOST_SHOWN);
+                let prover = prover.as_deref_mut().filter(|_| index < MAX_SHOWN);
                 self.check_way(routed, origin, consumer, prover, &mut own);
             }
             let id = consumer.stamp.id.clone();
@@ -124,7 +126,7 @@ impl<'a> Trial<'a> {
             let is_real = *self.absent != id;
             findings.explanation.consumers.extend(is_real.then_some(Fate { id, notified, reason }));
             findings.obstacles.append(&mut own.obstacles);
-            if index < MOST_SHOWN && (sent.is_empty() || sent.contains(&consumer.stamp.key)) {
+            if index < MAX_SHOWN && (sent.is_empty() || sent.contains(&consumer.stamp.key)) {
                 findings.supports.append(&mut own.supports);
                 findings.explanation.proof.append(&mut own.explanation.proof);
             }
@@ -172,7 +174,9 @@ impl<'a> Trial<'a> {
     /// For an event that its producers keep from the reader: that, and nothing of its content.
     /// `None` if they let it out to another's consumer, as the verdict would then tell of it.
     pub(super) fn withheld(&self, routed: &Routed) -> Option<Explanation> {
-        let (snapshot, event, mut findings) = (self.snapshot(), &routed.event, Findings::default());
+        let snapshot = self.snapshot();
+        let event = &routed.event;
+        let mut findings = Findings::default();
         let origins = snapshot.origins(event, &routed.ancestors, self.limits)?;
         let mut purse = Purse::new(self.limits);
         for consumer in self.consumers() {

@@ -7,8 +7,8 @@ use crate::engine::routing::{Composer, Routed};
 use crate::model::{Entry, Event, Label, Readership, Result};
 
 /// How many compositions may lie between an event and a composite.
-const MOST_DEPTH: u8 = 8;
-const MOST_ANCESTORS: usize = 1000;
+const MAX_DEPTH: u8 = 8;
+const MAX_ANCESTORS: usize = 1000;
 
 const OVERRUN: &str = "it overran its budget on an event, and left out composites of it (--subscription-budget)";
 
@@ -61,8 +61,8 @@ fn fire(
     let join = || window.fire(*position, event.received, policy);
     let Ok(mut firings) = budget::run(&mut { limits.subscription_budget }, join) else { return false };
     let mut grieve = |reason: &str, label: &Label| out.griefs.push(Grief::new(entry.stamp.key, reason, label));
-    for firing in firings.extract_if(.., |firing| firing.inputs.iter().any(|input| input.lineage.depth >= MOST_DEPTH)) {
-        let reason = format!("a composite was left out, as it would be more than {MOST_DEPTH} compositions deep");
+    for firing in firings.extract_if(.., |firing| firing.inputs.iter().any(|input| input.lineage.depth >= MAX_DEPTH)) {
+        let reason = format!("a composite was left out, as it would be more than {MAX_DEPTH} compositions deep");
         grieve(&reason, &firing.label);
     }
     if firings.len() > input.allowance {
@@ -112,9 +112,9 @@ fn event_of(
     reading: &Reading<'_>,
 ) -> Result<Event, String> {
     let made = composite(firing, stamp, reading.public_url, allowance).map_err(|error| error.detail)?;
-    if made.heritage().ancestors.len() > MOST_ANCESTORS {
+    if made.heritage().ancestors.len() > MAX_ANCESTORS {
         return Err(format!(
-            "a composite was left out, as it would rest on more than {MOST_ANCESTORS} published events"
+            "a composite was left out, as it would rest on more than {MAX_ANCESTORS} published events"
         ));
     }
     let is_for_all = reading.snapshot.access.is_of_admin(stamp);

@@ -98,7 +98,8 @@ impl Snapshot {
     pub fn retirement(&self, change: &Change, after: &Self, time: Timestamp) -> Option<Retirement> {
         let reader =
             Some(change.stamp.key).filter(|_| matches!(change.kind, Kind::Composition | Kind::Subscription))?;
-        let (old, new) = (self.definition(reader)?, after.definition(reader));
+        let old = self.definition(reader)?;
+        let new = after.definition(reader);
         let until = change.stamp.position;
         let mut retirement = Retirement {
             reader,
@@ -133,7 +134,8 @@ impl Snapshot {
 
     /// The registry with one version of a subscription in place of today's. A pause only holds a replay up, so it has none.
     pub fn with_subscription(&self, Entry { stamp, spec }: &SubscriptionEntry) -> Self {
-        let (mut next, mut spec) = (self.clone(), spec.clone());
+        let mut next = self.clone();
+        let mut spec = spec.clone();
         spec.details.paused = false;
         next.apply(Change { kind: Kind::Subscription, stamp: stamp.clone(), item: Some(Item::Subscription(spec)) });
         next.position = self.position;

@@ -20,7 +20,7 @@ use crate::model::{Event, Input, Key, Label, Limits, Owner, Position, Status, Ti
 /// How long a window may hold an event that is out of it, so that those leave in groups.
 const SLACK_MS: i64 = 2000;
 /// A reader stops for a commit when this many events wait for one.
-const MOST_YIELDED: usize = 2000;
+const MAX_YIELDED: usize = 2000;
 const WINDOW_OVERFLOW: &str =
     "its window was full (--max-window-bytes), so events left it early; shorten `window`, or ask for less";
 const PATTERN_OVERFLOW: &str = "its partial matches filled their memory (--max-window-bytes), so some were given up; shorten `within`, or add a `filter`";
@@ -87,7 +87,7 @@ impl Grief {
 
 impl Yield {
     fn is_full(&self, reading: &Reading<'_>) -> bool {
-        self.events.len() >= MOST_YIELDED || Instant::now() > reading.deadline
+        self.events.len() >= MAX_YIELDED || Instant::now() > reading.deadline
     }
 }
 

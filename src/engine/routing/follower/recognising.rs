@@ -75,7 +75,8 @@ pub(super) fn recognise(
     reading: &Reading<'_>,
     out: &mut Yield,
 ) {
-    let (Reading { snapshot, limits, .. }, key) = (*reading, subscription.stamp.key);
+    let Reading { snapshot, limits, .. } = *reading;
+    let key = subscription.stamp.key;
     let understood = snapshot.understand(event, None, limits).inspect_err(|error| {
         let grief = Grief::new(key, format!("a record was left out: {error}"), &input.label);
         out.griefs.push(Grief { consumer: Some(input.consumer), ..grief });

@@ -103,7 +103,8 @@ impl<'a> Reconciler<'a> {
         let Self { snapshot, catch_up, limits, .. } = *self;
         let Some(source) = snapshot.sources.get(&event.source).map(|entry| entry.stamp.key) else { return Vec::new() };
         let consumers = |entry: &SubscriptionEntry| catch_up.consumers(source, entry, snapshot);
-        let (key, size) = (event.subject.clone().unwrap_or_default(), event.size());
+        let key = event.subject.clone().unwrap_or_default();
+        let size = event.size();
         journal.recall(position, &event);
         let mut routed = Routed::new(event, None);
         let reach = Reach {
@@ -127,7 +128,8 @@ impl<'a> Reconciler<'a> {
         });
         for notification in notifications {
             let route = route_of(source, &notification);
-            let (held, is_new) = (holdings.remove(&route), catch_up.routes.get(&route) == Some(&true));
+            let held = holdings.remove(&route);
+            let is_new = catch_up.routes.get(&route) == Some(&true);
             let is_the_same = |held: &Holding| {
                 // What was queued under a higher label may be held back from a route that opens under a lower one.
                 let can_be_read = !is_new || snapshot.access.policy.covers(&notification.label, &held.label);

@@ -216,15 +216,18 @@ impl Ledger {
             teller.as_if_matched(&event, &unmatched).into_iter().partition(|it| it.subscription.is_none());
         notifications.extend(links);
 
-        let (size, label) = (event.size(), event.label.clone());
+        let size = event.size();
+        let label = event.label.clone();
         let position = teller.journal.append(event, []);
         teller.journal.append_sequel(position, time, sequel);
         // `told` has the heirs that are sent it, each with the label.
-        let (mut told, mut holdings) = (BTreeMap::new(), BTreeMap::new());
+        let mut told = BTreeMap::new();
+        let mut holdings = BTreeMap::new();
         if !sighting.is_stale() {
             for notification in notifications {
                 let route = route_of(source, &notification);
-                let (held, is_heir) = (held_before.remove(&route), heirs.contains(&route));
+                let held = held_before.remove(&route);
+                let is_heir = heirs.contains(&route);
                 if is_heir && notification.failure.is_none() {
                     told.insert(route, notification.label.clone());
                 }
@@ -270,7 +273,8 @@ impl Ledger {
             }
             if let Some(current) = &state.current {
                 let removal = removal_of(current, &record.source, &record.publisher);
-                let (label, vocabulary) = (record.label.clone(), record.vocabulary.clone());
+                let label = record.label.clone();
+                let vocabulary = record.vocabulary.clone();
                 state.tell_of(Event { label, vocabulary, ..removal }, teller);
             }
             state.supersede((source, key.clone()), sighting, BTreeSet::new(), teller.journal);
@@ -324,7 +328,8 @@ impl Ledger {
         let state = self.states.get_mut(&(source.stamp.key, key.to_owned()))?;
         let current = state.give_up(journal)?;
         let removal = removal_of(&current, &source.stamp.id, &source.stamp.owner);
-        let (label, vocabulary) = (snapshot.flow_label(source), source.spec.vocabulary.clone());
+        let label = snapshot.flow_label(source);
+        let vocabulary = source.spec.vocabulary.clone();
         state.tell_of(Event { label, vocabulary, ..removal }, &mut Teller::new(snapshot, journal, limits));
         Some(current)
     }

@@ -49,7 +49,8 @@ impl Snapshot {
         if links.is_empty() && for_patterns.is_empty() && !is_awaited() {
             return;
         }
-        let (time, size) = (event.time, event.size());
+        let time = event.time;
+        let size = event.size();
         // A peer's comes with the id of the record that it repeats.
         let position =
             journal.append(Event { id: Id::generate(), kind: EventKind::Repeat, attachment: None, ..event }, []);

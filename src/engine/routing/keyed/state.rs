@@ -221,7 +221,8 @@ impl State {
         journal: &mut Journal,
     ) {
         let Sighting { time, is_time_stated, expires, received, .. } = *record;
-        let (key, digest) = (record.key.clone(), record.digest.clone());
+        let key = record.key.clone();
+        let digest = record.digest.clone();
         if let Some(earlier) = self.current.take() {
             journal.end_record(earlier.event);
         }
@@ -238,7 +239,8 @@ impl State {
 
     /// Takes out the current record.
     pub fn give_up(&mut self, journal: &mut Journal) -> Option<Current> {
-        let (current, seen) = (self.current.take()?, now());
+        let current = self.current.take()?;
+        let seen = now();
         journal.end_record(current.event);
         if current.expires.is_some_and(|end| end <= seen) {
             let Current { source, key, digest, .. } = current.clone();
@@ -273,14 +275,16 @@ impl State {
             Ordering::Equal => return self.give_up(journal),
             Ordering::Less => {}
         }
-        let (current, digest) = (self.give_up(journal), Some(version.saturating_sub(1).to_string()));
+        let current = self.give_up(journal);
+        let digest = Some(version.saturating_sub(1).to_string());
         self.remember(Former { source, key, digest, ending: Ending::Expired, seen: now() }, journal);
         current
     }
 
     /// Tells those who hold the record of the event that removes it.
     pub fn tell_of(&mut self, removal: Event, teller: &mut Teller<'_>) {
-        let (label, position) = (removal.label.clone(), teller.journal.append(removal, []));
+        let label = removal.label.clone();
+        let position = teller.journal.append(removal, []);
         self.holdings.retain(|_, holding| !teller.withdraw(holding, position, &label));
     }
 

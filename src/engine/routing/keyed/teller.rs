@@ -94,7 +94,9 @@ impl<'a> Teller<'a> {
 
     /// What some routes would be sent of a record if it matched. Labels and constraints hold as ever.
     pub fn as_if_matched(&mut self, event: &Event, routes: &BTreeSet<RouteKey>) -> Vec<Cleared<Notification>> {
-        let (snapshot, limits, mut notifications) = (self.snapshot, self.purse.limits, Vec::new());
+        let snapshot = self.snapshot;
+        let limits = self.purse.limits;
+        let mut notifications = Vec::new();
         let ways: Vec<_> = routes.iter().filter_map(|route| self.open_way(*route)).collect();
         if ways.is_empty() {
             return notifications;

@@ -8,15 +8,18 @@ use crate::model::RowPattern;
 
 /// Of one record, which was accepted under the usual limits and is then taken under others.
 fn griefs(limits: &Limits) -> Vec<Grief> {
-    let (mut registry, mut subscription) = (Registry::new("", None), Subscription::default());
+    let mut registry = Registry::new("", None);
+    let mut subscription = Subscription::default();
     let text = "MEASURES A.n AS n PATTERN (A B)".to_owned();
     subscription
         .change_extras(|extras| extras.pattern = Some(RowPattern { text, within: None, run: 0, trouble: None }));
     registry.add("pairs", subscription).unwrap();
     let Routed { event, mut sequel, .. } = registry.routed(&json!({"n": 1}));
-    let (snapshot, input, position) = (&registry.snapshot, sequel.for_patterns.pop().unwrap(), Position(100));
-    let (mut follower, mut out) =
-        (Follower::new(snapshot.definition(input.reader).unwrap(), snapshot, limits).unwrap(), Yield::default());
+    let snapshot = &registry.snapshot;
+    let input = sequel.for_patterns.pop().unwrap();
+    let position = Position(100);
+    let mut follower = Follower::new(snapshot.definition(input.reader).unwrap(), snapshot, limits).unwrap();
+    let mut out = Yield::default();
     let reading = Reading { snapshot, limits, public_url: "", deadline: Instant::now() };
     follower.take(&[Taken { position, input, event, fate: None }], &reading, &mut out);
     assert_eq!(out.fates[&position], Fate::Dropped);

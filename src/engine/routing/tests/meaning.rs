@@ -12,7 +12,8 @@ const MAKES: &str = "PREFIX skos: <http://www.w3.org/2004/02/skos/core#>
 fn check(record: &str, cases: &[(&str, bool)]) {
     let record: Value = record.parse().unwrap();
     for (text, holds) in cases {
-        let (mut registry, condition) = (Registry::new(MAKES, None), text.trim_start_matches('?'));
+        let mut registry = Registry::new(MAKES, None);
+        let condition = text.trim_start_matches('?');
         for (number, text) in [(0, condition.to_owned()), (2, format!("NOT ({condition})"))] {
             let sparql = registry.filter(number, &text).unwrap_or_else(|error| panic!("{text}: {error}"));
             registry.sparql(number + 1, &sparql);

@@ -32,7 +32,9 @@ impl Registry {
             Self { snapshot: Snapshot::under(Default::default()), vocabulary: schema.is_some().then(|| id("v")) };
         registry.snapshot.knowledge = crate::engine::testing::knowledge(&[knowledge]);
         if let Some(schema) = schema {
-            let (kind, language, imports) = (VocabularyKind::Data, Language::JsonSchema, Default::default());
+            let kind = VocabularyKind::Data;
+            let language = Language::JsonSchema;
+            let imports = Default::default();
             let spec = VocabularySpec {
                 name: None,
                 description: None,

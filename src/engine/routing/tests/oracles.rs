@@ -55,7 +55,8 @@ impl Generator {
     }
 
     fn condition(&mut self, depth: u8) -> String {
-        let (inner, not) = (depth.saturating_sub(1), self.pick(&["", "", "NOT "]));
+        let inner = depth.saturating_sub(1);
+        let not = self.pick(&["", "", "NOT "]);
         let operator = self.pick(&["=", "=", "<>", "<", "<=", ">", ">="]);
         match self.random.u8(..if depth == 0 { 8 } else { 16 }) {
             0 | 1 => format!("{} {operator} {}", self.number(inner), self.number(inner)),
@@ -93,7 +94,8 @@ async fn filters_give_the_answers_of_sqlites_where() {
     let mut sqlite = SqliteConnection::connect("sqlite::memory:").await.unwrap();
     sqlx::raw_sql("PRAGMA case_sensitive_like = true").execute(&mut sqlite).await.unwrap();
     let schema = json!({"properties": {"a": {"type": "number"}, "b": {"type": "number"}, "s": {"type": "string"}, "t": {"type": "string"}}});
-    let (mut hits, mut trials) = (0, 0);
+    let mut hits = 0;
+    let mut trials = 0;
     for seed in seeds(60) {
         let mut generator = Generator { random: Rng::with_seed(seed), numbers: &["a", "b"], texts: &["s", "t"] };
         let mut registry = Registry::new("", (seed % 2 == 0).then(|| schema.clone()));
@@ -120,21 +122,21 @@ async fn filters_give_the_answers_of_sqlites_where() {
 
 #[test]
 fn a_filter_its_sparql_and_its_explanation_match_the_same_records() {
-    let (number, text) = (json!({"type": "number"}), json!({"type": "string"}));
+    let number = json!({"type": "number"});
+    let text = json!({"type": "string"});
     let list = |items: &Value| json!({"type": "array", "items": items});
     let stop = json!({"properties": {"n": number, "s": text, "at": {"properties": {"n": list(&number)}}}});
     let schema = json!({"properties": {"n": number, "many": list(&number), "s": text, "tags": list(&text), "stops": list(&stop)}});
-    let (mut hits, mut trials) = (0, 0);
+    let mut hits = 0;
+    let mut trials = 0;
     for seed in seeds(12) {
         let is_typed = seed % 2 == 0;
         let (numbers, texts): (&[_], &[_]) = match is_typed {
             true => (&["n", "many", "stops.n", "stops.at.n"], &["s", "tags", "stops.s"]),
             false => (&["n", "many", "stops.n", "stops.at.n", "s"], &["s", "tags", "stops.s", "stops"]),
         };
-        let (mut generator, mut registry) = (
-            Generator { random: Rng::with_seed(seed), numbers, texts },
-            Registry::new("", is_typed.then(|| schema.clone())),
-        );
+        let mut generator = Generator { random: Rng::with_seed(seed), numbers, texts };
+        let mut registry = Registry::new("", is_typed.then(|| schema.clone()));
         let mut filters = Vec::new();
         for number in 0..FILTERS {
             let text = generator.condition(number as u8 % 3);

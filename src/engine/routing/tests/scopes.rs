@@ -21,7 +21,8 @@ fn expression(random: &mut Rng) -> String {
             pick(random, &["", "", "//."])
         )
     };
-    let (one, other) = (path(), path());
+    let one = path();
+    let other = path();
     [format!("{one} | {other}"), format!("{one} & {other}"), one, other][random.usize(..4)].clone()
 }
 
@@ -37,12 +38,15 @@ fn on_topic(registry: &Registry, source: &str, topic: Option<Topic>, n: u8) -> R
 fn filing_by_topic_and_source_finds_what_a_scan_finds_and_each_once() {
     let mut hits = 0;
     for seed in seeds(30) {
-        let (mut random, mut registry) = (Rng::with_seed(seed), Registry::new("", None));
+        let mut random = Rng::with_seed(seed);
+        let mut registry = Registry::new("", None);
         SOURCES[1..].iter().for_each(|name| _ = registry.add(name, Source::default()).unwrap());
         let mut wishes = std::collections::BTreeMap::new();
         // Most numbers come twice, which replaces the subscription.
         for _ in 0..120 {
-            let (number, n, form) = (random.usize(..60), random.u8(..2), random.u8(..3));
+            let number = random.usize(..60);
+            let n = random.u8(..2);
+            let form = random.u8(..3);
             let subscription = Subscription {
                 topic: (random.u8(..4) > 0).then(|| expression(&mut random).into()),
                 sources: random
@@ -58,8 +62,9 @@ fn filing_by_topic_and_source_finds_what_a_scan_finds_and_each_once() {
         for _ in 0..30 {
             let steps = (0..random.u8(..4)).map(|_| pick(&mut random, &["/a", "/b"])).collect::<String>();
             let topic = format!("{}{steps}", pick(&mut random, &["a", "b", "{urn:x}a"])).parse::<Topic>().ok();
-            let (topic, source, n) =
-                (topic.filter(|_| random.u8(..8) > 0), pick(&mut random, &SOURCES), random.u8(..2));
+            let topic = topic.filter(|_| random.u8(..8) > 0);
+            let source = pick(&mut random, &SOURCES);
+            let n = random.u8(..2);
             let expected = wishes.iter().filter(|(_, (subscription, wanted))| {
                 let is_on_topic =
                     |text: &str| topic.as_ref().is_some_and(|it| text.parse::<Topics>().unwrap().matches(it));
@@ -79,7 +84,8 @@ fn filing_by_topic_and_source_finds_what_a_scan_finds_and_each_once() {
 fn equal_filters_on_other_topics_are_not_looked_at() {
     let mut registry = Registry::new("", None);
     for number in 0..200 {
-        let (topic, filter) = (Some(format!("site{number}/*").into()), Some("n > 0".into()));
+        let topic = Some(format!("site{number}/*").into());
+        let filter = Some("n > 0".into());
         registry.add(&number.to_string(), Subscription { topic, filter, ..Subscription::default() }).unwrap();
     }
     let routed = on_topic(&registry, "s", "site7/wind".parse().ok(), 1);
@@ -91,7 +97,8 @@ fn an_event_is_brought_up_to_date_however_many_subscriptions_came_since_it_was_r
     for since in [3, 4200] {
         let mut registry = Registry::new("", None);
         ["n = 1", "n > 0"].iter().enumerate().for_each(|(number, text)| _ = registry.filter(number, text).unwrap());
-        let (mut routed, position) = ([registry.routed(&json!({"n": 1}))], registry.snapshot.position);
+        let mut routed = [registry.routed(&json!({"n": 1}))];
+        let position = registry.snapshot.position;
         registry.filter(0, "n = 2").unwrap();
         registry.filter(2, "n < 2").unwrap();
         for number in 3..since {

@@ -54,7 +54,8 @@ impl Clock<'_> {
                 format!("{}{:02}:{:02}", if all < 0 { '-' } else { '+' }, all.abs() / 60, all.abs() % 60)
             }
         };
-        let (second, point) = (second.unwrap_or(0).min(59), if fraction.is_empty() { "" } else { "." });
+        let second = second.unwrap_or(0).min(59);
+        let point = if fraction.is_empty() { "" } else { "." };
         Some(format!("{hour:02}:{minute:02}:{second:02}{point}{fraction:.18}{zone}"))
     }
 }

@@ -152,7 +152,8 @@ impl<'a> Scanner<'a> {
         self.attempt(|it| {
             let hour = it.number(&[1, 2])?;
             let mut next = || it.attempt(|it| it.sign(marks).and_then(|_| it.number(&[2])));
-            let (minute, second) = (next(), next());
+            let minute = next();
+            let second = next();
             let fraction = it.attempt(|it| match second.and(it.sign(".,:"))? {
                 ':' => it.digits(&[3]),
                 _ => Some(it.run(|c| c.is_ascii_digit())).filter(|digits| !digits.is_empty()),
@@ -165,7 +166,8 @@ impl<'a> Scanner<'a> {
                 Some(half) => (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as u32)?,
                 None => minute.and(Some(hour))?,
             };
-            let (minute, fraction) = (minute.unwrap_or(0), fraction.unwrap_or_default());
+            let minute = minute.unwrap_or(0);
+            let fraction = fraction.unwrap_or_default();
             (hour < 24 && minute < 60 && second <= Some(60)).then(|| Clock {
                 hour,
                 minute,
@@ -192,7 +194,9 @@ impl<'a> Scanner<'a> {
             Some(to_the_minute) => (to_the_minute * 100, ""),
             None => (self.number(&[6])?, self.sign(".,").map_or("", |_| self.run(|c| c.is_ascii_digit()))),
         };
-        let (hour, minute, second) = (time / 10_000, time / 100 % 100, Some(time % 100));
+        let hour = time / 10_000;
+        let minute = time / 100 % 100;
+        let second = Some(time % 100);
         Some(Clock { hour, minute, second, fraction, zone: self.zone() })
     }
 
@@ -207,13 +211,16 @@ impl<'a> Scanner<'a> {
 
     /// `01JAN2030`, as SAS and Stata write it.
     fn packed(&mut self) -> Option<WrittenTime<'a>> {
-        let (day, month, year) = (self.number(&[1, 2])?, self.name(&MONTHS)?, self.number(&[4])?);
+        let day = self.number(&[1, 2])?;
+        let month = self.name(&MONTHS)?;
+        let year = self.number(&[4])?;
         let dates = [calendar_date(year, month, day); 2];
         Some(WrittenTime { dates, form: DateForm::Named, has_short_year: false, clock: None })
     }
 
     fn year_first(&mut self) -> Option<WrittenTime<'a>> {
-        let (year, sign) = (self.number(&[4])?, self.separator()?);
+        let year = self.number(&[4])?;
+        let sign = self.separator()?;
         let month = self.name(&MONTHS).or_else(|| self.number(&[1, 2]).filter(|_| "-./".contains(sign)))?;
         let day = self.separator().filter(|second| *second == sign).and_then(|_| self.day())?;
         let dates = [calendar_date(year, month, day); 2];
@@ -234,7 +241,8 @@ impl<'a> Scanner<'a> {
 
     fn year_last(&mut self) -> Option<WrittenTime<'a>> {
         let start = self.0.len();
-        let (first, sign) = (self.day()?, self.separator()?);
+        let first = self.day()?;
+        let sign = self.separator()?;
         let named = self.name(&MONTHS);
         let second = named.or_else(|| self.number(&[1, 2]).filter(|_| "-./".contains(sign)))?;
         self.separator().filter(|next| named.is_some() || *next == sign)?;

@@ -48,7 +48,8 @@ impl Part {
     /// The union of some shapes, if it holds this part without its radius.
     fn core_within(&self, shapes: &[Geometry]) -> Option<Geometry> {
         let plane = Plane::of(shapes.iter().chain([&self.shape]));
-        let (union, core) = (plane.joined(shapes)?, plane.joined(std::slice::from_ref(&self.shape))?);
+        let union = plane.joined(shapes)?;
+        let core = plane.joined(std::slice::from_ref(&self.shape))?;
         budget::charge((union.coords_count() * core.coords_count() / 32) as u64);
         union.relate(&core).is_covers().then_some(union)
     }
@@ -113,7 +114,8 @@ mod tests {
 
     #[test]
     fn within_holds_across_a_seam_and_not_across_a_border() {
-        let (halves, cap) = ("BOX(0.1 0.1, 1.3 2.7); BOX(1.3 0.1, 2.9 2.7)", "70,10.1 70,120 70,-120 70,10.1");
+        let halves = "BOX(0.1 0.1, 1.3 2.7); BOX(1.3 0.1, 2.9 2.7)";
+        let cap = "70,10.1 70,120 70,-120 70,10.1";
         for (area, inside, outside) in [
             (halves, "LINESTRING(1 1, 2 1)", "LINESTRING(1 1, 3 1)"),
             (halves, "BOX(0.1 0.1, 2.9 2.7)", "BOX(0.1 0.1, 2.9 2.7001)"),
@@ -154,11 +156,13 @@ mod tests {
     fn cutting_a_box_in_pieces_changes_nothing_that_is_within_it() {
         for mut random in crate::engine::testing::seeds(300).map(fastrand::Rng::with_seed) {
             let lon = |x: f64| (x + 180.0).rem_euclid(360.0) - 180.0;
-            let (west, south) = (f64::from(random.i16(1500..1900)) / 10.0, f64::from(random.i16(-800..600)) / 10.0);
+            let west = f64::from(random.i16(1500..1900)) / 10.0;
+            let south = f64::from(random.i16(-800..600)) / 10.0;
             let area = |[w, s, e, n]: [f64; 4]| {
                 format!("BOX({} {}, {} {})", lon(west + w), south + s, lon(west + e), south + n)
             };
-            let (x, y) = (1.0 + 18.0 * random.f64(), 1.0 + 18.0 * random.f64());
+            let x = 1.0 + 18.0 * random.f64();
+            let y = 1.0 + 18.0 * random.f64();
             let whole = place(&area([0.0, 0.0, 20.0, 20.0]));
             let pieces = place(&[[0.0, 0.0, x, 20.0], [x, 0.0, 20.0, y], [x - 0.5, y, 20.0, 20.0]].map(area).join(";"));
             let mut corner =

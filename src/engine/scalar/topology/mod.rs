@@ -20,14 +20,14 @@ use crate::engine::budget;
 use crate::model::{Error, Result};
 
 /// Pairs of edges that one check may compare.
-const MOST_PAIRS: usize = 5_000_000;
+const MAX_PAIRS: usize = 5_000_000;
 
 fn check(polygon: &Polygon) -> Result<()> {
     let edges = RTree::bulk_load(polygon.lines_iter().collect());
     for (index, (a, b)) in edges.intersection_candidates_with_other_tree(&edges).enumerate() {
-        if index == MOST_PAIRS {
+        if index == MAX_PAIRS {
             return Err(Error::over_limit(format!(
-                "the polygon has more than {MOST_PAIRS} pairs of edges that come close; simplify it"
+                "the polygon has more than {MAX_PAIRS} pairs of edges that come close; simplify it"
             )));
         }
         if let Some(geo::LineIntersection::SinglePoint { intersection: at, is_proper: true }) =
@@ -68,7 +68,8 @@ impl Place {
         let size = |place: &Self| place.0.iter().map(|part| part.shape.coords_count() as u64).sum::<u64>();
         budget::charge(100 + (size(self) + size(other)).pow(2) / 8);
         let near = other.0.first()?.shape.bounding_rect()?.center().x;
-        let (a, b) = (self.laid_out(near)?, other.laid_out(near)?);
+        let a = self.laid_out(near)?;
+        let b = other.laid_out(near)?;
         let [west, east] = span(a.iter().chain(&b));
         if east - west > 359.0 {
             return relation_round_the_globe(&a, &b, [west - 1.0, east + 1.0]);
@@ -93,7 +94,8 @@ fn relation_round_the_globe(a: &[Geometry], b: &[Geometry], [west, east]: [f64; 
     // An edge of a border may reach a whole turn beyond the span.
     let wide = [west - 361.0, east + 361.0];
     let repeat = |shapes: &[Geometry]| shapes.iter().flat_map(|shape| repeated(shape, wide)).collect::<Vec<_>>();
-    let (all_a, all_b) = (repeat(a), repeat(b));
+    let all_a = repeat(a);
+    let all_b = repeat(b);
     let plane = Plane::of(all_a.iter().chain(&all_b));
     let unroll = |once: &[Geometry], all: &[Geometry]| {
         let endless = match plane.joined(all)? {
@@ -102,7 +104,8 @@ fn relation_round_the_globe(a: &[Geometry], b: &[Geometry], [west, east]: [f64; 
         };
         Some(Unrolled { once: plane.joined(once)?, border: border(&endless, [west, east]), endless })
     };
-    let (a, b) = (unroll(a, &all_a)?, unroll(b, &all_b)?);
+    let a = unroll(a, &all_a)?;
+    let b = unroll(b, &all_b)?;
     let [inside_a, inside_b, border_a, border_b] =
         [(&a.once, &b), (&b.once, &a), (&a.border, &b), (&b.border, &a)].map(|(one, other)| one.relate(&other.endless));
     let anywhere = |border: &IntersectionMatrix, of: CoordPos| border.get(Inside, of).max(border.get(OnBoundary, of));
@@ -166,7 +169,8 @@ mod tests {
 
     #[test]
     fn a_seam_is_no_border() {
-        let (world, cap) = ("BOX(-180 -90, 180 90)", "70,10.1 70,120 70,-120 70,10.1");
+        let world = "BOX(-180 -90, 180 90)";
+        let cap = "70,10.1 70,120 70,-120 70,10.1";
         for (a, b, matrix) in [
             ("POINT(1.3 1)", "BOX(0.1 0.1, 1.3 2.7); BOX(1.3 0.1, 2.9 2.7)", "0FFFFF212"),
             ("BOX(0.1 0.1, 2.9 2.7)", "BOX(0.1 0.1, 1.3 2.7); BOX(1.3 0.1, 2.9 2.7)", "2FFF1FFF2"),

@@ -8,7 +8,7 @@ use xsd_schema::compiler::{NfaTable, NfaTerm};
 use crate::engine::schema::outline::Shape;
 
 /// Each term lists all that may follow it, so the table grows with the square of this.
-const MOST_TERMS: usize = 500;
+const MAX_TERMS: usize = 500;
 
 pub struct Layout {
     /// The type's, which is empty if it has none.
@@ -58,7 +58,7 @@ impl Order {
             _ => place(None, Vec::new()),
         };
         let places = [place(None, vec![automaton.start_state as usize])].into_iter().chain(terms.iter().map(of_term));
-        (terms.len() <= MOST_TERMS).then(|| Self(places.collect()))
+        (terms.len() <= MAX_TERMS).then(|| Self(places.collect()))
     }
 
     /// Searches depth first, and gives up in time that is linear in the record's size.

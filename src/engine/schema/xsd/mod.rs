@@ -26,8 +26,8 @@ use crate::model::{Error, Id, Limits, Result, excerpt, listing};
 
 const UPLOADED: &str = "infod:/";
 /// A compiled schema remembers every name in the documents that it has seen. Past this it is dropped.
-const MOST_NAME_BYTES: usize = 4 << 20;
-const MOST_SPARE: usize = 4;
+const MAX_NAME_BYTES: usize = 4 << 20;
+const MAX_SPARE: usize = 4;
 
 pub(super) struct Schema {
     location: String,
@@ -42,7 +42,8 @@ pub(super) struct Schema {
 
 impl Schema {
     pub fn compile(id: &Id, text: &str, library: &Library) -> Result<(Self, Outline)> {
-        let (location, text) = (format!("{UPLOADED}{id}"), prepared(text)?);
+        let location = format!("{UPLOADED}{id}");
+        let text = prepared(text)?;
         let set = build(&text, &location, library)?;
         let (outline, roots, layouts) = outliner::outline(&set)?;
         let library = Library { schemas: library.used().into(), used: Default::default() };
@@ -79,7 +80,8 @@ impl Schema {
         let is_closed = |shape: &Shape| {
             shape.openness == Openness::Closed && shape.fields.values().all(|field| field.content != Content::Any)
         };
-        let (roots, own) = (self.roots_for(record, &Origin::Json, outline).ok()?, outline.shape_of_record(record));
+        let roots = self.roots_for(record, &Origin::Json, outline).ok()?;
+        let own = outline.shape_of_record(record);
         let root = roots.iter().find(|root| std::ptr::eq(&outline.0[root.shape], own)).or(roots.first());
         let root = root.filter(|_| outline.0[1..].iter().all(is_closed))?;
         writer::write(record, root.name(), root.shape, outline, &self.layouts).ok()
@@ -114,7 +116,7 @@ impl Schema {
                 only => accept_as(fields, &origin, only.first().copied()),
             });
         drop(validator);
-        if set.name_table.heap_bytes() < MOST_NAME_BYTES && spare().len() < MOST_SPARE {
+        if set.name_table.heap_bytes() < MAX_NAME_BYTES && spare().len() < MAX_SPARE {
             spare().push(set);
         }
         outcome
@@ -130,7 +132,8 @@ impl Schema {
         set: &SchemaSet,
     ) -> Result<()> {
         let run = |text: &str, root: ValidationRoot| {
-            let (mut errors, mut warnings) = (Vec::new(), Vec::new());
+            let mut errors = Vec::new();
+            let mut warnings = Vec::new();
             let mut runtime =
                 validator.start_run(CollectingValidationSink { errors: &mut errors, warnings: &mut warnings });
             runtime.set_validation_root(root);
@@ -162,7 +165,7 @@ fn prepared(text: &str) -> Result<String> {
         "text/xml; charset=utf-8",
         text.trim_start_matches(['\u{feff}', ' ', '\n', '\r', '\t']).to_owned(),
     );
-    Ok(xml::checked(&crate::engine::formats::text::decode(&content)?, Limits::MOST_NESTING)?.into_owned())
+    Ok(xml::checked(&crate::engine::formats::text::decode(&content)?, Limits::MAX_NESTING)?.into_owned())
 }
 
 fn build(text: &str, location: &str, library: &Library) -> Result<SchemaSet> {

@@ -119,7 +119,8 @@ impl<'a> Outliner<'a> {
 
     fn global(&mut self, key: ElementKey) -> (String, Field) {
         let element = &self.set.arenas.elements[key];
-        let (content, namespace) = (self.content(element.resolved_type), self.name(element.target_namespace));
+        let content = self.content(element.resolved_type);
+        let namespace = self.name(element.target_namespace);
         (self.name(element.name), Field { content, namespace, is_nullable: element.nillable, ..Field::default() })
     }
 
@@ -148,7 +149,8 @@ impl<'a> Outliner<'a> {
                     complex.resolved_simple_content_type.or(complex.resolved_base_type)
                 }
                 Some(TypeKey::Simple(simple)) => {
-                    let (code, simple) = (self.set.get_type_code(simple), &self.set.arenas.simple_types[simple]);
+                    let code = self.set.get_type_code(simple);
+                    let simple = &self.set.arenas.simple_types[simple];
                     match (code, simple.variety) {
                         (Some(XmlTypeCode::String | XmlTypeCode::NormalizedString), _) => {
                             return Content::Value("string");
@@ -180,7 +182,8 @@ impl<'a> Outliner<'a> {
     }
 
     fn shape(&mut self, key: ComplexTypeKey) -> Result<(Shape, Layout)> {
-        let (set, mut shape) = (self.set, Shape::default());
+        let set = self.set;
+        let mut shape = Shape::default();
         let complex = &set.arenas.complex_types[key];
         self.attributes(key, &mut shape);
         if complex.mixed || matches!(complex.content, ComplexContentResult::Simple(_)) {
@@ -267,7 +270,8 @@ impl<'a> Outliner<'a> {
     /// Those of the type, of its groups, and of the types that it is derived from.
     fn attributes(&self, key: ComplexTypeKey, shape: &mut Shape) {
         let arenas = &self.set.arenas;
-        let (mut groups, mut seen) = (Vec::<AttributeGroupKey>::new(), HashSet::new());
+        let mut groups = Vec::<AttributeGroupKey>::new();
+        let mut seen = HashSet::new();
         for complex in self.lineage(key).map(|key| &arenas.complex_types[key]) {
             self.declare_attributes(
                 &complex.attributes,
@@ -333,7 +337,8 @@ impl<'a> Outliner<'a> {
 fn terms(automaton: &NfaTable) -> Vec<(&NfaTerm, bool)> {
     let name = |term: &NfaTerm| if let NfaTerm::Element { name, .. } = term { Some(*name) } else { None };
     let comes_again = |start: usize, term: &NfaTerm| {
-        let (mut open, mut seen) = (vec![start], HashSet::new());
+        let mut open = vec![start];
+        let mut seen = HashSet::new();
         while let Some(state) = open.pop() {
             for next in automaton.states[state].transitions.iter().map(|transition| transition.target as usize) {
                 if automaton.states[next].term.as_ref().is_some_and(|other| name(other) == name(term)) {

@@ -55,10 +55,8 @@ impl<'a> Writer<'a> {
 
     fn variant_with_fields(&self, record: &Record, base: usize) -> Option<&'a Variant> {
         let has_all = |index: usize| {
-            let (fields, own) = (
-                &self.outline.0[index].fields,
-                self.layouts.get(&index).map_or(usize::MAX, |layout| layout.own_fields),
-            );
+            let fields = &self.outline.0[index].fields;
+            let own = self.layouts.get(&index).map_or(usize::MAX, |layout| layout.own_fields);
             record
                 .keys()
                 .filter(|name| self.outline.0[base].fields.contains_key(*name))
@@ -93,7 +91,8 @@ impl<'a> Writer<'a> {
         }
         for (number, (name, field, value)) in given().filter(|(_, field, _)| field.is_attribute).enumerate() {
             self.path.push(name);
-            let (name, value) = (name.trim_start_matches('@'), self.lexical(value, field)?);
+            let name = name.trim_start_matches('@');
+            let value = self.lexical(value, field)?;
             self.text += &match field.namespace.as_str() {
                 "" => format!(" {name}=\"{value}\""),
                 XML_NAMESPACE => format!(" xml:{name}=\"{value}\""),

@@ -12,7 +12,7 @@ import { card, code, figures, muted, notice } from "../ui/parts.js";
 /** @typedef {Knowledge & {text?: string}} Document */
 
 const FORMATS = [...RDF, { type: "application/sparql-query", name: "CONSTRUCT rule", endings: ["rq", "sparql"] }];
-const MOST_SHOWN_BYTES = 500_000;
+const MAX_SHOWN_BYTES = 500_000;
 
 /** @type {import("../ui/entries.js").Kind<Document>} */
 const DOCUMENT = {
@@ -51,7 +51,7 @@ function format({ media_type }) {
 async function one(visit) {
   const { id = "", signal } = visit;
   const response = await send("GET", path`admin/knowledge/${id}`, { signal });
-  const isSmall = Number(response.headers.get("Content-Length")) <= MOST_SHOWN_BYTES;
+  const isSmall = Number(response.headers.get("Content-Length")) <= MAX_SHOWN_BYTES;
   const text = isSmall ? await textOf(response) : undefined;
   if (!isSmall) await response.body?.cancel();
   const entry = { ...(await report(id, signal)), text };

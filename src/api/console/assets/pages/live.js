@@ -12,7 +12,7 @@ import { badge, code, empty, facts, heading, marking, notice, problem } from "..
 
 /** @import {CloudEvent, Me, Page, Visit} from "../lib/types.js" */
 
-const MOST_KEPT = 200;
+const MAX_KEPT = 200;
 const QUALITIES = /** @type {const} */ (["precision", "accuracy", "importance", "trust"]);
 
 /** @type {Page} */
@@ -69,9 +69,9 @@ async function render({ me, query, signal }) {
       let count = 0;
       for await (const batch of batches) {
         feed.prepend(...batch.map((notification) => item(notification, me)).reverse());
-        while (feed.children.length > MOST_KEPT) feed.lastElementChild?.remove();
+        while (feed.children.length > MAX_KEPT) feed.lastElementChild?.remove();
         count += batch.length;
-        fill(tally, counted(count, "notification"), count > MOST_KEPT && `; the last ${MOST_KEPT} are shown`);
+        fill(tally, counted(count, "notification"), count > MAX_KEPT && `; the last ${MAX_KEPT} are shown`);
       }
     };
     follow().catch((error) => either.aborted || stop(error));

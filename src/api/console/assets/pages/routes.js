@@ -14,7 +14,7 @@ import { paged } from "../ui/table.js";
 
 const LISTS = { source: "data-sources", subscription: "subscriptions", consumer: "consumers" };
 const ROUTES_AT_ONCE = 300;
-const MOST_FOUND = 6;
+const MAX_FOUND = 6;
 
 /** @type {Page} */
 export const routes = {
@@ -98,7 +98,7 @@ function searchAll(search, limit, signal) {
  */
 async function findings(search, signal) {
   if (!search) return null;
-  const lists = await searchAll(search, MOST_FOUND, signal);
+  const lists = await searchAll(search, MAX_FOUND, signal);
   const columns = PARTS.map((part, at) => {
     const { items, total = 0 } = lists[at];
     return h(

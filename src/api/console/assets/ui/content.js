@@ -7,7 +7,7 @@ import { control } from "./fields.js";
 /** @typedef {{type: string, name: string, endings: string[]}} Format */
 
 /** A larger file is sent as it is, without passing through the editor. */
-const MOST_EDITED_BYTES = 500_000;
+const MAX_EDITED_BYTES = 500_000;
 
 /** @type {Format[]} */
 export const RDF = [
@@ -47,7 +47,7 @@ export function contentEditor({ label, formats, value = {}, onFile }) {
 
   async function choose() {
     const file = picker.files?.[0];
-    const text = file && file.size <= MOST_EDITED_BYTES ? await utf8(file) : undefined;
+    const text = file && file.size <= MAX_EDITED_BYTES ? await utf8(file) : undefined;
     whole = text === undefined ? file : undefined;
     editor.element.hidden = Boolean(whole);
     fill(note, whole && `${counted(whole.size, "byte")}, which are sent as they are.`);

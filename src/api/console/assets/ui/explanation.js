@@ -13,7 +13,7 @@ import { tree } from "./tree.js";
 
 const [TICK, CROSS] = ["m5 12.5 4.5 4.5L19 7.5", "M6 6l12 12M18 6 6 18"];
 const OPEN_LEVELS = 6;
-const MOST_ROWS = 200;
+const MAX_ROWS = 200;
 
 /** @type {Record<string, string>} */
 const KINDS = { knowledge: "fact", rule: "derived", above: "see above" };
@@ -100,7 +100,7 @@ function recipients(consumers) {
         },
         { title: "Why", cell: ({ reason }) => prose(reason ?? "") },
       ],
-      consumers.slice(0, MOST_ROWS),
+      consumers.slice(0, MAX_ROWS),
     ),
     leftOut(consumers.length, "consumer"),
   ];
@@ -119,7 +119,7 @@ function batch(records) {
         },
         { title: "Why", cell: ({ reasons }) => reasons.map((reason) => h("p", {}, prose(reason))) },
       ],
-      records.slice(0, MOST_ROWS).map((record, index) => ({ ...record, place: index + 1 })),
+      records.slice(0, MAX_ROWS).map((record, index) => ({ ...record, place: index + 1 })),
     ),
     leftOut(records.length, "record"),
   ];
@@ -131,6 +131,6 @@ function batch(records) {
  */
 function leftOut(count, noun) {
   return (
-    count > MOST_ROWS && h("p", { class: "muted" }, `These are the first ${MOST_ROWS} of ${counted(count, noun)}.`)
+    count > MAX_ROWS && h("p", { class: "muted" }, `These are the first ${MAX_ROWS} of ${counted(count, noun)}.`)
   );
 }

@@ -10,7 +10,7 @@ import { counted, wants } from "../lib/format.js";
 /** @type {Part[]} */
 export const PARTS = ["source", "subscription", "consumer"];
 
-const MOST_ROWS = 12;
+const MAX_ROWS = 12;
 const ROW_HEIGHT = 64;
 
 /**
@@ -19,7 +19,7 @@ const ROW_HEIGHT = 64;
  */
 export function fitting(routes) {
   const seen = PARTS.map(() => new Set());
-  const over = routes.findIndex((route) => PARTS.some((part, at) => seen[at].add(route[part]).size > MOST_ROWS));
+  const over = routes.findIndex((route) => PARTS.some((part, at) => seen[at].add(route[part]).size > MAX_ROWS));
   return over < 0 ? routes : routes.slice(0, over);
 }
 

@@ -9,8 +9,8 @@ import { compact } from "../lib/json.js";
 /** @import {Child, Label} from "../lib/types.js" */
 /** @typedef {"good" | "warn" | "bad" | "info" | "plain"} Tone */
 
-const MOST_CHARACTERS = 50_000;
-const MOST_INLINE = 200;
+const MAX_CHARACTERS = 50_000;
+const MAX_INLINE = 200;
 
 /** @param {string} outline */
 export function icon(outline) {
@@ -99,11 +99,11 @@ export function prose(text) {
 
 /** @param {string} text */
 export function code(text) {
-  const rest = text.length - MOST_CHARACTERS;
+  const rest = text.length - MAX_CHARACTERS;
   return h(
     "pre",
     { tabindex: 0 },
-    text.slice(0, MOST_CHARACTERS),
+    text.slice(0, MAX_CHARACTERS),
     rest > 0 && muted(`\n… and ${number(rest)} more characters`),
   );
 }
@@ -115,7 +115,7 @@ export function code(text) {
 export function literal(value) {
   if (value === undefined) return null;
   const text = compact(value);
-  return text.length > MOST_INLINE
+  return text.length > MAX_INLINE
     ? h("details", {}, h("summary", {}, `${text.slice(0, 40)}…`), code(text))
     : h("code", {}, text);
 }
