@@ -24,6 +24,7 @@ mod api;
 pub mod bench;
 mod broker;
 mod cli;
+mod connectors;
 mod engine;
 mod model;
 mod runtime;

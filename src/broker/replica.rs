@@ -17,7 +17,7 @@ use crate::model::{Error, Kind, Limits, Position, Result};
 use crate::engine::reasoning::Knowledge;
 use crate::engine::routing::{Change, Item, Snapshot};
 use crate::runtime::workers;
-use crate::storage::{ChangeRow, LogWriter, Store, StoredChange};
+use crate::storage::{ChangeRow, Store, StoredChange};
 
 pub struct Replica {
     pub store: Store,
@@ -25,12 +25,6 @@ pub struct Replica {
     snapshot: ArcSwap<Snapshot>,
     /// Held while the next snapshot is made. Taken after the log's lock, never before it.
     advancing: Mutex<()>,
-}
-
-/// The log's lock, with the registry as it stands under it.
-pub struct Locked {
-    pub log: LogWriter,
-    pub snapshot: Arc<Snapshot>,
 }
 
 impl Replica {
@@ -49,10 +43,11 @@ impl Replica {
 
     /// Has every change that was answered before this call, on any gateway.
     pub async fn fresh(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
-        self.reach(self.store.registry_position().await?).await
+        self.at_least(self.store.registry_position().await?).await
     }
 
-    async fn reach(self: &Arc<Self>, position: Position) -> Result<Arc<Snapshot>> {
+    /// A snapshot that has every change up to `position`.
+    pub(super) async fn at_least(self: &Arc<Self>, position: Position) -> Result<Arc<Snapshot>> {
         let snapshot = self.cached();
         if snapshot.position >= position {
             return Ok(snapshot);
@@ -100,29 +95,10 @@ impl Replica {
         Ok(next)
     }
 
-    pub async fn lock(self: &Arc<Self>) -> Result<Locked> {
-        loop {
-            let log = self.store.lock_log().await?;
-            let known = self.cached().position;
-            let position = log.registry_position();
-            if known > position {
-                return Err(Error::internal(
-                    "the database has lost changes that it had committed; restart the gateway",
-                ));
-            }
-            if known == position || !self.store.has_changed_after(Kind::Knowledge, known).await? {
-                return Ok(Locked { snapshot: self.reach(position).await?, log });
-            }
-            // A closure takes too long to compute while every gateway waits.
-            drop(log);
-            self.reach(position).await?;
-        }
-    }
-
-    /// Commits changes of the registry, and puts the snapshot that has them in force.
-    pub async fn commit(&self, log: LogWriter, next: Arc<Snapshot>) -> Result<()> {
+    /// Awaits the commit of registry changes, and then puts `next`, which has them, in force.
+    pub(super) async fn advance(&self, next: Arc<Snapshot>, commit: impl Future<Output = Result<()>>) -> Result<()> {
         let _advancing = self.advancing.lock().await;
-        log.commit().await?;
+        commit.await?;
         self.snapshot.store(next);
         Ok(())
     }

@@ -38,7 +38,6 @@ use self::publish::Publish;
 use self::query::Query;
 use self::subscribe::Subscribe;
 use crate::cli::client::Client;
-use crate::cli::demo;
 use crate::model::{Claims, Error, Owner, Period, Result};
 use crate::server::{Gateway, Identity, Levels, Options};
 

@@ -5,6 +5,8 @@
 
 use std::fmt::Display;
 
+use arcstr::ArcStr;
+
 use super::Label;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -32,18 +34,34 @@ pub enum ErrorKind {
     Internal,
 }
 
+/// Singles out a failure that some caller handles specially. Callers test this, and never the detail's text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorCode {
+    /// A batch has more events than `--max-batch-events` allows.
+    TooManyEvents,
+    /// A change is refused for what it would do to other entries, and would go ahead with `cascade`.
+    NeedsCascade,
+}
+
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{detail}")]
 pub struct Error {
     pub kind: ErrorKind,
     pub detail: String,
-    /// That of what the detail quotes, for the audit log.
+    /// The label of whatever the detail quotes. The audit log keeps it with the refusal.
     pub label: Label,
+    pub code: Option<ErrorCode>,
+    /// The path of the request's field that is at fault. Set it with [`Self::in_field`].
+    pub field: Option<ArcStr>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, detail: impl Display) -> Self {
-        Self { kind, detail: detail.to_string(), label: Label::default() }
+        Self { kind, detail: detail.to_string(), label: Label::default(), code: None, field: None }
+    }
+
+    pub fn with_code(self, code: ErrorCode) -> Self {
+        Self { code: Some(code), ..self }
     }
 
     pub fn unreadable(detail: impl Display) -> Self {
@@ -76,7 +94,7 @@ impl Error {
 
     /// Says which field or document the error was found in.
     pub fn within(self, place: impl Display) -> Self {
-        Self { detail: format!("{place}: {}", self.detail), ..self }
+        Self { detail: format!("{place}: {}", self.detail), field: None, ..self }
     }
 
     /// Blames a field of a body that was itself readable.
@@ -84,15 +102,21 @@ impl Error {
         if self.kind == ErrorKind::Unreadable {
             self.kind = ErrorKind::Invalid;
         }
-        self.within(format_args!("`{field}`"))
+        Self { field: Some(field.into()), ..self.within(format_args!("`{field}`")) }
     }
 
     /// Whether it was last put [in this field](Self::in_field), or in a part of it.
     pub fn is_in_field(&self, field: &str) -> bool {
-        self.detail
-            .strip_prefix('`')
-            .and_then(|rest| rest.strip_prefix(field))
-            .is_some_and(|rest| rest.starts_with(['`', '.']))
+        let rest = self.field.as_ref().and_then(|path| path.strip_prefix(field));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    /// For a door whose `cascade` option is not REST's query parameter: the advice in the detail names `spelling` instead.
+    pub fn with_cascade_spelled(self, spelling: &str) -> Self {
+        match self.code {
+            Some(ErrorCode::NeedsCascade) => Self { detail: self.detail.replace("?cascade=true", spelling), ..self },
+            _ => self,
+        }
     }
 }
 

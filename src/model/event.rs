@@ -228,6 +228,11 @@ impl Event {
         format!("{}{id}", Self::NAMESPACE)
     }
 
+    /// Whether it stands for the removal of a keyed record, as peers send those: with the record's key, and no content.
+    pub fn is_removal(&self) -> bool {
+        self.content.bytes.is_empty() && self.subject.is_some()
+    }
+
     /// The size of its attachment.
     pub fn attached(&self) -> usize {
         self.attachment.as_ref().map_or(0, |attachment| attachment.size)

@@ -36,7 +36,7 @@ pub use csv::{CsvOptions, DateOrder, DecimalMark, Delimiter};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
 pub use derived::{Ancestor, Composition, Input, Lineage, Rank, Trouble};
 pub use entry::{Entry, Json, Stamp};
-pub use error::{Error, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
+pub use error::{Error, ErrorCode, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep};
 pub use event::{Attachment, Content, Event, EventKind, Priority, Readership, RecordChange};
 pub use explanation::{Explanation, Fate, Ground, Obstacle, ProofStep, Verdict};
 pub use fuzzy::{BoundTerm, Terms, Trapezoid};

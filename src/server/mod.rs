@@ -26,6 +26,7 @@ use crate::api::auth::Identities;
 use crate::api::console;
 use crate::api::rest::{self, Load, Services};
 use crate::api::soap::{self, Demands};
+use crate::broker::commit::CommitLog;
 use crate::broker::delivery::{Delivery, Settings};
 use crate::broker::federation::Federation;
 use crate::broker::ingest::{Pipeline, Retention};
@@ -108,16 +109,16 @@ impl Gateway {
             dead_letter_retention: options.dead_letter_retention,
             metrics: Arc::clone(&metrics),
         };
-        let delivery = Delivery::start(Arc::clone(&replica), settings, stopping.clone())?;
+        let log = CommitLog::new(Arc::clone(&replica), Arc::clone(&metrics));
+        let delivery = Delivery::start(Arc::clone(&replica), Arc::clone(&log), settings, stopping.clone())?;
         let quotas = Arc::new(Quotas::default());
         let registry =
-            Arc::new(Registry::new(Arc::clone(&replica), Arc::clone(&delivery), workers.clone(), Arc::clone(&quotas)));
-        let pipeline = Arc::new(Pipeline::start(Arc::clone(&replica), Arc::clone(&delivery), workers.clone(), quotas));
-        let doors = (Arc::clone(&registry), Arc::clone(&pipeline));
+            Arc::new(Registry::new(Arc::clone(&replica), Arc::clone(&log), Arc::clone(&delivery), workers.clone(), Arc::clone(&quotas)));
+        let pipeline = Arc::new(Pipeline::start(Arc::clone(&replica), Arc::clone(&log), Arc::clone(&metrics), workers.clone(), quotas));
         let services = Services {
             identities,
             load: Load::new(options.max_load_bytes, options.max_work_bytes, metrics),
-            federation: Federation::new(Arc::clone(&replica), Arc::clone(&delivery), doors, workers, stopping.clone())?,
+            federation: Federation::new(Arc::clone(&replica), log, Arc::clone(&delivery), Arc::clone(&registry), Arc::clone(&pipeline), workers, stopping.clone())?,
             registry,
             pipeline,
             replica,
@@ -169,18 +170,18 @@ impl Gateway {
             () = stop => tracing::info!("stopping"),
             () = readers.run() => {}
             () = retention.enforce(store.clone()) => {}
-            () = again_and_again(CHORE_INTERVAL, || delivery.enforce_bounds()) => {}
-            () = again_and_again(between_clearings, || delivery.drop_old_dead_letters()) => {}
-            () = again_and_again(CHORE_INTERVAL, || services.registry.lapse_subscriptions()) => {}
-            () = again_and_again(CHORE_INTERVAL, || services.registry.answer_standing_queries()) => {}
-            () = again_and_again(CHORE_INTERVAL, || services.pipeline.remove_expired_records()) => {}
-            () = again_and_again(CHORE_INTERVAL, || services.registry.lapse_claims()) => {}
-            () = again_and_again(CHORE_INTERVAL, || services.registry.enforce_backlogs()) => {}
-            () = again_and_again(CHORE_INTERVAL / 2, || services.federation.tend()) => {}
-            () = again_and_again(3 * CHORE_INTERVAL, || services.registry.lapse_interests()) => {}
-            () = again_and_again(CHORE_INTERVAL, || demands.follow()) => {}
-            () = again_and_again(3 * CHORE_INTERVAL, || services.registry.delete_transient()) => {}
-            () = again_and_again(REFUSAL_WINDOW, || services.registry.flush_refusals()) => {}
+            () = run_periodically(CHORE_INTERVAL, || delivery.enforce_bounds()) => {}
+            () = run_periodically(between_clearings, || delivery.drop_old_dead_letters()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.registry.lapse_subscriptions()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.registry.answer_standing_queries()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.pipeline.remove_expired_records()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.registry.lapse_claims()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.registry.enforce_backlogs()) => {}
+            () = run_periodically(CHORE_INTERVAL / 2, || services.federation.tend()) => {}
+            () = run_periodically(3 * CHORE_INTERVAL, || services.registry.lapse_interests()) => {}
+            () = run_periodically(CHORE_INTERVAL, || demands.follow()) => {}
+            () = run_periodically(3 * CHORE_INTERVAL, || services.registry.delete_transient()) => {}
+            () = run_periodically(REFUSAL_WINDOW, || services.registry.flush_refusals()) => {}
         }
         stopping.cancel();
         let finished = tokio::time::timeout(GRACE, async {
@@ -206,7 +207,7 @@ async fn listen(address: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> 
 }
 
 /// For what follows from the passing of time, or from what another gateway has done.
-async fn again_and_again<F: Future<Output = Result<()>>>(interval: Duration, chore: impl Fn() -> F) {
+async fn run_periodically<F: Future<Output = Result<()>>>(interval: Duration, chore: impl Fn() -> F) {
     loop {
         let started = Instant::now();
         if let Err(error) = chore().await {

@@ -236,7 +236,7 @@ pub async fn drop<F: Form>(call: &Call<'_>) -> Outcome {
     let mut fields = call.body.fields();
     let target = Target { cascade: fields.flag("Cascade")?, ..Target::new(subject(call, F::KIND, &mut fields)?) };
     fields.finish()?;
-    let in_own_words = |error: Error| Error { detail: error.detail.replace("?cascade=true", "Cascade"), ..error };
+    let in_own_words = |error: Error| error.with_cascade_spelled("Cascade");
     call.app.registry.delete::<F>(&call.caller, &target).await.map_err(in_own_words)?;
     Ok(Answer::default())
 }

@@ -1,20 +1,23 @@
-//! What keyed sources owe their routes after a change of the registry, in pages.
+//! Brings routes up to date with keyed sources after a registry change.
+//!
+//! A new route is sent the current records that it matches, and a route that no longer matches a record that it holds
+//! is sent a removal. Records are read a page at a time.
 
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 
-use super::{MAX_LOOKAHEAD, PAGE_BYTES, PagedLog, wait};
+use super::transaction::{LogTransaction, MAX_LOOKAHEAD, PAGE_BYTES, block_on};
 use crate::engine::routing::{CatchUp, Holding, KeySummary, Reconciler, Snapshot, Unwanted};
 use crate::model::{Key, Limits, Result};
 
-impl PagedLog {
-    /// Brings routes up to date with their sources' current records, in the order of those records' arrival.
+impl LogTransaction {
+    /// Goes through the records in the order of their arrival. `snapshot` has the change. Call it in [`Self::run_blocking`].
     pub fn catch_up(&mut self, catch_up: &CatchUp, snapshot: &Snapshot, limits: &Limits) -> Result<()> {
         if !catch_up.is_for_all && catch_up.routes.is_empty() {
             return Ok(());
         }
-        let keys = wait(self.log.keys_to_reconcile(catch_up, snapshot))?;
+        let keys = block_on(self.writer.keys_to_reconcile(catch_up, snapshot))?;
         let reconciler = Reconciler::new(snapshot, catch_up, limits);
         let mut rest = &keys[..];
         while !rest.is_empty() {
@@ -37,11 +40,11 @@ impl PagedLog {
         }
         let mut holdings = HashMap::<(Key, String), Vec<Holding>>::new();
         for (source, keys) in held {
-            for holding in wait(self.log.holdings_of_routes(source, &keys, catch_up))? {
+            for holding in block_on(self.writer.holdings_of_routes(source, &keys, catch_up))? {
                 holdings.entry((source, holding.key.clone())).or_default().push(holding);
             }
         }
-        let mut events = wait(self.log.current_events(keys.iter().filter_map(|key| key.event)))?;
+        let mut events = block_on(self.writer.current_events(keys.iter().filter_map(|key| key.event)))?;
         let mut unwanted = Vec::new();
         for KeySummary { source, key, event, .. } in keys {
             let held = holdings.remove(&(*source, key.clone())).unwrap_or_default();
@@ -49,12 +52,12 @@ impl PagedLog {
                 Some((position, event)) => unwanted.extend(reconciler.send(position, event, held, &mut self.journal)),
                 None => unwanted.extend(held.into_iter().map(|holding| Unwanted { holding, label: None })),
             }
-            self.turn()?;
+            self.write_page_if_full()?;
         }
         unwanted.sort_by_key(|it| it.holding.position);
         unwanted.into_iter().try_for_each(|unwanted| {
             reconciler.withdraw(unwanted, &mut self.journal);
-            self.turn()
+            self.write_page_if_full()
         })
     }
 }

@@ -19,7 +19,6 @@ mod settler;
 mod signature;
 mod stream;
 mod webhook;
-mod written;
 mod wsn;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -35,19 +34,18 @@ pub use signature::Secret;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use webhook::check_headers;
-pub use written::Written;
 
 use self::bells::{Bells, Listener};
 use self::room::Room;
 use self::roster::{Cause, Roster};
 use self::settler::Settler;
 use self::webhook::Webhooks;
+use crate::broker::commit::{CommitLog, QueueObserver};
 use crate::broker::replica::Replica;
-use crate::engine::routing::{Journal, Snapshot};
+use crate::engine::routing::Snapshot;
 use crate::model::{Id, Key, Label, Result};
 use crate::runtime::metrics::Metrics;
 use crate::runtime::outgoing::Outgoing;
-use crate::storage::LogWriter;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -66,6 +64,7 @@ pub struct Settings {
 
 pub struct Delivery {
     replica: Arc<Replica>,
+    log: Arc<CommitLog>,
     pub settings: Settings,
     webhooks: Webhooks,
     bells: Bells,
@@ -76,20 +75,28 @@ pub struct Delivery {
     tasks: TaskTracker,
 }
 
+impl QueueObserver for Delivery {
+    fn queues_grew(self: Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>) {
+        self.call(snapshot, consumers, Cause::News);
+    }
+}
+
 impl Delivery {
     /// Delivers until `stopping` is cancelled.
-    pub fn start(replica: Arc<Replica>, settings: Settings, stopping: CancellationToken) -> Result<Arc<Self>> {
+    pub fn start(replica: Arc<Replica>, log: Arc<CommitLog>, settings: Settings, stopping: CancellationToken) -> Result<Arc<Self>> {
         let delivery = Arc::new(Self {
             webhooks: Webhooks::new(&settings.outgoing)?,
             roster: Roster::new(settings.most_senders).into(),
             settler: Settler::start(replica.store.clone(), settings.holder.clone()),
             replica,
+            log,
             settings,
             bells: Bells::default(),
             room: Room::default(),
             stopping,
             tasks: TaskTracker::new(),
         });
+        delivery.log.observe(Arc::<Self>::downgrade(&delivery))?;
         let own = Arc::clone(&delivery);
         let ring = async move {
             let hints = own.replica.store.listen(|consumer| own.bells.ring(consumer));
@@ -112,27 +119,6 @@ impl Delivery {
     /// Hears of what is added to a queue from now on.
     pub fn listen(&self, consumer: Key) -> Listener<'_> {
         self.bells.listen(consumer)
-    }
-
-    /// Writes a journal, commits the log, and wakes the queues that have grown.
-    pub async fn commit(self: &Arc<Self>, mut log: LogWriter, snapshot: &Snapshot, journal: &Journal) -> Result<()> {
-        log.write(journal).await?;
-        log.commit().await?;
-        self.wake_for(snapshot, journal);
-        Ok(())
-    }
-
-    /// Says that a journal is committed.
-    pub fn wake_for(self: &Arc<Self>, snapshot: &Snapshot, journal: &Journal) {
-        let mut written = Written::default();
-        written.add(journal);
-        self.announce(snapshot, written);
-    }
-
-    /// Says that the journals of one transaction are committed.
-    pub fn announce(self: &Arc<Self>, snapshot: &Snapshot, written: Written) {
-        written.count(&self.settings.metrics);
-        self.call(snapshot, written.consumers, Cause::News);
     }
 
     /// Says that these consumers' pauses have been ended.

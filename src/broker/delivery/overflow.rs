@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::Delivery;
-use crate::broker::replica::Locked;
 use crate::engine::access::clear_route;
 use crate::model::{Content, Event, EventKind, Key, Label, Notification, Overflow, Priority, Result, Timestamp, now};
 use crate::runtime::metrics::Count;
@@ -55,15 +54,15 @@ impl Delivery {
 
     /// Drops some of the excess, and says whether there was any. The notice takes the place of the one before.
     async fn drop_from(self: &Arc<Self>, consumer: Key, excess: Excess, reason: &str) -> Result<bool> {
-        let Locked { mut log, snapshot } = self.replica.lock().await?;
-        let labels = log.drop_excess(consumer, excess).await?;
-        let mut journal = log.journal();
+        let mut log = self.log.begin().await?;
+        let snapshot = Arc::clone(&log.snapshot);
+        let labels = log.writer().drop_excess(consumer, excess).await?;
         if let Some(stamp) =
             snapshot.consumers.by_key(consumer).map(|entry| &entry.stamp).filter(|_| !labels.is_empty())
         {
             tracing::warn!(consumer = %stamp.id, count = labels.len(), reason, "notifications are dropped");
             let reader = snapshot.access.behind(stamp).as_if_active();
-            let row = log.queue_row(consumer).await?;
+            let row = log.writer().queue_row(consumer).await?;
             let told = [(&row.dropped_label, row.dropped)].into_iter().chain(labels.iter().map(|label| (label, 1)));
             let told = told.filter(|(label, _)| reader.passes(label));
             let (label, total) = told.fold((Label::default(), 0), |(so_far, total), (label, count)| {
@@ -77,12 +76,12 @@ impl Delivery {
             };
             let notice = clear_route(Notification::of(&event, &stamp.owner), None, stamp, &snapshot.access)
                 .filter(|_| total > 0);
-            journal.append(event, notice);
-            let position = journal.notifications.last().map(|(position, ..)| *position);
-            journal.superseded.extend(position.and(row.notice));
-            log.note_dropped(consumer, total, &label, position.or(row.notice)).await?;
+            log.journal.append(event, notice);
+            let position = log.journal.notifications.last().map(|(position, ..)| *position);
+            log.journal.superseded.extend(position.and(row.notice));
+            log.writer().note_dropped(consumer, total, &label, position.or(row.notice)).await?;
         }
-        self.commit(log, &snapshot, &journal).await?;
+        log.commit().await?;
         self.settings.metrics.count(Count::Dropped, &labels);
         Ok(!labels.is_empty())
     }

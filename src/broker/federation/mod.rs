@@ -37,6 +37,7 @@ use self::leases::Dialling;
 use self::link::Link;
 pub use self::node::Node;
 pub use self::wire::{Message, Parcel, Pull, Receipt};
+use crate::broker::commit::CommitLog;
 use crate::broker::delivery::Delivery;
 use crate::broker::ingest::Pipeline;
 use crate::broker::registry::Registry;
@@ -47,6 +48,7 @@ use crate::runtime::workers::Workers;
 
 pub struct Federation {
     replica: Arc<Replica>,
+    log: Arc<CommitLog>,
     delivery: Arc<Delivery>,
     registry: Arc<Registry>,
     pipeline: Arc<Pipeline>,
@@ -63,8 +65,10 @@ pub struct Federation {
 impl Federation {
     pub fn new(
         replica: Arc<Replica>,
+        log: Arc<CommitLog>,
         delivery: Arc<Delivery>,
-        (registry, pipeline): (Arc<Registry>, Arc<Pipeline>),
+        registry: Arc<Registry>,
+        pipeline: Arc<Pipeline>,
         workers: Workers,
         stopping: CancellationToken,
     ) -> Result<Arc<Self>> {
@@ -73,6 +77,7 @@ impl Federation {
         let (location, links, dialling) = Default::default();
         Ok(Arc::new(Self {
             replica,
+            log,
             delivery,
             registry,
             pipeline,

@@ -117,10 +117,10 @@ impl Federation {
         let (events, elsewhere, snapshot) = workers::at_once(pack).await?;
         if !elsewhere.is_empty() {
             // Under the lock, as a move of the peer's takes them up again.
-            let mut locked = self.replica.lock().await?;
-            if locked.snapshot.tidings_of(&link.node).greeting() == snapshot.tidings_of(&link.node).greeting() {
-                locked.log.set_by(elsewhere).await?;
-                locked.log.commit().await?;
+            let mut log = self.log.begin().await?;
+            if log.snapshot.tidings_of(&link.node).greeting() == snapshot.tidings_of(&link.node).greeting() {
+                log.writer().set_by(elsewhere).await?;
+                log.commit().await?;
             }
         }
         Ok(events)

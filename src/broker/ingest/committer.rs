@@ -10,14 +10,12 @@ use super::basis::Basis;
 use super::identity::keep_latest;
 use super::lift::Lifted;
 use super::{Accepted, Admitted, Publication};
-use crate::broker::commit::PagedLog;
-use crate::broker::delivery::Delivery;
-use crate::broker::replica::{Locked, Replica};
-use crate::engine::routing::{Keys, Snapshot};
-use crate::model::{Error, Key, Limits, Result};
+use crate::broker::commit::{CommitLog, EventBatch, LogTransaction, RecordKeys};
+use crate::engine::routing::Keys;
+use crate::model::{Error, Key, Result};
 use crate::storage::Receipt;
 
-const LARGEST_GROUP: usize = 256;
+const MAX_GROUP: usize = 256;
 /// A group takes no further proposal once it holds this much payload.
 const GROUP_BYTES: usize = 32 << 20;
 /// A group with more is written in pages, from a thread of its own.
@@ -44,13 +42,13 @@ type Waiting = (Proposal, Reply);
 pub struct Committer(mpsc::Sender<Waiting>);
 
 impl Committer {
-    pub fn start(replica: Arc<Replica>, delivery: Arc<Delivery>) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<Waiting>(LARGEST_GROUP);
+    pub fn start(log: Arc<CommitLog>) -> Self {
+        let (sender, mut receiver) = mpsc::channel::<Waiting>(MAX_GROUP);
         tokio::spawn(async move {
             while let Some(first) = receiver.recv().await {
                 let mut bytes = first.0.bytes();
                 let mut group = vec![first];
-                while group.len() < LARGEST_GROUP
+                while group.len() < MAX_GROUP
                     && bytes < GROUP_BYTES
                     && let Ok(next) = receiver.try_recv()
                 {
@@ -58,7 +56,7 @@ impl Committer {
                     group.push(next);
                 }
                 // A panic then fails one group, and not every later one.
-                let _ = tokio::spawn(commit_group(Arc::clone(&replica), Arc::clone(&delivery), group)).await;
+                let _ = tokio::spawn(commit_group(Arc::clone(&log), group)).await;
             }
         });
         Self(sender)
@@ -103,67 +101,52 @@ impl Proposal {
         Ok(Ok(outcome))
     }
 
-    /// Applies the registry's changes since it was routed, and adds it to the journal.
-    fn enter(self, snapshot: &Snapshot, pages: &mut PagedLog, limits: &Limits) -> Result<Outcome> {
-        let since = self.admitted.snapshot.position;
+    /// Adds its events to the transaction, unless the registry has changed in a way that they must be read again for.
+    fn enter(self, log: &mut LogTransaction) -> Result<Outcome> {
+        let routed_at = self.admitted.snapshot.position;
         let source = &self.admitted.source;
-        if since != snapshot.position {
-            let misses_rows = !self.lifted.repeats.is_empty() && snapshot.has_pattern_on(source);
-            if misses_rows || self.admitted.basis() != Basis::of(snapshot, source) {
+        if routed_at != log.snapshot.position {
+            // A pattern reads unchanged rows too, and those were skipped.
+            let misses_rows = !self.lifted.repeats.is_empty() && log.snapshot.has_pattern_on(source);
+            if misses_rows || self.admitted.basis() != Basis::of(&log.snapshot, source) {
                 return Ok(Outcome::Outdated);
             }
         }
         if self.keyed_source().is_some() {
-            return self.enter_records(snapshot, pages, limits);
+            return self.enter_records(log);
         }
-        let mut accepted = Accepted { warnings: self.lifted.warnings, ..Accepted::default() };
-        for mut routed in self.lifted.events {
-            self.lifted.fan_out.finish(&mut routed, since, snapshot, limits)?;
-            accepted.ids.push(routed.event.id.clone());
-            pages.journal.append_routed(routed);
-            pages.turn()?;
-        }
-        Ok(Outcome::Committed(accepted))
+        let Lifted { events, warnings, fan_out, .. } = self.lifted;
+        let ids = log.add_events(EventBatch { events, routed_at, fan_out, record_keys: RecordKeys::None })?;
+        Ok(Outcome::Committed(Accepted { ids, warnings, ..Accepted::default() }))
     }
 
-    /// As [`Self::enter`], for a keyed source.
-    fn enter_records(self, snapshot: &Snapshot, pages: &mut PagedLog, limits: &Limits) -> Result<Outcome> {
-        let Self { admitted: Admitted { snapshot: basis, source, .. }, lifted, publication } = self;
-        let of_source = source.stamp.key;
+    /// As [`Self::enter`], for a keyed source. A snapshot also removes the records that it lacks.
+    fn enter_records(self, log: &mut LogTransaction) -> Result<Outcome> {
+        let Self { admitted: Admitted { snapshot: routed_on, source, .. }, lifted, publication } = self;
+        let source_key = source.stamp.key;
         let count = lifted.count();
         let listed: HashSet<_> = lifted.keys().filter(|_| publication.is_snapshot).cloned().collect();
         let Lifted { mut events, repeats, warnings, fan_out, .. } = lifted;
-        let stated = publication.parameters.time;
-        let age = publication.is_snapshot.then(|| pages.ledger.age_of(of_source, stated, &events, &repeats));
-        if !pages.ledger.repeat(of_source, &repeats, &events, age.as_ref(), &mut pages.journal) {
+        let stated_time = publication.parameters.time;
+        let age = publication.is_snapshot.then(|| log.ledger.age_of(source_key, stated_time, &events, &repeats));
+        if !log.ledger.repeat(source_key, &repeats, &events, age.as_ref(), &mut log.journal) {
             return Ok(Outcome::Outdated);
         }
         if publication.is_snapshot {
             keep_latest(&mut events);
         }
-        let mut accepted = Accepted { warnings, ..Accepted::default() };
-        pages.enter_each(
-            events,
-            |routed| routed.keys().map(|key| (of_source, key)).collect(),
-            |mut routed, ledger, journal| {
-                fan_out.finish(&mut routed, basis.position, snapshot, limits)?;
-                let id = routed.event.id.clone();
-                accepted
-                    .ids
-                    .extend(ledger.publish(routed, of_source, age.as_ref(), snapshot, journal, limits).then_some(id));
-                Ok(())
-            },
-        )?;
-        accepted.unchanged = count - accepted.ids.len();
+        let record_keys = RecordKeys::OfSource { source: source_key, snapshot: age.as_ref() };
+        let ids = log.add_events(EventBatch { events, routed_at: routed_on.position, fan_out, record_keys })?;
+        let mut accepted = Accepted { unchanged: count - ids.len(), ids, warnings, removed: 0 };
         if let Some(age) = age {
-            let omitted = pages.ledger.take_snapshot(of_source, &age, &listed, &mut pages.journal);
-            accepted.removed = if count == 0 && stated.is_none() {
+            let omitted = log.ledger.take_snapshot(source_key, &age, &listed, &mut log.journal);
+            if count == 0 && stated_time.is_none() {
                 // The source is emptied, and the same file may be loaded again.
-                let removed = omitted.gone.len();
-                pages.remove_each(&source, omitted.gone, snapshot, limits).map(|()| removed)?
+                accepted.removed = omitted.gone.len();
+                log.remove_records(&source, omitted.gone)?;
             } else {
-                pages.delete_each(&source, omitted.gone, snapshot, limits)?
-            };
+                accepted.removed = log.delete_records(&source, omitted.gone)?;
+            }
             if omitted.newer > 0 {
                 accepted.warnings.push(format!(
                     "`snapshot`: it is older than what the source knows of {} of the records that it lacks, so those stay; if it is not, give its `time`",
@@ -175,22 +158,18 @@ impl Proposal {
     }
 }
 
-async fn commit_group(replica: Arc<Replica>, delivery: Arc<Delivery>, group: Vec<Waiting>) {
+async fn commit_group(log: Arc<CommitLog>, group: Vec<Waiting>) {
     let (proposals, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
     // A publisher who has hung up is not told.
-    match write(&replica, &delivery, proposals).await {
+    match write(&log, proposals).await {
         Ok(outcomes) => replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome)),
         Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
     }
 }
 
-async fn write(
-    replica: &Arc<Replica>,
-    delivery: &Arc<Delivery>,
-    proposals: Vec<Proposal>,
-) -> Result<Vec<Result<Outcome>>> {
-    let Locked { log, snapshot } = replica.lock().await?;
-    let mut pages = PagedLog::new(log);
+/// Commits a group in one transaction, and gives each proposal's outcome in their order.
+async fn write(log: &Arc<CommitLog>, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
+    let mut log = log.begin().await?;
     let mut keys = BTreeMap::<Key, Keys>::new();
     for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {
         let keys = keys.entry(source).or_default();
@@ -198,37 +177,35 @@ async fn write(
         keys.wants_all |= proposal.publication.is_snapshot;
     }
     for (source, keys) in &keys {
-        pages.read_state(*source, keys).await?;
+        log.read_records(*source, keys).await?;
         if keys.wants_all {
-            pages.log.read_snapshot_time(&mut pages.ledger, *source).await?;
+            log.read_snapshot_time(*source).await?;
         }
     }
 
     let names =
         proposals.iter().filter_map(|it| Some(it.publication.idempotency.as_ref()?.name(it.admitted.source.stamp.key)));
     let names: Vec<_> = names.collect();
-    let mut receipts = pages.log.receipts(names.iter().map(String::as_str).collect()).await?;
+    let mut receipts = log.writer().receipts(names.iter().map(String::as_str).collect()).await?;
     let known = receipts.len();
     let is_routed = |proposal: &Proposal| {
-        proposal.admitted.snapshot.position == snapshot.position && !proposal.lifted.fan_out.is_deferred()
+        proposal.admitted.snapshot.position == log.snapshot.position && !proposal.lifted.fan_out.is_deferred()
     };
     let is_quick = keys.is_empty()
         && proposals.iter().all(is_routed)
         && proposals.iter().map(|proposal| proposal.lifted.count()).sum::<usize>() <= MAX_QUICK_EVENTS;
-    let registry = Arc::clone(&snapshot);
-    let limits = replica.limits;
-    let enter = move |pages: &mut PagedLog| {
-        let outcomes =
-            proposals.into_iter().map(|it| it.enter_once(&mut receipts, |it| it.enter(&registry, pages, &limits)));
+    let enter = move |log: &mut LogTransaction| {
+        let outcomes = proposals.into_iter().map(|it| it.enter_once(&mut receipts, |it| it.enter(log)));
         Ok((outcomes.collect::<Result<Vec<_>>>()?, receipts))
     };
-    let (outcomes, receipts);
+    let entered;
     if is_quick {
-        (outcomes, receipts) = enter(&mut pages)?;
+        entered = enter(&mut log)?;
     } else {
-        (pages, (outcomes, receipts)) = pages.run(enter).await?;
+        (log, entered) = log.run_blocking(enter).await?;
     }
-    pages.log.write_receipts(&receipts[known..]).await?;
-    pages.commit(delivery, &snapshot).await?;
+    let (outcomes, receipts) = entered;
+    log.writer().write_receipts(&receipts[known..]).await?;
+    log.commit().await?;
     Ok(outcomes)
 }

@@ -29,18 +29,19 @@ use utoipa::ToSchema;
 use self::basis::Basis;
 use self::committer::{Committer, Outcome, Proposal};
 use self::echoes::{Echoes, Memory};
-use crate::broker::delivery::Delivery;
+use crate::broker::commit::CommitLog;
 use crate::broker::quotas::{Quotas, Rate};
 use crate::broker::replica::Replica;
 use crate::engine::access::{Principal, is_open_to};
 use crate::engine::routing::{Member, Snapshot};
 use crate::model::{Entry, Error, ErrorKind, Id, Kind, Label, Limits, Result, Source};
-use crate::runtime::metrics::{Count, Stage};
+use crate::runtime::metrics::{Count, Metrics, Stage};
 use crate::runtime::workers::Workers;
 
 pub struct Pipeline {
     replica: Arc<Replica>,
-    delivery: Arc<Delivery>,
+    log: Arc<CommitLog>,
+    metrics: Arc<Metrics>,
     workers: Workers,
     quotas: Arc<Quotas>,
     committer: Committer,
@@ -145,11 +146,12 @@ struct Timing {
 }
 
 impl Pipeline {
-    pub fn start(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers, quotas: Arc<Quotas>) -> Self {
+    pub fn start(replica: Arc<Replica>, log: Arc<CommitLog>, metrics: Arc<Metrics>, workers: Workers, quotas: Arc<Quotas>) -> Self {
         Self {
-            committer: Committer::start(Arc::clone(&replica), Arc::clone(&delivery)),
+            committer: Committer::start(Arc::clone(&log)),
             replica,
-            delivery,
+            log,
+            metrics,
             workers,
             quotas,
             echoes: Memory::default(),
@@ -254,7 +256,7 @@ impl Pipeline {
 
     /// Also records how long each stage took.
     async fn commit(&self, proposal: Proposal, Timing { asked, started, ended }: Timing) -> Result<Outcome> {
-        let metrics = &self.delivery.settings.metrics;
+        let metrics = &self.metrics;
         let events = &proposal.lifted.events;
         let effort = proposal.lifted.effort;
         let snapshot = &proposal.admitted.snapshot;

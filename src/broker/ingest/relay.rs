@@ -1,120 +1,85 @@
-//! Events that peers bring. They are events already, and go the rest of the way as any other.
+//! Events that arrive from peers. They need no parsing, and are routed and committed like any other.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Pipeline;
 use super::basis::Basis;
-use crate::broker::commit::PagedLog;
-use crate::broker::replica::Locked;
+use crate::broker::commit::{EventBatch, RecordKeys};
 use crate::engine::routing::{FanOut, Keys, Routed, Snapshot};
-use crate::model::{Error, ErrorKind, Event, Key, Limits, Position, Result};
+use crate::model::{Error, ErrorKind, Event, Key, Limits, Result};
 
-/// A keyed record's removal is an event without content.
-fn is_removal(event: &Event) -> bool {
-    event.content.bytes.is_empty() && event.subject.is_some()
-}
-
-/// Those that can be reasoned over, and why each of the others cannot.
-fn route(
-    events: &[Event],
-    snapshot: &Snapshot,
-    fan_out: &mut FanOut,
-    limits: &Limits,
-) -> (Vec<Routed>, Vec<(usize, Error)>) {
-    let mut taken = Vec::new();
+/// Routes the events that can be reasoned over. For each of the others it gives its index, and the reason.
+fn route(events: &[Event], snapshot: &Snapshot, limits: &Limits) -> (EventBatch<'static>, Vec<(usize, Error)>) {
+    let mut batch = EventBatch {
+        events: Vec::new(),
+        routed_at: snapshot.position,
+        fan_out: FanOut::default(),
+        record_keys: RecordKeys::BySubject,
+    };
     let mut refused = Vec::new();
     for (index, event) in events.iter().enumerate() {
         let mut routed = Routed::new(event.clone(), None);
         routed.is_time_stated = true;
-        let outcome = if is_removal(event) { Ok(()) } else { snapshot.route_derived(&mut routed, limits) };
+        let outcome = if event.is_removal() { Ok(()) } else { snapshot.route_derived(&mut routed, limits) };
         if let Err(error) = outcome {
             refused.push((index, error));
             continue;
         }
-        if taken.len() >= Routed::MAX_GRAPHS_KEPT {
+        if batch.events.len() >= Routed::MAX_GRAPHS_KEPT {
             routed.let_go();
         }
-        fan_out.hold(&mut routed);
-        taken.push(routed);
+        batch.fan_out.hold(&mut routed);
+        batch.events.push(routed);
     }
-    (taken, refused)
-}
-
-/// Adds events to the journal that were routed on the snapshot at `since`.
-fn enter(
-    events: Vec<Routed>,
-    fan_out: &FanOut,
-    since: Position,
-    snapshot: &Snapshot,
-    pages: &mut PagedLog,
-    limits: &Limits,
-) -> Result<()> {
-    let keyed_source = |Routed { event, .. }: &Routed| {
-        snapshot.sources.get(&event.source).filter(|_| event.subject.is_some()).map(|source| source.stamp.key)
-    };
-    pages.enter_each(
-        events,
-        |routed| {
-            keyed_source(routed).into_iter().flat_map(|source| routed.keys().map(move |key| (source, key))).collect()
-        },
-        |mut routed, ledger, journal| {
-            if !is_removal(&routed.event) {
-                fan_out.finish(&mut routed, since, snapshot, limits)?;
-            }
-            match keyed_source(&routed) {
-                Some(source) if is_removal(&routed.event) => {
-                    ledger.remove_before(source, routed.event, snapshot, journal, limits)
-                }
-                Some(source) => _ = ledger.publish(routed, source, None, snapshot, journal, limits),
-                None => journal.append_routed(routed),
-            }
-            Ok(())
-        },
-    )
+    (batch, refused)
 }
 
 impl Pipeline {
-    /// Commits those that have not come before, in their order, and says which are refused. Their sources must exist.
+    /// Commits the events that have not come before, in their order, and says which are refused. Their sources must exist.
     pub async fn relay(&self, events: Vec<Event>) -> Result<Vec<(usize, Error)>> {
+        if events.is_empty() {
+            return Ok(Vec::new());
+        }
         let events = Arc::new(events);
         let limits = self.replica.limits;
-        while !events.is_empty() {
-            let basis = self.replica.fresh().await?;
-            let all = Arc::clone(&events);
-            let snapshot = Arc::clone(&basis);
-            let mut fan_out = FanOut::default();
-            let ((mut routed, refused), fan_out) =
-                self.workers.run(move || Ok((route(&all, &snapshot, &mut fan_out, &limits), fan_out))).await?;
-            let Locked { log, snapshot } = self.replica.lock().await?;
-            let mut keys = BTreeMap::<Key, Keys>::new();
-            let mut is_current = basis.vocabulary_position == snapshot.vocabulary_position;
-            for one in &routed {
-                let gone = || Error::new(ErrorKind::Unavailable, "an event's source was deleted meanwhile; try again");
-                let source = snapshot.sources.get(&one.event.source).ok_or_else(gone)?;
-                is_current &= Basis::of(&basis, source) == Basis::of(&snapshot, source);
-                if one.event.subject.is_some() {
-                    keys.entry(source.stamp.key).or_default().add(std::slice::from_ref(one), &[]);
-                }
+        loop {
+            let routed_on = self.replica.fresh().await?;
+            let events = Arc::clone(&events);
+            let snapshot = Arc::clone(&routed_on);
+            let (batch, refused) = self.workers.run(move || Ok(route(&events, &snapshot, &limits))).await?;
+            if self.commit_relayed(batch, &routed_on).await? {
+                return Ok(refused);
             }
-            if !is_current {
-                continue;
-            }
-            let mut pages = PagedLog::new(log);
-            for (source, keys) in &keys {
-                pages.read_state(*source, keys).await?;
-            }
-            // A keyed record is known by its version, and may rightly come again after its removal.
-            let plain = routed.iter().filter(|it| it.event.subject.is_none()).map(|it| it.event.id.clone());
-            let mut new = pages.log.note_arrivals(plain.collect()).await?;
-            routed.retain(|it| it.event.subject.is_some() || new.remove(&it.event.id));
-
-            let registry = Arc::clone(&snapshot);
-            let (pages, ()) =
-                pages.run(move |pages| enter(routed, &fan_out, basis.position, &registry, pages, &limits)).await?;
-            pages.commit(&self.delivery, &snapshot).await?;
-            return Ok(refused);
         }
-        Ok(Vec::new())
+    }
+
+    /// Says whether it has committed. It has not if the events would now be read otherwise than on `routed_on`.
+    async fn commit_relayed(&self, mut batch: EventBatch<'static>, routed_on: &Snapshot) -> Result<bool> {
+        let mut log = self.log.begin().await?;
+        let mut keys = BTreeMap::<Key, Keys>::new();
+        let mut is_current = routed_on.vocabulary_position == log.snapshot.vocabulary_position;
+        for routed in &batch.events {
+            let gone = || Error::new(ErrorKind::Unavailable, "an event's source was deleted meanwhile; try again");
+            let source = log.snapshot.sources.get(&routed.event.source).ok_or_else(gone)?;
+            is_current &= Basis::of(routed_on, source) == Basis::of(&log.snapshot, source);
+            if routed.event.subject.is_some() {
+                keys.entry(source.stamp.key).or_default().add(std::slice::from_ref(routed), &[]);
+            }
+        }
+        if !is_current {
+            return Ok(false);
+        }
+        for (source, keys) in &keys {
+            log.read_records(*source, keys).await?;
+        }
+        // Duplicates are told by id. A keyed record is told by its version, and may rightly come again after its removal.
+        let plain = batch.events.iter().filter(|it| it.event.subject.is_none()).map(|it| it.event.id.clone());
+        let mut new = log.writer().note_arrivals(plain.collect()).await?;
+        batch.events.retain(|it| it.event.subject.is_some() || new.remove(&it.event.id));
+
+        let (log, _) = log.run_blocking(move |log| log.add_events(batch)).await?;
+        log.commit().await?;
+        Ok(true)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::transaction::Transaction;
 use crate::engine::access::Principal;
 use crate::engine::routing::{Details, Item, Seen};
-use crate::model::{Error, Id, Kind, Recipients, Result, listing};
+use crate::model::{Error, ErrorCode, Id, Kind, Recipients, Result, listing};
 
 /// Names the first few entries that are seen, each with its kind.
 pub fn name_entries<'a>(entries: impl IntoIterator<Item = &'a (Kind, Id)>, seen: &Seen<'_>) -> String {
@@ -38,7 +38,7 @@ impl Transaction<'_> {
             return Err(Error::conflict(format!(
                 "the {kind} `{id}` is in use by {}; with ?cascade=true, it is taken out of them, and those that cannot do without it are deleted",
                 name_entries(&users, &seen)
-            )));
+            )).with_code(ErrorCode::NeedsCascade));
         }
         self.rewrite(kind, id, None)?;
         if kind == Kind::Peer {

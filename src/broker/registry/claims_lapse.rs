@@ -96,7 +96,7 @@ impl Registry {
             by_owner.entry(&entry.owner).or_default().push(entry);
         }
         for (owner, entries) in by_owner {
-            let last_change = transaction.log.last_stamp(Kind::Calls, &owner.filing()).await?;
+            let last_change = transaction.log.writer().last_stamp(Kind::Calls, &owner.filing()).await?;
             let calls = before.access.calls_for(owner, &entries, last_change.as_ref(), now());
             let previous = before.access.calls.get(owner);
             if previous.is_none_or(|previous| previous.spec != calls) {
@@ -122,10 +122,7 @@ impl Registry {
             transaction.write_about(Kind::Calls, &entry.stamp.owner, Some(&entry.stamp), Some(Item::Calls(calls)))?;
             owners.insert(&entry.stamp.owner);
         }
-        let mut journal = transaction.log.journal();
-        announce(&before, &transaction.after, &owners, &mut journal);
-        transaction.log.write(&journal).await?;
-        self.delivery.wake_for(&*transaction.commit().await?, &journal);
-        Ok(())
+        announce(&before, &transaction.after, &owners, &mut transaction.log.journal);
+        transaction.commit().await.map(drop)
     }
 }

@@ -142,7 +142,7 @@ impl MemberForm for ConsumerForm {
     /// A consumer is often replaced to mend its endpoint.
     async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
         let stamp = &transaction.after.consumers.require(&target.id)?.stamp;
-        if stamp.is_first_version() { Ok(()) } else { transaction.log.enable(stamp.key).await }
+        if stamp.is_first_version() { Ok(()) } else { transaction.log.writer().enable(stamp.key).await }
     }
 
     fn shown(

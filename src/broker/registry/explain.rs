@@ -7,7 +7,7 @@ use super::{Registry, SubscriptionForm};
 use crate::broker::ingest::{Lifted, Publication, lift};
 use crate::engine::access::Principal;
 use crate::engine::routing::{Keys, Ledger, Snapshot, Trial};
-use crate::model::{Error, Explanation, Id, Kind, Limits, Recipients, Result, Source, VocabularyKind};
+use crate::model::{Error, ErrorCode, Explanation, Id, Kind, Limits, Recipients, Result, Source, VocabularyKind};
 
 /// Each is routed, and has its reasons sought.
 const MAX_RECORDS: usize = 100;
@@ -139,7 +139,7 @@ impl Registry {
         let Lifted { events, warnings, .. } =
             match self.workers.run(move || lift(&publication, &read, &reading, None, &limits)).await {
                 Ok(lifted) if lifted.count() <= MAX_RECORDS => lifted,
-                Err(error) if !error.detail.contains("--max-batch-events") => return Err(error),
+                Err(error) if error.code != Some(ErrorCode::TooManyEvents) => return Err(error),
                 _ => return Err(too_many()),
             };
         let mut state = source.spec.key.is_some().then(|| (source.stamp.key, Ledger::default()));

@@ -16,7 +16,7 @@ pub(super) fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<O
     let now = now();
     match text.map(|text| parse_expiry(text, now)).transpose().map_err(|error| error.in_field("expires"))? {
         Some(end) if end <= now && Some(end) != current => {
-            Err(Error::invalid(format!("`expires`: {end} is past; the time is {now}")))
+            Err(Error::invalid(format!("{end} is past; the time is {now}")).in_field("expires"))
         }
         end => Ok(end),
     }

@@ -67,6 +67,7 @@ use tokio::sync::Mutex;
 pub use transaction::Transaction;
 pub use vocabulary::VocabularyForm;
 
+use crate::broker::commit::CommitLog;
 use crate::broker::delivery::Delivery;
 use crate::broker::quotas::Quotas;
 use crate::broker::replica::Replica;
@@ -75,6 +76,7 @@ use crate::runtime::workers::Workers;
 
 pub struct Registry {
     replica: Arc<Replica>,
+    log: Arc<CommitLog>,
     delivery: Arc<Delivery>,
     workers: Workers,
     quotas: Arc<Quotas>,
@@ -86,9 +88,10 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(replica: Arc<Replica>, delivery: Arc<Delivery>, workers: Workers, quotas: Arc<Quotas>) -> Self {
+    pub fn new(replica: Arc<Replica>, log: Arc<CommitLog>, delivery: Arc<Delivery>, workers: Workers, quotas: Arc<Quotas>) -> Self {
         Self {
             replica,
+            log,
             delivery,
             workers,
             quotas,

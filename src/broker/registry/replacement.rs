@@ -8,7 +8,7 @@ use super::vocabulary::compile;
 use crate::engine::schema::Vocabulary;
 
 use crate::engine::routing::{AnyMember, Change, Details, Item, Member, Seen, Snapshot};
-use crate::model::{Entry, Error, Id, Kind, Limits, Profile, Result, Subscription};
+use crate::model::{Entry, Error, ErrorCode, Id, Kind, Limits, Profile, Result, Subscription};
 
 /// The other entries to write when a vocabulary is replaced: those that import it or name its terms and, with `cascade`, those that it breaks.
 ///
@@ -106,7 +106,7 @@ pub(super) fn consequences(
         Some(reason) => Err(Error::conflict(format!(
             "it would break {} ({reason}); with ?cascade=true, such subscriptions are paused, records that are not attested are removed, and the rest get a warning",
             name_entries(&broken, seen)
-        ))),
+        )).with_code(ErrorCode::NeedsCascade)),
         None => Ok(written),
     }
 }

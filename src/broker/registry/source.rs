@@ -84,7 +84,7 @@ impl MemberForm for SourceForm {
         let Some((old, new)) = transaction.before.sources.get(id).zip(transaction.after.sources.get(id)) else {
             return Ok(());
         };
-        if new.spec.reads_records_like(&old.spec) || !transaction.log.has_records(old.stamp.key).await? {
+        if new.spec.reads_records_like(&old.spec) || !transaction.log.writer().has_records(old.stamp.key).await? {
             return Ok(());
         }
         Err(Error::conflict(format!(

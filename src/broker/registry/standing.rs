@@ -6,7 +6,6 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Registry, lookup};
-use crate::broker::replica::Locked;
 use crate::engine::access::{Reader, clear_route};
 use crate::engine::routing::Snapshot;
 use crate::model::{Content, Entry, Error, Event, EventKind, Kind, Label, Notification, Result, StandingQuery};
@@ -90,9 +89,10 @@ impl Registry {
     /// Another gateway may have told of this result, or of a later one, meanwhile.
     async fn tell(&self, query: &Entry<StandingQuery>, told: Told) -> Result<()> {
         let Entry { stamp, spec } = query;
-        let Locked { mut log, snapshot } = self.replica.lock().await?;
+        let mut log = self.log.begin().await?;
+        let snapshot = Arc::clone(&log.snapshot);
         let is_unchanged = snapshot.queries.get(&stamp.id).is_some_and(|entry| entry.stamp.position == stamp.position);
-        let mut earlier = log.told(stamp.key).await?.unwrap_or_default();
+        let mut earlier = log.writer().told(stamp.key).await?.unwrap_or_default();
         // With lowered claims it starts again: what is `removed` would repeat what it may no longer see.
         if !reader(&snapshot, query).passes(&earlier.label) {
             earlier = Told { position: earlier.position, ..Told::default() };
@@ -113,13 +113,12 @@ impl Registry {
         } else {
             vec![event]
         };
-        let mut journal = log.journal();
         for event in events {
             let notification = Notification { failure: failure.clone(), ..Notification::of(&event, &stamp.owner) };
-            journal.append(event, clear_route(notification, None, &consumer.stamp, &snapshot.access));
+            log.journal.append(event, clear_route(notification, None, &consumer.stamp, &snapshot.access));
         }
-        log.write_told(stamp.key, &told).await?;
-        self.delivery.commit(log, &snapshot, &journal).await
+        log.writer().write_told(stamp.key, &told).await?;
+        log.commit().await
     }
 
     /// Deletes the standing queries that have expired.

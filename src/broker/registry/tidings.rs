@@ -181,11 +181,11 @@ impl Registry {
             let greeted = new.all().filter_map(|it| it.news.since());
             if greeted.max() > old.all().filter_map(|it| it.news.since()).max() && old.greeting().is_some() {
                 transaction.drop_records_by_way_of(node)?;
-                transaction.log.forget_holdings(queue.stamp.key).await?;
+                transaction.log.writer().forget_holdings(queue.stamp.key).await?;
                 transaction.owes_all = true;
             }
             if new.greeting() != old.greeting() {
-                transaction.log.take_up(queue.stamp.key).await?;
+                transaction.log.writer().take_up(queue.stamp.key).await?;
             }
             transaction.write_for(
                 node,

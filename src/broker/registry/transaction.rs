@@ -5,19 +5,17 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 
 use super::{Registry, Target};
-use crate::broker::commit::PagedLog;
-use crate::broker::replica::Locked;
+use crate::broker::commit::LogTransaction;
 use crate::engine::access::{Principal, Role};
 use crate::engine::routing::{Change, Item, ReviewCause, Snapshot};
 use crate::model::{AuditRecord, Error, Id, Key, Kind, LINK_PREFIX, Label, Limits, Owner, Result, Stamp, now};
-use crate::storage::LogWriter;
 
 /// It holds the log's lock. Dropping it writes nothing.
 pub struct Transaction<'a> {
     pub registry: &'a Registry,
     /// `None` for the gateway's own changes.
     pub author: Option<Principal>,
-    pub log: LogWriter,
+    pub log: LogTransaction,
     /// The registry without this transaction's changes.
     pub before: Arc<Snapshot>,
     /// And with those so far.
@@ -36,7 +34,8 @@ pub struct Transaction<'a> {
 
 impl Registry {
     pub async fn begin(&self, author: Option<&Principal>) -> Result<Transaction<'_>> {
-        let Locked { log, snapshot } = self.replica.lock().await?;
+        let log = self.log.begin().await?;
+        let snapshot = Arc::clone(&log.snapshot);
         if let Some(author) = author
             && snapshot.access.admit(author)?.claims() != author.claims()
         {
@@ -106,7 +105,7 @@ impl Transaction<'_> {
             return Ok(self.renewed(stamp));
         }
 
-        let former = self.log.last_stamp(kind, id).await?;
+        let former = self.log.writer().last_stamp(kind, id).await?;
         self.former_label = former.as_ref().map(|stamp| stamp.label.clone()).unwrap_or_default();
         let owner = match (former.map(|stamp| stamp.owner), owner) {
             (Some(former), None) if caller.has(Role::Admin) => former,
@@ -204,7 +203,7 @@ impl Transaction<'_> {
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
         let Self {
             registry: Registry { replica, delivery, .. },
-            log,
+            mut log,
             before,
             after,
             changes,
@@ -215,7 +214,8 @@ impl Transaction<'_> {
         } = self;
         let after = Arc::new(after);
         let limits = replica.limits;
-        let mut pages = PagedLog::new(log);
+        // What the caller has put in the journal comes before the changes.
+        log.flush().await?;
         for change in changes.iter().filter(|change| change.kind == Kind::Source) {
             let Some(old) = before.sources.by_key(change.stamp.key).filter(|old| old.spec.key.is_some()) else {
                 continue;
@@ -223,46 +223,45 @@ impl Transaction<'_> {
             let new = after.sources.by_key(change.stamp.key);
             if change.item.is_none() {
                 let old = Arc::clone(old);
-                let before = Arc::clone(&before);
-                (pages, ()) = pages.run(move |pages| pages.remove_all(&old, &before, &limits)).await?;
-                pages.write_page().await?;
+                (log, ()) = log.run_blocking(move |log| log.remove_all_records(&old)).await?;
+                log.write_page().await?;
             }
             // Under another key or vocabulary, the same records may be loaded again.
             if new.is_none_or(|new| new.spec.mirrors.is_none() && !new.spec.reads_records_like(&old.spec)) {
-                pages.log.forget_past_records(change.stamp.key).await?;
+                log.writer().forget_past_records(change.stamp.key).await?;
             }
         }
         let time = now();
         let mut retired = HashSet::new();
         for change in &changes {
             if let Some(retirement) = before.retirement(change, &after, time).filter(|it| retired.insert(it.reader)) {
-                pages.log.retire(change.kind, &change.stamp.id, &retirement).await?;
+                log.writer().retire(change.kind, &change.stamp.id, &retirement).await?;
             }
-            pages.log.write_change(change).await?;
+            log.writer().write_change(change).await?;
         }
-        pages.log.audit(&lines).await?;
+        log.writer().audit(&lines).await?;
         let mut reviews = after.reviews_due(&before, &changes);
         reviews.extend(relabels.then_some(ReviewCause::Terms));
         if reviews.contains(&ReviewCause::Terms) {
-            pages.log.reset_holdings().await?;
+            log.writer().reset_holdings().await?;
         }
         let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.stamp.clone())).collect();
         let next = Arc::clone(&after);
-        let tell = move |pages: &mut PagedLog| {
-            let mut catch_up = next.tell_of_routes(&before, &changed, &mut pages.journal, &limits);
+        let tell = move |log: &mut LogTransaction| {
+            let mut catch_up = next.tell_of_routes(&before, &changed, &mut log.journal, &limits);
             catch_up.is_for_all |= owes_all;
-            pages.catch_up(&catch_up, &next, &limits)
+            log.catch_up(&catch_up, &next, &limits)
         };
-        let (mut log, written) = pages.run(tell).await?.0.finish().await?;
+        (log, ()) = log.run_blocking(tell).await?;
+        log.flush().await?;
         if reviews.contains(&ReviewCause::Terms) {
-            log.relabel_holdings(&after, &limits).await?;
+            log.writer().relabel_holdings(&after, &limits).await?;
         }
         for cause in &reviews {
-            log.ask_for_review(cause).await?;
+            log.writer().ask_for_review(cause).await?;
         }
-        replica.commit(log, Arc::clone(&after)).await?;
+        log.commit_registry(Arc::clone(&after)).await?;
 
-        delivery.announce(&after, written);
         // A consumer that is replaced may have a backlog, and now somewhere to send it.
         let replaced =
             changes.iter().filter(|change| change.kind == Kind::Consumer && !change.stamp.is_first_version());

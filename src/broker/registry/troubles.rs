@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::transaction::Transaction;
 use crate::engine::access::clear_route;
-use crate::engine::routing::{Grief, Item, Journal, Seen};
+use crate::engine::routing::{Grief, Item, Seen};
 use crate::model::{Content, Event, EventKind, Id, Kind, Notification, Result, Trouble, now};
 
 /// A window that is full stays so, and each telling rewrites its entry.
@@ -21,29 +21,29 @@ pub fn warning(trouble: Option<&Trouble>, seen: &Seen<'_>) -> Option<String> {
 
 impl Transaction<'_> {
     /// Notes it in the entry, and tells the entry's `notify`. A consumer that may have lost a match gets a dead letter.
-    pub fn report(&mut self, Grief { reader, consumer, reason, label }: Grief) -> Result<Option<Journal>> {
+    pub fn report(&mut self, Grief { reader, consumer, reason, label }: Grief) -> Result<()> {
         let snapshot = Arc::clone(&self.before);
         let (kind, stamp) =
             match (snapshot.compositions.shelf.by_key(reader), snapshot.subscriptions.shelf.by_key(reader)) {
                 (Some(composition), _) => (Kind::Composition, &composition.stamp),
                 (None, Some(subscription)) => (Kind::Subscription, &subscription.stamp),
-                (None, None) => return Ok(None),
+                (None, None) => return Ok(()),
             };
-        let Some(mut item) = self.after.item(kind, &stamp.id) else { return Ok(None) };
+        let Some(mut item) = self.after.item(kind, &stamp.id) else { return Ok(()) };
         let (told, notify, notice): (_, Option<Id>, _) = match &mut item {
             Item::Composition(composer) => {
                 (&mut composer.spec.trouble, composer.spec.notify.clone(), EventKind::CompositionTrouble)
             }
             Item::Subscription(member) => {
                 let Some(pattern) = member.details.extras.as_mut().and_then(|extras| extras.pattern.as_mut()) else {
-                    return Ok(None);
+                    return Ok(());
                 };
                 (&mut pattern.trouble, member.profile.notify.clone(), EventKind::PatternTrouble)
             }
-            _ => return Ok(None),
+            _ => return Ok(()),
         };
         if told.as_ref().is_some_and(|last| now().duration_since(last.time) < QUIET) {
-            return Ok(None);
+            return Ok(());
         }
         *told = Some(Trouble { time: now(), reason: reason.clone(), label: (*label).clone() });
         tracing::warn!(%kind, id = %stamp.id, "a reader gave something up; its `warnings` say why");
@@ -69,8 +69,7 @@ impl Transaction<'_> {
             .and_then(|id| snapshot.consumers.get(&id))
             .and_then(|consumer| clear_route(notification, None, &consumer.stamp, &snapshot.access));
         self.rewrite(kind, &stamp.id, Some(item))?;
-        let mut journal = self.log.journal();
-        journal.append(event, notice.into_iter().chain(dead_letter));
-        Ok(Some(journal))
+        self.log.journal.append(event, notice.into_iter().chain(dead_letter));
+        Ok(())
     }
 }

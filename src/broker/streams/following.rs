@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use hashbrown::HashMap;
 
 use super::{Definitions, Readers};
+use crate::broker::commit::{EventBatch, LogTransaction, RecordKeys};
 use crate::engine::patterns::Fate;
-use crate::engine::routing::{Follower, Grief, Reading, Retirement, Routed, Snapshot, Taken, Yield};
+use crate::engine::routing::{FanOut, Follower, Grief, Reading, Retirement, Routed, Snapshot, Taken, Yield};
 use crate::model::{Error, EventKind, Key, Label, Limits, Owner, Position, Result, now};
 use crate::runtime::metrics::Count;
 use crate::runtime::workers;
@@ -249,40 +250,36 @@ async fn commit(
     let mut transaction = readers.registry.begin(None).await?;
     let current = &transaction.before;
     let may_be_relabelled = !(current.term_labels.is_empty() || Arc::ptr_eq(&current.knowledge, &basis.knowledge));
-    if (may_be_relabelled && !events.is_empty()) || !transaction.log.settle_inputs(turn, &fates).await? {
+    if (may_be_relabelled && !events.is_empty()) || !transaction.log.writer().settle_inputs(turn, &fates).await? {
         return Ok(false);
     }
-    let snapshot = Arc::clone(&transaction.before);
-    let mut journal = transaction.log.journal();
-    let (journal, griefs) = workers::at_once(move || {
+    let add = move |log: &mut LogTransaction| {
+        let snapshot = &log.snapshot;
+        // Unlike a publisher, a stream cannot be asked to try again, so an event that fails here is left out.
         let is_up_to_date = snapshot.position == basis.position
             || (Arc::ptr_eq(&snapshot.knowledge, &basis.knowledge)
                 && snapshot.reroute(&mut events, basis.position, &limits).is_ok());
         if !is_up_to_date {
-            route(&mut events, &snapshot, &limits, &mut griefs);
+            route(&mut events, snapshot, &limits, &mut griefs);
         }
-        events.into_iter().for_each(|routed| journal.append_routed(routed));
-        Ok((journal, griefs))
-    })
-    .await?;
-    transaction.log.write(&journal).await?;
+        let routed_at = snapshot.position;
+        log.add_events(EventBatch { events, routed_at, fan_out: FanOut::default(), record_keys: RecordKeys::None })?;
+        Ok(griefs)
+    };
+    (transaction.log, griefs) = transaction.log.run_blocking(add).await?;
+    transaction.log.flush().await?;
     for retirement in ended {
         let is_deleted = transaction.before.definition(retirement.reader).is_none();
-        transaction.log.forget_retired(retirement, is_deleted).await?;
+        transaction.log.writer().forget_retired(retirement, is_deleted).await?;
     }
-    let mut journals = vec![journal];
     let troubles: Vec<_> = griefs.iter().map(|grief| grief.label.clone()).collect();
     // An owner is told only of each reader's first.
     let mut told = BTreeSet::new();
     for grief in griefs.into_iter().filter(|grief| told.insert(grief.reader)) {
-        if let Some(journal) = transaction.report(grief)? {
-            transaction.log.write(&journal).await?;
-            journals.push(journal);
-        }
+        transaction.report(grief)?;
     }
-    let snapshot = transaction.commit().await?;
+    transaction.commit().await?;
 
-    journals.iter().for_each(|journal| readers.delivery.wake_for(&snapshot, journal));
     for (labels, count) in [(late, Count::Late), (troubles, Count::Troubles)] {
         for label in &labels {
             readers.delivery.settings.metrics.record(Some(label), |traffic| traffic.add(count, 1));

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::{Definitions, Readers};
+use crate::broker::commit::LogTransaction;
 use crate::broker::registry::Transaction;
 use crate::engine::routing::{Definition, Item, Recall, Retired, Retirement, Routed, Snapshot, SubscriptionEntry};
 use crate::model::{Entry, Key, Kind, Position, Result};
@@ -106,7 +107,7 @@ impl Readers<'_> {
         else {
             return Ok(());
         };
-        transaction.log.open_replay(stamp, since, spec.plan.pattern.is_some()).await?;
+        transaction.log.writer().open_replay(stamp, since, spec.plan.pattern.is_some()).await?;
         transaction.commit().await.map(drop)
     }
 
@@ -135,8 +136,7 @@ impl Readers<'_> {
             true => replay.page(self, events.last().map_or(cursor, |last| cursor.after(last)), &snapshot).await?,
             false => (Vec::new(), true),
         };
-        let mut journal = transaction.log.journal();
-        let (journal, last, is_done) = workers::at_once(move || {
+        let add = move |log: &mut LogTransaction| {
             let mut count = if is_outdated { current.prepare(&mut events) } else { events.len() };
             let all = events.len() + rest.len();
             if count == events.len() && !has_more {
@@ -145,28 +145,29 @@ impl Readers<'_> {
             }
             events.truncate(count);
             let last = events.last().map(|last| cursor.after(last));
-            events.into_iter().for_each(|(position, routed)| journal.replay(position, routed));
-            Ok((journal, last, count == all && !has_more))
-        })
-        .await?;
-        transaction.log.write(&journal).await?;
+            events.into_iter().for_each(|(position, routed)| log.journal.replay(position, routed));
+            Ok((last, count == all && !has_more))
+        };
+        let progress;
+        (transaction.log, progress) = transaction.log.run_blocking(add).await?;
+        let (last, is_done) = progress;
+        transaction.log.flush().await?;
         match last {
             _ if is_done && !replay.retirement.is_some_and(|it| it.keeps_cursor) => {
-                transaction.log.close_replay(stamp.key).await?
+                transaction.log.writer().close_replay(stamp.key).await?
             }
-            Some(last) => transaction.log.move_replay(stamp.key, last).await?,
+            Some(last) => transaction.log.writer().move_replay(stamp.key, last).await?,
             None => {}
         }
         match replay.retirement {
             _ if !is_done => {}
-            Some(retirement) => transaction.log.end_retired_replay(retirement.until).await?,
+            Some(retirement) => transaction.log.writer().end_retired_replay(retirement.until).await?,
             None => {
                 let mut spec = spec.clone();
                 spec.details.change_extras(|extras| extras.is_replaying = false);
                 transaction.rewrite(Kind::Subscription, &stamp.id, Some(Item::Subscription(spec)))?;
             }
         }
-        self.delivery.wake_for(&*transaction.commit().await?, &journal);
-        Ok(())
+        transaction.commit().await.map(drop)
     }
 }

@@ -81,7 +81,7 @@ impl Journal {
         self.bytes
     }
 
-    fn next_position(&mut self) -> Position {
+    pub fn next_position(&mut self) -> Position {
         self.position.0 += 1;
         self.position
     }

@@ -69,7 +69,7 @@ pub use fan_out::FanOut;
 pub use follower::{Definition, EndedRecord, Follower, Grief, Reading, Retired, Retirement, Taken, Turn, Yield};
 pub use history::{Answer, Recall};
 pub use journal::Journal;
-pub use keyed::{
+pub use keyed::{SnapshotAge, 
     CatchUp, Current, Ending, Former, Holding, KeySummary, Keys, Ledger, Reconciler, Sighting, Succession, Unwanted,
     is_ahead,
 };

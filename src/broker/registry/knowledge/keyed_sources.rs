@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::broker::registry::Registry;
 use crate::engine::access::Principal;
 use crate::engine::routing::{Member, Snapshot};
-use crate::model::{Content, Entry, Error, Event, EventKind, Limits, Position, Result, Source, Timestamp, listing};
+use crate::model::{Content, Entry, Error, ErrorCode, Event, EventKind, Limits, Position, Result, Source, Timestamp, listing};
 use crate::storage::Span;
 
 /// A record with every field that the source is known to have.
@@ -77,6 +77,6 @@ impl Registry {
         Err(Error::conflict(format!(
             "the keyed data source {} would refuse its own records, as their terms would raise its one label; label the source first, or go ahead with ?cascade=true",
             listing(refusing)
-        )))
+        )).with_code(ErrorCode::NeedsCascade))
     }
 }

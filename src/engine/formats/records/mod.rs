@@ -26,7 +26,7 @@ pub use wrapper::unwrap;
 use super::{Format, text};
 use crate::engine::json;
 use crate::engine::scalar::Number;
-use crate::model::{Content, CsvOptions, Error, Limits, Result};
+use crate::model::{Content, CsvOptions, Error, ErrorCode, Limits, Result};
 
 pub type Record = Map<String, Value>;
 
@@ -122,7 +122,7 @@ pub fn read(content: &Content, format: Format, csv: CsvOptions, limits: &Limits)
 pub fn check_count(index: usize, limits: &Limits) -> Result<()> {
     match limits.batch_events {
         most if index < most => Ok(()),
-        most => Err(Error::over_limit(format!("the batch has more than {most} events (--max-batch-events)"))),
+        most => Err(Error::over_limit(format!("the batch has more than {most} events (--max-batch-events)")).with_code(ErrorCode::TooManyEvents)),
     }
 }
 

@@ -17,7 +17,7 @@ mod teller;
 
 pub use catch_up::{CatchUp, KeySummary, Reconciler, Unwanted};
 pub use ledger::{Keys, Ledger};
-pub use order::is_ahead;
+pub use order::{SnapshotAge, is_ahead};
 pub use state::{Current, Ending, Former, Holding, Sighting, Succession};
 
 use super::Member;

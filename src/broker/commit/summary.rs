@@ -1,4 +1,4 @@
-//! What is kept of a transaction's journals until it commits: whose queues they add to, and what they count for.
+//! What a transaction remembers of the pages that it has written, to wake queues and count metrics once it commits.
 
 use hashbrown::{HashMap, HashSet};
 
@@ -7,9 +7,10 @@ use crate::model::{EventKind, Key, Label};
 use crate::runtime::metrics::{Count, Metrics};
 
 #[derive(Default)]
-pub struct Written {
+pub(super) struct CommitSummary {
+    /// The consumers whose queues grow.
     pub(super) consumers: HashSet<Key>,
-    /// By the label's JSON.
+    /// By the JSON of a label, because a caller sees only the metrics whose labels they pass.
     totals: HashMap<String, Totals>,
 }
 
@@ -25,8 +26,8 @@ struct Totals {
     overruns: usize,
 }
 
-impl Written {
-    fn under(&mut self, label: &Label) -> &mut Totals {
+impl CommitSummary {
+    fn totals_for(&mut self, label: &Label) -> &mut Totals {
         self.totals.entry_ref(label.json()).or_insert_with(|| Totals { label: label.clone(), ..Totals::default() })
     }
 
@@ -38,7 +39,7 @@ impl Written {
         }
         self.consumers.extend(notifications().map(|it| it.consumer));
         for run in journal.events.chunk_by(|(_, one), (_, other)| one.label == other.label) {
-            let totals = self.under(&run[0].1.label);
+            let totals = self.totals_for(&run[0].1.label);
             for (_, event) in run {
                 match event.kind {
                     EventKind::Published => {
@@ -54,7 +55,7 @@ impl Written {
         }
         for run in journal.notifications.chunk_by(|(.., one), (.., other)| one.label == other.label) {
             let overruns = run.iter().filter(|(.., notification)| notification.failure.is_some()).count();
-            let totals = self.under(&run[0].2.label);
+            let totals = self.totals_for(&run[0].2.label);
             totals.queued += run.len() - overruns;
             totals.overruns += overruns;
         }

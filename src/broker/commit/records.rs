@@ -1,0 +1,115 @@
+//! Reads the state of keyed records into a transaction's ledger, and removes records.
+//!
+//! A *holding* says that one route has been sent one record. A source can have records times routes of them, so only
+//! those of the next few records are in memory at a time.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use super::transaction::{LogTransaction, MAX_LOOKAHEAD, PAGE_BYTES, block_on};
+use crate::engine::routing::{Holding, Journal, Keys, Ledger, Member};
+use crate::model::{Entry, Key, Result, Source};
+
+impl LogTransaction {
+    /// Reads the state of some records of a source, with the holdings of those that are changing if they are few.
+    pub async fn read_records(&mut self, source: Key, keys: &Keys) -> Result<()> {
+        self.writer.read_records(&mut self.ledger, source, keys).await?;
+        let changing = keys.changing.iter().map(String::as_str).collect();
+        self.try_read_holdings(source, changing, PAGE_BYTES.saturating_sub(self.holding_bytes)).await.map(drop)
+    }
+
+    /// Reads when the source's latest snapshot was taken, which is needed to take another or to delete a record.
+    pub async fn read_snapshot_time(&mut self, source: Key) -> Result<()> {
+        self.writer.read_snapshot_time(&mut self.ledger, source).await
+    }
+
+    /// Takes out records that their publisher says are gone, and counts those that were there.
+    pub fn delete_records(&mut self, source: &Entry<Member<Source>>, keys: Vec<String>) -> Result<usize> {
+        let registry = Arc::clone(&self.snapshot);
+        let limits = self.limits();
+        let mut deleted = 0;
+        self.for_each_record(
+            keys,
+            |key| vec![(source.stamp.key, key.as_str())],
+            |key, ledger, journal| {
+                deleted += usize::from(ledger.delete(source, &key, &registry, journal, &limits));
+                Ok(())
+            },
+        )?;
+        Ok(deleted)
+    }
+
+    /// Takes out records that may come again as they were: their lifetime has ended, or their source is emptied.
+    pub fn remove_records(&mut self, source: &Entry<Member<Source>>, keys: Vec<String>) -> Result<()> {
+        let registry = Arc::clone(&self.snapshot);
+        let limits = self.limits();
+        self.for_each_record(
+            keys,
+            |key| vec![(source.stamp.key, key.as_str())],
+            |key, ledger, journal| {
+                ledger.remove(source, &key, &registry, journal, &limits);
+                Ok(())
+            },
+        )
+    }
+
+    /// Takes out every record of a source that is being deleted, so that all who hold one are told.
+    pub fn remove_all_records(&mut self, source: &Entry<Member<Source>>) -> Result<()> {
+        block_on(self.read_records(source.stamp.key, &Keys { wants_all: true, ..Keys::default() }))?;
+        self.remove_records(source, self.ledger.keys(source.stamp.key))
+    }
+
+    /// Calls `apply` on each item in order, once the ledger has the holdings of the records that `keys_of` names for it.
+    pub(super) fn for_each_record<T>(
+        &mut self,
+        items: Vec<T>,
+        keys_of: impl Fn(&T) -> Vec<(Key, &str)>,
+        mut apply: impl FnMut(T, &mut Ledger, &mut Journal) -> Result<()>,
+    ) -> Result<()> {
+        let mut items = VecDeque::from(items);
+        while let Some(item) = items.pop_front() {
+            if !keys_of(&item).into_iter().all(|(source, key)| self.ledger.has_holdings(source, key)) {
+                self.read_ahead(std::iter::once(&item).chain(&items).map(&keys_of))?;
+            }
+            apply(item, &mut self.ledger, &mut self.journal)?;
+            self.write_page_if_full()?;
+        }
+        Ok(())
+    }
+
+    /// Reads the holdings for the next item, and for as many after it as fit in a page.
+    fn read_ahead<'k>(&mut self, upcoming: impl Iterator<Item = Vec<(Key, &'k str)>> + Clone) -> Result<()> {
+        if self.holding_bytes > PAGE_BYTES / 2 {
+            block_on(self.write_page())?;
+        }
+        loop {
+            let mut lacking = BTreeMap::<Key, BTreeSet<&str>>::new();
+            let keys = upcoming.clone().take(self.lookahead).flatten();
+            for (source, key) in keys.filter(|(source, key)| !self.ledger.has_holdings(*source, key)) {
+                lacking.entry(source).or_default().insert(key);
+            }
+            let mut fits = true;
+            for (source, keys) in lacking {
+                // One item's holdings are read whatever their size, as nothing could go on without them.
+                let max_bytes =
+                    if self.lookahead == 1 { usize::MAX } else { PAGE_BYTES.saturating_sub(self.holding_bytes) };
+                fits = fits && block_on(self.try_read_holdings(source, keys.into_iter().collect(), max_bytes))?;
+            }
+            if fits {
+                if self.holding_bytes < PAGE_BYTES / 4 {
+                    self.lookahead = (2 * self.lookahead).min(MAX_LOOKAHEAD);
+                }
+                return Ok(());
+            }
+            self.lookahead = (self.lookahead / 4).max(1);
+        }
+    }
+
+    /// Says whether the holdings fit in `max_bytes`. If they do not, it reads none.
+    async fn try_read_holdings(&mut self, source: Key, keys: Vec<&str>, max_bytes: usize) -> Result<bool> {
+        let Some(holdings) = self.writer.holdings_within(source, &keys, max_bytes).await? else { return Ok(false) };
+        self.holding_bytes += holdings.iter().map(Holding::bytes).sum::<usize>();
+        self.ledger.add_holdings(source, &keys, holdings);
+        Ok(true)
+    }
+}

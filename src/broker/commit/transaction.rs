@@ -1,0 +1,167 @@
+//! A transaction on the log, which writes its journal in pages so that memory does not grow with records times routes.
+//!
+//! A small transaction fills one journal, which the commit writes. A large one does its work in
+//! [`LogTransaction::run_blocking`]: plain code on a thread of its own, which calls
+//! [`LogTransaction::write_page_if_full`] between two records and then waits for the database. All pages belong to one
+//! database transaction, so they are committed together or not at all.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::CommitLog;
+use super::summary::CommitSummary;
+use crate::engine::routing::{Journal, Ledger, Snapshot};
+use crate::model::{Error, Limits, Position, Result};
+use crate::runtime::workers;
+use crate::storage::LogWriter;
+
+/// Roughly what one page's journal may take in memory. The holdings that are read for it may take as much again.
+pub(super) const PAGE_BYTES: usize = 16 << 20;
+/// The most records whose holdings are read at once.
+pub(super) const MAX_LOOKAHEAD: usize = 1024;
+/// Patterns get one commit's records in the order of their times, so inputs wait for the last page, up to this many.
+const MAX_WAITING_INPUTS: usize = 1_000_000;
+/// How long work may go without a statement. Postgres ends a transaction that is idle for 25 seconds.
+const MAX_IDLE: Duration = Duration::from_secs(2);
+
+/// Holds the log's lock until it is committed or dropped.
+pub struct LogTransaction {
+    /// The registry as it stood when the lock was taken.
+    pub snapshot: Arc<Snapshot>,
+    /// The page that is not written yet.
+    pub journal: Journal,
+    /// The state of the keyed records that have been [read](Self::read_records).
+    pub ledger: Ledger,
+    log: Arc<CommitLog>,
+    pub(super) writer: LogWriter,
+    summary: CommitSummary,
+    last_keep_alive: Instant,
+    /// The memory of the holdings in the ledger.
+    pub(super) holding_bytes: usize,
+    /// How many records the next read of holdings is for. It adapts to their size.
+    pub(super) lookahead: usize,
+    /// Set during [`Self::run_blocking`], and cancelled once nobody waits for that work.
+    running: Option<CancellationToken>,
+}
+
+/// Waits for the database. It may be called only from the work of [`LogTransaction::run_blocking`].
+pub(super) fn block_on<T>(statement: impl Future<Output = T>) -> T {
+    Handle::current().block_on(statement)
+}
+
+impl LogTransaction {
+    pub(super) fn new(log: Arc<CommitLog>, writer: LogWriter, snapshot: Arc<Snapshot>) -> Self {
+        Self {
+            snapshot,
+            journal: writer.journal(),
+            ledger: Ledger::default(),
+            log,
+            writer,
+            summary: CommitSummary::default(),
+            last_keep_alive: Instant::now(),
+            holding_bytes: 0,
+            lookahead: MAX_LOOKAHEAD,
+            running: None,
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.log.replica.limits
+    }
+
+    /// For the statements that must be atomic with the journal. They do not see a page until it is [written](Self::flush).
+    pub fn writer(&mut self) -> &mut LogWriter {
+        &mut self.writer
+    }
+
+    /// Takes a position for a registry change. Events and notifications get theirs from the journal.
+    pub fn next_position(&mut self) -> Position {
+        self.journal.next_position()
+    }
+
+    /// Runs work that may be long, or may fill several pages, on a thread of its own.
+    pub async fn run_blocking<T: Send + 'static>(
+        mut self,
+        work: impl FnOnce(&mut Self) -> Result<T> + Send + 'static,
+    ) -> Result<(Self, T)> {
+        let _cancel_on_drop = self.running.insert(CancellationToken::new()).clone().drop_guard();
+        workers::at_once(move || {
+            let outcome = work(&mut self)?;
+            self.running = None;
+            Ok((self, outcome))
+        })
+        .await
+    }
+
+    /// Also keeps the database transaction alive. Outside [`Self::run_blocking`] it does nothing, as it must not block there.
+    pub(super) fn write_page_if_full(&mut self) -> Result<()> {
+        let Some(running) = &self.running else { return Ok(()) };
+        if running.is_cancelled() {
+            return Err(Error::internal("the commit was abandoned"));
+        }
+        if self.journal.bytes() > PAGE_BYTES {
+            block_on(self.write_page())?;
+        }
+        if self.last_keep_alive.elapsed() > MAX_IDLE {
+            block_on(self.writer.keep_alive())?;
+            self.last_keep_alive = Instant::now();
+        }
+        Ok(())
+    }
+
+    /// As [`Self::flush`], but the inputs of streams are carried over to the next page while they are few enough.
+    pub async fn write_page(&mut self) -> Result<()> {
+        let Journal { inputs, ended, .. } = &mut self.journal;
+        if inputs.len() + ended.len() >= MAX_WAITING_INPUTS {
+            return self.flush().await;
+        }
+        let inputs = std::mem::take(inputs);
+        let ended = std::mem::take(ended);
+        self.flush().await?;
+        self.journal.inputs = inputs;
+        self.journal.ended = ended;
+        Ok(())
+    }
+
+    /// Writes the whole journal, so that later statements see it, and starts an empty one.
+    pub async fn flush(&mut self) -> Result<()> {
+        self.write_journal().await?;
+        self.journal = self.writer.journal();
+        self.ledger.forget_holdings();
+        self.holding_bytes = 0;
+        Ok(())
+    }
+
+    async fn write_journal(&mut self) -> Result<()> {
+        self.writer.write(&self.journal).await?;
+        self.summary.add(&self.journal);
+        Ok(())
+    }
+
+    /// Makes all that was added durable, and wakes the queues that have grown.
+    pub async fn commit(self) -> Result<()> {
+        self.finish(None).await
+    }
+
+    /// As [`Self::commit`], for a transaction that has written registry changes. `next` has them, and comes into force.
+    pub async fn commit_registry(self, next: Arc<Snapshot>) -> Result<()> {
+        self.finish(Some(next)).await
+    }
+
+    async fn finish(mut self, next: Option<Arc<Snapshot>>) -> Result<()> {
+        self.write_journal().await?;
+        let Self { log, writer, summary, snapshot, .. } = self;
+        match &next {
+            Some(next) => log.replica.advance(Arc::clone(next), writer.commit()).await?,
+            None => writer.commit().await?,
+        }
+        summary.count(&log.metrics);
+        if let Some(observer) = log.observer.get().and_then(Weak::upgrade) {
+            observer.queues_grew(&next.unwrap_or(snapshot), summary.consumers);
+        }
+        Ok(())
+    }
+}

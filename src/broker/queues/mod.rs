@@ -1,0 +1,1 @@
+//! Reads queues for those who may see what is in them.
