@@ -248,7 +248,7 @@ impl Composing {
         journal.append_routed(routed);
         let inputs = journal.inputs.into_iter().zip(journal.events);
         let taken: Vec<_> = inputs
-            .map(|((.., input), (_, event))| Taken { position: Position(self.count), input, event, fate: None })
+            .map(|(it, (_, event))| Taken { position: Position(self.count), input: it.input, event, fate: None })
             .collect();
         let reading =
             Reading { snapshot, limits: &LIMITS, public_url: "http://bench", deadline: std::time::Instant::now() };

@@ -30,6 +30,7 @@ use crate::broker::commit::CommitLog;
 use crate::broker::delivery::{Delivery, Settings};
 use crate::broker::federation::Federation;
 use crate::broker::ingest::{Pipeline, Retention};
+use crate::broker::query::QueryService;
 use crate::broker::quotas::Quotas;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
@@ -112,13 +113,38 @@ impl Gateway {
         let log = CommitLog::new(Arc::clone(&replica), Arc::clone(&metrics));
         let delivery = Delivery::start(Arc::clone(&replica), Arc::clone(&log), settings, stopping.clone())?;
         let quotas = Arc::new(Quotas::default());
-        let registry =
-            Arc::new(Registry::new(Arc::clone(&replica), Arc::clone(&log), Arc::clone(&delivery), workers.clone(), Arc::clone(&quotas)));
-        let pipeline = Arc::new(Pipeline::start(Arc::clone(&replica), Arc::clone(&log), Arc::clone(&metrics), workers.clone(), quotas));
+        let registry = Arc::new(Registry::new(
+            Arc::clone(&replica),
+            Arc::clone(&log),
+            Arc::clone(&delivery),
+            workers.clone(),
+            Arc::clone(&quotas),
+        ));
+        let pipeline = Arc::new(Pipeline::start(
+            Arc::clone(&replica),
+            Arc::clone(&log),
+            Arc::clone(&metrics),
+            workers.clone(),
+            quotas,
+        ));
         let services = Services {
+            queries: QueryService::new(
+                Arc::clone(&replica),
+                Arc::clone(&delivery),
+                workers.clone(),
+                Arc::clone(&registry),
+            ),
             identities,
             load: Load::new(options.max_load_bytes, options.max_work_bytes, metrics),
-            federation: Federation::new(Arc::clone(&replica), log, Arc::clone(&delivery), Arc::clone(&registry), Arc::clone(&pipeline), workers, stopping.clone())?,
+            federation: Federation::new(
+                Arc::clone(&replica),
+                log,
+                Arc::clone(&delivery),
+                Arc::clone(&registry),
+                Arc::clone(&pipeline),
+                workers,
+                stopping.clone(),
+            )?,
             registry,
             pipeline,
             replica,

@@ -8,7 +8,7 @@ use sqlx::any::AnyRow;
 
 use super::sql::{Columns, for_rows, listed, read_for, values};
 use super::{LogWriter, Store};
-use crate::engine::routing::Journal;
+use crate::engine::routing::{Journal, JournalNotification};
 use crate::model::{Id, Key, Label, Position, RecordChange, Result, Timestamp, now};
 
 /// What one subscription has under one label.
@@ -36,7 +36,7 @@ impl LogWriter {
     pub(super) async fn write_activity(&mut self, journal: &Journal, queued: Timestamp) -> Result<()> {
         // An event counts once, however many consumers it goes to.
         let mut matches = IndexMap::<_, (usize, Position, &Label), hashbrown::DefaultHashBuilder>::default();
-        for (_, event, notification) in &journal.notifications {
+        for JournalNotification { event, notification, .. } in &journal.notifications {
             let is_match = notification.failure.is_none() && notification.change != Some(RecordChange::Removed);
             let Some((_, key)) = notification.subscription.as_ref().filter(|_| is_match) else { continue };
             let label = &notification.label;

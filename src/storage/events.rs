@@ -7,7 +7,7 @@ use super::LogWriter;
 use super::extras::EventExtras;
 use super::sql::{Columns, Value, for_rows, listed, query, values};
 use super::withheld::class_of;
-use crate::engine::routing::Journal;
+use crate::engine::routing::{Journal, JournalNotification};
 use crate::model::{Content, Data, Event, Id, Notification, Position, RecordChange, Result, Timestamp, Topic, now};
 
 /// Bounds the copies that a wide fan-out makes.
@@ -106,10 +106,14 @@ impl LogWriter {
         let into_notifications = "INSERT INTO notifications (position, consumer, event, subscription, subscription_key,
                                   sender, class, change, shown, priority, label, expires, size, queued, failed, reason, replayable, media_type, data) VALUES";
         let queued = now();
-        let largest =
-            journal.notifications.iter().filter_map(|(.., it)| it.data.made()).map(|made| made.bytes.len()).max();
+        let largest = journal
+            .notifications
+            .iter()
+            .filter_map(|it| it.notification.data.made())
+            .map(|made| made.bytes.len())
+            .max();
         for part in journal.notifications.chunks((BYTES_AT_ONCE / largest.unwrap_or(0).max(1)).clamp(1, ROWS_AT_ONCE)) {
-            let rows = part.iter().map(|(position, event, notification)| {
+            let rows = part.iter().map(|JournalNotification { position, event, notification }| {
                 let class = class_of(notification, *event, journal);
                 row(*position, *event, class, queued, notification)
             });

@@ -173,17 +173,17 @@ impl Store {
 impl LogWriter {
     /// Notes whom its notifications of information objects are for. An earlier event that it sends again may be one.
     pub(super) async fn write_recipients(&mut self, journal: &Journal) -> Result<()> {
-        let Some(((first, ..), (last, ..))) = journal.notifications.first().zip(journal.notifications.last()) else {
+        let Some((first, last)) = journal.notifications.first().zip(journal.notifications.last()) else {
             return Ok(());
         };
         let is_earlier = |event: &Position| journal.events.first().is_none_or(|(own, _)| event < own);
         if journal.events.iter().any(|(_, event)| event.attachment.is_some())
-            || journal.notifications.iter().any(|(_, event, _)| is_earlier(event))
+            || journal.notifications.iter().any(|it| is_earlier(&it.event))
         {
             let sql = "INSERT INTO recipients (event, consumer)
                 SELECT DISTINCT n.event, n.consumer FROM notifications n JOIN attachments a ON a.event = n.event
                 WHERE n.position >= $1 AND n.position <= $2 AND n.replayable = 1 ON CONFLICT DO NOTHING";
-            query(sql, values![*first, *last]).execute(&mut *self.transaction).await?;
+            query(sql, values![first.position, last.position]).execute(&mut *self.transaction).await?;
         }
         Ok(())
     }

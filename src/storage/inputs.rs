@@ -9,7 +9,7 @@ use super::events::{event, event_columns};
 use super::sql::{Columns, PAGE_ROWS, Value, for_rows, listed, page, query, read_for, values};
 use super::{LogWriter, Store};
 use crate::engine::patterns::{Fate, Fates};
-use crate::engine::routing::{Journal, Taken, Turn};
+use crate::engine::routing::{Journal, JournalInput, Taken, Turn};
 use crate::model::{Error, Input, Key, Label, Position, Result};
 
 /// It only saves work: the turn is what keeps two gateways from firing the same.
@@ -82,7 +82,8 @@ impl LogWriter {
         }
         let mut positions = vec![Position::default(); journal.inputs.len()];
         for Turn { index, is_retraction } in journal.turns() {
-            let (_, event, Input { reader, version, consumer, label, allowance, is_past, .. }) = &journal.inputs[index];
+            let JournalInput { event, input, .. } = &journal.inputs[index];
+            let Input { reader, version, consumer, label, allowance, is_past, .. } = input;
             rows.push(if is_retraction {
                 self.retraction(WindowInput { reader: *reader, event: *event, position: positions[index] })
             } else {

@@ -7,7 +7,8 @@ use super::body::Unread;
 use super::extract::{Caller, Last, Query};
 use super::openapi::{EntryId, Paging};
 use super::{App, Routes};
-use crate::broker::registry::{Found, LookupRequest, Mined, Mining, Page};
+use crate::broker::query::{LookupRequest, LookupResult, MinedTerms, MiningRequest};
+use crate::broker::registry::Page;
 use crate::engine::routing::Demand;
 use crate::model::{Id, Result};
 
@@ -19,19 +20,19 @@ pub fn routes() -> Routes {
 ///
 /// Any token may. A standing lookup needs the role `consumer`.
 #[utoipa::path(post, path = "/v1/lookup", tag = "Vocabularies", request_body = LookupRequest,
-    responses((status = OK, description = "The data vocabularies that are like it", body = Found)))]
-async fn look_up(app: App, caller: Caller, body: Unread) -> Result<Json<Found>> {
-    app.registry.look_up(&caller, body.json().await?).await.map(Json)
+    responses((status = OK, description = "The data vocabularies that are like it", body = LookupResult)))]
+async fn look_up(app: App, caller: Caller, body: Unread) -> Result<Json<LookupResult>> {
+    app.queries.look_up_vocabularies(&caller, body.json().await?).await.map(Json)
 }
 
 /// Propose a field's fuzzy terms
 ///
 /// They come from the past events and the subscriptions that the caller may see. Nothing is stored.
 #[utoipa::path(post, path = "/v1/admin/vocabularies/{id}/terms/{field}/mine", tag = "Vocabularies",
-    params(EntryId, ("field" = String, Path, description = "The path of a numeric field")), request_body = Mining,
-    responses((status = OK, description = "One trapezoid for each cluster", body = Mined)))]
-async fn mine_terms(app: App, caller: Caller, id: Id, Last(field): Last, body: Unread) -> Result<Json<Mined>> {
-    app.registry.mine(&caller, &id, field, body.json().await?).await.map(Json)
+    params(EntryId, ("field" = String, Path, description = "The path of a numeric field")), request_body = MiningRequest,
+    responses((status = OK, description = "One trapezoid for each cluster", body = MinedTerms)))]
+async fn mine_terms(app: App, caller: Caller, id: Id, Last(field): Last, body: Unread) -> Result<Json<MinedTerms>> {
+    app.queries.mine_terms(&caller, &id, field, body.json().await?).await.map(Json)
 }
 
 /// List what subscriptions want of it
@@ -40,5 +41,5 @@ async fn mine_terms(app: App, caller: Caller, id: Id, Last(field): Last, body: U
 #[utoipa::path(get, path = "/v1/data-sources/{id}/demand", tag = "Data sources", params(EntryId, Paging),
     responses((status = OK, description = "One page, by subscription", body = Page<Demand>)))]
 async fn list_demand(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Page<Demand>>> {
-    app.registry.demand(&caller, id, query.cursor()?, query.limit()?).await.map(Json)
+    app.queries.demand(&caller, id, query.cursor()?, query.limit()?).await.map(Json)
 }

@@ -11,7 +11,7 @@ use super::extract::{Caller, Query};
 use super::openapi::{Conditions, EntryId, Paging};
 use super::{App, Routes, reply};
 use crate::broker::delivery::QueueStatus;
-use crate::broker::registry::{Page, Rotated, Target};
+use crate::broker::registry::{Page, RotatedSecret, Target};
 use crate::model::{self, Attempt, Error, Id, NotificationId, Period, Position, Result, Timestamp, parse_time};
 use crate::storage;
 
@@ -74,7 +74,7 @@ struct Rotation {
 
 /// Take a new secret, with an overlap
 #[utoipa::path(post, path = "/v1/consumers/{id}/rotate-secret", tag = "Consumers", params(EntryId, Conditions), request_body = Rotation,
-    responses((status = OK, description = "The new secret", body = Rotated)))]
+    responses((status = OK, description = "The new secret", body = RotatedSecret)))]
 async fn rotate_secret(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
     let Rotation { secret, overlap } = body.json().await?;
     app.registry.rotate_secret(&caller, &target, secret, overlap).await.map(reply::versioned)

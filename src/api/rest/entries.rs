@@ -9,9 +9,10 @@ use super::body::Unread;
 use super::extract::{Caller, Query};
 use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging, Pausing, Searching};
 use super::{App, Routes, reply};
-use crate::broker::registry::{
-    CompositionForm, ConsumerForm, Form, Listed, PeerForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
-    SubscriptionForm, Target, VocabularyForm,
+use crate::broker::registry::{Form, Listed, Target};
+use crate::model::forms::{
+    CompositionForm, ConsumerForm, PeerForm, PublisherForm, QueryForm, SourceForm, SubscriberForm, SubscriptionForm,
+    VocabularyForm,
 };
 use crate::model::{Id, Result};
 

@@ -15,7 +15,7 @@ use super::extract::{Caller, Parameters, Query};
 use super::gate::check_names;
 use super::openapi::{EntryId, Publishing, names_of};
 use super::{App, Routes};
-use crate::broker::registry::{Asker, Inlet, Sample};
+use crate::broker::query::{ExplainedEvent, ExplainedSource, ExplainedSubscription};
 use crate::engine::formats::text;
 use crate::model::{Content, Error, Explanation, Id, Kind, Result};
 
@@ -49,17 +49,17 @@ async fn explain_event(
     let content = body.content().await?;
     let sample = match query.get("event")? {
         Some(_) if query.names().count() > 1 || !content.bytes.is_empty() => return Err(stands_alone()),
-        Some(event) => Sample::Past(event),
+        Some(event) => ExplainedEvent::Past(event),
         None => {
-            let inlet = query.get("source")?.map_or(Inlet::Passing(None), Inlet::Source);
-            Sample::New(inlet, publication(&query, &headers, &content)?.into())
+            let inlet = query.get("source")?.map_or(ExplainedSource::Temporary(None), ExplainedSource::Source);
+            ExplainedEvent::New(inlet, publication(&query, &headers, &content)?.into())
         }
     };
     explain(&app, &caller, id, sample).await
 }
 
-async fn explain(app: &App, caller: &Caller, id: Id, sample: Sample) -> Result<Json<Explanation>> {
-    let mut explanation = app.registry.explain(caller, Asker::Registered(id.clone()), sample).await?;
+async fn explain(app: &App, caller: &Caller, id: Id, sample: ExplainedEvent) -> Result<Json<Explanation>> {
+    let mut explanation = app.queries.explain(caller, ExplainedSubscription::Registered(id.clone()), sample).await?;
     explanation.warnings.extend(app.federation.stays(&id).await?);
     Ok(Json(explanation))
 }
@@ -78,7 +78,7 @@ async fn explain_past_event(app: App, caller: Caller, id: Id, query: Query) -> R
     caller.may_handle(Kind::Subscription)?;
     let event =
         query.get("event")?.ok_or_else(|| Error::invalid("give a past event's id as ?event=, or POST an event"))?;
-    explain(&app, &caller, id, Sample::Past(event)).await
+    explain(&app, &caller, id, ExplainedEvent::Past(event)).await
 }
 
 /// A subscription that is not registered, and either `payload` or `event`.
@@ -105,20 +105,22 @@ struct Draft {
 }
 
 impl Draft {
-    fn sample(self) -> Result<Sample> {
+    fn sample(self) -> Result<ExplainedEvent> {
         let Self { payload, media_type, source, vocabulary, parameters, event, .. } = self;
         let inlet = match (source, vocabulary) {
             (Some(_), Some(_)) => {
                 return Err(Error::invalid("`vocabulary`: the `source` says which it is; give one of the two"));
             }
-            (Some(source), None) => Inlet::Source(source),
-            (None, vocabulary) => Inlet::Passing(vocabulary),
+            (Some(source), None) => ExplainedSource::Source(source),
+            (None, vocabulary) => ExplainedSource::Temporary(vocabulary),
         };
         match (event, payload) {
             (Some(event), None)
-                if media_type.is_none() && parameters.is_empty() && matches!(inlet, Inlet::Passing(None)) =>
+                if media_type.is_none()
+                    && parameters.is_empty()
+                    && matches!(inlet, ExplainedSource::Temporary(None)) =>
             {
-                Ok(Sample::Past(event))
+                Ok(ExplainedEvent::Past(event))
             }
             (Some(_), _) => Err(stands_alone()),
             (None, None) => Err(Error::invalid("give the event as `payload`, or a past one's id as `event`")),
@@ -129,7 +131,7 @@ impl Draft {
                 // It came as a JSON string, so it is decoded already, whatever its declaration or its source says.
                 let media_type = text::with_charset(media_type.as_deref().unwrap_or("application/json"), "utf-8");
                 let content = Content::new(media_type, payload);
-                Ok(Sample::New(inlet, publication(&parameters, &HeaderMap::new(), &content)?.into()))
+                Ok(ExplainedEvent::New(inlet, publication(&parameters, &HeaderMap::new(), &content)?.into()))
             }
         }
     }
@@ -144,6 +146,6 @@ async fn explain_draft(app: App, caller: Caller, body: Unread) -> Result<Json<Ex
     let mut subscription = std::mem::take(&mut draft.subscription);
     subscription.entry("consumers").or_insert(Value::Array(Vec::new()));
     let form = from_json(&Value::Object(subscription).to_string());
-    let asker = Asker::Passing(form.map_err(|error| error.in_field("subscription"))?);
-    app.registry.explain(&caller, asker, draft.sample()?).await.map(Json)
+    let asker = ExplainedSubscription::Temporary(form.map_err(|error| error.in_field("subscription"))?);
+    app.queries.explain(&caller, asker, draft.sample()?).await.map(Json)
 }

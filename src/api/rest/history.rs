@@ -11,7 +11,7 @@ use super::extract::{Caller, Query};
 use super::openapi::{EntryId, Paging};
 use super::{App, Routes};
 use crate::broker::delivery::Envelope;
-use crate::broker::registry::{EventPage, Inquiry};
+use crate::broker::query::{EventPage, EventQuery};
 use crate::model::{Attachment, Content, Id, Kind, Result};
 
 pub fn routes() -> Routes {
@@ -21,14 +21,14 @@ pub fn routes() -> Routes {
 /// Query past events, or current records
 ///
 /// The labels, claims and constraints are those of today. A page may be short, or empty, and still have a `next`.
-#[utoipa::path(post, path = "/v1/query", tag = "History", params(Paging), request_body = Inquiry,
+#[utoipa::path(post, path = "/v1/query", tag = "History", params(Paging), request_body = EventQuery,
     responses((status = OK, description = "One page, in the order of their times", body = EventPage)))]
 async fn query_events(app: App, caller: Caller, query: Query, body: Unread) -> Result<Json<EventPage>> {
     caller.may_handle(Kind::Subscription)?;
-    let mut inquiry: Inquiry = body.json().await?;
+    let mut inquiry: EventQuery = body.json().await?;
     inquiry.cursor = query.cursor()?.or(inquiry.cursor);
     let most = query.limit_or(inquiry.limit)?;
-    app.registry.inquire(&caller, inquiry, most).await.map(Json)
+    app.queries.find_events(&caller, inquiry, most).await.map(Json)
 }
 
 /// Read one event
@@ -38,7 +38,7 @@ async fn query_events(app: App, caller: Caller, query: Query, body: Unread) -> R
     params(EntryId, ("consumer" = Option<Id>, Query, description = "The one of the caller's that constraints see")),
     responses((status = OK, description = "In the form of a notification", body = Envelope)))]
 async fn get_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Envelope>> {
-    app.registry.event(&caller, &id, query.get("consumer")?.as_ref()).await.map(Json)
+    app.queries.fetch_event(&caller, &id, query.get("consumer")?.as_ref()).await.map(Json)
 }
 
 /// Fetch an information object's payload
@@ -49,7 +49,7 @@ async fn get_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Jso
     responses((status = OK, description = "The bytes, under the type that they were published with", content_type = "application/octet-stream")))]
 async fn get_payload(app: App, caller: Caller, id: Id, query: Query) -> Result<Response> {
     let Attachment { media_type, name, bytes, .. } =
-        app.registry.payload(&caller, &id, query.get("consumer")?.as_ref()).await?;
+        app.queries.fetch_payload(&caller, &id, query.get("consumer")?.as_ref()).await?;
     let named = name.map(|name| format!("; filename*=UTF-8''{}", utf8_percent_encode(&name, NON_ALPHANUMERIC)));
     let headers = [
         (CONTENT_DISPOSITION, format!("attachment{}", named.unwrap_or_default())),

@@ -48,6 +48,7 @@ use crate::api::auth::Identities;
 use crate::broker::delivery::Delivery;
 use crate::broker::federation::Federation;
 use crate::broker::ingest::Pipeline;
+use crate::broker::query::QueryService;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 
@@ -56,6 +57,7 @@ pub struct Services {
     pub identities: Identities,
     pub replica: Arc<Replica>,
     pub registry: Arc<Registry>,
+    pub queries: QueryService,
     pub pipeline: Arc<Pipeline>,
     pub federation: Arc<Federation>,
     pub delivery: Arc<Delivery>,

@@ -10,7 +10,8 @@ use super::body::Unread;
 use super::extract::{Caller, Last, Query, precondition};
 use super::openapi::{Conditions, Paging, PrincipalName};
 use super::{App, Routes, reply};
-use crate::broker::registry::{Page, PasswordForm, PrincipalForm, Target, Whoami};
+use crate::broker::registry::{Page, PasswordChange, Target, Whoami};
+use crate::model::forms::{PasswordForm, PrincipalForm};
 use crate::model::{Owner, Result};
 
 pub fn routes() -> Routes {
@@ -78,7 +79,8 @@ async fn put_password(
     Last(name): Last,
     body: Unread,
 ) -> Result<(StatusCode, Json<PasswordForm>)> {
-    let (password, is_new) = app.registry.set_password(&caller, &name.parse()?, body.json().await?).await?;
+    let PasswordChange { password, is_new } =
+        app.registry.set_password(&caller, &name.parse()?, body.json().await?).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(password)))
 }
 

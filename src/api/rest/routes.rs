@@ -31,5 +31,5 @@ async fn list_routes(app: App, caller: Caller, query: Query) -> Result<Json<Page
         of_anyone: false,
         most: query.limit()?,
     };
-    app.registry.routes(&caller, wanted).await.map(Json)
+    app.queries.routes(&caller, wanted).await.map(Json)
 }

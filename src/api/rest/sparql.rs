@@ -43,7 +43,7 @@ macro_rules! endpoint {
         #[utoipa::path(get, path = $path, tag = $tag, params(("query" = String, Query, description = "SPARQL 1.1")),
             responses((status = OK, description = "As for POST", content(("application/sparql-results+json"), ("text/turtle")))))]
         async fn $get(app: App, caller: Caller, query: Query, headers: HeaderMap) -> Result<Content> {
-            app.registry.$answer(&caller, query_in(&query)?, accept(&headers)).await
+            app.queries.$answer(&caller, query_in(&query)?, accept(&headers)).await
         }
 
         /// Query with SPARQL
@@ -54,7 +54,7 @@ macro_rules! endpoint {
                 ("text/turtle"), ("application/n-triples"), ("application/rdf+xml"), ("application/ld+json"),
             ))))]
         async fn $post(app: App, caller: Caller, headers: HeaderMap, body: Unread) -> Result<Content> {
-            app.registry.$answer(&caller, posted(&body.content().await?)?, accept(&headers)).await
+            app.queries.$answer(&caller, posted(&body.content().await?)?, accept(&headers)).await
         }
 
         routes!($get, $post)
@@ -71,7 +71,7 @@ pub fn routes() -> Routes {
             [query_knowledge_by_get, query_knowledge]
         ))
         .routes(endpoint!(
-            query,
+            query_registry,
             "Registry",
             "/v1/registry/sparql",
             "Over the entries whose labels the caller passes, without secrets and endpoints.",

@@ -9,7 +9,8 @@ use super::body::{Nothing, Unread};
 use super::extract::Caller;
 use super::openapi::{Conditions, EntryId};
 use super::{App, Routes, reply};
-use crate::broker::registry::{SubscriptionForm, Target};
+use crate::broker::registry::Target;
+use crate::model::forms::SubscriptionForm;
 use crate::model::{Kind, Result};
 
 pub fn routes() -> Routes {

@@ -8,7 +8,8 @@ use super::body::Unread;
 use super::extract::{Caller, Query};
 use super::openapi::{EntryId, OfOwner, Paging, Searching};
 use super::{App, Routes, reply};
-use crate::broker::registry::{Listed, VocabularyForm};
+use crate::broker::registry::Listed;
+use crate::model::forms::VocabularyForm;
 use crate::model::{Id, Kind, Result};
 
 pub fn routes() -> Routes {
@@ -40,5 +41,5 @@ async fn get_vocabulary(app: App, caller: Caller, id: Id) -> Result<Response> {
     responses((status = OK, description = "A vocabulary in JSON Schema that the samples fit", body = VocabularyForm)))]
 async fn propose_vocabulary(app: App, caller: Caller, body: Unread) -> Result<Json<VocabularyForm>> {
     caller.may_handle(Kind::Vocabulary)?;
-    app.registry.propose_vocabulary(&caller, body.content().await?).await.map(Json)
+    app.queries.propose_vocabulary(&caller, body.content().await?).await.map(Json)
 }

@@ -7,9 +7,10 @@ use super::address;
 use super::fault::Fault;
 use super::part::Part;
 use crate::api::rest::Services;
-use crate::broker::registry::{ConsumerForm, Form, Precondition, Target, Versions};
+use crate::broker::registry::{Form, Precondition, Target, Versions};
 use crate::engine::access::Principal;
 use crate::engine::formats::soap;
+use crate::model::forms::ConsumerForm;
 use crate::model::{
     Content, EndpointReference, Error, ErrorKind, Id, Kind, Label, Marking, Position, Result, SoapOptions, SoapVersion,
 };

@@ -8,8 +8,9 @@ use super::fault::Fault;
 use super::filters::{Wishes, constraint};
 use super::part::{Fields, Part};
 use super::subscriptions::{UNACCEPTABLE_END, termination};
-use crate::broker::registry::{ConsumerForm, Form, Precondition, Target, Versions};
+use crate::broker::registry::{Form, Precondition, Target, Versions};
 use crate::engine::formats::soap::{FILTER_DIALECT, reference};
+use crate::model::forms::ConsumerForm;
 use crate::model::{Error, Id, Kind, Result};
 
 /// What the elements of a kind's name and description start with, and the element that refers to one.

@@ -19,7 +19,7 @@ pub async fn get(call: &Call<'_>) -> Outcome {
         return Err(Error::invalid(why).in_field(query.name()).into());
     }
     let accept = "application/sparql-results+json, application/n-triples".to_owned();
-    let (result, label) = call.app.registry.labelled_query(&call.caller, query.text()?, accept).await?;
+    let (result, label) = call.app.queries.query_registry_with_label(&call.caller, query.text()?, accept).await?;
     let result = in_proportion_to(result.bytes.len(), || xml_form(&result, &Id::generate(), None));
     Ok(Answer { content: element("infod:MetadataQueryResult", &result), label })
 }

@@ -6,11 +6,11 @@ use super::part::Part;
 use super::{address, call, in_proportion_to, topics};
 use crate::api::rest::{Reservation, SMALL};
 use crate::broker::ingest::{Admitted, Idempotency, Message, Parameters, Publication, labels_in_xml};
-use crate::broker::registry::SourceForm;
 use crate::engine::formats::markup::{element, standalone};
 use crate::engine::formats::records::cloud_events::Carried;
 use crate::engine::formats::soap::{INFOD, RDF, WSNT};
 use crate::engine::formats::{Format, footprint};
+use crate::model::forms::SourceForm;
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Marking, Result};
 
 pub const NO_CURRENT_MESSAGE: &str = "wsnt:NoCurrentMessageOnTopicFault";
@@ -199,7 +199,7 @@ pub async fn get_current_message(call: &Call<'_>) -> Outcome {
     let topic = topics::topic(fields.required("Topic")?)?;
     fields.finish()?;
     let source = call.target.as_ref().map(|_| call.addressed(Kind::Source, "data source")).transpose()?;
-    let Some((content, label)) = call.app.registry.current_message(&call.caller, &topic, source.as_ref()).await? else {
+    let Some((content, label)) = call.app.queries.current_message(&call.caller, &topic, source.as_ref()).await? else {
         let error = Error::new(ErrorKind::NotFound, format!("the topic `{topic}` has no message for the caller"));
         return Err(Fault::named(NO_CURRENT_MESSAGE, error));
     };

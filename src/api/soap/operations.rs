@@ -11,7 +11,7 @@ use super::{
     entries, instances, metadata, names, notify, properties, pull_points, registrations, subscriptions, topics,
     vocabularies,
 };
-use crate::broker::registry::{ConsumerForm, PublisherForm, SourceForm, SubscriberForm, SubscriptionForm};
+use crate::model::forms::{ConsumerForm, PublisherForm, SourceForm, SubscriberForm, SubscriptionForm};
 use crate::model::{Error, VocabularyKind, nearest};
 
 pub struct Operation {

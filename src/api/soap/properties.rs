@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::call::{Answer, Call, Outcome};
 use super::fault::Fault;
 use super::{names, subscriptions, topics};
-use crate::broker::registry::{ConsumerForm, SubscriptionForm};
 use crate::engine::formats::markup::{attribute, element_with, escaped, leaf, name_of};
 use crate::engine::formats::soap::{self, FILTER_DIALECT, SPARQL_DIALECT, WSNT, XPATH_DIALECT};
+use crate::model::forms::{ConsumerForm, SubscriptionForm};
 use crate::model::{
     Endpoint, EndpointReference, Error, Id, Kind, Result, Step, Timestamp, Topic, Topics, excerpt, listing, now,
 };
@@ -30,7 +30,7 @@ pub async fn get(call: &Call<'_>) -> Outcome {
     let name = names::prefixed(namespace, local).unwrap_or_default();
     let (properties, label) = match &call.target {
         None if matches!(name.as_str(), "wsnt:TopicExpression" | "wstop:TopicSet") => {
-            let (topics, label) = call.app.registry.topics(&call.caller).await?;
+            let (topics, label) = call.app.queries.topics(&call.caller).await?;
             (of_broker(&topics), label)
         }
         None => (of_broker(&[]), Default::default()),

@@ -6,7 +6,8 @@ use serde_json::json;
 
 use super::call::{Answer, Call, Outcome, form};
 use super::part::Part;
-use crate::broker::registry::{ConsumerForm, Target};
+use crate::broker::registry::Target;
+use crate::model::forms::ConsumerForm;
 use crate::model::{Id, Kind, Result};
 
 const MAX_MESSAGES: usize = 1000;

@@ -6,7 +6,8 @@ use super::call::{Answer, Call, Outcome, form};
 use super::fault::Fault;
 use super::subscriptions::{UNACCEPTABLE_START, termination};
 use super::{address, topics};
-use crate::broker::registry::{SourceForm, Target};
+use crate::broker::registry::Target;
+use crate::model::forms::SourceForm;
 use crate::model::{Error, ErrorKind, Id, Kind, Registration, Topics, random_text};
 
 pub const REJECTED: &str = "wsn-br:PublisherRegistrationRejectedFault";

@@ -6,8 +6,9 @@ use super::call::{Answer, Call, Outcome, form};
 use super::fault::Fault;
 use super::filters::{Wishes, blamed};
 use super::part::Part;
-use crate::broker::registry::{SubscriptionForm, Target};
+use crate::broker::registry::Target;
 use crate::engine::formats::markup::leaf;
+use crate::model::forms::SubscriptionForm;
 use crate::model::{Error, ErrorKind, Id, Kind, Result, Status, Timestamp, now};
 
 pub const UNACCEPTABLE_START: &str = "wsnt:UnacceptableInitialTerminationTimeFault";

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::call::{Call, Outcome, form, new_target};
 use super::entries;
 use super::part::Part;
-use crate::broker::registry::VocabularyForm;
 use crate::engine::formats::markup::standalone;
 use crate::engine::formats::soap::reference;
+use crate::model::forms::VocabularyForm;
 use crate::model::{Id, Kind, Language, Result, VocabularyKind};
 
 fn language(part: Part<'_>) -> Result<Language> {

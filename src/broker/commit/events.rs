@@ -26,7 +26,10 @@ pub struct EventBatch<'a> {
 pub enum RecordKeys<'a> {
     None,
     /// All are records of this source. `snapshot` is set if they are all that the source now holds.
-    OfSource { source: Key, snapshot: Option<&'a SnapshotAge> },
+    OfSource {
+        source: Key,
+        snapshot: Option<&'a SnapshotAge>,
+    },
     /// Those with a subject are, each of the source that it names. One without content removes its record.
     BySubject,
 }

@@ -32,7 +32,7 @@ impl CommitSummary {
     }
 
     pub fn add(&mut self, journal: &Journal) {
-        let notifications = || journal.notifications.iter().map(|(.., notification)| notification);
+        let notifications = || journal.notifications.iter().map(|it| &it.notification);
         let failed = notifications().filter_map(|it| it.failure.as_ref().zip(it.subscription.as_ref()));
         for (reason, (subscription, _)) in failed.take(10) {
             tracing::warn!(%subscription, reason, "a subscription could not be evaluated");
@@ -53,9 +53,9 @@ impl CommitSummary {
                 }
             }
         }
-        for run in journal.notifications.chunk_by(|(.., one), (.., other)| one.label == other.label) {
-            let overruns = run.iter().filter(|(.., notification)| notification.failure.is_some()).count();
-            let totals = self.totals_for(&run[0].2.label);
+        for run in journal.notifications.chunk_by(|one, other| one.notification.label == other.notification.label) {
+            let overruns = run.iter().filter(|it| it.notification.failure.is_some()).count();
+            let totals = self.totals_for(&run[0].notification.label);
             totals.queued += run.len() - overruns;
             totals.overruns += overruns;
         }

@@ -16,7 +16,6 @@ mod roster;
 mod schedule;
 mod sender;
 mod settler;
-mod signature;
 mod stream;
 mod webhook;
 mod wsn;
@@ -30,7 +29,6 @@ use hashbrown::HashSet;
 pub use pull::Pull;
 pub use schedule::RetrySchedule;
 pub use sender::time_to_fill;
-pub use signature::Secret;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub use webhook::check_headers;
@@ -83,7 +81,12 @@ impl QueueObserver for Delivery {
 
 impl Delivery {
     /// Delivers until `stopping` is cancelled.
-    pub fn start(replica: Arc<Replica>, log: Arc<CommitLog>, settings: Settings, stopping: CancellationToken) -> Result<Arc<Self>> {
+    pub fn start(
+        replica: Arc<Replica>,
+        log: Arc<CommitLog>,
+        settings: Settings,
+        stopping: CancellationToken,
+    ) -> Result<Arc<Self>> {
         let delivery = Arc::new(Self {
             webhooks: Webhooks::new(&settings.outgoing)?,
             roster: Roster::new(settings.most_senders).into(),

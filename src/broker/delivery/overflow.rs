@@ -77,7 +77,7 @@ impl Delivery {
             let notice = clear_route(Notification::of(&event, &stamp.owner), None, stamp, &snapshot.access)
                 .filter(|_| total > 0);
             log.journal.append(event, notice);
-            let position = log.journal.notifications.last().map(|(position, ..)| *position);
+            let position = log.journal.notifications.last().map(|last| last.position);
             log.journal.superseded.extend(position.and(row.notice));
             log.writer().note_dropped(consumer, total, &label, position.or(row.notice)).await?;
         }

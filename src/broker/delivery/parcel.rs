@@ -2,12 +2,13 @@
 
 use sha2::{Digest, Sha256};
 
-use super::{Envelope, Secret};
+use super::Envelope;
 use crate::engine::access::Cleared;
 use crate::engine::formats::coding::gzip;
 use crate::engine::formats::markup::element;
 use crate::engine::formats::text;
 use crate::engine::routing::{Member, Snapshot};
+use crate::model::WebhookSecret;
 use crate::model::{Bundle, Consumer, Content, Endpoint, Entry, Error, Label, Queued, Result, hex, now};
 
 pub struct Parcel {
@@ -140,7 +141,7 @@ impl Packer<'_> {
         let time = now();
         let timestamp = time.as_second().to_string();
         let retired = spec.retired.iter().filter(|retired| retired.until > time).map(|retired| &retired.secret);
-        let sign = |secret: &String| Ok(secret.parse::<Secret>()?.sign(&id, &timestamp, &content.bytes));
+        let sign = |secret: &String| Ok(secret.parse::<WebhookSecret>()?.sign(&id, &timestamp, &content.bytes));
         let signatures = [&spec.secret].into_iter().chain(retired).map(sign).collect::<Result<Vec<_>>>()?;
         let own = [
             ("content-type", sendable(content.media_type)),

@@ -16,7 +16,7 @@ use crate::engine::routing::Snapshot;
 use crate::engine::scalar::{Number, Place};
 use crate::model::{
     Ancestor, Attachment, Content, Error, Event, EventKind, Id, Limits, Lineage, Marking, Mode, Owner, Passage,
-    Priority, Quality, Queued, Result, Timestamp, Topic, Whence, is_usual,
+    Priority, Quality, Queued, Result, Timestamp, Topic, Whence, is_default,
 };
 use crate::storage::Cause;
 
@@ -38,7 +38,7 @@ pub struct Carried {
     expires: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     priority: Option<u8>,
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     label: Marking,
     #[serde(skip_serializing_if = "Mode::is_mixed")]
     mode: Mode,
@@ -54,15 +54,15 @@ pub struct Carried {
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<(String, i64)>,
     /// That version was published again, at `time`.
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     is_repeat: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     replaces: Vec<String>,
     /// How many compositions lie behind it.
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     depth: u8,
     /// How many more composites it may lead to.
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     allowance: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<Box<RawValue>>,

@@ -10,9 +10,10 @@ use super::Federation;
 use super::call::PATIENCE;
 use super::link::Link;
 use super::wire::Message;
-use crate::broker::registry::{KnowledgeReport, Shown, Target, VocabularyForm};
+use crate::broker::registry::{KnowledgeReport, Shown, Target};
 use crate::engine::access::Principal;
 use crate::engine::json;
+use crate::model::forms::VocabularyForm;
 use crate::model::{Content, Error, Id, Kind, Result};
 
 /// One of the `differences` of a peer.

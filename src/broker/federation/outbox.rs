@@ -44,13 +44,13 @@ pub(super) struct Order<'a> {
 
 /// By the shorter of the two ends' leases.
 fn heartbeat(peer: &Peer, told: &Tidings) -> Duration {
-    let theirs = told.greeting().map_or(Duration::MAX, |(lease, _)| Duration::from_millis(lease));
+    let theirs = told.greeting().map_or(Duration::MAX, |it| Duration::from_millis(it.lease_millis));
     (peer.lease().min(theirs) / 3).clamp(Duration::from_secs(1), HEARTBEAT)
 }
 
 /// Whether the peer is where an event that nobody there has asked for is to be carried to.
 fn is_in_area(Cause { event, .. }: &Cause, node: &Id, snapshot: &Snapshot) -> bool {
-    let places = [event.area.as_deref(), snapshot.tidings_of(node).greeting().and_then(|(_, location)| location)];
+    let places = [event.area.as_deref(), snapshot.tidings_of(node).greeting().and_then(|it| it.location)];
     matches!(places.map(|text| text?.parse::<Place>().ok()), [Some(area), Some(location)] if area.intersects(&location))
 }
 

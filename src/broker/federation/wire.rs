@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use crate::engine::formats::coding::gzip;
 use crate::engine::json;
-use crate::model::{Error, Fingerprint, Json, Limits, Result, is_usual};
+use crate::model::{Error, Fingerprint, Json, Limits, Result, is_default};
 
 /// Tidings and events, from one gateway to another.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -20,17 +20,17 @@ pub struct Parcel {
     #[schema(value_type = Option<Object>)]
     pub(super) delta: Option<Delta>,
     /// The sender does not know which tidings the receiver holds.
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) asks_for_names: bool,
     /// The sender has just begun to dial, and may have lost the receiver's tidings since its last receipt.
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) is_first: bool,
     /// Each with its number. They are read one by one, so that one can be refused alone.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Vec<serde_json::Value>>)]
     pub(super) events: Vec<(i64, Box<RawValue>)>,
     /// In the answer to a pull: the sender can dial, so no further pull is needed.
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     pub(super) dials: bool,
 }
 
@@ -60,7 +60,7 @@ pub struct Receipt {
     #[schema(value_type = Vec<Vec<serde_json::Value>>)]
     pub(super) refused: Vec<(i64, String)>,
     /// The receiver cannot dial, so the sender is to pull.
-    #[serde(default, skip_serializing_if = "is_usual")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) wants_pulls: bool,
 }
 

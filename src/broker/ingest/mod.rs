@@ -146,7 +146,13 @@ struct Timing {
 }
 
 impl Pipeline {
-    pub fn start(replica: Arc<Replica>, log: Arc<CommitLog>, metrics: Arc<Metrics>, workers: Workers, quotas: Arc<Quotas>) -> Self {
+    pub fn start(
+        replica: Arc<Replica>,
+        log: Arc<CommitLog>,
+        metrics: Arc<Metrics>,
+        workers: Workers,
+        quotas: Arc<Quotas>,
+    ) -> Self {
         Self {
             committer: Committer::start(Arc::clone(&log)),
             replica,

@@ -9,10 +9,11 @@ use super::form::{Draft, Reading};
 use super::member::{MemberDraft, MemberForm, member_form};
 use super::transaction::Transaction;
 use super::{Registry, Target, Versioned};
-use crate::broker::delivery::{Secret, check_headers};
+use crate::broker::delivery::check_headers;
 use crate::engine::access::{Principal, Role};
 use crate::engine::formats::soap::check_parameters;
 use crate::engine::routing::{Item, Member};
+use crate::model::WebhookSecret;
 use crate::model::{
     Consumer, DeliveryOptions, Endpoint, EndpointFormat, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp,
     now,
@@ -51,7 +52,8 @@ member_form! {
 
 /// A consumer's new secret.
 #[derive(Serialize, ToSchema)]
-pub struct Rotated {
+#[schema(as = Rotated)]
+pub struct RotatedSecret {
     secret: String,
     /// Until then, each request is signed with the old one too.
     #[schema(value_type = String, format = DateTime)]
@@ -97,7 +99,11 @@ impl MemberForm for ConsumerForm {
     type Details = Consumer;
 
     async fn screen(&self, registry: &Registry) -> Result<()> {
-        self.secret.as_deref().map(str::parse::<Secret>).transpose().map_err(|error| error.in_field("secret"))?;
+        self.secret
+            .as_deref()
+            .map(str::parse::<WebhookSecret>)
+            .transpose()
+            .map_err(|error| error.in_field("secret"))?;
         if let Some(options) = &self.delivery {
             check_options(options, self.endpoint.is_some()).map_err(|error| error.in_field("delivery"))?;
         }
@@ -121,7 +127,7 @@ impl MemberForm for ConsumerForm {
         let kept = previous.map(|previous| previous.spec.secret.clone()).filter(|secret| !secret.is_empty());
         let secret = match self.secret.or(kept) {
             Some(secret) => secret,
-            None => Secret::generate()?.to_string(),
+            None => WebhookSecret::generate()?.to_string(),
         };
         // A secret that is set outright may be meant to shut out the old ones.
         let retired = previous
@@ -173,10 +179,10 @@ impl Registry {
         target: &Target,
         secret: Option<String>,
         overlap: Option<Period>,
-    ) -> Result<Versioned<Rotated>> {
+    ) -> Result<Versioned<RotatedSecret>> {
         caller.may_handle(Kind::Consumer)?;
         let secret = secret
-            .map_or_else(Secret::generate, |text| text.parse())
+            .map_or_else(WebhookSecret::generate, |text| text.parse())
             .map_err(|error| error.in_field("secret"))?
             .to_string();
         let until = overlap
@@ -195,6 +201,10 @@ impl Registry {
         transaction.because("requested: its secret is rotated");
         transaction.rewrite(Kind::Consumer, &target.id, Some(Item::Consumer(consumer)))?;
         let after = transaction.commit().await?;
-        Ok(Versioned::new(Rotated { secret, overlap_until: until }, &after.consumers.require(&target.id)?.stamp, false))
+        Ok(Versioned::new(
+            RotatedSecret { secret, overlap_until: until },
+            &after.consumers.require(&target.id)?.stamp,
+            false,
+        ))
     }
 }

@@ -13,24 +13,24 @@ use crate::model::{Error, ErrorCode, Explanation, Id, Kind, Limits, Recipients, 
 const MAX_RECORDS: usize = 100;
 
 /// The subscription that is tried.
-pub enum Asker {
+pub enum ExplainedSubscription {
     Registered(Id),
     /// It lasts for this request. With no `consumers`, constraints find the consumer absent.
-    Passing(Box<SubscriptionForm>),
+    Temporary(Box<SubscriptionForm>),
 }
 
 /// The event that it is tried on.
-pub enum Sample {
+pub enum ExplainedEvent {
     Past(Id),
     /// As if it were published.
-    New(Inlet, Box<Publication>),
+    New(ExplainedSource, Box<Publication>),
 }
 
 /// The source that a new event would come through.
-pub enum Inlet {
+pub enum ExplainedSource {
     Source(Id),
     /// A source of the caller's that lasts for this request, with a vocabulary or none.
-    Passing(Option<Id>),
+    Temporary(Option<Id>),
 }
 
 /// A snapshot with what a request adds to it.
@@ -46,16 +46,16 @@ struct Bench {
 }
 
 impl Bench {
-    fn new(mut snapshot: Snapshot, caller: Principal, asker: Asker, limits: Limits) -> Result<Self> {
+    fn new(mut snapshot: Snapshot, caller: Principal, asker: ExplainedSubscription, limits: Limits) -> Result<Self> {
         let absent = snapshot.add_absent_consumer(&caller, &limits)?;
-        let is_passing = matches!(asker, Asker::Passing(_));
+        let is_passing = matches!(asker, ExplainedSubscription::Temporary(_));
         let subscription = match asker {
-            Asker::Registered(id) => {
+            ExplainedSubscription::Registered(id) => {
                 caller.may_change(Kind::Subscription, &snapshot.subscriptions.shelf.require(&id)?.stamp)?;
                 snapshot.seen_by(snapshot.access.caller(&caller)).require(Kind::Subscription, &id)?;
                 id
             }
-            Asker::Passing(mut form) => {
+            ExplainedSubscription::Temporary(mut form) => {
                 if matches!(&form.consumers, Recipients::Named(ids) if ids.is_empty()) {
                     form.consumers = Recipients::of(vec![absent.clone()]);
                 }
@@ -79,12 +79,12 @@ impl Bench {
     }
 
     /// An event of the caller's choice would probe what a hidden entry on the way asks for.
-    fn open(&mut self, inlet: Inlet) -> Result<Id> {
-        self.lacks_source = matches!(inlet, Inlet::Passing(_));
+    fn open(&mut self, inlet: ExplainedSource) -> Result<Id> {
+        self.lacks_source = matches!(inlet, ExplainedSource::Temporary(_));
         let seen = self.trial()?.seen;
         let id = match inlet {
-            Inlet::Source(id) => id,
-            Inlet::Passing(vocabulary) => {
+            ExplainedSource::Source(id) => id,
+            ExplainedSource::Temporary(vocabulary) => {
                 if let Some(id) = &vocabulary {
                     seen.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("vocabulary"))?;
                 }
@@ -109,22 +109,32 @@ impl Bench {
 
 impl Registry {
     /// For the subscription's owner, and for `admin`.
-    pub async fn explain(&self, caller: &Principal, asker: Asker, sample: Sample) -> Result<Explanation> {
+    pub async fn explain(
+        &self,
+        caller: &Principal,
+        asker: ExplainedSubscription,
+        sample: ExplainedEvent,
+    ) -> Result<Explanation> {
         caller.may_handle(Kind::Subscription)?;
         let snapshot = Snapshot::clone(&*self.replica.fresh().await?);
         let caller = caller.clone();
         let limits = self.replica.limits;
         let bench = self.workers.run(move || Bench::new(snapshot, caller, asker, limits)).await?;
         match sample {
-            Sample::Past(id) => {
+            ExplainedEvent::Past(id) => {
                 let found = self.replica.store.event_by_id(&id, &bench.snapshot).await?;
                 self.workers.run(move || bench.trial()?.of_past(&id, found)).await
             }
-            Sample::New(inlet, publication) => self.explain_new(bench, inlet, *publication).await,
+            ExplainedEvent::New(inlet, publication) => self.explain_new(bench, inlet, *publication).await,
         }
     }
 
-    async fn explain_new(&self, mut bench: Bench, inlet: Inlet, publication: Publication) -> Result<Explanation> {
+    async fn explain_new(
+        &self,
+        mut bench: Bench,
+        inlet: ExplainedSource,
+        publication: Publication,
+    ) -> Result<Explanation> {
         if publication.is_snapshot {
             return Err(Error::invalid(
                 "`snapshot`: explain tries records one by one, and not what a batch lacks; leave it out",

@@ -9,14 +9,14 @@ use crate::engine::routing::Snapshot;
 use crate::model::{Attachment, Error, ErrorKind, Id, Kind, Queued, Result};
 
 impl Registry {
-    pub async fn event(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Envelope> {
+    pub async fn fetch_event(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Envelope> {
         self.fetch(caller, id, consumer, false)
             .await
             .map(|(queued, snapshot)| self.envelope(&queued, consumer, &snapshot))
     }
 
     /// The payload of an information object, with its bytes.
-    pub async fn payload(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Attachment> {
+    pub async fn fetch_payload(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Attachment> {
         let (queued, _) = self.fetch(caller, id, consumer, true).await?;
         let found = queued.attachment.clone().zip(self.replica.store.attachment(queued.id.position).await?);
         let (attachment, bytes) = found.ok_or_else(|| {

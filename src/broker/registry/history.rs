@@ -31,7 +31,7 @@ const PAGE_BYTES: usize = 16 << 20;
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Query)]
-pub struct Inquiry {
+pub struct EventQuery {
     /// Events that happened then or later: an RFC 3339 time, or an ISO 8601 duration ago.
     #[schema(examples("PT1H"))]
     since: Option<String>,
@@ -101,7 +101,7 @@ pub(super) fn span_of(since: &Option<String>, until: &Option<String>) -> Result<
     }
 }
 
-impl Inquiry {
+impl EventQuery {
     fn span(&self) -> Result<Span> {
         match span_of(&self.since, &self.until)? {
             Span { is_current: true, .. } if self.pattern.is_some() => {
@@ -179,7 +179,7 @@ impl Registry {
     }
 
     /// In the order of their times.
-    pub async fn inquire(&self, caller: &Principal, inquiry: Inquiry, most: usize) -> Result<EventPage> {
+    pub async fn find_events(&self, caller: &Principal, inquiry: EventQuery, most: usize) -> Result<EventPage> {
         caller.may_handle(Kind::Subscription)?;
         let mut span = inquiry.span()?;
         let consumer = inquiry.consumer.clone();

@@ -29,7 +29,8 @@ pub struct LookupRequest {
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct Found {
+#[schema(as = Found)]
+pub struct LookupResult {
     /// Up to a hundred, the best first.
     items: Vec<Likeness>,
     /// The id of the standing lookup, under `/v1/registry/queries`.
@@ -84,7 +85,7 @@ impl Lookup {
 }
 
 impl Registry {
-    pub async fn look_up(&self, caller: &Principal, request: LookupRequest) -> Result<Found> {
+    pub async fn look_up_vocabularies(&self, caller: &Principal, request: LookupRequest) -> Result<LookupResult> {
         let LookupRequest { name, fields, min_score, notify, expires } = request;
         let lookup = Lookup { name, fields, min_score };
         check(&lookup)?;
@@ -107,6 +108,6 @@ impl Registry {
             .run(move || snapshot.seen_by(snapshot.access.caller(&caller)).look_up(&lookup, &limits))
             .await?;
         items.truncate(MAX_FOUND);
-        Ok(Found { items, standing })
+        Ok(LookupResult { items, standing })
     }
 }

@@ -22,7 +22,8 @@ const MAX_NUMBERS: usize = 1_000_000;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Mining {
+#[schema(as = Mining)]
+pub struct MiningRequest {
     /// From the lowest term to the highest. With them, that many terms are sought.
     #[schema(examples(json!(["cheap", "fair", "dear"])))]
     names: Option<Vec<String>>,
@@ -31,7 +32,8 @@ pub struct Mining {
 }
 
 #[derive(Serialize, ToSchema)]
-pub struct Mined {
+#[schema(as = Mined)]
+pub struct MinedTerms {
     /// From the lowest to the highest. It is empty if the data has no such structure.
     #[schema(value_type = std::collections::BTreeMap<String, [f64; 4]>)]
     terms: Terms,
@@ -83,13 +85,13 @@ fn asked_for(seen: &Seen<'_>, vocabulary: &Id, field: &str, limits: &Limits) -> 
 
 impl Registry {
     /// It stores nothing, and reads the events that a query of the caller's would find.
-    pub async fn mine(
+    pub async fn mine_terms(
         &self,
         caller: &Principal,
         vocabulary: &Id,
         field: String,
-        Mining { names, since }: Mining,
-    ) -> Result<Mined> {
+        MiningRequest { names, since }: MiningRequest,
+    ) -> Result<MinedTerms> {
         caller.may_handle(Kind::Vocabulary)?;
         if names.as_ref().is_some_and(|names| {
             !(1..=MAX_CLUSTERS).contains(&names.len()) || IndexSet::<_>::from_iter(names).len() < names.len()
@@ -127,7 +129,7 @@ impl Registry {
             };
             let unread = (!is_whole).then(|| "only the earliest events were read; `since` starts later".to_owned());
             let named: Vec<_> = names.unwrap_or_else(|| usual_names(found.len())).into_iter().zip(&found).collect();
-            Ok(Mined {
+            Ok(MinedTerms {
                 terms: named.iter().map(|(name, (shape, _))| (name.clone(), *shape)).collect(),
                 counts: named.into_iter().map(|(name, (_, count))| (name, *count)).collect(),
                 from_events,

@@ -46,16 +46,16 @@ use std::sync::Arc;
 
 pub use audit::AuditLine;
 pub use composition::CompositionForm;
-pub use consumer::{ConsumerForm, Rotated};
-pub use explain::{Asker, Inlet, Sample};
+pub use consumer::{ConsumerForm, RotatedSecret};
+pub use explain::{ExplainedEvent, ExplainedSource, ExplainedSubscription};
 pub use form::{Form, Shown, Versioned};
-pub use history::{EventPage, Inquiry};
+pub use history::{EventPage, EventQuery};
 pub use knowledge::KnowledgeReport;
 pub use listing::{Listed, Listing, Page};
-pub use lookup::{Found, LookupRequest};
-pub use mining::{Mined, Mining};
+pub use lookup::{LookupRequest, LookupResult};
+pub use mining::{MinedTerms, MiningRequest};
 pub use parties::{PublisherForm, SubscriberForm};
-pub use passwords::PasswordForm;
+pub use passwords::{PasswordChange, PasswordForm};
 pub use peers::PeerForm;
 pub use principals::{PrincipalForm, Whoami};
 pub use proposal::propose;
@@ -88,7 +88,13 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn new(replica: Arc<Replica>, log: Arc<CommitLog>, delivery: Arc<Delivery>, workers: Workers, quotas: Arc<Quotas>) -> Self {
+    pub fn new(
+        replica: Arc<Replica>,
+        log: Arc<CommitLog>,
+        delivery: Arc<Delivery>,
+        workers: Workers,
+        quotas: Arc<Quotas>,
+    ) -> Self {
         Self {
             replica,
             log,

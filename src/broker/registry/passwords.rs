@@ -21,14 +21,14 @@ pub struct PasswordForm {
     password: Option<String>,
 }
 
+pub struct PasswordChange {
+    pub password: PasswordForm,
+    pub is_new: bool,
+}
+
 impl Registry {
     /// Says whether it is the principal's first.
-    pub async fn set_password(
-        &self,
-        caller: &Principal,
-        name: &Owner,
-        form: PasswordForm,
-    ) -> Result<(PasswordForm, bool)> {
+    pub async fn set_password(&self, caller: &Principal, name: &Owner, form: PasswordForm) -> Result<PasswordChange> {
         caller.may_handle(Kind::Password)?;
         let secret = form.password.map_or_else(random_text, Ok)?;
         if !LENGTHS.contains(&secret.chars().count()) || secret.trim() != secret || secret.contains(char::is_control) {
@@ -43,7 +43,7 @@ impl Registry {
         transaction.because(format!("requested: a password, with the claims {}", serde_json::json!(password.claims)));
         transaction.write_about(Kind::Password, name, previous, Some(Item::Password(password)))?;
         transaction.commit().await?;
-        Ok((PasswordForm { password: Some(secret) }, previous.is_none()))
+        Ok(PasswordChange { password: PasswordForm { password: Some(secret) }, is_new: previous.is_none() })
     }
 
     pub async fn delete_password(&self, caller: &Principal, name: &Owner) -> Result<()> {

@@ -102,12 +102,17 @@ impl Form for QueryForm {
 
 impl Registry {
     /// Over the entries that the caller sees. `accept` is an `Accept` header.
-    pub async fn query(&self, caller: &Principal, query: String, accept: String) -> Result<Content> {
-        Ok(self.labelled_query(caller, query, accept).await?.0)
+    pub async fn query_registry(&self, caller: &Principal, query: String, accept: String) -> Result<Content> {
+        Ok(self.query_registry_with_label(caller, query, accept).await?.0)
     }
 
     /// With the label of all that the query could read.
-    pub async fn labelled_query(&self, caller: &Principal, query: String, accept: String) -> Result<(Content, Label)> {
+    pub async fn query_registry_with_label(
+        &self,
+        caller: &Principal,
+        query: String,
+        accept: String,
+    ) -> Result<(Content, Label)> {
         let snapshot = self.replica.fresh().await?;
         let caller = caller.clone();
         let base = self.delivery.settings.public_url.clone();

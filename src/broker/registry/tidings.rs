@@ -207,7 +207,7 @@ impl Registry {
         for Stamp { id, key, .. } in peers.into_iter().map(|it| &it.stamp) {
             let silence = states.get(key).and_then(|it| it.heard).map(|heard| now().duration_since(heard).as_millis());
             if let Some(silence) = silence
-                && let Some((lease, _)) = snapshot.tidings_of(id).greeting()
+                && let Some(lease) = snapshot.tidings_of(id).greeting().map(|it| it.lease_millis)
                 && silence > i128::from(lease)
             {
                 tracing::warn!(peer = %id, "a peer's lease has run out, so its subscriptions are deleted");

@@ -11,11 +11,11 @@ use super::receiver::{Arrival, Receiver};
 use super::scenario::{Example, MANIFESTS, Part, Scenario, Step};
 use super::stage::Stage;
 use crate::api::rest::status_of;
-use crate::broker::delivery::Secret;
 use crate::cli::client::apply::{self, Applied, apply};
 use crate::cli::client::manifest::Manifest;
 use crate::cli::client::{Call, Client, Credential, Name, Trust};
 use crate::engine::formats::xml;
+use crate::model::WebhookSecret;
 use crate::model::{Aspect, Content, Error, Kind, Result};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -28,7 +28,7 @@ pub struct Player<'a> {
     manifests: Vec<Manifest>,
     stage: &'a Stage,
     receiver: Receiver,
-    secrets: BTreeMap<String, Secret>,
+    secrets: BTreeMap<String, WebhookSecret>,
     /// For each consumer, how many notifications of what.
     received: BTreeMap<String, IndexMap<String, usize>>,
     /// The items of the last answer that had some.

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
-use crate::broker::delivery::Secret;
+use crate::model::WebhookSecret;
 use crate::model::{Error, Result};
 
 pub struct Receiver {
@@ -26,7 +26,7 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    pub fn is_signed_with(&self, secret: &Secret) -> bool {
+    pub fn is_signed_with(&self, secret: &WebhookSecret) -> bool {
         let header = |name| self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let expected = secret.sign(header("webhook-id"), header("webhook-timestamp"), &self.body);
         header("webhook-signature").split(' ').any(|signature| signature == expected)

@@ -33,12 +33,28 @@ impl<T> Edits<T> {
     }
 }
 
+/// A notification that a commit adds to a queue.
+pub struct JournalNotification {
+    pub position: Position,
+    /// The position of its event.
+    pub event: Position,
+    pub notification: Cleared<Notification>,
+}
+
+/// An input that a commit adds for a composition or a pattern.
+pub struct JournalInput {
+    /// The time by which the input is ordered.
+    pub time: Timestamp,
+    /// The position of its event.
+    pub event: Position,
+    pub input: Input,
+}
+
 pub struct Journal {
     /// The last that is taken.
     pub position: Position,
     pub events: Vec<(Position, Event)>,
-    /// Each with its own position, and its event's.
-    pub notifications: Vec<(Position, Position, Cleared<Notification>)>,
+    pub notifications: Vec<JournalNotification>,
     pub records: Edits<Current>,
     /// By source and key. Each takes the place of any that is stored.
     pub former: BTreeMap<(Key, String), Former>,
@@ -49,8 +65,7 @@ pub struct Journal {
     pub raised: BTreeMap<(Id, Priority), Vec<String>>,
     /// The notifications that later ones take the place of, unless they are delivered.
     pub superseded: Vec<Position>,
-    /// Each with its event's time and position.
-    pub inputs: Vec<(Timestamp, Position, Input)>,
+    pub inputs: Vec<JournalInput>,
     pub ended: Vec<EndedRecord>,
     /// The [origins](Self::origin) of the earlier events that it sends again.
     earlier: HashMap<Position, u64>,
@@ -99,7 +114,7 @@ impl Journal {
     pub(super) fn notify(&mut self, event: Position, notification: Cleared<Notification>) -> Position {
         let position = self.next_position();
         self.bytes += BYTES_PER_NOTIFICATION + notification.data.made().map_or(0, |made| made.bytes.len());
-        self.notifications.push((position, event, notification));
+        self.notifications.push(JournalNotification { position, event, notification });
         position
     }
 
@@ -111,7 +126,7 @@ impl Journal {
 
     pub(super) fn append_sequel(&mut self, event: Position, time: Timestamp, sequel: Sequel) {
         let inputs = sequel.for_patterns.into_iter().chain(sequel.for_compositions);
-        self.inputs.extend(inputs.map(|input| (input.time.unwrap_or(time), event, input)));
+        self.inputs.extend(inputs.map(|input| JournalInput { time: input.time.unwrap_or(time), event, input }));
         if let Some(news) = sequel.inconsistency {
             self.append_routed(*news);
         }
@@ -151,7 +166,7 @@ impl Journal {
 
     /// Those whose queues it adds to.
     pub fn consumers(&self) -> Vec<Key> {
-        self.notifications.iter().map(|(.., notification)| notification.consumer).collect()
+        self.notifications.iter().map(|it| it.notification.consumer).collect()
     }
 }
 

@@ -68,10 +68,10 @@ pub use explain::Trial;
 pub use fan_out::FanOut;
 pub use follower::{Definition, EndedRecord, Follower, Grief, Reading, Retired, Retirement, Taken, Turn, Yield};
 pub use history::{Answer, Recall};
-pub use journal::Journal;
-pub use keyed::{SnapshotAge, 
-    CatchUp, Current, Ending, Former, Holding, KeySummary, Keys, Ledger, Reconciler, Sighting, Succession, Unwanted,
-    is_ahead,
+pub use journal::{Journal, JournalInput, JournalNotification};
+pub use keyed::{
+    CatchUp, Current, Ending, Former, Holding, KeySummary, Keys, Ledger, Reconciler, Sighting, SnapshotAge, Succession,
+    Unwanted, is_ahead,
 };
 pub use lookup::Likeness;
 pub use member::{AnyMember, Details, Member};

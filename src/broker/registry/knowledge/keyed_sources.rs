@@ -8,7 +8,9 @@ use serde_json::Value;
 use crate::broker::registry::Registry;
 use crate::engine::access::Principal;
 use crate::engine::routing::{Member, Snapshot};
-use crate::model::{Content, Entry, Error, ErrorCode, Event, EventKind, Limits, Position, Result, Source, Timestamp, listing};
+use crate::model::{
+    Content, Entry, Error, ErrorCode, Event, EventKind, Limits, Position, Result, Source, Timestamp, listing,
+};
 use crate::storage::Span;
 
 /// A record with every field that the source is known to have.

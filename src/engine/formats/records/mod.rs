@@ -122,7 +122,8 @@ pub fn read(content: &Content, format: Format, csv: CsvOptions, limits: &Limits)
 pub fn check_count(index: usize, limits: &Limits) -> Result<()> {
     match limits.batch_events {
         most if index < most => Ok(()),
-        most => Err(Error::over_limit(format!("the batch has more than {most} events (--max-batch-events)")).with_code(ErrorCode::TooManyEvents)),
+        most => Err(Error::over_limit(format!("the batch has more than {most} events (--max-batch-events)"))
+            .with_code(ErrorCode::TooManyEvents)),
     }
 }
 

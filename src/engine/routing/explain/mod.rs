@@ -202,12 +202,12 @@ impl<'a> Trial<'a> {
         let mut journal = Journal::after(self.snapshot().position);
         let is_news = ledger.publish(routed, source, None, self.snapshot(), &mut journal, self.limits);
         // A repeat is still a row for a pattern.
-        if !is_news && !journal.inputs.iter().any(|(.., input)| input.reader == self.subscription.stamp.key) {
+        if !is_news && !journal.inputs.iter().any(|it| it.input.reader == self.subscription.stamp.key) {
             let reason = "the source holds an equal or a later record under this key, or has since superseded or removed it, so this one makes no event";
             explanation.stop(Obstacle::State, reason);
         }
         let own = Some((self.subscription.stamp.id.clone(), self.subscription.stamp.key));
-        let told = journal.notifications.iter().map(|(.., it)| it).filter(|it| it.subscription == own);
+        let told = journal.notifications.iter().map(|it| &it.notification).filter(|it| it.subscription == own);
         let mut changes = BTreeSet::new();
         for (consumer, change) in
             told.filter_map(|it| Some((self.snapshot().consumers.by_key(it.consumer)?, it.change?)))

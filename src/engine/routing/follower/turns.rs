@@ -2,8 +2,8 @@
 
 use hashbrown::HashMap;
 
-use crate::engine::routing::Journal;
-use crate::model::{Input, Position, Rank, Timestamp};
+use crate::engine::routing::{Journal, JournalInput};
+use crate::model::{Position, Rank, Timestamp};
 
 /// A keyed record that is no longer current, and so leaves all windows.
 pub struct EndedRecord {
@@ -40,8 +40,8 @@ impl Journal {
     pub fn turns(&self) -> impl Iterator<Item = Turn> {
         let ends: HashMap<_, _> = self.ended.iter().map(|ended| (ended.event, ended.at)).collect();
         let mut turns = Vec::with_capacity(self.inputs.len());
-        for (index, &(time, event, ref input @ Input { ref rank, .. })) in self.inputs.iter().enumerate() {
-            let place = Place { rank: rank.as_ref(), time, event, step: Step::Enters };
+        for (index, &JournalInput { time, event, ref input }) in self.inputs.iter().enumerate() {
+            let place = Place { rank: input.rank.as_ref(), time, event, step: Step::Enters };
             turns.push((place, Turn { index, is_retraction: false }));
             if let Some(&(end, last)) = ends.get(&event).filter(|_| input.is_for_a_window()) {
                 let step = if last > event { Step::PredecessorLeaves } else { Step::Leaves };

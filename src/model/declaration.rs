@@ -3,55 +3,10 @@
 //! The `Serialize` form of the types here is how they travel and are stored. Unknown fields are passed over, so a new one must only narrow.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use super::{BoundTerm, Claims, Error, Id, Json, Marking, Mode, Result, Whence};
-
-/// 64 bits of a SHA-256.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct Fingerprint(pub u64);
-
-impl Fingerprint {
-    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        Self::of_digest(Sha256::new_with_prefix(bytes))
-    }
-
-    pub fn of_json(value: &impl Serialize) -> Self {
-        Self::of(serde_json::to_vec(value).unwrap_or_default())
-    }
-
-    pub fn of_set(all: &BTreeSet<Self>) -> Self {
-        Self::of_digest(all.iter().fold(Sha256::new(), |digest, one| digest.chain_update(one.0.to_be_bytes())))
-    }
-
-    fn of_digest(digest: Sha256) -> Self {
-        Self(digest.finalize().iter().take(8).fold(0, |so_far, byte| so_far << 8 | u64::from(*byte)))
-    }
-}
-
-impl Display for Fingerprint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
-}
-
-impl From<Fingerprint> for String {
-    fn from(print: Fingerprint) -> Self {
-        print.to_string()
-    }
-}
-
-impl TryFrom<String> for Fingerprint {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        u64::from_str_radix(&text, 16).map(Self).map_err(|_| Error::invalid("a fingerprint is 16 hexadecimal digits"))
-    }
-}
+use super::{BoundTerm, Claims, Fingerprint, Id, Json, Marking, Mode, Whence};
 
 /// It is named by the fingerprint of its text.
 #[derive(Clone, Serialize)]
@@ -109,7 +64,7 @@ pub struct Advertisement {
     pub offer: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub terms: Vec<BoundTerm>,
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     pub label: Marking,
 }
 
@@ -140,19 +95,19 @@ pub struct Interest {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sources: Option<BTreeSet<Whence>>,
     /// It is a pattern's, which also reads the keyed records that equal the current ones.
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     pub wants_repeats: bool,
     /// No event is of use whose label these do not pass.
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     pub claims: Claims,
-    #[serde(skip_serializing_if = "is_usual")]
+    #[serde(skip_serializing_if = "is_default")]
     pub label: Marking,
     #[serde(skip_serializing_if = "Mode::is_mixed")]
     pub mode: Mode,
 }
 
 /// For `skip_serializing_if`.
-pub fn is_usual<T: Default + PartialEq>(value: &T) -> bool {
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -169,6 +124,13 @@ impl Tiding {
 /// Those of one peer, less its interests, which are subscriptions. Each has its text and, unless it is of a later version, its meaning.
 #[derive(Clone, Default)]
 pub struct Tidings(pub BTreeMap<Fingerprint, (Json, Option<Tiding>)>);
+
+/// The lease that a peer asks for, and where the peer is.
+#[derive(PartialEq)]
+pub struct Greeting<'a> {
+    pub lease_millis: u64,
+    pub location: Option<&'a str>,
+}
 
 impl Tidings {
     pub fn add(&mut self, text: Json) {
@@ -188,10 +150,11 @@ impl Tidings {
         self.all().filter_map(|it| if let News::Presence(presence) = &it.news { Some(presence) } else { None })
     }
 
-    /// The lease that the peer asks for, in milliseconds, and where it is.
-    pub fn greeting(&self) -> Option<(u64, Option<&str>)> {
+    pub fn greeting(&self) -> Option<Greeting<'_>> {
         self.all().find_map(|tiding| match &tiding.news {
-            News::Greeting { lease, location, .. } => Some((*lease, location.as_deref())),
+            News::Greeting { lease, location, .. } => {
+                Some(Greeting { lease_millis: *lease, location: location.as_deref() })
+            }
             _ => None,
         })
     }

@@ -12,9 +12,9 @@ use crate::model::{Error, Result};
 
 const PREFIX: &str = "whsec_";
 
-pub struct Secret(Vec<u8>);
+pub struct WebhookSecret(Vec<u8>);
 
-impl Secret {
+impl WebhookSecret {
     pub fn generate() -> Result<Self> {
         let mut key = vec![0; 32];
         getrandom::fill(&mut key).map_err(Error::internal)?;
@@ -31,7 +31,7 @@ impl Secret {
     }
 }
 
-impl FromStr for Secret {
+impl FromStr for WebhookSecret {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -44,7 +44,7 @@ impl FromStr for Secret {
     }
 }
 
-impl Display for Secret {
+impl Display for WebhookSecret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{PREFIX}{}", STANDARD.encode(&self.0))
     }
