@@ -11,10 +11,13 @@ use serde_json::{Value, json};
 
 use crate::broker::ingest::{Parameters, Publication, lift};
 use crate::engine::graph::{Scope, View};
-use crate::engine::matching::textbook::Textbook;
-use crate::engine::routing::{Change, Follower, Item, Journal, Reading, Routed, Snapshot, Taken, Yield};
+use crate::engine::matching::textbook::TextbookMatcher;
+use crate::engine::routing::{
+    EntryContent, Journal, RegistryChange, RoutedEvent, Snapshot, StoredInput, StreamContext, StreamOutput,
+    StreamProcessor,
+};
 use crate::engine::scalar::Place;
-use crate::model::{Content, Error, Key, Kind, Limits, Position, Result, Stamp, Timestamp};
+use crate::model::{Content, EntryMetadata, Error, Key, Kind, Limits, Position, Result, Timestamp};
 use crate::server::DataDir;
 use crate::storage::{Keyring, Store};
 
@@ -56,22 +59,28 @@ impl Entry {
         Self { kind: Kind::Knowledge, id, owner: "admin".to_owned(), content: Content::new(media_type, text) }
     }
 
-    fn compiled(&self, position: Position) -> Result<Change> {
+    fn compiled(&self, position: Position) -> Result<RegistryChange> {
         let id = self.id.parse()?;
         let owner = self.owner.parse()?;
-        let item = Some(Item::decode(self.kind, &id, self.content.clone(), &LIMITS)?);
-        let stamp =
-            Stamp { id, key: Key(position.0), owner, position, label: Default::default(), standing: Arc::default() };
-        Ok(Change { kind: self.kind, stamp, item })
+        let item = Some(EntryContent::decode(self.kind, &id, self.content.clone(), &LIMITS)?);
+        let meta = EntryMetadata {
+            id,
+            key: Key(position.0),
+            owner,
+            position,
+            label: Default::default(),
+            stored_claims: Arc::default(),
+        };
+        Ok(RegistryChange { kind: self.kind, meta, content: item })
     }
 }
 
-fn compiled(first: i64, entries: &[Entry]) -> Result<Vec<Change>> {
+fn compiled(first: i64, entries: &[Entry]) -> Result<Vec<RegistryChange>> {
     (first..).zip(entries).map(|(at, entry)| entry.compiled(Position(at))).collect()
 }
 
 /// Entries that are compiled, and not yet reasoned over.
-pub struct Parsed(Vec<Change>);
+pub struct Parsed(Vec<RegistryChange>);
 
 impl Parsed {
     pub fn new(entries: &[Entry]) -> Result<Self> {
@@ -82,7 +91,7 @@ impl Parsed {
 /// Writes entries into a new data folder, in one transaction.
 pub async fn store(folder: &Path, entries: impl Iterator<Item = Entry>) -> Result<()> {
     let folder = DataDir::at(folder);
-    let store = Store::open_sqlite(&folder.database()?, Keyring::of(&folder.signing_key(true)?)).await?;
+    let store = Store::open_sqlite(&folder.database()?, Keyring::from_secret(&folder.signing_key(true)?)).await?;
     let mut log = store.lock_log().await?;
     for entry in entries {
         let change = entry.compiled(log.next_position())?;
@@ -113,7 +122,7 @@ impl Sent {
 }
 
 /// An event with its entailments and its notifications.
-pub struct Matched(Routed);
+pub struct Matched(RoutedEvent);
 
 fn triples(view: View<'_>, scope: Scope) -> impl Iterator<Item = Triple> {
     view.matching([None; 3], scope).filter_map(move |triple| {
@@ -131,7 +140,7 @@ impl Matched {
 
     /// What it adds to the knowledge, with its entailments.
     pub fn triples(&self) -> impl Iterator<Item = Triple> {
-        self.0.understood.iter().flat_map(|it| &it.entailed).flat_map(|entailed| triples(entailed.view(), Scope::Top))
+        self.0.reasoned.iter().flat_map(|it| &it.entailed).flat_map(|entailed| triples(entailed.view(), Scope::Top))
     }
 }
 
@@ -145,12 +154,12 @@ impl Core {
     }
 
     pub fn of(Parsed(changes): &Parsed) -> Result<Self> {
-        let mut snapshot = Snapshot::under(Arc::default());
-        let documents = changes.iter().filter_map(|change| match &change.item {
-            Some(Item::Document(document, _)) => Some((&change.stamp.id, Some(&**document))),
+        let mut snapshot = Snapshot::new(Arc::default());
+        let documents = changes.iter().filter_map(|change| match &change.content {
+            Some(EntryContent::Document(document, _)) => Some((&change.meta.id, Some(&**document))),
             _ => None,
         });
-        snapshot.set_knowledge(snapshot.knowledge_with(&documents.collect::<Vec<_>>(), &LIMITS)?);
+        snapshot.set_knowledge(snapshot.knowledge_after_edits(&documents.collect::<Vec<_>>(), &LIMITS)?);
         changes.iter().for_each(|change| snapshot.apply(change.clone()));
         Ok(Self(snapshot))
     }
@@ -177,7 +186,7 @@ impl Core {
 
     /// All that a gateway does to an event before it commits it: parse, reason, match and authorise.
     pub fn publish(&self, sent: &Sent) -> Result<Matched> {
-        let source = self.0.sources.after(None).next().ok_or_else(|| Error::invalid("there is no source"))?;
+        let source = self.0.sources.iter_after(None).next().ok_or_else(|| Error::invalid("there is no source"))?;
         lift(&sent.0, source, &self.0, None, &LIMITS)?
             .events
             .pop()
@@ -196,13 +205,16 @@ impl Core {
         Matched(routed): &Matched,
         ids: impl Iterator<Item = &'a str>,
     ) -> Result<Vec<&'a str>> {
-        let understood = routed.understood.as_ref().ok_or_else(|| Error::invalid("the event has no graph"))?;
-        let textbook = understood.entailed.as_ref().map(Textbook::new);
-        let situation =
-            self.0.at_source(self.0.sources.require(&routed.event.source)?, understood, routed.event.received);
+        let understood = routed.reasoned.as_ref().ok_or_else(|| Error::invalid("the event has no graph"))?;
+        let textbook = understood.entailed.as_ref().map(TextbookMatcher::new);
+        let situation = self.0.situation_at_source(
+            self.0.sources.require(&routed.event.source)?,
+            understood,
+            routed.event.received,
+        );
         let mut found = Vec::new();
         for id in ids {
-            let spec = &self.0.subscriptions.shelf.require(&id.parse()?)?.spec;
+            let spec = &self.0.subscriptions.table.require(&id.parse()?)?.spec;
             let by_query = match (&spec.sparql, &textbook) {
                 (Some(query), Some(textbook)) => textbook.evaluate(query)?.is_some(),
                 (query, _) => query.is_none(),
@@ -223,15 +235,15 @@ impl Core {
 /// A core with one composition, whose clock goes on by a millisecond for each event.
 pub struct Composing {
     core: Core,
-    follower: Follower,
+    follower: StreamProcessor,
     count: i64,
 }
 
 impl Composing {
     pub fn new(core: Core) -> Result<Self> {
-        let key = core.0.compositions.shelf.after(None).next().map(|entry| entry.stamp.key);
+        let key = core.0.compositions.table.iter_after(None).next().map(|entry| entry.meta.key);
         let follower = key
-            .and_then(|key| Follower::new(core.0.definition(key)?, &core.0, &LIMITS))
+            .and_then(|key| StreamProcessor::new(core.0.stream_definition(key)?, &core.0, &LIMITS))
             .ok_or_else(|| Error::invalid("there is no composition"))?;
         Ok(Self { core, follower, count: 0 })
     }
@@ -244,15 +256,19 @@ impl Composing {
         routed.event.time = Timestamp::from_millisecond(self.count).map_err(Error::internal)?;
         routed.event.received = routed.event.time;
         let mut journal = Journal::after(Position::default());
-        let mut out = Yield::default();
+        let mut out = StreamOutput::default();
         journal.append_routed(routed);
         let inputs = journal.inputs.into_iter().zip(journal.events);
         let taken: Vec<_> = inputs
-            .map(|(it, (_, event))| Taken { position: Position(self.count), input: it.input, event, fate: None })
+            .map(|(it, (_, event))| StoredInput { position: Position(self.count), input: it.input, event, fate: None })
             .collect();
-        let reading =
-            Reading { snapshot, limits: &LIMITS, public_url: "http://bench", deadline: std::time::Instant::now() };
-        self.follower.take(&taken, &reading, &mut out);
+        let reading = StreamContext {
+            snapshot,
+            limits: &LIMITS,
+            public_url: "http://bench",
+            deadline: std::time::Instant::now(),
+        };
+        self.follower.process(&taken, &reading, &mut out);
         let count = out.events.len();
         out.events.into_iter().try_for_each(|mut routed| snapshot.route_derived(&mut routed, &LIMITS)).map(|()| count)
     }

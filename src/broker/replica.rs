@@ -15,7 +15,7 @@ use crate::engine::access::Policy;
 use crate::model::{Error, Kind, Limits, Position, Result};
 
 use crate::engine::reasoning::Knowledge;
-use crate::engine::routing::{Change, Item, Snapshot};
+use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
 use crate::runtime::workers;
 use crate::storage::{ChangeRow, Store, StoredChange};
 
@@ -30,7 +30,7 @@ pub struct Replica {
 impl Replica {
     pub async fn load(store: Store, limits: Limits, policy: Arc<Policy>) -> Result<Arc<Self>> {
         store.review_within(limits);
-        let snapshot = ArcSwap::from_pointee(Snapshot::under(policy));
+        let snapshot = ArcSwap::from_pointee(Snapshot::new(policy));
         let replica = Arc::new(Self { store, limits, snapshot, advancing: Mutex::default() });
         replica.fresh().await?;
         Ok(replica)
@@ -66,8 +66,8 @@ impl Replica {
         let limits = self.limits.for_stored_data();
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let compile = |rows: Vec<ChangeRow>| {
-            let work = workers::at_once(move || {
-                rows.iter().map(|row| compiled(row.read()?, &limits)).collect::<Result<Vec<_>>>()
+            let work = workers::run_unqueued(move || {
+                rows.iter().map(|row| compile_change(row.decode()?, &limits)).collect::<Result<Vec<_>>>()
             });
             // In a task of its own, it goes on while the part before it is applied.
             tokio::spawn(work).map(|joined| joined.map_err(Error::internal)?)
@@ -77,14 +77,14 @@ impl Replica {
         let mut documents = Vec::new();
         while let Some(changes) = parts.try_next().await? {
             documents.extend(changes.iter().filter(|change| change.kind == Kind::Knowledge).cloned());
-            next = workers::at_once(move || {
+            next = workers::run_unqueued(move || {
                 changes.into_iter().for_each(|change| next.apply(change));
                 Ok(next)
             })
             .await?;
         }
         if !documents.is_empty() {
-            next = workers::at_once(move || {
+            next = workers::run_unqueued(move || {
                 next.set_knowledge(knowledge_after(&snapshot, &documents, &limits)?);
                 Ok(next)
             })
@@ -104,17 +104,17 @@ impl Replica {
     }
 }
 
-pub fn compiled(StoredChange { kind, stamp, content }: StoredChange, limits: &Limits) -> Result<Change> {
-    let item = content.map(|content| Item::decode(kind, &stamp.id, content, limits)).transpose();
+pub fn compile_change(StoredChange { kind, meta, content }: StoredChange, limits: &Limits) -> Result<RegistryChange> {
+    let item = content.map(|content| EntryContent::decode(kind, &meta.id, content, limits)).transpose();
     let item =
-        item.map_err(|error| Error::internal(format!("the stored {kind} `{}` cannot be read: {error}", stamp.id)))?;
-    Ok(Change { kind, stamp, item })
+        item.map_err(|error| Error::internal(format!("the stored {kind} `{}` cannot be read: {error}", meta.id)))?;
+    Ok(RegistryChange { kind, meta, content: item })
 }
 
-fn knowledge_after(snapshot: &Snapshot, documents: &[Change], limits: &Limits) -> Result<Arc<Knowledge>> {
-    let edits = documents.iter().map(|change| match &change.item {
-        Some(Item::Document(document, _)) => (&change.stamp.id, Some(&**document)),
-        _ => (&change.stamp.id, None),
+fn knowledge_after(snapshot: &Snapshot, documents: &[RegistryChange], limits: &Limits) -> Result<Arc<Knowledge>> {
+    let edits = documents.iter().map(|change| match &change.content {
+        Some(EntryContent::Document(document, _)) => (&change.meta.id, Some(&**document)),
+        _ => (&change.meta.id, None),
     });
-    snapshot.knowledge_with(&edits.collect::<Vec<_>>(), limits).map_err(Error::internal)
+    snapshot.knowledge_after_edits(&edits.collect::<Vec<_>>(), limits).map_err(Error::internal)
 }

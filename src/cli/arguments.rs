@@ -47,7 +47,7 @@ pub struct Charset {
 }
 
 fn encoding_name(given: &str) -> Result<&'static str> {
-    Ok(text::named(given.as_bytes())?.name())
+    Ok(text::encoding_by_name(given.as_bytes())?.name())
 }
 
 impl Charset {

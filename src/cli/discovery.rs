@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{stated, time_or_duration};
 use super::output::{Exit, Output, note, words};
-use crate::cli::client::{Call, Client, items, yaml};
+use crate::cli::client::{ApiRequest, Client, items, yaml};
 use crate::model::{Content, Id, Result};
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ impl Lookup {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
         let request =
             stated(json!({"name": self.name, "fields": self.fields, "notify": self.notify, "expires": self.expires}));
-        let answer = client.json(&Call::post("/v1/lookup", Content::json(&request.into()))).await?;
+        let answer = client.json(&ApiRequest::post("/v1/lookup", Content::json(&request.into()))).await?;
         let found = items(&answer["items"]);
         let row = |item: &Value| {
             let pairs =
@@ -67,7 +67,7 @@ impl Mine {
         let field = utf8_percent_encode(&self.field, NON_ALPHANUMERIC);
         let request = Content::json(&stated(json!({"names": self.names, "since": self.since})).into());
         let answer = client
-            .json(&Call::post(format!("/v1/admin/vocabularies/{}/terms/{field}/mine", self.vocabulary), request))
+            .json(&ApiRequest::post(format!("/v1/admin/vocabularies/{}/terms/{field}/mine", self.vocabulary), request))
             .await?;
         items(&answer["warnings"]).iter().for_each(|warning| note(words(warning)));
         let has_none = answer["terms"] == json!({});

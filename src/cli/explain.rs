@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::arguments::{Charset, Parameters, Selectors, given, media_type, place, stated, type_of_file};
 use super::output::{Exit, Output, words};
 use crate::cli::client::manifest::read;
-use crate::cli::client::{Call, Client, Name, items};
+use crate::cli::client::{ApiRequest, Client, Name, items};
 use crate::engine::formats::text;
 use crate::model::{Content, Error, Kind, Result};
 
@@ -51,7 +51,7 @@ impl Explain {
         Ok(match (&self.file, &self.data) {
             (Some(path), _) => {
                 let content = Content::new(type_of_file(path, self.media_type.as_ref())?, read(path)?.bytes);
-                Some(text::assuming_of_source(text::assuming(content, self.charset.name()), of_source)?)
+                Some(text::with_source_charset(text::with_default_charset(content, self.charset.name()), of_source)?)
             }
             (_, Some(text)) => {
                 let media_type = text::with_charset(self.media_type.as_deref().unwrap_or("application/json"), "utf-8");
@@ -61,7 +61,7 @@ impl Explain {
         })
     }
 
-    fn call(&self, charset_of_source: Option<&str>) -> Result<Call> {
+    fn call(&self, charset_of_source: Option<&str>) -> Result<ApiRequest> {
         let mut wishes = self.selectors.fields();
         let parameters = self.parameters.pairs();
         let content = self.content(charset_of_source)?;
@@ -78,15 +78,15 @@ impl Explain {
                 "media_type": content.as_ref().map(|content| text::without_charset(&content.media_type)),
             }));
             body.insert("subscription".to_owned(), wishes.into());
-            return Ok(Call::post("/v1/explain", Content::json(&body.into())));
+            return Ok(ApiRequest::post("/v1/explain", Content::json(&body.into())));
         };
         if let Some(field) = wishes.keys().next() {
             return Err(Error::usage(format!("`{id}` has its own `{field}`; leave out either its id or that flag")));
         }
         let path = format!("{}/explain", Name::new(Kind::Subscription, id)?.path());
         let call = match content {
-            Some(content) => Call::post(path, content),
-            None => Call::get(path),
+            Some(content) => ApiRequest::post(path, content),
+            None => ApiRequest::get(path),
         };
         Ok(call.query(given([("source", &self.source), ("event", &self.event)])).query(parameters))
     }
@@ -94,7 +94,7 @@ impl Explain {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
         // A draft's payload is decoded here. What is wrong with the source is left for the gateway to say.
         let source = match self.source.as_ref().filter(|_| self.file.is_some() && self.subscription.is_none()) {
-            Some(id) => client.json(&Call::get(Name::new(Kind::Source, id)?.path())).await.unwrap_or_default(),
+            Some(id) => client.json(&ApiRequest::get(Name::new(Kind::Source, id)?.path())).await.unwrap_or_default(),
             None => Value::Null,
         };
         let answer = client.json(&self.call(source["charset"].as_str())?).await?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::manifests::Results;
 use super::output::{Exit, Output, note};
-use crate::cli::client::{Call, Client, Name, items, word_for};
+use crate::cli::client::{ApiRequest, Client, Name, items, word_for};
 use crate::model::{Content, Kind, Result};
 
 #[derive(Args)]
@@ -22,7 +22,7 @@ impl Import {
         let path = Name::new(Kind::Peer, &self.peer)?.path();
         let mut words = self.names.clone();
         if words.is_empty() {
-            for difference in items(&client.json(&Call::get(&path)).await?["differences"]) {
+            for difference in items(&client.json(&ApiRequest::get(&path)).await?["differences"]) {
                 let [kind, id, state] =
                     ["kind", "id", "state"].map(|name| difference[name].as_str().unwrap_or_default());
                 match state {
@@ -35,7 +35,7 @@ impl Import {
         let mut results = Results::new(out);
         for name in words.iter().map(|word| word.parse()).collect::<Result<Vec<Name>>>()? {
             let wanted = Content::json(&json!({word_for(name.kind): name.id}));
-            match client.send(&Call::post(format!("{path}/import"), wanted)).await {
+            match client.send(&ApiRequest::post(format!("{path}/import"), wanted)).await {
                 Ok(_) => results.done(&name, "imported", "", Value::Null)?,
                 Err(error) => results.refused(&name, &error)?,
             }

@@ -37,7 +37,10 @@ impl Propose {
         }
         let read = |file: &PathBuf| {
             let bytes = std::fs::read(file).map_err(|error| Error::invalid(error).within(file.display()))?;
-            Ok(text::assuming(Content::new(media_type_of_file(&file.to_string_lossy()), bytes), self.charset.name()))
+            Ok(text::with_default_charset(
+                Content::new(media_type_of_file(&file.to_string_lossy()), bytes),
+                self.charset.name(),
+            ))
         };
         registry::propose(
             &self.files.iter().map(read).collect::<Result<Vec<_>>>()?,

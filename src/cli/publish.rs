@@ -95,7 +95,7 @@ impl Publish {
         // An argument is in UTF-8, whatever the source's files are in.
         let charset =
             if self.data.is_some() { source["charset"].as_str().and(Some("utf-8")) } else { self.charset.name() };
-        let media_type = text::assuming(Content::new(media_type, ""), charset).media_type;
+        let media_type = text::with_default_charset(Content::new(media_type, ""), charset).media_type;
         let held =
             |Content { media_type, bytes }| Input { media_type, reader: Box::new(Cursor::new(bytes)), is_live: false };
         if self.data.is_some() || self.payload.is_some() {

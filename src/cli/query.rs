@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::arguments::{Wishes, stated, text_or_file, time_or_duration};
 use super::matches::{print_match, term};
 use super::output::{Exit, Output, note, words};
-use crate::cli::client::{Call, Client, items};
+use crate::cli::client::{ApiRequest, Client, items};
 use crate::engine::formats::text;
 use crate::model::{Content, Error, Result};
 
@@ -54,7 +54,7 @@ impl Query {
             found += page.len();
             page.iter().try_for_each(|notification| print_match(notification, out)).map(|()| !out.is_closed())
         };
-        client.pages(Call::post("/v1/query", Content::json(&fields.into())), self.limit, print).await?;
+        client.pages(ApiRequest::post("/v1/query", Content::json(&fields.into())), self.limit, print).await?;
         match (found, self.since.as_ref().or(self.until.as_ref())) {
             (1.., _) => return Ok(Exit::Success),
             (0, Some(_)) => note("No event matches."),
@@ -68,7 +68,8 @@ impl Query {
 
 async fn ask(client: &Client, graph: &str, sparql: &str, out: &Output) -> Result<Exit> {
     let graphs = if out.wants_json { "application/ld+json" } else { "text/turtle" };
-    let call = Call::post(format!("/v1/{graph}/sparql"), Content::new("application/sparql-query", sparql.to_owned()));
+    let call =
+        ApiRequest::post(format!("/v1/{graph}/sparql"), Content::new("application/sparql-query", sparql.to_owned()));
     let answer =
         client.send(&call.header("accept", format!("application/sparql-results+json, {graphs};q=0.9"))).await?;
     if text::essence(&answer.content.media_type) == "text/turtle" {

@@ -11,7 +11,7 @@ use super::arguments::{Wishes, duration, time_or_duration};
 use super::matches::print_match;
 use super::output::{Exit, Output, note, words};
 use super::stop_signal;
-use crate::cli::client::{Call, Client, Name, Patience, items};
+use crate::cli::client::{ApiRequest, Client, Name, Patience, items};
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
 
 /// How the ids of those entries start.
@@ -53,7 +53,7 @@ impl Temporary {
 
     async fn delete(&self, client: &Client) -> Result<()> {
         for path in [&self.subscription, &self.consumer] {
-            match client.send(&Call::new(Method::DELETE, path)).await {
+            match client.send(&ApiRequest::new(Method::DELETE, path)).await {
                 Err(error) if error.kind != ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
@@ -64,8 +64,8 @@ impl Temporary {
 
 /// Deletes what the caller's killed runs have left.
 async fn sweep(client: Client) -> Result<()> {
-    let caller = words(&client.json(&Call::get("/v1/whoami")).await?["sub"]);
-    let consumers = client.list(Call::get(Kind::Consumer.path()).query([("owner", caller)]), None).await?;
+    let caller = words(&client.json(&ApiRequest::get("/v1/whoami")).await?["sub"]);
+    let consumers = client.list(ApiRequest::get(Kind::Consumer.path()).query([("owner", caller)]), None).await?;
     for id in consumers.iter().map(|consumer| words(&consumer["id"])).filter(|id| id.starts_with(TEMPORARY)) {
         let left = Temporary::named(&id)?;
         if client.find(&left.subscription).await?.is_some_and(|it| it.json().is_ok_and(|it| it["status"] == "expired"))
@@ -78,7 +78,7 @@ async fn sweep(client: Client) -> Result<()> {
 
 /// A task of its own, as printing may wait long for a pager.
 async fn keep_alive(client: Client, subscription: String) {
-    let call = Call::post(format!("{subscription}/renew"), Content::json(&json!({"expires": LIFETIME})));
+    let call = ApiRequest::post(format!("{subscription}/renew"), Content::json(&json!({"expires": LIFETIME})));
     loop {
         tokio::time::sleep(RENEWAL).await;
         if let Err(error) = client.send(&call).await {
@@ -124,7 +124,7 @@ impl Subscribe {
 
     async fn create(&self, client: &Client, id: &str, entries: &Temporary) -> Result<()> {
         let description = "Made by `infod subscribe`, which deletes it when it ends.";
-        client.send(&Call::put(&entries.consumer, Content::json(&json!({"description": description})))).await?;
+        client.send(&ApiRequest::put(&entries.consumer, Content::json(&json!({"description": description})))).await?;
         let mut subscription = Value::from(self.wishes.fields());
         for (field, value) in [
             ("description", json!(description)),
@@ -134,7 +134,7 @@ impl Subscribe {
         ] {
             subscription[field] = value;
         }
-        let created = client.json(&Call::put(&entries.subscription, Content::json(&subscription))).await?;
+        let created = client.json(&ApiRequest::put(&entries.subscription, Content::json(&subscription))).await?;
         items(&created["warnings"]).iter().for_each(|warning| note(format_args!("warning: {}", words(warning))));
         note(format_args!("Subscribed as {id}. Ctrl-C ends it."));
         Ok(())
@@ -149,8 +149,9 @@ impl Subscribe {
         out: &Output,
     ) -> Result<()> {
         let patience = Patience { retries: RETRIES, on_pause: &|error, _| note(format_args!("{error}; trying again")) };
-        let call =
-            |action: &str, body: Value| Call::post(format!("{}/{action}", entries.consumer), Content::json(&body));
+        let call = |action: &str, body: Value| {
+            ApiRequest::post(format!("{}/{action}", entries.consumer), Content::json(&body))
+        };
         loop {
             let pulled = client.insist(&call("pull", json!({"max": 1000, "wait": "PT30S"})), patience).await?;
             let notifications = items(&pulled["items"]);

@@ -21,7 +21,7 @@ pub fn parse(text: &str, nesting: usize) -> Result<Value> {
 }
 
 /// As [`parse`], but it refuses an object that has a name twice, of which the parser would keep only the last value.
-pub fn parse_whole(text: &str, nesting: usize) -> Result<Value> {
+pub fn parse_without_duplicates(text: &str, nesting: usize) -> Result<Value> {
     let written = count_members(text, nesting)?;
     let value = serde_json::from_str(text).map_err(|error| syntax_error(&error))?;
     if members_in(&value) < written { Err(repeated_name(text)) } else { Ok(value) }
@@ -38,12 +38,12 @@ fn members_in(value: &Value) -> usize {
 
 /// Finds the first name that an object of valid JSON has twice.
 fn repeated_name(text: &str) -> Error {
-    let mut nesting = Nesting::default();
+    let mut nesting = NestingTracker::default();
     let mut start = 0;
     let mut open = Vec::new();
     for (offset, byte) in text.bytes().enumerate() {
         let was_in_string = nesting.in_string;
-        nesting.pass(byte);
+        nesting.advance(byte);
         match byte {
             _ if was_in_string => {}
             b'"' => start = offset,
@@ -65,7 +65,7 @@ fn repeated_name(text: &str) -> Error {
     Error::invalid("an object has a name twice")
 }
 
-/// Values one after the other, as [`parse_whole`] reads each.
+/// Values one after the other, as [`parse_without_duplicates`] reads each.
 pub fn sequence(text: &str, nesting: usize) -> Result<impl Iterator<Item = Result<Value>>> {
     check(text, nesting)?;
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
@@ -80,7 +80,7 @@ pub fn sequence(text: &str, nesting: usize) -> Result<impl Iterator<Item = Resul
     }))
 }
 
-/// Those of an object that is [checked](check), with all that share a name. The objects inside them must be [whole](parse_whole).
+/// Those of an object that is [checked](check), with all that share a name. The objects inside them must be [whole](parse_without_duplicates).
 pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
     struct Members;
     impl<'de> Visitor<'de> for Members {
@@ -97,7 +97,8 @@ pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
     let members =
         serde_json::Deserializer::from_str(object).deserialize_map(Members).map_err(|error| syntax_error(&error))?;
     let parsed = |(name, value): (String, &RawValue)| {
-        let value = parse_whole(value.get(), MAX_NESTING).map_err(|error| error.in_field(&excerpt(&name, 60)))?;
+        let value =
+            parse_without_duplicates(value.get(), MAX_NESTING).map_err(|error| error.in_field(&excerpt(&name, 60)))?;
         Ok((name, value))
     };
     members.into_iter().map(parsed).collect()
@@ -106,29 +107,29 @@ pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
 pub fn syntax_error(error: &serde_json::Error) -> Error {
     let line = error.line();
     let column = error.column().max(1);
-    Error::unreadable(format!("line {line}, column {column}: not valid JSON: {}", cause(error)))
+    Error::unreadable(format!("line {line}, column {column}: not valid JSON: {}", message_without_position(error)))
 }
 
 /// The message without the place.
-pub fn cause(error: &serde_json::Error) -> String {
+pub fn message_without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
 }
 
 /// Follows strings and brackets through JSON, byte by byte.
 #[derive(Default)]
-pub struct Nesting {
+pub struct NestingTracker {
     pub depth: usize,
     pub in_string: bool,
     escaped: bool,
 }
 
-impl Nesting {
-    pub fn is_outside(&self) -> bool {
+impl NestingTracker {
+    pub fn is_at_top_level(&self) -> bool {
         self.depth == 0 && !self.in_string
     }
 
-    pub fn pass(&mut self, byte: u8) {
+    pub fn advance(&mut self, byte: u8) {
         match byte {
             _ if self.escaped => self.escaped = false,
             b'\\' => self.escaped = self.in_string,
@@ -150,11 +151,11 @@ pub fn check(text: &str, most: usize) -> Result<()> {
 fn count_members(text: &str, most: usize) -> Result<usize> {
     let mut members = 0;
     let most = most.min(MAX_NESTING);
-    let mut nesting = Nesting::default();
+    let mut nesting = NestingTracker::default();
     let mut last_string = 0..0;
     for (offset, byte) in text.bytes().enumerate() {
         let was_in_string = nesting.in_string;
-        nesting.pass(byte);
+        nesting.advance(byte);
         match (was_in_string, nesting.in_string) {
             (true, true) => {}
             (false, true) => last_string = offset..offset,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::formats::{Origin, RdfSyntax, read_rdf};
+use crate::engine::formats::{RdfReadOptions, RdfSyntax, read_rdf};
 use crate::engine::graph::Statements;
 use crate::engine::reasoning::{Document, Entailed, Knowledge};
 use crate::model::{Content, Limits, Result, now};
@@ -31,12 +31,12 @@ pub fn knowledge(texts: &[&str]) -> Arc<Knowledge> {
 }
 
 pub fn statements(turtle: &str) -> Statements {
-    let origin = Origin {
+    let origin = RdfReadOptions {
         base: "urn:test",
         blank_prefix: "e",
         nesting: 64,
-        most_triples: usize::MAX,
-        flag: "",
+        max_triples: usize::MAX,
+        max_triples_flag: "",
         may_be_a_context: false,
     };
     read_rdf(&Content::new("text/turtle", format!("{QUERY_PREFIXES}{turtle}")), RdfSyntax::Turtle, &origin).unwrap()

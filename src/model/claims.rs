@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Kind, Timestamp};
-use crate::model::collections::Pool;
+use crate::model::collections::Interner;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,7 +28,7 @@ pub struct Claims {
 /// The claims with which an entry acts while its owner is away.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Standing {
+pub struct StoredClaims {
     pub claims: Claims,
     /// They go back to the owner's principal record, and not to a token.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -44,11 +44,11 @@ pub struct Standing {
     pub kind: Option<Kind>,
 }
 
-impl Standing {
+impl StoredClaims {
     /// An owner's entries mostly have the same.
     pub fn shared(self: Arc<Self>) -> Arc<Self> {
-        static STANDINGS: Pool<Standing> = Pool::new();
-        STANDINGS.share(self)
+        static STANDINGS: Interner<StoredClaims> = Interner::new();
+        STANDINGS.intern(self)
     }
 }
 
@@ -106,7 +106,7 @@ impl Quota {
 /// When a principal last called with these claims. Kept only where stored claims lapse.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Call {
+pub struct LastCall {
     pub claims: Claims,
     pub time: Timestamp,
     /// The principal was an identity provider's.

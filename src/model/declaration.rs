@@ -6,13 +6,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{BoundTerm, Claims, Fingerprint, Id, Json, Marking, Mode, Whence};
+use super::{BoundTerm, Claims, Fingerprint, Id, Json, Marking, Mode, RemoteSource};
 
 /// It is named by the fingerprint of its text.
 #[derive(Clone, Serialize)]
-pub struct Tiding {
+pub struct Declaration {
     #[serde(flatten)]
-    pub news: News,
+    pub news: DeclarationBody,
     /// Gateways that it has been at, and must not go to again. The sender goes without saying.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub via: BTreeSet<Id>,
@@ -21,7 +21,7 @@ pub struct Tiding {
 /// The first three are for the peer alone, and the others spread.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum News {
+pub enum DeclarationBody {
     Greeting {
         /// In milliseconds.
         lease: u64,
@@ -38,8 +38,8 @@ pub enum News {
     Interest(Box<Interest>),
 }
 
-impl News {
-    pub fn since(&self) -> Option<i64> {
+impl DeclarationBody {
+    pub fn link_created(&self) -> Option<i64> {
         if let Self::Greeting { since, .. } = self { Some(*since) } else { None }
     }
 }
@@ -93,7 +93,7 @@ pub struct Interest {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub sources: Option<BTreeSet<Whence>>,
+    pub sources: Option<BTreeSet<RemoteSource>>,
     /// It is a pattern's, which also reads the keyed records that equal the current ones.
     #[serde(skip_serializing_if = "is_default")]
     pub wants_repeats: bool,
@@ -111,9 +111,9 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-impl Tiding {
+impl Declaration {
     /// `None` for one of a later version.
-    pub fn read(text: &Json) -> Option<Self> {
+    pub fn parse(text: &Json) -> Option<Self> {
         // Serde's buffering of a flattened field does not keep numbers.
         let mut fields: serde_json::Map<_, _> = serde_json::from_str(text.text()).ok()?;
         let via = fields.shift_remove("via").map(serde_json::from_value).transpose().ok()?.unwrap_or_default();
@@ -123,7 +123,7 @@ impl Tiding {
 
 /// Those of one peer, less its interests, which are subscriptions. Each has its text and, unless it is of a later version, its meaning.
 #[derive(Clone, Default)]
-pub struct Tidings(pub BTreeMap<Fingerprint, (Json, Option<Tiding>)>);
+pub struct DeclarationSet(pub BTreeMap<Fingerprint, (Json, Option<Declaration>)>);
 
 /// The lease that a peer asks for, and where the peer is.
 #[derive(PartialEq)]
@@ -132,27 +132,28 @@ pub struct Greeting<'a> {
     pub location: Option<&'a str>,
 }
 
-impl Tidings {
-    pub fn add(&mut self, text: Json) {
-        self.0.insert(Fingerprint::of(text.text()), (text.clone(), Tiding::read(&text)));
+impl DeclarationSet {
+    pub fn insert(&mut self, text: Json) {
+        self.0.insert(Fingerprint::of(text.text()), (text.clone(), Declaration::parse(&text)));
     }
 
     pub fn texts(&self) -> Vec<&Json> {
         self.0.values().map(|(text, _)| text).collect()
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Tiding> + Clone {
+    pub fn iter(&self) -> impl Iterator<Item = &Declaration> + Clone {
         self.0.values().filter_map(|(_, tiding)| tiding.as_ref())
     }
 
     /// The peer, and the gateways beyond it.
     pub fn presences(&self) -> impl Iterator<Item = &Presence> {
-        self.all().filter_map(|it| if let News::Presence(presence) = &it.news { Some(presence) } else { None })
+        self.iter()
+            .filter_map(|it| if let DeclarationBody::Presence(presence) = &it.news { Some(presence) } else { None })
     }
 
     pub fn greeting(&self) -> Option<Greeting<'_>> {
-        self.all().find_map(|tiding| match &tiding.news {
-            News::Greeting { lease, location, .. } => {
+        self.iter().find_map(|tiding| match &tiding.news {
+            DeclarationBody::Greeting { lease, location, .. } => {
                 Some(Greeting { lease_millis: *lease, location: location.as_deref() })
             }
             _ => None,
@@ -160,10 +161,10 @@ impl Tidings {
     }
 }
 
-impl FromIterator<Json> for Tidings {
+impl FromIterator<Json> for DeclarationSet {
     fn from_iter<I: IntoIterator<Item = Json>>(texts: I) -> Self {
         let mut all = Self::default();
-        texts.into_iter().for_each(|text| all.add(text));
+        texts.into_iter().for_each(|text| all.insert(text));
         all
     }
 }

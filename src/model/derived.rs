@@ -76,7 +76,7 @@ impl Lineage {
     }
 
     /// Each source with a vocabulary, once.
-    pub fn flows(&self) -> impl Iterator<Item = (&Id, &Option<Id>)> {
+    pub fn sources_and_vocabularies(&self) -> impl Iterator<Item = (&Id, &Option<Id>)> {
         let runs =
             self.ancestors.chunk_by(|one, other| (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary));
         runs.map(|run| (&run[0].source, &run[0].vocabulary))
@@ -85,9 +85,9 @@ impl Lineage {
 
 /// An event's place in the queue of a composition, or of a subscription with a pattern.
 #[derive(Debug, Clone, Default)]
-pub struct Input {
+pub struct StreamInput {
     /// The key of that composition or subscription.
-    pub reader: Key,
+    pub processor: Key,
     /// The position of the reader's entry when the event was accepted. It is read under that definition.
     pub version: Position,
     /// A pattern is sought for each consumer apart, among the events that may go there.
@@ -99,12 +99,12 @@ pub struct Input {
     pub is_past: bool,
     /// These two are what a pattern's ORDER BY makes of the event. They order the inputs of one commit, and are not stored.
     pub time: Option<Timestamp>,
-    pub rank: Option<Rank>,
+    pub rank: Option<OrderValue>,
     /// The event is a keyed record that is no longer current, so the input at this position leaves its window.
     pub retracts: Option<Position>,
 }
 
-impl Input {
+impl StreamInput {
     /// A composition's inputs are for no one consumer.
     pub fn is_for_a_window(&self) -> bool {
         self.consumer == Key::default()
@@ -113,7 +113,7 @@ impl Input {
 
 /// A value of ORDER BY that is no time, such as a sequence number.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
+pub enum OrderValue {
     Number(bigdecimal::BigDecimal),
     Text(String),
 }

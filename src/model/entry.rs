@@ -1,4 +1,4 @@
-//! An entry of the registry, with its stamp, and the JSON that entries hold.
+//! An entry of the registry, with its metadata, and the JSON that entries hold.
 
 use std::sync::Arc;
 
@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Id, Key, Label, Owner, Position, Standing};
+use super::{Id, Key, Label, Owner, Position, StoredClaims};
 
 /// What the gateway records about every entry, whatever its kind.
 #[derive(Debug, Clone)]
-pub struct Stamp {
+pub struct EntryMetadata {
     pub id: Id,
     pub key: Key,
     pub owner: Owner,
@@ -18,10 +18,10 @@ pub struct Stamp {
     pub position: Position,
     /// Of a deleted entry, the one that its id must keep.
     pub label: Label,
-    pub standing: Arc<Standing>,
+    pub stored_claims: Arc<StoredClaims>,
 }
 
-impl Stamp {
+impl EntryMetadata {
     pub fn is_first_version(&self) -> bool {
         self.key.0 == self.position.0
     }
@@ -29,7 +29,7 @@ impl Stamp {
 
 #[derive(Debug, Clone)]
 pub struct Entry<T> {
-    pub stamp: Stamp,
+    pub meta: EntryMetadata,
     pub spec: T,
 }
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ancestor, Error, Id, Kind, Label, Lineage, Mode, Owner, Passage, Profile, Quality, Timestamp, Topic, excerpt,
+    Ancestor, Error, Id, Kind, Label, Lineage, Mode, Owner, PeerProvenance, Profile, Quality, Timestamp, Topic, excerpt,
 };
 
 /// Bytes with their media type.
@@ -160,12 +160,12 @@ pub struct Event {
     /// That of a notice says in which role its consumer is told.
     pub topic: Option<Topic>,
     pub quality: Quality,
-    pub readership: Readership,
+    pub audience: Audience,
     pub mode: Mode,
     /// The keys of the records that it supersedes.
     pub replaces: Vec<String>,
     /// If it has come from a peer.
-    pub passage: Option<Arc<Passage>>,
+    pub provenance: Option<Arc<PeerProvenance>>,
     /// If it was made from other events.
     pub lineage: Option<Arc<Lineage>>,
     pub attachment: Option<Box<Attachment>>,
@@ -178,7 +178,7 @@ pub struct Event {
 /// Who may be sent an event, beside what its label and the constraints say.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Readership {
+pub enum Audience {
     #[default]
     All,
     /// They get it with no subscription, and no one else does.
@@ -189,7 +189,7 @@ pub enum Readership {
     Area(Arc<Profile>),
 }
 
-impl Readership {
+impl Audience {
     pub fn is_all(&self) -> bool {
         matches!(self, Self::All)
     }
@@ -234,12 +234,12 @@ impl Event {
     }
 
     /// The size of its attachment.
-    pub fn attached(&self) -> usize {
+    pub fn attachment_size(&self) -> usize {
         self.attachment.as_ref().map_or(0, |attachment| attachment.size)
     }
 
     /// What it passes on to an event that is made from it.
-    pub fn heritage(&self) -> Arc<Lineage> {
+    pub fn lineage_to_pass_on(&self) -> Arc<Lineage> {
         let mut heritage = self.lineage.as_deref().cloned().unwrap_or_default();
         let source = self.source.clone();
         let vocabulary = self.vocabulary.clone();
@@ -274,10 +274,10 @@ impl Event {
             area: None,
             topic: None,
             quality: Quality::new(),
-            readership: Readership::All,
+            audience: Audience::All,
             mode: Mode::Mixed,
             replaces: Vec::new(),
-            passage: None,
+            provenance: None,
             lineage: None,
             attachment: None,
             content,

@@ -113,11 +113,11 @@ impl ProofStep {
         Self { statement: statement.into(), kind, holds, rule: None, document: None, because: Vec::new(), reason: None }
     }
 
-    pub fn resting_on(self, because: Vec<Self>) -> Self {
+    pub fn with_premises(self, because: Vec<Self>) -> Self {
         Self { because, ..self }
     }
 
-    pub fn saying(self, reason: impl Into<String>) -> Self {
+    pub fn with_reason(self, reason: impl Into<String>) -> Self {
         Self { reason: Some(reason.into()), ..self }
     }
 

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use super::{Error, excerpt};
-use crate::model::collections::{Pool, hash};
+use crate::model::collections::{Interner, hash};
 
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
@@ -95,19 +95,21 @@ impl Owner {
 
     /// The data source of a `Notify` that names none. Those who show a password have their own, as they cannot use a token's.
     pub fn implicit_source(&self, is_vouched: bool) -> Id {
-        Id(format!("soap.{}{}", &self.filing().as_str()[..32], if is_vouched { ".password" } else { "" }).into())
+        Id(format!("soap.{}{}", &self.record_id().as_str()[..32], if is_vouched { ".password" } else { "" }).into())
     }
 
     /// Whether an id is that of someone else's implicit source.
-    pub fn is_barred_from(&self, id: &Id) -> bool {
+    pub fn is_others_implicit_source(&self, id: &Id) -> bool {
         let hash = id.0.strip_prefix("soap.").map(|rest| rest.trim_end_matches(".password"));
         hash.is_some_and(|hash| {
-            hash.len() == 32 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) && !self.filing().0.starts_with(hash)
+            hash.len() == 32
+                && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+                && !self.record_id().0.starts_with(hash)
         })
     }
 
     /// The id under which the registry files what it keeps about the principal, whose name need not be an id.
-    pub fn filing(&self) -> Id {
+    pub fn record_id(&self) -> Id {
         Id(hex(&Sha256::digest(self.0.as_bytes())).into())
     }
 
@@ -123,8 +125,8 @@ impl FromStr for Owner {
         if text.is_empty() || text.len() > 255 || text.contains(char::is_control) {
             return Err(Error::invalid("a principal's name has 1 to 255 bytes, and no control character"));
         }
-        static NAMES: Pool<String> = Pool::new();
-        Ok(Self(NAMES.find(hash(text), |known| known == text).unwrap_or_else(|| NAMES.share(text.to_owned()))))
+        static NAMES: Interner<String> = Interner::new();
+        Ok(Self(NAMES.find(hash(text), |known| known == text).unwrap_or_else(|| NAMES.intern(text.to_owned()))))
     }
 }
 

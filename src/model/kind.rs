@@ -22,7 +22,7 @@ pub enum Kind {
     Password,
     Peer,
     /// What a peer has told.
-    Tidings,
+    Declarations,
 }
 
 impl Kind {
@@ -40,7 +40,7 @@ impl Kind {
         Self::Calls,
         Self::Password,
         Self::Peer,
-        Self::Tidings,
+        Self::Declarations,
     ];
 
     /// Its name in the database.
@@ -59,7 +59,7 @@ impl Kind {
             Self::Calls => "calls",
             Self::Password => "password",
             Self::Peer => "peer",
-            Self::Tidings => "tidings",
+            Self::Declarations => "tidings",
         }
     }
 
@@ -76,7 +76,7 @@ impl Kind {
             Self::Query => "/v1/registry/queries",
             Self::Composition => "/v1/compositions",
             Self::Principal | Self::Calls | Self::Password => "/v1/admin/principals",
-            Self::Peer | Self::Tidings => "/v1/admin/peers",
+            Self::Peer | Self::Declarations => "/v1/admin/peers",
         }
     }
 

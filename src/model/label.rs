@@ -6,10 +6,10 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use crate::model::collections::{Pool, hash};
+use crate::model::collections::{Interner, hash};
 
 /// By their JSON.
-static LABELS: Pool<(Marking, String)> = Pool::new();
+static LABELS: Interner<(Marking, String)> = Interner::new();
 
 /// What a reader must hold to see something. Every part is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -135,7 +135,7 @@ impl From<Marking> for Label {
     fn from(marking: Marking) -> Self {
         Self((marking != Marking::default()).then(|| {
             let json = serde_json::to_string(&marking).expect("a marking is lists of text");
-            LABELS.share_by(hash(&json), Arc::new((marking, json)), |one, other| one.1 == other.1)
+            LABELS.intern_by(hash(&json), Arc::new((marking, json)), |one, other| one.1 == other.1)
         }))
     }
 }
@@ -151,7 +151,7 @@ impl Deref for Label {
 
 impl Label {
     /// From what [`Self::json`] gave. One that is in use is not parsed again.
-    pub fn stored(json: &str) -> serde_json::Result<Self> {
+    pub fn from_json(json: &str) -> serde_json::Result<Self> {
         if json == "{}" {
             return Ok(Self::default());
         }
@@ -168,7 +168,7 @@ impl Label {
     }
 
     /// As a form shows it.
-    pub fn stated(&self) -> Option<Marking> {
+    pub fn to_marking(&self) -> Option<Marking> {
         self.0.as_ref().map(|parts| parts.0.clone())
     }
 }

@@ -8,10 +8,10 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{BoundTerm, CsvOptions, Id, Json, Registration, Whence};
+use super::{BoundTerm, CsvOptions, Id, Json, Registration, RemoteSource};
 
 /// For each property that an entry's filters name without its vocabulary, the vocabulary.
-pub type Names = BTreeMap<String, Id>;
+pub type PropertyVocabularies = BTreeMap<String, Id>;
 
 /// What publishers, sources, subscribers, consumers and subscriptions all have.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -47,11 +47,11 @@ impl Profile {
         if self.is_empty() { Arc::clone(&EMPTY) } else { Arc::new(self) }
     }
 
-    pub fn instance(&self, vocabulary: &Id) -> Option<&Json> {
+    pub fn property_record(&self, vocabulary: &Id) -> Option<&Json> {
         self.properties.iter().find(|(id, _)| id == vocabulary).map(|(_, record)| record)
     }
 
-    pub fn set_instance(&mut self, vocabulary: &Id, record: Option<Json>) {
+    pub fn set_property_record(&mut self, vocabulary: &Id, record: Option<Json>) {
         self.properties.retain(|(id, _)| id != vocabulary);
         self.properties.extend(record.map(|record| (vocabulary.clone(), record)));
         self.properties.sort_by(|(a, _), (b, _)| a.cmp(b));
@@ -99,12 +99,12 @@ pub struct Source {
     pub registration: Option<Box<Registration>>,
     /// The source of another gateway that it stands for.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub mirrors: Option<Box<Whence>>,
+    pub mirrors: Option<Box<RemoteSource>>,
 }
 
 impl Source {
     /// The expressions that label its events, if it has any.
-    pub fn labelling(&self) -> Option<[&Option<String>; 4]> {
+    pub fn label_expressions(&self) -> Option<[&Option<String>; 4]> {
         let Derive { classification, releasable_to, compartments, roles, .. } = self.derive.as_deref()?;
         Some([classification, releasable_to, compartments, roles])
             .filter(|parts| parts.iter().any(|part| part.is_some()))

@@ -33,17 +33,17 @@ mod topic;
 mod vocabulary;
 
 pub use audit::AuditRecord;
-pub use claims::{Call, Claims, Password, PrincipalRecord, Quota, Standing};
+pub use claims::{Claims, LastCall, Password, PrincipalRecord, Quota, StoredClaims};
 pub use consumer::{Consumer, Endpoint, EndpointFormat, Originals};
 pub use csv::{CsvOptions, DateOrder, DecimalMark, Delimiter};
-pub use declaration::{Advertisement, Interest, News, Presence, Tiding, Tidings, is_default};
+pub use declaration::{Advertisement, Declaration, DeclarationBody, DeclarationSet, Interest, Presence, is_default};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
-pub use derived::{Ancestor, Composition, Input, Lineage, Rank, Trouble};
-pub use entry::{Entry, Json, Stamp};
+pub use derived::{Ancestor, Composition, Lineage, OrderValue, StreamInput, Trouble};
+pub use entry::{Entry, EntryMetadata, Json};
 pub use error::{
     Error, ErrorCode, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep,
 };
-pub use event::{Attachment, Content, Event, EventKind, Priority, Readership, RecordChange};
+pub use event::{Attachment, Audience, Content, Event, EventKind, Priority, RecordChange};
 pub use explanation::{Explanation, Fate, Ground, Obstacle, ProofStep, Verdict};
 pub use fingerprint::Fingerprint;
 pub use fuzzy::{BoundTerm, Terms, Trapezoid};
@@ -51,14 +51,16 @@ pub use id::{Id, Key, Owner, Position, hex, random_text};
 pub use kind::Kind;
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
-pub use member::{Derive, KeyFields, Names, Profile, Publisher, Source, Subscriber};
-pub use notification::{Bearing, Data, DeadLetter, Notification, NotificationId, Queued};
-pub use peer::{LINK_PREFIX, Mode, Passage, Peer, Whence, link_id};
+pub use member::{Derive, KeyFields, Profile, PropertyVocabularies, Publisher, Source, Subscriber};
+pub use notification::{
+    AccessAttributes, DeadLetter, Notification, NotificationData, NotificationId, QueuedNotification,
+};
+pub use peer::{LINK_PREFIX, Mode, Peer, PeerProvenance, RemoteSource, link_id};
 pub use quality::{Aspect, Quality};
 pub use query::{Lookup, StandingQuery};
 pub use signature::WebhookSecret;
 pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
-pub use subscription::{Extras, ProducerQuery, Recipients, RowPattern, Status, Subscription};
+pub use subscription::{ProducerQuery, Recipients, RowPattern, Status, Subscription, SubscriptionExtras};
 pub use time::{Period, Timestamp, now, parse_expiry, parse_start, parse_time};
 pub use topic::{Step, Topic, TopicPath, Topics, may_be_a_namespace};
 pub use vocabulary::{Language, Schemas, VocabularyKind, VocabularySpec};

@@ -22,14 +22,14 @@ pub struct Notification {
     pub priority: Priority,
     pub expires: Option<Timestamp>,
     pub change: Option<RecordChange>,
-    pub data: Data,
+    pub data: NotificationData,
     /// Why the subscription could not be evaluated. Such a notification is born a dead letter.
     pub failure: Option<String>,
 }
 
 impl Notification {
     /// Of the whole event, and for no consumer yet.
-    pub fn of(event: &Event, sender: &Owner) -> Self {
+    pub fn for_event(event: &Event, sender: &Owner) -> Self {
         Self {
             consumer: Key::default(),
             subscription: None,
@@ -38,14 +38,14 @@ impl Notification {
             priority: event.priority,
             expires: event.expires,
             change: None,
-            data: Data::Event(event.size()),
+            data: NotificationData::Event(event.size()),
             failure: None,
         }
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Data {
+pub enum NotificationData {
     /// The content of the notification's event, with its length.
     Event(usize),
     /// The content of the event at this position, with its length.
@@ -56,7 +56,7 @@ pub enum Data {
     MadeEarlier(Position, Content),
 }
 
-impl Data {
+impl NotificationData {
     pub fn made(&self) -> Option<&Content> {
         if let Self::Made(content) | Self::MadeEarlier(_, content) = self { Some(content) } else { None }
     }
@@ -94,7 +94,7 @@ impl TryFrom<String> for NotificationId {
 
 /// All of a queued notification that bears on who may see it.
 #[derive(Debug, Clone)]
-pub struct Bearing {
+pub struct AccessAttributes {
     pub label: Label,
     /// That of its events' terms, if their labels have changed since it was queued.
     pub term_label: Label,
@@ -110,9 +110,9 @@ pub struct Bearing {
 
 /// A notification as it is read from a queue, with what it needs of its event.
 #[derive(Debug, Clone)]
-pub struct Queued {
+pub struct QueuedNotification {
     pub id: NotificationId,
-    pub bearing: Bearing,
+    pub attributes: AccessAttributes,
     pub subject: Option<String>,
     pub topic: Option<Topic>,
     pub quality: Quality,
@@ -132,7 +132,7 @@ pub struct Queued {
 #[derive(Debug, Clone)]
 pub struct DeadLetter {
     pub id: NotificationId,
-    pub bearing: Bearing,
+    pub attributes: AccessAttributes,
     pub reason: String,
     pub queued: Timestamp,
     pub failed: Timestamp,
@@ -141,20 +141,20 @@ pub struct DeadLetter {
     pub replayable: bool,
 }
 
-impl AsMut<Bearing> for Bearing {
-    fn as_mut(&mut self) -> &mut Bearing {
+impl AsMut<AccessAttributes> for AccessAttributes {
+    fn as_mut(&mut self) -> &mut AccessAttributes {
         self
     }
 }
 
-impl AsMut<Bearing> for Queued {
-    fn as_mut(&mut self) -> &mut Bearing {
-        &mut self.bearing
+impl AsMut<AccessAttributes> for QueuedNotification {
+    fn as_mut(&mut self) -> &mut AccessAttributes {
+        &mut self.attributes
     }
 }
 
-impl AsMut<Bearing> for DeadLetter {
-    fn as_mut(&mut self) -> &mut Bearing {
-        &mut self.bearing
+impl AsMut<AccessAttributes> for DeadLetter {
+    fn as_mut(&mut self) -> &mut AccessAttributes {
+        &mut self.attributes
     }
 }

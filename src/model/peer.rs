@@ -34,7 +34,7 @@ impl Mode {
     }
 
     /// It crosses only the links that both do.
-    pub fn and(self, other: Self) -> Self {
+    pub fn intersection(self, other: Self) -> Self {
         match (self.includes(other), other.includes(self)) {
             (true, _) => other,
             (_, true) => self,
@@ -89,14 +89,14 @@ impl Peer {
 
 /// A data source, anywhere in the network.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Whence {
+pub struct RemoteSource {
     pub node: Id,
     pub source: Id,
 }
 
-impl Whence {
+impl RemoteSource {
     /// That of the source which stands for it at other gateways.
-    pub fn mirror(&self) -> Id {
+    pub fn mirror_id(&self) -> Id {
         link_id(&self.node, Some(self.source.as_str()))
     }
 }
@@ -117,8 +117,8 @@ pub fn link_id(node: &Id, part: Option<&str>) -> Id {
 /// How an event has come from another gateway.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Passage {
-    pub whence: Whence,
+pub struct PeerProvenance {
+    pub whence: RemoteSource,
     /// The gateways that it has been at.
     pub via: BTreeSet<Id>,
     /// Of a keyed record or its removal: it rises with the log where that was published.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::{Event, Id, Json, Mode, Period, Timestamp, Trouble};
-use crate::model::collections::Pool;
+use crate::model::collections::Interner;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,13 +41,13 @@ pub struct Subscription {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_transient: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub extras: Option<Box<Extras>>,
+    pub extras: Option<Box<SubscriptionExtras>>,
 }
 
 /// The fields of a subscription that most do without.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Extras {
+pub struct SubscriptionExtras {
     pub xpath: Option<String>,
     pub namespaces: BTreeMap<String, String>,
     pub producer: Option<ProducerQuery>,
@@ -85,7 +85,7 @@ pub struct RowPattern {
     pub trouble: Option<Trouble>,
 }
 
-impl Extras {
+impl SubscriptionExtras {
     /// `None` if nothing is given. `namespaces` and `is_replaying` only qualify other fields.
     pub fn if_any(self) -> Option<Box<Self>> {
         let Self {
@@ -142,19 +142,19 @@ pub enum Status {
 }
 
 impl Subscription {
-    pub fn extras(&self) -> &Extras {
-        static NONE: LazyLock<Extras> = LazyLock::new(Extras::default);
+    pub fn extras(&self) -> &SubscriptionExtras {
+        static NONE: LazyLock<SubscriptionExtras> = LazyLock::new(SubscriptionExtras::default);
         self.extras.as_deref().unwrap_or_else(|| &NONE)
     }
 
-    pub fn change_extras(&mut self, change: impl FnOnce(&mut Extras)) {
+    pub fn change_extras(&mut self, change: impl FnOnce(&mut SubscriptionExtras)) {
         let mut extras = self.extras().clone();
         change(&mut extras);
         self.extras = extras.if_any();
     }
 
     /// Equal for two that match the same events of a source, and make the same of them.
-    pub fn wishes(&self, now: Timestamp) -> impl PartialEq {
+    pub fn match_signature(&self, now: Timestamp) -> impl PartialEq {
         let extras = self.extras();
         let pattern = extras.pattern.as_ref().map(|pattern| (&pattern.text, serde_json::json!(pattern.within)));
         (
@@ -166,13 +166,14 @@ impl Subscription {
     }
 
     /// Partial matches go on from `previous`, unless they would have a gap, or rows that are no longer wanted.
-    pub fn follow(&mut self, previous: &Self, now: Timestamp) {
+    pub fn continue_pattern_from(&mut self, previous: &Self, now: Timestamp) {
         let Some(before) = &previous.extras().pattern else { return };
         let is_stopped = self.status(now) != Status::Active && previous.status(now) == Status::Active;
         let paused_alike = Self { paused: self.paused, expires: self.expires, ..previous.clone() };
         // A pause only holds a replay up, so it leaves no gap.
         let has_no_gap = is_stopped || previous.extras().is_replaying;
-        let starts_again = self.wishes(now) != (if has_no_gap { &paused_alike } else { previous }).wishes(now)
+        let starts_again = self.match_signature(now)
+            != (if has_no_gap { &paused_alike } else { previous }).match_signature(now)
             || (&self.sources, self.extras().since) != (&previous.sources, previous.extras().since);
         self.change_extras(|extras| {
             if let Some(pattern) = &mut extras.pattern {
@@ -200,7 +201,7 @@ impl Subscription {
     }
 
     /// When an event becomes too old for it, by its lifetime or by `max_age`.
-    pub fn end_of(&self, event: &Event) -> Option<Timestamp> {
+    pub fn expiry_of(&self, event: &Event) -> Option<Timestamp> {
         event.expires.into_iter().chain(self.too_old_at(event)).min()
     }
 
@@ -220,8 +221,8 @@ pub enum Recipients {
 
 impl Recipients {
     pub fn of(ids: Vec<Id>) -> Self {
-        static LISTS: Pool<[Id]> = Pool::new();
-        Self::Named(LISTS.share(ids))
+        static LISTS: Interner<[Id]> = Interner::new();
+        Self::Named(LISTS.intern(ids))
     }
 
     pub fn named(&self) -> &[Id] {

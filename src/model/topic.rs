@@ -112,7 +112,7 @@ impl TopicPath {
     }
 
     /// Its text, with namespaces and names as the two functions spell them.
-    pub fn spelt(&self, namespace: &mut dyn FnMut(&str) -> String, name: fn(&str) -> String) -> String {
+    pub fn format_with(&self, namespace: &mut dyn FnMut(&str) -> String, name: fn(&str) -> String) -> String {
         let steps = self.steps.iter().enumerate().map(|(index, step)| match step {
             Step::Name(own, text) => own.as_deref().map(&mut *namespace).unwrap_or_default() + &name(text),
             Step::Any => "*".to_owned(),
@@ -181,7 +181,7 @@ impl FromStr for Topic {
                 excerpt(text, 100)
             )));
         }
-        let text = path.spelt(&mut |namespace| format!("{{{namespace}}}"), str::to_owned);
+        let text = path.format_with(&mut |namespace| format!("{{{namespace}}}"), str::to_owned);
         Ok(Self(Arc::new((path, text))))
     }
 }
@@ -243,7 +243,7 @@ mod tests {
             }
             for path in parsed.0.concat().into_iter().filter(|_| !expression.contains("{*}")) {
                 assert_eq!(
-                    path.spelt(&mut |name| format!("{{{name}}}"), str::to_owned).parse::<TopicPath>().unwrap(),
+                    path.format_with(&mut |name| format!("{{{name}}}"), str::to_owned).parse::<TopicPath>().unwrap(),
                     path
                 );
             }

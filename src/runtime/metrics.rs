@@ -92,7 +92,7 @@ impl Traffic {
 }
 
 /// Says whether a reader may see what is under a label or, for `None`, under one that is not known.
-pub type Sight<'a> = &'a (dyn Fn(Option<&Label>) -> bool + Sync);
+pub type LabelFilter<'a> = &'a (dyn Fn(Option<&Label>) -> bool + Sync);
 
 #[derive(Default)]
 pub struct Metrics(Mutex<Books>);
@@ -124,7 +124,7 @@ impl Metrics {
         }
     }
 
-    pub fn write(&self, page: &mut Exposition, sees: Sight<'_>) {
+    pub fn write(&self, page: &mut Exposition, sees: LabelFilter<'_>) {
         let mut sum = Traffic::default();
         let Books { by_label, rest } = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let all = by_label.values().map(|(label, traffic)| (Some(label), traffic)).chain([(None, rest)]);

@@ -111,7 +111,7 @@ impl Workers {
 }
 
 /// Runs work that others are waiting for, such as under the log's lock. A panic in it is an error.
-pub async fn at_once<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub async fn run_unqueued<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let span = tracing::Span::current();
     tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(Error::internal)?
 }

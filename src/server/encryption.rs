@@ -40,7 +40,7 @@ impl Encryption {
         Ok(Keyring {
             previous: previous.map(|secret| EncryptionKey::derive(secret)).collect(),
             lost: self.lost_key.clone(),
-            ..Keyring::of(self.encryption_key.as_ref().unwrap_or(&of_tokens))
+            ..Keyring::from_secret(self.encryption_key.as_ref().unwrap_or(&of_tokens))
         })
     }
 }

@@ -22,19 +22,19 @@ pub use toml_file::read_toml;
 
 use self::data_dir::Holder;
 use self::tls::Tls;
-use crate::api::auth::Identities;
+use crate::api::auth::Authenticator;
 use crate::api::console;
-use crate::api::rest::{self, Load, Services};
-use crate::api::soap::{self, Demands};
+use crate::api::rest::{self, LoadLimiter, Services};
+use crate::api::soap::{self, DemandSubscriber};
 use crate::broker::commit::CommitLog;
 use crate::broker::delivery::{Delivery, Settings};
 use crate::broker::federation::Federation;
-use crate::broker::ingest::{Pipeline, Retention};
+use crate::broker::ingest::{Ingest, Retention};
 use crate::broker::query::QueryService;
 use crate::broker::quotas::Quotas;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
-use crate::broker::streams::Readers;
+use crate::broker::streams::StreamRunner;
 use crate::model::{Error, Result};
 use crate::runtime::metrics::Metrics;
 use crate::runtime::outgoing::AddressGuard;
@@ -57,7 +57,7 @@ pub struct Gateway {
     tls: Option<Tls>,
     metrics_listener: Option<TcpListener>,
     services: Arc<Services>,
-    demands: Arc<Demands>,
+    demands: Arc<DemandSubscriber>,
     retention: Retention,
     idle_timeout: Duration,
     holder: Holder,
@@ -82,7 +82,7 @@ impl Gateway {
         };
         let public_url = options.public_url.clone().unwrap_or_else(|| url_of(scheme, address));
         let data_dir = DataDir::at(&options.identity.data_dir);
-        let identities = Identities::new(options.identity.tokens(true)?, issuers, Arc::clone(&policy), &outgoing)?;
+        let identities = Authenticator::new(options.identity.tokens(true)?, issuers, Arc::clone(&policy), &outgoing)?;
         let keys = options.encryption.keyring(&options.identity)?;
         let store = match &options.database_url {
             Some(url) => Store::open_postgres(url, keys).await?,
@@ -101,12 +101,12 @@ impl Gateway {
         let workers = Workers::default();
         let metrics = Arc::new(Metrics::default());
         let settings = Settings {
-            holder: holder.name.clone(),
+            lease_holder: holder.name.clone(),
             node: options.node_id.clone().unwrap_or(generated),
             public_url: public_url.clone(),
             outgoing,
-            schedule: options.retry_schedule.clone(),
-            most_senders: options.max_senders as usize,
+            retry_schedule: options.retry_schedule.clone(),
+            max_senders: options.max_senders as usize,
             dead_letter_retention: options.dead_letter_retention,
             metrics: Arc::clone(&metrics),
         };
@@ -120,7 +120,7 @@ impl Gateway {
             workers.clone(),
             Arc::clone(&quotas),
         ));
-        let pipeline = Arc::new(Pipeline::start(
+        let ingest = Arc::new(Ingest::start(
             Arc::clone(&replica),
             Arc::clone(&log),
             Arc::clone(&metrics),
@@ -135,18 +135,18 @@ impl Gateway {
                 Arc::clone(&registry),
             ),
             identities,
-            load: Load::new(options.max_load_bytes, options.max_work_bytes, metrics),
+            load: LoadLimiter::new(options.max_load_bytes, options.max_work_bytes, metrics),
             federation: Federation::new(
                 Arc::clone(&replica),
                 log,
                 Arc::clone(&delivery),
                 Arc::clone(&registry),
-                Arc::clone(&pipeline),
+                Arc::clone(&ingest),
                 workers,
                 stopping.clone(),
             )?,
             registry,
-            pipeline,
+            ingest,
             replica,
             delivery,
         };
@@ -158,7 +158,7 @@ impl Gateway {
             listener,
             tls,
             metrics_listener,
-            demands: Demands::new(Arc::clone(&services.replica), &services.delivery.settings)?,
+            demands: DemandSubscriber::new(Arc::clone(&services.replica), &services.delivery.settings)?,
             services: services.into(),
             retention: Retention {
                 events: options.retention,
@@ -191,22 +191,22 @@ impl Gateway {
             tokio::spawn(connections::serve(listener, router, idle_timeout, stopping.clone()));
         }
         let between_clearings = delivery.settings.dead_letter_retention.clamp(CHORE_INTERVAL, Duration::from_secs(60));
-        let readers = Readers::new(&services.registry, &services.replica, &delivery);
+        let readers = StreamRunner::new(&services.registry, &services.replica, &delivery);
         tokio::select! {
             () = stop => tracing::info!("stopping"),
             () = readers.run() => {}
             () = retention.enforce(store.clone()) => {}
-            () = run_periodically(CHORE_INTERVAL, || delivery.enforce_bounds()) => {}
+            () = run_periodically(CHORE_INTERVAL, || delivery.enforce_backlog_bounds()) => {}
             () = run_periodically(between_clearings, || delivery.drop_old_dead_letters()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.registry.lapse_subscriptions()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.registry.answer_standing_queries()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.pipeline.remove_expired_records()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.registry.expire_subscriptions()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.registry.refresh_standing_queries()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.ingest.remove_expired_records()) => {}
             () = run_periodically(CHORE_INTERVAL, || services.registry.lapse_claims()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.registry.enforce_backlogs()) => {}
-            () = run_periodically(CHORE_INTERVAL / 2, || services.federation.tend()) => {}
-            () = run_periodically(3 * CHORE_INTERVAL, || services.registry.lapse_interests()) => {}
-            () = run_periodically(CHORE_INTERVAL, || demands.follow()) => {}
-            () = run_periodically(3 * CHORE_INTERVAL, || services.registry.delete_transient()) => {}
+            () = run_periodically(CHORE_INTERVAL, || services.registry.enforce_backlog_quotas()) => {}
+            () = run_periodically(CHORE_INTERVAL / 2, || services.federation.update_dialers()) => {}
+            () = run_periodically(3 * CHORE_INTERVAL, || services.registry.expire_interests()) => {}
+            () = run_periodically(CHORE_INTERVAL, || demands.run_due_steps()) => {}
+            () = run_periodically(3 * CHORE_INTERVAL, || services.registry.delete_transient_entries()) => {}
             () = run_periodically(REFUSAL_WINDOW, || services.registry.flush_refusals()) => {}
         }
         stopping.cancel();

@@ -17,7 +17,7 @@ pub struct AuditQuery {
     pub until: Option<Timestamp>,
     /// Only lines with a lower number.
     pub before: Option<i64>,
-    pub most: usize,
+    pub limit: usize,
 }
 
 async fn append(connection: &mut AnyConnection, records: &[AuditRecord]) -> Result<()> {
@@ -48,13 +48,13 @@ fn record(row: &AnyRow) -> Result<(i64, AuditRecord)> {
 
 impl LogWriter {
     /// They commit with the changes that they tell of.
-    pub async fn audit(&mut self, records: &[AuditRecord]) -> Result<()> {
+    pub async fn append_audit(&mut self, records: &[AuditRecord]) -> Result<()> {
         append(&mut self.transaction, records).await
     }
 }
 
 impl Store {
-    pub async fn audit(&self, records: &[AuditRecord]) -> Result<()> {
+    pub async fn append_audit(&self, records: &[AuditRecord]) -> Result<()> {
         let mut transaction = self.begin().await?;
         append(&mut transaction, records).await?;
         Ok(transaction.commit().await?)
@@ -71,7 +71,7 @@ impl Store {
             wanted.who.as_ref().map_or("", Owner::as_str),
             wanted.action.unwrap_or_default(),
             wanted.target.as_deref().unwrap_or_default(),
-            wanted.most,
+            wanted.limit,
         ];
         query(sql, parameters).fetch_all(&self.readers).await?.iter().map(record).collect()
     }

@@ -5,7 +5,7 @@ use sqlx::any::AnyRow;
 use super::sql::{Columns, query, values};
 use super::withheld::Sieve;
 use super::{LogWriter, Store};
-use crate::engine::routing::Release;
+use crate::engine::routing::ReleaseCheck;
 use crate::model::{BacklogBound, Key, Label, Overflow, Owner, Result, Timestamp, now};
 
 /// Keeps each transaction short.
@@ -25,8 +25,8 @@ macro_rules! beyond {
 }
 
 #[derive(Clone, Copy)]
-pub enum Excess {
-    Beyond(BacklogBound),
+pub enum DropSelection {
+    BeyondBound(BacklogBound),
     DeadBefore(Timestamp),
 }
 
@@ -47,9 +47,9 @@ pub struct QueueCounts {
 
 impl LogWriter {
     /// Deletes some of it, and gives the label of each.
-    pub async fn drop_excess(&mut self, consumer: Key, excess: Excess) -> Result<Vec<Label>> {
+    pub async fn drop_notifications(&mut self, consumer: Key, excess: DropSelection) -> Result<Vec<Label>> {
         let statement = match excess {
-            Excess::Beyond(BacklogBound { limit, policy }) => {
+            DropSelection::BeyondBound(BacklogBound { limit, policy }) => {
                 let sql = match policy {
                     Overflow::DropNewest => {
                         concat!("DELETE FROM notifications WHERE position IN ", beyond!("ASC"), " RETURNING label")
@@ -58,7 +58,7 @@ impl LogWriter {
                 };
                 query(sql, values![consumer, now(), MAX_CUT, limit])
             }
-            Excess::DeadBefore(cutoff) => {
+            DropSelection::DeadBefore(cutoff) => {
                 let sql = "DELETE FROM notifications WHERE position IN (
                     SELECT position FROM notifications WHERE consumer = $1 AND failed IS NOT NULL AND failed < $2 LIMIT $3) RETURNING label";
                 query(sql, values![consumer, cutoff, MAX_CUT])
@@ -69,13 +69,13 @@ impl LogWriter {
 }
 
 impl Store {
-    pub async fn is_longer_than(&self, consumer: Key, limit: usize) -> Result<bool> {
+    pub async fn backlog_exceeds(&self, consumer: Key, limit: usize) -> Result<bool> {
         let sql = concat!("SELECT position FROM ", beyond!("ASC"), " AS excess");
         Ok(query(sql, values![consumer, now(), 1_usize, limit]).fetch_optional(&self.readers).await?.is_some())
     }
 
     /// Whether it has nothing but a notice of drops, or its endpoint has said that it wants no more.
-    pub async fn is_done_with(&self, consumer: Key) -> Result<bool> {
+    pub async fn is_drained_or_disabled(&self, consumer: Key) -> Result<bool> {
         let sql = "SELECT consumer FROM queues q WHERE consumer = $1 AND (disabled = 1 OR (
             NOT EXISTS (SELECT 1 FROM notifications WHERE consumer = $1 AND failed IS NULL AND position <> COALESCE(q.notice, 0)) AND
             NOT EXISTS (SELECT 1 FROM notifications WHERE consumer = $1 AND failed IS NOT NULL AND position <> COALESCE(q.notice, 0))))";
@@ -83,7 +83,7 @@ impl Store {
     }
 
     /// Makes dead letters of some of the oldest beyond the limit, and gives the label of each.
-    pub async fn set_aside(&self, consumer: Key, limit: usize) -> Result<Vec<Label>> {
+    pub async fn dead_letter_overflow(&self, consumer: Key, limit: usize) -> Result<Vec<Label>> {
         let sql = concat!(
             "UPDATE notifications SET failed = $2, reason = 'the backlog was over its `limit`' WHERE position IN ",
             beyond!("DESC"),
@@ -103,7 +103,7 @@ impl Store {
     }
 
     /// How many notifications each sender has that are not delivered.
-    pub async fn backlogs(&self) -> Result<Vec<(Owner, u64)>> {
+    pub async fn backlogs_by_sender(&self) -> Result<Vec<(Owner, u64)>> {
         let rows = query("SELECT sender, COUNT(*) AS length FROM notifications GROUP BY sender", []);
         let backlog = |row: &AnyRow| Ok((row.parsed("sender")?, row.amount("length")?));
         rows.fetch_all(&self.readers).await?.iter().map(backlog).collect()
@@ -127,7 +127,7 @@ impl Store {
     }
 
     /// Without what is held back.
-    pub async fn count_queue(&self, release: Release<'_>) -> Result<QueueCounts> {
+    pub async fn count_queue(&self, release: ReleaseCheck<'_>) -> Result<QueueCounts> {
         self.review(release).await?;
         let mut connection = self.readers.acquire().await?;
         let mut count = async |mut sieve: Sieve<'_>, failed: &str| {

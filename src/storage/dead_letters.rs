@@ -9,9 +9,9 @@ use super::Store;
 use super::leases::enable;
 use super::queues::notification_id;
 use super::sql::{Columns, for_rows, listed, values};
-use super::withheld::{Sieve, bearing, read_bearing};
+use super::withheld::{Sieve, attributes, read_attributes};
 use crate::engine::access::Cleared;
-use crate::engine::routing::Release;
+use crate::engine::routing::ReleaseCheck;
 use crate::model::{DeadLetter, NotificationId, Position, Result, Timestamp, now};
 
 macro_rules! replay {
@@ -25,7 +25,7 @@ macro_rules! replay {
     };
 }
 
-pub struct Replay {
+pub struct DeadLetterSelection {
     /// `None` for all.
     pub ids: Option<Vec<NotificationId>>,
     pub queued: RangeInclusive<Timestamp>,
@@ -34,7 +34,7 @@ pub struct Replay {
 fn dead_letter(row: &AnyRow) -> Result<DeadLetter> {
     Ok(DeadLetter {
         id: notification_id(row)?,
-        bearing: read_bearing(row)?,
+        attributes: read_attributes(row)?,
         reason: row.try_get("reason")?,
         queued: row.time("queued")?,
         failed: row.time("failed")?,
@@ -46,13 +46,13 @@ fn dead_letter(row: &AnyRow) -> Result<DeadLetter> {
 impl Store {
     pub async fn dead_letters(
         &self,
-        release: Release<'_>,
+        release: ReleaseCheck<'_>,
         after: Position,
         most: usize,
     ) -> Result<Vec<Cleared<DeadLetter>>> {
         let sql = concat!(
             "SELECT n.position, n.reason, n.queued, n.failed, n.attempts, n.replayable, e.id AS event, ",
-            bearing!(),
+            attributes!(),
             " FROM notifications n JOIN events e ON e.position = n.event
              WHERE consumer = $1 AND failed IS NOT NULL AND (n.expires IS NULL OR n.expires > $4)
                 AND n.position > $2 {released} ORDER BY n.position LIMIT $3"
@@ -64,7 +64,11 @@ impl Store {
     }
 
     /// Puts back dead letters that are not held back, and counts them. If there are any, it also ends a pause.
-    pub async fn replay(&self, release: Release<'_>, Replay { ids, queued }: &Replay) -> Result<u64> {
+    pub async fn replay(
+        &self,
+        release: ReleaseCheck<'_>,
+        DeadLetterSelection { ids, queued }: &DeadLetterSelection,
+    ) -> Result<u64> {
         self.review(release).await?;
         let mut transaction = self.begin().await?;
         let mut sieve = Sieve::of_dead_letters(release);

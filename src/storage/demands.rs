@@ -39,7 +39,7 @@ impl Store {
     }
 
     /// Gives its state if it was free, and keeps it from others for a while.
-    pub async fn claim_demand(&self, source: Key, lease: Duration) -> Result<Option<String>> {
+    pub async fn lease_demand(&self, source: Key, lease: Duration) -> Result<Option<String>> {
         let sql = "INSERT INTO demands (source, not_before, state) VALUES ($1, (SELECT ms FROM clock) + $2, '')
             ON CONFLICT (source) DO UPDATE SET not_before = excluded.not_before
             WHERE demands.not_before <= (SELECT ms FROM clock) RETURNING state";
@@ -48,7 +48,7 @@ impl Store {
     }
 
     /// `None` forgets it.
-    pub async fn settle_demand(&self, source: Key, state: Option<&str>, pause: Duration) -> Result<()> {
+    pub async fn release_demand(&self, source: Key, state: Option<&str>, pause: Duration) -> Result<()> {
         let statement = match state {
             Some(state) => query(
                 "UPDATE demands SET state = $2, not_before = (SELECT ms FROM clock) + $3

@@ -8,15 +8,15 @@ use sqlx::{AnyConnection, Row};
 
 use super::sql::{Columns, query, values};
 use super::{EncryptionKey, LogWriter, Store};
-use crate::engine::routing::{Change, Item};
-use crate::model::{Content, Error, Id, Kind, Position, Result, Stamp, Standing};
+use crate::engine::routing::{EntryContent, RegistryChange};
+use crate::model::{Content, EntryMetadata, Error, Id, Kind, Position, Result, StoredClaims};
 
 const CHANGES_AT_ONCE: usize = 1024;
 
 /// A change as it is read back, before it is compiled.
 pub struct StoredChange {
     pub kind: Kind,
-    pub stamp: Stamp,
+    pub meta: EntryMetadata,
     /// `None` for a deletion.
     pub content: Option<Content>,
 }
@@ -25,7 +25,7 @@ pub struct StoredChange {
 pub struct ChangeRow(pub(super) AnyRow, pub(super) Arc<EncryptionKey>);
 
 impl ChangeRow {
-    pub fn read(&self) -> Result<StoredChange> {
+    pub fn decode(&self) -> Result<StoredChange> {
         stored_change(&self.0, &self.1)
     }
 }
@@ -42,13 +42,13 @@ fn stored_change(row: &AnyRow, key: &EncryptionKey) -> Result<StoredChange> {
     let standing = serde_json::from_str(row.try_get("standing")?).map_err(Error::internal)?;
     Ok(StoredChange {
         kind,
-        stamp: Stamp {
+        meta: EntryMetadata {
             id: row.parsed("id")?,
             key: row.key("entry_key")?,
             owner: row.parsed("owner")?,
             position: row.position("position")?,
             label: row.label()?,
-            standing: Standing { kind: Some(kind), ..standing }.into(),
+            stored_claims: StoredClaims { kind: Some(kind), ..standing }.into(),
         },
         content: row.try_get::<Option<String>, _>("media_type")?.map(|media_type| Content::new(media_type, body)),
     })
@@ -90,21 +90,21 @@ impl Store {
 }
 
 impl LogWriter {
-    /// The last stamp of an id, even if its entry is deleted.
-    pub async fn last_stamp(&mut self, kind: Kind, id: &Id) -> Result<Option<Stamp>> {
-        Ok(last_change(&mut self.transaction, &self.key, kind, id).await?.map(|change| change.stamp))
+    /// The last metadata of an id, even if its entry is deleted.
+    pub async fn last_metadata(&mut self, kind: Kind, id: &Id) -> Result<Option<EntryMetadata>> {
+        Ok(last_change(&mut self.transaction, &self.key, kind, id).await?.map(|change| change.meta))
     }
 
-    pub async fn write_change(&mut self, change: &Change) -> Result<()> {
-        let Change { kind, stamp, item } = change;
-        let content = item.as_ref().map(Item::encode).transpose()?;
+    pub async fn write_change(&mut self, change: &RegistryChange) -> Result<()> {
+        let RegistryChange { kind, meta, content: item } = change;
+        let content = item.as_ref().map(EntryContent::encode).transpose()?;
         let (media_type, body) =
             content.as_ref().map(|content| (content.media_type.as_str(), &content.bytes[..])).unzip();
-        let split = body.map(|body| self.key.split(*kind, stamp.id.as_str(), body)).transpose()?.flatten();
+        let split = body.map(|body| self.key.split(*kind, meta.id.as_str(), body)).transpose()?.flatten();
         if split.is_some() {
             self.key.require_current(&mut self.transaction).await?;
         }
-        let standing = serde_json::to_string(&stamp.standing).map_err(Error::internal)?;
+        let standing = serde_json::to_string(&meta.stored_claims).map_err(Error::internal)?;
         query(
             "INSERT INTO entries (kind, id, entry_key, owner, position, label, standing, media_type, body, credentials)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
@@ -113,11 +113,11 @@ impl LogWriter {
                  media_type = excluded.media_type, body = excluded.body, credentials = excluded.credentials",
             values![
                 kind.tag(),
-                stamp.id.as_str(),
-                stamp.key,
-                stamp.owner.as_str(),
-                stamp.position,
-                &stamp.label,
+                meta.id.as_str(),
+                meta.key,
+                meta.owner.as_str(),
+                meta.position,
+                &meta.label,
                 standing.as_str(),
                 media_type,
                 split.as_ref().map(|split| &split.body[..]).or(body),
@@ -126,7 +126,7 @@ impl LogWriter {
         )
         .execute(&mut *self.transaction)
         .await?;
-        self.registry_position = stamp.position;
+        self.registry_position = meta.position;
         self.update_entry_state(change).await
     }
 }

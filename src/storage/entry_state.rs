@@ -4,7 +4,7 @@
 
 use super::LogWriter;
 use super::sql::{query, values};
-use crate::engine::routing::{Change, Item};
+use crate::engine::routing::{EntryContent, RegistryChange};
 use crate::model::{Key, Kind, Result};
 
 impl LogWriter {
@@ -28,18 +28,21 @@ impl LogWriter {
     }
 
     /// Makes the rows that a written entry needs, and deletes those of a deleted one.
-    pub(super) async fn update_entry_state(&mut self, Change { kind, stamp, item }: &Change) -> Result<()> {
+    pub(super) async fn update_entry_state(
+        &mut self,
+        RegistryChange { kind, meta, content: item }: &RegistryChange,
+    ) -> Result<()> {
         match (kind, item) {
-            (_, Some(Item::Consumer(consumer))) => {
-                self.open_queue(stamp.key, stamp.position, consumer.endpoint.is_some()).await
+            (_, Some(EntryContent::Consumer(consumer))) => {
+                self.open_queue(meta.key, meta.position, consumer.endpoint.is_some()).await
             }
-            (_, Some(Item::Peer(_))) => self.open_link(stamp.key).await,
+            (_, Some(EntryContent::Peer(_))) => self.open_link(meta.key).await,
             (_, Some(_)) => Ok(()),
             (Kind::Consumer, None) => {
-                self.delete_queue(stamp.key).await?;
-                self.forget(*kind, stamp.key).await
+                self.delete_queue(meta.key).await?;
+                self.forget(*kind, meta.key).await
             }
-            (_, None) => self.forget(*kind, stamp.key).await,
+            (_, None) => self.forget(*kind, meta.key).await,
         }
     }
 }

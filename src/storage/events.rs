@@ -8,7 +8,9 @@ use super::extras::EventExtras;
 use super::sql::{Columns, Value, for_rows, listed, query, values};
 use super::withheld::class_of;
 use crate::engine::routing::{Journal, JournalNotification};
-use crate::model::{Content, Data, Event, Id, Notification, Position, RecordChange, Result, Timestamp, Topic, now};
+use crate::model::{
+    Content, Event, Id, Notification, NotificationData, Position, RecordChange, Result, Timestamp, Topic, now,
+};
 
 /// Bounds the copies that a wide fan-out makes.
 const ROWS_AT_ONCE: usize = 1024;
@@ -44,10 +46,10 @@ pub(super) fn event(row: &AnyRow) -> Result<(Position, Event)> {
         original: original_type.zip(original).map(|(media_type, bytes)| Content::new(media_type, bytes)),
         topic: row.parsed_if_any("topic")?,
         quality,
-        readership,
+        audience: readership,
         mode,
         replaces,
-        passage,
+        provenance: passage,
         lineage,
         attachment,
     };
@@ -133,10 +135,10 @@ fn row(position: Position, event: Position, class: i64, queued: Timestamp, notif
     let subscription = notification.subscription.as_ref();
     let made = notification.data.made();
     let (shown, size) = match &notification.data {
-        Data::Event(size) => (None, *size),
-        Data::Earlier(shown, size) => (Some(*shown), *size),
-        Data::Made(content) => (None, content.bytes.len()),
-        Data::MadeEarlier(shown, content) => (Some(*shown), content.bytes.len()),
+        NotificationData::Event(size) => (None, *size),
+        NotificationData::Earlier(shown, size) => (Some(*shown), *size),
+        NotificationData::Made(content) => (None, content.bytes.len()),
+        NotificationData::MadeEarlier(shown, content) => (Some(*shown), content.bytes.len()),
     };
     values![
         position,

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use crate::model::{Attachment, Error, Event, Lineage, Mode, Passage, Quality, Readership, Result};
+use crate::model::{Attachment, Audience, Error, Event, Lineage, Mode, PeerProvenance, Quality, Result};
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct EventExtras {
-    pub readership: Readership,
+    pub readership: Audience,
     pub lineage: Option<Arc<Lineage>>,
     pub attachment: Option<Box<Attachment>>,
     #[serde(skip_serializing_if = "Quality::is_empty")]
@@ -21,12 +21,12 @@ pub struct EventExtras {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub passage: Option<Arc<Passage>>,
+    pub passage: Option<Arc<PeerProvenance>>,
 }
 
 impl EventExtras {
     pub fn written(
-        Event { readership, lineage, attachment, quality, mode, replaces, passage, .. }: &Event,
+        Event { audience: readership, lineage, attachment, quality, mode, replaces, provenance: passage, .. }: &Event,
     ) -> Option<String> {
         let extras = Self {
             readership: readership.clone(),

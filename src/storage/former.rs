@@ -4,16 +4,16 @@ use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
 use super::sql::{Columns, for_rows, listed, read_for, values};
-use crate::engine::routing::{Ending, Former, RouteKey, Succession};
+use crate::engine::routing::{RouteKey, Supersession, Tombstone, TombstoneCause};
 use crate::model::{Error, Key, Result};
 
-fn former(row: &AnyRow) -> Result<Former> {
+fn former(row: &AnyRow) -> Result<Tombstone> {
     let source = row.key("source")?;
-    let succession = |told: &str| -> Result<Succession> {
+    let succession = |told: &str| -> Result<Supersession> {
         let pairs: Vec<[i64; 2]> = serde_json::from_str(told).map_err(Error::internal)?;
-        Ok(Succession {
+        Ok(Supersession {
             time: row.time_if_any("time")?,
-            told: pairs
+            notified_routes: pairs
                 .into_iter()
                 .map(|[subscription, consumer]| RouteKey {
                     source,
@@ -23,31 +23,31 @@ fn former(row: &AnyRow) -> Result<Former> {
                 .collect(),
         })
     };
-    Ok(Former {
+    Ok(Tombstone {
         source,
         key: row.try_get("record_key")?,
         digest: row.try_get("digest")?,
-        ending: match row.try_get::<Option<&str>, _>("told")? {
-            Some(told) => Ending::Superseded(succession(told)?),
-            None => row.time_if_any("time")?.map_or(Ending::Expired, Ending::Removed),
+        cause: match row.try_get::<Option<&str>, _>("told")? {
+            Some(told) => TombstoneCause::Superseded(succession(told)?),
+            None => row.time_if_any("time")?.map_or(TombstoneCause::Expired, TombstoneCause::Removed),
         },
-        seen: row.time("seen")?,
+        last_seen: row.time("seen")?,
     })
 }
 
-pub(super) async fn read(connection: &mut AnyConnection, source: Key, keys: Vec<&str>) -> Result<Vec<Former>> {
+pub(super) async fn read(connection: &mut AnyConnection, source: Key, keys: Vec<&str>) -> Result<Vec<Tombstone>> {
     let sql = "SELECT * FROM former_records WHERE source = $1 AND record_key IN";
     read_for(connection, sql, &values![source], listed(keys), former).await
 }
 
-pub(super) async fn write(connection: &mut AnyConnection, records: impl Iterator<Item = &Former>) -> Result<()> {
+pub(super) async fn write(connection: &mut AnyConnection, records: impl Iterator<Item = &Tombstone>) -> Result<()> {
     let sql = "INSERT INTO former_records (source, record_key, digest, time, told, seen) VALUES {}
         ON CONFLICT (source, record_key) DO UPDATE SET digest = excluded.digest, time = excluded.time, told = excluded.told, seen = excluded.seen";
-    let rows = records.map(|Former { source, key, digest, ending, seen }| {
+    let rows = records.map(|Tombstone { source, key, digest, cause: ending, last_seen: seen }| {
         let (time, told) = match ending {
-            Ending::Expired => (None, None),
-            Ending::Removed(time) => (Some(*time), None),
-            Ending::Superseded(Succession { time, told }) => {
+            TombstoneCause::Expired => (None, None),
+            TombstoneCause::Removed(time) => (Some(*time), None),
+            TombstoneCause::Superseded(Supersession { time, notified_routes: told }) => {
                 let pairs: Vec<_> = told.iter().map(|route| [route.subscription.0, route.consumer.0]).collect();
                 (*time, Some(serde_json::json!(pairs).to_string()))
             }

@@ -9,22 +9,22 @@ use sqlx::Row;
 use super::events::{event, event_columns};
 use super::sql::{Columns, PAGE_ROWS, listed, page, query, read_for, values};
 use super::{LogWriter, Store};
-use crate::engine::routing::{Journal, Routed, Snapshot};
-use crate::model::{Event, Id, Key, Position, Result, Stamp, Timestamp, now};
+use crate::engine::routing::{Journal, RoutedEvent, Snapshot};
+use crate::model::{EntryMetadata, Event, Id, Key, Position, Result, Timestamp, now};
 
 /// Which events a query reads, in the order of their times.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct EventRange {
     /// The time and the position that they come after.
     pub after: (Timestamp, Position),
     pub until: Timestamp,
     /// Only the current records of keyed sources.
-    pub is_current: bool,
+    pub only_current_records: bool,
 }
 
 /// A replay owes the events that happened `since` then, and all that came after it was `written`.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Cursor {
+pub struct ReplayCursor {
     since: Timestamp,
     written: Position,
     /// That of the last event, while those before `written` are read in the order of their times.
@@ -32,8 +32,8 @@ pub struct Cursor {
     position: Position,
 }
 
-impl Cursor {
-    pub fn after(self, (position, routed): &(Position, Routed)) -> Self {
+impl ReplayCursor {
+    pub fn after(self, (position, routed): &(Position, RoutedEvent)) -> Self {
         Self {
             time: self.time.filter(|_| *position < self.written).map(|_| routed.event.time),
             position: *position,
@@ -55,11 +55,11 @@ macro_rules! past {
 }
 
 /// Events with their positions, and whether there may be more.
-pub type Page = (Vec<(Position, Routed)>, bool);
+pub type Page = (Vec<(Position, RoutedEvent)>, bool);
 
 impl Store {
     /// Gives each the ancestors that routing it needs.
-    pub async fn find_ancestors(&self, events: &mut [Routed], snapshot: &Snapshot) -> Result<()> {
+    pub async fn find_ancestors(&self, events: &mut [RoutedEvent], snapshot: &Snapshot) -> Result<()> {
         let needed: BTreeSet<_> =
             events.iter().flat_map(|routed| snapshot.ancestors_needed(&routed.event)).map(Id::as_str).collect();
         let found = match listed(needed) {
@@ -81,14 +81,14 @@ impl Store {
     ) -> Result<Page> {
         self.relabel_derived(events.iter_mut().map(|(position, event)| (*position, event)).collect(), snapshot).await?;
         let (positions, mut events): (Vec<_>, Vec<_>) =
-            events.into_iter().map(|(position, event)| (position, Routed::new(event, None))).unzip();
+            events.into_iter().map(|(position, event)| (position, RoutedEvent::new(event, None))).unzip();
         self.find_ancestors(&mut events, snapshot).await?;
         Ok((positions.into_iter().zip(events).collect(), has_more))
     }
 
     pub async fn events_in(
         &self,
-        Span { after: (time, position), until, is_current }: Span,
+        EventRange { after: (time, position), until, only_current_records: is_current }: EventRange,
         snapshot: &Snapshot,
     ) -> Result<Page> {
         let statement = match is_current {
@@ -110,7 +110,7 @@ impl Store {
     /// The next that a replay owes. `+ 0` keeps the database to the order that is asked for.
     pub async fn events_after(
         &self,
-        Cursor { since, written, time, mut position }: Cursor,
+        ReplayCursor { since, written, time, mut position }: ReplayCursor,
         snapshot: &Snapshot,
     ) -> Result<Page> {
         if let Some(time) = time {
@@ -131,7 +131,7 @@ impl Store {
         .await
     }
 
-    pub async fn event_by_id(&self, id: &Id, snapshot: &Snapshot) -> Result<Option<(Position, Routed)>> {
+    pub async fn event_by_id(&self, id: &Id, snapshot: &Snapshot) -> Result<Option<(Position, RoutedEvent)>> {
         let found = page(query(past!("e.id = $1"), values![id.as_str()]), &self.readers, event).await?;
         Ok(self.prepared(found, snapshot).await?.0.pop())
     }
@@ -154,12 +154,12 @@ impl Store {
         Ok(query(sql, values![event, consumer]).fetch_optional(&self.readers).await?.is_some())
     }
 
-    pub async fn replay_cursor(&self, subscription: Key) -> Result<Option<Cursor>> {
+    pub async fn replay_cursor(&self, subscription: Key) -> Result<Option<ReplayCursor>> {
         let row = query("SELECT * FROM replays WHERE subscription = $1", values![subscription])
             .fetch_optional(&self.readers)
             .await?;
         let read = |row: sqlx::any::AnyRow| {
-            Ok(Cursor {
+            Ok(ReplayCursor {
                 since: row.time("since")?,
                 written: row.position("written")?,
                 time: row.time_if_any("time")?,
@@ -189,7 +189,12 @@ impl LogWriter {
     }
 
     /// It starts before the first event that happened since then, unless it is under way.
-    pub async fn open_replay(&mut self, subscription: &Stamp, since: Timestamp, is_by_time: bool) -> Result<()> {
+    pub async fn open_replay(
+        &mut self,
+        subscription: &EntryMetadata,
+        since: Timestamp,
+        is_by_time: bool,
+    ) -> Result<()> {
         let sql = "INSERT INTO replays (subscription, since, written, time, position, moved)
             VALUES ($1, $2, $3, $4, (SELECT COALESCE(MIN(position + 0) - 1, $3) FROM events WHERE time >= $2), (SELECT ms FROM clock))
             ON CONFLICT (subscription) DO NOTHING";
@@ -205,7 +210,11 @@ impl LogWriter {
         Ok(())
     }
 
-    pub async fn move_replay(&mut self, subscription: Key, Cursor { time, position, .. }: Cursor) -> Result<()> {
+    pub async fn advance_replay(
+        &mut self,
+        subscription: Key,
+        ReplayCursor { time, position, .. }: ReplayCursor,
+    ) -> Result<()> {
         let sql = "UPDATE replays SET time = $2, position = $3, moved = (SELECT ms FROM clock) WHERE subscription = $1";
         query(sql, values![subscription, time, position]).execute(&mut *self.transaction).await?;
         Ok(())

@@ -8,12 +8,12 @@ use sqlx::any::AnyRow;
 use super::events::{event, event_columns};
 use super::sql::{Columns, PAGE_ROWS, Value, for_rows, listed, page, query, read_for, values};
 use super::{LogWriter, Store};
-use crate::engine::patterns::{Fate, Fates};
-use crate::engine::routing::{Journal, JournalInput, Taken, Turn};
-use crate::model::{Error, Input, Key, Label, Position, Result};
+use crate::engine::patterns::{InputState, InputStates};
+use crate::engine::routing::{InputStep, Journal, JournalInput, StoredInput};
+use crate::model::{Error, Key, Label, Position, Result, StreamInput};
 
 /// It only saves work: the turn is what keeps two gateways from firing the same.
-pub const READING_LEASE: Duration = Duration::from_secs(3);
+pub const STREAM_LEASE: Duration = Duration::from_secs(3);
 
 const INTO_INPUTS: &str =
     "INSERT INTO inputs (position, reader, version, consumer, event, label, allowance, is_past, retracts) VALUES";
@@ -36,29 +36,29 @@ struct WindowInput {
     position: Position,
 }
 
-fn taken(row: &AnyRow) -> Result<Taken> {
-    let input = Input {
-        reader: row.key("reader")?,
+fn taken(row: &AnyRow) -> Result<StoredInput> {
+    let input = StreamInput {
+        processor: row.key("reader")?,
         version: row.position("version")?,
         consumer: row.key("consumer")?,
-        label: Label::stored(row.try_get("cleared")?).map_err(Error::internal)?,
+        label: Label::from_json(row.try_get("cleared")?).map_err(Error::internal)?,
         allowance: row.amount("allowance")?,
         is_past: row.flag("is_past")?,
         retracts: row.try_get::<Option<i64>, _>("retracts")?.map(Position),
-        ..Input::default()
+        ..StreamInput::default()
     };
     let fate = match row.integer("state")? {
         0 => None,
-        1 => Some(Fate::Held),
-        _ => Some(Fate::Spent),
+        1 => Some(InputState::Held),
+        _ => Some(InputState::LookbackOnly),
     };
-    Ok(Taken { position: row.position("input")?, input, event: event(row)?.1, fate })
+    Ok(StoredInput { position: row.position("input")?, input, event: event(row)?.1, fate })
 }
 
 impl LogWriter {
     /// The stored inputs of windows whose keyed records the journal ends.
     async fn inputs_of_ended(&mut self, journal: &Journal) -> Result<Vec<WindowInput>> {
-        let ended = listed(journal.ended.iter().map(|ended| ended.event));
+        let ended = listed(journal.ended_records.iter().map(|ended| ended.event));
         let any = query("SELECT position FROM inputs LIMIT 1", []);
         if ended.is_empty() || any.fetch_optional(&mut *self.transaction).await?.is_none() {
             return Ok(Vec::new());
@@ -81,9 +81,9 @@ impl LogWriter {
             rows.push(self.retraction(input));
         }
         let mut positions = vec![Position::default(); journal.inputs.len()];
-        for Turn { index, is_retraction } in journal.turns() {
+        for InputStep { index, is_retraction } in journal.input_steps() {
             let JournalInput { event, input, .. } = &journal.inputs[index];
-            let Input { reader, version, consumer, label, allowance, is_past, .. } = input;
+            let StreamInput { processor: reader, version, consumer, label, allowance, is_past, .. } = input;
             rows.push(if is_retraction {
                 self.retraction(WindowInput { reader: *reader, event: *event, position: positions[index] })
             } else {
@@ -114,15 +114,15 @@ impl LogWriter {
     }
 
     /// Says whether no other gateway has committed since this turn began. If one has, nothing is written.
-    pub async fn settle_inputs(&mut self, turn: i64, fates: &Fates) -> Result<bool> {
+    pub async fn settle_inputs(&mut self, turn: i64, fates: &InputStates) -> Result<bool> {
         let next = query("UPDATE reading SET turn = turn + 1 WHERE turn = $1", values![turn]);
         if next.execute(&mut *self.transaction).await?.rows_affected() == 0 {
             return Ok(false);
         }
         for (wanted, sql) in [
-            (Fate::Held, "UPDATE inputs SET state = 1 WHERE position IN"),
-            (Fate::Spent, "UPDATE inputs SET state = 2 WHERE position IN"),
-            (Fate::Dropped, "DELETE FROM inputs WHERE position IN"),
+            (InputState::Held, "UPDATE inputs SET state = 1 WHERE position IN"),
+            (InputState::LookbackOnly, "UPDATE inputs SET state = 2 WHERE position IN"),
+            (InputState::Dropped, "DELETE FROM inputs WHERE position IN"),
         ] {
             let positions = fates.iter().filter(|(_, fate)| **fate == wanted).map(|(position, _)| *position);
             for_rows(&mut self.transaction, sql, &[], listed(positions)).await?;
@@ -140,14 +140,14 @@ impl Store {
     }
 
     /// Takes the lease if it is free, or renews it. A length of zero gives it up.
-    pub async fn lease_reading(&self, holder: &str, length: Duration) -> Result<bool> {
+    pub async fn acquire_stream_lease(&self, holder: &str, length: Duration) -> Result<bool> {
         let sql = "UPDATE reading SET holder = $1, leased_until = (SELECT ms FROM clock) + $2
             WHERE holder = $1 OR leased_until <= (SELECT ms FROM clock)";
         Ok(query(sql, values![holder, length]).execute(&self.writers).await?.rows_affected() > 0)
     }
 
     /// Whether a reader holds an input, waits for one to be read, or has a retired definition.
-    pub async fn has_reading_to_do(&self) -> Result<bool> {
+    pub async fn has_stream_work(&self) -> Result<bool> {
         let sql = "SELECT position FROM inputs UNION ALL SELECT until FROM retired_readers LIMIT 1";
         Ok(query(sql, []).fetch_optional(&self.readers).await?.is_some())
     }
@@ -157,7 +157,7 @@ impl Store {
         rows.iter().map(|row| row.key("reader")).collect()
     }
 
-    pub async fn count_waiting(&self) -> Result<i64> {
+    pub async fn count_waiting_inputs(&self) -> Result<i64> {
         query("SELECT COUNT(*) AS n FROM inputs WHERE state = 0", []).fetch_one(&self.readers).await?.integer("n")
     }
 
@@ -170,7 +170,7 @@ impl Store {
     }
 
     /// Whether a reader has a new input of a version before a position.
-    pub async fn has_waiting(&self, reader: Key, before: Position) -> Result<bool> {
+    pub async fn has_waiting_input(&self, reader: Key, before: Position) -> Result<bool> {
         let sql =
             "SELECT position FROM inputs WHERE state = 0 AND reader = $1 AND version < $2 ORDER BY position LIMIT 1";
         let any = query(sql, values![reader, before]);
@@ -179,7 +179,7 @@ impl Store {
 
     /// A page of the new inputs of the readers after one, each reader's in their order. Those of a definition wait
     /// until all the earlier ones are done.
-    pub async fn waiting_inputs(&self, after: Key) -> Result<(Vec<Taken>, bool)> {
+    pub async fn waiting_inputs(&self, after: Key) -> Result<(Vec<StoredInput>, bool)> {
         let sql = inputs!(
             "i.state = 0 AND i.reader > $2
              AND NOT EXISTS (SELECT 1 FROM retired_readers r WHERE r.entry_key = i.reader AND r.until <= i.version)"
@@ -188,7 +188,7 @@ impl Store {
     }
 
     /// A page of those that a reader has taken and not dropped.
-    pub async fn held_inputs(&self, reader: Key, after: Position) -> Result<(Vec<Taken>, bool)> {
+    pub async fn held_inputs(&self, reader: Key, after: Position) -> Result<(Vec<StoredInput>, bool)> {
         let statement =
             query(inputs!("i.state > 0 AND i.reader = $2 AND i.position > $3"), values![PAGE_ROWS, reader, after]);
         page(statement, &self.readers, taken).await

@@ -9,25 +9,25 @@ use super::{LogWriter, Store, attempts};
 use crate::model::{Attempt, Key, Label, Position, Result, now};
 
 /// With the sweep, a dead gateway's queues are taken over within 30 seconds.
-pub const LEASE: Duration = Duration::from_secs(25);
+pub const LEASE_DURATION: Duration = Duration::from_secs(25);
 
 /// What came of a turn at an endpoint.
 pub struct Settlement {
     pub consumer: Key,
     /// That of the consumer whose endpoint was tried. What an earlier endpoint answered does not hold a later one.
     pub version: Position,
-    pub lease: Lease,
+    pub lease: LeaseAction,
     pub delivered: Vec<Position>,
     pub attempts: Vec<Attempt>,
-    /// This and the next two need [`Lease::Renew`].
-    pub failed: Option<Failure>,
-    pub hold: Option<Hold>,
+    /// This and the next two need [`LeaseAction::Renew`].
+    pub failed: Option<FailedBatch>,
+    pub backoff: Option<Backoff>,
     /// The endpoint's failures in a row, if that has changed.
     pub failures: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Lease {
+pub enum LeaseAction {
     Keep,
     /// Or take it, if nobody has it.
     Renew,
@@ -35,19 +35,19 @@ pub enum Lease {
 }
 
 #[derive(Clone, Copy)]
-pub enum Hold {
+pub enum Backoff {
     For(Duration),
     Disabled,
 }
 
-pub struct Failure {
+pub struct FailedBatch {
     pub positions: Vec<Position>,
     /// They become dead letters.
     pub is_dead: bool,
     pub reason: String,
 }
 
-pub struct QueueState {
+pub struct EndpointState {
     /// How long its endpoint is still held. A disabled one is held for ever.
     pub pause: Duration,
     pub failures: u32,
@@ -69,35 +69,42 @@ impl Settlement {
         Self {
             consumer,
             version: Position::default(),
-            lease: Lease::Keep,
+            lease: LeaseAction::Keep,
             delivered,
             attempts,
             failed: None,
-            hold: None,
+            backoff: None,
             failures: None,
         }
     }
 
     /// `None` if another gateway holds the queue, or it is gone.
-    async fn renew(&self, connection: &mut AnyConnection, holder: &str) -> Result<Option<QueueState>> {
+    async fn renew(&self, connection: &mut AnyConnection, holder: &str) -> Result<Option<EndpointState>> {
         let sql = "UPDATE queues SET holder = $2, leased_until = (SELECT ms FROM clock) + $3,
                 not_before = CASE WHEN version = $4 THEN COALESCE((SELECT ms FROM clock) + $5, not_before) ELSE not_before END,
                 disabled = CASE WHEN version = $4 AND $6 = 1 THEN 1 ELSE disabled END,
                 failures = CASE WHEN version = $4 THEN COALESCE($7, failures) ELSE failures END
             WHERE consumer = $1 AND pushes = 1 AND (holder = $2 OR leased_until <= (SELECT ms FROM clock))
             RETURNING not_before - (SELECT ms FROM clock) AS pause, disabled, failures";
-        let pause = if let Some(Hold::For(pause)) = self.hold { Some(pause) } else { None };
-        let is_disabled = matches!(self.hold, Some(Hold::Disabled));
-        let parameters =
-            values![self.consumer, holder, LEASE, self.version, pause, is_disabled, self.failures.map(i64::from)];
+        let pause = if let Some(Backoff::For(pause)) = self.backoff { Some(pause) } else { None };
+        let is_disabled = matches!(self.backoff, Some(Backoff::Disabled));
+        let parameters = values![
+            self.consumer,
+            holder,
+            LEASE_DURATION,
+            self.version,
+            pause,
+            is_disabled,
+            self.failures.map(i64::from)
+        ];
         let Some(row) = query(sql, parameters).fetch_all(&mut *connection).await?.pop() else { return Ok(None) };
-        if let Some(Failure { positions, is_dead, reason }) = &self.failed {
+        if let Some(FailedBatch { positions, is_dead, reason }) = &self.failed {
             let sql = "UPDATE notifications SET attempts = attempts + 1, failed = $1, reason = $2 WHERE failed IS NULL AND position IN";
             for_rows(connection, sql, &values![is_dead.then(now), reason.as_str()], listed(positions.iter().copied()))
                 .await?;
         }
         let pause = if row.flag("disabled")? { Duration::MAX } else { row.duration("pause")? };
-        Ok(Some(QueueState { pause, failures: row.amount("failures")? }))
+        Ok(Some(EndpointState { pause, failures: row.amount("failures")? }))
     }
 }
 
@@ -136,7 +143,7 @@ impl LogWriter {
     }
 
     /// Ends a pause, and takes up a disabled endpoint again.
-    pub async fn enable(&mut self, consumer: Key) -> Result<()> {
+    pub async fn enable_queue(&mut self, consumer: Key) -> Result<()> {
         enable(&mut self.transaction, consumer).await
     }
 
@@ -156,7 +163,7 @@ impl LogWriter {
         queue_row(&mut self.transaction, consumer).await
     }
 
-    pub async fn note_dropped(
+    pub async fn record_dropped(
         &mut self,
         consumer: Key,
         total: u64,
@@ -174,8 +181,8 @@ impl Store {
         queue_row(&mut *self.readers.acquire().await?, consumer).await
     }
 
-    /// As [`LogWriter::enable`].
-    pub async fn enable(&self, consumer: Key) -> Result<()> {
+    /// As [`LogWriter::enable_queue`].
+    pub async fn enable_queue(&self, consumer: Key) -> Result<()> {
         enable(&mut *self.writers.acquire().await?, consumer).await
     }
 
@@ -189,14 +196,14 @@ impl Store {
     }
 
     /// Records turns in one transaction. Gives a state for each whose lease it has renewed.
-    pub async fn settle(&self, settlements: &[Settlement], holder: &str) -> Result<Vec<Option<QueueState>>> {
+    pub async fn settle(&self, settlements: &[Settlement], holder: &str) -> Result<Vec<Option<EndpointState>>> {
         let mut transaction = self.begin().await?;
         let mut states = Vec::new();
         for settlement in settlements {
             states.push(match settlement.lease {
-                Lease::Keep => None,
-                Lease::Renew => settlement.renew(&mut transaction, holder).await?,
-                Lease::Release => {
+                LeaseAction::Keep => None,
+                LeaseAction::Renew => settlement.renew(&mut transaction, holder).await?,
+                LeaseAction::Release => {
                     let sql = "UPDATE queues SET holder = NULL, leased_until = 0 WHERE consumer = $1 AND holder = $2";
                     query(sql, values![settlement.consumer, holder]).execute(&mut *transaction).await.map(|_| None)?
                 }

@@ -7,23 +7,23 @@ use sqlx::any::AnyRow;
 use super::events::{event, event_columns};
 use super::extras::EventExtras;
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
-use super::{LEASE, LogWriter, Store};
+use super::{LEASE_DURATION, LogWriter, Store};
 use crate::model::{Event, Fingerprint, Id, Key, Position, Result, Timestamp, now};
 
 #[derive(Default)]
 pub struct LinkState {
-    pub heard: Option<Timestamp>,
+    pub last_heard: Option<Timestamp>,
     /// This gateway's tidings there, by the last receipt.
-    pub holds: Fingerprint,
+    pub peer_fingerprint: Fingerprint,
     /// The last time that this end dialled, it got through.
     pub is_reached: bool,
     /// Since when it has not, and why.
     pub failure: Option<(Timestamp, String)>,
-    pub traffic: Traffic,
+    pub traffic: LinkTraffic,
 }
 
 #[derive(Default)]
-pub struct Traffic {
+pub struct LinkTraffic {
     pub events_sent: usize,
     pub events_received: usize,
     pub subscriptions_sent: usize,
@@ -32,19 +32,19 @@ pub struct Traffic {
 
 /// What came of an exchange with a peer.
 #[derive(Default)]
-pub struct Exchange {
+pub struct PeerExchange {
     /// Its `events_sent` are counted from `taken`.
-    pub traffic: Traffic,
-    pub taken: Vec<Position>,
+    pub traffic: LinkTraffic,
+    pub accepted: Vec<Position>,
     /// They become dead letters.
     pub refused: Vec<(Position, String)>,
     /// This end dialled.
     pub is_dialled: bool,
-    pub holds: Option<Fingerprint>,
+    pub peer_fingerprint: Option<Fingerprint>,
 }
 
 /// The event behind a notification.
-pub struct Cause {
+pub struct CausingEvent {
     /// Of a keyed record or its removal, if it was published here.
     pub version: i64,
     pub event: Event,
@@ -60,14 +60,14 @@ impl LinkState {
 
     /// Dialling may fail all along where the peer pulls.
     pub fn is_up(&self) -> bool {
-        self.heard.is_some_and(|heard| {
+        self.last_heard.is_some_and(|heard| {
             now().duration_since(heard) < Self::SILENCE && self.failure.as_ref().is_none_or(|(since, _)| *since < heard)
         })
     }
 }
 
 fn state(row: &AnyRow) -> Result<(Key, LinkState)> {
-    let traffic = Traffic {
+    let traffic = LinkTraffic {
         events_sent: row.amount("events_sent")?,
         events_received: row.amount("events_received")?,
         subscriptions_sent: row.amount("subscriptions_sent")?,
@@ -77,8 +77,8 @@ fn state(row: &AnyRow) -> Result<(Key, LinkState)> {
     Ok((
         row.key("peer")?,
         LinkState {
-            heard: row.time_if_any("heard")?,
-            holds: Fingerprint(row.integer("holds")?.cast_unsigned()),
+            last_heard: row.time_if_any("heard")?,
+            peer_fingerprint: Fingerprint(row.integer("holds")?.cast_unsigned()),
             is_reached: row.flag("is_reached")?,
             failure,
             traffic,
@@ -95,7 +95,7 @@ impl LogWriter {
     }
 
     /// Notes events as arrived, and gives the ids of those that had not.
-    pub async fn note_arrivals(&mut self, mut ids: HashSet<Id>) -> Result<HashSet<Id>> {
+    pub async fn record_arrivals(&mut self, mut ids: HashSet<Id>) -> Result<HashSet<Id>> {
         for sql in ["SELECT id FROM arrivals WHERE id IN", "SELECT id FROM events WHERE id IN"] {
             let known = read_for(&mut self.transaction, sql, &[], listed(ids.iter().map(Id::as_str)), |row| {
                 row.parsed::<Id>("id")
@@ -109,19 +109,19 @@ impl LogWriter {
         Ok(ids)
     }
 
-    /// Hides notifications from the head of their queue, until it is [taken up](Self::take_up).
-    pub async fn set_by(&mut self, notifications: Vec<Position>) -> Result<()> {
+    /// Hides notifications from the head of their queue, until it is [taken up](Self::unpark_notifications).
+    pub async fn park_notifications(&mut self, notifications: Vec<Position>) -> Result<()> {
         let sql = "UPDATE notifications SET leased_until = $1 WHERE position IN";
         for_rows(&mut self.transaction, sql, &values![i64::MAX], listed(notifications)).await.map(drop)
     }
 
     /// All of a link's keyed records are then owed anew.
-    pub async fn forget_holdings(&mut self, queue: Key) -> Result<()> {
+    pub async fn delete_holdings(&mut self, queue: Key) -> Result<()> {
         query("DELETE FROM holdings WHERE consumer = $1", values![queue]).execute(&mut *self.transaction).await?;
         Ok(())
     }
 
-    pub async fn take_up(&mut self, queue: Key) -> Result<()> {
+    pub async fn unpark_notifications(&mut self, queue: Key) -> Result<()> {
         let sql =
             "UPDATE notifications SET leased_until = 0 WHERE consumer = $1 AND failed IS NULL AND leased_until > 0";
         query(sql, values![queue]).execute(&mut *self.transaction).await?;
@@ -136,7 +136,7 @@ impl Store {
         Ok((row.parsed("id")?, row.try_get("location")?))
     }
 
-    pub async fn locate_node(&self, location: Option<&str>) -> Result<()> {
+    pub async fn set_node_location(&self, location: Option<&str>) -> Result<()> {
         query("UPDATE node SET location = $1", values![location]).execute(&self.writers).await?;
         Ok(())
     }
@@ -150,7 +150,12 @@ impl Store {
     pub async fn lease_links(&self, holder: &str) -> Result<HashSet<Key>> {
         let sql = "UPDATE links SET holder = $1, leased_until = (SELECT ms FROM clock) + $2
             WHERE holder = $1 OR leased_until <= (SELECT ms FROM clock) RETURNING peer";
-        query(sql, values![holder, LEASE]).fetch_all(&self.writers).await?.iter().map(|row| row.key("peer")).collect()
+        query(sql, values![holder, LEASE_DURATION])
+            .fetch_all(&self.writers)
+            .await?
+            .iter()
+            .map(|row| row.key("peer"))
+            .collect()
     }
 
     pub async fn release_links(&self, holder: &str) -> Result<()> {
@@ -158,21 +163,21 @@ impl Store {
         Ok(())
     }
 
-    pub async fn note_failure(&self, peer: Key, failure: &str) -> Result<()> {
+    pub async fn record_link_failure(&self, peer: Key, failure: &str) -> Result<()> {
         let sql = "UPDATE links SET is_reached = 0, failed = COALESCE(failed, $2), failure = $3 WHERE peer = $1";
         query(sql, values![peer, now(), failure]).execute(&self.writers).await?;
         Ok(())
     }
 
     /// For an answer that the peer may never get.
-    pub async fn count_bytes(&self, peer: Key, bytes: usize) -> Result<()> {
+    pub async fn add_bytes_sent(&self, peer: Key, bytes: usize) -> Result<()> {
         let sql = "UPDATE links SET bytes_sent = bytes_sent + $2 WHERE peer = $1";
         query(sql, values![peer, bytes]).execute(&self.writers).await?;
         Ok(())
     }
 
-    pub async fn note_exchange(&self, peer: Key, queue: Key, exchange: &Exchange) -> Result<()> {
-        let Exchange { traffic, taken, refused, is_dialled, holds } = exchange;
+    pub async fn record_exchange(&self, peer: Key, queue: Key, exchange: &PeerExchange) -> Result<()> {
+        let PeerExchange { traffic, accepted: taken, refused, is_dialled, peer_fingerprint: holds } = exchange;
         let mut transaction = self.begin().await?;
         let sql = "DELETE FROM notifications WHERE consumer = $1 AND failed IS NULL AND position IN";
         let sent = for_rows(&mut transaction, sql, &values![queue], listed(taken.iter().copied())).await?;
@@ -183,7 +188,7 @@ impl Store {
         let sql = "UPDATE links SET heard = $2, is_reached = CASE WHEN $3 = 1 THEN 1 ELSE is_reached END,
             failed = CASE WHEN $3 = 1 THEN NULL ELSE failed END, events_sent = events_sent + $4, events_received = events_received + $5,
             subscriptions_sent = subscriptions_sent + $6, bytes_sent = bytes_sent + $7, holds = COALESCE($8, holds) WHERE peer = $1";
-        let Traffic { events_received, subscriptions_sent, bytes_sent, .. } = *traffic;
+        let LinkTraffic { events_received, subscriptions_sent, bytes_sent, .. } = *traffic;
         let parameters = values![
             peer,
             now(),
@@ -199,7 +204,7 @@ impl Store {
     }
 
     /// By the notifications' positions.
-    pub async fn causes(&self, notifications: Vec<Position>) -> Result<HashMap<Position, Cause>> {
+    pub async fn causing_events(&self, notifications: Vec<Position>) -> Result<HashMap<Position, CausingEvent>> {
         let sql = concat!(
             "SELECT n.position AS number, CASE WHEN s.kind <> 'repeat' THEN s.subject END AS shown_key,
             CASE WHEN s.kind = 'repeat' THEN s.time END AS repeated,
@@ -212,8 +217,8 @@ impl Store {
         let cause = |row: &AnyRow| {
             let (position, mut event) = event(row)?;
             // Where this gateway itself removes its copy of another's record, it takes back that very version.
-            event.passage = event.passage.or(EventExtras::in_column(row, "shown_extras")?.passage);
-            let cause = Cause {
+            event.provenance = event.provenance.or(EventExtras::in_column(row, "shown_extras")?.passage);
+            let cause = CausingEvent {
                 version: row.integer("epoch")? + position.0,
                 event,
                 shown_key: row.try_get("shown_key")?,

@@ -42,19 +42,19 @@ use sqlx::{Any, AnyPool, Transaction};
 
 pub use activity::{Tallied, Tally};
 pub use audit::AuditQuery;
-pub use backlogs::{Excess, QueueGroup};
-pub use dead_letters::Replay;
+pub use backlogs::{DropSelection, QueueGroup};
+pub use dead_letters::DeadLetterSelection;
 pub use encryption::{EncryptionKey, Keyring};
 pub use entries::{ChangeRow, StoredChange};
-pub use history::{Cursor, Span};
-pub use inputs::READING_LEASE;
-pub use leases::{Failure, Hold, LEASE, Lease, QueueState, Settlement};
-pub use links::{Cause, Exchange, LinkState, Traffic};
+pub use history::{EventRange, ReplayCursor};
+pub use inputs::STREAM_LEASE;
+pub use leases::{Backoff, EndpointState, FailedBatch, LEASE_DURATION, LeaseAction, Settlement};
+pub use links::{CausingEvent, LinkState, LinkTraffic, PeerExchange};
 pub use log::LogWriter;
-pub use queues::{Head, Take};
-pub use receipts::Receipt;
-pub use results::Told;
-pub use topics::Latest;
+pub use queues::{PullOptions, QueueHead};
+pub use receipts::IdempotencyReceipt;
+pub use results::StandingResults;
+pub use topics::LatestOnTopic;
 
 use crate::model::{Error, ErrorKind, Result};
 

@@ -8,10 +8,12 @@ use sqlx::{AnyConnection, Row};
 use super::Store;
 use super::extras::EventExtras;
 use super::sql::{Columns, for_rows, listed, query, values};
-use super::withheld::{Sieve, bearing, read_bearing};
+use super::withheld::{Sieve, attributes, read_attributes};
 use crate::engine::access::Cleared;
-use crate::engine::routing::Release;
-use crate::model::{Attachment, Content, Key, NotificationId, Originals, Queued, RecordChange, Result, now};
+use crate::engine::routing::ReleaseCheck;
+use crate::model::{
+    Attachment, Content, Key, NotificationId, Originals, QueuedNotification, RecordChange, Result, now,
+};
 
 /// How many bytes of data one pull takes, unless its first notification alone has more.
 const MAX_PULLED_BYTES: usize = 16 << 20;
@@ -30,21 +32,21 @@ const HEAD: &str = concat!(
            CASE WHEN bytes <= $4 THEN COALESCE(n.data, CASE WHEN LOWER(s.original_type) LIKE $5 THEN s.original END, s.payload) END AS data,
         CASE WHEN bytes <= $4 AND $6 = 1 AND e.extras IS NOT NULL AND n.data IS NULL AND n.shown IS NULL
             THEN (SELECT a.bytes FROM attachments a WHERE a.event = e.position) END AS attached, ",
-    bearing!(),
+    attributes!(),
     " FROM summed JOIN notifications n ON n.position = summed.position JOIN events e ON e.position = n.event
          JOIN events s ON s.position = COALESCE(n.shown, n.event)
     WHERE bytes - n.size <= $4 ORDER BY n.priority DESC, n.position"
 );
 
 /// The first notifications that are due and not held back, in the order of delivery.
-pub struct Head {
-    pub items: Vec<Cleared<Queued>>,
+pub struct QueueHead {
+    pub items: Vec<Cleared<QueuedNotification>>,
     /// The size of the next, if that is what kept it out.
     pub next_size: Option<usize>,
 }
 
-pub struct Take {
-    pub most: usize,
+pub struct PullOptions {
+    pub max_count: usize,
     pub lease: Duration,
     pub originals: Originals,
     /// A stream's number, and how many it has sent.
@@ -55,17 +57,17 @@ pub(super) fn notification_id(row: &AnyRow) -> Result<NotificationId> {
     Ok(NotificationId { event: row.parsed("event")?, position: row.position("position")? })
 }
 
-fn queued(row: &AnyRow) -> Result<Queued> {
+fn queued(row: &AnyRow) -> Result<QueuedNotification> {
     let change = row.parsed_if_any("change")?;
     let bytes = row.try_get::<Option<Vec<u8>>, _>("attached")?;
     // The event of a removal is the one that caused it, which the consumer was not sent.
     let EventExtras { attachment, quality, .. } =
         if change == Some(RecordChange::Removed) { EventExtras::default() } else { EventExtras::read(row)? };
-    Ok(Queued {
+    Ok(QueuedNotification {
         quality,
         attachment: attachment.map(|it| Attachment { bytes: bytes.map(Into::into), ..*it }.into()),
         id: notification_id(row)?,
-        bearing: read_bearing(row)?,
+        attributes: read_attributes(row)?,
         subject: row.try_get("subject")?,
         topic: row.parsed_if_any("topic")?,
         change,
@@ -87,7 +89,7 @@ async fn head(
     most: usize,
     bytes: usize,
     originals: Originals,
-) -> Result<Head> {
+) -> Result<QueueHead> {
     let types = match originals {
         Originals::None => "",
         Originals::OfXml => "%xml%",
@@ -103,17 +105,27 @@ async fn head(
         .await?;
     let is_over = items.iter().map(|queued| queued.size).sum::<usize>() > bytes;
     let next_size = items.pop_if(|_| is_over).map(|queued| queued.size);
-    Ok(Head { items, next_size })
+    Ok(QueueHead { items, next_size })
 }
 
 impl Store {
-    pub async fn peek(&self, release: Release<'_>, most: usize, bytes: usize, originals: Originals) -> Result<Head> {
+    pub async fn peek(
+        &self,
+        release: ReleaseCheck<'_>,
+        most: usize,
+        bytes: usize,
+        originals: Originals,
+    ) -> Result<QueueHead> {
         self.review(release).await?;
         head(&mut *self.readers.acquire().await?, &mut Sieve::of_queue(release), most, bytes, originals).await
     }
 
     /// Takes the head of a queue, and hides it from other pulls for a while. `None` if a later stream has taken over.
-    pub async fn pull(&self, release: Release<'_>, take: Take) -> Result<Option<Vec<Cleared<Queued>>>> {
+    pub async fn pull(
+        &self,
+        release: ReleaseCheck<'_>,
+        take: PullOptions,
+    ) -> Result<Option<Vec<Cleared<QueuedNotification>>>> {
         self.review(release).await?;
         let mut sieve = Sieve::of_queue(release);
         let consumer = release.consumer.key;
@@ -131,7 +143,7 @@ impl Store {
             return Ok(None);
         }
         let bytes = first.next_size.unwrap_or(0).max(MAX_PULLED_BYTES);
-        let queued = head(&mut transaction, &mut sieve, take.most, bytes, take.originals).await?.items;
+        let queued = head(&mut transaction, &mut sieve, take.max_count, bytes, take.originals).await?.items;
         // Those of one batch go out in the order of the queue, so that is all that needs saying of theirs.
         let hide =
             "UPDATE notifications SET leased_until = (SELECT ms FROM clock) + $1, streamed = $2 WHERE position IN";
@@ -142,7 +154,7 @@ impl Store {
     }
 
     /// Counts those that were still there. One that is held back stays, and is not counted.
-    pub async fn acknowledge(&self, release: Release<'_>, ids: &[NotificationId]) -> Result<u64> {
+    pub async fn acknowledge(&self, release: ReleaseCheck<'_>, ids: &[NotificationId]) -> Result<u64> {
         self.review(release).await?;
         let positions = Sieve::of_queue(release).among(&mut *self.readers.acquire().await?, ids).await?;
         let mut transaction = self.begin().await?;
@@ -153,7 +165,7 @@ impl Store {
     }
 
     /// Acknowledges what the stream before sent up to `last`, gives the rest back, and numbers the new stream.
-    pub async fn open_stream(&self, release: Release<'_>, last: Option<&NotificationId>) -> Result<i64> {
+    pub async fn open_stream(&self, release: ReleaseCheck<'_>, last: Option<&NotificationId>) -> Result<i64> {
         self.review(release).await?;
         let mut transaction = self.begin().await?;
         let mut sieve = Sieve::of_queue(release);

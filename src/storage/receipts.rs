@@ -8,7 +8,7 @@ use super::{LogWriter, Store};
 use crate::model::{Key, Result, now};
 
 #[derive(Clone)]
-pub struct Receipt {
+pub struct IdempotencyReceipt {
     /// The source's key, and then the request's.
     pub name: String,
     /// Of the request.
@@ -16,25 +16,29 @@ pub struct Receipt {
     pub answer: String,
 }
 
-impl Receipt {
+impl IdempotencyReceipt {
     pub fn name(source: Key, key: &str) -> String {
         format!("{} {key}", source.0)
     }
 }
 
-async fn read(connection: &mut AnyConnection, names: Vec<&str>) -> Result<Vec<Receipt>> {
+async fn read(connection: &mut AnyConnection, names: Vec<&str>) -> Result<Vec<IdempotencyReceipt>> {
     let receipt = |row: &AnyRow| {
-        Ok(Receipt { name: row.try_get("name")?, digest: row.try_get("digest")?, answer: row.try_get("answer")? })
+        Ok(IdempotencyReceipt {
+            name: row.try_get("name")?,
+            digest: row.try_get("digest")?,
+            answer: row.try_get("answer")?,
+        })
     };
     read_for(connection, "SELECT * FROM receipts WHERE name IN", &[], listed(names), receipt).await
 }
 
 impl LogWriter {
-    pub async fn receipts(&mut self, names: Vec<&str>) -> Result<Vec<Receipt>> {
+    pub async fn receipts(&mut self, names: Vec<&str>) -> Result<Vec<IdempotencyReceipt>> {
         read(&mut self.transaction, names).await
     }
 
-    pub async fn write_receipts(&mut self, receipts: &[Receipt]) -> Result<()> {
+    pub async fn write_receipts(&mut self, receipts: &[IdempotencyReceipt]) -> Result<()> {
         let rows = receipts.iter().map(|it| values![it.name.as_str(), it.digest.as_str(), it.answer.as_str(), now()]);
         for_rows(&mut self.transaction, "INSERT INTO receipts (name, digest, answer, time) VALUES", &[], rows.collect())
             .await
@@ -43,7 +47,7 @@ impl LogWriter {
 }
 
 impl Store {
-    pub async fn receipt(&self, name: &str) -> Result<Option<Receipt>> {
+    pub async fn receipt(&self, name: &str) -> Result<Option<IdempotencyReceipt>> {
         Ok(read(&mut *self.readers.acquire().await?, vec![name]).await?.pop())
     }
 }

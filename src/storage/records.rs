@@ -9,14 +9,14 @@ use sqlx::{AnyConnection, Row};
 use super::events::{event, event_columns};
 use super::sql::{Columns, for_rows, listed, query, read_for, values};
 use super::{LogWriter, Store, former};
-use crate::engine::routing::{CatchUp, Current, Journal, KeySummary, Keys, Ledger, Snapshot};
+use crate::engine::routing::{CatchUp, CurrentRecord, Journal, KeyLedger, KeySummary, KeysToLoad, Snapshot};
 use crate::model::{Event, Key, Position, Result, Timestamp, now};
 
 /// Keeps each transaction that removes outdated records short.
 const MAX_EXPIRED: usize = 500;
 
-fn current(row: &AnyRow) -> Result<Current> {
-    Ok(Current {
+fn current(row: &AnyRow) -> Result<CurrentRecord> {
+    Ok(CurrentRecord {
         event: row.position("event")?,
         source: row.key("source")?,
         key: row.try_get("record_key")?,
@@ -29,27 +29,32 @@ fn current(row: &AnyRow) -> Result<Current> {
 }
 
 /// Adds the current and the former records with some of a source's keys.
-async fn read_records(connection: &mut AnyConnection, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
-    let Keys { changing, repeated, wants_all } = keys;
+async fn read_records(
+    connection: &mut AnyConnection,
+    ledger: &mut KeyLedger,
+    source: Key,
+    keys: &KeysToLoad,
+) -> Result<()> {
+    let KeysToLoad { changing, repeated, load_all: wants_all } = keys;
     let named = || changing.union(repeated);
-    ledger.add(match wants_all {
+    ledger.add_current_records(match wants_all {
         true => read_for(connection, "SELECT * FROM records WHERE source IN", &[], listed([source]), current).await?,
         false => {
             let sql = "SELECT * FROM records WHERE source = $1 AND record_key IN";
             read_for(connection, sql, &values![source], listed(named().map(String::as_str)), current).await?
         }
     });
-    ledger.add_former(former::read(connection, source, ledger.lacking(source, named())).await?);
+    ledger.add_tombstones(former::read(connection, source, ledger.keys_without_current_record(source, named())).await?);
     Ok(())
 }
 
 impl Store {
     /// The whole state of a few keys. Without the log's lock, so it may be changing.
-    pub async fn read_into(&self, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
+    pub async fn read_key_state(&self, ledger: &mut KeyLedger, source: Key, keys: &KeysToLoad) -> Result<()> {
         let connection = &mut *self.readers.acquire().await?;
         read_records(connection, ledger, source, keys).await?;
         let changing: Vec<_> = keys.changing.iter().map(String::as_str).collect();
-        ledger.add_holdings(source, &changing, holdings::read(connection, source, &changing).await?);
+        ledger.add_sent_records(source, &changing, holdings::read(connection, source, &changing).await?);
         Ok(())
     }
 
@@ -60,11 +65,11 @@ impl Store {
 }
 
 impl LogWriter {
-    pub async fn read_records(&mut self, ledger: &mut Ledger, source: Key, keys: &Keys) -> Result<()> {
+    pub async fn read_records(&mut self, ledger: &mut KeyLedger, source: Key, keys: &KeysToLoad) -> Result<()> {
         read_records(&mut self.transaction, ledger, source, keys).await
     }
 
-    pub async fn read_snapshot_time(&mut self, ledger: &mut Ledger, source: Key) -> Result<()> {
+    pub async fn read_snapshot_time(&mut self, ledger: &mut KeyLedger, source: Key) -> Result<()> {
         let latest = query("SELECT time FROM snapshot_times WHERE source = $1", values![source]);
         if let Some(row) = latest.fetch_optional(&mut *self.transaction).await? {
             ledger.add_snapshot_time(source, row.time("time")?);
@@ -73,7 +78,7 @@ impl LogWriter {
     }
 
     /// Deletes what a source remembers of the records that it no longer holds.
-    pub async fn forget_past_records(&mut self, source: Key) -> Result<()> {
+    pub async fn delete_former_records(&mut self, source: Key) -> Result<()> {
         for sql in ["DELETE FROM former_records WHERE source = $1", "DELETE FROM snapshot_times WHERE source = $1"] {
             query(sql, values![source]).execute(&mut *self.transaction).await?;
         }
@@ -86,7 +91,7 @@ impl LogWriter {
     }
 
     /// Some of those that are past their lifetime.
-    pub async fn expired_records(&mut self, now: Timestamp) -> Result<Vec<Current>> {
+    pub async fn expired_records(&mut self, now: Timestamp) -> Result<Vec<CurrentRecord>> {
         let rows =
             query("SELECT * FROM records WHERE expires <= $1 ORDER BY expires LIMIT $2", values![now, MAX_EXPIRED]);
         rows.fetch_all(&mut *self.transaction).await?.iter().map(current).collect()
@@ -106,19 +111,19 @@ impl LogWriter {
                 key: row.try_get("record_key")?,
                 event: Some(row.position("event")?),
                 event_bytes: row.amount("bytes")?,
-                holding_bytes: 0,
+                sent_record_bytes: 0,
             })
         };
         let mut keys = read_for(&mut self.transaction, sql, &values![now()], listed(sources), summary).await?;
         for key in &mut keys {
-            key.holding_bytes = held.remove(&(key.source, key.key.clone())).unwrap_or_default();
+            key.sent_record_bytes = held.remove(&(key.source, key.key.clone())).unwrap_or_default();
         }
         keys.extend(held.into_iter().map(|((source, key), holding_bytes)| KeySummary {
             source,
             key,
             event: None,
             event_bytes: 0,
-            holding_bytes,
+            sent_record_bytes: holding_bytes,
         }));
         keys.sort_by_key(|key| (key.event.is_none(), key.event));
         Ok(keys)
@@ -138,7 +143,7 @@ impl LogWriter {
     }
 
     pub(super) async fn write_state(&mut self, journal: &Journal) -> Result<()> {
-        let Journal { records, former, raised, snapshot_times, .. } = journal;
+        let Journal { records, tombstones: former, priority_raises: raised, snapshot_times, .. } = journal;
         let connection = &mut *self.transaction;
         former::write(connection, former.values()).await?;
         let sql = "INSERT INTO snapshot_times (source, time) VALUES {} ON CONFLICT (source) DO UPDATE SET time = excluded.time";
@@ -161,7 +166,7 @@ impl LogWriter {
         let sql =
             "INSERT INTO records (event, source, record_key, digest, time, is_time_stated, expires, priority) VALUES";
         let rows = records.inserted.values().map(
-            |Current { event, source, key, digest, time, is_time_stated, expires, priority }| {
+            |CurrentRecord { event, source, key, digest, time, is_time_stated, expires, priority }| {
                 values![*event, *source, key.as_str(), digest.as_str(), *time, *is_time_stated, *expires, *priority]
             },
         );

@@ -7,7 +7,7 @@ use super::{LogWriter, Store};
 use crate::model::{Error, Key, Label, Position, Result};
 
 #[derive(Default, PartialEq)]
-pub struct Told {
+pub struct StandingResults {
     /// The registry's, when the query was evaluated.
     pub position: Position,
     /// Each as JSON text, sorted.
@@ -17,13 +17,13 @@ pub struct Told {
     pub failure: Option<String>,
 }
 
-async fn told(connection: &mut AnyConnection, key: Key) -> Result<Option<Told>> {
+async fn told(connection: &mut AnyConnection, key: Key) -> Result<Option<StandingResults>> {
     let Some(row) = query("SELECT * FROM results WHERE query = $1", values![key]).fetch_optional(connection).await?
     else {
         return Ok(None);
     };
     let solutions = serde_json::from_slice(&row.try_get::<Vec<u8>, _>("solutions")?).map_err(Error::internal)?;
-    Ok(Some(Told {
+    Ok(Some(StandingResults {
         position: row.position("position")?,
         solutions,
         label: row.label()?,
@@ -32,17 +32,17 @@ async fn told(connection: &mut AnyConnection, key: Key) -> Result<Option<Told>> 
 }
 
 impl Store {
-    pub async fn told(&self, query: Key) -> Result<Option<Told>> {
+    pub async fn query_results(&self, query: Key) -> Result<Option<StandingResults>> {
         told(&mut *self.readers.acquire().await?, query).await
     }
 }
 
 impl LogWriter {
-    pub async fn told(&mut self, query: Key) -> Result<Option<Told>> {
+    pub async fn query_results(&mut self, query: Key) -> Result<Option<StandingResults>> {
         told(&mut self.transaction, query).await
     }
 
-    pub async fn write_told(&mut self, key: Key, told: &Told) -> Result<()> {
+    pub async fn write_query_results(&mut self, key: Key, told: &StandingResults) -> Result<()> {
         let sql =
             "INSERT INTO results (query, position, solutions, label, failure) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (query)
             DO UPDATE SET position = excluded.position, solutions = excluded.solutions, label = excluded.label,

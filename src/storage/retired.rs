@@ -10,7 +10,7 @@ use crate::model::{Id, Key, Kind, Position, Result};
 
 fn retirement(row: &AnyRow) -> Result<Retirement> {
     Ok(Retirement {
-        reader: row.key("entry_key")?,
+        processor: row.key("entry_key")?,
         until: row.position("until")?,
         time: row.time("time")?,
         is_replaying: row.flag("is_replaying")?,
@@ -39,7 +39,8 @@ impl Store {
 impl LogWriter {
     /// Keeps an entry's row, if it has anything left to read. It must come before the change is written.
     pub async fn retire(&mut self, kind: Kind, id: &Id, retirement: &Retirement) -> Result<()> {
-        let Retirement { reader, until, time, is_replaying, keeps_state, keeps_cursor, abandons_replay } = *retirement;
+        let Retirement { processor: reader, until, time, is_replaying, keeps_state, keeps_cursor, abandons_replay } =
+            *retirement;
         if abandons_replay {
             self.abandon_replay(reader).await?;
         }
@@ -66,8 +67,8 @@ impl LogWriter {
     }
 
     /// Deletes a definition that has read all its inputs, with the state that no later one goes on with.
-    pub async fn forget_retired(&mut self, retirement: &Retirement, is_deleted: bool) -> Result<()> {
-        let Retirement { reader, until, keeps_state, .. } = *retirement;
+    pub async fn delete_retired(&mut self, retirement: &Retirement, is_deleted: bool) -> Result<()> {
+        let Retirement { processor: reader, until, keeps_state, .. } = *retirement;
         let connection = &mut *self.transaction;
         query("DELETE FROM retired_readers WHERE until = $1", values![until]).execute(&mut *connection).await?;
         if !keeps_state {

@@ -1,7 +1,7 @@
 //! The reviews of queues: noting that they are due, and carrying them out before a queue is read.
 //!
 //! A change of the registry commits with a row for each queue that it bears on. Whoever reads a queue with a snapshot that has
-//! the change therefore finds that row, and first writes a [`Verdict`] to each notification concerned. The work holds no lock
+//! the change therefore finds that row, and first writes a [`ReviewVerdict`] to each notification concerned. The work holds no lock
 //! on the log, and is not lost if it is cut short. A verdict is never replaced by that of an older snapshot.
 
 use std::collections::BTreeMap;
@@ -13,10 +13,12 @@ use sqlx::{AnyConnection, Row};
 
 use super::events::{event, event_columns};
 use super::sql::{Columns, Value, for_rows, listed, query, read_for, values};
-use super::withheld::{bearing, class_after, read_bearing};
+use super::withheld::{attributes, class_after, read_attributes};
 use super::{LogWriter, Store};
-use crate::engine::routing::{ConstraintCheck, Release, ReviewCase, ReviewCause, Snapshot, Verdict};
-use crate::model::{Bearing, Event, EventKind, Id, Key, Label, Limits, Position, RecordChange, Result, Timestamp};
+use crate::engine::routing::{ConstraintCheck, ReleaseCheck, ReviewCase, ReviewCause, ReviewVerdict, Snapshot};
+use crate::model::{
+    AccessAttributes, Event, EventKind, Id, Key, Label, Limits, Position, RecordChange, Result, Timestamp,
+};
 use crate::runtime::workers;
 
 /// How many notifications get their verdicts in one transaction.
@@ -43,7 +45,7 @@ struct Reviewed {
     position: Position,
     class: i64,
     /// With the verdict that it has so far.
-    bearing: Bearing,
+    attributes: AccessAttributes,
     change: Option<RecordChange>,
     received: Timestamp,
     /// Those that have content, of its event and of the one that it shows.
@@ -58,7 +60,7 @@ fn reviewed(row: &AnyRow) -> Result<Reviewed> {
     Ok(Reviewed {
         position: row.position("position")?,
         class: row.integer("class")?,
-        bearing: read_bearing(row)?,
+        attributes: read_attributes(row)?,
         change,
         received: row.time("received")?,
         events: own.into_iter().chain(row.parsed_if_any("shown_id")?).collect(),
@@ -69,9 +71,9 @@ fn reviewed(row: &AnyRow) -> Result<Reviewed> {
 impl Reviewed {
     /// `constrained` has the sources with a new constraint, each with the last notification that came before it.
     fn case(&self, consumer: Key, constrained: &BTreeMap<Id, Position>) -> ReviewCase {
-        let Bearing { kind, source, lineage, subscription, is_barred, .. } = &self.bearing;
+        let AccessAttributes { kind, source, lineage, subscription, is_barred, .. } = &self.attributes;
         let sources: Vec<_> = match lineage {
-            Some(lineage) => lineage.flows().map(|(source, _)| source.clone()).collect(),
+            Some(lineage) => lineage.sources_and_vocabularies().map(|(source, _)| source.clone()).collect(),
             None if *kind == EventKind::Published => vec![source.clone()],
             None => return ReviewCase::default(),
         };
@@ -88,14 +90,14 @@ impl Reviewed {
                 consumer,
                 received: self.received,
             }),
-            verdict: Verdict::default(),
+            verdict: ReviewVerdict::default(),
         }
     }
 }
 
 impl LogWriter {
     /// For the changes that it has written, and all notifications so far.
-    pub async fn ask_for_review(&mut self, cause: &ReviewCause) -> Result<()> {
+    pub async fn schedule_review(&mut self, cause: &ReviewCause) -> Result<()> {
         macro_rules! for_queues {
             ($condition:literal) => {
                 concat!(
@@ -130,7 +132,7 @@ impl LogWriter {
     }
 
     /// Gives each holding the label under which it was sent.
-    pub async fn reset_holdings(&mut self) -> Result<()> {
+    pub async fn reset_holding_labels(&mut self) -> Result<()> {
         let sql = "UPDATE holdings SET label = sent_label, sent_label = NULL WHERE sent_label IS NOT NULL";
         query(sql, []).execute(&mut *self.transaction).await?;
         Ok(())
@@ -150,7 +152,7 @@ impl LogWriter {
                 let sent = row.label()?;
                 if !snapshot.access.policy.covers(&sent, &verdict.term_label) {
                     let sql = "UPDATE holdings SET sent_label = label, label = $3 WHERE event = $1 AND label = $2 AND sent_label IS NULL";
-                    let raised = snapshot.join(&sent, &verdict.term_label);
+                    let raised = snapshot.join_labels(&sent, &verdict.term_label);
                     query(sql, values![row.position("event")?, &sent, &raised]).execute(&mut *self.transaction).await?;
                 }
             }
@@ -165,7 +167,7 @@ async fn judge(
     mut cases: Vec<ReviewCase>,
     snapshot: &Snapshot,
     limits: Limits,
-) -> Result<Vec<Verdict>> {
+) -> Result<Vec<ReviewVerdict>> {
     let is_open = |case: &&ReviewCase| case.constraints.is_some() || !snapshot.term_labels.is_empty();
     let ids: std::collections::BTreeSet<_> = cases.iter().filter(is_open).flat_map(|it| &it.events).cloned().collect();
     let ids = Vec::from_iter(ids);
@@ -176,7 +178,7 @@ async fn judge(
         let found = read_for(connection, sql, &[], listed(ids.iter().map(Id::as_str)), event).await?;
         let ids = ids.to_vec();
         let snapshot = Arc::clone(&snapshot);
-        cases = workers::at_once(move || {
+        cases = workers::run_unqueued(move || {
             for id in &ids {
                 // A peer chooses its events' ids, so several may have one.
                 let stored = found.iter().filter(|(_, event)| event.id == *id).map(|(_, event)| Some(event));
@@ -208,7 +210,7 @@ impl Store {
             return Ok(());
         }
         // Deleting a document raises no label.
-        let changed = snapshot.documents.iter().map(|entry| entry.stamp.position).max();
+        let changed = snapshot.documents.iter().map(|entry| entry.meta.position).max();
         let older = events.into_iter().filter(|(position, event)| event.lineage.is_some() && Some(*position) < changed);
         let older: Vec<_> = older.map(|(_, event)| event).collect();
         if older.is_empty() {
@@ -220,13 +222,13 @@ impl Store {
         let limits = self.reviewer().limits;
         let verdicts = judge(&mut *self.readers.acquire().await?, cases, snapshot, limits).await?;
         for (event, verdict) in older.into_iter().zip(verdicts) {
-            event.label = snapshot.join(&event.label, &verdict.term_label);
+            event.label = snapshot.join_labels(&event.label, &verdict.term_label);
         }
         Ok(())
     }
 
     /// Carries out the reviews that a queue is due. Every read of a queue starts with it.
-    pub(super) async fn review(&self, release: Release<'_>) -> Result<()> {
+    pub(super) async fn review(&self, release: ReleaseCheck<'_>) -> Result<()> {
         let consumer = release.consumer.key;
         let now = release.snapshot.position;
         let is_settled = |reviewer: &Reviewer| reviewer.position == now && reviewer.settled.contains(&consumer);
@@ -281,7 +283,7 @@ impl Store {
 
     async fn review_rows(
         &self,
-        release: Release<'_>,
+        release: ReleaseCheck<'_>,
         positions: &[Position],
         constrained: &BTreeMap<Id, Position>,
     ) -> Result<()> {
@@ -289,7 +291,7 @@ impl Store {
             "SELECT n.position, n.change, e.id, e.media_type, e.received, s.id AS shown_id,
                 (SELECT COUNT(*) FROM notifications a
                  WHERE a.event = n.shown AND a.consumer = n.consumer AND a.position < n.position AND a.shown IS NULL) AS waiting, ",
-            bearing!(),
+            attributes!(),
             " FROM notifications n JOIN events e ON e.position = n.event LEFT JOIN events s ON s.position = n.shown
              WHERE n.reviewed < $1 AND n.position IN"
         );
@@ -304,22 +306,26 @@ impl Store {
         let verdicts = judge(&mut connection, cases, snapshot, limits).await?;
         drop(connection);
 
-        let is_withheld = |bearing: Bearing| Release { caller: None, ..release }.clear(bearing).is_none();
-        let mut alike = BTreeMap::<i64, (Verdict, Vec<Position>)>::new();
+        let is_withheld =
+            |attributes: AccessAttributes| ReleaseCheck { caller: None, ..release }.clear(attributes).is_none();
+        let mut alike = BTreeMap::<i64, (ReviewVerdict, Vec<Position>)>::new();
         let mut released = BTreeMap::<Key, Vec<_>>::new();
-        for (Reviewed { position, class, bearing, change, .. }, verdict) in rows.into_iter().zip(verdicts) {
-            let earlier = Verdict { term_label: bearing.term_label.clone(), is_barred: bearing.is_barred };
-            let judged =
-                Bearing { term_label: verdict.term_label.clone(), is_barred: verdict.is_barred, ..bearing.clone() };
-            let source = snapshot.sources.get(&bearing.source).filter(|_| change.is_some() && earlier != verdict);
-            if let Some(source) = source.filter(|_| is_withheld(bearing) && !is_withheld(judged)) {
-                released.entry(source.stamp.key).or_default().push(position);
+        for (Reviewed { position, class, attributes, change, .. }, verdict) in rows.into_iter().zip(verdicts) {
+            let earlier = ReviewVerdict { term_label: attributes.term_label.clone(), is_barred: attributes.is_barred };
+            let judged = AccessAttributes {
+                term_label: verdict.term_label.clone(),
+                is_barred: verdict.is_barred,
+                ..attributes.clone()
+            };
+            let source = snapshot.sources.get(&attributes.source).filter(|_| change.is_some() && earlier != verdict);
+            if let Some(source) = source.filter(|_| is_withheld(attributes) && !is_withheld(judged)) {
+                released.entry(source.meta.key).or_default().push(position);
             }
             let class = if earlier == verdict { class } else { class_after(class, &verdict) };
             alike.entry(class).or_insert((verdict, Vec::new())).1.push(position);
         }
         let mut transaction = self.begin().await?;
-        for (class, (Verdict { term_label, is_barred }, positions)) in alike {
+        for (class, (ReviewVerdict { term_label, is_barred }, positions)) in alike {
             let sql = "UPDATE notifications SET class = $1, term_label = $2, barred = $3, reviewed = $4 WHERE reviewed < $4 AND position IN";
             let label: Option<&Label> = Some(&term_label).filter(|label| !label.is_empty());
             for_rows(&mut transaction, sql, &values![class, label, is_barred, snapshot.position], listed(positions))

@@ -242,6 +242,6 @@ impl Columns for AnyRow {
     }
 
     fn label(&self) -> Result<Label> {
-        Label::stored(self.try_get("label")?).map_err(Error::internal)
+        Label::from_json(self.try_get("label")?).map_err(Error::internal)
     }
 }

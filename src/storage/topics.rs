@@ -14,7 +14,7 @@ use crate::model::{Event, EventKind, Id, Label, Position, Result, Topic, hex, no
 const MAX_READ: usize = 10_000;
 
 /// All of a topic's last event that bears on who may see it.
-pub struct Latest {
+pub struct LatestOnTopic {
     pub topic: Topic,
     pub position: Position,
     pub source: Id,
@@ -37,7 +37,7 @@ macro_rules! latest {
 impl LogWriter {
     pub(super) async fn write_topics(&mut self, journal: &Journal) -> Result<()> {
         let public =
-            journal.events.iter().filter(|(_, event)| event.kind == EventKind::Published && event.readership.is_all());
+            journal.events.iter().filter(|(_, event)| event.kind == EventKind::Published && event.audience.is_all());
         let last: BTreeMap<_, _> = public
             .filter_map(|(position, Event { topic, source, vocabulary, label, .. })| {
                 Some(((topic.as_ref()?.as_str(), source, vocabulary, label.json()), *position))
@@ -54,7 +54,7 @@ impl LogWriter {
 
 impl Store {
     /// On one topic or on all, the newest first.
-    pub async fn latest(&self, topic: Option<&Topic>) -> Result<Vec<Latest>> {
+    pub async fn latest_on_topics(&self, topic: Option<&Topic>) -> Result<Vec<LatestOnTopic>> {
         let statement = match topic {
             Some(topic) => {
                 query(latest!("AND t.topic = $3 ORDER BY t.event DESC"), values![now(), MAX_READ, topic.as_str()])
@@ -62,7 +62,7 @@ impl Store {
             None => query(latest!("ORDER BY t.event DESC"), values![now(), MAX_READ]),
         };
         let read = |row: &AnyRow| {
-            Ok(Latest {
+            Ok(LatestOnTopic {
                 topic: row.parsed("topic")?,
                 position: row.position("position")?,
                 source: row.parsed("source")?,

@@ -15,22 +15,22 @@ use super::extras::EventExtras;
 use super::queues::notification_id;
 use super::sql::{Columns, Value, listed, query, read_for, values};
 use crate::engine::access::Cleared;
-use crate::engine::routing::{Journal, Release, Verdict};
-use crate::model::{Bearing, Error, Key, Label, Notification, NotificationId, Payloads, Position, Result};
+use crate::engine::routing::{Journal, ReleaseCheck, ReviewVerdict};
+use crate::model::{AccessAttributes, Error, Key, Label, Notification, NotificationId, Payloads, Position, Result};
 
-/// The columns that [`read_bearing`] needs, of notifications `n` and their events `e`.
-macro_rules! bearing {
+/// The columns that [`read_attributes`] needs, of notifications `n` and their events `e`.
+macro_rules! attributes {
     () => {
         "n.class, n.label, n.term_label, n.barred, n.subscription, n.subscription_key, n.sender, e.kind, e.source, e.vocabulary, e.extras"
     };
 }
-pub(super) use bearing;
+pub(super) use attributes;
 
-pub(super) fn read_bearing(row: &AnyRow) -> Result<Bearing> {
+pub(super) fn read_attributes(row: &AnyRow) -> Result<AccessAttributes> {
     let key: Option<i64> = row.try_get("subscription_key")?;
-    Ok(Bearing {
+    Ok(AccessAttributes {
         label: row.label()?,
-        term_label: Label::stored(row.try_get::<Option<&str>, _>("term_label")?.unwrap_or("{}"))
+        term_label: Label::from_json(row.try_get::<Option<&str>, _>("term_label")?.unwrap_or("{}"))
             .map_err(Error::internal)?,
         is_barred: row.flag("barred")?,
         kind: row.parsed("kind")?,
@@ -46,19 +46,19 @@ static KEYED: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 /// Equal only for equal bearings. It is keyed, so that nobody can aim at another's class and have that held back.
 pub(super) fn class_of(notification: &Notification, event: Position, journal: &Journal) -> i64 {
-    let origin = journal.origin(event).ok_or(event);
+    let origin = journal.origin_digest(event).ok_or(event);
     let subscription = notification.subscription.as_ref().map(|(_, key)| key);
     (KEYED.hash_one((notification.label.json(), subscription, &notification.sender, origin)) >> 1).cast_signed()
 }
 
 /// That of a notification to which a review has given another verdict.
-pub(super) fn class_after(class: i64, verdict: &Verdict) -> i64 {
+pub(super) fn class_after(class: i64, verdict: &ReviewVerdict) -> i64 {
     (KEYED.hash_one((class, verdict.term_label.json(), verdict.is_barred)) >> 1).cast_signed()
 }
 
 /// Leaves out of its statements the classes that it has found to be held back.
 pub(super) struct Sieve<'a> {
-    release: Release<'a>,
+    release: ReleaseCheck<'a>,
     /// Finds one row of each class.
     classes: &'static str,
     withheld: BTreeSet<i64>,
@@ -68,7 +68,7 @@ macro_rules! classes {
     ($failed:literal) => {
         concat!(
             "SELECT ",
-            bearing!(),
+            attributes!(),
             " FROM notifications n JOIN events e ON e.position = n.event WHERE n.position IN (
                 SELECT MIN(position) FROM notifications WHERE consumer = $1 AND failed ",
             $failed,
@@ -78,11 +78,11 @@ macro_rules! classes {
 }
 
 impl<'a> Sieve<'a> {
-    pub fn of_queue(release: Release<'a>) -> Self {
+    pub fn of_queue(release: ReleaseCheck<'a>) -> Self {
         Self { release, classes: classes!("IS NULL"), withheld: BTreeSet::new() }
     }
 
-    pub fn of_dead_letters(release: Release<'a>) -> Self {
+    pub fn of_dead_letters(release: ReleaseCheck<'a>) -> Self {
         Self { release, classes: classes!("IS NOT NULL"), withheld: BTreeSet::new() }
     }
 
@@ -105,7 +105,7 @@ impl<'a> Sieve<'a> {
 
     pub async fn find_withheld(&mut self, connection: &mut AnyConnection) -> Result<()> {
         for row in query(self.classes, values![self.consumer()]).fetch_all(connection).await? {
-            if self.release.clear(read_bearing(&row)?).is_none() {
+            if self.release.clear(read_attributes(&row)?).is_none() {
                 self.withheld.insert(row.integer("class")?);
             }
         }
@@ -113,7 +113,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// What `sql` would give if the queue had only what may be released.
-    pub async fn read<T: AsMut<Bearing>>(
+    pub async fn read<T: AsMut<AccessAttributes>>(
         &mut self,
         connection: &mut AnyConnection,
         sql: &str,
@@ -140,14 +140,14 @@ impl<'a> Sieve<'a> {
     pub async fn among(&self, connection: &mut AnyConnection, ids: &[NotificationId]) -> Result<Vec<Position>> {
         let sql = concat!(
             "SELECT n.position, e.id AS event, ",
-            bearing!(),
+            attributes!(),
             " FROM notifications n JOIN events e ON e.position = n.event WHERE n.consumer = $1 AND n.position IN"
         );
         let list = listed(ids.iter().map(|id| id.position));
-        let read = |row: &AnyRow| Ok((notification_id(row)?, read_bearing(row)?));
+        let read = |row: &AnyRow| Ok((notification_id(row)?, read_attributes(row)?));
         let found = read_for(connection, sql, &values![self.consumer()], list, read).await?;
         let named: hashbrown::HashSet<_> = ids.iter().map(|id| (id.position, &id.event)).collect();
-        let released = found.into_iter().filter_map(|(id, bearing)| self.release.clear(bearing).map(|_| id));
+        let released = found.into_iter().filter_map(|(id, attributes)| self.release.clear(attributes).map(|_| id));
         Ok(released.filter(|id| named.contains(&(id.position, &id.event))).map(|id| id.position).collect())
     }
 }

@@ -11,14 +11,14 @@ use hashbrown::HashMap;
 pub use password::{Credentials, Proof};
 
 use self::provider::Provider;
-use crate::engine::access::{Issuer, Policy, Principal, Tokens, Unverified};
+use crate::engine::access::{Issuer, Policy, Principal, Tokens, UnverifiedToken};
 use crate::model::{Error, Result, now};
 use crate::runtime::outgoing::Outgoing;
 
 const MAX_REMEMBERED: usize = 4096;
 const LONGEST_REMEMBERED: usize = 2048;
 
-pub struct Identities {
+pub struct Authenticator {
     own: Tokens,
     providers: Vec<Provider>,
     policy: Arc<Policy>,
@@ -26,7 +26,7 @@ pub struct Identities {
     verified: RwLock<HashMap<Box<str>, Principal, RandomState>>,
 }
 
-impl Identities {
+impl Authenticator {
     /// Nothing is fetched yet, so a provider that is away does not keep the gateway from starting.
     pub fn new(own: Tokens, issuers: Vec<Issuer>, policy: Arc<Policy>, outgoing: &Outgoing) -> Result<Self> {
         let mut providers = Vec::<Provider>::new();
@@ -47,7 +47,7 @@ impl Identities {
             return Ok(caller);
         }
         if !self.providers.is_empty()
-            && let Some(unverified) = Unverified::read(token)
+            && let Some(unverified) = UnverifiedToken::parse(token)
             && let Some(provider) = self.providers.iter().find(|it| unverified.issuer.as_ref() == Some(&it.issuer.url))
         {
             return provider.verify(token, &unverified, &self.policy).await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
-use super::Identities;
+use super::Authenticator;
 use crate::broker::replica::Replica;
 use crate::engine::access::Principal;
 use crate::model::{Error, ErrorKind, Id, Result, hex, now, parse_time};
@@ -55,7 +55,7 @@ impl Credentials {
         let time = parse_time(created).ok().filter(|time| now().duration_since(*time).unsigned_abs() <= WINDOW);
         let time =
             time.ok_or_else(|| refusal(&format!("the UsernameToken's Created is not within 5 minutes of {}", now())))?;
-        let name = hex(&Sha256::new().chain_update(caller.name().filing().as_str()).chain_update(nonce).finalize());
+        let name = hex(&Sha256::new().chain_update(caller.name().record_id().as_str()).chain_update(nonce).finalize());
         // Twice as long, for gateways whose clocks differ.
         match replica.store.use_nonce(&name, time + 2 * WINDOW).await? {
             true => Ok(()),
@@ -64,7 +64,7 @@ impl Credentials {
     }
 }
 
-impl Identities {
+impl Authenticator {
     /// The owner of a demand-based publisher's source, for whoever has the key that the gateway sent it.
     pub async fn verify_key(&self, source: &Id, key: &str, replica: &Arc<Replica>) -> Result<Principal> {
         let snapshot = replica.fresh().await?;
@@ -73,7 +73,7 @@ impl Identities {
             known.is_some_and(|known| is_same_secret(known.as_bytes(), key.as_bytes()))
         });
         let source = source.ok_or_else(|| refusal("the `key` is wrong, or its registration is gone"))?;
-        snapshot.access.by_key(&source.stamp)
+        snapshot.access.authenticate_source_key(&source.meta)
     }
 
     pub async fn verify_password(&self, credentials: &Credentials, replica: &Arc<Replica>) -> Result<Principal> {
@@ -82,7 +82,7 @@ impl Identities {
             .name
             .parse()
             .ok()
-            .and_then(|name| access.by_password(&name, |secret| credentials.prove(secret)));
+            .and_then(|name| access.authenticate_password(&name, |secret| credentials.prove(secret)));
         let caller = match (known, &credentials.proof, &credentials.nonce) {
             (Some(caller), ..) => caller,
             // A JWT starts with `{"` in base64.

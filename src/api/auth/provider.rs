@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use url::{Host, Url};
 
-use crate::engine::access::{Issuer, IssuerKey, Policy, Principal, Unverified};
+use crate::engine::access::{Issuer, IssuerKey, Policy, Principal, UnverifiedToken};
 use crate::model::{Error, ErrorKind, Period, Result};
 use crate::runtime::outgoing::{AddressGuard, Outgoing, causes, start_of};
 
@@ -73,7 +73,7 @@ async fn get(client: &Client, url: &str) -> Result<Value> {
 
 impl Provider {
     pub fn new(mut issuer: Issuer, policy: &Policy, outgoing: &Outgoing) -> Result<Self> {
-        issuer.check(policy)?;
+        issuer.validate(policy)?;
         issuer.jwks_url.as_deref().map(secure).transpose().map_err(|error| error.in_field("jwks_url"))?;
         let refresh = issuer.refresh.as_deref().map(|text| text.parse::<Period>()?.length()).transpose();
         Ok(Self {
@@ -88,7 +88,7 @@ impl Provider {
         })
     }
 
-    pub async fn verify(&self, token: &str, unverified: &Unverified, policy: &Policy) -> Result<Principal> {
+    pub async fn verify(&self, token: &str, unverified: &UnverifiedToken, policy: &Policy) -> Result<Principal> {
         let is_current =
             |keys: &Keys| keys.fetched.elapsed() < self.refresh && keys.all.iter().any(|key| key.fits(unverified));
         let has_failed = !self.keys.load().as_deref().is_some_and(is_current) && self.refresh_keys().await;
@@ -137,7 +137,7 @@ impl Provider {
             None => self.discover().await?,
         };
         set["keys"].as_array().ok_or_else(|| Error::invalid("its key set has no `keys`"))?;
-        Ok(IssuerKey::all_of(&set))
+        Ok(IssuerKey::from_jwks(&set))
     }
 
     async fn discover(&self) -> Result<Value> {

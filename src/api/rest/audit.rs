@@ -37,7 +37,7 @@ async fn audit_log(app: App, caller: Caller, query: Query) -> Result<Json<Page<A
         since: query.read("since", parse_time)?,
         until: query.read("until", parse_time)?,
         before: query.cursor()?,
-        most: query.limit()?,
+        limit: query.limit()?,
     };
     app.registry.audit_log(&caller, wanted).await.map(Json)
 }

@@ -85,7 +85,7 @@ impl Unread {
 
     /// A peer's parcel or pull.
     pub async fn message(self) -> Result<Content> {
-        let limit = crate::broker::federation::Message::limit(&self.limits);
+        let limit = crate::broker::federation::PeerMessage::max_bytes(&self.limits);
         self.read(limit, "three times --max-request-bytes, and 2 MiB").await
     }
 
@@ -106,14 +106,14 @@ impl Unread {
             false => Ok(length),
         };
         check(self.length.unwrap_or_default())?;
-        let mut decoder = Decoder::of(&self.coding)?;
+        let mut decoder = Decoder::for_coding(&self.coding)?;
         let mut received = 0;
         let stalled = |_| Error::unreadable(format!("no more of the body came for {} s", PATIENCE.as_secs()));
         while let Some(frame) = tokio::time::timeout(PATIENCE, self.body.frame()).await.map_err(stalled)? {
             let frame = frame.map_err(|error| Error::unreadable(format!("the body cannot be read: {error}")))?;
             let chunk = frame.into_data().unwrap_or_default();
             received = check(received + chunk.len())?;
-            decoder.take(&chunk, |length| if check(length)? > SMALL { self.share.grow_to(length) } else { Ok(()) })?;
+            decoder.push(&chunk, |length| if check(length)? > SMALL { self.share.grow_to(length) } else { Ok(()) })?;
         }
         let mut bytes = if received == 0 { Vec::new() } else { decoder.finish()? };
         check(bytes.len())?;
@@ -128,7 +128,7 @@ impl Unread {
                 false => Ok((footprint::of_document(&bytes, format, max_records), bytes)),
             };
             let estimate;
-            (estimate, bytes) = if is_small { measure()? } else { workers::at_once(measure).await? };
+            (estimate, bytes) = if is_small { measure()? } else { workers::run_unqueued(measure).await? };
             self.share.reserve(estimate.max(SMALL)).await?;
         }
         Ok(Content::new(self.media_type, self.share.holding(bytes)))
@@ -167,7 +167,7 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
 
 fn misfit(error: &serde_path_to_error::Error<serde_json::Error>) -> Error {
     let path = excerpt(&error.path().to_string(), 100);
-    let cause = json::cause(error.inner());
+    let cause = json::message_without_position(error.inner());
     let unknown = |prefix: &str, what: &str| {
         let rest = cause.strip_prefix(prefix)?;
         let (name, expected) = rest.rsplit_once("`, expected ").or_else(|| rest.rsplit_once("`, there are no "))?;

@@ -101,7 +101,7 @@ impl From<&model::DeadLetter> for DeadLetter {
         Self {
             id: letter.id.to_string(),
             eventid: letter.id.event.clone(),
-            subscription: letter.bearing.subscription.as_ref().map(|(id, _)| id.clone()),
+            subscription: letter.attributes.subscription.as_ref().map(|(id, _)| id.clone()),
             reason: letter.reason.clone(),
             queued: letter.queued,
             failed: letter.failed,
@@ -154,5 +154,7 @@ async fn replay(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<R
     if queued.is_empty() {
         return Err(Error::invalid("`since` is later than `until`"));
     }
-    Ok(Json(Replayed { replayed: app.delivery.replay(&caller, &id, &storage::Replay { ids, queued }).await? }))
+    Ok(Json(Replayed {
+        replayed: app.delivery.replay(&caller, &id, &storage::DeadLetterSelection { ids, queued }).await?,
+    }))
 }

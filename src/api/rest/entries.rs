@@ -17,7 +17,7 @@ use crate::model::forms::{
 use crate::model::{Id, Result};
 
 async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    caller.may_handle(F::KIND)?;
+    caller.require_role_for(F::KIND)?;
     let form: F = body.json().await?;
     Ok(reply::resource(&app, F::KIND, app.registry.put(&caller, &target, form).await?))
 }

@@ -60,7 +60,7 @@ fn labels(query: &extract::Parameters) -> Result<Vec<Marking>> {
 
 fn quality(query: &extract::Parameters) -> Result<Quality> {
     let number =
-        |text: &str| Number::read(text).map(|it| it.canonical()).ok_or_else(|| Error::invalid("give a number"));
+        |text: &str| Number::parse(text).map(|it| it.canonical()).ok_or_else(|| Error::invalid("give a number"));
     let stated = Aspect::ALL.map(|aspect| Ok(query.read(aspect.name(), number)?.map(|value| (aspect, value))));
     stated.into_iter().filter_map(Result::transpose).collect()
 }
@@ -79,7 +79,7 @@ pub fn publication(query: &extract::Parameters, headers: &HeaderMap, body: &Cont
     let mut publication = Publication {
         parameters: Parameters {
             time: query.read("time", parse_time)?,
-            area: query.read("area", |text| Place::strictly(&text.into()))?,
+            area: query.read("area", |text| Place::parse_strict(&text.into()))?,
             lifetime: query.get("lifetime")?.map(Lifetime::For),
             priority: query.get("priority")?,
             topic: query.get("topic")?,
@@ -139,13 +139,13 @@ async fn publish(
     headers: HeaderMap,
     body: Unread,
 ) -> Result<(StatusCode, Json<Accepted>)> {
-    let admitted = app.pipeline.admit(caller, &id).await?;
+    let admitted = app.ingest.admit(caller, &id).await?;
     // The parts of an information object are copies, so the body is kept for its share of the load.
     let body = body.events().await?;
     let mut publication = publication(&query, &headers, &body)?;
     publication.idempotency =
         headers.get("idempotency-key").map(|key| idempotency(key, &query, &publication)).transpose()?;
-    Ok((StatusCode::ACCEPTED, Json(app.pipeline.publish(admitted, publication).await?)))
+    Ok((StatusCode::ACCEPTED, Json(app.ingest.publish(admitted, publication).await?)))
 }
 
 /// Remove a record from a keyed source
@@ -155,5 +155,5 @@ async fn publish(
     params(EntryId, ("key" = String, Path, description = "Its key, as in the `subject` of its notifications")),
     responses((status = NO_CONTENT, description = "Removed")))]
 async fn remove_record(app: App, Extension(caller): Caller, id: Id, Last(key): Last) -> Result<StatusCode> {
-    app.pipeline.remove_record(caller, &id, key).await.map(|()| StatusCode::NO_CONTENT)
+    app.ingest.remove_record(caller, &id, key).await.map(|()| StatusCode::NO_CONTENT)
 }

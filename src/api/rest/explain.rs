@@ -45,7 +45,7 @@ async fn explain_event(
     headers: HeaderMap,
     body: Unread,
 ) -> Result<Json<Explanation>> {
-    caller.may_handle(Kind::Subscription)?;
+    caller.require_role_for(Kind::Subscription)?;
     let content = body.content().await?;
     let sample = match query.get("event")? {
         Some(_) if query.names().count() > 1 || !content.bytes.is_empty() => return Err(stands_alone()),
@@ -60,7 +60,7 @@ async fn explain_event(
 
 async fn explain(app: &App, caller: &Caller, id: Id, sample: ExplainedEvent) -> Result<Json<Explanation>> {
     let mut explanation = app.queries.explain(caller, ExplainedSubscription::Registered(id.clone()), sample).await?;
-    explanation.warnings.extend(app.federation.stays(&id).await?);
+    explanation.warnings.extend(app.federation.explain_links(&id).await?);
     Ok(Json(explanation))
 }
 
@@ -75,7 +75,7 @@ fn stands_alone() -> Error {
     params(EntryId, ("event" = Id, Query, description = "As publishing answered it, and as `eventid` has it")),
     responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
 async fn explain_past_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Explanation>> {
-    caller.may_handle(Kind::Subscription)?;
+    caller.require_role_for(Kind::Subscription)?;
     let event =
         query.get("event")?.ok_or_else(|| Error::invalid("give a past event's id as ?event=, or POST an event"))?;
     explain(&app, &caller, id, ExplainedEvent::Past(event)).await
@@ -141,7 +141,7 @@ impl Draft {
 #[utoipa::path(post, path = "/v1/explain", tag = "Subscriptions", request_body = Draft,
     responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
 async fn explain_draft(app: App, caller: Caller, body: Unread) -> Result<Json<Explanation>> {
-    caller.may_handle(Kind::Subscription)?;
+    caller.require_role_for(Kind::Subscription)?;
     let mut draft: Draft = body.json().await?;
     let mut subscription = std::mem::take(&mut draft.subscription);
     subscription.entry("consumers").or_insert(Value::Array(Vec::new()));

@@ -9,7 +9,7 @@ use axum::http::header::{AUTHORIZATION, HeaderName, IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
 use indexmap::IndexMap;
 
-use crate::broker::registry::{Listing, Precondition, Target, Versions};
+use crate::broker::registry::{ListRequest, Precondition, Target, Versions};
 use crate::engine::access::Principal;
 use crate::model::{Error, Id, Position, Result, excerpt, suggestion};
 
@@ -87,12 +87,12 @@ impl Parameters {
         self.read("cursor", |text| text.parse().map_err(|_| Error::invalid("give the `next` of the page before")))
     }
 
-    pub fn listing(&self) -> Result<Listing> {
-        Ok(Listing {
+    pub fn listing(&self) -> Result<ListRequest> {
+        Ok(ListRequest {
             after: self.cursor()?,
             owner: self.get("owner")?,
             search: self.text("search").map(str::to_owned),
-            most: self.limit()?,
+            limit: self.limit()?,
             with_total: self.flag("count")?,
         })
     }
@@ -126,7 +126,7 @@ fn versions(headers: &HeaderMap, name: &HeaderName) -> Option<Versions> {
 }
 
 pub fn precondition(headers: &HeaderMap) -> Precondition {
-    Precondition { one_of: versions(headers, &IF_MATCH), none_of: versions(headers, &IF_NONE_MATCH) }
+    Precondition { if_match: versions(headers, &IF_MATCH), if_none_match: versions(headers, &IF_NONE_MATCH) }
 }
 
 impl<S: Send + Sync> FromRequestParts<S> for Id {

@@ -54,13 +54,13 @@ impl Gate {
 
     async fn admit(&self, caller: Principal, route: &str) -> Result<Principal> {
         let Services { replica, registry, .. } = &*self.services;
-        registry.note_call(&caller).await?;
+        registry.record_call(&caller).await?;
         // Publishing admits its caller under the log's lock, which saves it a look at the database.
         if route == events::ROUTE {
             return Ok(caller);
         }
         let caller = replica.fresh().await?.access.admit(&caller)?;
-        if route.starts_with("/v1/admin/") && !caller.has(Role::Admin) {
+        if route.starts_with("/v1/admin/") && !caller.has_role(Role::Admin) {
             return Err(Error::forbidden("all under /v1/admin needs the role `admin`, which the caller lacks"));
         }
         Ok(caller)

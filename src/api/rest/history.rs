@@ -24,7 +24,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/query", tag = "History", params(Paging), request_body = EventQuery,
     responses((status = OK, description = "One page, in the order of their times", body = EventPage)))]
 async fn query_events(app: App, caller: Caller, query: Query, body: Unread) -> Result<Json<EventPage>> {
-    caller.may_handle(Kind::Subscription)?;
+    caller.require_role_for(Kind::Subscription)?;
     let mut inquiry: EventQuery = body.json().await?;
     inquiry.cursor = query.cursor()?.or(inquiry.cursor);
     let most = query.limit_or(inquiry.limit)?;

@@ -56,7 +56,7 @@ async fn get_knowledge(app: App, caller: Caller, id: Id) -> Result<Versioned<Con
     )),
     responses((status = CREATED, description = "Added", body = KnowledgeReport), (status = OK, description = "Replaced", body = KnowledgeReport)))]
 async fn put_knowledge(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    caller.may_handle(Kind::Knowledge)?;
+    caller.require_role_for(Kind::Knowledge)?;
     Ok(reply::resource(
         &app,
         Kind::Knowledge,

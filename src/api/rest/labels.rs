@@ -27,11 +27,11 @@ async fn convert_label(app: App, headers: HeaderMap, body: Unread) -> Result<Con
     let wants_xml = accept.contains("xml") && !accept.contains("json");
     let convert = move || {
         let policy = &snapshot.access.policy;
-        let label = policy.understand_whole(&stanag::read_label(&text::decode(&content)?, limits.nesting)?)?;
+        let label = policy.parse_whole_label(&stanag::read_label(&text::decode(&content)?, limits.nesting)?)?;
         Ok(match wants_xml {
             true => Content::new("application/xml", stanag::write_label(&label, policy, now())),
             false => Content::new("application/json", label.json().to_owned()),
         })
     };
-    crate::runtime::workers::at_once(convert).await
+    crate::runtime::workers::run_unqueued(convert).await
 }

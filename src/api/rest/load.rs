@@ -21,7 +21,7 @@ const MEDIUM: usize = 1 << 20;
 /// How long a request waits for memory.
 const MAX_WAIT: Duration = Duration::from_secs(30);
 
-pub struct Load {
+pub struct LoadLimiter {
     max_body_bytes: usize,
     bodies: Mutex<Bodies>,
     max_work_bytes: usize,
@@ -52,7 +52,7 @@ pub struct Reservation(Arc<OnceLock<OwnedSemaphorePermit>>);
 
 /// One request's part of the load, which it has until it is dropped.
 pub struct Share {
-    load: Arc<Load>,
+    load: Arc<LoadLimiter>,
     size: usize,
     is_exceeding: bool,
     reservation: Reservation,
@@ -89,7 +89,7 @@ impl Lane {
     }
 }
 
-impl Load {
+impl LoadLimiter {
     pub fn new(max_body_bytes: usize, max_work_bytes: usize, metrics: Arc<Metrics>) -> Arc<Self> {
         let eighth = max_work_bytes / 8;
         let lanes = [Lane::new(eighth / 32, eighth), Lane::new(eighth / 2, eighth), Lane::new(usize::MAX, 6 * eighth)];
@@ -142,7 +142,7 @@ impl Share {
 
     /// Waits for working memory. A request that needs more than there is takes all of its lane.
     pub async fn reserve(&self, estimate: usize) -> Result<()> {
-        let Load { lanes: [small, medium, large], max_work_bytes, .. } = &*self.load;
+        let LoadLimiter { lanes: [small, medium, large], max_work_bytes, .. } = &*self.load;
         let lane = [small, medium].into_iter().find(|lane| estimate <= lane.max_estimate).unwrap_or(large);
         let turn = Arc::clone(&lane.free).acquire_many_owned(kibibytes(estimate).min(lane.size));
         let Ok(permit) = tokio::time::timeout(MAX_WAIT, turn).await else {
@@ -181,11 +181,11 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    fn load() -> Arc<Load> {
-        Load::new(64 * MIB, 1024 * MIB, Arc::default())
+    fn load() -> Arc<LoadLimiter> {
+        LoadLimiter::new(64 * MIB, 1024 * MIB, Arc::default())
     }
 
-    fn body(load: &Arc<Load>, size: usize) -> Option<Share> {
+    fn body(load: &Arc<LoadLimiter>, size: usize) -> Option<Share> {
         let mut share = load.share(Reservation::default());
         share.grow_to(size).ok().map(|()| share)
     }

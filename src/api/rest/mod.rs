@@ -38,30 +38,30 @@ pub use events::cloud_event;
 pub use extract::authorization;
 pub use gate::audited;
 pub use health::operators_router;
-pub use load::{Load, Reservation};
+pub use load::{LoadLimiter, Reservation};
 pub use problem::{status_of, told};
 use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use crate::api::auth::Identities;
+use crate::api::auth::Authenticator;
 use crate::broker::delivery::Delivery;
 use crate::broker::federation::Federation;
-use crate::broker::ingest::Pipeline;
+use crate::broker::ingest::Ingest;
 use crate::broker::query::QueryService;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 
 /// What handlers call.
 pub struct Services {
-    pub identities: Identities,
+    pub identities: Authenticator,
     pub replica: Arc<Replica>,
     pub registry: Arc<Registry>,
     pub queries: QueryService,
-    pub pipeline: Arc<Pipeline>,
+    pub ingest: Arc<Ingest>,
     pub federation: Arc<Federation>,
     pub delivery: Arc<Delivery>,
-    pub load: Arc<Load>,
+    pub load: Arc<LoadLimiter>,
 }
 
 type App = axum::extract::State<Arc<Services>>;

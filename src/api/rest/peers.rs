@@ -12,7 +12,7 @@ use super::body::Unread;
 use super::extract::{Caller, Query};
 use super::openapi::EntryId;
 use super::{App, Routes};
-use crate::broker::federation::{Import, Imported, Message, Node, Parcel, Pull, Receipt};
+use crate::broker::federation::{Import, Imported, Node, Parcel, PeerMessage, Pull, Receipt};
 use crate::model::{Content, Error, Id, Result};
 
 pub fn routes() -> Routes {
@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
         .fold(Routes::new(), Routes::routes)
 }
 
-impl IntoResponse for Message {
+impl IntoResponse for PeerMessage {
     fn into_response(self) -> Response {
         (self.is_gzipped.then_some([(CONTENT_ENCODING, "gzip")]), [(CONTENT_TYPE, "application/json")], self.body)
             .into_response()
@@ -55,7 +55,7 @@ async fn put_node(app: App, caller: Caller, body: Unread) -> Result<Json<Node>> 
     if id.is_some_and(|id| id != app.delivery.settings.node) {
         return Err(Error::invalid("`id` is read-only; start the gateway with --node-id"));
     }
-    app.federation.locate(&caller, location.as_ref()).await.map(Json)
+    app.federation.set_location(&caller, location.as_ref()).await.map(Json)
 }
 
 /// Import a peer's knowledge document or vocabulary
@@ -78,10 +78,10 @@ fn one_document() -> Error {
 /// For a gateway with the role `peer`. The id is this gateway's node id.
 #[utoipa::path(post, path = "/v1/peers/{id}/parcels", tag = "Peers", params(EntryId), request_body = Parcel,
     responses((status = OK, description = "All that is taken is durably committed", body = Receipt)))]
-async fn take_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<Message> {
+async fn take_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<PeerMessage> {
     let link = app.federation.admit(&caller, &id).await?;
     let body = body.message().await?;
-    app.federation.answer_parcel(&link, Message::read(&body.bytes)?).await
+    app.federation.answer_parcel(&link, PeerMessage::decode(&body.bytes)?).await
 }
 
 /// Wait for a parcel
@@ -89,9 +89,9 @@ async fn take_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<M
 /// For a gateway with the role `peer` that this one cannot dial.
 #[utoipa::path(post, path = "/v1/peers/{id}/pull", tag = "Peers", params(EntryId), request_body = Pull,
     responses((status = OK, description = "The next, which is empty after a minute without news", body = Parcel)))]
-async fn pull_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<Message> {
+async fn pull_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<PeerMessage> {
     let link = app.federation.admit(&caller, &id).await?;
-    let pull = Message::read(&body.message().await?.bytes)?;
+    let pull = PeerMessage::decode(&body.message().await?.bytes)?;
     app.federation.answer_pull(&link, &caller, pull).await
 }
 
@@ -108,5 +108,5 @@ async fn get_document(app: App, caller: Caller, id: Id, query: Query) -> Result<
         (None, Some(id)) => Import::Vocabulary(id),
         _ => return Err(one_document()),
     };
-    app.federation.document(&link, &caller, wanted).await
+    app.federation.export_document(&link, &caller, wanted).await
 }

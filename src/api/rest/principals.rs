@@ -44,7 +44,7 @@ async fn get_principal(app: App, caller: Caller, Last(name): Last) -> Result<Res
 }
 
 async fn write(app: App, caller: Caller, name: Owner, parts: Parts, form: Option<PrincipalForm>) -> Result<Response> {
-    let target = Target { precondition: precondition(&parts.headers), ..Target::new(name.filing()) };
+    let target = Target { precondition: precondition(&parts.headers), ..Target::new(name.record_id()) };
     let written = app.registry.set_principal(&caller, &name, &target, form).await?;
     Ok(written.map_or(StatusCode::NO_CONTENT.into_response(), reply::versioned))
 }

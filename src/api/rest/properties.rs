@@ -19,7 +19,7 @@ async fn write(
     Last(vocabulary): Last,
     body: Option<Unread>,
 ) -> Result<Response> {
-    caller.may_handle(kind)?;
+    caller.require_role_for(kind)?;
     let content = match body {
         Some(body) => Some(body.content().await?),
         None => None,
@@ -65,8 +65,8 @@ macro_rules! property_routes {
     request_body(content = Object, example = json!({"lat": 59.91, "lon": 10.75})),
     responses((status = OK, description = "The location, with the entry's `ETag`", body = Object)))]
 async fn put_location(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    caller.may_handle(Kind::Consumer)?;
-    app.registry.relocate(&caller, &target, body.json().await?).await.map(reply::versioned)
+    caller.require_role_for(Kind::Consumer)?;
+    app.registry.set_location(&caller, &target, body.json().await?).await.map(reply::versioned)
 }
 
 pub fn routes() -> Routes {

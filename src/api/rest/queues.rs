@@ -16,7 +16,7 @@ use super::body::Unread;
 use super::extract::{Caller, LARGEST_PAGE};
 use super::openapi::EntryId;
 use super::{App, Routes};
-use crate::broker::delivery::{Envelope, Pull};
+use crate::broker::delivery::{Envelope, PullParameters};
 use crate::model::{Error, Id, NotificationId, Period, Result};
 
 /// How soon a client comes back when its stream has ended.
@@ -67,8 +67,8 @@ fn duration(field: &str, period: Option<Period>, longest: Duration) -> Result<Op
 async fn pull(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Pulled>> {
     let PullRequest { max, wait, lease } = body.json().await?;
     let most = usize::try_from(max.unwrap_or(100)).ok().filter(|most| (1..=LARGEST_PAGE).contains(most));
-    let pull = Pull {
-        most: most.ok_or_else(|| Error::invalid(format!("`max` must be from 1 to {LARGEST_PAGE}")))?,
+    let pull = PullParameters {
+        max_count: most.ok_or_else(|| Error::invalid(format!("`max` must be from 1 to {LARGEST_PAGE}")))?,
         wait: duration("wait", wait, LONGEST_WAIT)?.unwrap_or_default(),
         lease: duration("lease", lease, LONGEST_LEASE)?.unwrap_or(USUAL_LEASE),
     };

@@ -28,8 +28,8 @@ async fn list_routes(app: App, caller: Caller, query: Query) -> Result<Json<Page
         consumer: query.get("consumer")?,
         owner: query.get("owner")?,
         after: query.cursor()?,
-        of_anyone: false,
-        most: query.limit()?,
+        includes_all_owners: false,
+        limit: query.limit()?,
     };
     app.queries.routes(&caller, wanted).await.map(Json)
 }

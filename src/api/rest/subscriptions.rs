@@ -33,7 +33,7 @@ struct Renewal {
     responses((status = OK, description = "Renewed", body = SubscriptionForm)))]
 async fn renew(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
     let Renewal { expires } = body.json().await?;
-    Ok(reply::resource(&app, Kind::Subscription, app.registry.renew(&caller, &target, expires).await?))
+    Ok(reply::resource(&app, Kind::Subscription, app.registry.renew_subscription(&caller, &target, expires).await?))
 }
 
 /// Pause

@@ -40,6 +40,6 @@ async fn get_vocabulary(app: App, caller: Caller, id: Id) -> Result<Response> {
     )),
     responses((status = OK, description = "A vocabulary in JSON Schema that the samples fit", body = VocabularyForm)))]
 async fn propose_vocabulary(app: App, caller: Caller, body: Unread) -> Result<Json<VocabularyForm>> {
-    caller.may_handle(Kind::Vocabulary)?;
+    caller.require_role_for(Kind::Vocabulary)?;
     app.queries.propose_vocabulary(&caller, body.content().await?).await.map(Json)
 }

@@ -4,7 +4,7 @@ use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 use super::part::Part;
-use crate::engine::formats::markup::standalone;
+use crate::engine::formats::markup::standalone_xml;
 use crate::engine::formats::soap::check_parameters;
 use crate::engine::routing::Snapshot;
 use crate::model::{EndpointReference, Error, ErrorKind, Id, Kind, Result, excerpt, nearest};
@@ -59,7 +59,7 @@ pub fn check_foreign(address: &str, public_url: &str, snapshot: &Snapshot) -> Re
         Some(index) => segments.get(index + 1),
         None => segments.last().filter(|_| is_ours || url.is_none()),
     };
-    let meant = named.and_then(|name| nearest(name, snapshot.sources.iter().map(|entry| entry.stamp.id.as_str())));
+    let meant = named.and_then(|name| nearest(name, snapshot.sources.iter().map(|entry| entry.meta.id.as_str())));
     let hint = match meant {
         Some(id) => format!("; did you mean {public_url}/soap/data-sources/{id}?"),
         None if is_ours && collection.is_some() => String::new(),
@@ -92,7 +92,7 @@ pub fn endpoint(reference: Part<'_>) -> Result<EndpointReference> {
     if parameters.len() > MAX_PARAMETERS {
         return Err(reference.refusal(format!("it may have {MAX_PARAMETERS} reference parameters")));
     }
-    let parameters: Vec<_> = parameters.into_iter().map(|parameter| standalone(parameter.0)).collect();
+    let parameters: Vec<_> = parameters.into_iter().map(|parameter| standalone_xml(parameter.0)).collect();
     check_parameters(&parameters).map_err(|error| reference.refusal(error))?;
     Ok(EndpointReference { address: address(reference)?, parameters })
 }

@@ -52,12 +52,13 @@ pub fn form<F: DeserializeOwned>(mut fields: Value) -> Result<F> {
     if let Value::Object(fields) = &mut fields {
         fields.retain(|_, value| !value.is_null());
     }
-    serde_json::from_str(&fields.to_string()).map_err(|error| Error::invalid(crate::engine::json::cause(&error)))
+    serde_json::from_str(&fields.to_string())
+        .map_err(|error| Error::invalid(crate::engine::json::message_without_position(&error)))
 }
 
 /// For an entry that must not exist yet.
 pub fn new_target(id: Id) -> Target {
-    Target { precondition: Precondition { one_of: None, none_of: Some(Versions::Any) }, ..Target::new(id) }
+    Target { precondition: Precondition { if_match: None, if_none_match: Some(Versions::Any) }, ..Target::new(id) }
 }
 
 impl Call<'_> {
@@ -72,13 +73,13 @@ impl Call<'_> {
 
     /// The label of the envelope.
     pub fn label(&self) -> Result<Label> {
-        self.app.replica.cached().access.policy.understand_all(&self.labels)
+        self.app.replica.cached().access.policy.parse_label_parts(&self.labels)
     }
 
     /// The entry that it is addressed to, which is `what` to the caller. The snapshot is fresh since they were admitted.
     pub fn addressed(&self, kind: Kind, what: &str) -> Result<Id> {
         let detail = match &self.target {
-            Some((found, id)) if *found == kind && self.app.replica.cached().stamp(kind, id).is_some() => {
+            Some((found, id)) if *found == kind && self.app.replica.cached().meta(kind, id).is_some() => {
                 return Ok(id.clone());
             }
             Some((found, id)) if *found == kind => format!("there is no {what} `{id}`"),
@@ -95,7 +96,7 @@ impl Call<'_> {
         }
         let snapshot = self.app.replica.fresh().await?;
         let is_soap = address.contains("/soap/");
-        let is_here = snapshot.stamp(kind, &id).is_some_and(|stamp| stamp.owner == *self.caller.name());
+        let is_here = snapshot.meta(kind, &id).is_some_and(|meta| meta.owner == *self.caller.name());
         Ok((is_here && (is_soap || kind != Kind::Consumer)).then_some((kind, id)))
     }
 
@@ -121,7 +122,8 @@ impl Call<'_> {
             None if let Ok(id) = address.parse() => Ok((id, None)),
             None => {
                 let endpoint = self.endpoint(address::endpoint(reference)?, raw);
-                let mut consumer: ConsumerForm = form(json!({"endpoint": endpoint, "label": self.label()?.stated()}))?;
+                let mut consumer: ConsumerForm =
+                    form(json!({"endpoint": endpoint, "label": self.label()?.to_marking()}))?;
                 consumer.is_transient = true;
                 let id = Id::generate();
                 Ok((id.clone(), Some((id, consumer))))

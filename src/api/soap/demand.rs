@@ -15,7 +15,7 @@ use super::part::Part;
 use super::{address, in_proportion_to};
 use crate::broker::delivery::Settings;
 use crate::broker::replica::Replica;
-use crate::engine::formats::markup::{element, leaf};
+use crate::engine::formats::markup::{element, text_element};
 use crate::engine::formats::soap::{self, WSN_ACTION};
 use crate::engine::formats::xml;
 use crate::engine::routing::Snapshot;
@@ -34,7 +34,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const MAX_TRIES_TO_UNSUBSCRIBE: u32 = 5;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
-pub struct Demands {
+pub struct DemandSubscriber {
     replica: Arc<Replica>,
     client: Client,
     guard: AddressGuard,
@@ -104,7 +104,7 @@ fn wants(snapshot: &Snapshot, limits: &Limits) -> BTreeMap<Key, Want> {
     let on_demand = snapshot.registrations().filter(|(_, registration)| registration.demand_key.is_some());
     let wants = on_demand.map(|(source, registration)| {
         let is_in_demand = snapshot.is_in_demand(source, registration, limits);
-        (source.stamp.key, Want { source: source.stamp.id.clone(), registration: registration.clone(), is_in_demand })
+        (source.meta.key, Want { source: source.meta.id.clone(), registration: registration.clone(), is_in_demand })
     });
     wants.collect()
 }
@@ -131,7 +131,7 @@ fn terms(answer: &Content) -> Result<Terms> {
     })
 }
 
-impl Demands {
+impl DemandSubscriber {
     pub fn new(replica: Arc<Replica>, settings: &Settings) -> Result<Arc<Self>> {
         Ok(Arc::new(Self {
             replica,
@@ -146,13 +146,13 @@ impl Demands {
         let mut known = self.wants.lock().await;
         let limits = self.replica.limits;
         if known.0 < snapshot.position {
-            *known = workers::at_once(move || Ok((snapshot.position, wants(&snapshot, &limits).into()))).await?;
+            *known = workers::run_unqueued(move || Ok((snapshot.position, wants(&snapshot, &limits).into()))).await?;
         }
         Ok(Arc::clone(&known.1))
     }
 
     /// Starts each step that is due, in a task of its own, so that a publisher who hangs holds up no other.
-    pub async fn follow(self: &Arc<Self>) -> Result<()> {
+    pub async fn run_due_steps(self: &Arc<Self>) -> Result<()> {
         // In this order, a row is never newer than the registry, and so never taken for a deleted source's.
         let rows = self.replica.store.demands().await?;
         let wants = self.wants(self.replica.fresh().await?).await?;
@@ -165,7 +165,7 @@ impl Demands {
             };
         }
         for source in due {
-            let Some(state) = self.replica.store.claim_demand(source, LEASE).await? else { continue };
+            let Some(state) = self.replica.store.lease_demand(source, LEASE).await? else { continue };
             let state = serde_json::from_str(&state).map_err(Error::internal)?;
             let want = wants.get(&source).cloned();
             // The store logs a failure, and the step is taken again when the lease ends.
@@ -192,7 +192,7 @@ impl Demands {
         // None after a success, and then 1, 2, 4 seconds and so on.
         let pause = Duration::from_secs((1 << state.failures.min(8)) / 2).min(LONGEST_PAUSE);
         let state = (!is_over).then(|| serde_json::json!(state).to_string());
-        self.replica.store.settle_demand(source, state.as_deref(), pause).await
+        self.replica.store.release_demand(source, state.as_deref(), pause).await
     }
 
     async fn take(&self, step: Step, state: &mut State, want: Option<&Want>) -> Result<()> {
@@ -205,7 +205,7 @@ impl Demands {
             return Ok(());
         }
         let Some(manager) = &state.manager else { return Ok(()) };
-        let content = if step == Step::Renew { leaf("wsnt:TerminationTime", &term()) } else { String::new() };
+        let content = if step == Step::Renew { text_element("wsnt:TerminationTime", &term()) } else { String::new() };
         let terms = self.ask(manager, state.version, step, &content).await?;
         match step {
             Step::Renew => state.take_term(terms.length),
@@ -223,15 +223,19 @@ impl Demands {
         let filter = topics
             .map(|topics| element("wsnt:Filter", &soap::topic_element("wsnt:TopicExpression", &topics.0.concat())));
         let consumer = soap::reference("wsnt:ConsumerReference", &address);
-        Ok(consumer + &filter.unwrap_or_default() + &leaf("wsnt:InitialTerminationTime", &term()))
+        Ok(consumer + &filter.unwrap_or_default() + &text_element("wsnt:InitialTerminationTime", &term()))
     }
 
     async fn ask(&self, to: &EndpointReference, version: SoapVersion, step: Step, content: &str) -> Result<Terms> {
         let port = if step == Step::Subscribe { "NotificationProducer" } else { "SubscriptionManager" };
         let action = format!("{WSN_ACTION}{port}/{step:?}Request");
         let id = format!("urn:uuid:{}", Id::generate());
-        let envelope =
-            soap::envelope(version, &action, &soap::addressed(to, &id), &element(&format!("wsnt:{step:?}"), content));
+        let envelope = soap::envelope(
+            version,
+            &action,
+            &soap::addressing_headers(to, &id),
+            &element(&format!("wsnt:{step:?}"), content),
+        );
         let request = self.client.post(self.guard.parse(&to.address)?).header("content-type", envelope.media_type);
         let request =
             soap::action_header(version, &action).into_iter().fold(request, |it, (name, value)| it.header(name, value));

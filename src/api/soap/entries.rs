@@ -184,7 +184,7 @@ impl Draft<'_> {
             "location": place(fields.text("Location")?, "Location")?,
         }));
         if !call.labels.is_empty() {
-            self.set(json!({"label": call.label()?.stated()}));
+            self.set(json!({"label": call.label()?.to_marking()}));
         }
         let constraints = fields.all("PropertyConstraint");
         let has_an_address = matches!(F::KIND, Kind::Publisher | Kind::Subscriber | Kind::Consumer);
@@ -202,7 +202,7 @@ impl Draft<'_> {
         }
         self.read_notification(F::KIND, &mut fields, own).await?;
         fields.finish()?;
-        call.app.registry.put_with(&call.caller, &target, form::<F>(self.entry)?, self.companion).await?;
+        call.app.registry.put_with_consumer(&call.caller, &target, form::<F>(self.entry)?, self.companion).await?;
 
         let mut content = reference(&format!("infod:{name}"), &F::KIND.url(call.public_url(), &self.id));
         if matches!(F::KIND, Kind::Source | Kind::Consumer | Kind::Subscription) {
@@ -228,7 +228,7 @@ pub async fn replace<F: Form>(call: &Call<'_>) -> Outcome {
     let mut fields = call.body.fields();
     let id = subject(call, F::KIND, &mut fields)?;
     let (entry, version) = call.read::<F>(&id).await?;
-    let precondition = Precondition { one_of: Some(Versions::Listed(vec![version])), none_of: None };
+    let precondition = Precondition { if_match: Some(Versions::Listed(vec![version])), if_none_match: None };
     let target = Target { precondition, ..Target::new(id.clone()) };
     Draft { call, id, entry, companion: None }.write::<F>(fields, target).await.map_err(Fault::in_general)
 }

@@ -6,7 +6,7 @@ use roxmltree::Document;
 
 use super::fault::Fault;
 use super::part::{Part, is_of_a_label};
-use crate::engine::formats::markup::leaf;
+use crate::engine::formats::markup::text_element;
 use crate::engine::formats::soap::{self, SOAP_11, SOAP_12, WSA};
 use crate::engine::formats::{text, xml};
 use crate::model::{Content, Error, ErrorKind, Limits, Result, SoapVersion, excerpt};
@@ -46,7 +46,7 @@ impl Manner {
     }
 
     pub fn reply(&self, action: &str, headers: &str, body: &str) -> Content {
-        let relation = self.message_id.as_deref().map(|id| leaf("wsa:RelatesTo", id)).unwrap_or_default();
+        let relation = self.message_id.as_deref().map(|id| text_element("wsa:RelatesTo", id)).unwrap_or_default();
         soap::envelope(self.version, action, &(relation + headers), body)
     }
 }

@@ -9,7 +9,7 @@ use super::envelope::Manner;
 use super::names;
 use super::part::Part;
 use crate::api::rest::{status_of, told};
-use crate::engine::formats::markup::{attribute, element, element_with, escaped, leaf};
+use crate::engine::formats::markup::{attribute, element, element_with, escaped, text_element};
 use crate::engine::formats::soap::{SOAP_11, SOAP_12};
 use crate::model::{Error, ErrorKind, SoapVersion, now};
 
@@ -157,14 +157,14 @@ fn written(error: &Error, kind: &Kind, code: &str, version: SoapVersion) -> Stri
     let subcode = |name| subcode.map(|code| element_with(name, &names::declaration(code), code));
     let parts = match version {
         SoapVersion::V11 => [
-            subcode("faultcode").or_else(|| Some(leaf("faultcode", code))),
-            Some(leaf("faultstring", told(error))),
+            subcode("faultcode").or_else(|| Some(text_element("faultcode", code))),
+            Some(text_element("faultstring", told(error))),
             detail.map(|detail| element("detail", &detail)),
         ],
         SoapVersion::V12 => {
             let subcode = subcode("s:Value").map(|value| element("s:Subcode", &value)).unwrap_or_default();
             [
-                Some(element("s:Code", &(leaf("s:Value", code) + &subcode))),
+                Some(element("s:Code", &(text_element("s:Value", code) + &subcode))),
                 Some(element("s:Reason", &element_with("s:Text", " xml:lang=\"en\"", &escaped(told(error))))),
                 detail.map(|detail| element("s:Detail", &detail)),
             ]
@@ -175,9 +175,9 @@ fn written(error: &Error, kind: &Kind, code: &str, version: SoapVersion) -> Stri
 
 fn detail(name: &str, error: &Error, more: &str) -> String {
     let content = [
-        leaf("wsrf-bf:Timestamp", &now().to_string()),
+        text_element("wsrf-bf:Timestamp", &now().to_string()),
         element_with("wsrf-bf:ErrorCode", &attribute("dialect", CODE_DIALECT), status_of(error.kind).as_str()),
-        leaf("wsrf-bf:Description", told(error)),
+        text_element("wsrf-bf:Description", told(error)),
     ];
     let own = if name == BASE { String::new() } else { names::declaration(name) };
     element_with(name, &(names::declaration(BASE) + &own), &(content.concat() + more))

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::fault::Fault;
 use super::part::Part;
 use super::{in_proportion_to, topics};
-use crate::engine::filter::{Filter, Scope};
+use crate::engine::filter::{Filter, ParseContext};
 use crate::engine::formats::markup::prefixes_in;
 use crate::engine::formats::soap::{FILTER_DIALECT, SPARQL_DIALECT, XPATH_DIALECT};
 use crate::engine::xpath::XPath;
-use crate::model::{Error, ErrorKind, Limits, Names, Result, excerpt};
+use crate::model::{Error, ErrorKind, Limits, PropertyVocabularies, Result, excerpt};
 
 pub const INVALID_FILTER: &str = "wsnt:InvalidFilterFault";
 pub const INVALID_CONTENT: &str = "wsnt:InvalidMessageContentExpressionFault";
@@ -46,7 +46,7 @@ fn conjunction(conditions: &[String], and: &str) -> Option<String> {
 impl Queries {
     /// Each of several must parse alone, or its brackets could reach out of their [`conjunction`].
     fn check_apart(&self, namespaces: &BTreeMap<String, String>, limits: &Limits) -> Result<()> {
-        let scope = Scope { vocabulary: None, names: &Names::new(), terms: &[], limits };
+        let scope = ParseContext { vocabulary: None, names: &PropertyVocabularies::new(), terms: &[], limits };
         let bytes = self.filters.iter().chain(&self.xpaths).map(String::len).sum();
         in_proportion_to(bytes, || {
             if self.filters.len() > 1 {

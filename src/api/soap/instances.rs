@@ -4,7 +4,7 @@ use super::call::{Answer, Call, Outcome};
 use super::part::Part;
 use super::{address, in_proportion_to};
 use crate::broker::registry::Target;
-use crate::engine::formats::markup::standalone;
+use crate::engine::formats::markup::standalone_xml;
 use crate::engine::formats::soap::reference;
 use crate::model::{Content, Id, Kind, Result, excerpt};
 
@@ -21,8 +21,8 @@ fn record(body: Part<'_>, has_field: impl Fn(&str) -> bool) -> Content {
     match (&body.children().take(2).collect::<Vec<_>>()[..], body.own_text()) {
         ([], text) if text.starts_with('{') => Content::new("application/json", text),
         ([], text) if !text.is_empty() => Content::new("application/xml; charset=utf-8", text),
-        ([only], _) if is_a_root(*only) => Content::new("application/xml", standalone(only.0)),
-        _ => Content::new("application/xml", standalone(body.0)),
+        ([only], _) if is_a_root(*only) => Content::new("application/xml", standalone_xml(only.0)),
+        _ => Content::new("application/xml", standalone_xml(body.0)),
     }
 }
 
@@ -33,7 +33,7 @@ pub async fn create(call: &Call<'_>) -> Outcome {
     let vocabulary = address::id_of(Kind::Vocabulary, fields.required("PropertyVocabularyReference")?)?;
     let body = fields.required("PropertyVocabularyInstanceBody")?;
     fields.finish()?;
-    call.app.registry.check_protection(&call.caller, (kind, &id), &vocabulary, &call.label()?).await?;
+    call.app.registry.check_properties_label(&call.caller, (kind, &id), &vocabulary, &call.label()?).await?;
 
     let snapshot = call.app.replica.cached();
     let has_field =

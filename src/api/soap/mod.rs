@@ -34,7 +34,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-pub use demand::Demands;
+pub use demand::DemandSubscriber;
 
 use self::call::Call;
 use self::envelope::{Envelope, Manner};
@@ -96,7 +96,7 @@ async fn answer(
     tracing::Span::current().record("caller", who.insert(caller.name().clone()).as_str());
     let operation = Operation::of(envelope.body)?;
     if !has_key {
-        app.registry.note_call(&caller).await?;
+        app.registry.record_call(&caller).await?;
     } else if !operation.is_one_way() {
         return Err(Error::forbidden("the `key` in the address is good only for Notify").into());
     }
@@ -136,7 +136,7 @@ async fn answer(
         return Ok(StatusCode::ACCEPTED.into_response());
     }
     let policy = &app.replica.cached().access.policy;
-    let label = answer.label.stated().map(|label| stanag::write_label(&label, policy, now())).unwrap_or_default();
+    let label = answer.label.to_marking().map(|label| stanag::write_label(&label, policy, now())).unwrap_or_default();
     let body = names::element(&format!("{}Response", operation.name), &answer.content);
     Ok(manner.reply(&operation.action("Response"), &label, &body).into_response())
 }

@@ -5,9 +5,9 @@ use super::fault::Fault;
 use super::part::Part;
 use super::{address, call, in_proportion_to, topics};
 use crate::api::rest::{Reservation, SMALL};
-use crate::broker::ingest::{Admitted, Idempotency, Message, Parameters, Publication, labels_in_xml};
-use crate::engine::formats::markup::{element, standalone};
-use crate::engine::formats::records::cloud_events::Carried;
+use crate::broker::ingest::{Admitted, Idempotency, NotifyMessage, Parameters, Publication, labels_in_xml};
+use crate::engine::formats::markup::{element, standalone_xml};
+use crate::engine::formats::records::cloud_events::EventPayload;
 use crate::engine::formats::soap::{INFOD, RDF, WSNT};
 use crate::engine::formats::{Format, footprint};
 use crate::model::forms::SourceForm;
@@ -18,7 +18,7 @@ pub const NO_CURRENT_MESSAGE: &str = "wsnt:NoCurrentMessageOnTopicFault";
 /// What a `Notify` holds.
 #[derive(Default)]
 struct Contents {
-    messages: Vec<Message>,
+    messages: Vec<NotifyMessage>,
     /// Those beside the messages, which hold of them all.
     labels: Vec<Marking>,
     /// Without repeats.
@@ -58,7 +58,7 @@ impl Contents {
             return Err(call.body.refusal("it lacks a `NotificationMessage`").into());
         }
         for (index, holder) in holders.iter().enumerate() {
-            crate::engine::formats::records::check_count(index, limits)?;
+            crate::engine::formats::records::check_batch_size(index, limits)?;
             contents.add(*holder, (holders.len() > 1).then(|| format!("message {}", index + 1)))?;
             if contents.bytes > 2 * limits.request_bytes || contents.producers.len() > MAX_PRODUCERS {
                 let detail = "with their namespaces, the messages are larger than --max-request-bytes allows, or they name over 1,000 producers; send them in parts";
@@ -82,7 +82,7 @@ impl Contents {
         };
         let is_rdf = (payload.namespace(), payload.name()) == (RDF, "RDF");
         let content =
-            Content::new(if is_rdf { "application/rdf+xml" } else { "application/xml" }, standalone(payload.0));
+            Content::new(if is_rdf { "application/rdf+xml" } else { "application/xml" }, standalone_xml(payload.0));
         let topic = topic.map(topics::topic).transpose()?;
         self.bytes +=
             content.bytes.len() + payload.namespace().len() + topic.as_ref().map_or(0, |it| it.as_str().len());
@@ -92,8 +92,8 @@ impl Contents {
                 .map(Producer::of)
                 .transpose()?,
         );
-        self.messages.push(Message {
-            carried: Carried { content, time: None, labels, place },
+        self.messages.push(NotifyMessage {
+            payload: EventPayload { content, time: None, labels, place },
             topic,
             root: (payload.namespace().to_owned(), payload.name().to_owned()),
         });
@@ -109,7 +109,7 @@ async fn named_source(call: &Call<'_>, contents: &Contents) -> Result<Option<Id>
         let entry = match producer {
             // It is no URI, so it is meant as an id, even if it is misspelt.
             Some(Producer { address, .. }) if let Ok(id) = address.parse() => {
-                let is_known = call.app.replica.fresh().await?.stamp(Kind::Source, &id).is_some();
+                let is_known = call.app.replica.fresh().await?.meta(Kind::Source, &id).is_some();
                 (is_known || posted_to.is_none()).then_some((Kind::Source, id))
             }
             Some(Producer { address, is_forwarded }) => {
@@ -141,7 +141,7 @@ async fn named_source(call: &Call<'_>, contents: &Contents) -> Result<Option<Id>
 
 async fn admit_to_implicit_source(Call { app, caller, .. }: &Call<'_>) -> Result<Admitted> {
     let id = caller.name().implicit_source(caller.is_vouched);
-    match app.pipeline.admit(caller.clone(), &id).await {
+    match app.ingest.admit(caller.clone(), &id).await {
         Err(error) if error.kind == ErrorKind::NotFound => {}
         outcome => return outcome,
     }
@@ -150,14 +150,14 @@ async fn admit_to_implicit_source(Call { app, caller, .. }: &Call<'_>) -> Result
     match app.registry.put(&app.replica.fresh().await?.access.admit(caller)?, &new_target(id.clone()), source).await {
         Err(error) if error.kind != ErrorKind::PreconditionFailed => Err(error),
         // Another request may have made it meanwhile.
-        _ => app.pipeline.admit(caller.clone(), &id).await,
+        _ => app.ingest.admit(caller.clone(), &id).await,
     }
 }
 
 /// A client may sign in anew and number its envelope anew for each try, so of the header only the labels count.
 fn idempotency(key: &[u8], call: &Call<'_>) -> Result<Idempotency> {
     let beside = serde_json::json!([call.target.as_ref().map(|(_, id)| id), call.labels]).to_string();
-    Idempotency::new(key, [beside.as_bytes(), standalone(call.body.0).as_bytes()])
+    Idempotency::new(key, [beside.as_bytes(), standalone_xml(call.body.0).as_bytes()])
 }
 
 pub async fn notify(call: &Call<'_>) -> Outcome {
@@ -179,7 +179,7 @@ pub async fn notify(call: &Call<'_>) -> Outcome {
         share.reserve(estimate.max(SMALL)).await?;
     }
     let admitted = match named_source(call, &contents).await? {
-        Some(id) => call.app.pipeline.admit(call.caller.clone(), &id).await?,
+        Some(id) => call.app.ingest.admit(call.caller.clone(), &id).await?,
         None => admit_to_implicit_source(call).await?,
     };
     let publication = Publication {
@@ -190,7 +190,7 @@ pub async fn notify(call: &Call<'_>) -> Outcome {
         messages: contents.messages.into(),
         ..Publication::default()
     };
-    call.app.pipeline.publish(admitted, publication).await?;
+    call.app.ingest.publish(admitted, publication).await?;
     Ok(Answer::default())
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::call::{Answer, Call, Outcome};
 use super::fault::Fault;
 use super::{names, subscriptions, topics};
-use crate::engine::formats::markup::{attribute, element_with, escaped, leaf, name_of};
+use crate::engine::formats::markup::{attribute, element_with, encode_name, escaped, text_element};
 use crate::engine::formats::soap::{self, FILTER_DIALECT, SPARQL_DIALECT, WSNT, XPATH_DIALECT};
 use crate::model::forms::{ConsumerForm, SubscriptionForm};
 use crate::model::{
@@ -45,7 +45,7 @@ pub async fn get(call: &Call<'_>) -> Outcome {
                     ));
                 }
             };
-            (properties, call.app.replica.cached().label_of(*kind, id).unwrap_or_default())
+            (properties, call.app.replica.cached().entry_label(*kind, id).unwrap_or_default())
         }
     };
     let Some((_, content)) = properties.iter().find(|(known, _)| *known == name) else {
@@ -102,7 +102,7 @@ impl<'a> Tree<'a> {
     fn written(&self) -> String {
         let level = |((namespace, name), tree): (&(&str, &str), &Self)| {
             let mark = if tree.is_a_topic { " wstop:topic=\"true\"" } else { "" };
-            element_with(&name_of(name), &(attribute("xmlns", namespace) + mark), &tree.written())
+            element_with(&encode_name(name), &(attribute("xmlns", namespace) + mark), &tree.written())
         };
         self.below.iter().map(level).collect()
     }
@@ -119,7 +119,7 @@ fn lifetime(end: Option<String>) -> Properties {
     let never = || element_with(name, &(names::declaration(name) + " xsi:nil=\"true\""), "");
     vec![
         valued("wsrf-rl:CurrentTime", [now()]),
-        (name, end.map_or_else(never, |end| declaring(name, &leaf(name, &end)))),
+        (name, end.map_or_else(never, |end| declaring(name, &text_element(name, &end)))),
     ]
 }
 
@@ -174,7 +174,7 @@ async fn of_subscription(call: &Call<'_>, id: &Id) -> Result<Properties> {
 async fn of_registration(call: &Call<'_>, id: &Id) -> Result<Properties> {
     let mut registration = call.app.registry.registration(&call.caller, id).await?;
     // They may be credentials, which an administrator does not see.
-    if !call.app.replica.cached().stamp(Kind::Source, id).is_some_and(|source| call.caller.owns(source)) {
+    if !call.app.replica.cached().meta(Kind::Source, id).is_some_and(|source| call.caller.owns(source)) {
         registration.publisher.iter_mut().for_each(|publisher| publisher.parameters.clear());
     }
     let reference = "wsn-br:PublisherReference";

@@ -14,7 +14,7 @@ const MAX_MESSAGES: usize = 1000;
 
 pub async fn create(call: &Call<'_>) -> Outcome {
     call.body.fields().finish()?;
-    let consumer = form::<ConsumerForm>(json!({"label": call.label()?.stated()}))?;
+    let consumer = form::<ConsumerForm>(json!({"label": call.label()?.to_marking()}))?;
     let target = Target::new(Id::generate());
     call.app.registry.put(&call.caller, &target, consumer).await?;
     Ok(call.reference("wsnt:PullPoint", Kind::Consumer, &target.id).into())

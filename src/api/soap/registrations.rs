@@ -31,7 +31,7 @@ pub async fn register(call: &Call<'_>) -> Outcome {
     let offered = (!offered.is_empty()).then(|| offered.join(" | "));
     offered.as_deref().map(str::parse::<Topics>).transpose().map_err(|error| Fault::named(topics::INVALID, error))?;
 
-    let mut source = form::<SourceForm>(json!({"label": call.label()?.stated()}))?;
+    let mut source = form::<SourceForm>(json!({"label": call.label()?.to_marking()}))?;
     let target = Target::new(Id::generate());
     let demand_key = is_on_demand.then(random_text).transpose()?;
     source.registration = Some(Registration { publisher, version: call.version, topics: offered, demand_key, expires });

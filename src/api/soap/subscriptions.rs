@@ -7,7 +7,7 @@ use super::fault::Fault;
 use super::filters::{Wishes, blamed};
 use super::part::Part;
 use crate::broker::registry::Target;
-use crate::engine::formats::markup::leaf;
+use crate::engine::formats::markup::text_element;
 use crate::model::forms::SubscriptionForm;
 use crate::model::{Error, ErrorKind, Id, Kind, Result, Status, Timestamp, now};
 
@@ -17,7 +17,11 @@ pub const UNRECOGNIZED_POLICY: &str = "wsnt:UnrecognizedPolicyRequestFault";
 pub const UNSUPPORTED_POLICY: &str = "wsnt:UnsupportedPolicyRequestFault";
 
 fn unacceptable(fault: &'static str, error: Error) -> Fault {
-    Fault::with(fault, error, leaf("wsnt:MinimumTime", &(now() + std::time::Duration::from_secs(1)).to_string()))
+    Fault::with(
+        fault,
+        error,
+        text_element("wsnt:MinimumTime", &(now() + std::time::Duration::from_secs(1)).to_string()),
+    )
 }
 
 /// A time that is still to come, or `None` for no end.
@@ -38,12 +42,12 @@ fn of_expiry(fault: &'static str, error: Error) -> Fault {
 
 fn termination_time(end: Option<Timestamp>) -> String {
     end.map_or("<wsnt:TerminationTime xsi:nil=\"true\"/>".to_owned(), |end| {
-        leaf("wsnt:TerminationTime", &end.to_string())
+        text_element("wsnt:TerminationTime", &end.to_string())
     })
 }
 
 fn current_time() -> String {
-    leaf("wsnt:CurrentTime", &now().to_string())
+    text_element("wsnt:CurrentTime", &now().to_string())
 }
 
 /// The element that asks for raw messages, if there is one.
@@ -75,7 +79,7 @@ pub async fn subscribe(call: &Call<'_>) -> Outcome {
     }
     let mut stated = wishes.fields(&call.app.replica.limits)?;
     (stated["consumers"], stated["expires"]) = (json!([consumer]), json!(end));
-    stated["label"] = json!(call.label()?.stated());
+    stated["label"] = json!(call.label()?.to_marking());
     stated["sources"] = match &call.target {
         None => json!(null),
         Some(_) => json!([call.addressed(Kind::Source, "data source")?]),
@@ -83,7 +87,7 @@ pub async fn subscribe(call: &Call<'_>) -> Outcome {
     let mut subscription = form::<SubscriptionForm>(stated)?;
     let target = Target::new(Id::generate());
     subscription.is_transient = true;
-    let written = call.app.registry.put_with(&call.caller, &target, subscription, companion).await;
+    let written = call.app.registry.put_with_consumer(&call.caller, &target, subscription, companion).await;
     written.map_err(|error| of_expiry(UNACCEPTABLE_START, error))?;
     let reference = call.reference("wsnt:SubscriptionReference", Kind::Subscription, &target.id);
     Ok([reference, current_time(), termination_time(end)].concat().into())
@@ -93,7 +97,7 @@ pub async fn subscribe(call: &Call<'_>) -> Outcome {
 pub fn addressed(call: &Call<'_>) -> Result<Target> {
     let id = call.addressed(Kind::Subscription, "subscription")?;
     let snapshot = call.app.replica.cached();
-    match snapshot.subscriptions.shelf.get(&id) {
+    match snapshot.subscriptions.table.get(&id) {
         Some(entry) if entry.spec.is_transient && entry.spec.status(now()) == Status::Expired => {
             Err(Error::new(ErrorKind::NotFound, format!("there is no subscription `{id}`")))
         }
@@ -106,7 +110,7 @@ pub async fn renew(call: &Call<'_>) -> Outcome {
     let mut fields = call.body.fields();
     let end = termination(Some(fields.required("TerminationTime")?), UNACCEPTABLE_END)?;
     fields.finish()?;
-    let renewed = call.app.registry.renew(&call.caller, &target, end.map(|end| end.to_string())).await;
+    let renewed = call.app.registry.renew_subscription(&call.caller, &target, end.map(|end| end.to_string())).await;
     renewed.map_err(|error| of_expiry(UNACCEPTABLE_END, error))?;
     Ok((termination_time(end) + &current_time()).into())
 }

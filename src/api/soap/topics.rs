@@ -3,7 +3,7 @@
 use super::fault::Fault;
 use super::names::PREFIXES;
 use super::part::Part;
-use crate::engine::formats::markup::text_of_name;
+use crate::engine::formats::markup::decode_name;
 use crate::engine::formats::soap::{SOAP_11, SOAP_12, TOPIC_DIALECT};
 use crate::model::{Error, Result, Step, Topic, TopicPath, Topics, excerpt};
 
@@ -49,7 +49,7 @@ fn path(text: &str, part: Part<'_>) -> Result<String> {
         if !(is_a_name || name == "*") || namespace.is_some_and(|uri| uri.contains(['{', '}']) || uri.len() > LONGEST) {
             return Err(part.refusal(format!("`{}` is not a topic's name", excerpt(step, 80))));
         }
-        Ok(namespace.map(|uri| format!("{{{uri}}}")).unwrap_or_default() + &text_of_name(name))
+        Ok(namespace.map(|uri| format!("{{{uri}}}")).unwrap_or_default() + &decode_name(name))
     };
     Ok(text.trim().split('/').enumerate().map(step).collect::<Result<Vec<_>>>()?.join("/"))
 }

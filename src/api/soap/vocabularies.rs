@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::call::{Call, Outcome, form, new_target};
 use super::entries;
 use super::part::Part;
-use crate::engine::formats::markup::standalone;
+use crate::engine::formats::markup::standalone_xml;
 use crate::engine::formats::soap::reference;
 use crate::model::forms::VocabularyForm;
 use crate::model::{Id, Kind, Language, Result, VocabularyKind};
@@ -21,7 +21,7 @@ fn language(part: Part<'_>) -> Result<Language> {
 /// An XSD may stand in it as an element, and either language as text.
 fn schema(body: Part<'_>, nesting: usize) -> Result<Value> {
     match (&body.children().take(2).collect::<Vec<_>>()[..], body.own_text()) {
-        ([only], text) if text.is_empty() => Ok(standalone(only.0).into()),
+        ([only], text) if text.is_empty() => Ok(standalone_xml(only.0).into()),
         ([], text) if text.starts_with('{') => {
             crate::engine::json::parse(&text, nesting).map_err(|error| error.in_field(body.name()))
         }
@@ -31,7 +31,7 @@ fn schema(body: Part<'_>, nesting: usize) -> Result<Value> {
 }
 
 pub async fn create(call: &Call<'_>, kind: VocabularyKind) -> Outcome {
-    call.caller.may_handle(Kind::Vocabulary)?;
+    call.caller.require_role_for(Kind::Vocabulary)?;
     let mut fields = call.body.fields();
     let is_data = kind == VocabularyKind::Data;
     let stated_id = entries::identifier(&mut fields)?;
@@ -43,11 +43,11 @@ pub async fn create(call: &Call<'_>, kind: VocabularyKind) -> Outcome {
         "language": fields.optional("VocabularyLanguage")?.map(language).transpose()?,
         "schema": schema(fields.required("VocabularyBody")?, call.app.replica.limits.nesting)?,
         "attested": !is_data && fields.flag("Attested")?,
-        "label": call.label()?.stated(),
+        "label": call.label()?.to_marking(),
     }))?;
     fields.finish()?;
     // Filters and ontologies name a vocabulary by its id, so one that can be read is worth having.
-    let is_free = |id: &Id| call.app.replica.cached().stamp(Kind::Vocabulary, id).is_none();
+    let is_free = |id: &Id| call.app.replica.cached().meta(Kind::Vocabulary, id).is_none();
     let id = stated_id.or_else(|| name?.parse().ok().filter(is_free)).unwrap_or_else(Id::generate);
     call.app.registry.put(&call.caller, &new_target(id.clone()), vocabulary).await?;
     Ok(reference("infod:INFODVocabularyIdentifier", &Kind::Vocabulary.url(call.public_url(), id)).into())

@@ -8,8 +8,8 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use super::head_and_rest;
-use crate::cli::client::{ALL_ROLES, Call, Client};
-use crate::cli::demo::Site;
+use crate::cli::client::{ALL_ROLES, ApiRequest, Client};
+use crate::cli::demo::DemoGateway;
 use crate::model::{Claims, Content, Error, Result};
 
 /// So many requests go to one gateway, before what they have made slows it down.
@@ -45,14 +45,15 @@ impl Subject {
     pub(super) fn start() -> Result<Self> {
         let runtime = Runtime::new().map_err(Error::internal)?;
         let folder = TempDir::new().map_err(Error::internal)?;
-        let (site, gateway) = runtime.block_on(Site::open(&"here".parse()?, None, folder.path()))?;
+        let (site, gateway) = runtime.block_on(DemoGateway::open(&"here".parse()?, None, folder.path()))?;
         runtime.spawn(gateway.serve(std::future::pending()));
         let roles = ALL_ROLES.iter().chain(&["announcer", "peer"]).map(|role| (*role).to_owned()).collect();
         let claims = Claims { roles, clearance: Some("SECRET".into()), ..Claims::default() };
         let caller = site.client(&"far".parse()?, claims)?;
         for (path, entry) in ENTRIES {
-            runtime
-                .block_on(caller.send(&Call::put(format!("/v1/{path}"), Content::new("application/json", entry))))?;
+            runtime.block_on(
+                caller.send(&ApiRequest::put(format!("/v1/{path}"), Content::new("application/json", entry))),
+            )?;
         }
         Ok(Self { caller, runtime, _folder: folder })
     }
@@ -69,7 +70,7 @@ impl Subject {
             ),
             media_type => Content::new(media_type, body.to_vec()),
         };
-        let call = Call::new(method, path).body(content);
+        let call = ApiRequest::new(method, path).body(content);
         let answer = self.runtime.block_on(async { tokio::time::timeout(patience, self.caller.send(&call)).await });
         answer.map_err(Error::invalid)?.map(drop)
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::head_and_rest;
 use crate::bench::{Core, Entry, LIMITS, SOURCE, Sent};
-use crate::cli::client::publish::{Opened, Rows};
+use crate::cli::client::publish::{OpenedInput, RowReader};
 use crate::cli::client::yaml;
 use crate::engine::formats::{Format, records, stanag, text};
 use crate::model::{Content, ErrorKind, Kind, Result};
@@ -44,8 +44,8 @@ fn with(entry: Entry) -> Result<()> {
     let mut core = CORE.clone();
     let change = entry.compiled(crate::model::Position(100))?;
     core.0.apply(change);
-    let seen = core.0.seen_by(core.0.access.behind(&core.0.sources.require(&SOURCE.parse()?)?.stamp));
-    for filter in core.0.subscriptions.shelf.after(None).filter_map(|it| it.spec.plan.filter.as_ref()) {
+    let seen = core.0.visible_to(core.0.access.entry_reader(&core.0.sources.require(&SOURCE.parse()?)?.meta));
+    for filter in core.0.subscriptions.table.iter_after(None).filter_map(|it| it.spec.plan.filter.as_ref()) {
         filter.to_sparql(&seen);
     }
     core.publish(&Sent::new("application/json", Some("t/u"), RECORD.to_owned())?.within("60,10 5")?)?;
@@ -60,13 +60,15 @@ fn cut(media_type: &str, text: &str) -> Result<()> {
             records::read(&Content::new(media_type, bytes), format, Default::default(), &LIMITS)?.unwrap_or_default();
         Ok::<Vec<_>, crate::model::Error>(rows.into_iter().map(|row| row.fields).collect())
     };
-    let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format, Default::default())? else { return Ok(()) };
+    let OpenedInput::Rows(mut rows) = RowReader::open(text.as_bytes(), format, Default::default())? else {
+        return Ok(());
+    };
     let mut texts = Vec::new();
     while let Some(row) = rows.next_row()? {
         texts.push(row.bytes?);
     }
     let whole = records_of(text.into())?;
-    let framed = records_of(rows.frame.round(texts.iter().map(Vec::as_slice)))?;
+    let framed = records_of(rows.frame.wrap(texts.iter().map(Vec::as_slice)))?;
     assert_eq!(whole, framed);
     Ok(())
 }

@@ -8,13 +8,13 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 
 use super::transaction::{LogTransaction, MAX_LOOKAHEAD, PAGE_BYTES, block_on};
-use crate::engine::routing::{CatchUp, Holding, KeySummary, Reconciler, Snapshot, Unwanted};
+use crate::engine::routing::{CatchUp, KeySummary, Reconciler, SentRecord, Snapshot, Withdrawal};
 use crate::model::{Key, Limits, Result};
 
 impl LogTransaction {
     /// Goes through the records in the order of their arrival. `snapshot` has the change. Call it in [`Self::run_blocking`].
     pub fn catch_up(&mut self, catch_up: &CatchUp, snapshot: &Snapshot, limits: &Limits) -> Result<()> {
-        if !catch_up.is_for_all && catch_up.routes.is_empty() {
+        if !catch_up.includes_all_routes && catch_up.routes.is_empty() {
             return Ok(());
         }
         let keys = block_on(self.writer.keys_to_reconcile(catch_up, snapshot))?;
@@ -23,7 +23,7 @@ impl LogTransaction {
         while !rest.is_empty() {
             let mut bytes = 0;
             let fitting = rest.iter().take(MAX_LOOKAHEAD).take_while(|key| {
-                bytes += key.event_bytes + key.holding_bytes;
+                bytes += key.event_bytes + key.sent_record_bytes;
                 bytes <= PAGE_BYTES
             });
             let page;
@@ -35,10 +35,10 @@ impl LogTransaction {
 
     fn reconcile(&mut self, keys: &[KeySummary], catch_up: &CatchUp, reconciler: &Reconciler<'_>) -> Result<()> {
         let mut held = BTreeMap::<Key, Vec<&str>>::new();
-        for key in keys.iter().filter(|key| key.holding_bytes > 0) {
+        for key in keys.iter().filter(|key| key.sent_record_bytes > 0) {
             held.entry(key.source).or_default().push(&key.key);
         }
-        let mut holdings = HashMap::<(Key, String), Vec<Holding>>::new();
+        let mut holdings = HashMap::<(Key, String), Vec<SentRecord>>::new();
         for (source, keys) in held {
             for holding in block_on(self.writer.holdings_of_routes(source, &keys, catch_up))? {
                 holdings.entry((source, holding.key.clone())).or_default().push(holding);
@@ -50,11 +50,11 @@ impl LogTransaction {
             let held = holdings.remove(&(*source, key.clone())).unwrap_or_default();
             match event.and_then(|position| events.remove_entry(&position)) {
                 Some((position, event)) => unwanted.extend(reconciler.send(position, event, held, &mut self.journal)),
-                None => unwanted.extend(held.into_iter().map(|holding| Unwanted { holding, label: None })),
+                None => unwanted.extend(held.into_iter().map(|holding| Withdrawal { sent: holding, label: None })),
             }
             self.write_page_if_full()?;
         }
-        unwanted.sort_by_key(|it| it.holding.position);
+        unwanted.sort_by_key(|it| it.sent.position);
         unwanted.into_iter().try_for_each(|unwanted| {
             reconciler.withdraw(unwanted, &mut self.journal);
             self.write_page_if_full()

@@ -7,18 +7,18 @@
 use std::sync::Arc;
 
 use super::transaction::LogTransaction;
-use crate::engine::routing::{FanOut, Routed, Snapshot, SnapshotAge};
+use crate::engine::routing::{FanOutBudget, RoutedEvent, Snapshot, SnapshotAge};
 use crate::model::{Event, Id, Key, Position, Result};
 
 /// Events that were routed outside the log's lock.
 ///
 /// The caller has checked that the knowledge, and how their sources are read, have not changed since `routed_at`.
 pub struct EventBatch<'a> {
-    pub events: Vec<Routed>,
+    pub events: Vec<RoutedEvent>,
     /// The position of the registry that they were routed on.
     pub routed_at: Position,
     /// Their share of the memory for notifications. Events that did not fit in it are routed again in full.
-    pub fan_out: FanOut,
+    pub fan_out: FanOutBudget,
     pub record_keys: RecordKeys<'a>,
 }
 
@@ -41,7 +41,7 @@ impl RecordKeys<'_> {
             Self::OfSource { source, .. } => Some(*source),
             Self::BySubject => {
                 event.subject.as_ref()?;
-                registry.sources.get(&event.source).map(|source| source.stamp.key)
+                registry.sources.get(&event.source).map(|source| source.meta.key)
             }
         }
     }
@@ -69,12 +69,12 @@ impl LogTransaction {
             |mut routed, ledger, journal| {
                 let is_removal = matches!(record_keys, RecordKeys::BySubject) && routed.event.is_removal();
                 if !is_removal {
-                    fan_out.finish(&mut routed, routed_at, &registry, &limits)?;
+                    fan_out.finish_routing(&mut routed, routed_at, &registry, &limits)?;
                 }
                 let id = routed.event.id.clone();
                 match record_keys.source_of(&routed.event, &registry) {
                     Some(source) if is_removal => {
-                        ledger.remove_before(source, routed.event, &registry, journal, &limits);
+                        ledger.remove_versions_before(source, routed.event, &registry, journal, &limits);
                     }
                     Some(source) => {
                         let is_news = ledger.publish(routed, source, age, &registry, journal, &limits);

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::transaction::{LogTransaction, MAX_LOOKAHEAD, PAGE_BYTES, block_on};
-use crate::engine::routing::{Holding, Journal, Keys, Ledger, Member};
+use crate::engine::routing::{Journal, KeyLedger, KeysToLoad, Member, SentRecord};
 use crate::model::{Entry, Key, Result, Source};
 
 impl LogTransaction {
     /// Reads the state of some records of a source, with the holdings of those that are changing if they are few.
-    pub async fn read_records(&mut self, source: Key, keys: &Keys) -> Result<()> {
+    pub async fn read_records(&mut self, source: Key, keys: &KeysToLoad) -> Result<()> {
         self.writer.read_records(&mut self.ledger, source, keys).await?;
         let changing = keys.changing.iter().map(String::as_str).collect();
         self.try_read_holdings(source, changing, PAGE_BYTES.saturating_sub(self.holding_bytes)).await.map(drop)
@@ -30,7 +30,7 @@ impl LogTransaction {
         let mut deleted = 0;
         self.for_each_record(
             keys,
-            |key| vec![(source.stamp.key, key.as_str())],
+            |key| vec![(source.meta.key, key.as_str())],
             |key, ledger, journal| {
                 deleted += usize::from(ledger.delete(source, &key, &registry, journal, &limits));
                 Ok(())
@@ -45,7 +45,7 @@ impl LogTransaction {
         let limits = self.limits();
         self.for_each_record(
             keys,
-            |key| vec![(source.stamp.key, key.as_str())],
+            |key| vec![(source.meta.key, key.as_str())],
             |key, ledger, journal| {
                 ledger.remove(source, &key, &registry, journal, &limits);
                 Ok(())
@@ -55,8 +55,8 @@ impl LogTransaction {
 
     /// Takes out every record of a source that is being deleted, so that all who hold one are told.
     pub fn remove_all_records(&mut self, source: &Entry<Member<Source>>) -> Result<()> {
-        block_on(self.read_records(source.stamp.key, &Keys { wants_all: true, ..Keys::default() }))?;
-        self.remove_records(source, self.ledger.keys(source.stamp.key))
+        block_on(self.read_records(source.meta.key, &KeysToLoad { load_all: true, ..KeysToLoad::default() }))?;
+        self.remove_records(source, self.ledger.current_keys(source.meta.key))
     }
 
     /// Calls `apply` on each item in order, once the ledger has the holdings of the records that `keys_of` names for it.
@@ -64,11 +64,11 @@ impl LogTransaction {
         &mut self,
         items: Vec<T>,
         keys_of: impl Fn(&T) -> Vec<(Key, &str)>,
-        mut apply: impl FnMut(T, &mut Ledger, &mut Journal) -> Result<()>,
+        mut apply: impl FnMut(T, &mut KeyLedger, &mut Journal) -> Result<()>,
     ) -> Result<()> {
         let mut items = VecDeque::from(items);
         while let Some(item) = items.pop_front() {
-            if !keys_of(&item).into_iter().all(|(source, key)| self.ledger.has_holdings(source, key)) {
+            if !keys_of(&item).into_iter().all(|(source, key)| self.ledger.has_sent_records(source, key)) {
                 self.read_ahead(std::iter::once(&item).chain(&items).map(&keys_of))?;
             }
             apply(item, &mut self.ledger, &mut self.journal)?;
@@ -85,7 +85,7 @@ impl LogTransaction {
         loop {
             let mut lacking = BTreeMap::<Key, BTreeSet<&str>>::new();
             let keys = upcoming.clone().take(self.lookahead).flatten();
-            for (source, key) in keys.filter(|(source, key)| !self.ledger.has_holdings(*source, key)) {
+            for (source, key) in keys.filter(|(source, key)| !self.ledger.has_sent_records(*source, key)) {
                 lacking.entry(source).or_default().insert(key);
             }
             let mut fits = true;
@@ -108,8 +108,8 @@ impl LogTransaction {
     /// Says whether the holdings fit in `max_bytes`. If they do not, it reads none.
     async fn try_read_holdings(&mut self, source: Key, keys: Vec<&str>, max_bytes: usize) -> Result<bool> {
         let Some(holdings) = self.writer.holdings_within(source, &keys, max_bytes).await? else { return Ok(false) };
-        self.holding_bytes += holdings.iter().map(Holding::bytes).sum::<usize>();
-        self.ledger.add_holdings(source, &keys, holdings);
+        self.holding_bytes += holdings.iter().map(SentRecord::bytes).sum::<usize>();
+        self.ledger.add_sent_records(source, &keys, holdings);
         Ok(true)
     }
 }

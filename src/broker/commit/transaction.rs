@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::CommitLog;
 use super::summary::CommitSummary;
-use crate::engine::routing::{Journal, Ledger, Snapshot};
+use crate::engine::routing::{Journal, KeyLedger, Snapshot};
 use crate::model::{Error, Limits, Position, Result};
 use crate::runtime::workers;
 use crate::storage::LogWriter;
@@ -34,7 +34,7 @@ pub struct LogTransaction {
     /// The page that is not written yet.
     pub journal: Journal,
     /// The state of the keyed records that have been [read](Self::read_records).
-    pub ledger: Ledger,
+    pub ledger: KeyLedger,
     log: Arc<CommitLog>,
     pub(super) writer: LogWriter,
     summary: CommitSummary,
@@ -57,7 +57,7 @@ impl LogTransaction {
         Self {
             snapshot,
             journal: writer.journal(),
-            ledger: Ledger::default(),
+            ledger: KeyLedger::default(),
             log,
             writer,
             summary: CommitSummary::default(),
@@ -88,7 +88,7 @@ impl LogTransaction {
         work: impl FnOnce(&mut Self) -> Result<T> + Send + 'static,
     ) -> Result<(Self, T)> {
         let _cancel_on_drop = self.running.insert(CancellationToken::new()).clone().drop_guard();
-        workers::at_once(move || {
+        workers::run_unqueued(move || {
             let outcome = work(&mut self)?;
             self.running = None;
             Ok((self, outcome))
@@ -114,7 +114,7 @@ impl LogTransaction {
 
     /// As [`Self::flush`], but the inputs of streams are carried over to the next page while they are few enough.
     pub async fn write_page(&mut self) -> Result<()> {
-        let Journal { inputs, ended, .. } = &mut self.journal;
+        let Journal { inputs, ended_records: ended, .. } = &mut self.journal;
         if inputs.len() + ended.len() >= MAX_WAITING_INPUTS {
             return self.flush().await;
         }
@@ -122,7 +122,7 @@ impl LogTransaction {
         let ended = std::mem::take(ended);
         self.flush().await?;
         self.journal.inputs = inputs;
-        self.journal.ended = ended;
+        self.journal.ended_records = ended;
         Ok(())
     }
 
@@ -130,7 +130,7 @@ impl LogTransaction {
     pub async fn flush(&mut self) -> Result<()> {
         self.write_journal().await?;
         self.journal = self.writer.journal();
-        self.ledger.forget_holdings();
+        self.ledger.forget_sent_records();
         self.holding_bytes = 0;
         Ok(())
     }

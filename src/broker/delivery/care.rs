@@ -10,7 +10,7 @@ use super::parcel::Packer;
 use super::queue::Queue;
 use crate::engine::access::{Cleared, Principal};
 use crate::model::{Attempt, DeadLetter, Error, Id, Kind, Position, Result, Timestamp, now};
-use crate::storage::Replay;
+use crate::storage::DeadLetterSelection;
 
 /// How a consumer's queue stands, without what is held back from the caller.
 #[derive(Serialize, ToSchema)]
@@ -67,8 +67,8 @@ impl Delivery {
     /// Ends a pause, or takes up a disabled endpoint again.
     pub async fn enable(self: &Arc<Self>, caller: &Principal, id: &Id) -> Result<QueueStatus> {
         let queue = self.kept_queue(caller, id).await?;
-        self.replica.store.enable(queue.consumer.stamp.key).await?;
-        self.wake(&queue.snapshot, [queue.consumer.stamp.key]);
+        self.replica.store.enable_queue(queue.consumer.meta.key).await?;
+        self.resume_queues(&queue.snapshot, [queue.consumer.meta.key]);
         self.status(&queue).await
     }
 
@@ -81,7 +81,7 @@ impl Delivery {
         most: usize,
     ) -> Result<(Vec<Attempt>, Option<i64>)> {
         let queue = self.kept_queue(caller, id).await?;
-        let mut all = self.replica.store.attempts(queue.consumer.stamp.key).await?;
+        let mut all = self.replica.store.attempts(queue.consumer.meta.key).await?;
         all.retain(|(number, attempt)| {
             before.is_none_or(|before| *number < before) && queue.release().passes(&attempt.label)
         });
@@ -92,15 +92,15 @@ impl Delivery {
     /// Posts a test past the queue, and changes nothing but the attempt log.
     pub async fn ping(&self, caller: &Principal, id: &Id) -> Result<Attempt> {
         let Queue { snapshot, consumer, caller } = self.kept_queue(caller, id).await?;
-        snapshot.seen_by(snapshot.access.caller(&caller)).require(Kind::Consumer, id)?;
+        snapshot.visible_to(snapshot.access.caller_reader(&caller)).require_visible(Kind::Consumer, id)?;
         if consumer.spec.endpoint.is_none() {
             return Err(Error::conflict(format!("the consumer `{id}` has no `endpoint` to ping")));
         }
         let parcel =
             Packer { consumer: &consumer, public_url: &self.settings.public_url, snapshot: &snapshot }.ping()?;
         let attempt =
-            Attempt { label: consumer.stamp.label.clone(), ..self.webhooks.post(&consumer.spec, &parcel).await.0 };
-        self.replica.store.log_attempt(consumer.stamp.key, &attempt).await?;
+            Attempt { label: consumer.meta.label.clone(), ..self.webhooks.post(&consumer.spec, &parcel).await.0 };
+        self.replica.store.log_attempt(consumer.meta.key, &attempt).await?;
         Ok(attempt)
     }
 
@@ -120,11 +120,11 @@ impl Delivery {
     }
 
     /// Queues dead letters again, and counts them.
-    pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, which: &Replay) -> Result<u64> {
+    pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, which: &DeadLetterSelection) -> Result<u64> {
         let queue = self.kept_queue(caller, id).await?;
         let replayed = self.replica.store.replay(queue.release(), which).await?;
         if replayed > 0 {
-            self.wake(&queue.snapshot, [queue.consumer.stamp.key]);
+            self.resume_queues(&queue.snapshot, [queue.consumer.meta.key]);
         }
         Ok(replayed)
     }

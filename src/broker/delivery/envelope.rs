@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::engine::access::{Cleared, Policy};
 use crate::engine::formats::{Format, RdfSyntax, text};
-use crate::model::{Aspect, Bearing, Content, Id, Kind, Label, Queued, RecordChange, Topic, now};
+use crate::model::{AccessAttributes, Aspect, Content, Id, Kind, Label, QueuedNotification, RecordChange, Topic, now};
 
 /// What a consumer gets: a CloudEvent in JSON.
 #[derive(Default, Serialize, ToSchema)]
@@ -80,7 +80,7 @@ pub struct Envelope {
     payload: Option<String>,
 }
 
-pub(super) fn payload_url(queued: &Queued, consumer: Option<&Id>, public_url: &str) -> String {
+pub(super) fn payload_url(queued: &QueuedNotification, consumer: Option<&Id>, public_url: &str) -> String {
     format!(
         "{public_url}/v1/events/{}/payload{}",
         queued.id.event,
@@ -95,7 +95,7 @@ impl Envelope {
 
     /// With `is_exact`, its data is in base64 whatever it is, so that no byte of it changes.
     pub fn new(
-        queued: &Cleared<Queued>,
+        queued: &Cleared<QueuedNotification>,
         consumer: Option<&Id>,
         is_exact: bool,
         public_url: &str,
@@ -113,8 +113,13 @@ impl Envelope {
     }
 
     /// Without its data.
-    pub fn attributes(queued: &Cleared<Queued>, consumer: Option<&Id>, public_url: &str, policy: &Policy) -> Self {
-        let Bearing { label, kind, source, subscription, .. } = &queued.bearing;
+    pub fn attributes(
+        queued: &Cleared<QueuedNotification>,
+        consumer: Option<&Id>,
+        public_url: &str,
+        policy: &Policy,
+    ) -> Self {
+        let AccessAttributes { label, kind, source, subscription, .. } = &queued.attributes;
         let attachment = queued.attachment.as_deref();
         let [precision, accuracy, importance, trust] = Aspect::ALL.map(|aspect| queued.quality.get(&aspect).cloned());
         Self {

@@ -26,7 +26,7 @@ use std::time::Duration;
 pub use care::QueueStatus;
 pub use envelope::Envelope;
 use hashbrown::HashSet;
-pub use pull::Pull;
+pub use pull::PullParameters;
 pub use schedule::RetrySchedule;
 pub use sender::time_to_fill;
 use tokio_util::sync::CancellationToken;
@@ -49,13 +49,13 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Settings {
     /// This gateway's name on the leases that it takes.
-    pub holder: String,
+    pub lease_holder: String,
     /// Its name among peers.
     pub node: Id,
     pub public_url: String,
     pub outgoing: Outgoing,
-    pub schedule: RetrySchedule,
-    pub most_senders: usize,
+    pub retry_schedule: RetrySchedule,
+    pub max_senders: usize,
     pub dead_letter_retention: Duration,
     pub metrics: Arc<Metrics>,
 }
@@ -89,8 +89,8 @@ impl Delivery {
     ) -> Result<Arc<Self>> {
         let delivery = Arc::new(Self {
             webhooks: Webhooks::new(&settings.outgoing)?,
-            roster: Roster::new(settings.most_senders).into(),
-            settler: Settler::start(replica.store.clone(), settings.holder.clone()),
+            roster: Roster::new(settings.max_senders).into(),
+            settler: Settler::start(replica.store.clone(), settings.lease_holder.clone()),
             replica,
             log,
             settings,
@@ -125,7 +125,7 @@ impl Delivery {
     }
 
     /// Says that these consumers' pauses have been ended.
-    pub fn wake(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
+    pub fn resume_queues(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
         self.call(snapshot, consumers, Cause::Mended);
     }
 
@@ -133,7 +133,7 @@ impl Delivery {
         let entries =
             consumers.into_iter().collect::<HashSet<_>>().into_iter().filter_map(|key| snapshot.consumers.by_key(key));
         for entry in entries {
-            let consumer = entry.stamp.key;
+            let consumer = entry.meta.key;
             if !matches!(cause, Cause::Sweep(_)) {
                 self.bells.ring(consumer);
             }
@@ -142,7 +142,7 @@ impl Delivery {
                 roster.grown.insert(consumer);
             }
             // A sender would scan the whole backlog for each new notification, only to find that all of it is held back.
-            let may_post = || snapshot.access.behind(&entry.stamp).may_receive(&Label::default());
+            let may_post = || snapshot.access.entry_reader(&entry.meta).may_receive(&Label::default());
             let is_needed = entry.spec.endpoint.is_some()
                 && may_post()
                 && !self.stopping.is_cancelled()
@@ -157,7 +157,7 @@ impl Delivery {
     async fn sweep(self: &Arc<Self>) {
         loop {
             // The store logs a failure, and the next round tries again.
-            let due = self.replica.store.queues_due(&self.settings.holder, SWEEP_INTERVAL).await;
+            let due = self.replica.store.queues_due(&self.settings.lease_holder, SWEEP_INTERVAL).await;
             if let (Ok(due), Ok(snapshot)) = (due, self.replica.fresh().await) {
                 self.roster().prune(|consumer| snapshot.consumers.by_key(consumer).is_some());
                 self.call(&snapshot, due, Cause::Sweep(snapshot.position));

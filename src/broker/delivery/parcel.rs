@@ -9,7 +9,7 @@ use crate::engine::formats::markup::element;
 use crate::engine::formats::text;
 use crate::engine::routing::{Member, Snapshot};
 use crate::model::WebhookSecret;
-use crate::model::{Bundle, Consumer, Content, Endpoint, Entry, Error, Label, Queued, Result, hex, now};
+use crate::model::{Bundle, Consumer, Content, Endpoint, Entry, Error, Label, QueuedNotification, Result, hex, now};
 
 pub struct Parcel {
     /// Its `webhook-id`.
@@ -43,10 +43,10 @@ fn is_raw(to: &Endpoint) -> bool {
 }
 
 impl Packer<'_> {
-    pub fn envelope(&self, queued: &Cleared<Queued>) -> Envelope {
+    pub fn envelope(&self, queued: &Cleared<QueuedNotification>) -> Envelope {
         Envelope::new(
             queued,
-            Some(&self.consumer.stamp.id),
+            Some(&self.consumer.meta.id),
             self.consumer.spec.options().original,
             self.public_url,
             &self.snapshot.access.policy,
@@ -54,10 +54,10 @@ impl Packer<'_> {
     }
 
     /// The first of `queued`, which is not empty, with as many more as its bundle takes.
-    pub fn pack(&self, queued: &[Cleared<Queued>], bundle: Option<Bundle>) -> Result<Parcel> {
+    pub fn pack(&self, queued: &[Cleared<QueuedNotification>], bundle: Option<Bundle>) -> Result<Parcel> {
         let first = queued.first().ok_or_else(|| Error::internal("there is nothing to pack"))?;
         let id = first.id.to_string();
-        let label = first.bearing.label.clone();
+        let label = first.attributes.label.clone();
         match bundle {
             Some(bundle) => self.bundle(queued, bundle),
             None if let Some(to) = self.consumer.spec.soap_endpoint() => {
@@ -71,7 +71,7 @@ impl Packer<'_> {
             None if self.consumer.spec.options().original => {
                 let headers = Envelope::attributes(
                     first,
-                    Some(&self.consumer.stamp.id),
+                    Some(&self.consumer.meta.id),
                     self.public_url,
                     &self.snapshot.access.policy,
                 )
@@ -85,7 +85,7 @@ impl Packer<'_> {
     }
 
     pub fn ping(&self) -> Result<Parcel> {
-        let envelope = Envelope::ping(&self.consumer.stamp.id, self.public_url, &self.snapshot.access.policy);
+        let envelope = Envelope::ping(&self.consumer.meta.id, self.public_url, &self.snapshot.access.policy);
         if let Some(to) = self.consumer.spec.soap_endpoint() {
             let around: &[_] =
                 if is_raw(to) { &[] } else { &["wsnt:Message", "wsnt:NotificationMessage", "wsnt:Notify"] };
@@ -100,7 +100,7 @@ impl Packer<'_> {
         self.seal(envelope.id, 0, Label::default(), Vec::new(), content)
     }
 
-    fn bundle(&self, queued: &[Cleared<Queued>], bundle: Bundle) -> Result<Parcel> {
+    fn bundle(&self, queued: &[Cleared<QueuedNotification>], bundle: Bundle) -> Result<Parcel> {
         let mut body = Vec::new();
         let mut ids = Sha256::new();
         let mut label = Label::default();
@@ -116,7 +116,7 @@ impl Packer<'_> {
             }
             body.extend(text);
             ids.update(format!("{} ", queued.id));
-            (label, count) = (self.snapshot.join(&label, &queued.bearing.label), count + 1);
+            (label, count) = (self.snapshot.join_labels(&label, &queued.attributes.label), count + 1);
         }
         // A retry may hold more than the try before. It then has another id, so that a receiver does not drop it as a repeat.
         let id = format!("bundle_{}", hex(&ids.finalize()[..16]));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Delivery;
 use crate::engine::access::Principal;
-use crate::engine::routing::{Member, Release, Snapshot};
+use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
 use crate::model::{Consumer, Entry, Error, Id, Kind, Result};
 
 /// A queue that a caller has been admitted to.
@@ -15,8 +15,8 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn release(&self) -> Release<'_> {
-        Release { snapshot: &self.snapshot, consumer: &self.consumer.stamp, caller: Some(&self.caller) }
+    pub fn release(&self) -> ReleaseCheck<'_> {
+        ReleaseCheck { snapshot: &self.snapshot, consumer: &self.consumer.meta, caller: Some(&self.caller) }
     }
 
     /// Refuses a queue that is posted to an endpoint.
@@ -24,7 +24,7 @@ impl Queue {
         if self.consumer.spec.endpoint.is_some() {
             return Err(Error::conflict(format!(
                 "the consumer `{}` has an `endpoint`, to which its queue is posted; PUT it without one to pull",
-                self.consumer.stamp.id
+                self.consumer.meta.id
             )));
         }
         Ok(self)
@@ -36,12 +36,12 @@ impl Delivery {
     async fn queue(&self, caller: &Principal, id: &Id, admits_its_keeper: bool) -> Result<Queue> {
         let snapshot = self.replica.fresh().await?;
         let caller = snapshot.access.admit(caller)?;
-        caller.may_handle(Kind::Consumer)?;
+        caller.require_role_for(Kind::Consumer)?;
         let consumer = Arc::clone(snapshot.consumers.require(id)?);
-        if admits_its_keeper && caller.keeps(&consumer.stamp) {
-            snapshot.seen_by(snapshot.access.caller(&caller)).require(Kind::Consumer, id)?;
+        if admits_its_keeper && caller.manages_for_owner(&consumer.meta) {
+            snapshot.visible_to(snapshot.access.caller_reader(&caller)).require_visible(Kind::Consumer, id)?;
         } else {
-            caller.may_use(Kind::Consumer, &consumer.stamp)?;
+            caller.require_owner(Kind::Consumer, &consumer.meta)?;
         }
         Ok(Queue { snapshot, consumer, caller })
     }

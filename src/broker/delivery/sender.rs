@@ -12,13 +12,13 @@ use super::roster::Rest;
 use super::webhook::{Refusal, TIME_LIMIT};
 use super::{Delivery, SWEEP_INTERVAL};
 use crate::engine::access::Cleared;
-use crate::engine::routing::{Member, Release, Snapshot};
-use crate::model::{Bundle, Consumer, Entry, Key, Queued, Result, now};
+use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
+use crate::model::{Bundle, Consumer, Entry, Key, QueuedNotification, Result, now};
 use crate::runtime::metrics::{Count, Stage};
-use crate::storage::{Failure, Head, Hold, LEASE, Lease, Settlement};
+use crate::storage::{Backoff, FailedBatch, LEASE_DURATION, LeaseAction, QueueHead, Settlement};
 
 /// A lease that is older is renewed before the next turn, so that it outlasts any request.
-const RENEWAL: Duration = LEASE.saturating_sub(TIME_LIMIT).saturating_sub(Duration::from_secs(3));
+const RENEWAL: Duration = LEASE_DURATION.saturating_sub(TIME_LIMIT).saturating_sub(Duration::from_secs(3));
 /// A turn starts no further request after this. It bounds what a crash sends twice, and how long a
 /// notification of higher priority waits.
 const TURN: Duration = Duration::from_millis(200);
@@ -125,7 +125,11 @@ impl Sender {
                 }
             }
         }
-        delivery.settler.settle(Settlement { lease: Lease::Release, ..Settlement::new(self.consumer) }).await.map(drop)
+        delivery
+            .settler
+            .settle(Settlement { lease: LeaseAction::Release, ..Settlement::new(self.consumer) })
+            .await
+            .map(drop)
     }
 
     async fn wait(&self, bell: &mut Listener<'_>, longest: Duration) -> bool {
@@ -134,16 +138,16 @@ impl Sender {
 
     /// Gives how long the endpoint is held, or `None` if the queue is not this sender's to post.
     async fn settle(&mut self, mut settlement: Settlement) -> Result<Option<Duration>> {
-        let has_news = settlement.hold.is_some() || settlement.failures.is_some();
+        let has_news = settlement.backoff.is_some() || settlement.failures.is_some();
         if has_news || self.renewed.is_none_or(|renewed| renewed.elapsed() > RENEWAL) {
-            settlement.lease = Lease::Renew;
+            settlement.lease = LeaseAction::Renew;
         } else if settlement.attempts.is_empty() {
             return Ok(Some(Duration::ZERO));
         }
         let lease = settlement.lease;
         let asked = Instant::now();
         let state = self.delivery.settler.settle(settlement).await?;
-        if lease == Lease::Keep {
+        if lease == LeaseAction::Keep {
             return Ok(Some(Duration::ZERO));
         }
         let Some(state) = state else { return Ok(None) };
@@ -153,7 +157,7 @@ impl Sender {
 
     /// A slow database or a full memory may have used up the lease since it was renewed.
     fn is_lease_safe(&self) -> bool {
-        self.renewed.is_some_and(|renewed| renewed.elapsed() + TIME_LIMIT < LEASE)
+        self.renewed.is_some_and(|renewed| renewed.elapsed() + TIME_LIMIT < LEASE_DURATION)
     }
 
     async fn turn(&mut self) -> Result<Turn> {
@@ -164,7 +168,7 @@ impl Sender {
         else {
             return Ok(idle);
         };
-        let release = Release { snapshot: &snapshot, consumer: &consumer.stamp, caller: None };
+        let release = ReleaseCheck { snapshot: &snapshot, consumer: &consumer.meta, caller: None };
         let bundle = consumer.spec.options().bundle.map(|bundle| match self.suspects {
             0 => bundle,
             suspects => Bundle { count: (suspects / 2).clamp(1, bundle.count), delay: None, ..bundle },
@@ -175,9 +179,9 @@ impl Sender {
         let mut _share = None;
         let head = loop {
             match delivery.replica.store.peek(release, most, allowance, originals).await? {
-                Head { items, next_size: Some(size) } if items.is_empty() => {
+                QueueHead { items, next_size: Some(size) } if items.is_empty() => {
                     _share = None;
-                    let share = delivery.room.take(&consumer.stamp.owner, self.failures > 0, size).await?;
+                    let share = delivery.room.take(&consumer.meta.owner, self.failures > 0, size).await?;
                     (_share, allowance) = (Some(share), size);
                 }
                 head => break head,
@@ -193,13 +197,13 @@ impl Sender {
         &mut self,
         snapshot: &Arc<Snapshot>,
         consumer: &Arc<Entry<Member<Consumer>>>,
-        head: Head,
+        head: QueueHead,
         bundle: Option<Bundle>,
     ) -> Result<Turn> {
         let delivery = Arc::clone(&self.delivery);
         let mut settlement = Settlement::new(self.consumer);
         let started = Instant::now();
-        settlement.version = consumer.stamp.position;
+        settlement.version = consumer.meta.position;
         let (items, mut done): (Arc<[_]>, _) = (head.items.into(), 0);
         // A change of the registry may hold the rest back.
         while done < items.len() && self.is_lease_safe() && delivery.replica.cached().position == snapshot.position {
@@ -218,15 +222,15 @@ impl Sender {
             let is_delivered = self.attempt(consumer, &parcel, taken, &mut settlement).await;
             let interval =
                 consumer.spec.options().rate.map(|rate| rate.interval(parcel.body.len())).unwrap_or_default();
-            match (interval.saturating_sub(sent.elapsed()), &mut settlement.hold) {
-                (left, Some(Hold::For(pause))) => *pause = left.max(*pause),
-                (left, None) if left > TURN => settlement.hold = Some(Hold::For(left)),
+            match (interval.saturating_sub(sent.elapsed()), &mut settlement.backoff) {
+                (left, Some(Backoff::For(pause))) => *pause = left.max(*pause),
+                (left, None) if left > TURN => settlement.backoff = Some(Backoff::For(left)),
                 (left, None) if !left.is_zero() => tokio::time::sleep(left).await,
                 _ => {}
             }
             done += parcel.count;
             let is_over = started.elapsed() > TURN || delivery.stopping.is_cancelled();
-            if !is_delivered || is_over || bundle.is_some() || settlement.hold.is_some() {
+            if !is_delivered || is_over || bundle.is_some() || settlement.backoff.is_some() {
                 break;
             }
         }
@@ -240,7 +244,7 @@ impl Sender {
         &mut self,
         consumer: &Entry<Member<Consumer>>,
         parcel: &Parcel,
-        taken: &[Cleared<Queued>],
+        taken: &[Cleared<QueuedNotification>],
         settlement: &mut Settlement,
     ) -> bool {
         let Delivery { settings, webhooks, .. } = &*self.delivery;
@@ -268,22 +272,22 @@ impl Sender {
             }
             return true;
         };
-        tracing::warn!(consumer = %consumer.stamp.id, notification = parcel.id, reason, "a delivery failed");
-        let asked = retry_after.map(Hold::For);
+        tracing::warn!(consumer = %consumer.meta.id, notification = parcel.id, reason, "a delivery failed");
+        let asked = retry_after.map(Backoff::For);
         // With no `is_dead`, the attempt does not count against the notifications.
         let (hold, is_dead) = match refusal {
-            Refusal::Gone => (Some(Hold::Disabled), None),
+            Refusal::Gone => (Some(Backoff::Disabled), None),
             Refusal::Final if taken.len() > 1 => {
                 self.suspects = taken.len();
                 (asked, None)
             }
             Refusal::Final => (asked, Some(true)),
-            Refusal::Passing => match settings.schedule.pause(taken[0].attempts, self.failures, retry_after) {
-                Some(pause) => (Some(Hold::For(pause)), Some(false)),
+            Refusal::Passing => match settings.retry_schedule.pause(taken[0].attempts, self.failures, retry_after) {
+                Some(pause) => (Some(Backoff::For(pause)), Some(false)),
                 None => (asked, Some(true)),
             },
         };
-        settlement.hold = hold;
+        settlement.backoff = hold;
         if let Some(is_dead) = is_dead {
             // Those that joined a bundle late have not had all their tries.
             let spent = taken.iter().filter(|queued| !is_dead || queued.attempts >= taken[0].attempts);
@@ -295,14 +299,14 @@ impl Sender {
                     .record(Some(&parcel.label), |traffic| traffic.add(Count::DeadLetters, positions.len()));
             }
             settlement.failures = Some(if is_dead { 0 } else { self.failures.saturating_add(1) });
-            settlement.failed = Some(Failure { positions, is_dead, reason });
+            settlement.failed = Some(FailedBatch { positions, is_dead, reason });
         }
         false
     }
 }
 
 /// How long a bundle that is not full still waits. It leaves in time for what would expire, and a retry at once.
-pub fn time_to_fill(bundle: Bundle, taken: &[Cleared<Queued>]) -> Option<Duration> {
+pub fn time_to_fill(bundle: Bundle, taken: &[Cleared<QueuedNotification>]) -> Option<Duration> {
     let delay = bundle.delay.filter(|_| taken.iter().all(|queued| queued.attempts == 0))?;
     let deadlines = taken.iter().flat_map(|queued| {
         [delay.after(queued.queued).ok(), queued.expires.and_then(|end| end.checked_sub(LINGER).ok())]
@@ -316,7 +320,7 @@ impl Delivery {
         self: &Arc<Self>,
         snapshot: &Arc<Snapshot>,
         consumer: &Arc<Entry<Member<Consumer>>>,
-        items: &Arc<[Cleared<Queued>]>,
+        items: &Arc<[Cleared<QueuedNotification>]>,
         from: usize,
         bundle: Option<Bundle>,
     ) -> Result<Parcel> {
@@ -329,6 +333,6 @@ impl Delivery {
             Packer { consumer: &consumer, public_url: &delivery.settings.public_url, snapshot: &snapshot }
                 .pack(&items[from..], bundle)
         };
-        if is_small { pack() } else { crate::runtime::workers::at_once(pack).await }
+        if is_small { pack() } else { crate::runtime::workers::run_unqueued(pack).await }
     }
 }

@@ -3,11 +3,11 @@
 use tokio::sync::{mpsc, oneshot};
 
 use crate::model::{Error, Result};
-use crate::storage::{QueueState, Settlement, Store};
+use crate::storage::{EndpointState, Settlement, Store};
 
 const LARGEST_GROUP: usize = 256;
 
-type Waiting = (Settlement, oneshot::Sender<Result<Option<QueueState>>>);
+type Waiting = (Settlement, oneshot::Sender<Result<Option<EndpointState>>>);
 
 /// Its task ends when it is dropped.
 pub struct Settler(mpsc::UnboundedSender<Waiting>);
@@ -31,7 +31,7 @@ impl Settler {
         Self(sender)
     }
 
-    pub async fn settle(&self, settlement: Settlement) -> Result<Option<QueueState>> {
+    pub async fn settle(&self, settlement: Settlement) -> Result<Option<EndpointState>> {
         let (reply, state) = oneshot::channel();
         self.0.send((settlement, reply)).map_err(|_| Error::internal("the settler has ended"))?;
         state.await.map_err(|_| Error::internal("the settlement was abandoned"))?

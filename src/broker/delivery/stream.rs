@@ -10,7 +10,7 @@ use super::pull::POLL_INTERVAL;
 use super::{Delivery, Envelope};
 use crate::engine::access::Principal;
 use crate::model::{Id, Key, NotificationId, Result};
-use crate::storage::Take;
+use crate::storage::PullOptions;
 
 const LIFETIME: Duration = Duration::from_secs(60);
 const MAX_SENT: usize = 10_000;
@@ -40,7 +40,7 @@ impl Delivery {
         let number = self.replica.store.open_stream(queue.release(), last).await?;
 
         let ends = Instant::now() + LIFETIME.min(caller.time_left());
-        let consumer = queue.consumer.stamp.key;
+        let consumer = queue.consumer.meta.key;
         Ok(Stream { delivery: Arc::clone(self), caller: queue.caller, id: id.clone(), consumer, number, sent: 0, ends })
     }
 }
@@ -54,8 +54,12 @@ impl Stream {
             let left = self.ends.checked_duration_since(Instant::now()).filter(|_| self.sent < MAX_SENT)?;
             let queue = delivery.own_queue(&self.caller, &self.id).await.and_then(|queue| queue.pulled()).ok()?;
             let originals = queue.consumer.spec.originals();
-            let take =
-                Take { most: BATCH, lease: left + LEASE_MARGIN, originals, stream: Some((self.number, self.sent)) };
+            let take = PullOptions {
+                max_count: BATCH,
+                lease: left + LEASE_MARGIN,
+                originals,
+                stream: Some((self.number, self.sent)),
+            };
             let queued = delivery.replica.store.pull(queue.release(), take).await.ok()??;
             if !queued.is_empty() {
                 self.sent += queued.len();

@@ -9,11 +9,13 @@ use serde_json::Value;
 use super::envelope::payload_url;
 use super::parcel::Packer;
 use crate::engine::access::Cleared;
-use crate::engine::formats::markup::{attribute, element, element_with, leaf};
+use crate::engine::formats::markup::{attribute, element, element_with, text_element};
 use crate::engine::formats::soap::{self, FILTER_DIALECT, INFOD, SPARQL_DIALECT, WSN_ACTION, XPATH_DIALECT, reference};
 use crate::engine::formats::stanag::write_label;
 use crate::engine::schema::xml_form;
-use crate::model::{Content, Endpoint, EndpointReference, EventKind, Kind, Label, Queued, Step, Topics, now};
+use crate::model::{
+    Content, Endpoint, EndpointReference, EventKind, Kind, Label, QueuedNotification, Step, Topics, now,
+};
 
 fn texts(value: &Value) -> impl Iterator<Item = &str> {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str)
@@ -21,13 +23,14 @@ fn texts(value: &Value) -> impl Iterator<Item = &str> {
 
 impl Packer<'_> {
     /// The element that is the message.
-    pub(super) fn payload(&self, queued: &Queued) -> String {
-        let change = queued.bearing.kind.name().strip_prefix("infod.route.");
+    pub(super) fn payload(&self, queued: &QueuedNotification) -> String {
+        let change = queued.attributes.kind.name().strip_prefix("infod.route.");
         let role = queued.topic.as_ref().and_then(|topic| topic.path().steps.first());
         if let (Some(change), Some(Step::Name(_, role))) = (change, role) {
             return self.notice(role, change, &serde_json::from_slice(&queued.data.bytes).unwrap_or_default());
         }
-        let vocabulary = queued.bearing.vocabulary.as_ref().filter(|_| queued.bearing.kind == EventKind::Published);
+        let vocabulary =
+            queued.attributes.vocabulary.as_ref().filter(|_| queued.attributes.kind == EventKind::Published);
         xml_form(&queued.data, &queued.id.event, vocabulary.and_then(|id| self.snapshot.vocabulary(id)))
     }
 
@@ -53,20 +56,20 @@ impl Packer<'_> {
                     .map(|text| soap::query_element((INFOD, "DataConstraint"), dialect, text, &prefixes)),
             );
         }
-        content.extend(texts(&route["select"]).map(|text| leaf("infod:Selection", text)));
+        content.extend(texts(&route["select"]).map(|text| text_element("infod:Selection", text)));
         let area = Some(&route["area"]).filter(|area| !area.is_null());
         content.extend(
-            area.map(|area| leaf("infod:Area", &area.as_str().map_or_else(|| area.to_string(), str::to_owned))),
+            area.map(|area| text_element("infod:Area", &area.as_str().map_or_else(|| area.to_string(), str::to_owned))),
         );
-        content.extend(texts(&route["constraints"]).map(|text| leaf("infod:DynamicConsumerConstraint", text)));
+        content.extend(texts(&route["constraints"]).map(|text| text_element("infod:DynamicConsumerConstraint", text)));
         element_with(&format!("infod:{name}"), &attribute("change", change), &content)
     }
 
     /// What a CloudEvent has as its attributes.
-    pub(super) fn about(&self, queued: &Cleared<Queued>) -> String {
+    pub(super) fn about(&self, queued: &Cleared<QueuedNotification>) -> String {
         let stated = [
             ("id", Some(queued.id.to_string())),
-            ("type", Some(queued.bearing.kind.cloud_type().to_owned())),
+            ("type", Some(queued.attributes.kind.cloud_type().to_owned())),
             ("event", Some(queued.id.event.to_string())),
             ("time", Some(queued.time.to_string())),
             ("subject", queued.subject.clone()),
@@ -77,7 +80,7 @@ impl Packer<'_> {
             stated.into_iter().chain(quality).filter_map(|(name, value)| Some(attribute(name, &value?))).collect();
         let attached = queued.attachment.iter().map(|it| {
             let named = it.name.as_deref().map(|name| attribute("name", name)).unwrap_or_default();
-            let link = payload_url(queued, Some(&self.consumer.stamp.id), self.public_url);
+            let link = payload_url(queued, Some(&self.consumer.meta.id), self.public_url);
             let attributes = attribute("href", &link)
                 + &attribute("mediaType", &it.media_type)
                 + &attribute("size", &it.size.to_string())
@@ -87,17 +90,20 @@ impl Packer<'_> {
         element_with("infod:Delivery", &attributes, "") + &attached.collect::<String>()
     }
 
-    pub(super) fn message(&self, queued: &Cleared<Queued>) -> String {
-        let subscription =
-            queued.bearing.subscription.iter().map(|(id, _)| soap::address_of(self.public_url, Kind::Subscription, id));
+    pub(super) fn message(&self, queued: &Cleared<QueuedNotification>) -> String {
+        let subscription = queued
+            .attributes
+            .subscription
+            .iter()
+            .map(|(id, _)| soap::address_of(self.public_url, Kind::Subscription, id));
         let mut content: String =
             subscription.map(|address| reference("wsnt:SubscriptionReference", &address)).collect();
         content.extend(
             queued.topic.iter().map(|topic| soap::topic_element("wsnt:Topic", std::slice::from_ref(topic.path()))),
         );
-        let origin = queued.bearing.kind.origin().url(self.public_url, &queued.bearing.source);
-        let metadata = element("wsa:Metadata", &(self.about(queued) + &self.label(&queued.bearing.label)));
-        content += &element("wsnt:ProducerReference", &(leaf("wsa:Address", &origin) + &metadata));
+        let origin = queued.attributes.kind.origin().url(self.public_url, &queued.attributes.source);
+        let metadata = element("wsa:Metadata", &(self.about(queued) + &self.label(&queued.attributes.label)));
+        content += &element("wsnt:ProducerReference", &(text_element("wsa:Address", &origin) + &metadata));
         element("wsnt:NotificationMessage", &(content + &element("wsnt:Message", &self.payload(queued))))
     }
 
@@ -118,7 +124,7 @@ impl Packer<'_> {
         let action = format!("{WSN_ACTION}NotificationConsumer/Notify");
         let to =
             EndpointReference { address: to.url.clone(), parameters: options.reference_parameters.unwrap_or_default() };
-        let headers = soap::addressed(&to, &format!("urn:infod:message:{id}")) + headers + &self.label(label);
+        let headers = soap::addressing_headers(&to, &format!("urn:infod:message:{id}")) + headers + &self.label(label);
         (
             soap::envelope(options.version, &action, &headers, body),
             Vec::from_iter(soap::action_header(options.version, &action)),

@@ -3,9 +3,9 @@
 use super::cover::{Candidate, Judge};
 use super::interests::without_parties;
 use crate::engine::budget;
-use crate::engine::filter::{Filter, Given, Region, Scope, Situation};
+use crate::engine::filter::{Availability, EvalContext, Filter, ParseContext, Region};
 use crate::engine::routing::Snapshot;
-use crate::model::{Advertisement, Limits, Marking, Names};
+use crate::model::{Advertisement, Limits, Marking, PropertyVocabularies};
 
 const STEPS: u64 = 50_000;
 
@@ -16,10 +16,11 @@ pub fn own(snapshot: &Snapshot, limits: &Limits) -> Vec<Advertisement> {
         let vocabulary = entry.spec.vocabulary.as_ref();
         let offer = source.offer.as_deref().filter(|_| vocabulary.is_some());
         let (offer, terms) = without_parties(offer, vocabulary, &source.profile, limits);
-        let label = snapshot.join(&snapshot.flow_label(entry), &snapshot.member_label(&entry.stamp, source));
+        let label =
+            snapshot.join_labels(&snapshot.source_event_label(entry), &snapshot.member_label(&entry.meta, source));
         Advertisement { vocabulary: vocabulary.cloned(), offer, terms, label: Marking::clone(&label) }
     });
-    let compositions = snapshot.compositions.shelf.iter().filter(|it| snapshot.access.is_of_admin(&it.stamp));
+    let compositions = snapshot.compositions.table.iter().filter(|it| snapshot.access.is_owned_by_admin(&it.meta));
     sources
         .chain(compositions.map(|it| Advertisement {
             label: Marking::clone(&snapshot.composition_label(it)),
@@ -35,16 +36,19 @@ pub struct Offers<'a>(Vec<(&'a Advertisement, Region)>);
 fn narrowed(region: &Region, filter: &Filter, advertisement: &Advertisement, snapshot: &Snapshot) -> Option<Region> {
     // Without the schema, any field may repeat. A taxonomy may differ there.
     let outline = &snapshot.vocabulary(advertisement.vocabulary.as_ref()?)?.outline;
-    let situation =
-        Situation { parties: [Given::Pending; 4], ..Situation::of(&snapshot.knowledge, Given::Pending, None) };
-    let fits = filter.paths.fits(advertisement.vocabulary.as_ref()) && !filter.paths.uses_taxonomy();
+    let situation = EvalContext {
+        parties: [Availability::Pending; 4],
+        ..EvalContext::new(&snapshot.knowledge, Availability::Pending, None)
+    };
+    let fits = filter.paths.applies_to_vocabulary(advertisement.vocabulary.as_ref()) && !filter.paths.uses_taxonomy();
     fits.then(|| budget::run(&mut { STEPS }, || filter.narrow(region, &situation, Some(outline))).ok()).flatten()
 }
 
 impl<'a> Offers<'a> {
     pub fn new(all: impl Iterator<Item = &'a Advertisement>, snapshot: &Snapshot, limits: &Limits) -> Self {
         let region = |it @ Advertisement { vocabulary, offer, terms, .. }: &Advertisement| {
-            let scope = Scope { vocabulary: vocabulary.as_ref(), names: &Names::new(), terms, limits };
+            let scope =
+                ParseContext { vocabulary: vocabulary.as_ref(), names: &PropertyVocabularies::new(), terms, limits };
             narrowed(&Region::everything(), &Filter::parse(offer.as_deref()?, scope).ok()?, it, snapshot)
         };
         Self(all.map(|it| (it, region(it).unwrap_or_else(Region::everything))).collect())

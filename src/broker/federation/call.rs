@@ -7,7 +7,7 @@ use reqwest::{Method, Response, StatusCode};
 use tokio::time::timeout;
 
 use super::Federation;
-use super::wire::Message;
+use super::wire::PeerMessage;
 use crate::engine::formats::coding::Decoder;
 use crate::model::{Content, Entry, Error, ErrorKind, Peer, Result, excerpt};
 use crate::runtime::outgoing::causes;
@@ -42,12 +42,12 @@ async fn body_of(response: &mut Response, limit: usize) -> Result<Vec<u8>> {
         true => Err(failure(format!("the peer's answer has more than {limit} bytes"))),
         false => Ok(()),
     };
-    let mut decoder = Decoder::of(header(response, CONTENT_ENCODING))?;
+    let mut decoder = Decoder::for_coding(header(response, CONTENT_ENCODING))?;
     let mut received = 0;
     while let Some(chunk) = timeout(PATIENCE, response.chunk()).await.map_err(|_| silent(PATIENCE))?.map_err(broken)? {
         received += chunk.len();
         check(received)?;
-        decoder.take(&chunk, check)?;
+        decoder.push(&chunk, check)?;
     }
     let body = decoder.finish()?;
     check(body.len()).map(|()| body)
@@ -57,20 +57,20 @@ impl Federation {
     /// `path` is below the peer's own `/v1/peers/NODE`. The answer may have `limit` bytes.
     pub(super) async fn call(
         &self,
-        Entry { stamp, spec }: &Entry<Peer>,
+        Entry { meta, spec }: &Entry<Peer>,
         path: &str,
-        message: Option<&Message>,
+        message: Option<&PeerMessage>,
         patience: Duration,
         limit: usize,
     ) -> Result<Answer> {
         let url =
-            format!("{}/v1/peers/{}/{path}", spec.url.as_deref().unwrap_or_default().trim_end_matches('/'), stamp.id);
+            format!("{}/v1/peers/{}/{path}", spec.url.as_deref().unwrap_or_default().trim_end_matches('/'), meta.id);
         let method = if message.is_some() { Method::POST } else { Method::GET };
         let mut request = self
             .client
             .request(method, self.delivery.settings.outgoing.guard.parse(&url)?)
             .bearer_auth(spec.token.as_deref().unwrap_or_default());
-        if let Some(Message { body, is_gzipped }) = message {
+        if let Some(PeerMessage { body, is_gzipped }) = message {
             request = if *is_gzipped { request.header(CONTENT_ENCODING, "gzip") } else { request }.body(body.clone());
         }
         let mut response = timeout(patience, request.send()).await.map_err(|_| silent(patience))?.map_err(broken)?;

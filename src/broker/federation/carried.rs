@@ -15,10 +15,10 @@ use crate::engine::json;
 use crate::engine::routing::Snapshot;
 use crate::engine::scalar::{Number, Place};
 use crate::model::{
-    Ancestor, Attachment, Content, Error, Event, EventKind, Id, Limits, Lineage, Marking, Mode, Owner, Passage,
-    Priority, Quality, Queued, Result, Timestamp, Topic, Whence, is_default,
+    Ancestor, Attachment, Content, Error, Event, EventKind, Id, Limits, Lineage, Marking, Mode, Owner, PeerProvenance,
+    Priority, Quality, QueuedNotification, RemoteSource, Result, Timestamp, Topic, is_default,
 };
-use crate::storage::Cause;
+use crate::storage::CausingEvent;
 
 /// What is usual is left out, for thin links.
 #[derive(Default, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ impl Blob {
 
 /// In N-Triples, which has no room for a literal as a subject.
 fn entailments(event: &Event, snapshot: &Snapshot, limits: &Limits) -> Option<String> {
-    let entailed = snapshot.understand(event, None, limits).ok()?.entailed?;
+    let entailed = snapshot.parse_and_reason(event, None, limits).ok()?.entailed?;
     let triples = entailed.entailments().map(|triple| triple.map(|id| entailed.view().term(id)));
     let lines = triples
         .filter(|[s, p, _]| !s.is_literal() && matches!(p, Term::NamedNode(_)))
@@ -112,13 +112,13 @@ fn entailments(event: &Event, snapshot: &Snapshot, limits: &Limits) -> Option<St
 
 impl Carried {
     pub fn of(
-        queued: &Queued,
-        Cause { version, event, repeated, shown_key }: Cause,
+        queued: &QueuedNotification,
+        CausingEvent { version, event, repeated, shown_key }: CausingEvent,
         with_entailments: bool,
         snapshot: &Snapshot,
         limits: &Limits,
     ) -> Result<Self> {
-        let passage = event.passage.as_deref();
+        let passage = event.provenance.as_deref();
         let source = match (passage, event.kind) {
             (Some(passage), _) => passage.whence.source.to_string(),
             (None, EventKind::Composite) => format!("composition.{}", event.source).chars().take(128).collect(),
@@ -133,7 +133,9 @@ impl Carried {
             source,
             time: repeated.unwrap_or(event.time).as_millisecond(),
             is_repeat: repeated.is_some(),
-            label: Marking::clone(&snapshot.join(&snapshot.label_stored(&event, limits), &queued.bearing.term_label)),
+            label: Marking::clone(
+                &snapshot.join_labels(&snapshot.stored_event_label(&event, limits), &queued.attributes.term_label),
+            ),
             vocabulary: event.vocabulary.clone(),
             ..Self::default()
         };
@@ -171,7 +173,7 @@ impl Carried {
         let format = content.as_ref().map(|it| Format::of(&it.media_type)).transpose()?;
         match (self.record.take(), content, format) {
             (Some(record), original, None | Some(Format::Xml)) => {
-                Row::of_json(json::parse(record.get(), limits.nesting)?)?;
+                Row::from_json(json::parse(record.get(), limits.nesting)?)?;
                 if let Some(original) = &original {
                     xml::parse(&xml::checked(text::decode(original)?.trim_start(), limits.nesting)?)?;
                 }
@@ -190,16 +192,16 @@ impl Carried {
     /// As it comes from the gateway `sender`.
     pub fn into_event(mut self, sender: &Id, snapshot: &Snapshot, limits: &Limits) -> Result<Event> {
         let (content, original) = self.contents(limits)?;
-        let label = snapshot.access.policy.understand_all([&self.label]).map_err(|error| error.in_field("label"))?;
-        if !snapshot.access.behind(&snapshot.queue_of(sender)?.stamp).passes(&label) {
+        let label = snapshot.access.policy.parse_label_parts([&self.label]).map_err(|error| error.in_field("label"))?;
+        if !snapshot.access.entry_reader(&snapshot.link_queue(sender)?.meta).passes(&label) {
             return Err(Error::forbidden(format!("its label is beyond the claims that the receiver gives `{sender}`")));
         }
-        let whence = Whence { node: self.node.unwrap_or_else(|| sender.clone()), source: self.source.parse()? };
+        let whence = RemoteSource { node: self.node.unwrap_or_else(|| sender.clone()), source: self.source.parse()? };
         let (subject, version) = self.key.unzip();
         let is_key = |text: &String| (1..=1024).contains(&text.len()) && !text.contains(char::is_control);
         if !subject.iter().chain(&self.replaces).all(is_key)
             || self.replaces.len() > 1000
-            || self.quality.values().any(|it| Number::read(it).is_none())
+            || self.quality.values().any(|it| Number::parse(it).is_none())
         {
             return Err(Error::invalid("its keys or its quality are not valid"));
         }
@@ -209,7 +211,7 @@ impl Carried {
             let Content { media_type, bytes } = blob.content()?;
             Ok::<_, Error>(Box::new(Attachment { media_type, name, size: bytes.len(), bytes: Some(bytes) }))
         };
-        let (id, source): (Id, _) = (self.id.parse()?, whence.mirror());
+        let (id, source): (Id, _) = (self.id.parse()?, whence.mirror_id());
         // So compositions that feed each other from two gateways come to an end too.
         let ancestors = vec![Ancestor { source: source.clone(), vocabulary: None, event: id.clone() }];
         let lineage = (self.depth > 0 && subject.is_none()).then(|| {
@@ -238,7 +240,7 @@ impl Carried {
             lineage,
             attachment: self.payload.map(attachment).transpose()?,
             original,
-            passage: Some(Arc::new(Passage {
+            provenance: Some(Arc::new(PeerProvenance {
                 whence,
                 via: self.via,
                 version,

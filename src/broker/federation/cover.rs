@@ -7,13 +7,13 @@ use hashbrown::HashMap;
 
 use crate::engine::access::Policy;
 use crate::engine::budget;
-use crate::engine::filter::{Filter, Scope};
+use crate::engine::filter::{Filter, ParseContext};
 use crate::model::collections::hash;
 
-use crate::engine::matching::Sketch;
+use crate::engine::matching::ContainmentQuery;
 use crate::engine::reasoning::Knowledge;
 use crate::engine::scalar::Place;
-use crate::model::{Id, Interest, Limits, Names, Result, Topic, Topics};
+use crate::model::{Id, Interest, Limits, PropertyVocabularies, Result, Topic, Topics};
 
 /// For one question about one or two interests.
 const STEPS: u64 = 20_000;
@@ -24,7 +24,7 @@ const PAIRS: usize = 2_000_000;
 #[derive(Default)]
 pub struct Analysis {
     pub filter: Option<Filter>,
-    pub sketch: Option<Sketch>,
+    pub sketch: Option<ContainmentQuery>,
     topics: Option<Topics>,
     /// Where it asks for just one.
     topic: Option<Topic>,
@@ -59,11 +59,12 @@ impl Analysis {
         Interest { vocabulary, filter, terms, sparql, topic, area, .. }: &Interest,
         limits: &Limits,
     ) -> Result<Self> {
-        let scope = Scope { vocabulary: vocabulary.as_ref(), names: &Names::new(), terms, limits };
+        let scope =
+            ParseContext { vocabulary: vocabulary.as_ref(), names: &PropertyVocabularies::new(), terms, limits };
         let filter = filter.as_deref().map(|text| Filter::parse(text, scope)).transpose()?;
         Ok(Self {
             filter: filter.or_else(|| vocabulary.is_some().then(|| Filter::always(scope))),
-            sketch: sparql.as_deref().map(|text| Sketch::parse(text, limits)).transpose()?,
+            sketch: sparql.as_deref().map(|text| ContainmentQuery::parse(text, limits)).transpose()?,
             topics: topic.as_deref().map(str::parse).transpose()?,
             topic: topic.as_deref().filter(|text| !text.contains(['|', '&'])).and_then(|text| text.parse().ok()),
             area: area.as_deref().map(str::parse).transpose()?,
@@ -73,10 +74,10 @@ impl Analysis {
 
     /// It is among the [marks](Self::marks) of those that it covers.
     fn anchor(&self) -> u64 {
-        let of_filter = || self.filter.as_ref()?.equalities().pop();
+        let of_filter = || self.filter.as_ref()?.equality_digests().pop();
         self.sketch
             .as_ref()
-            .and_then(Sketch::anchor)
+            .and_then(ContainmentQuery::anchor_digest)
             .or_else(of_filter)
             .or_else(|| Some(hash(self.topic.as_ref()?.as_str())))
             .unwrap_or(0)
@@ -84,8 +85,9 @@ impl Analysis {
 
     /// The anchors of all that might cover it.
     fn marks(&self, knowledge: Option<&Knowledge>) -> BTreeSet<u64> {
-        let of_query = self.sketch.as_ref().zip(knowledge).map(|(sketch, it)| bounded(|| sketch.marks(it.view())));
-        let of_filter = self.filter.iter().flat_map(Filter::equalities);
+        let of_query =
+            self.sketch.as_ref().zip(knowledge).map(|(sketch, it)| bounded(|| sketch.constant_digests(it.view())));
+        let of_filter = self.filter.iter().flat_map(Filter::equality_digests);
         let of_topic = self.topic.iter().map(|topic| hash(topic.as_str()));
         of_query.into_iter().flatten().chain(of_filter).chain(of_topic).chain([0, self.anchor()]).collect()
     }
@@ -112,7 +114,7 @@ impl Judge<'_> {
         let Some((x, y)) = wide.analysis.as_deref().zip(narrow.analysis.as_deref()).filter(|_| goes_as_far) else {
             return false;
         };
-        let covers_query = |wide: &Sketch, narrow: &Sketch| {
+        let covers_query = |wide: &ContainmentQuery, narrow: &ContainmentQuery| {
             let Some(view) = self.knowledge.map(Knowledge::view) else { return false };
             bounded(|| wide.covers(narrow, view)) && *x.may_cover.get_or_init(|| bounded(|| wide.may_cover(view)))
         };
@@ -120,7 +122,7 @@ impl Judge<'_> {
             |wide: &Topics, _: &Topics| a.topic == b.topic || y.topic.as_ref().is_some_and(|one| wide.matches(one));
         is_met(&x.topics, &y.topics, covers_topics)
             && is_met(&x.filter, &y.filter, |wide, narrow| bounded(|| narrow.implies(wide, self.knowledge)))
-            && is_met(&x.area, &y.area, |wide, narrow| bounded(|| narrow.is_well_within(wide)))
+            && is_met(&x.area, &y.area, |wide, narrow| bounded(|| narrow.is_within_by_margin(wide)))
             && is_met(&x.sketch, &y.sketch, |wide, narrow| a.sparql == b.sparql || covers_query(wide, narrow))
     }
 

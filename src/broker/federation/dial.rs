@@ -13,9 +13,9 @@ use super::Federation;
 use super::call::{Answer, PATIENCE};
 use super::link::Link;
 use super::outbox::{MAX_BYTES, Order};
-use super::wire::{Message, Parcel, Pull, Receipt};
+use super::wire::{Parcel, PeerMessage, Pull, Receipt};
 use crate::model::{Entry, ErrorKind, Mode, Peer, Result};
-use crate::storage::Traffic;
+use crate::storage::LinkTraffic;
 
 /// Of a parcel's data, before compression.
 const FEWEST_BYTES: usize = 512;
@@ -57,7 +57,7 @@ impl Federation {
     async fn rest(&self, peer: &Peer, failures: &mut u32) {
         // Gateways that pass each other have little time.
         let longest = Duration::from_secs(if peer.mode == Mode::Mobile { 3 } else { 30 });
-        tokio::time::sleep(self.delivery.settings.schedule.pause_within(*failures, longest)).await;
+        tokio::time::sleep(self.delivery.settings.retry_schedule.pause_within(*failures, longest)).await;
         *failures = failures.saturating_add(1);
     }
 
@@ -80,7 +80,7 @@ impl Federation {
                     } else {
                         &error.detail
                     };
-                    if reason != last_error && self.replica.store.note_failure(link.key, reason).await.is_ok() {
+                    if reason != last_error && self.replica.store.record_link_failure(link.key, reason).await.is_ok() {
                         tracing::warn!(peer = %link.node, %error, "a peer cannot be reached");
                         last_error = reason.to_owned();
                     }
@@ -99,17 +99,19 @@ impl Federation {
         self.pace(link, &parcel, &message);
         // One large event goes alone, however slow the link.
         let patience = PATIENCE + Duration::from_secs((message.body.len().saturating_sub(2 * *bytes) / SLOWEST) as u64);
-        let answer = self.call(peer, "parcels", Some(&message), patience, Message::limit(&self.replica.limits)).await;
+        let answer =
+            self.call(peer, "parcels", Some(&message), patience, PeerMessage::max_bytes(&self.replica.limits)).await;
         // An event that is too large even alone is given up, or it would hold up the queue for ever.
         if let (Err(error), [(number, _)], 0) = (&answer, &parcel.events[..], *bytes)
             && error.kind == ErrorKind::OverLimit
         {
             let refusal = Receipt { refused: vec![(*number, error.detail.clone())], ..Receipt::default() };
-            self.settle(link, &refusal, Traffic::default(), false).await?;
+            self.settle(link, &refusal, LinkTraffic::default(), false).await?;
         }
-        let receipt = Message::read(&answer?.content.bytes)?;
+        let receipt = PeerMessage::decode(&answer?.content.bytes)?;
         *bytes = resized(*bytes, started.elapsed(), is_large(&parcel, *bytes));
-        self.settle(link, &receipt, Traffic { bytes_sent: message.body.len(), ..Traffic::default() }, true).await?;
+        self.settle(link, &receipt, LinkTraffic { bytes_sent: message.body.len(), ..LinkTraffic::default() }, true)
+            .await?;
         Ok(receipt)
     }
 
@@ -139,9 +141,10 @@ impl Federation {
             None => Pull { receipt: self.take(link, Parcel::default()).await?, bytes: FEWEST_BYTES },
         };
         let message = self.seal(link, &pull)?;
-        let Answer { content, took } =
-            self.call(peer, "pull", Some(&message), PULL_PATIENCE, Message::limit(&self.replica.limits)).await?;
-        let parcel: Parcel = Message::read(&content.bytes)?;
+        let Answer { content, took } = self
+            .call(peer, "pull", Some(&message), PULL_PATIENCE, PeerMessage::max_bytes(&self.replica.limits))
+            .await?;
+        let parcel: Parcel = PeerMessage::decode(&content.bytes)?;
         let dials = parcel.dials;
         let bytes = resized(pull.bytes, took, is_large(&parcel, pull.bytes));
         let receipt = self.take(link, parcel).await?;

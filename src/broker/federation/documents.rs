@@ -9,8 +9,8 @@ use utoipa::ToSchema;
 use super::Federation;
 use super::call::PATIENCE;
 use super::link::Link;
-use super::wire::Message;
-use crate::broker::registry::{KnowledgeReport, Shown, Target};
+use super::wire::PeerMessage;
+use crate::broker::registry::{EntryView, KnowledgeReport, Target};
 use crate::engine::access::Principal;
 use crate::engine::json;
 use crate::model::forms::VocabularyForm;
@@ -29,12 +29,12 @@ pub enum Import {
 #[serde(untagged)]
 pub enum Imported {
     Knowledge(KnowledgeReport),
-    Vocabulary(Box<Shown<VocabularyForm>>),
+    Vocabulary(Box<EntryView<VocabularyForm>>),
 }
 
 impl Federation {
     /// For a peer. Every token may read what follows from the knowledge, and a vocabulary needs the link's claims too.
-    pub async fn document(&self, link: &Link, caller: &Principal, wanted: Import) -> Result<Content> {
+    pub async fn export_document(&self, link: &Link, caller: &Principal, wanted: Import) -> Result<Content> {
         let snapshot = self.replica.fresh().await?;
         match wanted {
             Import::Knowledge(id) => {
@@ -43,8 +43,8 @@ impl Federation {
             }
             Import::Vocabulary(id) => {
                 snapshot
-                    .seen_by(snapshot.access.behind(&snapshot.queue_of(&link.node)?.stamp))
-                    .require(Kind::Vocabulary, &id)?;
+                    .visible_to(snapshot.access.entry_reader(&snapshot.link_queue(&link.node)?.meta))
+                    .require_visible(Kind::Vocabulary, &id)?;
                 let mut form = serde_json::json!(self.registry.get::<VocabularyForm>(caller, &id).await?.value);
                 form.as_object_mut().and_then(|fields| fields.shift_remove("owner"));
                 Ok(Content::json(&form))
@@ -54,7 +54,7 @@ impl Federation {
 
     /// It is written as if the caller had sent it, in place of any of that id.
     pub async fn import(&self, caller: &Principal, node: &Id, wanted: Import) -> Result<Imported> {
-        caller.may_handle(Kind::Peer)?;
+        caller.require_role_for(Kind::Peer)?;
         let peer = Arc::clone(self.replica.fresh().await?.peers.require(node)?);
         let limits = self.replica.limits;
         if peer.spec.url.is_none() {
@@ -73,9 +73,9 @@ impl Federation {
             }
             Import::Vocabulary(id) => {
                 json::check(&String::from_utf8_lossy(&content.bytes), limits.nesting)?;
-                let mut fields: Map<String, Value> = Message::read(&content.bytes)?;
+                let mut fields: Map<String, Value> = PeerMessage::decode(&content.bytes)?;
                 fields.shift_remove("owner");
-                let form: VocabularyForm = Message::read(Value::from(fields).to_string().as_bytes())?;
+                let form: VocabularyForm = PeerMessage::decode(Value::from(fields).to_string().as_bytes())?;
                 Imported::Vocabulary(self.registry.put(caller, &Target::new(id), form).await?.value.into())
             }
         })

@@ -8,16 +8,16 @@ use crate::model::{Id, Result};
 
 impl Federation {
     /// For someone who may explain the subscription.
-    pub async fn stays(&self, subscription: &Id) -> Result<Vec<String>> {
+    pub async fn explain_links(&self, subscription: &Id) -> Result<Vec<String>> {
         let snapshot = self.replica.cached();
         let limits = self.replica.limits.for_stored_data();
         let mut reasons = Vec::new();
-        let Some(entry) = snapshot.subscriptions.shelf.get(subscription).filter(|_| !snapshot.peers.is_empty()) else {
+        let Some(entry) = snapshot.subscriptions.table.get(subscription).filter(|_| !snapshot.peers.is_empty()) else {
             return Ok(reasons);
         };
         let states = self.replica.store.links().await?;
         for peer in snapshot.peers.iter() {
-            let node = &peer.stamp.id;
+            let node = &peer.meta.id;
             let (_, plan) = self.plan(&*self.link(node)?).await?;
             let snapshot = Arc::clone(&snapshot);
             let entry = Arc::clone(entry);
@@ -33,7 +33,7 @@ impl Federation {
                 Some(Stay::Producers) => {
                     "it asks about the source or the publisher, and those of other gateways have no properties here"
                 }
-                None if states.get(&peer.stamp.key).is_some_and(|state| !state.is_up()) => {
+                None if states.get(&peer.meta.key).is_some_and(|state| !state.is_up()) => {
                     "the link is down, and events wait for it"
                 }
                 None => continue,

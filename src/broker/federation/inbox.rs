@@ -9,9 +9,9 @@ use serde_json::value::RawValue;
 use super::Federation;
 use super::carried::Carried;
 use super::link::Link;
-use super::wire::{Delta, Message, Parcel, Receipt};
+use super::wire::{Delta, Parcel, PeerMessage, Receipt};
 use crate::model::{Error, ErrorKind, Event, Fingerprint, Result};
-use crate::storage::{Exchange, Traffic};
+use crate::storage::{LinkTraffic, PeerExchange};
 
 impl Federation {
     /// All that it says is committed before the receipt is given.
@@ -21,12 +21,12 @@ impl Federation {
         Parcel { delta, asks_for_names, events, .. }: Parcel,
     ) -> Result<Receipt> {
         if let Some(Delta { base, add, drop }) = delta {
-            self.registry.heed(&link.node, base, add, drop).await?;
+            self.registry.apply_declarations(&link.node, base, add, drop).await?;
         }
         let mut taken: Vec<_> = events.iter().map(|(number, _)| *number).collect();
         let refused = if events.is_empty() { BTreeMap::new() } else { self.take_events(link, events).await? };
         taken.retain(|number| !refused.contains_key(number));
-        let names = self.replica.fresh().await?.held_of(&link.node);
+        let names = self.replica.fresh().await?.held_fingerprints(&link.node);
         let holds = Fingerprint::of_set(&names);
         let refused = refused.into_iter().collect();
         Ok(Receipt { holds, names: asks_for_names.then_some(names), taken, refused, wants_pulls: false })
@@ -48,10 +48,10 @@ impl Federation {
             let mut read = Vec::<(i64, Event)>::new();
             let mut refused = BTreeMap::new();
             for (number, text) in events {
-                match Message::read::<Carried>(text.get().as_bytes())
+                match PeerMessage::decode::<Carried>(text.get().as_bytes())
                     .and_then(|it| it.into_event(&sender, &snapshot, &limits))
                 {
-                    Ok(event) if event.passage.as_ref().is_some_and(|it| it.via.contains(&own)) => {}
+                    Ok(event) if event.provenance.as_ref().is_some_and(|it| it.via.contains(&own)) => {}
                     // A keyed record that is past its lifetime still ends the one before it.
                     Ok(event) if event.subject.is_none() && event.expires.is_some_and(|end| end <= event.received) => {}
                     Ok(event) => read.push((number, event)),
@@ -65,14 +65,14 @@ impl Federation {
         // Their sources, each with the vocabulary of its records if it is keyed.
         let mut sources = BTreeMap::new();
         for event in &events {
-            let Some(passage) = &event.passage else { continue };
+            let Some(passage) = &event.provenance else { continue };
             let keyed = sources.entry(passage.whence.clone()).or_insert(None);
             if event.subject.is_some() {
                 *keyed = Some(event.vocabulary.clone());
             }
         }
-        self.registry.mirror(&sources).await?;
-        for (index, error) in self.pipeline.relay(events).await? {
+        self.registry.ensure_mirrors(&sources).await?;
+        for (index, error) in self.ingest.relay(events).await? {
             refused.insert(
                 numbers[index],
                 if error.kind == ErrorKind::Internal { "it cannot be read".to_owned() } else { error.detail },
@@ -81,7 +81,7 @@ impl Federation {
         Ok(refused)
     }
 
-    pub async fn answer_parcel(&self, link: &Link, parcel: Parcel) -> Result<Message> {
+    pub async fn answer_parcel(&self, link: &Link, parcel: Parcel) -> Result<PeerMessage> {
         link.is_in_doubt.fetch_or(parcel.is_first, Ordering::Relaxed);
         let receipt = Receipt { wants_pulls: !self.is_reached(link).await?, ..self.take(link, parcel).await? };
         let message = self.seal(link, &receipt)?;
@@ -90,9 +90,9 @@ impl Federation {
     }
 
     /// Counts the events of a parcel that was taken, and the message that this end sent in the same exchange.
-    pub(super) async fn note_taken(&self, link: &Link, receipt: &Receipt, sent: &Message) -> Result<()> {
+    pub(super) async fn note_taken(&self, link: &Link, receipt: &Receipt, sent: &PeerMessage) -> Result<()> {
         let traffic =
-            Traffic { events_received: receipt.taken.len(), bytes_sent: sent.body.len(), ..Traffic::default() };
-        self.note(link, Exchange { traffic, ..Exchange::default() }).await
+            LinkTraffic { events_received: receipt.taken.len(), bytes_sent: sent.body.len(), ..LinkTraffic::default() };
+        self.note(link, PeerExchange { traffic, ..PeerExchange::default() }).await
     }
 }

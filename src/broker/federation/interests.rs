@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::engine::access::Policy;
-use crate::engine::filter::{Scope, anonymous};
-use crate::engine::graph::{Hashed, Slot};
-use crate::engine::matching::Sketch;
-use crate::engine::routing::{Composer, Snapshot, SubscriptionEntry};
+use crate::engine::filter::{ParseContext, without_party_conditions};
+use crate::engine::graph::{HashedTerm, Slot};
+use crate::engine::matching::ContainmentQuery;
+use crate::engine::routing::{CompiledComposition, Snapshot, SubscriptionEntry};
 use crate::model::{
-    BoundTerm, Claims, Entry, Id, Interest, Limits, Marking, News, Profile, Stamp, Tiding, Whence, is_subset,
+    BoundTerm, Claims, Declaration, DeclarationBody, Entry, EntryMetadata, Id, Interest, Limits, Marking, Profile,
+    RemoteSource, is_subset,
 };
 
 /// A filter without what it asks of the parties, and the terms that it still names. One that cannot be written so is left out,
@@ -20,16 +21,20 @@ pub fn without_parties(
     limits: &Limits,
 ) -> (Option<String>, Vec<BoundTerm>) {
     let names = profile.names.iter().cloned().collect();
-    let scope = Scope { vocabulary, names: &names, terms: &profile.terms, limits };
-    let Some(Ok((text, filter))) = text.map(|text| anonymous(text, scope)) else { return (None, Vec::new()) };
-    (Some(text), profile.terms.iter().filter(|term| filter.names(term)).cloned().collect())
+    let scope = ParseContext { vocabulary, names: &names, terms: &profile.terms, limits };
+    let Some(Ok((text, filter))) = text.map(|text| without_party_conditions(text, scope)) else {
+        return (None, Vec::new());
+    };
+    (Some(text), profile.terms.iter().filter(|term| filter.names_fuzzy_term(term)).cloned().collect())
 }
 
 /// What a subscription asks of an event's content, which is slow to work out. A peer's comes whole, with where it has been.
 pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Option<(Interest, BTreeSet<Id>)> {
     let extras = spec.extras();
     if let Some(text) = &extras.tiding {
-        let Tiding { news: News::Interest(interest), via } = Tiding::read(text)? else { return None };
+        let Declaration { news: DeclarationBody::Interest(interest), via } = Declaration::parse(text)? else {
+            return None;
+        };
         return Some((*interest, via));
     }
     let filter = spec.filter.as_deref().or(spec.plan.filter.as_ref().map(|_| "TRUE"));
@@ -38,7 +43,7 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
         vocabulary: spec.vocabulary.clone(),
         filter,
         terms,
-        sparql: spec.sparql.as_deref().and_then(|text| Sketch::plain_text(text, limits).ok()),
+        sparql: spec.sparql.as_deref().and_then(|text| ContainmentQuery::canonical_text(text, limits).ok()),
         topic: spec.topic.as_deref().map(str::to_owned),
         xpath: extras.xpath.clone(),
         namespaces: extras.xpath.as_ref().map(|_| extras.namespaces.clone()).unwrap_or_default(),
@@ -56,8 +61,8 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
 }
 
 /// `None` for someone who is suspended, or has lost the entry's role.
-pub fn claims_of(stamp: &Stamp, snapshot: &Snapshot) -> Option<Claims> {
-    snapshot.access.behind(stamp).is_active().then(|| snapshot.access.claims_behind(stamp))
+pub fn claims_of(meta: &EntryMetadata, snapshot: &Snapshot) -> Option<Claims> {
+    snapshot.access.entry_reader(meta).is_active().then(|| snapshot.access.entry_claims(meta))
 }
 
 /// Claims that pass all that both do, and hold no more than the link's.
@@ -79,35 +84,35 @@ pub fn within(claims: &Claims, link: &Claims, policy: &Policy) -> Claims {
 /// Adds what changes with the rest of the registry to the [`selectors`] of a subscription of this gateway's.
 pub fn completed(
     interest: &Interest,
-    Entry { stamp, spec }: &SubscriptionEntry,
+    Entry { meta, spec }: &SubscriptionEntry,
     snapshot: &Snapshot,
 ) -> Option<Interest> {
-    let mut claims = claims_of(stamp, snapshot)?;
+    let mut claims = claims_of(meta, snapshot)?;
     let policy = &snapshot.access.policy;
     let rank = |level: &Option<String>| policy.rank_of_clearance(level.as_deref());
     if spec.extras().up_to.is_some() && rank(&spec.extras().up_to) < rank(&claims.clearance) {
         claims.clearance.clone_from(&spec.extras().up_to);
     }
     let mirrored = |id| snapshot.sources.get(id)?.spec.mirrors.as_deref().cloned();
-    let sources = spec.sources.as_ref().map(|ids| ids.iter().filter_map(mirrored).collect::<BTreeSet<Whence>>());
-    Some(Interest { claims, sources, label: Marking::clone(&snapshot.member_label(stamp, spec)), ..interest.clone() })
+    let sources = spec.sources.as_ref().map(|ids| ids.iter().filter_map(mirrored).collect::<BTreeSet<RemoteSource>>());
+    Some(Interest { claims, sources, label: Marking::clone(&snapshot.member_label(meta, spec)), ..interest.clone() })
 }
 
 /// One for each of its patterns. An administrator's sees all that the link carries.
 pub fn of_composition(
-    entry @ Entry { stamp, spec }: &Entry<Composer>,
+    entry @ Entry { meta, spec }: &Entry<CompiledComposition>,
     link: &Claims,
     snapshot: &Snapshot,
 ) -> Vec<Interest> {
-    let Some(own) = claims_of(stamp, snapshot) else { return Vec::new() };
-    let claims = if snapshot.access.is_of_admin(stamp) { link.clone() } else { own };
-    let query = |pattern: &[Slot<Hashed>]| {
-        let term = |(index, slot): (usize, &Slot<Hashed>)| match slot {
+    let Some(own) = claims_of(meta, snapshot) else { return Vec::new() };
+    let claims = if snapshot.access.is_owned_by_admin(meta) { link.clone() } else { own };
+    let query = |pattern: &[Slot<HashedTerm>]| {
+        let term = |(index, slot): (usize, &Slot<HashedTerm>)| match slot {
             Slot::Term(term) if !term.term().is_blank_node() => term.term().to_string(),
             _ => format!("?v{index}"),
         };
         format!("ASK {{ {} }}", pattern.iter().enumerate().map(term).collect::<Vec<_>>().join(" "))
     };
     let whole = Interest { claims, label: Marking::clone(&snapshot.composition_label(entry)), ..Interest::default() };
-    spec.plan.needs().map(|pattern| Interest { sparql: pattern.map(query), ..whole.clone() }).collect()
+    spec.plan.required_patterns().map(|pattern| Interest { sparql: pattern.map(query), ..whole.clone() }).collect()
 }

@@ -116,7 +116,7 @@ impl Federation {
     }
 
     pub(super) fn link(&self, node: &Id) -> Result<Arc<Link>> {
-        let key = self.replica.cached().peers.require(node)?.stamp.key;
+        let key = self.replica.cached().peers.require(node)?.meta.key;
         Ok(Arc::clone(self.links().entry(key).or_insert_with(|| Link::new(node.clone(), key).into())))
     }
 
@@ -137,7 +137,7 @@ impl Federation {
         let own = self.id().clone();
         let node = link.node.clone();
         let limits = self.replica.limits.for_stored_data();
-        workers::at_once(move || {
+        workers::run_unqueued(move || {
             let started = Instant::now();
             let view = LinkView::new(&snapshot, &own, &node, &limits)?;
             let plan = Arc::new(planning.planner.plan(&view, location.as_deref().map(String::as_str)));

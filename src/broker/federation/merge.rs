@@ -8,8 +8,8 @@ use oxigraph::model::Term;
 
 use super::cover::{Analysis, Candidate, Judge, bounded};
 use crate::engine::filter::Filter;
-use crate::engine::graph::{Hashed, TermId};
-use crate::engine::matching::Sketch;
+use crate::engine::graph::{HashedTerm, TermId};
+use crate::engine::matching::ContainmentQuery;
 use crate::engine::reasoning::Knowledge;
 use crate::model::{Fingerprint, Interest};
 
@@ -85,9 +85,10 @@ fn iri_of(concept: TermId, knowledge: &Knowledge) -> &str {
 
 fn classes(candidate: &Candidate, knowledge: &Knowledge) -> Vec<(Spelling, TermId)> {
     let (Some(analysis), view) = (&candidate.analysis, knowledge.view()) else { return Vec::new() };
-    let iris = analysis.sketch.iter().flat_map(Sketch::classes);
-    let of_query = iris
-        .filter_map(|iri| Some((Spelling::InQuery(iri.as_str().to_owned()), view.find(&Hashed::new(iri.clone()))?)));
+    let iris = analysis.sketch.iter().flat_map(ContainmentQuery::classes);
+    let of_query = iris.filter_map(|iri| {
+        Some((Spelling::InQuery(iri.as_str().to_owned()), view.find(&HashedTerm::new(iri.clone()))?))
+    });
     let names = analysis.filter.iter().flat_map(Filter::concept_names);
     let of_filter = names.filter_map(|name| {
         Some((Spelling::InFilter(name.to_owned()), *knowledge.taxonomy().named(name, view).first()?))

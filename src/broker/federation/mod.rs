@@ -36,10 +36,10 @@ pub use self::documents::{Import, Imported};
 use self::leases::Dialling;
 use self::link::Link;
 pub use self::node::Node;
-pub use self::wire::{Message, Parcel, Pull, Receipt};
+pub use self::wire::{Parcel, PeerMessage, Pull, Receipt};
 use crate::broker::commit::CommitLog;
 use crate::broker::delivery::Delivery;
-use crate::broker::ingest::Pipeline;
+use crate::broker::ingest::Ingest;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 use crate::engine::access::{Principal, Role};
@@ -51,7 +51,7 @@ pub struct Federation {
     log: Arc<CommitLog>,
     delivery: Arc<Delivery>,
     registry: Arc<Registry>,
-    pipeline: Arc<Pipeline>,
+    ingest: Arc<Ingest>,
     workers: Workers,
     client: reqwest::Client,
     /// This gateway's own, as last read.
@@ -68,7 +68,7 @@ impl Federation {
         log: Arc<CommitLog>,
         delivery: Arc<Delivery>,
         registry: Arc<Registry>,
-        pipeline: Arc<Pipeline>,
+        ingest: Arc<Ingest>,
         workers: Workers,
         stopping: CancellationToken,
     ) -> Result<Arc<Self>> {
@@ -80,7 +80,7 @@ impl Federation {
             log,
             delivery,
             registry,
-            pipeline,
+            ingest,
             workers,
             client,
             location,
@@ -96,7 +96,7 @@ impl Federation {
 
     /// The link of a peer who calls, and takes this gateway for `to`.
     pub async fn admit(&self, caller: &Principal, to: &Id) -> Result<Arc<Link>> {
-        if !caller.has(Role::Peer) {
+        if !caller.has_role(Role::Peer) {
             return Err(Error::forbidden("this is for other gateways, and needs the role `peer`"));
         }
         let snapshot = self.replica.fresh().await?;

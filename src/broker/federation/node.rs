@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::Federation;
 use crate::engine::access::Principal;
 use crate::engine::scalar::Place;
-use crate::model::{Id, Kind, Result, Stamp};
+use crate::model::{EntryMetadata, Id, Kind, Result};
 
 /// This gateway among its peers.
 #[derive(Serialize, ToSchema)]
@@ -24,24 +24,24 @@ pub struct Node {
 
 impl Federation {
     pub async fn node(&self, caller: &Principal) -> Result<Node> {
-        caller.may_handle(Kind::Peer)?;
+        caller.require_role_for(Kind::Peer)?;
         let snapshot = self.replica.fresh().await?;
         let store = &self.replica.store;
         let states = store.links().await?;
         let mut peers_behind = Vec::new();
-        for Stamp { id, key, .. } in snapshot.peers.iter().map(|it| &it.stamp) {
+        for EntryMetadata { id, key, .. } in snapshot.peers.iter().map(|it| &it.meta) {
             let (basis, plan) = self.plan(&*self.link(id)?).await?;
-            if basis != self.basis() || states.get(key).is_none_or(|state| state.holds != plan.print) {
+            if basis != self.basis() || states.get(key).is_none_or(|state| state.peer_fingerprint != plan.print) {
                 peers_behind.push(id.clone());
             }
         }
         Ok(Node { id: self.id().clone(), location: store.node().await?.1, peers_behind })
     }
 
-    pub async fn locate(&self, caller: &Principal, place: Option<&Value>) -> Result<Node> {
-        caller.may_handle(Kind::Peer)?;
-        let location = place.map(Place::strictly).transpose()?.map(|place| place.to_string());
-        self.replica.store.locate_node(location.as_deref()).await?;
+    pub async fn set_location(&self, caller: &Principal, place: Option<&Value>) -> Result<Node> {
+        caller.require_role_for(Kind::Peer)?;
+        let location = place.map(Place::parse_strict).transpose()?.map(|place| place.to_string());
+        self.replica.store.set_node_location(location.as_deref()).await?;
         self.location.store(location.map(Arc::new));
         self.node(caller).await
     }

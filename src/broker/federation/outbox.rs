@@ -12,14 +12,16 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::Federation;
 use super::carried::Carried;
 use super::link::Link;
-use super::wire::{Message, Parcel, Pull, Receipt};
+use super::wire::{Parcel, PeerMessage, Pull, Receipt};
 use crate::broker::delivery::time_to_fill;
 use crate::engine::access::{Cleared, Principal};
-use crate::engine::routing::{Release, Snapshot};
+use crate::engine::routing::{ReleaseCheck, Snapshot};
 use crate::engine::scalar::Place;
-use crate::model::{Bundle, Error, EventKind, Id, Kind, Originals, Peer, Position, Queued, Result, Tidings, excerpt};
+use crate::model::{
+    Bundle, DeclarationSet, Error, EventKind, Id, Kind, Originals, Peer, Position, QueuedNotification, Result, excerpt,
+};
 use crate::runtime::workers;
-use crate::storage::{Cause, Exchange, Head, Traffic};
+use crate::storage::{CausingEvent, LinkTraffic, PeerExchange, QueueHead};
 
 /// How often a link that waits looks at the registry, and at the database.
 const TICK: Duration = Duration::from_millis(100);
@@ -43,14 +45,14 @@ pub(super) struct Order<'a> {
 }
 
 /// By the shorter of the two ends' leases.
-fn heartbeat(peer: &Peer, told: &Tidings) -> Duration {
+fn heartbeat(peer: &Peer, told: &DeclarationSet) -> Duration {
     let theirs = told.greeting().map_or(Duration::MAX, |it| Duration::from_millis(it.lease_millis));
     (peer.lease().min(theirs) / 3).clamp(Duration::from_secs(1), HEARTBEAT)
 }
 
 /// Whether the peer is where an event that nobody there has asked for is to be carried to.
-fn is_in_area(Cause { event, .. }: &Cause, node: &Id, snapshot: &Snapshot) -> bool {
-    let places = [event.area.as_deref(), snapshot.tidings_of(node).greeting().and_then(|it| it.location)];
+fn is_in_area(CausingEvent { event, .. }: &CausingEvent, node: &Id, snapshot: &Snapshot) -> bool {
+    let places = [event.area.as_deref(), snapshot.declarations_of(node).greeting().and_then(|it| it.location)];
     matches!(places.map(|text| text?.parse::<Place>().ok()), [Some(area), Some(location)] if area.intersects(&location))
 }
 
@@ -61,18 +63,18 @@ impl Federation {
         link: &Link,
         snapshot: &Snapshot,
         order: Order<'_>,
-    ) -> Result<(Vec<Cleared<Queued>>, Option<Duration>)> {
+    ) -> Result<(Vec<Cleared<QueuedNotification>>, Option<Duration>)> {
         let store = &self.replica.store;
-        let queue = snapshot.queue_of(&link.node)?;
-        let release = Release { snapshot, consumer: &queue.stamp, caller: order.caller };
+        let queue = snapshot.link_queue(&link.node)?;
+        let release = ReleaseCheck { snapshot, consumer: &queue.meta, caller: order.caller };
         let bundle = queue.spec.options().bundle;
         let Bundle { count, bytes, .. } = bundle.unwrap_or(Bundle { count: MAX_EVENTS, ..Bundle::default() });
         let count = count.min(1 + order.bytes / 100);
         Ok(match store.peek(release, count, bytes.min(order.bytes), Originals::None).await? {
-            Head { items, next_size: Some(size) } if items.is_empty() => {
+            QueueHead { items, next_size: Some(size) } if items.is_empty() => {
                 (store.peek(release, 1, size, Originals::None).await?.items, None)
             }
-            Head { items, next_size } => {
+            QueueHead { items, next_size } => {
                 let left = bundle
                     .filter(|_| next_size.is_none() && items.len() < count)
                     .and_then(|bundle| time_to_fill(bundle, &items));
@@ -86,17 +88,18 @@ impl Federation {
         &self,
         link: &Link,
         snapshot: Arc<Snapshot>,
-        head: Vec<Cleared<Queued>>,
+        head: Vec<Cleared<QueuedNotification>>,
         caller: Option<&Principal>,
     ) -> Result<Vec<(i64, Box<RawValue>)>> {
         let store = &self.replica.store;
-        let queue = Arc::clone(snapshot.queue_of(&link.node)?);
-        let (notices, head): (Vec<_>, Vec<_>) = head.into_iter().partition(|it| it.bearing.kind == EventKind::Dropped);
+        let queue = Arc::clone(snapshot.link_queue(&link.node)?);
+        let (notices, head): (Vec<_>, Vec<_>) =
+            head.into_iter().partition(|it| it.attributes.kind == EventKind::Dropped);
         if !notices.is_empty() {
             let ids: Vec<_> = notices.iter().map(|it| it.id.clone()).collect();
-            store.acknowledge(Release { snapshot: &snapshot, consumer: &queue.stamp, caller }, &ids).await?;
+            store.acknowledge(ReleaseCheck { snapshot: &snapshot, consumer: &queue.meta, caller }, &ids).await?;
         }
-        let mut causes = store.causes(head.iter().map(|it| it.id.position).collect()).await?;
+        let mut causes = store.causing_events(head.iter().map(|it| it.id.position).collect()).await?;
         let node = link.node.clone();
         let limits = self.replica.limits;
         let pack = move || {
@@ -104,7 +107,7 @@ impl Federation {
             let mut elsewhere = Vec::new();
             let with_entailments = snapshot.peers.require(&node)?.spec.entailments;
             for (queued, cause) in head.iter().filter_map(|it| Some((it, causes.remove(&it.id.position)?))) {
-                let is_asked_for = queued.bearing.sender == queue.stamp.owner || queued.change.is_some();
+                let is_asked_for = queued.attributes.sender == queue.meta.owner || queued.change.is_some();
                 if is_asked_for || is_in_area(&cause, &node, &snapshot) {
                     let carried = Carried::of(queued, cause, with_entailments, &snapshot, &limits)?;
                     events.push((queued.id.position.0, to_raw_value(&carried).map_err(Error::internal)?));
@@ -114,12 +117,12 @@ impl Federation {
             }
             Ok((events, elsewhere, snapshot))
         };
-        let (events, elsewhere, snapshot) = workers::at_once(pack).await?;
+        let (events, elsewhere, snapshot) = workers::run_unqueued(pack).await?;
         if !elsewhere.is_empty() {
             // Under the lock, as a move of the peer's takes them up again.
             let mut log = self.log.begin().await?;
-            if log.snapshot.tidings_of(&link.node).greeting() == snapshot.tidings_of(&link.node).greeting() {
-                log.writer().set_by(elsewhere).await?;
+            if log.snapshot.declarations_of(&link.node).greeting() == snapshot.declarations_of(&link.node).greeting() {
+                log.writer().park_notifications(elsewhere).await?;
                 log.commit().await?;
             }
         }
@@ -133,9 +136,9 @@ impl Federation {
         loop {
             let snapshot = self.replica.fresh().await?;
             let peer = &snapshot.peers.by_key(link.key).ok_or_else(|| Kind::Peer.not_found(&link.node))?.spec;
-            let queue = snapshot.queue_of(&link.node)?;
-            let heartbeat = heartbeat(peer, snapshot.tidings_of(&link.node));
-            let mut bell = self.delivery.listen(queue.stamp.key);
+            let queue = snapshot.link_queue(&link.node)?;
+            let heartbeat = heartbeat(peer, snapshot.declarations_of(&link.node));
+            let mut bell = self.delivery.listen(queue.meta.key);
             let (basis, plan) = self.plan(link).await?;
             // The peer pulls, and need not, as this end gets through.
             let dials = || order.caller.is_some() && link.is_reached.load(Ordering::Relaxed);
@@ -173,12 +176,12 @@ impl Federation {
     }
 
     /// Compressed, if the link says so.
-    pub(super) fn seal(&self, link: &Link, value: &impl serde::Serialize) -> Result<Message> {
-        Message::of(value, self.replica.cached().peers.require(&link.node)?.spec.options().gzip)
+    pub(super) fn seal(&self, link: &Link, value: &impl serde::Serialize) -> Result<PeerMessage> {
+        PeerMessage::of(value, self.replica.cached().peers.require(&link.node)?.spec.options().gzip)
     }
 
     /// Holds the next parcel back by the link's `rate`.
-    pub(super) fn pace(&self, link: &Link, parcel: &Parcel, message: &Message) {
+    pub(super) fn pace(&self, link: &Link, parcel: &Parcel, message: &PeerMessage) {
         let rate = self.replica.cached().peers.get(&link.node).and_then(|it| it.spec.options().rate);
         if let Some(rate) = rate.filter(|_| !parcel.is_empty()) {
             link.sending().not_before = Instant::now().checked_add(rate.interval(message.body.len()));
@@ -190,7 +193,7 @@ impl Federation {
         &self,
         link: &Link,
         receipt: &Receipt,
-        mut traffic: Traffic,
+        mut traffic: LinkTraffic,
         is_dialled: bool,
     ) -> Result<()> {
         traffic.subscriptions_sent = link.sending().take_count(receipt.holds);
@@ -200,18 +203,32 @@ impl Federation {
             .take(MAX_EVENTS)
             .map(|(number, why)| (Position(*number), format!("the peer refused it: {}", excerpt(why, 500))));
         let taken = receipt.taken.iter().take(MAX_EVENTS).copied().map(Position).collect();
-        self.note(link, Exchange { traffic, taken, refused: refused.collect(), is_dialled, holds: Some(receipt.holds) })
-            .await
+        self.note(
+            link,
+            PeerExchange {
+                traffic,
+                accepted: taken,
+                refused: refused.collect(),
+                is_dialled,
+                peer_fingerprint: Some(receipt.holds),
+            },
+        )
+        .await
     }
 
-    pub(super) async fn note(&self, link: &Link, exchange: Exchange) -> Result<()> {
-        let queue = self.replica.cached().queue_of(&link.node)?.stamp.key;
-        self.replica.store.note_exchange(link.key, queue, &exchange).await
+    pub(super) async fn note(&self, link: &Link, exchange: PeerExchange) -> Result<()> {
+        let queue = self.replica.cached().link_queue(&link.node)?.meta.key;
+        self.replica.store.record_exchange(link.key, queue, &exchange).await
     }
 
     /// For a peer that this end cannot dial.
-    pub async fn answer_pull(&self, link: &Link, caller: &Principal, Pull { receipt, bytes }: Pull) -> Result<Message> {
-        self.settle(link, &receipt, Traffic::default(), false).await?;
+    pub async fn answer_pull(
+        &self,
+        link: &Link,
+        caller: &Principal,
+        Pull { receipt, bytes }: Pull,
+    ) -> Result<PeerMessage> {
+        self.settle(link, &receipt, LinkTraffic::default(), false).await?;
         // If this end dials too, the two receipts may have crossed.
         link.is_in_doubt.store(true, Ordering::Relaxed);
         let order = Order { receipt: Some(&receipt), bytes: bytes.min(MAX_BYTES), caller: Some(caller) };
@@ -223,7 +240,7 @@ impl Federation {
         self.replica.fresh().await?.access.admit(caller)?;
         let message = self.seal(link, &parcel)?;
         self.pace(link, &parcel, &message);
-        self.replica.store.count_bytes(link.key, message.body.len()).await.map(|()| message)
+        self.replica.store.add_bytes_sent(link.key, message.body.len()).await.map(|()| message)
     }
 
     pub(super) async fn is_reached(&self, link: &Link) -> Result<bool> {

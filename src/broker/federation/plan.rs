@@ -13,11 +13,11 @@ use super::advertising::{self, Offers};
 use super::cover::{Analysis, Candidate, Judge};
 use super::interests;
 use crate::engine::access::Reader;
-use crate::engine::filter::Root;
+use crate::engine::filter::PathRoot;
 use crate::engine::routing::{AnyMember, Snapshot, SubscriptionEntry};
 use crate::model::{
-    Claims, Fingerprint, Id, Interest, Json, Limits, Marking, Mode, News, Peer, Position, Presence, Result, Status,
-    Tiding, now,
+    Claims, Declaration, DeclarationBody, Fingerprint, Id, Interest, Json, Limits, Marking, Mode, Peer, Position,
+    Presence, Result, Status, now,
 };
 
 /// Of one tiding, so many of the shortest paths are kept.
@@ -93,10 +93,10 @@ fn grouped<T: serde::Serialize>(all: impl IntoIterator<Item = (T, Via)>) -> BTre
 
 impl<'a> LinkView<'a> {
     pub fn new(snapshot: &'a Snapshot, own: &'a Id, node: &'a Id, limits: &'a Limits) -> Result<Self> {
-        let queue = &snapshot.queue_of(node)?.stamp;
+        let queue = &snapshot.link_queue(node)?.meta;
         let peer = &snapshot.peers.require(node)?.spec;
-        let link = snapshot.access.behind(queue);
-        let beyond = snapshot.tidings_of(node).presences().map(|it| &it.node).filter(|it| *it != own).collect();
+        let link = snapshot.access.entry_reader(queue);
+        let beyond = snapshot.declarations_of(node).presences().map(|it| &it.node).filter(|it| *it != own).collect();
         Ok(Self {
             snapshot,
             limits,
@@ -120,29 +120,31 @@ impl<'a> LinkView<'a> {
     }
 
     /// All but the interests.
-    fn news(&self, location: Option<&str>) -> Vec<(News, Via)> {
+    fn news(&self, location: Option<&str>) -> Vec<(DeclarationBody, Via)> {
         let snapshot = self.snapshot;
         let peer = self.peer;
         let location = location.filter(|_| peer.mode == Mode::Mobile).map(str::to_owned);
-        let greeting = News::Greeting {
+        let greeting = DeclarationBody::Greeting {
             lease: peer.lease().as_millis().try_into().unwrap_or(u64::MAX),
             since: peer.created.as_millisecond(),
             location,
         };
         let presence = Presence {
             node: self.own.clone(),
-            knowledge: snapshot.knowledge_print(),
+            knowledge: snapshot.knowledge_fingerprint(),
             wants_advertisements: peer.advertisements,
         };
-        let advertises = snapshot.tidings_of(self.node).presences().any(|it| it.wants_advertisements);
+        let advertises = snapshot.declarations_of(self.node).presences().any(|it| it.wants_advertisements);
         let offers = advertises.then(|| advertising::own(snapshot, self.limits)).into_iter().flatten();
-        let own = [greeting, News::Presence(presence)].into_iter().chain(snapshot.catalogue(&self.link));
-        let own = own.chain(offers.map(|it| News::Advertisement(it.into()))).map(|news| (news, Via::new()));
-        let told = snapshot.tidings.iter().flat_map(|from| from.spec.all().map(|it| (&from.stamp.id, it)));
-        let spreading = told.filter(|(_, it)| matches!(it.news, News::Presence(_) | News::Advertisement(_)));
-        let others = spreading.filter_map(|(from, Tiding { news, via })| Some((news.clone(), self.onward(from, via)?)));
-        let may_go = |(news, _): &(News, Via)| {
-            if let News::Advertisement(it) = news { advertises && self.passes(&it.label) } else { true }
+        let own = [greeting, DeclarationBody::Presence(presence)].into_iter().chain(snapshot.catalogue(&self.link));
+        let own = own.chain(offers.map(|it| DeclarationBody::Advertisement(it.into()))).map(|news| (news, Via::new()));
+        let told = snapshot.declarations.iter().flat_map(|from| from.spec.iter().map(|it| (&from.meta.id, it)));
+        let spreading =
+            told.filter(|(_, it)| matches!(it.news, DeclarationBody::Presence(_) | DeclarationBody::Advertisement(_)));
+        let others =
+            spreading.filter_map(|(from, Declaration { news, via })| Some((news.clone(), self.onward(from, via)?)));
+        let may_go = |(news, _): &(DeclarationBody, Via)| {
+            if let DeclarationBody::Advertisement(it) = news { advertises && self.passes(&it.label) } else { true }
         };
         own.chain(others).filter(may_go).collect()
     }
@@ -169,30 +171,30 @@ impl<'a> LinkView<'a> {
     /// A subscription's interest as it would cross, with its path. A peer's is held to the claims of the link that it came by.
     fn of_subscription(&self, entry: &SubscriptionEntry, (interest, via): &(Interest, Via)) -> Option<(Interest, Via)> {
         let snapshot = self.snapshot;
-        let Some(from) = entry.stamp.owner.peer() else {
+        let Some(from) = entry.meta.owner.peer() else {
             return Some((self.admit(interests::completed(interest, entry, snapshot)?).ok()?, Via::new()));
         };
         let via = self.onward(&from, via)?.into_iter().filter(|it| self.beyond.contains(it)).collect();
-        let queue = &snapshot.queue_of(&from).ok()?.stamp;
-        if !snapshot.access.behind(queue).passes(&entry.stamp.label) {
+        let queue = &snapshot.link_queue(&from).ok()?.meta;
+        if !snapshot.access.entry_reader(queue).passes(&entry.meta.label) {
             return None;
         }
         let claims =
             interests::within(&interest.claims, &interests::claims_of(queue, snapshot)?, &snapshot.access.policy);
-        Some((
-            self.admit(Interest { claims, label: Marking::clone(&entry.stamp.label), ..interest.clone() }).ok()?,
-            via,
-        ))
+        Some((self.admit(Interest { claims, label: Marking::clone(&entry.meta.label), ..interest.clone() }).ok()?, via))
     }
 
     /// Why one of this gateway's subscriptions gets nothing over the link, if it does not. One that is covered does.
     pub fn stay(&self, entry: &SubscriptionEntry, plan: &Plan) -> Option<Stay> {
-        let (interest, _) = interests::selectors(entry, self.limits).filter(|_| !entry.stamp.owner.is_peer())?;
+        let (interest, _) = interests::selectors(entry, self.limits).filter(|_| !entry.meta.owner.is_peer())?;
         match self.admit(interests::completed(&interest, entry, self.snapshot)?) {
             Ok(interest) if plan.unadvertised.contains(&Fingerprint::of_json(&interest)) => Some(Stay::Unadvertised),
             Ok(_) => {
-                let reads_them =
-                    entry.spec.paths().iter().any(|it| it.mentions(Root::Source) || it.mentions(Root::Publisher));
+                let reads_them = entry
+                    .spec
+                    .paths()
+                    .iter()
+                    .any(|it| it.mentions(PathRoot::Source) || it.mentions(PathRoot::Publisher));
                 (reads_them || entry.spec.plan.producer.is_some()).then_some(Stay::Producers)
             }
             Err(stay) => Some(stay),
@@ -205,15 +207,15 @@ impl Planner {
         let mut earlier = std::mem::take(&mut self.selectors);
         let mut all = Vec::new();
         let now = now();
-        for entry in snapshot.subscriptions.shelf.iter().filter(|it| it.spec.status(now) == Status::Active) {
-            let version = entry.stamp.position;
+        for entry in snapshot.subscriptions.table.iter().filter(|it| it.spec.status(now) == Status::Active) {
+            let version = entry.meta.position;
             let selectors =
                 earlier.remove(&version).unwrap_or_else(|| interests::selectors(entry, limits).map(Arc::new));
             all.extend(selectors.as_ref().and_then(|it| view.of_subscription(entry, it)));
             self.selectors.insert(version, selectors);
         }
         let needed =
-            snapshot.compositions.shelf.iter().flat_map(|it| interests::of_composition(it, &view.claims, snapshot));
+            snapshot.compositions.table.iter().flat_map(|it| interests::of_composition(it, &view.claims, snapshot));
         all.extend(needed.filter_map(|interest| Some((view.admit(interest).ok()?, Via::new()))));
         all
     }
@@ -226,9 +228,10 @@ impl Planner {
         knowledge: Fingerprint,
     ) -> (Vec<Candidate>, BTreeSet<Fingerprint>) {
         let LinkView { snapshot, limits, peer, node, .. } = *view;
-        let told = snapshot.tidings_of(node);
-        let advertisements =
-            told.all().filter_map(|it| if let News::Advertisement(it) = &it.news { Some(&**it) } else { None });
+        let told = snapshot.declarations_of(node);
+        let advertisements = told
+            .iter()
+            .filter_map(|it| if let DeclarationBody::Advertisement(it) = &it.news { Some(&**it) } else { None });
         let offers = peer.advertisements.then(|| Offers::new(advertisements, snapshot, limits));
 
         let (basis, mut earlier) = std::mem::replace(&mut self.analyses, (knowledge, HashMap::new()));
@@ -255,8 +258,8 @@ impl Planner {
     /// `location` is this gateway's own.
     pub fn plan(&mut self, view: &LinkView<'_>, location: Option<&str>) -> Plan {
         let LinkView { snapshot, limits, peer, node, .. } = *view;
-        let knowledge = snapshot.knowledge_print();
-        let is_shared = snapshot.tidings_of(node).presences().all(|it| it.knowledge == knowledge);
+        let knowledge = snapshot.knowledge_fingerprint();
+        let is_shared = snapshot.declarations_of(node).presences().all(|it| it.knowledge == knowledge);
         let judge =
             Judge { policy: &snapshot.access.policy, knowledge: is_shared.then_some(&snapshot.knowledge), limits };
         let (candidates, unadvertised) = self.candidates(view, judge, knowledge);
@@ -270,14 +273,16 @@ impl Planner {
         }
 
         let mut news: Vec<_> = grouped(view.news(location)).into_values().collect();
-        news.sort_by_key(|(news, _)| !matches!(news, News::Greeting { .. }));
+        news.sort_by_key(|(news, _)| !matches!(news, DeclarationBody::Greeting { .. }));
         let news = news
             .into_iter()
-            .flat_map(|(news, paths)| paths.into_iter().map(move |via| Tiding { news: news.clone(), via }));
-        let interests =
-            candidates.into_iter().map(|it| Tiding { news: News::Interest(it.interest.into()), via: it.via });
-        let written =
-            news.chain(interests).map(|tiding| (Json::new(&tiding), matches!(tiding.news, News::Interest(_))));
+            .flat_map(|(news, paths)| paths.into_iter().map(move |via| Declaration { news: news.clone(), via }));
+        let interests = candidates
+            .into_iter()
+            .map(|it| Declaration { news: DeclarationBody::Interest(it.interest.into()), via: it.via });
+        let written = news
+            .chain(interests)
+            .map(|tiding| (Json::new(&tiding), matches!(tiding.news, DeclarationBody::Interest(_))));
         let tidings: IndexMap<_, _> = written.map(|written| (Fingerprint::of(written.0.text()), written)).collect();
         let names: BTreeSet<_> = tidings.keys().copied().collect();
         Plan { tidings, print: Fingerprint::of_set(&names), names: names.into(), unadvertised }

@@ -9,7 +9,7 @@ use super::cover::{Analysis, Candidate, Judge};
 use super::interests;
 use crate::engine::routing::tests::Registry;
 use crate::engine::testing::{QUERY_PREFIXES, seeds};
-use crate::model::{Content, Extras, Json, Limits, Subscription};
+use crate::model::{Content, Json, Limits, Subscription, SubscriptionExtras};
 
 const KNOWLEDGE: &str =
     ":Truck rdfs:subClassOf :Vehicle . :Tank rdfs:subClassOf :Vehicle . :Tanker rdfs:subClassOf :Truck .
@@ -77,8 +77,11 @@ impl Generator {
             true => subscription.filter = Some(self.condition(depth).into()),
             false => subscription.sparql = Some(format!("{QUERY_PREFIXES}ASK {{ {} }}", self.pattern(depth)).into()),
         }
-        subscription.extras =
-            Extras { area: (self.0.u8(..3) == 0).then(|| Json::new(&self.circle())), ..Extras::default() }.if_any();
+        subscription.extras = SubscriptionExtras {
+            area: (self.0.u8(..3) == 0).then(|| Json::new(&self.circle())),
+            ..SubscriptionExtras::default()
+        }
+        .if_any();
         subscription.topic = (self.0.u8(..6) == 0).then(|| self.pick(&["t/u", "t/*", "t//."]).into());
         subscription
     }
@@ -115,7 +118,7 @@ impl Generator {
 
 fn candidate(registry: &mut Registry, number: usize, subscription: Subscription) -> Candidate {
     registry.add(&number.to_string(), subscription).unwrap();
-    let entry = registry.snapshot.subscriptions.shelf.get(&number.to_string().parse().unwrap()).unwrap();
+    let entry = registry.snapshot.subscriptions.table.get(&number.to_string().parse().unwrap()).unwrap();
     let (interest, via) = interests::selectors(entry, &Limits::DEFAULT).unwrap();
     Candidate { analysis: Some(Analysis::of(&interest, &Limits::DEFAULT).unwrap().into()), interest, via }
 }
@@ -141,7 +144,9 @@ fn every_event_that_matches_a_subscription_matches_its_covers_and_its_merger() {
         for (number, (Candidate { interest, .. }, members)) in (80..).zip(judge(&registry).merged(&all)) {
             let [filter, sparql, topic] =
                 [interest.filter, interest.sparql, interest.topic].map(|it| it.map(Box::from));
-            let extras = Extras { area: interest.area.map(|it| Json::new(&it)), ..Extras::default() }.if_any();
+            let extras =
+                SubscriptionExtras { area: interest.area.map(|it| Json::new(&it)), ..SubscriptionExtras::default() }
+                    .if_any();
             candidate(&mut registry, number, Subscription { filter, sparql, topic, extras, ..Subscription::default() });
             pairs.extend(members.into_iter().map(|member| (number, member)));
             mergers += 1;

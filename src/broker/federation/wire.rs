@@ -74,7 +74,7 @@ pub struct Pull {
 }
 
 /// One of those, as it travels.
-pub struct Message {
+pub struct PeerMessage {
     pub body: Bytes,
     pub is_gzipped: bool,
 }
@@ -85,9 +85,9 @@ impl Parcel {
     }
 }
 
-impl Message {
+impl PeerMessage {
     /// An event may travel as JSON and as XML, or in base64.
-    pub fn limit(limits: &Limits) -> usize {
+    pub fn max_bytes(limits: &Limits) -> usize {
         limits.request_bytes.saturating_mul(3).saturating_add(2 << 20)
     }
 
@@ -99,7 +99,7 @@ impl Message {
         Ok(Self { is_gzipped: packed.is_some(), body: packed.unwrap_or(plain).into() })
     }
 
-    pub fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
         serde_json::from_slice(bytes).map_err(|error| json::syntax_error(&error).within("the peer's message"))
     }
 }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use hashbrown::HashSet;
 use tokio::sync::{mpsc, oneshot};
 
-use super::basis::Basis;
+use super::basis::ReasoningBasis;
 use super::identity::keep_latest;
 use super::lift::Lifted;
 use super::{Accepted, Admitted, Publication};
 use crate::broker::commit::{CommitLog, EventBatch, LogTransaction, RecordKeys};
-use crate::engine::routing::Keys;
+use crate::engine::routing::KeysToLoad;
 use crate::model::{Error, Key, Result};
-use crate::storage::Receipt;
+use crate::storage::IdempotencyReceipt;
 
 const MAX_GROUP: usize = 256;
 /// A group takes no further proposal once it holds this much payload.
@@ -71,12 +71,12 @@ impl Committer {
 
 impl Proposal {
     fn bytes(&self) -> usize {
-        self.lifted.events.iter().map(|routed| routed.event.size() + routed.event.attached()).sum()
+        self.lifted.events.iter().map(|routed| routed.event.size() + routed.event.attachment_size()).sum()
     }
 
     fn keyed_source(&self) -> Option<Key> {
         let source = &self.admitted.source;
-        source.spec.key.is_some().then_some(source.stamp.key)
+        source.spec.key.is_some().then_some(source.meta.key)
     }
 
     /// As [`Self::enter`], unless `receipts` has one for its idempotency key. It adds its own.
@@ -84,10 +84,10 @@ impl Proposal {
     /// The inner error refuses this request alone, and the outer one fails its whole group.
     fn enter_once(
         self,
-        receipts: &mut Vec<Receipt>,
+        receipts: &mut Vec<IdempotencyReceipt>,
         enter: impl FnOnce(Self) -> Result<Outcome>,
     ) -> Result<Result<Outcome>> {
-        let (source, Some(idempotency)) = (self.admitted.source.stamp.key, self.publication.idempotency.clone()) else {
+        let (source, Some(idempotency)) = (self.admitted.source.meta.key, self.publication.idempotency.clone()) else {
             return enter(self).map(Ok);
         };
         let name = idempotency.name(source);
@@ -108,7 +108,7 @@ impl Proposal {
         if routed_at != log.snapshot.position {
             // A pattern reads unchanged rows too, and those were skipped.
             let misses_rows = !self.lifted.repeats.is_empty() && log.snapshot.has_pattern_on(source);
-            if misses_rows || self.admitted.basis() != Basis::of(&log.snapshot, source) {
+            if misses_rows || self.admitted.basis() != ReasoningBasis::of(&log.snapshot, source) {
                 return Ok(Outcome::Outdated);
             }
         }
@@ -123,13 +123,13 @@ impl Proposal {
     /// As [`Self::enter`], for a keyed source. A snapshot also removes the records that it lacks.
     fn enter_records(self, log: &mut LogTransaction) -> Result<Outcome> {
         let Self { admitted: Admitted { snapshot: routed_on, source, .. }, lifted, publication } = self;
-        let source_key = source.stamp.key;
+        let source_key = source.meta.key;
         let count = lifted.count();
         let listed: HashSet<_> = lifted.keys().filter(|_| publication.is_snapshot).cloned().collect();
         let Lifted { mut events, repeats, warnings, fan_out, .. } = lifted;
         let stated_time = publication.parameters.time;
-        let age = publication.is_snapshot.then(|| log.ledger.age_of(source_key, stated_time, &events, &repeats));
-        if !log.ledger.repeat(source_key, &repeats, &events, age.as_ref(), &mut log.journal) {
+        let age = publication.is_snapshot.then(|| log.ledger.snapshot_age(source_key, stated_time, &events, &repeats));
+        if !log.ledger.apply_repeats(source_key, &repeats, &events, age.as_ref(), &mut log.journal) {
             return Ok(Outcome::Outdated);
         }
         if publication.is_snapshot {
@@ -139,18 +139,18 @@ impl Proposal {
         let ids = log.add_events(EventBatch { events, routed_at: routed_on.position, fan_out, record_keys })?;
         let mut accepted = Accepted { unchanged: count - ids.len(), ids, warnings, removed: 0 };
         if let Some(age) = age {
-            let omitted = log.ledger.take_snapshot(source_key, &age, &listed, &mut log.journal);
+            let omitted = log.ledger.apply_snapshot(source_key, &age, &listed, &mut log.journal);
             if count == 0 && stated_time.is_none() {
                 // The source is emptied, and the same file may be loaded again.
-                accepted.removed = omitted.gone.len();
-                log.remove_records(&source, omitted.gone)?;
+                accepted.removed = omitted.removed_keys.len();
+                log.remove_records(&source, omitted.removed_keys)?;
             } else {
-                accepted.removed = log.delete_records(&source, omitted.gone)?;
+                accepted.removed = log.delete_records(&source, omitted.removed_keys)?;
             }
-            if omitted.newer > 0 {
+            if omitted.newer_count > 0 {
                 accepted.warnings.push(format!(
                     "`snapshot`: it is older than what the source knows of {} of the records that it lacks, so those stay; if it is not, give its `time`",
-                    omitted.newer
+                    omitted.newer_count
                 ));
             }
         }
@@ -170,21 +170,21 @@ async fn commit_group(log: Arc<CommitLog>, group: Vec<Waiting>) {
 /// Commits a group in one transaction, and gives each proposal's outcome in their order.
 async fn write(log: &Arc<CommitLog>, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
     let mut log = log.begin().await?;
-    let mut keys = BTreeMap::<Key, Keys>::new();
+    let mut keys = BTreeMap::<Key, KeysToLoad>::new();
     for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {
         let keys = keys.entry(source).or_default();
-        keys.add(&proposal.lifted.events, &proposal.lifted.repeats);
-        keys.wants_all |= proposal.publication.is_snapshot;
+        keys.add_batch(&proposal.lifted.events, &proposal.lifted.repeats);
+        keys.load_all |= proposal.publication.is_snapshot;
     }
     for (source, keys) in &keys {
         log.read_records(*source, keys).await?;
-        if keys.wants_all {
+        if keys.load_all {
             log.read_snapshot_time(*source).await?;
         }
     }
 
     let names =
-        proposals.iter().filter_map(|it| Some(it.publication.idempotency.as_ref()?.name(it.admitted.source.stamp.key)));
+        proposals.iter().filter_map(|it| Some(it.publication.idempotency.as_ref()?.name(it.admitted.source.meta.key)));
     let names: Vec<_> = names.collect();
     let mut receipts = log.writer().receipts(names.iter().map(String::as_str).collect()).await?;
     let known = receipts.len();

@@ -8,19 +8,19 @@ use hashbrown::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::Lifetime;
-use super::basis::Basis;
-use crate::engine::formats::records::{Origin, Row};
-use crate::engine::routing::Sighting;
+use super::basis::ReasoningBasis;
+use crate::engine::formats::records::{Row, RowFormat};
+use crate::engine::routing::IncomingRecord;
 use crate::model::{Error, Key, Result, Timestamp, now};
 
 /// Of all sources together. Each takes about 300 bytes.
 const MAX_ECHOES: usize = 250_000;
 
 /// A digest of a row as it came, with all else in the request that bears on its event.
-pub type Print = [u8; 32];
-pub type Echoes = HashMap<Print, Arc<Echo>>;
+pub type RowDigest = [u8; 32];
+pub type KnownRows = HashMap<RowDigest, Arc<KnownRow>>;
 
-pub struct Echo {
+pub struct KnownRow {
     pub key: String,
     pub digest: String,
     /// If it is stated.
@@ -28,16 +28,16 @@ pub struct Echo {
     pub lifetime: Option<Lifetime>,
 }
 
-impl Echo {
+impl KnownRow {
     /// Whether each time that the record comes gives it a later end.
     pub fn renews_lifetime(&self) -> bool {
         self.time.is_none() && matches!(self.lifetime, Some(Lifetime::For(_)))
     }
 
-    pub fn heard_now(&self) -> Result<Sighting> {
+    pub fn received_now(&self) -> Result<IncomingRecord> {
         let received = now();
         let time = self.time.unwrap_or(received);
-        Ok(Sighting {
+        Ok(IncomingRecord {
             key: self.key.clone(),
             digest: self.digest.clone(),
             version: None,
@@ -50,30 +50,30 @@ impl Echo {
     }
 }
 
-pub fn print(request: &Sha256, row: &Row) -> Result<Print> {
+pub fn row_digest(request: &Sha256, row: &Row) -> Result<RowDigest> {
     let mut digest = request.clone();
-    if let Origin::Csv(habits) = &row.origin {
+    if let RowFormat::Csv(habits) = &row.format {
         // The other rows may have a cell read otherwise than last time.
         row.fields.keys().filter_map(|name| habits.get(name)).for_each(|habit| digest.update(habit.fingerprint()));
     }
-    let digest = match &row.origin {
-        Origin::Xml(text) => digest.chain_update(text.as_bytes()),
+    let digest = match &row.format {
+        RowFormat::Xml(text) => digest.chain_update(text.as_bytes()),
         _ => digest.chain_update(serde_json::to_vec(&row.fields).map_err(Error::internal)?),
     };
     Ok(digest.finalize().into())
 }
 
-type BySource = HashMap<Key, (Basis, Arc<Echoes>)>;
+type BySource = HashMap<Key, (ReasoningBasis, Arc<KnownRows>)>;
 
 #[derive(Default)]
-pub struct Memory(Mutex<BySource>);
+pub struct RowCache(Mutex<BySource>);
 
-impl Memory {
+impl RowCache {
     fn lock(&self) -> MutexGuard<'_, BySource> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn recall(&self, source: Key, basis: &Basis) -> Arc<Echoes> {
+    pub fn get(&self, source: Key, basis: &ReasoningBasis) -> Arc<KnownRows> {
         self.lock()
             .get(&source)
             .filter(|(then, _)| then == basis)
@@ -81,7 +81,7 @@ impl Memory {
             .unwrap_or_default()
     }
 
-    pub fn keep(&self, source: Key, basis: Basis, echoes: Echoes) {
+    pub fn insert(&self, source: Key, basis: ReasoningBasis, echoes: KnownRows) {
         let mut all = self.lock();
         all.remove(&source);
         if all.values().map(|(_, it)| it.len()).sum::<usize>() + echoes.len() > MAX_ECHOES {

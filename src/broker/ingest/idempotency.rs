@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::Accepted;
 use crate::model::{Error, Key, Result, hex};
-use crate::storage::Receipt;
+use crate::storage::IdempotencyReceipt;
 
 const LONGEST_KEY: usize = 255;
 
@@ -32,14 +32,18 @@ impl Idempotency {
     }
 
     pub(super) fn name(&self, source: Key) -> String {
-        Receipt::name(source, &self.key)
+        IdempotencyReceipt::name(source, &self.key)
     }
 
-    pub(super) fn receipt(&self, source: Key, answer: &Accepted) -> Receipt {
-        Receipt { name: self.name(source), digest: self.digest.clone(), answer: serde_json::json!(answer).to_string() }
+    pub(super) fn receipt(&self, source: Key, answer: &Accepted) -> IdempotencyReceipt {
+        IdempotencyReceipt {
+            name: self.name(source),
+            digest: self.digest.clone(),
+            answer: serde_json::json!(answer).to_string(),
+        }
     }
 
-    pub(super) fn repeat(&self, first: &Receipt) -> Result<Accepted> {
+    pub(super) fn repeat(&self, first: &IdempotencyReceipt) -> Result<Accepted> {
         if first.digest != self.digest {
             return Err(Error::invalid(
                 "the `Idempotency-Key` was used for a request with another body or other parameters; give each its own",

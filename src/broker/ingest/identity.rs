@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::engine::formats::records::{self, TEXT};
 use crate::engine::formats::{Format, text};
-use crate::engine::routing::{Routed, is_ahead};
+use crate::engine::routing::{RoutedEvent, is_in_future};
 use crate::engine::scalar::Scalar;
 use crate::model::{Content, CsvOptions, Error, Event, Result, Topic, excerpt, hex, parse_time};
 
@@ -197,7 +197,7 @@ pub fn check_empty_snapshot(content: &Content, format: Format, csv: CsvOptions, 
     let problem = match format {
         Format::Csv => {
             let table = text::decode(content)?;
-            let csv = records::options_for(&content.media_type, csv);
+            let csv = records::csv_options_for(&content.media_type, csv);
             let lacking = key.iter().map(|path| path.join(".")).find(|name| !records::has_column(&table, name, csv));
             let Some(name) = lacking else { return Ok(()) };
             format!("no rows, and its header lacks the key `{name}`")
@@ -209,11 +209,11 @@ pub fn check_empty_snapshot(content: &Content, format: Format, csv: CsvOptions, 
 }
 
 /// Of the records with one key, it keeps the latest that is not dated ahead. Else each snapshot would go through them all again.
-pub fn keep_latest(events: &mut Vec<Routed>) {
+pub fn keep_latest(events: &mut Vec<RoutedEvent>) {
     let mut latest = HashMap::new();
     for (index, routed) in events.iter().enumerate() {
         let Event { time, received, .. } = routed.event;
-        let rank = ((!is_ahead(time, received), routed.is_time_stated.then_some(time)), index);
+        let rank = ((!is_in_future(time, received), routed.is_time_stated.then_some(time)), index);
         let best = latest.entry(routed.event.subject.clone()).or_insert(rank);
         *best = rank.max(*best);
     }

@@ -7,18 +7,18 @@ use hashbrown::HashSet;
 use sha2::{Digest, Sha256};
 
 use super::Idempotency;
-use super::echoes::{self, Echo, Echoes, Print};
+use super::echoes::{self, KnownRow, KnownRows, RowDigest};
 use super::embedded::{attached_labels, embedded_labels};
 use super::identity::{check_empty_snapshot, key_of, replaced_by, version_of};
 use super::parameters::Parameters;
-use crate::engine::filter::Root;
-use crate::engine::formats::records::cloud_events::{self, Carried};
-use crate::engine::formats::records::{self, Origin, Record, blame, check_count};
-use crate::engine::formats::{Format, RdfSyntax, text, with_contexts};
-use crate::engine::routing::{FanOut, Member, Routed, Sighting, Snapshot};
-use crate::engine::schema::{Acceptor, Vocabulary, accepting, remarks};
+use crate::engine::filter::PathRoot;
+use crate::engine::formats::records::cloud_events::{self, EventPayload};
+use crate::engine::formats::records::{self, Record, RowFormat, check_batch_size, locate_error};
+use crate::engine::formats::{Format, RdfSyntax, inline_contexts, text};
+use crate::engine::routing::{FanOutBudget, IncomingRecord, Member, RoutedEvent, Snapshot};
+use crate::engine::schema::{RecordValidator, Vocabulary, csv_warnings, with_validator};
 use crate::model::{
-    Attachment, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Mode, Readership, Result,
+    Attachment, Audience, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Mode, Result,
     Source, Topic, VocabularyKind,
 };
 
@@ -37,14 +37,14 @@ pub struct Publication {
     pub mode: Mode,
     pub idempotency: Option<Idempotency>,
     /// The events, where `content` is a SOAP envelope.
-    pub messages: Arc<[Message]>,
+    pub messages: Arc<[NotifyMessage]>,
     /// The payload of an information object, whose metadata is `content`.
     pub attachment: Option<Box<Attachment>>,
 }
 
 /// One XML payload of a `Notify`.
-pub struct Message {
-    pub carried: Carried,
+pub struct NotifyMessage {
+    pub payload: EventPayload,
     pub topic: Option<Topic>,
     /// The namespace and the name of its root.
     pub root: (String, String),
@@ -52,7 +52,7 @@ pub struct Message {
 
 /// How long a request's events took in two of the stages.
 #[derive(Clone, Copy, Default)]
-pub struct Effort {
+pub struct StageTimes {
     pub reasoning: Duration,
     pub matching: Duration,
 }
@@ -60,14 +60,14 @@ pub struct Effort {
 /// What a request comes to.
 #[derive(Default)]
 pub struct Lifted {
-    pub events: Vec<Routed>,
+    pub events: Vec<RoutedEvent>,
     /// The records that the source's last batch had too, in place of their events.
-    pub repeats: Vec<Sighting>,
+    pub repeats: Vec<IncomingRecord>,
     /// For the next batch.
-    pub echoes: Echoes,
+    pub known_rows: KnownRows,
     pub warnings: Vec<String>,
-    pub effort: Effort,
-    pub fan_out: FanOut,
+    pub times: StageTimes,
+    pub fan_out: FanOutBudget,
 }
 
 impl Lifted {
@@ -87,7 +87,7 @@ impl Lifted {
         let mut keys = HashSet::new();
         let shared: HashSet<_> = self.keys().filter(|key| !keys.insert(*key)).cloned().collect();
         drop(keys);
-        self.echoes.retain(|_, echo| !shared.contains(&echo.key));
+        self.known_rows.retain(|_, echo| !shared.contains(&echo.key));
     }
 }
 
@@ -96,26 +96,26 @@ pub fn lift(
     publication: &Publication,
     source: &Entry<Member<Source>>,
     snapshot: &Snapshot,
-    earlier: Option<&Echoes>,
+    earlier: Option<&KnownRows>,
     limits: &Limits,
 ) -> Result<Lifted> {
-    let content = text::assuming_of_source(publication.content.clone(), source.spec.charset.as_deref())?;
+    let content = text::with_source_charset(publication.content.clone(), source.spec.charset.as_deref())?;
     let carried = match &publication.cloud_event {
         _ if !publication.messages.is_empty() => Vec::new(),
         headers if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
-            cloud_events::structured(&content, headers.as_ref(), limits)?
+            cloud_events::read_structured(&content, headers.as_ref(), limits)?
         }
-        Some(attributes) => vec![cloud_events::binary(attributes, content)?],
-        None => vec![Carried { content, time: None, labels: Vec::new(), place: None }],
+        Some(attributes) => vec![cloud_events::read_binary(attributes, content)?],
+        None => vec![EventPayload { content, time: None, labels: Vec::new(), place: None }],
     };
     check_sight(source, snapshot)?;
     let stated = [publication.parameters.labels.clone(), attached_labels(publication, limits)?].concat();
-    let label = snapshot.access.policy.understand_all(&stated)?;
+    let label = snapshot.access.policy.parse_label_parts(&stated)?;
     let readership = match (&publication.announcement, &publication.to) {
-        (Some(constraint), _) => {
-            snapshot.seen_by(snapshot.access.behind(&source.stamp)).announcement(source, constraint.clone(), limits)?
-        }
-        (None, to) => to.clone().map_or(Readership::All, Readership::Consumers),
+        (Some(constraint), _) => snapshot
+            .visible_to(snapshot.access.entry_reader(&source.meta))
+            .announcement_readership(source, constraint.clone(), limits)?,
+        (None, to) => to.clone().map_or(Audience::All, Audience::Consumers),
     };
     let mut batch = Batch {
         publication,
@@ -130,17 +130,17 @@ pub fn lift(
         topic: publication.parameters.topic.clone(),
         vocabulary: source.spec.vocabulary.clone(),
     };
-    accepting(source.spec.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id)), |accept| {
-        carried
-            .iter()
-            .try_for_each(|carried| batch.read(carried, accept).map_err(|error| blame(carried.place.as_deref(), error)))
+    with_validator(source.spec.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id)), |accept| {
+        carried.iter().try_for_each(|carried| {
+            batch.read(carried, accept).map_err(|error| locate_error(carried.place.as_deref(), error))
+        })
     })?;
-    for Message { carried, topic, root } in &*publication.messages {
+    for NotifyMessage { payload: carried, topic, root } in &*publication.messages {
         let (vocabulary, of_root) = vocabulary_of((&root.0, &root.1), source, snapshot);
-        batch.label = snapshot.join(&label, &of_root);
+        batch.label = snapshot.join_labels(&label, &of_root);
         (batch.topic, batch.vocabulary) = (topic.clone(), vocabulary.map(|vocabulary| vocabulary.id.clone()));
-        accepting(vocabulary, |accept| batch.read(carried, accept))
-            .map_err(|error| blame(carried.place.as_deref(), error))?;
+        with_validator(vocabulary, |accept| batch.read(carried, accept))
+            .map_err(|error| locate_error(carried.place.as_deref(), error))?;
     }
     if publication.attachment.is_some()
         && !matches!(&batch.lifted.events[..], [only] if matches!(Format::of(&only.event.content.media_type), Ok(Format::Json | Format::Rdf(_))))
@@ -149,7 +149,7 @@ pub fn lift(
             "the part `metadata` must be one record or one RDF document; give it a Content-Type such as application/json",
         ));
     }
-    if !batch.lifted.echoes.is_empty() {
+    if !batch.lifted.known_rows.is_empty() {
         batch.lifted.forget_shared_keys();
     }
     Ok(batch.lifted)
@@ -169,25 +169,26 @@ fn vocabulary_of<'a>(
     let is_its_own = |vocabulary: &Vocabulary| {
         has_it(vocabulary) && !vocabulary.spec.imports.keys().filter_map(|id| snapshot.vocabulary(id)).any(has_it)
     };
-    let having: Vec<_> = snapshot.vocabularies.after(None).filter(|entry| is_its_own(&entry.spec)).collect();
-    let label = snapshot.with_vocabularies(&Label::default(), having.iter().map(|entry| &entry.stamp.id));
+    let having: Vec<_> = snapshot.vocabularies.iter_after(None).filter(|entry| is_its_own(&entry.spec)).collect();
+    let label = snapshot.join_vocabulary_labels(&Label::default(), having.iter().map(|entry| &entry.meta.id));
     // A keyed source reads all its records alike, and a wrapper's vocabulary is not that of what it holds.
     let is_free = source.spec.key.is_none() && source.spec.records.is_none();
-    let seen =
-        having.into_iter().filter(|entry| is_free && snapshot.access.behind(&source.stamp).passes(&entry.stamp.label));
-    (seen.min_by_key(|entry| entry.stamp.key).map(|entry| &*entry.spec), label)
+    let seen = having
+        .into_iter()
+        .filter(|entry| is_free && snapshot.access.entry_reader(&source.meta).passes(&entry.meta.label));
+    (seen.min_by_key(|entry| entry.meta.key).map(|entry| &*entry.spec), label)
 }
 
 /// What is derived from a party gives it away. Leaving it out instead could leave out a label.
 fn check_sight(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Result<()> {
-    let seen = snapshot.seen_by(snapshot.access.behind(&source.stamp));
+    let seen = snapshot.visible_to(snapshot.access.entry_reader(&source.meta));
     for (parameter, expression) in &source.spec.plan.derive {
-        let publisher = source.spec.publisher.iter().filter(|_| expression.paths.mentions(Root::Publisher));
+        let publisher = source.spec.publisher.iter().filter(|_| expression.paths.mentions(PathRoot::Publisher));
         let vocabularies = expression.paths.property_vocabularies().map(|id| (Kind::Vocabulary, id));
-        let itself = (expression.paths.mentions(Root::Source) && snapshot.reads_attested(&source.spec))
-            .then(|| (Kind::Source, source.stamp.id.clone()));
+        let itself = (expression.paths.mentions(PathRoot::Source) && snapshot.reads_attested_properties(&source.spec))
+            .then(|| (Kind::Source, source.meta.id.clone()));
         for (kind, id) in publisher.map(|id| (Kind::Publisher, id.clone())).chain(vocabularies).chain(itself) {
-            seen.require(kind, &id).map_err(|error| error.in_field(parameter.field()))?;
+            seen.require_visible(kind, &id).map_err(|error| error.in_field(parameter.field()))?;
         }
     }
     Ok(())
@@ -195,13 +196,13 @@ fn check_sight(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Result<()
 
 struct Batch<'a> {
     publication: &'a Publication,
-    readership: Readership,
+    readership: Audience,
     /// That of the request.
     label: Label,
     source: &'a Entry<Member<Source>>,
     snapshot: &'a Snapshot,
     limits: &'a Limits,
-    earlier: Option<&'a Echoes>,
+    earlier: Option<&'a KnownRows>,
     lifted: Lifted,
     notifications: usize,
     /// This and the next are those of what is read next.
@@ -215,26 +216,26 @@ struct Item {
     content: Content,
     record: Option<Record>,
     original: Option<Content>,
-    print: Option<Print>,
+    print: Option<RowDigest>,
 }
 
 impl Batch<'_> {
-    fn read(&mut self, carried: &Carried, accept: &Acceptor<'_>) -> Result<()> {
+    fn read(&mut self, carried: &EventPayload, accept: &RecordValidator<'_>) -> Result<()> {
         let content = &carried.content;
         let format = Format::of(&content.media_type)?;
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the event as the body"));
         }
         let stated = [carried.labels.clone(), embedded_labels(content, format, self.limits)?].concat();
-        let label = self.snapshot.join(&self.label, &self.snapshot.access.policy.understand_all(&stated)?);
+        let label = self.snapshot.join_labels(&self.label, &self.snapshot.access.policy.parse_label_parts(&stated)?);
         let csv = self.source.spec.csv.unwrap_or_default();
         let rows = match &self.source.spec.plan.records {
-            Some(path) => records::unwrap(content, format, path, self.limits, &mut self.lifted.warnings)?,
+            Some(path) => records::read_at_path(content, format, path, self.limits, &mut self.lifted.warnings)?,
             None => records::read(content, format, csv, self.limits)?,
         };
         let Some(mut rows) = rows else {
             self.check_other(content, format)?;
-            let item = match with_contexts(content, self.snapshot.contexts(), self.limits.nesting)? {
+            let item = match inline_contexts(content, self.snapshot.json_ld_contexts(), self.limits.nesting)? {
                 Some(whole) => Item { content: whole, original: Some(content.clone()), ..Item::default() },
                 None => Item { content: content.clone(), ..Item::default() },
             };
@@ -249,12 +250,12 @@ impl Batch<'_> {
             // A remark tells of the vocabulary's fields, which its publisher may no longer see.
             let is_seen = self.vocabulary.iter().all(|id| {
                 self.snapshot
-                    .seen_by(self.snapshot.access.behind(&self.source.stamp))
-                    .require(Kind::Vocabulary, id)
+                    .visible_to(self.snapshot.access.entry_reader(&self.source.meta))
+                    .require_visible(Kind::Vocabulary, id)
                     .is_ok()
             });
             if is_seen {
-                self.lifted.warnings = remarks(&rows, vocabulary.map(|vocabulary| &vocabulary.outline));
+                self.lifted.warnings = csv_warnings(&rows, vocabulary.map(|vocabulary| &vocabulary.outline));
             }
             if vocabulary.is_none() {
                 self.lifted.warnings.extend(self.snapshot.miscased_columns(&rows, &self.source.spec.plan));
@@ -268,17 +269,17 @@ impl Batch<'_> {
             rows.first().filter(|row| row.place.is_some()).and_then(|_| self.request_print(carried, format, &label));
         rows.into_iter().try_for_each(|mut row| {
             let place = row.place.take();
-            let print = request.as_ref().map(|request| echoes::print(request, &row)).transpose()?;
+            let print = request.as_ref().map(|request| echoes::row_digest(request, &row)).transpose()?;
             if let Some((print, echo)) = print.and_then(|print| self.earlier?.get_key_value(&print)) {
-                check_count(self.lifted.count(), self.limits)?;
-                self.lifted.repeats.push(echo.heard_now()?);
-                self.lifted.echoes.insert(*print, Arc::clone(echo));
+                check_batch_size(self.lifted.count(), self.limits)?;
+                self.lifted.repeats.push(echo.received_now()?);
+                self.lifted.known_rows.insert(*print, Arc::clone(echo));
                 return Ok(());
             }
             // XML cannot be made again from its record, so it is always kept.
-            let original = match (&place, &row.origin) {
+            let original = match (&place, &row.format) {
                 (None, _) => (format == Format::Xml || self.snapshot.wants_originals()).then(|| content.clone()),
-                (Some(_), Origin::Xml(text)) => Some(Content::new("application/xml", text.to_string())),
+                (Some(_), RowFormat::Xml(text)) => Some(Content::new("application/xml", text.to_string())),
                 (Some(_), _) => None,
             };
             let added = accept(row).and_then(|record| {
@@ -292,12 +293,12 @@ impl Batch<'_> {
                     Item { content: Content::new("application/json", json), record: Some(record), original, print },
                 )
             });
-            added.map_err(|error| blame(place.as_deref(), error))
+            added.map_err(|error| locate_error(place.as_deref(), error))
         })
     }
 
     /// All beside a row that bears on its event, if the same of both always come to the same.
-    fn request_print(&self, carried: &Carried, format: Format, label: &Label) -> Option<Sha256> {
+    fn request_print(&self, carried: &EventPayload, format: Format, label: &Label) -> Option<Sha256> {
         let Parameters { time, area, lifetime, quality, .. } = &self.publication.parameters;
         let is_timeless = self.source.spec.plan.derive.iter().all(|(_, expression)| !expression.paths.uses_now());
         self.earlier.filter(|_| is_timeless && self.publication.attachment.is_none())?;
@@ -328,17 +329,22 @@ impl Batch<'_> {
         Err(Error::new(ErrorKind::UnsupportedMedia, format!("`{}` {problem}", content.media_type)))
     }
 
-    fn add(&mut self, carried: &Carried, label: &Label, Item { content, record, original, print }: Item) -> Result<()> {
+    fn add(
+        &mut self,
+        carried: &EventPayload,
+        label: &Label,
+        Item { content, record, original, print }: Item,
+    ) -> Result<()> {
         let Self { publication, source, snapshot, limits, .. } = *self;
-        check_count(self.lifted.count(), limits)?;
-        let mut event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, content);
+        check_batch_size(self.lifted.count(), limits)?;
+        let mut event = Event::new(EventKind::Published, &source.meta.id, &source.meta.owner, content);
         (event.original, event.vocabulary, event.attachment) =
             (original, self.vocabulary.clone(), publication.attachment.clone());
-        (event.readership, event.quality) = (self.readership.clone(), publication.parameters.quality.clone());
+        (event.audience, event.quality) = (self.readership.clone(), publication.parameters.quality.clone());
         event.mode = publication.mode;
         let started = Instant::now();
-        let mut understood = snapshot.understand(&event, record, limits)?;
-        self.lifted.effort.reasoning += started.elapsed();
+        let mut understood = snapshot.parse_and_reason(&event, record, limits)?;
+        self.lifted.times.reasoning += started.elapsed();
         let Parameters { time, ref area, lifetime, priority, .. } = publication.parameters;
         let mut parameters = Parameters {
             time: time.or(carried.time),
@@ -352,24 +358,24 @@ impl Batch<'_> {
         parameters.derive(
             &source.spec,
             understood.record.as_ref(),
-            &snapshot.at_source(source, &understood, event.received),
+            &snapshot.situation_at_source(source, &understood, event.received),
             limits,
         )?;
         parameters.apply(&mut event)?;
         // The quality is part of the graph.
         if parameters.quality != event.quality {
             event.quality.clone_from(&parameters.quality);
-            understood = snapshot.understand(&event, None, limits)?;
+            understood = snapshot.parse_and_reason(&event, None, limits)?;
         }
         if publication.announcement.is_some() && event.area.is_none() {
             return Err(Error::invalid("`announce`: an announcement is for those in its `area`, and it has none"));
         }
         let policy = &snapshot.access.policy;
-        let derived = policy.understand_all(&parameters.labels).map_err(|error| error.in_field("derive"))?;
+        let derived = policy.parse_label_parts(&parameters.labels).map_err(|error| error.in_field("derive"))?;
         event.label = policy.join(label, &derived);
-        event.label = snapshot.label_event(&event, Some(&understood));
+        event.label = snapshot.event_label(&event, Some(&understood));
         policy.check_rules(&event.label).map_err(|error| error.within("the event's label"))?;
-        if source.spec.key.is_some() && !policy.covers(&snapshot.flow_label(source), &event.label) {
+        if source.spec.key.is_some() && !policy.covers(&snapshot.source_event_label(source), &event.label) {
             return Err(Error::invalid(
                 "the event's label would raise that of its source, and a keyed source has one label for all its records; label the source, or use one for each label",
             ));
@@ -381,21 +387,25 @@ impl Batch<'_> {
             event.replaces = replaced_by(record, path, key)?;
         }
         if let Some((print, key)) = print.zip(event.subject.as_ref()) {
-            let echo =
-                Echo { key: key.clone(), digest: digest.clone(), time: parameters.time, lifetime: parameters.lifetime };
-            self.lifted.echoes.insert(print, echo.into());
+            let echo = KnownRow {
+                key: key.clone(),
+                digest: digest.clone(),
+                time: parameters.time,
+                lifetime: parameters.lifetime,
+            };
+            self.lifted.known_rows.insert(print, echo.into());
         }
 
-        let mut routed = Routed::new(event, Some(understood));
+        let mut routed = RoutedEvent::new(event, Some(understood));
         (routed.is_time_stated, routed.digest) = (parameters.time.is_some(), digest);
         let started = Instant::now();
         // A snapshot cannot be sent in parts, so its notifications have no limit, and are not made just to be counted.
         if !(publication.is_snapshot && self.lifted.fan_out.is_deferred()) {
             snapshot.route(&mut routed, limits)?;
         }
-        self.lifted.effort.matching += started.elapsed();
-        if self.lifted.events.len() >= Routed::MAX_GRAPHS_KEPT {
-            routed.let_go();
+        self.lifted.times.matching += started.elapsed();
+        if self.lifted.events.len() >= RoutedEvent::MAX_GRAPHS_KEPT {
+            routed.free_graphs();
         }
         self.notifications += routed.notifications.len();
         if !self.lifted.events.is_empty() && !publication.is_snapshot && self.notifications > limits.batch_notifications
@@ -405,7 +415,7 @@ impl Batch<'_> {
                 "the batch makes more than {most} notifications (--max-batch-notifications); send it in parts"
             )));
         }
-        self.lifted.fan_out.hold(&mut routed);
+        self.lifted.fan_out.reserve(&mut routed);
         self.lifted.events.push(routed);
         Ok(())
     }

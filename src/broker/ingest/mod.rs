@@ -20,15 +20,15 @@ use std::time::Instant;
 
 pub use embedded::labels_in_xml;
 pub use idempotency::Idempotency;
-pub use lift::{Lifted, Message, Publication, lift};
+pub use lift::{Lifted, NotifyMessage, Publication, lift};
 pub use parameters::{Lifetime, Parameters};
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use self::basis::Basis;
+use self::basis::ReasoningBasis;
 use self::committer::{Committer, Outcome, Proposal};
-use self::echoes::{Echoes, Memory};
+use self::echoes::{KnownRows, RowCache};
 use crate::broker::commit::CommitLog;
 use crate::broker::quotas::{Quotas, Rate};
 use crate::broker::replica::Replica;
@@ -38,14 +38,14 @@ use crate::model::{Entry, Error, ErrorKind, Id, Kind, Label, Limits, Result, Sou
 use crate::runtime::metrics::{Count, Metrics, Stage};
 use crate::runtime::workers::Workers;
 
-pub struct Pipeline {
+pub struct Ingest {
     replica: Arc<Replica>,
     log: Arc<CommitLog>,
     metrics: Arc<Metrics>,
     workers: Workers,
     quotas: Arc<Quotas>,
     committer: Committer,
-    echoes: Memory,
+    echoes: RowCache,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -78,35 +78,38 @@ pub struct Admitted {
 impl Admitted {
     fn new(caller: Principal, source: &Id, snapshot: Arc<Snapshot>) -> Result<Self> {
         let caller = snapshot.access.admit(&caller)?;
-        caller.may_handle(Kind::Source)?;
+        caller.require_role_for(Kind::Source)?;
         let source = Arc::clone(snapshot.sources.require(source)?);
-        caller.may_use(Kind::Source, &source.stamp)?;
+        caller.require_owner(Kind::Source, &source.meta)?;
         Ok(Self { caller, source, snapshot })
     }
 
     /// As of a later snapshot.
-    fn again(self, snapshot: Arc<Snapshot>) -> Result<Self> {
-        Self::new(self.caller, &self.source.stamp.id, snapshot)
+    fn readmit(self, snapshot: Arc<Snapshot>) -> Result<Self> {
+        Self::new(self.caller, &self.source.meta.id, snapshot)
     }
 
     /// A vocabulary's label may have risen above its publisher, who goes on publishing but no longer learns of its fields.
     fn redacted(&self, error: Error) -> Error {
-        let seen = self.snapshot.seen_by(self.snapshot.access.caller(&self.caller));
+        let seen = self.snapshot.visible_to(self.snapshot.access.caller_reader(&self.caller));
         match &self.source.spec.vocabulary {
-            Some(id) if error.kind == ErrorKind::Invalid && !seen.sees(Kind::Vocabulary, id) => Error::invalid(
-                format!("the event is refused, and the reason is withheld: {}", seen.refusal(Kind::Vocabulary, id)),
-            ),
+            Some(id) if error.kind == ErrorKind::Invalid && !seen.is_visible(Kind::Vocabulary, id) => {
+                Error::invalid(format!(
+                    "the event is refused, and the reason is withheld: {}",
+                    seen.forbidden_error(Kind::Vocabulary, id)
+                ))
+            }
             _ => error,
         }
     }
 
-    fn basis(&self) -> Basis {
-        Basis::of(&self.snapshot, &self.source)
+    fn basis(&self) -> ReasoningBasis {
+        ReasoningBasis::of(&self.snapshot, &self.source)
     }
 
-    fn propose(self, publication: &Arc<Publication>, earlier: Option<&Echoes>, limits: &Limits) -> Result<Proposal> {
+    fn propose(self, publication: &Arc<Publication>, earlier: Option<&KnownRows>, limits: &Limits) -> Result<Proposal> {
         if publication.announcement.is_some() {
-            self.caller.may_announce()?;
+            self.caller.require_announcer()?;
         }
         match (self.source.spec.key.is_some(), &**publication) {
             (_, Publication { to: Some(_), announcement: Some(_), .. }) => {
@@ -126,7 +129,7 @@ impl Admitted {
         }
         for id in publication.to.iter().flat_map(|ids| ids.iter()) {
             let consumer = self.snapshot.consumers.require(id).map_err(|error| Error::invalid(error).in_field("to"))?;
-            if !is_open_to(consumer, &self.snapshot.access.caller(&self.caller)) {
+            if !is_open_to(consumer, &self.snapshot.access.caller_reader(&self.caller)) {
                 return Err(Error::forbidden(format!(
                     "`to`: the consumer `{id}` belongs to someone else, and is not `shared` with the caller"
                 )));
@@ -145,7 +148,7 @@ struct Timing {
     ended: Instant,
 }
 
-impl Pipeline {
+impl Ingest {
     pub fn start(
         replica: Arc<Replica>,
         log: Arc<CommitLog>,
@@ -160,7 +163,7 @@ impl Pipeline {
             metrics,
             workers,
             quotas,
-            echoes: Memory::default(),
+            echoes: RowCache::default(),
         }
     }
 
@@ -187,13 +190,13 @@ impl Pipeline {
     pub async fn publish(&self, mut admitted: Admitted, publication: Publication) -> Result<Accepted> {
         // Before all else, as the first answer holds even if the same request would now be refused.
         if let Some(idempotency) = &publication.idempotency {
-            admitted = admitted.again(self.replica.fresh().await?)?;
-            if let Some(first) = self.replica.store.receipt(&idempotency.name(admitted.source.stamp.key)).await? {
+            admitted = admitted.readmit(self.replica.fresh().await?)?;
+            if let Some(first) = self.replica.store.receipt(&idempotency.name(admitted.source.meta.key)).await? {
                 return idempotency.repeat(&first);
             }
         }
         if publication.to.is_some() || publication.announcement.is_some() {
-            admitted = admitted.again(self.replica.fresh().await?)?;
+            admitted = admitted.readmit(self.replica.fresh().await?)?;
             let name = admitted.caller.name();
             self.quotas.check_backlog(name, &admitted.snapshot.access.quota(name))?;
         }
@@ -201,8 +204,8 @@ impl Pipeline {
         self.spend(&admitted, Rate::Bytes, publication.content.bytes.len() + attached)?;
 
         let publication = Arc::new(publication);
-        let source = admitted.source.stamp.key;
-        let mut earlier = admitted.source.spec.key.is_some().then(|| self.echoes.recall(source, &admitted.basis()));
+        let source = admitted.source.meta.key;
+        let mut earlier = admitted.source.spec.key.is_some().then(|| self.echoes.get(source, &admitted.basis()));
         let mut is_paid = false;
         loop {
             // A second try takes nothing for known.
@@ -212,10 +215,10 @@ impl Pipeline {
                 Err(refusal) => {
                     // The schema or the rule that made it fail may be gone by now.
                     let fresh = self.replica.fresh().await?;
-                    if Basis::of(&fresh, &admitted.source) == admitted.basis() {
+                    if ReasoningBasis::of(&fresh, &admitted.source) == admitted.basis() {
                         return Err(refusal);
                     }
-                    admitted = admitted.again(fresh)?;
+                    admitted = admitted.readmit(fresh)?;
                     continue;
                 }
             };
@@ -224,7 +227,7 @@ impl Pipeline {
                 is_paid = true;
             }
             let has_repeats = !proposal.lifted.repeats.is_empty();
-            let mut echoes = std::mem::take(&mut proposal.lifted.echoes);
+            let mut echoes = std::mem::take(&mut proposal.lifted.known_rows);
             // A peer may have to be told of the new lifetime, which takes the whole record.
             if !admitted.snapshot.peers.is_empty() {
                 echoes.retain(|_, echo| !echo.renews_lifetime());
@@ -232,11 +235,11 @@ impl Pipeline {
             match self.commit(proposal, timing).await? {
                 Outcome::Committed(accepted) => {
                     if !echoes.is_empty() || has_repeats {
-                        self.echoes.keep(source, admitted.basis(), echoes);
+                        self.echoes.insert(source, admitted.basis(), echoes);
                     }
                     return Ok(accepted);
                 }
-                Outcome::Outdated => admitted = admitted.again(self.replica.cached())?,
+                Outcome::Outdated => admitted = admitted.readmit(self.replica.cached())?,
             }
         }
     }
@@ -246,7 +249,7 @@ impl Pipeline {
         &self,
         admitted: &Admitted,
         publication: &Arc<Publication>,
-        earlier: Option<Arc<Echoes>>,
+        earlier: Option<Arc<KnownRows>>,
     ) -> Result<(Proposal, Timing)> {
         let admitted = admitted.clone();
         let publication = Arc::clone(publication);
@@ -264,9 +267,10 @@ impl Pipeline {
     async fn commit(&self, proposal: Proposal, Timing { asked, started, ended }: Timing) -> Result<Outcome> {
         let metrics = &self.metrics;
         let events = &proposal.lifted.events;
-        let effort = proposal.lifted.effort;
+        let effort = proposal.lifted.times;
         let snapshot = &proposal.admitted.snapshot;
-        let label = events.iter().fold(Label::default(), |so_far, routed| snapshot.join(&so_far, &routed.event.label));
+        let label =
+            events.iter().fold(Label::default(), |so_far, routed| snapshot.join_labels(&so_far, &routed.event.label));
         // It tells of subscriptions whatever their labels, so it is for the operator alone.
         let candidates = events.iter().map(|routed| routed.candidates).sum();
         metrics.record(None, |traffic| traffic.add(Count::Candidates, candidates));

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::engine::budget;
-use crate::engine::filter::Situation;
-use crate::engine::routing::{Member, Parameter};
+use crate::engine::filter::EvalContext;
+use crate::engine::routing::{DerivedParameter, Member};
 use crate::engine::scalar::{Number, Place, Scalar, timestamp};
 use crate::model::{
     Error, Event, Limits, Marking, Period, Priority, Quality, Result, Source, Timestamp, Topic, excerpt, now,
@@ -45,7 +45,7 @@ impl Parameters {
         &mut self,
         source: &Member<Source>,
         record: Option<&Value>,
-        situation: &Situation<'_>,
+        situation: &EvalContext<'_>,
         limits: &Limits,
     ) -> Result<()> {
         for expressions in source.plan.derive.chunk_by(|(one, _), (next, _)| one == next) {
@@ -53,9 +53,10 @@ impl Parameters {
             if self.has(parameter) {
                 continue;
             }
-            let evaluate = || match expressions.iter().find_map(|(_, expression)| expression.misfits(situation)) {
-                Some(fields) => Err(unreadable(&fields, record.filter(|_| parameter == Parameter::Area))),
-                None if parameter.is_of_the_label() => {
+            let evaluate = || match expressions.iter().find_map(|(_, expression)| expression.unusable_fields(situation))
+            {
+                Some(fields) => Err(unreadable(&fields, record.filter(|_| parameter == DerivedParameter::Area))),
+                None if parameter.is_label_part() => {
                     let values = expressions.iter().map(|(_, expression)| expression.label_values(situation));
                     Ok(values.collect::<Result<Vec<_>>>()?.concat())
                 }
@@ -70,20 +71,23 @@ impl Parameters {
         Ok(())
     }
 
-    fn has(&self, parameter: Parameter) -> bool {
+    fn has(&self, parameter: DerivedParameter) -> bool {
         match parameter {
-            Parameter::Time => self.time.is_some(),
-            Parameter::Area => self.area.is_some(),
-            Parameter::Lifetime => self.lifetime.is_some(),
-            Parameter::Priority => self.priority.is_some(),
-            Parameter::Topic => self.topic.is_some(),
-            Parameter::Quality(aspect) => self.quality.contains_key(&aspect),
-            Parameter::Classification | Parameter::ReleasableTo | Parameter::Compartments | Parameter::Roles => false,
+            DerivedParameter::Time => self.time.is_some(),
+            DerivedParameter::Area => self.area.is_some(),
+            DerivedParameter::Lifetime => self.lifetime.is_some(),
+            DerivedParameter::Priority => self.priority.is_some(),
+            DerivedParameter::Topic => self.topic.is_some(),
+            DerivedParameter::Quality(aspect) => self.quality.contains_key(&aspect),
+            DerivedParameter::Classification
+            | DerivedParameter::ReleasableTo
+            | DerivedParameter::Compartments
+            | DerivedParameter::Roles => false,
         }
     }
 
     /// Of several values, the event takes the earliest time, the latest end, the highest priority and the lowest quality.
-    fn fill(&mut self, parameter: Parameter, mut values: Vec<Scalar>) -> Result<()> {
+    fn fill(&mut self, parameter: DerivedParameter, mut values: Vec<Scalar>) -> Result<()> {
         values.retain(|value| !matches!(value, Scalar::Text(text) if text.trim().is_empty()));
         fn each<T>(values: &[Scalar], what: &str, read: impl Fn(&Scalar) -> Option<T>) -> Result<Vec<T>> {
             let refuse =
@@ -93,16 +97,16 @@ impl Parameters {
         let time = |value: &Scalar| if let Scalar::Time(time) = value { timestamp(time) } else { None };
         match parameter {
             _ if values.is_empty() => {}
-            Parameter::Time => {
+            DerivedParameter::Time => {
                 self.time = each(&values, "a time; epoch(seconds) makes one of a number", time)?.into_iter().min()
             }
-            Parameter::Area => {
+            DerivedParameter::Area => {
                 let place = |value: Scalar| {
                     if let Scalar::Place(place) = value { Ok(Place::clone(&place)) } else { value.to_string().parse() }
                 };
                 self.area = Some(values.into_iter().map(place).collect::<Result<_>>()?);
             }
-            Parameter::Lifetime => {
+            DerivedParameter::Lifetime => {
                 let start = self.time.unwrap_or_else(now);
                 let with_end = |value: &Scalar| {
                     let lifetime = time(value)
@@ -113,31 +117,34 @@ impl Parameters {
                 let all = each(&values, "a duration or a time", with_end)?;
                 self.lifetime = all.into_iter().max_by_key(|(_, end)| *end).map(|(lifetime, _)| lifetime);
             }
-            Parameter::Priority => {
+            DerivedParameter::Priority => {
                 let priority = |value: &Scalar| {
                     if let Scalar::Number(number) = value { number.canonical().parse().ok() } else { None }
                 };
                 self.priority = each(&values, "a whole number from 0 to 9", priority)?.into_iter().max();
             }
-            Parameter::Quality(aspect) => {
+            DerivedParameter::Quality(aspect) => {
                 let number =
                     |value: &Scalar| if let Scalar::Number(number) = value { Some(number.clone()) } else { None };
                 self.quality
                     .extend(each(&values, "a number", number)?.into_iter().min().map(|it| (aspect, it.canonical())));
             }
-            Parameter::Topic if values.len() > 1 => {
+            DerivedParameter::Topic if values.len() > 1 => {
                 return Err(Error::invalid("it has several values, and an event has one topic"));
             }
-            Parameter::Topic => self.topic = values.first().map(|topic| topic.to_string().parse()).transpose()?,
-            Parameter::Classification | Parameter::ReleasableTo | Parameter::Compartments | Parameter::Roles => {
-                self.labels.extend(parameter.markings(&values))
+            DerivedParameter::Topic => {
+                self.topic = values.first().map(|topic| topic.to_string().parse()).transpose()?
             }
+            DerivedParameter::Classification
+            | DerivedParameter::ReleasableTo
+            | DerivedParameter::Compartments
+            | DerivedParameter::Roles => self.labels.extend(parameter.markings(&values)),
         }
         Ok(())
     }
 
     pub fn apply(&self, event: &mut Event) -> Result<()> {
-        if let Some((aspect, _)) = self.quality.iter().find(|(_, text)| Number::read(text).is_none()) {
+        if let Some((aspect, _)) = self.quality.iter().find(|(_, text)| Number::parse(text).is_none()) {
             return Err(Error::invalid("the number lies too far from 1").in_field(aspect.name()));
         }
         event.time = self.time.unwrap_or(event.received);
@@ -151,7 +158,7 @@ impl Parameters {
 
 /// `places` is the record, if the fields were to be places.
 fn unreadable(fields: &[(String, Option<String>)], places: Option<&Value>) -> Error {
-    let show = |(path, value): &(String, Option<String>)| match (value, places.and_then(Place::fault_in)) {
+    let show = |(path, value): &(String, Option<String>)| match (value, places.and_then(Place::first_error_in)) {
         (Some(value), _) => format!("`{path}` is `{}`", excerpt(value, 80)),
         (None, Some(fault)) => format!("in `{path}`, {fault}"),
         (None, None) => format!("`{path}` is an object"),

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Pipeline;
-use super::basis::Basis;
+use super::Ingest;
+use super::basis::ReasoningBasis;
 use crate::broker::commit::{EventBatch, RecordKeys};
-use crate::engine::routing::{FanOut, Keys, Routed, Snapshot};
+use crate::engine::routing::{FanOutBudget, KeysToLoad, RoutedEvent, Snapshot};
 use crate::model::{Error, ErrorKind, Event, Key, Limits, Result};
 
 /// Routes the events that can be reasoned over. For each of the others it gives its index, and the reason.
@@ -14,28 +14,28 @@ fn route(events: &[Event], snapshot: &Snapshot, limits: &Limits) -> (EventBatch<
     let mut batch = EventBatch {
         events: Vec::new(),
         routed_at: snapshot.position,
-        fan_out: FanOut::default(),
+        fan_out: FanOutBudget::default(),
         record_keys: RecordKeys::BySubject,
     };
     let mut refused = Vec::new();
     for (index, event) in events.iter().enumerate() {
-        let mut routed = Routed::new(event.clone(), None);
+        let mut routed = RoutedEvent::new(event.clone(), None);
         routed.is_time_stated = true;
         let outcome = if event.is_removal() { Ok(()) } else { snapshot.route_derived(&mut routed, limits) };
         if let Err(error) = outcome {
             refused.push((index, error));
             continue;
         }
-        if batch.events.len() >= Routed::MAX_GRAPHS_KEPT {
-            routed.let_go();
+        if batch.events.len() >= RoutedEvent::MAX_GRAPHS_KEPT {
+            routed.free_graphs();
         }
-        batch.fan_out.hold(&mut routed);
+        batch.fan_out.reserve(&mut routed);
         batch.events.push(routed);
     }
     (batch, refused)
 }
 
-impl Pipeline {
+impl Ingest {
     /// Commits the events that have not come before, in their order, and says which are refused. Their sources must exist.
     pub async fn relay(&self, events: Vec<Event>) -> Result<Vec<(usize, Error)>> {
         if events.is_empty() {
@@ -57,14 +57,14 @@ impl Pipeline {
     /// Says whether it has committed. It has not if the events would now be read otherwise than on `routed_on`.
     async fn commit_relayed(&self, mut batch: EventBatch<'static>, routed_on: &Snapshot) -> Result<bool> {
         let mut log = self.log.begin().await?;
-        let mut keys = BTreeMap::<Key, Keys>::new();
+        let mut keys = BTreeMap::<Key, KeysToLoad>::new();
         let mut is_current = routed_on.vocabulary_position == log.snapshot.vocabulary_position;
         for routed in &batch.events {
             let gone = || Error::new(ErrorKind::Unavailable, "an event's source was deleted meanwhile; try again");
             let source = log.snapshot.sources.get(&routed.event.source).ok_or_else(gone)?;
-            is_current &= Basis::of(routed_on, source) == Basis::of(&log.snapshot, source);
+            is_current &= ReasoningBasis::of(routed_on, source) == ReasoningBasis::of(&log.snapshot, source);
             if routed.event.subject.is_some() {
-                keys.entry(source.stamp.key).or_default().add(std::slice::from_ref(routed), &[]);
+                keys.entry(source.meta.key).or_default().add_batch(std::slice::from_ref(routed), &[]);
             }
         }
         if !is_current {
@@ -75,7 +75,7 @@ impl Pipeline {
         }
         // Duplicates are told by id. A keyed record is told by its version, and may rightly come again after its removal.
         let plain = batch.events.iter().filter(|it| it.event.subject.is_none()).map(|it| it.event.id.clone());
-        let mut new = log.writer().note_arrivals(plain.collect()).await?;
+        let mut new = log.writer().record_arrivals(plain.collect()).await?;
         batch.events.retain(|it| it.event.subject.is_some() || new.remove(&it.event.id));
 
         let (log, _) = log.run_blocking(move |log| log.add_events(batch)).await?;

@@ -3,24 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Admitted, Pipeline};
+use super::{Admitted, Ingest};
 use crate::broker::commit::LogTransaction;
 use crate::engine::access::Principal;
-use crate::engine::routing::Keys;
+use crate::engine::routing::KeysToLoad;
 use crate::model::{Error, ErrorKind, Id, Key, Result, excerpt, now};
 
-impl Pipeline {
+impl Ingest {
     /// Deletes one record for its publisher. All who hold it are sent a removal.
     pub async fn remove_record(&self, caller: Principal, source: &Id, key: String) -> Result<()> {
         let mut log = self.log.begin().await?;
         let source = Admitted::new(caller, source, Arc::clone(&log.snapshot))?.source;
-        let id = source.stamp.id.clone();
+        let id = source.meta.id.clone();
         let shown = excerpt(&key, 100);
         if source.spec.key.is_none() {
             return Err(Error::invalid(format!("the data source `{id}` has no `key`, so it holds no records")));
         }
-        log.read_records(source.stamp.key, &Keys { changing: [key.clone()].into(), ..Keys::default() }).await?;
-        log.read_snapshot_time(source.stamp.key).await?;
+        log.read_records(source.meta.key, &KeysToLoad { changing: [key.clone()].into(), ..KeysToLoad::default() })
+            .await?;
+        log.read_snapshot_time(source.meta.key).await?;
         let (log, deleted) = log.run_blocking(move |log| log.delete_records(&source, vec![key])).await?;
         if deleted == 0 {
             return Err(Error::new(ErrorKind::NotFound, format!("the data source `{id}` holds no record `{shown}`")));
@@ -32,7 +33,7 @@ impl Pipeline {
     pub async fn remove_expired_records(&self) -> Result<()> {
         while self.replica.store.has_expired_records(now()).await? {
             let mut log = self.log.begin().await?;
-            let mut expired = BTreeMap::<Key, Keys>::new();
+            let mut expired = BTreeMap::<Key, KeysToLoad>::new();
             for record in log.writer().expired_records(now()).await? {
                 expired.entry(record.source).or_default().changing.insert(record.key);
             }

@@ -59,8 +59,8 @@ impl Registry {
         forms: &mut [SubscriptionForm],
     ) -> Result<()> {
         let shown = forms.iter_mut().filter_map(|form| {
-            let entry = snapshot.subscriptions.shelf.get(form.identity().0?)?;
-            Some((entry.stamp.key, (entry, form.activity.as_mut()?)))
+            let entry = snapshot.subscriptions.table.get(form.identity().0?)?;
+            Some((entry.meta.key, (entry, form.activity.as_mut()?)))
         });
         let mut shown: HashMap<_, _> = shown.collect();
         if shown.is_empty() {
@@ -68,10 +68,11 @@ impl Registry {
         }
         // All of one owner's for "*" have the same consumers.
         let audiences: HashMap<_, _> =
-            shown.values().map(|(it, _)| ((&it.stamp.owner, it.spec.consumers.named()), *it)).collect();
+            shown.values().map(|(it, _)| ((&it.meta.owner, it.spec.consumers.named()), *it)).collect();
         let consumers = audiences.into_values().flat_map(|entry| snapshot.consumers_of(entry));
-        let seen = snapshot.seen_by(snapshot.access.caller(reader));
-        let consumers = consumers.filter(|it| seen.sees(Kind::Consumer, &it.stamp.id)).map(|it| it.stamp.key).collect();
+        let seen = snapshot.visible_to(snapshot.access.caller_reader(reader));
+        let consumers =
+            consumers.filter(|it| seen.is_visible(Kind::Consumer, &it.meta.id)).map(|it| it.meta.key).collect();
         let tallies = self.replica.store.tallies(shown.keys().copied().collect(), consumers).await?;
         for tally in tallies.into_iter().filter(|tally| seen.reader.passes(&tally.label)) {
             if let Some((_, activity)) = shown.get_mut(&tally.subscription) {

@@ -8,36 +8,34 @@ use regex::Regex;
 
 use crate::engine::access::is_open_to;
 use crate::engine::graph::vocabulary::{iri, show};
-use crate::engine::graph::{Hashed, record_terms};
-use crate::engine::routing::{AnyMember, Member, Need, Reference, Seen, Snapshot};
+use crate::engine::graph::{HashedTerm, record_terms};
+use crate::engine::routing::{AnyMember, EntryReference, Member, ReferenceRule, Snapshot, VisibleRegistry};
 use crate::engine::sparql;
-use crate::model::{Error, Kind, Limits, Result, Stamp, Subscription};
+use crate::model::{EntryMetadata, Error, Kind, Limits, Result, Subscription};
 
 /// The vocabularies that a member reads, and the sources that it listens to, must be seen by its owner.
 ///
 /// This comes before the member is held against those, whose messages would give them away.
-pub fn check_sight(member: &dyn AnyMember, seen: &Seen<'_>) -> Result<()> {
-    for Reference { field, kind, id, .. } in member.references() {
+pub fn check_sight(member: &dyn AnyMember, seen: &VisibleRegistry<'_>) -> Result<()> {
+    for EntryReference { field, kind, id, .. } in member.references() {
         let passes = match kind {
-            Kind::Vocabulary => field == "properties" || seen.sees(kind, &id),
-            Kind::Source => seen
-                .snapshot
-                .sources
-                .get(&id)
-                .is_none_or(|source| seen.sees(kind, &id) && seen.reader.passes(&seen.snapshot.flow_label(source))),
+            Kind::Vocabulary => field == "properties" || seen.is_visible(kind, &id),
+            Kind::Source => seen.snapshot.sources.get(&id).is_none_or(|source| {
+                seen.is_visible(kind, &id) && seen.reader.passes(&seen.snapshot.source_event_label(source))
+            }),
             _ => true,
         };
         if !passes {
-            return Err(seen.refusal(kind, &id).in_field(field));
+            return Err(seen.forbidden_error(kind, &id).in_field(field));
         }
     }
     Ok(())
 }
 
-fn check_term(term: &Hashed, seen: &Seen<'_>) -> Result<()> {
-    let Seen { snapshot, reader } = seen;
+fn check_term(term: &HashedTerm, seen: &VisibleRegistry<'_>) -> Result<()> {
+    let VisibleRegistry { snapshot, reader } = seen;
     if let Some(id) = record_terms::split(term.term()).and_then(|(vocabulary, _)| vocabulary.parse().ok()) {
-        seen.require(Kind::Vocabulary, &id)?;
+        seen.require_visible(Kind::Vocabulary, &id)?;
     }
     let lack = snapshot.term_labels.get(term, &snapshot.knowledge).and_then(|label| reader.check(label).err());
     lack.map_or(Ok(()), |lack| {
@@ -46,9 +44,9 @@ fn check_term(term: &Hashed, seen: &Seen<'_>) -> Result<()> {
 }
 
 /// A query that names a term whose label its owner does not pass could never fire, so they are told at once.
-pub fn check_query(text: &str, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
+pub fn check_query(text: &str, seen: &VisibleRegistry<'_>, limits: &Limits) -> Result<()> {
     static IRI: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#"<([^<>"\s]*)>"#).expect("a valid pattern"));
-    if !seen.snapshot.has_labelled_words() {
+    if !seen.snapshot.has_vocabulary_or_term_labels() {
         return Ok(());
     }
     // Written out, a query has every IRI in full.
@@ -57,7 +55,7 @@ pub fn check_query(text: &str, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
 }
 
 /// As [`check_query`], for all that a subscription names.
-pub fn check_terms(subscription: &Member<Subscription>, seen: &Seen<'_>, limits: &Limits) -> Result<()> {
+pub fn check_terms(subscription: &Member<Subscription>, seen: &VisibleRegistry<'_>, limits: &Limits) -> Result<()> {
     if let Some(text) = &subscription.sparql {
         check_query(text, seen, limits).map_err(|error| error.in_field("sparql"))?;
     }
@@ -74,15 +72,17 @@ pub fn check_terms(subscription: &Member<Subscription>, seen: &Seen<'_>, limits:
 
 /// What an entry names must exist, and be its owner's or open to them.
 pub fn check_reference(
-    Reference { field, kind, id, need }: &Reference,
-    entry: &Stamp,
+    EntryReference { field, kind, id, rule: need }: &EntryReference,
+    entry: &EntryMetadata,
     snapshot: &Snapshot,
 ) -> Result<()> {
-    let owner = snapshot.access.behind(entry).as_if_active();
-    let stamp = snapshot.stamp(*kind, id).ok_or_else(|| Error::invalid(kind.not_found(id)).in_field(field))?;
+    let owner = snapshot.access.entry_reader(entry).as_if_active();
+    let meta = snapshot.meta(*kind, id).ok_or_else(|| Error::invalid(kind.not_found(id)).in_field(field))?;
     let problem = match need {
-        Need::Own if stamp.owner != entry.owner => "",
-        Need::Open if !snapshot.consumers.get(id).is_some_and(|consumer| is_open_to(consumer, &owner)) => {
+        ReferenceRule::SameOwner if meta.owner != entry.owner => "",
+        ReferenceRule::SameOwnerOrShared
+            if !snapshot.consumers.get(id).is_some_and(|consumer| is_open_to(consumer, &owner)) =>
+        {
             ", and is not `shared` with the owner"
         }
         _ => return Ok(()),

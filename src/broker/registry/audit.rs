@@ -67,37 +67,37 @@ impl Registry {
     pub async fn record_refusal(&self, refusal: AuditRecord) {
         let (Some(refusal), store) = (self.refusals.note(refusal), self.replica.store.clone()) else { return };
         // The store logs a failure. In a task of its own, the line is written even if the caller hangs up.
-        let _ = tokio::time::timeout(PATIENCE, tokio::spawn(async move { store.audit(&[refusal]).await })).await;
+        let _ = tokio::time::timeout(PATIENCE, tokio::spawn(async move { store.append_audit(&[refusal]).await })).await;
     }
 
     pub async fn flush_refusals(&self) -> Result<()> {
         let recent = std::mem::take(&mut *self.refusals.0.lock().unwrap_or_else(PoisonError::into_inner));
         let repeats: Vec<_> = recent.into_values().filter(|record| record.count > 0).collect();
-        if repeats.is_empty() { Ok(()) } else { self.replica.store.audit(&repeats).await }
+        if repeats.is_empty() { Ok(()) } else { self.replica.store.append_audit(&repeats).await }
     }
 
     /// Writes the settings that bear on access, if they differ from those last written.
     pub async fn record_policy(&self, settings: String) -> Result<()> {
-        let last = AuditQuery { action: Some(AuditRecord::CONFIGURED), most: 1, ..AuditQuery::default() };
+        let last = AuditQuery { action: Some(AuditRecord::CONFIGURED), limit: 1, ..AuditQuery::default() };
         if self.replica.store.audit_log(&last).await?.iter().any(|(_, record)| record.why == settings) {
             return Ok(());
         }
         self.replica
             .store
-            .audit(&[AuditRecord::new(None, AuditRecord::CONFIGURED, "policy".to_owned(), settings)])
+            .append_audit(&[AuditRecord::new(None, AuditRecord::CONFIGURED, "policy".to_owned(), settings)])
             .await
     }
 
     pub async fn audit_log(&self, caller: &Principal, query: AuditQuery) -> Result<Page<AuditLine>> {
-        caller.may_handle(Kind::Principal)?;
+        caller.require_role_for(Kind::Principal)?;
         self.flush_refusals().await?;
         let snapshot = self.replica.fresh().await?;
-        let most = query.most;
-        let mut records = self.replica.store.audit_log(&AuditQuery { most: most + 1, ..query }).await?;
+        let most = query.limit;
+        let mut records = self.replica.store.audit_log(&AuditQuery { limit: most + 1, ..query }).await?;
         let next = (records.len() > most).then(|| records[most - 1].0.to_string());
         records.truncate(most);
         let line = |(_, AuditRecord { time, who, action, target, status, why, label, count }): (i64, AuditRecord)| {
-            let why = snapshot.access.caller(caller).passes(&label).then_some(why);
+            let why = snapshot.access.caller_reader(caller).passes(&label).then_some(why);
             AuditLine { time: time.to_string(), who, action, target, status, why, count }
         };
         Ok(Page { items: records.into_iter().map(line).collect(), next })

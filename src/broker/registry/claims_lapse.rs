@@ -9,21 +9,21 @@ use serde_json::json;
 
 use super::Registry;
 use crate::engine::access::{Lapse, Principal, clear_route};
-use crate::engine::routing::{Item, Journal, Snapshot};
+use crate::engine::routing::{EntryContent, Journal, Snapshot};
 use crate::model::{
-    Call, Content, Event, EventKind, Kind, Notification, Owner, Priority, Result, Stamp, Timestamp, now,
+    Content, EntryMetadata, Event, EventKind, Kind, LastCall, Notification, Owner, Priority, Result, Timestamp, now,
 };
 
 /// The entries that a lapse bears on: those through which something is sent, and sources that take a demand key.
-fn unattended_entries(snapshot: &Snapshot) -> impl Iterator<Item = &Stamp> {
+fn unattended_entries(snapshot: &Snapshot) -> impl Iterator<Item = &EntryMetadata> {
     let on_demand = snapshot.registrations().filter(|(_, registration)| registration.demand_key.is_some());
-    let consumers = snapshot.consumers.after(None).map(|entry| &entry.stamp);
-    let subscriptions = snapshot.subscriptions.shelf.after(None).map(|entry| &entry.stamp);
-    consumers.chain(subscriptions).chain(on_demand.map(|(source, _)| &source.stamp))
+    let consumers = snapshot.consumers.iter_after(None).map(|entry| &entry.meta);
+    let subscriptions = snapshot.subscriptions.table.iter_after(None).map(|entry| &entry.meta);
+    consumers.chain(subscriptions).chain(on_demand.map(|(source, _)| &source.meta))
 }
 
 /// For the `warnings` of an entry.
-pub(super) fn warning(kind: Kind, entry: &Stamp, snapshot: &Snapshot) -> Option<String> {
+pub(super) fn warning(kind: Kind, entry: &EntryMetadata, snapshot: &Snapshot) -> Option<String> {
     let registration = || snapshot.sources.get(&entry.id)?.spec.registration.as_deref();
     let effect = match kind {
         Kind::Consumer | Kind::Subscription => "what needs them is held back",
@@ -54,23 +54,23 @@ fn announce(before: &Snapshot, after: &Snapshot, owners: &BTreeSet<&Owner>, jour
     for (owner, end) in &ends {
         tracing::warn!(%owner, %end, "stored claims lapse unless their owner calls with them");
     }
-    for consumer in after.consumers.after(None).map(|entry| &entry.stamp) {
+    for consumer in after.consumers.iter_after(None).map(|entry| &entry.meta) {
         let Some(end) = ends.get(&consumer.owner) else { continue };
         let reason = "its owner has not lately called with the claims that their entries were written with; from `lapses`, \
             what needs those claims is held back until they do";
         let content = Content::json(&json!({"owner": consumer.owner, "lapses": end, "reason": reason}));
         let event = Event::new(EventKind::ClaimsLapsing, &consumer.id, &consumer.owner, content);
         let event = Event { priority: Priority::HIGHEST, ..event };
-        let notice = clear_route(Notification::of(&event, &consumer.owner), None, consumer, &after.access);
+        let notice = clear_route(Notification::for_event(&event, &consumer.owner), None, consumer, &after.access);
         journal.append(event, notice);
     }
 }
 
 impl Registry {
     /// Where stored claims lapse, keeps the caller's alive.
-    pub async fn note_call(&self, caller: &Principal) -> Result<()> {
+    pub async fn record_call(&self, caller: &Principal) -> Result<()> {
         let calls_in = |snapshot: &Snapshot| {
-            snapshot.access.calls_with(caller, now()).filter(|_| snapshot.access.admit(caller).is_ok())
+            snapshot.access.calls_to_record(caller, now()).filter(|_| snapshot.access.admit(caller).is_ok())
         };
         if calls_in(&self.replica.cached()).is_none() {
             return Ok(());
@@ -78,8 +78,8 @@ impl Registry {
         let mut transaction = self.begin(None).await?;
         let before = Arc::clone(&transaction.before);
         let Some(calls) = calls_in(&before) else { return Ok(()) };
-        let previous = before.access.calls.get(caller.name()).map(|entry| &entry.stamp);
-        transaction.write_about(Kind::Calls, caller.name(), previous, Some(Item::Calls(calls)))?;
+        let previous = before.access.calls.get(caller.name()).map(|entry| &entry.meta);
+        transaction.write_about(Kind::Calls, caller.name(), previous, Some(EntryContent::Calls(calls)))?;
         transaction.commit().await.map(drop)
     }
 
@@ -91,16 +91,21 @@ impl Registry {
         }
         let mut transaction = self.begin(None).await?;
         let before = Arc::clone(&transaction.before);
-        let mut by_owner = BTreeMap::<&Owner, Vec<&Stamp>>::new();
+        let mut by_owner = BTreeMap::<&Owner, Vec<&EntryMetadata>>::new();
         for entry in unattended_entries(&before).filter(|entry| before.access.lacks_call(entry)) {
             by_owner.entry(&entry.owner).or_default().push(entry);
         }
         for (owner, entries) in by_owner {
-            let last_change = transaction.log.writer().last_stamp(Kind::Calls, &owner.filing()).await?;
-            let calls = before.access.calls_for(owner, &entries, last_change.as_ref(), now());
+            let last_change = transaction.log.writer().last_metadata(Kind::Calls, &owner.record_id()).await?;
+            let calls = before.access.backfill_calls(owner, &entries, last_change.as_ref(), now());
             let previous = before.access.calls.get(owner);
             if previous.is_none_or(|previous| previous.spec != calls) {
-                transaction.write_about(Kind::Calls, owner, previous.map(|it| &it.stamp), Some(Item::Calls(calls)))?;
+                transaction.write_about(
+                    Kind::Calls,
+                    owner,
+                    previous.map(|it| &it.meta),
+                    Some(EntryContent::Calls(calls)),
+                )?;
             }
         }
         transaction.commit().await.map(drop)
@@ -112,15 +117,20 @@ impl Registry {
         }
         let mut transaction = self.begin(None).await?;
         let before = Arc::clone(&transaction.before);
-        let lapsed = |calls: &[Call]| calls.iter().filter(|call| call.has_lapsed).count();
+        let lapsed = |calls: &[LastCall]| calls.iter().filter(|call| call.has_lapsed).count();
         let mut owners = BTreeSet::new();
         for (entry, calls) in before.access.aged_calls(now()) {
             transaction.because(match lapsed(&calls) > lapsed(&entry.spec) {
                 true => "stored claims lapsed, as their owner has not called with them (--claims-lifetime)",
                 false => "stored claims lapse soon, unless their owner calls with them (--claims-lifetime)",
             });
-            transaction.write_about(Kind::Calls, &entry.stamp.owner, Some(&entry.stamp), Some(Item::Calls(calls)))?;
-            owners.insert(&entry.stamp.owner);
+            transaction.write_about(
+                Kind::Calls,
+                &entry.meta.owner,
+                Some(&entry.meta),
+                Some(EntryContent::Calls(calls)),
+            )?;
+            owners.insert(&entry.meta.owner);
         }
         announce(&before, &transaction.after, &owners, &mut transaction.log.journal);
         transaction.commit().await.map(drop)

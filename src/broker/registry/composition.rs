@@ -8,8 +8,8 @@ use super::transaction::Transaction;
 use super::troubles::warning;
 use super::{Form, Registry, Target};
 use crate::engine::access::Principal;
-use crate::engine::routing::{Composer, Item, Shelf, Snapshot};
-use crate::model::{Composition, Entry, Error, Id, Kind, Marking, Period, Position, Result, Stamp};
+use crate::engine::routing::{CompiledComposition, EntryContent, EntryTable, Snapshot};
+use crate::model::{Composition, Entry, EntryMetadata, Error, Id, Kind, Marking, Period, Position, Result};
 
 const MAX_RULES: usize = 100;
 /// A change stops waiting for the compositions once they have read nothing for this long.
@@ -52,13 +52,13 @@ entry_form! {
 
 impl Form for CompositionForm {
     const KIND: Kind = Kind::Composition;
-    type Spec = Composer;
+    type Spec = CompiledComposition;
 
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Composer> {
-        &snapshot.compositions.shelf
+    fn shelf(snapshot: &Snapshot) -> &EntryTable<CompiledComposition> {
+        &snapshot.compositions.table
     }
 
-    fn name(composer: &Composer) -> Option<&str> {
+    fn name(composer: &CompiledComposition) -> Option<&str> {
         composer.spec.name.as_deref()
     }
 
@@ -66,12 +66,12 @@ impl Form for CompositionForm {
         self.label.as_ref()
     }
 
-    fn build(self, Draft { id, seen, limits, .. }: &Draft<'_, Composer>) -> Result<Item> {
+    fn build(self, Draft { id, seen, limits, .. }: &Draft<'_, CompiledComposition>) -> Result<EntryContent> {
         let Self { name, description, window, construct, knowledge, rules, notify, .. } = self;
         if rules.len() > MAX_RULES {
             return Err(Error::over_limit(format!("`rules`: a composition may have {MAX_RULES}")));
         }
-        let composer = Composer::compile(
+        let composer = CompiledComposition::compile(
             id,
             Composition { name, description, window, construct, knowledge, rules, notify, trouble: None },
             limits,
@@ -83,31 +83,31 @@ impl Form for CompositionForm {
             .iter()
             .try_for_each(|rule| check_query(rule, seen, limits))
             .map_err(|error| error.in_field("rules"))?;
-        let knowledge = seen.snapshot.knowledge_for(&composer.plan, id, seen.reader.name, limits);
+        let knowledge = seen.snapshot.composition_knowledge(&composer.plan, id, seen.reader.name, limits);
         knowledge.map_err(|error| error.in_field("knowledge"))?;
-        Ok(Item::Composition(composer))
+        Ok(EntryContent::Composition(composer))
     }
 
     /// It counts as a subscription.
     async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
-        transaction.check_count(&transaction.after.compositions.shelf.require(&target.id)?.stamp)
+        transaction.check_count(&transaction.after.compositions.table.require(&target.id)?.meta)
     }
 
-    fn show(Entry { stamp, spec }: &Entry<Composer>, Reading { seen, .. }: &Reading<'_>) -> Self {
+    fn show(Entry { meta, spec }: &Entry<CompiledComposition>, Reading { seen, .. }: &Reading<'_>) -> Self {
         let Composition { name, description, window, construct, knowledge, rules, notify, trouble } =
             Composition::clone(&spec.spec);
         Self {
-            id: Some(stamp.id.clone()),
-            owner: Some(stamp.owner.clone()),
+            id: Some(meta.id.clone()),
+            owner: Some(meta.owner.clone()),
             name,
             description,
-            label: stamp.label.stated(),
+            label: meta.label.to_marking(),
             window,
             construct,
             knowledge,
             rules,
             notify,
-            serves: Some(if seen.snapshot.access.is_of_admin(stamp) { "everyone" } else { "owner" }.to_owned()),
+            serves: Some(if seen.snapshot.access.is_owned_by_admin(meta) { "everyone" } else { "owner" }.to_owned()),
             warnings: warning(trouble.as_ref(), seen).into_iter().collect(),
         }
     }
@@ -118,16 +118,17 @@ impl Registry {
     /// fire, so the change would otherwise take away some that it was owed.
     pub(super) async fn await_composites(&self, caller: &Principal, kind: Kind, id: &Id) -> Result<()> {
         let snapshot = self.replica.cached();
-        let Some(Entry { stamp, spec }) = snapshot.subscriptions.shelf.get(id).map(|entry| &**entry) else {
+        let Some(Entry { meta, spec }) = snapshot.subscriptions.table.get(id).map(|entry| &**entry) else {
             return Ok(());
         };
-        let serves_it =
-            |composition: &Stamp| composition.owner == stamp.owner || snapshot.access.is_of_admin(composition);
+        let serves_it = |composition: &EntryMetadata| {
+            composition.owner == meta.owner || snapshot.access.is_owned_by_admin(composition)
+        };
         let may_get_some = kind == Kind::Subscription
             && spec.sources.is_none()
             && !spec.paused
-            && snapshot.compositions.shelf.iter().any(|entry| serves_it(&entry.stamp));
-        if !may_get_some || caller.may_change(kind, stamp).is_err() {
+            && snapshot.compositions.table.iter().any(|entry| serves_it(&entry.meta));
+        if !may_get_some || caller.require_owner_or_admin(kind, meta).is_err() {
             return Ok(());
         }
         let (mut waiting, last) = self.replica.store.window_backlog(Position(i64::MAX)).await?;

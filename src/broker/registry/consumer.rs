@@ -12,7 +12,7 @@ use super::{Registry, Target, Versioned};
 use crate::broker::delivery::check_headers;
 use crate::engine::access::{Principal, Role};
 use crate::engine::formats::soap::check_parameters;
-use crate::engine::routing::{Item, Member};
+use crate::engine::routing::{EntryContent, Member};
 use crate::model::WebhookSecret;
 use crate::model::{
     Consumer, DeliveryOptions, Endpoint, EndpointFormat, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp,
@@ -147,18 +147,15 @@ impl MemberForm for ConsumerForm {
 
     /// A consumer is often replaced to mend its endpoint.
     async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
-        let stamp = &transaction.after.consumers.require(&target.id)?.stamp;
-        if stamp.is_first_version() { Ok(()) } else { transaction.log.writer().enable(stamp.key).await }
+        let meta = &transaction.after.consumers.require(&target.id)?.meta;
+        if meta.is_first_version() { Ok(()) } else { transaction.log.writer().enable_queue(meta.key).await }
     }
 
-    fn shown(
-        Entry { stamp, spec }: &Entry<Member<Consumer>>,
-        Reading { reader, is_creator, .. }: &Reading<'_>,
-    ) -> Self {
+    fn shown(Entry { meta, spec }: &Entry<Member<Consumer>>, Reading { reader, is_creator, .. }: &Reading<'_>) -> Self {
         let Consumer { endpoint, secret, shared, direct, delivery, .. } = spec.details.clone();
-        let sees_secrets = reader.owns(stamp) || *is_creator;
-        let endpoint = endpoint.filter(|_| sees_secrets || reader.has(Role::Admin));
-        let is_lost = secret.is_empty() && !stamp.owner.is_peer();
+        let sees_secrets = reader.owns(meta) || *is_creator;
+        let endpoint = endpoint.filter(|_| sees_secrets || reader.has_role(Role::Admin));
+        let is_lost = secret.is_empty() && !meta.owner.is_peer();
         Self {
             endpoint: endpoint.map(|endpoint| if sees_secrets { endpoint } else { endpoint.without_credentials() }),
             secret: (sees_secrets && !is_lost).then_some(secret),
@@ -180,7 +177,7 @@ impl Registry {
         secret: Option<String>,
         overlap: Option<Period>,
     ) -> Result<Versioned<RotatedSecret>> {
-        caller.may_handle(Kind::Consumer)?;
+        caller.require_role_for(Kind::Consumer)?;
         let secret = secret
             .map_or_else(WebhookSecret::generate, |text| text.parse())
             .map_err(|error| error.in_field("secret"))?
@@ -189,9 +186,9 @@ impl Registry {
             .map_or(Ok(now() + DAY), |overlap| overlap.after(now()))
             .map_err(|error| error.in_field("overlap"))?;
         let mut transaction = self.begin(Some(caller)).await?;
-        let stamp = transaction.existing(caller, Kind::Consumer, target)?;
-        if !caller.keeps(&stamp) {
-            caller.may_use(Kind::Consumer, &stamp)?;
+        let meta = transaction.existing(caller, Kind::Consumer, target)?;
+        if !caller.manages_for_owner(&meta) {
+            caller.require_owner(Kind::Consumer, &meta)?;
         }
         let mut consumer = transaction.before.consumers.require(&target.id)?.spec.clone();
         let Consumer { secret: current, retired, .. } = &mut consumer.details;
@@ -199,11 +196,11 @@ impl Registry {
         retired.retain(|retired| retired.until > now() && retired.secret != secret && !retired.secret.is_empty());
         retired.truncate(MAX_RETIRED);
         transaction.because("requested: its secret is rotated");
-        transaction.rewrite(Kind::Consumer, &target.id, Some(Item::Consumer(consumer)))?;
+        transaction.rewrite(Kind::Consumer, &target.id, Some(EntryContent::Consumer(consumer)))?;
         let after = transaction.commit().await?;
         Ok(Versioned::new(
             RotatedSecret { secret, overlap_until: until },
-            &after.consumers.require(&target.id)?.stamp,
+            &after.consumers.require(&target.id)?.meta,
             false,
         ))
     }

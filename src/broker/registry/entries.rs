@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::admission::check_reference;
 use super::form::{Draft, Reading};
 use super::transaction::Transaction;
-use super::{ConsumerForm, Form, Listed, Listing, Registry, Shown, Target, Versioned};
+use super::{ConsumerForm, EntryView, Form, ListRequest, Listed, Registry, Target, Versioned};
 use crate::engine::access::{Principal, Role};
-use crate::engine::routing::{Item, Snapshot};
-use crate::model::{Error, Id, Kind, Label, Limits, Owner, Result, Stamp, Standing};
+use crate::engine::routing::{EntryContent, Snapshot};
+use crate::model::{EntryMetadata, Error, Id, Kind, Label, Limits, Owner, Result, StoredClaims};
 
 /// Why an entry is shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,10 +23,10 @@ pub(super) enum Occasion {
 
 /// A form, compiled for its owner.
 struct Built {
-    item: Item,
+    item: EntryContent,
     owner: Owner,
     label: Label,
-    standing: Standing,
+    standing: StoredClaims,
 }
 
 fn build<F: Form>(
@@ -39,20 +39,20 @@ fn build<F: Form>(
 ) -> Result<Built> {
     let previous = F::shelf(snapshot).get(id).map(|entry| &**entry);
     let access = &snapshot.access;
-    let owner = previous.map(|entry| &entry.stamp.owner).or(named).unwrap_or(caller.name()).clone();
-    let label = access.policy.understand_whole(form.label()).map_err(|error| error.in_field("label"))?;
-    let standing = access.standing(caller, &owner, previous.map(|entry| &*entry.stamp.standing));
-    let standing = Standing { kind: Some(F::KIND), ..standing };
+    let owner = previous.map(|entry| &entry.meta.owner).or(named).unwrap_or(caller.name()).clone();
+    let label = access.policy.parse_whole_label(form.label()).map_err(|error| error.in_field("label"))?;
+    let standing = access.claims_to_store(caller, &owner, previous.map(|entry| &*entry.meta.stored_claims));
+    let standing = StoredClaims { kind: Some(F::KIND), ..standing };
     // A vocabulary acts for nobody, and is any administrator's to write.
     let reader = if owner == *caller.name() || F::KIND == Kind::Vocabulary {
-        access.caller(caller)
+        access.caller_reader(caller)
     } else {
         let claims =
-            access.record(&owner).map_or(standing.claims.clone(), |record| access.capped(&standing.claims, record));
+            access.record(&owner).map_or(standing.claims.clone(), |record| access.cap_claims(&standing.claims, record));
         Role::require(F::KIND, &claims, &format!("its owner `{owner}`"))?;
-        access.standing_reader(&owner, &standing).as_if_active()
+        access.stored_claims_reader(&owner, &standing).as_if_active()
     };
-    let item = form.build(&Draft { caller, id, previous, seen: snapshot.seen_by(reader), limits })?;
+    let item = form.build(&Draft { caller, id, previous, seen: snapshot.visible_to(reader), limits })?;
     Ok(Built { item, owner, label, standing })
 }
 
@@ -64,7 +64,7 @@ impl Registry {
         snapshot: Arc<Snapshot>,
         id: &Id,
         occasion: Occasion,
-    ) -> Result<Versioned<Shown<F>>> {
+    ) -> Result<Versioned<EntryView<F>>> {
         let caller = reader;
         let basis = Arc::clone(&snapshot);
         let reader = reader.clone();
@@ -72,39 +72,39 @@ impl Registry {
         let is_creator = occasion == Occasion::Creation;
         let read = move || {
             let entry = F::shelf(&snapshot).require(&id)?;
-            let seen = snapshot.seen_by(snapshot.access.caller(&reader));
-            let shown = match (seen.require(F::KIND, &id), occasion) {
+            let seen = snapshot.visible_to(snapshot.access.caller_reader(&reader));
+            let shown = match (seen.require_visible(F::KIND, &id), occasion) {
                 (Err(refusal), Occasion::Reading) => return Err(refusal),
-                (Err(refusal), Occasion::Change) => Shown::Withheld {
+                (Err(refusal), Occasion::Change) => EntryView::Withheld {
                     id,
-                    owner: entry.stamp.owner.clone(),
+                    owner: entry.meta.owner.clone(),
                     warnings: [format!("it is changed, but not shown: {refusal}")],
                 },
-                _ => Shown::Whole(F::show(entry, &Reading { reader: &reader, seen, is_creator })),
+                _ => EntryView::Whole(F::show(entry, &Reading { reader: &reader, seen, is_creator })),
             };
-            Ok(Versioned::new(shown, &entry.stamp, is_creator))
+            Ok(Versioned::new(shown, &entry.meta, is_creator))
         };
         let mut read = self.workers.run(read).await?;
-        if !is_creator && let Shown::Whole(form) = &mut read.value {
+        if !is_creator && let EntryView::Whole(form) = &mut read.value {
             F::complete(std::slice::from_mut(form), self, caller, &basis).await?;
         }
         Ok(read)
     }
 
-    pub async fn get<F: Form>(&self, caller: &Principal, id: &Id) -> Result<Versioned<Shown<F>>> {
+    pub async fn get<F: Form>(&self, caller: &Principal, id: &Id) -> Result<Versioned<EntryView<F>>> {
         self.read(caller, self.replica.fresh().await?, id, Occasion::Reading).await
     }
 
-    pub async fn list<F: Form>(&self, caller: &Principal, listing: Listing) -> Result<Listed<F>> {
+    pub async fn list<F: Form>(&self, caller: &Principal, listing: ListRequest) -> Result<Listed<F>> {
         let reader = caller.clone();
         let snapshot = self.replica.fresh().await?;
         let basis = Arc::clone(&snapshot);
         let list = move || {
-            let seen = snapshot.seen_by(snapshot.access.caller(&reader));
+            let seen = snapshot.visible_to(snapshot.access.caller_reader(&reader));
             let reading = Reading { reader: &reader, seen, is_creator: false };
             Ok(listing.page(
                 F::shelf(&snapshot),
-                |id| seen.sees(F::KIND, id),
+                |id| seen.is_visible(F::KIND, id),
                 F::name,
                 |entry| F::show(entry, &reading),
             ))
@@ -115,19 +115,19 @@ impl Registry {
     }
 
     /// Creates or replaces.
-    pub async fn put<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<Shown<F>>> {
-        self.put_with(caller, target, form, None).await
+    pub async fn put<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<EntryView<F>>> {
+        self.put_with_consumer(caller, target, form, None).await
     }
 
     /// As [`Self::put`], together with a new consumer that the entry names. Neither is written without the other.
-    pub async fn put_with<F: Form>(
+    pub async fn put_with_consumer<F: Form>(
         &self,
         caller: &Principal,
         target: &Target,
         form: F,
         consumer: Option<(Id, ConsumerForm)>,
-    ) -> Result<Versioned<Shown<F>>> {
-        let label = self.replica.cached().access.policy.understand_all(form.label()).unwrap_or_default();
+    ) -> Result<Versioned<EntryView<F>>> {
+        let label = self.replica.cached().access.policy.parse_label_parts(form.label()).unwrap_or_default();
         self.write(caller, target, form, consumer).await.map_err(|error| Error { label, ..error })
     }
 
@@ -137,8 +137,8 @@ impl Registry {
         target: &Target,
         form: F,
         consumer: Option<(Id, ConsumerForm)>,
-    ) -> Result<Versioned<Shown<F>>> {
-        caller.may_handle(F::KIND)?;
+    ) -> Result<Versioned<EntryView<F>>> {
+        caller.require_role_for(F::KIND)?;
         let (stated_id, owner) = form.identity();
         if let Some(stated) = stated_id.filter(|stated| **stated != target.id) {
             return Err(Error::invalid(format!(
@@ -146,14 +146,14 @@ impl Registry {
             )));
         }
         if owner.is_some_and(|owner| owner != caller.name()) {
-            if let Some(stamp) = self.replica.cached().stamp(F::KIND, &target.id) {
-                caller.may_change(F::KIND, stamp)?;
+            if let Some(meta) = self.replica.cached().meta(F::KIND, &target.id) {
+                caller.require_owner_or_admin(F::KIND, meta)?;
             }
-            caller.may_name_owner()?;
+            caller.require_admin_to_name_owner()?;
         }
         form.screen(self).await?;
         if let Some((_, consumer)) = &consumer {
-            caller.may_handle(Kind::Consumer)?;
+            caller.require_role_for(Kind::Consumer)?;
             consumer.screen(self).await?;
         }
         let mut named = owner.cloned();
@@ -172,29 +172,34 @@ impl Registry {
             };
             let (mut transaction, (built, beside)) = self.begin_with(caller, F::KIND, &target.id, build).await?;
             if let Some((id, Built { item, owner, label, standing })) = beside {
-                let stamp = transaction.claim(caller, Kind::Consumer, &Target::new(id), Some(&owner)).await?;
-                transaction.push(Kind::Consumer, Stamp { label, standing: standing.into(), ..stamp }, Some(item))?;
+                let meta = transaction.claim(caller, Kind::Consumer, &Target::new(id), Some(&owner)).await?;
+                transaction.push(
+                    Kind::Consumer,
+                    EntryMetadata { label, stored_claims: standing.into(), ..meta },
+                    Some(item),
+                )?;
             }
-            let stamp = transaction.claim(caller, F::KIND, target, named.as_ref()).await?;
+            let meta = transaction.claim(caller, F::KIND, target, named.as_ref()).await?;
             // An administrator writes under an id that stays with someone else.
-            if stamp.owner != built.owner {
-                named = Some(stamp.owner);
+            if meta.owner != built.owner {
+                named = Some(meta.owner);
                 continue;
             }
-            let stamp = Stamp { label: built.label, standing: built.standing.into(), ..stamp };
+            let meta = EntryMetadata { label: built.label, stored_claims: built.standing.into(), ..meta };
             for reference in &built.item.references() {
                 // A consumer may be its own `notify`.
                 if (reference.kind, &reference.id) != (F::KIND, &target.id) {
-                    check_reference(reference, &stamp, &transaction.after)?;
+                    check_reference(reference, &meta, &transaction.after)?;
                 }
             }
             let before = &transaction.before;
-            let occasion = match before.seen_by(before.access.caller(caller)).sees(F::KIND, &target.id) {
-                _ if stamp.is_first_version() => Occasion::Creation,
+            let occasion = match before.visible_to(before.access.caller_reader(caller)).is_visible(F::KIND, &target.id)
+            {
+                _ if meta.is_first_version() => Occasion::Creation,
                 true => Occasion::Replacement,
                 false => Occasion::Change,
             };
-            transaction.push(F::KIND, stamp, Some(built.item))?;
+            transaction.push(F::KIND, meta, Some(built.item))?;
             F::follow_up(&mut transaction, target).await?;
             return self.read(caller, transaction.commit().await?, &target.id, occasion).await;
         }
@@ -211,17 +216,13 @@ impl Registry {
         self.await_composites(caller, kind, id).await?;
         let build = Arc::new(build);
         let version = |snapshot: &Snapshot| {
-            (
-                snapshot.vocabulary_position,
-                snapshot.access.position,
-                snapshot.stamp(kind, id).map(|stamp| stamp.position),
-            )
+            (snapshot.vocabulary_position, snapshot.access.position, snapshot.meta(kind, id).map(|meta| meta.position))
         };
         loop {
             let basis = self.replica.fresh().await?;
             let build = Arc::clone(&build);
-            if let Some(stamp) = basis.stamp(kind, id) {
-                caller.may_change(kind, stamp)?;
+            if let Some(meta) = basis.meta(kind, id) {
+                caller.require_owner_or_admin(kind, meta)?;
             }
             let built_on = version(&basis);
             let built = self.workers.run(move || build(&basis)).await?;
@@ -233,7 +234,7 @@ impl Registry {
     }
 
     pub async fn delete<F: Form>(&self, caller: &Principal, target: &Target) -> Result<()> {
-        caller.may_handle(F::KIND)?;
+        caller.require_role_for(F::KIND)?;
         self.await_composites(caller, F::KIND, &target.id).await?;
         let mut transaction = self.begin(Some(caller)).await?;
         transaction.existing(caller, F::KIND, target)?;

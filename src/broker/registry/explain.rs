@@ -6,7 +6,7 @@ use super::history::add_passing_subscription;
 use super::{Registry, SubscriptionForm};
 use crate::broker::ingest::{Lifted, Publication, lift};
 use crate::engine::access::Principal;
-use crate::engine::routing::{Keys, Ledger, Snapshot, Trial};
+use crate::engine::routing::{KeyLedger, KeysToLoad, MatchExplainer, Snapshot};
 use crate::model::{Error, ErrorCode, Explanation, Id, Kind, Limits, Recipients, Result, Source, VocabularyKind};
 
 /// Each is routed, and has its reasons sought.
@@ -47,12 +47,12 @@ struct Bench {
 
 impl Bench {
     fn new(mut snapshot: Snapshot, caller: Principal, asker: ExplainedSubscription, limits: Limits) -> Result<Self> {
-        let absent = snapshot.add_absent_consumer(&caller, &limits)?;
+        let absent = snapshot.add_placeholder_consumer(&caller, &limits)?;
         let is_passing = matches!(asker, ExplainedSubscription::Temporary(_));
         let subscription = match asker {
             ExplainedSubscription::Registered(id) => {
-                caller.may_change(Kind::Subscription, &snapshot.subscriptions.shelf.require(&id)?.stamp)?;
-                snapshot.seen_by(snapshot.access.caller(&caller)).require(Kind::Subscription, &id)?;
+                caller.require_owner_or_admin(Kind::Subscription, &snapshot.subscriptions.table.require(&id)?.meta)?;
+                snapshot.visible_to(snapshot.access.caller_reader(&caller)).require_visible(Kind::Subscription, &id)?;
                 id
             }
             ExplainedSubscription::Temporary(mut form) => {
@@ -67,12 +67,12 @@ impl Bench {
         Ok(Self { snapshot, caller, subscription, absent, is_passing, lacks_source: false, limits })
     }
 
-    fn trial(&self) -> Result<Trial<'_>> {
-        Ok(Trial {
-            seen: self.snapshot.seen_by(self.snapshot.access.caller(&self.caller)),
-            subscription: self.snapshot.subscriptions.shelf.require(&self.subscription)?,
-            absent: &self.absent,
-            is_passing: self.is_passing,
+    fn trial(&self) -> Result<MatchExplainer<'_>> {
+        Ok(MatchExplainer {
+            visible: self.snapshot.visible_to(self.snapshot.access.caller_reader(&self.caller)),
+            subscription: self.snapshot.subscriptions.table.require(&self.subscription)?,
+            placeholder_consumer: &self.absent,
+            is_draft: self.is_passing,
             lacks_source: self.lacks_source,
             limits: &self.limits,
         })
@@ -81,17 +81,21 @@ impl Bench {
     /// An event of the caller's choice would probe what a hidden entry on the way asks for.
     fn open(&mut self, inlet: ExplainedSource) -> Result<Id> {
         self.lacks_source = matches!(inlet, ExplainedSource::Temporary(_));
-        let seen = self.trial()?.seen;
+        let seen = self.trial()?.visible;
         let id = match inlet {
             ExplainedSource::Source(id) => id,
             ExplainedSource::Temporary(vocabulary) => {
                 if let Some(id) = &vocabulary {
                     seen.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("vocabulary"))?;
                 }
-                self.snapshot.add_passing(&self.caller, Source { vocabulary, ..Source::default() }, &self.limits)?
+                self.snapshot.add_temporary_member(
+                    &self.caller,
+                    Source { vocabulary, ..Source::default() },
+                    &self.limits,
+                )?
             }
         };
-        let Trial { seen, subscription, .. } = self.trial()?;
+        let MatchExplainer { visible: seen, subscription, .. } = self.trial()?;
         let source = &seen.snapshot.sources.require(&id).map_err(|error| error.in_field("source"))?.spec;
         let named = [
             (Kind::Source, Some(&id)),
@@ -102,7 +106,7 @@ impl Bench {
         named
             .into_iter()
             .filter_map(|(kind, id)| Some((kind, id?)))
-            .try_for_each(|(kind, id)| seen.require(kind, id))?;
+            .try_for_each(|(kind, id)| seen.require_visible(kind, id))?;
         Ok(id)
     }
 }
@@ -115,7 +119,7 @@ impl Registry {
         asker: ExplainedSubscription,
         sample: ExplainedEvent,
     ) -> Result<Explanation> {
-        caller.may_handle(Kind::Subscription)?;
+        caller.require_role_for(Kind::Subscription)?;
         let snapshot = Snapshot::clone(&*self.replica.fresh().await?);
         let caller = caller.clone();
         let limits = self.replica.limits;
@@ -123,7 +127,7 @@ impl Registry {
         match sample {
             ExplainedEvent::Past(id) => {
                 let found = self.replica.store.event_by_id(&id, &bench.snapshot).await?;
-                self.workers.run(move || bench.trial()?.of_past(&id, found)).await
+                self.workers.run(move || bench.trial()?.explain_past_event(&id, found)).await
             }
             ExplainedEvent::New(inlet, publication) => self.explain_new(bench, inlet, *publication).await,
         }
@@ -142,7 +146,7 @@ impl Registry {
         }
         let id = bench.open(inlet)?;
         let source = Arc::clone(bench.snapshot.sources.require(&id)?);
-        let reading = bench.snapshot.without_readers();
+        let reading = bench.snapshot.without_subscriptions_or_compositions();
         let read = Arc::clone(&source);
         let limits = Limits { batch_events: bench.limits.batch_events.min(MAX_RECORDS + 1), ..bench.limits };
         let too_many = || Error::over_limit(format!("explain takes up to {MAX_RECORDS} records at a time"));
@@ -152,19 +156,19 @@ impl Registry {
                 Err(error) if error.code != Some(ErrorCode::TooManyEvents) => return Err(error),
                 _ => return Err(too_many()),
             };
-        let mut state = source.spec.key.is_some().then(|| (source.stamp.key, Ledger::default()));
+        let mut state = source.spec.key.is_some().then(|| (source.meta.key, KeyLedger::default()));
         if let Some((key, ledger)) = &mut state {
-            let mut keys = Keys::default();
-            keys.add(&events, &[]);
-            self.replica.store.read_into(ledger, *key, &keys).await?;
+            let mut keys = KeysToLoad::default();
+            keys.add_batch(&events, &[]);
+            self.replica.store.read_key_state(ledger, *key, &keys).await?;
             // Of another's source, the caller knows only the records that their own consumers hold.
             let is_own =
-                |consumer| bench.snapshot.consumers.by_key(consumer).is_some_and(|it| bench.caller.owns(&it.stamp));
-            if !bench.caller.owns(&source.stamp) {
-                ledger.keep_held_by(is_own);
+                |consumer| bench.snapshot.consumers.by_key(consumer).is_some_and(|it| bench.caller.owns(&it.meta));
+            if !bench.caller.owns(&source.meta) {
+                ledger.retain_sent_to(is_own);
             }
         }
-        let mut explanation = self.workers.run(move || bench.trial()?.of_new(events, state)).await?;
+        let mut explanation = self.workers.run(move || bench.trial()?.explain_new_events(events, state)).await?;
         explanation.warnings.extend(warnings);
         Ok(explanation)
     }

@@ -6,7 +6,7 @@ use super::{Registry, SubscriptionForm};
 use crate::broker::delivery::Envelope;
 use crate::engine::access::{Cleared, Principal};
 use crate::engine::routing::Snapshot;
-use crate::model::{Attachment, Error, ErrorKind, Id, Kind, Queued, Result};
+use crate::model::{Attachment, Error, ErrorKind, Id, Kind, QueuedNotification, Result};
 
 impl Registry {
     pub async fn fetch_event(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Envelope> {
@@ -32,7 +32,7 @@ impl Registry {
         id: &Id,
         consumer: Option<&Id>,
         is_payload: bool,
-    ) -> Result<(Cleared<Queued>, Arc<Snapshot>)> {
+    ) -> Result<(Cleared<QueuedNotification>, Arc<Snapshot>)> {
         let recall = self.recall(caller, SubscriptionForm::default(), consumer.cloned()).await?;
         let snapshot = Arc::clone(&recall.snapshot);
         let reader = caller.clone();
@@ -41,10 +41,10 @@ impl Registry {
         let is_own = found
             .as_ref()
             .is_some_and(|(_, routed)| routed.event.lineage.is_none() && routed.event.publisher == *caller.name());
-        if !is_own && let Err(refusal) = caller.may_handle(Kind::Subscription) {
+        if !is_own && let Err(refusal) = caller.require_role_for(Kind::Subscription) {
             let consumer = consumer.filter(|_| is_payload).and_then(|id| snapshot.consumers.get(id)).ok_or(refusal)?;
             if let Some((position, _)) = &found
-                && !self.replica.store.is_recipient(*position, consumer.stamp.key).await?
+                && !self.replica.store.is_recipient(*position, consumer.meta.key).await?
             {
                 found = None;
             }
@@ -52,7 +52,7 @@ impl Registry {
         let queued = self
             .workers
             .run(move || {
-                Ok(found.map(|(position, routed)| recall.fetch(position, routed, &reader)).transpose()?.flatten())
+                Ok(found.map(|(position, routed)| recall.fetch_event(position, routed, &reader)).transpose()?.flatten())
             })
             .await?;
         let missing = || {

@@ -6,8 +6,8 @@ use serde::de::DeserializeOwned;
 use super::transaction::Transaction;
 use super::{Registry, Target};
 use crate::engine::access::Principal;
-use crate::engine::routing::{Item, Seen, Shelf, Snapshot};
-use crate::model::{Entry, Id, Kind, Limits, Marking, Owner, Position, Result, Stamp};
+use crate::engine::routing::{EntryContent, EntryTable, Snapshot, VisibleRegistry};
+use crate::model::{Entry, EntryMetadata, Id, Kind, Limits, Marking, Owner, Position, Result};
 
 /// What [`entry_form`] gives every form.
 pub trait Identified {
@@ -49,7 +49,7 @@ pub trait Form: Identified + Clone + Serialize + DeserializeOwned + Send + Sync 
     const KIND: Kind;
     type Spec: Send + Sync;
 
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec>;
+    fn shelf(snapshot: &Snapshot) -> &EntryTable<Self::Spec>;
 
     /// The `name` of an entry, which a search looks in.
     fn name(spec: &Self::Spec) -> Option<&str>;
@@ -64,7 +64,7 @@ pub trait Form: Identified + Clone + Serialize + DeserializeOwned + Send + Sync 
 
     /// Checks the form against the vocabularies, and compiles it. Runs outside the log's lock, and
     /// again if they or the entry change meanwhile.
-    fn build(self, draft: &Draft<'_, Self::Spec>) -> Result<Item>;
+    fn build(self, draft: &Draft<'_, Self::Spec>) -> Result<EntryContent>;
 
     /// Sees to what else the entry bears on, once it is written in the transaction.
     fn follow_up(_: &mut Transaction<'_>, _: &Target) -> impl Future<Output = Result<()>> + Send {
@@ -85,13 +85,13 @@ pub struct Draft<'a, T> {
     /// What it replaces.
     pub previous: Option<&'a Entry<T>>,
     /// The registry as the entry's owner sees it.
-    pub seen: Seen<'a>,
+    pub seen: VisibleRegistry<'a>,
     pub limits: &'a Limits,
 }
 
 pub struct Reading<'a> {
     pub reader: &'a Principal,
-    pub seen: Seen<'a>,
+    pub seen: VisibleRegistry<'a>,
     /// The reader has just created the entry.
     pub is_creator: bool,
 }
@@ -99,7 +99,7 @@ pub struct Reading<'a> {
 /// The answer to a change of an entry.
 #[derive(Serialize)]
 #[serde(untagged)]
-pub enum Shown<F> {
+pub enum EntryView<F> {
     Whole(F),
     /// The caller may change it, but does not pass its label.
     Withheld {
@@ -118,7 +118,7 @@ pub struct Versioned<T> {
 }
 
 impl<T> Versioned<T> {
-    pub(super) fn new(value: T, stamp: &Stamp, is_new: bool) -> Self {
-        Self { value, id: stamp.id.clone(), version: stamp.position, is_new }
+    pub(super) fn new(value: T, meta: &EntryMetadata, is_new: bool) -> Self {
+        Self { value, id: meta.id.clone(), version: meta.position, is_new }
     }
 }

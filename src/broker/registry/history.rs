@@ -15,13 +15,13 @@ use super::member::HasShared;
 use super::{Form, Registry, SubscriptionForm};
 use crate::broker::delivery::Envelope;
 use crate::engine::access::{Cleared, Principal};
-use crate::engine::patterns::Recogniser;
-use crate::engine::routing::{Answer, Change, Recall, Routed, Snapshot};
+use crate::engine::patterns::PatternMatcher;
+use crate::engine::routing::{HistoryMatcher, HistoryOutcome, RegistryChange, RoutedEvent, Snapshot};
 use crate::model::{
-    Error, Id, Kind, Limits, Period, Position, ProducerQuery, Queued, Recipients, Result, Stamp, Timestamp, listing,
-    now, parse_start,
+    EntryMetadata, Error, Id, Kind, Limits, Period, Position, ProducerQuery, QueuedNotification, Recipients, Result,
+    Timestamp, listing, now, parse_start,
 };
-use crate::storage::Span;
+use crate::storage::EventRange;
 
 /// A page ends after this, however few it has.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -87,24 +87,24 @@ fn written((time, position): (Timestamp, Position)) -> String {
     format!("{}_{}", time.as_millisecond(), position.0)
 }
 
-pub(super) fn span_of(since: &Option<String>, until: &Option<String>) -> Result<Span> {
+pub(super) fn span_of(since: &Option<String>, until: &Option<String>) -> Result<EventRange> {
     let time = |field, text: &Option<String>| {
         text.as_deref().map(|text| parse_start(text, now())).transpose().map_err(|error| error.in_field(field))
     };
     match (time("since", since)?, time("until", until)?) {
         (Some(since), Some(until)) if since > until => Err(Error::invalid("`since` is later than `until`")),
-        (since, until) => Ok(Span {
+        (since, until) => Ok(EventRange {
             after: (since.unwrap_or(Timestamp::MIN + Duration::from_secs(1)), Position::default()),
             until: until.unwrap_or(Timestamp::MAX),
-            is_current: since.is_none() && until.is_none(),
+            only_current_records: since.is_none() && until.is_none(),
         }),
     }
 }
 
 impl EventQuery {
-    fn span(&self) -> Result<Span> {
+    fn span(&self) -> Result<EventRange> {
         match span_of(&self.since, &self.until)? {
-            Span { is_current: true, .. } if self.pattern.is_some() => {
+            EventRange { only_current_records: true, .. } if self.pattern.is_some() => {
                 Err(Error::invalid("`pattern`: it is sought in the past, so give `since` or `until`"))
             }
             span => Ok(span),
@@ -134,14 +134,14 @@ pub(super) fn add_passing_subscription(
     caller: &Principal,
     form: SubscriptionForm,
     limits: &Limits,
-) -> Result<Stamp> {
-    let label = snapshot.access.policy.understand_all(form.label()).map_err(|error| error.in_field("label"))?;
-    let stamp = Stamp { label, ..snapshot.passing_stamp(caller) };
-    let seen = snapshot.seen_by(snapshot.access.caller(caller));
-    let item = form.build(&Draft { caller, id: &stamp.id, previous: None, seen, limits })?;
-    item.references().iter().try_for_each(|reference| check_reference(reference, &stamp, snapshot))?;
-    snapshot.apply(Change { kind: Kind::Subscription, stamp: stamp.clone(), item: Some(item) });
-    Ok(stamp)
+) -> Result<EntryMetadata> {
+    let label = snapshot.access.policy.parse_label_parts(form.label()).map_err(|error| error.in_field("label"))?;
+    let meta = EntryMetadata { label, ..snapshot.temporary_metadata(caller) };
+    let seen = snapshot.visible_to(snapshot.access.caller_reader(caller));
+    let item = form.build(&Draft { caller, id: &meta.id, previous: None, seen, limits })?;
+    item.references().iter().try_for_each(|reference| check_reference(reference, &meta, snapshot))?;
+    snapshot.apply(RegistryChange { kind: Kind::Subscription, meta: meta.clone(), content: Some(item) });
+    Ok(meta)
 }
 
 impl Registry {
@@ -150,7 +150,7 @@ impl Registry {
         caller: &Principal,
         mut form: SubscriptionForm,
         consumer: Option<Id>,
-    ) -> Result<Arc<Recall>> {
+    ) -> Result<Arc<HistoryMatcher>> {
         let mut snapshot = Snapshot::clone(&*self.replica.fresh().await?);
         let caller = caller.clone();
         let limits = self.replica.limits;
@@ -159,28 +159,33 @@ impl Registry {
                 Some(id) => {
                     let entry = snapshot.consumers.require(&id).map_err(Error::invalid);
                     entry
-                        .and_then(|entry| caller.may_use(Kind::Consumer, &entry.stamp))
+                        .and_then(|entry| caller.require_owner(Kind::Consumer, &entry.meta))
                         .map_err(|error| error.in_field("consumer"))
                         .map(|()| id)?
                 }
-                None => snapshot.add_absent_consumer(&caller, &limits)?,
+                None => snapshot.add_placeholder_consumer(&caller, &limits)?,
             };
             form.consumers = Recipients::of(vec![consumer]);
             let key = add_passing_subscription(&mut snapshot, &caller, form, &limits)?.key;
-            Recall::of(snapshot.into(), key, limits)
+            HistoryMatcher::new(snapshot.into(), key, limits)
                 .map(Arc::new)
                 .ok_or_else(|| Error::internal("a query is not in its own snapshot"))
         };
         self.workers.run(prepare).await
     }
 
-    pub(super) fn envelope(&self, queued: &Cleared<Queued>, consumer: Option<&Id>, snapshot: &Snapshot) -> Envelope {
+    pub(super) fn envelope(
+        &self,
+        queued: &Cleared<QueuedNotification>,
+        consumer: Option<&Id>,
+        snapshot: &Snapshot,
+    ) -> Envelope {
         Envelope::new(queued, consumer, false, &self.delivery.settings.public_url, &snapshot.access.policy)
     }
 
     /// In the order of their times.
     pub async fn find_events(&self, caller: &Principal, inquiry: EventQuery, most: usize) -> Result<EventPage> {
-        caller.may_handle(Kind::Subscription)?;
+        caller.require_role_for(Kind::Subscription)?;
         let mut span = inquiry.span()?;
         let consumer = inquiry.consumer.clone();
         let deadline = Instant::now() + PATIENCE;
@@ -242,9 +247,9 @@ impl Registry {
 
 /// One page, as far as it has got.
 struct Scan {
-    recall: Arc<Recall>,
-    recogniser: Option<Recogniser>,
-    found: Vec<Cleared<Queued>>,
+    recall: Arc<HistoryMatcher>,
+    recogniser: Option<PatternMatcher>,
+    found: Vec<Cleared<QueuedNotification>>,
     unreadable: Vec<Id>,
     bytes: usize,
     /// How many matches it has passed over, and how many earlier pages had.
@@ -259,7 +264,7 @@ impl Scan {
         self.found.len() > self.most || (self.found.len() > 1 && self.bytes > PAGE_BYTES)
     }
 
-    fn add(&mut self, found: Vec<Cleared<Queued>>) {
+    fn add(&mut self, found: Vec<Cleared<QueuedNotification>>) {
         for queued in found {
             self.passed += 1;
             if self.passed > self.to_pass && !self.is_full() {
@@ -272,17 +277,17 @@ impl Scan {
     /// Moves the span past what it reads, and says whether that was all.
     fn read(
         &mut self,
-        events: Vec<(Position, Routed)>,
+        events: Vec<(Position, RoutedEvent)>,
         has_more: bool,
-        span: &mut Span,
+        span: &mut EventRange,
         deadline: Instant,
     ) -> Result<bool> {
         for (position, routed) in events {
             span.after = (routed.event.time, position);
             let id = routed.event.id.clone();
-            match self.recall.answer(position, routed, self.recogniser.as_mut())? {
-                Answer::Found(found) => self.add(found),
-                Answer::Unreadable => self.unreadable.push(id),
+            match self.recall.query_event(position, routed, self.recogniser.as_mut())? {
+                HistoryOutcome::Found(found) => self.add(found),
+                HistoryOutcome::Unreadable => self.unreadable.push(id),
             }
             if self.is_full() || Instant::now() > deadline {
                 return Ok(false);

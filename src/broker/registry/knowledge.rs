@@ -8,11 +8,11 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::admission::lowering::check_knowledge;
-use super::{Listed, Listing, Registry, Target, Versioned};
+use super::{ListRequest, Listed, Registry, Target, Versioned};
 use crate::engine::access::Principal;
-use crate::engine::formats::with_contexts;
+use crate::engine::formats::inline_contexts;
 use crate::engine::reasoning::{Document, Knowledge};
-use crate::engine::routing::{Item, Snapshot};
+use crate::engine::routing::{EntryContent, Snapshot};
 use crate::engine::sparql;
 use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
 
@@ -34,10 +34,10 @@ pub struct KnowledgeReport {
 }
 
 impl KnowledgeReport {
-    fn new(Entry { stamp, spec }: &Entry<Arc<Document>>, knowledge: &Knowledge) -> Self {
+    fn new(Entry { meta, spec }: &Entry<Arc<Document>>, knowledge: &Knowledge) -> Self {
         Self {
-            id: stamp.id.clone(),
-            owner: stamp.owner.clone(),
+            id: meta.id.clone(),
+            owner: meta.owner.clone(),
             media_type: spec.media_type().to_owned(),
             triples: spec.triples(),
             rules: spec.rules(),
@@ -55,7 +55,7 @@ impl Registry {
         target: &Target,
         content: Content,
     ) -> Result<Versioned<KnowledgeReport>> {
-        caller.may_handle(Kind::Knowledge)?;
+        caller.require_role_for(Kind::Knowledge)?;
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
         }
@@ -63,19 +63,19 @@ impl Registry {
         let snapshot = self.replica.fresh().await?;
         let limits = self.replica.limits;
         let parse = move || {
-            let content = with_contexts(&content, snapshot.contexts(), limits.nesting)?.unwrap_or(content);
+            let content = inline_contexts(&content, snapshot.json_ld_contexts(), limits.nesting)?.unwrap_or(content);
             Ok((Arc::new(Document::parse(&id, &content, &limits)?), content))
         };
         let snapshot = self.change_knowledge(caller, target, Some(self.workers.run(parse).await?)).await?;
         let entry = Arc::clone(snapshot.documents.require(&target.id)?);
-        let is_new = entry.stamp.is_first_version();
+        let is_new = entry.meta.is_first_version();
         self.workers
-            .run(move || Ok(Versioned::new(KnowledgeReport::new(&entry, &snapshot.knowledge), &entry.stamp, is_new)))
+            .run(move || Ok(Versioned::new(KnowledgeReport::new(&entry, &snapshot.knowledge), &entry.meta, is_new)))
             .await
     }
 
     pub async fn delete_knowledge(&self, caller: &Principal, target: &Target) -> Result<()> {
-        caller.may_handle(Kind::Knowledge)?;
+        caller.require_role_for(Kind::Knowledge)?;
         self.change_knowledge(caller, target, None).await.map(drop)
     }
 
@@ -93,7 +93,8 @@ impl Registry {
             let id = target.id.clone();
             let document = new.as_ref().map(|(document, _)| Arc::clone(document));
             let limits = if new.is_some() { self.replica.limits } else { self.replica.limits.for_stored_data() };
-            let closure = self.workers.run(move || snapshot.knowledge_with(&[(&id, document.as_deref())], &limits));
+            let closure =
+                self.workers.run(move || snapshot.knowledge_after_edits(&[(&id, document.as_deref())], &limits));
             let closure = closure.await.map_err(|error| error.within("the knowledge, with this change"))?;
             let old = Arc::clone(&basis);
             let author = caller.clone();
@@ -103,9 +104,9 @@ impl Registry {
                 let mut next = Snapshot::clone(&old);
                 next.set_knowledge(closure);
                 if document.is_some() {
-                    next.term_labels.check(&next.knowledge, &old.access.policy)?;
+                    next.term_labels.validate(&next.knowledge, &old.access.policy)?;
                 }
-                check_knowledge(&old, &next, &id, document.as_deref(), &old.access.caller(&author))?;
+                check_knowledge(&old, &next, &id, document.as_deref(), &old.access.caller_reader(&author))?;
                 let may_raise = next.term_label_lost_in(&old, |_| true).is_some();
                 let relabels = may_raise || old.term_label_lost_in(&next, |_| true).is_some();
                 Ok((Arc::new(next), may_raise, relabels))
@@ -119,8 +120,8 @@ impl Registry {
                 continue;
             }
             if let Some((document, content)) = new {
-                let stamp = transaction.claim(caller, Kind::Knowledge, target, None).await?;
-                transaction.push(Kind::Knowledge, stamp, Some(Item::Document(document, content)))?;
+                let meta = transaction.claim(caller, Kind::Knowledge, target, None).await?;
+                transaction.push(Kind::Knowledge, meta, Some(EntryContent::Document(document, content)))?;
             } else {
                 transaction.existing(caller, Kind::Knowledge, target)?;
                 transaction.rewrite(Kind::Knowledge, &target.id, None)?;
@@ -134,15 +135,15 @@ impl Registry {
 
     /// A document as it was written.
     pub async fn knowledge_document(&self, caller: &Principal, id: &Id) -> Result<Versioned<Content>> {
-        caller.may_handle(Kind::Knowledge)?;
+        caller.require_role_for(Kind::Knowledge)?;
         let stored = self.replica.store.entry(Kind::Knowledge, id).await?;
         stored
-            .and_then(|stored| Some(Versioned::new(stored.content?, &stored.stamp, false)))
+            .and_then(|stored| Some(Versioned::new(stored.content?, &stored.meta, false)))
             .ok_or_else(|| Kind::Knowledge.not_found(id))
     }
 
-    pub async fn list_knowledge(&self, caller: &Principal, listing: Listing) -> Result<Listed<KnowledgeReport>> {
-        caller.may_handle(Kind::Knowledge)?;
+    pub async fn list_knowledge(&self, caller: &Principal, listing: ListRequest) -> Result<Listed<KnowledgeReport>> {
+        caller.require_role_for(Kind::Knowledge)?;
         let snapshot = self.replica.fresh().await?;
         self.workers
             .run(move || {

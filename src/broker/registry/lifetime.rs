@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::entries::Occasion;
-use super::{Registry, Shown, SubscriptionForm, Target, Versioned};
+use super::{EntryView, Registry, SubscriptionForm, Target, Versioned};
 use crate::engine::access::Principal;
-use crate::engine::routing::{AnyMember, Item, Member, Seen, Snapshot};
+use crate::engine::routing::{AnyMember, EntryContent, Member, Snapshot, VisibleRegistry};
 use crate::model::{Entry, Error, Kind, Result, Subscription, Timestamp, now, parse_expiry};
 
 /// Keeps each transaction that ends subscriptions short.
@@ -24,13 +24,13 @@ pub(super) fn expiry(text: Option<&str>, current: Option<Timestamp>) -> Result<O
 
 impl Registry {
     /// Gives a subscription a new end, or with `None` no end. One that has expired comes back to life.
-    pub async fn renew(
+    pub async fn renew_subscription(
         &self,
         caller: &Principal,
         target: &Target,
         expires: Option<String>,
-    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
-        let renew = move |subscription: &mut Member<Subscription>, _: &Seen<'_>| {
+    ) -> Result<Versioned<EntryView<SubscriptionForm>>> {
+        let renew = move |subscription: &mut Member<Subscription>, _: &VisibleRegistry<'_>| {
             subscription.details.expires = expiry(expires.as_deref(), None)?;
             subscription.details.has_lapsed = false;
             Ok(())
@@ -43,12 +43,12 @@ impl Registry {
         caller: &Principal,
         target: &Target,
         paused: bool,
-    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
+    ) -> Result<Versioned<EntryView<SubscriptionForm>>> {
         let id = target.id.clone();
-        let set = move |subscription: &mut Member<Subscription>, seen: &Seen<'_>| {
+        let set = move |subscription: &mut Member<Subscription>, seen: &VisibleRegistry<'_>| {
             if !paused
-                && seen.sees(Kind::Subscription, &id)
-                && let Err(error) = subscription.check(seen)
+                && seen.is_visible(Kind::Subscription, &id)
+                && let Err(error) = subscription.validate(seen)
             {
                 return Err(Error::conflict(format!(
                     "it no longer fits its vocabularies, so PUT it mended first: {error}"
@@ -66,17 +66,17 @@ impl Registry {
         caller: &Principal,
         target: &Target,
         what: &str,
-        change: impl Fn(&mut Member<Subscription>, &Seen<'_>) -> Result<()> + Send + Sync + 'static,
-    ) -> Result<Versioned<Shown<SubscriptionForm>>> {
-        caller.may_handle(Kind::Subscription)?;
+        change: impl Fn(&mut Member<Subscription>, &VisibleRegistry<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<Versioned<EntryView<SubscriptionForm>>> {
+        caller.require_role_for(Kind::Subscription)?;
         let id = target.id.clone();
         let author = caller.clone();
         let build = move |snapshot: &Snapshot| {
-            let previous = &snapshot.subscriptions.shelf.require(&id)?.spec;
+            let previous = &snapshot.subscriptions.table.require(&id)?.spec;
             let mut subscription = previous.clone();
-            change(&mut subscription, &snapshot.seen_by(snapshot.access.caller(&author)))?;
-            subscription.details.follow(previous, now());
-            Ok(Item::Subscription(subscription))
+            change(&mut subscription, &snapshot.visible_to(snapshot.access.caller_reader(&author)))?;
+            subscription.details.continue_pattern_from(previous, now());
+            Ok(EntryContent::Subscription(subscription))
         };
         let (mut transaction, item) = self.begin_with(caller, Kind::Subscription, &target.id, build).await?;
         transaction.existing(caller, Kind::Subscription, target)?;
@@ -87,18 +87,18 @@ impl Registry {
     }
 
     /// Ends the routes of the subscriptions that have expired. They stopped matching when they did.
-    pub async fn lapse_subscriptions(&self) -> Result<()> {
+    pub async fn expire_subscriptions(&self) -> Result<()> {
         while self.replica.cached().subscriptions.due_to_lapse(now()).next().is_some() {
             let mut transaction = self.begin(None).await?;
             transaction.because("it expired");
             let before = Arc::clone(&transaction.before);
-            for Entry { stamp, spec } in before.subscriptions.due_to_lapse(now()).take(MAX_LAPSING) {
+            for Entry { meta, spec } in before.subscriptions.due_to_lapse(now()).take(MAX_LAPSING) {
                 let lapsed =
                     Member { details: Subscription { has_lapsed: true, ..spec.details.clone() }, ..spec.clone() };
                 transaction.rewrite(
                     Kind::Subscription,
-                    &stamp.id,
-                    (!spec.is_transient).then_some(Item::Subscription(lapsed)),
+                    &meta.id,
+                    (!spec.is_transient).then_some(EntryContent::Subscription(lapsed)),
                 )?;
             }
             transaction.commit().await?;

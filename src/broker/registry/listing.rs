@@ -5,16 +5,16 @@ use std::sync::Arc;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::engine::routing::Shelf;
+use crate::engine::routing::EntryTable;
 use crate::model::{Entry, Id, Owner};
 
 /// Which part of a list is wanted.
-pub struct Listing {
+pub struct ListRequest {
     pub after: Option<Id>,
     pub owner: Option<Owner>,
     /// A part of the id or the name, in any letter case.
     pub search: Option<String>,
-    pub most: usize,
+    pub limit: usize,
     pub with_total: bool,
 }
 
@@ -38,25 +38,25 @@ pub struct Listed<T> {
     pub total: Option<usize>,
 }
 
-impl Listing {
+impl ListRequest {
     pub(super) fn page<T, U>(
         &self,
-        shelf: &Shelf<T>,
+        shelf: &EntryTable<T>,
         is_seen: impl Fn(&Id) -> bool,
         name: impl Fn(&T) -> Option<&str>,
         show: impl Fn(&Entry<T>) -> U,
     ) -> Listed<U> {
         let search = self.search.as_deref().map(str::to_lowercase);
         let is_wanted = |entry: &&Arc<Entry<T>>| {
-            let mut texts = [Some(entry.stamp.id.as_str()), name(&entry.spec)].into_iter().flatten();
-            self.owner.as_ref().is_none_or(|owner| *owner == entry.stamp.owner)
+            let mut texts = [Some(entry.meta.id.as_str()), name(&entry.spec)].into_iter().flatten();
+            self.owner.as_ref().is_none_or(|owner| *owner == entry.meta.owner)
                 && search.as_ref().is_none_or(|part| texts.any(|text| text.to_lowercase().contains(part)))
-                && is_seen(&entry.stamp.id)
+                && is_seen(&entry.meta.id)
         };
-        let total = self.with_total.then(|| shelf.after(None).filter(is_wanted).count());
-        let mut entries = shelf.after(self.after.as_ref()).filter(is_wanted);
-        let taken: Vec<_> = entries.by_ref().take(self.most).collect();
-        let next = entries.next().and(taken.last()).map(|last| last.stamp.id.to_string());
+        let total = self.with_total.then(|| shelf.iter_after(None).filter(is_wanted).count());
+        let mut entries = shelf.iter_after(self.after.as_ref()).filter(is_wanted);
+        let taken: Vec<_> = entries.by_ref().take(self.limit).collect();
+        let next = entries.next().and(taken.last()).map(|last| last.meta.id.to_string());
         Listed { items: taken.into_iter().map(|entry| show(entry)).collect(), next, total }
     }
 }

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use super::{QueryForm, Registry, Target};
 use crate::engine::access::Principal;
 use crate::engine::routing::{Likeness, Snapshot};
-use crate::model::{Content, Entry, Error, Event, EventKind, Id, Lookup, Result, Stamp, StandingQuery};
+use crate::model::{Content, Entry, EntryMetadata, Error, Event, EventKind, Id, Lookup, Result, StandingQuery};
 
 /// What a standing lookup asks for, unless it says.
 const USUAL_FIT: f64 = 0.3;
@@ -60,18 +60,18 @@ pub(super) fn notices(
 ) -> Vec<Event> {
     let vocabulary = |text: &String| {
         let id = serde_json::from_str::<serde_json::Value>(text).ok()?["id"].as_str()?.parse().ok()?;
-        Some(&snapshot.vocabularies.get(&id)?.stamp)
+        Some(&snapshot.vocabularies.get(&id)?.meta)
     };
-    let told: Vec<_> = told.iter().filter_map(vocabulary).map(|stamp| stamp.key).collect();
+    let told: Vec<_> = told.iter().filter_map(vocabulary).map(|meta| meta.key).collect();
     let new = found.iter().filter_map(|text| {
-        Some((text, vocabulary(text).filter(|it| !told.contains(&it.key) && it.position.0 > query.stamp.key.0)?))
+        Some((text, vocabulary(text).filter(|it| !told.contains(&it.key) && it.position.0 > query.meta.key.0)?))
     });
-    let notice = |(text, vocabulary): (&String, &Stamp)| Event {
-        label: snapshot.join(&query.stamp.label, &vocabulary.label),
+    let notice = |(text, vocabulary): (&String, &EntryMetadata)| Event {
+        label: snapshot.join_labels(&query.meta.label, &vocabulary.label),
         ..Event::new(
             EventKind::VocabularyFound,
-            &query.stamp.id,
-            &query.stamp.owner,
+            &query.meta.id,
+            &query.meta.owner,
             Content::new("application/json", text.clone()),
         )
     };
@@ -105,7 +105,9 @@ impl Registry {
         let limits = self.replica.limits;
         let mut items = self
             .workers
-            .run(move || snapshot.seen_by(snapshot.access.caller(&caller)).look_up(&lookup, &limits))
+            .run(move || {
+                snapshot.visible_to(snapshot.access.caller_reader(&caller)).rank_vocabularies(&lookup, &limits)
+            })
             .await?;
         items.truncate(MAX_FOUND);
         Ok(LookupResult { items, standing })

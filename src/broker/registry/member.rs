@@ -14,9 +14,9 @@ use super::{Form, Registry, Target, claims_lapse};
 use crate::engine::access::{Principal, Role};
 use crate::engine::filter::Catalogue;
 use crate::engine::formats::records::Row;
-use crate::engine::routing::{AnyMember, Details, Item, Member, Shelf, Snapshot};
+use crate::engine::routing::{AnyMember, EntryContent, EntryTable, Member, MemberDetails, Snapshot};
 use crate::engine::scalar::Place;
-use crate::model::{Entry, Id, Json, Kind, Marking, Owner, Profile, Result, Stamp};
+use crate::model::{Entry, EntryMetadata, Id, Json, Kind, Marking, Owner, Profile, Result};
 
 /// The shared fields of a form.
 pub struct Shared<'a> {
@@ -87,7 +87,7 @@ pub type MemberDraft<'a, S> = Draft<'a, Member<S>>;
 
 /// The part of [`Form`] that is each kind's own.
 pub trait MemberForm: Identified + HasShared + Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
-    type Details: Details;
+    type Details: MemberDetails;
 
     fn screen(&self, _: &Registry) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
@@ -116,8 +116,8 @@ impl<M: MemberForm> Form for M {
     const KIND: Kind = M::Details::KIND;
     type Spec = Member<M::Details>;
 
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec> {
-        M::Details::shelf(snapshot)
+    fn shelf(snapshot: &Snapshot) -> &EntryTable<Self::Spec> {
+        M::Details::table(snapshot)
     }
 
     fn name(spec: &Self::Spec) -> Option<&str> {
@@ -132,15 +132,15 @@ impl<M: MemberForm> Form for M {
         MemberForm::screen(self, registry).await
     }
 
-    fn build(mut self, draft: &Draft<'_, Self::Spec>) -> Result<Item> {
+    fn build(mut self, draft: &Draft<'_, Self::Spec>) -> Result<EntryContent> {
         let Draft { id, previous, ref seen, limits, .. } = *draft;
         let profile = profile(self.shared(), draft)?;
         let member = Member::compile(id, profile, self.details(draft)?, limits)?;
-        let member = member.bound(id, previous.map(|entry| &*entry.spec.profile), seen, limits)?;
+        let member = member.resolve_names(id, previous.map(|entry| &*entry.spec.profile), seen, limits)?;
         check_sight(&member, seen)?;
         M::admit(&member, draft)?;
-        AnyMember::check(&member, seen)?;
-        Ok(M::Details::item(member))
+        AnyMember::validate(&member, seen)?;
+        Ok(M::Details::into_content(member))
     }
 
     async fn follow_up(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
@@ -155,21 +155,21 @@ impl<M: MemberForm> Form for M {
         let mut form = M::shown(entry, reading);
         let profile = &entry.spec.profile;
         let shared = form.shared();
-        *shared.id = Some(entry.stamp.id.clone());
-        *shared.owner = Some(entry.stamp.owner.clone());
+        *shared.id = Some(entry.meta.id.clone());
+        *shared.owner = Some(entry.meta.owner.clone());
         (*shared.name, *shared.description) = (profile.name.clone(), profile.description.clone());
         *shared.location = profile.location.as_ref().map(Json::value);
-        *shared.label = entry.stamp.label.stated();
-        let instances = profile.properties.iter().filter(|(id, _)| reading.seen.sees(Kind::Vocabulary, id));
+        *shared.label = entry.meta.label.to_marking();
+        let instances = profile.properties.iter().filter(|(id, _)| reading.seen.is_visible(Kind::Vocabulary, id));
         *shared.properties = instances.map(|(id, record)| (id.clone(), record.value())).collect();
         (*shared.constraint, *shared.notify) = (profile.constraint.clone(), profile.notify.clone());
-        if reading.reader.owns(&entry.stamp) || reading.reader.has(Role::Admin) {
-            shared.warnings.extend(about_claims(&entry.stamp, reading.seen.snapshot).map(str::to_owned));
-            let barred = reading.seen.snapshot.access.behind(&entry.stamp).why_barred();
+        if reading.reader.owns(&entry.meta) || reading.reader.has_role(Role::Admin) {
+            shared.warnings.extend(about_claims(&entry.meta, reading.seen.snapshot).map(str::to_owned));
+            let barred = reading.seen.snapshot.access.entry_reader(&entry.meta).inactive_reason();
             shared.warnings.extend(barred.map(|why| format!("nothing passes through it, as {why}")));
-            shared.warnings.extend(claims_lapse::warning(Self::KIND, &entry.stamp, reading.seen.snapshot));
+            shared.warnings.extend(claims_lapse::warning(Self::KIND, &entry.meta, reading.seen.snapshot));
         }
-        let checked = AnyMember::check(&entry.spec, &reading.seen);
+        let checked = AnyMember::validate(&entry.spec, &reading.seen);
         shared
             .warnings
             .extend(checked.unwrap_or_else(|error| vec![format!("it no longer fits its vocabularies: {error}")]));
@@ -177,7 +177,10 @@ impl<M: MemberForm> Form for M {
     }
 }
 
-fn about_claims(Stamp { owner, standing, .. }: &Stamp, snapshot: &Snapshot) -> Option<&'static str> {
+fn about_claims(
+    EntryMetadata { owner, stored_claims: standing, .. }: &EntryMetadata,
+    snapshot: &Snapshot,
+) -> Option<&'static str> {
     if standing.is_lowered {
         return Some(
             "its stored claims are lowered to those of the token that last replaced it; a PUT with more restores them",
@@ -192,17 +195,17 @@ fn about_claims(Stamp { owner, standing, .. }: &Stamp, snapshot: &Snapshot) -> O
 /// One that is valid, as it is stored.
 pub(super) fn place(field: &str, given: Option<&Value>) -> Result<Option<Json>> {
     given
-        .map(|value| Place::strictly(value).map(|_| Json::new(value)))
+        .map(|value| Place::parse_strict(value).map(|_| Json::new(value)))
         .transpose()
         .map_err(|error| error.in_field(field))
 }
 
-fn profile<S: Details>(
+fn profile<S: MemberDetails>(
     shared: Shared<'_>,
     Draft { caller, previous, seen, .. }: &MemberDraft<'_, S>,
 ) -> Result<Profile> {
     let earlier = previous.map(|entry| &*entry.spec.profile);
-    let by_caller = seen.snapshot.seen_by(seen.snapshot.access.caller(caller));
+    let by_caller = seen.snapshot.visible_to(seen.snapshot.access.caller_reader(caller));
     // What the caller cannot see, they cannot give back.
     let is_kept = |id: &Id| by_caller.vocabulary(id).is_none_or(|vocabulary| vocabulary.spec.attested);
     let mut profile = Profile {
@@ -221,8 +224,8 @@ fn profile<S: Details>(
         terms: Vec::new(),
     };
     for (id, record) in std::mem::take(shared.properties) {
-        let record = Row::of_json(record).and_then(|row| instance(caller, &id, row, earlier, &by_caller));
-        profile.set_instance(&id, Some(record.map_err(|error| error.in_field(&format!("properties.{id}")))?));
+        let record = Row::from_json(record).and_then(|row| instance(caller, &id, row, earlier, &by_caller));
+        profile.set_property_record(&id, Some(record.map_err(|error| error.in_field(&format!("properties.{id}")))?));
     }
     Ok(profile)
 }

@@ -9,13 +9,13 @@ use utoipa::ToSchema;
 use super::history::span_of;
 use super::{Registry, SubscriptionForm};
 use crate::engine::access::Principal;
-use crate::engine::budget::Purse;
-use crate::engine::filter::{Given, Region, Situation};
-use crate::engine::routing::{Answer, Seen};
+use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::{Availability, EvalContext, Region};
+use crate::engine::routing::{HistoryOutcome, VisibleRegistry};
 use crate::engine::scalar::Scalar;
-use crate::engine::schema::{FEWEST_NUMBERS, MAX_CLUSTERS, clusters, visit};
+use crate::engine::schema::{MAX_CLUSTERS, MIN_CLUSTER_SAMPLES, find_clusters, visit_values};
 use crate::model::{Error, Id, Kind, Limits, Result, Terms, VocabularyKind};
-use crate::storage::Span;
+use crate::storage::EventRange;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_NUMBERS: usize = 1_000_000;
@@ -64,18 +64,21 @@ fn typical(value: &serde_json::Value) -> Option<f64> {
 }
 
 /// For each subscription that bounds the field: the middle of its range, or its one bound.
-fn asked_for(seen: &Seen<'_>, vocabulary: &Id, field: &str, limits: &Limits) -> Vec<f64> {
+fn asked_for(seen: &VisibleRegistry<'_>, vocabulary: &Id, field: &str, limits: &Limits) -> Vec<f64> {
     let snapshot = seen.snapshot;
-    let mut purse = Purse::new(limits);
-    let situation =
-        Situation { parties: [Given::Pending; 4], ..Situation::of(&snapshot.knowledge, Given::Pending, None) };
+    let mut purse = OwnerBudgets::new(limits);
+    let situation = EvalContext {
+        parties: [Availability::Pending; 4],
+        ..EvalContext::new(&snapshot.knowledge, Availability::Pending, None)
+    };
     let users = snapshot
-        .users(Kind::Vocabulary, vocabulary)
-        .filter(|(kind, id)| *kind == Kind::Subscription && seen.sees(*kind, id));
-    let middles = users.filter_map(|(_, id)| snapshot.subscriptions.shelf.get(id)).filter_map(|entry| {
-        let filter = entry.spec.plan.filter.as_ref().filter(|filter| filter.paths.fits(Some(vocabulary)))?;
+        .referrers(Kind::Vocabulary, vocabulary)
+        .filter(|(kind, id)| *kind == Kind::Subscription && seen.is_visible(*kind, id));
+    let middles = users.filter_map(|(_, id)| snapshot.subscriptions.table.get(id)).filter_map(|entry| {
+        let filter =
+            entry.spec.plan.filter.as_ref().filter(|filter| filter.paths.applies_to_vocabulary(Some(vocabulary)))?;
         let extent = purse
-            .evaluate(&entry.stamp.owner, || filter.narrow(&Region::everything(), &situation, None).hull())
+            .evaluate(&entry.meta.owner, || filter.narrow(&Region::everything(), &situation, None).field_extents())
             .ok()?
             .remove(field)?;
         [extent.min, extent.max].iter().flatten().filter_map(serde_json::Value::as_f64).reduce(f64::midpoint)
@@ -92,7 +95,7 @@ impl Registry {
         field: String,
         MiningRequest { names, since }: MiningRequest,
     ) -> Result<MinedTerms> {
-        caller.may_handle(Kind::Vocabulary)?;
+        caller.require_role_for(Kind::Vocabulary)?;
         if names.as_ref().is_some_and(|names| {
             !(1..=MAX_CLUSTERS).contains(&names.len()) || IndexSet::<_>::from_iter(names).len() < names.len()
         }) {
@@ -101,7 +104,7 @@ impl Registry {
         let snapshot = self.replica.fresh().await?;
         snapshot.vocabularies.require(vocabulary)?;
         snapshot
-            .seen_by(snapshot.access.caller(caller))
+            .visible_to(snapshot.access.caller_reader(caller))
             .vocabulary_of_kind(vocabulary, VocabularyKind::Data)?
             .check_numeric(&field)?;
         let (mut numbers, is_whole) = self.past_values(caller, vocabulary, &field, since).await?;
@@ -110,17 +113,22 @@ impl Registry {
         let limits = self.replica.limits;
         let from_events = numbers.len();
         let mine = move || {
-            numbers.extend(asked_for(&snapshot.seen_by(snapshot.access.caller(&caller)), &vocabulary, &field, &limits));
+            numbers.extend(asked_for(
+                &snapshot.visible_to(snapshot.access.caller_reader(&caller)),
+                &vocabulary,
+                &field,
+                &limits,
+            ));
             let total = numbers.len();
             let wanted = names.as_ref().map(Vec::len);
-            let mut found = if total < FEWEST_NUMBERS { Vec::new() } else { clusters(numbers, wanted) };
+            let mut found = if total < MIN_CLUSTER_SAMPLES { Vec::new() } else { find_clusters(numbers, wanted) };
             let is_as_wanted = wanted.map_or(found.len() > 1, |wanted| wanted == found.len());
             if !is_as_wanted {
                 found.clear();
             }
             let why_none = match wanted {
-                _ if total < FEWEST_NUMBERS => {
-                    format!("there are {total} values that the caller may see, and terms need {FEWEST_NUMBERS}")
+                _ if total < MIN_CLUSTER_SAMPLES => {
+                    format!("there are {total} values that the caller may see, and terms need {MIN_CLUSTER_SAMPLES}")
                 }
                 Some(count) => format!(
                     "the values do not fall into {count} clusters; leave `names` out to learn how many there are"
@@ -154,7 +162,7 @@ impl Registry {
         form.select = Some(vec![quoted.join(".")]);
         let recall = self.recall(caller, form, None).await?;
         let deadline = Instant::now() + PATIENCE;
-        let mut span = Span { is_current: false, ..span_of(&since, &None)? };
+        let mut span = EventRange { only_current_records: false, ..span_of(&since, &None)? };
         let mut numbers = Vec::new();
         loop {
             let (events, has_more) = self.replica.store.events_in(span, &recall.snapshot).await?;
@@ -164,10 +172,10 @@ impl Registry {
             let read = move || {
                 let mut numbers = Vec::new();
                 for (position, routed) in events {
-                    let Answer::Found(found) = recall.answer(position, routed, None)? else { continue };
+                    let HistoryOutcome::Found(found) = recall.query_event(position, routed, None)? else { continue };
                     for queued in found {
                         let mut record = serde_json::from_slice(&queued.data.bytes).map_err(Error::internal)?;
-                        visit(&mut record, &field, &mut |value| {
+                        visit_values(&mut record, &field, &mut |value| {
                             numbers.extend(typical(value));
                             Ok(())
                         })?;

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::Registry;
 use crate::engine::access::Principal;
-use crate::engine::routing::Item;
+use crate::engine::routing::EntryContent;
 use crate::model::{Error, ErrorKind, Kind, Owner, Password, Result, random_text};
 
 const LENGTHS: std::ops::RangeInclusive<usize> = 16..=256;
@@ -29,7 +29,7 @@ pub struct PasswordChange {
 impl Registry {
     /// Says whether it is the principal's first.
     pub async fn set_password(&self, caller: &Principal, name: &Owner, form: PasswordForm) -> Result<PasswordChange> {
-        caller.may_handle(Kind::Password)?;
+        caller.require_role_for(Kind::Password)?;
         let secret = form.password.map_or_else(random_text, Ok)?;
         if !LENGTHS.contains(&secret.chars().count()) || secret.trim() != secret || secret.contains(char::is_control) {
             return Err(Error::invalid(
@@ -38,21 +38,21 @@ impl Registry {
         }
         let mut transaction = self.begin(Some(caller)).await?;
         let access = &Arc::clone(&transaction.before).access;
-        let previous = access.passwords.get(name).map(|entry| &entry.stamp);
+        let previous = access.passwords.get(name).map(|entry| &entry.meta);
         let password = Password { secret: secret.clone(), claims: access.claims_for_password(caller, name) };
         transaction.because(format!("requested: a password, with the claims {}", serde_json::json!(password.claims)));
-        transaction.write_about(Kind::Password, name, previous, Some(Item::Password(password)))?;
+        transaction.write_about(Kind::Password, name, previous, Some(EntryContent::Password(password)))?;
         transaction.commit().await?;
         Ok(PasswordChange { password: PasswordForm { password: Some(secret) }, is_new: previous.is_none() })
     }
 
     pub async fn delete_password(&self, caller: &Principal, name: &Owner) -> Result<()> {
-        caller.may_handle(Kind::Password)?;
+        caller.require_role_for(Kind::Password)?;
         let mut transaction = self.begin(Some(caller)).await?;
         let previous = transaction.before.access.passwords.get(name).cloned();
         let previous = previous.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("`{name}` has no password")))?;
         transaction.because("requested: the password is withdrawn");
-        transaction.write_about(Kind::Password, name, Some(&previous.stamp), None)?;
+        transaction.write_about(Kind::Password, name, Some(&previous.meta), None)?;
         transaction.commit().await.map(drop)
     }
 }

@@ -10,11 +10,11 @@ use super::consumer::check_options;
 use super::form::{Draft, Reading, entry_form};
 use super::transaction::Transaction;
 use super::{Form, Registry, Target};
-use crate::engine::access::{Principal, checked_words};
-use crate::engine::routing::{Item, Member, Release, Seen, Shelf, Snapshot};
+use crate::engine::access::{Principal, validate_names};
+use crate::engine::routing::{EntryContent, EntryTable, Member, ReleaseCheck, Snapshot, VisibleRegistry};
 use crate::model::{
-    Claims, Consumer, DeliveryOptions, Entry, Error, Fingerprint, Id, Kind, Marking, Mode, News, Owner, Payloads, Peer,
-    Period, Profile, Result, Timestamp, link_id, listing, now,
+    Claims, Consumer, DeclarationBody, DeliveryOptions, Entry, Error, Fingerprint, Id, Kind, Marking, Mode, Owner,
+    Payloads, Peer, Period, Profile, Result, Timestamp, link_id, listing, now,
 };
 use crate::runtime::outgoing::origin;
 use crate::storage::LinkState;
@@ -103,19 +103,23 @@ pub struct Difference {
     state: String,
 }
 
-fn differences(node: &Id, Seen { snapshot, reader }: &Seen<'_>) -> Vec<Difference> {
-    let link = snapshot.queue_of(node).ok().filter(|_| snapshot.tidings_of(node).greeting().is_some());
-    let Some(link) = link.map(|it| snapshot.access.behind(&it.stamp)) else { return Vec::new() };
+fn differences(node: &Id, VisibleRegistry { snapshot, reader }: &VisibleRegistry<'_>) -> Vec<Difference> {
+    let link = snapshot.link_queue(node).ok().filter(|_| snapshot.declarations_of(node).greeting().is_some());
+    let Some(link) = link.map(|it| snapshot.access.entry_reader(&it.meta)) else { return Vec::new() };
     let mut sides = BTreeMap::<_, [Option<Fingerprint>; 2]>::new();
     let own = snapshot.catalogue(&link).map(|news| (0, news));
-    for (side, news) in own.chain(snapshot.tidings_of(node).all().map(|it| (1, it.news.clone()))) {
+    for (side, news) in own.chain(snapshot.declarations_of(node).iter().map(|it| (1, it.news.clone()))) {
         match news {
-            News::Knowledge(id, print) => sides.entry((Kind::Knowledge, id)).or_default()[side] = Some(print),
-            News::Vocabulary(id, print) => sides.entry((Kind::Vocabulary, id)).or_default()[side] = Some(print),
+            DeclarationBody::Knowledge(id, print) => {
+                sides.entry((Kind::Knowledge, id)).or_default()[side] = Some(print)
+            }
+            DeclarationBody::Vocabulary(id, print) => {
+                sides.entry((Kind::Vocabulary, id)).or_default()[side] = Some(print)
+            }
             _ => {}
         }
     }
-    let is_seen = |kind, id: &Id| snapshot.seen_by(*reader).sees(kind, id);
+    let is_seen = |kind, id: &Id| snapshot.visible_to(*reader).is_visible(kind, id);
     let differing = sides.into_iter().filter(|((kind, id), [here, there])| here != there && is_seen(*kind, id));
     let difference = |((kind, id), sides): ((Kind, Id), [Option<Fingerprint>; 2])| {
         let state = match sides {
@@ -132,9 +136,9 @@ impl PeerForm {
     fn claims(&self, caller: &Principal, snapshot: &Snapshot) -> Result<Claims> {
         let policy = &snapshot.access.policy;
         let claims = Claims {
-            clearance: policy.level_if_any(self.clearance.as_deref()).map_err(|error| error.in_field("clearance"))?,
-            affiliations: checked_words(&self.affiliations).map_err(|error| error.in_field("affiliations"))?,
-            compartments: checked_words(&self.compartments).map_err(|error| error.in_field("compartments"))?,
+            clearance: policy.optional_level(self.clearance.as_deref()).map_err(|error| error.in_field("clearance"))?,
+            affiliations: validate_names(&self.affiliations).map_err(|error| error.in_field("affiliations"))?,
+            compartments: validate_names(&self.compartments).map_err(|error| error.in_field("compartments"))?,
             roles: Vec::new(),
         };
         match policy.holds_all(caller.claims(), &claims) {
@@ -146,8 +150,8 @@ impl PeerForm {
     }
 
     fn stand(&mut self, state: LinkState) {
-        self.state = state.heard.map_or("new", |_| if state.is_up() { "up" } else { "down" }).to_owned();
-        let LinkState { heard, failure, traffic, .. } = state;
+        self.state = state.last_heard.map_or("new", |_| if state.is_up() { "up" } else { "down" }).to_owned();
+        let LinkState { last_heard: heard, failure, traffic, .. } = state;
         (self.last_heard, self.last_error) = (heard, failure.map(|(_, reason)| reason));
         (self.subscriptions_sent, self.bytes_sent) = (traffic.subscriptions_sent, traffic.bytes_sent);
         (self.events_sent, self.events_received) = (traffic.events_sent, traffic.events_received);
@@ -158,7 +162,7 @@ impl Form for PeerForm {
     const KIND: Kind = Kind::Peer;
     type Spec = Peer;
 
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Peer> {
+    fn shelf(snapshot: &Snapshot) -> &EntryTable<Peer> {
         &snapshot.peers
     }
 
@@ -195,7 +199,7 @@ impl Form for PeerForm {
         Err(Error::invalid(problem))
     }
 
-    fn build(self, Draft { caller, previous, seen, .. }: &Draft<'_, Peer>) -> Result<Item> {
+    fn build(self, Draft { caller, previous, seen, .. }: &Draft<'_, Peer>) -> Result<EntryContent> {
         let claims = self.claims(caller, seen.snapshot)?;
         let Self { name, description, url, token, mode, lease, entailments, advertisements, merge, delivery, .. } =
             self;
@@ -210,7 +214,7 @@ impl Form for PeerForm {
         }
         let mode = mode.unwrap_or(Mode::Cloud);
         let created = previous.map_or_else(now, |it| it.spec.created);
-        Ok(Item::Peer(
+        Ok(EntryContent::Peer(
             Peer {
                 name,
                 description,
@@ -239,15 +243,15 @@ impl Form for PeerForm {
         let details = Consumer { delivery: Some(peer.options().into()), ..Consumer::default() };
         let consumer = Member::compile(&queue, profile, details, &transaction.limits())?;
         transaction.unaudited();
-        transaction.write_for(id, queue, Default::default(), peer.claims, Item::Consumer(consumer))
+        transaction.write_for(id, queue, Default::default(), peer.claims, EntryContent::Consumer(consumer))
     }
 
-    fn show(Entry { stamp, spec }: &Entry<Peer>, Reading { seen, .. }: &Reading<'_>) -> Self {
+    fn show(Entry { meta, spec }: &Entry<Peer>, Reading { seen, .. }: &Reading<'_>) -> Self {
         let Peer { name, description, url, claims, mode, lease, entailments, advertisements, merge, delivery, .. } =
             spec.clone();
         let snapshot = seen.snapshot;
-        let own = seen.snapshot.knowledge_print();
-        let presences = || snapshot.tidings_of(&stamp.id).presences();
+        let own = seen.snapshot.knowledge_fingerprint();
+        let presences = || snapshot.declarations_of(&meta.id).presences();
         let unlike: BTreeSet<_> = presences().filter(|it| it.knowledge != own).map(|it| &it.node).collect();
         let unlike = (!unlike.is_empty()).then(|| {
             let nodes = listing(unlike);
@@ -255,15 +259,15 @@ impl Form for PeerForm {
         });
         let held = snapshot
             .subscriptions
-            .of_peer(&Owner::of_peer(&stamp.id))
-            .filter_map(|(_, key)| snapshot.subscriptions.shelf.by_key(key));
-        let held: Vec<_> = held.filter(|it| seen.reader.passes(&it.stamp.label)).collect();
+            .of_peer(&Owner::of_peer(&meta.id))
+            .filter_map(|(_, key)| snapshot.subscriptions.table.by_key(key));
+        let held: Vec<_> = held.filter(|it| seen.reader.passes(&it.meta.label)).collect();
         let is_lost = url.is_some() && spec.token.is_none();
         let lost = is_lost.then(|| "its `token` was discarded with a lost encryption key; PUT it again".to_owned());
         let unread = held.iter().filter_map(|it| it.spec.profile.description.clone()).take(3);
         Self {
-            id: Some(stamp.id.clone()),
-            owner: Some(stamp.owner.clone()),
+            id: Some(meta.id.clone()),
+            owner: Some(meta.owner.clone()),
             name,
             description,
             url,
@@ -277,10 +281,10 @@ impl Form for PeerForm {
             merge,
             delivery,
             state: "new".to_owned(),
-            queue: Some(link_id(&stamp.id, None)),
+            queue: Some(link_id(&meta.id, None)),
             subscriptions_held: held.len(),
             gateways: presences().map(|it| it.node.clone()).collect(),
-            differences: differences(&stamp.id, seen),
+            differences: differences(&meta.id, seen),
             warnings: lost.into_iter().chain(unlike).chain(unread).collect(),
             ..Self::default()
         }
@@ -290,9 +294,9 @@ impl Form for PeerForm {
         let mut states = registry.replica.store.links().await?;
         for form in forms {
             let Some(peer) = form.id.as_ref().and_then(|id| snapshot.peers.get(id)) else { continue };
-            form.stand(states.remove(&peer.stamp.key).unwrap_or_default());
+            form.stand(states.remove(&peer.meta.key).unwrap_or_default());
             let release =
-                Release { snapshot, consumer: &snapshot.queue_of(&peer.stamp.id)?.stamp, caller: Some(caller) };
+                ReleaseCheck { snapshot, consumer: &snapshot.link_queue(&peer.meta.id)?.meta, caller: Some(caller) };
             let counts = registry.replica.store.count_queue(release).await?;
             (form.backlog, form.dead_letters) = (counts.backlog, counts.dead_letters);
         }

@@ -8,9 +8,9 @@ use utoipa::ToSchema;
 
 use super::transaction::Transaction;
 use super::{Page, Registry, Target, Versioned};
-use crate::engine::access::{Principal, checked_words};
-use crate::engine::routing::{Item, Snapshot};
-use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result, Stamp};
+use crate::engine::access::{Principal, validate_names};
+use crate::engine::routing::{EntryContent, Snapshot};
+use crate::model::{Entry, EntryMetadata, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result};
 
 /// Caps every token and every entry of one principal. A claim that is left out is not capped.
 ///
@@ -50,10 +50,10 @@ pub struct Whoami {
     levels: Vec<String>,
 }
 
-fn shown(Entry { stamp, spec }: &Entry<PrincipalRecord>) -> PrincipalForm {
+fn shown(Entry { meta, spec }: &Entry<PrincipalRecord>) -> PrincipalForm {
     let PrincipalRecord { suspended, clearance, affiliations, compartments, roles, quota } = spec.clone();
     let quota = Some(quota).filter(|quota| !quota.is_empty());
-    PrincipalForm { id: Some(stamp.owner.clone()), suspended, clearance, affiliations, compartments, roles, quota }
+    PrincipalForm { id: Some(meta.owner.clone()), suspended, clearance, affiliations, compartments, roles, quota }
 }
 
 fn record<'a>(snapshot: &'a Snapshot, name: &Owner) -> Result<&'a Entry<PrincipalRecord>> {
@@ -79,8 +79,8 @@ impl Registry {
     }
 
     pub async fn principal(&self, caller: &Principal, name: &Owner) -> Result<Versioned<PrincipalForm>> {
-        caller.may_handle(Kind::Principal)?;
-        record(&*self.replica.fresh().await?, name).map(|entry| Versioned::new(shown(entry), &entry.stamp, false))
+        caller.require_role_for(Kind::Principal)?;
+        record(&*self.replica.fresh().await?, name).map(|entry| Versioned::new(shown(entry), &entry.meta, false))
     }
 
     pub async fn principals(
@@ -89,7 +89,7 @@ impl Registry {
         after: Option<Owner>,
         most: usize,
     ) -> Result<Page<PrincipalForm>> {
-        caller.may_handle(Kind::Principal)?;
+        caller.require_role_for(Kind::Principal)?;
         let snapshot = self.replica.fresh().await?;
         let mut records =
             snapshot.access.records.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
@@ -106,7 +106,7 @@ impl Registry {
         target: &Target,
         form: Option<PrincipalForm>,
     ) -> Result<Option<Versioned<PrincipalForm>>> {
-        caller.may_handle(Kind::Principal)?;
+        caller.require_role_for(Kind::Principal)?;
         let mut transaction = self.begin(Some(caller)).await?;
         let before = Arc::clone(&transaction.before);
         let access = &before.access;
@@ -116,11 +116,11 @@ impl Registry {
                 return Err(Error::invalid("`id`: the body names someone else than the path; leave it out"));
             }
             Some(PrincipalForm { suspended, clearance, affiliations, compartments, roles, quota, .. }) => {
-                let clearance = policy.level_if_any(clearance.as_deref());
+                let clearance = policy.optional_level(clearance.as_deref());
                 for (field, words) in
                     [("affiliations", &affiliations), ("compartments", &compartments), ("roles", &roles)]
                 {
-                    words.as_deref().map(checked_words).transpose().map_err(|error| error.in_field(field))?;
+                    words.as_deref().map(validate_names).transpose().map_err(|error| error.in_field(field))?;
                 }
                 let clearance = clearance.map_err(|error| error.in_field("clearance"))?;
                 Some(PrincipalRecord {
@@ -134,7 +134,7 @@ impl Registry {
             }
             None => record(&before, name).map(|_| None)?,
         };
-        let previous = access.records.get(name).map(|entry| &entry.stamp);
+        let previous = access.records.get(name).map(|entry| &entry.meta);
         target.check(Kind::Principal, previous)?;
         if name == caller.name() && !access.is_as_strict(&new.clone().unwrap_or_default(), name) {
             return Err(Error::forbidden("nobody lifts a cap of their own; another administrator must"));
@@ -143,9 +143,9 @@ impl Registry {
             new.as_ref().map_or("requested".to_owned(), |new| format!("requested: {}", serde_json::json!(new))),
         );
         let is_written = new.is_some();
-        transaction.write_about(Kind::Principal, name, previous, new.map(Item::Principal))?;
+        transaction.write_about(Kind::Principal, name, previous, new.map(EntryContent::Principal))?;
         let after = transaction.commit().await?;
-        let written = |entry: &Entry<PrincipalRecord>| Versioned::new(shown(entry), &entry.stamp, previous.is_none());
+        let written = |entry: &Entry<PrincipalRecord>| Versioned::new(shown(entry), &entry.meta, previous.is_none());
         is_written.then(|| record(&after, name).map(written)).transpose()
     }
 }
@@ -155,13 +155,13 @@ impl Transaction<'_> {
         &mut self,
         kind: Kind,
         name: &Owner,
-        previous: Option<&Stamp>,
-        item: Option<Item>,
+        previous: Option<&EntryMetadata>,
+        item: Option<EntryContent>,
     ) -> Result<()> {
-        let stamp = match previous {
+        let meta = match previous {
             Some(previous) => self.renewed(previous.clone()),
-            None => self.new_stamp(name.filing(), name.clone()),
+            None => self.new_metadata(name.record_id(), name.clone()),
         };
-        self.push(kind, stamp, item)
+        self.push(kind, meta, item)
     }
 }

@@ -11,7 +11,7 @@ use crate::engine::access::{Principal, Role};
 
 use crate::engine::formats::Format;
 use crate::engine::formats::records::{self, Row, digest};
-use crate::engine::routing::{AnyMember, Item, Seen, Snapshot};
+use crate::engine::routing::{AnyMember, EntryContent, Snapshot, VisibleRegistry};
 use crate::model::{
     Content, CsvOptions, Error, ErrorKind, Id, Json, Kind, Label, Limits, Profile, Result, VocabularyKind,
 };
@@ -20,9 +20,9 @@ fn is_attested(vocabulary: &Id, snapshot: &Snapshot) -> bool {
     snapshot.vocabulary(vocabulary).is_some_and(|vocabulary| vocabulary.spec.attested)
 }
 
-fn may_attest(caller: &Principal, vocabulary: &Id, seen: &Seen<'_>) -> Result<()> {
-    seen.require(Kind::Vocabulary, vocabulary)?;
-    if caller.has(Role::Admin) || !is_attested(vocabulary, seen.snapshot) {
+fn may_attest(caller: &Principal, vocabulary: &Id, seen: &VisibleRegistry<'_>) -> Result<()> {
+    seen.require_visible(Kind::Vocabulary, vocabulary)?;
+    if caller.has_role(Role::Admin) || !is_attested(vocabulary, seen.snapshot) {
         return Ok(());
     }
     Err(Error::forbidden(format!(
@@ -36,13 +36,13 @@ pub(super) fn instance(
     vocabulary: &Id,
     row: Row,
     earlier: Option<&Profile>,
-    seen: &Seen<'_>,
+    seen: &VisibleRegistry<'_>,
 ) -> Result<Json> {
     let record = seen
         .vocabulary_of_kind(vocabulary, VocabularyKind::Property)?
-        .accepting(|accept| accept(row))
+        .with_validator(|accept| accept(row))
         .map(Value::Object);
-    let earlier = earlier.and_then(|profile| profile.instance(vocabulary)).map(|record| digest(&record.value()));
+    let earlier = earlier.and_then(|profile| profile.property_record(vocabulary)).map(|record| digest(&record.value()));
     if earlier.is_none() || earlier != record.as_ref().ok().map(digest) {
         may_attest(caller, vocabulary, seen)?;
     }
@@ -70,9 +70,9 @@ fn lacks(kind: Kind, id: &Id, vocabulary: &Id) -> Error {
 }
 
 fn read(snapshot: &Snapshot, kind: Kind, id: &Id, vocabulary: &Id, is_new: bool) -> Result<Versioned<Value>> {
-    let (stamp, member) = snapshot.member(kind, id).ok_or_else(|| kind.not_found(id))?;
-    let record = member.profile().instance(vocabulary).ok_or_else(|| lacks(kind, id, vocabulary))?;
-    Ok(Versioned::new(record.value(), stamp, is_new))
+    let (meta, member) = snapshot.member(kind, id).ok_or_else(|| kind.not_found(id))?;
+    let record = member.profile().property_record(vocabulary).ok_or_else(|| lacks(kind, id, vocabulary))?;
+    Ok(Versioned::new(record.value(), meta, is_new))
 }
 
 /// Attesting is not replacing, so it leaves the entry's claims as they are.
@@ -80,15 +80,15 @@ async fn amend(
     mut transaction: Transaction<'_>,
     caller: &Principal,
     (kind, target): (Kind, &Target),
-    item: Item,
+    item: EntryContent,
     is_attesting: bool,
 ) -> Result<Arc<Snapshot>> {
-    let mut stamp = transaction.existing(caller, kind, target)?;
+    let mut meta = transaction.existing(caller, kind, target)?;
     if !is_attesting {
-        stamp.standing = transaction.after.access.standing_after_amendment(caller, &stamp).into();
+        meta.stored_claims = transaction.after.access.claims_after_amendment(caller, &meta).into();
     }
-    let stamp = transaction.renewed(stamp);
-    transaction.push(kind, stamp, Some(item))?;
+    let meta = transaction.renewed(meta);
+    transaction.push(kind, meta, Some(item))?;
     transaction.commit().await
 }
 
@@ -102,13 +102,13 @@ impl Registry {
         vocabulary: &Id,
     ) -> Result<Versioned<Value>> {
         let snapshot = self.replica.fresh().await?;
-        let seen = snapshot.seen_by(snapshot.access.caller(reader));
-        seen.require(kind, id).and_then(|()| seen.require(Kind::Vocabulary, vocabulary))?;
+        let seen = snapshot.visible_to(snapshot.access.caller_reader(reader));
+        seen.require_visible(kind, id).and_then(|()| seen.require_visible(Kind::Vocabulary, vocabulary))?;
         read(&snapshot, kind, id, vocabulary, false)
     }
 
     /// Refuses a record that came with a label, unless its entry and its vocabulary protect it as well.
-    pub async fn check_protection(
+    pub async fn check_properties_label(
         &self,
         caller: &Principal,
         (kind, id): (Kind, &Id),
@@ -116,10 +116,10 @@ impl Registry {
         label: &Label,
     ) -> Result<()> {
         let snapshot = self.replica.fresh().await?;
-        let seen = snapshot.seen_by(snapshot.access.caller(caller));
-        seen.require(kind, id).and_then(|()| seen.require(Kind::Vocabulary, vocabulary))?;
-        let stamp = snapshot.stamp(kind, id).ok_or_else(|| kind.not_found(id))?;
-        if snapshot.access.policy.covers(&snapshot.with_vocabularies(&stamp.label, [vocabulary]), label) {
+        let seen = snapshot.visible_to(snapshot.access.caller_reader(caller));
+        seen.require_visible(kind, id).and_then(|()| seen.require_visible(Kind::Vocabulary, vocabulary))?;
+        let meta = snapshot.meta(kind, id).ok_or_else(|| kind.not_found(id))?;
+        if snapshot.access.policy.covers(&snapshot.join_vocabulary_labels(&meta.label, [vocabulary]), label) {
             return Ok(());
         }
         Err(Error::invalid(format!(
@@ -136,26 +136,26 @@ impl Registry {
         vocabulary: &Id,
         content: Option<Content>,
     ) -> Result<Option<Versioned<Value>>> {
-        caller.may_handle(kind)?;
+        caller.require_role_for(kind)?;
         let author = caller.clone();
         let id = target.id.clone();
         let named = vocabulary.clone();
         let limits = self.replica.limits;
         let is_written = content.is_some();
-        let build = move |snapshot: &Snapshot| -> Result<(Item, bool)> {
+        let build = move |snapshot: &Snapshot| -> Result<(EntryContent, bool)> {
             let (_, member) = snapshot.member(kind, &id).ok_or_else(|| kind.not_found(&id))?;
-            let seen = snapshot.seen_by(snapshot.access.caller(&author));
+            let seen = snapshot.visible_to(snapshot.access.caller_reader(&author));
             // The answer would tell whether it has such a record.
-            seen.require(kind, &id)?;
+            seen.require_visible(kind, &id)?;
             let mut profile = member.profile().clone();
-            let is_new = profile.instance(&named).is_none();
+            let is_new = profile.property_record(&named).is_none();
             may_attest(&author, &named, &seen)?;
             let record = match &content {
                 Some(content) => Some(instance(&author, &named, only_row(content, &limits)?, Some(&profile), &seen)?),
                 None if is_new => return Err(lacks(kind, &id, &named)),
                 None => None,
             };
-            profile.set_instance(&named, record);
+            profile.set_property_record(&named, record);
             Ok((member.with_profile(&id, profile, &limits.for_stored_data())?, is_new))
         };
         let (mut transaction, (item, is_new)) = self.begin_with(caller, kind, &target.id, build).await?;
@@ -166,8 +166,8 @@ impl Registry {
     }
 
     /// Gives a consumer a new `location`. The rest of it stays as it is.
-    pub async fn relocate(&self, caller: &Principal, target: &Target, location: Value) -> Result<Versioned<Value>> {
-        caller.may_handle(Kind::Consumer)?;
+    pub async fn set_location(&self, caller: &Principal, target: &Target, location: Value) -> Result<Versioned<Value>> {
+        caller.require_role_for(Kind::Consumer)?;
         let id = target.id.clone();
         let given = location.clone();
         let limits = self.replica.limits.for_stored_data();
@@ -182,6 +182,6 @@ impl Registry {
         let (mut transaction, item) = self.begin_with(caller, Kind::Consumer, &target.id, build).await?;
         transaction.because("requested: its location");
         let snapshot = amend(transaction, caller, (Kind::Consumer, target), item, false).await?;
-        Ok(Versioned::new(location, &snapshot.consumers.require(&target.id)?.stamp, false))
+        Ok(Versioned::new(location, &snapshot.consumers.require(&target.id)?.meta, false))
     }
 }

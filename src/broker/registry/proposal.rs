@@ -22,7 +22,7 @@ pub fn propose(samples: &[Content], limits: &Limits) -> Result<VocabularyForm> {
     let mut all = Vec::new();
     for sample in samples {
         match Format::of(&sample.media_type)? {
-            Format::CloudEvents => cloud_events::structured(sample, None, limits)?
+            Format::CloudEvents => cloud_events::read_structured(sample, None, limits)?
                 .iter()
                 .try_for_each(|carried| rows(&carried.content, limits).map(|rows| all.extend(rows)))?,
             _ => all.extend(rows(sample, limits)?),
@@ -34,7 +34,7 @@ pub fn propose(samples: &[Content], limits: &Limits) -> Result<VocabularyForm> {
 impl Registry {
     /// Stores nothing.
     pub async fn propose_vocabulary(&self, caller: &Principal, samples: Content) -> Result<VocabularyForm> {
-        caller.may_handle(Kind::Vocabulary)?;
+        caller.require_role_for(Kind::Vocabulary)?;
         let limits = self.replica.limits;
         self.workers.run(move || propose(&[samples], &limits)).await
     }

@@ -4,7 +4,7 @@ use super::form::{Draft, Reading, entry_form};
 use super::lifetime::expiry;
 use super::{Form, Registry, lookup};
 use crate::engine::access::{Principal, Role};
-use crate::engine::routing::{Item, Shelf, Snapshot};
+use crate::engine::routing::{EntryContent, EntryTable, Snapshot};
 use crate::engine::sparql;
 use crate::model::{Content, Entry, Error, Id, Kind, Label, Lookup, Marking, Result, StandingQuery};
 
@@ -50,7 +50,7 @@ impl Form for QueryForm {
     const KIND: Kind = Kind::Query;
     type Spec = StandingQuery;
 
-    fn shelf(snapshot: &Snapshot) -> &Shelf<StandingQuery> {
+    fn shelf(snapshot: &Snapshot) -> &EntryTable<StandingQuery> {
         &snapshot.queries
     }
 
@@ -62,10 +62,12 @@ impl Form for QueryForm {
         self.label.as_ref()
     }
 
-    fn build(self, draft: &Draft<'_, StandingQuery>) -> Result<Item> {
+    fn build(self, draft: &Draft<'_, StandingQuery>) -> Result<EntryContent> {
         let check = |text| {
             sparql::parse(text, draft.limits).and_then(|query| match &query {
-                spargebra::Query::Select { pattern, .. } => sparql::refuse_chance(pattern, "a standing query"),
+                spargebra::Query::Select { pattern, .. } => {
+                    sparql::refuse_nondeterministic(pattern, "a standing query")
+                }
                 _ => Err(Error::invalid("a standing query is a SELECT")),
             })
         };
@@ -74,7 +76,7 @@ impl Form for QueryForm {
             (None, Some(wanted)) => lookup::check(wanted).map_err(|error| error.in_field("lookup"))?,
             _ => return Err(Error::invalid("give either `sparql` or `lookup`")),
         }
-        Ok(Item::Query(StandingQuery {
+        Ok(EntryContent::Query(StandingQuery {
             name: self.name,
             description: self.description,
             sparql: self.sparql,
@@ -84,14 +86,14 @@ impl Form for QueryForm {
         }))
     }
 
-    fn show(Entry { stamp, spec }: &Entry<StandingQuery>, _: &Reading<'_>) -> Self {
+    fn show(Entry { meta, spec }: &Entry<StandingQuery>, _: &Reading<'_>) -> Self {
         let StandingQuery { name, description, sparql, lookup, consumer, expires } = spec.clone();
         Self {
-            id: Some(stamp.id.clone()),
-            owner: Some(stamp.owner.clone()),
+            id: Some(meta.id.clone()),
+            owner: Some(meta.owner.clone()),
             name,
             description,
-            label: stamp.label.stated(),
+            label: meta.label.to_marking(),
             sparql,
             lookup,
             consumer,
@@ -118,11 +120,11 @@ impl Registry {
         let base = self.delivery.settings.public_url.clone();
         let limits = self.replica.limits;
         let answer = move || {
-            snapshot.seen_by(snapshot.access.caller(&caller)).answer(
+            snapshot.visible_to(snapshot.access.caller_reader(&caller)).answer_sparql(
                 &query,
                 &accept,
                 &base,
-                caller.has(Role::Admin),
+                caller.has_role(Role::Admin),
                 &limits,
             )
         };

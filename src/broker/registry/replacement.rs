@@ -7,33 +7,35 @@ use super::cascade::name_entries;
 use super::vocabulary::compile;
 use crate::engine::schema::Vocabulary;
 
-use crate::engine::routing::{AnyMember, Change, Details, Item, Member, Seen, Snapshot};
+use crate::engine::routing::{
+    AnyMember, EntryContent, Member, MemberDetails, RegistryChange, Snapshot, VisibleRegistry,
+};
 use crate::model::{Entry, Error, ErrorCode, Id, Kind, Limits, Profile, Result, Subscription};
 
 /// The other entries to write when a vocabulary is replaced: those that import it or name its terms and, with `cascade`, those that it breaks.
 ///
 /// An entry that the author does not see is not held against the new schema, as trying schemas would tell what it holds.
 pub(super) fn consequences(
-    seen: &Seen<'_>,
+    seen: &VisibleRegistry<'_>,
     mut after: Snapshot,
     id: &Id,
     cascade: bool,
     limits: &Limits,
-) -> Result<Vec<(Kind, Id, Item)>> {
+) -> Result<Vec<(Kind, Id, EntryContent)>> {
     let before = seen.snapshot;
     let Some((old, new)) = before.vocabulary(id).zip(after.vocabulary(id)).map(|(old, new)| (&old.spec, &new.spec))
     else {
         return Ok(Vec::new());
     };
     let becomes_attested = new.attested && !old.attested;
-    let users = Vec::from_iter(before.users(Kind::Vocabulary, id));
+    let users = Vec::from_iter(before.referrers(Kind::Vocabulary, id));
     if new.kind != old.kind && users.iter().any(|(kind, _)| *kind != Kind::Vocabulary) {
         return Err(Error::conflict(format!(
             "`kind` must stay while the vocabulary is in use by {}",
             name_entries(users, seen)
         )));
     }
-    let has_same_label = before.label_of(Kind::Vocabulary, id) == after.label_of(Kind::Vocabulary, id);
+    let has_same_label = before.entry_label(Kind::Vocabulary, id) == after.entry_label(Kind::Vocabulary, id);
     let reshaped = new.clone();
     if new.schema == old.schema && new.terms == old.terms && !becomes_attested && has_same_label {
         return Ok(Vec::new());
@@ -45,9 +47,9 @@ pub(super) fn consequences(
     // Each has a copy of all that it imports, even through others.
     for entry in importers.filter_map(|(_, id)| before.vocabularies.get(id)) {
         let item = recompiled(entry, &after, seen)?;
-        after.apply(Change { kind: Kind::Vocabulary, stamp: entry.stamp.clone(), item: Some(item.clone()) });
-        written.push((Kind::Vocabulary, entry.stamp.id.clone(), item));
-        affected.extend(before.users(Kind::Vocabulary, &entry.stamp.id));
+        after.apply(RegistryChange { kind: Kind::Vocabulary, meta: entry.meta.clone(), content: Some(item.clone()) });
+        written.push((Kind::Vocabulary, entry.meta.id.clone(), item));
+        affected.extend(before.referrers(Kind::Vocabulary, &entry.meta.id));
     }
 
     // A subscription to sources of one vocabulary is read by that, and a query names its fields, with no reference to it.
@@ -55,18 +57,18 @@ pub(super) fn consequences(
     let reads_one = |member: &Member<Subscription>| {
         member.party.fields_read.iter().chain(member.details.assumed(seen)).any(|id| reshaped_ids.contains(id))
     };
-    let readers = before.subscriptions.shelf.iter().filter(|it| !it.stamp.owner.is_peer() && reads_one(&it.spec));
-    let readers: Vec<_> = readers.map(|entry| (Kind::Subscription, entry.stamp.id.clone())).collect();
+    let readers = before.subscriptions.table.iter().filter(|it| !it.meta.owner.is_peer() && reads_one(&it.spec));
+    let readers: Vec<_> = readers.map(|entry| (Kind::Subscription, entry.meta.id.clone())).collect();
     affected.extend(&readers);
 
     let mut broken = Vec::new();
     let mut first_reason = None;
     for entry @ (kind, user) in affected {
         let Some((_, member)) = before.member(*kind, user) else { continue };
-        let is_unattested = becomes_attested && member.profile().instance(id).is_some();
-        let is_seen = seen.sees(*kind, user);
-        let fault = (is_seen && member.check(seen).is_ok())
-            .then(|| fault_of(member, seen, &after.seen_by(seen.reader)))
+        let is_unattested = becomes_attested && member.profile().property_record(id).is_some();
+        let is_seen = seen.is_visible(*kind, user);
+        let fault = (is_seen && member.validate(seen).is_ok())
+            .then(|| fault_of(member, seen, &after.visible_to(seen.reader)))
             .flatten();
         let reason = fault
             .as_ref()
@@ -81,25 +83,25 @@ pub(super) fn consequences(
         if reason.is_none() && !is_changed {
             continue;
         }
-        if let Some(reason) = reason.filter(|_| is_seen && seen.sees(Kind::Vocabulary, id)) {
+        if let Some(reason) = reason.filter(|_| is_seen && seen.is_visible(Kind::Vocabulary, id)) {
             first_reason.get_or_insert(format!("`{user}`: {reason}"));
             broken.push(entry.clone());
         }
         let mut profile = Profile { terms, ..member.profile().clone() };
         profile.properties.retain(|(vocabulary, _)| !(is_unattested && vocabulary == id));
         match member.with_profile(user, profile, limits)? {
-            Item::Subscription(mut subscription) if fault.is_some() => {
+            EntryContent::Subscription(mut subscription) if fault.is_some() => {
                 subscription.details.paused = true;
-                written.push((*kind, user.clone(), Item::Subscription(subscription)));
+                written.push((*kind, user.clone(), EntryContent::Subscription(subscription)));
             }
             item => written.extend(is_changed.then(|| (*kind, user.clone(), item))),
         }
     }
-    for Entry { stamp, spec } in before.compositions.shelf.iter().map(|entry| &**entry) {
-        let is_seen = seen.sees(Kind::Composition, &stamp.id) && seen.sees(Kind::Vocabulary, id);
-        if let Some(field) = is_seen.then(|| spec.field_lost(seen, &after.seen_by(seen.reader))).flatten() {
-            first_reason.get_or_insert(format!("`{}`: {}", stamp.id, lost(field)));
-            broken.push((Kind::Composition, stamp.id.clone()));
+    for Entry { meta, spec } in before.compositions.table.iter().map(|entry| &**entry) {
+        let is_seen = seen.is_visible(Kind::Composition, &meta.id) && seen.is_visible(Kind::Vocabulary, id);
+        if let Some(field) = is_seen.then(|| spec.find_removed_field(seen, &after.visible_to(seen.reader))).flatten() {
+            first_reason.get_or_insert(format!("`{}`: {}", meta.id, lost(field)));
+            broken.push((Kind::Composition, meta.id.clone()));
         }
     }
     match first_reason.filter(|_| !cascade) {
@@ -117,18 +119,18 @@ fn lost(field: String) -> Error {
 
 /// What is wrong with a member after the change. An open schema allows a field that it no longer names, but no record is
 /// likely to have it, so whatever reads it would fall silent.
-fn fault_of(member: &dyn AnyMember, before: &Seen<'_>, after: &Seen<'_>) -> Option<Error> {
-    member.check(after).err().or_else(|| member.field_lost(before, after).map(lost))
+fn fault_of(member: &dyn AnyMember, before: &VisibleRegistry<'_>, after: &VisibleRegistry<'_>) -> Option<Error> {
+    member.validate(after).err().or_else(|| member.find_removed_field(before, after).map(lost))
 }
 
 /// A vocabulary that imports the replaced one, with new copies of its imports.
-fn recompiled(importer: &Entry<Arc<Vocabulary>>, after: &Snapshot, seen: &Seen<'_>) -> Result<Item> {
-    let id = &importer.stamp.id;
+fn recompiled(importer: &Entry<Arc<Vocabulary>>, after: &Snapshot, seen: &VisibleRegistry<'_>) -> Result<EntryContent> {
+    let id = &importer.meta.id;
     let spec = &importer.spec.spec;
-    let may_import = |other: &Id| spec.imports.contains_key(other) || seen.sees(Kind::Vocabulary, other);
+    let may_import = |other: &Id| spec.imports.contains_key(other) || seen.is_visible(Kind::Vocabulary, other);
     match compile(id, spec.clone(), after, may_import) {
-        Ok(vocabulary) => Ok(Item::Vocabulary(vocabulary)),
-        Err(error) if seen.sees(Kind::Vocabulary, id) => {
+        Ok(vocabulary) => Ok(EntryContent::Vocabulary(vocabulary)),
+        Err(error) if seen.is_visible(Kind::Vocabulary, id) => {
             Err(Error::conflict(format!("it would break the vocabulary `{id}`, which imports it: {error}")))
         }
         Err(_) => Err(Error::conflict("it would break a vocabulary whose label the caller does not pass")),

@@ -11,9 +11,11 @@ impl Registry {
         let reader = caller.clone();
         let snapshot = self.replica.fresh().await?;
         let limits = self.replica.limits;
-        let query = RouteQuery { of_anyone: caller.has(Role::Admin), ..query };
-        let (items, next) =
-            self.workers.run(move || snapshot.seen_by(snapshot.access.caller(&reader)).routes(&query, &limits)).await?;
+        let query = RouteQuery { includes_all_owners: caller.has_role(Role::Admin), ..query };
+        let (items, next) = self
+            .workers
+            .run(move || snapshot.visible_to(snapshot.access.caller_reader(&reader)).routes(&query, &limits))
+            .await?;
         Ok(Page { items, next: next.map(|cursor| cursor.to_string()) })
     }
 
@@ -22,11 +24,12 @@ impl Registry {
         let snapshot = self.replica.fresh().await?;
         let caller = caller.clone();
         let limits = self.replica.limits;
-        caller.may_change(Kind::Source, &snapshot.sources.require(&id)?.stamp)?;
+        caller.require_owner_or_admin(Kind::Source, &snapshot.sources.require(&id)?.meta)?;
         let list = move || {
-            let seen = snapshot.seen_by(snapshot.access.caller(&caller));
-            let (items, next) =
-                seen.require(Kind::Source, &id).and_then(|()| seen.demands(&id, after.as_ref(), most, &limits))?;
+            let seen = snapshot.visible_to(snapshot.access.caller_reader(&caller));
+            let (items, next) = seen
+                .require_visible(Kind::Source, &id)
+                .and_then(|()| seen.demands(&id, after.as_ref(), most, &limits))?;
             Ok(Page { items, next: next.map(|id| id.to_string()) })
         };
         self.workers.run(list).await

@@ -58,11 +58,12 @@ impl MemberForm for SourceForm {
     }
 
     fn details(self, draft: &MemberDraft<'_, Source>) -> Result<Source> {
-        if draft.seen.reader.name.is_barred_from(draft.id) {
+        if draft.seen.reader.name.is_others_implicit_source(draft.id) {
             return Err(Error::forbidden(format!("the id `{}` is kept for someone else's implicit source", draft.id)));
         }
         if let Some(charset) = &self.charset {
-            text::named(charset.as_bytes()).map_err(|error| Error::invalid(error.detail).in_field("charset"))?;
+            text::encoding_by_name(charset.as_bytes())
+                .map_err(|error| Error::invalid(error.detail).in_field("charset"))?;
         }
         Ok(Source {
             registration: self.registration.map(Box::new).or_else(|| draft.previous?.spec.registration.clone()),
@@ -84,7 +85,7 @@ impl MemberForm for SourceForm {
         let Some((old, new)) = transaction.before.sources.get(id).zip(transaction.after.sources.get(id)) else {
             return Ok(());
         };
-        if new.spec.reads_records_like(&old.spec) || !transaction.log.writer().has_records(old.stamp.key).await? {
+        if new.spec.has_same_record_keys(&old.spec) || !transaction.log.writer().has_records(old.meta.key).await? {
             return Ok(());
         }
         Err(Error::conflict(format!(
@@ -115,8 +116,8 @@ impl Registry {
     pub async fn registration(&self, caller: &Principal, id: &Id) -> Result<Registration> {
         let snapshot = self.replica.fresh().await?;
         let source = snapshot.sources.require(id)?;
-        caller.may_change(Kind::Source, &source.stamp)?;
-        snapshot.seen_by(snapshot.access.caller(caller)).require(Kind::Source, id)?;
+        caller.require_owner_or_admin(Kind::Source, &source.meta)?;
+        snapshot.visible_to(snapshot.access.caller_reader(caller)).require_visible(Kind::Source, id)?;
         Ok(source.spec.registration.as_deref().cloned().unwrap_or_default())
     }
 }

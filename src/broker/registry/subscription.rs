@@ -13,11 +13,11 @@ use super::transaction::Transaction;
 use super::troubles::warning;
 use super::{Registry, Target};
 use crate::engine::access::{Principal, is_open_to};
-use crate::engine::filter::{Scope, Wish};
-use crate::engine::routing::{Member, Seen, Snapshot, why_scanned};
+use crate::engine::filter::{ParseContext, SubscriptionFilter};
+use crate::engine::routing::{Member, Snapshot, VisibleRegistry, why_scanned};
 use crate::model::{
-    Entry, Error, Extras, Id, Json, Kind, Marking, Mode, Names, Period, ProducerQuery, Recipients, Result, RowPattern,
-    Status, Subscription, Timestamp, VocabularyKind, now, parse_start,
+    Entry, Error, Id, Json, Kind, Marking, Mode, Period, ProducerQuery, PropertyVocabularies, Recipients, Result,
+    RowPattern, Status, Subscription, SubscriptionExtras, Timestamp, VocabularyKind, now, parse_start,
 };
 
 member_form! {
@@ -115,7 +115,7 @@ fn distinct<T: Eq + std::hash::Hash>(items: Vec<T>, field: &str, cure: &str) -> 
 }
 
 /// `since`, and whether it is still to be replayed. The one that it has already is not replayed again.
-fn start(text: Option<&str>, current: Option<&Extras>) -> Result<(Option<Timestamp>, bool)> {
+fn start(text: Option<&str>, current: Option<&SubscriptionExtras>) -> Result<(Option<Timestamp>, bool)> {
     let now = now();
     match (text.map(|text| parse_start(text, now)).transpose().map_err(|error| error.in_field("since"))?, current) {
         (Some(since), _) if since > now => {
@@ -126,7 +126,7 @@ fn start(text: Option<&str>, current: Option<&Extras>) -> Result<(Option<Timesta
     }
 }
 
-fn up_to(level: &str, seen: &Seen<'_>) -> Result<String> {
+fn up_to(level: &str, seen: &VisibleRegistry<'_>) -> Result<String> {
     let level = seen.snapshot.access.policy.level(level)?.clone();
     match seen.reader.passes(&Marking { classification: Some(level.clone()), ..Marking::default() }) {
         true => Ok(level),
@@ -141,8 +141,11 @@ impl SubscriptionForm {
     /// `vocabulary`, or else the one that the filter's own text names.
     fn vocabulary(&self, Draft { seen, limits, .. }: &MemberDraft<'_, Subscription>) -> Result<Option<Id>> {
         let Some(text) = &self.filter else { return Ok(self.vocabulary.clone()) };
-        let Some(name) =
-            Wish::parse(text, Scope { vocabulary: None, names: &Names::new(), terms: &[], limits })?.vocabulary
+        let Some(name) = SubscriptionFilter::parse(
+            text,
+            ParseContext { vocabulary: None, names: &PropertyVocabularies::new(), terms: &[], limits },
+        )?
+        .vocabulary
         else {
             return Ok(self.vocabulary.clone());
         };
@@ -220,7 +223,7 @@ impl MemberForm for SubscriptionForm {
 
             expires,
             paused,
-            extras: Extras {
+            extras: SubscriptionExtras {
                 xpath: self.xpath,
                 namespaces: self.namespaces,
                 producer: self.producer,
@@ -243,7 +246,7 @@ impl MemberForm for SubscriptionForm {
             has_lapsed: previous.is_some_and(|previous| previous.has_lapsed && previous.expires == expires),
         };
         if let Some(previous) = previous {
-            details.follow(previous, now());
+            details.continue_pattern_from(previous, now());
         }
         Ok(details)
     }
@@ -261,16 +264,16 @@ impl MemberForm for SubscriptionForm {
     }
 
     fn shown(
-        entry @ Entry { stamp, spec }: &Entry<Member<Subscription>>,
+        entry @ Entry { meta, spec }: &Entry<Member<Subscription>>,
         Reading { reader, seen, .. }: &Reading<'_>,
     ) -> Self {
-        let owner = seen.snapshot.access.behind(stamp).as_if_active();
-        let is_its_keeper = reader.may_change(Kind::Subscription, stamp).is_ok();
+        let owner = seen.snapshot.access.entry_reader(meta).as_if_active();
+        let is_its_keeper = reader.require_owner_or_admin(Kind::Subscription, meta).is_ok();
         let is_closed = |id: &&Id| {
-            seen.sees(Kind::Consumer, id)
+            seen.is_visible(Kind::Consumer, id)
                 && seen.snapshot.consumers.get(id).is_some_and(|consumer| !is_open_to(consumer, &owner))
         };
-        let Extras {
+        let SubscriptionExtras {
             xpath,
             namespaces,
             producer,
@@ -322,15 +325,15 @@ impl MemberForm for SubscriptionForm {
             replaying: since.map(|_| is_replaying),
             expires: expires.map(|end| end.to_string()),
             // A link's queue does not say for which of its subscriptions an event is there.
-            activity: (is_its_keeper && !stamp.owner.is_peer()).then(Activity::default),
+            activity: (is_its_keeper && !meta.owner.is_peer()).then(Activity::default),
             status: Some(if spec.is_catching_up() { Status::Active } else { spec.status(now()) }),
             warnings: closed
                 .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))
                 .chain(over_quota)
                 .chain(trouble)
                 .chain(why_scanned(spec).map(str::to_owned))
-                .chain(seen.advice(entry))
-                .chain(is_its_keeper.then(|| seen.lack_of_route(entry)).flatten())
+                .chain(seen.query_warnings(entry))
+                .chain(is_its_keeper.then(|| seen.no_route_warning(entry)).flatten())
                 .collect(),
             ..Self::default()
         }

@@ -1,6 +1,6 @@
 //! The entry that a request is about, and the conditions on its version.
 
-use crate::model::{Error, ErrorKind, Id, Kind, Position, Result, Stamp};
+use crate::model::{EntryMetadata, Error, ErrorKind, Id, Kind, Position, Result};
 
 /// The entry that a request is about.
 #[derive(Clone)]
@@ -14,8 +14,8 @@ pub struct Target {
 /// `If-Match` and `If-None-Match`.
 #[derive(Debug, Clone, Default)]
 pub struct Precondition {
-    pub one_of: Option<Versions>,
-    pub none_of: Option<Versions>,
+    pub if_match: Option<Versions>,
+    pub if_none_match: Option<Versions>,
 }
 
 #[derive(Debug, Clone)]
@@ -25,7 +25,7 @@ pub enum Versions {
 }
 
 impl Versions {
-    pub fn include(&self, current: Option<Position>) -> bool {
+    pub fn matches(&self, current: Option<Position>) -> bool {
         current.is_some_and(|current| match self {
             Self::Any => true,
             Self::Listed(versions) => versions.contains(&current),
@@ -38,14 +38,14 @@ impl Target {
         Self { id, precondition: Precondition::default(), cascade: false }
     }
 
-    pub fn check(&self, kind: Kind, current: Option<&Stamp>) -> Result<()> {
-        let version = current.map(|stamp| stamp.position);
-        let Precondition { one_of, none_of } = &self.precondition;
+    pub fn check(&self, kind: Kind, current: Option<&EntryMetadata>) -> Result<()> {
+        let version = current.map(|meta| meta.position);
+        let Precondition { if_match: one_of, if_none_match: none_of } = &self.precondition;
         let problem = match current {
-            _ if none_of.as_ref().is_some_and(|versions| versions.include(version)) => {
+            _ if none_of.as_ref().is_some_and(|versions| versions.matches(version)) => {
                 "exists already, against If-None-Match"
             }
-            _ if one_of.as_ref().is_none_or(|versions| versions.include(version)) => return Ok(()),
+            _ if one_of.as_ref().is_none_or(|versions| versions.matches(version)) => return Ok(()),
             Some(_) => "has changed since the ETag in If-Match; GET it again",
             None => "does not exist, against If-Match",
         };

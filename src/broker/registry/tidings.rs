@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::Registry;
 use super::transaction::Transaction;
-use crate::engine::routing::{Item, Member, Snapshot};
+use crate::engine::routing::{EntryContent, Member, Snapshot};
 use crate::model::{
-    Claims, Error, Extras, Fingerprint, Id, Interest, Json, KeyFields, Kind, Label, Limits, News, Owner, Profile,
-    Recipients, Result, Source, Stamp, Standing, Subscription, Tiding, Tidings, Whence, link_id, now,
+    Claims, Declaration, DeclarationBody, DeclarationSet, EntryMetadata, Error, Fingerprint, Id, Interest, Json,
+    KeyFields, Kind, Label, Limits, Owner, Profile, Recipients, RemoteSource, Result, Source, StoredClaims,
+    Subscription, SubscriptionExtras, link_id, now,
 };
 
 /// Of one peer.
@@ -48,13 +49,13 @@ fn adopt(node: &Id, own: &Id, text: Json, interest: Interest, snapshot: &Snapsho
         label,
         ..
     } = interest;
-    let label = policy.understand_all([&label]);
-    let here = |it: Whence| if it.node == *own { it.source } else { it.mirror() };
+    let label = policy.parse_label_parts([&label]);
+    let here = |it: RemoteSource| if it.node == *own { it.source } else { it.mirror_id() };
     let broad = Subscription {
         consumers: Recipients::of(vec![link_id(node, None)]),
         sources: sources.map(|all| all.into_iter().map(here).collect()),
         paused: label.is_err(),
-        extras: Extras { tiding: Some(text), ..Extras::default() }.if_any(),
+        extras: SubscriptionExtras { tiding: Some(text), ..SubscriptionExtras::default() }.if_any(),
         ..Subscription::default()
     };
     let [filter, sparql, topic] = [filter, sparql, topic].map(|text| text.map(Box::from));
@@ -82,22 +83,29 @@ fn adopt(node: &Id, own: &Id, text: Json, interest: Interest, snapshot: &Snapsho
 
 impl Transaction<'_> {
     /// Writes an entry in the name of another gateway.
-    pub(super) fn write_for(&mut self, node: &Id, id: Id, label: Label, claims: Claims, item: Item) -> Result<()> {
+    pub(super) fn write_for(
+        &mut self,
+        node: &Id,
+        id: Id,
+        label: Label,
+        claims: Claims,
+        item: EntryContent,
+    ) -> Result<()> {
         let kind = match item {
-            Item::Consumer(_) => Kind::Consumer,
-            Item::Source(_) => Kind::Source,
-            Item::Subscription(_) => Kind::Subscription,
-            _ => Kind::Tidings,
+            EntryContent::Consumer(_) => Kind::Consumer,
+            EntryContent::Source(_) => Kind::Source,
+            EntryContent::Subscription(_) => Kind::Subscription,
+            _ => Kind::Declarations,
         };
-        let stamp = match self.after.stamp(kind, &id).cloned() {
-            Some(stamp) if !stamp.owner.is_peer() => {
+        let meta = match self.after.meta(kind, &id).cloned() {
+            Some(meta) if !meta.owner.is_peer() => {
                 return Err(Error::conflict(format!("the link needs the id of the {kind} `{id}`; delete that first")));
             }
-            Some(stamp) => self.renewed(stamp),
-            None => self.new_stamp(id, Owner::of_peer(node)),
+            Some(meta) => self.renewed(meta),
+            None => self.new_metadata(id, Owner::of_peer(node)),
         };
-        let standing = Standing { claims, is_vouched: true, ..Standing::default() }.into();
-        self.push(kind, Stamp { label, standing, ..stamp }, Some(item))
+        let standing = StoredClaims { claims, is_vouched: true, ..StoredClaims::default() }.into();
+        self.push(kind, EntryMetadata { label, stored_claims: standing, ..meta }, Some(item))
     }
 
     fn drop_interests(&mut self, node: &Id) -> Result<()> {
@@ -110,28 +118,34 @@ impl Transaction<'_> {
         self.unaudited();
         self.drop_interests(node)?;
         self.rewrite(Kind::Consumer, &link_id(node, None), None)?;
-        self.rewrite(Kind::Tidings, node, None)?;
+        self.rewrite(Kind::Declarations, node, None)?;
         self.drop_records_by_way_of(node)
     }
 
     /// Those of the gateways that no other link leads to.
     fn drop_records_by_way_of(&mut self, node: &Id) -> Result<()> {
         let left = self.after.clone();
-        let others = left.tidings.after(None).filter(|it| it.stamp.id != *node);
+        let others = left.declarations.iter_after(None).filter(|it| it.meta.id != *node);
         let known: BTreeSet<_> = others.flat_map(|it| it.spec.presences()).map(|it| &it.node).collect();
         let is_cut_off = |source: &Source| {
             source.key.is_some() && source.mirrors.as_ref().is_some_and(|it| !known.contains(&it.node))
         };
         left.sources
-            .after(None)
+            .iter_after(None)
             .filter(|it| is_cut_off(&it.spec))
-            .try_for_each(|it| self.rewrite(Kind::Source, &it.stamp.id, None))
+            .try_for_each(|it| self.rewrite(Kind::Source, &it.meta.id, None))
     }
 }
 
 impl Registry {
     /// Changes what is held of a peer's tidings, in one step, unless that is no longer the set `base`.
-    pub async fn heed(&self, node: &Id, base: Fingerprint, added: Vec<Json>, dropped: Vec<Fingerprint>) -> Result<()> {
+    pub async fn apply_declarations(
+        &self,
+        node: &Id,
+        base: Fingerprint,
+        added: Vec<Json>,
+        dropped: Vec<Fingerprint>,
+    ) -> Result<()> {
         let snapshot = self.replica.cached();
         let limits = self.replica.limits;
         let peer = node.clone();
@@ -140,8 +154,8 @@ impl Registry {
             let mut adopted = Vec::new();
             let mut others = Vec::new();
             for text in added {
-                match Tiding::read(&text).map(|it| it.news) {
-                    Some(News::Interest(interest)) => {
+                match Declaration::parse(&text).map(|it| it.news) {
+                    Some(DeclarationBody::Interest(interest)) => {
                         adopted.push(adopt(&peer, &own, text, *interest, &snapshot, &limits)?)
                     }
                     _ => others.push(text),
@@ -152,9 +166,9 @@ impl Registry {
         let (adopted, others) = self.workers.run(compile).await?;
         let mut transaction = self.begin(None).await?;
         let before = Arc::clone(&transaction.before);
-        let held = before.held_of(node);
-        let old = before.tidings_of(node);
-        let queue = before.queue_of(node)?;
+        let held = before.held_fingerprints(node);
+        let old = before.declarations_of(node);
+        let queue = before.link_queue(node)?;
         if Fingerprint::of_set(&held) != base {
             return Ok(());
         }
@@ -166,7 +180,7 @@ impl Registry {
             )));
         }
         for Adopted { id, label, claims, subscription } in adopted {
-            transaction.write_for(node, id, label, claims, Item::Subscription(subscription))?;
+            transaction.write_for(node, id, label, claims, EntryContent::Subscription(subscription))?;
         }
         let (of_others, interests): (Vec<_>, Vec<_>) =
             dropped.into_iter().filter(|it| held.contains(it)).partition(|it| old.0.contains_key(it));
@@ -174,40 +188,41 @@ impl Registry {
             .into_iter()
             .try_for_each(|name| transaction.rewrite(Kind::Subscription, &subscription_id(node, name), None))?;
         if !others.is_empty() || !of_others.is_empty() {
-            let mut new = Tidings::clone(old);
+            let mut new = DeclarationSet::clone(old);
             of_others.iter().for_each(|name| _ = new.0.remove(name));
-            others.into_iter().for_each(|text| new.add(text));
+            others.into_iter().for_each(|text| new.insert(text));
             // The other end is made anew. It has lost this end's records, and no longer knows which of its own are here.
-            let greeted = new.all().filter_map(|it| it.news.since());
-            if greeted.max() > old.all().filter_map(|it| it.news.since()).max() && old.greeting().is_some() {
+            let greeted = new.iter().filter_map(|it| it.news.link_created());
+            if greeted.max() > old.iter().filter_map(|it| it.news.link_created()).max() && old.greeting().is_some() {
                 transaction.drop_records_by_way_of(node)?;
-                transaction.log.writer().forget_holdings(queue.stamp.key).await?;
+                transaction.log.writer().delete_holdings(queue.meta.key).await?;
                 transaction.owes_all = true;
             }
             if new.greeting() != old.greeting() {
-                transaction.log.writer().take_up(queue.stamp.key).await?;
+                transaction.log.writer().unpark_notifications(queue.meta.key).await?;
             }
             transaction.write_for(
                 node,
                 node.clone(),
                 Label::default(),
                 Claims::default(),
-                Item::Tidings(new.into()),
+                EntryContent::Declarations(new.into()),
             )?;
         }
         transaction.commit().await.map(drop)
     }
 
     /// Deletes the subscriptions of the peers that have not been heard from within their leases.
-    pub async fn lapse_interests(&self) -> Result<()> {
+    pub async fn expire_interests(&self) -> Result<()> {
         let snapshot = self.replica.cached();
         let has_some = |node: &Id| snapshot.subscriptions.of_peer(&Owner::of_peer(node)).next().is_some();
-        let peers: Vec<_> = snapshot.peers.after(None).filter(|it| has_some(&it.stamp.id)).collect();
+        let peers: Vec<_> = snapshot.peers.iter_after(None).filter(|it| has_some(&it.meta.id)).collect();
         let states = if peers.is_empty() { Default::default() } else { self.replica.store.links().await? };
-        for Stamp { id, key, .. } in peers.into_iter().map(|it| &it.stamp) {
-            let silence = states.get(key).and_then(|it| it.heard).map(|heard| now().duration_since(heard).as_millis());
+        for EntryMetadata { id, key, .. } in peers.into_iter().map(|it| &it.meta) {
+            let silence =
+                states.get(key).and_then(|it| it.last_heard).map(|heard| now().duration_since(heard).as_millis());
             if let Some(silence) = silence
-                && let Some(lease) = snapshot.tidings_of(id).greeting().map(|it| it.lease_millis)
+                && let Some(lease) = snapshot.declarations_of(id).greeting().map(|it| it.lease_millis)
                 && silence > i128::from(lease)
             {
                 tracing::warn!(peer = %id, "a peer's lease has run out, so its subscriptions are deleted");
@@ -220,9 +235,9 @@ impl Registry {
     }
 
     /// Sees that a source stands for each of these. A keyed one is given with its vocabulary.
-    pub async fn mirror(&self, sources: &BTreeMap<Whence, Option<Option<Id>>>) -> Result<()> {
-        let is_due = |snapshot: &Snapshot, whence: &Whence, keyed: &Option<Option<Id>>| {
-            snapshot.sources.get(&whence.mirror()).is_none_or(|it| {
+    pub async fn ensure_mirrors(&self, sources: &BTreeMap<RemoteSource, Option<Option<Id>>>) -> Result<()> {
+        let is_due = |snapshot: &Snapshot, whence: &RemoteSource, keyed: &Option<Option<Id>>| {
+            snapshot.sources.get(&whence.mirror_id()).is_none_or(|it| {
                 it.spec.mirrors.is_none()
                     || keyed
                         .as_ref()
@@ -235,15 +250,15 @@ impl Registry {
         }
         let mut transaction = self.begin(None).await?;
         let before = Arc::clone(&transaction.before);
-        if before.sources.after(None).filter(|it| it.spec.mirrors.is_some()).count() > MAX_MIRRORS {
+        if before.sources.iter_after(None).filter(|it| it.spec.mirrors.is_some()).count() > MAX_MIRRORS {
             return Err(Error::over_limit(format!(
                 "peers' events have come from more than {MAX_MIRRORS} sources; delete those that are idle"
             )));
         }
-        for (whence @ Whence { node, source }, keyed) in
+        for (whence @ RemoteSource { node, source }, keyed) in
             sources.iter().filter(|(whence, keyed)| is_due(&before, whence, keyed))
         {
-            let id = whence.mirror();
+            let id = whence.mirror_id();
             let description = Some(format!("What comes from the source {source} at the gateway {node}"));
             let profile = before
                 .sources
@@ -253,7 +268,7 @@ impl Registry {
             let vocabulary = keyed.clone().flatten();
             let details = Source { key, vocabulary, mirrors: Some(whence.clone().into()), ..Source::default() };
             let mirror = Member::compile(&id, profile, details, &transaction.limits())?;
-            transaction.write_for(node, id, Label::default(), Claims::default(), Item::Source(mirror))?;
+            transaction.write_for(node, id, Label::default(), Claims::default(), EntryContent::Source(mirror))?;
         }
         transaction.commit().await.map(drop)
     }

@@ -8,19 +8,21 @@ use crate::engine::access::Principal;
 use crate::engine::routing::Snapshot;
 use crate::engine::schema::xml_form;
 use crate::model::{Id, Kind, Label, Result, Topic};
-use crate::storage::Latest;
+use crate::storage::LatestOnTopic;
 
 /// Its label as it is now, if the caller may see it.
 ///
 /// A constraint says which subscribers and consumers may have an event, and a caller who only asks is neither.
-fn release(latest: &Latest, caller: &Principal, snapshot: &Snapshot) -> Option<Label> {
-    let source = snapshot.sources.get(&latest.source).filter(|source| source.stamp.key.0 < latest.position.0)?;
+fn release(latest: &LatestOnTopic, caller: &Principal, snapshot: &Snapshot) -> Option<Label> {
+    let source = snapshot.sources.get(&latest.source).filter(|source| source.meta.key.0 < latest.position.0)?;
     let publisher = source.spec.publisher.as_ref().and_then(|id| snapshot.publishers.get(id));
     let is_free =
         source.spec.profile.constraint.is_none() && publisher.is_none_or(|it| it.spec.profile.constraint.is_none());
-    let label =
-        snapshot.with_vocabularies(&snapshot.join(&latest.label, &snapshot.flow_label(source)), &latest.vocabulary);
-    (is_free && snapshot.access.caller(caller).passes(&label)).then_some(label)
+    let label = snapshot.join_vocabulary_labels(
+        &snapshot.join_labels(&latest.label, &snapshot.source_event_label(source)),
+        &latest.vocabulary,
+    );
+    (is_free && snapshot.access.caller_reader(caller).passes(&label)).then_some(label)
 }
 
 impl Registry {
@@ -31,8 +33,8 @@ impl Registry {
         topic: &Topic,
         source: Option<&Id>,
     ) -> Result<Option<(String, Label)>> {
-        caller.may_handle(Kind::Subscription)?;
-        let candidates = self.replica.store.latest(Some(topic)).await?;
+        caller.require_role_for(Kind::Subscription)?;
+        let candidates = self.replica.store.latest_on_topics(Some(topic)).await?;
         let snapshot = self.replica.fresh().await?;
         for latest in candidates.iter().filter(|latest| source.is_none_or(|id| *id == latest.source)) {
             let Some(label) = release(latest, caller, &snapshot) else { continue };
@@ -41,11 +43,11 @@ impl Registry {
             let limits = self.replica.limits;
             let read = move || {
                 let vocabulary = event.vocabulary.as_ref().and_then(|id| registry.vocabulary(id));
-                let label = registry.join(&label, &registry.label_stored(&event, &limits));
+                let label = registry.join_labels(&label, &registry.stored_event_label(&event, &limits));
                 Ok((xml_form(event.as_published_xml(), &event.id, vocabulary), label))
             };
             let (message, label) = self.workers.run(read).await?;
-            if snapshot.access.caller(caller).passes(&label) {
+            if snapshot.access.caller_reader(caller).passes(&label) {
                 return Ok(Some((message, label)));
             }
         }
@@ -54,13 +56,13 @@ impl Registry {
 
     /// Those with a message that the caller may see, and the label of the list.
     pub async fn topics(&self, caller: &Principal) -> Result<(Vec<Topic>, Label)> {
-        caller.may_handle(Kind::Subscription)?;
-        let candidates = self.replica.store.latest(None).await?;
+        caller.require_role_for(Kind::Subscription)?;
+        let candidates = self.replica.store.latest_on_topics(None).await?;
         let snapshot = self.replica.fresh().await?;
         let seen =
             candidates.iter().filter_map(|it| Some((it.topic.as_str(), (&it.topic, release(it, caller, &snapshot)?))));
         let seen: BTreeMap<_, _> = seen.collect();
-        let label = seen.values().fold(Label::default(), |so_far, (_, label)| snapshot.join(&so_far, label));
+        let label = seen.values().fold(Label::default(), |so_far, (_, label)| snapshot.join_labels(&so_far, label));
         Ok((seen.into_values().map(|(topic, _)| topic.clone()).collect(), label))
     }
 }

@@ -12,16 +12,16 @@ const MAX_DELETED: usize = 100;
 fn expired_registrations(snapshot: &Snapshot) -> Vec<Id> {
     let expired =
         snapshot.registrations().filter(|(_, registration)| registration.expires.is_some_and(|end| end <= now()));
-    expired.map(|(source, _)| source.stamp.id.clone()).take(MAX_DELETED).collect()
+    expired.map(|(source, _)| source.meta.id.clone()).take(MAX_DELETED).collect()
 }
 
 impl Registry {
     /// Deletes registrations that have expired, and consumers that nothing names any more once they have had their backlog.
-    pub async fn delete_transient(&self) -> Result<()> {
+    pub async fn delete_transient_entries(&self) -> Result<()> {
         let snapshot = self.replica.cached();
         let mut idle = Vec::new();
         for consumer in snapshot.abandoned_consumers() {
-            if idle.len() < MAX_DELETED && self.replica.store.is_done_with(consumer.key).await? {
+            if idle.len() < MAX_DELETED && self.replica.store.is_drained_or_disabled(consumer.key).await? {
                 idle.push(consumer);
             }
         }
@@ -33,9 +33,9 @@ impl Registry {
         transaction.because("its registration expired");
         expired_registrations(&before).iter().try_for_each(|id| transaction.rewrite(Kind::Source, id, None))?;
         transaction.because("what it was made for is gone, and its queue is done with");
-        for consumer in before.abandoned_consumers().filter(|stamp| idle.iter().any(|other| other.key == stamp.key)) {
+        for consumer in before.abandoned_consumers().filter(|meta| idle.iter().any(|other| other.key == meta.key)) {
             // Under the lock nothing is added to it.
-            if self.replica.store.is_done_with(consumer.key).await? {
+            if self.replica.store.is_drained_or_disabled(consumer.key).await? {
                 transaction.rewrite(Kind::Consumer, &consumer.id, None)?;
             }
         }

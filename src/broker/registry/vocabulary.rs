@@ -12,7 +12,7 @@ use super::transaction::Transaction;
 use super::{Form, Target};
 
 use crate::engine::formats::records;
-use crate::engine::routing::{Item, Shelf, Snapshot};
+use crate::engine::routing::{EntryContent, EntryTable, Snapshot};
 use crate::engine::schema::Vocabulary;
 use crate::model::{Entry, Error, Id, Kind, Language, Marking, Result, Terms, VocabularyKind, VocabularySpec};
 use crate::runtime::workers;
@@ -74,8 +74,9 @@ pub(super) fn compile(
     snapshot: &Snapshot,
     may_import: impl Fn(&Id) -> bool,
 ) -> Result<Arc<Vocabulary>> {
-    let others = snapshot.vocabularies.after(None).filter(|entry| entry.stamp.id != *id && may_import(&entry.stamp.id));
-    let imports = others.map(|entry| (entry.stamp.id.clone(), Arc::clone(&entry.spec.spec.schema))).collect();
+    let others =
+        snapshot.vocabularies.iter_after(None).filter(|entry| entry.meta.id != *id && may_import(&entry.meta.id));
+    let imports = others.map(|entry| (entry.meta.id.clone(), Arc::clone(&entry.spec.spec.schema))).collect();
     Vocabulary::compile(id.clone(), VocabularySpec { imports, ..spec }).map(Arc::new)
 }
 
@@ -83,7 +84,7 @@ impl Form for VocabularyForm {
     const KIND: Kind = Kind::Vocabulary;
     type Spec = Arc<Vocabulary>;
 
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Self::Spec> {
+    fn shelf(snapshot: &Snapshot) -> &EntryTable<Self::Spec> {
         &snapshot.vocabularies
     }
 
@@ -95,7 +96,7 @@ impl Form for VocabularyForm {
         self.label.as_ref()
     }
 
-    fn build(self, Draft { id, seen, .. }: &Draft<'_, Self::Spec>) -> Result<Item> {
+    fn build(self, Draft { id, seen, .. }: &Draft<'_, Self::Spec>) -> Result<EntryContent> {
         let Self { name, description, kind, language, schema, attested, terms, .. } = self;
         if attested && kind != VocabularyKind::Property {
             return Err(Error::invalid("`attested` is for a vocabulary whose `kind` is `property`"));
@@ -104,10 +105,10 @@ impl Form for VocabularyForm {
         let language = language.unwrap_or(if schema.is_string() { Language::Xsd } else { Language::JsonSchema });
         let spec =
             VocabularySpec { name, description, kind, language, schema, attested, terms, imports: Default::default() };
-        let vocabulary = compile(id, spec, seen.snapshot, |other| seen.sees(Kind::Vocabulary, other))
+        let vocabulary = compile(id, spec, seen.snapshot, |other| seen.is_visible(Kind::Vocabulary, other))
             .map_err(|error| error.in_field("schema"))?;
         vocabulary.check_terms().map_err(|error| error.in_field("terms"))?;
-        Ok(Item::Vocabulary(vocabulary))
+        Ok(EntryContent::Vocabulary(vocabulary))
     }
 
     async fn follow_up(transaction: &mut Transaction<'_>, Target { id, cascade, .. }: &Target) -> Result<()> {
@@ -118,25 +119,27 @@ impl Form for VocabularyForm {
         let limits = transaction.limits();
         let author = transaction.author.clone().ok_or_else(|| Error::internal("a vocabulary has no author"))?;
         transaction.because(format!("the vocabulary `{id}`, which it uses, was replaced"));
-        let find = move || consequences(&before.seen_by(before.access.caller(&author)), after, &id, cascade, &limits);
-        for (kind, id, item) in workers::at_once(find).await? {
+        let find = move || {
+            consequences(&before.visible_to(before.access.caller_reader(&author)), after, &id, cascade, &limits)
+        };
+        for (kind, id, item) in workers::run_unqueued(find).await? {
             transaction.rewrite(kind, &id, Some(item))?;
         }
         Ok(())
     }
 
-    fn show(Entry { stamp, spec: vocabulary }: &Entry<Self::Spec>, _: &Reading<'_>) -> Self {
+    fn show(Entry { meta, spec: vocabulary }: &Entry<Self::Spec>, _: &Reading<'_>) -> Self {
         let VocabularySpec { name, description, kind, language, schema, attested, imports, terms } =
             vocabulary.spec.clone();
-        let id = Some(stamp.id.clone());
-        let owner = Some(stamp.owner.clone());
+        let id = Some(meta.id.clone());
+        let owner = Some(meta.owner.clone());
         let imports = imports.into_keys().collect();
         Self {
             id,
             owner,
             name,
             description,
-            label: stamp.label.stated(),
+            label: meta.label.to_marking(),
             kind,
             language: Some(language),
             schema,

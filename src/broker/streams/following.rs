@@ -7,10 +7,13 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 
-use super::{Definitions, Readers};
+use super::{Definitions, StreamRunner};
 use crate::broker::commit::{EventBatch, LogTransaction, RecordKeys};
-use crate::engine::patterns::Fate;
-use crate::engine::routing::{FanOut, Follower, Grief, Reading, Retirement, Routed, Snapshot, Taken, Yield};
+use crate::engine::patterns::InputState;
+use crate::engine::routing::{
+    FanOutBudget, Retirement, RoutedEvent, Snapshot, StoredInput, StreamContext, StreamFault, StreamOutput,
+    StreamProcessor,
+};
 use crate::model::{Error, EventKind, Key, Label, Limits, Owner, Position, Result, now};
 use crate::runtime::metrics::Count;
 use crate::runtime::workers;
@@ -25,7 +28,7 @@ const OWNERS_SHARE: usize = 4;
 /// What this gateway holds in memory. It is thrown away whenever a step fails to commit.
 #[derive(Default)]
 pub struct Following {
-    followers: BTreeMap<Key, Follower>,
+    followers: BTreeMap<Key, StreamProcessor>,
     /// The value of the counter of commits that its memory belongs to. Another gateway's commit makes it outdated.
     turn: Option<i64>,
     /// The readers are served in a round, which goes on after this one.
@@ -34,32 +37,41 @@ pub struct Following {
 
 /// One step's work, which moves to another thread and back.
 struct Work {
-    followers: BTreeMap<Key, Follower>,
+    followers: BTreeMap<Key, StreamProcessor>,
     snapshot: Arc<Snapshot>,
     limits: Limits,
     public_url: String,
-    out: Yield,
+    out: StreamOutput,
 }
 
 impl Work {
     /// Runs one follower. If it panics, it loses those inputs, so that it cannot hold up the others for ever.
-    fn with(&mut self, key: Key, inputs: &[Taken], work: impl FnOnce(&mut Follower, &Reading<'_>, &mut Yield)) {
+    fn with(
+        &mut self,
+        key: Key,
+        inputs: &[StoredInput],
+        work: impl FnOnce(&mut StreamProcessor, &StreamContext<'_>, &mut StreamOutput),
+    ) {
         let Self { followers, snapshot, limits, public_url, out } = self;
-        let dropped = inputs.iter().map(|taken| (taken.position, Fate::Dropped));
+        let dropped = inputs.iter().map(|taken| (taken.position, InputState::Dropped));
         let Some(follower) = followers.get_mut(&key) else { return out.fates.extend(dropped) };
-        let reading = Reading { snapshot, limits, public_url, deadline: Instant::now() + SLICE };
+        let reading = StreamContext { snapshot, limits, public_url, deadline: Instant::now() + SLICE };
         let outcome = catch_unwind(AssertUnwindSafe(|| work(follower, &reading, out)));
         if outcome.is_err() {
             followers.remove(&key);
             out.fates.extend(dropped);
-            out.griefs.push(Grief::new(key, "it failed inside the gateway, and lost some events", &Label::default()));
+            out.faults.push(StreamFault::new(
+                key,
+                "it failed inside the gateway, and lost some events",
+                &Label::default(),
+            ));
         }
     }
 
     /// Gives up the most secret of what an owner's followers hold, from the largest first, until they fit their share.
     fn enforce_share(&mut self, owner: &Owner) {
         let Self { followers, snapshot, limits, public_url, out } = self;
-        let reading = Reading { snapshot, limits, public_url, deadline: Instant::now() };
+        let reading = StreamContext { snapshot, limits, public_url, deadline: Instant::now() };
         let mut owned: Vec<_> = followers.values_mut().filter(|follower| follower.owner() == owner).collect();
         let mut griefs = HashMap::new();
         while owned.iter().map(|follower| follower.bytes()).sum::<usize>()
@@ -68,22 +80,22 @@ impl Work {
                 owned.iter_mut().max_by_key(|follower| (follower.height(snapshot), follower.bytes()))
             && let Some(grief) = follower.evict(&reading, &mut out.fates)
         {
-            griefs.insert(grief.reader, grief);
+            griefs.insert(grief.processor, grief);
         }
-        out.griefs.extend(griefs.into_values());
+        out.faults.extend(griefs.into_values());
     }
 
     /// Gives one follower new inputs.
-    fn take(&mut self, inputs: &[Taken]) {
-        let key = inputs[0].input.reader;
-        self.with(key, inputs, |follower, reading, out| follower.take(inputs, reading, out));
+    fn take(&mut self, inputs: &[StoredInput]) {
+        let key = inputs[0].input.processor;
+        self.with(key, inputs, |follower, reading, out| follower.process(inputs, reading, out));
         if let Some(owner) = self.followers.get(&key).map(|follower| follower.owner().clone()) {
             self.enforce_share(&owner);
         }
     }
 
     async fn run(mut self, work: impl FnOnce(&mut Self) + Send + 'static) -> Result<Self> {
-        workers::at_once(move || {
+        workers::run_unqueued(move || {
             work(&mut self);
             Ok(self)
         })
@@ -91,11 +103,11 @@ impl Work {
     }
 
     /// Makes a follower, and gives it again what it held.
-    async fn restore(mut self, key: Key, definitions: &Definitions, readers: &Readers<'_>) -> Result<Self> {
+    async fn restore(mut self, key: Key, definitions: &Definitions, readers: &StreamRunner<'_>) -> Result<Self> {
         let definition = definitions.get(key, &self.snapshot);
         self = self
             .run(move |work| {
-                let follower = definition.and_then(|it| Follower::new(it, &work.snapshot, &work.limits));
+                let follower = definition.and_then(|it| StreamProcessor::new(it, &work.snapshot, &work.limits));
                 work.followers.extend(follower.map(|follower| (key, follower)))
             })
             .await?;
@@ -106,7 +118,7 @@ impl Work {
             after = inputs.last().map_or(after, |taken| taken.position);
             let take = move |work: &mut Self| {
                 work.with(key, &inputs, |follower, reading, out| {
-                    follower.take(&inputs, reading, out);
+                    follower.process(&inputs, reading, out);
                     if !has_more {
                         follower.resume(reading, out);
                     }
@@ -121,7 +133,7 @@ impl Work {
 }
 
 /// An input that is a composite has the labels that the terms of its ancestors have now.
-async fn relabel(inputs: &mut [Taken], snapshot: &Snapshot, readers: &Readers<'_>) -> Result<()> {
+async fn relabel(inputs: &mut [StoredInput], snapshot: &Snapshot, readers: &StreamRunner<'_>) -> Result<()> {
     let derived = inputs.iter_mut().filter(|taken| taken.event.lineage.is_some());
     readers
         .replica
@@ -131,22 +143,22 @@ async fn relabel(inputs: &mut [Taken], snapshot: &Snapshot, readers: &Readers<'_
 }
 
 /// Routes what the readers have made. One that cannot be routed is left out, and its reader's owner is told.
-fn route(events: &mut Vec<Routed>, snapshot: &Snapshot, limits: &Limits, griefs: &mut Vec<Grief>) {
+fn route(events: &mut Vec<RoutedEvent>, snapshot: &Snapshot, limits: &Limits, griefs: &mut Vec<StreamFault>) {
     let mut count = 0;
     events.retain_mut(|routed| {
         let is_orphan = routed.event.kind == EventKind::Composite
-            && routed.event.lineage.as_ref().is_some_and(|lineage| snapshot.lacks_a_source(lineage));
+            && routed.event.lineage.as_ref().is_some_and(|lineage| snapshot.has_deleted_source(lineage));
         let outcome = snapshot.route_derived(routed, limits).and_then(|()| match is_orphan {
             true => Err(Error::conflict("the source of an input has been deleted, so it is not known who may have it")),
             false => Ok(()),
         });
         let event = &routed.event;
-        if let (Err(error), Some(stamp)) = (&outcome, snapshot.stamp(event.kind.origin(), &event.source)) {
-            griefs.push(Grief::new(stamp.key, format!("a composite was left out: {error}"), &event.label));
+        if let (Err(error), Some(meta)) = (&outcome, snapshot.meta(event.kind.origin(), &event.source)) {
+            griefs.push(StreamFault::new(meta.key, format!("a composite was left out: {error}"), &event.label));
         }
         count += 1;
-        if count > Routed::MAX_GRAPHS_KEPT {
-            routed.let_go();
+        if count > RoutedEvent::MAX_GRAPHS_KEPT {
+            routed.free_graphs();
         }
         outcome.is_ok()
     });
@@ -155,16 +167,18 @@ fn route(events: &mut Vec<Routed>, snapshot: &Snapshot, limits: &Limits, griefs:
 impl Following {
     /// While no reader has an input. The next step finds out whether what is left still holds.
     pub fn rest(&mut self, snapshot: &Snapshot) {
-        self.followers.retain(|key, follower| snapshot.definition(*key).is_some_and(|it| follower.adopt(it, snapshot)));
+        self.followers.retain(|key, follower| {
+            snapshot.stream_definition(*key).is_some_and(|it| follower.adopt_definition(it, snapshot))
+        });
     }
 
     /// Says whether there may be more to do at once.
-    pub async fn step(&mut self, readers: &Readers<'_>, definitions: &mut Definitions, turn: i64) -> Result<bool> {
+    pub async fn step(&mut self, readers: &StreamRunner<'_>, definitions: &mut Definitions, turn: i64) -> Result<bool> {
         let store = &readers.replica.store;
         let clock = now().checked_sub(GRACE).unwrap_or_else(|_| now());
         let (mut inputs, has_more) = store.waiting_inputs(self.last).await?;
         let was_at_the_start = self.last == Key::default();
-        self.last = inputs.last().filter(|_| has_more).map(|taken| taken.input.reader).unwrap_or_default();
+        self.last = inputs.last().filter(|_| has_more).map(|taken| taken.input.processor).unwrap_or_default();
         // After the inputs, so that it knows their readers.
         let snapshot = if inputs.is_empty() && self.turn == Some(turn) {
             readers.replica.cached()
@@ -182,21 +196,21 @@ impl Following {
             followers.clear();
             missing.extend(store.readers_with_inputs().await?);
         }
-        let is_outdated = |key: &Key, follower: &mut Follower| {
-            !definitions.get(*key, &snapshot).is_some_and(|it| follower.adopt(it, &snapshot))
+        let is_outdated = |key: &Key, follower: &mut StreamProcessor| {
+            !definitions.get(*key, &snapshot).is_some_and(|it| follower.adopt_definition(it, &snapshot))
         };
         missing.extend(followers.extract_if(.., is_outdated).map(|(key, _)| key));
         let mut ended = Vec::new();
         for retirement in definitions.all_retired().map(|retired| retired.retirement) {
-            if !retirement.is_replaying && !store.has_waiting(retirement.reader, retirement.until).await? {
+            if !retirement.is_replaying && !store.has_waiting_input(retirement.processor, retirement.until).await? {
                 ended.push(retirement);
             }
         }
-        let working = inputs.iter().map(|taken| taken.input.reader).chain(ended.iter().map(|it| it.reader));
+        let working = inputs.iter().map(|taken| taken.input.processor).chain(ended.iter().map(|it| it.processor));
         missing.extend(working.filter(|key| !followers.contains_key(key)));
         let mut due = Vec::new();
         for (key, follower) in followers.iter().filter(|(key, _)| definitions.retired(**key).is_none()) {
-            if follower.is_due(clock) && !store.has_waiting(*key, Position(i64::MAX)).await? {
+            if follower.is_due(clock) && !store.has_waiting_input(*key, Position(i64::MAX)).await? {
                 due.push(*key);
             }
         }
@@ -207,17 +221,19 @@ impl Following {
 
         let limits = readers.replica.limits;
         let public_url = readers.delivery.settings.public_url.clone();
-        let mut work = Work { followers, snapshot, limits, public_url, out: Yield::default() };
+        let mut work = Work { followers, snapshot, limits, public_url, out: StreamOutput::default() };
         for key in missing {
             work = work.restore(key, definitions, readers).await?;
         }
         let finished: Vec<_> = ended.iter().filter(|retirement| !retirement.keeps_state).copied().collect();
         let take = move |work: &mut Work| {
-            inputs.chunk_by(|one, other| one.input.reader == other.input.reader).for_each(|inputs| work.take(inputs));
+            inputs
+                .chunk_by(|one, other| one.input.processor == other.input.processor)
+                .for_each(|inputs| work.take(inputs));
             for key in due {
-                work.with(key, &[], |follower, reading, out| follower.pass_time(clock, reading, out));
+                work.with(key, &[], |follower, reading, out| follower.advance_time(clock, reading, out));
             }
-            for Retirement { reader, time, .. } in finished {
+            for Retirement { processor: reader, time, .. } in finished {
                 work.with(reader, &[], |follower, reading, out| follower.finish(time, reading, out));
                 work.followers.remove(&reader);
             }
@@ -232,16 +248,16 @@ impl Following {
 
 /// Says whether it was still this gateway's turn, and the labels of what was made still hold.
 async fn commit(
-    readers: &Readers<'_>,
+    readers: &StreamRunner<'_>,
     turn: i64,
     basis: Arc<Snapshot>,
-    Yield { fates, mut events, mut griefs, late }: Yield,
+    StreamOutput { fates, mut events, faults: mut griefs, late_labels: late }: StreamOutput,
     ended: &[Retirement],
 ) -> Result<bool> {
     readers.replica.store.find_ancestors(&mut events, &basis).await?;
     let limits = readers.replica.limits;
     let snapshot = Arc::clone(&basis);
-    (events, griefs) = workers::at_once(move || {
+    (events, griefs) = workers::run_unqueued(move || {
         route(&mut events, &snapshot, &limits, &mut griefs);
         Ok((events, griefs))
     })
@@ -263,20 +279,25 @@ async fn commit(
             route(&mut events, snapshot, &limits, &mut griefs);
         }
         let routed_at = snapshot.position;
-        log.add_events(EventBatch { events, routed_at, fan_out: FanOut::default(), record_keys: RecordKeys::None })?;
+        log.add_events(EventBatch {
+            events,
+            routed_at,
+            fan_out: FanOutBudget::default(),
+            record_keys: RecordKeys::None,
+        })?;
         Ok(griefs)
     };
     (transaction.log, griefs) = transaction.log.run_blocking(add).await?;
     transaction.log.flush().await?;
     for retirement in ended {
-        let is_deleted = transaction.before.definition(retirement.reader).is_none();
-        transaction.log.writer().forget_retired(retirement, is_deleted).await?;
+        let is_deleted = transaction.before.stream_definition(retirement.processor).is_none();
+        transaction.log.writer().delete_retired(retirement, is_deleted).await?;
     }
     let troubles: Vec<_> = griefs.iter().map(|grief| grief.label.clone()).collect();
     // An owner is told only of each reader's first.
     let mut told = BTreeSet::new();
-    for grief in griefs.into_iter().filter(|grief| told.insert(grief.reader)) {
-        transaction.report(grief)?;
+    for grief in griefs.into_iter().filter(|grief| told.insert(grief.processor)) {
+        transaction.report_fault(grief)?;
     }
     transaction.commit().await?;
 

@@ -20,12 +20,12 @@ use crate::broker::delivery::Delivery;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 use crate::model::{Position, Result};
-use crate::storage::READING_LEASE;
+use crate::storage::STREAM_LEASE;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
 const AFTER_A_FAILURE: Duration = Duration::from_secs(1);
 
-pub struct Readers<'a> {
+pub struct StreamRunner<'a> {
     registry: &'a Registry,
     replica: &'a Arc<Replica>,
     delivery: &'a Arc<Delivery>,
@@ -41,7 +41,7 @@ struct Memory {
     idle_at: Option<Position>,
 }
 
-impl<'a> Readers<'a> {
+impl<'a> StreamRunner<'a> {
     pub fn new(registry: &'a Registry, replica: &'a Arc<Replica>, delivery: &'a Arc<Delivery>) -> Self {
         Self { registry, replica, delivery, holds_lease: AtomicBool::new(false) }
     }
@@ -51,8 +51,8 @@ impl<'a> Readers<'a> {
         // Apart from the steps, as filling a large window again takes longer than the lease.
         let renew = async {
             loop {
-                tokio::time::sleep(READING_LEASE / 3).await;
-                self.lease_again(READING_LEASE).await;
+                tokio::time::sleep(STREAM_LEASE / 3).await;
+                self.lease_again(STREAM_LEASE).await;
             }
         };
         let read = async {
@@ -79,25 +79,25 @@ impl<'a> Readers<'a> {
     async fn lease_again(&self, length: Duration) {
         if self.holds_lease.load(Ordering::Relaxed) {
             // The store logs a failure, and the next step finds out who holds it.
-            let _ = self.replica.store.lease_reading(&self.delivery.settings.holder, length).await;
+            let _ = self.replica.store.acquire_stream_lease(&self.delivery.settings.lease_holder, length).await;
         }
     }
 
     /// The turn, if this gateway has or gets the lease.
     async fn turn(&self) -> Result<Option<i64>> {
         let store = &self.replica.store;
-        let own = &self.delivery.settings.holder;
+        let own = &self.delivery.settings.lease_holder;
         let (turn, holder, rest) = store.reading().await?;
-        let holds = if rest.is_zero() { store.lease_reading(own, READING_LEASE).await? } else { holder == *own };
+        let holds = if rest.is_zero() { store.acquire_stream_lease(own, STREAM_LEASE).await? } else { holder == *own };
         Ok(holds.then_some(turn))
     }
 
     /// Says whether there may be more to do at once.
     async fn step(&self, Memory { following, definitions, idle_at }: &mut Memory) -> Result<bool> {
         let snapshot = self.replica.cached();
-        let may_be_needed = snapshot.has_readers() || *idle_at != Some(snapshot.position);
+        let may_be_needed = snapshot.has_stream_processors() || *idle_at != Some(snapshot.position);
         let is_needed = snapshot.subscriptions.replaying().any(|entry| !entry.spec.paused)
-            || (may_be_needed && self.replica.store.has_reading_to_do().await?);
+            || (may_be_needed && self.replica.store.has_stream_work().await?);
         *idle_at = (!is_needed).then_some(snapshot.position);
         let turn = if is_needed { self.turn().await? } else { None };
         self.holds_lease.store(turn.is_some(), Ordering::Relaxed);

@@ -6,13 +6,16 @@
 
 use std::sync::Arc;
 
-use super::{Definitions, Readers};
+use super::{Definitions, StreamRunner};
 use crate::broker::commit::LogTransaction;
 use crate::broker::registry::Transaction;
-use crate::engine::routing::{Definition, Item, Recall, Retired, Retirement, Routed, Snapshot, SubscriptionEntry};
+use crate::engine::routing::{
+    EntryContent, HistoryMatcher, RetiredDefinition, Retirement, RoutedEvent, Snapshot, StreamDefinition,
+    SubscriptionEntry,
+};
 use crate::model::{Entry, Key, Kind, Position, Result};
 use crate::runtime::workers;
-use crate::storage::Cursor;
+use crate::storage::ReplayCursor;
 
 /// Few enough that compositions and patterns do not wait long.
 const REPLAYS_IN_A_STEP: usize = 4;
@@ -27,10 +30,12 @@ struct Replay {
 impl Replay {
     /// The one that a subscription is to be sent a page of. A pause holds it up, and so does shutting its readers out.
     fn due(key: Key, definitions: &Definitions, snapshot: &Snapshot) -> Option<Self> {
-        let current = snapshot.subscriptions.shelf.by_key(key);
+        let current = snapshot.subscriptions.table.by_key(key);
         let replay = match definitions.retired(key) {
             _ if current.is_some_and(|entry| entry.spec.paused) => None,
-            Some(Retired { definition: Definition::Subscription(entry), retirement }) if retirement.is_replaying => {
+            Some(RetiredDefinition { definition: StreamDefinition::Subscription(entry), retirement })
+                if retirement.is_replaying =>
+            {
                 Some(Self { subscription: Arc::clone(entry), retirement: Some(*retirement) })
             }
             Some(_) => None,
@@ -40,25 +45,25 @@ impl Replay {
             }),
         };
         replay.filter(|replay| {
-            let is_active = |stamp| snapshot.access.behind(stamp).is_active();
+            let is_active = |meta| snapshot.access.entry_reader(meta).is_active();
             let consumers = snapshot.consumers_of(&replay.subscription);
-            is_active(&replay.subscription.stamp)
-                && (consumers.is_empty() || consumers.iter().any(|it| is_active(&it.stamp)))
+            is_active(&replay.subscription.meta)
+                && (consumers.is_empty() || consumers.iter().any(|it| is_active(&it.meta)))
         })
     }
 
-    fn recall(&self, readers: &Readers<'_>, snapshot: &Snapshot) -> Option<Recall> {
-        let snapshot = snapshot.with_subscription(&self.subscription);
-        Recall::of(snapshot.into(), self.subscription.stamp.key, readers.replica.limits)
+    fn recall(&self, readers: &StreamRunner<'_>, snapshot: &Snapshot) -> Option<HistoryMatcher> {
+        let snapshot = snapshot.with_subscription_version(&self.subscription);
+        HistoryMatcher::new(snapshot.into(), self.subscription.meta.key, readers.replica.limits)
     }
 
     /// The next events that it is owed, and whether there may be more.
     async fn page(
         &self,
-        readers: &Readers<'_>,
-        cursor: Cursor,
+        readers: &StreamRunner<'_>,
+        cursor: ReplayCursor,
         snapshot: &Snapshot,
-    ) -> Result<(Vec<(Position, Routed)>, bool)> {
+    ) -> Result<(Vec<(Position, RoutedEvent)>, bool)> {
         let (mut events, has_more) = readers.replica.store.events_after(cursor, snapshot).await?;
         let count = events.len();
         events.retain(|(position, _)| self.retirement.is_none_or(|retirement| *position < retirement.until));
@@ -67,16 +72,16 @@ impl Replay {
     }
 }
 
-impl Readers<'_> {
+impl StreamRunner<'_> {
     /// A page for some of the replays. It says whether there was any.
     pub(super) async fn replay(&self, definitions: &mut Definitions) -> Result<bool> {
         let snapshot = self.replica.cached();
-        let current = snapshot.subscriptions.replaying().map(|entry| entry.stamp.key);
-        let retired = definitions.all_retired().map(|retired| retired.retirement.reader);
+        let current = snapshot.subscriptions.replaying().map(|entry| entry.meta.key);
+        let retired = definitions.all_retired().map(|retired| retired.retirement.processor);
         let keys = current.filter(|key| definitions.retired(*key).is_none()).chain(retired);
         let due = keys.filter_map(|key| Replay::due(key, definitions, &snapshot));
         // A quota pauses subscriptions, which does not reach one that is deleted.
-        let mut due: Vec<_> = due.filter(|it| !self.registry.is_over_backlog(&it.subscription.stamp.owner)).collect();
+        let mut due: Vec<_> = due.filter(|it| !self.registry.is_over_backlog(&it.subscription.meta.owner)).collect();
         fastrand::shuffle(&mut due);
         for replay in due.iter().take(REPLAYS_IN_A_STEP) {
             self.replay_page(replay, definitions).await?;
@@ -88,39 +93,38 @@ impl Readers<'_> {
     async fn begin_replay(
         &self,
         replay: &Replay,
-        cursor: Option<Cursor>,
+        cursor: Option<ReplayCursor>,
         definitions: &mut Definitions,
     ) -> Result<Option<Transaction<'_>>> {
         let transaction = self.registry.begin(None).await?;
-        let stamp = &replay.subscription.stamp;
+        let meta = &replay.subscription.meta;
         definitions.refresh(self.replica).await?;
-        let is_the_same = Replay::due(stamp.key, definitions, &transaction.before).is_some_and(|due| {
-            (due.subscription.stamp.position, due.retirement) == (stamp.position, replay.retirement)
-        });
-        Ok((is_the_same && self.replica.store.replay_cursor(stamp.key).await? == cursor).then_some(transaction))
+        let is_the_same = Replay::due(meta.key, definitions, &transaction.before)
+            .is_some_and(|due| (due.subscription.meta.position, due.retirement) == (meta.position, replay.retirement));
+        Ok((is_the_same && self.replica.store.replay_cursor(meta.key).await? == cursor).then_some(transaction))
     }
 
     async fn open_replay(&self, replay: &Replay, definitions: &mut Definitions) -> Result<()> {
-        let Entry { stamp, spec } = &*replay.subscription;
+        let Entry { meta, spec } = &*replay.subscription;
         let (Some(since), Some(mut transaction)) =
             (spec.extras().since, self.begin_replay(replay, None, definitions).await?)
         else {
             return Ok(());
         };
-        transaction.log.writer().open_replay(stamp, since, spec.plan.pattern.is_some()).await?;
+        transaction.log.writer().open_replay(meta, since, spec.plan.pattern.is_some()).await?;
         transaction.commit().await.map(drop)
     }
 
     async fn replay_page(&self, replay: &Replay, definitions: &mut Definitions) -> Result<()> {
-        let Entry { stamp, spec } = &*replay.subscription;
+        let Entry { meta, spec } = &*replay.subscription;
         let snapshot = self.replica.fresh().await?;
-        let Some(cursor) = self.replica.store.replay_cursor(stamp.key).await? else {
+        let Some(cursor) = self.replica.store.replay_cursor(meta.key).await? else {
             return self.open_replay(replay, definitions).await;
         };
         let Some(recall) = replay.recall(self, &snapshot) else { return Ok(()) };
         let (mut events, has_more) = replay.page(self, cursor, &snapshot).await?;
-        let (mut events, may_finish) = workers::at_once(move || {
-            let count = recall.prepare(&mut events);
+        let (mut events, may_finish) = workers::run_unqueued(move || {
+            let count = recall.route_for_replay(&mut events);
             let may_finish = count == events.len() && !has_more;
             events.truncate(count);
             Ok((events, may_finish))
@@ -137,10 +141,10 @@ impl Readers<'_> {
             false => (Vec::new(), true),
         };
         let add = move |log: &mut LogTransaction| {
-            let mut count = if is_outdated { current.prepare(&mut events) } else { events.len() };
+            let mut count = if is_outdated { current.route_for_replay(&mut events) } else { events.len() };
             let all = events.len() + rest.len();
             if count == events.len() && !has_more {
-                count += current.prepare(&mut rest);
+                count += current.route_for_replay(&mut rest);
                 events.append(&mut rest);
             }
             events.truncate(count);
@@ -154,9 +158,9 @@ impl Readers<'_> {
         transaction.log.flush().await?;
         match last {
             _ if is_done && !replay.retirement.is_some_and(|it| it.keeps_cursor) => {
-                transaction.log.writer().close_replay(stamp.key).await?
+                transaction.log.writer().close_replay(meta.key).await?
             }
-            Some(last) => transaction.log.writer().move_replay(stamp.key, last).await?,
+            Some(last) => transaction.log.writer().advance_replay(meta.key, last).await?,
             None => {}
         }
         match replay.retirement {
@@ -165,7 +169,7 @@ impl Readers<'_> {
             None => {
                 let mut spec = spec.clone();
                 spec.details.change_extras(|extras| extras.is_replaying = false);
-                transaction.rewrite(Kind::Subscription, &stamp.id, Some(Item::Subscription(spec)))?;
+                transaction.rewrite(Kind::Subscription, &meta.id, Some(EntryContent::Subscription(spec)))?;
             }
         }
         transaction.commit().await.map(drop)

@@ -9,14 +9,14 @@ use similar::TextDiff;
 
 use super::entry::{SECRETS, essence, fetch, remove, warnings};
 use super::manifest::Manifest;
-use super::{Call, Client, KINDS, Name, mask_secrets, yaml};
+use super::{ApiRequest, Client, KINDS, Name, mask_secrets, yaml};
 use crate::broker::registry::{
     CompositionForm, ConsumerForm, PeerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
     SubscriptionForm, VocabularyForm,
 };
-use crate::engine::filter::{Scope, Wish};
+use crate::engine::filter::{ParseContext, SubscriptionFilter};
 use crate::engine::json;
-use crate::model::{Content, Error, ErrorKind, Kind, Limits, Names, Result};
+use crate::model::{Content, Error, ErrorKind, Kind, Limits, PropertyVocabularies, Result};
 use crate::runtime::outgoing::origin;
 
 #[derive(Clone, Copy, Default)]
@@ -160,7 +160,7 @@ async fn write(client: &Client, manifest: &Manifest, version: Option<&str>, opti
         Kind::Knowledge => Content::new(text("media_type"), text("document")),
         _ => Content::json(&spec.clone().into()),
     };
-    let call = Call::put(name.path(), body)
+    let call = ApiRequest::put(name.path(), body)
         .cascading(options.cascade && matches!(name.kind, Kind::Vocabulary | Kind::Knowledge));
     let call = match version {
         Some(version) => call.header("if-match", version),
@@ -185,10 +185,12 @@ async fn comparable(client: &Client, mut present: Value, wanted: &Value) -> Resu
     for kept in ["/owner", "/status"].iter().chain(secrets).filter(|field| wanted.pointer(field).is_none()) {
         remove(&mut present, kept);
     }
-    let scope = Scope { vocabulary: None, terms: &[], names: &Names::new(), limits: &Limits::DEFAULT };
+    let scope =
+        ParseContext { vocabulary: None, terms: &[], names: &PropertyVocabularies::new(), limits: &Limits::DEFAULT };
     let filter = wanted["filter"].as_str().filter(|filter| present["filter"] == *filter);
     if wanted["vocabulary"].is_null()
-        && filter.is_some_and(|filter| Wish::parse(filter, scope).is_ok_and(|wish| wish.vocabulary.is_some()))
+        && filter
+            .is_some_and(|filter| SubscriptionFilter::parse(filter, scope).is_ok_and(|wish| wish.vocabulary.is_some()))
     {
         remove(&mut present, "/vocabulary");
     }
@@ -223,9 +225,11 @@ fn difference(mut present: Option<Value>, mut wanted: Value) -> String {
 fn check_fields(Manifest { name, spec, .. }: &Manifest) -> Result<()> {
     fn check<F: DeserializeOwned>(text: &str) -> Result<()> {
         let form = serde_path_to_error::deserialize::<_, F>(&mut serde_json::Deserializer::from_str(text));
-        form.map(drop).map_err(|error| match (error.path().to_string(), Error::invalid(json::cause(error.inner()))) {
-            (path, cause) if path == "." => cause,
-            (path, cause) => cause.in_field(&path),
+        form.map(drop).map_err(|error| {
+            match (error.path().to_string(), Error::invalid(json::message_without_position(error.inner()))) {
+                (path, cause) if path == "." => cause,
+                (path, cause) => cause.in_field(&path),
+            }
         })
     }
     let text = Value::from(spec.clone()).to_string();
@@ -241,7 +245,7 @@ fn check_fields(Manifest { name, spec, .. }: &Manifest) -> Result<()> {
         Kind::Subscription => check::<SubscriptionForm>(&text),
         Kind::Query => check::<QueryForm>(&text),
         Kind::Peer => check::<PeerForm>(&text),
-        Kind::Knowledge | Kind::Calls | Kind::Password | Kind::Tidings => Ok(()),
+        Kind::Knowledge | Kind::Calls | Kind::Password | Kind::Declarations => Ok(()),
     }
 }
 
@@ -253,7 +257,7 @@ pub async fn delete(
     mut tell: impl FnMut(&Name, Result<()>) -> Result<()>,
 ) -> Result<()> {
     let attempt = async |name: &Name| {
-        let call = Call::new(Method::DELETE, name.path()).cascading(cascade && name.kind != Kind::Principal);
+        let call = ApiRequest::new(Method::DELETE, name.path()).cascading(cascade && name.kind != Kind::Principal);
         client.send(&call).await.map(drop).map_err(|error| match error.kind {
             ErrorKind::NotFound => name.not_found(),
             _ => in_flags(error).within(name),

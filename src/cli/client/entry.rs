@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::manifest::{Spec, knowledge_spec};
-use super::{Call, Client, Name, items, list_path};
+use super::{ApiRequest, Client, Name, items, list_path};
 use crate::engine::formats::text;
 use crate::model::{Bundle, DeliveryOptions, Kind, Overflow, Owner, Result};
 
@@ -126,7 +126,7 @@ pub async fn export(
 ) -> Result<Vec<(Name, Spec)>> {
     let mut listed = Vec::new();
     if ids.is_empty() {
-        let call = Call::get(list_path(kind)).query(owner.map(|owner| ("owner", owner.to_owned())));
+        let call = ApiRequest::get(list_path(kind)).query(owner.map(|owner| ("owner", owner.to_owned())));
         let is_of_a_link = |shown: &Value| {
             shown["owner"].as_str().and_then(|it| it.parse().ok()).is_some_and(|it: Owner| it.is_peer())
         };

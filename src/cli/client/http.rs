@@ -48,7 +48,7 @@ pub struct Client {
     credential: Credential,
 }
 
-pub struct Call {
+pub struct ApiRequest {
     method: Method,
     path: String,
     query: Vec<(String, String)>,
@@ -69,7 +69,7 @@ pub struct Patience<'a> {
     pub on_pause: &'a dyn Fn(&Error, Duration),
 }
 
-impl Call {
+impl ApiRequest {
     pub fn new(method: Method, path: impl Into<String>) -> Self {
         Self { method, path: path.into(), query: Vec::new(), headers: Vec::new(), body: None }
     }
@@ -189,7 +189,7 @@ impl Client {
     }
 
     /// The answer, whatever its status.
-    pub async fn exchange(&self, call: &Call) -> Result<Answer> {
+    pub async fn exchange(&self, call: &ApiRequest) -> Result<Answer> {
         let mut url = Url::parse(&format!("{}{}", self.url, call.path)).map_err(Error::invalid)?;
         if !call.query.is_empty() {
             url.query_pairs_mut().extend_pairs(&call.query);
@@ -220,24 +220,24 @@ impl Client {
         Error::new(ErrorKind::Unavailable, format!("no answer from {}: {cause}{cure}", self.url))
     }
 
-    pub async fn send(&self, call: &Call) -> Result<Answer> {
+    pub async fn send(&self, call: &ApiRequest) -> Result<Answer> {
         self.exchange(call).await?.accepted()
     }
 
-    pub async fn json(&self, call: &Call) -> Result<Value> {
+    pub async fn json(&self, call: &ApiRequest) -> Result<Value> {
         self.send(call).await?.json()
     }
 
     /// `None` if there is no such thing.
     pub async fn find(&self, path: &str) -> Result<Option<Answer>> {
-        match self.send(&Call::get(path)).await {
+        match self.send(&ApiRequest::get(path)).await {
             Err(error) if error.kind == ErrorKind::NotFound => Ok(None),
             other => other.map(Some),
         }
     }
 
     /// Waits out quotas, overload and lost connections. The call must do no harm if it arrives twice.
-    pub async fn insist(&self, call: &Call, Patience { retries, on_pause }: Patience<'_>) -> Result<Value> {
+    pub async fn insist(&self, call: &ApiRequest, Patience { retries, on_pause }: Patience<'_>) -> Result<Value> {
         let mut failures = 0;
         loop {
             let answer = self.exchange(call).await;
@@ -260,7 +260,7 @@ impl Client {
     /// Hands over a list's items page by page, until there have been `most`, or `take` says that it has had enough.
     pub async fn pages(
         &self,
-        mut call: Call,
+        mut call: ApiRequest,
         most: Option<usize>,
         mut take: impl FnMut(&Value) -> Result<bool>,
     ) -> Result<()> {
@@ -280,7 +280,7 @@ impl Client {
         Ok(())
     }
 
-    pub async fn list(&self, call: Call, most: Option<usize>) -> Result<Vec<Value>> {
+    pub async fn list(&self, call: ApiRequest, most: Option<usize>) -> Result<Vec<Value>> {
         let mut all = Vec::new();
         let keep = |page: &Value| {
             all.extend_from_slice(items(&page["items"]));

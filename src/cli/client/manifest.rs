@@ -180,7 +180,7 @@ pub struct Loaded {
 
 /// Reads files, folders with all below them, and `-` for standard input. `charset` is for those that do not tell their own.
 pub fn load(paths: &[PathBuf], charset: Option<&str>) -> Result<Loaded> {
-    let read = |path: &Path| read(path).map(|content| text::assuming(content, charset));
+    let read = |path: &Path| read(path).map(|content| text::with_default_charset(content, charset));
     let mut loaded = Loaded::default();
     let mut seen = HashSet::new();
     let named = RefCell::new(HashSet::new());

@@ -11,5 +11,5 @@ pub mod publish;
 pub mod yaml;
 
 pub use entry::{export, mask_secrets};
-pub use http::{ALL_ROLES, Call, Client, Credential, Patience, Trust, items};
+pub use http::{ALL_ROLES, ApiRequest, Client, Credential, Patience, Trust, items};
 pub use name::{KINDS, Name, kind_named, list_path, word_for};

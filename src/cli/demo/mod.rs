@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use self::player::Player;
 use self::receiver::Receiver;
 use self::scenario::{Example, Scenario};
-pub use self::stage::Site;
+pub use self::stage::DemoGateway;
 use self::stage::{Stage, VISIT};
 use crate::cli::client::ALL_ROLES;
 use crate::engine::access::Policy;
@@ -57,7 +57,7 @@ pub async fn play(
 
 /// With a token for an administrator who sees all that anyone in the cast does.
 fn invitation(scenario: &Scenario, stage: &Stage, folder: &Path) -> Result<String> {
-    let (_, Site { url, tokens }) = stage.site(None)?;
+    let (_, DemoGateway { url, tokens }) = stage.site(None)?;
     let mut claims = Claims {
         clearance: Policy::default().levels().last().cloned(),
         roles: ALL_ROLES.map(str::to_owned).into(),
@@ -81,7 +81,7 @@ fn invitation(scenario: &Scenario, stage: &Stage, folder: &Path) -> Result<Strin
     for (name, part) in scenario.cast.iter().filter(|(name, _)| name.as_str() != "admin") {
         links += &format!("  {name}: {url}/console#token={}\n", tokens.issue(name, &part.claims(), VISIT)?);
     }
-    for (node, Site { url, tokens }) in stage.0.iter().skip(1) {
+    for (node, DemoGateway { url, tokens }) in stage.0.iter().skip(1) {
         links +=
             &format!("  admin at {node}: {url}/console#token={}\n", tokens.issue(&"admin".parse()?, &claims, VISIT)?);
     }

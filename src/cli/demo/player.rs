@@ -13,7 +13,7 @@ use super::stage::Stage;
 use crate::api::rest::status_of;
 use crate::cli::client::apply::{self, Applied, apply};
 use crate::cli::client::manifest::Manifest;
-use crate::cli::client::{Call, Client, Credential, Name, Trust};
+use crate::cli::client::{ApiRequest, Client, Credential, Name, Trust};
 use crate::engine::formats::xml;
 use crate::model::WebhookSecret;
 use crate::model::{Aspect, Content, Error, Kind, Result};
@@ -154,8 +154,9 @@ impl<'a> Player<'a> {
     async fn request(&mut self, client: &Client, step: &Step, request: &str) -> Result<()> {
         let (method, path) =
             request.split_once(' ').ok_or_else(|| Error::invalid("`request` is a method and a path"))?;
-        let call = Call::new(method.parse().map_err(Error::invalid)?, format!("/{}", path.trim_start_matches('/')));
-        let reply = client.exchange(&self.body(step)?.into_iter().fold(call, Call::body)).await?;
+        let call =
+            ApiRequest::new(method.parse().map_err(Error::invalid)?, format!("/{}", path.trim_start_matches('/')));
+        let reply = client.exchange(&self.body(step)?.into_iter().fold(call, ApiRequest::body)).await?;
         let status = reply.status;
         let text = String::from_utf8_lossy(&reply.content.bytes);
         let answer = text.parse::<Value>().unwrap_or_default();
@@ -203,7 +204,7 @@ impl<'a> Player<'a> {
             Error::invalid(format!("no demand of `{subscription}` was listed with an address at the receiver"))
         })?;
         let straight = Client::new(&self.receiver.url, Credential::Token(String::new()), &Trust::default())?;
-        straight.send(&Call::post(path, content)).await?;
+        straight.send(&ApiRequest::post(path, content)).await?;
         let arrival = self.receiver.arrivals.recv().await.ok_or_else(|| Error::internal("the receiver has ended"))?;
         self.say(&format!(
             "  {}: POST {address} < {name}\n    {} receives {} bytes, past the gateway",

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::arguments::{given, time_or_duration};
 use super::output::{Exit, Output};
-use crate::cli::client::{Call, Client, KINDS, Name, kind_named, list_path, mask_secrets, yaml};
+use crate::cli::client::{ApiRequest, Client, KINDS, Name, kind_named, list_path, mask_secrets, yaml};
 use crate::engine::formats::text;
 use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, nearest, now, parse_start};
 
@@ -129,7 +129,7 @@ impl Get {
         let subject = Subject::named(word)?;
         let (path, is_list) = subject.path(word, id)?;
         // The gateway refuses those that the list does not have.
-        let call = Call::get(path).query(given([
+        let call = ApiRequest::get(path).query(given([
             ("owner", &self.owner),
             ("subscription", &self.subscription),
             ("source", &self.source),

@@ -7,15 +7,15 @@ use imbl::OrdMap;
 use super::decision::{Ceiling, Lack};
 use super::{Policy, Principal, Reader, Role};
 use crate::model::{
-    Call, Claims, Entry, Error, Label, Owner, Password, Position, PrincipalRecord, Quota, Result, Stamp, Standing,
-    Timestamp, is_subset,
+    Claims, Entry, EntryMetadata, Error, Label, LastCall, Owner, Password, Position, PrincipalRecord, Quota, Result,
+    StoredClaims, Timestamp, is_subset,
 };
 
 #[derive(Clone, Default)]
 pub struct Authority {
     pub policy: Arc<Policy>,
     pub records: OrdMap<Owner, Arc<Entry<PrincipalRecord>>>,
-    pub calls: OrdMap<Owner, Arc<Entry<Vec<Call>>>>,
+    pub calls: OrdMap<Owner, Arc<Entry<Vec<LastCall>>>>,
     pub passwords: OrdMap<Owner, Arc<Entry<Password>>>,
     /// Of the last change of a record or of the calls.
     pub position: Position,
@@ -52,16 +52,16 @@ impl Authority {
             Some(record) if record.suspended => {
                 Err(Error::forbidden(format!("`{}` is suspended; an administrator can lift that", caller.name())))
             }
-            record => Ok(caller.with_claims(record.map(|record| self.capped(caller.shown(), record)))),
+            record => Ok(caller.with_claims(record.map(|record| self.cap_claims(caller.token_claims(), record)))),
         }
     }
 
-    pub fn capped(&self, claims: &Claims, record: &PrincipalRecord) -> Claims {
+    pub fn cap_claims(&self, claims: &Claims, record: &PrincipalRecord) -> Claims {
         Ceiling::of_record(record, &self.policy).cap(claims, &self.policy)
     }
 
     /// Whether two states let a principal pass the same labels.
-    pub fn says_the_same(&self, other: &Self, name: &Owner) -> bool {
+    pub fn grants_same_access(&self, other: &Self, name: &Owner) -> bool {
         let record =
             |state: &Self| state.record(name).map(|it| PrincipalRecord { quota: Quota::default(), ..it.clone() });
         record(self) == record(other)
@@ -90,32 +90,35 @@ impl Authority {
         Reader { name, authority: self, claims, also: None, record, role, is_vouched, bar }
     }
 
-    pub fn caller<'a>(&'a self, caller: &'a Principal) -> Reader<'a> {
-        self.reader(caller.name(), caller.shown(), caller.is_vouched, None)
+    pub fn caller_reader<'a>(&'a self, caller: &'a Principal) -> Reader<'a> {
+        self.reader(caller.name(), caller.token_claims(), caller.is_vouched, None)
     }
 
     /// An entry's stored claims, as its owner's record now caps them.
-    pub fn claims_behind(&self, Stamp { owner, standing, .. }: &Stamp) -> Claims {
+    pub fn entry_claims(&self, EntryMetadata { owner, stored_claims: standing, .. }: &EntryMetadata) -> Claims {
         let record = self.cap_of(owner, standing.is_vouched);
-        record.map_or_else(|| standing.claims.clone(), |record| self.capped(&standing.claims, record))
+        record.map_or_else(|| standing.claims.clone(), |record| self.cap_claims(&standing.claims, record))
     }
 
     /// An entry's owner, for what the gateway does on the entry's behalf.
-    pub fn behind<'a>(&'a self, entry: &'a Stamp) -> Reader<'a> {
-        self.standing_reader(&entry.owner, &entry.standing)
+    pub fn entry_reader<'a>(&'a self, entry: &'a EntryMetadata) -> Reader<'a> {
+        self.stored_claims_reader(&entry.owner, &entry.stored_claims)
     }
 
-    pub fn standing_reader<'a>(&'a self, owner: &'a Owner, standing: &'a Standing) -> Reader<'a> {
+    pub fn stored_claims_reader<'a>(&'a self, owner: &'a Owner, standing: &'a StoredClaims) -> Reader<'a> {
         // A link has no roles.
         let role = standing.kind.filter(|_| !owner.is_peer()).map(Role::for_kind);
         self.reader(owner, &standing.claims, standing.is_vouched, role)
     }
 
     /// Whether an entry's owner is an administrator, by its stored claims and their record.
-    pub fn is_of_admin(&self, entry: &Stamp) -> bool {
+    pub fn is_owned_by_admin(&self, entry: &EntryMetadata) -> bool {
         let has_it = |roles: &Vec<String>| roles.iter().any(|role| role == Role::Admin.name());
-        has_it(&entry.standing.claims.roles)
-            && self.cap_of(&entry.owner, entry.standing.is_vouched).and_then(|it| it.roles.as_ref()).is_none_or(has_it)
+        has_it(&entry.stored_claims.claims.roles)
+            && self
+                .cap_of(&entry.owner, entry.stored_claims.is_vouched)
+                .and_then(|it| it.roles.as_ref())
+                .is_none_or(has_it)
     }
 
     /// Whether the owner of a deleted subscription, which passed a label, still does by their record and their calls.
@@ -131,12 +134,13 @@ impl Authority {
     }
 
     /// The claims that an entry of `owner`'s gets when `writer` creates or replaces it.
-    pub fn standing(&self, writer: &Principal, owner: &Owner, previous: Option<&Standing>) -> Standing {
+    pub fn claims_to_store(&self, writer: &Principal, owner: &Owner, previous: Option<&StoredClaims>) -> StoredClaims {
         let policy = &*self.policy;
         if writer.name() == owner {
-            let is_lowered = previous.is_some_and(|previous| !self.holds_as_much(writer.shown(), &previous.claims));
-            return Standing {
-                claims: writer.shown().clone(),
+            let is_lowered =
+                previous.is_some_and(|previous| !self.holds_as_much(writer.token_claims(), &previous.claims));
+            return StoredClaims {
+                claims: writer.token_claims().clone(),
                 is_vouched: writer.is_vouched,
                 is_lowered,
                 whole: None,
@@ -151,18 +155,18 @@ impl Authority {
         let claims = self.within_those_of(writer, &whole);
         let is_lowered = !policy.holds_all(&claims, &whole);
         let whole = (is_lowered && of_token.is_some()).then(|| whole.into());
-        Standing { claims, is_vouched: of_token.is_none(), is_lowered, whole, kind: None }
+        StoredClaims { claims, is_vouched: of_token.is_none(), is_lowered, whole, kind: None }
     }
 
     /// The claims after `writer` changes a part of an entry. They never rise, as the rest is still what someone else wrote.
-    pub fn standing_after_amendment(&self, writer: &Principal, entry: &Stamp) -> Standing {
-        let old = &*entry.standing;
-        let claims = self.within_those_of(writer, &entry.standing.claims);
+    pub fn claims_after_amendment(&self, writer: &Principal, entry: &EntryMetadata) -> StoredClaims {
+        let old = &*entry.stored_claims;
+        let claims = self.within_those_of(writer, &entry.stored_claims.claims);
         if self.policy.holds_all(&claims, &old.claims) {
             return old.clone();
         }
         let whole = (!old.is_vouched).then(|| old.whole.clone().unwrap_or_else(|| old.claims.clone().into()));
-        Standing { claims, is_vouched: old.is_vouched, is_lowered: true, whole, kind: old.kind }
+        StoredClaims { claims, is_vouched: old.is_vouched, is_lowered: true, whole, kind: old.kind }
     }
 
     fn within_those_of(&self, writer: &Principal, claims: &Claims) -> Claims {
@@ -201,7 +205,7 @@ impl Authority {
     }
 
     /// `is_proven` says whether the caller has shown that they know a password.
-    pub fn by_password(&self, name: &Owner, is_proven: impl FnOnce(&str) -> bool) -> Option<Principal> {
+    pub fn authenticate_password(&self, name: &Owner, is_proven: impl FnOnce(&str) -> bool) -> Option<Principal> {
         let password = self.passwords.get(name).filter(|entry| is_proven(&entry.spec.secret))?;
         let mut caller = Principal::new(name.clone(), password.spec.claims.clone(), Timestamp::MAX);
         caller.is_vouched = true;
@@ -209,13 +213,13 @@ impl Authority {
     }
 
     /// The owner of a source, for someone who has shown its key.
-    pub fn by_key(&self, source: &Stamp) -> Result<Principal> {
-        let owner = self.behind(source).as_if_active();
+    pub fn authenticate_source_key(&self, source: &EntryMetadata) -> Result<Principal> {
+        let owner = self.entry_reader(source).as_if_active();
         if !owner.may_receive(&Label::default()) {
             return Err(Error::forbidden(
                 "the source's stored claims have lapsed; its owner must call with a token again",
             ));
         }
-        Ok(Principal::new(source.owner.clone(), source.standing.claims.clone(), Timestamp::MAX))
+        Ok(Principal::new(source.owner.clone(), source.stored_claims.claims.clone(), Timestamp::MAX))
     }
 }

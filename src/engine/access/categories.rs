@@ -1,6 +1,6 @@
 //! The categories of STANAG 4774 labels, and the scheme that says what each is.
 
-use super::policy::checked_words;
+use super::policy::validate_names;
 use super::{CategoryRule, Policy};
 use crate::model::{Category, CategoryKind, Error, Marking, Result, excerpt, listing, suggestion};
 
@@ -93,18 +93,18 @@ impl Policy {
             return Err(blame(Error::invalid("it has no value")));
         }
         if stated.tag == Self::ROLES_TAG {
-            label.roles.add(&checked_words(&stated.values).map_err(blame)?);
+            label.roles.add(&validate_names(&stated.values).map_err(blame)?);
             return Ok(());
         }
         let mut category = match &self.scheme {
             Some(scheme) => scheme.read(stated, self.classification(label)).map_err(blame)?,
             None => Category { tag: excerpt(&stated.tag, 256), ..stated.clone() },
         };
-        category.values = checked_words(&category.values).map_err(blame)?;
+        category.values = validate_names(&category.values).map_err(blame)?;
         match category.kind {
             Some(CategoryKind::Permissive) => label.releasable_to.add(&category.values),
             Some(CategoryKind::Restrictive) => {
-                label.compartments = checked_words(&[&label.compartments[..], &category.values].concat())?;
+                label.compartments = validate_names(&[&label.compartments[..], &category.values].concat())?;
             }
             Some(CategoryKind::Informative) => {}
             None => return Err(blame(Error::invalid("it has no type, and there is no --security-policy to give one"))),

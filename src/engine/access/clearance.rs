@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::{Authority, Reader};
-use crate::model::{Consumer, Entry, Label, Notification, RecordChange, Stamp};
+use crate::model::{Consumer, Entry, EntryMetadata, Label, Notification, RecordChange};
 
 /// A value that its reader may see.
 #[derive(Debug, Clone)]
@@ -19,18 +19,18 @@ impl<T> Deref for Cleared<T> {
 
 /// Whether `sender`'s subscriptions and sources may deliver to the consumer. Whether it is `shared` is under its label.
 pub fn is_open_to(consumer: &Entry<impl Deref<Target = Consumer>>, sender: &Reader<'_>) -> bool {
-    let label = &consumer.stamp.label;
-    consumer.stamp.owner == *sender.name || (consumer.spec.shared && (label.is_empty() || sender.passes(label)))
+    let label = &consumer.meta.label;
+    consumer.meta.owner == *sender.name || (consumer.spec.shared && (label.is_empty() || sender.passes(label)))
 }
 
 /// Decides whether a notification may go to a consumer, and addresses it there.
 pub fn clear_route(
     notification: Notification,
-    subscription: Option<&Stamp>,
-    consumer: &Stamp,
+    subscription: Option<&EntryMetadata>,
+    consumer: &EntryMetadata,
     authority: &Authority,
 ) -> Option<Cleared<Notification>> {
-    let passes = |entry: &Stamp| authority.behind(entry).passes(&notification.label);
+    let passes = |entry: &EntryMetadata| authority.entry_reader(entry).passes(&notification.label);
     (passes(consumer) && subscription.is_none_or(passes)).then(|| {
         let subscription = subscription.map(|entry| (entry.id.clone(), entry.key));
         Cleared(Notification { consumer: consumer.key, subscription, ..notification })
@@ -43,11 +43,11 @@ pub fn clear_route(
 /// That decision cannot consult a deleted subscription, so one of another owner must pass now by its stored claims.
 pub fn clear_match(
     notification: Notification,
-    subscription: &Stamp,
-    consumer: &Stamp,
+    subscription: &EntryMetadata,
+    consumer: &EntryMetadata,
     authority: &Authority,
 ) -> Option<Cleared<Notification>> {
-    let stored = Reader { record: None, ..authority.behind(subscription).as_if_active() };
+    let stored = Reader { record: None, ..authority.entry_reader(subscription).as_if_active() };
     (subscription.owner == consumer.owner || stored.passes(&notification.label)).then(|| {
         let subscription = Some((subscription.id.clone(), subscription.key));
         Cleared(Notification { consumer: consumer.key, subscription, ..notification })

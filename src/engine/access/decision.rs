@@ -142,7 +142,7 @@ impl<'a> Reader<'a> {
     }
 
     /// If it passes no label at all, why not.
-    pub fn why_barred(&self) -> Option<String> {
+    pub fn inactive_reason(&self) -> Option<String> {
         self.bar.map(|bar| match bar {
             Lack::Suspended => format!("its owner `{}` is suspended", self.name),
             lack => format!("its owner `{}` no longer has {lack}", self.name),
@@ -159,7 +159,7 @@ impl<'a> Reader<'a> {
     }
 
     /// With no more than these claims.
-    pub fn within(self, claims: &'a Claims) -> Self {
+    pub fn capped_by(self, claims: &'a Claims) -> Self {
         Self { also: Some(claims), ..self }
     }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::decision::Ceiling;
 use super::token::{Verified, refusal, refuse_misfit, validation, verified};
 use super::token_kind::unmarked_id_token;
-use super::{Policy, Principal, Role, Unverified};
+use super::{Policy, Principal, Role, UnverifiedToken};
 use crate::model::{Claims, Error, Id, Result};
 
 const LEAST_RSA_BYTES: usize = 256;
@@ -87,7 +87,7 @@ pub struct IssuerKey {
 
 impl IssuerKey {
     /// Those for signatures in RS256, ES256 or EdDSA. A symmetric key is never one, as anyone can read the set.
-    pub fn all_of(set: &Value) -> Vec<Self> {
+    pub fn from_jwks(set: &Value) -> Vec<Self> {
         set["keys"].as_array().into_iter().flatten().filter_map(Self::of).collect()
     }
 
@@ -111,14 +111,14 @@ impl IssuerKey {
         Some(Self { id: text("kid").map(str::to_owned), algorithm, key: key.ok().filter(|_| verifies)? })
     }
 
-    pub fn fits(&self, token: &Unverified) -> bool {
+    pub fn fits(&self, token: &UnverifiedToken) -> bool {
         self.algorithm == token.algorithm && (token.key_id.is_none() || token.key_id == self.id)
     }
 }
 
 impl Issuer {
-    pub fn check(&mut self, policy: &Policy) -> Result<()> {
-        let level = policy.level_if_any(self.ceiling.clearance.as_deref());
+    pub fn validate(&mut self, policy: &Policy) -> Result<()> {
+        let level = policy.optional_level(self.ceiling.clearance.as_deref());
         self.ceiling.clearance = level.map_err(|error| error.in_field("ceiling.clearance"))?;
         if self.audience.is_empty() {
             return Err(Error::invalid("`audience` is empty; give the `aud` that its tokens for this gateway have"));

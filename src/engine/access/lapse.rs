@@ -1,7 +1,7 @@
 //! Stored claims that lapse unless their owner goes on showing them.
 //!
 //! An identity provider does not say when it withdraws a claim; its tokens just stop having it. So the registry keeps
-//! each principal's latest [`Call`] with each set of claims. A call that has grown old is first warned of, and lapses
+//! each principal's latest [`LastCall`] with each set of claims. A call that has grown old is first warned of, and lapses
 //! a while after that. Both are changes in the log, so all gateways agree on them, and none lapses without its warning.
 //!
 //! A lapse stops nothing from being queued. It only keeps it from [leaving](Reader::may_receive), until the owner calls again.
@@ -9,7 +9,7 @@
 use std::time::Duration;
 
 use super::{Authority, Principal, Reader, Role};
-use crate::model::{Call, Claims, Entry, Label, Owner, Stamp, Timestamp};
+use crate::model::{Claims, Entry, EntryMetadata, Label, LastCall, Owner, Timestamp};
 
 /// Of an identity provider's claims, unless the operator sets one for all.
 const DEFAULT_LIFETIME: Duration = Duration::from_hours(7 * 24);
@@ -35,12 +35,12 @@ fn later(time: Timestamp, by: Duration) -> Timestamp {
 }
 
 /// `None` until it has been warned of.
-fn end_of(call: &Call, lifetime: Duration) -> Option<Timestamp> {
+fn end_of(call: &LastCall, lifetime: Duration) -> Option<Timestamp> {
     Some(later(call.time, lifetime).max(later(call.warned?, notice_period(lifetime))))
 }
 
 impl Authority {
-    fn calls_of(&self, name: &Owner) -> &[Call] {
+    fn calls_of(&self, name: &Owner) -> &[LastCall] {
         self.calls.get(name).map_or(&[], |entry| &entry.spec)
     }
 
@@ -55,27 +55,27 @@ impl Authority {
         self.policy.providers.iter().any(|provider| Some(provider.as_str()) == prefix)
     }
 
-    fn new_call(&self, name: &Owner, claims: Claims, time: Timestamp) -> Call {
-        Call { claims, time, is_of_provider: self.is_of_provider(name), warned: None, has_lapsed: false }
+    fn new_call(&self, name: &Owner, claims: Claims, time: Timestamp) -> LastCall {
+        LastCall { claims, time, is_of_provider: self.is_of_provider(name), warned: None, has_lapsed: false }
     }
 
     /// The caller's calls with this one, if it is time to write them down.
-    pub fn calls_with(&self, caller: &Principal, now: Timestamp) -> Option<Vec<Call>> {
+    pub fn calls_to_record(&self, caller: &Principal, now: Timestamp) -> Option<Vec<LastCall>> {
         let lifetime = self.claims_lifetime(caller.name()).filter(|_| !caller.is_vouched)?;
-        let is_recent = |call: &Call| call.warned.is_none() && later(call.time, lifetime / RENEWAL) > now;
+        let is_recent = |call: &LastCall| call.warned.is_none() && later(call.time, lifetime / RENEWAL) > now;
         let calls = self.calls_of(caller.name());
-        if calls.iter().any(|call| is_recent(call) && self.policy.holds_all(&call.claims, caller.shown())) {
+        if calls.iter().any(|call| is_recent(call) && self.policy.holds_all(&call.claims, caller.token_claims())) {
             return None;
         }
-        let others = calls.iter().filter(|call| !self.policy.holds_all(caller.shown(), &call.claims)).cloned();
-        let latest = self.new_call(caller.name(), caller.shown().clone(), now);
+        let others = calls.iter().filter(|call| !self.policy.holds_all(caller.token_claims(), &call.claims)).cloned();
+        let latest = self.new_call(caller.name(), caller.token_claims().clone(), now);
         Some([latest].into_iter().chain(others).take(MAX_CALLS.max(calls.len())).collect())
     }
 
     /// Whether an entry's claims can lapse, though no call with them is on record: it is older than their lifetime's setting.
-    pub fn lacks_call(&self, entry: &Stamp) -> bool {
-        let is_on_record = |call: &Call| self.policy.holds_all(&call.claims, &entry.standing.claims);
-        !entry.standing.is_vouched
+    pub fn lacks_call(&self, entry: &EntryMetadata) -> bool {
+        let is_on_record = |call: &LastCall| self.policy.holds_all(&call.claims, &entry.stored_claims.claims);
+        !entry.stored_claims.is_vouched
             && self.claims_lifetime(&entry.owner).is_some()
             && !self.calls_of(&entry.owner).iter().any(is_on_record)
     }
@@ -84,17 +84,17 @@ impl Authority {
     ///
     /// `last_change` is that of their calls. An entry that is older had a call, which an earlier version deleted when it
     /// lapsed. That version let the roles live on, so those alone are taken up.
-    pub fn calls_for(
+    pub fn backfill_calls(
         &self,
         name: &Owner,
-        entries: &[&Stamp],
-        last_change: Option<&Stamp>,
+        entries: &[&EntryMetadata],
+        last_change: Option<&EntryMetadata>,
         now: Timestamp,
-    ) -> Vec<Call> {
+    ) -> Vec<LastCall> {
         let known = self.calls_of(name);
-        let mut calls = Vec::<Call>::new();
+        let mut calls = Vec::<LastCall>::new();
         for entry in entries {
-            let mut claims = entry.standing.claims.clone();
+            let mut claims = entry.stored_claims.claims.clone();
             if last_change.is_some_and(|change| change.position > entry.position) {
                 if !known.is_empty() {
                     continue;
@@ -111,28 +111,28 @@ impl Authority {
     }
 
     /// Each principal with a call that is due to be warned of or to lapse, and their calls after that.
-    pub fn aged_calls(&self, now: Timestamp) -> impl Iterator<Item = (&Entry<Vec<Call>>, Vec<Call>)> {
+    pub fn aged_calls(&self, now: Timestamp) -> impl Iterator<Item = (&Entry<Vec<LastCall>>, Vec<LastCall>)> {
         self.calls.values().filter_map(move |entry| {
-            let lifetime = self.claims_lifetime(&entry.stamp.owner)?;
-            let is_due = |call: &Call| {
+            let lifetime = self.claims_lifetime(&entry.meta.owner)?;
+            let is_due = |call: &LastCall| {
                 let warning = later(call.time, lifetime - notice_period(lifetime));
                 !call.has_lapsed && end_of(call, lifetime).unwrap_or(warning) <= now
             };
-            let aged = |call: &Call| match call.warned {
+            let aged = |call: &LastCall| match call.warned {
                 _ if !is_due(call) => call.clone(),
-                None => Call { warned: Some(now), ..call.clone() },
-                Some(_) => Call { has_lapsed: true, ..call.clone() },
+                None => LastCall { warned: Some(now), ..call.clone() },
+                Some(_) => LastCall { has_lapsed: true, ..call.clone() },
             };
             entry.spec.iter().any(is_due).then(|| (&**entry, entry.spec.iter().map(aged).collect()))
         })
     }
 
-    pub fn lapse_of(&self, entry: &Stamp) -> Option<Lapse> {
-        let reader = self.behind(entry);
+    pub fn lapse_of(&self, entry: &EntryMetadata) -> Option<Lapse> {
+        let reader = self.entry_reader(entry);
         let calls = reader.live_calls()?;
         let lifetime = self.claims_lifetime(&entry.owner)?;
         let mut lapse = Lapse::Past;
-        for call in calls.filter(|call| self.holds_as_much(&call.claims, &entry.standing.claims)) {
+        for call in calls.filter(|call| self.holds_as_much(&call.claims, &entry.stored_claims.claims)) {
             let end = end_of(call, lifetime)?;
             if !matches!(lapse, Lapse::Due(other) if other > end) {
                 lapse = Lapse::Due(end);
@@ -144,7 +144,7 @@ impl Authority {
 
 impl<'a> Reader<'a> {
     /// The calls that have not lapsed, and had the role of its entry. `None` if its claims do not lapse.
-    fn live_calls(&self) -> Option<impl Iterator<Item = &'a Call> + use<'a>> {
+    fn live_calls(&self) -> Option<impl Iterator<Item = &'a LastCall> + use<'a>> {
         let authority = self.authority;
         let role = self.role?;
         let calls = authority.calls.get(self.name).filter(|_| !self.is_vouched)?;

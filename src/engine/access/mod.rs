@@ -28,6 +28,6 @@ pub use clearance::{Cleared, clear, clear_match, clear_route, is_open_to};
 pub use decision::Reader;
 pub use issuer::{Issuer, IssuerKey};
 pub use lapse::Lapse;
-pub use policy::{Policy, checked_words};
+pub use policy::{Policy, validate_names};
 pub use principal::{Principal, Role};
-pub use token::{Tokens, Unverified};
+pub use token::{Tokens, UnverifiedToken};

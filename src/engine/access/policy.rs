@@ -35,7 +35,7 @@ impl Default for Policy {
 }
 
 /// Without repeats. A word that no token could be meant to hold is refused.
-pub fn checked_words(words: &[String]) -> Result<Vec<String>> {
+pub fn validate_names(words: &[String]) -> Result<Vec<String>> {
     let mut distinct = indexmap::IndexSet::new();
     for word in words {
         let is_odd = word.contains(|c: char| c.is_control() || c == ',') || word.trim() != word;
@@ -73,7 +73,7 @@ impl Policy {
     pub const ROLES_TAG: &str = "infod roles";
 
     pub fn with_levels(levels: &[String]) -> Result<Self> {
-        let checked = checked_words(levels)?;
+        let checked = validate_names(levels)?;
         let distinct: hashbrown::HashSet<_> = levels.iter().map(|level| level.to_lowercase()).collect();
         if levels.is_empty() || distinct.len() < levels.len() {
             return Err(Error::invalid("give each level once, from the lowest up"));
@@ -94,7 +94,7 @@ impl Policy {
     }
 
     /// As [`Self::level`], for a claim or a label, which may leave it out.
-    pub fn level_if_any(&self, name: Option<&str>) -> Result<Option<String>> {
+    pub fn optional_level(&self, name: Option<&str>) -> Result<Option<String>> {
         name.map(|name| self.level(name).cloned()).transpose()
     }
 
@@ -157,32 +157,32 @@ impl Policy {
         joined.into()
     }
 
-    /// The join of several, each as [`Self::understand`] gives it. A part without a level stands at that of the others.
-    pub fn understand_all<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
+    /// The join of several, each as [`Self::parse_label`] gives it. A part without a level stands at that of the others.
+    pub fn parse_label_parts<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
         let (with_level, others): (Vec<_>, Vec<_>) =
             stated.into_iter().partition(|it| self.scheme.is_none() || it.classification.is_some());
         with_level.into_iter().chain(others).try_fold(Label::default(), |so_far, stated| {
             let part = match (&self.scheme, &stated.classification) {
                 (Some(_), None) => {
-                    self.understand(&Marking { classification: so_far.classification.clone(), ..stated.clone() })
+                    self.parse_label(&Marking { classification: so_far.classification.clone(), ..stated.clone() })
                 }
-                _ => self.understand(stated),
+                _ => self.parse_label(stated),
             };
             let joined = self.join(&so_far, &part?);
             check_size(&joined).map(|()| joined)
         })
     }
 
-    /// As [`Self::understand_all`], where they are all of a label.
-    pub fn understand_whole<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
-        let label = self.understand_all(stated)?;
+    /// As [`Self::parse_label_parts`], where they are all of a label.
+    pub fn parse_whole_label<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
+        let label = self.parse_label_parts(stated)?;
         self.check_rules(&label).map(|()| label)
     }
 
     /// Checks a label as someone states it, and spells it as the policy does.
-    pub fn understand(&self, stated: &Marking) -> Result<Label> {
+    pub fn parse_label(&self, stated: &Marking) -> Result<Label> {
         check_size(stated)?;
-        let level = self.level_if_any(stated.classification.as_deref());
+        let level = self.optional_level(stated.classification.as_deref());
         let mut label = Marking {
             classification: level.map_err(|error| error.in_field("classification"))?,
             releasable_to: self
@@ -218,7 +218,7 @@ impl Policy {
 
     /// Where a scheme is configured, each must be a value of one of its categories of that kind.
     fn words(&self, words: &[String], kind: Option<CategoryKind>) -> Result<Vec<String>> {
-        let Some((scheme, kind)) = self.scheme.as_ref().zip(kind) else { return checked_words(words) };
+        let Some((scheme, kind)) = self.scheme.as_ref().zip(kind) else { return validate_names(words) };
         let known = || scheme.tags_of(kind).flat_map(|tag| &tag.values).map(|value| value.name.as_str());
         let spelt = |word: &String| {
             known().find(|name| name.eq_ignore_ascii_case(word)).map(str::to_owned).ok_or_else(|| {
@@ -226,7 +226,7 @@ impl Policy {
                 Error::invalid(format!("the policy {} has no `{}`; {hint}", scheme.name, excerpt(word, 60)))
             })
         };
-        checked_words(&words.iter().map(spelt).collect::<Result<Vec<_>>>()?)
+        validate_names(&words.iter().map(spelt).collect::<Result<Vec<_>>>()?)
     }
 
     /// Whether `more` holds all that `fewer` does.

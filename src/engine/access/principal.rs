@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{Claims, Error, Kind, Owner, Result, Stamp, Timestamp, now};
+use crate::model::{Claims, EntryMetadata, Error, Kind, Owner, Result, Timestamp, now};
 
 /// The built-in roles. A token may hold others, which are the organisation's own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Role {
     pub(super) fn for_kind(kind: Kind) -> Self {
         match kind {
             Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls | Kind::Password => Self::Admin,
-            Kind::Peer | Kind::Tidings => Self::Admin,
+            Kind::Peer | Kind::Declarations => Self::Admin,
             Kind::Publisher | Kind::Source => Self::Publisher,
             Kind::Consumer | Kind::Query => Self::Consumer,
             Kind::Subscriber | Kind::Subscription | Kind::Composition => Self::Subscriber,
@@ -73,7 +73,7 @@ impl Role {
 #[derive(Debug, Clone)]
 pub struct Principal {
     name: Owner,
-    shown: Arc<Claims>,
+    token_claims: Arc<Claims>,
     claims: Arc<Claims>,
     /// When its token does.
     pub expires: Timestamp,
@@ -84,17 +84,17 @@ pub struct Principal {
 impl Principal {
     pub(super) fn new(name: Owner, shown: Claims, expires: Timestamp) -> Self {
         let shown = Arc::new(shown);
-        Self { name, claims: Arc::clone(&shown), shown, expires, is_vouched: false }
+        Self { name, claims: Arc::clone(&shown), token_claims: shown, expires, is_vouched: false }
     }
 
     /// With `None`, those of its token.
     pub(super) fn with_claims(&self, claims: Option<Claims>) -> Self {
-        Self { claims: claims.map_or_else(|| Arc::clone(&self.shown), Arc::new), ..self.clone() }
+        Self { claims: claims.map_or_else(|| Arc::clone(&self.token_claims), Arc::new), ..self.clone() }
     }
 
     /// Those of its token.
-    pub fn shown(&self) -> &Claims {
-        &self.shown
+    pub fn token_claims(&self) -> &Claims {
+        &self.token_claims
     }
 
     /// Those of its token that its principal record leaves it.
@@ -111,47 +111,47 @@ impl Principal {
         self.expires.duration_since(now()).try_into().unwrap_or_default()
     }
 
-    pub fn has(&self, role: Role) -> bool {
+    pub fn has_role(&self, role: Role) -> bool {
         self.claims.roles.iter().any(|held| held == role.name())
     }
 
-    pub fn owns(&self, entry: &Stamp) -> bool {
-        entry.owner == self.name && (entry.standing.is_vouched || !self.is_vouched)
+    pub fn owns(&self, entry: &EntryMetadata) -> bool {
+        entry.owner == self.name && (entry.stored_claims.is_vouched || !self.is_vouched)
     }
 
     /// Requires the role for a kind of entry, of both the token and the principal record.
-    pub fn may_handle(&self, kind: Kind) -> Result<()> {
-        Role::require(kind, &self.shown, "the token")?;
+    pub fn require_role_for(&self, kind: Kind) -> Result<()> {
+        Role::require(kind, &self.token_claims, "the token")?;
         Role::require(kind, &self.claims, "the caller's principal record")
     }
 
     /// Whether the caller is an administrator who sees to the entry for an owner who has never written it.
-    pub fn keeps(&self, entry: &Stamp) -> bool {
-        entry.standing.is_vouched && self.has(Role::Admin)
+    pub fn manages_for_owner(&self, entry: &EntryMetadata) -> bool {
+        entry.stored_claims.is_vouched && self.has_role(Role::Admin)
     }
 
-    pub fn may_announce(&self) -> Result<()> {
-        if self.has(Role::Announcer) || self.has(Role::Admin) {
+    pub fn require_announcer(&self) -> Result<()> {
+        if self.has_role(Role::Announcer) || self.has_role(Role::Admin) {
             return Ok(());
         }
         Err(Error::forbidden("`announce`: announcing needs the role `announcer`, which the caller lacks"))
     }
 
-    pub fn may_name_owner(&self) -> Result<()> {
-        if self.has(Role::Admin) {
+    pub fn require_admin_to_name_owner(&self) -> Result<()> {
+        if self.has_role(Role::Admin) {
             return Ok(());
         }
         Err(Error::forbidden("`owner`: only `admin` may name an owner other than the caller"))
     }
 
     /// Changing an entry is for its owner or an administrator.
-    pub fn may_change(&self, kind: Kind, entry: &Stamp) -> Result<()> {
-        if self.has(Role::Admin) { Ok(()) } else { self.may_use(kind, entry) }
+    pub fn require_owner_or_admin(&self, kind: Kind, entry: &EntryMetadata) -> Result<()> {
+        if self.has_role(Role::Admin) { Ok(()) } else { self.require_owner(kind, entry) }
     }
 
     /// Publishing through a source and reading a queue are for the owner alone.
-    pub fn may_use(&self, kind: Kind, entry: &Stamp) -> Result<()> {
-        self.may_handle(kind)?;
+    pub fn require_owner(&self, kind: Kind, entry: &EntryMetadata) -> Result<()> {
+        self.require_role_for(kind)?;
         if self.owns(entry) {
             return Ok(());
         }

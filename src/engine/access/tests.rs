@@ -6,7 +6,7 @@ use super::*;
 use crate::model::{Choices, Claims, Label, Marking};
 
 fn label(stated: Value) -> crate::model::Result<Label> {
-    Policy::default().understand(&serde_json::from_value(stated).unwrap())
+    Policy::default().parse_label(&serde_json::from_value(stated).unwrap())
 }
 
 fn words(random: &mut Rng, chance: f32) -> Vec<String> {
@@ -41,7 +41,7 @@ fn to_pass_a_join_is_to_pass_each_label_and_a_ceiling_is_a_cap() {
         assert_eq!(passes(&joined), labels.iter().all(passes), "{labels:?} {claims:?}");
         assert!(labels.iter().all(|label| policy.covers(&joined, label)));
         assert!(!(policy.covers(&labels[0], &labels[1]) && passes(&labels[0])) || passes(&labels[1]));
-        assert_eq!(policy.understand(&serde_json::from_str(joined.json()).unwrap()).unwrap(), joined);
+        assert_eq!(policy.parse_label(&serde_json::from_str(joined.json()).unwrap()).unwrap(), joined);
 
         let ceiling = Ceiling::of_claims(&other, &policy);
         let capped = decide(&labels[0], &ceiling.cap(&claims, &policy), &[], &policy);

@@ -30,14 +30,14 @@ pub(super) fn refuse_misfit(misfit: Option<Misfit>) -> Result<()> {
 }
 
 /// What a token says of itself. It serves only to choose the key to check it with.
-pub struct Unverified {
+pub struct UnverifiedToken {
     pub issuer: Option<String>,
     pub key_id: Option<String>,
     pub algorithm: Algorithm,
 }
 
-impl Unverified {
-    pub fn read(token: &str) -> Option<Self> {
+impl UnverifiedToken {
+    pub fn parse(token: &str) -> Option<Self> {
         let token = jsonwebtoken::dangerous::insecure_decode::<Value>(token).ok()?;
         let issuer = token.claims["iss"].as_str().map(str::to_owned);
         Some(Self { issuer, key_id: token.header.kid, algorithm: token.header.alg })

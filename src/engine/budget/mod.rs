@@ -14,7 +14,7 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
-pub use purse::Purse;
+pub use purse::OwnerBudgets;
 
 #[cfg(panic = "abort")]
 compile_error!("infod stops runaway queries by unwinding, so it cannot be built with panic = \"abort\"");

@@ -6,25 +6,25 @@ use crate::model::{Limits, Owner};
 
 const FREE_STEPS: u64 = 512;
 
-pub struct Purse<'a> {
+pub struct OwnerBudgets<'a> {
     pub limits: &'a Limits,
     owners: HashMap<Owner, u64>,
 }
 
-impl<'a> Purse<'a> {
+impl<'a> OwnerBudgets<'a> {
     pub fn new(limits: &'a Limits) -> Self {
         Self { limits, owners: HashMap::new() }
     }
 
     /// The steps that an owner has left.
-    pub fn of(&mut self, owner: &Owner) -> &mut u64 {
+    pub fn steps_left(&mut self, owner: &Owner) -> &mut u64 {
         self.owners.entry(owner.clone()).or_insert(self.limits.owner_budget)
     }
 
     /// Runs `work` on a subscription's `steps`, and on its owner's. The error says which of the two ran out.
     pub fn spend<T>(&mut self, owner: &Owner, steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, String> {
         let Limits { subscription_budget, owner_budget, .. } = *self.limits;
-        let owned = self.of(owner);
+        let owned = self.steps_left(owner);
         let allowed = (*steps).min(*owned);
         let is_own_limit = *steps <= *owned;
         let mut left = allowed;

@@ -3,7 +3,7 @@
 use sqlparser::ast::{BinaryOperator, Expr};
 
 use super::lower::Lowering;
-use super::syntax::{Alias, Scope, parsed, parts};
+use super::syntax::{Alias, ParseContext, parsed, parts};
 use super::tree::Filter;
 use crate::engine::budget;
 use crate::model::Result;
@@ -24,7 +24,7 @@ fn conjuncts(expression: &Expr) -> Vec<&Expr> {
 }
 
 /// The text, and what it compiles to.
-pub fn anonymous(text: &str, scope: Scope<'_>) -> Result<(String, Filter)> {
+pub fn without_party_conditions(text: &str, scope: ParseContext<'_>) -> Result<(String, Filter)> {
     let always = || Ok((ALWAYS.to_owned(), Filter::parse(ALWAYS, scope)?));
     let Some(condition) = parts(text)?.condition else { return always() };
     let (whole, kept) = parsed(condition, scope, Alias::Refused, |expression, _| {

@@ -8,41 +8,44 @@ use std::borrow::Cow;
 use smallvec::{SmallVec, smallvec};
 
 use super::check::is_string;
-use super::situation::{Element, Given, Situation};
-use super::tree::{Body, Computed, Condition, Filter, Paths, Predicate, Root, StepId, Value};
+use super::situation::{Availability, Element, EvalContext};
+use super::tree::{Body, Condition, FieldPaths, Filter, PathRoot, Predicate, StepId, Value, ValueExpression};
 use super::truth::Truth;
 use crate::engine::budget;
 use crate::engine::reasoning::Concepts;
 use crate::engine::scalar::{Function, Scalar, Type};
 
-type Operand<'a> = Given<Cow<'a, Scalar>>;
+type Operand<'a> = Availability<Cow<'a, Scalar>>;
 
 fn compare(a: &Operand<'_>, comparison: Function, b: &Operand<'_>) -> Truth {
     match (a, b) {
-        (Given::Known(a), Given::Known(b)) if a.kind() == Type::Uncertain || b.kind() == Type::Uncertain => {
+        (Availability::Known(a), Availability::Known(b))
+            if a.kind() == Type::Uncertain || b.kind() == Type::Uncertain =>
+        {
             Truth::UNKNOWN
         }
-        (Given::Known(a), Given::Known(b)) => Truth::of(comparison.compares(a, b)),
-        (Given::Absent, _) | (_, Given::Absent) => Truth::UNKNOWN,
+        (Availability::Known(a), Availability::Known(b)) => Truth::of(comparison.compares(a, b)),
+        (Availability::Absent, _) | (_, Availability::Absent) => Truth::UNKNOWN,
         _ => Truth::PENDING,
     }
 }
 
 impl Filter {
     /// Whether it holds or, while something is pending, may. What it asks of an event that is no record is unknown.
-    pub fn allows(&self, situation: &Situation<'_>) -> bool {
+    pub fn allows(&self, situation: &EvalContext<'_>) -> bool {
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| evaluation.condition(&self.condition))
             .may_hold()
     }
 
     /// As [`Self::allows`], where some parties are hidden. For an event it must hold whatever they say: taking them
     /// for absent would open a constraint such as `consumer.Banned IS NULL` to whoever hides.
-    pub fn allows_without(&self, hidden: [bool; 4], situation: &Situation<'_>) -> bool {
+    pub fn allows_with_hidden_parties(&self, hidden: [bool; 4], situation: &EvalContext<'_>) -> bool {
         if hidden == [false; 4] {
             return self.allows(situation);
         }
-        let is_route = matches!(situation.event, Given::Pending);
-        let masked = situation.without(hidden, if is_route { Given::Absent } else { Given::Pending });
+        let is_route = matches!(situation.event, Availability::Pending);
+        let masked = situation
+            .with_hidden_parties_as(hidden, if is_route { Availability::Absent } else { Availability::Pending });
         let truth = Evaluation::over_records(&self.paths, &masked, false, &mut |evaluation| {
             evaluation.condition(&self.condition)
         });
@@ -50,20 +53,20 @@ impl Filter {
     }
 
     /// As [`Self::allows`], but the event must be a record of its vocabulary.
-    pub fn matches(&self, situation: &Situation<'_>) -> bool {
+    pub fn matches(&self, situation: &EvalContext<'_>) -> bool {
         Evaluation::over_records(&self.paths, situation, true, &mut |evaluation| evaluation.condition(&self.condition))
             .may_hold()
     }
 }
 
-impl Computed {
+impl ValueExpression {
     /// One for each way through the repeated fields that it reads.
-    pub fn values(&self, situation: &Situation<'_>) -> Vec<Scalar> {
+    pub fn values(&self, situation: &EvalContext<'_>) -> Vec<Scalar> {
         let mut values = Vec::new();
         let truth = Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| match &self.body {
             Body::Truth(condition) => evaluation.condition(condition),
             Body::Values(leaves, value) => evaluation.each(leaves, false, &mut |evaluation| {
-                if let Given::Known(value) = evaluation.value(value) {
+                if let Availability::Known(value) = evaluation.value(value) {
                     budget::charge_bytes(if let Scalar::Text(text) = &*value { text.len() } else { 0 });
                     values.push(value.into_owned());
                 }
@@ -75,21 +78,25 @@ impl Computed {
     }
 
     /// If it has no value although all the fields that it reads have one, those fields, each with its value unless that is an object.
-    pub fn misfits<'a>(&'a self, situation: &'a Situation<'a>) -> Option<Vec<(String, Option<String>)>> {
+    pub fn unusable_fields<'a>(&'a self, situation: &'a EvalContext<'a>) -> Option<Vec<(String, Option<String>)>> {
         let Body::Values(leaves, value) = &self.body else { return None };
         let mut found = None;
         let show = |evaluation: &Evaluation<'a>, leaf: &StepId| match evaluation.elements[*leaf] {
-            Given::Known(element) => (self.paths.show(*leaf), situation.value(element).map(|value| value.to_string())),
+            Availability::Known(element) => {
+                (self.paths.show(*leaf), situation.value(element).map(|value| value.to_string()))
+            }
             _ => (self.paths.show(*leaf), None),
         };
         let is_filled = |evaluation: &Evaluation<'a>, leaf: &StepId| match evaluation.elements[*leaf] {
-            Given::Known(element) => !situation.value(element).is_some_and(|value| value.to_string().trim().is_empty()),
+            Availability::Known(element) => {
+                !situation.value(element).is_some_and(|value| value.to_string().trim().is_empty())
+            }
             _ => false,
         };
         Evaluation::over_records(&self.paths, situation, true, &mut |evaluation| {
             evaluation.each(leaves, true, &mut |evaluation| {
                 let fails = leaves.iter().all(|leaf| is_filled(evaluation, leaf))
-                    && matches!(evaluation.value(value), Given::Absent);
+                    && matches!(evaluation.value(value), Availability::Absent);
                 if fails {
                     found = Some(leaves.iter().map(|leaf| show(evaluation, leaf)).collect());
                 }
@@ -102,11 +109,11 @@ impl Computed {
 
 /// One record, and the element that each step stands at while the choices are tried.
 pub(super) struct Evaluation<'a> {
-    pub paths: &'a Paths,
-    pub situation: &'a Situation<'a>,
-    pub record: Given<Element<'a>>,
+    pub paths: &'a FieldPaths,
+    pub situation: &'a EvalContext<'a>,
+    pub record: Availability<Element<'a>>,
     /// By step.
-    pub elements: SmallVec<[Given<Element<'a>>; 12]>,
+    pub elements: SmallVec<[Availability<Element<'a>>; 12]>,
 }
 
 type Inner<'a, 'b> = &'b mut dyn FnMut(&mut Evaluation<'a>) -> Truth;
@@ -114,20 +121,24 @@ type Inner<'a, 'b> = &'b mut dyn FnMut(&mut Evaluation<'a>) -> Truth;
 impl<'a> Evaluation<'a> {
     /// The most that `body` is, for any record and any choice of the shared elements.
     pub fn over_records(
-        paths: &'a Paths,
-        situation: &'a Situation<'a>,
+        paths: &'a FieldPaths,
+        situation: &'a EvalContext<'a>,
         needs_record: bool,
         body: Inner<'a, '_>,
     ) -> Truth {
         let mut records =
-            if needs_record || paths.mentions(Root::Event) { situation.records(paths) } else { SmallVec::new() };
+            if needs_record || paths.mentions(PathRoot::Event) { situation.records(paths) } else { SmallVec::new() };
         if records.is_empty() && !needs_record {
-            records.push(Given::Absent);
+            records.push(Availability::Absent);
         }
         let shared: SmallVec<[StepId; 8]> =
             (0..paths.steps.len()).filter(|step| paths.steps[*step].is_shared).collect();
-        let mut evaluation =
-            Self { paths, situation, record: Given::Absent, elements: smallvec![Given::Absent; paths.steps.len()] };
+        let mut evaluation = Self {
+            paths,
+            situation,
+            record: Availability::Absent,
+            elements: smallvec![Availability::Absent; paths.steps.len()],
+        };
         Truth::any(records.into_iter().map(|record| {
             evaluation.record = record;
             evaluation.choose(&shared, true, body)
@@ -147,7 +158,7 @@ impl<'a> Evaluation<'a> {
         let step = &self.paths.steps[id];
         let from = match step.parent {
             Some(parent) => self.elements[parent],
-            None if step.root == Root::Event => self.record,
+            None if step.root == PathRoot::Event => self.record,
             None => self.situation.party(step.root),
         };
         let outer = self.elements[id];
@@ -187,7 +198,7 @@ impl<'a> Evaluation<'a> {
         let b = self.value(sides[1]);
         let is_order = !comparison.is_equality();
         match (a, &b) {
-            (Given::Known(a), Given::Known(b))
+            (Availability::Known(a), Availability::Known(b))
                 if is_order && a.kind() == Type::Text && b.kind() == Type::Text && self.are_strings(sides) =>
             {
                 Truth::of(comparison.holds_for(a.compare_as_text(b)))
@@ -197,10 +208,10 @@ impl<'a> Evaluation<'a> {
     }
 
     pub fn predicate(&mut self, predicate: &'a Predicate) -> Truth {
-        let is_there = |given: Given<()>| match given {
-            Given::Known(()) => Truth::TRUE,
-            Given::Absent => Truth::FALSE,
-            Given::Pending => Truth::PENDING,
+        let is_there = |given: Availability<()>| match given {
+            Availability::Known(()) => Truth::TRUE,
+            Availability::Absent => Truth::FALSE,
+            Availability::Pending => Truth::PENDING,
         };
         match predicate {
             Predicate::Compare(Value::Call(function, places), comparison, Value::Constant(limit))
@@ -222,12 +233,12 @@ impl<'a> Evaluation<'a> {
                 Truth::any(items.iter().map(|item| compare(&value, Function::Equal, &self.value(item))))
             }
             Predicate::Holds(value) => {
-                compare(&self.value(value), Function::Equal, &Given::Known(Cow::Owned(Scalar::Boolean(true))))
+                compare(&self.value(value), Function::Equal, &Availability::Known(Cow::Owned(Scalar::Boolean(true))))
             }
             Predicate::Present(Value::Field(step)) => is_there(self.elements[*step].and_then(|_| Some(()))),
             Predicate::Present(value) => is_there(self.value(value).and_then(|_| Some(()))),
             Predicate::Below { lower, upper, is_direct } => match (self.concepts(lower), self.concepts(upper)) {
-                (Given::Known((lower, lower_name)), Given::Known((upper, upper_name))) => {
+                (Availability::Known((lower, lower_name)), Availability::Known((upper, upper_name))) => {
                     let taxonomy = self.situation.knowledge.taxonomy();
                     let view = self.situation.view();
                     let holds =
@@ -235,7 +246,7 @@ impl<'a> Evaluation<'a> {
                     let is_itself = !is_direct && lower_name.is_some() && lower_name == upper_name;
                     Truth::of(is_itself || lower.iter().any(|a| upper.iter().any(|b| holds(*a, *b))))
                 }
-                (Given::Absent, _) | (_, Given::Absent) => Truth::UNKNOWN,
+                (Availability::Absent, _) | (_, Availability::Absent) => Truth::UNKNOWN,
                 _ => Truth::PENDING,
             },
         }
@@ -257,7 +268,7 @@ impl<'a> Evaluation<'a> {
     }
 
     /// What a value names, and the name in lower case. A node of the event is a concept itself.
-    pub fn concepts(&mut self, value: &'a Value) -> Given<(Concepts, Option<String>)> {
+    pub fn concepts(&mut self, value: &'a Value) -> Availability<(Concepts, Option<String>)> {
         let taxonomy = self.situation.knowledge.taxonomy();
         let view = self.situation.view();
         let node = match value {
@@ -265,15 +276,15 @@ impl<'a> Evaluation<'a> {
                 Element::Term(id) if view.term(id).is_blank_node() => Some(id),
                 _ => None,
             }),
-            _ => Given::Absent,
+            _ => Availability::Absent,
         };
         let named = self.value(value).and_then(|value| value.to(Type::Text).map(|name| name.to_string()));
         match (node, named.and_then(|name| Some((taxonomy.named(&name, view), Some(name.to_lowercase()))))) {
-            (Given::Known(node), Given::Known((mut concepts, name))) => {
+            (Availability::Known(node), Availability::Known((mut concepts, name))) => {
                 concepts.push(node);
-                Given::Known((concepts, name))
+                Availability::Known((concepts, name))
             }
-            (Given::Known(node), _) => Given::Known((smallvec![node], None)),
+            (Availability::Known(node), _) => Availability::Known((smallvec![node], None)),
             (_, named) => named,
         }
     }
@@ -281,12 +292,12 @@ impl<'a> Evaluation<'a> {
     pub fn value(&mut self, value: &'a Value) -> Operand<'a> {
         budget::charge(1);
         match value {
-            Value::Null => Given::Absent,
+            Value::Null => Availability::Absent,
             Value::Slot(slot) => self.situation.slots.get(*slot).and_then(Option::as_deref).map(Cow::Borrowed).into(),
-            Value::Constant(value) => Given::Known(Cow::Borrowed(value)),
+            Value::Constant(value) => Availability::Known(Cow::Borrowed(value)),
             Value::Field(step) => self.elements[*step].and_then(|element| self.situation.value(element)),
             Value::Now => {
-                self.situation.now.map_or(Given::Pending, |now| Scalar::of_timestamp(now).map(Cow::Owned).into())
+                self.situation.now.map_or(Availability::Pending, |now| Scalar::of_timestamp(now).map(Cow::Owned).into())
             }
             Value::Quality(aspect) => self.situation.quality(*aspect).and_then(|value| Some(Cow::Owned(value))),
             Value::Call(function, arguments) => {
@@ -294,27 +305,29 @@ impl<'a> Evaluation<'a> {
                     arguments.iter().map(|argument| self.value(argument)).collect();
                 let known = operands
                     .iter()
-                    .map(|operand| if let Given::Known(value) = operand { Some(&**value) } else { None });
+                    .map(|operand| if let Availability::Known(value) = operand { Some(&**value) } else { None });
                 match known.collect::<Option<SmallVec<[&Scalar; 3]>>>() {
                     Some(known) => function.apply(&known).map(Cow::Owned).into(),
-                    None if operands.iter().any(|operand| matches!(operand, Given::Absent)) => Given::Absent,
-                    None => Given::Pending,
+                    None if operands.iter().any(|operand| matches!(operand, Availability::Absent)) => {
+                        Availability::Absent
+                    }
+                    None => Availability::Pending,
                 }
             }
             Value::Coalesce(values) => values
                 .iter()
                 .map(|value| self.value(value))
-                .find(|value| !matches!(value, Given::Absent))
-                .unwrap_or(Given::Absent),
+                .find(|value| !matches!(value, Availability::Absent))
+                .unwrap_or(Availability::Absent),
             Value::Case(branches) => {
                 for (when, then) in branches {
                     match self.condition(when).surely() {
                         Truth::FALSE => {}
                         Truth::TRUE => return self.value(then),
-                        _ => return Given::Pending,
+                        _ => return Availability::Pending,
                     }
                 }
-                Given::Absent
+                Availability::Absent
             }
         }
     }

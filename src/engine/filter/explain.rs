@@ -1,8 +1,8 @@
 //! Why a filter holds or does not: its evaluation once more, with each comparison's values.
 
 use super::evaluate::Evaluation;
-use super::situation::{Element, Given, Situation};
-use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use super::situation::{Availability, Element, EvalContext};
+use super::tree::{Condition, Filter, PathRoot, Predicate, StepId, Value};
 use super::truth::Truth;
 use super::wording::constant;
 use crate::engine::graph::vocabulary::rdf;
@@ -66,7 +66,7 @@ impl<'a> Evaluation<'a> {
         let mut read: Vec<_> = leaves.iter().map(|leaf| self.field(*leaf)).collect();
         let is_computed = |value: &&Value| !matches!(value, Value::Constant(_) | Value::Field(_) | Value::Null);
         for operand in predicate.operands().filter(is_computed).filter(|_| !matches!(predicate, Predicate::Holds(_))) {
-            if let Given::Known(value) = self.value(operand) {
+            if let Availability::Known(value) = self.value(operand) {
                 read.push(format!("{} = {}", self.paths.value(operand), constant(&value)));
             }
         }
@@ -76,12 +76,12 @@ impl<'a> Evaluation<'a> {
     fn field(&self, step: StepId) -> String {
         let path = self.paths.show(step);
         match self.elements[step] {
-            Given::Known(element) => match self.situation.value(element) {
+            Availability::Known(element) => match self.situation.value(element) {
                 Some(value) => format!("{path} = {}", constant(&value)),
                 None => format!("{path} is an object"),
             },
-            Given::Pending => format!("{path} is hidden from the expression by a label"),
-            Given::Absent => match self.misspelt(step) {
+            Availability::Pending => format!("{path} is hidden from the expression by a label"),
+            Availability::Absent => match self.misspelt(step) {
                 Some(name) => format!("{path} has no value (the record has `{name}`)"),
                 None => format!("{path} has no value"),
             },
@@ -90,27 +90,28 @@ impl<'a> Evaluation<'a> {
 
     /// The node of the event that a step starts from.
     fn node_before(&self, step: StepId) -> Option<TermId> {
-        let step = Some(&self.paths.steps[step]).filter(|step| step.root == Root::Event)?;
+        let step = Some(&self.paths.steps[step]).filter(|step| step.root == PathRoot::Event)?;
         match step.parent.map_or(self.record, |parent| self.elements[parent]) {
-            Given::Known(Element::Term(node)) => Some(node),
+            Availability::Known(Element::Term(node)) => Some(node),
             _ => None,
         }
     }
 
     /// The field that the first step without a value may have meant.
     fn misspelt(&self, leaf: StepId) -> Option<String> {
-        let step = self.paths.chain(leaf).into_iter().find(|step| matches!(self.elements[*step], Given::Absent))?;
+        let step =
+            self.paths.chain(leaf).into_iter().find(|step| matches!(self.elements[*step], Availability::Absent))?;
         let view = self.situation.view();
         let wanted = &*self.paths.steps[step].name;
         let triples = view.matching([Some(self.node_before(step)?), None, None], Scope::Top);
-        let names: Vec<_> = triples.filter_map(|[_, it, _]| record_terms::name_of(view.term(it), None)).collect();
+        let names: Vec<_> = triples.filter_map(|[_, it, _]| record_terms::field_name(view.term(it), None)).collect();
         nearest(wanted, names.iter().map(String::as_str)).filter(|name| *name != wanted).map(str::to_owned)
     }
 
     fn triples_to(&self, leaf: StepId) -> Vec<Triple> {
         let triple = |step: StepId| {
             let predicate = self.situation.view().find(self.paths.steps[step].predicate.as_ref()?)?;
-            let Given::Known(Element::Term(value)) = self.elements[step] else { return None };
+            let Availability::Known(Element::Term(value)) = self.elements[step] else { return None };
             Some([self.node_before(step)?, predicate, value])
         };
         self.paths.chain(leaf).into_iter().filter_map(triple).collect()
@@ -123,7 +124,7 @@ impl<'a> Evaluation<'a> {
         let (uppers, upper_name) = self.concepts(upper).known()?;
         let taxonomy = self.situation.knowledge.taxonomy();
         let view = self.situation.view();
-        let naming = |concept, name: &Option<String>| taxonomy.naming(concept, name.as_deref()?);
+        let naming = |concept, name: &Option<String>| taxonomy.label_triple(concept, name.as_deref()?);
         lowers.iter().flat_map(|a| uppers.iter().map(move |b| (*a, *b))).find_map(|(a, b)| {
             let chain = taxonomy.chain(a, b, view)?;
             Some(naming(a, &lower_name).into_iter().chain(chain).chain(naming(b, &upper_name)).collect())
@@ -133,7 +134,7 @@ impl<'a> Evaluation<'a> {
 
 impl Filter {
     /// The step for the record and the elements with which it holds, or else comes nearest. `what` begins its reasons.
-    pub fn explain(&self, what: &str, situation: &Situation<'_>, mut prover: Option<&mut Prover<'_>>) -> ProofStep {
+    pub fn explain(&self, what: &str, situation: &EvalContext<'_>, mut prover: Option<&mut Prover<'_>>) -> ProofStep {
         let mut best: Option<Trace<'_>> = None;
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| {
             let trace = evaluation.trace(&self.condition);
@@ -150,7 +151,7 @@ impl Filter {
             return step;
         }
         let reason = format!("{what} {}: {}", if step.holds { "holds" } else { "does not hold" }, step.statement);
-        step.saying(reason)
+        step.with_reason(reason)
     }
 
     /// Only where `what` is given does a failure have a reason.
@@ -173,7 +174,7 @@ impl Filter {
         match what.filter(|_| !holds && !is_chain) {
             Some(what) => {
                 let truth = if trace.truth == Truth::FALSE { "false" } else { "unknown" };
-                step.saying(format!(
+                step.with_reason(format!(
                     "{what}: `{text}` is {truth}{}{values}",
                     if values.is_empty() { "" } else { ", as " }
                 ))
@@ -183,10 +184,10 @@ impl Filter {
     }
 
     /// The step that says whether the event is a record of its vocabulary.
-    pub fn explain_class(&self, situation: &Situation<'_>, prover: &mut Prover<'_>) -> ProofStep {
+    pub fn explain_record_class(&self, situation: &EvalContext<'_>, prover: &mut Prover<'_>) -> ProofStep {
         let view = prover.event.view();
         let class = view.find(&self.paths.class);
-        if let (Some(Given::Known(Element::Term(record))), Some(class)) =
+        if let (Some(Availability::Known(Element::Term(record))), Some(class)) =
             (situation.records(&self.paths).first(), class)
         {
             return prover.prove([*record, rdf::TYPE, class]);
@@ -194,6 +195,6 @@ impl Filter {
         let subject = prover.event.stated().last().map(|[subject, ..]| *subject);
         let name = subject.map_or("?".to_owned(), |id| prover.names.id(id));
         let statement = format!("{name} a {}", prover.names.term(self.paths.class.term()));
-        prover.disprove(statement, [Some(subject), Some(Some(rdf::TYPE)), Some(class)])
+        prover.explain_missing(statement, [Some(subject), Some(Some(rdf::TYPE)), Some(class)])
     }
 }

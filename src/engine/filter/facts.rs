@@ -9,13 +9,13 @@ use crate::model::{Id, Profile, Result};
 
 /// A value, or an object. A field with several values stands once for each.
 #[derive(Debug, Default)]
-pub struct Facts {
+pub struct PartyRecord {
     pub(super) value: Option<Scalar>,
-    pub(super) fields: Box<[(Box<str>, Facts)]>,
+    pub(super) fields: Box<[(Box<str>, PartyRecord)]>,
 }
 
-impl Facts {
-    pub fn of(id: &Id, profile: &Profile) -> Result<Self> {
+impl PartyRecord {
+    pub fn new(id: &Id, profile: &Profile) -> Result<Self> {
         let mut fields = Vec::new();
         add(&mut fields, "id", &id.as_str().into());
         add(&mut fields, "name", &profile.name.as_deref().into());
@@ -47,10 +47,10 @@ impl Facts {
     }
 }
 
-fn add(fields: &mut Vec<(Box<str>, Facts)>, name: &str, value: &Value) {
+fn add(fields: &mut Vec<(Box<str>, PartyRecord)>, name: &str, value: &Value) {
     match value {
         Value::Null => {}
         Value::Array(items) => items.iter().for_each(|item| add(fields, name, item)),
-        _ => fields.push((name.into(), Facts::of_json(value))),
+        _ => fields.push((name.into(), PartyRecord::of_json(value))),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::tree::{Condition, Filter, Paths, Predicate, StepId, Value};
+use super::tree::{Condition, FieldPaths, Filter, Predicate, StepId, Value};
 use crate::engine::budget;
 use crate::engine::graph::vocabulary::iri;
 use crate::engine::reasoning::Knowledge;
@@ -12,8 +12,8 @@ use crate::model::collections::hash;
 /// The paths of a narrow filter and of a wide one. Every method takes a part of the narrow one first.
 #[derive(Clone, Copy)]
 struct Pair<'a> {
-    narrow: &'a Paths,
-    wide: &'a Paths,
+    narrow: &'a FieldPaths,
+    wide: &'a FieldPaths,
     knowledge: Option<&'a Knowledge>,
 }
 
@@ -182,7 +182,7 @@ impl Pair<'_> {
                 else {
                     return false;
                 };
-                (f == g || *g == Intersects) && self.is_same(&a[0], &b[0]) && inner.is_well_within(outer)
+                (f == g || *g == Intersects) && self.is_same(&a[0], &b[0]) && inner.is_within_by_margin(outer)
             }
             _ => allowed(a).zip(allowed(b)).is_some_and(|((x, narrow), (y, wide))| {
                 let is_threshold = matches!(wide, Allowed::Within([_, None]));
@@ -212,7 +212,7 @@ impl Filter {
     }
 
     /// A digest of each field that must have one value, with that. A filter that implies it has them too, as a rule.
-    pub fn equalities(&self) -> Vec<u64> {
+    pub fn equality_digests(&self) -> Vec<u64> {
         let mut open = vec![&self.condition];
         let mut found = Vec::new();
         while let Some(condition) = open.pop() {
@@ -221,7 +221,8 @@ impl Filter {
                 Condition::Test(_, predicate)
                     if let Some((Value::Field(step), Allowed::OneOf(values))) = allowed(predicate) =>
                 {
-                    found.extend((values.len() == 1).then(|| hash((self.paths.show(*step), values[0].key()))));
+                    found
+                        .extend((values.len() == 1).then(|| hash((self.paths.show(*step), values[0].equality_hash()))));
                 }
                 _ => {}
             }

@@ -1,8 +1,8 @@
 //! Expressions that label a record. Unlike others, they may not pass over a field that the record lacks.
 
 use super::evaluate::Evaluation;
-use super::situation::{Given, Situation};
-use super::tree::{Body, Computed, Condition, Predicate, StepId, Value};
+use super::situation::{Availability, EvalContext};
+use super::tree::{Body, Condition, Predicate, StepId, Value, ValueExpression};
 use super::truth::Truth;
 use crate::engine::scalar::{Scalar, Type};
 use crate::model::{Error, Result};
@@ -26,9 +26,9 @@ impl From<Gap> for Error {
     }
 }
 
-impl Computed {
+impl ValueExpression {
     /// As [`Self::values`], but an error if a field that decides them is absent, null or blank, and has no stated default.
-    pub fn label_values(&self, situation: &Situation<'_>) -> Result<Vec<Scalar>> {
+    pub fn label_values(&self, situation: &EvalContext<'_>) -> Result<Vec<Scalar>> {
         let mut values = Vec::new();
         let mut gap = None;
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| match &self.body {
@@ -40,7 +40,7 @@ impl Computed {
                 let chosen = evaluation.elements.clone();
                 for leaf in leaves {
                     if evaluation.is_blank(*leaf) {
-                        evaluation.elements[*leaf] = Given::Absent;
+                        evaluation.elements[*leaf] = Availability::Absent;
                     }
                 }
                 gap = evaluation.gap_in_value(value);
@@ -57,7 +57,7 @@ impl Computed {
     }
 
     /// All the values that it can give, if each is written in it.
-    pub fn outcomes(&self) -> Option<Vec<&Scalar>> {
+    pub fn possible_constants(&self) -> Option<Vec<&Scalar>> {
         let Body::Values(_, value) = &self.body else { return None };
         let mut outcomes = Vec::new();
         let mut open = vec![value];

@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::Facts;
+use super::PartyRecord;
 use super::degrees::cuts;
 use super::evaluate::Evaluation;
 use super::region::{Cell, Range, Region};
-use super::situation::{Element, Given, Situation};
-use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use super::situation::{Availability, Element, EvalContext};
+use super::tree::{Condition, Filter, PathRoot, Predicate, StepId, Value};
 use super::truth::Truth;
 use crate::engine::budget;
 use crate::engine::scalar::{Function, Number, Scalar};
@@ -15,18 +15,18 @@ use crate::engine::schema::Outline;
 
 struct Narrowing<'a> {
     /// The values that the region lists. Any condition on one field can be tried on those.
-    listed: &'a [Facts],
+    listed: &'a [PartyRecord],
     outline: Option<&'a Outline>,
 }
 
 impl Filter {
     /// The situation's event must be pending. `outline` says which fields repeat: those are left as they are, since a record
     /// may have one value for each comparison.
-    pub fn narrow(&self, region: &Region, situation: &Situation<'_>, outline: Option<&Outline>) -> Region {
+    pub fn narrow(&self, region: &Region, situation: &EvalContext<'_>, outline: Option<&Outline>) -> Region {
         let values = region.0.iter().flat_map(Cell::values).flat_map(|range| range.values.iter().flatten());
         let listed: Vec<_> = values
             .inspect(|_| budget::charge(1))
-            .map(|value| Facts { value: Some(value.clone()), ..Facts::default() })
+            .map(|value| PartyRecord { value: Some(value.clone()), ..PartyRecord::default() })
             .collect();
         let narrowing = Narrowing { listed: &listed, outline };
         let mut all = Region::default();
@@ -55,7 +55,7 @@ impl<'a> Narrowing<'a> {
             (Condition::Test(..), _) if !evaluation.condition(condition).may_be(holds) => Region::default(),
             (Condition::Test(leaves, predicate), _) => {
                 let (fields, parties): (Vec<_>, Vec<_>) =
-                    leaves.iter().partition(|leaf| evaluation.paths.steps[**leaf].root == Root::Event);
+                    leaves.iter().partition(|leaf| evaluation.paths.steps[**leaf].root == PathRoot::Event);
                 let ([field], mut all) = (&fields[..], Region::default()) else { return region };
                 let path = evaluation.paths.show(*field);
                 if self.outline.is_some_and(|outline| outline.repeats(&path)) {
@@ -89,8 +89,12 @@ impl<'a> Narrowing<'a> {
         evaluation: &mut Evaluation<'a>,
     ) -> bool {
         budget::charge(self.listed.len() as u64 / 8);
-        let is_it = |facts: &&Facts| facts.value.as_ref().is_some_and(|it| Function::Equal.compares(it, value));
-        let element = self.listed.iter().find(is_it).map_or(Given::Pending, |facts| Given::Known(Element::Fact(facts)));
+        let is_it = |facts: &&PartyRecord| facts.value.as_ref().is_some_and(|it| Function::Equal.compares(it, value));
+        let element = self
+            .listed
+            .iter()
+            .find(is_it)
+            .map_or(Availability::Pending, |facts| Availability::Known(Element::Fact(facts)));
         let outer = std::mem::replace(&mut evaluation.elements[field], element);
         let truth = evaluation.predicate(predicate);
         evaluation.elements[field] = outer;

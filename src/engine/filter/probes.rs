@@ -1,8 +1,8 @@
 //! Look-ups of which one must succeed if a record is to pass a filter.
 
 use super::degrees::{ROUNDING, cuts};
-use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
-use crate::engine::graph::Hashed;
+use super::tree::{Condition, Filter, PathRoot, Predicate, StepId, Value};
+use crate::engine::graph::HashedTerm;
 use crate::engine::scalar::{Function, Scalar, Type};
 
 /// Past these limits a test is left out, which only lets more records through to the filter itself.
@@ -12,14 +12,14 @@ const LONGEST_PATH: usize = 8;
 
 /// Tests that must all succeed, on a record of a class.
 pub struct Probe {
-    pub class: Hashed,
+    pub class: HashedTerm,
     /// Each with the predicates that lead to its field.
-    pub tests: Vec<(Vec<Hashed>, Test)>,
+    pub tests: Vec<(Vec<HashedTerm>, Test)>,
 }
 
 #[derive(Clone)]
 pub enum Test {
-    /// The value's [key](Scalar::key) is one of these.
+    /// The value's [key](Scalar::equality_hash) is one of these.
     OneOf(Vec<u64>),
     /// Its [magnitude](Scalar::magnitude) lies between these or, if it is uncertain, may.
     Within(f64, f64),
@@ -89,7 +89,7 @@ impl Filter {
             (Condition::Surely(_), false) => vec![Vec::new()],
             (Condition::Test(_, predicate), _) => {
                 let is_indexed = |(step, _): &(StepId, Test)| {
-                    self.paths.steps[*step].root == Root::Event && self.paths.chain(*step).len() <= LONGEST_PATH
+                    self.paths.steps[*step].root == PathRoot::Event && self.paths.chain(*step).len() <= LONGEST_PATH
                 };
                 let cuts = cuts(predicate, ROUNDING)
                     .into_iter()
@@ -120,7 +120,7 @@ fn test(predicate: &Predicate, holds: bool) -> Option<(StepId, Test)> {
     };
     let within = |low: &Value, high: &Value| widely(end(low, f64::NEG_INFINITY), end(high, f64::INFINITY));
     let one_of = |values: &[Value]| {
-        let keys = values.iter().map(|value| value.constant().map(Scalar::key));
+        let keys = values.iter().map(|value| value.constant().map(Scalar::equality_hash));
         keys.collect::<Option<_>>().map_or(Test::Present, Test::OneOf)
     };
     let (step, test) = match predicate {

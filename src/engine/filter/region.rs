@@ -174,7 +174,7 @@ impl Region {
     }
 
     /// Each field that is bounded in all its alternatives.
-    pub fn hull(&self) -> BTreeMap<String, Extent> {
+    pub fn field_extents(&self) -> BTreeMap<String, Extent> {
         let bounded = self
             .one_cell()
             .into_iter()

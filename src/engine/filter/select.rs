@@ -2,12 +2,12 @@
 
 use serde_json::Value as Json;
 
-use super::situation::{Element, Given, Situation};
-use super::tree::{Body, Computed, Paths, Root, Value};
-use super::{Catalogue, Scope};
+use super::situation::{Availability, Element, EvalContext};
+use super::tree::{Body, FieldPaths, PathRoot, Value, ValueExpression};
+use super::{Catalogue, ParseContext};
 use crate::engine::budget;
 use crate::engine::formats::records::Record;
-use crate::engine::graph::{Hashed, Scope as Layers, TermId, View, record_terms};
+use crate::engine::graph::{HashedTerm, Scope as Layers, TermId, View, record_terms};
 use crate::engine::scalar::Scalar;
 use crate::engine::schema::{Field, Outline};
 use crate::model::{Error, Id, Result, excerpt};
@@ -21,12 +21,12 @@ pub struct Selection {
 }
 
 pub(super) struct Item {
-    computed: Computed,
+    computed: ValueExpression,
     alias: Option<String>,
 }
 
 impl Item {
-    pub fn new(computed: Computed, alias: Option<String>) -> Result<Self> {
+    pub fn new(computed: ValueExpression, alias: Option<String>) -> Result<Self> {
         let item = Self { computed, alias };
         if item.alias.is_none() && item.path().is_none() {
             return Err(Error::invalid("what is not a field of the record needs a name; add `AS name`"));
@@ -35,12 +35,14 @@ impl Item {
     }
 
     /// If it is just a field of the record.
-    fn path(&self) -> Option<Vec<(&str, &Hashed)>> {
+    fn path(&self) -> Option<Vec<(&str, &HashedTerm)>> {
         let (paths, Body::Values(_, Value::Field(step))) = (&self.computed.paths, &self.computed.body) else {
             return None;
         };
         let steps = paths.chain(*step).into_iter().map(|step| &paths.steps[step]);
-        steps.map(|step| Some((&*step.name, step.predicate.as_ref().filter(|_| step.root == Root::Event)?))).collect()
+        steps
+            .map(|step| Some((&*step.name, step.predicate.as_ref().filter(|_| step.root == PathRoot::Event)?)))
+            .collect()
     }
 
     fn name(&self) -> &str {
@@ -49,7 +51,7 @@ impl Item {
 }
 
 impl Selection {
-    pub(super) fn new(items: Vec<Item>, scope: Scope<'_>) -> Result<Self> {
+    pub(super) fn new(items: Vec<Item>, scope: ParseContext<'_>) -> Result<Self> {
         let mut names = hashbrown::HashMap::new();
         for item in &items {
             if names.insert(item.name(), item.alias.is_some()).is_some_and(|is_alias| is_alias || item.alias.is_some())
@@ -61,12 +63,12 @@ impl Selection {
         Ok(Self { vocabulary: scope.vocabulary.cloned(), items: items.into() })
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &Paths> {
+    pub fn paths(&self) -> impl Iterator<Item = &FieldPaths> {
         self.items.iter().map(|item| &item.computed.paths)
     }
 
     pub fn mentions_a_party(&self) -> bool {
-        self.paths().any(Paths::mentions_a_party)
+        self.paths().any(FieldPaths::mentions_a_party)
     }
 
     pub fn check(&self, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
@@ -77,7 +79,7 @@ impl Selection {
     ///
     /// `published` is the record, if its names are those of the selection's vocabulary; it has the order and the
     /// repeats that a graph loses. What it lacks is sought among the entailments. `outline` is that vocabulary's.
-    pub fn apply(&self, situation: &Situation<'_>, published: Option<&Json>, outline: Option<&Outline>) -> Record {
+    pub fn apply(&self, situation: &EvalContext<'_>, published: Option<&Json>, outline: Option<&Outline>) -> Record {
         let mut selected = Json::Object(Record::new());
         for item in &self.items {
             let Some(path) = item.path() else {
@@ -87,7 +89,8 @@ impl Selection {
             };
             let names: Vec<_> = path.iter().map(|(name, _)| *name).collect();
             let found = published.and_then(|record| projected(record, &names)).or_else(|| {
-                let Given::Known(Element::Term(record)) = *situation.records(&item.computed.paths).first()? else {
+                let Availability::Known(Element::Term(record)) = *situation.records(&item.computed.paths).first()?
+                else {
                     return None;
                 };
                 let reader = Reader { view: situation.view(), vocabulary: self.vocabulary.as_ref(), outline };
@@ -182,7 +185,7 @@ impl<'a> Reader<'a> {
     }
 
     /// `field` is that of the path's first step.
-    fn along(&self, node: TermId, path: &[(&str, &Hashed)], field: Option<&'a Field>) -> Option<Json> {
+    fn along(&self, node: TermId, path: &[(&str, &HashedTerm)], field: Option<&'a Field>) -> Option<Json> {
         let ((name, predicate), rest) = path.split_first()?;
         let read = |value| match rest.first() {
             Some((next, _)) => self.along(value, rest, self.inner(field, next)).or_else(|| Some(Record::new().into())),
@@ -203,7 +206,7 @@ impl<'a> Reader<'a> {
         let predicates: indexmap::IndexSet<_> =
             self.view.matching([Some(node), None, None], Layers::Both).map(|[_, predicate, _]| predicate).collect();
         let fields = predicates.into_iter().filter(|_| depth < MAX_DEPTH).filter_map(|predicate| {
-            let name = record_terms::name_of(self.view.term(predicate), self.vocabulary)?;
+            let name = record_terms::field_name(self.view.term(predicate), self.vocabulary)?;
             let field = self.inner(field, &name);
             Some((name, self.values(node, predicate, field, |value| self.whole(value, field, depth + 1))?))
         });

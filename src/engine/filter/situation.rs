@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use oxigraph::model::Term;
 use smallvec::{SmallVec, smallvec};
 
-use super::tree::{Paths, Root, Step};
-use super::{Catalogue, Facts};
+use super::tree::{FieldPaths, PathRoot, Step};
+use super::{Catalogue, PartyRecord};
 use crate::engine::budget;
 use crate::engine::graph::vocabulary::{iri, rdf};
 use crate::engine::graph::{Scope, TermId, View};
@@ -15,7 +15,7 @@ use crate::engine::scalar::Scalar;
 use crate::model::{Aspect, Event, Timestamp};
 
 #[derive(Debug, Clone, Copy)]
-pub enum Given<T> {
+pub enum Availability<T> {
     Known(T),
     /// There is none, so all that is asked of it is unknown.
     Absent,
@@ -23,36 +23,36 @@ pub enum Given<T> {
     Pending,
 }
 
-impl<T> Given<T> {
+impl<T> Availability<T> {
     pub(super) fn known(self) -> Option<T> {
         if let Self::Known(value) = self { Some(value) } else { None }
     }
 
-    pub(super) fn and_then<U>(self, next: impl FnOnce(T) -> Option<U>) -> Given<U> {
+    pub(super) fn and_then<U>(self, next: impl FnOnce(T) -> Option<U>) -> Availability<U> {
         match self {
             Self::Known(value) => next(value).into(),
-            Self::Absent => Given::Absent,
-            Self::Pending => Given::Pending,
+            Self::Absent => Availability::Absent,
+            Self::Pending => Availability::Pending,
         }
     }
 }
 
-impl<T> From<Option<T>> for Given<T> {
+impl<T> From<Option<T>> for Availability<T> {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Absent, Self::Known)
     }
 }
 
 #[derive(Clone, Copy)]
-pub struct Situation<'a> {
+pub struct EvalContext<'a> {
     pub knowledge: &'a Knowledge,
     /// It tells which fields are strings. Without it, all text is untyped.
     pub catalogue: Option<&'a dyn Catalogue>,
-    pub event: Given<&'a Entailed>,
+    pub event: Availability<&'a Entailed>,
     /// `None` while there is no event.
     pub now: Option<Timestamp>,
     /// The publisher, the source, the subscriber and the consumer.
-    pub parties: [Given<&'a Facts>; 4],
+    pub parties: [Availability<&'a PartyRecord>; 4],
     /// The values that an expression of a row pattern reads.
     pub slots: &'a [Option<Cow<'a, Scalar>>],
     /// Which of those come from fields that are strings.
@@ -63,33 +63,41 @@ pub struct Situation<'a> {
 #[derive(Clone, Copy)]
 pub(super) enum Element<'a> {
     Term(TermId),
-    Fact(&'a Facts),
+    Fact(&'a PartyRecord),
 }
 
-pub(super) type Elements<'a> = SmallVec<[Given<Element<'a>>; 2]>;
+pub(super) type Elements<'a> = SmallVec<[Availability<Element<'a>>; 2]>;
 
-impl<'a> Situation<'a> {
+impl<'a> EvalContext<'a> {
     /// With no party.
-    pub fn of(knowledge: &'a Knowledge, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Self {
-        Self { knowledge, catalogue: None, event, now, parties: [Given::Absent; 4], slots: &[], string_slots: &[] }
+    pub fn new(knowledge: &'a Knowledge, event: Availability<&'a Entailed>, now: Option<Timestamp>) -> Self {
+        Self {
+            knowledge,
+            catalogue: None,
+            event,
+            now,
+            parties: [Availability::Absent; 4],
+            slots: &[],
+            string_slots: &[],
+        }
     }
 
     /// With something else in place of some parties.
-    pub fn without(mut self, hidden: [bool; 4], instead: Given<&'a Facts>) -> Self {
+    pub fn with_hidden_parties_as(mut self, hidden: [bool; 4], instead: Availability<&'a PartyRecord>) -> Self {
         self.parties.iter_mut().zip(hidden).filter(|(_, is_hidden)| *is_hidden).for_each(|(party, _)| *party = instead);
         self
     }
 
     pub(super) fn view(&self) -> View<'a> {
-        if let Given::Known(event) = self.event { event.view() } else { self.knowledge.view() }
+        if let Availability::Known(event) = self.event { event.view() } else { self.knowledge.view() }
     }
 
     /// The event's subjects that are records of the filter's vocabulary. There may be none.
-    pub(super) fn records(&self, paths: &Paths) -> Elements<'a> {
+    pub(super) fn records(&self, paths: &FieldPaths) -> Elements<'a> {
         let event = match self.event {
-            Given::Known(event) => event,
-            Given::Absent => return Elements::new(),
-            Given::Pending => return smallvec![Given::Pending],
+            Availability::Known(event) => event,
+            Availability::Absent => return Elements::new(),
+            Availability::Pending => return smallvec![Availability::Pending],
         };
         let view = event.view();
         let Some(class) = view.find(&paths.class) else { return Elements::new() };
@@ -99,7 +107,7 @@ impl<'a> Situation<'a> {
         let mut records: Elements<'a> = new
             .filter(|record| event.is_subject(*record))
             .chain(known)
-            .map(|id| Given::Known(Element::Term(id)))
+            .map(|id| Availability::Known(Element::Term(id)))
             .collect();
         budget::charge(records.len() as u64);
         records.reverse();
@@ -107,7 +115,7 @@ impl<'a> Situation<'a> {
     }
 
     /// An aspect of the event's quality, which the event states of itself.
-    pub(super) fn quality(&self, aspect: Aspect) -> Given<Scalar> {
+    pub(super) fn quality(&self, aspect: Aspect) -> Availability<Scalar> {
         self.event.and_then(|event| {
             let view = event.view();
             let mut stated = view
@@ -119,29 +127,29 @@ impl<'a> Situation<'a> {
         })
     }
 
-    pub(super) fn party(&self, root: Root) -> Given<Element<'a>> {
+    pub(super) fn party(&self, root: PathRoot) -> Availability<Element<'a>> {
         match self.parties.get(root as usize) {
-            Some(Given::Known(facts)) => Given::Known(Element::Fact(facts)),
-            Some(Given::Pending) => Given::Pending,
-            _ => Given::Absent,
+            Some(Availability::Known(facts)) => Availability::Known(Element::Fact(facts)),
+            Some(Availability::Pending) => Availability::Pending,
+            _ => Availability::Absent,
         }
     }
 
     /// What a step leads to, in the record's order, or else the one absent element.
-    pub(super) fn step(&self, from: Given<Element<'a>>, step: &Step, takes_objects: bool) -> Elements<'a> {
+    pub(super) fn step(&self, from: Availability<Element<'a>>, step: &Step, takes_objects: bool) -> Elements<'a> {
         let mut found = Elements::new();
         match from {
-            Given::Absent => {}
-            Given::Pending => found.push(Given::Pending),
-            Given::Known(Element::Fact(facts)) => {
+            Availability::Absent => {}
+            Availability::Pending => found.push(Availability::Pending),
+            Availability::Known(Element::Fact(facts)) => {
                 budget::charge(1 + facts.fields.len() as u64 / 8);
                 let named = facts
                     .fields
                     .iter()
                     .filter(|(name, facts)| *name == step.name && (takes_objects || facts.value.is_some()));
-                found.extend(named.map(|(_, facts)| Given::Known(Element::Fact(facts))));
+                found.extend(named.map(|(_, facts)| Availability::Known(Element::Fact(facts))));
             }
-            Given::Known(Element::Term(subject)) => {
+            Availability::Known(Element::Term(subject)) => {
                 let view = self.view();
                 let objects = step
                     .predicate
@@ -152,12 +160,12 @@ impl<'a> Situation<'a> {
                 found.extend(
                     objects
                         .filter(|id| takes_objects || view.value_of(*id).is_some())
-                        .map(|id| Given::Known(Element::Term(id))),
+                        .map(|id| Availability::Known(Element::Term(id))),
                 );
                 found.reverse();
             }
         }
-        if found.is_empty() { smallvec![Given::Absent] } else { found }
+        if found.is_empty() { smallvec![Availability::Absent] } else { found }
     }
 
     pub(super) fn value(&self, element: Element<'a>) -> Option<Cow<'a, Scalar>> {

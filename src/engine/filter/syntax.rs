@@ -8,22 +8,22 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::lower::Lowering;
 use super::select::Item;
 use super::tokens::{Sql, Tokens, at, is_word, items, prepared, syntax_error, tokens};
-use super::tree::{Computed, Condition, Filter};
+use super::tree::{Condition, Filter, ValueExpression};
 use super::{Selection, show, xquery};
-use crate::model::{BoundTerm, Error, Id, Limits, Names, Result, excerpt};
+use crate::model::{BoundTerm, Error, Id, Limits, PropertyVocabularies, Result, excerpt};
 
 /// What a filter's names are read by.
 #[derive(Clone, Copy)]
-pub struct Scope<'a> {
+pub struct ParseContext<'a> {
     /// That of the event's fields.
     pub vocabulary: Option<&'a Id>,
-    pub names: &'a Names,
+    pub names: &'a PropertyVocabularies,
     pub terms: &'a [BoundTerm],
     pub limits: &'a Limits,
 }
 
 /// A subscription's filter. In the notations of INFOD, it also says what to deliver, and of which vocabulary.
-pub struct Wish {
+pub struct SubscriptionFilter {
     pub filter: Filter,
     pub selection: Option<Selection>,
     pub vocabulary: Option<String>,
@@ -41,8 +41,8 @@ pub(super) fn parts(text: &str) -> Result<Parts> {
     xquery::parts(text)?.map_or_else(|| show::parts(tokens(text)?), Ok)
 }
 
-impl Wish {
-    pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {
+impl SubscriptionFilter {
+    pub fn parse(text: &str, scope: ParseContext<'_>) -> Result<Self> {
         check_length(text, scope.limits)?;
         let parts = parts(text)?;
         let filter = match parts.condition {
@@ -60,34 +60,34 @@ impl Wish {
 
 impl Filter {
     /// It holds of every record.
-    pub fn always(scope: Scope<'_>) -> Self {
+    pub fn always(scope: ParseContext<'_>) -> Self {
         Self::new(Lowering::new(scope).paths(), Condition::always())
     }
 
-    pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {
+    pub fn parse(text: &str, scope: ParseContext<'_>) -> Result<Self> {
         check_length(text, scope.limits)?;
         Self::of_tokens(tokens(text)?, scope)
     }
 
-    pub(super) fn of_tokens(tokens: Tokens, scope: Scope<'_>) -> Result<Self> {
+    pub(super) fn of_tokens(tokens: Tokens, scope: ParseContext<'_>) -> Result<Self> {
         parsed(tokens, scope, Alias::Refused, |expression, _| Lowering::filter(expression, scope))
     }
 }
 
-impl Computed {
+impl ValueExpression {
     /// One or more, with commas between.
-    pub fn parse_list(text: &str, scope: Scope<'_>) -> Result<Vec<Self>> {
+    pub fn parse_list(text: &str, scope: ParseContext<'_>) -> Result<Vec<Self>> {
         check_length(text, scope.limits)?;
         items(&tokens(text)?).into_iter().map(|item| Self::of_tokens(item.to_vec(), scope)).collect()
     }
 
-    pub(super) fn of_tokens(tokens: Tokens, scope: Scope<'_>) -> Result<Self> {
+    pub(super) fn of_tokens(tokens: Tokens, scope: ParseContext<'_>) -> Result<Self> {
         parsed(tokens, scope, Alias::Refused, |expression, _| Lowering::computed(expression, scope))
     }
 }
 
 impl Selection {
-    pub fn parse(items: &[String], scope: Scope<'_>) -> Result<Self> {
+    pub fn parse(items: &[String], scope: ParseContext<'_>) -> Result<Self> {
         check_length(&items.concat(), scope.limits)?;
         let one = |text: &String| {
             item(tokens(text)?, scope).map_err(|error| error.within(format_args!("`{}`", excerpt(text, 60))))
@@ -97,7 +97,7 @@ impl Selection {
 }
 
 /// The names of a path from the record's root. Only a name with a dot in it needs quotes here.
-pub fn path(text: &str) -> Result<Vec<String>> {
+pub fn parse_field_path(text: &str) -> Result<Vec<String>> {
     let names: Vec<String> = match text.contains('"') {
         false => text.split('.').map(|name| name.trim().to_owned()).collect(),
         true => {
@@ -114,7 +114,7 @@ pub fn path(text: &str) -> Result<Vec<String>> {
     Ok(names)
 }
 
-fn item(tokens: Tokens, scope: Scope<'_>) -> Result<Item> {
+fn item(tokens: Tokens, scope: ParseContext<'_>) -> Result<Item> {
     parsed(tokens, scope, Alias::Allowed, |expression, alias| Item::new(Lowering::computed(expression, scope)?, alias))
 }
 
@@ -151,7 +151,7 @@ pub(super) enum Alias {
 /// Parses one expression, and has `lower` read it while there is stack enough to drop it.
 pub(super) fn parsed<T>(
     tokens: Tokens,
-    scope: Scope<'_>,
+    scope: ParseContext<'_>,
     alias: Alias,
     lower: impl FnOnce(&Expr, Option<String>) -> Result<T>,
 ) -> Result<T> {

@@ -1,15 +1,15 @@
 //! What needs no registry. The tests of `routing` hold filters to their meaning.
 
 use super::*;
-use crate::model::{Limits, Names};
+use crate::model::{Limits, PropertyVocabularies};
 
-fn scope() -> Scope<'static> {
-    static NAMES: Names = Names::new();
-    Scope { vocabulary: None, names: &NAMES, terms: &[], limits: &Limits::DEFAULT }
+fn scope() -> ParseContext<'static> {
+    static NAMES: PropertyVocabularies = PropertyVocabularies::new();
+    ParseContext { vocabulary: None, names: &NAMES, terms: &[], limits: &Limits::DEFAULT }
 }
 
 fn refusal(text: &str) -> String {
-    Wish::parse(text, scope()).err().unwrap_or_else(|| panic!("{text} is taken")).detail
+    SubscriptionFilter::parse(text, scope()).err().unwrap_or_else(|| panic!("{text} is taken")).detail
 }
 
 #[test]
@@ -18,7 +18,7 @@ fn a_cast_is_refused_with_what_to_write_instead() {
         assert!(refusal(text).contains("there is no CAST"), "{text}: {}", refusal(text));
     }
     for text in ["PATTERN (A) DEFINE A AS CAST(A.n AS INT) > 1", "MEASURES SUM(CAST(n AS INT)) AS m PATTERN (A)"] {
-        let error = Recognition::parse(text, scope()).err().unwrap();
+        let error = MatchRecognize::parse(text, scope()).err().unwrap();
         assert!(error.detail.contains("there is no CAST"), "{text}: {error}");
     }
     Filter::parse("cast = 'large'", scope()).unwrap();

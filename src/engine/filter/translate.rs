@@ -6,10 +6,10 @@
 
 use super::Catalogue;
 use super::check::{Declared, declarations};
-use super::tree::{Condition, Filter, Predicate, Root, StepId, Value};
+use super::tree::{Condition, Filter, PathRoot, Predicate, StepId, Value};
 use crate::engine::graph::record_terms;
 use crate::engine::scalar::{Ambiguity, Function, Scalar, Type};
-use crate::engine::sparql::FUNCTIONS;
+use crate::engine::sparql::FUNCTION_NAMESPACE;
 use crate::model::{Aspect, Event};
 
 const LABEL: &str = "(rdfs:label|skos:prefLabel|skos:altLabel|skos:hiddenLabel)?";
@@ -18,7 +18,7 @@ const PREFIXES: [(&str, &str); 4] = [
     ("rdf", "http://www.w3.org/1999/02/22-rdf-syntax-ns#"),
     ("rdfs", "http://www.w3.org/2000/01/rdf-schema#"),
     ("skos", "http://www.w3.org/2004/02/skos/core#"),
-    ("infod", FUNCTIONS),
+    ("infod", FUNCTION_NAMESPACE),
 ];
 /// Nothing binds it, so it is SPARQL's error, and SQL's NULL.
 const NULL: &str = "?null";
@@ -38,7 +38,7 @@ impl Filter {
         }
         let mut writer = Writer { filter: self, declared, variables: vec![String::new(); steps.len()], count: 0 };
         let mut body = format!("  ?record a {} .\n", self.paths.class.term());
-        for step in (0..steps.len()).filter(|step| steps[*step].is_shared && steps[*step].root == Root::Event) {
+        for step in (0..steps.len()).filter(|step| steps[*step].is_shared && steps[*step].root == PathRoot::Event) {
             // A literal has no fields, whereas an unbound variable would match those of anything.
             let found = writer.fresh(step);
             let element = writer.fresh(step);
@@ -130,7 +130,7 @@ impl Writer<'_> {
             }
             Condition::Not(inner) => self.condition(inner, !holds),
             Condition::Surely(inner) if holds => self.condition(inner, true),
-            _ if condition.reads(&|step| steps[step].root != Root::Event) => "true".to_owned(),
+            _ if condition.reads(&|step| steps[step].root != PathRoot::Event) => "true".to_owned(),
             Condition::Surely(inner) => format!("IF({}, false, true)", self.condition(inner, true)),
             Condition::Test(leaves, predicate) => {
                 let needs_all = match &**predicate {

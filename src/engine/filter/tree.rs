@@ -2,23 +2,23 @@
 
 use std::sync::Arc;
 
-use crate::engine::graph::Hashed;
+use crate::engine::graph::HashedTerm;
 use crate::engine::scalar::{Function, Scalar};
-use crate::model::collections::Pool;
+use crate::model::collections::Interner;
 use crate::model::{Aspect, Id};
 
 /// A condition.
 #[derive(Debug)]
 pub struct Filter {
     /// Filters that read the same fields share these.
-    pub paths: Arc<Paths>,
+    pub paths: Arc<FieldPaths>,
     pub(super) condition: Condition,
 }
 
 /// An expression that gives values.
 #[derive(Debug)]
-pub struct Computed {
-    pub paths: Paths,
+pub struct ValueExpression {
+    pub paths: FieldPaths,
     pub(super) body: Body,
 }
 
@@ -30,7 +30,7 @@ pub(super) enum Body {
 
 /// Where a path starts. The parties are in the order of a situation's `parties`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Root {
+pub enum PathRoot {
     Publisher,
     Source,
     Subscriber,
@@ -38,7 +38,7 @@ pub enum Root {
     Event,
 }
 
-impl Root {
+impl PathRoot {
     pub(super) const NAMES: [(&str, Self); 5] = [
         ("publisher", Self::Publisher),
         ("source", Self::Source),
@@ -50,10 +50,10 @@ impl Root {
 
 /// All the paths of a filter, as a tree of steps in which a parent comes before its children.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Paths {
+pub struct FieldPaths {
     /// That of the event's fields.
     pub(super) vocabulary: Option<Id>,
-    pub(super) class: Hashed,
+    pub(super) class: HashedTerm,
     pub(super) steps: Box<[Step]>,
     pub(super) uses_taxonomy: bool,
     pub(super) uses_now: bool,
@@ -62,17 +62,17 @@ pub struct Paths {
     pub(super) terms: Box<[(StepId, Box<str>)]>,
 }
 
-/// An index into [`Paths::steps`].
+/// An index into [`FieldPaths::steps`].
 pub(super) type StepId = usize;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Step {
-    pub root: Root,
+    pub root: PathRoot,
     pub parent: Option<StepId>,
     /// A party's first step is `id`, `name`, `location`, or [`PROPERTIES`] and a vocabulary's id.
     pub name: Box<str>,
     /// For a field of the event.
-    pub predicate: Option<Hashed>,
+    pub predicate: Option<HashedTerm>,
     /// A path goes on from it, so it is one and the same element throughout the filter.
     pub is_shared: bool,
     pub is_quoted: bool,
@@ -81,7 +81,7 @@ pub(super) struct Step {
 impl Step {
     /// If it leads from a party to its properties of a vocabulary, that vocabulary's id.
     pub fn property_vocabulary(&self) -> Option<&str> {
-        self.name.strip_prefix(PROPERTIES).filter(|_| self.root != Root::Event && self.parent.is_none())
+        self.name.strip_prefix(PROPERTIES).filter(|_| self.root != PathRoot::Event && self.parent.is_none())
     }
 }
 
@@ -133,18 +133,19 @@ pub(super) enum Value {
     Case(Box<[(Condition, Value)]>),
 }
 
-impl Paths {
+impl FieldPaths {
     /// The names of the record's own fields that it reads without a vocabulary.
-    pub fn plain_fields(&self) -> impl Iterator<Item = &str> {
-        let is_plain = |step: &&Step| self.vocabulary.is_none() && step.root == Root::Event && step.parent.is_none();
+    pub fn fields_without_vocabulary(&self) -> impl Iterator<Item = &str> {
+        let is_plain =
+            |step: &&Step| self.vocabulary.is_none() && step.root == PathRoot::Event && step.parent.is_none();
         self.steps.iter().filter(is_plain).map(|step| &*step.name)
     }
-    pub fn mentions(&self, root: Root) -> bool {
+    pub fn mentions(&self, root: PathRoot) -> bool {
         self.steps.iter().any(|step| step.root == root)
     }
 
     pub fn mentions_a_party(&self) -> bool {
-        self.steps.iter().any(|step| step.root != Root::Event)
+        self.steps.iter().any(|step| step.root != PathRoot::Event)
     }
 
     /// Whether what it says of the parties can change with the knowledge.
@@ -157,8 +158,8 @@ impl Paths {
     }
 
     /// Whether it cannot be decided from the registry alone.
-    pub fn waits_for_event(&self) -> bool {
-        self.uses_now || self.uses_quality || self.mentions(Root::Event)
+    pub fn needs_event(&self) -> bool {
+        self.uses_now || self.uses_quality || self.mentions(PathRoot::Event)
     }
 
     /// The property vocabularies that it reads.
@@ -167,12 +168,12 @@ impl Paths {
     }
 
     /// The class of its records, and the properties that stand for the fields that it reads.
-    pub fn terms(&self) -> impl Iterator<Item = &Hashed> {
-        self.fields().chain([&self.class])
+    pub fn terms(&self) -> impl Iterator<Item = &HashedTerm> {
+        self.rdf_properties().chain([&self.class])
     }
 
     /// The properties that stand for the event's fields that it reads.
-    pub fn fields(&self) -> impl Iterator<Item = &Hashed> {
+    pub fn rdf_properties(&self) -> impl Iterator<Item = &HashedTerm> {
         self.steps.iter().filter_map(|step| step.predicate.as_ref())
     }
 
@@ -181,7 +182,7 @@ impl Paths {
     }
 
     /// Whether the fields that it reads are those of the records of a vocabulary, or of none.
-    pub fn fits(&self, vocabulary: Option<&Id>) -> bool {
+    pub fn applies_to_vocabulary(&self, vocabulary: Option<&Id>) -> bool {
         self.vocabulary.is_none() || self.vocabulary.as_ref() == vocabulary
     }
 
@@ -204,7 +205,8 @@ fn chain(steps: &[Step], step: StepId) -> Vec<StepId> {
 /// As a user could write it.
 pub(super) fn show(steps: &[Step], step: StepId) -> String {
     let root = steps[step].root;
-    let party = Root::NAMES.iter().find(|(_, named)| *named == root && root != Root::Event).map(|(name, _)| *name);
+    let party =
+        PathRoot::NAMES.iter().find(|(_, named)| *named == root && root != PathRoot::Event).map(|(name, _)| *name);
     let names = chain(steps, step).into_iter().map(|step| match &steps[step] {
         Step { name, parent: None, .. } if party.is_some() => name.trim_start_matches(PROPERTIES),
         step => &step.name,
@@ -213,14 +215,14 @@ pub(super) fn show(steps: &[Step], step: StepId) -> String {
 }
 
 impl Filter {
-    pub(super) fn new(paths: Paths, condition: Condition) -> Self {
-        static PATHS: Pool<Paths> = Pool::new();
-        Self { paths: PATHS.share(paths), condition }
+    pub(super) fn new(paths: FieldPaths, condition: Condition) -> Self {
+        static PATHS: Interner<FieldPaths> = Interner::new();
+        Self { paths: PATHS.intern(paths), condition }
     }
 
     /// Whether it asks more of an event than to be a record of its vocabulary.
     pub fn reads_the_event(&self) -> bool {
-        self.paths.uses_quality || self.paths.mentions(Root::Event)
+        self.paths.uses_quality || self.paths.mentions(PathRoot::Event)
     }
 
     /// The texts by which its taxonomy functions name concepts.
@@ -230,7 +232,7 @@ impl Filter {
     }
 }
 
-impl Computed {
+impl ValueExpression {
     /// For each of its taxonomy functions, the name of the upper concept, if that is written in it.
     pub fn upper_concepts(&self) -> Vec<Option<&str>> {
         let all = match &self.body {

@@ -1,6 +1,6 @@
 //! A filter's tree as SQL again, for explanations.
 
-use super::tree::{Condition, Paths, Predicate, Value};
+use super::tree::{Condition, FieldPaths, Predicate, Value};
 use crate::engine::scalar::{Function, Scalar};
 use crate::model::excerpt;
 
@@ -27,7 +27,7 @@ fn operator(function: Function) -> Option<&'static str> {
     })
 }
 
-impl Paths {
+impl FieldPaths {
     pub(super) fn condition(&self, condition: &Condition) -> String {
         let operand = |part: &Condition| match part {
             Condition::All(parts) | Condition::Any(parts) if parts.len() > 1 => format!("({})", self.condition(part)),

@@ -7,7 +7,7 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::syntax::Parts;
 use super::tokens::{Tokens, XQUERY_QUOTE, at};
-use super::tree::Root;
+use super::tree::PathRoot;
 use crate::model::{Error, Result, excerpt};
 
 const FORM: &str =
@@ -146,7 +146,7 @@ fn vocabulary(rest: &mut &[Lexeme<'_>]) -> Result<String> {
 /// Reads the steps after a variable. It is the record's, or one named after a party.
 fn path(start: Lexeme<'_>, rest: &mut &[Lexeme<'_>], variable: &str) -> Result<Tokens> {
     let name = start.text[1..].to_lowercase();
-    let party = Root::NAMES
+    let party = PathRoot::NAMES
         .iter()
         .map(|(name, _)| *name)
         .find(|party| name.trim_start_matches("static").trim_end_matches('s') == *party);

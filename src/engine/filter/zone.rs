@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::tree::{Condition, Filter, Predicate, Value};
-use crate::engine::graph::{Hashed, Scope, View};
+use crate::engine::graph::{HashedTerm, Scope, View};
 use crate::engine::scalar::{Function, Place, Scalar};
 
 /// Beyond this many places, a record counts as being everywhere.
@@ -11,16 +11,16 @@ const MAX_PLACES: usize = 1000;
 
 /// Where a record has its place.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Locator {
-    Field(Hashed),
+pub enum PlaceLocator {
+    Field(HashedTerm),
     /// The longitude's field, and the latitude's.
-    Point([Hashed; 2]),
+    Point([HashedTerm; 2]),
 }
 
-impl Locator {
+impl PlaceLocator {
     /// All that any record of an event may have there.
     pub fn read(&self, view: View<'_>) -> Place {
-        let values = |field: &Hashed| {
+        let values = |field: &HashedTerm| {
             let triples =
                 view.find(field).into_iter().flat_map(|id| view.matching([None, Some(id), None], Scope::Both));
             triples
@@ -43,11 +43,11 @@ impl Locator {
 
 impl Filter {
     /// A record passes only if its place there intersects this one.
-    pub fn zone(&self) -> Option<(Locator, Place)> {
+    pub fn zone(&self) -> Option<(PlaceLocator, Place)> {
         self.zone_of(&self.condition)
     }
 
-    fn zone_of(&self, condition: &Condition) -> Option<(Locator, Place)> {
+    fn zone_of(&self, condition: &Condition) -> Option<(PlaceLocator, Place)> {
         let (places, metres) = match condition {
             Condition::All(parts) => return parts.iter().find_map(|part| self.zone_of(part)),
             Condition::Test(_, predicate) => match &**predicate {
@@ -69,9 +69,11 @@ impl Filter {
             if let Value::Field(step) = value { self.paths.steps[*step].predicate.clone() } else { None }
         };
         let locator = match own {
-            Value::Call(Function::Point, axes) => Locator::Point([predicate(axes.first()?)?, predicate(axes.get(1)?)?]),
-            field => Locator::Field(predicate(field)?),
+            Value::Call(Function::Point, axes) => {
+                PlaceLocator::Point([predicate(axes.first()?)?, predicate(axes.get(1)?)?])
+            }
+            field => PlaceLocator::Field(predicate(field)?),
         };
-        Some((locator, zone.widened(metres).ok()?))
+        Some((locator, zone.buffered(metres).ok()?))
     }
 }

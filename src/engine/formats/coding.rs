@@ -24,7 +24,7 @@ fn corrupt(error: io::Error) -> Error {
 }
 
 impl Decoder {
-    pub fn of(coding: &str) -> Result<Self> {
+    pub fn for_coding(coding: &str) -> Result<Self> {
         match coding.to_ascii_lowercase().as_str() {
             "" | "identity" => Ok(Self::Plain(Vec::new())),
             "gzip" | "x-gzip" => Ok(Self::Gzip(MultiGzDecoder::new(Vec::new()).into())),
@@ -39,7 +39,7 @@ impl Decoder {
     }
 
     /// A little may grow to a lot, so `check` is given the length so far after each part of the chunk.
-    pub fn take(&mut self, mut chunk: &[u8], mut check: impl FnMut(usize) -> Result<()>) -> Result<()> {
+    pub fn push(&mut self, mut chunk: &[u8], mut check: impl FnMut(usize) -> Result<()>) -> Result<()> {
         match self {
             Self::Plain(bytes) => {
                 bytes.extend_from_slice(chunk);

@@ -10,7 +10,7 @@ use crate::model::{Content, Error, Id, Result};
 
 type Terms = Map<String, Value>;
 
-pub struct Context {
+pub struct JsonLdContext {
     id: Id,
     /// Its `@id`, and its `@vocab`.
     addresses: Vec<String>,
@@ -32,7 +32,7 @@ fn is_only_a_context(document: &Value) -> bool {
         .is_some_and(|it| it.contains_key("@context") && it.keys().all(|key| key == "@context" || key == "@id"))
 }
 
-impl Context {
+impl JsonLdContext {
     /// `None` unless the document is a context and nothing else.
     pub fn read(id: &Id, content: &Content, nesting: usize) -> Result<Option<Self>> {
         if Format::of(&content.media_type)? != Format::Rdf(RdfSyntax::JsonLd) {
@@ -81,7 +81,7 @@ fn gather<'a>(value: &'a Value, words: &mut Vec<&'a str>) {
 }
 
 struct Writer<'a> {
-    contexts: &'a [&'a Context],
+    contexts: &'a [&'a JsonLdContext],
     /// The terms to write; without it, all.
     used: Option<HashSet<&'a str>>,
     /// In bytes.
@@ -90,7 +90,7 @@ struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn named(&self, url: &str) -> Option<&'a Context> {
+    fn named(&self, url: &str) -> Option<&'a JsonLdContext> {
         let all = || self.contexts.iter().copied();
         all()
             .find(|it| it.addresses.iter().any(|own| own == bare(url)))
@@ -158,9 +158,9 @@ impl<'a> Writer<'a> {
 }
 
 /// The document with the contexts that it names written into it, so that it no longer needs them. `None` if it names none of them.
-pub fn with_contexts<'a>(
+pub fn inline_contexts<'a>(
     content: &Content,
-    contexts: impl Iterator<Item = &'a Context>,
+    contexts: impl Iterator<Item = &'a JsonLdContext>,
     nesting: usize,
 ) -> Result<Option<Content>> {
     let is_json_ld = Format::of(&content.media_type)? == Format::Rdf(RdfSyntax::JsonLd);

@@ -58,12 +58,12 @@ pub fn element(name: &str, content: &str) -> String {
     element_with(name, "", content)
 }
 
-pub fn leaf(name: &str, text: &str) -> String {
+pub fn text_element(name: &str, text: &str) -> String {
     element(name, &escaped(text))
 }
 
 /// Any text as an XML name. What cannot stand in one is written `_xHHHH_`, as in SQL/XML.
-pub fn name_of(text: &str) -> String {
+pub fn encode_name(text: &str) -> String {
     let spell = |(index, c): (usize, char)| match c {
         '_' if ESCAPE_IN_NAME
             .find(&text[index..text.floor_char_boundary(index + 9)])
@@ -79,8 +79,8 @@ pub fn name_of(text: &str) -> String {
     if text.is_empty() { "_".to_owned() } else { text.char_indices().map(spell).collect() }
 }
 
-/// The reverse of [`name_of`].
-pub fn text_of_name(name: &str) -> String {
+/// The reverse of [`encode_name`].
+pub fn decode_name(name: &str) -> String {
     let read = |found: &Captures<'_>| {
         u32::from_str_radix(&found[1], 16).ok().and_then(char::from_u32).map_or(found[0].to_owned(), String::from)
     };
@@ -103,7 +103,7 @@ fn declaration(prefix: Option<&str>) -> String {
 }
 
 /// An element's own text, with the namespaces that it uses and inherits declared on it.
-pub fn standalone(node: Node<'_, '_>) -> String {
+pub fn standalone_xml(node: Node<'_, '_>) -> String {
     let whole = node.document().input_text();
     // Only a long prolog takes long to search, and writing anew is always right.
     let prolog = &whole[..node.document().root_element().range().start];
@@ -173,19 +173,19 @@ mod tests {
         let text = "<e xmlns='urn:d' xmlns:a='urn:a' xmlns:b='urn:b' xmlns:c='urn:c'><a:x xmlns:a='urn:a' t='b:T'><![CDATA[<]]></a:x></e>";
         let document = xml::parse(text).unwrap();
         assert_eq!(
-            standalone(document.root_element().first_child().unwrap()),
+            standalone_xml(document.root_element().first_child().unwrap()),
             "<a:x xmlns=\"urn:d\" xmlns:b=\"urn:b\" xmlns:a='urn:a' t='b:T'><![CDATA[<]]></a:x>"
         );
         let document =
             xml::parse("<!DOCTYPE e [<!ENTITY n \"urn:n\">]><p:e xmlns:p='&n;' p:k='&n;'><f>&n;</f></p:e>").unwrap();
-        assert_eq!(standalone(document.root_element()), "<p:e xmlns:p=\"urn:n\" p:k=\"urn:n\"><f>urn:n</f></p:e>");
+        assert_eq!(standalone_xml(document.root_element()), "<p:e xmlns:p=\"urn:n\" p:k=\"urn:n\"><f>urn:n</f></p:e>");
     }
 
     #[test]
     fn any_text_makes_a_name_that_reads_back() {
         for text in ["a", "42", "a b", "<x>", "Tromsø", "_x0020_", "a:b", "😀", "µ"] {
-            assert!(xml::parse(&format!("<{}/>", name_of(text))).is_ok(), "{text}");
-            assert_eq!(text_of_name(&name_of(text)), text);
+            assert!(xml::parse(&format!("<{}/>", encode_name(text))).is_ok(), "{text}");
+            assert_eq!(decode_name(&encode_name(text)), text);
         }
     }
 }

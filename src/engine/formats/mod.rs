@@ -17,6 +17,6 @@ pub mod stanag;
 pub mod text;
 pub mod xml;
 
-pub use context::{Context, with_contexts};
+pub use context::{JsonLdContext, inline_contexts};
 pub use media::{Format, RdfSyntax, media_type_of_file};
-pub use rdf::{Origin, read_entailments, read_rdf, write_turtle};
+pub use rdf::{RdfReadOptions, read_entailments, read_rdf, write_turtle};

@@ -61,7 +61,7 @@ async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)>
                 let by_name =
                     name.as_deref().map(super::media_type_of_file).filter(|it| *it != "application/octet-stream");
                 let media_type = stated.unwrap_or_else(|| by_name.unwrap_or("application/json").to_owned());
-                metadata = Some(text::assuming(Content::new(media_type, bytes), charset.as_deref()));
+                metadata = Some(text::with_default_charset(Content::new(media_type, bytes), charset.as_deref()));
             }
             "payload" if payload.is_none() => {
                 let media_type = media_type.unwrap_or_else(|| "application/octet-stream".to_owned());

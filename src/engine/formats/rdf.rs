@@ -6,27 +6,27 @@ use oxigraph::model::{BlankNode, Term, Triple};
 use oxrdfxml::RdfXmlParser;
 
 use super::{RdfSyntax, json_ld, text, xml};
-use crate::engine::graph::{Hashed, Statements, text_length};
+use crate::engine::graph::{HashedTerm, Statements, text_length};
 use crate::engine::sparql::lexer::{Lexer, Token};
 use crate::model::{Content, Error, Result, excerpt, line_and_column, too_deep};
 
 /// Where a document comes from, and how large it may be.
-pub struct Origin<'a> {
+pub struct RdfReadOptions<'a> {
     /// Relative IRIs are resolved against this.
     pub base: &'a str,
     /// Blank nodes are numbered in order behind this, which keeps them apart from those of other
     /// documents and gives them the same labels on every gateway.
     pub blank_prefix: &'a str,
     pub nesting: usize,
-    pub most_triples: usize,
+    pub max_triples: usize,
     /// The flag that sets `most_triples`.
-    pub flag: &'a str,
+    pub max_triples_flag: &'a str,
     /// JSON-LD then need not state a triple.
     pub may_be_a_context: bool,
 }
 
 /// Parses a document. The triples of its named graphs, if it has any, join the rest.
-pub fn read_rdf(content: &Content, syntax: RdfSyntax, origin: &Origin<'_>) -> Result<Statements> {
+pub fn read_rdf(content: &Content, syntax: RdfSyntax, origin: &RdfReadOptions<'_>) -> Result<Statements> {
     let text = text::decode(content)?;
     let mut reader =
         Reader { origin, allowance: swelling_allowance(text.len()), blanks: HashMap::new(), read: Statements::small() };
@@ -76,7 +76,7 @@ pub fn read_entailments(text: &str, event: &mut Statements, most: usize) -> Resu
                 "it has more than {most} triples with its entailments (--max-event-triples)"
             )));
         }
-        event.push([Hashed::new(subject), Hashed::new(predicate), Hashed::new(object)]);
+        event.push([HashedTerm::new(subject), HashedTerm::new(predicate), HashedTerm::new(object)]);
         Ok(())
     })
 }
@@ -132,9 +132,9 @@ fn with_qualified_attributes(text: &str) -> Result<String> {
 }
 
 struct Reader<'a> {
-    origin: &'a Origin<'a>,
+    origin: &'a RdfReadOptions<'a>,
     allowance: usize,
-    blanks: HashMap<BlankNode, Hashed>,
+    blanks: HashMap<BlankNode, HashedTerm>,
     read: Statements,
 }
 
@@ -157,7 +157,7 @@ impl Reader<'_> {
     }
 
     fn add(&mut self, triple: Triple) -> Result<()> {
-        let Origin { most_triples, flag, blank_prefix, .. } = self.origin;
+        let RdfReadOptions { max_triples: most_triples, max_triples_flag: flag, blank_prefix, .. } = self.origin;
         if self.read.len() == *most_triples {
             return Err(Error::over_limit(format!("the document has more than {most_triples} triples ({flag})")));
         }
@@ -169,10 +169,10 @@ impl Reader<'_> {
         let terms = terms.map(|term| match term {
             Term::BlankNode(node) => {
                 let number = self.blanks.len();
-                let renamed = || Hashed::new(BlankNode::new_unchecked(format!("{blank_prefix}n{number}")));
+                let renamed = || HashedTerm::new(BlankNode::new_unchecked(format!("{blank_prefix}n{number}")));
                 self.blanks.entry(node).or_insert_with(renamed).clone()
             }
-            other => Hashed::new(other),
+            other => HashedTerm::new(other),
         });
         self.read.push(terms);
         Ok(())

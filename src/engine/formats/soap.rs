@@ -1,6 +1,6 @@
 //! Writing SOAP envelopes, and the parts of WS-Addressing and WS-Topics that go in them.
 
-use super::markup::{self, attribute, element, element_with, leaf};
+use super::markup::{self, attribute, element, element_with, text_element};
 use super::xml;
 use crate::model::{Content, EndpointReference, Error, Id, Kind, Result, SoapVersion, TopicPath};
 
@@ -30,7 +30,7 @@ pub fn namespace_of(version: SoapVersion) -> &'static str {
 /// What is in it may use the prefixes `s`, `wsa`, `wsnt`, `infod` and `xsi`. It declares no default namespace.
 pub fn envelope(version: SoapVersion, action: &str, headers: &str, body: &str) -> Content {
     let namespace = namespace_of(version);
-    let own = leaf("wsa:Action", action);
+    let own = text_element("wsa:Action", action);
     let text = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<s:Envelope xmlns:s=\"{namespace}\" xmlns:wsa=\"{WSA}\" xmlns:wsnt=\"{WSNT}\" \
          xmlns:infod=\"{INFOD}\" xmlns:xsi=\"{XSI}\"><s:Header>{own}{headers}</s:Header><s:Body>{body}</s:Body></s:Envelope>"
@@ -47,7 +47,7 @@ pub fn action_header(version: SoapVersion, action: &str) -> Option<(String, Stri
 }
 
 /// The headers that send an envelope to an endpoint.
-pub fn addressed(to: &EndpointReference, message_id: &str) -> String {
+pub fn addressing_headers(to: &EndpointReference, message_id: &str) -> String {
     let parameters = to.parameters.iter().map(|parameter| {
         let names = markup::attribute_names(parameter);
         if names.iter().any(|name| name.ends_with(":IsReferenceParameter") || name == "xmlns:wsa-ref") {
@@ -55,7 +55,7 @@ pub fn addressed(to: &EndpointReference, message_id: &str) -> String {
         }
         markup::with_attributes(parameter, &format!(" xmlns:wsa-ref=\"{WSA}\" wsa-ref:IsReferenceParameter=\"true\""))
     });
-    leaf("wsa:To", &to.address) + &leaf("wsa:MessageID", message_id) + &parameters.collect::<String>()
+    text_element("wsa:To", &to.address) + &text_element("wsa:MessageID", message_id) + &parameters.collect::<String>()
 }
 
 /// Each must be one element and nothing else, and none may pass for a header of the gateway's own.
@@ -78,12 +78,12 @@ pub fn check_parameters(parameters: &[String]) -> Result<()> {
 }
 
 pub fn reference(name: &str, address: &str) -> String {
-    element(name, &leaf("wsa:Address", address))
+    element(name, &text_element("wsa:Address", address))
 }
 
 pub fn whole_reference(name: &str, to: &EndpointReference) -> String {
     let parameters = (!to.parameters.is_empty()).then(|| element("wsa:ReferenceParameters", &to.parameters.concat()));
-    element(name, &(leaf("wsa:Address", &to.address) + &parameters.unwrap_or_default()))
+    element(name, &(text_element("wsa:Address", &to.address) + &parameters.unwrap_or_default()))
 }
 
 /// Where an entry takes SOAP requests.
@@ -103,7 +103,8 @@ pub fn topic_element(name: &str, union: &[TopicPath]) -> String {
         "" => String::new(),
         _ => format!("t{}:", namespaces.insert_full(namespace.to_owned()).0),
     };
-    let text = union.iter().map(|path| path.spelt(&mut prefix, markup::name_of)).collect::<Vec<_>>().join("|");
+    let text =
+        union.iter().map(|path| path.format_with(&mut prefix, markup::encode_name)).collect::<Vec<_>>().join("|");
     let declared = namespaces.iter().enumerate().map(|(index, uri)| attribute(&format!("xmlns:t{index}"), uri));
     element_with(
         name,

@@ -19,7 +19,7 @@ pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
     let Some(mut text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
         let (lossy, _) = encoding.decode_without_bom_handling(bytes);
         let place = line_and_column(&lossy, lossy.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
-        return Err(not_in(encoding).within(place));
+        return Err(encoding_error(encoding).within(place));
     };
     if let Some((attribute, _)) = xml_encoding(text.as_bytes()).filter(|(_, name)| !name.eq_ignore_ascii_case(b"utf-8"))
     {
@@ -32,20 +32,24 @@ pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
 pub fn encoding_of(content: &Content) -> Result<(&'static Encoding, usize)> {
     let encoding = match (Encoding::for_bom(&content.bytes), charset(&content.media_type)) {
         (Some(marked), _) => return Ok(marked),
-        (None, Some(label)) => named(&label)?,
+        (None, Some(label)) => encoding_by_name(&label)?,
         // Editors re-save XML as UTF-8 and leave its declaration of UTF-16, which could not be read if it were true.
-        (None, None) => xml_encoding(&content.bytes).map_or(Ok(UTF_8), |(_, label)| named(label))?.output_encoding(),
+        (None, None) => {
+            xml_encoding(&content.bytes).map_or(Ok(UTF_8), |(_, label)| encoding_by_name(label))?.output_encoding()
+        }
     };
     // These bytes would decode, and be garbled: UTF-16 as UTF-8 with NULs, and big-endian as `charset=utf-16`, which is little-endian.
     match content.bytes[..] {
-        [0, ..] | [_, 0, ..] if encoding.is_ascii_compatible() => Err(not_in(encoding).within("line 1, column 1")),
-        [0, _, 0, ..] if encoding == UTF_16LE => Err(not_in(encoding).within("line 1, column 1")),
+        [0, ..] | [_, 0, ..] if encoding.is_ascii_compatible() => {
+            Err(encoding_error(encoding).within("line 1, column 1"))
+        }
+        [0, _, 0, ..] if encoding == UTF_16LE => Err(encoding_error(encoding).within("line 1, column 1")),
         _ => Ok((encoding, 0)),
     }
 }
 
 /// The encoding with one of the names of the WHATWG's standard.
-pub fn named(label: &[u8]) -> Result<&'static Encoding> {
+pub fn encoding_by_name(label: &[u8]) -> Result<&'static Encoding> {
     Encoding::for_label_no_replacement(label).ok_or_else(|| {
         let label = excerpt(&String::from_utf8_lossy(label), 40);
         let problem = format!("the charset `{label}` is unknown; use a name such as utf-8, windows-1252 or shift_jis");
@@ -53,7 +57,7 @@ pub fn named(label: &[u8]) -> Result<&'static Encoding> {
     })
 }
 
-pub fn not_in(encoding: &'static Encoding) -> Error {
+pub fn encoding_error(encoding: &'static Encoding) -> Error {
     Error::unreadable(format!(
         "the text is not {}; save it as UTF-8, or name its `charset`: in the Content-Type, as in `; charset=windows-1252`, \
          with --charset, or, unless it is JSON, on its data source",
@@ -62,7 +66,7 @@ pub fn not_in(encoding: &'static Encoding) -> Error {
 }
 
 /// The content with a `charset`, unless it tells its own encoding.
-pub fn assuming(content: Content, default: Option<&str>) -> Content {
+pub fn with_default_charset(content: Content, default: Option<&str>) -> Content {
     let is_silent = |_: &&str| {
         Encoding::for_bom(&content.bytes).is_none()
             && charset(&content.media_type).is_none()
@@ -74,15 +78,15 @@ pub fn assuming(content: Content, default: Option<&str>) -> Content {
     }
 }
 
-/// As [`assuming`], with a source's `charset`. That is not for JSON, which is UTF-8 by RFC 8259, nor for a payload that is no text.
-pub fn assuming_of_source(content: Content, charset: Option<&str>) -> Result<Content> {
+/// As [`with_default_charset`], with a source's `charset`. That is not for JSON, which is UTF-8 by RFC 8259, nor for a payload that is no text.
+pub fn with_source_charset(content: Content, charset: Option<&str>) -> Result<Content> {
     let Some(charset) = charset.filter(|_| !content.bytes.is_empty()) else { return Ok(content) };
     Ok(match Format::of(&content.media_type)? {
         Format::Json | Format::JsonLines | Format::GeoJson | Format::CloudEvents | Format::Rdf(RdfSyntax::JsonLd) => {
             content
         }
         Format::Opaque if !essence(&content.media_type).starts_with("text/") => content,
-        _ => assuming(content, Some(named(charset.as_bytes())?.name())),
+        _ => with_default_charset(content, Some(encoding_by_name(charset.as_bytes())?.name())),
     })
 }
 
@@ -157,7 +161,9 @@ mod tests {
     #[test]
     fn a_default_charset_yields_to_all_that_a_text_says_itself() {
         let read = |media_type: &str, bytes: &[u8]| {
-            decode(&assuming(Content::new(media_type, bytes.to_vec()), Some("windows-1250"))).unwrap().into_owned()
+            decode(&with_default_charset(Content::new(media_type, bytes.to_vec()), Some("windows-1250")))
+                .unwrap()
+                .into_owned()
         };
         assert_eq!(read("text/csv", b"Plze\xF2"), "Plzeň");
         assert_eq!(read("text/csv; charset=latin1", b"\xF2"), "ò");

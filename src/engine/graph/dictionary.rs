@@ -6,28 +6,28 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use oxigraph::model::Term;
 
-use crate::model::collections::{self, Pool};
+use crate::model::collections::{self, Interner};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TermId(pub(super) u32);
 
 /// A term with its hash. Unlike a [`TermId`], it means the same in every graph.
 #[derive(Debug, Clone)]
-pub struct Hashed {
+pub struct HashedTerm {
     hash: u64,
     term: Arc<Term>,
 }
 
-impl Hashed {
+impl HashedTerm {
     pub fn new(term: impl Into<Term>) -> Self {
         let term = term.into();
         Self { hash: collections::hash(&term), term: Arc::new(term) }
     }
 
     /// For a term that is kept, as many others may keep it too.
-    pub fn shared(self) -> Self {
-        static TERMS: Pool<Term> = Pool::new();
-        Self { term: TERMS.share_by(self.hash, self.term, Term::eq), ..self }
+    pub fn interned(self) -> Self {
+        static TERMS: Interner<Term> = Interner::new();
+        Self { term: TERMS.intern_by(self.hash, self.term, Term::eq), ..self }
     }
 
     pub fn digest(&self) -> u64 {
@@ -39,15 +39,15 @@ impl Hashed {
     }
 }
 
-impl PartialEq for Hashed {
+impl PartialEq for HashedTerm {
     fn eq(&self, other: &Self) -> bool {
         self.hash == other.hash && self.term == other.term
     }
 }
 
-impl Eq for Hashed {}
+impl Eq for HashedTerm {}
 
-impl Hash for Hashed {
+impl Hash for HashedTerm {
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write_u64(self.hash);
     }
@@ -66,7 +66,7 @@ pub fn text_length(term: &Term) -> usize {
 #[derive(Clone, Default)]
 pub(super) struct Dictionary {
     first: u32,
-    terms: Vec<Hashed>,
+    terms: Vec<HashedTerm>,
     table: HashTable<u32>,
 }
 
@@ -81,25 +81,25 @@ impl Dictionary {
         TermId(self.first + self.terms.len() as u32)
     }
 
-    pub fn terms(&self) -> &[Hashed] {
+    pub fn terms(&self) -> &[HashedTerm] {
         &self.terms
     }
 
-    pub fn get(&self, id: TermId) -> Option<&Hashed> {
+    pub fn get(&self, id: TermId) -> Option<&HashedTerm> {
         self.terms.get(id.0.checked_sub(self.first)? as usize)
     }
 
-    pub fn find(&self, term: &Hashed) -> Option<TermId> {
+    pub fn find(&self, term: &HashedTerm) -> Option<TermId> {
         let index = self.table.find(term.hash, |&index| self.terms[index as usize] == *term)?;
         Some(TermId(self.first + index))
     }
 
-    pub fn intern(&mut self, term: Hashed) -> TermId {
+    pub fn intern(&mut self, term: HashedTerm) -> TermId {
         self.find(&term).unwrap_or_else(|| self.add(term))
     }
 
     /// It must be new.
-    pub fn add(&mut self, term: Hashed) -> TermId {
+    pub fn add(&mut self, term: HashedTerm) -> TermId {
         let id = self.end();
         let terms = &self.terms;
         self.table.insert_unique(term.hash, id.0 - self.first, |&index| terms[index as usize].hash);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::dictionary::Dictionary;
 use super::spellings::{Spellings, respelt};
 use super::triples::Triples;
-use super::{Hashed, TermId, Triple, View, text_length, vocabulary};
+use super::{HashedTerm, TermId, Triple, View, text_length, vocabulary};
 
 /// What these take in memory, roughly, beside the terms' text.
 const BYTES_PER_TRIPLE: usize = 200;
@@ -25,7 +25,7 @@ impl Statements {
         Self { terms: Dictionary::starting_at(TermId(0), 28), triples: Vec::with_capacity(14), text_length: 0 }
     }
 
-    pub fn push(&mut self, triple: [Hashed; 3]) {
+    pub fn push(&mut self, triple: [HashedTerm; 3]) {
         let triple = triple.map(|term| {
             let length = text_length(term.term());
             let end = self.terms.end();
@@ -56,17 +56,17 @@ impl Statements {
         size_of_val(&self.triples[..]) + BYTES_PER_TERM * self.terms.terms().len() + self.text_length
     }
 
-    pub fn mentions(&self, term: &Hashed) -> bool {
+    pub fn mentions(&self, term: &HashedTerm) -> bool {
         self.terms.find(term).is_some()
     }
 
     /// It takes time by the number of triples, as they have no index.
-    pub fn contains(&self, triple: [&Hashed; 3]) -> bool {
+    pub fn contains(&self, triple: [&HashedTerm; 3]) -> bool {
         let [Some(s), Some(p), Some(o)] = triple.map(|term| self.terms.find(term)) else { return false };
         self.triples.contains(&[s, p, o])
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = [&Hashed; 3]> {
+    pub fn iter(&self) -> impl Iterator<Item = [&HashedTerm; 3]> {
         self.triples.iter().map(|triple| triple.map(|id| &self.terms.terms()[id.0 as usize]))
     }
 }
@@ -129,12 +129,12 @@ impl Layer {
         self.triples.get(row)
     }
 
-    pub fn intern(&mut self, base: Option<&Self>, term: &Hashed) -> TermId {
+    pub fn intern(&mut self, base: Option<&Self>, term: &HashedTerm) -> TermId {
         if let Some(id) = View::new(base, self).find(term) {
             return id;
         }
         let id = self.terms.add(term.clone());
-        if let Some(canonical) = self.spellings.as_ref().and_then(|_| respelt(term.term())).map(Hashed::new) {
+        if let Some(canonical) = self.spellings.as_ref().and_then(|_| respelt(term.term())).map(HashedTerm::new) {
             let canonical = View::new(base, self).find(&canonical).unwrap_or_else(|| self.terms.add(canonical));
             self.spellings.get_or_insert_default().add(id, canonical);
         }

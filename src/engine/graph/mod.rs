@@ -18,10 +18,10 @@ mod triples;
 mod view;
 pub mod vocabulary;
 
-pub use dictionary::{Hashed, TermId, text_length};
+pub use dictionary::{HashedTerm, TermId, text_length};
 pub use layer::{Layer, Statements};
-pub use names::Names;
+pub use names::TermFormatter;
 pub use pattern::{Pattern, Slot, bind, resolve, unbind};
-pub use scratch::Scratch;
+pub use scratch::ScratchTerms;
 pub use triples::{Query, Triple};
 pub use view::{Scope, View};

@@ -28,12 +28,12 @@ const CLASS_CONSTRUCTORS: [TermId; 12] = [
     owl::INVERSE_OF,
 ];
 
-pub struct Names<'a> {
+pub struct TermFormatter<'a> {
     view: View<'a>,
     prefixes: Vec<(&'a str, &'a str)>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> TermFormatter<'a> {
     /// With the prefixes that a query's text declares.
     pub fn new(view: View<'a>, query: Option<&'a str>) -> Self {
         static PREFIX: LazyLock<Regex> =
@@ -55,7 +55,7 @@ impl<'a> Names<'a> {
     }
 
     /// Shortens the IRIs and the numbers in what the SPARQL algebra or a term writes of itself.
-    pub fn text(&self, written: impl ToString) -> String {
+    pub fn abbreviate(&self, written: impl ToString) -> String {
         static TERM: LazyLock<Regex> = LazyLock::new(|| {
             let bare = format!(r#""([\w.+-]+)"\^\^<{XSD}(?:integer|decimal|boolean)>"#);
             Regex::new(&format!(r#"{bare}|<([^<>"\s]+)>|"(?:[^"\\]|\\.)*""#)).expect("a valid pattern")
@@ -71,7 +71,7 @@ impl<'a> Names<'a> {
     pub fn term(&self, term: &Term) -> String {
         match term {
             Term::BlankNode(node) => format!("_:{}", excerpt(node.as_str(), 16)),
-            other => self.text(other),
+            other => self.abbreviate(other),
         }
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use oxigraph::model::Term;
 
-use super::Hashed;
+use super::HashedTerm;
 use super::vocabulary::iri;
 use crate::model::Id;
 use crate::model::collections::hash;
@@ -23,9 +23,9 @@ pub fn namespace(vocabulary: Option<&Id>) -> String {
 const REMEMBERED: usize = 512;
 const LONGEST_REMEMBERED: usize = 128;
 
-type Memory = Option<(Option<Id>, Box<str>, Hashed)>;
+type Memory = Option<(Option<Id>, Box<str>, HashedTerm)>;
 
-fn remembered(vocabulary: Option<&Id>, name: &str, make: impl FnOnce() -> Hashed) -> Hashed {
+fn remembered(vocabulary: Option<&Id>, name: &str, make: impl FnOnce() -> HashedTerm) -> HashedTerm {
     thread_local! {
         static TERMS: RefCell<Vec<Memory>> = RefCell::new(vec![None; REMEMBERED]);
     }
@@ -36,19 +36,19 @@ fn remembered(vocabulary: Option<&Id>, name: &str, make: impl FnOnce() -> Hashed
     })
 }
 
-pub fn class(vocabulary: Option<&Id>) -> Hashed {
+pub fn class(vocabulary: Option<&Id>) -> HashedTerm {
     thread_local! {
-        static PLAIN: Hashed = iri(RECORD);
+        static PLAIN: HashedTerm = iri(RECORD);
     }
-    vocabulary.map_or_else(|| PLAIN.with(Hashed::clone), |_| field(vocabulary, "Record"))
+    vocabulary.map_or_else(|| PLAIN.with(HashedTerm::clone), |_| field(vocabulary, "Record"))
 }
 
 /// What an IRI cannot hold of the name is percent-encoded.
-pub fn field(vocabulary: Option<&Id>, name: &str) -> Hashed {
+pub fn field(vocabulary: Option<&Id>, name: &str) -> HashedTerm {
     remembered(vocabulary, name, || spelt(vocabulary, name))
 }
 
-fn spelt(vocabulary: Option<&Id>, name: &str) -> Hashed {
+fn spelt(vocabulary: Option<&Id>, name: &str) -> HashedTerm {
     let mut text = namespace(vocabulary);
     for c in name.chars() {
         if c.is_alphanumeric() || "-._~".contains(c) {
@@ -76,7 +76,7 @@ pub fn vocabularies_in(text: &str) -> impl Iterator<Item = Id> {
 }
 
 /// The plain field or class above one of a vocabulary's.
-pub fn above(term: &Term, is_class: bool) -> Option<Hashed> {
+pub fn above(term: &Term, is_class: bool) -> Option<HashedTerm> {
     match split(term)? {
         (_, name) if is_class => (name == "Record").then(|| class(None)),
         (_, name) if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') => Some(field(None, name)),
@@ -89,7 +89,7 @@ pub fn is_plain(term: &Term) -> bool {
 }
 
 /// The name of a field of the vocabulary, or of a plain one.
-pub fn name_of(predicate: &Term, vocabulary: Option<&Id>) -> Option<String> {
+pub fn field_name(predicate: &Term, vocabulary: Option<&Id>) -> Option<String> {
     let Term::NamedNode(iri) = predicate else { return None };
     let encoded = iri.as_str().strip_prefix(&namespace(vocabulary))?;
     Some(percent_encoding::percent_decode_str(encoded).decode_utf8_lossy().into_owned())

@@ -6,20 +6,20 @@ use oxigraph::model::Term;
 
 use super::dictionary::Dictionary;
 use super::spellings::respelt;
-use super::{Hashed, TermId, View};
+use super::{HashedTerm, TermId, View};
 
 /// A view, and further terms whose ids continue where the view's end.
-pub struct Scratch<'a> {
+pub struct ScratchTerms<'a> {
     pub view: View<'a>,
     computed: RefCell<Dictionary>,
 }
 
-impl<'a> Scratch<'a> {
+impl<'a> ScratchTerms<'a> {
     pub fn new(view: View<'a>) -> Self {
         Self { view, computed: RefCell::new(Dictionary::starting_at(view.end(), 0)) }
     }
 
-    pub fn intern(&self, term: Hashed) -> TermId {
+    pub fn intern(&self, term: HashedTerm) -> TermId {
         self.view.find(&term).unwrap_or_else(|| self.computed.borrow_mut().intern(term))
     }
 
@@ -30,7 +30,7 @@ impl<'a> Scratch<'a> {
     /// The same for all terms of one value.
     pub fn canonical(&self, id: TermId) -> TermId {
         match self.is_computed(id) {
-            true => self.inspect(id, respelt).map_or(id, |canonical| self.intern(Hashed::new(canonical))),
+            true => self.inspect(id, respelt).map_or(id, |canonical| self.intern(HashedTerm::new(canonical))),
             false => self.view.canonical(id),
         }
     }
@@ -42,7 +42,7 @@ impl<'a> Scratch<'a> {
         }
     }
 
-    pub fn hashed(&self, id: TermId) -> Hashed {
+    pub fn hashed(&self, id: TermId) -> HashedTerm {
         self.computed.borrow().get(id).unwrap_or_else(|| self.view.hashed(id)).clone()
     }
 }

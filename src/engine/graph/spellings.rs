@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::datatypes::{INTEGERS, STRINGS, is_string_of};
 use super::vocabulary::XSD;
-use super::{Hashed, TermId};
+use super::{HashedTerm, TermId};
 
 /// It has only the literals that are not canonical.
 #[derive(Clone, Default)]
@@ -38,7 +38,7 @@ impl Spellings {
     }
 }
 
-impl Hashed {
+impl HashedTerm {
     /// Two terms have one value if this is the same for both.
     pub fn canonical(&self) -> Self {
         respelt(self.term()).map_or_else(|| self.clone(), Self::new)

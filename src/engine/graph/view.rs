@@ -4,7 +4,7 @@ use hashbrown::HashSet;
 use oxigraph::model::Term;
 
 use super::vocabulary::rdf;
-use super::{Hashed, Layer, Query, TermId, Triple};
+use super::{HashedTerm, Layer, Query, TermId, Triple};
 use crate::engine::budget;
 
 /// Which layers a look-up reads.
@@ -43,20 +43,20 @@ impl<'a> View<'a> {
         self.top.terms.end()
     }
 
-    pub fn find(self, term: &Hashed) -> Option<TermId> {
+    pub fn find(self, term: &HashedTerm) -> Option<TermId> {
         self.top.terms.find(term).or_else(|| self.base?.terms.find(term)).or_else(|| self.shared()?.terms.find(term))
     }
 
     /// `None` if it lacks one of the terms. It need not have the triple.
-    pub fn find_terms(self, [subject, predicate, object]: [&Hashed; 3]) -> Option<Triple> {
+    pub fn find_terms(self, [subject, predicate, object]: [&HashedTerm; 3]) -> Option<Triple> {
         Some([self.find(subject)?, self.find(predicate)?, self.find(object)?])
     }
 
-    fn get(self, id: TermId) -> Option<&'a Hashed> {
+    fn get(self, id: TermId) -> Option<&'a HashedTerm> {
         self.top.terms.get(id).or_else(|| self.base?.terms.get(id)).or_else(|| self.shared()?.terms.get(id))
     }
 
-    pub fn hashed(self, id: TermId) -> &'a Hashed {
+    pub fn hashed(self, id: TermId) -> &'a HashedTerm {
         self.get(id).expect("an id comes from the graph that it is looked up in")
     }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use oxigraph::model::{NamedNode, Term};
 
-use super::{Hashed, TermId, Triple};
+use super::{HashedTerm, TermId, Triple};
 
 /// Numbers the terms in the order in which they stand.
 macro_rules! vocabulary {
@@ -104,8 +104,8 @@ vocabulary! {
     }
 }
 
-pub(super) fn terms() -> &'static [Hashed] {
-    static TERMS: LazyLock<Vec<Hashed>> = LazyLock::new(|| IRIS.iter().map(|text| iri(text)).collect());
+pub(super) fn terms() -> &'static [HashedTerm] {
+    static TERMS: LazyLock<Vec<HashedTerm>> = LazyLock::new(|| IRIS.iter().map(|text| iri(text)).collect());
     &TERMS
 }
 
@@ -121,8 +121,8 @@ pub fn is_of_ontologies([_, predicate, object]: Triple) -> bool {
 }
 
 /// An IRI that the code spells out, and so is known to be well formed.
-pub fn iri(text: &str) -> Hashed {
-    Hashed::new(NamedNode::new_unchecked(text))
+pub fn iri(text: &str) -> HashedTerm {
+    HashedTerm::new(NamedNode::new_unchecked(text))
 }
 
 /// A term as a message shows it: with a standard prefix where it has one, and not too long.

@@ -7,7 +7,7 @@ use spargebra::algebra::GraphPattern;
 use spargebra::term::{TermPattern, TriplePattern};
 
 use crate::engine::sparql::walk::{Node, NodeMut, variables_in_scope, wrap};
-use crate::engine::sparql::{self, Evaluator, Modifiers, Split};
+use crate::engine::sparql::{self, Evaluator, Modifiers, SplitQuery};
 use crate::model::{Limits, Result};
 
 /// Names that no query can spell.
@@ -15,7 +15,7 @@ const BLANK: &str = "blank:";
 const MARK: &str = "about:";
 
 /// Runs work that walks over a query. A walk recurses once for each level, of which there may be hundreds.
-pub fn with_stack<T>(work: impl FnOnce() -> T) -> T {
+pub fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
     const STACK: usize = 4 << 20;
     stacker::maybe_grow(STACK, STACK, work)
 }
@@ -42,7 +42,7 @@ pub struct Marked {
 impl Clause {
     /// A query's clause, and the rest of the query.
     pub fn parse(text: &str, limits: &Limits) -> Result<(Self, Modifiers)> {
-        let Split { where_clause, modifiers } = sparql::parse_split(text, limits)?;
+        let SplitQuery { where_clause, modifiers } = sparql::parse_split(text, limits)?;
         Ok((Self::new(where_clause, modifiers.query()), modifiers))
     }
 

@@ -7,7 +7,7 @@ use oxigraph::model::{Literal, Term, Variable};
 use spargebra::algebra::Expression;
 
 use super::ranges::Interval;
-use crate::engine::graph::Hashed;
+use crate::engine::graph::HashedTerm;
 use crate::engine::sparql::magnitude;
 use crate::engine::sparql::walk::Node;
 
@@ -49,15 +49,15 @@ fn unique(expression: &Expression) -> Option<Term> {
 }
 
 /// The terms of which a variable must be one, if that is all that the condition says.
-pub fn one_of(condition: &Expression) -> Option<(&Variable, Vec<Hashed>)> {
+pub fn one_of(condition: &Expression) -> Option<(&Variable, Vec<HashedTerm>)> {
     let pair = |a: &'_ Expression, b: &'_ Expression, read: fn(&Expression) -> Option<Term>| {
-        Some(vec![Hashed::new(read(a).or_else(|| read(b))?)])
+        Some(vec![HashedTerm::new(read(a).or_else(|| read(b))?)])
     };
     match condition {
         Expression::Equal(a, b) => Some((operand(a, b)?, pair(a, b, unique)?)),
         Expression::SameTerm(a, b) => Some((operand(a, b)?, pair(a, b, constant)?)),
         Expression::In(a, items) => {
-            let terms = items.iter().map(|item| unique(item).map(Hashed::new));
+            let terms = items.iter().map(|item| unique(item).map(HashedTerm::new));
             Some((operand(a, a)?, terms.collect::<Option<_>>()?))
         }
         Expression::Or(a, b) => {

@@ -8,7 +8,7 @@ use spargebra::algebra::GraphPattern;
 use super::clause::Clause;
 use super::probes::spine_children;
 use crate::engine::budget;
-use crate::engine::graph::Hashed;
+use crate::engine::graph::HashedTerm;
 use crate::engine::reasoning::Entailed;
 use crate::engine::sparql::walk::{NodeMut, variables_in_scope, wrap};
 use crate::engine::sparql::{Evaluator, Row, values};
@@ -25,8 +25,8 @@ pub fn solutions(
     enough: bool,
 ) -> Result<Vec<Row>> {
     let view = event.view();
-    let is_subject = |term: &Hashed| view.find(term).is_some_and(|id| event.is_subject(id));
-    let marked = clause.marked(narrowed(clause, seeds), &|iri: &NamedNode| is_subject(&Hashed::new(iri.clone())));
+    let is_subject = |term: &HashedTerm| view.find(term).is_some_and(|id| event.is_subject(id));
+    let marked = clause.marked(narrowed(clause, seeds), &|iri: &NamedNode| is_subject(&HashedTerm::new(iri.clone())));
     let mut found = Vec::new();
     evaluator.select(marked.query, view, |mut row| {
         let has_mark = row.drain(clause.variables.len()..).any(|mark| mark.is_some());

@@ -12,7 +12,7 @@
 //!
 //! The shapes are themselves found by their predicates ([`stars`]).
 //!
-//! An [`Index`] is persistent: a clone is cheap and never changes, and a change to it costs only
+//! An [`QueryIndex`] is persistent: a clone is cheap and never changes, and a change to it costs only
 //! what it touches. Any number of threads match against one.
 
 mod clause;
@@ -36,9 +36,9 @@ mod tests;
 #[cfg(any(test, feature = "bench"))]
 pub mod textbook;
 
-pub use clause::with_stack;
+pub use clause::with_large_stack;
 pub use explain::{explain, holds_without_event};
-pub use index::{Audience, Index, Scope, Watcher};
-pub use round::Outcome;
-pub use selector::Selector;
-pub use sketch::Sketch;
+pub use index::{Eligibility, EventScope, IndexEntry, QueryIndex};
+pub use round::MatchOutcome;
+pub use selector::CompiledQuery;
+pub use sketch::ContainmentQuery;

@@ -14,7 +14,7 @@ use spargebra::term::{GroundTerm, NamedNodePattern, TermPattern, TriplePattern};
 use super::clause::constant_subjects;
 use super::conditions::{conjuncts, has_exists, variables};
 use super::shape::{Conjunction, MAX_PATTERNS};
-use crate::engine::graph::Hashed;
+use crate::engine::graph::HashedTerm;
 use crate::engine::sparql::walk::{Node, variables_in_scope};
 
 pub const MAX_PROBES: usize = 1024;
@@ -94,7 +94,10 @@ pub fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
         | Extend { inner, .. } => spine(inner)?,
         Values { variables, bindings } => {
             let column = |index: usize| {
-                bindings.iter().map(|row| row[index].clone().map(Term::from).map(Hashed::new)).collect::<Option<_>>()
+                bindings
+                    .iter()
+                    .map(|row| row[index].clone().map(Term::from).map(HashedTerm::new))
+                    .collect::<Option<_>>()
             };
             let lists =
                 variables.iter().enumerate().filter_map(|(index, variable)| Some((variable.clone(), column(index)?)));

@@ -4,9 +4,9 @@
 //! Within one such class, those that hold a point start at most that width before it, and at least
 //! half of those that do start there hold it.
 
-use super::Scope;
+use super::EventScope;
 use crate::model::Key;
-use crate::model::collections::Bag;
+use crate::model::collections::SmallOrdMap;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Interval {
@@ -29,7 +29,7 @@ impl Interval {
         self.low <= other.high && other.low <= self.high
     }
 
-    fn place(self, scope: Scope, key: Key) -> Place {
+    fn place(self, scope: EventScope, key: Key) -> Place {
         let width = (self.high - self.low).max(0.0);
         let (class, end) = match () {
             () if self.low == f64::NEG_INFINITY => (Class::NoLowerEnd, self.high),
@@ -48,7 +48,7 @@ enum Class {
     Narrower(i16),
 }
 
-type Place = (Scope, Class, u64, Key);
+type Place = (EventScope, Class, u64, Key);
 
 const FIRST: Key = Key(i64::MIN);
 const LAST: Key = Key(i64::MAX);
@@ -60,11 +60,11 @@ fn sortable(number: f64) -> u64 {
 }
 
 #[derive(Clone)]
-pub struct Ranges<T>(Bag<Place, (Interval, T)>);
+pub struct Ranges<T>(SmallOrdMap<Place, (Interval, T)>);
 
 impl<T> Default for Ranges<T> {
     fn default() -> Self {
-        Self(Bag::default())
+        Self(SmallOrdMap::default())
     }
 }
 
@@ -73,11 +73,11 @@ impl<T: Clone> Ranges<T> {
         self.0.is_empty()
     }
 
-    pub fn insert(&mut self, scope: Scope, interval: Interval, key: Key, value: T) {
+    pub fn insert(&mut self, scope: EventScope, interval: Interval, key: Key, value: T) {
         self.0.insert(interval.place(scope, key), (interval, value));
     }
 
-    pub fn remove(&mut self, scope: Scope, interval: Interval, key: Key) {
+    pub fn remove(&mut self, scope: EventScope, interval: Interval, key: Key) {
         self.0.remove(&interval.place(scope, key));
     }
 
@@ -86,13 +86,13 @@ impl<T: Clone> Ranges<T> {
     }
 
     /// Gives `each` the values in the scopes whose intervals meet `point`, which may be a little wide itself.
-    pub fn find<'a>(&'a self, scopes: &[Scope], point: Interval, mut each: impl FnMut(&'a T)) {
+    pub fn find<'a>(&'a self, scopes: &[EventScope], point: Interval, mut each: impl FnMut(&'a T)) {
         let mut visit = |(_, (interval, value)): (&Place, &'a (Interval, T))| {
             if interval.meets(point) {
                 each(value);
             }
         };
-        if matches!(self.0, Bag::Few(_)) || self.0.len() < scopes.len() {
+        if matches!(self.0, SmallOrdMap::Few(_)) || self.0.len() < scopes.len() {
             return self.0.iter().filter(|((scope, ..), _)| scopes.binary_search(scope).is_ok()).for_each(visit);
         }
         for &scope in scopes {
@@ -129,14 +129,14 @@ mod tests {
         let intervals: Vec<_> = (0..400).map(|_| Interval { low: number(), high: number() }).collect();
         let mut ranges = Ranges::default();
         for (key, interval) in (0..).zip(&intervals) {
-            ranges.insert(Scope(key as u64 % 3), *interval, Key(key), key);
+            ranges.insert(EventScope(key as u64 % 3), *interval, Key(key), key);
         }
         for (key, interval) in (0..50).zip(&intervals) {
-            ranges.remove(Scope(key as u64 % 3), *interval, Key(key));
+            ranges.remove(EventScope(key as u64 % 3), *interval, Key(key));
         }
         for point in (0..300).map(|_| Interval::around((number(), 0.0))) {
             let mut found = Vec::new();
-            ranges.find(&[Scope(0), Scope(2)], point, |key| found.push(*key));
+            ranges.find(&[EventScope(0), EventScope(2)], point, |key| found.push(*key));
             found.sort_unstable();
             let expected: Vec<_> =
                 (50..400).filter(|key| key % 3 != 1 && intervals[*key as usize].meets(point)).collect();

@@ -8,7 +8,7 @@ use spargebra::algebra;
 use super::conditions::Bound;
 use crate::engine::budget;
 use crate::engine::graph::vocabulary::XSD;
-use crate::engine::graph::{Hashed, Scratch, TermId, text_length};
+use crate::engine::graph::{HashedTerm, ScratchTerms, TermId, text_length};
 use crate::engine::scalar::Type;
 use crate::engine::sparql::{Evaluator, Expression, magnitude};
 
@@ -18,7 +18,7 @@ pub enum Residue {
         slot: u16,
         side: Ordering,
         or_equal: bool,
-        number: Hashed,
+        number: HashedTerm,
     },
     Other(Box<Expression>),
 }
@@ -42,12 +42,12 @@ impl Residue {
         if let Some(Bound { variable, side, or_equal, end }) = Bound::of(condition)
             && let Some(slot) = slot(variable).filter(|_| is_a_number(end))
         {
-            return Self::Bound { slot, side, or_equal, number: Hashed::new(end.clone()).shared() };
+            return Self::Bound { slot, side, or_equal, number: HashedTerm::new(end.clone()).interned() };
         }
         Self::Other(Expression::new(condition, slot).into())
     }
 
-    pub fn holds(&self, evaluator: &Evaluator, terms: &Scratch<'_>, bindings: &[Option<TermId>]) -> bool {
+    pub fn holds(&self, evaluator: &Evaluator, terms: &ScratchTerms<'_>, bindings: &[Option<TermId>]) -> bool {
         let (slot, side, or_equal, number) = match self {
             Self::Bound { slot, side, or_equal, number } => (*slot, *side, *or_equal, number.term()),
             Self::Other(expression) => return expression.holds(evaluator, terms, bindings),

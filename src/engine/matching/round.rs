@@ -9,37 +9,37 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::clause::with_stack;
+use super::clause::with_large_stack;
 use super::general;
 use super::output::Delivered;
 use super::search::{search, search_alone};
 use super::selector::Method;
 use super::table::{Member, Table};
-use super::{Audience, Selector, Watcher};
-use crate::engine::budget::{self, Purse};
-use crate::engine::graph::{Scratch, TermId};
+use super::{CompiledQuery, Eligibility, IndexEntry};
+use crate::engine::budget::{self, OwnerBudgets};
+use crate::engine::graph::{ScratchTerms, TermId};
 use crate::engine::reasoning::Entailed;
 use crate::engine::sparql::{Evaluator, Row};
 use crate::model::{Key, Limits, Owner, Timestamp};
 
 /// What a watcher delivers, or why it could not be evaluated.
-pub type Outcome = Result<Delivered, String>;
+pub type MatchOutcome = Result<Delivered, String>;
 
 /// A search this short is not worth dividing among several owners.
 const NEGLIGIBLE_STEPS: u64 = 256;
 
 pub struct Round<'a> {
     event: &'a Entailed,
-    terms: Scratch<'a>,
+    terms: ScratchTerms<'a>,
     evaluator: Evaluator,
-    audience: Audience<'a>,
+    audience: Eligibility<'a>,
     /// `None` for a watcher that is not admitted.
     accounts: IndexMap<Key, Option<Account<'a>>, hashbrown::DefaultHashBuilder>,
-    purse: Purse<'a>,
+    purse: OwnerBudgets<'a>,
 }
 
 struct Account<'a> {
-    selector: &'a Selector,
+    selector: &'a CompiledQuery,
     owner: &'a Owner,
     steps: u64,
     state: State,
@@ -53,14 +53,14 @@ enum State {
 }
 
 impl<'a> Round<'a> {
-    pub fn new(event: &'a Entailed, now: Timestamp, limits: &'a Limits, audience: Audience<'a>) -> Self {
-        let terms = Scratch::new(event.view());
-        let purse = Purse::new(limits);
+    pub fn new(event: &'a Entailed, now: Timestamp, limits: &'a Limits, audience: Eligibility<'a>) -> Self {
+        let terms = ScratchTerms::new(event.view());
+        let purse = OwnerBudgets::new(limits);
         Self { event, terms, evaluator: Evaluator::at(now), audience, accounts: IndexMap::default(), purse }
     }
 
     /// Opens the watcher's account, if it has none, and says where it is.
-    pub fn include(&mut self, key: Key, selector: &'a Selector) -> usize {
+    pub fn include(&mut self, key: Key, selector: &'a CompiledQuery) -> usize {
         let entry = self.accounts.entry(key);
         let steps = self.purse.limits.subscription_budget;
         let index = entry.index();
@@ -72,8 +72,11 @@ impl<'a> Round<'a> {
 
     pub fn search(&mut self, table: &'a Table) {
         let sole_owner = table.owners.iter().next().filter(|_| table.owners.len() == 1);
-        let allowed =
-            self.purse.limits.subscription_budget.min(sole_owner.map_or(u64::MAX, |(owner, _)| *self.purse.of(owner)));
+        let allowed = self
+            .purse
+            .limits
+            .subscription_budget
+            .min(sole_owner.map_or(u64::MAX, |(owner, _)| *self.purse.steps_left(owner)));
         let mut left = allowed;
         let mut open = table.size;
         let event = self.event;
@@ -96,7 +99,7 @@ impl<'a> Round<'a> {
         if sole_owner.is_some() || used > NEGLIGIBLE_STEPS {
             for (owner, members) in table.owners.iter() {
                 let share = u128::from(used) * *members as u128 / table.size as u128;
-                let owned = self.purse.of(owner);
+                let owned = self.purse.steps_left(owner);
                 *owned = owned.saturating_sub(share as u64);
             }
         }
@@ -132,7 +135,7 @@ impl<'a> Round<'a> {
         }
         let outcome = self.purse.spend(owner, steps, || {
             budget::charge(member.filing().rows().into());
-            let watcher = Watcher::unscoped(member.key, owner, Arc::clone(&member.selector));
+            let watcher = IndexEntry::unscoped(member.key, owner, Arc::clone(&member.selector));
             let mut settled = false;
             search_alone(&watcher, member.filing, self.event, |_, bindings| {
                 settled = record(member, bindings, rows, &self.terms, &self.evaluator);
@@ -147,7 +150,7 @@ impl<'a> Round<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Vec<(Key, Outcome)> {
+    pub fn finish(mut self) -> Vec<(Key, MatchOutcome)> {
         self.accounts.sort_unstable_keys();
         let event = self.event;
         let evaluator = &self.evaluator;
@@ -168,7 +171,7 @@ impl<'a> Round<'a> {
                 };
                 selector.output().present(solutions, event.view(), evaluator)
             };
-            let outcome = with_stack(|| self.purse.spend(owner, &mut steps, evaluate));
+            let outcome = with_large_stack(|| self.purse.spend(owner, &mut steps, evaluate));
             let outcome = outcome.and_then(|evaluated| evaluated.map_err(|error| format!("the query failed: {error}")));
             Some((key, outcome.transpose()?))
         });
@@ -176,7 +179,7 @@ impl<'a> Round<'a> {
     }
 }
 
-fn is_settled_by_one(selector: &Selector) -> bool {
+fn is_settled_by_one(selector: &CompiledQuery) -> bool {
     matches!(selector.method(), Method::Exact) && selector.output().needs_one_solution()
 }
 
@@ -185,7 +188,7 @@ pub(super) fn record(
     member: &Member,
     bindings: &[Option<TermId>],
     rows: &mut Vec<Row>,
-    terms: &Scratch<'_>,
+    terms: &ScratchTerms<'_>,
     evaluator: &Evaluator,
 ) -> bool {
     let filing = member.filing();

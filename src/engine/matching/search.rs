@@ -12,11 +12,11 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Watcher;
+use super::IndexEntry;
 use super::ranges::Interval;
 use super::table::{Cell, Member, Rows, Table, hash_of_row};
 use crate::engine::budget;
-use crate::engine::graph::{Hashed, Pattern, Scope, Slot, TermId, View, bind, resolve, unbind};
+use crate::engine::graph::{HashedTerm, Pattern, Scope, Slot, TermId, View, bind, resolve, unbind};
 use crate::engine::reasoning::Entailed;
 use crate::engine::scalar::Scalar;
 use crate::engine::sparql::magnitude;
@@ -25,12 +25,12 @@ use crate::engine::sparql::magnitude;
 pub fn search<'a>(
     table: &'a Table,
     event: &Entailed,
-    scopes: &[super::Scope],
+    scopes: &[super::EventScope],
     found: impl FnMut(&'a Member, &[Option<TermId>]) -> bool,
 ) {
     let shape = &*table.shape;
     let view = event.view();
-    let ground = |slot: &Slot<Hashed>| match slot {
+    let ground = |slot: &Slot<HashedTerm>| match slot {
         Slot::Term(term) => view.find(term).map(Slot::Term),
         Slot::Variable(variable) => Some(Slot::Variable(*variable)),
     };
@@ -40,16 +40,16 @@ pub fn search<'a>(
     Search { table, event, scopes, view, patterns, bindings, start: Start::Pattern(0), found, stopped: false }.run();
 }
 
-/// As [`search`], in a table that holds just one filing of an [unscoped](Watcher::unscoped) watcher.
+/// As [`search`], in a table that holds just one filing of an [unscoped](IndexEntry::unscoped) watcher.
 pub fn search_alone(
-    watcher: &Watcher,
+    watcher: &IndexEntry,
     filing: u16,
     event: &Entailed,
     found: impl FnMut(&Member, &[Option<TermId>]) -> bool,
 ) {
-    let mut table = Table::new(Arc::clone(&watcher.selector.filings[usize::from(filing)].shape));
+    let mut table = Table::new(Arc::clone(&watcher.query.filings[usize::from(filing)].shape));
     table.insert(watcher, filing);
-    search(&table, event, &[super::Scope::ALL], found);
+    search(&table, event, &[super::EventScope::ALL], found);
 }
 
 /// What makes the solutions count that are being sought.
@@ -64,7 +64,7 @@ enum Start {
 struct Search<'a, 'e, F> {
     table: &'a Table,
     event: &'e Entailed,
-    scopes: &'e [super::Scope],
+    scopes: &'e [super::EventScope],
     view: View<'e>,
     patterns: SmallVec<[Pattern; 8]>,
     bindings: SmallVec<[Option<TermId>; 16]>,
@@ -188,7 +188,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     }
 
     fn digest(&self, id: TermId) -> Option<u64> {
-        Some(if self.table.shape.is_loose { self.scalar(id)?.key() } else { self.view.hashed(id).digest() })
+        Some(if self.table.shape.is_loose { self.scalar(id)?.equality_hash() } else { self.view.hashed(id).digest() })
     }
 
     fn magnitude(&self, id: TermId) -> Option<Interval> {

@@ -7,17 +7,17 @@ use smallvec::SmallVec;
 use spargebra::Query;
 use spargebra::algebra::GraphPattern;
 
-use super::clause::{Clause, with_stack};
+use super::clause::{Clause, with_large_stack};
 use super::output::Output;
 use super::probes::{Probes, as_conjunction, probes};
 use super::shape::Filing;
 use crate::engine::filter::Filter;
 use crate::engine::sparql;
 use crate::engine::sparql::walk::Node;
-use crate::model::collections::Pool;
+use crate::model::collections::Interner;
 use crate::model::{Limits, Result};
 
-pub struct Selector {
+pub struct CompiledQuery {
     pub(super) filings: SmallVec<[Filing; 1]>,
     rest: Arc<Rest>,
 }
@@ -40,16 +40,16 @@ pub(super) enum Method {
     Always(Box<Clause>),
 }
 
-impl Selector {
+impl CompiledQuery {
     fn new(filings: Vec<Filing>, rest: Rest) -> Self {
-        static RESTS: Pool<Rest> = Pool::new();
-        Self { filings: filings.into_iter().collect(), rest: RESTS.share(rest) }
+        static RESTS: Interner<Rest> = Interner::new();
+        Self { filings: filings.into_iter().collect(), rest: RESTS.intern(rest) }
     }
 
     pub fn compile(text: &str, limits: &Limits) -> Result<Self> {
-        with_stack(|| {
+        with_large_stack(|| {
             let (clause, modifiers) = Clause::parse(text, limits)?;
-            sparql::refuse_chance(&clause.pattern, "WHERE")?;
+            sparql::refuse_nondeterministic(&clause.pattern, "WHERE")?;
             let output = Output::new(modifiers, clause.named());
             let mut warnings = idle_parts(&clause.pattern);
             let (filings, method) = if let Some(conjunction) = as_conjunction(&clause.pattern) {
@@ -77,13 +77,13 @@ impl Selector {
     }
 
     /// Matches the events that may pass a filter, which is left for the caller to evaluate.
-    pub fn of_filter(filter: &Filter) -> Self {
+    pub fn from_filter(filter: &Filter) -> Self {
         let filings = filter.probes().into_iter().map(Filing::of_probe).collect();
         Self::new(filings, Rest { method: Method::Exact, output: Output::Event, warnings: Vec::new() })
     }
 
     /// Whether it delivers data of its own making, and not the event.
-    pub fn makes_data(&self) -> bool {
+    pub fn produces_data(&self) -> bool {
         matches!(self.output(), Output::Computed(modifiers, _) if matches!(modifiers.query(), Query::Select { .. } | Query::Construct { .. }))
     }
 
@@ -109,7 +109,7 @@ impl Selector {
     }
 
     /// Whether an event that the index finds may still fail to match.
-    pub fn has_conditions(&self) -> bool {
+    pub fn has_residual_conditions(&self) -> bool {
         *self.method() != Method::Exact || self.filings.iter().any(|filing| !filing.residue.is_empty())
     }
 }

@@ -14,8 +14,8 @@ use super::conditions::{interval_of, one_of};
 use super::ranges::Interval;
 use super::residue::Residue;
 use crate::engine::filter::{Probe, Test};
-use crate::engine::graph::{Hashed, Pattern, Slot};
-use crate::model::collections::Pool;
+use crate::engine::graph::{HashedTerm, Pattern, Slot};
+use crate::model::collections::Interner;
 
 /// A search keeps the patterns that it has matched in one word.
 pub const MAX_PATTERNS: usize = 64;
@@ -29,13 +29,13 @@ pub struct Conjunction {
     /// Without EXISTS.
     pub filters: Vec<algebra::Expression>,
     /// From VALUES: variables, and the terms that each may take.
-    pub lists: Vec<(Variable, Vec<Hashed>)>,
+    pub lists: Vec<(Variable, Vec<HashedTerm>)>,
 }
 
 /// Triple patterns whose subjects and objects are variables, but for the class of a filter's record.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
-    pub patterns: Vec<Pattern<Hashed>>,
+    pub patterns: Vec<Pattern<HashedTerm>>,
     /// A solution counts if one of these patterns matches a new triple or a subject of the event.
     pub starts: Range<usize>,
     /// The variables that make a solution count by being a subject of the event.
@@ -51,14 +51,14 @@ pub struct Shape {
 
 impl Shape {
     fn shared(self) -> Arc<Self> {
-        static SHAPES: Pool<Shape> = Pool::new();
-        SHAPES.share(self)
+        static SHAPES: Interner<Shape> = Interner::new();
+        SHAPES.intern(self)
     }
 }
 
 /// Rows with one value for each column, one after the other.
 enum Constants {
-    Terms(Box<[Hashed]>),
+    Terms(Box<[HashedTerm]>),
     Keys(Box<[u64]>),
 }
 
@@ -86,13 +86,13 @@ impl Filing {
     }
 
     /// A loose shape's rows have none.
-    pub fn terms(&self, row: u32) -> &[Hashed] {
+    pub fn terms(&self, row: u32) -> &[HashedTerm] {
         if let Constants::Terms(terms) = &self.constants { self.row(terms, row) } else { &[] }
     }
 
     pub fn digests(&self, row: u32) -> impl Iterator<Item = u64> {
         let keys = if let Constants::Keys(keys) = &self.constants { self.row(keys, row) } else { &[] };
-        self.terms(row).iter().map(Hashed::digest).chain(keys.iter().copied())
+        self.terms(row).iter().map(HashedTerm::digest).chain(keys.iter().copied())
     }
 
     /// Whether the table has anything by which to tell it from others of its shape.
@@ -123,7 +123,7 @@ impl Filing {
             };
             let subject = slot(pattern.subject.clone(), true);
             let predicate = match &pattern.predicate {
-                NamedNodePattern::NamedNode(iri) => Slot::Term(Hashed::new(iri.clone())),
+                NamedNodePattern::NamedNode(iri) => Slot::Term(HashedTerm::new(iri.clone())),
                 NamedNodePattern::Variable(variable) => slot(variable.clone().into(), false),
             };
             patterns.push([subject, predicate, slot(pattern.object.clone(), false)]);
@@ -141,7 +141,7 @@ impl Filing {
         let ranged = narrowest(intervals.filter_map(|(variable, interval)| Some((slot(variable)?, interval))));
         columns.0.sort_keys();
         Self {
-            constants: Constants::Terms(columns.rows().into_iter().map(Hashed::shared).collect()),
+            constants: Constants::Terms(columns.rows().into_iter().map(HashedTerm::interned).collect()),
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
             residue: residue.into_iter().map(|filter| Residue::new(filter, slot)).collect(),
             slots: variables.iter().map(slot).collect(),
@@ -176,7 +176,7 @@ impl Filing {
             }
         }
         let variables = patterns.len() + 1;
-        patterns.push([Slot::Variable(0), Slot::Term(Hashed::new(rdf::TYPE)), Slot::Term(probe.class)]);
+        patterns.push([Slot::Variable(0), Slot::Term(HashedTerm::new(rdf::TYPE)), Slot::Term(probe.class)]);
         Self {
             constants: Constants::Keys(columns.rows().into()),
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
@@ -198,7 +198,7 @@ impl Filing {
 /// The values that each column may take.
 struct Columns<T>(IndexMap<u16, IndexSet<T>>);
 
-impl Columns<Hashed> {
+impl Columns<HashedTerm> {
     fn of_constants(terms: &IndexSet<TermPattern>) -> Self {
         let constants = (0..).zip(terms).filter_map(|(variable, term)| {
             let term: Term = match term {
@@ -206,7 +206,7 @@ impl Columns<Hashed> {
                 TermPattern::Literal(literal) => literal.clone().into(),
                 _ => return None,
             };
-            Some((variable, IndexSet::from([Hashed::new(term)])))
+            Some((variable, IndexSet::from([HashedTerm::new(term)])))
         });
         Self(constants.collect())
     }

@@ -10,13 +10,13 @@ use spargebra::Query;
 use spargebra::algebra::{Expression, GraphPattern};
 use spargebra::term::{TermPattern, TriplePattern};
 
-use super::clause::{Clause, terms_of, with_stack};
+use super::clause::{Clause, terms_of, with_large_stack};
 use super::conditions::Bound;
 use super::probes::{as_conjunction, spine};
 use super::shape::Conjunction;
 use crate::engine::budget;
 use crate::engine::graph::vocabulary::{owl, rdfs};
-use crate::engine::graph::{Hashed, TermId, View};
+use crate::engine::graph::{HashedTerm, TermId, View};
 use crate::engine::scalar::{Scalar, Type};
 use crate::engine::sparql::Evaluator;
 use crate::engine::sparql::walk::NodeMut;
@@ -25,7 +25,7 @@ use crate::model::{Limits, Result, now};
 
 type Mapping = HashMap<Variable, TermPattern>;
 
-pub struct Sketch {
+pub struct ContainmentQuery {
     /// Each solution is one of one of these.
     alternatives: Vec<Conjunction>,
     /// The one alternative is the whole query, which is then like this one.
@@ -42,7 +42,7 @@ fn class(triple: &TriplePattern) -> Option<&NamedNode> {
 
 /// What the knowledge has above a term by a link, and the reasoner acts on.
 fn above<'a>(term: &TermPattern, link: TermId, view: View<'a>) -> impl Iterator<Item = TermPattern> + use<'a> {
-    let id = iri(term).and_then(|iri| view.find(&Hashed::new(iri.clone())));
+    let id = iri(term).and_then(|iri| view.find(&HashedTerm::new(iri.clone())));
     let all = id.into_iter().flat_map(move |id| view.objects(id, link)).inspect(|_| budget::charge(1));
     all.filter(|id| ![owl::THING, owl::SAME_AS].contains(id)).map(move |id| view.term(id).clone().into())
 }
@@ -96,9 +96,9 @@ fn maps_into(wide: &Conjunction, done: usize, narrow: &Conjunction, mapping: &Ma
     })
 }
 
-impl Sketch {
+impl ContainmentQuery {
     pub fn parse(text: &str, limits: &Limits) -> Result<Self> {
-        with_stack(|| {
+        with_large_stack(|| {
             let (clause, modifiers) = Clause::parse(text, limits)?;
             Ok(match as_conjunction(&clause.pattern) {
                 Some(whole) => Self {
@@ -114,8 +114,8 @@ impl Sketch {
     }
 
     /// A query of patterns and filters as a bare ASK, with its variables numbered, so that like ones are written alike. Any other as it is.
-    pub fn plain_text(text: &str, limits: &Limits) -> Result<String> {
-        with_stack(|| {
+    pub fn canonical_text(text: &str, limits: &Limits) -> Result<String> {
+        with_large_stack(|| {
             let (clause, _) = Clause::parse(text, limits)?;
             let Some(all) = as_conjunction(&clause.pattern) else { return Ok(text.to_owned()) };
             let mut mapping = Mapping::new();
@@ -167,8 +167,8 @@ impl Sketch {
         self.patterns().filter_map(class)
     }
 
-    /// A digest of its most telling constant, which is among the [marks](Self::marks) of each that it covers.
-    pub fn anchor(&self) -> Option<u64> {
+    /// A digest of its most telling constant, which is among the [marks](Self::constant_digests) of each that it covers.
+    pub fn anchor_digest(&self) -> Option<u64> {
         // A subject tells most, or an object that is no class; then a class; then a predicate.
         let ranked = self.patterns().flat_map(|it| terms_of(it).into_iter().zip([0, 2, u8::from(class(it).is_some())]));
         ranked
@@ -178,7 +178,7 @@ impl Sketch {
     }
 
     /// The digests of its constants, and of all that is above them.
-    pub fn marks(&self, knowledge: View<'_>) -> Vec<u64> {
+    pub fn constant_digests(&self, knowledge: View<'_>) -> Vec<u64> {
         let constants = self.patterns().flat_map(terms_of).filter(|term| !matches!(term, TermPattern::Variable(_)));
         let with_those_above = |term| {
             above(&term, rdfs::SUB_CLASS_OF, knowledge)

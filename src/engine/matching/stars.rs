@@ -9,9 +9,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::shape::Shape;
-use crate::engine::graph::{Hashed, Slot};
+use crate::engine::graph::{HashedTerm, Slot};
 use crate::engine::reasoning::Entailed;
-use crate::model::collections::{Bag, Map};
+use crate::model::collections::{PersistentMap, SmallOrdMap};
 
 /// Of a larger star, the rest is left for the search to check.
 const MAX_RAYS: usize = 8;
@@ -21,15 +21,15 @@ type Ray = u64;
 
 #[derive(Clone, Default)]
 pub struct Stars {
-    shapes: Bag<u64, ()>,
-    below: Map<Ray, Arc<Stars>>,
+    shapes: SmallOrdMap<u64, ()>,
+    below: PersistentMap<Ray, Arc<Stars>>,
 }
 
 /// Each sorted. An empty one fits any event.
 fn stars(shape: &Shape) -> Vec<Vec<Ray>> {
     let starts = &shape.patterns[shape.starts.clone()];
-    let ray = |predicate: &Slot<Hashed>| if let Slot::Term(term) = predicate { Some(term.digest()) } else { None };
-    let star = |centre: Slot<Hashed>| {
+    let ray = |predicate: &Slot<HashedTerm>| if let Slot::Term(term) = predicate { Some(term.digest()) } else { None };
+    let star = |centre: Slot<HashedTerm>| {
         let mut rays: Vec<_> =
             shape.patterns.iter().filter(|[s, ..]| *s == centre).filter_map(|[_, p, _]| ray(p)).collect();
         if rays.is_empty() && starts.iter().all(|[s, ..]| *s != centre) {
@@ -80,7 +80,7 @@ impl Stars {
     /// Says whether anything is left.
     fn take_out(&mut self, star: &[Ray], number: u64) -> bool {
         match star.split_first() {
-            Some((ray, rest)) => self.below.shrink(ray, |below| Arc::make_mut(below).take_out(rest, number)),
+            Some((ray, rest)) => self.below.update_or_remove(ray, |below| Arc::make_mut(below).take_out(rest, number)),
             None => self.shapes.remove(&number),
         }
         !(self.shapes.is_empty() && self.below.is_empty())

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use super::ranges::{Interval, Ranges};
 use super::shape::{Filing, Shape};
-use super::{Scope, Selector, Watcher};
-use crate::engine::graph::Hashed;
-use crate::model::collections::{Map, Tally, Trie, hash};
+use super::{CompiledQuery, EventScope, IndexEntry};
+use crate::engine::graph::HashedTerm;
+use crate::model::collections::{HashMultiset, HashTrie, PersistentMap, hash};
 use crate::model::{Key, Owner};
 
 /// One row of one filing of one watcher.
 #[derive(Clone)]
 pub struct Member {
     pub key: Key,
-    pub selector: Arc<Selector>,
+    pub selector: Arc<CompiledQuery>,
     pub filing: u16,
     row: u32,
 }
@@ -32,19 +32,19 @@ impl Member {
 /// The members that have the same constants. Most have them alone.
 #[derive(Clone)]
 pub enum Cell {
-    One(Scope, Member),
+    One(EventScope, Member),
     Many(Arc<Crowd>),
 }
 
 #[derive(Clone)]
 pub struct Crowd {
-    terms: Box<[Hashed]>,
+    terms: Box<[HashedTerm]>,
     members: Ranges<Member>,
 }
 
 impl Cell {
     /// A loose shape's cells have none, and are known by their hashes alone.
-    pub fn terms(&self) -> &[Hashed] {
+    pub fn terms(&self) -> &[HashedTerm] {
         match self {
             Self::One(_, member) => member.filing().terms(member.row),
             Self::Many(many) => &many.terms,
@@ -52,7 +52,7 @@ impl Cell {
     }
 
     /// Gives `each` the members in the scopes whose intervals meet `point`.
-    pub fn find<'a>(&'a self, scopes: &[Scope], point: Interval, mut each: impl FnMut(&'a Member)) {
+    pub fn find<'a>(&'a self, scopes: &[EventScope], point: Interval, mut each: impl FnMut(&'a Member)) {
         match self {
             Self::One(scope, member)
                 if scopes.binary_search(scope).is_ok() && member.filing().interval.meets(point) =>
@@ -72,7 +72,7 @@ impl Cell {
         one.into_iter().chain(many.into_iter().flatten())
     }
 
-    fn insert(&mut self, scope: Scope, member: Member) {
+    fn insert(&mut self, scope: EventScope, member: Member) {
         if let Self::One(own, first) = self.clone() {
             *self = Self::Many(Arc::new(Crowd { terms: self.terms().into(), members: Ranges::default() }));
             self.insert(own, first);
@@ -83,7 +83,7 @@ impl Cell {
     }
 
     /// Says whether it has others.
-    fn remove(&mut self, scope: Scope, member: &Member) -> bool {
+    fn remove(&mut self, scope: EventScope, member: &Member) -> bool {
         match self {
             Self::One(own, only) => (*own, only.rank()) != (scope, member.rank()),
             Self::Many(many) => {
@@ -103,28 +103,28 @@ pub fn hash_of_row(digests: impl Iterator<Item = u64>) -> u64 {
 #[derive(Clone)]
 enum Column {
     /// With the hashes of the cells that have each.
-    Terms(Trie<Trie<()>>),
-    Keys(Tally),
+    Terms(HashTrie<HashTrie<()>>),
+    Keys(HashMultiset),
 }
 
 /// What a table has for the columns that are bound so far.
 #[derive(Clone, Copy)]
 pub enum Rows<'a> {
     None,
-    Among(&'a Trie<()>),
+    Among(&'a HashTrie<()>),
     Any,
 }
 
 #[derive(Clone)]
 pub struct Table {
     pub shape: Arc<Shape>,
-    pub cells: Trie<Cell>,
+    pub cells: HashTrie<Cell>,
     /// With one column, `cells` says the same.
     columns: Vec<Column>,
     /// How many filings it has.
     pub size: usize,
     /// And how many each owner has.
-    pub owners: Map<Owner, usize>,
+    pub owners: PersistentMap<Owner, usize>,
 }
 
 fn any<T>(_: &T) -> bool {
@@ -132,24 +132,22 @@ fn any<T>(_: &T) -> bool {
 }
 
 /// Each row of one of a watcher's filings, with its cell's hash.
-fn members(watcher: &Watcher, filing: u16) -> impl Iterator<Item = (u64, Member)> {
-    let own = &watcher.selector.filings[usize::from(filing)];
+fn members(watcher: &IndexEntry, filing: u16) -> impl Iterator<Item = (u64, Member)> {
+    let own = &watcher.query.filings[usize::from(filing)];
     (0..own.rows()).map(move |row| {
-        (
-            hash_of_row(own.digests(row)),
-            Member { key: watcher.key, selector: Arc::clone(&watcher.selector), filing, row },
-        )
+        (hash_of_row(own.digests(row)), Member { key: watcher.key, selector: Arc::clone(&watcher.query), filing, row })
     })
 }
 
 impl Table {
     pub fn new(shape: Arc<Shape>) -> Self {
-        let column = if shape.is_loose { Column::Keys(Tally::default()) } else { Column::Terms(Trie::default()) };
+        let column =
+            if shape.is_loose { Column::Keys(HashMultiset::default()) } else { Column::Terms(HashTrie::default()) };
         let columns = vec![column; if shape.columns.len() > 1 { shape.columns.len() } else { 0 }];
-        Self { shape, cells: Trie::default(), columns, size: 0, owners: Map::default() }
+        Self { shape, cells: HashTrie::default(), columns, size: 0, owners: PersistentMap::default() }
     }
 
-    pub fn insert(&mut self, watcher: &Watcher, filing: u16) {
+    pub fn insert(&mut self, watcher: &IndexEntry, filing: u16) {
         for (hash, member) in members(watcher, filing) {
             let own = member.filing();
             let row = member.row;
@@ -162,7 +160,7 @@ impl Table {
                 for (column, digest) in self.columns.iter_mut().zip(own.digests(row)) {
                     match column {
                         Column::Terms(values) => {
-                            values.update(digest, any, Trie::default, |cells| cells.insert(hash, ()))
+                            values.update(digest, any, HashTrie::default, |cells| cells.insert(hash, ()))
                         }
                         Column::Keys(values) => values.add(digest),
                     }
@@ -173,18 +171,22 @@ impl Table {
         self.owners.update(&watcher.owner, |count| *count += 1);
     }
 
-    pub fn remove(&mut self, watcher: &Watcher, filing: u16) {
+    pub fn remove(&mut self, watcher: &IndexEntry, filing: u16) {
         for (hash, member) in members(watcher, filing) {
             let own = member.filing();
             let row = member.row;
             let before = self.cells.len();
             for scope in &watcher.scopes {
-                self.cells.shrink(hash, |cell| cell.terms() == own.terms(row), |cell| cell.remove(*scope, &member));
+                self.cells.update_or_remove(
+                    hash,
+                    |cell| cell.terms() == own.terms(row),
+                    |cell| cell.remove(*scope, &member),
+                );
             }
             for (column, digest) in self.columns.iter_mut().zip(own.digests(row)).filter(|_| self.cells.len() < before)
             {
                 match column {
-                    Column::Terms(values) => values.shrink(digest, any, |cells| {
+                    Column::Terms(values) => values.update_or_remove(digest, any, |cells| {
                         cells.remove(hash, any);
                         !cells.is_empty()
                     }),
@@ -193,7 +195,7 @@ impl Table {
             }
         }
         self.size -= 1;
-        self.owners.shrink(&watcher.owner, |count| {
+        self.owners.update_or_remove(&watcher.owner, |count| {
             *count -= 1;
             *count > 0
         });

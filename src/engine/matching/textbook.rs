@@ -10,19 +10,19 @@ use spargebra::Query;
 
 use super::clause::Clause;
 use super::output::{Delivered, Output};
-use crate::engine::graph::{Hashed, Scope, View};
+use crate::engine::graph::{HashedTerm, Scope, View};
 use crate::engine::reasoning::Entailed;
 use crate::engine::sparql::{Evaluator, Row};
 use crate::model::{Error, Limits, Result, now};
 
 /// One event, ready for any number of queries.
-pub struct Textbook<'a> {
+pub struct TextbookMatcher<'a> {
     event: &'a Entailed,
     before: Dataset,
     after: Dataset,
 }
 
-impl<'a> Textbook<'a> {
+impl<'a> TextbookMatcher<'a> {
     pub fn new(event: &'a Entailed) -> Self {
         Self { event, before: dataset(event.knowledge().view()), after: dataset(event.view()) }
     }
@@ -60,6 +60,6 @@ fn select(query: &Query, dataset: &Dataset) -> Result<Vec<Row>> {
     let QueryResults::Solutions(solutions) = evaluator.prepare(query).execute(dataset).map_err(Error::invalid)? else {
         return Err(Error::internal("not a SELECT"));
     };
-    let row = |values: &[Option<Term>]| values.iter().map(|value| value.clone().map(Hashed::new)).collect();
+    let row = |values: &[Option<Term>]| values.iter().map(|value| value.clone().map(HashedTerm::new)).collect();
     solutions.map(|solution| Ok(row(solution.map_err(Error::invalid)?.values()))).collect()
 }

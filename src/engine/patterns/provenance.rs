@@ -9,7 +9,7 @@ use super::Firing;
 use crate::engine::formats::write_turtle;
 use crate::engine::reasoning::Contradiction;
 use crate::engine::scalar::Scalar;
-use crate::model::{Content, Event, EventKind, Id, Kind, Lineage, Result, Stamp, Timestamp};
+use crate::model::{Content, EntryMetadata, Event, EventKind, Id, Kind, Lineage, Result, Timestamp};
 
 const PROV: &str = "http://www.w3.org/ns/prov#";
 
@@ -45,7 +45,12 @@ fn with_content<'a>(
 }
 
 /// It has the latest of its inputs' times, the highest priority, the earliest end and the lowest confidence.
-pub fn composite(firing: &Firing<'_>, composition: &Stamp, public_url: &str, allowance: usize) -> Result<Event> {
+pub fn composite_event(
+    firing: &Firing<'_>,
+    composition: &EntryMetadata,
+    public_url: &str,
+    allowance: usize,
+) -> Result<Event> {
     let inputs = || firing.inputs.iter();
     let lineage = Lineage::joined(inputs().map(|input| &*input.lineage));
     let event = Event::new(EventKind::Composite, &composition.id, &composition.owner, Content::default());
@@ -53,7 +58,7 @@ pub fn composite(firing: &Firing<'_>, composition: &Stamp, public_url: &str, all
         time: inputs().map(|input| input.time).max().unwrap_or(event.time),
         priority: inputs().map(|input| input.priority).max().unwrap_or_default(),
         expires: inputs().filter_map(|input| input.expires).min(),
-        mode: inputs().fold(event.mode, |so_far, input| so_far.and(input.mode)),
+        mode: inputs().fold(event.mode, |so_far, input| so_far.intersection(input.mode)),
         label: firing.label.clone(),
         lineage: Some(Arc::new(Lineage { depth: lineage.depth + 1, allowance, ..lineage })),
         ..event
@@ -66,8 +71,8 @@ pub fn composite(firing: &Firing<'_>, composition: &Stamp, public_url: &str, all
 }
 
 /// The news that an event contradicts the knowledge. It goes only where that event may.
-pub fn inconsistency(cause: &Event, contradictions: &[Contradiction]) -> Result<Event> {
-    let lineage = cause.heritage();
+pub fn inconsistency_event(cause: &Event, contradictions: &[Contradiction]) -> Result<Event> {
+    let lineage = cause.lineage_to_pass_on();
     let source = lineage.ancestors.first().map_or(&cause.source, |first| &first.source);
     let event = Event::new(EventKind::Inconsistency, source, &cause.publisher, Content::default());
     let event = Event {
@@ -76,7 +81,7 @@ pub fn inconsistency(cause: &Event, contradictions: &[Contradiction]) -> Result<
         priority: cause.priority,
         label: cause.label.clone(),
         area: cause.area.clone(),
-        readership: cause.readership.clone(),
+        audience: cause.audience.clone(),
         lineage: Some(lineage),
         ..event
     };

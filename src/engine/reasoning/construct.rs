@@ -6,8 +6,8 @@ use spargebra::Query;
 use spargebra::algebra::{self, Function, GraphPattern};
 use spargebra::term::{TermPattern, TriplePattern};
 
-use super::rule::{StatedRule, Step};
-use crate::engine::graph::{Hashed, Pattern, Slot};
+use super::rule::{ParsedRule, Step};
+use crate::engine::graph::{HashedTerm, Pattern, Slot};
 use crate::engine::sparql::walk::{Node, variables_in_scope};
 use crate::engine::sparql::{self, Expression};
 use crate::model::{Error, Limits, Result};
@@ -15,7 +15,7 @@ use crate::model::{Error, Limits, Result};
 const FORM: &str = "a rule is a CONSTRUCT of triple patterns, FILTER and BIND";
 
 /// Compiles the rule, and gives its warnings.
-pub fn compile(name: String, text: &str, limits: &Limits) -> Result<(StatedRule, Vec<String>)> {
+pub fn compile(name: String, text: &str, limits: &Limits) -> Result<(ParsedRule, Vec<String>)> {
     let (Compiler { rule, .. }, uses_now) = compiled(name, text, false, limits)?;
     let warning =
         "NOW() is an event's time of arrival, but for background facts it is the time when the knowledge was loaded";
@@ -23,7 +23,7 @@ pub fn compile(name: String, text: &str, limits: &Limits) -> Result<(StatedRule,
 }
 
 /// A rule that may have GRAPH, with the graph of each of its patterns.
-pub fn compile_over_graphs(name: String, text: &str, limits: &Limits) -> Result<(StatedRule, Graphs)> {
+pub fn compile_over_graphs(name: String, text: &str, limits: &Limits) -> Result<(ParsedRule, Graphs)> {
     compiled(name, text, true, limits).map(|(compiler, _)| (compiler.rule, compiler.graphs))
 }
 
@@ -39,10 +39,10 @@ fn compiled(name: String, text: &str, takes_graphs: bool, limits: &Limits) -> Re
     if template.is_empty() {
         return Err(Error::invalid("the rule's template is empty, so it would conclude nothing"));
     }
-    sparql::refuse_chance(&split.where_clause, "a rule")?;
+    sparql::refuse_nondeterministic(&split.where_clause, "a rule")?;
     let mut compiler = Compiler {
         variables: IndexSet::new(),
-        rule: StatedRule { name, ..StatedRule::default() },
+        rule: ParsedRule { name, ..ParsedRule::default() },
         takes_graphs,
         graphs: Vec::new(),
     };
@@ -51,17 +51,17 @@ fn compiled(name: String, text: &str, takes_graphs: bool, limits: &Limits) -> Re
 
     let is_now = |part| matches!(part, &algebra::Expression::FunctionCall(Function::Now, _));
     let uses_now = Node::Pattern(&split.where_clause).expressions().any(is_now);
-    compiler.rule = StatedRule { variables: compiler.variables.len(), ..compiler.rule }.checked()?;
+    compiler.rule = ParsedRule { variables: compiler.variables.len(), ..compiler.rule }.checked()?;
     Ok((compiler, uses_now))
 }
 
 /// `None` for the default graph.
-type Graphs = Vec<Option<Slot<Hashed>>>;
+type Graphs = Vec<Option<Slot<HashedTerm>>>;
 
 struct Compiler {
     /// Variables and blank nodes, by slot.
     variables: IndexSet<TermPattern>,
-    rule: StatedRule,
+    rule: ParsedRule,
     takes_graphs: bool,
     graphs: Graphs,
 }
@@ -72,14 +72,14 @@ impl Compiler {
         self.variables.insert_full(variable).0 as u16
     }
 
-    fn pattern(&mut self, triple: &TriplePattern) -> Pattern<Hashed> {
+    fn pattern(&mut self, triple: &TriplePattern) -> Pattern<HashedTerm> {
         [triple.subject.clone(), triple.predicate.clone().into(), triple.object.clone()].map(|term| self.term(term))
     }
 
-    fn term(&mut self, term: TermPattern) -> Slot<Hashed> {
+    fn term(&mut self, term: TermPattern) -> Slot<HashedTerm> {
         match term {
-            TermPattern::NamedNode(iri) => Slot::Term(Hashed::new(iri)),
-            TermPattern::Literal(literal) => Slot::Term(Hashed::new(literal)),
+            TermPattern::NamedNode(iri) => Slot::Term(HashedTerm::new(iri)),
+            TermPattern::Literal(literal) => Slot::Term(HashedTerm::new(literal)),
             variable => Slot::Variable(self.slot(variable)),
         }
     }

@@ -1,14 +1,14 @@
 //! One knowledge document, parsed: its triples and its rules.
 
-use super::rule::StatedRule;
+use super::rule::ParsedRule;
 use super::{construct, swrl};
-use crate::engine::formats::{self, Context, Format, Origin, RdfSyntax};
+use crate::engine::formats::{self, Format, JsonLdContext, RdfReadOptions, RdfSyntax};
 use crate::engine::graph::Statements;
 use crate::model::{Content, Error, ErrorKind, Fingerprint, Id, Limits, Result};
 
 pub struct Document {
     pub(super) statements: Statements,
-    pub(super) rules: Vec<StatedRule>,
+    pub(super) rules: Vec<ParsedRule>,
     pub(super) asks_for_differences: bool,
     pub(super) warnings: Vec<String>,
     rule_count: usize,
@@ -16,7 +16,7 @@ pub struct Document {
     /// Of its bytes.
     pub fingerprint: Fingerprint,
     /// If it is a JSON-LD context, and nothing else.
-    pub context: Option<Context>,
+    pub context: Option<JsonLdContext>,
 }
 
 impl Document {
@@ -25,13 +25,13 @@ impl Document {
         let fingerprint = Fingerprint::of(&content.bytes);
         match Format::of(&media_type)? {
             Format::Rdf(syntax) => {
-                let context = Context::read(id, content, limits.nesting)?;
-                let origin = Origin {
+                let context = JsonLdContext::read(id, content, limits.nesting)?;
+                let origin = RdfReadOptions {
                     base: &format!("urn:infod:knowledge:{id}"),
                     blank_prefix: &format!("k{id}-"),
                     nesting: limits.nesting,
-                    most_triples: limits.knowledge_triples,
-                    flag: "--max-knowledge-triples",
+                    max_triples: limits.knowledge_triples,
+                    max_triples_flag: "--max-knowledge-triples",
                     may_be_a_context: context.is_some(),
                 };
                 let statements = formats::read_rdf(content, syntax, &origin)?;

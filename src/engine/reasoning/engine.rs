@@ -13,7 +13,8 @@ use super::program::Program;
 use super::rule::{Role, Rule};
 use crate::engine::graph::vocabulary::{owl, rdf, show};
 use crate::engine::graph::{
-    Hashed, Layer, Scope, Scratch, Statements, TermId, Triple, View, datatypes, record_terms, resolve, text_length,
+    HashedTerm, Layer, Scope, ScratchTerms, Statements, TermId, Triple, View, datatypes, record_terms, resolve,
+    text_length,
 };
 use crate::engine::sparql::Evaluator;
 use crate::model::{Error, Result};
@@ -81,7 +82,7 @@ impl Engine<'_> {
         seed: Option<(usize, Triple)>,
         derived: &mut IndexSet<Triple, DefaultHashBuilder>,
     ) -> Result<()> {
-        let terms = Scratch::new(View::new(self.base, self.layer));
+        let terms = ScratchTerms::new(View::new(self.base, self.layer));
         let room = self.bounds.triples.saturating_sub(self.layer.len());
         let known = if self.base.is_some() { Scope::Base } else { Scope::Both };
         let findings = &mut self.findings;
@@ -129,7 +130,7 @@ impl Engine<'_> {
         &mut self,
         rule: &Rule,
         derived: &mut IndexSet<Triple, DefaultHashBuilder>,
-        computed: IndexMap<TermId, Hashed, DefaultHashBuilder>,
+        computed: IndexMap<TermId, HashedTerm, DefaultHashBuilder>,
     ) -> Result<()> {
         let weight = computed.values().map(|term| 1 + text_length(term.term()) / BYTES_PER_TERM).sum();
         self.bounds.computed_terms = self.bounds.computed_terms.checked_sub(weight).ok_or_else(|| {
@@ -161,7 +162,7 @@ enum Verdict {
     Contradiction(String),
 }
 
-fn judge([subject, predicate, object]: Triple, terms: &Scratch<'_>) -> Verdict {
+fn judge([subject, predicate, object]: Triple, terms: &ScratchTerms<'_>) -> Verdict {
     let is_literal = |id| terms.inspect(id, Term::is_literal);
     if is_literal(subject) {
         let value = terms.hashed(subject);

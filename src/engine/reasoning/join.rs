@@ -12,11 +12,11 @@ use smallvec::{SmallVec, smallvec};
 
 use super::rule::{Guard, Rule, Step};
 use crate::engine::budget;
-use crate::engine::graph::{Hashed, Scope, Scratch, Slot, TermId, View, bind, datatypes, resolve, unbind};
+use crate::engine::graph::{HashedTerm, Scope, ScratchTerms, Slot, TermId, View, bind, datatypes, resolve, unbind};
 use crate::engine::sparql::{Evaluator, tokenize};
 
 /// What the patterns of a body are matched against. `index` says which pattern asks.
-pub trait Facts<const N: usize>: Copy {
+pub trait FactSource<const N: usize>: Copy {
     /// At least as many as [`Self::matching`] gives.
     fn count(self, index: usize, query: [Option<TermId>; N]) -> usize;
 
@@ -24,7 +24,7 @@ pub trait Facts<const N: usize>: Copy {
     fn matching(self, index: usize, query: [Option<TermId>; N]) -> impl Iterator<Item = [TermId; N]>;
 }
 
-impl Facts<3> for View<'_> {
+impl FactSource<3> for View<'_> {
     fn count(self, _: usize, query: [Option<TermId>; 3]) -> usize {
         self.count_by_value(query, Scope::Both)
     }
@@ -39,7 +39,7 @@ pub struct Join<'a, const N: usize, S, F> {
     rule: &'a Rule,
     body: &'a [[Slot; N]],
     facts: S,
-    terms: &'a Scratch<'a>,
+    terms: &'a ScratchTerms<'a>,
     evaluator: &'a Evaluator,
     /// Where [`Guard::Known`] looks.
     known: Scope,
@@ -50,11 +50,11 @@ pub struct Join<'a, const N: usize, S, F> {
     stopped: bool,
 }
 
-impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<'a, N, S, F> {
+impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<'a, N, S, F> {
     pub fn new(
         rule: &'a Rule,
         (body, facts): (&'a [[Slot; N]], S),
-        terms: &'a Scratch<'a>,
+        terms: &'a ScratchTerms<'a>,
         evaluator: &'a Evaluator,
         known: Scope,
         found: F,
@@ -226,7 +226,7 @@ impl<'a, const N: usize, S: Facts<N>, F: FnMut(&[Option<TermId>]) -> bool> Join<
 
     /// Goes on with the variable bound to `value`, unless a pattern has bound it to something else.
     fn assign(&mut self, variable: u16, value: Term, open: &mut [usize], taken: u64) {
-        let id = self.terms.intern(Hashed::new(value));
+        let id = self.terms.intern(HashedTerm::new(value));
         let variable = usize::from(variable);
         let before = self.bindings[variable];
         let bound = *self.bindings[variable].get_or_insert(id);

@@ -103,7 +103,7 @@ impl Knowledge {
         let mut rules = Vec::new();
         for document in documents {
             graph.state(None, &document.statements);
-            rules.extend(document.rules.iter().map(|rule| rule.grounded(|term| graph.intern(None, term))));
+            rules.extend(document.rules.iter().map(|rule| rule.encode(|term| graph.intern(None, term))));
             self.spells_out_differences |= document.asks_for_differences;
             self.computed_terms += Bounds::terms_for(&document.statements);
         }
@@ -221,11 +221,11 @@ impl Knowledge {
 
     /// Adds an event in a layer of its own, with all that follows. `now` is the value of `NOW()`.
     pub fn entail(self: &Arc<Self>, event: &Statements, now: Timestamp, limits: &Limits) -> Result<Entailed> {
-        self.entail_after(event, event.len(), now, limits)
+        self.entail_with_inherited(event, event.len(), now, limits)
     }
 
     /// As [`Self::entail`], where only so many of the first statements are the event's own, and the rest were entailed elsewhere.
-    pub fn entail_after(
+    pub fn entail_with_inherited(
         self: &Arc<Self>,
         event: &Statements,
         own: usize,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::engine::graph::vocabulary::rdf;
-use crate::engine::graph::{Hashed, Pattern, Slot, TermId, Triple, resolve};
+use crate::engine::graph::{HashedTerm, Pattern, Slot, TermId, Triple, resolve};
 use crate::engine::sparql::Expression;
 use crate::model::{Error, Result};
 
@@ -53,7 +53,7 @@ pub struct Logic {
 pub enum Guard {
     Differ(Slot, Slot),
     Among(Slot, Arc<BTreeSet<TermId>>),
-    InDatatype(Slot, Hashed),
+    InDatatype(Slot, HashedTerm),
     /// Its value is that of one of these canonical terms.
     OneOf(Slot, Arc<BTreeSet<TermId>>),
     /// Its value is known, and is that of none of them.
@@ -166,19 +166,19 @@ impl Rule {
 
 /// A rule as a document states it, before its terms have ids.
 #[derive(Debug, Clone, Default)]
-pub struct StatedRule {
+pub struct ParsedRule {
     pub name: String,
-    pub body: Vec<Pattern<Hashed>>,
+    pub body: Vec<Pattern<HashedTerm>>,
     /// Variables whose values must lie in a datatype.
-    pub ranges: Vec<(u16, Hashed)>,
+    pub ranges: Vec<(u16, HashedTerm)>,
     /// Variables whose values must be among some canonical terms.
-    pub enumerations: Vec<(u16, Vec<Hashed>)>,
+    pub enumerations: Vec<(u16, Vec<HashedTerm>)>,
     pub steps: Vec<Step>,
-    pub head: Vec<Pattern<Hashed>>,
+    pub head: Vec<Pattern<HashedTerm>>,
     pub variables: usize,
 }
 
-impl StatedRule {
+impl ParsedRule {
     pub fn checked(self) -> Result<Self> {
         if self.steps.len() > MAX_STEPS || self.body.len() > MAX_PATTERNS {
             return Err(Error::over_limit(format!(
@@ -188,8 +188,8 @@ impl StatedRule {
         Ok(self)
     }
 
-    pub fn grounded(&self, mut intern: impl FnMut(&Hashed) -> TermId) -> Rule {
-        let mut ground = |patterns: &[Pattern<Hashed>]| -> Vec<Pattern> {
+    pub fn encode(&self, mut intern: impl FnMut(&HashedTerm) -> TermId) -> Rule {
+        let mut ground = |patterns: &[Pattern<HashedTerm>]| -> Vec<Pattern> {
             patterns.iter().map(|pattern| pattern.each_ref().map(|slot| slot.map(&mut intern))).collect()
         };
         let body = ground(&self.body);

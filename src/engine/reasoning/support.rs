@@ -11,7 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::Knowledge;
 use super::rule::{Role, Rule};
 use crate::engine::graph::vocabulary::{owl, rdf, rdfs, show, skos};
-use crate::engine::graph::{Hashed, Pattern, Query, Scope, Slot, TermId, Triple, View, record_terms, resolve};
+use crate::engine::graph::{HashedTerm, Pattern, Query, Scope, Slot, TermId, Triple, View, record_terms, resolve};
 use crate::model::collections::hash;
 
 /// The properties that say what a class or a property without a name is.
@@ -35,7 +35,7 @@ const MAX_DEPTH: usize = 64;
 type Head<'a> = (&'a Rule, &'a Pattern);
 
 /// The rules that run on events, by what they conclude.
-pub struct Conclusions<'a> {
+pub struct SupportFinder<'a> {
     knowledge: &'a Knowledge,
     /// By the predicate and then the object, where the head has a term there.
     heads: HashMap<Option<TermId>, HashMap<Option<TermId>, Vec<Head<'a>>>>,
@@ -66,8 +66,8 @@ fn logic_of(rule: &Rule, view: View<'_>) -> String {
     format!("{:?}", (spelt(&rule.logic.body), &rule.logic.guards, &rule.steps, spelt(&rule.logic.head)))
 }
 
-impl<'a> Conclusions<'a> {
-    pub fn of(knowledge: &'a Knowledge) -> Self {
+impl<'a> SupportFinder<'a> {
+    pub fn new(knowledge: &'a Knowledge) -> Self {
         let view = knowledge.view();
         let mut all = Self { knowledge, heads: HashMap::new(), below: HashMap::new() };
         for rule in data_rules(knowledge) {
@@ -86,7 +86,7 @@ impl<'a> Conclusions<'a> {
     }
 
     /// What leads to instances of the terms, or to uses of them.
-    pub fn support<'t>(&self, terms: impl IntoIterator<Item = &'t Hashed>) -> Support<'a> {
+    pub fn support<'t>(&self, terms: impl IntoIterator<Item = &'t HashedTerm>) -> Support<'a> {
         let view = self.knowledge.view();
         let mut support = Support { view, goals: IndexMap::new(), triples: IndexMap::new(), rules: IndexMap::new() };
         for term in terms {
@@ -194,13 +194,13 @@ impl<'a> Support<'a> {
     }
 
     /// The classes and properties that it reads.
-    pub fn terms(&self) -> impl Iterator<Item = &'a Hashed> {
+    pub fn terms(&self) -> impl Iterator<Item = &'a HashedTerm> {
         let read = self.goals.keys().filter_map(|goal| if goal[1] == Some(rdf::TYPE) { goal[2] } else { goal[1] });
         read.map(|id| self.view.hashed(id))
     }
 
     /// The first part of it that another knowledge lacks, in words.
-    pub fn lost_in(&self, other: &Knowledge) -> Option<String> {
+    pub fn first_missing_in(&self, other: &Knowledge) -> Option<String> {
         let view = self.view;
         let there = other.view();
         let told = |what: String, term: Option<TermId>| match term {
@@ -215,8 +215,8 @@ impl<'a> Support<'a> {
             }
         }
         let facts = self.goals.iter().flat_map(|(goal, term)| view.matching(*goal, Scope::Both).map(|it| (it, *term)));
-        let mut own = Digests::of(view);
-        let mut others = Digests::of(there);
+        let mut own = TermDigests::new(view);
+        let mut others = TermDigests::new(there);
         let mut by_predicate = HashMap::<TermId, BTreeSet<[u64; 3]>>::new();
         let mut is_kept = |triple: Triple| {
             if !triple.iter().any(|id| own.is_structure(*id)) {
@@ -237,13 +237,13 @@ impl<'a> Support<'a> {
 
 /// Digests by which terms can be compared between closures. A blank node is named anew each time that its document is
 /// read, so it is known by what it is made of.
-pub struct Digests<'a> {
+pub struct TermDigests<'a> {
     view: View<'a>,
     known: HashMap<TermId, u64>,
 }
 
-impl<'a> Digests<'a> {
-    pub fn of(view: View<'a>) -> Self {
+impl<'a> TermDigests<'a> {
+    pub fn new(view: View<'a>) -> Self {
         Self { view, known: HashMap::new() }
     }
 

@@ -11,7 +11,7 @@ use super::Knowledge;
 use super::lexicon::split;
 use crate::engine::budget;
 use crate::engine::graph::vocabulary::{iri, owl, rdf, rdfs, skos};
-use crate::engine::graph::{Hashed, Scope, TermId, Triple, View};
+use crate::engine::graph::{HashedTerm, Scope, TermId, Triple, View};
 
 /// By each label, in lower case.
 pub(super) type Labels = HashMap<String, SmallVec<[TermId; 2]>>;
@@ -56,7 +56,7 @@ impl<'a> Taxonomy<'a> {
     }
 
     /// Its labels, and the names and labels of what it is equivalent to or, as a property, lies below.
-    pub fn names_of(self, term: &Hashed) -> Vec<String> {
+    pub fn names_of(self, term: &HashedTerm) -> Vec<String> {
         let view = self.knowledge;
         let Some(concept) = view.find(term) else { return Vec::new() };
         let exact = view.find(&iri("http://www.w3.org/2004/02/skos/core#exactMatch"));
@@ -133,7 +133,7 @@ impl<'a> Taxonomy<'a> {
     }
 
     /// The triple by which a concept has this label.
-    pub fn naming(self, concept: TermId, name: &str) -> Option<Triple> {
+    pub fn label_triple(self, concept: TermId, name: &str) -> Option<Triple> {
         let mut labels =
             LABELS.into_iter().flat_map(|it| self.knowledge.matching([Some(concept), Some(it), None], Scope::Both));
         labels.find(

@@ -2,29 +2,29 @@
 
 use super::understanding::area_of;
 use super::way::{ConsumerEntry, SourceEntry};
-use super::{AnyMember, Member, Seen, Snapshot};
-use crate::engine::budget::Purse;
+use super::{AnyMember, Member, Snapshot, VisibleRegistry};
+use crate::engine::budget::OwnerBudgets;
 use crate::engine::reasoning::Entailed;
-use crate::model::{Event, Limits, Profile, Readership, Result, Source, Timestamp};
+use crate::model::{Audience, Event, Limits, Profile, Result, Source, Timestamp};
 
 /// The constraint is read as one of the source's own would be.
 fn compile(source: &SourceEntry, profile: Profile, limits: &Limits) -> Result<Member<Source>> {
     let details = Source { vocabulary: source.spec.vocabulary.clone(), ..Source::default() };
-    Member::compile(&source.stamp.id, profile, details, limits)
+    Member::compile(&source.meta.id, profile, details, limits)
 }
 
-impl Seen<'_> {
+impl VisibleRegistry<'_> {
     /// The readership of an announcement through a source, with the constraint that narrows it.
-    pub fn announcement(
+    pub fn announcement_readership(
         &self,
         source: &SourceEntry,
         constraint: Option<String>,
         limits: &Limits,
-    ) -> Result<Readership> {
+    ) -> Result<Audience> {
         let member = compile(source, Profile { constraint, ..Profile::default() }, limits)?;
-        let member = member.bound(&source.stamp.id, None, self, limits)?;
-        member.check(self)?;
-        Ok(Readership::Area(member.profile))
+        let member = member.resolve_names(&source.meta.id, None, self, limits)?;
+        member.validate(self)?;
+        Ok(Audience::Area(member.profile))
     }
 }
 
@@ -37,12 +37,12 @@ impl Snapshot {
         now: Timestamp,
         limits: &Limits,
     ) -> Option<Vec<&ConsumerEntry>> {
-        match &event.readership {
-            Readership::Consumers(ids) => {
+        match &event.audience {
+            Audience::Consumers(ids) => {
                 Some(ids.iter().filter_map(|id| self.consumers.get(id)).map(|entry| &**entry).collect())
             }
-            Readership::Area(narrowing) => Some(self.announced_to(event, entailed, narrowing, now, limits)),
-            Readership::All | Readership::Owner(_) => None,
+            Audience::Area(narrowing) => Some(self.announced_to(event, entailed, narrowing, now, limits)),
+            Audience::All | Audience::Owner(_) => None,
         }
     }
 
@@ -57,14 +57,15 @@ impl Snapshot {
     ) -> Vec<&ConsumerEntry> {
         let Some((area, source)) = area_of(event).zip(self.sources.get(&event.source)) else { return Vec::new() };
         let Ok(narrowing) = compile(source, narrowing.clone(), &limits.for_stored_data()) else { return Vec::new() };
-        let mut purse = Purse::new(limits);
+        let mut purse = OwnerBudgets::new(limits);
         let mut is_for = |consumer: &ConsumerEntry| {
             let way = self.way(source, None, consumer);
-            let hidden = way.hidden_from((&source.stamp, &narrowing));
+            let hidden = way.hidden_from((&source.meta, &narrowing));
             let situation = way.situation(entailed.into(), Some(now));
             let is_in_area = consumer.spec.party.facts.place().is_some_and(|place| place.intersects(&area));
-            let holds = || narrowing.party.constraint.iter().all(|it| it.allows_without(hidden, &situation));
-            is_in_area && purse.evaluate(&source.stamp.owner, holds) == Ok(true)
+            let holds =
+                || narrowing.party.constraint.iter().all(|it| it.allows_with_hidden_parties(hidden, &situation));
+            is_in_area && purse.evaluate(&source.meta.owner, holds) == Ok(true)
         };
         let near = self.located.near(&area).into_iter().filter_map(|key| self.consumers.by_key(key));
         near.map(|entry| &**entry).filter(|consumer| is_for(consumer)).collect()

@@ -50,7 +50,7 @@ impl<T: Copy + Ord + Hash> AreaTree<T> {
         let file = |[west, south, east, north]: [f64; 4]| {
             Filed::new(Rectangle::from_corners([west, south], [east, north]), (thing, self.insertions))
         };
-        self.merge(place.boxes().into_iter().map(file).collect(), RATIO);
+        self.merge(place.bounding_boxes().into_iter().map(file).collect(), RATIO);
     }
 
     pub fn remove(&mut self, thing: T) {
@@ -81,7 +81,7 @@ impl<T: Copy + Ord + Hash> AreaTree<T> {
     /// Each once, in order. All whose places intersect this one are among them.
     pub fn near(&self, place: &Place) -> Vec<T> {
         let mut found = Vec::new();
-        for [west, south, east, north] in place.boxes() {
+        for [west, south, east, north] in place.bounding_boxes() {
             let wanted = AABB::from_corners([west, south], [east, north]);
             let filed = self.trees.iter().flat_map(|tree| tree.locate_in_envelope_intersecting(wanted));
             found.extend(filed.filter(|filed| self.is_alive(filed)).map(|filed| filed.data.0));

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::member::decode;
-use super::{AnyMember, Composer, Member, Need, Reference};
+use super::{AnyMember, CompiledComposition, EntryReference, Member, ReferenceRule};
 use crate::engine::reasoning::Document;
 use crate::engine::schema::Vocabulary;
 use crate::model::{
-    Call, Consumer, Content, Error, Id, Kind, Limits, Password, Peer, PrincipalRecord, Publisher, Result, Source,
-    Stamp, StandingQuery, Subscriber, Subscription, Tidings,
+    Consumer, Content, DeclarationSet, EntryMetadata, Error, Id, Kind, LastCall, Limits, Password, Peer,
+    PrincipalRecord, Publisher, Result, Source, StandingQuery, Subscriber, Subscription,
 };
 
 /// An entry's content, compiled.
 #[derive(Clone)]
-pub enum Item {
+pub enum EntryContent {
     /// With its text, which a snapshot does not keep.
     Document(Arc<Document>, Content),
     Vocabulary(Arc<Vocabulary>),
@@ -25,28 +25,28 @@ pub enum Item {
     Consumer(Member<Consumer>),
     Subscription(Member<Subscription>),
     Query(StandingQuery),
-    Composition(Composer),
+    Composition(CompiledComposition),
     Principal(PrincipalRecord),
-    Calls(Vec<Call>),
+    Calls(Vec<LastCall>),
     Password(Password),
     Peer(Box<Peer>),
-    Tidings(Arc<Tidings>),
+    Declarations(Arc<DeclarationSet>),
 }
 
 #[derive(Clone)]
-pub struct Change {
+pub struct RegistryChange {
     pub kind: Kind,
-    pub stamp: Stamp,
+    pub meta: EntryMetadata,
     /// `None` deletes the entry.
-    pub item: Option<Item>,
+    pub content: Option<EntryContent>,
 }
 
 fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(Error::internal)
 }
 
-impl Item {
-    pub fn member(&self) -> Option<&dyn AnyMember> {
+impl EntryContent {
+    pub fn as_member(&self) -> Option<&dyn AnyMember> {
         Some(match self {
             Self::Publisher(member) => member,
             Self::Source(member) => member,
@@ -60,7 +60,7 @@ impl Item {
             | Self::Principal(_)
             | Self::Calls(_)
             | Self::Peer(_)
-            | Self::Tidings(_)
+            | Self::Declarations(_)
             | Self::Password(_) => {
                 return None;
             }
@@ -68,16 +68,20 @@ impl Item {
     }
 
     /// The other entries that it names.
-    pub fn references(&self) -> Vec<Reference> {
+    pub fn references(&self) -> Vec<EntryReference> {
         match self {
             Self::Vocabulary(vocabulary) => {
-                Reference::each("schema", Kind::Vocabulary, Need::Exists, vocabulary.spec.imports.keys()).collect()
+                EntryReference::each("schema", Kind::Vocabulary, ReferenceRule::Exists, vocabulary.spec.imports.keys())
+                    .collect()
             }
-            Self::Query(query) => Reference::each("consumer", Kind::Consumer, Need::Own, [&query.consumer]).collect(),
+            Self::Query(query) => {
+                EntryReference::each("consumer", Kind::Consumer, ReferenceRule::SameOwner, [&query.consumer]).collect()
+            }
             Self::Composition(composer) => {
-                Reference::each("notify", Kind::Consumer, Need::Own, &composer.spec.notify).collect()
+                EntryReference::each("notify", Kind::Consumer, ReferenceRule::SameOwner, &composer.spec.notify)
+                    .collect()
             }
-            other => other.member().map(AnyMember::references).unwrap_or_default(),
+            other => other.as_member().map(AnyMember::references).unwrap_or_default(),
         }
     }
 
@@ -89,10 +93,10 @@ impl Item {
             Self::Composition(composer) => serde_json::to_vec(&composer.spec),
             Self::Principal(record) => serde_json::to_vec(record),
             Self::Peer(peer) => serde_json::to_vec(peer),
-            Self::Tidings(tidings) => serde_json::to_vec(&tidings.texts()),
+            Self::Declarations(tidings) => serde_json::to_vec(&tidings.texts()),
             Self::Calls(calls) => serde_json::to_vec(calls),
             Self::Password(password) => serde_json::to_vec(password),
-            other => other.member().ok_or_else(|| Error::internal("an entry of no kind"))?.encode(),
+            other => other.as_member().ok_or_else(|| Error::internal("an entry of no kind"))?.encode(),
         };
         Ok(Content::new("application/json", json.map_err(Error::internal)?))
     }
@@ -111,11 +115,11 @@ impl Item {
             Kind::Consumer => decode::<Consumer>(id, bytes, limits),
             Kind::Subscription => decode::<Subscription>(id, bytes, limits),
             Kind::Query => json(bytes).map(Self::Query),
-            Kind::Composition => Composer::compile(id, json(bytes)?, limits).map(Self::Composition),
+            Kind::Composition => CompiledComposition::compile(id, json(bytes)?, limits).map(Self::Composition),
             Kind::Principal => json(bytes).map(Self::Principal),
             Kind::Password => json(bytes).map(Self::Password),
             Kind::Peer => json(bytes).map(Self::Peer),
-            Kind::Tidings => Ok(Self::Tidings(Tidings::from_iter(json::<Vec<_>>(bytes)?).into())),
+            Kind::Declarations => Ok(Self::Declarations(DeclarationSet::from_iter(json::<Vec<_>>(bytes)?).into())),
             Kind::Calls => json(bytes).map(Self::Calls),
         }
     }

@@ -10,11 +10,11 @@ use super::notices::notice;
 use super::snapshot::any;
 use super::subscriptions::SubscriptionEntry;
 use super::way::{SourceEntry, Way};
-use super::{Journal, Seen, Snapshot};
+use super::{Journal, Snapshot, VisibleRegistry};
 
-use crate::engine::budget::Purse;
-use crate::engine::filter::{Extent, Given, Region};
-use crate::model::{EventKind, Id, Json, Key, Label, Limits, Period, Result, Status, Whence, now};
+use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::{Availability, Extent, Region};
+use crate::model::{EventKind, Id, Json, Key, Label, Limits, Period, RemoteSource, Result, Status, now};
 
 /// A page ends here even if it is short.
 const MAX_TRIED: usize = 100_000;
@@ -47,9 +47,9 @@ pub struct Demand {
 
 impl Way<'_> {
     /// A region that holds all of the offer that may take this way.
-    fn region(&self, purse: &mut Purse<'_>) -> Region {
+    fn region(&self, purse: &mut OwnerBudgets<'_>) -> Region {
         let source = &self.source.spec;
-        let situation = self.situation(Given::Pending, None);
+        let situation = self.situation(Availability::Pending, None);
         let outline = source.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|it| &it.outline);
         let offer = source.plan.offer.as_ref().map(|offer| (any(self.source), offer));
         let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_deref()?)));
@@ -58,21 +58,26 @@ impl Way<'_> {
             .into_iter()
             .chain(filter)
             .chain(self.constraints())
-            .filter(|(_, it)| it.paths.fits(source.vocabulary.as_ref()));
+            .filter(|(_, it)| it.paths.applies_to_vocabulary(source.vocabulary.as_ref()));
         conditions.fold(Region::everything(), |region, (author, condition)| {
-            let situation = situation.without(self.hidden_from(author), Given::Pending);
+            let situation = situation.with_hidden_parties_as(self.hidden_from(author), Availability::Pending);
             purse.evaluate(&author.0.owner, || condition.narrow(&region, &situation, outline)).unwrap_or(region)
         })
     }
 }
 
-impl Seen<'_> {
+impl VisibleRegistry<'_> {
     /// Over the routes that the reader sees. `None` if none lets anything of the offer through.
-    fn demand(&self, source: &SourceEntry, subscription: &SubscriptionEntry, purse: &mut Purse<'_>) -> Option<Demand> {
+    fn demand(
+        &self,
+        source: &SourceEntry,
+        subscription: &SubscriptionEntry,
+        purse: &mut OwnerBudgets<'_>,
+    ) -> Option<Demand> {
         let snapshot = self.snapshot;
         let spec = &subscription.spec;
-        let is_its_origin = |whence: &Whence| subscription.stamp.owner.peer().as_ref() == Some(&whence.node);
-        if !spec.listens_to(&source.stamp.id) || source.spec.mirrors.as_deref().is_some_and(is_its_origin) {
+        let is_its_origin = |whence: &RemoteSource| subscription.meta.owner.peer().as_ref() == Some(&whence.node);
+        if !spec.listens_to(&source.meta.id) || source.spec.mirrors.as_deref().is_some_and(is_its_origin) {
             return None;
         }
         let mut all = Region::default();
@@ -83,13 +88,13 @@ impl Seen<'_> {
             let is_open = self.reader.passes(&way.label()) && way.has_active_source() && way.is_route(purse);
             let Some(region) = is_open.then(|| way.region(purse)).filter(|region| !region.is_empty()) else { continue };
             all = all.or(region);
-            label = snapshot.join(&label, &way.label());
+            label = snapshot.join_labels(&label, &way.label());
             addresses.extend(way.address_for(self.reader.name));
         }
         (!all.is_empty()).then(|| Demand {
-            source: source.stamp.id.clone(),
-            subscription: subscription.stamp.id.clone(),
-            wants: all.hull(),
+            source: source.meta.id.clone(),
+            subscription: subscription.meta.id.clone(),
+            wants: all.field_extents(),
             qos: spec.extras().qos.as_ref().map(Json::value),
             area: spec.extras().area.as_ref().map(Json::value),
             max_age: spec.extras().max_age.as_ref().map(Period::to_string),
@@ -109,11 +114,11 @@ impl Seen<'_> {
         limits: &Limits,
     ) -> Result<(Vec<Demand>, Option<Id>)> {
         let source = self.snapshot.sources.require(source)?;
-        let mut purse = Purse::new(limits);
+        let mut purse = OwnerBudgets::new(limits);
         let now = now();
         let mut found = Vec::new();
         let mut last = None::<&Id>;
-        for (tried, subscription) in self.snapshot.subscriptions.shelf.after(after).enumerate() {
+        for (tried, subscription) in self.snapshot.subscriptions.table.iter_after(after).enumerate() {
             let demand = (subscription.spec.status(now) == Status::Active)
                 .then(|| self.demand(source, subscription, &mut purse))
                 .flatten();
@@ -121,7 +126,7 @@ impl Seen<'_> {
                 return Ok((found, last.cloned()));
             }
             found.extend(demand);
-            last = Some(&subscription.stamp.id);
+            last = Some(&subscription.meta.id);
         }
         Ok((found, None))
     }
@@ -135,7 +140,7 @@ impl Snapshot {
         source: Key,
         subscription: Key,
         journal: &mut Journal,
-        purse: &mut Purse<'_>,
+        purse: &mut OwnerBudgets<'_>,
     ) {
         let Some(entry) = self.sources.by_key(source) else { return };
         let publisher = self.publisher_of(entry).map(|it| &it.spec.profile);
@@ -144,8 +149,8 @@ impl Snapshot {
         for listener in named.into_iter().filter_map(|id| self.consumers.get(id)) {
             let [old, new] = [before, self].map(|snapshot| {
                 let source = snapshot.sources.by_key(source).filter(|it| it.spec.offer.is_some())?;
-                let reader = snapshot.access.behind(&snapshot.consumers.by_key(listener.stamp.key)?.stamp);
-                snapshot.seen_by(reader).demand(source, snapshot.subscriptions.shelf.by_key(subscription)?, purse)
+                let reader = snapshot.access.entry_reader(&snapshot.consumers.by_key(listener.meta.key)?.meta);
+                snapshot.visible_to(reader).demand(source, snapshot.subscriptions.table.by_key(subscription)?, purse)
             });
             let (kind, demand) = match (old, new) {
                 (None, Some(is)) => (EventKind::DemandAdded, is),

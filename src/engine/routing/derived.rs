@@ -4,13 +4,13 @@ use smallvec::{SmallVec, smallvec};
 
 use super::understanding::Understood;
 use super::way::{SourceEntry, Way};
-use super::{Routed, Snapshot};
+use super::{RoutedEvent, Snapshot};
 use crate::engine::access::{Cleared, clear_match, clear_route};
-use crate::engine::budget::Purse;
-use crate::engine::filter::{Filter, Given, Root};
+use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::{Availability, Filter, PathRoot};
 use crate::engine::patterns;
 use crate::engine::reasoning::Entailed;
-use crate::model::{Ancestor, Event, EventKind, Id, Limits, Lineage, Notification, Owner, Readership, Result};
+use crate::model::{Ancestor, Audience, Event, EventKind, Id, Limits, Lineage, Notification, Owner, Result};
 
 /// Of one owner's pairs of a consumer and a subscriber, which are tried for each event as it is published.
 const MAX_RECEIVERS_TRIED: usize = 1000;
@@ -24,7 +24,11 @@ pub(super) struct Origin<'a> {
 
 impl Origin<'_> {
     /// What came through the source, as constraints see it: the `event`'s `own` content, unless it is derived. `None` if that is gone.
-    pub fn published<'e>(&'e self, event: &Event, own: Given<&'e Entailed>) -> Option<Given<&'e Entailed>> {
+    pub fn published<'e>(
+        &'e self,
+        event: &Event,
+        own: Availability<&'e Entailed>,
+    ) -> Option<Availability<&'e Entailed>> {
         match event.lineage {
             Some(_) => self.ancestor.as_ref().map(|understood| understood.entailed.as_ref().into()),
             None => Some(own),
@@ -46,7 +50,7 @@ impl Snapshot {
         self.constraints_of(&ancestor.source).any(Filter::reads_the_event)
     }
 
-    /// The events that routing a derived one needs, as its [`ancestors`](Routed::ancestors).
+    /// The events that routing a derived one needs, as its [`ancestors`](RoutedEvent::ancestors).
     pub fn ancestors_needed<'a>(&'a self, event: &'a Event) -> impl Iterator<Item = &'a Id> {
         let all = event.lineage.iter().flat_map(|lineage| &lineage.ancestors);
         all.filter(|ancestor| self.is_read(ancestor)).map(|ancestor| &ancestor.event)
@@ -62,12 +66,12 @@ impl Snapshot {
         let Some(lineage) = &event.lineage else {
             return Some(smallvec![Origin { source: self.sources.get(&event.source)?, ancestor: None }]);
         };
-        let is_whole = !lineage.ancestors.is_empty() && !self.lacks_a_source(lineage);
+        let is_whole = !lineage.ancestors.is_empty() && !self.has_deleted_source(lineage);
         is_whole.then(|| self.remaining_origins(lineage, ancestors, limits))
     }
 
-    pub fn lacks_a_source(&self, lineage: &Lineage) -> bool {
-        lineage.flows().any(|(source, _)| self.sources.get(source).is_none())
+    pub fn has_deleted_source(&self, lineage: &Lineage) -> bool {
+        lineage.sources_and_vocabularies().any(|(source, _)| self.sources.get(source).is_none())
     }
 
     /// Those whose sources have not been deleted.
@@ -76,11 +80,11 @@ impl Snapshot {
         for ancestor in &lineage.ancestors {
             let Some(source) = self.sources.get(&ancestor.source) else { continue };
             let is_read = self.is_read(ancestor);
-            if is_read || origins.last().is_none_or(|last| last.source.stamp.key != source.stamp.key) {
+            if is_read || origins.last().is_none_or(|last| last.source.meta.key != source.meta.key) {
                 let published = ancestors.iter().find(|event| is_read && event.id == ancestor.event);
                 origins.push(Origin {
                     source,
-                    ancestor: published.and_then(|event| self.understand(event, None, limits).ok()).map(Box::new),
+                    ancestor: published.and_then(|event| self.parse_and_reason(event, None, limits).ok()).map(Box::new),
                 });
             }
         }
@@ -88,14 +92,14 @@ impl Snapshot {
     }
 
     /// The news that an event contradicts the knowledge, routed.
-    pub(super) fn inconsistency_of(&self, routed: &Routed, limits: &Limits) -> Option<Box<Routed>> {
+    pub(super) fn inconsistency_of(&self, routed: &RoutedEvent, limits: &Limits) -> Option<Box<RoutedEvent>> {
         let cause = &routed.event;
         let contradictions = routed.entailed()?.contradictions();
-        if contradictions.is_empty() || cause.kind == EventKind::Inconsistency || cause.readership.is_direct() {
+        if contradictions.is_empty() || cause.kind == EventKind::Inconsistency || cause.audience.is_direct() {
             return None;
         }
-        let news = patterns::inconsistency(cause, contradictions).and_then(|event| {
-            let mut news = Routed::new(event, None);
+        let news = patterns::inconsistency_event(cause, contradictions).and_then(|event| {
+            let mut news = RoutedEvent::new(event, None);
             news.ancestors = routed.ancestors.iter().chain([cause]).cloned().collect();
             self.route_derived(&mut news, limits)?;
             Ok(Box::new(news))
@@ -107,11 +111,11 @@ impl Snapshot {
     }
 
     /// Reasons over it, labels it and routes it.
-    pub fn route_derived(&self, routed: &mut Routed, limits: &Limits) -> Result<()> {
-        routed.understood = (routed.event.kind != EventKind::Match)
-            .then(|| self.understand(&routed.event, None, limits))
+    pub fn route_derived(&self, routed: &mut RoutedEvent, limits: &Limits) -> Result<()> {
+        routed.reasoned = (routed.event.kind != EventKind::Match)
+            .then(|| self.parse_and_reason(&routed.event, None, limits))
             .transpose()?;
-        routed.event.label = self.label_event(&routed.event, routed.understood.as_ref());
+        routed.event.label = self.event_label(&routed.event, routed.reasoned.as_ref());
         self.route(routed, limits)
     }
 
@@ -119,33 +123,33 @@ impl Snapshot {
     /// row may have waited long.
     pub(super) fn send_match(
         &self,
-        Routed { event, ancestors, found_by, .. }: &Routed,
+        RoutedEvent { event, ancestors, found_by, .. }: &RoutedEvent,
         limits: &Limits,
     ) -> Vec<Cleared<Notification>> {
-        let (Some(subscription), Readership::Consumers(ids), Some(lineage)) =
-            (found_by, &event.readership, &event.lineage)
+        let (Some(subscription), Audience::Consumers(ids), Some(lineage)) = (found_by, &event.audience, &event.lineage)
         else {
             return Vec::new();
         };
         let origins = self.remaining_origins(lineage, ancestors, limits);
         let notification = Notification {
-            expires: subscription.spec.end_of(event),
-            ..Notification::of(event, &subscription.stamp.owner)
+            expires: subscription.spec.expiry_of(event),
+            ..Notification::for_event(event, &subscription.meta.owner)
         };
-        let mut purse = Purse::new(limits);
+        let mut purse = OwnerBudgets::new(limits);
         let consumers = ids.iter().filter_map(|id| self.consumers.get(id)).filter(|consumer| {
             let lets_out = |origin: &Origin<'_>| {
                 let way = self.way(origin.source, Some(subscription), consumer);
-                way.producers_objection(origin.published(event, Given::Absent), event.received, &mut purse).is_none()
+                way.producers_objection(origin.published(event, Availability::Absent), event.received, &mut purse)
+                    .is_none()
             };
             self.delivers_to(subscription, consumer) && origins.iter().all(lets_out)
         });
         // A search that gets no more rows, as its readers are shut out, cannot say that none has come.
-        let is_absence = subscription.spec.plan.pattern.as_ref().is_some_and(|it| it.recognition.absence.is_some());
+        let is_absence = subscription.spec.plan.pattern.as_ref().is_some_and(|it| it.definition.absence.is_some());
         consumers
             .filter_map(|consumer| match is_absence {
-                true => clear_route(notification.clone(), Some(&subscription.stamp), &consumer.stamp, &self.access),
-                false => clear_match(notification.clone(), &subscription.stamp, &consumer.stamp, &self.access),
+                true => clear_route(notification.clone(), Some(&subscription.meta), &consumer.meta, &self.access),
+                false => clear_match(notification.clone(), &subscription.meta, &consumer.meta, &self.access),
             })
             .collect()
     }
@@ -159,17 +163,18 @@ impl Snapshot {
         ancestors: &[Event],
         limits: &Limits,
     ) -> bool {
-        let heritage = event.heritage();
-        let constraints: Vec<_> = heritage.flows().flat_map(|(source, _)| self.constraints_of(source)).collect();
+        let heritage = event.lineage_to_pass_on();
+        let constraints: Vec<_> =
+            heritage.sources_and_vocabularies().flat_map(|(source, _)| self.constraints_of(source)).collect();
         if constraints.is_empty() {
             return true;
         }
-        let (Some(origins), mut purse) = (self.origins(event, ancestors, limits), Purse::new(limits)) else {
+        let (Some(origins), mut purse) = (self.origins(event, ancestors, limits), OwnerBudgets::new(limits)) else {
             return false;
         };
-        let asks_for_one = constraints.iter().any(|constraint| constraint.paths.mentions(Root::Subscriber));
+        let asks_for_one = constraints.iter().any(|constraint| constraint.paths.mentions(PathRoot::Subscriber));
         let subscribers =
-            self.subscribers.iter().take_while(|_| asks_for_one).filter(|entry| entry.stamp.owner == *owner);
+            self.subscribers.iter().take_while(|_| asks_for_one).filter(|entry| entry.meta.owner == *owner);
         let subscribers: Vec<_> = subscribers.map(|entry| Some(&**entry)).chain([None]).collect();
         let pairs = self
             .consumers_owned_by(owner)

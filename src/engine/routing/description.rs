@@ -10,27 +10,27 @@ use oxigraph::model::{Literal, NamedNode, Term};
 use spargebra::algebra::GraphPattern;
 use spargebra::term::{NamedNodePattern, TermPattern};
 
-use super::{AnyMember, RouteQuery, Seen};
+use super::{AnyMember, RouteQuery, VisibleRegistry};
 use crate::engine::budget;
 use crate::engine::graph::vocabulary::iri;
-use crate::engine::graph::{Hashed, Statements};
+use crate::engine::graph::{HashedTerm, Statements};
 use crate::engine::reasoning::Knowledge;
 use crate::engine::scalar::{Place, Scalar};
 use crate::engine::schema::Lifter;
 use crate::engine::sparql::walk::Node;
 use crate::engine::sparql::{self, pattern_mut};
-use crate::model::{Content, Error, Id, Kind, Label, Limits, Recipients, Result, Stamp, now};
+use crate::model::{Content, EntryMetadata, Error, Id, Kind, Label, Limits, Recipients, Result, now};
 
 const TERMS: &str = "urn:infod:";
 /// What describing a triple costs of the query's budget.
 const STEPS_PER_TRIPLE: u64 = 10;
 
-impl Seen<'_> {
+impl VisibleRegistry<'_> {
     /// Answers a query in a format that `accept` allows. Entries are named by their URLs below `base`. With `all_routes`,
     /// the graph has routes in which the reader has no part.
     ///
     /// The label is the join of those of all that the query could read.
-    pub fn answer(
+    pub fn answer_sparql(
         &self,
         text: &str,
         accept: &str,
@@ -101,7 +101,7 @@ impl Asked {
 }
 
 struct Describer<'a> {
-    seen: Seen<'a>,
+    seen: VisibleRegistry<'a>,
     label: Label,
     base: &'a str,
     asked: Asked,
@@ -120,7 +120,7 @@ fn class_name(kind: Kind) -> &'static str {
         Kind::Query => "StandingQuery",
         Kind::Composition => "Composition",
         Kind::Principal | Kind::Calls | Kind::Password => "Principal",
-        Kind::Peer | Kind::Tidings => "Peer",
+        Kind::Peer | Kind::Declarations => "Peer",
     }
 }
 
@@ -130,31 +130,31 @@ impl Describer<'_> {
         NamedNode::new_unchecked(format!("{}{path}/{id}", self.base))
     }
 
-    fn push(&mut self, subject: &Hashed, predicate: Hashed, object: Hashed) {
+    fn push(&mut self, subject: &HashedTerm, predicate: HashedTerm, object: HashedTerm) {
         budget::charge(STEPS_PER_TRIPLE);
         self.statements.push([subject.clone(), predicate, object]);
     }
 
-    fn class(&mut self, subject: &Hashed, name: &str) {
+    fn class(&mut self, subject: &HashedTerm, name: &str) {
         if self.asked.any_class || self.asked.has(name) {
-            self.push(subject, Hashed::new(rdf::TYPE), iri(&format!("{TERMS}{name}")));
+            self.push(subject, HashedTerm::new(rdf::TYPE), iri(&format!("{TERMS}{name}")));
         }
     }
 
-    fn state<T: Into<Term>>(&mut self, subject: &Hashed, name: &str, objects: impl IntoIterator<Item = T>) {
+    fn state<T: Into<Term>>(&mut self, subject: &HashedTerm, name: &str, objects: impl IntoIterator<Item = T>) {
         if self.asked.has(name) {
             for object in objects {
-                self.push(subject, iri(&format!("{TERMS}{name}")), Hashed::new(object));
+                self.push(subject, iri(&format!("{TERMS}{name}")), HashedTerm::new(object));
             }
         }
     }
 
-    fn texts<T: AsRef<str>>(&mut self, subject: &Hashed, name: &str, texts: impl IntoIterator<Item = T>) {
+    fn texts<T: AsRef<str>>(&mut self, subject: &HashedTerm, name: &str, texts: impl IntoIterator<Item = T>) {
         let charged = texts.into_iter().inspect(|text| budget::charge_bytes(text.as_ref().len()));
         self.state(subject, name, charged.map(|text| Literal::from(text.as_ref())));
     }
 
-    fn links<'i>(&mut self, subject: &Hashed, name: &str, kind: Kind, ids: impl IntoIterator<Item = &'i Id>) {
+    fn links<'i>(&mut self, subject: &HashedTerm, name: &str, kind: Kind, ids: impl IntoIterator<Item = &'i Id>) {
         let urls: Vec<_> = ids.into_iter().filter(|_| self.asked.has(name)).map(|id| self.url(kind, id)).collect();
         self.state(subject, name, urls);
     }
@@ -163,32 +163,38 @@ impl Describer<'_> {
     fn admit(&mut self, label: &Label) -> bool {
         let passes = self.seen.reader.passes(label);
         if passes {
-            self.label = self.seen.snapshot.join(&self.label, label);
+            self.label = self.seen.snapshot.join_labels(&self.label, label);
         }
         passes
     }
 
-    fn entry(&mut self, kind: Kind, stamp: &Stamp, name: &Option<String>, description: &Option<String>) -> Hashed {
-        let node = Hashed::new(self.url(kind, &stamp.id));
+    fn entry(
+        &mut self,
+        kind: Kind,
+        meta: &EntryMetadata,
+        name: &Option<String>,
+        description: &Option<String>,
+    ) -> HashedTerm {
+        let node = HashedTerm::new(self.url(kind, &meta.id));
         self.class(&node, class_name(kind));
         self.class(&node, "Entry");
-        self.texts(&node, "id", [stamp.id.as_str()]);
-        self.texts(&node, "owner", [stamp.owner.as_str()]);
+        self.texts(&node, "id", [meta.id.as_str()]);
+        self.texts(&node, "owner", [meta.owner.as_str()]);
         self.texts(&node, "name", name);
         self.texts(&node, "description", description);
-        self.texts(&node, "classification", &stamp.label.classification);
-        self.texts(&node, "label", (!stamp.label.is_empty()).then(|| stamp.label.json()));
+        self.texts(&node, "classification", &meta.label.classification);
+        self.texts(&node, "label", (!meta.label.is_empty()).then(|| meta.label.json()));
         node
     }
 
     fn describe(&mut self, all_routes: bool, limits: &Limits) -> Result<()> {
         let snapshot = self.seen.snapshot;
         for entry in snapshot.vocabularies.iter() {
-            if !self.admit(&entry.stamp.label) {
+            if !self.admit(&entry.meta.label) {
                 continue;
             }
             let spec = &entry.spec.spec;
-            let node = self.entry(Kind::Vocabulary, &entry.stamp, &spec.name, &spec.description);
+            let node = self.entry(Kind::Vocabulary, &entry.meta, &spec.name, &spec.description);
             self.texts(&node, "kind", [spec.kind.to_string()]);
             self.texts(&node, "language", serde_json::json!(spec.language).as_str());
             self.state(&node, "attested", [Literal::from(spec.attested)]);
@@ -196,28 +202,28 @@ impl Describer<'_> {
             self.links(&node, "imports", Kind::Vocabulary, spec.imports.keys());
         }
         for entry in snapshot.queries.iter() {
-            if !self.admit(&entry.stamp.label) {
+            if !self.admit(&entry.meta.label) {
                 continue;
             }
-            let node = self.entry(Kind::Query, &entry.stamp, &entry.spec.name, &entry.spec.description);
+            let node = self.entry(Kind::Query, &entry.meta, &entry.spec.name, &entry.spec.description);
             self.texts(&node, "sparql", &entry.spec.sparql);
             self.links(&node, "consumer", Kind::Consumer, [&entry.spec.consumer]);
         }
-        for entry in snapshot.compositions.shelf.iter() {
+        for entry in snapshot.compositions.table.iter() {
             if !self.admit(&snapshot.composition_label(entry)) {
                 continue;
             }
             let spec = &entry.spec.spec;
-            let node = self.entry(Kind::Composition, &entry.stamp, &spec.name, &spec.description);
+            let node = self.entry(Kind::Composition, &entry.meta, &spec.name, &spec.description);
             self.texts(&node, "sparql", [&spec.construct]);
             self.links(&node, "notify", Kind::Consumer, &spec.notify);
         }
-        for (kind, stamp, member) in snapshot.members() {
-            if !self.admit(&snapshot.member_label(stamp, member)) {
+        for (kind, meta, member) in snapshot.members() {
+            if !self.admit(&snapshot.member_label(meta, member)) {
                 continue;
             }
-            let node = self.member(kind, stamp, member);
-            self.details(&node, kind, &stamp.id);
+            let node = self.member(kind, meta, member);
+            self.details(&node, kind, &meta.id);
         }
         // There may be far more of these than of entries.
         if self.asked.terms.contains("Route") {
@@ -226,9 +232,9 @@ impl Describer<'_> {
         Ok(())
     }
 
-    fn member(&mut self, kind: Kind, stamp: &Stamp, member: &dyn AnyMember) -> Hashed {
+    fn member(&mut self, kind: Kind, meta: &EntryMetadata, member: &dyn AnyMember) -> HashedTerm {
         let profile = member.profile();
-        let node = self.entry(kind, stamp, &profile.name, &profile.description);
+        let node = self.entry(kind, meta, &profile.name, &profile.description);
         self.state(&node, "location", member.party().facts.location().into_iter().map(|place| place.to_literal()));
         self.texts(&node, "constraint", &profile.constraint);
         self.links(&node, "notify", Kind::Consumer, &profile.notify);
@@ -236,10 +242,10 @@ impl Describer<'_> {
             return node;
         }
         for (id, record) in profile.properties.iter() {
-            if !self.admit(&self.seen.snapshot.with_vocabularies(&Label::default(), [id])) {
+            if !self.admit(&self.seen.snapshot.join_vocabulary_labels(&Label::default(), [id])) {
                 continue;
             }
-            let prefix = format!("p{}-{id}-", stamp.key.0);
+            let prefix = format!("p{}-{id}-", meta.key.0);
             let before = self.statements.len();
             let record = record.value().as_object().cloned().unwrap_or_default();
             let instance =
@@ -250,7 +256,7 @@ impl Describer<'_> {
         node
     }
 
-    fn details(&mut self, node: &Hashed, kind: Kind, id: &Id) {
+    fn details(&mut self, node: &HashedTerm, kind: Kind, id: &Id) {
         let snapshot = self.seen.snapshot;
         match kind {
             Kind::Source if let Some(source) = snapshot.sources.get(id).map(|entry| &entry.spec) => {
@@ -263,7 +269,7 @@ impl Describer<'_> {
                 self.state(node, "direct", [Literal::from(consumer.direct)]);
             }
             Kind::Subscription
-                if let Some(subscription) = snapshot.subscriptions.shelf.get(id).map(|entry| &entry.spec) =>
+                if let Some(subscription) = snapshot.subscriptions.table.get(id).map(|entry| &entry.spec) =>
             {
                 self.links(node, "subscriber", Kind::Subscriber, &subscription.subscriber);
                 self.links(node, "vocabulary", Kind::Vocabulary, &subscription.vocabulary);
@@ -292,7 +298,7 @@ impl Describer<'_> {
     }
 
     fn routes(&mut self, of_anyone: bool, limits: &Limits) -> Result<()> {
-        let mut query = RouteQuery { most: usize::MAX, of_anyone, ..RouteQuery::default() };
+        let mut query = RouteQuery { limit: usize::MAX, includes_all_owners: of_anyone, ..RouteQuery::default() };
         loop {
             let (routes, next) = self.seen.routes(&query, limits)?;
             for route in routes {

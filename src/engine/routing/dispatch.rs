@@ -7,16 +7,16 @@ use super::sending::Dispatch;
 use super::subscriptions::{SubscriptionEntry, Subscriptions};
 use super::understanding::area_of;
 use super::way::ConsumerEntry;
-use super::{Routed, Snapshot};
+use super::{RoutedEvent, Snapshot};
 use crate::engine::access::Cleared;
-use crate::engine::budget::Purse;
-use crate::engine::filter::Given;
-use crate::engine::matching::Audience;
+use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::Availability;
+use crate::engine::matching::Eligibility;
 use crate::engine::reasoning::Entailed;
 use crate::engine::xpath::{Document, XPath};
 use crate::model::{
-    Entry, Event, EventKind, Key, Limits, Notification, Obstacle, Owner, Position, Readership, Result, Status,
-    Timestamp, Topics,
+    Audience, Entry, Event, EventKind, Key, Limits, Notification, Obstacle, Owner, Position, Result, Status, Timestamp,
+    Topics,
 };
 
 /// Which subscriptions and consumers an event is tried on, and when.
@@ -34,17 +34,17 @@ const UNREADABLE: &str = "the event can no longer be reasoned over, so it is not
 
 impl Reach<'_> {
     /// Whether the event is to be tried on the subscription.
-    fn admits(&self, entry @ Entry { stamp, spec }: &SubscriptionEntry, event: &Event) -> bool {
+    fn admits(&self, entry @ Entry { meta, spec }: &SubscriptionEntry, event: &Event) -> bool {
         let is_its_turn = self.is_past || !(spec.extras().is_replaying && is_replayed(event, spec));
         is_its_turn
-            && self.owner.is_none_or(|owner| *owner == stamp.owner)
+            && self.owner.is_none_or(|owner| *owner == meta.owner)
             && obstacles_to(entry, event, self.now).next().is_none()
     }
 }
 
 /// What keeps a subscription from hearing an event, whatever its content.
 pub(super) fn obstacles_to(
-    Entry { stamp, spec }: &SubscriptionEntry,
+    Entry { meta, spec }: &SubscriptionEntry,
     event: &Event,
     now: Timestamp,
 ) -> impl Iterator<Item = Obstacle> {
@@ -55,7 +55,7 @@ pub(super) fn obstacles_to(
     let is_fresh = spec.too_old_at(event).is_none_or(|end| end > now) || spec.plan.pattern.is_some();
     let checks = [
         (Obstacle::Subscription, spec.status(now) == Status::Active),
-        (Obstacle::Address, !matches!(&event.readership, Readership::Owner(owner) if *owner != stamp.owner)),
+        (Obstacle::Address, !matches!(&event.audience, Audience::Owner(owner) if *owner != meta.owner)),
         (Obstacle::Source, is_of_its_sources),
         (Obstacle::Topic, spec.plan.topics.as_deref().is_none_or(is_on_topic)),
         (Obstacle::Time, is_fresh),
@@ -66,20 +66,20 @@ pub(super) fn obstacles_to(
 
 impl Snapshot {
     /// Finds all that an event leads to: notifications, inputs, and the news of an inconsistency.
-    pub fn route(&self, routed: &mut Routed, limits: &Limits) -> Result<()> {
+    pub fn route(&self, routed: &mut RoutedEvent, limits: &Limits) -> Result<()> {
         routed.found.clear();
         self.route_among(routed, &self.subscriptions, limits)?;
         self.feed_compositions(routed, limits)?;
-        routed.sequel.inconsistency = self.inconsistency_of(routed, limits);
+        routed.follow_ups.inconsistency = self.inconsistency_of(routed, limits);
         Ok(())
     }
 
     /// Brings up to date what was routed at an earlier position, under the same knowledge and through the same
     /// source. Only the subscriptions that were written since then are looked for.
-    pub fn reroute(&self, events: &mut [Routed], since: Position, limits: &Limits) -> Result<()> {
+    pub fn reroute(&self, events: &mut [RoutedEvent], since: Position, limits: &Limits) -> Result<()> {
         let recent = self.subscriptions.since(since);
         let is_unchanged =
-            |key: Key| self.subscriptions.shelf.by_key(key).is_some_and(|entry| entry.stamp.position <= since);
+            |key: Key| self.subscriptions.table.by_key(key).is_some_and(|entry| entry.meta.position <= since);
         for routed in events {
             let mut next = Some(routed);
             while let Some(routed) = next {
@@ -88,19 +88,19 @@ impl Snapshot {
                 if self.compositions.position.max(self.access.position) > since {
                     self.feed_compositions(routed, limits)?;
                 }
-                next = routed.sequel.inconsistency.as_deref_mut();
+                next = routed.follow_ups.inconsistency.as_deref_mut();
             }
         }
         Ok(())
     }
 
-    fn route_among(&self, routed: &mut Routed, subscriptions: &Subscriptions, limits: &Limits) -> Result<()> {
+    fn route_among(&self, routed: &mut RoutedEvent, subscriptions: &Subscriptions, limits: &Limits) -> Result<()> {
         let consumers = &|entry: &SubscriptionEntry| self.consumers_of(entry);
         let now = routed.event.received;
         self.route_within(routed, &Reach { subscriptions, owner: None, consumers, now, is_past: false }, limits)
     }
 
-    pub(super) fn route_within(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
+    pub(super) fn route_within(&self, routed: &mut RoutedEvent, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
         match routed.event.kind {
             EventKind::Match => routed.notifications = self.send_match(routed, limits),
             _ => self.dispatch(routed, reach, limits)?,
@@ -111,27 +111,27 @@ impl Snapshot {
     /// As [`Self::dispatch`], for an event that is read back from the log, under the knowledge and the labels of today.
     ///
     /// It says whether the event can still be reasoned over. One that cannot is a dead letter for all who might have got it.
-    pub(super) fn dispatch_stored(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> bool {
-        let outcome = self.understand(&routed.event, None, limits).and_then(|understood| {
-            routed.event.label = self.label_event(&routed.event, Some(&understood));
-            routed.understood = Some(understood);
+    pub(super) fn dispatch_stored(&self, routed: &mut RoutedEvent, reach: &Reach<'_>, limits: &Limits) -> bool {
+        let outcome = self.parse_and_reason(&routed.event, None, limits).and_then(|understood| {
+            routed.event.label = self.event_label(&routed.event, Some(&understood));
+            routed.reasoned = Some(understood);
             self.dispatch(routed, reach, limits)
         });
         let Err(error) = outcome else { return true };
         tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a stored event can no longer be reasoned over");
-        routed.event.label = self.label_event(&routed.event, None);
+        routed.event.label = self.event_label(&routed.event, None);
         routed.notifications = self.dead_letters_of(routed, reach, limits);
         false
     }
 
     /// They tell only that the event is there. The producers' constraints must let it out whatever it says.
-    fn dead_letters_of(&self, routed: &Routed, reach: &Reach<'_>, limits: &Limits) -> Vec<Cleared<Notification>> {
+    fn dead_letters_of(&self, routed: &RoutedEvent, reach: &Reach<'_>, limits: &Limits) -> Vec<Cleared<Notification>> {
         let event = &routed.event;
-        let mut purse = Purse::new(limits);
+        let mut purse = OwnerBudgets::new(limits);
         let mut letters = Vec::new();
         let Some(origins) = self.origins(event, &routed.ancestors, limits) else { return letters };
-        for subscription in reach.subscriptions.shelf.iter().filter(|entry| reach.admits(entry, event)) {
-            for consumer in (reach.consumers)(subscription).into_iter().filter(|it| !it.stamp.owner.is_peer()) {
+        for subscription in reach.subscriptions.table.iter().filter(|entry| reach.admits(entry, event)) {
+            for consumer in (reach.consumers)(subscription).into_iter().filter(|it| !it.meta.owner.is_peer()) {
                 let way = |source| self.way(source, Some(subscription), consumer);
                 if origins
                     .iter()
@@ -139,7 +139,8 @@ impl Snapshot {
                     && let Some(label) = way(origins[0].source).carries(&event.label)
                 {
                     let failure = Some(UNREADABLE.to_owned());
-                    let letter = Notification { label, failure, ..Notification::of(event, &subscription.stamp.owner) };
+                    let letter =
+                        Notification { label, failure, ..Notification::for_event(event, &subscription.meta.owner) };
                     letters.extend(way(origins[0].source).clear(letter));
                 }
             }
@@ -148,17 +149,26 @@ impl Snapshot {
     }
 
     /// Adds what the index finds within reach, and makes the notifications of all that was found.
-    fn dispatch(&self, routed: &mut Routed, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
-        let Routed { event, notifications, sequel, ancestors, understood, found, candidates, .. } = routed;
+    fn dispatch(&self, routed: &mut RoutedEvent, reach: &Reach<'_>, limits: &Limits) -> Result<()> {
+        let RoutedEvent {
+            event,
+            notifications,
+            follow_ups: sequel,
+            ancestors,
+            reasoned: understood,
+            found,
+            candidates,
+            ..
+        } = routed;
         let evaluated = Cell::from_mut(candidates);
         notifications.clear();
         sequel.for_patterns.clear();
         let carriers = if reach.is_past { Vec::new() } else { self.carriers(event) };
-        let has_subscriptions = !(found.is_empty() && reach.subscriptions.shelf.is_empty());
-        if !has_subscriptions && carriers.is_empty() && !event.readership.is_direct() {
+        let has_subscriptions = !(found.is_empty() && reach.subscriptions.table.is_empty());
+        if !has_subscriptions && carriers.is_empty() && !event.audience.is_direct() {
             return Ok(());
         }
-        let again = understood.is_none().then(|| self.understand(event, None, limits)).transpose()?;
+        let again = understood.is_none().then(|| self.parse_and_reason(event, None, limits)).transpose()?;
         let Some(understood) = understood.as_ref().or(again.as_ref()) else { return Ok(()) };
         let Some(origins) = self.origins(event, ancestors, limits) else { return Ok(()) };
 
@@ -170,7 +180,7 @@ impl Snapshot {
             now: reach.now,
             is_filtered: true,
             links: Vec::new(),
-            purse: Purse::new(limits),
+            purse: OwnerBudgets::new(limits),
             notifications,
             inputs: &mut sequel.for_patterns,
         };
@@ -184,14 +194,14 @@ impl Snapshot {
         let document = LazyCell::new(|| Document::parse(&xml).ok());
         let admit = |key: Key| {
             evaluated.set(evaluated.get() + 1);
-            let entry = reach.subscriptions.shelf.by_key(key)?;
-            reach.admits(entry, event).then_some(&entry.stamp.owner)
+            let entry = reach.subscriptions.table.by_key(key)?;
+            reach.admits(entry, event).then_some(&entry.meta.owner)
         };
         let scopes =
             reach.subscriptions.scopes_of(event, || area.as_ref(), understood.entailed.as_ref().map(Entailed::view));
         found.extend(reach.subscriptions.plain(&scopes).filter(|key| admit(*key).is_some()).map(|key| (key, Ok(None))));
         if let Some(entailed) = &understood.entailed {
-            let audience = Audience { scopes: &scopes, admit: &admit };
+            let audience = Eligibility { scopes: &scopes, admit: &admit };
             found.extend(reach.subscriptions.index.matches(entailed, reach.now, limits, audience));
         }
         found.sort_by_key(|(key, _)| *key);
@@ -199,15 +209,15 @@ impl Snapshot {
 
         // The index only narrows by areas and filters, and knows no XPath. What a filter asks of a party that is not known
         // yet is left to each way.
-        let mut situation = self.at_source(origins[0].source, understood, reach.now);
+        let mut situation = self.situation_at_source(origins[0].source, understood, reach.now);
         if event.lineage.is_some() {
-            situation.parties = [Given::Pending; 4];
+            situation.parties = [Availability::Pending; 4];
         }
         for (key, outcome) in found.iter() {
-            let Some(subscription) = self.subscriptions.shelf.by_key(*key) else { continue };
+            let Some(subscription) = self.subscriptions.table.by_key(*key) else { continue };
             let wants = &subscription.spec.plan;
             let is_in_area = |wanted: &_| area.as_ref().is_some_and(|area| area.intersects(wanted));
-            let holds = |xpath: &XPath| document.as_ref().is_some_and(|document| xpath.holds(document));
+            let holds = |xpath: &XPath| document.as_ref().is_some_and(|document| xpath.matches(document));
             let is_wanted = || {
                 wants.area.as_deref().is_none_or(is_in_area)
                     && wants.filter.as_ref().is_none_or(|filter| filter.matches(&situation))
@@ -220,7 +230,7 @@ impl Snapshot {
             if wants.area.is_some() {
                 LazyCell::force(&area);
             }
-            match dispatch.purse.evaluate(&subscription.stamp.owner, is_wanted) {
+            match dispatch.purse.evaluate(&subscription.meta.owner, is_wanted) {
                 Ok(false) => {}
                 Ok(true) => dispatch.send(Some(subscription), (reach.consumers)(subscription), outcome),
                 Err(overrun) => dispatch.send(Some(subscription), (reach.consumers)(subscription), &Err(overrun)),

@@ -5,9 +5,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Routed, Snapshot};
-use crate::engine::matching::Outcome;
-use crate::model::{Error, ErrorKind, Input, Key, Limits, Notification, Position, Result};
+use super::{RoutedEvent, Snapshot};
+use crate::engine::matching::MatchOutcome;
+use crate::model::{Error, ErrorKind, Key, Limits, Notification, Position, Result, StreamInput};
 
 const MAX_BYTES: usize = 256 << 20;
 /// So that one batch leaves room for the others.
@@ -20,21 +20,21 @@ static TAKEN: AtomicUsize = AtomicUsize::new(0);
 
 /// One request's part of the bound, which it has until it is dropped.
 #[derive(Default)]
-pub struct FanOut {
+pub struct FanOutBudget {
     bytes: usize,
     is_deferred: bool,
 }
 
 /// Roughly what an event's notifications and inputs take in memory.
-fn bytes_of(Routed { notifications, sequel, found, .. }: &Routed) -> usize {
+fn bytes_of(RoutedEvent { notifications, follow_ups: sequel, found, .. }: &RoutedEvent) -> usize {
     let made = notifications.iter().filter_map(|it| it.data.made());
     notifications.capacity() * size_of::<Notification>()
         + made.map(|made| made.bytes.len()).sum::<usize>()
-        + (sequel.for_patterns.capacity() + sequel.for_compositions.capacity()) * size_of::<Input>()
-        + found.capacity() * size_of::<(Key, Outcome)>()
+        + (sequel.for_patterns.capacity() + sequel.for_compositions.capacity()) * size_of::<StreamInput>()
+        + found.capacity() * size_of::<(Key, MatchOutcome)>()
 }
 
-impl FanOut {
+impl FanOutBudget {
     /// Whether some of the request's events have given up what they lead to.
     pub fn is_deferred(&self) -> bool {
         self.is_deferred
@@ -45,7 +45,7 @@ impl FanOut {
     }
 
     /// Makes room for what an event leads to, or else frees that.
-    pub fn hold(&mut self, routed: &mut Routed) {
+    pub fn reserve(&mut self, routed: &mut RoutedEvent) {
         let bytes = self.bytes + bytes_of(routed);
         let more = bytes.saturating_sub(FREE_BYTES) - self.taken();
         let take = |all: usize| (all + more <= MAX_BYTES).then_some(all + more);
@@ -54,7 +54,7 @@ impl FanOut {
             || (more > 0 && TAKEN.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_err());
         if self.is_deferred {
             routed.start_again();
-            routed.let_go();
+            routed.free_graphs();
         } else {
             self.bytes = bytes;
         }
@@ -63,7 +63,13 @@ impl FanOut {
     /// Under the log's lock, completes an event that was routed on the snapshot at `since`, with the same knowledge.
     ///
     /// That went well before, and others share the transaction, so a failure now is no fault of the request.
-    pub fn finish(&self, routed: &mut Routed, since: Position, snapshot: &Snapshot, limits: &Limits) -> Result<()> {
+    pub fn finish_routing(
+        &self,
+        routed: &mut RoutedEvent,
+        since: Position,
+        snapshot: &Snapshot,
+        limits: &Limits,
+    ) -> Result<()> {
         let outcome = match self.is_deferred {
             true => snapshot.route_derived(routed, limits),
             false if since != snapshot.position => snapshot.reroute(std::slice::from_mut(routed), since, limits),
@@ -76,7 +82,7 @@ impl FanOut {
     }
 }
 
-impl Drop for FanOut {
+impl Drop for FanOutBudget {
     fn drop(&mut self) {
         TAKEN.fetch_sub(self.taken(), Ordering::Relaxed);
     }

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::dispatch::Reach;
 use super::subscriptions::{SubscriptionEntry, Subscriptions};
-use super::{Member, Routed, Snapshot};
+use super::{Member, RoutedEvent, Snapshot};
 use crate::engine::access::{Cleared, Principal, clear};
-use crate::engine::patterns::{Fates, Horizon, Recogniser, Search};
+use crate::engine::patterns::{InputStates, PatternMatcher, SearchContext, Watermark};
 use crate::model::{
-    Bearing, Data, Error, Event, EventKind, Key, Label, Limits, NotificationId, Position, Queued, Readership, Result,
-    Subscription, Timestamp, now,
+    AccessAttributes, Audience, Error, Event, EventKind, Key, Label, Limits, NotificationData, NotificationId,
+    Position, QueuedNotification, Result, Subscription, Timestamp, now,
 };
 
 /// What one step of a replay may take, as some are taken under the log's lock.
@@ -25,15 +25,15 @@ pub(super) fn is_replayed(event: &Event, subscription: &Member<Subscription>) ->
 }
 
 /// What a query makes of one event.
-pub enum Answer {
+pub enum HistoryOutcome {
     /// The event as its consumer would get it, or the matches that it completes.
-    Found(Vec<Cleared<Queued>>),
+    Found(Vec<Cleared<QueuedNotification>>),
     /// It might have matched, and can no longer be reasoned over.
     Unreadable,
 }
 
 /// One subscription, ready to be tried on past events: for a replay, or for a query.
-pub struct Recall {
+pub struct HistoryMatcher {
     pub snapshot: Arc<Snapshot>,
     subscription: Arc<SubscriptionEntry>,
     /// An index of it alone.
@@ -41,11 +41,11 @@ pub struct Recall {
     limits: Limits,
 }
 
-impl Recall {
-    pub fn of(snapshot: Arc<Snapshot>, subscription: Key, limits: Limits) -> Option<Self> {
+impl HistoryMatcher {
+    pub fn new(snapshot: Arc<Snapshot>, subscription: Key, limits: Limits) -> Option<Self> {
         let alone = snapshot.subscriptions.only([subscription]);
         Some(Self {
-            subscription: Arc::clone(snapshot.subscriptions.shelf.by_key(subscription)?),
+            subscription: Arc::clone(snapshot.subscriptions.table.by_key(subscription)?),
             alone,
             snapshot,
             limits,
@@ -54,11 +54,11 @@ impl Recall {
 
     /// Gives it the notifications, or the inputs of a pattern, that it would have if it came at `now`.
     /// It says whether nothing kept that from being worked out.
-    fn route(&self, routed: &mut Routed, now: Timestamp) -> bool {
+    fn route(&self, routed: &mut RoutedEvent, now: Timestamp) -> bool {
         let snapshot = &*self.snapshot;
         let event = &routed.event;
         let is_for_it =
-            !event.readership.is_direct() && snapshot.access.behind(&self.subscription.stamp).passes(&event.label);
+            !event.audience.is_direct() && snapshot.access.entry_reader(&self.subscription.meta).passes(&event.label);
         if !is_for_it {
             return true;
         }
@@ -73,7 +73,7 @@ impl Recall {
     }
 
     /// Routes events as if the subscription had been there when they arrived, and says how many it had time for.
-    pub fn prepare(&self, events: &mut [(Position, Routed)]) -> usize {
+    pub fn route_for_replay(&self, events: &mut [(Position, RoutedEvent)]) -> usize {
         let deadline = Instant::now() + SLICE;
         let mut made = 0;
         for (index, (_, routed)) in events.iter_mut().enumerate() {
@@ -83,17 +83,23 @@ impl Recall {
             routed.start_again();
             if is_replayed(&routed.event, &self.subscription.spec) {
                 self.route(routed, routed.event.received);
-                routed.let_go();
+                routed.free_graphs();
             }
-            made += routed.notifications.len() + routed.sequel.for_patterns.len();
+            made += routed.notifications.len() + routed.follow_ups.for_patterns.len();
         }
         events.len()
     }
 
-    fn queued(&self, position: Position, event: Event, label: Label, data: Option<&Data>) -> Option<Cleared<Queued>> {
-        let stamp = &self.subscription.stamp;
-        let data = data.and_then(Data::made).cloned().unwrap_or(event.content);
-        let bearing = Bearing {
+    fn queued(
+        &self,
+        position: Position,
+        event: Event,
+        label: Label,
+        data: Option<&NotificationData>,
+    ) -> Option<Cleared<QueuedNotification>> {
+        let meta = &self.subscription.meta;
+        let data = data.and_then(NotificationData::made).cloned().unwrap_or(event.content);
+        let attributes = AccessAttributes {
             label: label.clone(),
             term_label: Label::default(),
             is_barred: false,
@@ -102,11 +108,11 @@ impl Recall {
             vocabulary: event.vocabulary,
             lineage: event.lineage,
             subscription: None,
-            sender: stamp.owner.clone(),
+            sender: meta.owner.clone(),
         };
-        let queued = Queued {
+        let queued = QueuedNotification {
             id: NotificationId { event: event.id, position },
-            bearing,
+            attributes,
             subject: event.subject,
             topic: event.topic,
             quality: event.quality,
@@ -119,20 +125,20 @@ impl Recall {
             attachment: event.attachment,
             attempts: 0,
         };
-        clear(queued, &label, &[self.snapshot.access.behind(stamp)])
+        clear(queued, &label, &[self.snapshot.access.entry_reader(meta)])
     }
 
     /// The event as the subscription's one consumer would get it now. For a pattern, it goes to `recogniser` instead.
-    pub fn answer(
+    pub fn query_event(
         &self,
         position: Position,
-        mut routed: Routed,
-        recogniser: Option<&mut Recogniser>,
-    ) -> Result<Answer> {
+        mut routed: RoutedEvent,
+        recogniser: Option<&mut PatternMatcher>,
+    ) -> Result<HistoryOutcome> {
         if !self.route(&mut routed, now()) && !routed.notifications.is_empty() {
-            return Ok(Answer::Unreadable);
+            return Ok(HistoryOutcome::Unreadable);
         }
-        let Routed { event, mut notifications, mut sequel, understood, .. } = routed;
+        let RoutedEvent { event, mut notifications, follow_ups: mut sequel, reasoned: understood, .. } = routed;
         let found = match (notifications.pop(), sequel.for_patterns.pop().zip(recogniser)) {
             (Some(it), _) => match &it.failure {
                 Some(reason) => Err(Error::over_limit(format!("on the event `{}`, {reason}", event.id))),
@@ -140,42 +146,46 @@ impl Recall {
             },
             (_, Some((input, recogniser))) => {
                 let entailed = understood.and_then(|understood| understood.entailed);
-                let row =
-                    entailed.and_then(|entailed| recogniser.row(position, &input, &event, &entailed, &self.limits));
+                let row = entailed
+                    .and_then(|entailed| recogniser.read_row(position, &input, &event, &entailed, &self.limits));
                 self.search(recogniser, |recogniser, search| {
                     let Some(row) = row else { return };
                     // Events come in the order of their own times, so under ORDER BY all rows wait for the end.
-                    if recogniser.automaton.recognition.order.is_some() {
+                    if recogniser.nfa.definition.order.is_some() {
                         recogniser.restore(row, false, search.policy);
                     } else {
-                        recogniser.take(row, search);
+                        recogniser.push(row, search);
                     }
                 })
             }
             _ => Ok(Vec::new()),
         };
-        found.map(Answer::Found)
+        found.map(HistoryOutcome::Found)
     }
 
     /// If the subscription has a pattern.
-    pub fn recogniser(&self) -> Option<Recogniser> {
-        self.subscription.spec.plan.pattern.clone().map(|automaton| Recogniser::new(automaton, &*self.snapshot))
+    pub fn recogniser(&self) -> Option<PatternMatcher> {
+        self.subscription.spec.plan.pattern.clone().map(|automaton| PatternMatcher::new(automaton, &*self.snapshot))
     }
 
     /// The matches that are left, with the absences that are certain by a time.
-    pub fn finish(&self, recogniser: &mut Recogniser, until: Timestamp) -> Result<Vec<Cleared<Queued>>> {
-        self.search(recogniser, |recogniser, search| recogniser.resume(Horizon::end(Some(until)), search))
+    pub fn finish(
+        &self,
+        recogniser: &mut PatternMatcher,
+        until: Timestamp,
+    ) -> Result<Vec<Cleared<QueuedNotification>>> {
+        self.search(recogniser, |recogniser, search| recogniser.resume(Watermark::end(Some(until)), search))
     }
 
     /// A match has the id of its last row's event, and no position.
     fn search(
         &self,
-        recogniser: &mut Recogniser,
-        work: impl FnOnce(&mut Recogniser, &mut Search<'_>),
-    ) -> Result<Vec<Cleared<Queued>>> {
+        recogniser: &mut PatternMatcher,
+        work: impl FnOnce(&mut PatternMatcher, &mut SearchContext<'_>),
+    ) -> Result<Vec<Cleared<QueuedNotification>>> {
         let snapshot = &*self.snapshot;
         let limits = &self.limits;
-        let mut fates = Fates::new();
+        let mut fates = InputStates::new();
         let mut search = snapshot.search(limits, &mut fates);
         work(recogniser, &mut search);
         if !recogniser.overruns.is_empty() || recogniser.bytes() > limits.window_bytes {
@@ -188,7 +198,7 @@ impl Recall {
             let id = found.last.clone();
             let source = found.lineage.ancestors.last()?.source.clone();
             let event =
-                Event { id, source, kind: EventKind::Published, ..snapshot.event_of(found, &self.subscription.stamp)? };
+                Event { id, source, kind: EventKind::Published, ..snapshot.event_of(found, &self.subscription.meta)? };
             let label = event.label.clone();
             self.queued(Position::default(), event, label, None)
         });
@@ -196,26 +206,31 @@ impl Recall {
     }
 
     /// One event by its id, which also its publisher and those that it was addressed to may have.
-    pub fn fetch(&self, position: Position, mut routed: Routed, caller: &Principal) -> Result<Option<Cleared<Queued>>> {
+    pub fn fetch_event(
+        &self,
+        position: Position,
+        mut routed: RoutedEvent,
+        caller: &Principal,
+    ) -> Result<Option<Cleared<QueuedNotification>>> {
         let snapshot = &*self.snapshot;
         let event = &mut routed.event;
         if event.lineage.is_none()
-            && snapshot.sources.get(&event.source).is_some_and(|source| caller.owns(&source.stamp))
+            && snapshot.sources.get(&event.source).is_some_and(|source| caller.owns(&source.meta))
         {
-            let label = snapshot.label_stored(event, &self.limits);
+            let label = snapshot.stored_event_label(event, &self.limits);
             return Ok(self.queued(position, routed.event, label, None));
         }
         let understood =
-            event.readership.is_direct().then(|| snapshot.understand(event, None, &self.limits).ok()).flatten();
+            event.audience.is_direct().then(|| snapshot.parse_and_reason(event, None, &self.limits).ok()).flatten();
         let addressees =
             snapshot.addressees(event, understood.as_ref().and_then(|it| it.entailed.as_ref()), now(), &self.limits);
-        if addressees.into_iter().flatten().any(|it| self.subscription.spec.consumers.named().contains(&it.stamp.id)) {
-            event.readership = Readership::All;
+        if addressees.into_iter().flatten().any(|it| self.subscription.spec.consumers.named().contains(&it.meta.id)) {
+            event.audience = Audience::All;
         }
         let id = event.id.clone();
-        match self.answer(position, routed, None)? {
-            Answer::Found(mut found) => Ok(found.pop()),
-            Answer::Unreadable => Err(Error::conflict(format!(
+        match self.query_event(position, routed, None)? {
+            HistoryOutcome::Found(mut found) => Ok(found.pop()),
+            HistoryOutcome::Unreadable => Err(Error::conflict(format!(
                 "the event `{id}` can no longer be reasoned over, so it is not known who may see it; the knowledge or a limit has changed since it came"
             ))),
         }

@@ -6,10 +6,10 @@ use hashbrown::HashMap;
 use indexmap::IndexMap;
 
 use super::routed::Sequel;
-use super::{Current, EndedRecord, Former, Holding, Routed};
+use super::{CurrentRecord, EndedRecord, RoutedEvent, SentRecord, Tombstone};
 use crate::engine::access::Cleared;
 use crate::model::collections::hash;
-use crate::model::{Event, Id, Input, Key, Notification, Position, Priority, Timestamp, now};
+use crate::model::{Event, Id, Key, Notification, Position, Priority, StreamInput, Timestamp, now};
 
 const BYTES_PER_EVENT: usize = 1024;
 /// With its holding.
@@ -47,7 +47,7 @@ pub struct JournalInput {
     pub time: Timestamp,
     /// The position of its event.
     pub event: Position,
-    pub input: Input,
+    pub input: StreamInput,
 }
 
 pub struct Journal {
@@ -55,19 +55,19 @@ pub struct Journal {
     pub position: Position,
     pub events: Vec<(Position, Event)>,
     pub notifications: Vec<JournalNotification>,
-    pub records: Edits<Current>,
+    pub records: Edits<CurrentRecord>,
     /// By source and key. Each takes the place of any that is stored.
-    pub former: BTreeMap<(Key, String), Former>,
-    pub holdings: Edits<Holding>,
+    pub tombstones: BTreeMap<(Key, String), Tombstone>,
+    pub sent_records: Edits<SentRecord>,
     /// By source, the time of its latest snapshot.
     pub snapshot_times: BTreeMap<Key, Timestamp>,
     /// By source, the keys whose queued notifications rise to a priority, so that no change overtakes an earlier one.
-    pub raised: BTreeMap<(Id, Priority), Vec<String>>,
+    pub priority_raises: BTreeMap<(Id, Priority), Vec<String>>,
     /// The notifications that later ones take the place of, unless they are delivered.
     pub superseded: Vec<Position>,
     pub inputs: Vec<JournalInput>,
-    pub ended: Vec<EndedRecord>,
-    /// The [origins](Self::origin) of the earlier events that it sends again.
+    pub ended_records: Vec<EndedRecord>,
+    /// The [origins](Self::origin_digest) of the earlier events that it sends again.
     earlier: HashMap<Position, u64>,
     bytes: usize,
 }
@@ -79,13 +79,13 @@ impl Journal {
             events: Vec::new(),
             notifications: Vec::new(),
             records: Edits::new(),
-            former: BTreeMap::new(),
-            holdings: Edits::new(),
+            tombstones: BTreeMap::new(),
+            sent_records: Edits::new(),
             snapshot_times: BTreeMap::new(),
-            raised: BTreeMap::new(),
+            priority_raises: BTreeMap::new(),
             superseded: Vec::new(),
             inputs: Vec::new(),
-            ended: Vec::new(),
+            ended_records: Vec::new(),
             earlier: HashMap::new(),
             bytes: 0,
         }
@@ -103,7 +103,7 @@ impl Journal {
 
     pub fn append(&mut self, event: Event, notifications: impl IntoIterator<Item = Cleared<Notification>>) -> Position {
         let position = self.next_position();
-        self.bytes += BYTES_PER_EVENT + event.size() + event.attached();
+        self.bytes += BYTES_PER_EVENT + event.size() + event.attachment_size();
         self.events.push((position, event));
         for notification in notifications {
             self.notify(position, notification);
@@ -118,7 +118,7 @@ impl Journal {
         position
     }
 
-    pub fn append_routed(&mut self, Routed { event, notifications, sequel, .. }: Routed) {
+    pub fn append_routed(&mut self, RoutedEvent { event, notifications, follow_ups: sequel, .. }: RoutedEvent) {
         let time = event.time;
         let position = self.append(event, notifications);
         self.append_sequel(position, time, sequel);
@@ -136,11 +136,15 @@ impl Journal {
     pub(super) fn end_record(&mut self, event: Position) {
         self.records.delete(event);
         let last = self.events.last().map(|(position, last)| (last.time, *position));
-        self.ended.push(EndedRecord { event, at: last.unwrap_or((Timestamp::MAX, self.position)) });
+        self.ended_records.push(EndedRecord { event, at: last.unwrap_or((Timestamp::MAX, self.position)) });
     }
 
     /// Queues an event that is in the log already.
-    pub fn replay(&mut self, position: Position, Routed { event, notifications, mut sequel, .. }: Routed) {
+    pub fn replay(
+        &mut self,
+        position: Position,
+        RoutedEvent { event, notifications, follow_ups: mut sequel, .. }: RoutedEvent,
+    ) {
         sequel.for_patterns.iter_mut().for_each(|input| input.is_past = true);
         if event.expires.is_none_or(|end| end > now()) {
             for notification in notifications {
@@ -157,7 +161,7 @@ impl Journal {
     }
 
     /// A digest of the kind, the sources and the vocabularies of a notification's event, where it knows them.
-    pub fn origin(&self, event: Position) -> Option<u64> {
+    pub fn origin_digest(&self, event: Position) -> Option<u64> {
         match self.events.binary_search_by_key(&event, |(position, _)| *position) {
             Ok(index) => self.events.get(index).map(|(_, event)| origin_of(event)),
             Err(_) => self.earlier.get(&event).copied(),
@@ -171,6 +175,6 @@ impl Journal {
 }
 
 fn origin_of(event: &Event) -> u64 {
-    let flows: Vec<_> = event.lineage.iter().flat_map(|lineage| lineage.flows()).collect();
+    let flows: Vec<_> = event.lineage.iter().flat_map(|lineage| lineage.sources_and_vocabularies()).collect();
     hash((event.kind, &event.source, &event.vocabulary, flows))
 }

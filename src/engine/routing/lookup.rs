@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Seen;
+use super::VisibleRegistry;
 use crate::engine::budget;
 use crate::engine::filter::Catalogue;
 use crate::engine::graph::record_terms;
@@ -145,9 +145,9 @@ fn likeness(
     Likeness { id: vocabulary.id.clone(), score: (score * 1000.0).round() / 1000.0, mapping }
 }
 
-impl Seen<'_> {
+impl VisibleRegistry<'_> {
     /// The data vocabularies that the reader sees and that reach the lookup's least score, the best first.
-    pub fn look_up(&self, lookup: &Lookup, limits: &Limits) -> Result<Vec<Likeness>> {
+    pub fn rank_vocabularies(&self, lookup: &Lookup, limits: &Limits) -> Result<Vec<Likeness>> {
         let rank = || {
             let taxonomy = self.snapshot.knowledge.taxonomy();
             let name = lookup.name.as_deref().map(|name| Sought::new(name, taxonomy));

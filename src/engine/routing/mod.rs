@@ -1,7 +1,7 @@
 //! The registry in memory, and the way from an event to who gets it.
 //!
 //! A [`Snapshot`] is the registry at one position of the log. Once shared it never changes: a
-//! [`Change`] is applied to a clone, which shares all that the change does not touch.
+//! [`RegistryChange`] is applied to a clone, which shares all that the change does not touch.
 //!
 //! Routes are not stored, as there may be as many as sources times subscriptions. A [`way`] is
 //! checked when an event takes it ([`sending`]), when routes are listed ([`routes`]), and when one
@@ -61,29 +61,32 @@ mod routes;
 #[cfg(test)]
 pub mod tests;
 
-pub use change::{Change, Item};
-pub use compositions::Composer;
+pub use change::{EntryContent, RegistryChange};
+pub use compositions::CompiledComposition;
 pub use demand::Demand;
-pub use explain::Trial;
-pub use fan_out::FanOut;
-pub use follower::{Definition, EndedRecord, Follower, Grief, Reading, Retired, Retirement, Taken, Turn, Yield};
-pub use history::{Answer, Recall};
+pub use explain::MatchExplainer;
+pub use fan_out::FanOutBudget;
+pub use follower::{
+    EndedRecord, InputStep, RetiredDefinition, Retirement, StoredInput, StreamContext, StreamDefinition, StreamFault,
+    StreamOutput, StreamProcessor,
+};
+pub use history::{HistoryMatcher, HistoryOutcome};
 pub use journal::{Journal, JournalInput, JournalNotification};
 pub use keyed::{
-    CatchUp, Current, Ending, Former, Holding, KeySummary, Keys, Ledger, Reconciler, Sighting, SnapshotAge, Succession,
-    Unwanted, is_ahead,
+    CatchUp, CurrentRecord, IncomingRecord, KeyLedger, KeySummary, KeysToLoad, Reconciler, SentRecord, SnapshotAge,
+    Supersession, Tombstone, TombstoneCause, Withdrawal, is_in_future,
 };
 pub use lookup::Likeness;
-pub use member::{AnyMember, Details, Member};
-pub use reference::{Need, Reference};
-pub use release::Release;
-pub use review::{ConstraintCheck, ReviewCase, ReviewCause, Verdict};
-pub use routed::Routed;
+pub use member::{AnyMember, Member, MemberDetails};
+pub use reference::{EntryReference, ReferenceRule};
+pub use release::ReleaseCheck;
+pub use review::{ConstraintCheck, ReviewCase, ReviewCause, ReviewVerdict};
+pub use routed::RoutedEvent;
 pub use routes::{Route, RouteQuery};
-pub use seen::Seen;
-pub use shelf::Shelf;
+pub use seen::VisibleRegistry;
+pub use shelf::EntryTable;
 pub use snapshot::Snapshot;
-pub use source::Parameter;
+pub use source::DerivedParameter;
 pub use subscriptions::{SubscriptionEntry, why_scanned};
 pub use term_labels::TermLabels;
 pub use way::RouteKey;

@@ -2,36 +2,45 @@
 
 use std::sync::Arc;
 
-use super::{Change, Details, Member, Snapshot};
+use super::{Member, MemberDetails, RegistryChange, Snapshot};
 use crate::engine::access::Principal;
-use crate::model::{Consumer, Id, Key, Label, Limits, Position, Profile, Result, Stamp};
+use crate::model::{Consumer, EntryMetadata, Id, Key, Label, Limits, Position, Profile, Result};
 
 impl Snapshot {
-    /// The stamp of an entry that lasts for one request.
-    pub fn passing_stamp(&self, caller: &Principal) -> Stamp {
+    /// The metadata of an entry that lasts for one request.
+    pub fn temporary_metadata(&self, caller: &Principal) -> EntryMetadata {
         let position = Position(self.position.0 + 1);
-        let standing = self.access.standing(caller, caller.name(), None).into();
-        Stamp {
+        let standing = self.access.claims_to_store(caller, caller.name(), None).into();
+        EntryMetadata {
             id: Id::generate(),
             key: Key(position.0),
             owner: caller.name().clone(),
             position,
             label: Label::default(),
-            standing,
+            stored_claims: standing,
         }
     }
 
     /// Adds a consumer of which constraints know nothing.
-    pub fn add_absent_consumer(&mut self, caller: &Principal, limits: &Limits) -> Result<Id> {
-        self.add_passing(caller, Consumer::default(), limits)
+    pub fn add_placeholder_consumer(&mut self, caller: &Principal, limits: &Limits) -> Result<Id> {
+        self.add_temporary_member(caller, Consumer::default(), limits)
     }
 
     /// Adds a party that lasts for one request, and says nothing of itself.
-    pub fn add_passing<S: Details>(&mut self, caller: &Principal, details: S, limits: &Limits) -> Result<Id> {
-        let stamp = self.passing_stamp(caller);
-        let id = stamp.id.clone();
-        let member = Member::compile(&stamp.id, Profile::default(), details, limits)?;
-        self.apply(Change { kind: S::KIND, stamp, item: Some(S::item(Member { party: Arc::default(), ..member })) });
+    pub fn add_temporary_member<S: MemberDetails>(
+        &mut self,
+        caller: &Principal,
+        details: S,
+        limits: &Limits,
+    ) -> Result<Id> {
+        let meta = self.temporary_metadata(caller);
+        let id = meta.id.clone();
+        let member = Member::compile(&meta.id, Profile::default(), details, limits)?;
+        self.apply(RegistryChange {
+            kind: S::KIND,
+            meta,
+            content: Some(S::into_content(Member { party: Arc::default(), ..member })),
+        });
         Ok(id)
     }
 }

@@ -3,29 +3,29 @@
 use crate::model::{Id, Kind};
 
 /// An entry that another names.
-pub struct Reference {
+pub struct EntryReference {
     pub field: &'static str,
     pub kind: Kind,
     pub id: Id,
-    pub need: Need,
+    pub rule: ReferenceRule,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Need {
+pub enum ReferenceRule {
     Exists,
     /// It has the same owner.
-    Own,
+    SameOwner,
     /// A consumer that has the same owner, or is shared.
-    Open,
+    SameOwnerOrShared,
 }
 
-impl Reference {
+impl EntryReference {
     pub fn each<'a>(
         field: &'static str,
         kind: Kind,
-        need: Need,
+        need: ReferenceRule,
         ids: impl IntoIterator<Item = &'a Id>,
     ) -> impl Iterator<Item = Self> {
-        ids.into_iter().map(move |id| Self { field, kind, id: id.clone(), need })
+        ids.into_iter().map(move |id| Self { field, kind, id: id.clone(), rule: need })
     }
 }

@@ -2,8 +2,8 @@
 
 use super::Snapshot;
 use super::way::SourceEntry;
-use crate::engine::budget::Purse;
-use crate::model::{Id, Kind, Limits, Registration, Stamp, Topics};
+use crate::engine::budget::OwnerBudgets;
+use crate::model::{EntryMetadata, Id, Kind, Limits, Registration, Topics};
 
 impl Snapshot {
     fn made_over_soap(&self, wanted: Kind) -> impl Iterator<Item = &Id> {
@@ -16,20 +16,20 @@ impl Snapshot {
     }
 
     /// Those that are transient, and that no entry names.
-    pub fn abandoned_consumers(&self) -> impl Iterator<Item = &Stamp> {
-        let unnamed = self.made_over_soap(Kind::Consumer).filter(|id| self.users(Kind::Consumer, id).next().is_none());
-        unnamed.filter_map(|id| self.stamp(Kind::Consumer, id))
+    pub fn abandoned_consumers(&self) -> impl Iterator<Item = &EntryMetadata> {
+        let unnamed =
+            self.made_over_soap(Kind::Consumer).filter(|id| self.referrers(Kind::Consumer, id).next().is_none());
+        unnamed.filter_map(|id| self.meta(Kind::Consumer, id))
     }
 
     /// The publisher is told, so only the routes count that the source's owner may know of.
     pub fn is_in_demand(&self, source: &SourceEntry, registration: &Registration, limits: &Limits) -> bool {
         let offered = registration.topics.as_deref().and_then(|text| text.parse::<Topics>().ok());
-        let owner = self.access.behind(&source.stamp);
-        let mut purse = Purse::new(limits);
-        let listening = self.subscriptions.shelf.iter().filter(|entry| {
+        let owner = self.access.entry_reader(&source.meta);
+        let mut purse = OwnerBudgets::new(limits);
+        let listening = self.subscriptions.table.iter().filter(|entry| {
             let topics = entry.spec.plan.topics.as_ref().zip(offered.as_ref());
-            entry.spec.listens_to(&source.stamp.id)
-                && topics.is_none_or(|(wanted, offered)| wanted.may_overlap(offered))
+            entry.spec.listens_to(&source.meta.id) && topics.is_none_or(|(wanted, offered)| wanted.may_overlap(offered))
         });
         let mut ways = listening.flat_map(|entry| {
             self.consumers_of(entry).into_iter().map(|consumer| self.way(source, Some(entry), consumer))

@@ -2,20 +2,20 @@
 
 use super::Snapshot;
 use crate::engine::access::{Cleared, Principal, Reader, clear};
-use crate::model::{Bearing, EventKind, Label, Stamp};
+use crate::model::{AccessAttributes, EntryMetadata, EventKind, Label};
 
 /// One consumer's queue, read by its sender or by a caller.
 #[derive(Clone, Copy)]
-pub struct Release<'a> {
+pub struct ReleaseCheck<'a> {
     pub snapshot: &'a Snapshot,
-    pub consumer: &'a Stamp,
+    pub consumer: &'a EntryMetadata,
     pub caller: Option<&'a Principal>,
 }
 
-impl<'a> Release<'a> {
+impl<'a> ReleaseCheck<'a> {
     fn reader(&self) -> Reader<'a> {
-        let consumer = self.snapshot.access.behind(self.consumer);
-        self.caller.map_or(consumer, |caller| consumer.within(caller.claims()))
+        let consumer = self.snapshot.access.entry_reader(self.consumer);
+        self.caller.map_or(consumer, |caller| consumer.capped_by(caller.claims()))
     }
 
     /// For what is said about the queue.
@@ -24,42 +24,43 @@ impl<'a> Release<'a> {
     }
 
     /// With its label brought up to date.
-    pub fn clear<T: AsMut<Bearing>>(&self, mut item: T) -> Option<Cleared<T>> {
+    pub fn clear<T: AsMut<AccessAttributes>>(&self, mut item: T) -> Option<Cleared<T>> {
         let access = &self.snapshot.access;
-        let bearing = item.as_mut();
-        if bearing.is_barred {
+        let attributes = item.as_mut();
+        if attributes.is_barred {
             return None;
         }
         let consumer = self.reader();
-        let of_origin = self.snapshot.join(&self.label_of_origin(bearing), &bearing.term_label);
-        let mut label = self.snapshot.join(&bearing.label, &of_origin);
+        let of_origin = self.snapshot.join_labels(&self.label_of_origin(attributes), &attributes.term_label);
+        let mut label = self.snapshot.join_labels(&attributes.label, &of_origin);
 
-        let shelf = &self.snapshot.subscriptions.shelf;
-        let sender = match bearing.subscription.as_ref().map(|(_, key)| shelf.by_key(*key)) {
+        let shelf = &self.snapshot.subscriptions.table;
+        let sender = match attributes.subscription.as_ref().map(|(_, key)| shelf.by_key(*key)) {
             Some(Some(subscription)) => {
                 if !self.snapshot.is_wanted_at(subscription, &of_origin) {
                     return None;
                 }
-                label =
-                    self.snapshot.join(&label, &self.snapshot.member_label(&subscription.stamp, &subscription.spec));
-                access.behind(&subscription.stamp)
+                label = self
+                    .snapshot
+                    .join_labels(&label, &self.snapshot.member_label(&subscription.meta, &subscription.spec));
+                access.entry_reader(&subscription.meta)
             }
             // Its claims went with the subscription. All that is known is that they passed the label as it was.
-            Some(None) if bearing.sender != self.consumer.owner => {
+            Some(None) if attributes.sender != self.consumer.owner => {
                 let passes =
-                    access.policy.covers(&bearing.label, &label) && access.still_passes(&bearing.sender, &label);
+                    access.policy.covers(&attributes.label, &label) && access.still_passes(&attributes.sender, &label);
                 passes.then_some(consumer)?
             }
             _ => consumer,
         };
-        bearing.label = label.clone();
+        attributes.label = label.clone();
         clear(item, &label, &[consumer, sender])
     }
 
     /// The end of a route is told even where a higher label is what ended it.
-    fn label_of_origin(&self, bearing: &Bearing) -> Label {
-        match (bearing.kind, &bearing.lineage) {
-            (_, Some(lineage)) => self.snapshot.label_of_flows(lineage.flows()),
+    fn label_of_origin(&self, attributes: &AccessAttributes) -> Label {
+        match (attributes.kind, &attributes.lineage) {
+            (_, Some(lineage)) => self.snapshot.label_of_flows(lineage.sources_and_vocabularies()),
             (
                 EventKind::Published
                 | EventKind::RouteAdded
@@ -67,7 +68,7 @@ impl<'a> Release<'a> {
                 | EventKind::DemandAdded
                 | EventKind::DemandChanged,
                 _,
-            ) => self.snapshot.label_of_flows([(&bearing.source, &bearing.vocabulary)]),
+            ) => self.snapshot.label_of_flows([(&attributes.source, &attributes.vocabulary)]),
             _ => Label::default(),
         }
     }

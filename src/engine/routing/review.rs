@@ -6,9 +6,9 @@
 use std::collections::BTreeSet;
 
 use super::way::SourceEntry;
-use super::{Change, Snapshot};
-use crate::engine::budget::Purse;
-use crate::engine::filter::Given;
+use super::{RegistryChange, Snapshot};
+use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::Availability;
 use crate::engine::reasoning::Entailed;
 use crate::model::{Event, EventKind, Id, Key, Kind, Label, Limits, Timestamp};
 
@@ -24,7 +24,7 @@ pub enum ReviewCause {
 
 /// What a review finds of one notification, or of one derived event.
 #[derive(Clone, Default, PartialEq)]
-pub struct Verdict {
+pub struct ReviewVerdict {
     /// The join of those of its events' terms.
     pub term_label: Label,
     /// The constraint of a source or of a publisher objects.
@@ -38,7 +38,7 @@ pub struct ReviewCase {
     pub events: BTreeSet<Id>,
     /// If constraints are to be tried.
     pub constraints: Option<ConstraintCheck>,
-    pub verdict: Verdict,
+    pub verdict: ReviewVerdict,
 }
 
 /// The way that a notification has taken.
@@ -57,23 +57,23 @@ impl Snapshot {
     }
 
     /// Those that the changes from `before` to this call for, beside that of a change of the knowledge.
-    pub fn reviews_due(&self, before: &Self, changes: &[Change]) -> BTreeSet<ReviewCause> {
+    pub fn reviews_due(&self, before: &Self, changes: &[RegistryChange]) -> BTreeSet<ReviewCause> {
         let mut due = BTreeSet::new();
-        for Change { kind, stamp, .. } in changes {
+        for RegistryChange { kind, meta, .. } in changes {
             let sources = match kind {
-                Kind::Source => vec![&stamp.id],
-                Kind::Publisher => self.users(*kind, &stamp.id).map(|(_, id)| id).collect(),
+                Kind::Source => vec![&meta.id],
+                Kind::Publisher => self.referrers(*kind, &meta.id).map(|(_, id)| id).collect(),
                 _ => Vec::new(),
             };
             for (old, new) in sources.into_iter().filter_map(|id| before.sources.get(id).zip(self.sources.get(id))) {
                 if self.constraint_texts(new).any(|text| before.constraint_texts(old).all(|earlier| earlier != text)) {
-                    due.insert(ReviewCause::Constraint(new.stamp.id.clone()));
+                    due.insert(ReviewCause::Constraint(new.meta.id.clone()));
                 }
             }
             match kind {
                 Kind::Knowledge => _ = due.insert(ReviewCause::Parties(None)),
-                _ if stamp.is_first_version() => {}
-                Kind::Consumer => _ = due.insert(ReviewCause::Parties(Some(stamp.key))),
+                _ if meta.is_first_version() => {}
+                Kind::Consumer => _ = due.insert(ReviewCause::Parties(Some(meta.key))),
                 Kind::Publisher | Kind::Source | Kind::Subscriber | Kind::Subscription | Kind::Principal => {
                     due.insert(ReviewCause::Parties(None));
                 }
@@ -89,7 +89,7 @@ impl Snapshot {
     /// known could have any term, and passes no constraint that reads it.
     pub fn review<'c>(&self, event: Option<&Event>, cases: impl Iterator<Item = &'c mut ReviewCase>, limits: &Limits) {
         let policy = &self.access.policy;
-        let understood = event.and_then(|event| self.understand(event, None, limits).ok());
+        let understood = event.and_then(|event| self.parse_and_reason(event, None, limits).ok());
         let entailed = understood.as_ref().map(|understood| understood.entailed.as_ref());
         let label = match entailed {
             Some(Some(entailed)) => self.term_labels.raise(Label::default(), entailed, policy),
@@ -99,10 +99,10 @@ impl Snapshot {
         let came_through =
             |source: &&Id| event.is_none_or(|it| it.kind == EventKind::Published && it.source == **source);
         for ReviewCase { constraints, verdict, .. } in cases {
-            verdict.term_label = self.join(&verdict.term_label, &label);
+            verdict.term_label = self.join_labels(&verdict.term_label, &label);
             verdict.is_barred |= constraints.as_ref().is_some_and(|constraints| {
                 let mut sources = constraints.sources.iter().filter(came_through);
-                sources.any(|source| self.objects(source, constraints, entailed.map(Given::from), limits))
+                sources.any(|source| self.objects(source, constraints, entailed.map(Availability::from), limits))
             });
         }
     }
@@ -111,15 +111,15 @@ impl Snapshot {
         &self,
         source: &Id,
         constraints: &ConstraintCheck,
-        published: Option<Given<&Entailed>>,
+        published: Option<Availability<&Entailed>>,
         limits: &Limits,
     ) -> bool {
         // What is barred must not get out by a deletion.
         let Some((source, consumer)) = self.sources.get(source).zip(self.consumers.by_key(constraints.consumer)) else {
             return true;
         };
-        let subscription = constraints.subscription.and_then(|key| self.subscriptions.shelf.by_key(key));
+        let subscription = constraints.subscription.and_then(|key| self.subscriptions.table.by_key(key));
         let way = self.way(source, subscription.map(|entry| &**entry), consumer);
-        way.producers_objection(published, constraints.received, &mut Purse::new(limits)).is_some()
+        way.producers_objection(published, constraints.received, &mut OwnerBudgets::new(limits)).is_some()
     }
 }

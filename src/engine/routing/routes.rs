@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::Seen;
+use super::VisibleRegistry;
 use super::subscriptions::SubscriptionEntry;
 use super::way::Way;
-use crate::engine::budget::{self, Purse};
-use crate::model::{Error, Id, Json, Kind, Label, Limits, Owner, Result, Stamp, Status, now};
+use crate::engine::budget::{self, OwnerBudgets};
+use crate::model::{EntryMetadata, Error, Id, Json, Kind, Label, Limits, Owner, Result, Status, now};
 
 /// A page ends here even if it is short, so that a listing takes bounded time however few ways are routes.
 const MAX_WAYS_FOR_A_PAGE: usize = 1_000_000;
@@ -62,12 +62,12 @@ impl Route {
         let subscription = way.subscription?;
         let consumer = way.consumer;
         let waiting = way.members().filter(|(_, member)| {
-            member.party().constraint.as_ref().is_some_and(|constraint| constraint.paths.waits_for_event())
+            member.party().constraint.as_ref().is_some_and(|constraint| constraint.paths.needs_event())
         });
         Some(Self {
-            subscription: subscription.stamp.id.clone(),
-            source: way.source.stamp.id.clone(),
-            consumer: consumer.stamp.id.clone(),
+            subscription: subscription.meta.id.clone(),
+            source: way.source.meta.id.clone(),
+            consumer: consumer.meta.id.clone(),
             publisher: way.source.spec.publisher.clone(),
             subscriber: subscription.spec.subscriber.clone(),
             vocabulary: subscription.spec.vocabulary.clone(),
@@ -130,12 +130,12 @@ pub struct RouteQuery {
     /// Only those in which this principal has a part.
     pub owner: Option<Owner>,
     pub after: Option<RouteCursor>,
-    pub most: usize,
+    pub limit: usize,
     /// Also those in which the reader has no part.
-    pub of_anyone: bool,
+    pub includes_all_owners: bool,
 }
 
-impl Seen<'_> {
+impl VisibleRegistry<'_> {
     /// A page of the routes in which the reader has a part and all of whose entries they see, and where the next starts.
     pub fn routes(&self, query: &RouteQuery, limits: &Limits) -> Result<(Vec<Route>, Option<RouteCursor>)> {
         let snapshot = self.snapshot;
@@ -145,30 +145,32 @@ impl Seen<'_> {
             (Kind::Consumer, &query.consumer),
             (Kind::Subscription, &query.subscription),
         ] {
-            id.iter().try_for_each(|id| self.require(kind, id))?;
+            id.iter().try_for_each(|id| self.require_visible(kind, id))?;
         }
-        let owns = move |entry: &Stamp| entry.owner == *reader.name;
+        let owns = move |entry: &EntryMetadata| entry.owner == *reader.name;
         let source = query.source.as_ref().map(|id| snapshot.sources.require(id)).transpose()?;
         let consumer = query.consumer.as_ref().map(|id| snapshot.consumers.require(id)).transpose()?;
-        let shelf = &snapshot.subscriptions.shelf;
+        let shelf = &snapshot.subscriptions.table;
         let subscriptions: Box<dyn Iterator<Item = &Arc<SubscriptionEntry>>> =
             match (&query.subscription, query.after.as_ref().map(|after| &after.0[0])) {
                 (Some(id), _) => Box::new([shelf.require(id)?].into_iter()),
-                (None, after) => Box::new(after.and_then(|id| shelf.get(id)).into_iter().chain(shelf.after(after))),
+                (None, after) => {
+                    Box::new(after.and_then(|id| shelf.get(id)).into_iter().chain(shelf.iter_after(after)))
+                }
             };
-        let of_anyone = query.of_anyone;
+        let of_anyone = query.includes_all_owners;
         let now = now();
         let own_sources: Vec<_> =
-            snapshot.sources.iter().map(|entry| &**entry).filter(|entry| owns(&entry.stamp)).collect();
+            snapshot.sources.iter().map(|entry| &**entry).filter(|entry| owns(&entry.meta)).collect();
 
         let ways = subscriptions.filter(|entry| entry.spec.status(now) == Status::Active).flat_map(|subscription| {
             let mut consumers = consumer.map_or_else(
                 || snapshot.consumers_of(subscription),
                 |only| Vec::from_iter(snapshot.delivers_to(subscription, only).then_some(&**only)),
             );
-            consumers.sort_by_key(|entry| &entry.stamp.id);
-            let sees_all = of_anyone || owns(&subscription.stamp);
-            let own_consumers: Vec<_> = consumers.iter().copied().filter(|entry| owns(&entry.stamp)).collect();
+            consumers.sort_by_key(|entry| &entry.meta.id);
+            let sees_all = of_anyone || owns(&subscription.meta);
+            let own_consumers: Vec<_> = consumers.iter().copied().filter(|entry| owns(&entry.meta)).collect();
             let mut sources = match source {
                 Some(only) => vec![&**only],
                 None if consumers.is_empty() => Vec::new(),
@@ -176,33 +178,33 @@ impl Seen<'_> {
                 None => own_sources.clone(),
             };
             let is_behind = |source: &Id| {
-                query.after.as_ref().is_some_and(|RouteCursor([a, b, _])| (&subscription.stamp.id, source) < (a, b))
+                query.after.as_ref().is_some_and(|RouteCursor([a, b, _])| (&subscription.meta.id, source) < (a, b))
             };
-            sources.retain(|entry| subscription.spec.listens_to(&entry.stamp.id) && !is_behind(&entry.stamp.id));
+            sources.retain(|entry| subscription.spec.listens_to(&entry.meta.id) && !is_behind(&entry.meta.id));
             sources.into_iter().flat_map(move |source| {
-                let consumers = if sees_all || owns(&source.stamp) { &consumers } else { &own_consumers };
+                let consumers = if sees_all || owns(&source.meta) { &consumers } else { &own_consumers };
                 consumers.clone().into_iter().map(move |consumer| (subscription, source, consumer))
             })
         });
 
         let mut routes = Vec::new();
-        let mut purse = Purse::new(limits);
+        let mut purse = OwnerBudgets::new(limits);
         let mut tried = 0;
         let mut last = None;
         for (subscription, source, consumer) in ways {
-            let ids = [&subscription.stamp.id, &source.stamp.id, &consumer.stamp.id];
+            let ids = [&subscription.meta.id, &source.meta.id, &consumer.meta.id];
             if query.after.as_ref().is_some_and(|after| ids <= after.0.each_ref()) {
                 continue;
             }
             let way = snapshot.way(source, Some(subscription), consumer);
             let is_wanted =
-                query.owner.as_ref().is_none_or(|owner| way.members().any(|(stamp, _)| stamp.owner == *owner));
+                query.owner.as_ref().is_none_or(|owner| way.members().any(|(meta, _)| meta.owner == *owner));
             if !is_wanted || !reader.passes(&way.label()) {
                 continue;
             }
             budget::charge(STEPS_PER_WAY);
             let is_route = way.has_active_source() && way.is_route(&mut purse);
-            if (is_route && routes.len() == query.most) || tried == MAX_WAYS_FOR_A_PAGE {
+            if (is_route && routes.len() == query.limit) || tried == MAX_WAYS_FOR_A_PAGE {
                 return Ok((routes, last.map(|ids: [&Id; 3]| RouteCursor(ids.map(Id::clone)))));
             }
             routes.extend(is_route.then(|| Route::seen_by(reader.name, &way)).flatten());

@@ -9,34 +9,34 @@ use crate::model::{Error, Id, Kind, Result, VocabularyKind, suggestion};
 
 /// A snapshot without what one reader may not see. All that goes into a message or a suggestion is looked up here.
 #[derive(Clone, Copy)]
-pub struct Seen<'a> {
+pub struct VisibleRegistry<'a> {
     pub snapshot: &'a Snapshot,
     pub reader: Reader<'a>,
 }
 
 impl Snapshot {
-    pub fn seen_by<'a>(&'a self, reader: Reader<'a>) -> Seen<'a> {
-        Seen { snapshot: self, reader }
+    pub fn visible_to<'a>(&'a self, reader: Reader<'a>) -> VisibleRegistry<'a> {
+        VisibleRegistry { snapshot: self, reader }
     }
 }
 
-impl<'a> Seen<'a> {
+impl<'a> VisibleRegistry<'a> {
     /// An id that names nothing hides nothing.
-    pub fn sees(&self, kind: Kind, id: &Id) -> bool {
-        self.snapshot.label_of(kind, id).is_none_or(|label| self.reader.passes(&label))
+    pub fn is_visible(&self, kind: Kind, id: &Id) -> bool {
+        self.snapshot.entry_label(kind, id).is_none_or(|label| self.reader.passes(&label))
     }
 
     /// The label is itself part of the entry, so the refusal does not say what it asks for.
-    pub fn refusal(&self, kind: Kind, id: &Id) -> Error {
+    pub fn forbidden_error(&self, kind: Kind, id: &Id) -> Error {
         Error::forbidden(format!("the {kind} `{id}` has a label that the claims of `{}` do not pass", self.reader.name))
     }
 
-    pub fn require(&self, kind: Kind, id: &Id) -> Result<()> {
-        if self.sees(kind, id) { Ok(()) } else { Err(self.refusal(kind, id)) }
+    pub fn require_visible(&self, kind: Kind, id: &Id) -> Result<()> {
+        if self.is_visible(kind, id) { Ok(()) } else { Err(self.forbidden_error(kind, id)) }
     }
 
     pub fn vocabulary_of_kind(&self, id: &Id, kind: VocabularyKind) -> Result<&'a Vocabulary> {
-        self.require(Kind::Vocabulary, id)?;
+        self.require_visible(Kind::Vocabulary, id)?;
         match self.snapshot.vocabulary(id) {
             Some(vocabulary) if vocabulary.spec.kind == kind => Ok(vocabulary),
             Some(other) => {
@@ -66,14 +66,14 @@ impl Catalogue for Snapshot {
     }
 }
 
-impl Catalogue for Seen<'_> {
+impl Catalogue for VisibleRegistry<'_> {
     fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
         let entry = self.snapshot.vocabularies.get(id)?;
-        self.reader.passes(&entry.stamp.label).then_some(&*entry.spec)
+        self.reader.passes(&entry.meta.label).then_some(&*entry.spec)
     }
 
     fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary> {
-        let seen = self.snapshot.vocabularies.iter().filter(|entry| self.reader.passes(&entry.stamp.label));
+        let seen = self.snapshot.vocabularies.iter().filter(|entry| self.reader.passes(&entry.meta.label));
         seen.map(|entry| &*entry.spec).filter(|vocabulary| vocabulary.spec.kind == kind).collect()
     }
 

@@ -6,10 +6,12 @@ use super::subscriptions::SubscriptionEntry;
 use super::understanding::Understood;
 use super::way::{ConsumerEntry, Way};
 use crate::engine::access::Cleared;
-use crate::engine::budget::Purse;
-use crate::engine::filter::{Given, Order, Selection, Situation};
-use crate::engine::matching::Outcome;
-use crate::model::{Content, Data, Entry, Event, Input, Key, Notification, Payloads, Stamp, Timestamp};
+use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::{Availability, EvalContext, RowOrder, Selection};
+use crate::engine::matching::MatchOutcome;
+use crate::model::{
+    Content, Entry, EntryMetadata, Event, Key, Notification, NotificationData, Payloads, StreamInput, Timestamp,
+};
 
 /// One event on its ways.
 pub(super) struct Dispatch<'a> {
@@ -23,15 +25,15 @@ pub(super) struct Dispatch<'a> {
     pub is_filtered: bool,
     /// The links that it is sent over so far, each with its place among the notifications.
     pub links: Vec<(Key, usize)>,
-    pub purse: Purse<'a>,
+    pub purse: OwnerBudgets<'a>,
     pub notifications: &'a mut Vec<Cleared<Notification>>,
     /// What a subscription with a pattern gets in place of those.
-    pub inputs: &'a mut Vec<Input>,
+    pub inputs: &'a mut Vec<StreamInput>,
 }
 
 impl Dispatch<'_> {
     /// A derived event takes the way from each of its origins.
-    fn allows(&mut self, way: &Way<'_>, situation: &Situation<'_>) -> Result<bool, String> {
+    fn allows(&mut self, way: &Way<'_>, situation: &EvalContext<'_>) -> Result<bool, String> {
         if self.event.lineage.is_none() {
             return way
                 .objection(situation, Some(situation.event), &mut self.purse)
@@ -51,13 +53,13 @@ impl Dispatch<'_> {
     }
 
     /// For no consumer yet, if the subscription has a pattern.
-    fn input_for(&mut self, Entry { stamp, spec }: &SubscriptionEntry) -> Option<Input> {
+    fn input_for(&mut self, Entry { meta, spec }: &SubscriptionEntry) -> Option<StreamInput> {
         let automaton = spec.plan.pattern.as_ref()?;
         let entailed = self.understood.entailed.as_ref()?;
         let order =
-            self.purse.evaluate(&stamp.owner, || automaton.recognition.order_of(self.event, entailed, self.snapshot));
-        let Order { time, rank } = order.unwrap_or_default();
-        Some(Input { reader: stamp.key, version: stamp.position, time, rank, ..Input::default() })
+            self.purse.evaluate(&meta.owner, || automaton.definition.order_of(self.event, entailed, self.snapshot));
+        let RowOrder { time, rank } = order.unwrap_or_default();
+        Some(StreamInput { processor: meta.key, version: meta.position, time, rank, ..StreamInput::default() })
     }
 
     /// Adds a notification, or a pattern's input, for each consumer whose way lets the event through. An overrun makes a dead letter.
@@ -65,7 +67,7 @@ impl Dispatch<'_> {
         &mut self,
         subscription: Option<&SubscriptionEntry>,
         consumers: Vec<&ConsumerEntry>,
-        outcome: &Outcome,
+        outcome: &MatchOutcome,
     ) {
         let pattern = subscription.and_then(|entry| self.input_for(entry));
         let selection = subscription.and_then(|entry| entry.spec.plan.selection.as_ref());
@@ -76,8 +78,8 @@ impl Dispatch<'_> {
                 is_filtered: self.is_filtered,
                 ..self.snapshot.way(self.origins[0].source, subscription, consumer)
             };
-            let link = Some(&consumer.stamp).filter(|it| it.owner.is_peer());
-            let expires = subscription.map_or(self.event.expires, |entry| entry.spec.end_of(self.event));
+            let link = Some(&consumer.meta).filter(|it| it.owner.is_peer());
+            let expires = subscription.map_or(self.event.expires, |entry| entry.spec.expiry_of(self.event));
             if link.is_some_and(|link| !self.is_owed(link, subscription.is_some(), expires)) {
                 continue;
             }
@@ -94,26 +96,27 @@ impl Dispatch<'_> {
                 (Ok(true), Some((subscription, selection))) => {
                     // A derived event has no one source or publisher.
                     if self.event.lineage.is_some() {
-                        situation.parties[..2].fill(Given::Absent);
+                        situation.parties[..2].fill(Availability::Absent);
                     }
                     way.for_selection(selection, &mut situation, &mut label);
                     let earlier = selected.take().filter(|_| !is_selected_for_each);
                     selected.insert(earlier.unwrap_or_else(|| self.select(subscription, selection, &situation))).clone()
                 }
             };
-            let inline = if consumer.spec.options().payloads == Payloads::Inline { self.event.attached() } else { 0 };
+            let inline =
+                if consumer.spec.options().payloads == Payloads::Inline { self.event.attachment_size() } else { 0 };
             let whole = Notification {
                 label,
                 expires,
-                data: Data::Event(self.event.size() + inline),
-                ..Notification::of(self.event, way.sender())
+                data: NotificationData::Event(self.event.size() + inline),
+                ..Notification::for_event(self.event, way.sender())
             };
             let notification = match outcome {
-                Ok(made) => Notification { data: made.map_or(whole.data.clone(), Data::Made), ..whole },
+                Ok(made) => Notification { data: made.map_or(whole.data.clone(), NotificationData::Made), ..whole },
                 Err(reason) => Notification { failure: Some(reason), ..whole },
             };
             match (way.clear(notification), &pattern) {
-                (Some(cleared), Some(input)) if cleared.failure.is_none() => self.inputs.push(Input {
+                (Some(cleared), Some(input)) if cleared.failure.is_none() => self.inputs.push(StreamInput {
                     consumer: cleared.consumer,
                     label: cleared.label.clone(),
                     ..input.clone()
@@ -125,7 +128,7 @@ impl Dispatch<'_> {
     }
 
     /// Whether the event may cross a link, and is not queued there yet for as long.
-    fn is_owed(&self, link: &Stamp, is_wanted: bool, expires: Option<Timestamp>) -> bool {
+    fn is_owed(&self, link: &EntryMetadata, is_wanted: bool, expires: Option<Timestamp>) -> bool {
         match self.links.iter().find(|(key, _)| *key == link.key) {
             Some((_, index)) => {
                 is_wanted && self.notifications[*index].expires.is_some_and(|end| expires.is_none_or(|own| own > end))
@@ -146,15 +149,15 @@ impl Dispatch<'_> {
 
     fn select(
         &mut self,
-        Entry { stamp, spec }: &SubscriptionEntry,
+        Entry { meta, spec }: &SubscriptionEntry,
         selection: &Selection,
-        situation: &Situation<'_>,
-    ) -> Outcome {
+        situation: &EvalContext<'_>,
+    ) -> MatchOutcome {
         let has_same_names = spec.vocabulary.is_none() || spec.vocabulary == self.event.vocabulary;
         let published = self.understood.record.as_ref().filter(|_| has_same_names);
         let outline =
             spec.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|vocabulary| &vocabulary.outline);
-        let selected = self.purse.evaluate(&stamp.owner, || selection.apply(situation, published, outline))?;
+        let selected = self.purse.evaluate(&meta.owner, || selection.apply(situation, published, outline))?;
         Ok(Some(Content::json(&selected.into())))
     }
 }

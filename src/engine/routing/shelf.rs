@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::model::collections::{Trie, hash};
+use crate::model::collections::{HashTrie, hash};
 use crate::model::{Entry, Id, Key, Kind, Result};
 
-pub struct Shelf<T> {
+pub struct EntryTable<T> {
     kind: Kind,
     in_order: OrdMap<Id, Arc<Entry<T>>>,
-    by_id: Trie<Arc<Entry<T>>>,
-    by_key: Trie<Arc<Entry<T>>>,
+    by_id: HashTrie<Arc<Entry<T>>>,
+    by_key: HashTrie<Arc<Entry<T>>>,
 }
 
-impl<T> Clone for Shelf<T> {
+impl<T> Clone for EntryTable<T> {
     fn clone(&self) -> Self {
         Self {
             kind: self.kind,
@@ -26,9 +26,9 @@ impl<T> Clone for Shelf<T> {
     }
 }
 
-impl<T> Shelf<T> {
+impl<T> EntryTable<T> {
     pub(super) fn new(kind: Kind) -> Self {
-        Self { kind, in_order: OrdMap::new(), by_id: Trie::default(), by_key: Trie::default() }
+        Self { kind, in_order: OrdMap::new(), by_id: HashTrie::default(), by_key: HashTrie::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -40,7 +40,7 @@ impl<T> Shelf<T> {
     }
 
     pub fn get(&self, id: &Id) -> Option<&Arc<Entry<T>>> {
-        self.by_id.find(hash(id), |entry| entry.stamp.id == *id)
+        self.by_id.find(hash(id), |entry| entry.meta.id == *id)
     }
 
     pub fn require(&self, id: &Id) -> Result<&Arc<Entry<T>>> {
@@ -48,7 +48,7 @@ impl<T> Shelf<T> {
     }
 
     pub fn by_key(&self, key: Key) -> Option<&Arc<Entry<T>>> {
-        self.by_key.find(hash(key), |entry| entry.stamp.key == key)
+        self.by_key.find(hash(key), |entry| entry.meta.key == key)
     }
 
     /// In the order of their ids.
@@ -57,7 +57,7 @@ impl<T> Shelf<T> {
     }
 
     /// Those after an id, for a page.
-    pub fn after(&self, id: Option<&Id>) -> impl Iterator<Item = &Arc<Entry<T>>> + use<'_, T> {
+    pub fn iter_after(&self, id: Option<&Id>) -> impl Iterator<Item = &Arc<Entry<T>>> + use<'_, T> {
         let start = id.cloned().map_or(Bound::Unbounded, Bound::Excluded);
         self.in_order.range((start, Bound::Unbounded)).map(|(_, entry)| entry)
     }
@@ -65,15 +65,15 @@ impl<T> Shelf<T> {
     /// It must not have one of the same id.
     pub(super) fn insert(&mut self, entry: Entry<T>) -> Arc<Entry<T>> {
         let entry = Arc::new(entry);
-        self.in_order.insert(entry.stamp.id.clone(), Arc::clone(&entry));
-        self.by_id.insert(hash(&entry.stamp.id), Arc::clone(&entry));
-        self.by_key.insert(hash(entry.stamp.key), Arc::clone(&entry));
+        self.in_order.insert(entry.meta.id.clone(), Arc::clone(&entry));
+        self.by_id.insert(hash(&entry.meta.id), Arc::clone(&entry));
+        self.by_key.insert(hash(entry.meta.key), Arc::clone(&entry));
         entry
     }
 
     pub(super) fn remove(&mut self, id: &Id) -> Option<Arc<Entry<T>>> {
-        let entry = self.by_id.remove(hash(id), |entry| entry.stamp.id == *id)?;
+        let entry = self.by_id.remove(hash(id), |entry| entry.meta.id == *id)?;
         self.in_order.remove(id);
-        self.by_key.remove(hash(entry.stamp.key), |other| other.stamp.key == entry.stamp.key)
+        self.by_key.remove(hash(entry.meta.key), |other| other.meta.key == entry.meta.key)
     }
 }

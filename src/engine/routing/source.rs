@@ -1,7 +1,9 @@
 //! A data source's paths and derived parameters, compiled.
 
-use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
-use crate::engine::filter::{Catalogue, Computed, Filter, Paths, Root, Scope, path};
+use super::{
+    EntryContent, EntryReference, EntryTable, Member, MemberDetails, ReferenceRule, Snapshot, VisibleRegistry,
+};
+use crate::engine::filter::{Catalogue, FieldPaths, Filter, ParseContext, PathRoot, ValueExpression, parse_field_path};
 use crate::engine::scalar::{Scalar, Type};
 use crate::engine::schema::{Openness, Outline};
 use crate::model::{Aspect, Choices, Error, Id, KeyFields, Kind, Marking, Result, Source, suggestion, words_of};
@@ -9,7 +11,7 @@ use crate::model::{Aspect, Choices, Error, Id, KeyFields, Kind, Marking, Result,
 const MAX_KEY_FIELDS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Parameter {
+pub enum DerivedParameter {
     Time,
     Area,
     Lifetime,
@@ -22,7 +24,7 @@ pub enum Parameter {
     Roles,
 }
 
-impl Parameter {
+impl DerivedParameter {
     pub fn field(self) -> &'static str {
         match self {
             Self::Time => "derive.time",
@@ -40,7 +42,7 @@ impl Parameter {
         }
     }
 
-    pub fn is_of_the_label(self) -> bool {
+    pub fn is_label_part(self) -> bool {
         matches!(self, Self::Classification | Self::ReleasableTo | Self::Compartments | Self::Roles)
     }
 
@@ -57,14 +59,14 @@ impl Parameter {
         }
     }
 
-    fn compile(self, text: &str, scope: Scope<'_>) -> Result<Vec<Computed>> {
-        let expressions = Computed::parse_list(text, scope)?;
-        for Computed { paths, .. } in &expressions {
-            if paths.mentions(Root::Subscriber) || paths.mentions(Root::Consumer) {
+    fn compile(self, text: &str, scope: ParseContext<'_>) -> Result<Vec<ValueExpression>> {
+        let expressions = ValueExpression::parse_list(text, scope)?;
+        for ValueExpression { paths, .. } in &expressions {
+            if paths.mentions(PathRoot::Subscriber) || paths.mentions(PathRoot::Consumer) {
                 return Err(Error::invalid("it is the same for every subscriber and consumer, so it cannot read them"));
             }
             // An administrator could lower the label by changing the party.
-            if self.is_of_the_label() && paths.mentions_a_party() {
+            if self.is_label_part() && paths.mentions_a_party() {
                 return Err(Error::invalid(
                     "it reads only the record; what holds of all events goes in the source's `label`",
                 ));
@@ -73,7 +75,7 @@ impl Parameter {
         Ok(expressions)
     }
 
-    fn check(self, expression: &Computed, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
+    fn check(self, expression: &ValueExpression, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
         let check = |kind| expression.check(catalogue, Some(kind));
         match self {
             Self::Time => check(Type::Time),
@@ -95,38 +97,38 @@ pub struct Intake {
     pub records: Option<Vec<String>>,
     pub replaces: Option<Vec<String>>,
     /// Those of one parameter stand together. `time` comes before `lifetime`, which counts from it.
-    pub derive: Vec<(Parameter, Computed)>,
+    pub derive: Vec<(DerivedParameter, ValueExpression)>,
     pub offer: Option<Filter>,
 }
 
-impl Details for Source {
+impl MemberDetails for Source {
     const KIND: Kind = Kind::Source;
     type Plan = Intake;
 
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Member<Self>> {
+    fn table(snapshot: &Snapshot) -> &EntryTable<Member<Self>> {
         &snapshot.sources
     }
 
-    fn item(member: Member<Self>) -> Item {
-        Item::Source(member)
+    fn into_content(member: Member<Self>) -> EntryContent {
+        EntryContent::Source(member)
     }
 
-    fn plan(&self, scope: Scope<'_>) -> Result<Intake> {
+    fn plan(&self, scope: ParseContext<'_>) -> Result<Intake> {
         let stated = self.derive.iter().flat_map(|derive| {
             [
-                (Parameter::Time, &derive.time),
-                (Parameter::Area, &derive.area),
-                (Parameter::Lifetime, &derive.lifetime),
-                (Parameter::Priority, &derive.priority),
-                (Parameter::Topic, &derive.topic),
-                (Parameter::Quality(Aspect::Precision), &derive.precision),
-                (Parameter::Quality(Aspect::Accuracy), &derive.accuracy),
-                (Parameter::Quality(Aspect::Importance), &derive.importance),
-                (Parameter::Quality(Aspect::Trust), &derive.trust),
-                (Parameter::Classification, &derive.classification),
-                (Parameter::ReleasableTo, &derive.releasable_to),
-                (Parameter::Compartments, &derive.compartments),
-                (Parameter::Roles, &derive.roles),
+                (DerivedParameter::Time, &derive.time),
+                (DerivedParameter::Area, &derive.area),
+                (DerivedParameter::Lifetime, &derive.lifetime),
+                (DerivedParameter::Priority, &derive.priority),
+                (DerivedParameter::Topic, &derive.topic),
+                (DerivedParameter::Quality(Aspect::Precision), &derive.precision),
+                (DerivedParameter::Quality(Aspect::Accuracy), &derive.accuracy),
+                (DerivedParameter::Quality(Aspect::Importance), &derive.importance),
+                (DerivedParameter::Quality(Aspect::Trust), &derive.trust),
+                (DerivedParameter::Classification, &derive.classification),
+                (DerivedParameter::ReleasableTo, &derive.releasable_to),
+                (DerivedParameter::Compartments, &derive.compartments),
+                (DerivedParameter::Roles, &derive.roles),
             ]
         });
         let mut derive = Vec::new();
@@ -138,8 +140,9 @@ impl Details for Source {
         if self.replaces.is_some() && self.key.is_none() {
             return Err(Error::invalid("`replaces`: it lists keys, and the source has no `key`"));
         }
-        let path =
-            |field, text: &Option<String>| text.as_deref().map(path).transpose().map_err(|error| error.in_field(field));
+        let path = |field, text: &Option<String>| {
+            text.as_deref().map(parse_field_path).transpose().map_err(|error| error.in_field(field))
+        };
         Ok(Intake {
             offer: offer.map_err(|error| error.in_field("offer"))?,
             key: self.key.as_ref().map(key_paths).transpose().map_err(|error| error.in_field("key"))?,
@@ -157,11 +160,11 @@ impl Details for Source {
         self.key.is_some()
     }
 
-    fn references(&self) -> Vec<Reference> {
-        Reference::each("publisher", Kind::Publisher, Need::Own, &self.publisher).collect()
+    fn references(&self) -> Vec<EntryReference> {
+        EntryReference::each("publisher", Kind::Publisher, ReferenceRule::SameOwner, &self.publisher).collect()
     }
 
-    fn paths(intake: &Intake) -> Vec<&Paths> {
+    fn paths(intake: &Intake) -> Vec<&FieldPaths> {
         intake
             .derive
             .iter()
@@ -170,7 +173,7 @@ impl Details for Source {
             .collect()
     }
 
-    fn check(&self, intake: &Intake, seen: &Seen<'_>) -> Result<Vec<String>> {
+    fn validate(&self, intake: &Intake, seen: &VisibleRegistry<'_>) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         if let Some(vocabulary) =
             self.vocabulary.as_ref().filter(|_| self.mirrors.is_none()).and_then(|id| seen.vocabulary(id))
@@ -194,7 +197,7 @@ fn key_paths(key: &KeyFields) -> Result<Vec<Vec<String>>> {
     if !(1..=MAX_KEY_FIELDS).contains(&key.paths().len()) {
         return Err(Error::invalid(format!("the list must have 1 to {MAX_KEY_FIELDS} fields")));
     }
-    let paths = key.paths().iter().map(|text| path(text)).collect::<Result<Vec<_>>>()?;
+    let paths = key.paths().iter().map(|text| parse_field_path(text)).collect::<Result<Vec<_>>>()?;
     match paths.iter().enumerate().find(|(index, path)| paths[..*index].contains(path)) {
         Some((_, path)) => Err(Error::invalid(format!("the list has `{}` twice", path.join(".")))),
         None => Ok(paths),
@@ -211,10 +214,14 @@ fn check_path(path: &[String], may_repeat: bool, outline: &Outline) -> Result<Op
                 return Err(Error::invalid(format!("`{name}` may have several values, and a key is one")));
             }
             Some(field) => shape = outline.shape_of(field),
-            None if current.openness == Openness::Stated && current.fields.is_empty() => break,
+            None if current.openness == Openness::ExplicitlyOpen && current.fields.is_empty() => break,
             None => {
                 let doubt = format!("the vocabulary names no field `{name}`; {}", suggestion(name, current.names()));
-                return if current.openness == Openness::Stated { Ok(Some(doubt)) } else { Err(Error::invalid(doubt)) };
+                return if current.openness == Openness::ExplicitlyOpen {
+                    Ok(Some(doubt))
+                } else {
+                    Err(Error::invalid(doubt))
+                };
             }
         }
     }

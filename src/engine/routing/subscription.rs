@@ -7,18 +7,22 @@ use std::sync::{Arc, LazyLock};
 use arcstr::ArcStr;
 
 use super::producer::ProducerTest;
-use super::{Details, Item, Member, Need, Reference, Seen, Shelf, Snapshot};
-use crate::engine::filter::{Assuming, Catalogue, Filter, Paths, Scope, Selection, Wish};
+use super::{
+    EntryContent, EntryReference, EntryTable, Member, MemberDetails, ReferenceRule, Snapshot, VisibleRegistry,
+};
+use crate::engine::filter::{
+    Catalogue, CatalogueWithDefault, FieldPaths, Filter, ParseContext, Selection, SubscriptionFilter,
+};
 use crate::engine::graph::record_terms;
-use crate::engine::matching::Selector;
-use crate::engine::patterns::Automaton;
+use crate::engine::matching::CompiledQuery;
+use crate::engine::patterns::PatternNfa;
 use crate::engine::scalar::Place;
 use crate::engine::xpath::XPath;
 use crate::model::{Error, Id, Kind, Limits, Result, Subscription, Topics, excerpt};
 
 pub struct Wants {
     /// Finds the events that its query matches or, if it has none, that may pass its filter.
-    pub selector: Option<Arc<Selector>>,
+    pub selector: Option<Arc<CompiledQuery>>,
     /// If it wants only records.
     pub filter: Option<Box<Filter>>,
     pub topics: Option<Box<Topics>>,
@@ -32,7 +36,7 @@ pub struct Rare {
     pub area: Option<Box<Place>>,
     pub xpath: Option<Box<XPath>>,
     pub producer: Option<Box<ProducerTest>>,
-    pub pattern: Option<Arc<Automaton>>,
+    pub pattern: Option<Arc<PatternNfa>>,
     /// As the filter's own text names it.
     pub named_vocabulary: Option<ArcStr>,
 }
@@ -51,8 +55,8 @@ impl Deref for Wants {
 pub(super) fn field_lost_to_query(
     text: &str,
     assumed: Option<&Id>,
-    before: &Seen<'_>,
-    after: &Seen<'_>,
+    before: &VisibleRegistry<'_>,
+    after: &VisibleRegistry<'_>,
 ) -> Option<String> {
     // Written out, a query has every IRI in full.
     let query = crate::engine::sparql::parse(text, &Limits::DEFAULT.for_stored_data()).ok()?.to_string();
@@ -67,24 +71,24 @@ pub(super) fn field_lost_to_query(
     record_terms::vocabularies_in(text).find_map(|id| lost(&id, Some(&id))).or_else(|| lost(assumed?, None))
 }
 
-impl Details for Subscription {
+impl MemberDetails for Subscription {
     const KIND: Kind = Kind::Subscription;
     type Plan = Wants;
 
-    fn shelf(snapshot: &Snapshot) -> &Shelf<Member<Self>> {
-        &snapshot.subscriptions.shelf
+    fn table(snapshot: &Snapshot) -> &EntryTable<Member<Self>> {
+        &snapshot.subscriptions.table
     }
 
-    fn item(member: Member<Self>) -> Item {
-        Item::Subscription(member)
+    fn into_content(member: Member<Self>) -> EntryContent {
+        EntryContent::Subscription(member)
     }
 
-    fn plan(&self, scope: Scope<'_>) -> Result<Wants> {
+    fn plan(&self, scope: ParseContext<'_>) -> Result<Wants> {
         let extras = self.extras();
         let wish = self
             .filter
             .as_deref()
-            .map(|text| Wish::parse(text, scope))
+            .map(|text| SubscriptionFilter::parse(text, scope))
             .transpose()
             .map_err(|error| error.in_field("filter"))?;
         let (filter, shown, named_vocabulary) =
@@ -95,18 +99,18 @@ impl Details for Subscription {
             (None, shown) => shown,
         };
         let pattern =
-            extras.pattern.as_ref().map(|pattern| Automaton::compile(pattern, scope).map(Arc::new)).transpose()?;
+            extras.pattern.as_ref().map(|pattern| PatternNfa::compile(pattern, scope).map(Arc::new)).transpose()?;
         let filter = filter.or_else(|| {
             (self.vocabulary.is_some() || selection.is_some() || pattern.is_some()).then(|| Filter::always(scope))
         });
         let selector = match &self.sparql {
-            Some(text) => Some(Selector::compile(text, scope.limits).map_err(|error| error.in_field("sparql"))?),
-            None => filter.as_ref().map(Selector::of_filter),
+            Some(text) => Some(CompiledQuery::compile(text, scope.limits).map_err(|error| error.in_field("sparql"))?),
+            None => filter.as_ref().map(CompiledQuery::from_filter),
         };
-        if selection.is_some() && selector.as_ref().is_some_and(Selector::makes_data) {
+        if selection.is_some() && selector.as_ref().is_some_and(CompiledQuery::produces_data) {
             return Err(Error::invalid("`select`: the query says what to deliver already; make it an ASK"));
         }
-        if pattern.is_some() && (selection.is_some() || selector.as_ref().is_some_and(Selector::makes_data)) {
+        if pattern.is_some() && (selection.is_some() || selector.as_ref().is_some_and(CompiledQuery::produces_data)) {
             return Err(Error::invalid(
                 "`pattern`: its MEASURES say what to deliver, so it goes with no `select`, SELECT or CONSTRUCT",
             ));
@@ -146,10 +150,10 @@ impl Details for Subscription {
         self.vocabulary.as_ref()
     }
 
-    fn assumed<'a>(&self, seen: &Seen<'a>) -> Option<&'a Id> {
+    fn assumed<'a>(&self, seen: &VisibleRegistry<'a>) -> Option<&'a Id> {
         let of_sources = self.sources.iter().flatten().map(|id| {
-            let source = seen.snapshot.sources.get(id).filter(|_| seen.sees(Kind::Source, id))?;
-            source.spec.vocabulary.as_ref().filter(|id| seen.sees(Kind::Vocabulary, id))
+            let source = seen.snapshot.sources.get(id).filter(|_| seen.is_visible(Kind::Source, id))?;
+            source.spec.vocabulary.as_ref().filter(|id| seen.is_visible(Kind::Vocabulary, id))
         });
         of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten()
     }
@@ -158,30 +162,35 @@ impl Details for Subscription {
         self.sparql.iter().flat_map(|text| record_terms::vocabularies_in(text)).collect()
     }
 
-    fn field_lost(&self, _: &Wants, before: &Seen<'_>, after: &Seen<'_>) -> Option<String> {
+    fn find_removed_field(
+        &self,
+        _: &Wants,
+        before: &VisibleRegistry<'_>,
+        after: &VisibleRegistry<'_>,
+    ) -> Option<String> {
         field_lost_to_query(self.sparql.as_ref()?, self.vocabulary.as_ref().or(self.assumed(before)), before, after)
     }
 
-    fn references(&self) -> Vec<Reference> {
-        Reference::each("consumers", Kind::Consumer, Need::Open, self.consumers.named())
-            .chain(Reference::each("sources", Kind::Source, Need::Exists, self.sources.iter().flatten()))
-            .chain(Reference::each("subscriber", Kind::Subscriber, Need::Own, &self.subscriber))
+    fn references(&self) -> Vec<EntryReference> {
+        EntryReference::each("consumers", Kind::Consumer, ReferenceRule::SameOwnerOrShared, self.consumers.named())
+            .chain(EntryReference::each("sources", Kind::Source, ReferenceRule::Exists, self.sources.iter().flatten()))
+            .chain(EntryReference::each("subscriber", Kind::Subscriber, ReferenceRule::SameOwner, &self.subscriber))
             .collect()
     }
 
-    fn paths(wants: &Wants) -> Vec<&Paths> {
+    fn paths(wants: &Wants) -> Vec<&FieldPaths> {
         wants
             .filter
             .iter()
             .map(|filter| &*filter.paths)
             .chain(wants.selection.iter().flat_map(|selection| selection.paths()))
-            .chain(wants.pattern.iter().flat_map(|pattern| pattern.recognition.paths()))
+            .chain(wants.pattern.iter().flat_map(|pattern| pattern.definition.paths()))
             .collect()
     }
 
-    fn check(&self, wants: &Wants, seen: &Seen<'_>) -> Result<Vec<String>> {
+    fn validate(&self, wants: &Wants, seen: &VisibleRegistry<'_>) -> Result<Vec<String>> {
         let mut warnings = wants.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
-        let catalogue = Assuming(seen, self.assumed(seen));
+        let catalogue = CatalogueWithDefault(seen, self.assumed(seen));
         if let Some(filter) = &wants.filter {
             warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
         }
@@ -190,7 +199,7 @@ impl Details for Subscription {
             warnings.extend(selection.check(&catalogue).map_err(|error| error.in_field(field))?);
         }
         if let Some(pattern) = &wants.pattern {
-            warnings.extend(pattern.recognition.check(&catalogue).map_err(|error| error.in_field("pattern"))?);
+            warnings.extend(pattern.definition.check(&catalogue).map_err(|error| error.in_field("pattern"))?);
         }
         if let Some((named, used)) = wants.named_vocabulary.as_ref().zip(self.vocabulary.as_ref())
             && !named.starts_with(used.as_str())

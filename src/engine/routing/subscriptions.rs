@@ -6,15 +6,15 @@ use smallvec::{SmallVec, smallvec};
 use super::field_names::FieldNames;
 use super::topic_tree::{TopicTree, scope_of};
 use super::zones::{Zone, Zones};
-use super::{Member, Shelf};
+use super::{EntryTable, Member};
 use crate::engine::filter::Filter;
 use crate::engine::graph::View;
-use crate::engine::matching::{Index, Scope, Selector, Watcher};
+use crate::engine::matching::{CompiledQuery, EventScope, IndexEntry, QueryIndex};
 use crate::engine::scalar::Place;
-use crate::model::collections::{Bag, Map, Trie, hash};
+use crate::model::collections::{HashTrie, PersistentMap, SmallOrdMap, hash};
 use crate::model::{
-    Entry, Event, Fingerprint, Id, Key, Kind, News, Owner, Position, Recipients, Subscription, Tiding, Timestamp,
-    TopicPath,
+    Declaration, DeclarationBody, Entry, Event, Fingerprint, Id, Key, Kind, Owner, Position, Recipients, Subscription,
+    Timestamp, TopicPath,
 };
 
 pub type SubscriptionEntry = Entry<Member<Subscription>>;
@@ -26,20 +26,20 @@ const MAX_SOURCES: usize = 16;
 
 #[derive(Clone)]
 pub struct Subscriptions {
-    pub shelf: Shelf<Member<Subscription>>,
-    pub(super) index: Index,
+    pub table: EntryTable<Member<Subscription>>,
+    pub(super) index: QueryIndex,
     /// Those without a query or a filter, by scope.
-    plain: Trie<Trie<Key>>,
+    plain: HashTrie<HashTrie<Key>>,
     topics: TopicTree,
     zones: Zones,
     pub(super) field_names: FieldNames,
     /// Those that are [evaluated one by one](why_scanned).
-    scanned: Bag<Key, ()>,
+    scanned: SmallOrdMap<Key, ()>,
     /// How many have a pattern.
     patterns: usize,
     /// Those, and the ones that stand for a peer's pattern.
-    wanting_repeats: Bag<Key, ()>,
-    replaying: Bag<Key, ()>,
+    wanting_repeats: SmallOrdMap<Key, ()>,
+    replaying: SmallOrdMap<Key, ()>,
     /// Those for `"*"`, under their owner.
     to_all: OrdSet<(Owner, Key)>,
     /// Those that will expire, or have and are still to lapse.
@@ -48,7 +48,7 @@ pub struct Subscriptions {
     recent: OrdMap<Position, Key>,
     forgotten: Position,
     /// How many each owner has.
-    counts: Map<Owner, u64>,
+    counts: PersistentMap<Owner, u64>,
     /// Peers', under their owner and the names of their tidings.
     of_peers: OrdMap<(Owner, Fingerprint), Key>,
 }
@@ -58,28 +58,28 @@ const KEYS: (Key, Key) = (Key(i64::MIN), Key(i64::MAX));
 impl Default for Subscriptions {
     fn default() -> Self {
         Self {
-            shelf: Shelf::new(Kind::Subscription),
-            index: Index::default(),
-            plain: Trie::default(),
+            table: EntryTable::new(Kind::Subscription),
+            index: QueryIndex::default(),
+            plain: HashTrie::default(),
             topics: TopicTree::default(),
             zones: Zones::default(),
             field_names: FieldNames::default(),
-            scanned: Bag::default(),
+            scanned: SmallOrdMap::default(),
             patterns: 0,
-            wanting_repeats: Bag::default(),
-            replaying: Bag::default(),
+            wanting_repeats: SmallOrdMap::default(),
+            replaying: SmallOrdMap::default(),
             to_all: OrdSet::new(),
             by_end: OrdSet::new(),
             recent: OrdMap::new(),
             forgotten: Position::default(),
-            counts: Map::default(),
+            counts: PersistentMap::default(),
             of_peers: OrdMap::new(),
         }
     }
 }
 
-fn scope_of_source(source: &Id) -> Scope {
-    Scope(hash(source))
+fn scope_of_source(source: &Id) -> EventScope {
+    EventScope(hash(source))
 }
 
 /// The paths by which it is filed. A query is searched once for each scope that an event is in, so it may have only one.
@@ -92,12 +92,12 @@ fn paths(spec: &Member<Subscription>) -> &[TopicPath] {
         .unwrap_or_default()
 }
 
-fn scopes(spec: &Member<Subscription>) -> Vec<Scope> {
+fn scopes(spec: &Member<Subscription>) -> Vec<EventScope> {
     let mut scopes: Vec<_> = match (paths(spec), spec.sources.as_deref()) {
         ([], Some(sources)) if sources.len() <= MAX_SOURCES || spec.plan.selector.is_none() => {
             sources.iter().map(scope_of_source).collect()
         }
-        ([], _) => vec![Scope::ALL],
+        ([], _) => vec![EventScope::ALL],
         (paths, _) => paths.iter().map(scope_of).collect(),
     };
     if let Some(zone) = Zone::of(spec) {
@@ -109,20 +109,21 @@ fn scopes(spec: &Member<Subscription>) -> Vec<Scope> {
 }
 
 /// Its owner and the name of its tiding, if it is a peer's.
-fn name_of(Entry { stamp, spec }: &SubscriptionEntry) -> Option<(Owner, Fingerprint)> {
-    spec.extras().tiding.as_ref().map(|text| (stamp.owner.clone(), Fingerprint::of(text.text())))
+fn name_of(Entry { meta, spec }: &SubscriptionEntry) -> Option<(Owner, Fingerprint)> {
+    spec.extras().tiding.as_ref().map(|text| (meta.owner.clone(), Fingerprint::of(text.text())))
 }
 
 fn wants_repeats(spec: &Member<Subscription>) -> bool {
-    let of_peer = spec.extras().tiding.as_ref().and_then(Tiding::read);
-    spec.plan.pattern.is_some() || of_peer.is_some_and(|it| matches!(it.news, News::Interest(it) if it.wants_repeats))
+    let of_peer = spec.extras().tiding.as_ref().and_then(Declaration::parse);
+    spec.plan.pattern.is_some()
+        || of_peer.is_some_and(|it| matches!(it.news, DeclarationBody::Interest(it) if it.wants_repeats))
 }
 
-fn watcher(Entry { stamp, spec }: &SubscriptionEntry) -> Option<Watcher> {
-    Some(Watcher {
-        key: stamp.key,
-        owner: stamp.owner.clone(),
-        selector: spec.plan.selector.clone()?,
+fn watcher(Entry { meta, spec }: &SubscriptionEntry) -> Option<IndexEntry> {
+    Some(IndexEntry {
+        key: meta.key,
+        owner: meta.owner.clone(),
+        query: spec.plan.selector.clone()?,
         scopes: scopes(spec),
     })
 }
@@ -135,11 +136,11 @@ pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
     let filter = wants.filter.as_deref();
     let is_filed_by_scope =
         !paths(spec).is_empty() || wants.area.is_some() || filter.is_some_and(|it| it.zone().is_some());
-    Some(if selector.is_some_and(Selector::is_evaluated_on_every_event) {
+    Some(if selector.is_some_and(CompiledQuery::is_evaluated_on_every_event) {
         "the query cannot be indexed, so it is evaluated in full on every event"
-    } else if is_filed_by_scope || selector.is_some_and(Selector::is_selective) {
+    } else if is_filed_by_scope || selector.is_some_and(CompiledQuery::is_selective) {
         return None;
-    } else if selector.is_some_and(Selector::has_conditions) {
+    } else if selector.is_some_and(CompiledQuery::has_residual_conditions) {
         "the query has no constant or bound to be indexed by, so it is evaluated on every event that has its predicates"
     } else if filter.is_some_and(Filter::reads_the_event) {
         "the filter has no equality, list or range to be indexed by, so it is evaluated on every record that has its fields"
@@ -152,13 +153,13 @@ pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
 
 impl Subscriptions {
     pub(super) fn insert(&mut self, entry: SubscriptionEntry) {
-        let entry = self.shelf.insert(entry);
-        let key = entry.stamp.key;
+        let entry = self.table.insert(entry);
+        let key = entry.meta.key;
         let spec = &entry.spec;
         match watcher(&entry) {
             Some(watcher) => self.index.insert(&watcher),
             None => scopes(spec).iter().for_each(|scope| {
-                self.plain.update(scope.0, |_| true, Trie::default, |keys| keys.insert(hash(key), key))
+                self.plain.update(scope.0, |_| true, HashTrie::default, |keys| keys.insert(hash(key), key))
             }),
         }
         paths(spec).iter().for_each(|path| self.topics.insert(path));
@@ -176,28 +177,28 @@ impl Subscriptions {
         if wants_repeats(spec) {
             self.wanting_repeats.insert(key, ());
         }
-        self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.stamp.owner.clone(), key)));
+        self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.meta.owner.clone(), key)));
         self.by_end.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
-        self.recent.insert(entry.stamp.position, key);
+        self.recent.insert(entry.meta.position, key);
         if let Some(&(oldest, _)) = self.recent.get_min().filter(|_| self.recent.len() > MAX_RECENT) {
             self.recent.remove(&oldest);
             self.forgotten = oldest.max(self.forgotten);
         }
         self.of_peers.extend(name_of(&entry).map(|name| (name, key)));
-        self.counts.update(&entry.stamp.owner, |count| *count += 1);
+        self.counts.update(&entry.meta.owner, |count| *count += 1);
     }
 
     pub(super) fn remove(&mut self, id: &Id) {
-        let Some(entry) = self.shelf.remove(id) else { return };
-        let key = entry.stamp.key;
+        let Some(entry) = self.table.remove(id) else { return };
+        let key = entry.meta.key;
         let spec = &entry.spec;
-        let take_out = |keys: &mut Trie<Key>| {
+        let take_out = |keys: &mut HashTrie<Key>| {
             keys.remove(hash(key), |other| *other == key);
             !keys.is_empty()
         };
         match watcher(&entry) {
             Some(watcher) => self.index.remove(&watcher),
-            None => scopes(spec).iter().for_each(|scope| self.plain.shrink(scope.0, |_| true, take_out)),
+            None => scopes(spec).iter().for_each(|scope| self.plain.update_or_remove(scope.0, |_| true, take_out)),
         }
         paths(spec).iter().for_each(|path| self.topics.remove(path));
         self.field_names.remove(&entry);
@@ -214,21 +215,21 @@ impl Subscriptions {
         if wants_repeats(spec) {
             self.wanting_repeats.remove(&key);
         }
-        self.to_all.remove(&(entry.stamp.owner.clone(), key));
+        self.to_all.remove(&(entry.meta.owner.clone(), key));
         if let Some(end) = spec.expires {
             self.by_end.remove(&(end, key));
         }
-        self.recent.remove(&entry.stamp.position);
+        self.recent.remove(&entry.meta.position);
         if let Some(name) = name_of(&entry) {
             self.of_peers.remove(&name);
         }
-        self.counts.shrink(&entry.stamp.owner, |count| {
+        self.counts.update_or_remove(&entry.meta.owner, |count| {
             *count -= 1;
             *count > 0
         });
     }
 
-    pub fn count(&self, owner: &Owner) -> u64 {
+    pub fn count_owned_by(&self, owner: &Owner) -> u64 {
         self.counts.get(owner).copied().unwrap_or(0)
     }
 
@@ -239,7 +240,7 @@ impl Subscriptions {
     }
 
     fn entries(&self, keys: impl Iterator<Item = Key>) -> impl Iterator<Item = &SubscriptionEntry> {
-        keys.filter_map(|key| self.shelf.by_key(key)).map(|entry| &**entry)
+        keys.filter_map(|key| self.table.by_key(key)).map(|entry| &**entry)
     }
 
     /// All that an event is in, sorted.
@@ -248,8 +249,8 @@ impl Subscriptions {
         event: &Event,
         area: impl Fn() -> Option<&'a Place>,
         view: Option<View<'_>>,
-    ) -> SmallVec<[Scope; 8]> {
-        let mut scopes: SmallVec<[Scope; 8]> = smallvec![Scope::ALL, scope_of_source(&event.source)];
+    ) -> SmallVec<[EventScope; 8]> {
+        let mut scopes: SmallVec<[EventScope; 8]> = smallvec![EventScope::ALL, scope_of_source(&event.source)];
         scopes.extend(event.topic.iter().flat_map(|topic| self.topics.scopes(topic)));
         scopes.extend(self.zones.scopes(&scopes, area, view));
         scopes.sort_unstable();
@@ -257,8 +258,12 @@ impl Subscriptions {
     }
 
     /// Those in some scopes that have no query and no filter. One may come twice.
-    pub(super) fn plain<'a>(&'a self, scopes: &'a [Scope]) -> impl Iterator<Item = Key> + 'a {
-        scopes.iter().filter_map(|scope| self.plain.find(scope.0, |_| true)).flat_map(Trie::iter).map(|(_, key)| *key)
+    pub(super) fn plain<'a>(&'a self, scopes: &'a [EventScope]) -> impl Iterator<Item = Key> + 'a {
+        scopes
+            .iter()
+            .filter_map(|scope| self.plain.find(scope.0, |_| true))
+            .flat_map(HashTrie::iter)
+            .map(|(_, key)| *key)
     }
 
     pub fn scanned(&self) -> impl Iterator<Item = &SubscriptionEntry> {
@@ -297,8 +302,9 @@ impl Subscriptions {
     /// Only those that were written after a position.
     pub(super) fn since(&self, position: Position) -> Self {
         match position < self.forgotten {
-            true => self
-                .only(self.shelf.iter().filter(|entry| entry.stamp.position > position).map(|entry| entry.stamp.key)),
+            true => {
+                self.only(self.table.iter().filter(|entry| entry.meta.position > position).map(|entry| entry.meta.key))
+            }
             false => self.only(self.recent.range(Position(position.0 + 1)..).map(|(_, key)| *key)),
         }
     }

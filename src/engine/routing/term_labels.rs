@@ -8,8 +8,8 @@ use oxigraph::model::Term;
 use super::Snapshot;
 use crate::engine::access::Policy;
 use crate::engine::graph::vocabulary::{iri, rdf, show};
-use crate::engine::graph::{Hashed, Scope, TermId, View};
-use crate::engine::reasoning::{Conclusions, Digests, Entailed, Knowledge, Support};
+use crate::engine::graph::{HashedTerm, Scope, TermId, View};
+use crate::engine::reasoning::{Entailed, Knowledge, Support, SupportFinder, TermDigests};
 use crate::model::{Choices, Error, Label, Marking, Result, nearest};
 
 /// By the ids of one closure.
@@ -51,7 +51,7 @@ impl TermLabels {
     pub fn of(knowledge: &Knowledge, policy: &Policy) -> Self {
         let mut labels = HashMap::<TermId, Label>::new();
         for (term, marking) in stated(knowledge.view()) {
-            let label = policy.understand(&marking).unwrap_or_else(|_| marking.into());
+            let label = policy.parse_label(&marking).unwrap_or_else(|_| marking.into());
             let so_far = labels.entry(term).or_default();
             *so_far = policy.join(so_far, &label);
         }
@@ -60,7 +60,7 @@ impl TermLabels {
     }
 
     /// Every token reads the knowledge, so it must hold nothing that a labelled term would hide in an event.
-    pub fn check(&self, knowledge: &Knowledge, policy: &Policy) -> Result<()> {
+    pub fn validate(&self, knowledge: &Knowledge, policy: &Policy) -> Result<()> {
         let view = knowledge.view();
         for predicate in view.top_predicates().map(|id| view.term(id)) {
             let Term::NamedNode(iri) = predicate else { continue };
@@ -72,7 +72,7 @@ impl TermLabels {
         }
         for (term, marking) in stated(view) {
             let blame = |error: Error| error.within(format_args!("the label of {}", show(view.term(term))));
-            policy.understand(&marking).map_err(blame)?;
+            policy.parse_label(&marking).map_err(blame)?;
         }
         let uses = self.0.keys().flat_map(|term| {
             let found = [[None, Some(rdf::TYPE), Some(*term)], [None, Some(*term), None]];
@@ -93,7 +93,7 @@ impl TermLabels {
         self.0.is_empty()
     }
 
-    pub fn get(&self, term: &Hashed, knowledge: &Knowledge) -> Option<&Label> {
+    pub fn get(&self, term: &HashedTerm, knowledge: &Knowledge) -> Option<&Label> {
         self.0.get(&knowledge.view().find(term)?)
     }
 
@@ -119,7 +119,7 @@ impl TermLabels {
     pub fn support<'a>(&self, knowledge: &'a Knowledge, counts: impl Fn(&Label) -> bool) -> Option<Support<'a>> {
         let terms: BTreeSet<_> = self.0.iter().filter(|(_, label)| counts(label)).map(|(term, _)| *term).collect();
         let view = knowledge.view();
-        (!terms.is_empty()).then(|| Conclusions::of(knowledge).support(terms.iter().map(|term| view.hashed(*term))))
+        (!terms.is_empty()).then(|| SupportFinder::new(knowledge).support(terms.iter().map(|term| view.hashed(*term))))
     }
 }
 
@@ -127,13 +127,13 @@ impl Snapshot {
     /// What `other` lacks, in words, so that an event could lose there a term's label that `counts` picks.
     pub fn term_label_lost_in(&self, other: &Self, counts: impl Fn(&Label) -> bool) -> Option<String> {
         let support = self.term_labels.support(&self.knowledge, &counts)?;
-        let mut own = Digests::of(self.knowledge.view());
-        let mut others = Digests::of(other.knowledge.view());
+        let mut own = TermDigests::new(self.knowledge.view());
+        let mut others = TermDigests::new(other.knowledge.view());
         let kept: HashMap<_, _> = other.term_labels.0.iter().map(|(term, label)| (others.get(*term), label)).collect();
         let lowered = self.term_labels.0.iter().filter(|(term, label)| {
             counts(label) && kept.get(&own.get(**term)).is_none_or(|now| !self.access.policy.covers(now, label))
         });
         let lowered = lowered.map(|(term, _)| show(self.knowledge.view().term(*term))).min();
-        lowered.map(|term| format!("the label of {term}")).or_else(|| support.lost_in(&other.knowledge))
+        lowered.map(|term| format!("the label of {term}")).or_else(|| support.first_missing_in(&other.knowledge))
     }
 }

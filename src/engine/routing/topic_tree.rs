@@ -5,12 +5,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::engine::matching::Scope;
-use crate::model::collections::{Tally, hash};
+use crate::engine::matching::EventScope;
+use crate::model::collections::{HashMultiset, hash};
 use crate::model::{Step, Topic, TopicPath};
 
 #[derive(Clone, Default)]
-pub struct TopicTree(Tally);
+pub struct TopicTree(HashMultiset);
 
 /// From the root down.
 fn nodes(path: &TopicPath) -> impl Iterator<Item = u64> {
@@ -22,8 +22,8 @@ fn nodes(path: &TopicPath) -> impl Iterator<Item = u64> {
 }
 
 /// The one that the topics which match a path are in.
-pub fn scope_of(path: &TopicPath) -> Scope {
-    Scope(nodes(path).last().unwrap_or_default())
+pub fn scope_of(path: &TopicPath) -> EventScope {
+    EventScope(nodes(path).last().unwrap_or_default())
 }
 
 /// The nodes that a walk has come to, each with whether it is a descent, which takes any number of levels.
@@ -52,7 +52,7 @@ impl TopicTree {
         }
     }
 
-    pub fn scopes(&self, topic: &Topic) -> impl Iterator<Item = Scope> + use<> {
+    pub fn scopes(&self, topic: &Topic) -> impl Iterator<Item = EventScope> + use<> {
         let mut reached: Reached = smallvec![];
         if !self.0.is_empty() {
             [&topic.path().namespace, &None]
@@ -69,7 +69,7 @@ impl TopicTree {
             reached.sort_unstable();
             reached.dedup();
         }
-        reached.into_iter().map(|(node, _)| Scope(node))
+        reached.into_iter().map(|(node, _)| EventScope(node))
     }
 }
 

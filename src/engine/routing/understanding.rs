@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::Snapshot;
 use super::way::SourceEntry;
-use crate::engine::filter::{Given, Situation};
+use crate::engine::filter::{Availability, EvalContext};
 use crate::engine::formats::records::Record;
-use crate::engine::formats::{Context, Format, Origin, read_entailments, read_rdf};
+use crate::engine::formats::{Format, JsonLdContext, RdfReadOptions, read_entailments, read_rdf};
 use crate::engine::graph::vocabulary::iri;
-use crate::engine::graph::{Hashed, Statements};
+use crate::engine::graph::{HashedTerm, Statements};
 use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::scalar::{Place, Scalar};
 use crate::engine::schema::{lift, lift_foreign, xml_form};
@@ -28,12 +28,12 @@ pub(super) fn area_of(event: &Event) -> Option<Place> {
 
 impl Snapshot {
     /// The JSON-LD contexts among the knowledge.
-    pub fn contexts(&self) -> impl Iterator<Item = &Context> {
+    pub fn json_ld_contexts(&self) -> impl Iterator<Item = &JsonLdContext> {
         self.documents.iter().filter_map(|it| it.spec.context.as_ref())
     }
 
     /// `record` is the event's content, if that is parsed already.
-    pub fn understand(&self, event: &Event, record: Option<Record>, limits: &Limits) -> Result<Understood> {
+    pub fn parse_and_reason(&self, event: &Event, record: Option<Record>, limits: &Limits) -> Result<Understood> {
         self.understand_under(&self.knowledge, event, record, limits)
     }
 
@@ -47,26 +47,28 @@ impl Snapshot {
         let entail = |mut graph: Statements| {
             for (aspect, value) in &event.quality {
                 let value = Scalar::text(value.as_str()).interpreted().to_literal();
-                graph.push([iri(&Event::iri(&event.id)), iri(&aspect.iri()), Hashed::new(value)]);
+                graph.push([iri(&Event::iri(&event.id)), iri(&aspect.iri()), HashedTerm::new(value)]);
             }
             let own = graph.len();
-            let brought = event.passage.as_ref().and_then(|passage| passage.entailed.as_deref());
+            let brought = event.provenance.as_ref().and_then(|passage| passage.entailed.as_deref());
             if let Some(text) = brought {
                 read_entailments(text, &mut graph, limits.event_triples)?;
             }
-            knowledge.entail_after(&graph, own, event.received, limits).map_err(|error| error.within("the event"))
+            knowledge
+                .entail_with_inherited(&graph, own, event.received, limits)
+                .map_err(|error| error.within("the event"))
         };
         let record = match (record, Format::of(&event.content.media_type)?) {
             (Some(record), _) => record,
             (None, Format::Json) => serde_json::from_slice(&event.content.bytes).map_err(Error::internal)?,
             (None, Format::Rdf(syntax)) => {
                 let base = Event::iri(&event.id);
-                let origin = Origin {
+                let origin = RdfReadOptions {
                     base: &base,
                     blank_prefix: "e",
                     nesting: limits.nesting,
-                    most_triples: limits.event_triples,
-                    flag: "--max-event-triples",
+                    max_triples: limits.event_triples,
+                    max_triples_flag: "--max-event-triples",
                     may_be_a_context: false,
                 };
                 let entailed = entail(read_rdf(&event.content, syntax, &origin)?)?;
@@ -79,7 +81,7 @@ impl Snapshot {
         };
         let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
         let entailed =
-            entail(match event.vocabulary.as_ref().filter(|_| vocabulary.is_none() && event.passage.is_some()) {
+            entail(match event.vocabulary.as_ref().filter(|_| vocabulary.is_none() && event.provenance.is_some()) {
                 Some(id) => lift_foreign(&record, id, limits.event_triples)?,
                 None => lift(&record, vocabulary, limits.event_triples)?,
             })?;
@@ -91,19 +93,28 @@ impl Snapshot {
     }
 
     /// What a filter sees of an event, with no party.
-    pub(super) fn situation<'a>(&'a self, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Situation<'a> {
-        Situation { catalogue: Some(self), ..Situation::of(&self.knowledge, event, now) }
+    pub(super) fn situation<'a>(
+        &'a self,
+        event: Availability<&'a Entailed>,
+        now: Option<Timestamp>,
+    ) -> EvalContext<'a> {
+        EvalContext { catalogue: Some(self), ..EvalContext::new(&self.knowledge, event, now) }
     }
 
     /// What a source's own expressions see of an event.
-    pub fn at_source<'a>(
+    pub fn situation_at_source<'a>(
         &'a self,
         source: &'a SourceEntry,
         understood: &'a Understood,
         now: Timestamp,
-    ) -> Situation<'a> {
+    ) -> EvalContext<'a> {
         let publisher = self.publisher_of(source).map(|entry| &entry.spec.party.facts);
-        let parties = [publisher.into(), Given::Known(&source.spec.party.facts), Given::Pending, Given::Pending];
-        Situation { parties, ..self.situation(understood.entailed.as_ref().into(), Some(now)) }
+        let parties = [
+            publisher.into(),
+            Availability::Known(&source.spec.party.facts),
+            Availability::Pending,
+            Availability::Pending,
+        ];
+        EvalContext { parties, ..self.situation(understood.entailed.as_ref().into(), Some(now)) }
     }
 }

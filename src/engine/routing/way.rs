@@ -4,10 +4,10 @@ use super::snapshot::any;
 use super::subscriptions::SubscriptionEntry;
 use super::{AnyMember, Member, Snapshot};
 use crate::engine::access::is_open_to;
-use crate::engine::budget::Purse;
-use crate::engine::filter::{Filter, Given, Situation};
+use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::{Availability, EvalContext, Filter};
 use crate::engine::reasoning::Entailed;
-use crate::model::{Consumer, Entry, Key, Owner, Publisher, Recipients, Source, Stamp, Subscriber, Timestamp};
+use crate::model::{Consumer, Entry, EntryMetadata, Key, Owner, Publisher, Recipients, Source, Subscriber, Timestamp};
 
 pub type SourceEntry = Entry<Member<Source>>;
 pub type ConsumerEntry = Entry<Member<Consumer>>;
@@ -52,7 +52,7 @@ pub(super) struct Way<'a> {
 pub(super) enum Objection<'a> {
     /// The subscription's `producer`.
     Producer,
-    Constraint((&'a Stamp, &'a dyn AnyMember), &'a Filter),
+    Constraint((&'a EntryMetadata, &'a dyn AnyMember), &'a Filter),
 }
 
 /// Why a way is no route.
@@ -92,13 +92,13 @@ impl Snapshot {
     pub(super) fn way_by_key(&self, key: RouteKey) -> Option<Way<'_>> {
         let source = self.sources.by_key(key.source)?;
         let consumer = self.consumers.by_key(key.consumer)?;
-        let subscription = self.subscriptions.shelf.by_key(key.subscription)?;
-        (subscription.spec.listens_to(&source.stamp.id) && self.delivers_to(subscription, consumer))
+        let subscription = self.subscriptions.table.by_key(key.subscription)?;
+        (subscription.spec.listens_to(&source.meta.id) && self.delivers_to(subscription, consumer))
             .then(|| self.way(source, Some(subscription), consumer))
     }
 
     pub fn consumers_of(&self, subscription: &SubscriptionEntry) -> Vec<&ConsumerEntry> {
-        let sender = self.access.behind(&subscription.stamp);
+        let sender = self.access.entry_reader(&subscription.meta);
         match &subscription.spec.consumers {
             Recipients::All => self.consumers_open_to(&sender),
             Recipients::Named(ids) => ids
@@ -116,24 +116,24 @@ impl Snapshot {
             return self.sources.iter().map(|entry| &**entry).collect();
         };
         let mut sources: Vec<_> = ids.iter().filter_map(|id| self.sources.get(id)).map(|entry| &**entry).collect();
-        sources.sort_by_key(|entry| &entry.stamp.id);
+        sources.sort_by_key(|entry| &entry.meta.id);
         sources
     }
 
     pub(super) fn delivers_to(&self, subscription: &SubscriptionEntry, consumer: &ConsumerEntry) -> bool {
         let is_named = matches!(subscription.spec.consumers, Recipients::All)
-            || subscription.spec.consumers.named().contains(&consumer.stamp.id);
-        is_named && is_open_to(consumer, &self.access.behind(&subscription.stamp))
+            || subscription.spec.consumers.named().contains(&consumer.meta.id);
+        is_named && is_open_to(consumer, &self.access.entry_reader(&subscription.meta))
     }
 }
 
 impl<'a> Way<'a> {
     pub fn key(&self) -> RouteKey {
-        let subscription = self.subscription.map_or(RouteKey::OF_LINK, |entry| entry.stamp.key);
-        RouteKey { source: self.source.stamp.key, subscription, consumer: self.consumer.stamp.key }
+        let subscription = self.subscription.map_or(RouteKey::OF_LINK, |entry| entry.meta.key);
+        RouteKey { source: self.source.meta.key, subscription, consumer: self.consumer.meta.key }
     }
 
-    pub fn members(&self) -> impl Iterator<Item = (&'a Stamp, &'a dyn AnyMember)> + use<'a> {
+    pub fn members(&self) -> impl Iterator<Item = (&'a EntryMetadata, &'a dyn AnyMember)> + use<'a> {
         [
             self.publisher.map(any),
             Some(any(self.source)),
@@ -147,24 +147,24 @@ impl<'a> Way<'a> {
 
     /// The subscription's owner, or else the source's.
     pub fn sender(&self) -> &'a Owner {
-        self.subscription.map_or(&self.source.stamp.owner, |entry| &entry.stamp.owner)
+        self.subscription.map_or(&self.source.meta.owner, |entry| &entry.meta.owner)
     }
 
     /// Each constraint with its entry. The subscription's filter is one too, if it reads the parties.
-    pub fn constraints(&self) -> impl Iterator<Item = ((&'a Stamp, &'a dyn AnyMember), &'a Filter)> + use<'a> {
+    pub fn constraints(&self) -> impl Iterator<Item = ((&'a EntryMetadata, &'a dyn AnyMember), &'a Filter)> + use<'a> {
         let own = self.members().filter_map(|entry| Some((entry, entry.1.party().constraint.as_deref()?)));
         let filter = self.subscription.and_then(|entry| Some((any(entry), entry.spec.plan.filter.as_deref()?)));
         own.chain(filter.filter(|(_, filter)| self.is_filtered && filter.paths.mentions_a_party()))
     }
 
-    pub fn situation(&self, event: Given<&'a Entailed>, now: Option<Timestamp>) -> Situation<'a> {
+    pub fn situation(&self, event: Availability<&'a Entailed>, now: Option<Timestamp>) -> EvalContext<'a> {
         let parties = [
             self.publisher.map(|entry| &entry.spec.party.facts),
             Some(&self.source.spec.party.facts),
             self.subscriber.map(|entry| &entry.spec.party.facts),
             Some(&self.consumer.spec.party.facts),
         ];
-        Situation { parties: parties.map(Given::from), ..self.snapshot.situation(event, now) }
+        EvalContext { parties: parties.map(Availability::from), ..self.snapshot.situation(event, now) }
     }
 
     /// Whether one of its constraints holds, or why it could not be evaluated.
@@ -173,30 +173,30 @@ impl<'a> Way<'a> {
     /// source and its publisher read that one, and fail if it is gone.
     fn holds(
         &self,
-        author: (&Stamp, &dyn AnyMember),
+        author: (&EntryMetadata, &dyn AnyMember),
         constraint: &Filter,
-        situation: &Situation<'_>,
-        published: Option<Given<&Entailed>>,
-        purse: &mut Purse<'_>,
+        situation: &EvalContext<'_>,
+        published: Option<Availability<&Entailed>>,
+        purse: &mut OwnerBudgets<'_>,
     ) -> Result<bool, String> {
         let reads_published = self.is_producer(author.0) && constraint.reads_the_event();
         let event = if reads_published { published } else { Some(situation.event) };
         let Some(event) = event else { return Ok(false) };
         let hidden = self.hidden_from(author);
-        let situation = Situation { event, ..*situation };
-        purse.evaluate(&author.0.owner, || constraint.allows_without(hidden, &situation))
+        let situation = EvalContext { event, ..*situation };
+        purse.evaluate(&author.0.owner, || constraint.allows_with_hidden_parties(hidden, &situation))
     }
 
     /// The first of its constraints that does not [hold](Self::holds) or, if none is found, why one could not be evaluated.
     pub fn objection(
         &self,
-        situation: &Situation<'_>,
-        published: Option<Given<&Entailed>>,
-        purse: &mut Purse<'_>,
+        situation: &EvalContext<'_>,
+        published: Option<Availability<&Entailed>>,
+        purse: &mut OwnerBudgets<'_>,
     ) -> Result<Option<Objection<'a>>, String> {
         let of_producer = self
             .subscription
-            .and_then(|entry| Some(entry.spec.plan.producer.as_ref()?.holds(self, &entry.stamp.owner, purse)));
+            .and_then(|entry| Some(entry.spec.plan.producer.as_ref()?.holds(self, &entry.meta.owner, purse)));
         if of_producer == Some(Ok(false)) {
             return Ok(Some(Objection::Producer));
         }
@@ -217,11 +217,11 @@ impl<'a> Way<'a> {
     /// As [`Self::objection`], of the source and its publisher alone. An overrun counts as one.
     pub fn producers_objection(
         &self,
-        published: Option<Given<&Entailed>>,
+        published: Option<Availability<&Entailed>>,
         now: Timestamp,
-        purse: &mut Purse<'_>,
+        purse: &mut OwnerBudgets<'_>,
     ) -> Option<Objection<'a>> {
-        let situation = self.situation(published.unwrap_or(Given::Absent), Some(now));
+        let situation = self.situation(published.unwrap_or(Availability::Absent), Some(now));
         let mut own = self.constraints().filter(|((author, _), _)| self.is_producer(author));
         let failed =
             own.find(|(author, constraint)| self.holds(*author, constraint, &situation, published, purse) != Ok(true));
@@ -229,16 +229,16 @@ impl<'a> Way<'a> {
     }
 
     /// Whether one of its entries is the source or its publisher.
-    pub fn is_producer(&self, entry: &Stamp) -> bool {
-        entry.key == self.source.stamp.key || self.publisher.is_some_and(|it| it.stamp.key == entry.key)
+    pub fn is_producer(&self, entry: &EntryMetadata) -> bool {
+        entry.key == self.source.meta.key || self.publisher.is_some_and(|it| it.meta.key == entry.key)
     }
 
     /// Whether events can flow here, as far as is known without one.
-    pub fn is_route(&self, purse: &mut Purse<'_>) -> bool {
+    pub fn is_route(&self, purse: &mut OwnerBudgets<'_>) -> bool {
         self.block(purse).is_none()
     }
 
-    pub fn block(&self, purse: &mut Purse<'_>) -> Option<Block<'a>> {
+    pub fn block(&self, purse: &mut OwnerBudgets<'_>) -> Option<Block<'a>> {
         let Some(subscription) = self.subscription.map(|it| &it.spec).filter(|it| !it.paused && !it.has_lapsed) else {
             return Some(Block::Inactive);
         };
@@ -249,10 +249,11 @@ impl<'a> Way<'a> {
         if !subscription.vocabulary.as_ref().is_none_or(fits) {
             return Some(Block::Vocabulary);
         }
-        if self.carries(&self.snapshot.flow_label(self.source)).is_none() {
+        if self.carries(&self.snapshot.source_event_label(self.source)).is_none() {
             return Some(Block::Label);
         }
-        let objection = self.objection(&self.situation(Given::Pending, None), Some(Given::Pending), purse);
+        let objection =
+            self.objection(&self.situation(Availability::Pending, None), Some(Availability::Pending), purse);
         objection.map_or(Some(Block::Overrun), |objection| objection.map(Block::Objection))
     }
 
@@ -262,6 +263,6 @@ impl<'a> Way<'a> {
             .subscription
             .and_then(|entry| entry.spec.plan.selection.as_ref())
             .is_some_and(|selection| selection.mentions_a_party());
-        selects_by_party || self.constraints().any(|(_, constraint)| constraint.paths.waits_for_event())
+        selects_by_party || self.constraints().any(|(_, constraint)| constraint.paths.needs_event())
     }
 }

@@ -4,16 +4,16 @@ use imbl::HashMap;
 
 use super::Member;
 use super::area_tree::AreaTree;
-use crate::engine::filter::Locator;
+use crate::engine::filter::PlaceLocator;
 use crate::engine::graph::View;
-use crate::engine::matching::Scope;
+use crate::engine::matching::EventScope;
 use crate::engine::scalar::Place;
 use crate::model::Subscription;
 use crate::model::collections::hash;
 
 /// A place, with where an event has its own: in a record or, with `None`, as its `area`.
 pub(super) struct Zone {
-    locator: Option<Locator>,
+    locator: Option<PlaceLocator>,
     place: Place,
     /// Equal zones have the same.
     digest: u64,
@@ -26,17 +26,17 @@ impl Zone {
         Some(Self { digest: hash((&locator, place.to_string())), locator, place })
     }
 
-    pub fn within(&self, scope: Scope) -> Scope {
+    pub fn within(&self, scope: EventScope) -> EventScope {
         within(self.digest, scope)
     }
 }
 
-fn within(zone: u64, scope: Scope) -> Scope {
-    Scope(hash((zone, scope.0)))
+fn within(zone: u64, scope: EventScope) -> EventScope {
+    EventScope(hash((zone, scope.0)))
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Zones(HashMap<Option<Locator>, AreaTree<u64>>);
+pub(super) struct Zones(HashMap<Option<PlaceLocator>, AreaTree<u64>>);
 
 impl Zones {
     pub fn insert(&mut self, zone: Zone) {
@@ -54,10 +54,10 @@ impl Zones {
     /// Each of an event's other scopes, within each zone that it may meet.
     pub fn scopes<'a>(
         &self,
-        others: &[Scope],
+        others: &[EventScope],
         area: impl Fn() -> Option<&'a Place>,
         view: Option<View<'_>>,
-    ) -> Vec<Scope> {
+    ) -> Vec<EventScope> {
         let zones = self.0.iter().filter_map(|(locator, tree)| match locator {
             Some(locator) => Some(tree.near(&locator.read(view?))),
             None => Some(tree.near(area()?)),

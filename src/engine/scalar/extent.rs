@@ -13,7 +13,7 @@ const MARGIN: f64 = 0.001;
 
 impl Place {
     /// West, south, east and north, within ±180 and ±90. Two places that intersect have two boxes that do.
-    pub fn boxes(&self) -> Vec<[f64; 4]> {
+    pub fn bounding_boxes(&self) -> Vec<[f64; 4]> {
         self.0.iter().flat_map(Part::boxes).collect()
     }
 }

@@ -8,7 +8,7 @@ use oxsdatatypes::DayTimeDuration;
 use smallvec::SmallVec;
 
 use super::like::like;
-use super::text::composed;
+use super::text::to_nfc;
 use super::{Number, Place, Scalar, Type, Uncertain, time};
 use crate::engine::budget;
 
@@ -149,10 +149,10 @@ impl Function {
     pub fn stand_in(self, a: &Scalar, b: &Scalar, limit: &Number) -> Option<Scalar> {
         let unit = self.metres()?;
         let (Scalar::Place(a), Scalar::Place(b)) = (a, b) else { return None };
-        let [least, most] = a.metres_about(b)?;
-        let limit = limit.approximate() * unit;
+        let [least, most] = a.distance_bounds(b)?;
+        let limit = limit.to_f64() * unit;
         let far = if limit < least { i64::MAX } else { i64::MIN };
-        (limit.abs() < 1e12 && !(least..=most).contains(&limit)).then_some(Scalar::Number(Number::Whole(far)))
+        (limit.abs() < 1e12 && !(least..=most).contains(&limit)).then_some(Scalar::Number(Number::Integer(far)))
     }
 
     /// Whether a comparison holds. Of unlike values, only `!=` does.
@@ -224,7 +224,7 @@ impl Function {
 
     fn of_numbers(self, arguments: &[&Scalar]) -> Option<Number> {
         use Scalar::Number as N;
-        let zero = Number::Whole(0);
+        let zero = Number::Integer(0);
         match (self, arguments) {
             (Self::Add, [N(a), N(b)]) => a.plus(b),
             (Self::Subtract, [N(a), N(b)]) => a.minus(b),
@@ -236,7 +236,7 @@ impl Function {
             (Self::Abs, [N(a)]) if *a >= zero => Some(a.clone()),
             (Self::Abs | Self::Negate, [N(a)]) => zero.minus(a),
             (Self::Round, [N(a)]) => a.rounded(0, RoundingMode::HalfUp),
-            (Self::Round, [N(a), N(places)]) => a.rounded(places.to_whole()?, RoundingMode::HalfUp),
+            (Self::Round, [N(a), N(places)]) => a.rounded(places.to_i64()?, RoundingMode::HalfUp),
             (Self::Floor, [N(a)]) => a.rounded(0, RoundingMode::Floor),
             (Self::Ceil, [N(a)]) => a.rounded(0, RoundingMode::Ceiling),
             _ => None,
@@ -256,18 +256,18 @@ impl Function {
             (Self::Lower, [Text(text)]) => Scalar::text(text.to_lowercase()),
             (Self::Upper, [Text(text)]) => Scalar::text(text.to_uppercase()),
             (Self::Trim, [Text(text)]) => Scalar::text(text.trim()),
-            (Self::Length, [Text(text)]) => N(Number::Whole(text.chars().count() as i64)),
-            (Self::Substr, [Text(text), N(start)]) => part(text, start.to_whole()?, i64::MAX),
+            (Self::Length, [Text(text)]) => N(Number::Integer(text.chars().count() as i64)),
+            (Self::Substr, [Text(text), N(start)]) => part(text, start.to_i64()?, i64::MAX),
             (Self::Substr, [Text(text), N(start), N(length)]) => {
-                part(text, start.to_whole()?, start.plus(length)?.to_whole()?)
+                part(text, start.to_i64()?, start.plus(length)?.to_i64()?)
             }
-            (Self::Like, [Text(text), Text(pattern)]) => Boolean(like(&composed(text), &composed(pattern), None)),
+            (Self::Like, [Text(text), Text(pattern)]) => Boolean(like(&to_nfc(text), &to_nfc(pattern), None)),
             (Self::Like, [Text(text), Text(pattern), Text(escape)]) => {
-                Boolean(like(&composed(text), &composed(pattern), Some(escape.parse().ok()?)))
+                Boolean(like(&to_nfc(text), &to_nfc(pattern), Some(escape.parse().ok()?)))
             }
-            (Self::Contains, [Text(text), Text(part)]) => Boolean(composed(text).contains(&*composed(part))),
-            (Self::StartsWith, [Text(text), Text(part)]) => Boolean(composed(text).starts_with(&*composed(part))),
-            (Self::EndsWith, [Text(text), Text(part)]) => Boolean(composed(text).ends_with(&*composed(part))),
+            (Self::Contains, [Text(text), Text(part)]) => Boolean(to_nfc(text).contains(&*to_nfc(part))),
+            (Self::StartsWith, [Text(text), Text(part)]) => Boolean(to_nfc(text).starts_with(&*to_nfc(part))),
+            (Self::EndsWith, [Text(text), Text(part)]) => Boolean(to_nfc(text).ends_with(&*to_nfc(part))),
             _ => return None,
         })
     }
@@ -277,30 +277,33 @@ impl Function {
         // Months have no fixed length.
         let length = |duration: &oxsdatatypes::Duration| time::length(DayTimeDuration::try_from(*duration).ok()?);
         Some(match (self, arguments) {
-            (Self::Add, [Time(time), Duration(by)] | [Duration(by), Time(time)]) => time::moved(**time, **by)?.into(),
-            (Self::Subtract, [Time(time), Duration(by)]) => time::moved(**time, by.checked_neg()?)?.into(),
+            (Self::Add, [Time(time), Duration(by)] | [Duration(by), Time(time)]) => {
+                time::add_duration(**time, **by)?.into()
+            }
+            (Self::Subtract, [Time(time), Duration(by)]) => time::add_duration(**time, by.checked_neg()?)?.into(),
             (Self::Subtract, [Time(a), Time(b)]) => oxsdatatypes::Duration::from(a.checked_sub(**b)?).into(),
             (Self::Add, [TimeOfDay(time), Duration(by)] | [Duration(by), TimeOfDay(time)]) => {
-                time::moved_round_the_clock(**time, **by)?.into()
+                time::add_duration_to_time_of_day(**time, **by)?.into()
             }
             (Self::Subtract, [TimeOfDay(time), Duration(by)]) => {
-                time::moved_round_the_clock(**time, by.checked_neg()?)?.into()
+                time::add_duration_to_time_of_day(**time, by.checked_neg()?)?.into()
             }
             (Self::Subtract, [TimeOfDay(a), TimeOfDay(b)]) => {
-                oxsdatatypes::Duration::from(time::on_one_day(**a)?.checked_sub(time::on_one_day(**b)?)?).into()
+                oxsdatatypes::Duration::from(time::on_reference_day(**a)?.checked_sub(time::on_reference_day(**b)?)?)
+                    .into()
             }
             (Self::Add, [Duration(a), Duration(b)]) => a.checked_add(**b)?.into(),
             (Self::Subtract, [Duration(a), Duration(b)]) => a.checked_sub(**b)?.into(),
             (Self::Negate, [Duration(a)]) => a.checked_neg()?.into(),
             (Self::Multiply, [Duration(a), N(n)] | [N(n), Duration(a)]) => {
-                time::of_length(&length(a)?.times(n)?)?.into()
+                time::duration_from_seconds(&length(a)?.times(n)?)?.into()
             }
-            (Self::Divide, [Duration(a), N(n)]) => time::of_length(&length(a)?.divided_by(n)?)?.into(),
+            (Self::Divide, [Duration(a), N(n)]) => time::duration_from_seconds(&length(a)?.divided_by(n)?)?.into(),
             (Self::Divide, [Duration(a), Duration(b)]) => N(length(a)?.divided_by(&length(b)?)?),
             (Self::Epoch, [N(seconds)]) => time::epoch(seconds)?.into(),
             (Self::Extract, [Text(part), Time(time)]) => N(time::extract(part, time)?),
             (Self::Extract, [Text(part), TimeOfDay(time)]) if matches!(&**part, "HOUR" | "MINUTE" | "SECOND") => {
-                N(time::extract(part, &time::on_one_day(**time)?)?)
+                N(time::extract(part, &time::on_reference_day(**time)?)?)
             }
             (Self::Extract, [Text(part), Duration(duration)]) if &**part == "EPOCH" => N(length(duration)?),
             _ => return None,
@@ -313,11 +316,9 @@ impl Function {
         let distance =
             |units: f64| Some(N(Number::Decimal(BigDecimal::from(((units * 1e6).round() as i64, 6)).into())));
         match (self, arguments) {
-            (Self::Point, [N(lon), N(lat)]) => {
-                Place::point(lon.approximate(), lat.approximate()).ok().map(Scalar::from)
-            }
+            (Self::Point, [N(lon), N(lat)]) => Place::point(lon.to_f64(), lat.to_f64()).ok().map(Scalar::from),
             (Self::DistanceKm | Self::DistanceMi, [P(a), P(b)]) => distance(a.metres_to(b) / self.metres()?),
-            (Self::Buffer, [P(place), N(km)]) => place.widened(km.approximate() * 1000.0).ok().map(Scalar::from),
+            (Self::Buffer, [P(place), N(km)]) => place.buffered(km.to_f64() * 1000.0).ok().map(Scalar::from),
             (Self::Within, [P(a), P(b)]) => Some(Boolean(a.is_within(b))),
             (Self::Intersects, [P(a), P(b)]) => Some(Boolean(a.intersects(b))),
             _ => None,

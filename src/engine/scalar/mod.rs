@@ -29,9 +29,9 @@ use oxigraph::model::{Literal, NamedNodeRef, Term};
 use oxsdatatypes::{DateTime, Duration, Time};
 pub use place::Place;
 use serde_json::Value;
-pub use text::{Ambiguity, truth};
-pub use time::{interval, timestamp};
-use time::{on_one_day, read_duration, read_time, read_time_of_day};
+pub use text::{Ambiguity, parse_boolean};
+use time::{on_reference_day, read_duration, read_time, read_time_of_day};
+pub use time::{parse_interval, timestamp};
 pub use time_text::{DateForm, WrittenTime, time_of_day};
 pub use uncertain::Uncertain;
 
@@ -133,7 +133,7 @@ impl Scalar {
     pub fn of_json(value: &Value) -> Option<Self> {
         match value {
             Value::Bool(value) => Some(Self::Boolean(*value)),
-            Value::Number(number) => Number::read(number.as_str()).map(Self::Number),
+            Value::Number(number) => Number::parse(number.as_str()).map(Self::Number),
             Value::String(text) => Some(Self::text(text.as_str())),
             Value::Object(_) => {
                 Place::of_object(value).map(Self::from).or_else(|| Uncertain::of_object(value)?.ok().map(Self::from))
@@ -149,7 +149,7 @@ impl Scalar {
     fn read(text: &str, kind: Type) -> Option<Self> {
         budget::charge_bytes(text.len());
         match kind {
-            Type::Boolean => truth(text).map(Self::Boolean),
+            Type::Boolean => parse_boolean(text).map(Self::Boolean),
             Type::Number => text::number(text).map(Self::Number),
             Type::Time => read_time(text).map(Self::from),
             Type::TimeOfDay => read_time_of_day(text).map(Self::from),
@@ -215,7 +215,7 @@ impl Scalar {
             (Self::Text(a), Self::Text(b)) => text::order(a, b),
             (Self::Boolean(a), Self::Boolean(b)) => Some(a.cmp(b)),
             (Self::Time(a), Self::Time(b)) => a.partial_cmp(b),
-            (Self::TimeOfDay(a), Self::TimeOfDay(b)) => on_one_day(**a)?.partial_cmp(&on_one_day(**b)?),
+            (Self::TimeOfDay(a), Self::TimeOfDay(b)) => on_reference_day(**a)?.partial_cmp(&on_reference_day(**b)?),
             (Self::Duration(a), Self::Duration(b)) => a.partial_cmp(b),
             (Self::Place(_) | Self::Uncertain(_), _) | (_, Self::Place(_) | Self::Uncertain(_)) => None,
             (Self::Text(_), _) => self.to(other.kind())?.compare(other),
@@ -249,19 +249,19 @@ impl Scalar {
     }
 
     /// A hash that is the same for any two values that [`Self::compare`] finds equal.
-    pub fn key(&self) -> u64 {
+    pub fn equality_hash(&self) -> u64 {
         let of_number = |number: &Number| match number {
-            Number::Whole(whole) => hash(whole),
-            other => other.to_whole().map_or_else(|| hash(other.canonical()), hash),
+            Number::Integer(whole) => hash(whole),
+            other => other.to_i64().map_or_else(|| hash(other.canonical()), hash),
         };
         match &*self.interpreted() {
             Self::Number(number) => of_number(number),
             Self::Time(time) => of_number(&time::seconds(time)),
-            Self::TimeOfDay(time) => on_one_day(**time).map_or(0, |time| of_number(&time::seconds(&time))),
+            Self::TimeOfDay(time) => on_reference_day(**time).map_or(0, |time| of_number(&time::seconds(&time))),
             Self::Duration(_) | Self::Place(_) => 0,
             other => match (other.to(Type::Boolean).as_deref(), other) {
                 (Some(Self::Boolean(value)), _) => hash(i64::from(*value)),
-                (_, Self::Text(text)) => hash(text::composed(text)),
+                (_, Self::Text(text)) => hash(text::to_nfc(text)),
                 _ => 0,
             },
         }
@@ -270,8 +270,8 @@ impl Scalar {
     /// Roughly where a number or a time lies on its axis.
     pub fn magnitude(&self) -> Option<f64> {
         match &*self.interpreted() {
-            Self::Number(number) => Some(number.approximate()),
-            Self::Time(time) => Some(time::seconds(time).approximate()),
+            Self::Number(number) => Some(number.to_f64()),
+            Self::Time(time) => Some(time::seconds(time).to_f64()),
             _ => None,
         }
     }

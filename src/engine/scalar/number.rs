@@ -13,29 +13,29 @@ const QUOTIENT_DIGITS: u64 = 34;
 
 #[derive(Debug, Clone)]
 pub enum Number {
-    Whole(i64),
+    Integer(i64),
     Decimal(Box<BigDecimal>),
-    /// `INF` and `-INF`, which XML Schema's doubles have. [`Self::read`] gives neither.
+    /// `INF` and `-INF`, which XML Schema's doubles have. [`Self::parse`] gives neither.
     Infinite {
         is_negative: bool,
     },
 }
 
 impl Number {
-    pub fn read(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let text = Some(text.trim())
             .filter(|text| text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')))?;
         if let Ok(whole) = text.parse() {
-            return Some(Self::Whole(whole));
+            return Some(Self::Integer(whole));
         }
         // The syntax of a double, less its words for infinity.
         let is_numeral = text.len() <= MAX_DIGITS && !text.contains(['n', 'N']) && text.parse::<f64>().is_ok();
         Self::bounded(is_numeral.then(|| text.parse().ok())??)
     }
 
-    /// As [`Self::read`], with the infinities as XML Schema, databases and programs spell them.
-    pub fn read_double(text: &str) -> Option<Self> {
-        Self::read(text).or_else(|| {
+    /// As [`Self::parse`], with the infinities as XML Schema, databases and programs spell them.
+    pub fn parse_double(text: &str) -> Option<Self> {
+        Self::parse(text).or_else(|| {
             let text = text.trim();
             let word = text.strip_prefix(['+', '-']).unwrap_or(text);
             let is_infinite = ["inf", "infinity"].iter().any(|known| word.eq_ignore_ascii_case(known));
@@ -45,7 +45,7 @@ impl Number {
 
     /// To twelve places, which leaves out the errors of binary arithmetic on numbers that are not large.
     pub fn rounded_from(value: f64) -> Option<Self> {
-        Self::read(format!("{:.12}", value + 0.0).trim_end_matches('0').trim_end_matches('.'))
+        Self::parse(format!("{:.12}", value + 0.0).trim_end_matches('0').trim_end_matches('.'))
     }
 
     /// Rounded to [`MAX_DIGITS`]; `None` if its point lies too far away.
@@ -59,7 +59,7 @@ impl Number {
 
     fn decimal(&self) -> Option<Cow<'_, BigDecimal>> {
         match self {
-            Self::Whole(whole) => Some(Cow::Owned((*whole).into())),
+            Self::Integer(whole) => Some(Cow::Owned((*whole).into())),
             Self::Decimal(decimal) => Some(Cow::Borrowed(decimal)),
             Self::Infinite { .. } => None,
         }
@@ -71,24 +71,24 @@ impl Number {
 
     /// An infinity, or else -1, 0 or 1. Beside an infinity, no more than that matters of a number.
     fn direction(&self) -> f64 {
-        if self.is_finite() { f64::from(self.cmp(&Self::Whole(0)) as i8) } else { self.approximate() }
+        if self.is_finite() { f64::from(self.cmp(&Self::Integer(0)) as i8) } else { self.to_f64() }
     }
 
-    pub fn approximate(&self) -> f64 {
+    pub fn to_f64(&self) -> f64 {
         match self {
-            Self::Whole(whole) => *whole as f64,
+            Self::Integer(whole) => *whole as f64,
             Self::Decimal(decimal) => decimal.to_f64().unwrap_or(f64::NAN),
             Self::Infinite { is_negative: true } => f64::NEG_INFINITY,
             Self::Infinite { is_negative: false } => f64::INFINITY,
         }
     }
 
-    pub fn is_whole(&self) -> bool {
-        matches!(self, Self::Whole(_)) || self.decimal().is_some_and(|decimal| decimal.is_integer())
+    pub fn is_integer(&self) -> bool {
+        matches!(self, Self::Integer(_)) || self.decimal().is_some_and(|decimal| decimal.is_integer())
     }
 
-    pub fn to_whole(&self) -> Option<i64> {
-        self.decimal()?.to_i64().filter(|_| self.is_whole())
+    pub fn to_i64(&self) -> Option<i64> {
+        self.decimal()?.to_i64().filter(|_| self.is_integer())
     }
 
     /// The same text for all ways to write one number.
@@ -112,13 +112,13 @@ impl Number {
         decimal: fn(&BigDecimal, &BigDecimal) -> Option<BigDecimal>,
         infinite: fn(f64, f64) -> f64,
     ) -> Option<Self> {
-        if let (Self::Whole(a), Self::Whole(b)) = (self, other)
+        if let (Self::Integer(a), Self::Integer(b)) = (self, other)
             && let Some(result) = whole(*a, *b)
         {
-            return Some(Self::Whole(result));
+            return Some(Self::Integer(result));
         }
         let (Some(a), Some(b)) = (self.decimal(), other.decimal()) else {
-            return Self::read_double(&infinite(self.direction(), other.direction()).to_string());
+            return Self::parse_double(&infinite(self.direction(), other.direction()).to_string());
         };
         crate::engine::budget::charge(4 + (a.digits() + b.digits()) / 4);
         Self::bounded(decimal(&a, &b)?)
@@ -163,7 +163,7 @@ impl Number {
 impl Ord for Number {
     fn cmp(&self, other: &Self) -> Ordering {
         match (self, other) {
-            (Self::Whole(a), Self::Whole(b)) => a.cmp(b),
+            (Self::Integer(a), Self::Integer(b)) => a.cmp(b),
             _ if self.is_finite() && other.is_finite() => self.decimal().cmp(&other.decimal()),
             _ => self.direction().total_cmp(&other.direction()),
         }
@@ -188,7 +188,7 @@ impl Eq for Number {}
 impl Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Whole(whole) => whole.fmt(f),
+            Self::Integer(whole) => whole.fmt(f),
             Self::Decimal(decimal) if decimal.is_zero() && decimal.fractional_digit_count() < 0 => f.write_str("0"),
             Self::Decimal(decimal) => decimal.write_plain_string(f),
             Self::Infinite { is_negative } => f.write_str(if *is_negative { "-INF" } else { "INF" }),

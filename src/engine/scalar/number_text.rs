@@ -40,7 +40,7 @@ fn reading(mantissa: &str, decimal_mark: char, group_mark: char) -> Option<Strin
 }
 
 impl<'a> WrittenNumber<'a> {
-    pub fn read(text: &'a str) -> Option<Self> {
+    pub fn parse(text: &'a str) -> Option<Self> {
         let is_padding = |c: char| CURRENCIES.contains(c) || SPACES.contains(c);
         let is_outside = |c: char| !c.is_ascii_alphanumeric() && (is_padding(c) || "+-()".contains(narrow(c)));
         let text = text.trim();
@@ -73,7 +73,7 @@ impl<'a> WrittenNumber<'a> {
     }
 
     /// `192.168.100.200` is a number only to a vocabulary that says so.
-    pub fn may_be_an_address(&self) -> bool {
+    pub fn may_be_an_ip_address(&self) -> bool {
         self.digits.matches('.').count() == 3 && !self.digits.contains(',')
     }
 
@@ -82,7 +82,7 @@ impl<'a> WrittenNumber<'a> {
     }
 
     /// `text`, from which it was read, as one of its readings spells it. A currency stays, and the sign round it.
-    pub fn respelt(&self, text: &str, reading: &str) -> String {
+    pub fn normalized(&self, text: &str, reading: &str) -> String {
         match self.has_currency {
             true => text.replacen(self.digits, reading.trim_start_matches(['+', '-']), 1),
             false => reading.to_owned(),
@@ -91,7 +91,7 @@ impl<'a> WrittenNumber<'a> {
 
     /// Its value, if it needs nothing but itself to be read.
     pub(super) fn only_reading(&self) -> Option<&str> {
-        let is_certain = !self.is_ambiguous() && !self.may_be_an_address();
+        let is_certain = !self.is_ambiguous() && !self.may_be_an_ip_address();
         self.readings.iter().flatten().next().map(String::as_str).filter(|_| is_certain)
     }
 }
@@ -101,7 +101,7 @@ mod tests {
     use super::*;
 
     fn value(text: &str) -> Option<String> {
-        WrittenNumber::read(text)?.only_reading().map(str::to_owned)
+        WrittenNumber::parse(text)?.only_reading().map(str::to_owned)
     }
 
     #[test]

@@ -65,7 +65,7 @@ impl Place {
     }
 
     /// With all that lies within a distance of it.
-    pub fn widened(&self, metres: f64) -> Result<Self> {
+    pub fn buffered(&self, metres: f64) -> Result<Self> {
         if metres.is_nan() || metres < 0.0 {
             return Err(Error::invalid("a radius is not negative"));
         }
@@ -103,7 +103,7 @@ impl Place {
     }
 
     /// Bounds on the distance between two points, from a sphere. They take a tenth of the geodesic's time.
-    pub fn metres_about(&self, other: &Self) -> Option<[f64; 2]> {
+    pub fn distance_bounds(&self, other: &Self) -> Option<[f64; 2]> {
         /// The ellipsoid's radii of curvature are within 0.6% of the mean.
         const ERROR: f64 = 0.01;
         let point = |place: &Self| match place.0[..] {
@@ -125,7 +125,7 @@ impl Place {
 
     /// Whether all that meets it, or is within it, surely does so of the other. Radii are measured to within a margin, and only a
     /// circle is convex among the shapes that have one.
-    pub fn is_well_within(&self, other: &Self) -> bool {
+    pub fn is_within_by_margin(&self, other: &Self) -> bool {
         let is_inside = |a: &Part, b: &Part| match (a.radius + b.radius > 0.0, &b.shape) {
             _ if a == b => true,
             (false, _) => a.is_within(b),
@@ -270,7 +270,7 @@ mod tests {
             let reach = 180.0 * random.f64().powi(4);
             let a = Place::point(lon, lat).unwrap();
             let b = Place::point(lon + reach * random.f64(), (lat - reach * random.f64()).max(-90.0)).unwrap();
-            let [least, most] = a.metres_about(&b).unwrap();
+            let [least, most] = a.distance_bounds(&b).unwrap();
             assert!((least..=most).contains(&a.metres_to(&b)), "{a} {b}");
         }
     }

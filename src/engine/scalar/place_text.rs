@@ -32,7 +32,7 @@ fn not_a_place(what: &str) -> Error {
 }
 
 fn number(text: &str) -> Option<f64> {
-    Some(Number::read(text)?.approximate())
+    Some(Number::parse(text)?.to_f64())
 }
 
 fn degrees(value: &Value) -> Option<f64> {
@@ -96,7 +96,7 @@ impl Reader {
                 (self.polygon(vec![pairs.iter().map(|pair| position(pair)).collect::<Option<_>>()?])?.into(), 0.0)
             }
         };
-        Some(Place::of_geometry(shape).and_then(|place| place.widened(km * 1000.0)))
+        Some(Place::of_geometry(shape).and_then(|place| place.buffered(km * 1000.0)))
     }
 
     fn note_rings(&mut self, parsed: &Wkt) {
@@ -122,7 +122,7 @@ impl Reader {
             let numbers =
                 corners.split(['(', ')', ',', ' ']).filter(|it| !it.is_empty()).map(number).collect::<Option<Vec<_>>>();
             return Place::rectangle(numbers.and_then(|all| all.try_into().ok()).ok_or_else(|| not_a_place(written))?)?
-                .widened(km * 1000.0);
+                .buffered(km * 1000.0);
         }
         let parsed: Wkt = text.parse().map_err(|_| not_a_place(written))?;
         self.note_rings(&parsed);
@@ -132,7 +132,7 @@ impl Reader {
         } else {
             shape
         };
-        Place::of_geometry(shape)?.widened(km * 1000.0)
+        Place::of_geometry(shape)?.buffered(km * 1000.0)
     }
 
     fn text(&mut self, text: &str) -> Result<Place> {
@@ -156,7 +156,7 @@ impl Reader {
             _ => Place::of_geometry(with_short_edges(&self.geo_json(value)?)).and_then(unless_empty),
         };
         let km = value.get("radius_km").map_or(Some(0.0), degrees)?;
-        Some(place.and_then(|place| place.widened(km * 1000.0)))
+        Some(place.and_then(|place| place.buffered(km * 1000.0)))
     }
 
     fn json(&mut self, value: &Value) -> Result<Place> {
@@ -182,9 +182,9 @@ impl Place {
     }
 
     /// For what someone gives as an area or a location, and can mend.
-    pub fn strictly(value: &Value) -> Result<Self> {
+    pub fn parse_strict(value: &Value) -> Result<Self> {
         if let Some(text) = value.as_str().filter(|text| text.trim_start().starts_with('{')) {
-            return Self::strictly(&crate::engine::json::parse(text, MAX_NESTING)?);
+            return Self::parse_strict(&crate::engine::json::parse(text, MAX_NESTING)?);
         }
         let mut reader = Reader::default();
         let place = reader.json(value)?;
@@ -209,12 +209,12 @@ impl Place {
     }
 
     /// What is wrong with the first object in a record that has the form of a place, and is none.
-    pub fn fault_in(value: &Value) -> Option<Error> {
+    pub fn first_error_in(value: &Value) -> Option<Error> {
         match value {
-            Value::Array(items) => items.iter().find_map(Self::fault_in),
-            Value::Object(fields) => {
-                Reader::default().object(value).map_or_else(|| fields.values().find_map(Self::fault_in), Result::err)
-            }
+            Value::Array(items) => items.iter().find_map(Self::first_error_in),
+            Value::Object(fields) => Reader::default()
+                .object(value)
+                .map_or_else(|| fields.values().find_map(Self::first_error_in), Result::err),
             _ => None,
         }
     }
@@ -237,7 +237,7 @@ impl Place {
             Some(all) => json!({"type": "GeometryCollection", "geometries": all}),
             None => {
                 let metres = 1000.0 * value.get("radius_km").map_or(Some(0.0), degrees)?;
-                return Some(json!({"type": "Feature", "geometry": Self(parts).widened(metres).ok()?.to_string()}));
+                return Some(json!({"type": "Feature", "geometry": Self(parts).buffered(metres).ok()?.to_string()}));
             }
         };
         fields
@@ -330,7 +330,8 @@ mod tests {
         ] {
             let wkt = ring.iter().map(|[x, y]| format!("{x} {y}")).collect::<Vec<_>>().join(", ");
             let unwrapped = Place::unwrapped_geojson(&json!({"type": "Polygon", "coordinates": [ring]})).unwrap();
-            let relation = Place::strictly(&unwrapped).unwrap().relation(&format!("POLYGON(({wkt}))").parse().unwrap());
+            let relation =
+                Place::parse_strict(&unwrapped).unwrap().relation(&format!("POLYGON(({wkt}))").parse().unwrap());
             assert!(relation.unwrap().is_equal_topo(), "{unwrapped}");
             assert_eq!(Place::unwrapped_geojson(&unwrapped), None);
         }

@@ -17,7 +17,7 @@ pub(super) fn read_time(text: &str) -> Option<DateTime> {
     let text = text.trim();
     let may_be_plain = (10..64).contains(&text.len()) && text.as_bytes()[4] == b'-';
     let plain = may_be_plain.then(|| parse(text)).flatten();
-    let time = plain.or_else(|| parse(&WrittenTime::read(text)?.only_reading()?))?;
+    let time = plain.or_else(|| parse(&WrittenTime::parse(text)?.only_reading()?))?;
     if time.timezone_offset().is_some() { Some(time) } else { time.adjust(Some(TimezoneOffset::UTC)) }
 }
 
@@ -27,7 +27,7 @@ pub(super) fn read_time_of_day(text: &str) -> Option<Time> {
 }
 
 /// Where a time of day lies, as XML Schema orders them: on one day for all, in its own zone or else in UTC.
-pub(super) fn on_one_day(time: Time) -> Option<DateTime> {
+pub(super) fn on_reference_day(time: Time) -> Option<DateTime> {
     read_time(&format!("1970-01-01T{time}"))
 }
 
@@ -35,50 +35,50 @@ pub(super) fn on_one_day(time: Time) -> Option<DateTime> {
 pub(super) fn read_duration(text: &str) -> Option<Duration> {
     let text = Some(text.trim()).filter(|text| text.starts_with(['P', '-']))?;
     match text.strip_prefix('P').and_then(|rest| rest.strip_suffix('W')) {
-        Some(weeks) => of_length(&Number::Whole(i64::from(weeks.parse::<u32>().ok()?) * 7 * 86_400)),
+        Some(weeks) => duration_from_seconds(&Number::Integer(i64::from(weeks.parse::<u32>().ok()?) * 7 * 86_400)),
         None => text.parse().ok(),
     }
 }
 
 /// Since the start of 1970.
 pub(super) fn seconds(time: &DateTime) -> Number {
-    time.checked_sub(start_of_1970()).and_then(length).unwrap_or(Number::Whole(0))
+    time.checked_sub(start_of_1970()).and_then(length).unwrap_or(Number::Integer(0))
 }
 
 pub(super) fn length(duration: DayTimeDuration) -> Option<Number> {
-    Number::read(&duration.as_seconds().to_string())
+    Number::parse(&duration.as_seconds().to_string())
 }
 
-pub(super) fn of_length(seconds: &Number) -> Option<Duration> {
+pub(super) fn duration_from_seconds(seconds: &Number) -> Option<Duration> {
     let seconds = seconds.rounded(9, bigdecimal::RoundingMode::HalfEven)?;
     Some(DayTimeDuration::new(seconds.to_string().parse::<Decimal>().ok()?).into())
 }
 
 /// Times stay within the years that RFC 3339 can write.
-pub(super) fn moved(time: DateTime, by: Duration) -> Option<DateTime> {
+pub(super) fn add_duration(time: DateTime, by: Duration) -> Option<DateTime> {
     let is_near = by.years().abs() < 10_000 && by.days().abs() < 4_000_000;
     time.checked_add_duration(is_near.then_some(by)?).filter(|time| (0..=9999).contains(&time.year()))
 }
 
-pub(super) fn moved_round_the_clock(time: Time, by: Duration) -> Option<Time> {
-    let moved = Time::from(moved(on_one_day(time)?, by)?);
+pub(super) fn add_duration_to_time_of_day(time: Time, by: Duration) -> Option<Time> {
+    let moved = Time::from(add_duration(on_reference_day(time)?, by)?);
     if time.timezone_offset().is_some() { Some(moved) } else { moved.adjust(None) }
 }
 
 pub(super) fn epoch(seconds: &Number) -> Option<DateTime> {
-    moved(start_of_1970(), of_length(seconds).filter(|_| seconds.approximate().abs() < 1e12)?)
+    add_duration(start_of_1970(), duration_from_seconds(seconds).filter(|_| seconds.to_f64().abs() < 1e12)?)
 }
 
 /// To the millisecond.
 pub fn timestamp(time: &DateTime) -> Option<Timestamp> {
-    let milliseconds = seconds(time).times(&Number::Whole(1000))?.rounded(0, bigdecimal::RoundingMode::Floor)?;
-    Timestamp::from_millisecond(milliseconds.to_whole()?).ok()
+    let milliseconds = seconds(time).times(&Number::Integer(1000))?.rounded(0, bigdecimal::RoundingMode::Floor)?;
+    Timestamp::from_millisecond(milliseconds.to_i64()?).ok()
 }
 
 /// A part of a time, in the time's own zone.
 pub(super) fn extract(part: &str, time: &DateTime) -> Option<Number> {
     let date = || jiff::civil::Date::new(time.year().try_into().ok()?, time.month() as i8, time.day() as i8).ok();
-    Some(Number::Whole(match part {
+    Some(Number::Integer(match part {
         "YEAR" => time.year(),
         "QUARTER" => time.month().div_ceil(3).into(),
         "MONTH" => time.month().into(),
@@ -89,23 +89,23 @@ pub(super) fn extract(part: &str, time: &DateTime) -> Option<Number> {
         "ISODOW" => date()?.weekday().to_monday_one_offset().into(),
         "HOUR" => time.hour().into(),
         "MINUTE" => time.minute().into(),
-        "SECOND" => return Number::read(&time.second().to_string()),
+        "SECOND" => return Number::parse(&time.second().to_string()),
         "EPOCH" => return Some(seconds(time)),
         _ => return None,
     }))
 }
 
 /// A duration in ISO 8601, or as SQL has it: amounts, each with its unit.
-pub fn interval(text: &str) -> Option<Duration> {
+pub fn parse_interval(text: &str) -> Option<Duration> {
     if let Some(duration) = read_duration(text) {
         return Some(duration);
     }
     let words: Vec<_> = text.split_whitespace().collect();
     let parts = words.chunks(2).map(|pair| {
         let [amount, unit] = pair else { return None };
-        let amount = Number::read(amount)?;
-        let months = |each| Some(YearMonthDuration::new(amount.times(&Number::Whole(each))?.to_whole()?).into());
-        let seconds = |each| of_length(&amount.times(&Number::Whole(each))?);
+        let amount = Number::parse(amount)?;
+        let months = |each| Some(YearMonthDuration::new(amount.times(&Number::Integer(each))?.to_i64()?).into());
+        let seconds = |each| duration_from_seconds(&amount.times(&Number::Integer(each))?);
         match unit.to_lowercase().trim_end_matches('s') {
             "year" => months(12),
             "month" => months(1),

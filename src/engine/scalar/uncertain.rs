@@ -60,7 +60,7 @@ impl Uncertain {
         let (form, numbers) =
             fields.iter().next().filter(|(form, _)| ["between", "trapezoid", "normal"].contains(&form.as_str()))?;
         let number = |item: &Value| {
-            Number::read(item.as_str().or(item.as_number().map(|it| it.as_str()))?).map(|it| it.approximate())
+            Number::parse(item.as_str().or(item.as_number().map(|it| it.as_str()))?).map(|it| it.to_f64())
         };
         let numbers: Option<Vec<_>> = numbers.as_array().and_then(|items| items.iter().map(number).collect());
         Some(Self::new(form, &numbers.filter(|all| all.iter().all(|it| it.is_finite())).unwrap_or_default()))

@@ -8,7 +8,7 @@
 use crate::model::Trapezoid;
 
 pub const MAX_CLUSTERS: usize = 8;
-pub const FEWEST_NUMBERS: usize = 30;
+pub const MIN_CLUSTER_SAMPLES: usize = 30;
 /// More would make every ripple significant.
 const MAX_FITTED: usize = 1000;
 const LEAST_SHARE: f64 = 0.02;
@@ -179,7 +179,7 @@ impl Mixture {
 /// In ascending order, each with how many of the numbers it has. None, if they form one heap and no `count` is asked for.
 ///
 /// A cluster's top covers at least its middle half. Neighbours' edges cross at their border, and add up to 1.
-pub fn clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapezoid, usize)> {
+pub fn find_clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapezoid, usize)> {
     numbers.sort_by(f64::total_cmp);
     let length = numbers.len().min(MAX_FITTED);
     let sample: Vec<_> = (0..length).map(|index| quantile(&numbers, (index as f64 + 0.5) / length as f64)).collect();
@@ -246,7 +246,7 @@ mod tests {
         ];
         for (seed, shape) in (0..).zip(shapes) {
             let random = &mut Rng::with_seed(seed);
-            assert_eq!(clusters((0..400).map(|_| shape(random)).collect(), None), [], "shape {seed}");
+            assert_eq!(find_clusters((0..400).map(|_| shape(random)).collect(), None), [], "shape {seed}");
         }
     }
 
@@ -255,10 +255,10 @@ mod tests {
         for (seed, (most, unit)) in (0..).zip([(5, 1.0), (10, 1.0), (10, 0.1), (20, 1000.0), (100, 1.0)]) {
             let random = &mut Rng::with_seed(seed);
             let numbers = (0..500).map(|_| f64::from(random.u8(1..=most)) * unit).collect();
-            assert_eq!(clusters(numbers, None), [], "up to {most} times {unit}");
+            assert_eq!(find_clusters(numbers, None), [], "up to {most} times {unit}");
         }
         for values in [&[100.0, 900.0][..], &[3000.0, 15000.0, 40000.0]] {
-            let sizes: Vec<_> = clusters(values.repeat(100), None).into_iter().map(|(_, size)| size).collect();
+            let sizes: Vec<_> = find_clusters(values.repeat(100), None).into_iter().map(|(_, size)| size).collect();
             assert_eq!(sizes, vec![100; values.len()]);
         }
     }
@@ -269,7 +269,7 @@ mod tests {
             let random = &mut Rng::with_seed(count);
             let centres: Vec<_> = (0..count).map(|index| index as f64 * 70.0 - 50.0).collect();
             let numbers = (0..300).map(|index| centres[index % centres.len()] + 10.0 * normal(random)).collect();
-            let found = clusters(numbers, None);
+            let found = find_clusters(numbers, None);
             assert_eq!(found.len(), centres.len());
             for ((shape @ Trapezoid([_, b, c, _]), _), centre) in found.into_iter().zip(centres) {
                 assert!(

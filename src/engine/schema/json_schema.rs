@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use jsonschema::{Retrieve, Uri, ValidationError, Validator};
 use serde_json::Value;
 
-use super::outline::{Content, Field, Openness, Outline, Shape};
+use super::outline::{Field, FieldContent, Openness, Outline, Shape};
 use super::{Library, not_uploaded};
 use crate::engine::formats::records::Record;
 use crate::model::{Error, Result, excerpt};
@@ -166,17 +166,17 @@ impl<'a> Outliner<'a> {
         Some(Part { schema: pointed.or_else(|| find(document, &|schema| schema["$anchor"] == pointer))?, document })
     }
 
-    fn shape(&mut self, parts: Vec<Part<'a>>) -> Content {
+    fn shape(&mut self, parts: Vec<Part<'a>>) -> FieldContent {
         let addresses = parts.iter().map(|part| std::ptr::from_ref(part.schema)).collect();
         match self.known.get(&addresses) {
-            Some(index) => Content::Object(*index),
-            None if self.shapes.len() == MAX_SHAPES => Content::Any,
+            Some(index) => FieldContent::Object(*index),
+            None if self.shapes.len() == MAX_SHAPES => FieldContent::Any,
             None => {
                 let index = self.shapes.len();
                 self.shapes.push(Shape::default());
                 self.known.insert(addresses, index);
                 self.open.push((index, parts));
-                Content::Object(index)
+                FieldContent::Object(index)
             }
         }
     }
@@ -190,7 +190,8 @@ impl<'a> Outliner<'a> {
         }
         let keywords = ["additionalProperties", "unevaluatedProperties", "patternProperties"];
         let stated = parts.iter().flat_map(|part| keywords.map(|keyword| part.schema.get(keyword))).flatten();
-        let openness = stated.map(|value| if value == false { Openness::Closed } else { Openness::Stated }).max();
+        let openness =
+            stated.map(|value| if value == false { Openness::Closed } else { Openness::ExplicitlyOpen }).max();
         let others = parts.iter().filter_map(|part| {
             Some(part.at(part.schema.get("additionalProperties").filter(|schema| schema.is_object())?))
         });
@@ -202,7 +203,7 @@ impl<'a> Outliner<'a> {
             .map(|(name, parts)| (name.clone(), Field { is_required: is_required(name), ..self.field(parts) }));
         Shape {
             fields: fields.collect(),
-            openness: openness.unwrap_or(Openness::Tacit),
+            openness: openness.unwrap_or(Openness::ImplicitlyOpen),
             others: (!others.is_empty()).then(|| self.field(others)),
             ..Shape::default()
         }
@@ -224,15 +225,17 @@ impl<'a> Outliner<'a> {
         let formats: BTreeSet<_> = parts.iter().filter_map(|part| part.schema["format"].as_str()).collect();
         let content = match (&Vec::from_iter(kinds)[..], &Vec::from_iter(formats)[..]) {
             (["object"], _) => self.shape(parts),
-            (["integer"], _) => Content::Value("integer"),
-            (["number"] | ["integer", "number"], _) => Content::Number,
-            (["boolean"], _) => Content::Value("boolean"),
-            (["string"], ["date-time"]) => Content::Value("dateTime"),
-            (["string"], ["date"]) => Content::Value("date"),
-            (["string"], ["duration"]) => Content::Value("duration"),
-            (["string"], _) => Content::Value("string"),
-            (kinds, _) if kinds.iter().any(|kind| ["integer", "number", "boolean"].contains(kind)) => Content::Mixed,
-            _ => Content::Any,
+            (["integer"], _) => FieldContent::Value("integer"),
+            (["number"] | ["integer", "number"], _) => FieldContent::Number,
+            (["boolean"], _) => FieldContent::Value("boolean"),
+            (["string"], ["date-time"]) => FieldContent::Value("dateTime"),
+            (["string"], ["date"]) => FieldContent::Value("date"),
+            (["string"], ["duration"]) => FieldContent::Value("duration"),
+            (["string"], _) => FieldContent::Value("string"),
+            (kinds, _) if kinds.iter().any(|kind| ["integer", "number", "boolean"].contains(kind)) => {
+                FieldContent::Mixed
+            }
+            _ => FieldContent::Any,
         };
         Field { content, repeats, is_nullable, ..Field::default() }
     }

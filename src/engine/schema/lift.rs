@@ -5,15 +5,15 @@ use oxigraph::model::{BlankNode, Literal, NamedNode};
 use serde_json::Value;
 
 use super::Vocabulary;
-use super::outline::{Content, Field, Shape};
+use super::outline::{Field, FieldContent, Shape};
 use crate::engine::formats::records::{Record, TEXT};
 use crate::engine::graph::vocabulary::XSD;
-use crate::engine::graph::{Hashed, Statements, record_terms};
+use crate::engine::graph::{HashedTerm, Statements, record_terms};
 use crate::engine::scalar::{Number, Scalar, Type, Uncertain, is_xsd_integer};
 use crate::model::{Error, Id, Result};
 
 thread_local! {
-static TYPE: Hashed = Hashed::new(rdf::TYPE);
+static TYPE: HashedTerm = HashedTerm::new(rdf::TYPE);
 }
 
 pub fn lift(record: &Record, vocabulary: Option<&Vocabulary>, most_triples: usize) -> Result<Statements> {
@@ -52,15 +52,15 @@ impl<'a> Lifter<'a> {
     }
 
     /// Gives the record's node.
-    pub fn record(mut self, record: &Record) -> Hashed {
+    pub fn record(mut self, record: &Record) -> HashedTerm {
         let node = self.object(record, self.vocabulary.map(|vocabulary| vocabulary.outline.shape_of_record(record)));
         let class = record_terms::class(self.namespace);
-        self.statements.push([node.clone(), TYPE.with(Hashed::clone), class]);
+        self.statements.push([node.clone(), TYPE.with(HashedTerm::clone), class]);
         node
     }
 
-    fn object(&mut self, fields: &Record, shape: Option<&'a Shape>) -> Hashed {
-        let node = Hashed::new(BlankNode::new_unchecked(format!("{}n{}", self.blank_prefix, self.nodes)));
+    fn object(&mut self, fields: &Record, shape: Option<&'a Shape>) -> HashedTerm {
+        let node = HashedTerm::new(BlankNode::new_unchecked(format!("{}n{}", self.blank_prefix, self.nodes)));
         self.nodes += 1;
         for (name, value) in fields {
             let field = shape.and_then(|shape| shape.fields.get(name));
@@ -69,7 +69,7 @@ impl<'a> Lifter<'a> {
                 self.path.extend([if above == 0 { "" } else { "." }, name]);
             }
             if name == TEXT {
-                self.values(&node, &Hashed::new(rdf::VALUE), value, field);
+                self.values(&node, &HashedTerm::new(rdf::VALUE), value, field);
             }
             // A line's or a polygon's corners mean nothing one by one; the place has them all.
             if name != "coordinates" || !value[0].is_array() || !fields.contains_key("type") {
@@ -84,8 +84,8 @@ impl<'a> Lifter<'a> {
         Some(Uncertain::Trapezoid(*self.vocabulary?.spec.terms.get(&self.path)?.get(name)?).into())
     }
 
-    fn values(&mut self, subject: &Hashed, predicate: &Hashed, value: &Value, field: Option<&'a Field>) {
-        let content = field.map_or(Content::Any, |field| field.content);
+    fn values(&mut self, subject: &HashedTerm, predicate: &HashedTerm, value: &Value, field: Option<&'a Field>) {
+        let content = field.map_or(FieldContent::Any, |field| field.content);
         let object = match value {
             Value::Null => return,
             Value::Array(items) => return items.iter().for_each(|item| self.values(subject, predicate, item, field)),
@@ -95,15 +95,19 @@ impl<'a> Lifter<'a> {
                 });
                 let node = self.object(fields, shape);
                 if let Some(meant) = Scalar::of_json(value) {
-                    self.statements.push([node.clone(), Hashed::new(rdf::VALUE), Hashed::new(meant.to_literal())]);
+                    self.statements.push([
+                        node.clone(),
+                        HashedTerm::new(rdf::VALUE),
+                        HashedTerm::new(meant.to_literal()),
+                    ]);
                 }
                 node
             }
-            Value::Bool(value) => Hashed::new(Literal::from(*value)),
-            Value::Number(number) => Hashed::new(numeral(number.as_str(), content)),
-            Value::String(name) if let Some(term) = self.term(name) => Hashed::new(term.to_literal()),
-            Value::String(text) => Hashed::new(match content {
-                Content::Value(datatype) if datatype != "token" => typed(text, datatype),
+            Value::Bool(value) => HashedTerm::new(Literal::from(*value)),
+            Value::Number(number) => HashedTerm::new(numeral(number.as_str(), content)),
+            Value::String(name) if let Some(term) = self.term(name) => HashedTerm::new(term.to_literal()),
+            Value::String(text) => HashedTerm::new(match content {
+                FieldContent::Value(datatype) if datatype != "token" => typed(text, datatype),
                 _ => Literal::from(text.as_str()),
             }),
         };
@@ -116,10 +120,12 @@ fn typed(text: &str, datatype: &str) -> Literal {
 }
 
 /// Without a datatype from the schema, it has the one that Turtle would give it.
-fn numeral(text: &str, content: Content) -> Literal {
-    match (content, matches!(content, Content::Value(_)).then(|| Number::read(text)).flatten()) {
-        (Content::Value(datatype), Some(number)) if is_xsd_integer(datatype) => typed(&number.canonical(), datatype),
-        (Content::Value(datatype), Some(number)) if Type::of_xsd(datatype) == Type::Number => {
+fn numeral(text: &str, content: FieldContent) -> Literal {
+    match (content, matches!(content, FieldContent::Value(_)).then(|| Number::parse(text)).flatten()) {
+        (FieldContent::Value(datatype), Some(number)) if is_xsd_integer(datatype) => {
+            typed(&number.canonical(), datatype)
+        }
+        (FieldContent::Value(datatype), Some(number)) if Type::of_xsd(datatype) == Type::Number => {
             typed(&number.to_string(), datatype)
         }
         _ if text.contains(['e', 'E']) => Literal::new_typed_literal(text, xsd::DOUBLE),

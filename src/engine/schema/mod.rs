@@ -17,16 +17,16 @@ mod xsd;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use clusters::{FEWEST_NUMBERS, MAX_CLUSTERS, clusters};
+pub use clusters::{MAX_CLUSTERS, MIN_CLUSTER_SAMPLES, find_clusters};
 pub use lift::{Lifter, lift, lift_foreign};
-pub use outline::{Content, Field, Openness, Outline, Shape};
+pub use outline::{Field, FieldContent, Openness, Outline, Shape};
 pub use propose::{Column, propose_from_columns, propose_from_rows};
-pub use remarks::remarks;
+pub use remarks::csv_warnings;
 use serde_json::Value;
-pub use terms::visit;
+pub use terms::visit_values;
 pub use xml_form::{record_as_xml, xml_form};
 
-use crate::engine::formats::records::{Origin, Record, Row};
+use crate::engine::formats::records::{Record, Row, RowFormat};
 use crate::model::{Error, Id, Language, Result, Schemas, VocabularySpec};
 
 pub struct Vocabulary {
@@ -42,7 +42,7 @@ enum Validator {
 }
 
 /// Validates one record after another. Making one costs more than using it.
-pub type Acceptor<'a> = dyn Fn(Row) -> Result<Record> + 'a;
+pub type RecordValidator<'a> = dyn Fn(Row) -> Result<Record> + 'a;
 
 impl Vocabulary {
     /// `spec.imports` has the schemas that it may import, and keeps those that it does.
@@ -70,17 +70,17 @@ impl Vocabulary {
     }
 
     /// Gives `work` a function that types and validates a record.
-    pub fn accepting<T>(&self, work: impl FnOnce(&Acceptor<'_>) -> Result<T>) -> Result<T> {
+    pub fn with_validator<T>(&self, work: impl FnOnce(&RecordValidator<'_>) -> Result<T>) -> Result<T> {
         let refuse = |error: Error| Error::new(error.kind, format!("{error} (by the vocabulary `{}`)", self.id));
-        let prepare = |fields: Record, origin: &Origin, shape: &Shape| {
-            let retyped = matches!(self.validator, Validator::Xsd(_)) || !matches!(origin, Origin::Json);
+        let prepare = |fields: Record, origin: &RowFormat, shape: &Shape| {
+            let retyped = matches!(self.validator, Validator::Xsd(_)) || !matches!(origin, RowFormat::Json);
             let mut record = typing::typed(fields, origin, &self.outline, shape, retyped)?;
             Ok(Typed { certain: self.made_certain(&mut record, origin).map_err(refuse)?, record })
         };
         match &self.validator {
-            Validator::JsonSchema(validator) => work(&|Row { fields, origin, .. }| {
+            Validator::JsonSchema(validator) => work(&|Row { fields, format: origin, .. }| {
                 let Typed { record, certain } = prepare(fields, &origin, self.outline.root())?;
-                let judged = matches!(origin, Origin::Xml(_))
+                let judged = matches!(origin, RowFormat::Xml(_))
                     .then(|| typing::without_annotations(certain.as_ref().unwrap_or(&record), &self.outline));
                 match judged.flatten().or(certain) {
                     Some(judged) => json_schema::validate(validator, judged).map(|_| record),
@@ -100,11 +100,14 @@ struct Typed {
     certain: Option<Record>,
 }
 
-/// As [`Vocabulary::accepting`]. Without a vocabulary, every record passes.
-pub fn accepting<T>(vocabulary: Option<&Vocabulary>, work: impl FnOnce(&Acceptor<'_>) -> Result<T>) -> Result<T> {
+/// As [`Vocabulary::with_validator`]. Without a vocabulary, every record passes.
+pub fn with_validator<T>(
+    vocabulary: Option<&Vocabulary>,
+    work: impl FnOnce(&RecordValidator<'_>) -> Result<T>,
+) -> Result<T> {
     match vocabulary {
-        Some(vocabulary) => vocabulary.accepting(work),
-        None => work(&|row| typing::untyped(row.fields, &row.origin)),
+        Some(vocabulary) => vocabulary.with_validator(work),
+        None => work(&|row| typing::untyped(row.fields, &row.format)),
     }
 }
 

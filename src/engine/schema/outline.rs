@@ -29,13 +29,13 @@ pub enum Openness {
     #[default]
     Closed,
     /// The schema is silent, which in JSON Schema allows them.
-    Tacit,
-    Stated,
+    ImplicitlyOpen,
+    ExplicitlyOpen,
 }
 
 #[derive(Debug, Clone, Default)]
 pub struct Field {
-    pub content: Content,
+    pub content: FieldContent,
     pub repeats: bool,
     /// Null is a value that the schema allows, and not just a way to leave the field out.
     pub is_nullable: bool,
@@ -45,7 +45,7 @@ pub struct Field {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Content {
+pub enum FieldContent {
     #[default]
     Any,
     /// Of the datatype with this name in XML Schema.
@@ -63,7 +63,7 @@ impl Outline {
     }
 
     pub fn shape_of(&self, field: &Field) -> Option<&Shape> {
-        if let Content::Object(index) = field.content { self.0.get(index) } else { None }
+        if let FieldContent::Object(index) = field.content { self.0.get(index) } else { None }
     }
 
     /// The shape of the type that an object says it is of, where it is expected to have `declared`.
@@ -104,7 +104,7 @@ impl Outline {
     }
 
     /// The fields on a path, as far as it names them.
-    pub fn along<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a Field> {
+    pub fn fields_along<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a Field> {
         path.split('.').scan(Some(self.root()), |shape, name| {
             let field = (*shape)?.fields.get(name)?;
             *shape = self.shape_of(field);
@@ -113,16 +113,16 @@ impl Outline {
     }
 
     pub fn repeats(&self, path: &str) -> bool {
-        self.along(path).any(|field| field.repeats)
+        self.fields_along(path).any(|field| field.repeats)
     }
 
     /// The type of a field's values. An object has that of its text, or is a place, or has none.
     pub fn type_of(&self, field: &Field) -> Option<Type> {
         match field.content {
-            Content::Any | Content::Mixed => Some(Type::Any),
-            Content::Value(datatype) => Some(Type::of_xsd(datatype)),
-            Content::Number => Some(Type::Number),
-            Content::Object(index) => {
+            FieldContent::Any | FieldContent::Mixed => Some(Type::Any),
+            FieldContent::Value(datatype) => Some(Type::of_xsd(datatype)),
+            FieldContent::Number => Some(Type::Number),
+            FieldContent::Object(index) => {
                 let fields = &self.0[index].fields;
                 let is_place = ["lat", "latitude", "coordinates"].iter().any(|name| fields.contains_key(*name));
                 match fields.get(TEXT) {
@@ -141,10 +141,10 @@ impl Outline {
         while let Some((prefix, shape)) = open.pop_front() {
             for (name, field) in &shape.fields {
                 let kind = match field.content {
-                    Content::Any | Content::Mixed => "any",
-                    Content::Value(datatype) => datatype,
-                    Content::Number => "number",
-                    Content::Object(index) => {
+                    FieldContent::Any | FieldContent::Mixed => "any",
+                    FieldContent::Value(datatype) => datatype,
+                    FieldContent::Number => "number",
+                    FieldContent::Object(index) => {
                         open.extend(seen.insert(index).then(|| (format!("{prefix}{name}."), &self.0[index])));
                         "object"
                     }
@@ -158,7 +158,7 @@ impl Outline {
 
 impl Field {
     pub(super) fn is_whole(&self) -> bool {
-        matches!(self.content, Content::Value(datatype) if crate::engine::scalar::is_xsd_integer(datatype))
+        matches!(self.content, FieldContent::Value(datatype) if crate::engine::scalar::is_xsd_integer(datatype))
     }
 }
 
@@ -174,7 +174,7 @@ impl Shape {
         let attribute = (known.is_attribute && !field.is_attribute).then(|| std::mem::replace(known, field.clone()));
         known.repeats |= field.repeats;
         if known.content != field.content {
-            known.content = Content::Any;
+            known.content = FieldContent::Any;
         }
         self.fields.extend(attribute.map(|attribute| (format!("@{name}"), attribute)));
     }

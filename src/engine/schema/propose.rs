@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::engine::formats::records::{Origin, Record, Row};
+use crate::engine::formats::records::{Record, Row, RowFormat};
 use crate::engine::scalar::{Number, Place};
 use crate::model::{Error, Result};
 
@@ -20,20 +20,20 @@ pub struct Column {
 
 pub fn propose_from_rows(rows: &[Row]) -> Result<Value> {
     let first = rows.first().ok_or_else(|| Error::invalid("there is no record to propose a vocabulary from"))?;
-    let samples = Samples { are_text: !matches!(first.origin, Origin::Json), count: rows.len() };
+    let samples = Samples { are_text: !matches!(first.format, RowFormat::Json), count: rows.len() };
     let records: Vec<_> = rows.iter().map(plainly_spelt).collect();
     Ok(document(samples.object(&records.iter().map(|record| &**record).collect::<Vec<_>>())))
 }
 
 /// A table's cells as a vocabulary of the right types would read them.
 fn plainly_spelt(row: &Row) -> Cow<'_, Record> {
-    let Origin::Csv(habits) = &row.origin else { return Cow::Borrowed(&row.fields) };
+    let RowFormat::Csv(habits) = &row.format else { return Cow::Borrowed(&row.fields) };
     let respelt = |name: &String, cell: &str| {
         let habit = habits.get(name)?;
         let truth = ["true", "false"].into_iter().find(|word| cell.eq_ignore_ascii_case(word)).map(str::to_owned);
         // With spaces or a plus, it may well be a telephone's.
-        let number = habit.number(cell, false).ok().flatten().filter(|_| cell.contains([',', '.']));
-        truth.or(number).or_else(|| habit.time(cell).ok()?)
+        let number = habit.parse_number(cell, false).ok().flatten().filter(|_| cell.contains([',', '.']));
+        truth.or(number).or_else(|| habit.parse_time(cell).ok()?)
     };
     let cells = row.fields.iter().map(|(name, cell)| {
         (name.clone(), cell.as_str().and_then(|text| respelt(name, text)).map_or_else(|| cell.clone(), Value::from))
@@ -135,7 +135,10 @@ impl Samples {
             Value::String(text) => match if self.are_text { text.trim() } else { text } {
                 "true" | "false" if self.are_text => "boolean",
                 // A code with leading zeros is no number.
-                text if self.are_text && text.parse::<serde_json::Number>().is_ok() && Number::read(text).is_some() => {
+                text if self.are_text
+                    && text.parse::<serde_json::Number>().is_ok()
+                    && Number::parse(text).is_some() =>
+                {
                     number(text)
                 }
                 text if text.len() == 10 && text.as_bytes()[4] == b'-' && text.parse::<jiff::civil::Date>().is_ok() => {

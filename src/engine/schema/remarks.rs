@@ -1,15 +1,15 @@
 //! Warnings of a table's columns that filters will not read as their publisher probably means them.
 
-use super::{Content, Outline};
-use crate::engine::formats::records::{Habit, Origin, Row};
+use super::{FieldContent, Outline};
+use crate::engine::formats::records::{ColumnProfile, Row, RowFormat};
 use crate::model::excerpt;
 
 const MAX_REMARKS: usize = 10;
 
 /// `outline` is that of the rows' vocabulary, if they have one.
-pub fn remarks(rows: &[Row], outline: Option<&Outline>) -> Vec<String> {
-    let Some(Origin::Csv(habits)) = rows.first().map(|row| &row.origin) else { return Vec::new() };
-    let remark = |(name, habit): (&String, &Habit)| {
+pub fn csv_warnings(rows: &[Row], outline: Option<&Outline>) -> Vec<String> {
+    let Some(RowFormat::Csv(habits)) = rows.first().map(|row| &row.format) else { return Vec::new() };
+    let remark = |(name, habit): (&String, &ColumnProfile)| {
         let declared = || {
             outline?
                 .root()
@@ -25,10 +25,10 @@ pub fn remarks(rows: &[Row], outline: Option<&Outline>) -> Vec<String> {
             () if habit.has_day_numbers() && names_a_time(name) && declared().is_none() => {
                 "its cells look like a spreadsheet's day numbers, and are not read as dates; format the column as dates"
             }
-            () if habit.has_ambiguous_dates() && declared() == Some(Content::Value("string")) => {
+            () if habit.has_ambiguous_dates() && declared() == Some(FieldContent::Value("string")) => {
                 "it is a string, so a date such as 5/3/2024 in it is not read as one; write it as year-month-day"
             }
-            () if habit.has_unread_cells() && declared().is_none_or(|content| content == Content::Any) => {
+            () if habit.has_unread_cells() && declared().is_none_or(|content| content == FieldContent::Any) => {
                 "a cell with two readings, such as 1,234, 5/3/2024 or 10.11.12, stays text in it; if it is a number or a \
                  date, write it as 1234.5 or year-month-day, or set the source's `csv` (for a key, give it a vocabulary)"
             }

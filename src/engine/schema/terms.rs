@@ -3,12 +3,12 @@
 use serde_json::Value;
 
 use super::Vocabulary;
-use crate::engine::formats::records::{Origin, Record};
+use crate::engine::formats::records::{Record, RowFormat};
 use crate::engine::scalar::{Number, Type, Uncertain};
 use crate::model::{Error, Result, Terms, VocabularyKind, excerpt, suggestion};
 
 /// Gives `each` all the values at a path.
-pub fn visit(record: &mut Record, path: &str, each: &mut dyn FnMut(&mut Value) -> Result<()>) -> Result<()> {
+pub fn visit_values(record: &mut Record, path: &str, each: &mut dyn FnMut(&mut Value) -> Result<()>) -> Result<()> {
     let (name, rest) = path.split_once('.').filter(|_| !record.contains_key(path)).unwrap_or((path, ""));
     let values = match record.get_mut(name) {
         Some(Value::Array(items)) => &mut items[..],
@@ -17,7 +17,7 @@ pub fn visit(record: &mut Record, path: &str, each: &mut dyn FnMut(&mut Value) -
     };
     values.iter_mut().try_for_each(|value| match value {
         _ if rest.is_empty() => each(value),
-        Value::Object(inner) => visit(inner, rest, each),
+        Value::Object(inner) => visit_values(inner, rest, each),
         _ => Ok(()),
     })
 }
@@ -27,7 +27,7 @@ impl Vocabulary {
         let paths = self.outline.paths();
         match self
             .outline
-            .along(path)
+            .fields_along(path)
             .last()
             .filter(|_| paths.contains_key(path))
             .map(|field| self.outline.type_of(field))
@@ -47,7 +47,7 @@ impl Vocabulary {
             self.check_numeric(path)?;
             match terms
                 .keys()
-                .find(|name| name.trim().is_empty() || name.trim() != *name || Number::read(name).is_some())
+                .find(|name| name.trim().is_empty() || name.trim() != *name || Number::parse(name).is_some())
             {
                 Some(name) => Err(Error::invalid(format!(
                     "`{path}`: `{}` cannot name a term, as it is a number or has spaces round it",
@@ -59,19 +59,19 @@ impl Vocabulary {
     }
 
     /// `None` for what is left to the schema.
-    fn uncertain(&self, value: &mut Value, terms: &Terms, origin: &Origin) -> Result<Option<Uncertain>> {
+    fn uncertain(&self, value: &mut Value, terms: &Terms, origin: &RowFormat) -> Result<Option<Uncertain>> {
         let Value::String(text) = value else {
             let found = Uncertain::of_object(value).transpose()?;
-            found.filter(|_| !matches!(origin, Origin::Json)).into_iter().for_each(|found| *value = found.to_json());
+            found.filter(|_| !matches!(origin, RowFormat::Json)).into_iter().for_each(|found| *value = found.to_json());
             return Ok(found);
         };
         let name = text.trim();
-        if let (Origin::Csv(_), Ok(object @ Value::Object(_))) = (origin, crate::engine::json::parse(name, 2)) {
+        if let (RowFormat::Csv(_), Ok(object @ Value::Object(_))) = (origin, crate::engine::json::parse(name, 2)) {
             *value = object;
             return self.uncertain(value, terms, origin);
         }
         match terms.get_key_value(name) {
-            None if Number::read_double(name).is_some() || name.is_empty() => Ok(None),
+            None if Number::parse_double(name).is_some() || name.is_empty() => Ok(None),
             Some(_) if self.spec.kind == VocabularyKind::Property => Err(Error::invalid(format!(
                 "a party gives a shape in place of the term `{name}`: {}",
                 Uncertain::FORMS
@@ -89,17 +89,17 @@ impl Vocabulary {
     }
 
     /// The record with a number in the place of each uncertain value, for the schema to judge. `None` if it has none.
-    pub(super) fn made_certain(&self, record: &mut Record, origin: &Origin) -> Result<Option<Record>> {
+    pub(super) fn made_certain(&self, record: &mut Record, origin: &RowFormat) -> Result<Option<Record>> {
         let mut has_any = false;
         for (path, terms) in &self.spec.terms {
             let check =
                 &mut |value: &mut Value| self.uncertain(value, terms, origin).map(|found| has_any |= found.is_some());
-            visit(record, path, check).map_err(|error| error.in_field(path))?;
+            visit_values(record, path, check).map_err(|error| error.in_field(path))?;
         }
         let Some(mut certain) = has_any.then(|| record.clone()) else { return Ok(None) };
         for (path, terms) in &self.spec.terms {
-            let is_whole = self.outline.along(path).last().is_some_and(|field| field.is_whole());
-            visit(&mut certain, path, &mut |value| {
+            let is_whole = self.outline.fields_along(path).last().is_some_and(|field| field.is_whole());
+            visit_values(&mut certain, path, &mut |value| {
                 let typical = self.uncertain(value, terms, origin)?.map(Uncertain::typical);
                 let number = typical.and_then(|it| Number::rounded_from(if is_whole { it.round() } else { it }));
                 number.into_iter().for_each(|number| *value = number.to_json());

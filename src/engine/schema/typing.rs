@@ -4,28 +4,30 @@
 
 use serde_json::Value;
 
-use super::outline::{Content, Field, Outline, Shape};
-use crate::engine::formats::records::{Habit, Habits, Origin, Record, TEXT, XSI_TYPE, check_numbers, is_annotation};
-use crate::engine::scalar::{Number, Scalar, Type, is_xsd_integer, time_of_day, truth};
+use super::outline::{Field, FieldContent, Outline, Shape};
+use crate::engine::formats::records::{
+    ColumnProfile, ColumnProfiles, Record, RowFormat, TEXT, XSI_TYPE, check_numbers, is_annotation,
+};
+use crate::engine::scalar::{Number, Scalar, Type, is_xsd_integer, parse_boolean, time_of_day};
 use crate::model::{Error, Result, listing};
 
 /// Unless it is to be `retyped`, only its nulls are seen to.
 pub(super) fn typed(
     record: Record,
-    origin: &Origin,
+    origin: &RowFormat,
     outline: &Outline,
     shape: &Shape,
     retyped: bool,
 ) -> Result<Record> {
-    let record = if let Origin::Csv(habits) = origin { by_path(record, outline, shape, habits)? } else { record };
+    let record = if let RowFormat::Csv(habits) = origin { by_path(record, outline, shape, habits)? } else { record };
     Ok(Typist { outline, origin, retyped }.object(record, shape))
 }
 
-pub(super) fn untyped(mut record: Record, origin: &Origin) -> Result<Record> {
+pub(super) fn untyped(mut record: Record, origin: &RowFormat) -> Result<Record> {
     for (name, value) in &mut record {
         match origin {
-            Origin::Csv(habits) if let Some(habit) = habits.get(name) => {
-                *value = respelt(value.take(), Content::Any, *habit).map_err(|error| error.in_field(name))?;
+            RowFormat::Csv(habits) if let Some(habit) = habits.get(name) => {
+                *value = respelt(value.take(), FieldContent::Any, *habit).map_err(|error| error.in_field(name))?;
             }
             _ => tidy(value, origin),
         }
@@ -66,17 +68,17 @@ pub(super) fn without_annotations(record: &Record, outline: &Outline) -> Option<
 }
 
 /// The spaces round an XML element's text are its layout.
-fn tidy(value: &mut Value, origin: &Origin) {
+fn tidy(value: &mut Value, origin: &RowFormat) {
     match (value, origin) {
-        (Value::String(text), Origin::Xml(_)) => *text = text.trim().to_owned(),
-        (Value::Array(items), Origin::Xml(_)) => items.iter_mut().for_each(|item| tidy(item, origin)),
-        (Value::Object(fields), Origin::Xml(_)) => fields.values_mut().for_each(|item| tidy(item, origin)),
+        (Value::String(text), RowFormat::Xml(_)) => *text = text.trim().to_owned(),
+        (Value::Array(items), RowFormat::Xml(_)) => items.iter_mut().for_each(|item| tidy(item, origin)),
+        (Value::Object(fields), RowFormat::Xml(_)) => fields.values_mut().for_each(|item| tidy(item, origin)),
         _ => {}
     }
 }
 
 /// A column is the field of its name in any letter case, or else a nested one, as `address.town`.
-fn by_path(columns: Record, outline: &Outline, root: &Shape, habits: &Habits) -> Result<Record> {
+fn by_path(columns: Record, outline: &Outline, root: &Shape, habits: &ColumnProfiles) -> Result<Record> {
     fn spelling<'a>(shape: &'a Shape, name: &str) -> Option<(&'a String, &'a Field)> {
         let is_alike =
             |known: &str| known.chars().flat_map(char::to_lowercase).eq(name.chars().flat_map(char::to_lowercase));
@@ -88,14 +90,14 @@ fn by_path(columns: Record, outline: &Outline, root: &Shape, habits: &Habits) ->
         outline: &Outline,
         name: &str,
         cell: Value,
-        habit: Habit,
+        habit: ColumnProfile,
     ) -> Result<()> {
         let nested = name.split_once('.').and_then(|(first, rest)| {
             let (first, field) = spelling(shape, first)?;
             Some((first, outline.shape_of(field)?, rest))
         });
         match (spelling(shape, name), nested) {
-            (Some((known, _)), _) if habit.has_namesake && known != name => {
+            (Some((known, _)), _) if habit.has_case_twin && known != name => {
                 return Err(Error::invalid(format!("it and another column are both the field `{known}`; rename one")));
             }
             (Some((known, field)), _)
@@ -116,7 +118,7 @@ fn by_path(columns: Record, outline: &Outline, root: &Shape, habits: &Habits) ->
                 return Err(Error::invalid("it and another column are both one field; rename one"));
             }
             _ => {
-                let content = shape.others.as_ref().map_or(Content::Any, |field| field.content);
+                let content = shape.others.as_ref().map_or(FieldContent::Any, |field| field.content);
                 record.insert(name.to_owned(), respelt(cell, content, habit)?);
             }
         }
@@ -125,7 +127,7 @@ fn by_path(columns: Record, outline: &Outline, root: &Shape, habits: &Habits) ->
     let mut record = Record::new();
     let is_known =
         |name: &String| [name, name.split('.').next().unwrap_or(name)].iter().any(|it| spelling(root, it).is_some());
-    if root.openness != super::Openness::Stated
+    if root.openness != super::Openness::ExplicitlyOpen
         && !root.fields.is_empty()
         && !columns.keys().chain(habits.keys()).any(is_known)
     {
@@ -140,18 +142,20 @@ fn by_path(columns: Record, outline: &Outline, root: &Shape, habits: &Habits) ->
 }
 
 /// A cell as XML Schema would spell it.
-fn respelt(cell: Value, content: Content, habit: Habit) -> Result<Value> {
+fn respelt(cell: Value, content: FieldContent, habit: ColumnProfile) -> Result<Value> {
     let text = cell.as_str().unwrap_or_default();
     let respelt = match content {
-        Content::Any => habit.untyped(text)?,
-        Content::Number => habit.number(text, false)?,
-        Content::Value(datatype) if Type::of_xsd(datatype) == Type::Number => {
-            habit.number(text, is_xsd_integer(datatype))?
+        FieldContent::Any => habit.normalize_untyped(text)?,
+        FieldContent::Number => habit.parse_number(text, false)?,
+        FieldContent::Value(datatype) if Type::of_xsd(datatype) == Type::Number => {
+            habit.parse_number(text, is_xsd_integer(datatype))?
         }
-        Content::Value("boolean") => truth(text).map(|truth| truth.to_string()),
-        Content::Value("date") => habit.time(text)?.map(|time| time.trim_end_matches("T00:00:00").to_owned()),
-        Content::Value("dateTime" | "dateTimeStamp") => habit.time(text)?,
-        Content::Value("time") => time_of_day(text),
+        FieldContent::Value("boolean") => parse_boolean(text).map(|truth| truth.to_string()),
+        FieldContent::Value("date") => {
+            habit.parse_time(text)?.map(|time| time.trim_end_matches("T00:00:00").to_owned())
+        }
+        FieldContent::Value("dateTime" | "dateTimeStamp") => habit.parse_time(text)?,
+        FieldContent::Value("time") => time_of_day(text),
         _ => None,
     };
     Ok(respelt.map_or(cell, Value::from))
@@ -159,7 +163,7 @@ fn respelt(cell: Value, content: Content, habit: Habit) -> Result<Value> {
 
 struct Typist<'a> {
     outline: &'a Outline,
-    origin: &'a Origin,
+    origin: &'a RowFormat,
     retyped: bool,
 }
 
@@ -183,7 +187,7 @@ impl Typist<'_> {
         let mut typed: Record = fields.collect();
         // Text has no other way to say null than to leave a field empty.
         for (name, _) in shape.fields.iter().filter(|(_, field)| {
-            self.retyped && field.is_required && field.is_nullable && field.content != Content::Any
+            self.retyped && field.is_required && field.is_nullable && field.content != FieldContent::Any
         }) {
             typed.entry(name).or_insert(Value::Null);
         }
@@ -204,22 +208,22 @@ impl Typist<'_> {
                 self.object(Record::from_iter([(TEXT.to_owned(), value)]), shape).into()
             }
             (Value::String(text), Some(_), _) if text.trim().is_empty() => Record::new().into(),
-            (Value::String(_), _, Content::Value("string")) => value,
-            (Value::String(text), _, Content::Value(_) | Content::Number)
+            (Value::String(_), _, FieldContent::Value("string")) => value,
+            (Value::String(text), _, FieldContent::Value(_) | FieldContent::Number)
                 if text.trim().is_empty() && self.may_be_blank(field) =>
             {
                 Value::Null
             }
-            (Value::String(text), _, Content::Value("token")) => {
+            (Value::String(text), _, FieldContent::Value("token")) => {
                 text.split_whitespace().collect::<Vec<_>>().join(" ").into()
             }
-            (Value::String(text), _, Content::Mixed) => Some(text.trim())
+            (Value::String(text), _, FieldContent::Mixed) => Some(text.trim())
                 .filter(|text| !text.starts_with(['[', '{', '"', 'n']))
                 .and_then(|text| text.parse().ok())
                 .filter(|value| check_numbers(value).is_ok())
                 .unwrap_or(value),
-            (_, _, Content::Number) => converted(&value, "decimal").unwrap_or(value),
-            (_, _, Content::Value(datatype)) => converted(&value, datatype).unwrap_or(value),
+            (_, _, FieldContent::Number) => converted(&value, "decimal").unwrap_or(value),
+            (_, _, FieldContent::Value(datatype)) => converted(&value, datatype).unwrap_or(value),
             _ => {
                 tidy(&mut value, self.origin);
                 value
@@ -229,7 +233,7 @@ impl Typist<'_> {
 
     /// An empty element is like an empty cell, where the field is not text.
     fn may_be_blank(&self, field: &Field) -> bool {
-        matches!(self.origin, Origin::Xml(_)) && self.outline.type_of(field) != Some(Type::Text)
+        matches!(self.origin, RowFormat::Xml(_)) && self.outline.type_of(field) != Some(Type::Text)
     }
 }
 
@@ -237,14 +241,14 @@ impl Typist<'_> {
 fn converted(value: &Value, datatype: &str) -> Option<Value> {
     let text = Scalar::of_json(value).filter(|_| !value.is_object())?.to_string();
     Some(match (Type::of_xsd(datatype), text.trim()) {
-        (Type::Number, text) => match Number::read_double(text).filter(|_| !value.is_boolean())? {
-            number if is_xsd_integer(datatype) && number.is_whole() => Number::read(&number.canonical())?.to_json(),
+        (Type::Number, text) => match Number::parse_double(text).filter(|_| !value.is_boolean())? {
+            number if is_xsd_integer(datatype) && number.is_integer() => Number::parse(&number.canonical())?.to_json(),
             _ if value.is_number() => value.clone(),
             number => number.to_json(),
         },
         (Type::Boolean, _) if value.is_number() => return None,
         (Type::Boolean, text @ ("true" | "TRUE" | "True" | "1" | "false" | "FALSE" | "False" | "0")) => {
-            truth(text)?.into()
+            parse_boolean(text)?.into()
         }
         (Type::Boolean, _) => return None,
         (_, text) => text.into(),

@@ -10,11 +10,11 @@ use oxigraph::sparql::results::{
 use serde_json::Value;
 
 use super::{Validator, Vocabulary};
-use crate::engine::formats::markup::{attribute, element, element_with, escaped, name_of, standalone};
+use crate::engine::formats::markup::{attribute, element, element_with, encode_name, escaped, standalone_xml};
 use crate::engine::formats::records::{Record, TEXT};
 use crate::engine::formats::soap::{INFOD, RDF, XSI};
-use crate::engine::formats::{Format, Origin, RdfSyntax, read_rdf, text, xml};
-use crate::engine::graph::Hashed;
+use crate::engine::formats::{Format, RdfReadOptions, RdfSyntax, read_rdf, text, xml};
+use crate::engine::graph::HashedTerm;
 use crate::model::{Content, Event, Id, Limits};
 
 /// RDF/XML keeps these for itself.
@@ -65,8 +65,8 @@ pub fn record_as_xml(record: &Record, vocabulary: Option<&Vocabulary>) -> String
 fn fields(record: &Record) -> String {
     let field = |(name, value): (&String, &Value)| match value {
         Value::String(_) | Value::Number(_) | Value::Bool(_) if name == TEXT => inside(value),
-        Value::Array(items) => items.iter().map(|item| named(&name_of(name), item)).collect(),
-        _ => named(&name_of(name), value),
+        Value::Array(items) => items.iter().map(|item| named(&encode_name(name), item)).collect(),
+        _ => named(&encode_name(name), value),
     };
     record.iter().map(field).collect()
 }
@@ -90,17 +90,17 @@ fn inside(value: &Value) -> String {
 
 fn root_of(text: &str) -> Option<String> {
     let text = xml::checked(text.trim_start(), Limits::MAX_NESTING).ok()?;
-    Some(standalone(xml::parse(&text).ok()?.root_element()))
+    Some(standalone_xml(xml::parse(&text).ok()?.root_element()))
 }
 
 fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
     let base = Event::iri(event);
-    let origin = Origin {
+    let origin = RdfReadOptions {
         base: &base,
         blank_prefix: "e",
         nesting: Limits::MAX_NESTING,
-        most_triples: usize::MAX,
-        flag: "",
+        max_triples: usize::MAX,
+        max_triples_flag: "",
         may_be_a_context: false,
     };
     let descriptions = read_rdf(content, syntax, &origin).ok()?.iter().map(description).collect::<Option<String>>()?;
@@ -108,10 +108,10 @@ fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
 }
 
 /// One triple in RDF/XML. Oxigraph's writer makes a class an element's name, which not every class can be.
-fn description([subject, predicate, object]: [&Hashed; 3]) -> Option<String> {
+fn description([subject, predicate, object]: [&HashedTerm; 3]) -> Option<String> {
     let node = |term: &Term, name: &str| match term {
         Term::NamedNode(iri) => attribute(name, iri.as_str()),
-        Term::BlankNode(node) => attribute("rdf:nodeID", &name_of(node.as_str())),
+        Term::BlankNode(node) => attribute("rdf:nodeID", &encode_name(node.as_str())),
         Term::Literal(literal) if let Some(language) = literal.language() => attribute("xml:lang", language),
         Term::Literal(literal) if literal.datatype() == xsd::STRING => String::new(),
         Term::Literal(literal) => attribute("rdf:datatype", literal.datatype().as_str()),
@@ -121,7 +121,7 @@ fn description([subject, predicate, object]: [&Hashed; 3]) -> Option<String> {
     let tail = &iri[iri.trim_end_matches(|c: char| c.is_alphanumeric() || "_-.".contains(c)).len()..];
     let name = tail.trim_start_matches(|c: char| !(c.is_alphabetic() || c == '_'));
     let namespace = &iri[..iri.len() - name.len()];
-    if name_of(name) != name
+    if encode_name(name) != name
         || (namespace == RDF && SYNTAX_NAMES.contains(&name))
         || namespace == roxmltree::NS_XMLNS_URI
     {

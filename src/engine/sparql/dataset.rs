@@ -10,14 +10,14 @@ use spargebra::term::GroundTerm;
 use super::Row;
 use super::spelling::{unveiled, valued, veiled};
 use crate::engine::budget;
-use crate::engine::graph::{Hashed, Scope, Scratch, TermId, View, text_length};
+use crate::engine::graph::{HashedTerm, Scope, ScratchTerms, TermId, View, text_length};
 
 /// VALUES cannot hold a blank node, so one travels as this and its label, which no real IRI can be.
 const BLANK_AS_IRI: &str = "_:";
 
 /// A table of solutions as a pattern.
 pub fn values(variables: Vec<Variable>, rows: impl IntoIterator<Item = Row>) -> GraphPattern {
-    let ground = |term: Hashed| match term.term().clone() {
+    let ground = |term: HashedTerm| match term.term().clone() {
         Term::NamedNode(iri) => GroundTerm::NamedNode(iri),
         Term::Literal(literal) => GroundTerm::Literal(literal),
         Term::BlankNode(node) => NamedNode::new_unchecked(format!("{BLANK_AS_IRI}{}", node.as_str())).into(),
@@ -27,7 +27,7 @@ pub fn values(variables: Vec<Variable>, rows: impl IntoIterator<Item = Row>) -> 
 }
 
 pub(super) struct Dataset<'a> {
-    terms: Scratch<'a>,
+    terms: ScratchTerms<'a>,
     /// What copying one value costs: more in a query with many variables, whose solutions are wide.
     cost: u32,
     /// Whether the query's expressions take [`veiled`] terms.
@@ -36,7 +36,7 @@ pub(super) struct Dataset<'a> {
 
 impl<'a> Dataset<'a> {
     pub fn new(view: View<'a>, width: usize, veils: bool) -> Self {
-        Self { terms: Scratch::new(view), cost: 1 + (width / 64) as u32, veils }
+        Self { terms: ScratchTerms::new(view), cost: 1 + (width / 64) as u32, veils }
     }
 }
 
@@ -84,7 +84,7 @@ impl<'a> QueryableDataset<'a> for Dataset<'a> {
             _ => None,
         }
         .map_or_else(|| unveiled(term), Term::from);
-        Ok(Metered { id: self.terms.intern(Hashed::new(term)), cost: self.cost })
+        Ok(Metered { id: self.terms.intern(HashedTerm::new(term)), cost: self.cost })
     }
 
     fn externalize_expression_term(&self, term: Metered) -> Result<ExpressionTerm, Infallible> {

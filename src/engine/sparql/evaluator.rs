@@ -15,11 +15,11 @@ use super::spelling::{Wanted, keep_spellings};
 use super::walk::{Node, NodeMut};
 use super::{functions, pattern_mut};
 use crate::engine::budget;
-use crate::engine::graph::{Hashed, View};
+use crate::engine::graph::{HashedTerm, View};
 use crate::model::{Error, Result, Timestamp};
 
 /// A solution: one value, or none, for each of a list of variables.
-pub type Row = Vec<Option<Hashed>>;
+pub type Row = Vec<Option<HashedTerm>>;
 
 /// Evaluates everything at one value of `NOW()`.
 pub struct Evaluator {
@@ -73,7 +73,7 @@ impl Evaluator {
             for solution in solutions {
                 budget::charge(1);
                 let solution = solution.map_err(Error::invalid)?;
-                if !each(solution.values().iter().map(|term| term.clone().map(Hashed::new)).collect()) {
+                if !each(solution.values().iter().map(|term| term.clone().map(HashedTerm::new)).collect()) {
                     break;
                 }
             }

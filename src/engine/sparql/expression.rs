@@ -10,7 +10,7 @@ use super::size::Size;
 use super::spelling::{Wanted, keep_spellings, unveiled, valued, veiled};
 use super::walk::{Node, NodeMut};
 use crate::engine::budget;
-use crate::engine::graph::{Scratch, TermId, text_length};
+use crate::engine::graph::{ScratchTerms, TermId, text_length};
 
 #[derive(Debug, Clone)]
 pub struct Expression {
@@ -66,7 +66,7 @@ impl Expression {
         self.inputs.iter().map(|(_, slot, _)| *slot)
     }
 
-    fn arguments(&self, terms: &Scratch<'_>, bindings: &[Option<TermId>]) -> Vec<(&Variable, Term)> {
+    fn arguments(&self, terms: &ScratchTerms<'_>, bindings: &[Option<TermId>]) -> Vec<(&Variable, Term)> {
         budget::charge(self.size.nodes as u64);
         let bound = self.inputs.iter().filter_map(|(variable, slot, mentions)| {
             let term = terms.hashed(bindings[usize::from(*slot)]?);
@@ -78,13 +78,13 @@ impl Expression {
     }
 
     /// `None` is SPARQL's error.
-    pub fn value(&self, evaluator: &Evaluator, terms: &Scratch<'_>, bindings: &[Option<TermId>]) -> Option<Term> {
+    pub fn value(&self, evaluator: &Evaluator, terms: &ScratchTerms<'_>, bindings: &[Option<TermId>]) -> Option<Term> {
         let arguments = self.arguments(terms, bindings);
         self.size.with_stack(|| evaluator.inner().evaluate_expression(&self.tree, arguments)).map(unveiled)
     }
 
     /// Whether it passes as a FILTER.
-    pub fn holds(&self, evaluator: &Evaluator, terms: &Scratch<'_>, bindings: &[Option<TermId>]) -> bool {
+    pub fn holds(&self, evaluator: &Evaluator, terms: &ScratchTerms<'_>, bindings: &[Option<TermId>]) -> bool {
         let arguments = self.arguments(terms, bindings);
         self.size.with_stack(|| evaluator.inner().evaluate_effective_boolean_value_expression(&self.tree, arguments))
             == Some(true)

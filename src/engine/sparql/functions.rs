@@ -20,7 +20,7 @@ use crate::engine::graph::text_length;
 use crate::engine::scalar::{self, Scalar};
 use crate::model::Timestamp;
 
-pub const FUNCTIONS: &str = "urn:infod:function:";
+pub const FUNCTION_NAMESPACE: &str = "urn:infod:function:";
 
 #[derive(Debug, Clone, Copy)]
 pub enum Own {
@@ -80,7 +80,7 @@ impl Own {
     ];
 
     fn iri(self) -> NamedNode {
-        NamedNode::new_unchecked(format!("{FUNCTIONS}{self:?}"))
+        NamedNode::new_unchecked(format!("{FUNCTION_NAMESPACE}{self:?}"))
     }
 
     pub fn function(self) -> Function {
@@ -144,7 +144,7 @@ pub(super) fn evaluator(now: Timestamp) -> QueryEvaluator {
     let evaluator = [Ordering::Less, Ordering::Greater].into_iter().fold(evaluator, |evaluator, side| {
         evaluator.with_custom_aggregate_function(Extreme::iri(side), move || Box::new(Extreme::on(side)))
     });
-    let public = |name: &str| NamedNode::new_unchecked(format!("{FUNCTIONS}{name}"));
+    let public = |name: &str| NamedNode::new_unchecked(format!("{FUNCTION_NAMESPACE}{name}"));
     scalar::Function::ALL.iter().fold(evaluator, |evaluator, function| {
         evaluator.with_custom_function(public(function.name()), |arguments| {
             let arguments = arguments.iter().map(Scalar::of_term).collect::<Option<Vec<_>>>()?;
@@ -155,7 +155,9 @@ pub(super) fn evaluator(now: Timestamp) -> QueryEvaluator {
 
 /// Whether queries may call this function with that many arguments.
 pub(super) fn is_public(iri: &str, arguments: usize) -> bool {
-    iri.strip_prefix(FUNCTIONS).and_then(scalar::Function::named).is_some_and(|function| function.takes(arguments))
+    iri.strip_prefix(FUNCTION_NAMESPACE)
+        .and_then(scalar::Function::named)
+        .is_some_and(|function| function.takes(arguments))
 }
 
 type Operator = fn(Box<Planned>, Box<Planned>) -> Planned;

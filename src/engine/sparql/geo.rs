@@ -100,7 +100,7 @@ fn apply(name: &str, arguments: &[Term]) -> Option<Literal> {
     Some(match name {
         "distance" | "metricDistance" => (first.metres_to(&*place(second)?) / metres()?).into(),
         "buffer" | "metricBuffer" => {
-            Scalar::from(first.widened(Scalar::of_term(second)?.magnitude()? * metres()?).ok()?).to_literal()
+            Scalar::from(first.buffered(Scalar::of_term(second)?.magnitude()? * metres()?).ok()?).to_literal()
         }
         "relate" => {
             first.relation(&*place(second)?)?.matches(&Scalar::of_term(arguments.get(2)?)?.to_string()).ok()?.into()
@@ -137,7 +137,7 @@ pub(super) fn check(name: &str, arguments: &[Expression]) -> Result<()> {
             }
             (1, "buffer" | "metricBuffer", _) | (2, ..) => {}
             (.., Term::Literal(text)) => {
-                Place::strictly(&text.value().into()).map(drop).or_else(|error| refuse(error.detail))?
+                Place::parse_strict(&text.value().into()).map(drop).or_else(|error| refuse(error.detail))?
             }
             _ => return refuse(format!("{term} is no geometry; give the value of its geo:asWKT")),
         }

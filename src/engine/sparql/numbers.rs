@@ -8,7 +8,7 @@ use oxigraph::model::{Literal, Term};
 use oxsdatatypes::{Decimal, Double, Integer};
 use spareval::ExpressionTerm;
 
-use crate::engine::graph::{Hashed, datatypes};
+use crate::engine::graph::{HashedTerm, datatypes};
 
 /// The evaluator's decimals have this many digits behind the point.
 const PLACES: i64 = 18;
@@ -31,7 +31,7 @@ pub(super) fn approximated(term: &Term) -> Option<Literal> {
 /// The exact order of two integers or decimals, however many digits they have.
 pub(super) fn exact_order(a: &Term, b: &Term) -> Option<Ordering> {
     let digits = |term: &Term| {
-        let canonical = Hashed::new(term.clone()).canonical();
+        let canonical = HashedTerm::new(term.clone()).canonical();
         let (Term::Literal(written), Term::Literal(value)) = (term, canonical.term()) else { return None };
         let is_exact = ![xsd::DOUBLE, xsd::FLOAT].contains(&written.datatype())
             && [xsd::INTEGER, xsd::DECIMAL].contains(&value.datatype())

@@ -6,7 +6,7 @@ use oxigraph::model::{NamedNode, Term};
 use oxsdatatypes::{Decimal, Double, Duration};
 use spareval::{AggregateFunctionAccumulator, ExpressionTerm};
 
-use super::FUNCTIONS;
+use super::FUNCTION_NAMESPACE;
 use super::spelling::{unveiled, valued};
 
 /// Where a number or a point in time lies on its axis, and how far off that may be when SPARQL
@@ -98,7 +98,7 @@ impl Extreme {
     }
 
     pub fn iri(side: Ordering) -> NamedNode {
-        NamedNode::new_unchecked(format!("{FUNCTIONS}{}", if side.is_lt() { "Min" } else { "Max" }))
+        NamedNode::new_unchecked(format!("{FUNCTION_NAMESPACE}{}", if side.is_lt() { "Min" } else { "Max" }))
     }
 }
 

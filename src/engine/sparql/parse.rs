@@ -5,7 +5,7 @@ use oxigraph::model::{Literal, Term};
 use spargebra::algebra::{Expression, Function, GraphPattern};
 use spargebra::{Query, SparqlParser};
 
-use super::functions::{FUNCTIONS, is_public};
+use super::functions::{FUNCTION_NAMESPACE, is_public};
 use super::geo;
 use super::guard::{self, Checked};
 use super::size::Size;
@@ -101,7 +101,7 @@ fn check_node(node: Node<'_>) -> Result<()> {
                 _ if is_cast => Err(Error::invalid(format!("the cast {name} takes one argument"))),
                 _ => Err(Error::invalid(format!(
                     "the function {name} is unknown, or takes other arguments; there are those of SPARQL 1.1, \
-                     casts such as xsd:integer, GeoSPARQL's, and those of filters under <{FUNCTIONS}>"
+                     casts such as xsd:integer, GeoSPARQL's, and those of filters under <{FUNCTION_NAMESPACE}>"
                 ))),
             }
         }
@@ -120,7 +120,7 @@ fn check_node(node: Node<'_>) -> Result<()> {
 }
 
 /// Refuses the functions that give another value each time, in a place that is evaluated more than once.
-pub fn refuse_chance(pattern: &GraphPattern, place: &str) -> Result<()> {
+pub fn refuse_nondeterministic(pattern: &GraphPattern, place: &str) -> Result<()> {
     for expression in Node::Pattern(pattern).expressions() {
         if let Expression::FunctionCall(
             function @ (Function::Rand | Function::Uuid | Function::StrUuid | Function::BNode),

@@ -15,7 +15,7 @@ use crate::model::{ErrorKind, Limits, Result};
 const WHERE_MARK: &str = "urn:infod:where";
 
 /// A query taken apart at its WHERE clause.
-pub struct Split {
+pub struct SplitQuery {
     /// With the VALUES that follow it, unless grouping stands between them.
     pub where_clause: GraphPattern,
     pub modifiers: Modifiers,
@@ -47,7 +47,7 @@ impl Modifiers {
     }
 }
 
-pub fn parse_split(text: &str, limits: &Limits) -> Result<Split> {
+pub fn parse_split(text: &str, limits: &Limits) -> Result<SplitQuery> {
     let checked = guard::check(text, limits)?;
     let marked = checked.where_clause.clone().map(|braces| {
         let before = &checked.text[..braces.start];
@@ -72,7 +72,7 @@ pub fn parse_split(text: &str, limits: &Limits) -> Result<Split> {
     if let GraphPattern::Graph { inner, .. } = clause {
         *clause = std::mem::take(inner);
     }
-    Ok(Split { where_clause, modifiers: Modifiers(query) })
+    Ok(SplitQuery { where_clause, modifiers: Modifiers(query) })
 }
 
 fn is_mark(pattern: &GraphPattern) -> bool {
@@ -98,7 +98,7 @@ mod tests {
     use super::*;
     use crate::engine::testing::QUERY_PREFIXES;
 
-    fn split(query: &str) -> Result<Split> {
+    fn split(query: &str) -> Result<SplitQuery> {
         parse_split(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT)
     }
 

@@ -5,7 +5,7 @@ use spargebra::algebra::GraphPattern;
 
 use super::walk::Node;
 use super::{Evaluator, Expression, parse, pattern_mut};
-use crate::engine::graph::{Hashed, Layer, Scratch};
+use crate::engine::graph::{HashedTerm, Layer, ScratchTerms};
 use crate::engine::testing::{QUERY_PREFIXES, statements};
 use crate::model::{Limits, now};
 
@@ -38,8 +38,8 @@ fn gives(values: [&str; 2], expression: &str, expected: &str) {
         Some(Expression::for_binding(expression, |variable| "ab".find(variable.as_str()).map(|slot| slot as u16)))
     });
     let layer = Layer::bottom();
-    let terms = Scratch::new(layer.view());
-    let bindings = values.map(|value| Some(terms.intern(Hashed::new(term(value)))));
+    let terms = ScratchTerms::new(layer.view());
+    let bindings = values.map(|value| Some(terms.intern(HashedTerm::new(term(value)))));
     assert_eq!(alone.unwrap().value(&Evaluator::at(now()), &terms, &bindings), expected, "{expression} alone");
 }
 

@@ -11,7 +11,7 @@ use xsd_schema::xpath::functions::{XPath10Catalog, XPath10Evaluator, effective_b
 use xsd_schema::xpath::{XPathContext, XPathExpr, XPathMode};
 
 use self::metered::Metered;
-use crate::engine::formats::markup::name_of;
+use crate::engine::formats::markup::encode_name;
 use crate::model::{Error, Limits, Result, excerpt};
 
 /// The parser and the evaluator recurse once for each level of an expression.
@@ -39,7 +39,7 @@ impl XPath {
             prefix.starts_with("xml") || [roxmltree::NS_XML_URI, roxmltree::NS_XMLNS_URI, ""].contains(&uri)
         };
         if let Some((prefix, _)) =
-            namespaces.iter().find(|(prefix, uri)| name_of(prefix) != **prefix || is_reserved(prefix, uri))
+            namespaces.iter().find(|(prefix, uri)| encode_name(prefix) != **prefix || is_reserved(prefix, uri))
         {
             return Err(Error::invalid(format!(
                 "`{}` in `namespaces` cannot be a prefix of that namespace",
@@ -73,7 +73,7 @@ impl XPath {
     }
 
     /// From the document's root. An expression that fails does not hold.
-    pub fn holds(&self, document: &Document<'_>) -> bool {
+    pub fn matches(&self, document: &Document<'_>) -> bool {
         crate::engine::budget::charge_bytes(self.text.len());
         let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
         stacker::maybe_grow(STACK / 8, STACK, || {
@@ -116,14 +116,14 @@ mod tests {
             ("count(/*/*) - 2", false),
             ("boolean(//*[local-name() = 'Speed'])", true),
         ] {
-            assert_eq!(compile(text).unwrap().holds(&document), expected, "{text}");
+            assert_eq!(compile(text).unwrap().matches(&document), expected, "{text}");
         }
     }
 
     #[test]
     fn what_is_not_version_one_is_refused_and_what_runs_away_is_stopped() {
         let deep = "(".repeat(20_000) + "1" + &")".repeat(20_000);
-        assert!(compile(&deep).is_err() || compile(&deep).unwrap().holds(&Document::parse("<a/>").unwrap()));
+        assert!(compile(&deep).is_err() || compile(&deep).unwrap().matches(&Document::parse("<a/>").unwrap()));
         for bad in
             ["", "//[", "//x:a", "$v", "doc('a')", "for $a in 1 return $a", "1 to 9", &vec!["1"; 30_000].join("+")]
         {
@@ -132,6 +132,6 @@ mod tests {
         let text = format!("<a>{}</a>", "<b/>".repeat(300));
         let document = Document::parse(&text).unwrap();
         let xpath = compile("//*[//*[//*[//*[//c]]]]").unwrap();
-        assert!(budget::run(&mut 100_000, || xpath.holds(&document)).is_err());
+        assert!(budget::run(&mut 100_000, || xpath.matches(&document)).is_err());
     }
 }

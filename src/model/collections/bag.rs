@@ -9,7 +9,7 @@ use imbl::OrdMap;
 const MAX_IN_SLICE: usize = 8;
 
 #[derive(Clone)]
-pub enum Bag<K, V> {
+pub enum SmallOrdMap<K, V> {
     Few(Arc<[(K, V)]>),
     Many(Arc<OrdMap<K, V>>),
 }
@@ -17,13 +17,13 @@ pub enum Bag<K, V> {
 /// Its entries, of which one side has none.
 type Parts<'a, K, V> = (&'a [(K, V)], Option<&'a OrdMap<K, V>>);
 
-impl<K, V> Default for Bag<K, V> {
+impl<K, V> Default for SmallOrdMap<K, V> {
     fn default() -> Self {
         Self::Few(Arc::default())
     }
 }
 
-impl<K: Ord + Clone, V: Clone> Bag<K, V> {
+impl<K: Ord + Clone, V: Clone> SmallOrdMap<K, V> {
     pub fn len(&self) -> usize {
         match self {
             Self::Few(entries) => entries.len(),

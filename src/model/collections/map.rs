@@ -1,19 +1,19 @@
-//! A [`Trie`] with keys, and one that only counts.
+//! A [`HashTrie`] with keys, and one that only counts.
 
 use std::hash::Hash;
 
-use super::{Trie, hash};
+use super::{HashTrie, hash};
 
 #[derive(Clone)]
-pub struct Map<K, V>(Trie<(K, V)>);
+pub struct PersistentMap<K, V>(HashTrie<(K, V)>);
 
-impl<K, V> Default for Map<K, V> {
+impl<K, V> Default for PersistentMap<K, V> {
     fn default() -> Self {
-        Self(Trie::default())
+        Self(HashTrie::default())
     }
 }
 
-impl<K: Hash + Eq + Clone, V: Clone> Map<K, V> {
+impl<K: Hash + Eq + Clone, V: Clone> PersistentMap<K, V> {
     pub fn len(&self) -> usize {
         self.0.len()
     }
@@ -30,7 +30,7 @@ impl<K: Hash + Eq + Clone, V: Clone> Map<K, V> {
         self.0.iter().map(|(_, (key, value))| (key, value))
     }
 
-    /// As [`Trie::update`], from the default.
+    /// As [`HashTrie::update`], from the default.
     pub fn update(&mut self, key: &K, change: impl FnOnce(&mut V))
     where
         V: Default,
@@ -38,17 +38,17 @@ impl<K: Hash + Eq + Clone, V: Clone> Map<K, V> {
         self.0.update(hash(key), |(own, _)| own == key, || (key.clone(), V::default()), |(_, value)| change(value));
     }
 
-    /// As [`Trie::shrink`].
-    pub fn shrink(&mut self, key: &K, change: impl FnOnce(&mut V) -> bool) {
-        self.0.shrink(hash(key), |(own, _)| own == key, |(_, value)| change(value));
+    /// As [`HashTrie::update_or_remove`].
+    pub fn update_or_remove(&mut self, key: &K, change: impl FnOnce(&mut V) -> bool) {
+        self.0.update_or_remove(hash(key), |(own, _)| own == key, |(_, value)| change(value));
     }
 }
 
 /// Hashes, each as often as it was added.
 #[derive(Clone, Default)]
-pub struct Tally(Trie<usize>);
+pub struct HashMultiset(HashTrie<usize>);
 
-impl Tally {
+impl HashMultiset {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -62,7 +62,7 @@ impl Tally {
     }
 
     pub fn remove(&mut self, hash: u64) {
-        self.0.shrink(
+        self.0.update_or_remove(
             hash,
             |_| true,
             |count| {

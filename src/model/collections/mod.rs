@@ -1,6 +1,6 @@
 //! Containers for a registry of millions, which is cloned for each change.
 //!
-//! The maps are persistent: a clone is cheap, and a change copies only what it touches. A [`Pool`] lets their entries share equal values.
+//! The maps are persistent: a clone is cheap, and a change copies only what it touches. A [`Interner`] lets their entries share equal values.
 
 mod bag;
 mod map;
@@ -10,11 +10,11 @@ mod trie;
 use std::hash::{BuildHasher, Hash};
 use std::sync::LazyLock;
 
-pub use bag::Bag;
+pub use bag::SmallOrdMap;
 use hashbrown::DefaultHashBuilder;
-pub use map::{Map, Tally};
-pub use pool::Pool;
-pub use trie::Trie;
+pub use map::{HashMultiset, PersistentMap};
+pub use pool::Interner;
+pub use trie::HashTrie;
 
 /// The same throughout the process, so that a value is hashed once, whichever tables it is sought in.
 pub fn hash(value: impl Hash) -> u64 {

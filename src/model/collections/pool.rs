@@ -10,12 +10,12 @@ const SHARDS: usize = 16;
 const LEAST_CAPACITY: usize = 64;
 
 /// While a value is held anywhere, equal ones are the same `Arc`. The rest are swept out before a table grows.
-pub struct Pool<T: ?Sized>([Mutex<Shard<T>>; SHARDS]);
+pub struct Interner<T: ?Sized>([Mutex<Shard<T>>; SHARDS]);
 
 /// Each value with its hash.
 type Shard<T> = HashTable<(u64, Arc<T>)>;
 
-impl<T: ?Sized> Pool<T> {
+impl<T: ?Sized> Interner<T> {
     pub const fn new() -> Self {
         Self([const { Mutex::new(HashTable::new()) }; SHARDS])
     }
@@ -29,7 +29,7 @@ impl<T: ?Sized> Pool<T> {
     }
 
     /// `value`, or else one that is in the pool and `is_like` it.
-    pub fn share_by(&self, hash: u64, value: Arc<T>, is_like: impl Fn(&T, &T) -> bool) -> Arc<T> {
+    pub fn intern_by(&self, hash: u64, value: Arc<T>, is_like: impl Fn(&T, &T) -> bool) -> Arc<T> {
         self.with(hash, |table| {
             if let Some((_, known)) = table.find(hash, |(own, known)| *own == hash && is_like(known, &value)) {
                 return Arc::clone(known);
@@ -45,12 +45,12 @@ impl<T: ?Sized> Pool<T> {
         })
     }
 
-    pub fn share(&self, value: impl Into<Arc<T>>) -> Arc<T>
+    pub fn intern(&self, value: impl Into<Arc<T>>) -> Arc<T>
     where
         T: Hash + Eq,
     {
         let value = value.into();
-        self.share_by(super::hash(&*value), value, T::eq)
+        self.intern_by(super::hash(&*value), value, T::eq)
     }
 }
 
@@ -60,10 +60,10 @@ mod tests {
 
     #[test]
     fn equal_values_are_one_and_those_that_nobody_holds_do_not_pile_up() {
-        let pool = Pool::<u32>::new();
-        let held = pool.share(0);
-        (1..100_000).for_each(|n| drop(pool.share(n)));
-        assert!(Arc::ptr_eq(&held, &pool.share(0)));
+        let pool = Interner::<u32>::new();
+        let held = pool.intern(0);
+        (1..100_000).for_each(|n| drop(pool.intern(n)));
+        assert!(Arc::ptr_eq(&held, &pool.intern(0)));
         assert!(pool.0.iter().map(|shard| shard.lock().unwrap().len()).sum::<usize>() < 4 * SHARDS * LEAST_CAPACITY);
     }
 }

@@ -12,7 +12,7 @@ const SHIFTS: std::ops::Range<u32> = 12..56;
 
 /// Each value is found by a hash and a test, so it can be its own key. Inserting one twice keeps it twice.
 #[derive(Clone)]
-pub struct Trie<T> {
+pub struct HashTrie<T> {
     root: Node<T>,
     length: usize,
 }
@@ -25,7 +25,7 @@ enum Node<T> {
     Branch(Arc<[Node<T>; FAN]>),
 }
 
-impl<T> Default for Trie<T> {
+impl<T> Default for HashTrie<T> {
     fn default() -> Self {
         Self { root: Node::Empty, length: 0 }
     }
@@ -85,7 +85,7 @@ impl<T: Clone> Node<T> {
     }
 }
 
-impl<T> Trie<T> {
+impl<T> HashTrie<T> {
     pub fn len(&self) -> usize {
         self.length
     }
@@ -128,7 +128,7 @@ impl<T> Trie<T> {
     }
 }
 
-impl<T: Clone> Trie<T> {
+impl<T: Clone> HashTrie<T> {
     pub fn insert(&mut self, hash: u64, value: T) {
         self.root.insert(hash, value, SHIFTS.start);
         self.length += 1;
@@ -160,7 +160,7 @@ impl<T: Clone> Trie<T> {
     }
 
     /// Changes a value if there is one, and removes it unless `change` says to keep it.
-    pub fn shrink(&mut self, hash: u64, is_it: impl Fn(&T) -> bool, change: impl FnOnce(&mut T) -> bool) {
+    pub fn update_or_remove(&mut self, hash: u64, is_it: impl Fn(&T) -> bool, change: impl FnOnce(&mut T) -> bool) {
         if self.find_mut(hash, &is_it).is_some_and(|value| !change(value)) {
             self.remove(hash, is_it);
         }
@@ -200,7 +200,7 @@ mod tests {
         let hashes: [fn(u32) -> u64; 2] = [|n| super::super::hash(n), |n| super::super::hash(n % 5)];
         for hash in hashes {
             let mut random = fastrand::Rng::with_seed(1);
-            let mut trie = Trie::default();
+            let mut trie = HashTrie::default();
             let mut set = BTreeSet::new();
             let mut earlier = Vec::new();
             for step in 0..20_000 {

@@ -28,7 +28,7 @@ pub struct Keyring {
 }
 
 impl Keyring {
-    pub fn of(secret: &str) -> Self {
+    pub fn from_secret(secret: &str) -> Self {
         Self { current: EncryptionKey::derive(secret), previous: Vec::new(), lost: None }
     }
 }
@@ -76,7 +76,7 @@ impl Store {
         adopt.execute(connection).await?;
         if let Some(change) = &change {
             let line = AuditRecord::new(None, AuditRecord::CONFIGURED, "encryption-key".to_owned(), change.clone());
-            log.audit(&[line]).await?;
+            log.append_audit(&[line]).await?;
         }
         log.commit().await?;
         change.inspect(|change| tracing::warn!("{change}"));

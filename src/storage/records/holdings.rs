@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
 
-use crate::engine::routing::{CatchUp, Holding, Journal, RouteKey};
+use crate::engine::routing::{CatchUp, Journal, RouteKey, SentRecord};
 use crate::model::{Content, Key, Result};
 use crate::storage::LogWriter;
 use crate::storage::sql::{Columns, PAGE_ROWS, for_rows, listed, read_for, values, visit_for};
@@ -18,9 +18,9 @@ const MAX_SOUGHT_CONSUMERS: usize = 8;
 /// Bounds the copies that are made of what subscriptions have selected.
 const MAX_WRITTEN_BYTES: usize = 8 << 20;
 
-fn holding(row: &AnyRow) -> Result<Holding> {
+fn holding(row: &AnyRow) -> Result<SentRecord> {
     let (media_type, data): (Option<String>, Option<Vec<u8>>) = (row.try_get("media_type")?, row.try_get("data")?);
-    Ok(Holding {
+    Ok(SentRecord {
         position: row.position("position")?,
         route: RouteKey {
             source: row.key("source")?,
@@ -36,7 +36,7 @@ fn holding(row: &AnyRow) -> Result<Holding> {
     })
 }
 
-pub(super) async fn read(connection: &mut AnyConnection, source: Key, keys: &[&str]) -> Result<Vec<Holding>> {
+pub(super) async fn read(connection: &mut AnyConnection, source: Key, keys: &[&str]) -> Result<Vec<SentRecord>> {
     read_for(connection, OF_KEYS, &values![source], listed(keys.iter().copied()), holding).await
 }
 
@@ -51,7 +51,7 @@ impl LogWriter {
         source: Key,
         keys: &[&str],
         max_bytes: usize,
-    ) -> Result<Option<Vec<Holding>>> {
+    ) -> Result<Option<Vec<SentRecord>>> {
         let mut holdings = Vec::new();
         let mut bytes = 0;
         let take = |row: &AnyRow| {
@@ -65,10 +65,15 @@ impl LogWriter {
     }
 
     /// What the routes that catch up hold of some keys.
-    pub async fn holdings_of_routes(&mut self, source: Key, keys: &[&str], catch_up: &CatchUp) -> Result<Vec<Holding>> {
+    pub async fn holdings_of_routes(
+        &mut self,
+        source: Key,
+        keys: &[&str],
+        catch_up: &CatchUp,
+    ) -> Result<Vec<SentRecord>> {
         let consumers: BTreeSet<_> = catch_up.routes_from(source).map(|route| route.consumer).collect();
         let of_consumer = "SELECT * FROM holdings WHERE source = $1 AND consumer = $2 AND record_key IN";
-        let statements = match catch_up.is_for_all || consumers.len() > MAX_SOUGHT_CONSUMERS {
+        let statements = match catch_up.includes_all_routes || consumers.len() > MAX_SOUGHT_CONSUMERS {
             true => vec![(OF_KEYS, values![source].to_vec())],
             false => consumers.into_iter().map(|consumer| (of_consumer, values![source, consumer].to_vec())).collect(),
         };
@@ -105,14 +110,15 @@ impl LogWriter {
             (by!("subscription"), parts(catch_up, |route| route.subscription)),
             (by!("consumer"), parts(catch_up, |route| route.consumer)),
         ] {
-            if !catch_up.is_for_all && other.1.len() <= shortest.1.len() {
+            if !catch_up.includes_all_routes && other.1.len() <= shortest.1.len() {
                 shortest = other;
             }
         }
         let mut held = HashMap::new();
         let take = |row: &AnyRow| {
             let (source, key): (_, String) = (row.key("source")?, row.try_get("record_key")?);
-            let bytes = row.amount::<usize>("count")? * (Holding::BYTES + key.len()) + row.amount::<usize>("made")?;
+            let bytes =
+                row.amount::<usize>("count")? * (SentRecord::BYTES + key.len()) + row.amount::<usize>("made")?;
             if sources.contains(&source) {
                 *held.entry((source, key)).or_default() += bytes;
             }
@@ -122,7 +128,7 @@ impl LogWriter {
         Ok(held)
     }
 
-    pub(super) async fn write_holdings(&mut self, Journal { holdings, .. }: &Journal) -> Result<()> {
+    pub(super) async fn write_holdings(&mut self, Journal { sent_records: holdings, .. }: &Journal) -> Result<()> {
         let connection = &mut *self.transaction;
         for_rows(connection, "DELETE FROM holdings WHERE position IN", &[], listed(holdings.deleted.iter().copied()))
             .await?;
@@ -130,7 +136,7 @@ impl LogWriter {
         let inserted: Vec<_> = holdings.inserted.values().collect();
         let largest = inserted.iter().map(|holding| holding.bytes()).max().unwrap_or(1);
         for part in inserted.chunks((MAX_WRITTEN_BYTES / largest).clamp(1, PAGE_ROWS)) {
-            let rows = part.iter().map(|Holding { position, route, key, event, size, made, label, priority }| {
+            let rows = part.iter().map(|SentRecord { position, route, key, event, size, made, label, priority }| {
                 let (media_type, data) = made.as_ref().map(|made| (made.media_type.as_str(), &made.bytes[..])).unzip();
                 values![
                     *position,

@@ -6,33 +6,34 @@ use oxigraph::model::Term;
 
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::Reader;
-use crate::engine::filter::Computed;
-use crate::engine::formats::Context;
-use crate::engine::graph::{Hashed, record_terms};
-use crate::engine::reasoning::{Conclusions, Document, Support};
-use crate::engine::routing::{Item, Member, Parameter, Snapshot};
+use crate::engine::filter::ValueExpression;
+use crate::engine::formats::JsonLdContext;
+use crate::engine::graph::{HashedTerm, record_terms};
+use crate::engine::reasoning::{Document, Support, SupportFinder};
+use crate::engine::routing::{DerivedParameter, EntryContent, Member, Snapshot};
 use crate::engine::schema::Vocabulary;
-use crate::model::{Entry, Error, Id, Kind, Label, Result, Source, Stamp};
+use crate::model::{Entry, EntryMetadata, Error, Id, Kind, Label, Result, Source};
 
 type SourceEntry = Entry<Member<Source>>;
 
 /// The expressions by which a source labels its events.
-fn labelling(source: &SourceEntry) -> impl Iterator<Item = &(Parameter, Computed)> {
-    source.spec.plan.derive.iter().filter(|(parameter, _)| parameter.is_of_the_label())
+fn labelling(source: &SourceEntry) -> impl Iterator<Item = &(DerivedParameter, ValueExpression)> {
+    source.spec.plan.derive.iter().filter(|(parameter, _)| parameter.is_label_part())
 }
 
 /// The sources of others that can derive a label which the author does not pass. What a field may say is taken for the highest.
 fn guarded_sources<'a>(snapshot: &'a Snapshot, author: &'a Reader<'a>) -> impl Iterator<Item = &'a SourceEntry> {
     let policy = &snapshot.access.policy;
-    let is_passed = |(parameter, expression): &(Parameter, Computed)| match expression.outcomes() {
-        Some(values) => values
-            .into_iter()
-            .filter(|value| !value.to_string().trim().is_empty())
-            .flat_map(|value| parameter.markings(std::slice::from_ref(value)))
-            .all(|marking| policy.understand(&marking).is_ok_and(|label| author.passes(&label))),
-        None => author.passes(&policy.highest()),
-    };
-    let of_others = snapshot.sources.iter().map(|entry| &**entry).filter(|entry| entry.stamp.owner != *author.name);
+    let is_passed =
+        |(parameter, expression): &(DerivedParameter, ValueExpression)| match expression.possible_constants() {
+            Some(values) => values
+                .into_iter()
+                .filter(|value| !value.to_string().trim().is_empty())
+                .flat_map(|value| parameter.markings(std::slice::from_ref(value)))
+                .all(|marking| policy.parse_label(&marking).is_ok_and(|label| author.passes(&label))),
+            None => author.passes(&policy.highest()),
+        };
+    let of_others = snapshot.sources.iter().map(|entry| &**entry).filter(|entry| entry.meta.owner != *author.name);
     of_others.filter(move |source| !labelling(source).all(is_passed))
 }
 
@@ -42,16 +43,17 @@ fn guarded_support<'a>(snapshot: &'a Snapshot, author: &Reader<'_>) -> Option<Su
 }
 
 /// All of the knowledge that a source's labels depend on.
-fn supports_of<'a>(source: &SourceEntry, conclusions: &Conclusions<'a>) -> Vec<Support<'a>> {
+fn supports_of<'a>(source: &SourceEntry, conclusions: &SupportFinder<'a>) -> Vec<Support<'a>> {
     let expressions = || labelling(source).map(|(_, expression)| expression);
-    let concepts = expressions().flat_map(Computed::upper_concepts).map(|name| conclusions.support_of_concept(name));
-    concepts.chain([conclusions.support(expressions().flat_map(|it| it.paths.fields()))]).collect()
+    let concepts =
+        expressions().flat_map(ValueExpression::upper_concepts).map(|name| conclusions.support_of_concept(name));
+    concepts.chain([conclusions.support(expressions().flat_map(|it| it.paths.rdf_properties()))]).collect()
 }
 
 fn refuse_derive(source: &SourceEntry, what: impl std::fmt::Display) -> Error {
     Error::forbidden(format!(
         "the data source `{}` derives its events' labels by {what}; only its owner changes that, or whoever passes all that it can give",
-        source.stamp.id
+        source.meta.id
     ))
 }
 
@@ -66,9 +68,9 @@ fn contexts_displaced<'a>(
     before: &'a Snapshot,
     id: &'a Id,
     written: Option<&'a Document>,
-) -> impl Iterator<Item = &'a Context> {
+) -> impl Iterator<Item = &'a JsonLdContext> {
     before.documents.iter().filter_map(move |entry| {
-        entry.spec.context.as_ref().filter(|context| match entry.stamp.id == *id {
+        entry.spec.context.as_ref().filter(|context| match entry.meta.id == *id {
             true => written.is_none_or(|new| new.fingerprint != entry.spec.fingerprint),
             false => written.and_then(|new| new.context.as_ref()).is_some_and(|new| new.competes_with(context)),
         })
@@ -88,7 +90,7 @@ pub fn check_knowledge(
     }
     for context in contexts_displaced(before, id, written) {
         let is_spelt =
-            |term: &&Hashed| matches!(term.term(), Term::NamedNode(iri) if context.may_expand_to(iri.as_str()));
+            |term: &&HashedTerm| matches!(term.term(), Term::NamedNode(iri) if context.may_expand_to(iri.as_str()));
         if let Some(term) = guarded_support(before, author).and_then(|support| support.terms().find(is_spelt)) {
             return Err(refuse_loss(format_args!("a JSON-LD context by which events can name {}", term.term())));
         }
@@ -96,9 +98,12 @@ pub fn check_knowledge(
     let sources: Vec<_> = guarded_sources(before, author).collect();
     // An expression may ask that something be absent, so an addition can lower a label too.
     for (one, other) in [(before, after), (after, before)].into_iter().filter(|_| !sources.is_empty()) {
-        let conclusions = Conclusions::of(&one.knowledge);
+        let conclusions = SupportFinder::new(&one.knowledge);
         for source in &sources {
-            if supports_of(source, &conclusions).iter().any(|support| support.lost_in(&other.knowledge).is_some()) {
+            if supports_of(source, &conclusions)
+                .iter()
+                .any(|support| support.first_missing_in(&other.knowledge).is_some())
+            {
                 return Err(refuse_derive(source, "a part of the knowledge that the change touches"));
             }
         }
@@ -107,9 +112,10 @@ pub fn check_knowledge(
 }
 
 /// The names, in lower case, of those of the terms that are fields of a vocabulary's records.
-fn field_names<'a>(terms: impl Iterator<Item = &'a Hashed>, vocabulary: &Id) -> BTreeSet<String> {
-    let name =
-        |term: &Hashed| [Some(vocabulary), None].into_iter().find_map(|of| record_terms::name_of(term.term(), of));
+fn field_names<'a>(terms: impl Iterator<Item = &'a HashedTerm>, vocabulary: &Id) -> BTreeSet<String> {
+    let name = |term: &HashedTerm| {
+        [Some(vocabulary), None].into_iter().find_map(|of| record_terms::field_name(term.term(), of))
+    };
     terms.filter_map(name).map(|name| name.to_lowercase()).collect()
 }
 
@@ -142,12 +148,12 @@ fn check_vocabulary(
     };
     if let Some(field) = reshaped_field(old, new, &field_names(labelled(), &old.id)) {
         let field =
-            if author.passes(&snapshot.with_vocabularies(&Label::default(), [&old.id])) { &field } else { "…" };
+            if author.passes(&snapshot.join_vocabulary_labels(&Label::default(), [&old.id])) { &field } else { "…" };
         return Err(refuse_loss(format_args!(
             "the present reading of the field `{field}`, which leads to a labelled term"
         )));
     }
-    let conclusions = std::cell::LazyCell::new(|| Conclusions::of(&snapshot.knowledge));
+    let conclusions = std::cell::LazyCell::new(|| SupportFinder::new(&snapshot.knowledge));
     for source in guarded_sources(snapshot, author) {
         let is_fuzzy = labelling(source).any(|(_, expression)| expression.paths.names_fuzzy_terms());
         let mut bound = source.spec.profile.terms.iter().filter(|term| is_fuzzy && term.vocabulary == old.id);
@@ -159,7 +165,7 @@ fn check_vocabulary(
             continue;
         }
         let supports = supports_of(source, &conclusions);
-        let read = labelling(source).flat_map(|(_, expression)| expression.paths.fields());
+        let read = labelling(source).flat_map(|(_, expression)| expression.paths.rdf_properties());
         let names = field_names(read.chain(supports.iter().flat_map(|it| it.terms())), &old.id);
         if reshaped_field(old, new, &names).is_some() {
             return Err(refuse_derive(source, "a field that the new schema reads differently"));
@@ -168,22 +174,22 @@ fn check_vocabulary(
     Ok(())
 }
 
-fn is_term_of(term: &Hashed, vocabulary: &Id) -> bool {
+fn is_term_of(term: &HashedTerm, vocabulary: &Id) -> bool {
     record_terms::split(term.term()).is_some_and(|(of, _)| of == vocabulary.as_str())
 }
 
 /// For someone else's source. `new` is `None` if it is deleted.
 fn check_source(snapshot: &Snapshot, old: &SourceEntry, new: Option<&Source>, author: &Reader<'_>) -> Result<()> {
-    let id = &old.stamp.id;
+    let id = &old.meta.id;
     let has_same_vocabulary = new.is_some_and(|new| new.vocabulary == old.spec.vocabulary);
     let is_read_alike = has_same_vocabulary
         && new.is_some_and(|new| {
             (&new.records, &new.charset, new.csv) == (&old.spec.records, &old.spec.charset, old.spec.csv)
         });
     // What such expressions give is not known, so it is taken for the highest.
-    let labelling = old.spec.labelling();
+    let labelling = old.spec.label_expressions();
     if labelling.is_some()
-        && !(is_read_alike && labelling == new.and_then(Source::labelling))
+        && !(is_read_alike && labelling == new.and_then(Source::label_expressions))
         && !author.passes(&snapshot.access.policy.highest())
     {
         return Err(Error::forbidden(format!(
@@ -201,10 +207,14 @@ fn check_source(snapshot: &Snapshot, old: &SourceEntry, new: Option<&Source>, au
 
 impl Transaction<'_> {
     /// What an entry and its id must keep: its own label and, for a source, its vocabulary's.
-    pub(in crate::broker::registry) fn protection(snapshot: &Snapshot, stamp: &Stamp, item: Option<&Item>) -> Label {
+    pub(in crate::broker::registry) fn protection(
+        snapshot: &Snapshot,
+        meta: &EntryMetadata,
+        item: Option<&EntryContent>,
+    ) -> Label {
         match item {
-            Some(Item::Source(source)) => snapshot.with_vocabularies(&stamp.label, &source.vocabulary),
-            _ => stamp.label.clone(),
+            Some(EntryContent::Source(source)) => snapshot.join_vocabulary_labels(&meta.label, &source.vocabulary),
+            _ => meta.label.clone(),
         }
     }
 
@@ -212,29 +222,30 @@ impl Transaction<'_> {
     pub(in crate::broker::registry) fn check_lowering(
         &self,
         kind: Kind,
-        stamp: &Stamp,
-        item: Option<&Item>,
+        meta: &EntryMetadata,
+        item: Option<&EntryContent>,
         old: &Label,
     ) -> Result<()> {
         let Some(author) = &self.author else { return Ok(()) };
         let snapshot = &self.after;
-        let id = &stamp.id;
-        let reader = snapshot.access.caller(author);
+        let id = &meta.id;
+        let reader = snapshot.access.caller_reader(author);
         if item.is_some()
             && !reader.passes(old)
-            && !snapshot.access.policy.covers(&Self::protection(snapshot, stamp, item), old)
+            && !snapshot.access.policy.covers(&Self::protection(snapshot, meta, item), old)
         {
             return Err(Error::forbidden(format!(
                 "the {kind} `{id}` has, or had, a label that the caller does not pass, and so may raise but not lower"
             )));
         }
         match kind {
-            Kind::Source if let Some(old) = snapshot.sources.get(id).filter(|_| !author.owns(stamp)) => {
-                let new = if let Some(Item::Source(source)) = item { Some(&source.details) } else { None };
+            Kind::Source if let Some(old) = snapshot.sources.get(id).filter(|_| !author.owns(meta)) => {
+                let new = if let Some(EntryContent::Source(source)) = item { Some(&source.details) } else { None };
                 check_source(snapshot, old, new, &reader)
             }
             Kind::Vocabulary if let Some(old) = snapshot.vocabulary(id) => {
-                let new = if let Some(Item::Vocabulary(vocabulary)) = item { Some(&**vocabulary) } else { None };
+                let new =
+                    if let Some(EntryContent::Vocabulary(vocabulary)) = item { Some(&**vocabulary) } else { None };
                 check_vocabulary(snapshot, old, new, &reader)
             }
             _ => Ok(()),

@@ -11,7 +11,7 @@ use crate::engine::routing::{Member, Snapshot};
 use crate::model::{
     Content, Entry, Error, ErrorCode, Event, EventKind, Limits, Position, Result, Source, Timestamp, listing,
 };
-use crate::storage::Span;
+use crate::storage::EventRange;
 
 /// A record with every field that the source is known to have.
 fn specimen(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Event {
@@ -20,18 +20,18 @@ fn specimen(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Event {
     let names = paths.flat_map(|path| path.split('.').map(str::to_owned).collect::<Vec<_>>());
     let names = names.chain(source.spec.plan.key.iter().flatten().flatten().cloned());
     let record: Value = names.map(|name| (name, Value::from("?"))).collect();
-    let event = Event::new(EventKind::Published, &source.stamp.id, &source.stamp.owner, Content::json(&record));
+    let event = Event::new(EventKind::Published, &source.meta.id, &source.meta.owner, Content::json(&record));
     Event { vocabulary: source.spec.vocabulary.clone(), ..event }
 }
 
 /// Whether its terms take a record above its source's label.
 fn is_refused(record: &Event, snapshot: &Snapshot, limits: &Limits) -> bool {
     let Some(source) = snapshot.sources.get(&record.source) else { return false };
-    let Some(entailed) = snapshot.understand(record, None, limits).ok().and_then(|it| it.entailed) else {
+    let Some(entailed) = snapshot.parse_and_reason(record, None, limits).ok().and_then(|it| it.entailed) else {
         return false;
     };
     let policy = &snapshot.access.policy;
-    let of_source = snapshot.flow_label(source);
+    let of_source = snapshot.source_event_label(source);
     !policy.covers(&of_source, &snapshot.term_labels.raise(of_source.clone(), &entailed, policy))
 }
 
@@ -44,16 +44,22 @@ impl Registry {
         before: &Arc<Snapshot>,
         after: &Arc<Snapshot>,
     ) -> Result<()> {
-        let reader = before.access.caller(caller);
+        let reader = before.access.caller_reader(caller);
         let limits = self.replica.limits;
         let sources = before.sources.iter().filter(|source| {
-            source.spec.key.is_some() && source.spec.mirrors.is_none() && reader.passes(&before.flow_label(source))
+            source.spec.key.is_some()
+                && source.spec.mirrors.is_none()
+                && reader.passes(&before.source_event_label(source))
         });
         let mut records: Vec<_> = sources.map(|source| specimen(source, before)).collect();
         let mut untroubled: BTreeSet<_> = records.iter().map(|record| record.source.clone()).collect();
         let mut refusing = BTreeSet::new();
         let mut has_more = true;
-        let mut span = Span { after: (Timestamp::MIN, Position::default()), until: Timestamp::MAX, is_current: true };
+        let mut span = EventRange {
+            after: (Timestamp::MIN, Position::default()),
+            until: Timestamp::MAX,
+            only_current_records: true,
+        };
         while !untroubled.is_empty() {
             records.retain(|record| untroubled.contains(&record.source));
             let old = Arc::clone(before);

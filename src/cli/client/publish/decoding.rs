@@ -45,7 +45,7 @@ impl<R: BufRead> BufRead for Decoding<R> {
             }
             if let DecoderResult::Malformed(..) = result {
                 let place = format!("line {}, column {}", self.line, self.column);
-                return Err(io::Error::other(text::not_in(decoder.encoding()).within(place)));
+                return Err(io::Error::other(text::encoding_error(decoder.encoding()).within(place)));
             }
             if is_last {
                 self.decoder = None;

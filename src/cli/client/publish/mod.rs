@@ -17,9 +17,9 @@ use tokio::time::{Instant, timeout_at};
 
 use self::decoding::Decoding;
 use self::rows::{Frame, Row, unreadable};
-pub use self::rows::{Opened, Rows};
-use super::{Call, Client, Name, Patience, items};
-use crate::engine::formats::records::options_for;
+pub use self::rows::{OpenedInput, RowReader};
+use super::{ApiRequest, Client, Name, Patience, items};
+use crate::engine::formats::records::csv_options_for;
 use crate::engine::formats::{Format, text};
 use crate::model::{Content, CsvOptions, Error, ErrorKind, Id, Result};
 
@@ -101,14 +101,14 @@ fn cut(Input { media_type, mut reader, .. }: Input, cutting: Cutting, send: impl
     let mut more = vec![0; 60 << 10];
     let count = reader.read(&mut more).map_err(unreadable)?;
     start.extend(&more[..count]);
-    let start = text::assuming_of_source(Content::new(&media_type, start), cutting.charset.as_deref())?;
+    let start = text::with_source_charset(Content::new(&media_type, start), cutting.charset.as_deref())?;
     let (encoding, _) = text::encoding_of(&start)?;
     let input = Decoding::new(BufReader::with_capacity(64 << 10, Cursor::new(start.bytes).chain(reader)), encoding);
-    let csv = options_for(&media_type, cutting.csv);
+    let csv = csv_options_for(&media_type, cutting.csv);
     let media_type = text::with_charset(&media_type, "utf-8");
-    match Rows::open(input, format, csv)? {
-        Opened::Whole(bytes) => drop(send(Piece::Whole(Content::new(media_type, bytes)))),
-        Opened::Rows(mut rows) => {
+    match RowReader::open(input, format, csv)? {
+        OpenedInput::Whole(bytes) => drop(send(Piece::Whole(Content::new(media_type, bytes)))),
+        OpenedInput::Rows(mut rows) => {
             send(Piece::Frame(media_type, rows.frame.clone()));
             while rows.next_row()?.is_some_and(|row| send(Piece::Row(row))) {}
         }
@@ -200,7 +200,7 @@ impl Publisher<'_> {
                 refused(Refusal { row: first.number, line: first.line, reason })?;
                 continue;
             }
-            let body = Content::new(media_type, frame.round(part.iter().flat_map(|row| row.bytes.as_deref())));
+            let body = Content::new(media_type, frame.wrap(part.iter().flat_map(|row| row.bytes.as_deref())));
             let Err(error) = self.send(body, format!("{key}:{}-{}", first.number, last.number)).await else {
                 self.tally.settled = last.number;
                 continue;
@@ -224,7 +224,7 @@ impl Publisher<'_> {
     }
 
     async fn send(&mut self, body: Content, key: String) -> Result<()> {
-        let call = Call::post(format!("{}/events", self.source.path()), body);
+        let call = ApiRequest::post(format!("{}/events", self.source.path()), body);
         let call = call.query(self.parameters.iter().cloned()).header("idempotency-key", key);
         let answer = self.client.insist(&call, self.patience).await?;
         let tally = &mut self.tally;

@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, Chain, Cursor, Read};
 
 use crate::engine::formats::Format;
-use crate::engine::formats::records::{Heading, Mark, Quoting};
-use crate::engine::json::{self, Nesting};
+use crate::engine::formats::records::{CsvByte, CsvLayout, QuoteState};
+use crate::engine::json::{self, NestingTracker};
 use crate::model::{CsvOptions, Error, Result};
 
 /// Beyond this, a quote or a bracket has surely been left open.
@@ -42,13 +42,13 @@ enum Layout {
     Features,
 }
 
-pub enum Opened<R> {
-    Rows(Rows<R>),
+pub enum OpenedInput<R> {
+    Rows(RowReader<R>),
     /// It is one event.
     Whole(Vec<u8>),
 }
 
-pub struct Rows<R> {
+pub struct RowReader<R> {
     pub frame: Frame,
     /// What was read to find a table's header, and then the rest.
     input: Chain<Cursor<Vec<u8>>, R>,
@@ -80,23 +80,23 @@ fn first_rows(input: &mut impl BufRead, start: &mut Vec<u8>) -> Result<usize> {
 }
 
 impl Frame {
-    pub fn round<'a>(&self, rows: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    pub fn wrap<'a>(&self, rows: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
         [&self.head[..], &rows.collect::<Vec<_>>().join(self.between), self.tail].concat()
     }
 }
 
-impl<R: BufRead> Rows<R> {
+impl<R: BufRead> RowReader<R> {
     /// `input` is UTF-8, without a byte order mark.
-    pub fn open(mut input: R, format: Format, csv: CsvOptions) -> Result<Opened<R>> {
+    pub fn open(mut input: R, format: Format, csv: CsvOptions) -> Result<OpenedInput<R>> {
         let mut ahead = Vec::new();
         let length = (format == Format::Csv).then(|| first_rows(&mut input, &mut ahead)).transpose()?;
-        let heading = length.map(|length| Heading::find(&ahead[..length], csv)).transpose()?;
+        let heading = length.map(|length| CsvLayout::detect(&ahead[..length], csv)).transpose()?;
         let frame = Frame { between: b"\n", ..Frame::default() };
         let input = Cursor::new(ahead).chain(input);
         let mut rows = Self { frame, input, layout: Layout::Lines, number: 0, line: 1, previous: 0 };
         let mut start = Vec::new();
         if let Some(heading) = heading {
-            return rows.read_header(heading, csv).map(|()| Opened::Rows(rows));
+            return rows.read_header(heading, csv).map(|()| OpenedInput::Rows(rows));
         }
         rows.skip_space(&mut start)?;
         match format {
@@ -114,9 +114,9 @@ impl<R: BufRead> Rows<R> {
                 let head = br#"{"type":"FeatureCollection","features":["#.into();
                 (rows.layout, rows.frame) = (Layout::Features, Frame { head, between: b",", tail: b"]}" });
             }
-            _ => return rows.input.read_to_end(&mut start).map(|_| Opened::Whole(start)).map_err(unreadable),
+            _ => return rows.input.read_to_end(&mut start).map(|_| OpenedInput::Whole(start)).map_err(unreadable),
         }
-        Ok(Opened::Rows(rows))
+        Ok(OpenedInput::Rows(rows))
     }
 
     fn peek(&mut self) -> Result<Option<u8>> {
@@ -148,7 +148,7 @@ impl<R: BufRead> Rows<R> {
 
     /// Reads up to the first feature, or to the end if this is no collection.
     fn seek_features(&mut self, read: &mut Vec<u8>) -> Result<bool> {
-        let mut nesting = Nesting::default();
+        let mut nesting = NestingTracker::default();
         while let Some(byte) = self.take(read)? {
             if byte == b'[' && nesting.depth == 1 && !nesting.in_string {
                 let key = read[..read.len() - 1].trim_ascii_end().strip_suffix(b":");
@@ -156,12 +156,16 @@ impl<R: BufRead> Rows<R> {
                     return Ok(true);
                 }
             }
-            nesting.pass(byte);
+            nesting.advance(byte);
         }
         Ok(false)
     }
 
-    fn read_header(&mut self, Heading { offset, delimiter }: Heading, csv: CsvOptions) -> Result<()> {
+    fn read_header(
+        &mut self,
+        CsvLayout { header_offset: offset, delimiter }: CsvLayout,
+        csv: CsvOptions,
+    ) -> Result<()> {
         let mut title = Vec::new();
         (0..offset).try_for_each(|_| self.take(&mut title).map(drop))?;
         let Some((_, header, names)) = self.csv_row(&[delimiter])? else {
@@ -170,7 +174,7 @@ impl<R: BufRead> Rows<R> {
         self.layout = Layout::Csv { delimiter, names };
         // A batch has too few rows to tell two delimiters apart, and has lost the file's own `sep=` line.
         let is_in_doubt = b",;\t|".iter().any(|sign| *sign != delimiter && header.contains(sign))
-            || !Heading::find(&header, csv).is_ok_and(|alone| alone.delimiter == delimiter);
+            || !CsvLayout::detect(&header, csv).is_ok_and(|alone| alone.delimiter == delimiter);
         let statement = if is_in_doubt { format!("sep={}\n", char::from(delimiter)) } else { String::new() };
         self.frame.head = [statement.as_bytes(), &header, b"\n"].concat();
         Ok(())
@@ -184,22 +188,22 @@ impl<R: BufRead> Rows<R> {
             let mut row = Vec::new();
             let mut cell = Vec::new();
             let mut filled = 0;
-            let mut quoting = Quoting::default();
+            let mut quoting = QuoteState::default();
             while let Some(byte) = self.take(&mut row)? {
-                match quoting.pass(byte, delimiters) {
-                    Mark::Text => cell.push(byte),
-                    Mark::Quote => {}
-                    Mark::CellEnd => {
+                match quoting.advance(byte, delimiters) {
+                    CsvByte::Text => cell.push(byte),
+                    CsvByte::Quote => {}
+                    CsvByte::CellEnd => {
                         filled += is_filled(&cell);
                         cell.clear();
                     }
-                    Mark::RowEnd => {
+                    CsvByte::RowEnd => {
                         row.pop();
                         break;
                     }
                 }
             }
-            if quoting == Quoting::Quoted {
+            if quoting == QuoteState::Quoted {
                 return Err(Error::unreadable(format!(
                     "line {line}: not valid CSV: a quote in this row is not closed"
                 )));
@@ -228,19 +232,19 @@ impl<R: BufRead> Rows<R> {
             Some(_) => {}
         }
         let line = self.line;
-        let mut nesting = Nesting::default();
+        let mut nesting = NestingTracker::default();
         while let Some(byte) = self.peek()? {
             match self.layout {
                 Layout::Lines if b"\r\n".contains(&byte) => break,
-                _ if in_list && nesting.is_outside() && b",]".contains(&byte) => break,
+                _ if in_list && nesting.is_at_top_level() && b",]".contains(&byte) => break,
                 _ => self.take(&mut row)?,
             };
-            nesting.pass(byte);
-            if self.layout != Layout::Lines && nesting.is_outside() && byte == b'}' {
+            nesting.advance(byte);
+            if self.layout != Layout::Lines && nesting.is_at_top_level() && byte == b'}' {
                 break;
             }
         }
-        if self.layout != Layout::Lines && !nesting.is_outside() {
+        if self.layout != Layout::Lines && !nesting.is_at_top_level() {
             return Err(Error::unreadable(format!("line {line}: not valid JSON: this record is not closed")));
         }
         Ok(Some((line, row)))
@@ -272,7 +276,7 @@ impl<R: BufRead> Rows<R> {
         if matches!(self.layout, Layout::Csv { .. }) {
             return Ok(bytes);
         }
-        match json::parse_whole(&String::from_utf8_lossy(&bytes), usize::MAX) {
+        match json::parse_without_duplicates(&String::from_utf8_lossy(&bytes), usize::MAX) {
             Ok(_) => Ok(bytes),
             // The place is one within the row.
             Err(error) => Err(Error::new(error.kind, error.detail.split_once(": ").map_or("", |(_, cause)| cause))),
@@ -286,7 +290,8 @@ mod tests {
 
     /// Each row as "line: text", and last any error that ends them.
     fn cut(format: Format, text: &str) -> Vec<String> {
-        let Opened::Rows(mut rows) = Rows::open(text.as_bytes(), format, CsvOptions::default()).unwrap() else {
+        let OpenedInput::Rows(mut rows) = RowReader::open(text.as_bytes(), format, CsvOptions::default()).unwrap()
+        else {
             return vec!["whole".into()];
         };
         let mut found = Vec::new();

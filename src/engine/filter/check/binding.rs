@@ -1,20 +1,20 @@
 //! What a filter's text leaves to the registry: which vocabulary a property is of, and what shape a fuzzy term has.
 
 use super::{Catalogue, Declared, declarations};
-use crate::engine::filter::tree::{Filter, OWN_FIELDS, Paths, Root, StepId};
+use crate::engine::filter::tree::{FieldPaths, Filter, OWN_FIELDS, PathRoot, StepId};
 use crate::engine::schema::Vocabulary;
-use crate::model::{BoundTerm, Error, Id, Names, Result, VocabularyKind, excerpt, listing, suggestion};
+use crate::model::{BoundTerm, Error, Id, PropertyVocabularies, Result, VocabularyKind, excerpt, listing, suggestion};
 
 /// Finds the vocabulary of each property that the paths name without one. They must be parsed with no names.
 ///
 /// The result is stored, so that a later vocabulary with a field of the same name changes no constraint.
 pub fn bind_names<'a>(
-    all: impl Iterator<Item = &'a Paths>,
-    earlier: &Names,
+    all: impl Iterator<Item = &'a FieldPaths>,
+    earlier: &PropertyVocabularies,
     catalogue: &dyn Catalogue,
-) -> Result<Names> {
+) -> Result<PropertyVocabularies> {
     let vocabularies = catalogue.vocabularies(VocabularyKind::Property);
-    let mut names = Names::new();
+    let mut names = PropertyVocabularies::new();
     for paths in all {
         for (id, step) in paths.steps.iter().enumerate() {
             if let Some(name) = step.property_vocabulary()
@@ -30,9 +30,9 @@ pub fn bind_names<'a>(
 /// The vocabulary that has the property which a step names. `None` if the step names a vocabulary itself.
 fn vocabulary_of(
     name: &str,
-    paths: &Paths,
+    paths: &FieldPaths,
     step: StepId,
-    earlier: &Names,
+    earlier: &PropertyVocabularies,
     vocabularies: &[&Vocabulary],
 ) -> Result<Option<Id>> {
     let having = vocabularies.iter().filter(|vocabulary| vocabulary.outline.root().fields.contains_key(name));
@@ -62,14 +62,14 @@ fn vocabulary_of(
 
 impl Filter {
     /// Whether it names the term.
-    pub fn names(&self, term: &BoundTerm) -> bool {
+    pub fn names_fuzzy_term(&self, term: &BoundTerm) -> bool {
         self.paths.terms.iter().any(|(step, name)| **name == term.name && self.paths.show(*step) == term.path)
     }
 }
 
-impl Paths {
+impl FieldPaths {
     /// One of its fields that a schema names `before`, and no longer does `after`.
-    pub fn field_lost(&self, before: &dyn Catalogue, after: &dyn Catalogue) -> Option<String> {
+    pub fn removed_field(&self, before: &dyn Catalogue, after: &dyn Catalogue) -> Option<String> {
         let ((before, _), (after, _)) = declarations(self, before).ok().zip(declarations(self, after).ok())?;
         let is_lost = |pair: (&Declared<'_>, &Declared<'_>)| matches!(pair, (Declared::Field(..), Declared::Nothing));
         before.iter().zip(&after).position(is_lost).map(|step| self.show(step))
@@ -89,7 +89,7 @@ impl Paths {
     ) -> Result<BoundTerm> {
         let path = self.show(step);
         let chain = self.chain(step);
-        let is_of_event = self.steps[step].root == Root::Event;
+        let is_of_event = self.steps[step].root == PathRoot::Event;
         let names: Vec<_> = chain.iter().skip(usize::from(!is_of_event)).map(|step| &*self.steps[*step].name).collect();
         let field = names.join(".");
         let named = match is_of_event {
@@ -102,8 +102,10 @@ impl Paths {
         };
         let terms = vocabularies.iter().filter_map(|it| Some((&it.id, it.spec.terms.get(&field)?)));
         let having: Vec<_> = terms.clone().filter_map(|(id, terms)| Some((id, *terms.get(name)?))).collect();
-        let is_preferred =
-            |id| catalogue.assumed() == Some(id) || earlier.iter().any(|it| it.path == path && it.vocabulary == *id);
+        let is_preferred = |id| {
+            catalogue.default_vocabulary() == Some(id)
+                || earlier.iter().any(|it| it.path == path && it.vocabulary == *id)
+        };
         let agreed = having.first().filter(|(_, shape)| having.iter().all(|(_, other)| other == shape));
         match having.iter().find(|(id, _)| is_preferred(id)).or(agreed) {
             Some(&(id, shape)) => Ok(BoundTerm { path, name: name.to_owned(), vocabulary: id.clone(), field, shape }),

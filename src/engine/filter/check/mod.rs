@@ -23,15 +23,15 @@ pub trait Catalogue {
     fn knowledge(&self) -> &Knowledge;
 
     /// The vocabulary of all the events that a filter without one of its own will see.
-    fn assumed(&self) -> Option<&Id> {
+    fn default_vocabulary(&self) -> Option<&Id> {
         None
     }
 }
 
 /// A catalogue with a vocabulary to assume.
-pub struct Assuming<'a>(pub &'a dyn Catalogue, pub Option<&'a Id>);
+pub struct CatalogueWithDefault<'a>(pub &'a dyn Catalogue, pub Option<&'a Id>);
 
-impl Catalogue for Assuming<'_> {
+impl Catalogue for CatalogueWithDefault<'_> {
     fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
         self.0.vocabulary(id)
     }
@@ -44,7 +44,7 @@ impl Catalogue for Assuming<'_> {
         self.0.knowledge()
     }
 
-    fn assumed(&self) -> Option<&Id> {
+    fn default_vocabulary(&self) -> Option<&Id> {
         self.1
     }
 }

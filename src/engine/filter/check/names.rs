@@ -1,11 +1,11 @@
 //! Finds each step of a filter's paths in its schema.
 
 use super::Catalogue;
-use crate::engine::filter::tree::{Paths, Root, Step, StepId};
+use crate::engine::filter::tree::{FieldPaths, PathRoot, Step, StepId};
 use crate::engine::formats::records::is_annotation;
-use crate::engine::graph::{Hashed, record_terms};
+use crate::engine::graph::{HashedTerm, record_terms};
 use crate::engine::scalar::Type;
-use crate::engine::schema::{Content, Field, Openness, Outline, Shape};
+use crate::engine::schema::{Field, FieldContent, Openness, Outline, Shape};
 use crate::model::{Error, Result, VocabularyKind, nearest, suggestion};
 
 /// What the schema says of a step.
@@ -32,13 +32,16 @@ impl<'a> Declared<'a> {
     /// Whether its values are literals that SPARQL's own operators compare as filters do.
     pub fn is_plain(self) -> bool {
         let is_number =
-            |field: &Field| !matches!(field.content, Content::Object(_)) && self.kind() == Some(Type::Number);
-        matches!(self, Self::Field(_, field) if matches!(field.content, Content::Value("string" | "token")) || is_number(field))
+            |field: &Field| !matches!(field.content, FieldContent::Object(_)) && self.kind() == Some(Type::Number);
+        matches!(self, Self::Field(_, field) if matches!(field.content, FieldContent::Value("string" | "token")) || is_number(field))
     }
 }
 
 /// What is declared of each step, and the warnings.
-pub fn declarations<'a>(paths: &'a Paths, catalogue: &'a dyn Catalogue) -> Result<(Vec<Declared<'a>>, Vec<String>)> {
+pub fn declarations<'a>(
+    paths: &'a FieldPaths,
+    catalogue: &'a dyn Catalogue,
+) -> Result<(Vec<Declared<'a>>, Vec<String>)> {
     let mut finder = Finder { paths, catalogue, declared: Vec::new(), warnings: Vec::new() };
     for (id, step) in paths.steps.iter().enumerate() {
         let declared = finder.step(id, step)?;
@@ -48,7 +51,7 @@ pub fn declarations<'a>(paths: &'a Paths, catalogue: &'a dyn Catalogue) -> Resul
 }
 
 struct Finder<'a> {
-    paths: &'a Paths,
+    paths: &'a FieldPaths,
     catalogue: &'a dyn Catalogue,
     /// By step, as far as it has come.
     declared: Vec<Declared<'a>>,
@@ -73,21 +76,22 @@ impl<'a> Finder<'a> {
     }
 
     fn step(&mut self, id: StepId, step: &Step) -> Result<Declared<'a>> {
-        let parent = match (step.parent, step.root, self.paths.vocabulary.as_ref().or(self.catalogue.assumed())) {
-            (Some(parent), ..) => self.declared[parent],
-            (None, Root::Event, Some(vocabulary)) => self.outline(vocabulary.as_str(), VocabularyKind::Data)?,
-            (None, Root::Event, None) => Declared::Nothing,
-            (None, ..) => {
-                return match step.property_vocabulary() {
-                    Some(vocabulary) => self.outline(vocabulary, VocabularyKind::Property),
-                    None => Ok(Declared::Own(if &*step.name == "location" { Type::Place } else { Type::Text })),
-                };
-            }
-        };
+        let parent =
+            match (step.parent, step.root, self.paths.vocabulary.as_ref().or(self.catalogue.default_vocabulary())) {
+                (Some(parent), ..) => self.declared[parent],
+                (None, PathRoot::Event, Some(vocabulary)) => self.outline(vocabulary.as_str(), VocabularyKind::Data)?,
+                (None, PathRoot::Event, None) => Declared::Nothing,
+                (None, ..) => {
+                    return match step.property_vocabulary() {
+                        Some(vocabulary) => self.outline(vocabulary, VocabularyKind::Property),
+                        None => Ok(Declared::Own(if &*step.name == "location" { Type::Place } else { Type::Text })),
+                    };
+                }
+            };
         let no_fields = Shape::default();
         let (outline, shape) = match parent {
             Declared::Nothing | Declared::Own(Type::Place) => return Ok(Declared::Nothing),
-            Declared::Field(_, field) if matches!(field.content, Content::Any | Content::Mixed) => {
+            Declared::Field(_, field) if matches!(field.content, FieldContent::Any | FieldContent::Mixed) => {
                 return Ok(Declared::Nothing);
             }
             Declared::Record(outline) => (Some(outline), Some(outline.root())),
@@ -103,7 +107,7 @@ impl<'a> Finder<'a> {
     /// A schema that is silent on other fields allows them, but a name close to one of its own is taken for a slip.
     fn undeclared(&mut self, id: StepId, step: &Step, shape: &Shape) -> Result<()> {
         // A rule may derive it, and any vocabulary's field is a plain one too.
-        let is_known = |term: &Hashed| self.catalogue.knowledge().view().find(term).is_some();
+        let is_known = |term: &HashedTerm| self.catalogue.knowledge().view().find(term).is_some();
         let others =
             self.catalogue.vocabularies(VocabularyKind::Data).into_iter().filter(|_| self.paths.vocabulary.is_none());
         let mut others = others.map(|vocabulary| record_terms::field(Some(&vocabulary.id), &step.name));
@@ -115,12 +119,12 @@ impl<'a> Finder<'a> {
         match shape.openness {
             _ if is_in_knowledge || (step.is_quoted && is_of_xml(&step.name, shape)) => {}
             Openness::Closed => return Err(Error::invalid(format!("the vocabulary has no field `{shown}`; {hint}"))),
-            Openness::Tacit if near.is_some() && !step.is_quoted => {
+            Openness::ImplicitlyOpen if near.is_some() && !step.is_quoted => {
                 return Err(Error::invalid(format!(
                     "the vocabulary names no field `{shown}`; {hint} If not, write it in double quotes"
                 )));
             }
-            Openness::Stated if shape.fields.is_empty() => {}
+            Openness::ExplicitlyOpen if shape.fields.is_empty() => {}
             _ => self.warnings.push(format!("the vocabulary allows the field `{shown}`, but does not name it; {hint}")),
         }
         Ok(())

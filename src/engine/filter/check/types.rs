@@ -1,12 +1,12 @@
 //! The types of a filter's values, and whether they fit what is done with them.
 
 use super::{Catalogue, Declared, declarations, is_string};
-use crate::engine::filter::tree::{Body, Computed, Condition, Filter, Paths, Predicate, Value};
+use crate::engine::filter::tree::{Body, Condition, FieldPaths, Filter, Predicate, Value, ValueExpression};
 use crate::engine::scalar::{Ambiguity, Function, Place, Scalar, Type, Uncertain};
 use crate::model::{Error, Result, excerpt};
 
 struct Checker<'a> {
-    paths: &'a Paths,
+    paths: &'a FieldPaths,
     catalogue: &'a dyn Catalogue,
     /// By step.
     declared: Vec<Declared<'a>>,
@@ -31,7 +31,7 @@ impl Filter {
     }
 }
 
-impl Computed {
+impl ValueExpression {
     /// The type of its values, which must not be objects. It adds its warnings.
     pub(in crate::engine::filter) fn kind(
         &self,
@@ -64,7 +64,7 @@ impl Computed {
 }
 
 impl<'a> Checker<'a> {
-    fn new(paths: &'a Paths, slots: &'a [Type], catalogue: &'a dyn Catalogue) -> Result<Self> {
+    fn new(paths: &'a FieldPaths, slots: &'a [Type], catalogue: &'a dyn Catalogue) -> Result<Self> {
         let (declared, warnings) = declarations(paths, catalogue)?;
         Ok(Self { paths, catalogue, declared, slots, warnings })
     }
@@ -189,7 +189,7 @@ impl<'a> Checker<'a> {
             Value::Call(Function::Point, operands)
                 if let [Value::Constant(Scalar::Number(lon)), Value::Constant(Scalar::Number(lat))] = &operands[..] =>
             {
-                Place::point(lon.approximate(), lat.approximate()).map(|_| Type::Place)?
+                Place::point(lon.to_f64(), lat.to_f64()).map(|_| Type::Place)?
             }
             Value::Call(function @ (Function::Trapezoid | Function::Normal), operands)
                 if operands.iter().all(|it| matches!(it, Value::Constant(_))) =>

@@ -5,7 +5,7 @@ use sqlparser::ast::{self, Expr};
 use super::unsupported;
 use crate::engine::filter::tokens::slot_of;
 use crate::engine::filter::tree::Value;
-use crate::engine::scalar::{Scalar, Type, interval};
+use crate::engine::scalar::{Scalar, Type, parse_interval};
 use crate::model::{Error, Result, excerpt};
 
 pub(super) fn read(text: &str, kind: Type) -> Result<Value> {
@@ -43,12 +43,14 @@ pub(super) fn constant(expression: &Expr) -> Result<Value> {
         }
         Expr::Interval(ast::Interval { value, leading_field, last_field: None, .. }) => {
             let unit = leading_field.as_ref().map(ToString::to_string).unwrap_or_default();
-            text_of(value).and_then(|text| interval(&format!("{text} {unit}"))).map(Scalar::from).ok_or_else(|| {
-                Error::invalid(format!(
-                    "`{}` is not an interval such as INTERVAL '5' MINUTE or INTERVAL '1 day 2 hours'",
-                    excerpt(&expression.to_string(), 80)
-                ))
-            })?
+            text_of(value).and_then(|text| parse_interval(&format!("{text} {unit}"))).map(Scalar::from).ok_or_else(
+                || {
+                    Error::invalid(format!(
+                        "`{}` is not an interval such as INTERVAL '5' MINUTE or INTERVAL '1 day 2 hours'",
+                        excerpt(&expression.to_string(), 80)
+                    ))
+                },
+            )?
         }
         _ => return Err(unsupported(expression)),
     }))

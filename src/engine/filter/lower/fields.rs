@@ -3,7 +3,7 @@
 use sqlparser::ast::Ident;
 
 use super::Lowering;
-use crate::engine::filter::tree::{OWN_FIELDS, PROPERTIES, Root, Step, StepId, Value};
+use crate::engine::filter::tree::{OWN_FIELDS, PROPERTIES, PathRoot, Step, StepId, Value};
 use crate::engine::graph::record_terms;
 use crate::model::{Error, Result};
 
@@ -12,13 +12,13 @@ const MAX_STEPS: usize = 256;
 
 impl Lowering<'_> {
     pub(super) fn field(&mut self, names: &[Ident]) -> Result<Value> {
-        let named_root = Root::NAMES
+        let named_root = PathRoot::NAMES
             .iter()
             .find(|(name, _)| names.len() > 1 && names[0].quote_style.is_none() && names[0].value == *name);
-        let (root, names) = named_root.map_or((Root::Event, names), |(_, root)| (*root, &names[1..]));
+        let (root, names) = named_root.map_or((PathRoot::Event, names), |(_, root)| (*root, &names[1..]));
         let mut path: Vec<_> = names.iter().map(|name| (name.value.clone(), name.quote_style.is_some())).collect();
         // A property lies below its vocabulary. A name that is bound to none is taken for a vocabulary's own.
-        if root != Root::Event && !OWN_FIELDS.contains(&path[0].0.as_str()) {
+        if root != PathRoot::Event && !OWN_FIELDS.contains(&path[0].0.as_str()) {
             match self.scope.names.get(&path[0].0) {
                 Some(vocabulary) => path.insert(0, (format!("{PROPERTIES}{vocabulary}"), false)),
                 None => path[0].0.insert(0, PROPERTIES),
@@ -33,7 +33,7 @@ impl Lowering<'_> {
     }
 
     /// Finds the step, or adds it.
-    fn step(&mut self, root: Root, parent: Option<StepId>, name: &str, is_quoted: bool) -> Result<StepId> {
+    fn step(&mut self, root: PathRoot, parent: Option<StepId>, name: &str, is_quoted: bool) -> Result<StepId> {
         if let Some(parent) = parent {
             self.steps[parent].is_shared = true;
         }
@@ -44,7 +44,7 @@ impl Lowering<'_> {
         if self.steps.len() == MAX_STEPS {
             return Err(Error::over_limit(format!("it names more than {MAX_STEPS} fields")));
         }
-        let predicate = (root == Root::Event).then(|| record_terms::field(self.scope.vocabulary, name));
+        let predicate = (root == PathRoot::Event).then(|| record_terms::field(self.scope.vocabulary, name));
         self.steps.push(Step { root, parent, predicate, name: name.into(), is_shared: false, is_quoted });
         Ok(self.steps.len() - 1)
     }

@@ -8,8 +8,8 @@ use sqlparser::ast::{BinaryOperator as Binary, CaseWhen, Expr, InTarget, UnaryOp
 
 use self::calls::{Call, called};
 use self::constants::constant;
-use super::Scope;
-use super::tree::{Body, Computed, Condition, Filter, Leaves, Paths, Predicate, Step, StepId, Value};
+use super::ParseContext;
+use super::tree::{Body, Condition, FieldPaths, Filter, Leaves, Predicate, Step, StepId, Value, ValueExpression};
 use crate::engine::graph::record_terms;
 use crate::engine::scalar::{Function, Scalar};
 use crate::model::{Error, Result, excerpt, suggestion};
@@ -22,7 +22,7 @@ const PARTS: [&str; 12] =
     ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "DOW", "ISODOW", "HOUR", "MINUTE", "SECOND", "EPOCH"];
 
 pub(super) struct Lowering<'a> {
-    scope: Scope<'a>,
+    scope: ParseContext<'a>,
     steps: Vec<Step>,
     /// Those of the comparison that is being read.
     leaves: Vec<StepId>,
@@ -71,7 +71,7 @@ fn is_condition(expression: &Expr) -> bool {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(scope: Scope<'a>) -> Self {
+    pub fn new(scope: ParseContext<'a>) -> Self {
         Self {
             scope,
             steps: Vec::new(),
@@ -85,13 +85,13 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub fn filter(expression: &Expr, scope: Scope<'a>) -> Result<Filter> {
+    pub fn filter(expression: &Expr, scope: ParseContext<'a>) -> Result<Filter> {
         let mut lowering = Self::new(scope);
         let condition = lowering.condition(expression)?;
         Ok(Filter::new(lowering.paths(), condition))
     }
 
-    pub fn computed(expression: &Expr, scope: Scope<'a>) -> Result<Computed> {
+    pub fn computed(expression: &Expr, scope: ParseContext<'a>) -> Result<ValueExpression> {
         let mut lowering = Self::new(scope);
         let body = if is_condition(expression) {
             Body::Truth(lowering.condition(expression)?)
@@ -99,12 +99,14 @@ impl<'a> Lowering<'a> {
             let (leaves, value) = lowering.with_leaves(|lowering| lowering.value(expression))?;
             Body::Values(leaves, value)
         };
-        Ok(Computed { paths: lowering.paths(), body })
+        Ok(ValueExpression { paths: lowering.paths(), body })
     }
 
-    pub fn paths(self) -> Paths {
-        let Self { scope: Scope { vocabulary, .. }, steps, uses_taxonomy, uses_now, uses_quality, terms, .. } = self;
-        Paths {
+    pub fn paths(self) -> FieldPaths {
+        let Self {
+            scope: ParseContext { vocabulary, .. }, steps, uses_taxonomy, uses_now, uses_quality, terms, ..
+        } = self;
+        FieldPaths {
             vocabulary: vocabulary.cloned(),
             class: record_terms::class(vocabulary),
             steps: steps.into(),

@@ -14,16 +14,16 @@ pub use self::rows::{Over, Reading, Reference};
 pub use self::sequence::{Absence, Sequence};
 use super::syntax::check_length;
 use super::tokens::{Call, at, is_word, tokens};
-use super::{Catalogue, Computed, Filter, Given, Paths, Scope, Situation};
+use super::{Availability, Catalogue, EvalContext, FieldPaths, Filter, ParseContext, ValueExpression};
 use crate::engine::reasoning::Entailed;
 use crate::engine::scalar::{Scalar, Type, timestamp};
-use crate::model::{Error, Event, Rank, Result, Timestamp, excerpt};
+use crate::model::{Error, Event, OrderValue, Result, Timestamp, excerpt};
 
-pub struct Recognition {
+pub struct MatchRecognize {
     pub variables: Vec<String>,
     pub sequence: Sequence,
     pub absence: Option<Absence>,
-    columns: Vec<Computed>,
+    columns: Vec<ValueExpression>,
     /// These two are columns.
     pub partition: Vec<usize>,
     pub order: Option<usize>,
@@ -31,7 +31,7 @@ pub struct Recognition {
     pub conditions: Vec<Option<Over<Filter>>>,
     /// The references of the conditions.
     pub defining: Vec<Reference>,
-    pub measures: Vec<(String, Over<Computed>)>,
+    pub measures: Vec<(String, Over<ValueExpression>)>,
     /// The references of the measures.
     pub measured: Vec<Reference>,
 }
@@ -102,7 +102,7 @@ fn measures(
     clauses: &Clauses<'_>,
     rows: &mut Rows<'_>,
     references: &mut Vec<Reference>,
-) -> Result<Vec<(String, Over<Computed>)>> {
+) -> Result<Vec<(String, Over<ValueExpression>)>> {
     let mut names = hashbrown::HashSet::new();
     each(clauses, if clauses.contains_key("MEASURES") { "MEASURES" } else { "PARTITION BY" }, |item| {
         let (tokens, name) = named(item)?;
@@ -110,16 +110,16 @@ fn measures(
             return Err(Error::invalid(format!("two have the name `{}`", excerpt(&name, 60))));
         }
         let Over { expression, slots } = rows.expression(tokens, 0, references)?;
-        Ok((name, Over { expression: Computed::of_tokens(expression, rows.scope)?, slots }))
+        Ok((name, Over { expression: ValueExpression::of_tokens(expression, rows.scope)?, slots }))
     })
 }
 
 /// What ORDER BY makes of a record. With neither part, the event's time orders it.
 #[derive(Default)]
-pub struct Order {
+pub struct RowOrder {
     /// It stands in for the event's time.
     pub time: Option<Timestamp>,
-    pub rank: Option<Rank>,
+    pub rank: Option<OrderValue>,
 }
 
 /// Text that reads as a number, a time or a duration is ordered as that. A vocabulary's string can only be a time.
@@ -128,20 +128,22 @@ pub fn ordered_as(value: &Scalar, is_string: bool) -> Cow<'_, Scalar> {
     if is_string && read.kind() != Type::Time { Cow::Borrowed(value) } else { read }
 }
 
-impl Order {
+impl RowOrder {
     fn of(value: Option<&Scalar>, is_string: bool) -> Self {
         let rank = match value.map(|value| ordered_as(value, is_string)).as_deref() {
             None => None,
             Some(Scalar::Time(time)) => return Self { time: timestamp(time), rank: None },
-            Some(Scalar::Number(number)) if let Ok(number) = number.canonical().parse() => Some(Rank::Number(number)),
-            Some(other) => Some(Rank::Text(other.to_string())),
+            Some(Scalar::Number(number)) if let Ok(number) = number.canonical().parse() => {
+                Some(OrderValue::Number(number))
+            }
+            Some(other) => Some(OrderValue::Text(other.to_string())),
         };
         Self { time: None, rank }
     }
 }
 
-impl Recognition {
-    pub fn parse(text: &str, scope: Scope<'_>) -> Result<Self> {
+impl MatchRecognize {
+    pub fn parse(text: &str, scope: ParseContext<'_>) -> Result<Self> {
         check_length(text, scope.limits)?;
         let all = tokens(text)?;
         let wrapped = Call::whole(&all).filter(|call| call.name == "match_recognize");
@@ -164,17 +166,17 @@ impl Recognition {
         Ok(Self { variables, sequence, absence, columns, partition, order, conditions, defining, measures, measured })
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &Paths> {
+    pub fn paths(&self) -> impl Iterator<Item = &FieldPaths> {
         self.columns.iter().map(|column| &column.paths)
     }
 
     /// A record's value in some columns. Of several values, a column has the first.
-    fn values(columns: &[Computed], event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
+    fn values(columns: &[ValueExpression], event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
         let slots = [Scalar::of_timestamp(event.time), Some(Scalar::text(event.source.as_str()))]
             .map(|value| value.map(Cow::Owned));
-        let situation = Situation {
+        let situation = EvalContext {
             slots: &slots,
-            ..Situation::of(entailed.knowledge(), Given::Known(entailed), Some(event.received))
+            ..EvalContext::new(entailed.knowledge(), Availability::Known(entailed), Some(event.received))
         };
         columns.iter().map(|column| column.values(&situation).into_iter().next()).collect()
     }
@@ -185,15 +187,18 @@ impl Recognition {
     }
 
     /// A record's value in each column, and its order. `strings` is what [`Self::strings`] gives.
-    pub fn row(&self, event: &Event, entailed: &Entailed, strings: &[bool]) -> (Box<[Option<Scalar>]>, Order) {
+    pub fn row(&self, event: &Event, entailed: &Entailed, strings: &[bool]) -> (Box<[Option<Scalar>]>, RowOrder) {
         let values = Self::values(&self.columns, event, entailed);
-        let order = self.order.map(|column| Order::of(values[column].as_ref(), strings[column]));
+        let order = self.order.map(|column| RowOrder::of(values[column].as_ref(), strings[column]));
         (values, order.unwrap_or_default())
     }
 
-    pub fn order_of(&self, event: &Event, entailed: &Entailed, catalogue: &dyn Catalogue) -> Order {
-        let Some(column) = self.order.map(|column| &self.columns[column]) else { return Order::default() };
-        Order::of(Self::values(std::slice::from_ref(column), event, entailed)[0].as_ref(), column.is_string(catalogue))
+    pub fn order_of(&self, event: &Event, entailed: &Entailed, catalogue: &dyn Catalogue) -> RowOrder {
+        let Some(column) = self.order.map(|column| &self.columns[column]) else { return RowOrder::default() };
+        RowOrder::of(
+            Self::values(std::slice::from_ref(column), event, entailed)[0].as_ref(),
+            column.is_string(catalogue),
+        )
     }
 
     /// Gives its warnings.

@@ -9,7 +9,7 @@ use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::engine::filter::tokens::{Call, Tokens, at, is_word, items, prepared, slot};
-use crate::engine::filter::{Computed, Scope};
+use crate::engine::filter::{ParseContext, ValueExpression};
 use crate::engine::scalar::Type;
 use crate::model::{Error, Result, excerpt};
 
@@ -97,11 +97,11 @@ fn reading_of(name: &str) -> Option<Reading> {
 }
 
 pub(super) struct Rows<'a> {
-    pub scope: Scope<'a>,
+    pub scope: ParseContext<'a>,
     /// The variables, and the sets that SUBSET makes of them.
     pub names: Vec<(String, u64)>,
     /// By their text.
-    pub columns: IndexMap<String, Computed>,
+    pub columns: IndexMap<String, ValueExpression>,
 }
 
 impl Rows<'_> {
@@ -266,7 +266,7 @@ impl Rows<'_> {
     }
 
     fn add(&mut self, text: String, tokens: Tokens) -> Result<usize> {
-        let column = Computed::of_tokens(tokens, self.scope)?;
+        let column = ValueExpression::of_tokens(tokens, self.scope)?;
         if column.paths.mentions_a_party() {
             return Err(Error::invalid(
                 "of the parties, a pattern reads only `source.id`; ask the rest in `filter` or `constraint`",

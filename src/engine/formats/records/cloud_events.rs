@@ -7,7 +7,7 @@ use roxmltree::Node;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Record, check_count};
+use super::{Record, check_batch_size};
 use crate::engine::formats::{Format, RdfSyntax, stanag, text};
 use crate::engine::json;
 use crate::model::{
@@ -19,7 +19,7 @@ const XML_NAMESPACE: &str = "http://cloudevents.io/xmlformat/";
 const LABELLING: [&str; 6] = ["classification", "dataclassification", "releasableto", "compartments", "roles", "label"];
 
 /// What one CloudEvent carries.
-pub struct Carried {
+pub struct EventPayload {
     pub content: Content,
     pub time: Option<Timestamp>,
     /// Those of its attributes. A gateway's own notifications have `classification` and `label`.
@@ -29,9 +29,9 @@ pub struct Carried {
 }
 
 /// In binary mode the attributes are headers, and the body is the data.
-pub fn binary(attributes: &Record, content: Content) -> Result<Carried> {
+pub fn read_binary(attributes: &Record, content: Content) -> Result<EventPayload> {
     let content = if content.bytes.is_empty() { Content::new(JSON, "{}") } else { content };
-    Ok(Carried { content, time: checked_time(attributes)?, labels: labels(attributes)?, place: None })
+    Ok(EventPayload { content, time: checked_time(attributes)?, labels: labels(attributes)?, place: None })
 }
 
 /// The attributes among HTTP headers, if there are any. A value may be a quoted string, and is then percent-decoded.
@@ -80,7 +80,7 @@ pub fn check_format(media_type: &str) -> Result<()> {
 }
 
 /// One event, or an array of them. Attributes in headers beside them count only for their labels.
-pub fn structured(content: &Content, headers: Option<&Record>, limits: &Limits) -> Result<Vec<Carried>> {
+pub fn read_structured(content: &Content, headers: Option<&Record>, limits: &Limits) -> Result<Vec<EventPayload>> {
     check_format(&content.media_type)?;
     let text = text::decode(content)?;
     json::check(&text, limits.nesting)?;
@@ -91,9 +91,9 @@ pub fn structured(content: &Content, headers: Option<&Record>, limits: &Limits) 
     }
     let events: Vec<&RawValue> = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
     let carried = events.into_iter().enumerate().map(|(index, event)| {
-        check_count(index, limits)?;
+        check_batch_size(index, limits)?;
         let place = format!("row {}", index + 1);
-        Ok(Carried { place: Some(place.clone()), ..opened(event, &beside).map_err(|error| error.within(place))? })
+        Ok(EventPayload { place: Some(place.clone()), ..opened(event, &beside).map_err(|error| error.within(place))? })
     });
     carried.collect()
 }
@@ -212,7 +212,7 @@ fn refuse_stray_data(event: &Record) -> Result<()> {
     Err(Error::invalid(format!("the CloudEvent has no `data`, and `{}` can be no attribute", excerpt(name, 60))))
 }
 
-fn opened(event: &RawValue, beside: &[Marking]) -> Result<Carried> {
+fn opened(event: &RawValue, beside: &[Marking]) -> Result<EventPayload> {
     if !event.get().starts_with('{') {
         return Err(Error::invalid("a CloudEvent must be a JSON object"));
     }
@@ -245,5 +245,5 @@ fn opened(event: &RawValue, beside: &[Marking]) -> Result<Carried> {
             }
         }
     };
-    Ok(Carried { content, time, labels: [beside, &labels(&event)?].concat(), place: None })
+    Ok(EventPayload { content, time, labels: [beside, &labels(&event)?].concat(), place: None })
 }

@@ -8,11 +8,11 @@ use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::spelling::is_placeholder;
-use super::{Habit, Habits, Heading, Mark, Origin, Quoting, Record, Row, check_count};
+use super::{ColumnProfile, ColumnProfiles, CsvByte, CsvLayout, QuoteState, Record, Row, RowFormat, check_batch_size};
 use crate::model::{CsvOptions, Error, Limits, Result, excerpt, line_and_column};
 
 pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<Vec<Row>> {
-    let Heading { offset, delimiter } = Heading::find(text.as_bytes(), options)?;
+    let CsvLayout { header_offset: offset, delimiter } = CsvLayout::detect(text.as_bytes(), options)?;
     check_quotes(text, delimiter)?;
     let (title, text) = text.split_at(offset);
     let mut lines = filled_lines(text, delimiter);
@@ -31,9 +31,9 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
     }
     let mut rows = Vec::new();
     let mut allowance = crate::engine::formats::rdf::swelling_allowance(text.len());
-    let mut habits = vec![Habit::new(delimiter, options); header.len()];
+    let mut habits = vec![ColumnProfile::new(delimiter, options); header.len()];
     for (index, cells) in lines.enumerate() {
-        check_count(index, limits)?;
+        check_batch_size(index, limits)?;
         let mut cells = cells.map_err(unreadable)?;
         // The reader's position is where the last row ended, before any line ends.
         let after_last = &text.as_bytes()[cells.position().map_or(counted, |position| position.byte() as usize)..];
@@ -58,9 +58,9 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
     let mut spellings = HashMap::<_, usize>::new();
     header.iter().for_each(|name| *spellings.entry(name.to_lowercase()).or_default() += 1);
     for (habit, name) in habits.iter_mut().zip(&header) {
-        habit.has_namesake = spellings[&name.to_lowercase()] > 1;
+        habit.has_case_twin = spellings[&name.to_lowercase()] > 1;
     }
-    let habits = Arc::new(header.iter().map(str::to_owned).zip(habits).collect::<Habits>());
+    let habits = Arc::new(header.iter().map(str::to_owned).zip(habits).collect::<ColumnProfiles>());
     if let Some(((_, place), _)) = rows.split_last().filter(|((last, _), above)| is_total(last, above, &habits)) {
         return Err(Error::invalid("it is the total of the rows above, and no record; take it out").within(place));
     }
@@ -69,7 +69,7 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
     }
     Ok(rows
         .into_iter()
-        .map(|(fields, place)| Row { fields, origin: Origin::Csv(Arc::clone(&habits)), place: Some(place) })
+        .map(|(fields, place)| Row { fields, format: RowFormat::Csv(Arc::clone(&habits)), place: Some(place) })
         .collect())
 }
 
@@ -81,14 +81,14 @@ fn filled_lines(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result
 
 /// `written` starts with the row.
 fn trimmed_outside_quotes(cells: &StringRecord, written: &str, delimiter: u8) -> StringRecord {
-    let mut quoting = Quoting::default();
+    let mut quoting = QuoteState::default();
     let mut are_quoted = vec![false];
     for byte in written.bytes() {
-        match quoting.pass(byte, &[delimiter]) {
-            Mark::Text => {}
-            Mark::Quote => are_quoted.last_mut().into_iter().for_each(|is_quoted| *is_quoted = true),
-            Mark::CellEnd => are_quoted.push(false),
-            Mark::RowEnd => break,
+        match quoting.advance(byte, &[delimiter]) {
+            CsvByte::Text => {}
+            CsvByte::Quote => are_quoted.last_mut().into_iter().for_each(|is_quoted| *is_quoted = true),
+            CsvByte::CellEnd => are_quoted.push(false),
+            CsvByte::RowEnd => break,
         }
     }
     let is_quoted = |index| are_quoted.get(index) == Some(&true);
@@ -97,22 +97,24 @@ fn trimmed_outside_quotes(cells: &StringRecord, written: &str, delimiter: u8) ->
 
 /// Whether the header has a name, in any letter case.
 pub fn has_column(text: &str, name: &str, options: CsvOptions) -> bool {
-    let Ok(Heading { offset, delimiter }) = Heading::find(text.as_bytes(), options) else { return false };
+    let Ok(CsvLayout { header_offset: offset, delimiter }) = CsvLayout::detect(text.as_bytes(), options) else {
+        return false;
+    };
     let header = filled_lines(&text[offset..], delimiter).next().and_then(Result::ok);
     header.iter().flatten().any(|cell| cell.trim().to_lowercase() == name.to_lowercase())
 }
 
 /// The reader would take the rest of the file for the cell.
 fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
-    let mut quoting = Quoting::default();
+    let mut quoting = QuoteState::default();
     let mut cell_start = 0;
     for (offset, byte) in text.bytes().enumerate() {
-        if quoting == Quoting::AtCellStart {
+        if quoting == QuoteState::AtCellStart {
             cell_start = offset;
         }
-        quoting.pass(byte, &[delimiter]);
+        quoting.advance(byte, &[delimiter]);
     }
-    if quoting == Quoting::Quoted {
+    if quoting == QuoteState::Quoted {
         let place = line_and_column(text, cell_start);
         return Err(Error::unreadable(format!("{place}: not valid CSV: this quote is not closed")));
     }
@@ -120,9 +122,10 @@ fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
 }
 
 /// A spreadsheet's last row may be no record, and would pass for one. Its label alone is not enough, as `Total` is a name too.
-fn is_total(last: &Record, above: &[(Record, String)], habits: &Habits) -> bool {
-    let number =
-        |row: &Record, name: &str| habits.get(name)?.number(row.get(name)?.as_str()?, false).ok()??.parse::<f64>().ok();
+fn is_total(last: &Record, above: &[(Record, String)], habits: &ColumnProfiles) -> bool {
+    let number = |row: &Record, name: &str| {
+        habits.get(name)?.parse_number(row.get(name)?.as_str()?, false).ok()??.parse::<f64>().ok()
+    };
     let is_label = |cell: &str| {
         let word = cell.trim().trim_end_matches(':');
         ["total", "totals", "grand total", "sum"].iter().any(|label| word.eq_ignore_ascii_case(label))
@@ -136,10 +139,10 @@ fn is_total(last: &Record, above: &[(Record, String)], habits: &Habits) -> bool 
 }
 
 /// A first row that has nothing but short words, and those only above numbers.
-fn is_of_units(first: &Record, below: &[(Record, String)], habits: &Habits) -> bool {
+fn is_of_units(first: &Record, below: &[(Record, String)], habits: &ColumnProfiles) -> bool {
     let is_unit = |(name, cell): (&String, &Value)| {
         let is_short_word = |cell: &str| cell.chars().count() <= 12 && !cell.contains(|c: char| c.is_ascii_digit());
-        habits.get(name).is_some_and(Habit::is_numeric) && cell.as_str().is_some_and(is_short_word)
+        habits.get(name).is_some_and(ColumnProfile::is_numeric) && cell.as_str().is_some_and(is_short_word)
     };
     let has_a_word = first.values().filter_map(Value::as_str).any(|cell| !is_placeholder(cell));
     below.len() > 1 && has_a_word && first.iter().all(is_unit)

@@ -40,5 +40,5 @@ pub(super) fn feature(feature: Value) -> Result<Row> {
             fields.insert(name.to_owned(), group.into());
         }
     }
-    Row::of_json(fields.into())
+    Row::from_json(fields.into())
 }

@@ -11,9 +11,9 @@ const MAX_LINES: usize = 30;
 const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
 
 #[derive(Clone, Copy)]
-pub struct Heading {
+pub struct CsvLayout {
     /// The bytes of a `sep=` line and of the title, with the empty rows below it.
-    pub offset: usize,
+    pub header_offset: usize,
     pub delimiter: u8,
 }
 
@@ -65,7 +65,7 @@ fn below_a_title(text: &[u8], delimiter: u8) -> Option<(usize, usize)> {
 }
 
 /// A source's options, with the delimiter that a media type states in place of the source's.
-pub fn options_for(media_type: &str, options: CsvOptions) -> CsvOptions {
+pub fn csv_options_for(media_type: &str, options: CsvOptions) -> CsvOptions {
     let is_tab_separated = text::essence(media_type) == TAB_SEPARATED;
     CsvOptions { delimiter: if is_tab_separated { Delimiter::read(b"\t") } else { options.delimiter }, ..options }
 }
@@ -168,15 +168,15 @@ fn delimiter_of(table: &[u8]) -> Result<Option<u8>> {
     }
 }
 
-impl Heading {
+impl CsvLayout {
     /// `text` may be just the first rows.
-    pub fn find(text: &[u8], options: CsvOptions) -> Result<Self> {
+    pub fn detect(text: &[u8], options: CsvOptions) -> Result<Self> {
         let (stated, start) = stated_in_the_file(text)?.map_or((options.delimiter, 0), |(own, end)| (Some(own), end));
         if let Some(delimiter) = stated.map(Delimiter::byte) {
-            return Ok(Self { offset: start + header_offset(&text[start..], &[delimiter])?, delimiter });
+            return Ok(Self { header_offset: start + header_offset(&text[start..], &[delimiter])?, delimiter });
         }
         let offset = header_offset(text, &DELIMITERS)?;
         let of_one_column = if options.decimal == Some(DecimalMark::Comma) { b';' } else { b',' };
-        Ok(Self { offset, delimiter: delimiter_of(&text[offset..])?.unwrap_or(of_one_column) })
+        Ok(Self { header_offset: offset, delimiter: delimiter_of(&text[offset..])?.unwrap_or(of_one_column) })
     }
 }

@@ -16,12 +16,12 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 pub use csv::has_column;
 use geo_json::feature;
-pub use heading::{Heading, options_for};
-pub use quoting::{Mark, Quoting};
+pub use heading::{CsvLayout, csv_options_for};
+pub use quoting::{CsvByte, QuoteState};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-pub use spelling::Habit;
-pub use wrapper::unwrap;
+pub use spelling::ColumnProfile;
+pub use wrapper::read_at_path;
 
 use super::{Format, text};
 use crate::engine::json;
@@ -45,27 +45,27 @@ pub fn is_annotation(name: &str) -> bool {
 /// A record as it was read, before any vocabulary has typed it.
 pub struct Row {
     pub fields: Record,
-    pub origin: Origin,
+    pub format: RowFormat,
     /// Where it stands in a batch, as a message says it.
     pub place: Option<String>,
 }
 
 #[derive(Clone)]
-pub enum Origin {
+pub enum RowFormat {
     Json,
     /// With the document, which a validator of XML wants as it is.
     Xml(Arc<str>),
-    Csv(Arc<Habits>),
+    Csv(Arc<ColumnProfiles>),
 }
 
 /// Those of a table's columns, by name.
-pub type Habits = hashbrown::HashMap<String, Habit>;
+pub type ColumnProfiles = hashbrown::HashMap<String, ColumnProfile>;
 
 impl Row {
-    pub fn of_json(value: Value) -> Result<Self> {
+    pub fn from_json(value: Value) -> Result<Self> {
         check_numbers(&value)?;
         match value {
-            Value::Object(fields) => Ok(Self { fields, origin: Origin::Json, place: None }),
+            Value::Object(fields) => Ok(Self { fields, format: RowFormat::Json, place: None }),
             Value::Array(_) => Err(Error::invalid(
                 "a record must be a JSON object, and this is a list; send one list of records as application/json",
             )),
@@ -76,17 +76,17 @@ impl Row {
 
 /// Has the untyped cells of these columns delivered as they are written.
 pub fn keep_verbatim(rows: &mut [Row], columns: impl Iterator<Item = String>) {
-    let Some(Origin::Csv(habits)) = rows.first().map(|row| &row.origin) else { return };
-    let mut habits = Habits::clone(habits);
+    let Some(RowFormat::Csv(habits)) = rows.first().map(|row| &row.format) else { return };
+    let mut habits = ColumnProfiles::clone(habits);
     for column in columns {
         habits.entry(column).and_modify(|habit| habit.is_verbatim = true);
     }
-    let origin = Origin::Csv(habits.into());
-    rows.iter_mut().for_each(|row| row.origin = origin.clone());
+    let origin = RowFormat::Csv(habits.into());
+    rows.iter_mut().for_each(|row| row.format = origin.clone());
 }
 
 /// Says which row of a batch an error is in.
-pub fn blame(place: Option<&str>, error: Error) -> Error {
+pub fn locate_error(place: Option<&str>, error: Error) -> Error {
     match place {
         Some(place) => error.within(place),
         None => error,
@@ -97,12 +97,12 @@ pub fn blame(place: Option<&str>, error: Error) -> Error {
 pub fn read(content: &Content, format: Format, csv: CsvOptions, limits: &Limits) -> Result<Option<Vec<Row>>> {
     let text = || text::decode(content);
     let rows = match format {
-        Format::Json => match json::parse_whole(&text()?, limits.nesting)? {
-            Value::Array(items) => batch(items.into_iter().map(Row::of_json), row, limits)?,
-            value => vec![Row::of_json(value)?],
+        Format::Json => match json::parse_without_duplicates(&text()?, limits.nesting)? {
+            Value::Array(items) => batch(items.into_iter().map(Row::from_json), row, limits)?,
+            value => vec![Row::from_json(value)?],
         },
         Format::JsonLines => lines(&text()?, limits)?,
-        Format::GeoJson => match json::parse_whole(&text()?, limits.nesting)? {
+        Format::GeoJson => match json::parse_without_duplicates(&text()?, limits.nesting)? {
             Value::Object(mut all) if all.get("type").is_some_and(|kind| kind == "FeatureCollection") => {
                 let Some(Value::Array(features)) = all.remove("features") else {
                     return Err(Error::invalid("the FeatureCollection has no list of `features`"));
@@ -112,14 +112,14 @@ pub fn read(content: &Content, format: Format, csv: CsvOptions, limits: &Limits)
             one => vec![feature(one)?],
         },
         Format::Xml => vec![xml::read(&text()?, limits.nesting)?],
-        Format::Csv => csv::read(&text()?, options_for(&content.media_type, csv), limits)?,
+        Format::Csv => csv::read(&text()?, csv_options_for(&content.media_type, csv), limits)?,
         _ => return Ok(None),
     };
     Ok(Some(rows))
 }
 
 /// Refuses the row with this index if the batch is full without it.
-pub fn check_count(index: usize, limits: &Limits) -> Result<()> {
+pub fn check_batch_size(index: usize, limits: &Limits) -> Result<()> {
     match limits.batch_events {
         most if index < most => Ok(()),
         most => Err(Error::over_limit(format!("the batch has more than {most} events (--max-batch-events)"))
@@ -137,7 +137,7 @@ fn batch(
     limits: &Limits,
 ) -> Result<Vec<Row>> {
     let placed = rows.enumerate().map(|(index, row)| {
-        check_count(index, limits)?;
+        check_batch_size(index, limits)?;
         let place = place(index + 1);
         Ok(Row { place: Some(place.clone()), ..row.map_err(|error| error.within(place))? })
     });
@@ -145,13 +145,13 @@ fn batch(
 }
 
 fn lines(text: &str, limits: &Limits) -> Result<Vec<Row>> {
-    batch(json::sequence(text, limits.nesting)?.map(|value| Row::of_json(value?)), row, limits)
+    batch(json::sequence(text, limits.nesting)?.map(|value| Row::from_json(value?)), row, limits)
 }
 
 /// Exact arithmetic on a number like 1e999999999 would never end.
 pub fn check_numbers(value: &Value) -> Result<()> {
     match value {
-        Value::Number(number) if Number::read(number.as_str()).is_none() => {
+        Value::Number(number) if Number::parse(number.as_str()).is_none() => {
             Err(Error::invalid("the number has more than 400 digits, or lies too far from 1"))
         }
         Value::Array(items) => items.iter().try_for_each(check_numbers),
@@ -167,7 +167,7 @@ pub fn digest(record: &Value) -> String {
     fn canonical(value: &Value) -> Value {
         match value {
             Value::Number(number) => {
-                Number::read(number.as_str()).and_then(|number| number.canonical().parse().ok()).unwrap_or_default()
+                Number::parse(number.as_str()).and_then(|number| number.canonical().parse().ok()).unwrap_or_default()
             }
             Value::Array(items) => items.iter().map(canonical).collect(),
             Value::Object(fields) => {

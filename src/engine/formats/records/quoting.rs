@@ -2,7 +2,7 @@
 
 /// What a byte is.
 #[derive(PartialEq)]
-pub enum Mark {
+pub enum CsvByte {
     /// Part of a cell's text.
     Text,
     Quote,
@@ -11,7 +11,7 @@ pub enum Mark {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Quoting {
+pub enum QuoteState {
     #[default]
     AtCellStart,
     Unquoted,
@@ -20,16 +20,16 @@ pub enum Quoting {
     AfterQuote,
 }
 
-impl Quoting {
-    pub fn pass(&mut self, byte: u8, delimiters: &[u8]) -> Mark {
+impl QuoteState {
+    pub fn advance(&mut self, byte: u8, delimiters: &[u8]) -> CsvByte {
         let mark;
         (*self, mark) = match (*self, byte) {
-            (Self::Quoted, b'"') => (Self::AfterQuote, Mark::Quote),
-            (Self::Quoted, _) | (Self::AfterQuote, b'"') => (Self::Quoted, Mark::Text),
-            (Self::AtCellStart, b'"') => (Self::Quoted, Mark::Quote),
-            (_, b'\r' | b'\n') => (Self::AtCellStart, Mark::RowEnd),
-            _ if delimiters.contains(&byte) => (Self::AtCellStart, Mark::CellEnd),
-            _ => (Self::Unquoted, Mark::Text),
+            (Self::Quoted, b'"') => (Self::AfterQuote, CsvByte::Quote),
+            (Self::Quoted, _) | (Self::AfterQuote, b'"') => (Self::Quoted, CsvByte::Text),
+            (Self::AtCellStart, b'"') => (Self::Quoted, CsvByte::Quote),
+            (_, b'\r' | b'\n') => (Self::AtCellStart, CsvByte::RowEnd),
+            _ if delimiters.contains(&byte) => (Self::AtCellStart, CsvByte::CellEnd),
+            _ => (Self::Unquoted, CsvByte::Text),
         };
         mark
     }

@@ -5,7 +5,7 @@ use crate::model::{CsvOptions, DateOrder, DecimalMark, Error, Result};
 
 /// What a column's cells show of how it is written.
 #[derive(Clone, Copy, Default)]
-pub struct Habit {
+pub struct ColumnProfile {
     /// Of a decimal point, and of a decimal comma: whether the source states it, or a cell can be read only with it.
     marks: [bool; 2],
     /// The same of the day first, and of the month first.
@@ -24,7 +24,7 @@ pub struct Habit {
     /// Its cells are keys of records, whose spelling must not depend on the other rows.
     pub(super) is_verbatim: bool,
     /// Another column's name differs from its own only in letter case.
-    pub has_namesake: bool,
+    pub has_case_twin: bool,
 }
 
 /// How many of a column's cells are of each kind. Empty ones and placeholders are not counted.
@@ -53,7 +53,7 @@ fn is_measure(cell: &str) -> bool {
     const UNITS: &str = "% ° °C °F mg g kg t lb lbs oz mm cm m km mi ft ml l ms s min h km/h m/s mph kn \
         W kW MW kWh V Pa hPa kPa bar psi Hz kB KB MB GB kr EUR USD GBP CHF NOK SEK DKK";
     let (number, unit) = cell.split_at(cell.rfind(|c: char| c.is_ascii_digit()).map_or(0, |last| last + 1));
-    !number.is_empty() && WrittenNumber::read(number).is_some() && UNITS.split(' ').any(|known| known == unit.trim())
+    !number.is_empty() && WrittenNumber::parse(number).is_some() && UNITS.split(' ').any(|known| known == unit.trim())
 }
 
 fn differ(readings: &Readings) -> bool {
@@ -81,7 +81,7 @@ fn choose(cell: &str, readings: Readings, seen: [bool; 2], cure: &str) -> Result
     }
 }
 
-impl Habit {
+impl ColumnProfile {
     pub(super) fn new(delimiter: u8, options: CsvOptions) -> Self {
         let marks = [DecimalMark::Point, DecimalMark::Comma].map(|mark| options.decimal == Some(mark));
         let orders = [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| options.date_order == Some(order));
@@ -97,12 +97,12 @@ impl Habit {
         self.day_numbers += u32::from(matches!(whole, Some(20_000..60_000)));
         if cell.bytes().all(|byte| byte.is_ascii_digit()) {
             self.counts.numbers += 1;
-        } else if let Some(number) = WrittenNumber::read(cell) {
+        } else if let Some(number) = WrittenNumber::parse(cell) {
             note(&mut self.marks, &number.readings);
             self.has_decimal_comma |= cell.contains(',') && number.readings[0].is_none();
             self.has_ambiguous_number |= number.is_ambiguous() && (self.delimiter == b';' || cell.contains(','));
-            *(if number.may_be_an_address() { &mut self.counts.codes } else { &mut self.counts.numbers }) += 1;
-        } else if let Some(time) = WrittenTime::read(cell) {
+            *(if number.may_be_an_ip_address() { &mut self.counts.codes } else { &mut self.counts.numbers }) += 1;
+        } else if let Some(time) = WrittenTime::parse(cell) {
             if matches!(time.form, DateForm::Numeric(_)) && !time.has_short_year {
                 let readings = self.readings(&time);
                 note(&mut self.orders, &readings);
@@ -144,7 +144,7 @@ impl Habit {
         self.has_ambiguous_date && self.is_of_dates()
     }
 
-    /// Whether [`Self::untyped`] leaves a cell as it is that looks like a number or a date, and that filters cannot read.
+    /// Whether [`Self::normalize_untyped`] leaves a cell as it is that looks like a number or a date, and that filters cannot read.
     pub fn has_unread_cells(&self) -> bool {
         let Self { options, counts, marks, orders, .. } = *self;
         if self.is_verbatim {
@@ -162,15 +162,15 @@ impl Habit {
         let [point, comma, day_first, month_first] =
             [self.marks[0], self.marks[1], self.orders[0], self.orders[1]].map(u8::from);
         let [numeric, dates, codes, decimal_comma, namesake] =
-            [self.is_numeric(), self.is_of_dates(), self.counts.codes > 0, self.has_decimal_comma, self.has_namesake]
+            [self.is_numeric(), self.is_of_dates(), self.counts.codes > 0, self.has_decimal_comma, self.has_case_twin]
                 .map(u8::from);
         [self.delimiter, point, comma, day_first, month_first, numeric, dates, codes, decimal_comma, namesake]
     }
 
     /// `None` for what is no number. Cut into batches, a table may have more refused, but no cell read otherwise.
-    pub fn number(self, cell: &str, is_whole: bool) -> Result<Option<String>> {
+    pub fn parse_number(self, cell: &str, is_whole: bool) -> Result<Option<String>> {
         // A number has no room for its currency.
-        let number = WrittenNumber::read(cell).filter(|number| !number.has_currency);
+        let number = WrittenNumber::parse(cell).filter(|number| !number.has_currency);
         number.map_or(Ok(None), |number| self.value_of(cell, &number, is_whole))
     }
 
@@ -190,8 +190,8 @@ impl Habit {
     }
 
     /// `None` for what is no date.
-    pub fn time(self, cell: &str) -> Result<Option<String>> {
-        let Some(time) = WrittenTime::read(cell) else { return Ok(None) };
+    pub fn parse_time(self, cell: &str) -> Result<Option<String>> {
+        let Some(time) = WrittenTime::parse(cell) else { return Ok(None) };
         if let Some(zone) = time.unclear_zone() {
             return Err(Error::invalid(format!(
                 "`{cell}` is in the zone `{zone}`, which does not tell its offset; write that, as in +01:00"
@@ -214,14 +214,14 @@ impl Habit {
     /// its source or its column says which. `None` leaves it as it is.
     ///
     /// Filters read a cell with one reading however it is spelt, so whatever may as well be a code is left alone.
-    pub fn untyped(self, cell: &str) -> Result<Option<String>> {
+    pub fn normalize_untyped(self, cell: &str) -> Result<Option<String>> {
         if self.is_verbatim {
             return Ok(None);
         }
-        if let Some(number) = cell.contains(['.', ',']).then(|| WrittenNumber::read(cell)).flatten() {
-            return Ok(self.untyped_number(cell, &number)?.map(|reading| number.respelt(cell, &reading)));
+        if let Some(number) = cell.contains(['.', ',']).then(|| WrittenNumber::parse(cell)).flatten() {
+            return Ok(self.untyped_number(cell, &number)?.map(|reading| number.normalized(cell, &reading)));
         }
-        match (self.counts.dates > 0).then(|| WrittenTime::read(cell)).flatten() {
+        match (self.counts.dates > 0).then(|| WrittenTime::parse(cell)).flatten() {
             Some(time) => self.untyped_time(cell, &time),
             None => Ok(None),
         }
@@ -253,10 +253,10 @@ impl Habit {
         match time.form {
             DateForm::YearFirst if time.unclear_zone().is_none() => Ok(None),
             _ if time.may_be_a_code() && !is_stated && !is_padded() => Ok(None),
-            _ if self.is_of_dates() => self.time(cell),
+            _ if self.is_of_dates() => self.parse_time(cell),
             _ if !is_ambiguous() => Ok(None),
-            _ if is_stated => self.time(cell),
-            _ => Ok(self.time(cell).unwrap_or_default()),
+            _ if is_stated => self.parse_time(cell),
+            _ => Ok(self.parse_time(cell).unwrap_or_default()),
         }
     }
 }
@@ -266,8 +266,8 @@ mod tests {
     use super::*;
 
     /// The first cell of a column.
-    fn first(column: &str, read: fn(Habit, &str) -> Result<Option<String>>) -> String {
-        let mut habit = Habit::default();
+    fn first(column: &str, read: fn(ColumnProfile, &str) -> Result<Option<String>>) -> String {
+        let mut habit = ColumnProfile::default();
         column.split('|').for_each(|cell| habit.learn(cell));
         read(habit, column.split('|').next().unwrap()).map_or("refused".into(), Option::unwrap_or_default)
     }
@@ -288,7 +288,7 @@ mod tests {
             ("1,2,3", ""),
         ];
         cases.into_iter().for_each(|(column, expected)| {
-            assert_eq!(first(column, |habit, cell| habit.number(cell, false)), expected, "{column}")
+            assert_eq!(first(column, |habit, cell| habit.parse_number(cell, false)), expected, "{column}")
         });
     }
 
@@ -313,9 +313,9 @@ mod tests {
             ("1,234|19,5|<0,5", "1.234"),
             ("5/3/2024|25/3/2024|open|open", "2024-03-05"),
         ];
-        cases
-            .into_iter()
-            .for_each(|(column, expected)| assert_eq!(first(column, Habit::untyped), expected, "{column}"));
+        cases.into_iter().for_each(|(column, expected)| {
+            assert_eq!(first(column, ColumnProfile::normalize_untyped), expected, "{column}")
+        });
     }
 
     #[test]
@@ -334,6 +334,8 @@ mod tests {
             ("5/3/24", "refused"),
             ("30.2.2024", ""),
         ];
-        cases.into_iter().for_each(|(column, expected)| assert_eq!(first(column, Habit::time), expected, "{column}"));
+        cases
+            .into_iter()
+            .for_each(|(column, expected)| assert_eq!(first(column, ColumnProfile::parse_time), expected, "{column}"));
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use roxmltree::Node;
 use serde_json::Value;
 
-use super::{Origin, Row, batch, feature, xml};
-use crate::engine::formats::markup::standalone;
+use super::{Row, RowFormat, batch, feature, xml};
+use crate::engine::formats::markup::standalone_xml;
 use crate::engine::formats::rdf::swelling_allowance;
 use crate::engine::formats::{Format, text};
 use crate::engine::json;
@@ -78,7 +78,7 @@ fn follow<P: Part>(mut parts: Vec<P>, path: &[String], warnings: &mut Vec<String
 }
 
 /// As [`super::read`], for the records at a path. An XML document whose root has the path's last name may also be one record.
-pub fn unwrap(
+pub fn read_at_path(
     content: &Content,
     format: Format,
     path: &[String],
@@ -88,7 +88,7 @@ pub fn unwrap(
     let text = || text::decode(content);
     let place = |number| format!("record {number} of `{}`", excerpt(&path.join("."), 200));
     let wrappers = match format {
-        Format::Json | Format::GeoJson => items(json::parse_whole(&text()?, limits.nesting)?),
+        Format::Json | Format::GeoJson => items(json::parse_without_duplicates(&text()?, limits.nesting)?),
         Format::JsonLines => super::lines(&text()?, limits)?.into_iter().map(|row| row.fields.into()).collect(),
         Format::Xml => {
             let text = text()?;
@@ -101,14 +101,14 @@ pub fn unwrap(
             // Each gets a copy of the namespaces that it inherits.
             let mut allowance = swelling_allowance(text.len());
             let row = |element| {
-                let own = standalone(element);
+                let own = standalone_xml(element);
                 let too_much = || {
                     Error::over_limit(
                         "the records repeat more of the wrapper's namespaces than a document of this size may",
                     )
                 };
                 allowance = allowance.checked_sub(own.len()).ok_or_else(too_much)?;
-                Ok(Row { fields: xml::fields(element), origin: Origin::Xml(own.into()), place: None })
+                Ok(Row { fields: xml::fields(element), format: RowFormat::Xml(own.into()), place: None })
             };
             return batch(follow(vec![root], path, warnings)?.into_iter().map(row), place, limits).map(Some);
         }
@@ -117,6 +117,6 @@ pub fn unwrap(
         }
         _ => return Ok(None),
     };
-    let row = if format == Format::GeoJson { feature } else { Row::of_json };
+    let row = if format == Format::GeoJson { feature } else { Row::from_json };
     batch(follow(wrappers, path, warnings)?.into_iter().map(row), place, limits).map(Some)
 }

@@ -5,7 +5,7 @@ use roxmltree::Node;
 use serde_json::Value;
 use serde_json::map::Entry;
 
-use super::{Origin, Record, Row, TEXT, XSI_TYPE};
+use super::{Record, Row, RowFormat, TEXT, XSI_TYPE};
 use crate::engine::formats::xml;
 use crate::model::{Result, excerpt};
 
@@ -17,7 +17,7 @@ const MAX_QUALIFIER: usize = 100;
 pub(super) fn read(text: &str, nesting: usize) -> Result<Row> {
     let text = xml::checked(text.trim_start(), nesting)?;
     let fields = fields(xml::parse(&text)?.root_element());
-    Ok(Row { fields, origin: Origin::Xml(text.into()), place: None })
+    Ok(Row { fields, format: RowFormat::Xml(text.into()), place: None })
 }
 
 /// Its own text. If that [is prose](is_prose), the text inside its elements belongs to it too, unless it is itself within prose,

@@ -26,7 +26,7 @@ pub fn read_label(text: &str, nesting: usize) -> Result<Vec<Marking>> {
     if !text.trim_start().starts_with('<') {
         crate::engine::json::check(text, nesting)?;
         let stated = serde_json::from_str(text)
-            .map_err(|error| Error::invalid(excerpt(&crate::engine::json::cause(&error), 300)))?;
+            .map_err(|error| Error::invalid(excerpt(&crate::engine::json::message_without_position(&error), 300)))?;
         return if text.trim_start().starts_with('{') {
             Ok(vec![stated])
         } else {

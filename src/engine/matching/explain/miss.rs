@@ -11,7 +11,7 @@ use spargebra::algebra::{Expression, GraphPattern};
 use spargebra::term::TermPattern;
 
 use super::{Inquest, Solutions};
-use crate::engine::graph::Hashed;
+use crate::engine::graph::HashedTerm;
 use crate::engine::matching::clause::{constant_subjects, terms_of};
 use crate::engine::matching::conditions::conjuncts;
 use crate::engine::sparql::walk::{Node, variables_in_scope};
@@ -83,9 +83,9 @@ impl Inquest<'_, '_> {
             .min_by_key(|it| (Reverse(it.held.len()), it.failed.len()));
         let step = ProofStep::new(Ground::Pattern, "the query has no solution that the event bears on", false);
         Ok(match nearest {
-            Some(attempt) if !attempt.failed.is_empty() => step.resting_on(self.steps_of_attempt(&parts, &attempt)?),
-            _ if self.solve(clause.pattern.clone(), 1)?.rows.is_empty() => step.saying("the query has no solution"),
-            _ => step.saying("each solution of the query is in the background knowledge already, and none is about a subject of the event"),
+            Some(attempt) if !attempt.failed.is_empty() => step.with_premises(self.steps_of_attempt(&parts, &attempt)?),
+            _ if self.solve(clause.pattern.clone(), 1)?.rows.is_empty() => step.with_reason("the query has no solution"),
+            _ => step.with_reason("each solution of the query is in the background knowledge already, and none is about a subject of the event"),
         })
     }
 
@@ -149,9 +149,9 @@ impl Inquest<'_, '_> {
 
     fn is_tied(&self, pattern: &GraphPattern, given: &Solutions) -> bool {
         let event = self.prover.event;
-        let is_subject = |iri: Hashed| event.view().find(&iri).is_some_and(|id| event.is_subject(id));
+        let is_subject = |iri: HashedTerm| event.view().find(&iri).is_some_and(|id| event.is_subject(id));
         variables_in_scope(pattern).iter().any(|variable| given.variables.contains(variable))
-            || constant_subjects(pattern).any(|iri| is_subject(Hashed::new(iri.clone())))
+            || constant_subjects(pattern).any(|iri| is_subject(HashedTerm::new(iri.clone())))
     }
 
     fn steps_of_attempt(
@@ -180,15 +180,17 @@ impl Inquest<'_, '_> {
                 let terms = terms_of(&patterns[0]);
                 let statement = self.link(&terms[0], &self.term(&terms[1], given), &terms[2], given);
                 let query = terms.each_ref().map(|term| self.find(term, given));
-                self.prover.disprove(statement, query)
+                self.prover.explain_missing(statement, query)
             }
             Part::Join(GraphPattern::Path { subject, path, object }) => {
                 let statement = self.link(subject, &self.text(path), object, given);
-                failed(Ground::Pattern, statement.clone()).saying(format!("the path `{statement}` has no solution"))
+                failed(Ground::Pattern, statement.clone())
+                    .with_reason(format!("the path `{statement}` has no solution"))
             }
             Part::Join(GraphPattern::Union { left, right }) => {
                 let branches = [self.branch(left, given)?, self.branch(right, given)?];
-                failed(Ground::Pattern, "no branch of the UNION has a solution".to_owned()).resting_on(branches.into())
+                failed(Ground::Pattern, "no branch of the UNION has a solution".to_owned())
+                    .with_premises(branches.into())
             }
             Part::Join(
                 group @ (GraphPattern::Filter { .. } | GraphPattern::LeftJoin { .. } | GraphPattern::Minus { .. }),
@@ -199,13 +201,13 @@ impl Inquest<'_, '_> {
                     self.bindings(variables_in_scope(other).iter().filter(|it| given.value(it).is_some()), given);
                 let with = if values.is_empty() { "" } else { " with " };
                 failed(Ground::Pattern, statement.clone())
-                    .saying(format!("`{statement}` has no solution{with}{values}"))
+                    .with_reason(format!("`{statement}` has no solution{with}{values}"))
             }
             Part::Minus(pattern) => {
                 let statement = format!("MINUS {{ {} }}", self.text(pattern));
                 let step = failed(Ground::Condition, statement.clone())
-                    .saying(format!("`{statement}` takes the solution away"));
-                step.resting_on(self.counterexample(pattern, given)?)
+                    .with_reason(format!("`{statement}` takes the solution away"));
+                step.with_premises(self.counterexample(pattern, given)?)
             }
             Part::Filter(condition) => {
                 let (text, values) = self.condition(condition, given);
@@ -217,7 +219,7 @@ impl Inquest<'_, '_> {
                     _ => Vec::new(),
                 };
                 let step = failed(Ground::Condition, format!("{text}{values}"));
-                step.saying(format!("`{text}` does not hold{values}")).resting_on(against)
+                step.with_reason(format!("`{text}` does not hold{values}")).with_premises(against)
             }
             // These keep each solution.
             Part::Optional(..) | Part::Bind(..) => failed(Ground::Pattern, "the query has no solution".to_owned()),
@@ -230,8 +232,8 @@ impl Inquest<'_, '_> {
         let attempt = self.attempt(&parts, given.first_within(&variables_in_scope(group)))?;
         let step = ProofStep::new(Ground::Pattern, format!("{{ {} }}", self.text(group)), false);
         Ok(match attempt.failed.is_empty() {
-            true => step.clone().saying(format!("`{}` has no solution that fits the rest", step.statement)),
-            false => step.resting_on(self.steps_of_attempt(&parts, &attempt)?),
+            true => step.clone().with_reason(format!("`{}` has no solution that fits the rest", step.statement)),
+            false => step.with_premises(self.steps_of_attempt(&parts, &attempt)?),
         })
     }
 }

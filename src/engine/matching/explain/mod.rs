@@ -14,8 +14,8 @@ use spargebra::term::TermPattern;
 use super::clause::Clause;
 use super::conditions::variables;
 use super::search::search_alone;
-use super::{Selector, Watcher, general, round};
-use crate::engine::graph::{Hashed, Scratch, View};
+use super::{CompiledQuery, IndexEntry, general, round};
+use crate::engine::graph::{HashedTerm, ScratchTerms, View};
 use crate::engine::reasoning::Prover;
 use crate::engine::sparql::walk::variables_in_scope;
 use crate::engine::sparql::{Evaluator, Row, values};
@@ -38,14 +38,14 @@ impl Solutions {
     }
 
     /// In the first.
-    fn value(&self, variable: &Variable) -> Option<&Hashed> {
+    fn value(&self, variable: &Variable) -> Option<&HashedTerm> {
         self.rows.first()?[self.variables.iter().position(|other| other == variable)?].as_ref()
     }
 
-    fn resolve(&self, term: &TermPattern) -> Option<Hashed> {
+    fn resolve(&self, term: &TermPattern) -> Option<HashedTerm> {
         match term {
-            TermPattern::NamedNode(iri) => Some(Hashed::new(iri.clone())),
-            TermPattern::Literal(literal) => Some(Hashed::new(literal.clone())),
+            TermPattern::NamedNode(iri) => Some(HashedTerm::new(iri.clone())),
+            TermPattern::Literal(literal) => Some(HashedTerm::new(literal.clone())),
             TermPattern::Variable(variable) => self.value(variable).cloned(),
             TermPattern::BlankNode(_) => None,
         }
@@ -103,11 +103,11 @@ impl Inquest<'_, '_> {
     fn counting_solution(&self, owner: &Owner) -> Result<Option<Solutions>> {
         let event = self.prover.event;
         let evaluator = &self.prover.evaluator;
-        let seeds = Selector::probing(self.clause).map(Arc::new).map(|selector| {
+        let seeds = CompiledQuery::probing(self.clause).map(Arc::new).map(|selector| {
             let mut seeds = Vec::new();
-            let terms = Scratch::new(event.view());
-            let watcher = Watcher::unscoped(Key::default(), owner, selector);
-            for (filing, _) in (0..).zip(&watcher.selector.filings) {
+            let terms = ScratchTerms::new(event.view());
+            let watcher = IndexEntry::unscoped(Key::default(), owner, selector);
+            for (filing, _) in (0..).zip(&watcher.query.filings) {
                 search_alone(&watcher, filing, event, |member, bindings| {
                     !round::record(member, bindings, &mut seeds, &terms, evaluator)
                 });
@@ -122,7 +122,7 @@ impl Inquest<'_, '_> {
     }
 
     fn text(&self, written: impl ToString) -> String {
-        self.prover.names.text(Clause::as_written(&written.to_string()))
+        self.prover.names.abbreviate(Clause::as_written(&written.to_string()))
     }
 
     /// With its value in the first solution, if it has one.
@@ -157,7 +157,7 @@ pub fn explain(query: &str, owner: &Owner, prover: &mut Prover<'_>, limits: &Lim
         let bound = inquest.bindings(clause.named(), &solution);
         let statement = format!("the query has a solution{}{bound}", if bound.is_empty() { "" } else { ": " });
         let because = inquest.steps_of(&clause.pattern, &solution)?;
-        Ok(ProofStep::new(Ground::Pattern, &statement, true).saying(statement).resting_on(because))
+        Ok(ProofStep::new(Ground::Pattern, &statement, true).with_reason(statement).with_premises(because))
     })
 }
 

@@ -5,7 +5,7 @@ use oxigraph::model::{NamedNode, Term};
 use spargebra::algebra::PropertyPathExpression as Path;
 
 use crate::engine::budget;
-use crate::engine::graph::{Hashed, Scope, TermId, Triple, View};
+use crate::engine::graph::{HashedTerm, Scope, TermId, Triple, View};
 
 /// Each node that is reached, with one way there.
 type Reached = IndexMap<TermId, Vec<Triple>>;
@@ -42,7 +42,7 @@ fn follow(path: &Path, is_backwards: bool, from: &Reached, view: View<'_>) -> Re
     };
     match path {
         Path::NamedNode(iri) => {
-            view.find(&Hashed::new(iri.clone())).map(|id| one_link(Some(id), &[])).unwrap_or_default()
+            view.find(&HashedTerm::new(iri.clone())).map(|id| one_link(Some(id), &[])).unwrap_or_default()
         }
         Path::NegatedPropertySet(excluded) => one_link(None, excluded),
         Path::Reverse(inner) => follow(inner, !is_backwards, from, view),

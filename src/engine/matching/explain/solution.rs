@@ -36,7 +36,7 @@ impl Inquest<'_, '_> {
                 let links = ends[0].zip(ends[1]).and_then(|ends| paths::between(path, ends, self.prover.event.view()));
                 let because = links.into_iter().flatten().map(|link| self.prover.prove(link)).collect();
                 let statement = self.link(subject, &self.text(path), object, solution);
-                vec![ProofStep::new(Ground::Pattern, statement, true).resting_on(because)]
+                vec![ProofStep::new(Ground::Pattern, statement, true).with_premises(because)]
             }
             Join { left, right } | Lateral { left, right } => {
                 [self.steps_of(left, solution)?, self.steps_of(right, solution)?].concat()
@@ -106,7 +106,7 @@ impl Inquest<'_, '_> {
             Expression::Exists(pattern) => self.steps_if_any(pattern, solution)?,
             _ => None,
         };
-        Ok(ProofStep::new(Ground::Condition, text + &values, true).resting_on(because.unwrap_or_default()))
+        Ok(ProofStep::new(Ground::Condition, text + &values, true).with_premises(because.unwrap_or_default()))
     }
 
     /// What stands against a solution, where a pattern must not match.

@@ -5,7 +5,7 @@ use super::*;
 const LIMITS: Limits = Limits { subscription_budget: 20_000, owner_budget: 70_000, ..Limits::DEFAULT };
 
 fn failures(queries: &[(&str, &str)]) -> Vec<Option<String>> {
-    let mut index = Index::default();
+    let mut index = QueryIndex::default();
     for (key, (owner, query)) in queries.iter().enumerate() {
         index.insert(&watcher(key, owner, query));
     }
@@ -16,7 +16,7 @@ fn failures(queries: &[(&str, &str)]) -> Vec<Option<String>> {
         &event,
         now(),
         &LIMITS,
-        Audience { scopes: &[Scope::ALL], admit: &|key| owners.get(key.0 as usize) },
+        Eligibility { scopes: &[EventScope::ALL], admit: &|key| owners.get(key.0 as usize) },
     );
     assert_eq!(found.len(), queries.len());
     found.into_iter().map(|(_, outcome)| outcome.err()).collect()

@@ -6,24 +6,24 @@ mod oracle;
 
 use std::sync::Arc;
 
-use super::{Audience, Index, Outcome, Scope, Selector, Watcher};
+use super::{CompiledQuery, Eligibility, EventScope, IndexEntry, MatchOutcome, QueryIndex};
 use crate::engine::reasoning::Entailed;
 use crate::engine::testing::{QUERY_PREFIXES, entailed, knowledge};
 use crate::model::{Key, Limits, now};
 
-fn watcher(key: usize, owner: &str, query: &str) -> Watcher {
-    let selector = Selector::compile(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT);
+fn watcher(key: usize, owner: &str, query: &str) -> IndexEntry {
+    let selector = CompiledQuery::compile(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT);
     let selector = Arc::new(selector.unwrap_or_else(|error| panic!("{query}: {error}")));
-    Watcher::unscoped(Key(key as i64), &owner.parse().unwrap(), selector)
+    IndexEntry::unscoped(Key(key as i64), &owner.parse().unwrap(), selector)
 }
 
-fn matches(index: &Index, event: &Entailed, limits: &Limits) -> Vec<(Key, Outcome)> {
+fn matches(index: &QueryIndex, event: &Entailed, limits: &Limits) -> Vec<(Key, MatchOutcome)> {
     let owner = "owner".parse().unwrap();
-    index.matches(event, now(), limits, Audience { scopes: &[Scope::ALL], admit: &|_| Some(&owner) })
+    index.matches(event, now(), limits, Eligibility { scopes: &[EventScope::ALL], admit: &|_| Some(&owner) })
 }
 
 /// `None` for no match, `event` for the event itself, else the sorted rows or triples.
-fn delivered(outcome: Option<&Outcome>) -> Option<Vec<String>> {
+fn delivered(outcome: Option<&MatchOutcome>) -> Option<Vec<String>> {
     let Some(content) = outcome?.as_ref().unwrap() else { return Some(vec!["event".to_owned()]) };
     let mut lines: Vec<String> = match serde_json::from_slice::<serde_json::Value>(&content.bytes) {
         Ok(results) => {
@@ -46,7 +46,7 @@ fn delivered(outcome: Option<&Outcome>) -> Option<Vec<String>> {
 }
 
 fn outcome_of(known: &str, query: &str, event: &str) -> Option<Vec<String>> {
-    let mut index = Index::default();
+    let mut index = QueryIndex::default();
     index.insert(&watcher(1, "owner", query));
     let found = matches(&index, &entailed(&knowledge(&[known]), event), &Limits::DEFAULT);
     delivered(found.first().map(|(_, outcome)| outcome))

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::engine::matching::textbook::Textbook;
+use crate::engine::matching::textbook::TextbookMatcher;
 use crate::engine::reasoning::Prover;
 
 const ONTOLOGY: &str =
@@ -138,7 +138,7 @@ fn agree_on_random_cases(depth: u8, seeds: u64) {
         let known = knowledge(&[ONTOLOGY, &facts]);
         let queries: Vec<_> = (0..40).map(|_| generator.query(depth)).collect();
         let watchers: Vec<_> = queries.iter().enumerate().map(|(key, query)| watcher(key, "owner", query)).collect();
-        let mut index = Index::default();
+        let mut index = QueryIndex::default();
         watchers.iter().for_each(|watcher| index.insert(watcher));
         watchers[..8].iter().for_each(|watcher| index.remove(watcher));
         for round in 0..5 {
@@ -146,7 +146,7 @@ fn agree_on_random_cases(depth: u8, seeds: u64) {
             let event = entailed(&known, &text);
             let unlimited = Limits { subscription_budget: u64::MAX, owner_budget: u64::MAX, ..Limits::DEFAULT };
             let found = matches(&index, &event, &unlimited);
-            let textbook = Textbook::new(&event);
+            let textbook = TextbookMatcher::new(&event);
             for (key, query) in queries.iter().enumerate() {
                 let expected =
                     textbook.evaluate(&format!("{QUERY_PREFIXES}{query}")).unwrap().filter(|_| key >= 8).map(Ok);
@@ -199,13 +199,13 @@ fn many_queries_of_one_shape_match_as_in_the_textbook() {
             format!("SELECT * {{ ?x :q {one} ; :v ?n ; :r ?y . ?y :q {other} FILTER(?n > {low} && ?n <= {high}) }}")
         })
         .collect();
-    let mut index = Index::default();
+    let mut index = QueryIndex::default();
     queries.iter().enumerate().for_each(|(key, query)| index.insert(&watcher(key, "owner", query)));
     let mut hits = 0;
     for _ in 0..6 {
         let event = entailed(&known, &generator.facts(8, ":new"));
         let found = matches(&index, &event, &Limits::DEFAULT);
-        let textbook = Textbook::new(&event);
+        let textbook = TextbookMatcher::new(&event);
         let expected =
             queries.iter().map(|query| textbook.evaluate(&format!("{QUERY_PREFIXES}{query}")).unwrap().map(Ok));
         let expected: Vec<_> =
@@ -244,12 +244,12 @@ fn bounds_match_as_in_the_textbook_where_rounding_matters() {
     let bounds = numbers.iter().flat_map(|bound| ["<", "<=", ">", ">="].map(|operator| format!("{operator} {bound}")));
     let queries: Vec<_> = bounds.map(|bound| format!("ASK {{ ?x :v ?n FILTER(?n {bound}) }}")).collect();
     let known = knowledge(&[]);
-    let mut index = Index::default();
+    let mut index = QueryIndex::default();
     queries.iter().enumerate().for_each(|(key, query)| index.insert(&watcher(key, "owner", query)));
     for number in numbers {
         let event = entailed(&known, &format!(":a :v {number} ."));
         let found = matches(&index, &event, &Limits::DEFAULT);
-        let textbook = Textbook::new(&event);
+        let textbook = TextbookMatcher::new(&event);
         for (key, query) in (0..).zip(&queries) {
             let expected = textbook.evaluate(&format!("{QUERY_PREFIXES}{query}")).unwrap().is_some();
             assert_eq!(found.iter().any(|(found, _)| *found == Key(key)), expected, "{query} on {number}");

@@ -3,10 +3,10 @@
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-use crate::engine::graph::{Hashed, text_length};
+use crate::engine::graph::{HashedTerm, text_length};
 use crate::model::collections::hash;
 
-pub type Quad = [Hashed; 4];
+pub type Quad = [HashedTerm; 4];
 pub type FactId = u32;
 
 /// What a fact takes in memory beside its text, roughly.

@@ -6,11 +6,11 @@ use indexmap::IndexSet;
 use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
 
 use super::facts::FactId;
-use super::window::{Member, Secrecy, Window};
+use super::window::{AccessRestriction, Member, Window};
 use crate::engine::access::Policy;
 use crate::engine::budget;
-use crate::engine::graph::{Hashed, Scope, Scratch, Slot, TermId, resolve, text_length};
-use crate::engine::reasoning::{Facts, Join};
+use crate::engine::graph::{HashedTerm, Scope, ScratchTerms, Slot, TermId, resolve, text_length};
+use crate::engine::reasoning::{FactSource, Join};
 use crate::engine::sparql::Evaluator;
 use crate::model::{Label, Position, Timestamp};
 
@@ -28,7 +28,7 @@ pub struct Firing<'a> {
 #[derive(Clone, Copy)]
 struct Dataset<'a> {
     window: &'a Window,
-    terms: &'a Scratch<'a>,
+    terms: &'a ScratchTerms<'a>,
     default_graph: TermId,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Dataset<'a> {
     }
 }
 
-impl Facts<4> for Dataset<'_> {
+impl FactSource<4> for Dataset<'_> {
     fn count(self, index: usize, query @ [s, p, o, graph]: [Option<TermId>; 4]) -> usize {
         let known =
             if graph == Some(self.default_graph) { self.terms.view.count_by_value([s, p, o], Scope::Both) } else { 0 };
@@ -74,20 +74,20 @@ struct Newcomer<'a> {
 }
 
 impl<'a> Newcomer<'a> {
-    fn secrecy(&self, class: u64) -> &'a Secrecy {
+    fn secrecy(&self, class: u64) -> &'a AccessRestriction {
         &self.window.classes[&class].secrecy
     }
 
     /// Whether another member supports the fact for all who get what is under `secrecy`. Another spelling of
     /// its value counts, unless the rule can tell the two apart.
-    fn is_old(&self, fact: FactId, secrecy: &Secrecy, times: &RangeInclusive<i64>) -> bool {
+    fn is_old(&self, fact: FactId, secrecy: &AccessRestriction, times: &RangeInclusive<i64>) -> bool {
         let Window { plan, facts, .. } = self.window;
         self.has_other_support(fact, secrecy, times)
             || (!plan.rule.steps.iter().any(|step| step.reads_spelling())
                 && facts.respellings(fact).any(|other| self.has_other_support(other, secrecy, times)))
     }
 
-    fn has_other_support(&self, fact: FactId, secrecy: &Secrecy, times: &RangeInclusive<i64>) -> bool {
+    fn has_other_support(&self, fact: FactId, secrecy: &AccessRestriction, times: &RangeInclusive<i64>) -> bool {
         let mut classes = self.window.classes_of(fact).inspect(|_| budget::charge(2));
         classes.any(|class| {
             self.window.supporters(fact, class, times.clone()).any(|other| other != self.member.position)
@@ -96,7 +96,7 @@ impl<'a> Newcomer<'a> {
     }
 
     /// The ways to support all the facts that no other way undercuts, and that nobody who gets them has had before.
-    fn derivations(&self, facts: &[FactId]) -> Vec<(Secrecy, Vec<&'a Member>)> {
+    fn derivations(&self, facts: &[FactId]) -> Vec<(AccessRestriction, Vec<&'a Member>)> {
         let window = self.window;
         let policy = self.policy;
         let mut ways = vec![(self.secrecy(self.member.class).clone(), vec![self.member])];
@@ -109,7 +109,7 @@ impl<'a> Newcomer<'a> {
             };
             let supporters: Vec<_> =
                 window.classes_of(fact).filter_map(nearest).map(|position| &window.members[&position]).collect();
-            let mut longer: Vec<(Secrecy, Vec<&Member>)> = Vec::new();
+            let mut longer: Vec<(AccessRestriction, Vec<&Member>)> = Vec::new();
             for ((secrecy, inputs), supporter) in
                 ways.iter().flat_map(|way| supporters.iter().map(move |supporter| (way, *supporter)))
             {
@@ -134,7 +134,7 @@ impl<'a> Newcomer<'a> {
                 earlier.map(|position| window.members[&position].time.as_millisecond()).chain([*self.after.start()]),
             );
         }
-        let has_fired = |secrecy: &Secrecy, start: i64| {
+        let has_fired = |secrecy: &AccessRestriction, start: i64| {
             facts.iter().all(|fact| self.is_old(*fact, secrecy, &(start..=start + window.plan.window)))
         };
         ways.retain(|(secrecy, _)| !starts.iter().any(|start| has_fired(secrecy, *start)));
@@ -156,7 +156,7 @@ fn leave_out_the_needless(inputs: &mut Vec<&Member>, facts: &[FactId]) {
 }
 
 /// `None` if it is no RDF triple.
-fn triple(pattern: &[Slot; 3], bindings: &[Option<TermId>], terms: &Scratch<'_>) -> Option<Triple> {
+fn triple(pattern: &[Slot; 3], bindings: &[Option<TermId>], terms: &ScratchTerms<'_>) -> Option<Triple> {
     let [s, p, o] = resolve(pattern, bindings).map(|id| Some(terms.hashed(id?).term().clone()));
     let s = s?;
     let p = p?;
@@ -177,10 +177,10 @@ impl Window {
             before: time - plan.window..=time,
             after: time..=time + plan.window,
         };
-        let terms = Scratch::new(self.knowledge.view());
+        let terms = ScratchTerms::new(self.knowledge.view());
         let evaluator = Evaluator::at(now);
-        let intern = |term: &Hashed| terms.intern(term.clone());
-        let rule = plan.rule.grounded(intern);
+        let intern = |term: &HashedTerm| terms.intern(term.clone());
+        let rule = plan.rule.encode(intern);
         let dataset = Dataset { window: self, terms: &terms, default_graph: intern(&plan.default_graph) };
         let body: Vec<_> = plan.body.iter().map(|pattern| pattern.each_ref().map(|slot| slot.map(intern))).collect();
 
@@ -209,7 +209,7 @@ impl Window {
                 self.facts.find(plan.form_of[index], &[s?, p?, o?, graph?].map(|id| terms.hashed(id)))
             };
             let facts: Vec<_> = body.iter().enumerate().filter_map(fact).collect();
-            for (Secrecy { label, .. }, inputs) in newcomer.derivations(&facts) {
+            for (AccessRestriction { label, .. }, inputs) in newcomer.derivations(&facts) {
                 budget::charge(
                     STEPS_PER_FIRING + inputs.iter().map(|input| input.lineage.ancestors.len() as u64).sum::<u64>(),
                 );

@@ -13,5 +13,5 @@ mod tests;
 mod window;
 
 pub use firing::Firing;
-pub use plan::{Plan, triggers_of};
-pub use window::{Arrival, Secrecy, Window};
+pub use plan::{CompositionPlan, event_triggers};
+pub use window::{AccessRestriction, Window, WindowArrival};

@@ -8,9 +8,9 @@ use oxigraph::model::{NamedNode, Term};
 
 use super::facts::Quad;
 use crate::engine::graph::vocabulary::{rdf, rdfs};
-use crate::engine::graph::{Hashed, Scope, Slot, Triple};
+use crate::engine::graph::{HashedTerm, Scope, Slot, Triple};
 use crate::engine::patterns::provenance::{name_of, own, time};
-use crate::engine::reasoning::{Document, Entailed, Knowledge, StatedRule, compile_over_graphs};
+use crate::engine::reasoning::{Document, Entailed, Knowledge, ParsedRule, compile_over_graphs};
 use crate::model::collections::hash;
 use crate::model::{Composition, Content, Error, Event, Id, Limits, Result};
 
@@ -20,16 +20,16 @@ const ANY: u64 = 0;
 const BYTES_PER_TRIPLE: usize = 200;
 
 /// The constants of one or more patterns, each in its canonical spelling. The last is the graph.
-type Form = [Option<Hashed>; 4];
+type Form = [Option<HashedTerm>; 4];
 
-pub struct Plan {
-    pub(super) rule: StatedRule,
+pub struct CompositionPlan {
+    pub(super) rule: ParsedRule,
     /// The rule's body, each pattern with its graph.
-    pub(super) body: Vec<[Slot<Hashed>; 4]>,
+    pub(super) body: Vec<[Slot<HashedTerm>; 4]>,
     /// For each pattern, an index into `forms`.
     pub(super) form_of: Vec<usize>,
     forms: IndexSet<Form>,
-    pub(super) default_graph: Hashed,
+    pub(super) default_graph: HashedTerm,
     /// In milliseconds.
     pub(super) window: i64,
     /// Its own knowledge.
@@ -38,8 +38,8 @@ pub struct Plan {
     overlay_bytes: AtomicUsize,
 }
 
-fn trigger(predicate: &Hashed, class: Option<&Hashed>) -> u64 {
-    hash((predicate.digest(), class.map(Hashed::digest)))
+fn trigger(predicate: &HashedTerm, class: Option<&HashedTerm>) -> u64 {
+    hash((predicate.digest(), class.map(HashedTerm::digest)))
 }
 
 /// The triples of an event's graph that the knowledge has too, and so its own layer lacks: those that it states, and
@@ -56,7 +56,7 @@ fn known(entailed: &Entailed) -> impl Iterator<Item = Triple> {
 }
 
 /// An event can bear on a composition only if they have a trigger in common.
-pub fn triggers_of(entailed: &Entailed) -> IndexSet<u64> {
+pub fn event_triggers(entailed: &Entailed) -> IndexSet<u64> {
     let view = entailed.view();
     let typed = view
         .matching([None, Some(rdf::TYPE), None], Scope::Top)
@@ -67,11 +67,11 @@ pub fn triggers_of(entailed: &Entailed) -> IndexSet<u64> {
 }
 
 /// Whether the default graph has it for each event's name.
-fn is_about_events(predicate: &Hashed) -> bool {
+fn is_about_events(predicate: &HashedTerm) -> bool {
     ["time", "source"].into_iter().any(|name| *predicate.term() == Term::from(own(name)))
 }
 
-impl Plan {
+impl CompositionPlan {
     pub fn compile(id: &Id, composition: &Composition, limits: &Limits) -> Result<Self> {
         let window = composition.window.milliseconds().map_err(|error| error.in_field("window"))?;
         let (rule, graphs) = compile_over_graphs(format!("the composition `{id}`"), &composition.construct, limits)
@@ -79,13 +79,14 @@ impl Plan {
         if rule.body.is_empty() {
             return Err(Error::invalid("`construct`: it has no triple pattern, so no event could set it off"));
         }
-        let default_graph = Hashed::new(own("defaultGraph"));
-        let with_graph = |([s, p, o], graph): (&[Slot<Hashed>; 3], Option<_>)| {
+        let default_graph = HashedTerm::new(own("defaultGraph"));
+        let with_graph = |([s, p, o], graph): (&[Slot<HashedTerm>; 3], Option<_>)| {
             [s.clone(), p.clone(), o.clone(), graph.unwrap_or(Slot::Term(default_graph.clone()))]
         };
         let (body, mut forms): (Vec<_>, IndexSet<Form>) =
             (rule.body.iter().zip(graphs).map(with_graph).collect(), IndexSet::new());
-        let constants = |pattern: &[Slot<Hashed>; 4]| pattern.each_ref().map(|slot| slot.term().map(Hashed::canonical));
+        let constants =
+            |pattern: &[Slot<HashedTerm>; 4]| pattern.each_ref().map(|slot| slot.term().map(HashedTerm::canonical));
         let form_of = body.iter().map(|pattern| forms.insert_full(constants(pattern)).0).collect();
 
         let texts = composition.knowledge.iter().map(|text| ("knowledge", "text/turtle", text));
@@ -127,7 +128,7 @@ impl Plan {
     }
 
     /// An event bears on it only if it has a triple that fits one of these patterns. `None` stands for any event.
-    pub fn needs(&self) -> impl Iterator<Item = Option<&[Slot<Hashed>]>> {
+    pub fn required_patterns(&self) -> impl Iterator<Item = Option<&[Slot<HashedTerm>]>> {
         self.body.iter().filter_map(|pattern @ [subject, predicate, ..]| match predicate {
             _ if !self.documents.is_empty() => Some(None),
             // The graph's own patterns say which events are meant.
@@ -139,14 +140,14 @@ impl Plan {
     }
 
     pub fn triggers(&self) -> IndexSet<u64> {
-        let of_pattern = |pattern: Option<&[Slot<Hashed>]>| match pattern {
+        let of_pattern = |pattern: Option<&[Slot<HashedTerm>]>| match pattern {
             Some([_, Slot::Term(p), Slot::Term(o)]) if *p.term() == oxigraph::model::vocab::rdf::TYPE.into() => {
                 trigger(p, Some(o))
             }
             Some([_, Slot::Term(p), _]) => trigger(p, None),
             _ => ANY,
         };
-        self.needs().map(of_pattern).collect()
+        self.required_patterns().map(of_pattern).collect()
     }
 
     /// Those of an event's triples that fit a pattern, each with its form. Its blank nodes become IRIs, so that they stay
@@ -156,18 +157,18 @@ impl Plan {
         let name = name_of(&event.id);
         let term = |id| match view.term(id) {
             Term::BlankNode(node) if !view.is_in_base(id) => {
-                Hashed::new(NamedNode::new_unchecked(format!("{}#_{}", name.as_str(), node.as_str())))
+                HashedTerm::new(NamedNode::new_unchecked(format!("{}#_{}", name.as_str(), node.as_str())))
             }
             _ => view.hashed(id).clone(),
         };
-        let own_graph = Hashed::new(name.clone());
+        let own_graph = HashedTerm::new(name.clone());
         let known = known(entailed).collect::<Vec<_>>();
         let mut facts = Vec::new();
         for (index, form @ [s, p, o, graph]) in self.forms.iter().enumerate() {
             let is_named = graph.as_ref() != Some(&self.default_graph);
             let graph = if is_named { &own_graph } else { &self.default_graph };
             let has_constant_object = o.is_some();
-            let mut add = |[s, p, o]: [Hashed; 3]| {
+            let mut add = |[s, p, o]: [HashedTerm; 3]| {
                 // No variable shows how an object was spelt that only has to equal a constant.
                 let quad = [s, p, if has_constant_object { o.canonical() } else { o }, graph.clone()];
                 if form.iter().zip(&quad).all(|(wanted, term)| wanted.as_ref().is_none_or(|wanted| wanted == term)) {
@@ -175,8 +176,12 @@ impl Plan {
                 }
             };
             if p.as_ref().is_some_and(is_about_events) {
-                add([own_graph.clone(), Hashed::new(own("time")), Hashed::new(time(event.time))]);
-                add([own_graph.clone(), Hashed::new(own("source")), Hashed::new(NamedNode::new_unchecked(source))]);
+                add([own_graph.clone(), HashedTerm::new(own("time")), HashedTerm::new(time(event.time))]);
+                add([
+                    own_graph.clone(),
+                    HashedTerm::new(own("source")),
+                    HashedTerm::new(NamedNode::new_unchecked(source)),
+                ]);
             }
             // The event may spell a literal in another way.
             let o = &o.clone().filter(|object| !object.term().is_literal());

@@ -12,7 +12,7 @@ use super::*;
 use crate::engine::access::Policy;
 use crate::engine::graph::{Scope, View};
 use crate::engine::patterns::provenance::name_of;
-use crate::engine::patterns::{Fate, Fates};
+use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::testing::{QUERY_PREFIXES, entailed, knowledge, seeds};
 use crate::model::{Composition, Content, Event, EventKind, Label, Limits, Marking, Position, Timestamp};
@@ -69,7 +69,7 @@ fn window_of(clause: &str, known: &Arc<Knowledge>) -> Window {
         trouble: None,
     };
     Window::new(
-        Plan::compile(&"c".parse().unwrap(), &composition, &Limits::DEFAULT).unwrap().into(),
+        CompositionPlan::compile(&"c".parse().unwrap(), &composition, &Limits::DEFAULT).unwrap().into(),
         (Arc::clone(known), 0),
     )
 }
@@ -89,13 +89,13 @@ fn give(
     position: usize,
     event: &Event,
     entailed: &Entailed,
-    fates: &mut Fates,
+    fates: &mut InputStates,
 ) -> Vec<(Solution, Label, Vec<usize>)> {
     let position = Position(position as i64);
-    let secrecy = Secrecy { label: event.label.clone(), ..Secrecy::default() };
-    window.pass_time(event.received, fates);
-    if window.enter(Arrival { position, event, entailed, secrecy, source: "urn:s" }) {
-        fates.insert(position, Fate::Held);
+    let secrecy = AccessRestriction { label: event.label.clone(), ..AccessRestriction::default() };
+    window.advance_time(event.received, fates);
+    if window.add(WindowArrival { position, event, entailed, restriction: secrecy, source: "urn:s" }) {
+        fates.insert(position, InputState::Held);
     }
     let policy = Policy::default();
     let firings = window.fire(position, event.received, &policy).into_iter().map(|firing| {
@@ -144,7 +144,7 @@ fn a_window_fires_what_naive_evaluation_finds_new_for_each_reader() {
         let clause = clause(&mut random);
         let mut window = window_of(&clause, &known);
         let mut events = Vec::new();
-        let mut fates = Fates::new();
+        let mut fates = InputStates::new();
         let mut second = 0;
         for position in 0..14 {
             second += random.i64(0..5);
@@ -156,8 +156,8 @@ fn a_window_fires_what_naive_evaluation_finds_new_for_each_reader() {
             // As after a kill: a new window, which is given what the old one held.
             if random.u8(..5) == 0 {
                 window = window_of(&clause, &known);
-                for held in (0..position).filter(|held| fates.get(&Position(*held as i64)) == Some(&Fate::Held)) {
-                    give(&mut window, held, &events[held].0, &events[held].1, &mut Fates::new());
+                for held in (0..position).filter(|held| fates.get(&Position(*held as i64)) == Some(&InputState::Held)) {
+                    give(&mut window, held, &events[held].0, &events[held].1, &mut InputStates::new());
                 }
             }
             let firings = give(&mut window, position, &events[position].0, &events[position].1, &mut fates);
@@ -207,7 +207,7 @@ fn events_are_composed_only_with_those_that_happened_within_the_window() {
     let mut window = window_of("?x :p ?y . ?y :q ?z", &known);
     let mut give = |position, second, text| {
         let event = Event { received: Timestamp::UNIX_EPOCH, ..event_at(second, &[]) };
-        give(&mut window, position, &event, &entailed(&known, text), &mut Fates::new()).len()
+        give(&mut window, position, &event, &entailed(&known, text), &mut InputStates::new()).len()
     };
     assert_eq!(
         [give(0, 100, ":a :p :b ."), give(1, 111, ":b :q :c ."), give(2, 92, ":b :q :d ."), give(3, 95, ":b :q :d .")],
@@ -218,7 +218,7 @@ fn events_are_composed_only_with_those_that_happened_within_the_window() {
 #[test]
 fn a_full_window_gives_up_the_oldest_of_the_highest_label_however_rare_and_an_empty_one_holds_nothing() {
     let known = knowledge(&[""]);
-    let mut fates = Fates::new();
+    let mut fates = InputStates::new();
     let mut window = window_of("?x :p ?y . ?y :q ?z", &known);
     for position in 0..10 {
         let event = event_at(0, if position < 7 { &[] } else { &["P"] });
@@ -226,8 +226,8 @@ fn a_full_window_gives_up_the_oldest_of_the_highest_label_however_rare_and_an_em
     }
     let lost = [(); 4].map(|()| window.evict(&Policy::default(), &mut fates).unwrap().compartments.len());
     let dropped: BTreeSet<_> =
-        fates.iter().filter(|(_, fate)| **fate == Fate::Dropped).map(|(position, _)| position.0).collect();
+        fates.iter().filter(|(_, fate)| **fate == InputState::Dropped).map(|(position, _)| position.0).collect();
     assert_eq!((dropped, lost), (BTreeSet::from([7, 8, 9, 0]), [1, 1, 1, 0]));
-    window.pass_time(Timestamp::from_second(WINDOW).unwrap(), &mut fates);
-    assert_eq!((window.bytes(), window.due()), (0, None));
+    window.advance_time(Timestamp::from_second(WINDOW).unwrap(), &mut fates);
+    assert_eq!((window.bytes(), window.next_deadline()), (0, None));
 }

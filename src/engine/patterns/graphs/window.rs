@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::Plan;
+use super::CompositionPlan;
 use super::facts::{FactId, Facts};
 use crate::engine::access::Policy;
 use crate::engine::graph::vocabulary::iri;
-use crate::engine::graph::{Hashed, Scope};
-use crate::engine::patterns::{Fate, Fates, Height};
+use crate::engine::graph::{HashedTerm, Scope};
+use crate::engine::patterns::{InputState, InputStates, LabelRank};
 use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::scalar::{Number, Scalar};
 use crate::model::collections::hash;
@@ -24,30 +24,33 @@ const BYTES_PER_SUPPORT: usize = 60;
 
 /// What keeps a composite from some readers.
 #[derive(Clone, Default)]
-pub struct Secrecy {
+pub struct AccessRestriction {
     pub label: Label,
     /// The sources whose constraints, or whose publishers', bind it.
-    pub bonds: BTreeSet<Id>,
+    pub constraining_sources: BTreeSet<Id>,
 }
 
-impl Secrecy {
+impl AccessRestriction {
     pub(super) fn joined(&self, other: &Self, policy: &Policy) -> Self {
-        Self { label: policy.join(&self.label, &other.label), bonds: &self.bonds | &other.bonds }
+        Self {
+            label: policy.join(&self.label, &other.label),
+            constraining_sources: &self.constraining_sources | &other.constraining_sources,
+        }
     }
 
     /// Whether whoever gets what is under this one also gets what is under the other.
     pub(super) fn covers(&self, other: &Self, policy: &Policy) -> bool {
-        self.bonds.is_superset(&other.bonds) && policy.covers(&self.label, &other.label)
+        self.constraining_sources.is_superset(&other.constraining_sources) && policy.covers(&self.label, &other.label)
     }
 }
 
 /// An event at the window's door.
-pub struct Arrival<'a> {
+pub struct WindowArrival<'a> {
     pub position: Position,
     pub event: &'a Event,
     /// Under the window's own knowledge.
     pub entailed: &'a Entailed,
-    pub secrecy: Secrecy,
+    pub restriction: AccessRestriction,
     /// The URL of its source.
     pub source: &'a str,
 }
@@ -73,12 +76,12 @@ pub struct Member {
 
 /// The members of one secrecy.
 pub(super) struct Class {
-    pub secrecy: Secrecy,
+    pub secrecy: AccessRestriction,
     by_end: BTreeSet<(i64, Position)>,
 }
 
 pub struct Window {
-    pub(super) plan: Arc<Plan>,
+    pub(super) plan: Arc<CompositionPlan>,
     pub knowledge: Arc<Knowledge>,
     pub(super) facts: Facts,
     pub(super) members: HashMap<Position, Member>,
@@ -97,7 +100,7 @@ const POSITIONS: (Position, Position) = (Position(i64::MIN), Position(i64::MAX))
 fn confidence(entailed: &Entailed) -> Option<Number> {
     let view = entailed.view();
     thread_local! {
-        static NAMES: [Hashed; 2] = [iri("urn:infod:confidence"), iri("urn:infod:field:confidence")];
+        static NAMES: [HashedTerm; 2] = [iri("urn:infod:confidence"), iri("urn:infod:field:confidence")];
     }
     let predicates = NAMES.with(|names| names.each_ref().map(|name| view.find(name)));
     let stated =
@@ -122,7 +125,7 @@ impl Member {
 
 impl Window {
     /// `bytes` is what the knowledge counts for.
-    pub fn new(plan: Arc<Plan>, (knowledge, bytes): (Arc<Knowledge>, usize)) -> Self {
+    pub fn new(plan: Arc<CompositionPlan>, (knowledge, bytes): (Arc<Knowledge>, usize)) -> Self {
         let (facts, members, classes, supports, by_end) = Default::default();
         Self { plan, knowledge, facts, members, classes, supports, by_end, latest: i64::MIN, bytes }
     }
@@ -132,12 +135,15 @@ impl Window {
     }
 
     /// When the first member leaves, in milliseconds.
-    pub fn due(&self) -> Option<i64> {
+    pub fn next_deadline(&self) -> Option<i64> {
         self.by_end.first().map(|(end, _)| *end)
     }
 
     /// Says whether it has anything that the rule asks for, and is still alive.
-    pub fn enter(&mut self, Arrival { position, event, entailed, secrecy, source }: Arrival<'_>) -> bool {
+    pub fn add(
+        &mut self,
+        WindowArrival { position, event, entailed, restriction: secrecy, source }: WindowArrival<'_>,
+    ) -> bool {
         let arrived = event.received.as_millisecond();
         let end = (arrived + self.plan.window).min(event.expires.map_or(i64::MAX, Timestamp::as_millisecond));
         let quads = self.plan.facts(event, entailed, source);
@@ -153,16 +159,16 @@ impl Window {
             mode: event.mode,
             priority: event.priority,
             confidence: confidence(entailed),
-            lineage: event.heritage(),
+            lineage: event.lineage_to_pass_on(),
             end,
-            class: hash((secrecy.label.json(), &secrecy.bonds)),
+            class: hash((secrecy.label.json(), &secrecy.constraining_sources)),
             facts: facts.into_iter().collect(),
         };
         self.insert(member, secrecy);
         true
     }
 
-    fn insert(&mut self, member: Member, secrecy: Secrecy) {
+    fn insert(&mut self, member: Member, secrecy: AccessRestriction) {
         let Member { position, end, time, .. } = member;
         self.supports.extend(member.facts.iter().map(|fact| member.support(*fact)));
         self.classes
@@ -176,7 +182,7 @@ impl Window {
         self.members.insert(position, member);
     }
 
-    pub fn leave(&mut self, position: Position, fates: &mut Fates) {
+    pub fn remove(&mut self, position: Position, fates: &mut InputStates) {
         let Some(member) = self.members.remove(&position) else { return };
         for &fact in &member.facts {
             self.supports.remove(&member.support(fact));
@@ -192,25 +198,25 @@ impl Window {
             }
         }
         self.bytes -= member.size();
-        fates.insert(position, Fate::Dropped);
+        fates.insert(position, InputState::Dropped);
     }
 
-    pub fn pass_time(&mut self, now: Timestamp, fates: &mut Fates) {
+    pub fn advance_time(&mut self, now: Timestamp, fates: &mut InputStates) {
         while let Some(&(_, position)) = self.by_end.first().filter(|(end, _)| *end <= now.as_millisecond()) {
-            self.leave(position, fates);
+            self.remove(position, fates);
         }
     }
 
     /// The greatest among its members.
-    pub fn height(&self, policy: &Policy) -> Option<Height> {
-        self.classes.values().map(|class| Height::of(&class.secrecy.label, policy)).max()
+    pub fn eviction_rank(&self, policy: &Policy) -> Option<LabelRank> {
+        self.classes.values().map(|class| LabelRank::of(&class.secrecy.label, policy)).max()
     }
 
     /// Lets one member go early, and gives its label.
     ///
     /// It is the oldest of the commonest secrecy, unless the window holds anything more secret than that. So no event
     /// leaves to make room for one that its readers may not see.
-    pub fn evict(&mut self, policy: &Policy, fates: &mut Fates) -> Option<Label> {
+    pub fn evict(&mut self, policy: &Policy, fates: &mut InputStates) -> Option<Label> {
         let commonest = |below: Option<&Class>| {
             let is_above = |class: &&Class| {
                 below.is_none_or(|it| {
@@ -222,16 +228,20 @@ impl Window {
         let class = std::iter::successors(commonest(None), |class| commonest(Some(class))).last()?;
         let label = class.secrecy.label.clone();
         let &(_, position) = class.by_end.first()?;
-        self.leave(position, fates);
+        self.remove(position, fates);
         Some(label)
     }
 
     /// Copies of the window with less and less that is more secret than one member: without its highest level, then
     /// without the next, and last with only what all readers of that member may see.
-    pub fn lower_views<'a>(&'a self, position: Position, policy: &Policy) -> impl Iterator<Item = Self> + use<'a> {
+    pub fn less_restricted_copies<'a>(
+        &'a self,
+        position: Position,
+        policy: &Policy,
+    ) -> impl Iterator<Item = Self> + use<'a> {
         let own = self.members.get(&position).map(|member| &self.classes[&member.class].secrecy);
-        let level = |secrecy: &Secrecy| Height::of(&secrecy.label, policy).level;
-        let classes_where = |is_seen: &dyn Fn(&Secrecy) -> bool| -> HashSet<u64> {
+        let level = |secrecy: &AccessRestriction| LabelRank::of(&secrecy.label, policy).level;
+        let classes_where = |is_seen: &dyn Fn(&AccessRestriction) -> bool| -> HashSet<u64> {
             self.classes.iter().filter(|(_, class)| is_seen(&class.secrecy)).map(|(digest, _)| *digest).collect()
         };
         let levels: BTreeSet<_> = self.classes.values().map(|class| level(&class.secrecy)).collect();

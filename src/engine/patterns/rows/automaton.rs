@@ -1,14 +1,14 @@
 //! A pattern as states, each of which takes one row.
 
-use crate::engine::filter::{Recognition, Scope, Sequence};
+use crate::engine::filter::{MatchRecognize, ParseContext, Sequence};
 use crate::model::{Error, Result, RowPattern};
 
 /// Counts are written out, so `A{100}` has a hundred.
 const MAX_NODES: usize = 4000;
 const MAX_TRANSITIONS: usize = 100_000;
 
-pub struct Automaton {
-    pub recognition: Recognition,
+pub struct PatternNfa {
+    pub definition: MatchRecognize,
     /// In milliseconds.
     pub(super) within: Option<i64>,
     /// Those that a match may start with, the preferred first.
@@ -101,16 +101,16 @@ fn mark_growing(states: &mut [State]) {
     }
 }
 
-impl Automaton {
-    pub fn compile(pattern: &RowPattern, scope: Scope<'_>) -> Result<Self> {
+impl PatternNfa {
+    pub fn compile(pattern: &RowPattern, scope: ParseContext<'_>) -> Result<Self> {
         let within =
             pattern.within.map(|within| within.milliseconds()).transpose().map_err(|error| error.in_field("within"))?;
-        Recognition::parse(&pattern.text, scope)
+        MatchRecognize::parse(&pattern.text, scope)
             .and_then(|it| Self::of(it, within))
             .map_err(|error| error.in_field("pattern"))
     }
 
-    fn of(recognition: Recognition, within: Option<i64>) -> Result<Self> {
+    fn of(recognition: MatchRecognize, within: Option<i64>) -> Result<Self> {
         if recognition.absence.is_some() && within.is_none() {
             return Err(Error::invalid("NOT and `$` need `within`, which says how long to wait"));
         }
@@ -134,6 +134,6 @@ impl Automaton {
         mark_growing(&mut states);
         let lookback =
             recognition.defining.iter().chain(&recognition.measured).map(|reference| reference.back).max().unwrap_or(0);
-        Ok(Self { within, first: successors(start, &nodes).rows, states, lookback, recognition })
+        Ok(Self { within, first: successors(start, &nodes).rows, states, lookback, definition: recognition })
     }
 }

@@ -18,14 +18,14 @@ mod tests;
 
 use serde_json::Value;
 
-pub use self::automaton::Automaton;
-pub use self::recogniser::Recogniser;
-use super::Fates;
+pub use self::automaton::PatternNfa;
+pub use self::recogniser::PatternMatcher;
+use super::InputStates;
 use crate::engine::access::Policy;
 use crate::engine::reasoning::Knowledge;
 use crate::model::{Id, Key, Label, Limits, Lineage, Priority, Timestamp};
 
-pub struct Match {
+pub struct PatternMatch {
     pub consumer: Key,
     pub measures: Value,
     /// The event of its last row.
@@ -40,24 +40,24 @@ pub struct Match {
 
 /// What is known of the rows that are still to come.
 #[derive(Clone, Copy, Default)]
-pub struct Horizon {
+pub struct Watermark {
     /// None of them is earlier than this, in milliseconds.
     pub time: Option<i64>,
     /// None will be searched, so a match that waits to grow is sent as it is.
     pub is_end: bool,
 }
 
-impl Horizon {
+impl Watermark {
     pub fn end(time: Option<Timestamp>) -> Self {
         Self { time: time.map(Timestamp::as_millisecond), is_end: true }
     }
 }
 
 /// What a search needs, and what comes of it.
-pub struct Search<'a> {
+pub struct SearchContext<'a> {
     pub knowledge: &'a Knowledge,
     pub policy: &'a Policy,
     pub limits: &'a Limits,
-    pub fates: &'a mut Fates,
-    pub matches: Vec<Match>,
+    pub input_states: &'a mut InputStates,
+    pub matches: Vec<PatternMatch>,
 }

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use super::row::{Row, Rows};
 use super::run::{Frontier, Run, Step};
-use super::{Automaton, Horizon, Search};
+use super::{PatternNfa, SearchContext, Watermark};
 use crate::engine::budget::{self, Overrun};
-use crate::engine::patterns::{Fate, Fates};
+use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::reasoning::Knowledge;
 use crate::model::{Limits, Timestamp};
 
@@ -47,12 +47,12 @@ impl Partition {
     }
 
     /// The latest time of a row that could make a complete match longer. `None` if none could.
-    fn grows_until(&self, automaton: &Automaton) -> Option<i64> {
+    fn grows_until(&self, automaton: &PatternNfa) -> Option<i64> {
         let growing = self.runs.iter().filter(|run| run.may_grow(automaton));
         growing.map(|run| run.deadline(&self.rows, automaton)).max()
     }
 
-    fn frontier<'a>(&'a self, automaton: &'a Automaton, knowledge: &'a Knowledge) -> Frontier<'a> {
+    fn frontier<'a>(&'a self, automaton: &'a PatternNfa, knowledge: &'a Knowledge) -> Frontier<'a> {
         Frontier { automaton, knowledge, rows: &self.rows, next: self.next }
     }
 
@@ -62,7 +62,7 @@ impl Partition {
     }
 
     /// When an absence or the end of a greedy match is certain or, failing that, when it has been silent for too long to matter.
-    pub fn due(&self, automaton: &Automaton) -> i64 {
+    pub fn due(&self, automaton: &PatternNfa) -> i64 {
         // Without `within` it is never due, but the longest silent still comes first, to be given up first.
         let Some(within) = automaton.within else { return i64::MAX / 2 + self.heard };
         let deadlines = self.waiting.iter().map(|run| run.deadline(&self.rows, automaton));
@@ -71,7 +71,7 @@ impl Partition {
         self.heard + waits.min().unwrap_or(within) + 1
     }
 
-    pub fn is_stale(&self, automaton: &Automaton, now: Timestamp) -> bool {
+    pub fn is_stale(&self, automaton: &PatternNfa, now: Timestamp) -> bool {
         automaton.within.is_some_and(|within| now.as_millisecond() > self.heard + within)
     }
 
@@ -81,9 +81,9 @@ impl Partition {
     }
 
     /// Whether a row can still take its place: nothing after it is spent, no wait for it is over, and the search from there is affordable.
-    pub fn admits(&self, row: &Row, automaton: &Automaton, limits: &Limits) -> bool {
+    pub fn admits(&self, row: &Row, automaton: &PatternNfa, limits: &Limits) -> bool {
         let time = row.time.as_millisecond();
-        let wait = automaton.recognition.absence.and(automaton.within);
+        let wait = automaton.definition.absence.and(automaton.within);
         if wait.is_some_and(|within| time + within < self.latest()) {
             return false;
         }
@@ -120,7 +120,7 @@ impl Partition {
     }
 
     /// A match that no row to come can undo or make longer.
-    fn certain(&self, horizon: Horizon, automaton: &Automaton) -> Option<&Run> {
+    fn certain(&self, horizon: Watermark, automaton: &PatternNfa) -> Option<&Run> {
         let next_time = self.rows.time(self.next).or(horizon.time);
         let is_past = |deadline: i64| next_time.is_some_and(|time| deadline < time);
         if let Some(run) = &self.complete {
@@ -132,7 +132,12 @@ impl Partition {
     }
 
     /// Goes through the rows that the runs have not seen, and then up to the horizon.
-    pub fn search(&mut self, horizon: Horizon, automaton: &Automaton, search: &mut Search<'_>) -> Result<(), Overrun> {
+    pub fn search(
+        &mut self,
+        horizon: Watermark,
+        automaton: &PatternNfa,
+        search: &mut SearchContext<'_>,
+    ) -> Result<(), Overrun> {
         let allowed = search.limits.subscription_budget;
         loop {
             let frontier = self.frontier(automaton, search.knowledge);
@@ -140,7 +145,7 @@ impl Partition {
             if let Some(run) = self.certain(horizon, automaton) {
                 search.matches.extend(budget::run(&mut left, || frontier.conclude(run, search.policy))?);
                 let last = run.last;
-                self.spend(last + 1, automaton, search.fates);
+                self.spend(last + 1, automaton, search.input_states);
                 self.runs.retain(|other| other.start > last);
                 self.waiting.retain(|other| other.start > last);
                 // No run was started while it could grow, so the rows after it are searched again.
@@ -169,18 +174,19 @@ impl Partition {
             }
             None => first_needed,
         };
-        self.spend(needed, automaton, search.fates);
+        self.spend(needed, automaton, search.input_states);
         Ok(())
     }
 
     /// One spent row always stays, to say what is too late.
-    fn spend(&mut self, end: usize, automaton: &Automaton, fates: &mut Fates) {
-        fates.extend((self.spent..end).filter_map(|row| Some((self.rows.get(row)?.position, Fate::Spent))));
+    fn spend(&mut self, end: usize, automaton: &PatternNfa, fates: &mut InputStates) {
+        fates
+            .extend((self.spent..end).filter_map(|row| Some((self.rows.get(row)?.position, InputState::LookbackOnly))));
         self.spent = self.spent.max(end);
         while self.rows.first + automaton.lookback.max(1) < self.spent
             && let Some((row, _)) = self.rows.held.pop_front()
         {
-            fates.insert(row.position, Fate::Dropped);
+            fates.insert(row.position, InputState::Dropped);
             self.rows.first += 1;
             self.row_bytes -= row.size();
         }

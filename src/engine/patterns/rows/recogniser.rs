@@ -8,14 +8,14 @@ use hashbrown::HashMap;
 
 use super::partition::Partition;
 use super::row::Row;
-use super::{Automaton, Horizon, Search};
+use super::{PatternNfa, SearchContext, Watermark};
 use crate::engine::access::Policy;
 use crate::engine::budget;
-use crate::engine::filter::{Catalogue, Order};
-use crate::engine::patterns::{Fate, Height};
+use crate::engine::filter::{Catalogue, RowOrder};
+use crate::engine::patterns::{InputState, LabelRank};
 use crate::engine::reasoning::Entailed;
 use crate::engine::scalar::Scalar;
-use crate::model::{Event, Input, Key, Label, Limits, Position, Timestamp};
+use crate::model::{Event, Key, Label, Limits, Position, StreamInput, Timestamp};
 
 /// A consumer, and the values of PARTITION BY.
 type Name = (Key, Arc<str>);
@@ -27,27 +27,27 @@ struct Filed {
     due: i64,
     bytes: usize,
     /// The greatest that a row of it has had.
-    height: Height,
+    height: LabelRank,
 }
 
-pub struct Recogniser {
-    pub automaton: Arc<Automaton>,
+pub struct PatternMatcher {
+    pub nfa: Arc<PatternNfa>,
     /// Which columns the vocabulary says are strings.
     strings: Arc<[bool]>,
     partitions: HashMap<Name, Filed>,
     by_due: BTreeSet<(i64, Name)>,
     /// Those that have had a labelled row, in the order in which they are given up.
-    labelled: BTreeSet<(Reverse<Height>, i64, Name)>,
+    labelled: BTreeSet<(Reverse<LabelRank>, i64, Name)>,
     bytes: usize,
     /// The consumer and the label of each row and each partition that was given up as it overran its budget.
     pub overruns: Vec<(Key, Label)>,
 }
 
-impl Recogniser {
-    pub fn new(automaton: Arc<Automaton>, catalogue: &dyn Catalogue) -> Self {
+impl PatternMatcher {
+    pub fn new(automaton: Arc<PatternNfa>, catalogue: &dyn Catalogue) -> Self {
         Self {
-            strings: automaton.recognition.strings(catalogue).into(),
-            automaton,
+            strings: automaton.definition.strings(catalogue).into(),
+            nfa: automaton,
             partitions: HashMap::new(),
             by_due: BTreeSet::new(),
             labelled: BTreeSet::new(),
@@ -61,22 +61,22 @@ impl Recogniser {
     }
 
     /// In milliseconds.
-    pub fn due(&self) -> Option<i64> {
+    pub fn next_deadline(&self) -> Option<i64> {
         self.by_due.first().map(|(due, _)| *due)
     }
 
     /// `None` if reading the record overruns the budget. Where ORDER BY gives no time, the event's own stands.
-    pub fn row(
+    pub fn read_row(
         &mut self,
         position: Position,
-        input: &Input,
+        input: &StreamInput,
         event: &Event,
         entailed: &Entailed,
         limits: &Limits,
     ) -> Option<Row> {
-        let recognition = &self.automaton.recognition;
+        let recognition = &self.nfa.definition;
         let read = budget::run(&mut { limits.subscription_budget }, || recognition.row(event, entailed, &self.strings));
-        let (values, Order { time, rank }) =
+        let (values, RowOrder { time, rank }) =
             read.inspect_err(|_| self.overruns.push((input.consumer, input.label.clone()))).ok()?;
         Some(Row {
             position,
@@ -88,7 +88,7 @@ impl Recogniser {
             expires: event.expires,
             priority: event.priority,
             label: input.label.clone(),
-            lineage: event.heritage(),
+            lineage: event.lineage_to_pass_on(),
             values,
             strings: Arc::clone(&self.strings),
         })
@@ -98,7 +98,7 @@ impl Recogniser {
         let text =
             |value: &Scalar| if let Scalar::Number(number) = value { number.canonical() } else { value.to_string() };
         let values: Vec<_> =
-            self.automaton.recognition.partition.iter().map(|column| row.values[*column].as_ref().map(text)).collect();
+            self.nfa.definition.partition.iter().map(|column| row.values[*column].as_ref().map(text)).collect();
         (row.consumer, serde_json::json!(values).to_string().into())
     }
 
@@ -111,10 +111,10 @@ impl Recogniser {
     }
 
     fn put_back(&mut self, name: Name, mut filed: Filed) {
-        filed.due = filed.partition.due(&self.automaton);
+        filed.due = filed.partition.due(&self.nfa);
         filed.bytes = filed.partition.bytes() + name.1.len() + size_of::<Partition>();
         self.by_due.insert((filed.due, name.clone()));
-        if filed.height > Height::default() {
+        if filed.height > LabelRank::default() {
             self.labelled.insert((Reverse(filed.height), filed.due, name.clone()));
         }
         self.bytes += filed.bytes;
@@ -122,14 +122,21 @@ impl Recogniser {
     }
 
     /// Gives the label of its rows.
-    fn forget(partition: &Partition, search: &mut Search<'_>) -> Label {
-        search.fates.extend(partition.rows().map(|row| (row.position, Fate::Dropped)));
+    fn forget(partition: &Partition, search: &mut SearchContext<'_>) -> Label {
+        search.input_states.extend(partition.rows().map(|row| (row.position, InputState::Dropped)));
         partition.rows().fold(Label::default(), |so_far, row| search.policy.join(&so_far, &row.label))
     }
 
     /// Searches a partition that is taken out, and puts it back unless `is_done`.
-    fn advance(&mut self, name: Name, mut filed: Filed, horizon: Horizon, is_done: bool, search: &mut Search<'_>) {
-        match filed.partition.search(horizon, &self.automaton, search) {
+    fn advance(
+        &mut self,
+        name: Name,
+        mut filed: Filed,
+        horizon: Watermark,
+        is_done: bool,
+        search: &mut SearchContext<'_>,
+    ) {
+        match filed.partition.search(horizon, &self.nfa, search) {
             Err(_) => self.overruns.push((name.0, Self::forget(&filed.partition, search))),
             Ok(()) if is_done => _ = Self::forget(&filed.partition, search),
             Ok(()) => self.put_back(name, filed),
@@ -139,26 +146,26 @@ impl Recogniser {
     /// Takes the row's partition out, with the row in its place.
     fn with_row(&mut self, name: &Name, row: Row, is_spent: bool, policy: &Policy) -> Filed {
         let mut filed = self.take_out(name);
-        filed.height = filed.height.max(Height::of(&row.label, policy));
+        filed.height = filed.height.max(LabelRank::of(&row.label, policy));
         filed.partition.insert(row, is_spent);
         filed
     }
 
     /// Says whether it came in time.
-    pub fn take(&mut self, row: Row, search: &mut Search<'_>) -> bool {
+    pub fn push(&mut self, row: Row, search: &mut SearchContext<'_>) -> bool {
         let name = self.name(&row);
         let partition = self.partitions.get(&name).map(|filed| &filed.partition);
-        let mut is_in_time = partition.is_none_or(|partition| partition.admits(&row, &self.automaton, search.limits));
+        let mut is_in_time = partition.is_none_or(|partition| partition.admits(&row, &self.nfa, search.limits));
         // One record from a wrong clock must not make all the others late.
         if !is_in_time && partition.is_some_and(|partition| partition.is_ahead_of(row.received)) {
             let filed = self.take_out(&name);
-            self.advance(name.clone(), filed, Horizon::end(None), true, search);
+            self.advance(name.clone(), filed, Watermark::end(None), true, search);
             is_in_time = true;
         }
-        search.fates.insert(row.position, if is_in_time { Fate::Held } else { Fate::Dropped });
+        search.input_states.insert(row.position, if is_in_time { InputState::Held } else { InputState::Dropped });
         if is_in_time {
             let filed = self.with_row(&name, row, false, search.policy);
-            self.advance(name, filed, Horizon::default(), false, search);
+            self.advance(name, filed, Watermark::default(), false, search);
         }
         is_in_time
     }
@@ -171,7 +178,7 @@ impl Recogniser {
     }
 
     /// Searches all partitions up to the horizon.
-    pub fn resume(&mut self, horizon: Horizon, search: &mut Search<'_>) {
+    pub fn resume(&mut self, horizon: Watermark, search: &mut SearchContext<'_>) {
         let names: BTreeSet<_> = self.partitions.keys().cloned().collect();
         for name in names {
             let filed = self.take_out(&name);
@@ -179,25 +186,25 @@ impl Recogniser {
         }
     }
 
-    pub fn pass_time(&mut self, now: Timestamp, search: &mut Search<'_>) {
+    pub fn advance_time(&mut self, now: Timestamp, search: &mut SearchContext<'_>) {
         while let Some((_, name)) = self.by_due.first().filter(|(due, _)| *due <= now.as_millisecond()).cloned() {
             let filed = self.take_out(&name);
-            let horizon = Horizon { time: Some(filed.partition.clock(now)), is_end: false };
-            let is_stale = filed.partition.is_stale(&self.automaton, now);
+            let horizon = Watermark { time: Some(filed.partition.clock(now)), is_end: false };
+            let is_stale = filed.partition.is_stale(&self.nfa, now);
             self.advance(name, filed, horizon, is_stale, search);
         }
     }
 
     /// That of the partition which would be given up next.
-    pub fn height(&self) -> Option<Height> {
+    pub fn eviction_rank(&self) -> Option<LabelRank> {
         let labelled = self.labelled.first().map(|(Reverse(height), ..)| *height);
-        labelled.or(self.by_due.first().map(|_| Height::default()))
+        labelled.or(self.by_due.first().map(|_| LabelRank::default()))
     }
 
     /// Gives up one partition, and says whose it was and how it was labelled.
     ///
     /// It is the one that is due first among those with the highest label, so that a lower reader loses nothing to them.
-    pub fn evict(&mut self, search: &mut Search<'_>) -> Option<(Key, Label)> {
+    pub fn evict(&mut self, search: &mut SearchContext<'_>) -> Option<(Key, Label)> {
         let labelled = self.labelled.first().map(|(.., name)| name);
         let name = labelled.or(self.by_due.first().map(|(_, name)| name))?.clone();
         Some((name.0, Self::forget(&self.take_out(&name).partition, search)))

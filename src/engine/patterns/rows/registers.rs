@@ -21,7 +21,7 @@ pub struct Register {
 
 impl Hash for Register {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.count, &self.rows, self.sum.as_ref().map(|sum| sum.approximate().to_bits())).hash(state);
+        (self.count, &self.rows, self.sum.as_ref().map(|sum| sum.to_f64().to_bits())).hash(state);
     }
 }
 
@@ -84,7 +84,7 @@ impl Register {
         rows: &'a Rows,
         variables: &[String],
     ) -> Option<Cow<'a, Scalar>> {
-        let count = Number::Whole(self.count as i64);
+        let count = Number::Integer(self.count as i64);
         let number = |number| Some(Cow::Owned(Scalar::Number(number)));
         let row = match reference.reading {
             Reading::Current => current,

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::engine::scalar::Scalar;
-use crate::model::{Id, Key, Label, Lineage, Position, Priority, Rank, Timestamp};
+use crate::model::{Id, Key, Label, Lineage, OrderValue, Position, Priority, Timestamp};
 
 /// What these take in memory, roughly.
 const BYTES_PER_ROW: usize = 400;
@@ -15,7 +15,7 @@ pub struct Row {
     pub position: Position,
     pub consumer: Key,
     pub id: Id,
-    pub rank: Option<Rank>,
+    pub rank: Option<OrderValue>,
     pub time: Timestamp,
     pub received: Timestamp,
     pub expires: Option<Timestamp>,
@@ -30,7 +30,7 @@ pub struct Row {
 
 impl Row {
     /// Rows are sorted by this, and then by their arrival.
-    pub(super) fn order(&self) -> (Option<&Rank>, Timestamp) {
+    pub(super) fn order(&self) -> (Option<&OrderValue>, Timestamp) {
         (self.rank.as_ref(), self.time)
     }
 

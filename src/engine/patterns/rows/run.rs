@@ -8,10 +8,10 @@ use smallvec::SmallVec;
 
 use super::registers::Register;
 use super::row::{BYTES_PER_VALUE, Rows};
-use super::{Automaton, Match};
+use super::{PatternMatch, PatternNfa};
 use crate::engine::access::Policy;
 use crate::engine::budget;
-use crate::engine::filter::{Absence, Filter, Given, Over, Reference, Situation};
+use crate::engine::filter::{Absence, Availability, EvalContext, Filter, Over, Reference};
 use crate::engine::reasoning::Knowledge;
 use crate::engine::scalar::Scalar;
 use crate::model::collections::hash;
@@ -38,12 +38,12 @@ impl Run {
         BYTES_PER_RUN + BYTES_PER_VALUE * self.registers.len() + 8 * self.path.len()
     }
 
-    pub fn may_grow(&self, automaton: &Automaton) -> bool {
+    pub fn may_grow(&self, automaton: &PatternNfa) -> bool {
         automaton.states[self.state].may_grow
     }
 
     /// The latest time that a row of it may have, in milliseconds.
-    pub fn deadline(&self, rows: &Rows, automaton: &Automaton) -> i64 {
+    pub fn deadline(&self, rows: &Rows, automaton: &PatternNfa) -> i64 {
         rows.time(self.start).zip(automaton.within).map_or(i64::MAX, |(start, within)| start + within)
     }
 }
@@ -60,7 +60,7 @@ pub struct Step {
 
 /// A partition's rows, as far as its runs have seen them.
 pub struct Frontier<'a> {
-    pub automaton: &'a Automaton,
+    pub automaton: &'a PatternNfa,
     pub knowledge: &'a Knowledge,
     pub rows: &'a Rows,
     /// The first row that they have not seen.
@@ -83,17 +83,20 @@ impl Frontier<'_> {
         registers: &[Register],
         row: usize,
     ) -> Vec<Option<Cow<'_, Scalar>>> {
-        let variables = &self.automaton.recognition.variables;
+        let variables = &self.automaton.definition.variables;
         over.slots.iter().map(|slot| registers[*slot].value(&references[*slot], row, self.rows, variables)).collect()
     }
 
-    fn situation<'a>(&'a self, slots: &'a [Option<Cow<'a, Scalar>>], row: usize) -> Situation<'a> {
-        Situation { slots, ..Situation::of(self.knowledge, Given::Absent, self.rows.get(row).map(|row| row.received)) }
+    fn situation<'a>(&'a self, slots: &'a [Option<Cow<'a, Scalar>>], row: usize) -> EvalContext<'a> {
+        EvalContext {
+            slots,
+            ..EvalContext::new(self.knowledge, Availability::Absent, self.rows.get(row).map(|row| row.received))
+        }
     }
 
     /// The run with the next row as a variable, if that variable's condition then holds.
     fn extended(&self, run: &Run, variable: u8) -> Option<Run> {
-        let recognition = &self.automaton.recognition;
+        let recognition = &self.automaton.definition;
         let mut registers = run.registers.clone();
         budget::charge(2 + registers.len() as u64 + run.path.len() as u64 / 16);
         take(&mut registers, &recognition.defining, variable, self.next, self.rows);
@@ -101,7 +104,7 @@ impl Frontier<'_> {
             let slots = self.slots(over, &recognition.defining, &registers, self.next);
             let is_string = |slot: &usize| self.rows.is_string(recognition.defining[*slot].column);
             let string_slots: &SmallVec<[bool; 8]> = &over.slots.iter().map(is_string).collect();
-            over.expression.allows(&Situation { string_slots, ..self.situation(&slots, self.next) })
+            over.expression.allows(&EvalContext { string_slots, ..self.situation(&slots, self.next) })
         };
         recognition.conditions[usize::from(variable)].as_ref().is_none_or(holds).then(|| {
             let mut path = run.path.clone();
@@ -115,13 +118,13 @@ impl Frontier<'_> {
 
     /// Whether the next row leaves a run waiting for its absence. Any row ends the wait of `$`.
     fn goes_on_waiting(&self, run: &Run) -> bool {
-        matches!(self.automaton.recognition.absence, Some(Absence::Of(variable)) if self.extended(run, variable).is_none())
+        matches!(self.automaton.definition.absence, Some(Absence::Of(variable)) if self.extended(run, variable).is_none())
     }
 
     /// Gives the next row to the runs and, with `may_start`, starts one with it.
     pub fn step(&self, runs: &[Run], waiting: &[Run], may_start: bool) -> Step {
         let automaton = self.automaton;
-        let recognition = &self.automaton.recognition;
+        let recognition = &self.automaton.definition;
         let time = self.rows.time(self.next).unwrap_or_default();
         let mut waiting: Vec<_> = waiting.iter().filter(|run| self.goes_on_waiting(run)).cloned().collect();
         let fresh = Run {
@@ -170,9 +173,9 @@ impl Frontier<'_> {
     }
 
     /// The match of a run that is complete.
-    pub fn conclude(&self, run: &Run, policy: &Policy) -> Option<Match> {
+    pub fn conclude(&self, run: &Run, policy: &Policy) -> Option<PatternMatch> {
         let automaton = self.automaton;
-        let recognition = &self.automaton.recognition;
+        let recognition = &self.automaton.definition;
         let last = self.rows.get(run.last)?;
         let mut registers = vec![Register::default(); recognition.measured.len()];
         let variables = run.path.iter().flat_map(|(variable, count)| std::iter::repeat_n(*variable, *count as usize));
@@ -189,7 +192,7 @@ impl Frontier<'_> {
         let lineage = Lineage::joined(read().map(|row| &*row.lineage));
         let waited =
             recognition.absence.and_then(|_| Timestamp::from_millisecond(run.deadline(self.rows, automaton)).ok());
-        Some(Match {
+        Some(PatternMatch {
             consumer: last.consumer,
             measures: measures.collect(),
             last: last.id.clone(),

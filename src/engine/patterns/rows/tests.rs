@@ -5,57 +5,67 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::engine::access::Policy;
-use crate::engine::filter::{Absence, Scope, Sequence};
-use crate::engine::patterns::{Fate, Fates};
+use crate::engine::filter::{Absence, ParseContext, Sequence};
+use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::schema::lift;
 use crate::engine::testing::{knowledge, seeds};
-use crate::model::{Content, Event, EventKind, Input, Limits, Names, Position, Result, RowPattern, Timestamp};
+use crate::model::{
+    Content, Event, EventKind, Limits, Position, PropertyVocabularies, Result, RowPattern, StreamInput, Timestamp,
+};
 
-fn compile(text: &str, within: Option<i64>) -> Result<Automaton> {
+fn compile(text: &str, within: Option<i64>) -> Result<PatternNfa> {
     let pattern = RowPattern {
         text: text.to_owned(),
         within: within.map(|seconds| format!("PT{seconds}S").parse().unwrap()),
         run: 0,
         trouble: None,
     };
-    Automaton::compile(&pattern, Scope { vocabulary: None, names: &Names::new(), terms: &[], limits: &Limits::DEFAULT })
+    PatternNfa::compile(
+        &pattern,
+        ParseContext { vocabulary: None, names: &PropertyVocabularies::new(), terms: &[], limits: &Limits::DEFAULT },
+    )
 }
 
 /// Gives it records, each at its second, and then all the time in the world. Before those at `kills` it is made again.
 fn matches(text: &str, within: Option<i64>, records: &[(i64, Value)], kills: &[usize]) -> Vec<Value> {
     let known = knowledge(&[]);
     let limits = &Limits::DEFAULT;
-    let registry = crate::engine::routing::Snapshot::under(Default::default());
+    let registry = crate::engine::routing::Snapshot::new(Default::default());
     let automaton = std::sync::Arc::new(compile(text, within).unwrap_or_else(|error| panic!("{text}: {error}")));
-    let mut search =
-        Search { knowledge: &known, policy: &Policy::default(), limits, fates: &mut Fates::new(), matches: Vec::new() };
-    let row = |recogniser: &mut Recogniser, index: usize| {
+    let mut search = SearchContext {
+        knowledge: &known,
+        policy: &Policy::default(),
+        limits,
+        input_states: &mut InputStates::new(),
+        matches: Vec::new(),
+    };
+    let row = |recogniser: &mut PatternMatcher, index: usize| {
         let (second, record) = &records[index];
         let event =
             Event::new(EventKind::Published, &"s".parse().unwrap(), &"owner".parse().unwrap(), Content::default());
         let event = Event { time: Timestamp::from_second(*second).unwrap(), ..event };
         let entailed =
             known.entail(&lift(record.as_object().unwrap(), None, 100).unwrap(), event.received, limits).unwrap();
-        let input = Input::default();
-        recogniser.row(Position(index as i64), &input, &event, &entailed, limits).unwrap()
+        let input = StreamInput::default();
+        recogniser.read_row(Position(index as i64), &input, &event, &entailed, limits).unwrap()
     };
-    let mut recogniser = Recogniser::new(automaton.clone(), &registry);
+    let mut recogniser = PatternMatcher::new(automaton.clone(), &registry);
     for index in 0..records.len() {
         if kills.contains(&index) {
-            recogniser = Recogniser::new(automaton.clone(), &registry);
+            recogniser = PatternMatcher::new(automaton.clone(), &registry);
             for (held, fate) in (0..index)
-                .map(|held| (held, search.fates[&Position(held as i64)]))
-                .filter(|(_, fate)| *fate != Fate::Dropped)
+                .map(|held| (held, search.input_states[&Position(held as i64)]))
+                .filter(|(_, fate)| *fate != InputState::Dropped)
             {
                 let row = row(&mut recogniser, held);
-                recogniser.restore(row, fate == Fate::Spent, search.policy);
+                recogniser.restore(row, fate == InputState::LookbackOnly, search.policy);
             }
-            recogniser.resume(Horizon::default(), &mut search);
+            recogniser.resume(Watermark::default(), &mut search);
         }
         let row = row(&mut recogniser, index);
-        recogniser.take(row, &mut search);
+        recogniser.push(row, &mut search);
     }
-    recogniser.resume(Horizon::end(Some(Timestamp::MAX)), &mut search);
+    recogniser.resume(Watermark::end(Some(Timestamp::MAX)), &mut search);
     assert!(recogniser.overruns.is_empty());
     search.matches.into_iter().map(|found| found.measures).collect()
 }
@@ -251,13 +261,13 @@ fn extensions(sequence: &Sequence, path: Vec<u8>, holds: &dyn Fn(&[u8]) -> bool)
 
 /// With `is_greedy`, the pattern ends in a variable that may repeat without bound.
 fn naive(
-    automaton: &Automaton,
+    automaton: &PatternNfa,
     is_greedy: bool,
     conditions: &[Condition],
     times: &[i64],
     values: &[i64],
 ) -> Vec<(usize, Vec<u8>)> {
-    let recognition = &automaton.recognition;
+    let recognition = &automaton.definition;
     let within = automaton.within.map(|ms| ms / 1000);
     let mut from = 0;
     let mut found = Vec::new();
@@ -307,7 +317,7 @@ fn the_automaton_finds_what_a_backtracking_search_finds_also_across_kills() {
         let ending = endings[random.usize(..if within.is_some() { 7 } else { 5 })];
         let is_greedy = endings[2..5].contains(&ending);
         let sequence = format!("PATTERN (A {}{ending})", pattern(&mut random, 1));
-        let variables = compile(&sequence, within).unwrap().recognition.variables;
+        let variables = compile(&sequence, within).unwrap().definition.variables;
         let conditions: Vec<_> =
             variables.iter().map(|name| CONDITIONS[random.usize(if name == "D" { 1..5 } else { 0..9 })]).collect();
         let defines = variables

@@ -9,12 +9,14 @@ use std::cell::OnceCell;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::join::{Facts, Join};
+use super::join::{FactSource, Join};
 use super::rule::{Role, Rule};
 use super::{Document, Entailed};
 use crate::engine::budget;
 use crate::engine::graph::vocabulary::{is_of_ontologies, rdf};
-use crate::engine::graph::{Names, Pattern, Query, Scope, Scratch, Slot, TermId, Triple, View, record_terms, resolve};
+use crate::engine::graph::{
+    Pattern, Query, Scope, ScratchTerms, Slot, TermFormatter, TermId, Triple, View, record_terms, resolve,
+};
 use crate::engine::sparql::Evaluator;
 use crate::model::{Ground, Id, ProofStep, Timestamp};
 
@@ -26,7 +28,7 @@ type Conclusions<'a> = HashMap<[Option<TermId>; 2], Vec<(&'a Rule, &'a Pattern)>
 
 pub struct Prover<'a> {
     pub event: &'a Entailed,
-    pub names: Names<'a>,
+    pub names: TermFormatter<'a>,
     pub evaluator: Evaluator,
     documents: &'a [(&'a Id, &'a Document)],
     conclusions: OnceCell<Conclusions<'a>>,
@@ -42,7 +44,7 @@ struct Older<'a> {
     rank: Option<usize>,
 }
 
-impl Facts<3> for Older<'_> {
+impl FactSource<3> for Older<'_> {
     fn count(self, _: usize, query: Query) -> usize {
         self.view.count_by_value(query, Scope::Both)
     }
@@ -86,7 +88,7 @@ impl<'a> Prover<'a> {
         query: Option<&'a str>,
         now: Timestamp,
     ) -> Self {
-        let names = Names::new(event.view(), query);
+        let names = TermFormatter::new(event.view(), query);
         let evaluator = Evaluator::at(now);
         Self { event, names, evaluator, documents, conclusions: OnceCell::new(), proved: HashSet::new() }
     }
@@ -137,13 +139,13 @@ impl<'a> Prover<'a> {
         let older = Older { view, rank: view.rank(triple) };
         if let Some(particular) = particular_form(triple, older) {
             let because = vec![self.prove_at(particular, depth + 1)];
-            return derived("a vocabulary's terms lie below the plain ones").resting_on(because);
+            return derived("a vocabulary's terms lie below the plain ones").with_premises(because);
         }
         let Some((rule, premises)) = self.derivation(triple, older) else {
             return derived("entailed by a rule that reads NOW(), when the knowledge was loaded");
         };
         let because = premises.iter().chain(&rule.axiom).map(|premise| self.prove_at(*premise, depth + 1)).collect();
-        ProofStep { document: self.document_of(rule), ..derived(&rule.name).resting_on(because) }
+        ProofStep { document: self.document_of(rule), ..derived(&rule.name).with_premises(because) }
     }
 
     fn document_of(&self, rule: &Rule) -> Option<Id> {
@@ -155,7 +157,7 @@ impl<'a> Prover<'a> {
         let view = older.view;
         let query = triple.map(Some);
         let is_new = view.count(query, Scope::Top) > 0;
-        let terms = Scratch::new(view);
+        let terms = ScratchTerms::new(view);
         self.rules_for(query).into_iter().find_map(|(rule, head)| {
             let is_in_force = (rule.role == Role::Data || !is_new) && rule.axiom.iter().all(|part| older.has(*part));
             let given = unify(rule, head, query).filter(|_| is_in_force)?;

@@ -93,14 +93,14 @@ impl<'a> Seeker<'a, '_> {
 impl<'a> Prover<'a> {
     /// What there is in place of the triples that a query asks for, and the rule that nearly gave one.
     /// In the query, `None` is a variable, and `Some(None)` a term that neither the event nor the knowledge has.
-    pub fn disprove(
+    pub fn explain_missing(
         &mut self,
         statement: String,
         [subject, predicate, object]: [Option<Option<TermId>>; 3],
     ) -> ProofStep {
         let instead = subject.flatten().zip(predicate.flatten()).and_then(|(s, p)| self.values(s, p));
         let reason = format!("the pattern `{statement}` has no solution{}", instead.unwrap_or_default());
-        let step = ProofStep::new(Ground::Pattern, statement, false).saying(reason);
+        let step = ProofStep::new(Ground::Pattern, statement, false).with_reason(reason);
         let query = [subject, predicate, object];
         let is_known = !query.contains(&Some(None)) && predicate.is_some();
         let seeker = Seeker { prover: self, tries: Cell::new(0) };
@@ -142,15 +142,17 @@ impl<'a> Prover<'a> {
             Some((query, near)) => {
                 let statement = self.names.query(query);
                 let reason = format!("`{}` would follow from {origin} if there were `{statement}`", step.statement);
-                let lacked = ProofStep::new(Ground::Pattern, statement, false).saying(reason);
+                let lacked = ProofStep::new(Ground::Pattern, statement, false).with_reason(reason);
                 near.into_iter().fold(lacked, |lacked, near| self.nearly(lacked, *near))
             }
-            None => ProofStep::new(Ground::Condition, "the rule's conditions and computations", false).saying(format!(
-                "the patterns of {origin} match, but its conditions and computations do not give `{}`{}",
-                step.statement,
-                self.literals_in(&held)
-            )),
+            None => {
+                ProofStep::new(Ground::Condition, "the rule's conditions and computations", false).with_reason(format!(
+                    "the patterns of {origin} match, but its conditions and computations do not give `{}`{}",
+                    step.statement,
+                    self.literals_in(&held)
+                ))
+            }
         });
-        ProofStep { rule: Some(rule.name.to_string()), document: self.document_of(rule), ..step.resting_on(because) }
+        ProofStep { rule: Some(rule.name.to_string()), document: self.document_of(rule), ..step.with_premises(because) }
     }
 }

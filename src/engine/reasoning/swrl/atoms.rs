@@ -6,27 +6,27 @@ use oxigraph::model::Term;
 use super::{SAME_AS, SWRL};
 use crate::engine::graph::datatypes::is_datatype;
 use crate::engine::graph::vocabulary::{iri, owl, rdf, show};
-use crate::engine::graph::{Hashed, Pattern, Scope, Slot, TermId, View};
+use crate::engine::graph::{HashedTerm, Pattern, Scope, Slot, TermId, View};
 use crate::engine::reasoning::rule::MAX_PATTERNS;
 use crate::model::{Error, Result, excerpt};
 
 const LABEL: &str = "http://www.w3.org/2000/01/rdf-schema#label";
 const IS_ENABLED: &str = "http://swrl.stanford.edu/ontologies/3.3/swrla.owl#isRuleEnabled";
 
-pub type Argument = Slot<Hashed>;
+pub type Argument = Slot<HashedTerm>;
 
 #[derive(Clone)]
 pub enum Atom {
-    Triple(Pattern<Hashed>),
+    Triple(Pattern<HashedTerm>),
     Same(Argument, Argument),
-    InDatatype(Argument, Hashed),
-    OneOf(Argument, Vec<Hashed>),
+    InDatatype(Argument, HashedTerm),
+    OneOf(Argument, Vec<HashedTerm>),
     /// With at least one argument.
     Builtin(Term, Vec<Argument>),
 }
 
 impl Atom {
-    pub fn as_triple(&self) -> Option<Pattern<Hashed>> {
+    pub fn as_triple(&self) -> Option<Pattern<HashedTerm>> {
         match self {
             Self::Triple(triple) => Some(triple.clone()),
             Self::Same(a, b) => Some([a.clone(), Slot::Term(iri(SAME_AS)), b.clone()]),

@@ -8,7 +8,7 @@ use spargebra::algebra;
 
 use self::atoms::{Argument, Atom, Reader, Written};
 use self::builtins::Meaning;
-use super::rule::{StatedRule, Step};
+use super::rule::{ParsedRule, Step};
 use crate::engine::graph::vocabulary::{iri, show};
 use crate::engine::graph::{Layer, Slot, Statements, datatypes};
 use crate::engine::sparql::Expression;
@@ -23,7 +23,7 @@ const MAX_SAME_AS_ATOMS: usize = 6;
 pub struct Rules {
     /// How many the document states and has not switched off.
     pub count: usize,
-    pub compiled: Vec<StatedRule>,
+    pub compiled: Vec<ParsedRule>,
     pub ask_for_differences: bool,
 }
 
@@ -48,7 +48,7 @@ pub fn compile(document: &Id, statements: &Statements) -> Result<Rules> {
 
 /// `x owl:sameAs x` is never stored, so a body's `sameAs(x, y)` gives two rules: one that looks for
 /// the triple, and one in which x and y are the same variable.
-fn variants(name: &str, written: &Written) -> Result<Vec<StatedRule>> {
+fn variants(name: &str, written: &Written) -> Result<Vec<ParsedRule>> {
     let equalities = written.body.iter().filter(|atom| matches!(atom, Atom::Same(..))).count();
     if equalities > MAX_SAME_AS_ATOMS {
         return Err(Error::over_limit(format!("a body may have {MAX_SAME_AS_ATOMS} sameAs atoms")));
@@ -76,8 +76,8 @@ fn merge(mut rule: Written, merged: u32) -> Option<Written> {
     Some(rule)
 }
 
-fn assemble(name: &str, written: &Written) -> Result<StatedRule> {
-    let rule = StatedRule { name: name.to_owned(), variables: written.variables.len(), ..StatedRule::default() };
+fn assemble(name: &str, written: &Written) -> Result<ParsedRule> {
+    let rule = ParsedRule { name: name.to_owned(), variables: written.variables.len(), ..ParsedRule::default() };
     let mut assembly = Assembly { names: &written.variables, bound: Vec::new(), rule };
     let mut waiting = Vec::new();
     for atom in &written.body {
@@ -106,7 +106,7 @@ fn assemble(name: &str, written: &Written) -> Result<StatedRule> {
 struct Assembly<'a> {
     names: &'a [String],
     bound: Vec<Argument>,
-    rule: StatedRule,
+    rule: ParsedRule,
 }
 
 impl Assembly<'_> {

@@ -5,12 +5,12 @@ use oxigraph::model::{NamedNode, vocab};
 use spargebra::algebra::{GraphPattern, PropertyPathExpression as Path};
 use spargebra::term::{NamedNodePattern, TermPattern};
 
-use crate::engine::budget::{self, Purse};
+use crate::engine::budget::{self, OwnerBudgets};
 use crate::engine::filter::Catalogue;
 use crate::engine::graph::vocabulary::iri;
-use crate::engine::graph::{Names, record_terms};
-use crate::engine::matching::{holds_without_event, with_stack};
-use crate::engine::routing::Seen;
+use crate::engine::graph::{TermFormatter, record_terms};
+use crate::engine::matching::{holds_without_event, with_large_stack};
+use crate::engine::routing::VisibleRegistry;
 use crate::engine::routing::subscriptions::SubscriptionEntry;
 use crate::engine::routing::way::{Block, ConsumerEntry, Way};
 use crate::engine::sparql::walk::Node;
@@ -60,15 +60,15 @@ fn terms(pattern: &GraphPattern) -> IndexMap<&NamedNode, bool> {
     terms
 }
 
-impl Seen<'_> {
+impl VisibleRegistry<'_> {
     /// About its query.
-    pub fn advice(&self, subscription: &SubscriptionEntry) -> Vec<String> {
+    pub fn query_warnings(&self, subscription: &SubscriptionEntry) -> Vec<String> {
         let Some(query) = subscription.spec.sparql.as_deref() else { return Vec::new() };
         let view = self.snapshot.knowledge.view();
         let limits = limits();
-        with_stack(|| {
+        with_large_stack(|| {
             let Ok(split) = sparql::parse_split(query, &limits) else { return Vec::new() };
-            let names = Names::new(view, Some(query));
+            let names = TermFormatter::new(view, Some(query));
             let terms = terms(&split.where_clause);
             let unknown = terms.iter().filter(|(term, _)| view.find(&iri(term.as_str())).is_none()).take(MAX_TERMS);
             let mut warnings: Vec<_> =
@@ -85,7 +85,7 @@ impl Seen<'_> {
     }
 
     /// Events may name any individual, so one is spoken of only where it looks like a misspelt class or property.
-    fn about_unknown(&self, term: &str, is_word: bool, names: &Names<'_>) -> Option<String> {
+    fn about_unknown(&self, term: &str, is_word: bool, names: &TermFormatter<'_>) -> Option<String> {
         let shown = names.iri(term);
         if let Some((id, name)) = record_terms::split_iri(term) {
             let Some(vocabulary) = id.parse().ok().and_then(|id| self.vocabulary(&id)) else {
@@ -113,7 +113,7 @@ impl Seen<'_> {
     }
 
     /// Why no event can reach it, of all the ways that the reader sees.
-    pub fn lack_of_route(&self, subscription: &SubscriptionEntry) -> Option<String> {
+    pub fn no_route_warning(&self, subscription: &SubscriptionEntry) -> Option<String> {
         let snapshot = self.snapshot;
         let limits = limits();
         let may_spread =
@@ -127,7 +127,7 @@ impl Seen<'_> {
         let sources = named.iter().flatten().copied().chain(all).take_while(|_| !consumers.is_empty());
         let ways =
             sources.flat_map(|source| consumers.iter().map(move |it| snapshot.way(source, Some(subscription), it)));
-        let mut purse = Purse::new(&limits);
+        let mut purse = OwnerBudgets::new(&limits);
         let mut first = None;
         for (index, way) in ways.filter(|way| self.reader.passes(&way.label())).enumerate() {
             // Nothing is said if one is a route, if one may be, or if there are too many to try.
@@ -136,11 +136,10 @@ impl Seen<'_> {
                 true => self.cause(&way, way.block(&mut purse)?)?,
                 false => "the source's owner may not publish at present".to_owned(),
             };
-            first.get_or_insert_with(|| {
-                format!("from `{}` to `{}`, {cause}", way.source.stamp.id, way.consumer.stamp.id)
-            });
+            first
+                .get_or_insert_with(|| format!("from `{}` to `{}`, {cause}", way.source.meta.id, way.consumer.meta.id));
         }
-        let is_seen = |entry: &&ConsumerEntry| self.sees(Kind::Consumer, &entry.stamp.id);
+        let is_seen = |entry: &&ConsumerEntry| self.is_visible(Kind::Consumer, &entry.meta.id);
         let lacking =
             if consumers.iter().any(is_seen) { "there is no data source" } else { "no consumer is open to it" };
         Some(format!("it has no route, so nothing reaches it yet: {}", first.as_deref().unwrap_or(lacking)))
@@ -150,7 +149,7 @@ impl Seen<'_> {
         Some(match block {
             Block::Inactive | Block::Overrun => return None,
             Block::Vocabulary => "the source's records are not of its vocabulary".to_owned(),
-            Block::Label => way.why_not_carried(&self.snapshot.flow_label(way.source))?,
+            Block::Label => way.why_not_carried(&self.snapshot.source_event_label(way.source))?,
             Block::Objection(objection) => way.told(&objection, self),
         })
     }

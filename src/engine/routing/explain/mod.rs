@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use super::dispatch::Reach;
 use super::subscriptions::SubscriptionEntry;
 use super::way::ConsumerEntry;
-use super::{Journal, Ledger, Routed, Seen, Snapshot};
+use super::{Journal, KeyLedger, RoutedEvent, Snapshot, VisibleRegistry};
 use crate::engine::budget;
 use crate::engine::graph::TermId;
 use crate::engine::graph::vocabulary::{owl, rdfs};
@@ -34,13 +34,13 @@ const OF_AXIOMS: [TermId; 7] = [
 ];
 
 /// One subscription, as it is tried for one reader.
-pub struct Trial<'a> {
-    pub seen: Seen<'a>,
+pub struct MatchExplainer<'a> {
+    pub visible: VisibleRegistry<'a>,
     pub subscription: &'a SubscriptionEntry,
     /// A consumer that is not real, and of which constraints know nothing.
-    pub absent: &'a Id,
+    pub placeholder_consumer: &'a Id,
     /// The subscription lasts for one request.
-    pub is_passing: bool,
+    pub is_draft: bool,
     /// The request names no source, so the event comes through a stand-in.
     pub lacks_source: bool,
     pub limits: &'a Limits,
@@ -91,24 +91,25 @@ impl Explanation {
     }
 }
 
-impl<'a> Trial<'a> {
+impl<'a> MatchExplainer<'a> {
     fn snapshot(&self) -> &'a Snapshot {
-        self.seen.snapshot
+        self.visible.snapshot
     }
 
     fn consumers(&self) -> Vec<&'a ConsumerEntry> {
         let mut consumers = self.snapshot().consumers_of(self.subscription);
-        let is_tried = |id: &Id| id != self.absent || self.subscription.spec.consumers.named().contains(id);
-        consumers.retain(|entry| is_tried(&entry.stamp.id) && self.seen.sees(Kind::Consumer, &entry.stamp.id));
+        let is_tried =
+            |id: &Id| id != self.placeholder_consumer || self.subscription.spec.consumers.named().contains(id);
+        consumers.retain(|entry| is_tried(&entry.meta.id) && self.visible.is_visible(Kind::Consumer, &entry.meta.id));
         consumers
     }
 
     /// Leaves the event with the subscription's notifications and rows alone.
-    fn route(&self, routed: &mut Routed) -> Result<()> {
+    fn route(&self, routed: &mut RoutedEvent) -> Result<()> {
         let snapshot = self.snapshot();
-        let own = &self.subscription.stamp;
+        let own = &self.subscription.meta;
         let consumers =
-            |entry: &SubscriptionEntry| if entry.stamp.key == own.key { self.consumers() } else { Vec::new() };
+            |entry: &SubscriptionEntry| if entry.meta.key == own.key { self.consumers() } else { Vec::new() };
         // The owner's other subscriptions are tried too, as they share a budget with it.
         let reach = Reach {
             subscriptions: &snapshot.subscriptions,
@@ -124,15 +125,15 @@ impl<'a> Trial<'a> {
         Ok(())
     }
 
-    fn explain(&self, routed: &mut Routed, steps: &mut u64) -> Result<Explanation> {
+    fn explain(&self, routed: &mut RoutedEvent, steps: &mut u64) -> Result<Explanation> {
         let snapshot = self.snapshot();
-        if routed.understood.is_none() {
-            routed.understood = Some(snapshot.understand(&routed.event, None, self.limits)?);
+        if routed.reasoned.is_none() {
+            routed.reasoned = Some(snapshot.parse_and_reason(&routed.event, None, self.limits)?);
         }
         self.route(routed)?;
         let routed = &*routed;
         let mut findings = Findings::default();
-        let Routed { event, notifications, sequel, .. } = routed;
+        let RoutedEvent { event, notifications, follow_ups: sequel, .. } = routed;
         let is_stale = event.expires.is_some_and(|end| end <= event.received);
         let is_sent = !is_stale && notifications.iter().any(|notification| notification.failure.is_none());
         let matched = is_sent || !sequel.for_patterns.is_empty();
@@ -140,7 +141,7 @@ impl<'a> Trial<'a> {
             findings.stop(Obstacle::Budget, format!("it makes a dead letter: {failure}"));
         }
 
-        let documents: Vec<_> = snapshot.documents.iter().map(|entry| (&entry.stamp.id, &*entry.spec)).collect();
+        let documents: Vec<_> = snapshot.documents.iter().map(|entry| (&entry.meta.id, &*entry.spec)).collect();
         let entailed = routed.entailed();
         let query = self.subscription.spec.sparql.as_deref();
         let mut prover = entailed.map(|entailed| Prover::new(entailed, &documents, query, event.received));
@@ -176,7 +177,11 @@ impl<'a> Trial<'a> {
     }
 
     /// Events that are not published. `state` is that of their keys, if their source is keyed.
-    pub fn of_new(&self, events: Vec<Routed>, mut state: Option<(Key, Ledger)>) -> Result<Explanation> {
+    pub fn explain_new_events(
+        &self,
+        events: Vec<RoutedEvent>,
+        mut state: Option<(Key, KeyLedger)>,
+    ) -> Result<Explanation> {
         let mut steps = self.limits.query_budget;
         let mut all = Vec::new();
         for mut routed in events {
@@ -193,20 +198,20 @@ impl<'a> Trial<'a> {
         if records.len() > 1 {
             (explanation.record, explanation.records) = (Some(shown + 1), records);
         }
-        explanation.warnings.extend(self.seen.advice(self.subscription));
+        explanation.warnings.extend(self.visible.query_warnings(self.subscription));
         Ok(explanation)
     }
 
     /// Says what the record changes of a keyed source's state.
-    fn enter(&self, routed: Routed, source: Key, ledger: &mut Ledger, explanation: &mut Explanation) {
+    fn enter(&self, routed: RoutedEvent, source: Key, ledger: &mut KeyLedger, explanation: &mut Explanation) {
         let mut journal = Journal::after(self.snapshot().position);
         let is_news = ledger.publish(routed, source, None, self.snapshot(), &mut journal, self.limits);
         // A repeat is still a row for a pattern.
-        if !is_news && !journal.inputs.iter().any(|it| it.input.reader == self.subscription.stamp.key) {
+        if !is_news && !journal.inputs.iter().any(|it| it.input.processor == self.subscription.meta.key) {
             let reason = "the source holds an equal or a later record under this key, or has since superseded or removed it, so this one makes no event";
             explanation.stop(Obstacle::State, reason);
         }
-        let own = Some((self.subscription.stamp.id.clone(), self.subscription.stamp.key));
+        let own = Some((self.subscription.meta.id.clone(), self.subscription.meta.key));
         let told = journal.notifications.iter().map(|it| &it.notification).filter(|it| it.subscription == own);
         let mut changes = BTreeSet::new();
         for (consumer, change) in
@@ -216,7 +221,7 @@ impl<'a> Trial<'a> {
             explanation
                 .consumers
                 .iter_mut()
-                .filter(|fate| fate.id == consumer.stamp.id)
+                .filter(|fate| fate.id == consumer.meta.id)
                 .for_each(|it| it.notified = true);
         }
         let reasons = changes.into_iter().map(|change| format!("a consumer is told that the record is `{change}`"));

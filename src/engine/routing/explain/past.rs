@@ -1,24 +1,24 @@
 //! Explaining an event of the log: who may ask, and what has changed since it came.
 
-use super::Trial;
-use crate::engine::routing::Routed;
+use super::MatchExplainer;
+use crate::engine::routing::RoutedEvent;
 use crate::model::{
-    Error, ErrorKind, Event, Explanation, Id, Kind, Position, Readership, Result, Stamp, Timestamp, now,
+    Audience, EntryMetadata, Error, ErrorKind, Event, Explanation, Id, Kind, Position, Result, Timestamp, now,
 };
 
 /// Of those that a warning names.
 const MAX_PARTIES: usize = 5;
 
-impl Trial<'_> {
+impl MatchExplainer<'_> {
     /// An event of the log, under the registry of today. One that is hidden gets the answer of one that is not there.
-    pub fn of_past(&self, id: &Id, found: Option<(Position, Routed)>) -> Result<Explanation> {
+    pub fn explain_past_event(&self, id: &Id, found: Option<(Position, RoutedEvent)>) -> Result<Explanation> {
         let missing = || Error::new(ErrorKind::NotFound, format!("there is no event `{id}` that the caller may see"));
         let snapshot = self.snapshot();
-        let reader = self.seen.reader;
+        let reader = self.visible.reader;
         let (position, mut routed) = found.ok_or_else(missing)?;
-        let understood = snapshot.understand(&routed.event, None, self.limits);
-        routed.event.label = snapshot.label_event(&routed.event, understood.as_ref().ok());
-        let Routed { event, ancestors, .. } = &routed;
+        let understood = snapshot.parse_and_reason(&routed.event, None, self.limits);
+        routed.event.label = snapshot.event_label(&routed.event, understood.as_ref().ok());
+        let RoutedEvent { event, ancestors, .. } = &routed;
         let is_own = event.lineage.is_none() && event.publisher == *reader.name;
         if !reader.passes(&event.label) || !(is_own || self.is_addressed_to_reader(event)) {
             return Err(missing());
@@ -26,36 +26,36 @@ impl Trial<'_> {
         let understood = understood.map_err(|_| missing())?;
         let is_let_out = snapshot.origins(event, ancestors, self.limits).is_some()
             && snapshot.is_let_out_to(reader.name, event, understood.entailed.as_ref(), ancestors, self.limits);
-        routed.understood = Some(understood);
+        routed.reasoned = Some(understood);
         let mut explanation = match is_own || is_let_out {
             true => self.explain(&mut routed, &mut { self.limits.query_budget })?,
             false => self.withheld(&routed).ok_or_else(missing)?,
         };
         explanation.warnings.extend(self.changes_since(position, &routed.event));
-        explanation.warnings.extend(self.seen.advice(self.subscription));
+        explanation.warnings.extend(self.visible.query_warnings(self.subscription));
         Ok(Explanation { event: Some(id.clone()), ..explanation })
     }
 
     fn is_addressed_to_reader(&self, event: &Event) -> bool {
         let consumers = &self.snapshot().consumers;
-        let reader = self.seen.reader.name;
-        match &event.readership {
-            Readership::All => true,
-            Readership::Owner(owner) => owner == reader,
-            Readership::Area(_) => false,
-            Readership::Consumers(ids) => {
-                ids.iter().filter_map(|id| consumers.get(id)).any(|it| it.stamp.owner == *reader)
+        let reader = self.visible.reader.name;
+        match &event.audience {
+            Audience::All => true,
+            Audience::Owner(owner) => owner == reader,
+            Audience::Area(_) => false,
+            Audience::Consumers(ids) => {
+                ids.iter().filter_map(|id| consumers.get(id)).any(|it| it.meta.owner == *reader)
             }
         }
     }
 
     /// Why what happened to a past event may differ from the verdict.
     fn changes_since(&self, position: Position, event: &Event) -> Vec<String> {
-        let stamp = &self.subscription.stamp;
+        let meta = &self.subscription.meta;
         let documents = &self.snapshot().documents;
-        let is_lasting = !self.is_passing;
-        let is_new = stamp.key.0 > position.0 && self.subscription.spec.extras().since.is_none();
-        let record = self.snapshot().access.records.get(&stamp.owner);
+        let is_lasting = !self.is_draft;
+        let is_new = meta.key.0 > position.0 && self.subscription.spec.extras().since.is_none();
+        let record = self.snapshot().access.records.get(&meta.owner);
         let has_passed = |end: Timestamp| (event.received..=now()).contains(&end);
         let changes = [
             (
@@ -63,11 +63,11 @@ impl Trial<'_> {
                 "the event came before the subscription was made, so it was not delivered; `since` asks for past events",
             ),
             (
-                is_lasting && !is_new && stamp.position > position,
+                is_lasting && !is_new && meta.position > position,
                 "the subscription has been changed, paused or resumed, or has expired, since the event came, and is tried as it is now",
             ),
             (
-                documents.iter().any(|it| it.stamp.position > position),
+                documents.iter().any(|it| it.meta.position > position),
                 "the knowledge has changed since the event came, and is used as it is now",
             ),
             (
@@ -75,7 +75,7 @@ impl Trial<'_> {
                 "the event is past its lifetime by now, so it was dropped if it was still queued",
             ),
             (
-                record.is_some_and(|it| it.stamp.position > position),
+                record.is_some_and(|it| it.meta.position > position),
                 "the principal record of the subscription's owner has changed since the event came, and is used as it is now",
             ),
             (
@@ -84,25 +84,26 @@ impl Trial<'_> {
             ),
         ];
         let changes = changes.into_iter().filter(|(applies, _)| *applies).map(|(_, warning)| warning.to_owned());
-        let parties = self.parties(event).filter(|(_, stamp)| stamp.position > position && stamp.id != *self.absent);
-        let parties = parties.take(MAX_PARTIES).map(|(kind, stamp)| {
-            format!("the {kind} `{}` has been made or changed since the event came, and is used as it is now", stamp.id)
+        let parties =
+            self.parties(event).filter(|(_, meta)| meta.position > position && meta.id != *self.placeholder_consumer);
+        let parties = parties.take(MAX_PARTIES).map(|(kind, meta)| {
+            format!("the {kind} `{}` has been made or changed since the event came, and is used as it is now", meta.id)
         });
         changes.chain(parties).collect()
     }
 
     /// Those on the event's ways that the reader may see.
-    fn parties(&self, event: &Event) -> impl Iterator<Item = (Kind, &Stamp)> {
+    fn parties(&self, event: &Event) -> impl Iterator<Item = (Kind, &EntryMetadata)> {
         let snapshot = self.snapshot();
         let source = snapshot.sources.get(&event.source).filter(|_| event.lineage.is_none());
         let publisher = source.and_then(|it| snapshot.publisher_of(it));
         let subscriber = self.subscription.spec.subscriber.as_ref().and_then(|id| snapshot.subscribers.get(id));
         let others = [
-            publisher.map(|it| (Kind::Publisher, &it.stamp)),
-            source.map(|it| (Kind::Source, &it.stamp)),
-            subscriber.map(|it| (Kind::Subscriber, &it.stamp)),
+            publisher.map(|it| (Kind::Publisher, &it.meta)),
+            source.map(|it| (Kind::Source, &it.meta)),
+            subscriber.map(|it| (Kind::Subscriber, &it.meta)),
         ];
-        let consumers = self.consumers().into_iter().map(|it| (Kind::Consumer, &it.stamp));
-        others.into_iter().flatten().filter(|(kind, stamp)| self.seen.sees(*kind, &stamp.id)).chain(consumers)
+        let consumers = self.consumers().into_iter().map(|it| (Kind::Consumer, &it.meta));
+        others.into_iter().flatten().filter(|(kind, meta)| self.visible.is_visible(*kind, &meta.id)).chain(consumers)
     }
 }

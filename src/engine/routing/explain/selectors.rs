@@ -1,9 +1,9 @@
 //! What a subscription asks of an event, one condition at a time.
 
-use super::{Findings, Trial};
+use super::{Findings, MatchExplainer};
 use crate::engine::matching;
 use crate::engine::reasoning::Prover;
-use crate::engine::routing::Routed;
+use crate::engine::routing::RoutedEvent;
 use crate::engine::routing::dispatch::obstacles_to;
 use crate::engine::routing::understanding::area_of;
 use crate::engine::xpath::Document;
@@ -11,14 +11,14 @@ use crate::model::{Entry, Event, EventKind, Ground, Obstacle, ProofStep, Result,
 
 fn condition(statement: String, holds: bool, otherwise: impl FnOnce() -> String) -> ProofStep {
     let step = ProofStep::new(Ground::Condition, &statement, holds);
-    step.saying(if holds { statement } else { otherwise() })
+    step.with_reason(if holds { statement } else { otherwise() })
 }
 
-impl Trial<'_> {
+impl MatchExplainer<'_> {
     /// All that is decided without the event's content.
     pub(super) fn check_listening(&self, event: &Event, findings: &mut Findings) {
-        let Entry { stamp, spec } = self.subscription;
-        if event.kind == EventKind::Match && event.source == stamp.id {
+        let Entry { meta, spec } = self.subscription;
+        if event.kind == EventKind::Match && event.source == meta.id {
             return findings.supports.push("it is a match of the subscription's `pattern`".to_owned());
         }
         for obstacle in obstacles_to(self.subscription, event, event.received) {
@@ -61,10 +61,10 @@ impl Trial<'_> {
             };
             findings.stop(obstacle, reason);
         }
-        if let Some(reason) = self.snapshot().why_barred(&stamp.owner, event).filter(|_| stamp.owner.is_peer()) {
+        if let Some(reason) = self.snapshot().why_barred(&meta.owner, event).filter(|_| meta.owner.is_peer()) {
             findings.stop(Obstacle::Address, reason);
         }
-        if event.readership.is_direct() {
+        if event.audience.is_direct() {
             findings.stop(
                 Obstacle::Address,
                 "the event is announced, or sent to named consumers, and so goes through no subscription",
@@ -77,12 +77,12 @@ impl Trial<'_> {
 
     pub(super) fn check_content(
         &self,
-        routed: &Routed,
+        routed: &RoutedEvent,
         mut prover: Option<&mut Prover<'_>>,
         findings: &mut Findings,
     ) -> Result<()> {
         let snapshot = self.snapshot();
-        let Entry { stamp, spec } = self.subscription;
+        let Entry { meta, spec } = self.subscription;
         let event = &routed.event;
         if event.kind == EventKind::Match {
             return Ok(());
@@ -110,7 +110,7 @@ impl Trial<'_> {
             (Some(_), None) => findings.stop(Obstacle::Vocabulary, opaque("filter or vocabulary")),
             (Some(filter), Some(prover)) => {
                 let situation = snapshot.situation(Some(prover.event).into(), Some(event.received));
-                let class = filter.explain_class(&situation, prover);
+                let class = filter.explain_record_class(&situation, prover);
                 let is_record = class.holds;
                 let class = self.of_vocabulary(class, event);
                 if !is_record || spec.vocabulary.is_some() {
@@ -126,8 +126,8 @@ impl Trial<'_> {
             (None, _) => {}
             (Some(_), None) => findings.stop(Obstacle::Sparql, opaque("query")),
             (Some(query), Some(prover)) => {
-                let step = matching::explain(query, &stamp.owner, prover, &self.limits.for_stored_data())?;
-                if step.holds && !routed.was_found(stamp.key) && findings.obstacles.is_empty() {
+                let step = matching::explain(query, &meta.owner, prover, &self.limits.for_stored_data())?;
+                if step.holds && !routed.was_found(meta.key) && findings.obstacles.is_empty() {
                     let reason = "the WHERE clause has a solution, but grouping, HAVING, LIMIT, OFFSET or the template leave nothing of it";
                     findings.stop(Obstacle::Sparql, reason);
                 }
@@ -137,7 +137,7 @@ impl Trial<'_> {
         if let Some((xpath, text)) = spec.plan.xpath.as_ref().zip(spec.extras().xpath.as_deref()) {
             let xml = snapshot.as_xml(event);
             let text = excerpt(text, 200);
-            let holds = Document::parse(&xml).is_ok_and(|document| xpath.holds(&document));
+            let holds = Document::parse(&xml).is_ok_and(|document| xpath.matches(&document));
             let otherwise =
                 || format!("the XPath `{text}` is false of the event, which as XML is {}", excerpt(&xml, 400));
             findings.add(Obstacle::Xpath, condition(format!("the XPath `{text}` is true"), holds, otherwise));
@@ -158,6 +158,6 @@ impl Trial<'_> {
                 "the event is RDF that states no record, and filters read only records; use `sparql`".to_owned()
             }
         };
-        class.saying(reason)
+        class.with_reason(reason)
     }
 }

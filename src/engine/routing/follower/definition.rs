@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use crate::engine::routing::{Change, Composer, Item, Snapshot, SubscriptionEntry};
-use crate::model::{Entry, Key, Kind, Position, Stamp, Status, Timestamp};
+use crate::engine::routing::{CompiledComposition, EntryContent, RegistryChange, Snapshot, SubscriptionEntry};
+use crate::model::{Entry, EntryMetadata, Key, Kind, Position, Status, Timestamp};
 
 /// One version of a reader's entry.
 #[derive(Clone)]
-pub enum Definition {
-    Composition(Arc<Entry<Composer>>),
+pub enum StreamDefinition {
+    Composition(Arc<Entry<CompiledComposition>>),
     Subscription(Arc<SubscriptionEntry>),
 }
 
@@ -19,7 +19,7 @@ pub enum Definition {
 #[derive(Clone, Copy, PartialEq)]
 pub struct Retirement {
     /// The key of the reader's entry.
-    pub reader: Key,
+    pub processor: Key,
     /// The position of the change.
     pub until: Position,
     pub time: Timestamp,
@@ -34,32 +34,32 @@ pub struct Retirement {
 }
 
 #[derive(Clone)]
-pub struct Retired {
-    pub definition: Definition,
+pub struct RetiredDefinition {
+    pub definition: StreamDefinition,
     pub retirement: Retirement,
 }
 
-impl Definition {
+impl StreamDefinition {
     /// `None` for an entry of another kind.
-    pub fn of(Change { stamp, item, .. }: Change) -> Option<Self> {
+    pub fn of(RegistryChange { meta, content: item, .. }: RegistryChange) -> Option<Self> {
         match item? {
-            Item::Composition(spec) => Some(Self::Composition(Entry { stamp, spec }.into())),
-            Item::Subscription(spec) => Some(Self::Subscription(Entry { stamp, spec }.into())),
+            EntryContent::Composition(spec) => Some(Self::Composition(Entry { meta, spec }.into())),
+            EntryContent::Subscription(spec) => Some(Self::Subscription(Entry { meta, spec }.into())),
             _ => None,
         }
     }
 
-    pub fn stamp(&self) -> &Stamp {
+    pub fn meta(&self) -> &EntryMetadata {
         match self {
-            Self::Composition(entry) => &entry.stamp,
-            Self::Subscription(entry) => &entry.stamp,
+            Self::Composition(entry) => &entry.meta,
+            Self::Subscription(entry) => &entry.meta,
         }
     }
 
     /// Whether the two are sure to make the same state of the same inputs.
     pub(super) fn is_compiled_as(&self, other: &Self) -> bool {
         match (self, other) {
-            _ if self.stamp().position == other.stamp().position => true,
+            _ if self.meta().position == other.meta().position => true,
             (Self::Composition(one), Self::Composition(other)) => Arc::ptr_eq(&one.spec.plan, &other.spec.plan),
             (Self::Subscription(one), Self::Subscription(other)) => Arc::ptr_eq(&one.spec.plan, &other.spec.plan),
             _ => false,
@@ -72,7 +72,7 @@ impl Definition {
             Self::Composition(entry) => {
                 let mut composer = entry.spec.clone();
                 composer.spec.trouble = None;
-                Item::Composition(composer)
+                EntryContent::Composition(composer)
             }
             Self::Subscription(entry) => {
                 let mut subscription = entry.spec.clone();
@@ -80,29 +80,28 @@ impl Definition {
                     extras.is_replaying = false;
                     extras.pattern.iter_mut().for_each(|pattern| pattern.trouble = None);
                 });
-                Item::Subscription(subscription)
+                EntryContent::Subscription(subscription)
             }
         };
-        (item.encode().ok(), &self.stamp().label, &self.stamp().standing)
+        (item.encode().ok(), &self.meta().label, &self.meta().stored_claims)
     }
 }
 
 impl Snapshot {
     /// `None` if the key is no composition's or subscription's.
-    pub fn definition(&self, key: Key) -> Option<Definition> {
-        let composition = self.compositions.shelf.by_key(key).cloned().map(Definition::Composition);
-        composition.or_else(|| self.subscriptions.shelf.by_key(key).cloned().map(Definition::Subscription))
+    pub fn stream_definition(&self, key: Key) -> Option<StreamDefinition> {
+        let composition = self.compositions.table.by_key(key).cloned().map(StreamDefinition::Composition);
+        composition.or_else(|| self.subscriptions.table.by_key(key).cloned().map(StreamDefinition::Subscription))
     }
 
     /// How a change on the way from this snapshot to `after` ends a reader's definition, if it does.
-    pub fn retirement(&self, change: &Change, after: &Self, time: Timestamp) -> Option<Retirement> {
-        let reader =
-            Some(change.stamp.key).filter(|_| matches!(change.kind, Kind::Composition | Kind::Subscription))?;
-        let old = self.definition(reader)?;
-        let new = after.definition(reader);
-        let until = change.stamp.position;
+    pub fn retirement_caused_by(&self, change: &RegistryChange, after: &Self, time: Timestamp) -> Option<Retirement> {
+        let reader = Some(change.meta.key).filter(|_| matches!(change.kind, Kind::Composition | Kind::Subscription))?;
+        let old = self.stream_definition(reader)?;
+        let new = after.stream_definition(reader);
+        let until = change.meta.position;
         let mut retirement = Retirement {
-            reader,
+            processor: reader,
             until,
             time,
             is_replaying: false,
@@ -110,12 +109,12 @@ impl Snapshot {
             keeps_cursor: false,
             abandons_replay: false,
         };
-        if let Definition::Subscription(entry) = &old {
+        if let StreamDefinition::Subscription(entry) = &old {
             let before = entry.spec.extras();
             if before.pattern.is_none() && !before.is_replaying {
                 return None;
             }
-            let next = after.subscriptions.shelf.by_key(reader).map(|entry| &entry.spec.details);
+            let next = after.subscriptions.table.by_key(reader).map(|entry| &entry.spec.details);
             retirement.keeps_cursor = before.is_replaying && next.is_some_and(|it| it.extras().since == before.since);
             // The rest of a replay is given up if it is paused, or if those whom it is for are gone.
             let has_readers = !after.consumers_of(entry).is_empty()
@@ -133,11 +132,15 @@ impl Snapshot {
     }
 
     /// The registry with one version of a subscription in place of today's. A pause only holds a replay up, so it has none.
-    pub fn with_subscription(&self, Entry { stamp, spec }: &SubscriptionEntry) -> Self {
+    pub fn with_subscription_version(&self, Entry { meta, spec }: &SubscriptionEntry) -> Self {
         let mut next = self.clone();
         let mut spec = spec.clone();
         spec.details.paused = false;
-        next.apply(Change { kind: Kind::Subscription, stamp: stamp.clone(), item: Some(Item::Subscription(spec)) });
+        next.apply(RegistryChange {
+            kind: Kind::Subscription,
+            meta: meta.clone(),
+            content: Some(EntryContent::Subscription(spec)),
+        });
         next.position = self.position;
         next
     }

@@ -2,48 +2,73 @@
 
 use std::sync::Arc;
 
-use super::{Grief, Reading, Taken, Yield};
-use crate::engine::patterns::{Fate, Fates, Match, Recogniser, Search};
+use super::{StoredInput, StreamContext, StreamFault, StreamOutput};
+use crate::engine::patterns::{InputState, InputStates, PatternMatch, PatternMatcher, SearchContext};
 use crate::engine::reasoning::Entailed;
-use crate::engine::routing::{Routed, Snapshot, SubscriptionEntry};
-use crate::model::{Content, Event, EventKind, Input, Key, Limits, Readership, Stamp, now};
+use crate::engine::routing::{RoutedEvent, Snapshot, SubscriptionEntry};
+use crate::model::{Audience, Content, EntryMetadata, Event, EventKind, Key, Limits, StreamInput, now};
 
 const OVERRUN: &str =
     "it overran its budget on a record (--subscription-budget), so that partition's partial matches were given up";
 const LATE: &str = "a record came too late to take its place in the order, and was left out";
 
 impl Snapshot {
-    pub(in crate::engine::routing) fn search<'a>(&'a self, limits: &'a Limits, fates: &'a mut Fates) -> Search<'a> {
-        Search { knowledge: &self.knowledge, policy: &self.access.policy, limits, fates, matches: Vec::new() }
+    pub(in crate::engine::routing) fn search<'a>(
+        &'a self,
+        limits: &'a Limits,
+        fates: &'a mut InputStates,
+    ) -> SearchContext<'a> {
+        SearchContext {
+            knowledge: &self.knowledge,
+            policy: &self.access.policy,
+            limits,
+            input_states: fates,
+            matches: Vec::new(),
+        }
     }
 
     /// `None` if its consumer is gone.
-    pub(in crate::engine::routing) fn event_of(&self, found: Match, subscription: &Stamp) -> Option<Event> {
-        let Match { consumer, measures, time, expires, priority, label, lineage, .. } = found;
-        let readership = Readership::Consumers([self.consumers.by_key(consumer)?.stamp.id.clone()].into());
+    pub(in crate::engine::routing) fn event_of(
+        &self,
+        found: PatternMatch,
+        subscription: &EntryMetadata,
+    ) -> Option<Event> {
+        let PatternMatch { consumer, measures, time, expires, priority, label, lineage, .. } = found;
+        let readership = Audience::Consumers([self.consumers.by_key(consumer)?.meta.id.clone()].into());
         let event = Event::new(EventKind::Match, &subscription.id, &subscription.owner, Content::json(&measures));
-        Some(Event { time, expires, priority, label, readership, lineage: Some(self.thinned(lineage).into()), ..event })
+        Some(Event {
+            time,
+            expires,
+            priority,
+            label,
+            audience: readership,
+            lineage: Some(self.thinned(lineage).into()),
+            ..event
+        })
     }
 }
 
-fn overruns(key: Key, recogniser: &mut Recogniser) -> impl Iterator<Item = Grief> {
+fn overruns(key: Key, recogniser: &mut PatternMatcher) -> impl Iterator<Item = StreamFault> {
     let lost = recogniser.overruns.drain(..);
-    lost.map(move |(consumer, label)| Grief { consumer: Some(consumer), ..Grief::new(key, OVERRUN, &label) })
+    lost.map(move |(consumer, label)| StreamFault {
+        consumer: Some(consumer),
+        ..StreamFault::new(key, OVERRUN, &label)
+    })
 }
 
 /// Runs part of a search, and takes in what comes of it.
 pub(super) fn search<T>(
     subscription: &Arc<SubscriptionEntry>,
-    recogniser: &mut Recogniser,
-    Reading { snapshot, limits, .. }: &Reading<'_>,
-    out: &mut Yield,
-    work: impl FnOnce(&mut Recogniser, &mut Search<'_>) -> T,
+    recogniser: &mut PatternMatcher,
+    StreamContext { snapshot, limits, .. }: &StreamContext<'_>,
+    out: &mut StreamOutput,
+    work: impl FnOnce(&mut PatternMatcher, &mut SearchContext<'_>) -> T,
 ) -> T {
     let mut search = snapshot.search(limits, &mut out.fates);
     let outcome = work(recogniser, &mut search);
-    out.griefs.extend(overruns(subscription.stamp.key, recogniser));
-    for event in search.matches.into_iter().filter_map(|found| snapshot.event_of(found, &subscription.stamp)) {
-        let mut routed = Routed::new(event, None);
+    out.faults.extend(overruns(subscription.meta.key, recogniser));
+    for event in search.matches.into_iter().filter_map(|found| snapshot.event_of(found, &subscription.meta)) {
+        let mut routed = RoutedEvent::new(event, None);
         routed.found_by = Some(Arc::clone(subscription));
         out.events.push(routed);
     }
@@ -52,37 +77,37 @@ pub(super) fn search<T>(
 
 /// The input with the labels that its event's terms have now. `None` if those put it beyond the search that it is for.
 fn relabelled(
-    input: &Input,
+    input: &StreamInput,
     event: &Event,
     entailed: &Entailed,
     subscription: &SubscriptionEntry,
     snapshot: &Snapshot,
-) -> Option<Input> {
+) -> Option<StreamInput> {
     let label =
-        snapshot.term_labels.raise(snapshot.join(&input.label, &event.label), entailed, &snapshot.access.policy);
-    let passes = |stamp: &Stamp| snapshot.access.behind(stamp).as_if_active().passes(&label);
+        snapshot.term_labels.raise(snapshot.join_labels(&input.label, &event.label), entailed, &snapshot.access.policy);
+    let passes = |meta: &EntryMetadata| snapshot.access.entry_reader(meta).as_if_active().passes(&label);
     let is_seen = label == input.label
         || (snapshot.is_wanted_at(subscription, &label)
-            && passes(&subscription.stamp)
-            && passes(&snapshot.consumers.by_key(input.consumer)?.stamp));
-    is_seen.then(|| Input { label, ..input.clone() })
+            && passes(&subscription.meta)
+            && passes(&snapshot.consumers.by_key(input.consumer)?.meta));
+    is_seen.then(|| StreamInput { label, ..input.clone() })
 }
 
 pub(super) fn recognise(
     subscription: &Arc<SubscriptionEntry>,
-    recogniser: &mut Recogniser,
-    Taken { position, input, event, fate }: &Taken,
-    reading: &Reading<'_>,
-    out: &mut Yield,
+    recogniser: &mut PatternMatcher,
+    StoredInput { position, input, event, fate }: &StoredInput,
+    reading: &StreamContext<'_>,
+    out: &mut StreamOutput,
 ) {
-    let Reading { snapshot, limits, .. } = *reading;
-    let key = subscription.stamp.key;
-    let understood = snapshot.understand(event, None, limits).inspect_err(|error| {
-        let grief = Grief::new(key, format!("a record was left out: {error}"), &input.label);
-        out.griefs.push(Grief { consumer: Some(input.consumer), ..grief });
+    let StreamContext { snapshot, limits, .. } = *reading;
+    let key = subscription.meta.key;
+    let understood = snapshot.parse_and_reason(event, None, limits).inspect_err(|error| {
+        let grief = StreamFault::new(key, format!("a record was left out: {error}"), &input.label);
+        out.faults.push(StreamFault { consumer: Some(input.consumer), ..grief });
     });
     let row = understood.ok().and_then(|understood| understood.entailed).and_then(|entailed| {
-        recogniser.row(
+        recogniser.read_row(
             *position,
             &relabelled(input, event, &entailed, subscription, snapshot)?,
             event,
@@ -91,20 +116,20 @@ pub(super) fn recognise(
         )
     });
     // At once, as it may be long until the next search.
-    out.griefs.extend(overruns(key, recogniser));
+    out.faults.extend(overruns(key, recogniser));
     match (row, fate) {
-        (None, _) => _ = out.fates.insert(*position, Fate::Dropped),
-        (Some(row), Some(fate)) => recogniser.restore(row, *fate == Fate::Spent, &snapshot.access.policy),
+        (None, _) => _ = out.fates.insert(*position, InputState::Dropped),
+        (Some(row), Some(fate)) => recogniser.restore(row, *fate == InputState::LookbackOnly, &snapshot.access.policy),
         (Some(row), None) => {
             let clock = row.received.min(if input.is_past { row.time } else { now() });
             let label = row.label.clone();
             let is_in_time = search(subscription, recogniser, reading, out, |recogniser, search| {
-                recogniser.pass_time(clock, search);
-                recogniser.take(row, search)
+                recogniser.advance_time(clock, search);
+                recogniser.push(row, search)
             });
             if !is_in_time {
-                out.griefs.push(Grief::new(key, LATE, &label));
-                out.late.push(label);
+                out.faults.push(StreamFault::new(key, LATE, &label));
+                out.late_labels.push(label);
             }
         }
     }

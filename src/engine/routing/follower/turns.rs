@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use crate::engine::routing::{Journal, JournalInput};
-use crate::model::{Position, Rank, Timestamp};
+use crate::model::{OrderValue, Position, Timestamp};
 
 /// A keyed record that is no longer current, and so leaves all windows.
 pub struct EndedRecord {
@@ -13,7 +13,7 @@ pub struct EndedRecord {
 }
 
 /// One step of a reader.
-pub struct Turn {
+pub struct InputStep {
     /// Among the journal's inputs.
     pub index: usize,
     /// The input leaves its window again, as the same commit replaces or removes its keyed record.
@@ -22,7 +22,7 @@ pub struct Turn {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Place<'a> {
-    rank: Option<&'a Rank>,
+    rank: Option<&'a OrderValue>,
     time: Timestamp,
     event: Position,
     step: Step,
@@ -37,17 +37,17 @@ enum Step {
 
 impl Journal {
     /// By what ORDER BY gives or else by time, and then by arrival. A record leaves just before its successor enters.
-    pub fn turns(&self) -> impl Iterator<Item = Turn> {
-        let ends: HashMap<_, _> = self.ended.iter().map(|ended| (ended.event, ended.at)).collect();
+    pub fn input_steps(&self) -> impl Iterator<Item = InputStep> {
+        let ends: HashMap<_, _> = self.ended_records.iter().map(|ended| (ended.event, ended.at)).collect();
         let mut turns = Vec::with_capacity(self.inputs.len());
         for (index, &JournalInput { time, event, ref input }) in self.inputs.iter().enumerate() {
             let place = Place { rank: input.rank.as_ref(), time, event, step: Step::Enters };
-            turns.push((place, Turn { index, is_retraction: false }));
+            turns.push((place, InputStep { index, is_retraction: false }));
             if let Some(&(end, last)) = ends.get(&event).filter(|_| input.is_for_a_window()) {
                 let step = if last > event { Step::PredecessorLeaves } else { Step::Leaves };
                 turns.push((
                     Place { rank: None, time: end.max(time), event: last, step },
-                    Turn { index, is_retraction: true },
+                    InputStep { index, is_retraction: true },
                 ));
             }
         }

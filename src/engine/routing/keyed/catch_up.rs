@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::{HashMap, HashSet};
 
-use super::Holding;
+use super::SentRecord;
 use super::teller::{Teller, route_of};
 use crate::engine::routing::dispatch::Reach;
 use crate::engine::routing::subscriptions::Subscriptions;
 use crate::engine::routing::way::ConsumerEntry;
-use crate::engine::routing::{Journal, RouteKey, Routed, Snapshot, SubscriptionEntry};
+use crate::engine::routing::{Journal, RouteKey, RoutedEvent, Snapshot, SubscriptionEntry};
 use crate::model::{Event, Key, Label, Limits, Position, RecordChange, now};
 
 /// The routes of keyed sources that must be brought up to date.
@@ -20,15 +20,15 @@ pub struct CatchUp {
     /// The subscriptions that are resumed or renewed. Their routes are sent every match, and not only the difference.
     pub resumed: BTreeSet<Key>,
     /// All the others too, as the knowledge has changed.
-    pub is_for_all: bool,
+    pub includes_all_routes: bool,
 }
 
 impl CatchUp {
     /// The sources whose records are to be gone through.
     pub fn sources(&self, snapshot: &Snapshot) -> BTreeSet<Key> {
-        let keyed = snapshot.sources.after(None).filter(|entry| entry.spec.key.is_some());
-        match self.is_for_all {
-            true => keyed.map(|entry| entry.stamp.key).collect(),
+        let keyed = snapshot.sources.iter_after(None).filter(|entry| entry.spec.key.is_some());
+        match self.includes_all_routes {
+            true => keyed.map(|entry| entry.meta.key).collect(),
             false => self.routes.keys().map(|route| route.source).collect(),
         }
     }
@@ -39,7 +39,7 @@ impl CatchUp {
     }
 
     pub fn includes(&self, route: &RouteKey) -> bool {
-        self.is_for_all || self.routes.contains_key(route)
+        self.includes_all_routes || self.routes.contains_key(route)
     }
 
     /// Those of a subscription's consumers whose routes from a source are among them.
@@ -49,10 +49,10 @@ impl CatchUp {
         subscription: &SubscriptionEntry,
         snapshot: &'a Snapshot,
     ) -> Vec<&'a ConsumerEntry> {
-        if self.is_for_all {
+        if self.includes_all_routes {
             return snapshot.consumers_of(subscription);
         }
-        let route = |consumer| RouteKey { source, subscription: subscription.stamp.key, consumer: Key(consumer) };
+        let route = |consumer| RouteKey { source, subscription: subscription.meta.key, consumer: Key(consumer) };
         let routes = self.routes.range(route(i64::MIN)..=route(i64::MAX));
         routes.filter_map(|(route, _)| snapshot.consumers.by_key(route.consumer)).map(|entry| &**entry).collect()
     }
@@ -65,12 +65,12 @@ pub struct KeySummary {
     /// That of its current record.
     pub event: Option<Position>,
     pub event_bytes: usize,
-    pub holding_bytes: usize,
+    pub sent_record_bytes: usize,
 }
 
 /// A holding whose route is no longer to have the record.
-pub struct Unwanted {
-    pub holding: Holding,
+pub struct Withdrawal {
+    pub sent: SentRecord,
     /// That of the key's current record, if there is one.
     pub label: Option<Label>,
 }
@@ -87,8 +87,11 @@ pub struct Reconciler<'a> {
 impl<'a> Reconciler<'a> {
     pub fn new(snapshot: &'a Snapshot, catch_up: &'a CatchUp, limits: &'a Limits) -> Self {
         let keys: HashSet<_> = catch_up.routes.keys().map(|route| route.subscription).collect();
-        let subscriptions =
-            if catch_up.is_for_all { snapshot.subscriptions.clone() } else { snapshot.subscriptions.only(keys) };
+        let subscriptions = if catch_up.includes_all_routes {
+            snapshot.subscriptions.clone()
+        } else {
+            snapshot.subscriptions.only(keys)
+        };
         Self { snapshot, catch_up, subscriptions, limits }
     }
 
@@ -97,16 +100,16 @@ impl<'a> Reconciler<'a> {
         &self,
         position: Position,
         event: Event,
-        holdings: Vec<Holding>,
+        holdings: Vec<SentRecord>,
         journal: &mut Journal,
-    ) -> Vec<Unwanted> {
+    ) -> Vec<Withdrawal> {
         let Self { snapshot, catch_up, limits, .. } = *self;
-        let Some(source) = snapshot.sources.get(&event.source).map(|entry| entry.stamp.key) else { return Vec::new() };
+        let Some(source) = snapshot.sources.get(&event.source).map(|entry| entry.meta.key) else { return Vec::new() };
         let consumers = |entry: &SubscriptionEntry| catch_up.consumers(source, entry, snapshot);
         let key = event.subject.clone().unwrap_or_default();
         let size = event.size();
         journal.recall(position, &event);
-        let mut routed = Routed::new(event, None);
+        let mut routed = RoutedEvent::new(event, None);
         let reach = Reach {
             subscriptions: &self.subscriptions,
             owner: None,
@@ -115,7 +118,7 @@ impl<'a> Reconciler<'a> {
             is_past: false,
         };
         snapshot.dispatch_stored(&mut routed, &reach, limits);
-        let Routed { event, notifications, .. } = routed;
+        let RoutedEvent { event, notifications, .. } = routed;
 
         let mut teller = Teller::new(snapshot, journal, limits);
         let mut holdings: HashMap<_, _> = holdings.into_iter().map(|holding| (holding.route, holding)).collect();
@@ -130,7 +133,7 @@ impl<'a> Reconciler<'a> {
             let route = route_of(source, &notification);
             let held = holdings.remove(&route);
             let is_new = catch_up.routes.get(&route) == Some(&true);
-            let is_the_same = |held: &Holding| {
+            let is_the_same = |held: &SentRecord| {
                 // What was queued under a higher label may be held back from a route that opens under a lower one.
                 let can_be_read = !is_new || snapshot.access.policy.covers(&notification.label, &held.label);
                 can_be_read
@@ -147,16 +150,17 @@ impl<'a> Reconciler<'a> {
                 teller.send(notification, held, change, (route, &key), (position, size));
             }
         }
-        holdings.into_values().map(|holding| Unwanted { holding, label: Some(event.label.clone()) }).collect()
+        holdings.into_values().map(|holding| Withdrawal { sent: holding, label: Some(event.label.clone()) }).collect()
     }
 
-    pub fn withdraw(&self, Unwanted { holding, label }: Unwanted, journal: &mut Journal) {
+    pub fn withdraw(&self, Withdrawal { sent: holding, label }: Withdrawal, journal: &mut Journal) {
         // A peer keeps its copy of a record that it no longer asks for, and is told of the next change.
         if holding.route.is_of_link() {
             return;
         }
         let snapshot = self.snapshot;
-        let of_source = || snapshot.sources.by_key(holding.route.source).map(|source| snapshot.flow_label(source));
+        let of_source =
+            || snapshot.sources.by_key(holding.route.source).map(|source| snapshot.source_event_label(source));
         let label = label.or_else(of_source).unwrap_or_default();
         Teller::new(snapshot, journal, self.limits).withdraw(&holding, holding.event, &label);
     }

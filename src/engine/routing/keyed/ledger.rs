@@ -7,15 +7,15 @@ use hashbrown::HashSet;
 
 use super::order::{SnapshotAge, latest};
 use super::repeats::Repeat;
-use super::state::{Current, Former, Holding, Sighting, State};
+use super::state::{CurrentRecord, IncomingRecord, SentRecord, State, Tombstone};
 use super::teller::{Teller, route_of};
 use crate::engine::routing::way::SourceEntry;
-use crate::engine::routing::{Journal, Routed, Snapshot};
+use crate::engine::routing::{Journal, RoutedEvent, Snapshot};
 use crate::model::{Content, Event, EventKind, Id, Key, Limits, Owner, RecordChange, Timestamp, now};
 
 /// The state of some keys, as it is read under the log's lock.
 #[derive(Default)]
-pub struct Ledger {
+pub struct KeyLedger {
     states: BTreeMap<(Key, String), State>,
     /// The keys whose holdings are in their states. Only those may be published or removed.
     with_holdings: HashSet<(Key, String)>,
@@ -27,47 +27,47 @@ pub struct Ledger {
 #[derive(Default)]
 pub struct Omitted {
     /// The keys of those that it removes.
-    pub gone: Vec<String>,
+    pub removed_keys: Vec<String>,
     /// How many are newer than it.
-    pub newer: usize,
+    pub newer_count: usize,
 }
 
 /// The keys of one source whose state a commit needs.
 #[derive(Default)]
-pub struct Keys {
+pub struct KeysToLoad {
     pub changing: BTreeSet<String>,
     /// It takes no holdings to see that these are no news.
     pub repeated: BTreeSet<String>,
     /// Any that is current may be removed.
-    pub wants_all: bool,
+    pub load_all: bool,
 }
 
-impl Routed {
+impl RoutedEvent {
     /// Those of the records that it bears on: its own, and those that it replaces.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.event.subject.iter().chain(&self.event.replaces).map(String::as_str)
     }
 }
 
-impl Keys {
-    pub fn add(&mut self, events: &[Routed], repeats: &[Sighting]) {
-        self.changing.extend(events.iter().flat_map(Routed::keys).map(str::to_owned));
+impl KeysToLoad {
+    pub fn add_batch(&mut self, events: &[RoutedEvent], repeats: &[IncomingRecord]) {
+        self.changing.extend(events.iter().flat_map(RoutedEvent::keys).map(str::to_owned));
         self.repeated.extend(repeats.iter().map(|it| it.key.clone()));
     }
 }
 
 /// A record's key and, if it comes from a peer, its version.
 fn identity(event: &Event) -> (String, Option<i64>) {
-    (event.subject.clone().unwrap_or_default(), event.passage.as_ref().and_then(|it| it.version))
+    (event.subject.clone().unwrap_or_default(), event.provenance.as_ref().and_then(|it| it.version))
 }
 
-fn removal_of(record: &Current, source: &Id, owner: &Owner) -> Event {
+fn removal_of(record: &CurrentRecord, source: &Id, owner: &Owner) -> Event {
     let event = Event::new(EventKind::Published, source, owner, Content::default());
     Event { subject: Some(record.key.clone()), priority: record.priority, ..event }
 }
 
-impl Ledger {
-    pub fn add(&mut self, records: Vec<Current>) {
+impl KeyLedger {
+    pub fn add_current_records(&mut self, records: Vec<CurrentRecord>) {
         for current in records {
             let state = self.states.entry((current.source, current.key.clone())).or_default();
             state.current = Some(current);
@@ -75,7 +75,7 @@ impl Ledger {
     }
 
     /// `holdings` are all that there are of these keys.
-    pub fn add_holdings(&mut self, source: Key, keys: &[&str], holdings: Vec<Holding>) {
+    pub fn add_sent_records(&mut self, source: Key, keys: &[&str], holdings: Vec<SentRecord>) {
         self.with_holdings.extend(keys.iter().map(|key| (source, (*key).to_owned())));
         for holding in holdings {
             let state = self.states.entry((holding.route.source, holding.key.clone())).or_default();
@@ -83,12 +83,12 @@ impl Ledger {
         }
     }
 
-    pub fn has_holdings(&self, source: Key, key: &str) -> bool {
+    pub fn has_sent_records(&self, source: Key, key: &str) -> bool {
         self.with_holdings.contains(&(source, key.to_owned()))
     }
 
     /// Frees them, once their changes are written.
-    pub fn forget_holdings(&mut self) {
+    pub fn forget_sent_records(&mut self) {
         for key in std::mem::take(&mut self.with_holdings) {
             self.states.entry(key).and_modify(|state| state.holdings.clear());
         }
@@ -99,12 +99,12 @@ impl Ledger {
     }
 
     /// That of a snapshot with these records, whose request has the time `stated`.
-    pub fn age_of(
+    pub fn snapshot_age(
         &self,
         source: Key,
         stated: Option<Timestamp>,
-        events: &[Routed],
-        repeats: &[Sighting],
+        events: &[RoutedEvent],
+        repeats: &[IncomingRecord],
     ) -> SnapshotAge {
         let of_events = events.iter().filter(|it| it.is_time_stated).map(|it| it.event.time);
         let of_repeats = repeats.iter().filter(|it| it.is_time_stated).map(|it| it.time);
@@ -112,7 +112,7 @@ impl Ledger {
     }
 
     /// Notes a snapshot that has the keys `listed`, and says what it leaves out.
-    pub fn take_snapshot(
+    pub fn apply_snapshot(
         &mut self,
         source: Key,
         age: &SnapshotAge,
@@ -127,14 +127,14 @@ impl Ledger {
         let mut omitted = Omitted::default();
         for current in self.current_records(source).filter(|current| !listed.contains(&current.key)) {
             match age.predates(current.time, current.is_time_stated) {
-                true => omitted.newer += 1,
-                false => omitted.gone.push(current.key.clone()),
+                true => omitted.newer_count += 1,
+                false => omitted.removed_keys.push(current.key.clone()),
             }
         }
         omitted
     }
 
-    pub fn add_former(&mut self, records: Vec<Former>) {
+    pub fn add_tombstones(&mut self, records: Vec<Tombstone>) {
         for former in records {
             let state = self.states.entry((former.source, former.key.clone())).or_default();
             state.former = Some(former);
@@ -142,24 +142,25 @@ impl Ledger {
     }
 
     /// Those of some keys that it has no current record of.
-    pub fn lacking<'k>(&self, source: Key, keys: impl Iterator<Item = &'k String>) -> Vec<&'k str> {
+    pub fn keys_without_current_record<'k>(&self, source: Key, keys: impl Iterator<Item = &'k String>) -> Vec<&'k str> {
         let is_current =
             |key: &String| self.states.get(&(source, key.clone())).is_some_and(|state| state.current.is_some());
         keys.filter(|key| !is_current(key)).map(String::as_str).collect()
     }
 
     /// Notes records that are taken to be no news. If one is, or one of its batch's `others` has its key, it notes none and says so.
-    pub fn repeat(
+    pub fn apply_repeats(
         &mut self,
         source: Key,
-        repeats: &[Sighting],
-        others: &[Routed],
+        repeats: &[IncomingRecord],
+        others: &[RoutedEvent],
         batch: Option<&SnapshotAge>,
         journal: &mut Journal,
     ) -> bool {
         let others = LazyCell::new(|| others.iter().filter_map(|it| it.event.subject.as_ref()).collect::<HashSet<_>>());
-        let is_known =
-            |it: &Sighting| self.states.get(&(source, it.key.clone())).is_some_and(|state| state.knows(it, batch));
+        let is_known = |it: &IncomingRecord| {
+            self.states.get(&(source, it.key.clone())).is_some_and(|state| state.knows(it, batch))
+        };
         let are_known = repeats.iter().all(|it| is_known(it) && !others.contains(&it.key));
         for sighting in repeats.iter().filter(|_| are_known) {
             self.states.entry((source, sighting.key.clone())).or_default().renew(sighting, journal);
@@ -170,20 +171,20 @@ impl Ledger {
     /// Says whether the record is news, and so an event. `batch` is the snapshot that has it, if one does.
     pub fn publish(
         &mut self,
-        routed: Routed,
+        routed: RoutedEvent,
         source: Key,
         batch: Option<&SnapshotAge>,
         snapshot: &Snapshot,
         journal: &mut Journal,
         limits: &Limits,
     ) -> bool {
-        let Routed { event, mut notifications, sequel, is_time_stated, digest, .. } = routed;
+        let RoutedEvent { event, mut notifications, follow_ups: sequel, is_time_stated, digest, .. } = routed;
         let Event { time, received, expires, priority, .. } = event;
         let (key, version) = identity(&event);
         let digest = version.map_or(digest, |version| version.to_string());
-        let is_repeat = event.passage.as_ref().is_some_and(|it| it.is_repeat);
+        let is_repeat = event.provenance.as_ref().is_some_and(|it| it.is_repeat);
         let sighting =
-            Sighting { key: key.clone(), digest, version, is_repeat, time, is_time_stated, received, expires };
+            IncomingRecord { key: key.clone(), digest, version, is_repeat, time, is_time_stated, received, expires };
         let state = self.states.entry((source, key.clone())).or_default();
         if state.knows(&sighting, batch) {
             let was_awaited = state.is_awaited();
@@ -199,7 +200,7 @@ impl Ledger {
             event.replaces.iter().filter(|other| **other != key).map(|other| (source, other.clone())).collect();
         if !replaced.is_empty() || state.current.as_ref().is_none_or(|current| current.priority < priority) {
             let keys = replaced.iter().map(|(_, other)| other).chain([&key]).cloned();
-            journal.raised.entry((event.source.clone(), priority)).or_default().extend(keys);
+            journal.priority_raises.entry((event.source.clone(), priority)).or_default().extend(keys);
         }
         let mut held_before = std::mem::take(&mut state.holdings);
 
@@ -223,7 +224,7 @@ impl Ledger {
         // `told` has the heirs that are sent it, each with the label.
         let mut told = BTreeMap::new();
         let mut holdings = BTreeMap::new();
-        if !sighting.is_stale() {
+        if !sighting.is_expired() {
             for notification in notifications {
                 let route = route_of(source, &notification);
                 let held = held_before.remove(&route);
@@ -243,7 +244,7 @@ impl Ledger {
         }
 
         // All else that is held of this key, or of those that it replaces, ends if its route can be told.
-        let end = |teller: &mut Teller<'_>, holding: &Holding| match told.get(&holding.route) {
+        let end = |teller: &mut Teller<'_>, holding: &SentRecord| match told.get(&holding.route) {
             Some(word) => {
                 teller.replace(holding, word);
                 true
@@ -265,7 +266,7 @@ impl Ledger {
     }
 
     /// For a record that comes after its successor. It goes to nobody, and what it replaces is gone all the same.
-    fn take_out_replaced(&mut self, source: Key, record: &Event, sighting: &Sighting, teller: &mut Teller<'_>) {
+    fn take_out_replaced(&mut self, source: Key, record: &Event, sighting: &IncomingRecord, teller: &mut Teller<'_>) {
         for key in &record.replaces {
             let state = self.states.entry((source, key.clone())).or_default();
             if state.is_superseded() {
@@ -282,7 +283,7 @@ impl Ledger {
     }
 
     /// Takes a peer's word that the versions of a record before one are gone.
-    pub fn remove_before(
+    pub fn remove_versions_before(
         &mut self,
         source: Key,
         removal: Event,
@@ -324,28 +325,28 @@ impl Ledger {
         snapshot: &Snapshot,
         journal: &mut Journal,
         limits: &Limits,
-    ) -> Option<Current> {
-        let state = self.states.get_mut(&(source.stamp.key, key.to_owned()))?;
+    ) -> Option<CurrentRecord> {
+        let state = self.states.get_mut(&(source.meta.key, key.to_owned()))?;
         let current = state.give_up(journal)?;
-        let removal = removal_of(&current, &source.stamp.id, &source.stamp.owner);
-        let label = snapshot.flow_label(source);
+        let removal = removal_of(&current, &source.meta.id, &source.meta.owner);
+        let label = snapshot.source_event_label(source);
         let vocabulary = source.spec.vocabulary.clone();
         state.tell_of(Event { label, vocabulary, ..removal }, &mut Teller::new(snapshot, journal, limits));
         Some(current)
     }
 
     /// Forgets the records that none of some consumers holds.
-    pub fn keep_held_by(&mut self, is_one: impl Fn(Key) -> bool) {
+    pub fn retain_sent_to(&mut self, is_one: impl Fn(Key) -> bool) {
         self.states.retain(|_, state| state.holdings.keys().any(|route| is_one(route.consumer)));
     }
 
-    fn current_records(&self, source: Key) -> impl Iterator<Item = &Current> {
+    fn current_records(&self, source: Key) -> impl Iterator<Item = &CurrentRecord> {
         let states = self.states.range((source, String::new())..).take_while(move |((other, _), _)| *other == source);
         states.filter_map(|(_, state)| state.current.as_ref())
     }
 
     /// Those of a source's current records that it has read.
-    pub fn keys(&self, source: Key) -> Vec<String> {
+    pub fn current_keys(&self, source: Key) -> Vec<String> {
         self.current_records(source).map(|current| current.key.clone()).collect()
     }
 }

@@ -15,17 +15,17 @@ mod repeats;
 mod state;
 mod teller;
 
-pub use catch_up::{CatchUp, KeySummary, Reconciler, Unwanted};
-pub use ledger::{Keys, Ledger};
-pub use order::{SnapshotAge, is_ahead};
-pub use state::{Current, Ending, Former, Holding, Sighting, Succession};
+pub use catch_up::{CatchUp, KeySummary, Reconciler, Withdrawal};
+pub use ledger::{KeyLedger, KeysToLoad};
+pub use order::{SnapshotAge, is_in_future};
+pub use state::{CurrentRecord, IncomingRecord, SentRecord, Supersession, Tombstone, TombstoneCause};
 
 use super::Member;
 use crate::model::Source;
 
 impl Member<Source> {
     /// Whether the records of the one are records of the other, under the same keys.
-    pub fn reads_records_like(&self, other: &Self) -> bool {
+    pub fn has_same_record_keys(&self, other: &Self) -> bool {
         (&self.plan.key, &self.vocabulary) == (&other.plan.key, &other.vocabulary)
     }
 }

@@ -8,7 +8,7 @@ use crate::model::Timestamp;
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
 /// Whether what arrived at `received` is dated in the future.
-pub fn is_ahead(time: Timestamp, received: Timestamp) -> bool {
+pub fn is_in_future(time: Timestamp, received: Timestamp) -> bool {
     time.duration_since(received) > MAX_CLOCK_SKEW
 }
 
@@ -17,7 +17,7 @@ pub fn is_ahead(time: Timestamp, received: Timestamp) -> bool {
 /// One in the future counts only against a time that lies nearer to it than to the present. So a feed that is all dated
 /// ahead, as a forecast is, keeps its order, while one wrong date holds up nothing.
 pub(super) fn counts_against(known: Timestamp, time: Timestamp, received: Timestamp) -> bool {
-    !is_ahead(known, received) || known.duration_since(time) < time.duration_since(received)
+    !is_in_future(known, received) || known.duration_since(time) < time.duration_since(received)
 }
 
 pub(super) fn is_before(time: Timestamp, known: Timestamp, received: Timestamp) -> bool {
@@ -26,7 +26,7 @@ pub(super) fn is_before(time: Timestamp, known: Timestamp, received: Timestamp) 
 
 /// A time in the future is passed over, unless all are.
 pub(super) fn latest(times: impl Iterator<Item = Timestamp>, received: Timestamp) -> Option<Timestamp> {
-    times.max_by_key(|time| (!is_ahead(*time, received), *time))
+    times.max_by_key(|time| (!is_in_future(*time, received), *time))
 }
 
 /// When a batch that is published with `snapshot=true` was true.

@@ -7,7 +7,7 @@ use crate::engine::access::{Cleared, clear_route};
 use crate::engine::routing::routed::Sequel;
 use crate::engine::routing::way::SourceEntry;
 use crate::engine::routing::{Journal, Snapshot, SubscriptionEntry};
-use crate::model::{Data, Event, EventKind, Id, Notification, Owner, Status, now};
+use crate::model::{Event, EventKind, Id, Notification, NotificationData, Owner, Status, now};
 
 /// A record that equals the current one, as it was routed.
 pub(super) struct Repeat {
@@ -26,19 +26,19 @@ impl Snapshot {
     /// If not, a record that is known to be a repeat need not be routed for any pattern.
     pub fn has_pattern_on(&self, source: &SourceEntry) -> bool {
         let fits = |wanted| self.knowledge.may_bridge(source.spec.vocabulary.as_ref(), wanted);
-        self.wanting_repeats_of(&source.stamp.id).any(|entry| entry.spec.vocabulary.as_ref().is_none_or(fits))
+        self.wanting_repeats_of(&source.meta.id).any(|entry| entry.spec.vocabulary.as_ref().is_none_or(fits))
     }
 
     /// Logs a repeat if anyone needs it. `state` is that of its key.
     pub(super) fn append_repeat(&self, repeat: Repeat, state: &State, journal: &mut Journal) {
         let Repeat { event, notifications, sequel, renewal: Renewal { is_row, renews_lifetime } } = repeat;
         let Some(current) = state.current.as_ref().filter(|_| is_row || renews_lifetime) else { return };
-        let wants_rows = |peer: &Owner| self.wanting_repeats_of(&event.source).any(|it| it.stamp.owner == *peer);
+        let wants_rows = |peer: &Owner| self.wanting_repeats_of(&event.source).any(|it| it.meta.owner == *peer);
         // A link is sent the current record again, which its peer takes as news only if it has lost that. A payload would not go along.
         let over_link = |notification: &Notification| {
             let route = route_of(current.source, notification);
             let held = state.holdings.get(&route).filter(|held| route.is_of_link() && held.event == current.event)?;
-            let link = &self.consumers.by_key(route.consumer)?.stamp;
+            let link = &self.consumers.by_key(route.consumer)?.meta;
             (event.attachment.is_none() && (renews_lifetime || wants_rows(&link.owner)))
                 .then(|| (link, Notification { priority: held.priority, ..notification.clone() }))
         };
@@ -56,7 +56,7 @@ impl Snapshot {
             journal.append(Event { id: Id::generate(), kind: EventKind::Repeat, attachment: None, ..event }, []);
         journal.append_sequel(position, time, Sequel { for_patterns, ..Sequel::default() });
         for (link, notification) in links {
-            let again = Notification { data: Data::Earlier(position, size), ..notification };
+            let again = Notification { data: NotificationData::Earlier(position, size), ..notification };
             if let Some(cleared) = clear_route(again, None, link, &self.access) {
                 journal.notify(current.event, cleared);
             }

@@ -14,7 +14,7 @@ use crate::model::{Content, Event, Key, Label, Position, Priority, Timestamp, no
 const NOTING: SignedDuration = SignedDuration::from_mins(10);
 
 /// A record, as far as it takes to tell whether it is news.
-pub struct Sighting {
+pub struct IncomingRecord {
     pub key: String,
     pub digest: String,
     /// If it comes from a peer. Versions alone then say what is news, and stand in place of digests.
@@ -29,7 +29,7 @@ pub struct Sighting {
 
 /// The record that a keyed source holds for one key.
 #[derive(Debug, Clone)]
-pub struct Current {
+pub struct CurrentRecord {
     /// That of the event which brought it.
     pub event: Position,
     pub source: Key,
@@ -43,7 +43,7 @@ pub struct Current {
 
 /// What one consumer of one subscription was last sent of a keyed record.
 #[derive(Debug, Clone)]
-pub struct Holding {
+pub struct SentRecord {
     /// That of the notification.
     pub position: Position,
     pub route: RouteKey,
@@ -60,31 +60,31 @@ pub struct Holding {
 
 /// A record that the source no longer holds, and that a polled feed may still have.
 #[derive(Clone)]
-pub struct Former {
+pub struct Tombstone {
     pub source: Key,
     pub key: String,
     /// `None` until it has come, if its successor came first.
     pub digest: Option<String>,
-    pub ending: Ending,
-    pub seen: Timestamp,
+    pub cause: TombstoneCause,
+    pub last_seen: Timestamp,
 }
 
 /// Why a record is no longer held.
 #[derive(Clone)]
-pub enum Ending {
+pub enum TombstoneCause {
     /// It has passed its lifetime, or the peer that it came from has taken it back.
     Expired,
     /// By a request or by a snapshot. Only word from after this time brings it back.
     Removed(Timestamp),
-    Superseded(Succession),
+    Superseded(Supersession),
 }
 
 #[derive(Clone)]
-pub struct Succession {
+pub struct Supersession {
     /// That of the successor, if it is stated.
     pub time: Option<Timestamp>,
     /// The routes that got the record and then the successor. They also get any other that names the record.
-    pub told: BTreeSet<RouteKey>,
+    pub notified_routes: BTreeSet<RouteKey>,
 }
 
 /// What a record that is no news does to the current one.
@@ -97,12 +97,12 @@ pub(super) struct Renewal {
 
 #[derive(Default)]
 pub(super) struct State {
-    pub current: Option<Current>,
-    pub former: Option<Former>,
-    pub holdings: BTreeMap<RouteKey, Holding>,
+    pub current: Option<CurrentRecord>,
+    pub former: Option<Tombstone>,
+    pub holdings: BTreeMap<RouteKey, SentRecord>,
 }
 
-impl Holding {
+impl SentRecord {
     /// Roughly what one takes in memory, beside its key and what was made.
     pub const BYTES: usize = 256;
 
@@ -111,13 +111,13 @@ impl Holding {
     }
 }
 
-impl Sighting {
-    pub fn is_stale(&self) -> bool {
+impl IncomingRecord {
+    pub fn is_expired(&self) -> bool {
         self.expires.is_some_and(|end| end <= self.received)
     }
 
     /// Of two times of arrival, the order of the commits decides: gateways' clocks differ.
-    fn is_older_than(&self, current: &Current) -> bool {
+    fn is_older_than(&self, current: &CurrentRecord) -> bool {
         is_before(self.time, current.time, self.received) && (self.is_time_stated || current.is_time_stated)
     }
 }
@@ -128,9 +128,9 @@ impl State {
         self.current.as_ref().map(|it| &it.digest).or_else(|| self.former.as_ref()?.digest.as_ref())?.parse().ok()
     }
 
-    fn succession(&self) -> Option<&Succession> {
+    fn succession(&self) -> Option<&Supersession> {
         match (&self.current, &self.former) {
-            (None, Some(Former { ending: Ending::Superseded(succession), .. })) => Some(succession),
+            (None, Some(Tombstone { cause: TombstoneCause::Superseded(succession), .. })) => Some(succession),
             _ => None,
         }
     }
@@ -145,36 +145,40 @@ impl State {
     }
 
     /// Whether a record is no news. `batch` is the snapshot that has it, if one does.
-    pub fn knows(&self, record: &Sighting, batch: Option<&SnapshotAge>) -> bool {
+    pub fn knows(&self, record: &IncomingRecord, batch: Option<&SnapshotAge>) -> bool {
         let stated = record.is_time_stated.then_some(record.time);
         match (&self.current, &self.former) {
             // The copy has passed its lifetime here, and word of its new one comes late.
-            (None, Some(Former { ending: Ending::Expired, .. })) if record.is_repeat && !record.is_stale() => {
+            (None, Some(Tombstone { cause: TombstoneCause::Expired, .. }))
+                if record.is_repeat && !record.is_expired() =>
+            {
                 record.version < self.version()
             }
             _ if record.version.is_some() => record.version <= self.version(),
             (Some(current), _) => {
-                let revives = current.expires.is_some_and(|end| end <= record.received) && !record.is_stale();
+                let revives = current.expires.is_some_and(|end| end <= record.received) && !record.is_expired();
                 record.is_older_than(current) || (record.digest == current.digest && !revives)
             }
             // A later snapshot has said that there is no such record. One whose time is only that of its latest record may
             // just have lost a newer record, so what it brings counts.
             (None, _) if batch.is_some_and(|it| it.is_outdated && !it.is_derived) => true,
-            (None, Some(Former { digest, ending, .. })) => {
+            (None, Some(Tombstone { digest, cause: ending, .. })) => {
                 let is_same = digest.as_ref() == Some(&record.digest);
                 let compare = |time: Option<Timestamp>, end: Timestamp| {
                     time.filter(|time| counts_against(end, *time, record.received)).map(|time| time.cmp(&end))
                 };
                 match ending {
-                    Ending::Expired => is_same && record.is_stale(),
+                    TombstoneCause::Expired => is_same && record.is_expired(),
                     // A snapshot says that its records hold at its own time, however old they are.
-                    Ending::Removed(end) => compare(batch.map_or(stated, |it| it.time), *end)
+                    TombstoneCause::Removed(end) => compare(batch.map_or(stated, |it| it.time), *end)
                         .is_some_and(|order| order.is_lt() || (order.is_eq() && is_same)),
-                    Ending::Superseded(Succession { time, .. }) => match time.and_then(|end| compare(stated, end)) {
-                        Some(order) => is_same || order.is_le(),
-                        // With no times to go by, the first to come is the one that was superseded.
-                        None => is_same || digest.is_none(),
-                    },
+                    TombstoneCause::Superseded(Supersession { time, .. }) => {
+                        match time.and_then(|end| compare(stated, end)) {
+                            Some(order) => is_same || order.is_le(),
+                            // With no times to go by, the first to come is the one that was superseded.
+                            None => is_same || digest.is_none(),
+                        }
+                    }
                 }
             }
             (None, None) => false,
@@ -182,8 +186,8 @@ impl State {
     }
 
     /// Notes a record that it [knows](Self::knows). An equal one sets the lifetime anew.
-    pub fn renew(&mut self, record: &Sighting, journal: &mut Journal) -> Renewal {
-        let Sighting { time, is_time_stated, expires, received, .. } = *record;
+    pub fn renew(&mut self, record: &IncomingRecord, journal: &mut Journal) -> Renewal {
+        let IncomingRecord { time, is_time_stated, expires, received, .. } = *record;
         let is_of_this_version = record.version.is_none() || (record.is_repeat && record.version == self.version());
         match (&mut self.current, &self.former) {
             (Some(current), _) if is_of_this_version && !record.is_older_than(current) => {
@@ -191,24 +195,24 @@ impl State {
                 let renewal =
                     Renewal { is_row: has_moved || !is_time_stated, renews_lifetime: expires != current.expires };
                 if has_moved || renewal.renews_lifetime {
-                    *current = Current { time, is_time_stated, expires, ..current.clone() };
+                    *current = CurrentRecord { time, is_time_stated, expires, ..current.clone() };
                     journal.records.delete(current.event);
                     journal.records.inserted.insert(current.event, current.clone());
                 }
                 return renewal;
             }
             _ if record.version.is_some() => {}
-            (None, Some(former)) if former.digest.is_none() || received.duration_since(former.seen) > NOTING => {
+            (None, Some(former)) if former.digest.is_none() || received.duration_since(former.last_seen) > NOTING => {
                 let digest = former.digest.clone().or_else(|| Some(record.digest.clone()));
-                self.remember(Former { digest, seen: received, ..former.clone() }, journal);
+                self.remember(Tombstone { digest, last_seen: received, ..former.clone() }, journal);
             }
             _ => {}
         }
         Renewal::default()
     }
 
-    fn remember(&mut self, former: Former, journal: &mut Journal) {
-        journal.former.insert((former.source, former.key.clone()), former.clone());
+    fn remember(&mut self, former: Tombstone, journal: &mut Journal) {
+        journal.tombstones.insert((former.source, former.key.clone()), former.clone());
         self.former = Some(former);
     }
 
@@ -216,35 +220,38 @@ impl State {
     pub fn take_in(
         &mut self,
         source: Key,
-        record: &Sighting,
+        record: &IncomingRecord,
         (event, priority): (Position, Priority),
         journal: &mut Journal,
     ) {
-        let Sighting { time, is_time_stated, expires, received, .. } = *record;
+        let IncomingRecord { time, is_time_stated, expires, received, .. } = *record;
         let key = record.key.clone();
         let digest = record.digest.clone();
         if let Some(earlier) = self.current.take() {
             journal.end_record(earlier.event);
         }
-        if record.is_stale() {
+        if record.is_expired() {
             return self.remember(
-                Former { source, key, digest: Some(digest), ending: Ending::Expired, seen: received },
+                Tombstone { source, key, digest: Some(digest), cause: TombstoneCause::Expired, last_seen: received },
                 journal,
             );
         }
-        let current = Current { event, source, key, digest, time, is_time_stated, expires, priority };
+        let current = CurrentRecord { event, source, key, digest, time, is_time_stated, expires, priority };
         journal.records.inserted.insert(event, current.clone());
         self.current = Some(current);
     }
 
     /// Takes out the current record.
-    pub fn give_up(&mut self, journal: &mut Journal) -> Option<Current> {
+    pub fn give_up(&mut self, journal: &mut Journal) -> Option<CurrentRecord> {
         let current = self.current.take()?;
         let seen = now();
         journal.end_record(current.event);
         if current.expires.is_some_and(|end| end <= seen) {
-            let Current { source, key, digest, .. } = current.clone();
-            self.remember(Former { source, key, digest: Some(digest), ending: Ending::Expired, seen }, journal);
+            let CurrentRecord { source, key, digest, .. } = current.clone();
+            self.remember(
+                Tombstone { source, key, digest: Some(digest), cause: TombstoneCause::Expired, last_seen: seen },
+                journal,
+            );
         }
         Some(current)
     }
@@ -252,13 +259,16 @@ impl State {
     /// Remembers a record that was just given up, so that nothing from up to `time` brings it back.
     pub fn note_removal(
         &mut self,
-        Current { source, key, digest, expires, .. }: Current,
+        CurrentRecord { source, key, digest, expires, .. }: CurrentRecord,
         time: Timestamp,
         journal: &mut Journal,
     ) {
         let seen = now();
         if expires.is_none_or(|end| end > seen) {
-            self.remember(Former { source, key, digest: Some(digest), ending: Ending::Removed(time), seen }, journal);
+            self.remember(
+                Tombstone { source, key, digest: Some(digest), cause: TombstoneCause::Removed(time), last_seen: seen },
+                journal,
+            );
         }
     }
 
@@ -269,7 +279,7 @@ impl State {
         (source, key): (Key, String),
         version: i64,
         journal: &mut Journal,
-    ) -> Option<Current> {
+    ) -> Option<CurrentRecord> {
         match self.version().cmp(&Some(version)) {
             Ordering::Greater => return None,
             Ordering::Equal => return self.give_up(journal),
@@ -277,7 +287,7 @@ impl State {
         }
         let current = self.give_up(journal);
         let digest = Some(version.saturating_sub(1).to_string());
-        self.remember(Former { source, key, digest, ending: Ending::Expired, seen: now() }, journal);
+        self.remember(Tombstone { source, key, digest, cause: TombstoneCause::Expired, last_seen: now() }, journal);
         current
     }
 
@@ -290,20 +300,23 @@ impl State {
 
     /// The routes that a record which supersedes this one is sent to.
     pub fn audience(&self) -> impl Iterator<Item = RouteKey> {
-        self.holdings.keys().chain(self.succession().into_iter().flat_map(|it| &it.told)).copied()
+        self.holdings.keys().chain(self.succession().into_iter().flat_map(|it| &it.notified_routes)).copied()
     }
 
     /// Makes it a former record. `told` are those of its routes that were sent the successor.
     pub fn supersede(
         &mut self,
         (source, key): (Key, String),
-        by: &Sighting,
+        by: &IncomingRecord,
         told: BTreeSet<RouteKey>,
         journal: &mut Journal,
     ) {
         let digest = self.give_up(journal).map(|it| it.digest).or_else(|| self.former.take()?.digest);
         let digest = by.version.map(|version| version.to_string()).or(digest);
-        let ending = Ending::Superseded(Succession { time: by.is_time_stated.then_some(by.time), told });
-        self.remember(Former { source, key, digest, ending, seen: by.received }, journal);
+        let ending = TombstoneCause::Superseded(Supersession {
+            time: by.is_time_stated.then_some(by.time),
+            notified_routes: told,
+        });
+        self.remember(Tombstone { source, key, digest, cause: ending, last_seen: by.received }, journal);
     }
 }

@@ -3,27 +3,28 @@
 use std::time::Instant;
 
 use super::*;
-use crate::engine::patterns::Fate;
+use crate::engine::patterns::InputState;
 use crate::model::RowPattern;
 
 /// Of one record, which was accepted under the usual limits and is then taken under others.
-fn griefs(limits: &Limits) -> Vec<Grief> {
+fn griefs(limits: &Limits) -> Vec<StreamFault> {
     let mut registry = Registry::new("", None);
     let mut subscription = Subscription::default();
     let text = "MEASURES A.n AS n PATTERN (A B)".to_owned();
     subscription
         .change_extras(|extras| extras.pattern = Some(RowPattern { text, within: None, run: 0, trouble: None }));
     registry.add("pairs", subscription).unwrap();
-    let Routed { event, mut sequel, .. } = registry.routed(&json!({"n": 1}));
+    let RoutedEvent { event, follow_ups: mut sequel, .. } = registry.routed(&json!({"n": 1}));
     let snapshot = &registry.snapshot;
     let input = sequel.for_patterns.pop().unwrap();
     let position = Position(100);
-    let mut follower = Follower::new(snapshot.definition(input.reader).unwrap(), snapshot, limits).unwrap();
-    let mut out = Yield::default();
-    let reading = Reading { snapshot, limits, public_url: "", deadline: Instant::now() };
-    follower.take(&[Taken { position, input, event, fate: None }], &reading, &mut out);
-    assert_eq!(out.fates[&position], Fate::Dropped);
-    out.griefs
+    let mut follower =
+        StreamProcessor::new(snapshot.stream_definition(input.processor).unwrap(), snapshot, limits).unwrap();
+    let mut out = StreamOutput::default();
+    let reading = StreamContext { snapshot, limits, public_url: "", deadline: Instant::now() };
+    follower.process(&[StoredInput { position, input, event, fate: None }], &reading, &mut out);
+    assert_eq!(out.fates[&position], InputState::Dropped);
+    out.faults
 }
 
 #[test]

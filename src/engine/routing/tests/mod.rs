@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::engine::schema::Vocabulary;
 use crate::model::{
-    Consumer, Content, Event, EventKind, Id, Key, Kind, Language, Limits, Position, Profile, Result, Source, Stamp,
-    Subscription, VocabularyKind, VocabularySpec,
+    Consumer, Content, EntryMetadata, Event, EventKind, Id, Key, Kind, Language, Limits, Position, Profile, Result,
+    Source, Subscription, VocabularyKind, VocabularySpec,
 };
 
 /// One source, one consumer, and subscriptions that are numbered from 0.
@@ -29,7 +29,7 @@ fn id(text: &str) -> Id {
 impl Registry {
     pub fn new(knowledge: &str, schema: Option<Value>) -> Self {
         let mut registry =
-            Self { snapshot: Snapshot::under(Default::default()), vocabulary: schema.is_some().then(|| id("v")) };
+            Self { snapshot: Snapshot::new(Default::default()), vocabulary: schema.is_some().then(|| id("v")) };
         registry.snapshot.knowledge = crate::engine::testing::knowledge(&[knowledge]);
         if let Some(schema) = schema {
             let kind = VocabularyKind::Data;
@@ -45,37 +45,41 @@ impl Registry {
                 imports,
                 terms: Default::default(),
             };
-            registry.apply(Kind::Vocabulary, "v", Item::Vocabulary(Vocabulary::compile(id("v"), spec).unwrap().into()));
+            registry.apply(
+                Kind::Vocabulary,
+                "v",
+                EntryContent::Vocabulary(Vocabulary::compile(id("v"), spec).unwrap().into()),
+            );
         }
         registry.add("s", Source { vocabulary: registry.vocabulary.clone(), ..Source::default() }).unwrap();
         registry.add("c", Consumer::default()).unwrap();
         registry
     }
 
-    fn apply(&mut self, kind: Kind, name: &str, item: Item) {
+    fn apply(&mut self, kind: Kind, name: &str, item: EntryContent) {
         let position = Position(self.snapshot.position.0 + 1);
-        let stamp = Stamp {
+        let meta = EntryMetadata {
             id: id(name),
             key: Key(position.0),
             owner: "owner".parse().unwrap(),
             position,
             label: Default::default(),
-            standing: Default::default(),
+            stored_claims: Default::default(),
         };
-        self.snapshot.apply(Change { kind, stamp, item: Some(item) });
+        self.snapshot.apply(RegistryChange { kind, meta, content: Some(item) });
     }
 
-    pub fn add<S: Details>(&mut self, name: &str, details: S) -> Result<Member<S>> {
+    pub fn add<S: MemberDetails>(&mut self, name: &str, details: S) -> Result<Member<S>> {
         let member = Member::compile(&id(name), Profile::default(), details, &Limits::DEFAULT)?;
         if S::KIND == Kind::Subscription {
-            AnyMember::check(&member, &self.seen())?;
+            AnyMember::validate(&member, &self.seen())?;
         }
-        self.apply(S::KIND, name, S::item(member.clone()));
+        self.apply(S::KIND, name, S::into_content(member.clone()));
         Ok(member)
     }
 
-    fn seen(&self) -> Seen<'_> {
-        self.snapshot.seen_by(self.snapshot.access.behind(&self.snapshot.sources.get(&id("s")).unwrap().stamp))
+    fn seen(&self) -> VisibleRegistry<'_> {
+        self.snapshot.visible_to(self.snapshot.access.entry_reader(&self.snapshot.sources.get(&id("s")).unwrap().meta))
     }
 
     /// Gives its SPARQL.
@@ -96,12 +100,12 @@ impl Registry {
         Event { vocabulary: self.vocabulary.clone(), ..event }
     }
 
-    fn routed(&self, record: &Value) -> Routed {
+    fn routed(&self, record: &Value) -> RoutedEvent {
         self.route(self.event(Content::json(record)))
     }
 
-    fn route(&self, event: Event) -> Routed {
-        let mut routed = Routed::new(event, None);
+    fn route(&self, event: Event) -> RoutedEvent {
+        let mut routed = RoutedEvent::new(event, None);
         let limits = Limits { subscription_budget: u64::MAX, owner_budget: u64::MAX, ..Limits::DEFAULT };
         self.snapshot.route(&mut routed, &limits).unwrap();
         routed.notifications.iter().for_each(|notification| assert_eq!(notification.failure, None));
@@ -110,9 +114,9 @@ impl Registry {
 
     fn explained(&self, number: usize, record: &Value) -> crate::model::ProofStep {
         let event = self.event(Content::json(record));
-        let entailed = self.snapshot.understand(&event, None, &Limits::DEFAULT).unwrap().entailed.unwrap();
+        let entailed = self.snapshot.parse_and_reason(&event, None, &Limits::DEFAULT).unwrap().entailed.unwrap();
         let situation = self.snapshot.situation(Some(&entailed).into(), None);
-        let filter = &self.snapshot.subscriptions.shelf.get(&id(&number.to_string())).unwrap().spec.plan.filter;
+        let filter = &self.snapshot.subscriptions.table.get(&id(&number.to_string())).unwrap().spec.plan.filter;
         let mut prover = crate::engine::reasoning::Prover::new(&entailed, &[], None, event.received);
         filter.as_ref().unwrap().explain("the filter", &situation, Some(&mut prover))
     }
@@ -127,7 +131,7 @@ impl Registry {
 }
 
 /// The subscription of each notification, sorted.
-fn numbers(routed: &Routed) -> Vec<usize> {
+fn numbers(routed: &RoutedEvent) -> Vec<usize> {
     let named = routed.notifications.iter().map(|notification| &notification.subscription.as_ref().unwrap().0);
     let mut numbers: Vec<_> = named.map(|id| id.as_str().parse().unwrap()).collect();
     numbers.sort_unstable();

@@ -26,10 +26,10 @@ fn expression(random: &mut Rng) -> String {
     [format!("{one} | {other}"), format!("{one} & {other}"), one, other][random.usize(..4)].clone()
 }
 
-fn on_topic(registry: &Registry, source: &str, topic: Option<Topic>, n: u8) -> Routed {
+fn on_topic(registry: &Registry, source: &str, topic: Option<Topic>, n: u8) -> RoutedEvent {
     let event =
         Event::new(EventKind::Published, &id(source), &"owner".parse().unwrap(), Content::json(&json!({"n": n})));
-    let mut routed = Routed::new(Event { topic, ..event }, None);
+    let mut routed = RoutedEvent::new(Event { topic, ..event }, None);
     registry.snapshot.route(&mut routed, &Limits::DEFAULT).unwrap();
     routed
 }

@@ -101,7 +101,7 @@ mod tests {
     use super::*;
 
     fn value(text: &str) -> Option<String> {
-        WrittenTime::read(text)?.only_reading()
+        WrittenTime::parse(text)?.only_reading()
     }
 
     #[test]

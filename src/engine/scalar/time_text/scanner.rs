@@ -284,7 +284,7 @@ fn calendar_date(year: u32, month: u32, day: u32) -> Option<Date> {
 }
 
 impl<'a> WrittenTime<'a> {
-    pub fn read(text: &'a str) -> Option<Self> {
+    pub fn parse(text: &'a str) -> Option<Self> {
         let text = Some(text.trim()).filter(|text| (6..=MAX_BYTES).contains(&text.len()))?;
         let mut scanner = Scanner(text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text));
         let has_weekday = scanner.name(&WEEKDAYS).and_then(|_| scanner.separator()).is_some();

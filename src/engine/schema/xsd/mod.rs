@@ -19,8 +19,8 @@ use xsd_schema::{
 };
 
 use self::outliner::{Layouts, Root};
-use super::{Acceptor, Content, Library, Openness, Outline, Shape, Typed, not_uploaded};
-use crate::engine::formats::records::{Origin, Record, Row};
+use super::{FieldContent, Library, Openness, Outline, RecordValidator, Shape, Typed, not_uploaded};
+use crate::engine::formats::records::{Record, Row, RowFormat};
 use crate::engine::formats::xml;
 use crate::model::{Error, Id, Limits, Result, excerpt, listing};
 
@@ -55,8 +55,8 @@ impl Schema {
     }
 
     /// The global elements that a record may be: the one that XML names, or else from the one that has most of its fields.
-    fn roots_for(&self, record: &Record, origin: &Origin, outline: &Outline) -> Result<Vec<&Root>> {
-        if let (Origin::Xml(text), [_, ..]) = (origin, &self.roots[..]) {
+    fn roots_for(&self, record: &Record, origin: &RowFormat, outline: &Outline) -> Result<Vec<&Root>> {
+        if let (RowFormat::Xml(text), [_, ..]) = (origin, &self.roots[..]) {
             let document = xml::parse(text)?;
             let name = document.root_element().tag_name();
             let name = (name.namespace().unwrap_or_default(), name.name());
@@ -78,9 +78,9 @@ impl Schema {
     /// A record as XML, if none of it could be left out.
     pub fn written(&self, record: &Record, outline: &Outline) -> Option<String> {
         let is_closed = |shape: &Shape| {
-            shape.openness == Openness::Closed && shape.fields.values().all(|field| field.content != Content::Any)
+            shape.openness == Openness::Closed && shape.fields.values().all(|field| field.content != FieldContent::Any)
         };
-        let roots = self.roots_for(record, &Origin::Json, outline).ok()?;
+        let roots = self.roots_for(record, &RowFormat::Json, outline).ok()?;
         let own = outline.shape_of_record(record);
         let root = roots.iter().find(|root| std::ptr::eq(&outline.0[root.shape], own)).or(roots.first());
         let root = root.filter(|_| outline.0[1..].iter().all(is_closed))?;
@@ -91,30 +91,32 @@ impl Schema {
     pub fn accepting<T>(
         &self,
         outline: &Outline,
-        prepare: &dyn Fn(Record, &Origin, &Shape) -> Result<Typed>,
+        prepare: &dyn Fn(Record, &RowFormat, &Shape) -> Result<Typed>,
         refuse: &dyn Fn(Error) -> Error,
-        work: impl FnOnce(&Acceptor<'_>) -> Result<T>,
+        work: impl FnOnce(&RecordValidator<'_>) -> Result<T>,
     ) -> Result<T> {
         let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
         let set = spare().pop();
         let set = set.map_or_else(|| build(&self.text, &self.location, &self.library), Ok)?;
         let validator = SchemaValidator::new(&set, ValidationFlags::PROCESS_ASSERTIONS);
-        let accept_as = |fields: Record, origin: &Origin, root: Option<&Root>| {
+        let accept_as = |fields: Record, origin: &RowFormat, root: Option<&Root>| {
             let Typed { record, certain } = prepare(fields, origin, &outline.0[root.map_or(0, |root| root.shape)])?;
-            let (judged, origin) = certain.as_ref().map_or((&record, origin), |certain| (certain, &Origin::Json));
+            let (judged, origin) = certain.as_ref().map_or((&record, origin), |certain| (certain, &RowFormat::Json));
             self.validate(judged, origin, root, outline, &validator, &set).map_err(refuse)?;
             Ok(record)
         };
-        let outcome =
-            work(&|Row { fields, origin, .. }| match &self.roots_for(&fields, &origin, outline).map_err(refuse)?[..] {
-                // The root whose fields it has most of is the one to complain about.
-                [first, others @ ..] if !others.is_empty() => {
-                    accept_as(fields.clone(), &origin, Some(first)).or_else(|error| {
-                        others.iter().find_map(|root| accept_as(fields.clone(), &origin, Some(root)).ok()).ok_or(error)
-                    })
-                }
-                only => accept_as(fields, &origin, only.first().copied()),
-            });
+        let outcome = work(&|Row { fields, format: origin, .. }| match &self
+            .roots_for(&fields, &origin, outline)
+            .map_err(refuse)?[..]
+        {
+            // The root whose fields it has most of is the one to complain about.
+            [first, others @ ..] if !others.is_empty() => {
+                accept_as(fields.clone(), &origin, Some(first)).or_else(|error| {
+                    others.iter().find_map(|root| accept_as(fields.clone(), &origin, Some(root)).ok()).ok_or(error)
+                })
+            }
+            only => accept_as(fields, &origin, only.first().copied()),
+        });
         drop(validator);
         if set.name_table.heap_bytes() < MAX_NAME_BYTES && spare().len() < MAX_SPARE {
             spare().push(set);
@@ -125,7 +127,7 @@ impl Schema {
     fn validate(
         &self,
         record: &Record,
-        origin: &Origin,
+        origin: &RowFormat,
         root: Option<&Root>,
         outline: &Outline,
         validator: &SchemaValidator<'_>,
@@ -146,7 +148,7 @@ impl Schema {
         let written = |name, shape| writer::write(record, name, shape, outline, &self.layouts);
         match (root, origin) {
             (None, _) => run(&written(("", "_record"), 0)?, ValidationRoot::Lax),
-            (Some(_), Origin::Xml(text)) => run(text, ValidationRoot::Declaration),
+            (Some(_), RowFormat::Xml(text)) => run(text, ValidationRoot::Declaration),
             (Some(root), _) => run(&written(root.name(), root.shape)?, ValidationRoot::Declaration),
         }
     }

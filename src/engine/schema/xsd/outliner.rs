@@ -11,7 +11,7 @@ use xsd_schema::{
 use super::layout::{Layout, Order, Variant};
 use crate::engine::formats::records::TEXT;
 use crate::engine::scalar::Type;
-use crate::engine::schema::outline::{Content, Field, Openness, Outline, Shape};
+use crate::engine::schema::outline::{Field, FieldContent, Openness, Outline, Shape};
 use crate::model::{Error, Result};
 
 /// A global element that a record can be.
@@ -62,7 +62,7 @@ pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
         }
         shapes[*index].derived = layout.variants.iter().map(|variant| (variant.name.clone(), variant.shape)).collect();
     }
-    let shape_of = |field: &Field| if let Content::Object(index) = field.content { Some(index) } else { None };
+    let shape_of = |field: &Field| if let FieldContent::Object(index) = field.content { Some(index) } else { None };
     let has_fields = |index: &usize| {
         !shapes[*index].fields.contains_key(TEXT)
             || shapes[*index].fields.iter().any(|(name, field)| name != TEXT && !field.is_attribute)
@@ -89,10 +89,10 @@ pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
         }
     }
     for (name, of_part) in roots.iter().filter(|root| root.is_part).flat_map(|root| &shapes[root.shape].fields) {
-        if let (Content::Value(own), Some(field)) = (of_part.content, record.fields.get_mut(name))
-            && matches!(field.content, Content::Value(other) if Type::of_xsd(other) != Type::of_xsd(own))
+        if let (FieldContent::Value(own), Some(field)) = (of_part.content, record.fields.get_mut(name))
+            && matches!(field.content, FieldContent::Value(other) if Type::of_xsd(other) != Type::of_xsd(own))
         {
-            field.content = Content::Any;
+            field.content = FieldContent::Any;
         }
     }
     let (parts, wholes): (Vec<_>, Vec<_>) = roots.iter().partition(|root| root.is_part);
@@ -124,26 +124,26 @@ impl<'a> Outliner<'a> {
         (self.name(element.name), Field { content, namespace, is_nullable: element.nillable, ..Field::default() })
     }
 
-    fn content(&mut self, key: Option<TypeKey>) -> Content {
+    fn content(&mut self, key: Option<TypeKey>) -> FieldContent {
         match key {
             Some(TypeKey::Simple(_)) => self.datatype(key),
             Some(key @ TypeKey::Complex(complex)) if !self.set.is_any_type(key) => {
-                Content::Object(*self.known.entry(complex).or_insert_with(|| {
+                FieldContent::Object(*self.known.entry(complex).or_insert_with(|| {
                     self.shapes.push(Shape::default());
                     self.open.push((self.shapes.len() - 1, complex));
                     self.shapes.len() - 1
                 }))
             }
-            _ => Content::Any,
+            _ => FieldContent::Any,
         }
     }
 
     /// The built-in datatype that a type's text is derived from.
-    fn datatype(&self, mut key: Option<TypeKey>) -> Content {
+    fn datatype(&self, mut key: Option<TypeKey>) -> FieldContent {
         loop {
             key = match key {
-                None => return Content::Any,
-                Some(key) if self.set.is_any_type(key) => return Content::Any,
+                None => return FieldContent::Any,
+                Some(key) if self.set.is_any_type(key) => return FieldContent::Any,
                 Some(TypeKey::Complex(complex)) => {
                     let complex = &self.set.arenas.complex_types[complex];
                     complex.resolved_simple_content_type.or(complex.resolved_base_type)
@@ -153,25 +153,25 @@ impl<'a> Outliner<'a> {
                     let simple = &self.set.arenas.simple_types[simple];
                     match (code, simple.variety) {
                         (Some(XmlTypeCode::String | XmlTypeCode::NormalizedString), _) => {
-                            return Content::Value("string");
+                            return FieldContent::Value("string");
                         }
                         (Some(code), _) if code.is_string_derived() || code.is_list() => {
-                            return Content::Value("token");
+                            return FieldContent::Value("token");
                         }
                         (Some(code), _) => {
                             return code
                                 .local_name()
                                 .filter(|name| !name.ends_with("Type"))
-                                .map_or(Content::Any, Content::Value);
+                                .map_or(FieldContent::Any, FieldContent::Value);
                         }
-                        (None, SimpleTypeVariety::List) => return Content::Value("token"),
+                        (None, SimpleTypeVariety::List) => return FieldContent::Value("token"),
                         (None, SimpleTypeVariety::Union) => {
-                            let is_number = |member: &TypeKey| matches!(self.datatype(Some(*member)), Content::Value(name) if Type::of_xsd(name) == Type::Number);
+                            let is_number = |member: &TypeKey| matches!(self.datatype(Some(*member)), FieldContent::Value(name) if Type::of_xsd(name) == Type::Number);
                             let members = &simple.resolved_member_types;
                             return if !members.is_empty() && members.iter().all(is_number) {
-                                Content::Number
+                                FieldContent::Number
                             } else {
-                                Content::Any
+                                FieldContent::Any
                             };
                         }
                         (None, SimpleTypeVariety::Atomic) => simple.resolved_base_type,
@@ -188,7 +188,7 @@ impl<'a> Outliner<'a> {
         self.attributes(key, &mut shape);
         if complex.mixed || matches!(complex.content, ComplexContentResult::Simple(_)) {
             let content =
-                if complex.mixed { Content::Value("string") } else { self.datatype(Some(TypeKey::Complex(key))) };
+                if complex.mixed { FieldContent::Value("string") } else { self.datatype(Some(TypeKey::Complex(key))) };
             shape.declare(TEXT, Field { content, ..Field::default() });
         }
         let model = compile_content_model_matcher(set, complex)
@@ -205,7 +205,7 @@ impl<'a> Outliner<'a> {
             }
         };
         if is_open {
-            shape.openness = Openness::Stated;
+            shape.openness = Openness::ExplicitlyOpen;
         }
         terms.into_iter().for_each(|(term, repeats)| self.element(term, repeats, &mut shape));
         let order = match &model {
@@ -235,7 +235,7 @@ impl<'a> Outliner<'a> {
             self.set.arenas.complex_types.iter().filter(|(_, complex)| complex.name.is_some() && !complex.is_abstract);
         let derived: Vec<_> = named.filter(|(key, _)| self.lineage(*key).skip(1).any(|key| key == base)).collect();
         let variant = |(key, complex): (_, &xsd_schema::arenas::ComplexTypeDefData)| {
-            let Content::Object(shape) = self.content(Some(TypeKey::Complex(key))) else { return None };
+            let FieldContent::Object(shape) = self.content(Some(TypeKey::Complex(key))) else { return None };
             Some(Variant { namespace: self.name(complex.target_namespace), name: self.name(complex.name), shape })
         };
         derived.into_iter().filter_map(variant).collect()
@@ -243,7 +243,7 @@ impl<'a> Outliner<'a> {
 
     fn element(&mut self, term: &NfaTerm, repeats: bool, shape: &mut Shape) {
         let NfaTerm::Element { name, namespace, element_key, resolved_type } = term else {
-            return shape.openness = Openness::Stated;
+            return shape.openness = Openness::ExplicitlyOpen;
         };
         let elements = &self.set.arenas.elements;
         let declaration = element_key.map(|key| &elements[key]);
@@ -303,7 +303,7 @@ impl<'a> Outliner<'a> {
         shape: &mut Shape,
     ) {
         if has_wildcard {
-            shape.openness = Openness::Stated;
+            shape.openness = Openness::ExplicitlyOpen;
         }
         for (used, resolved) in
             uses.iter().zip(resolved).filter(|(used, _)| used.use_kind != AttributeUseKind::Prohibited)

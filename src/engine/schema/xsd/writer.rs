@@ -7,7 +7,7 @@ use super::layout::{Variant, arranged};
 use super::outliner::Layouts;
 use crate::engine::formats::records::{Record, TEXT, XSI_TYPE, is_annotation};
 use crate::engine::scalar::Number;
-use crate::engine::schema::outline::{Content, Field, Openness, Outline};
+use crate::engine::schema::outline::{Field, FieldContent, Openness, Outline};
 use crate::model::{Error, Result, excerpt, suggestion};
 
 const XML_NAMESPACE: &str = "http://www.w3.org/XML/1998/namespace";
@@ -125,10 +125,10 @@ impl<'a> Writer<'a> {
 
     fn element(&mut self, value: &Value, name: &str, field: &Field) -> Result<()> {
         let (nil, text) = match (value, field.content) {
-            (Value::Object(record), Content::Object(shape)) => {
+            (Value::Object(record), FieldContent::Object(shape)) => {
                 return self.object(record, (&field.namespace, name), shape);
             }
-            (Value::Object(_), Content::Any) => (String::new(), String::new()),
+            (Value::Object(_), FieldContent::Any) => (String::new(), String::new()),
             (Value::Object(record), _)
                 if record.contains_key(XSI_TYPE) && record.len() == 2 && record.contains_key(TEXT) =>
             {
@@ -148,7 +148,7 @@ impl<'a> Writer<'a> {
             Value::String(text) if text.chars().all(is_xml) => Ok(escape(text).into_owned()),
             Value::String(_) => Err(self.refuse("the text has a control character, which XML does not allow")),
             Value::Number(number) => {
-                Ok(Number::read(number.as_str()).map_or(number.to_string(), |number| number.to_string()))
+                Ok(Number::parse(number.as_str()).map_or(number.to_string(), |number| number.to_string()))
             }
             Value::Array(_) if !field.repeats => Err(self.refuse("it has several values, and may have only one")),
             Value::Array(_) | Value::Object(_) | Value::Null => Err(self.refuse("it must be a plain value")),
