@@ -33,6 +33,9 @@ pub struct ReplayCursor {
 }
 
 impl ReplayCursor {
+    pub fn past(self, position: Position, time: Timestamp) -> Self {
+        Self { time: self.time.filter(|_| position < self.written).map(|_| time), position, ..self }
+    }
     pub fn after(self, (position, routed): &(Position, RoutedEvent)) -> Self {
         Self {
             time: self.time.filter(|_| *position < self.written).map(|_| routed.event.time),

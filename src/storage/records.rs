@@ -99,7 +99,14 @@ impl LogWriter {
 
     /// The current records of the routes' sources in the order of their arrival, and then the other keys that the routes may hold.
     pub async fn keys_to_reconcile(&mut self, catch_up: &CatchUp, snapshot: &Snapshot) -> Result<Vec<KeySummary>> {
-        let sources = catch_up.sources(snapshot);
+        self.key_summaries(catch_up, catch_up.sources(snapshot)).await
+    }
+
+    pub async fn key_summaries(
+        &mut self,
+        catch_up: &CatchUp,
+        sources: std::collections::BTreeSet<Key>,
+    ) -> Result<Vec<KeySummary>> {
         let mut held = self.held_keys(catch_up, &sources).await?;
         let sql = "SELECT r.source, r.record_key, r.event,
                 CAST(LENGTH(e.payload) + COALESCE(LENGTH(e.original), 0) AS BIGINT) AS bytes
