@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use clusters::{MAX_CLUSTERS, MIN_CLUSTER_SAMPLES, find_clusters};
 pub use lift::{Lifter, lift, lift_foreign};
 pub use outline::{Field, FieldContent, Openness, Outline, Shape};
-pub use propose::{Column, propose_from_columns, propose_from_rows};
+pub use propose::{Column, propose_from_columns, propose_from_rows, propose_from_samples};
 pub use remarks::csv_warnings;
 use serde_json::Value;
 pub use terms::visit_values;

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::engine::formats::records::{Record, Row, RowFormat};
+use crate::engine::formats::Format;
+use crate::engine::formats::records::{self, Record, Row, RowFormat, cloud_events};
 use crate::engine::scalar::{Number, Place};
-use crate::model::{Error, Result};
+use crate::model::{Content, CsvOptions, Error, ErrorKind, Limits, Result};
 
 const DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
 
@@ -16,6 +17,31 @@ pub struct Column {
     /// As the database calls it.
     pub sql_type: String,
     pub is_required: bool,
+}
+
+/// Proposes a JSON Schema that fits the records of all the samples.
+pub fn propose_from_samples(samples: &[Content], limits: &Limits) -> Result<Value> {
+    let mut rows = Vec::new();
+    for sample in samples {
+        if Format::of(&sample.media_type)? == Format::CloudEvents {
+            for event in &cloud_events::read_structured(sample, None, limits)? {
+                rows.extend(read_rows(&event.content, limits)?);
+            }
+        } else {
+            rows.extend(read_rows(sample, limits)?);
+        }
+    }
+    propose_from_rows(&rows)
+}
+
+fn read_rows(content: &Content, limits: &Limits) -> Result<Vec<Row>> {
+    let rows = records::read(content, Format::of(&content.media_type)?, CsvOptions::default(), limits)?;
+    rows.ok_or_else(|| {
+        Error::new(
+            ErrorKind::UnsupportedMedia,
+            "samples are records; send JSON, NDJSON, XML, CSV, GeoJSON or CloudEvents",
+        )
+    })
 }
 
 pub fn propose_from_rows(rows: &[Row]) -> Result<Value> {
