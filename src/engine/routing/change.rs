@@ -10,7 +10,7 @@ use crate::engine::reasoning::Document;
 use crate::engine::schema::Vocabulary;
 use crate::model::{
     Consumer, Content, DeclarationSet, EntryMetadata, Error, Id, Kind, LastCall, Limits, Password, Peer,
-    PrincipalRecord, Publisher, Result, Source, StandingQuery, Subscriber, Subscription,
+    PrincipalRecord, Profile, Publisher, Result, Source, StandingQuery, Subscriber, Subscription,
 };
 
 /// An entry's content, compiled.
@@ -65,6 +65,18 @@ impl EntryContent {
                 return None;
             }
         })
+    }
+
+    /// Compiles a member again with another profile. It is an error to call this on any other kind of entry.
+    pub fn with_profile(self, id: &Id, profile: Profile, limits: &Limits) -> Result<Self> {
+        match self {
+            Self::Publisher(member) => Member::compile(id, profile, member.details, limits).map(Self::Publisher),
+            Self::Source(member) => Member::compile(id, profile, member.details, limits).map(Self::Source),
+            Self::Subscriber(member) => Member::compile(id, profile, member.details, limits).map(Self::Subscriber),
+            Self::Consumer(member) => Member::compile(id, profile, member.details, limits).map(Self::Consumer),
+            Self::Subscription(member) => Member::compile(id, profile, member.details, limits).map(Self::Subscription),
+            _ => Err(Error::internal("only a member has a profile")),
+        }
     }
 
     /// The other entries that it names.

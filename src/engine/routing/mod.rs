@@ -77,7 +77,7 @@ pub use keyed::{
     Supersession, Tombstone, TombstoneCause, Withdrawal, is_in_future,
 };
 pub use lookup::Likeness;
-pub use member::{AnyMember, Member, MemberDetails};
+pub use member::{AnyMember, Member, MemberDetails, MemberDetails as MemberKind};
 pub use reference::{EntryReference, ReferenceRule};
 pub use release::ReleaseCheck;
 pub use review::{ConstraintCheck, ReviewCase, ReviewCause, ReviewVerdict};

@@ -13,8 +13,8 @@ use crate::engine::reasoning::{Document, Knowledge};
 use crate::engine::schema::Vocabulary;
 use crate::model::collections::{PersistentMap, SmallOrdMap};
 use crate::model::{
-    Consumer, DeclarationSet, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Peer, Position, Publisher,
-    Result, Source, StandingQuery, Subscriber,
+    Consumer, DeclarationSet, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Peer, Position, Profile,
+    Publisher, Result, Source, StandingQuery, Subscriber,
 };
 
 #[derive(Clone)]
@@ -157,6 +157,11 @@ impl Snapshot {
             Kind::Query => EntryContent::Query(self.queries.get(id)?.spec.clone()),
             Kind::Composition => EntryContent::Composition(self.compositions.table.get(id)?.spec.clone()),
         })
+    }
+
+    /// The content of a member, compiled again with another profile.
+    pub fn member_with_profile(&self, kind: Kind, id: &Id, profile: Profile, limits: &Limits) -> Result<EntryContent> {
+        self.entry_content(kind, id).ok_or_else(|| kind.not_found(id))?.with_profile(id, profile, limits)
     }
 
     /// One on which an event is read and labelled as ever, and goes to nobody.
