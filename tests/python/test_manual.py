@@ -1,7 +1,8 @@
 """The README and the tutorials do what they say, and every link between the project's pages leads somewhere.
 
 A page's `sh` blocks are typed in order into one bash, in an empty folder. Each `text` block must then be printed,
-as whole lines, since the `sh` block before it; `…` in it stands for any part of a line. It needs bash and curl.
+as whole lines, since the `sh` block before it; `…` in it stands for any part of a line. `cargo run --` runs the
+binary under test, and other cargo commands are skipped. It needs bash and curl.
 """
 
 import os
@@ -136,6 +137,7 @@ class Reader:
 
     def follow(self, page):
         text = re.sub(rf"\b({GATEWAY}|{RECEIVER})\b", lambda port: self.ports[port[0]], page.read_text("utf-8"))
+        text = text.replace("cargo run -- ", "infod ")
         steps = []
         for language, block in FENCE.findall(text):
             assert language in ("sh", "text"), f"a block that is neither run nor checked:\n{block}"
