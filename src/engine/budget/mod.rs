@@ -1,39 +1,54 @@
-//! Budgets that really stop untrusted work.
+//! Step budgets, which stop untrusted work such as a user's query or filter when it runs for too long.
 //!
-//! Work runs inside [`run`] and calls [`charge`] as it goes. The charge that empties the budget
-//! unwinds the stack back to `run`. Unwinding is the only way out of Oxigraph's evaluator, which
-//! swallows errors in filters and has loops that never look at a cancellation token. Code that runs
-//! under a budget must therefore leave nothing half changed that outlives the call.
+//! Work runs inside [`run`] and calls [`charge`] as it goes. The charge that exceeds the budget unwinds the stack back
+//! to `run`, which returns [`Overrun`]:
 //!
-//! A step is roughly one triple looked at or one value copied, so an overrun is repeatable. The
-//! clock is a backstop for work that steps describe badly, such as a slow regular expression.
+//! ```text
+//! let mut steps = 10_000;
+//! let outcome = budget::run(&mut steps, || loop { budget::charge(1) });   // Err(Overrun), and steps is 0
+//! ```
+//!
+//! Unwinding is the only way out of Oxigraph's evaluator, which swallows errors in filters and has loops that never
+//! look at a cancellation token. Code that runs under a budget must therefore leave nothing half changed that outlives
+//! the call.
+//!
+//! A step is roughly one triple looked at or one value copied, so an overrun is repeatable. A deadline on the clock is
+//! a backstop for work that steps describe badly, such as a slow regular expression.
+//!
+//! # Concurrency
+//!
+//! The meter is thread-local, and there are no locks. A budget covers only the thread that called [`run`], so the work
+//! must be synchronous and must not be handed to another thread.
 
-mod purse;
+mod owner_budgets;
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
-pub use purse::OwnerBudgets;
+pub use owner_budgets::OwnerBudgets;
 
 #[cfg(panic = "abort")]
 compile_error!("infod stops runaway queries by unwinding, so it cannot be built with panic = \"abort\"");
 
 const STEPS_BETWEEN_CLOCK_READINGS: u64 = 2048;
-/// Far more than a step takes, even in a debug build on a busy machine.
+/// The time that the deadline allows for a step. It is far more than a step takes, even in a debug build on a busy
+/// machine.
 const TIME_PER_STEP: Duration = Duration::from_micros(2);
-const LEAST_TIME: Duration = Duration::from_secs(1);
+const MIN_TIME_ALLOWED: Duration = Duration::from_secs(1);
 const BYTES_PER_STEP: usize = 32;
 
+/// The error of work that used up its steps or passed its deadline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Overrun;
 
+/// The state of the budget that the current thread is running under.
 #[derive(Clone, Copy)]
 struct Meter {
     left: u64,
     /// The clock is next read when `left` falls below this.
     next_reading: u64,
-    /// Set at the first reading, so that short work never reads the clock.
+    /// Set when the clock is first read, so that short work never reads the clock.
     deadline: Option<Instant>,
 }
 
@@ -41,9 +56,9 @@ thread_local! {
     static METER: Cell<Meter> = const { Cell::new(Meter { left: u64::MAX, next_reading: 0, deadline: None }) };
 }
 
-/// Runs `work`, and takes what it used from `steps`. An overrun takes them all.
+/// Runs `work`, and subtracts the steps that it used from `steps`. An overrun sets `steps` to zero.
 ///
-/// Budgets do not nest: the steps and the time of an inner one are not charged to the outer.
+/// Budgets do not nest: the steps and the time of an inner budget are not charged to the outer one.
 pub fn run<T>(steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, Overrun> {
     let next_reading = steps.saturating_sub(STEPS_BETWEEN_CLOCK_READINGS);
     let mut outer = METER.replace(Meter { left: *steps, next_reading, deadline: None });
@@ -64,7 +79,7 @@ pub fn run<T>(steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, Overrun> {
     }
 }
 
-/// Pays for work. Outside [`run`] it is free.
+/// Charges steps to the current budget, and unwinds if that has too few left. Outside [`run`], work is unlimited.
 #[inline]
 pub fn charge(steps: u64) {
     let mut meter = METER.get();
@@ -76,7 +91,7 @@ pub fn charge(steps: u64) {
     METER.set(meter);
 }
 
-/// Pays for copying or scanning text.
+/// Charges for copying or scanning this many bytes of text.
 #[inline]
 pub fn charge_bytes(bytes: usize) {
     charge(1 + (bytes / BYTES_PER_STEP) as u64);
@@ -85,7 +100,7 @@ pub fn charge_bytes(bytes: usize) {
 #[cold]
 fn read_clock(meter: &mut Meter) {
     let now = Instant::now();
-    let allowed = LEAST_TIME.max(TIME_PER_STEP.saturating_mul(meter.left.try_into().unwrap_or(u32::MAX)));
+    let allowed = MIN_TIME_ALLOWED.max(TIME_PER_STEP.saturating_mul(meter.left.try_into().unwrap_or(u32::MAX)));
     if now > *meter.deadline.get_or_insert(now + allowed) {
         stop();
     }

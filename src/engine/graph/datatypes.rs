@@ -1,35 +1,23 @@
-//! The value spaces of OWL 2 RL's datatypes.
+//! The value spaces of [OWL 2 RL's datatypes](https://www.w3.org/TR/owl2-profiles/): whether a literal
+//! belongs to a datatype, and whether two literals differ.
 //!
-//! An ill-typed literal, or one of an unknown datatype, is plain data: nothing is known about its value,
-//! so it contradicts nothing.
+//! The reasoner uses these to find contradictions, such as text where a property's range is `xsd:integer`. An ill-typed
+//! literal, or one of an unknown datatype, is plain data: nothing is known about its value, so it contradicts nothing.
 
 use oxigraph::model::{Literal, Term};
 use oxsdatatypes::{Boolean, DateTime, Decimal, Double, Float};
 
 use super::spellings::canonical;
 use super::vocabulary::XSD;
+use super::xsd::{STRING_TYPES, integer_range, is_string_of};
 
 const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
 const LITERAL: &str = "http://www.w3.org/2000/01/rdf-schema#Literal";
 
-pub(super) const INTEGERS: [(&str, i128, i128); 13] = [
-    ("integer", i128::MIN, i128::MAX),
-    ("nonNegativeInteger", 0, i128::MAX),
-    ("positiveInteger", 1, i128::MAX),
-    ("nonPositiveInteger", i128::MIN, 0),
-    ("negativeInteger", i128::MIN, -1),
-    ("long", i64::MIN as i128, i64::MAX as i128),
-    ("int", i32::MIN as i128, i32::MAX as i128),
-    ("short", i16::MIN as i128, i16::MAX as i128),
-    ("byte", i8::MIN as i128, i8::MAX as i128),
-    ("unsignedLong", 0, u64::MAX as i128),
-    ("unsignedInt", 0, u32::MAX as i128),
-    ("unsignedShort", 0, u16::MAX as i128),
-    ("unsignedByte", 0, u8::MAX as i128),
-];
-pub(super) const STRINGS: [&str; 7] = ["string", "normalizedString", "token", "language", "Name", "NCName", "NMTOKEN"];
-const OTHERS: [&str; 4] = ["anyURI", "hexBinary", "base64Binary", "XMLLiteral"];
+/// The datatypes whose values are not parsed.
+const OPAQUE_TYPES: [&str; 4] = ["anyURI", "hexBinary", "base64Binary", "XMLLiteral"];
 
+/// A literal's value. A decimal without a fraction is an `Integer`, and floats are compared by their bits.
 #[derive(PartialEq)]
 enum Value<'a> {
     Integer(i128),
@@ -39,8 +27,8 @@ enum Value<'a> {
     Boolean(Boolean),
     Time(DateTime),
     Text(&'a str, Option<&'a str>),
-    /// Known only by its datatype, whose value space it shares with no other.
-    Other(&'a str),
+    /// A value of which only the datatype is known. No other datatype shares its value space.
+    Opaque(&'a str),
 }
 
 fn local_name(iri: &str) -> Option<&str> {
@@ -50,11 +38,13 @@ fn local_name(iri: &str) -> Option<&str> {
     iri.strip_prefix(XSD).or_else(rdf)
 }
 
+/// Whether a term names a datatype of XML Schema or RDF, or `rdfs:Literal`.
 pub fn is_datatype(term: &Term) -> bool {
     matches!(term, Term::NamedNode(iri) if iri.as_str() == LITERAL || local_name(iri.as_str()).is_some())
 }
 
-fn value(literal: &Literal) -> Option<Value<'_>> {
+/// `None` if the literal is ill typed, or of an unknown datatype.
+fn parse_value(literal: &Literal) -> Option<Value<'_>> {
     let text = literal.value();
     let name = local_name(literal.datatype().as_str())?;
     let value = match name {
@@ -72,16 +62,17 @@ fn value(literal: &Literal) -> Option<Value<'_>> {
         "double" => Value::Double(text.parse::<Double>().ok()?.to_be_bytes()),
         "boolean" => Value::Boolean(text.parse().ok()?),
         "dateTime" | "dateTimeStamp" => Value::Time(text.parse().ok()?),
-        _ if STRINGS.contains(&name) => Value::Text(text, None),
-        _ if OTHERS.contains(&name) => Value::Other(name),
+        _ if STRING_TYPES.contains(&name) => Value::Text(text, None),
+        _ if OPAQUE_TYPES.contains(&name) => Value::Opaque(name),
         _ => Value::Integer(text.parse().ok()?),
     };
-    has_value(name, &value)?.then_some(value)
+    is_in_value_space(name, &value)?.then_some(value)
 }
 
-fn has_value(name: &str, value: &Value<'_>) -> Option<bool> {
-    if let Some((_, least, most)) = INTEGERS.iter().find(|(known, ..)| *known == name) {
-        return Some(matches!(value, Value::Integer(number) if (least..=most).contains(&number)));
+/// Whether a value lies in the datatype with this local name. `None` if the datatype is unknown.
+fn is_in_value_space(name: &str, value: &Value<'_>) -> Option<bool> {
+    if let Some(range) = integer_range(name) {
+        return Some(matches!(value, Value::Integer(number) if range.contains(number)));
     }
     Some(match name {
         "decimal" => matches!(value, Value::Integer(_) | Value::Fraction(_)),
@@ -92,26 +83,10 @@ fn has_value(name: &str, value: &Value<'_>) -> Option<bool> {
         "dateTimeStamp" => matches!(value, Value::Time(time) if time.timezone().is_some()),
         "PlainLiteral" => matches!(value, Value::Text(..)),
         "langString" => matches!(value, Value::Text(_, Some(_))),
-        _ if STRINGS.contains(&name) => matches!(value, Value::Text(text, None) if is_string_of(name, text)),
-        _ if OTHERS.contains(&name) => *value == Value::Other(name),
+        _ if STRING_TYPES.contains(&name) => matches!(value, Value::Text(text, None) if is_string_of(name, text)),
+        _ if OPAQUE_TYPES.contains(&name) => *value == Value::Opaque(name),
         _ => return None,
     })
-}
-
-pub(super) fn is_string_of(name: &str, text: &str) -> bool {
-    let is_normalized = || !text.contains(['\t', '\n', '\r']);
-    let is_name_token = || !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || ".-_:·".contains(c));
-    let is_name = || is_name_token() && text.starts_with(|c: char| c.is_alphabetic() || "_:".contains(c));
-    let is_subtag = |tag: &str| (1..=8).contains(&tag.len()) && tag.bytes().all(|b| b.is_ascii_alphanumeric());
-    match name {
-        "normalizedString" => is_normalized(),
-        "token" => is_normalized() && text.trim_matches(' ') == text && !text.contains("  "),
-        "language" => is_name() && text.split('-').all(is_subtag),
-        "NMTOKEN" => is_name_token(),
-        "Name" => is_name(),
-        "NCName" => is_name() && !text.contains(':'),
-        _ => true,
-    }
 }
 
 /// Whether a literal's value lies in a datatype; `None` if that cannot be known.
@@ -121,24 +96,23 @@ pub fn contains(datatype: &Term, term: &Term) -> Option<bool> {
         return Some(true);
     }
     let name = local_name(datatype.as_str())?;
-    match value(literal) {
-        Some(value) => has_value(name, &value),
-        None => {
-            (literal.datatype() == datatype.as_ref() && has_value(name, &Value::Other("")).is_none()).then_some(true)
-        }
+    match parse_value(literal) {
+        Some(value) => is_in_value_space(name, &value),
+        None => (literal.datatype() == datatype.as_ref() && is_in_value_space(name, &Value::Opaque("")).is_none())
+            .then_some(true),
     }
 }
 
 /// Whether the term is a literal that is well typed, and of a known datatype.
 pub fn has_known_value(term: &Term) -> bool {
-    matches!(term, Term::Literal(literal) if canonical(literal).is_some() || value(literal).is_some())
+    matches!(term, Term::Literal(literal) if canonical(literal).is_some() || parse_value(literal).is_some())
 }
 
 /// Whether two literals are known to have different values.
 pub fn differ(a: &Term, b: &Term) -> bool {
     let (Term::Literal(a), Term::Literal(b)) = (a, b) else { return false };
-    match (value(a).zip(value(b)), canonical(a).zip(canonical(b))) {
-        (Some((Value::Other("anyURI"), Value::Other("anyURI"))), _) => a != b,
+    match (parse_value(a).zip(parse_value(b)), canonical(a).zip(canonical(b))) {
+        (Some((Value::Opaque("anyURI"), Value::Opaque("anyURI"))), _) => a != b,
         // OWL tells the two zeros of one type of float apart.
         (Some((Value::Float(a), Value::Float(b))), _) => a != b,
         (Some((Value::Double(a), Value::Double(b))), _) => a != b,
@@ -147,7 +121,7 @@ pub fn differ(a: &Term, b: &Term) -> bool {
     }
 }
 
-/// A literal's value, if it is a whole number that is not negative.
+/// A literal's value, if it is a non-negative integer.
 pub fn cardinality(term: &Term) -> Option<u64> {
     let Term::Literal(literal) = term else { return None };
     canonical(literal).as_ref().unwrap_or(literal).value().parse().ok()

@@ -1,68 +1,16 @@
-//! Numbers for terms.
-
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+//! Dictionary encoding: a two-way map between terms and consecutive integer ids.
+//!
+//! A vector gives the term of an id. A hash table of indexes into that vector gives the id of a term, so each term is
+//! stored once. Terms are never removed. Plain data, no locks.
 
 use hashbrown::HashTable;
-use oxigraph::model::Term;
 
-use crate::model::collections::{self, Interner};
+use super::{HashedTerm, TermId};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TermId(pub(super) u32);
+/// An estimate of the memory that a term takes in a dictionary, apart from its text.
+pub(super) const BYTES_PER_TERM: usize = 150;
 
-/// A term with its hash. Unlike a [`TermId`], it means the same in every graph.
-#[derive(Debug, Clone)]
-pub struct HashedTerm {
-    hash: u64,
-    term: Arc<Term>,
-}
-
-impl HashedTerm {
-    pub fn new(term: impl Into<Term>) -> Self {
-        let term = term.into();
-        Self { hash: collections::hash(&term), term: Arc::new(term) }
-    }
-
-    /// For a term that is kept, as many others may keep it too.
-    pub fn interned(self) -> Self {
-        static TERMS: Interner<Term> = Interner::new();
-        Self { term: TERMS.intern_by(self.hash, self.term, Term::eq), ..self }
-    }
-
-    pub fn digest(&self) -> u64 {
-        self.hash
-    }
-
-    pub fn term(&self) -> &Term {
-        &self.term
-    }
-}
-
-impl PartialEq for HashedTerm {
-    fn eq(&self, other: &Self) -> bool {
-        self.hash == other.hash && self.term == other.term
-    }
-}
-
-impl Eq for HashedTerm {}
-
-impl Hash for HashedTerm {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.hash);
-    }
-}
-
-/// The bytes of text in a term.
-pub fn text_length(term: &Term) -> usize {
-    match term {
-        Term::NamedNode(iri) => iri.as_str().len(),
-        Term::BlankNode(node) => node.as_str().len(),
-        Term::Literal(literal) => literal.value().len() + literal.datatype().as_str().len(),
-    }
-}
-
-/// Terms numbered from `first` upwards.
+/// Terms numbered from `first` upwards. The ids below `first` belong to the layers underneath.
 #[derive(Clone, Default)]
 pub(super) struct Dictionary {
     first: u32,
@@ -90,7 +38,7 @@ impl Dictionary {
     }
 
     pub fn find(&self, term: &HashedTerm) -> Option<TermId> {
-        let index = self.table.find(term.hash, |&index| self.terms[index as usize] == *term)?;
+        let index = self.table.find(term.digest(), |&index| self.terms[index as usize] == *term)?;
         Some(TermId(self.first + index))
     }
 
@@ -98,11 +46,11 @@ impl Dictionary {
         self.find(&term).unwrap_or_else(|| self.add(term))
     }
 
-    /// It must be new.
+    /// Adds a term that the caller knows is not in the dictionary.
     pub fn add(&mut self, term: HashedTerm) -> TermId {
         let id = self.end();
         let terms = &self.terms;
-        self.table.insert_unique(term.hash, id.0 - self.first, |&index| terms[index as usize].hash);
+        self.table.insert_unique(term.digest(), id.0 - self.first, |&index| terms[index as usize].digest());
         self.terms.push(term);
         id
     }

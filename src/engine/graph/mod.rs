@@ -1,27 +1,48 @@
-//! Terms and triples, on integer ids.
+//! The in-memory RDF graph that reasoning, matching and SPARQL read.
 //!
-//! A [`Layer`] is a dictionary of terms with an index of triples. The knowledge is one layer,
-//! frozen once its closure is computed. An event is a second, small layer whose ids continue where
-//! the knowledge's end, and which holds only what the knowledge lacks. A [`View`] reads the two as
-//! one graph. Dropping the event's layer leaves no trace of it. A composition's own knowledge is a
-//! third layer, between the two.
+//! Terms are *dictionary encoded*: each distinct IRI, blank node or literal gets an integer [`TermId`], and a triple is
+//! three ids. A [`Layer`] is such a dictionary with an index of triples.
+//!
+//! Layers stack. The knowledge is the bottom layer, frozen once its closure is computed. An event is a small overlay on
+//! it, whose ids continue where the knowledge's end, and which holds only what the knowledge lacks. A [`View`] reads
+//! the stack as one graph:
+//!
+//! ```text
+//! event      ids 900..   :t1 a :Truck .  :t1 a :Vehicle .     dropped after routing
+//! knowledge  ids 0..900  :Truck rdfs:subClassOf :Vehicle .    shared by all events
+//! ```
+//!
+//! So adding an event copies nothing of the knowledge, and dropping the event's layer leaves no trace of it. A
+//! composition's own knowledge is a third layer, between the two.
+//!
+//! The terms are those of [RDF 1.1](https://www.w3.org/TR/rdf11-concepts/).
+//!
+//! # Concurrency
+//!
+//! A layer is plain data without locks. One thread fills it through `&mut`; after that it is shared through an `Arc`,
+//! and any number of threads read it. A [`TermId`] means something only in the stack of layers that gave it. Use a
+//! [`HashedTerm`] for a term that outlives an event.
 
 pub mod datatypes;
 mod dictionary;
+mod formatter;
+mod insertion;
 mod layer;
-mod names;
 mod pattern;
 pub mod record_terms;
 mod scratch;
 mod spellings;
+mod statements;
+mod term;
 mod triples;
 mod view;
 pub mod vocabulary;
+mod xsd;
 
-pub use dictionary::{HashedTerm, TermId, text_length};
-pub use layer::{Layer, Statements};
-pub use names::TermFormatter;
+pub use formatter::TermFormatter;
+pub use layer::Layer;
 pub use pattern::{Pattern, Slot, bind, resolve, unbind};
 pub use scratch::ScratchTerms;
-pub use triples::{Query, Triple};
+pub use statements::Statements;
+pub use term::{HashedTerm, Query, TermId, Triple, text_length};
 pub use view::{Scope, View};

@@ -1,7 +1,12 @@
-//! Triple patterns, and the moves of a backtracking join over them.
+//! Triple patterns, and the three moves of a backtracking join over them.
+//!
+//! A join keeps an array of bindings, with one place for each variable. For each pattern, it calls [`resolve`] to get a
+//! look-up, then [`bind`] for each triple found, and [`unbind`] before it tries the next one. The functions are generic
+//! in the number of slots, so they also serve patterns that have a graph as their fourth.
 
 use super::TermId;
 
+/// One position of a pattern: a constant term or a variable.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Slot<T = TermId> {
     Term(T),
@@ -27,6 +32,7 @@ impl<T> Slot<T> {
 }
 
 impl Slot {
+    /// The constant, or the term that the variable is bound to.
     #[inline]
     pub fn value(self, bindings: &[Option<TermId>]) -> Option<TermId> {
         match self {
@@ -42,6 +48,7 @@ impl From<TermId> for Slot {
     }
 }
 
+/// A triple pattern: the subject, the predicate and the object.
 pub type Pattern<T = TermId> = [Slot<T>; 3];
 
 /// The look-up that a pattern makes, given what is bound so far.
@@ -50,7 +57,8 @@ pub fn resolve<const N: usize>(pattern: &[Slot; N], bindings: &[Option<TermId>])
     pattern.map(|slot| slot.value(bindings))
 }
 
-/// Binds the pattern's open variables to a triple. Whether it fits or not, [`unbind`] undoes it.
+/// Binds the pattern's unbound variables to a triple's terms, and returns whether the triple matches. In either case,
+/// [`unbind`] undoes it.
 #[inline]
 pub fn bind<const N: usize>(pattern: &[Slot; N], triple: [TermId; N], bindings: &mut [Option<TermId>]) -> bool {
     pattern.iter().zip(triple).all(|(slot, id)| match *slot {
@@ -59,7 +67,7 @@ pub fn bind<const N: usize>(pattern: &[Slot; N], triple: [TermId; N], bindings: 
     })
 }
 
-/// Gives the variables again what they had when the pattern resolved to `query`.
+/// Restores the pattern's variables to what they were when [`resolve`] returned `query`.
 #[inline]
 pub fn unbind<const N: usize>(pattern: &[Slot; N], query: [Option<TermId>; N], bindings: &mut [Option<TermId>]) {
     for (slot, before) in pattern.iter().zip(query) {

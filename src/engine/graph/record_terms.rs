@@ -1,41 +1,64 @@
-//! The IRIs of records and their fields, with a vocabulary and without.
+//! The IRIs that a record and its fields get when the record is lifted to a graph.
+//!
+//! | | With the vocabulary `fleet` | Plain: with no vocabulary |
+//! |---|---|---|
+//! | The record's class | `urn:infod:vocabulary:fleet#Record` | `urn:infod:Record` |
+//! | The field `kg` | `urn:infod:vocabulary:fleet#kg` | `urn:infod:field:kg` |
+//!
+//! A vocabulary's class and fields are a subclass and subproperties of the plain ones. No axiom states this: the
+//! reasoner derives it from the IRIs, with [`plain_superterm`].
+//!
+//! # Concurrency
+//!
+//! Every field of every record needs its IRI, and records mostly have the same few fields. So each thread keeps a cache
+//! of them, which needs no lock.
 
 use std::cell::RefCell;
 use std::fmt::Write;
 
 use oxigraph::model::Term;
+use quick_cache::Equivalent;
+use quick_cache::unsync::Cache;
 
 use super::HashedTerm;
 use super::vocabulary::iri;
 use crate::model::Id;
-use crate::model::collections::hash;
 
 const VOCABULARIES: &str = "urn:infod:vocabulary:";
 const FIELDS: &str = "urn:infod:field:";
 const RECORD: &str = "urn:infod:Record";
 pub(super) const PREFIXES: [(&str, &str); 2] = [("field", FIELDS), ("infod", "urn:infod:")];
+/// How many fields each thread's cache holds.
+const CACHED_FIELDS: usize = 512;
+/// Longer names are not cached, which bounds the cache's memory.
+const MAX_CACHED_NAME_BYTES: usize = 128;
 
+/// The namespace of a vocabulary's terms, or of the plain fields.
 pub fn namespace(vocabulary: Option<&Id>) -> String {
     vocabulary.map_or(FIELDS.to_owned(), |id| format!("{VOCABULARIES}{id}#"))
 }
 
-/// A thread remembers so many of the terms that it has last made, by their vocabularies and names. Records mostly have the same few.
-const REMEMBERED: usize = 512;
-const LONGEST_REMEMBERED: usize = 128;
-
-type Memory = Option<(Option<Id>, Box<str>, HashedTerm)>;
-
-fn remembered(vocabulary: Option<&Id>, name: &str, make: impl FnOnce() -> HashedTerm) -> HashedTerm {
-    thread_local! {
-        static TERMS: RefCell<Vec<Memory>> = RefCell::new(vec![None; REMEMBERED]);
-    }
-    TERMS.with_borrow_mut(|terms| match &mut terms[hash((vocabulary, name)) as usize % REMEMBERED] {
-        Some((of, known, term)) if of.as_ref() == vocabulary && **known == *name => term.clone(),
-        _ if name.len() > LONGEST_REMEMBERED => make(),
-        slot => slot.insert((vocabulary.cloned(), name.into(), make())).2.clone(),
-    })
+/// The key of the cache of fields.
+#[derive(PartialEq, Eq, Hash)]
+struct FieldKey {
+    vocabulary: Option<Id>,
+    name: Box<str>,
 }
 
+/// A borrowed [`FieldKey`] with the same hash, so that a hit allocates nothing.
+#[derive(Hash)]
+struct FieldKeyRef<'a> {
+    vocabulary: Option<&'a Id>,
+    name: &'a str,
+}
+
+impl Equivalent<FieldKey> for FieldKeyRef<'_> {
+    fn equivalent(&self, key: &FieldKey) -> bool {
+        self.vocabulary == key.vocabulary.as_ref() && *self.name == *key.name
+    }
+}
+
+/// The class of a vocabulary's records, or the plain class of all records.
 pub fn class(vocabulary: Option<&Id>) -> HashedTerm {
     thread_local! {
         static PLAIN: HashedTerm = iri(RECORD);
@@ -43,12 +66,24 @@ pub fn class(vocabulary: Option<&Id>) -> HashedTerm {
     vocabulary.map_or_else(|| PLAIN.with(HashedTerm::clone), |_| field(vocabulary, "Record"))
 }
 
-/// What an IRI cannot hold of the name is percent-encoded.
+/// The property of a field. Characters of the name that an IRI cannot hold are percent-encoded.
 pub fn field(vocabulary: Option<&Id>, name: &str) -> HashedTerm {
-    remembered(vocabulary, name, || spelt(vocabulary, name))
+    thread_local! {
+        static CACHE: RefCell<Cache<FieldKey, HashedTerm>> = RefCell::new(Cache::new(CACHED_FIELDS));
+    }
+    CACHE.with_borrow_mut(|cache| {
+        if let Some(term) = cache.get(&FieldKeyRef { vocabulary, name }) {
+            return term.clone();
+        }
+        let term = build_field(vocabulary, name);
+        if name.len() <= MAX_CACHED_NAME_BYTES {
+            cache.insert(FieldKey { vocabulary: vocabulary.cloned(), name: name.into() }, term.clone());
+        }
+        term
+    })
 }
 
-fn spelt(vocabulary: Option<&Id>, name: &str) -> HashedTerm {
+fn build_field(vocabulary: Option<&Id>, name: &str) -> HashedTerm {
     let mut text = namespace(vocabulary);
     for c in name.chars() {
         if c.is_alphanumeric() || "-._~".contains(c) {
@@ -60,23 +95,24 @@ fn spelt(vocabulary: Option<&Id>, name: &str) -> HashedTerm {
     iri(&text)
 }
 
-/// The vocabulary that a term belongs to, and its name there.
+/// The id of the vocabulary that a term belongs to, and the term's local name there.
 pub fn split(term: &Term) -> Option<(&str, &str)> {
     let Term::NamedNode(iri) = term else { return None };
     split_iri(iri.as_str())
 }
 
+/// As [`split`], for the text of an IRI.
 pub fn split_iri(iri: &str) -> Option<(&str, &str)> {
     iri.strip_prefix(VOCABULARIES)?.split_once('#')
 }
 
-/// Those whose namespaces a query's text has.
+/// The vocabularies whose namespaces occur in a query's text.
 pub fn vocabularies_in(text: &str) -> impl Iterator<Item = Id> {
     text.split(VOCABULARIES).skip(1).filter_map(|rest| rest.split_once('#')?.0.parse().ok())
 }
 
-/// The plain field or class above one of a vocabulary's.
-pub fn above(term: &Term, is_class: bool) -> Option<HashedTerm> {
+/// The plain field or class that one of a vocabulary's lies below. `None` for any other term.
+pub fn plain_superterm(term: &Term, is_class: bool) -> Option<HashedTerm> {
     match split(term)? {
         (_, name) if is_class => (name == "Record").then(|| class(None)),
         (_, name) if name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') => Some(field(None, name)),
@@ -84,11 +120,12 @@ pub fn above(term: &Term, is_class: bool) -> Option<HashedTerm> {
     }
 }
 
+/// Whether a term is the plain class of records, or a plain field.
 pub fn is_plain(term: &Term) -> bool {
     matches!(term, Term::NamedNode(iri) if iri.as_str() == RECORD || iri.as_str().starts_with(FIELDS))
 }
 
-/// The name of a field of the vocabulary, or of a plain one.
+/// The reverse of [`field`]: the name of the field that a predicate stands for, if it is in the given vocabulary.
 pub fn field_name(predicate: &Term, vocabulary: Option<&Id>) -> Option<String> {
     let Term::NamedNode(iri) = predicate else { return None };
     let encoded = iri.as_str().strip_prefix(&namespace(vocabulary))?;

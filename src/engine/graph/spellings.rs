@@ -1,7 +1,10 @@
-//! Literals that are spelt differently and have one value, such as `3`, `"03"^^xsd:int` and `3.0`.
+//! Lets rules match literals by value while the graph keeps them as they were written.
 //!
-//! A graph keeps each literal as it was written. One spelling of each value is *canonical*, and a layer lists the
-//! others under it, so that a rule can look a value up in all its spellings.
+//! A *spelling* is a literal's lexical form with its datatype. `3`, `"03"^^xsd:int` and `3.0` are three spellings of
+//! one value. One spelling of each value is *canonical*, here `3`. When a layer gets a literal in another spelling, it
+//! lists that under the canonical one. A look-up by value then tries each spelling in the list.
+//!
+//! Plain data, no locks.
 
 use hashbrown::HashMap;
 use oxigraph::model::vocab::xsd;
@@ -12,14 +15,16 @@ use oxsdatatypes::{
 };
 use smallvec::SmallVec;
 
-use super::datatypes::{INTEGERS, STRINGS, is_string_of};
 use super::vocabulary::XSD;
+use super::xsd::{STRING_TYPES, integer_range, is_string_of};
 use super::{HashedTerm, TermId};
 
-/// It has only the literals that are not canonical.
+/// One layer's literals that are not canonical. Most literals are, and need no entry.
 #[derive(Clone, Default)]
 pub(super) struct Spellings {
+    /// The canonical spelling of each such literal.
     canonical: HashMap<TermId, TermId>,
+    /// The reverse: the other spellings of each canonical literal.
     others: HashMap<TermId, SmallVec<[TermId; 2]>>,
 }
 
@@ -39,14 +44,14 @@ impl Spellings {
 }
 
 impl HashedTerm {
-    /// Two terms have one value if this is the same for both.
+    /// The canonical spelling of the term. Two terms have the same value if this is the same for both.
     pub fn canonical(&self) -> Self {
-        respelt(self.term()).map_or_else(|| self.clone(), Self::new)
+        canonical_if_different(self.term()).map_or_else(|| self.clone(), Self::new)
     }
 }
 
-/// The canonical spelling of a term's value, unless that is the term's own.
-pub(super) fn respelt(term: &Term) -> Option<Literal> {
+/// The canonical spelling of a term's value, if it differs from the term's own.
+pub(super) fn canonical_if_different(term: &Term) -> Option<Literal> {
     let Term::Literal(literal) = term else { return None };
     if literal.datatype() == xsd::STRING {
         return None;
@@ -54,21 +59,22 @@ pub(super) fn respelt(term: &Term) -> Option<Literal> {
     canonical(literal).filter(|canonical| canonical != literal)
 }
 
-/// `None` if the literal is ill typed, or of a datatype whose values are known only by their spelling.
+/// The canonical spelling of a literal. `None` if it is ill typed, or of a datatype whose values are known only by
+/// their spelling.
 ///
-/// Numbers of all types meet, as they do in SPARQL's `=`: a float stands for the shortest decimal that reads as it.
-/// A time without a zone is in UTC.
+/// Numbers of all types can be equal, as they can in SPARQL's `=`: a float stands for the shortest decimal that parses
+/// to it. A time without a zone is in UTC.
 pub(super) fn canonical(literal: &Literal) -> Option<Literal> {
     const UTC: Option<TimezoneOffset> = Some(TimezoneOffset::UTC);
-    // A day or a year in another zone is another span of time.
+    // A day or a year in another zone is another span of time, so it keeps its zone.
     let own_or_utc = |zone: Option<TimezoneOffset>| zone.or(UTC);
     let text = literal.value();
     let name = literal.datatype().as_str().strip_prefix(XSD)?;
     Some(match name {
-        "integer" => decimal(text).filter(|_| !text.contains('.'))?,
-        "decimal" => decimal(text)?,
-        "double" => floating(&f64::from(text.parse::<Double>().ok()?).to_string())?,
-        "float" => floating(&f32::from(text.parse::<Float>().ok()?).to_string())?,
+        "integer" => canonical_decimal(text).filter(|_| !text.contains('.'))?,
+        "decimal" => canonical_decimal(text)?,
+        "double" => canonical_float(&f64::from(text.parse::<Double>().ok()?).to_string())?,
+        "float" => canonical_float(&f32::from(text.parse::<Float>().ok()?).to_string())?,
         "boolean" => text.parse::<Boolean>().ok()?.into(),
         "dateTime" | "dateTimeStamp" => text.parse::<DateTime>().ok()?.adjust(UTC)?.into(),
         "time" => text.parse::<Time>().ok()?.adjust(UTC)?.into(),
@@ -83,16 +89,16 @@ pub(super) fn canonical(literal: &Literal) -> Option<Literal> {
         "hexBinary" if text.len() % 2 == 0 && text.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
             Literal::new_typed_literal(text.to_ascii_uppercase(), xsd::HEX_BINARY)
         }
-        _ if STRINGS.contains(&name) => is_string_of(name, text).then(|| text.into())?,
+        _ if STRING_TYPES.contains(&name) => is_string_of(name, text).then(|| text.into())?,
         _ => {
-            let (_, least, most) = INTEGERS.iter().find(|(known, ..)| *known == name)?;
-            text.parse::<i128>().ok().filter(|number| (least..=most).contains(&number))?.into()
+            let range = integer_range(name)?;
+            text.parse::<i128>().ok().filter(|number| range.contains(number))?.into()
         }
     })
 }
 
-/// Of a numeral of any length.
-fn decimal(text: &str) -> Option<Literal> {
+/// The canonical spelling of a decimal numeral of any length.
+fn canonical_decimal(text: &str) -> Option<Literal> {
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|it| it.is_ascii_digit()) {
@@ -107,9 +113,9 @@ fn decimal(text: &str) -> Option<Literal> {
     })
 }
 
-/// Of a float as Rust prints it, which is without an exponent.
-fn floating(text: &str) -> Option<Literal> {
-    decimal(text).or_else(|| Some(Double::from(text.parse::<f64>().ok()?).into()))
+/// The canonical spelling of a float as Rust prints it, which is without an exponent.
+fn canonical_float(text: &str) -> Option<Literal> {
+    canonical_decimal(text).or_else(|| Some(Double::from(text.parse::<f64>().ok()?).into()))
 }
 
 #[cfg(test)]

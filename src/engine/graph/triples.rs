@@ -1,19 +1,23 @@
-//! An append-only set of triples that answers any pattern, and says how many answers it has.
+//! The triple index: an append-only set of triples that answers any pattern, and counts the answers in constant time.
 //!
-//! Rows are kept in the order of their insertion, which makes the set its own work queue for
-//! semi-naive reasoning. Each row is on three linked lists: the rows that share its subject and
-//! predicate, its predicate and object, and its predicate.
+//! Rows are kept in the order of their insertion, which makes the set its own work queue for semi-naive evaluation.
+//! Each row is on three linked lists, newest first: the rows that share its subject and predicate, those that share its
+//! predicate and object, and those that share its predicate.
+//!
+//! For example, `(:t1, :kg, ?)` follows the one list for `:t1` and `:kg`. `(:t1, ?, ?)` looks up the predicates that
+//! `:t1` has, and follows the list of each. An insertion never moves or sorts anything.
+//!
+//! A general RDF store would offer neither the rows' order nor the cheap counts by which a join picks its next pattern.
+//! Plain data, no locks.
 
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 use smallvec::SmallVec;
 
-use super::TermId;
+use super::vocabulary::owl;
+use super::{Query, TermId, Triple};
 
-pub type Triple = [TermId; 3];
-/// A triple with gaps.
-pub type Query = [Option<TermId>; 3];
-
+/// Marks the end of a linked list.
 const END: u32 = u32::MAX;
 const BY_SUBJECT: usize = 0;
 const BY_PREDICATE: usize = 1;
@@ -22,9 +26,11 @@ const BY_OBJECT: usize = 2;
 #[derive(Clone)]
 struct Row {
     triple: Triple,
+    /// The next row on each of the three lists, at `BY_SUBJECT`, `BY_PREDICATE` and `BY_OBJECT`.
     next: [u32; 3],
 }
 
+/// The head of a linked list of rows.
 #[derive(Clone, Copy)]
 struct List {
     first: u32,
@@ -38,28 +44,35 @@ impl Default for List {
 }
 
 impl List {
-    /// Puts a row in front, and returns the one that was there.
+    /// Puts a row at the front, and returns the row that was there before.
     fn push(&mut self, row: u32) -> u32 {
         self.length += 1;
         std::mem::replace(&mut self.first, row)
     }
 }
 
-/// The rows of each subject, or of each object, by predicate.
+/// The index of rows by their subject, or by their object.
 #[derive(Clone, Default)]
-struct Side {
+struct TermIndex {
+    /// By the term and the predicate.
     lists: HashMap<(TermId, TermId), List>,
-    /// For each term, how many rows it has and with which predicates.
-    terms: HashMap<TermId, (u32, SmallVec<[TermId; 4]>)>,
+    terms: HashMap<TermId, TermUsage>,
 }
 
-impl Side {
+/// How many rows have a term on one side, and with which predicates.
+#[derive(Clone, Default)]
+struct TermUsage {
+    rows: u32,
+    predicates: SmallVec<[TermId; 4]>,
+}
+
+impl TermIndex {
     fn push(&mut self, term: TermId, predicate: TermId, row: u32) -> u32 {
         let next = self.lists.entry((term, predicate)).or_default().push(row);
-        let (rows, predicates) = self.terms.entry(term).or_default();
-        *rows += 1;
+        let usage = self.terms.entry(term).or_default();
+        usage.rows += 1;
         if next == END {
-            predicates.push(predicate);
+            usage.predicates.push(predicate);
         }
         next
     }
@@ -69,35 +82,35 @@ impl Side {
     }
 
     fn rows(&self, term: TermId) -> u32 {
-        self.terms.get(&term).map_or(0, |(rows, _)| *rows)
+        self.terms.get(&term).map_or(0, |usage| usage.rows)
     }
 
     fn predicates(&self, term: TermId) -> &[TermId] {
-        self.terms.get(&term).map_or(&[], |(_, predicates)| predicates)
+        self.terms.get(&term).map_or(&[], |usage| &usage.predicates)
     }
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Triples {
     rows: Vec<Row>,
-    /// With its row.
+    /// The row of each triple.
     set: HashMap<Triple, u32>,
-    subjects: Side,
-    objects: Side,
+    subjects: TermIndex,
+    objects: TermIndex,
     predicates: HashMap<TermId, List>,
-    /// Whether one has `owl:sameAs` as its predicate, which the reasoner asks for each.
+    /// Whether any triple has `owl:sameAs` as its predicate. The reasoner asks this for every new triple.
     pub has_equality: bool,
 }
 
 impl Triples {
     pub fn with_capacity(rows: usize) -> Self {
-        let side = |terms| Side { lists: HashMap::with_capacity(rows), terms: HashMap::with_capacity(terms) };
-        // Most of a small graph's triples share their subjects, and a large one's their predicates.
+        let index = |terms| TermIndex { lists: HashMap::with_capacity(rows), terms: HashMap::with_capacity(terms) };
+        // A small graph has few subjects, and a large graph has few predicates.
         Self {
             rows: Vec::with_capacity(rows),
             set: HashMap::with_capacity(rows),
-            subjects: side(rows / 8),
-            objects: side(rows),
+            subjects: index(rows / 8),
+            objects: index(rows),
             predicates: HashMap::with_capacity(rows.min(56)),
             has_equality: false,
         }
@@ -119,16 +132,17 @@ impl Triples {
         self.set.get(&triple).map(|row| *row as usize)
     }
 
+    /// Adds a triple, and returns whether it was new.
     pub fn insert(&mut self, triple: Triple) -> bool {
-        let Entry::Vacant(place) = self.set.entry(triple) else { return false };
+        let Entry::Vacant(entry) = self.set.entry(triple) else { return false };
         let [subject, predicate, object] = triple;
-        let row = *place.insert(self.rows.len() as u32);
+        let row = *entry.insert(self.rows.len() as u32);
         let next = [
             self.subjects.push(subject, predicate, row),
             self.predicates.entry(predicate).or_default().push(row),
             self.objects.push(object, predicate, row),
         ];
-        self.has_equality |= predicate == super::vocabulary::owl::SAME_AS;
+        self.has_equality |= predicate == owl::SAME_AS;
         self.rows.push(Row { triple, next });
         true
     }
@@ -141,12 +155,15 @@ impl Triples {
         self.subjects.terms.keys().copied()
     }
 
-    /// The predicates of the triples that have `term` as subject, and of those that have it as object.
-    pub fn predicates_around(&self, term: TermId) -> [&[TermId]; 2] {
-        [self.subjects.predicates(term), self.objects.predicates(term)]
+    pub fn predicates_of_subject(&self, subject: TermId) -> &[TermId] {
+        self.subjects.predicates(subject)
     }
 
-    /// The number of answers; an upper bound if only the predicate is open.
+    pub fn predicates_of_object(&self, object: TermId) -> &[TermId] {
+        self.objects.predicates(object)
+    }
+
+    /// The number of triples that match. If only the predicate is open, it is an upper bound.
     pub fn count(&self, query: Query) -> usize {
         (match query {
             [Some(s), Some(p), Some(o)] => self.contains([s, p, o]).into(),
@@ -161,13 +178,13 @@ impl Triples {
     }
 
     pub fn matching(&self, query: Query) -> Matches<'_> {
-        let (predicates, cursor) = match query {
-            [_, Some(predicate), _] => (&[][..], self.cursor(query, predicate)),
-            [Some(subject), None, _] => (self.subjects.predicates(subject), Cursor::Done),
-            [None, None, Some(object)] => (self.objects.predicates(object), Cursor::Done),
-            [None, None, None] => (&[][..], Cursor::Scan(0)),
-        };
-        Matches { triples: self, query, predicates, cursor }
+        let none = Matches { triples: self, query, predicates: &[], cursor: Cursor::Done };
+        match query {
+            [_, Some(predicate), _] => Matches { cursor: self.cursor(query, predicate), ..none },
+            [Some(subject), None, _] => Matches { predicates: self.subjects.predicates(subject), ..none },
+            [None, None, Some(object)] => Matches { predicates: self.objects.predicates(object), ..none },
+            [None, None, None] => Matches { cursor: Cursor::Scan(0), ..none },
+        }
     }
 
     fn cursor(&self, [subject, _, object]: Query, predicate: TermId) -> Cursor {
@@ -181,6 +198,7 @@ impl Triples {
     }
 }
 
+/// The position of a look-up within the triples of one predicate, or within a scan of all rows.
 enum Cursor {
     Done,
     One(Triple),
@@ -188,10 +206,11 @@ enum Cursor {
     Scan(usize),
 }
 
+/// The iterator over the triples that match a query.
 pub(super) struct Matches<'a> {
     triples: &'a Triples,
     query: Query,
-    /// Those still to try, when the query leaves the predicate open.
+    /// The predicates still to try, when the query leaves the predicate open.
     predicates: &'a [TermId],
     cursor: Cursor,
 }

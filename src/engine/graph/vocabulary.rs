@@ -1,4 +1,7 @@
-//! The terms that the reasoner knows by heart. They have the same ids in every graph.
+//! The terms of RDF, RDFS, SKOS and OWL that the reasoner refers to in its code.
+//!
+//! Every bottom layer starts with these terms, in the order of the table below. So they have the same ids in every
+//! graph, and `rdf::TYPE` is a constant that can be matched on.
 
 use std::sync::LazyLock;
 
@@ -6,7 +9,8 @@ use oxigraph::model::{NamedNode, Term};
 
 use super::{HashedTerm, TermId, Triple};
 
-/// Numbers the terms in the order in which they stand.
+/// Defines a module of [`TermId`] constants for each prefix, and numbers the terms in the order in which they are
+/// listed.
 macro_rules! vocabulary {
     ($($prefix:ident = $namespace:literal { $($name:ident = $local:literal,)* })*) => {
         #[expect(non_camel_case_types, clippy::upper_case_acronyms, reason = "named after the constants")]
@@ -104,14 +108,34 @@ vocabulary! {
     }
 }
 
+/// The properties that define an anonymous class or property, in the order in which they are shown.
+pub const CLASS_CONSTRUCTORS: [TermId; 12] = [
+    owl::ON_PROPERTY,
+    owl::SOME_VALUES_FROM,
+    owl::ALL_VALUES_FROM,
+    owl::HAS_VALUE,
+    owl::MAX_CARDINALITY,
+    owl::MAX_QUALIFIED_CARDINALITY,
+    owl::ON_CLASS,
+    owl::INTERSECTION_OF,
+    owl::UNION_OF,
+    owl::COMPLEMENT_OF,
+    owl::ONE_OF,
+    owl::INVERSE_OF,
+];
+
+/// The properties that give a concept a human-readable name.
+pub const LABEL_PROPERTIES: [TermId; 4] = [rdfs::LABEL, skos::PREF_LABEL, skos::ALT_LABEL, skos::HIDDEN_LABEL];
+
+/// All the terms of the table, in the order of their ids.
 pub(super) fn terms() -> &'static [HashedTerm] {
     static TERMS: LazyLock<Vec<HashedTerm>> = LazyLock::new(|| IRIS.iter().map(|text| iri(text)).collect());
     &TERMS
 }
 
-/// Whether a triple says how terms relate, and not what is so of a thing.
-pub fn is_of_ontologies([_, predicate, object]: Triple) -> bool {
-    // These ranges go by the order of the table above.
+/// Whether a triple is part of an axiom, which says how classes and properties relate, and not a fact about a thing.
+pub fn is_axiom([_, predicate, object]: Triple) -> bool {
+    // These ranges depend on the order of the table above.
     let is_of_owl = |id: TermId| (owl::CLASS..=owl::VERSION_IRI).contains(&id);
     match predicate {
         rdf::TYPE => is_of_owl(object),
@@ -120,12 +144,12 @@ pub fn is_of_ontologies([_, predicate, object]: Triple) -> bool {
     }
 }
 
-/// An IRI that the code spells out, and so is known to be well formed.
+/// The term for an IRI that the caller knows to be well formed. It is not validated.
 pub fn iri(text: &str) -> HashedTerm {
     HashedTerm::new(NamedNode::new_unchecked(text))
 }
 
-/// A term as a message shows it: with a standard prefix where it has one, and not too long.
+/// Formats a term for a message: with a standard prefix where it has one, and cut to a bounded length.
 pub fn show(term: &Term) -> String {
     let short = |iri: &NamedNode| {
         PREFIXES

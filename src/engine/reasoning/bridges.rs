@@ -1,4 +1,13 @@
-//! Which vocabularies the knowledge leads to from which others.
+//! Finds which vocabularies the knowledge can translate a record into.
+//!
+//! Axioms or rules *bridge* two vocabularies if they can make a record of one a record of the other too. Routing asks
+//! this to know which subscriptions a source's events might reach. The answer is a reachability search over the
+//! constants in the rules' patterns: see [`Program::reachable_classes`].
+//!
+//! # Concurrency
+//!
+//! Any thread may ask. The answers are memoised behind one mutex, which is held during a search. There is at most one
+//! entry for each vocabulary, so nothing is evicted, and a new state of the knowledge starts with an empty table.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -8,21 +17,22 @@ use super::program::Program;
 use crate::engine::graph::{View, record_terms};
 use crate::model::Id;
 
-/// Remembers the answers for one state of the knowledge.
+/// For each vocabulary that was asked about, or for none, the ids of the vocabularies that it can reach.
 #[derive(Default)]
 pub(super) struct Bridges(Mutex<HashMap<Option<Id>, HashSet<String>>>);
 
 impl Bridges {
-    pub fn lead(&self, from: Option<&Id>, to: &Id, program: &Program, view: View<'_>) -> bool {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let reached = known.entry(from.cloned()).or_insert_with(|| {
+    /// Whether a record of the vocabulary `from` might be entailed to be a record of `to`.
+    pub fn connect(&self, from: Option<&Id>, to: &Id, program: &Program, view: View<'_>) -> bool {
+        let mut memo = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let reached = memo.entry(from.cloned()).or_insert_with(|| {
             let vocabulary_of = |id| record_terms::split(view.term(id)).map(|(vocabulary, _)| vocabulary);
             let is_given = |id| {
                 record_terms::is_plain(view.term(id))
                     || from.is_some_and(|from| vocabulary_of(id) == Some(from.as_str()))
             };
             let classes =
-                program.classes_in_reach(is_given).into_iter().filter_map(|id| record_terms::split(view.term(id)));
+                program.reachable_classes(is_given).into_iter().filter_map(|id| record_terms::split(view.term(id)));
             classes.filter(|(_, name)| *name == "Record").map(|(vocabulary, _)| vocabulary.to_owned()).collect()
         });
         reached.contains(to.as_str())

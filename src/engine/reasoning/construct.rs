@@ -1,4 +1,8 @@
-//! A SPARQL CONSTRUCT of triple patterns, FILTER and BIND, as a rule.
+//! Compiles a [SPARQL CONSTRUCT](https://www.w3.org/TR/sparql11-query/#construct) query to a rule.
+//!
+//! The WHERE clause becomes the body and the template becomes the head. Only triple patterns, FILTER and BIND are
+//! allowed. Constructs such as OPTIONAL and NOT EXISTS are not monotonic: a later triple could make an earlier
+//! conclusion false, and the reasoner never retracts one.
 
 use indexmap::IndexSet;
 use oxigraph::model::Variable;
@@ -12,29 +16,34 @@ use crate::engine::sparql::walk::{Node, variables_in_scope};
 use crate::engine::sparql::{self, Expression};
 use crate::model::{Error, Limits, Result};
 
-const FORM: &str = "a rule is a CONSTRUCT of triple patterns, FILTER and BIND";
+const ALLOWED_FORM: &str = "a rule is a CONSTRUCT of triple patterns, FILTER and BIND";
 
-/// Compiles the rule, and gives its warnings.
-pub fn compile(name: String, text: &str, limits: &Limits) -> Result<(ParsedRule, Vec<String>)> {
-    let (Compiler { rule, .. }, uses_now) = compiled(name, text, false, limits)?;
+/// A compiled rule, with the warnings for its author.
+pub struct ConstructRule {
+    pub rule: ParsedRule,
+    pub warnings: Vec<String>,
+}
+
+/// Compiles a rule of the knowledge. `name` is what messages call it.
+pub fn compile(name: String, text: &str, limits: &Limits) -> Result<ConstructRule> {
+    let Compiler { rule, uses_now, .. } = run_compiler(name, text, false, limits)?;
     let warning =
         "NOW() is an event's time of arrival, but for background facts it is the time when the knowledge was loaded";
-    Ok((rule, uses_now.then(|| warning.to_owned()).into_iter().collect()))
+    Ok(ConstructRule { rule, warnings: uses_now.then(|| warning.to_owned()).into_iter().collect() })
 }
 
-/// A rule that may have GRAPH, with the graph of each of its patterns.
+/// Compiles a composition's rule, which may also use GRAPH.
 pub fn compile_over_graphs(name: String, text: &str, limits: &Limits) -> Result<(ParsedRule, Graphs)> {
-    compiled(name, text, true, limits).map(|(compiler, _)| (compiler.rule, compiler.graphs))
+    run_compiler(name, text, true, limits).map(|compiler| (compiler.rule, compiler.graphs))
 }
 
-/// With whether it has `NOW()`.
-fn compiled(name: String, text: &str, takes_graphs: bool, limits: &Limits) -> Result<(Compiler, bool)> {
+fn run_compiler(name: String, text: &str, allows_graph: bool, limits: &Limits) -> Result<Compiler> {
     let split = sparql::parse_split(text, limits)?;
     let Query::Construct { template, .. } = split.modifiers.query() else {
-        return Err(Error::invalid(format!("this query is not a CONSTRUCT; {FORM}")));
+        return Err(Error::invalid(format!("this query is not a CONSTRUCT; {ALLOWED_FORM}")));
     };
     if !split.modifiers.are_plain() {
-        return Err(Error::invalid(format!("grouping, ORDER BY and LIMIT have no place in a rule; {FORM}")));
+        return Err(Error::invalid(format!("grouping, ORDER BY and LIMIT have no place in a rule; {ALLOWED_FORM}")));
     }
     if template.is_empty() {
         return Err(Error::invalid("the rule's template is empty, so it would conclude nothing"));
@@ -43,27 +52,29 @@ fn compiled(name: String, text: &str, takes_graphs: bool, limits: &Limits) -> Re
     let mut compiler = Compiler {
         variables: IndexSet::new(),
         rule: ParsedRule { name, ..ParsedRule::default() },
-        takes_graphs,
+        allows_graph,
         graphs: Vec::new(),
+        uses_now: false,
     };
     compiler.body(&split.where_clause)?;
     compiler.head(template)?;
 
     let is_now = |part| matches!(part, &algebra::Expression::FunctionCall(Function::Now, _));
-    let uses_now = Node::Pattern(&split.where_clause).expressions().any(is_now);
-    compiler.rule = ParsedRule { variables: compiler.variables.len(), ..compiler.rule }.checked()?;
-    Ok((compiler, uses_now))
+    compiler.uses_now = Node::Pattern(&split.where_clause).expressions().any(is_now);
+    compiler.rule = ParsedRule { variables: compiler.variables.len(), ..compiler.rule }.validated()?;
+    Ok(compiler)
 }
 
-/// `None` for the default graph.
+/// The graph of each pattern of the body, with `None` for the default graph.
 type Graphs = Vec<Option<Slot<HashedTerm>>>;
 
 struct Compiler {
-    /// Variables and blank nodes, by slot.
+    /// The variables and blank nodes. The position of each is its index in the bindings.
     variables: IndexSet<TermPattern>,
     rule: ParsedRule,
-    takes_graphs: bool,
+    allows_graph: bool,
     graphs: Graphs,
+    uses_now: bool,
 }
 
 impl Compiler {
@@ -84,7 +95,8 @@ impl Compiler {
         }
     }
 
-    /// Where an expression finds its variables. It sees only those of the pattern that it is applied to.
+    /// Maps an expression's variables to their indexes in the bindings. By SPARQL's scoping, an expression sees only
+    /// the variables of the pattern that it is applied to.
     fn slots(
         &self,
         expression: &algebra::Expression,
@@ -92,7 +104,7 @@ impl Compiler {
     ) -> Result<impl Fn(&Variable) -> Option<u16>> {
         if Node::Expression(expression).patterns().next().is_some() {
             return Err(Error::invalid(format!(
-                "EXISTS has no place in a rule, whose conclusions must stay true; {FORM}"
+                "EXISTS has no place in a rule, whose conclusions must stay true; {ALLOWED_FORM}"
             )));
         }
         let visible = variables_in_scope(over);
@@ -108,13 +120,13 @@ impl Compiler {
                 self.graphs.resize(self.rule.body.len(), None);
                 return Ok(());
             }
-            GraphPattern::Graph { name, inner } if self.takes_graphs => {
+            GraphPattern::Graph { name, inner } if self.allows_graph => {
                 let first = self.graphs.len();
                 let graph = self.term(name.clone().into());
                 self.body(inner)?;
-                let own = &mut self.graphs[first..];
-                if own.contains(&None) {
-                    own.iter_mut().filter(|own| own.is_none()).for_each(|own| *own = Some(graph.clone()));
+                let inner_graphs = &mut self.graphs[first..];
+                if inner_graphs.contains(&None) {
+                    inner_graphs.iter_mut().filter(|slot| slot.is_none()).for_each(|slot| *slot = Some(graph.clone()));
                     return Ok(());
                 }
                 "GRAPH without a triple pattern of its own"
@@ -141,9 +153,10 @@ impl Compiler {
             GraphPattern::Graph { .. } => "GRAPH",
             _ => "a subquery",
         };
-        Err(Error::invalid(format!("{refused} has no place in a rule; {FORM}")))
+        Err(Error::invalid(format!("{refused} has no place in a rule; {ALLOWED_FORM}")))
     }
 
+    /// Compiles the template. Each of its blank nodes becomes a step that makes one node for each solution.
     fn head(&mut self, template: &[TriplePattern]) -> Result<()> {
         let slots = self.rule.body.iter().flatten();
         let inputs: IndexSet<u16> = slots.filter_map(Slot::variable).collect();

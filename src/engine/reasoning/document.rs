@@ -1,4 +1,4 @@
-//! One knowledge document, parsed: its triples and its rules.
+//! Parses one knowledge document into its triples and its rules.
 
 use super::rule::ParsedRule;
 use super::{construct, swrl};
@@ -6,16 +6,19 @@ use crate::engine::formats::{self, Format, JsonLdContext, RdfReadOptions, RdfSyn
 use crate::engine::graph::Statements;
 use crate::model::{Content, Error, ErrorKind, Fingerprint, Id, Limits, Result};
 
+/// A parsed knowledge document: RDF, which may hold SWRL rules, or one SPARQL CONSTRUCT rule.
 pub struct Document {
     pub(super) statements: Statements,
     pub(super) rules: Vec<ParsedRule>,
+    /// Whether a SWRL rule tests for `owl:differentFrom`, which must then be materialised.
     pub(super) asks_for_differences: bool,
     pub(super) warnings: Vec<String>,
+    /// The number of rules as the user wrote them. One SWRL rule can compile to several of `rules`.
     rule_count: usize,
     media_type: String,
-    /// Of its bytes.
+    /// The hash of the document's bytes.
     pub fingerprint: Fingerprint,
-    /// If it is a JSON-LD context, and nothing else.
+    /// Set if the document is a JSON-LD context and nothing else.
     pub context: Option<JsonLdContext>,
 }
 
@@ -35,11 +38,11 @@ impl Document {
                     may_be_a_context: context.is_some(),
                 };
                 let statements = formats::read_rdf(content, syntax, &origin)?;
-                let swrl::Rules { count, compiled, ask_for_differences } = swrl::compile(id, &statements)?;
+                let swrl::Rules { count, compiled, asks_for_differences } = swrl::compile(id, &statements)?;
                 Ok(Self {
                     statements,
                     rules: compiled,
-                    asks_for_differences: ask_for_differences,
+                    asks_for_differences,
                     warnings: Vec::new(),
                     rule_count: count,
                     context,
@@ -48,7 +51,7 @@ impl Document {
                 })
             }
             Format::Sparql => {
-                let (rule, warnings) =
+                let construct::ConstructRule { rule, warnings } =
                     construct::compile(format!("the rule `{id}`"), &formats::text::decode(content)?, limits)?;
                 let statements = Statements::default();
                 Ok(Self {
@@ -76,15 +79,17 @@ impl Document {
         &self.media_type
     }
 
+    /// The number of triples that it states.
     pub fn triples(&self) -> usize {
         self.statements.len()
     }
 
-    /// What its triples take in memory, roughly.
+    /// An estimate of the memory that its triples take.
     pub fn bytes(&self) -> usize {
         self.statements.bytes()
     }
 
+    /// The number of rules that it states.
     pub fn rules(&self) -> usize {
         self.rule_count
     }

@@ -1,4 +1,4 @@
-//! What reasoning notes on its way.
+//! What the reasoner records beside triples: the contradictions that it meets, and the axioms that need no rule.
 
 use hashbrown::{DefaultHashBuilder, HashSet};
 use indexmap::IndexMap;
@@ -9,24 +9,27 @@ use crate::engine::graph::{TermId, Triple, View};
 
 const MAX_INCONSISTENCIES: usize = 100;
 
+/// A set of triples that cannot all be true.
 #[derive(Clone)]
 pub struct Contradiction {
     /// The rule's name, and the triples that cannot all be true.
     pub description: String,
-    /// The axiom of the knowledge that they break or, where the rule is its own reason, that rule.
+    /// The axiom of the knowledge that the triples break or, if the rule comes from no axiom, the rule's name.
     pub axiom: String,
 }
 
+/// The findings of one closure, or of one event.
 #[derive(Clone, Default)]
 pub struct Findings {
-    /// What [`Shortcut`](super::rule::Role::Shortcut) rules derived.
-    pub shortcuts: HashSet<Triple>,
-    /// By the triples that cannot all be true.
+    /// The axioms that [`RedundantAxioms`](super::rule::Role::RedundantAxioms) rules derived.
+    pub redundant_axioms: HashSet<Triple>,
+    /// By their sorted triples, so that each is reported once.
     contradictions: IndexMap<Vec<Triple>, Contradiction, DefaultHashBuilder>,
     has_more: bool,
 }
 
 impl Findings {
+    /// The descriptions of the contradictions.
     pub fn inconsistencies(&self) -> Vec<String> {
         let more = self.has_more.then(|| format!("there are more; only the first {MAX_INCONSISTENCIES} are listed"));
         self.contradictions.values().map(|found| found.description.clone()).chain(more).collect()
@@ -36,7 +39,8 @@ impl Findings {
         self.contradictions.into_values().collect()
     }
 
-    pub fn contradict(&mut self, rule: &Rule, bindings: &[Option<TermId>], view: View<'_>, detail: &str) {
+    /// Records that one solution of a rule's body is a contradiction.
+    pub fn record_contradiction(&mut self, rule: &Rule, bindings: &[Option<TermId>], view: View<'_>, detail: &str) {
         let mut triples = rule.premises(bindings);
         triples.sort_unstable();
         if self.contradictions.contains_key(&triples) {

@@ -1,10 +1,17 @@
-//! Finds the solutions of one rule's body.
+//! Finds the solutions of one rule's body, by a backtracking index nested-loop join.
 //!
-//! The order of the join is chosen as it goes: next comes the pattern with the fewest matches under
-//! the bindings so far. No plan can go stale, and a pattern without a match ends the search at once.
+//! The join order is chosen as it goes: next comes the pattern with the fewest matches under the bindings so far. So no
+//! plan can go stale, and a pattern without a match ends the search at once. For the body `?t a :Truck . ?t :driver ?d
+//! . ?d :licence ?l` and the new triple `:t1 a :Truck`, the join binds `?t`, finds that `:t1 :driver
+//! ?d` has one match and `?d :licence ?l` has thousands, and takes the driver first. Guards and steps run as soon as
+//! their variables are bound.
 //!
-//! Literals match by value. Whatever the order of the join, a variable ends up with the spelling that the first of
-//! its patterns has matched, so that the conclusion does not depend on which triple came last.
+//! Literals match by value. Whatever the join order, a variable ends up with the spelling that the first of its
+//! patterns has matched, so that the conclusion does not depend on which triple came last.
+//!
+//! # Concurrency
+//!
+//! A join only reads its facts, and lives on one thread's stack. It charges its work to that thread's [`budget`].
 
 use oxigraph::model::{BlankNode, Term};
 use sha2::{Digest, Sha256};
@@ -15,12 +22,14 @@ use crate::engine::budget;
 use crate::engine::graph::{HashedTerm, Scope, ScratchTerms, Slot, TermId, View, bind, datatypes, resolve, unbind};
 use crate::engine::sparql::{Evaluator, tokenize};
 
-/// What the patterns of a body are matched against. `index` says which pattern asks.
+/// The facts that a body's patterns are matched against: triples if `N` is 3, and quads if it is 4. In each method,
+/// `index` is the position in the body of the pattern that asks.
 pub trait FactSource<const N: usize>: Copy {
-    /// At least as many as [`Self::matching`] gives.
+    /// An upper bound on the number of facts that [`Self::matching`] gives.
     fn count(self, index: usize, query: [Option<TermId>; N]) -> usize;
 
-    /// With the object in any spelling of its value. It may give some that do not fit.
+    /// The facts that match a query, with the object in any spelling of its value. It may also give some that do not
+    /// match, as the join checks each.
     fn matching(self, index: usize, query: [Option<TermId>; N]) -> impl Iterator<Item = [TermId; N]>;
 }
 
@@ -34,19 +43,22 @@ impl FactSource<3> for View<'_> {
     }
 }
 
+/// One search for the solutions of a rule's body.
 pub struct Join<'a, const N: usize, S, F> {
-    /// For its guards and steps.
+    /// Supplies the guards and the steps.
     rule: &'a Rule,
+    /// The rule's patterns, or the same with a graph added to each.
     body: &'a [[Slot; N]],
     facts: S,
     terms: &'a ScratchTerms<'a>,
     evaluator: &'a Evaluator,
-    /// Where [`Guard::Known`] looks.
-    known: Scope,
-    /// Laid out as [`Rule::premise`] reads them.
+    /// The layers in which [`Guard::Known`] looks.
+    known_scope: Scope,
+    /// The variables' terms. If the rule compares values, the object that each pattern matched follows them, where
+    /// [`Rule::premise`] reads it.
     bindings: SmallVec<[Option<TermId>; 8]>,
-    /// Takes each solution, and says whether to go on.
-    found: F,
+    /// Called with each solution. It returns false to stop the search.
+    on_solution: F,
     stopped: bool,
 }
 
@@ -56,8 +68,8 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
         (body, facts): (&'a [[Slot; N]], S),
         terms: &'a ScratchTerms<'a>,
         evaluator: &'a Evaluator,
-        known: Scope,
-        found: F,
+        known_scope: Scope,
+        on_solution: F,
     ) -> Self {
         Self {
             rule,
@@ -65,33 +77,42 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
             facts,
             terms,
             evaluator,
-            known,
+            known_scope,
             bindings: smallvec![None; rule.variables + if rule.compares_values { body.len() } else { 0 }],
-            found,
+            on_solution,
             stopped: false,
         }
     }
 
-    /// Only the solutions that agree with some bindings.
+    /// Restricts the search to the solutions that agree with these bindings.
     pub fn given(mut self, bindings: &[Option<TermId>]) -> Self {
         self.bindings[..bindings.len()].copy_from_slice(bindings);
         self
     }
 
-    /// With a seed, finds the solutions in which that pattern matches that fact; without, all.
-    pub fn run(mut self, seed: Option<(usize, [TermId; N])>) {
-        let body = self.body;
-        let mut open: SmallVec<[usize; 8]> = (0..body.len()).collect();
-        if let Some((index, triple)) = seed {
-            open.swap_remove(index);
-            if !self.bind(index, triple) {
-                return;
-            }
+    pub fn run(self, seed: Option<(usize, [TermId; N])>) {
+        match seed {
+            Some((index, fact)) => self.run_from(index, fact),
+            None => self.run_all(),
         }
-        self.search(&mut open, 0);
     }
 
-    /// Binds a pattern's open variables to a fact, and says whether it fits.
+    /// Finds all solutions.
+    pub fn run_all(mut self) {
+        let mut unmatched: SmallVec<[usize; 8]> = (0..self.body.len()).collect();
+        self.search(&mut unmatched, 0);
+    }
+
+    /// Finds the solutions in which the pattern at `index` matches `fact`.
+    pub fn run_from(mut self, index: usize, fact: [TermId; N]) {
+        let mut unmatched: SmallVec<[usize; 8]> = (0..self.body.len()).collect();
+        unmatched.swap_remove(index);
+        if self.bind(index, fact) {
+            self.search(&mut unmatched, 0);
+        }
+    }
+
+    /// Binds a pattern's unbound variables to a fact, and returns whether the fact matches.
     fn bind(&mut self, index: usize, mut fact: [TermId; N]) -> bool {
         let pattern = &self.body[index];
         if self.rule.compares_values {
@@ -101,7 +122,8 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
                 if self.terms.canonical(bound) != self.terms.canonical(object) {
                     return false;
                 }
-                match pattern[2].variable().filter(|variable| self.first_with(*variable) == Some(index)) {
+                match pattern[2].variable().filter(|variable| self.first_pattern_with_object(*variable) == Some(index))
+                {
                     Some(variable) => self.bindings[usize::from(variable)] = Some(object),
                     None => fact[2] = bound,
                 }
@@ -111,20 +133,20 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
     }
 
     /// The first pattern that has the variable as its object.
-    fn first_with(&self, variable: u16) -> Option<usize> {
+    fn first_pattern_with_object(&self, variable: u16) -> Option<usize> {
         self.body.iter().position(|pattern| pattern[2] == Slot::Variable(variable))
     }
 
-    /// A variable's term, once no open pattern can change its spelling.
-    fn settled(&self, variable: u16, open: &[usize]) -> Option<TermId> {
+    /// A variable's term, once it is bound and no unmatched pattern can change its spelling.
+    fn final_binding(&self, variable: u16, unmatched: &[usize]) -> Option<TermId> {
         self.bindings[usize::from(variable)].filter(|id| {
             !self.rule.compares_values
-                || self.first_with(variable).is_none_or(|first| !open.contains(&first))
+                || self.first_pattern_with_object(variable).is_none_or(|first| !unmatched.contains(&first))
                 || !self.terms.inspect(*id, Term::is_literal)
         })
     }
 
-    /// What a pattern asks of the facts. Its object is canonical.
+    /// The look-up that a pattern makes under the current bindings. Its object is canonical.
     fn query(&self, index: usize) -> [Option<TermId>; N] {
         let mut query = resolve(&self.body[index], &self.bindings);
         if self.rule.compares_values {
@@ -133,36 +155,37 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
         query
     }
 
-    /// `taken` has a bit for each step that is behind us.
-    fn search(&mut self, open: &mut [usize], taken: u64) {
+    /// Extends the current bindings to solutions. `unmatched` holds the indexes of the patterns that are left, and
+    /// `steps_done` has a bit for each step that has run.
+    fn search(&mut self, unmatched: &mut [usize], steps_done: u64) {
         budget::charge(1);
         let rule = self.rule;
-        if !rule.logic.guards.iter().all(|guard| self.passes(guard, open)) {
+        if !rule.logic.guards.iter().all(|guard| self.passes(guard, unmatched)) {
             return;
         }
-        // Once the patterns are matched, nothing more will be bound: the other steps go in their order.
-        let mut pending = rule.steps.iter().enumerate().filter(|(index, _)| taken & (1 << index) == 0);
-        let is_settled = |variable| self.settled(variable, open).is_some();
-        if let Some((index, step)) = pending.find(|(_, step)| open.is_empty() || step.is_ready(is_settled)) {
-            return self.take(step, open, taken | (1 << index));
+        // Once all patterns are matched, no pattern will bind anything more, so the remaining steps run in order.
+        let mut pending = rule.steps.iter().enumerate().filter(|(index, _)| steps_done & (1 << index) == 0);
+        let is_final = |variable| self.final_binding(variable, unmatched).is_some();
+        if let Some((index, step)) = pending.find(|(_, step)| unmatched.is_empty() || step.is_ready(is_final)) {
+            return self.run_step(step, unmatched, steps_done | (1 << index));
         }
         let body = self.body;
         let facts = self.facts;
-        let next = match open.len() {
+        let next = match unmatched.len() {
             0 => {
-                self.stopped = !(self.found)(&self.bindings);
+                self.stopped = !(self.on_solution)(&self.bindings);
                 return;
             }
             1 => 0,
-            length => (0..length).min_by_key(|&at| facts.count(open[at], self.query(open[at]))).unwrap_or(0),
+            length => (0..length).min_by_key(|&at| facts.count(unmatched[at], self.query(unmatched[at]))).unwrap_or(0),
         };
-        open.swap(0, next);
-        let index = open[0];
-        let pattern = &body[open[0]];
+        unmatched.swap(0, next);
+        let index = unmatched[0];
+        let pattern = &body[unmatched[0]];
         let before = resolve(pattern, &self.bindings);
         for fact in facts.matching(index, self.query(index)) {
             if self.bind(index, fact) {
-                self.search(&mut open[1..], taken);
+                self.search(&mut unmatched[1..], steps_done);
             } else {
                 budget::charge(1);
             }
@@ -173,41 +196,41 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
         }
     }
 
-    fn passes(&self, guard: &Guard, open: &[usize]) -> bool {
+    fn passes(&self, guard: &Guard, unmatched: &[usize]) -> bool {
         let value = |slot: &Slot| slot.value(&self.bindings);
         match guard {
             Guard::Differ(a, b) => value(a).zip(value(b)).is_none_or(|(a, b)| a != b),
             Guard::Among(slot, members) => value(slot).is_none_or(|id| members.contains(&id)),
             Guard::InDatatype(slot, datatype) => {
-                let id = slot.variable().map_or(value(slot), |variable| self.settled(variable, open));
+                let id = slot.variable().map_or(value(slot), |variable| self.final_binding(variable, unmatched));
                 id.is_none_or(|id| datatypes::contains(datatype.term(), self.terms.hashed(id).term()) == Some(true))
             }
             Guard::OneOf(slot, values) => value(slot).is_none_or(|id| values.contains(&self.terms.canonical(id))),
             Guard::NoneOf(slot, values) => value(slot).is_none_or(|id| {
                 !values.contains(&self.terms.canonical(id)) && self.terms.inspect(id, datatypes::has_known_value)
             }),
-            Guard::Known(pattern) => self.terms.view.count(resolve(pattern, &self.bindings), self.known) > 0,
+            Guard::Known(pattern) => self.terms.view.count(resolve(pattern, &self.bindings), self.known_scope) > 0,
         }
     }
 
-    fn take(&mut self, step: &Step, open: &mut [usize], taken: u64) {
+    fn run_step(&mut self, step: &Step, unmatched: &mut [usize], steps_done: u64) {
         let evaluator = self.evaluator;
         let terms = self.terms;
         match step {
             Step::Filter(condition) => {
                 if condition.holds(evaluator, terms, &self.bindings) {
-                    self.search(open, taken);
+                    self.search(unmatched, steps_done);
                 }
             }
             Step::Bind(expression, into) => match expression.value(evaluator, terms, &self.bindings) {
-                Some(value) => self.assign(*into, value, open, taken),
-                None => self.search(open, taken),
+                Some(value) => self.assign(*into, value, unmatched, steps_done),
+                None => self.search(unmatched, steps_done),
             },
             Step::Tokenize { text, separator, into } => {
                 let arguments =
                     text.value(evaluator, terms, &self.bindings).zip(separator.value(evaluator, terms, &self.bindings));
                 for part in arguments.and_then(|(text, separator)| tokenize(&text, &separator)).unwrap_or_default() {
-                    self.assign(*into, part, open, taken);
+                    self.assign(*into, part, unmatched, steps_done);
                 }
             }
             Step::Blank { seed, inputs, into } => {
@@ -219,19 +242,19 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
                     digest.update([0]);
                 }
                 let label: String = digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
-                self.assign(*into, BlankNode::new_unchecked(format!("r{label}")).into(), open, taken);
+                self.assign(*into, BlankNode::new_unchecked(format!("r{label}")).into(), unmatched, steps_done);
             }
         }
     }
 
-    /// Goes on with the variable bound to `value`, unless a pattern has bound it to something else.
-    fn assign(&mut self, variable: u16, value: Term, open: &mut [usize], taken: u64) {
+    /// Continues the search with the variable bound to `value`, unless a pattern has bound it to another value.
+    fn assign(&mut self, variable: u16, value: Term, unmatched: &mut [usize], steps_done: u64) {
         let id = self.terms.intern(HashedTerm::new(value));
         let variable = usize::from(variable);
         let before = self.bindings[variable];
         let bound = *self.bindings[variable].get_or_insert(id);
         if !self.stopped && (bound == id || self.terms.canonical(bound) == self.terms.canonical(id)) {
-            self.search(open, taken);
+            self.search(unmatched, steps_done);
         }
         self.bindings[variable] = before;
     }

@@ -1,20 +1,20 @@
-//! The classes and properties that the knowledge speaks of, for telling a misspelt name from a meant one.
+//! The classes and properties that the knowledge mentions, for suggesting a name in place of a misspelt one.
 
 use hashbrown::HashSet;
 use oxigraph::model::Term;
 
 use super::rule::Rule;
-use crate::engine::graph::vocabulary::{is_of_ontologies, rdf};
+use crate::engine::graph::vocabulary::{is_axiom, rdf};
 use crate::engine::graph::{Scope, Slot, TermId, View};
 use crate::model::nearest;
 
-/// Of those whose names are about as long, and begin or end alike.
+/// How many candidates are compared with a name. A candidate is about as long, and has the same first or last letter.
 const MAX_COMPARED: usize = 5000;
 
-/// By their IRIs.
+/// The sorted IRIs of the classes and properties.
 pub struct Lexicon(Vec<Box<str>>);
 
-/// The namespace, and the name in it.
+/// Splits an IRI into its namespace and its local name.
 pub(super) fn split(iri: &str) -> (&str, &str) {
     iri.split_at(iri.rfind(['#', '/', ':']).map_or(0, |end| end + 1))
 }
@@ -24,7 +24,7 @@ impl Lexicon {
         let mut ids = HashSet::<TermId>::new();
         for triple @ [subject, predicate, object] in view.matching([None; 3], Scope::Both) {
             ids.insert(predicate);
-            match is_of_ontologies(triple) {
+            match is_axiom(triple) {
                 true => ids.extend([subject, object]),
                 false => ids.extend((predicate == rdf::TYPE).then_some(object)),
             }
@@ -40,13 +40,14 @@ impl Lexicon {
         Self(iris)
     }
 
-    /// Those with this name, in any letter case.
-    pub fn called(&self, name: &str) -> impl Iterator<Item = &str> {
+    /// The IRIs that have this local name, in any letter case.
+    pub fn with_local_name(&self, name: &str) -> impl Iterator<Item = &str> {
         crate::engine::budget::charge(self.0.len() as u64 / 64);
         self.0.iter().map(|iri| &**iri).filter(move |iri| split(iri).1.eq_ignore_ascii_case(name))
     }
 
-    /// The term with the most similar name, in the same namespace if one there is as similar.
+    /// The IRI with the most similar local name. Among several with that name, it prefers the one in the same
+    /// namespace.
     pub fn nearest(&self, iri: &str) -> Option<&str> {
         let (namespace, name) = split(iri);
         let ends =

@@ -1,4 +1,7 @@
-//! The one form that every rule is compiled to.
+//! The one form that OWL axioms, SWRL rules and CONSTRUCT rules are all compiled to.
+//!
+//! A rule is a Datalog rule over triples: wherever all patterns of the *body* match, the patterns of the *head* hold.
+//! *Guards* are cheap tests on ids, and *steps* evaluate SPARQL expressions. Rules are immutable plain data.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,38 +11,45 @@ use crate::engine::graph::{HashedTerm, Pattern, Slot, TermId, Triple, resolve};
 use crate::engine::sparql::Expression;
 use crate::model::{Error, Result};
 
-/// The join keeps the steps that it has taken in one word, and recurses for each pattern.
+/// The join has one bit of a `u64` for each step.
 const MAX_STEPS: usize = 64;
+/// The join recurses once for each pattern.
 pub const MAX_PATTERNS: usize = 256;
-/// With their places in the indexes of rules.
+/// Estimates of memory, which include the entries in the indexes of rules.
 const BYTES_PER_RULE: usize = 500;
 const BYTES_PER_PATTERN: usize = 100;
 
+/// A rule whose terms are the ids of one graph.
 #[derive(Debug, Clone)]
 pub struct Rule {
-    /// How messages call it.
+    /// What messages and proofs call the rule.
     pub name: Arc<str>,
-    /// The triples that it is specialised from.
+    /// The triples of the axiom that the rule is specialised from. Empty for a fixed rule, or one that a document
+    /// states.
     pub axiom: Box<[Triple]>,
     pub role: Role,
     pub logic: Logic,
     pub steps: Arc<[Step]>,
+    /// The number of variables.
     pub variables: usize,
-    /// Whether it may have to tell if two literals have one value. Most rules need not, and are matched by ids alone.
+    /// Whether the join may have to tell if two literals have the same value. Most rules need not, and are matched by
+    /// ids alone.
     pub compares_values: bool,
 }
 
+/// Where a rule runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     /// Runs on the knowledge and on every event.
     Data,
-    /// Derives axioms from axioms, on the knowledge alone; or finds contradictions, in events too.
+    /// Derives axioms from axioms, in the knowledge alone. If it has no head it finds contradictions, in events too.
     Schema,
-    /// As `Schema`, and what it derives needs no rule of its own: its premises' rules cover it.
-    Shortcut,
+    /// As `Schema`, but the axioms that it derives need no rules of their own. For example, the rules of
+    /// `A subClassOf B` and `B subClassOf C` already cover `A subClassOf C`.
+    RedundantAxioms,
 }
 
-/// What identifies a rule that is specialised from an axiom.
+/// A rule's patterns and guards. Two rules that are specialised from axioms are the same if this is equal.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Logic {
     pub body: Vec<Pattern>,
@@ -48,38 +58,35 @@ pub struct Logic {
     pub head: Vec<Pattern>,
 }
 
-/// A cheap test, which passes while its variables are unbound.
+/// A cheap test on the bindings. It passes while its variables are unbound, so the join can try it at every level.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Guard {
+    /// The two terms are not the same.
     Differ(Slot, Slot),
+    /// The term is one of these.
     Among(Slot, Arc<BTreeSet<TermId>>),
+    /// The term is a literal whose value lies in this datatype.
     InDatatype(Slot, HashedTerm),
-    /// Its value is that of one of these canonical terms.
+    /// The term has the value of one of these canonical terms.
     OneOf(Slot, Arc<BTreeSet<TermId>>),
-    /// Its value is known, and is that of none of them.
+    /// The term's value is known, and is that of none of these canonical terms.
     NoneOf(Slot, Arc<BTreeSet<TermId>>),
     /// The triple is in the knowledge, not only in the event.
     Known(Pattern),
 }
 
-/// A computation, taken as soon as its inputs are bound.
+/// A computation, which the join runs as soon as its inputs are bound.
 #[derive(Debug, Clone)]
 pub enum Step {
+    /// As SPARQL's FILTER.
     Filter(Expression),
     /// As SPARQL's BIND: an error leaves the variable unbound.
     Bind(Expression, u16),
     /// Binds the variable to each part of a text in turn.
-    Tokenize {
-        text: Expression,
-        separator: Expression,
-        into: u16,
-    },
-    /// Binds the variable to a blank node that is the same whenever the inputs are.
-    Blank {
-        seed: String,
-        inputs: Vec<u16>,
-        into: u16,
-    },
+    Tokenize { text: Expression, separator: Expression, into: u16 },
+    /// Binds the variable to a blank node that is the same whenever the inputs are (a Skolem term). So finding a
+    /// solution twice does not make two nodes.
+    Blank { seed: String, inputs: Vec<u16>, into: u16 },
 }
 
 impl Step {
@@ -95,6 +102,7 @@ impl Step {
         }
     }
 
+    /// Whether all of the step's inputs are bound.
     pub fn is_ready(&self, is_bound: impl Fn(u16) -> bool) -> bool {
         match self {
             Self::Filter(expression) | Self::Bind(expression, _) => expression.slots().all(is_bound),
@@ -105,7 +113,7 @@ impl Step {
 }
 
 impl Logic {
-    /// What a rule of it takes in memory, roughly.
+    /// An estimate of the memory that a rule with this logic takes.
     pub fn bytes(&self) -> usize {
         let values = self.guards.iter().map(|guard| match guard {
             Guard::OneOf(_, values) | Guard::NoneOf(_, values) => values.len(),
@@ -114,7 +122,7 @@ impl Logic {
         BYTES_PER_RULE + BYTES_PER_PATTERN * (self.body.len() + self.head.len()) + 8 * values.sum::<usize>()
     }
 
-    /// It errs on the side of yes.
+    /// Computes [`Rule::compares_values`]. In doubt it is true, which only costs time.
     fn compares_values(&self, steps: &[Step]) -> bool {
         let may_be_a_literal = |slot: Slot| self.body.iter().all(|[s, p, _]| *s != slot && *p != slot);
         let is_compared = |(index, &[_, predicate, object]): (usize, &Pattern)| match object {
@@ -130,8 +138,15 @@ impl Logic {
 }
 
 impl Rule {
-    /// What a pattern of the body has matched in a solution. If the rule [compares values](Self::compares_values), a solution
-    /// has each pattern's object after the variables, spelt as it is in the graph.
+    /// Whether the rule derives facts in events, and is not one of those that copy triples along `owl:sameAs`. The
+    /// specification's names for those begin with `eq-`.
+    pub(super) fn is_data_rule_other_than_equality(&self) -> bool {
+        self.role == Role::Data && !self.name.starts_with("eq-")
+    }
+
+    /// The fact that the body's pattern at `index` matched in a solution, with its object spelt as it is in the graph.
+    /// If the rule [compares values](Self::compares_values), that may differ from the variable's spelling, so the
+    /// solution holds each pattern's object after the variables.
     pub fn premise<const N: usize>(
         &self,
         index: usize,
@@ -143,12 +158,13 @@ impl Rule {
         fact
     }
 
-    /// The triples that its body has matched.
+    /// The triples that the body matched in a solution.
     pub fn premises(&self, bindings: &[Option<TermId>]) -> Vec<Triple> {
         let body = self.logic.body.iter().enumerate().map(|(index, pattern)| self.premise(index, pattern, bindings));
         body.filter_map(|[s, p, o]| Some([s?, p?, o?])).collect()
     }
 
+    /// A rule of OWL, which has no steps.
     pub fn specialised(name: &str, role: Role, logic: Logic) -> Self {
         let slots = logic.body.iter().flatten();
         let last = slots.filter_map(Slot::variable).max();
@@ -169,7 +185,7 @@ impl Rule {
 pub struct ParsedRule {
     pub name: String,
     pub body: Vec<Pattern<HashedTerm>>,
-    /// Variables whose values must lie in a datatype.
+    /// Variables whose values must lie in a datatype, each with the datatype.
     pub ranges: Vec<(u16, HashedTerm)>,
     /// Variables whose values must be among some canonical terms.
     pub enumerations: Vec<(u16, Vec<HashedTerm>)>,
@@ -179,7 +195,8 @@ pub struct ParsedRule {
 }
 
 impl ParsedRule {
-    pub fn checked(self) -> Result<Self> {
+    /// Refuses a rule that is too large for the join.
+    pub fn validated(self) -> Result<Self> {
         if self.steps.len() > MAX_STEPS || self.body.len() > MAX_PATTERNS {
             return Err(Error::over_limit(format!(
                 "a rule may have {MAX_PATTERNS} triple patterns, and {MAX_STEPS} conditions and computations"
@@ -188,6 +205,7 @@ impl ParsedRule {
         Ok(self)
     }
 
+    /// The rule on the ids of one graph, which `intern` gives out.
     pub fn encode(&self, mut intern: impl FnMut(&HashedTerm) -> TermId) -> Rule {
         let mut ground = |patterns: &[Pattern<HashedTerm>]| -> Vec<Pattern> {
             patterns.iter().map(|pattern| pattern.each_ref().map(|slot| slot.map(&mut intern))).collect()

@@ -1,53 +1,57 @@
-//! Concepts by their names, and which lie below which.
+//! Finds concepts by their names, and decides which concept lies below which.
+//!
+//! A concept lies below another if a chain of `rdf:type`, `rdfs:subClassOf` and
+//! [SKOS](https://www.w3.org/TR/skos-reference/) `broader` or `narrower` links leads up to it. Such mixed chains are
+//! not materialised: each question is a breadth-first search upwards. With `:t1 a :Truck` and
+//! `:Truck skos:broader :Vehicle`, `:t1` lies below `:Vehicle`.
+//!
+//! A [`Taxonomy`] only reads the knowledge, so any thread may use one. Searches are charged to the caller's [`budget`].
 
-use std::sync::{Arc, OnceLock};
-
-use hashbrown::HashMap;
 use indexmap::IndexMap;
 use oxigraph::model::Term;
 use smallvec::SmallVec;
 
 use super::Knowledge;
+use super::labels::LabelIndex;
 use super::lexicon::split;
 use crate::engine::budget;
-use crate::engine::graph::vocabulary::{iri, owl, rdf, rdfs, skos};
+use crate::engine::graph::vocabulary::{LABEL_PROPERTIES, iri, owl, rdf, rdfs, skos};
 use crate::engine::graph::{HashedTerm, Scope, TermId, Triple, View};
 
-/// By each label, in lower case.
-pub(super) type Labels = HashMap<String, SmallVec<[TermId; 2]>>;
+/// The concepts that a name stands for, of which there are seldom more than two.
 pub type Concepts = SmallVec<[TermId; 2]>;
-type Reached = IndexMap<TermId, Option<(TermId, Triple)>, hashbrown::DefaultHashBuilder>;
+/// The concepts that a search has reached, each with the link back down to the one before it.
+type Reached = IndexMap<TermId, Option<Link>, hashbrown::DefaultHashBuilder>;
 
-/// The ends of the IRIs of the classes that everything is a kind of.
-const TOPS: [&str; 2] = ["/owl#Thing", "/rdf-schema#Resource"];
-const LABELS: [TermId; 4] = [rdfs::LABEL, skos::PREF_LABEL, skos::ALT_LABEL, skos::HIDDEN_LABEL];
+/// The endings of the IRIs of the classes that everything belongs to.
+const TOP_CLASSES: [&str; 2] = ["/owl#Thing", "/rdf-schema#Resource"];
 
+/// One link of the hierarchy, as seen from one of its ends.
 #[derive(Clone, Copy)]
-pub struct Taxonomy<'a> {
-    all: &'a Knowledge,
-    knowledge: View<'a>,
-    labels: &'a Labels,
+struct Link {
+    /// The concept at the other end.
+    concept: TermId,
+    triple: Triple,
 }
 
-fn labels(view: View<'_>) -> Labels {
-    let mut labels = Labels::new();
-    for predicate in LABELS {
-        for [concept, _, label] in view.matching([None, Some(predicate), None], Scope::Both) {
-            if let Term::Literal(label) = view.term(label) {
-                labels.entry(label.value().to_lowercase()).or_default().push(concept);
-            }
-        }
+/// The knowledge, read as a hierarchy of named concepts.
+#[derive(Clone, Copy)]
+pub struct Taxonomy<'a> {
+    knowledge: &'a Knowledge,
+    knowledge_view: View<'a>,
+    labels: &'a LabelIndex,
+}
+
+impl Knowledge {
+    /// The first call builds the index of labels.
+    pub fn taxonomy(&self) -> Taxonomy<'_> {
+        Taxonomy { knowledge: self, knowledge_view: self.view(), labels: self.labels() }
     }
-    labels
 }
 
 impl<'a> Taxonomy<'a> {
-    pub(super) fn new(all: &'a Knowledge, cache: &'a OnceLock<Arc<Labels>>) -> Self {
-        let knowledge = all.view();
-        Self { all, knowledge, labels: cache.get_or_init(|| Arc::new(labels(knowledge))) }
-    }
-
-    /// Those with this IRI, or this label in any letter case. `view` is the knowledge, or an event on top of it.
+    /// The concepts that have this IRI, or this label in any letter case. `view` is the knowledge, or an event on top
+    /// of it.
     pub fn named(self, name: &str, view: View<'_>) -> Concepts {
         budget::charge_bytes(name.len());
         let mut concepts = self.labels.get(&name.to_lowercase()).cloned().unwrap_or_default();
@@ -55,17 +59,17 @@ impl<'a> Taxonomy<'a> {
         concepts
     }
 
-    /// Its labels, and the names and labels of what it is equivalent to or, as a property, lies below.
+    /// The local names and labels of a term, of the terms that are equivalent to it, and of its superproperties.
     pub fn names_of(self, term: &HashedTerm) -> Vec<String> {
-        let view = self.knowledge;
+        let view = self.knowledge_view;
         let Some(concept) = view.find(term) else { return Vec::new() };
         let exact = view.find(&iri("http://www.w3.org/2004/02/skos/core#exactMatch"));
         let outwards = [owl::EQUIVALENT_CLASS, rdfs::SUB_PROPERTY_OF, owl::SAME_AS].into_iter().chain(exact);
         let inwards = exact.into_iter().flat_map(|link| view.matching([None, Some(link), Some(concept)], Scope::Both));
-        let alike = outwards.flat_map(|link| view.objects(concept, link)).chain(inwards.map(|[other, ..]| other));
-        let terms = alike
+        let equivalents = outwards.flat_map(|link| view.objects(concept, link)).chain(inwards.map(|[other, ..]| other));
+        let terms = equivalents
             .chain([concept])
-            .flat_map(|id| LABELS.into_iter().flat_map(move |link| view.objects(id, link)).chain([id]));
+            .flat_map(|id| LABEL_PROPERTIES.into_iter().flat_map(move |link| view.objects(id, link)).chain([id]));
         let name = |id| match view.term(id) {
             Term::NamedNode(iri) => Some(split(iri.as_str()).1.to_owned()),
             Term::Literal(label) => Some(label.value().to_owned()),
@@ -74,70 +78,80 @@ impl<'a> Taxonomy<'a> {
         terms.inspect(|_| budget::charge(1)).filter_map(name).collect()
     }
 
-    /// All the names of the concepts that have this label, or this name in their IRIs.
+    /// All the names of the concepts that have this label or this local name.
     pub fn synonyms(self, name: &str) -> Vec<String> {
-        let labelled = self.named(name, self.knowledge).into_iter().map(|id| self.knowledge.hashed(id).clone());
-        labelled.chain(self.all.lexicon().called(name).map(iri)).flat_map(|term| self.names_of(&term)).collect()
+        let labelled =
+            self.named(name, self.knowledge_view).into_iter().map(|id| self.knowledge_view.hashed(id).clone());
+        labelled
+            .chain(self.knowledge.lexicon().with_local_name(name).map(iri))
+            .flat_map(|term| self.names_of(&term))
+            .collect()
     }
 
-    /// An event may say what a thing is, but only the knowledge says how concepts relate.
-    fn parents(self, concept: TermId, view: View<'a>) -> impl Iterator<Item = (TermId, Triple)> {
+    /// The links up from a concept. An event in `view` may say what a thing is, but only the knowledge says how
+    /// concepts relate.
+    fn parents(self, concept: TermId, view: View<'a>) -> impl Iterator<Item = Link> {
         let above = move |view: View<'a>, link| view.matching([Some(concept), Some(link), None], Scope::Both);
-        let broader = [rdfs::SUB_CLASS_OF, skos::BROADER].into_iter().flat_map(move |link| above(self.knowledge, link));
-        let wider = self.knowledge.matching([None, Some(skos::NARROWER), Some(concept)], Scope::Both);
-        let upwards = above(view, rdf::TYPE).chain(broader).map(|link| (link[2], link));
-        upwards.chain(wider.map(|link| (link[0], link))).inspect(|_| budget::charge(1))
+        let broader =
+            [rdfs::SUB_CLASS_OF, skos::BROADER].into_iter().flat_map(move |link| above(self.knowledge_view, link));
+        let wider = self.knowledge_view.matching([None, Some(skos::NARROWER), Some(concept)], Scope::Both);
+        let upwards = above(view, rdf::TYPE).chain(broader).map(|triple| Link { concept: triple[2], triple });
+        upwards.chain(wider.map(|triple| Link { concept: triple[0], triple })).inspect(|_| budget::charge(1))
     }
 
-    /// The concepts from `lower` upwards until `upper` is among them, each with the one before it and their link.
-    fn climb(self, lower: TermId, upper: TermId, view: View<'a>) -> Reached {
+    /// Searches upwards from `lower`, until it reaches `upper` or runs out of concepts.
+    fn search_upwards(self, lower: TermId, upper: TermId, view: View<'a>) -> Reached {
         let mut reached = Reached::from_iter([(lower, None)]);
         let mut next = 0;
         while !reached.contains_key(&upper)
             && let Some((&concept, _)) = reached.get_index(next)
         {
-            self.parents(concept, view)
-                .for_each(|(parent, link)| _ = reached.entry(parent).or_insert(Some((concept, link))));
+            for parent in self.parents(concept, view) {
+                reached.entry(parent.concept).or_insert(Some(Link { concept, triple: parent.triple }));
+            }
             next += 1;
         }
         reached
     }
 
-    /// The concept, and those with IRIs that it is a kind of. What everything is a kind of is left out.
+    /// The concept, and the named concepts that it is a kind of. `owl:Thing` and `rdfs:Resource` are left out.
     pub fn ancestors(self, concept: TermId) -> Vec<TermId> {
         let mut reached = indexmap::IndexSet::<_>::from([concept]);
         let mut next = 0;
         while let Some(&lower) = reached.get_index(next) {
             reached.extend(
-                self.parents(lower, self.knowledge).filter(|(_, link)| link[1] != rdf::TYPE).map(|(parent, _)| parent),
+                self.parents(lower, self.knowledge_view)
+                    .filter(|link| link.triple[1] != rdf::TYPE)
+                    .map(|link| link.concept),
             );
             next += 1;
         }
-        let is_telling = |id: &TermId| match self.knowledge.term(*id) {
-            Term::NamedNode(iri) => !TOPS.iter().any(|top| iri.as_str().ends_with(top)),
+        let is_informative = |id: &TermId| match self.knowledge_view.term(*id) {
+            Term::NamedNode(iri) => !TOP_CLASSES.iter().any(|top| iri.as_str().ends_with(top)),
             _ => false,
         };
-        reached.into_iter().filter(is_telling).collect()
+        reached.into_iter().filter(is_informative).collect()
     }
 
     /// Whether `lower` is `upper`, or lies below it.
     pub fn is_a(self, lower: TermId, upper: TermId, view: View<'a>) -> bool {
-        self.climb(lower, upper, view).contains_key(&upper)
+        self.search_upwards(lower, upper, view).contains_key(&upper)
     }
 
-    /// The links by which it does.
+    /// The triples that lead from `lower` up to `upper`, if it lies below that.
     pub fn chain(self, lower: TermId, upper: TermId, view: View<'a>) -> Option<Vec<Triple>> {
-        let reached = self.climb(lower, upper, view);
-        let downwards = std::iter::successors(*reached.get(&upper)?, |(concept, _)| reached[concept]);
-        Some(downwards.map(|(_, link)| link).collect::<Vec<_>>().into_iter().rev().collect())
+        let reached = self.search_upwards(lower, upper, view);
+        let downwards = std::iter::successors(*reached.get(&upper)?, |link| reached[&link.concept]);
+        Some(downwards.map(|link| link.triple).collect::<Vec<_>>().into_iter().rev().collect())
     }
 
-    /// The triple by which a concept has this label.
+    /// The triple that gives a concept this label, which must be in lower case.
     pub fn label_triple(self, concept: TermId, name: &str) -> Option<Triple> {
-        let mut labels =
-            LABELS.into_iter().flat_map(|it| self.knowledge.matching([Some(concept), Some(it), None], Scope::Both));
+        let mut labels = LABEL_PROPERTIES
+            .into_iter()
+            .flat_map(|it| self.knowledge_view.matching([Some(concept), Some(it), None], Scope::Both));
         labels.find(
-            |[.., label]| matches!(self.knowledge.term(*label), Term::Literal(it) if it.value().to_lowercase() == name),
+            |[.., label]| matches!(self.knowledge_view.term(*label), Term::Literal(it) if it.value().to_lowercase() == name),
         )
     }
 
@@ -145,6 +159,6 @@ impl<'a> Taxonomy<'a> {
     pub fn is_direct(self, lower: TermId, upper: TermId, view: View<'a>) -> bool {
         let is_below = |a, b| self.is_a(a, b, view) && !self.is_a(b, a, view);
         let is_between = |middle| is_below(lower, middle) && is_below(middle, upper);
-        is_below(lower, upper) && !self.parents(lower, view).any(|(parent, _)| is_between(parent))
+        is_below(lower, upper) && !self.parents(lower, view).any(|parent| is_between(parent.concept))
     }
 }

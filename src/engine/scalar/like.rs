@@ -1,4 +1,8 @@
-//! SQL's `LIKE`.
+//! SQL's `LIKE`, in which `_` matches one character and `%` matches any number.
+//!
+//! The pattern is matched from left to right. On a mismatch, the last `%` takes one more character and matching resumes
+//! after it. No earlier `%` ever needs to take more, since what follows it has matched as early as it can. So the time
+//! is at worst the product of the two lengths, and never exponential.
 
 use crate::engine::budget;
 
@@ -7,6 +11,15 @@ enum Piece {
     Exactly(char),
     One,
     Many,
+}
+
+/// Where matching last resumed after a `%`.
+#[derive(Clone, Copy)]
+struct Backtrack<'a> {
+    /// The text that the `%` has not taken.
+    rest: &'a str,
+    /// The index of the piece after the `%`.
+    next: usize,
 }
 
 pub(super) fn like(text: &str, pattern: &str, escape: Option<char>) -> bool {
@@ -20,20 +33,24 @@ pub(super) fn like(text: &str, pattern: &str, escape: Option<char>) -> bool {
         })
     });
     let pieces: Vec<_> = pieces.collect();
-    // Only the last `%` ever needs to take more: what stands before it has matched as early as it can.
     let mut rest = text;
     let mut next = 0;
-    let mut last_many = None;
+    let mut backtrack: Option<Backtrack<'_>> = None;
     let mut steps = 0_u8;
     while let Some(c) = rest.chars().next() {
-        match (pieces.get(next), last_many) {
-            (Some(Piece::Many), _) => (next, last_many) = (next + 1, Some((rest, next + 1))),
-            (Some(piece), _) if [Piece::One, Piece::Exactly(c)].contains(piece) => {
-                (rest, next) = (&rest[c.len_utf8()..], next + 1);
+        match (pieces.get(next), backtrack) {
+            (Some(Piece::Many), _) => {
+                next += 1;
+                backtrack = Some(Backtrack { rest, next });
             }
-            (_, Some((from, after))) => {
-                (rest, next) = (&from[from.ceil_char_boundary(1)..], after);
-                last_many = Some((rest, after));
+            (Some(piece), _) if [Piece::One, Piece::Exactly(c)].contains(piece) => {
+                rest = &rest[c.len_utf8()..];
+                next += 1;
+            }
+            (_, Some(point)) => {
+                rest = &point.rest[point.rest.ceil_char_boundary(1)..];
+                next = point.next;
+                backtrack = Some(Backtrack { rest, next });
             }
             (_, None) => return false,
         }

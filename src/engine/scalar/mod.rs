@@ -1,6 +1,23 @@
 //! The values that filters compute with, and their functions.
 //!
-//! Records often have no types, so text is read as a number, a time or a truth value where it meets one.
+//! A [`Scalar`] is a boolean, a number, text, a time, a duration, a place or an uncertain number. Records often have no
+//! types, as those from CSV do not, so text is coerced to the type of the value that it meets: `"1.019,5" > 1000` is
+//! true. Text that could be read in two ways, such as `1,234` or `5/3/2024`, is not guessed at, and has an
+//! [`Ambiguity`].
+//!
+//! | Subject | Files |
+//! |---|---|
+//! | The functions that filters can call | `function.rs`, `like.rs` |
+//! | Numbers | `number.rs`, `number_text.rs` |
+//! | Times and durations | `time.rs`, `time_text` |
+//! | Comparing text | `text.rs` |
+//! | Places | `place.rs`, `place_text.rs`, `extent.rs`, `unwrapping.rs`, `topology` |
+//! | Fuzzy and uncertain numbers | `uncertain.rs` |
+//!
+//! # Concurrency
+//!
+//! All values are immutable plain data, and there are no locks. Work that grows with its input is charged to the
+//! calling thread's [`budget`].
 
 mod extent;
 mod function;
@@ -13,6 +30,7 @@ mod text;
 mod time;
 mod time_text;
 mod topology;
+mod types;
 mod uncertain;
 mod unwrapping;
 
@@ -30,9 +48,10 @@ use oxsdatatypes::{DateTime, Duration, Time};
 pub use place::Place;
 use serde_json::Value;
 pub use text::{Ambiguity, parse_boolean};
-use time::{on_reference_day, read_duration, read_time, read_time_of_day};
+use time::{on_reference_day, parse_duration, parse_time, parse_time_of_day};
 pub use time::{parse_interval, timestamp};
 pub use time_text::{DateForm, WrittenTime, time_of_day};
+pub use types::{Type, is_xsd_integer};
 pub use uncertain::Uncertain;
 
 use crate::engine::budget;
@@ -43,70 +62,19 @@ use crate::model::collections::hash;
 const WKT: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("http://www.opengis.net/ont/geosparql#wktLiteral");
 const UNCERTAIN: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:infod:uncertain");
 
+/// One value of a filter's expression.
 #[derive(Debug, Clone)]
 pub enum Scalar {
     Boolean(bool),
     Number(Number),
     Text(Box<str>),
-    /// Always with a zone.
+    /// A point in time, which always has a zone.
     Time(Box<DateTime>),
     TimeOfDay(Box<Time>),
     Duration(Box<Duration>),
     Place(Arc<Place>),
-    /// Only the functions of degrees take it. To all else it is no value.
+    /// Only `possibly`, `necessarily` and `probability` take this. It compares with nothing.
     Uncertain(Box<Uncertain>),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Type {
-    Boolean,
-    Number,
-    Text,
-    Time,
-    TimeOfDay,
-    Duration,
-    Place,
-    /// A number is one too.
-    Uncertain,
-    /// Not known before the value is.
-    Any,
-}
-
-impl Type {
-    /// Of the datatype with this name in XML Schema.
-    pub fn of_xsd(name: &str) -> Self {
-        match name {
-            "boolean" => Self::Boolean,
-            "decimal" | "double" | "float" => Self::Number,
-            "dateTime" | "dateTimeStamp" | "date" => Self::Time,
-            "time" => Self::TimeOfDay,
-            "duration" | "dayTimeDuration" | "yearMonthDuration" => Self::Duration,
-            _ if is_xsd_integer(name) => Self::Number,
-            _ => Self::Text,
-        }
-    }
-}
-
-pub fn is_xsd_integer(name: &str) -> bool {
-    matches!(name, "integer" | "long" | "int" | "short" | "byte")
-        || name.ends_with("Integer")
-        || name.starts_with("unsigned")
-}
-
-impl Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Boolean => "a truth value",
-            Self::Number => "a number",
-            Self::Text => "text",
-            Self::Time => "a time",
-            Self::TimeOfDay => "a time of day",
-            Self::Duration => "a duration",
-            Self::Place => "a place",
-            Self::Uncertain => "a number, a term or a shape",
-            Self::Any => "any value",
-        })
-    }
 }
 
 impl Scalar {
@@ -114,7 +82,8 @@ impl Scalar {
         Self::Text(text.into())
     }
 
-    /// An IRI is its text, and so is a literal that is ill typed or of another type. A blank node has no value.
+    /// The value of an RDF term. An IRI is text, and so is a literal that is ill typed or of another datatype. A blank
+    /// node has no value.
     pub fn of_term(term: &Term) -> Option<Self> {
         let literal = match term {
             Term::NamedNode(iri) => return Some(Self::text(iri.as_str())),
@@ -126,10 +95,11 @@ impl Scalar {
             UNCERTAIN => Type::Uncertain,
             datatype => datatype.as_str().strip_prefix(XSD).map_or(Type::Text, Type::of_xsd),
         };
-        Some(Self::read(literal.value(), kind).unwrap_or_else(|| Self::text(literal.value())))
+        Some(Self::parse_as(literal.value(), kind).unwrap_or_else(|| Self::text(literal.value())))
     }
 
-    /// `None` for null and arrays, and for an object that is no place and no uncertain value.
+    /// The value of a JSON value. `None` for null and arrays, and for an object that is neither a place nor an
+    /// uncertain number.
     pub fn of_json(value: &Value) -> Option<Self> {
         match value {
             Value::Bool(value) => Some(Self::Boolean(*value)),
@@ -143,17 +113,17 @@ impl Scalar {
     }
 
     pub fn of_timestamp(time: Timestamp) -> Option<Self> {
-        read_time(&time.to_string()).map(Self::from)
+        parse_time(&time.to_string()).map(Self::from)
     }
 
-    fn read(text: &str, kind: Type) -> Option<Self> {
+    fn parse_as(text: &str, kind: Type) -> Option<Self> {
         budget::charge_bytes(text.len());
         match kind {
             Type::Boolean => parse_boolean(text).map(Self::Boolean),
             Type::Number => text::number(text).map(Self::Number),
-            Type::Time => read_time(text).map(Self::from),
-            Type::TimeOfDay => read_time_of_day(text).map(Self::from),
-            Type::Duration => read_duration(text).map(Self::from),
+            Type::Time => parse_time(text).map(Self::from),
+            Type::TimeOfDay => parse_time_of_day(text).map(Self::from),
+            Type::Duration => parse_duration(text).map(Self::from),
             Type::Place => text.parse::<Place>().ok().map(Self::from),
             Type::Uncertain => {
                 text::number(text).map(Self::Number).or_else(|| text.parse::<Uncertain>().ok().map(Self::from))
@@ -175,12 +145,12 @@ impl Scalar {
         }
     }
 
-    /// The value as one of a type, if it is one or is text that reads as one. Anything can be text.
+    /// Coerces the value to a type, if it has that type or is text that parses as it. Anything can become text.
     pub fn to(&self, kind: Type) -> Option<Cow<'_, Self>> {
         match (self, kind) {
             _ if kind == self.kind() || kind == Type::Any => Some(Cow::Borrowed(self)),
             (Self::Number(_), Type::Uncertain) => Some(Cow::Borrowed(self)),
-            (Self::Text(text), _) => Self::read(text, kind).map(Cow::Owned),
+            (Self::Text(text), _) => Self::parse_as(text, kind).map(Cow::Owned),
             (_, Type::Text) => Some(Cow::Owned(Self::text(self.to_string()))),
             _ => None,
         }
@@ -190,7 +160,7 @@ impl Scalar {
         if let Self::Place(place) = &*self.to(Type::Place)? { Some(Arc::clone(place)) } else { None }
     }
 
-    /// A number is one that is certain.
+    /// A plain number becomes an uncertain one with no spread.
     pub fn to_uncertain(&self) -> Option<Uncertain> {
         match &*self.to(Type::Uncertain)? {
             Self::Uncertain(value) => Some(**value),
@@ -198,17 +168,17 @@ impl Scalar {
         }
     }
 
-    /// Text as the number, time or duration that it reads as; anything else as it is.
+    /// Text becomes the number, time or duration that it parses as. Any other value stays as it is.
     pub fn interpreted(&self) -> Cow<'_, Self> {
         let kinds = [Type::Number, Type::Time, Type::TimeOfDay, Type::Duration];
         let read = matches!(self, Self::Text(_)).then(|| kinds.into_iter().find_map(|kind| self.to(kind)));
         read.flatten().unwrap_or(Cow::Borrowed(self))
     }
 
-    /// `None` if the two are unlike, and so neither equal nor in any order.
+    /// The order of two values. `None` if they are not comparable, and so neither equal nor in any order.
     ///
-    /// Two texts that both read as numbers, or as times, are in the order of those. So `007` and `7` have one place, though
-    /// they are not [equal](Self::equals). Text with an [`Ambiguity`] is in no order with what it looks like.
+    /// Two texts that both parse as numbers, or as times, are ordered as those. So `007` and `7` compare as `Equal`,
+    /// although they are not [equal](Self::equals). Text with an [`Ambiguity`] is in no order with what it looks like.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Number(a), Self::Number(b)) => Some(a.cmp(b)),
@@ -224,6 +194,7 @@ impl Scalar {
         }
     }
 
+    /// A filter's `=`. For two texts it is stricter than [`Self::compare`], so that codes such as `007` and `7` differ.
     pub fn equals(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Text(a), Self::Text(b)) => text::are_equal(a, b),
@@ -231,16 +202,18 @@ impl Scalar {
         }
     }
 
-    /// Whether it is a numeral in text that may equal one with other letters.
+    /// Whether it is a numeral in text that may equal a different text, as `19.5` equals `19,5`.
     pub fn has_other_spellings(&self) -> bool {
         matches!(self, Self::Text(text) if text::has_other_spellings(text))
     }
 
+    /// Why the value does not parse, if it is text that looks like a number or a time.
     pub fn ambiguity(&self) -> Option<Ambiguity> {
         if let Self::Text(text) = self { Ambiguity::of(text) } else { None }
     }
 
-    /// As [`Self::compare`], where a vocabulary says that the two are text, so that numerals go by their letters too.
+    /// As [`Self::compare`], for values that a vocabulary declares to be text. Numerals are then ordered by their
+    /// characters too.
     pub fn compare_as_text(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Text(a), Self::Text(b)) => text::order_as_text(a, b),
@@ -267,7 +240,7 @@ impl Scalar {
         }
     }
 
-    /// Roughly where a number or a time lies on its axis.
+    /// Roughly where a number or a time lies on its axis. A time is in seconds since 1970.
     pub fn magnitude(&self) -> Option<f64> {
         match &*self.interpreted() {
             Self::Number(number) => Some(number.to_f64()),

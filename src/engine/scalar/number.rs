@@ -1,4 +1,8 @@
 //! Decimal numbers that keep every digit that they were written with.
+//!
+//! Filters compare prices and identifiers, for which binary floats would be wrong: here `0.1 + 0.2 = 0.3`. Integers
+//! that fit an `i64` take a fast path, and all else is a `BigDecimal` of bounded size. An operation without a result,
+//! such as a division by zero, gives `None`.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -6,11 +10,13 @@ use std::fmt::{self, Display};
 
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
 
-/// The point may lie twice as many places away. It is beyond any double, and keeps arithmetic quick.
+/// The most digits that a number has. Its point may lie twice as many places away. That is beyond any double, and still
+/// keeps arithmetic quick.
 const MAX_DIGITS: usize = 400;
-/// As in IEEE 754's decimal128.
+/// The precision of a quotient, which is that of IEEE 754's decimal128.
 const QUOTIENT_DIGITS: u64 = 34;
 
+/// A number of a filter. Equality and order go by value, so `1` equals `1.0`.
 #[derive(Debug, Clone)]
 pub enum Number {
     Integer(i64),
@@ -22,13 +28,14 @@ pub enum Number {
 }
 
 impl Number {
+    /// Parses a finite number in the syntax of programs, such as `-12`, `0.5` or `1e3`.
     pub fn parse(text: &str) -> Option<Self> {
         let text = Some(text.trim())
             .filter(|text| text.starts_with(|c: char| c.is_ascii_digit() || matches!(c, '+' | '-' | '.')))?;
-        if let Ok(whole) = text.parse() {
-            return Some(Self::Integer(whole));
+        if let Ok(integer) = text.parse() {
+            return Some(Self::Integer(integer));
         }
-        // The syntax of a double, less its words for infinity.
+        // This accepts the syntax of a double, apart from its words for infinity and NaN.
         let is_numeral = text.len() <= MAX_DIGITS && !text.contains(['n', 'N']) && text.parse::<f64>().is_ok();
         Self::bounded(is_numeral.then(|| text.parse().ok())??)
     }
@@ -43,7 +50,7 @@ impl Number {
         })
     }
 
-    /// To twelve places, which leaves out the errors of binary arithmetic on numbers that are not large.
+    /// A float rounded to twelve places, which removes the errors of binary arithmetic from numbers that are not large.
     pub fn rounded_from(value: f64) -> Option<Self> {
         Self::parse(format!("{:.12}", value + 0.0).trim_end_matches('0').trim_end_matches('.'))
     }
@@ -59,7 +66,7 @@ impl Number {
 
     fn decimal(&self) -> Option<Cow<'_, BigDecimal>> {
         match self {
-            Self::Integer(whole) => Some(Cow::Owned((*whole).into())),
+            Self::Integer(integer) => Some(Cow::Owned((*integer).into())),
             Self::Decimal(decimal) => Some(Cow::Borrowed(decimal)),
             Self::Infinite { .. } => None,
         }
@@ -69,14 +76,16 @@ impl Number {
         !matches!(self, Self::Infinite { .. })
     }
 
-    /// An infinity, or else -1, 0 or 1. Beside an infinity, no more than that matters of a number.
+    /// The sign as -1, 0 or 1, or the infinity itself. In an operation with an infinity, no more than that matters of a
+    /// number.
     fn direction(&self) -> f64 {
         if self.is_finite() { f64::from(self.cmp(&Self::Integer(0)) as i8) } else { self.to_f64() }
     }
 
+    /// The nearest double.
     pub fn to_f64(&self) -> f64 {
         match self {
-            Self::Integer(whole) => *whole as f64,
+            Self::Integer(integer) => *integer as f64,
             Self::Decimal(decimal) => decimal.to_f64().unwrap_or(f64::NAN),
             Self::Infinite { is_negative: true } => f64::NEG_INFINITY,
             Self::Infinite { is_negative: false } => f64::INFINITY,
@@ -87,6 +96,7 @@ impl Number {
         matches!(self, Self::Integer(_)) || self.decimal().is_some_and(|decimal| decimal.is_integer())
     }
 
+    /// `None` if the number has a fraction, or is out of range.
     pub fn to_i64(&self) -> Option<i64> {
         self.decimal()?.to_i64().filter(|_| self.is_integer())
     }
@@ -99,21 +109,23 @@ impl Number {
         }
     }
 
-    /// JSON has no infinities, so those are text.
+    /// JSON has no infinities, so those become strings.
     pub fn to_json(&self) -> serde_json::Value {
         let text = self.to_string();
         text.parse().map_or_else(|_| text.as_str().into(), serde_json::Value::Number)
     }
 
+    /// Applies an operation: as `integer` if that does not fail, as `infinite` if an operand is infinite, and otherwise
+    /// as `decimal`.
     fn combine(
         &self,
         other: &Self,
-        whole: fn(i64, i64) -> Option<i64>,
+        integer: fn(i64, i64) -> Option<i64>,
         decimal: fn(&BigDecimal, &BigDecimal) -> Option<BigDecimal>,
         infinite: fn(f64, f64) -> f64,
     ) -> Option<Self> {
         if let (Self::Integer(a), Self::Integer(b)) = (self, other)
-            && let Some(result) = whole(*a, *b)
+            && let Some(result) = integer(*a, *b)
         {
             return Some(Self::Integer(result));
         }
@@ -145,7 +157,7 @@ impl Number {
         )
     }
 
-    /// It has the sign of `self`.
+    /// The remainder has the sign of `self`.
     pub fn remainder(&self, divisor: &Self) -> Option<Self> {
         if self.is_finite() && !divisor.is_finite() {
             return Some(self.clone());
@@ -184,11 +196,11 @@ impl PartialEq for Number {
 
 impl Eq for Number {}
 
-/// Without an exponent.
+/// Writes the number without an exponent.
 impl Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Integer(whole) => whole.fmt(f),
+            Self::Integer(integer) => integer.fmt(f),
             Self::Decimal(decimal) if decimal.is_zero() && decimal.fractional_digit_count() < 0 => f.write_str("0"),
             Self::Decimal(decimal) => decimal.write_plain_string(f),
             Self::Infinite { is_negative } => f.write_str(if *is_negative { "-INF" } else { "INF" }),

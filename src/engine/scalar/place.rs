@@ -1,23 +1,28 @@
-//! Places on the globe, and how they lie to each other.
+//! Places on the globe, with distance, intersection and containment.
 //!
-//! An edge is straight in longitude and latitude. Distances are geodesics on WGS 84.
+//! A place is a union of points, lines and polygons, each with an optional radius. An edge is straight in longitude and
+//! latitude, and distances are geodesics on WGS 84. The `geo` crate works in a plane, so a shape that crosses the
+//! antimeridian is *unwrapped*: a box from 170° to -170° is kept as 170° to 190°. Tests then try the shape shifted by
+//! 360° each way too.
 //!
 //! A place is stored and sent to peers as WKT, in which an edge of more than 180° goes the short way, across the
 //! antimeridian. A GeoJSON edge never does, so a long one is split as it is read.
+//!
+//! Places are immutable plain data. Their tests are charged to the caller's [`budget`].
 
 use geo::{
     Centroid, Closest, Coord, CoordsIter, Densify, Distance, Euclidean, Geodesic, Geometry, Haversine,
     HaversineClosestPoint, Intersects, LineString, Point, Polygon, Relate, Translate,
 };
 
-use super::unwrapping::{self, checked};
+use super::unwrapping::{self, validate_position};
 use crate::engine::budget;
 use crate::model::{Error, Result};
 
-/// No two places on the globe are so many metres apart.
-const FARTHEST: f64 = 2.1e7;
+/// More metres than lie between any two places on the globe.
+const MAX_DISTANCE: f64 = 2.1e7;
 
-/// The union of its parts.
+/// An area, a line or a point on the globe: the union of its parts.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Place(pub(super) Vec<Part>);
 
@@ -25,7 +30,7 @@ pub struct Place(pub(super) Vec<Part>);
 pub(super) struct Part {
     /// A point, a line or a polygon, whose longitudes go on past ±180 where it crosses the antimeridian.
     pub shape: Geometry,
-    /// In metres. With one, a point is a circle, and a line a corridor.
+    /// In metres. A radius makes a point a circle, and a line a corridor.
     pub radius: f64,
 }
 
@@ -34,14 +39,15 @@ impl Place {
         Self::of_geometry(Point::new(lon, lat).into())
     }
 
+    /// The whole globe.
     pub fn everywhere() -> Self {
-        Self(vec![Part { shape: Point::new(0.0, 0.0).into(), radius: FARTHEST }])
+        Self(vec![Part { shape: Point::new(0.0, 0.0).into(), radius: MAX_DISTANCE }])
     }
 
-    /// From the west eastwards, so it crosses the antimeridian if `east` is the smaller.
+    /// A box that runs eastwards from `west`, so it crosses the antimeridian if `east` is the smaller.
     pub(super) fn rectangle([west, south, east, north]: [f64; 4]) -> Result<Self> {
-        let first = checked(Coord { x: west, y: south })?;
-        let last = checked(Coord { x: east, y: north })?;
+        let first = validate_position(Coord { x: west, y: south })?;
+        let last = validate_position(Coord { x: east, y: north })?;
         if south > north {
             return Err(Error::invalid(format!(
                 "the box's south, {south}, lies north of {north}; give west, south, east and north"
@@ -64,19 +70,22 @@ impl Place {
         })
     }
 
-    /// With all that lies within a distance of it.
+    /// The place with all that lies within a distance of it.
     pub fn buffered(&self, metres: f64) -> Result<Self> {
         if metres.is_nan() || metres < 0.0 {
             return Err(Error::invalid("a radius is not negative"));
         }
         Ok(Self(
-            self.0.iter().map(|part| Part { radius: (part.radius + metres).min(FARTHEST), ..part.clone() }).collect(),
+            self.0
+                .iter()
+                .map(|part| Part { radius: (part.radius + metres).min(MAX_DISTANCE), ..part.clone() })
+                .collect(),
         ))
     }
 
     pub(super) fn of_geometry(geometry: Geometry) -> Result<Self> {
         let shape = match geometry {
-            Geometry::Point(point) => Point(checked(point.0)?).into(),
+            Geometry::Point(point) => Point(validate_position(point.0)?).into(),
             Geometry::LineString(line) => unwrapping::line(&line, 2, "a line")?.into(),
             Geometry::Polygon(polygon) => {
                 let pieces = unwrapping::polygon(&polygon)?.into_iter();
@@ -97,12 +106,13 @@ impl Place {
         self.0.iter().flat_map(|a| other.0.iter().map(move |b| (a, b)))
     }
 
-    /// Between the nearest points of the two.
+    /// The distance between the nearest points of the two places.
     pub fn metres_to(&self, other: &Self) -> f64 {
         self.pairs(other).map(|(a, b)| a.metres_to(b)).fold(f64::INFINITY, f64::min)
     }
 
-    /// Bounds on the distance between two points, from a sphere. They take a tenth of the geodesic's time.
+    /// A lower and an upper bound on the distance in metres, if both places are single points. They are computed on a
+    /// sphere, in a tenth of the geodesic's time.
     pub fn distance_bounds(&self, other: &Self) -> Option<[f64; 2]> {
         /// The ellipsoid's radii of curvature are within 0.6% of the mean.
         const ERROR: f64 = 0.01;
@@ -115,16 +125,20 @@ impl Place {
     }
 
     pub fn intersects(&self, other: &Self) -> bool {
-        self.pairs(other).any(|(a, b)| if a.radius + b.radius > 0.0 { a.metres_to(b) == 0.0 } else { a.meets(b) })
+        self.pairs(other)
+            .any(|(a, b)| if a.radius + b.radius > 0.0 { a.metres_to(b) == 0.0 } else { a.shape_intersects(b) })
     }
 
-    /// The other's border counts as inside.
+    /// Whether the place lies inside the other, whose border counts as inside.
     pub fn is_within(&self, other: &Self) -> bool {
-        self.0.iter().all(|a| other.0.iter().any(|b| a.is_within(b)) || a.is_across_parts_of(other))
+        self.0.iter().all(|a| other.0.iter().any(|b| a.is_within(b)) || a.is_within_union_of(other))
     }
 
-    /// Whether all that meets it, or is within it, surely does so of the other. Radii are measured to within a margin, and only a
-    /// circle is convex among the shapes that have one.
+    /// A conservative [`Self::is_within`], for reasoning about filters: if it holds, then whatever intersects this
+    /// place, or is within it, surely does the same with the other.
+    ///
+    /// It leaves a margin, because radii are measured only approximately. Of the shapes that have a radius, it accepts
+    /// only a circle as the outer one, because only that is convex.
     pub fn is_within_by_margin(&self, other: &Self) -> bool {
         let is_inside = |a: &Part, b: &Part| match (a.radius + b.radius > 0.0, &b.shape) {
             _ if a == b => true,
@@ -145,22 +159,23 @@ impl FromIterator<Self> for Place {
 }
 
 impl Part {
-    /// The shape at each longitude at which it could meet the other.
-    fn turns(&self, other: &Self) -> impl Iterator<Item = Geometry> {
+    /// The shape as it is, and shifted by 360° each way. It charges for comparing those with `other`.
+    fn shifted_copies(&self, other: &Self) -> impl Iterator<Item = Geometry> {
         let own = self.shape.coords_count() as u64;
         let others = other.shape.coords_count() as u64;
         budget::charge(own + others + own * others / 32);
         [0.0, 360.0, -360.0].into_iter().map(|shift| self.shape.translate(shift, 0.0))
     }
 
-    pub fn meets(&self, other: &Self) -> bool {
+    /// Whether the two shapes intersect, without their radii.
+    pub fn shape_intersects(&self, other: &Self) -> bool {
         // All longitudes meet at a pole.
         let touches = |part: &Self, pole: f64| part.shape.coords_iter().any(|corner| corner.y == pole);
-        self.turns(other).any(|shape| shape.intersects(&other.shape))
+        self.shifted_copies(other).any(|shape| shape.intersects(&other.shape))
             || [90.0, -90.0].into_iter().any(|pole| touches(self, pole) && touches(other, pole))
     }
 
-    /// Its points and edges, in pieces so short that each is as good as a great circle's.
+    /// The part's point, or its edges cut into pieces so short that each can be taken for an arc of a great circle.
     pub fn outline(&self) -> Vec<Geometry> {
         let lines: Vec<&LineString> = match &self.shape {
             Geometry::LineString(line) => vec![line],
@@ -188,7 +203,7 @@ impl Part {
     fn metres_to(&self, other: &Self) -> f64 {
         let apart = match (&self.shape, &other.shape) {
             (Geometry::Point(point), Geometry::Point(_)) => metres_from(*point, &other.shape),
-            _ if self.meets(other) => 0.0,
+            _ if self.shape_intersects(other) => 0.0,
             _ => self.metres_between_outlines(other),
         };
         (apart - self.radius - other.radius).max(0.0)
@@ -206,8 +221,8 @@ impl Part {
             return corners.all(|corner| corner.metres_to(&core) + self.radius <= other.radius);
         }
         let is_core_inside = match self.shape {
-            Geometry::Point(_) => self.meets(other),
-            _ => self.turns(other).any(|shape| other.shape.relate(&shape).is_covers()),
+            Geometry::Point(_) => self.shape_intersects(other),
+            _ => self.shifted_copies(other).any(|shape| other.shape.relate(&shape).is_covers()),
         };
         is_core_inside && (self.radius == 0.0 || self.metres_between_outlines(other) >= self.radius)
     }
@@ -270,8 +285,8 @@ mod tests {
             let reach = 180.0 * random.f64().powi(4);
             let a = Place::point(lon, lat).unwrap();
             let b = Place::point(lon + reach * random.f64(), (lat - reach * random.f64()).max(-90.0)).unwrap();
-            let [least, most] = a.distance_bounds(&b).unwrap();
-            assert!((least..=most).contains(&a.metres_to(&b)), "{a} {b}");
+            let [min, max] = a.distance_bounds(&b).unwrap();
+            assert!((min..=max).contains(&a.metres_to(&b)), "{a} {b}");
         }
     }
 }

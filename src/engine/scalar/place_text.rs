@@ -1,4 +1,12 @@
-//! The ways to write a place: GeoJSON, `{"lat", "lon"}`, boxes, WKT, and CAP's polygons and circles.
+//! Parses and writes places, in the forms that feeds and users have them.
+//!
+//! | Form | Example |
+//! |---|---|
+//! | [GeoJSON](https://www.rfc-editor.org/rfc/rfc7946) | `{"type": "Point", "coordinates": [4.9, 52.4]}` |
+//! | Coordinates in an object | `{"lat": 52.4, "lon": 4.9, "radius_km": 10}` |
+//! | A box | `{"bbox": [4, 52, 5, 53]}` or `BOX(4 52, 5 53)` |
+//! | WKT | `POINT(4.9 52.4)` |
+//! | A circle or polygon of CAP, the Common Alerting Protocol | `52.4,4.9 10` |
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -20,11 +28,11 @@ const LONGITUDE: [&str; 4] = ["lon", "lng", "long", "longitude"];
 /// A height is allowed and unused, as in GeoJSON.
 const OTHER_FIELDS: [&str; 4] = ["bbox", "radius_km", "alt", "altitude"];
 const CRS84: &str = "<http://www.opengis.net/def/crs/OGC/1.3/CRS84>";
-/// It has the latitude first.
+/// In this reference system the latitude comes first.
 const EPSG_4326: &str = "<http://www.opengis.net/def/crs/EPSG/0/4326>";
 /// The parser of WKT recurses for each collection.
 const MAX_COLLECTIONS: usize = 8;
-/// Of JSON that is given as text.
+/// The limit for JSON that is given as text.
 const MAX_NESTING: usize = 16;
 
 fn not_a_place(what: &str) -> Error {
@@ -39,7 +47,7 @@ fn degrees(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| number(value.as_str()?))
 }
 
-/// Where its first bracket closes. The parser of WKT would pass over what follows.
+/// The offset just after the bracket that closes the first one. The parser of WKT would ignore what follows.
 fn end_of_geometry(wkt: &str) -> usize {
     let mut depth = 0;
     let closes = |byte: u8| {
@@ -53,13 +61,13 @@ fn list<T>(value: &Value, read: impl FnMut(&Value) -> Option<T>) -> Option<Vec<T
     value.as_array()?.iter().map(read).collect()
 }
 
-/// It closes a ring that is left open, and notes that.
+/// Parses places leniently. It closes a ring that was left open, and notes that for callers that are strict.
 #[derive(Default)]
-struct Reader {
+struct PlaceParser {
     has_open_ring: bool,
 }
 
-impl Reader {
+impl PlaceParser {
     fn polygon(&mut self, rings: Vec<LineString>) -> Option<Polygon> {
         self.has_open_ring |= !rings.iter().all(LineString::is_closed);
         let mut rings = rings.into_iter();
@@ -84,7 +92,7 @@ impl Reader {
         })
     }
 
-    /// `lat,lon`, `lat,lon km`, or a ring of `lat,lon`.
+    /// Parses `lat,lon`, `lat,lon km`, or a ring of `lat,lon`. `None` if the text has none of these forms.
     fn cap(&mut self, text: &str) -> Option<Result<Place>> {
         let position =
             |pair: &str| pair.split_once(',').and_then(|(lat, lon)| Some(Coord { x: number(lon)?, y: number(lat)? }));
@@ -110,7 +118,7 @@ impl Reader {
         self.has_open_ring |= rings.any(|ring| ring.coords().first() != ring.coords().last());
     }
 
-    /// Also `BOX(west south, east north)`. A number after the geometry widens it by so many kilometres.
+    /// Parses WKT, or `BOX(west south, east north)`. A number after the geometry buffers it by that many kilometres.
     fn wkt(&mut self, written: &str) -> Result<Place> {
         let text = written.trim_start_matches(CRS84).trim_start_matches(EPSG_4326).trim().to_ascii_uppercase();
         if text.matches("COLLECTION").count() > MAX_COLLECTIONS {
@@ -142,18 +150,19 @@ impl Reader {
         self.plain(text)
     }
 
-    /// WKT or CAP's forms. Several, between semicolons, are their union.
+    /// Parses WKT or CAP's forms. Several of them, separated by semicolons, stand for their union.
     fn plain(&mut self, text: &str) -> Result<Place> {
         let parts = text.split(';').map(str::trim).filter(|text| !text.is_empty());
-        unless_empty(parts.map(|text| self.cap(text).unwrap_or_else(|| self.wkt(text))).collect::<Result<_>>()?)
+        require_non_empty(parts.map(|text| self.cap(text).unwrap_or_else(|| self.wkt(text))).collect::<Result<_>>()?)
     }
 
+    /// `None` if the object does not have the form of a place. An error if it has, but is not a valid one.
     fn object(&mut self, value: &Value) -> Option<Result<Place>> {
         let field = |names: &[&str]| degrees(names.iter().find_map(|name| value.get(name))?);
         let place = match (field(&LATITUDE), field(&LONGITUDE)) {
             (Some(lat), Some(lon)) => Place::point(lon, lat),
             _ if value.get("type").is_none() => Place::rectangle(list(value.get("bbox")?, degrees)?.try_into().ok()?),
-            _ => Place::of_geometry(with_short_edges(&self.geo_json(value)?)).and_then(unless_empty),
+            _ => Place::of_geometry(with_short_edges(&self.geo_json(value)?)).and_then(require_non_empty),
         };
         let km = value.get("radius_km").map_or(Some(0.0), degrees)?;
         Some(place.and_then(|place| place.buffered(km * 1000.0)))
@@ -171,23 +180,24 @@ impl Reader {
     }
 }
 
-fn unless_empty(place: Place) -> Result<Place> {
+fn require_non_empty(place: Place) -> Result<Place> {
     if place.0.is_empty() { Err(Error::invalid("the place is empty")) } else { Ok(place) }
 }
 
 impl Place {
-    /// It takes what feeds have, such as a polygon whose edges cross.
+    /// Parses a place leniently. It accepts what feeds have, such as a polygon whose edges cross.
     pub fn of_json(value: &Value) -> Result<Self> {
-        Reader::default().json(value)
+        PlaceParser::default().json(value)
     }
 
-    /// For what someone gives as an area or a location, and can mend.
+    /// Parses an area or a location that a user gives, and can correct. It refuses unknown fields, open rings and
+    /// invalid polygons.
     pub fn parse_strict(value: &Value) -> Result<Self> {
         if let Some(text) = value.as_str().filter(|text| text.trim_start().starts_with('{')) {
             return Self::parse_strict(&crate::engine::json::parse(text, MAX_NESTING)?);
         }
-        let mut reader = Reader::default();
-        let place = reader.json(value)?;
+        let mut parser = PlaceParser::default();
+        let place = parser.json(value)?;
         let mut names = value.as_object().into_iter().flat_map(|fields| fields.keys());
         let is_known = |name: &str| match value.get("type") {
             // GeoJSON allows foreign members.
@@ -197,32 +207,32 @@ impl Place {
         if let Some(name) = names.find(|name| !is_known(name)) {
             return Err(Error::invalid(format!("`{}` is unknown; a circle has `radius_km`", excerpt(name, 60))));
         }
-        if reader.has_open_ring {
+        if parser.has_open_ring {
             return Err(Error::invalid("the polygon's ring is not closed; repeat its first position at its end"));
         }
-        place.valid()
+        place.validated()
     }
 
     /// The place that an object in a record stands for, if it is one.
     pub fn of_object(value: &Value) -> Option<Self> {
-        Reader::default().object(value)?.ok()
+        PlaceParser::default().object(value)?.ok()
     }
 
-    /// What is wrong with the first object in a record that has the form of a place, and is none.
+    /// The error of the first object in a record that has the form of a place, but is not a valid one.
     pub fn first_error_in(value: &Value) -> Option<Error> {
         match value {
             Value::Array(items) => items.iter().find_map(Self::first_error_in),
-            Value::Object(fields) => Reader::default()
+            Value::Object(fields) => PlaceParser::default()
                 .object(value)
                 .map_or_else(|| fields.values().find_map(Self::first_error_in), Result::err),
             _ => None,
         }
     }
 
-    /// A GeoJSON geometry for the place that one gives if its long edges are taken the short way, as those of WKT are.
-    /// `None` if that makes no difference.
+    /// Rewrites a GeoJSON geometry whose edges of more than 180° are meant to go the short way, as those of WKT do, so
+    /// that it means the same by GeoJSON's rule. `None` if that makes no difference.
     pub fn unwrapped_geojson(value: &Value) -> Option<Value> {
-        let written = Reader::default().geo_json(value)?;
+        let written = PlaceParser::default().geo_json(value)?;
         let straight = Self::of_geometry(with_short_edges(&written)).ok();
         let parts = Self::of_geometry(written).ok()?.0;
         let shapes = parts.iter().map(|part| with_short_edges(&part.shape));
@@ -246,7 +256,7 @@ impl Place {
         Some(geometry)
     }
 
-    /// WKT has no radii.
+    /// Whether the place can be written as standard WKT, which has no radii.
     pub fn is_wkt(&self) -> bool {
         self.0.iter().all(|part| part.radius == 0.0)
     }
@@ -256,12 +266,12 @@ impl FromStr for Place {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Reader::default().text(text)
+        PlaceParser::default().text(text)
     }
 }
 
 impl Part {
-    /// `None` if it winds round the globe too often for longitudes within ±360.
+    /// `None` if the part winds round the globe too often for longitudes within ±360.
     fn as_geojson(&self) -> Option<Value> {
         let [west, east] = span([&self.shape]);
         let shift = [0.0, -360.0, 360.0].into_iter().find(|shift| west + shift >= -360.0 && east + shift <= 360.0)?;
@@ -278,8 +288,8 @@ impl Part {
         })
     }
 
-    /// A longitude that has run on beyond 360 could not be read back.
-    fn as_written(&self) -> String {
+    /// The shape as WKT. A longitude beyond ±360 is wrapped, since it could not be parsed again.
+    fn to_wkt_text(&self) -> String {
         self.shape.map_coords(|at| if at.x.abs() > 360.0 { Coord { x: at.x % 360.0, ..at } } else { at }).wkt_string()
     }
 }
@@ -287,9 +297,9 @@ impl Part {
 impl Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = |part: &Part| match (&part.shape, part.radius / 1000.0) {
-            (_, 0.0) => part.as_written(),
+            (_, 0.0) => part.to_wkt_text(),
             (Geometry::Point(centre), km) => format!("{},{} {km}", centre.y(), centre.x()),
-            (_, km) => format!("{} {km}", part.as_written()),
+            (_, km) => format!("{} {km}", part.to_wkt_text()),
         };
         match &self.0.iter().map(text).collect::<Vec<_>>()[..] {
             parts @ [_, _, ..] if self.is_wkt() => write!(f, "GEOMETRYCOLLECTION({})", parts.join(",")),

@@ -1,38 +1,44 @@
-//! What text reads as, and how two texts compare.
+//! Coerces text to booleans and numbers, and compares two texts.
+//!
+//! Neither side has a type here, so the texts decide: `9` is less than `10` as numbers, and two dates are ordered as
+//! times in whatever form they are written. Other text is ordered by its characters.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
-use super::time::{on_reference_day, read_time, read_time_of_day};
+use super::time::{on_reference_day, parse_time, parse_time_of_day};
 use super::time_text::may_be_a_compact_date;
 use super::{Number, WrittenNumber, WrittenTime};
 use crate::engine::budget;
 
+/// Parses the usual words for true and false, in any letter case.
 pub fn parse_boolean(text: &str) -> Option<bool> {
     let is_among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
     let is_true = is_among(["true", "t", "yes", "y", "on", "1"]);
     (is_true || is_among(["false", "f", "no", "n", "off", "0"])).then_some(is_true)
 }
 
+/// Parses a number as programs or people write it, unless it is ambiguous.
 pub(super) fn number(text: &str) -> Option<Number> {
     Number::parse_double(text).or_else(|| Number::parse(WrittenNumber::parse(text)?.only_reading()?))
 }
 
-/// With each accent and its letter as one character. Some programs, above all on macOS, store them as two.
+/// The text in Unicode's normal form C, in which a letter and its accent are one character. Some programs, above all on
+/// macOS, store them as two.
 pub(super) fn to_nfc(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || is_nfc(text) { text.into() } else { Cow::Owned(text.nfc().collect()) }
 }
 
-/// Why text that looks like a number or a time reads as none.
+/// Why text that looks like a number or a time is not parsed as one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ambiguity {
-    /// As in `1,234`.
+    /// The mark may be a decimal point or may separate thousands, as in `1,234`.
     DecimalMark,
-    /// As in `5/3/2024`, `25/3/24`, or a time in the zone `IST`.
+    /// The order of the date's parts or its zone is unclear, as in `5/3/2024`, `25/3/24`, or a time in the zone `IST`.
     Date,
-    /// As in `10.11.12`.
+    /// It may not be a date at all, as in `10.11.12`.
     DateOrCode,
 }
 
@@ -51,41 +57,44 @@ fn is_ambiguous_number(text: &str) -> bool {
     WrittenNumber::parse(text).is_some_and(|number| number.is_ambiguous()) && Number::parse_double(text).is_none()
 }
 
-/// A numeral that has a point or a comma, as a table's cell is delivered. Other text is as it is.
-fn plainly_spelt(text: &str) -> Cow<'_, str> {
+/// Normalises a numeral that has a point or a comma, as is done to a table's cell for delivery. Other text stays as it
+/// is.
+fn normalized_numeral(text: &str) -> Cow<'_, str> {
     let number = text.contains(['.', ',']).then(|| WrittenNumber::parse(text)).flatten();
     number.and_then(|number| Some(number.normalized(text, number.only_reading()?))).map_or(text.into(), Cow::Owned)
 }
 
-/// Whether it may be a numeral that [equals](are_equal) another, as `19.5` does `19,5`, and `1234567` does `1,234,567`.
+/// Whether the text may be a numeral that [equals](are_equal) a different text, as `19.5` equals `19,5`, and `1234567`
+/// equals `1,234,567`.
 pub(super) fn has_other_spellings(text: &str) -> bool {
     let is_grouped_twice = |digits: &str| digits.len() > 6;
     WrittenNumber::parse(text).is_some_and(|number| text.contains(['.', ',']) || is_grouped_twice(number.digits))
 }
 
 fn order_as_times(a: &str, b: &str) -> Option<Ordering> {
-    let of_day = |text| on_reference_day(read_time_of_day(text)?);
-    let as_times = read_time(a).and_then(|a| a.partial_cmp(&read_time(b)?));
+    let of_day = |text| on_reference_day(parse_time_of_day(text)?);
+    let as_times = parse_time(a).and_then(|a| a.partial_cmp(&parse_time(b)?));
     as_times.or_else(|| of_day(a)?.partial_cmp(&of_day(b)?))
 }
 
-/// Whether both look like dates, and one does not say which it is. Their letters would give a wrong order.
-fn are_unclear_dates(a: &str, b: &str) -> bool {
+/// Whether both texts look like dates, and at least one is ambiguous. Their characters would give a wrong order.
+fn are_ambiguous_dates(a: &str, b: &str) -> bool {
     match (Ambiguity::of_date(a), Ambiguity::of_date(b)) {
         (Some(Ambiguity::DateOrCode), Some(Ambiguity::DateOrCode)) => false,
         (Some(_), Some(_)) => a != b,
         (of_a, of_b) => [(a, of_a, b), (b, of_b, a)].into_iter().any(|(one, ambiguity, other)| {
-            (ambiguity.is_some() || may_be_a_compact_date(one)) && read_time(other).is_some()
+            (ambiguity.is_some() || may_be_a_compact_date(one)) && parse_time(other).is_some()
         }),
     }
 }
 
-/// By their letters, unless both are times or look like them.
+/// Orders two texts by their characters, unless both are times or look like times.
 pub(super) fn order_as_text(a: &str, b: &str) -> Option<Ordering> {
     budget::charge_bytes(a.len() + b.len());
-    order_as_times(a, b).or_else(|| (!are_unclear_dates(a, b)).then(|| to_nfc(a).cmp(&to_nfc(b))))
+    order_as_times(a, b).or_else(|| (!are_ambiguous_dates(a, b)).then(|| to_nfc(a).cmp(&to_nfc(b))))
 }
 
+/// Orders two texts as numbers if both are numerals, and otherwise as [`order_as_text`] does.
 pub(super) fn order(a: &str, b: &str) -> Option<Ordering> {
     budget::charge_bytes(a.len() + b.len());
     let is_numeral = |text, value: &Option<Number>| value.is_some() || is_ambiguous_number(text);
@@ -96,16 +105,17 @@ pub(super) fn order(a: &str, b: &str) -> Option<Ordering> {
     }
 }
 
-/// Codes such as `007` and `7`, or `1:10` and `01:10`, differ. Two spellings of one instant do not, nor `19,5` and `19.5`.
+/// Whether two texts are equal. Codes such as `007` and `7`, or `1:10` and `01:10`, differ. Two spellings of one
+/// instant are equal, and so are `19,5` and `19.5`.
 pub(super) fn are_equal(a: &str, b: &str) -> bool {
     budget::charge_bytes(a.len().min(b.len()));
     if a == b {
         return true;
     }
     budget::charge_bytes(a.len() + b.len());
-    let is_zoneless = |text| read_time_of_day(text).is_some_and(|time| time.timezone_offset().is_none());
+    let is_zoneless = |text| parse_time_of_day(text).is_some_and(|time| time.timezone_offset().is_none());
     match order_as_times(a, b) {
         Some(order) => order.is_eq() && !(is_zoneless(a) && is_zoneless(b)),
-        None => to_nfc(&plainly_spelt(a)) == to_nfc(&plainly_spelt(b)),
+        None => to_nfc(&normalized_numeral(a)) == to_nfc(&normalized_numeral(b)),
     }
 }

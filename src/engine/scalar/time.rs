@@ -1,4 +1,4 @@
-//! Times and durations, on XML Schema's calendar.
+//! Parses times and durations and computes with them, on XML Schema's calendar.
 
 use oxsdatatypes::{Date, DateTime, DayTimeDuration, Decimal, Duration, Time, TimezoneOffset, YearMonthDuration};
 
@@ -11,8 +11,8 @@ fn start_of_1970() -> DateTime {
     *START
 }
 
-/// A time without a zone is in UTC, and a date is its midnight.
-pub(super) fn read_time(text: &str) -> Option<DateTime> {
+/// Parses a point in time. One without a zone is in UTC, and a date stands for its midnight.
+pub(super) fn parse_time(text: &str) -> Option<DateTime> {
     let parse = |text: &str| text.parse::<DateTime>().ok().or_else(|| text.parse::<Date>().ok()?.try_into().ok());
     let text = text.trim();
     let may_be_plain = (10..64).contains(&text.len()) && text.as_bytes()[4] == b'-';
@@ -21,18 +21,18 @@ pub(super) fn read_time(text: &str) -> Option<DateTime> {
     if time.timezone_offset().is_some() { Some(time) } else { time.adjust(Some(TimezoneOffset::UTC)) }
 }
 
-pub(super) fn read_time_of_day(text: &str) -> Option<Time> {
+pub(super) fn parse_time_of_day(text: &str) -> Option<Time> {
     let text = Some(text.trim()).filter(|text| text.len() < 64 && text.starts_with(|c: char| c.is_ascii_digit()))?;
     text.parse().ok().or_else(|| time_of_day(text)?.parse().ok())
 }
 
-/// Where a time of day lies, as XML Schema orders them: on one day for all, in its own zone or else in UTC.
+/// Puts a time of day on a fixed date, in its own zone or else in UTC. That is how XML Schema orders times of day.
 pub(super) fn on_reference_day(time: Time) -> Option<DateTime> {
-    read_time(&format!("1970-01-01T{time}"))
+    parse_time(&format!("1970-01-01T{time}"))
 }
 
-/// XML Schema's durations, and the weeks of ISO 8601, which JSON Schema has too.
-pub(super) fn read_duration(text: &str) -> Option<Duration> {
+/// Parses XML Schema's durations, and the weeks of ISO 8601, which JSON Schema has too.
+pub(super) fn parse_duration(text: &str) -> Option<Duration> {
     let text = Some(text.trim()).filter(|text| text.starts_with(['P', '-']))?;
     match text.strip_prefix('P').and_then(|rest| rest.strip_suffix('W')) {
         Some(weeks) => duration_from_seconds(&Number::Integer(i64::from(weeks.parse::<u32>().ok()?) * 7 * 86_400)),
@@ -40,11 +40,12 @@ pub(super) fn read_duration(text: &str) -> Option<Duration> {
     }
 }
 
-/// Since the start of 1970.
+/// The seconds since the start of 1970.
 pub(super) fn seconds(time: &DateTime) -> Number {
     time.checked_sub(start_of_1970()).and_then(length).unwrap_or(Number::Integer(0))
 }
 
+/// A duration in seconds.
 pub(super) fn length(duration: DayTimeDuration) -> Option<Number> {
     Number::parse(&duration.as_seconds().to_string())
 }
@@ -54,28 +55,30 @@ pub(super) fn duration_from_seconds(seconds: &Number) -> Option<Duration> {
     Some(DayTimeDuration::new(seconds.to_string().parse::<Decimal>().ok()?).into())
 }
 
-/// Times stay within the years that RFC 3339 can write.
+/// `None` if the result is outside the years that RFC 3339 can write.
 pub(super) fn add_duration(time: DateTime, by: Duration) -> Option<DateTime> {
     let is_near = by.years().abs() < 10_000 && by.days().abs() < 4_000_000;
     time.checked_add_duration(is_near.then_some(by)?).filter(|time| (0..=9999).contains(&time.year()))
 }
 
+/// The result wraps round at midnight.
 pub(super) fn add_duration_to_time_of_day(time: Time, by: Duration) -> Option<Time> {
     let moved = Time::from(add_duration(on_reference_day(time)?, by)?);
     if time.timezone_offset().is_some() { Some(moved) } else { moved.adjust(None) }
 }
 
+/// The time that is this many seconds after the start of 1970.
 pub(super) fn epoch(seconds: &Number) -> Option<DateTime> {
     add_duration(start_of_1970(), duration_from_seconds(seconds).filter(|_| seconds.to_f64().abs() < 1e12)?)
 }
 
-/// To the millisecond.
+/// The time, rounded down to the millisecond.
 pub fn timestamp(time: &DateTime) -> Option<Timestamp> {
     let milliseconds = seconds(time).times(&Number::Integer(1000))?.rounded(0, bigdecimal::RoundingMode::Floor)?;
     Timestamp::from_millisecond(milliseconds.to_i64()?).ok()
 }
 
-/// A part of a time, in the time's own zone.
+/// SQL's `EXTRACT`: a part of a time, in the time's own zone.
 pub(super) fn extract(part: &str, time: &DateTime) -> Option<Number> {
     let date = || jiff::civil::Date::new(time.year().try_into().ok()?, time.month() as i8, time.day() as i8).ok();
     Some(Number::Integer(match part {
@@ -95,9 +98,9 @@ pub(super) fn extract(part: &str, time: &DateTime) -> Option<Number> {
     }))
 }
 
-/// A duration in ISO 8601, or as SQL has it: amounts, each with its unit.
+/// Parses a duration in ISO 8601, or as SQL writes it, such as `1 hour 30 minutes`.
 pub fn parse_interval(text: &str) -> Option<Duration> {
-    if let Some(duration) = read_duration(text) {
+    if let Some(duration) = parse_duration(text) {
         return Some(duration);
     }
     let words: Vec<_> = text.split_whitespace().collect();
@@ -126,7 +129,7 @@ mod tests {
 
     #[test]
     fn weeks_are_a_duration() {
-        assert_eq!(read_duration("P2W"), Some("P14D".parse().unwrap()));
-        assert_eq!(read_duration("PW"), None);
+        assert_eq!(parse_duration("P2W"), Some("P14D".parse().unwrap()));
+        assert_eq!(parse_duration("PW"), None);
     }
 }

@@ -1,6 +1,12 @@
-//! Fuzzy terms and uncertain values, and how possibly, how necessarily and how probably one fits the other.
+//! Uncertain numbers, and how possibly, necessarily or probably one fits a fuzzy term (possibility theory).
 //!
-//! A trapezoid `[a, b, c, d]` is 0 outside a to d, and 1 from b to c, ends included, so a vertical edge belongs to it.
+//! A fuzzy term such as "hot" is a trapezoid `[a, b, c, d]`. Its membership is 0 outside `a` to `d`, and 1 from `b` to
+//! `c`. Those two ends are included, so a vertical edge belongs to the term.
+//!
+//! For example, let "hot" rise from 0 at 25° to 1 at 35°. A reading that lies between 28° and 32° is then possibly hot
+//! to the degree 0.7, and necessarily hot to the degree 0.3.
+//!
+//! These are pure functions on plain data.
 
 use std::f64::consts::SQRT_2;
 use std::fmt::{self, Display};
@@ -11,22 +17,24 @@ use serde_json::{Value, json};
 use super::Number;
 use crate::model::{Error, Result, Trapezoid};
 
-/// Further from the mean, a normal distribution's degrees round to 0.
+/// Further than this from the mean, a normal distribution's degrees round to 0.
 const MAX_DEVIATIONS: f64 = 8.0;
 
+/// A number that is known only as a distribution.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Uncertain {
     Trapezoid(Trapezoid),
     Normal { mean: f64, sd: f64 },
 }
 
-/// The height at which a falling edge meets a rising one, whose feet overlap by so much and which are so wide together.
+/// The height at which a falling edge meets a rising one. `overlap` is how far their feet overlap, and `widths` is the
+/// sum of their widths.
 fn crossing(overlap: f64, widths: f64) -> f64 {
     if overlap <= 0.0 { 0.0 } else { (overlap / widths).min(1.0) }
 }
 
-/// The greatest height up to 1 at which something holds that holds at all lower ones.
-fn highest(holds: impl Fn(f64) -> bool) -> f64 {
+/// Finds by bisection the greatest height up to 1 at which `holds` is true. It must be true at all lower heights too.
+fn highest_height(holds: impl Fn(f64) -> bool) -> f64 {
     let step = |(low, high): (f64, f64), _| {
         let middle = low.midpoint(high);
         if holds(middle) { (middle, high) } else { (low, middle) }
@@ -41,6 +49,7 @@ impl Uncertain {
         Self::Trapezoid(Trapezoid([value; 4]))
     }
 
+    /// `form` is `between`, `trapezoid` or `normal`.
     pub fn new(form: &str, numbers: &[f64]) -> Result<Self> {
         match (form, numbers) {
             ("between", &[low, high]) => Trapezoid::new([low, low, high, high]).map(Self::Trapezoid),
@@ -54,7 +63,8 @@ impl Uncertain {
         }
     }
 
-    /// `None` for an object that is of none of the forms. XML has its numbers as text.
+    /// Parses one of the [`Self::FORMS`], or gives `None` for any other object. The numbers may be text, as they are in
+    /// XML.
     pub fn of_object(value: &Value) -> Option<Result<Self>> {
         let fields = value.as_object().filter(|fields| fields.len() == 1)?;
         let (form, numbers) =
@@ -74,7 +84,7 @@ impl Uncertain {
         }
     }
 
-    /// All that it may be lies between these.
+    /// The least and the greatest value that it may have.
     pub fn support(self) -> [f64; 2] {
         match self {
             Self::Trapezoid(shape) => shape.cut(0.0),
@@ -82,7 +92,7 @@ impl Uncertain {
         }
     }
 
-    /// One that is wholly possible.
+    /// A value that is fully possible.
     pub fn typical(self) -> f64 {
         match self {
             Self::Trapezoid(Trapezoid([_, b, c, _])) => {
@@ -92,26 +102,28 @@ impl Uncertain {
         }
     }
 
-    /// Of a normal distribution: the probability of lying further from the mean than `x` does.
+    /// The probability that a normally distributed value lies further from the mean than `x` does.
     fn tails(x: f64, mean: f64, sd: f64) -> f64 {
         libm::erfc((x - mean).abs() / (sd * SQRT_2))
     }
 
-    /// sup min(μ, π), for the term's membership μ and this value's possibility distribution π.
+    /// The possibility that the value fits a term: sup min(μ, π), for the term's membership μ and the value's
+    /// possibility distribution π.
     pub fn possibly(self, term: Trapezoid) -> f64 {
         let [a, b, c, d] = term.0;
         match self {
             Self::Trapezoid(Trapezoid([p, q, ..])) if q > c => crossing(d - p, (d - c) + (q - p)),
             Self::Trapezoid(Trapezoid([.., r, s])) if r < b => crossing(s - a, (b - a) + (s - r)),
             Self::Trapezoid(_) => 1.0,
-            Self::Normal { mean, sd } => highest(|height| {
+            Self::Normal { mean, sd } => highest_height(|height| {
                 let [low, high] = term.cut(height);
                 Self::tails(mean.max(low).min(high), mean, sd) >= height
             }),
         }
     }
 
-    /// inf max(μ, 1 − π): one less the possibility of lying outside the term.
+    /// The necessity that the value fits a term: inf max(μ, 1 − π), which is one minus the possibility that it lies
+    /// outside.
     pub fn necessarily(self, term: Trapezoid) -> f64 {
         let [a, b, c, d] = term.0;
         let beyond = |overlap: f64, widths: f64| if overlap == f64::INFINITY { 1.0 } else { crossing(overlap, widths) };
@@ -120,8 +132,8 @@ impl Uncertain {
                 [beyond(b - p, (b - a) + (q - p)), beyond(s - c, (d - c) + (s - r))]
             }
             Self::Normal { mean, sd } => [
-                highest(|height| Self::tails(mean.min(term.cut(1.0 - height)[0]), mean, sd) >= height),
-                highest(|height| Self::tails(mean.max(term.cut(1.0 - height)[1]), mean, sd) >= height),
+                highest_height(|height| Self::tails(mean.min(term.cut(1.0 - height)[0]), mean, sd) >= height),
+                highest_height(|height| Self::tails(mean.max(term.cut(1.0 - height)[1]), mean, sd) >= height),
             ],
         };
         // Nothing lies beyond an open end of the term.
@@ -130,7 +142,8 @@ impl Uncertain {
         1.0 - below.max(above)
     }
 
-    /// That it lies from `low` to `high`. A trapezoid is taken for the shape of a density, which an open one cannot be.
+    /// The probability that the value lies from `low` to `high`. A trapezoid is taken as the shape of a density, so one
+    /// with an open end gives `None`.
     pub fn probability(self, low: f64, high: f64) -> Option<f64> {
         let up_to = |x: f64| match self {
             Self::Normal { mean, sd } => libm::erfc((mean - x) / (sd * SQRT_2)) / 2.0,
@@ -141,13 +154,13 @@ impl Uncertain {
             }
         };
         match self.support() {
-            [least, most] if least == most => Some(f64::from((low..=high).contains(&least))),
-            [least, most] => (most - least).is_finite().then(|| (up_to(high) - up_to(low)).clamp(0.0, 1.0)),
+            [lowest, greatest] if lowest == greatest => Some(f64::from((low..=high).contains(&lowest))),
+            [lowest, greatest] => (greatest - lowest).is_finite().then(|| (up_to(high) - up_to(low)).clamp(0.0, 1.0)),
         }
     }
 }
 
-/// As a filter writes it.
+/// Writes the value as a filter would.
 impl Display for Uncertain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -172,7 +185,7 @@ mod tests {
 
     use super::*;
 
-    /// With corners on whole numbers, so that many coincide.
+    /// A random trapezoid with its corners on whole numbers, so that many coincide.
     fn trapezoid(random: &mut Rng, may_be_open: bool) -> Trapezoid {
         let mut corners = [(); 4].map(|()| f64::from(random.i8(0..8)));
         corners.sort_by(f64::total_cmp);

@@ -1,4 +1,8 @@
-//! Lines and polygons of the globe, laid out in a plane whose longitudes run on past ±180.
+//! Unwraps lines and polygons of the globe into a plane whose longitudes run on past ±180.
+//!
+//! Planar algorithms would take an edge from 170° to -170° to be 340° long. Unwrapping adds or subtracts 360° at each
+//! crossing of the antimeridian, so that the edge runs from 170° to 190°. A ring that goes round a pole is closed along
+//! that pole.
 
 use geo::orient::{Direction, Orient};
 use geo::{BooleanOps, BoundingRect, Coord, CoordsIter, Densify, Euclidean, Geometry, LineString, Polygon, Translate};
@@ -6,10 +10,11 @@ use geo::{BooleanOps, BoundingRect, Coord, CoordsIter, Densify, Euclidean, Geome
 use crate::engine::budget;
 use crate::model::{Error, Result};
 
-/// Cutting takes time in the square of this, at worst.
-const MAX_CUT: usize = 1000;
+/// The most positions of a polygon that holes are cut out of. Cutting takes quadratic time at worst.
+const MAX_POSITIONS_TO_CUT: usize = 1000;
 
-pub fn checked(position: Coord) -> Result<Coord> {
+/// Refuses a position whose latitude or longitude is out of range.
+pub fn validate_position(position: Coord) -> Result<Coord> {
     match position {
         Coord { y, .. } if !(-90.0..=90.0).contains(&y) => {
             Err(Error::invalid(format!("the latitude {y} is beyond 90; GeoJSON and WKT give the longitude first")))
@@ -29,11 +34,12 @@ fn is_a_seam(line: &LineString, edge: usize) -> bool {
     step(edge).y == 0.0 && has_neighbours && leads_across(edge + count - 1) && leads_across(edge + 1)
 }
 
-/// So that no edge is long enough to be taken the short way.
+/// Splits each edge of more than 180°, so that it is not taken to go the short way round.
 pub fn with_short_edges(geometry: &Geometry) -> Geometry {
     let line = |line: &LineString| {
         let split = line.lines().flat_map(|edge| {
-            let is_long = edge.dx().abs() > 180.0 && checked(edge.start).and(checked(edge.end)).is_ok();
+            let is_long =
+                edge.dx().abs() > 180.0 && validate_position(edge.start).and(validate_position(edge.end)).is_ok();
             let steps: &[f64] = if is_long { &[0.25, 0.5, 0.75] } else { &[] };
             steps.iter().map(move |share| edge.start + edge.delta() * *share).chain([edge.end])
         });
@@ -50,15 +56,15 @@ pub fn with_short_edges(geometry: &Geometry) -> Geometry {
     }
 }
 
-/// So that each edge goes the short way.
-pub fn line(written: &LineString, least: usize, what: &str) -> Result<LineString> {
-    if written.0.len() < least {
-        return Err(Error::invalid(format!("{what} needs at least {least} positions")));
+/// Unwraps a line, so that each edge goes the short way round. `what` names it in the error for too few positions.
+pub fn line(written: &LineString, min_positions: usize, what: &str) -> Result<LineString> {
+    if written.0.len() < min_positions {
+        return Err(Error::invalid(format!("{what} needs at least {min_positions} positions")));
     }
-    let mut line = vec![checked(written.0[0])?];
+    let mut line = vec![validate_position(written.0[0])?];
     let mut shift = 0.0;
     for (index, edge) in written.lines().enumerate() {
-        let end = checked(edge.end)?;
+        let end = validate_position(edge.end)?;
         let width = edge.dx().abs();
         if (width > 180.0 && width < 360.0) || (width == 360.0 && is_a_seam(written, index)) {
             shift -= 360.0 * edge.dx().signum();
@@ -70,7 +76,7 @@ pub fn line(written: &LineString, least: usize, what: &str) -> Result<LineString
 
 fn ring(written: &LineString) -> Result<LineString> {
     let mut ring = line(written, 4, "a polygon's ring")?;
-    // One that does not come back to its first longitude goes round a pole, and holds the nearer.
+    // A ring that does not come back to its first longitude goes round a pole, and contains the nearer one.
     if let (Some(&first), Some(&last)) = (ring.0.first(), ring.0.last())
         && (first.x - last.x).abs() > 180.0
     {
@@ -80,12 +86,13 @@ fn ring(written: &LineString) -> Result<LineString> {
     Ok(ring)
 }
 
-/// The west and the east.
+/// The westernmost and the easternmost longitude.
 fn span(ring: &LineString) -> [f64; 2] {
     ring.bounding_rect().map_or([0.0; 2], |bounds| [bounds.min().x, bounds.max().x])
 }
 
-/// One polygon, or the pieces that are left of one which goes round the globe and has a hole across its ends.
+/// Unwraps a polygon. If it goes all round the globe and has a hole across its two ends, the hole is cut out, which may
+/// leave several pieces.
 pub fn polygon(written: &Polygon) -> Result<Vec<Polygon>> {
     let mut polygon = Polygon::new(ring(written.exterior())?, Vec::new());
     let [west, east] = span(polygon.exterior());
@@ -104,14 +111,14 @@ pub fn polygon(written: &Polygon) -> Result<Vec<Polygon>> {
         return Ok(vec![polygon]);
     }
     let corners = written.coords_count();
-    if corners > MAX_CUT {
+    if corners > MAX_POSITIONS_TO_CUT {
         return Err(Error::over_limit(format!(
-            "a polygon round the globe with a hole across its ends may have {MAX_CUT} positions; split it in two"
+            "a polygon round the globe with a hole across its ends may have {MAX_POSITIONS_TO_CUT} positions; split it in two"
         )));
     }
     budget::charge((corners * corners) as u64);
-    let turned = across.iter().flat_map(|hole| [0.0, 360.0, -360.0].map(|shift| hole.translate(shift, 0.0)));
-    let holes = geo::unary_union(&turned.map(|hole| hole.orient(Direction::Default)).collect::<Vec<_>>());
+    let shifted = across.iter().flat_map(|hole| [0.0, 360.0, -360.0].map(|shift| hole.translate(shift, 0.0)));
+    let holes = geo::unary_union(&shifted.map(|hole| hole.orient(Direction::Default)).collect::<Vec<_>>());
     // Cutting joins edges that are in line, and a long one would be read back the short way.
     Ok(Euclidean.densify(&polygon.difference(&holes), 90.0).0)
 }

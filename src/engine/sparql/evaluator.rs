@@ -1,4 +1,7 @@
-//! Runs queries over a graph view. Call it inside [`budget::run`].
+//! Runs queries over a graph view.
+//!
+//! It rewrites the query, chooses between Oxigraph's planner and a simple plan, and makes sure of enough stack. Call it
+//! inside [`budget::run`], which is what stops a costly query.
 
 use std::cell::OnceCell;
 
@@ -7,28 +10,26 @@ use spareval::{QueryEvaluator, QueryResults};
 use spargebra::Query;
 use spargebra::algebra::GraphPattern;
 
-use super::dataset::Dataset;
-use super::harden::harden;
+use super::dataset::{Dataset, Row};
 use super::planner::plan_simply;
 use super::size::Size;
 use super::spelling::{Wanted, keep_spellings};
 use super::walk::{Node, NodeMut};
+use super::workarounds::apply_workarounds;
 use super::{functions, pattern_mut};
 use crate::engine::budget;
 use crate::engine::graph::{HashedTerm, View};
 use crate::model::{Error, Result, Timestamp};
 
-/// A solution: one value, or none, for each of a list of variables.
-pub type Row = Vec<Option<HashedTerm>>;
-
-/// Evaluates everything at one value of `NOW()`.
+/// Evaluates queries and expressions, all with one value of `NOW()`. It belongs to one thread.
 pub struct Evaluator {
     now: Timestamp,
-    /// Made when first needed: most events are matched without it.
+    /// Built on first use, since most events are matched without it.
     inner: OnceCell<QueryEvaluator>,
 }
 
 impl Evaluator {
+    /// An evaluator for which `NOW()` is `now`.
     pub fn at(now: Timestamp) -> Self {
         Self { now, inner: OnceCell::new() }
     }
@@ -37,7 +38,8 @@ impl Evaluator {
         self.inner.get_or_init(|| functions::evaluator(self.now))
     }
 
-    /// Evaluates a query, and has `read` take its results while there is stack enough to compute them.
+    /// Evaluates a query, and passes its results to `read`. The results are computed lazily, so they must be read
+    /// there, while the stack is large enough.
     pub fn run<T>(
         &self,
         mut query: Query,
@@ -45,8 +47,8 @@ impl Evaluator {
         read: impl FnOnce(QueryResults<'_>) -> Result<T>,
     ) -> Result<T> {
         let pattern = pattern_mut(&mut query);
-        let veils = keep_spellings(NodeMut::Pattern(pattern), Wanted::Value);
-        harden(NodeMut::Pattern(pattern));
+        let takes_masked_terms = keep_spellings(NodeMut::Pattern(pattern), Wanted::Value);
+        apply_workarounds(NodeMut::Pattern(pattern));
         let size = Size::measure(Node::Pattern(pattern));
         size.with_stack(|| {
             budget::charge(10 * size.nodes as u64);
@@ -59,14 +61,15 @@ impl Evaluator {
                 unplanned = self.inner().clone().without_optimizations();
                 &unplanned
             };
-            // Planning it simply can deepen the tree.
+            // The simple plan can be deeper than the query, so the tree is measured again.
             Size::measure(Node::Pattern(pattern_mut(&mut query))).with_stack(|| {
-                read(evaluator.prepare(&query).execute(Dataset::new(view, size.width, veils)).map_err(Error::invalid)?)
+                let dataset = Dataset::new(view, size.width, takes_masked_terms);
+                read(evaluator.prepare(&query).execute(dataset).map_err(Error::invalid)?)
             })
         })
     }
 
-    /// Gives `each` the solutions of a SELECT until it returns false.
+    /// Calls `each` with the solutions of a SELECT, until it returns false.
     pub fn select(&self, query: Query, view: View<'_>, mut each: impl FnMut(Row) -> bool) -> Result<()> {
         self.run(query, view, |results| {
             let QueryResults::Solutions(solutions) = results else { return Err(Error::internal("not a SELECT")) };

@@ -1,4 +1,5 @@
-//! The functions of [GeoSPARQL 1.1](https://docs.ogc.org/is/22-047r1/22-047r1.html) that measure and relate, on the globe.
+//! The functions of [GeoSPARQL 1.1](https://docs.ogc.org/is/22-047r1/22-047r1.html) for distances, buffers and
+//! topological relations. The geometry itself is done by [`Place`], on the globe.
 
 use std::sync::Arc;
 
@@ -12,11 +13,12 @@ use crate::engine::graph::text_length;
 use crate::engine::scalar::{METRES_IN_A_MILE, Place, Scalar};
 use crate::model::{Error, Result, excerpt, suggestion};
 
+/// The namespace of the functions.
 pub const GEOF: &str = "http://www.opengis.net/def/function/geosparql/";
-const UNITS: [&str; 2] = ["http://www.opengis.net/def/uom/OGC/1.0/", "http://qudt.org/vocab/unit/"];
+const UNIT_NAMESPACES: [&str; 2] = ["http://www.opengis.net/def/uom/OGC/1.0/", "http://qudt.org/vocab/unit/"];
 
-/// Those of Egenhofer and of RCC8, each with its matrices.
-const PATTERNS: [(&str, &[&str]); 16] = [
+/// The Egenhofer and RCC8 relations, each with the DE-9IM patterns of which one must match.
+const MATRIX_RELATIONS: [(&str, &[&str]); 16] = [
     ("ehEquals", &["TFFFTFFFT"]),
     ("ehDisjoint", &["FF*FF****"]),
     ("ehMeet", &["FT*******", "F**T*****", "F***T****"]),
@@ -34,7 +36,8 @@ const PATTERNS: [(&str, &[&str]); 16] = [
     ("rcc8ntpp", &["TFFTFFTTT"]),
     ("rcc8ntppi", &["TTTFFTFFT"]),
 ];
-const OTHERS: [(&str, usize); 13] = [
+/// The other functions, each with its number of arguments.
+const OTHER_FUNCTIONS: [(&str, usize); 13] = [
     ("distance", 3),
     ("metricDistance", 2),
     ("buffer", 3),
@@ -50,15 +53,15 @@ const OTHERS: [(&str, usize); 13] = [
     ("sfOverlaps", 2),
 ];
 
-/// Each with how many arguments it takes.
+/// The name of each function, with its number of arguments.
 fn functions() -> impl Iterator<Item = (&'static str, usize)> + Clone {
-    OTHERS.into_iter().chain(PATTERNS.map(|(name, _)| (name, 2)))
+    OTHER_FUNCTIONS.into_iter().chain(MATRIX_RELATIONS.map(|(name, _)| (name, 2)))
 }
 
-/// In metres.
-fn unit(term: &Term) -> Option<f64> {
+/// The length in metres of the unit that a term names.
+fn metres_in_unit(term: &Term) -> Option<f64> {
     let name = Scalar::of_term(term)?.to_string();
-    match UNITS.iter().find_map(|namespace| name.strip_prefix(namespace))? {
+    match UNIT_NAMESPACES.iter().find_map(|namespace| name.strip_prefix(namespace))? {
         "metre" | "meter" | "M" => Some(1.0),
         "kilometre" | "kilometer" | "KiloM" => Some(1000.0),
         "mile" | "statuteMile" | "MI" => Some(METRES_IN_A_MILE),
@@ -72,12 +75,13 @@ fn place(term: &Term) -> Option<Arc<Place>> {
     Scalar::of_term(term)?.to_place()
 }
 
+/// Whether the relation of this name holds from `a` to `b`. `None` if that cannot be computed.
 fn relates(name: &str, a: &Place, b: &Place) -> Option<bool> {
     let by = |test: fn(&IntersectionMatrix) -> bool| a.relation(b).as_ref().map(test);
     match name {
         "sfIntersects" => Some(a.intersects(b)),
         "sfDisjoint" => Some(!a.intersects(b)),
-        // A buffer has no corners to tell its border by.
+        // A buffer has no intersection matrix, since its border has no corners.
         "sfWithin" => Some(a.is_within(b) && by(IntersectionMatrix::is_within).unwrap_or(true)),
         "sfContains" => relates("sfWithin", b, a),
         "sfEquals" => by(IntersectionMatrix::is_equal_topo),
@@ -86,7 +90,7 @@ fn relates(name: &str, a: &Place, b: &Place) -> Option<bool> {
         "sfOverlaps" => by(IntersectionMatrix::is_overlaps),
         _ => {
             let matrix = a.relation(b)?;
-            let (_, patterns) = PATTERNS.iter().find(|(known, _)| *known == name)?;
+            let (_, patterns) = MATRIX_RELATIONS.iter().find(|(known, _)| *known == name)?;
             Some(patterns.iter().any(|pattern| matrix.matches(pattern).unwrap_or(false)))
         }
     }
@@ -96,7 +100,7 @@ fn apply(name: &str, arguments: &[Term]) -> Option<Literal> {
     budget::charge_bytes(arguments.iter().map(text_length).sum());
     let first = place(arguments.first()?)?;
     let second = arguments.get(1)?;
-    let metres = || arguments.get(2).map_or(Some(1.0), unit);
+    let metres = || arguments.get(2).map_or(Some(1.0), metres_in_unit);
     Some(match name {
         "distance" | "metricDistance" => (first.metres_to(&*place(second)?) / metres()?).into(),
         "buffer" | "metricBuffer" => {
@@ -109,7 +113,7 @@ fn apply(name: &str, arguments: &[Term]) -> Option<Literal> {
     })
 }
 
-/// Refuses a call that could never have a value.
+/// Refuses a call that could never have a value, judging by its name and its constant arguments.
 pub(super) fn check(name: &str, arguments: &[Expression]) -> Result<()> {
     let refuse = |problem: String| Err(Error::invalid(format!("geof:{}: {problem}", excerpt(name, 60))));
     match functions().find(|(known, _)| *known == name) {
@@ -129,10 +133,10 @@ pub(super) fn check(name: &str, arguments: &[Expression]) -> Result<()> {
             _ => continue,
         };
         match (index, name, &term) {
-            (2, "distance" | "buffer", _) if unit(&term).is_none() => {
+            (2, "distance" | "buffer", _) if metres_in_unit(&term).is_none() => {
                 return refuse(format!(
                     "{term} is no unit of length; give <{}metre>, or kilometre, mile, nauticalMile or foot there",
-                    UNITS[0]
+                    UNIT_NAMESPACES[0]
                 ));
             }
             (1, "buffer" | "metricBuffer", _) | (2, ..) => {}
@@ -145,7 +149,8 @@ pub(super) fn check(name: &str, arguments: &[Expression]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn added_to(evaluator: QueryEvaluator) -> QueryEvaluator {
+/// Registers the functions with an evaluator.
+pub(super) fn register_functions(evaluator: QueryEvaluator) -> QueryEvaluator {
     functions().fold(evaluator, |evaluator, (name, _)| {
         let iri = NamedNode::new_unchecked(format!("{GEOF}{name}"));
         evaluator.with_custom_function(iri, move |arguments| apply(name, arguments).map(Term::from))

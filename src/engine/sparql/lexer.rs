@@ -1,15 +1,17 @@
-//! Just enough of the syntax of SPARQL and Turtle to tell a real bracket from one in a string, an
-//! IRI or a comment.
+//! A lexer for just enough of the syntax of SPARQL and Turtle to tell a real bracket from one in a string, an IRI or a
+//! comment. It lets nesting be limited before a recursive parser sees the text. It never fails, and validates nothing.
 
+/// A token of SPARQL or Turtle. White space and comments are skipped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Token<'a> {
+    /// `(`, `[` or `{`.
     Open(u8),
     Close,
     /// A keyword, name, variable or number.
     Word(&'a str),
     /// What stands between the angle brackets.
     Iri(&'a str),
-    /// With its quotes; `None` if it is never closed.
+    /// A string with its quotes, or `None` if it is never closed.
     Text(Option<&'a str>),
     Symbol(u8),
 }
@@ -25,12 +27,14 @@ impl<'a> Lexer<'a> {
         Self { text, offset: 0 }
     }
 
+    /// Continues from another byte offset.
     pub fn seek(&mut self, offset: usize) {
         self.offset = offset;
     }
 
-    /// How far past the offset the bytes go on that `accept` takes, after the first `from`. A backslash escapes any byte.
-    fn run(&self, from: usize, accept: impl Fn(&[u8]) -> bool) -> usize {
+    /// The length of the token at the current offset: its first `from` bytes, and then all that `accept` takes. A
+    /// backslash escapes any byte.
+    fn scan_while(&self, from: usize, accept: impl Fn(&[u8]) -> bool) -> usize {
         let rest = &self.text.as_bytes()[self.offset..];
         let mut length = from;
         while length < rest.len() {
@@ -43,6 +47,7 @@ impl<'a> Lexer<'a> {
         length.min(rest.len())
     }
 
+    /// The token at the start of `rest`, and its length in bytes.
     fn token(&self, rest: &'a str) -> (Token<'a>, usize) {
         let is_word = |byte: u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"_:?$%\\".contains(&byte);
         match rest.as_bytes()[0] {
@@ -51,7 +56,8 @@ impl<'a> Lexer<'a> {
             b'"' | b'\'' => {
                 let quote = &rest[..if rest.starts_with("\"\"\"") || rest.starts_with("'''") { 3 } else { 1 }];
                 let ends_line = |bytes: &[u8]| quote.len() == 1 && matches!(bytes[0], b'\n' | b'\r');
-                let end = self.run(quote.len(), |bytes| !bytes.starts_with(quote.as_bytes()) && !ends_line(bytes));
+                let end =
+                    self.scan_while(quote.len(), |bytes| !bytes.starts_with(quote.as_bytes()) && !ends_line(bytes));
                 match rest[end..].starts_with(quote) {
                     true => (Token::Text(Some(&rest[..end + quote.len()])), end + quote.len()),
                     false => (Token::Text(None), end),
@@ -62,7 +68,7 @@ impl<'a> Lexer<'a> {
                 _ => (Token::Symbol(b'<'), 1),
             },
             byte if is_word(byte) => {
-                let length = self.run(0, |bytes| is_word(bytes[0]));
+                let length = self.scan_while(0, |bytes| is_word(bytes[0]));
                 (Token::Word(&rest[..length]), length)
             }
             symbol => (Token::Symbol(symbol), 1),

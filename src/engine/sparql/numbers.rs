@@ -1,4 +1,6 @@
-//! XPath's arithmetic, where SPARQL does not have it.
+//! Arithmetic that Oxigraph's evaluator lacks: the
+//! [XPath operators](https://www.w3.org/TR/xpath-functions-31/#numeric-functions) that SWRL has, and numbers with more
+//! digits than the evaluator can hold.
 
 use std::cmp::Ordering;
 
@@ -12,10 +14,10 @@ use crate::engine::graph::{HashedTerm, datatypes};
 
 /// The evaluator's decimals have this many digits behind the point.
 const PLACES: i64 = 18;
-/// A longer numeral is read as a double.
-const LONGEST_EXACT: usize = 100;
+/// A numeral that is longer than this is read as a double.
+const MAX_EXACT_LENGTH: usize = 100;
 
-/// The nearest number that the evaluator can work with, for one that has too many digits for it.
+/// The nearest number that the evaluator can work with, if the term is a numeral with too many digits for it.
 pub(super) fn approximated(term: &Term) -> Option<Literal> {
     let Term::Literal(literal) = term else { return None };
     let text = literal.value();
@@ -24,32 +26,48 @@ pub(super) fn approximated(term: &Term) -> Option<Literal> {
     if !is_long || !is_numeral() || Numeric::of(term).is_some() {
         return None;
     }
-    let exact = (text.len() <= LONGEST_EXACT).then(|| text.parse().ok()).flatten();
+    let exact = (text.len() <= MAX_EXACT_LENGTH).then(|| text.parse().ok()).flatten();
     exact.and_then(rounded).map(Literal::from).or_else(|| text.parse::<f64>().ok().map(Literal::from))
 }
 
 /// The exact order of two integers or decimals, however many digits they have.
 pub(super) fn exact_order(a: &Term, b: &Term) -> Option<Ordering> {
-    let digits = |term: &Term| {
+    let a = Numeral::of(a)?;
+    let b = Numeral::of(b)?;
+    // Canonical numerals of one sign sort by the length of their whole part, and then as text.
+    let by_size = a.whole_length.cmp(&b.whole_length).then_with(|| a.text.cmp(&b.text));
+    Some(b.is_negative.cmp(&a.is_negative).then(if a.is_negative { by_size.reverse() } else { by_size }))
+}
+
+/// The canonical spelling of an integer or a decimal.
+struct Numeral {
+    is_negative: bool,
+    /// The length of the text before the point.
+    whole_length: usize,
+    text: String,
+}
+
+impl Numeral {
+    fn of(term: &Term) -> Option<Self> {
         let canonical = HashedTerm::new(term.clone()).canonical();
         let (Term::Literal(written), Term::Literal(value)) = (term, canonical.term()) else { return None };
         let is_exact = ![xsd::DOUBLE, xsd::FLOAT].contains(&written.datatype())
             && [xsd::INTEGER, xsd::DECIMAL].contains(&value.datatype())
             && datatypes::has_known_value(term);
         let text = is_exact.then(|| value.value())?;
-        // Canonical numerals of one sign sort by the length of their whole part, and then as text.
-        Some((text.starts_with('-'), (text.find('.').unwrap_or(text.len()), text.to_owned())))
-    };
-    let (a_is_negative, a) = digits(a)?;
-    let (b_is_negative, b) = digits(b)?;
-    Some(b_is_negative.cmp(&a_is_negative).then(if a_is_negative { b.cmp(&a) } else { a.cmp(&b) }))
+        Some(Self {
+            is_negative: text.starts_with('-'),
+            whole_length: text.find('.').unwrap_or(text.len()),
+            text: text.to_owned(),
+        })
+    }
 }
 
 fn rounded(exact: BigDecimal) -> Option<Decimal> {
     exact.with_scale_round(PLACES, RoundingMode::HalfEven).to_plain_string().parse().ok()
 }
 
-/// A number as the evaluator has it. Those of filters are [`crate::engine::scalar::Number`].
+/// A number as the SPARQL evaluator has it. Filters use [`crate::engine::scalar::Number`].
 #[derive(Clone, Copy)]
 pub(super) enum Numeric {
     Integer(Integer),
@@ -84,17 +102,18 @@ impl Numeric {
         }
     }
 
-    fn unbounded(self) -> Option<BigDecimal> {
+    fn to_big_decimal(self) -> Option<BigDecimal> {
         self.exact()?.to_string().parse().ok()
     }
 
-    /// Rounds where the evaluator's own product of decimals fails.
+    /// The product of two decimals, rounded to 18 places. The evaluator's own product fails if it needs more.
     pub fn rounded_product(self, other: Self) -> Option<Self> {
-        rounded(self.unbounded()? * other.unbounded()?).map(Self::Decimal)
+        rounded(self.to_big_decimal()? * other.to_big_decimal()?).map(Self::Decimal)
     }
 
     pub fn rounded_quotient(self, divisor: Self) -> Option<Self> {
-        rounded(self.unbounded()? / divisor.unbounded().filter(|divisor| !divisor.is_zero())?).map(Self::Decimal)
+        rounded(self.to_big_decimal()? / divisor.to_big_decimal().filter(|divisor| !divisor.is_zero())?)
+            .map(Self::Decimal)
     }
 
     pub fn integer_divide(self, divisor: Self) -> Option<Self> {

@@ -1,41 +1,63 @@
 //! A total order of terms that agrees with SPARQL's `<` wherever that is defined.
+//!
+//! Each term is mapped to a sort key in text: one letter for its kind, followed by its value in a form that sorts
+//! correctly. ORDER BY, MIN and MAX all use these keys.
 
 use std::cmp::Ordering;
 
+use oxigraph::model::vocab::xsd;
 use oxigraph::model::{NamedNode, Term};
 use oxsdatatypes::{Decimal, Double, Duration};
 use spareval::{AggregateFunctionAccumulator, ExpressionTerm};
 
-use super::FUNCTION_NAMESPACE;
-use super::spelling::{unveiled, valued};
+use super::internal_function::FUNCTION_NAMESPACE;
+use super::spelling::{evaluable, unmasked};
 
-/// Where a number or a point in time lies on its axis, and how far off that may be when SPARQL
-/// converts it to compare it with a value of another type.
 pub fn magnitude(term: &Term) -> Option<(f64, f64)> {
-    let Term::Literal(literal) = term else { return None };
-    if literal.language().is_some() || literal.datatype() == oxigraph::model::vocab::xsd::STRING {
-        return None;
-    }
-    if literal.datatype() == oxigraph::model::vocab::xsd::INTEGER
-        && let Ok(whole) = literal.value().parse::<i32>()
-    {
-        return Some((whole.into(), f64::from(whole).abs() * 1e-12));
-    }
-    let (value, precision) = match ExpressionTerm::from(valued(term.clone())) {
-        ExpressionTerm::IntegerLiteral(value) => (Double::from(value), 1e-12),
-        ExpressionTerm::DecimalLiteral(value) => (Double::from(value), 1e-12),
-        ExpressionTerm::DoubleLiteral(value) => (value, 1e-12),
-        ExpressionTerm::FloatLiteral(value) => (Double::from(value), 1e-6),
-        ExpressionTerm::DateTimeLiteral(value) => (Double::from(seconds(value.to_be_bytes())), 1e-12),
-        ExpressionTerm::DateLiteral(value) => (Double::from(seconds(value.to_be_bytes())), 1e-12),
-        ExpressionTerm::TimeLiteral(value) => (Double::from(seconds(value.to_be_bytes())), 1e-12),
-        _ => return None,
-    };
-    let value = f64::from(value);
-    (!value.is_nan()).then(|| (value, if value.is_finite() { value.abs() * precision } else { 0.0 }))
+    Magnitude::of(term).map(|magnitude| (magnitude.value, magnitude.tolerance))
 }
 
-/// The seconds since the calendar's start, with a time that has no zone taken as UTC.
+/// Where a number or a point in time lies on its axis, for indexes of ranges.
+#[derive(Clone, Copy)]
+pub struct Magnitude {
+    pub value: f64,
+    /// How far off `value` may be when SPARQL converts the term to compare it with a value of another type.
+    pub tolerance: f64,
+}
+
+impl Magnitude {
+    /// `None` for NaN, and for a term that is neither a number nor a point in time.
+    pub fn of(term: &Term) -> Option<Self> {
+        let Term::Literal(literal) = term else { return None };
+        if literal.language().is_some() || literal.datatype() == xsd::STRING {
+            return None;
+        }
+        if literal.datatype() == xsd::INTEGER
+            && let Ok(integer) = literal.value().parse::<i32>()
+        {
+            return Self::with_precision(integer, 1e-12);
+        }
+        match ExpressionTerm::from(evaluable(term.clone())) {
+            ExpressionTerm::IntegerLiteral(value) => Self::with_precision(value, 1e-12),
+            ExpressionTerm::DecimalLiteral(value) => Self::with_precision(value, 1e-12),
+            ExpressionTerm::DoubleLiteral(value) => Self::with_precision(value, 1e-12),
+            ExpressionTerm::FloatLiteral(value) => Self::with_precision(value, 1e-6),
+            ExpressionTerm::DateTimeLiteral(value) => Self::with_precision(seconds(value.to_be_bytes()), 1e-12),
+            ExpressionTerm::DateLiteral(value) => Self::with_precision(seconds(value.to_be_bytes()), 1e-12),
+            ExpressionTerm::TimeLiteral(value) => Self::with_precision(seconds(value.to_be_bytes()), 1e-12),
+            _ => None,
+        }
+    }
+
+    fn with_precision(value: impl Into<Double>, precision: f64) -> Option<Self> {
+        let value = f64::from(value.into());
+        let tolerance = if value.is_finite() { value.abs() * precision } else { 0.0 };
+        (!value.is_nan()).then_some(Self { value, tolerance })
+    }
+}
+
+/// The seconds since the calendar's start, from the binary form of a date or time. One that has no zone is taken to be
+/// in UTC.
 fn seconds([timestamp @ .., _, _]: [u8; 18]) -> Decimal {
     Decimal::from_be_bytes(timestamp)
 }
@@ -84,17 +106,17 @@ pub(super) fn sort_key(term: &Term) -> String {
     }
 }
 
-/// MIN or MAX, in the order of ORDER BY.
-pub(super) struct Extreme {
-    /// Of all the others, on which it lies.
+/// The accumulator of MIN or MAX, in the order of ORDER BY.
+pub(super) struct MinMax {
+    /// How the result compares with all other terms: `Less` for MIN, and `Greater` for MAX.
     side: Ordering,
-    /// With its sort key.
-    found: Option<(String, Term)>,
+    /// The sort key of the best term so far, and that term.
+    best_so_far: Option<(String, Term)>,
 }
 
-impl Extreme {
-    pub fn on(side: Ordering) -> Self {
-        Self { side, found: None }
+impl MinMax {
+    pub fn new(side: Ordering) -> Self {
+        Self { side, best_so_far: None }
     }
 
     pub fn iri(side: Ordering) -> NamedNode {
@@ -102,15 +124,15 @@ impl Extreme {
     }
 }
 
-impl AggregateFunctionAccumulator for Extreme {
+impl AggregateFunctionAccumulator for MinMax {
     fn accumulate(&mut self, term: Term) {
-        let key = sort_key(&valued(unveiled(term.clone())));
-        if self.found.as_ref().is_none_or(|(best, _)| key.cmp(best) == self.side) {
-            self.found = Some((key, term));
+        let key = sort_key(&evaluable(unmasked(term.clone())));
+        if self.best_so_far.as_ref().is_none_or(|(best, _)| key.cmp(best) == self.side) {
+            self.best_so_far = Some((key, term));
         }
     }
 
     fn finish(&mut self) -> Option<Term> {
-        self.found.take().map(|(_, term)| term)
+        self.best_so_far.take().map(|(_, term)| term)
     }
 }

@@ -1,13 +1,14 @@
-//! From a user's text to algebra that is safe to keep and evaluate.
+//! Parses a user's query into algebra that is safe to keep and to evaluate.
 
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, Term};
 use spargebra::algebra::{Expression, Function, GraphPattern};
 use spargebra::{Query, SparqlParser};
 
-use super::functions::{FUNCTION_NAMESPACE, is_public};
+use super::functions::is_public;
 use super::geo;
-use super::guard::{self, Checked};
+use super::internal_function::FUNCTION_NAMESPACE;
+use super::precheck::{self, CheckedQuery};
 use super::size::Size;
 use super::strings::check_regex;
 use super::syntax_error::syntax_error;
@@ -15,6 +16,7 @@ use super::walk::{Node, NodeMut};
 use crate::engine::graph::vocabulary::{XSD, show};
 use crate::model::{Error, Limits, Result};
 
+/// The XML Schema datatypes that the evaluator can cast to.
 const CASTS: [&str; 17] = [
     "string",
     "boolean",
@@ -35,11 +37,13 @@ const CASTS: [&str; 17] = [
     "gDay",
 ];
 
+/// Parses a query. It refuses one that is over the limits, names something to fetch, or calls an unknown function.
 pub fn parse(text: &str, limits: &Limits) -> Result<Query> {
-    let checked = guard::check(text, limits)?;
+    let checked = precheck::check(text, limits)?;
     parse_checked(&checked.text, &checked)
 }
 
+/// The pattern of a query of any form.
 pub fn pattern_mut(query: &mut Query) -> &mut GraphPattern {
     let (Query::Select { pattern, .. }
     | Query::Ask { pattern, .. }
@@ -48,8 +52,8 @@ pub fn pattern_mut(query: &mut Query) -> &mut GraphPattern {
     pattern
 }
 
-/// `text` is the checked one, or is no more than a bracket deeper.
-pub(super) fn parse_checked(text: &str, checked: &Checked) -> Result<Query> {
+/// Parses `text`, which must be the checked text, or at most one bracket deeper than that.
+pub(super) fn parse_checked(text: &str, checked: &CheckedQuery) -> Result<Query> {
     // The parser recurses by bracket; walking and dropping what it builds recurse by token.
     let stack = (1 << 20) + checked.depth * (64 << 10) + checked.tokens * (2 << 10);
     stacker::maybe_grow(stack, stack, || {
@@ -67,7 +71,8 @@ pub(super) fn parse_checked(text: &str, checked: &Checked) -> Result<Query> {
     })
 }
 
-/// The parser reads `-1.50` as an operator and a number. It is one literal, which keeps its digits and can be indexed.
+/// The parser reads `-1.50` as an operator and a number. This makes it one literal, which keeps its digits and can be
+/// indexed.
 fn join_sign(node: NodeMut<'_>) {
     let NodeMut::Expression(expression) = node else { return };
     let (sign, operand) = match expression {
@@ -119,7 +124,8 @@ fn check_node(node: Node<'_>) -> Result<()> {
     }
 }
 
-/// Refuses the functions that give another value each time, in a place that is evaluated more than once.
+/// Refuses the functions that give another value each time, for a pattern that is evaluated more than once. `place`
+/// says in the message what the pattern is part of.
 pub fn refuse_nondeterministic(pattern: &GraphPattern, place: &str) -> Result<()> {
     for expression in Node::Pattern(pattern).expressions() {
         if let Expression::FunctionCall(

@@ -1,5 +1,7 @@
-//! A plain plan for a query that is too large for Oxigraph's planner: nested loops, with each
-//! triple pattern after one that it shares a variable with.
+//! A simple plan for a query that is too large for Oxigraph's planner.
+//!
+//! Each group of triple patterns becomes a chain of nested loops (LATERAL joins). The order is greedy: next comes the
+//! pattern with the most positions that are already bound, so that it usually shares a variable with an earlier one.
 
 use hashbrown::HashSet;
 use spargebra::algebra::GraphPattern;
@@ -7,6 +9,7 @@ use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
 use super::walk::{NodeMut, variables_in_scope, wrap};
 
+/// Rewrites a pattern in place, for an evaluator whose own optimiser is turned off.
 pub(super) fn plan_simply(pattern: &mut GraphPattern) {
     fn plan(pattern: &mut GraphPattern) {
         match pattern {
@@ -35,10 +38,11 @@ pub(super) fn plan_simply(pattern: &mut GraphPattern) {
     plan(pattern);
 }
 
+/// Joins the triple patterns of `bgp` to `planned`, one at a time.
 fn chain(mut planned: GraphPattern, bgp: GraphPattern) -> GraphPattern {
     let GraphPattern::Bgp { mut patterns } = bgp else { return bgp };
     let mut bound: HashSet<TermPattern> = variables_in_scope(&planned).into_iter().map(Into::into).collect();
-    let openness = |pattern: &TriplePattern, bound: &HashSet<TermPattern>| {
+    let cost = |pattern: &TriplePattern, bound: &HashSet<TermPattern>| {
         let term = |term: &TermPattern| match term {
             _ if bound.contains(term) => 0,
             TermPattern::NamedNode(_) | TermPattern::Literal(_) => 2,
@@ -48,7 +52,7 @@ fn chain(mut planned: GraphPattern, bgp: GraphPattern) -> GraphPattern {
             + term(&pattern.object)
             + usize::from(matches!(pattern.predicate, NamedNodePattern::Variable(_)))
     };
-    while let Some(next) = (0..patterns.len()).min_by_key(|&index| openness(&patterns[index], &bound)) {
+    while let Some(next) = (0..patterns.len()).min_by_key(|&index| cost(&patterns[index], &bound)) {
         let next = patterns.remove(next);
         let is_variable = |term: &&TermPattern| matches!(term, TermPattern::Variable(_) | TermPattern::BlankNode(_));
         bound.extend([&next.subject, &next.object].into_iter().filter(is_variable).cloned());

@@ -1,4 +1,4 @@
-//! How large a query's algebra is, in the ways that cost the evaluator stack, planning time or memory.
+//! Measures a query's algebra in the ways that cost the evaluator stack, planning time or memory.
 
 use spargebra::algebra::{Expression, GraphPattern, PropertyPathExpression};
 
@@ -11,30 +11,32 @@ const MAX_NODES: usize = 100_000;
 /// Unoptimised code has frames of many kilobytes in the evaluator's largest functions.
 const STACK_PER_LEVEL: usize = if cfg!(debug_assertions) { 128 << 10 } else { 16 << 10 };
 
+/// The measures of a pattern or an expression, with all that is below it.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Size {
     depth: usize,
-    /// With the left side of `IN` counted once for each item, as the evaluator copies it.
+    /// The number of nodes. The left side of `IN` counts once for each item, since the evaluator copies it.
     pub nodes: usize,
-    /// Triple patterns, paths and tables.
+    /// The number of triple patterns, paths and VALUES tables.
     pub leaves: usize,
     /// An upper bound on the number of variables.
     pub width: usize,
+    /// How deeply OPTIONALs are nested.
     optional_depth: usize,
 }
 
 impl Size {
-    /// Measures a tree, but gives up below `most_depth`.
-    fn of(node: Node<'_>, most_depth: usize) -> Self {
-        let mut size = Self::of_leaf(node);
-        let Some(below) = most_depth.checked_sub(1) else { return size };
+    /// Measures a tree, but does not descend further than `max_depth`.
+    fn of(node: Node<'_>, max_depth: usize) -> Self {
+        let mut size = Self::of_node(node);
+        let Some(below) = max_depth.checked_sub(1) else { return size };
         for (index, child) in node.children().into_iter().enumerate() {
             let child = Self::of(child, below);
-            let (copies, is_optional) = match node {
-                Node::Expression(Expression::In(_, items)) if index == 0 => (items.len().max(1), false),
-                Node::Pattern(GraphPattern::LeftJoin { .. }) => (1, index > 0),
-                _ => (1, false),
+            let copies = match node {
+                Node::Expression(Expression::In(_, items)) if index == 0 => items.len().max(1),
+                _ => 1,
             };
+            let is_optional = index > 0 && matches!(node, Node::Pattern(GraphPattern::LeftJoin { .. }));
             size.depth = size.depth.max(child.depth + 1);
             size.nodes = size.nodes.saturating_add(child.nodes.saturating_mul(copies));
             size.leaves = size.leaves.saturating_add(child.leaves.saturating_mul(copies));
@@ -44,27 +46,39 @@ impl Size {
         size
     }
 
-    fn of_leaf(node: Node<'_>) -> Self {
-        let (depth, leaves, width) = match node {
-            Node::Pattern(GraphPattern::Bgp { patterns }) => (patterns.len(), patterns.len(), 2 * patterns.len()),
-            Node::Pattern(GraphPattern::Path { path, .. }) => (path_depth(path), 1, 2),
-            Node::Pattern(GraphPattern::Values { variables, .. }) => (1, 1, variables.len()),
-            Node::Pattern(GraphPattern::Project { variables, .. }) => (1, 0, variables.len()),
-            Node::Pattern(GraphPattern::Group { variables, aggregates, .. }) => {
-                (1, 0, variables.len() + aggregates.len())
+    /// The size of a node without its children.
+    fn of_node(node: Node<'_>) -> Self {
+        let depth = match node {
+            Node::Pattern(GraphPattern::Bgp { patterns }) => patterns.len(),
+            Node::Pattern(GraphPattern::Path { path, .. }) => path_depth(path),
+            Node::Pattern(GraphPattern::OrderBy { expression, .. }) => expression.len(),
+            _ => 1,
+        };
+        let leaves = match node {
+            Node::Pattern(GraphPattern::Bgp { patterns }) => patterns.len(),
+            Node::Pattern(GraphPattern::Path { .. } | GraphPattern::Values { .. }) => 1,
+            _ => 0,
+        };
+        let width = match node {
+            Node::Pattern(GraphPattern::Bgp { patterns }) => 2 * patterns.len(),
+            Node::Pattern(GraphPattern::Path { .. }) => 2,
+            Node::Pattern(GraphPattern::Values { variables, .. } | GraphPattern::Project { variables, .. }) => {
+                variables.len()
             }
-            Node::Pattern(GraphPattern::OrderBy { expression, .. }) => (expression.len(), 0, expression.len()),
-            Node::Pattern(GraphPattern::Extend { .. }) | Node::Expression(Expression::Variable(_)) => (1, 0, 1),
-            _ => (1, 0, 0),
+            Node::Pattern(GraphPattern::Group { variables, aggregates, .. }) => variables.len() + aggregates.len(),
+            Node::Pattern(GraphPattern::OrderBy { expression, .. }) => expression.len(),
+            Node::Pattern(GraphPattern::Extend { .. }) | Node::Expression(Expression::Variable(_)) => 1,
+            _ => 0,
         };
         Self { depth: depth.max(1), nodes: depth.max(1), leaves, width, optional_depth: 0 }
     }
 
-    /// The size of a tree that was built from checked ones.
+    /// The size of a tree that was built from ones that passed [`Self::check`].
     pub fn measure(node: Node<'_>) -> Self {
         Self::of(node, usize::MAX)
     }
 
+    /// Refuses a pattern that is too deep or too large.
     pub fn check(pattern: &GraphPattern) -> Result<()> {
         let size = Self::of(Node::Pattern(pattern), MAX_DEPTH);
         if size.depth > MAX_DEPTH {
@@ -81,8 +95,8 @@ impl Size {
         Ok(())
     }
 
-    /// Oxigraph's planner takes time by the fourth power of the patterns, and doubles it for each
-    /// OPTIONAL within another.
+    /// Whether Oxigraph's planner can be given the query. Its time grows with the fourth power of the number of
+    /// patterns, and doubles for each OPTIONAL within another.
     pub fn is_quick_to_plan(self) -> bool {
         self.leaves <= 24 && self.optional_depth <= 3 && self.depth <= 64
     }

@@ -1,50 +1,54 @@
 //! Lets `STR`, `DATATYPE`, `sameTerm` and `BIND` see a literal as it was written.
 //!
-//! Oxigraph's evaluator makes a value of each literal that an expression reads, and so turns `"007"^^xsd:int` into `7`.
-//! It does leave a literal of an unknown datatype alone. So where a query depends on spelling, such a literal is *veiled*
-//! under an unknown datatype on its way in, and each operand that needs the value takes the veil off first.
-//! Other queries run as they are.
+//! Oxigraph's evaluator parses each literal that an expression reads into a value, and so turns `"007"^^xsd:int` into
+//! `7`. But it leaves a literal of an unknown datatype alone. So if a query depends on spelling, such literals are
+//! *masked* with an unknown datatype on their way in, and each operand that needs the value unmasks it first:
 //!
-//! A comparison with a numeral that is too long for the evaluator takes veiled terms too, and so sees all their digits.
+//! ```text
+//! STR(?a) = "007" && ?a > 5     becomes     STR(?a) = "007" && Value(?a) > 5
+//! ```
+//!
+//! Other queries run as they are. A comparison with a numeral that is too long for the evaluator takes masked terms
+//! too, and so sees all their digits.
 
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, NamedNode, Term};
 use spareval::ExpressionTerm;
 use spargebra::algebra::{AggregateExpression, AggregateFunction, Expression, Function, GraphPattern};
 
-use super::functions::Own;
+use super::internal_function::InternalFunction;
 use super::numbers::approximated;
 use super::walk::NodeMut;
 
-/// It stands before the datatype. No IRI has a space.
-const VEIL: &str = "as written ";
+/// Put before a datatype's IRI to mask it. No real IRI has a space, so no input can look masked.
+const MASK_PREFIX: &str = "as written ";
 
-/// What is wanted of an expression.
+/// What the context of an expression needs from it: only its value, or the term as it was written.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wanted {
     Value,
     Term,
 }
 
-/// The term as the evaluator computes with it.
-pub(super) fn valued(term: Term) -> Term {
+/// The term in a form that the evaluator can compute with: a numeral that is too long for it is rounded.
+pub(super) fn evaluable(term: Term) -> Term {
     approximated(&term).map_or(term, Term::from)
 }
 
 /// The term in a form that the evaluator gives back unchanged.
-pub(super) fn veiled(term: Term) -> Term {
-    let is_changed = || Term::from(ExpressionTerm::from(valued(term.clone()))) != term;
+pub(super) fn masked(term: Term) -> Term {
+    let is_changed = || Term::from(ExpressionTerm::from(evaluable(term.clone()))) != term;
     match &term {
         Term::Literal(literal) if literal.datatype() != xsd::STRING && is_changed() => {
-            let datatype = NamedNode::new_unchecked([VEIL, literal.datatype().as_str()].concat());
+            let datatype = NamedNode::new_unchecked([MASK_PREFIX, literal.datatype().as_str()].concat());
             Literal::new_typed_literal(literal.value(), datatype).into()
         }
         _ => term,
     }
 }
 
-pub(super) fn is_veiled(expression: &Expression) -> bool {
-    matches!(expression, Expression::Literal(literal) if literal.datatype().as_str().starts_with(VEIL))
+pub(super) fn is_masked(expression: &Expression) -> bool {
+    matches!(expression, Expression::Literal(literal) if literal.datatype().as_str().starts_with(MASK_PREFIX))
 }
 
 fn compares_with_long_numeral(expression: &Expression) -> bool {
@@ -57,44 +61,49 @@ fn compares_with_long_numeral(expression: &Expression) -> bool {
     }
 }
 
-pub(super) fn unveiled(term: Term) -> Term {
+pub(super) fn unmasked(term: Term) -> Term {
     let Term::Literal(literal) = &term else { return term };
-    match literal.datatype().as_str().strip_prefix(VEIL) {
+    match literal.datatype().as_str().strip_prefix(MASK_PREFIX) {
         Some(datatype) => Literal::new_typed_literal(literal.value(), NamedNode::new_unchecked(datatype)).into(),
         None => term,
     }
 }
 
-/// If a pattern or an expression depends on how literals are spelt, rewrites it to take [`veiled`] terms, and says so.
+/// If a pattern or an expression depends on how literals are spelt, rewrites it to take [`masked`] terms, and returns
+/// true.
 pub(super) fn keep_spellings(mut node: NodeMut<'_>, wanted: Wanted) -> bool {
     let mut depends = false;
     visit(node.reborrow(), wanted, &mut |expression, wanted| {
         depends |= wanted == Wanted::Term
             && match expression {
                 Expression::Variable(_) | Expression::FunctionCall(Function::StrDt, _) => true,
-                Expression::Literal(literal) => veiled(literal.clone().into()) != literal.clone().into(),
+                Expression::Literal(literal) => masked(literal.clone().into()) != literal.clone().into(),
                 _ => false,
             };
     });
     if depends {
         visit(node, wanted, &mut |expression, wanted| match (&mut *expression, wanted) {
-            (Expression::Variable(_), Wanted::Value) => *expression = Own::Value.call(vec![expression.clone()]),
+            (Expression::Variable(_), Wanted::Value) => {
+                *expression = InternalFunction::Value.call(vec![expression.clone()])
+            }
             (Expression::Literal(literal), Wanted::Term) => {
-                if let Term::Literal(veiled) = veiled(literal.clone().into()) {
-                    *literal = veiled;
+                if let Term::Literal(masked) = masked(literal.clone().into()) {
+                    *literal = masked;
                 }
             }
             (Expression::FunctionCall(function @ Function::StrDt, _), Wanted::Term) => {
-                *function = Own::StrDt.function()
+                *function = InternalFunction::StrDt.function()
             }
-            (Expression::FunctionCall(function @ Function::Datatype, _), _) => *function = Own::Datatype.function(),
+            (Expression::FunctionCall(function @ Function::Datatype, _), _) => {
+                *function = InternalFunction::Datatype.function()
+            }
             _ => {}
         });
     }
     depends
 }
 
-/// Gives `each` every expression, after its operands, with what is wanted of it.
+/// Calls `each` on every expression after its operands, with what its context wants of it.
 fn visit(node: NodeMut<'_>, wanted: Wanted, each: &mut impl FnMut(&mut Expression, Wanted)) {
     match node {
         NodeMut::Expression(expression) => {

@@ -1,12 +1,15 @@
-//! A query's WHERE clause, apart from what the query does with its solutions.
+//! Splits a query into its WHERE clause and its solution modifiers.
+//!
+//! The matcher finds a clause's solutions by its own means, and shares them among subscriptions. It then puts them into
+//! each subscription's modifiers (the projection, grouping, ORDER BY and so on) as a VALUES table.
 
 use oxigraph::model::NamedNode;
 use spargebra::Query;
 use spargebra::algebra::GraphPattern;
 use spargebra::term::NamedNodePattern;
 
-use super::guard;
 use super::parse::{parse_checked, pattern_mut};
+use super::precheck;
 use super::walk::NodeMut;
 use crate::model::{ErrorKind, Limits, Result};
 
@@ -16,16 +19,17 @@ const WHERE_MARK: &str = "urn:infod:where";
 
 /// A query taken apart at its WHERE clause.
 pub struct SplitQuery {
-    /// With the VALUES that follow it, unless grouping stands between them.
+    /// The clause, joined with any VALUES that follow it, unless grouping stands between them.
     pub where_clause: GraphPattern,
     pub modifiers: Modifiers,
 }
 
-/// What a query does with the solutions of its WHERE clause.
+/// What a query does with the solutions of its WHERE clause: the query, with a placeholder for the clause.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Modifiers(Query);
 
 impl Modifiers {
+    /// The query with the placeholder, for reading its form and its template.
     pub fn query(&self) -> &Query {
         &self.0
     }
@@ -47,8 +51,9 @@ impl Modifiers {
     }
 }
 
+/// As [`parse`](super::parse()), with the query taken apart.
 pub fn parse_split(text: &str, limits: &Limits) -> Result<SplitQuery> {
-    let checked = guard::check(text, limits)?;
+    let checked = precheck::check(text, limits)?;
     let marked = checked.where_clause.clone().map(|braces| {
         let before = &checked.text[..braces.start];
         let clause = &checked.text[braces.clone()];
@@ -57,10 +62,10 @@ pub fn parse_split(text: &str, limits: &Limits) -> Result<SplitQuery> {
     });
     let mut query = match marked {
         Some(Ok(query)) => query,
-        // Without the mark it might be just within a limit, and its clause could not be found.
+        // Without the mark the query might be just within the limit, but its clause could not be found.
         Some(Err(error)) if error.kind == ErrorKind::OverLimit => return Err(error),
-        // The mark does not fit `CONSTRUCT WHERE`, nor a query without the clause; neither needs it.
-        // Any other fault is found again, at its place in the user's own text.
+        // The mark does not fit `CONSTRUCT WHERE`, nor a query without the clause, and neither needs it. Any other
+        // error is found again, at its place in the user's own text.
         _ => parse_checked(&checked.text, &checked)?,
     };
     let mark = GraphPattern::Graph { name: NamedNode::new_unchecked(WHERE_MARK).into(), inner: Box::default() };
@@ -79,7 +84,7 @@ fn is_mark(pattern: &GraphPattern) -> bool {
     matches!(pattern, GraphPattern::Graph { name: NamedNodePattern::NamedNode(name), .. } if name.as_str() == WHERE_MARK)
 }
 
-/// Goes down through the solution modifiers, each of which has the rest as its first child.
+/// Descends through the solution modifiers to the clause. Each modifier has the rest as its first child.
 fn find_where(pattern: &mut GraphPattern) -> &mut GraphPattern {
     let is_clause = |pattern: &GraphPattern| {
         is_mark(pattern) || matches!(pattern, GraphPattern::Bgp { .. } | GraphPattern::Values { .. })

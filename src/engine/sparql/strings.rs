@@ -1,4 +1,8 @@
-//! XPath's regular expressions and string functions, with their work charged to the budget.
+//! [XPath's regular expressions](https://www.w3.org/TR/xpath-functions-31/#regex-syntax) and string functions, with
+//! their work charged to the budget.
+//!
+//! Compiling a regular expression takes far longer than running it, so each thread keeps a cache of compiled ones,
+//! which needs no lock.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -6,6 +10,7 @@ use std::rc::Rc;
 use hashbrown::HashMap;
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, Term};
+use quick_cache::unsync::Cache;
 use regex::{Captures, Regex, RegexBuilder};
 
 use crate::engine::budget;
@@ -16,21 +21,25 @@ const REGEX_COMPILATION_STEPS: u64 = 2_000;
 const CACHED_REGEXES: usize = 256;
 const MAX_REPLACED_BYTES: usize = 64 << 20;
 
-pub(super) fn text(term: &Term) -> Option<&Literal> {
+/// The term as a string literal, with or without a language tag.
+pub(super) fn string_literal(term: &Term) -> Option<&Literal> {
     match term {
         Term::Literal(literal) if literal.language().is_some() || literal.datatype() == xsd::STRING => Some(literal),
         _ => None,
     }
 }
 
-pub(super) fn plain(term: &Term) -> Option<&str> {
-    text(term).filter(|literal| literal.language().is_none()).map(Literal::value)
+/// The text of a string literal that has no language tag.
+pub(super) fn plain_string(term: &Term) -> Option<&str> {
+    string_literal(term).filter(|literal| literal.language().is_none()).map(Literal::value)
 }
 
+/// The optional last argument of REGEX or REPLACE.
 pub(super) fn flags_of(flags: &[Term]) -> Option<&str> {
-    flags.first().map_or(Some(""), plain)
+    flags.first().map_or(Some(""), plain_string)
 }
 
+/// `None` if a flag is unknown.
 fn builder(pattern: &str, flags: &str) -> Option<RegexBuilder> {
     let mut builder = RegexBuilder::new(&if flags.contains('q') { regex::escape(pattern) } else { pattern.to_owned() });
     builder
@@ -42,7 +51,8 @@ fn builder(pattern: &str, flags: &str) -> Option<RegexBuilder> {
     flags.chars().all(|flag| "smixq".contains(flag)).then_some(builder)
 }
 
-/// Refuses a pattern that could never match for its syntax. It is not compiled, which would take longer.
+/// Refuses a pattern that has a syntax error. A size limit of zero keeps it from being compiled, which would take
+/// longer.
 pub(super) fn check_regex(pattern: &str, flags: &str) -> Result<()> {
     let Some(mut builder) = builder(pattern, flags) else {
         return Err(Error::invalid(format!("the flags `{}` are not among s, m, i, x and q", excerpt(flags, 20))));
@@ -57,32 +67,29 @@ pub(super) fn check_regex(pattern: &str, flags: &str) -> Result<()> {
     }
 }
 
+/// The compiled pattern, or `None` if it is invalid or too large. A miss in the cache is charged.
 pub(super) fn regex(pattern: &str, flags: &str) -> Option<Rc<Regex>> {
     thread_local! {
-        static COMPILED: RefCell<HashMap<String, Option<Rc<Regex>>>> = RefCell::default();
+        static COMPILED: RefCell<Cache<String, Option<Rc<Regex>>>> = RefCell::new(Cache::new(CACHED_REGEXES));
     }
     let key = format!("{}/{flags}{pattern}", flags.len());
     COMPILED.with_borrow(|compiled| compiled.get(&key).cloned()).unwrap_or_else(|| {
         budget::charge(REGEX_COMPILATION_STEPS + 10 * pattern.len() as u64);
         let regex = builder(pattern, flags).and_then(|builder| builder.build().ok()).map(Rc::new);
-        COMPILED.with_borrow_mut(|compiled| {
-            if compiled.len() == CACHED_REGEXES {
-                compiled.clear();
-            }
-            compiled.insert(key, regex.clone());
-        });
+        COMPILED.with_borrow_mut(|compiled| compiled.insert(key, regex.clone()));
         regex
     })
 }
 
 /// The parts of `input` between the matches of `pattern`, as XPath's `tokenize` gives them.
 pub fn tokenize(input: &Term, pattern: &Term) -> Option<Vec<Term>> {
-    let input = text(input)?.value();
-    let regex = regex(plain(pattern)?, "")?;
+    let input = string_literal(input)?.value();
+    let regex = regex(plain_string(pattern)?, "")?;
     let parts = regex.split(input).filter(|_| !input.is_empty()).inspect(|part| budget::charge_bytes(part.len()));
     Some(parts.map(|part| Literal::from(part).into()).collect())
 }
 
+/// SPARQL's REPLACE. `None` is an error, which includes a result that is too long.
 pub(super) fn replace(input: &Literal, pattern: &str, with: &str, flags: &str) -> Option<Literal> {
     let source = input.value();
     let mut output = String::new();
@@ -108,7 +115,7 @@ pub(super) fn replace(input: &Literal, pattern: &str, with: &str, flags: &str) -
     })
 }
 
-/// XPath's replacement syntax: `$N` is a group, `\$` and `\\` are themselves.
+/// Appends the replacement for one match. In XPath's syntax, `$N` is a group, and `\$` and `\\` are escapes.
 fn expand(with: &str, groups: &Captures<'_>, output: &mut String) -> Option<()> {
     let mut chars = with.chars().peekable();
     while let Some(next) = chars.next() {
@@ -132,6 +139,7 @@ fn expand(with: &str, groups: &Captures<'_>, output: &mut String) -> Option<()> 
     Some(())
 }
 
+/// XPath's `translate`: replaces each character of `from` with the one at its position in `to`, or removes it.
 pub(super) fn translate(input: &str, from: &str, to: &str) -> Literal {
     let mut mapping = HashMap::new();
     for (old, new) in from.chars().zip(to.chars().map(Some).chain(std::iter::repeat(None))) {

@@ -1,4 +1,7 @@
-//! The parser's errors, in words that say what to mend.
+//! Rewords the parser's syntax errors so that they say what to correct.
+//!
+//! The parser's error type exposes nothing but its message, so this file has to read the position and the cause from
+//! that text.
 
 use std::sync::LazyLock;
 
@@ -7,8 +10,8 @@ use spargebra::SparqlSyntaxError;
 
 use crate::model::{Error, excerpt};
 
-/// What the parser lists among the tokens that it expected, and what that means.
-const FAULTS: [(&str, &str); 7] = [
+/// Phrases that the parser lists among the tokens that it expected, each with what it means.
+const KNOWN_CAUSES: [(&str, &str); 7] = [
     ("Prefix not found", "a prefix is not declared; add a PREFIX line for it"),
     ("IRI parsing failed", "an IRI is malformed, or relative without a BASE"),
     ("variable that is unbound", "a selected variable is neither grouped nor aggregated"),
@@ -18,7 +21,7 @@ const FAULTS: [(&str, &str); 7] = [
     ("VALUES clause", "a VALUES names each variable once, and has a value or UNDEF for each in every row"),
 ];
 
-/// Rewords the parser's error, which gives a place and every token that could have stood there.
+/// Rewords the parser's error, which gives a position and every token that could have stood there.
 pub(super) fn syntax_error(error: &SparqlSyntaxError, text: &str) -> Error {
     static PARTS: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?s)error at (\d+):(\d+): expected (.*)").expect("a valid pattern"));
@@ -35,7 +38,7 @@ pub(super) fn syntax_error(error: &SparqlSyntaxError, text: &str) -> Error {
         .map_or(0, |space| space + 1)
         .max(row.floor_char_boundary(at.saturating_sub(40)));
     let near = excerpt(row[start..].trim(), 60);
-    let what = if let Some((_, meaning)) = FAULTS.iter().find(|(fault, _)| expected.contains(fault)) {
+    let what = if let Some((_, meaning)) = KNOWN_CAUSES.iter().find(|(phrase, _)| expected.contains(phrase)) {
         (*meaning).to_owned()
     } else if expected == "[_]" && !text.trim().is_empty() {
         "something before this is not allowed, such as a variable that is bound again".to_owned()

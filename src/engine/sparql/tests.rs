@@ -13,7 +13,7 @@ fn term(turtle: &str) -> Term {
     statements(&format!(":s :p {turtle} .")).iter().next().unwrap()[2].term().clone()
 }
 
-/// The first column.
+/// The first column of a query's results.
 fn selected(query: &str) -> Vec<Option<Term>> {
     let query = parse(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT).unwrap();
     let mut found = Vec::new();
@@ -25,7 +25,7 @@ fn selected(query: &str) -> Vec<Option<Term>> {
     found
 }
 
-/// With `?a` and `?b` bound to `values`. An error is expected as no text.
+/// Asserts what an expression gives with `?a` and `?b` bound to `values`. An empty `expected` stands for an error.
 #[track_caller]
 fn gives(values: [&str; 2], expression: &str, expected: &str) {
     let expected = (!expected.is_empty()).then(|| term(expected));

@@ -110,7 +110,7 @@ impl NodeMut<'_> {
         }
     }
 
-    /// Visits every node after its children, so that what `change` adds is not visited.
+    /// Calls `change` on every node after its children, so that what it adds is not visited.
     pub fn rewrite(mut self, change: &mut impl FnMut(NodeMut<'_>)) {
         for child in self.reborrow().children() {
             child.rewrite(change);

@@ -1,9 +1,10 @@
-//! A [`HashTrie`] with keys, and one that only counts.
+//! Two wrappers of a [`HashTrie`]: a map from keys to values, and a multiset of hashes. Plain data, no locks.
 
 use std::hash::Hash;
 
 use super::{HashTrie, hash};
 
+/// A persistent hash map. A clone is cheap, and is not affected by changes to the original.
 #[derive(Clone)]
 pub struct PersistentMap<K, V>(HashTrie<(K, V)>);
 
@@ -23,28 +24,33 @@ impl<K: Hash + Eq + Clone, V: Clone> PersistentMap<K, V> {
     }
 
     pub fn get(&self, key: &K) -> Option<&V> {
-        self.0.find(hash(key), |(own, _)| own == key).map(|(_, value)| value)
+        self.0.find(hash(key), |(stored, _)| stored == key).map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         self.0.iter().map(|(_, (key, value))| (key, value))
     }
 
-    /// As [`HashTrie::update`], from the default.
+    /// Applies `change` to the key's value, which starts as the default if the key is new.
     pub fn update(&mut self, key: &K, change: impl FnOnce(&mut V))
     where
         V: Default,
     {
-        self.0.update(hash(key), |(own, _)| own == key, || (key.clone(), V::default()), |(_, value)| change(value));
+        self.0.update(
+            hash(key),
+            |(stored, _)| stored == key,
+            || (key.clone(), V::default()),
+            |(_, value)| change(value),
+        );
     }
 
-    /// As [`HashTrie::update_or_remove`].
+    /// Applies `change` to the key's value if there is one, and removes the entry if `change` returns false.
     pub fn update_or_remove(&mut self, key: &K, change: impl FnOnce(&mut V) -> bool) {
-        self.0.update_or_remove(hash(key), |(own, _)| own == key, |(_, value)| change(value));
+        self.0.update_or_remove(hash(key), |(stored, _)| stored == key, |(_, value)| change(value));
     }
 }
 
-/// Hashes, each as often as it was added.
+/// A persistent multiset of hashes. It contains a hash until that was removed as often as it was added.
 #[derive(Clone, Default)]
 pub struct HashMultiset(HashTrie<usize>);
 

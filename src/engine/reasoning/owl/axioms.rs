@@ -1,12 +1,12 @@
 //! Turns each axiom of an ontology into rules about data.
 //!
-//! Equivalence, and the easy direction of intersections and unions, need no rules here: the schema
-//! rules spell them out as `rdfs:subClassOf` and `rdfs:subPropertyOf` first.
+//! Equivalence, and the easy direction of intersections and unions, need no rules about data: the schema rules first
+//! restate them as `rdfs:subClassOf` and `rdfs:subPropertyOf`.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::specialiser::{Atom, Specialiser};
+use super::specialiser::{Atom, Restriction, Specialiser};
 use super::{X, Y, Z, triple as t};
 use crate::engine::budget;
 use crate::engine::graph::datatypes::cardinality;
@@ -17,11 +17,11 @@ use crate::engine::graph::{Slot, TermId, Triple};
 use crate::engine::reasoning::rule::{Guard, MAX_PATTERNS, Rule};
 
 impl Specialiser<'_> {
-    /// The new rules of all axioms in the graph, if there is room for them.
+    /// The new rules of all axioms in the graph, or `None` if they would take too much memory.
     ///
-    /// With `spell_out_differences`, `owl:differentFrom` is also derived both ways and from
-    /// `owl:AllDifferent`. OWL 2 RL does without, but a SWRL rule that asks for it means those too.
-    pub fn specialise(mut self, spell_out_differences: bool) -> Option<Vec<Rule>> {
+    /// With `materialises_differences`, `owl:differentFrom` is also derived in both directions, and from
+    /// `owl:AllDifferent`. OWL 2 RL does without that, but a SWRL rule that tests for the property expects it.
+    pub fn specialise(mut self, materialises_differences: bool) -> Option<Vec<Rule>> {
         self.hierarchies();
         self.characteristics();
         self.chains_and_keys();
@@ -29,23 +29,23 @@ impl Specialiser<'_> {
         self.restrictions();
         self.enumerated_ranges();
         self.disjointness();
-        self.individuals(spell_out_differences);
+        self.individuals(materialises_differences);
         self.rules
     }
 
     fn hierarchies(&mut self) {
         for (sub, sup) in
-            self.own_pairs(SUB_CLASS_OF).filter(|&(sub, sup)| sub != sup && sub != NOTHING && sup != THING)
+            self.top_layer_pairs(SUB_CLASS_OF).filter(|&(sub, sup)| sub != sup && sub != NOTHING && sup != THING)
         {
             self.add("cax-sco", &[[sub, SUB_CLASS_OF, sup]], [Atom::Triple(t(X, TYPE, sub))], [t(X, TYPE, sup)]);
         }
-        for (sub, sup) in self.own_pairs(SUB_PROPERTY_OF).filter(|(sub, sup)| sub != sup) {
+        for (sub, sup) in self.top_layer_pairs(SUB_PROPERTY_OF).filter(|(sub, sup)| sub != sup) {
             self.add("prp-spo1", &[[sub, SUB_PROPERTY_OF, sup]], [self.has(X, sub, Y)], [self.edge(X, sup, Y)]);
         }
-        for (property, class) in self.own_pairs(DOMAIN).filter(|(_, class)| *class != THING) {
+        for (property, class) in self.top_layer_pairs(DOMAIN).filter(|(_, class)| *class != THING) {
             self.add("prp-dom", &[[property, DOMAIN, class]], [self.has(X, property, Y)], [t(X, TYPE, class)]);
         }
-        for (property, class) in self.own_pairs(RANGE).filter(|(_, class)| *class != THING) {
+        for (property, class) in self.top_layer_pairs(RANGE).filter(|(_, class)| *class != THING) {
             self.add(
                 "prp-rng (a property's range)",
                 &[[property, RANGE, class]],
@@ -130,7 +130,7 @@ impl Specialiser<'_> {
     }
 
     fn restrictions(&mut self) {
-        for (class, p, filler) in self.restricted(SOME_VALUES_FROM) {
+        for Restriction { class, property: p, filler } in self.restrictions_of_kind(SOME_VALUES_FROM) {
             self.add(
                 "cls-svf",
                 &[[class, ON_PROPERTY, p], [class, SOME_VALUES_FROM, filler]],
@@ -138,7 +138,7 @@ impl Specialiser<'_> {
                 [t(X, TYPE, class)],
             );
         }
-        for (class, p, filler) in self.restricted(ALL_VALUES_FROM) {
+        for Restriction { class, property: p, filler } in self.restrictions_of_kind(ALL_VALUES_FROM) {
             self.add(
                 "cls-avf (owl:allValuesFrom)",
                 &[[class, ON_PROPERTY, p], [class, ALL_VALUES_FROM, filler]],
@@ -146,7 +146,7 @@ impl Specialiser<'_> {
                 [t(Y, TYPE, filler)],
             );
         }
-        for (class, p, value) in self.restricted(HAS_VALUE) {
+        for Restriction { class, property: p, filler: value } in self.restrictions_of_kind(HAS_VALUE) {
             self.add(
                 "cls-hv1",
                 &[[class, ON_PROPERTY, p], [class, HAS_VALUE, value]],
@@ -160,12 +160,12 @@ impl Specialiser<'_> {
                 [t(X, TYPE, class)],
             );
         }
-        for (class, p, most) in self.restricted(MAX_CARDINALITY) {
-            self.at_most("cls-maxc", [class, MAX_CARDINALITY, most], p, THING);
+        for Restriction { class, property: p, filler: max } in self.restrictions_of_kind(MAX_CARDINALITY) {
+            self.max_cardinality("cls-maxc", [class, MAX_CARDINALITY, max], p, THING);
         }
-        for (class, p, most) in self.restricted(MAX_QUALIFIED_CARDINALITY) {
+        for Restriction { class, property: p, filler: max } in self.restrictions_of_kind(MAX_QUALIFIED_CARDINALITY) {
             for filler in self.view.objects(class, ON_CLASS).chain(self.view.objects(class, ON_DATA_RANGE)) {
-                self.at_most("cls-maxqc", [class, MAX_QUALIFIED_CARDINALITY, most], p, filler);
+                self.max_cardinality("cls-maxqc", [class, MAX_QUALIFIED_CARDINALITY, max], p, filler);
             }
         }
     }
@@ -177,7 +177,7 @@ impl Specialiser<'_> {
             let atoms = [self.has(X, p, Y), Atom::Guard(Guard::NoneOf(Y, values))];
             self.add("prp-rng (a property's range does not list the value)", &[[p, RANGE, range]], atoms, []);
         }
-        for (class, p, range) in self.restricted(ALL_VALUES_FROM) {
+        for Restriction { class, property: p, filler: range } in self.restrictions_of_kind(ALL_VALUES_FROM) {
             let Some(values) = self.enumeration(range) else { continue };
             let atoms = [Atom::Is(X, class), self.has(X, p, Y), Atom::Guard(Guard::NoneOf(Y, values))];
             let axiom = [[class, ON_PROPERTY, p], [class, ALL_VALUES_FROM, range]];
@@ -185,12 +185,13 @@ impl Specialiser<'_> {
         }
     }
 
-    fn at_most(&mut self, name: &str, bound: Triple, property: TermId, filler: TermId) {
-        let [class, _, most] = bound;
+    /// The rule for a maximum cardinality of 0 or 1. `bound` is the triple that states the number.
+    fn max_cardinality(&mut self, name: &str, bound: Triple, property: TermId, filler: TermId) {
+        let [class, _, max] = bound;
         let one = [Atom::Is(X, class), self.has(X, property, Y), Atom::Is(Y, filler)];
         let another = [self.has(X, property, Z), Atom::Is(Z, filler)];
         let axiom = [[class, ON_PROPERTY, property], bound];
-        match cardinality(self.view.term(most)) {
+        match cardinality(self.view.term(max)) {
             Some(0) => self.add(&format!("{name} (no value is allowed)"), &axiom, one, []),
             Some(1) => self.add(
                 &format!("{name} (one value is allowed)"),
@@ -241,7 +242,7 @@ impl Specialiser<'_> {
         }
     }
 
-    fn individuals(&mut self, spell_out_differences: bool) {
+    fn individuals(&mut self, materialises_differences: bool) {
         let view = self.view;
         for (axiom, source) in self.pairs(SOURCE_INDIVIDUAL) {
             for p in view.objects(axiom, ASSERTION_PROPERTY) {
@@ -260,7 +261,7 @@ impl Specialiser<'_> {
             for twice in individuals.iter().filter(|individual| !all.insert(**individual)).collect::<Vec<_>>() {
                 self.add("eq-diff2", &[[axiom, TYPE, ALL_DIFFERENT]], [], [t(*twice, DIFFERENT_FROM, *twice)]);
             }
-            for one in all.iter().skip(1).filter(|_| spell_out_differences) {
+            for one in all.iter().skip(1).filter(|_| materialises_differences) {
                 budget::charge(10 * all.len() as u64);
                 self.add(
                     "owl:AllDifferent",
@@ -274,7 +275,7 @@ impl Specialiser<'_> {
             let atoms = [Atom::Triple(t(X, SAME_AS, Y)), Atom::Guard(Guard::Differ(X, Y))].into_iter().chain(both);
             self.add("eq-diff2 (different individuals are the same)", &[[axiom, TYPE, ALL_DIFFERENT]], atoms, []);
         }
-        if spell_out_differences {
+        if materialises_differences {
             self.add("owl:differentFrom", &[], [Atom::Triple(t(X, DIFFERENT_FROM, Y))], [t(Y, DIFFERENT_FROM, X)]);
         }
     }

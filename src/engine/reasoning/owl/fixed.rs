@@ -1,4 +1,5 @@
-//! The rules that are the same for every ontology: equality, and axioms from axioms.
+//! The rules that are the same for every ontology: those of equality, and the schema rules, which derive axioms from
+//! axioms.
 
 use super::{X, Y, Z, triple as t};
 use crate::engine::graph::vocabulary::owl::*;
@@ -21,8 +22,9 @@ pub fn fixed_rules() -> Vec<Rule> {
     rules
 }
 
-/// eq-trans is a case of eq-rep-o, and eq-diff1 is met once equals are replaced. Only the knowledge can equate classes or properties: an event
-/// that could would be changing the ontology.
+/// eq-trans is a case of eq-rep-o. eq-diff1 only looks for `x owl:differentFrom x`, which replacing equals produces.
+///
+/// Only the knowledge can equate classes or properties: an event that could would be changing the ontology.
 fn equality() -> Vec<Rule> {
     let same = t(X, SAME_AS, Y);
     let known = [Guard::Known(same)];
@@ -39,7 +41,7 @@ fn equality() -> Vec<Rule> {
 
 fn hierarchies() -> Vec<Rule> {
     let schema = |name, body: &[Pattern], head: &[Pattern]| rule(name, Role::Schema, body, &[], head);
-    let shortcut = |name, body: &[Pattern], head| rule(name, Role::Shortcut, body, &[], &[head]);
+    let redundant = |name, body: &[Pattern], head| rule(name, Role::RedundantAxioms, body, &[], &[head]);
     let class =
         [t(X, SUB_CLASS_OF, X), t(X, EQUIVALENT_CLASS, X), t(X, SUB_CLASS_OF, THING), t(NOTHING, SUB_CLASS_OF, X)];
     let property = [t(X, SUB_PROPERTY_OF, X), t(X, EQUIVALENT_PROPERTY, X)];
@@ -53,18 +55,18 @@ fn hierarchies() -> Vec<Rule> {
         (["scm-spo", "scm-eqp1", "scm-eqp2"], SUB_PROPERTY_OF, EQUIVALENT_PROPERTY),
     ] {
         let both_ways = [t(X, below, Y), t(Y, below, X)];
-        rules.push(shortcut(names[0], &[t(X, below, Y), t(Y, below, Z)], t(X, below, Z)));
+        rules.push(redundant(names[0], &[t(X, below, Y), t(Y, below, Z)], t(X, below, Z)));
         rules.push(schema(names[1], &[t(X, equivalent, Y)], &both_ways));
         rules.push(schema(names[2], &both_ways, &[t(X, equivalent, Y)]));
     }
     for (names, end) in [(["scm-dom1", "scm-dom2"], DOMAIN), (["scm-rng1", "scm-rng2"], RANGE)] {
-        rules.push(shortcut(names[0], &[t(X, end, Y), t(Y, SUB_CLASS_OF, Z)], t(X, end, Z)));
-        rules.push(shortcut(names[1], &[t(X, end, Y), t(Z, SUB_PROPERTY_OF, X)], t(Z, end, Y)));
+        rules.push(redundant(names[0], &[t(X, end, Y), t(Y, SUB_CLASS_OF, Z)], t(X, end, Z)));
+        rules.push(redundant(names[1], &[t(X, end, Y), t(Z, SUB_PROPERTY_OF, X)], t(Z, end, Y)));
     }
     rules
 }
 
-/// X and Y are restrictions that differ in their fillers, or else in their properties.
+/// The rules that order two restrictions X and Y, which differ either in their fillers or in their properties.
 fn restrictions() -> Vec<Rule> {
     let by_filler = |name, kind| {
         let body = [t(X, kind, U), t(X, ON_PROPERTY, Z), t(Y, kind, V), t(Y, ON_PROPERTY, Z), t(U, SUB_CLASS_OF, V)];

@@ -1,7 +1,16 @@
-//! OWL 2 RL as rules. Each carries its name from the specification's tables.
+//! OWL 2 RL as rules. Each rule has its name from the tables of the
+//! [specification](https://www.w3.org/TR/owl2-profiles/#Reasoning_in_OWL_2_RL_and_RDF_Graphs_using_Rules).
 //!
-//! Left out, as the API promises: the axiomatic triples, and what holds of everything (eq-ref, and
-//! membership of `owl:Thing`). Equal literals (dt-eq) need no rule, as the join matches them by value.
+//! The specification's rules join the data with the ontology, as `cax-sco` does:
+//! `?c rdfs:subClassOf ?d, ?x a ?c → ?x a ?d`. Here such rules are *specialised* (partially evaluated) against the
+//! ontology, which gives one small rule for each axiom: `?x a :Truck → ?x a :Vehicle`. An event's triple then triggers
+//! only the rules that name its class or property. `axioms.rs` makes those rules, and `fixed.rs` has the ones that are
+//! the same for every ontology.
+//!
+//! As the API promises, two things are left out: the axiomatic triples, and what holds of everything (eq-ref, and
+//! membership of `owl:Thing`). Equal literals (dt-eq) need no rule, since the join matches them by value.
+//!
+//! These are pure functions of a graph.
 
 mod axioms;
 mod fixed;

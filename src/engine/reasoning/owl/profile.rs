@@ -1,5 +1,9 @@
-//! Finds the axioms that lie outside [OWL 2 RL](https://www.w3.org/TR/owl2-profiles/#OWL_2_RL), of
-//! which the rules capture only a part, or nothing.
+//! Finds the axioms that lie outside [OWL 2 RL](https://www.w3.org/TR/owl2-profiles/#OWL_2_RL), so that their author
+//! can be warned. The rules capture only a part of such an axiom, or nothing.
+//!
+//! The profile allows different class expressions on the two sides of `rdfs:subClassOf`. For example,
+//! `owl:someValuesFrom` may be a subclass but not a superclass, since that would assert that an unnamed individual
+//! exists.
 
 use crate::engine::graph::datatypes::cardinality;
 use crate::engine::graph::vocabulary::owl::*;
@@ -9,7 +13,7 @@ use crate::engine::reasoning::rule::MAX_PATTERNS;
 
 const MAX_VISITS: usize = 500;
 
-/// Where a class expression stands in an axiom.
+/// Whether a class expression stands as the subclass or the superclass of an axiom.
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
     Sub,
@@ -18,12 +22,14 @@ enum Side {
 
 /// A warning about the axiom that a triple states, if it is outside the profile.
 pub fn outside_profile(view: View<'_>, [subject, predicate, object]: Triple) -> Option<String> {
-    let mut check = Check { view, visits: 0 };
+    let mut check = ProfileCheck { view, visits: 0 };
     let is_named = !view.term(subject).is_blank_node();
-    let fault = match predicate {
+    let violation = match predicate {
         rdfs::SUB_CLASS_OF if object == THING => None,
         rdfs::SUB_CLASS_OF => check.class(subject, Side::Sub).or_else(|| check.class(object, Side::Super)),
-        EQUIVALENT_CLASS => [subject, object].into_iter().find_map(|class| check.both(class, Check::class)),
+        EQUIVALENT_CLASS => {
+            [subject, object].into_iter().find_map(|class| check.on_both_sides(class, ProfileCheck::class))
+        }
         DISJOINT_WITH => check.class(subject, Side::Sub).or_else(|| check.class(object, Side::Sub)),
         rdfs::DOMAIN | rdfs::RANGE => check.class(object, Side::Super),
         rdf::TYPE if object == REFLEXIVE_PROPERTY => Some("a reflexive property".to_owned()),
@@ -32,29 +38,30 @@ pub fn outside_profile(view: View<'_>, [subject, predicate, object]: Triple) -> 
         PROPERTY_CHAIN_AXIOM | HAS_KEY => check.list(object, MAX_PATTERNS / 2 - 1).err(),
         MEMBERS | DISTINCT_MEMBERS => check.list(object, usize::MAX).err(),
         INTERSECTION_OF | UNION_OF | COMPLEMENT_OF | ONE_OF | ON_PROPERTY if is_named => {
-            check.both(subject, Check::expression)
+            check.on_both_sides(subject, ProfileCheck::expression)
         }
         _ => None,
     }?;
     let axiom = [subject, predicate, object].map(|id| show(view.term(id))).join(" ");
-    Some(format!("{axiom}: {fault} is outside OWL 2 RL, so not all that follows from this axiom is inferred"))
+    Some(format!("{axiom}: {violation} is outside OWL 2 RL, so not all that follows from this axiom is inferred"))
 }
 
-struct Check<'a> {
+/// Walks a class expression. Its methods return a description of the first part that is outside the profile.
+struct ProfileCheck<'a> {
     view: View<'a>,
-    /// Bounds the walk, as blank nodes can form cycles.
+    /// Bounds the walk, since blank nodes can form cycles.
     visits: usize,
 }
 
-impl Check<'_> {
-    fn both(&mut self, class: TermId, check: fn(&mut Self, TermId, Side) -> Option<String>) -> Option<String> {
+impl ProfileCheck<'_> {
+    fn on_both_sides(&mut self, class: TermId, check: fn(&mut Self, TermId, Side) -> Option<String>) -> Option<String> {
         check(self, class, Side::Sub).or_else(|| check(self, class, Side::Super))
     }
 
-    fn list(&self, list: TermId, most: usize) -> Result<Vec<TermId>, String> {
+    fn list(&self, list: TermId, max_members: usize) -> Result<Vec<TermId>, String> {
         match self.view.list(list) {
-            Some(members) if members.len() <= most => Ok(members),
-            Some(_) => Err(format!("a list of more than {most} members")),
+            Some(members) if members.len() <= max_members => Ok(members),
+            Some(_) => Err(format!("a list of more than {max_members} members")),
             None => Err("a broken or circular list".to_owned()),
         }
     }
@@ -93,8 +100,8 @@ impl Check<'_> {
         match (constructor, side) {
             (UNION_OF | ONE_OF, _) if is_data => Some(format!("{} of data values", show(view.term(constructor)))),
             (INTERSECTION_OF, _) | (UNION_OF, Side::Sub) => {
-                let most = if constructor == UNION_OF { usize::MAX } else { MAX_PATTERNS };
-                self.list(operand, most)
+                let max_members = if constructor == UNION_OF { usize::MAX } else { MAX_PATTERNS };
+                self.list(operand, max_members)
                     .map_or_else(Some, |parts| parts.into_iter().find_map(|part| self.class(part, side)))
             }
             (ONE_OF, Side::Sub) => self.list(operand, usize::MAX).err(),

@@ -1,4 +1,4 @@
-//! Reads axioms out of a graph, and puts a rule together from its atoms.
+//! The tools that `axioms.rs` uses: they read axioms out of a graph, and put a rule together from its atoms.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,15 +22,24 @@ pub enum Atom {
     Guard(Guard),
 }
 
+/// The class expression `class owl:onProperty property ; KIND filler`.
+pub struct Restriction {
+    pub class: TermId,
+    pub property: TermId,
+    /// A class, a data range, a value or a cardinality, according to the kind.
+    pub filler: TermId,
+}
+
+/// Makes the rules for the axioms of a graph that have none yet.
 pub struct Specialiser<'a> {
     pub view: View<'a>,
     /// Axioms that need no rule, as others cover them.
-    pub shortcuts: &'a HashSet<Triple>,
+    pub redundant_axioms: &'a HashSet<Triple>,
     /// Whether a rule has been made before.
     pub is_known: &'a dyn Fn(&Logic) -> bool,
-    /// How many bytes the new rules may take.
-    pub room: usize,
-    /// The new ones. `None` once they would take more than there is room for.
+    /// How many more bytes the new rules may take.
+    pub bytes_left: usize,
+    /// The new rules. It becomes `None` once they would take more than `bytes_left`.
     pub rules: Option<Vec<Rule>>,
 }
 
@@ -40,16 +49,17 @@ impl<'a> Specialiser<'a> {
         self.pairs_in(predicate, Scope::Both)
     }
 
-    /// As [`Self::pairs`], for axioms that are one triple. An overlay need not look at those of the shared knowledge again.
-    pub fn own_pairs(&self, predicate: TermId) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
+    /// As [`Self::pairs`], but only from the top layer. This is enough for an axiom that is a single triple, since
+    /// those of the shared knowledge have their rules already.
+    pub fn top_layer_pairs(&self, predicate: TermId) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
         self.pairs_in(predicate, Scope::Top)
     }
 
     fn pairs_in(&self, predicate: TermId, scope: Scope) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
         let view = self.view;
-        let shortcuts = self.shortcuts;
-        // A literal's type is checked but not kept, so nothing would pass it up to a datatype.
-        let is_needed = move |triple: &Triple| !shortcuts.contains(triple) || is_datatype(view.term(triple[2]));
+        let redundant_axioms = self.redundant_axioms;
+        // A literal's type is checked but not stored, so no chain of rules would pass it up to a datatype.
+        let is_needed = move |triple: &Triple| !redundant_axioms.contains(triple) || is_datatype(view.term(triple[2]));
         view.matching([None, Some(predicate), None], scope).filter(is_needed).map(|[s, _, o]| (s, o))
     }
 
@@ -68,14 +78,15 @@ impl<'a> Specialiser<'a> {
         lists.map(|([axiom, ..], members)| (axiom, members)).filter(move |(axiom, _)| view.is_a(*axiom, class))
     }
 
-    /// Each restriction of a kind, with its property and its filler.
-    pub fn restricted(&self, kind: TermId) -> impl Iterator<Item = (TermId, TermId, TermId)> + use<'a> {
+    /// Each restriction of a kind, such as `owl:someValuesFrom`.
+    pub fn restrictions_of_kind(&self, kind: TermId) -> impl Iterator<Item = Restriction> + use<'a> {
         let view = self.view;
-        self.pairs(kind)
-            .flat_map(move |(class, filler)| view.objects(class, ON_PROPERTY).map(move |p| (class, p, filler)))
+        self.pairs(kind).flat_map(move |(class, filler)| {
+            view.objects(class, ON_PROPERTY).map(move |property| Restriction { class, property, filler })
+        })
     }
 
-    /// A triple with a property expression, which may be `[owl:inverseOf p]`.
+    /// A triple pattern with a property expression, which may be `[owl:inverseOf p]`.
     pub fn edge(&self, from: impl Into<Slot>, property: TermId, to: impl Into<Slot>) -> Pattern {
         match self.view.object(property, INVERSE_OF).filter(|_| self.view.term(property).is_blank_node()) {
             Some(inverse) => t(to, inverse, from),
@@ -83,11 +94,12 @@ impl<'a> Specialiser<'a> {
         }
     }
 
+    /// As [`Self::edge`], as an atom of a body.
     pub fn has(&self, from: impl Into<Slot>, property: TermId, to: impl Into<Slot>) -> Atom {
         Atom::Triple(self.edge(from, property, to))
     }
 
-    /// The datatypes whose intersection a data range is; none if it is a class.
+    /// The datatypes of which a data range is the intersection. Empty if `range` is a class.
     fn datatypes(&self, range: TermId) -> Vec<TermId> {
         let is_named = |id: &TermId| is_datatype(self.view.term(*id));
         let parts =
@@ -99,7 +111,7 @@ impl<'a> Specialiser<'a> {
         }
     }
 
-    /// The canonical values of a data range that lists them, or that is defined as such a one.
+    /// The canonical values of a data range that lists its values, or that is equivalent to one that does.
     pub fn enumeration(&self, range: TermId) -> Option<Arc<BTreeSet<TermId>>> {
         let view = self.view;
         let mut alike = std::iter::once(range).chain(view.objects(range, EQUIVALENT_CLASS));
@@ -110,7 +122,8 @@ impl<'a> Specialiser<'a> {
         Some(Arc::new(values.into_iter().map(|value| view.canonical(value)).collect()))
     }
 
-    /// Adds a rule. With no head, its body is a contradiction.
+    /// Adds a rule, unless it was made before. With no head, its body is a contradiction. With no atoms, its head is a
+    /// list of facts.
     pub fn add(
         &mut self,
         name: &str,
@@ -139,8 +152,8 @@ impl<'a> Specialiser<'a> {
         }
         budget::charge(1 + (logic.body.len() + logic.head.len()) as u64 / 4);
         if (is_fact || !logic.body.is_empty()) && logic.body.len() <= MAX_PATTERNS && !(self.is_known)(&logic) {
-            match self.room.checked_sub(logic.bytes()) {
-                Some(room) => self.room = room,
+            match self.bytes_left.checked_sub(logic.bytes()) {
+                Some(bytes_left) => self.bytes_left = bytes_left,
                 None => self.rules = None,
             }
             let Some(rules) = &mut self.rules else { return };

@@ -1,4 +1,4 @@
-//! Reads a SWRL rule's atoms out of its triples.
+//! Reads the atoms of SWRL rules from their [RDF syntax](https://www.w3.org/submissions/SWRL/#5).
 
 use indexmap::IndexSet;
 use oxigraph::model::Term;
@@ -15,17 +15,21 @@ const IS_ENABLED: &str = "http://swrl.stanford.edu/ontologies/3.3/swrla.owl#isRu
 
 pub type Argument = Slot<HashedTerm>;
 
+/// One condition or conclusion of a SWRL rule.
 #[derive(Clone)]
 pub enum Atom {
+    /// A class, property or `differentFrom` atom.
     Triple(Pattern<HashedTerm>),
+    /// A `sameAs` atom.
     Same(Argument, Argument),
     InDatatype(Argument, HashedTerm),
     OneOf(Argument, Vec<HashedTerm>),
-    /// With at least one argument.
+    /// A built-in, with at least one argument.
     Builtin(Term, Vec<Argument>),
 }
 
 impl Atom {
+    /// The atom as a triple pattern, unless it is a built-in or a data range.
     pub fn as_triple(&self) -> Option<Pattern<HashedTerm>> {
         match self {
             Self::Triple(triple) => Some(triple.clone()),
@@ -53,20 +57,23 @@ impl Atom {
     }
 }
 
+/// A SWRL rule as its document states it.
 #[derive(Clone)]
-pub struct Written {
+pub struct SwrlRule {
     pub body: Vec<Atom>,
     pub head: Vec<Atom>,
-    /// Their names, by slot.
+    /// The variables' names, by their indexes.
     pub variables: Vec<String>,
+    /// Whether the body has a `differentFrom` atom.
     pub asks_for_differences: bool,
 }
 
-pub struct Reader<'a> {
+/// Reads SWRL rules from the graph of one document.
+pub struct SwrlReader<'a> {
     pub view: View<'a>,
 }
 
-impl Reader<'_> {
+impl SwrlReader<'_> {
     fn swrl(&self, name: &str) -> Option<TermId> {
         self.view.find(&iri(&format!("{SWRL}{name}")))
     }
@@ -75,13 +82,13 @@ impl Reader<'_> {
         self.swrl(class).is_some_and(|class| self.view.is_a(node, class))
     }
 
-    fn part(&self, node: TermId, property: &str) -> Result<TermId> {
+    fn required(&self, node: TermId, property: &str) -> Result<TermId> {
         let value = self.swrl(property).and_then(|property| self.view.object(node, property));
         value.ok_or_else(|| Error::invalid(format!("swrl:{property} is missing")))
     }
 
     fn list(&self, node: TermId, property: &str) -> Result<Vec<TermId>> {
-        let members = self.view.list(self.part(node, property)?).filter(|members| members.len() <= MAX_PATTERNS);
+        let members = self.view.list(self.required(node, property)?).filter(|members| members.len() <= MAX_PATTERNS);
         members.ok_or_else(|| {
             Error::invalid(format!("swrl:{property} is not a well-formed list of up to {MAX_PATTERNS} members"))
         })
@@ -94,7 +101,7 @@ impl Reader<'_> {
         }
     }
 
-    /// In the order of the document, less those that were switched off in the editor.
+    /// The nodes of the rules in the order of the document, without those that were switched off in the editor.
     pub fn enabled_rules(&self) -> Vec<TermId> {
         let heads =
             self.swrl("head").into_iter().flat_map(|head| self.view.matching([None, Some(head), None], Scope::Both));
@@ -105,25 +112,29 @@ impl Reader<'_> {
         rules
     }
 
+    /// The rule's label or IRI, for messages.
     pub fn title(&self, rule: TermId) -> Option<String> {
         let label =
             self.text(rule, LABEL).filter(|label| !label.is_empty()).map(|label| format!("\"{}\"", excerpt(label, 80)));
         label.or_else(|| Some(self.view.term(rule)).filter(|term| term.is_named_node()).map(show))
     }
 
-    pub fn rule(&self, rule: TermId) -> Result<Written> {
+    pub fn rule(&self, rule: TermId) -> Result<SwrlRule> {
         let mut variables = IndexSet::new();
         let mut read = |part: &str| -> Result<Vec<Atom>> {
             self.list(rule, part)?.into_iter().map(|atom| self.atom(atom, &mut variables)).collect()
         };
         let mut body = read("body")?;
         let head = read("head")?;
-        // Membership of owl:Thing is not stored. It says nothing of a variable that another atom binds.
+        // Membership of owl:Thing is not stored, so such an atom is dropped if another atom binds its variable.
         let thing = [rdf::TYPE, owl::THING].map(|id| Slot::Term(self.view.hashed(id).clone()));
-        let is_idle = |atom: &Atom| matches!(atom, Atom::Triple([_, rest @ ..]) if *rest == thing);
-        let bound: Vec<_> = body.iter().filter(|atom| !is_idle(atom)).filter_map(Atom::as_triple).flatten().collect();
-        body.retain(|atom| !is_idle(atom) || !matches!(atom, Atom::Triple([member, ..]) if bound.contains(member)));
-        Ok(Written {
+        let is_thing_atom = |atom: &Atom| matches!(atom, Atom::Triple([_, rest @ ..]) if *rest == thing);
+        let bound: Vec<_> =
+            body.iter().filter(|atom| !is_thing_atom(atom)).filter_map(Atom::as_triple).flatten().collect();
+        body.retain(|atom| {
+            !is_thing_atom(atom) || !matches!(atom, Atom::Triple([member, ..]) if bound.contains(member))
+        });
+        Ok(SwrlRule {
             asks_for_differences: self
                 .list(rule, "body")?
                 .iter()
@@ -140,18 +151,18 @@ impl Reader<'_> {
             true => Slot::Variable(variables.insert_full(id).0 as u16),
             false => constant(id),
         };
-        if let Ok(builtin) = self.part(atom, "builtin") {
+        if let Ok(builtin) = self.required(atom, "builtin") {
             let arguments: Vec<_> = self.list(atom, "arguments")?.into_iter().map(argument).collect();
             if arguments.is_empty() {
                 return Err(Error::invalid(format!("{} has no arguments", show(self.view.term(builtin)))));
             }
             return Ok(Atom::Builtin(self.view.term(builtin).clone(), arguments));
         }
-        let first = argument(self.part(atom, "argument1")?);
-        if let Ok(class) = self.part(atom, "classPredicate") {
+        let first = argument(self.required(atom, "argument1")?);
+        if let Ok(class) = self.required(atom, "classPredicate") {
             return Ok(Atom::Triple([first, constant(rdf::TYPE), constant(class)]));
         }
-        if let Ok(range) = self.part(atom, "dataRange") {
+        if let Ok(range) = self.required(atom, "dataRange") {
             return match self.view.object(range, owl::ONE_OF).and_then(|list| self.view.list(list)) {
                 Some(values) => {
                     Ok(Atom::OneOf(first, values.iter().map(|id| self.view.hashed(*id).canonical()).collect()))
@@ -164,13 +175,13 @@ impl Reader<'_> {
                 )),
             };
         }
-        let second = argument(self.part(atom, "argument2")?);
+        let second = argument(self.required(atom, "argument2")?);
         Ok(if self.is_a(atom, "SameIndividualAtom") {
             Atom::Same(first, second)
         } else if self.is_a(atom, "DifferentIndividualsAtom") {
             Atom::Triple([first, constant(owl::DIFFERENT_FROM), second])
         } else {
-            let property = self.part(atom, "propertyPredicate")?;
+            let property = self.required(atom, "propertyPredicate")?;
             match self.view.object(property, owl::INVERSE_OF).filter(|_| self.view.term(property).is_blank_node()) {
                 Some(inverse) => Atom::Triple([second, constant(inverse), first]),
                 None => Atom::Triple([first, constant(property), second]),

@@ -5,10 +5,11 @@ use spargebra::algebra::Expression::{self, *};
 use spargebra::algebra::Function;
 
 use crate::engine::graph::vocabulary::show;
-use crate::engine::sparql::Own;
+use crate::engine::sparql::InternalFunction;
 use crate::model::{Error, Result};
 
 const SWRLB: &str = "http://www.w3.org/2003/11/swrlb#";
+/// The built-ins that only test their arguments.
 const TESTS: [&str; 11] = [
     "notEqual",
     "lessThan",
@@ -23,12 +24,14 @@ const TESTS: [&str; 11] = [
     "matches",
 ];
 
-pub enum Meaning {
+/// What a built-in says about its arguments.
+pub enum Translation {
     /// A condition on all the arguments.
     Test(Expression),
     /// The first argument is this function of the others.
     Value(Expression),
-    /// The first argument is each part of a text, cut at a regular expression.
+    /// The first argument is each part of a text in turn. The fields are the text, and the regular expression that
+    /// separates its parts.
     Tokens(Expression, Expression),
 }
 
@@ -41,17 +44,19 @@ pub fn is_test(builtin: &Term) -> bool {
     local_name(builtin).is_some_and(|name| TESTS.contains(&name))
 }
 
-pub fn meaning(builtin: &Term, arguments: Vec<Expression>) -> Result<Meaning> {
+/// Translates a call of a built-in. It fails if the built-in is unknown, or takes another number of arguments.
+pub fn translate(builtin: &Term, arguments: Vec<Expression>) -> Result<Translation> {
     let name = local_name(builtin).unwrap_or_default();
-    let meaning = match &arguments[..] {
-        [_, text, separator] if name == "tokenize" => Some(Meaning::Tokens(text.clone(), separator.clone())),
-        _ if is_test(builtin) => test(name, &arguments).map(Meaning::Test),
-        [_, operands @ ..] => {
-            number(name, operands).or_else(|| text(name, operands)).or_else(|| time(name, operands)).map(Meaning::Value)
-        }
+    let translation = match &arguments[..] {
+        [_, text, separator] if name == "tokenize" => Some(Translation::Tokens(text.clone(), separator.clone())),
+        _ if is_test(builtin) => test(name, &arguments).map(Translation::Test),
+        [_, operands @ ..] => number(name, operands)
+            .or_else(|| text(name, operands))
+            .or_else(|| time(name, operands))
+            .map(Translation::Value),
         [] => None,
     };
-    meaning.ok_or_else(|| {
+    translation.ok_or_else(|| {
         Error::invalid(format!(
             "{} with {} arguments is not a built-in that the gateway has; it has SWRL's comparisons, \
              arithmetic and strings, and sums and differences of times",
@@ -93,19 +98,19 @@ fn number(name: &str, operands: &[Expression]) -> Option<Expression> {
         ("multiply", _) => fold(Multiply)?,
         ("subtract", [_, _]) => fold(Subtract)?,
         ("divide", [_, _]) => fold(Divide)?,
-        ("integerDivide", [_, _]) => call(Own::IntegerDivide.function()),
-        ("mod", [_, _]) => call(Own::Mod.function()),
-        ("pow", [_, _]) => call(Own::Pow.function()),
+        ("integerDivide", [_, _]) => call(InternalFunction::IntegerDivide.function()),
+        ("mod", [_, _]) => call(InternalFunction::Mod.function()),
+        ("pow", [_, _]) => call(InternalFunction::Pow.function()),
         ("unaryPlus", [a]) => UnaryPlus(boxed(a)),
         ("unaryMinus", [a]) => UnaryMinus(boxed(a)),
         ("abs", [_]) => call(Function::Abs),
         ("ceiling", [_]) => call(Function::Ceil),
         ("floor", [_]) => call(Function::Floor),
         ("round", [_]) => call(Function::Round),
-        ("roundHalfToEven", [_] | [_, _]) => call(Own::RoundHalfToEven.function()),
-        ("sin", [_]) => call(Own::Sin.function()),
-        ("cos", [_]) => call(Own::Cos.function()),
-        ("tan", [_]) => call(Own::Tan.function()),
+        ("roundHalfToEven", [_] | [_, _]) => call(InternalFunction::RoundHalfToEven.function()),
+        ("sin", [_]) => call(InternalFunction::Sin.function()),
+        ("cos", [_]) => call(InternalFunction::Cos.function()),
+        ("tan", [_]) => call(InternalFunction::Tan.function()),
         ("booleanNot", [a]) => Not(boxed(a)),
         _ => return None,
     })
@@ -129,7 +134,7 @@ fn text(name: &str, operands: &[Expression]) -> Option<Expression> {
         ("normalizeSpace", [a]) => replace(replace(a.clone(), "[ \t\r\n]+", " "), "^ | $", ""),
         ("upperCase", [_]) => call(Function::UCase),
         ("lowerCase", [_]) => call(Function::LCase),
-        ("translate", [_, _, _]) => call(Own::Translate.function()),
+        ("translate", [_, _, _]) => call(InternalFunction::Translate.function()),
         ("substringBefore", [_, _]) => call(Function::StrBefore),
         ("substringAfter", [_, _]) => call(Function::StrAfter),
         ("replace", [_, _, _] | [_, _, _, _]) => call(Function::Replace),

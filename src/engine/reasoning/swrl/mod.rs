@@ -1,4 +1,10 @@
-//! SWRL rules, in the RDF form that Protégé saves.
+//! Compiles [SWRL](https://www.w3.org/submissions/SWRL/) rules, in the RDF form that Protégé saves.
+//!
+//! Class and property atoms become triple patterns. Built-ins become SPARQL expressions, ordered so that each comes
+//! after those that compute its inputs. So `kg(?t, ?w) ∧ swrlb:greaterThan(?w, 7500) →
+//! Heavy(?t)` becomes the same rule as `CONSTRUCT { ?t a :Heavy } WHERE { ?t :kg ?w FILTER(?w > 7500) }`.
+//!
+//! These are pure functions of a document.
 
 mod atoms;
 mod builtins;
@@ -6,8 +12,8 @@ mod builtins;
 use oxigraph::model::{Term, Variable};
 use spargebra::algebra;
 
-use self::atoms::{Argument, Atom, Reader, Written};
-use self::builtins::Meaning;
+use self::atoms::{Argument, Atom, SwrlReader, SwrlRule};
+use self::builtins::Translation;
 use super::rule::{ParsedRule, Step};
 use crate::engine::graph::vocabulary::{iri, show};
 use crate::engine::graph::{Layer, Slot, Statements, datatypes};
@@ -16,31 +22,34 @@ use crate::model::{Error, Id, Result};
 
 const SWRL: &str = "http://www.w3.org/2003/11/swrl#";
 const SAME_AS: &str = "http://www.w3.org/2002/07/owl#sameAs";
-/// Each `sameAs` atom of a body doubles the rule.
+/// Each `sameAs` atom of a body doubles the number of compiled rules.
 const MAX_SAME_AS_ATOMS: usize = 6;
 
+/// The SWRL rules of one document.
 #[derive(Default)]
 pub struct Rules {
-    /// How many the document states and has not switched off.
+    /// How many rules the document states and has not switched off.
     pub count: usize,
     pub compiled: Vec<ParsedRule>,
-    pub ask_for_differences: bool,
+    /// Whether the body of some rule has a `differentFrom` atom.
+    pub asks_for_differences: bool,
 }
 
+/// Compiles all the enabled SWRL rules among a document's triples.
 pub fn compile(document: &Id, statements: &Statements) -> Result<Rules> {
     let mut rules = Rules::default();
     if !statements.mentions(&iri(&format!("{SWRL}head"))) {
         return Ok(rules);
     }
     let mut graph = Layer::bottom();
-    graph.state(None, statements);
-    let reader = Reader { view: graph.view() };
+    graph.add_statements(None, statements);
+    let reader = SwrlReader { view: graph.view() };
     for (number, node) in reader.enabled_rules().into_iter().enumerate() {
         let name =
             format!("the SWRL rule {} of `{document}`", reader.title(node).unwrap_or_else(|| (number + 1).to_string()));
         let written = reader.rule(node).map_err(|error| error.within(&name))?;
         rules.count += 1;
-        rules.ask_for_differences |= written.asks_for_differences;
+        rules.asks_for_differences |= written.asks_for_differences;
         rules.compiled.extend(variants(&name, &written).map_err(|error| error.within(&name))?);
     }
     Ok(rules)
@@ -48,24 +57,25 @@ pub fn compile(document: &Id, statements: &Statements) -> Result<Rules> {
 
 /// `x owl:sameAs x` is never stored, so a body's `sameAs(x, y)` gives two rules: one that looks for
 /// the triple, and one in which x and y are the same variable.
-fn variants(name: &str, written: &Written) -> Result<Vec<ParsedRule>> {
+fn variants(name: &str, written: &SwrlRule) -> Result<Vec<ParsedRule>> {
     let equalities = written.body.iter().filter(|atom| matches!(atom, Atom::Same(..))).count();
     if equalities > MAX_SAME_AS_ATOMS {
         return Err(Error::over_limit(format!("a body may have {MAX_SAME_AS_ATOMS} sameAs atoms")));
     }
-    let mut rules = vec![assemble(name, written)?];
+    let mut rules = vec![build_rule(name, written)?];
     for merged in 1..1_u32 << equalities {
         // Merging may leave a variable unbound; that variant would hold of everything.
-        rules.extend(merge(written.clone(), merged).and_then(|variant| assemble(name, &variant).ok()));
+        rules.extend(merge(written.clone(), merged).and_then(|variant| build_rule(name, &variant).ok()));
     }
     Ok(rules)
 }
 
-/// Makes the two sides one in each `sameAs` atom that has its bit set in `merged`.
-fn merge(mut rule: Written, merged: u32) -> Option<Written> {
-    let places: Vec<_> = (0..rule.body.len()).filter(|index| matches!(rule.body[*index], Atom::Same(..))).collect();
-    for (_, place) in places.into_iter().enumerate().rev().filter(|(bit, _)| merged & (1 << bit) != 0) {
-        let Atom::Same(a, b) = rule.body.remove(place) else { continue };
+/// Unifies the two sides of each `sameAs` atom that has its bit set in `merged`. `None` if two of them are different
+/// constants.
+fn merge(mut rule: SwrlRule, merged: u32) -> Option<SwrlRule> {
+    let positions: Vec<_> = (0..rule.body.len()).filter(|index| matches!(rule.body[*index], Atom::Same(..))).collect();
+    for (_, position) in positions.into_iter().enumerate().rev().filter(|(bit, _)| merged & (1 << bit) != 0) {
+        let Atom::Same(a, b) = rule.body.remove(position) else { continue };
         let (old, new) = match (a, b) {
             (variable @ Slot::Variable(_), other) | (other, variable @ Slot::Variable(_)) => (variable, other),
             (a, b) => (a == b).then_some((a, b))?,
@@ -76,40 +86,42 @@ fn merge(mut rule: Written, merged: u32) -> Option<Written> {
     Some(rule)
 }
 
-fn assemble(name: &str, written: &Written) -> Result<ParsedRule> {
+fn build_rule(name: &str, written: &SwrlRule) -> Result<ParsedRule> {
     let rule = ParsedRule { name: name.to_owned(), variables: written.variables.len(), ..ParsedRule::default() };
-    let mut assembly = Assembly { names: &written.variables, bound: Vec::new(), rule };
+    let mut builder = RuleBuilder { names: &written.variables, bound: Vec::new(), rule };
     let mut waiting = Vec::new();
     for atom in &written.body {
         match atom.as_triple() {
             Some(triple) => {
-                assembly.bound.extend(triple.iter().cloned());
-                assembly.rule.body.push(triple);
+                builder.bound.extend(triple.iter().cloned());
+                builder.rule.body.push(triple);
             }
             None => waiting.push(atom),
         }
     }
     // Built-ins may be written in any order; each goes after those that compute its inputs.
     while !waiting.is_empty() {
-        let ready = waiting.iter().position(|atom| assembly.unbound(atom.inputs()).is_none());
-        assembly.constrain(waiting.remove(ready.unwrap_or(0)))?;
+        let ready = waiting.iter().position(|atom| builder.unbound(atom.inputs()).is_none());
+        builder.constrain(waiting.remove(ready.unwrap_or(0)))?;
     }
     for atom in &written.head {
         let triple =
             atom.as_triple().ok_or_else(|| Error::invalid("a built-in or a data range cannot stand in a head"))?;
-        assembly.require(&triple)?;
-        assembly.rule.head.push(triple);
+        builder.require_bound(&triple)?;
+        builder.rule.head.push(triple);
     }
-    assembly.rule.checked()
+    builder.rule.validated()
 }
 
-struct Assembly<'a> {
+/// A rule that is being compiled, with the arguments that are bound so far.
+struct RuleBuilder<'a> {
     names: &'a [String],
     bound: Vec<Argument>,
     rule: ParsedRule,
 }
 
-impl Assembly<'_> {
+impl RuleBuilder<'_> {
+    /// The first of the arguments that is a variable and is not bound yet.
     fn unbound(&self, arguments: &[Argument]) -> Option<u16> {
         arguments.iter().find_map(|argument| match argument {
             Slot::Variable(variable) if !self.bound.contains(argument) => Some(*variable),
@@ -117,14 +129,16 @@ impl Assembly<'_> {
         })
     }
 
-    fn require(&self, arguments: &[Argument]) -> Result<()> {
+    /// Fails if one of the arguments is not bound yet.
+    fn require_bound(&self, arguments: &[Argument]) -> Result<()> {
         self.unbound(arguments).map_or(Ok(()), |variable| {
             Err(Error::invalid(format!("nothing in the body gives {} a value", self.names[usize::from(variable)])))
         })
     }
 
+    /// Adds the guard or the steps for a data range or a built-in.
     fn constrain(&mut self, atom: &Atom) -> Result<()> {
-        self.require(atom.inputs())?;
+        self.require_bound(atom.inputs())?;
         match atom {
             Atom::InDatatype(Slot::Variable(variable), datatype) => {
                 self.rule.ranges.push((*variable, datatype.clone()))
@@ -139,31 +153,32 @@ impl Assembly<'_> {
                 self.filter(&oxigraph::model::Literal::from(holds).into());
             }
             Atom::Builtin(builtin, arguments) => {
-                let meaning = builtins::meaning(builtin, arguments.iter().map(operand).collect::<Result<_>>()?)?;
-                self.builtin(meaning, arguments)?;
+                let translation = builtins::translate(builtin, arguments.iter().map(operand).collect::<Result<_>>()?)?;
+                self.builtin(translation, arguments)?;
             }
             Atom::Triple(_) | Atom::Same(..) => {}
         }
         Ok(())
     }
 
-    /// A built-in's first argument is its result: bound to it if it is still free, else compared with it.
-    fn builtin(&mut self, meaning: Meaning, arguments: &[Argument]) -> Result<()> {
+    /// A built-in's first argument is its result. If that is still unbound, the result binds it; otherwise the two are
+    /// compared.
+    fn builtin(&mut self, translation: Translation, arguments: &[Argument]) -> Result<()> {
         let first = &arguments[..1];
         let equals = |value: algebra::Expression| {
             Ok::<_, Error>(algebra::Expression::Equal(operand(&first[0])?.into(), value.into()))
         };
-        match (meaning, self.unbound(first)) {
-            (Meaning::Test(test), _) => {
-                self.require(first)?;
+        match (translation, self.unbound(first)) {
+            (Translation::Test(test), _) => {
+                self.require_bound(first)?;
                 self.filter(&test);
             }
-            (Meaning::Value(value), None) => self.filter(&equals(value)?),
-            (Meaning::Value(value), Some(into)) => {
+            (Translation::Value(value), None) => self.filter(&equals(value)?),
+            (Translation::Value(value), Some(into)) => {
                 self.rule.steps.push(Step::Bind(Expression::for_binding(&value, slot), into));
                 self.filter(&algebra::Expression::Bound(variable(into)));
             }
-            (Meaning::Tokens(text, separator), free) => {
+            (Translation::Tokens(text, separator), free) => {
                 let into = free.unwrap_or(self.rule.variables as u16);
                 self.rule.steps.push(Step::Tokenize { text: compiled(&text), separator: compiled(&separator), into });
                 if free.is_none() {
@@ -181,7 +196,7 @@ impl Assembly<'_> {
     }
 }
 
-/// Variables are named after their slots.
+/// The SPARQL variable for an index in the bindings. Its name is that number.
 fn variable(slot: u16) -> Variable {
     Variable::new_unchecked(slot.to_string())
 }

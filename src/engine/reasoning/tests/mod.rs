@@ -1,4 +1,4 @@
-//! What follows from knowledge and events, by example and against plain rules.
+//! Tests of what follows from knowledge and events: by example, and against a plain statement of OWL's rules.
 
 mod overlay;
 mod owl;
@@ -15,7 +15,7 @@ fn holds(view: View<'_>, turtle: &str) -> bool {
     statements(turtle).iter().all(|triple| view.find_terms(triple).is_some_and(|triple| view.contains(triple)))
 }
 
-/// The conclusion follows from the facts, whether they are knowledge or an event, and not without them.
+/// Asserts that the conclusion follows from the facts, both as knowledge and as an event, and not without them.
 #[track_caller]
 fn follows(documents: &[&str], facts: &str, conclusion: &str) {
     let known = knowledge(documents);

@@ -1,4 +1,4 @@
-//! What an overlay costs. [`random`](super::random) tests what follows from one.
+//! The memory and the limits of an overlay. [`random`](super::random) tests what follows from one.
 
 use super::*;
 use crate::engine::testing::document;

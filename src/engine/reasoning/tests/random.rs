@@ -1,4 +1,5 @@
-//! The specialised, incremental engine against the specification's rules as they are written.
+//! Compares the specialised, incremental reasoner with the specification's rules as they are written, on random
+//! ontologies.
 
 use fastrand::Rng;
 
@@ -35,7 +36,7 @@ const PLAIN_RULES: [(&str, &str); 23] = [
     ("?c :key ?p . ?x a ?c ; ?p ?v . ?y a ?c ; ?p ?v", "?x owl:sameAs ?y"),
 ];
 
-/// One axiom in OWL, and in the terms of the plain rules.
+/// One random axiom twice: in OWL, and in the terms of the plain rules.
 fn axiom(random: &mut Rng, number: usize) -> (String, String) {
     let [c, d, e] = [(); 3].map(|()| format!(":C{}", random.u8(..5)));
     let [p, q, r] = [(); 3].map(|()| format!(":p{}", random.u8(..4)));
@@ -111,7 +112,7 @@ fn overlay_extension_and_rebuild_all_agree_with_the_plain_rules() {
     }
 }
 
-/// Whether it ends in what is stated, or proved above.
+/// Whether every branch of a proof ends in a stated triple, or in one that was proved earlier.
 fn is_grounded(step: &ProofStep) -> bool {
     (step.kind != Ground::Rule || !step.because.is_empty()) && step.because.iter().all(is_grounded)
 }

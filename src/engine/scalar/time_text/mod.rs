@@ -1,4 +1,8 @@
-//! Dates and times as databases, logs and spreadsheets print them, brought to the spelling of XML Schema.
+//! Parses dates and times as databases, logs and spreadsheets print them, and gives them in the spelling of XML Schema.
+//!
+//! For example, `Wed, 02 Jan 2030 17:30:00 +0200` becomes `2030-01-02T17:30:00+02:00`. A date such as `5/3/2024` has
+//! two *readings*, with the day first and with the month first, and it is left to the caller to choose. These are pure
+//! functions.
 
 mod scanner;
 
@@ -7,21 +11,22 @@ use jiff::civil::Date;
 pub(super) use self::scanner::may_be_a_compact_date;
 pub use self::scanner::time_of_day;
 
+/// How the parts of a date are arranged.
 #[derive(Clone, Copy, PartialEq)]
 pub enum DateForm {
     YearFirst,
     /// The month is a word.
     Named,
-    /// The day and the month are numbers before the year, with this sign between.
+    /// The day and the month are numbers before the year, separated by this character.
     Numeric(char),
 }
 
 /// A date, perhaps with a time of day.
 pub struct WrittenTime<'a> {
-    /// If the day comes first, and if the month does. At least one is there.
+    /// The date if the day comes first, and the date if the month does. At least one is `Some`.
     dates: [Option<Date>; 2],
     pub form: DateForm,
-    /// It has two digits, and is taken to lie from 1969 to 2068.
+    /// Whether the year has two digits. It is then taken to lie from 1969 to 2068.
     pub has_short_year: bool,
     clock: Option<Clock<'a>>,
 }
@@ -43,7 +48,7 @@ enum Zone<'a> {
 }
 
 impl Clock<'_> {
-    /// `None` if its zone is unclear. A leap second is the one before it.
+    /// The time as XML Schema spells it, or `None` if its zone is unclear. A leap second becomes the second before it.
     fn plain(&self) -> Option<String> {
         let Self { hour, minute, second, fraction, zone } = *self;
         let zone = match zone {
@@ -61,17 +66,18 @@ impl Clock<'_> {
 }
 
 impl WrittenTime<'_> {
-    /// `12-03-04` and `10.11.12` are codes as often as dates.
+    /// Whether it looks like `12-03-04` or `10.11.12`, which are codes as often as dates.
     pub fn may_be_a_code(&self) -> bool {
         matches!(self.form, DateForm::Numeric('-' | '.')) && self.has_short_year && self.clock.is_none()
     }
 
-    /// The name of its zone, if that does not tell the offset. It has no readings then.
+    /// The name of its zone, if that does not determine the offset. The time then has no readings.
     pub fn unclear_zone(&self) -> Option<&str> {
         if let Zone::Unclear(name) = self.clock?.zone? { Some(name) } else { None }
     }
 
-    /// If the day comes first, and if the month does. Nobody writes the month first with points, unless they say so.
+    /// The time as XML Schema spells it: if the day comes first, and if the month does. A date with points is hardly
+    /// ever written month first, so it has that reading only with `is_month_first`.
     pub fn readings(&self, is_month_first: bool) -> [Option<String>; 2] {
         let [day_first, month_first] = self.dates;
         let dates = [day_first, month_first.filter(|_| is_month_first || self.form != DateForm::Numeric('.'))];
@@ -81,12 +87,12 @@ impl WrittenTime<'_> {
         })
     }
 
-    /// `24/03/25` may also start with its year.
+    /// Whether it looks like `24/03/25`, in which the year could also come first.
     pub fn may_start_with_its_year(&self) -> bool {
         self.has_short_year && self.form != DateForm::Named
     }
 
-    /// Its value, if it needs nothing but itself to be read.
+    /// Its value, if that is clear from the text alone.
     pub(super) fn only_reading(&self) -> Option<String> {
         match self.readings(false) {
             _ if self.may_start_with_its_year() => None,

@@ -1,6 +1,7 @@
-//! The forms in which dates and times are written.
+//! A backtracking scanner for the forms in which dates and times are written.
 //!
-//! Filters try them on all text that they compare, so each is one pass that gives up at the first sign that does not fit.
+//! Filters try these forms on all text that they compare. So each form is one pass, which allocates nothing and gives
+//! up at the first character that does not fit.
 
 use jiff::civil::Date;
 
@@ -22,7 +23,8 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
-/// The names that stand for one offset, in hours. `CST`, `BST` and `IST` each stand for several.
+/// The zone names that stand for one offset, in hours. `CST`, `BST` and `IST` are missing because each stands for
+/// several.
 const ZONES: [(&str, i32); 26] = [
     ("Z", 0),
     ("UT", 0),
@@ -52,60 +54,65 @@ const ZONES: [(&str, i32); 26] = [
     ("PST", -8),
 ];
 
-/// The text that is left. A method that finds nothing takes nothing.
+/// The text that is left to scan. The methods for a whole form may consume text and then fail, so they are called
+/// through [`Self::attempt`]. The others consume nothing if they find nothing.
 #[derive(Clone, Copy)]
 struct Scanner<'a>(&'a str);
 
 impl<'a> Scanner<'a> {
+    /// Runs `read`, and backtracks if it gives `None`.
     fn attempt<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let mut ahead = *self;
         read(&mut ahead).inspect(|_| *self = ahead)
     }
 
-    fn run(&mut self, fits: impl Fn(char) -> bool) -> &'a str {
-        let taken;
-        (taken, self.0) = self.0.split_at(self.0.find(|c| !fits(c)).unwrap_or(self.0.len()));
+    fn take_while(&mut self, fits: impl Fn(char) -> bool) -> &'a str {
+        let (taken, rest) = self.0.split_at(self.0.find(|c| !fits(c)).unwrap_or(self.0.len()));
+        self.0 = rest;
         taken
     }
 
     fn spaces(&mut self) -> bool {
-        !self.run(char::is_whitespace).is_empty()
+        !self.take_while(char::is_whitespace).is_empty()
     }
 
-    fn sign(&mut self, among: &str) -> Option<char> {
+    /// Consumes one of these characters.
+    fn one_of(&mut self, among: &str) -> Option<char> {
         let sign = self.0.chars().next().filter(|c| among.contains(*c))?;
         self.0 = &self.0[sign.len_utf8()..];
         Some(sign)
     }
 
+    /// Consumes a run of digits, if it has one of these lengths.
     fn digits(&mut self, lengths: &[usize]) -> Option<&'a str> {
-        self.attempt(|it| Some(it.run(|c| c.is_ascii_digit())).filter(|digits| lengths.contains(&digits.len())))
+        self.attempt(|it| Some(it.take_while(|c| c.is_ascii_digit())).filter(|digits| lengths.contains(&digits.len())))
     }
 
     fn number(&mut self, lengths: &[usize]) -> Option<u32> {
         self.digits(lengths)?.parse().ok()
     }
 
-    /// Which of the words stands here, in any letter case.
+    /// Consumes one of the words, in any letter case, and returns its index.
     fn word(&mut self, among: &[&str]) -> Option<usize> {
         self.attempt(|it| {
-            let word = it.run(|c| c.is_ascii_alphabetic());
+            let word = it.take_while(|c| c.is_ascii_alphabetic());
             among.iter().position(|known| known.eq_ignore_ascii_case(word))
         })
     }
 
-    /// Which of the names stands here, whole or cut to three letters or more. It counts from 1.
+    /// Consumes one of the names, whole or cut to three letters or more, and returns its position counted from 1.
     fn name(&mut self, among: &[&str]) -> Option<u32> {
         self.attempt(|it| {
-            let word = Some(it.run(|c| c.is_ascii_alphabetic())).filter(|word| word.len() >= 3)?;
-            let is_it = |name: &str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-            (1..).zip(among).find(|(_, name)| is_it(name)).map(|(number, _)| number)
+            let word = Some(it.take_while(|c| c.is_ascii_alphabetic())).filter(|word| word.len() >= 3)?;
+            let matches_word =
+                |name: &str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
+            (1..).zip(among).find(|(_, name)| matches_word(name)).map(|(number, _)| number)
         })
     }
 
-    /// What stands between two parts of a date.
+    /// Consumes what stands between two parts of a date.
     fn separator(&mut self) -> Option<char> {
-        let sign = self.sign("-./,");
+        let sign = self.one_of("-./,");
         let has_space = self.spaces();
         sign.or(has_space.then_some(' '))
     }
@@ -117,10 +124,10 @@ impl<'a> Scanner<'a> {
     /// `+2`, `+02`, `+0200` or `+02:00`, in minutes.
     fn offset(&mut self) -> Option<i32> {
         self.attempt(|it| {
-            let sign = if it.sign("+-−")? == '+' { 1 } else { -1 };
+            let sign = if it.one_of("+-−")? == '+' { 1 } else { -1 };
             let (hours, minutes) = match it.number(&[4]) {
                 Some(both) => (both / 100, both % 100),
-                None => (it.number(&[1, 2])?, it.sign(":").map_or(Some(0), |_| it.number(&[2]))?),
+                None => (it.number(&[1, 2])?, it.one_of(":").map_or(Some(0), |_| it.number(&[2]))?),
             };
             (hours <= 14 && minutes < 60).then_some(sign * (hours * 60 + minutes) as i32)
         })
@@ -129,7 +136,7 @@ impl<'a> Scanner<'a> {
     fn zone(&mut self) -> Option<Zone<'a>> {
         self.attempt(|it| {
             it.spaces();
-            let name = it.run(|c| c.is_ascii_alphabetic() || "/_".contains(c));
+            let name = it.take_while(|c| c.is_ascii_alphabetic() || "/_".contains(c));
             if ["Etc/UTC", "Etc/UCT", "Etc/GMT", "Etc/Universal", "Etc/Zulu"].contains(&name) {
                 // These names count westwards: `Etc/GMT+2` is two hours behind.
                 return Some(Zone::Minutes(-it.offset().unwrap_or(0)));
@@ -147,16 +154,16 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// `marks` are the signs that may stand between the hour and the minute.
+    /// Consumes a time of day. `marks` are the characters that may stand between the hour and the minute.
     fn clock(&mut self, marks: &str) -> Option<Clock<'a>> {
         self.attempt(|it| {
             let hour = it.number(&[1, 2])?;
-            let mut next = || it.attempt(|it| it.sign(marks).and_then(|_| it.number(&[2])));
+            let mut next = || it.attempt(|it| it.one_of(marks).and_then(|_| it.number(&[2])));
             let minute = next();
             let second = next();
-            let fraction = it.attempt(|it| match second.and(it.sign(".,:"))? {
+            let fraction = it.attempt(|it| match second.and(it.one_of(".,:"))? {
                 ':' => it.digits(&[3]),
-                _ => Some(it.run(|c| c.is_ascii_digit())).filter(|digits| !digits.is_empty()),
+                _ => Some(it.take_while(|c| c.is_ascii_digit())).filter(|digits| !digits.is_empty()),
             });
             let half = it.attempt(|it| {
                 it.spaces();
@@ -181,7 +188,7 @@ impl<'a> Scanner<'a> {
     /// ISO 8601 without separators, as in `20300101T053000Z`, or with them only in the time.
     fn basic(&mut self) -> Option<WrittenTime<'a>> {
         let date = self.number(&[8])?;
-        let clock = match self.sign("Tt ")? {
+        let clock = match self.one_of("Tt ")? {
             ' ' => self.clock(":")?,
             _ => self.clock(":").or_else(|| self.basic_clock())?,
         };
@@ -192,7 +199,7 @@ impl<'a> Scanner<'a> {
     fn basic_clock(&mut self) -> Option<Clock<'a>> {
         let (time, fraction) = match self.number(&[4]) {
             Some(to_the_minute) => (to_the_minute * 100, ""),
-            None => (self.number(&[6])?, self.sign(".,").map_or("", |_| self.run(|c| c.is_ascii_digit()))),
+            None => (self.number(&[6])?, self.one_of(".,").map_or("", |_| self.take_while(|c| c.is_ascii_digit()))),
         };
         let hour = time / 10_000;
         let minute = time / 100 % 100;
@@ -203,9 +210,9 @@ impl<'a> Scanner<'a> {
     /// `2030:01:01 05:30:00`, as cameras write it.
     fn exif(&mut self) -> Option<WrittenTime<'a>> {
         let year = self.number(&[4])?;
-        let mut next = || self.sign(":").and_then(|_| self.number(&[2]));
+        let mut next = || self.one_of(":").and_then(|_| self.number(&[2]));
         let dates = [calendar_date(year, next()?, next()?); 2];
-        let clock = Some(self.sign(" ").and_then(|_| self.clock(":"))?);
+        let clock = Some(self.one_of(" ").and_then(|_| self.clock(":"))?);
         Some(WrittenTime { dates, form: DateForm::YearFirst, has_short_year: false, clock })
     }
 
@@ -218,6 +225,7 @@ impl<'a> Scanner<'a> {
         Some(WrittenTime { dates, form: DateForm::Named, has_short_year: false, clock: None })
     }
 
+    /// `2030-01-02`, `2030/1/2` or `2030 Jan 2`.
     fn year_first(&mut self) -> Option<WrittenTime<'a>> {
         let year = self.number(&[4])?;
         let sign = self.separator()?;
@@ -239,6 +247,7 @@ impl<'a> Scanner<'a> {
         Some(WrittenTime { dates, form: DateForm::Named, has_short_year: false, clock })
     }
 
+    /// `2.1.2030`, `1/2/30` or `2 Jan 2030`.
     fn year_last(&mut self) -> Option<WrittenTime<'a>> {
         let start = self.0.len();
         let first = self.day()?;
@@ -260,21 +269,21 @@ impl<'a> Scanner<'a> {
     }
 
     fn clock_after_a_date(&mut self) -> Option<Clock<'a>> {
-        // A hyphen is DB2's, whose times have points. Before a colon it starts a date's zone.
-        let marks = if self.sign("Tt,:_-") == Some('-') { "." } else { ":." };
+        // DB2 puts a hyphen before a time that has points. Before a time with colons, a hyphen starts the date's zone.
+        let marks = if self.one_of("Tt,:_-") == Some('-') { "." } else { ":." };
         self.spaces();
         self.word(&["at"]);
         self.spaces();
         self.clock(marks)
     }
 
-    /// Whether no more is left than the zone's name after its offset, as Go, Java, JavaScript and mail write it.
-    fn is_only_a_remark(mut self) -> bool {
+    /// Whether all that is left is the zone's name after its offset, as Go, Java, JavaScript and mail write it.
+    fn is_only_a_zone_name(mut self) -> bool {
         self.spaces();
         if matches!(self.0.as_bytes(), [b'(', .., b')'] | [b'[', .., b']']) {
             return true;
         }
-        let name = self.run(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || "+-".contains(c));
+        let name = self.take_while(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || "+-".contains(c));
         name.len() <= 5 && (self.0.is_empty() || self.0.starts_with(" m="))
     }
 }
@@ -284,6 +293,7 @@ fn calendar_date(year: u32, month: u32, day: u32) -> Option<Date> {
 }
 
 impl<'a> WrittenTime<'a> {
+    /// Parses text that is a date, perhaps with a time, and nothing else.
     pub fn parse(text: &'a str) -> Option<Self> {
         let text = Some(text.trim()).filter(|text| (6..=MAX_BYTES).contains(&text.len()))?;
         let mut scanner = Scanner(text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text));
@@ -300,8 +310,8 @@ impl<'a> WrittenTime<'a> {
         time.clock = time.clock.or_else(|| scanner.attempt(Scanner::clock_after_a_date));
         let zone = time.clock.as_mut().and_then(|clock| clock.zone.as_mut());
         let is_whole = match zone {
-            Some(Zone::Minutes(_)) => scanner.is_only_a_remark(),
-            // RFC 2822, in whose form the day follows the weekday, says which of them it is.
+            Some(Zone::Minutes(_)) => scanner.is_only_a_zone_name(),
+            // In the form of RFC 2822, which has a comma after the weekday, `CST` is the North American zone.
             Some(zone @ Zone::Unclear("CST")) if has_weekday && text.as_bytes()[3] == b',' => {
                 *zone = Zone::Minutes(-6 * 60);
                 scanner.0.is_empty()
@@ -319,10 +329,10 @@ pub fn may_be_a_compact_date(text: &str) -> bool {
     is_digits && text[..8].parse().is_ok_and(|it: u32| calendar_date(it / 10_000, it / 100 % 100, it % 100).is_some())
 }
 
-/// A time without a date, as XML Schema spells it.
+/// Parses a time without a date, and returns it as XML Schema spells it.
 pub fn time_of_day(text: &str) -> Option<String> {
     let mut scanner = Scanner(text.trim());
     let clock = scanner.clock(":").filter(|_| scanner.0.is_empty())?;
-    // `09:00-10:00` is from nine to ten.
+    // `09:00-10:00` is a range from nine to ten, and not a time with an offset.
     clock.plain().filter(|_| clock.second.is_some() || !text.contains('-'))
 }

@@ -1,60 +1,69 @@
-//! Whether a part lies in a place when no one part of that holds it: across a seam.
+//! Decides whether a part lies in a place when no single part of that place contains it.
+//!
+//! A line can run from one box into the box beside it, and so lie in their union but in neither. This is the slow path
+//! of [`Place::is_within`]: it turns the nearby parts into polygons, joins them, and tests against the union.
 
 use geo::{
     BoundingRect, ConvexHull, Coord, CoordsIter, Destination, Geodesic, Geometry, Intersects, Line, LineString,
     LinesIter, MultiPolygon, Point, Polygon, Rect, Relate, Translate,
 };
 
-use super::plane::{Plane, repeated, span};
+use super::grid::{SnapGrid, repeated, span};
 use crate::engine::budget;
 use crate::engine::scalar::place::Part;
 use crate::engine::scalar::{Place, unwrapping};
 
-/// A circle is taken as a polygon of so many corners, which lies inside it by at most 0.04% of its radius.
+/// A circle is approximated by a polygon with this many corners, which falls short of it by at most 0.04% of its
+/// radius.
 const CORNERS_OF_A_CIRCLE: u16 = 120;
-/// In metres. A larger circle may hold both poles, and then has no ring that says which side is inside.
+/// In metres. A larger circle may contain both poles, and then has no ring that says which side is inside.
 const MAX_JOINED_RADIUS: f64 = 9.9e6;
 
 impl Part {
-    pub fn is_across_parts_of(&self, place: &Place) -> bool {
+    /// Whether this part lies in the union of a place's parts. Call it only after finding that it lies in no single
+    /// one.
+    pub fn is_within_union_of(&self, place: &Place) -> bool {
         let is_point = matches!(self.shape, Geometry::Point(_)) && self.radius == 0.0;
-        let is_decided = |parts: &[&Self]| matches!(parts, [only] if !only.may_hide_room_for(self)) || parts.is_empty();
+        let is_decided = |parts: &[&Self]| matches!(parts, [only] if !only.may_still_contain(self)) || parts.is_empty();
         let mut parts: Vec<_> = place.0.iter().collect();
         if is_point || is_decided(&parts) {
             return false;
         }
-        parts.retain(|part| part.may_meet(self) && (self.radius + part.radius > 0.0 || self.meets(part)));
-        let Some(reach) = self.reach().filter(|_| !is_decided(&parts)) else { return false };
-        // A little wider, so that the ends of what is laid out are not taken for a border.
+        parts.retain(|part| {
+            part.may_intersect(self) && (self.radius + part.radius > 0.0 || self.shape_intersects(part))
+        });
+        let Some(reach) = self.bounds_with_radius().filter(|_| !is_decided(&parts)) else { return false };
+        // The window is a little wider, so that the ends of what is laid out are not taken for a border.
         let window = [reach.min().x - 1.0, reach.max().x + 1.0];
         let laid_out =
             |shapes: Vec<Geometry>| shapes.iter().flat_map(|shape| repeated(shape, window)).collect::<Vec<_>>();
         let areas = laid_out(parts.iter().flat_map(|part| part.areas_near(self)).map(Geometry::from).collect());
         if let Some(union) = self.core_within(&areas) {
-            return self.radius == 0.0 || self.keeps_off_border_of(union, reach);
+            return self.radius == 0.0 || self.is_clear_of_border_of(union, reach);
         }
         let lines = parts.iter().filter(|part| matches!(part.shape, Geometry::LineString(_)));
         self.radius == 0.0 && self.core_within(&laid_out(lines.map(|part| part.shape.clone()).collect())).is_some()
     }
 
-    /// Whether it may hold another part although [`Self::is_within`] says no: it meets itself round the globe, or
-    /// its radius is not all the room that it has.
-    fn may_hide_room_for(&self, other: &Self) -> bool {
+    /// Whether this part may contain another although [`Self::is_within`] says no. That can be if it meets itself round
+    /// the globe, or if the other's radius reaches from this part's shape into its buffer.
+    fn may_still_contain(&self, other: &Self) -> bool {
         let [west, east] = span([&self.shape]);
         let is_widened = self.radius > 0.0 && !matches!(self.shape, Geometry::Point(_));
         east - west > 359.0 || (is_widened && other.radius > 0.0)
     }
 
-    /// The union of some shapes, if it holds this part without its radius.
+    /// The union of some shapes, if it contains this part without its radius.
     fn core_within(&self, shapes: &[Geometry]) -> Option<Geometry> {
-        let plane = Plane::of(shapes.iter().chain([&self.shape]));
-        let union = plane.joined(shapes)?;
-        let core = plane.joined(std::slice::from_ref(&self.shape))?;
+        let grid = SnapGrid::of(shapes.iter().chain([&self.shape]));
+        let union = grid.union(shapes)?;
+        let core = grid.union(std::slice::from_ref(&self.shape))?;
         budget::charge((union.coords_count() * core.coords_count() / 32) as u64);
         union.relate(&core).is_covers().then_some(union)
     }
 
-    fn keeps_off_border_of(&self, union: Geometry, reach: Rect) -> bool {
+    /// Whether this part's shape is at least its radius away from the border of a union.
+    fn is_clear_of_border_of(&self, union: Geometry, reach: Rect) -> bool {
         let Geometry::MultiPolygon(union) = union else { return false };
         // An edge along a pole is a point, which is a border only if another edge leads there.
         let is_border = |edge: &Line| edge.intersects(&reach) && edge.start.y.abs().min(edge.end.y.abs()) < 90.0;
@@ -67,13 +76,13 @@ impl Part {
         Self { shape: LineString::from(edge).into(), radius: 0.0 }
     }
 
-    /// The short edges of its outline.
+    /// The short edges of the part's outline.
     fn pieces(&self) -> Vec<Line> {
         let lines = self.outline().into_iter().filter_map(|line| LineString::try_from(line).ok());
         lines.flat_map(|line| line.lines().collect::<Vec<_>>()).collect()
     }
 
-    /// Polygons that together are this part with its radius, as far as it comes near the other.
+    /// Polygons that together cover this part with its radius, as far as it comes near the other part.
     fn areas_near(&self, other: &Self) -> Vec<Polygon> {
         let mut areas: Vec<_> = Polygon::try_from(self.shape.clone()).into_iter().collect();
         if self.radius == 0.0 || self.radius > MAX_JOINED_RADIUS {
@@ -82,7 +91,7 @@ impl Part {
         if let Geometry::Point(centre) = self.shape {
             return circle(centre.0, self.radius);
         }
-        let is_near = |piece: &Line| Self { radius: self.radius, ..Self::line(*piece) }.may_meet(other);
+        let is_near = |piece: &Line| Self { radius: self.radius, ..Self::line(*piece) }.may_intersect(other);
         for piece in self.pieces().into_iter().filter(is_near) {
             let ends = MultiPolygon([piece.start, piece.end].map(|end| circle(end, self.radius)).concat());
             let holds_a_pole = ends.coords_iter().any(|corner| corner.y.abs() == 90.0);
@@ -92,16 +101,16 @@ impl Part {
     }
 }
 
-/// At the turn of the globe at which its centre is.
+/// A circle as polygons, shifted by a multiple of 360° to lie round the longitude of its centre.
 fn circle(centre: Coord, radius: f64) -> Vec<Polygon> {
     budget::charge(8 * u64::from(CORNERS_OF_A_CIRCLE));
     let bearings = (0..CORNERS_OF_A_CIRCLE).map(|corner| 360.0 * f64::from(corner) / f64::from(CORNERS_OF_A_CIRCLE));
     let ring = bearings.map(|bearing| Geodesic.destination(Point(centre), bearing, radius)).collect();
-    let turned = |polygon: Polygon| {
+    let shifted = |polygon: Polygon| {
         let turns = ((centre.x - polygon.bounding_rect()?.center().x) / 360.0).round();
         Some(polygon.translate(360.0 * turns, 0.0))
     };
-    unwrapping::polygon(&Polygon::new(ring, Vec::new())).into_iter().flatten().filter_map(turned).collect()
+    unwrapping::polygon(&Polygon::new(ring, Vec::new())).into_iter().flatten().filter_map(shifted).collect()
 }
 
 #[cfg(test)]

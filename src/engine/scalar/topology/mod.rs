@@ -1,7 +1,14 @@
-//! Whether a place is well formed, and how two lie to each other by the nine-intersection model.
+//! Validates polygons, and computes how two places relate by the nine-intersection model (DE-9IM).
+//!
+//! The model's matrix gives the dimension of the intersection of each place's interior, border and exterior with the
+//! other's. The `geo` crate computes it in a plane. The work here is to hide *seams*: edges that exist only because a
+//! place is made of several parts, or was cut at the antimeridian. Two boxes side by side are joined first, so that a
+//! point on their shared edge is inside the place and not on its border.
+//!
+//! These are pure functions, and their work is charged to the caller's [`budget`].
 
 mod containment;
-mod plane;
+mod grid;
 
 use geo::coordinate_position::CoordPos::{self, Inside, OnBoundary, Outside};
 use geo::dimensions::Dimensions;
@@ -13,16 +20,16 @@ use geo::{
 };
 use rstar::RTree;
 
-pub(super) use self::plane::span;
-use self::plane::{Plane, repeated};
+pub(super) use self::grid::span;
+use self::grid::{SnapGrid, repeated};
 use super::Place;
 use crate::engine::budget;
 use crate::model::{Error, Result};
 
-/// Pairs of edges that one check may compare.
+/// How many pairs of edges the validation of one polygon may compare.
 const MAX_PAIRS: usize = 5_000_000;
 
-fn check(polygon: &Polygon) -> Result<()> {
+fn validate_polygon(polygon: &Polygon) -> Result<()> {
     let edges = RTree::bulk_load(polygon.lines_iter().collect());
     for (index, (a, b)) in edges.intersection_candidates_with_other_tree(&edges).enumerate() {
         if index == MAX_PAIRS {
@@ -46,24 +53,25 @@ fn check(polygon: &Polygon) -> Result<()> {
 }
 
 impl Place {
-    /// Refuses a polygon that has no inside, or no clear one.
-    pub(super) fn valid(self) -> Result<Self> {
-        self.0
-            .iter()
-            .try_for_each(|part| if let Geometry::Polygon(polygon) = &part.shape { check(polygon) } else { Ok(()) })?;
+    /// Refuses a polygon that has no area, or whose edges cross.
+    pub(super) fn validated(self) -> Result<Self> {
+        self.0.iter().try_for_each(|part| {
+            if let Geometry::Polygon(polygon) = &part.shape { validate_polygon(polygon) } else { Ok(()) }
+        })?;
         Ok(self)
     }
 
-    /// Its parts, each at the turn of the globe that is nearest to a longitude. `None` if one is not valid, or has a radius.
+    /// The place's shapes, each shifted by a multiple of 360° to lie nearest to a longitude. `None` if one is not
+    /// valid, or has a radius.
     fn laid_out(&self, near: f64) -> Option<Vec<Geometry>> {
-        let turned = self.clone().valid().ok()?.0.into_iter().map(|part| {
+        let shifted = self.clone().validated().ok()?.0.into_iter().map(|part| {
             let turns = ((near - part.shape.bounding_rect()?.center().x) / 360.0).round();
             (part.radius == 0.0).then(|| part.shape.translate(360.0 * turns, 0.0))
         });
-        turned.collect()
+        shifted.collect()
     }
 
-    /// `None` if either is not valid, or has a radius, or parts of several dimensions.
+    /// The DE-9IM matrix. `None` if either place is not valid, has a radius, or has parts of several dimensions.
     pub fn relation(&self, other: &Self) -> Option<IntersectionMatrix> {
         let size = |place: &Self| place.0.iter().map(|part| part.shape.coords_count() as u64).sum::<u64>();
         budget::charge(100 + (size(self) + size(other)).pow(2) / 8);
@@ -74,35 +82,35 @@ impl Place {
         if east - west > 359.0 {
             return relation_round_the_globe(&a, &b, [west - 1.0, east + 1.0]);
         }
-        let plane = Plane::of(a.iter().chain(&b));
-        Some(plane.joined(&a)?.relate(&plane.joined(&b)?))
+        let grid = SnapGrid::of(a.iter().chain(&b));
+        Some(grid.union(&a)?.relate(&grid.union(&b)?))
     }
 }
 
-/// A place that has no seam within a span of longitudes.
+/// A place, laid out so that it has no seam within a span of longitudes.
 struct Unrolled {
-    /// Each part once. Its inside is the place's, but its border may have seams.
+    /// Each part once. Its interior is the place's, but its border may have seams.
     once: Geometry,
-    /// Repeated to beyond both ends of the span.
+    /// The parts, repeated every 360° to beyond both ends of the span.
     endless: Geometry,
     /// Its true border within the span.
     border: Geometry,
 }
 
-/// Where no meridian is free of both, so that any cut of the globe would leave a seam.
+/// The matrix of two places that together cover every longitude, so that any cut of the globe would leave a seam.
 fn relation_round_the_globe(a: &[Geometry], b: &[Geometry], [west, east]: [f64; 2]) -> Option<IntersectionMatrix> {
     // An edge of a border may reach a whole turn beyond the span.
     let wide = [west - 361.0, east + 361.0];
     let repeat = |shapes: &[Geometry]| shapes.iter().flat_map(|shape| repeated(shape, wide)).collect::<Vec<_>>();
     let all_a = repeat(a);
     let all_b = repeat(b);
-    let plane = Plane::of(all_a.iter().chain(&all_b));
+    let grid = SnapGrid::of(all_a.iter().chain(&all_b));
     let unroll = |once: &[Geometry], all: &[Geometry]| {
-        let endless = match plane.joined(all)? {
+        let endless = match grid.union(all)? {
             Geometry::MultiPolygon(area) => past_the_poles(area, [west, east]).into(),
             other => other,
         };
-        Some(Unrolled { once: plane.joined(once)?, border: border(&endless, [west, east]), endless })
+        Some(Unrolled { once: grid.union(once)?, border: border(&endless, [west, east]), endless })
     };
     let a = unroll(a, &all_a)?;
     let b = unroll(b, &all_b)?;
@@ -129,7 +137,8 @@ fn relation_round_the_globe(a: &[Geometry], b: &[Geometry], [west, east]: [f64; 
     matrix.into_iter().map(digit).collect::<String>().parse().ok()
 }
 
-/// A pole that an area surrounds is inside it, so the edge along that is moved off the globe.
+/// A pole that an area surrounds is inside the area. So the edge along that pole is moved off the globe, where it is no
+/// border.
 fn past_the_poles(area: MultiPolygon, [west, east]: [f64; 2]) -> MultiPolygon {
     [90.0, -90.0].into_iter().fold(area, |area, pole: f64| {
         let along = area.lines_iter().filter(|edge| edge.start.y == pole && edge.end.y == pole);

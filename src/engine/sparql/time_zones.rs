@@ -1,4 +1,5 @@
-//! Takes a time without a zone to be in UTC, where the evaluator would find its relation to one with a zone unknown.
+//! Takes a time without a zone to be in UTC when it is compared with one that has a zone. The evaluator alone would
+//! find their order unknown.
 
 use oxigraph::model::{Literal, Term};
 use oxsdatatypes::TimezoneOffset;
@@ -6,7 +7,7 @@ use spareval::ExpressionTerm;
 
 use crate::engine::graph::vocabulary::XSD;
 
-/// Whether it is of a datatype that may have a zone.
+/// Whether a literal is of a datatype that may have a zone.
 pub(super) fn is_time(literal: &Literal) -> bool {
     let name = literal.datatype().as_str().strip_prefix(XSD);
     name.is_some_and(|name| name == "time" || name.starts_with("date") || name.starts_with('g'))
@@ -30,8 +31,8 @@ fn in_utc(literal: &Literal) -> Option<Term> {
     Some(zoned.into())
 }
 
-/// Both with a zone, if they are times of which just one has none.
-pub(super) fn aligned(a: &Term, b: &Term) -> Option<[Term; 2]> {
+/// Both terms with a zone, if they are times of which exactly one has none.
+pub(super) fn align_zones(a: &Term, b: &Term) -> Option<[Term; 2]> {
     let (Term::Literal(first), Term::Literal(second)) = (a, b) else { return None };
     if !is_time(first) || !is_time(second) {
         return None;

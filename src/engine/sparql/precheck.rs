@@ -1,7 +1,9 @@
 //! Checks a query's text before the parser sees it.
 //!
-//! The parser recurses once for each bracket, and reads some constructs twice, so that nesting them
-//! takes exponential time. Neither can be stopped once it runs.
+//! The parser recurses once for each bracket. It also backtracks, and reads some constructs twice, so that nesting them
+//! takes exponential time: the innermost part of `!(!(!(?a)))` is read eight times. Nothing can stop the parser once it
+//! runs. So one pass of the lexer measures the depth and counts those rereadings, and refuses a query that has too much
+//! of either.
 
 use std::ops::Range;
 
@@ -15,16 +17,18 @@ const READ_TWICE: [&str; 4] = ["substr", "replace", "regex", "group_concat"];
 /// How many tokens the parser may read beyond one pass.
 const MAX_REREADINGS: u64 = 100_000;
 
-pub(super) struct Checked {
-    /// The query, with any `<` that could be read in two ways spelt so that it cannot.
+/// A query's text that is safe to parse, with what the check measured.
+pub(super) struct CheckedQuery {
+    /// The query, with any `<` that could be read in two ways rewritten so that it cannot.
     pub text: String,
     pub tokens: usize,
+    /// The deepest nesting of brackets.
     pub depth: usize,
-    /// The braces of the WHERE clause in `text`, unless the query is malformed.
+    /// The range of the WHERE clause in `text`, with its braces. It may be missing if the query is malformed.
     pub where_clause: Option<Range<usize>>,
 }
 
-pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
+pub(super) fn check(query: &str, limits: &Limits) -> Result<CheckedQuery> {
     if query.len() > limits.query_bytes {
         let length = query.len();
         let limit = limits.query_bytes;
@@ -32,11 +36,11 @@ pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
             "the query has {length} bytes; the limit is {limit} (--max-query-bytes)"
         )));
     }
-    let text = pin_angle_brackets(query);
-    let mut checked = Checked { text: String::new(), tokens: 0, depth: 0, where_clause: None };
+    let text = disambiguate_angle_brackets(query);
+    let mut checked = CheckedQuery { text: String::new(), tokens: 0, depth: 0, where_clause: None };
     // For each open bracket, how many times its content is read.
     let mut readings: Vec<u64> = Vec::new();
-    // `pending` is how many times more the next bracket is read than what is round it.
+    // `pending` is how many times the next bracket is read for each reading of what surrounds it.
     let mut pending = 1;
     let mut rereadings = 0_u64;
     let mut previous = None;
@@ -91,27 +95,30 @@ pub(super) fn check(query: &str, limits: &Limits) -> Result<Checked> {
             && matches!(previous, None | Some(Token::Iri(_)));
         previous = Some(token);
     }
-    Ok(Checked { text, ..checked })
+    Ok(CheckedQuery { text, ..checked })
 }
 
-/// The parser needs no space after a keyword, so only a word's end is telling.
+/// Whether a word ends in a keyword. The parser needs no space between keywords, so the word may have others before it.
 fn ends_with(token: Token<'_>, keyword: &str) -> bool {
     let Token::Word(word) = token else { return false };
     let start = word.len().checked_sub(keyword.len());
     start.is_some_and(|start| word.as_bytes()[start..].eq_ignore_ascii_case(keyword.as_bytes()))
 }
 
-/// On a bad escape, the parser would back out of a long string and read its content as syntax.
+/// Whether the parser will read the literal as one string. On a bad escape, it would back out of a long string and read
+/// its content as syntax.
 fn is_one_string(literal: &str) -> bool {
     let is_long = literal.starts_with("\"\"\"") || literal.starts_with("'''");
     !is_long || !literal.contains('\\') || SparqlParser::new().parse_query(&format!("ASK{{FILTER({literal})}}")).is_ok()
 }
 
-/// After an operand, `<(1)&&2>` is a comparison in an expression but an IRI in a list. If the guard
-/// and the parser disagreed, brackets would go uncounted. So the guard chooses, and respells the
-/// text to leave the parser no other reading: a wrong choice is a syntax error and nothing worse.
-fn pin_angle_brackets(query: &str) -> String {
-    let mut pinned = String::with_capacity(query.len());
+/// Rewrites the text so that each `<` has only one reading.
+///
+/// After an operand, `<(1)&&2>` is a comparison in an expression but an IRI in a list. If this check and the parser
+/// disagreed, brackets would go uncounted. So the check chooses, and leaves the parser no other reading: a wrong choice
+/// is a syntax error and nothing worse.
+fn disambiguate_angle_brackets(query: &str) -> String {
+    let mut rewritten = String::with_capacity(query.len());
     let mut copied = 0;
     let mut lexer = Lexer::new(query);
     let mut open = Vec::new();
@@ -121,23 +128,23 @@ fn pin_angle_brackets(query: &str) -> String {
             Token::Open(bracket) => open.push(bracket),
             Token::Close => drop(open.pop()),
             Token::Iri(iri) if after_operand && open.last() == Some(&b'(') && is_ambiguous(iri) => {
-                pinned.push_str(&query[copied..=offset]);
+                rewritten.push_str(&query[copied..=offset]);
                 copied = offset + 1;
                 let first = iri.as_bytes()[0];
                 if iri.contains("&&") || !(first.is_ascii_alphabetic() || b"#/.".contains(&first)) {
-                    pinned.push(' ');
+                    rewritten.push(' ');
                     lexer.seek(copied);
                     after_operand = false;
                     continue;
                 }
-                pinned.push_str(&format!("\\u{first:04X}"));
+                rewritten.push_str(&format!("\\u{first:04X}"));
                 copied += 1;
             }
             _ => {}
         }
         after_operand = !matches!(token, Token::Open(_) | Token::Symbol(b',' | b'=' | b'^' | b'|' | b'&' | b'/'));
     }
-    pinned + &query[copied..]
+    rewritten + &query[copied..]
 }
 
 fn is_ambiguous(iri: &str) -> bool {

@@ -1,21 +1,22 @@
-//! A persistent ordered map that is cheap when it is small, as most are.
+//! A persistent ordered map that takes little memory when it is small, as most of the registry's maps are.
+//!
+//! Up to eight entries are kept in a sorted slice, which each change copies. The ninth turns the map into an
+//! `imbl::OrdMap`, a persistent B-tree, and it stays one if entries are removed again. Plain data, no locks.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 
-/// A tree's smallest node has room for dozens of entries, so up to this many live in a slice.
+/// The B-tree's smallest node has room for dozens of entries, which a map of up to this many would waste.
 const MAX_IN_SLICE: usize = 8;
 
+/// A persistent map that iterates in the order of its keys. Cloning it copies one pointer.
 #[derive(Clone)]
 pub enum SmallOrdMap<K, V> {
     Few(Arc<[(K, V)]>),
     Many(Arc<OrdMap<K, V>>),
 }
-
-/// Its entries, of which one side has none.
-type Parts<'a, K, V> = (&'a [(K, V)], Option<&'a OrdMap<K, V>>);
 
 impl<K, V> Default for SmallOrdMap<K, V> {
     fn default() -> Self {
@@ -57,23 +58,24 @@ impl<K: Ord + Clone, V: Clone> SmallOrdMap<K, V> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        let (few, many) = self.parts();
-        few.iter().map(|(key, value)| (key, value)).chain(many.into_iter().flatten())
+        self.slice().iter().map(|(key, value)| (key, value)).chain(self.tree().into_iter().flatten())
     }
 
     pub fn range(&self, keys: RangeInclusive<K>) -> impl Iterator<Item = (&K, &V)> {
-        let (few, many) = self.parts();
-        let many = many.map(|map| map.range(keys.clone()));
-        few.iter()
+        let in_tree = self.tree().map(|map| map.range(keys.clone()));
+        self.slice()
+            .iter()
             .filter(move |(key, _)| keys.contains(key))
             .map(|(key, value)| (key, value))
-            .chain(many.into_iter().flatten())
+            .chain(in_tree.into_iter().flatten())
     }
 
-    fn parts(&self) -> Parts<'_, K, V> {
-        match self {
-            Self::Few(entries) => (entries, None),
-            Self::Many(map) => (&[], Some(map)),
-        }
+    /// The entries of a small map. Empty if they are in a tree.
+    fn slice(&self) -> &[(K, V)] {
+        if let Self::Few(entries) = self { entries } else { &[] }
+    }
+
+    fn tree(&self) -> Option<&OrdMap<K, V>> {
+        if let Self::Many(map) = self { Some(map) } else { None }
     }
 }
