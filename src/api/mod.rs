@@ -1,6 +1,45 @@
-//! The ways in: REST, SOAP and the console.
+//! The gateway's HTTP interface. It turns requests into calls of the broker, and results into responses.
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | [`rest`] | The REST routes and their OpenAPI document |
+//! | [`soap`] | WS-Notification and the INFOD operations, and their WSDL |
+//! | [`console`] | The static files of the web console |
+//! | [`http`] | What those share: state, body reading, load shedding, logging, errors as responses |
+//! | [`auth`] | Finding out who is calling, from a token, a password or a key |
+//!
+//! `rest`, `soap` and `console` do not import each other. This layer establishes who the caller is; the broker decides
+//! what they may see and do.
+//!
+//! Handlers run concurrently on the async runtime, and share one [`Services`] behind an `Arc`.
 
 pub mod auth;
 pub mod console;
+pub mod http;
+mod loopback;
 pub mod rest;
 pub mod soap;
+
+use std::sync::Arc;
+
+use axum::{Router, middleware};
+use tower_http::catch_panic::CatchPanicLayer;
+
+pub use self::auth::Authenticator;
+pub use self::http::{LoadLimiter, Services};
+use self::http::{load, logging, problem};
+pub use self::rest::operators_router;
+pub use self::soap::DemandSubscriber;
+
+/// Builds the router for the gateway's main listener: REST, SOAP and the console, inside the middleware that they share.
+pub fn router(services: Arc<Services>) -> Router {
+    // The layer that is added last sees a request first.
+    rest::routes(&services)
+        .merge(soap::routes())
+        .merge(console::routes())
+        .with_state(services)
+        .layer(middleware::from_fn(load::keep_reservation))
+        .layer(CatchPanicLayer::custom(problem::panic_response))
+        .layer(middleware::from_fn(problem::explain_bare_errors))
+        .layer(middleware::from_fn(logging::log_request))
+}

@@ -1,4 +1,9 @@
-//! JSON from users, checked before it is parsed. Its numbers keep all their digits.
+//! Parsing JSON that comes from users.
+//!
+//! One pass over the bytes first checks the depth of nesting, and refuses keys that `serde_json` treats specially. Only
+//! then does the parser see the text. Numbers keep all their digits, and errors give the line and column.
+//!
+//! These are plain functions without shared state.
 
 use std::fmt;
 
@@ -9,25 +14,27 @@ use serde_json::value::RawValue;
 
 use crate::model::{Error, Result, excerpt, line_and_column, too_deep};
 
-/// The parser gives keys that start with this a meaning of its own, and parses their values anew.
-const RESERVED: &str = "$serde_json::private::";
+/// The parser gives a key with this prefix a meaning of its own, and parses its value again, outside our checks.
+const RESERVED_PREFIX: &str = "$serde_json::private::";
 
-/// The parser stops at 128, and what is stored is wrapped in a few more levels than it came in.
+/// The parser stops at 128 levels, and a stored value is wrapped in a few more levels than it came with.
 const MAX_NESTING: usize = 100;
 
+/// Parses one value that is nested at most `nesting` deep.
 pub fn parse(text: &str, nesting: usize) -> Result<Value> {
     check(text, nesting)?;
     serde_json::from_str(text).map_err(|error| syntax_error(&error))
 }
 
-/// As [`parse`], but it refuses an object that has a name twice, of which the parser would keep only the last value.
+/// Like [`parse`], but refuses an object that has a name twice. The parser would silently keep only the last value,
+/// which shows as fewer members in the result than in the text.
 pub fn parse_without_duplicates(text: &str, nesting: usize) -> Result<Value> {
     let written = count_members(text, nesting)?;
     let value = serde_json::from_str(text).map_err(|error| syntax_error(&error))?;
-    if members_in(&value) < written { Err(repeated_name(text)) } else { Ok(value) }
+    if members_in(&value) < written { Err(duplicate_name_error(text)) } else { Ok(value) }
 }
 
-/// At any depth.
+/// Counts the members of all objects, at any depth.
 fn members_in(value: &Value) -> usize {
     match value {
         Value::Array(items) => items.iter().map(members_in).sum(),
@@ -36,22 +43,22 @@ fn members_in(value: &Value) -> usize {
     }
 }
 
-/// Finds the first name that an object of valid JSON has twice.
-fn repeated_name(text: &str) -> Error {
+/// Builds the error for the first name that an object has twice. `text` must be valid JSON.
+fn duplicate_name_error(text: &str) -> Error {
     let mut nesting = NestingTracker::default();
     let mut start = 0;
-    let mut open = Vec::new();
+    let mut open_objects = Vec::new();
     for (offset, byte) in text.bytes().enumerate() {
         let was_in_string = nesting.in_string;
         nesting.advance(byte);
         match byte {
             _ if was_in_string => {}
             b'"' => start = offset,
-            b'{' => open.push(HashSet::new()),
-            b'}' => drop(open.pop()),
+            b'{' => open_objects.push(HashSet::new()),
+            b'}' => drop(open_objects.pop()),
             b':' => {
                 let name: String = serde_json::from_str(&text[start..offset]).unwrap_or_default();
-                if open.last_mut().is_some_and(|names| !names.insert(name.clone())) {
+                if open_objects.last_mut().is_some_and(|names| !names.insert(name.clone())) {
                     let place = line_and_column(text, start);
                     let name = excerpt(&name, 60);
                     return Error::invalid(format!(
@@ -65,7 +72,7 @@ fn repeated_name(text: &str) -> Error {
     Error::invalid("an object has a name twice")
 }
 
-/// Values one after the other, as [`parse_without_duplicates`] reads each.
+/// Parses values that follow one another, as in JSON Lines. Each is refused if it has a name twice.
 pub fn sequence(text: &str, nesting: usize) -> Result<impl Iterator<Item = Result<Value>>> {
     check(text, nesting)?;
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
@@ -74,13 +81,14 @@ pub fn sequence(text: &str, nesting: usize) -> Result<impl Iterator<Item = Resul
         let value = values.next()?.map_err(|error| syntax_error(&error));
         let end = values.byte_offset();
         Some(value.and_then(|value| match members_in(&value) < count_members(&text[start..end], nesting)? {
-            true => Err(repeated_name(&text[..end])),
+            true => Err(duplicate_name_error(&text[..end])),
             false => Ok(value),
         }))
     }))
 }
 
-/// Those of an object that is [checked](check), with all that share a name. The objects inside them must be [whole](parse_without_duplicates).
+/// Lists the members of an object that has passed [`check`], including all that share a name. The objects nested in it
+/// must have no duplicate names.
 pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
     struct Members;
     impl<'de> Visitor<'de> for Members {
@@ -104,19 +112,21 @@ pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
     members.into_iter().map(parsed).collect()
 }
 
+/// Converts the parser's error into one that starts with the line and column.
 pub fn syntax_error(error: &serde_json::Error) -> Error {
     let line = error.line();
     let column = error.column().max(1);
     Error::unreadable(format!("line {line}, column {column}: not valid JSON: {}", message_without_position(error)))
 }
 
-/// The message without the place.
+/// The parser's message without the " at line 1 column 2" that it ends with. `serde_json` has no accessor for that
+/// part.
 pub fn message_without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
     message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
 }
 
-/// Follows strings and brackets through JSON, byte by byte.
+/// Follows strings and brackets through JSON byte by byte, without parsing it.
 #[derive(Default)]
 pub struct NestingTracker {
     pub depth: usize,
@@ -125,6 +135,7 @@ pub struct NestingTracker {
 }
 
 impl NestingTracker {
+    /// Whether the position is outside all brackets and strings.
     pub fn is_at_top_level(&self) -> bool {
         self.depth == 0 && !self.in_string
     }
@@ -142,15 +153,15 @@ impl NestingTracker {
     }
 }
 
-/// Refuses what would make a parser recurse too far. The text may hold several values.
-pub fn check(text: &str, most: usize) -> Result<()> {
-    count_members(text, most).map(drop)
+/// Refuses text that is nested deeper than `max_depth`, or that has a reserved key. The text may hold several values.
+pub fn check(text: &str, max_depth: usize) -> Result<()> {
+    count_members(text, max_depth).map(drop)
 }
 
-/// As [`check`], and gives the number of members that all its objects have together.
-fn count_members(text: &str, most: usize) -> Result<usize> {
+/// Does the work of [`check`], and returns the number of members that all the objects have together.
+fn count_members(text: &str, max_depth: usize) -> Result<usize> {
     let mut members = 0;
-    let most = most.min(MAX_NESTING);
+    let max_depth = max_depth.min(MAX_NESTING);
     let mut nesting = NestingTracker::default();
     let mut last_string = 0..0;
     for (offset, byte) in text.bytes().enumerate() {
@@ -160,10 +171,10 @@ fn count_members(text: &str, most: usize) -> Result<usize> {
             (true, true) => {}
             (false, true) => last_string = offset..offset,
             (true, false) => last_string.end = offset + 1,
-            _ if nesting.depth > most => return Err(too_deep(text, offset, most)),
+            _ if nesting.depth > max_depth => return Err(too_deep(text, offset, max_depth)),
             _ if byte == b':' && is_reserved(&text[std::mem::take(&mut last_string)]) => {
                 let place = line_and_column(text, offset);
-                return Err(Error::invalid(format!("{place}: no key may start with `{RESERVED}`")));
+                return Err(Error::invalid(format!("{place}: no key may start with `{RESERVED_PREFIX}`")));
             }
             _ => members += usize::from(byte == b':'),
         }
@@ -173,5 +184,5 @@ fn count_members(text: &str, most: usize) -> Result<usize> {
 
 fn is_reserved(quoted: &str) -> bool {
     (quoted.starts_with("\"$") || quoted.starts_with("\"\\"))
-        && serde_json::from_str::<String>(quoted).is_ok_and(|key| key.starts_with(RESERVED))
+        && serde_json::from_str::<String>(quoted).is_ok_and(|key| key.starts_with(RESERVED_PREFIX))
 }

@@ -1,34 +1,50 @@
-//! From a token to a principal, by the gateway's own key or by an identity provider's; or from a [`password`].
+//! Authentication: finding the [`Principal`] behind a request's credentials.
+//!
+//! - A JWT is checked with the gateway's own key, or with the keys of the identity provider that its `iss` names
+//!   (`provider`).
+//! - A password, a password digest, or the key of a demand-based publisher is checked against the registry
+//!   (`password`). Only SOAP takes these.
+//!
+//! What the principal may then do is decided in `engine::access`.
+//!
+//! All requests share one [`Authenticator`]. Its token cache locks internally, and each provider runs one fetch of its
+//! keys at a time.
 
 mod password;
 mod provider;
 
 use std::hash::RandomState;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
-use hashbrown::HashMap;
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use quick_cache::UnitWeighter;
+use quick_cache::sync::{Cache, DefaultLifecycle};
 
-pub use password::{Credentials, Proof};
+pub use password::{Credentials, Nonce, Proof};
 
 use self::provider::Provider;
 use crate::engine::access::{Issuer, Policy, Principal, Tokens, UnverifiedToken};
 use crate::model::{Error, Result, now};
 use crate::runtime::outgoing::Outgoing;
 
-const MAX_REMEMBERED: usize = 4096;
-const LONGEST_REMEMBERED: usize = 2048;
+const MAX_CACHED_TOKENS: usize = 4096;
+/// A longer token is verified on every request, which bounds the cache's memory.
+const MAX_CACHED_TOKEN_BYTES: usize = 2048;
 
+/// Verifies credentials of every kind.
 pub struct Authenticator {
-    own: Tokens,
+    own_tokens: Tokens,
     providers: Vec<Provider>,
     policy: Arc<Policy>,
-    /// The gateway's own tokens that it has lately verified. Its key never changes while it runs, as a provider's may.
-    verified: RwLock<HashMap<Box<str>, Principal, RandomState>>,
+    /// The gateway's own tokens that were verified lately. Each counts until it expires, because the gateway's key
+    /// never changes while it runs. A provider's keys may change, so its tokens are not cached.
+    verified_tokens: Cache<Box<str>, Principal, UnitWeighter, RandomState>,
 }
 
 impl Authenticator {
-    /// Nothing is fetched yet, so a provider that is away does not keep the gateway from starting.
-    pub fn new(own: Tokens, issuers: Vec<Issuer>, policy: Arc<Policy>, outgoing: &Outgoing) -> Result<Self> {
+    /// Fetches nothing yet, so that a provider that is down does not keep the gateway from starting.
+    pub fn new(own_tokens: Tokens, issuers: Vec<Issuer>, policy: Arc<Policy>, outgoing: &Outgoing) -> Result<Self> {
         let mut providers = Vec::<Provider>::new();
         for issuer in issuers {
             let place = format!("the issuer `{}`", issuer.name);
@@ -37,13 +53,20 @@ impl Authenticator {
             }
             providers.push(Provider::new(issuer, &policy, outgoing).map_err(|error| error.within(place))?);
         }
-        Ok(Self { own, providers, policy, verified: RwLock::default() })
+        // Callers choose the keys, so they are hashed with the standard library's keyed hash.
+        let verified_tokens = Cache::with(
+            MAX_CACHED_TOKENS,
+            MAX_CACHED_TOKENS as u64,
+            UnitWeighter,
+            RandomState::new(),
+            DefaultLifecycle::default(),
+        );
+        Ok(Self { own_tokens, providers, policy, verified_tokens })
     }
 
-    /// The token's `iss` chooses the one set of keys that it is checked with.
+    /// Verifies a JWT. Its `iss` chooses the one set of keys that it is checked with.
     pub async fn verify(&self, token: &str) -> Result<Principal> {
-        let known = self.verified.read().unwrap_or_else(PoisonError::into_inner).get(token).cloned();
-        if let Some(caller) = known.filter(|caller| caller.expires > now()) {
+        if let Some(caller) = self.verified_tokens.get(token).filter(|caller| caller.expires > now()) {
             return Ok(caller);
         }
         if !self.providers.is_empty()
@@ -52,16 +75,16 @@ impl Authenticator {
         {
             return provider.verify(token, &unverified, &self.policy).await;
         }
-        self.own.verify(token, &self.policy).inspect(|caller| self.remember(token, caller))
+        let caller = self.own_tokens.verify(token, &self.policy)?;
+        if token.len() <= MAX_CACHED_TOKEN_BYTES {
+            self.verified_tokens.insert(token.into(), caller.clone());
+        }
+        Ok(caller)
     }
+}
 
-    fn remember(&self, token: &str, caller: &Principal) {
-        let mut verified = self.verified.write().unwrap_or_else(PoisonError::into_inner);
-        if verified.len() == MAX_REMEMBERED {
-            verified.clear();
-        }
-        if token.len() <= LONGEST_REMEMBERED {
-            verified.insert(token.into(), caller.clone());
-        }
-    }
+/// Splits the `Authorization` header into its scheme, in lower case, and its credentials.
+pub fn authorization(headers: &HeaderMap) -> Option<(String, &str)> {
+    let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+    Some((scheme.to_ascii_lowercase(), value.trim()))
 }

@@ -1,11 +1,12 @@
-//! The audit log.
+//! The route that reads the audit log.
 
 use axum::Json;
 use utoipa_axum::routes;
 
-use super::extract::{Caller, Query, unknown_name};
+use super::extract::{Caller, Query};
 use super::openapi::Paging;
 use super::{App, Routes};
+use crate::api::http::problem::unknown_name;
 use crate::broker::registry::{AuditLine, Page};
 use crate::model::{AuditRecord, Result, parse_time};
 use crate::storage::AuditQuery;

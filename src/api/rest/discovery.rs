@@ -1,12 +1,12 @@
-//! Finding vocabularies, terms and demand.
+//! Routes for finding things out: similar vocabularies, fuzzy terms for a field, and the demand on a data source.
 
 use axum::Json;
 use utoipa_axum::routes;
 
-use super::body::Unread;
-use super::extract::{Caller, Last, Query};
+use super::extract::{Caller, LastPathParameter, Query};
 use super::openapi::{EntryId, Paging};
 use super::{App, Routes};
+use crate::api::http::UnreadBody;
 use crate::broker::query::{LookupRequest, LookupResult, MinedTerms, MiningRequest};
 use crate::broker::registry::Page;
 use crate::engine::routing::Demand;
@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
 /// Any token may. A standing lookup needs the role `consumer`.
 #[utoipa::path(post, path = "/v1/lookup", tag = "Vocabularies", request_body = LookupRequest,
     responses((status = OK, description = "The data vocabularies that are like it", body = LookupResult)))]
-async fn look_up(app: App, caller: Caller, body: Unread) -> Result<Json<LookupResult>> {
+async fn look_up(app: App, caller: Caller, body: UnreadBody) -> Result<Json<LookupResult>> {
     app.queries.look_up_vocabularies(&caller, body.json().await?).await.map(Json)
 }
 
@@ -31,7 +31,13 @@ async fn look_up(app: App, caller: Caller, body: Unread) -> Result<Json<LookupRe
 #[utoipa::path(post, path = "/v1/admin/vocabularies/{id}/terms/{field}/mine", tag = "Vocabularies",
     params(EntryId, ("field" = String, Path, description = "The path of a numeric field")), request_body = MiningRequest,
     responses((status = OK, description = "One trapezoid for each cluster", body = MinedTerms)))]
-async fn mine_terms(app: App, caller: Caller, id: Id, Last(field): Last, body: Unread) -> Result<Json<MinedTerms>> {
+async fn mine_terms(
+    app: App,
+    caller: Caller,
+    id: Id,
+    LastPathParameter(field): LastPathParameter,
+    body: UnreadBody,
+) -> Result<Json<MinedTerms>> {
     app.queries.mine_terms(&caller, &id, field, body.json().await?).await.map(Json)
 }
 

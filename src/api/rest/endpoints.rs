@@ -1,4 +1,4 @@
-//! Seeing to a consumer: how its queue stands, its attempts and dead letters, a ping, and a new secret.
+//! Routes for operating a consumer's endpoint: queue status, delivery attempts, ping, secret rotation and dead letters.
 
 use axum::Json;
 use axum::response::Response;
@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::body::{Nothing, Unread};
 use super::extract::{Caller, Query};
-use super::openapi::{Conditions, EntryId, Paging};
+use super::openapi::{EntryId, Paging, Preconditions};
 use super::{App, Routes, reply};
+use crate::api::http::UnreadBody;
+use crate::api::http::json::EmptyBody;
 use crate::broker::delivery::QueueStatus;
+use crate::broker::queues::DeadLetterSelection;
 use crate::broker::registry::{Page, RotatedSecret, Target};
 use crate::model::{self, Attempt, Error, Id, NotificationId, Period, Position, Result, Timestamp, parse_time};
-use crate::storage;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -38,8 +39,8 @@ async fn queue_status(app: App, caller: Caller, id: Id) -> Result<Json<QueueStat
 /// This ends a pause, and takes up an endpoint that a 410 has disabled.
 #[utoipa::path(post, path = "/v1/consumers/{id}/enable", tag = "Consumers", params(EntryId),
     responses((status = OK, description = "How the queue then stands", body = QueueStatus)))]
-async fn enable(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<QueueStatus>> {
-    let Nothing {} = body.json().await?;
+async fn enable(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<QueueStatus>> {
+    let EmptyBody {} = body.json().await?;
     app.delivery.enable(&caller, &id).await.map(Json)
 }
 
@@ -58,8 +59,8 @@ async fn list_attempts(app: App, caller: Caller, id: Id, query: Query) -> Result
 /// It has the type `infod.ping`, is signed like any other, and goes past the queue.
 #[utoipa::path(post, path = "/v1/consumers/{id}/ping", tag = "Consumers", params(EntryId),
     responses((status = OK, description = "What came of it, also if it failed", body = Attempt)))]
-async fn ping(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Attempt>> {
-    let Nothing {} = body.json().await?;
+async fn ping(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Attempt>> {
+    let EmptyBody {} = body.json().await?;
     app.delivery.ping(&caller, &id).await.map(Json)
 }
 
@@ -73,9 +74,9 @@ struct Rotation {
 }
 
 /// Take a new secret, with an overlap
-#[utoipa::path(post, path = "/v1/consumers/{id}/rotate-secret", tag = "Consumers", params(EntryId, Conditions), request_body = Rotation,
+#[utoipa::path(post, path = "/v1/consumers/{id}/rotate-secret", tag = "Consumers", params(EntryId, Preconditions), request_body = Rotation,
     responses((status = OK, description = "The new secret", body = RotatedSecret)))]
-async fn rotate_secret(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+async fn rotate_secret(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
     let Rotation { secret, overlap } = body.json().await?;
     app.registry.rotate_secret(&caller, &target, secret, overlap).await.map(reply::versioned)
 }
@@ -145,7 +146,7 @@ struct Replayed {
 /// If there are any, this also ends a pause, and takes up a disabled endpoint.
 #[utoipa::path(post, path = "/v1/consumers/{id}/replay", tag = "Consumers", params(EntryId), request_body = Replay,
     responses((status = OK, description = "They keep their ids, and their place in the order", body = Replayed)))]
-async fn replay(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Replayed>> {
+async fn replay(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Replayed>> {
     let Replay { ids, since, until } = body.json().await?;
     let time = |field, text: Option<String>| {
         text.as_deref().map(parse_time).transpose().map_err(|error| error.in_field(field))
@@ -154,7 +155,5 @@ async fn replay(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<R
     if queued.is_empty() {
         return Err(Error::invalid("`since` is later than `until`"));
     }
-    Ok(Json(Replayed {
-        replayed: app.delivery.replay(&caller, &id, &storage::DeadLetterSelection { ids, queued }).await?,
-    }))
+    Ok(Json(Replayed { replayed: app.delivery.replay(&caller, &id, &DeadLetterSelection { ids, queued }).await? }))
 }

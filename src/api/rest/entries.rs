@@ -1,14 +1,14 @@
-//! The five operations that every kind of entry has.
+//! The five routes that every kind of registry entry has: list, create, read, replace and delete.
 
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::Response;
 use utoipa_axum::routes;
 
-use super::body::Unread;
 use super::extract::{Caller, Query};
-use super::openapi::{Cascade, Conditions, EntryId, OfOwner, Paging, Pausing, Searching};
+use super::openapi::{Cascade, EntryId, OwnerFilter, Paging, Preconditions, Search, VocabularyCascade};
 use super::{App, Routes, reply};
+use crate::api::http::UnreadBody;
 use crate::broker::registry::{Form, Listed, Target};
 use crate::model::forms::{
     CompositionForm, ConsumerForm, PeerForm, PublisherForm, QueryForm, SourceForm, SubscriberForm, SubscriptionForm,
@@ -16,17 +16,18 @@ use crate::model::forms::{
 };
 use crate::model::{Id, Result};
 
-async fn write<F: Form>(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+async fn write<F: Form>(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
     caller.require_role_for(F::KIND)?;
     let form: F = body.json().await?;
     Ok(reply::resource(&app, F::KIND, app.registry.put(&caller, &target, form).await?))
 }
 
-/// OpenAPI wants a function for each route, so each kind gets five that call the generic use cases.
+/// Declares the five routes for one kind of entry. OpenAPI needs a separate function for each route, so the macro makes
+/// five that call the registry's generic methods.
 macro_rules! entry_routes {
     ($form:ident, $tag:literal, $all:literal, $one:literal, [$list:ident, $create:ident, $get:ident, $put:ident, $delete:ident] $(, $put_also:ident)?) => {{
         /// List
-        #[utoipa::path(get, path = $all, tag = $tag, params(Paging, OfOwner, Searching),
+        #[utoipa::path(get, path = $all, tag = $tag, params(Paging, OwnerFilter, Search),
             responses((status = OK, description = "One page, in the order of the ids", body = Listed<$form>)))]
         async fn $list(app: App, caller: Caller, query: Query) -> Result<Json<Listed<$form>>> {
             app.registry.list(&caller, query.listing()?).await.map(Json)
@@ -35,7 +36,7 @@ macro_rules! entry_routes {
         /// Create, under an id that the gateway picks
         #[utoipa::path(post, path = $all, tag = $tag, request_body = $form,
             responses((status = CREATED, description = "Created", body = $form)))]
-        async fn $create(app: App, caller: Caller, body: Unread) -> Result<Response> {
+        async fn $create(app: App, caller: Caller, body: UnreadBody) -> Result<Response> {
             write::<$form>(app, caller, Target::new(Id::generate()), body).await
         }
 
@@ -47,14 +48,14 @@ macro_rules! entry_routes {
         }
 
         /// Create or replace
-        #[utoipa::path(put, path = $one, tag = $tag, params(EntryId, Conditions $(, $put_also)?), request_body = $form,
+        #[utoipa::path(put, path = $one, tag = $tag, params(EntryId, Preconditions $(, $put_also)?), request_body = $form,
             responses((status = CREATED, description = "Created", body = $form), (status = OK, description = "Replaced", body = $form)))]
-        async fn $put(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+        async fn $put(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
             write::<$form>(app, caller, target, body).await
         }
 
         /// Delete
-        #[utoipa::path(delete, path = $one, tag = $tag, params(EntryId, Conditions, Cascade),
+        #[utoipa::path(delete, path = $one, tag = $tag, params(EntryId, Preconditions, Cascade),
             responses((status = NO_CONTENT, description = "Deleted; the id stays with its owner")))]
         async fn $delete(app: App, caller: Caller, target: Target) -> Result<StatusCode> {
             app.registry.delete::<$form>(&caller, &target).await.map(|()| StatusCode::NO_CONTENT)
@@ -92,7 +93,7 @@ pub fn routes() -> Routes {
         "/v1/admin/vocabularies",
         "/v1/admin/vocabularies/{id}",
         [list_vocabularies_as_admin, create_vocabulary, get_vocabulary_as_admin, put_vocabulary, delete_vocabulary],
-        Pausing
+        VocabularyCascade
     );
     let publishers = entry_routes!(
         PublisherForm,

@@ -1,4 +1,4 @@
-//! Publishing.
+//! Routes for publishing events, and for removing a record from a keyed source.
 
 use std::collections::BTreeSet;
 
@@ -7,32 +7,28 @@ use axum::{Extension, Json};
 use indexmap::IndexSet;
 use utoipa_axum::routes;
 
-use super::body::Unread;
-use super::extract::{self, Caller, Last, Query};
-use super::openapi::{EntryId, Publishing};
-use super::{App, Routes};
+use super::extract::{Caller, LastPathParameter, Query, QueryParameters};
+use super::openapi::{EntryId, PublishParameters};
+use super::{App, Routes, multipart};
+use crate::api::http::UnreadBody;
+use crate::api::http::cloud_event_attributes;
 use crate::broker::ingest::{Accepted, Idempotency, Lifetime, Parameters, Publication};
-use crate::engine::formats::records::{Record, cloud_events};
-use crate::engine::formats::{multipart, stanag, text};
+use crate::engine::formats::{stanag, text};
 use crate::engine::scalar::{Number, Place};
 use crate::model::{Aspect, Choices, Content, Error, Id, Marking, Quality, Result, parse_time, words_of};
 
-pub const ROUTE: &str = "/v1/data-sources/{id}/events";
+pub const PUBLISH_ROUTE: &str = "/v1/data-sources/{id}/events";
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(publish)).routes(routes!(remove_record))
 }
 
-/// The attributes of a CloudEvent in binary mode.
-pub fn cloud_event(headers: &HeaderMap) -> Result<Option<Record>> {
-    cloud_events::in_headers(headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())))
-}
-
-/// The order of the parameters and of the headers does not count.
+/// Pairs an `Idempotency-Key` with the rest of the request, so that a retry can be told from another request with the
+/// same key. The order of the parameters and of the headers does not matter.
 fn idempotency(key: &HeaderValue, query: &Query, publication: &Publication) -> Result<Idempotency> {
     let attributes = publication.cloud_event.iter().flatten().map(|(name, value)| format!("ce-{name}={value}"));
     let parameters = query.names().map(|name| format!("{name}={}", query.text(name).unwrap_or_default()));
-    let beside: BTreeSet<_> =
+    let request_details: BTreeSet<_> =
         parameters.chain(attributes).chain([text::essence(&publication.content.media_type)]).collect();
     let attached = publication
         .attachment
@@ -40,13 +36,14 @@ fn idempotency(key: &HeaderValue, query: &Query, publication: &Publication) -> R
         .flat_map(|it| [it.media_type.as_bytes(), it.bytes.as_deref().unwrap_or_default()]);
     Idempotency::new(
         key.as_bytes(),
-        beside.iter().map(String::as_bytes).chain([&publication.content.bytes[..]]).chain(attached),
+        request_details.iter().map(String::as_bytes).chain([&publication.content.bytes[..]]).chain(attached),
     )
 }
 
-fn labels(query: &extract::Parameters) -> Result<Vec<Marking>> {
+/// Reads the event's labels from `label`, and from the parameters that each state one part of a label.
+fn labels(query: &QueryParameters) -> Result<Vec<Marking>> {
     let words = |name| query.text(name).map(words_of).unwrap_or_default();
-    // It is read on the request's own thread, so it is kept shallow.
+    // The label is parsed on the request's task and not on a worker, so its nesting is kept shallow.
     let mut labels = query.read("label", |text| stanag::read_label(text, 16))?.unwrap_or_default();
     labels.push(Marking {
         classification: query.text("classification").map(str::to_owned),
@@ -58,14 +55,15 @@ fn labels(query: &extract::Parameters) -> Result<Vec<Marking>> {
     Ok(labels)
 }
 
-fn quality(query: &extract::Parameters) -> Result<Quality> {
+fn quality(query: &QueryParameters) -> Result<Quality> {
     let number =
         |text: &str| Number::parse(text).map(|it| it.canonical()).ok_or_else(|| Error::invalid("give a number"));
     let stated = Aspect::ALL.map(|aspect| Ok(query.read(aspect.name(), number)?.map(|value| (aspect, value))));
     stated.into_iter().filter_map(Result::transpose).collect()
 }
 
-fn announcement(query: &extract::Parameters) -> Result<Option<Option<String>>> {
+/// Returns `None` unless the event is an announcement. The inner option is the announcement's constraint.
+fn announcement(query: &QueryParameters) -> Result<Option<Option<String>>> {
     match (query.flag("announce")?, query.text("constraint")) {
         (false, Some(_)) => {
             Err(Error::invalid("`constraint` narrows an announcement; add `announce=true`, or give it to the source"))
@@ -74,7 +72,8 @@ fn announcement(query: &extract::Parameters) -> Result<Option<Option<String>>> {
     }
 }
 
-pub fn publication(query: &extract::Parameters, headers: &HeaderMap, body: &Content) -> Result<Publication> {
+/// Builds a publication from a request. Explaining uses it too, so that both read an event in the same way.
+pub fn read_publication(query: &QueryParameters, headers: &HeaderMap, body: &Content) -> Result<Publication> {
     let to = query.read("to", |ids| ids.split(',').map(|id| id.trim().parse()).collect::<Result<IndexSet<Id>>>())?;
     let mut publication = Publication {
         parameters: Parameters {
@@ -90,12 +89,13 @@ pub fn publication(query: &extract::Parameters, headers: &HeaderMap, body: &Cont
         announcement: announcement(query)?,
         mode: query.get("mode")?.unwrap_or_default(),
         is_snapshot: query.flag("snapshot")?,
-        cloud_event: cloud_event(headers)?,
+        cloud_event: cloud_event_attributes(headers)?,
         content: body.clone(),
         ..Publication::default()
     };
-    if let Some((metadata, payload)) = multipart::information_object(body)? {
-        (publication.content, publication.attachment) = (metadata, Some(payload.into()));
+    if let Some(parts) = multipart::split_information_object(body)? {
+        publication.content = parts.metadata;
+        publication.attachment = Some(parts.payload.into());
     }
     Ok(publication)
 }
@@ -115,10 +115,10 @@ struct InformationObject {
 ///
 /// One RDF document is one event, and so is each record. A batch is all or nothing. A body of another type is an opaque
 /// payload. With `ce-` headers, the body is the data of a CloudEvent.
-#[utoipa::path(post, path = ROUTE, tag = "Data sources",
+#[utoipa::path(post, path = PUBLISH_ROUTE, tag = "Data sources",
     params(
         EntryId,
-        Publishing,
+        PublishParameters,
         ("Idempotency-Key" = Option<String>, Header, description = "A request that is sent again with it gets the first answer, and publishes nothing"),
     ),
     request_body(content(
@@ -137,12 +137,13 @@ async fn publish(
     id: Id,
     query: Query,
     headers: HeaderMap,
-    body: Unread,
+    body: UnreadBody,
 ) -> Result<(StatusCode, Json<Accepted>)> {
     let admitted = app.ingest.admit(caller, &id).await?;
-    // The parts of an information object are copies, so the body is kept for its share of the load.
+    // `body` must live to the end, as it holds the request's share of the load. The parts of an information object are
+    // copies, and hold none.
     let body = body.events().await?;
-    let mut publication = publication(&query, &headers, &body)?;
+    let mut publication = read_publication(&query, &headers, &body)?;
     publication.idempotency =
         headers.get("idempotency-key").map(|key| idempotency(key, &query, &publication)).transpose()?;
     Ok((StatusCode::ACCEPTED, Json(app.ingest.publish(admitted, publication).await?)))
@@ -154,6 +155,11 @@ async fn publish(
 #[utoipa::path(delete, path = "/v1/data-sources/{id}/records/{key}", tag = "Data sources",
     params(EntryId, ("key" = String, Path, description = "Its key, as in the `subject` of its notifications")),
     responses((status = NO_CONTENT, description = "Removed")))]
-async fn remove_record(app: App, Extension(caller): Caller, id: Id, Last(key): Last) -> Result<StatusCode> {
+async fn remove_record(
+    app: App,
+    Extension(caller): Caller,
+    id: Id,
+    LastPathParameter(key): LastPathParameter,
+) -> Result<StatusCode> {
     app.ingest.remove_record(caller, &id, key).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -1,4 +1,4 @@
-//! Why an event matches a subscription, or does not.
+//! Routes that explain why an event matches a subscription, or why it does not.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,13 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::body::{Unread, from_json};
-use super::events::publication;
-use super::extract::{Caller, Parameters, Query};
-use super::gate::check_names;
-use super::openapi::{EntryId, Publishing, names_of};
+use super::events::read_publication;
+use super::extract::{Caller, Query, QueryParameters};
+use super::guard::check_parameter_names;
+use super::openapi::{EntryId, PublishParameters, parameter_names};
 use super::{App, Routes};
+use crate::api::http::UnreadBody;
+use crate::api::http::json::from_json;
 use crate::broker::query::{ExplainedEvent, ExplainedSource, ExplainedSubscription};
 use crate::engine::formats::text;
 use crate::model::{Content, Error, Explanation, Id, Kind, Result};
@@ -31,7 +32,7 @@ pub fn routes() -> Routes {
         EntryId,
         ("source" = Option<Id>, Query, description = "The one that it would come through; by default one with no settings"),
         ("event" = Option<Id>, Query, description = "A past event, in place of all else"),
-        Publishing,
+        PublishParameters,
     ),
     request_body(content(
         (Object = "application/json"), (String = "application/xml"), (String = "text/csv"), (String = "text/turtle"), ("application/octet-stream"),
@@ -43,16 +44,16 @@ async fn explain_event(
     id: Id,
     query: Query,
     headers: HeaderMap,
-    body: Unread,
+    body: UnreadBody,
 ) -> Result<Json<Explanation>> {
     caller.require_role_for(Kind::Subscription)?;
     let content = body.content().await?;
     let sample = match query.get("event")? {
-        Some(_) if query.names().count() > 1 || !content.bytes.is_empty() => return Err(stands_alone()),
+        Some(_) if query.names().count() > 1 || !content.bytes.is_empty() => return Err(past_event_with_extras()),
         Some(event) => ExplainedEvent::Past(event),
         None => {
             let inlet = query.get("source")?.map_or(ExplainedSource::Temporary(None), ExplainedSource::Source);
-            ExplainedEvent::New(inlet, publication(&query, &headers, &content)?.into())
+            ExplainedEvent::New(inlet, read_publication(&query, &headers, &content)?.into())
         }
     };
     explain(&app, &caller, id, sample).await
@@ -64,7 +65,7 @@ async fn explain(app: &App, caller: &Caller, id: Id, sample: ExplainedEvent) -> 
     Ok(Json(explanation))
 }
 
-fn stands_alone() -> Error {
+fn past_event_with_extras() -> Error {
     Error::invalid("`event`: a past event has its own content, source and parameters; give none of them")
 }
 
@@ -122,16 +123,16 @@ impl Draft {
             {
                 Ok(ExplainedEvent::Past(event))
             }
-            (Some(_), _) => Err(stands_alone()),
+            (Some(_), _) => Err(past_event_with_extras()),
             (None, None) => Err(Error::invalid("give the event as `payload`, or a past one's id as `event`")),
             (None, Some(payload)) => {
-                let parameters = Parameters::from_iter(parameters);
-                let known = names_of::<Publishing>();
-                check_names(&parameters, &known.iter().map(String::as_str).collect::<Vec<_>>())?;
+                let parameters = QueryParameters::from_iter(parameters);
+                let known = parameter_names::<PublishParameters>();
+                check_parameter_names(&parameters, &known.iter().map(String::as_str).collect::<Vec<_>>())?;
                 // It came as a JSON string, so it is decoded already, whatever its declaration or its source says.
                 let media_type = text::with_charset(media_type.as_deref().unwrap_or("application/json"), "utf-8");
                 let content = Content::new(media_type, payload);
-                Ok(ExplainedEvent::New(inlet, publication(&parameters, &HeaderMap::new(), &content)?.into()))
+                Ok(ExplainedEvent::New(inlet, read_publication(&parameters, &HeaderMap::new(), &content)?.into()))
             }
         }
     }
@@ -140,7 +141,7 @@ impl Draft {
 /// Explain a draft of a subscription
 #[utoipa::path(post, path = "/v1/explain", tag = "Subscriptions", request_body = Draft,
     responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
-async fn explain_draft(app: App, caller: Caller, body: Unread) -> Result<Json<Explanation>> {
+async fn explain_draft(app: App, caller: Caller, body: UnreadBody) -> Result<Json<Explanation>> {
     caller.require_role_for(Kind::Subscription)?;
     let mut draft: Draft = body.json().await?;
     let mut subscription = std::mem::take(&mut draft.subscription);

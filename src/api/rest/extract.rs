@@ -1,35 +1,38 @@
-//! Reading a request's caller, path, query string and conditions.
+//! The extractors that handlers take as arguments: the caller, path parameters, the query string and preconditions.
 
 use std::str::FromStr;
 
 use axum::Extension;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::HeaderMap;
-use axum::http::header::{AUTHORIZATION, HeaderName, IF_MATCH, IF_NONE_MATCH};
+use axum::http::header::{HeaderName, IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
 use indexmap::IndexMap;
 
 use crate::broker::registry::{ListRequest, Precondition, Target, Versions};
 use crate::engine::access::Principal;
-use crate::model::{Error, Id, Position, Result, excerpt, suggestion};
+use crate::model::{Error, Id, Position, Result, excerpt};
 
-const USUAL_PAGE: usize = 100;
-pub const LARGEST_PAGE: usize = 1000;
+const DEFAULT_PAGE_SIZE: usize = 100;
+pub const MAX_PAGE_SIZE: usize = 1000;
 
-/// Put there by the gate.
+/// The authenticated caller, whom the guard has put in the request.
 pub type Caller = Extension<Principal>;
-pub type Query = Extension<Parameters>;
+/// The query string, which the guard has parsed and checked.
+pub type Query = Extension<QueryParameters>;
 
+/// The decoded parameters of a query string or a form, in their order.
 #[derive(Clone, Default)]
-pub struct Parameters(IndexMap<String, String>);
+pub struct QueryParameters(IndexMap<String, String>);
 
-impl FromIterator<(String, String)> for Parameters {
+impl FromIterator<(String, String)> for QueryParameters {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
         Self(pairs.into_iter().collect())
     }
 }
 
-impl Parameters {
+impl QueryParameters {
+    /// Reads an optional parameter with `parse`. An error names the parameter.
     pub fn parse(encoded: &[u8]) -> Result<Self> {
         let mut parameters = IndexMap::new();
         for (name, value) in form_urlencoded::parse(encoded) {
@@ -54,6 +57,7 @@ impl Parameters {
         self.0.get(name).map(|text| parse(text)).transpose().map_err(|error| error.in_field(name))
     }
 
+    /// Reads an optional parameter with its type's `FromStr`.
     pub fn get<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>> {
         self.read(name, str::parse)
     }
@@ -62,6 +66,7 @@ impl Parameters {
         self.0.get(name).map(String::as_str)
     }
 
+    /// Reads `true` or `false`. A parameter that is absent is false.
     pub fn flag(&self, name: &str) -> Result<bool> {
         let flag = self.read(name, |text| {
             text.to_ascii_lowercase().parse().map_err(|_| Error::invalid("give `true` or `false`"))
@@ -69,24 +74,26 @@ impl Parameters {
         Ok(flag.unwrap_or(false))
     }
 
-    /// The length of a page.
+    /// The page size, from `limit`.
     pub fn limit(&self) -> Result<usize> {
         self.limit_or(None)
     }
 
-    /// As [`Self::limit`], where the body may state one too.
+    /// The page size, from `limit`, or else the one that the body has `stated`.
     pub fn limit_or(&self, stated: Option<usize>) -> Result<usize> {
-        let limit = self.text("limit").map(|text| text.parse().unwrap_or(0)).or(stated).unwrap_or(USUAL_PAGE);
-        (1..=LARGEST_PAGE)
+        let limit = self.text("limit").map(|text| text.parse().unwrap_or(0)).or(stated).unwrap_or(DEFAULT_PAGE_SIZE);
+        (1..=MAX_PAGE_SIZE)
             .contains(&limit)
             .then_some(limit)
-            .ok_or_else(|| Error::invalid(format!("`limit`: give a whole number from 1 to {LARGEST_PAGE}")))
+            .ok_or_else(|| Error::invalid(format!("`limit`: give a whole number from 1 to {MAX_PAGE_SIZE}")))
     }
 
+    /// Where a page starts: the `next` of the page before.
     pub fn cursor<T: FromStr>(&self) -> Result<Option<T>> {
         self.read("cursor", |text| text.parse().map_err(|_| Error::invalid("give the `next` of the page before")))
     }
 
+    /// The paging and search parameters that all lists of entries take.
     pub fn listing(&self) -> Result<ListRequest> {
         Ok(ListRequest {
             after: self.cursor()?,
@@ -98,19 +105,7 @@ impl Parameters {
     }
 }
 
-/// Refuses a name, with the nearest that is known.
-pub fn unknown_name(what: &str, name: &str, known: &[&str]) -> Error {
-    let name = excerpt(name, 60);
-    let hint = suggestion(&name, known.iter().copied());
-    Error::invalid(format!("the {what} `{name}` is unknown; {hint}"))
-}
-
-/// The scheme of the `Authorization` header, in lower case, and what follows it.
-pub fn authorization(headers: &HeaderMap) -> Option<(String, &str)> {
-    let (scheme, value) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
-    Some((scheme.to_ascii_lowercase(), value.trim()))
-}
-
+/// Reads the entity tags of `If-Match` or `If-None-Match`.
 fn versions(headers: &HeaderMap, name: &HeaderName) -> Option<Versions> {
     let mut listed = Vec::new();
     for tag in headers.get_all(name).iter().flat_map(|value| value.to_str().unwrap_or("?").split(',')).map(str::trim) {
@@ -125,6 +120,7 @@ fn versions(headers: &HeaderMap, name: &HeaderName) -> Option<Versions> {
     (!listed.is_empty()).then_some(Versions::Listed(listed))
 }
 
+/// Reads the conditions that a write puts on the entry's version.
 pub fn precondition(headers: &HeaderMap) -> Precondition {
     Precondition { if_match: versions(headers, &IF_MATCH), if_none_match: versions(headers, &IF_NONE_MATCH) }
 }
@@ -137,10 +133,10 @@ impl<S: Send + Sync> FromRequestParts<S> for Id {
     }
 }
 
-/// The last of a path's parameters.
-pub struct Last(pub String);
+/// Extracts the last parameter of the path. An [`Id`] argument extracts the first.
+pub struct LastPathParameter(pub String);
 
-impl<S: Send + Sync> FromRequestParts<S> for Last {
+impl<S: Send + Sync> FromRequestParts<S> for LastPathParameter {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
@@ -158,7 +154,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Target {
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let precondition = precondition(&parts.headers);
-        let cascade = parts.extensions.get::<Parameters>().map_or(Ok(false), |query| query.flag("cascade"))?;
+        let cascade = parts.extensions.get::<QueryParameters>().map_or(Ok(false), |query| query.flag("cascade"))?;
         Ok(Self { id: Id::from_request_parts(parts, state).await?, precondition, cascade })
     }
 }

@@ -1,4 +1,4 @@
-//! What a load balancer, a supervisor or a monitor asks.
+//! Routes for load balancers, supervisors and monitors: liveness, readiness and metrics.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,16 +10,17 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::extract::Caller;
-use super::{App, Routes, Services};
+use super::{App, Routes};
+use crate::api::http::Services;
 use crate::model::{Content, Error, ErrorKind, Result};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const READINESS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(health)).routes(routes!(readiness)).routes(routes!(metrics))
 }
 
-/// For `--metrics-listen`, which needs no token and counts all traffic.
+/// Builds the router for `--metrics-listen`. It needs no token, and its metrics count all traffic, whatever its labels.
 pub fn operators_router(services: Arc<Services>) -> Router {
     let all = async |app: App| app.delivery.metrics(None).await;
     Router::new()
@@ -53,12 +54,12 @@ async fn health() -> Json<Health> {
 #[utoipa::path(get, path = "/readyz", tag = "Operations",
     responses((status = OK, description = "The database answers, and the registry is loaded", body = Health)))]
 async fn readiness(app: App) -> Result<Json<Health>> {
-    let late =
+    let timed_out =
         |_| Error::new(ErrorKind::Unavailable, "the database does not answer, or the gateway is catching up with it");
     let check = async {
         app.replica.store.check_key().await?;
         app.replica.fresh().await
     };
-    tokio::time::timeout(PATIENCE, check).await.map_err(late)??;
+    tokio::time::timeout(READINESS_TIMEOUT, check).await.map_err(timed_out)??;
     Ok(health().await)
 }

@@ -1,4 +1,4 @@
-//! Past events.
+//! Routes for querying and reading past events.
 
 use axum::Json;
 use axum::http::header::{CACHE_CONTROL, CONTENT_DISPOSITION};
@@ -6,10 +6,10 @@ use axum::response::{IntoResponse, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use utoipa_axum::routes;
 
-use super::body::Unread;
 use super::extract::{Caller, Query};
 use super::openapi::{EntryId, Paging};
 use super::{App, Routes};
+use crate::api::http::UnreadBody;
 use crate::broker::delivery::Envelope;
 use crate::broker::query::{EventPage, EventQuery};
 use crate::model::{Attachment, Content, Id, Kind, Result};
@@ -23,12 +23,12 @@ pub fn routes() -> Routes {
 /// The labels, claims and constraints are those of today. A page may be short, or empty, and still have a `next`.
 #[utoipa::path(post, path = "/v1/query", tag = "History", params(Paging), request_body = EventQuery,
     responses((status = OK, description = "One page, in the order of their times", body = EventPage)))]
-async fn query_events(app: App, caller: Caller, query: Query, body: Unread) -> Result<Json<EventPage>> {
+async fn query_events(app: App, caller: Caller, query: Query, body: UnreadBody) -> Result<Json<EventPage>> {
     caller.require_role_for(Kind::Subscription)?;
     let mut inquiry: EventQuery = body.json().await?;
     inquiry.cursor = query.cursor()?.or(inquiry.cursor);
-    let most = query.limit_or(inquiry.limit)?;
-    app.queries.find_events(&caller, inquiry, most).await.map(Json)
+    let limit = query.limit_or(inquiry.limit)?;
+    app.queries.find_events(&caller, inquiry, limit).await.map(Json)
 }
 
 /// Read one event

@@ -1,14 +1,14 @@
-//! Knowledge documents.
+//! Routes for knowledge documents: ontologies, background facts and rules.
 
 use axum::Json;
 use axum::http::StatusCode;
 use axum::response::Response;
 use utoipa_axum::routes;
 
-use super::body::Unread;
 use super::extract::{Caller, Query};
-use super::openapi::{Conditions, EntryId, Labelling, OfOwner, Paging, Searching};
+use super::openapi::{EntryId, KnowledgeCascade, OwnerFilter, Paging, Preconditions, Search};
 use super::{App, Routes, reply};
+use crate::api::http::UnreadBody;
 use crate::broker::registry::{KnowledgeReport, Listed, Target, Versioned};
 use crate::model::{Content, Id, Kind, Result};
 
@@ -21,20 +21,20 @@ pub fn routes() -> Routes {
 }
 
 /// List the documents
-#[utoipa::path(get, path = "/v1/admin/knowledge", tag = "Knowledge", params(Paging, OfOwner, Searching),
+#[utoipa::path(get, path = "/v1/admin/knowledge", tag = "Knowledge", params(Paging, OwnerFilter, Search),
     responses((status = OK, description = "One page, in the order of the ids", body = Listed<KnowledgeReport>)))]
 async fn list_knowledge(app: App, caller: Caller, query: Query) -> Result<Json<Listed<KnowledgeReport>>> {
     app.registry.list_knowledge(&caller, query.listing()?).await.map(Json)
 }
 
 /// Add a document, under an id that the gateway picks
-#[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge", params(Labelling),
+#[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge", params(KnowledgeCascade),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
         (Object = "application/ld+json"), (String = "application/sparql-query"),
     )),
     responses((status = CREATED, description = "Added", body = KnowledgeReport)))]
-async fn create_knowledge(app: App, caller: Caller, query: Query, body: Unread) -> Result<Response> {
+async fn create_knowledge(app: App, caller: Caller, query: Query, body: UnreadBody) -> Result<Response> {
     put_knowledge(app, caller, Target { cascade: query.flag("cascade")?, ..Target::new(Id::generate()) }, body).await
 }
 
@@ -49,13 +49,13 @@ async fn get_knowledge(app: App, caller: Caller, id: Id) -> Result<Versioned<Con
 ///
 /// RDF holds ontologies, background facts and SWRL rules. `application/sparql-query` is one rule: a CONSTRUCT of
 /// triple patterns, FILTER and BIND.
-#[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Conditions, Labelling),
+#[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Preconditions, KnowledgeCascade),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
         (Object = "application/ld+json"), (String = "application/sparql-query"),
     )),
     responses((status = CREATED, description = "Added", body = KnowledgeReport), (status = OK, description = "Replaced", body = KnowledgeReport)))]
-async fn put_knowledge(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+async fn put_knowledge(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
     caller.require_role_for(Kind::Knowledge)?;
     Ok(reply::resource(
         &app,
@@ -66,7 +66,7 @@ async fn put_knowledge(app: App, caller: Caller, target: Target, body: Unread) -
 
 /// Remove a document, with all that followed from it
 #[utoipa::path(delete, path = "/v1/admin/knowledge/{id}", tag = "Knowledge",
-    params(EntryId, Conditions, ("cascade" = Option<bool>, Query, description = "Makes no difference, as no entry names a document")),
+    params(EntryId, Preconditions, ("cascade" = Option<bool>, Query, description = "Makes no difference, as no entry names a document")),
     responses((status = NO_CONTENT, description = "Removed")))]
 async fn delete_knowledge(app: App, caller: Caller, target: Target) -> Result<StatusCode> {
     app.registry.delete_knowledge(&caller, &target).await.map(|()| StatusCode::NO_CONTENT)

@@ -1,13 +1,14 @@
-//! Labels from one notation to the other.
+//! The route that checks a label, and converts it between JSON and the XML of STANAG 4774.
 
 use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use utoipa_axum::routes;
 
-use super::body::Unread;
 use super::{App, Routes};
+use crate::api::http::UnreadBody;
 use crate::engine::formats::{stanag, text};
 use crate::model::{Content, Marking, Result, now};
+use crate::runtime::workers;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(convert_label))
@@ -19,7 +20,7 @@ pub fn routes() -> Routes {
 #[utoipa::path(post, path = "/v1/labels", tag = "Access",
     request_body(content((Marking = "application/json"), (String = "application/xml"))),
     responses((status = OK, description = "In XML if `Accept` asks for that", content((Marking = "application/json"), (String = "application/xml")))))]
-async fn convert_label(app: App, headers: HeaderMap, body: Unread) -> Result<Content> {
+async fn convert_label(app: App, headers: HeaderMap, body: UnreadBody) -> Result<Content> {
     let content = body.query().await?;
     let snapshot = app.replica.cached();
     let limits = app.replica.limits;
@@ -33,5 +34,5 @@ async fn convert_label(app: App, headers: HeaderMap, body: Unread) -> Result<Con
             false => Content::new("application/json", label.json().to_owned()),
         })
     };
-    crate::runtime::workers::run_unqueued(convert).await
+    workers::run_unqueued(convert).await
 }

@@ -1,27 +1,32 @@
-//! The REST API: each handler turns a request into one call, and its result into a reply.
+//! The REST API. Each handler turns a request into one call of the broker, and the result into a response.
 //!
-//! Routes and the OpenAPI document come from the same annotations, and [`gate`] enforces what the
-//! document says of tokens and query parameters, so a handler cannot forget either.
+//! A file holds the handlers for one subject, and has a `routes` function that lists them. A handler's
+//! `#[utoipa::path]` annotation gives both its route and its part of the OpenAPI document. Its doc comment and its
+//! function name are published there, as the summary and the `operationId`.
+//!
+//! The `guard` runs before every handler. It checks the token, and refuses any query parameter that the annotation does
+//! not declare, so a handler cannot forget either.
+//!
+//! Handlers run concurrently, and keep no state of their own.
 
 mod audit;
-mod body;
+
 mod discovery;
 mod endpoints;
 mod entries;
 mod events;
 mod explain;
 mod extract;
-mod gate;
+mod guard;
 mod health;
 mod history;
 mod knowledge;
 mod labels;
-mod load;
-mod logging;
+mod multipart;
 mod openapi;
 mod peers;
 mod principals;
-mod problem;
+
 mod properties;
 mod queues;
 mod reply;
@@ -33,43 +38,20 @@ mod vocabularies;
 use std::sync::Arc;
 
 use axum::{Router, middleware};
-pub use body::{SMALL, Unread};
-pub use events::cloud_event;
-pub use extract::authorization;
-pub use gate::audited;
 pub use health::operators_router;
-pub use load::{LoadLimiter, Reservation};
-pub use problem::{status_of, told};
-use tower_http::catch_panic::CatchPanicLayer;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use crate::api::auth::Authenticator;
-use crate::broker::delivery::Delivery;
-use crate::broker::federation::Federation;
-use crate::broker::ingest::Ingest;
-use crate::broker::query::QueryService;
-use crate::broker::registry::Registry;
-use crate::broker::replica::Replica;
+pub use crate::api::http::problem::status_of;
+pub use crate::api::http::{LoadLimiter, Services};
 
-/// What handlers call.
-pub struct Services {
-    pub identities: Authenticator,
-    pub replica: Arc<Replica>,
-    pub registry: Arc<Registry>,
-    pub queries: QueryService,
-    pub ingest: Arc<Ingest>,
-    pub federation: Arc<Federation>,
-    pub delivery: Arc<Delivery>,
-    pub load: Arc<LoadLimiter>,
-}
-
+/// The extractor through which a handler reaches the broker.
 type App = axum::extract::State<Arc<Services>>;
 type Routes = OpenApiRouter<Arc<Services>>;
 
-/// `beside` are routes that check their callers themselves.
-pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router {
-    let (routes, document) = Routes::with_openapi(openapi::outline())
+/// Builds every REST route behind the guard, and the OpenAPI document with its page at `/docs`.
+pub fn routes(services: &Arc<Services>) -> Router<Arc<Services>> {
+    let (routes, document) = Routes::with_openapi(openapi::base_document())
         .merge(knowledge::routes())
         .merge(entries::routes())
         .merge(vocabularies::routes())
@@ -89,17 +71,14 @@ pub fn router(services: Arc<Services>, beside: Router<Arc<Services>>) -> Router 
         .merge(labels::routes())
         .merge(health::routes())
         .split_for_parts();
-    let document = openapi::completed(document);
-    let gate = Arc::new(gate::Gate::new(&document, Arc::clone(&services)));
+    let document = openapi::with_security_and_errors(document);
+    let guard = Arc::new(guard::RequestGuard::new(&document, Arc::clone(services)));
     // The page's validator badge would be fetched from the internet.
     let docs = SwaggerUi::new("/docs").url("/openapi.json", document).config(Config::default().validator_url("none"));
-    routes
-        .route_layer(middleware::from_fn_with_state(gate, gate::check))
-        .merge(beside)
-        .with_state(services)
-        .merge(docs)
-        .layer(middleware::from_fn(load::keep_reservation))
-        .layer(CatchPanicLayer::custom(problem::of_panic))
-        .layer(middleware::from_fn(problem::explain_bare_errors))
-        .layer(middleware::from_fn(logging::log_request))
+    routes.route_layer(middleware::from_fn_with_state(guard, guard::check_request)).merge(docs)
+}
+
+/// The same as [`crate::api::router`].
+pub fn router(services: Arc<Services>, _beside: Router<Arc<Services>>) -> Router {
+    crate::api::router(services)
 }

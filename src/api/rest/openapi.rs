@@ -1,4 +1,5 @@
-//! The parts of the OpenAPI document that no one route owns.
+//! The parts of the OpenAPI document that belong to no single route: the title and tags, security, errors, and shared
+//! parameters.
 
 use axum::http::Method;
 use utoipa::openapi::path::Operation;
@@ -6,7 +7,7 @@ use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement
 use utoipa::openapi::{Content, PathItem, Ref, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
 
-use super::problem::{self, Problem};
+use crate::api::http::problem::{self, Problem};
 use crate::model::{Id, Owner};
 
 #[derive(OpenApi)]
@@ -34,17 +35,19 @@ use crate::model::{Id, Owner};
         (name = "Operations", description = "Health is open without a token."),
     ),
 )]
-struct Outline;
+struct BaseDocument;
 
-pub fn outline() -> utoipa::openapi::OpenApi {
-    Outline::openapi()
+/// The document before any route is added to it.
+pub fn base_document() -> utoipa::openapi::OpenApi {
+    BaseDocument::openapi()
 }
 
 /// Whether a route needs no token.
-pub fn is_open(route: &str) -> bool {
+pub fn is_public(route: &str) -> bool {
     matches!(route, "/healthz" | "/readyz")
 }
 
+/// The operations of one route, each with its method.
 pub fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Operation)> {
     let all = [
         (Method::GET, &mut item.get),
@@ -55,14 +58,14 @@ pub fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Ope
     all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }
 
-/// Adds what holds of every operation: its token, and its errors.
-pub fn completed(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
+/// Adds to every operation its need for a token, and the problem response that stands for all its errors.
+pub fn with_security_and_errors(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
     let bearer = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").build();
     document.components.get_or_insert_default().add_security_scheme("token", SecurityScheme::Http(bearer));
     document.info.contact = None;
     for (route, item) in &mut document.paths.paths {
         for (_, operation) in operations(item) {
-            operation.security = (!is_open(route)).then(|| vec![SecurityRequirement::new("token", [""; 0])]);
+            operation.security = (!is_public(route)).then(|| vec![SecurityRequirement::new("token", [""; 0])]);
             let content = Content::new(Some(Ref::from_schema_name("Problem")));
             let refusal = ResponseBuilder::new()
                 .description("An error; `detail` names the cause")
@@ -73,16 +76,18 @@ pub fn completed(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::Ope
     document
 }
 
-pub fn names_of<P: IntoParams>() -> Vec<String> {
+/// The names of the parameters in one of the groups below.
+pub fn parameter_names<P: IntoParams>() -> Vec<String> {
     P::into_params(|| None).into_iter().map(|parameter| parameter.name).collect()
 }
 
-/// Parameters that many operations share. These types only describe them.
+/// Declares groups of parameters that many operations share. The types only describe the parameters for the document,
+/// and the doc comments on their fields are published in it.
 macro_rules! shared_parameters {
     ($($name:ident in $place:ident { $($field:tt)* })*) => {$(
         #[derive(IntoParams)]
         #[into_params(parameter_in = $place)]
-        #[expect(dead_code, reason = "read through `Parameters` and `Target`")]
+        #[expect(dead_code, reason = "read through `QueryParameters` and `Target`")]
         pub struct $name { $($field)* }
     )*};
 }
@@ -103,12 +108,12 @@ shared_parameters! {
         /// The `next` of the page before.
         cursor: Option<String>,
     }
-    OfOwner in Query {
+    OwnerFilter in Query {
         /// Only this principal's.
         #[param(inline)]
         owner: Option<Owner>,
     }
-    Searching in Query {
+    Search in Query {
         /// Only those with this in their id or name, in any letter case.
         search: Option<String>,
         /// Also give the `total` of all pages.
@@ -118,11 +123,11 @@ shared_parameters! {
         /// Take the entry out of those that name it, and delete those that cannot do without it.
         cascade: Option<bool>,
     }
-    Labelling in Query {
+    KnowledgeCascade in Query {
         /// Write it even if a keyed source would then refuse records, as their terms would raise its label.
         cascade: Option<bool>,
     }
-    Pausing in Query {
+    VocabularyCascade in Query {
         /// Replace it even if that breaks entries, and pause the subscriptions among them.
         cascade: Option<bool>,
     }
@@ -131,7 +136,7 @@ shared_parameters! {
         /// A property vocabulary.
         vocabulary: Id,
     }
-    Publishing in Query {
+    PublishParameters in Query {
         /// This and the next four are joined with the source's and the vocabulary's labels.
         classification: Option<String>,
         /// Affiliations, of which a reader needs one, with commas between.
@@ -171,7 +176,7 @@ shared_parameters! {
         /// For a keyed source: remove each record that the batch lacks.
         snapshot: Option<bool>,
     }
-    Conditions in Header {
+    Preconditions in Header {
         /// Only if this is still its `ETag`.
         #[param(rename = "If-Match")]
         if_match: Option<String>,

@@ -1,4 +1,4 @@
-//! This gateway among its peers, and what they call.
+//! Routes for federation: those with which an administrator manages this node, and those that peer gateways call.
 
 use axum::Json;
 use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::body::Unread;
 use super::extract::{Caller, Query};
 use super::openapi::EntryId;
 use super::{App, Routes};
+use crate::api::http::UnreadBody;
 use crate::broker::federation::{Import, Imported, Node, Parcel, PeerMessage, Pull, Receipt};
 use crate::model::{Content, Error, Id, Result};
 
@@ -50,7 +50,7 @@ struct NodeChange {
 /// Say where this gateway is
 #[utoipa::path(put, path = "/v1/admin/node", tag = "Peers", request_body = NodeChange,
     responses((status = OK, description = "This gateway", body = Node)))]
-async fn put_node(app: App, caller: Caller, body: Unread) -> Result<Json<Node>> {
+async fn put_node(app: App, caller: Caller, body: UnreadBody) -> Result<Json<Node>> {
     let NodeChange { id, location, .. } = body.json().await?;
     if id.is_some_and(|id| id != app.delivery.settings.node) {
         return Err(Error::invalid("`id` is read-only; start the gateway with --node-id"));
@@ -63,13 +63,13 @@ async fn put_node(app: App, caller: Caller, body: Unread) -> Result<Json<Node>> 
 /// It takes the place of any of that id here.
 #[utoipa::path(post, path = "/v1/admin/peers/{id}/import", tag = "Peers", params(EntryId), request_body = Import,
     responses((status = OK, description = "As a `PUT` of it answers", body = Object)))]
-async fn import(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Imported>> {
+async fn import(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Imported>> {
     let fields: Map<String, Value> = body.json().await?;
-    let wanted = serde_json::from_value(fields.into()).map_err(|_| one_document())?;
+    let wanted = serde_json::from_value(fields.into()).map_err(|_| needs_one_document())?;
     app.federation.import(&caller, &id, wanted).await.map(Json)
 }
 
-fn one_document() -> Error {
+fn needs_one_document() -> Error {
     Error::invalid("give either `knowledge` or `vocabulary`, with an id")
 }
 
@@ -78,9 +78,9 @@ fn one_document() -> Error {
 /// For a gateway with the role `peer`. The id is this gateway's node id.
 #[utoipa::path(post, path = "/v1/peers/{id}/parcels", tag = "Peers", params(EntryId), request_body = Parcel,
     responses((status = OK, description = "All that is taken is durably committed", body = Receipt)))]
-async fn take_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<PeerMessage> {
+async fn take_parcel(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<PeerMessage> {
     let link = app.federation.admit(&caller, &id).await?;
-    let body = body.message().await?;
+    let body = body.peer_message().await?;
     app.federation.answer_parcel(&link, PeerMessage::decode(&body.bytes)?).await
 }
 
@@ -89,9 +89,9 @@ async fn take_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<P
 /// For a gateway with the role `peer` that this one cannot dial.
 #[utoipa::path(post, path = "/v1/peers/{id}/pull", tag = "Peers", params(EntryId), request_body = Pull,
     responses((status = OK, description = "The next, which is empty after a minute without news", body = Parcel)))]
-async fn pull_parcel(app: App, caller: Caller, id: Id, body: Unread) -> Result<PeerMessage> {
+async fn pull_parcel(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<PeerMessage> {
     let link = app.federation.admit(&caller, &id).await?;
-    let pull = PeerMessage::decode(&body.message().await?.bytes)?;
+    let pull = PeerMessage::decode(&body.peer_message().await?.bytes)?;
     app.federation.answer_pull(&link, &caller, pull).await
 }
 
@@ -106,7 +106,7 @@ async fn get_document(app: App, caller: Caller, id: Id, query: Query) -> Result<
     let wanted = match (query.get("knowledge")?, query.get("vocabulary")?) {
         (Some(id), None) => Import::Knowledge(id),
         (None, Some(id)) => Import::Vocabulary(id),
-        _ => return Err(one_document()),
+        _ => return Err(needs_one_document()),
     };
     app.federation.export_document(&link, &caller, wanted).await
 }

@@ -1,4 +1,4 @@
-//! Principal records, and the caller's own claims.
+//! Routes for principal records and passwords, and for the caller's own claims.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -6,10 +6,10 @@ use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use utoipa_axum::routes;
 
-use super::body::Unread;
-use super::extract::{Caller, Last, Query, precondition};
-use super::openapi::{Conditions, Paging, PrincipalName};
+use super::extract::{Caller, LastPathParameter, Query, precondition};
+use super::openapi::{Paging, Preconditions, PrincipalName};
 use super::{App, Routes, reply};
+use crate::api::http::UnreadBody;
 use crate::broker::registry::{Page, PasswordChange, Target, Whoami};
 use crate::model::forms::{PasswordForm, PrincipalForm};
 use crate::model::{Owner, Result};
@@ -39,10 +39,11 @@ async fn list_principals(app: App, caller: Caller, query: Query) -> Result<Json<
 /// Read a principal record
 #[utoipa::path(get, path = "/v1/admin/principals/{sub}", tag = "Access", params(PrincipalName),
     responses((status = OK, description = "The record, with an `ETag`", body = PrincipalForm)))]
-async fn get_principal(app: App, caller: Caller, Last(name): Last) -> Result<Response> {
+async fn get_principal(app: App, caller: Caller, LastPathParameter(name): LastPathParameter) -> Result<Response> {
     app.registry.principal(&caller, &name.parse()?).await.map(reply::versioned)
 }
 
+/// Writes a principal record, or deletes it if there is no `form`.
 async fn write(app: App, caller: Caller, name: Owner, parts: Parts, form: Option<PrincipalForm>) -> Result<Response> {
     let target = Target { precondition: precondition(&parts.headers), ..Target::new(name.record_id()) };
     let written = app.registry.set_principal(&caller, &name, &target, form).await?;
@@ -52,18 +53,29 @@ async fn write(app: App, caller: Caller, name: Owner, parts: Parts, form: Option
 /// Suspend a principal, cap their claims, or set their quota
 ///
 /// It takes effect at once, also on what is queued.
-#[utoipa::path(put, path = "/v1/admin/principals/{sub}", tag = "Access", params(PrincipalName, Conditions), request_body = PrincipalForm,
+#[utoipa::path(put, path = "/v1/admin/principals/{sub}", tag = "Access", params(PrincipalName, Preconditions), request_body = PrincipalForm,
     responses((status = CREATED, description = "Created", body = PrincipalForm), (status = OK, description = "Replaced", body = PrincipalForm)))]
-async fn put_principal(app: App, caller: Caller, Last(name): Last, parts: Parts, body: Unread) -> Result<Response> {
+async fn put_principal(
+    app: App,
+    caller: Caller,
+    LastPathParameter(name): LastPathParameter,
+    parts: Parts,
+    body: UnreadBody,
+) -> Result<Response> {
     write(app, caller, name.parse()?, parts, Some(body.json().await?)).await
 }
 
 /// Delete a principal record
 ///
 /// This lifts its caps. To shut someone off, suspend them.
-#[utoipa::path(delete, path = "/v1/admin/principals/{sub}", tag = "Access", params(PrincipalName, Conditions),
+#[utoipa::path(delete, path = "/v1/admin/principals/{sub}", tag = "Access", params(PrincipalName, Preconditions),
     responses((status = NO_CONTENT, description = "Deleted")))]
-async fn delete_principal(app: App, caller: Caller, Last(name): Last, parts: Parts) -> Result<Response> {
+async fn delete_principal(
+    app: App,
+    caller: Caller,
+    LastPathParameter(name): LastPathParameter,
+    parts: Parts,
+) -> Result<Response> {
     write(app, caller, name.parse()?, parts, None).await
 }
 
@@ -76,8 +88,8 @@ async fn delete_principal(app: App, caller: Caller, Last(name): Last, parts: Par
 async fn put_password(
     app: App,
     caller: Caller,
-    Last(name): Last,
-    body: Unread,
+    LastPathParameter(name): LastPathParameter,
+    body: UnreadBody,
 ) -> Result<(StatusCode, Json<PasswordForm>)> {
     let PasswordChange { password, is_new } =
         app.registry.set_password(&caller, &name.parse()?, body.json().await?).await?;
@@ -87,6 +99,6 @@ async fn put_password(
 /// Withdraw a principal's password
 #[utoipa::path(delete, path = "/v1/admin/principals/{sub}/password", tag = "Access", params(PrincipalName),
     responses((status = NO_CONTENT, description = "Withdrawn")))]
-async fn delete_password(app: App, caller: Caller, Last(name): Last) -> Result<StatusCode> {
+async fn delete_password(app: App, caller: Caller, LastPathParameter(name): LastPathParameter) -> Result<StatusCode> {
     app.registry.delete_password(&caller, &name.parse()?).await.map(|()| StatusCode::NO_CONTENT)
 }

@@ -1,23 +1,24 @@
-//! One part of an entry: its record in a property vocabulary, or a consumer's location.
+//! Routes for one part of an entry: its record in a property vocabulary, or a consumer's location.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use utoipa_axum::routes;
 
-use super::body::Unread;
-use super::extract::{Caller, Last};
-use super::openapi::{Conditions, EntryId, PropertiesPath};
+use super::extract::{Caller, LastPathParameter};
+use super::openapi::{EntryId, Preconditions, PropertiesPath};
 use super::{App, Routes, reply};
+use crate::api::http::UnreadBody;
 use crate::broker::registry::Target;
 use crate::model::{Id, Kind, Result};
 
+/// Writes an entry's record in one vocabulary, or removes it if there is no `body`.
 async fn write(
     app: App,
     caller: Caller,
     kind: Kind,
     target: Target,
-    Last(vocabulary): Last,
-    body: Option<Unread>,
+    LastPathParameter(vocabulary): LastPathParameter,
+    body: Option<UnreadBody>,
 ) -> Result<Response> {
     caller.require_role_for(kind)?;
     let content = match body {
@@ -28,29 +29,30 @@ async fn write(
     Ok(written.map_or(StatusCode::NO_CONTENT.into_response(), reply::versioned))
 }
 
+/// Declares the routes that read, write and remove the properties of one kind of entry.
 macro_rules! property_routes {
     ($kind:ident, $tag:literal, $path:literal, [$get:ident, $put:ident, $delete:ident]) => {{
         /// Read its properties of one vocabulary
         #[utoipa::path(get, path = $path, tag = $tag, params(PropertiesPath),
             responses((status = OK, description = "The record, with the entry's `ETag`", body = Object)))]
-        async fn $get(app: App, caller: Caller, id: Id, Last(vocabulary): Last) -> Result<Response> {
+        async fn $get(app: App, caller: Caller, id: Id, LastPathParameter(vocabulary): LastPathParameter) -> Result<Response> {
             app.registry.properties(&caller, Kind::$kind, &id, &vocabulary.parse()?).await.map(reply::versioned)
         }
 
         /// Write its properties of one vocabulary
         ///
         /// If the vocabulary is attested, this is for `admin` alone.
-        #[utoipa::path(put, path = $path, tag = $tag, params(PropertiesPath, Conditions),
+        #[utoipa::path(put, path = $path, tag = $tag, params(PropertiesPath, Preconditions),
             request_body(content((Object = "application/json"), (String = "application/xml"))),
             responses((status = CREATED, description = "Added", body = Object), (status = OK, description = "Replaced", body = Object)))]
-        async fn $put(app: App, caller: Caller, target: Target, vocabulary: Last, body: Unread) -> Result<Response> {
+        async fn $put(app: App, caller: Caller, target: Target, vocabulary: LastPathParameter, body: UnreadBody) -> Result<Response> {
             write(app, caller, Kind::$kind, target, vocabulary, Some(body)).await
         }
 
         /// Remove its properties of one vocabulary
-        #[utoipa::path(delete, path = $path, tag = $tag, params(PropertiesPath, Conditions),
+        #[utoipa::path(delete, path = $path, tag = $tag, params(PropertiesPath, Preconditions),
             responses((status = NO_CONTENT, description = "Removed")))]
-        async fn $delete(app: App, caller: Caller, target: Target, vocabulary: Last) -> Result<Response> {
+        async fn $delete(app: App, caller: Caller, target: Target, vocabulary: LastPathParameter) -> Result<Response> {
             write(app, caller, Kind::$kind, target, vocabulary, None).await
         }
 
@@ -61,10 +63,10 @@ macro_rules! property_routes {
 /// Move
 ///
 /// The rest of the consumer stays as it is. Constraints and announcements see the new place at once.
-#[utoipa::path(put, path = "/v1/consumers/{id}/location", tag = "Consumers", params(EntryId, Conditions),
+#[utoipa::path(put, path = "/v1/consumers/{id}/location", tag = "Consumers", params(EntryId, Preconditions),
     request_body(content = Object, example = json!({"lat": 59.91, "lon": 10.75})),
     responses((status = OK, description = "The location, with the entry's `ETag`", body = Object)))]
-async fn put_location(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+async fn put_location(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
     caller.require_role_for(Kind::Consumer)?;
     app.registry.set_location(&caller, &target, body.json().await?).await.map(reply::versioned)
 }

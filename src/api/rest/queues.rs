@@ -1,4 +1,4 @@
-//! A consumer's queue: pulling, streaming and acknowledging.
+//! Routes with which a consumer takes notifications from its queue: pull, stream and acknowledge.
 
 use std::time::Duration;
 
@@ -12,18 +12,18 @@ use tower_http::compression::CompressionLayer;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::body::Unread;
-use super::extract::{Caller, LARGEST_PAGE};
+use super::extract::{Caller, MAX_PAGE_SIZE};
 use super::openapi::EntryId;
 use super::{App, Routes};
+use crate::api::http::UnreadBody;
 use crate::broker::delivery::{Envelope, PullParameters};
 use crate::model::{Error, Id, NotificationId, Period, Result};
 
-/// How soon a client comes back when its stream has ended.
-const RECONNECTION: Duration = Duration::from_millis(200);
-const USUAL_LEASE: Duration = Duration::from_secs(30);
-const LONGEST_LEASE: Duration = Duration::from_secs(24 * 3600);
-const LONGEST_WAIT: Duration = Duration::from_secs(300);
+/// How long a client of server-sent events is told to wait before it reconnects.
+const RECONNECT_DELAY: Duration = Duration::from_millis(200);
+const DEFAULT_LEASE: Duration = Duration::from_secs(30);
+const MAX_LEASE: Duration = Duration::from_secs(24 * 3600);
+const MAX_WAIT: Duration = Duration::from_secs(300);
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -50,10 +50,11 @@ struct Pulled {
     items: Vec<Envelope>,
 }
 
-fn duration(field: &str, period: Option<Period>, longest: Duration) -> Result<Option<Duration>> {
+/// Converts an optional period, and refuses one that is longer than `max_length`.
+fn bounded_duration(field: &str, period: Option<Period>, max_length: Duration) -> Result<Option<Duration>> {
     match period.map(Period::length).transpose().map_err(|error| error.in_field(field))? {
-        Some(length) if length > longest => {
-            Err(Error::invalid(format!("`{field}` may be at most PT{}S", longest.as_secs())))
+        Some(length) if length > max_length => {
+            Err(Error::invalid(format!("`{field}` may be at most PT{}S", max_length.as_secs())))
         }
         length => Ok(length),
     }
@@ -64,13 +65,13 @@ fn duration(field: &str, period: Option<Period>, longest: Duration) -> Result<Op
 /// What is not acknowledged within its lease comes again.
 #[utoipa::path(post, path = "/v1/consumers/{id}/pull", tag = "Consumers", params(EntryId), request_body = PullRequest,
     responses((status = OK, description = "By priority, and then in the order of publication", body = Pulled)))]
-async fn pull(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Pulled>> {
+async fn pull(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Pulled>> {
     let PullRequest { max, wait, lease } = body.json().await?;
-    let most = usize::try_from(max.unwrap_or(100)).ok().filter(|most| (1..=LARGEST_PAGE).contains(most));
+    let count = usize::try_from(max.unwrap_or(100)).ok().filter(|count| (1..=MAX_PAGE_SIZE).contains(count));
     let pull = PullParameters {
-        max_count: most.ok_or_else(|| Error::invalid(format!("`max` must be from 1 to {LARGEST_PAGE}")))?,
-        wait: duration("wait", wait, LONGEST_WAIT)?.unwrap_or_default(),
-        lease: duration("lease", lease, LONGEST_LEASE)?.unwrap_or(USUAL_LEASE),
+        max_count: count.ok_or_else(|| Error::invalid(format!("`max` must be from 1 to {MAX_PAGE_SIZE}")))?,
+        wait: bounded_duration("wait", wait, MAX_WAIT)?.unwrap_or_default(),
+        lease: bounded_duration("lease", lease, MAX_LEASE)?.unwrap_or(DEFAULT_LEASE),
     };
     Ok(Json(Pulled { items: app.delivery.pull(&caller, &id, pull).await? }))
 }
@@ -94,7 +95,7 @@ struct Acknowledged {
 /// They leave the queue for good. This also discards dead letters.
 #[utoipa::path(post, path = "/v1/consumers/{id}/ack", tag = "Consumers", params(EntryId), request_body = Acknowledgement,
     responses((status = OK, description = "Acknowledged; doing it twice is no error", body = Acknowledged)))]
-async fn acknowledge(app: App, caller: Caller, id: Id, body: Unread) -> Result<Json<Acknowledged>> {
+async fn acknowledge(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Acknowledged>> {
     let Acknowledgement { ids } = body.json().await?;
     Ok(Json(Acknowledged { acknowledged: app.delivery.acknowledge(&caller, &id, &ids).await? }))
 }
@@ -116,13 +117,13 @@ async fn stream(app: App, caller: Caller, id: Id, headers: HeaderMap) -> Result<
     let batches = stream::unfold(app.delivery.stream(&caller, &id, last.as_ref()).await?, async |mut queue| {
         Some((queue.next().await?, queue))
     });
-    // In JSON, a line break can only be space between tokens.
+    // In JSON, a line break can only be white space between tokens, so it is safe to replace it.
     let event = |envelope: Envelope| {
         serde_json::to_string(&envelope)
             .map(|json| Event::default().id(envelope.id).data(json.replace(['\r', '\n'], " ")))
     };
     let events =
-        stream::iter([Ok(Event::default().retry(RECONNECTION))]).chain(batches.flat_map(stream::iter).map(event));
+        stream::iter([Ok(Event::default().retry(RECONNECT_DELAY))]).chain(batches.flat_map(stream::iter).map(event));
     // Nginx would otherwise hold the events back.
     Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
 }

@@ -1,10 +1,10 @@
-//! Who would get what from whom.
+//! The list of the registry's routes: which source's events would reach which consumer, through which subscription.
 
 use axum::Json;
 use utoipa_axum::routes;
 
 use super::extract::{Caller, Query};
-use super::openapi::{OfOwner, Paging};
+use super::openapi::{OwnerFilter, Paging};
 use super::{App, Routes};
 use crate::broker::registry::Page;
 use crate::engine::routing::{Route, RouteQuery};
@@ -19,7 +19,7 @@ pub fn routes() -> Routes {
 /// The caller sees those whose source, subscription or consumer they own, and `admin` all, if they pass the labels of all
 /// its entries. A page may be short, or empty, and still have a `next`.
 #[utoipa::path(get, path = "/v1/routes", tag = "Registry",
-    params(Paging, OfOwner, ("subscription" = Option<Id>, Query), ("source" = Option<Id>, Query), ("consumer" = Option<Id>, Query)),
+    params(Paging, OwnerFilter, ("subscription" = Option<Id>, Query), ("source" = Option<Id>, Query), ("consumer" = Option<Id>, Query)),
     responses((status = OK, description = "One page, by subscription, source and consumer", body = Page<Route>)))]
 async fn list_routes(app: App, caller: Caller, query: Query) -> Result<Json<Page<Route>>> {
     let wanted = RouteQuery {

@@ -4,28 +4,29 @@ use axum::http::HeaderMap;
 use axum::http::header::ACCEPT;
 use utoipa_axum::routes;
 
-use super::body::Unread;
-use super::extract::{Caller, Parameters, Query};
-use super::{App, Routes, gate};
+use super::extract::{Caller, Query, QueryParameters};
+use super::{App, Routes, guard};
+use crate::api::http::UnreadBody;
 use crate::engine::formats::{Format, text};
 use crate::model::{Content, Error, ErrorKind, Result, excerpt};
 
-fn accept(headers: &HeaderMap) -> String {
+fn accept_header(headers: &HeaderMap) -> String {
     headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>().join(",")
 }
 
-fn query_in(parameters: &Parameters) -> Result<String> {
+fn query_in_parameters(parameters: &QueryParameters) -> Result<String> {
     parameters.text("query").map(str::to_owned).ok_or_else(|| Error::unreadable("the parameter `query` is missing"))
 }
 
-fn posted(content: &Content) -> Result<String> {
+/// Reads the query of a POST, which is either the whole body or the field `query` of a form.
+fn query_in_body(content: &Content) -> Result<String> {
     match Format::of(&content.media_type)? {
         Format::Sparql => Ok(text::decode(content)?.into_owned()),
         Format::Form => {
-            let form = Parameters::parse(&content.bytes)?;
-            gate::check_names(&form, &["query"])
+            let form = QueryParameters::parse(&content.bytes)?;
+            guard::check_parameter_names(&form, &["query"])
                 .map_err(|error| error.within("the body is a form, as it is not application/sparql-query"))?;
-            query_in(&form)
+            query_in_parameters(&form)
         }
         _ => {
             let media_type = excerpt(&content.media_type, 80);
@@ -37,13 +38,14 @@ fn posted(content: &Content) -> Result<String> {
     }
 }
 
+/// Declares the GET and the POST of one endpoint. `$answer` is the method of the registry that runs the query.
 macro_rules! endpoint {
     ($answer:ident, $tag:literal, $path:literal, $over:literal, [$get:ident, $post:ident]) => {{
         /// Query with SPARQL, from a URL
         #[utoipa::path(get, path = $path, tag = $tag, params(("query" = String, Query, description = "SPARQL 1.1")),
             responses((status = OK, description = "As for POST", content(("application/sparql-results+json"), ("text/turtle")))))]
         async fn $get(app: App, caller: Caller, query: Query, headers: HeaderMap) -> Result<Content> {
-            app.queries.$answer(&caller, query_in(&query)?, accept(&headers)).await
+            app.queries.$answer(&caller, query_in_parameters(&query)?, accept_header(&headers)).await
         }
 
         /// Query with SPARQL
@@ -53,8 +55,8 @@ macro_rules! endpoint {
                 ("application/sparql-results+json"), ("application/sparql-results+xml"), ("text/csv"), ("text/tab-separated-values"),
                 ("text/turtle"), ("application/n-triples"), ("application/rdf+xml"), ("application/ld+json"),
             ))))]
-        async fn $post(app: App, caller: Caller, headers: HeaderMap, body: Unread) -> Result<Content> {
-            app.queries.$answer(&caller, posted(&body.content().await?)?, accept(&headers)).await
+        async fn $post(app: App, caller: Caller, headers: HeaderMap, body: UnreadBody) -> Result<Content> {
+            app.queries.$answer(&caller, query_in_body(&body.content().await?)?, accept_header(&headers)).await
         }
 
         routes!($get, $post)

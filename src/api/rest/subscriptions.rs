@@ -1,14 +1,15 @@
-//! Renewing, pausing and resuming.
+//! Routes that renew, pause and resume a subscription.
 
 use axum::response::Response;
 use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::body::{Nothing, Unread};
 use super::extract::Caller;
-use super::openapi::{Conditions, EntryId};
+use super::openapi::{EntryId, Preconditions};
 use super::{App, Routes, reply};
+use crate::api::http::UnreadBody;
+use crate::api::http::json::EmptyBody;
 use crate::broker::registry::Target;
 use crate::model::forms::SubscriptionForm;
 use crate::model::{Kind, Result};
@@ -29,9 +30,9 @@ struct Renewal {
 /// Set a new end
 ///
 /// A subscription that has expired becomes active again. What was published meanwhile is not delivered.
-#[utoipa::path(post, path = "/v1/subscriptions/{id}/renew", tag = "Subscriptions", params(EntryId, Conditions), request_body = Renewal,
+#[utoipa::path(post, path = "/v1/subscriptions/{id}/renew", tag = "Subscriptions", params(EntryId, Preconditions), request_body = Renewal,
     responses((status = OK, description = "Renewed", body = SubscriptionForm)))]
-async fn renew(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
+async fn renew(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
     let Renewal { expires } = body.json().await?;
     Ok(reply::resource(&app, Kind::Subscription, app.registry.renew_subscription(&caller, &target, expires).await?))
 }
@@ -39,17 +40,17 @@ async fn renew(app: App, caller: Caller, target: Target, body: Unread) -> Result
 /// Pause
 ///
 /// What is published during a pause is not delivered. What is already queued still is.
-#[utoipa::path(post, path = "/v1/subscriptions/{id}/pause", tag = "Subscriptions", params(EntryId, Conditions),
+#[utoipa::path(post, path = "/v1/subscriptions/{id}/pause", tag = "Subscriptions", params(EntryId, Preconditions),
     responses((status = OK, description = "Paused", body = SubscriptionForm)))]
-async fn pause(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    let Nothing {} = body.json().await?;
+async fn pause(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
+    let EmptyBody {} = body.json().await?;
     Ok(reply::resource(&app, Kind::Subscription, app.registry.set_paused(&caller, &target, true).await?))
 }
 
 /// Resume
-#[utoipa::path(post, path = "/v1/subscriptions/{id}/resume", tag = "Subscriptions", params(EntryId, Conditions),
+#[utoipa::path(post, path = "/v1/subscriptions/{id}/resume", tag = "Subscriptions", params(EntryId, Preconditions),
     responses((status = OK, description = "Resumed", body = SubscriptionForm)))]
-async fn resume(app: App, caller: Caller, target: Target, body: Unread) -> Result<Response> {
-    let Nothing {} = body.json().await?;
+async fn resume(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
+    let EmptyBody {} = body.json().await?;
     Ok(reply::resource(&app, Kind::Subscription, app.registry.set_paused(&caller, &target, false).await?))
 }

@@ -1,13 +1,13 @@
-//! Vocabularies as everyone reads them, and proposals of new ones.
+//! Routes for reading vocabularies with any token, and for proposing one from samples. Writing them is in `entries`.
 
 use axum::Json;
 use axum::response::Response;
 use utoipa_axum::routes;
 
-use super::body::Unread;
 use super::extract::{Caller, Query};
-use super::openapi::{EntryId, OfOwner, Paging, Searching};
+use super::openapi::{EntryId, OwnerFilter, Paging, Search};
 use super::{App, Routes, reply};
+use crate::api::http::UnreadBody;
 use crate::broker::registry::Listed;
 use crate::model::forms::VocabularyForm;
 use crate::model::{Id, Kind, Result};
@@ -17,7 +17,7 @@ pub fn routes() -> Routes {
 }
 
 /// List, with any token
-#[utoipa::path(get, path = "/v1/vocabularies", tag = "Vocabularies", params(Paging, OfOwner, Searching),
+#[utoipa::path(get, path = "/v1/vocabularies", tag = "Vocabularies", params(Paging, OwnerFilter, Search),
     responses((status = OK, description = "One page, in the order of the ids", body = Listed<VocabularyForm>)))]
 async fn list_vocabularies(app: App, caller: Caller, query: Query) -> Result<Json<Listed<VocabularyForm>>> {
     app.registry.list(&caller, query.listing()?).await.map(Json)
@@ -39,7 +39,7 @@ async fn get_vocabulary(app: App, caller: Caller, id: Id) -> Result<Response> {
         (Object = "application/geo+json"), (Object = "application/cloudevents-batch+json"),
     )),
     responses((status = OK, description = "A vocabulary in JSON Schema that the samples fit", body = VocabularyForm)))]
-async fn propose_vocabulary(app: App, caller: Caller, body: Unread) -> Result<Json<VocabularyForm>> {
+async fn propose_vocabulary(app: App, caller: Caller, body: UnreadBody) -> Result<Json<VocabularyForm>> {
     caller.require_role_for(Kind::Vocabulary)?;
     app.queries.propose_vocabulary(&caller, body.content().await?).await.map(Json)
 }

@@ -1,31 +1,35 @@
-//! From addresses to entries. An entry has its REST URL and, if it takes SOAP requests, an address below `/soap`.
+//! Reading endpoint references, and finding the registry entry that an address names.
+//!
+//! An entry has its REST URL, such as `/v1/data-sources/cars`. If it takes SOAP requests, it also has an address such
+//! as `/soap/data-sources/cars`. Either one names it.
 
 use percent_encoding::percent_decode_str;
-use url::{Host, Url};
+use url::Url;
 
-use super::part::Part;
+use super::element::Element;
+use crate::api::loopback::is_loopback;
 use crate::engine::formats::markup::standalone_xml;
 use crate::engine::formats::soap::check_parameters;
 use crate::engine::routing::Snapshot;
 use crate::model::{EndpointReference, Error, ErrorKind, Id, Kind, Result, excerpt, nearest};
 
-const KINDS: [Kind; 6] =
+const ADDRESSABLE_KINDS: [Kind; 6] =
     [Kind::Publisher, Kind::Source, Kind::Subscriber, Kind::Consumer, Kind::Subscription, Kind::Vocabulary];
 const MAX_PARAMETERS: usize = 64;
 
-/// By its path alone, whichever gateway it is of.
-pub fn entry_in(address: &str) -> Option<(Kind, Id)> {
+/// Reads the kind and the id from the end of an address. It ignores the host, so the entry may be another gateway's.
+pub fn parse_entry_address(address: &str) -> Option<(Kind, Id)> {
     let mut segments = address.split(['?', '#']).next()?.trim_end_matches('/').rsplit('/');
     let id = segments.next()?;
     let collection = segments.next()?;
-    let door = segments.next()?;
-    let kind = KINDS.into_iter().find(|kind| kind.path().rsplit('/').next() == Some(collection))?;
-    matches!(door, "v1" | "admin" | "soap").then_some((kind, id.parse().ok()?))
+    let api_prefix = segments.next()?;
+    let kind = ADDRESSABLE_KINDS.into_iter().find(|kind| kind.path().rsplit('/').next() == Some(collection))?;
+    matches!(api_prefix, "v1" | "admin" | "soap").then_some((kind, id.parse().ok()?))
 }
 
-/// The entry that a request is posted to, if it is not the gateway as a whole.
-pub fn of_path(path: &str) -> Result<Option<(Kind, Id)>> {
-    match entry_in(path) {
+/// The entry that a request is posted to. Returns `None` for `/soap`, which is the gateway as a whole.
+pub fn entry_at_path(path: &str) -> Result<Option<(Kind, Id)>> {
+    match parse_entry_address(path) {
         None if path.trim_end_matches('/') != "/soap" => {
             Err(Error::new(ErrorKind::NotFound, format!("nothing takes SOAP requests at {}", excerpt(path, 200))))
         }
@@ -33,10 +37,11 @@ pub fn of_path(path: &str) -> Result<Option<(Kind, Id)>> {
     }
 }
 
-/// As [`entry_in`]. An address that is meant for one of this gateway's entries, and names none, is not taken for a stranger's.
-pub fn intended(address: &str, public_url: &str) -> Result<Option<(Kind, Id)>> {
+/// Like [`parse_entry_address`], but it refuses an address under this gateway's URL that names no entry. Such an
+/// address is a mistake, and must not be taken for someone else's.
+pub fn intended_entry(address: &str, public_url: &str) -> Result<Option<(Kind, Id)>> {
     let path = address.strip_prefix(public_url).unwrap_or_default().trim_end_matches('/');
-    match entry_in(address) {
+    match parse_entry_address(address) {
         None if path.starts_with("/soap/") || path.starts_with("/v1/") => {
             Err(Error::new(ErrorKind::NotFound, format!("`{}` is the address of no entry", excerpt(address, 200))))
         }
@@ -44,9 +49,9 @@ pub fn intended(address: &str, public_url: &str) -> Result<Option<(Kind, Id)>> {
     }
 }
 
-/// Refuses an address that names no entry, yet seems meant for one of this gateway's sources. Taking it for a stranger's
-/// would leave out that source's label and constraint.
-pub fn check_foreign(address: &str, public_url: &str, snapshot: &Snapshot) -> Result<()> {
+/// Refuses an address that names no entry, yet seems meant for one of this gateway's sources. Taking it for someone
+/// else's would publish the event without that source's label and constraint.
+pub fn check_not_a_misspelt_source(address: &str, public_url: &str, snapshot: &Snapshot) -> Result<()> {
     let url = Url::parse(address).ok();
     let is_ours = url.as_ref().zip(Url::parse(public_url).ok()).is_some_and(|(url, ours)| is_same_server(url, &ours));
     let path = url.as_ref().filter(|url| url.has_host()).map_or(address, Url::path);
@@ -59,8 +64,9 @@ pub fn check_foreign(address: &str, public_url: &str, snapshot: &Snapshot) -> Re
         Some(index) => segments.get(index + 1),
         None => segments.last().filter(|_| is_ours || url.is_none()),
     };
-    let meant = named.and_then(|name| nearest(name, snapshot.sources.iter().map(|entry| entry.meta.id.as_str())));
-    let hint = match meant {
+    let nearest_source =
+        named.and_then(|name| nearest(name, snapshot.sources.iter().map(|entry| entry.meta.id.as_str())));
+    let hint = match nearest_source {
         Some(id) => format!("; did you mean {public_url}/soap/data-sources/{id}?"),
         None if is_ours && collection.is_some() => String::new(),
         None => return Ok(()),
@@ -69,41 +75,36 @@ pub fn check_foreign(address: &str, public_url: &str, snapshot: &Snapshot) -> Re
     Err(Error::new(ErrorKind::NotFound, detail))
 }
 
-/// Whatever their schemes, and whichever name of the loopback they use.
+/// Compares hosts and ports. It ignores the scheme, and treats all names of the loopback as one.
 fn is_same_server(one: &Url, other: &Url) -> bool {
-    let is_loopback = |url: &Url| match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    };
     one.port() == other.port() && (one.host() == other.host() || (is_loopback(one) && is_loopback(other)))
 }
 
-/// That of an endpoint reference, which may also be just its text.
-pub fn address(reference: Part<'_>) -> Result<String> {
-    let address = reference.child("Address").map_or_else(|| reference.own_text(), Part::own_text);
-    if address.is_empty() { Err(reference.refusal("it lacks a `wsa:Address`")) } else { Ok(address) }
+/// The address of an endpoint reference: its `wsa:Address`, or else its own text.
+pub fn address(reference: Element<'_>) -> Result<String> {
+    let address = reference.child("Address").map_or_else(|| reference.own_text(), Element::own_text);
+    if address.is_empty() { Err(reference.invalid("it lacks a `wsa:Address`")) } else { Ok(address) }
 }
 
-pub fn endpoint(reference: Part<'_>) -> Result<EndpointReference> {
+/// Reads a whole endpoint reference, with its reference parameters.
+pub fn endpoint(reference: Element<'_>) -> Result<EndpointReference> {
     let holders = reference.children().filter(|it| matches!(it.name(), "ReferenceParameters" | "ReferenceProperties"));
-    let parameters: Vec<_> = holders.flat_map(Part::children).take(MAX_PARAMETERS + 1).collect();
+    let parameters: Vec<_> = holders.flat_map(Element::children).take(MAX_PARAMETERS + 1).collect();
     if parameters.len() > MAX_PARAMETERS {
-        return Err(reference.refusal(format!("it may have {MAX_PARAMETERS} reference parameters")));
+        return Err(reference.invalid(format!("it may have {MAX_PARAMETERS} reference parameters")));
     }
     let parameters: Vec<_> = parameters.into_iter().map(|parameter| standalone_xml(parameter.0)).collect();
-    check_parameters(&parameters).map_err(|error| reference.refusal(error))?;
+    check_parameters(&parameters).map_err(|error| reference.invalid(error))?;
     Ok(EndpointReference { address: address(reference)?, parameters })
 }
 
-/// The entry of one kind that a reference names, by an address or by its id.
-pub fn id_of(kind: Kind, reference: Part<'_>) -> Result<Id> {
+/// The id of the entry that a reference names, by an address or by the bare id. The entry must be of `kind`.
+pub fn id_of(kind: Kind, reference: Element<'_>) -> Result<Id> {
     let address = address(reference)?;
-    match entry_in(&address) {
+    match parse_entry_address(&address) {
         Some((found, id)) if found == kind => Some(id),
         Some(_) => None,
         None => address.parse().ok(),
     }
-    .ok_or_else(|| reference.refusal(format!("`{}` is not the address of a {kind}", excerpt(&address, 200))))
+    .ok_or_else(|| reference.invalid(format!("`{}` is not the address of a {kind}", excerpt(&address, 200))))
 }

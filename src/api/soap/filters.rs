@@ -1,41 +1,47 @@
-//! What a subscription wants, from the elements that say so to the fields of its form. All of them must hold.
+//! Translating a subscription's filter elements into the fields of its form.
+//!
+//! A request may have several elements of each kind, in several dialects, and an event must pass all of them. The form
+//! has one field for each dialect, so the conditions in one dialect are joined with "and".
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::blocking::block_if_large;
+use super::element::Element;
 use super::fault::Fault;
-use super::part::Part;
-use super::{in_proportion_to, topics};
+use super::fault_names::{INVALID_CONTENT, INVALID_FILTER, INVALID_PRODUCER, INVALID_TOPIC};
+use super::topics;
 use crate::engine::filter::{Filter, ParseContext};
 use crate::engine::formats::markup::prefixes_in;
 use crate::engine::formats::soap::{FILTER_DIALECT, SPARQL_DIALECT, XPATH_DIALECT};
 use crate::engine::xpath::XPath;
 use crate::model::{Error, ErrorKind, Limits, PropertyVocabularies, Result, excerpt};
 
-pub const INVALID_FILTER: &str = "wsnt:InvalidFilterFault";
-pub const INVALID_CONTENT: &str = "wsnt:InvalidMessageContentExpressionFault";
-pub const INVALID_PRODUCER: &str = "wsnt:InvalidProducerPropertiesExpressionFault";
-/// A part of XPath 1.0.
+/// ONVIF's dialect, which is a subset of XPath 1.0.
 const ONVIF_ITEM_FILTER: &str = "http://www.onvif.org/ver10/tev/messageContentFilter/ItemFilter";
-const MAX_OF_A_KIND: usize = 64;
+/// The limit for each kind: topics, conditions on the content, and conditions on the producer.
+const MAX_CONDITIONS: usize = 64;
 
+/// The conditions that have been read from a request so far.
 #[derive(Default)]
-pub struct Wishes {
+pub struct SubscriptionFilters {
     topics: Vec<String>,
-    content: Queries,
-    producer: Queries,
+    content: Conditions,
+    producer: Conditions,
+    /// The prefixes that the XPath expressions use, which must mean the same in all of them.
     namespaces: BTreeMap<String, String>,
 }
 
+/// The conditions on one subject, by dialect.
 #[derive(Default)]
-struct Queries {
+struct Conditions {
     filters: Vec<String>,
     xpaths: Vec<String>,
     sparql: Option<String>,
 }
 
-/// Each ends its line, in case it ends in a comment.
+/// Joins conditions with the operator `and`. Each is followed by a line break, in case it ends in a comment.
 fn conjunction(conditions: &[String], and: &str) -> Option<String> {
     match conditions {
         [] | [_] => conditions.first().cloned(),
@@ -43,12 +49,13 @@ fn conjunction(conditions: &[String], and: &str) -> Option<String> {
     }
 }
 
-impl Queries {
-    /// Each of several must parse alone, or its brackets could reach out of their [`conjunction`].
-    fn check_apart(&self, namespaces: &BTreeMap<String, String>, limits: &Limits) -> Result<()> {
+impl Conditions {
+    /// Checks that each of several conditions parses alone. Otherwise unbalanced brackets in one could change the
+    /// meaning of their [`conjunction`].
+    fn check_separately(&self, namespaces: &BTreeMap<String, String>, limits: &Limits) -> Result<()> {
         let scope = ParseContext { vocabulary: None, names: &PropertyVocabularies::new(), terms: &[], limits };
         let bytes = self.filters.iter().chain(&self.xpaths).map(String::len).sum();
-        in_proportion_to(bytes, || {
+        block_if_large(bytes, || {
             if self.filters.len() > 1 {
                 self.filters.iter().try_for_each(|text| Filter::parse(text, scope).map(drop))?;
             }
@@ -59,16 +66,16 @@ impl Queries {
         })
     }
 
-    fn add(&mut self, part: Part<'_>, default: &str, namespaces: &mut BTreeMap<String, String>) -> Result<()> {
+    fn add(&mut self, part: Element<'_>, default: &str, namespaces: &mut BTreeMap<String, String>) -> Result<()> {
         let text = part.text()?;
         match part.dialect().unwrap_or(default) {
-            _ if text.is_empty() => return Err(part.refusal("it is empty")),
-            _ if self.filters.len() + self.xpaths.len() == MAX_OF_A_KIND => {
-                return Err(part.refusal(format!("there may be {MAX_OF_A_KIND} of them")));
+            _ if text.is_empty() => return Err(part.invalid("it is empty")),
+            _ if self.filters.len() + self.xpaths.len() == MAX_CONDITIONS => {
+                return Err(part.invalid(format!("there may be {MAX_CONDITIONS} of them")));
             }
 
             FILTER_DIALECT => self.filters.push(text),
-            SPARQL_DIALECT if self.sparql.is_some() => return Err(part.refusal("only one may be in SPARQL")),
+            SPARQL_DIALECT if self.sparql.is_some() => return Err(part.invalid("only one may be in SPARQL")),
             SPARQL_DIALECT => self.sparql = Some(text),
             XPATH_DIALECT | ONVIF_ITEM_FILTER => {
                 let used = prefixes_in(&text);
@@ -76,14 +83,14 @@ impl Queries {
                     let is_needed = prefix != "xml" && used.contains(prefix);
                     if is_needed && namespaces.entry(prefix.to_owned()).or_insert_with(|| uri.to_owned()) != uri {
                         return Err(
-                            part.refusal(format!("the prefix `{prefix}` means something else in another filter"))
+                            part.invalid(format!("the prefix `{prefix}` means something else in another filter"))
                         );
                     }
                 }
                 self.xpaths.push(text);
             }
             other => {
-                return Err(part.refusal(format!(
+                return Err(part.invalid(format!(
                     "the dialect `{}` is unknown; there are {XPATH_DIALECT}, {FILTER_DIALECT} and {SPARQL_DIALECT}",
                     excerpt(other, 200)
                 )));
@@ -93,50 +100,54 @@ impl Queries {
     }
 }
 
-impl Wishes {
-    /// Those of a `wsnt:Filter`.
-    pub fn of(filter: Option<Part<'_>>) -> Result<Self, Fault> {
-        let mut wishes = Self::default();
-        for part in filter.into_iter().flat_map(Part::children) {
+impl SubscriptionFilters {
+    /// Reads the children of a `wsnt:Filter`.
+    pub fn parse(filter: Option<Element<'_>>) -> Result<Self, Fault> {
+        let mut filters = Self::default();
+        for part in filter.into_iter().flat_map(Element::children) {
             match part.name() {
-                "TopicExpression" => wishes.add_topic(part)?,
-                "MessageContent" => wishes.add_content(part, XPATH_DIALECT)?,
-                "ProducerProperties" => wishes.add_producer(part, XPATH_DIALECT)?,
+                "TopicExpression" => filters.add_topic(part)?,
+                "MessageContent" => filters.add_content(part, XPATH_DIALECT)?,
+                "ProducerProperties" => filters.add_producer(part, XPATH_DIALECT)?,
                 _ => {
-                    let why = "is no filter; there are TopicExpression, MessageContent and ProducerProperties";
-                    return Err(Fault::naming(INVALID_FILTER, "wsnt:UnknownFilter", part, why));
+                    let reason = "is no filter; there are TopicExpression, MessageContent and ProducerProperties";
+                    return Err(Fault::about_element(INVALID_FILTER, "wsnt:UnknownFilter", part, reason));
                 }
             }
         }
         match filter.filter(|filter| !filter.own_text().is_empty()) {
-            Some(filter) => {
-                Err(Fault::naming(INVALID_FILTER, "wsnt:UnknownFilter", filter, "holds text, where filters belong"))
-            }
-            None => Ok(wishes),
+            Some(filter) => Err(Fault::about_element(
+                INVALID_FILTER,
+                "wsnt:UnknownFilter",
+                filter,
+                "holds text, where filters belong",
+            )),
+            None => Ok(filters),
         }
     }
 
-    pub fn add_topic(&mut self, part: Part<'_>) -> Result<(), Fault> {
-        if self.topics.len() == MAX_OF_A_KIND {
-            return Err(Fault::named(topics::INVALID, part.refusal(format!("there may be {MAX_OF_A_KIND} of them"))));
+    pub fn add_topic(&mut self, part: Element<'_>) -> Result<(), Fault> {
+        if self.topics.len() == MAX_CONDITIONS {
+            return Err(Fault::named(INVALID_TOPIC, part.invalid(format!("there may be {MAX_CONDITIONS} of them"))));
         }
         topics::expression(part).map(|text| self.topics.push(text))
     }
 
-    /// `default` is the dialect of one that names none.
-    pub fn add_content(&mut self, part: Part<'_>, default: &str) -> Result<(), Fault> {
+    /// Adds a condition on the event. `default` is the dialect of an element that names none.
+    pub fn add_content(&mut self, part: Element<'_>, default: &str) -> Result<(), Fault> {
         self.content.add(part, default, &mut self.namespaces).map_err(|error| Fault::named(INVALID_CONTENT, error))
     }
 
-    pub fn add_producer(&mut self, part: Part<'_>, default: &str) -> Result<(), Fault> {
+    /// Adds a condition on the properties of the event's producer.
+    pub fn add_producer(&mut self, part: Element<'_>, default: &str) -> Result<(), Fault> {
         self.producer.add(part, default, &mut self.namespaces).map_err(|error| Fault::named(INVALID_PRODUCER, error))
     }
 
-    /// A field that is not given is null.
+    /// The conditions as fields of a subscription's JSON. A field without a condition is null.
     pub fn fields(&self, limits: &Limits) -> Result<Value, Fault> {
         let Self { topics, content, producer, namespaces } = self;
-        content.check_apart(namespaces, limits).map_err(|error| Fault::named(INVALID_CONTENT, error))?;
-        producer.check_apart(namespaces, limits).map_err(|error| Fault::named(INVALID_PRODUCER, error))?;
+        content.check_separately(namespaces, limits).map_err(|error| Fault::named(INVALID_CONTENT, error))?;
+        producer.check_separately(namespaces, limits).map_err(|error| Fault::named(INVALID_PRODUCER, error))?;
         let xpath = conjunction(&producer.xpaths, " and ");
         let sparql = &producer.sparql;
         Ok(json!({
@@ -151,24 +162,24 @@ impl Wishes {
     }
 }
 
-/// An entry's `constraint`, from elements in the filter language.
-pub fn constraint(parts: Vec<Part<'_>>, limits: &Limits) -> Result<Option<String>> {
-    let mut queries = Queries::default();
+/// Joins elements in the filter language into an entry's `constraint`.
+pub fn constraint(parts: Vec<Element<'_>>, limits: &Limits) -> Result<Option<String>> {
+    let mut conditions = Conditions::default();
     for part in parts {
         if part.dialect().is_some_and(|dialect| dialect != FILTER_DIALECT) {
-            return Err(part.refusal(format!("its one dialect is {FILTER_DIALECT}")));
+            return Err(part.invalid(format!("its one dialect is {FILTER_DIALECT}")));
         }
-        queries.add(part, FILTER_DIALECT, &mut BTreeMap::new())?;
+        conditions.add(part, FILTER_DIALECT, &mut BTreeMap::new())?;
     }
-    queries.check_apart(&BTreeMap::new(), limits).map_err(|error| error.in_field("PropertyConstraint"))?;
-    Ok(conjunction(&queries.filters, " AND "))
+    conditions.check_separately(&BTreeMap::new(), limits).map_err(|error| error.in_field("PropertyConstraint"))?;
+    Ok(conjunction(&conditions.filters, " AND "))
 }
 
-/// The fault for the registry's refusal of a subscription, by the field that it blames.
-pub fn blamed(error: Error) -> Fault {
+/// Chooses the fault for the registry's refusal of a subscription, by the field that the error names.
+pub fn fault_for_field(error: Error) -> Fault {
     let blames = |fields: &[&str]| error.kind != ErrorKind::Forbidden && fields.iter().any(|it| error.is_in_field(it));
     if blames(&["topic"]) {
-        Fault::named(topics::INVALID, error)
+        Fault::named(INVALID_TOPIC, error)
     } else if blames(&["filter", "xpath", "sparql"]) {
         Fault::named(INVALID_CONTENT, error)
     } else if blames(&["constraint", "producer"]) {

@@ -1,23 +1,33 @@
-//! The INFOD operations on an entry's records in property vocabularies.
+//! The INFOD operations on property vocabulary instances. An instance is one entry's record in one property vocabulary.
 
-use super::call::{Answer, Call, Outcome};
-use super::part::Part;
-use super::{address, in_proportion_to};
+use super::address;
+use super::blocking::block_if_large;
+use super::call::{Call, OperationResult, ResponseBody};
+use super::element::Element;
 use crate::broker::registry::Target;
 use crate::engine::formats::markup::standalone_xml;
 use crate::engine::formats::soap::reference;
 use crate::model::{Content, Id, Kind, Result, excerpt};
 
-/// An entry that can have properties.
-fn holder(address: &str, reference: Part<'_>) -> Result<(Kind, Id)> {
-    let found = address::entry_in(address).filter(|(kind, _)| *kind != Kind::Vocabulary);
-    found.ok_or_else(|| reference.refusal(format!("`{}` is not the address of an entry", excerpt(address, 200))))
+/// One entry's record in one property vocabulary.
+struct Instance {
+    kind: Kind,
+    id: Id,
+    vocabulary: Id,
 }
 
-/// The record stands in it as its root, as its fields alone, or as text in XML or JSON.
-fn record(body: Part<'_>, has_field: impl Fn(&str) -> bool) -> Content {
-    let is_a_root =
-        |only: Part<'_>| !has_field(only.name()) && (only.children().next().is_some() || only.0.attributes().len() > 0);
+/// The entry that an address names, which must be of a kind that can have properties.
+fn property_holder(address: &str, reference: Element<'_>) -> Result<(Kind, Id)> {
+    let found = address::parse_entry_address(address).filter(|(kind, _)| *kind != Kind::Vocabulary);
+    found.ok_or_else(|| reference.invalid(format!("`{}` is not the address of an entry", excerpt(address, 200))))
+}
+
+/// Extracts the record from an instance's body. The body may hold the record's root element, its fields without a root,
+/// or text in XML or JSON. `has_field` tells a lone field from a root.
+fn read_record(body: Element<'_>, has_field: impl Fn(&str) -> bool) -> Content {
+    let is_a_root = |only: Element<'_>| {
+        !has_field(only.name()) && (only.children().next().is_some() || only.0.attributes().len() > 0)
+    };
     match (&body.children().take(2).collect::<Vec<_>>()[..], body.own_text()) {
         ([], text) if text.starts_with('{') => Content::new("application/json", text),
         ([], text) if !text.is_empty() => Content::new("application/xml; charset=utf-8", text),
@@ -26,10 +36,10 @@ fn record(body: Part<'_>, has_field: impl Fn(&str) -> bool) -> Content {
     }
 }
 
-pub async fn create(call: &Call<'_>) -> Outcome {
+pub async fn create(call: &Call<'_>) -> OperationResult {
     let mut fields = call.body.fields();
     let entry = fields.required("EntryReference")?;
-    let (kind, id) = holder(&address::address(entry)?, entry)?;
+    let (kind, id) = property_holder(&address::address(entry)?, entry)?;
     let vocabulary = address::id_of(Kind::Vocabulary, fields.required("PropertyVocabularyReference")?)?;
     let body = fields.required("PropertyVocabularyInstanceBody")?;
     fields.finish()?;
@@ -38,28 +48,30 @@ pub async fn create(call: &Call<'_>) -> Outcome {
     let snapshot = call.app.replica.cached();
     let has_field =
         |name: &str| snapshot.vocabulary(&vocabulary).is_some_and(|it| it.outline.root().fields.contains_key(name));
-    let content = in_proportion_to(call.content.bytes.len(), || record(body, has_field));
+    let content = block_if_large(call.content.bytes.len(), || read_record(body, has_field));
     call.app.registry.set_properties(&call.caller, kind, &Target::new(id.clone()), &vocabulary, Some(content)).await?;
     let url = format!("{}/properties/{vocabulary}", kind.url(call.public_url(), id));
     Ok(reference("infod:PropertyVocabularyInstanceReference", &url).into())
 }
 
-pub async fn drop(call: &Call<'_>) -> Outcome {
+pub async fn drop(call: &Call<'_>) -> OperationResult {
     let mut fields = call.body.fields();
-    let ((kind, id), vocabulary) = match fields.optional("PropertyVocabularyInstanceReference")? {
+    let Instance { kind, id, vocabulary } = match fields.optional("PropertyVocabularyInstanceReference")? {
         Some(instance) => {
             let address = address::address(instance)?;
             let parts = address.rsplit_once("/properties/");
-            let (entry, vocabulary) = parts.ok_or_else(|| instance.refusal("it is not the address of an instance"))?;
-            (holder(entry, instance)?, vocabulary.parse()?)
+            let (entry, vocabulary) = parts.ok_or_else(|| instance.invalid("it is not the address of an instance"))?;
+            let (kind, id) = property_holder(entry, instance)?;
+            Instance { kind, id, vocabulary: vocabulary.parse()? }
         }
         None => {
             let entry = fields.required("EntryReference")?;
             let vocabulary = fields.required("PropertyVocabularyReference")?;
-            (holder(&address::address(entry)?, entry)?, address::id_of(Kind::Vocabulary, vocabulary)?)
+            let (kind, id) = property_holder(&address::address(entry)?, entry)?;
+            Instance { kind, id, vocabulary: address::id_of(Kind::Vocabulary, vocabulary)? }
         }
     };
     fields.finish()?;
     call.app.registry.set_properties(&call.caller, kind, &Target::new(id), &vocabulary, None).await?;
-    Ok(Answer::default())
+    Ok(ResponseBody::default())
 }

@@ -1,8 +1,9 @@
-//! Qualified names, which this module writes with fixed prefixes.
+//! Qualified names such as `wsnt:Notify`. The SOAP code writes each namespace with one fixed prefix.
 
 use crate::engine::formats::markup::{attribute, element_with};
 use crate::engine::formats::soap::{INFOD, WSA, WSNT};
 
+/// Each fixed prefix, with its namespace.
 pub const PREFIXES: [(&str, &str); 10] = [
     ("infod", INFOD),
     ("wsa", WSA),
@@ -24,11 +25,12 @@ pub fn prefix(name: &str) -> &str {
     name.split_once(':').map_or("", |(prefix, _)| prefix)
 }
 
+/// The namespace of a name with a fixed prefix. It is empty for any other name.
 pub fn namespace(name: &str) -> &'static str {
     PREFIXES.iter().find(|(known, _)| *known == prefix(name)).map_or("", |(_, namespace)| namespace)
 }
 
-/// `None` in a namespace that has no prefix here.
+/// Writes a name with its namespace's fixed prefix. Returns `None` if the namespace has none.
 pub fn prefixed(namespace: &str, local: &str) -> Option<String> {
     PREFIXES.iter().find(|(_, known)| *known == namespace).map(|(prefix, _)| format!("{prefix}:{local}"))
 }
@@ -38,7 +40,7 @@ pub fn declaration(name: &str) -> String {
     attribute(&format!("xmlns:{}", prefix(name)), namespace(name))
 }
 
-/// It declares its own prefix. `content` is XML.
+/// Writes an element that declares its own prefix. `content` is XML.
 pub fn element(name: &str, content: &str) -> String {
     element_with(name, &declaration(name), content)
 }

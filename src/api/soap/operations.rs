@@ -1,29 +1,34 @@
-//! Every operation, with its action and its faults.
+//! The table of all SOAP operations. Both dispatch and the WSDL are driven by it.
 
 use std::pin::Pin;
 
-use super::call::{Call, Outcome};
-use super::fault::{BASE, Fault, RESOURCE_UNKNOWN};
-use super::filters::{INVALID_CONTENT, INVALID_FILTER, INVALID_PRODUCER};
-use super::part::Part;
-use super::subscriptions::{UNACCEPTABLE_END, UNACCEPTABLE_START, UNRECOGNIZED_POLICY, UNSUPPORTED_POLICY};
+use super::call::{Call, OperationResult};
+use super::element::Element;
+use super::fault::Fault;
+use super::fault_names::{
+    BASE_FAULT, INVALID_CONTENT, INVALID_FILTER, INVALID_PRODUCER, INVALID_TOPIC, MULTIPLE_TOPICS, NO_CURRENT_MESSAGE,
+    REGISTRATION_REJECTED, RESOURCE_UNKNOWN, UNACCEPTABLE_INITIAL_TERMINATION, UNACCEPTABLE_TERMINATION,
+    UNKNOWN_PROPERTY, UNKNOWN_TOPIC_DIALECT, UNRECOGNIZED_POLICY, UNSUPPORTED_POLICY,
+};
 use super::{
-    entries, instances, metadata, names, notify, properties, pull_points, registrations, subscriptions, topics,
-    vocabularies,
+    entries, instances, metadata, names, notify, properties, pull_points, registrations, subscriptions, vocabularies,
 };
 use crate::model::forms::{ConsumerForm, PublisherForm, SourceForm, SubscriberForm, SubscriptionForm};
 use crate::model::{Error, VocabularyKind, nearest};
 
+/// One row of [`OPERATIONS`].
 pub struct Operation {
-    /// That of its request's element.
+    /// The qualified name of the request's element.
     pub name: &'static str,
-    /// The path of its port type, in the actions of OASIS.
+    /// The path of the port type in the operation's OASIS action URI. It is empty for an INFOD operation.
     port: &'static str,
-    /// The first is that of any error without one of its own.
+    /// The faults that the operation declares. The first is the default for an error that has not been given a name.
     faults: &'static [&'static str],
-    handler: for<'a> fn(&'a Call<'a>) -> Pin<Box<dyn Future<Output = Outcome> + Send + 'a>>,
+    handler: for<'a> fn(&'a Call<'a>) -> Pin<Box<dyn Future<Output = OperationResult> + Send + 'a>>,
 }
 
+/// Builds the table. A row is `"ELEMENT" in "PORT" => handler, with ARGUMENT, or [FAULTS];`, in which `in`, `with` and
+/// `or` are optional.
 macro_rules! operations {
     ($($name:literal $(in $port:literal)? => $handler:path $(, with $argument:expr)? $(, or [$($fault:expr),*])?;)*) => {
         &[$(Operation {
@@ -38,12 +43,12 @@ macro_rules! operations {
 pub static OPERATIONS: &[Operation] = operations! {
     "wsnt:Notify" in "wsn/bw-2/NotificationConsumer" => notify::notify;
     "wsnt:Subscribe" in "wsn/bw-2/NotificationProducer" => subscriptions::subscribe, or [
-        "wsnt:SubscribeCreationFailedFault", INVALID_FILTER, topics::DIALECT_UNKNOWN, topics::INVALID, INVALID_PRODUCER,
-        INVALID_CONTENT, UNACCEPTABLE_START, UNRECOGNIZED_POLICY, UNSUPPORTED_POLICY
+        "wsnt:SubscribeCreationFailedFault", INVALID_FILTER, UNKNOWN_TOPIC_DIALECT, INVALID_TOPIC, INVALID_PRODUCER,
+        INVALID_CONTENT, UNACCEPTABLE_INITIAL_TERMINATION, UNRECOGNIZED_POLICY, UNSUPPORTED_POLICY
     ];
     "wsnt:GetCurrentMessage" in "wsn/bw-2/NotificationProducer" => notify::get_current_message,
-        or [BASE, topics::DIALECT_UNKNOWN, topics::INVALID, topics::SEVERAL, notify::NO_CURRENT_MESSAGE];
-    "wsnt:Renew" in "wsn/bw-2/SubscriptionManager" => subscriptions::renew, or [BASE, UNACCEPTABLE_END];
+        or [BASE_FAULT, UNKNOWN_TOPIC_DIALECT, INVALID_TOPIC, MULTIPLE_TOPICS, NO_CURRENT_MESSAGE];
+    "wsnt:Renew" in "wsn/bw-2/SubscriptionManager" => subscriptions::renew, or [BASE_FAULT, UNACCEPTABLE_TERMINATION];
     "wsnt:Unsubscribe" in "wsn/bw-2/SubscriptionManager" => subscriptions::unsubscribe,
         or ["wsnt:UnableToDestroySubscriptionFault"];
     "wsnt:PauseSubscription" in "wsn/bw-2/SubscriptionManager" => subscriptions::set_paused, with true,
@@ -54,13 +59,13 @@ pub static OPERATIONS: &[Operation] = operations! {
     "wsnt:GetMessages" in "wsn/bw-2/PullPoint" => pull_points::get_messages, or ["wsnt:UnableToGetMessagesFault"];
     "wsnt:DestroyPullPoint" in "wsn/bw-2/PullPoint" => pull_points::destroy, or ["wsnt:UnableToDestroyPullPointFault"];
     "wsn-br:RegisterPublisher" in "wsn/brw-2/RegisterPublisher" => registrations::register, or [
-        "wsn-br:PublisherRegistrationFailedFault", registrations::REJECTED, topics::DIALECT_UNKNOWN, topics::INVALID,
-        UNACCEPTABLE_START
+        "wsn-br:PublisherRegistrationFailedFault", REGISTRATION_REJECTED, UNKNOWN_TOPIC_DIALECT, INVALID_TOPIC,
+        UNACCEPTABLE_INITIAL_TERMINATION
     ];
     "wsn-br:DestroyRegistration" in "wsn/brw-2/PublisherRegistrationManager" => registrations::destroy,
         or ["wsn-br:ResourceNotDestroyedFault"];
     "wsrf-rp:GetResourceProperty" in "wsrf/rpw-2/GetResourceProperty" => properties::get,
-        or [BASE, properties::UNKNOWN_PROPERTY];
+        or [BASE_FAULT, UNKNOWN_PROPERTY];
 
     "infod:CreatePublisherEntry" => entries::create::<PublisherForm>;
     "infod:ReplacePublisherEntry" => entries::replace::<PublisherForm>;
@@ -86,7 +91,8 @@ pub static OPERATIONS: &[Operation] = operations! {
 };
 
 impl Operation {
-    pub fn of(body: Part<'_>) -> Result<&'static Self, Fault> {
+    /// Finds the operation for the Body's element. The fault for an unknown one suggests the nearest.
+    pub fn for_element(body: Element<'_>) -> Result<&'static Self, Fault> {
         OPERATIONS.iter().find(|operation| body.is(operation.name)).ok_or_else(|| {
             let nearest = nearest(body.name(), OPERATIONS.iter().map(|operation| names::local(operation.name)));
             let hint = match OPERATIONS.iter().find(|operation| Some(names::local(operation.name)) == nearest) {
@@ -95,15 +101,16 @@ impl Operation {
                 }
                 None => "/soap?wsdl lists those that there are".to_owned(),
             };
-            Fault::unknown_operation(Error::invalid(format!("{} is no operation; {hint}", body.shown())))
+            Fault::unknown_operation(Error::invalid(format!("{} is no operation; {hint}", body.display_name())))
         })
     }
 
+    /// Whether the operation has no response envelope.
     pub fn is_one_way(&self) -> bool {
         self.name == "wsnt:Notify"
     }
 
-    /// `message` is `Request` or `Response`.
+    /// The `wsa:Action` of one of the operation's messages. `message` is `Request` or `Response`.
     pub fn action(&self, message: &str) -> String {
         let name = names::local(self.name);
         let message = if self.is_one_way() { "" } else { message };
@@ -113,13 +120,14 @@ impl Operation {
         }
     }
 
-    /// Any may meet a resource that is unknown, or fail before it is reached.
+    /// The faults that the WSDL declares. Two are added to every list, because any operation may meet an unknown
+    /// resource, or fail before its handler is reached.
     pub fn faults(&self) -> impl Iterator<Item = &'static str> {
-        let own = self.faults.iter().copied().filter(|fault| *fault != BASE);
-        own.chain([RESOURCE_UNKNOWN, BASE]).filter(|_| !self.is_one_way())
+        let own = self.faults.iter().copied().filter(|fault| *fault != BASE_FAULT);
+        own.chain([RESOURCE_UNKNOWN, BASE_FAULT]).filter(|_| !self.is_one_way())
     }
 
-    pub async fn run(&self, call: &Call<'_>) -> Outcome {
-        (self.handler)(call).await.map_err(|fault| fault.or(self.faults.first().unwrap_or(&BASE)))
+    pub async fn run(&self, call: &Call<'_>) -> OperationResult {
+        (self.handler)(call).await.map_err(|fault| fault.or_named(self.faults.first().unwrap_or(&BASE_FAULT)))
     }
 }

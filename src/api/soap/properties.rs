@@ -1,11 +1,13 @@
-//! GetResourceProperty, of the broker, of a subscription and of a registration.
+//! The operation GetResourceProperty of WS-ResourceProperties, for the broker, a subscription or a publisher's
+//! registration.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::call::{Answer, Call, Outcome};
+use super::call::{Call, OperationResult, ResponseBody};
 use super::fault::Fault;
+use super::fault_names::UNKNOWN_PROPERTY;
 use super::{names, subscriptions, topics};
 use crate::engine::formats::markup::{attribute, element_with, encode_name, escaped, text_element};
 use crate::engine::formats::soap::{self, FILTER_DIALECT, SPARQL_DIALECT, WSNT, XPATH_DIALECT};
@@ -14,12 +16,10 @@ use crate::model::{
     Endpoint, EndpointReference, Error, Id, Kind, Result, Step, Timestamp, Topic, Topics, excerpt, listing, now,
 };
 
-pub const UNKNOWN_PROPERTY: &str = "wsrf-rp:InvalidResourcePropertyQNameFault";
-
-/// Each property's name, with its elements.
+/// Each property's qualified name, with the XML of its values.
 type Properties = Vec<(&'static str, String)>;
 
-pub async fn get(call: &Call<'_>) -> Outcome {
+pub async fn get(call: &Call<'_>) -> OperationResult {
     let text = call.body.text()?;
     let (namespace, local) = match text.split_once(':') {
         Some((prefix, local)) => {
@@ -31,13 +31,15 @@ pub async fn get(call: &Call<'_>) -> Outcome {
     let (properties, label) = match &call.target {
         None if matches!(name.as_str(), "wsnt:TopicExpression" | "wstop:TopicSet") => {
             let (topics, label) = call.app.queries.topics(&call.caller).await?;
-            (of_broker(&topics), label)
+            (broker_properties(&topics), label)
         }
-        None => (of_broker(&[]), Default::default()),
+        None => (broker_properties(&[]), Default::default()),
         Some((kind, id)) => {
             let properties = match kind {
-                Kind::Subscription => of_subscription(call, &subscriptions::addressed(call)?.id).await?,
-                Kind::Source => of_registration(call, &call.addressed(Kind::Source, "registration")?).await?,
+                Kind::Subscription => {
+                    subscription_properties(call, &subscriptions::target_subscription(call)?.id).await?
+                }
+                Kind::Source => registration_properties(call, &call.target_id(Kind::Source, "registration")?).await?,
                 _ => {
                     return Err(Fault::named(
                         UNKNOWN_PROPERTY,
@@ -50,42 +52,43 @@ pub async fn get(call: &Call<'_>) -> Outcome {
     };
     let Some((_, content)) = properties.iter().find(|(known, _)| *known == name) else {
         let known = listing(properties.iter().map(|(name, _)| name));
-        let why = format!("the resource has no property `{}`; it has {known}", excerpt(&text, 100));
-        return Err(Fault::named(UNKNOWN_PROPERTY, Error::invalid(why)));
+        let reason = format!("the resource has no property `{}`; it has {known}", excerpt(&text, 100));
+        return Err(Fault::named(UNKNOWN_PROPERTY, Error::invalid(reason)));
     };
-    Ok(Answer { content: content.clone(), label })
+    Ok(ResponseBody { content: content.clone(), label })
 }
 
-fn valued(name: &'static str, values: impl IntoIterator<Item = impl ToString>) -> (&'static str, String) {
+/// A property with one element of text for each value.
+fn text_property(name: &'static str, values: impl IntoIterator<Item = impl ToString>) -> (&'static str, String) {
     (name, values.into_iter().map(|value| names::element(name, &escaped(&value.to_string()))).collect())
 }
 
-/// Declares the prefix on an element that is written already.
-fn declaring(name: &str, element: &str) -> String {
+/// Adds the declaration of the prefix of `name` to an element that is already written.
+fn with_prefix_declared(name: &str, element: &str) -> String {
     crate::engine::formats::markup::with_attributes(element, &names::declaration(name))
 }
 
-fn of_broker(topics: &[Topic]) -> Properties {
+fn broker_properties(topics: &[Topic]) -> Properties {
     let expressions =
         topics.iter().map(|topic| soap::topic_element("wsnt:TopicExpression", std::slice::from_ref(topic.path())));
     vec![
         ("wsnt:TopicExpression", expressions.collect()),
-        valued("wsnt:FixedTopicSet", [false]),
-        valued("wsnt:TopicExpressionDialect", topics::dialects()),
-        ("wstop:TopicSet", names::element("wstop:TopicSet", &Tree::of(topics).written())),
-        valued("wsn-br:RequiresRegistration", [false]),
+        text_property("wsnt:FixedTopicSet", [false]),
+        text_property("wsnt:TopicExpressionDialect", topics::dialects()),
+        ("wstop:TopicSet", names::element("wstop:TopicSet", &TopicTree::of(topics).to_xml())),
+        text_property("wsn-br:RequiresRegistration", [false]),
     ]
 }
 
-/// Topics by the namespace and the name of each level.
+/// Topics as the tree that a `wstop:TopicSet` shows. A child's key is its namespace and its name.
 #[derive(Default)]
-struct Tree<'a> {
+struct TopicTree<'a> {
     is_a_topic: bool,
-    below: BTreeMap<(&'a str, &'a str), Self>,
+    children: BTreeMap<(&'a str, &'a str), Self>,
 }
 
-impl<'a> Tree<'a> {
-    /// The schema of a topic set has no place for a root without a namespace.
+impl<'a> TopicTree<'a> {
+    /// Topics without a namespace are left out, because the schema of a topic set has no place for them.
     fn of(topics: &'a [Topic]) -> Self {
         let mut tree = Self::default();
         for path in topics.iter().map(Topic::path) {
@@ -94,62 +97,72 @@ impl<'a> Tree<'a> {
                 Step::Name(own, name) => Some((own.as_deref().unwrap_or(if index == 0 { root } else { "" }), &**name)),
                 _ => None,
             });
-            levels.fold(&mut tree, |tree, level| tree.below.entry(level).or_default()).is_a_topic = true;
+            levels.fold(&mut tree, |tree, level| tree.children.entry(level).or_default()).is_a_topic = true;
         }
         tree
     }
 
-    fn written(&self) -> String {
+    fn to_xml(&self) -> String {
         let level = |((namespace, name), tree): (&(&str, &str), &Self)| {
             let mark = if tree.is_a_topic { " wstop:topic=\"true\"" } else { "" };
-            element_with(&encode_name(name), &(attribute("xmlns", namespace) + mark), &tree.written())
+            element_with(&encode_name(name), &(attribute("xmlns", namespace) + mark), &tree.to_xml())
         };
-        self.below.iter().map(level).collect()
+        self.children.iter().map(level).collect()
     }
 }
 
-/// An id that the gateway picked tells when.
+/// Reads the time out of an id that the gateway generated, which is a UUID with a timestamp.
 fn creation_time(id: &Id) -> Option<Timestamp> {
     let (seconds, nanoseconds) = uuid::Uuid::parse_str(id.as_str()).ok()?.get_timestamp()?.to_unix();
     Timestamp::new(seconds.try_into().ok()?, nanoseconds.try_into().ok()?).ok()
 }
 
-fn lifetime(end: Option<String>) -> Properties {
+fn lifetime_properties(end: Option<String>) -> Properties {
     let name = "wsrf-rl:TerminationTime";
     let never = || element_with(name, &(names::declaration(name) + " xsi:nil=\"true\""), "");
     vec![
-        valued("wsrf-rl:CurrentTime", [now()]),
-        (name, end.map_or_else(never, |end| declaring(name, &text_element(name, &end)))),
+        text_property("wsrf-rl:CurrentTime", [now()]),
+        (name, end.map_or_else(never, |end| with_prefix_declared(name, &text_element(name, &end)))),
     ]
 }
 
-fn filter(subscription: &Value) -> Result<String> {
+/// How one field of a subscription is shown in a `wsnt:Filter`.
+struct FilterField {
+    /// Where the field is in the subscription's JSON.
+    pointer: &'static str,
+    element: &'static str,
+    dialect: &'static str,
+}
+
+const FILTER_FIELDS: [FilterField; 6] = [
+    FilterField { pointer: "/xpath", element: "MessageContent", dialect: XPATH_DIALECT },
+    FilterField { pointer: "/filter", element: "MessageContent", dialect: FILTER_DIALECT },
+    FilterField { pointer: "/sparql", element: "MessageContent", dialect: SPARQL_DIALECT },
+    FilterField { pointer: "/producer/xpath", element: "ProducerProperties", dialect: XPATH_DIALECT },
+    FilterField { pointer: "/constraint", element: "ProducerProperties", dialect: FILTER_DIALECT },
+    FilterField { pointer: "/producer/sparql", element: "ProducerProperties", dialect: SPARQL_DIALECT },
+];
+
+fn filter_element(subscription: &Value) -> Result<String> {
     let topics = subscription["topic"].as_str().map(str::parse::<Topics>).transpose()?;
     let mut content: String =
         topics.iter().flat_map(|it| &it.0).map(|union| soap::topic_element("wsnt:TopicExpression", union)).collect();
     let prefixes: BTreeMap<_, _> = serde_json::from_value(subscription["namespaces"].clone()).unwrap_or_default();
-    for (pointer, name, dialect) in [
-        ("/xpath", "MessageContent", XPATH_DIALECT),
-        ("/filter", "MessageContent", FILTER_DIALECT),
-        ("/sparql", "MessageContent", SPARQL_DIALECT),
-        ("/producer/xpath", "ProducerProperties", XPATH_DIALECT),
-        ("/constraint", "ProducerProperties", FILTER_DIALECT),
-        ("/producer/sparql", "ProducerProperties", SPARQL_DIALECT),
-    ] {
+    for FilterField { pointer, element: name, dialect } in FILTER_FIELDS {
         let text = subscription.pointer(pointer).and_then(Value::as_str);
         content.extend(text.map(|text| soap::query_element((WSNT, name), dialect, text, &prefixes)));
     }
     Ok(names::element("wsnt:Filter", &content))
 }
 
-async fn of_subscription(call: &Call<'_>, id: &Id) -> Result<Properties> {
-    let (subscription, _) = call.read::<SubscriptionForm>(id).await?;
+async fn subscription_properties(call: &Call<'_>, id: &Id) -> Result<Properties> {
+    let subscription = call.read::<SubscriptionForm>(id).await?.fields;
     let mut references = String::new();
     let mut policy = String::new();
     for consumer in subscription["consumers"].as_array().into_iter().flatten().filter_map(Value::as_str) {
         let consumer = consumer.parse()?;
-        let shown = call.read::<ConsumerForm>(&consumer).await.ok().map(|(mut form, _)| form["endpoint"].take());
-        references += &match shown.and_then(|endpoint| serde_json::from_value::<Endpoint>(endpoint).ok()) {
+        let endpoint = call.read::<ConsumerForm>(&consumer).await.ok().map(|mut entry| entry.fields["endpoint"].take());
+        references += &match endpoint.and_then(|endpoint| serde_json::from_value::<Endpoint>(endpoint).ok()) {
             Some(Endpoint { url, soap, .. }) => {
                 let options = soap.unwrap_or_default();
                 if options.raw {
@@ -164,14 +177,14 @@ async fn of_subscription(call: &Call<'_>, id: &Id) -> Result<Properties> {
     }
     let own = vec![
         ("wsnt:ConsumerReference", references),
-        ("wsnt:Filter", filter(&subscription)?),
+        ("wsnt:Filter", filter_element(&subscription)?),
         ("wsnt:SubscriptionPolicy", policy),
-        valued("wsnt:CreationTime", creation_time(id)),
+        text_property("wsnt:CreationTime", creation_time(id)),
     ];
-    Ok([own, lifetime(subscription["expires"].as_str().map(str::to_owned))].concat())
+    Ok([own, lifetime_properties(subscription["expires"].as_str().map(str::to_owned))].concat())
 }
 
-async fn of_registration(call: &Call<'_>, id: &Id) -> Result<Properties> {
+async fn registration_properties(call: &Call<'_>, id: &Id) -> Result<Properties> {
     let mut registration = call.app.registry.registration(&call.caller, id).await?;
     // They may be credentials, which an administrator does not see.
     if !call.app.replica.cached().meta(Kind::Source, id).is_some_and(|source| call.caller.owns(source)) {
@@ -187,12 +200,17 @@ async fn of_registration(call: &Call<'_>, id: &Id) -> Result<Properties> {
             registration
                 .publisher
                 .iter()
-                .map(|to| declaring(reference, &soap::whole_reference(reference, to)))
+                .map(|to| with_prefix_declared(reference, &soap::whole_reference(reference, to)))
                 .collect(),
         ),
-        (topic, paths.map(|path| declaring(topic, &soap::topic_element(topic, std::slice::from_ref(path)))).collect()),
-        valued("wsn-br:Demand", [registration.demand_key.is_some()]),
-        valued("wsn-br:CreationTime", creation_time(id)),
+        (
+            topic,
+            paths
+                .map(|path| with_prefix_declared(topic, &soap::topic_element(topic, std::slice::from_ref(path))))
+                .collect(),
+        ),
+        text_property("wsn-br:Demand", [registration.demand_key.is_some()]),
+        text_property("wsn-br:CreationTime", creation_time(id)),
     ];
-    Ok([own, lifetime(registration.expires.map(|end| end.to_string()))].concat())
+    Ok([own, lifetime_properties(registration.expires.map(|end| end.to_string()))].concat())
 }

@@ -8,15 +8,23 @@ use axum::http::Uri;
 
 use super::operations::{OPERATIONS, Operation};
 use super::{fault, names};
-use crate::api::rest::Services;
+use crate::api::http::Services;
 use crate::engine::formats::markup::attribute;
 use crate::engine::formats::soap::INFOD;
 use crate::model::{Content, Error, ErrorKind, Result};
 
 const SCHEMA: &str = include_str!("../../../xsd/infod.xsd");
-/// Each has the prefix of its extension of WSDL.
-const BINDINGS: [(&str, &str); 2] = [("Soap11", "soap"), ("Soap12", "soap12")];
+const BINDINGS: [Binding; 2] =
+    [Binding { name: "Soap11", prefix: "soap" }, Binding { name: "Soap12", prefix: "soap12" }];
 
+/// The WSDL binding for one version of SOAP.
+struct Binding {
+    name: &'static str,
+    /// The prefix of the WSDL extension that describes this version.
+    prefix: &'static str,
+}
+
+/// The handler for `GET /soap?wsdl` and `GET /soap?xsd`.
 pub async fn describe(State(app): State<Arc<Services>>, uri: Uri) -> Result<Content> {
     let text = match uri.query().unwrap_or_default().trim_end_matches('=').to_ascii_lowercase().as_str() {
         "wsdl" => definitions(&app.delivery.settings.public_url),
@@ -30,7 +38,7 @@ fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator<Item = Str
     lines.into_iter().map(|line| format!("  {line}"))
 }
 
-/// `tag` is a start tag without its brackets.
+/// Wraps lines in an element, and indents them. `tag` is the start tag without its angle brackets.
 fn nested(tag: &str, lines: impl IntoIterator<Item = String>) -> Vec<String> {
     let end = format!("</{}>", tag.split(' ').next().unwrap_or_default());
     [format!("<{tag}>")].into_iter().chain(indented(lines)).chain([end]).collect()
@@ -51,7 +59,7 @@ fn messages() -> Vec<String> {
     own.chain(faults.into_iter().map(|fault| message(names::local(fault), fault))).collect()
 }
 
-fn in_port_type(operation: &Operation) -> Vec<String> {
+fn port_type_operation(operation: &Operation) -> Vec<String> {
     let name = names::local(operation.name);
     let line = |tag, message| {
         format!(r#"<{tag} message="infod:{name}{message}" wsam:Action="{}"/>"#, operation.action(message))
@@ -63,19 +71,20 @@ fn in_port_type(operation: &Operation) -> Vec<String> {
     nested(&format!(r#"operation name="{name}""#), [line("input", "Request")].into_iter().chain(output).chain(faults))
 }
 
-fn in_binding(operation: &Operation, prefix: &str) -> Vec<String> {
+fn binding_operation(operation: &Operation, prefix: &str) -> Vec<String> {
     let action = format!(r#"<{prefix}:operation soapAction="{}"/>"#, operation.action("Request"));
-    let ways = ["input", "output"].into_iter().take(if operation.is_one_way() { 1 } else { 2 });
-    let ways = ways.map(|tag| format!(r#"<{tag}><{prefix}:body use="literal"/></{tag}>"#));
+    let directions = ["input", "output"].into_iter().take(if operation.is_one_way() { 1 } else { 2 });
+    let directions = directions.map(|tag| format!(r#"<{tag}><{prefix}:body use="literal"/></{tag}>"#));
     let faults = operation.faults().map(names::local);
     let faults =
         faults.map(|name| format!(r#"<fault name="{name}"><{prefix}:fault name="{name}" use="literal"/></fault>"#));
     nested(
         &format!(r#"operation name="{}""#, names::local(operation.name)),
-        [action].into_iter().chain(ways).chain(faults),
+        [action].into_iter().chain(directions).chain(faults),
     )
 }
 
+/// Writes the whole WSDL document.
 fn definitions(public_url: &str) -> String {
     let named = OPERATIONS.iter().flat_map(|operation| operation.faults().chain([operation.name]));
     let used: BTreeSet<_> = named.map(|name| (names::declaration(name), names::namespace(name))).collect();
@@ -85,17 +94,17 @@ fn definitions(public_url: &str) -> String {
     });
     let mut lines = nested("types", nested("xs:schema", imports));
     lines.extend(messages());
-    lines.extend(nested(r#"portType name="Gateway""#, OPERATIONS.iter().flat_map(in_port_type)));
-    for (name, prefix) in BINDINGS {
+    lines.extend(nested(r#"portType name="Gateway""#, OPERATIONS.iter().flat_map(port_type_operation)));
+    for Binding { name, prefix } in BINDINGS {
         let style = format!(r#"<{prefix}:binding style="document" transport="http://schemas.xmlsoap.org/soap/http"/>"#);
-        let operations = OPERATIONS.iter().flat_map(|operation| in_binding(operation, prefix));
+        let operations = OPERATIONS.iter().flat_map(|operation| binding_operation(operation, prefix));
         lines.extend(nested(
             &format!(r#"binding name="{name}" type="infod:Gateway""#),
             [style].into_iter().chain(operations),
         ));
     }
     let location = attribute("location", &format!("{public_url}/soap"));
-    let ports = BINDINGS.map(|(name, prefix)| {
+    let ports = BINDINGS.map(|Binding { name, prefix }| {
         format!(r#"<port name="{name}" binding="infod:{name}"><{prefix}:address{location}/></port>"#)
     });
     lines.extend(nested(r#"service name="Infod""#, ports));

@@ -1,4 +1,4 @@
-//! `Content-Encoding`: compressing a body, and undoing that as one comes.
+//! HTTP's `Content-Encoding`: compressing a body with gzip, and decompressing one as its chunks arrive.
 
 use std::io::{self, Write};
 
@@ -12,10 +12,10 @@ pub fn gzip(plain: &[u8]) -> Result<Vec<u8>> {
     encoder.write_all(plain).and_then(|()| encoder.finish()).map_err(Error::internal)
 }
 
-/// Holds what has been decoded so far.
+/// Decodes a body chunk by chunk, and holds what has been decoded so far.
 pub enum Decoder {
     Plain(Vec<u8>),
-    /// Files that were compressed apart and then joined are several members, and all of them count.
+    /// Files that were compressed separately and then concatenated are several gzip members, and all of them are read.
     Gzip(Box<MultiGzDecoder<Vec<u8>>>),
 }
 
@@ -24,6 +24,7 @@ fn corrupt(error: io::Error) -> Error {
 }
 
 impl Decoder {
+    /// The decoder for the value of a `Content-Encoding` header, which may be empty.
     pub fn for_coding(coding: &str) -> Result<Self> {
         match coding.to_ascii_lowercase().as_str() {
             "" | "identity" => Ok(Self::Plain(Vec::new())),
@@ -38,7 +39,8 @@ impl Decoder {
         }
     }
 
-    /// A little may grow to a lot, so `check` is given the length so far after each part of the chunk.
+    /// Decodes one more chunk. A small chunk may expand enormously, so `check` is called with the decoded length after
+    /// each part of it, and can stop the work with an error.
     pub fn push(&mut self, mut chunk: &[u8], mut check: impl FnMut(usize) -> Result<()>) -> Result<()> {
         match self {
             Self::Plain(bytes) => {

@@ -1,31 +1,32 @@
-//! Checks a JSON-LD document before the parser sees it.
+//! Checks on a JSON-LD document that its parser does not make.
 //!
-//! The parser recurses through nested values and through context terms that are defined by other
-//! terms. It also builds all of an object's triples, and a copy of the context for each nested one,
-//! before it yields anything, so those cannot be bounded from outside once it runs.
+//! The parser recurses through nested values, and through context terms that are defined by other terms. It also builds
+//! all of an object's triples, and a copy of the context for each nested object, before it yields anything. None of
+//! that can be bounded once it runs, so [`check`] measures the document beforehand.
 
 use hashbrown::HashMap;
 use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser};
 use oxigraph::model::{Literal, NamedNode, Term};
 use serde_json::{Map, Value};
 
-use super::rdf::swelling_allowance;
+use super::expansion::max_expanded_bytes;
 use crate::engine::json;
 use crate::model::{Error, Result, excerpt};
 
-/// Term definitions that the parser may copy, for each byte of the document and at least.
+/// The parser may copy this many term definitions for each byte of the document, on top of [`BASE_COPIES`].
 const COPIES_PER_BYTE: usize = 16;
-const LEAST_COPIES: usize = 5_000_000;
+const BASE_COPIES: usize = 5_000_000;
 
+/// Refuses a document that names a remote context, or that would cost the parser too much for its size.
 pub(super) fn check(text: &str, nesting: usize) -> Result<()> {
     let document = json::parse(text, nesting)?;
-    let mut census = Census { nesting, ..Census::default() };
-    census.visit(&document, None)?;
-    let longest_iri = census.longest_name.saturating_mul(census.longest_chain + 1);
-    let expanded = longest_iri.saturating_mul(census.values + census.most_terms);
-    let contexts = if census.has_scoped_context { census.values } else { census.contexts };
-    let copies = contexts.saturating_mul(census.most_terms);
-    if expanded / 16 > swelling_allowance(text.len()) || copies > LEAST_COPIES + COPIES_PER_BYTE * text.len() {
+    let mut stats = DocumentStats { nesting, ..DocumentStats::default() };
+    stats.visit(&document, None)?;
+    let longest_iri = stats.longest_name.saturating_mul(stats.longest_chain + 1);
+    let expanded = longest_iri.saturating_mul(stats.values + stats.max_terms_in_force);
+    let contexts = if stats.has_scoped_context { stats.values } else { stats.contexts };
+    let copies = contexts.saturating_mul(stats.max_terms_in_force);
+    if expanded / 16 > max_expanded_bytes(text.len()) || copies > BASE_COPIES + COPIES_PER_BYTE * text.len() {
         return Err(Error::over_limit(
             "the JSON-LD would swell out of proportion to its size; shorten its IRIs or use one plain @context",
         ));
@@ -33,7 +34,8 @@ pub(super) fn check(text: &str, nesting: usize) -> Result<()> {
     Ok(())
 }
 
-/// JSON-LD leaves out a statement with a malformed IRI or language tag, and says nothing of it.
+/// Refuses a malformed IRI or language tag. JSON-LD would silently drop a statement that has one, so the document is
+/// parsed again, leniently, to find them.
 pub(super) fn check_nothing_is_dropped(text: &str, base: &str) -> Result<()> {
     let format = RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() };
     let parser = RdfParser::from_format(format).with_base_iri(base).map_err(Error::internal)?.lenient();
@@ -51,9 +53,9 @@ pub(super) fn check_nothing_is_dropped(text: &str, base: &str) -> Result<()> {
                     None => bad_iri(literal.datatype().as_str()),
                 },
             };
-            if let Some((name, why)) = fault {
+            if let Some((name, reason)) = fault {
                 return Err(Error::invalid(format!(
-                    "the JSON-LD has the malformed IRI or language tag `{name}`: {why}"
+                    "the JSON-LD has the malformed IRI or language tag `{name}`: {reason}"
                 )));
             }
         }
@@ -61,21 +63,23 @@ pub(super) fn check_nothing_is_dropped(text: &str, base: &str) -> Result<()> {
     Ok(())
 }
 
+/// The measurements from which the parser's cost is estimated.
 #[derive(Default)]
-struct Census {
+struct DocumentStats {
     nesting: usize,
     values: usize,
     contexts: usize,
     has_scoped_context: bool,
-    /// The most terms in force at one place, or fewer only by what siblings define.
-    most_terms: usize,
+    /// An upper bound on the number of terms that are in force at any one place.
+    max_terms_in_force: usize,
     terms_in_force: usize,
+    /// The length of the longest chain of terms that are each defined by the next.
     longest_chain: usize,
-    /// The longest text that could be an IRI.
+    /// The length of the longest text that could be an IRI.
     longest_name: usize,
 }
 
-impl Census {
+impl DocumentStats {
     fn visit(&mut self, value: &Value, key: Option<&str>) -> Result<()> {
         self.values += 1;
         match value {
@@ -100,19 +104,19 @@ impl Census {
     fn visit_context(&mut self, context: &Value) -> Result<()> {
         let terms = match context {
             Value::Array(items) => return items.iter().try_for_each(|item| self.visit_context(item)),
-            Value::String(url) => return Err(remote(url)),
+            Value::String(url) => return Err(remote_context_error(url)),
             Value::Object(terms) => terms,
             _ => return Ok(()),
         };
         if let Some(Value::String(url)) = terms.get("@import") {
-            return Err(remote(url));
+            return Err(remote_context_error(url));
         }
         self.contexts += 1;
         self.terms_in_force += terms.len();
-        self.most_terms = self.most_terms.max(self.terms_in_force);
+        self.max_terms_in_force = self.max_terms_in_force.max(self.terms_in_force);
         let mut chains = HashMap::new();
         for (term, definition) in terms {
-            let chain = self.chain(terms, term, 0, &mut chains)?;
+            let chain = self.chain_length(terms, term, 0, &mut chains)?;
             self.longest_chain = self.longest_chain.max(chain);
             if let Some(scoped) = definition.get("@context") {
                 self.has_scoped_context = true;
@@ -122,8 +126,8 @@ impl Census {
         Ok(())
     }
 
-    /// How many definitions the parser goes through to define `term`.
-    fn chain<'a>(
+    /// How many definitions the parser goes through to define `term`. `chains` memoizes the answers.
+    fn chain_length<'a>(
         &mut self,
         terms: &'a Map<String, Value>,
         term: &'a str,
@@ -145,7 +149,7 @@ impl Census {
                 for text in texts.into_iter().chain([term]) {
                     self.longest_name = self.longest_name.max(text.len());
                     for name in [text, text.split_once(':').map_or(text, |(prefix, _)| prefix)] {
-                        longest = longest.max(self.chain(terms, name, depth + 1, chains)?);
+                        longest = longest.max(self.chain_length(terms, name, depth + 1, chains)?);
                     }
                 }
                 chains.insert(term, longest + 1);
@@ -163,7 +167,7 @@ impl Census {
     }
 }
 
-fn remote(url: &str) -> Error {
+fn remote_context_error(url: &str) -> Error {
     Error::invalid(format!(
         "the @context {} is remote, and nothing that a document names is fetched; write the context into the document, or have it uploaded as knowledge whose id is its file name",
         excerpt(url, 200)

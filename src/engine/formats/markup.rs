@@ -1,4 +1,6 @@
-//! Writing XML, so that users' text stays text.
+//! Writing XML as strings, with the escaping that keeps users' text from becoming markup.
+//!
+//! An argument named `text` or `value` is escaped. One named `content` or `attributes` must be XML already.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -10,7 +12,8 @@ use roxmltree::Node;
 
 static ESCAPE_IN_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new("_x([0-9A-F]{4,6})_").expect("a valid pattern"));
 
-/// Some of those beyond ASCII that every edition of XML 1.0 allows in names. Most parsers keep to the fourth.
+/// Ranges beyond ASCII that every edition of XML 1.0 allows in names. The fifth edition allows more, but most parsers
+/// keep to the fourth.
 const LETTERS: [RangeInclusive<char>; 13] = [
     '\u{c0}'..='\u{131}',
     '\u{141}'..='\u{148}',
@@ -27,7 +30,7 @@ const LETTERS: [RangeInclusive<char>; 13] = [
     '\u{ac00}'..='\u{d7a3}',
 ];
 
-/// A character that XML cannot hold becomes U+FFFD.
+/// Escapes text for an element's content. A character that XML cannot hold becomes U+FFFD.
 pub fn escaped(text: &str) -> String {
     let mut written = String::with_capacity(text.len());
     for c in text.chars() {
@@ -43,28 +46,30 @@ pub fn escaped(text: &str) -> String {
     written
 }
 
-/// With the space before it.
+/// Writes ` name="value"`, with the leading space.
 pub fn attribute(name: &str, value: &str) -> String {
     format!(" {name}=\"{}\"", escaped(value).replace('"', "&quot;").replace('\n', "&#10;").replace('\t', "&#9;"))
 }
 
-/// `attributes` and `content` are XML.
+/// Writes an element with attributes. `attributes` and `content` are XML.
 pub fn element_with(name: &str, attributes: &str, content: &str) -> String {
     format!("<{name}{attributes}>{content}</{name}>")
 }
 
-/// `content` is XML.
+/// Writes an element without attributes. `content` is XML.
 pub fn element(name: &str, content: &str) -> String {
     element_with(name, "", content)
 }
 
+/// Writes an element that holds only text.
 pub fn text_element(name: &str, text: &str) -> String {
     element(name, &escaped(text))
 }
 
-/// Any text as an XML name. What cannot stand in one is written `_xHHHH_`, as in SQL/XML.
+/// Turns any text into an XML name. A character that a name cannot have is written `_xHHHH_`, as in SQL/XML: `a b`
+/// becomes `a_x0020_b`.
 pub fn encode_name(text: &str) -> String {
-    let spell = |(index, c): (usize, char)| match c {
+    let encode = |(index, c): (usize, char)| match c {
         '_' if ESCAPE_IN_NAME
             .find(&text[index..text.floor_char_boundary(index + 9)])
             .is_some_and(|it| it.start() == 0) =>
@@ -76,7 +81,7 @@ pub fn encode_name(text: &str) -> String {
         _ if LETTERS.iter().any(|letters| letters.contains(&c)) && c.is_alphabetic() => c.into(),
         _ => format!("_x{:04X}_", u32::from(c)),
     };
-    if text.is_empty() { "_".to_owned() } else { text.char_indices().map(spell).collect() }
+    if text.is_empty() { "_".to_owned() } else { text.char_indices().map(encode).collect() }
 }
 
 /// The reverse of [`encode_name`].
@@ -87,14 +92,14 @@ pub fn decode_name(name: &str) -> String {
     ESCAPE_IN_NAME.replace_all(name, read).into_owned()
 }
 
-fn is_in_a_prefix(c: char) -> bool {
+fn is_prefix_char(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '_' | '-' | '.') || !c.is_ascii()
 }
 
-/// All that may be a prefix in a text, be it of a name, of a value or in an expression.
+/// Finds every word before a colon that could be a namespace prefix, whether in a name, a value or an expression.
 pub fn prefixes_in(text: &str) -> BTreeSet<&str> {
     let words =
-        text.split(':').rev().skip(1).map(|before| before.rsplit(|c| !is_in_a_prefix(c)).next().unwrap_or_default());
+        text.split(':').rev().skip(1).map(|before| before.rsplit(|c| !is_prefix_char(c)).next().unwrap_or_default());
     words.map(|word| word.trim_start_matches(|c: char| c.is_ascii_digit() || matches!(c, '-' | '.'))).collect()
 }
 
@@ -102,13 +107,14 @@ fn declaration(prefix: Option<&str>) -> String {
     prefix.map_or("xmlns".to_owned(), |prefix| format!("xmlns:{prefix}"))
 }
 
-/// An element's own text, with the namespaces that it uses and inherits declared on it.
+/// Returns an element's XML so that it can stand outside its document: the namespaces that it inherits and uses are
+/// declared on it.
 pub fn standalone_xml(node: Node<'_, '_>) -> String {
     let whole = node.document().input_text();
-    // Only a long prolog takes long to search, and writing anew is always right.
+    // A long prolog is not searched for a DOCTYPE, as that would be slow. Serializing anew is always correct.
     let prolog = &whole[..node.document().root_element().range().start];
     if prolog.len() > 4096 || prolog.contains("<!DOCTYPE") {
-        return written_anew(node, None);
+        return reserialize(node, None);
     }
     let text = &whole[node.range()];
     let own = attribute_names(text);
@@ -119,7 +125,7 @@ pub fn standalone_xml(node: Node<'_, '_>) -> String {
     with_attributes(text, &missing.map(|(name, uri)| attribute(&name, uri)).collect::<String>())
 }
 
-/// Those of an element's start tag, as they are written.
+/// The names of the attributes in an element's start tag, as they are written.
 pub fn attribute_names(element: &str) -> Vec<String> {
     let Ok(Event::Start(tag) | Event::Empty(tag)) = quick_xml::Reader::from_str(element).read_event() else {
         return Vec::new();
@@ -131,13 +137,15 @@ pub fn attribute_names(element: &str) -> Vec<String> {
         .collect()
 }
 
+/// Inserts attributes into the start tag of an element that is already written.
 pub fn with_attributes(element: &str, attributes: &str) -> String {
     let (name, rest) = element.split_at(element.find([' ', '\t', '\n', '\r', '/', '>']).unwrap_or(0));
     [name, attributes, rest].concat()
 }
 
-/// For a document with a DOCTYPE, whose entities mean nothing elsewhere.
-fn written_anew(node: Node<'_, '_>, parent: Option<Node<'_, '_>>) -> String {
+/// Writes an element from its parsed tree. The source text of a document with a DOCTYPE cannot be copied, because its
+/// entities mean nothing elsewhere.
+fn reserialize(node: Node<'_, '_>, parent: Option<Node<'_, '_>>) -> String {
     let qualified = |namespace: Option<&str>, name: &str, may_be_default: bool| {
         let mut bound =
             node.namespaces().filter(|it| Some(it.uri()) == namespace && (may_be_default || it.name().is_some()));
@@ -152,7 +160,7 @@ fn written_anew(node: Node<'_, '_>, parent: Option<Node<'_, '_>>) -> String {
     let attributes: String =
         declared.map(|it| attribute(&declaration(it.name()), it.uri())).chain(attributes).collect();
     let content = node.children().map(|child| match child.text() {
-        _ if child.is_element() => written_anew(child, Some(node)),
+        _ if child.is_element() => reserialize(child, Some(node)),
         Some(text) if child.is_text() => escaped(text),
         _ => String::new(),
     });

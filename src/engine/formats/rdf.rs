@@ -1,63 +1,69 @@
-//! Reading and writing RDF.
+//! Reading RDF within limits on its size, depth and expansion, and writing Turtle.
 
 use hashbrown::HashMap;
 use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser, RdfSerializer, RdfSyntaxError};
 use oxigraph::model::{BlankNode, Term, Triple};
-use oxrdfxml::RdfXmlParser;
+use oxrdfxml::{RdfXmlParser, RdfXmlSyntaxError};
 
+use super::expansion::max_expanded_bytes;
 use super::{RdfSyntax, json_ld, text, xml};
 use crate::engine::graph::{HashedTerm, Statements, text_length};
 use crate::engine::sparql::lexer::{Lexer, Token};
 use crate::model::{Content, Error, Result, excerpt, line_and_column, too_deep};
 
-/// Where a document comes from, and how large it may be.
+/// How a document is to be read, and how large it may be.
 pub struct RdfReadOptions<'a> {
     /// Relative IRIs are resolved against this.
     pub base: &'a str,
-    /// Blank nodes are numbered in order behind this, which keeps them apart from those of other
-    /// documents and gives them the same labels on every gateway.
+    /// Blank nodes are relabelled with this prefix and a number, in order. That keeps them apart from those of other
+    /// documents, and gives them the same labels on every gateway.
     pub blank_prefix: &'a str,
     pub nesting: usize,
     pub max_triples: usize,
-    /// The flag that sets `most_triples`.
+    /// The command-line flag that sets the limit on triples, for the error message.
     pub max_triples_flag: &'a str,
-    /// JSON-LD then need not state a triple.
+    /// Whether a JSON-LD document may state no triple, as one that is only a context does.
     pub may_be_a_context: bool,
 }
 
 /// Parses a document. The triples of its named graphs, if it has any, join the rest.
-pub fn read_rdf(content: &Content, syntax: RdfSyntax, origin: &RdfReadOptions<'_>) -> Result<Statements> {
+pub fn read_rdf(content: &Content, syntax: RdfSyntax, options: &RdfReadOptions<'_>) -> Result<Statements> {
     let text = text::decode(content)?;
-    let mut reader =
-        Reader { origin, allowance: swelling_allowance(text.len()), blanks: HashMap::new(), read: Statements::small() };
+    let mut collector = TripleCollector {
+        options,
+        allowance: max_expanded_bytes(text.len()),
+        blank_nodes: HashMap::new(),
+        statements: Statements::small(),
+    };
     match syntax {
         RdfSyntax::Turtle => {
-            check_brackets(&text, origin.nesting)?;
-            reader.parse(&text, RdfFormat::Turtle, syntax)?;
+            check_brackets(&text, options.nesting)?;
+            collector.parse(&text, RdfFormat::Turtle, syntax)?;
         }
-        RdfSyntax::NTriples => reader.parse(&text, RdfFormat::NTriples, syntax)?,
+        RdfSyntax::NTriples => collector.parse(&text, RdfFormat::NTriples, syntax)?,
         RdfSyntax::RdfXml => {
-            let text = xml::checked(&text, origin.nesting)?;
-            match reader.parse_xml(&text) {
-                Err(error) if error.detail.contains("XML namespaces are required") => {
-                    (reader.read, reader.blanks) = (Statements::small(), HashMap::new());
-                    reader.parse_xml(&with_qualified_attributes(&text)?)?;
+            let text = xml::checked(&text, options.nesting)?;
+            match collector.parse_xml(&text) {
+                Err(RdfXmlError::MissingNamespace(_)) => {
+                    collector.statements = Statements::small();
+                    collector.blank_nodes = HashMap::new();
+                    collector.parse_xml(&with_qualified_attributes(&text)?)?;
                 }
                 outcome => outcome?,
             }
         }
         RdfSyntax::JsonLd => {
-            json_ld::check(&text, origin.nesting)?;
-            reader.parse(&text, RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() }, syntax)?;
-            json_ld::check_nothing_is_dropped(&text, origin.base)?;
-            if reader.read.is_empty() && !origin.may_be_a_context {
+            json_ld::check(&text, options.nesting)?;
+            collector.parse(&text, RdfFormat::JsonLd { profile: JsonLdProfileSet::empty() }, syntax)?;
+            json_ld::check_nothing_is_dropped(&text, options.base)?;
+            if collector.statements.is_empty() && !options.may_be_a_context {
                 return Err(Error::invalid(
                     "the JSON-LD states no triple: a key counts only if it is an IRI or the @context defines it",
                 ));
             }
         }
     }
-    Ok(reader.read)
+    Ok(collector.statements)
 }
 
 pub fn write_turtle<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result<Content> {
@@ -66,14 +72,15 @@ pub fn write_turtle<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result
     Ok(Content::new("text/turtle", serializer.finish().map_err(Error::internal)?))
 }
 
-/// Adds N-Triples to an event's own, whose blank nodes they name by their labels.
-pub fn read_entailments(text: &str, event: &mut Statements, most: usize) -> Result<()> {
+/// Adds entailed triples, in N-Triples, to an event's own. Blank nodes keep their labels, by which they refer to the
+/// event's.
+pub fn read_entailments(text: &str, event: &mut Statements, max_triples: usize) -> Result<()> {
     RdfParser::from_format(RdfFormat::NTriples).for_slice(text).try_for_each(|quad| {
         let Triple { subject, predicate, object } =
             quad.map_err(|error| syntax_error(&error, RdfSyntax::NTriples))?.into();
-        if event.len() >= most {
+        if event.len() >= max_triples {
             return Err(Error::over_limit(format!(
-                "it has more than {most} triples with its entailments (--max-event-triples)"
+                "it has more than {max_triples} triples with its entailments (--max-event-triples)"
             )));
         }
         event.push([HashedTerm::new(subject), HashedTerm::new(predicate), HashedTerm::new(object)]);
@@ -81,11 +88,7 @@ pub fn read_entailments(text: &str, event: &mut Statements, most: usize) -> Resu
     })
 }
 
-/// How many bytes a document may become once its prefixes and entities are expanded.
-pub(super) fn swelling_allowance(length: usize) -> usize {
-    (32 << 20) + 32 * length
-}
-
+/// Refuses Turtle that is nested too deep. A document with few brackets is passed without being tokenized.
 fn check_brackets(turtle: &str, nesting: usize) -> Result<()> {
     if turtle.bytes().filter(|byte| matches!(byte, b'[' | b'(')).count() <= nesting {
         return Ok(());
@@ -102,64 +105,97 @@ fn check_brackets(turtle: &str, nesting: usize) -> Result<()> {
     Ok(())
 }
 
-/// The parser wants a namespace on each attribute, and RSS 1.0 does without. Five [stand for RDF's own](https://www.w3.org/TR/rdf-syntax-grammar/#eventterm-attribute-URI),
-/// and any other is given that of its element.
+/// Gives a namespace to each attribute that lacks one. The parser requires that, and RSS 1.0 does without. Five names
+/// [stand for RDF's own](https://www.w3.org/TR/rdf-syntax-grammar/#eventterm-attribute-URI), and any other gets the
+/// namespace of its element.
 fn with_qualified_attributes(text: &str) -> Result<String> {
     const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
     let document = xml::parse(text)?;
-    let mut whole = String::new();
+    let mut rewritten = String::new();
     let mut copied = 0;
     let is_literal = |node: roxmltree::Node<'_, '_>| {
         node.attributes().any(|it| it.name() == "parseType" && !["Resource", "Collection"].contains(&it.value()))
     };
-    let mut open = vec![document.root_element()];
-    while let Some(node) = open.pop() {
-        open.extend(node.children().rev().filter(|child| child.is_element() && !is_literal(node)));
+    let mut pending = vec![document.root_element()];
+    while let Some(node) = pending.pop() {
+        pending.extend(node.children().rev().filter(|child| child.is_element() && !is_literal(node)));
         for (index, attribute) in node.attributes().filter(|it| it.namespace().is_none()).enumerate() {
-            let is_rdfs = ["about", "ID", "resource", "parseType", "type"].contains(&attribute.name());
+            let is_rdf_attribute = ["about", "ID", "resource", "parseType", "type"].contains(&attribute.name());
             let own = node.tag_name().namespace().filter(|it| *it != RDF);
-            let Some(namespace) = (if is_rdfs { Some(RDF) } else { own }) else { continue };
+            let Some(namespace) = (if is_rdf_attribute { Some(RDF) } else { own }) else { continue };
             let start = attribute.range().start;
             let namespace = quick_xml::escape::escape(namespace);
-            whole += text.get(std::mem::replace(&mut copied, start)..start).unwrap_or_default();
-            whole += &format!("xmlns:bare.{index}='{namespace}' bare.{index}:");
-            if whole.len() > swelling_allowance(text.len()) {
+            rewritten += text.get(std::mem::replace(&mut copied, start)..start).unwrap_or_default();
+            rewritten += &format!("xmlns:bare.{index}='{namespace}' bare.{index}:");
+            if rewritten.len() > max_expanded_bytes(text.len()) {
                 return Err(Error::over_limit("the document's namespaces expand out of proportion to its size"));
             }
         }
     }
-    Ok(whole + &text[copied..])
+    Ok(rewritten + &text[copied..])
 }
 
-struct Reader<'a> {
-    origin: &'a RdfReadOptions<'a>,
+/// Why RDF/XML could not be read.
+enum RdfXmlError {
+    /// A name has no namespace, which [`with_qualified_attributes`] may mend.
+    MissingNamespace(Error),
+    Other(Error),
+}
+
+impl RdfXmlError {
+    /// The parser's error type is opaque, so a missing namespace can be recognised only by its message.
+    fn from_parser(error: &RdfXmlSyntaxError, place: &str) -> Self {
+        let message = error.to_string();
+        let error = Error::unreadable(format!("{place}: not valid RDF/XML: {}", excerpt(&message, 300)));
+        if message.contains("XML namespaces are required") { Self::MissingNamespace(error) } else { Self::Other(error) }
+    }
+}
+
+impl From<Error> for RdfXmlError {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<RdfXmlError> for Error {
+    fn from((RdfXmlError::MissingNamespace(error) | RdfXmlError::Other(error)): RdfXmlError) -> Self {
+        error
+    }
+}
+
+/// Collects a parser's triples, enforces the limits, and relabels blank nodes.
+struct TripleCollector<'a> {
+    options: &'a RdfReadOptions<'a>,
+    /// How many more bytes of terms the document may expand to. The first 512 bytes of each triple are free.
     allowance: usize,
-    blanks: HashMap<BlankNode, HashedTerm>,
-    read: Statements,
+    blank_nodes: HashMap<BlankNode, HashedTerm>,
+    statements: Statements,
 }
 
-impl Reader<'_> {
+impl TripleCollector<'_> {
     fn parse(&mut self, text: &str, format: RdfFormat, syntax: RdfSyntax) -> Result<()> {
-        let parser = RdfParser::from_format(format).with_base_iri(self.origin.base).map_err(Error::internal)?;
+        let parser = RdfParser::from_format(format).with_base_iri(self.options.base).map_err(Error::internal)?;
         parser.for_slice(text).try_for_each(|quad| self.add(quad.map_err(|e| syntax_error(&e, syntax))?.into()))
     }
 
     /// Uses the RDF/XML parser directly, as only it knows where an error is.
-    fn parse_xml(&mut self, text: &str) -> Result<()> {
-        let mut parser = RdfXmlParser::new().with_base_iri(self.origin.base).map_err(Error::internal)?.for_slice(text);
+    fn parse_xml(&mut self, text: &str) -> Result<(), RdfXmlError> {
+        let mut parser = RdfXmlParser::new().with_base_iri(self.options.base).map_err(Error::internal)?.for_slice(text);
         while let Some(triple) = parser.next() {
             self.add(triple.map_err(|error| {
                 let place = line_and_column(text, parser.buffer_position() as usize);
-                Error::unreadable(format!("{place}: not valid RDF/XML: {}", excerpt(&error.to_string(), 300)))
+                RdfXmlError::from_parser(&error, &place)
             })?)?;
         }
         Ok(())
     }
 
     fn add(&mut self, triple: Triple) -> Result<()> {
-        let RdfReadOptions { max_triples: most_triples, max_triples_flag: flag, blank_prefix, .. } = self.origin;
-        if self.read.len() == *most_triples {
-            return Err(Error::over_limit(format!("the document has more than {most_triples} triples ({flag})")));
+        let RdfReadOptions { max_triples, max_triples_flag, blank_prefix, .. } = self.options;
+        if self.statements.len() == *max_triples {
+            return Err(Error::over_limit(format!(
+                "the document has more than {max_triples} triples ({max_triples_flag})"
+            )));
         }
         let terms: [Term; 3] = [triple.subject.into(), triple.predicate.into(), triple.object];
         self.allowance =
@@ -168,13 +204,13 @@ impl Reader<'_> {
             )?;
         let terms = terms.map(|term| match term {
             Term::BlankNode(node) => {
-                let number = self.blanks.len();
+                let number = self.blank_nodes.len();
                 let renamed = || HashedTerm::new(BlankNode::new_unchecked(format!("{blank_prefix}n{number}")));
-                self.blanks.entry(node).or_insert_with(renamed).clone()
+                self.blank_nodes.entry(node).or_insert_with(renamed).clone()
             }
             other => HashedTerm::new(other),
         });
-        self.read.push(terms);
+        self.statements.push(terms);
         Ok(())
     }
 }
@@ -184,10 +220,15 @@ fn syntax_error(error: &RdfSyntaxError, syntax: RdfSyntax) -> Error {
     let name = syntax.name();
     Error::unreadable(match error.location() {
         Some(place) => {
-            // The parser's own wording of the place ends at the first colon.
-            let what = excerpt(message.split_once(": ").map_or(&*message, |(_, what)| what), 300);
+            let what = excerpt(without_position(&message), 300);
             format!("line {}, column {}: not valid {name}: {what}", place.start.line + 1, place.start.column + 1)
         }
         None => format!("not valid {name}: {}", excerpt(&message, 300)),
     })
+}
+
+/// Drops the position that the parser puts before its message, which ends at the first colon. The parser has no
+/// accessor for the message alone.
+fn without_position(message: &str) -> &str {
+    message.split_once(": ").map_or(message, |(_, rest)| rest)
 }

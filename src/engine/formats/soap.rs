@@ -1,4 +1,5 @@
-//! Writing SOAP envelopes, and the parts of WS-Addressing and WS-Topics that go in them.
+//! Writing SOAP envelopes, and the parts of WS-Addressing and WS-Topics that go in them. The SOAP API and the delivery
+//! of WS-Notification both use it.
 
 use super::markup::{self, attribute, element, element_with, text_element};
 use super::xml;
@@ -12,13 +13,13 @@ pub const INFOD: &str = "urn:infod:registry:1";
 pub const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
 pub const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
 
-/// Before `Simple`, `Concrete` or `Full`.
+/// The start of a topic dialect's URI, which `Simple`, `Concrete` or `Full` completes.
 pub const TOPIC_DIALECT: &str = "http://docs.oasis-open.org/wsn/t-1/TopicExpression/";
 pub const XPATH_DIALECT: &str = "http://www.w3.org/TR/1999/REC-xpath-19991116";
 pub const SPARQL_DIALECT: &str = "urn:infod:dialect:sparql";
 pub const FILTER_DIALECT: &str = "urn:infod:dialect:filter";
 
-/// Before the port type and the message.
+/// The start of a WS-Notification action's URI, which the port type and the message's name complete.
 pub const WSN_ACTION: &str = "http://docs.oasis-open.org/wsn/bw-2/";
 
 const MAX_PARAMETER_BYTES: usize = 16 << 10;
@@ -27,7 +28,8 @@ pub fn namespace_of(version: SoapVersion) -> &'static str {
     if version == SoapVersion::V11 { SOAP_11 } else { SOAP_12 }
 }
 
-/// What is in it may use the prefixes `s`, `wsa`, `wsnt`, `infod` and `xsi`. It declares no default namespace.
+/// Writes an envelope. `headers` and `body` are XML, and may use the prefixes `s`, `wsa`, `wsnt`, `infod` and `xsi`. No
+/// default namespace is declared.
 pub fn envelope(version: SoapVersion, action: &str, headers: &str, body: &str) -> Content {
     let namespace = namespace_of(version);
     let own = text_element("wsa:Action", action);
@@ -41,12 +43,13 @@ pub fn envelope(version: SoapVersion, action: &str, headers: &str, body: &str) -
     }
 }
 
-/// The HTTP header that a request needs beside its Content-Type.
+/// The `SOAPAction` header that a request in SOAP 1.1 needs. SOAP 1.2 has the action in its Content-Type.
 pub fn action_header(version: SoapVersion, action: &str) -> Option<(String, String)> {
     (version == SoapVersion::V11).then(|| ("soapaction".to_owned(), format!("\"{action}\"")))
 }
 
-/// The headers that send an envelope to an endpoint.
+/// Writes the header blocks that address an envelope to an endpoint: `wsa:To`, `wsa:MessageID` and the reference
+/// parameters.
 pub fn addressing_headers(to: &EndpointReference, message_id: &str) -> String {
     let parameters = to.parameters.iter().map(|parameter| {
         let names = markup::attribute_names(parameter);
@@ -58,7 +61,8 @@ pub fn addressing_headers(to: &EndpointReference, message_id: &str) -> String {
     text_element("wsa:To", &to.address) + &text_element("wsa:MessageID", message_id) + &parameters.collect::<String>()
 }
 
-/// Each must be one element and nothing else, and none may pass for a header of the gateway's own.
+/// Checks reference parameters, which are copied into the headers that the gateway sends. Each must be one element and
+/// nothing else, and none may pass for a header of the gateway's own.
 pub fn check_parameters(parameters: &[String]) -> Result<()> {
     if parameters.iter().map(String::len).sum::<usize>() > MAX_PARAMETER_BYTES {
         return Err(Error::invalid(format!("reference parameters may have {MAX_PARAMETER_BYTES} bytes in all")));
@@ -77,21 +81,23 @@ pub fn check_parameters(parameters: &[String]) -> Result<()> {
     })
 }
 
+/// Writes the element `name` as an endpoint reference that has only an address.
 pub fn reference(name: &str, address: &str) -> String {
     element(name, &text_element("wsa:Address", address))
 }
 
+/// Writes the element `name` as an endpoint reference with its reference parameters.
 pub fn whole_reference(name: &str, to: &EndpointReference) -> String {
     let parameters = (!to.parameters.is_empty()).then(|| element("wsa:ReferenceParameters", &to.parameters.concat()));
     element(name, &(text_element("wsa:Address", &to.address) + &parameters.unwrap_or_default()))
 }
 
-/// Where an entry takes SOAP requests.
+/// The URL at which an entry takes SOAP requests.
 pub fn address_of(public_url: &str, kind: Kind, id: &Id) -> String {
     format!("{public_url}/soap{}/{id}", kind.path().trim_start_matches("/v1"))
 }
 
-/// A union of topics in the simplest dialect that has it, with its prefixes declared.
+/// Writes a union of topics in the simplest dialect that can express it, with its prefixes declared.
 pub fn topic_element(name: &str, union: &[TopicPath]) -> String {
     let dialect = match union {
         [only] if only.is_concrete() && only.steps.len() == 1 => "Simple",
@@ -113,7 +119,8 @@ pub fn topic_element(name: &str, union: &[TopicPath]) -> String {
     )
 }
 
-/// A query, with the prefixes that it uses. The element has a prefix of its own, as the query's may be any.
+/// Writes an element that holds a query, and declares the query's prefixes on it. The element's own prefix is `_q`,
+/// because the query may have bound any of the usual ones.
 pub fn query_element<'a>(
     (namespace, name): (&str, &str),
     dialect: &str,

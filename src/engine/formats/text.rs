@@ -1,4 +1,4 @@
-//! The one place where bytes become text.
+//! Character encodings. This is the one place where a body's bytes become text.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -7,15 +7,17 @@ use std::sync::LazyLock;
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use regex::bytes::Regex;
 
-use super::{Format, RdfSyntax, media};
+use super::{Format, RdfSyntax, parse_media_type};
 use crate::model::{Content, Error, ErrorKind, Result, excerpt, line_and_column};
 
-/// Decodes by the byte order mark, else the `charset` parameter, else an XML declaration, else as UTF-8. Nothing is guessed.
+/// Decodes a body. Its encoding is taken from the byte order mark, else the `charset` parameter, else an XML
+/// declaration, and else it is UTF-8. Nothing is guessed.
 ///
-/// An XML declaration in the result names no encoding, as the one that it named no longer holds.
+/// If an XML declaration names another encoding than UTF-8, that attribute is blanked out, as it is not true of the
+/// result.
 pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
-    let (encoding, mark) = encoding_of(content)?;
-    let bytes = &content.bytes[mark..];
+    let DetectedEncoding { encoding, bom_length } = detect_encoding(content)?;
+    let bytes = &content.bytes[bom_length..];
     let Some(mut text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
         let (lossy, _) = encoding.decode_without_bom_handling(bytes);
         let place = line_and_column(&lossy, lossy.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
@@ -28,27 +30,40 @@ pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
     Ok(text)
 }
 
-/// With the length of the byte order mark. The content may be just its start.
+/// The encoding of a text, and how many bytes to skip before decoding it.
+pub struct DetectedEncoding {
+    pub encoding: &'static Encoding,
+    /// The length of the byte order mark, or 0.
+    pub bom_length: usize,
+}
+
 pub fn encoding_of(content: &Content) -> Result<(&'static Encoding, usize)> {
+    detect_encoding(content).map(|found| (found.encoding, found.bom_length))
+}
+
+/// Finds the encoding that [`decode`] would use. The start of the content is enough.
+pub fn detect_encoding(content: &Content) -> Result<DetectedEncoding> {
     let encoding = match (Encoding::for_bom(&content.bytes), charset(&content.media_type)) {
-        (Some(marked), _) => return Ok(marked),
+        (Some((encoding, bom_length)), _) => return Ok(DetectedEncoding { encoding, bom_length }),
         (None, Some(label)) => encoding_by_name(&label)?,
-        // Editors re-save XML as UTF-8 and leave its declaration of UTF-16, which could not be read if it were true.
+        // Editors save XML as UTF-8 and leave its declaration of UTF-16. A declaration that could be read as ASCII is
+        // not in UTF-16, so `output_encoding` maps that to UTF-8.
         (None, None) => {
             xml_encoding(&content.bytes).map_or(Ok(UTF_8), |(_, label)| encoding_by_name(label))?.output_encoding()
         }
     };
-    // These bytes would decode, and be garbled: UTF-16 as UTF-8 with NULs, and big-endian as `charset=utf-16`, which is little-endian.
+    // Two mistakes would decode without an error, into garbage: UTF-16 read as UTF-8, and big-endian text labelled
+    // `charset=utf-16`, which means little-endian. Leading NULs give both away.
     match content.bytes[..] {
         [0, ..] | [_, 0, ..] if encoding.is_ascii_compatible() => {
             Err(encoding_error(encoding).within("line 1, column 1"))
         }
         [0, _, 0, ..] if encoding == UTF_16LE => Err(encoding_error(encoding).within("line 1, column 1")),
-        _ => Ok((encoding, 0)),
+        _ => Ok(DetectedEncoding { encoding, bom_length: 0 }),
     }
 }
 
-/// The encoding with one of the names of the WHATWG's standard.
+/// Looks an encoding up by one of its names in the WHATWG Encoding Standard.
 pub fn encoding_by_name(label: &[u8]) -> Result<&'static Encoding> {
     Encoding::for_label_no_replacement(label).ok_or_else(|| {
         let label = excerpt(&String::from_utf8_lossy(label), 40);
@@ -57,6 +72,7 @@ pub fn encoding_by_name(label: &[u8]) -> Result<&'static Encoding> {
     })
 }
 
+/// The error for bytes that are not valid in `encoding`.
 pub fn encoding_error(encoding: &'static Encoding) -> Error {
     Error::unreadable(format!(
         "the text is not {}; save it as UTF-8, or name its `charset`: in the Content-Type, as in `; charset=windows-1252`, \
@@ -65,20 +81,21 @@ pub fn encoding_error(encoding: &'static Encoding) -> Error {
     ))
 }
 
-/// The content with a `charset`, unless it tells its own encoding.
+/// Gives the content the charset `default`, unless it states its own encoding.
 pub fn with_default_charset(content: Content, default: Option<&str>) -> Content {
-    let is_silent = |_: &&str| {
+    let names_no_encoding = |_: &&str| {
         Encoding::for_bom(&content.bytes).is_none()
             && charset(&content.media_type).is_none()
             && xml_encoding(&content.bytes).is_none()
     };
-    match default.filter(is_silent) {
+    match default.filter(names_no_encoding) {
         Some(default) => Content { media_type: with_charset(&content.media_type, default), ..content },
         None => content,
     }
 }
 
-/// As [`with_default_charset`], with a source's `charset`. That is not for JSON, which is UTF-8 by RFC 8259, nor for a payload that is no text.
+/// Applies a data source's `charset` as the default. It does not apply to JSON, which is UTF-8 by RFC 8259, nor to a
+/// payload that is not text.
 pub fn with_source_charset(content: Content, charset: Option<&str>) -> Result<Content> {
     let Some(charset) = charset.filter(|_| !content.bytes.is_empty()) else { return Ok(content) };
     Ok(match Format::of(&content.media_type)? {
@@ -95,7 +112,7 @@ pub fn with_charset(media_type: &str, charset: &str) -> String {
     format!("{}; charset={charset}", without_charset(media_type))
 }
 
-/// The media type as it holds once the text is decoded.
+/// The media type without its `charset`, for text that has been decoded.
 pub fn without_charset(media_type: &str) -> String {
     let parameters = media_type.split(';').skip(1).map(str::trim);
     let kept =
@@ -103,17 +120,18 @@ pub fn without_charset(media_type: &str) -> String {
     kept.fold(essence(media_type), |so_far, parameter| format!("{so_far}; {parameter}"))
 }
 
-/// The media type without its parameters.
+/// The media type in lower case, without its parameters.
 pub fn essence(media_type: &str) -> String {
     media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
 }
 
+/// The value of the media type's `charset` parameter.
 pub fn charset(media_type: &str) -> Option<Vec<u8>> {
-    let mime = media_type.contains(';').then(|| media::parse(media_type).ok())??;
+    let mime = media_type.contains(';').then(|| parse_media_type(media_type).ok())??;
     Some(mime.get_param(mime::CHARSET)?.as_str().into())
 }
 
-/// The `encoding` attribute of an XML declaration: where it stands, and its value.
+/// Finds the `encoding` attribute of an XML declaration, and returns its byte range and its value.
 fn xml_encoding(bytes: &[u8]) -> Option<(Range<usize>, &[u8])> {
     static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?-u)\A\s*<\?xml\s[^>]*?(encoding\s*=\s*["']([\w.:-]+)["'])"#).expect("a valid pattern")

@@ -1,7 +1,8 @@
-//! Checks an XML document's depth and entities before a parser sees it.
+//! Parsing XML safely: [`checked`] bounds a document's depth, attributes and entities, and then [`parse`] builds its
+//! tree.
 //!
-//! Ontology editors write entities for their namespaces, so those must work; what they expand to
-//! is bounded.
+//! Ontology editors write entities for their namespaces, so internal entities must work, and what they expand to is
+//! bounded. External entities are refused.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -12,27 +13,27 @@ use quick_xml::events::Event;
 use quick_xml::events::attributes::Attribute;
 use regex::{Captures, Regex};
 
-use super::rdf::swelling_allowance;
+use super::expansion::max_expanded_bytes;
 use crate::model::{Error, Result, excerpt, line_and_column, may_be_a_namespace, too_deep};
 
-static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+static ENTITY_DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"<!ENTITY\s*%?\s*(\S+)\s+(?:"([^"]*)"|'([^']*)'|(SYSTEM|PUBLIC))"#).expect("a valid pattern")
 });
 
-/// Parsers compare each of an element's attributes with all the others.
+/// Parsers compare each of an element's attributes with all the others, which takes quadratic time.
 const MAX_ATTRIBUTES: usize = 1024;
-/// They also search all that are in scope for each name.
+/// Parsers search all the namespaces in scope for each name.
 const MAX_NAMESPACES: usize = 512;
 
-/// Returns the document with its line ends as XML reads them, and its entities' values in the double
-/// quotes that the RDF/XML parser insists on.
+/// Checks that a document is safe to parse. Returns it with its line ends normalized as XML prescribes, and with its
+/// entities' values in the double quotes that the RDF/XML parser insists on.
 pub fn checked(text: &str, nesting: usize) -> Result<Cow<'_, str>> {
     check_structure(text, nesting)?;
     if !text.contains("<!ENTITY") && !text.contains('\r') {
         return Ok(text.into());
     }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let text = DECLARATION.replace_all(&text, |found: &Captures<'_>| match found.get(3) {
+    let text = ENTITY_DECLARATION.replace_all(&text, |found: &Captures<'_>| match found.get(3) {
         Some(value) if !value.as_str().contains('"') => format!("<!ENTITY {} \"{}\"", &found[1], value.as_str()),
         _ => found[0].to_owned(),
     });
@@ -40,11 +41,12 @@ pub fn checked(text: &str, nesting: usize) -> Result<Cow<'_, str>> {
     Ok(text.into_owned().into())
 }
 
-/// Parses what [`checked`] has passed.
+/// Parses a document that has passed [`checked`].
 pub fn parse(text: &str) -> Result<roxmltree::Document<'_>> {
     parse_with(text, true)
 }
 
+/// Like [`parse`], but refuses a DOCTYPE, as SOAP requires.
 pub fn parse_without_doctype(text: &str) -> Result<roxmltree::Document<'_>> {
     parse_with(text, false)
 }
@@ -61,8 +63,9 @@ fn parse_with(text: &str, allow_dtd: bool) -> Result<roxmltree::Document<'_>> {
     })
 }
 
-/// What XML's namespaces forbid and the parser lets pass would spoil every message that the event is sent on in.
-fn is_a_sound_attribute(attribute: &Attribute<'_>) -> bool {
+/// Applies the rules of XML namespaces that the parser does not enforce. An event that broke them would spoil every
+/// message that it is later embedded in.
+fn is_valid_attribute(attribute: &Attribute<'_>) -> bool {
     let name = attribute.key.into_inner();
     let value = &*attribute.value;
     match name.strip_prefix("xmlns") {
@@ -73,8 +76,8 @@ fn is_a_sound_attribute(attribute: &Attribute<'_>) -> bool {
 }
 
 fn check_structure(text: &str, nesting: usize) -> Result<()> {
-    // For each open element, how many namespaces it and those round it declare.
     let mut reader = Reader::from_str(text);
+    // For each open element, the number of namespaces that it and its ancestors declare.
     let mut open = Vec::<usize>::new();
     let mut has_root = false;
     let malformed = |offset: u64, what: &dyn std::fmt::Display| {
@@ -86,14 +89,14 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
                 return Err(too_deep(text, reader.buffer_position() as usize, nesting));
             }
             event @ (Event::Start(tag) | Event::Empty(tag)) => {
-                let mut is_sound = !tag.name().into_inner().starts_with(':');
+                let mut is_valid = !tag.name().into_inner().starts_with(':');
                 let mut attributes = 0;
                 let mut namespaces = open.last().copied().unwrap_or_default();
                 for attribute in tag.attributes().with_checks(false).take(MAX_ATTRIBUTES + 1) {
                     attributes += 1;
                     let Ok(attribute) = attribute else { continue };
                     namespaces += usize::from(attribute.key.as_namespace_binding().is_some());
-                    is_sound &= is_a_sound_attribute(&attribute);
+                    is_valid &= is_valid_attribute(&attribute);
                 }
                 if attributes > MAX_ATTRIBUTES || namespaces > MAX_NAMESPACES {
                     let place = line_and_column(text, reader.buffer_position() as usize);
@@ -101,7 +104,7 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
                         "{place}: an element has more than {MAX_ATTRIBUTES} attributes, or {MAX_NAMESPACES} namespaces in scope"
                     )));
                 }
-                if !is_sound {
+                if !is_valid {
                     return Err(malformed(
                         reader.buffer_position(),
                         &"a name starts with `:`, or a namespace is empty, reserved or no URI",
@@ -126,9 +129,10 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
     }
 }
 
-/// Counts every declaration and reference, even in comments: the parser is not as careful as XML is.
+/// Refuses entities that are external, hold markup, or expand too far. Declarations and references count even inside
+/// comments, because the parser is less careful about those than XML is.
 fn check_entities(text: &str) -> Result<()> {
-    let allowance = swelling_allowance(text.len());
+    let allowance = max_expanded_bytes(text.len());
     let mut sizes = HashMap::<&str, usize>::new();
     let expanded = |text: &str, sizes: &HashMap<&str, usize>| {
         let names = text.split('&').skip(1).filter_map(|rest| Some(rest.split_once(';')?.0));
@@ -136,7 +140,7 @@ fn check_entities(text: &str) -> Result<()> {
     };
     for (start, _) in text.match_indices("<!ENTITY") {
         let end = text[start + 1..].find("<!ENTITY").map_or(text.len(), |next| start + 1 + next);
-        let Some(found) = DECLARATION.captures(&text[start..end]) else { continue };
+        let Some(found) = ENTITY_DECLARATION.captures(&text[start..end]) else { continue };
         let name = found.get(1).map_or("", |name| name.as_str());
         let Some(value) = found.get(2).or(found.get(3)) else {
             return Err(Error::invalid(format!(

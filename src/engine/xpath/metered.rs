@@ -1,10 +1,11 @@
-//! A cursor in a document that charges the budget for each move and each text.
+//! A document navigator that charges the evaluation budget for each move, and for each text that it reads.
 
 use xsd_schema::xpath::TypedValue;
 use xsd_schema::{DomNavigator, DomNodeType, NamespaceAxisScope, RoXmlNavigator, SimpleTypeKey, XmlNodeOrder};
 
 use crate::engine::budget;
 
+/// Wraps the evaluator's own navigator, and passes every call on to it.
 #[derive(Clone)]
 pub struct Metered<'a>(pub RoXmlNavigator<'a>);
 

@@ -1,4 +1,11 @@
-//! [XPath 1.0](https://www.w3.org/TR/xpath-10/) as a condition on a document, under a budget.
+//! [XPath 1.0](https://www.w3.org/TR/xpath-10/) expressions as conditions on an XML document.
+//!
+//! [`XPath::compile`] checks an expression such as `//w:Speed > 20`, and [`XPath::matches`] evaluates it to a boolean.
+//! The evaluator is that of the `xsd_schema` crate. It walks the document through a navigator that charges each step to
+//! the caller's budget, so an expression that runs away is stopped.
+//!
+//! An [`XPath`] may be shared between threads. Its mutex is held only to take or put back the compiled form, and never
+//! during an evaluation.
 
 mod metered;
 
@@ -14,20 +21,31 @@ use self::metered::Metered;
 use crate::engine::formats::markup::encode_name;
 use crate::model::{Error, Limits, Result, excerpt};
 
-/// The parser and the evaluator recurse once for each level of an expression.
-const STACK: usize = 8 << 20;
+/// The parser and the evaluator recurse once for each level of an expression, so they get a stack of this size if the
+/// thread's own is running low.
+const STACK_BYTES: usize = 8 << 20;
 
-/// The evaluator reads the tree of an earlier version of the parser.
+/// A parsed document. The evaluator needs the tree of an earlier version of `roxmltree` than the rest of the gateway
+/// uses.
 pub type Document<'a> = roxmltree_for_xpath::Document<'a>;
 
+/// An expression that is known to compile, with the prefixes that it may use.
 pub struct XPath {
     text: String,
     namespaces: BTreeMap<String, String>,
-    /// One thread at a time can use a compiled expression. Another compiles its own meanwhile.
-    spare: Mutex<Option<Box<(NameTable, XPathExpr)>>>,
+    /// The compiled form from the last evaluation. Only one thread at a time can use it, so a thread that finds it
+    /// taken compiles its own.
+    spare: Mutex<Option<Box<Compiled>>>,
+}
+
+/// A parsed expression, with the table that its names are interned in.
+struct Compiled {
+    names: NameTable,
+    expression: XPathExpr,
 }
 
 impl XPath {
+    /// Checks an expression and its `namespaces`, which map prefixes to URIs.
     pub fn compile(text: &str, namespaces: &BTreeMap<String, String>, limits: &Limits) -> Result<Self> {
         if text.len() > limits.query_bytes {
             return Err(Error::over_limit(format!(
@@ -47,7 +65,7 @@ impl XPath {
             )));
         }
         let xpath = Self { text: text.to_owned(), namespaces: namespaces.clone(), spare: Mutex::default() };
-        stacker::maybe_grow(STACK / 2, STACK, || xpath.compiled().map(drop))?;
+        stacker::maybe_grow(STACK_BYTES / 2, STACK_BYTES, || xpath.compiled().map(drop))?;
         Ok(xpath)
     }
 
@@ -59,30 +77,28 @@ impl XPath {
             .with_namespaces(NamespaceContextSnapshot { default_ns: None, bindings })
     }
 
-    fn compiled(&self) -> Result<Box<(NameTable, XPathExpr)>> {
+    fn compiled(&self) -> Result<Box<Compiled>> {
         let names = NameTable::new();
         let expression = XPathExpr::compile(&self.text, &self.context(&names)).map_err(|error| {
-            // The parser goes on to list the tokens of XPath 2.
-            let message = error.to_string();
             Error::invalid(format!(
                 "not valid XPath 1.0: {}",
-                excerpt(message.split(", expected one of").next().unwrap_or_default(), 300)
+                excerpt(without_expected_tokens(&error.to_string()), 300)
             ))
         })?;
-        Ok(Box::new((names, expression)))
+        Ok(Box::new(Compiled { names, expression }))
     }
 
-    /// From the document's root. An expression that fails does not hold.
+    /// Evaluates the expression at the document's root. An expression whose evaluation fails does not match.
     pub fn matches(&self, document: &Document<'_>) -> bool {
         crate::engine::budget::charge_bytes(self.text.len());
         let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
-        stacker::maybe_grow(STACK / 8, STACK, || {
+        stacker::maybe_grow(STACK_BYTES / 8, STACK_BYTES, || {
             let taken = spare().take();
             let Some(compiled) = taken.or_else(|| self.compiled().ok()) else { return false };
             let holds = {
-                let context = self.context(&compiled.0);
+                let context = self.context(&compiled.names);
                 let root = Metered(RoXmlNavigator::new(document));
-                let value = compiled.1.evaluator(&context).run_with_node_and_setup(Some(root), |evaluator| {
+                let value = compiled.expression.evaluator(&context).run_with_node_and_setup(Some(root), |evaluator| {
                     evaluator.context().set_function_evaluator(Some(&XPath10Evaluator));
                 });
                 value.is_ok_and(|value| effective_boolean_value_10(&value).unwrap_or(false))
@@ -91,6 +107,11 @@ impl XPath {
             holds
         })
     }
+}
+
+/// Cuts the list of expected tokens off the parser's message. They are those of XPath 2, and would mislead.
+fn without_expected_tokens(message: &str) -> &str {
+    message.split(", expected one of").next().unwrap_or_default()
 }
 
 #[cfg(test)]

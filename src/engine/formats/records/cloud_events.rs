@@ -1,4 +1,7 @@
-//! Takes events out of their [CloudEvents](https://cloudevents.io/) envelopes.
+//! Taking events out of their [CloudEvents](https://cloudevents.io/) envelopes, in binary, structured or batch mode.
+//!
+//! Some extension attributes state a security label. They are looked for generously, even in CloudEvents that come as
+//! plain JSON or XML, because a label that was missed would leave its event unprotected.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -16,25 +19,29 @@ use crate::model::{
 
 const JSON: &str = "application/json";
 const XML_NAMESPACE: &str = "http://cloudevents.io/xmlformat/";
-const LABELLING: [&str; 6] = ["classification", "dataclassification", "releasableto", "compartments", "roles", "label"];
+/// The attributes that state a label, in lower case and without `_` or `-`.
+const LABEL_ATTRIBUTES: [&str; 6] =
+    ["classification", "dataclassification", "releasableto", "compartments", "roles", "label"];
 
-/// What one CloudEvent carries.
+/// One event's content, with what its envelope says about it.
 pub struct EventPayload {
     pub content: Content,
     pub time: Option<Timestamp>,
-    /// Those of its attributes. A gateway's own notifications have `classification` and `label`.
+    /// The labels that the envelope states. A gateway's own notifications have the attributes `classification` and
+    /// `label`.
     pub labels: Vec<Marking>,
-    /// Where it stands in a batch.
+    /// The event's position in its batch, for error messages.
     pub place: Option<String>,
 }
 
-/// In binary mode the attributes are headers, and the body is the data.
+/// Reads an event in binary mode, where the attributes are headers and the body is the data.
 pub fn read_binary(attributes: &Record, content: Content) -> Result<EventPayload> {
     let content = if content.bytes.is_empty() { Content::new(JSON, "{}") } else { content };
-    Ok(EventPayload { content, time: checked_time(attributes)?, labels: labels(attributes)?, place: None })
+    Ok(EventPayload { content, time: validate_and_read_time(attributes)?, labels: labels(attributes)?, place: None })
 }
 
-/// The attributes among HTTP headers, if there are any. A value may be a quoted string, and is then percent-decoded.
+/// Collects the attributes from `ce-` headers, or returns `None` if there are none. Each value is unquoted, and then
+/// percent-decoded.
 pub fn in_headers<'a>(headers: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Result<Option<Record>> {
     let attribute = |(header, value): (&str, &[u8])| {
         let name = header.strip_prefix("ce-").or_else(|| header.strip_prefix("ce_"))?;
@@ -46,7 +53,8 @@ pub fn in_headers<'a>(headers: impl IntoIterator<Item = (&'a str, &'a [u8])>) ->
     Ok(Some(attributes(given)?).filter(|attributes| !attributes.is_empty()))
 }
 
-/// Each quoted string stands for its content, in which a backslash escapes what follows. A lone quote stays.
+/// Removes the quotes of HTTP's quoted strings, in which a backslash escapes the next byte. A value with an unclosed
+/// quote stays as it is.
 fn unquoted(value: &[u8]) -> Vec<u8> {
     let mut bytes = value.iter().copied();
     let mut text = Vec::new();
@@ -65,7 +73,7 @@ fn unquoted(value: &[u8]) -> Vec<u8> {
     if is_quoted { value.to_vec() } else { text }
 }
 
-/// Only JSON is read. Any other format would pass for a record or an opaque payload, and lose its label.
+/// Refuses every event format but JSON. Another would pass for a record or an opaque payload, and lose its label.
 pub fn check_format(media_type: &str) -> Result<()> {
     match text::essence(media_type).as_str() {
         "application/cloudevents+json" | "application/cloudevents-batch+json" => Ok(()),
@@ -79,26 +87,29 @@ pub fn check_format(media_type: &str) -> Result<()> {
     }
 }
 
-/// One event, or an array of them. Attributes in headers beside them count only for their labels.
+/// Reads one event in structured mode, or an array of them. Attributes in `headers` count only for their labels.
 pub fn read_structured(content: &Content, headers: Option<&Record>, limits: &Limits) -> Result<Vec<EventPayload>> {
     check_format(&content.media_type)?;
     let text = text::decode(content)?;
     json::check(&text, limits.nesting)?;
-    let beside = headers.map(labels).transpose()?.unwrap_or_default();
+    let header_labels = headers.map(labels).transpose()?.unwrap_or_default();
     if !text.trim_start().starts_with('[') {
         let event = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
-        return Ok(vec![opened(event, &beside)?]);
+        return Ok(vec![read_json_event(event, &header_labels)?]);
     }
     let events: Vec<&RawValue> = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
-    let carried = events.into_iter().enumerate().map(|(index, event)| {
+    let payloads = events.into_iter().enumerate().map(|(index, event)| {
         check_batch_size(index, limits)?;
         let place = format!("row {}", index + 1);
-        Ok(EventPayload { place: Some(place.clone()), ..opened(event, &beside).map_err(|error| error.within(place))? })
+        Ok(EventPayload {
+            place: Some(place.clone()),
+            ..read_json_event(event, &header_labels).map_err(|error| error.within(place))?
+        })
     });
-    carried.collect()
+    payloads.collect()
 }
 
-/// Refuses one that is given twice, as the second could lower a label.
+/// Collects attributes, and refuses one that is given twice, as the second could lower a label.
 fn attributes(given: impl IntoIterator<Item = (String, Value)>) -> Result<Record> {
     given.into_iter().try_fold(Record::new(), |mut attributes, (name, value)| {
         if attributes.contains_key(&name) {
@@ -117,8 +128,8 @@ fn attribute<'a>(event: &'a Record, name: &str) -> Result<Option<&'a str>> {
     }
 }
 
-/// Checks the attributes, and gives the event's time.
-fn checked_time(event: &Record) -> Result<Option<Timestamp>> {
+/// Checks the required attributes, and returns the event's time if it has one.
+fn validate_and_read_time(event: &Record) -> Result<Option<Timestamp>> {
     for name in ["specversion", "id", "source", "type"] {
         if attribute(event, name)?.is_none_or(str::is_empty) {
             return Err(Error::invalid(format!("the CloudEvent lacks `{name}`")));
@@ -147,7 +158,8 @@ pub fn labels_in_xml(node: Node<'_, '_>) -> Result<Vec<Marking>> {
     Ok(found)
 }
 
-/// Adds a list of labels for each CloudEvent in plain JSON. Those inside another are part of its list.
+/// Adds to `found` one list of labels for each CloudEvent in plain JSON. The labels of an event inside another join the
+/// outer one's list.
 pub fn labels_in_json(value: &Value, found: &mut Vec<Vec<Marking>>) -> Result<()> {
     match value {
         Value::Object(event) if event.contains_key("specversion") => {
@@ -162,13 +174,14 @@ pub fn labels_in_json(value: &Value, found: &mut Vec<Vec<Marking>>) -> Result<()
     }
 }
 
-/// Those of one event's attributes. In any letter case, so that a slip does not leave an event open.
+/// The labels that one event's attributes state. Names match in any letter case, and a near miss is refused, so that a
+/// slip does not leave an event unprotected.
 pub fn labels(event: &Record) -> Result<Vec<Marking>> {
     let mut labels = Vec::new();
     for name in event.keys() {
         let stated = |build: fn(&str) -> Marking| attribute(event, name).map(|text| text.map(build));
         let part = match name.to_ascii_lowercase().replace(['_', '-'], "").as_str() {
-            // The data classification extension, whose lowest level asks for nothing.
+            // This is the data classification extension of CloudEvents, whose lowest level restricts nothing.
             "dataclassification" if attribute(event, name)?.is_some_and(|it| it.eq_ignore_ascii_case("public")) => None,
             "classification" | "dataclassification" => {
                 stated(|text| Marking { classification: Some(text.to_owned()), ..Marking::default() })?
@@ -184,7 +197,7 @@ pub fn labels(event: &Record) -> Result<Vec<Marking>> {
                 );
                 None
             }
-            other if let Some(meant) = misspelt(other) => {
+            other if let Some(meant) = misspelt_label_attribute(other) => {
                 let name = excerpt(name, 60);
                 return Err(Error::invalid(format!(
                     "the CloudEvent's `{name}` labels nothing; did you mean `{meant}`?"
@@ -197,27 +210,31 @@ pub fn labels(event: &Record) -> Result<Vec<Marking>> {
     Ok(labels)
 }
 
-/// An event may have attributes of any name, so only a near miss counts: one letter, or two of a long name.
-fn misspelt(name: &str) -> Option<&'static str> {
+/// The label attribute that `name` is probably a misspelling of. An event may have attributes of any name, so only a
+/// near miss counts: one letter, or two in a long name.
+fn misspelt_label_attribute(name: &str) -> Option<&'static str> {
     let is_near = |known: &&str| {
-        let most = if known.len() > 10 { 2 } else { 1 };
-        name.len().abs_diff(known.len()) <= most && (1..=most).contains(&strsim::damerau_levenshtein(name, known))
+        let max_distance = if known.len() > 10 { 2 } else { 1 };
+        name.len().abs_diff(known.len()) <= max_distance
+            && (1..=max_distance).contains(&strsim::damerau_levenshtein(name, known))
     };
-    LABELLING.into_iter().find(is_near)
+    LABEL_ATTRIBUTES.into_iter().find(is_near)
 }
 
-/// No attribute may be an object or a list, so in an event without data it is the data, misnamed.
+/// Refuses an object or a list in an event without `data`. No attribute may have such a value, so it is the data under
+/// a wrong name.
 fn refuse_stray_data(event: &Record) -> Result<()> {
     let Some((name, _)) = event.iter().find(|(_, value)| value.is_object() || value.is_array()) else { return Ok(()) };
     Err(Error::invalid(format!("the CloudEvent has no `data`, and `{}` can be no attribute", excerpt(name, 60))))
 }
 
-fn opened(event: &RawValue, beside: &[Marking]) -> Result<EventPayload> {
+/// Reads one event in the JSON format. `header_labels` apply to it beside its own.
+fn read_json_event(event: &RawValue, header_labels: &[Marking]) -> Result<EventPayload> {
     if !event.get().starts_with('{') {
         return Err(Error::invalid("a CloudEvent must be a JSON object"));
     }
     let event = attributes(json::members(event.get())?)?;
-    let time = checked_time(&event)?;
+    let time = validate_and_read_time(&event)?;
     let stated_type = attribute(&event, "datacontenttype")?;
     let content = match (event.get("data").filter(|data| !data.is_null()), attribute(&event, "data_base64")?) {
         (Some(_), Some(_)) => return Err(Error::invalid("the CloudEvent has both `data` and `data_base64`")),
@@ -232,7 +249,7 @@ fn opened(event: &RawValue, beside: &[Marking]) -> Result<EventPayload> {
                 (_, Format::Json | Format::GeoJson | Format::Rdf(RdfSyntax::JsonLd)) => {
                     Content::new(media_type, data.to_string())
                 }
-                // It is decoded already, whatever its declaration says.
+                // The XML came as a JSON string, so it is decoded already, whatever its declaration says.
                 (Value::String(text), _) if text.trim_start().starts_with("<?xml") => {
                     Content::new(text::with_charset(&media_type, "utf-8"), text.clone())
                 }
@@ -245,5 +262,5 @@ fn opened(event: &RawValue, beside: &[Marking]) -> Result<EventPayload> {
             }
         }
     };
-    Ok(EventPayload { content, time, labels: [beside, &labels(&event)?].concat(), place: None })
+    Ok(EventPayload { content, time, labels: [header_labels, &labels(&event)?].concat(), place: None })
 }

@@ -1,4 +1,7 @@
-//! A table as records: the header names the fields, and every cell is text.
+//! Reading a CSV table as records. The header names the fields, and every cell is text.
+//!
+//! While it reads, it builds a profile of each column, by which numbers and dates are understood later. It refuses a
+//! row of totals or of units, which spreadsheets add and which would pass for a record.
 
 use std::sync::Arc;
 
@@ -7,38 +10,48 @@ use hashbrown::HashMap;
 use indexmap::IndexSet;
 use serde_json::Value;
 
-use super::spelling::is_placeholder;
+use super::column_profile::is_placeholder;
 use super::{ColumnProfile, ColumnProfiles, CsvByte, CsvLayout, QuoteState, Record, Row, RowFormat, check_batch_size};
+use crate::engine::formats::expansion::max_expanded_bytes;
 use crate::model::{CsvOptions, Error, Limits, Result, excerpt, line_and_column};
 
+/// A row that waits for the column profiles, which are complete only after the last row.
+struct ParsedRow {
+    fields: Record,
+    /// Such as `row 3 (line 5)`.
+    place: String,
+}
+
 pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<Vec<Row>> {
-    let CsvLayout { header_offset: offset, delimiter } = CsvLayout::detect(text.as_bytes(), options)?;
+    let CsvLayout { header_offset, delimiter } = CsvLayout::detect(text.as_bytes(), options)?;
     check_quotes(text, delimiter)?;
-    let (title, text) = text.split_at(offset);
-    let mut lines = filled_lines(text, delimiter);
+    let (title, text) = text.split_at(header_offset);
+    let mut lines = non_empty_rows(text, delimiter);
     let unreadable = |error| Error::unreadable(format!("not valid CSV: {error}"));
     let Some(mut header) = lines.next().transpose().map_err(unreadable)? else {
         return Err(Error::unreadable("the CSV has no header; its first line names the fields"));
     };
-    // Spaces round a cell belong to it only inside quotes, and not even there if the header shows that they are layout.
+    // Spaces around a cell are kept only inside quotes. If the header is padded too, they are layout, and are trimmed
+    // even there.
     let is_padded = header.iter().any(|name| name != name.trim());
     header.trim();
     let mut names = IndexSet::new();
     let mut line = 1 + title.matches('\n').count();
-    let mut counted = 0;
+    let mut counted_up_to = 0;
     if let Some(name) = header.iter().find(|name| !name.is_empty() && !names.insert(*name)) {
         return Err(Error::invalid(format!("the CSV's header has `{}` twice", excerpt(name, 60))));
     }
     let mut rows = Vec::new();
-    let mut allowance = crate::engine::formats::rdf::swelling_allowance(text.len());
-    let mut habits = vec![ColumnProfile::new(delimiter, options); header.len()];
+    let mut allowance = max_expanded_bytes(text.len());
+    let mut profiles = vec![ColumnProfile::new(delimiter, options); header.len()];
     for (index, cells) in lines.enumerate() {
         check_batch_size(index, limits)?;
         let mut cells = cells.map_err(unreadable)?;
         // The reader's position is where the last row ended, before any line ends.
-        let after_last = &text.as_bytes()[cells.position().map_or(counted, |position| position.byte() as usize)..];
+        let after_last =
+            &text.as_bytes()[cells.position().map_or(counted_up_to, |position| position.byte() as usize)..];
         let start = text.len() - after_last.len() + after_last.iter().take_while(|byte| b"\r\n".contains(byte)).count();
-        line += text.as_bytes()[std::mem::replace(&mut counted, start)..start]
+        line += text.as_bytes()[std::mem::replace(&mut counted_up_to, start)..start]
             .iter()
             .filter(|byte| **byte == b'\n')
             .count();
@@ -48,43 +61,51 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
         } else if cells.iter().any(|cell| cell != cell.trim()) {
             cells = trimmed_outside_quotes(&cells, &text[start..], delimiter);
         }
-        let row = row(&header, &cells, names.len()).map_err(|error| error.within(&place))?;
+        let row = parse_row(&header, &cells, names.len()).map_err(|error| error.within(&place))?;
         allowance = allowance.checked_sub(row.keys().map(String::len).sum()).ok_or_else(|| {
             Error::over_limit("the CSV's names, once in each record, are out of proportion to its size; shorten them")
         })?;
-        habits.iter_mut().zip(&cells).for_each(|(habit, cell)| habit.learn(cell));
-        rows.push((row, place));
+        profiles.iter_mut().zip(&cells).for_each(|(profile, cell)| profile.observe(cell));
+        rows.push(ParsedRow { fields: row, place });
     }
-    let mut spellings = HashMap::<_, usize>::new();
-    header.iter().for_each(|name| *spellings.entry(name.to_lowercase()).or_default() += 1);
-    for (habit, name) in habits.iter_mut().zip(&header) {
-        habit.has_case_twin = spellings[&name.to_lowercase()] > 1;
+    let mut name_counts = HashMap::<_, usize>::new();
+    header.iter().for_each(|name| *name_counts.entry(name.to_lowercase()).or_default() += 1);
+    for (profile, name) in profiles.iter_mut().zip(&header) {
+        profile.has_case_twin = name_counts[&name.to_lowercase()] > 1;
     }
-    let habits = Arc::new(header.iter().map(str::to_owned).zip(habits).collect::<ColumnProfiles>());
-    if let Some(((_, place), _)) = rows.split_last().filter(|((last, _), above)| is_total(last, above, &habits)) {
-        return Err(Error::invalid("it is the total of the rows above, and no record; take it out").within(place));
+    let profiles = Arc::new(header.iter().map(str::to_owned).zip(profiles).collect::<ColumnProfiles>());
+    if let Some((last, above)) = rows.split_last()
+        && is_totals_row(&last.fields, above, &profiles)
+    {
+        return Err(Error::invalid("it is the total of the rows above, and no record; take it out").within(&last.place));
     }
-    if let Some(((_, place), _)) = rows.split_first().filter(|((first, _), below)| is_of_units(first, below, &habits)) {
-        return Err(Error::invalid("it holds the columns' units, and no record; take it out").within(place));
+    if let Some((first, below)) = rows.split_first()
+        && is_units_row(&first.fields, below, &profiles)
+    {
+        return Err(Error::invalid("it holds the columns' units, and no record; take it out").within(&first.place));
     }
     Ok(rows
         .into_iter()
-        .map(|(fields, place)| Row { fields, format: RowFormat::Csv(Arc::clone(&habits)), place: Some(place) })
+        .map(|ParsedRow { fields, place }| Row {
+            fields,
+            format: RowFormat::Csv(Arc::clone(&profiles)),
+            place: Some(place),
+        })
         .collect())
 }
 
-fn filled_lines(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result<StringRecord>> {
+fn non_empty_rows(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result<StringRecord>> {
     let mut reader = ReaderBuilder::new();
     let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
     reader.into_records().filter(|line| !line.as_ref().is_ok_and(|cells| cells.iter().all(|it| it.trim().is_empty())))
 }
 
-/// `written` starts with the row.
+/// Trims the cells that were not quoted. `written` is the source text from the start of the row.
 fn trimmed_outside_quotes(cells: &StringRecord, written: &str, delimiter: u8) -> StringRecord {
-    let mut quoting = QuoteState::default();
+    let mut quote_state = QuoteState::default();
     let mut are_quoted = vec![false];
     for byte in written.bytes() {
-        match quoting.advance(byte, &[delimiter]) {
+        match quote_state.advance(byte, &[delimiter]) {
             CsvByte::Text => {}
             CsvByte::Quote => are_quoted.last_mut().into_iter().for_each(|is_quoted| *is_quoted = true),
             CsvByte::CellEnd => are_quoted.push(false),
@@ -95,60 +116,63 @@ fn trimmed_outside_quotes(cells: &StringRecord, written: &str, delimiter: u8) ->
     cells.iter().enumerate().map(|(index, cell)| if is_quoted(index) { cell } else { cell.trim() }).collect()
 }
 
-/// Whether the header has a name, in any letter case.
+/// Whether the table's header has this name, in any letter case.
 pub fn has_column(text: &str, name: &str, options: CsvOptions) -> bool {
-    let Ok(CsvLayout { header_offset: offset, delimiter }) = CsvLayout::detect(text.as_bytes(), options) else {
+    let Ok(CsvLayout { header_offset, delimiter }) = CsvLayout::detect(text.as_bytes(), options) else {
         return false;
     };
-    let header = filled_lines(&text[offset..], delimiter).next().and_then(Result::ok);
+    let header = non_empty_rows(&text[header_offset..], delimiter).next().and_then(Result::ok);
     header.iter().flatten().any(|cell| cell.trim().to_lowercase() == name.to_lowercase())
 }
 
-/// The reader would take the rest of the file for the cell.
+/// Refuses a quote that is never closed. The reader would take the rest of the file for one cell.
 fn check_quotes(text: &str, delimiter: u8) -> Result<()> {
-    let mut quoting = QuoteState::default();
+    let mut quote_state = QuoteState::default();
     let mut cell_start = 0;
     for (offset, byte) in text.bytes().enumerate() {
-        if quoting == QuoteState::AtCellStart {
+        if quote_state == QuoteState::AtCellStart {
             cell_start = offset;
         }
-        quoting.advance(byte, &[delimiter]);
+        quote_state.advance(byte, &[delimiter]);
     }
-    if quoting == QuoteState::Quoted {
+    if quote_state == QuoteState::Quoted {
         let place = line_and_column(text, cell_start);
         return Err(Error::unreadable(format!("{place}: not valid CSV: this quote is not closed")));
     }
     Ok(())
 }
 
-/// A spreadsheet's last row may be no record, and would pass for one. Its label alone is not enough, as `Total` is a name too.
-fn is_total(last: &Record, above: &[(Record, String)], habits: &ColumnProfiles) -> bool {
+/// Whether the last row is a spreadsheet's total: its only text is a word such as `Total`, and one of its numbers is
+/// the sum of its column. The word alone is not enough, as it can also be a name.
+fn is_totals_row(last: &Record, above: &[ParsedRow], profiles: &ColumnProfiles) -> bool {
     let number = |row: &Record, name: &str| {
-        habits.get(name)?.parse_number(row.get(name)?.as_str()?, false).ok()??.parse::<f64>().ok()
+        profiles.get(name)?.parse_number(row.get(name)?.as_str()?, false).ok()??.parse::<f64>().ok()
     };
     let is_label = |cell: &str| {
         let word = cell.trim().trim_end_matches(':');
         ["total", "totals", "grand total", "sum"].iter().any(|label| word.eq_ignore_ascii_case(label))
     };
     let is_sum = |name: &String| {
-        let sum: f64 = above.iter().filter_map(|(row, _)| number(row, name)).sum();
+        let sum: f64 = above.iter().filter_map(|row| number(&row.fields, name)).sum();
         number(last, name).is_some_and(|total| total != 0.0 && (total - sum).abs() <= 1e-4 * total.abs())
     };
     let mut texts = last.iter().filter(|(name, _)| number(last, name).is_none()).flat_map(|(_, cell)| cell.as_str());
     above.len() > 1 && texts.next().is_some_and(is_label) && texts.next().is_none() && last.keys().any(is_sum)
 }
 
-/// A first row that has nothing but short words, and those only above numbers.
-fn is_of_units(first: &Record, below: &[(Record, String)], habits: &ColumnProfiles) -> bool {
+/// Whether the first row holds units: it has nothing but short words, and those only above columns of numbers.
+fn is_units_row(first: &Record, below: &[ParsedRow], profiles: &ColumnProfiles) -> bool {
     let is_unit = |(name, cell): (&String, &Value)| {
         let is_short_word = |cell: &str| cell.chars().count() <= 12 && !cell.contains(|c: char| c.is_ascii_digit());
-        habits.get(name).is_some_and(ColumnProfile::is_numeric) && cell.as_str().is_some_and(is_short_word)
+        profiles.get(name).is_some_and(ColumnProfile::is_numeric) && cell.as_str().is_some_and(is_short_word)
     };
     let has_a_word = first.values().filter_map(Value::as_str).any(|cell| !is_placeholder(cell));
     below.len() > 1 && has_a_word && first.iter().all(is_unit)
 }
 
-fn row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Record> {
+/// Pairs a row's cells with the header's names, and leaves out empty cells. `named` is the number of columns that have
+/// a name.
+fn parse_row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Record> {
     let names = header.iter().chain(std::iter::repeat(""));
     let filled: Vec<_> = names.zip(cells).filter(|(_, cell)| !cell.trim().is_empty()).collect();
     if cells.len() < named || filled.iter().any(|(name, _)| name.is_empty()) {

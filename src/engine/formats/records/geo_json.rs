@@ -5,9 +5,10 @@ use serde_json::Value;
 use super::{Record, Row};
 use crate::model::{Error, Result};
 
-/// Where a property and a member have one name and different values, the Feature's `id` and `geometry` keep the name, and the
-/// property goes below `properties`. Any other member yields to the property, and goes below `feature`.
-pub(super) fn feature(feature: Value) -> Result<Row> {
+/// Flattens a Feature into one record. If a property and a member have the same name and different values, both are
+/// kept. The Feature's `id` and `geometry` keep their names, and the property moves below `properties`. Any other
+/// member gives way to the property, and moves below `feature`.
+pub(super) fn read_feature(feature: Value) -> Result<Row> {
     let mut members = match feature {
         Value::Object(members) if members.get("type").is_some_and(|kind| kind == "Feature") => members,
         _ => return Err(Error::invalid("GeoJSON must be a Feature, or a FeatureCollection of them")),
@@ -17,22 +18,23 @@ pub(super) fn feature(feature: Value) -> Result<Row> {
         Value::Object(properties) => properties,
         _ => return Err(Error::invalid("a Feature's `properties` must be an object")),
     };
-    let own = ["id", "geometry"].into_iter().filter_map(|name| Some((name.to_owned(), members.shift_remove(name)?)));
-    let own = Vec::from_iter(own);
-    let mut of_properties = Record::new();
-    let mut of_feature = Record::new();
-    for (name, value) in own.into_iter().filter(|(_, value)| !value.is_null()) {
+    let reserved =
+        ["id", "geometry"].into_iter().filter_map(|name| Some((name.to_owned(), members.shift_remove(name)?)));
+    let reserved = Vec::from_iter(reserved);
+    let mut displaced_properties = Record::new();
+    let mut displaced_members = Record::new();
+    for (name, value) in reserved.into_iter().filter(|(_, value)| !value.is_null()) {
         let property = fields.insert(name.clone(), value).filter(|it| !it.is_null() && *it != fields[&name]);
-        of_properties.extend(property.map(|property| (name, property)));
+        displaced_properties.extend(property.map(|property| (name, property)));
     }
     for (name, value) in members.into_iter().filter(|(name, value)| name != "type" && !value.is_null()) {
         match fields.get(&name) {
             None => drop(fields.insert(name, value)),
-            Some(property) if *property != value => drop(of_feature.insert(name, value)),
+            Some(property) if *property != value => drop(displaced_members.insert(name, value)),
             Some(_) => {}
         }
     }
-    for (name, mut group) in [("properties", of_properties), ("feature", of_feature)] {
+    for (name, mut group) in [("properties", displaced_properties), ("feature", displaced_members)] {
         if !group.is_empty() {
             // A field with the group's own name moves into it.
             let inner_name = if group.contains_key(name) { "properties" } else { name };

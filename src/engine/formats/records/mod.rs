@@ -1,11 +1,17 @@
-//! From a body to its records, each a JSON object whatever it was written as.
+//! Reading a body as records. A record is a JSON object, whatever format it was written in.
+//!
+//! [`read`] picks the reader for the format. For example, the CSV `id,speed` with the row `7,80` and the XML `<car
+//! id="7"><speed>80</speed></car>` both become `{"id": "7", "speed": "80"}`. Values from XML and CSV stay text here,
+//! and `engine::schema` gives them types afterwards.
+//!
+//! Everything here is a plain function or plain data, without locks.
 
 pub mod cloud_events;
+mod column_profile;
 mod csv;
+mod csv_layout;
+mod csv_quotes;
 mod geo_json;
-mod heading;
-mod quoting;
-mod spelling;
 mod wrapper;
 mod xml;
 
@@ -14,13 +20,13 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+pub use column_profile::ColumnProfile;
 pub use csv::has_column;
-use geo_json::feature;
-pub use heading::{CsvLayout, csv_options_for};
-pub use quoting::{CsvByte, QuoteState};
+pub use csv_layout::{CsvLayout, csv_options_for};
+pub use csv_quotes::{CsvByte, QuoteState};
+use geo_json::read_feature;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
-pub use spelling::ColumnProfile;
 pub use wrapper::read_at_path;
 
 use super::{Format, text};
@@ -28,15 +34,16 @@ use crate::engine::json;
 use crate::engine::scalar::Number;
 use crate::model::{Content, CsvOptions, Error, ErrorCode, Limits, Result};
 
+/// A record's fields by name, in the order in which they were written.
 pub type Record = Map<String, Value>;
 
-/// The field that holds the text of an XML element which has fields too.
+/// The name of the field that holds the text of an XML element which also has attributes or children.
 pub const TEXT: &str = "#text";
 
 /// The field that holds the local name of an XML element's `xsi:type`.
 pub const XSI_TYPE: &str = "xsi:type";
 
-/// Whether a field is one that XML adds beside an element's content, which no schema is expected to name:
+/// Whether a field is one that the XML reader adds beside an element's content, and that no schema is expected to name:
 /// its `xsi:type`, or `NAME@ATTRIBUTE` for an attribute of an element that is nil.
 pub fn is_annotation(name: &str) -> bool {
     name == XSI_TYPE || name.find('@').is_some_and(|at| at > 0)
@@ -46,22 +53,26 @@ pub fn is_annotation(name: &str) -> bool {
 pub struct Row {
     pub fields: Record,
     pub format: RowFormat,
-    /// Where it stands in a batch, as a message says it.
+    /// The row's position in its batch, for error messages, such as `row 3`. It is `None` for a single record.
     pub place: Option<String>,
 }
 
+/// The format that a row was read from, with what typing its values needs.
 #[derive(Clone)]
 pub enum RowFormat {
+    /// The values have their types already.
     Json,
-    /// With the document, which a validator of XML wants as it is.
+    /// Holds the record's XML, which schema validation needs in its original form.
     Xml(Arc<str>),
+    /// Holds the profiles of the table's columns, which say how to read numbers and dates.
     Csv(Arc<ColumnProfiles>),
 }
 
-/// Those of a table's columns, by name.
+/// The profiles of a table's columns, by column name.
 pub type ColumnProfiles = hashbrown::HashMap<String, ColumnProfile>;
 
 impl Row {
+    /// Accepts a JSON value as a row if it is an object.
     pub fn from_json(value: Value) -> Result<Self> {
         check_numbers(&value)?;
         match value {
@@ -74,18 +85,18 @@ impl Row {
     }
 }
 
-/// Has the untyped cells of these columns delivered as they are written.
+/// Marks CSV columns whose untyped cells must be delivered exactly as they are written. Key columns need this.
 pub fn keep_verbatim(rows: &mut [Row], columns: impl Iterator<Item = String>) {
-    let Some(RowFormat::Csv(habits)) = rows.first().map(|row| &row.format) else { return };
-    let mut habits = ColumnProfiles::clone(habits);
+    let Some(RowFormat::Csv(profiles)) = rows.first().map(|row| &row.format) else { return };
+    let mut profiles = ColumnProfiles::clone(profiles);
     for column in columns {
-        habits.entry(column).and_modify(|habit| habit.is_verbatim = true);
+        profiles.entry(column).and_modify(|profile| profile.is_verbatim = true);
     }
-    let origin = RowFormat::Csv(habits.into());
+    let origin = RowFormat::Csv(profiles.into());
     rows.iter_mut().for_each(|row| row.format = origin.clone());
 }
 
-/// Says which row of a batch an error is in.
+/// Prefixes an error with the position of its row, if the row is in a batch.
 pub fn locate_error(place: Option<&str>, error: Error) -> Error {
     match place {
         Some(place) => error.within(place),
@@ -93,45 +104,52 @@ pub fn locate_error(place: Option<&str>, error: Error) -> Error {
     }
 }
 
-/// `None` if the format is not one of records. `csv` is what a source says of its tables.
+/// Reads all the records in a body. Returns `None` if the format does not hold records. `csv` is what the data source
+/// says about its tables.
 pub fn read(content: &Content, format: Format, csv: CsvOptions, limits: &Limits) -> Result<Option<Vec<Row>>> {
     let text = || text::decode(content);
     let rows = match format {
         Format::Json => match json::parse_without_duplicates(&text()?, limits.nesting)? {
-            Value::Array(items) => batch(items.into_iter().map(Row::from_json), row, limits)?,
+            Value::Array(items) => collect_batch(items.into_iter().map(Row::from_json), row_place, limits)?,
             value => vec![Row::from_json(value)?],
         },
-        Format::JsonLines => lines(&text()?, limits)?,
+        Format::JsonLines => read_json_lines(&text()?, limits)?,
         Format::GeoJson => match json::parse_without_duplicates(&text()?, limits.nesting)? {
             Value::Object(mut all) if all.get("type").is_some_and(|kind| kind == "FeatureCollection") => {
                 let Some(Value::Array(features)) = all.remove("features") else {
                     return Err(Error::invalid("the FeatureCollection has no list of `features`"));
                 };
-                batch(features.into_iter().map(feature), row, limits)?
+                collect_batch(features.into_iter().map(read_feature), row_place, limits)?
             }
-            one => vec![feature(one)?],
+            one => vec![read_feature(one)?],
         },
         Format::Xml => vec![xml::read(&text()?, limits.nesting)?],
         Format::Csv => csv::read(&text()?, csv_options_for(&content.media_type, csv), limits)?,
-        _ => return Ok(None),
+        // There is no wildcard, so that the compiler asks for a reader when a format is added.
+        Format::Rdf(_) | Format::OtherRdf | Format::Sparql | Format::CloudEvents | Format::Form | Format::Opaque => {
+            return Ok(None);
+        }
     };
     Ok(Some(rows))
 }
 
-/// Refuses the row with this index if the batch is full without it.
+/// Refuses the row with this zero-based index if it would take the batch beyond `--max-batch-events`.
 pub fn check_batch_size(index: usize, limits: &Limits) -> Result<()> {
     match limits.batch_events {
-        most if index < most => Ok(()),
-        most => Err(Error::over_limit(format!("the batch has more than {most} events (--max-batch-events)"))
-            .with_code(ErrorCode::TooManyEvents)),
+        max_events if index < max_events => Ok(()),
+        max_events => {
+            Err(Error::over_limit(format!("the batch has more than {max_events} events (--max-batch-events)"))
+                .with_code(ErrorCode::TooManyEvents))
+        }
     }
 }
 
-fn row(number: usize) -> String {
+fn row_place(number: usize) -> String {
     format!("row {number}")
 }
 
-fn batch(
+/// Collects rows up to the limit on a batch. `place` words a row's number, for the row and for any error in it.
+fn collect_batch(
     rows: impl Iterator<Item = Result<Row>>,
     place: impl Fn(usize) -> String,
     limits: &Limits,
@@ -144,11 +162,11 @@ fn batch(
     placed.collect()
 }
 
-fn lines(text: &str, limits: &Limits) -> Result<Vec<Row>> {
-    batch(json::sequence(text, limits.nesting)?.map(|value| Row::from_json(value?)), row, limits)
+fn read_json_lines(text: &str, limits: &Limits) -> Result<Vec<Row>> {
+    collect_batch(json::sequence(text, limits.nesting)?.map(|value| Row::from_json(value?)), row_place, limits)
 }
 
-/// Exact arithmetic on a number like 1e999999999 would never end.
+/// Refuses numbers such as 1e999999999, on which exact arithmetic would never end.
 pub fn check_numbers(value: &Value) -> Result<()> {
     match value {
         Value::Number(number) if Number::parse(number.as_str()).is_none() => {
@@ -162,7 +180,8 @@ pub fn check_numbers(value: &Value) -> Result<()> {
     }
 }
 
-/// The same for two records that differ only in the order of their fields, in nulls, and in how numbers are written.
+/// Hashes a record. Two records get the same digest if they differ only in the order of their fields, in null fields,
+/// or in how numbers are written.
 pub fn digest(record: &Value) -> String {
     fn canonical(value: &Value) -> Value {
         match value {

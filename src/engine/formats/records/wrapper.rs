@@ -1,37 +1,40 @@
-//! The records inside a wrapper, such as the alerts of an Atom feed.
+//! Reading the records at a path inside a wrapper document, such as the alerts in an Atom feed. A data source gives the
+//! path in its `records`.
 
 use std::collections::BTreeSet;
 
 use roxmltree::Node;
 use serde_json::Value;
 
-use super::{Row, RowFormat, batch, feature, xml};
+use super::{Row, RowFormat, collect_batch, read_feature, xml};
+use crate::engine::formats::expansion::max_expanded_bytes;
 use crate::engine::formats::markup::standalone_xml;
-use crate::engine::formats::rdf::swelling_allowance;
-use crate::engine::formats::{Format, text};
+use crate::engine::formats::{self, Format, text};
 use crate::engine::json;
 use crate::model::{Content, CsvOptions, Error, Limits, Result, excerpt, suggestion};
 
-trait Part: Sized {
-    /// `None` if it has no such field. An empty list is one that it has.
-    fn below(&mut self, name: &str) -> Option<Vec<Self>>;
-    fn names(&self) -> Vec<&str>;
+/// A JSON value or an XML element, through which a path can be followed.
+trait PathNode: Sized {
+    /// The children with this name, or `None` if there is no such field. An empty JSON list is a field with no
+    /// children.
+    fn children_named(&mut self, name: &str) -> Option<Vec<Self>>;
+    fn child_names(&self) -> Vec<&str>;
 }
 
-fn items(value: Value) -> Vec<Value> {
+fn flatten_lists(value: Value) -> Vec<Value> {
     match value {
-        Value::Array(all) => all.into_iter().flat_map(items).collect(),
+        Value::Array(all) => all.into_iter().flat_map(flatten_lists).collect(),
         Value::Null => Vec::new(),
         one => vec![one],
     }
 }
 
-impl Part for Value {
-    fn below(&mut self, name: &str) -> Option<Vec<Self>> {
-        self.get_mut(name).filter(|value| !value.is_null()).map(|value| items(value.take()))
+impl PathNode for Value {
+    fn children_named(&mut self, name: &str) -> Option<Vec<Self>> {
+        self.get_mut(name).filter(|value| !value.is_null()).map(|value| flatten_lists(value.take()))
     }
 
-    fn names(&self) -> Vec<&str> {
+    fn child_names(&self) -> Vec<&str> {
         self.as_object()
             .into_iter()
             .flatten()
@@ -41,43 +44,45 @@ impl Part for Value {
     }
 }
 
-impl Part for Node<'_, '_> {
-    fn below(&mut self, name: &str) -> Option<Vec<Self>> {
+impl PathNode for Node<'_, '_> {
+    fn children_named(&mut self, name: &str) -> Option<Vec<Self>> {
         let found: Vec<_> = self.children().filter(|it| it.is_element() && it.tag_name().name() == name).collect();
         (!found.is_empty()).then_some(found)
     }
 
-    fn names(&self) -> Vec<&str> {
+    fn child_names(&self) -> Vec<&str> {
         self.children().filter(Node::is_element).map(|it| it.tag_name().name()).collect()
     }
 }
 
-/// A feed that is empty cannot be told from a wrong path or an error page, on which a snapshot would remove every record.
-fn follow<P: Part>(mut parts: Vec<P>, path: &[String], warnings: &mut Vec<String>) -> Result<Vec<P>> {
+/// Returns the nodes at the end of `path`. A step that finds nothing is an error, because an empty feed cannot be told
+/// from a wrong path or an error page, and as a snapshot it would remove every record.
+fn follow_path<N: PathNode>(mut nodes: Vec<N>, path: &[String], warnings: &mut Vec<String>) -> Result<Vec<N>> {
     for (depth, name) in path.iter().enumerate() {
-        let found: Vec<_> = parts.iter_mut().filter_map(|part| part.below(name)).collect();
-        let above = if depth == 0 { "document".to_owned() } else { format!("`{}`", path[..depth].join(".")) };
-        if found.is_empty() && !parts.is_empty() {
-            let names: BTreeSet<_> = parts.iter().flat_map(P::names).take(1000).collect();
+        let found: Vec<_> = nodes.iter_mut().filter_map(|node| node.children_named(name)).collect();
+        let parent = if depth == 0 { "document".to_owned() } else { format!("`{}`", path[..depth].join(".")) };
+        if found.is_empty() && !nodes.is_empty() {
+            let child_names: BTreeSet<_> = nodes.iter().flat_map(N::child_names).take(1000).collect();
             let path = excerpt(&path.join("."), 200);
-            let hint = suggestion(name, names);
+            let hint = suggestion(name, child_names);
             return Err(Error::invalid(format!(
-                "`records`: the path `{path}` finds nothing, as no {above} has `{name}`; {hint}"
+                "`records`: the path `{path}` finds nothing, as no {parent} has `{name}`; {hint}"
             )));
         }
-        if found.len() < parts.len() && warnings.len() < 10 {
-            let lacking = parts.len() - found.len();
-            let all = parts.len();
+        if found.len() < nodes.len() && warnings.len() < 10 {
+            let missing = nodes.len() - found.len();
+            let all = nodes.len();
             warnings.push(format!(
-                "`records`: no `{name}` is in {lacking} of {all} {above}, so nothing of those is published"
+                "`records`: no `{name}` is in {missing} of {all} {parent}, so nothing of those is published"
             ));
         }
-        parts = found.into_iter().flatten().collect();
+        nodes = found.into_iter().flatten().collect();
     }
-    Ok(parts)
+    Ok(nodes)
 }
 
-/// As [`super::read`], for the records at a path. An XML document whose root has the path's last name may also be one record.
+/// Like [`super::read`], but for the records at `path`. An XML document whose root has the path's last name may also be
+/// a single record without a wrapper.
 pub fn read_at_path(
     content: &Content,
     format: Format,
@@ -88,18 +93,21 @@ pub fn read_at_path(
     let text = || text::decode(content);
     let place = |number| format!("record {number} of `{}`", excerpt(&path.join("."), 200));
     let wrappers = match format {
-        Format::Json | Format::GeoJson => items(json::parse_without_duplicates(&text()?, limits.nesting)?),
-        Format::JsonLines => super::lines(&text()?, limits)?.into_iter().map(|row| row.fields.into()).collect(),
+        Format::Json | Format::GeoJson => flatten_lists(json::parse_without_duplicates(&text()?, limits.nesting)?),
+        Format::JsonLines => {
+            super::read_json_lines(&text()?, limits)?.into_iter().map(|row| row.fields.into()).collect()
+        }
         Format::Xml => {
             let text = text()?;
-            let text = crate::engine::formats::xml::checked(text.trim_start(), limits.nesting)?;
-            let document = crate::engine::formats::xml::parse(&text)?;
+            let text = formats::xml::checked(text.trim_start(), limits.nesting)?;
+            let document = formats::xml::parse(&text)?;
             let mut root = document.root_element();
-            if path.last().is_some_and(|last| last == root.tag_name().name()) && root.below(&path[0]).is_none() {
+            if path.last().is_some_and(|last| last == root.tag_name().name()) && root.children_named(&path[0]).is_none()
+            {
                 return super::read(content, format, CsvOptions::default(), limits);
             }
-            // Each gets a copy of the namespaces that it inherits.
-            let mut allowance = swelling_allowance(text.len());
+            // Each record gets a copy of the namespaces that it inherits, so their total size must be bounded.
+            let mut allowance = max_expanded_bytes(text.len());
             let row = |element| {
                 let own = standalone_xml(element);
                 let too_much = || {
@@ -110,13 +118,16 @@ pub fn read_at_path(
                 allowance = allowance.checked_sub(own.len()).ok_or_else(too_much)?;
                 Ok(Row { fields: xml::fields(element), format: RowFormat::Xml(own.into()), place: None })
             };
-            return batch(follow(vec![root], path, warnings)?.into_iter().map(row), place, limits).map(Some);
+            return collect_batch(follow_path(vec![root], path, warnings)?.into_iter().map(row), place, limits)
+                .map(Some);
         }
         Format::Csv => {
             return Err(Error::invalid("`records`: CSV has no wrapper; publish it through a source without `records`"));
         }
-        _ => return Ok(None),
+        Format::Rdf(_) | Format::OtherRdf | Format::Sparql | Format::CloudEvents | Format::Form | Format::Opaque => {
+            return Ok(None);
+        }
     };
-    let row = if format == Format::GeoJson { feature } else { Row::from_json };
-    batch(follow(wrappers, path, warnings)?.into_iter().map(row), place, limits).map(Some)
+    let row = if format == Format::GeoJson { read_feature } else { Row::from_json };
+    collect_batch(follow_path(wrappers, path, warnings)?.into_iter().map(row), place, limits).map(Some)
 }

@@ -1,4 +1,5 @@
-//! An XML document as a record: its root's attributes and elements are fields, by their local names.
+//! Reading an XML document as a record. The root's attributes and child elements become fields under their local names,
+//! and a name that repeats becomes a list.
 
 use hashbrown::HashMap;
 use roxmltree::Node;
@@ -11,8 +12,9 @@ use crate::model::{Result, excerpt};
 
 const XSI: &str = "http://www.w3.org/2001/XMLSchema-instance";
 const XSD: &str = "http://www.w3.org/2001/XMLSchema";
-/// What qualifies a field's name is written once and may be repeated in many, so it is cut to this many characters.
-const MAX_QUALIFIER: usize = 100;
+/// A prefix or an element's name that qualifies other names is written once, but may be repeated in many fields. So it
+/// is cut to this length.
+const MAX_QUALIFIER_CHARS: usize = 100;
 
 pub(super) fn read(text: &str, nesting: usize) -> Result<Row> {
     let text = xml::checked(text.trim_start(), nesting)?;
@@ -20,8 +22,8 @@ pub(super) fn read(text: &str, nesting: usize) -> Result<Row> {
     Ok(Row { fields, format: RowFormat::Xml(text.into()), place: None })
 }
 
-/// Its own text. If that [is prose](is_prose), the text inside its elements belongs to it too, unless it is itself within prose,
-/// which then has all of it.
+/// An element's own text. If the element [is prose](is_prose), the text of its descendants is included, unless it is
+/// itself within prose: the outer element then has all that text.
 fn text(element: Node<'_, '_>, is_within_prose: bool) -> String {
     let is_whole = !is_within_prose && is_prose(element);
     match is_whole {
@@ -30,15 +32,17 @@ fn text(element: Node<'_, '_>, is_within_prose: bool) -> String {
     }
 }
 
-/// Whether its text runs round an element, as in `a <b>bold</b> word`, or has words that run on into one, as in `a <b>word</b>`.
+/// Whether an element is running text with inline markup. Its text surrounds a child, as in `a <b>bold</b> word`, or
+/// continues into one, as in `a <b>word</b>`.
 fn is_prose(element: Node<'_, '_>) -> bool {
     let has_words = |node: &Node<'_, '_>| node.is_text() && node.text().is_some_and(|text| !text.trim().is_empty());
     let mut from_an_element = element.children().skip_while(|it| !has_words(it)).skip_while(|it| !it.is_element());
-    from_an_element.any(|it| has_words(&it)) || element.children().filter(Node::is_text).any(runs_on)
+    from_an_element.any(|it| has_words(&it)) || element.children().filter(Node::is_text).any(continues_into_element)
 }
 
-/// Whether text has letters, and is parted from an element as words on one line are. `5 <unit>` and `Oslo<code>` are values.
-fn runs_on(node: Node<'_, '_>) -> bool {
+/// Whether a text node has letters, and is separated from a neighbouring element as words on one line are. `5 <unit>`
+/// and `Oslo<code>` are values, and not prose.
+fn continues_into_element(node: Node<'_, '_>) -> bool {
     let text = node.text().unwrap_or_default();
     let is_space = |gap: &str| !gap.is_empty() && !gap.contains('\n');
     let is_element = |sibling: Option<Node<'_, '_>>| sibling.is_some_and(|it| it.is_element());
@@ -49,18 +53,20 @@ fn runs_on(node: Node<'_, '_>) -> bool {
     (follows || (is_element(node.next_sibling()) && is_space(after))) && text.contains(char::is_alphabetic)
 }
 
-/// XML Schema's own datatypes are left out, as they say only how the text is written.
-fn stated_type<'a>(element: Node<'a, '_>) -> Option<&'a str> {
+/// The local name of the element's `xsi:type`. XML Schema's own datatypes are left out, as they say only how the text
+/// is written.
+fn xsi_type<'a>(element: Node<'a, '_>) -> Option<&'a str> {
     let name = element.attribute((XSI, "type"))?.trim();
     let (prefix, local) = name.split_once(':').map_or((None, name), |(prefix, local)| (Some(prefix), local));
     (element.lookup_namespace_uri(prefix) != Some(XSD)).then_some(local)
 }
 
-/// The fields' names for an element's attributes, or for its children. Of those that have one local name, the ones in the
-/// preferred namespace keep it, or else the first; the others have their prefixes.
-struct Names<'a>(HashMap<&'a str, Option<&'a str>>);
+/// Chooses field names for an element's attributes, or for its children. If several namespaces use one local name, the
+/// preferred namespace keeps it, or else the first. The others get their prefix before it. The map gives the namespace
+/// that keeps each name.
+struct FieldNames<'a>(HashMap<&'a str, Option<&'a str>>);
 
-impl<'a> Names<'a> {
+impl<'a> FieldNames<'a> {
     fn of(all: impl Iterator<Item = (Option<&'a str>, &'a str)>, preferred: Option<&str>) -> Self {
         let mut owners = HashMap::new();
         for (namespace, local) in all {
@@ -75,7 +81,7 @@ impl<'a> Names<'a> {
     fn name(&self, namespace: Option<&str>, local: &str, at: Node<'_, '_>) -> String {
         match namespace.unwrap_or_default() {
             _ if self.0.get(local) == Some(&namespace) => local.to_owned(),
-            uri => format!("{}:{local}", excerpt(at.lookup_prefix(uri).unwrap_or(uri), MAX_QUALIFIER)),
+            uri => format!("{}:{local}", excerpt(at.lookup_prefix(uri).unwrap_or(uri), MAX_QUALIFIER_CHARS)),
         }
     }
 }
@@ -97,25 +103,25 @@ pub(super) fn fields(element: Node<'_, '_>) -> Record {
 fn fields_of(element: Node<'_, '_>, is_within_prose: bool) -> Record {
     let attributes = || element.attributes().filter(|attribute| attribute.namespace() != Some(XSI));
     let children = || element.children().filter(Node::is_element);
-    let of_attributes = Names::of(attributes().map(|it| (it.namespace(), it.name())), None);
+    let attribute_names = FieldNames::of(attributes().map(|it| (it.namespace(), it.name())), None);
     let tags = children().map(|child| (child.tag_name().namespace(), child.tag_name().name()));
-    let of_children = Names::of(tags, element.tag_name().namespace());
+    let child_names = FieldNames::of(tags, element.tag_name().namespace());
 
-    let mut record = Record::from_iter(stated_type(element).map(|name| (XSI_TYPE.to_owned(), name.into())));
+    let mut record = Record::from_iter(xsi_type(element).map(|name| (XSI_TYPE.to_owned(), name.into())));
     for attribute in attributes() {
-        let name = of_attributes.name(attribute.namespace(), attribute.name(), element);
-        let name = if of_children.0.contains_key(&*name) { format!("@{name}") } else { name };
+        let name = attribute_names.name(attribute.namespace(), attribute.name(), element);
+        let name = if child_names.0.contains_key(&*name) { format!("@{name}") } else { name };
         add(&mut record, name, attribute.value().into());
     }
     let holds_prose = is_within_prose || is_prose(element);
     for child in children() {
-        let name = of_children.name(child.tag_name().namespace(), child.tag_name().name(), child);
+        let name = child_names.name(child.tag_name().namespace(), child.tag_name().name(), child);
         let inner = fields_of(child, holds_prose);
         let is_empty = !inner.contains_key(TEXT) && child.first_element_child().is_none();
         if is_empty && matches!(child.attribute((XSI, "nil")).map(str::trim), Some("true" | "1")) {
             // Null has no fields, so attributes such as GML's `nilReason` stand beside it.
             add(&mut record, name.clone(), Value::Null);
-            let name = excerpt(&name, MAX_QUALIFIER);
+            let name = excerpt(&name, MAX_QUALIFIER_CHARS);
             inner.into_iter().for_each(|(attribute, value)| add(&mut record, format!("{name}@{attribute}"), value));
         } else if inner.keys().any(|name| name != TEXT) {
             add(&mut record, name, inner.into());

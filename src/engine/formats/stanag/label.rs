@@ -1,4 +1,7 @@
-//! Reading and writing one label.
+//! Reading and writing STANAG 4774 labels.
+//!
+//! Anything that looks like a label and cannot be read is an error, because ignoring it would leave its data
+//! unprotected.
 
 use std::fmt::Write;
 
@@ -11,9 +14,10 @@ use crate::engine::formats::xml;
 use crate::model::{Category, CategoryKind, Choices, Error, Marking, Result, Timestamp, excerpt, is_subset};
 
 const NAMESPACE: &str = "urn:nato:stanag:4774:confidentialitymetadatalabel:1:0";
-/// Of this version and any other, so that none passes for plain data.
-const FAMILY: &str = "urn:nato:stanag:4774";
-const BINDING: &str = "urn:nato:stanag:4778";
+/// The start of the namespace of every version, so that a label of another version does not pass for plain data.
+const NAMESPACE_FAMILY: &str = "urn:nato:stanag:4774";
+/// The start of the namespaces of STANAG 4778, which binds labels to data.
+const BINDING_FAMILY: &str = "urn:nato:stanag:4778";
 const PRIVACY_MARK: &str = "PrivacyMark";
 const KINDS: [(&str, CategoryKind); 3] = [
     ("PERMISSIVE", CategoryKind::Permissive),
@@ -21,7 +25,7 @@ const KINDS: [(&str, CategoryKind); 3] = [
     ("INFORMATIVE", CategoryKind::Informative),
 ];
 
-/// A label on its own, in JSON or in XML. Several in one document all hold.
+/// Reads a document that is only a label, in JSON or in XML. If the XML has several labels, all of them apply.
 pub fn read_label(text: &str, nesting: usize) -> Result<Vec<Marking>> {
     if !text.trim_start().starts_with('<') {
         crate::engine::json::check(text, nesting)?;
@@ -40,45 +44,48 @@ pub fn read_label(text: &str, nesting: usize) -> Result<Vec<Marking>> {
     Ok(labels)
 }
 
-/// Those anywhere below a node. An alternative or a successor holds beside the originator's label if it is under the same
-/// policy. Under another, it says the same in words that mean nothing here.
+/// Finds the labels anywhere below a node. An alternative or a successor label applies beside the originator's if it is
+/// under the same policy. Under another policy it is skipped, because it says the same in words that mean nothing here.
 pub fn labels_in(node: Node<'_, '_>) -> Result<Vec<Marking>> {
-    let is_ours = |node: &Node<'_, '_>| node.tag_name().namespace().is_some_and(|name| name.starts_with(FAMILY));
-    let is_set_aside = |node: Node<'_, '_>| {
-        is_ours(&node)
+    let is_stanag =
+        |node: &Node<'_, '_>| node.tag_name().namespace().is_some_and(|name| name.starts_with(NAMESPACE_FAMILY));
+    let is_alternative = |node: Node<'_, '_>| {
+        is_stanag(&node)
             && ["SuccessionHandling", "alternativeConfidentialityLabel"].iter().any(|name| is_named(&node, name))
     };
-    let found = node.descendants().filter(|node| is_ours(node) && is_named(node, "ConfidentialityInformation"));
-    let (beside, own): (Vec<_>, Vec<_>) = found.partition(|node| node.ancestors().any(is_set_aside));
+    let found = node.descendants().filter(|node| is_stanag(node) && is_named(node, "ConfidentialityInformation"));
+    let (alternatives, originators): (Vec<_>, Vec<_>) = found.partition(|node| node.ancestors().any(is_alternative));
     let policy_of =
         |node: &Node<'_, '_>| children(*node, "PolicyIdentifier").next().map(|it| text_of(it).to_lowercase());
-    let policies: hashbrown::HashSet<_> = own.iter().map(policy_of).collect();
-    let beside = beside.into_iter().filter(|node| policies.contains(&policy_of(node)));
-    let labels = own.into_iter().chain(beside).map(information).collect::<Result<Vec<_>>>();
-    let is_astray = |node: &Node<'_, '_>| {
-        is_ours(node)
+    let policies: hashbrown::HashSet<_> = originators.iter().map(policy_of).collect();
+    let alternatives = alternatives.into_iter().filter(|node| policies.contains(&policy_of(node)));
+    let labels = originators.into_iter().chain(alternatives).map(parse_information).collect::<Result<Vec<_>>>();
+    let is_misplaced = |node: &Node<'_, '_>| {
+        is_stanag(node)
             && ["Category", "Classification"].iter().any(|name| is_named(node, name))
-            && !node.parent().is_some_and(|parent| is_ours(&parent) && is_named(&parent, "ConfidentialityInformation"))
+            && !node
+                .parent()
+                .is_some_and(|parent| is_stanag(&parent) && is_named(&parent, "ConfidentialityInformation"))
     };
-    let is_unread = |node: &Node<'_, '_>, labels: &[Marking]| match node.tag_name().namespace() {
-        Some(namespace) if namespace.starts_with(BINDING) => {
+    let is_unreadable_label = |node: &Node<'_, '_>, labels: &[Marking]| match node.tag_name().namespace() {
+        Some(namespace) if namespace.starts_with(BINDING_FAMILY) => {
             is_named(node, "MetadataReference")
                 && (labels.is_empty() || !node.attribute("URI").is_some_and(|uri| uri.starts_with('#')))
         }
         _ => {
-            !is_ours(node)
+            !is_stanag(node)
                 && is_named(node, "originatorConfidentialityLabel")
-                && !node.children().any(|child| is_ours(&child))
+                && !node.children().any(|child| is_stanag(&child))
         }
     };
     match labels {
-        Ok(labels) if node.descendants().any(|node| is_unread(&node, &labels)) => {
+        Ok(labels) if node.descendants().any(|node| is_unreadable_label(&node, &labels)) => {
             Err(Error::invalid(format!("it must stand in the message itself, in the namespace {NAMESPACE}")))
         }
-        Ok(_) if node.descendants().any(|node| is_astray(&node)) => {
+        Ok(_) if node.descendants().any(|node| is_misplaced(&node)) => {
             Err(Error::invalid("a Category or a Classification stands outside ConfidentialityInformation"))
         }
-        Ok(labels) if labels.is_empty() && node.descendants().any(|node| node.is_element() && is_ours(&node)) => {
+        Ok(labels) if labels.is_empty() && node.descendants().any(|node| node.is_element() && is_stanag(&node)) => {
             Err(Error::invalid("it has no ConfidentialityInformation of the originator's"))
         }
         labels => labels,
@@ -86,7 +93,7 @@ pub fn labels_in(node: Node<'_, '_>) -> Result<Vec<Marking>> {
     .map_err(|error| error.within("the STANAG 4774 label"))
 }
 
-fn information(node: Node<'_, '_>) -> Result<Marking> {
+fn parse_information(node: Node<'_, '_>) -> Result<Marking> {
     let mut label = Marking::default();
     for part in node.children().filter(Node::is_element) {
         let once = |slot: &mut Option<String>| match slot.replace(text_of(part)) {
@@ -96,7 +103,7 @@ fn information(node: Node<'_, '_>) -> Result<Marking> {
         match part.tag_name().name() {
             "PolicyIdentifier" => once(&mut label.policy)?,
             "Classification" => once(&mut label.classification)?,
-            "Category" => label.categories.push(category(part)?),
+            "Category" => label.categories.push(parse_category(part)?),
             PRIVACY_MARK => label.privacy_marks.extend(Some(text_of(part)).filter(|mark| !mark.is_empty())),
             other => return Err(Error::invalid(format!("its `{}` is not understood", excerpt(other, 60)))),
         }
@@ -107,31 +114,32 @@ fn information(node: Node<'_, '_>) -> Result<Marking> {
     }
 }
 
-fn category(node: Node<'_, '_>) -> Result<Category> {
+fn parse_category(node: Node<'_, '_>) -> Result<Category> {
     let tag = node.attribute("TagName").ok_or_else(|| Error::invalid("a Category lacks its TagName"))?;
-    let blame = |problem: &str| Error::invalid(format!("the category `{}` {problem}", excerpt(tag, 60)));
+    let invalid = |problem: &str| Error::invalid(format!("the category `{}` {problem}", excerpt(tag, 60)));
     let kind = node.attribute("Type").map(|stated| {
         let known = KINDS.iter().find(|(name, _)| name.eq_ignore_ascii_case(stated.trim()));
         known
             .map(|(_, kind)| *kind)
-            .ok_or_else(|| blame("has a Type other than PERMISSIVE, RESTRICTIVE or INFORMATIVE"))
+            .ok_or_else(|| invalid("has a Type other than PERMISSIVE, RESTRICTIVE or INFORMATIVE"))
     });
     let values = node.children().filter(Node::is_element).map(|value| match value.tag_name().name() {
         "GenericValue" => Ok(text_of(value)),
-        _ => Err(blame("has a value that is not a GenericValue")),
+        _ => Err(invalid("has a value that is not a GenericValue")),
     });
     Ok(Category { tag: tag.trim().to_owned(), kind: kind.transpose()?, values: values.collect::<Result<_>>()? })
 }
 
-/// Its own categories, and then one for each thing that it asks for beyond them.
+/// The categories to write for a label: its own, and one for each of its releasability, compartment and role conditions
+/// that those do not already express.
 fn categories(label: &Marking, policy: &Policy) -> Vec<Category> {
     let mut all = label.categories.clone();
-    let tag_for = |kind, values: &[String], usual: &str| {
+    let tag_for = |kind, values: &[String], default_tag: &str| {
         let tags = policy.scheme.iter().flat_map(|scheme| scheme.tags_of(kind));
-        let held = |tag: &&crate::engine::access::Tag| {
+        let known_values = |tag: &&crate::engine::access::Tag| {
             values.iter().filter(|word| tag.values.iter().any(|value| value.name == **word)).count()
         };
-        tags.min_by_key(|tag| std::cmp::Reverse(held(tag))).map_or(usual, |tag| &tag.name).to_owned()
+        tags.min_by_key(|tag| std::cmp::Reverse(known_values(tag))).map_or(default_tag, |tag| &tag.name).to_owned()
     };
     let of_kind = |kind| label.categories.iter().filter(move |category| category.kind == Some(kind));
     let stated = Choices(of_kind(CategoryKind::Permissive).map(|category| category.values.clone()).collect());
@@ -162,6 +170,7 @@ fn categories(label: &Marking, policy: &Policy) -> Vec<Category> {
     all
 }
 
+/// Writes a label as an `originatorConfidentialityLabel` element.
 pub fn write_label(label: &Marking, policy: &Policy, created: Timestamp) -> String {
     let scheme = policy.scheme.as_ref();
     let name = label.policy.as_deref().or(scheme.map(|scheme| &*scheme.name)).unwrap_or("infod");
@@ -173,7 +182,7 @@ pub fn write_label(label: &Marking, policy: &Policy, created: Timestamp) -> Stri
         escape(name),
         escape(policy.classification(label))
     );
-    // The schema has room for one.
+    // The schema allows only one privacy mark, so several are joined.
     if !label.privacy_marks.is_empty() {
         let _ = write!(xml, "<{PRIVACY_MARK}>{}</{PRIVACY_MARK}>", escape(label.privacy_marks.join("; ")));
     }

@@ -1,4 +1,4 @@
-//! A security policy information file, in [XML SPIF](http://www.xmlspif.org/).
+//! Reading a security policy information file, in [XML SPIF](http://www.xmlspif.org/).
 
 use roxmltree::Node;
 
@@ -11,7 +11,8 @@ fn attribute<'a>(node: Node<'a, '_>, name: &str) -> Result<&'a str> {
     node.attribute(name).ok_or_else(|| Error::invalid(format!("a {} lacks its `{name}`", node.tag_name().name())))
 }
 
-fn tag(set: Node<'_, '_>, node: Node<'_, '_>, levels: &[String]) -> Result<Tag> {
+/// Reads the category `node` of the tag set `set`. `levels` are the names of the policy's classifications.
+fn parse_tag(set: Node<'_, '_>, node: Node<'_, '_>, levels: &[String]) -> Result<Tag> {
     // A label names the set, which nearly always has one tag of the same name.
     let name = attribute(if children(set, "securityCategoryTag").count() == 1 { set } else { node }, "name")?;
     let kind = match (attribute(node, "tagType")?, node.attribute("enumType")) {
@@ -33,14 +34,15 @@ fn tag(set: Node<'_, '_>, node: Node<'_, '_>, levels: &[String]) -> Result<Tag> 
 }
 
 /// The `securityCategoryTag` elements, in the order of the scheme's tags.
-struct Tags<'a, 'i>(Vec<Node<'a, 'i>>);
+struct TagElements<'a, 'i>(Vec<Node<'a, 'i>>);
 
-impl Tags<'_, '_> {
-    /// What a `categoryGroup` or an `excludedCategory` refers to: one value or, without a `lacv`, any of a category's.
-    fn referred_to(&self, reference: Node<'_, '_>) -> Result<Vec<ValueRef>> {
+impl TagElements<'_, '_> {
+    /// The values that a `categoryGroup` or an `excludedCategory` refers to: the one with its `lacv` code or, without a
+    /// code, all the values of the category.
+    fn resolve_reference(&self, reference: Node<'_, '_>) -> Result<Vec<ValueRef>> {
         let set = attribute(reference, "tagSetRef")?;
         let code = reference.attribute("lacv");
-        let is_meant = |tag: &Node<'_, '_>| {
+        let is_referenced = |tag: &Node<'_, '_>| {
             let agrees =
                 |name| reference.attribute(name).zip(tag.attribute(name)).is_none_or(|(one, other)| one == other);
             tag.parent().is_some_and(|it| [it.attribute("name"), it.attribute("id")].contains(&Some(set)))
@@ -50,7 +52,7 @@ impl Tags<'_, '_> {
         // A code is a number, which policies write with leading zeros too.
         let digits = |code: &str| code.trim().trim_start_matches('0').to_owned();
         let mut values = Vec::new();
-        for (tag, node) in self.0.iter().enumerate().filter(|(_, node)| is_meant(node)) {
+        for (tag, node) in self.0.iter().enumerate().filter(|(_, node)| is_referenced(node)) {
             let coded = children(*node, "tagCategory").enumerate();
             let coded = coded.filter(|(_, it)| code.is_none() || it.attribute("lacv").map(digits) == code.map(digits));
             values.extend(coded.map(|(value, _)| ValueRef { tag, value }));
@@ -62,14 +64,15 @@ impl Tags<'_, '_> {
         Ok(values)
     }
 
-    /// The members that a reference makes. With `all`, each of a category's values is one.
+    /// The members that a reference adds to a rule. Its values together are one member, or with `all`, each is a member
+    /// of its own.
     fn members(&self, reference: Node<'_, '_>) -> Result<Vec<Vec<ValueRef>>> {
-        let values = self.referred_to(reference)?;
+        let values = self.resolve_reference(reference)?;
         let is_each = matches!(reference.attribute("all"), Some("true" | "1"));
         Ok(if is_each { values.into_iter().map(|value| vec![value]).collect() } else { vec![values] })
     }
 
-    /// Those that a classification or a category's value states.
+    /// The rules that one classification or one category value states.
     fn rules_of(&self, holder: Node<'_, '_>, subject: &RuleSubject) -> Result<Vec<CategoryRule>> {
         let excluded = children(holder, "excludedCategory").map(|it| Ok((Quantifier::None, self.members(it)?)));
         let required = children(holder, "requiredCategory").map(|rule| {
@@ -102,7 +105,7 @@ impl Tags<'_, '_> {
     }
 }
 
-/// Its levels in the order of their `hierarchy`, and its categories.
+/// Reads a policy: its classifications in the order of their `hierarchy`, its categories, and its rules.
 pub fn read_policy(text: &str) -> Result<Policy> {
     let text = xml::checked(text, Limits::DEFAULT.nesting)?;
     let document = xml::parse(&text)?;
@@ -123,13 +126,17 @@ pub fn read_policy(text: &str) -> Result<Policy> {
     }
 
     let sets = children(root, "securityCategoryTagSets").flat_map(|all| children(all, "securityCategoryTagSet"));
-    let tags = Tags(sets.flat_map(|set| children(set, "securityCategoryTag")).collect());
+    let tags = TagElements(sets.flat_map(|set| children(set, "securityCategoryTag")).collect());
     let levels: Vec<_> = levels.into_iter().map(|(_, name)| name).collect();
     let mut policy = Policy::with_levels(&levels)?;
     policy.scheme = Some(Scheme {
         name: attribute(id, "name")?.to_owned(),
         oid: id.attribute("id").map(str::to_owned),
-        tags: tags.0.iter().filter_map(|node| Some(tag(node.parent()?, *node, &levels))).collect::<Result<_>>()?,
+        tags: tags
+            .0
+            .iter()
+            .filter_map(|node| Some(parse_tag(node.parent()?, *node, &levels)))
+            .collect::<Result<_>>()?,
         rules: tags.rules(&classifications)?,
     });
     Ok(policy)

@@ -1,5 +1,8 @@
-//! What every request passes before its handler: the token, its principal's record, and the names of its query
-//! parameters. Every refusal is audited here, on its way out.
+//! The middleware that every REST request passes before its handler.
+//!
+//! It authenticates the token, has the caller admitted under their principal record, and checks the names of the query
+//! parameters against the OpenAPI document. The handler finds the caller and the parameters in the request's
+//! extensions. On the way out, every refusal is written to the audit log.
 
 use std::sync::Arc;
 
@@ -11,23 +14,25 @@ use hashbrown::HashMap;
 use utoipa::openapi::path::ParameterIn;
 use utoipa::openapi::{OpenApi, RefOr};
 
-use super::extract::{Parameters, authorization, unknown_name};
-use super::logging::loggable;
-use super::problem::status_of;
-use super::{Services, events, openapi};
+use super::extract::QueryParameters;
+use super::{events, openapi};
+use crate::api::auth::authorization;
+use crate::api::http::problem::unknown_name;
+use crate::api::http::{Services, audit_refusal};
 use crate::engine::access::{Principal, Role};
-use crate::model::{AuditRecord, Error, ErrorKind, Owner, Result};
+use crate::model::{Error, ErrorKind, Owner, Result};
 
-/// Parameters of the SPARQL protocol.
-const DATASET: [&str; 2] = ["default-graph-uri", "named-graph-uri"];
+/// The parameters with which the SPARQL protocol picks a dataset. They are refused with a message of their own.
+const SPARQL_DATASET_PARAMETERS: [&str; 2] = ["default-graph-uri", "named-graph-uri"];
 
-pub struct Gate {
+/// The middleware's state, which is read-only once it is built.
+pub struct RequestGuard {
     services: Arc<Services>,
-    /// By route, and then by method.
+    /// The names of the allowed query parameters, by route and then by method.
     parameters: HashMap<String, HashMap<Method, Vec<String>>>,
 }
 
-impl Gate {
+impl RequestGuard {
     pub fn new(document: &OpenApi, services: Arc<Services>) -> Self {
         let parameters = document.paths.paths.clone().into_iter().map(|(route, mut item)| {
             let operations = openapi::operations(&mut item).map(|(method, operation)| {
@@ -52,11 +57,12 @@ impl Gate {
         }
     }
 
+    /// Applies the caller's principal record, which may suspend them or cap their claims.
     async fn admit(&self, caller: Principal, route: &str) -> Result<Principal> {
         let Services { replica, registry, .. } = &*self.services;
         registry.record_call(&caller).await?;
-        // Publishing admits its caller under the log's lock, which saves it a look at the database.
-        if route == events::ROUTE {
+        // Publishing admits its caller later, under the log's lock, which saves a read of the database.
+        if route == events::PUBLISH_ROUTE {
             return Ok(caller);
         }
         let caller = replica.fresh().await?.access.admit(&caller)?;
@@ -66,64 +72,47 @@ impl Gate {
         Ok(caller)
     }
 
-    /// `who` is set as soon as it is known.
-    async fn pass(&self, route: &str, mut request: Request, who: &mut Option<Owner>) -> Result<Request> {
-        if !openapi::is_open(route) {
+    /// Returns the request with its caller and parameters attached. `caller_name` is set as soon as it is known, so
+    /// that a later refusal can be audited under it.
+    async fn check(&self, route: &str, mut request: Request, caller_name: &mut Option<Owner>) -> Result<Request> {
+        if !openapi::is_public(route) {
             let caller = self.authenticate(request.headers()).await?;
-            tracing::Span::current().record("caller", who.insert(caller.name().clone()).as_str());
+            tracing::Span::current().record("caller", caller_name.insert(caller.name().clone()).as_str());
             let caller = self.admit(caller, route).await?;
             request.extensions_mut().insert(caller);
         }
-        let parameters = Parameters::parse(request.uri().query().unwrap_or_default().as_bytes())?;
+        let parameters = QueryParameters::parse(request.uri().query().unwrap_or_default().as_bytes())?;
         let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
         if let Some(known) = self.parameters.get(route).and_then(|methods| methods.get(method)) {
             let known: Vec<_> = known.iter().map(String::as_str).collect();
-            check_names(&parameters, &known)?;
+            check_parameter_names(&parameters, &known)?;
         }
         request.extensions_mut().insert(parameters);
         Ok(request)
     }
 }
 
-pub async fn check(State(gate): State<Arc<Gate>>, route: MatchedPath, request: Request, next: Next) -> Response {
+/// The middleware function: it checks the request, runs the handler, and audits a refusal by either.
+pub async fn check_request(
+    State(guard): State<Arc<RequestGuard>>,
+    route: MatchedPath,
+    request: Request,
+    next: Next,
+) -> Response {
     let method = request.method().clone();
     let uri = request.uri().clone();
-    let mut who = None;
-    let response = match gate.pass(route.as_str(), request, &mut who).await {
+    let mut caller_name = None;
+    let response = match guard.check(route.as_str(), request, &mut caller_name).await {
         Ok(request) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
-    audited(&gate.services, who, &method, uri.path(), response).await
+    audit_refusal(&guard.services, caller_name, &method, uri.path(), response).await
 }
 
-/// Writes a refusal to the audit log.
-pub async fn audited(
-    services: &Services,
-    who: Option<Owner>,
-    method: &Method,
-    path: &str,
-    response: Response,
-) -> Response {
-    let Some(error) = response.extensions().get::<Error>() else { return response };
-    let status = status_of(error.kind);
-    let why = match error.kind {
-        ErrorKind::Unauthenticated | ErrorKind::Forbidden | ErrorKind::OverQuota(_) => error.detail.as_str(),
-        // The other refusals may quote what was sent, whose label is not known.
-        kind if status.is_client_error() && kind != ErrorKind::NotFound => {
-            status.canonical_reason().unwrap_or_default()
-        }
-        _ => return response,
-    };
-    let target = format!("{method} {}", loggable(path));
-    let label = error.label.clone();
-    let refusal = AuditRecord::new(who, AuditRecord::REFUSED, target, why.to_owned());
-    services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), label, ..refusal }).await;
-    response
-}
-
-pub fn check_names(parameters: &Parameters, known: &[&str]) -> Result<()> {
+/// Refuses the first parameter that is not among `known`.
+pub fn check_parameter_names(parameters: &QueryParameters, known: &[&str]) -> Result<()> {
     match parameters.names().find(|name| !known.contains(name)) {
-        Some(name) if DATASET.contains(&name) => Err(Error::invalid(format!(
+        Some(name) if SPARQL_DATASET_PARAMETERS.contains(&name) => Err(Error::invalid(format!(
             "the query parameter `{name}` is not supported: there is only the default graph"
         ))),
         Some(name) => Err(unknown_name("query parameter", name, known)),

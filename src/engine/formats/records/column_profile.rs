@@ -1,38 +1,47 @@
-//! The numbers and dates of a table's column. A cell that can be read in two ways is read as its source or its column says, or refused.
+//! Reading the numbers and dates in a CSV column, whose notation depends on the writer's locale.
+//!
+//! Some cells have two readings: `1,234` is 1.234 or 1234, and `5/3/2024` is in March or in May. A [`ColumnProfile`]
+//! observes every cell of a column, and gathers evidence from those that have only one reading, such as `19,5` or
+//! `25/3/2024`. An ambiguous cell is then read as the data source's options or that evidence say. If they say nothing,
+//! or both, it is refused.
+//!
+//! A profile is plain data, and is not changed once its table has been read.
 
 use crate::engine::scalar::{DateForm, WrittenNumber, WrittenTime};
 use crate::model::{CsvOptions, DateOrder, DecimalMark, Error, Result};
 
-/// What a column's cells show of how it is written.
+/// What a column's cells show about how it is written.
 #[derive(Clone, Copy, Default)]
 pub struct ColumnProfile {
-    /// Of a decimal point, and of a decimal comma: whether the source states it, or a cell can be read only with it.
-    marks: [bool; 2],
-    /// The same of the day first, and of the month first.
-    orders: [bool; 2],
+    /// Whether there is evidence for a decimal point, and for a decimal comma: the source states it, or some cell can
+    /// be read only with it.
+    decimal_marks: [bool; 2],
+    /// Whether there is such evidence for the day coming first, and for the month coming first.
+    date_orders: [bool; 2],
     delimiter: u8,
     options: CsvOptions,
-    counts: Counts,
-    /// How many of its numbers would be days from 1954 to 2064 to a spreadsheet.
+    counts: CellCounts,
+    /// How many of the numbers a spreadsheet would show as dates from 1954 to 2064.
     day_numbers: u32,
-    /// The source states it, or a cell has one. Points between thousands alone may be a code's.
+    /// Whether the source states a decimal comma, or a cell has one. Points between groups of three digits do not show
+    /// it, as codes have those too.
     has_decimal_comma: bool,
     has_ambiguous_number: bool,
     has_ambiguous_date: bool,
     has_short_year: bool,
     has_unclear_zone: bool,
-    /// Its cells are keys of records, whose spelling must not depend on the other rows.
+    /// Whether the cells are keys of records, whose spelling must not depend on the other rows.
     pub(super) is_verbatim: bool,
-    /// Another column's name differs from its own only in letter case.
+    /// Whether another column's name differs from this one's only in letter case.
     pub has_case_twin: bool,
 }
 
 /// How many of a column's cells are of each kind. Empty ones and placeholders are not counted.
 #[derive(Clone, Copy, Default)]
-struct Counts {
+struct CellCounts {
     numbers: u32,
     dates: u32,
-    /// Digits with points and commas that are neither: a list, a version or an address.
+    /// Digits with points and commas that are neither a number nor a date: a list, a version or an address.
     codes: u32,
     /// Numbers with a unit.
     measures: u32,
@@ -40,9 +49,11 @@ struct Counts {
     words: u32,
 }
 
+/// A cell's value under each of two conventions: decimal point and comma, or day first and month first. A reading is
+/// `None` if the cell is not valid under that convention.
 type Readings = [Option<String>; 2];
 
-/// What spreadsheets and databases write for a value that is missing.
+/// Whether a cell is one of the things that spreadsheets and databases write for a missing value.
 pub(super) fn is_placeholder(cell: &str) -> bool {
     let words = ["", "-", "--", "–", "?", ".", "na", "n/a", "nan", "null", "none", r"\N"];
     words.iter().any(|word| word.eq_ignore_ascii_case(cell))
@@ -56,25 +67,28 @@ fn is_measure(cell: &str) -> bool {
     !number.is_empty() && WrittenNumber::parse(number).is_some() && UNITS.split(' ').any(|known| known == unit.trim())
 }
 
-fn differ(readings: &Readings) -> bool {
+fn readings_differ(readings: &Readings) -> bool {
     matches!(readings, [Some(a), Some(b)] if a != b)
 }
 
-fn note(seen: &mut [bool; 2], readings: &Readings) {
+/// Counts a cell that has only one reading as evidence for that convention.
+fn record_evidence(evidence: &mut [bool; 2], readings: &Readings) {
     match readings {
-        [Some(_), None] => seen[0] = true,
-        [None, Some(_)] => seen[1] = true,
+        [Some(_), None] => evidence[0] = true,
+        [None, Some(_)] => evidence[1] = true,
         _ => {}
     }
 }
 
-fn choose(cell: &str, readings: Readings, seen: [bool; 2], cure: &str) -> Result<Option<String>> {
-    match (readings, seen) {
+/// Picks the reading that the evidence supports. If the readings differ and the evidence does not decide, the error
+/// ends with `advice`.
+fn choose_reading(cell: &str, readings: Readings, evidence: [bool; 2], advice: &str) -> Result<Option<String>> {
+    match (readings, evidence) {
         ([Some(a), Some(b)], [true, true]) if a != b => Err(Error::invalid(format!(
-            "`{cell}` may be {a} or {b}, and the rest of its column and the source's `csv` speak for both; {cure}"
+            "`{cell}` may be {a} or {b}, and the rest of its column and the source's `csv` speak for both; {advice}"
         ))),
         ([Some(a), Some(b)], [false, false]) if a != b => Err(Error::invalid(format!(
-            "`{cell}` may be {a} or {b}, and the rest of its column does not say which; {cure}"
+            "`{cell}` may be {a} or {b}, and the rest of its column does not say which; {advice}"
         ))),
         ([a, b], [false, true]) => Ok(b.or(a)),
         ([a, b], _) => Ok(a.or(b)),
@@ -83,12 +97,13 @@ fn choose(cell: &str, readings: Readings, seen: [bool; 2], cure: &str) -> Result
 
 impl ColumnProfile {
     pub(super) fn new(delimiter: u8, options: CsvOptions) -> Self {
-        let marks = [DecimalMark::Point, DecimalMark::Comma].map(|mark| options.decimal == Some(mark));
-        let orders = [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| options.date_order == Some(order));
-        Self { marks, orders, delimiter, options, has_decimal_comma: marks[1], ..Self::default() }
+        let decimal_marks = [DecimalMark::Point, DecimalMark::Comma].map(|mark| options.decimal == Some(mark));
+        let date_orders = [DateOrder::DayFirst, DateOrder::MonthFirst].map(|order| options.date_order == Some(order));
+        Self { decimal_marks, date_orders, delimiter, options, has_decimal_comma: decimal_marks[1], ..Self::default() }
     }
 
-    pub(super) fn learn(&mut self, cell: &str) {
+    /// Adds one cell to the profile.
+    pub(super) fn observe(&mut self, cell: &str) {
         let cell = cell.trim();
         if is_placeholder(cell) {
             return;
@@ -98,15 +113,15 @@ impl ColumnProfile {
         if cell.bytes().all(|byte| byte.is_ascii_digit()) {
             self.counts.numbers += 1;
         } else if let Some(number) = WrittenNumber::parse(cell) {
-            note(&mut self.marks, &number.readings);
+            record_evidence(&mut self.decimal_marks, &number.readings);
             self.has_decimal_comma |= cell.contains(',') && number.readings[0].is_none();
             self.has_ambiguous_number |= number.is_ambiguous() && (self.delimiter == b';' || cell.contains(','));
             *(if number.may_be_an_ip_address() { &mut self.counts.codes } else { &mut self.counts.numbers }) += 1;
         } else if let Some(time) = WrittenTime::parse(cell) {
             if matches!(time.form, DateForm::Numeric(_)) && !time.has_short_year {
                 let readings = self.readings(&time);
-                note(&mut self.orders, &readings);
-                self.has_ambiguous_date |= differ(&readings);
+                record_evidence(&mut self.date_orders, &readings);
+                self.has_ambiguous_date |= readings_differ(&readings);
             }
             self.has_short_year |= time.may_start_with_its_year();
             self.has_unclear_zone |= time.unclear_zone().is_some();
@@ -122,74 +137,89 @@ impl ColumnProfile {
 
     /// Whether it is a column of numbers, to judge by its cells alone.
     pub(super) fn is_numeric(&self) -> bool {
-        let Counts { numbers, dates, codes, measures, words } = self.counts;
+        let CellCounts { numbers, dates, codes, measures, words } = self.counts;
         codes == 0 && numbers > dates + measures + words
     }
 
-    fn is_of_dates(&self) -> bool {
-        let Counts { numbers, dates, codes, measures, words } = self.counts;
+    fn is_date_column(&self) -> bool {
+        let CellCounts { numbers, dates, codes, measures, words } = self.counts;
         dates > numbers + codes + measures + words
     }
 
+    /// Whether the column is mostly numbers, some or all of them with a unit, such as `5 kg`.
     pub fn has_units(&self) -> bool {
-        let Counts { numbers, dates, codes, measures, words } = self.counts;
+        let CellCounts { numbers, dates, codes, measures, words } = self.counts;
         measures > 0 && measures + numbers > dates + codes + words
     }
 
+    /// Whether all the column's numbers could be dates that a spreadsheet wrote as day counts.
     pub fn has_day_numbers(&self) -> bool {
         self.is_numeric() && self.day_numbers == self.counts.numbers
     }
 
     pub fn has_ambiguous_dates(&self) -> bool {
-        self.has_ambiguous_date && self.is_of_dates()
+        self.has_ambiguous_date && self.is_date_column()
     }
 
     /// Whether [`Self::normalize_untyped`] leaves a cell as it is that looks like a number or a date, and that filters cannot read.
     pub fn has_unread_cells(&self) -> bool {
-        let Self { options, counts, marks, orders, .. } = *self;
+        let Self { options, counts, decimal_marks, date_orders, .. } = *self;
         if self.is_verbatim {
             return self.has_ambiguous_number || self.has_ambiguous_date || self.has_unclear_zone;
         }
-        let lacks_mark = options.decimal.is_none() && (counts.codes > 0 || marks[0] == marks[1]);
-        let lacks_order = options.date_order.is_none() && orders[0] == orders[1];
+        let lacks_mark = options.decimal.is_none() && (counts.codes > 0 || decimal_marks[0] == decimal_marks[1]);
+        let lacks_order = options.date_order.is_none() && date_orders[0] == date_orders[1];
         (self.has_ambiguous_number && lacks_mark && !self.is_numeric())
-            || (((self.has_ambiguous_date && lacks_order) || self.has_unclear_zone) && !self.is_of_dates())
+            || (((self.has_ambiguous_date && lacks_order) || self.has_unclear_zone) && !self.is_date_column())
             || (self.has_short_year && options.date_order.is_none() && counts.codes == 0)
     }
 
-    /// All of its table that bears on how a cell is read.
+    /// Everything about the table that affects how a cell of this column is read. Equal cells with equal fingerprints
+    /// get equal values.
     pub fn fingerprint(&self) -> [u8; 10] {
         let [point, comma, day_first, month_first] =
-            [self.marks[0], self.marks[1], self.orders[0], self.orders[1]].map(u8::from);
-        let [numeric, dates, codes, decimal_comma, namesake] =
-            [self.is_numeric(), self.is_of_dates(), self.counts.codes > 0, self.has_decimal_comma, self.has_case_twin]
-                .map(u8::from);
+            [self.decimal_marks[0], self.decimal_marks[1], self.date_orders[0], self.date_orders[1]].map(u8::from);
+        let [numeric, dates, codes, decimal_comma, namesake] = [
+            self.is_numeric(),
+            self.is_date_column(),
+            self.counts.codes > 0,
+            self.has_decimal_comma,
+            self.has_case_twin,
+        ]
+        .map(u8::from);
         [self.delimiter, point, comma, day_first, month_first, numeric, dates, codes, decimal_comma, namesake]
     }
 
-    /// `None` for what is no number. Cut into batches, a table may have more refused, but no cell read otherwise.
+    /// Reads a cell as a number in plain notation, or returns `None` if it is not a number. `is_whole` says that the
+    /// field is an integer.
+    ///
+    /// Splitting a table into batches leaves each with less evidence. That may get more cells refused, but never gets
+    /// one read differently.
     pub fn parse_number(self, cell: &str, is_whole: bool) -> Result<Option<String>> {
-        // A number has no room for its currency.
+        // A plain number would lose the currency, so an amount does not count as one.
         let number = WrittenNumber::parse(cell).filter(|number| !number.has_currency);
         number.map_or(Ok(None), |number| self.value_of(cell, &number, is_whole))
     }
 
     fn value_of(self, cell: &str, number: &WrittenNumber<'_>, is_whole: bool) -> Result<Option<String>> {
-        // Tables have semicolons where a point stands between thousands. In others it is a decimal point.
-        let seen = match self.marks {
-            marks if self.delimiter == b';' || self.options.decimal.is_some() || cell.contains(',') => marks,
+        // Locales that put a point between thousands write their tables with semicolons. In other tables, a point is a
+        // decimal point.
+        let evidence = match self.decimal_marks {
+            decimal_marks if self.delimiter == b';' || self.options.decimal.is_some() || cell.contains(',') => {
+                decimal_marks
+            }
             [_, has_commas] => [!is_whole && !has_commas, false],
         };
-        let cure =
+        let advice =
             "set the source's `csv.decimal`, or write it with no mark between thousands and other than three decimals";
-        choose(cell, number.readings.clone(), seen, cure)
+        choose_reading(cell, number.readings.clone(), evidence, advice)
     }
 
     fn readings(&self, time: &WrittenTime<'_>) -> Readings {
         time.readings(self.options.date_order == Some(DateOrder::MonthFirst))
     }
 
-    /// `None` for what is no date.
+    /// Reads a cell as an ISO 8601 date or time, or returns `None` if it is neither.
     pub fn parse_time(self, cell: &str) -> Result<Option<String>> {
         let Some(time) = WrittenTime::parse(cell) else { return Ok(None) };
         if let Some(zone) = time.unclear_zone() {
@@ -202,18 +232,19 @@ impl ColumnProfile {
                 "`{cell}` does not show which part is its year; set the source's `csv.date_order`, or write it as year-month-day"
             )));
         }
-        choose(
+        choose_reading(
             cell,
             self.readings(&time),
-            self.orders,
+            self.date_orders,
             "set the source's `csv.date_order`, or write it as year-month-day",
         )
     }
 
-    /// The plain spelling of a cell that has no type, if its column is one of numbers or of dates, or if it has two readings and
-    /// its source or its column says which. `None` leaves it as it is.
+    /// Rewrites a cell whose field has no type into plain notation. That is done if its column is one of numbers or of
+    /// dates, or if the cell has two readings and the source or the column says which is meant. `None` means that the
+    /// cell stays as it is.
     ///
-    /// Filters read a cell with one reading however it is spelt, so whatever may as well be a code is left alone.
+    /// Filters understand a cell with one reading in any notation, so whatever might be a code is left alone.
     pub fn normalize_untyped(self, cell: &str) -> Result<Option<String>> {
         if self.is_verbatim {
             return Ok(None);
@@ -235,7 +266,7 @@ impl ColumnProfile {
                 value => Ok(value.unwrap_or_default().filter(|_| self.counts.codes == 0)),
             };
         }
-        // Where commas part the cells, `1,2` and `101,102,103` are often lists.
+        // In a table with commas as its delimiter, `1,2` and `101,102,103` are often lists.
         let may_be_a_list = self.delimiter == b',' && !is_stated && !cell.contains('.');
         let may_be_a_code = cell.matches('.').count() > 1 && !self.has_decimal_comma;
         if self.is_numeric() && !may_be_a_list && !may_be_a_code {
@@ -247,13 +278,13 @@ impl ColumnProfile {
 
     fn untyped_time(self, cell: &str, time: &WrittenTime<'_>) -> Result<Option<String>> {
         let is_stated = self.options.date_order.is_some();
-        // A version has no leading zeros.
+        // A leading zero marks a date, as a version number has none.
         let is_padded = || cell.contains('.') && cell.split('.').any(|part| part.starts_with('0'));
-        let is_ambiguous = || time.may_start_with_its_year() || differ(&self.readings(time));
+        let is_ambiguous = || time.may_start_with_its_year() || readings_differ(&self.readings(time));
         match time.form {
             DateForm::YearFirst if time.unclear_zone().is_none() => Ok(None),
             _ if time.may_be_a_code() && !is_stated && !is_padded() => Ok(None),
-            _ if self.is_of_dates() => self.parse_time(cell),
+            _ if self.is_date_column() => self.parse_time(cell),
             _ if !is_ambiguous() => Ok(None),
             _ if is_stated => self.parse_time(cell),
             _ => Ok(self.parse_time(cell).unwrap_or_default()),
@@ -265,11 +296,11 @@ impl ColumnProfile {
 mod tests {
     use super::*;
 
-    /// The first cell of a column.
+    /// Profiles a column, whose cells have `|` between them, and reads its first cell.
     fn first(column: &str, read: fn(ColumnProfile, &str) -> Result<Option<String>>) -> String {
-        let mut habit = ColumnProfile::default();
-        column.split('|').for_each(|cell| habit.learn(cell));
-        read(habit, column.split('|').next().unwrap()).map_or("refused".into(), Option::unwrap_or_default)
+        let mut profile = ColumnProfile::default();
+        column.split('|').for_each(|cell| profile.observe(cell));
+        read(profile, column.split('|').next().unwrap()).map_or("refused".into(), Option::unwrap_or_default)
     }
 
     #[test]
@@ -288,7 +319,7 @@ mod tests {
             ("1,2,3", ""),
         ];
         cases.into_iter().for_each(|(column, expected)| {
-            assert_eq!(first(column, |habit, cell| habit.parse_number(cell, false)), expected, "{column}")
+            assert_eq!(first(column, |profile, cell| profile.parse_number(cell, false)), expected, "{column}")
         });
     }
 

@@ -1,25 +1,33 @@
-//! An information object: metadata and a payload, as two parts of one request.
+//! Splitting a multipart body into an information object: metadata to match on, and a binary payload.
 
 use futures_util::{FutureExt, stream};
 
-use super::text;
+use crate::engine::formats::{media_type_of_file, parse_media_type, text};
 use crate::model::{Attachment, Content, Error, Result, excerpt};
 
-/// `None` unless it is of a multipart type. A part that has no name is the metadata if it is the first, and else the payload.
-pub fn information_object(content: &Content) -> Result<Option<(Content, Attachment)>> {
+/// The two parts of an information object.
+pub struct InformationObjectParts {
+    pub metadata: Content,
+    pub payload: Attachment,
+}
+
+/// Returns `None` unless the body has a multipart type. The parts are named `metadata` and `payload`. A part without a
+/// name is the metadata if it comes first, and otherwise the payload.
+pub fn split_information_object(content: &Content) -> Result<Option<InformationObjectParts>> {
     if !content.media_type.get(..10).is_some_and(|start| start.eq_ignore_ascii_case("multipart/")) {
         return Ok(None);
     }
-    let mime = super::media::parse(&content.media_type)?;
+    let mime = parse_media_type(&content.media_type)?;
     let boundary = mime
         .get_param(mime::BOUNDARY)
         .ok_or_else(|| Error::unreadable("the Content-Type names no `boundary` between the parts"))?;
     let body = stream::iter([Ok::<_, std::convert::Infallible>(content.bytes.clone())]);
-    let parts = read(multer::Multipart::new(body, boundary.as_str())).now_or_never();
+    // The whole body is in memory, so the parser never has to wait.
+    let parts = read_parts(multer::Multipart::new(body, boundary.as_str())).now_or_never();
     parts.unwrap_or_else(|| Err(Error::unreadable("the body ends before its last boundary"))).map(Some)
 }
 
-async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)> {
+async fn read_parts(mut parts: multer::Multipart<'_>) -> Result<InformationObjectParts> {
     const FORM: &str = "an information object has two parts, `metadata` and `payload`";
     let unreadable = |error: multer::Error| {
         Error::unreadable(format!("the parts of the body cannot be read: {}", excerpt(&error.to_string(), 200)))
@@ -54,12 +62,12 @@ async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)>
         let bytes = part.bytes().await.map_err(unreadable)?;
         match role.as_str() {
             "metadata" if metadata.is_none() => {
-                // Clients give a form's field no type, or a file one that says nothing.
+                // Clients often give a form's field no type, and a file a generic one. The file's name then decides, or
+                // else it is JSON.
                 let charset = media_type.as_deref().and_then(text::charset).and_then(|it| String::from_utf8(it).ok());
                 let stated = media_type
                     .filter(|it| !["text/plain", "application/octet-stream"].contains(&text::essence(it).as_str()));
-                let by_name =
-                    name.as_deref().map(super::media_type_of_file).filter(|it| *it != "application/octet-stream");
+                let by_name = name.as_deref().map(media_type_of_file).filter(|it| *it != "application/octet-stream");
                 let media_type = stated.unwrap_or_else(|| by_name.unwrap_or("application/json").to_owned());
                 metadata = Some(text::with_default_charset(Content::new(media_type, bytes), charset.as_deref()));
             }
@@ -67,7 +75,7 @@ async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)>
                 let media_type = media_type.unwrap_or_else(|| "application/octet-stream".to_owned());
                 if media_type.len() > 255
                     || !media_type.bytes().all(|byte| matches!(byte, b' '..=b'~'))
-                    || super::media::parse(&media_type).is_err()
+                    || parse_media_type(&media_type).is_err()
                 {
                     return Err(Error::invalid(format!(
                         "the payload's Content-Type `{}` is not a media type",
@@ -85,5 +93,6 @@ async fn read(mut parts: multer::Multipart<'_>) -> Result<(Content, Attachment)>
         }
     }
     let missing = if metadata.is_none() { "metadata" } else { "payload" };
-    metadata.zip(payload).ok_or_else(|| Error::invalid(format!("the part `{missing}` is missing; {FORM}")))
+    let parts = metadata.zip(payload).map(|(metadata, payload)| InformationObjectParts { metadata, payload });
+    parts.ok_or_else(|| Error::invalid(format!("the part `{missing}` is missing; {FORM}")))
 }

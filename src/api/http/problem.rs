@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::model::{Error, ErrorKind, excerpt};
+use crate::model::{Error, ErrorKind, excerpt, suggestion};
 
 pub const MEDIA_TYPE: &str = "application/problem+json";
 
@@ -36,6 +36,7 @@ fn problem(status: StatusCode, detail: String) -> Response {
     (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(body)).into_response()
 }
 
+/// The HTTP status for each kind of error.
 pub fn status_of(kind: ErrorKind) -> StatusCode {
     match kind {
         ErrorKind::Unreadable => StatusCode::BAD_REQUEST,
@@ -54,16 +55,23 @@ pub fn status_of(kind: ErrorKind) -> StatusCode {
     }
 }
 
-/// What the caller is told of an error.
-pub fn told(error: &Error) -> &str {
+/// The text of an error that its caller may see. The cause of an internal error goes only to the log.
+pub fn public_detail(error: &Error) -> &str {
     match error.kind {
         ErrorKind::Internal => "the gateway failed; its log has the cause, under this response's X-Request-Id",
         _ => &error.detail,
     }
 }
 
+/// Builds the error for an unknown name, and suggests the nearest known one. `what` is a noun such as `field`.
+pub fn unknown_name(what: &str, name: &str, known: &[&str]) -> Error {
+    let name = excerpt(name, 60);
+    let hint = suggestion(&name, known.iter().copied());
+    Error::invalid(format!("the {what} `{name}` is unknown; {hint}"))
+}
+
 impl IntoResponse for Error {
-    /// The error goes along as an extension, for the audit log.
+    /// The error itself is kept in the response's extensions, where the audit log finds it.
     fn into_response(self) -> Response {
         let header = match self.kind {
             ErrorKind::Unauthenticated => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"infod\""))),
@@ -75,18 +83,19 @@ impl IntoResponse for Error {
             }
             _ => None,
         };
-        let mut response = problem(status_of(self.kind), told(&self).to_owned());
+        let mut response = problem(status_of(self.kind), public_detail(&self).to_owned());
         response.headers_mut().extend(header);
         response.extensions_mut().insert(self);
         response
     }
 }
 
-pub fn of_panic(_: Box<dyn Any + Send>) -> Response {
+/// The response for a handler that has panicked.
+pub fn panic_response(_: Box<dyn Any + Send>) -> Response {
     Error::internal("a handler panicked").into_response()
 }
 
-/// Gives a body to the errors that the router and other layers make without one.
+/// Middleware that gives a problem body to the error responses that the router and other layers make without one.
 pub async fn explain_bare_errors(request: Request, next: Next) -> Response {
     let method = request.method().clone();
     let uri = request.uri().clone();

@@ -14,8 +14,8 @@ use crate::model::{Id, excerpt};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
-/// A path without a record's key, which is part of the record.
-pub fn loggable(path: &str) -> String {
+/// Shortens a path for a log, and hides a record's key in it, because the key is part of the record's content.
+pub fn loggable_path(path: &str) -> String {
     let segments: Vec<_> = path.splitn(6, '/').collect();
     match segments[..] {
         ["", "v1", "data-sources", id, "records", _] => format!("/v1/data-sources/{}/records/…", excerpt(id, 200)),
@@ -23,11 +23,13 @@ pub fn loggable(path: &str) -> String {
     }
 }
 
+/// Middleware that runs a request in a span with its id, and logs the outcome. It keeps the caller's `X-Request-Id` if
+/// that is a valid id, and returns the id in the same header.
 pub async fn log_request(request: Request, next: Next) -> Response {
     let given = request.headers().get(REQUEST_ID).and_then(|id| id.to_str().ok()?.parse().ok());
     let id: Id = given.unwrap_or_else(Id::generate);
     let method = request.method().clone();
-    let path = loggable(request.uri().path());
+    let path = loggable_path(request.uri().path());
     let span = tracing::error_span!("request", request_id = %id, caller = field::Empty);
     let started = Instant::now();
     let mut response = next.run(request).instrument(span.clone()).await;

@@ -1,0 +1,24 @@
+//! The state that all handlers share.
+
+use std::sync::Arc;
+
+use super::load::LoadLimiter;
+use crate::api::auth::Authenticator;
+use crate::broker::delivery::Delivery;
+use crate::broker::federation::Federation;
+use crate::broker::ingest::Ingest;
+use crate::broker::query::QueryService;
+use crate::broker::registry::Registry;
+use crate::broker::replica::Replica;
+
+/// The parts of the gateway that handlers call. The server builds it once, and all requests share it.
+pub struct Services {
+    pub identities: Authenticator,
+    pub replica: Arc<Replica>,
+    pub registry: Arc<Registry>,
+    pub queries: QueryService,
+    pub ingest: Arc<Ingest>,
+    pub federation: Arc<Federation>,
+    pub delivery: Arc<Delivery>,
+    pub load: Arc<LoadLimiter>,
+}
