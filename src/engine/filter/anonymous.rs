@@ -1,4 +1,7 @@
-//! A filter without what it asks of the parties, as SQL. It lets through all that the filter does, and tells nothing of who asks.
+//! Removes from a filter what it asks of the parties, so that it can be sent to a peer without revealing who asks.
+//!
+//! For example, `Make = 'Ferrari' AND Price < consumer.Budget` becomes `Make = 'Ferrari'`. The result passes every
+//! record that the original passes. When that cannot be shown, the result is `TRUE`.
 
 use sqlparser::ast::{BinaryOperator, Expr};
 
@@ -10,6 +13,7 @@ use crate::model::Result;
 
 const ALWAYS: &str = "TRUE";
 
+/// The operands of a chain of ANDs, from left to right.
 fn conjuncts(expression: &Expr) -> Vec<&Expr> {
     let mut open = vec![expression];
     let mut found = Vec::new();
@@ -23,7 +27,7 @@ fn conjuncts(expression: &Expr) -> Vec<&Expr> {
     found
 }
 
-/// The text, and what it compiles to.
+/// Returns the SQL text of the filter without its conditions on the parties, and the filter compiled from that text.
 pub fn without_party_conditions(text: &str, scope: ParseContext<'_>) -> Result<(String, Filter)> {
     let always = || Ok((ALWAYS.to_owned(), Filter::parse(ALWAYS, scope)?));
     let Some(condition) = parts(text)?.condition else { return always() };
@@ -35,7 +39,7 @@ pub fn without_party_conditions(text: &str, scope: ParseContext<'_>) -> Result<(
         let is_of_the_event = |text: &String| Filter::parse(text, scope).is_ok_and(|it| !it.paths.mentions_a_party());
         Ok((Lowering::filter(expression, scope)?, written.filter(is_of_the_event).collect::<Vec<_>>().join(" AND ")))
     })?;
-    // Writing it out, or leaving a part out, must not have changed what the rest means.
+    // Printing the conjuncts as SQL again, or leaving some out, must not have changed what the rest means.
     let is_sound = |filter: &Filter| {
         format!("{filter:?}") == format!("{whole:?}")
             || budget::run(&mut { scope.limits.query_budget }, || whole.implies(filter, None)).is_ok_and(|it| it)

@@ -1,4 +1,8 @@
-//! A threshold on a degree of possibility, necessity or probability, as a range of the field.
+//! Turns a threshold on a degree of possibility, necessity or probability into a range of the field, so that fuzzy
+//! conditions can be indexed like ordinary ones.
+//!
+//! For example, `possibly(Temp, trapezoid(20, 30, 40, 50)) >= 0.5` can hold only if `Temp` may lie between 25 and 45.
+//! In fuzzy logic that range is called the term's alpha-cut at 0.5.
 
 use super::tree::{Predicate, StepId, Value};
 use crate::engine::scalar::{Function, Scalar, Uncertain};
@@ -6,7 +10,8 @@ use crate::engine::scalar::{Function, Scalar, Uncertain};
 /// Degrees are rounded to twelve places before they are compared.
 pub(super) const ROUNDING: f64 = 1e-12;
 
-/// Fields, each with a range that its value must be able to lie in if the predicate is to hold, or to miss by no more than `slack`.
+/// The fields that the predicate restricts, each with the `[low, high]` range that its value must overlap for the
+/// predicate to hold. The threshold is first lowered by `slack`.
 pub(super) fn cuts(predicate: &Predicate, slack: f64) -> Vec<(StepId, [f64; 2])> {
     let (degree, comparison, threshold) = match predicate {
         Predicate::Compare(degree, comparison, Value::Constant(threshold)) => (degree, *comparison, threshold),
@@ -25,6 +30,7 @@ pub(super) fn cuts(predicate: &Predicate, slack: f64) -> Vec<(StepId, [f64; 2])>
     }
 }
 
+/// Whether the value is certain to lie between 0 and 1.
 fn is_degree(value: &Value) -> bool {
     match value {
         Value::Call(Function::Possibly | Function::Necessarily | Function::Probability, _) => true,
@@ -33,7 +39,8 @@ fn is_degree(value: &Value) -> bool {
     }
 }
 
-/// For a degree that is above 0, and at least `least`. What is necessary is as possible.
+/// The ranges within which `degree` can be above 0 and at least `threshold`. A necessity is never greater than the
+/// possibility, so both have the same cut.
 fn cuts_at(degree: &Value, least: f64) -> Vec<(StepId, [f64; 2])> {
     use Value::{Constant, Field};
     let Value::Call(function, arguments) = degree else { return Vec::new() };

@@ -1,7 +1,16 @@
-//! The value of a filter in a situation. Call it inside [`budget::run`].
+//! Evaluates a filter or an expression by walking its tree.
 //!
-//! The logic is SQL's, of false, unknown and true. Where the event or a party is still pending, a
-//! condition has a range of those, which is how routes are found by the same code that later decides.
+//! **Logic.** As in SQL, a condition is false, unknown or true. The event or a party may also be
+//! [pending](Availability::Pending), and then a condition has a range of possible results ([`truth`]). So the code that
+//! decides an event also finds, ahead of any event, which routes might carry one.
+//!
+//! **Repeated fields.** A comparison holds if it holds for any value of its fields. A step with children is *shared*:
+//! it stands for the same element throughout the filter. So `Tags = 'a' AND Tags = 'b'` holds for a record with both
+//! tags, but `Item.Size = 1 AND Item.Colour = 'red'` needs one item that has both. Evaluation backtracks: it chooses a
+//! record, then an element for each shared step, then within each comparison a value for each other step.
+//!
+//! **Concurrency.** An [`Evaluation`] lives on one thread's stack, and only reads the tree and the [`EvalContext`].
+//! Call it inside [`budget::run`], which stops it if the choices multiply too far.
 
 use std::borrow::Cow;
 
@@ -31,14 +40,17 @@ fn compare(a: &Operand<'_>, comparison: Function, b: &Operand<'_>) -> Truth {
 }
 
 impl Filter {
-    /// Whether it holds or, while something is pending, may. What it asks of an event that is no record is unknown.
+    /// Whether the filter holds or, if something is pending, may hold. If the event is not a record, its fields are
+    /// NULL.
     pub fn allows(&self, situation: &EvalContext<'_>) -> bool {
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| evaluation.condition(&self.condition))
             .may_hold()
     }
 
-    /// As [`Self::allows`], where some parties are hidden. For an event it must hold whatever they say: taking them
-    /// for absent would open a constraint such as `consumer.Banned IS NULL` to whoever hides.
+    /// Like [`Self::allows`], when the parties marked in `hidden` are hidden from the filter's author.
+    ///
+    /// For an event, the filter must hold whatever those parties' properties are. Treating them as absent would let
+    /// anyone who hides pass a constraint such as `consumer.Banned IS NULL`.
     pub fn allows_with_hidden_parties(&self, hidden: [bool; 4], situation: &EvalContext<'_>) -> bool {
         if hidden == [false; 4] {
             return self.allows(situation);
@@ -52,7 +64,7 @@ impl Filter {
         if is_route { truth.may_hold() } else { truth == Truth::TRUE }
     }
 
-    /// As [`Self::allows`], but the event must be a record of its vocabulary.
+    /// Like [`Self::allows`], but the event must also be a record of the filter's vocabulary.
     pub fn matches(&self, situation: &EvalContext<'_>) -> bool {
         Evaluation::over_records(&self.paths, situation, true, &mut |evaluation| evaluation.condition(&self.condition))
             .may_hold()
@@ -60,7 +72,7 @@ impl Filter {
 }
 
 impl ValueExpression {
-    /// One for each way through the repeated fields that it reads.
+    /// The expression's values: one for each combination of values of the repeated fields that it reads.
     pub fn values(&self, situation: &EvalContext<'_>) -> Vec<Scalar> {
         let mut values = Vec::new();
         let truth = Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| match &self.body {
@@ -77,7 +89,8 @@ impl ValueExpression {
         values
     }
 
-    /// If it has no value although all the fields that it reads have one, those fields, each with its value unless that is an object.
+    /// Finds a case in which the expression is NULL although every field that it reads is filled in. Returns the paths
+    /// of those fields, each with its value as text, or with `None` if it holds an object.
     pub fn unusable_fields<'a>(&'a self, situation: &'a EvalContext<'a>) -> Option<Vec<(String, Option<String>)>> {
         let Body::Values(leaves, value) = &self.body else { return None };
         let mut found = None;
@@ -107,19 +120,21 @@ impl ValueExpression {
     }
 }
 
-/// One record, and the element that each step stands at while the choices are tried.
+/// The state of the backtracking: the record being tried, and the element currently chosen for each step.
 pub(super) struct Evaluation<'a> {
     pub paths: &'a FieldPaths,
     pub situation: &'a EvalContext<'a>,
     pub record: Availability<Element<'a>>,
-    /// By step.
+    /// Indexed by step.
     pub elements: SmallVec<[Availability<Element<'a>>; 12]>,
 }
 
+/// What is evaluated for each choice of elements.
 type Inner<'a, 'b> = &'b mut dyn FnMut(&mut Evaluation<'a>) -> Truth;
 
 impl<'a> Evaluation<'a> {
-    /// The most that `body` is, for any record and any choice of the shared elements.
+    /// The OR of `body` over all the event's records and all choices of the shared elements. If there is no record, the
+    /// result is false when `needs_record` is set; otherwise `body` runs with the record absent.
     pub fn over_records(
         paths: &'a FieldPaths,
         situation: &'a EvalContext<'a>,
@@ -145,14 +160,14 @@ impl<'a> Evaluation<'a> {
         }))
     }
 
-    /// As [`Self::choose`], for a comparison's own steps.
+    /// The OR of `body` over all choices of values for one comparison's `leaves`. Shared steps keep their elements.
     pub fn each(&mut self, leaves: &[StepId], takes_objects: bool, body: Inner<'a, '_>) -> Truth {
         let own: SmallVec<[StepId; 4]> =
             leaves.iter().copied().filter(|step| !self.paths.steps[*step].is_shared).collect();
         self.choose(&own, takes_objects, body)
     }
 
-    /// The most that `body` is, for any choice of an element at each of the steps.
+    /// The OR of `body` over all choices of one element for each of `steps`. It stops at the first that is true.
     fn choose(&mut self, steps: &[StepId], takes_objects: bool, body: Inner<'a, '_>) -> Truth {
         let Some((&id, rest)) = steps.split_first() else { return body(self) };
         let step = &self.paths.steps[id];
@@ -183,7 +198,8 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    /// Whether each is text in quotes or a field that a vocabulary says is a string, and one is such a field.
+    /// Whether two values are ordered alphabetically: one is a field that is declared to be a string, and the other is
+    /// such a field too, or a constant.
     fn are_strings(&self, values: [&Value; 2]) -> bool {
         let is_declared = |value: &&Value| match (value, self.situation.catalogue) {
             (Value::Field(step), Some(catalogue)) => is_string(self.paths, *step, catalogue),
@@ -193,7 +209,7 @@ impl<'a> Evaluation<'a> {
         values.iter().any(is_declared) && values.iter().all(|value| value.constant().is_some() || is_declared(value))
     }
 
-    /// `a` is the value of the first of `sides`, and the second is evaluated here.
+    /// Compares the two `sides`. `a` is the first side, already evaluated; the second is evaluated here.
     fn comparison(&mut self, a: &Operand<'_>, comparison: Function, sides: [&'a Value; 2]) -> Truth {
         let b = self.value(sides[1]);
         let is_order = !comparison.is_equality();
@@ -252,7 +268,8 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    /// Most distances are nowhere near the limit that they are compared with.
+    /// A fast path for `distance_km(a, b) < limit` and the like. Most distances are nowhere near their limit, so an
+    /// estimate decides the comparison. `None` if the exact distance is needed.
     fn rough_distance(&mut self, function: Function, places: &'a [Value], limit: &Scalar) -> Option<Scalar> {
         let (
             Function::DistanceKm | Function::DistanceMi,
@@ -267,7 +284,7 @@ impl<'a> Evaluation<'a> {
         function.stand_in(&a, &b, limit)
     }
 
-    /// What a value names, and the name in lower case. A node of the event is a concept itself.
+    /// The concepts that a value names by label or IRI. A blank node of the event is also a concept itself.
     pub fn concepts(&mut self, value: &'a Value) -> Availability<(Concepts, Option<String>)> {
         let taxonomy = self.situation.knowledge.taxonomy();
         let view = self.situation.view();

@@ -1,4 +1,7 @@
-//! Why a filter holds or does not: its evaluation once more, with each comparison's values.
+//! Explains why a filter holds or does not. It evaluates the filter again, recording the values that each comparison
+//! read, and turns that trace into a tree of proof steps. [`display`] prints the conditions.
+//!
+//! Like evaluation, it only reads shared data, and must run inside [`budget::run`](crate::engine::budget::run).
 
 use super::evaluate::Evaluation;
 use super::situation::{Availability, Element, EvalContext};
@@ -10,21 +13,22 @@ use crate::engine::graph::{Scope, TermId, Triple, record_terms};
 use crate::engine::reasoning::Prover;
 use crate::model::{Ground, ProofStep, nearest};
 
+/// How many choices of values are shown for one comparison.
 const MAX_VALUES: usize = 5;
 
-/// What became of one condition, for one record and one choice of the shared elements.
+/// The result of one condition, for one record and one choice of the shared elements.
 struct Trace<'a> {
     condition: &'a Condition,
     truth: Truth,
     parts: Vec<Trace<'a>>,
-    /// As `Price = 5`, for the choice of values that holds or else for the first few.
+    /// The values read, as in `Price = 5`: those of the choice that holds, or else of the first few choices.
     values: Vec<String>,
-    /// The triples that those come from.
+    /// The triples that those values come from.
     grounds: Vec<Triple>,
 }
 
 impl Trace<'_> {
-    /// How many comparisons are as the filter wants them.
+    /// How many comparisons came out as the filter wants. It ranks near misses.
     fn score(&self) -> usize {
         match self.condition {
             Condition::All(_) => self.parts.iter().map(Self::score).sum(),
@@ -61,7 +65,7 @@ impl<'a> Evaluation<'a> {
         trace
     }
 
-    /// Each field's value, and that of each operand which is computed.
+    /// Lists the value of each field, and of each computed operand.
     fn values_read(&mut self, leaves: &[StepId], predicate: &'a Predicate) -> String {
         let mut read: Vec<_> = leaves.iter().map(|leaf| self.field(*leaf)).collect();
         let is_computed = |value: &&Value| !matches!(value, Value::Constant(_) | Value::Field(_) | Value::Null);
@@ -97,7 +101,7 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    /// The field that the first step without a value may have meant.
+    /// A field of the record with a name close to that of the path's first missing step.
     fn misspelt(&self, leaf: StepId) -> Option<String> {
         let step =
             self.paths.chain(leaf).into_iter().find(|step| matches!(self.elements[*step], Availability::Absent))?;
@@ -108,6 +112,7 @@ impl<'a> Evaluation<'a> {
         nearest(wanted, names.iter().map(String::as_str)).filter(|name| *name != wanted).map(str::to_owned)
     }
 
+    /// The triples that lead from the record to the leaf's current element.
     fn triples_to(&self, leaf: StepId) -> Vec<Triple> {
         let triple = |step: StepId| {
             let predicate = self.situation.view().find(self.paths.steps[step].predicate.as_ref()?)?;
@@ -117,7 +122,7 @@ impl<'a> Evaluation<'a> {
         self.paths.chain(leaf).into_iter().filter_map(triple).collect()
     }
 
-    /// By which one concept lies below another, with the labels that name the two.
+    /// For a taxonomy function, the triples that put one concept below the other, and the labels that name the two.
     fn links(&mut self, predicate: &'a Predicate) -> Option<Vec<Triple>> {
         let Predicate::Below { lower, upper, .. } = predicate else { return None };
         let (lowers, lower_name) = self.concepts(lower).known()?;
@@ -133,7 +138,8 @@ impl<'a> Evaluation<'a> {
 }
 
 impl Filter {
-    /// The step for the record and the elements with which it holds, or else comes nearest. `what` begins its reasons.
+    /// Explains the result for the record and elements with which the filter holds or, failing that, comes nearest.
+    /// `what` is the subject of the sentences that give the reasons, such as "the filter".
     pub fn explain(&self, what: &str, situation: &EvalContext<'_>, mut prover: Option<&mut Prover<'_>>) -> ProofStep {
         let mut best: Option<Trace<'_>> = None;
         Evaluation::over_records(&self.paths, situation, false, &mut |evaluation| {
@@ -154,7 +160,7 @@ impl Filter {
         step.with_reason(reason)
     }
 
-    /// Only where `what` is given does a failure have a reason.
+    /// Turns a trace into a proof step. A failure gets a sentence of reason only if `what` is given.
     fn step(&self, trace: &Trace<'_>, what: Option<&str>, prover: &mut Option<&mut Prover<'_>>) -> ProofStep {
         let text = self.paths.condition(trace.condition);
         let holds = trace.truth == Truth::TRUE;
@@ -164,7 +170,7 @@ impl Filter {
         let values = values.join("; ");
         let statement = if values.is_empty() { text.clone() } else { format!("{text}, where {values}") };
         let mut step = ProofStep::new(Ground::Condition, statement, holds);
-        // Of alternatives, the one that holds is proof enough.
+        // When an OR holds, the alternatives that hold are proof enough.
         let parts = trace.parts.iter().filter(|part| !(is_chain && holds) || part.truth == Truth::TRUE);
         step.because.extend(parts.map(|part| self.step(part, what.filter(|_| is_chain), prover)));
         if let Some(prover) = prover {
@@ -183,7 +189,7 @@ impl Filter {
         }
     }
 
-    /// The step that says whether the event is a record of its vocabulary.
+    /// Explains whether the event is a record of the filter's vocabulary.
     pub fn explain_record_class(&self, situation: &EvalContext<'_>, prover: &mut Prover<'_>) -> ProofStep {
         let view = prover.event.view();
         let class = view.find(&self.paths.class);

@@ -1,4 +1,4 @@
-//! What a party says of itself, in the form that constraints read.
+//! A party's profile, converted once into the form that filters read.
 
 use serde_json::Value;
 
@@ -7,7 +7,8 @@ use crate::engine::formats::records::TEXT;
 use crate::engine::scalar::{Place, Scalar};
 use crate::model::{Id, Profile, Result};
 
-/// A value, or an object. A field with several values stands once for each.
+/// The id, name, location and properties of a party, as a tree. Each node has a value, named children, or both. A field
+/// with several values appears once for each value.
 #[derive(Debug, Default)]
 pub struct PartyRecord {
     pub(super) value: Option<Scalar>,
@@ -36,6 +37,7 @@ impl PartyRecord {
         self.fields.iter().find(|(name, _)| &**name == "location")?.1.value.as_ref()
     }
 
+    /// The party's `location`, as a place.
     pub fn place(&self) -> Option<&Place> {
         if let Scalar::Place(place) = self.location()? { Some(place) } else { None }
     }
@@ -47,6 +49,7 @@ impl PartyRecord {
     }
 }
 
+/// Adds a JSON field: nothing for null, and one node for each item of an array.
 fn add(fields: &mut Vec<(Box<str>, PartyRecord)>, name: &str, value: &Value) {
     match value {
         Value::Null => {}

@@ -1,4 +1,9 @@
-//! Whether one filter holds of every record that another does. It says no when in doubt. Call it inside [`budget::run`].
+//! Decides whether one filter implies another, that is, whether every record that passes the *narrow* filter also
+//! passes the *wide* one. For example, `Price < 10 AND Make = 'Fiat'` implies `Price < 20`.
+//!
+//! The test follows the structure of AND and OR down to single comparisons, and then compares their ranges, lists,
+//! concepts or places. It is sound but not complete: in doubt, the answer is no. It only reads the two filters, and
+//! must run inside [`budget::run`].
 
 use std::cmp::Ordering;
 
@@ -9,7 +14,7 @@ use crate::engine::reasoning::Knowledge;
 use crate::engine::scalar::{Function, Scalar, Type, Uncertain};
 use crate::model::collections::hash;
 
-/// The paths of a narrow filter and of a wide one. Every method takes a part of the narrow one first.
+/// Compares the parts of two filters. Every method takes the narrow filter's part first.
 #[derive(Clone, Copy)]
 struct Pair<'a> {
     narrow: &'a FieldPaths,
@@ -17,15 +22,16 @@ struct Pair<'a> {
     knowledge: Option<&'a Knowledge>,
 }
 
-/// With whether the value itself is left out.
+/// One end of a range. `None` is unbounded.
 type End<'a> = Option<(&'a Scalar, bool)>;
 
-/// What a comparison with constants allows. It is exact, where a range of a [`Region`](super::Region) may allow more.
+/// The values that a comparison with constants allows. It is exact, whereas a [`Region`](super::Region) may allow more.
 enum Allowed<'a> {
     OneOf(Vec<&'a Scalar>),
     Within([End<'a>; 2]),
 }
 
+/// If the predicate compares a value with constants, that value and what it may be.
 fn allowed(predicate: &Predicate) -> Option<(&Value, Allowed<'_>)> {
     let (value, comparison, other) = match predicate {
         Predicate::Compare(value, comparison, Value::Constant(other)) => (value, *comparison, other),
@@ -52,7 +58,7 @@ fn allowed(predicate: &Predicate) -> Option<(&Value, Allowed<'_>)> {
     Some((value, allowed))
 }
 
-/// Text takes the type of what it meets, so two constants say something of each other only if they are of one type.
+/// Orders two numbers or two times. Text is converted to the type that it meets, so other pairs have no fixed order.
 fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
     (a.kind() == b.kind() && matches!(a.kind(), Type::Number | Type::Time)).then(|| a.compare(b)).flatten()
 }
@@ -138,7 +144,8 @@ impl Pair<'_> {
         }
     }
 
-    /// Whether they are degrees of one value in two terms, of which the wide one is nowhere lower.
+    /// Whether both are degrees of the same value in fuzzy terms, and the wide term is nowhere lower than the narrow
+    /// one.
     fn is_lesser_degree(self, a: &Value, b: &Value) -> bool {
         let (Value::Call(f @ (Function::Possibly | Function::Necessarily), a), Value::Call(g, b)) = (a, b) else {
             return false;
@@ -151,6 +158,7 @@ impl Pair<'_> {
         f == g && self.is_same(&a[0], &b[0]) && corners(a).zip(corners(b)).is_some_and(is_under)
     }
 
+    /// Whether every concept that `lower` names lies at or below one that `upper` names.
     fn is_below(self, lower: &Value, upper: &Value) -> bool {
         let (Some(knowledge), Some(Scalar::Text(lower)), Some(Scalar::Text(upper))) =
             (self.knowledge, lower.constant(), upper.constant())
@@ -161,7 +169,7 @@ impl Pair<'_> {
         let view = knowledge.view();
         let lowers = taxonomy.named(lower, view);
         let uppers = taxonomy.named(upper, view);
-        // As an IRI, it might also name something that only an event has.
+        // A name that looks like an IRI might also name something that only an event has.
         let is_known = !lowers.is_empty() && (!lower.contains(':') || view.find(&iri(lower)).is_some());
         is_known && lowers.iter().all(|a| uppers.iter().any(|b| taxonomy.is_a(*a, *b, view)))
     }
@@ -205,13 +213,15 @@ impl Pair<'_> {
 }
 
 impl Filter {
-    /// Without `knowledge`, it holds under any.
+    /// Whether every record that passes this filter also passes `wide`. Without `knowledge`, the taxonomy is not used,
+    /// so a yes is valid under any knowledge.
     pub fn implies(&self, wide: &Self, knowledge: Option<&Knowledge>) -> bool {
         self.paths.vocabulary == wide.paths.vocabulary
             && Pair { narrow: &self.paths, wide: &wide.paths, knowledge }.implies(&self.condition, &wide.condition)
     }
 
-    /// A digest of each field that must have one value, with that. A filter that implies it has them too, as a rule.
+    /// A digest of each `field = constant` that the filter requires. A filter that implies this one usually has the
+    /// same digests, so they serve to find candidates for [`Self::implies`].
     pub fn equality_digests(&self) -> Vec<u64> {
         let mut open = vec![&self.condition];
         let mut found = Vec::new();

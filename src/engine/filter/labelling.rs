@@ -1,4 +1,8 @@
-//! Expressions that label a record. Unlike others, they may not pass over a field that the record lacks.
+//! Evaluates the expressions from which a source computes a record's security label.
+//!
+//! These must fail closed. In an ordinary expression a missing field is NULL, so `CASE WHEN Sensitive THEN 'SECRET'
+//! ELSE 'PUBLIC' END` would make a record without that field public. Here a field that bears on the result and is
+//! missing or unusable is an error, called a *gap*.
 
 use super::evaluate::Evaluation;
 use super::situation::{Availability, EvalContext};
@@ -9,9 +13,9 @@ use crate::model::{Error, Result};
 
 /// Why an expression cannot say what a record's label is.
 enum Gap {
-    /// The field is not there, so `coalesce` may stand in for it.
+    /// The field is missing, so `coalesce` may supply a default.
     Absent(String),
-    /// The field is there, and holds nothing that the expression can use.
+    /// The field is present, but holds nothing that the expression can use.
     Unusable(String),
 }
 
@@ -27,7 +31,8 @@ impl From<Gap> for Error {
 }
 
 impl ValueExpression {
-    /// As [`Self::values`], but an error if a field that decides them is absent, null or blank, and has no stated default.
+    /// Like [`Self::values`], but it is an error if a field that decides the values is absent, null or blank, and the
+    /// expression states no default for it.
     pub fn label_values(&self, situation: &EvalContext<'_>) -> Result<Vec<Scalar>> {
         let mut values = Vec::new();
         let mut gap = None;
@@ -56,7 +61,7 @@ impl ValueExpression {
         }
     }
 
-    /// All the values that it can give, if each is written in it.
+    /// All the values that the expression can give, if each is a constant in its text. `None` if any is computed.
     pub fn possible_constants(&self) -> Option<Vec<&Scalar>> {
         let Body::Values(_, value) = &self.body else { return None };
         let mut outcomes = Vec::new();
@@ -116,7 +121,7 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    /// `IS NULL` and `IS TRUE` say what a missing field means, so they leave no gap.
+    /// `IS NULL` and `IS TRUE` state what a missing field means, so they leave no gap.
     fn gap_in_condition(&mut self, condition: &'a Condition) -> Option<Gap> {
         match condition {
             Condition::All(parts) => self.gap_unless_decided(parts, Truth::FALSE),
@@ -127,7 +132,7 @@ impl<'a> Evaluation<'a> {
             Condition::Test(leaves, predicate) => {
                 let mut gap = None;
                 self.each(leaves, true, &mut |this| {
-                    // An object is a concept of its own.
+                    // To a taxonomy function, an object is a concept, and so it is usable.
                     let is_concept = |this: &Self, value: &Value| {
                         matches!(value, Value::Field(step)
                             if predicate.takes_objects() && this.elements[*step].known().is_some() && !this.is_blank(*step))
@@ -144,7 +149,8 @@ impl<'a> Evaluation<'a> {
         }
     }
 
-    /// A comparison of unlike values is false, and so is what is no truth value. Neither must pass for an answer.
+    /// Whether the predicate gives no real answer. Comparing values of unlike types yields false, and so does testing a
+    /// value that is not a boolean; neither false may decide a label.
     fn is_undecided(&mut self, predicate: &'a Predicate) -> bool {
         let mut are_unlike = |one: &'a Value, other: &'a Value| {
             let values = self.value(one).known().zip(self.value(other).known());
@@ -160,7 +166,8 @@ impl<'a> Evaluation<'a> {
         is_unusable || self.predicate(predicate) == Truth::UNKNOWN
     }
 
-    /// One part that is `deciding` makes the gaps of the others harmless.
+    /// The first gap among the operands of an AND or OR, unless an operand without a gap has the `deciding` value,
+    /// which settles the result whatever the others are.
     fn gap_unless_decided(&mut self, parts: &'a [Condition], deciding: Truth) -> Option<Gap> {
         let mut first = None;
         for part in parts {

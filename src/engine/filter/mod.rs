@@ -1,18 +1,48 @@
-//! Filters and constraints: conditions on a record and on the parties, in SQL's WHERE syntax.
+//! The filter language: conditions on an event's record and on the parties (publisher, source, subscriber and
+//! consumer), written like SQL's WHERE clause. `docs/filters.md` describes it for users.
 //!
-//! SQL, `SHOW … FOR …` and simple XQuery all become one [`tree`]: [`show`] and [`xquery`] respell theirs as SQL's
-//! [`tokens`], [`syntax`] parses those, and [`lower`] makes the tree. From it come:
+//! ```text
+//! Make = 'Ferrari' AND Price < consumer.Budget AND distance_km(Place, consumer.location) < 50
+//! ```
 //!
-//! - its value for one event ([`evaluate`], in a [`situation`]), and the reasons for that ([`explain`]);
-//! - the subscription's SPARQL ([`translate`]);
-//! - the look-ups by which the index finds it ([`probes`], [`zone`]);
-//! - what it wants before there is an event ([`narrow`]), and whether another covers it ([`implication`]).
+//! # Stages
 //!
-//! The property tests of `routing` hold that value to the SPARQL's, and to SQLite's. The expressions of
-//! [`select`] and of row patterns ([`recognition`]) are of the same language.
+//! [`parse`] has the entry points, such as [`Filter::parse`]. It runs the first two stages.
 //!
-//! A tree does not depend on any schema, so a stored filter compiles whatever has become of its
-//! vocabularies. [`check`] holds it against them when either is written.
+//! | Module | What it does |
+//! |---|---|
+//! | [`syntax`] | Turns text in SQL, `SHOW … FOR …` or simple XQuery into sqlparser's syntax tree |
+//! | [`lower`] | Turns that into our own [`tree`], whose fields are listed in its [`paths`] |
+//! | [`check`] | Checks the tree's names and types against the vocabularies |
+//! | [`evaluate`] | Evaluates the tree for one event and its parties |
+//! | [`explain`] | Says why the tree held or did not |
+//! | [`analysis`] | Reasons about the tree without an event: index look-ups, wanted ranges, implication |
+//! | [`sparql`] | Translates the tree into a SPARQL query that matches the same events |
+//!
+//! Two features embed the same expression language: [`select`] (the fields that a subscription delivers) and
+//! [`match_recognize`] (row patterns).
+//!
+//! A tree does not depend on any schema, so a stored filter still compiles after its vocabularies have changed.
+//! [`check`] runs only when a filter or a vocabulary is written. The property tests of `routing` verify that evaluation
+//! agrees with the SPARQL translation, and with SQLite.
+//!
+//! # Adding a function
+//!
+//! An ordinary function, whose result depends only on its arguments' values, needs no change to the stages: they all
+//! read the table in `src/engine/scalar/function.rs`. That file lists the three steps.
+//!
+//! Only a function that the table cannot express is added here, in `lower/calls.rs`:
+//!
+//! - An alias or a shorthand for other functions, as `ceiling` and `triangle` are, is one match arm there.
+//! - A function that reads the context, as `now()` does, or that accepts NULL, as `coalesce` does, also needs a variant
+//!   of `Value` in [`tree`]. The compiler then points at the stages that must handle it.
+//!
+//! # Concurrency
+//!
+//! A compiled filter is immutable, and any number of threads may evaluate it at once. Evaluation takes no lock and does
+//! no I/O. Parsing briefly locks a global interner, so that filters that read the same fields share one [`FieldPaths`].
+//! Evaluation and analysis charge the current thread's step budget, so call them inside
+//! [`budget::run`](crate::engine::budget::run).
 
 mod anonymous;
 mod check;

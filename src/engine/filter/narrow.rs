@@ -1,4 +1,11 @@
-//! What is left of a region by a filter, before any event is known. Call it inside [`budget::run`].
+//! Works out which records a filter may want, before there is any event.
+//!
+//! It starts from a [`Region`] and intersects it with the range that each comparison allows: an AND narrows in turn,
+//! and an OR gives alternatives. What is known of the parties is filled in, so for a consumer whose budget is 100,
+//! `Price < consumer.Budget` leaves the prices below 100. A condition that cannot be expressed as a range narrows
+//! nothing, so the result may be too large but is never too small.
+//!
+//! It only reads shared data, and must run inside [`budget::run`].
 
 use std::borrow::Cow;
 
@@ -14,14 +21,16 @@ use crate::engine::scalar::{Function, Number, Scalar};
 use crate::engine::schema::Outline;
 
 struct Narrowing<'a> {
-    /// The values that the region lists. Any condition on one field can be tried on those.
+    /// The values that the region lists one by one. Any condition on a single field can be evaluated on those.
     listed: &'a [PartyRecord],
     outline: Option<&'a Outline>,
 }
 
 impl Filter {
-    /// The situation's event must be pending. `outline` says which fields repeat: those are left as they are, since a record
-    /// may have one value for each comparison.
+    /// The part of `region` in which the filter may hold. The context's event must be pending.
+    ///
+    /// `outline` says which fields repeat. Those are not narrowed, since a record may satisfy each comparison with a
+    /// different value.
     pub fn narrow(&self, region: &Region, situation: &EvalContext<'_>, outline: Option<&Outline>) -> Region {
         let values = region.0.iter().flat_map(Cell::values).flat_map(|range| range.values.iter().flatten());
         let listed: Vec<_> = values
@@ -39,7 +48,7 @@ impl Filter {
 }
 
 impl<'a> Narrowing<'a> {
-    /// Where the condition may be true or, without `holds`, false.
+    /// The part of `region` in which the condition may have the truth value `wanted`.
     fn by(&self, condition: &'a Condition, holds: bool, region: Region, evaluation: &mut Evaluation<'a>) -> Region {
         budget::charge(region.0.iter().map(|cell| 1 + cell.len() as u64).sum());
         match (condition, holds) {
@@ -80,6 +89,7 @@ impl<'a> Narrowing<'a> {
         }
     }
 
+    /// Whether the predicate may be `wanted` when the field has this listed value.
     fn passes(
         &self,
         value: &Scalar,
@@ -101,7 +111,7 @@ impl<'a> Narrowing<'a> {
         truth.may_be(holds)
     }
 
-    /// The field's value lies in one of these.
+    /// Ranges of which the field's value must lie in one for the predicate to be `wanted`.
     fn ranges(
         &self,
         predicate: &'a Predicate,

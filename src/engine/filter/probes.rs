@@ -1,38 +1,48 @@
-//! Look-ups of which one must succeed if a record is to pass a filter.
+//! Derives from a filter the look-ups by which the matching index can find it.
+//!
+//! The filter is put into disjunctive normal form, keeping only the simple tests on the event's fields. Each
+//! alternative is a [`Probe`]. For example, `(Make = 'Fiat' OR Year > 2000) AND lower(Colour) = 'red'` gives two:
+//! `Make` is one of `'Fiat'`, and `Year` lies between 2000 and infinity.
+//!
+//! A record that passes the filter passes at least one probe. The converse does not hold, so the filter itself is still
+//! evaluated on what the index finds.
 
 use super::degrees::{ROUNDING, cuts};
 use super::tree::{Condition, Filter, PathRoot, Predicate, StepId, Value};
 use crate::engine::graph::HashedTerm;
 use crate::engine::scalar::{Function, Scalar, Type};
 
-/// Past these limits a test is left out, which only lets more records through to the filter itself.
+/// Beyond these limits a test is left out, which only lets more records through to the filter itself.
 const MAX_ALTERNATIVES: usize = 64;
 const MAX_LISTS: usize = 4;
 const LONGEST_PATH: usize = 8;
 
-/// Tests that must all succeed, on a record of a class.
+/// One alternative of a filter: tests that a record of `class` must all pass.
 pub struct Probe {
     pub class: HashedTerm,
-    /// Each with the predicates that lead to its field.
+    /// Each test, with the RDF predicates that lead from the record to its field.
     pub tests: Vec<(Vec<HashedTerm>, Test)>,
 }
 
+/// A test on one field that an index can look up.
 #[derive(Clone)]
 pub enum Test {
-    /// The value's [key](Scalar::equality_hash) is one of these.
+    /// The value's [equality hash](Scalar::equality_hash) is one of these.
     OneOf(Vec<u64>),
-    /// Its [magnitude](Scalar::magnitude) lies between these or, if it is uncertain, may.
+    /// The value's [magnitude](Scalar::magnitude) lies between these bounds or, for an uncertain value, may do so.
     Within(f64, f64),
+    /// The field has some value.
     Present,
 }
 
-/// With no test, any record may pass.
+/// An OR of ANDs of tests. An alternative without tests passes every record.
 type Alternatives = Vec<Vec<(StepId, Test)>>;
 
 impl Filter {
+    /// The probes, of which every record that passes the filter passes at least one.
     pub fn probes(&self) -> Vec<Probe> {
         let probe = |mut tests: Vec<(StepId, Test)>| {
-            // Lists narrow the most, and one range is all that a table can look up.
+            // Lists of values come first, as they are the most selective. The index can look up only one range.
             tests.sort_by_key(|(step, test)| {
                 let rank = match test {
                     Test::OneOf(_) => 0,
@@ -55,7 +65,7 @@ impl Filter {
         self.needs(&self.condition, true).into_iter().map(probe).collect()
     }
 
-    /// What must be so for the condition to be true or, without `holds`, false.
+    /// The tests that a record must pass for the condition to have the truth value `wanted`.
     fn needs(&self, condition: &Condition, holds: bool) -> Alternatives {
         match (condition, holds) {
             (Condition::All(parts), true) | (Condition::Any(parts), false) => {
@@ -70,7 +80,7 @@ impl Filter {
             (Condition::Any(parts), true) | (Condition::All(parts), false) => {
                 let mut all = Alternatives::new();
                 for tests in parts.iter().flat_map(|part| self.needs(part, holds)) {
-                    // `a = 1 OR a = 2` is one list.
+                    // `a = 1 OR a = 2` is merged into one list.
                     match (all.last_mut().map(Vec::as_mut_slice), &tests[..]) {
                         (Some([(last, Test::OneOf(keys))]), [(step, Test::OneOf(more))]) if last == step => {
                             keys.extend_from_slice(more)
@@ -101,7 +111,7 @@ impl Filter {
     }
 }
 
-/// With room for the errors of rounding.
+/// A test for a range, widened slightly to allow for rounding errors.
 fn widely(low: f64, high: f64) -> Test {
     match (low, high) {
         (f64::NEG_INFINITY, f64::INFINITY) => Test::Present,
@@ -109,9 +119,10 @@ fn widely(low: f64, high: f64) -> Test {
     }
 }
 
+/// The test that a field must pass for the predicate to have the truth value `wanted`, if there is one.
 fn test(predicate: &Predicate, holds: bool) -> Option<(StepId, Test)> {
     use Value::{Constant, Field};
-    // Text bounds nothing, as what is no number is ordered against it by its letters.
+    // A text constant gives no bound, because a value that is not a number is compared with it alphabetically.
     let end = |value: &Value, open: f64| match value {
         Constant(value) if matches!(value.kind(), Type::Number | Type::Time) => {
             value.magnitude().filter(|end| end.is_finite()).unwrap_or(open)

@@ -1,4 +1,5 @@
-//! Sets of records, as alternatives that each bound some fields. They err on the side of more.
+//! A set of records, approximated as a union of boxes. Each box is a [`Cell`], which gives some fields a [`Range`] and
+//! leaves the others free. Where a set cannot be represented exactly, the region is larger, never smaller.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -9,16 +10,16 @@ use utoipa::ToSchema;
 use crate::engine::budget;
 use crate::engine::scalar::{Function, Scalar, Type};
 
-/// Beyond this many alternatives, one takes the place of all.
+/// A region with more cells than this is replaced with the one cell that encloses them all.
 const MAX_CELLS: usize = 64;
 
-/// With whether the value itself is left out.
+/// One end of a range.
 type Bound = (Scalar, bool);
 
-/// What one field's value may be.
+/// The values that one field may have: an interval, or a list.
 #[derive(Clone, Default)]
 pub(super) struct Range {
-    /// The lower and the upper. There are none beside `values`.
+    /// The lower and the upper end. Both are `None` if `values` is set.
     ends: [Option<Bound>; 2],
     pub values: Option<Vec<Scalar>>,
 }
@@ -40,17 +41,18 @@ pub struct Extent {
     below_max: bool,
 }
 
-/// By the fields' paths.
+/// The range of each restricted field, by the field's path.
 pub(super) type Cell = BTreeMap<String, Range>;
 
+/// A set of records: those that lie in any of its cells. The default is the empty set.
 #[derive(Clone, Default)]
 pub struct Region(pub(super) Vec<Cell>);
 
-/// By end, the way in which a value lies inside it.
+/// How a value inside a range compares with the lower end, and with the upper end.
 const INWARDS: [Ordering; 2] = [Ordering::Greater, Ordering::Less];
 
-/// The order of two bounds, if every value agrees with it. Of two texts that may not be so, as `9` is below `10`, `10` below
-/// `1a`, and `1a` below `9`.
+/// The order of two bounds, if every value agrees with it. Text is not always transitive: `9` is below `10`, `10` is
+/// below `1a`, and `1a` is below `9`.
 fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
     let are_texts = a.kind() == Type::Text && b.kind() == Type::Text;
     let is_sure =
@@ -58,7 +60,7 @@ fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
     a.compare(b).filter(|order| !are_texts || (is_sure(order) && a.ambiguity() == b.ambiguity()))
 }
 
-/// Whether one bound leaves out all that another at the same end does. `None` if the two are in no sure order.
+/// Whether `a` excludes everything that `b` excludes, both being at the same end. `None` if their order is not certain.
 fn is_tighter((a, is_a_open): &Bound, (b, is_b_open): &Bound, inwards: Ordering) -> Option<bool> {
     order(a, b).map(|order| order == inwards || (order.is_eq() && is_a_open >= is_b_open))
 }
@@ -68,7 +70,7 @@ impl Range {
         Self { values: Some(values), ..Self::default() }
     }
 
-    /// The values that stand in a comparison to one.
+    /// The values `x` for which `x comparison value` holds.
     pub fn compared(comparison: Function, value: Scalar) -> Self {
         let ends = match comparison {
             Function::Equal => return Self::of(vec![value]),
@@ -82,11 +84,11 @@ impl Range {
     fn has(&self, value: &Scalar) -> bool {
         budget::charge(1 + self.values.as_ref().map_or(0, Vec::len) as u64);
         let is_inside = |(end, inwards): (&Option<Bound>, _)| {
-            // A vocabulary may make a string of a numeral, so either order will do.
+            // A vocabulary may declare digits to be a string, so either the numeric or the alphabetical order will do.
             end.iter().all(|(end, is_open)| {
                 let mut orders = [value.compare(end), value.compare_as_text(end)].into_iter().flatten();
                 orders.any(|order| order == inwards || (order.is_eq() && !is_open))
-                    // By its letters, a spelling that equals it may be on the other side.
+                    // Another spelling of the same value may lie on the other side alphabetically.
                     || (end.kind() == Type::Text && value.has_other_spellings())
             })
         };
@@ -94,7 +96,7 @@ impl Range {
             && self.values.iter().all(|all| all.iter().any(|it| Function::Equal.compares(it, value)))
     }
 
-    /// `None` if nothing is in both.
+    /// The intersection, or `None` if it is empty.
     pub fn and(mut self, other: &Self) -> Option<Self> {
         let listed =
             [(&self, other), (other, &self)].into_iter().find_map(|(one, other)| Some((one.values.as_ref()?, other)));
@@ -114,7 +116,7 @@ impl Range {
         order(low, high).is_none_or(|order| order.is_lt() || (order.is_eq() && !is_above && !is_below)).then_some(self)
     }
 
-    /// Those of a list are its least and its greatest.
+    /// The lower and upper end. For a list they are its least and its greatest value.
     fn outer_ends(&self) -> [Option<Bound>; 2] {
         let Some(values) = &self.values else { return self.ends.clone() };
         INWARDS.map(|inwards| {
@@ -122,7 +124,7 @@ impl Range {
         })
     }
 
-    /// The least that holds both.
+    /// The smallest range that contains both.
     fn around(self, other: &Self) -> Self {
         if let Some((own, more)) = self.values.as_ref().zip(other.values.as_ref()) {
             return Self::of(own.iter().chain(more.iter().filter(|value| !self.has(value))).cloned().collect());
@@ -161,11 +163,13 @@ impl Region {
         self.0.is_empty()
     }
 
+    /// The union.
     pub fn or(mut self, other: Self) -> Self {
         self.0.extend(other.0);
         if self.0.len() > MAX_CELLS { Self(vec![self.one_cell()]) } else { self }
     }
 
+    /// The smallest cell that contains all the cells.
     fn one_cell(&self) -> Cell {
         let around = |all: Cell, cell: Cell| {
             all.into_iter().filter_map(|(path, range)| Some((path.clone(), range.around(cell.get(&path)?)))).collect()
@@ -173,7 +177,7 @@ impl Region {
         self.0.iter().cloned().reduce(around).unwrap_or_default()
     }
 
-    /// Each field that is bounded in all its alternatives.
+    /// The extent of each field that is restricted in every cell, by the field's path.
     pub fn field_extents(&self) -> BTreeMap<String, Extent> {
         let bounded = self
             .one_cell()

@@ -1,4 +1,8 @@
-//! What a subscription delivers in place of the whole record.
+//! A subscription's `select`: the fields and computed values that it delivers in place of the whole record.
+//!
+//! A selected field keeps its place in the record's structure, so `Car.Make` gives `{"Car": {"Make": "Fiat"}}`. An item
+//! with `AS name` goes to the top level under that name. A field is copied from the published JSON if it is there, and
+//! is otherwise read back from the event's graph, where rules may have derived it.
 
 use serde_json::Value as Json;
 
@@ -12,14 +16,16 @@ use crate::engine::scalar::Scalar;
 use crate::engine::schema::{Field, Outline};
 use crate::model::{Error, Id, Result, excerpt};
 
-/// Entailments can lead from a node back to itself.
+/// Limits how deep an object is read from a graph, where entailments can form a cycle.
 const MAX_DEPTH: usize = 16;
 
+/// A compiled `select`. It is immutable; apply it inside [`budget::run`].
 pub struct Selection {
     vocabulary: Option<Id>,
     items: Box<[Item]>,
 }
 
+/// One item of a selection: an expression, and the name after its `AS`.
 pub(super) struct Item {
     computed: ValueExpression,
     alias: Option<String>,
@@ -34,7 +40,7 @@ impl Item {
         Ok(item)
     }
 
-    /// If it is just a field of the record.
+    /// If the item is just a field of the record, the name and RDF predicate of each step of its path.
     fn path(&self) -> Option<Vec<(&str, &HashedTerm)>> {
         let (paths, Body::Values(_, Value::Field(step))) = (&self.computed.paths, &self.computed.body) else {
             return None;
@@ -75,10 +81,10 @@ impl Selection {
         Ok(self.items.iter().map(|item| item.computed.check(catalogue, None)).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Fields keep their place in the record's structure.
+    /// Builds the record to deliver.
     ///
-    /// `published` is the record, if its names are those of the selection's vocabulary; it has the order and the
-    /// repeats that a graph loses. What it lacks is sought among the entailments. `outline` is that vocabulary's.
+    /// `published` is the record as it was published, if its names are those of the selection's vocabulary. It is
+    /// preferred to the graph, which loses the order of values and their duplicates. `outline` is that vocabulary's.
     pub fn apply(&self, situation: &EvalContext<'_>, published: Option<&Json>, outline: Option<&Outline>) -> Record {
         let mut selected = Json::Object(Record::new());
         for item in &self.items {
@@ -112,12 +118,14 @@ fn one_or_more(mut values: Vec<Json>, is_list: bool) -> Option<Json> {
     if values.len() > 1 || (is_list && !values.is_empty()) { Some(values.into()) } else { values.pop() }
 }
 
+/// Clones a value, and charges the budget for its size.
 fn charged(value: &Json) -> Json {
     budget::charge_bytes(value.to_string().len());
     value.clone()
 }
 
-/// The value with nothing but what lies on the path. An element that lacks it stays, empty, so that others line up.
+/// A copy of the value with only what lies on the path. An array element that lacks the path stays as an empty object,
+/// so that the arrays of several items line up when they are merged.
 fn projected(value: &Json, path: &[&str]) -> Option<Json> {
     budget::charge(1);
     match (value, path) {
@@ -134,7 +142,7 @@ fn projected(value: &Json, path: &[&str]) -> Option<Json> {
     }
 }
 
-/// What a projection has at the end of its path: a list, if the way there goes through one.
+/// The value at the end of a projection's path. It is a list if the path goes through an array.
 fn innermost(mut value: Json, path: &[&str]) -> Json {
     match (&mut value, path) {
         (_, []) => value,
@@ -146,6 +154,7 @@ fn innermost(mut value: Json, path: &[&str]) -> Json {
     }
 }
 
+/// Merges objects by key and arrays by position. Where both have a value, the first stays.
 fn merge(into: &mut Json, more: Json) {
     match (into, more) {
         (Json::Object(fields), Json::Object(more)) => {
@@ -159,7 +168,7 @@ fn merge(into: &mut Json, more: Json) {
     }
 }
 
-/// Reads a record back from a graph.
+/// Reads parts of a record back from the event's graph, as JSON.
 struct Reader<'a> {
     view: View<'a>,
     vocabulary: Option<&'a Id>,
@@ -184,7 +193,7 @@ impl<'a> Reader<'a> {
         one_or_more(values, field.is_some_and(|field| field.repeats))
     }
 
-    /// `field` is that of the path's first step.
+    /// Reads what lies along a path from `node`. `field` is the schema's entry for the path's first step.
     fn along(&self, node: TermId, path: &[(&str, &HashedTerm)], field: Option<&'a Field>) -> Option<Json> {
         let ((name, predicate), rest) = path.split_first()?;
         let read = |value| match rest.first() {
@@ -194,6 +203,7 @@ impl<'a> Reader<'a> {
         Some(Json::from_iter([(*name, self.values(node, self.view.find(predicate)?, field, read)?)]))
     }
 
+    /// Reads a value, or an object with all its fields.
     fn whole(&self, node: TermId, field: Option<&'a Field>, depth: usize) -> Option<Json> {
         if let Some(value) = Scalar::of_term(self.view.term(node)) {
             return Some(match (value, self.view.term(node)) {

@@ -1,4 +1,4 @@
-//! INFOD's `VOCABULARY: SHOW (fields) FOR condition, condition`.
+//! Rewrites INFOD's notation `VOCABULARY: SHOW (fields) FOR condition, condition` as SQL tokens.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -8,7 +8,7 @@ use crate::model::{Error, Result};
 
 const FORM: &str = "write SHOW (field, …) FOR condition";
 
-/// Anything else is a plain condition.
+/// Takes a `SHOW` apart. Tokens in any other form are returned as a plain SQL condition.
 pub(super) fn parts(tokens: Tokens) -> Result<Parts> {
     let colon = tokens.iter().position(|token| token.token == Token::Colon);
     let start = colon
@@ -39,7 +39,7 @@ fn plain(tokens: Tokens) -> Parts {
     Parts { condition: Some(tokens), ..Parts::default() }
 }
 
-/// A comma is the weakest AND.
+/// Rewrites `a, b` as `(a) AND (b)`: the comma is an AND that binds less tightly than OR.
 fn conjunction(tokens: &[TokenWithSpan]) -> Tokens {
     let bracketed = |part: &[TokenWithSpan]| {
         [
@@ -52,7 +52,8 @@ fn conjunction(tokens: &[TokenWithSpan]) -> Tokens {
     items(tokens).into_iter().map(bracketed).collect::<Vec<_>>().join(&TokenWithSpan::wrap(Token::make_keyword("AND")))
 }
 
-/// The notation writes `Project = Toy Story 3`. To compare with another field, it is `event.NAME`.
+/// Quotes the bare words after `=` or `<>`, as the notation writes `Project = Toy Story 3`. To compare with another
+/// field, a user writes `event.NAME`.
 fn with_bare_words_as_text(mut rest: &[TokenWithSpan]) -> Tokens {
     let mut tokens = Tokens::new();
     while let Some(token) = rest.split_off_first() {

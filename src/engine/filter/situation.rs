@@ -1,4 +1,4 @@
-//! What a filter is evaluated on, and the elements that its paths lead to.
+//! The data on which a filter is evaluated, and how one step of a path is followed in it.
 
 use std::borrow::Cow;
 
@@ -14,12 +14,13 @@ use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::scalar::Scalar;
 use crate::model::{Aspect, Event, Timestamp};
 
+/// Whether an event, a party or a value is available to an evaluation.
 #[derive(Debug, Clone, Copy)]
 pub enum Availability<T> {
     Known(T),
-    /// There is none, so all that is asked of it is unknown.
+    /// It does not exist, so its fields are NULL and comparisons with them are unknown.
     Absent,
-    /// It is not known yet, so it may be anything.
+    /// It is not known yet, so a comparison with it may still turn out either way.
     Pending,
 }
 
@@ -43,23 +44,24 @@ impl<T> From<Option<T>> for Availability<T> {
     }
 }
 
+/// Everything that an evaluation reads, apart from the filter itself. It only borrows, and is cheap to copy.
 #[derive(Clone, Copy)]
 pub struct EvalContext<'a> {
     pub knowledge: &'a Knowledge,
-    /// It tells which fields are strings. Without it, all text is untyped.
+    /// Tells which fields are declared to be strings. Without it, all text is untyped.
     pub catalogue: Option<&'a dyn Catalogue>,
     pub event: Availability<&'a Entailed>,
-    /// `None` while there is no event.
+    /// The value of `now()`. `None` while there is no event.
     pub now: Option<Timestamp>,
-    /// The publisher, the source, the subscriber and the consumer.
+    /// The publisher, the source, the subscriber and the consumer, in that order.
     pub parties: [Availability<&'a PartyRecord>; 4],
-    /// The values that an expression of a row pattern reads.
+    /// In an expression of a row pattern, the value of each slot.
     pub slots: &'a [Option<Cow<'a, Scalar>>],
-    /// Which of those come from fields that are strings.
+    /// For each slot, whether it comes from a field that is declared to be a string.
     pub string_slots: &'a [bool],
 }
 
-/// Where a path has got to.
+/// What a path points at: a term in the event's graph, or a node of a party's record.
 #[derive(Clone, Copy)]
 pub(super) enum Element<'a> {
     Term(TermId),
@@ -69,7 +71,7 @@ pub(super) enum Element<'a> {
 pub(super) type Elements<'a> = SmallVec<[Availability<Element<'a>>; 2]>;
 
 impl<'a> EvalContext<'a> {
-    /// With no party.
+    /// A context in which all the parties are absent.
     pub fn new(knowledge: &'a Knowledge, event: Availability<&'a Entailed>, now: Option<Timestamp>) -> Self {
         Self {
             knowledge,
@@ -82,7 +84,7 @@ impl<'a> EvalContext<'a> {
         }
     }
 
-    /// With something else in place of some parties.
+    /// Replaces each party that is marked in `hidden` with `instead`.
     pub fn with_hidden_parties_as(mut self, hidden: [bool; 4], instead: Availability<&'a PartyRecord>) -> Self {
         self.parties.iter_mut().zip(hidden).filter(|(_, is_hidden)| *is_hidden).for_each(|(party, _)| *party = instead);
         self
@@ -114,7 +116,7 @@ impl<'a> EvalContext<'a> {
         records
     }
 
-    /// An aspect of the event's quality, which the event states of itself.
+    /// An aspect of the event's quality, read from the triples that the event states about itself.
     pub(super) fn quality(&self, aspect: Aspect) -> Availability<Scalar> {
         self.event.and_then(|event| {
             let view = event.view();
@@ -135,7 +137,8 @@ impl<'a> EvalContext<'a> {
         }
     }
 
-    /// What a step leads to, in the record's order, or else the one absent element.
+    /// The elements that a step leads to, in the record's order. If there are none, the list holds one absent element.
+    /// Objects that have no value are left out unless `takes_objects` is set.
     pub(super) fn step(&self, from: Availability<Element<'a>>, step: &Step, takes_objects: bool) -> Elements<'a> {
         let mut found = Elements::new();
         match from {

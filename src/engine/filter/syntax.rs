@@ -1,4 +1,5 @@
-//! From text in any notation, by way of SQL's syntax tree, to a filter, an expression or a selection.
+//! The entry points that compile text into a filter, an expression or a selection. Each runs [`syntax`] and then
+//! [`lower`](super::lower).
 
 use sqlparser::ast::Expr;
 use sqlparser::keywords::Keyword;
@@ -12,36 +13,41 @@ use super::tree::{Condition, Filter, ValueExpression};
 use super::{Selection, show, xquery};
 use crate::model::{BoundTerm, Error, Id, Limits, PropertyVocabularies, Result, excerpt};
 
-/// What a filter's names are read by.
+/// What a filter's text is compiled with: the meanings of its names, and the limits on its size.
 #[derive(Clone, Copy)]
 pub struct ParseContext<'a> {
-    /// That of the event's fields.
+    /// The vocabulary of the event's fields.
     pub vocabulary: Option<&'a Id>,
     pub names: &'a PropertyVocabularies,
+    /// The shape of each fuzzy term, from [`FieldPaths::bind_terms`].
     pub terms: &'a [BoundTerm],
     pub limits: &'a Limits,
 }
 
-/// A subscription's filter. In the notations of INFOD, it also says what to deliver, and of which vocabulary.
+/// A subscription's `filter`, compiled. In the `SHOW` and XQuery notations, the text can also say which fields to
+/// deliver, and name a vocabulary.
 pub struct SubscriptionFilter {
     pub filter: Filter,
     pub selection: Option<Selection>,
     pub vocabulary: Option<String>,
 }
 
-/// A notation, taken apart into SQL.
+/// A filter's text in any notation, taken apart into SQL tokens.
 #[derive(Default)]
 pub(super) struct Parts {
     pub condition: Option<Tokens>,
+    /// The expressions to deliver. Empty for the whole record.
     pub items: Vec<Tokens>,
     pub vocabulary: Option<String>,
 }
 
+/// Detects the notation of a subscription's filter, and takes the text apart.
 pub(super) fn parts(text: &str) -> Result<Parts> {
     xquery::parts(text)?.map_or_else(|| show::parts(tokens(text)?), Ok)
 }
 
 impl SubscriptionFilter {
+    /// Compiles text in SQL, `SHOW` or XQuery notation.
     pub fn parse(text: &str, scope: ParseContext<'_>) -> Result<Self> {
         check_length(text, scope.limits)?;
         let parts = parts(text)?;
@@ -59,7 +65,7 @@ impl SubscriptionFilter {
 }
 
 impl Filter {
-    /// It holds of every record.
+    /// The filter that passes every record.
     pub fn always(scope: ParseContext<'_>) -> Self {
         Self::new(Lowering::new(scope).paths(), Condition::always())
     }
@@ -75,7 +81,7 @@ impl Filter {
 }
 
 impl ValueExpression {
-    /// One or more, with commas between.
+    /// Compiles one or more expressions, separated by commas.
     pub fn parse_list(text: &str, scope: ParseContext<'_>) -> Result<Vec<Self>> {
         check_length(text, scope.limits)?;
         items(&tokens(text)?).into_iter().map(|item| Self::of_tokens(item.to_vec(), scope)).collect()
@@ -96,7 +102,8 @@ impl Selection {
     }
 }
 
-/// The names of a path from the record's root. Only a name with a dot in it needs quotes here.
+/// Splits a path such as `vehicle.id` into its names. Here, unlike in a filter, only a name that contains a dot needs
+/// double quotes.
 pub fn parse_field_path(text: &str) -> Result<Vec<String>> {
     let names: Vec<String> = match text.contains('"') {
         false => text.split('.').map(|name| name.trim().to_owned()).collect(),
@@ -127,7 +134,7 @@ pub(super) fn check_length(text: &str, limits: &Limits) -> Result<()> {
     Ok(())
 }
 
-/// The parser would only say that it expects a bracket at the `AS`.
+/// Refuses a cast with a helpful message. The parser would only say that it expects a bracket at the `AS`.
 fn refuse_casts(tokens: &[TokenWithSpan]) -> Result<()> {
     let cast = tokens.windows(2).find_map(|pair| match pair {
         [name, open] if open.token == Token::LParen && (is_word(name, "cast") || is_word(name, "try_cast")) => {
@@ -148,7 +155,8 @@ pub(super) enum Alias {
     Refused,
 }
 
-/// Parses one expression, and has `lower` read it while there is stack enough to drop it.
+/// Parses one expression, and passes its syntax tree and its alias to `lower`. This is a callback because dropping the
+/// syntax tree recurses too, and so must happen on the stack that is grown here.
 pub(super) fn parsed<T>(
     tokens: Tokens,
     scope: ParseContext<'_>,

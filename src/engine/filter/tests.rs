@@ -1,4 +1,4 @@
-//! What needs no registry. The tests of `routing` hold filters to their meaning.
+//! Tests that need no registry. What filters mean is tested in `routing`.
 
 use super::*;
 use crate::model::{Limits, PropertyVocabularies};

@@ -1,4 +1,5 @@
-//! SQL's tokens, in which the notations are taken apart and respelt before the parser reads them.
+//! Helpers for sqlparser's tokens. All notations are split up and rewritten as tokens before the parser sees them,
+//! which keeps the line and column of the user's text for error messages.
 
 use sqlparser::dialect::Dialect;
 use sqlparser::keywords::Keyword;
@@ -6,11 +7,13 @@ use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::model::{Error, Limits, Result, excerpt};
 
-/// Quotes the names of the functions that only XQuery has. SQL's text cannot hold it.
+/// The quote character that marks a function's name as coming from XQuery. Our SQL dialect does not accept it as a
+/// quote, so a user cannot forge the mark.
 pub(super) const XQUERY_QUOTE: char = '`';
 
 pub(super) type Tokens = Vec<TokenWithSpan>;
 
+/// The SQL dialect of filters: Unicode identifiers, and double quotes round other names.
 #[derive(Debug)]
 pub(super) struct Sql;
 
@@ -28,6 +31,7 @@ impl Dialect for Sql {
     }
 }
 
+/// Splits text into tokens, without whitespace.
 pub(super) fn tokens(text: &str) -> Result<Tokens> {
     let mut tokens =
         Tokenizer::new(&Sql, text).tokenize_with_location().map_err(|error| syntax_error(&error.to_string()))?;
@@ -38,25 +42,27 @@ pub(super) fn tokens(text: &str) -> Result<Tokens> {
     }
 }
 
-/// A refusal that says where the token stands.
+/// An error that gives the token's line and column.
 pub(super) fn at(token: &TokenWithSpan, problem: &str) -> Error {
     Error::invalid(format!("line {}, column {}: {problem}", token.span.start.line, token.span.start.column))
 }
 
+/// Whether the token is this unquoted word, in any letter case.
 pub(super) fn is_word(token: &TokenWithSpan, word: &str) -> bool {
     matches!(&token.token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
 }
 
-/// Stands for one of the situation's `slots`. No text is tokenised to this.
+/// A placeholder for one of the evaluation context's `slots`. No text that a user writes gives this token.
 pub(super) fn slot(number: usize, place: &TokenWithSpan) -> TokenWithSpan {
     TokenWithSpan::new(Token::Placeholder(format!("‹{number}›")), place.span)
 }
 
+/// The slot number in a placeholder that [`slot_token`] made.
 pub(super) fn slot_of(placeholder: &str) -> Option<usize> {
     placeholder.strip_prefix('‹')?.strip_suffix('›')?.parse().ok()
 }
 
-/// The indices of the tokens that no brackets enclose, with that of a closing bracket that has no opening.
+/// The indices of the tokens that are outside all brackets. An unmatched closing bracket is one of them.
 pub(super) fn outermost(tokens: &[TokenWithSpan]) -> impl Iterator<Item = usize> {
     let mut depth = 0_usize;
     (0..tokens.len()).filter(move |index| {
@@ -70,22 +76,22 @@ pub(super) fn outermost(tokens: &[TokenWithSpan]) -> impl Iterator<Item = usize>
     })
 }
 
-/// Where the bracket is closed that was opened just before the tokens.
+/// The index of the bracket that closes one opened just before `tokens`.
 pub(super) fn closing(tokens: &[TokenWithSpan]) -> Option<usize> {
     outermost(tokens).find(|index| tokens[*index].token == Token::RParen)
 }
 
-/// The parts between the commas that are outside all brackets.
+/// Splits the tokens at the commas that are outside all brackets.
 pub(super) fn items(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
     let ends = outermost(tokens).filter(|index| tokens[*index].token == Token::Comma).chain([tokens.len()]);
     ends.scan(0, |start, end| Some(&tokens[std::mem::replace(start, end + 1)..end])).collect()
 }
 
-/// A call of a function, as it is written.
+/// A function call that has not been parsed yet.
 pub(super) struct Call<'a> {
     /// In lower case.
     pub name: String,
-    /// What stands between its brackets.
+    /// The tokens between the brackets.
     pub inner: &'a [TokenWithSpan],
 }
 
@@ -99,26 +105,26 @@ impl<'a> Call<'a> {
         Some(Self { name: name.value.to_lowercase(), inner: &rest[..closing(rest)?] })
     }
 
-    /// If the tokens are one call, and nothing more.
+    /// The call, if the tokens are one call and nothing more.
     pub fn whole(tokens: &'a [TokenWithSpan]) -> Option<Self> {
         Self::leading(tokens).filter(|call| call.length() == tokens.len())
     }
 
-    /// In tokens, with the name and the brackets.
+    /// How many tokens the call has, including the name and the brackets.
     pub fn length(&self) -> usize {
         self.inner.len() + 3
     }
 }
 
-/// The tokens of an expression, with its names told from keywords and its nesting checked.
+/// Readies an expression for the parser: tells field names from keywords, and checks the depth of nesting.
 pub(super) fn prepared(mut tokens: Tokens, limits: &Limits) -> Result<Tokens> {
     free_the_names(&mut tokens);
     check_nesting(&tokens, limits)?;
     Ok(tokens)
 }
 
-/// SQL has hundreds of keywords, and records have fields called `time`, `value`, `user` and `end`.
-/// So a word stays a keyword only where a filter has a use for it.
+/// Turns keywords into plain names, except where a filter has a use for the keyword. SQL has hundreds of keywords, and
+/// records have fields called `time`, `value`, `user` and `end`.
 fn free_the_names(tokens: &mut Tokens) {
     use Keyword::*;
     let keyword = |token: Option<&TokenWithSpan>| match token.map(|token| &token.token) {
@@ -165,7 +171,8 @@ fn free_the_names(tokens: &mut Tokens) {
     }
 }
 
-/// The parser tries a keyword as a name when it fails as a keyword, so each that is open doubles its work on bad input.
+/// Limits the nesting before the parser runs. The parser retries a keyword as a name when it fails as a keyword, so on
+/// bad input each open level doubles its work.
 fn check_nesting(tokens: &Tokens, limits: &Limits) -> Result<()> {
     let mut depth = 0_usize;
     let mut prefixes = 0;
@@ -186,7 +193,7 @@ fn check_nesting(tokens: &Tokens, limits: &Limits) -> Result<()> {
     Ok(())
 }
 
-/// Rewords an error of the tokeniser or the parser.
+/// Rewords an error of sqlparser's tokenizer or parser. The parser gives the position only inside its message.
 pub(super) fn syntax_error(message: &str) -> Error {
     let reworded = |what: &str| {
         excerpt(what, 200)

@@ -1,8 +1,13 @@
-//! A filter as SPARQL that matches the same events.
+//! Translates a filter into a SPARQL ASK query that matches the same events.
 //!
-//! A comparison becomes an EXISTS over its fields' values, and a shared element an OPTIONAL of the
-//! whole query. Unknown needs no value of its own, as each condition is written twice over: as when
-//! it is true, and as when it is false. Users' text gets in only as escaped terms.
+//! Each comparison becomes an EXISTS over the values of its fields. With a schema that declares `Price` a number,
+//! `Price < 5` gives `EXISTS { ?record v:Price ?Price_1 . FILTER(?Price_1 < 5) }`. A shared element becomes an OPTIONAL
+//! at the top of the query, so that all comparisons see the same one.
+//!
+//! SQL's unknown needs no value of its own, because each condition can be written in two forms: one that holds when the
+//! condition is true, and one that holds when it is false. NOT switches between the two.
+//!
+//! Text from users enters the query only as escaped terms. The translation is a pure function.
 
 use super::Catalogue;
 use super::check::{Declared, declarations};
@@ -12,7 +17,9 @@ use crate::engine::scalar::{Ambiguity, Function, Scalar, Type};
 use crate::engine::sparql::FUNCTION_NAMESPACE;
 use crate::model::{Aspect, Event};
 
+/// The property path from a concept to its names, or to itself.
 const LABEL: &str = "(rdfs:label|skos:prefLabel|skos:altLabel|skos:hiddenLabel)?";
+/// The property path from a concept to those directly above it.
 const UP: &str = "(rdf:type|rdfs:subClassOf|skos:broader|^skos:narrower)";
 const PREFIXES: [(&str, &str); 4] = [
     ("rdf", "http://www.w3.org/1999/02/22-rdf-syntax-ns#"),
@@ -20,16 +27,18 @@ const PREFIXES: [(&str, &str); 4] = [
     ("skos", "http://www.w3.org/2004/02/skos/core#"),
     ("infod", FUNCTION_NAMESPACE),
 ];
-/// Nothing binds it, so it is SPARQL's error, and SQL's NULL.
+/// A variable that is never bound. Reading it is an error in SPARQL, which behaves like SQL's NULL.
 const NULL: &str = "?null";
 
 impl Filter {
+    /// The filter as a SPARQL query. Conditions on the parties are left out, as they are decided for each route.
     pub fn to_sparql(&self, catalogue: &dyn Catalogue) -> String {
         let steps = &self.paths.steps;
-        // A stored filter may no longer fit its schema. Without types it means the same, in a longer form.
+        // A stored filter may not fit its vocabulary's current schema. Without types it means the same, in a longer
+        // form.
         let mut declared = declarations(&self.paths, catalogue)
             .map_or_else(|_| vec![Declared::Nothing; steps.len()], |(declared, _)| declared);
-        // An uncertain value is an object, where the schema has a number.
+        // A field with fuzzy terms may hold an uncertain value, which is an object although the schema says number.
         let vocabulary = self.paths.vocabulary.as_ref().and_then(|id| catalogue.vocabulary(id));
         for step in (0..steps.len())
             .filter(|step| vocabulary.is_some_and(|it| it.spec.terms.contains_key(&self.paths.show(*step))))
@@ -39,7 +48,8 @@ impl Filter {
         let mut writer = Writer { filter: self, declared, variables: vec![String::new(); steps.len()], count: 0 };
         let mut body = format!("  ?record a {} .\n", self.paths.class.term());
         for step in (0..steps.len()).filter(|step| steps[*step].is_shared && steps[*step].root == PathRoot::Event) {
-            // A literal has no fields, whereas an unbound variable would match those of anything.
+            // A missing element is bound to `false`, which has no fields. Left unbound, it would match those of any
+            // node.
             let found = writer.fresh(step);
             let element = writer.fresh(step);
             body += &format!(
@@ -84,8 +94,9 @@ impl Filter {
 struct Writer<'a> {
     filter: &'a Filter,
     declared: Vec<Declared<'a>>,
-    /// By step: the variable of a shared element, or of a leaf's value in the comparison that is being written.
+    /// The variable of each shared element, indexed by step.
     variables: Vec<String>,
+    /// How many variables have been made, which keeps their names distinct.
     count: usize,
 }
 
@@ -106,7 +117,7 @@ impl Writer<'_> {
         self.variable(&self.filter.paths.steps[step].name)
     }
 
-    /// The subject and the predicate that lead to a step.
+    /// The subject and predicate of the triple pattern that leads to a step.
     fn way_to(&self, step: StepId) -> String {
         let step = &self.filter.paths.steps[step];
         let is_simple =
@@ -119,7 +130,7 @@ impl Writer<'_> {
         format!("{} {predicate}", step.parent.map_or("?record", |parent| &self.variables[parent]))
     }
 
-    /// An expression that is true when the condition is true or, without `holds`, when it is false.
+    /// A SPARQL expression that is true exactly when the condition has the truth value `wanted`.
     fn condition(&mut self, condition: &Condition, holds: bool) -> String {
         let steps = &self.filter.paths.steps;
         match condition {
@@ -151,6 +162,7 @@ impl Writer<'_> {
         }
     }
 
+    /// The patterns that bind the values of a comparison's fields. They are OPTIONAL unless `are_required` is set.
     fn group(&mut self, leaves: &[StepId], predicate: &Predicate, are_required: bool) -> Group {
         let mut group = Group { patterns: String::new(), values: Vec::new() };
         for &leaf in leaves {
@@ -170,7 +182,7 @@ impl Writer<'_> {
         group
     }
 
-    /// The value as something short enough to write several times.
+    /// The value as a constant or a variable, so that it is short enough to write several times.
     fn bound(&mut self, value: &Value, group: &mut Group) -> String {
         let text = self.value(value, group);
         if matches!(value, Value::Field(_) | Value::Constant(_)) {
@@ -181,18 +193,21 @@ impl Writer<'_> {
         variable
     }
 
+    /// The value's type, if SPARQL's own operators compare it in the same way as filters do.
     fn plain_kind(&self, value: &Value) -> Option<Type> {
         match value {
             Value::Field(step) => self.declared[*step].kind().filter(|_| self.declared[*step].is_plain()),
             Value::Constant(value) if matches!(value.interpreted().kind(), Type::Time | Type::TimeOfDay) => None,
             Value::Constant(value) if value.ambiguity().is_some_and(|it| it != Ambiguity::DecimalMark) => None,
-            // An accent may be a character of its own.
+            // An accent may be a separate character, and only our functions normalise that.
             Value::Constant(Scalar::Text(text)) if !text.is_ascii() => None,
             Value::Constant(value) => Some(value.kind()).filter(|kind| matches!(kind, Type::Number | Type::Text)),
             _ => None,
         }
     }
 
+    /// Writes a comparison with SPARQL's operator where that means the same, and otherwise with an `infod:` function.
+    /// `written` is the text of `a`.
     fn compare(&mut self, (a, written): (&Value, &str), comparison: Function, b: &Value, group: &mut Group) -> String {
         let other = self.value(b, group);
         let loose = format!("infod:{}({written}, {other})", comparison.name());
@@ -200,7 +215,7 @@ impl Writer<'_> {
         let (Some(operator), Some(kind)) = (comparison.comparison(), kind) else { return loose };
         let plain = format!("{written} {operator} {other}");
 
-        // Such text may be a time, or another spelling of a numeral, which SPARQL's operator does not see.
+        // Such text may be a time, or another spelling of a number, and SPARQL's operator would not see that.
         let needs_reading = |value: &Value| value.constant().is_none_or(Scalar::has_other_spellings);
         let is_numeral =
             |text: &str| format!("isNumeric(COALESCE(infod:abs({text}), infod:abs(REPLACE({text}, ',', '')), ''))");
@@ -208,7 +223,8 @@ impl Writer<'_> {
             (Type::Text, Value::Constant(_), Value::Constant(_)) => loose,
             (Type::Text, ..) if needs_reading(a) && needs_reading(b) => match comparison.is_equality() {
                 true => loose,
-                // The function takes two numerals for numbers, and strings go by their letters.
+                // The function would compare two strings of digits as numbers, but declared strings sort
+                // alphabetically.
                 false => format!("IF({} && {}, {plain}, {loose})", is_numeral(written), is_numeral(&other)),
             },
             _ => plain,
@@ -255,6 +271,7 @@ impl Writer<'_> {
         }
     }
 
+    /// Writes a taxonomy function as property paths.
     fn below(&mut self, lower: &str, upper: &str, is_direct: bool) -> String {
         let [a, a_name, b, b_name, middle] =
             ["lower", "name", "upper", "name", "middle"].map(|name| self.variable(name));

@@ -1,4 +1,8 @@
-//! The one form that every notation becomes.
+//! The tree that every notation is lowered to, and that all later stages work on.
+//!
+//! It has three levels. A [`Condition`] combines tests with AND, OR and NOT. Each test has a [`Predicate`], such as a
+//! comparison, whose operands are [`Value`]s. A field in a value is an index into the filter's [`FieldPaths`]. The tree
+//! is plain, immutable data.
 
 use std::sync::Arc;
 
@@ -7,28 +11,31 @@ use crate::engine::scalar::{Function, Scalar};
 use crate::model::collections::Interner;
 use crate::model::{Aspect, Id};
 
-/// A condition.
+/// A compiled condition: a subscription's filter, or a party's constraint.
 #[derive(Debug)]
 pub struct Filter {
-    /// Filters that read the same fields share these.
+    /// The fields that the filter reads. Filters that read the same fields share one allocation.
     pub paths: Arc<FieldPaths>,
     pub(super) condition: Condition,
 }
 
-/// An expression that gives values.
+/// A compiled expression that gives values, such as an item of a selection or a column of a row pattern.
 #[derive(Debug)]
 pub struct ValueExpression {
     pub paths: FieldPaths,
     pub(super) body: Body,
 }
 
+/// What a [`ValueExpression`] computes.
 #[derive(Debug)]
 pub(super) enum Body {
+    /// A condition, whose value is a boolean, or NULL if it is unknown.
     Truth(Condition),
     Values(Leaves, Value),
 }
 
-/// Where a path starts. The parties are in the order of a situation's `parties`.
+/// Where a path starts: at a party, or at the event's record. The parties are in the order of
+/// [`EvalContext::parties`](super::EvalContext::parties).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum PathRoot {
     Publisher,
@@ -48,50 +55,58 @@ impl PathRoot {
     ];
 }
 
-/// All the paths of a filter, as a tree of steps in which a parent comes before its children.
+/// All the fields that a filter reads, and what else its result depends on.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct FieldPaths {
-    /// That of the event's fields.
+    /// The vocabulary of the event's fields.
     pub(super) vocabulary: Option<Id>,
+    /// The RDF class of that vocabulary's records.
     pub(super) class: HashedTerm,
+    /// A parent comes before its children.
     pub(super) steps: Box<[Step]>,
     pub(super) uses_taxonomy: bool,
     pub(super) uses_now: bool,
     pub(super) uses_quality: bool,
-    /// The fuzzy terms that it names, each with its field.
+    /// The names of the fuzzy terms that the filter uses, each with its field.
     pub(super) terms: Box<[(StepId, Box<str>)]>,
 }
 
 /// An index into [`FieldPaths::steps`].
 pub(super) type StepId = usize;
 
+/// One name in a path.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Step {
     pub root: PathRoot,
     pub parent: Option<StepId>,
-    /// A party's first step is `id`, `name`, `location`, or [`PROPERTIES`] and a vocabulary's id.
+    /// The field's name. A party's first step is `id`, `name`, `location`, or [`PROPERTIES_PREFIX`] followed by a
+    /// vocabulary's id.
     pub name: Box<str>,
-    /// For a field of the event.
+    /// The RDF predicate, for a field of the event.
     pub predicate: Option<HashedTerm>,
-    /// A path goes on from it, so it is one and the same element throughout the filter.
+    /// Whether the step has children. If so, it stands for the same element throughout the filter.
     pub is_shared: bool,
+    /// Whether the name was written in double quotes, which turns off the check for misspellings.
     pub is_quoted: bool,
 }
 
 impl Step {
-    /// If it leads from a party to its properties of a vocabulary, that vocabulary's id.
+    /// If the step leads from a party to its properties in a vocabulary, that vocabulary's id.
     pub fn property_vocabulary(&self) -> Option<&str> {
         self.name.strip_prefix(PROPERTIES).filter(|_| self.root != PathRoot::Event && self.parent.is_none())
     }
 }
 
-/// No id starts with it, so a vocabulary cannot be taken for one of the [`OWN_FIELDS`].
+/// Marks a step that names a property vocabulary. No id starts with it, so a vocabulary cannot be mistaken for one of
+/// the [`BUILT_IN_FIELDS`].
 pub(super) const PROPERTIES: char = '#';
+/// The fields that every party has, outside any vocabulary.
 pub(super) const OWN_FIELDS: [&str; 3] = ["id", "name", "location"];
 
-/// The steps that one comparison reads. It tries each value of those that are not shared.
+/// The last steps of the paths that one comparison reads. It tries each value of those that are not shared.
 pub(super) type Leaves = Box<[StepId]>;
 
+/// An expression that is true, false or unknown.
 #[derive(Debug)]
 pub(super) enum Condition {
     All(Box<[Condition]>),
@@ -99,18 +114,22 @@ pub(super) enum Condition {
     Not(Box<Condition>),
     /// `IS TRUE`, which is never unknown.
     Surely(Box<Condition>),
+    /// Holds if the predicate holds for any choice of values of the leaves.
     Test(Leaves, Box<Predicate>),
 }
 
+/// A test on values.
 #[derive(Debug)]
 pub(super) enum Predicate {
+    /// The function is one of the six comparisons.
     Compare(Value, Function, Value),
     Between(Value, Box<[Value; 2]>),
     In(Value, Box<[Value]>),
-    /// The value is the truth.
+    /// A value used as a condition, such as a boolean field or a call of `contains`.
     Holds(Value),
     Present(Value),
-    /// The first concept is the second or below it or, if `is_direct`, its child.
+    /// `lower` is the concept `upper` or lies below it in the taxonomy. With `is_direct`, it must be a child of
+    /// `upper`.
     Below {
         lower: Value,
         upper: Value,
@@ -118,23 +137,26 @@ pub(super) enum Predicate {
     },
 }
 
+/// An expression that gives a scalar, or NULL.
 #[derive(Debug)]
 pub(super) enum Value {
     Null,
     Constant(Scalar),
     Field(StepId),
-    /// An index into the situation's `slots`.
+    /// An index into the evaluation context's `slots`.
     Slot(usize),
     Now,
+    /// An aspect of the event's quality, written as a function without arguments.
     Quality(Aspect),
+    /// It is NULL if any argument is NULL.
     Call(Function, Box<[Value]>),
     Coalesce(Box<[Value]>),
-    /// With the value of ELSE last, under a condition that always holds.
+    /// The WHEN and THEN of each branch. ELSE comes last, under a condition that always holds.
     Case(Box<[(Condition, Value)]>),
 }
 
 impl FieldPaths {
-    /// The names of the record's own fields that it reads without a vocabulary.
+    /// The names of the top-level fields that are read from the event, if the filter has no vocabulary.
     pub fn fields_without_vocabulary(&self) -> impl Iterator<Item = &str> {
         let is_plain =
             |step: &&Step| self.vocabulary.is_none() && step.root == PathRoot::Event && step.parent.is_none();
@@ -148,7 +170,7 @@ impl FieldPaths {
         self.steps.iter().any(|step| step.root != PathRoot::Event)
     }
 
-    /// Whether what it says of the parties can change with the knowledge.
+    /// Whether the filter calls a taxonomy function, so that its result can change with the knowledge.
     pub fn uses_taxonomy(&self) -> bool {
         self.uses_taxonomy
     }
@@ -157,22 +179,22 @@ impl FieldPaths {
         self.uses_now
     }
 
-    /// Whether it cannot be decided from the registry alone.
+    /// Whether the filter needs an event, and so cannot be decided from the registry alone.
     pub fn needs_event(&self) -> bool {
         self.uses_now || self.uses_quality || self.mentions(PathRoot::Event)
     }
 
-    /// The property vocabularies that it reads.
+    /// The property vocabularies that the filter reads.
     pub fn property_vocabularies(&self) -> impl Iterator<Item = Id> {
         self.steps.iter().filter_map(|step| step.property_vocabulary()?.parse().ok())
     }
 
-    /// The class of its records, and the properties that stand for the fields that it reads.
+    /// The RDF properties of the fields that are read, and the class of the records.
     pub fn terms(&self) -> impl Iterator<Item = &HashedTerm> {
         self.rdf_properties().chain([&self.class])
     }
 
-    /// The properties that stand for the event's fields that it reads.
+    /// The RDF properties of the event's fields that are read.
     pub fn rdf_properties(&self) -> impl Iterator<Item = &HashedTerm> {
         self.steps.iter().filter_map(|step| step.predicate.as_ref())
     }
@@ -181,7 +203,7 @@ impl FieldPaths {
         !self.terms.is_empty()
     }
 
-    /// Whether the fields that it reads are those of the records of a vocabulary, or of none.
+    /// Whether the filter can apply to records of this vocabulary: it names that one, or none.
     pub fn applies_to_vocabulary(&self, vocabulary: Option<&Id>) -> bool {
         self.vocabulary.is_none() || self.vocabulary.as_ref() == vocabulary
     }
@@ -195,14 +217,14 @@ impl FieldPaths {
     }
 }
 
-/// From the root down to the step.
+/// The steps from the root down to `step`.
 fn chain(steps: &[Step], step: StepId) -> Vec<StepId> {
     let mut chain: Vec<_> = std::iter::successors(Some(step), |step| steps[*step].parent).collect();
     chain.reverse();
     chain
 }
 
-/// As a user could write it.
+/// The path to a step, as a user could write it.
 pub(super) fn show(steps: &[Step], step: StepId) -> String {
     let root = steps[step].root;
     let party =
@@ -220,12 +242,12 @@ impl Filter {
         Self { paths: PATHS.intern(paths), condition }
     }
 
-    /// Whether it asks more of an event than to be a record of its vocabulary.
+    /// Whether the filter asks more of an event than that it be a record of its vocabulary.
     pub fn reads_the_event(&self) -> bool {
         self.paths.uses_quality || self.paths.mentions(PathRoot::Event)
     }
 
-    /// The texts by which its taxonomy functions name concepts.
+    /// The constant names of concepts in the filter's calls of taxonomy functions.
     pub fn concept_names(&self) -> Vec<&str> {
         let all = predicates(vec![&self.condition], Vec::new()).into_iter();
         all.filter(|it| matches!(it, Predicate::Below { .. })).flat_map(Predicate::operands).filter_map(text).collect()
@@ -233,7 +255,7 @@ impl Filter {
 }
 
 impl ValueExpression {
-    /// For each of its taxonomy functions, the name of the upper concept, if that is written in it.
+    /// For each call of a taxonomy function, the name of the upper concept, or `None` if that is not a constant.
     pub fn upper_concepts(&self) -> Vec<Option<&str>> {
         let all = match &self.body {
             Body::Truth(condition) => predicates(vec![condition], Vec::new()),
@@ -249,7 +271,7 @@ fn text(value: &Value) -> Option<&str> {
     if let Value::Constant(Scalar::Text(text)) = value { Some(text) } else { None }
 }
 
-/// All that stand in some conditions and values. A CASE has conditions of its own.
+/// All the predicates within some conditions and values. A value can contain predicates, in the branches of a CASE.
 fn predicates<'a>(mut conditions: Vec<&'a Condition>, mut values: Vec<&'a Value>) -> Vec<&'a Predicate> {
     let mut found = Vec::new();
     loop {
@@ -280,7 +302,7 @@ impl Condition {
         Self::All(Box::default())
     }
 
-    /// Whether any step that it reads passes the test.
+    /// Whether `test` accepts any of the steps that the condition reads.
     pub fn reads(&self, test: &impl Fn(StepId) -> bool) -> bool {
         match self {
             Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.reads(test)),
@@ -301,7 +323,7 @@ impl Predicate {
         [first].into_iter().chain(rest)
     }
 
-    /// Whether an object counts as a value, even one without text or a place.
+    /// Whether the predicate also applies to objects that have no value of their own, such as text or a place.
     pub fn takes_objects(&self) -> bool {
         matches!(self, Self::Present(Value::Field(_)) | Self::Below { .. })
     }
@@ -312,7 +334,7 @@ impl Value {
         if let Self::Constant(value) = self { Some(value) } else { None }
     }
 
-    /// Whether it has no value unless all its fields have one.
+    /// Whether the value is NULL whenever any of its fields is.
     pub fn is_strict(&self) -> bool {
         match self {
             Self::Coalesce(_) | Self::Case(_) => false,

@@ -1,4 +1,8 @@
-//! SQL's logic of false, unknown and true, over ranges of those.
+//! SQL's three-valued logic, extended to ranges for conditions whose inputs are still pending.
+//!
+//! With the order false < unknown < true, AND is the minimum and OR is the maximum. A [`Truth`] holds the lowest and
+//! the highest result that is still possible. So `PENDING AND FALSE` is certainly false, and `PENDING AND UNKNOWN` can
+//! never be true.
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Level {
@@ -21,7 +25,7 @@ impl Level {
     }
 }
 
-/// What a condition may turn out to be. The two differ only while something is pending.
+/// The range of results that a condition may turn out to have. The two ends differ only while something is pending.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Truth {
     least: Level,
@@ -50,7 +54,7 @@ impl Truth {
         Self { least: self.most.not(), most: self.least.not() }
     }
 
-    /// `IS TRUE`, which takes unknown for false.
+    /// SQL's `IS TRUE`.
     pub fn surely(self) -> Self {
         Self { least: self.least.surely(), most: self.most.surely() }
     }
@@ -63,7 +67,7 @@ impl Truth {
         self.most == Level::True
     }
 
-    /// Stops at the first that is true.
+    /// The OR of all the items. It stops at the first that is certainly true.
     pub fn any(truths: impl Iterator<Item = Self>) -> Self {
         let mut so_far = Self::FALSE;
         for truth in truths {

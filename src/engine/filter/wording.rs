@@ -1,4 +1,4 @@
-//! A filter's tree as SQL again, for explanations.
+//! Prints a filter's tree as SQL again, for explanations. Long values and lists are cut short.
 
 use super::tree::{Condition, FieldPaths, Predicate, Value};
 use crate::engine::scalar::{Function, Scalar};
@@ -7,6 +7,7 @@ use crate::model::excerpt;
 const LONGEST_VALUE: usize = 120;
 const MAX_ITEMS: usize = 20;
 
+/// A value as an SQL literal.
 pub(super) fn constant(value: &Scalar) -> String {
     let text = excerpt(&value.to_string(), LONGEST_VALUE);
     match value {

@@ -1,4 +1,7 @@
-//! XQuery's `for $x in doc("VOCABULARY") where … return …`, respelt as SQL.
+//! Rewrites simple XQuery as SQL tokens.
+//!
+//! Only one form is read. `for $x in doc("cars") where $x/Price lt 5 return $x/Make` gives the vocabulary `cars`, the
+//! condition `event.Price < 5`, and the selection `event.Make`. Anything else is refused, with its position.
 
 use std::sync::LazyLock;
 
@@ -12,7 +15,7 @@ use crate::model::{Error, Result, excerpt};
 
 const FORM: &str =
     "a filter in XQuery is one `for $x in doc(\"VOCABULARY\")`, a `where`, and a `return` of $x or its fields";
-/// XQuery's keywords that a bracket may follow, and that are no functions.
+/// Unsupported XQuery keywords that a bracket may follow. They must not be mistaken for function calls.
 const BEYOND: [&str; 14] = [
     "for",
     "let",
@@ -30,9 +33,10 @@ const BEYOND: [&str; 14] = [
     "is",
 ];
 
-/// A comment, a string, a number, a variable, a name, or an operator.
+/// Matches a comment, a string, a number, a variable, a name or an operator.
 ///
-/// A comment or a curly quote that is never closed takes the rest, as seeking the end of each in vain would be quadratic.
+/// A comment or a curly quote that is never closed takes the rest of the text. Otherwise the failed search for the end
+/// of each would take quadratic time.
 static LEXEME: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"[\p{L}_](?:[\w.-]*\w)?";
     let strings = r#""(?:[^"]|"")*"|'(?:[^']|'')*'|“[^”]*”?|‘[^’]*’?"#;
@@ -68,6 +72,7 @@ impl<'a> Lexeme<'a> {
         self.text.rsplit(':').next().unwrap_or(self.text)
     }
 
+    /// The value of a string literal. `None` if the lexeme is not one.
     fn string(self) -> Option<String> {
         let mut characters = self.text.chars();
         let quote = characters.next()?;
@@ -94,7 +99,7 @@ fn lexemes(text: &str) -> Vec<Lexeme<'_>> {
     all.filter(|lexeme| !is_comment(lexeme.text)).collect()
 }
 
-/// `None` if the text is not XQuery.
+/// Takes XQuery apart. `None` if the text is not XQuery.
 pub(super) fn parts(text: &str) -> Result<Option<Parts>> {
     if !text.contains('$') {
         return Ok(None);
@@ -123,7 +128,8 @@ pub(super) fn parts(text: &str) -> Result<Option<Parts>> {
     Ok(Some(Parts { condition, items: items(&rest[end + 1..], variable)?, vocabulary: Some(vocabulary) }))
 }
 
-/// The last part of the document's address. Steps after it lead to the record, whatever they are.
+/// Consumes `doc("…")`, and returns the last part of its address, which is the vocabulary's id. Any steps after it are
+/// taken to lead to the record, and are skipped.
 fn vocabulary(rest: &mut &[Lexeme<'_>]) -> Result<String> {
     let address = match *rest {
         [function, open, address, close, more @ ..]
@@ -143,7 +149,8 @@ fn vocabulary(rest: &mut &[Lexeme<'_>]) -> Result<String> {
     Ok(address.trim_end_matches(['#', '/']).rsplit(['/', ':']).next().unwrap_or_default().trim().to_owned())
 }
 
-/// Reads the steps after a variable. It is the record's, or one named after a party.
+/// Consumes the steps after the variable `start`, and returns them as an SQL path. The variable must be the record's,
+/// or be named after a party.
 fn path(start: Lexeme<'_>, rest: &mut &[Lexeme<'_>], variable: &str) -> Result<Tokens> {
     let name = start.text[1..].to_lowercase();
     let party = PathRoot::NAMES
@@ -212,6 +219,7 @@ fn is_sequence(bracketed: &[Lexeme<'_>]) -> bool {
     bracketed[1..].iter().find(|lexeme| matches!(lexeme.text, "(" | ")" | ",")).is_some_and(|lexeme| lexeme.text == ",")
 }
 
+/// The filter language's name for an XQuery function.
 fn function(name: &str) -> String {
     match name {
         "lower-case" => "lower".to_owned(),
@@ -222,7 +230,8 @@ fn function(name: &str) -> String {
     }
 }
 
-/// The fields of `return`, with or without commas, brackets and one enclosing element. `$x` alone is the whole record.
+/// Reads the fields of `return`, with or without commas, brackets and one enclosing element. `$x` alone is the whole
+/// record, and gives no items.
 fn items<'a>(mut rest: &[Lexeme<'a>], variable: &str) -> Result<Vec<Tokens>> {
     if let [a, open, b, inner @ .., c, slash, close, d] = rest
         && [a.text, b.text, c.text, slash.text, d.text] == ["<", ">", "<", "/", ">"]

@@ -1,4 +1,7 @@
-//! A place that a filter keeps a record to, by which an R-tree can find the filter.
+//! Finds the area to which a filter confines a record, so that the filter can be indexed in an R-tree.
+//!
+//! For example, a record passes `distance_km(Place, point(2, 48)) < 10` only if its `Place` intersects the circle of 10
+//! km round that point. Only a condition that the whole filter requires counts, not one under OR or NOT.
 
 use std::sync::Arc;
 
@@ -9,16 +12,16 @@ use crate::engine::scalar::{Function, Place, Scalar};
 /// Beyond this many places, a record counts as being everywhere.
 const MAX_PLACES: usize = 1000;
 
-/// Where a record has its place.
+/// The field or fields from which a record's place is read.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum PlaceLocator {
     Field(HashedTerm),
-    /// The longitude's field, and the latitude's.
+    /// The fields of the longitude and the latitude.
     Point([HashedTerm; 2]),
 }
 
 impl PlaceLocator {
-    /// All that any record of an event may have there.
+    /// The union of all the places that the event's graph has in these fields.
     pub fn read(&self, view: View<'_>) -> Place {
         let values = |field: &HashedTerm| {
             let triples =
@@ -42,7 +45,8 @@ impl PlaceLocator {
 }
 
 impl Filter {
-    /// A record passes only if its place there intersects this one.
+    /// The filter's zone, if it has one: a record passes only if the place that the locator reads intersects this
+    /// place.
     pub fn zone(&self) -> Option<(PlaceLocator, Place)> {
         self.zone_of(&self.condition)
     }

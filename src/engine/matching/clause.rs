@@ -1,4 +1,8 @@
-//! A WHERE clause, and which of its solutions are about an event.
+//! A query's WHERE clause, and how to tell which of its solutions are about an event.
+//!
+//! A solution is about an event if one of its variables is bound to a subject of the event, or if it matched a pattern
+//! whose constant subject is one. The first can be read from the solution, as blank nodes are made variables. For the
+//! second, [`Clause::marked`] adds a *mark*: a variable that is bound wherever such a pattern has matched.
 
 use hashbrown::HashMap;
 use oxigraph::model::{BlankNode, Literal, NamedNode, Variable};
@@ -10,37 +14,40 @@ use crate::engine::sparql::walk::{Node, NodeMut, variables_in_scope, wrap};
 use crate::engine::sparql::{self, Evaluator, Modifiers, SplitQuery};
 use crate::model::{Limits, Result};
 
-/// Names that no query can spell.
+/// Prefixes of generated variables. No query can spell these names, as they contain a colon.
 const BLANK: &str = "blank:";
 const MARK: &str = "about:";
 
-/// Runs work that walks over a query. A walk recurses once for each level, of which there may be hundreds.
+/// Runs `work` with enough stack to walk a query. A walk recurses once for each level, and there may be hundreds.
 pub fn with_large_stack<T>(work: impl FnOnce() -> T) -> T {
     const STACK: usize = 4 << 20;
     stacker::maybe_grow(STACK, STACK, work)
 }
 
+/// A parsed WHERE clause.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Clause {
-    /// With its blank nodes made variables.
+    /// The clause's algebra, with each blank node replaced with a variable.
     pub pattern: GraphPattern,
-    /// All that are in scope; those that the query names come first.
+    /// All the variables in scope. Those that the query names come first, and then those made from blank nodes.
     pub variables: Vec<Variable>,
+    /// How many of `variables` the query names.
     named: usize,
     /// An empty query with the same BASE.
     base: Query,
 }
 
-/// A clause that says of each solution whether a constant subject in it is one of the event's.
+/// A clause rewritten to show, for each solution, whether it matched a constant subject that is one of the event's.
 pub struct Marked {
-    /// Selects the clause's variables, and then marks, of which such a solution binds one.
+    /// Selects the clause's variables, and then the marks. A solution with any mark bound is about the event.
     pub query: Query,
-    /// Such a subject stands where no solution shows whether it was matched, and so counts for all.
+    /// Set if such a subject is where no mark could show it, as in a subquery, MINUS or EXISTS. Then all solutions
+    /// count.
     pub all_count: bool,
 }
 
 impl Clause {
-    /// A query's clause, and the rest of the query.
+    /// Parses a query into its WHERE clause and the rest.
     pub fn parse(text: &str, limits: &Limits) -> Result<(Self, Modifiers)> {
         let SplitQuery { where_clause, modifiers } = sparql::parse_split(text, limits)?;
         Ok((Self::new(where_clause, modifiers.query()), modifiers))
@@ -70,12 +77,12 @@ impl Clause {
         Self { pattern, variables, named, base: Evaluator::selection(GraphPattern::default(), &[], like) }
     }
 
-    /// The variables that the query names, and so not its blank nodes.
+    /// The variables that the query names, without those made from blank nodes.
     pub fn named(&self) -> &[Variable] {
         &self.variables[..self.named]
     }
 
-    /// A query for the solutions of `pattern`, which is the clause's own or a narrower one.
+    /// A query that selects the clause's variables from `pattern`, which is the clause's own pattern or a narrower one.
     pub fn selecting(&self, pattern: GraphPattern) -> Query {
         self.selecting_only(pattern, &self.variables)
     }
@@ -84,11 +91,12 @@ impl Clause {
         Evaluator::selection(pattern, variables, &self.base)
     }
 
-    /// The text of a part of a clause, with its blank nodes as such again.
+    /// Turns the generated variables in the text of a pattern back into blank nodes.
     pub fn as_written(text: &str) -> String {
         text.replace(&format!("?{BLANK}"), "_:b")
     }
 
+    /// Adds a mark to each part of `pattern` that has a constant subject which `is_subject` accepts.
     pub fn marked(&self, mut pattern: GraphPattern, is_subject: &dyn Fn(&NamedNode) -> bool) -> Marked {
         let mut marker = Marker { is_subject, variables: self.variables.clone(), all_count: false };
         marker.mark(&mut pattern);
@@ -96,6 +104,7 @@ impl Clause {
     }
 }
 
+/// The subject, predicate and object of a triple pattern.
 pub fn terms_of(TriplePattern { subject, predicate, object }: &TriplePattern) -> [TermPattern; 3] {
     [subject.clone(), predicate.clone().into(), object.clone()]
 }
@@ -144,6 +153,7 @@ impl Marker<'_> {
         }
     }
 
+    /// Checks a part whose variables do not reach the solutions, and which therefore cannot be marked.
     fn look_into(&mut self, hidden: Node<'_>) {
         self.all_count |= hidden.patterns().flat_map(constant_subjects).any(self.is_subject);
     }

@@ -1,4 +1,5 @@
-//! What a FILTER says in terms that a table can look up.
+//! Recognises the FILTER conditions that a table can look up: that a variable is one of some constants, or that it lies
+//! in an interval.
 
 use std::cmp::Ordering;
 
@@ -43,12 +44,12 @@ fn constant(expression: &Expression) -> Option<Term> {
     }
 }
 
-/// A constant that `=` finds equal to itself and to nothing else.
+/// The constant, if `=` finds it equal only to itself: an IRI or a plain string. A number is not, as `5 = 5.0`.
 fn unique(expression: &Expression) -> Option<Term> {
     constant(expression).filter(|term| !matches!(term, Term::Literal(literal) if literal.datatype() != xsd::STRING))
 }
 
-/// The terms of which a variable must be one, if that is all that the condition says.
+/// If the condition says only that a variable is one of some terms, that variable and those terms.
 pub fn one_of(condition: &Expression) -> Option<(&Variable, Vec<HashedTerm>)> {
     let pair = |a: &'_ Expression, b: &'_ Expression, read: fn(&Expression) -> Option<Term>| {
         Some(vec![HashedTerm::new(read(a).or_else(|| read(b))?)])
@@ -77,10 +78,10 @@ fn operand<'a>(a: &'a Expression, b: &'a Expression) -> Option<&'a Variable> {
     }
 }
 
-/// A variable, compared with a literal by `<`, `<=`, `>` or `>=`.
+/// A comparison of a variable with a literal, by `<`, `<=`, `>` or `>=`.
 pub struct Bound<'a> {
     pub variable: &'a Variable,
-    /// The side of `end` on which its value must lie.
+    /// The side of `end` on which the variable's value must lie.
     pub side: Ordering,
     pub or_equal: bool,
     pub end: &'a Literal,
@@ -102,7 +103,8 @@ impl<'a> Bound<'a> {
     }
 }
 
-/// An interval in which a variable's magnitude must lie for the condition to hold.
+/// A variable, and an interval in which its magnitude must lie for the condition to hold. The interval is slightly too
+/// wide, to allow for rounding, so the condition must still be evaluated.
 pub fn interval_of(condition: &Expression) -> Option<(&Variable, Interval)> {
     let around = |term: Term| magnitude(&term).map(Interval::around);
     if let Expression::Equal(a, b) = condition {

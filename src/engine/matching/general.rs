@@ -1,4 +1,8 @@
-//! Evaluates a clause that is no plain conjunction, on the graph with the event and without it.
+//! Evaluates a clause that is more than triple patterns and filters, with Oxigraph's evaluator.
+//!
+//! The clause is first evaluated on the knowledge with the event. A solution that is about a subject of the event
+//! counts at once. The others count only if they are new, so the clause is evaluated again on the knowledge alone,
+//! restricted to those solutions. It only reads shared data, and must run inside [`budget::run`].
 
 use hashbrown::HashSet;
 use indexmap::IndexSet;
@@ -14,9 +18,10 @@ use crate::engine::sparql::walk::{NodeMut, variables_in_scope, wrap};
 use crate::engine::sparql::{Evaluator, Row, values};
 use crate::model::Result;
 
-/// The solutions that count. With `seeds`, only those whose spine agrees with one of them are sought.
+/// The solutions that count. `seeds` are what the clause's [probes](super::probes) found; with them, only the solutions
+/// whose spine agrees with a seed are searched for.
 ///
-/// If one solution is `enough`, the rest may be left out.
+/// If `one_is_enough` is set, the result may stop at the first.
 pub fn solutions(
     clause: &Clause,
     seeds: Option<&[Row]>,
@@ -61,8 +66,8 @@ fn narrowed(clause: &Clause, seeds: Option<&[Row]>) -> GraphPattern {
     pattern
 }
 
-/// Joins each basic pattern of the spine with the values that the seeds have for it. As that only
-/// takes out solutions by their own values, it commutes with everything above it on the spine.
+/// Joins each basic graph pattern of the spine with the values that the seeds have for its variables. That only removes
+/// solutions by their own values, so it commutes with every operator above it on the spine.
 fn narrow(pattern: &mut GraphPattern, variables: &[Variable], seeds: &[Row]) {
     if let GraphPattern::Bgp { .. } = pattern {
         let own = variables_in_scope(pattern);

@@ -1,4 +1,4 @@
-//! All watchers, by shape.
+//! The index of all queries: one table for each shape, and the predicate index that leads to the tables.
 
 use std::sync::Arc;
 
@@ -12,49 +12,53 @@ use crate::engine::reasoning::Entailed;
 use crate::model::collections::{HashTrie, SmallOrdMap, hash};
 use crate::model::{Key, Limits, Owner, Timestamp};
 
-/// A class of events by something outside their content, such as their source. Two may be taken for one, so it only narrows.
+/// A class of events, by something other than their content, such as their source or topic. It is a hash, so two
+/// classes may collide: a scope narrows the candidates, but the caller must still check them.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct EventScope(pub u64);
 
 impl EventScope {
+    /// The scope that every event is in.
     pub const ALL: Self = Self(0);
 }
 
-/// A subscription, as far as matching knows it.
+/// What the index stores of a subscription.
 pub struct IndexEntry {
     pub key: Key,
-    /// Whose budget its work comes out of.
+    /// The owner whose budget pays for evaluating it.
     pub owner: Owner,
     pub query: Arc<CompiledQuery>,
-    /// It wants only the events in these. No event is in two of them.
+    /// The entry matches only events in one of these scopes. No event may be in two of them.
     pub scopes: Vec<EventScope>,
 }
 
 impl IndexEntry {
-    /// One that wants the events of every scope.
+    /// An entry that matches events in any scope.
     pub fn unscoped(key: Key, owner: &Owner, selector: Arc<CompiledQuery>) -> Self {
         Self { key, owner: owner.clone(), query: selector, scopes: vec![EventScope::ALL] }
     }
 }
 
-/// Whom one event is for.
+/// Which entries may match one event, whatever its content.
 #[derive(Clone, Copy)]
 pub struct Eligibility<'a> {
-    /// All that the event is in, with [`EventScope::ALL`], sorted.
+    /// All the scopes that the event is in, including [`EventScope::ALL`], sorted.
     pub scopes: &'a [EventScope],
-    /// Gives a watcher's owner, unless the watcher is not to be evaluated.
+    /// Returns an entry's owner, or `None` if the entry is to be skipped for this event.
     pub admit: &'a dyn Fn(Key) -> Option<&'a Owner>,
 }
 
+/// A persistent index of queries. The [module's docs](super) give the algorithm and the concurrency contract.
 #[derive(Clone, Default)]
 pub struct QueryIndex {
-    /// By their shapes' numbers.
+    /// The tables, by the ids of their shapes.
     tables: HashTrie<Arc<Table>>,
     stars: Stars,
+    /// The queries that are evaluated on every event.
     unindexed: SmallOrdMap<Key, Arc<CompiledQuery>>,
 }
 
-/// Equal shapes are one in memory.
+/// Shapes are interned, so the address identifies a shape for as long as its table holds it.
 fn number(shape: &Arc<Shape>) -> u64 {
     Arc::as_ptr(shape).addr() as u64
 }
@@ -64,7 +68,7 @@ fn is_numbered(wanted: u64) -> impl Fn(&Arc<Table>) -> bool {
 }
 
 impl QueryIndex {
-    /// The index must not hold a watcher of the same key.
+    /// Adds an entry. The index must not already hold one with the same key.
     pub fn insert(&mut self, watcher: &IndexEntry) {
         if let Method::Always(_) = watcher.query.method() {
             self.unindexed.insert(watcher.key, Arc::clone(&watcher.query));
@@ -80,6 +84,7 @@ impl QueryIndex {
         }
     }
 
+    /// Removes an entry, which must be the same as when it was inserted.
     pub fn remove(&mut self, watcher: &IndexEntry) {
         if let Method::Always(_) = watcher.query.method() {
             self.unindexed.remove(&watcher.key);
@@ -96,7 +101,7 @@ impl QueryIndex {
         }
     }
 
-    /// The watchers that the event matches or overruns, by key.
+    /// The entries that match the event, and those whose evaluation failed, sorted by key.
     pub fn matches<'a>(
         &'a self,
         event: &'a Entailed,

@@ -1,19 +1,49 @@
-//! From an event with its entailments to the subscriptions that it matches.
+//! Finds the subscriptions that an event matches, in time that depends on the event and its matches rather than on the
+//! number of subscriptions.
 //!
-//! An event matches when a query's WHERE clause has a solution that the knowledge alone lacks, or
-//! one that is about a subject of the event ([`clause`]).
+//! # What a match is
 //!
-//! Queries that differ only in their constants share a [`shape`], which is kept once with the
-//! constants as a [`table`]. A [`search`] starts from the event's triples, joins into the knowledge,
-//! and treats the table as one more relation, so its cost follows the event and the matches and not
-//! the number of subscriptions. For triple patterns and filters, that is the whole answer. Any other
-//! query is filed under [`probes`], shapes of which one must fire if it is to match, and then goes
-//! to Oxigraph's evaluator, narrowed to what the probes found ([`general`]).
+//! A query is evaluated on the knowledge together with the event and its entailments. A solution of the WHERE clause
+//! *counts* if the knowledge alone does not have it, or if it is about a subject of the event ([`clause`]). The event
+//! matches if any solution counts.
 //!
-//! The shapes are themselves found by their predicates ([`stars`]).
+//! # The algorithm
 //!
-//! An [`QueryIndex`] is persistent: a clone is cheap and never changes, and a change to it costs only
-//! what it touches. Any number of threads match against one.
+//! Queries that differ only in their constants share a [`shape`]. The shape is stored once, and the constants become
+//! rows of its [`table`]:
+//!
+//! ```text
+//! A: ASK { ?car :make :Fiat    ; :price ?p FILTER(?p < 9000) }
+//! B: ASK { ?car :make :Ferrari ; :price ?p FILTER(?p < 90000) }
+//!
+//! shape: ?car :make ?m ; :price ?p        table: ?m         range of ?p    entry
+//!                                                :Fiat      up to 9000     A
+//!                                                :Ferrari   up to 90000    B
+//! ```
+//!
+//! For each event, [`QueryIndex::matches`] takes these steps, and [`matcher`] keeps their results and their costs:
+//!
+//! 1. The [`predicate_index`] gives the shapes whose predicates the event has, here `:make` and `:price`.
+//! 2. For each such shape, one [`search`] joins the event's triples with the knowledge and with the table, as if that
+//!    were one more relation. It finds rows by a hash of their constants, and then by their [`intervals`].
+//! 3. The conditions that the table cannot decide exactly, the [`residual`] conditions, are evaluated for the rows
+//!    found.
+//! 4. [`output`] turns each query's solutions into what its subscription delivers.
+//!
+//! That decides a query of triple patterns and filters. A query with OPTIONAL, UNION, paths or the like is indexed by
+//! its [`probes`]: simpler queries, of which one must match if it is to match. It then goes to Oxigraph's evaluator,
+//! restricted to what the probes found ([`general`]). An SQL filter is indexed by probes too, and the caller evaluates
+//! it. [`query`] chooses among these strategies. The few queries that have no probes are evaluated on every event.
+//!
+//! Beside matching, [`explain`](mod@explain) says why one query matched or did not, and [`containment`] whether one
+//! query covers another. `textbook` is the slow reference matcher that tests and benchmarks compare with.
+//!
+//! # Concurrency
+//!
+//! A [`QueryIndex`] is a persistent data structure: a clone is cheap, and a change copies only the nodes that it
+//! touches, so other clones never see it. Any number of threads may match against one index without locks, while a
+//! writer changes its own clone. All the state of matching one event is local to that call. Compiling a query briefly
+//! locks global interners, through which equal shapes and terms share memory.
 
 mod clause;
 mod conditions;

@@ -1,4 +1,4 @@
-//! What a query makes of the solutions that count.
+//! Turns the solutions that count into what a subscription delivers, by applying the rest of the query to them.
 
 use oxigraph::model::Variable;
 use spareval::QueryResults;
@@ -10,14 +10,15 @@ use crate::engine::graph::{View, text_length};
 use crate::engine::sparql::{Evaluator, Modifiers, Row, values, write_solutions};
 use crate::model::{Content, Error, Result};
 
-/// What a matching subscription delivers: data of its own making, or else the event.
+/// What a matching subscription delivers: the results of its SELECT or CONSTRUCT, or `None` for the event itself.
 pub type Delivered = Option<Content>;
 
+/// The part of a query outside its WHERE clause.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Output {
-    /// The event, if there is any solution.
+    /// A plain ASK or DESCRIBE, which delivers the event if there is any solution.
     Event,
-    /// Grouping, DISTINCT, LIMIT, the projection or the template, over these variables.
+    /// Grouping, DISTINCT, LIMIT, a projection or a template, applied to solutions with these variables.
     Computed(Box<Modifiers>, Vec<Variable>),
 }
 
@@ -33,7 +34,7 @@ impl Output {
         matches!(self, Self::Event)
     }
 
-    /// `None` if there is nothing to deliver.
+    /// What to deliver for these solutions. `None` if there is nothing, in which case the event does not match.
     pub fn present(&self, mut solutions: Vec<Row>, view: View<'_>, evaluator: &Evaluator) -> Result<Option<Delivered>> {
         let (modifiers, variables) = match self {
             _ if solutions.is_empty() => return Ok(None),

@@ -1,9 +1,15 @@
-//! Conjunctive queries of which one must fire if an event is to match a general query.
+//! Derives the *probes* of a general query: conjunctive queries, which the index can hold, of which one must match if
+//! the general query is to match.
 //!
-//! The *spine* of a query is what every solution must match: the triple patterns outside OPTIONAL,
-//! MINUS, EXISTS and subqueries, with each UNION giving alternatives. If the event touches none of a
-//! solution's spine, the solution can count only because the event touches something off the spine.
-//! Each such thing is a *trigger*. So the probes are each alternative alone, and with each trigger.
+//! The *spine* of a query is what every solution must match: the triple patterns outside OPTIONAL, MINUS, EXISTS and
+//! subqueries. Each UNION splits it into alternatives. If the event touches nothing on a solution's spine, that
+//! solution can count only because the event touches something off the spine. Each such part is a *trigger*. So the
+//! probes are each alternative alone, and each alternative joined with each trigger.
+//!
+//! For example, `?x a :Unit OPTIONAL { ?x :fuel ?f }` has the spine `?x a :Unit` and the trigger `?x :fuel ?f`. One
+//! probe finds events about a unit. The other finds events that add fuel to a unit, whether that is new or known.
+//!
+//! These are pure functions, which run when a query is compiled.
 
 use hashbrown::HashSet;
 use indexmap::IndexSet;
@@ -17,16 +23,19 @@ use super::shape::{Conjunction, MAX_PATTERNS};
 use crate::engine::graph::HashedTerm;
 use crate::engine::sparql::walk::{Node, variables_in_scope};
 
+/// A query that would need more probes than this is evaluated on every event instead.
 pub const MAX_PROBES: usize = 1024;
 
 type Variables = HashSet<Variable>;
 
 pub struct Probes {
+    /// The alternatives of the spine.
     pub alternatives: Vec<Conjunction>,
     pub triggers: IndexSet<Vec<TriplePattern>>,
 }
 
-/// The clause as one conjunction, if it is nothing more and its filters need nothing else of the query.
+/// The clause as one conjunction, if it is only triple patterns and filters, and the filters need neither EXISTS nor
+/// the query's BASE.
 pub fn as_conjunction(mut pattern: &GraphPattern) -> Option<Conjunction> {
     let mut filters = Vec::new();
     while let GraphPattern::Filter { expr, inner } = pattern {
@@ -39,7 +48,7 @@ pub fn as_conjunction(mut pattern: &GraphPattern) -> Option<Conjunction> {
     fits.then(|| Conjunction { patterns: patterns.clone(), filters, lists: Vec::new() })
 }
 
-/// `None` if the clause must be evaluated on every event.
+/// The clause's probes. `None` if it has to be evaluated on every event.
 pub fn probes(pattern: &GraphPattern) -> Option<Probes> {
     let alternatives = spine(pattern)?;
     let mut finder = Triggers { nodes: on_spine(pattern, false), found: IndexSet::new() };
@@ -50,7 +59,7 @@ pub fn probes(pattern: &GraphPattern) -> Option<Probes> {
     fits.then_some(Probes { alternatives, triggers: finder.found })
 }
 
-/// How many of a pattern's first children are on the spine, if it is.
+/// For a pattern on the spine, how many of its children, counted from the first, are on the spine too.
 pub fn spine_children(pattern: &GraphPattern) -> usize {
     use GraphPattern::*;
     match pattern {
@@ -60,7 +69,7 @@ pub fn spine_children(pattern: &GraphPattern) -> usize {
     }
 }
 
-/// Its alternatives, or `None` if there are too many.
+/// The alternatives of the pattern's spine, or `None` if there are too many.
 pub fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
     use GraphPattern::*;
     let alternatives = match pattern {
@@ -108,12 +117,13 @@ pub fn spine(pattern: &GraphPattern) -> Option<Vec<Conjunction>> {
     (alternatives.len() <= MAX_PROBES).then_some(alternatives)
 }
 
-/// Whether the query's BASE bears on the expression's value.
+/// Whether the expression's value depends on the query's BASE.
 fn needs_base(expression: &Expression) -> bool {
     Node::Expression(expression).expressions().any(|part| matches!(part, Expression::FunctionCall(Function::Iri, _)))
 }
 
-/// The variables that a triple pattern of the spine binds in every solution.
+/// The variables that a triple pattern of the spine binds in every solution. Those that are used only as predicates are
+/// left out unless `with_predicates` is set.
 fn on_spine(pattern: &GraphPattern, with_predicates: bool) -> Variables {
     if let GraphPattern::Bgp { patterns } = pattern {
         let is_node = |term: TermPattern| patterns.iter().any(|triple| triple.subject == term || triple.object == term);
@@ -130,17 +140,19 @@ fn on_spine(pattern: &GraphPattern, with_predicates: bool) -> Variables {
         .unwrap_or_default()
 }
 
+/// Walks a clause, and collects its triggers.
 struct Triggers {
     /// The variables that the spine always binds as a subject or an object.
     nodes: Variables,
     found: IndexSet<Vec<TriplePattern>>,
 }
 
-/// A variable of the trigger's own, which stands for any term.
+/// A variable that is private to a trigger, and so matches any term.
 fn any(name: &str) -> Variable {
     Variable::new_unchecked(format!("any:{name}"))
 }
 
+/// The triple pattern with each variable outside `tied` renamed, so that it does not join with the spine.
 fn untied(triple: &TriplePattern, tied: &Variables) -> TriplePattern {
     let loose = |variable: &Variable| if tied.contains(variable) { variable.clone() } else { any(variable.as_str()) };
     let end = |term: &TermPattern| match term {
@@ -155,7 +167,8 @@ fn untied(triple: &TriplePattern, tied: &Variables) -> TriplePattern {
 }
 
 impl Triggers {
-    /// `tied` are the variables that here have the same value as on the spine. `None` if no trigger can stand for the node.
+    /// Collects the triggers in `node`. `tied` are the variables that have the same value here as on the spine. Returns
+    /// `None` if the node has a part that no trigger can stand for.
     fn visit(&mut self, node: Node<'_>, tied: &Variables, is_spine: bool) -> Option<()> {
         use GraphPattern::*;
         let pattern = match node {
@@ -181,7 +194,7 @@ impl Triggers {
         }
         constant_subjects(pattern).for_each(|iri| self.mention(iri));
         let children = node.children();
-        // What stands beside or after the first operand is evaluated for each of that one's solutions.
+        // A filter, or the right side of OPTIONAL or MINUS, is evaluated for each solution of the first operand.
         let behind = match children.first() {
             Some(Node::Pattern(first)) if !matches!(pattern, Lateral { .. } | Group { .. } | OrderBy { .. }) => {
                 tied & &on_spine(first, true)
@@ -206,6 +219,7 @@ impl Triggers {
         })
     }
 
+    /// Adds a trigger of one triple pattern, in which `None` matches any term.
     fn anywhere(&mut self, subject: Option<&TermPattern>, predicate: Option<&NamedNode>, object: Option<&TermPattern>) {
         self.found.insert(vec![TriplePattern {
             subject: subject.cloned().unwrap_or_else(|| any(":s").into()),
@@ -214,12 +228,12 @@ impl Triggers {
         }]);
     }
 
-    /// An IRI that makes a solution count if the event says anything about it.
+    /// Adds a trigger for any triple about this IRI, as such an event makes a solution with the IRI count.
     fn mention(&mut self, iri: &NamedNode) {
         self.anywhere(Some(&iri.clone().into()), None, None);
     }
 
-    /// The IRIs that a BIND or an aggregate may give, other than the values of variables.
+    /// Adds triggers for the constant IRIs that a BIND or an aggregate may give. `None` if it may compute an IRI.
     fn computed(&mut self, node: Node<'_>) -> Option<()> {
         let expressions = node.children().into_iter().filter(|child| matches!(child, Node::Expression(_)));
         for part in expressions.flat_map(Node::expressions) {
@@ -232,6 +246,7 @@ impl Triggers {
         Some(())
     }
 
+    /// Adds a trigger for each predicate that a property path may follow.
     fn path(&mut self, ends: [&TermPattern; 2], path: &Path, tied: &Variables) {
         let mut open = vec![path];
         while let Some(part) = open.pop() {
@@ -242,7 +257,7 @@ impl Triggers {
                 Path::Sequence(a, b) | Path::Alternative(a, b) => open.extend([&**a, &**b]),
             }
         }
-        // A path of no length joins any node of the graph to itself, so a new node is a new solution.
+        // A path of length zero joins any node of the graph to itself, so a new node is a new solution.
         let is_on_spine =
             |end: &TermPattern| matches!(end, TermPattern::Variable(v) if tied.contains(v) && self.nodes.contains(v));
         if may_be_empty(path) && !ends.into_iter().any(is_on_spine) {

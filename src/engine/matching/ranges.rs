@@ -1,13 +1,17 @@
-//! Values filed under intervals, and found by a point that lies in them.
+//! A persistent interval index: it stores values under intervals, and finds those whose interval contains a point.
 //!
-//! Intervals are sorted by the power of two that bounds their width, and then by their lower end.
-//! Within one such class, those that hold a point start at most that width before it, and at least
-//! half of those that do start there hold it.
+//! It is one ordered map. Intervals are grouped into classes by a power of two that bounds their width, and are sorted
+//! by their lower end within a class. An interval narrower than 8 can contain the point 100 only if it starts between
+//! 92 and 100, so a look-up scans one short range in each class. The intervals of a class are of similar width, so a
+//! fixed share of that range yields matches. Intervals without a lower end form a class of their own.
+//!
+//! Each scope has its own set of classes. Clones share their nodes, and reading takes no lock.
 
 use super::EventScope;
 use crate::model::Key;
 use crate::model::collections::SmallOrdMap;
 
+/// A closed interval, whose ends may be infinite.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Interval {
     pub low: f64,
@@ -17,6 +21,7 @@ pub struct Interval {
 impl Interval {
     pub const ALL: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
 
+    /// The interval that extends `slack` to each side of `value`.
     pub fn around((value, slack): (f64, f64)) -> Self {
         Self { low: value - slack, high: value + slack }
     }
@@ -42,9 +47,9 @@ impl Interval {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
-    /// Sorted by the upper end.
+    /// Intervals without a lower end, which are sorted by their upper end.
     NoLowerEnd,
-    /// Than two to this power.
+    /// Intervals narrower than two to this power.
     Narrower(i16),
 }
 
@@ -53,12 +58,13 @@ type Place = (EventScope, Class, u64, Key);
 const FIRST: Key = Key(i64::MIN);
 const LAST: Key = Key(i64::MAX);
 
-/// An integer that sorts as the number does.
+/// Maps a float to an integer with the same order. Adding zero turns -0 into 0.
 fn sortable(number: f64) -> u64 {
     let bits = (number + 0.0).to_bits();
     if bits >> 63 == 0 { bits | (1 << 63) } else { !bits }
 }
 
+/// Values, each under a scope, an interval and a key that is unique there.
 #[derive(Clone)]
 pub struct Ranges<T>(SmallOrdMap<Place, (Interval, T)>);
 
@@ -85,7 +91,8 @@ impl<T: Clone> Ranges<T> {
         self.0.iter().map(|(_, (_, value))| value)
     }
 
-    /// Gives `each` the values in the scopes whose intervals meet `point`, which may be a little wide itself.
+    /// Calls `each` with every value in one of the sorted `scopes` whose interval overlaps `point`. The point is an
+    /// interval too, as it may be rounded or uncertain.
     pub fn find<'a>(&'a self, scopes: &[EventScope], point: Interval, mut each: impl FnMut(&'a T)) {
         let mut visit = |(_, (interval, value)): (&Place, &'a (Interval, T))| {
             if interval.meets(point) {

@@ -1,4 +1,8 @@
-//! The conditions that a table does not decide. The commonest, a number's bound, is kept small and mostly needs no evaluator.
+//! Residual conditions: the FILTERs that a table look-up does not decide, and that are evaluated on each solution
+//! found.
+//!
+//! The commonest by far is a bound on a number, such as `?price < 9000`. It is stored compactly, and is decided with
+//! floats unless the two numbers are so close that rounding could matter. All else goes to the SPARQL evaluator.
 
 use std::cmp::Ordering;
 
@@ -12,8 +16,9 @@ use crate::engine::graph::{HashedTerm, ScratchTerms, TermId, text_length};
 use crate::engine::scalar::Type;
 use crate::engine::sparql::{Evaluator, Expression, magnitude};
 
+/// One residual condition, compiled for the variable slots of a shape.
 pub enum Residue {
-    /// The value in a slot is on this side of a number or, if it says so, equal to it.
+    /// The value in `slot` must lie on this `side` of `number`, or equal it if `or_equal` is set.
     Bound {
         slot: u16,
         side: Ordering,
@@ -27,12 +32,13 @@ fn is_a_number(literal: &Literal) -> bool {
     literal.datatype().as_str().strip_prefix(XSD).is_some_and(|name| Type::of_xsd(name) == Type::Number)
 }
 
-/// `None` unless both are numbers, and too far apart for rounding to matter or else the same term.
+/// Compares two numbers cheaply. `None` if either is not a number, or if they are different terms and so close that
+/// rounding could matter.
 fn order(value: &Term, number: &Term) -> Option<Ordering> {
     let Term::Literal(literal) = value else { return None };
     let (a, a_slack) = magnitude(value).filter(|_| is_a_number(literal))?;
     let (b, b_slack) = magnitude(number)?;
-    // A float is compared with a decimal at a float's precision.
+    // SPARQL compares a float with a decimal at a float's precision.
     let slack = a_slack + b_slack + 1e-6 * a.abs().max(b.abs()) + 1e-17;
     if (a - b).abs() > slack { a.partial_cmp(&b) } else { (value == number).then_some(Ordering::Equal) }
 }

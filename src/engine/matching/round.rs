@@ -1,8 +1,10 @@
-//! The matching of one event: what each watcher has found, and what that has cost.
+//! Matches one event: collects the solutions found for each entry, and charges their cost to the right budgets.
 //!
-//! A shape's search serves all its members, so it runs on a budget of its own, which their owners
-//! share. If it overruns, each member is searched for alone, and only those that overrun by
-//! themselves fail. One subscription's cost can therefore never fail another owner's.
+//! One search serves all the entries of a table, so it runs on a budget of its own, and their owners share the cost. If
+//! that search overruns, it is repeated for each entry alone, on that entry's budget, and only those that overrun by
+//! themselves fail. So one owner's costly subscription can never make another owner's fail.
+//!
+//! An [`EventMatcher`] belongs to one call on one thread, and only reads the index.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,32 +24,36 @@ use crate::engine::reasoning::Entailed;
 use crate::engine::sparql::{Evaluator, Row};
 use crate::model::{Key, Limits, Owner, Timestamp};
 
-/// What a watcher delivers, or why it could not be evaluated.
+/// What a matching entry delivers, or the reason why it could not be evaluated.
 pub type MatchOutcome = Result<Delivered, String>;
 
-/// A search this short is not worth dividing among several owners.
+/// The cost of a search this short is not worth dividing among several owners.
 const NEGLIGIBLE_STEPS: u64 = 256;
 
+/// The state of matching one event against an index.
 pub struct Round<'a> {
     event: &'a Entailed,
     terms: ScratchTerms<'a>,
     evaluator: Evaluator,
     audience: Eligibility<'a>,
-    /// `None` for a watcher that is not admitted.
+    /// The entries met so far. `None` marks one that is not eligible for this event.
     accounts: IndexMap<Key, Option<Account<'a>>, hashbrown::DefaultHashBuilder>,
     purse: OwnerBudgets<'a>,
 }
 
+/// An entry that may match the event.
 struct Account<'a> {
     selector: &'a CompiledQuery,
     owner: &'a Owner,
+    /// What is left of its own budget.
     steps: u64,
     state: State,
 }
 
 enum State {
-    /// With its solutions so far, or its seeds.
+    /// Not decided yet. It holds the solutions so far or, for a probed query, the seeds.
     Open(Vec<Row>),
+    /// It delivers the event, and needs no more solutions.
     Matched,
     Failed(String),
 }
@@ -59,7 +65,7 @@ impl<'a> Round<'a> {
         Self { event, terms, evaluator: Evaluator::at(now), audience, accounts: IndexMap::default(), purse }
     }
 
-    /// Opens the watcher's account, if it has none, and says where it is.
+    /// Makes the entry a candidate if it is not one yet, and returns its index in `candidates`.
     pub fn include(&mut self, key: Key, selector: &'a CompiledQuery) -> usize {
         let entry = self.accounts.entry(key);
         let steps = self.purse.limits.subscription_budget;
@@ -70,6 +76,7 @@ impl<'a> Round<'a> {
         index
     }
 
+    /// Searches one table for all its entries at once.
     pub fn search(&mut self, table: &'a Table) {
         let sole_owner = table.owners.iter().next().filter(|_| table.owners.len() == 1);
         let allowed = self
@@ -85,7 +92,7 @@ impl<'a> Round<'a> {
             search(table, event, scopes, |member, bindings| {
                 let next = self.accounts.len();
                 let account = self.include(member.key, &member.selector);
-                // One that is not admitted is counted off `open` once, when its account is new.
+                // An entry that is not eligible is subtracted from `undecided` once, when it is first met.
                 if account == next || matches!(self.accounts[account], Some(Account { state: State::Open(_), .. })) {
                     open -= usize::from(!self.take(account, member, bindings));
                 } else {
@@ -94,7 +101,7 @@ impl<'a> Round<'a> {
                 open > 0
             });
         });
-        // A lone member's second search is the one that it pays for.
+        // If the table's only entry overran, it pays for its second search and not for this one.
         let used = if outcome.is_err() && table.size == 1 { 0 } else { allowed - left };
         if sole_owner.is_some() || used > NEGLIGIBLE_STEPS {
             for (owner, members) in table.owners.iter() {
@@ -110,7 +117,7 @@ impl<'a> Round<'a> {
         }
     }
 
-    /// Takes one solution into an account, and says whether more are of use.
+    /// Gives one solution to a candidate, and returns whether the candidate wants more.
     fn take(&mut self, account: usize, member: &Member, bindings: &[Option<TermId>]) -> bool {
         let Some(Account { selector, owner, steps, state }) = &mut self.accounts[account] else { return false };
         let State::Open(rows) = state else { return false };
@@ -125,7 +132,7 @@ impl<'a> Round<'a> {
         false
     }
 
-    /// For one member of a table whose search has overrun, on that member's own budget.
+    /// Repeats a search that overran, for one of the table's entries and on that entry's own budget.
     fn search_again(&mut self, member: &'a Member) {
         let account = self.include(member.key, &member.selector);
         let Some(Account { selector, owner, steps, state }) = &mut self.accounts[account] else { return };
@@ -150,6 +157,7 @@ impl<'a> Round<'a> {
         }
     }
 
+    /// Evaluates the general queries, applies each query's output, and returns the outcomes sorted by key.
     pub fn finish(mut self) -> Vec<(Key, MatchOutcome)> {
         self.accounts.sort_unstable_keys();
         let event = self.event;
@@ -179,11 +187,13 @@ impl<'a> Round<'a> {
     }
 }
 
+/// Whether the first solution from the index decides both the match and what is delivered.
 fn is_settled_by_one(selector: &CompiledQuery) -> bool {
     matches!(selector.method(), Method::Exact) && selector.output().needs_one_solution()
 }
 
-/// Keeps a solution that passes the member's residue, and says whether that settles the match.
+/// Tests a solution against the residual conditions. Returns true if it passes and that settles the match. If it passes
+/// but more solutions are needed, it is appended to `rows`.
 pub(super) fn record(
     member: &Member,
     bindings: &[Option<TermId>],

@@ -1,12 +1,18 @@
-//! Finds the solutions of one shape that an event makes count, for all its queries at once.
+//! The join that finds, for all the queries of one shape at once, the solutions that an event makes count.
 //!
-//! A new solution has a first pattern that matches one of the event's triples, so each is found
-//! once by letting that pattern read only the event's layer, and those before it only the knowledge.
-//! A solution that lies wholly in the knowledge counts if it holds a subject of the event, and is
-//! found once from the first variable that does.
+//! A solution counts for one of two reasons, and each solution is found exactly once:
 //!
-//! The order of the join is chosen as it goes: next comes whichever has the fewest matches, of the
-//! open patterns and the table of constants.
+//! - It uses a triple of the event. This is semi-naive evaluation: for each pattern in turn, that pattern reads only
+//!   the event's layer, the patterns before it read only the knowledge, and those after it read both.
+//! - It lies wholly in the knowledge, but one of the shape's witness variables is a subject of the event. For each
+//!   witness in turn, the search starts with it bound to such a subject, and drops the solutions in which an earlier
+//!   witness is one too.
+//!
+//! The join is a depth-first search that chooses its order as it goes. The next step is whichever has the fewest
+//! matches under the current bindings: an unmatched pattern, or the table of constants. So an event with one `:make`
+//! looks up that one value, and a table with one row does not scan a large graph.
+//!
+//! A search only reads the table and the event. It charges the step budget, so call it inside [`budget::run`].
 
 use std::sync::Arc;
 
@@ -21,7 +27,8 @@ use crate::engine::reasoning::Entailed;
 use crate::engine::scalar::Scalar;
 use crate::engine::sparql::magnitude;
 
-/// Gives `found` each member with each of its solutions, but for its residue, until it returns false.
+/// Calls `found` with each posting in `scopes` and each of its solutions, until `found` returns false. The residual
+/// conditions are left for the caller to test.
 pub fn search<'a>(
     table: &'a Table,
     event: &Entailed,
@@ -40,7 +47,7 @@ pub fn search<'a>(
     Search { table, event, scopes, view, patterns, bindings, start: Start::Pattern(0), found, stopped: false }.run();
 }
 
-/// As [`search`], in a table that holds just one filing of an [unscoped](IndexEntry::unscoped) watcher.
+/// Like [`search`], in a temporary table that holds just one instance of an [unscoped](IndexEntry::unscoped) entry.
 pub fn search_alone(
     watcher: &IndexEntry,
     filing: u16,
@@ -52,12 +59,12 @@ pub fn search_alone(
     search(&table, event, &[super::EventScope::ALL], found);
 }
 
-/// What makes the solutions count that are being sought.
+/// The reason why the solutions that are being searched for count.
 #[derive(Clone, Copy)]
 enum Start {
-    /// This is the first pattern to match a triple of the event.
+    /// The pattern with this index is the first to match a triple of the event.
     Pattern(usize),
-    /// This is the first of the shape's witnesses to be a subject of the event.
+    /// The witness with this index is the first to be a subject of the event.
     Witness(usize),
 }
 
@@ -94,6 +101,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         }
     }
 
+    /// The layers of the graph that a pattern reads, given the current start.
     fn scope(&self, pattern: usize) -> Scope {
         match self.start {
             _ if !self.table.shape.starts.contains(&pattern) => Scope::Both,
@@ -103,7 +111,8 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         }
     }
 
-    /// `open` has a bit for each pattern that is still to match; `cell` is known once all columns are bound.
+    /// Extends the bindings by one pattern or one bucket, and recurses. `unmatched` has a bit for each pattern that is
+    /// still to be matched. `bucket` is known once all the columns are bound.
     fn step(&mut self, open: u64, cell: Option<&'a Cell>) {
         if self.stopped {
             return;
@@ -158,7 +167,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         }
     }
 
-    /// Once all columns are bound.
+    /// Looks up the bucket for the columns' values, which must all be bound.
     fn cell(&self) -> Option<&'a Cell> {
         let ids = self.table.shape.columns.iter().filter_map(|variable| self.bindings[usize::from(*variable)]);
         let digests: SmallVec<[u64; 8]> = ids.clone().map(|id| self.digest(id)).collect::<Option<_>>()?;
@@ -168,7 +177,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         self.table.cells.find(hash_of_row(digests.into_iter()), is_it)
     }
 
-    /// By the column that has the fewest.
+    /// The buckets that may fit the columns bound so far, going by the most selective of those columns.
     fn rows(&self) -> Rows<'a> {
         let table = self.table;
         let mut fewest = Rows::Any;
@@ -200,7 +209,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         Some(Interval { low, high })
     }
 
-    /// Goes on with the columns bound to one cell's constants.
+    /// Continues the search with the columns bound to one bucket's constants.
     fn assume(&mut self, cell: &'a Cell, open: u64) {
         budget::charge(1);
         let before = self.bindings.clone();
@@ -213,6 +222,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
         self.bindings = before;
     }
 
+    /// Reports a complete solution to those of the bucket's postings whose scope and interval fit.
     fn finish(&mut self, cell: &'a Cell) {
         let shape = &self.table.shape;
         let value = |variable: &u16| self.bindings[usize::from(*variable)];

@@ -1,4 +1,4 @@
-//! A subscription's query, compiled for the index.
+//! Compiles a subscription's query or filter for the index, and chooses the [`Strategy`] by which it is matched.
 
 use std::sync::Arc;
 
@@ -17,12 +17,14 @@ use crate::engine::sparql::walk::Node;
 use crate::model::collections::Interner;
 use crate::model::{Limits, Result};
 
+/// A SPARQL query or an SQL filter, ready to be put into the index. It is immutable, and shared between threads.
 pub struct CompiledQuery {
+    /// The conjunctive queries under which it is indexed.
     pub(super) filings: SmallVec<[Filing; 1]>,
     rest: Arc<Rest>,
 }
 
-/// What most selectors have in common with many others.
+/// The parts that most queries have in common with many others. They are interned to save memory.
 #[derive(PartialEq, Eq, Hash)]
 struct Rest {
     method: Method,
@@ -30,11 +32,12 @@ struct Rest {
     warnings: Vec<String>,
 }
 
+/// How a query is matched.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) enum Method {
-    /// The one filing's solutions are the query's.
+    /// The solutions of the instances are the answer. A SPARQL query of this kind has one instance.
     Exact,
-    /// The filings are probes.
+    /// The instances are probes, and the clause is evaluated on what they find.
     Probed(Box<Clause>),
     /// The clause is evaluated on every event.
     Always(Box<Clause>),
@@ -46,6 +49,7 @@ impl CompiledQuery {
         Self { filings: filings.into_iter().collect(), rest: RESTS.intern(rest) }
     }
 
+    /// Compiles a SPARQL query.
     pub fn compile(text: &str, limits: &Limits) -> Result<Self> {
         with_large_stack(|| {
             let (clause, modifiers) = Clause::parse(text, limits)?;
@@ -70,19 +74,19 @@ impl CompiledQuery {
         })
     }
 
-    /// Its solutions are the seeds of a clause's. `None` if that must be evaluated in full.
+    /// Compiles only a clause's probes, whose solutions are the seeds for evaluating it. `None` if it has no probes.
     pub(super) fn probing(clause: &Clause) -> Option<Self> {
         let rest = Rest { method: Method::Probed(clause.clone().into()), output: Output::Event, warnings: Vec::new() };
         Some(Self::new(file(&probes(&clause.pattern)?, clause), rest))
     }
 
-    /// Matches the events that may pass a filter, which is left for the caller to evaluate.
+    /// A query that matches the events that may pass the filter. The caller must still evaluate the filter on them.
     pub fn from_filter(filter: &Filter) -> Self {
         let filings = filter.probes().into_iter().map(Filing::of_probe).collect();
         Self::new(filings, Rest { method: Method::Exact, output: Output::Event, warnings: Vec::new() })
     }
 
-    /// Whether it delivers data of its own making, and not the event.
+    /// Whether it delivers the results of a SELECT or CONSTRUCT rather than the event.
     pub fn produces_data(&self) -> bool {
         matches!(self.output(), Output::Computed(modifiers, _) if matches!(modifiers.query(), Query::Select { .. } | Query::Construct { .. }))
     }
@@ -103,17 +107,18 @@ impl CompiledQuery {
         matches!(self.method(), Method::Always(_))
     }
 
-    /// Whether the index finds it by a constant or a bound, and not only by what the event speaks of.
+    /// Whether the index finds it by a constant or a bound, and not only by the predicates that an event has.
     pub fn is_selective(&self) -> bool {
         !self.is_evaluated_on_every_event() && self.filings.iter().all(Filing::is_selective)
     }
 
-    /// Whether an event that the index finds may still fail to match.
+    /// Whether an event for which the index finds it may still fail to match.
     pub fn has_residual_conditions(&self) -> bool {
         *self.method() != Method::Exact || self.filings.iter().any(|filing| !filing.residue.is_empty())
     }
 }
 
+/// One instance for each alternative alone, and one for each alternative with each trigger.
 fn file(probes: &Probes, clause: &Clause) -> Vec<Filing> {
     let mut filings = Vec::new();
     for alternative in &probes.alternatives {
@@ -124,7 +129,7 @@ fn file(probes: &Probes, clause: &Clause) -> Vec<Filing> {
     filings
 }
 
-/// Warnings of the parts that can never match.
+/// Warnings about the parts of a clause that can never match.
 fn idle_parts(pattern: &GraphPattern) -> Vec<String> {
     let graphs = Node::Pattern(pattern).patterns().filter_map(|part| match part {
         GraphPattern::Graph { name, .. } => Some(name),

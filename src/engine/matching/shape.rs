@@ -1,4 +1,12 @@
-//! A conjunctive query, split into what many queries share and what is its own.
+//! Splits a conjunctive query into the [`Shape`] that it shares with other queries, and the [`ShapeInstance`] that
+//! holds its own constants and conditions.
+//!
+//! In `?car :make :Fiat ; :price ?p FILTER(?p < 9000)`, the constant `:Fiat` is replaced with a variable, which becomes
+//! a *column* of the shape's table. `?p` becomes the shape's *ranged* variable. The instance then has one row, `:Fiat`,
+//! the interval up to 9000, and `?p < 9000` as a residual condition. A list, such as `?make IN (:Fiat, :Seat)`, gives
+//! one row for each value. Variables are numbered in order of appearance, so their names do not matter.
+//!
+//! Both types are immutable. Shapes are interned behind a lock, which is taken only when a query is compiled.
 
 use std::hash::Hash;
 use std::ops::Range;
@@ -17,35 +25,39 @@ use crate::engine::filter::{Probe, Test};
 use crate::engine::graph::{HashedTerm, Pattern, Slot};
 use crate::model::collections::Interner;
 
-/// A search keeps the patterns that it has matched in one word.
+/// A search keeps the set of unmatched patterns in the bits of a `u64`.
 pub const MAX_PATTERNS: usize = 64;
-/// Lists of values multiply into rows of the table, up to this many for one query.
+/// Several lists of values multiply into rows of the table. A list that would take one query beyond this many rows is
+/// not looked up.
 const MAX_TUPLES: usize = 1024;
 
 /// Triple patterns and conditions that must all hold.
 #[derive(Debug, Clone, Default)]
 pub struct Conjunction {
     pub patterns: Vec<TriplePattern>,
-    /// Without EXISTS.
+    /// None of these contains EXISTS.
     pub filters: Vec<algebra::Expression>,
     /// From VALUES: variables, and the terms that each may take.
     pub lists: Vec<(Variable, Vec<HashedTerm>)>,
 }
 
-/// Triple patterns whose subjects and objects are variables, but for the class of a filter's record.
+/// Triple patterns with their constant subjects and objects replaced with variables. Only the class of an SQL filter's
+/// record stays a constant.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub patterns: Vec<Pattern<HashedTerm>>,
-    /// A solution counts if one of these patterns matches a new triple or a subject of the event.
+    /// The patterns from which a search starts. A solution counts if one of them matches a triple of the event.
     pub starts: Range<usize>,
-    /// The variables that make a solution count by being a subject of the event.
+    /// The witnesses: a solution also counts if one of these variables is bound to a subject of the event.
     pub witnesses: Vec<u16>,
-    /// The variables whose values come from the table.
+    /// The variables whose values are looked up in the table.
     pub columns: Vec<u16>,
-    /// The variable whose magnitude each row of the table bounds.
+    /// The variable whose magnitude must lie in an instance's interval.
     pub ranged: Option<u16>,
+    /// How many variables the patterns have.
     pub variables: usize,
-    /// Its columns hold the digests of values' keys and not their terms, as a filter finds `5`, `5.0` and `'5'` equal.
+    /// Set for SQL filters, which find `5`, `5.0` and `'5'` equal. The columns then hold the equality hashes of values
+    /// rather than RDF terms.
     pub is_loose: bool,
 }
 
@@ -56,23 +68,25 @@ impl Shape {
     }
 }
 
-/// Rows with one value for each column, one after the other.
+/// An instance's rows, one after the other, each with one value for each column.
 enum Constants {
     Terms(Box<[HashedTerm]>),
     Keys(Box<[u64]>),
 }
 
-/// How one query is filed.
+/// One conjunctive query, as a shape and the constants and conditions that fill it in.
 pub struct Filing {
     pub shape: Arc<Shape>,
     constants: Constants,
+    /// Where the shape's ranged variable must lie.
     pub interval: Interval,
     pub residue: Box<[Residue]>,
-    /// Where the search binds each of the query's variables.
+    /// For each variable that the query wants from a solution, its number in the shape, if it is there.
     pub slots: Box<[Option<u16>]>,
 }
 
 impl Filing {
+    /// How many rows the instance has. Without columns it has one, which is empty.
     pub fn rows(&self) -> u32 {
         let values = match &self.constants {
             Constants::Terms(terms) => terms.len(),
@@ -85,22 +99,24 @@ impl Filing {
         &values[row as usize * self.shape.columns.len()..][..self.shape.columns.len()]
     }
 
-    /// A loose shape's rows have none.
+    /// The constants of a row. Empty if the shape compares by value.
     pub fn terms(&self, row: u32) -> &[HashedTerm] {
         if let Constants::Terms(terms) = &self.constants { self.row(terms, row) } else { &[] }
     }
 
+    /// The hash of each constant in a row.
     pub fn digests(&self, row: u32) -> impl Iterator<Item = u64> {
         let keys = if let Constants::Keys(keys) = &self.constants { self.row(keys, row) } else { &[] };
         self.terms(row).iter().map(HashedTerm::digest).chain(keys.iter().copied())
     }
 
-    /// Whether the table has anything by which to tell it from others of its shape.
+    /// Whether the table has a column or a range by which to tell this instance from others of its shape.
     pub fn is_selective(&self) -> bool {
         !self.shape.columns.is_empty() || self.shape.ranged.is_some()
     }
 
-    /// If `trigger` has further patterns, only the solutions in which the event touches one of those count.
+    /// Compiles a conjunction, whose solutions are to bind `variables`. If `trigger` is not empty, its patterns are
+    /// added, and only the solutions in which the event touches one of those count.
     pub fn new(conjunction: &Conjunction, trigger: &[TriplePattern], variables: &[Variable]) -> Self {
         // Sorted, so that queries which differ only in the order of their patterns tend to share a shape.
         let mut stated: Vec<_> = conjunction.patterns.iter().collect();
@@ -157,7 +173,7 @@ impl Filing {
         }
     }
 
-    /// Its solutions are records among the event's subjects that may pass the filter.
+    /// Compiles a probe of an SQL filter. Its solutions are the event's records that may pass the filter.
     pub fn of_probe(probe: Probe) -> Self {
         let mut patterns = Vec::new();
         let mut columns = Columns(IndexMap::new());
@@ -213,7 +229,8 @@ impl Columns<HashedTerm> {
 }
 
 impl<T: Clone + Hash + Eq> Columns<T> {
-    /// Says whether the table now enforces the list.
+    /// Restricts a variable to `values`, making it a column if it is not one. Returns whether the table enforces the
+    /// restriction; if not, the caller must keep it as a condition.
     fn narrow(&mut self, variable: Option<u16>, values: &[T]) -> bool {
         let Some(variable) = variable else { return false };
         let values: IndexSet<_> = values.iter().cloned().collect();
@@ -229,6 +246,7 @@ impl<T: Clone + Hash + Eq> Columns<T> {
         fits
     }
 
+    /// The Cartesian product of the columns' values, row after row.
     fn rows(&self) -> Vec<T> {
         let product = self.0.values().fold(vec![Vec::new()], |tuples: Vec<Vec<T>>, values| {
             let longer = tuples
@@ -240,7 +258,7 @@ impl<T: Clone + Hash + Eq> Columns<T> {
     }
 }
 
-/// The variable that is best worth an index: one with two bounds before one with one.
+/// Chooses the variable to index by interval. One that is bounded at both ends is preferred.
 fn narrowest(bounds: impl Iterator<Item = (u16, Interval)>) -> Option<(u16, Interval)> {
     let mut intervals = IndexMap::new();
     for (variable, interval) in bounds {

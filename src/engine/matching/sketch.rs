@@ -1,7 +1,13 @@
-//! Whether one query matches every event that another does. It says no when in doubt. Call it inside [`budget::run`].
+//! Query containment: decides whether a *wide* query matches every event that a *narrow* one matches. For example, `?x
+//! a :Vehicle` covers `?x a :Car ; :make :Fiat` if the knowledge says that cars are vehicles.
 //!
-//! The wide one must be triple patterns and filters alone. If it can be mapped into each alternative of the narrow one's spine, it
-//! has a solution whenever that has one. If the knowledge alone gives it none, that solution is new, and so counts.
+//! The wide query must be only triple patterns and filters. The test searches for a homomorphism: a mapping of its
+//! variables that takes it into an alternative of the narrow query's [spine](super::probes). If each alternative has
+//! one, the wide query has a solution whenever the narrow one does. If the knowledge alone gives the wide query no
+//! solution, that solution is new, and so it counts.
+//!
+//! The test is sound but not complete: in doubt, the answer is no. It only reads shared data. It can take exponential
+//! time, so call it inside [`budget::run`].
 
 use hashbrown::HashMap;
 use oxigraph::model::vocab::rdf::TYPE;
@@ -23,12 +29,14 @@ use crate::engine::sparql::walk::NodeMut;
 use crate::model::collections::hash;
 use crate::model::{Limits, Result, now};
 
+/// From the wide query's variables to the narrow query's terms.
 type Mapping = HashMap<Variable, TermPattern>;
 
+/// A SPARQL query, reduced to what the containment test needs.
 pub struct ContainmentQuery {
-    /// Each solution is one of one of these.
+    /// Each solution of the query is a solution of one of these.
     alternatives: Vec<Conjunction>,
-    /// The one alternative is the whole query, which is then like this one.
+    /// Set if the single alternative is the whole query. It holds an empty query with the same BASE.
     whole: Option<Query>,
 }
 
@@ -40,14 +48,15 @@ fn class(triple: &TriplePattern) -> Option<&NamedNode> {
     iri(&triple.object).filter(|_| triple.predicate == NamedNode::from(TYPE).into())
 }
 
-/// What the knowledge has above a term by a link, and the reasoner acts on.
+/// The superclasses or superproperties of a term, depending on `link`, without those that the reasoner does not derive.
 fn above<'a>(term: &TermPattern, link: TermId, view: View<'a>) -> impl Iterator<Item = TermPattern> + use<'a> {
     let id = iri(term).and_then(|iri| view.find(&HashedTerm::new(iri.clone())));
     let all = id.into_iter().flat_map(move |id| view.objects(id, link)).inspect(|_| budget::charge(1));
     all.filter(|id| ![owl::THING, owl::SAME_AS].contains(id)).map(move |id| view.term(id).clone().into())
 }
 
-/// A comparison may round both its sides to floats, so two ends differ only if they do then too.
+/// Whether one FILTER implies another. A comparison may round both its sides to `f32`, so one bound is tighter than
+/// another only if it still is after that rounding.
 fn condition_implies(narrow: &Expression, wide: &Expression) -> bool {
     let rough = |end: &Literal| {
         Scalar::of_term(&end.clone().into()).filter(|it| it.kind() == Type::Number)?.magnitude().map(|it| it as f32)
@@ -62,7 +71,7 @@ fn condition_implies(narrow: &Expression, wide: &Expression) -> bool {
         && (is_as_tight || rough(narrow.end).zip(rough(wide.end)).is_some_and(is_tighter))
 }
 
-/// In the narrow query's variables.
+/// The condition with its variables mapped. `None` if one of them does not map to a variable.
 fn renamed(condition: &Expression, mapping: &Mapping) -> Option<Expression> {
     let mut condition = condition.clone();
     let mut is_whole = true;
@@ -77,7 +86,8 @@ fn renamed(condition: &Expression, mapping: &Mapping) -> Option<Expression> {
     is_whole.then_some(condition)
 }
 
-/// Whether `mapping`, which takes the first `done` patterns of `wide` into `narrow`, can be made to take the rest too.
+/// Whether `mapping`, which takes the first `done` patterns of `wide` into `narrow`, can be extended to the other
+/// patterns and the filters. It backtracks.
 fn maps_into(wide: &Conjunction, done: usize, narrow: &Conjunction, mapping: &Mapping, view: View<'_>) -> bool {
     let Some(next) = wide.patterns.get(done) else {
         let holds = |wanted: Expression| narrow.filters.iter().any(|given| condition_implies(given, &wanted));
@@ -113,7 +123,8 @@ impl ContainmentQuery {
         })
     }
 
-    /// A query of patterns and filters as a bare ASK, with its variables numbered, so that like ones are written alike. Any other as it is.
+    /// Rewrites a query of patterns and filters as a bare ASK with numbered variables, so that equivalent queries tend
+    /// to have the same text. Any other query is returned as it is.
     pub fn canonical_text(text: &str, limits: &Limits) -> Result<String> {
         with_large_stack(|| {
             let (clause, _) = Clause::parse(text, limits)?;
@@ -135,14 +146,15 @@ impl ContainmentQuery {
             let filters: Option<Vec<_>> = all.filters.iter().map(|it| renamed(it, &mapping)).collect();
             body.extend(filters.iter().flatten().map(|condition| format!("FILTER({condition})")));
             let plain = format!("ASK {{ {} }}", body.join(" "));
-            // Not every expression is written as it is read.
+            // Not every expression parses back to what was printed.
             let is_faithful = Self::parse(&plain, limits)
                 .is_ok_and(|it| it.whole.is_some() && Some(&it.alternatives[0].filters) == filters.as_ref());
             Ok(if is_faithful { plain } else { text.to_owned() })
         })
     }
 
-    /// Whether it is of a form that [`Self::covers`] others, and the knowledge alone does not satisfy its patterns.
+    /// Whether this query can be the wide one in [`Self::covers`]: it has only patterns and filters, and the knowledge
+    /// alone does not satisfy its patterns.
     pub fn may_cover(&self, knowledge: View<'_>) -> bool {
         let (Some(like), [Conjunction { patterns, .. }]) = (&self.whole, &self.alternatives[..]) else { return false };
         let query = Evaluator::selection(GraphPattern::Bgp { patterns: patterns.clone() }, &[], like);
@@ -154,7 +166,8 @@ impl ContainmentQuery {
         found.is_ok() && !is_satisfied
     }
 
-    /// It must be one that [may](Self::may_cover).
+    /// Whether this query matches every event that `narrow` does. The answer is valid only if [`Self::may_cover`] is
+    /// true.
     pub fn covers(&self, narrow: &Self, knowledge: View<'_>) -> bool {
         narrow.alternatives.iter().all(|narrow| maps_into(&self.alternatives[0], 0, narrow, &Mapping::new(), knowledge))
     }
@@ -167,9 +180,10 @@ impl ContainmentQuery {
         self.patterns().filter_map(class)
     }
 
-    /// A digest of its most telling constant, which is among the [marks](Self::constant_digests) of each that it covers.
+    /// A digest of the query's most selective constant. Every query that this one covers has it among its [constant
+    /// digests](Self::constant_digests), so it serves to find candidates.
     pub fn anchor_digest(&self) -> Option<u64> {
-        // A subject tells most, or an object that is no class; then a class; then a predicate.
+        // A subject is the most selective, or an object that is not a class; then a class; then a predicate.
         let ranked = self.patterns().flat_map(|it| terms_of(it).into_iter().zip([0, 2, u8::from(class(it).is_some())]));
         ranked
             .filter(|(term, _)| !matches!(term, TermPattern::Variable(_)))
@@ -177,7 +191,7 @@ impl ContainmentQuery {
             .map(|(term, _)| hash(term))
     }
 
-    /// The digests of its constants, and of all that is above them.
+    /// The digests of the query's constants, and of their superclasses and superproperties.
     pub fn constant_digests(&self, knowledge: View<'_>) -> Vec<u64> {
         let constants = self.patterns().flat_map(terms_of).filter(|term| !matches!(term, TermPattern::Variable(_)));
         let with_those_above = |term| {

@@ -1,8 +1,14 @@
-//! From an event to the shapes that it could set off.
+//! The predicate index: it finds the shapes that an event could match, by the predicates that the event has.
 //!
-//! A solution that counts has a variable whose value is a subject in the event's layer, or a subject of the event. That
-//! value has all the predicates of the variable's patterns, which are its *star*. So shapes are filed in a trie of their
-//! stars, and an event visits only the branches whose every predicate it has.
+//! In every solution that counts, some variable is bound to a subject in the event's layer, or to a subject of the
+//! event. That node must have all the predicates of the patterns that start at the variable. We call this set the
+//! variable's *star*. In `?car :make ?m ; :price ?p`, the star of `?car` is `{:make, :price}`.
+//!
+//! Each shape is stored in a trie under each of its stars, as a sorted list. A look-up is a subset query: it descends
+//! only along predicates that the event has, so it never visits most shapes. The result may have false positives, which
+//! the search rejects.
+//!
+//! The trie is persistent: clones share their nodes, and reading takes no lock.
 
 use std::sync::Arc;
 
@@ -13,19 +19,21 @@ use crate::engine::graph::{HashedTerm, Slot};
 use crate::engine::reasoning::Entailed;
 use crate::model::collections::{PersistentMap, SmallOrdMap};
 
-/// Of a larger star, the rest is left for the search to check.
+/// A larger star is cut to this many predicates, and the search checks the rest.
 const MAX_RAYS: usize = 8;
 
-/// A predicate's digest, or for one that points at the value its complement.
+/// A predicate's digest, or its bitwise complement if the predicate points at the node rather than away from it.
 type Ray = u64;
 
+/// A node of the trie, and so also the whole index.
 #[derive(Clone, Default)]
 pub struct Stars {
+    /// The ids of the shapes that have a star ending at this node.
     shapes: SmallOrdMap<u64, ()>,
     below: PersistentMap<Ray, Arc<Stars>>,
 }
 
-/// Each sorted. An empty one fits any event.
+/// The star of each variable at which a solution can start, sorted. An empty star fits any event.
 fn stars(shape: &Shape) -> Vec<Vec<Ray>> {
     let starts = &shape.patterns[shape.starts.clone()];
     let ray = |predicate: &Slot<HashedTerm>| if let Slot::Term(term) = predicate { Some(term.digest()) } else { None };
@@ -48,7 +56,7 @@ fn stars(shape: &Shape) -> Vec<Vec<Ray>> {
         .collect()
 }
 
-/// Those of all its subjects together, sorted.
+/// The predicates of all the event's subjects together, sorted, including those that the knowledge has for them.
 fn rays(event: &Entailed) -> SmallVec<[Ray; 32]> {
     let view = event.view();
     let known =
@@ -77,7 +85,7 @@ impl Stars {
         }
     }
 
-    /// Says whether anything is left.
+    /// Removes a shape from under one star, and returns whether this node still holds anything.
     fn take_out(&mut self, star: &[Ray], number: u64) -> bool {
         match star.split_first() {
             Some((ray, rest)) => self.below.update_or_remove(ray, |below| Arc::make_mut(below).take_out(rest, number)),
@@ -86,7 +94,7 @@ impl Stars {
         !(self.shapes.is_empty() && self.below.is_empty())
     }
 
-    /// The shapes' numbers.
+    /// The ids of the shapes that have a star whose predicates the event all has.
     pub fn candidates(&self, event: &Entailed) -> SmallVec<[u64; 16]> {
         let mut found = SmallVec::new();
         self.visit(&rays(event), &mut found);

@@ -1,4 +1,10 @@
-//! The queries of one shape, by their constants.
+//! The table of one shape: all the queries that have that shape, indexed by their constants.
+//!
+//! A hash of a row's constants leads to a [`Bucket`], and the bucket finds its [`Posting`]s by scope and interval. A
+//! table with several columns also indexes each column alone, so that a search can give up, or list the possible
+//! buckets, before all the columns are bound.
+//!
+//! A table is persistent: clones share their nodes, and reading takes no lock.
 
 use std::sync::Arc;
 
@@ -9,11 +15,12 @@ use crate::engine::graph::HashedTerm;
 use crate::model::collections::{HashMultiset, HashTrie, PersistentMap, hash};
 use crate::model::{Key, Owner};
 
-/// One row of one filing of one watcher.
+/// One row of one instance of an entry's query. As in an inverted index, it is what a look-up finds.
 #[derive(Clone)]
 pub struct Member {
     pub key: Key,
     pub selector: Arc<CompiledQuery>,
+    /// An index into the query's instances.
     pub filing: u16,
     row: u32,
 }
@@ -23,19 +30,21 @@ impl Member {
         &self.selector.filings[usize::from(self.filing)]
     }
 
-    /// A watcher may be in one cell with several filings.
+    /// Identifies the posting within its bucket. The entry's key is not enough, as several of its instances may be
+    /// there.
     fn rank(&self) -> Key {
         Key(self.key.0.wrapping_mul(super::probes::MAX_PROBES as i64).wrapping_add(self.filing.into()))
     }
 }
 
-/// The members that have the same constants. Most have them alone.
+/// The postings that have the same constants. Most buckets have one, which is stored inline.
 #[derive(Clone)]
 pub enum Cell {
     One(EventScope, Member),
     Many(Arc<Crowd>),
 }
 
+/// The contents of a bucket that has had more than one posting.
 #[derive(Clone)]
 pub struct Crowd {
     terms: Box<[HashedTerm]>,
@@ -43,7 +52,7 @@ pub struct Crowd {
 }
 
 impl Cell {
-    /// A loose shape's cells have none, and are known by their hashes alone.
+    /// The bucket's constants. Empty if the shape compares by value, in which case only its hash identifies the bucket.
     pub fn terms(&self) -> &[HashedTerm] {
         match self {
             Self::One(_, member) => member.filing().terms(member.row),
@@ -51,7 +60,7 @@ impl Cell {
         }
     }
 
-    /// Gives `each` the members in the scopes whose intervals meet `point`.
+    /// Calls `each` with every posting in one of the sorted `scopes` whose interval overlaps `point`.
     pub fn find<'a>(&'a self, scopes: &[EventScope], point: Interval, mut each: impl FnMut(&'a Member)) {
         match self {
             Self::One(scope, member)
@@ -82,7 +91,7 @@ impl Cell {
         }
     }
 
-    /// Says whether it has others.
+    /// Removes a posting, and returns whether the bucket has others. If not, the caller drops the bucket.
     fn remove(&mut self, scope: EventScope, member: &Member) -> bool {
         match self {
             Self::One(own, only) => (*own, only.rank()) != (scope, member.rank()),
@@ -94,23 +103,25 @@ impl Cell {
     }
 }
 
-/// That of a cell, from those of its constants.
+/// The hash of a bucket, from the digests of its constants.
 pub fn hash_of_row(digests: impl Iterator<Item = u64>) -> u64 {
     digests.fold(0, |so_far, digest| hash((so_far, digest)))
 }
 
-/// What one column has, by the values' digests.
+/// The values that occur in one column, by their digests.
 #[derive(Clone)]
 enum Column {
-    /// With the hashes of the cells that have each.
+    /// For each term, the hashes of the buckets that have it.
     Terms(HashTrie<HashTrie<()>>),
+    /// For a shape that compares by value, only which equality hashes occur.
     Keys(HashMultiset),
 }
 
-/// What a table has for the columns that are bound so far.
+/// The buckets that may fit the columns that are bound so far.
 #[derive(Clone, Copy)]
 pub enum Rows<'a> {
     None,
+    /// Only those with these hashes.
     Among(&'a HashTrie<()>),
     Any,
 }
@@ -119,11 +130,11 @@ pub enum Rows<'a> {
 pub struct Table {
     pub shape: Arc<Shape>,
     pub cells: HashTrie<Cell>,
-    /// With one column, `cells` says the same.
+    /// Empty if the shape has only one column, as `buckets` is then an index of that column.
     columns: Vec<Column>,
-    /// How many filings it has.
+    /// How many instances the table holds.
     pub size: usize,
-    /// And how many each owner has.
+    /// How many of those each owner has, by which the cost of a search is shared.
     pub owners: PersistentMap<Owner, usize>,
 }
 
@@ -131,7 +142,7 @@ fn any<T>(_: &T) -> bool {
     true
 }
 
-/// Each row of one of a watcher's filings, with its cell's hash.
+/// A posting for each row of one of the entry's instances, with the hash of its bucket.
 fn members(watcher: &IndexEntry, filing: u16) -> impl Iterator<Item = (u64, Member)> {
     let own = &watcher.query.filings[usize::from(filing)];
     (0..own.rows()).map(move |row| {
@@ -201,7 +212,7 @@ impl Table {
         });
     }
 
-    /// The cells that have a value in a column. The table must have several columns.
+    /// The buckets that may have a value in a column. The table must have several columns.
     pub fn with(&self, column: usize, digest: u64) -> Rows<'_> {
         match &self.columns[column] {
             Column::Terms(values) => values.find(digest, any).map_or(Rows::None, Rows::Among),

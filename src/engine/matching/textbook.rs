@@ -1,7 +1,7 @@
-//! The slow matcher: copy the graph into Oxigraph's own dataset, and run every query on it.
+//! The slow reference matcher: it copies the graph into Oxigraph's own dataset, and runs every query on that.
 //!
-//! It shares nothing with the index but a query's [`Clause`] and the presenting of its solutions.
-//! Tests hold the index to its answers, and so does the benchmark.
+//! It shares nothing with the index except a query's [`Clause`] and its [`Output`]. The tests and the benchmark check
+//! the index's answers against it.
 
 use hashbrown::HashSet;
 use oxigraph::model::{Dataset, GraphName, NamedOrBlankNode, Quad, Term};
@@ -15,7 +15,7 @@ use crate::engine::reasoning::Entailed;
 use crate::engine::sparql::{Evaluator, Row};
 use crate::model::{Error, Limits, Result, now};
 
-/// One event, ready for any number of queries.
+/// The graphs without and with one event, on which any number of queries can be evaluated.
 pub struct TextbookMatcher<'a> {
     event: &'a Entailed,
     before: Dataset,
@@ -27,7 +27,7 @@ impl<'a> TextbookMatcher<'a> {
         Self { event, before: dataset(event.knowledge().view()), after: dataset(event.view()) }
     }
 
-    /// `None` if the event does not match.
+    /// What the query delivers. `None` if the event does not match.
     pub fn evaluate(&self, text: &str) -> Result<Option<Delivered>> {
         let (clause, modifiers) = Clause::parse(text, &Limits::DEFAULT)?;
         let view = self.event.view();

@@ -1,7 +1,20 @@
-//! What is in no single event: [compositions](graphs) over a window of graphs, and [patterns](rows) over records in time.
+//! Complex event processing: detects situations that no single event shows.
 //!
-//! Both hold some events in memory, and say in [`InputStates`] which. Their state follows from those events alone, so it is
-//! never stored: after a restart they are given the same events again.
+//! - A [`composition`] is a SPARQL CONSTRUCT rule over a sliding [`Window`] of events' graphs.
+//! - A [`row_pattern`] is SQL's `MATCH_RECOGNIZE` over a stream of records, run by a [`PatternMatcher`].
+//!
+//! [`provenance`] builds derived events, with a record of what they were derived from.
+//!
+//! # State
+//!
+//! Both hold some of their inputs in memory, and report which in [`InputStates`]. Their state follows from those inputs
+//! alone, so it is never stored. After a restart, the caller gives them the held inputs again.
+//!
+//! # Concurrency
+//!
+//! A [`CompositionPlan`] or a [`PatternNfa`] is compiled once, and may be shared between threads. A `Window` or a
+//! `PatternMatcher` has one owner, which changes it through `&mut`. Neither has a lock, a timer or a thread: the owner
+//! passes the time in.
 
 mod graphs;
 mod provenance;
@@ -15,22 +28,25 @@ pub use self::rows::{PatternMatch, PatternMatcher, PatternNfa, SearchContext, Wa
 use crate::engine::access::Policy;
 use crate::model::{Label, Position};
 
-/// What has become of an input that a reader has taken.
+/// Whether a window or a pattern matcher still needs an input that it was given.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum InputState {
+    /// It may be part of a future result, and must be given again after a restart.
     Held,
-    /// No match can have it, but PREV may look back at it.
+    /// It cannot be part of a match, but PREV may still look back at it.
     LookbackOnly,
+    /// It is not needed any more.
     Dropped,
 }
 
-/// By the inputs' positions.
+/// The inputs whose state has changed, by their positions.
 pub type InputStates = HashMap<Position, InputState>;
 
-/// A coarse order of labels. When memory or a budget runs out, what stands highest is given up first, so that it costs
-/// readers of lower labels nothing.
+/// A coarse total order of security labels. When memory or a budget runs out, what has the highest rank is given up
+/// first, so that secret events cost the readers of lower labels nothing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LabelRank {
+    /// The rank of the label's classification.
     level: usize,
     /// How many compartments, and lists of affiliations and of roles, the label has.
     restrictions: usize,

@@ -1,4 +1,5 @@
-//! Derived events as RDF, with where they come from in the terms of [PROV-O](https://www.w3.org/TR/prov-o/).
+//! Builds derived events. Their RDF says what they were derived from, in the terms of
+//! [PROV-O](https://www.w3.org/TR/prov-o/).
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ pub(super) fn time(time: Timestamp) -> Literal {
     Literal::new_typed_literal(time.to_string(), xsd::DATE_TIME)
 }
 
+/// Gives the event its content: `triples`, the properties in `about`, and its provenance from `inputs`.
 fn with_content<'a>(
     event: Event,
     inputs: impl Iterator<Item = &'a Id>,
@@ -44,7 +46,8 @@ fn with_content<'a>(
     Ok(Event { content: write_turtle(triples.iter().chain(&about))?, ..event })
 }
 
-/// It has the latest of its inputs' times, the highest priority, the earliest end and the lowest confidence.
+/// The event for one firing of a composition. It has the latest of its inputs' times, their highest priority, their
+/// earliest expiry and their lowest confidence. `allowance` is how many further composites it may lead to.
 pub fn composite_event(
     firing: &Firing<'_>,
     composition: &EntryMetadata,
@@ -70,7 +73,7 @@ pub fn composite_event(
     with_content(event, inputs().map(|input| &input.id), about, &firing.triples)
 }
 
-/// The news that an event contradicts the knowledge. It goes only where that event may.
+/// The event which reports that `cause` contradicts the knowledge. It has the same label and readership as `cause`.
 pub fn inconsistency_event(cause: &Event, contradictions: &[Contradiction]) -> Result<Event> {
     let lineage = cause.lineage_to_pass_on();
     let source = lineage.ancestors.first().map_or(&cause.source, |first| &first.source);

@@ -1,4 +1,32 @@
-//! The functions of filters. SPARQL has each too, as `urn:infod:function:NAME`.
+//! The functions and operators of the filter language: their names, their signatures and what they compute.
+//!
+//! # Adding a function
+//!
+//! 1. In this file, add a row to the `functions!` table, and a match arm to the `apply_to_…` method for the kind of
+//!    value that it works on. For a function `reverse(text)`, these would be:
+//!
+//! ```text
+//! Reverse "reverse" (Text) -> Text,
+//! (Self::Reverse, [Text(text)]) => Scalar::text(text.chars().rev().collect::<String>()),
+//! ```
+//!
+//! 2. Add an example to `FUNCTION_EXAMPLES` in `src/engine/filter/tests.rs`. A test fails until there is one, which
+//!    catches a forgotten match arm.
+//! 3. List it under "Operators and functions" in `docs/filters.md`.
+//!
+//! Nothing else changes. The parser, the type checker, the evaluator, explanations and the translation to SPARQL all
+//! read the table. SPARQL queries can call the function too, as `urn:infod:function:NAME`.
+//!
+//! # What a function may assume, and must keep to
+//!
+//! - Its arguments arrive converted to the types of its row. If one is NULL or cannot be converted, the result is NULL
+//!   and the arm is not reached. An arm returns `None` for NULL.
+//! - Its result depends only on its arguments, because a call on constants may be computed once, at parse time. It runs
+//!   on any thread, and shares no state.
+//! - The length of its text arguments is charged to the step budget. If it can do more work than that, or give a much
+//!   larger result, it calls [`budget::charge`] itself.
+//!
+//! The docs of [`engine::filter`](crate::engine::filter) say where aliases go, and functions that break these rules.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -14,8 +42,10 @@ use crate::engine::budget;
 
 pub const METRES_IN_A_MILE: f64 = 1609.344;
 
+/// Declares [`Function`], and the methods that give each function's name and signature.
 macro_rules! functions {
     ($($variant:ident $name:literal ($($needed:ident),* $(; $optional:ident)?) -> $result:ident,)*) => {
+        /// A function or operator of the filter language.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum Function { $($variant,)* }
 
@@ -30,7 +60,7 @@ macro_rules! functions {
                 match self { $(Self::$variant => &[$(Type::$needed,)* $(Type::$optional)?],)* }
             }
 
-            /// How many of its parameters must be given.
+            /// How many of the parameters are required.
             pub fn least_arguments(self) -> usize {
                 match self { $(Self::$variant => [$(Type::$needed,)*].len(),)* }
             }
@@ -87,14 +117,17 @@ functions! {
 }
 
 impl Function {
+    /// The function with this name, which must be in lower case.
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|function| function.name() == name)
     }
 
+    /// Whether the function accepts this many arguments.
     pub fn takes(self, arguments: usize) -> bool {
         (self.least_arguments()..=self.parameters().len()).contains(&arguments)
     }
 
+    /// Whether it is an arithmetic operator, whose result type depends on its operands.
     pub fn is_arithmetic(self) -> bool {
         self.result() == Type::Any
     }
@@ -112,7 +145,7 @@ impl Function {
         })
     }
 
-    /// The comparison that says the same with its sides changed.
+    /// The comparison that means the same with its operands swapped: `>` for `<`.
     pub fn mirrored(self) -> Self {
         match self {
             Self::Less => Self::Greater,
@@ -123,7 +156,7 @@ impl Function {
         }
     }
 
-    /// The comparison that holds of two like values where this one does not.
+    /// The opposite comparison, for values that can be ordered: `>=` for `<`.
     pub fn negated(self) -> Self {
         match self {
             Self::Equal => Self::NotEqual,
@@ -136,7 +169,7 @@ impl Function {
         }
     }
 
-    /// For a distance, the metres in its unit.
+    /// For a distance function, how many metres its unit has.
     pub fn metres(self) -> Option<f64> {
         match self {
             Self::DistanceKm => Some(1000.0),
@@ -145,7 +178,8 @@ impl Function {
         }
     }
 
-    /// For a distance that is clearly on one side of `limit`, a number that is on the same side.
+    /// If a cheap estimate shows the distance from `a` to `b` to be clearly above or below `limit`, a number on the
+    /// same side of it. Comparing that number with `limit` gives the same result as the exact distance would.
     pub fn stand_in(self, a: &Scalar, b: &Scalar, limit: &Number) -> Option<Scalar> {
         let unit = self.metres()?;
         let (Scalar::Place(a), Scalar::Place(b)) = (a, b) else { return None };
@@ -155,7 +189,7 @@ impl Function {
         (limit.abs() < 1e12 && !(least..=most).contains(&limit)).then_some(Scalar::Number(Number::Integer(far)))
     }
 
-    /// Whether a comparison holds. Of unlike values, only `!=` does.
+    /// Whether the comparison holds. Between values of unlike types, only `!=` holds.
     pub fn compares(self, a: &Scalar, b: &Scalar) -> bool {
         match self {
             Self::Equal => a.equals(b),
@@ -169,7 +203,7 @@ impl Function {
         matches!(self, Self::Equal | Self::NotEqual)
     }
 
-    /// Whether a comparison holds of two values in this order.
+    /// Whether the comparison holds between two values that have this order. `None` means that they have no order.
     pub fn holds_for(self, order: Option<Ordering>) -> bool {
         match order {
             Some(Ordering::Less) => matches!(self, Self::Less | Self::AtMost | Self::NotEqual),
@@ -179,7 +213,7 @@ impl Function {
         }
     }
 
-    /// `None` if the arguments do not fit, or there is no result, as for a division by zero.
+    /// Calls the function. `None` if the arguments do not fit, or if there is no result, as for a division by zero.
     pub fn apply(self, arguments: &[&Scalar]) -> Option<Scalar> {
         if let (Some(_), [a, b]) = (self.comparison(), arguments) {
             return (a.kind() != Type::Uncertain && b.kind() != Type::Uncertain)
@@ -274,7 +308,7 @@ impl Function {
 
     fn of_times(self, arguments: &[&Scalar]) -> Option<Scalar> {
         use Scalar::{Duration, Number as N, Text, Time, TimeOfDay};
-        // Months have no fixed length.
+        // `None` for a duration with months, which have no fixed length.
         let length = |duration: &oxsdatatypes::Duration| time::length(DayTimeDuration::try_from(*duration).ok()?);
         Some(match (self, arguments) {
             (Self::Add, [Time(time), Duration(by)] | [Duration(by), Time(time)]) => {
@@ -312,7 +346,7 @@ impl Function {
 
     fn of_places(self, arguments: &[&Scalar]) -> Option<Scalar> {
         use Scalar::{Boolean, Number as N, Place as P};
-        // To a millionth of the unit, which is finer than the method.
+        // A distance is rounded to a millionth of its unit, which is finer than the formula's accuracy.
         let distance =
             |units: f64| Some(N(Number::Decimal(BigDecimal::from(((units * 1e6).round() as i64, 6)).into())));
         match (self, arguments) {

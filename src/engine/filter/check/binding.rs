@@ -1,13 +1,15 @@
-//! What a filter's text leaves to the registry: which vocabulary a property is of, and what shape a fuzzy term has.
+//! Resolves the names that a filter's text leaves to the registry: the vocabulary that a party's property belongs to,
+//! and the shape that a fuzzy term such as `'hot'` stands for.
 
 use super::{Catalogue, Declared, declarations};
 use crate::engine::filter::tree::{FieldPaths, Filter, OWN_FIELDS, PathRoot, StepId};
 use crate::engine::schema::Vocabulary;
 use crate::model::{BoundTerm, Error, Id, PropertyVocabularies, Result, VocabularyKind, excerpt, listing, suggestion};
 
-/// Finds the vocabulary of each property that the paths name without one. They must be parsed with no names.
+/// Finds the vocabulary of each property that the paths name without one, such as `Budget` in `consumer.Budget`. The
+/// paths must have been parsed with no names bound. A binding in `earlier` is kept while it is still valid.
 ///
-/// The result is stored, so that a later vocabulary with a field of the same name changes no constraint.
+/// The result is stored with the entry, so that a later vocabulary with a field of the same name changes no constraint.
 pub fn bind_names<'a>(
     all: impl Iterator<Item = &'a FieldPaths>,
     earlier: &PropertyVocabularies,
@@ -40,7 +42,7 @@ fn vocabulary_of(
     if let Some(earlier) = earlier.get(name).filter(|earlier| having.contains(earlier)) {
         return Ok(Some(earlier.clone()));
     }
-    // Only a step that a path goes on from can be a vocabulary.
+    // A vocabulary's id must be followed by a field, so only a step with children can be one.
     let ids = vocabularies.iter().map(|vocabulary| vocabulary.id.as_str()).filter(|_| paths.steps[step].is_shared);
     if ids.clone().any(|id| id == name) {
         return Ok(None);
@@ -61,21 +63,22 @@ fn vocabulary_of(
 }
 
 impl Filter {
-    /// Whether it names the term.
+    /// Whether the filter uses this fuzzy term.
     pub fn names_fuzzy_term(&self, term: &BoundTerm) -> bool {
         self.paths.terms.iter().any(|(step, name)| **name == term.name && self.paths.show(*step) == term.path)
     }
 }
 
 impl FieldPaths {
-    /// One of its fields that a schema names `before`, and no longer does `after`.
+    /// One of the fields read that a schema declares in `before` but not in `after`, if there is any.
     pub fn removed_field(&self, before: &dyn Catalogue, after: &dyn Catalogue) -> Option<String> {
         let ((before, _), (after, _)) = declarations(self, before).ok().zip(declarations(self, after).ok())?;
         let is_lost = |pair: (&Declared<'_>, &Declared<'_>)| matches!(pair, (Declared::Field(..), Declared::Nothing));
         before.iter().zip(&after).position(is_lost).map(|step| self.show(step))
     }
 
-    /// Finds the shape of each term that it names. The result is stored, and renewed when the vocabulary is.
+    /// Finds the shape of each fuzzy term that is used. The result is stored with the entry, and is bound again when
+    /// the vocabulary changes.
     pub fn bind_terms(&self, earlier: &[BoundTerm], catalogue: &dyn Catalogue) -> Result<Vec<BoundTerm>> {
         self.terms.iter().map(|(step, name)| self.bind_term(*step, name, earlier, catalogue)).collect()
     }

@@ -1,7 +1,11 @@
-//! Holds a filter against the vocabularies, when either is written.
+//! Checks a filter against the vocabularies. It runs when a filter or a vocabulary is written, not for each event.
 //!
-//! [`binding`] chooses the vocabulary of each property and the shape of each fuzzy term, which are then stored.
-//! [`names`] finds each field in its schema, and [`types`] sees that the values fit what is done with them.
+//! 1. [`binding`] chooses the vocabulary of each party's property and the shape of each fuzzy term. Both are stored.
+//! 2. [`names`] looks each field up in its schema, and catches misspellings.
+//! 3. [`types`] checks that the values fit the operators and functions that are applied to them.
+//!
+//! [`strings`] is the one part that evaluation also uses. Everything here only reads a [`Catalogue`], and takes no
+//! locks.
 
 mod binding;
 mod names;
@@ -16,19 +20,19 @@ use crate::engine::reasoning::Knowledge;
 use crate::engine::schema::Vocabulary;
 use crate::model::{Id, VocabularyKind};
 
-/// The registry, as far as a filter's names depend on it.
+/// The part of the registry in which a filter's names are looked up.
 pub trait Catalogue {
     fn vocabulary(&self, id: &Id) -> Option<&Vocabulary>;
     fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary>;
     fn knowledge(&self) -> &Knowledge;
 
-    /// The vocabulary of all the events that a filter without one of its own will see.
+    /// The vocabulary to assume for a filter that names none, because all the events that it will see have that one.
     fn default_vocabulary(&self) -> Option<&Id> {
         None
     }
 }
 
-/// A catalogue with a vocabulary to assume.
+/// Wraps a catalogue, and gives it a [default vocabulary](Catalogue::default_vocabulary).
 pub struct CatalogueWithDefault<'a>(pub &'a dyn Catalogue, pub Option<&'a Id>);
 
 impl Catalogue for CatalogueWithDefault<'_> {

@@ -1,4 +1,4 @@
-//! Finds each step of a filter's paths in its schema.
+//! Looks up each step of a filter's paths in its schema.
 
 use super::Catalogue;
 use crate::engine::filter::tree::{FieldPaths, PathRoot, Step, StepId};
@@ -8,18 +8,20 @@ use crate::engine::scalar::Type;
 use crate::engine::schema::{Field, FieldContent, Openness, Outline, Shape};
 use crate::model::{Error, Result, VocabularyKind, nearest, suggestion};
 
-/// What the schema says of a step.
+/// What the schema declares for one step of a path.
 #[derive(Clone, Copy)]
 pub enum Declared<'a> {
+    /// There is no schema, or it does not name the field.
     Nothing,
+    /// The root of a vocabulary's records.
     Record(&'a Outline),
     Field(&'a Outline, &'a Field),
-    /// A party's `id`, `name` or `location`.
+    /// A party's built-in `id`, `name` or `location`.
     Own(Type),
 }
 
 impl<'a> Declared<'a> {
-    /// `None` for an object that is no value.
+    /// The type of the step's values. `None` for an object that cannot be used as a value.
     pub fn kind(self) -> Option<Type> {
         match self {
             Self::Nothing => Some(Type::Any),
@@ -29,7 +31,7 @@ impl<'a> Declared<'a> {
         }
     }
 
-    /// Whether its values are literals that SPARQL's own operators compare as filters do.
+    /// Whether the step's values are literals that SPARQL's own operators compare in the same way as filters do.
     pub fn is_plain(self) -> bool {
         let is_number =
             |field: &Field| !matches!(field.content, FieldContent::Object(_)) && self.kind() == Some(Type::Number);
@@ -37,7 +39,7 @@ impl<'a> Declared<'a> {
     }
 }
 
-/// What is declared of each step, and the warnings.
+/// Looks up every step. A field that the schema forbids, or that looks like a misspelling, is an error.
 pub fn declarations<'a>(
     paths: &'a FieldPaths,
     catalogue: &'a dyn Catalogue,
@@ -53,12 +55,13 @@ pub fn declarations<'a>(
 struct Finder<'a> {
     paths: &'a FieldPaths,
     catalogue: &'a dyn Catalogue,
-    /// By step, as far as it has come.
+    /// The results so far, indexed by step. A parent is always resolved before its children.
     declared: Vec<Declared<'a>>,
     warnings: Vec<String>,
 }
 
-/// Whether XML may give a record this field beside those that its schema names: an annotation, or `PREFIX:NAME` for a second namespace.
+/// Whether a record read from XML may have this field although its schema does not name it. That is so for an
+/// annotation, and for `PREFIX:NAME` in a second namespace.
 fn is_of_xml(name: &str, shape: &Shape) -> bool {
     is_annotation(name) || name.rsplit_once(':').is_some_and(|(_, local)| shape.fields.contains_key(local))
 }
@@ -104,9 +107,10 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// A schema that is silent on other fields allows them, but a name close to one of its own is taken for a slip.
+    /// Decides whether a field that the schema does not name is accepted, warned of or refused. A schema that says
+    /// nothing of other fields allows them, but a name close to a declared one is taken for a misspelling.
     fn undeclared(&mut self, id: StepId, step: &Step, shape: &Shape) -> Result<()> {
-        // A rule may derive it, and any vocabulary's field is a plain one too.
+        // A rule may derive the field. A filter without a vocabulary also reads the fields of every vocabulary.
         let is_known = |term: &HashedTerm| self.catalogue.knowledge().view().find(term).is_some();
         let others =
             self.catalogue.vocabularies(VocabularyKind::Data).into_iter().filter(|_| self.paths.vocabulary.is_none());

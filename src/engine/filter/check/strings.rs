@@ -1,23 +1,26 @@
-//! Which fields a vocabulary says are strings. Those are ordered by their letters, even if they are numerals.
+//! Tells which fields a vocabulary declares to be strings. Such a field is ordered alphabetically even if it holds
+//! digits, so `'10' < '9'`. Untyped text that reads as a number is ordered as a number.
 
 use super::{Catalogue, Declared};
 use crate::engine::filter::tree::{Body, FieldPaths, PathRoot, StepId, Value, ValueExpression};
 use crate::engine::schema::FieldContent;
 use crate::model::Id;
 
+/// Whether the step's field is declared to be a string.
 pub fn is_string(paths: &FieldPaths, step: StepId, catalogue: &dyn Catalogue) -> bool {
     let declared = declaration(paths, step, catalogue);
     matches!(declared, Some(Declared::Field(_, field)) if matches!(field.content, FieldContent::Value("string" | "token")))
 }
 
 impl ValueExpression {
-    /// Whether it is one such field.
+    /// Whether the expression is just a field that is declared to be a string.
     pub fn is_string(&self, catalogue: &dyn Catalogue) -> bool {
         matches!(self.body, Body::Values(_, Value::Field(step)) if is_string(&self.paths, step, catalogue))
     }
 }
 
-/// Unlike the check at entry, it looks at one path only, and has nothing to say of a step that does not fit.
+/// Looks up one path. Unlike [`declarations`](super::declarations), it ignores the other paths, and returns `None`
+/// rather than an error for a step that the schema lacks.
 fn declaration<'a>(paths: &FieldPaths, id: StepId, catalogue: &'a dyn Catalogue) -> Option<Declared<'a>> {
     let step = &paths.steps[id];
     let record = |id: &Id| Some(Declared::Record(&catalogue.vocabulary(id)?.outline));

@@ -1,4 +1,5 @@
-//! The types of a filter's values, and whether they fit what is done with them.
+//! The type checker. It infers the type of each value from the schema and from the signatures of functions, and refuses
+//! what could never work, such as comparing a number with a place. A field without a schema has the type `Any`.
 
 use super::{Catalogue, Declared, declarations, is_string};
 use crate::engine::filter::tree::{Body, Condition, FieldPaths, Filter, Predicate, Value, ValueExpression};
@@ -8,14 +9,15 @@ use crate::model::{Error, Result, excerpt};
 struct Checker<'a> {
     paths: &'a FieldPaths,
     catalogue: &'a dyn Catalogue,
-    /// By step.
+    /// What the schema declares, indexed by step.
     declared: Vec<Declared<'a>>,
+    /// The types of the slots, in an expression of a row pattern.
     slots: &'a [Type],
     warnings: Vec<String>,
 }
 
 impl Filter {
-    /// Gives its warnings.
+    /// Checks names and types, and returns the warnings.
     pub fn check(&self, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
         self.check_with(&[], catalogue)
     }
@@ -32,7 +34,7 @@ impl Filter {
 }
 
 impl ValueExpression {
-    /// The type of its values, which must not be objects. It adds its warnings.
+    /// Infers the type of the expression's values, which must not be objects. Appends to `warnings`.
     pub(in crate::engine::filter) fn kind(
         &self,
         slots: &[Type],
@@ -48,7 +50,8 @@ impl ValueExpression {
         kind
     }
 
-    /// Gives its warnings. Where no type is wanted, a field may be an object.
+    /// Checks names and types, and returns the warnings. If no type is `wanted`, the expression may also be a field
+    /// that holds an object.
     pub fn check(&self, catalogue: &dyn Catalogue, wanted: Option<Type>) -> Result<Vec<String>> {
         let mut checker = Checker::new(&self.paths, &[], catalogue)?;
         match (&self.body, wanted) {
@@ -94,6 +97,7 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Checks an operand of a taxonomy function, and warns of a concept name that the knowledge lacks.
     fn concept(&mut self, value: &Value) -> Result<()> {
         let knowledge = self.catalogue.knowledge();
         match value {
@@ -127,7 +131,8 @@ impl<'a> Checker<'a> {
         )))
     }
 
-    /// A constant with two readings is in no order with the numbers or the dates that it is meant for.
+    /// Checks a text constant that can be read in two ways, such as `'1,234'`. It cannot be ordered against the numbers
+    /// or dates that it is meant for, so that is an error. In a test of equality it is a warning.
     fn unambiguous(&mut self, value: &Value, other: &Value, is_order: bool) -> Result<()> {
         let Some(ambiguity) = value.constant().and_then(Scalar::ambiguity) else { return Ok(()) };
         let is_string = match other {
@@ -163,6 +168,7 @@ impl<'a> Checker<'a> {
         }
     }
 
+    /// Refuses a value that does not fit `wanted`. `user` names what needs the value, for the message.
     fn expect(&mut self, value: &Value, wanted: Type, user: &str) -> Result<()> {
         let kind = self.kind(value)?;
         match (value, wanted) {
@@ -214,7 +220,7 @@ impl<'a> Checker<'a> {
         })
     }
 
-    /// The type of alternatives, which is known only if they agree.
+    /// The type of the alternatives of a CASE or COALESCE. It is `Any` unless they all agree.
     fn common<'v>(&mut self, values: impl Iterator<Item = &'v Value>) -> Result<Type> {
         let kinds = values
             .filter(|value| !matches!(value, Value::Null))
@@ -223,6 +229,7 @@ impl<'a> Checker<'a> {
         Ok(kinds.into_iter().reduce(|a, b| if a == b { a } else { Type::Any }).unwrap_or(Type::Any))
     }
 
+    /// The result type of an arithmetic operator, which depends on the types of its operands.
     fn arithmetic(&mut self, function: Function, operands: &[Value]) -> Result<Type> {
         use Type::{Any, Duration, Number, Text, Time, TimeOfDay};
         let mut kinds = Vec::new();
@@ -263,13 +270,14 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Schemas often leave times and places as plain text, so text may stand for those.
+/// Whether a value of type `kind` can be used where `wanted` is expected. Schemas often declare times and places as
+/// plain text, so text may stand for those.
 fn fits(value: &Value, kind: Type, wanted: Type) -> bool {
     match (kind, wanted, value) {
         (Type::Text, Type::Time | Type::TimeOfDay | Type::Duration | Type::Place, _) => {
             value.constant().is_none_or(|text| text.to(wanted).is_some())
         }
-        // SQL has no literal for an infinity but its name in quotes.
+        // SQL has no literal for infinity, so it is written as text in quotes.
         (Type::Text, Type::Number, Value::Constant(text)) => {
             matches!(text.to(wanted).as_deref(), Some(Scalar::Number(number)) if !number.is_finite())
         }

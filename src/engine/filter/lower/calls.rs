@@ -1,4 +1,8 @@
-//! A call of a function by its name, as a value of the tree.
+//! Lowers function calls.
+//!
+//! Most names are looked up in the table of [`Function`]s, in `scalar/function.rs`, which is where a new function goes.
+//! This file has the exceptions: aliases, shorthands that expand into other functions, and the few functions that have
+//! a node of their own in the tree.
 
 use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
 
@@ -9,14 +13,16 @@ use crate::engine::filter::tree::{Value, show};
 use crate::engine::scalar::{Function, Scalar, Type, Uncertain};
 use crate::model::{Aspect, Error, Result, excerpt, suggestion};
 
+/// The functions that become a `Predicate::IsA`.
 const TAXONOMY: [&str; 3] = ["is_a", "is_direct", "is_above"];
-/// These are no [`Function`], and are written in terms of others.
+/// The functions that [`Lowering::call`] handles itself. They are listed to be suggested for a misspelt name.
 const SPELT_OUT: [&str; 5] = ["now", "coalesce", "product", "weighted", "triangle"];
 
+/// A function call in sqlparser's syntax tree.
 pub(super) struct Call<'a> {
     /// In lower case.
     pub name: String,
-    /// It comes from XQuery, which has some functions that SQL cannot spell.
+    /// Whether the call was written in XQuery, which has some functions that SQL filters lack.
     pub is_xquery: bool,
     pub arguments: Vec<&'a Expr>,
 }
@@ -44,7 +50,8 @@ impl<'a> Call<'a> {
     }
 }
 
-/// A call on constant numbers, or one that makes a constant place, is made once, here. Others keep their arguments to be checked.
+/// Builds a call, and folds it into a constant if its arguments are constant numbers or it makes a constant place.
+/// Other calls keep their arguments, so that the type checker sees them.
 pub(super) fn called(function: Function, arguments: Vec<Value>) -> Value {
     let constants: Option<Vec<_>> = arguments.iter().map(Value::constant).collect();
     let is_foldable = matches!(function, Function::Negate | Function::Point | Function::Buffer)
@@ -55,7 +62,7 @@ pub(super) fn called(function: Function, arguments: Vec<Value>) -> Value {
     {
         Some(value) => Value::Constant(value),
         None => {
-            // Reading a place anew for each event would cost more than using it.
+            // A constant place is parsed here, once. Parsing it for each event would cost more than using it.
             let read = |(value, kind): (Value, &Type)| match (&value, kind) {
                 (Value::Constant(text), Type::Place) => {
                     text.to(Type::Place).map(|place| Value::Constant(place.into_owned())).unwrap_or(value)
@@ -67,7 +74,7 @@ pub(super) fn called(function: Function, arguments: Vec<Value>) -> Value {
     }
 }
 
-/// As a tree of even depth, so that a long list does not make a deep one.
+/// Combines many values with a binary function. The tree is balanced, so that a long list does not make it deep.
 fn folded(function: Function, mut values: Vec<Value>) -> Value {
     match values.len() {
         0 | 1 => values.pop().unwrap_or(Value::Null),
@@ -79,6 +86,7 @@ fn folded(function: Function, mut values: Vec<Value>) -> Value {
 }
 
 impl Lowering<'_> {
+    /// Lowers a call of the function `name`, which is in lower case.
     pub(super) fn call(&mut self, name: &str, is_xquery: bool, written: Vec<&Expr>) -> Result<Value> {
         match (name, &written[..]) {
             ("weighted", _) => return self.weighted(&written),
@@ -126,7 +134,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// The mean of degrees, each by the weight that follows it.
+    /// Expands `weighted(a, 2, b, 1)` into the weighted mean `(a * 2 + b * 1) / (2 + 1)`.
     fn weighted(&mut self, written: &[&Expr]) -> Result<Value> {
         let (pairs @ [_, ..], []) = written.as_chunks::<2>() else {
             return Err(Error::invalid("weighted takes pairs of a degree and its weight"));
@@ -137,7 +145,7 @@ impl Lowering<'_> {
         Ok(called(Function::Divide, vec![folded(Function::Add, weighed), folded(Function::Add, weights)]))
     }
 
-    /// Notes that a field's term is named, and puts its shape in the place of its name once that is bound.
+    /// Records that the filter uses a field's fuzzy term, and replaces the term's name with its shape if that is bound.
     fn bind(&mut self, value: &Value, term: &mut Value) -> Result<()> {
         let (Value::Field(step), Value::Constant(name)) = (value, &*term) else {
             return Err(Error::invalid(

@@ -1,4 +1,4 @@
-//! SQL's literals: numbers, text, truth values, times and intervals.
+//! Lowers SQL's literals: numbers, text, booleans, times and intervals.
 
 use sqlparser::ast::{self, Expr};
 
@@ -8,6 +8,7 @@ use crate::engine::filter::tree::Value;
 use crate::engine::scalar::{Scalar, Type, parse_interval};
 use crate::model::{Error, Result, excerpt};
 
+/// Parses text as a constant of the given type.
 pub(super) fn read(text: &str, kind: Type) -> Result<Value> {
     let value = Scalar::text(text).to(kind).map(std::borrow::Cow::into_owned);
     value.map(Value::Constant).ok_or_else(|| Error::invalid(format!("'{}' is not {kind}", excerpt(text, 60))))

@@ -1,4 +1,4 @@
-//! A field's name, as steps among the filter's paths.
+//! Lowers a field's name, such as `Car.Make` or `consumer.Budget`, into steps of the filter's paths.
 
 use sqlparser::ast::Ident;
 
@@ -7,7 +7,7 @@ use crate::engine::filter::tree::{OWN_FIELDS, PROPERTIES, PathRoot, Step, StepId
 use crate::engine::graph::record_terms;
 use crate::model::{Error, Result};
 
-/// Evaluation recurses once for each.
+/// Evaluation recurses once for each step, so this bounds the depth of its stack.
 const MAX_STEPS: usize = 256;
 
 impl Lowering<'_> {
@@ -17,7 +17,8 @@ impl Lowering<'_> {
             .find(|(name, _)| names.len() > 1 && names[0].quote_style.is_none() && names[0].value == *name);
         let (root, names) = named_root.map_or((PathRoot::Event, names), |(_, root)| (*root, &names[1..]));
         let mut path: Vec<_> = names.iter().map(|name| (name.value.clone(), name.quote_style.is_some())).collect();
-        // A property lies below its vocabulary. A name that is bound to none is taken for a vocabulary's own.
+        // A party's properties are nested under their vocabulary, so that step is inserted. A name that is bound to no
+        // vocabulary is taken to be a vocabulary's id itself.
         if root != PathRoot::Event && !OWN_FIELDS.contains(&path[0].0.as_str()) {
             match self.scope.names.get(&path[0].0) {
                 Some(vocabulary) => path.insert(0, (format!("{PROPERTIES}{vocabulary}"), false)),
@@ -32,7 +33,7 @@ impl Lowering<'_> {
         Ok(last.map_or(Value::Null, Value::Field))
     }
 
-    /// Finds the step, or adds it.
+    /// Returns the id of the step, adding the step if it is new.
     fn step(&mut self, root: PathRoot, parent: Option<StepId>, name: &str, is_quoted: bool) -> Result<StepId> {
         if let Some(parent) = parent {
             self.steps[parent].is_shared = true;

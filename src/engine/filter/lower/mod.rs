@@ -1,4 +1,8 @@
-//! From SQL's syntax tree to ours. What a filter has no meaning for is refused here.
+//! Lowers sqlparser's syntax tree into our [`tree`](super::tree).
+//!
+//! It is one recursive descent. On the way it collects the fields that are read ([`fields`]), resolves function names
+//! and folds constants ([`calls`]), and refuses the SQL that filters do not have. It consults no schema. A [`Lowering`]
+//! is local to one parse.
 
 mod calls;
 mod constants;
@@ -15,16 +19,17 @@ use crate::engine::scalar::{Function, Scalar};
 use crate::model::{Error, Result, excerpt, suggestion};
 
 const MAX_DEPTH: usize = 300;
-/// A simple CASE has its operand once in each branch, so nesting them multiplies.
+/// `CASE x WHEN …` copies `x` into each branch, so nesting such CASEs multiplies the size of the tree.
 const MAX_NODES: usize = 100_000;
-/// What EXTRACT takes from a time.
+/// The parts of a time that EXTRACT accepts.
 const PARTS: [&str; 12] =
     ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "DOW", "ISODOW", "HOUR", "MINUTE", "SECOND", "EPOCH"];
 
+/// The state of lowering one expression. Most of it ends up in the [`FieldPaths`].
 pub(super) struct Lowering<'a> {
     scope: ParseContext<'a>,
     steps: Vec<Step>,
-    /// Those of the comparison that is being read.
+    /// The steps read so far by the comparison that is being lowered.
     leaves: Vec<StepId>,
     uses_taxonomy: bool,
     uses_now: bool,
@@ -54,6 +59,7 @@ fn unsupported(expression: &Expr) -> Error {
     Error::invalid(format!("`{}` is SQL that filters do not have", excerpt(&expression.to_string(), 80)))
 }
 
+/// Whether the expression lowers to a [`Condition`] rather than to a [`Value`].
 fn is_condition(expression: &Expr) -> bool {
     match expression {
         Expr::Nested(inner) => is_condition(inner),
@@ -117,6 +123,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// Runs `lower` one level deeper in the tree, enforcing the limits and growing the stack if needed.
     fn deeper<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         (self.depth, self.nodes) = (self.depth + 1, self.nodes + 1);
         if self.depth > MAX_DEPTH || self.nodes > MAX_NODES {
@@ -129,7 +136,7 @@ impl<'a> Lowering<'a> {
         lowered
     }
 
-    /// With the steps that `lower` reads, which an enclosing comparison does not get.
+    /// Runs `lower`, and also returns the steps that it read. An enclosing comparison does not get those steps.
     fn with_leaves<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<(Leaves, T)> {
         let outer = std::mem::take(&mut self.leaves);
         let lowered = lower(self)?;
@@ -144,7 +151,8 @@ impl<'a> Lowering<'a> {
         self.deeper(|this| match expression {
             Expr::Nested(inner) => this.condition(inner),
             Expr::BinaryOp { op: chained @ (Binary::And | Binary::Or), .. } => {
-                // A chain leans to the left. It is walked in a loop, so that its length is no depth.
+                // The parser nests `a AND b AND c` to the left. Walking it in a loop keeps a long chain from counting
+                // as deep.
                 let mut first = expression;
                 let mut rest = Vec::new();
                 while let Expr::BinaryOp { left, op, right } = first
@@ -181,7 +189,7 @@ impl<'a> Lowering<'a> {
                 .filter(|call| call.is_xquery)
                 .map(|call| (call.name.as_str(), &call.arguments[..]))
             {
-                // What XQuery does not find is false, and not unknown.
+                // In XQuery, a comparison with a missing field is false rather than unknown.
                 Some(("not", [inner])) => Ok(negated(Condition::Surely(this.condition(inner)?.into()), true)),
                 Some((name @ ("exists" | "empty"), [inner])) => Ok(negated(this.present(inner)?, name == "empty")),
                 _ => this.test(|this| this.predicate(expression)),

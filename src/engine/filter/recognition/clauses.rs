@@ -1,4 +1,4 @@
-//! Cuts the body of a `MATCH_RECOGNIZE` into its clauses, and those into their items.
+//! Splits the tokens of a `MATCH_RECOGNIZE` body into its clauses, and each clause into its comma-separated items.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -18,13 +18,14 @@ const CLAUSES: [&str; 10] = [
     "DEFINE",
 ];
 
-/// By the words that begin them.
+/// The body of each clause, by the keywords that begin it.
 pub(super) type Clauses<'a> = indexmap::IndexMap<&'static str, &'a [TokenWithSpan]>;
 
 fn starts_with(tokens: &[TokenWithSpan], words: &str) -> bool {
     words.split(' ').enumerate().all(|(index, word)| tokens.get(index).is_some_and(|token| is_word(token, word)))
 }
 
+/// Finds the clauses, and refuses those that are repeated or not supported.
 pub(super) fn clauses(tokens: &[TokenWithSpan]) -> Result<Clauses<'_>> {
     let mut starts = Vec::new();
     for index in outermost(tokens) {
@@ -61,7 +62,7 @@ pub(super) fn clauses(tokens: &[TokenWithSpan]) -> Result<Clauses<'_>> {
     Ok(clauses)
 }
 
-/// Reads each item of a clause, if it is there.
+/// Applies `read` to each item of the clause that begins with `words`. A missing clause has no items.
 pub(super) fn each<T>(
     clauses: &Clauses<'_>,
     words: &str,
@@ -71,9 +72,9 @@ pub(super) fn each<T>(
     items.into_iter().map(read).collect::<Result<_>>().map_err(|error| error.within(words))
 }
 
-/// A measure's expression and its name. A field needs no `AS`.
+/// Splits an item of MEASURES into its expression and its name. A plain field needs no `AS`.
 pub(super) fn named(mut item: &[TokenWithSpan]) -> Result<(&[TokenWithSpan], String)> {
-    // The two are the same, as only the last row of a match is shown.
+    // FINAL and RUNNING mean the same here, as only the last row of a match is output.
     if let [first, next, ..] = item
         && (is_word(first, "final") || is_word(first, "running"))
         && matches!(next.token, Token::Word(_))

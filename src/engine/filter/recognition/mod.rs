@@ -1,4 +1,13 @@
-//! The body of SQL's `MATCH_RECOGNIZE`. Its expressions are those of filters, over [`rows`].
+//! Parses and checks the body of SQL's `MATCH_RECOGNIZE` (row pattern recognition, in SQL:2016). `engine::patterns`
+//! runs the result.
+//!
+//! ```text
+//! PARTITION BY Sensor  MEASURES LAST(B.Temp) AS peak  PATTERN (A B+)  DEFINE B AS B.Temp > PREV(B.Temp)
+//! ```
+//!
+//! [`clauses`] splits the text, and [`pattern`] parses the PATTERN. The expressions of the other clauses are in the
+//! filter language; [`references`] separates out the parts of them that read rows. A [`MatchRecognize`] is immutable,
+//! and may be shared between threads.
 
 mod clauses;
 mod rows;
@@ -19,23 +28,29 @@ use crate::engine::reasoning::Entailed;
 use crate::engine::scalar::{Scalar, Type, timestamp};
 use crate::model::{Error, Event, OrderValue, Result, Timestamp, excerpt};
 
+/// A parsed `MATCH_RECOGNIZE` body.
 pub struct MatchRecognize {
+    /// The names of the pattern variables. Elsewhere a variable is an index into this list.
     pub variables: Vec<String>,
     pub sequence: Sequence,
     pub absence: Option<Absence>,
+    /// The expressions that are computed once for each record. A column is an index into this list.
     columns: Vec<ValueExpression>,
-    /// These two are columns.
+    /// The columns of PARTITION BY.
     pub partition: Vec<usize>,
+    /// The column of ORDER BY.
     pub order: Option<usize>,
-    /// By variable. One without a condition takes any row.
+    /// The condition of each variable, from DEFINE. A variable without one accepts any row.
     pub conditions: Vec<Option<Over<Filter>>>,
-    /// The references of the conditions.
+    /// The references that the conditions read.
     pub defining: Vec<Reference>,
+    /// The name and expression of each item of MEASURES.
     pub measures: Vec<(String, Over<ValueExpression>)>,
-    /// The references of the measures.
+    /// The references that the measures read.
     pub measured: Vec<Reference>,
 }
 
+/// Parses one item of SUBSET, and adds its name to the resolver.
 fn subset(rows: &mut Rows<'_>, item: &[TokenWithSpan]) -> Result<()> {
     let [name @ TokenWithSpan { token: Token::Word(word), .. }, equals, _, members @ .., close] = item else {
         return Err(Error::invalid("write each as in U = (A, B)"));
@@ -51,7 +66,7 @@ fn subset(rows: &mut Rows<'_>, item: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
-/// A column that names no variable, as those of PARTITION BY and ORDER BY.
+/// Parses a column that must not name a variable, as in PARTITION BY and ORDER BY.
 fn of_any_row(rows: &mut Rows<'_>, item: &[TokenWithSpan]) -> Result<usize> {
     match (rows.column(item)?, item) {
         ((ANY_VARIABLE, column), _) => Ok(column),
@@ -72,7 +87,7 @@ fn order(clauses: &Clauses<'_>, rows: &mut Rows<'_>) -> Result<Option<usize>> {
     Ok(columns.pop())
 }
 
-/// What DEFINE says of each of so many variables. It adds the references that they make.
+/// Parses DEFINE into one optional condition for each variable. Appends what they read to `references`.
 fn conditions(
     clauses: &Clauses<'_>,
     rows: &mut Rows<'_>,
@@ -85,7 +100,7 @@ fn conditions(
             return Err(Error::invalid("write each as in B AS B.Temp > A.Temp"));
         };
         let variable = rows.require(name)?;
-        // The variables come first among the names, and the sets of SUBSET after them.
+        // The variables come first among the names, so the name of a SUBSET has no place in `conditions`.
         let own = rows.position(name).and_then(|index| conditions.get_mut(index));
         let Some(own) = own.filter(|own| own.is_none() && is_word(word, "as")) else {
             return Err(at(name, "each variable may have one condition, after AS"));
@@ -97,7 +112,8 @@ fn conditions(
     Ok(conditions)
 }
 
-/// Without MEASURES, a match shows its partition. It adds the references that they make.
+/// Parses MEASURES, and appends what they read to `references`. Without that clause, a match outputs the values of
+/// PARTITION BY.
 fn measures(
     clauses: &Clauses<'_>,
     rows: &mut Rows<'_>,
@@ -114,15 +130,16 @@ fn measures(
     })
 }
 
-/// What ORDER BY makes of a record. With neither part, the event's time orders it.
+/// A record's sort key, from ORDER BY. If both parts are `None`, the event's own time is used.
 #[derive(Default)]
 pub struct RowOrder {
-    /// It stands in for the event's time.
+    /// Set if ORDER BY gives a time, which then replaces the event's time.
     pub time: Option<Timestamp>,
     pub rank: Option<OrderValue>,
 }
 
-/// Text that reads as a number, a time or a duration is ordered as that. A vocabulary's string can only be a time.
+/// The value to sort by. Untyped text that reads as a number, a time or a duration is sorted as that. A field that is
+/// declared to be a string stays text, unless it reads as a time.
 pub fn ordered_as(value: &Scalar, is_string: bool) -> Cow<'_, Scalar> {
     let read = value.interpreted();
     if is_string && read.kind() != Type::Time { Cow::Borrowed(value) } else { read }
@@ -170,7 +187,7 @@ impl MatchRecognize {
         self.columns.iter().map(|column| &column.paths)
     }
 
-    /// A record's value in some columns. Of several values, a column has the first.
+    /// A record's value in each of `columns`. If a column has several values, the first is used.
     fn values(columns: &[ValueExpression], event: &Event, entailed: &Entailed) -> Box<[Option<Scalar>]> {
         let slots = [Scalar::of_timestamp(event.time), Some(Scalar::text(event.source.as_str()))]
             .map(|value| value.map(Cow::Owned));
@@ -181,18 +198,19 @@ impl MatchRecognize {
         columns.iter().map(|column| column.values(&situation).into_iter().next()).collect()
     }
 
-    /// For each column, whether it is a field that the vocabulary says is a string.
+    /// For each column, whether it is a field that the vocabulary declares to be a string.
     pub fn strings(&self, catalogue: &dyn Catalogue) -> Box<[bool]> {
         self.columns.iter().map(|column| column.is_string(catalogue)).collect()
     }
 
-    /// A record's value in each column, and its order. `strings` is what [`Self::strings`] gives.
+    /// A record's value in each column, and its sort key. `strings` comes from [`Self::string_columns`].
     pub fn row(&self, event: &Event, entailed: &Entailed, strings: &[bool]) -> (Box<[Option<Scalar>]>, RowOrder) {
         let values = Self::values(&self.columns, event, entailed);
         let order = self.order.map(|column| RowOrder::of(values[column].as_ref(), strings[column]));
         (values, order.unwrap_or_default())
     }
 
+    /// A record's sort key, without computing the other columns.
     pub fn order_of(&self, event: &Event, entailed: &Entailed, catalogue: &dyn Catalogue) -> RowOrder {
         let Some(column) = self.order.map(|column| &self.columns[column]) else { return RowOrder::default() };
         RowOrder::of(
@@ -201,7 +219,7 @@ impl MatchRecognize {
         )
     }
 
-    /// Gives its warnings.
+    /// Checks names and types, and returns the warnings.
     pub fn check(&self, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         let columns =

@@ -1,8 +1,12 @@
-//! Expressions over the rows of a match.
+//! Compiles the expressions of DEFINE and MEASURES, which read several rows of a match.
 //!
-//! Such an expression is taken apart in two. A *column* is computed once for each record, by the filter language, so a
-//! row keeps only a few values. A [`Reference`] picks or sums a column over some rows of the match. What is left is a
-//! filter whose operands are slots, one for each reference.
+//! Such an expression is split into three levels. For `B.Temp > AVG(A.Temp * 2)` they are:
+//!
+//! - *Columns*, here `Temp` and `Temp * 2`. A column is a filter expression that is computed once for each record, so a
+//!   stored row keeps only a few values.
+//! - [*References*](RowReference), here the current row's `Temp`, and the average of `Temp * 2` over the rows of `A`. A
+//!   reference picks or aggregates a column over some rows of the match.
+//! - What is left, here `slot 0 > slot 1`. It is an ordinary filter, with one *slot* for each reference.
 
 use indexmap::IndexMap;
 use sqlparser::keywords::Keyword;
@@ -13,20 +17,23 @@ use crate::engine::filter::{ParseContext, ValueExpression};
 use crate::engine::scalar::Type;
 use crate::model::{Error, Result, excerpt};
 
-/// How far PREV, FIRST and LAST may count.
+/// The largest offset that PREV, FIRST and LAST accept.
 const MAX_OFFSET: usize = 100;
 const MAX_COLUMNS: usize = 256;
-/// The set of all variables, which is what a field without one is of.
+/// The set of all variables. A field that names no variable reads the rows of any.
 pub(super) const ANY_VARIABLE: u64 = u64::MAX;
-/// The slots that a column reads: the time of the event, and the id of its source.
+/// The slots that a column can read: the time of the event, and the id of its source.
 const TIME: usize = 0;
 const SOURCE: usize = 1;
 
+/// How a reference picks or aggregates rows.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Reading {
-    /// The row that DEFINE is trying.
+    /// The row that DEFINE is testing.
     Current,
+    /// The row this many after the first.
     First(usize),
+    /// The row this many before the last.
     Last(usize),
     Count,
     Sum,
@@ -37,19 +44,20 @@ pub enum Reading {
     Classifier,
 }
 
+/// A value that an expression reads from the rows of a match, such as `A.Temp`, `PREV(Temp)` or `COUNT(B.*)`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Reference {
     pub reading: Reading,
-    /// The variables whose rows it reads, as bits.
+    /// The variables whose rows it reads, as a bit set.
     pub variables: u64,
-    /// `None` for the row itself.
+    /// `None` if it reads no value, as in `COUNT(*)` and `CLASSIFIER()`.
     pub column: Option<usize>,
-    /// How many rows of the partition to go back from the one that is picked.
+    /// PREV's offset: how many rows of the partition to go back from the row that is picked.
     pub back: usize,
 }
 
 impl Reference {
-    /// The type of its value, by those of the columns.
+    /// The type of the reference's value, given the types of the columns.
     pub(super) fn kind(self, columns: &[Type]) -> Result<Type> {
         match (self.reading, self.column.map_or(Type::Any, |column| columns[column])) {
             (Reading::Count, _) | (Reading::Sum | Reading::Average, Type::Number | Type::Any) => Ok(Type::Number),
@@ -62,13 +70,14 @@ impl Reference {
     }
 }
 
-/// An expression, and for each of its slots the index of a reference.
+/// An expression whose references have been replaced with slots.
 pub struct Over<T> {
     pub expression: T,
+    /// For each slot, the index of the reference that fills it.
     pub slots: Vec<usize>,
 }
 
-/// How many tokens the path of a field has, if they start with one.
+/// If the tokens start with the path of a field, how many tokens that path has.
 fn path_length(tokens: &[TokenWithSpan]) -> Option<usize> {
     let is_name = |index: usize| match tokens.get(index).map(|token| &token.token) {
         Some(Token::Word(word)) => word.keyword == Keyword::NoKeyword,
@@ -96,32 +105,35 @@ fn reading_of(name: &str) -> Option<Reading> {
     })
 }
 
+/// Resolves variable names and collects columns while one `MATCH_RECOGNIZE` is parsed.
 pub(super) struct Rows<'a> {
     pub scope: ParseContext<'a>,
-    /// The variables, and the sets that SUBSET makes of them.
+    /// The variables and then the SUBSETs, each with the bit set of variables that it stands for.
     pub names: Vec<(String, u64)>,
-    /// By their text.
+    /// The columns by their text, so that each is computed once.
     pub columns: IndexMap<String, ValueExpression>,
 }
 
 impl Rows<'_> {
-    /// Among the names.
+    /// The token's index in `names`.
     pub fn position(&self, token: &TokenWithSpan) -> Option<usize> {
         let Token::Word(word) = &token.token else { return None };
         self.names.iter().position(|(name, _)| name.eq_ignore_ascii_case(&word.value))
     }
 
-    /// The variables that a name stands for.
+    /// The bit set of variables that a name stands for.
     pub fn named(&self, token: &TokenWithSpan) -> Option<u64> {
         self.position(token).map(|index| self.names[index].1)
     }
 
+    /// Like [`Self::variables_named`], but an unknown name is an error.
     pub fn require(&self, token: &TokenWithSpan) -> Result<u64> {
         let refuse = || at(token, &format!("`{}` is not a variable of the PATTERN", excerpt(&token.to_string(), 40)));
         self.named(token).ok_or_else(refuse)
     }
 
-    /// Puts slots in place of all that reads a row. `defined` is the variable whose condition it is.
+    /// Replaces everything that reads a row with a slot, and appends new references to `references`. `defined` has the
+    /// bit of the variable whose condition this is, or is 0 for a measure.
     pub fn expression(
         &mut self,
         tokens: &[TokenWithSpan],
@@ -149,7 +161,7 @@ impl Rows<'_> {
         Ok(over)
     }
 
-    /// The reference that the tokens start with, and how many of them it takes.
+    /// The reference that the tokens start with, if they start with one.
     fn leading_reference(&mut self, tokens: &[TokenWithSpan]) -> Result<Option<(Reference, usize)>> {
         let length = match Call::leading(tokens) {
             Some(call) if ["next", "match_number"].contains(&call.name.as_str()) => {
@@ -165,6 +177,7 @@ impl Rows<'_> {
         length.map(|length| Ok((self.of_last(&tokens[..length])?, length))).transpose()
     }
 
+    /// A bare expression such as `A.Temp`, which means `LAST(A.Temp)`.
     fn of_last(&mut self, tokens: &[TokenWithSpan]) -> Result<Reference> {
         let (variables, column) = self.column(tokens)?;
         Ok(Reference { reading: Reading::Last(0), variables, column: Some(column), back: 0 })
@@ -212,7 +225,7 @@ impl Rows<'_> {
         })
     }
 
-    /// An expression over one row: the variables that it is of, and its column.
+    /// Compiles an expression over one row into a column, or finds the column that has the same text.
     pub fn column(&mut self, tokens: &[TokenWithSpan]) -> Result<(u64, usize)> {
         let freed = prepared(tokens.to_vec(), self.scope.limits)?;
         let mut plain = Tokens::new();
@@ -255,7 +268,8 @@ impl Rows<'_> {
         Ok((of.unwrap_or(ANY_VARIABLE), column))
     }
 
-    /// The variables that a path starts with, if it does. One capital letter before a dot must be a variable.
+    /// The variables that a path starts with, as `A.Temp` does. A single capital letter before a dot must be a
+    /// variable.
     fn qualifier(&self, path: &[TokenWithSpan]) -> Result<Option<u64>> {
         let is_a_letter = matches!(path[0].to_string().as_bytes(), [b'A'..=b'Z']);
         match path {

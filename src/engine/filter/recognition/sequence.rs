@@ -1,20 +1,22 @@
-//! The PATTERN clause: a regular expression over the variables that rows are taken for.
+//! Parses the PATTERN clause, by recursive descent. It is a regular expression over variables, such as `(A B+ |
+//! C{2,5})`, in which each variable matches one row.
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::engine::filter::tokens::at;
 use crate::model::{Error, Result, excerpt};
 
-/// A set of them is the bits of a `u64`.
+/// A set of variables is stored as the bits of a `u64`.
 const MAX_VARIABLES: usize = 64;
 const MAX_NESTING: usize = 32;
 
+/// A regular expression over variables.
 #[derive(Debug, Clone)]
 pub enum Sequence {
-    /// One row, which is taken for the variable with this index.
+    /// One row that satisfies the variable with this index.
     Row(u8),
     All(Vec<Sequence>),
-    /// The first is preferred.
+    /// Earlier alternatives are preferred to later ones.
     Any(Vec<Sequence>),
     Repeat {
         part: Box<Sequence>,
@@ -24,10 +26,12 @@ pub enum Sequence {
     },
 }
 
-/// What must not come after the last row, for as long as `within` lasts.
+/// A pattern's negative ending: the rows that must not follow the last row until `within` has run out.
 #[derive(Debug, Clone, Copy)]
 pub enum Absence {
+    /// `$`: no row at all.
     OfAny,
+    /// `NOT C`: no row that satisfies the variable with this index.
     Of(u8),
 }
 
@@ -38,14 +42,14 @@ enum Piece {
 }
 
 struct Parser<'a> {
-    /// In reverse, so that the next one can be popped.
+    /// The remaining input, reversed so that the next piece can be popped.
     pieces: Vec<(Piece, &'a TokenWithSpan)>,
     variables: &'a mut Vec<String>,
 }
 
-/// It adds the variables that it names.
+/// Parses the clause, and appends the variables that it names to `variables`.
 pub(super) fn parse(tokens: &[TokenWithSpan], variables: &mut Vec<String>) -> Result<(Sequence, Option<Absence>)> {
-    // SQL's tokens are not those of a pattern: `+?` and `?|` are two signs each.
+    // SQL's tokenizer joins signs such as `+?` and `?|`, which are two signs each in a pattern.
     let pieces = tokens.iter().flat_map(|token| {
         let pieces = match &token.token {
             Token::Word(word) => vec![Piece::Name(word.value.clone())],
@@ -84,6 +88,7 @@ impl Parser<'_> {
         matches!(self.pieces.last(), Some((Piece::Name(name), _)) if name.eq_ignore_ascii_case(word))
     }
 
+    /// Consumes the sign if it comes next, and returns whether it did.
     fn takes(&mut self, sign: char) -> bool {
         self.pieces.pop_if(|(piece, _)| matches!(piece, Piece::Sign(found) if *found == sign)).is_some()
     }

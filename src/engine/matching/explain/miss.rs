@@ -1,7 +1,8 @@
-//! The nearest that a query comes to a solution about the event.
+//! Explains a query that did not match, by showing the nearest that it comes to a solution about the event.
 //!
-//! Each variable in turn stands for the event's subjects. From there the query's parts are taken one at a time, and one
-//! that would leave no solution is set aside. The attempt in which the most parts hold is shown.
+//! Each attempt binds one variable to the event's subjects. It then applies the parts of the query one at a time, and
+//! sets aside any part that would leave no solution. The attempt in which the most parts hold is shown, and the parts
+//! that it set aside are the reasons for the miss.
 
 use std::cmp::Reverse;
 
@@ -17,10 +18,12 @@ use crate::engine::matching::conditions::conjuncts;
 use crate::engine::sparql::walk::{Node, variables_in_scope};
 use crate::model::{Ground, ProofStep, Result};
 
+/// How many variables are tried as the start of an attempt.
 const MAX_STARTS: usize = 12;
+/// How many solutions an attempt carries from one part to the next.
 const MAX_ROWS: usize = 20_000;
 
-/// What a clause does next with the solutions so far.
+/// One operation that a clause applies to the solutions so far.
 enum Part<'a> {
     /// One triple pattern or path, or a group that is joined as a whole.
     Join(GraphPattern),
@@ -30,6 +33,7 @@ enum Part<'a> {
     Filter(&'a Expression),
 }
 
+/// Flattens a pattern into its operations, in the order of evaluation.
 fn parts(pattern: &GraphPattern) -> Vec<Part<'_>> {
     use GraphPattern::*;
     let (before, own) = match pattern {
@@ -65,10 +69,11 @@ impl Part<'_> {
 }
 
 struct Attempt {
-    /// Never empty.
+    /// The solutions of the parts that held. There is always at least one.
     solutions: Solutions,
-    /// These and the next are indices of parts.
+    /// The indices of the parts that held.
     held: Vec<usize>,
+    /// The indices of the parts that were set aside.
     failed: Vec<usize>,
 }
 
@@ -89,7 +94,7 @@ impl Inquest<'_, '_> {
         })
     }
 
-    /// Variables that stand as subjects come first.
+    /// The solutions from which attempts start. Variables that are used as subjects are tried first.
     fn starts(&self) -> Vec<Solutions> {
         let event = self.prover.event;
         let pattern = &self.clause.pattern;
@@ -127,7 +132,8 @@ impl Inquest<'_, '_> {
         let lacks_a_join =
             |attempt: &Attempt| attempt.failed.iter().any(|index| matches!(parts[*index], Part::Join(_)));
         while !open.is_empty() {
-            // Joins commute. One that is not tied to what is bound would say nothing of the event.
+            // Joins commute, so prefer one that is connected to what is bound. Any other would say nothing of the
+            // event.
             let mut joins =
                 open.iter().map_while(|index| if let Part::Join(it) = &parts[*index] { Some(it) } else { None });
             let next = match joins.position(|pattern| self.is_tied(pattern, &attempt.solutions)) {
@@ -147,6 +153,7 @@ impl Inquest<'_, '_> {
         Ok(attempt)
     }
 
+    /// Whether the pattern shares a variable with `given`, or has a subject of the event as a constant subject.
     fn is_tied(&self, pattern: &GraphPattern, given: &Solutions) -> bool {
         let event = self.prover.event;
         let is_subject = |iri: HashedTerm| event.view().find(&iri).is_some_and(|id| event.is_subject(id));
@@ -173,6 +180,7 @@ impl Inquest<'_, '_> {
         Ok(steps)
     }
 
+    /// Explains a part that leaves none of the `given` solutions.
     fn failure(&mut self, part: &Part<'_>, given: &Solutions) -> Result<ProofStep> {
         let failed = |kind, statement: String| ProofStep::new(kind, statement, false);
         Ok(match part {
@@ -221,12 +229,12 @@ impl Inquest<'_, '_> {
                 let step = failed(Ground::Condition, format!("{text}{values}"));
                 step.with_reason(format!("`{text}` does not hold{values}")).with_premises(against)
             }
-            // These keep each solution.
+            // OPTIONAL and BIND keep every solution, so they are not expected to fail.
             Part::Optional(..) | Part::Bind(..) => failed(Ground::Pattern, "the query has no solution".to_owned()),
         })
     }
 
-    /// A group of which no solution agrees with `given`.
+    /// Explains a nested group that has no solution compatible with `given`.
     fn branch(&mut self, group: &GraphPattern, given: &Solutions) -> Result<ProofStep> {
         let parts = parts(group);
         let attempt = self.attempt(&parts, given.first_within(&variables_in_scope(group)))?;

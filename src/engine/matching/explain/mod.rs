@@ -1,4 +1,7 @@
-//! Why a query matches an event, or how near it comes. Call it inside [`budget::run`](crate::engine::budget::run).
+//! Explains why a query matches an event ([`solution`]), or how near it comes ([`miss`]).
+//!
+//! The index keeps no record of its reasons, so the query is parsed again and evaluated piece by piece. All state is
+//! local to the call, which must run inside [`budget::run`](crate::engine::budget::run).
 
 mod miss;
 mod paths;
@@ -21,7 +24,8 @@ use crate::engine::sparql::walk::variables_in_scope;
 use crate::engine::sparql::{Evaluator, Row, values};
 use crate::model::{Ground, Key, Limits, Owner, ProofStep, Result};
 
-/// Twice that of [other walks](super::with_stack), as these evaluate parts of the query from deep inside it.
+/// Twice the stack of [other walks](super::with_large_stack), as these evaluate parts of the query from deep inside a
+/// walk.
 const STACK: usize = 8 << 20;
 
 /// Some solutions of a part of the query.
@@ -32,12 +36,12 @@ struct Solutions {
 }
 
 impl Solutions {
-    /// The one that binds nothing.
+    /// The single solution that binds nothing, which is the identity of a join.
     fn unit() -> Self {
         Self { variables: Vec::new(), rows: vec![Row::new()] }
     }
 
-    /// In the first.
+    /// The variable's value in the first solution.
     fn value(&self, variable: &Variable) -> Option<&HashedTerm> {
         self.rows.first()?[self.variables.iter().position(|other| other == variable)?].as_ref()
     }
@@ -51,13 +55,14 @@ impl Solutions {
         }
     }
 
-    /// The first alone, with no other variables than these.
+    /// The first solution alone, projected onto `variables`.
     fn first_within(&self, variables: &[Variable]) -> Self {
         let bound = variables.iter().filter_map(|it| Some((it.clone(), Some(self.value(it)?.clone()))));
         let (variables, row) = bound.unzip();
         Self { variables, rows: vec![row] }
     }
 
+    /// The solutions as a VALUES block.
     fn pattern(&self) -> Box<GraphPattern> {
         values(self.variables.clone(), self.rows.clone()).into()
     }
@@ -72,7 +77,7 @@ impl Solutions {
     }
 }
 
-/// The explaining of one clause on one event.
+/// Builds the proof steps for one clause and one event.
 struct Inquest<'a, 'p> {
     clause: &'a Clause,
     prover: &'a mut Prover<'p>,
@@ -99,7 +104,7 @@ impl Inquest<'_, '_> {
         solve(self.clause, pattern, self.prover.event.view(), &self.prover.evaluator, most)
     }
 
-    /// One that makes the event match, found as the index would.
+    /// A solution that makes the event match, found in the same way as the index would find it.
     fn counting_solution(&self, owner: &Owner) -> Result<Option<Solutions>> {
         let event = self.prover.event;
         let evaluator = &self.prover.evaluator;
@@ -125,12 +130,12 @@ impl Inquest<'_, '_> {
         self.prover.names.abbreviate(Clause::as_written(&written.to_string()))
     }
 
-    /// With its value in the first solution, if it has one.
+    /// Prints a term, or its value in the first solution if it is a bound variable.
     fn term(&self, term: &TermPattern, given: &Solutions) -> String {
         given.resolve(term).map_or_else(|| self.text(term), |value| self.prover.names.term(value.term()))
     }
 
-    /// As `?a = 1, ?b = 2`.
+    /// Prints the variables' values, as in `?a = 1, ?b = 2`.
     fn bindings<'v>(&self, of: impl IntoIterator<Item = &'v Variable>, given: &Solutions) -> String {
         let each = of.into_iter().collect::<IndexSet<_>>().into_iter().take(20).map(|it| match given.value(it) {
             Some(value) => format!("{} = {}", self.text(it), self.prover.names.term(value.term())),
@@ -139,7 +144,7 @@ impl Inquest<'_, '_> {
         each.collect::<Vec<_>>().join(", ")
     }
 
-    /// As `FILTER(?a > 2)` and `, with ?a = 1`.
+    /// Prints a condition, and the values of its variables.
     fn condition(&self, condition: &Expression, given: &Solutions) -> (String, String) {
         let text = self.text(condition);
         let text = if text.starts_with('(') { format!("FILTER{text}") } else { format!("FILTER({text})") };
@@ -148,7 +153,7 @@ impl Inquest<'_, '_> {
     }
 }
 
-/// A step that holds if the WHERE clause has a solution that counts.
+/// Explains a query on the prover's event. The step holds if the WHERE clause has a solution that counts.
 pub fn explain(query: &str, owner: &Owner, prover: &mut Prover<'_>, limits: &Limits) -> Result<ProofStep> {
     stacker::maybe_grow(STACK, STACK, || {
         let (clause, _) = Clause::parse(query, limits)?;

@@ -1,4 +1,5 @@
-//! The triples along a property path.
+//! Finds the triples along which a property path leads from one node to another. SPARQL's evaluator gives only the
+//! ends.
 
 use indexmap::IndexMap;
 use oxigraph::model::{NamedNode, Term};
@@ -7,13 +8,15 @@ use spargebra::algebra::PropertyPathExpression as Path;
 use crate::engine::budget;
 use crate::engine::graph::{HashedTerm, Scope, TermId, Triple, View};
 
-/// Each node that is reached, with one way there.
+/// The nodes reached so far, each with the triples of one route to it.
 type Reached = IndexMap<TermId, Vec<Triple>>;
 
+/// The triples of one route along `path`, if it leads from `from` to `to`.
 pub fn between(path: &Path, (from, to): (TermId, TermId), view: View<'_>) -> Option<Vec<Triple>> {
     follow(path, false, &Reached::from([(from, Vec::new())]), view).swap_remove(&to)
 }
 
+/// The nodes that `path` leads to from those in `from`. Repetition is a breadth-first search.
 fn follow(path: &Path, is_backwards: bool, from: &Reached, view: View<'_>) -> Reached {
     let along = |path: &Path, from: &Reached| follow(path, is_backwards, from, view);
     let either = |mut one: Reached, other: Reached| {

@@ -1,4 +1,4 @@
-//! The triples and conditions that one solution rests on.
+//! Explains a solution, by listing the triples and conditions that it rests on.
 
 use spargebra::algebra::{Expression, GraphPattern};
 use spargebra::term::{TermPattern, TriplePattern};
@@ -16,13 +16,13 @@ impl Inquest<'_, '_> {
         given.resolve(term).map(|term| self.prover.event.view().find(&term))
     }
 
-    /// A triple pattern or a path, with what is bound filled in.
+    /// Prints a triple pattern or a path, with the values of its bound variables filled in.
     pub(super) fn link(&self, subject: &TermPattern, verb: &str, object: &TermPattern, given: &Solutions) -> String {
         let verb = if verb == "rdf:type" { "a" } else { verb };
         format!("{} {verb} {}", self.term(subject, given), self.term(object, given))
     }
 
-    /// The first of `solution` must be one of the pattern's.
+    /// The proof steps for the first row of `solution`, which must be a solution of the pattern.
     pub(super) fn steps_of(&mut self, pattern: &GraphPattern, solution: &Solutions) -> Result<Vec<ProofStep>> {
         use GraphPattern::*;
         let then = |mut steps: Vec<ProofStep>, statement: String| {
@@ -72,7 +72,7 @@ impl Inquest<'_, '_> {
                 );
                 then(self.steps_of(inner, solution)?, statement)
             }
-            // A subquery's solution does not show the rest of its variables, so they are sought again.
+            // A subquery's solution does not show its inner variables, so they are searched for again.
             Project { inner, variables } | Group { inner, variables, .. } => {
                 self.steps_if_any(inner, &solution.first_within(variables))?.unwrap_or_default()
             }
@@ -83,7 +83,7 @@ impl Inquest<'_, '_> {
         })
     }
 
-    /// Those of a solution of the pattern that agrees with `given`.
+    /// The proof steps for a solution of the pattern that is compatible with `given`, if there is one.
     fn steps_if_any(&mut self, pattern: &GraphPattern, given: &Solutions) -> Result<Option<Vec<ProofStep>>> {
         let found = self.solve(given.first_within(&variables_in_scope(pattern)).joined(pattern), 1)?;
         (!found.rows.is_empty()).then(|| self.steps_of(pattern, &found)).transpose()
@@ -109,7 +109,7 @@ impl Inquest<'_, '_> {
         Ok(ProofStep::new(Ground::Condition, text + &values, true).with_premises(because.unwrap_or_default()))
     }
 
-    /// What stands against a solution, where a pattern must not match.
+    /// For a pattern that must not match, as in MINUS or NOT EXISTS, the proof that it does.
     pub(super) fn counterexample(&mut self, pattern: &GraphPattern, given: &Solutions) -> Result<Vec<ProofStep>> {
         self.steps_if_any(pattern, given).map(Option::unwrap_or_default)
     }

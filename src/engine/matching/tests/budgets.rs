@@ -1,4 +1,4 @@
-//! What an overrun stops, and whom it spares.
+//! Tests that an overrun stops the costly subscription, and spares the others.
 
 use super::*;
 

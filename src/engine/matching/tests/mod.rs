@@ -1,4 +1,4 @@
-//! The meaning of a match by example, and the index against the textbook matcher on random cases.
+//! Helpers for the tests of matching: examples, budgets, and a comparison with the textbook matcher on random cases.
 
 mod budgets;
 mod meaning;

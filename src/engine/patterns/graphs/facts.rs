@@ -1,4 +1,8 @@
-//! A set of quads that are found by any of their terms, and that can leave again.
+//! The facts in a window: a set of quads, indexed by each of their terms, with constant-time insertion and removal.
+//!
+//! Each fact is listed under six hash keys. It remembers its offset in each list, so it is removed by swapping with the
+//! list's last item. Facts are kept apart by the form of pattern that they fit. This is plain data, owned by one
+//! window.
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -6,31 +10,33 @@ use smallvec::SmallVec;
 use crate::engine::graph::{HashedTerm, text_length};
 use crate::model::collections::hash;
 
+/// Subject, predicate, object and graph.
 pub type Quad = [HashedTerm; 4];
 pub type FactId = u32;
 
-/// What a fact takes in memory beside its text, roughly.
+/// Roughly how much memory a fact takes, apart from its text.
 const BYTES_PER_FACT: usize = 500;
-/// It is filed under each of its terms, under all of them together, and under its form alone.
+/// A fact is listed under all its terms together, under each of the four, and under its form alone.
 const KEYS: usize = 6;
 
 struct Fact {
     form: usize,
     quad: Quad,
-    /// Where it stands in each of its lists.
+    /// The fact's offset in each of its lists.
     offsets: [u32; KEYS],
 }
 
 #[derive(Default)]
 pub struct Facts {
-    /// `None` is free for another.
+    /// The facts by id. `None` is a free place, whose id is in `free`.
     slab: Vec<Option<Fact>>,
     free: Vec<FactId>,
     lists: HashMap<u64, SmallVec<[FactId; 4]>>,
+    /// Roughly how much memory the facts take.
     pub bytes: usize,
 }
 
-/// The digests of the terms that are given, with the object in its canonical spelling.
+/// The digests of a quad's bound terms. The object's digest is that of its canonical spelling.
 pub type Query = [Option<u64>; 4];
 
 fn keys(form: usize, query: Query) -> [Option<u64>; KEYS] {
@@ -56,7 +62,7 @@ impl Facts {
         self.slab[id as usize].as_ref().map(|fact| (fact.form, &fact.quad))
     }
 
-    /// The shortest list that has all the answers.
+    /// The shortest list that contains every fact matching the query. It may contain others too.
     pub fn candidates(&self, form: usize, query: Query) -> &[FactId] {
         let mut shortest: Option<&[FactId]> = None;
         for key in keys(form, query).into_iter().flatten() {
@@ -74,7 +80,7 @@ impl Facts {
         candidates.iter().copied().find(|id| self.get(*id) == Some((form, quad)))
     }
 
-    /// The facts that say the same as one, with another spelling of its object.
+    /// The other facts that differ from this one only in how the object is spelt, as `1.0` and `1.00` do.
     pub fn respellings(&self, id: FactId) -> impl Iterator<Item = FactId> {
         let own =
             self.get(id).filter(|(_, quad)| quad[2].term().is_literal()).map(|(form, quad)| (form, query_for(quad)));
@@ -83,6 +89,7 @@ impl Facts {
             .filter(move |other| *other != id && self.get(*other).map(|(form, quad)| (form, query_for(quad))) == own)
     }
 
+    /// Returns the fact's id, adding the fact if it is new.
     pub fn intern(&mut self, form: usize, quad: Quad) -> FactId {
         if let Some(id) = self.find(form, &quad) {
             return id;

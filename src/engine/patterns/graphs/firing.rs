@@ -1,4 +1,12 @@
-//! The solutions that a new member brings, and the events that each rests on.
+//! Finds the firings that a new member of the window causes. It takes two steps.
+//!
+//! 1. **Join.** Each of the member's facts is bound to each pattern that it fits, and the reasoner's join matches the
+//!    other patterns against the window and the knowledge.
+//! 2. **Derive.** Several events may support each fact of a solution, under different labels. The solution fires once
+//!    for each minimal combination of restrictions, so that every reader who may see enough events gets it. A
+//!    combination is left out if its readers could already have derived the solution from older members.
+//!
+//! This only reads the window, so an overrun of the budget leaves nothing half changed.
 
 use std::ops::RangeInclusive;
 
@@ -14,17 +22,20 @@ use crate::engine::reasoning::{FactSource, Join};
 use crate::engine::sparql::Evaluator;
 use crate::model::{Label, Position, Timestamp};
 
-/// What making an event of a solution costs, beside its text.
+/// The cost in steps of making an event from a solution, apart from its text.
 const STEPS_PER_FIRING: u64 = 100;
 
+/// One solution of a composition's rule, from which a composite event is made.
 pub struct Firing<'a> {
+    /// The CONSTRUCT template, filled in.
     pub triples: Vec<Triple>,
-    /// In the order of their arrival.
+    /// The events that the solution rests on, in the order of their arrival.
     pub inputs: Vec<&'a Member>,
+    /// The join of the inputs' labels.
     pub label: Label,
 }
 
-/// The knowledge and the window as one dataset, on the ids of one join.
+/// The knowledge and the window as one dataset, with the term ids of one join.
 #[derive(Clone, Copy)]
 struct Dataset<'a> {
     window: &'a Window,
@@ -63,13 +74,14 @@ impl FactSource<4> for Dataset<'_> {
     }
 }
 
-/// One new member's view of the window.
+/// Works out the derivations in which one new member takes part.
 struct Newcomer<'a> {
     window: &'a Window,
     member: &'a Member,
     policy: &'a Policy,
-    /// The times of the members that it may be composed with: up to its own, and from its own.
+    /// The times, in milliseconds, of the earlier members that it may be composed with.
     before: RangeInclusive<i64>,
+    /// Likewise for the later members, which exist if it arrived out of order.
     after: RangeInclusive<i64>,
 }
 
@@ -78,8 +90,8 @@ impl<'a> Newcomer<'a> {
         &self.window.classes[&class].secrecy
     }
 
-    /// Whether another member supports the fact for all who get what is under `secrecy`. Another spelling of
-    /// its value counts, unless the rule can tell the two apart.
+    /// Whether another member within `times` supports the fact, and is visible to everyone who passes `restriction`.
+    /// Another spelling of the same value counts too, unless the rule can tell spellings apart.
     fn is_old(&self, fact: FactId, secrecy: &AccessRestriction, times: &RangeInclusive<i64>) -> bool {
         let Window { plan, facts, .. } = self.window;
         self.has_other_support(fact, secrecy, times)
@@ -95,7 +107,8 @@ impl<'a> Newcomer<'a> {
         })
     }
 
-    /// The ways to support all the facts that no other way undercuts, and that nobody who gets them has had before.
+    /// The least restricted ways to support all the facts with the new member and others, leaving out those whose
+    /// readers have had the solution before.
     fn derivations(&self, facts: &[FactId]) -> Vec<(AccessRestriction, Vec<&'a Member>)> {
         let window = self.window;
         let policy = self.policy;
@@ -122,7 +135,7 @@ impl<'a> Newcomer<'a> {
             }
             ways = longer;
         }
-        // Older supports have fired together if they lie within one window's length.
+        // Older members have already fired this solution if they support all its facts within one window's length.
         let mut starts = vec![*self.before.start()];
         if *self.before.end() != window.latest {
             let earlier = |fact: FactId, class| {
@@ -143,7 +156,8 @@ impl<'a> Newcomer<'a> {
     }
 }
 
-/// The first stays.
+/// Removes the inputs whose facts the others support too, and sorts the rest by arrival. The first input is the new
+/// member, and always stays.
 fn leave_out_the_needless(inputs: &mut Vec<&Member>, facts: &[FactId]) {
     budget::charge((inputs.len().pow(2) * facts.len() / 8) as u64);
     for index in (1..inputs.len()).rev() {
@@ -155,7 +169,7 @@ fn leave_out_the_needless(inputs: &mut Vec<&Member>, facts: &[FactId]) {
     inputs.sort_by_key(|input| input.position);
 }
 
-/// `None` if it is no RDF triple.
+/// Fills in one pattern of the template. `None` if the result is not a valid RDF triple.
 fn triple(pattern: &[Slot; 3], bindings: &[Option<TermId>], terms: &ScratchTerms<'_>) -> Option<Triple> {
     let [s, p, o] = resolve(pattern, bindings).map(|id| Some(terms.hashed(id?).term().clone()));
     let s = s?;
@@ -166,7 +180,7 @@ fn triple(pattern: &[Slot; 3], bindings: &[Option<TermId>], terms: &ScratchTerms
 }
 
 impl Window {
-    /// What fires now that a member has entered. Call it inside [`budget::run`].
+    /// The firings caused by the member that was just added at `position`. Call it inside [`budget::run`].
     pub fn fire<'a>(&'a self, position: Position, now: Timestamp, policy: &'a Policy) -> Vec<Firing<'a>> {
         let (plan, Some(member)) = (&*self.plan, self.members.get(&position)) else { return Vec::new() };
         let time = member.time.as_millisecond();
@@ -186,7 +200,7 @@ impl Window {
 
         let mut solutions = IndexSet::new();
         for &fact in &member.facts {
-            // Events say the same of their subjects again and again, which alone gives no new solution.
+            // Events often repeat facts about their subjects, and a repeated fact alone gives no new solution.
             if time == self.latest && newcomer.is_old(fact, newcomer.secrecy(member.class), &newcomer.before) {
                 continue;
             }
@@ -203,7 +217,7 @@ impl Window {
 
         let mut firings = Vec::new();
         for bindings in solutions {
-            // What the window lacks is of the knowledge.
+            // A premise that the window lacks comes from the knowledge, and needs no support.
             let fact = |(index, pattern): (usize, &[Slot; 4])| {
                 let [s, p, o, graph] = rule.premise(index, pattern, &bindings);
                 self.facts.find(plan.form_of[index], &[s?, p?, o?, graph?].map(|id| terms.hashed(id)))

@@ -1,4 +1,7 @@
-//! A composition, compiled, and what it takes of an event.
+//! Compiles a composition, and picks from each event the triples that its rule can use.
+//!
+//! *Triggers* tell cheaply whether an event is relevant at all. A trigger is a hash of a predicate, or of `rdf:type`
+//! and a class. An event concerns a composition only if the two have a trigger in common.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,14 +17,16 @@ use crate::engine::reasoning::{Document, Entailed, Knowledge, ParsedRule, compil
 use crate::model::collections::hash;
 use crate::model::{Composition, Content, Error, Event, Id, Limits, Result};
 
-/// Every event has this trigger.
+/// The trigger that every event has.
 const ANY: u64 = 0;
-/// What a triple of the knowledge takes in memory, roughly.
+/// Roughly how much memory a triple of the knowledge takes.
 const BYTES_PER_TRIPLE: usize = 200;
 
-/// The constants of one or more patterns, each in its canonical spelling. The last is the graph.
+/// The constants of a pattern, in their canonical spellings, with `None` for each variable. The fourth is the graph.
+/// Patterns with the same form match the same facts.
 type Form = [Option<HashedTerm>; 4];
 
+/// A compiled composition. It is immutable except for one atomic estimate of memory, and may be shared between threads.
 pub struct CompositionPlan {
     pub(super) rule: ParsedRule,
     /// The rule's body, each pattern with its graph.
@@ -29,12 +34,13 @@ pub struct CompositionPlan {
     /// For each pattern, an index into `forms`.
     pub(super) form_of: Vec<usize>,
     forms: IndexSet<Form>,
+    /// The name that stands for the default graph in quads.
     pub(super) default_graph: HashedTerm,
-    /// In milliseconds.
+    /// The length of the window, in milliseconds.
     pub(super) window: i64,
-    /// Its own knowledge.
+    /// The composition's own `knowledge` and `rules`.
     documents: Vec<Document>,
-    /// What those added to the shared knowledge when this gateway last worked that out.
+    /// How much memory `documents` added to the shared knowledge when this gateway last built the overlay.
     overlay_bytes: AtomicUsize,
 }
 
@@ -42,8 +48,8 @@ fn trigger(predicate: &HashedTerm, class: Option<&HashedTerm>) -> u64 {
     hash((predicate.digest(), class.map(HashedTerm::digest)))
 }
 
-/// The triples of an event's graph that the knowledge has too, and so its own layer lacks: those that it states, and
-/// what lies above them.
+/// The triples of an event that the knowledge also has, and that are therefore missing from the event's own layer:
+/// those that it states, and their consequences by superclass and superproperty.
 fn known(entailed: &Entailed) -> impl Iterator<Item = Triple> {
     let view = entailed.view();
     let stated = entailed.stated().iter().filter(move |triple| view.count(triple.map(Some), Scope::Base) > 0);
@@ -55,7 +61,7 @@ fn known(entailed: &Entailed) -> impl Iterator<Item = Triple> {
     })
 }
 
-/// An event can bear on a composition only if they have a trigger in common.
+/// The triggers of an event, to be compared with [`CompositionPlan::triggers`].
 pub fn event_triggers(entailed: &Entailed) -> IndexSet<u64> {
     let view = entailed.view();
     let typed = view
@@ -66,7 +72,7 @@ pub fn event_triggers(entailed: &Entailed) -> IndexSet<u64> {
     predicates.map(|p| trigger(view.hashed(p), None)).chain(classes).chain([ANY]).collect()
 }
 
-/// Whether the default graph has it for each event's name.
+/// Whether the predicate is one of those that describe each event in the default graph: its time or its source.
 fn is_about_events(predicate: &HashedTerm) -> bool {
     ["time", "source"].into_iter().any(|name| *predicate.term() == Term::from(own(name)))
 }
@@ -106,9 +112,10 @@ impl CompositionPlan {
         Ok(Self { rule, body, form_of, forms, default_graph, window, documents, overlay_bytes: AtomicUsize::new(0) })
     }
 
-    /// The knowledge with its own, and the memory that its own takes.
+    /// Lays the composition's own knowledge over the shared knowledge.
     ///
-    /// `others` are its owner's other compositions. The knowledge of them all may take half of what one window may.
+    /// `others` are its owner's other compositions. The own knowledge of them all together may take half the memory
+    /// that one window may take.
     pub fn knowledge<'a>(
         &self,
         shared: &Arc<Knowledge>,
@@ -127,11 +134,11 @@ impl CompositionPlan {
         Ok((overlay?.into(), bytes))
     }
 
-    /// An event bears on it only if it has a triple that fits one of these patterns. `None` stands for any event.
+    /// An event is relevant only if it has a triple that fits one of these patterns. `None` stands for any event.
     pub fn required_patterns(&self) -> impl Iterator<Item = Option<&[Slot<HashedTerm>]>> {
         self.body.iter().filter_map(|pattern @ [subject, predicate, ..]| match predicate {
             _ if !self.documents.is_empty() => Some(None),
-            // The graph's own patterns say which events are meant.
+            // If a GRAPH clause has this subject as its name, that clause's patterns say which events are meant.
             Slot::Term(p) if is_about_events(p) => {
                 (!self.body.iter().any(|[.., graph]| graph == subject)).then_some(None)
             }
@@ -139,6 +146,7 @@ impl CompositionPlan {
         })
     }
 
+    /// The triggers of which a relevant event has at least one.
     pub fn triggers(&self) -> IndexSet<u64> {
         let of_pattern = |pattern: Option<&[Slot<HashedTerm>]>| match pattern {
             Some([_, Slot::Term(p), Slot::Term(o)]) if *p.term() == oxigraph::model::vocab::rdf::TYPE.into() => {
@@ -150,8 +158,8 @@ impl CompositionPlan {
         self.required_patterns().map(of_pattern).collect()
     }
 
-    /// Those of an event's triples that fit a pattern, each with its form. Its blank nodes become IRIs, so that they stay
-    /// apart from those of other events, and a composite can name them.
+    /// The event's triples that fit a pattern, each with its form. The event's blank nodes become IRIs, so that they
+    /// stay distinct from those of other events, and a composite can refer to them.
     pub(super) fn facts(&self, event: &Event, entailed: &Entailed, source: &str) -> Vec<(usize, Quad)> {
         let view = entailed.view();
         let name = name_of(&event.id);
@@ -169,7 +177,7 @@ impl CompositionPlan {
             let graph = if is_named { &own_graph } else { &self.default_graph };
             let has_constant_object = o.is_some();
             let mut add = |[s, p, o]: [HashedTerm; 3]| {
-                // No variable shows how an object was spelt that only has to equal a constant.
+                // An object that only has to equal a constant is bound to no variable, so its spelling cannot matter.
                 let quad = [s, p, if has_constant_object { o.canonical() } else { o }, graph.clone()];
                 if form.iter().zip(&quad).all(|(wanted, term)| wanted.as_ref().is_none_or(|wanted| wanted == term)) {
                     facts.push((index, quad));
@@ -183,7 +191,8 @@ impl CompositionPlan {
                     HashedTerm::new(NamedNode::new_unchecked(source)),
                 ]);
             }
-            // The event may spell a literal in another way.
+            // The event may spell a literal in another way, so a literal is left out of the look-up and compared in
+            // `add`.
             let o = &o.clone().filter(|object| !object.term().is_literal());
             let query = [s, p, o].map(|constant| constant.as_ref().map(|term| view.find(term)));
             if !query.contains(&Some(None)) {

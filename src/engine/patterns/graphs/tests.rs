@@ -1,4 +1,4 @@
-//! The incremental window against evaluating the whole query, in Oxigraph, before and after each event.
+//! Compares the incremental window with evaluating the whole query in Oxigraph, before and after each event.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -45,7 +45,7 @@ fn clause(random: &mut Rng) -> String {
     patterns + pick(random, &["", "", "", "FILTER(?x != ?y)", "FILTER(?n > 1)", "BIND(?n + 1 AS ?sum)"])
 }
 
-/// Its solution as the subject `:s`, with a property for each variable.
+/// A window whose rule gives each solution as the subject `:s`, with one property for each variable.
 fn window_of(clause: &str, known: &Arc<Knowledge>) -> Window {
     let named =
         ["x", "y", "z", "n", "m", "g", "h", "sum"].into_iter().filter(|name| clause.contains(&format!("?{name}")));
@@ -83,7 +83,7 @@ fn event_at(second: i64, compartments: &[&str]) -> Event {
 
 type Solution = BTreeSet<String>;
 
-/// What fires, with its label and the positions of its inputs.
+/// Adds an event to the window, and returns what fires.
 fn give(
     window: &mut Window,
     position: usize,
@@ -153,7 +153,7 @@ fn a_window_fires_what_naive_evaluation_finds_new_for_each_reader() {
                 .collect();
             let labels: &[&[&str]] = if seed % 2 == 0 { &[&[]] } else { &[&[], &[], &["P"], &["Q"]] };
             events.push((event_at(second, labels[random.usize(..labels.len())]), entailed(&known, &text)));
-            // As after a kill: a new window, which is given what the old one held.
+            // Simulate a restart: make a new window, and give it what the old one held.
             if random.u8(..5) == 0 {
                 window = window_of(&clause, &known);
                 for held in (0..position).filter(|held| fates.get(&Position(*held as i64)) == Some(&InputState::Held)) {

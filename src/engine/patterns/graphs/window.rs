@@ -1,4 +1,10 @@
-//! The events that a composition holds, and which of them support each fact.
+//! The sliding window of a composition: the events that it holds, and which of them support each fact.
+//!
+//! An event in the window is a [`Member`]. Members are grouped into classes by their [`AccessRestriction`]. One ordered
+//! set has an entry for each fact and each member that supports it, sorted by fact, class and time. So a range scan
+//! answers "which member of this class supported this fact most recently?".
+//!
+//! A window has one owner, and no locks.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -17,20 +23,21 @@ use crate::engine::scalar::{Number, Scalar};
 use crate::model::collections::hash;
 use crate::model::{Event, Id, Label, Lineage, Mode, Position, Priority, Timestamp};
 
-/// What these take in memory, roughly.
+/// Roughly how much memory each of these takes.
 const BYTES_PER_MEMBER: usize = 500;
 const BYTES_PER_ANCESTOR: usize = 100;
 const BYTES_PER_SUPPORT: usize = 60;
 
-/// What keeps a composite from some readers.
+/// What restricts who may read an event, or a composite that is made from it.
 #[derive(Clone, Default)]
 pub struct AccessRestriction {
     pub label: Label,
-    /// The sources whose constraints, or whose publishers', bind it.
+    /// The sources whose constraints, or whose publishers' constraints, apply to it.
     pub constraining_sources: BTreeSet<Id>,
 }
 
 impl AccessRestriction {
+    /// The restriction on something that is derived from both.
     pub(super) fn joined(&self, other: &Self, policy: &Policy) -> Self {
         Self {
             label: policy.join(&self.label, &other.label),
@@ -38,20 +45,20 @@ impl AccessRestriction {
         }
     }
 
-    /// Whether whoever gets what is under this one also gets what is under the other.
+    /// Whether everyone who passes this restriction also passes `other`.
     pub(super) fn covers(&self, other: &Self, policy: &Policy) -> bool {
         self.constraining_sources.is_superset(&other.constraining_sources) && policy.covers(&self.label, &other.label)
     }
 }
 
-/// An event at the window's door.
+/// An event that is offered to a window.
 pub struct WindowArrival<'a> {
     pub position: Position,
     pub event: &'a Event,
-    /// Under the window's own knowledge.
+    /// The event's graph, with its entailments under the window's own knowledge.
     pub entailed: &'a Entailed,
     pub restriction: AccessRestriction,
-    /// The URL of its source.
+    /// The URL of the event's source.
     pub source: &'a str,
 }
 
@@ -66,37 +73,38 @@ pub struct Member {
     pub mode: Mode,
     pub confidence: Option<Number>,
     pub lineage: Arc<Lineage>,
-    /// When it leaves, in milliseconds.
+    /// When it leaves the window, in milliseconds since the epoch.
     end: i64,
-    /// A digest of its secrecy.
+    /// A digest of its access restriction, which is its key in the window's `classes`.
     pub(super) class: u64,
-    /// Sorted.
+    /// The facts that it supports, sorted.
     pub(super) facts: Box<[FactId]>,
 }
 
-/// The members of one secrecy.
+/// The members that have the same access restriction.
 pub(super) struct Class {
     pub secrecy: AccessRestriction,
     by_end: BTreeSet<(i64, Position)>,
 }
 
+/// The state of one running composition.
 pub struct Window {
     pub(super) plan: Arc<CompositionPlan>,
     pub knowledge: Arc<Knowledge>,
     pub(super) facts: Facts,
     pub(super) members: HashMap<Position, Member>,
     pub(super) classes: HashMap<u64, Class>,
-    /// A fact, and a member's class, time and position.
+    /// Which members support which facts.
     supports: BTreeSet<(FactId, u64, i64, Position)>,
     by_end: BTreeSet<(i64, Position)>,
-    /// The latest time that a member has had.
+    /// The latest event time that any member has had, in milliseconds since the epoch.
     pub(super) latest: i64,
     bytes: usize,
 }
 
 const POSITIONS: (Position, Position) = (Position(i64::MIN), Position(i64::MAX));
 
-/// The lowest that the event states.
+/// The lowest confidence that the event states, if it states any.
 fn confidence(entailed: &Entailed) -> Option<Number> {
     let view = entailed.view();
     thread_local! {
@@ -124,22 +132,24 @@ impl Member {
 }
 
 impl Window {
-    /// `bytes` is what the knowledge counts for.
+    /// An empty window.
     pub fn new(plan: Arc<CompositionPlan>, (knowledge, bytes): (Arc<Knowledge>, usize)) -> Self {
         let (facts, members, classes, supports, by_end) = Default::default();
         Self { plan, knowledge, facts, members, classes, supports, by_end, latest: i64::MIN, bytes }
     }
 
+    /// Roughly how much memory the window takes, including the composition's own knowledge.
     pub fn bytes(&self) -> usize {
         self.bytes + self.facts.bytes
     }
 
-    /// When the first member leaves, in milliseconds.
+    /// When the next member expires, in milliseconds since the epoch.
     pub fn next_deadline(&self) -> Option<i64> {
         self.by_end.first().map(|(end, _)| *end)
     }
 
-    /// Says whether it has anything that the rule asks for, and is still alive.
+    /// Adds an event, and returns whether it did. An event is left out if it has nothing that the rule asks for, or if
+    /// it has already expired.
     pub fn add(
         &mut self,
         WindowArrival { position, event, entailed, restriction: secrecy, source }: WindowArrival<'_>,
@@ -182,6 +192,7 @@ impl Window {
         self.members.insert(position, member);
     }
 
+    /// Removes a member, and the facts that only it supported.
     pub fn remove(&mut self, position: Position, fates: &mut InputStates) {
         let Some(member) = self.members.remove(&position) else { return };
         for &fact in &member.facts {
@@ -201,21 +212,23 @@ impl Window {
         fates.insert(position, InputState::Dropped);
     }
 
+    /// Removes the members that have expired by `now`.
     pub fn advance_time(&mut self, now: Timestamp, fates: &mut InputStates) {
         while let Some(&(_, position)) = self.by_end.first().filter(|(end, _)| *end <= now.as_millisecond()) {
             self.remove(position, fates);
         }
     }
 
-    /// The greatest among its members.
+    /// The highest rank among the members' labels. `None` if the window is empty.
     pub fn eviction_rank(&self, policy: &Policy) -> Option<LabelRank> {
         self.classes.values().map(|class| LabelRank::of(&class.secrecy.label, policy)).max()
     }
 
-    /// Lets one member go early, and gives its label.
+    /// Removes one member early to free memory, and returns its label.
     ///
-    /// It is the oldest of the commonest secrecy, unless the window holds anything more secret than that. So no event
-    /// leaves to make room for one that its readers may not see.
+    /// It starts at the largest class, and moves on to the largest strictly more restricted class for as long as there
+    /// is one. It then removes the member of that class that would expire first. So no event is evicted to make room
+    /// for one that its readers may not see.
     pub fn evict(&mut self, policy: &Policy, fates: &mut InputStates) -> Option<Label> {
         let commonest = |below: Option<&Class>| {
             let is_above = |class: &&Class| {
@@ -232,8 +245,9 @@ impl Window {
         Some(label)
     }
 
-    /// Copies of the window with less and less that is more secret than one member: without its highest level, then
-    /// without the next, and last with only what all readers of that member may see.
+    /// Copies of the window that hold less and less of what is more restricted than the member at `position`: first
+    /// without the highest classification, then without the next, and last with only what all that member's readers may
+    /// see. The caller retries a firing on these when it has overrun its budget.
     pub fn less_restricted_copies<'a>(
         &'a self,
         position: Position,
@@ -252,6 +266,7 @@ impl Window {
         views.into_iter().filter(|classes| classes.len() < self.classes.len()).map(|classes| self.only(&classes))
     }
 
+    /// A copy of the window with only the members of these classes.
     fn only(&self, classes: &HashSet<u64>) -> Self {
         let mut copy = Self::new(Arc::clone(&self.plan), (Arc::clone(&self.knowledge), 0));
         for class in classes.iter().map(|digest| &self.classes[digest]) {
@@ -264,12 +279,12 @@ impl Window {
         copy
     }
 
-    /// The join of its members' labels.
+    /// The join of all the members' labels.
     pub fn label(&self, policy: &Policy) -> Label {
         self.classes.values().fold(Label::default(), |so_far, class| policy.join(&so_far, &class.secrecy.label))
     }
 
-    /// Those of the members that support a fact.
+    /// The classes that have a member which supports the fact.
     pub(super) fn classes_of(&self, fact: FactId) -> impl Iterator<Item = u64> {
         let from = move |class: u64| {
             let rest = (fact, class, i64::MIN, POSITIONS.0)..=(fact, u64::MAX, i64::MAX, POSITIONS.1);
@@ -278,7 +293,7 @@ impl Window {
         std::iter::successors(from(0), move |class| from(class.checked_add(1)?))
     }
 
-    /// The members of a class that support a fact, in the order of their times.
+    /// The members of a class that support the fact and lie within `times`, in the order of their times.
     pub(super) fn supporters(
         &self,
         fact: FactId,

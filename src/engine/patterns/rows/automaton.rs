@@ -1,40 +1,52 @@
-//! A pattern as states, each of which takes one row.
+//! Compiles a PATTERN into a nondeterministic finite automaton (NFA), each of whose states consumes one row.
+//!
+//! Thompson's construction first gives a graph of row nodes and forks. The forks (epsilon transitions) are then
+//! eliminated, so that each state lists the states that may follow it, in SQL's order of preference. For `A B+ C`, the
+//! state of `A` leads to `[B]`, and that of `B` leads to `[B, C]`, as the greedy `+` prefers to take another `B`.
 
 use crate::engine::filter::{MatchRecognize, ParseContext, Sequence};
 use crate::model::{Error, Result, RowPattern};
 
-/// Counts are written out, so `A{100}` has a hundred.
+/// Counted repetitions are unrolled, so `A{100}` has a hundred nodes.
 const MAX_NODES: usize = 4000;
 const MAX_TRANSITIONS: usize = 100_000;
 
+/// A compiled row pattern. It is immutable, and may be shared between threads.
 pub struct PatternNfa {
     pub definition: MatchRecognize,
-    /// In milliseconds.
+    /// The longest time that a match may span, in milliseconds.
     pub(super) within: Option<i64>,
-    /// Those that a match may start with, the preferred first.
+    /// The states that a match may start in, the most preferred first.
     pub(super) first: Vec<usize>,
     pub(super) states: Vec<State>,
-    /// How far PREV goes back.
+    /// The greatest number of rows that any PREV goes back.
     pub(super) lookback: usize,
 }
 
 #[derive(Default)]
 pub(super) struct State {
+    /// The variable whose condition a row must satisfy to enter this state.
     pub variable: u8,
-    /// The preferred first.
+    /// The states that may follow, the most preferred first.
     pub next: Vec<usize>,
+    /// Whether the pattern may end here.
     pub is_final: bool,
-    /// A run here is complete, or was, and a greedy quantifier at the pattern's end may take more rows.
+    /// Whether a run in this state is or has been complete, and a greedy quantifier at the end of the pattern may still
+    /// take more rows.
     pub may_grow: bool,
 }
 
+/// A node of Thompson's construction. Nodes refer to each other by index.
 enum Node {
     End,
+    /// Consumes a row for a variable, and goes on to a node.
     Row(u8, usize),
+    /// Goes on to any of these without consuming a row, the first by preference.
     Fork(Vec<usize>),
 }
 
-/// Thompson's construction, from the end backwards. It gives the node with which `sequence` starts.
+/// Adds the nodes for `pattern`, to be followed by the node `then`, and returns the first. It builds from the end
+/// backwards, so that each node's successor already exists.
 fn build(sequence: &Sequence, mut then: usize, nodes: &mut Vec<Node>) -> Result<usize> {
     let add = |nodes: &mut Vec<Node>, node| {
         nodes.push(node);
@@ -66,11 +78,11 @@ fn build(sequence: &Sequence, mut then: usize, nodes: &mut Vec<Node>) -> Result<
     }
 }
 
-/// What can come next from a node.
+/// The epsilon closure of a node: what can come next without consuming a row.
 struct Successors {
-    /// In the order of preference.
+    /// The row nodes, in order of preference.
     rows: Vec<usize>,
-    /// If the pattern can end here: how many of the rows are preferred to that.
+    /// If the pattern can end here, how many of `rows` are preferred to ending.
     before_end: Option<usize>,
 }
 
@@ -89,7 +101,7 @@ fn successors(from: usize, nodes: &[Node]) -> Successors {
     found
 }
 
-/// Marks the states that are final, or follow a final one, and that have a next.
+/// Sets `may_grow` on each state that is final or can follow a final one, and that has a successor.
 fn mark_growing(states: &mut [State]) {
     let mut open: Vec<_> = (0..states.len()).filter(|state| states[*state].is_final).collect();
     while let Some(state) = open.pop() {
@@ -120,7 +132,7 @@ impl PatternNfa {
         let state = |node: &Node| {
             let &Node::Row(variable, then) = node else { return Ok(State::default()) };
             let Successors { rows: mut next, before_end } = successors(then, &nodes);
-            // What comes after the end in preference is never chosen, unless an absence can still undo the match.
+            // A state that is less preferred than ending is never chosen, unless an absence can still cancel the match.
             if let Some(preferred) = before_end.filter(|_| recognition.absence.is_none()) {
                 next.truncate(preferred);
             }

@@ -1,4 +1,16 @@
-//! One partition: which rows it holds, which can still take their place, and how far the search has come.
+//! One partition of a row pattern: its buffer of rows, its runs, and the decisions on when a match is certain and when
+//! a row is too late.
+//!
+//! Rows are numbered in their sort order, and two cursors divide them:
+//!
+//! ```text
+//! rows.first       spent                      next              rows.end()
+//!     | kept for PREV | seen by the runs, and    | not searched yet |
+//!     |               | may be part of a match   |                  |
+//! ```
+//!
+//! A row is *spent* once no future match can contain it. A row that arrives out of order can be inserted anywhere after
+//! the spent ones; `next` then goes back to `spent`, and the runs are computed again.
 
 use std::cmp::Reverse;
 
@@ -10,25 +22,26 @@ use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::reasoning::Knowledge;
 use crate::model::{Limits, Timestamp};
 
-/// A row that is dated further than this after its arrival comes from a wrong clock.
+/// A row dated more than this after a time of arrival is taken to come from a wrong clock.
 const MAX_SKEW_MS: i64 = 60_000;
 
+/// The rows that have the same consumer and the same values of PARTITION BY, and the search among them.
 #[derive(Default)]
 pub struct Partition {
     rows: Rows,
-    /// No match can have a row before this one.
+    /// The number of the first row that is not spent.
     spent: usize,
-    /// The first row that the runs have not seen.
+    /// The number of the first row that the runs have not seen.
     next: usize,
-    /// The earliest start first, and then the preferred.
+    /// The partial matches, by their start and then by preference.
     runs: Vec<Run>,
-    /// Those that are complete but for an absence.
+    /// The runs that are complete, except that they wait for an absence.
     waiting: Vec<Run>,
-    /// The best that is complete. It is sent once no run may grow.
+    /// The most preferred complete run. It is sent once no run can grow.
     complete: Option<Run>,
-    /// The latest time that a row has had, in milliseconds.
+    /// The latest time that any row has had, in milliseconds since the epoch.
     latest: Option<i64>,
-    /// When the last row arrived, in milliseconds.
+    /// When the last row arrived, in milliseconds since the epoch.
     heard: i64,
     row_bytes: usize,
 }
@@ -56,14 +69,16 @@ impl Partition {
         Frontier { automaton, knowledge, rows: &self.rows, next: self.next }
     }
 
-    /// The time of its last row, plus what has passed since that came. So a feed that runs late raises no false alarm.
+    /// The partition's watermark: the time of its latest row, plus the time that has passed since the last arrival. So
+    /// a feed that is steadily delayed raises no false alarm of an absence.
     pub fn clock(&self, now: Timestamp) -> i64 {
         self.latest() + (now.as_millisecond() - self.heard)
     }
 
-    /// When an absence or the end of a greedy match is certain or, failing that, when it has been silent for too long to matter.
+    /// When the partition next needs attention, in milliseconds since the epoch: when an absence or the end of a greedy
+    /// match becomes certain or, failing that, when it has been idle for longer than `within`.
     pub fn due(&self, automaton: &PatternNfa) -> i64 {
-        // Without `within` it is never due, but the longest silent still comes first, to be given up first.
+        // Without `within` it is never due, but the longest idle partition still sorts first, to be evicted first.
         let Some(within) = automaton.within else { return i64::MAX / 2 + self.heard };
         let deadlines = self.waiting.iter().map(|run| run.deadline(&self.rows, automaton));
         let deadlines = deadlines.chain(self.complete.as_ref().and_then(|_| self.grows_until(automaton)));
@@ -71,16 +86,18 @@ impl Partition {
         self.heard + waits.min().unwrap_or(within) + 1
     }
 
+    /// Whether no row has arrived for longer than `within`, so that the partition can be dropped.
     pub fn is_stale(&self, automaton: &PatternNfa, now: Timestamp) -> bool {
         automaton.within.is_some_and(|within| now.as_millisecond() > self.heard + within)
     }
 
-    /// Whether it has a row that is dated well after a time of arrival.
+    /// Whether the partition has a row that is dated well after `arrival`.
     pub fn is_ahead_of(&self, arrival: Timestamp) -> bool {
         self.latest() > arrival.as_millisecond() + MAX_SKEW_MS
     }
 
-    /// Whether a row can still take its place: nothing after it is spent, no wait for it is over, and the search from there is affordable.
+    /// Whether a row is in time. It is if no wait for an absence that it could affect is over, no row after it is
+    /// spent, and repeating the search from the first unspent row fits the owner's budget.
     pub fn admits(&self, row: &Row, automaton: &PatternNfa, limits: &Limits) -> bool {
         let time = row.time.as_millisecond();
         let wait = automaton.definition.absence.and(automaton.within);
@@ -96,7 +113,7 @@ impl Partition {
             && unspent.map(|(_, steps)| steps).sum::<u64>() <= limits.owner_budget
     }
 
-    /// A row that goes before those that the runs have seen has the search start again.
+    /// Inserts a row at its place in the order. If that is before a row that the runs have seen, the search restarts.
     pub fn insert(&mut self, row: Row, is_spent: bool) {
         let index =
             self.rows.held.partition_point(|(other, _)| (other.order(), other.position) <= (row.order(), row.position));
@@ -111,7 +128,7 @@ impl Partition {
         }
     }
 
-    /// From the first row that is not spent.
+    /// Discards the runs, so that the search restarts from the first row that is not spent.
     fn start_again(&mut self) {
         self.next = self.spent;
         self.runs.clear();
@@ -119,7 +136,7 @@ impl Partition {
         self.complete = None;
     }
 
-    /// A match that no row to come can undo or make longer.
+    /// A complete run that no future row can cancel or make longer.
     fn certain(&self, horizon: Watermark, automaton: &PatternNfa) -> Option<&Run> {
         let next_time = self.rows.time(self.next).or(horizon.time);
         let is_past = |deadline: i64| next_time.is_some_and(|time| deadline < time);
@@ -131,7 +148,7 @@ impl Partition {
         absences.min_by_key(|run| (run.start, Reverse(run.last)))
     }
 
-    /// Goes through the rows that the runs have not seen, and then up to the horizon.
+    /// Gives the runs the rows that they have not seen, and outputs each match that is certain by the watermark.
     pub fn search(
         &mut self,
         horizon: Watermark,
@@ -148,7 +165,7 @@ impl Partition {
                 self.spend(last + 1, automaton, search.input_states);
                 self.runs.retain(|other| other.start > last);
                 self.waiting.retain(|other| other.start > last);
-                // No run was started while it could grow, so the rows after it are searched again.
+                // No run was started while the match could grow, so the rows after it are searched again.
                 if self.complete.is_some() {
                     self.start_again();
                 }
@@ -165,7 +182,7 @@ impl Partition {
         }
         let starts = self.runs.first().into_iter().chain(&self.waiting).map(|run| run.start);
         let first_needed = starts.min().unwrap_or(self.next);
-        // While a late row could still start a match with it, a row stays.
+        // A row stays unspent for as long as a late row could still form a match with it.
         let needed = match automaton.within {
             Some(within) => {
                 let is_old = |(row, _): &&(Row, u64)| row.time.as_millisecond() + within < self.latest();
@@ -178,7 +195,8 @@ impl Partition {
         Ok(())
     }
 
-    /// One spent row always stays, to say what is too late.
+    /// Marks the rows before `end` as spent, and drops those that PREV cannot reach. One spent row always stays, to
+    /// tell which new rows are too late.
     fn spend(&mut self, end: usize, automaton: &PatternNfa, fates: &mut InputStates) {
         fates
             .extend((self.spent..end).filter_map(|row| Some((self.rows.get(row)?.position, InputState::LookbackOnly))));

@@ -1,4 +1,8 @@
-//! All partitions of one pattern: which a row belongs to, when each is due, and what they take together.
+//! Runs one row pattern over all its partitions: it sends each row to its partition, wakes partitions at their
+//! deadlines, accounts for their memory, and chooses which to evict.
+//!
+//! A partition's deadline and size change whenever it is searched. So it is always taken out of the indexes first, and
+//! put back afterwards.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -17,29 +21,31 @@ use crate::engine::reasoning::Entailed;
 use crate::engine::scalar::Scalar;
 use crate::model::{Event, Key, Label, Limits, Position, StreamInput, Timestamp};
 
-/// A consumer, and the values of PARTITION BY.
+/// Identifies a partition.
 type Name = (Key, Arc<str>);
 
-/// A partition, with what it is filed under.
+/// A partition, with the values under which it was last indexed and counted.
 #[derive(Default)]
 struct Filed {
     partition: Partition,
     due: i64,
     bytes: usize,
-    /// The greatest that a row of it has had.
+    /// The highest rank that any of its rows' labels has had.
     height: LabelRank,
 }
 
+/// The state of one running row pattern. It has one owner, and no locks.
 pub struct PatternMatcher {
     pub nfa: Arc<PatternNfa>,
-    /// Which columns the vocabulary says are strings.
+    /// For each column, whether the vocabulary declares it to be a string.
     strings: Arc<[bool]>,
     partitions: HashMap<Name, Filed>,
     by_due: BTreeSet<(i64, Name)>,
-    /// Those that have had a labelled row, in the order in which they are given up.
+    /// The partitions that have had a labelled row, in the order in which they are evicted.
     labelled: BTreeSet<(Reverse<LabelRank>, i64, Name)>,
     bytes: usize,
-    /// The consumer and the label of each row and each partition that was given up as it overran its budget.
+    /// The consumer and the label of each row or partition that was dropped for overrunning its budget. The owner
+    /// drains this list.
     pub overruns: Vec<(Key, Label)>,
 }
 
@@ -56,16 +62,18 @@ impl PatternMatcher {
         }
     }
 
+    /// Roughly how much memory the partitions take.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// In milliseconds.
+    /// When [`Self::advance_time`] next has work to do, in milliseconds since the epoch.
     pub fn next_deadline(&self) -> Option<i64> {
         self.by_due.first().map(|(due, _)| *due)
     }
 
-    /// `None` if reading the record overruns the budget. Where ORDER BY gives no time, the event's own stands.
+    /// Computes the row for a record. Its time is the one that ORDER BY gives, or else the event's. `None` if that
+    /// overruns the budget.
     pub fn read_row(
         &mut self,
         position: Position,
@@ -121,13 +129,13 @@ impl PatternMatcher {
         self.partitions.insert(name, filed);
     }
 
-    /// Gives the label of its rows.
+    /// Marks all of a partition's rows as dropped, and returns the join of their labels.
     fn forget(partition: &Partition, search: &mut SearchContext<'_>) -> Label {
         search.input_states.extend(partition.rows().map(|row| (row.position, InputState::Dropped)));
         partition.rows().fold(Label::default(), |so_far, row| search.policy.join(&so_far, &row.label))
     }
 
-    /// Searches a partition that is taken out, and puts it back unless `is_done`.
+    /// Searches a partition that has been taken out. It is put back unless `is_done` is set or it overruns its budget.
     fn advance(
         &mut self,
         name: Name,
@@ -143,7 +151,7 @@ impl PatternMatcher {
         }
     }
 
-    /// Takes the row's partition out, with the row in its place.
+    /// Takes the row's partition out, and inserts the row into it.
     fn with_row(&mut self, name: &Name, row: Row, is_spent: bool, policy: &Policy) -> Filed {
         let mut filed = self.take_out(name);
         filed.height = filed.height.max(LabelRank::of(&row.label, policy));
@@ -151,12 +159,12 @@ impl PatternMatcher {
         filed
     }
 
-    /// Says whether it came in time.
+    /// Adds a new row and searches its partition. Returns false if the row came too late, and was dropped.
     pub fn push(&mut self, row: Row, search: &mut SearchContext<'_>) -> bool {
         let name = self.name(&row);
         let partition = self.partitions.get(&name).map(|filed| &filed.partition);
         let mut is_in_time = partition.is_none_or(|partition| partition.admits(&row, &self.nfa, search.limits));
-        // One record from a wrong clock must not make all the others late.
+        // One record from a wrong clock must not make all the others late, so the partition starts afresh.
         if !is_in_time && partition.is_some_and(|partition| partition.is_ahead_of(row.received)) {
             let filed = self.take_out(&name);
             self.advance(name.clone(), filed, Watermark::end(None), true, search);
@@ -170,14 +178,15 @@ impl PatternMatcher {
         is_in_time
     }
 
-    /// For a row that it held before, or one that is to be sorted with others first. [`Self::resume`] follows the last.
+    /// Adds a row without searching: one that was held before a restart, or one of many that must be sorted first. Call
+    /// [`Self::resume`] after the last.
     pub fn restore(&mut self, row: Row, is_spent: bool, policy: &Policy) {
         let name = self.name(&row);
         let filed = self.with_row(&name, row, is_spent, policy);
         self.put_back(name, filed);
     }
 
-    /// Searches all partitions up to the horizon.
+    /// Searches all the partitions up to the watermark.
     pub fn resume(&mut self, horizon: Watermark, search: &mut SearchContext<'_>) {
         let names: BTreeSet<_> = self.partitions.keys().cloned().collect();
         for name in names {
@@ -186,6 +195,7 @@ impl PatternMatcher {
         }
     }
 
+    /// Searches the partitions whose deadlines have passed, and drops those that have gone stale.
     pub fn advance_time(&mut self, now: Timestamp, search: &mut SearchContext<'_>) {
         while let Some((_, name)) = self.by_due.first().filter(|(due, _)| *due <= now.as_millisecond()).cloned() {
             let filed = self.take_out(&name);
@@ -195,15 +205,16 @@ impl PatternMatcher {
         }
     }
 
-    /// That of the partition which would be given up next.
+    /// The label rank of the partition that [`Self::evict`] would drop. `None` if there is no partition.
     pub fn eviction_rank(&self) -> Option<LabelRank> {
         let labelled = self.labelled.first().map(|(Reverse(height), ..)| *height);
         labelled.or(self.by_due.first().map(|_| LabelRank::default()))
     }
 
-    /// Gives up one partition, and says whose it was and how it was labelled.
+    /// Drops one partition to free memory, and returns its consumer and the join of its labels.
     ///
-    /// It is the one that is due first among those with the highest label, so that a lower reader loses nothing to them.
+    /// It is the one with the earliest deadline among those with the highest label, so that secret rows cost the
+    /// readers of lower labels nothing.
     pub fn evict(&mut self, search: &mut SearchContext<'_>) -> Option<(Key, Label)> {
         let labelled = self.labelled.first().map(|(.., name)| name);
         let name = labelled.or(self.by_due.first().map(|(_, name)| name))?.clone();

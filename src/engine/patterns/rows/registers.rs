@@ -1,4 +1,5 @@
-//! What a run remembers of its rows for one reference.
+//! Registers: the running state from which a reference such as `SUM(B.v)` or `FIRST(A.v)` is read, so that a run never
+//! has to scan its rows again.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -10,11 +11,12 @@ use super::row::Rows;
 use crate::engine::filter::{Reading, Reference, ordered_as};
 use crate::engine::scalar::{Number, Scalar, Type};
 
+/// What a run remembers for one reference. Which fields are used depends on the kind of reference.
 #[derive(Clone, Default, PartialEq)]
 pub struct Register {
-    /// Of rows or of values; for CLASSIFIER, the variable.
+    /// How many rows or values have been seen. For CLASSIFIER it is the last row's variable instead.
     count: usize,
-    /// Those that may be picked.
+    /// The numbers of the rows that FIRST, LAST, MIN or MAX may pick.
     rows: SmallVec<[usize; 1]>,
     sum: Option<Number>,
 }
@@ -26,7 +28,7 @@ impl Hash for Register {
 }
 
 impl Register {
-    /// Notes that a row is taken for a variable.
+    /// Updates the register for a row that has matched `variable`.
     pub fn take(&mut self, reference: &Reference, variable: u8, row: usize, rows: &Rows) {
         if reference.variables & (1 << variable) == 0 {
             return;
@@ -58,7 +60,7 @@ impl Register {
                 }
             }
             Reading::Least | Reading::Most => {
-                // Text that reads as a number is compared as one: CSV has nothing else.
+                // Text that reads as a number is compared as one, since CSV has only text.
                 let wanted = if reference.reading == Reading::Least { Ordering::Less } else { Ordering::Greater };
                 let beats = |new: &Scalar, best: &Scalar| {
                     if rows.is_string(reference.column) {
@@ -66,7 +68,7 @@ impl Register {
                     }
                     let new = new.interpreted();
                     let best = best.interpreted();
-                    // A cell such as `n/a` is in no order with the numbers, and must not stand in for them.
+                    // A value such as `n/a` cannot be ordered against numbers, and must not win over them.
                     new.compare(&best).map_or(best.kind() == Type::Text, |order| order == wanted)
                 };
                 let best = self.rows.first().and_then(|best| value(*best));
@@ -77,6 +79,7 @@ impl Register {
         }
     }
 
+    /// The reference's value, where `current` is the number of the run's last row. `None` is NULL.
     pub fn value<'a>(
         &self,
         reference: &Reference,

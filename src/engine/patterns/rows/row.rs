@@ -1,4 +1,4 @@
-//! Records as a pattern holds them.
+//! The rows that a partition holds.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::sync::Arc;
 use crate::engine::scalar::Scalar;
 use crate::model::{Id, Key, Label, Lineage, OrderValue, Position, Priority, Timestamp};
 
-/// What these take in memory, roughly.
+/// Roughly how much memory each of these takes.
 const BYTES_PER_ROW: usize = 400;
 pub const BYTES_PER_VALUE: usize = 48;
 
-/// A record, as far as a pattern needs it.
+/// What a pattern keeps of a record: the values of its columns, and what a match inherits from its event.
 pub struct Row {
     pub position: Position,
     pub consumer: Key,
@@ -22,14 +22,14 @@ pub struct Row {
     pub priority: Priority,
     pub label: Label,
     pub lineage: Arc<Lineage>,
-    /// By column.
+    /// The value of each column.
     pub values: Box<[Option<Scalar>]>,
-    /// Likewise, whether the vocabulary says that it is a string.
+    /// For each column, whether the vocabulary declares it to be a string.
     pub strings: Arc<[bool]>,
 }
 
 impl Row {
-    /// Rows are sorted by this, and then by their arrival.
+    /// The sort key. Rows with equal keys are sorted by their arrival.
     pub(super) fn order(&self) -> (Option<&OrderValue>, Timestamp) {
         (self.rank.as_ref(), self.time)
     }
@@ -43,11 +43,11 @@ impl Row {
     }
 }
 
-/// In their [order](Row::order), and numbered from `first`.
+/// A partition's rows in their [order](Row::order). They are numbered from `first`, so dropping old rows does not
+/// change the numbers of the others.
 #[derive(Default)]
 pub struct Rows {
     pub first: usize,
-    /// Each with the steps that the search took on it.
     pub held: VecDeque<(Row, u64)>,
 }
 
@@ -56,10 +56,12 @@ impl Rows {
         self.held.get(row.checked_sub(self.first)?).map(|(row, _)| row)
     }
 
+    /// One more than the number of the last row.
     pub fn end(&self) -> usize {
         self.first + self.held.len()
     }
 
+    /// A row's time, in milliseconds since the epoch.
     pub fn time(&self, row: usize) -> Option<i64> {
         self.get(row).map(|row| row.time.as_millisecond())
     }

@@ -1,4 +1,7 @@
-//! Matches that have begun: how the next row extends them, and what a complete one measures.
+//! One step of the NFA simulation: how the next row extends the partial matches (*runs*), and how a complete run
+//! becomes a match.
+//!
+//! A step builds new runs and leaves the old ones unchanged, so an overrun of the budget leaves nothing half changed.
 
 use std::borrow::Cow;
 
@@ -17,19 +20,21 @@ use crate::engine::scalar::Scalar;
 use crate::model::collections::hash;
 use crate::model::{Label, Lineage, Timestamp};
 
-/// What one takes in memory beside its registers and its path, roughly.
+/// Roughly how much memory a run takes, apart from its registers and its path.
 const BYTES_PER_RUN: usize = 160;
 
-/// A match that has begun.
+/// A partial match: consecutive rows that have led the NFA to a state.
 #[derive(Clone, Default)]
 pub struct Run {
-    /// This and the next are the numbers of rows.
+    /// The number of its first row.
     pub start: usize,
+    /// The number of its last row.
     pub last: usize,
     state: usize,
-    /// The variables of its rows, each with how many rows in a row it has.
+    /// The variable that each of its rows matched, run-length encoded.
     path: SmallVec<[(u8, u32); 4]>,
-    /// One for each reference in DEFINE.
+    /// One register for each reference in DEFINE. Those for MEASURES are computed from `path`, once the run is
+    /// complete.
     registers: SmallVec<[Register; 2]>,
 }
 
@@ -42,32 +47,32 @@ impl Run {
         automaton.states[self.state].may_grow
     }
 
-    /// The latest time that a row of it may have, in milliseconds.
+    /// The latest time that a row of this run may have under `within`, in milliseconds since the epoch.
     pub fn deadline(&self, rows: &Rows, automaton: &PatternNfa) -> i64 {
         rows.time(self.start).zip(automaton.within).map_or(i64::MAX, |(start, within)| start + within)
     }
 }
 
-/// What a row leaves.
+/// The runs that exist after a row.
 #[derive(Default)]
 pub struct Step {
     pub runs: Vec<Run>,
-    /// Those that are complete but for an absence.
+    /// The runs that are complete, except that they wait for an absence.
     pub waiting: Vec<Run>,
-    /// The most preferred that the row completes. `runs` then ends with it, or with the one before.
+    /// The most preferred run that the row completes. `runs` then holds none that is less preferred.
     pub complete: Option<Run>,
 }
 
-/// A partition's rows, as far as its runs have seen them.
+/// A read-only view of a partition, positioned at the next row to search.
 pub struct Frontier<'a> {
     pub automaton: &'a PatternNfa,
     pub knowledge: &'a Knowledge,
     pub rows: &'a Rows,
-    /// The first row that they have not seen.
+    /// The number of the first row that the runs have not seen.
     pub next: usize,
 }
 
-/// Notes in each register that a row is taken for a variable.
+/// Updates each register for a row that has matched `variable`.
 fn take(registers: &mut [Register], references: &[Reference], variable: u8, row: usize, rows: &Rows) {
     for (register, reference) in registers.iter_mut().zip(references) {
         register.take(reference, variable, row, rows);
@@ -75,7 +80,7 @@ fn take(registers: &mut [Register], references: &[Reference], variable: u8, row:
 }
 
 impl Frontier<'_> {
-    /// The values of an expression's slots, where `row` is the last.
+    /// The values of an expression's slots, for a run whose last row is `row`.
     fn slots<T>(
         &self,
         over: &Over<T>,
@@ -94,7 +99,7 @@ impl Frontier<'_> {
         }
     }
 
-    /// The run with the next row as a variable, if that variable's condition then holds.
+    /// The run extended by the next row as `variable`, if the row satisfies that variable's condition.
     fn extended(&self, run: &Run, variable: u8) -> Option<Run> {
         let recognition = &self.automaton.definition;
         let mut registers = run.registers.clone();
@@ -116,12 +121,12 @@ impl Frontier<'_> {
         })
     }
 
-    /// Whether the next row leaves a run waiting for its absence. Any row ends the wait of `$`.
+    /// Whether a run still waits for its absence after the next row. With `$`, any row cancels the run.
     fn goes_on_waiting(&self, run: &Run) -> bool {
         matches!(self.automaton.definition.absence, Some(Absence::Of(variable)) if self.extended(run, variable).is_none())
     }
 
-    /// Gives the next row to the runs and, with `may_start`, starts one with it.
+    /// Advances all the runs by the next row. If `may_start` is set, the row may also start a new run.
     pub fn step(&self, runs: &[Run], waiting: &[Run], may_start: bool) -> Step {
         let automaton = self.automaton;
         let recognition = &self.automaton.definition;
@@ -136,9 +141,9 @@ impl Frontier<'_> {
         let moves = alive
             .map(|run| (run, &automaton.states[run.state].next))
             .chain(may_start.then_some((&fresh, &automaton.first)));
-        // With no end in time, an earlier start can do all that a later one can.
+        // Without `within`, a run with an earlier start can do all that a later one can, so the start does not tell
+        // runs apart.
         let start = |run: &Run| automaton.within.map(|_| run.start);
-        // `seen` has the digest and the index of each of `runs`.
         let mut runs = Vec::<Run>::new();
         let mut seen = HashTable::<(u64, usize)>::new();
         for (run, states) in moves {
@@ -172,7 +177,7 @@ impl Frontier<'_> {
         Step { runs, waiting, complete: None }
     }
 
-    /// The match of a run that is complete.
+    /// Computes the measures, the label and the lineage of a complete run.
     pub fn conclude(&self, run: &Run, policy: &Policy) -> Option<PatternMatch> {
         let automaton = self.automaton;
         let recognition = &self.automaton.definition;
@@ -187,7 +192,8 @@ impl Frontier<'_> {
             let values = over.expression.values(&self.situation(&slots, run.last));
             (name.as_str(), values.first().map_or(Value::Null, Scalar::to_json))
         });
-        // It tells of the rows that PREV read, and of those that did not end a wait.
+        // A match also reveals something of the rows that PREV read, and of those that did not cancel its wait. So
+        // their labels and lineage count too.
         let read = || (run.start.saturating_sub(automaton.lookback)..self.next).filter_map(|row| self.rows.get(row));
         let lineage = Lineage::joined(read().map(|row| &*row.lineage));
         let waited =

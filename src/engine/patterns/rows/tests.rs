@@ -1,4 +1,4 @@
-//! Patterns by example, and the automaton against a backtracking search that starts again at each row.
+//! Tests row patterns by example, and compares the NFA with a backtracking search that starts again at each row.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -26,7 +26,8 @@ fn compile(text: &str, within: Option<i64>) -> Result<PatternNfa> {
     )
 }
 
-/// Gives it records, each at its second, and then all the time in the world. Before those at `kills` it is made again.
+/// The measures of the matches among the records, each of which comes with its time in seconds. The stream then ends.
+/// Before each record whose index is in `kills`, the matcher is rebuilt as after a restart.
 fn matches(text: &str, within: Option<i64>, records: &[(i64, Value)], kills: &[usize]) -> Vec<Value> {
     let known = knowledge(&[]);
     let limits = &Limits::DEFAULT;
@@ -233,7 +234,7 @@ fn pattern(random: &mut Rng, depth: u8) -> String {
     parts.collect::<Vec<_>>().join(" ")
 }
 
-/// All that can follow `path`, in the order of preference.
+/// All the extensions of `path` that the pattern allows, in order of preference.
 fn extensions(sequence: &Sequence, path: Vec<u8>, holds: &dyn Fn(&[u8]) -> bool) -> Vec<Vec<u8>> {
     match sequence {
         Sequence::Row(variable) => {
