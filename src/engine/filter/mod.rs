@@ -44,41 +44,29 @@
 //! Evaluation and analysis charge the current thread's step budget, so call them inside
 //! [`budget::run`](crate::engine::budget::run).
 
-mod anonymous;
+mod analysis;
 mod check;
-mod degrees;
 mod evaluate;
 mod explain;
-mod facts;
-mod implication;
-mod labelling;
 mod lower;
-mod narrow;
-mod probes;
-mod recognition;
-mod region;
+mod match_recognize;
+mod parse;
+mod paths;
 mod select;
-mod show;
-mod situation;
+mod sparql;
 mod syntax;
 #[cfg(test)]
 mod tests;
-mod tokens;
-mod translate;
 mod tree;
-mod truth;
-mod wording;
-mod xquery;
-mod zone;
 
-pub use anonymous::without_party_conditions;
+pub use analysis::{Extent, PlaceLocator, Probe, ProbeTest, Region, without_party_conditions};
 pub use check::{Catalogue, CatalogueWithDefault, bind_names};
-pub use facts::PartyRecord;
-pub use probes::{Probe, Test};
-pub use recognition::{Absence, MatchRecognize, Over, Reading, Reference, RowOrder, Sequence, ordered_as};
-pub use region::{Extent, Region};
+pub use evaluate::{Availability, EvalContext, PartyRecord};
+pub use lower::ParseContext;
+pub use match_recognize::{
+    Absence, MatchRecognize, PatternExpr, ReferenceKind, RowExpression, RowOrder, RowReference, sort_value,
+};
+pub use parse::{SubscriptionFilter, parse_field_path};
+pub use paths::{FieldPaths, PathRoot};
 pub use select::Selection;
-pub use situation::{Availability, EvalContext};
-pub use syntax::{ParseContext, SubscriptionFilter, parse_field_path};
-pub use tree::{FieldPaths, Filter, PathRoot, ValueExpression};
-pub use zone::PlaceLocator;
+pub use tree::{Filter, ValueExpression};

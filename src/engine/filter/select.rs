@@ -6,9 +6,11 @@
 
 use serde_json::Value as Json;
 
-use super::situation::{Availability, Element, EvalContext};
-use super::tree::{Body, FieldPaths, PathRoot, Value, ValueExpression};
-use super::{Catalogue, ParseContext};
+use super::check::Catalogue;
+use super::evaluate::{Availability, Element, EvalContext};
+use super::lower::ParseContext;
+use super::paths::{FieldPaths, PathRoot};
+use super::tree::{Body, Value, ValueExpression};
 use crate::engine::budget;
 use crate::engine::formats::records::Record;
 use crate::engine::graph::{HashedTerm, Scope as Layers, TermId, View, record_terms};
@@ -22,18 +24,18 @@ const MAX_DEPTH: usize = 16;
 /// A compiled `select`. It is immutable; apply it inside [`budget::run`].
 pub struct Selection {
     vocabulary: Option<Id>,
-    items: Box<[Item]>,
+    items: Box<[SelectionItem]>,
 }
 
 /// One item of a selection: an expression, and the name after its `AS`.
-pub(super) struct Item {
-    computed: ValueExpression,
+pub(super) struct SelectionItem {
+    expression: ValueExpression,
     alias: Option<String>,
 }
 
-impl Item {
-    pub fn new(computed: ValueExpression, alias: Option<String>) -> Result<Self> {
-        let item = Self { computed, alias };
+impl SelectionItem {
+    pub fn new(expression: ValueExpression, alias: Option<String>) -> Result<Self> {
+        let item = Self { expression, alias };
         if item.alias.is_none() && item.path().is_none() {
             return Err(Error::invalid("what is not a field of the record needs a name; add `AS name`"));
         }
@@ -42,22 +44,21 @@ impl Item {
 
     /// If the item is just a field of the record, the name and RDF predicate of each step of its path.
     fn path(&self) -> Option<Vec<(&str, &HashedTerm)>> {
-        let (paths, Body::Values(_, Value::Field(step))) = (&self.computed.paths, &self.computed.body) else {
-            return None;
-        };
-        let steps = paths.chain(*step).into_iter().map(|step| &paths.steps[step]);
+        let Body::Values(_, Value::Field(step)) = &self.expression.body else { return None };
+        let paths = &self.expression.paths;
+        let steps = paths.steps_to(*step).into_iter().map(|step| &paths.steps[step]);
         steps
             .map(|step| Some((&*step.name, step.predicate.as_ref().filter(|_| step.root == PathRoot::Event)?)))
             .collect()
     }
 
     fn name(&self) -> &str {
-        self.alias.as_deref().unwrap_or_else(|| &self.computed.paths.steps[0].name)
+        self.alias.as_deref().unwrap_or_else(|| &self.expression.paths.steps[0].name)
     }
 }
 
 impl Selection {
-    pub(super) fn new(items: Vec<Item>, scope: ParseContext<'_>) -> Result<Self> {
+    pub(super) fn new(items: Vec<SelectionItem>, context: ParseContext<'_>) -> Result<Self> {
         let mut names = hashbrown::HashMap::new();
         for item in &items {
             if names.insert(item.name(), item.alias.is_some()).is_some_and(|is_alias| is_alias || item.alias.is_some())
@@ -66,11 +67,11 @@ impl Selection {
             }
         }
         drop(names);
-        Ok(Self { vocabulary: scope.vocabulary.cloned(), items: items.into() })
+        Ok(Self { vocabulary: context.vocabulary.cloned(), items: items.into() })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &FieldPaths> {
-        self.items.iter().map(|item| &item.computed.paths)
+        self.items.iter().map(|item| &item.expression.paths)
     }
 
     pub fn mentions_a_party(&self) -> bool {
@@ -78,29 +79,29 @@ impl Selection {
     }
 
     pub fn check(&self, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
-        Ok(self.items.iter().map(|item| item.computed.check(catalogue, None)).collect::<Result<Vec<_>>>()?.concat())
+        Ok(self.items.iter().map(|item| item.expression.check(catalogue, None)).collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Builds the record to deliver.
     ///
     /// `published` is the record as it was published, if its names are those of the selection's vocabulary. It is
     /// preferred to the graph, which loses the order of values and their duplicates. `outline` is that vocabulary's.
-    pub fn apply(&self, situation: &EvalContext<'_>, published: Option<&Json>, outline: Option<&Outline>) -> Record {
+    pub fn apply(&self, context: &EvalContext<'_>, published: Option<&Json>, outline: Option<&Outline>) -> Record {
         let mut selected = Json::Object(Record::new());
         for item in &self.items {
             let Some(path) = item.path() else {
-                let values = item.computed.values(situation).iter().map(Scalar::to_json).collect();
+                let values = item.expression.values(context).iter().map(Scalar::to_json).collect();
                 merge(&mut selected, Json::from_iter(one_or_more(values, false).map(|value| (item.name(), value))));
                 continue;
             };
             let names: Vec<_> = path.iter().map(|(name, _)| *name).collect();
             let found = published.and_then(|record| projected(record, &names)).or_else(|| {
-                let Availability::Known(Element::Term(record)) = *situation.records(&item.computed.paths).first()?
+                let Availability::Known(Element::Term(record)) = *context.records(&item.expression.paths).first()?
                 else {
                     return None;
                 };
-                let reader = Reader { view: situation.view(), vocabulary: self.vocabulary.as_ref(), outline };
-                reader.along(record, &path, outline.and_then(|outline| outline.root().fields.get(names[0])))
+                let reader = GraphReader { view: context.view(), vocabulary: self.vocabulary.as_ref(), outline };
+                reader.read_path(record, &path, outline.and_then(|outline| outline.root().fields.get(names[0])))
             });
             match (found, &item.alias) {
                 (Some(found), Some(alias)) => {
@@ -119,7 +120,7 @@ fn one_or_more(mut values: Vec<Json>, is_list: bool) -> Option<Json> {
 }
 
 /// Clones a value, and charges the budget for its size.
-fn charged(value: &Json) -> Json {
+fn charged_clone(value: &Json) -> Json {
     budget::charge_bytes(value.to_string().len());
     value.clone()
 }
@@ -130,7 +131,7 @@ fn projected(value: &Json, path: &[&str]) -> Option<Json> {
     budget::charge(1);
     match (value, path) {
         (Json::Null, _) => None,
-        (_, []) => Some(charged(value)),
+        (_, []) => Some(charged_clone(value)),
         (Json::Array(items), _) => {
             let items: Vec<_> = items.iter().map(|item| projected(item, path)).collect();
             items
@@ -169,14 +170,14 @@ fn merge(into: &mut Json, more: Json) {
 }
 
 /// Reads parts of a record back from the event's graph, as JSON.
-struct Reader<'a> {
+struct GraphReader<'a> {
     view: View<'a>,
     vocabulary: Option<&'a Id>,
     outline: Option<&'a Outline>,
 }
 
-impl<'a> Reader<'a> {
-    fn inner(&self, field: Option<&'a Field>, name: &str) -> Option<&'a Field> {
+impl<'a> GraphReader<'a> {
+    fn child_field(&self, field: Option<&'a Field>, name: &str) -> Option<&'a Field> {
         self.outline?.shape_of(field?)?.fields.get(name)
     }
 
@@ -194,31 +195,33 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads what lies along a path from `node`. `field` is the schema's entry for the path's first step.
-    fn along(&self, node: TermId, path: &[(&str, &HashedTerm)], field: Option<&'a Field>) -> Option<Json> {
+    fn read_path(&self, node: TermId, path: &[(&str, &HashedTerm)], field: Option<&'a Field>) -> Option<Json> {
         let ((name, predicate), rest) = path.split_first()?;
         let read = |value| match rest.first() {
-            Some((next, _)) => self.along(value, rest, self.inner(field, next)).or_else(|| Some(Record::new().into())),
-            None => self.whole(value, field, 0),
+            Some((next, _)) => {
+                self.read_path(value, rest, self.child_field(field, next)).or_else(|| Some(Record::new().into()))
+            }
+            None => self.read_value(value, field, 0),
         };
         Some(Json::from_iter([(*name, self.values(node, self.view.find(predicate)?, field, read)?)]))
     }
 
     /// Reads a value, or an object with all its fields.
-    fn whole(&self, node: TermId, field: Option<&'a Field>, depth: usize) -> Option<Json> {
+    fn read_value(&self, node: TermId, field: Option<&'a Field>, depth: usize) -> Option<Json> {
         if let Some(value) = Scalar::of_term(self.view.term(node)) {
             return Some(match (value, self.view.term(node)) {
                 (Scalar::Time(_) | Scalar::Duration(_), oxigraph::model::Term::Literal(written)) => {
                     written.value().into()
                 }
-                (value, _) => charged(&value.to_json()),
+                (value, _) => charged_clone(&value.to_json()),
             });
         }
         let predicates: indexmap::IndexSet<_> =
             self.view.matching([Some(node), None, None], Layers::Both).map(|[_, predicate, _]| predicate).collect();
         let fields = predicates.into_iter().filter(|_| depth < MAX_DEPTH).filter_map(|predicate| {
             let name = record_terms::field_name(self.view.term(predicate), self.vocabulary)?;
-            let field = self.inner(field, &name);
-            Some((name, self.values(node, predicate, field, |value| self.whole(value, field, depth + 1))?))
+            let field = self.child_field(field, &name);
+            Some((name, self.values(node, predicate, field, |value| self.read_value(value, field, depth + 1))?))
         });
         Some(fields.collect())
     }

@@ -6,10 +6,10 @@
 
 use std::sync::Arc;
 
-use crate::engine::graph::HashedTerm;
+use super::paths::{FieldPaths, PathRoot, StepId};
 use crate::engine::scalar::{Function, Scalar};
+use crate::model::Aspect;
 use crate::model::collections::Interner;
-use crate::model::{Aspect, Id};
 
 /// A compiled condition: a subscription's filter, or a party's constraint.
 #[derive(Debug)]
@@ -30,78 +30,9 @@ pub struct ValueExpression {
 #[derive(Debug)]
 pub(super) enum Body {
     /// A condition, whose value is a boolean, or NULL if it is unknown.
-    Truth(Condition),
+    Condition(Condition),
     Values(Leaves, Value),
 }
-
-/// Where a path starts: at a party, or at the event's record. The parties are in the order of
-/// [`EvalContext::parties`](super::EvalContext::parties).
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum PathRoot {
-    Publisher,
-    Source,
-    Subscriber,
-    Consumer,
-    Event,
-}
-
-impl PathRoot {
-    pub(super) const NAMES: [(&str, Self); 5] = [
-        ("publisher", Self::Publisher),
-        ("source", Self::Source),
-        ("subscriber", Self::Subscriber),
-        ("consumer", Self::Consumer),
-        ("event", Self::Event),
-    ];
-}
-
-/// All the fields that a filter reads, and what else its result depends on.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct FieldPaths {
-    /// The vocabulary of the event's fields.
-    pub(super) vocabulary: Option<Id>,
-    /// The RDF class of that vocabulary's records.
-    pub(super) class: HashedTerm,
-    /// A parent comes before its children.
-    pub(super) steps: Box<[Step]>,
-    pub(super) uses_taxonomy: bool,
-    pub(super) uses_now: bool,
-    pub(super) uses_quality: bool,
-    /// The names of the fuzzy terms that the filter uses, each with its field.
-    pub(super) terms: Box<[(StepId, Box<str>)]>,
-}
-
-/// An index into [`FieldPaths::steps`].
-pub(super) type StepId = usize;
-
-/// One name in a path.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Step {
-    pub root: PathRoot,
-    pub parent: Option<StepId>,
-    /// The field's name. A party's first step is `id`, `name`, `location`, or [`PROPERTIES_PREFIX`] followed by a
-    /// vocabulary's id.
-    pub name: Box<str>,
-    /// The RDF predicate, for a field of the event.
-    pub predicate: Option<HashedTerm>,
-    /// Whether the step has children. If so, it stands for the same element throughout the filter.
-    pub is_shared: bool,
-    /// Whether the name was written in double quotes, which turns off the check for misspellings.
-    pub is_quoted: bool,
-}
-
-impl Step {
-    /// If the step leads from a party to its properties in a vocabulary, that vocabulary's id.
-    pub fn property_vocabulary(&self) -> Option<&str> {
-        self.name.strip_prefix(PROPERTIES).filter(|_| self.root != PathRoot::Event && self.parent.is_none())
-    }
-}
-
-/// Marks a step that names a property vocabulary. No id starts with it, so a vocabulary cannot be mistaken for one of
-/// the [`BUILT_IN_FIELDS`].
-pub(super) const PROPERTIES: char = '#';
-/// The fields that every party has, outside any vocabulary.
-pub(super) const OWN_FIELDS: [&str; 3] = ["id", "name", "location"];
 
 /// The last steps of the paths that one comparison reads. It tries each value of those that are not shared.
 pub(super) type Leaves = Box<[StepId]>;
@@ -109,11 +40,11 @@ pub(super) type Leaves = Box<[StepId]>;
 /// An expression that is true, false or unknown.
 #[derive(Debug)]
 pub(super) enum Condition {
-    All(Box<[Condition]>),
-    Any(Box<[Condition]>),
+    And(Box<[Condition]>),
+    Or(Box<[Condition]>),
     Not(Box<Condition>),
     /// `IS TRUE`, which is never unknown.
-    Surely(Box<Condition>),
+    IsTrue(Box<Condition>),
     /// Holds if the predicate holds for any choice of values of the leaves.
     Test(Leaves, Box<Predicate>),
 }
@@ -126,11 +57,11 @@ pub(super) enum Predicate {
     Between(Value, Box<[Value; 2]>),
     In(Value, Box<[Value]>),
     /// A value used as a condition, such as a boolean field or a call of `contains`.
-    Holds(Value),
-    Present(Value),
+    Boolean(Value),
+    IsNotNull(Value),
     /// `lower` is the concept `upper` or lies below it in the taxonomy. With `is_direct`, it must be a child of
     /// `upper`.
-    Below {
+    IsA {
         lower: Value,
         upper: Value,
         is_direct: bool,
@@ -155,87 +86,6 @@ pub(super) enum Value {
     Case(Box<[(Condition, Value)]>),
 }
 
-impl FieldPaths {
-    /// The names of the top-level fields that are read from the event, if the filter has no vocabulary.
-    pub fn fields_without_vocabulary(&self) -> impl Iterator<Item = &str> {
-        let is_plain =
-            |step: &&Step| self.vocabulary.is_none() && step.root == PathRoot::Event && step.parent.is_none();
-        self.steps.iter().filter(is_plain).map(|step| &*step.name)
-    }
-    pub fn mentions(&self, root: PathRoot) -> bool {
-        self.steps.iter().any(|step| step.root == root)
-    }
-
-    pub fn mentions_a_party(&self) -> bool {
-        self.steps.iter().any(|step| step.root != PathRoot::Event)
-    }
-
-    /// Whether the filter calls a taxonomy function, so that its result can change with the knowledge.
-    pub fn uses_taxonomy(&self) -> bool {
-        self.uses_taxonomy
-    }
-
-    pub fn uses_now(&self) -> bool {
-        self.uses_now
-    }
-
-    /// Whether the filter needs an event, and so cannot be decided from the registry alone.
-    pub fn needs_event(&self) -> bool {
-        self.uses_now || self.uses_quality || self.mentions(PathRoot::Event)
-    }
-
-    /// The property vocabularies that the filter reads.
-    pub fn property_vocabularies(&self) -> impl Iterator<Item = Id> {
-        self.steps.iter().filter_map(|step| step.property_vocabulary()?.parse().ok())
-    }
-
-    /// The RDF properties of the fields that are read, and the class of the records.
-    pub fn terms(&self) -> impl Iterator<Item = &HashedTerm> {
-        self.rdf_properties().chain([&self.class])
-    }
-
-    /// The RDF properties of the event's fields that are read.
-    pub fn rdf_properties(&self) -> impl Iterator<Item = &HashedTerm> {
-        self.steps.iter().filter_map(|step| step.predicate.as_ref())
-    }
-
-    pub fn names_fuzzy_terms(&self) -> bool {
-        !self.terms.is_empty()
-    }
-
-    /// Whether the filter can apply to records of this vocabulary: it names that one, or none.
-    pub fn applies_to_vocabulary(&self, vocabulary: Option<&Id>) -> bool {
-        self.vocabulary.is_none() || self.vocabulary.as_ref() == vocabulary
-    }
-
-    pub(super) fn chain(&self, step: StepId) -> Vec<StepId> {
-        chain(&self.steps, step)
-    }
-
-    pub(super) fn show(&self, step: StepId) -> String {
-        show(&self.steps, step)
-    }
-}
-
-/// The steps from the root down to `step`.
-fn chain(steps: &[Step], step: StepId) -> Vec<StepId> {
-    let mut chain: Vec<_> = std::iter::successors(Some(step), |step| steps[*step].parent).collect();
-    chain.reverse();
-    chain
-}
-
-/// The path to a step, as a user could write it.
-pub(super) fn show(steps: &[Step], step: StepId) -> String {
-    let root = steps[step].root;
-    let party =
-        PathRoot::NAMES.iter().find(|(_, named)| *named == root && root != PathRoot::Event).map(|(name, _)| *name);
-    let names = chain(steps, step).into_iter().map(|step| match &steps[step] {
-        Step { name, parent: None, .. } if party.is_some() => name.trim_start_matches(PROPERTIES),
-        step => &step.name,
-    });
-    crate::model::excerpt(&party.into_iter().chain(names).collect::<Vec<_>>().join("."), 200)
-}
-
 impl Filter {
     pub(super) fn new(paths: FieldPaths, condition: Condition) -> Self {
         static PATHS: Interner<FieldPaths> = Interner::new();
@@ -250,7 +100,7 @@ impl Filter {
     /// The constant names of concepts in the filter's calls of taxonomy functions.
     pub fn concept_names(&self) -> Vec<&str> {
         let all = predicates(vec![&self.condition], Vec::new()).into_iter();
-        all.filter(|it| matches!(it, Predicate::Below { .. })).flat_map(Predicate::operands).filter_map(text).collect()
+        all.filter(|it| matches!(it, Predicate::IsA { .. })).flat_map(Predicate::operands).filter_map(text).collect()
     }
 }
 
@@ -258,11 +108,11 @@ impl ValueExpression {
     /// For each call of a taxonomy function, the name of the upper concept, or `None` if that is not a constant.
     pub fn upper_concepts(&self) -> Vec<Option<&str>> {
         let all = match &self.body {
-            Body::Truth(condition) => predicates(vec![condition], Vec::new()),
+            Body::Condition(condition) => predicates(vec![condition], Vec::new()),
             Body::Values(_, value) => predicates(Vec::new(), vec![value]),
         };
         all.into_iter()
-            .filter_map(|it| if let Predicate::Below { upper, .. } = it { Some(text(upper)) } else { None })
+            .filter_map(|it| if let Predicate::IsA { upper, .. } = it { Some(text(upper)) } else { None })
             .collect()
     }
 }
@@ -286,8 +136,8 @@ fn predicates<'a>(mut conditions: Vec<&'a Condition>, mut values: Vec<&'a Value>
             }
         }
         match conditions.pop() {
-            Some(Condition::All(parts) | Condition::Any(parts)) => conditions.extend(parts),
-            Some(Condition::Not(inner) | Condition::Surely(inner)) => conditions.push(inner),
+            Some(Condition::And(parts) | Condition::Or(parts)) => conditions.extend(parts),
+            Some(Condition::Not(inner) | Condition::IsTrue(inner)) => conditions.push(inner),
             Some(Condition::Test(_, predicate)) => {
                 values.extend(predicate.operands());
                 found.push(&**predicate);
@@ -299,33 +149,52 @@ fn predicates<'a>(mut conditions: Vec<&'a Condition>, mut values: Vec<&'a Value>
 
 impl Condition {
     pub fn always() -> Self {
-        Self::All(Box::default())
+        Self::And(Box::default())
     }
 
     /// Whether `test` accepts any of the steps that the condition reads.
     pub fn reads(&self, test: &impl Fn(StepId) -> bool) -> bool {
         match self {
-            Self::All(parts) | Self::Any(parts) => parts.iter().any(|part| part.reads(test)),
-            Self::Not(inner) | Self::Surely(inner) => inner.reads(test),
+            Self::And(parts) | Self::Or(parts) => parts.iter().any(|part| part.reads(test)),
+            Self::Not(inner) | Self::IsTrue(inner) => inner.reads(test),
             Self::Test(_, predicate) => predicate.operands().any(|value| value.reads(test)),
         }
     }
 }
 
+/// A comparison with a constant, turned so that the constant is on the right.
+pub(super) struct ConstantComparison<'a> {
+    pub value: &'a Value,
+    pub comparison: Function,
+    pub constant: &'a Scalar,
+}
+
 impl Predicate {
+    pub fn as_constant_comparison(&self) -> Option<ConstantComparison<'_>> {
+        match self {
+            Self::Compare(value, comparison, Value::Constant(constant)) => {
+                Some(ConstantComparison { value, comparison: *comparison, constant })
+            }
+            Self::Compare(Value::Constant(constant), comparison, value) => {
+                Some(ConstantComparison { value, comparison: comparison.mirrored(), constant })
+            }
+            _ => None,
+        }
+    }
+
     pub fn operands(&self) -> impl Iterator<Item = &Value> {
         let (first, rest) = match self {
-            Self::Compare(a, _, b) | Self::Below { lower: a, upper: b, .. } => (a, std::slice::from_ref(b)),
+            Self::Compare(a, _, b) | Self::IsA { lower: a, upper: b, .. } => (a, std::slice::from_ref(b)),
             Self::Between(value, ends) => (value, &ends[..]),
             Self::In(value, items) => (value, &items[..]),
-            Self::Holds(value) | Self::Present(value) => (value, &[][..]),
+            Self::Boolean(value) | Self::IsNotNull(value) => (value, &[][..]),
         };
         [first].into_iter().chain(rest)
     }
 
     /// Whether the predicate also applies to objects that have no value of their own, such as text or a place.
-    pub fn takes_objects(&self) -> bool {
-        matches!(self, Self::Present(Value::Field(_)) | Self::Below { .. })
+    pub fn accepts_objects(&self) -> bool {
+        matches!(self, Self::IsNotNull(Value::Field(_)) | Self::IsA { .. })
     }
 }
 

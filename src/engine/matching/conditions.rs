@@ -7,18 +7,18 @@ use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, Term, Variable};
 use spargebra::algebra::Expression;
 
-use super::ranges::Interval;
+use super::intervals::Interval;
 use crate::engine::graph::HashedTerm;
 use crate::engine::sparql::magnitude;
 use crate::engine::sparql::walk::Node;
 
 /// The operands of a chain of `&&`.
 pub fn conjuncts(expression: &Expression) -> Vec<&Expression> {
-    let mut open = vec![expression];
+    let mut stack = vec![expression];
     let mut found = Vec::new();
-    while let Some(next) = open.pop() {
+    while let Some(next) = stack.pop() {
         match next {
-            Expression::And(left, right) => open.extend([&**right, &**left]),
+            Expression::And(left, right) => stack.extend([&**right, &**left]),
             other => found.push(other),
         }
     }
@@ -45,7 +45,7 @@ fn constant(expression: &Expression) -> Option<Term> {
 }
 
 /// The constant, if `=` finds it equal only to itself: an IRI or a plain string. A number is not, as `5 = 5.0`.
-fn unique(expression: &Expression) -> Option<Term> {
+fn exact_constant(expression: &Expression) -> Option<Term> {
     constant(expression).filter(|term| !matches!(term, Term::Literal(literal) if literal.datatype() != xsd::STRING))
 }
 
@@ -55,10 +55,10 @@ pub fn one_of(condition: &Expression) -> Option<(&Variable, Vec<HashedTerm>)> {
         Some(vec![HashedTerm::new(read(a).or_else(|| read(b))?)])
     };
     match condition {
-        Expression::Equal(a, b) => Some((operand(a, b)?, pair(a, b, unique)?)),
+        Expression::Equal(a, b) => Some((operand(a, b)?, pair(a, b, exact_constant)?)),
         Expression::SameTerm(a, b) => Some((operand(a, b)?, pair(a, b, constant)?)),
         Expression::In(a, items) => {
-            let terms = items.iter().map(|item| unique(item).map(HashedTerm::new));
+            let terms = items.iter().map(|item| exact_constant(item).map(HashedTerm::new));
             Some((operand(a, a)?, terms.collect::<Option<_>>()?))
         }
         Expression::Or(a, b) => {
@@ -89,17 +89,21 @@ pub struct Bound<'a> {
 
 impl<'a> Bound<'a> {
     pub fn of(condition: &'a Expression) -> Option<Self> {
-        let (lesser, greater, or_equal) = match condition {
-            Expression::Less(a, b) | Expression::Greater(b, a) => (a, b, false),
-            Expression::LessOrEqual(a, b) | Expression::GreaterOrEqual(b, a) => (a, b, true),
+        let (lesser, greater) = match condition {
+            Expression::Less(a, b) | Expression::Greater(b, a) => (a, b),
+            Expression::LessOrEqual(a, b) | Expression::GreaterOrEqual(b, a) => (a, b),
             _ => return None,
         };
-        let (variable, side, end) = match (&**lesser, &**greater) {
-            (Expression::Variable(variable), Expression::Literal(end)) => (variable, Ordering::Less, end),
-            (Expression::Literal(end), Expression::Variable(variable)) => (variable, Ordering::Greater, end),
-            _ => return None,
-        };
-        Some(Self { variable, side, or_equal, end })
+        let or_equal = matches!(condition, Expression::LessOrEqual(..) | Expression::GreaterOrEqual(..));
+        match (&**lesser, &**greater) {
+            (Expression::Variable(variable), Expression::Literal(end)) => {
+                Some(Self { variable, side: Ordering::Less, or_equal, end })
+            }
+            (Expression::Literal(end), Expression::Variable(variable)) => {
+                Some(Self { variable, side: Ordering::Greater, or_equal, end })
+            }
+            _ => None,
+        }
     }
 }
 

@@ -18,6 +18,11 @@ use crate::engine::sparql::walk::{NodeMut, variables_in_scope, wrap};
 use crate::engine::sparql::{Evaluator, Row, values};
 use crate::model::Result;
 
+struct Solution {
+    row: Row,
+    is_about_event: bool,
+}
+
 /// The solutions that count. `seeds` are what the clause's [probes](super::probes) found; with them, only the solutions
 /// whose spine agrees with a seed are searched for.
 ///
@@ -27,7 +32,7 @@ pub fn solutions(
     seeds: Option<&[Row]>,
     event: &Entailed,
     evaluator: &Evaluator,
-    enough: bool,
+    one_is_enough: bool,
 ) -> Result<Vec<Row>> {
     let view = event.view();
     let is_subject = |term: &HashedTerm| view.find(term).is_some_and(|id| event.is_subject(id));
@@ -36,25 +41,25 @@ pub fn solutions(
     evaluator.select(marked.query, view, |mut row| {
         let has_mark = row.drain(clause.variables.len()..).any(|mark| mark.is_some());
         let is_about_event = marked.all_count || has_mark || row.iter().flatten().any(is_subject);
-        found.push((row, is_about_event));
-        !(enough && is_about_event)
+        found.push(Solution { row, is_about_event });
+        !(one_is_enough && is_about_event)
     })?;
     let mut known = HashSet::new();
-    if enough && found.last().is_some_and(|(_, is_about_event)| *is_about_event) {
+    if one_is_enough && found.last().is_some_and(|solution| solution.is_about_event) {
         found.drain(..found.len() - 1);
     }
-    let doubtful: Vec<_> =
-        found.iter().filter(|(_, is_about_event)| !is_about_event).map(|(row, _)| row.clone()).collect();
-    if !doubtful.is_empty() {
-        evaluator.select(clause.selecting(narrowed(clause, Some(&doubtful))), event.knowledge().view(), |row| {
+    let maybe_old: Vec<_> =
+        found.iter().filter(|solution| !solution.is_about_event).map(|solution| solution.row.clone()).collect();
+    if !maybe_old.is_empty() {
+        evaluator.select(clause.selecting(narrowed(clause, Some(&maybe_old))), event.knowledge().view(), |row| {
             known.insert(row);
             true
         })?;
     }
     Ok(found
         .into_iter()
-        .filter(|(row, is_about_event)| *is_about_event || !known.contains(row))
-        .map(|(row, _)| row)
+        .filter(|solution| solution.is_about_event || !known.contains(&solution.row))
+        .map(|solution| solution.row)
         .collect())
 }
 
@@ -71,11 +76,11 @@ fn narrowed(clause: &Clause, seeds: Option<&[Row]>) -> GraphPattern {
 fn narrow(pattern: &mut GraphPattern, variables: &[Variable], seeds: &[Row]) {
     if let GraphPattern::Bgp { .. } = pattern {
         let own = variables_in_scope(pattern);
-        let places: Option<Vec<_>> =
+        let positions: Option<Vec<_>> =
             own.iter().map(|variable| variables.iter().position(|other| other == variable)).collect();
-        let Some(places) = places.filter(|places| !places.is_empty()) else { return };
-        budget::charge((seeds.len() * places.len()) as u64);
-        let rows = seeds.iter().map(|seed| places.iter().map(|place| seed[*place].clone()).collect::<Row>());
+        let Some(positions) = positions.filter(|positions| !positions.is_empty()) else { return };
+        budget::charge((seeds.len() * positions.len()) as u64);
+        let rows = seeds.iter().map(|seed| positions.iter().map(|position| seed[*position].clone()).collect::<Row>());
         let rows: IndexSet<_> = rows.filter(|row| row.iter().all(Option::is_some)).collect();
         return wrap(pattern, |right| GraphPattern::Lateral { left: values(own, rows).into(), right });
     }

@@ -2,99 +2,62 @@
 
 use std::sync::Arc;
 
-use super::CompiledQuery;
-use super::round::{MatchOutcome, Round};
-use super::selector::Method;
+use super::entry::{Eligibility, IndexEntry};
+use super::matcher::{EventMatcher, MatchOutcome};
+use super::predicate_index::PredicateIndex;
+use super::query::{CompiledQuery, Strategy};
 use super::shape::Shape;
-use super::stars::Stars;
-use super::table::Table;
+use super::table::ShapeTable;
 use crate::engine::reasoning::Entailed;
 use crate::model::collections::{HashTrie, SmallOrdMap, hash};
-use crate::model::{Key, Limits, Owner, Timestamp};
-
-/// A class of events, by something other than their content, such as their source or topic. It is a hash, so two
-/// classes may collide: a scope narrows the candidates, but the caller must still check them.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct EventScope(pub u64);
-
-impl EventScope {
-    /// The scope that every event is in.
-    pub const ALL: Self = Self(0);
-}
-
-/// What the index stores of a subscription.
-pub struct IndexEntry {
-    pub key: Key,
-    /// The owner whose budget pays for evaluating it.
-    pub owner: Owner,
-    pub query: Arc<CompiledQuery>,
-    /// The entry matches only events in one of these scopes. No event may be in two of them.
-    pub scopes: Vec<EventScope>,
-}
-
-impl IndexEntry {
-    /// An entry that matches events in any scope.
-    pub fn unscoped(key: Key, owner: &Owner, selector: Arc<CompiledQuery>) -> Self {
-        Self { key, owner: owner.clone(), query: selector, scopes: vec![EventScope::ALL] }
-    }
-}
-
-/// Which entries may match one event, whatever its content.
-#[derive(Clone, Copy)]
-pub struct Eligibility<'a> {
-    /// All the scopes that the event is in, including [`EventScope::ALL`], sorted.
-    pub scopes: &'a [EventScope],
-    /// Returns an entry's owner, or `None` if the entry is to be skipped for this event.
-    pub admit: &'a dyn Fn(Key) -> Option<&'a Owner>,
-}
+use crate::model::{Key, Limits, Timestamp};
 
 /// A persistent index of queries. The [module's docs](super) give the algorithm and the concurrency contract.
 #[derive(Clone, Default)]
 pub struct QueryIndex {
     /// The tables, by the ids of their shapes.
-    tables: HashTrie<Arc<Table>>,
-    stars: Stars,
+    tables: HashTrie<Arc<ShapeTable>>,
+    predicates: PredicateIndex,
     /// The queries that are evaluated on every event.
     unindexed: SmallOrdMap<Key, Arc<CompiledQuery>>,
 }
 
 /// Shapes are interned, so the address identifies a shape for as long as its table holds it.
-fn number(shape: &Arc<Shape>) -> u64 {
+fn shape_id(shape: &Arc<Shape>) -> u64 {
     Arc::as_ptr(shape).addr() as u64
 }
 
-fn is_numbered(wanted: u64) -> impl Fn(&Arc<Table>) -> bool {
-    move |table| number(&table.shape) == wanted
+fn has_shape_id(wanted: u64) -> impl Fn(&Arc<ShapeTable>) -> bool {
+    move |table| shape_id(&table.shape) == wanted
 }
 
 impl QueryIndex {
     /// Adds an entry. The index must not already hold one with the same key.
-    pub fn insert(&mut self, watcher: &IndexEntry) {
-        if let Method::Always(_) = watcher.query.method() {
-            self.unindexed.insert(watcher.key, Arc::clone(&watcher.query));
+    pub fn insert(&mut self, entry: &IndexEntry) {
+        if let Strategy::Always(_) = entry.query.strategy() {
+            self.unindexed.insert(entry.key, Arc::clone(&entry.query));
         }
-        for (index, filing) in (0..).zip(&watcher.query.filings) {
-            let number = number(&filing.shape);
+        for (index, instance) in (0..).zip(&entry.query.instances) {
+            let id = shape_id(&instance.shape);
             let new = || {
-                self.stars.insert(&filing.shape, number);
-                Arc::new(Table::new(Arc::clone(&filing.shape)))
+                self.predicates.insert(&instance.shape, id);
+                Arc::new(ShapeTable::new(Arc::clone(&instance.shape)))
             };
-            self.tables
-                .update(hash(number), is_numbered(number), new, |table| Arc::make_mut(table).insert(watcher, index));
+            self.tables.update(hash(id), has_shape_id(id), new, |table| Arc::make_mut(table).insert(entry, index));
         }
     }
 
     /// Removes an entry, which must be the same as when it was inserted.
-    pub fn remove(&mut self, watcher: &IndexEntry) {
-        if let Method::Always(_) = watcher.query.method() {
-            self.unindexed.remove(&watcher.key);
+    pub fn remove(&mut self, entry: &IndexEntry) {
+        if let Strategy::Always(_) = entry.query.strategy() {
+            self.unindexed.remove(&entry.key);
         }
-        for (index, filing) in (0..).zip(&watcher.query.filings) {
-            let number = number(&filing.shape);
-            self.tables.update_or_remove(hash(number), is_numbered(number), |table| {
-                Arc::make_mut(table).remove(watcher, index);
+        for (index, instance) in (0..).zip(&entry.query.instances) {
+            let id = shape_id(&instance.shape);
+            self.tables.update_or_remove(hash(id), has_shape_id(id), |table| {
+                Arc::make_mut(table).remove(entry, index);
                 if table.size == 0 {
-                    self.stars.remove(&filing.shape, number);
+                    self.predicates.remove(&instance.shape, id);
                 }
                 table.size > 0
             });
@@ -107,20 +70,20 @@ impl QueryIndex {
         event: &'a Entailed,
         now: Timestamp,
         limits: &'a Limits,
-        audience: Eligibility<'a>,
+        eligibility: Eligibility<'a>,
     ) -> Vec<(Key, MatchOutcome)> {
         if self.tables.is_empty() && self.unindexed.is_empty() {
             return Vec::new();
         }
-        let mut round = Round::new(event, now, limits, audience);
-        for number in self.stars.candidates(event) {
-            if let Some(table) = self.tables.find(hash(number), is_numbered(number)) {
-                round.search(table);
+        let mut matcher = EventMatcher::new(event, now, limits, eligibility);
+        for id in self.predicates.candidates(event) {
+            if let Some(table) = self.tables.find(hash(id), has_shape_id(id)) {
+                matcher.search(table);
             }
         }
-        for (key, selector) in self.unindexed.iter() {
-            round.include(*key, selector);
+        for (key, query) in self.unindexed.iter() {
+            matcher.include(*key, query);
         }
-        round.finish()
+        matcher.finish()
     }
 }

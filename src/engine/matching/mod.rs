@@ -47,19 +47,21 @@
 
 mod clause;
 mod conditions;
+mod containment;
+mod entry;
 mod explain;
 mod general;
 mod index;
+mod intervals;
+mod matcher;
 mod output;
+mod predicate_index;
 mod probes;
-mod ranges;
-mod residue;
-mod round;
+mod query;
+mod residual;
+mod scope;
 mod search;
-mod selector;
 mod shape;
-mod sketch;
-mod stars;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -67,8 +69,10 @@ mod tests;
 pub mod textbook;
 
 pub use clause::with_large_stack;
+pub use containment::ContainmentQuery;
+pub use entry::{Eligibility, IndexEntry};
 pub use explain::{explain, holds_without_event};
-pub use index::{Eligibility, EventScope, IndexEntry, QueryIndex};
-pub use round::MatchOutcome;
-pub use selector::CompiledQuery;
-pub use sketch::ContainmentQuery;
+pub use index::QueryIndex;
+pub use matcher::MatchOutcome;
+pub use query::CompiledQuery;
+pub use scope::EventScope;

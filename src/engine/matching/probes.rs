@@ -51,7 +51,7 @@ pub fn as_conjunction(mut pattern: &GraphPattern) -> Option<Conjunction> {
 /// The clause's probes. `None` if it has to be evaluated on every event.
 pub fn probes(pattern: &GraphPattern) -> Option<Probes> {
     let alternatives = spine(pattern)?;
-    let mut finder = Triggers { nodes: on_spine(pattern, false), found: IndexSet::new() };
+    let mut finder = TriggerFinder { nodes: on_spine(pattern, false), found: IndexSet::new() };
     finder.visit(Node::Pattern(pattern), &on_spine(pattern, true), true)?;
     let longest = finder.found.iter().map(Vec::len).max().unwrap_or(0);
     let fits = alternatives.len() * (finder.found.len() + 1) <= MAX_PROBES
@@ -141,7 +141,7 @@ fn on_spine(pattern: &GraphPattern, with_predicates: bool) -> Variables {
 }
 
 /// Walks a clause, and collects its triggers.
-struct Triggers {
+struct TriggerFinder {
     /// The variables that the spine always binds as a subject or an object.
     nodes: Variables,
     found: IndexSet<Vec<TriplePattern>>,
@@ -166,7 +166,7 @@ fn untied(triple: &TriplePattern, tied: &Variables) -> TriplePattern {
     TriplePattern { subject: end(&triple.subject), predicate, object: end(&triple.object) }
 }
 
-impl Triggers {
+impl TriggerFinder {
     /// Collects the triggers in `node`. `tied` are the variables that have the same value here as on the spine. Returns
     /// `None` if the node has a part that no trigger can stand for.
     fn visit(&mut self, node: Node<'_>, tied: &Variables, is_spine: bool) -> Option<()> {
@@ -180,22 +180,22 @@ impl Triggers {
         match pattern {
             Bgp { patterns } if is_spine || patterns.is_empty() => return Some(()),
             Bgp { patterns } => drop(self.found.insert(patterns.iter().map(|triple| untied(triple, tied)).collect())),
-            Path { subject, path, object } => self.path([subject, object], path, tied),
+            Path { subject, path, object } => self.add_path([subject, object], path, tied),
             Values { variables, bindings } => {
                 let cells = bindings.iter().flat_map(|row| variables.iter().zip(row));
                 for (_, cell) in cells.filter(|(variable, _)| !(is_spine && tied.contains(*variable))) {
                     if let Some(GroundTerm::NamedNode(iri)) = cell {
-                        self.mention(iri);
+                        self.add_subject(iri);
                     }
                 }
             }
-            Extend { .. } | Group { .. } => self.computed(node)?,
+            Extend { .. } | Group { .. } => self.add_computed_iris(node)?,
             _ => {}
         }
-        constant_subjects(pattern).for_each(|iri| self.mention(iri));
+        constant_subjects(pattern).for_each(|iri| self.add_subject(iri));
         let children = node.children();
         // A filter, or the right side of OPTIONAL or MINUS, is evaluated for each solution of the first operand.
-        let behind = match children.first() {
+        let tied_by_first = match children.first() {
             Some(Node::Pattern(first)) if !matches!(pattern, Lateral { .. } | Group { .. } | OrderBy { .. }) => {
                 tied & &on_spine(first, true)
             }
@@ -213,14 +213,19 @@ impl Triggers {
         children.into_iter().enumerate().try_for_each(|(index, child)| {
             self.visit(
                 child,
-                if index < operands { &inner } else { &behind },
+                if index < operands { &inner } else { &tied_by_first },
                 is_spine && index < spine_children(pattern),
             )
         })
     }
 
     /// Adds a trigger of one triple pattern, in which `None` matches any term.
-    fn anywhere(&mut self, subject: Option<&TermPattern>, predicate: Option<&NamedNode>, object: Option<&TermPattern>) {
+    fn add_triple(
+        &mut self,
+        subject: Option<&TermPattern>,
+        predicate: Option<&NamedNode>,
+        object: Option<&TermPattern>,
+    ) {
         self.found.insert(vec![TriplePattern {
             subject: subject.cloned().unwrap_or_else(|| any(":s").into()),
             predicate: predicate.map_or_else(|| any(":p").into(), |iri| iri.clone().into()),
@@ -229,16 +234,16 @@ impl Triggers {
     }
 
     /// Adds a trigger for any triple about this IRI, as such an event makes a solution with the IRI count.
-    fn mention(&mut self, iri: &NamedNode) {
-        self.anywhere(Some(&iri.clone().into()), None, None);
+    fn add_subject(&mut self, iri: &NamedNode) {
+        self.add_triple(Some(&iri.clone().into()), None, None);
     }
 
     /// Adds triggers for the constant IRIs that a BIND or an aggregate may give. `None` if it may compute an IRI.
-    fn computed(&mut self, node: Node<'_>) -> Option<()> {
+    fn add_computed_iris(&mut self, node: Node<'_>) -> Option<()> {
         let expressions = node.children().into_iter().filter(|child| matches!(child, Node::Expression(_)));
         for part in expressions.flat_map(Node::expressions) {
             match part {
-                Expression::NamedNode(iri) => self.mention(iri),
+                Expression::NamedNode(iri) => self.add_subject(iri),
                 Expression::FunctionCall(Function::Iri | Function::Datatype, _) => return None,
                 _ => {}
             }
@@ -247,14 +252,14 @@ impl Triggers {
     }
 
     /// Adds a trigger for each predicate that a property path may follow.
-    fn path(&mut self, ends: [&TermPattern; 2], path: &Path, tied: &Variables) {
-        let mut open = vec![path];
-        while let Some(part) = open.pop() {
+    fn add_path(&mut self, ends: [&TermPattern; 2], path: &Path, tied: &Variables) {
+        let mut stack = vec![path];
+        while let Some(part) = stack.pop() {
             match part {
-                Path::NamedNode(iri) => self.anywhere(None, Some(iri), None),
-                Path::NegatedPropertySet(_) => self.anywhere(None, None, None),
-                Path::Reverse(a) | Path::ZeroOrMore(a) | Path::OneOrMore(a) | Path::ZeroOrOne(a) => open.push(a),
-                Path::Sequence(a, b) | Path::Alternative(a, b) => open.extend([&**a, &**b]),
+                Path::NamedNode(iri) => self.add_triple(None, Some(iri), None),
+                Path::NegatedPropertySet(_) => self.add_triple(None, None, None),
+                Path::Reverse(a) | Path::ZeroOrMore(a) | Path::OneOrMore(a) | Path::ZeroOrOne(a) => stack.push(a),
+                Path::Sequence(a, b) | Path::Alternative(a, b) => stack.extend([&**a, &**b]),
             }
         }
         // A path of length zero joins any node of the graph to itself, so a new node is a new solution.
@@ -262,8 +267,8 @@ impl Triggers {
             |end: &TermPattern| matches!(end, TermPattern::Variable(v) if tied.contains(v) && self.nodes.contains(v));
         if may_be_empty(path) && !ends.into_iter().any(is_on_spine) {
             let constant = ends.into_iter().find(|end| !matches!(end, TermPattern::Variable(_)));
-            self.anywhere(constant, None, None);
-            self.anywhere(None, None, constant);
+            self.add_triple(constant, None, None);
+            self.add_triple(None, None, constant);
         }
     }
 }

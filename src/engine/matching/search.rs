@@ -18,9 +18,10 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::IndexEntry;
-use super::ranges::Interval;
-use super::table::{Cell, Member, Rows, Table, hash_of_row};
+use super::entry::IndexEntry;
+use super::intervals::Interval;
+use super::scope::EventScope;
+use super::table::{Bucket, PossibleBuckets, Posting, ShapeTable, hash_of_row};
 use crate::engine::budget;
 use crate::engine::graph::{HashedTerm, Pattern, Scope, Slot, TermId, View, bind, resolve, unbind};
 use crate::engine::reasoning::Entailed;
@@ -30,10 +31,10 @@ use crate::engine::sparql::magnitude;
 /// Calls `found` with each posting in `scopes` and each of its solutions, until `found` returns false. The residual
 /// conditions are left for the caller to test.
 pub fn search<'a>(
-    table: &'a Table,
+    table: &'a ShapeTable,
     event: &Entailed,
-    scopes: &[super::EventScope],
-    found: impl FnMut(&'a Member, &[Option<TermId>]) -> bool,
+    scopes: &[EventScope],
+    found: impl FnMut(&'a Posting, &[Option<TermId>]) -> bool,
 ) {
     let shape = &*table.shape;
     let view = event.view();
@@ -49,14 +50,14 @@ pub fn search<'a>(
 
 /// Like [`search`], in a temporary table that holds just one instance of an [unscoped](IndexEntry::unscoped) entry.
 pub fn search_alone(
-    watcher: &IndexEntry,
-    filing: u16,
+    entry: &IndexEntry,
+    instance: u16,
     event: &Entailed,
-    found: impl FnMut(&Member, &[Option<TermId>]) -> bool,
+    found: impl FnMut(&Posting, &[Option<TermId>]) -> bool,
 ) {
-    let mut table = Table::new(Arc::clone(&watcher.query.filings[usize::from(filing)].shape));
-    table.insert(watcher, filing);
-    search(&table, event, &[super::EventScope::ALL], found);
+    let mut table = ShapeTable::new(Arc::clone(&entry.query.instances[usize::from(instance)].shape));
+    table.insert(entry, instance);
+    search(&table, event, &[EventScope::ALL], found);
 }
 
 /// The reason why the solutions that are being searched for count.
@@ -69,9 +70,9 @@ enum Start {
 }
 
 struct Search<'a, 'e, F> {
-    table: &'a Table,
+    table: &'a ShapeTable,
     event: &'e Entailed,
-    scopes: &'e [super::EventScope],
+    scopes: &'e [EventScope],
     view: View<'e>,
     patterns: SmallVec<[Pattern; 8]>,
     bindings: SmallVec<[Option<TermId>; 16]>,
@@ -80,7 +81,7 @@ struct Search<'a, 'e, F> {
     stopped: bool,
 }
 
-impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
+impl<'a, F: FnMut(&'a Posting, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     fn run(&mut self) {
         let shape = &*self.table.shape;
         let all = u64::MAX >> (64 - self.patterns.len());
@@ -102,7 +103,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     }
 
     /// The layers of the graph that a pattern reads, given the current start.
-    fn scope(&self, pattern: usize) -> Scope {
+    fn layers(&self, pattern: usize) -> Scope {
         match self.start {
             _ if !self.table.shape.starts.contains(&pattern) => Scope::Both,
             Start::Pattern(start) if pattern == start => Scope::Top,
@@ -113,48 +114,48 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
 
     /// Extends the bindings by one pattern or one bucket, and recurses. `unmatched` has a bit for each pattern that is
     /// still to be matched. `bucket` is known once all the columns are bound.
-    fn step(&mut self, open: u64, cell: Option<&'a Cell>) {
+    fn step(&mut self, unmatched: u64, bucket: Option<&'a Bucket>) {
         if self.stopped {
             return;
         }
         budget::charge(1);
         let is_bound = |variable: &u16| self.bindings[usize::from(*variable)].is_some();
-        let (cell, rows) = match cell {
+        let (bucket, possible) = match bucket {
             None if self.table.shape.columns.iter().all(is_bound) => {
-                self.cell().map_or((None, Rows::None), |cell| (Some(cell), Rows::Any))
+                self.bucket().map_or((None, PossibleBuckets::None), |bucket| (Some(bucket), PossibleBuckets::Any))
             }
-            None => (None, self.rows()),
-            cell => (cell, Rows::Any),
+            None => (None, self.possible_buckets()),
+            bucket => (bucket, PossibleBuckets::Any),
         };
-        match (cell, rows) {
-            (_, Rows::None) => return,
-            (Some(cell), _) if open == 0 => return self.finish(cell),
+        match (bucket, possible) {
+            (_, PossibleBuckets::None) => return,
+            (Some(bucket), _) if unmatched == 0 => return self.finish(bucket),
             _ => {}
         }
         let query_of = |index: usize| resolve(&self.patterns[index], &self.bindings);
-        let counts = (0..self.patterns.len()).filter(|index| open & (1 << index) != 0);
+        let counts = (0..self.patterns.len()).filter(|index| unmatched & (1 << index) != 0);
         let Some((count, next)) =
-            counts.map(|index| (self.view.count(query_of(index), self.scope(index)), index)).min()
+            counts.map(|index| (self.view.count(query_of(index), self.layers(index)), index)).min()
         else {
             return;
         };
         let table = self.table;
-        let leads_to_terms = !self.table.shape.is_loose;
-        match (cell, rows) {
+        let buckets_have_terms = !self.table.shape.compares_by_value;
+        match (bucket, possible) {
             _ if count == 0 => {}
-            (None, Rows::Among(hashes)) if hashes.len() < count => {
-                let cells = hashes.iter().filter_map(|(hash, ())| table.cells.find(hash, |_| true));
-                cells.for_each(|cell| self.assume(cell, open));
+            (None, PossibleBuckets::Among(hashes)) if hashes.len() < count => {
+                let buckets = hashes.iter().filter_map(|(hash, ())| table.buckets.find(hash, |_| true));
+                buckets.for_each(|bucket| self.bind_bucket(bucket, unmatched));
             }
-            (None, Rows::Any) if leads_to_terms && table.cells.len() < count => {
-                table.cells.iter().for_each(|(_, cell)| self.assume(cell, open))
+            (None, PossibleBuckets::Any) if buckets_have_terms && table.buckets.len() < count => {
+                table.buckets.iter().for_each(|(_, bucket)| self.bind_bucket(bucket, unmatched))
             }
             _ => {
                 let pattern = self.patterns[next];
                 let query = query_of(next);
-                for triple in self.view.matching(query, self.scope(next)) {
+                for triple in self.view.matching(query, self.layers(next)) {
                     if bind(&pattern, triple, &mut self.bindings) {
-                        self.step(open & !(1 << next), cell);
+                        self.step(unmatched & !(1 << next), bucket);
                     } else {
                         budget::charge(1);
                     }
@@ -168,25 +169,30 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     }
 
     /// Looks up the bucket for the columns' values, which must all be bound.
-    fn cell(&self) -> Option<&'a Cell> {
+    fn bucket(&self) -> Option<&'a Bucket> {
         let ids = self.table.shape.columns.iter().filter_map(|variable| self.bindings[usize::from(*variable)]);
         let digests: SmallVec<[u64; 8]> = ids.clone().map(|id| self.digest(id)).collect::<Option<_>>()?;
-        let is_it = |cell: &Cell| {
-            self.table.shape.is_loose || cell.terms().iter().eq(ids.clone().map(|id| self.view.hashed(id)))
+        let is_it = |bucket: &Bucket| {
+            self.table.shape.compares_by_value || bucket.terms().iter().eq(ids.clone().map(|id| self.view.hashed(id)))
         };
-        self.table.cells.find(hash_of_row(digests.into_iter()), is_it)
+        self.table.buckets.find(hash_of_row(digests.into_iter()), is_it)
     }
 
     /// The buckets that may fit the columns bound so far, going by the most selective of those columns.
-    fn rows(&self) -> Rows<'a> {
+    fn possible_buckets(&self) -> PossibleBuckets<'a> {
         let table = self.table;
-        let mut fewest = Rows::Any;
+        let mut fewest = PossibleBuckets::Any;
         for (column, variable) in table.shape.columns.iter().enumerate() {
             let Some(id) = self.bindings[usize::from(*variable)] else { continue };
-            fewest = match (self.digest(id).map_or(Rows::None, |digest| table.with(column, digest)), fewest) {
-                (Rows::None, _) => return Rows::None,
-                (Rows::Among(these), Rows::Among(others)) if others.len() <= these.len() => fewest,
-                (rows, _) => rows,
+            fewest = match (
+                self.digest(id).map_or(PossibleBuckets::None, |digest| table.buckets_with(column, digest)),
+                fewest,
+            ) {
+                (PossibleBuckets::None, _) => return PossibleBuckets::None,
+                (PossibleBuckets::Among(these), PossibleBuckets::Among(others)) if others.len() <= these.len() => {
+                    fewest
+                }
+                (possible, _) => possible,
             };
         }
         fewest
@@ -197,11 +203,15 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     }
 
     fn digest(&self, id: TermId) -> Option<u64> {
-        Some(if self.table.shape.is_loose { self.scalar(id)?.equality_hash() } else { self.view.hashed(id).digest() })
+        Some(if self.table.shape.compares_by_value {
+            self.scalar(id)?.equality_hash()
+        } else {
+            self.view.hashed(id).digest()
+        })
     }
 
     fn magnitude(&self, id: TermId) -> Option<Interval> {
-        if !self.table.shape.is_loose {
+        if !self.table.shape.compares_by_value {
             return magnitude(self.view.term(id)).map(Interval::around);
         }
         let value = self.scalar(id)?;
@@ -210,20 +220,20 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     }
 
     /// Continues the search with the columns bound to one bucket's constants.
-    fn assume(&mut self, cell: &'a Cell, open: u64) {
+    fn bind_bucket(&mut self, bucket: &'a Bucket, unmatched: u64) {
         budget::charge(1);
         let before = self.bindings.clone();
-        let fits = self.table.shape.columns.iter().zip(cell.terms()).all(|(variable, value)| {
+        let fits = self.table.shape.columns.iter().zip(bucket.terms()).all(|(variable, value)| {
             self.view.find(value).is_some_and(|id| *self.bindings[usize::from(*variable)].get_or_insert(id) == id)
         });
         if fits {
-            self.step(open, Some(cell));
+            self.step(unmatched, Some(bucket));
         }
         self.bindings = before;
     }
 
     /// Reports a complete solution to those of the bucket's postings whose scope and interval fit.
-    fn finish(&mut self, cell: &'a Cell) {
+    fn finish(&mut self, bucket: &'a Bucket) {
         let shape = &self.table.shape;
         let value = |variable: &u16| self.bindings[usize::from(*variable)];
         if let Start::Witness(rank) = self.start
@@ -236,6 +246,7 @@ impl<'a, F: FnMut(&'a Member, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
             Some(Some(magnitude)) => magnitude,
             Some(None) => return,
         };
-        cell.find(self.scopes, point, |member| self.stopped = self.stopped || !(self.found)(member, &self.bindings));
+        bucket
+            .find(self.scopes, point, |posting| self.stopped = self.stopped || !(self.found)(posting, &self.bindings));
     }
 }

@@ -19,9 +19,9 @@ use spargebra::algebra;
 use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 
 use super::conditions::{interval_of, one_of};
-use super::ranges::Interval;
-use super::residue::Residue;
-use crate::engine::filter::{Probe, Test};
+use super::intervals::Interval;
+use super::residual::ResidualCondition;
+use crate::engine::filter::{Probe, ProbeTest};
 use crate::engine::graph::{HashedTerm, Pattern, Slot};
 use crate::model::collections::Interner;
 
@@ -29,7 +29,7 @@ use crate::model::collections::Interner;
 pub const MAX_PATTERNS: usize = 64;
 /// Several lists of values multiply into rows of the table. A list that would take one query beyond this many rows is
 /// not looked up.
-const MAX_TUPLES: usize = 1024;
+const MAX_ROWS: usize = 1024;
 
 /// Triple patterns and conditions that must all hold.
 #[derive(Debug, Clone, Default)]
@@ -58,7 +58,7 @@ pub struct Shape {
     pub variables: usize,
     /// Set for SQL filters, which find `5`, `5.0` and `'5'` equal. The columns then hold the equality hashes of values
     /// rather than RDF terms.
-    pub is_loose: bool,
+    pub compares_by_value: bool,
 }
 
 impl Shape {
@@ -75,19 +75,19 @@ enum Constants {
 }
 
 /// One conjunctive query, as a shape and the constants and conditions that fill it in.
-pub struct Filing {
+pub struct ShapeInstance {
     pub shape: Arc<Shape>,
     constants: Constants,
     /// Where the shape's ranged variable must lie.
     pub interval: Interval,
-    pub residue: Box<[Residue]>,
+    pub residuals: Box<[ResidualCondition]>,
     /// For each variable that the query wants from a solution, its number in the shape, if it is there.
     pub slots: Box<[Option<u16>]>,
 }
 
-impl Filing {
+impl ShapeInstance {
     /// How many rows the instance has. Without columns it has one, which is empty.
-    pub fn rows(&self) -> u32 {
+    pub fn row_count(&self) -> u32 {
         let values = match &self.constants {
             Constants::Terms(terms) => terms.len(),
             Constants::Keys(keys) => keys.len(),
@@ -152,14 +152,14 @@ impl Filing {
         }
         let mut is_looked_up =
             |filter| one_of(filter).is_some_and(|(variable, values)| columns.narrow(slot(variable), &values));
-        let residue: Vec<_> = conjunction.filters.iter().filter(|filter| !is_looked_up(filter)).collect();
-        let intervals = residue.iter().filter_map(|filter| interval_of(filter));
+        let residuals: Vec<_> = conjunction.filters.iter().filter(|filter| !is_looked_up(filter)).collect();
+        let intervals = residuals.iter().filter_map(|filter| interval_of(filter));
         let ranged = narrowest(intervals.filter_map(|(variable, interval)| Some((slot(variable)?, interval))));
         columns.0.sort_keys();
         Self {
             constants: Constants::Terms(columns.rows().into_iter().map(HashedTerm::interned).collect()),
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
-            residue: residue.into_iter().map(|filter| Residue::new(filter, slot)).collect(),
+            residuals: residuals.into_iter().map(|filter| ResidualCondition::new(filter, slot)).collect(),
             slots: variables.iter().map(slot).collect(),
             shape: Shape::shared(Shape {
                 patterns,
@@ -168,13 +168,13 @@ impl Filing {
                 columns: columns.0.into_keys().collect(),
                 ranged: ranged.map(|(variable, _)| variable),
                 variables: terms.len(),
-                is_loose: false,
+                compares_by_value: false,
             }),
         }
     }
 
     /// Compiles a probe of an SQL filter. Its solutions are the event's records that may pass the filter.
-    pub fn of_probe(probe: Probe) -> Self {
+    pub fn from_probe(probe: Probe) -> Self {
         let mut patterns = Vec::new();
         let mut columns = Columns(IndexMap::new());
         let mut ranged = None;
@@ -186,9 +186,9 @@ impl Filing {
                 subject = object;
             }
             match test {
-                Test::OneOf(keys) => _ = columns.narrow(Some(subject), &keys),
-                Test::Within(low, high) => ranged = Some((subject, Interval { low, high })),
-                Test::Present => {}
+                ProbeTest::OneOf(keys) => _ = columns.narrow(Some(subject), &keys),
+                ProbeTest::Within(low, high) => ranged = Some((subject, Interval { low, high })),
+                ProbeTest::Present => {}
             }
         }
         let variables = patterns.len() + 1;
@@ -196,7 +196,7 @@ impl Filing {
         Self {
             constants: Constants::Keys(columns.rows().into()),
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
-            residue: Box::default(),
+            residuals: Box::default(),
             slots: Box::default(),
             shape: Shape::shared(Shape {
                 patterns,
@@ -205,7 +205,7 @@ impl Filing {
                 columns: columns.0.into_keys().collect(),
                 ranged: ranged.map(|(variable, _)| variable),
                 variables,
-                is_loose: true,
+                compares_by_value: true,
             }),
         }
     }
@@ -239,7 +239,7 @@ impl<T: Clone + Hash + Eq> Columns<T> {
             return true;
         }
         let others: usize = self.0.values().map(IndexSet::len).product();
-        let fits = others == 1 || others.saturating_mul(values.len()) <= MAX_TUPLES;
+        let fits = others == 1 || others.saturating_mul(values.len()) <= MAX_ROWS;
         if fits {
             self.0.insert(variable, values);
         }
@@ -263,7 +263,7 @@ fn narrowest(bounds: impl Iterator<Item = (u16, Interval)>) -> Option<(u16, Inte
     let mut intervals = IndexMap::new();
     for (variable, interval) in bounds {
         let known = intervals.entry(variable).or_insert(Interval::ALL);
-        *known = known.and(interval);
+        *known = known.intersection(interval);
     }
     let open_ends = |interval: &Interval| [interval.low, interval.high].iter().filter(|end| end.is_infinite()).count();
     intervals.into_iter().min_by_key(|(variable, interval)| (open_ends(interval), *variable))

@@ -8,96 +8,100 @@
 
 use std::sync::Arc;
 
-use super::ranges::{Interval, Ranges};
-use super::shape::{Filing, Shape};
-use super::{CompiledQuery, EventScope, IndexEntry};
+use super::entry::IndexEntry;
+use super::intervals::{Interval, IntervalIndex};
+use super::probes::MAX_PROBES;
+use super::query::CompiledQuery;
+use super::scope::EventScope;
+use super::shape::{Shape, ShapeInstance};
 use crate::engine::graph::HashedTerm;
 use crate::model::collections::{HashMultiset, HashTrie, PersistentMap, hash};
 use crate::model::{Key, Owner};
 
 /// One row of one instance of an entry's query. As in an inverted index, it is what a look-up finds.
 #[derive(Clone)]
-pub struct Member {
+pub struct Posting {
     pub key: Key,
-    pub selector: Arc<CompiledQuery>,
+    pub query: Arc<CompiledQuery>,
     /// An index into the query's instances.
-    pub filing: u16,
+    pub instance: u16,
     row: u32,
 }
 
-impl Member {
-    pub fn filing(&self) -> &Filing {
-        &self.selector.filings[usize::from(self.filing)]
+impl Posting {
+    pub fn instance(&self) -> &ShapeInstance {
+        &self.query.instances[usize::from(self.instance)]
     }
 
     /// Identifies the posting within its bucket. The entry's key is not enough, as several of its instances may be
     /// there.
-    fn rank(&self) -> Key {
-        Key(self.key.0.wrapping_mul(super::probes::MAX_PROBES as i64).wrapping_add(self.filing.into()))
+    fn id_in_bucket(&self) -> Key {
+        Key(self.key.0.wrapping_mul(MAX_PROBES as i64).wrapping_add(self.instance.into()))
     }
 }
 
 /// The postings that have the same constants. Most buckets have one, which is stored inline.
 #[derive(Clone)]
-pub enum Cell {
-    One(EventScope, Member),
-    Many(Arc<Crowd>),
+pub enum Bucket {
+    One(EventScope, Posting),
+    Many(Arc<SharedBucket>),
 }
 
 /// The contents of a bucket that has had more than one posting.
 #[derive(Clone)]
-pub struct Crowd {
+pub struct SharedBucket {
     terms: Box<[HashedTerm]>,
-    members: Ranges<Member>,
+    postings: IntervalIndex<Posting>,
 }
 
-impl Cell {
+impl Bucket {
     /// The bucket's constants. Empty if the shape compares by value, in which case only its hash identifies the bucket.
     pub fn terms(&self) -> &[HashedTerm] {
         match self {
-            Self::One(_, member) => member.filing().terms(member.row),
+            Self::One(_, posting) => posting.instance().terms(posting.row),
             Self::Many(many) => &many.terms,
         }
     }
 
     /// Calls `each` with every posting in one of the sorted `scopes` whose interval overlaps `point`.
-    pub fn find<'a>(&'a self, scopes: &[EventScope], point: Interval, mut each: impl FnMut(&'a Member)) {
+    pub fn find<'a>(&'a self, scopes: &[EventScope], point: Interval, mut each: impl FnMut(&'a Posting)) {
         match self {
-            Self::One(scope, member)
-                if scopes.binary_search(scope).is_ok() && member.filing().interval.meets(point) =>
+            Self::One(scope, posting)
+                if scopes.binary_search(scope).is_ok() && posting.instance().interval.overlaps(point) =>
             {
-                each(member)
+                each(posting)
             }
             Self::One(..) => {}
-            Self::Many(many) => many.members.find(scopes, point, each),
+            Self::Many(many) => many.postings.find(scopes, point, each),
         }
     }
 
-    pub fn members(&self) -> impl Iterator<Item = &Member> {
+    pub fn postings(&self) -> impl Iterator<Item = &Posting> {
         let (one, many) = match self {
-            Self::One(_, member) => (Some(member), None),
-            Self::Many(many) => (None, Some(many.members.values())),
+            Self::One(_, posting) => (Some(posting), None),
+            Self::Many(many) => (None, Some(many.postings.values())),
         };
         one.into_iter().chain(many.into_iter().flatten())
     }
 
-    fn insert(&mut self, scope: EventScope, member: Member) {
+    fn insert(&mut self, scope: EventScope, posting: Posting) {
         if let Self::One(own, first) = self.clone() {
-            *self = Self::Many(Arc::new(Crowd { terms: self.terms().into(), members: Ranges::default() }));
+            *self =
+                Self::Many(Arc::new(SharedBucket { terms: self.terms().into(), postings: IntervalIndex::default() }));
             self.insert(own, first);
         }
         if let Self::Many(many) = self {
-            Arc::make_mut(many).members.insert(scope, member.filing().interval, member.rank(), member);
+            Arc::make_mut(many).postings.insert(scope, posting.instance().interval, posting.id_in_bucket(), posting);
         }
     }
 
     /// Removes a posting, and returns whether the bucket has others. If not, the caller drops the bucket.
-    fn remove(&mut self, scope: EventScope, member: &Member) -> bool {
+    fn remove(&mut self, scope: EventScope, posting: &Posting) -> bool {
         match self {
-            Self::One(own, only) => (*own, only.rank()) != (scope, member.rank()),
+            Self::One(own, only) => (*own, only.id_in_bucket()) != (scope, posting.id_in_bucket()),
             Self::Many(many) => {
-                Arc::make_mut(many).members.remove(scope, member.filing().interval, member.rank());
-                !many.members.is_empty()
+                Arc::make_mut(many).postings.remove(scope, posting.instance().interval, posting.id_in_bucket());
+                !many.postings.is_empty()
             }
         }
     }
@@ -119,7 +123,7 @@ enum Column {
 
 /// The buckets that may fit the columns that are bound so far.
 #[derive(Clone, Copy)]
-pub enum Rows<'a> {
+pub enum PossibleBuckets<'a> {
     None,
     /// Only those with these hashes.
     Among(&'a HashTrie<()>),
@@ -127,9 +131,9 @@ pub enum Rows<'a> {
 }
 
 #[derive(Clone)]
-pub struct Table {
+pub struct ShapeTable {
     pub shape: Arc<Shape>,
-    pub cells: HashTrie<Cell>,
+    pub buckets: HashTrie<Bucket>,
     /// Empty if the shape has only one column, as `buckets` is then an index of that column.
     columns: Vec<Column>,
     /// How many instances the table holds.
@@ -143,35 +147,38 @@ fn any<T>(_: &T) -> bool {
 }
 
 /// A posting for each row of one of the entry's instances, with the hash of its bucket.
-fn members(watcher: &IndexEntry, filing: u16) -> impl Iterator<Item = (u64, Member)> {
-    let own = &watcher.query.filings[usize::from(filing)];
-    (0..own.rows()).map(move |row| {
-        (hash_of_row(own.digests(row)), Member { key: watcher.key, selector: Arc::clone(&watcher.query), filing, row })
+fn postings(entry: &IndexEntry, instance: u16) -> impl Iterator<Item = (u64, Posting)> {
+    let own = &entry.query.instances[usize::from(instance)];
+    (0..own.row_count()).map(move |row| {
+        (hash_of_row(own.digests(row)), Posting { key: entry.key, query: Arc::clone(&entry.query), instance, row })
     })
 }
 
-impl Table {
+impl ShapeTable {
     pub fn new(shape: Arc<Shape>) -> Self {
-        let column =
-            if shape.is_loose { Column::Keys(HashMultiset::default()) } else { Column::Terms(HashTrie::default()) };
+        let column = if shape.compares_by_value {
+            Column::Keys(HashMultiset::default())
+        } else {
+            Column::Terms(HashTrie::default())
+        };
         let columns = vec![column; if shape.columns.len() > 1 { shape.columns.len() } else { 0 }];
-        Self { shape, cells: HashTrie::default(), columns, size: 0, owners: PersistentMap::default() }
+        Self { shape, buckets: HashTrie::default(), columns, size: 0, owners: PersistentMap::default() }
     }
 
-    pub fn insert(&mut self, watcher: &IndexEntry, filing: u16) {
-        for (hash, member) in members(watcher, filing) {
-            let own = member.filing();
-            let row = member.row;
-            for scope in &watcher.scopes {
-                if let Some(cell) = self.cells.find_mut(hash, |cell| cell.terms() == own.terms(row)) {
-                    cell.insert(*scope, member.clone());
+    pub fn insert(&mut self, entry: &IndexEntry, instance: u16) {
+        for (hash, posting) in postings(entry, instance) {
+            let own = posting.instance();
+            let row = posting.row;
+            for scope in &entry.scopes {
+                if let Some(bucket) = self.buckets.find_mut(hash, |bucket| bucket.terms() == own.terms(row)) {
+                    bucket.insert(*scope, posting.clone());
                     continue;
                 }
-                self.cells.insert(hash, Cell::One(*scope, member.clone()));
+                self.buckets.insert(hash, Bucket::One(*scope, posting.clone()));
                 for (column, digest) in self.columns.iter_mut().zip(own.digests(row)) {
                     match column {
                         Column::Terms(values) => {
-                            values.update(digest, any, HashTrie::default, |cells| cells.insert(hash, ()))
+                            values.update(digest, any, HashTrie::default, |buckets| buckets.insert(hash, ()))
                         }
                         Column::Keys(values) => values.add(digest),
                     }
@@ -179,45 +186,46 @@ impl Table {
             }
         }
         self.size += 1;
-        self.owners.update(&watcher.owner, |count| *count += 1);
+        self.owners.update(&entry.owner, |count| *count += 1);
     }
 
-    pub fn remove(&mut self, watcher: &IndexEntry, filing: u16) {
-        for (hash, member) in members(watcher, filing) {
-            let own = member.filing();
-            let row = member.row;
-            let before = self.cells.len();
-            for scope in &watcher.scopes {
-                self.cells.update_or_remove(
+    pub fn remove(&mut self, entry: &IndexEntry, instance: u16) {
+        for (hash, posting) in postings(entry, instance) {
+            let own = posting.instance();
+            let row = posting.row;
+            let before = self.buckets.len();
+            for scope in &entry.scopes {
+                self.buckets.update_or_remove(
                     hash,
-                    |cell| cell.terms() == own.terms(row),
-                    |cell| cell.remove(*scope, &member),
+                    |bucket| bucket.terms() == own.terms(row),
+                    |bucket| bucket.remove(*scope, &posting),
                 );
             }
-            for (column, digest) in self.columns.iter_mut().zip(own.digests(row)).filter(|_| self.cells.len() < before)
+            for (column, digest) in
+                self.columns.iter_mut().zip(own.digests(row)).filter(|_| self.buckets.len() < before)
             {
                 match column {
-                    Column::Terms(values) => values.update_or_remove(digest, any, |cells| {
-                        cells.remove(hash, any);
-                        !cells.is_empty()
+                    Column::Terms(values) => values.update_or_remove(digest, any, |buckets| {
+                        buckets.remove(hash, any);
+                        !buckets.is_empty()
                     }),
                     Column::Keys(values) => values.remove(digest),
                 }
             }
         }
         self.size -= 1;
-        self.owners.update_or_remove(&watcher.owner, |count| {
+        self.owners.update_or_remove(&entry.owner, |count| {
             *count -= 1;
             *count > 0
         });
     }
 
     /// The buckets that may have a value in a column. The table must have several columns.
-    pub fn with(&self, column: usize, digest: u64) -> Rows<'_> {
+    pub fn buckets_with(&self, column: usize, digest: u64) -> PossibleBuckets<'_> {
         match &self.columns[column] {
-            Column::Terms(values) => values.find(digest, any).map_or(Rows::None, Rows::Among),
-            Column::Keys(values) if values.contains(digest) => Rows::Any,
-            Column::Keys(_) => Rows::None,
+            Column::Terms(values) => values.find(digest, any).map_or(PossibleBuckets::None, PossibleBuckets::Among),
+            Column::Keys(values) if values.contains(digest) => PossibleBuckets::Any,
+            Column::Keys(_) => PossibleBuckets::None,
         }
     }
 }

@@ -16,15 +16,18 @@
 //! `PatternMatcher` has one owner, which changes it through `&mut`. Neither has a lock, a timer or a thread: the owner
 //! passes the time in.
 
-mod graphs;
+mod composition;
 mod provenance;
-mod rows;
+mod row_pattern;
+mod terms;
 
 use hashbrown::HashMap;
 
-pub use self::graphs::{AccessRestriction, CompositionPlan, Firing, Window, WindowArrival, event_triggers};
+pub use self::composition::{
+    AccessRestriction, CompositionKnowledge, CompositionPlan, Firing, Window, WindowArrival, event_triggers,
+};
 pub use self::provenance::{composite_event, inconsistency_event};
-pub use self::rows::{PatternMatch, PatternMatcher, PatternNfa, SearchContext, Watermark};
+pub use self::row_pattern::{PatternMatch, PatternMatcher, PatternNfa, SearchContext, Watermark};
 use crate::engine::access::Policy;
 use crate::model::{Label, Position};
 

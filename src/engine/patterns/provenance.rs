@@ -3,31 +3,20 @@
 
 use std::sync::Arc;
 
-use oxigraph::model::vocab::{rdf, rdfs, xsd};
+use oxigraph::model::vocab::{rdf, rdfs};
 use oxigraph::model::{Literal, NamedNode, Term, Triple};
 
-use super::Firing;
+use super::composition::Firing;
+use super::terms::{event_iri, infod_term, time_literal};
 use crate::engine::formats::write_turtle;
 use crate::engine::reasoning::Contradiction;
 use crate::engine::scalar::Scalar;
-use crate::model::{Content, EntryMetadata, Event, EventKind, Id, Kind, Lineage, Result, Timestamp};
+use crate::model::{Content, EntryMetadata, Event, EventKind, Id, Kind, Lineage, Result};
 
 const PROV: &str = "http://www.w3.org/ns/prov#";
 
-fn term(namespace: &str, name: &str) -> NamedNode {
-    NamedNode::new_unchecked(format!("{namespace}{name}"))
-}
-
-pub(super) fn own(name: &str) -> NamedNode {
-    term("urn:infod:", name)
-}
-
-pub(super) fn name_of(event: &Id) -> NamedNode {
-    NamedNode::new_unchecked(Event::iri(event))
-}
-
-pub(super) fn time(time: Timestamp) -> Literal {
-    Literal::new_typed_literal(time.to_string(), xsd::DATE_TIME)
+fn prov_term(name: &str) -> NamedNode {
+    NamedNode::new_unchecked(format!("{PROV}{name}"))
 }
 
 /// Gives the event its content: `triples`, the properties in `about`, and its provenance from `inputs`.
@@ -37,12 +26,14 @@ fn with_content<'a>(
     about: Vec<(NamedNode, Term)>,
     triples: &[Triple],
 ) -> Result<Event> {
-    let made =
-        [(rdf::TYPE.into(), term(PROV, "Entity").into()), (term(PROV, "generatedAtTime"), time(event.received).into())];
-    let derived = inputs.map(|input| (term(PROV, "wasDerivedFrom"), name_of(input).into()));
-    let end = event.expires.map(|end| (own("expires"), time(end).into()));
+    let made = [
+        (rdf::TYPE.into(), prov_term("Entity").into()),
+        (prov_term("generatedAtTime"), time_literal(event.received).into()),
+    ];
+    let derived = inputs.map(|input| (prov_term("wasDerivedFrom"), event_iri(input).into()));
+    let end = event.expires.map(|end| (infod_term("expires"), time_literal(end).into()));
     let about = about.into_iter().chain(made).chain(derived).chain(end);
-    let about: Vec<_> = about.map(|(predicate, object)| Triple::new(name_of(&event.id), predicate, object)).collect();
+    let about: Vec<_> = about.map(|(predicate, object)| Triple::new(event_iri(&event.id), predicate, object)).collect();
     Ok(Event { content: write_turtle(triples.iter().chain(&about))?, ..event })
 }
 
@@ -67,9 +58,9 @@ pub fn composite_event(
         ..event
     };
     let maker = NamedNode::new_unchecked(Kind::Composition.url(public_url, &composition.id));
-    let mut about = vec![(term(PROV, "wasAttributedTo"), maker.into())];
+    let mut about = vec![(prov_term("wasAttributedTo"), maker.into())];
     let confidence = inputs().filter_map(|input| input.confidence.clone()).min();
-    about.extend(confidence.map(|number| (own("confidence"), Scalar::Number(number).to_literal().into())));
+    about.extend(confidence.map(|number| (infod_term("confidence"), Scalar::Number(number).to_literal().into())));
     with_content(event, inputs().map(|input| &input.id), about, &firing.triples)
 }
 
@@ -89,8 +80,8 @@ pub fn inconsistency_event(cause: &Event, contradictions: &[Contradiction]) -> R
         ..event
     };
     let axioms: indexmap::IndexSet<_> = contradictions.iter().map(|found| found.axiom.as_str()).collect();
-    let mut about = vec![(rdf::TYPE.into(), own("Inconsistency").into())];
-    about.extend(axioms.into_iter().map(|axiom| (own("axiom"), Literal::from(axiom).into())));
+    let mut about = vec![(rdf::TYPE.into(), infod_term("Inconsistency").into())];
+    about.extend(axioms.into_iter().map(|axiom| (infod_term("axiom"), Literal::from(axiom).into())));
     about.extend(
         contradictions.iter().map(|found| (rdfs::COMMENT.into(), Literal::from(found.description.as_str()).into())),
     );

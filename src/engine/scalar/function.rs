@@ -61,7 +61,7 @@ macro_rules! functions {
             }
 
             /// How many of the parameters are required.
-            pub fn least_arguments(self) -> usize {
+            pub fn min_arguments(self) -> usize {
                 match self { $(Self::$variant => [$(Type::$needed,)*].len(),)* }
             }
 
@@ -72,6 +72,8 @@ macro_rules! functions {
     };
 }
 
+// Each row is: Variant "name" (required parameters; optional parameter) -> result. The types are variants of `Type`.
+// The result `Any` is only for the arithmetic operators, which the type checker treats specially.
 functions! {
     Equal "eq" (Any, Any) -> Boolean,
     NotEqual "ne" (Any, Any) -> Boolean,
@@ -124,7 +126,7 @@ impl Function {
 
     /// Whether the function accepts this many arguments.
     pub fn takes(self, arguments: usize) -> bool {
-        (self.least_arguments()..=self.parameters().len()).contains(&arguments)
+        (self.min_arguments()..=self.parameters().len()).contains(&arguments)
     }
 
     /// Whether it is an arithmetic operator, whose result type depends on its operands.
@@ -180,13 +182,13 @@ impl Function {
 
     /// If a cheap estimate shows the distance from `a` to `b` to be clearly above or below `limit`, a number on the
     /// same side of it. Comparing that number with `limit` gives the same result as the exact distance would.
-    pub fn stand_in(self, a: &Scalar, b: &Scalar, limit: &Number) -> Option<Scalar> {
+    pub fn distance_stand_in(self, a: &Scalar, b: &Scalar, limit: &Number) -> Option<Scalar> {
         let unit = self.metres()?;
         let (Scalar::Place(a), Scalar::Place(b)) = (a, b) else { return None };
-        let [least, most] = a.distance_bounds(b)?;
+        let [min, max] = a.distance_bounds(b)?;
         let limit = limit.to_f64() * unit;
-        let far = if limit < least { i64::MAX } else { i64::MIN };
-        (limit.abs() < 1e12 && !(least..=most).contains(&limit)).then_some(Scalar::Number(Number::Integer(far)))
+        let far = if limit < min { i64::MAX } else { i64::MIN };
+        (limit.abs() < 1e12 && !(min..=max).contains(&limit)).then_some(Scalar::Number(Number::Integer(far)))
     }
 
     /// Whether the comparison holds. Between values of unlike types, only `!=` holds.
@@ -229,15 +231,15 @@ impl Function {
         });
         let converted: SmallVec<[Cow<'_, Scalar>; 3]> = converted.collect::<Option<_>>()?;
         let arguments: SmallVec<[&Scalar; 3]> = converted.iter().map(|argument| &**argument).collect();
-        self.of_numbers(&arguments)
+        self.apply_to_numbers(&arguments)
             .map(Scalar::Number)
-            .or_else(|| self.of_texts(&arguments))
-            .or_else(|| self.of_times(&arguments))
-            .or_else(|| self.of_places(&arguments))
-            .or_else(|| self.of_uncertain(&arguments))
+            .or_else(|| self.apply_to_texts(&arguments))
+            .or_else(|| self.apply_to_times(&arguments))
+            .or_else(|| self.apply_to_places(&arguments))
+            .or_else(|| self.apply_to_uncertain(&arguments))
     }
 
-    fn of_uncertain(self, arguments: &[&Scalar]) -> Option<Scalar> {
+    fn apply_to_uncertain(self, arguments: &[&Scalar]) -> Option<Scalar> {
         let numbers = |arguments: &[&Scalar]| arguments.iter().map(|it| it.magnitude()).collect::<Option<Vec<_>>>();
         let term =
             |term: &Scalar| if let Uncertain::Trapezoid(shape) = term.to_uncertain()? { Some(shape) } else { None };
@@ -256,7 +258,7 @@ impl Function {
         Number::rounded_from(degree).map(Scalar::Number)
     }
 
-    fn of_numbers(self, arguments: &[&Scalar]) -> Option<Number> {
+    fn apply_to_numbers(self, arguments: &[&Scalar]) -> Option<Number> {
         use Scalar::Number as N;
         let zero = Number::Integer(0);
         match (self, arguments) {
@@ -277,7 +279,7 @@ impl Function {
         }
     }
 
-    fn of_texts(self, arguments: &[&Scalar]) -> Option<Scalar> {
+    fn apply_to_texts(self, arguments: &[&Scalar]) -> Option<Scalar> {
         use Scalar::{Boolean, Number as N, Text};
         // Characters count from 1.
         let part = |text: &str, start: i64, end: i64| {
@@ -306,7 +308,7 @@ impl Function {
         })
     }
 
-    fn of_times(self, arguments: &[&Scalar]) -> Option<Scalar> {
+    fn apply_to_times(self, arguments: &[&Scalar]) -> Option<Scalar> {
         use Scalar::{Duration, Number as N, Text, Time, TimeOfDay};
         // `None` for a duration with months, which have no fixed length.
         let length = |duration: &oxsdatatypes::Duration| time::length(DayTimeDuration::try_from(*duration).ok()?);
@@ -344,7 +346,7 @@ impl Function {
         })
     }
 
-    fn of_places(self, arguments: &[&Scalar]) -> Option<Scalar> {
+    fn apply_to_places(self, arguments: &[&Scalar]) -> Option<Scalar> {
         use Scalar::{Boolean, Number as N, Place as P};
         // A distance is rounded to a millionth of its unit, which is finer than the formula's accuracy.
         let distance =

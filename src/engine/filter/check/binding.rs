@@ -1,8 +1,10 @@
 //! Resolves the names that a filter's text leaves to the registry: the vocabulary that a party's property belongs to,
 //! and the shape that a fuzzy term such as `'hot'` stands for.
 
-use super::{Catalogue, Declared, declarations};
-use crate::engine::filter::tree::{FieldPaths, Filter, OWN_FIELDS, PathRoot, StepId};
+use super::Catalogue;
+use super::names::{Declared, declarations};
+use crate::engine::filter::paths::{BUILT_IN_FIELDS, FieldPaths, PathRoot, StepId};
+use crate::engine::filter::tree::Filter;
 use crate::engine::schema::Vocabulary;
 use crate::model::{BoundTerm, Error, Id, PropertyVocabularies, Result, VocabularyKind, excerpt, listing, suggestion};
 
@@ -37,9 +39,9 @@ fn vocabulary_of(
     earlier: &PropertyVocabularies,
     vocabularies: &[&Vocabulary],
 ) -> Result<Option<Id>> {
-    let having = vocabularies.iter().filter(|vocabulary| vocabulary.outline.root().fields.contains_key(name));
-    let having: Vec<_> = having.map(|vocabulary| &vocabulary.id).collect();
-    if let Some(earlier) = earlier.get(name).filter(|earlier| having.contains(earlier)) {
+    let candidates = vocabularies.iter().filter(|vocabulary| vocabulary.outline.root().fields.contains_key(name));
+    let candidates: Vec<_> = candidates.map(|vocabulary| &vocabulary.id).collect();
+    if let Some(earlier) = earlier.get(name).filter(|earlier| candidates.contains(earlier)) {
         return Ok(Some(earlier.clone()));
     }
     // A vocabulary's id must be followed by a field, so only a step with children can be one.
@@ -47,17 +49,17 @@ fn vocabulary_of(
     if ids.clone().any(|id| id == name) {
         return Ok(None);
     }
-    let shown = paths.show(step);
-    match having[..] {
+    let shown = paths.display_path(step);
+    match candidates[..] {
         [only] => Ok(Some(only.clone())),
         [] => {
             let properties = vocabularies.iter().flat_map(|vocabulary| vocabulary.outline.root().names());
-            let hint = suggestion(name, OWN_FIELDS.into_iter().chain(properties).chain(ids));
+            let hint = suggestion(name, BUILT_IN_FIELDS.into_iter().chain(properties).chain(ids));
             Err(Error::invalid(format!("no property vocabulary has `{shown}`; {hint}")))
         }
         [first, ..] => {
             let example = shown.replacen('.', &format!(".{first}."), 1);
-            Err(Error::invalid(format!("`{shown}` could be of {}; say which, as in `{example}`", listing(&having))))
+            Err(Error::invalid(format!("`{shown}` could be of {}; say which, as in `{example}`", listing(&candidates))))
         }
     }
 }
@@ -65,22 +67,26 @@ fn vocabulary_of(
 impl Filter {
     /// Whether the filter uses this fuzzy term.
     pub fn names_fuzzy_term(&self, term: &BoundTerm) -> bool {
-        self.paths.terms.iter().any(|(step, name)| **name == term.name && self.paths.show(*step) == term.path)
+        self.paths
+            .fuzzy_terms
+            .iter()
+            .any(|(step, name)| **name == term.name && self.paths.display_path(*step) == term.path)
     }
 }
 
 impl FieldPaths {
     /// One of the fields read that a schema declares in `before` but not in `after`, if there is any.
     pub fn removed_field(&self, before: &dyn Catalogue, after: &dyn Catalogue) -> Option<String> {
-        let ((before, _), (after, _)) = declarations(self, before).ok().zip(declarations(self, after).ok())?;
+        let before = declarations(self, before).ok()?.by_step;
+        let after = declarations(self, after).ok()?.by_step;
         let is_lost = |pair: (&Declared<'_>, &Declared<'_>)| matches!(pair, (Declared::Field(..), Declared::Nothing));
-        before.iter().zip(&after).position(is_lost).map(|step| self.show(step))
+        before.iter().zip(&after).position(is_lost).map(|step| self.display_path(step))
     }
 
     /// Finds the shape of each fuzzy term that is used. The result is stored with the entry, and is bound again when
     /// the vocabulary changes.
     pub fn bind_terms(&self, earlier: &[BoundTerm], catalogue: &dyn Catalogue) -> Result<Vec<BoundTerm>> {
-        self.terms.iter().map(|(step, name)| self.bind_term(*step, name, earlier, catalogue)).collect()
+        self.fuzzy_terms.iter().map(|(step, name)| self.bind_term(*step, name, earlier, catalogue)).collect()
     }
 
     fn bind_term(
@@ -90,8 +96,8 @@ impl FieldPaths {
         earlier: &[BoundTerm],
         catalogue: &dyn Catalogue,
     ) -> Result<BoundTerm> {
-        let path = self.show(step);
-        let chain = self.chain(step);
+        let path = self.display_path(step);
+        let chain = self.steps_to(step);
         let is_of_event = self.steps[step].root == PathRoot::Event;
         let names: Vec<_> = chain.iter().skip(usize::from(!is_of_event)).map(|step| &*self.steps[*step].name).collect();
         let field = names.join(".");
@@ -104,15 +110,15 @@ impl FieldPaths {
             None => catalogue.vocabularies(VocabularyKind::Data).into_iter().filter(|_| is_of_event).collect(),
         };
         let terms = vocabularies.iter().filter_map(|it| Some((&it.id, it.spec.terms.get(&field)?)));
-        let having: Vec<_> = terms.clone().filter_map(|(id, terms)| Some((id, *terms.get(name)?))).collect();
+        let candidates: Vec<_> = terms.clone().filter_map(|(id, terms)| Some((id, *terms.get(name)?))).collect();
         let is_preferred = |id| {
             catalogue.default_vocabulary() == Some(id)
                 || earlier.iter().any(|it| it.path == path && it.vocabulary == *id)
         };
-        let agreed = having.first().filter(|(_, shape)| having.iter().all(|(_, other)| other == shape));
-        match having.iter().find(|(id, _)| is_preferred(id)).or(agreed) {
+        let agreed = candidates.first().filter(|(_, shape)| candidates.iter().all(|(_, other)| other == shape));
+        match candidates.iter().find(|(id, _)| is_preferred(id)).or(agreed) {
             Some(&(id, shape)) => Ok(BoundTerm { path, name: name.to_owned(), vocabulary: id.clone(), field, shape }),
-            None if having.is_empty() => Err(Error::invalid(format!(
+            None if candidates.is_empty() => Err(Error::invalid(format!(
                 "`{path}` has no term '{}'; {} A shape may stand in its place, as trapezoid(a, b, c, d)",
                 excerpt(name, 60),
                 suggestion(name, terms.flat_map(|(_, terms)| terms.keys().map(String::as_str)))
@@ -122,7 +128,7 @@ impl FieldPaths {
             ))),
             None => Err(Error::invalid(format!(
                 "the term '{name}' of `{path}` differs among the vocabularies {}; name one, or give its shape as trapezoid(a, b, c, d)",
-                listing(having.iter().map(|(id, _)| id))
+                listing(candidates.iter().map(|(id, _)| id))
             ))),
         }
     }

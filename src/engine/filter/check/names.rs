@@ -1,7 +1,7 @@
 //! Looks up each step of a filter's paths in its schema.
 
 use super::Catalogue;
-use crate::engine::filter::tree::{FieldPaths, PathRoot, Step, StepId};
+use crate::engine::filter::paths::{FieldPaths, PathRoot, Step, StepId};
 use crate::engine::formats::records::is_annotation;
 use crate::engine::graph::{HashedTerm, record_terms};
 use crate::engine::scalar::Type;
@@ -17,7 +17,7 @@ pub enum Declared<'a> {
     Record(&'a Outline),
     Field(&'a Outline, &'a Field),
     /// A party's built-in `id`, `name` or `location`.
-    Own(Type),
+    BuiltIn(Type),
 }
 
 impl<'a> Declared<'a> {
@@ -27,7 +27,7 @@ impl<'a> Declared<'a> {
             Self::Nothing => Some(Type::Any),
             Self::Record(_) => None,
             Self::Field(outline, field) => outline.type_of(field),
-            Self::Own(kind) => Some(kind),
+            Self::BuiltIn(kind) => Some(kind),
         }
     }
 
@@ -39,20 +39,23 @@ impl<'a> Declared<'a> {
     }
 }
 
-/// Looks up every step. A field that the schema forbids, or that looks like a misspelling, is an error.
-pub fn declarations<'a>(
-    paths: &'a FieldPaths,
-    catalogue: &'a dyn Catalogue,
-) -> Result<(Vec<Declared<'a>>, Vec<String>)> {
-    let mut finder = Finder { paths, catalogue, declared: Vec::new(), warnings: Vec::new() };
-    for (id, step) in paths.steps.iter().enumerate() {
-        let declared = finder.step(id, step)?;
-        finder.declared.push(declared);
-    }
-    Ok((finder.declared, finder.warnings))
+/// What the schemas declare for all the steps of a filter.
+pub struct Declarations<'a> {
+    pub by_step: Vec<Declared<'a>>,
+    pub warnings: Vec<String>,
 }
 
-struct Finder<'a> {
+/// Looks up every step. A field that the schema forbids, or that looks like a misspelling, is an error.
+pub fn declarations<'a>(paths: &'a FieldPaths, catalogue: &'a dyn Catalogue) -> Result<Declarations<'a>> {
+    let mut resolver = Resolver { paths, catalogue, declared: Vec::new(), warnings: Vec::new() };
+    for (id, step) in paths.steps.iter().enumerate() {
+        let declared = resolver.step(id, step)?;
+        resolver.declared.push(declared);
+    }
+    Ok(Declarations { by_step: resolver.declared, warnings: resolver.warnings })
+}
+
+struct Resolver<'a> {
     paths: &'a FieldPaths,
     catalogue: &'a dyn Catalogue,
     /// The results so far, indexed by step. A parent is always resolved before its children.
@@ -62,11 +65,11 @@ struct Finder<'a> {
 
 /// Whether a record read from XML may have this field although its schema does not name it. That is so for an
 /// annotation, and for `PREFIX:NAME` in a second namespace.
-fn is_of_xml(name: &str, shape: &Shape) -> bool {
+fn is_xml_extra(name: &str, shape: &Shape) -> bool {
     is_annotation(name) || name.rsplit_once(':').is_some_and(|(_, local)| shape.fields.contains_key(local))
 }
 
-impl<'a> Finder<'a> {
+impl<'a> Resolver<'a> {
     fn outline(&self, id: &str, kind: VocabularyKind) -> Result<Declared<'a>> {
         let vocabulary = id
             .parse()
@@ -87,29 +90,29 @@ impl<'a> Finder<'a> {
                 (None, ..) => {
                     return match step.property_vocabulary() {
                         Some(vocabulary) => self.outline(vocabulary, VocabularyKind::Property),
-                        None => Ok(Declared::Own(if &*step.name == "location" { Type::Place } else { Type::Text })),
+                        None => Ok(Declared::BuiltIn(if &*step.name == "location" { Type::Place } else { Type::Text })),
                     };
                 }
             };
         let no_fields = Shape::default();
         let (outline, shape) = match parent {
-            Declared::Nothing | Declared::Own(Type::Place) => return Ok(Declared::Nothing),
+            Declared::Nothing | Declared::BuiltIn(Type::Place) => return Ok(Declared::Nothing),
             Declared::Field(_, field) if matches!(field.content, FieldContent::Any | FieldContent::Mixed) => {
                 return Ok(Declared::Nothing);
             }
             Declared::Record(outline) => (Some(outline), Some(outline.root())),
             Declared::Field(outline, field) => (Some(outline), outline.shape_of(field)),
-            Declared::Own(_) => (None, None),
+            Declared::BuiltIn(_) => (None, None),
         };
         match outline.zip(shape.and_then(|shape| shape.fields.get(&*step.name))) {
             Some((outline, field)) => Ok(Declared::Field(outline, field)),
-            None => self.undeclared(id, step, shape.unwrap_or(&no_fields)).map(|()| Declared::Nothing),
+            None => self.check_undeclared(id, step, shape.unwrap_or(&no_fields)).map(|()| Declared::Nothing),
         }
     }
 
     /// Decides whether a field that the schema does not name is accepted, warned of or refused. A schema that says
     /// nothing of other fields allows them, but a name close to a declared one is taken for a misspelling.
-    fn undeclared(&mut self, id: StepId, step: &Step, shape: &Shape) -> Result<()> {
+    fn check_undeclared(&mut self, id: StepId, step: &Step, shape: &Shape) -> Result<()> {
         // A rule may derive the field. A filter without a vocabulary also reads the fields of every vocabulary.
         let is_known = |term: &HashedTerm| self.catalogue.knowledge().view().find(term).is_some();
         let others =
@@ -117,11 +120,11 @@ impl<'a> Finder<'a> {
         let mut others = others.map(|vocabulary| record_terms::field(Some(&vocabulary.id), &step.name));
         let is_in_knowledge =
             step.predicate.as_ref().is_some_and(|own| is_known(own) || others.any(|term| is_known(&term)));
-        let shown = self.paths.show(id);
+        let shown = self.paths.display_path(id);
         let near = nearest(&step.name, shape.names());
         let hint = suggestion(&step.name, shape.names());
         match shape.openness {
-            _ if is_in_knowledge || (step.is_quoted && is_of_xml(&step.name, shape)) => {}
+            _ if is_in_knowledge || (step.is_quoted && is_xml_extra(&step.name, shape)) => {}
             Openness::Closed => return Err(Error::invalid(format!("the vocabulary has no field `{shown}`; {hint}"))),
             Openness::ImplicitlyOpen if near.is_some() && !step.is_quoted => {
                 return Err(Error::invalid(format!(

@@ -1,8 +1,10 @@
 //! Tells which fields a vocabulary declares to be strings. Such a field is ordered alphabetically even if it holds
 //! digits, so `'10' < '9'`. Untyped text that reads as a number is ordered as a number.
 
-use super::{Catalogue, Declared};
-use crate::engine::filter::tree::{Body, FieldPaths, PathRoot, StepId, Value, ValueExpression};
+use super::Catalogue;
+use super::names::Declared;
+use crate::engine::filter::paths::{FieldPaths, PathRoot, StepId};
+use crate::engine::filter::tree::{Body, Value, ValueExpression};
 use crate::engine::schema::FieldContent;
 use crate::model::Id;
 

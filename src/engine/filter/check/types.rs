@@ -1,8 +1,11 @@
 //! The type checker. It infers the type of each value from the schema and from the signatures of functions, and refuses
 //! what could never work, such as comparing a number with a place. A field without a schema has the type `Any`.
 
-use super::{Catalogue, Declared, declarations, is_string};
-use crate::engine::filter::tree::{Body, Condition, FieldPaths, Filter, Predicate, Value, ValueExpression};
+use super::Catalogue;
+use super::names::{Declarations, Declared, declarations};
+use super::strings::is_string;
+use crate::engine::filter::paths::FieldPaths;
+use crate::engine::filter::tree::{Body, Condition, Filter, Predicate, Value, ValueExpression};
 use crate::engine::scalar::{Ambiguity, Function, Place, Scalar, Type, Uncertain};
 use crate::model::{Error, Result, excerpt};
 
@@ -35,7 +38,7 @@ impl Filter {
 
 impl ValueExpression {
     /// Infers the type of the expression's values, which must not be objects. Appends to `warnings`.
-    pub(in crate::engine::filter) fn kind(
+    pub(in crate::engine::filter) fn infer_type(
         &self,
         slots: &[Type],
         catalogue: &dyn Catalogue,
@@ -43,8 +46,8 @@ impl ValueExpression {
     ) -> Result<Type> {
         let mut checker = Checker::new(&self.paths, slots, catalogue)?;
         let kind = match &self.body {
-            Body::Truth(condition) => checker.condition(condition).map(|()| Type::Boolean),
-            Body::Values(_, value) => checker.kind(value),
+            Body::Condition(condition) => checker.condition(condition).map(|()| Type::Boolean),
+            Body::Values(_, value) => checker.type_of(value),
         };
         warnings.append(&mut checker.warnings);
         kind
@@ -55,8 +58,8 @@ impl ValueExpression {
     pub fn check(&self, catalogue: &dyn Catalogue, wanted: Option<Type>) -> Result<Vec<String>> {
         let mut checker = Checker::new(&self.paths, &[], catalogue)?;
         match (&self.body, wanted) {
-            (Body::Truth(condition), None) => checker.condition(condition)?,
-            (Body::Truth(_), Some(wanted)) => {
+            (Body::Condition(condition), None) => checker.condition(condition)?,
+            (Body::Condition(_), Some(wanted)) => {
                 return Err(Error::invalid(format!("it is a condition, where {wanted} is expected")));
             }
             (Body::Values(_, Value::Field(_)), None) => {}
@@ -68,29 +71,29 @@ impl ValueExpression {
 
 impl<'a> Checker<'a> {
     fn new(paths: &'a FieldPaths, slots: &'a [Type], catalogue: &'a dyn Catalogue) -> Result<Self> {
-        let (declared, warnings) = declarations(paths, catalogue)?;
+        let Declarations { by_step: declared, warnings } = declarations(paths, catalogue)?;
         Ok(Self { paths, catalogue, declared, slots, warnings })
     }
 
     fn condition(&mut self, condition: &Condition) -> Result<()> {
         match condition {
-            Condition::All(parts) | Condition::Any(parts) => parts.iter().try_for_each(|part| self.condition(part)),
-            Condition::Not(inner) | Condition::Surely(inner) => self.condition(inner),
+            Condition::And(parts) | Condition::Or(parts) => parts.iter().try_for_each(|part| self.condition(part)),
+            Condition::Not(inner) | Condition::IsTrue(inner) => self.condition(inner),
             Condition::Test(_, predicate) => match &**predicate {
-                Predicate::Holds(value) => self.expect(value, Type::Boolean, "a condition"),
-                Predicate::Present(Value::Field(_)) => Ok(()),
-                Predicate::Present(value) => self.kind(value).map(drop),
-                Predicate::Below { .. } => predicate.operands().try_for_each(|value| self.concept(value)),
+                Predicate::Boolean(value) => self.expect(value, Type::Boolean, "a condition"),
+                Predicate::IsNotNull(Value::Field(_)) => Ok(()),
+                Predicate::IsNotNull(value) => self.type_of(value).map(drop),
+                Predicate::IsA { .. } => predicate.operands().try_for_each(|value| self.check_concept(value)),
                 Predicate::Compare(first, ..) | Predicate::Between(first, _) | Predicate::In(first, _) => {
-                    let kind = self.kind(first)?;
+                    let kind = self.type_of(first)?;
                     let is_order = !matches!(
                         **predicate,
                         Predicate::In(..) | Predicate::Compare(_, Function::Equal | Function::NotEqual, _)
                     );
                     predicate.operands().skip(1).try_for_each(|other| {
-                        self.comparable(first, kind, other)?;
-                        self.unambiguous(first, other, is_order)?;
-                        self.unambiguous(other, first, is_order)
+                        self.check_comparable(first, kind, other)?;
+                        self.check_unambiguous(first, other, is_order)?;
+                        self.check_unambiguous(other, first, is_order)
                     })
                 }
             },
@@ -98,7 +101,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Checks an operand of a taxonomy function, and warns of a concept name that the knowledge lacks.
-    fn concept(&mut self, value: &Value) -> Result<()> {
+    fn check_concept(&mut self, value: &Value) -> Result<()> {
         let knowledge = self.catalogue.knowledge();
         match value {
             Value::Field(step) if matches!(self.declared[*step].kind(), None | Some(Type::Place)) => return Ok(()),
@@ -107,11 +110,11 @@ impl<'a> Checker<'a> {
             }
             _ => {}
         }
-        self.kind(value).map(drop)
+        self.type_of(value).map(drop)
     }
 
-    fn comparable(&mut self, a: &Value, kind: Type, b: &Value) -> Result<()> {
-        let other = self.kind(b)?;
+    fn check_comparable(&mut self, a: &Value, kind: Type, b: &Value) -> Result<()> {
+        let other = self.type_of(b)?;
         if matches!(a, Value::Null) || matches!(b, Value::Null) {
             self.warnings.push("a comparison with NULL is never true; use IS NULL".to_owned());
         }
@@ -133,14 +136,14 @@ impl<'a> Checker<'a> {
 
     /// Checks a text constant that can be read in two ways, such as `'1,234'`. It cannot be ordered against the numbers
     /// or dates that it is meant for, so that is an error. In a test of equality it is a warning.
-    fn unambiguous(&mut self, value: &Value, other: &Value, is_order: bool) -> Result<()> {
+    fn check_unambiguous(&mut self, value: &Value, other: &Value, is_order: bool) -> Result<()> {
         let Some(ambiguity) = value.constant().and_then(Scalar::ambiguity) else { return Ok(()) };
         let is_string = match other {
             Value::Field(step) => is_string(self.paths, *step, self.catalogue),
             Value::Slot(slot) => self.slots.get(*slot) == Some(&Type::Text),
             _ => false,
         };
-        let cure = match ambiguity {
+        let advice = match ambiguity {
             Ambiguity::DecimalMark => "write the number with a decimal point and no mark between thousands",
             Ambiguity::Date => "write it as year-month-day, with any zone as an offset",
             Ambiguity::DateOrCode => {
@@ -149,11 +152,11 @@ impl<'a> Checker<'a> {
         };
         let text = self.describe(value, Type::Text);
         if is_order && (!is_string || ambiguity == Ambiguity::Date) {
-            return Err(Error::invalid(format!("{text} has two readings, and so is in no order; {cure}")));
+            return Err(Error::invalid(format!("{text} has two readings, and so is in no order; {advice}")));
         }
         if !is_string && ambiguity != Ambiguity::DateOrCode {
             self.warnings.push(format!(
-                "{text} has two readings, and so does not equal a table's cell that is read as one of them; {cure}"
+                "{text} has two readings, and so does not equal a table's cell that is read as one of them; {advice}"
             ));
         }
         Ok(())
@@ -161,7 +164,7 @@ impl<'a> Checker<'a> {
 
     fn describe(&self, value: &Value, kind: Type) -> String {
         match value {
-            Value::Field(step) => format!("`{}`, which is {kind},", self.paths.show(*step)),
+            Value::Field(step) => format!("`{}`, which is {kind},", self.paths.display_path(*step)),
             Value::Constant(Scalar::Text(text)) => format!("the text '{}'", excerpt(text, 60)),
             Value::Constant(value) => format!("{}, which is {kind},", excerpt(&value.to_string(), 60)),
             _ => kind.to_string(),
@@ -170,7 +173,7 @@ impl<'a> Checker<'a> {
 
     /// Refuses a value that does not fit `wanted`. `user` names what needs the value, for the message.
     fn expect(&mut self, value: &Value, wanted: Type, user: &str) -> Result<()> {
-        let kind = self.kind(value)?;
+        let kind = self.type_of(value)?;
         match (value, wanted) {
             _ if fits(value, kind, wanted) => Ok(()),
             (Value::Constant(Scalar::Text(text)), Type::Place) => text.parse::<Place>().map(drop),
@@ -181,7 +184,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn kind(&mut self, value: &Value) -> Result<Type> {
+    fn type_of(&mut self, value: &Value) -> Result<Type> {
         Ok(match value {
             Value::Null => Type::Any,
             Value::Constant(value) => value.kind(),
@@ -189,9 +192,9 @@ impl<'a> Checker<'a> {
             Value::Quality(_) => Type::Number,
             Value::Slot(slot) => self.slots.get(*slot).copied().unwrap_or(Type::Any),
             Value::Field(step) => self.declared[*step].kind().ok_or_else(|| {
-                Error::invalid(format!("`{}` is an object; name one of its fields", self.paths.show(*step)))
+                Error::invalid(format!("`{}` is an object; name one of its fields", self.paths.display_path(*step)))
             })?,
-            Value::Call(function, operands) if function.is_arithmetic() => self.arithmetic(*function, operands)?,
+            Value::Call(function, operands) if function.is_arithmetic() => self.arithmetic_type(*function, operands)?,
             Value::Call(Function::Point, operands)
                 if let [Value::Constant(Scalar::Number(lon)), Value::Constant(Scalar::Number(lat))] = &operands[..] =>
             {
@@ -212,31 +215,31 @@ impl<'a> Checker<'a> {
                     .try_for_each(|(argument, wanted)| self.expect(argument, *wanted, function.name()))?;
                 function.result()
             }
-            Value::Coalesce(values) => self.common(values.iter())?,
+            Value::Coalesce(values) => self.common_type(values.iter())?,
             Value::Case(branches) => {
                 branches.iter().try_for_each(|(when, _)| self.condition(when))?;
-                self.common(branches.iter().map(|(_, then)| then))?
+                self.common_type(branches.iter().map(|(_, then)| then))?
             }
         })
     }
 
     /// The type of the alternatives of a CASE or COALESCE. It is `Any` unless they all agree.
-    fn common<'v>(&mut self, values: impl Iterator<Item = &'v Value>) -> Result<Type> {
+    fn common_type<'v>(&mut self, values: impl Iterator<Item = &'v Value>) -> Result<Type> {
         let kinds = values
             .filter(|value| !matches!(value, Value::Null))
-            .map(|value| self.kind(value))
+            .map(|value| self.type_of(value))
             .collect::<Result<Vec<_>>>()?;
         Ok(kinds.into_iter().reduce(|a, b| if a == b { a } else { Type::Any }).unwrap_or(Type::Any))
     }
 
     /// The result type of an arithmetic operator, which depends on the types of its operands.
-    fn arithmetic(&mut self, function: Function, operands: &[Value]) -> Result<Type> {
+    fn arithmetic_type(&mut self, function: Function, operands: &[Value]) -> Result<Type> {
         use Type::{Any, Duration, Number, Text, Time, TimeOfDay};
         let mut kinds = Vec::new();
         for operand in operands {
             kinds.push(match operand {
                 Value::Constant(value) => value.interpreted().kind(),
-                _ => self.kind(operand)?,
+                _ => self.type_of(operand)?,
             });
         }
         Ok(match (function, &kinds[..]) {

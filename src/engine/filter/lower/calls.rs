@@ -7,16 +7,17 @@
 use sqlparser::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
 
 use super::Lowering;
-use super::constants::read;
-use crate::engine::filter::tokens::XQUERY_QUOTE;
-use crate::engine::filter::tree::{Value, show};
+use super::constants::parse_constant;
+use crate::engine::filter::paths::display_path;
+use crate::engine::filter::syntax::tokens::XQUERY_QUOTE;
+use crate::engine::filter::tree::Value;
 use crate::engine::scalar::{Function, Scalar, Type, Uncertain};
 use crate::model::{Aspect, Error, Result, excerpt, suggestion};
 
 /// The functions that become a `Predicate::IsA`.
-const TAXONOMY: [&str; 3] = ["is_a", "is_direct", "is_above"];
+const TAXONOMY_FUNCTIONS: [&str; 3] = ["is_a", "is_direct", "is_above"];
 /// The functions that [`Lowering::call`] handles itself. They are listed to be suggested for a misspelt name.
-const SPELT_OUT: [&str; 5] = ["now", "coalesce", "product", "weighted", "triangle"];
+const SPECIAL_FUNCTIONS: [&str; 5] = ["now", "coalesce", "product", "weighted", "triangle"];
 
 /// A function call in sqlparser's syntax tree.
 pub(super) struct Call<'a> {
@@ -45,14 +46,14 @@ impl<'a> Call<'a> {
         })
     }
 
-    pub fn is_of_taxonomy(&self) -> bool {
-        TAXONOMY.contains(&self.name.as_str())
+    pub fn is_taxonomy_function(&self) -> bool {
+        TAXONOMY_FUNCTIONS.contains(&self.name.as_str())
     }
 }
 
 /// Builds a call, and folds it into a constant if its arguments are constant numbers or it makes a constant place.
 /// Other calls keep their arguments, so that the type checker sees them.
-pub(super) fn called(function: Function, arguments: Vec<Value>) -> Value {
+pub(super) fn call_or_constant(function: Function, arguments: Vec<Value>) -> Value {
     let constants: Option<Vec<_>> = arguments.iter().map(Value::constant).collect();
     let is_foldable = matches!(function, Function::Negate | Function::Point | Function::Buffer)
         || constants.iter().flatten().all(|value| value.kind() == Type::Number);
@@ -75,12 +76,12 @@ pub(super) fn called(function: Function, arguments: Vec<Value>) -> Value {
 }
 
 /// Combines many values with a binary function. The tree is balanced, so that a long list does not make it deep.
-fn folded(function: Function, mut values: Vec<Value>) -> Value {
+fn balanced_tree(function: Function, mut values: Vec<Value>) -> Value {
     match values.len() {
         0 | 1 => values.pop().unwrap_or(Value::Null),
         length => {
             let right = values.split_off(length / 2);
-            called(function, vec![folded(function, values), folded(function, right)])
+            call_or_constant(function, vec![balanced_tree(function, values), balanced_tree(function, right)])
         }
     }
 }
@@ -101,30 +102,33 @@ impl Lowering<'_> {
                 return Ok(Value::Quality(aspect));
             }
             ("coalesce", [_, ..]) => return Ok(Value::Coalesce(arguments.into())),
-            ("least" | "min", [_, _, ..]) => return Ok(folded(Function::Least, arguments)),
-            ("greatest" | "max", [_, _, ..]) => return Ok(folded(Function::Greatest, arguments)),
-            ("product", [_, _, ..]) => return Ok(folded(Function::Multiply, arguments)),
+            ("least" | "min", [_, _, ..]) => return Ok(balanced_tree(Function::Least, arguments)),
+            ("greatest" | "max", [_, _, ..]) => return Ok(balanced_tree(Function::Greatest, arguments)),
+            ("product", [_, _, ..]) => return Ok(balanced_tree(Function::Multiply, arguments)),
             ("possibly" | "necessarily", [value, term @ Value::Constant(Scalar::Text(_))]) => {
-                self.bind(value, term)?;
+                self.bind_fuzzy_term(value, term)?;
                 name
             }
             ("true" | "false", []) if is_xquery => return Ok(Value::Constant(Scalar::Boolean(name == "true"))),
-            ("date" | "datetime", [Value::Constant(text)]) if is_xquery => return read(&text.to_string(), Type::Time),
+            ("date" | "datetime", [Value::Constant(text)]) if is_xquery => {
+                return parse_constant(&text.to_string(), Type::Time);
+            }
             ("daytimeduration" | "yearmonthduration", [Value::Constant(text)]) if is_xquery => {
-                return read(&text.to_string(), Type::Duration);
+                return parse_constant(&text.to_string(), Type::Duration);
             }
             ("substring", _) => "substr",
             ("ceiling", _) => "ceil",
             _ => name,
         };
         match Function::named(name) {
-            Some(function) if function.takes(arguments.len()) => Ok(called(function, arguments)),
+            Some(function) if function.takes(arguments.len()) => Ok(call_or_constant(function, arguments)),
             Some(function) => {
                 let parameters = function.parameters().iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
                 Err(Error::invalid(format!("{name} takes ({parameters}), and is given {} arguments", arguments.len())))
             }
             None => {
-                let known = TAXONOMY.into_iter().chain(SPELT_OUT).chain(Aspect::ALL.map(Aspect::name));
+                let known =
+                    TAXONOMY_FUNCTIONS.into_iter().chain(SPECIAL_FUNCTIONS).chain(Aspect::ALL.map(Aspect::name));
                 Err(Error::invalid(format!(
                     "the function `{}` is unknown, or takes other arguments; {}",
                     excerpt(name, 60),
@@ -139,25 +143,30 @@ impl Lowering<'_> {
         let (pairs @ [_, ..], []) = written.as_chunks::<2>() else {
             return Err(Error::invalid("weighted takes pairs of a degree and its weight"));
         };
-        let weighed =
-            pairs.iter().map(|pair| Ok(called(Function::Multiply, self.values(*pair)?))).collect::<Result<_>>()?;
+        let weighed = pairs
+            .iter()
+            .map(|pair| Ok(call_or_constant(Function::Multiply, self.values(*pair)?)))
+            .collect::<Result<_>>()?;
         let weights = self.values(pairs.iter().map(|[_, weight]| *weight))?;
-        Ok(called(Function::Divide, vec![folded(Function::Add, weighed), folded(Function::Add, weights)]))
+        Ok(call_or_constant(
+            Function::Divide,
+            vec![balanced_tree(Function::Add, weighed), balanced_tree(Function::Add, weights)],
+        ))
     }
 
     /// Records that the filter uses a field's fuzzy term, and replaces the term's name with its shape if that is bound.
-    fn bind(&mut self, value: &Value, term: &mut Value) -> Result<()> {
+    fn bind_fuzzy_term(&mut self, value: &Value, term: &mut Value) -> Result<()> {
         let (Value::Field(step), Value::Constant(name)) = (value, &*term) else {
             return Err(Error::invalid(
                 "a term's name is one of a field's; for what is computed, give a shape, as trapezoid(a, b, c, d)",
             ));
         };
-        let path = show(&self.steps, *step);
+        let path = display_path(&self.steps, *step);
         let name = name.to_string();
-        if let Some(bound) = self.scope.terms.iter().find(|bound| bound.path == path && bound.name == name) {
+        if let Some(bound) = self.context.terms.iter().find(|bound| bound.path == path && bound.name == name) {
             *term = Value::Constant(Uncertain::Trapezoid(bound.shape).into());
         }
-        self.terms.push((*step, name.into()));
+        self.fuzzy_terms.push((*step, name.into()));
         Ok(())
     }
 }

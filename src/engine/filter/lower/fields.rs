@@ -3,7 +3,8 @@
 use sqlparser::ast::Ident;
 
 use super::Lowering;
-use crate::engine::filter::tree::{OWN_FIELDS, PROPERTIES, PathRoot, Step, StepId, Value};
+use crate::engine::filter::paths::{BUILT_IN_FIELDS, PROPERTIES_PREFIX, PathRoot, Step, StepId};
+use crate::engine::filter::tree::Value;
 use crate::engine::graph::record_terms;
 use crate::model::{Error, Result};
 
@@ -19,10 +20,10 @@ impl Lowering<'_> {
         let mut path: Vec<_> = names.iter().map(|name| (name.value.clone(), name.quote_style.is_some())).collect();
         // A party's properties are nested under their vocabulary, so that step is inserted. A name that is bound to no
         // vocabulary is taken to be a vocabulary's id itself.
-        if root != PathRoot::Event && !OWN_FIELDS.contains(&path[0].0.as_str()) {
-            match self.scope.names.get(&path[0].0) {
-                Some(vocabulary) => path.insert(0, (format!("{PROPERTIES}{vocabulary}"), false)),
-                None => path[0].0.insert(0, PROPERTIES),
+        if root != PathRoot::Event && !BUILT_IN_FIELDS.contains(&path[0].0.as_str()) {
+            match self.context.names.get(&path[0].0) {
+                Some(vocabulary) => path.insert(0, (format!("{PROPERTIES_PREFIX}{vocabulary}"), false)),
+                None => path[0].0.insert(0, PROPERTIES_PREFIX),
             }
         }
         let mut last = None;
@@ -45,7 +46,7 @@ impl Lowering<'_> {
         if self.steps.len() == MAX_STEPS {
             return Err(Error::over_limit(format!("it names more than {MAX_STEPS} fields")));
         }
-        let predicate = (root == PathRoot::Event).then(|| record_terms::field(self.scope.vocabulary, name));
+        let predicate = (root == PathRoot::Event).then(|| record_terms::field(self.context.vocabulary, name));
         self.steps.push(Step { root, parent, predicate, name: name.into(), is_shared: false, is_quoted });
         Ok(self.steps.len() - 1)
     }

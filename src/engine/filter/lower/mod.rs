@@ -6,14 +6,16 @@
 
 mod calls;
 mod constants;
+mod context;
 mod fields;
 
 use sqlparser::ast::{BinaryOperator as Binary, CaseWhen, Expr, InTarget, UnaryOperator as Unary};
 
-use self::calls::{Call, called};
-use self::constants::constant;
-use super::ParseContext;
-use super::tree::{Body, Condition, FieldPaths, Filter, Leaves, Predicate, Step, StepId, Value, ValueExpression};
+use self::calls::{Call, call_or_constant};
+use self::constants::lower_constant;
+pub use self::context::ParseContext;
+use super::paths::{FieldPaths, Step, StepId};
+use super::tree::{Body, Condition, Filter, Leaves, Predicate, Value, ValueExpression};
 use crate::engine::graph::record_terms;
 use crate::engine::scalar::{Function, Scalar};
 use crate::model::{Error, Result, excerpt, suggestion};
@@ -22,19 +24,19 @@ const MAX_DEPTH: usize = 300;
 /// `CASE x WHEN …` copies `x` into each branch, so nesting such CASEs multiplies the size of the tree.
 const MAX_NODES: usize = 100_000;
 /// The parts of a time that EXTRACT accepts.
-const PARTS: [&str; 12] =
+const EXTRACT_PARTS: [&str; 12] =
     ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "DOY", "DOW", "ISODOW", "HOUR", "MINUTE", "SECOND", "EPOCH"];
 
 /// The state of lowering one expression. Most of it ends up in the [`FieldPaths`].
 pub(super) struct Lowering<'a> {
-    scope: ParseContext<'a>,
+    context: ParseContext<'a>,
     steps: Vec<Step>,
     /// The steps read so far by the comparison that is being lowered.
     leaves: Vec<StepId>,
     uses_taxonomy: bool,
     uses_now: bool,
     uses_quality: bool,
-    terms: Vec<(StepId, Box<str>)>,
+    fuzzy_terms: Vec<(StepId, Box<str>)>,
     depth: usize,
     nodes: usize,
 }
@@ -72,60 +74,59 @@ fn is_condition(expression: &Expr) -> bool {
         | Expr::IsFalse(_)
         | Expr::IsNotFalse(_) => true,
         Expr::Between { .. } | Expr::In { .. } | Expr::Like { .. } | Expr::ILike { .. } => true,
-        _ => Call::of(expression).is_some_and(|call| call.is_of_taxonomy()),
+        _ => Call::of(expression).is_some_and(|call| call.is_taxonomy_function()),
     }
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(scope: ParseContext<'a>) -> Self {
+    pub fn new(context: ParseContext<'a>) -> Self {
         Self {
-            scope,
+            context,
             steps: Vec::new(),
             leaves: Vec::new(),
             uses_taxonomy: false,
             uses_now: false,
             uses_quality: false,
-            terms: Vec::new(),
+            fuzzy_terms: Vec::new(),
             depth: 0,
             nodes: 0,
         }
     }
 
-    pub fn filter(expression: &Expr, scope: ParseContext<'a>) -> Result<Filter> {
-        let mut lowering = Self::new(scope);
+    pub fn filter(expression: &Expr, context: ParseContext<'a>) -> Result<Filter> {
+        let mut lowering = Self::new(context);
         let condition = lowering.condition(expression)?;
-        Ok(Filter::new(lowering.paths(), condition))
+        Ok(Filter::new(lowering.into_paths(), condition))
     }
 
-    pub fn computed(expression: &Expr, scope: ParseContext<'a>) -> Result<ValueExpression> {
-        let mut lowering = Self::new(scope);
+    pub fn computed(expression: &Expr, context: ParseContext<'a>) -> Result<ValueExpression> {
+        let mut lowering = Self::new(context);
         let body = if is_condition(expression) {
-            Body::Truth(lowering.condition(expression)?)
+            Body::Condition(lowering.condition(expression)?)
         } else {
             let (leaves, value) = lowering.with_leaves(|lowering| lowering.value(expression))?;
             Body::Values(leaves, value)
         };
-        Ok(ValueExpression { paths: lowering.paths(), body })
+        Ok(ValueExpression { paths: lowering.into_paths(), body })
     }
 
-    pub fn paths(self) -> FieldPaths {
-        let Self {
-            scope: ParseContext { vocabulary, .. }, steps, uses_taxonomy, uses_now, uses_quality, terms, ..
-        } = self;
+    pub fn into_paths(self) -> FieldPaths {
+        let vocabulary = self.context.vocabulary;
         FieldPaths {
             vocabulary: vocabulary.cloned(),
             class: record_terms::class(vocabulary),
-            steps: steps.into(),
-            uses_taxonomy,
-            uses_now,
-            uses_quality,
-            terms: terms.into(),
+            steps: self.steps.into(),
+            uses_taxonomy: self.uses_taxonomy,
+            uses_now: self.uses_now,
+            uses_quality: self.uses_quality,
+            fuzzy_terms: self.fuzzy_terms.into(),
         }
     }
 
     /// Runs `lower` one level deeper in the tree, enforcing the limits and growing the stack if needed.
     fn deeper<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        (self.depth, self.nodes) = (self.depth + 1, self.nodes + 1);
+        self.depth += 1;
+        self.nodes += 1;
         if self.depth > MAX_DEPTH || self.nodes > MAX_NODES {
             return Err(Error::over_limit(format!(
                 "it chains more than {MAX_DEPTH} operators, or has more than {MAX_NODES} parts"
@@ -166,14 +167,14 @@ impl<'a> Lowering<'a> {
                     .chain(rest.into_iter().rev())
                     .map(|part| this.condition(part))
                     .collect::<Result<_>>()?;
-                Ok(if *chained == Binary::And { Condition::All(parts) } else { Condition::Any(parts) })
+                Ok(if *chained == Binary::And { Condition::And(parts) } else { Condition::Or(parts) })
             }
             Expr::UnaryOp { op: Unary::Not, expr } => Ok(negated(this.condition(expr)?, true)),
             Expr::IsTrue(inner) | Expr::IsNotTrue(inner) | Expr::IsFalse(inner) | Expr::IsNotFalse(inner) => {
                 let inner =
                     negated(this.condition(inner)?, matches!(expression, Expr::IsFalse(_) | Expr::IsNotFalse(_)));
                 Ok(negated(
-                    Condition::Surely(inner.into()),
+                    Condition::IsTrue(inner.into()),
                     matches!(expression, Expr::IsNotTrue(_) | Expr::IsNotFalse(_)),
                 ))
             }
@@ -190,7 +191,7 @@ impl<'a> Lowering<'a> {
                 .map(|call| (call.name.as_str(), &call.arguments[..]))
             {
                 // In XQuery, a comparison with a missing field is false rather than unknown.
-                Some(("not", [inner])) => Ok(negated(Condition::Surely(this.condition(inner)?.into()), true)),
+                Some(("not", [inner])) => Ok(negated(Condition::IsTrue(this.condition(inner)?.into()), true)),
                 Some((name @ ("exists" | "empty"), [inner])) => Ok(negated(this.present(inner)?, name == "empty")),
                 _ => this.test(|this| this.predicate(expression)),
             },
@@ -198,7 +199,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn present(&mut self, expression: &Expr) -> Result<Condition> {
-        self.test(|this| this.value(expression).map(Predicate::Present))
+        self.test(|this| this.value(expression).map(Predicate::IsNotNull))
     }
 
     fn predicate(&mut self, expression: &Expr) -> Result<Predicate> {
@@ -225,10 +226,10 @@ impl<'a> Lowering<'a> {
                     arguments =
                         arguments.into_iter().map(|value| Value::Call(Function::Lower, [value].into())).collect();
                 }
-                Predicate::Holds(called(Function::Like, arguments))
+                Predicate::Boolean(call_or_constant(Function::Like, arguments))
             }
             Expr::In { .. } | Expr::Like { .. } | Expr::ILike { .. } => return Err(unsupported(expression)),
-            _ => match Call::of(expression).filter(Call::is_of_taxonomy) {
+            _ => match Call::of(expression).filter(Call::is_taxonomy_function) {
                 Some(Call { name, arguments, .. }) => {
                     let [a, b] = self
                         .values(arguments)?
@@ -236,9 +237,9 @@ impl<'a> Lowering<'a> {
                         .map_err(|_| Error::invalid(format!("{name} takes a value and a concept")))?;
                     self.uses_taxonomy = true;
                     let (lower, upper) = if name == "is_above" { (b, a) } else { (a, b) };
-                    Predicate::Below { lower, upper, is_direct: name == "is_direct" }
+                    Predicate::IsA { lower, upper, is_direct: name == "is_direct" }
                 }
-                None => Predicate::Holds(self.value(expression)?),
+                None => Predicate::Boolean(self.value(expression)?),
             },
         })
     }
@@ -261,7 +262,7 @@ impl<'a> Lowering<'a> {
             }
             Expr::Identifier(name) => this.field(std::slice::from_ref(name)),
             Expr::CompoundIdentifier(names) => this.field(names),
-            Expr::UnaryOp { op: Unary::Minus, expr } => Ok(called(Function::Negate, vec![this.value(expr)?])),
+            Expr::UnaryOp { op: Unary::Minus, expr } => Ok(call_or_constant(Function::Negate, vec![this.value(expr)?])),
             Expr::BinaryOp { left, op, right } => {
                 let function = match op {
                     Binary::Plus => Function::Add,
@@ -272,16 +273,17 @@ impl<'a> Lowering<'a> {
                     Binary::StringConcat => Function::Concat,
                     _ => return Err(Error::invalid(format!("filters have no operator `{op}`"))),
                 };
-                Ok(called(function, this.values([&**left, &**right])?))
+                Ok(call_or_constant(function, this.values([&**left, &**right])?))
             }
             Expr::Extract { field, expr, .. } => match field.to_string().to_uppercase() {
-                part if PARTS.contains(&part.as_str()) => {
-                    Ok(called(Function::Extract, vec![Value::Constant(Scalar::text(part)), this.value(expr)?]))
-                }
+                part if EXTRACT_PARTS.contains(&part.as_str()) => Ok(call_or_constant(
+                    Function::Extract,
+                    vec![Value::Constant(Scalar::text(part)), this.value(expr)?],
+                )),
                 part => Err(Error::invalid(format!(
                     "a time has no part `{}`; {}",
                     excerpt(&part, 40),
-                    suggestion(&part, PARTS)
+                    suggestion(&part, EXTRACT_PARTS)
                 ))),
             },
             Expr::Case { operand, conditions, else_result, .. } => {
@@ -289,7 +291,7 @@ impl<'a> Lowering<'a> {
             }
             _ => match Call::of(expression) {
                 Some(Call { name, is_xquery, arguments }) => this.call(&name, is_xquery, arguments),
-                None => constant(expression),
+                None => lower_constant(expression),
             },
         })
     }

@@ -11,7 +11,7 @@ use oxigraph::model::Variable;
 use spargebra::algebra::{Expression, GraphPattern};
 use spargebra::term::TermPattern;
 
-use super::{Inquest, Solutions};
+use super::{ClauseExplainer, ConditionText, Solutions};
 use crate::engine::graph::HashedTerm;
 use crate::engine::matching::clause::{constant_subjects, terms_of};
 use crate::engine::matching::conditions::conjuncts;
@@ -77,8 +77,8 @@ struct Attempt {
     failed: Vec<usize>,
 }
 
-impl Inquest<'_, '_> {
-    pub(super) fn miss(&mut self) -> Result<ProofStep> {
+impl ClauseExplainer<'_, '_> {
+    pub(super) fn explain_miss(&mut self) -> Result<ProofStep> {
         let clause = self.clause;
         let parts = parts(&clause.pattern);
         let attempts = self.starts().into_iter().map(|start| self.attempt(&parts, start));
@@ -128,20 +128,20 @@ impl Inquest<'_, '_> {
 
     fn attempt(&self, parts: &[Part<'_>], start: Solutions) -> Result<Attempt> {
         let mut attempt = Attempt { solutions: start, held: Vec::new(), failed: Vec::new() };
-        let mut open: Vec<_> = (0..parts.len()).collect();
+        let mut remaining: Vec<_> = (0..parts.len()).collect();
         let lacks_a_join =
             |attempt: &Attempt| attempt.failed.iter().any(|index| matches!(parts[*index], Part::Join(_)));
-        while !open.is_empty() {
+        while !remaining.is_empty() {
             // Joins commute, so prefer one that is connected to what is bound. Any other would say nothing of the
             // event.
             let mut joins =
-                open.iter().map_while(|index| if let Part::Join(it) = &parts[*index] { Some(it) } else { None });
-            let next = match joins.position(|pattern| self.is_tied(pattern, &attempt.solutions)) {
+                remaining.iter().map_while(|index| if let Part::Join(it) = &parts[*index] { Some(it) } else { None });
+            let next = match joins.position(|pattern| self.is_connected(pattern, &attempt.solutions)) {
                 Some(next) => next,
                 None if lacks_a_join(&attempt) => break,
                 None => 0,
             };
-            let index = open.remove(next);
+            let index = remaining.remove(next);
             match self.solve(parts[index].applied_to(&attempt.solutions), MAX_ROWS)? {
                 none if none.rows.is_empty() => attempt.failed.push(index),
                 solutions => {
@@ -154,7 +154,7 @@ impl Inquest<'_, '_> {
     }
 
     /// Whether the pattern shares a variable with `given`, or has a subject of the event as a constant subject.
-    fn is_tied(&self, pattern: &GraphPattern, given: &Solutions) -> bool {
+    fn is_connected(&self, pattern: &GraphPattern, given: &Solutions) -> bool {
         let event = self.prover.event;
         let is_subject = |iri: HashedTerm| event.view().find(&iri).is_some_and(|id| event.is_subject(id));
         variables_in_scope(pattern).iter().any(|variable| given.variables.contains(variable))
@@ -186,12 +186,12 @@ impl Inquest<'_, '_> {
         Ok(match part {
             Part::Join(GraphPattern::Bgp { patterns }) if patterns.len() == 1 => {
                 let terms = terms_of(&patterns[0]);
-                let statement = self.link(&terms[0], &self.term(&terms[1], given), &terms[2], given);
+                let statement = self.display_triple(&terms[0], &self.display_term(&terms[1], given), &terms[2], given);
                 let query = terms.each_ref().map(|term| self.find(term, given));
                 self.prover.explain_missing(statement, query)
             }
             Part::Join(GraphPattern::Path { subject, path, object }) => {
-                let statement = self.link(subject, &self.text(path), object, given);
+                let statement = self.display_triple(subject, &self.display(path), object, given);
                 failed(Ground::Pattern, statement.clone())
                     .with_reason(format!("the path `{statement}` has no solution"))
             }
@@ -204,21 +204,21 @@ impl Inquest<'_, '_> {
                 group @ (GraphPattern::Filter { .. } | GraphPattern::LeftJoin { .. } | GraphPattern::Minus { .. }),
             ) => self.branch(group, given)?,
             Part::Join(other) => {
-                let statement = format!("{{ {} }}", self.text(other));
-                let values =
-                    self.bindings(variables_in_scope(other).iter().filter(|it| given.value(it).is_some()), given);
+                let statement = format!("{{ {} }}", self.display(other));
+                let values = self
+                    .display_bindings(variables_in_scope(other).iter().filter(|it| given.value(it).is_some()), given);
                 let with = if values.is_empty() { "" } else { " with " };
                 failed(Ground::Pattern, statement.clone())
                     .with_reason(format!("`{statement}` has no solution{with}{values}"))
             }
             Part::Minus(pattern) => {
-                let statement = format!("MINUS {{ {} }}", self.text(pattern));
+                let statement = format!("MINUS {{ {} }}", self.display(pattern));
                 let step = failed(Ground::Condition, statement.clone())
                     .with_reason(format!("`{statement}` takes the solution away"));
                 step.with_premises(self.counterexample(pattern, given)?)
             }
             Part::Filter(condition) => {
-                let (text, values) = self.condition(condition, given);
+                let ConditionText { text, values } = self.display_condition(condition, given);
                 let against = match condition {
                     Expression::Not(inner) => match &**inner {
                         Expression::Exists(pattern) => self.counterexample(pattern, given)?,
@@ -238,7 +238,7 @@ impl Inquest<'_, '_> {
     fn branch(&mut self, group: &GraphPattern, given: &Solutions) -> Result<ProofStep> {
         let parts = parts(group);
         let attempt = self.attempt(&parts, given.first_within(&variables_in_scope(group)))?;
-        let step = ProofStep::new(Ground::Pattern, format!("{{ {} }}", self.text(group)), false);
+        let step = ProofStep::new(Ground::Pattern, format!("{{ {} }}", self.display(group)), false);
         Ok(match attempt.failed.is_empty() {
             true => step.clone().with_reason(format!("`{}` has no solution that fits the rest", step.statement)),
             false => step.with_premises(self.steps_of_attempt(&parts, &attempt)?),

@@ -16,8 +16,10 @@ use spargebra::term::TermPattern;
 
 use super::clause::Clause;
 use super::conditions::variables;
+use super::entry::IndexEntry;
+use super::query::CompiledQuery;
 use super::search::search_alone;
-use super::{CompiledQuery, IndexEntry, general, round};
+use super::{general, matcher};
 use crate::engine::graph::{HashedTerm, ScratchTerms, View};
 use crate::engine::reasoning::Prover;
 use crate::engine::sparql::walk::variables_in_scope;
@@ -77,8 +79,16 @@ impl Solutions {
     }
 }
 
+/// A condition, printed for a proof step.
+struct ConditionText {
+    /// As in `FILTER(?a > 2)`.
+    text: String,
+    /// As in `, with ?a = 1`. Empty if the condition has no variables.
+    values: String,
+}
+
 /// Builds the proof steps for one clause and one event.
-struct Inquest<'a, 'p> {
+struct ClauseExplainer<'a, 'p> {
     clause: &'a Clause,
     prover: &'a mut Prover<'p>,
 }
@@ -88,33 +98,33 @@ fn solve(
     pattern: GraphPattern,
     view: View<'_>,
     evaluator: &Evaluator,
-    most: usize,
+    max_rows: usize,
 ) -> Result<Solutions> {
     let variables = variables_in_scope(&pattern);
     let mut rows = IndexSet::new();
     evaluator.select(clause.selecting_only(pattern, &variables), view, |row| {
         rows.insert(row);
-        rows.len() < most
+        rows.len() < max_rows
     })?;
     Ok(Solutions { variables, rows: rows.into_iter().collect() })
 }
 
-impl Inquest<'_, '_> {
-    fn solve(&self, pattern: GraphPattern, most: usize) -> Result<Solutions> {
-        solve(self.clause, pattern, self.prover.event.view(), &self.prover.evaluator, most)
+impl ClauseExplainer<'_, '_> {
+    fn solve(&self, pattern: GraphPattern, max_rows: usize) -> Result<Solutions> {
+        solve(self.clause, pattern, self.prover.event.view(), &self.prover.evaluator, max_rows)
     }
 
     /// A solution that makes the event match, found in the same way as the index would find it.
     fn counting_solution(&self, owner: &Owner) -> Result<Option<Solutions>> {
         let event = self.prover.event;
         let evaluator = &self.prover.evaluator;
-        let seeds = CompiledQuery::probing(self.clause).map(Arc::new).map(|selector| {
+        let seeds = CompiledQuery::probes_only(self.clause).map(Arc::new).map(|query| {
             let mut seeds = Vec::new();
             let terms = ScratchTerms::new(event.view());
-            let watcher = IndexEntry::unscoped(Key::default(), owner, selector);
-            for (filing, _) in (0..).zip(&watcher.query.filings) {
-                search_alone(&watcher, filing, event, |member, bindings| {
-                    !round::record(member, bindings, &mut seeds, &terms, evaluator)
+            let entry = IndexEntry::unscoped(Key::default(), owner, query);
+            for (instance, _) in (0..).zip(&entry.query.instances) {
+                search_alone(&entry, instance, event, |posting, bindings| {
+                    !matcher::record_solution(posting, bindings, &mut seeds, &terms, evaluator)
                 });
             }
             seeds
@@ -126,30 +136,30 @@ impl Inquest<'_, '_> {
         Ok(row.map(|row| Solutions { variables: self.clause.variables.clone(), rows: vec![row] }))
     }
 
-    fn text(&self, written: impl ToString) -> String {
+    fn display(&self, written: impl ToString) -> String {
         self.prover.names.abbreviate(Clause::as_written(&written.to_string()))
     }
 
     /// Prints a term, or its value in the first solution if it is a bound variable.
-    fn term(&self, term: &TermPattern, given: &Solutions) -> String {
-        given.resolve(term).map_or_else(|| self.text(term), |value| self.prover.names.term(value.term()))
+    fn display_term(&self, term: &TermPattern, given: &Solutions) -> String {
+        given.resolve(term).map_or_else(|| self.display(term), |value| self.prover.names.term(value.term()))
     }
 
     /// Prints the variables' values, as in `?a = 1, ?b = 2`.
-    fn bindings<'v>(&self, of: impl IntoIterator<Item = &'v Variable>, given: &Solutions) -> String {
+    fn display_bindings<'v>(&self, of: impl IntoIterator<Item = &'v Variable>, given: &Solutions) -> String {
         let each = of.into_iter().collect::<IndexSet<_>>().into_iter().take(20).map(|it| match given.value(it) {
-            Some(value) => format!("{} = {}", self.text(it), self.prover.names.term(value.term())),
-            None => format!("{} unbound", self.text(it)),
+            Some(value) => format!("{} = {}", self.display(it), self.prover.names.term(value.term())),
+            None => format!("{} unbound", self.display(it)),
         });
         each.collect::<Vec<_>>().join(", ")
     }
 
     /// Prints a condition, and the values of its variables.
-    fn condition(&self, condition: &Expression, given: &Solutions) -> (String, String) {
-        let text = self.text(condition);
+    fn display_condition(&self, condition: &Expression, given: &Solutions) -> ConditionText {
+        let text = self.display(condition);
         let text = if text.starts_with('(') { format!("FILTER{text}") } else { format!("FILTER({text})") };
-        let values = self.bindings(variables(condition), given);
-        (text, if values.is_empty() { values } else { format!(", with {values}") })
+        let values = self.display_bindings(variables(condition), given);
+        ConditionText { text, values: if values.is_empty() { values } else { format!(", with {values}") } }
     }
 }
 
@@ -157,11 +167,11 @@ impl Inquest<'_, '_> {
 pub fn explain(query: &str, owner: &Owner, prover: &mut Prover<'_>, limits: &Limits) -> Result<ProofStep> {
     stacker::maybe_grow(STACK, STACK, || {
         let (clause, _) = Clause::parse(query, limits)?;
-        let mut inquest = Inquest { clause: &clause, prover };
-        let Some(solution) = inquest.counting_solution(owner)? else { return inquest.miss() };
-        let bound = inquest.bindings(clause.named(), &solution);
+        let mut explainer = ClauseExplainer { clause: &clause, prover };
+        let Some(solution) = explainer.counting_solution(owner)? else { return explainer.explain_miss() };
+        let bound = explainer.display_bindings(clause.named(), &solution);
         let statement = format!("the query has a solution{}{bound}", if bound.is_empty() { "" } else { ": " });
-        let because = inquest.steps_of(&clause.pattern, &solution)?;
+        let because = explainer.steps_of(&clause.pattern, &solution)?;
         Ok(ProofStep::new(Ground::Pattern, &statement, true).with_reason(statement).with_premises(because))
     })
 }

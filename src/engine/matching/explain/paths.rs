@@ -12,7 +12,7 @@ use crate::engine::graph::{HashedTerm, Scope, TermId, Triple, View};
 type Reached = IndexMap<TermId, Vec<Triple>>;
 
 /// The triples of one route along `path`, if it leads from `from` to `to`.
-pub fn between(path: &Path, (from, to): (TermId, TermId), view: View<'_>) -> Option<Vec<Triple>> {
+pub fn between(path: &Path, from: TermId, to: TermId, view: View<'_>) -> Option<Vec<Triple>> {
     follow(path, false, &Reached::from([(from, Vec::new())]), view).swap_remove(&to)
 }
 
@@ -20,7 +20,7 @@ pub fn between(path: &Path, (from, to): (TermId, TermId), view: View<'_>) -> Opt
 fn follow(path: &Path, is_backwards: bool, from: &Reached, view: View<'_>) -> Reached {
     let along = |path: &Path, from: &Reached| follow(path, is_backwards, from, view);
     let either = |mut one: Reached, other: Reached| {
-        other.into_iter().for_each(|(node, way)| _ = one.entry(node).or_insert(way));
+        other.into_iter().for_each(|(node, route)| _ = one.entry(node).or_insert(route));
         one
     };
     let closure = |path: &Path, mut all: Reached| {
@@ -34,11 +34,11 @@ fn follow(path: &Path, is_backwards: bool, from: &Reached, view: View<'_>) -> Re
     };
     let one_link = |predicate: Option<TermId>, excluded: &[NamedNode]| {
         let is_excluded = |id| matches!(view.term(id), Term::NamedNode(iri) if excluded.contains(iri));
-        let links = from.iter().flat_map(|(node, way)| {
+        let links = from.iter().flat_map(|(node, route)| {
             let query = if is_backwards { [None, predicate, Some(*node)] } else { [Some(*node), predicate, None] };
             view.matching(query, Scope::Both).filter(|link| !is_excluded(link[1])).map(move |link| {
-                budget::charge(1 + way.len() as u64);
-                (link[if is_backwards { 0 } else { 2 }], [way, &[link][..]].concat())
+                budget::charge(1 + route.len() as u64);
+                (link[if is_backwards { 0 } else { 2 }], [route, &[link][..]].concat())
             })
         });
         links.collect()

@@ -3,23 +3,29 @@
 use spargebra::algebra::{Expression, GraphPattern};
 use spargebra::term::{TermPattern, TriplePattern};
 
-use super::{Inquest, Solutions, paths};
+use super::{ClauseExplainer, ConditionText, Solutions, paths};
 use crate::engine::graph::TermId;
 use crate::engine::matching::clause::terms_of;
 use crate::engine::matching::conditions::conjuncts;
 use crate::engine::sparql::walk::variables_in_scope;
 use crate::model::{Ground, ProofStep, Result};
 
-impl Inquest<'_, '_> {
+impl ClauseExplainer<'_, '_> {
     /// `None` if the term is not bound, and `Some(None)` if its value is not in the graph.
     pub(super) fn find(&self, term: &TermPattern, given: &Solutions) -> Option<Option<TermId>> {
         given.resolve(term).map(|term| self.prover.event.view().find(&term))
     }
 
     /// Prints a triple pattern or a path, with the values of its bound variables filled in.
-    pub(super) fn link(&self, subject: &TermPattern, verb: &str, object: &TermPattern, given: &Solutions) -> String {
+    pub(super) fn display_triple(
+        &self,
+        subject: &TermPattern,
+        verb: &str,
+        object: &TermPattern,
+        given: &Solutions,
+    ) -> String {
         let verb = if verb == "rdf:type" { "a" } else { verb };
-        format!("{} {verb} {}", self.term(subject, given), self.term(object, given))
+        format!("{} {verb} {}", self.display_term(subject, given), self.display_term(object, given))
     }
 
     /// The proof steps for the first row of `solution`, which must be a solution of the pattern.
@@ -33,9 +39,11 @@ impl Inquest<'_, '_> {
             Bgp { patterns } => patterns.iter().map(|triple| self.step_of_triple(triple, solution)).collect(),
             Path { subject, path, object } => {
                 let ends = [subject, object].map(|end| self.find(end, solution).flatten());
-                let links = ends[0].zip(ends[1]).and_then(|ends| paths::between(path, ends, self.prover.event.view()));
+                let links = ends[0]
+                    .zip(ends[1])
+                    .and_then(|(from, to)| paths::between(path, from, to, self.prover.event.view()));
                 let because = links.into_iter().flatten().map(|link| self.prover.prove(link)).collect();
-                let statement = self.link(subject, &self.text(path), object, solution);
+                let statement = self.display_triple(subject, &self.display(path), object, solution);
                 vec![ProofStep::new(Ground::Pattern, statement, true).with_premises(because)]
             }
             Join { left, right } | Lateral { left, right } => {
@@ -53,9 +61,10 @@ impl Inquest<'_, '_> {
                 [steps, if is_bound { self.steps_if_any(right, solution)?.unwrap_or_default() } else { Vec::new() }]
                     .concat()
             }
-            Minus { left, right } => {
-                then(self.steps_of(left, solution)?, format!("MINUS {{ {} }} does not take it away", self.text(right)))
-            }
+            Minus { left, right } => then(
+                self.steps_of(left, solution)?,
+                format!("MINUS {{ {} }} does not take it away", self.display(right)),
+            ),
             Filter { expr, inner } => {
                 let mut steps = self.steps_of(inner, solution)?;
                 for condition in conjuncts(expr) {
@@ -66,9 +75,9 @@ impl Inquest<'_, '_> {
             Extend { inner, variable, expression } => {
                 let statement = format!(
                     "BIND({} AS {}) gives {}",
-                    self.text(expression),
-                    self.text(variable),
-                    self.bindings([variable], solution)
+                    self.display(expression),
+                    self.display(variable),
+                    self.display_bindings([variable], solution)
                 );
                 then(self.steps_of(inner, solution)?, statement)
             }
@@ -94,14 +103,15 @@ impl Inquest<'_, '_> {
         match terms.each_ref().map(|term| self.find(term, solution).flatten()) {
             [Some(s), Some(p), Some(o)] if self.prover.event.view().contains([s, p, o]) => self.prover.prove([s, p, o]),
             _ => {
-                let statement = self.link(&terms[0], &self.term(&terms[1], solution), &terms[2], solution);
+                let statement =
+                    self.display_triple(&terms[0], &self.display_term(&terms[1], solution), &terms[2], solution);
                 ProofStep::new(Ground::Pattern, statement, true)
             }
         }
     }
 
     pub(super) fn step_of_condition(&mut self, condition: &Expression, solution: &Solutions) -> Result<ProofStep> {
-        let (text, values) = self.condition(condition, solution);
+        let ConditionText { text, values } = self.display_condition(condition, solution);
         let because = match condition {
             Expression::Exists(pattern) => self.steps_if_any(pattern, solution)?,
             _ => None,

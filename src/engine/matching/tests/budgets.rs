@@ -7,7 +7,7 @@ const LIMITS: Limits = Limits { subscription_budget: 20_000, owner_budget: 70_00
 fn failures(queries: &[(&str, &str)]) -> Vec<Option<String>> {
     let mut index = QueryIndex::default();
     for (key, (owner, query)) in queries.iter().enumerate() {
-        index.insert(&watcher(key, owner, query));
+        index.insert(&entry(key, owner, query));
     }
     let event: String = (0..60).map(|n| format!(":a{n} a :Common ; :p {n} . ")).collect();
     let event = entailed(&knowledge(&[]), &(event + ":b a :Rare ; :p 1 ."));

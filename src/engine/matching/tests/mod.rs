@@ -11,10 +11,10 @@ use crate::engine::reasoning::Entailed;
 use crate::engine::testing::{QUERY_PREFIXES, entailed, knowledge};
 use crate::model::{Key, Limits, now};
 
-fn watcher(key: usize, owner: &str, query: &str) -> IndexEntry {
-    let selector = CompiledQuery::compile(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT);
-    let selector = Arc::new(selector.unwrap_or_else(|error| panic!("{query}: {error}")));
-    IndexEntry::unscoped(Key(key as i64), &owner.parse().unwrap(), selector)
+fn entry(key: usize, owner: &str, query: &str) -> IndexEntry {
+    let compiled = CompiledQuery::compile(&format!("{QUERY_PREFIXES}{query}"), &Limits::DEFAULT);
+    let compiled = Arc::new(compiled.unwrap_or_else(|error| panic!("{query}: {error}")));
+    IndexEntry::unscoped(Key(key as i64), &owner.parse().unwrap(), compiled)
 }
 
 fn matches(index: &QueryIndex, event: &Entailed, limits: &Limits) -> Vec<(Key, MatchOutcome)> {
@@ -47,7 +47,7 @@ fn delivered(outcome: Option<&MatchOutcome>) -> Option<Vec<String>> {
 
 fn outcome_of(known: &str, query: &str, event: &str) -> Option<Vec<String>> {
     let mut index = QueryIndex::default();
-    index.insert(&watcher(1, "owner", query));
+    index.insert(&entry(1, "owner", query));
     let found = matches(&index, &entailed(&knowledge(&[known]), event), &Limits::DEFAULT);
     delivered(found.first().map(|(_, outcome)| outcome))
 }

@@ -137,10 +137,10 @@ fn agree_on_random_cases(depth: u8, seeds: u64) {
         let facts = generator.facts(12, ":known");
         let known = knowledge(&[ONTOLOGY, &facts]);
         let queries: Vec<_> = (0..40).map(|_| generator.query(depth)).collect();
-        let watchers: Vec<_> = queries.iter().enumerate().map(|(key, query)| watcher(key, "owner", query)).collect();
+        let entries: Vec<_> = queries.iter().enumerate().map(|(key, query)| entry(key, "owner", query)).collect();
         let mut index = QueryIndex::default();
-        watchers.iter().for_each(|watcher| index.insert(watcher));
-        watchers[..8].iter().for_each(|watcher| index.remove(watcher));
+        entries.iter().for_each(|entry| index.insert(entry));
+        entries[..8].iter().for_each(|entry| index.remove(entry));
         for round in 0..5 {
             let text = generator.facts(3, ":new");
             let event = entailed(&known, &text);
@@ -200,7 +200,7 @@ fn many_queries_of_one_shape_match_as_in_the_textbook() {
         })
         .collect();
     let mut index = QueryIndex::default();
-    queries.iter().enumerate().for_each(|(key, query)| index.insert(&watcher(key, "owner", query)));
+    queries.iter().enumerate().for_each(|(key, query)| index.insert(&entry(key, "owner", query)));
     let mut hits = 0;
     for _ in 0..6 {
         let event = entailed(&known, &generator.facts(8, ":new"));
@@ -245,7 +245,7 @@ fn bounds_match_as_in_the_textbook_where_rounding_matters() {
     let queries: Vec<_> = bounds.map(|bound| format!("ASK {{ ?x :v ?n FILTER(?n {bound}) }}")).collect();
     let known = knowledge(&[]);
     let mut index = QueryIndex::default();
-    queries.iter().enumerate().for_each(|(key, query)| index.insert(&watcher(key, "owner", query)));
+    queries.iter().enumerate().for_each(|(key, query)| index.insert(&entry(key, "owner", query)));
     for number in numbers {
         let event = entailed(&known, &format!(":a :v {number} ."));
         let found = matches(&index, &event, &Limits::DEFAULT);

@@ -1,0 +1,169 @@
+//! Derives from a filter the look-ups by which the matching index can find it.
+//!
+//! The filter is put into disjunctive normal form, keeping only the simple tests on the event's fields. Each
+//! alternative is a [`Probe`]. For example, `(Make = 'Fiat' OR Year > 2000) AND lower(Colour) = 'red'` gives two:
+//! `Make` is one of `'Fiat'`, and `Year` lies between 2000 and infinity.
+//!
+//! A record that passes the filter passes at least one probe. The converse does not hold, so the filter itself is still
+//! evaluated on what the index finds.
+
+use super::degrees::{ROUNDING, cuts};
+use crate::engine::filter::paths::{PathRoot, StepId};
+use crate::engine::filter::tree::{Condition, Filter, Predicate, Value};
+use crate::engine::graph::HashedTerm;
+use crate::engine::scalar::{Function, Scalar, Type};
+
+/// Beyond these limits a test is left out, which only lets more records through to the filter itself.
+const MAX_ALTERNATIVES: usize = 64;
+const MAX_LISTS: usize = 4;
+const MAX_PATH_STEPS: usize = 8;
+
+/// One alternative of a filter: tests that a record of `class` must all pass.
+pub struct Probe {
+    pub class: HashedTerm,
+    /// Each test, with the RDF predicates that lead from the record to its field.
+    pub tests: Vec<(Vec<HashedTerm>, ProbeTest)>,
+}
+
+/// A test on one field that an index can look up.
+#[derive(Clone)]
+pub enum ProbeTest {
+    /// The value's [equality hash](Scalar::equality_hash) is one of these.
+    OneOf(Vec<u64>),
+    /// The value's [magnitude](Scalar::magnitude) lies between these bounds or, for an uncertain value, may do so.
+    Within(f64, f64),
+    /// The field has some value.
+    Present,
+}
+
+/// An OR of ANDs of tests. An alternative without tests passes every record.
+type Alternatives = Vec<Vec<(StepId, ProbeTest)>>;
+
+impl Filter {
+    /// The probes, of which every record that passes the filter passes at least one.
+    pub fn probes(&self) -> Vec<Probe> {
+        let probe = |mut tests: Vec<(StepId, ProbeTest)>| {
+            // Lists of values come first, as they are the most selective. The index can look up only one range.
+            tests.sort_by_key(|(step, test)| {
+                let rank = match test {
+                    ProbeTest::OneOf(_) => 0,
+                    ProbeTest::Within(low, high) if low.is_finite() && high.is_finite() => 1,
+                    ProbeTest::Within(..) => 2,
+                    ProbeTest::Present => 3,
+                };
+                (rank, self.paths.display_path(*step))
+            });
+            let (lists, rest): (Vec<_>, Vec<_>) =
+                tests.into_iter().partition(|(_, test)| matches!(test, ProbeTest::OneOf(_)));
+            let range =
+                rest.into_iter().next().filter(|(_, test)| lists.is_empty() || matches!(test, ProbeTest::Within(..)));
+            let predicates = |step| {
+                self.paths
+                    .steps_to(step)
+                    .into_iter()
+                    .filter_map(|step| self.paths.steps[step].predicate.clone())
+                    .collect()
+            };
+            let tests = lists.into_iter().take(MAX_LISTS).chain(range).map(|(step, test)| (predicates(step), test));
+            Probe { class: self.paths.class.clone(), tests: tests.collect() }
+        };
+        self.required_tests(&self.condition, true).into_iter().map(probe).collect()
+    }
+
+    /// The tests that a record must pass for the condition to have the truth value `wanted`.
+    fn required_tests(&self, condition: &Condition, wanted: bool) -> Alternatives {
+        match (condition, wanted) {
+            (Condition::And(parts), true) | (Condition::Or(parts), false) => {
+                parts.iter().fold(vec![Vec::new()], |so_far, part| {
+                    let more = self.required_tests(part, wanted);
+                    if so_far.len() * more.len() > MAX_ALTERNATIVES || so_far[0].len() > 4 * MAX_LISTS {
+                        return so_far;
+                    }
+                    so_far.iter().flat_map(|tests| more.iter().map(move |more| [&tests[..], more].concat())).collect()
+                })
+            }
+            (Condition::Or(parts), true) | (Condition::And(parts), false) => {
+                let mut all = Alternatives::new();
+                for tests in parts.iter().flat_map(|part| self.required_tests(part, wanted)) {
+                    // `a = 1 OR a = 2` is merged into one list.
+                    match (all.last_mut().map(Vec::as_mut_slice), &tests[..]) {
+                        (Some([(last, ProbeTest::OneOf(keys))]), [(step, ProbeTest::OneOf(more))]) if last == step => {
+                            keys.extend_from_slice(more)
+                        }
+                        _ => all.push(tests),
+                    }
+                }
+                if all.is_empty() || all.len() > MAX_ALTERNATIVES || all.iter().any(Vec::is_empty) {
+                    vec![Vec::new()]
+                } else {
+                    all
+                }
+            }
+            (Condition::Not(inner), _) => self.required_tests(inner, !wanted),
+            (Condition::IsTrue(inner), true) => self.required_tests(inner, true),
+            (Condition::IsTrue(_), false) => vec![Vec::new()],
+            (Condition::Test(_, predicate), _) => {
+                let is_indexed = |(step, _): &(StepId, ProbeTest)| {
+                    self.paths.steps[*step].root == PathRoot::Event
+                        && self.paths.steps_to(*step).len() <= MAX_PATH_STEPS
+                };
+                let cuts = cuts(predicate, ROUNDING)
+                    .into_iter()
+                    .filter(|_| wanted)
+                    .map(|(step, [low, high])| (step, widened_range(low, high)));
+                vec![field_test(predicate, wanted).into_iter().chain(cuts).filter(is_indexed).collect()]
+            }
+        }
+    }
+}
+
+/// A test for a range, widened slightly to allow for rounding errors.
+fn widened_range(low: f64, high: f64) -> ProbeTest {
+    match (low, high) {
+        (f64::NEG_INFINITY, f64::INFINITY) => ProbeTest::Present,
+        _ => ProbeTest::Within(low - low.abs() * 1e-12, high + high.abs() * 1e-12),
+    }
+}
+
+/// The test that a field must pass for the predicate to have the truth value `wanted`, if there is one.
+fn field_test(predicate: &Predicate, wanted: bool) -> Option<(StepId, ProbeTest)> {
+    use Value::{Constant, Field};
+    // A text constant gives no bound, because a value that is not a number is compared with it alphabetically.
+    let end = |value: &Value, open: f64| match value {
+        Constant(value) if matches!(value.kind(), Type::Number | Type::Time) => {
+            value.magnitude().filter(|end| end.is_finite()).unwrap_or(open)
+        }
+        _ => open,
+    };
+    let within = |low: &Value, high: &Value| widened_range(end(low, f64::NEG_INFINITY), end(high, f64::INFINITY));
+    let one_of = |values: &[Value]| {
+        let keys = values.iter().map(|value| value.constant().map(Scalar::equality_hash));
+        keys.collect::<Option<_>>().map_or(ProbeTest::Present, ProbeTest::OneOf)
+    };
+    let (step, test) = match predicate {
+        Predicate::Compare(Field(step), comparison, other) | Predicate::Compare(other, comparison, Field(step)) => {
+            let is_first = matches!(predicate, Predicate::Compare(Field(_), ..));
+            let test = match (comparison, is_first) {
+                (Function::Equal, _) => one_of(std::slice::from_ref(other)),
+                (Function::Less | Function::AtMost, true) | (Function::Greater | Function::AtLeast, false) => {
+                    within(&Value::Null, other)
+                }
+                (Function::NotEqual, _) => ProbeTest::Present,
+                _ => within(other, &Value::Null),
+            };
+            (step, test)
+        }
+        Predicate::Between(Field(step), ends) => (step, within(&ends[0], &ends[1])),
+        Predicate::In(Field(step), items) => (step, one_of(items)),
+        Predicate::Boolean(Field(step)) => (step, one_of(&[Constant(Scalar::Boolean(true))])),
+        Predicate::IsNotNull(Field(step)) if wanted => (step, ProbeTest::Present),
+        Predicate::IsA { lower: Field(step), .. } | Predicate::IsA { upper: Field(step), .. } => {
+            (step, ProbeTest::Present)
+        }
+        Predicate::Boolean(Value::Call(_, arguments)) if let Some(Field(step)) = arguments.first() => {
+            (step, ProbeTest::Present)
+        }
+        _ => return None,
+    };
+    Some((*step, if wanted { test } else { ProbeTest::Present }))
+}

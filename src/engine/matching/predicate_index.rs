@@ -1,0 +1,127 @@
+//! The predicate index: it finds the shapes that an event could match, by the predicates that the event has.
+//!
+//! In every solution that counts, some variable is bound to a subject in the event's layer, or to a subject of the
+//! event. That node must have all the predicates of the patterns that start at the variable. We call this set the
+//! variable's *star*. In `?car :make ?m ; :price ?p`, the star of `?car` is `{:make, :price}`.
+//!
+//! Each shape is stored in a trie under each of its stars, as a sorted list. A look-up is a subset query: it descends
+//! only along predicates that the event has, so it never visits most shapes. The result may have false positives, which
+//! the search rejects.
+//!
+//! The trie is persistent: clones share their nodes, and reading takes no lock.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::shape::Shape;
+use crate::engine::graph::{HashedTerm, Slot};
+use crate::engine::reasoning::Entailed;
+use crate::model::collections::{PersistentMap, SmallOrdMap};
+
+/// A larger star is cut to this many predicates, and the search checks the rest.
+const MAX_STAR_SIZE: usize = 8;
+
+/// A predicate's digest, or its bitwise complement if the predicate points at the node rather than away from it.
+type PredicateKey = u64;
+
+/// A node of the trie, and so also the whole index.
+#[derive(Clone, Default)]
+pub struct PredicateIndex {
+    /// The ids of the shapes that have a star ending at this node.
+    shapes: SmallOrdMap<u64, ()>,
+    children: PersistentMap<PredicateKey, Arc<PredicateIndex>>,
+}
+
+/// The star of each variable at which a solution can start, sorted. An empty star fits any event.
+fn stars(shape: &Shape) -> Vec<Vec<PredicateKey>> {
+    let starts = &shape.patterns[shape.starts.clone()];
+    let key = |predicate: &Slot<HashedTerm>| if let Slot::Term(term) = predicate { Some(term.digest()) } else { None };
+    let star = |centre: Slot<HashedTerm>| {
+        let mut keys: Vec<_> =
+            shape.patterns.iter().filter(|[s, ..]| *s == centre).filter_map(|[_, p, _]| key(p)).collect();
+        if keys.is_empty() && starts.iter().all(|[s, ..]| *s != centre) {
+            keys.extend(starts.iter().filter(|[.., o]| *o == centre).find_map(|[_, p, _]| key(p)).map(|key| !key));
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        keys.truncate(MAX_STAR_SIZE);
+        keys
+    };
+    starts
+        .iter()
+        .map(|[subject, ..]| subject.clone())
+        .chain(shape.witnesses.iter().copied().map(Slot::Variable))
+        .map(star)
+        .collect()
+}
+
+/// The predicates of all the event's subjects together, sorted, including those that the knowledge has for them.
+fn event_keys(event: &Entailed) -> SmallVec<[PredicateKey; 32]> {
+    let view = event.view();
+    let known =
+        view.top_subjects().chain(event.subjects().iter().copied()).flat_map(|id| view.base_predicates_around(id)[0]);
+    let outward = view.top_predicates().chain(known.copied()).map(|id| view.hashed(id).digest());
+    let inward = event.subjects().iter().flat_map(|id| view.base_predicates_around(*id)[1]);
+    let mut keys: SmallVec<[PredicateKey; 32]> = outward.chain(inward.map(|id| !view.hashed(*id).digest())).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    keys
+}
+
+impl PredicateIndex {
+    pub fn insert(&mut self, shape: &Shape, shape_id: u64) {
+        stars(shape).iter().for_each(|star| self.insert_star(star, shape_id));
+    }
+
+    pub fn remove(&mut self, shape: &Shape, shape_id: u64) {
+        stars(shape).iter().for_each(|star| _ = self.remove_star(star, shape_id));
+    }
+
+    fn insert_star(&mut self, star: &[PredicateKey], shape_id: u64) {
+        match star.split_first() {
+            Some((key, rest)) => {
+                self.children.update(key, |children| Arc::make_mut(children).insert_star(rest, shape_id))
+            }
+            None => self.shapes.insert(shape_id, ()),
+        }
+    }
+
+    /// Removes a shape from under one star, and returns whether this node still holds anything.
+    fn remove_star(&mut self, star: &[PredicateKey], shape_id: u64) -> bool {
+        match star.split_first() {
+            Some((key, rest)) => {
+                self.children.update_or_remove(key, |children| Arc::make_mut(children).remove_star(rest, shape_id))
+            }
+            None => self.shapes.remove(&shape_id),
+        }
+        !(self.shapes.is_empty() && self.children.is_empty())
+    }
+
+    /// The ids of the shapes that have a star whose predicates the event all has.
+    pub fn candidates(&self, event: &Entailed) -> SmallVec<[u64; 16]> {
+        let mut found = SmallVec::new();
+        self.visit(&event_keys(event), &mut found);
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    fn visit(&self, keys: &[PredicateKey], found: &mut SmallVec<[u64; 16]>) {
+        found.extend(self.shapes.iter().map(|(shape_id, ())| *shape_id));
+        let mut descend = |index: usize, children: &Self| children.visit(&keys[index + 1..], found);
+        if self.children.len() < keys.len() {
+            for (key, children) in self.children.iter() {
+                if let Ok(index) = keys.binary_search(key) {
+                    descend(index, children);
+                }
+            }
+        } else {
+            for (index, key) in keys.iter().enumerate() {
+                if let Some(children) = self.children.get(key) {
+                    descend(index, children);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! The sliding window of a composition: the events that it holds, and which of them support each fact.
+//!
+//! An event in the window is a [`Member`]. Members are grouped into classes by their [`AccessRestriction`]. One ordered
+//! set has an entry for each fact and each member that supports it, sorted by fact, class and time. So a range scan
+//! answers "which member of this class supported this fact most recently?".
+//!
+//! A window has one owner, and no locks.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::facts::{FactId, FactSet};
+use super::plan::{CompositionKnowledge, CompositionPlan};
+use crate::engine::access::Policy;
+use crate::engine::graph::vocabulary::iri;
+use crate::engine::graph::{HashedTerm, Scope};
+use crate::engine::patterns::{InputState, InputStates, LabelRank};
+use crate::engine::reasoning::{Entailed, Knowledge};
+use crate::engine::scalar::{Number, Scalar};
+use crate::model::collections::hash;
+use crate::model::{Event, Id, Label, Lineage, Mode, Position, Priority, Timestamp};
+
+/// Roughly how much memory each of these takes.
+const BYTES_PER_MEMBER: usize = 500;
+const BYTES_PER_ANCESTOR: usize = 100;
+const BYTES_PER_SUPPORT: usize = 60;
+
+/// What restricts who may read an event, or a composite that is made from it.
+#[derive(Clone, Default)]
+pub struct AccessRestriction {
+    pub label: Label,
+    /// The sources whose constraints, or whose publishers' constraints, apply to it.
+    pub constraining_sources: BTreeSet<Id>,
+}
+
+impl AccessRestriction {
+    /// The restriction on something that is derived from both.
+    pub(super) fn joined(&self, other: &Self, policy: &Policy) -> Self {
+        Self {
+            label: policy.join(&self.label, &other.label),
+            constraining_sources: &self.constraining_sources | &other.constraining_sources,
+        }
+    }
+
+    /// Whether everyone who passes this restriction also passes `other`.
+    pub(super) fn covers(&self, other: &Self, policy: &Policy) -> bool {
+        self.constraining_sources.is_superset(&other.constraining_sources) && policy.covers(&self.label, &other.label)
+    }
+}
+
+/// An event that is offered to a window.
+pub struct WindowArrival<'a> {
+    pub position: Position,
+    pub event: &'a Event,
+    /// The event's graph, with its entailments under the window's own knowledge.
+    pub entailed: &'a Entailed,
+    pub restriction: AccessRestriction,
+    /// The URL of the event's source.
+    pub source: &'a str,
+}
+
+/// An event in the window.
+#[derive(Clone)]
+pub struct Member {
+    pub(super) position: Position,
+    pub id: Id,
+    pub time: Timestamp,
+    pub expires: Option<Timestamp>,
+    pub priority: Priority,
+    pub mode: Mode,
+    pub confidence: Option<Number>,
+    pub lineage: Arc<Lineage>,
+    /// When it leaves the window, in milliseconds since the epoch.
+    end: i64,
+    /// A digest of its access restriction, which is its key in the window's `classes`.
+    pub(super) class: u64,
+    /// The facts that it supports, sorted.
+    pub(super) facts: Box<[FactId]>,
+}
+
+/// The members that have the same access restriction.
+pub(super) struct RestrictionClass {
+    pub restriction: AccessRestriction,
+    by_expiry: BTreeSet<(i64, Position)>,
+}
+
+/// The state of one running composition.
+pub struct Window {
+    pub(super) plan: Arc<CompositionPlan>,
+    pub knowledge: Arc<Knowledge>,
+    pub(super) facts: FactSet,
+    pub(super) members: HashMap<Position, Member>,
+    pub(super) classes: HashMap<u64, RestrictionClass>,
+    /// Which members support which facts.
+    supports: BTreeSet<Support>,
+    by_expiry: BTreeSet<(i64, Position)>,
+    /// The latest event time that any member has had, in milliseconds since the epoch.
+    pub(super) latest: i64,
+    bytes: usize,
+}
+
+/// Says that a member states or entails a fact. The order of the fields is the order of sorting.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Support {
+    fact: FactId,
+    class: u64,
+    /// The member's event time, in milliseconds since the epoch.
+    time: i64,
+    position: Position,
+}
+
+impl Support {
+    fn first(fact: FactId, class: u64, time: i64) -> Self {
+        Self { fact, class, time, position: Position(i64::MIN) }
+    }
+
+    fn last(fact: FactId, class: u64, time: i64) -> Self {
+        Self { fact, class, time, position: Position(i64::MAX) }
+    }
+}
+
+/// The lowest confidence that the event states, if it states any.
+fn confidence(entailed: &Entailed) -> Option<Number> {
+    let view = entailed.view();
+    thread_local! {
+        static NAMES: [HashedTerm; 2] = [iri("urn:infod:confidence"), iri("urn:infod:field:confidence")];
+    }
+    let predicates = NAMES.with(|names| names.each_ref().map(|name| view.find(name)));
+    let stated =
+        predicates.into_iter().flatten().flat_map(|predicate| view.matching([None, Some(predicate), None], Scope::Top));
+    let values = stated.filter_map(|[.., value]| Scalar::of_term(view.value_of(value)?));
+    values
+        .filter_map(
+            |value| if let Scalar::Number(number) = value.interpreted().into_owned() { Some(number) } else { None },
+        )
+        .min()
+}
+
+impl Member {
+    fn size(&self) -> usize {
+        BYTES_PER_MEMBER + BYTES_PER_ANCESTOR * self.lineage.ancestors.len() + BYTES_PER_SUPPORT * self.facts.len()
+    }
+
+    fn support(&self, fact: FactId) -> Support {
+        Support { fact, class: self.class, time: self.time.as_millisecond(), position: self.position }
+    }
+}
+
+impl Window {
+    /// An empty window.
+    pub fn new(plan: Arc<CompositionPlan>, knowledge: impl Into<CompositionKnowledge>) -> Self {
+        let CompositionKnowledge { knowledge, bytes } = knowledge.into();
+        Self {
+            plan,
+            knowledge,
+            facts: FactSet::default(),
+            members: HashMap::new(),
+            classes: HashMap::new(),
+            supports: BTreeSet::new(),
+            by_expiry: BTreeSet::new(),
+            latest: i64::MIN,
+            bytes,
+        }
+    }
+
+    /// Roughly how much memory the window takes, including the composition's own knowledge.
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.facts.bytes
+    }
+
+    /// When the next member expires, in milliseconds since the epoch.
+    pub fn next_deadline(&self) -> Option<i64> {
+        self.by_expiry.first().map(|(end, _)| *end)
+    }
+
+    /// Adds an event, and returns whether it did. An event is left out if it has nothing that the rule asks for, or if
+    /// it has already expired.
+    pub fn add(&mut self, WindowArrival { position, event, entailed, restriction, source }: WindowArrival<'_>) -> bool {
+        let arrived = event.received.as_millisecond();
+        let end = (arrived + self.plan.window).min(event.expires.map_or(i64::MAX, Timestamp::as_millisecond));
+        let quads = self.plan.facts(event, entailed, source);
+        if quads.is_empty() || end <= arrived {
+            return false;
+        }
+        let facts: BTreeSet<_> = quads.into_iter().map(|(form, quad)| self.facts.intern(form, quad)).collect();
+        let member = Member {
+            position,
+            id: event.id.clone(),
+            time: event.time,
+            expires: event.expires,
+            mode: event.mode,
+            priority: event.priority,
+            confidence: confidence(entailed),
+            lineage: event.lineage_to_pass_on(),
+            end,
+            class: hash((restriction.label.json(), &restriction.constraining_sources)),
+            facts: facts.into_iter().collect(),
+        };
+        self.insert(member, restriction);
+        true
+    }
+
+    fn insert(&mut self, member: Member, restriction: AccessRestriction) {
+        let Member { position, end, time, .. } = member;
+        self.supports.extend(member.facts.iter().map(|fact| member.support(*fact)));
+        self.classes
+            .entry(member.class)
+            .or_insert(RestrictionClass { restriction, by_expiry: BTreeSet::new() })
+            .by_expiry
+            .insert((end, position));
+        self.by_expiry.insert((end, position));
+        self.latest = self.latest.max(time.as_millisecond());
+        self.bytes += member.size();
+        self.members.insert(position, member);
+    }
+
+    /// Removes a member, and the facts that only it supported.
+    pub fn remove(&mut self, position: Position, input_states: &mut InputStates) {
+        let Some(member) = self.members.remove(&position) else { return };
+        for &fact in &member.facts {
+            self.supports.remove(&member.support(fact));
+            if self.classes_of(fact).next().is_none() {
+                self.facts.remove(fact);
+            }
+        }
+        self.by_expiry.remove(&(member.end, position));
+        if let Some(class) = self.classes.get_mut(&member.class) {
+            class.by_expiry.remove(&(member.end, position));
+            if class.by_expiry.is_empty() {
+                self.classes.remove(&member.class);
+            }
+        }
+        self.bytes -= member.size();
+        input_states.insert(position, InputState::Dropped);
+    }
+
+    /// Removes the members that have expired by `now`.
+    pub fn advance_time(&mut self, now: Timestamp, input_states: &mut InputStates) {
+        while let Some(&(_, position)) = self.by_expiry.first().filter(|(end, _)| *end <= now.as_millisecond()) {
+            self.remove(position, input_states);
+        }
+    }
+
+    /// The highest rank among the members' labels. `None` if the window is empty.
+    pub fn eviction_rank(&self, policy: &Policy) -> Option<LabelRank> {
+        self.classes.values().map(|class| LabelRank::of(&class.restriction.label, policy)).max()
+    }
+
+    /// Removes one member early to free memory, and returns its label.
+    ///
+    /// It starts at the largest class, and moves on to the largest strictly more restricted class for as long as there
+    /// is one. It then removes the member of that class that would expire first. So no event is evicted to make room
+    /// for one that its readers may not see.
+    pub fn evict(&mut self, policy: &Policy, input_states: &mut InputStates) -> Option<Label> {
+        let largest_class = |below: Option<&RestrictionClass>| {
+            let is_above = |class: &&RestrictionClass| {
+                below.is_none_or(|it| {
+                    class.restriction.covers(&it.restriction, policy)
+                        && !it.restriction.covers(&class.restriction, policy)
+                })
+            };
+            self.classes.values().filter(is_above).max_by_key(|class| class.by_expiry.len())
+        };
+        let class = std::iter::successors(largest_class(None), |class| largest_class(Some(class))).last()?;
+        let label = class.restriction.label.clone();
+        let &(_, position) = class.by_expiry.first()?;
+        self.remove(position, input_states);
+        Some(label)
+    }
+
+    /// Copies of the window that hold less and less of what is more restricted than the member at `position`: first
+    /// without the highest classification, then without the next, and last with only what all that member's readers may
+    /// see. The caller retries a firing on these when it has overrun its budget.
+    pub fn less_restricted_copies<'a>(
+        &'a self,
+        position: Position,
+        policy: &Policy,
+    ) -> impl Iterator<Item = Self> + use<'a> {
+        let own = self.members.get(&position).map(|member| &self.classes[&member.class].restriction);
+        let level = |restriction: &AccessRestriction| LabelRank::of(&restriction.label, policy).level;
+        let classes_where = |is_visible: &dyn Fn(&AccessRestriction) -> bool| -> HashSet<u64> {
+            self.classes.iter().filter(|(_, class)| is_visible(&class.restriction)).map(|(digest, _)| *digest).collect()
+        };
+        let levels: BTreeSet<_> = self.classes.values().map(|class| level(&class.restriction)).collect();
+        let ceilings = levels.into_iter().rev().filter(|ceiling| own.is_some_and(|own| level(own) <= *ceiling));
+        let mut views: Vec<_> = ceilings.map(|ceiling| classes_where(&|other| level(other) <= ceiling)).collect();
+        views.extend(own.map(|own| classes_where(&|other| own.covers(other, policy))));
+        views.dedup();
+        views
+            .into_iter()
+            .filter(|classes| classes.len() < self.classes.len())
+            .map(|classes| self.copy_of_classes(&classes))
+    }
+
+    /// A copy of the window with only the members of these classes.
+    fn copy_of_classes(&self, classes: &HashSet<u64>) -> Self {
+        let knowledge = CompositionKnowledge { knowledge: Arc::clone(&self.knowledge), bytes: 0 };
+        let mut copy = Self::new(Arc::clone(&self.plan), knowledge);
+        for class in classes.iter().map(|digest| &self.classes[digest]) {
+            for member in class.by_expiry.iter().map(|(_, position)| &self.members[position]) {
+                let quads = member.facts.iter().filter_map(|fact| self.facts.get(*fact));
+                let facts: BTreeSet<_> = quads.map(|(form, quad)| copy.facts.intern(form, quad.clone())).collect();
+                copy.insert(Member { facts: facts.into_iter().collect(), ..member.clone() }, class.restriction.clone());
+            }
+        }
+        copy
+    }
+
+    /// The join of all the members' labels.
+    pub fn label(&self, policy: &Policy) -> Label {
+        self.classes.values().fold(Label::default(), |so_far, class| policy.join(&so_far, &class.restriction.label))
+    }
+
+    /// The classes that have a member which supports the fact.
+    pub(super) fn classes_of(&self, fact: FactId) -> impl Iterator<Item = u64> {
+        let from = move |class: u64| {
+            let rest = Support::first(fact, class, i64::MIN)..=Support::last(fact, u64::MAX, i64::MAX);
+            self.supports.range(rest).next().map(|support| support.class)
+        };
+        std::iter::successors(from(0), move |class| from(class.checked_add(1)?))
+    }
+
+    /// The members of a class that support the fact and lie within `times`, in the order of their times.
+    pub(super) fn supporters(
+        &self,
+        fact: FactId,
+        class: u64,
+        times: RangeInclusive<i64>,
+    ) -> impl DoubleEndedIterator<Item = Position> {
+        let range = Support::first(fact, class, *times.start())..=Support::last(fact, class, *times.end());
+        self.supports.range(range).map(|support| support.position)
+    }
+}
