@@ -1,5 +1,5 @@
-//! The entry points that compile text into a filter, an expression or a selection. Each runs [`syntax`](super::syntax) and then
-//! [`lower`](super::lower).
+//! The entry points that compile text into a filter, an expression or a selection. Each runs [`syntax`](super::syntax)
+//! and then [`lower`](super::lower).
 
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -64,7 +64,7 @@ impl ValueExpression {
 
     pub(super) fn from_tokens(tokens: Tokens, context: ParseContext<'_>) -> Result<Self> {
         parse_expression(tokens, context.limits, Alias::Forbidden, |expression, _| {
-            Lowering::computed(expression, context)
+            Lowering::value_expression(expression, context)
         })
     }
 }
@@ -100,6 +100,6 @@ pub fn parse_field_path(text: &str) -> Result<Vec<String>> {
 
 fn parse_item(tokens: Tokens, context: ParseContext<'_>) -> Result<SelectionItem> {
     parse_expression(tokens, context.limits, Alias::Allowed, |expression, alias| {
-        SelectionItem::new(Lowering::computed(expression, context)?, alias)
+        SelectionItem::new(Lowering::value_expression(expression, context)?, alias)
     })
 }

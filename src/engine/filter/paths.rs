@@ -1,8 +1,8 @@
 //! The fields that a filter reads, stored as a trie of steps.
 //!
-//! `Car.Make = 'Fiat' AND Car.Year > consumer.Since` reads the event's `Car` with its children `Make` and `Year`, and the
-//! consumer's `Since`. Paths with a common prefix share its steps, and the tree refers to a field by the id of its last
-//! step. This is plain, immutable data.
+//! `Car.Make = 'Fiat' AND Car.Year > consumer.Since` reads the event's `Car` with its children `Make` and `Year`, and
+//! the consumer's `Since`. Paths with a common prefix share its steps, and the tree refers to a field by the id of its
+//! last step. This is plain, immutable data.
 
 use crate::engine::graph::HashedTerm;
 use crate::model::Id;
@@ -74,6 +74,7 @@ impl Step {
 /// the [`BUILT_IN_FIELDS`].
 pub(super) const PROPERTIES_PREFIX: char = '#';
 
+/// The fields that every party has, outside any vocabulary.
 pub(super) const BUILT_IN_FIELDS: [&str; 3] = ["id", "name", "location"];
 
 impl FieldPaths {

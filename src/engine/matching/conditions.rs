@@ -9,7 +9,7 @@ use spargebra::algebra::Expression;
 
 use super::intervals::Interval;
 use crate::engine::graph::HashedTerm;
-use crate::engine::sparql::magnitude;
+use crate::engine::sparql::Magnitude;
 use crate::engine::sparql::walk::Node;
 
 /// The operands of a chain of `&&`.
@@ -110,7 +110,7 @@ impl<'a> Bound<'a> {
 /// A variable, and an interval in which its magnitude must lie for the condition to hold. The interval is slightly too
 /// wide, to allow for rounding, so the condition must still be evaluated.
 pub fn interval_of(condition: &Expression) -> Option<(&Variable, Interval)> {
-    let around = |term: Term| magnitude(&term).map(Interval::around);
+    let around = |term: Term| Magnitude::of(&term).map(Interval::around);
     if let Expression::Equal(a, b) = condition {
         return operand(a, b).zip(constant(a).or_else(|| constant(b)).and_then(around));
     }

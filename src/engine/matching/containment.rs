@@ -113,8 +113,8 @@ impl ContainmentQuery {
         with_large_stack(|| {
             let (clause, modifiers) = Clause::parse(text, limits)?;
             Ok(match as_conjunction(&clause.pattern) {
-                Some(exact) => Self {
-                    alternatives: vec![exact],
+                Some(conjunction) => Self {
+                    alternatives: vec![conjunction],
                     exact: modifiers.are_plain().then(|| clause.selecting(GraphPattern::default())),
                 },
                 None => Self {

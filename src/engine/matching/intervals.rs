@@ -8,6 +8,7 @@
 //! Each scope has its own set of classes. Clones share their nodes, and reading takes no lock.
 
 use super::scope::EventScope;
+use crate::engine::sparql::Magnitude;
 use crate::model::Key;
 use crate::model::collections::SmallOrdMap;
 
@@ -21,9 +22,9 @@ pub struct Interval {
 impl Interval {
     pub const ALL: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
 
-    /// The interval that extends `slack` to each side of `value`.
-    pub fn around((value, slack): (f64, f64)) -> Self {
-        Self { low: value - slack, high: value + slack }
+    /// The interval that contains every value that the magnitude may stand for.
+    pub fn around(Magnitude { value, tolerance }: Magnitude) -> Self {
+        Self { low: value - tolerance, high: value + tolerance }
     }
 
     pub fn intersection(self, other: Self) -> Self {
@@ -158,7 +159,7 @@ mod tests {
         for (key, interval) in (0..50).zip(&intervals) {
             index.remove(EventScope(key as u64 % 3), *interval, Key(key));
         }
-        for point in (0..300).map(|_| Interval::around((number(), 0.0))) {
+        for point in (0..300).map(|_| Interval::around(Magnitude { value: number(), tolerance: 0.0 })) {
             let mut found = Vec::new();
             index.find(&[EventScope(0), EventScope(2)], point, |key| found.push(*key));
             found.sort_unstable();

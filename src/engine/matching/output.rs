@@ -19,14 +19,14 @@ pub enum Output {
     /// A plain ASK or DESCRIBE, which delivers the event if there is any solution.
     Event,
     /// Grouping, DISTINCT, LIMIT, a projection or a template, applied to solutions with these variables.
-    Computed(Box<Modifiers>, Vec<Variable>),
+    Results(Box<Modifiers>, Vec<Variable>),
 }
 
 impl Output {
     pub fn new(modifiers: Modifiers, variables: &[Variable]) -> Self {
         match modifiers.query() {
             Query::Ask { .. } | Query::Describe { .. } if modifiers.are_plain() => Self::Event,
-            _ => Self::Computed(modifiers.into(), variables.to_vec()),
+            _ => Self::Results(modifiers.into(), variables.to_vec()),
         }
     }
 
@@ -39,7 +39,7 @@ impl Output {
         let (modifiers, variables) = match self {
             _ if solutions.is_empty() => return Ok(None),
             Self::Event => return Ok(Some(None)),
-            Self::Computed(modifiers, variables) => (modifiers, variables),
+            Self::Results(modifiers, variables) => (modifiers, variables),
         };
         solutions.iter_mut().for_each(|row| row.truncate(variables.len()));
         let query = match modifiers.applied_to(values(variables.clone(), solutions)) {

@@ -60,9 +60,9 @@ fn stars(shape: &Shape) -> Vec<Vec<PredicateKey>> {
 fn event_keys(event: &Entailed) -> SmallVec<[PredicateKey; 32]> {
     let view = event.view();
     let known =
-        view.top_subjects().chain(event.subjects().iter().copied()).flat_map(|id| view.base_predicates_around(id)[0]);
+        view.top_subjects().chain(event.subjects().iter().copied()).flat_map(|id| view.base_predicates_of_subject(id));
     let outward = view.top_predicates().chain(known.copied()).map(|id| view.hashed(id).digest());
-    let inward = event.subjects().iter().flat_map(|id| view.base_predicates_around(*id)[1]);
+    let inward = event.subjects().iter().flat_map(|id| view.base_predicates_of_object(*id));
     let mut keys: SmallVec<[PredicateKey; 32]> = outward.chain(inward.map(|id| !view.hashed(*id).digest())).collect();
     keys.sort_unstable();
     keys.dedup();
@@ -80,9 +80,7 @@ impl PredicateIndex {
 
     fn insert_star(&mut self, star: &[PredicateKey], shape_id: u64) {
         match star.split_first() {
-            Some((key, rest)) => {
-                self.children.update(key, |children| Arc::make_mut(children).insert_star(rest, shape_id))
-            }
+            Some((key, rest)) => self.children.update(key, |child| Arc::make_mut(child).insert_star(rest, shape_id)),
             None => self.shapes.insert(shape_id, ()),
         }
     }
@@ -91,7 +89,7 @@ impl PredicateIndex {
     fn remove_star(&mut self, star: &[PredicateKey], shape_id: u64) -> bool {
         match star.split_first() {
             Some((key, rest)) => {
-                self.children.update_or_remove(key, |children| Arc::make_mut(children).remove_star(rest, shape_id))
+                self.children.update_or_remove(key, |child| Arc::make_mut(child).remove_star(rest, shape_id))
             }
             None => self.shapes.remove(&shape_id),
         }
@@ -109,17 +107,17 @@ impl PredicateIndex {
 
     fn visit(&self, keys: &[PredicateKey], found: &mut SmallVec<[u64; 16]>) {
         found.extend(self.shapes.iter().map(|(shape_id, ())| *shape_id));
-        let mut descend = |index: usize, children: &Self| children.visit(&keys[index + 1..], found);
+        let mut descend = |index: usize, child: &Self| child.visit(&keys[index + 1..], found);
         if self.children.len() < keys.len() {
-            for (key, children) in self.children.iter() {
+            for (key, child) in self.children.iter() {
                 if let Ok(index) = keys.binary_search(key) {
-                    descend(index, children);
+                    descend(index, child);
                 }
             }
         } else {
             for (index, key) in keys.iter().enumerate() {
-                if let Some(children) = self.children.get(key) {
-                    descend(index, children);
+                if let Some(child) = self.children.get(key) {
+                    descend(index, child);
                 }
             }
         }

@@ -92,7 +92,7 @@ impl CompiledQuery {
 
     /// Whether it delivers the results of a SELECT or CONSTRUCT rather than the event.
     pub fn produces_data(&self) -> bool {
-        matches!(self.output(), Output::Computed(modifiers, _) if matches!(modifiers.query(), Query::Select { .. } | Query::Construct { .. }))
+        matches!(self.output(), Output::Results(modifiers, _) if matches!(modifiers.query(), Query::Select { .. } | Query::Construct { .. }))
     }
 
     pub fn warnings(&self) -> &[String] {

@@ -14,7 +14,7 @@ use crate::engine::budget;
 use crate::engine::graph::vocabulary::XSD;
 use crate::engine::graph::{HashedTerm, ScratchTerms, TermId, text_length};
 use crate::engine::scalar::Type;
-use crate::engine::sparql::{Evaluator, Expression, magnitude};
+use crate::engine::sparql::{Evaluator, Expression, Magnitude};
 
 /// One residual condition, compiled for the variable slots of a shape.
 pub enum ResidualCondition {
@@ -38,11 +38,11 @@ fn is_a_number(literal: &Literal) -> bool {
 /// rounding could matter.
 fn order(value: &Term, number: &Term) -> Option<Ordering> {
     let Term::Literal(literal) = value else { return None };
-    let (a, a_slack) = magnitude(value).filter(|_| is_a_number(literal))?;
-    let (b, b_slack) = magnitude(number)?;
+    let Magnitude { value: a, tolerance: a_tolerance } = Magnitude::of(value).filter(|_| is_a_number(literal))?;
+    let Magnitude { value: b, tolerance: b_tolerance } = Magnitude::of(number)?;
     // SPARQL compares a float with a decimal at a float's precision.
-    let slack = a_slack + b_slack + 1e-6 * a.abs().max(b.abs()) + 1e-17;
-    if (a - b).abs() > slack { a.partial_cmp(&b) } else { (value == number).then_some(Ordering::Equal) }
+    let tolerance = a_tolerance + b_tolerance + 1e-6 * a.abs().max(b.abs()) + 1e-17;
+    if (a - b).abs() > tolerance { a.partial_cmp(&b) } else { (value == number).then_some(Ordering::Equal) }
 }
 
 impl ResidualCondition {

@@ -26,7 +26,7 @@ use crate::engine::budget;
 use crate::engine::graph::{HashedTerm, Pattern, Scope, Slot, TermId, View, bind, resolve, unbind};
 use crate::engine::reasoning::Entailed;
 use crate::engine::scalar::Scalar;
-use crate::engine::sparql::magnitude;
+use crate::engine::sparql::Magnitude;
 
 /// Calls `found` with each posting in `scopes` and each of its solutions, until `found` returns false. The residual
 /// conditions are left for the caller to test.
@@ -172,10 +172,10 @@ impl<'a, F: FnMut(&'a Posting, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
     fn bucket(&self) -> Option<&'a Bucket> {
         let ids = self.table.shape.columns.iter().filter_map(|variable| self.bindings[usize::from(*variable)]);
         let digests: SmallVec<[u64; 8]> = ids.clone().map(|id| self.digest(id)).collect::<Option<_>>()?;
-        let is_it = |bucket: &Bucket| {
+        let has_these_terms = |bucket: &Bucket| {
             self.table.shape.compares_by_value || bucket.terms().iter().eq(ids.clone().map(|id| self.view.hashed(id)))
         };
-        self.table.buckets.find(hash_of_row(digests.into_iter()), is_it)
+        self.table.buckets.find(hash_of_row(digests.into_iter()), has_these_terms)
     }
 
     /// The buckets that may fit the columns bound so far, going by the most selective of those columns.
@@ -212,7 +212,7 @@ impl<'a, F: FnMut(&'a Posting, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
 
     fn magnitude(&self, id: TermId) -> Option<Interval> {
         if !self.table.shape.compares_by_value {
-            return magnitude(self.view.term(id)).map(Interval::around);
+            return Magnitude::of(self.view.term(id)).map(Interval::around);
         }
         let value = self.scalar(id)?;
         let [low, high] = value.magnitude().map(|it| [it; 2]).or_else(|| Some(value.to_uncertain()?.support()))?;

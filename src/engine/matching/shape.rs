@@ -62,7 +62,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    fn shared(self) -> Arc<Self> {
+    fn interned(self) -> Arc<Self> {
         static SHAPES: Interner<Shape> = Interner::new();
         SHAPES.intern(self)
     }
@@ -161,7 +161,7 @@ impl ShapeInstance {
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
             residuals: residuals.into_iter().map(|filter| ResidualCondition::new(filter, slot)).collect(),
             slots: variables.iter().map(slot).collect(),
-            shape: Shape::shared(Shape {
+            shape: Shape::interned(Shape {
                 patterns,
                 starts,
                 witnesses: witnesses.into_iter().collect(),
@@ -198,7 +198,7 @@ impl ShapeInstance {
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
             residuals: Box::default(),
             slots: Box::default(),
-            shape: Shape::shared(Shape {
+            shape: Shape::interned(Shape {
                 patterns,
                 starts: 0..1,
                 witnesses: vec![0],

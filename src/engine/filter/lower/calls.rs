@@ -21,7 +21,7 @@ const SPECIAL_FUNCTIONS: [&str; 5] = ["now", "coalesce", "product", "weighted", 
 
 /// A function call in sqlparser's syntax tree.
 pub(super) struct Call<'a> {
-    /// In lower case.
+    /// The function's name, in lower case.
     pub name: String,
     /// Whether the call was written in XQuery, which has some functions that SQL filters lack.
     pub is_xquery: bool,

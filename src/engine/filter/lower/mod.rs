@@ -99,7 +99,7 @@ impl<'a> Lowering<'a> {
         Ok(Filter::new(lowering.into_paths(), condition))
     }
 
-    pub fn computed(expression: &Expr, context: ParseContext<'a>) -> Result<ValueExpression> {
+    pub fn value_expression(expression: &Expr, context: ParseContext<'a>) -> Result<ValueExpression> {
         let mut lowering = Self::new(context);
         let body = if is_condition(expression) {
             Body::Condition(lowering.condition(expression)?)

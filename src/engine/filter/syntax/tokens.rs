@@ -90,7 +90,7 @@ pub fn split_at_commas(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
 
 /// A function call that has not been parsed yet.
 pub struct CallTokens<'a> {
-    /// In lower case.
+    /// The function's name, in lower case.
     pub name: String,
     /// The tokens between the brackets.
     pub inner: &'a [TokenWithSpan],

@@ -11,7 +11,8 @@ use crate::engine::sparql::walk::variables_in_scope;
 use crate::model::{Ground, ProofStep, Result};
 
 impl ClauseExplainer<'_, '_> {
-    /// `None` if the term is not bound, and `Some(None)` if its value is not in the graph.
+    /// The id of a term, or of a variable's value. `None` if the variable is not bound, and `Some(None)` if the value
+    /// is not in the graph.
     pub(super) fn find(&self, term: &TermPattern, given: &Solutions) -> Option<Option<TermId>> {
         given.resolve(term).map(|term| self.prover.event.view().find(&term))
     }

@@ -222,7 +222,7 @@ impl Window {
                     solutions.insert(bindings.to_vec());
                     true
                 };
-                Join::new(&rule, (&body, dataset), &terms, &evaluator, Scope::Both, keep).run(Some((index, ids)));
+                Join::new(&rule, (&body, dataset), &terms, &evaluator, Scope::Both, keep).run_from(index, ids);
             }
         }
 

@@ -108,18 +108,19 @@ impl CompositionPlan {
             |pattern: &[Slot<HashedTerm>; 4]| pattern.each_ref().map(|slot| slot.term().map(HashedTerm::canonical));
         let form_of = body.iter().map(|pattern| forms.insert_full(constants(pattern)).0).collect();
 
-        let texts = composition.knowledge.iter().map(|text| ("knowledge", "text/turtle", text));
-        let texts = texts.chain(composition.rules.iter().map(|text| ("rules", "application/sparql-query", text)));
+        let texts = composition.knowledge.iter().map(|text| ("knowledge", Content::new("text/turtle", text.clone())));
+        let texts = texts.chain(
+            composition.rules.iter().map(|text| ("rules", Content::new("application/sparql-query", text.clone()))),
+        );
         let limits = Limits {
             knowledge_triples: limits
                 .knowledge_triples
                 .min(limits.window_bytes.max(Limits::DEFAULT.window_bytes) / BYTES_PER_TRIPLE),
             ..*limits
         };
-        let documents = texts.enumerate().map(|(number, (field, media_type, text))| {
+        let documents = texts.enumerate().map(|(number, (field, content))| {
             let id = format!("composition.{field}.{number}").parse()?;
-            Document::parse(&id, &Content::new(media_type, text.clone()), &limits)
-                .map_err(|error| error.in_field(field))
+            Document::parse(&id, &content, &limits).map_err(|error| error.in_field(field))
         });
         let documents = documents.collect::<Result<_>>()?;
         Ok(Self { rule, body, form_of, forms, default_graph, window, documents, overlay_bytes: AtomicUsize::new(0) })

@@ -84,6 +84,7 @@ pub struct Member {
 /// The members that have the same access restriction.
 pub(super) struct RestrictionClass {
     pub restriction: AccessRestriction,
+    /// The `end` and the position of each member of the class.
     by_expiry: BTreeSet<(i64, Position)>,
 }
 
@@ -96,6 +97,7 @@ pub struct Window {
     pub(super) classes: HashMap<u64, RestrictionClass>,
     /// Which members support which facts.
     supports: BTreeSet<Support>,
+    /// The `end` and the position of each member.
     by_expiry: BTreeSet<(i64, Position)>,
     /// The latest event time that any member has had, in milliseconds since the epoch.
     pub(super) latest: i64,
