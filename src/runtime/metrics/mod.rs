@@ -1,21 +1,29 @@
-//! Counts and timings, in [Prometheus's text format](https://prometheus.io/docs/instrumenting/exposition_formats/).
+//! Counts and timings of the gateway's traffic.
 //!
-//! They are kept apart by label and summed for each reader, since a count of secret events is itself a secret.
-//! No metrics crate can sum histograms at the time of a scrape.
+//! A count of secret events is itself a secret. So traffic is counted apart for each security label, and a [`Scrape`]
+//! gets the sum over the labels that its reader passes. Any thread may record; one short lock guards all the counts.
 
-use std::fmt::{Display, Write};
+mod scrape;
+
+use std::fmt::{self, Display, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+pub use scrape::Scrape;
 
 use crate::model::Label;
 
 /// Traffic under further labels is counted together, and shown only to the operator.
 const MAX_LABELS: usize = 1024;
+/// The upper bounds of the histograms' buckets, in seconds.
 const BOUNDS: [f64; 16] =
     [0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 15.0, 60.0, 600.0, 3600.0];
 
+/// Defines an enum of series, and a table of their names and help texts in the same order.
 macro_rules! series {
     ($name:ident { $($variant:ident = $text:literal $(, $help:literal)?;)* }) => {
         #[derive(Clone, Copy)]
@@ -57,14 +65,15 @@ series!(Stage {
     Delivery = "delivery";
 });
 
-#[derive(Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Histogram {
     /// Not cumulative. The last is for what is above all bounds.
     counts: [u64; BOUNDS.len() + 1],
     seconds: f64,
 }
 
-#[derive(Default)]
+/// The counters, and the histogram of each stage, under one label.
+#[derive(Debug, Default)]
 pub struct Traffic {
     counts: [u64; Count::ALL.len()],
     stages: [Histogram; Stage::ALL.len()],
@@ -82,7 +91,7 @@ impl Traffic {
         histogram.seconds += seconds;
     }
 
-    fn absorb(&mut self, other: &Self) {
+    fn merge(&mut self, other: &Self) {
         self.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
         for (own, other) in self.stages.iter_mut().zip(other.stages) {
             own.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
@@ -91,28 +100,46 @@ impl Traffic {
     }
 }
 
+impl Collector for Traffic {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for ((name, help), count) in Count::ALL.iter().zip(&self.counts) {
+            let mut counter = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+            counter.encode_counter::<NoLabelSet, _, u64>(count, None)?;
+        }
+        let help = "The time of each stage on the way of an event.";
+        let mut family = encoder.encode_descriptor("stage_seconds", help, None, MetricType::Histogram)?;
+        for ((stage, _), Histogram { counts, seconds }) in Stage::ALL.iter().zip(self.stages) {
+            let buckets: Vec<_> = BOUNDS.into_iter().chain([f64::INFINITY]).zip(counts).collect();
+            let labels = [("stage", *stage)];
+            family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(seconds, counts.iter().sum(), &buckets, None)?;
+        }
+        Ok(())
+    }
+}
+
 /// Says whether a reader may see what is under a label or, for `None`, under one that is not known.
 pub type LabelFilter<'a> = &'a (dyn Fn(Option<&Label>) -> bool + Sync);
 
 #[derive(Default)]
-pub struct Metrics(Mutex<Books>);
+pub struct Metrics(Mutex<TrafficByLabel>);
 
 #[derive(Default)]
-struct Books {
+struct TrafficByLabel {
     by_label: HashMap<String, (Label, Traffic)>,
-    rest: Traffic,
+    /// What only the operator sees.
+    operator_only: Traffic,
 }
 
 impl Metrics {
-    /// With `None`, it is for the operator alone.
+    /// Updates the traffic under a label. With `None`, only the operator will see it.
     pub fn record(&self, label: Option<&Label>, change: impl FnOnce(&mut Traffic)) {
-        let Books { by_label, rest } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let TrafficByLabel { by_label, operator_only } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let has_room = by_label.len() < MAX_LABELS;
         change(match label.filter(|label| has_room || label.is_empty() || by_label.contains_key(label.json())) {
             Some(label) => {
                 &mut by_label.entry_ref(label.json()).or_insert_with(|| (label.clone(), Traffic::default())).1
             }
-            None => rest,
+            None => operator_only,
         });
     }
 
@@ -124,11 +151,20 @@ impl Metrics {
         }
     }
 
+    /// Adds the sum of the traffic that a reader may see.
+    pub fn add_to(&self, scrape: &mut Scrape, is_visible: LabelFilter<'_>) {
+        let mut sum = Traffic::default();
+        let TrafficByLabel { by_label, operator_only } = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = by_label.values().map(|(label, traffic)| (Some(label), traffic)).chain([(None, operator_only)]);
+        all.filter(|(label, _)| is_visible(*label)).for_each(|(_, traffic)| sum.merge(traffic));
+        scrape.add(sum);
+    }
+
     pub fn write(&self, page: &mut Exposition, sees: LabelFilter<'_>) {
         let mut sum = Traffic::default();
-        let Books { by_label, rest } = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let all = by_label.values().map(|(label, traffic)| (Some(label), traffic)).chain([(None, rest)]);
-        all.filter(|(label, _)| sees(*label)).for_each(|(_, traffic)| sum.absorb(traffic));
+        let TrafficByLabel { by_label, operator_only } = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = by_label.values().map(|(label, traffic)| (Some(label), traffic)).chain([(None, operator_only)]);
+        all.filter(|(label, _)| sees(*label)).for_each(|(_, traffic)| sum.merge(traffic));
 
         for ((name, help), count) in Count::ALL.iter().zip(sum.counts) {
             page.family(&format!("{name}_total"), "counter", help, [(String::new(), count)]);
