@@ -19,7 +19,7 @@ use crate::engine::routing::{
 use crate::engine::scalar::Place;
 use crate::model::{Content, EntryMetadata, Error, Key, Kind, Limits, Position, Result, Timestamp};
 use crate::server::DataDir;
-use crate::storage::{Keyring, Store};
+use crate::storage::{Database, Keyring};
 
 const LIMITS: Limits = Limits::DEFAULT;
 /// The id of the source that every event comes through.
@@ -91,7 +91,8 @@ impl Parsed {
 /// Writes entries into a new data folder, in one transaction.
 pub async fn store(folder: &Path, entries: impl Iterator<Item = Entry>) -> Result<()> {
     let folder = DataDir::at(folder);
-    let store = Store::open_sqlite(&folder.database()?, Keyring::from_secret(&folder.signing_key(true)?)).await?;
+    let Database { store, .. } =
+        Database::open_sqlite(&folder.database()?, Keyring::from_secret(&folder.signing_key(true)?)).await?;
     let mut log = store.lock_log().await?;
     for entry in entries {
         let change = entry.compiled(log.next_position())?;

@@ -1,4 +1,22 @@
-//! Accepting, committing and delivering events, and changing the registry.
+//! The gateway's work, apart from any protocol: accepting, committing and delivering events, and changing the registry.
+//!
+//! | Module | What it is for |
+//! |---|---|
+//! | [`federation`] | Exchanges subscriptions and events with other gateways |
+//! | [`streams`] | Runs compositions, patterns and replays on committed events |
+//! | [`query`] | Answers requests that only read |
+//! | [`registry`] | Writes entries: sources, consumers, subscriptions, vocabularies and knowledge |
+//! | [`ingest`] | Takes a publication from its arrival to its commit |
+//! | [`delivery`] | Gets notifications from their queues to consumers: leases, retries, dead letters, and the trait `Sink` |
+//! | [`queues`] | Reads a queue, past what its reader may not see |
+//! | [`commit`] | The one way to write to the log |
+//! | [`replica`] | This gateway's copy of the registry |
+//! | [`quotas`] | How much each principal has used |
+//!
+//! The engine decides, storage keeps, and this layer puts their calls in order. It knows no SQL and no HTTP server.
+//!
+//! Each service is shared by all requests, behind an `Arc`. Reading and computing work on an immutable snapshot of the
+//! registry, on worker threads. Writing goes through [`commit`], one transaction at a time across all gateways.
 
 pub mod commit;
 pub mod delivery;

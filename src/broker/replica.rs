@@ -1,8 +1,9 @@
 //! This gateway's copy of the registry, kept in step with the log.
 //!
-//! Readers take the current snapshot and never wait. Whoever writes first takes the log's lock, and
-//! then catches up with what other gateways have written, so that each decision is made on the
-//! registry as it stands at that decision's position.
+//! The database is the truth, and the copy is an immutable [`Snapshot`] of it. To catch up, the replica reads the changes
+//! after the snapshot's position, compiles them on worker threads, applies them to a clone, and swaps that in.
+//!
+//! Any task may take the current snapshot, and never waits for it. Only one task at a time makes the next.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -11,16 +12,19 @@ use arc_swap::ArcSwap;
 use futures_util::{FutureExt, TryStreamExt};
 use tokio::sync::Mutex;
 
+use crate::broker::queues::{EventHistory, Queues};
 use crate::engine::access::Policy;
-use crate::model::{Error, Kind, Limits, Position, Result};
-
 use crate::engine::reasoning::Knowledge;
 use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
+use crate::model::{Error, Kind, Limits, Position, Result};
 use crate::runtime::workers;
-use crate::storage::{ChangeRow, Store, StoredChange};
+use crate::storage::{ChangeRow, Database, Store, StoredChange};
 
+/// The registry in memory, with the handles on the database that it is a copy of.
 pub struct Replica {
     pub store: Store,
+    pub queues: Queues,
+    pub history: EventHistory,
     pub limits: Limits,
     snapshot: ArcSwap<Snapshot>,
     /// Held while the next snapshot is made. Taken after the log's lock, never before it.
@@ -28,20 +32,22 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub async fn load(store: Store, limits: Limits, policy: Arc<Policy>) -> Result<Arc<Self>> {
-        store.review_within(limits);
+    pub async fn load(database: Database, limits: Limits, policy: Arc<Policy>) -> Result<Arc<Self>> {
+        let Database { store, queues } = database;
+        let queues = Queues::new(queues, limits);
+        let history = EventHistory::new(store.clone(), limits);
         let snapshot = ArcSwap::from_pointee(Snapshot::new(policy));
-        let replica = Arc::new(Self { store, limits, snapshot, advancing: Mutex::default() });
+        let replica = Arc::new(Self { store, queues, history, limits, snapshot, advancing: Mutex::default() });
         replica.fresh().await?;
         Ok(replica)
     }
 
-    /// May lack what another gateway has just written.
+    /// The current snapshot, at no cost. It may lack what another gateway has just written.
     pub fn cached(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
     }
 
-    /// Has every change that was answered before this call, on any gateway.
+    /// A snapshot with every change that was answered before this call, on any gateway. It costs a query.
     pub async fn fresh(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
         self.at_least(self.store.registry_position().await?).await
     }
@@ -104,6 +110,7 @@ impl Replica {
     }
 }
 
+/// Parses a stored entry, and compiles its filters, queries and schemas.
 pub fn compile_change(StoredChange { kind, meta, content }: StoredChange, limits: &Limits) -> Result<RegistryChange> {
     let item = content.map(|content| EntryContent::decode(kind, &meta.id, content, limits)).transpose();
     let item =

@@ -11,15 +11,15 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// A client has `patience` for the whole of its next request's head, and for taking each part of an answer.
+/// A client has `idle_timeout` for the whole of its next request's head, and for taking each part of an answer.
 /// Once `stopping` is cancelled, it ends with the requests that are under way.
-pub async fn serve(mut listener: impl Listener, router: Router, patience: Duration, stopping: CancellationToken) {
+pub async fn serve(mut listener: impl Listener, router: Router, idle_timeout: Duration, stopping: CancellationToken) {
     let connections = TaskTracker::new();
     let mut http = Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(patience);
+    http.timer(TokioTimer::new()).header_read_timeout(idle_timeout);
     while let Some((stream, _)) = stopping.run_until_cancelled(listener.accept()).await {
         let mut stream = TimeoutWriter::new(stream);
-        stream.set_timeout(Some(patience));
+        stream.set_timeout(Some(idle_timeout));
         let connection =
             http.serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router.clone()));
         let stopping = stopping.clone();

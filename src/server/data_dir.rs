@@ -11,7 +11,7 @@ const MAX_GATEWAYS: usize = 64;
 pub struct DataDir<'a>(&'a Path);
 
 /// The name under which a gateway leases queues.
-pub struct Holder {
+pub struct LeaseHolder {
     pub name: String,
     /// While this is locked, no other process takes the name.
     _file: Option<File>,
@@ -75,11 +75,13 @@ impl<'a> DataDir<'a> {
         }
     }
 
+    /// Takes the first name in the folder that no running gateway has locked.
+    ///
     /// A gateway that restarts gets its old name, and so need not wait for its own leases to end.
     /// Where the folder cannot be written, it gets a new one, and waits.
     ///
-    /// Its `url` is noted beside the name, for the command to find.
-    pub fn holder(&self, url: &str) -> Holder {
+    /// Its `url` is noted beside the name, so that the command line finds the gateway.
+    pub fn holder(&self, url: &str) -> LeaseHolder {
         let kept = (0..MAX_GATEWAYS).find_map(|slot| {
             let mut file = self.open(&format!("gateway-{slot}.id")).ok()?;
             file.try_lock().ok()?;
@@ -90,12 +92,12 @@ impl<'a> DataDir<'a> {
                 name = Id::generate().to_string();
                 file.write_all(name.as_bytes()).ok()?;
             }
-            Some(Holder { name, _file: Some(file) })
+            Some(LeaseHolder { name, _file: Some(file) })
         });
-        kept.unwrap_or_else(|| Holder { name: Id::generate().to_string(), _file: None })
+        kept.unwrap_or_else(|| LeaseHolder { name: Id::generate().to_string(), _file: None })
     }
 
-    /// Those of the gateways that run on the folder now. The port of one that has stopped may be anybody's.
+    /// The URLs of the gateways that run on the folder now. One that has stopped is left out, as its port may be anybody's.
     pub fn addresses(&self) -> Vec<String> {
         let address = |slot| {
             let name = File::open(self.0.join(format!("gateway-{slot}.id"))).ok()?;

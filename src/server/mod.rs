@@ -1,31 +1,40 @@
 //! Wires a gateway together, serves it, and shuts it down.
+//!
+//! [`Gateway::open`] turns [`Options`] into the broker's services, from the database upwards. This is the one place that
+//! knows which connectors exist. [`Gateway::serve`] then runs the listeners, the stream processors and the
+//! [periodic chores](background) until it is told to stop.
+//!
+//! On stopping, the background work is dropped at once, as each of its steps is a transaction. Requests and deliveries
+//! under way get some time to end, and leases are given up so that another gateway can take over.
 
+mod background;
 mod connections;
 mod data_dir;
 mod encryption;
+mod identity;
 mod options;
 mod security;
 mod tls;
 mod toml_file;
+mod values;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::serve::ListenerExt;
 pub use data_dir::DataDir;
-pub use options::{Identity, Options, base_url};
+pub use identity::Identity;
+pub use options::Options;
 pub use security::Levels;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 pub use toml_file::read_toml;
+pub use values::base_url;
 
-use self::data_dir::Holder;
+use self::data_dir::LeaseHolder;
 use self::tls::Tls;
-use crate::api::auth::Authenticator;
-use crate::api::console;
-use crate::api::rest::{self, LoadLimiter, Services};
-use crate::api::soap::{self, DemandSubscriber};
+use crate::api::{self, Authenticator, DemandSubscriber, LoadLimiter, Services};
 use crate::broker::commit::CommitLog;
 use crate::broker::delivery::{Delivery, Settings};
 use crate::broker::federation::Federation;
@@ -39,14 +48,10 @@ use crate::model::{Error, Result};
 use crate::runtime::metrics::Metrics;
 use crate::runtime::outgoing::AddressGuard;
 use crate::runtime::workers::Workers;
-use crate::storage::Store;
+use crate::storage::Database;
 
 /// How long requests and deliveries under way may take to end. Nothing is lost if they do not.
-const GRACE: Duration = Duration::from_secs(20);
-
-const CHORE_INTERVAL: Duration = Duration::from_millis(300);
-/// Equal refusals within this time are counted, and not written one by one.
-const REFUSAL_WINDOW: Duration = Duration::from_secs(5);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
 /// A gateway that has its database and its address, and is not serving yet.
 pub struct Gateway {
@@ -60,7 +65,7 @@ pub struct Gateway {
     demands: Arc<DemandSubscriber>,
     retention: Retention,
     idle_timeout: Duration,
-    holder: Holder,
+    holder: LeaseHolder,
     stopping: CancellationToken,
 }
 
@@ -84,17 +89,17 @@ impl Gateway {
         let data_dir = DataDir::at(&options.identity.data_dir);
         let identities = Authenticator::new(options.identity.tokens(true)?, issuers, Arc::clone(&policy), &outgoing)?;
         let keys = options.encryption.keyring(&options.identity)?;
-        let store = match &options.database_url {
-            Some(url) => Store::open_postgres(url, keys).await?,
-            None => Store::open_sqlite(&data_dir.database()?, keys).await?,
+        let database = match &options.database_url {
+            Some(url) => Database::open_postgres(url, keys).await?,
+            None => Database::open_sqlite(&data_dir.database()?, keys).await?,
         };
         if options.database_url.is_some() && options.encryption.is_generated(&options.identity) {
             tracing::warn!(
                 "the database's credentials can be read only with signing.key in --data-dir, so keep that file"
             );
         }
-        let (generated, _) = store.node().await?;
-        let replica = Replica::load(store, options.limits.into(), policy).await?;
+        let generated = database.store.node_row().await?.generated_id;
+        let replica = Replica::load(database, options.limits.into(), policy).await?;
         // A certificate is for the public name.
         let holder = data_dir.holder(&if tls.is_some() { public_url.clone() } else { local_url(address) });
         let stopping = CancellationToken::new();
@@ -178,7 +183,7 @@ impl Gateway {
         } = self;
         let store = services.replica.store.clone();
         let delivery = Arc::clone(&services.delivery);
-        let router = rest::router(Arc::clone(&services), soap::routes().merge(console::routes()));
+        let router = api::router(Arc::clone(&services));
         let serving = match tls {
             Some(tls) => tokio::spawn(connections::serve(tls.on(listener), router, idle_timeout, stopping.clone())),
             None => {
@@ -187,32 +192,20 @@ impl Gateway {
             }
         };
         if let Some(listener) = metrics_listener {
-            let router = rest::operators_router(Arc::clone(&services));
+            let router = api::operators_router(Arc::clone(&services));
             tokio::spawn(connections::serve(listener, router, idle_timeout, stopping.clone()));
         }
-        let between_clearings = delivery.settings.dead_letter_retention.clamp(CHORE_INTERVAL, Duration::from_secs(60));
-        let readers = StreamRunner::new(&services.registry, &services.replica, &delivery);
+        let streams = StreamRunner::new(&services.registry, &services.replica, &delivery);
         tokio::select! {
             () = stop => tracing::info!("stopping"),
-            () = readers.run() => {}
+            () = streams.run() => {}
             () = retention.enforce(store.clone()) => {}
-            () = run_periodically(CHORE_INTERVAL, || delivery.enforce_backlog_bounds()) => {}
-            () = run_periodically(between_clearings, || delivery.drop_old_dead_letters()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.registry.expire_subscriptions()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.registry.refresh_standing_queries()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.ingest.remove_expired_records()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.registry.lapse_claims()) => {}
-            () = run_periodically(CHORE_INTERVAL, || services.registry.enforce_backlog_quotas()) => {}
-            () = run_periodically(CHORE_INTERVAL / 2, || services.federation.update_dialers()) => {}
-            () = run_periodically(3 * CHORE_INTERVAL, || services.registry.expire_interests()) => {}
-            () = run_periodically(CHORE_INTERVAL, || demands.run_due_steps()) => {}
-            () = run_periodically(3 * CHORE_INTERVAL, || services.registry.delete_transient_entries()) => {}
-            () = run_periodically(REFUSAL_WINDOW, || services.registry.flush_refusals()) => {}
+            () = background::run_chores(&services, &demands) => {}
         }
         stopping.cancel();
-        let finished = tokio::time::timeout(GRACE, async {
+        let finished = tokio::time::timeout(SHUTDOWN_GRACE, async {
             let _ = serving.await;
-            readers.stop().await;
+            streams.stop().await;
             delivery.stopped().await;
             services.federation.stop().await;
             let _ = services.registry.flush_refusals().await;
@@ -230,18 +223,6 @@ async fn listen(address: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> 
         |error| Error::invalid(format!("cannot listen on {address}: {error}; choose another address with {flag}"));
     let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
     listener.local_addr().map(|address| (listener, address)).map_err(cannot_listen)
-}
-
-/// For what follows from the passing of time, or from what another gateway has done.
-async fn run_periodically<F: Future<Output = Result<()>>>(interval: Duration, chore: impl Fn() -> F) {
-    loop {
-        let started = Instant::now();
-        if let Err(error) = chore().await {
-            tracing::warn!(%error, "a chore failed, and is tried again");
-        }
-        // A slow one takes no more than a third of the time.
-        tokio::time::sleep(interval.max((2 * started.elapsed()).min(GRACE))).await;
-    }
 }
 
 /// Where a program on this machine reaches the listener, and no other.

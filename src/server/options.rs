@@ -1,41 +1,16 @@
 //! What can be set, and the defaults. The doc comments are the text of `--help`.
 
-use std::net::IpAddr;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
 use ipnet::IpNet;
-use url::Url;
 
-use super::DataDir;
 use super::encryption::Encryption;
+use super::identity::Identity;
 use super::security::Security;
+use super::values::{base_url, duration, range};
 use crate::broker::delivery::RetrySchedule;
-use crate::engine::access::Tokens;
-use crate::model::{Error, Id, Limits, Period, Result};
-
-/// Where the key that signs tokens comes from.
-#[derive(Args)]
-pub struct Identity {
-    /// The folder of the SQLite file and the generated signing key
-    #[arg(long, env = "INFOD_DATA_DIR", value_name = "FOLDER", default_value = "./infod-data")]
-    pub data_dir: PathBuf,
-
-    /// The HS256 key of tokens, of at least 32 bytes [default: generated, in the data folder]
-    #[arg(long, env = "INFOD_JWT_SECRET", value_name = "KEY", hide_env_values = true, hide_default_value = true)]
-    pub jwt_secret: Option<String>,
-}
-
-impl Identity {
-    pub(super) fn secret(&self, generate: bool) -> Result<String> {
-        self.jwt_secret.clone().map_or_else(|| DataDir::at(&self.data_dir).signing_key(generate), Ok)
-    }
-
-    pub fn tokens(&self, generate: bool) -> Result<Tokens> {
-        Tokens::new(&self.secret(generate)?)
-    }
-}
+use crate::model::{Id, Limits};
 
 #[derive(Args)]
 pub struct Options {
@@ -170,25 +145,4 @@ impl From<LimitOptions> for Limits {
             window_bytes: options.max_window_bytes,
         }
     }
-}
-
-pub fn base_url(text: &str) -> Result<String> {
-    let is_base =
-        |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none() && url.fragment().is_none();
-    let url = Url::parse(text)
-        .ok()
-        .filter(is_base)
-        .ok_or_else(|| Error::invalid("give a URL such as https://infod.example.org"))?;
-    Ok(url.as_str().trim_end_matches('/').to_owned())
-}
-
-fn range(text: &str) -> Result<IpNet> {
-    let text = text.trim();
-    text.parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
-        .map_err(|_| Error::invalid("give a range such as 10.0.0.0/8"))
-}
-
-pub(super) fn duration(text: &str) -> Result<Duration> {
-    text.parse::<Period>()?.length()
 }

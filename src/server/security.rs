@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::options::duration;
 use super::read_toml;
 use super::tls::{Tls, TlsFiles};
+use super::values::duration;
 use crate::engine::access::{Issuer, Policy};
 use crate::engine::formats::{stanag, text};
 use crate::model::{Content, Error, Quota, Result, hex};
@@ -93,7 +93,8 @@ pub struct Security {
     outgoing_key: Option<PathBuf>,
 }
 
-/// Clap's own `requires` would not see the values of a configuration file, which are defaults to it.
+/// Checks that a certificate and its key are given together. Clap's own `requires` would not see the values of a
+/// configuration file, which are defaults to it.
 fn both<'a>(
     one: &'a Option<PathBuf>,
     other: &'a Option<PathBuf>,
@@ -146,7 +147,7 @@ impl Security {
         Outgoing::new(guard, self.outgoing_ca.as_deref(), both(&self.outgoing_cert, &self.outgoing_key, "--outgoing")?)
     }
 
-    /// For the audit log. It has no secret.
+    /// The security settings as JSON, for the audit log. It has no secret.
     pub fn summary(&self, policy: &Policy, issuers: &[Issuer]) -> Result<String> {
         let file =
             self.levels.security_policy.as_deref().map(|path| read_file(path, "--security-policy")).transpose()?;

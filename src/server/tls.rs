@@ -18,7 +18,7 @@ use tokio_rustls::server::TlsStream;
 use crate::model::{Error, Result};
 use crate::runtime::outgoing::{cryptography, read_file};
 
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The files are read again this often, so that a renewed certificate needs no restart.
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -91,7 +91,7 @@ impl Tls {
         Ok(Self { acceptor: pem.acceptor()?, files, pem, read: Instant::now() })
     }
 
-    /// Files that are half replaced leave the last good ones in use.
+    /// The acceptor for the files as they are now. While they are half replaced, the last good ones stay in use.
     fn current(&mut self) -> TlsAcceptor {
         if self.read.elapsed() > REREAD_INTERVAL {
             self.read = Instant::now();
@@ -127,7 +127,7 @@ impl Listener for TlsListener {
             tokio::select! {
                 (stream, peer) = Listener::accept(&mut self.tcp) => {
                     let _ = stream.set_nodelay(true);
-                    let handshake = tokio::time::timeout(HANDSHAKE_LIMIT, self.tls.current().accept(stream));
+                    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.tls.current().accept(stream));
                     self.handshakes.spawn(async move {
                         let failed = |error: &std::io::Error| tracing::info!(%peer, %error, "a TLS handshake failed");
                         Some((handshake.await.ok()?.inspect_err(failed).ok()?, peer))

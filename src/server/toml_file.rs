@@ -1,4 +1,4 @@
-//! Files of settings.
+//! Reads a TOML file of settings, with errors that give the line and quote nothing.
 
 use std::path::Path;
 

@@ -65,7 +65,9 @@ impl Crate {
     }
 
     fn targets(&self) -> impl Iterator<Item = (&Segments, Target)> {
-        self.0.iter().flat_map(move |(name, module)| module.paths.iter().map(move |path| (name, self.resolve(name, path))))
+        self.0
+            .iter()
+            .flat_map(move |(name, module)| module.paths.iter().map(move |path| (name, self.resolve(name, path))))
     }
 
     /// Each pair of modules once.

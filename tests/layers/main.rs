@@ -64,7 +64,8 @@ fn upward_imports(source: &Crate) -> Vec<String> {
 }
 
 fn forbidden_uses(source: &Crate) -> Vec<String> {
-    let is_within = |path: &str, prefix: &str| path.strip_prefix(prefix).is_some_and(|it| it.is_empty() || it.starts_with("::"));
+    let is_within =
+        |path: &str, prefix: &str| path.strip_prefix(prefix).is_some_and(|it| it.is_empty() || it.starts_with("::"));
     let mut found = Vec::new();
     for (module, used) in source.uses() {
         let rules = FORBIDDEN.iter().filter(|(owner, _)| is_within(&module, owner));

@@ -17,7 +17,7 @@ impl LogTransaction {
         if !catch_up.includes_all_routes && catch_up.routes.is_empty() {
             return Ok(());
         }
-        let keys = block_on(self.writer.keys_to_reconcile(catch_up, snapshot))?;
+        let keys = block_on(self.writer.key_summaries(catch_up, catch_up.sources(snapshot)))?;
         let reconciler = Reconciler::new(snapshot, catch_up, limits);
         let mut rest = &keys[..];
         while !rest.is_empty() {

@@ -1,4 +1,4 @@
-//! All of the registry that bears on how a source's events are read.
+//! Detects the registry changes after which an event must be read again.
 
 use std::sync::{Arc, Weak};
 
@@ -6,8 +6,8 @@ use crate::engine::reasoning::Knowledge;
 use crate::engine::routing::{Member, Snapshot};
 use crate::model::{Entry, Id, Kind, Position, Source};
 
-/// Snapshots with the same make the same events, with the same entailments, of what comes through a source,
-/// and say the same of its owner.
+/// The parts of a snapshot that parsing and reasoning depend on for one source, and its owner's record.
+/// If they are unchanged at the commit, the event need not be reasoned again.
 pub struct ReasoningBasis {
     knowledge: Weak<Knowledge>,
     versions: [Option<Position>; 5],
@@ -23,7 +23,7 @@ impl ReasoningBasis {
                 version(Kind::Vocabulary, spec.vocabulary.as_ref()),
                 version(Kind::Publisher, spec.publisher.as_ref()),
                 snapshot.access.records.get(&meta.owner).map(|entry| entry.meta.position),
-                // A SOAP message may be of any vocabulary.
+                // Without a vocabulary of its own, a source reads a SOAP message by whichever one has its root element.
                 spec.vocabulary.is_none().then_some(snapshot.vocabulary_position),
             ],
         }

@@ -6,8 +6,9 @@ use super::Accepted;
 use crate::model::{Error, Key, Result, hex};
 use crate::storage::IdempotencyReceipt;
 
-const LONGEST_KEY: usize = 255;
+const MAX_KEY_BYTES: usize = 255;
 
+/// A request's key, with a digest of the request by which a reuse of the key for another one is noticed.
 #[derive(Clone)]
 pub struct Idempotency {
     key: String,
@@ -20,9 +21,9 @@ impl Idempotency {
         let text = std::str::from_utf8(header).unwrap_or_default().trim();
         // The IETF's draft has it in quotes, and most clients send it bare.
         let key = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text);
-        if key.is_empty() || key.len() > LONGEST_KEY || key.contains(char::is_control) {
+        if key.is_empty() || key.len() > MAX_KEY_BYTES || key.contains(char::is_control) {
             return Err(Error::invalid(format!(
-                "the header `Idempotency-Key` must have 1 to {LONGEST_KEY} bytes of text"
+                "the header `Idempotency-Key` must have 1 to {MAX_KEY_BYTES} bytes of text"
             )));
         }
         let hash = parts
@@ -43,6 +44,7 @@ impl Idempotency {
         }
     }
 
+    /// The stored answer to the first request with this key.
     pub(super) fn repeat(&self, first: &IdempotencyReceipt) -> Result<Accepted> {
         if first.digest != self.digest {
             return Err(Error::invalid(

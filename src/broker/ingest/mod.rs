@@ -1,34 +1,41 @@
-//! The way of one event: admit, lift, reason, match, authorise, commit.
+//! Takes a publication from its arrival to its commit.
 //!
-//! All but the last step run on a snapshot, outside any lock, and as many at once as there are
-//! workers. The [`committer`] then writes what has gathered in one transaction.
+//! 1. **Admit.** The caller may use the source, and is within their quotas ([`Ingest::admit`]).
+//! 2. **Lift.** The body is parsed into events, and each is reasoned over, labelled, matched and authorised ([`lift`]).
+//! 3. **Commit.** The events of all waiting requests are written in one transaction ([`group_commit`]).
+//!
+//! Admitting and lifting work on an immutable snapshot of the registry, outside any lock, for as many requests at once as
+//! there are workers. The registry may change meanwhile. The commit then routes the events for the entries that changed,
+//! or, if the change bears on how they were read ([`basis`]), has the request lifted again.
 
 mod basis;
-mod committer;
-mod echoes;
-mod embedded;
+mod embedded_labels;
+mod group_commit;
 mod idempotency;
-mod identity;
 mod lift;
 mod parameters;
+mod publication;
+mod record_keys;
 mod relay;
 mod removal;
 mod retention;
+mod row_cache;
 
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use embedded::labels_in_xml;
+pub use embedded_labels::labels_in_xml;
 pub use idempotency::Idempotency;
-pub use lift::{Lifted, NotifyMessage, Publication, lift};
+pub use lift::{Lifted, lift};
 pub use parameters::{Lifetime, Parameters};
+pub use publication::{NotifyMessage, Publication};
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::basis::ReasoningBasis;
-use self::committer::{Committer, Outcome, Proposal};
-use self::echoes::{KnownRows, RowCache};
+use self::group_commit::{GroupCommitter, Outcome, Proposal};
+use self::row_cache::{KnownRows, RowCache};
 use crate::broker::commit::CommitLog;
 use crate::broker::quotas::{Quotas, Rate};
 use crate::broker::replica::Replica;
@@ -38,14 +45,15 @@ use crate::model::{Entry, Error, ErrorKind, Id, Kind, Label, Limits, Result, Sou
 use crate::runtime::metrics::{Count, Metrics, Stage};
 use crate::runtime::workers::Workers;
 
+/// Accepts events. REST, SOAP and peers all publish through it.
 pub struct Ingest {
     replica: Arc<Replica>,
     log: Arc<CommitLog>,
     metrics: Arc<Metrics>,
     workers: Workers,
     quotas: Arc<Quotas>,
-    committer: Committer,
-    echoes: RowCache,
+    group_commit: GroupCommitter,
+    row_cache: RowCache,
 }
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
@@ -84,19 +92,19 @@ impl Admitted {
         Ok(Self { caller, source, snapshot })
     }
 
-    /// As of a later snapshot.
+    /// Checks the caller again, as of a later snapshot.
     fn readmit(self, snapshot: Arc<Snapshot>) -> Result<Self> {
         Self::new(self.caller, &self.source.meta.id, snapshot)
     }
 
-    /// A vocabulary's label may have risen above its publisher, who goes on publishing but no longer learns of its fields.
+    /// Withholds the reason for a refusal from a publisher who may no longer see the source's vocabulary, as it names fields.
     fn redacted(&self, error: Error) -> Error {
-        let seen = self.snapshot.visible_to(self.snapshot.access.caller_reader(&self.caller));
+        let visible = self.snapshot.visible_to(self.snapshot.access.caller_reader(&self.caller));
         match &self.source.spec.vocabulary {
-            Some(id) if error.kind == ErrorKind::Invalid && !seen.is_visible(Kind::Vocabulary, id) => {
+            Some(id) if error.kind == ErrorKind::Invalid && !visible.is_visible(Kind::Vocabulary, id) => {
                 Error::invalid(format!(
                     "the event is refused, and the reason is withheld: {}",
-                    seen.forbidden_error(Kind::Vocabulary, id)
+                    visible.forbidden_error(Kind::Vocabulary, id)
                 ))
             }
             _ => error,
@@ -107,7 +115,7 @@ impl Admitted {
         ReasoningBasis::of(&self.snapshot, &self.source)
     }
 
-    fn propose(self, publication: &Arc<Publication>, earlier: Option<&KnownRows>, limits: &Limits) -> Result<Proposal> {
+    fn propose(self, publication: &Arc<Publication>, known: Option<&KnownRows>, limits: &Limits) -> Result<Proposal> {
         if publication.announcement.is_some() {
             self.caller.require_announcer()?;
         }
@@ -135,7 +143,7 @@ impl Admitted {
                 )));
             }
         }
-        let lifted = lift::lift(publication, &self.source, &self.snapshot, earlier, limits)
+        let lifted = lift::lift(publication, &self.source, &self.snapshot, known, limits)
             .map_err(|error| self.redacted(error))?;
         Ok(Proposal { admitted: self, lifted, publication: Arc::clone(publication) })
     }
@@ -157,17 +165,17 @@ impl Ingest {
         quotas: Arc<Quotas>,
     ) -> Self {
         Self {
-            committer: Committer::start(Arc::clone(&log)),
+            group_commit: GroupCommitter::start(Arc::clone(&log)),
             replica,
             log,
             metrics,
             workers,
             quotas,
-            echoes: RowCache::default(),
+            row_cache: RowCache::default(),
         }
     }
 
-    /// A step of its own, so that a caller is refused before their body is read.
+    /// Checks that the caller may publish through a source. It is a step of its own, so that a refused body is never read.
     pub async fn admit(&self, caller: Principal, source: &Id) -> Result<Admitted> {
         let admit = |snapshot| {
             let admitted = Admitted::new(caller.clone(), source, snapshot)?;
@@ -188,7 +196,7 @@ impl Ingest {
 
     /// Answers once the events and all their notifications are committed.
     pub async fn publish(&self, mut admitted: Admitted, publication: Publication) -> Result<Accepted> {
-        // Before all else, as the first answer holds even if the same request would now be refused.
+        // A repeat is answered before any other check, because the first answer holds even if the request would now be refused.
         if let Some(idempotency) = &publication.idempotency {
             admitted = admitted.readmit(self.replica.fresh().await?)?;
             if let Some(first) = self.replica.store.receipt(&idempotency.name(admitted.source.meta.key)).await? {
@@ -205,11 +213,11 @@ impl Ingest {
 
         let publication = Arc::new(publication);
         let source = admitted.source.meta.key;
-        let mut earlier = admitted.source.spec.key.is_some().then(|| self.echoes.get(source, &admitted.basis()));
-        let mut is_paid = false;
+        let mut cached_rows = admitted.source.spec.key.is_some().then(|| self.row_cache.get(source, &admitted.basis()));
+        let mut is_charged = false;
         loop {
-            // A second try takes nothing for known.
-            let known = earlier.as_mut().map(std::mem::take);
+            // A second try reads every row, as the cache may be why the first was outdated.
+            let known = cached_rows.as_mut().map(std::mem::take);
             let (mut proposal, timing) = match self.propose(&admitted, &publication, known).await {
                 Ok(proposed) => proposed,
                 Err(refusal) => {
@@ -222,20 +230,20 @@ impl Ingest {
                     continue;
                 }
             };
-            if !is_paid {
+            if !is_charged {
                 self.spend(&admitted, Rate::Events, proposal.lifted.count())?;
-                is_paid = true;
+                is_charged = true;
             }
             let has_repeats = !proposal.lifted.repeats.is_empty();
-            let mut echoes = std::mem::take(&mut proposal.lifted.known_rows);
+            let mut known_rows = std::mem::take(&mut proposal.lifted.known_rows);
             // A peer may have to be told of the new lifetime, which takes the whole record.
             if !admitted.snapshot.peers.is_empty() {
-                echoes.retain(|_, echo| !echo.renews_lifetime());
+                known_rows.retain(|_, known_row| !known_row.renews_lifetime());
             }
             match self.commit(proposal, timing).await? {
                 Outcome::Committed(accepted) => {
-                    if !echoes.is_empty() || has_repeats {
-                        self.echoes.insert(source, admitted.basis(), echoes);
+                    if !known_rows.is_empty() || has_repeats {
+                        self.row_cache.insert(source, admitted.basis(), known_rows);
                     }
                     return Ok(accepted);
                 }
@@ -249,7 +257,7 @@ impl Ingest {
         &self,
         admitted: &Admitted,
         publication: &Arc<Publication>,
-        earlier: Option<Arc<KnownRows>>,
+        known: Option<Arc<KnownRows>>,
     ) -> Result<(Proposal, Timing)> {
         let admitted = admitted.clone();
         let publication = Arc::clone(publication);
@@ -257,30 +265,30 @@ impl Ingest {
         let asked = Instant::now();
         let propose = move || {
             let started = Instant::now();
-            let proposal = admitted.propose(&publication, earlier.as_deref(), &limits)?;
+            let proposal = admitted.propose(&publication, known.as_deref(), &limits)?;
             Ok((proposal, Timing { asked, started, ended: Instant::now() }))
         };
         self.workers.run(propose).await
     }
 
-    /// Also records how long each stage took.
+    /// Hands a proposal to the group commit, and records how long each stage took.
     async fn commit(&self, proposal: Proposal, Timing { asked, started, ended }: Timing) -> Result<Outcome> {
         let metrics = &self.metrics;
         let events = &proposal.lifted.events;
-        let effort = proposal.lifted.times;
+        let times = proposal.lifted.times;
         let snapshot = &proposal.admitted.snapshot;
         let label =
             events.iter().fold(Label::default(), |so_far, routed| snapshot.join_labels(&so_far, &routed.event.label));
-        // It tells of subscriptions whatever their labels, so it is for the operator alone.
+        // The number of candidates reveals subscriptions whatever their labels, so only the operator sees it.
         let candidates = events.iter().map(|routed| routed.candidates).sum();
         metrics.record(None, |traffic| traffic.add(Count::Candidates, candidates));
 
-        let outcome = self.committer.commit(proposal).await?;
+        let outcome = self.group_commit.commit(proposal).await?;
         metrics.record(Some(&label), |traffic| {
             traffic.time(Stage::Wait, started - asked);
-            traffic.time(Stage::Lift, (ended - started).saturating_sub(effort.reasoning + effort.matching));
-            traffic.time(Stage::Reason, effort.reasoning);
-            traffic.time(Stage::Match, effort.matching);
+            traffic.time(Stage::Lift, (ended - started).saturating_sub(times.reasoning + times.matching));
+            traffic.time(Stage::Reason, times.reasoning);
+            traffic.time(Stage::Match, times.matching);
             traffic.time(Stage::Commit, ended.elapsed());
         });
         Ok(outcome)

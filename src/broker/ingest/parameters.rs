@@ -10,6 +10,7 @@ use crate::model::{
     Error, Event, Limits, Marking, Period, Priority, Quality, Result, Source, Timestamp, Topic, excerpt, now,
 };
 
+/// What a publisher says about an event, beside its content.
 #[derive(Clone, Default)]
 pub struct Parameters {
     /// When it happened; by default, when it arrives.
@@ -19,7 +20,7 @@ pub struct Parameters {
     pub priority: Option<Priority>,
     pub topic: Option<Topic>,
     pub quality: Quality,
-    /// All of them hold.
+    /// The event's label is the join of these.
     pub labels: Vec<Marking>,
 }
 
@@ -40,12 +41,12 @@ impl Lifetime {
 }
 
 impl Parameters {
-    /// Fills in what the request leaves open.
+    /// Computes those that the request leaves open, by the source's `derive` expressions. Labels are always added.
     pub fn derive(
         &mut self,
         source: &Member<Source>,
         record: Option<&Value>,
-        situation: &EvalContext<'_>,
+        context: &EvalContext<'_>,
         limits: &Limits,
     ) -> Result<()> {
         for expressions in source.plan.derive.chunk_by(|(one, _), (next, _)| one == next) {
@@ -53,14 +54,13 @@ impl Parameters {
             if self.has(parameter) {
                 continue;
             }
-            let evaluate = || match expressions.iter().find_map(|(_, expression)| expression.unusable_fields(situation))
-            {
+            let evaluate = || match expressions.iter().find_map(|(_, expression)| expression.unusable_fields(context)) {
                 Some(fields) => Err(unreadable(&fields, record.filter(|_| parameter == DerivedParameter::Area))),
                 None if parameter.is_label_part() => {
-                    let values = expressions.iter().map(|(_, expression)| expression.label_values(situation));
+                    let values = expressions.iter().map(|(_, expression)| expression.label_values(context));
                     Ok(values.collect::<Result<Vec<_>>>()?.concat())
                 }
-                None => Ok(expressions.iter().flat_map(|(_, expression)| expression.values(situation)).collect()),
+                None => Ok(expressions.iter().flat_map(|(_, expression)| expression.values(context)).collect()),
             };
             let overrun = |_| Err(Error::over_limit("it overran its budget on this event (--subscription-budget)"));
             let values = budget::run(&mut { limits.subscription_budget }, evaluate).unwrap_or_else(overrun);
@@ -156,7 +156,7 @@ impl Parameters {
     }
 }
 
-/// `places` is the record, if the fields were to be places.
+/// The error for fields that an expression cannot use. `places` is the record, if the fields were meant to be places.
 fn unreadable(fields: &[(String, Option<String>)], places: Option<&Value>) -> Error {
     let show = |(path, value): &(String, Option<String>)| match (value, places.and_then(Place::first_error_in)) {
         (Some(value), _) => format!("`{path}` is `{}`", excerpt(value, 80)),

@@ -5,16 +5,16 @@ use std::time::Duration;
 use crate::model::{Timestamp, now};
 use crate::storage::Store;
 
-/// A feed that is polled at least this often does not bring back what is superseded, however soon events go.
-const FORMER_RECORDS: Duration = Duration::from_hours(24);
+/// A tombstone keeps a polled feed from bringing back a superseded record. It is kept this long, however soon events go.
+const MIN_TOMBSTONE_RETENTION: Duration = Duration::from_hours(24);
 
-/// An event that comes again by a path that was cut for no longer than this is known for a duplicate.
-const ARRIVALS: Duration = Duration::from_hours(30 * 24);
+/// The ids of peers' events are kept this long, to recognise a duplicate that comes by a link that was down.
+const MIN_ARRIVAL_RETENTION: Duration = Duration::from_hours(30 * 24);
 
 /// How long each thing is kept.
 #[derive(Clone, Copy)]
 pub struct Retention {
-    /// From their arrival, unless they are current or in a queue.
+    /// Counted from their arrival. A current record, or an event that is in a queue, stays longer.
     pub events: Duration,
     pub audit: Duration,
     pub idempotency_keys: Duration,
@@ -29,8 +29,8 @@ impl Retention {
             // The store logs a failure, and the next round tries again.
             let has_more = [
                 store.delete_outdated(now(), cutoff(self.events)).await,
-                store.delete_former_records_before(cutoff(self.events.max(FORMER_RECORDS))).await,
-                store.delete_arrivals_before(cutoff(self.events.max(ARRIVALS))).await,
+                store.delete_former_records_before(cutoff(self.events.max(MIN_TOMBSTONE_RETENTION))).await,
+                store.delete_arrivals_before(cutoff(self.events.max(MIN_ARRIVAL_RETENTION))).await,
                 store.delete_audit_before(cutoff(self.audit)).await,
                 store.delete_receipts_before(cutoff(self.idempotency_keys)).await,
             ];

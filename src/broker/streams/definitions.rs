@@ -1,4 +1,7 @@
-//! The definition that each reader is at: its earliest [retired](RetiredDefinition) one, or else the registry's.
+//! The definition that each processor runs under.
+//!
+//! When a composition or a subscription is replaced or deleted, its old definition is [retired](RetiredDefinition): kept
+//! until the inputs that were accepted before the change are processed. The earliest retired one comes before the registry's.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,11 +11,12 @@ use crate::engine::routing::{RetiredDefinition, Snapshot, StreamDefinition};
 use crate::model::{Key, Result};
 use crate::runtime::workers;
 
+/// The earliest retired definition of each processor that has one.
 #[derive(Clone, Default)]
 pub struct Definitions(Arc<BTreeMap<Key, RetiredDefinition>>);
 
 impl Definitions {
-    /// Reads which are retired now. It compiles only those that it did not have.
+    /// Reads which definitions are retired now, and compiles those that are new.
     pub async fn refresh(&mut self, replica: &Replica) -> Result<()> {
         let mut all = BTreeMap::new();
         let limits = replica.limits.for_stored_data();
@@ -34,15 +38,17 @@ impl Definitions {
         Ok(())
     }
 
-    pub fn retired(&self, reader: Key) -> Option<&RetiredDefinition> {
-        self.0.get(&reader)
+    pub fn retired(&self, processor: Key) -> Option<&RetiredDefinition> {
+        self.0.get(&processor)
     }
 
     pub fn all_retired(&self) -> impl Iterator<Item = &RetiredDefinition> {
         self.0.values()
     }
 
-    pub fn get(&self, reader: Key, snapshot: &Snapshot) -> Option<StreamDefinition> {
-        self.retired(reader).map(|retired| retired.definition.clone()).or_else(|| snapshot.stream_definition(reader))
+    pub fn get(&self, processor: Key, snapshot: &Snapshot) -> Option<StreamDefinition> {
+        self.retired(processor)
+            .map(|retired| retired.definition.clone())
+            .or_else(|| snapshot.stream_definition(processor))
     }
 }

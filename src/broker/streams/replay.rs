@@ -1,7 +1,9 @@
-//! Sends a subscription the past, and then hands it over to the pipeline.
+//! Sends a subscription with `since` the past events, a page at a time, and then hands it over to live routing.
 //!
-//! While it replays, the pipeline passes it over. The last page is read under the log's lock, in the transaction that
-//! ends the replay, and a publication that was routed before that is routed to it again when it commits.
+//! While a subscription replays, live routing skips it, and a stored cursor says how far it has come. The last page is read
+//! under the log's lock, in the transaction that ends the replay. A publication that was routed before that transaction
+//! is routed to the subscription when it commits. So the handover has no gap and no duplicate.
+//!
 //! If the subscription changes meanwhile, its retired definition replays up to the position of that change.
 
 use std::sync::Arc;
@@ -15,10 +17,10 @@ use crate::engine::routing::{
 };
 use crate::model::{Entry, Key, Kind, Position, Result};
 use crate::runtime::workers;
-use crate::storage::ReplayCursor;
+use crate::storage::{Page, ReplayCursor};
 
 /// Few enough that compositions and patterns do not wait long.
-const REPLAYS_IN_A_STEP: usize = 4;
+const MAX_REPLAYS_PER_STEP: usize = 4;
 
 /// One definition of a subscription that is owed past events.
 struct Replay {
@@ -28,7 +30,7 @@ struct Replay {
 }
 
 impl Replay {
-    /// The one that a subscription is to be sent a page of. A pause holds it up, and so does shutting its readers out.
+    /// The replay that a subscription is due a page of. It waits while paused, or while its owner or all its consumers are inactive.
     fn due(key: Key, definitions: &Definitions, snapshot: &Snapshot) -> Option<Self> {
         let current = snapshot.subscriptions.table.by_key(key);
         let replay = match definitions.retired(key) {
@@ -52,38 +54,38 @@ impl Replay {
         })
     }
 
-    fn recall(&self, readers: &StreamRunner<'_>, snapshot: &Snapshot) -> Option<HistoryMatcher> {
+    fn matcher(&self, runner: &StreamRunner<'_>, snapshot: &Snapshot) -> Option<HistoryMatcher> {
         let snapshot = snapshot.with_subscription_version(&self.subscription);
-        HistoryMatcher::new(snapshot.into(), self.subscription.meta.key, readers.replica.limits)
+        HistoryMatcher::new(snapshot.into(), self.subscription.meta.key, runner.replica.limits)
     }
 
     /// The next events that it is owed, and whether there may be more.
     async fn page(
         &self,
-        readers: &StreamRunner<'_>,
+        runner: &StreamRunner<'_>,
         cursor: ReplayCursor,
         snapshot: &Snapshot,
-    ) -> Result<(Vec<(Position, RoutedEvent)>, bool)> {
-        let (mut events, has_more) = readers.replica.store.events_after(cursor, snapshot).await?;
+    ) -> Result<Page<(Position, RoutedEvent)>> {
+        let Page { items: mut events, has_more } = runner.replica.history.events_after(cursor, snapshot).await?;
         let count = events.len();
         events.retain(|(position, _)| self.retirement.is_none_or(|retirement| *position < retirement.until));
         let has_more = has_more && events.len() == count;
-        Ok((events, has_more))
+        Ok(Page { items: events, has_more })
     }
 }
 
 impl StreamRunner<'_> {
-    /// A page for some of the replays. It says whether there was any.
+    /// Sends a page to each of a few replays, chosen at random, and says whether any was due.
     pub(super) async fn replay(&self, definitions: &mut Definitions) -> Result<bool> {
         let snapshot = self.replica.cached();
         let current = snapshot.subscriptions.replaying().map(|entry| entry.meta.key);
         let retired = definitions.all_retired().map(|retired| retired.retirement.processor);
         let keys = current.filter(|key| definitions.retired(*key).is_none()).chain(retired);
         let due = keys.filter_map(|key| Replay::due(key, definitions, &snapshot));
-        // A quota pauses subscriptions, which does not reach one that is deleted.
+        // The backlog quota works by pausing subscriptions, which would not stop the replay of a deleted one.
         let mut due: Vec<_> = due.filter(|it| !self.registry.is_over_backlog(&it.subscription.meta.owner)).collect();
         fastrand::shuffle(&mut due);
-        for replay in due.iter().take(REPLAYS_IN_A_STEP) {
+        for replay in due.iter().take(MAX_REPLAYS_PER_STEP) {
             self.replay_page(replay, definitions).await?;
         }
         Ok(!due.is_empty())
@@ -104,6 +106,7 @@ impl StreamRunner<'_> {
         Ok((is_the_same && self.replica.store.replay_cursor(meta.key).await? == cursor).then_some(transaction))
     }
 
+    /// Stores the cursor of a replay that has none yet.
     async fn open_replay(&self, replay: &Replay, definitions: &mut Definitions) -> Result<()> {
         let Entry { meta, spec } = &*replay.subscription;
         let (Some(since), Some(mut transaction)) =
@@ -115,16 +118,17 @@ impl StreamRunner<'_> {
         transaction.commit().await.map(drop)
     }
 
+    /// Matches a page outside the log's lock, and commits its notifications together with the cursor.
     async fn replay_page(&self, replay: &Replay, definitions: &mut Definitions) -> Result<()> {
         let Entry { meta, spec } = &*replay.subscription;
         let snapshot = self.replica.fresh().await?;
         let Some(cursor) = self.replica.store.replay_cursor(meta.key).await? else {
             return self.open_replay(replay, definitions).await;
         };
-        let Some(recall) = replay.recall(self, &snapshot) else { return Ok(()) };
-        let (mut events, has_more) = replay.page(self, cursor, &snapshot).await?;
+        let Some(matcher) = replay.matcher(self, &snapshot) else { return Ok(()) };
+        let Page { items: mut events, has_more } = replay.page(self, cursor, &snapshot).await?;
         let (mut events, may_finish) = workers::run_unqueued(move || {
-            let count = recall.route_for_replay(&mut events);
+            let count = matcher.route_for_replay(&mut events);
             let may_finish = count == events.len() && !has_more;
             events.truncate(count);
             Ok((events, may_finish))
@@ -134,21 +138,29 @@ impl StreamRunner<'_> {
         let Some(mut transaction) = self.begin_replay(replay, Some(cursor), definitions).await? else { return Ok(()) };
         let is_outdated = transaction.before.position != snapshot.position;
         let snapshot = Arc::clone(&transaction.before);
-        let Some(current) = replay.recall(self, &snapshot) else { return Ok(()) };
+        let Some(current) = replay.matcher(self, &snapshot) else { return Ok(()) };
         // What has come since the page was read. It is worth the lock's time only if it may be the end.
-        let (mut rest, has_more) = match may_finish {
-            true => replay.page(self, events.last().map_or(cursor, |last| cursor.after(last)), &snapshot).await?,
-            false => (Vec::new(), true),
+        let Page { items: mut remaining, has_more } = match may_finish {
+            true => {
+                replay
+                    .page(
+                        self,
+                        events.last().map_or(cursor, |(position, routed)| cursor.past(*position, routed.event.time)),
+                        &snapshot,
+                    )
+                    .await?
+            }
+            false => Page { items: Vec::new(), has_more: true },
         };
         let add = move |log: &mut LogTransaction| {
             let mut count = if is_outdated { current.route_for_replay(&mut events) } else { events.len() };
-            let all = events.len() + rest.len();
+            let all = events.len() + remaining.len();
             if count == events.len() && !has_more {
-                count += current.route_for_replay(&mut rest);
-                events.append(&mut rest);
+                count += current.route_for_replay(&mut remaining);
+                events.append(&mut remaining);
             }
             events.truncate(count);
-            let last = events.last().map(|last| cursor.after(last));
+            let last = events.last().map(|(position, routed)| cursor.past(*position, routed.event.time));
             events.into_iter().for_each(|(position, routed)| log.journal.replay(position, routed));
             Ok((last, count == all && !has_more))
         };

@@ -111,7 +111,12 @@ impl Collector for Traffic {
         for ((stage, _), Histogram { counts, seconds }) in Stage::ALL.iter().zip(self.stages) {
             let buckets: Vec<_> = BOUNDS.into_iter().chain([f64::INFINITY]).zip(counts).collect();
             let labels = [("stage", *stage)];
-            family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(seconds, counts.iter().sum(), &buckets, None)?;
+            family.encode_family(&labels)?.encode_histogram::<NoLabelSet>(
+                seconds,
+                counts.iter().sum(),
+                &buckets,
+                None,
+            )?;
         }
         Ok(())
     }

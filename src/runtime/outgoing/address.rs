@@ -34,8 +34,9 @@ const NOT_PUBLIC: [&str; 17] = [
     "2001:db8::/32",
     "3fff::/20",
 ];
-const LOOK_UP_AT_ENTRY: Duration = Duration::from_secs(2);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// Guards against server-side request forgery: only public addresses pass, and the ranges of `--allow-private`.
 #[derive(Debug, Clone, Default)]
 pub struct AddressGuard {
     allowed: Arc<[IpNet]>,
@@ -49,7 +50,7 @@ fn is_public(address: IpAddr) -> bool {
 }
 
 /// The IPv4 address that an IPv6 one stands for, by mapping, NAT64 or 6to4.
-fn unwrapped(address: IpAddr) -> IpAddr {
+fn embedded_ipv4(address: IpAddr) -> IpAddr {
     let IpAddr::V6(wrapper) = address else { return address };
     match wrapper.segments() {
         [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
@@ -65,7 +66,7 @@ impl AddressGuard {
     }
 
     fn check(&self, address: IpAddr) -> Result<()> {
-        let address = unwrapped(address);
+        let address = embedded_ipv4(address);
         if is_public(address) || self.allowed.iter().any(|range| range.contains(&address)) {
             return Ok(());
         }
@@ -74,8 +75,8 @@ impl AddressGuard {
         ))
     }
 
-    /// The addresses that pass, if any does.
-    fn sift(&self, found: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>> {
+    /// The addresses that pass. It is an error if there were some and none passes.
+    fn keep_allowed(&self, found: impl Iterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>> {
         let (passed, refused): (Vec<_>, Vec<_>) = found.partition(|address| self.check(address.ip()).is_ok());
         match refused.first() {
             Some(first) if passed.is_empty() => self.check(first.ip()).map(|()| passed),
@@ -107,8 +108,8 @@ impl AddressGuard {
     pub async fn check_at_entry(&self, text: &str) -> Result<()> {
         let url = self.parse(text)?;
         let Some(name) = url.domain() else { return Ok(()) };
-        match tokio::time::timeout(LOOK_UP_AT_ENTRY, tokio::net::lookup_host((name, 0))).await {
-            Ok(Ok(found)) => self.sift(found).map(drop),
+        match tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await {
+            Ok(Ok(found)) => self.keep_allowed(found).map(drop),
             _ => Ok(()),
         }
     }
@@ -119,7 +120,7 @@ impl Resolve for AddressGuard {
         let guard = self.clone();
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            Ok(Box::new(guard.sift(found)?.into_iter()) as Addrs)
+            Ok(Box::new(guard.keep_allowed(found)?.into_iter()) as Addrs)
         })
     }
 }
@@ -160,7 +161,7 @@ mod tests {
     fn an_allowed_range_opens_only_itself() {
         let guard = AddressGuard::allowing(&["10.1.0.0/16".parse().unwrap()]);
         let found = ["10.2.0.1:0", "10.1.0.1:0", "[::1]:0"].map(|address| address.parse::<SocketAddr>().unwrap());
-        assert_eq!(guard.sift(found.into_iter()).unwrap(), [found[1]]);
-        assert!(guard.sift([found[0]].into_iter()).is_err());
+        assert_eq!(guard.keep_allowed(found.into_iter()).unwrap(), [found[1]]);
+        assert!(guard.keep_allowed([found[0]].into_iter()).is_err());
     }
 }

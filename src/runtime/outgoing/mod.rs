@@ -11,6 +11,7 @@ use rustls::crypto::CryptoProvider;
 
 use crate::model::{Error, Result, excerpt};
 
+/// Makes the HTTP clients for all requests that the gateway sends.
 #[derive(Clone, Default)]
 pub struct Outgoing {
     pub guard: AddressGuard,
@@ -46,17 +47,17 @@ impl Outgoing {
         Ok(Self { guard, authorities: authorities.transpose()?.unwrap_or_default(), identity: identity.transpose()? })
     }
 
-    /// For addresses that users give. `limit` is for each whole exchange.
-    pub fn guarded_client(&self, limit: Duration) -> Result<Client> {
-        self.client(limit, Some(&self.guard))
+    /// A client for the addresses that users give, which the guard checks. `timeout` is for each whole exchange.
+    pub fn guarded_client(&self, timeout: Duration) -> Result<Client> {
+        self.client(timeout, Some(&self.guard))
     }
 
-    /// For addresses that the operator gives.
-    pub fn trusting_client(&self, limit: Duration) -> Result<Client> {
-        self.client(limit, None)
+    /// A client for the addresses that the operator gives, which may be private.
+    pub fn trusting_client(&self, timeout: Duration) -> Result<Client> {
+        self.client(timeout, None)
     }
 
-    fn client(&self, limit: Duration, guard: Option<&AddressGuard>) -> Result<Client> {
+    fn client(&self, timeout: Duration, guard: Option<&AddressGuard>) -> Result<Client> {
         // It fails only if a provider is installed already.
         let _ = cryptography().install_default();
         let builder = || {
@@ -68,7 +69,7 @@ impl Outgoing {
             if let Some(identity) = &self.identity {
                 builder = builder.identity(identity.clone());
             }
-            builder.timeout(limit).user_agent(concat!("infod/", env!("CARGO_PKG_VERSION")))
+            builder.timeout(timeout).user_agent(concat!("infod/", env!("CARGO_PKG_VERSION")))
         };
         builder().tls_certs_merge(self.authorities.clone()).build().or_else(|first| {
             let client = builder().tls_certs_only(self.authorities.clone()).build();
@@ -85,10 +86,10 @@ pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     excerpt(&chain.join(": "), 300)
 }
 
-/// As much of a body as comes, up to about `most` bytes.
-pub async fn start_of(response: &mut Response, most: usize) -> Vec<u8> {
+/// As much of a body as comes, up to about `max_bytes` bytes.
+pub async fn start_of(response: &mut Response, max_bytes: usize) -> Vec<u8> {
     let mut body = Vec::new();
-    while body.len() < most
+    while body.len() < max_bytes
         && let Ok(Some(chunk)) = response.chunk().await
     {
         body.extend_from_slice(&chunk);

@@ -11,14 +11,14 @@ use crate::engine::routing::{RoutedEvent, is_in_future};
 use crate::engine::scalar::Scalar;
 use crate::model::{Content, CsvOptions, Error, Event, Result, Topic, excerpt, hex, parse_time};
 
-const LONGEST_KEY: usize = 1024;
+const MAX_KEY_BYTES: usize = 1024;
 const MAX_REPLACED: usize = 1000;
 /// CAP refers to a message as `sender,identifier,sent`.
 const CAP_PARTS: [&str; 3] = ["sender", "identifier", "sent"];
 const CAP_SENT: usize = 2;
 
 fn may_be_a_key(text: &str) -> bool {
-    (1..=LONGEST_KEY).contains(&text.len()) && !text.contains(char::is_control)
+    (1..=MAX_KEY_BYTES).contains(&text.len()) && !text.contains(char::is_control)
 }
 
 fn as_text(value: &Value) -> Option<String> {
@@ -90,7 +90,7 @@ fn split_key(text: &str) -> Vec<String> {
 
 /// Gathers the keys that a record's references name.
 struct References<'a> {
-    /// Those of the source's key.
+    /// The paths of the fields that make the source's key.
     fields: &'a [Vec<String>],
     keys: IndexSet<String>,
 }
@@ -145,7 +145,7 @@ impl References<'_> {
         self.add(&named.unwrap_or_else(|| parts.iter().skip(first).take(self.fields.len()).collect()));
     }
 
-    /// What no record can have as its key replaces nothing.
+    /// A reference that could not be a key is skipped, as it can replace no record.
     fn add(&mut self, values: &[impl AsRef<str>]) {
         self.keys.extend(Some(join_key(values, self.fields)).filter(|key| may_be_a_key(key)));
     }
@@ -178,7 +178,7 @@ pub fn replaced_by(record: &Value, path: &[String], key: &[Vec<String>]) -> Resu
     }
 }
 
-/// The same for two events that tell the same. Under another label a record is for other readers, and so is news.
+/// A digest that is equal for two events that say the same. It covers the label, as a relabelled record has other readers.
 pub fn version_of(record: &Value, event: &Event) -> String {
     let attached = event.attachment.as_ref().and_then(|it| it.bytes.as_ref()).map(|bytes| hex(&Sha256::digest(bytes)));
     let quality = (!event.quality.is_empty()).then(|| serde_json::json!(event.quality).to_string());
@@ -192,7 +192,8 @@ pub fn version_of(record: &Value, event: &Event) -> String {
     beside.into_iter().flatten().fold(records::digest(record), |so_far, text| so_far + &records::digest(&text.into()))
 }
 
-/// A snapshot without records removes them all. An error page reads as a table's header, and a failed download as no lines.
+/// Refuses an empty snapshot that may be an accident, as it would remove every record: an error page reads as a table
+/// with only a header, and a failed download as no lines.
 pub fn check_empty_snapshot(content: &Content, format: Format, csv: CsvOptions, key: &[Vec<String>]) -> Result<()> {
     let problem = match format {
         Format::Csv => {
@@ -208,7 +209,8 @@ pub fn check_empty_snapshot(content: &Content, format: Format, csv: CsvOptions, 
     Err(Error::invalid(format!("the snapshot has {problem}; to remove every record, publish `[]` as application/json")))
 }
 
-/// Of the records with one key, it keeps the latest that is not dated ahead. Else each snapshot would go through them all again.
+/// Of a snapshot's records with one key, keeps the latest that is not dated in the future. Otherwise each poll of the same
+/// snapshot would send all the versions again.
 pub fn keep_latest(events: &mut Vec<RoutedEvent>) {
     let mut latest = HashMap::new();
     for (index, routed) in events.iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use roxmltree::Node;
 
-use super::Publication;
+use super::publication::Publication;
 use crate::engine::formats::records::cloud_events;
 use crate::engine::formats::{Format, RdfSyntax, stanag, text, xml};
 use crate::engine::json;
@@ -13,7 +13,7 @@ pub fn labels_in_xml(node: Node<'_, '_>) -> Result<Vec<Marking>> {
     Ok([stanag::labels_in(node)?, cloud_events::labels_in_xml(node)?].concat())
 }
 
-/// Those that a document holds. All of them hold of all its records.
+/// The labels inside a document. Each of them applies to all its records.
 pub fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Result<Vec<Marking>> {
     match format {
         Format::Xml | Format::Rdf(RdfSyntax::RdfXml) => of_xml(&text::decode(content)?, limits),
@@ -42,7 +42,7 @@ pub fn embedded_labels(content: &Content, format: Format, limits: &Limits) -> Re
 }
 
 fn of_xml(text: &str, limits: &Limits) -> Result<Vec<Marking>> {
-    // A namespace may also be spelt with references.
+    // Parsing is skipped only if no label can be there. Character and entity references could hide a namespace.
     let marks = ["4774", "4778", "onfidentialityLabel", "specversion", "cloudevents.io", "&#", "<!ENTITY"];
     if !marks.iter().any(|mark| text.contains(mark)) {
         return Ok(Vec::new());
@@ -50,7 +50,7 @@ fn of_xml(text: &str, limits: &Limits) -> Result<Vec<Marking>> {
     labels_in_xml(xml::parse(&xml::checked(text, limits.nesting)?)?.root())
 }
 
-/// Those of CloudEvents that come as plain JSON. What is not well-formed is left to whoever reads it.
+/// The labels of CloudEvents that come as JSON. Malformed JSON is skipped here, and refused when it is read.
 fn of_json(content: &Content, format: Format, limits: &Limits) -> Result<Vec<Marking>> {
     let Some(text) = text::decode(content).ok().filter(|text| text.contains("\"specversion\"")) else {
         return Ok(Vec::new());
@@ -69,7 +69,7 @@ fn of_json(content: &Content, format: Format, limits: &Limits) -> Result<Vec<Mar
     Ok(found.concat())
 }
 
-/// Those that the payload of an information object holds.
+/// The labels inside the payload of an information object.
 pub fn attached_labels(publication: &Publication, limits: &Limits) -> Result<Vec<Marking>> {
     let Some(Attachment { media_type, bytes: Some(bytes), .. }) = publication.attachment.as_deref() else {
         return Ok(Vec::new());

@@ -1,4 +1,7 @@
 //! Group commit: one task writes all that publishers have proposed since its last commit.
+//!
+//! A commit costs a sync to disk, whatever its size. While one is under way, new proposals wait in a channel, and the next
+//! commit takes them all. So a lone request waits for nothing, and under load many requests share one sync.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,49 +10,51 @@ use hashbrown::HashSet;
 use tokio::sync::{mpsc, oneshot};
 
 use super::basis::ReasoningBasis;
-use super::identity::keep_latest;
 use super::lift::Lifted;
-use super::{Accepted, Admitted, Publication};
+use super::publication::Publication;
+use super::record_keys::keep_latest;
+use super::{Accepted, Admitted};
 use crate::broker::commit::{CommitLog, EventBatch, LogTransaction, RecordKeys};
 use crate::engine::routing::KeysToLoad;
 use crate::model::{Error, Key, Result};
 use crate::storage::IdempotencyReceipt;
 
-const MAX_GROUP: usize = 256;
+const MAX_GROUP_SIZE: usize = 256;
 /// A group takes no further proposal once it holds this much payload.
-const GROUP_BYTES: usize = 32 << 20;
-/// A group with more is written in pages, from a thread of its own.
+const MAX_GROUP_BYTES: usize = 32 << 20;
+/// A group with more events is written in pages, from a thread of its own.
 const MAX_QUICK_EVENTS: usize = 10_000;
 
 /// One request's events, routed on the snapshot that admitted it.
 pub struct Proposal {
     pub admitted: Admitted,
     pub lifted: Lifted,
-    /// It also keeps the request's part of the load until the commit.
+    /// Holding it also keeps the request counted against the gateway's load until the commit.
     pub publication: Arc<Publication>,
 }
 
 pub enum Outcome {
     Committed(Accepted),
-    /// Nothing was written: the knowledge, the source or its vocabulary has changed, or a repeat is news after all, so the events must be read again.
+    /// Nothing was written, and the request must be lifted again: its [`ReasoningBasis`] has changed, or a row that was
+    /// skipped as unchanged is news after all.
     Outdated,
 }
 
 type Reply = oneshot::Sender<Result<Outcome>>;
 type Waiting = (Proposal, Reply);
 
-/// Its task ends when it is dropped.
-pub struct Committer(mpsc::Sender<Waiting>);
+/// The handle of the task, which ends when this is dropped.
+pub struct GroupCommitter(mpsc::Sender<Waiting>);
 
-impl Committer {
+impl GroupCommitter {
     pub fn start(log: Arc<CommitLog>) -> Self {
-        let (sender, mut receiver) = mpsc::channel::<Waiting>(MAX_GROUP);
+        let (sender, mut receiver) = mpsc::channel::<Waiting>(MAX_GROUP_SIZE);
         tokio::spawn(async move {
             while let Some(first) = receiver.recv().await {
                 let mut bytes = first.0.bytes();
                 let mut group = vec![first];
-                while group.len() < MAX_GROUP
-                    && bytes < GROUP_BYTES
+                while group.len() < MAX_GROUP_SIZE
+                    && bytes < MAX_GROUP_BYTES
                     && let Ok(next) = receiver.try_recv()
                 {
                     bytes += next.0.bytes();
@@ -79,22 +84,22 @@ impl Proposal {
         source.spec.key.is_some().then_some(source.meta.key)
     }
 
-    /// As [`Self::enter`], unless `receipts` has one for its idempotency key. It adds its own.
+    /// Calls `add_to`, unless `receipts` has an answer for the request's idempotency key. A new answer is added to them.
     ///
     /// The inner error refuses this request alone, and the outer one fails its whole group.
-    fn enter_once(
+    fn add_once(
         self,
         receipts: &mut Vec<IdempotencyReceipt>,
-        enter: impl FnOnce(Self) -> Result<Outcome>,
+        add_to: impl FnOnce(Self) -> Result<Outcome>,
     ) -> Result<Result<Outcome>> {
         let (source, Some(idempotency)) = (self.admitted.source.meta.key, self.publication.idempotency.clone()) else {
-            return enter(self).map(Ok);
+            return add_to(self).map(Ok);
         };
         let name = idempotency.name(source);
         if let Some(first) = receipts.iter().find(|receipt| receipt.name == name) {
             return Ok(idempotency.repeat(first).map(Outcome::Committed));
         }
-        let outcome = enter(self)?;
+        let outcome = add_to(self)?;
         if let Outcome::Committed(answer) = &outcome {
             receipts.push(idempotency.receipt(source, answer));
         }
@@ -102,7 +107,7 @@ impl Proposal {
     }
 
     /// Adds its events to the transaction, unless the registry has changed in a way that they must be read again for.
-    fn enter(self, log: &mut LogTransaction) -> Result<Outcome> {
+    fn add_to(self, log: &mut LogTransaction) -> Result<Outcome> {
         let routed_at = self.admitted.snapshot.position;
         let source = &self.admitted.source;
         if routed_at != log.snapshot.position {
@@ -113,15 +118,15 @@ impl Proposal {
             }
         }
         if self.keyed_source().is_some() {
-            return self.enter_records(log);
+            return self.add_records_to(log);
         }
         let Lifted { events, warnings, fan_out, .. } = self.lifted;
         let ids = log.add_events(EventBatch { events, routed_at, fan_out, record_keys: RecordKeys::None })?;
         Ok(Outcome::Committed(Accepted { ids, warnings, ..Accepted::default() }))
     }
 
-    /// As [`Self::enter`], for a keyed source. A snapshot also removes the records that it lacks.
-    fn enter_records(self, log: &mut LogTransaction) -> Result<Outcome> {
+    /// As [`Self::add_to`], for a keyed source. A snapshot also removes the records that it lacks.
+    fn add_records_to(self, log: &mut LogTransaction) -> Result<Outcome> {
         let Self { admitted: Admitted { snapshot: routed_on, source, .. }, lifted, publication } = self;
         let source_key = source.meta.key;
         let count = lifted.count();
@@ -160,7 +165,7 @@ impl Proposal {
 
 async fn commit_group(log: Arc<CommitLog>, group: Vec<Waiting>) {
     let (proposals, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-    // A publisher who has hung up is not told.
+    // Sending fails only if the publisher has hung up.
     match write(&log, proposals).await {
         Ok(outcomes) => replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome)),
         Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
@@ -194,17 +199,17 @@ async fn write(log: &Arc<CommitLog>, proposals: Vec<Proposal>) -> Result<Vec<Res
     let is_quick = keys.is_empty()
         && proposals.iter().all(is_routed)
         && proposals.iter().map(|proposal| proposal.lifted.count()).sum::<usize>() <= MAX_QUICK_EVENTS;
-    let enter = move |log: &mut LogTransaction| {
-        let outcomes = proposals.into_iter().map(|it| it.enter_once(&mut receipts, |it| it.enter(log)));
+    let add_to = move |log: &mut LogTransaction| {
+        let outcomes = proposals.into_iter().map(|it| it.add_once(&mut receipts, |it| it.add_to(log)));
         Ok((outcomes.collect::<Result<Vec<_>>>()?, receipts))
     };
-    let entered;
+    let added;
     if is_quick {
-        entered = enter(&mut log)?;
+        added = add_to(&mut log)?;
     } else {
-        (log, entered) = log.run_blocking(enter).await?;
+        (log, added) = log.run_blocking(add_to).await?;
     }
-    let (outcomes, receipts) = entered;
+    let (outcomes, receipts) = added;
     log.writer().write_receipts(&receipts[known..]).await?;
     log.commit().await?;
     Ok(outcomes)

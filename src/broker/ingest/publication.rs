@@ -1,0 +1,38 @@
+//! What a publisher has sent, in a form that is the same for every door.
+
+use std::sync::Arc;
+
+use super::idempotency::Idempotency;
+use super::parameters::Parameters;
+use crate::engine::formats::records::Record;
+use crate::engine::formats::records::cloud_events::EventPayload;
+use crate::model::{Attachment, Content, Id, Mode, Topic};
+
+/// One request to publish. It may hold many events.
+#[derive(Clone, Default)]
+pub struct Publication {
+    pub content: Content,
+    /// The attributes of a CloudEvent in binary mode.
+    pub cloud_event: Option<Record>,
+    pub parameters: Parameters,
+    /// Named consumers, which get it in place of those of the matching subscriptions.
+    pub to: Option<Arc<[Id]>>,
+    /// Set for an announcement, which goes to all consumers in its area. The inner value is a constraint on them.
+    pub announcement: Option<Option<String>>,
+    /// The batch is all that the keyed source now holds.
+    pub is_snapshot: bool,
+    pub mode: Mode,
+    pub idempotency: Option<Idempotency>,
+    /// The events, where `content` is a SOAP envelope.
+    pub messages: Arc<[NotifyMessage]>,
+    /// The payload of an information object, whose metadata is `content`.
+    pub attachment: Option<Box<Attachment>>,
+}
+
+/// One XML payload of a `Notify`.
+pub struct NotifyMessage {
+    pub payload: EventPayload,
+    pub topic: Option<Topic>,
+    /// The namespace and the name of its root.
+    pub root: (String, String),
+}
