@@ -10,12 +10,12 @@ pub struct AuditRecord {
     pub action: &'static str,
     /// The path of a resource, after the method of a refused request.
     pub target: String,
-    /// Of a refusal.
+    /// The HTTP status of a refusal.
     pub status: Option<u16>,
     pub why: String,
-    /// That of `why`.
+    /// The label of whatever `why` reveals.
     pub label: Label,
-    /// How many like it the line stands for.
+    /// How many equal refusals the line stands for.
     pub count: u64,
 }
 

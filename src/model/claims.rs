@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use super::{Kind, Timestamp};
 use crate::model::collections::Interner;
 
+/// What a principal holds, and labels are checked against.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Claims {
@@ -30,29 +31,29 @@ pub struct Claims {
 #[serde(default, deny_unknown_fields)]
 pub struct StoredClaims {
     pub claims: Claims,
-    /// They go back to the owner's principal record, and not to a token.
+    /// The claims come from the owner's principal record, and not from a token.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_vouched: bool,
-    /// Its last replacement lowered them.
+    /// The entry's last replacement lowered the claims.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_lowered: bool,
-    /// Those of the owner's token, where someone with fewer has replaced the entry since.
+    /// The full claims of the owner's token, if someone with fewer has replaced the entry since.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub whole: Option<Box<Claims>>,
-    /// That of the entry, which acts only while its owner has the role for it. `None` for one that lasts for a request.
+    /// The kind of the entry, which acts only while its owner has the role for that kind. `None` for a temporary entry.
     #[serde(skip)]
     pub kind: Option<Kind>,
 }
 
 impl StoredClaims {
-    /// An owner's entries mostly have the same.
+    /// Interns them, as an owner's entries mostly have the same claims.
     pub fn shared(self: Arc<Self>) -> Arc<Self> {
-        static STANDINGS: Interner<StoredClaims> = Interner::new();
-        STANDINGS.intern(self)
+        static INTERNED: Interner<StoredClaims> = Interner::new();
+        INTERNED.intern(self)
     }
 }
 
-/// An administrator's word on a principal. A claim that it leaves out is not capped.
+/// An administrator's record of a principal, which caps the claims of their tokens. A claim that it leaves out is not capped.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PrincipalRecord {
@@ -109,7 +110,7 @@ impl Quota {
 pub struct LastCall {
     pub claims: Claims,
     pub time: Timestamp,
-    /// The principal was an identity provider's.
+    /// The token came from an identity provider.
     #[serde(default)]
     pub is_of_provider: bool,
     /// When its lapse was announced.

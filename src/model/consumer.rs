@@ -10,11 +10,12 @@ use utoipa::ToSchema;
 
 use super::{DeliveryOptions, RetiredSecret, SoapOptions};
 
+/// The holder of a queue. With an endpoint its notifications are sent there, and without one they are pulled.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Consumer {
     pub endpoint: Option<Endpoint>,
-    /// Empty for a link's queue, and where it was discarded with a lost encryption key.
+    /// The key that signs its webhooks. It is empty for a link's queue, and where it was discarded with a lost encryption key.
     pub secret: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retired: Vec<RetiredSecret>,
@@ -23,7 +24,7 @@ pub struct Consumer {
     pub shared: bool,
     /// Publishers that have a route to it may learn its endpoint's address.
     pub direct: bool,
-    /// It was made for another entry, and goes once nothing names it and its queue is done with.
+    /// It was made for another entry, and is deleted once nothing names it and its queue is drained or disabled.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_transient: bool,
 }
@@ -42,8 +43,8 @@ impl Consumer {
     }
 
     pub fn options(&self) -> &DeliveryOptions {
-        static USUAL: LazyLock<DeliveryOptions> = LazyLock::new(DeliveryOptions::default);
-        self.delivery.as_deref().unwrap_or(&USUAL)
+        static DEFAULT: LazyLock<DeliveryOptions> = LazyLock::new(DeliveryOptions::default);
+        self.delivery.as_deref().unwrap_or(&DEFAULT)
     }
 }
 
@@ -78,13 +79,13 @@ impl Endpoint {
         }
     }
 
-    /// As an administrator sees it.
+    /// The endpoint as an administrator may see it.
     pub fn without_credentials(self) -> Self {
         let soap = self.soap.map(|soap| SoapOptions { reference_parameters: None, ..soap });
         Self { headers: None, soap, ..self }
     }
 
-    /// The words of a request to it that may be keys, and must be kept out of what is logged of its answers.
+    /// The parts of a request to it that may be secrets. They are redacted from its answers before those are logged.
     pub fn credentials(&self) -> impl Iterator<Item = &str> {
         const MIN_BYTES: usize = 8;
         // Paths have long words that are no keys.

@@ -71,7 +71,7 @@ pub struct RateLimit {
 }
 
 impl RateLimit {
-    /// From the start of a request of this size to the start of the next.
+    /// The least time from the start of a request of this size to the start of the next.
     pub fn interval(&self, bytes: usize) -> Duration {
         let seconds = [self.requests_per_second.map(f64::recip), self.bytes_per_second.map(|rate| bytes as f64 / rate)];
         Duration::try_from_secs_f64(seconds.into_iter().flatten().fold(0.0, f64::max)).unwrap_or_default()
@@ -98,7 +98,7 @@ pub enum Overflow {
     DropNewest,
 }
 
-/// A secret that has been rotated out, and still signs for a while.
+/// A secret that has been rotated out. Requests are signed with it too, `until` the receiver has had time to switch.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RetiredSecret {
@@ -124,7 +124,7 @@ pub struct Attempt {
     /// The start of the answer's body.
     pub response: String,
     pub milliseconds: usize,
-    /// Of all that it carried, which an answer may quote.
+    /// The join of the labels of all that it carried, because the answer may quote any of it.
     #[serde(skip)]
     pub label: Label,
 }

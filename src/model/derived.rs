@@ -1,4 +1,4 @@
-//! Compositions, and what an event has that was made from others.
+//! Compositions, the inputs of stream processors, and the lineage of the events that they make.
 //!
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Id, Key, Label, Marking, Period, Position, Timestamp};
 
+/// A SPARQL CONSTRUCT over a window of events. Its results are published as composite events.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Composition {
@@ -13,7 +14,7 @@ pub struct Composition {
     pub description: Option<String>,
     pub window: Period,
     pub construct: String,
-    /// In Turtle.
+    /// Background facts of its own, in Turtle.
     pub knowledge: Option<String>,
     pub rules: Vec<String>,
     pub notify: Option<Id>,
@@ -26,7 +27,7 @@ pub struct Composition {
 pub struct Trouble {
     pub time: Timestamp,
     pub reason: String,
-    /// That of the events which it is about.
+    /// The label of the events that it is about.
     pub label: Marking,
 }
 
@@ -39,7 +40,8 @@ pub struct Ancestor {
     pub event: Id,
 }
 
-/// The labels and the constraints of its ancestors' sources bind a derived event, as they were and as they are.
+/// What a derived event was made from. The labels and constraints of its ancestors' sources apply to it too, both as they
+/// were then and as they are now.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lineage {
@@ -55,7 +57,7 @@ pub struct Lineage {
 }
 
 impl Lineage {
-    /// That of what is made from all of these.
+    /// The lineage of an event that is made from events with these.
     pub fn joined<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut all = Self::default();
         for part in parts {
@@ -70,12 +72,12 @@ impl Lineage {
         all
     }
 
-    /// All that it was made from.
+    /// The ids of all events that it was made from.
     pub fn events(&self) -> impl Iterator<Item = &Id> {
         self.ancestors.iter().map(|ancestor| &ancestor.event).chain(&self.others)
     }
 
-    /// Each source with a vocabulary, once.
+    /// Each pair of source and vocabulary among its ancestors, once.
     pub fn sources_and_vocabularies(&self) -> impl Iterator<Item = (&Id, &Option<Id>)> {
         let runs =
             self.ancestors.chunk_by(|one, other| (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary));
@@ -88,16 +90,16 @@ impl Lineage {
 pub struct StreamInput {
     /// The key of that composition or subscription.
     pub processor: Key,
-    /// The position of the reader's entry when the event was accepted. It is read under that definition.
+    /// The position of the processor's entry when the event was accepted. It is processed under that definition.
     pub version: Position,
-    /// A pattern is sought for each consumer apart, among the events that may go there.
+    /// The consumer that it is for. A pattern is matched separately for each, among the events that this consumer may see.
     pub consumer: Key,
     pub label: Label,
     /// The composition's share of the event's [allowance](Lineage::allowance).
     pub allowance: usize,
     /// It comes from a replay, so its event's arrival says nothing of what else has arrived.
     pub is_past: bool,
-    /// These two are what a pattern's ORDER BY makes of the event. They order the inputs of one commit, and are not stored.
+    /// `time` and `rank` are the value of a pattern's ORDER BY for the event. They order the inputs of one commit, and are not stored.
     pub time: Option<Timestamp>,
     pub rank: Option<OrderValue>,
     /// The event is a keyed record that is no longer current, so the input at this position leaves its window.
@@ -105,7 +107,7 @@ pub struct StreamInput {
 }
 
 impl StreamInput {
-    /// A composition's inputs are for no one consumer.
+    /// Whether it is a composition's input, which belongs to no single consumer.
     pub fn is_for_a_window(&self) -> bool {
         self.consumer == Key::default()
     }

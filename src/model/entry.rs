@@ -16,7 +16,7 @@ pub struct EntryMetadata {
     pub owner: Owner,
     /// Where in the log it last changed; also its version.
     pub position: Position,
-    /// Of a deleted entry, the one that its id must keep.
+    /// Who may see the entry. For a deleted one, it is the label that a new entry with the same id must keep.
     pub label: Label,
     pub stored_claims: Arc<StoredClaims>,
 }
@@ -27,6 +27,7 @@ impl EntryMetadata {
     }
 }
 
+/// An entry of the registry. `spec` is the part that depends on its kind.
 #[derive(Debug, Clone)]
 pub struct Entry<T> {
     pub meta: EntryMetadata,

@@ -11,6 +11,7 @@ use super::Label;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The class of a failure, from which each door takes its status or fault.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The bytes do not parse.
@@ -121,8 +122,8 @@ impl Error {
 }
 
 /// The start of a user's text, short enough to quote in a message.
-pub fn excerpt(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
+pub fn excerpt(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }

@@ -1,4 +1,4 @@
-//! Events, with their content, their priority and their readership.
+//! Events, with their content, their priority and their audience.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -85,7 +85,7 @@ macro_rules! named {
 named!(
     /// What a publisher sent, what the gateway made of that, or what it has to tell.
     ///
-    /// A `Repeat` is a keyed record that equalled the current one. Only patterns read it.
+    /// A `Repeat` is a keyed record that was published again unchanged. Only patterns read it.
     EventKind {
         Published = "infod.event",
         Repeat = "repeat",
@@ -116,7 +116,7 @@ impl EventKind {
         }
     }
 
-    /// What its events' `source` is.
+    /// The kind of entry that the `source` of such an event names.
     pub fn origin(self) -> Kind {
         match self {
             Self::ResultChanged | Self::VocabularyFound => Kind::Query,
@@ -137,13 +137,14 @@ named!(
     }
 );
 
+/// Something that happened: published, made from other events, or a notice of the gateway's own.
 #[derive(Debug, Clone)]
 pub struct Event {
     pub id: Id,
     pub kind: EventKind,
     /// An entry of the kind that [`EventKind::origin`] gives.
     pub source: Id,
-    /// That of its source when it was published, or else the one that a SOAP message's root belongs to.
+    /// Its source's vocabulary when it was published, or else the one that a SOAP message's root belongs to.
     pub vocabulary: Option<Id>,
     pub publisher: Owner,
     /// When it happened, as its publisher says.
@@ -157,16 +158,16 @@ pub struct Event {
     pub subject: Option<String>,
     /// Where it happened, as a place's text.
     pub area: Option<String>,
-    /// That of a notice says in which role its consumer is told.
+    /// For a notice, it says in which role the consumer is told.
     pub topic: Option<Topic>,
     pub quality: Quality,
     pub audience: Audience,
     pub mode: Mode,
     /// The keys of the records that it supersedes.
     pub replaces: Vec<String>,
-    /// If it has come from a peer.
+    /// Set if it has come from a peer.
     pub provenance: Option<Arc<PeerProvenance>>,
-    /// If it was made from other events.
+    /// Set if it was made from other events.
     pub lineage: Option<Arc<Lineage>>,
     pub attachment: Option<Box<Attachment>>,
     /// A record as JSON, whatever it was published as; anything else as it was published.
@@ -181,7 +182,7 @@ pub struct Event {
 pub enum Audience {
     #[default]
     All,
-    /// They get it with no subscription, and no one else does.
+    /// Named consumers, which get it without a subscription. No one else gets it.
     Consumers(Arc<[Id]>),
     /// Only this principal's subscriptions and compositions.
     Owner(Owner),
@@ -194,7 +195,7 @@ impl Audience {
         matches!(self, Self::All)
     }
 
-    /// Whether it goes to consumers past all subscriptions.
+    /// Whether it goes to consumers without any subscription.
     pub fn is_direct(&self) -> bool {
         matches!(self, Self::Consumers(_) | Self::Area(_))
     }
@@ -207,7 +208,7 @@ pub struct Attachment {
     pub media_type: String,
     pub name: Option<String>,
     pub size: usize,
-    /// They are stored apart, and read only when they are to be sent.
+    /// The payload is stored apart from the event, and is read only when it is to be sent.
     #[serde(skip)]
     pub bytes: Option<Bytes>,
 }
@@ -215,7 +216,7 @@ pub struct Attachment {
 impl Event {
     pub const NAMESPACE: &str = "urn:infod:event:";
 
-    /// Its content, unless that is the JSON of a record that came as XML.
+    /// The original if the event was published as XML, and otherwise its content.
     pub fn as_published_xml(&self) -> &Content {
         self.original
             .as_ref()
@@ -238,25 +239,25 @@ impl Event {
         self.attachment.as_ref().map_or(0, |attachment| attachment.size)
     }
 
-    /// What it passes on to an event that is made from it.
+    /// The lineage that an event which is made from this one inherits.
     pub fn lineage_to_pass_on(&self) -> Arc<Lineage> {
-        let mut heritage = self.lineage.as_deref().cloned().unwrap_or_default();
+        let mut lineage = self.lineage.as_deref().cloned().unwrap_or_default();
         let source = self.source.clone();
         let vocabulary = self.vocabulary.clone();
         let event = self.id.clone();
         match self.lineage {
-            Some(_) => heritage.others.push(event),
-            None => heritage.ancestors = vec![Ancestor { source, vocabulary, event }],
+            Some(_) => lineage.others.push(event),
+            None => lineage.ancestors = vec![Ancestor { source, vocabulary, event }],
         }
-        heritage.into()
+        lineage.into()
     }
 
-    /// Of the larger of its forms.
+    /// The bytes of its content or of its original, whichever is larger.
     pub fn size(&self) -> usize {
         self.content.bytes.len().max(self.original.as_ref().map_or(0, |original| original.bytes.len()))
     }
 
-    /// One that happens now, with nothing else set.
+    /// An event that happens now, with a new id and nothing else set.
     pub fn new(kind: EventKind, source: &Id, publisher: &Owner, content: Content) -> Self {
         let received = super::now();
         Self {

@@ -121,7 +121,7 @@ impl ProofStep {
         Self { reason: Some(reason.into()), ..self }
     }
 
-    /// Its own, and those of the steps below it that fail with it.
+    /// Its own reason, and those of the steps below it that fail with it.
     pub fn reasons(&self) -> Vec<String> {
         let below = self.because.iter().filter(|step| !self.holds && !step.holds).flat_map(Self::reasons);
         self.reason.iter().cloned().chain(below).collect()

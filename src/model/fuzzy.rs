@@ -11,7 +11,7 @@ use super::{Error, Id, Result};
 #[serde(try_from = "[Option<f64>; 4]")]
 pub struct Trapezoid(pub [f64; 4]);
 
-/// One field's, by name.
+/// The fuzzy terms of one field, by name.
 pub type Terms = IndexMap<String, Trapezoid>;
 
 /// A term that an entry's expressions name, with the shape that its vocabulary gives it.
@@ -37,7 +37,7 @@ impl Trapezoid {
         }
     }
 
-    /// From where to where it is at least so high.
+    /// The alpha cut: the interval in which membership is at least `height`.
     pub fn cut(self, height: f64) -> [f64; 2] {
         let [a, b, c, d] = self.0;
         [(a, b), (d, c)].map(|(foot, top)| if foot == top { foot } else { foot + height * (top - foot) })

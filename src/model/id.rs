@@ -76,24 +76,25 @@ impl Display for Id {
 #[schema(value_type = String)]
 pub struct Owner(Arc<String>);
 
-/// No token can have a name that starts so.
-const OF_PEER: &str = "urn:infod:peer:";
+/// The start of the names of peers. No token may have such a name.
+const PEER_PREFIX: &str = "urn:infod:peer:";
 
 impl Owner {
     /// The owner of the entries that the gateway makes for another.
     pub fn of_peer(node: &Id) -> Self {
-        format!("{OF_PEER}{node}").parse().expect("an id is short, and has no control character")
+        format!("{PEER_PREFIX}{node}").parse().expect("an id is short, and has no control character")
     }
 
     pub fn peer(&self) -> Option<Id> {
-        self.0.strip_prefix(OF_PEER)?.parse().ok()
+        self.0.strip_prefix(PEER_PREFIX)?.parse().ok()
     }
 
     pub fn is_peer(&self) -> bool {
-        self.0.starts_with(OF_PEER)
+        self.0.starts_with(PEER_PREFIX)
     }
 
-    /// The data source of a `Notify` that names none. Those who show a password have their own, as they cannot use a token's.
+    /// The id of the data source for a SOAP `Notify` that names none. A caller with a password (`is_vouched`) gets another
+    /// than the same caller with a token, as they may not use the token's.
     pub fn implicit_source(&self, is_vouched: bool) -> Id {
         Id(format!("soap.{}{}", &self.record_id().as_str()[..32], if is_vouched { ".password" } else { "" }).into())
     }
@@ -108,7 +109,7 @@ impl Owner {
         })
     }
 
-    /// The id under which the registry files what it keeps about the principal, whose name need not be an id.
+    /// The id of the registry's entries about this principal. It is a digest, because a name need not be a valid id.
     pub fn record_id(&self) -> Id {
         Id(hex(&Sha256::digest(self.0.as_bytes())).into())
     }

@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use super::{Error, ErrorKind, Id};
 
+/// What a registry entry is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Knowledge,
@@ -21,7 +22,7 @@ pub enum Kind {
     Calls,
     Password,
     Peer,
-    /// What a peer has told.
+    /// What a peer has declared to this gateway.
     Declarations,
 }
 
@@ -80,7 +81,7 @@ impl Kind {
         }
     }
 
-    /// Where any caller reads an entry.
+    /// The URL at which any caller reads an entry.
     pub fn url(self, public_url: &str, id: impl Display) -> String {
         format!("{public_url}{}/{id}", if self == Self::Vocabulary { "/v1/vocabularies" } else { self.path() })
     }

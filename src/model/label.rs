@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::model::collections::{Interner, hash};
 
-/// By their JSON.
+/// The labels in use, each with its JSON, by which it is looked up.
 static LABELS: Interner<(Marking, String)> = Interner::new();
 
 /// What a reader must hold to see something. Every part is optional.
@@ -64,7 +64,7 @@ pub enum CategoryKind {
     Informative,
 }
 
-/// Lists, of each of which a reader needs one word. A single list is written flat.
+/// A conjunction of choices: a reader needs one word of each list. A single list is written flat.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(from = "ChoicesForm")]
 pub struct Choices(pub Vec<Vec<String>>);
@@ -94,7 +94,7 @@ impl Serialize for Choices {
     }
 }
 
-/// A list with commas. An empty word stays, to be refused: it may be a name that went missing.
+/// Splits a list at its commas. An empty word is kept so that it is refused later, as it may be a name that went missing.
 pub fn words_of(list: &str) -> Vec<String> {
     list.split(',').map(|word| word.trim().to_owned()).collect()
 }
@@ -104,7 +104,7 @@ pub fn is_subset(some: &[String], all: &[String]) -> bool {
 }
 
 impl Choices {
-    /// No words ask for nothing.
+    /// A single choice. An empty one asks for nothing.
     pub fn one_of(words: Vec<String>) -> Self {
         Self(Vec::from_iter((!words.is_empty()).then_some(words)))
     }
@@ -127,7 +127,7 @@ impl Choices {
     }
 }
 
-/// A marking that the policy has understood, or a join of such. It is cheap to copy, and the default asks for nothing.
+/// A [`Marking`] that the policy has validated and normalised, or the join of several. It is cheap to copy, and the default asks for nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Label(Option<Arc<(Marking, String)>>);
 
@@ -150,7 +150,7 @@ impl Deref for Label {
 }
 
 impl Label {
-    /// From what [`Self::json`] gave. One that is in use is not parsed again.
+    /// Reads what [`Self::json`] gave. A label that is in use is not parsed again.
     pub fn from_json(json: &str) -> serde_json::Result<Self> {
         if json == "{}" {
             return Ok(Self::default());
@@ -167,7 +167,7 @@ impl Label {
         self.0.as_ref().map_or("{}", |parts| &parts.1)
     }
 
-    /// As a form shows it.
+    /// The label as the API shows it, which is `None` for the empty one.
     pub fn to_marking(&self) -> Option<Marking> {
         self.0.as_ref().map(|parts| parts.0.clone())
     }

@@ -41,7 +41,7 @@ impl Profile {
             && terms.is_empty()
     }
 
-    /// All that are empty are one.
+    /// Puts it behind an `Arc`. All empty profiles share one.
     pub fn shared(self) -> Arc<Self> {
         static EMPTY: LazyLock<Arc<Profile>> = LazyLock::new(Arc::default);
         if self.is_empty() { Arc::clone(&EMPTY) } else { Arc::new(self) }
@@ -78,7 +78,7 @@ pub struct Subscriber {
 pub struct Source {
     pub publisher: Option<Id>,
     pub vocabulary: Option<Id>,
-    /// With one, the source holds the current record for each value of these fields.
+    /// If set, the source is keyed: it holds the current record for each value of these fields.
     pub key: Option<KeyFields>,
     /// The path to the records inside a wrapper.
     #[serde(skip_serializing_if = "Option::is_none")]

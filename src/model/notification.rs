@@ -16,19 +16,19 @@ pub struct Notification {
     pub consumer: Key,
     /// `None` if it was sent straight to the consumer.
     pub subscription: Option<(Id, Key)>,
-    /// Whose backlog it is charged to: the subscription's owner, or else whoever asked for it.
+    /// Whose backlog quota it is charged to: the subscription's owner, or else whoever asked for it.
     pub sender: Owner,
     pub label: Label,
     pub priority: Priority,
     pub expires: Option<Timestamp>,
     pub change: Option<RecordChange>,
     pub data: NotificationData,
-    /// Why the subscription could not be evaluated. Such a notification is born a dead letter.
+    /// Why the subscription could not be evaluated. Such a notification goes straight to the dead letters.
     pub failure: Option<String>,
 }
 
 impl Notification {
-    /// Of the whole event, and for no consumer yet.
+    /// A notification of the whole event, which is not addressed to a consumer yet.
     pub fn for_event(event: &Event, sender: &Owner) -> Self {
         Self {
             consumer: Key::default(),
@@ -44,13 +44,14 @@ impl Notification {
     }
 }
 
+/// What a notification carries. A keyed record's removal shows the record as it last was, which is an earlier event.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NotificationData {
     /// The content of the notification's event, with its length.
     Event(usize),
     /// The content of the event at this position, with its length.
     Earlier(Position, usize),
-    /// What the subscription made of an event.
+    /// What the subscription made of the event, by `select` or CONSTRUCT.
     Made(Content),
     /// What the subscription made of the event at this position.
     MadeEarlier(Position, Content),
@@ -92,13 +93,13 @@ impl TryFrom<String> for NotificationId {
     }
 }
 
-/// All of a queued notification that bears on who may see it.
+/// The parts of a queued notification that decide who may see it. They are checked again each time that it is read.
 #[derive(Debug, Clone)]
 pub struct AccessAttributes {
     pub label: Label,
-    /// That of its events' terms, if their labels have changed since it was queued.
+    /// The label of the terms in its events, if the knowledge has relabelled them since it was queued.
     pub term_label: Label,
-    /// A constraint that its source or its publisher has got since then objects to it.
+    /// A constraint that its source or its publisher has gained since then refuses this consumer.
     pub is_barred: bool,
     pub kind: EventKind,
     pub source: Id,
@@ -120,11 +121,11 @@ pub struct QueuedNotification {
     pub time: Timestamp,
     pub queued: Timestamp,
     pub expires: Option<Timestamp>,
-    /// What its data counts for, in bytes.
+    /// The size of its data in bytes, as bundles and pulls count it.
     pub size: usize,
     pub data: Content,
     pub attachment: Option<Box<Attachment>>,
-    /// How often it has been posted in vain.
+    /// How many attempts to send it have failed.
     pub attempts: u32,
 }
 

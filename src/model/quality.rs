@@ -16,7 +16,7 @@ pub enum Aspect {
     Trust,
 }
 
-/// Each as the text of a decimal number.
+/// The value of each stated aspect, as the text of a decimal number.
 pub type Quality = BTreeMap<Aspect, String>;
 
 impl Aspect {

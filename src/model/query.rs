@@ -13,7 +13,7 @@ use super::{Id, Timestamp, now};
 pub struct StandingQuery {
     pub name: Option<String>,
     pub description: Option<String>,
-    /// It has this or the next.
+    /// A query has either `sparql` or `lookup`.
     pub sparql: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lookup: Option<Lookup>,

@@ -44,7 +44,7 @@ pub struct Registration {
     pub publisher: Option<EndpointReference>,
     pub version: SoapVersion,
     pub topics: Option<String>,
-    /// With one, the gateway subscribes to the publisher, whose messages show it in place of a token.
+    /// Set for demand-based publishing: the gateway subscribes to the publisher, whose messages show this key in place of a token.
     pub demand_key: Option<String>,
     pub expires: Option<Timestamp>,
 }

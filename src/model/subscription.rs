@@ -1,4 +1,4 @@
-//! A subscription, which there may be millions of.
+//! A subscription. There may be millions, so the fields that few have are boxed.
 //!
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
@@ -34,7 +34,7 @@ pub struct Subscription {
     pub expires: Option<Timestamp>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub paused: bool,
-    /// Its routes have been told of as removed, since it expired.
+    /// It has expired, and the notices that its routes are removed have been sent.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_lapsed: bool,
     /// It is deleted when it expires.
@@ -55,7 +55,7 @@ pub struct SubscriptionExtras {
     pub area: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age: Option<Period>,
-    /// Wishes that are passed on to publishers.
+    /// Quality-of-service wishes, which are passed on to publishers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub qos: Option<Json>,
     /// The highest classification that it wants.
@@ -65,11 +65,11 @@ pub struct SubscriptionExtras {
     pub pattern: Option<RowPattern>,
     /// The time from which it wants past events too.
     pub since: Option<Timestamp>,
-    /// It is being sent those, and takes no new event until it has caught up.
+    /// It is being sent past events, and takes no new one until it has caught up.
     pub is_replaying: bool,
     #[serde(skip_serializing_if = "Mode::is_mixed")]
     pub mode: Mode,
-    /// The tiding that it stands for, if it is a peer's.
+    /// The declaration that it stands for, if it is a peer's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tiding: Option<Json>,
 }
@@ -80,7 +80,7 @@ pub struct RowPattern {
     /// The body of a `MATCH_RECOGNIZE`.
     pub text: String,
     pub within: Option<Period>,
-    /// It rises when the search starts again, as the subscription is resumed or asks for something else.
+    /// Counts the times that matching started afresh, because the subscription was resumed or asks for something else.
     pub run: i64,
     pub trouble: Option<Trouble>,
 }
@@ -153,7 +153,7 @@ impl Subscription {
         self.extras = extras.if_any();
     }
 
-    /// Equal for two that match the same events of a source, and make the same of them.
+    /// A value that is equal for two subscriptions that match the same events of a source, and make the same data of them.
     pub fn match_signature(&self, now: Timestamp) -> impl PartialEq {
         let extras = self.extras();
         let pattern = extras.pattern.as_ref().map(|pattern| (&pattern.text, serde_json::json!(pattern.within)));
@@ -165,7 +165,7 @@ impl Subscription {
         )
     }
 
-    /// Partial matches go on from `previous`, unless they would have a gap, or rows that are no longer wanted.
+    /// Keeps the partial matches of the `previous` version, unless they would have a gap, or rows that are no longer wanted.
     pub fn continue_pattern_from(&mut self, previous: &Self, now: Timestamp) {
         let Some(before) = &previous.extras().pattern else { return };
         let is_stopped = self.status(now) != Status::Active && previous.status(now) == Status::Active;

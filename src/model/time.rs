@@ -19,7 +19,7 @@ fn to_millisecond(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }
 
-/// Many write the last day of 9999 for "never". The calendar ends a day earlier, and its end stands for that.
+/// Many systems write the last day of 9999 for "never". `jiff` ends a day earlier, so such a time becomes its last.
 fn end_of_time(text: &str) -> Option<Timestamp> {
     let pieces = jiff::fmt::temporal::Pieces::parse(text).ok()?;
     (pieces.date().year() == 9999 && pieces.offset().is_some())
@@ -78,7 +78,7 @@ impl Period {
         Ok(to_millisecond(end.timestamp()))
     }
 
-    /// As [`Self::length`], for a window, which must not be empty.
+    /// The [length](Self::length) of a window, which must be at least a millisecond.
     pub fn milliseconds(self) -> Result<i64> {
         let length = i64::try_from(self.length()?.as_millis()).ok().filter(|length| *length > 0);
         length.ok_or_else(|| Error::invalid("it is shorter than a millisecond; give a duration such as PT10M"))

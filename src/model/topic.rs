@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use super::{Error, Result, excerpt};
 
-const LONGEST_TOPIC: usize = 1024;
-const LONGEST_EXPRESSION: usize = 8192;
+const MAX_TOPIC_BYTES: usize = 1024;
+const MAX_EXPRESSION_BYTES: usize = 8192;
 const MAX_STEPS: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Step {
-    /// With its namespace, if that differs from the root's.
+    /// A name, after its namespace if that differs from the root's.
     Name(Option<Box<str>>, Box<str>),
     Any,
     /// Any number of levels, or none.
@@ -23,7 +23,7 @@ pub enum Step {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TopicPath {
-    /// Empty for none, and `None` for any.
+    /// It is empty for no namespace, and `None` for any.
     pub namespace: Option<Box<str>>,
     pub steps: Box<[Step]>,
 }
@@ -32,11 +32,11 @@ pub struct TopicPath {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Topic(Arc<(TopicPath, String)>);
 
-/// Unions of paths, all of which must hold.
+/// A topic expression: a conjunction (`&`) of unions (`|`) of paths.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Topics(pub Box<[Box<[TopicPath]>]>);
 
-/// Parsers refuse a whole document for one that has what no URI can.
+/// Whether the text could be a URI. XML parsers refuse a whole document that has a namespace which could not.
 pub fn may_be_a_namespace(text: &str) -> bool {
     !text.contains([' ', '\t', '\n', '\r', '"', '<', '>', '{', '}', '|', '\\', '^', '`'])
 }
@@ -51,7 +51,7 @@ fn parts(text: &str, mark: char) -> impl Iterator<Item = &str> {
     split.map(str::trim)
 }
 
-fn qualified(text: &str) -> (Option<&str>, &str) {
+fn split_namespace(text: &str) -> (Option<&str>, &str) {
     text.strip_prefix('{').and_then(|rest| rest.split_once('}')).map_or((None, text), |(name, rest)| (Some(name), rest))
 }
 
@@ -60,12 +60,12 @@ impl FromStr for TopicPath {
 
     fn from_str(text: &str) -> Result<Self> {
         let refuse = |why: &str| Error::invalid(format!("the topic `{}` {why}", excerpt(text, 100)));
-        let (namespace, rest) = qualified(text);
+        let (namespace, rest) = split_namespace(text);
         let tokens: Vec<_> = parts(rest, '/').collect();
         if tokens.len() > MAX_STEPS || text.contains(char::is_control) {
             return Err(refuse("has more than 32 levels, or a control character"));
         }
-        if namespace.into_iter().chain(tokens.iter().filter_map(|token| qualified(token).0)).any(|it| {
+        if namespace.into_iter().chain(tokens.iter().filter_map(|token| split_namespace(token).0)).any(|it| {
             !may_be_a_namespace(it)
                 || it.starts_with("http://www.w3.org/XML/1998/")
                 || it.starts_with("http://www.w3.org/2000/xmlns")
@@ -76,7 +76,7 @@ impl FromStr for TopicPath {
         let mut tokens = tokens.iter().skip(usize::from(rest.starts_with("//"))).peekable();
         while let Some(token) = tokens.next() {
             let is_descending = steps.last() == Some(&Step::Descent);
-            match qualified(token) {
+            match split_namespace(token) {
                 (None, "")
                     if tokens.peek().is_some() && !is_descending && (!steps.is_empty() || rest.starts_with("//")) =>
                 {
@@ -127,7 +127,7 @@ impl TopicPath {
         self.namespace.as_deref().filter(|root| !root.is_empty()).map(namespace).unwrap_or_default() + &steps
     }
 
-    /// `topic` is concrete.
+    /// Whether the path matches a `topic` without wildcards.
     fn matches(&self, topic: &Self) -> bool {
         // Bit n says that the steps so far can take the first n levels.
         let reached = self.steps.iter().fold(1_u64, |reached, step| match step {
@@ -141,7 +141,7 @@ impl TopicPath {
         (self.namespace.is_none() || self.namespace == topic.namespace) && reached >> topic.steps.len() & 1 == 1
     }
 
-    /// Exact where either is concrete. Otherwise it may say yes wrongly.
+    /// Whether some topic matches both. It is exact if either has no wildcard, and otherwise may say yes wrongly.
     fn may_overlap(&self, other: &Self) -> bool {
         match (self.is_concrete(), other.is_concrete()) {
             (_, true) => self.matches(other),
@@ -175,9 +175,9 @@ impl FromStr for Topic {
 
     fn from_str(text: &str) -> Result<Self> {
         let path: TopicPath = text.trim().parse()?;
-        if !path.is_concrete() || text.len() > LONGEST_TOPIC {
+        if !path.is_concrete() || text.len() > MAX_TOPIC_BYTES {
             return Err(Error::invalid(format!(
-                "`{}` is not one topic: it has a wildcard, or more than {LONGEST_TOPIC} bytes",
+                "`{}` is not one topic: it has a wildcard, or more than {MAX_TOPIC_BYTES} bytes",
                 excerpt(text, 100)
             )));
         }
@@ -196,8 +196,8 @@ impl FromStr for Topics {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if text.len() > LONGEST_EXPRESSION {
-            return Err(Error::invalid(format!("a topic expression has at most {LONGEST_EXPRESSION} bytes")));
+        if text.len() > MAX_EXPRESSION_BYTES {
+            return Err(Error::invalid(format!("a topic expression has at most {MAX_EXPRESSION_BYTES} bytes")));
         }
         parts(text, '&').map(|union| parts(union, '|').map(str::parse).collect()).collect::<Result<_>>().map(Self)
     }

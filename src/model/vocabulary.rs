@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::{BoundTerm, Id, Terms, Trapezoid};
 
-/// By the ids of their vocabularies.
+/// Schemas, by the ids of their vocabularies.
 pub type Schemas = BTreeMap<Id, Arc<Value>>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -22,15 +22,15 @@ pub struct VocabularySpec {
     pub language: Language,
     pub schema: Arc<Value>,
     pub attested: bool,
-    /// Copies, so that it compiles on its own. Replacing a vocabulary renews the copies of it.
+    /// Copies of the schemas that it imports, so that it compiles on its own. Replacing a vocabulary renews the copies of it.
     pub imports: Schemas,
-    /// By the fields' paths.
+    /// Its fuzzy terms, by the paths of their fields.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub terms: BTreeMap<String, Terms>,
 }
 
 impl VocabularySpec {
-    /// The one that it now gives a term.
+    /// The shape that it now gives a fuzzy term.
     pub fn shape_of(&self, term: &BoundTerm) -> Option<Trapezoid> {
         self.terms.get(&term.field)?.get(&term.name).copied()
     }
