@@ -9,32 +9,43 @@ use crate::{Outcome, sized};
 
 const EVENTS: &str = "POST data-sources/s/events";
 
-/// The request, its media type, and the start, each item and the end of its body. `#` is an item's number.
-const INPUTS: [(&str, &str, [&str; 3]); 8] = [
-    (EVENTS, "text/csv", ["n;price\n", "#;19,5\n", ""]),
-    (EVENTS, "application/x-ndjson", ["", "{\"n\": #, \"price\": 19.5}\n", ""]),
-    (EVENTS, "application/json", ["{\"n\": 0", ", \"f#\": #", "}"]),
-    (EVENTS, "application/xml", ["<r>", "<n>#</n>", "</r>"]),
-    (EVENTS, "text/turtle", ["", "<urn:s#> <urn:p> # .\n", ""]),
-    (EVENTS, "application/ld+json", ["[{}", ", {\"@id\": \"urn:s#\", \"urn:p\": #}", "]"]),
-    (
-        EVENTS,
-        "application/rdf+xml",
-        [
+#[derive(Clone, Copy)]
+struct Input {
+    request: &'static str,
+    media_type: &'static str,
+    /// The start, each item and the end of the body. `#` is an item's number.
+    parts: [&'static str; 3],
+}
+
+const INPUTS: [Input; 8] = [
+    Input { request: EVENTS, media_type: "text/csv", parts: ["n;price\n", "#;19,5\n", ""] },
+    Input { request: EVENTS, media_type: "application/x-ndjson", parts: ["", "{\"n\": #, \"price\": 19.5}\n", ""] },
+    Input { request: EVENTS, media_type: "application/json", parts: ["{\"n\": 0", ", \"f#\": #", "}"] },
+    Input { request: EVENTS, media_type: "application/xml", parts: ["<r>", "<n>#</n>", "</r>"] },
+    Input { request: EVENTS, media_type: "text/turtle", parts: ["", "<urn:s#> <urn:p> # .\n", ""] },
+    Input {
+        request: EVENTS,
+        media_type: "application/ld+json",
+        parts: ["[{}", ", {\"@id\": \"urn:s#\", \"urn:p\": #}", "]"],
+    },
+    Input {
+        request: EVENTS,
+        media_type: "application/rdf+xml",
+        parts: [
             "<r:RDF xmlns:r='http://www.w3.org/1999/02/22-rdf-syntax-ns#' xmlns='urn:'>",
             "<T r:about='urn:s#'/>",
             "</r:RDF>",
         ],
-    ),
-    (
-        "PUT admin/knowledge/k",
-        "text/turtle",
-        ["", "<urn:c#> <http://www.w3.org/2000/01/rdf-schema\\u0023subClassOf> <urn:top> .\n", ""],
-    ),
+    },
+    Input {
+        request: "PUT admin/knowledge/k",
+        media_type: "text/turtle",
+        parts: ["", "<urn:c#> <http://www.w3.org/2000/01/rdf-schema\\u0023subClassOf> <urn:top> .\n", ""],
+    },
 ];
 
 /// In milliseconds and mebibytes, on a gateway that has done nothing else but a tiny request of the kind.
-fn cost((request, media_type, [start, item, end]): (&str, &str, [&str; 3]), count: usize) -> Outcome<[f64; 2]> {
+fn cost(Input { request, media_type, parts: [start, item, end] }: Input, count: usize) -> Outcome<[f64; 2]> {
     let gateway = Gateway::start("")?;
     let (method, path) = request.split_once(' ').ok_or("no method")?;
     let caller = gateway.caller("--sub user --role admin publisher subscriber consumer")?;
@@ -56,7 +67,7 @@ fn cost((request, media_type, [start, item, end]): (&str, &str, [&str; 3]), coun
 
 pub fn run() -> Outcome {
     let usual = sized(9000, 3);
-    for input @ (request, media_type, _) in INPUTS {
+    for input @ Input { request, media_type, .. } in INPUTS {
         let rounds = (0..sized(3, 1)).map(|_| Ok([cost(input, usual)?, cost(input, 10 * usual)?].concat()));
         let rounds = rounds.collect::<Outcome<Vec<_>>>()?;
         let [time, memory, more_time, more_memory] = [0, 1, 2, 3].map(|index| {

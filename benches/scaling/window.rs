@@ -39,6 +39,13 @@ fn publish(side: &mut Composing, events: &[Sent]) -> Outcome<usize> {
     }
 }
 
+struct FullWindow {
+    side: Composing,
+    /// Those that filled it, and then those to measure with.
+    events: Vec<Sent>,
+    mebibytes: f64,
+}
+
 pub fn run() -> Outcome {
     let sizes = [sized(1000, 10), sized(100_000, 100)];
     let in_a_round = sized(2000, 10);
@@ -51,10 +58,10 @@ pub fn run() -> Outcome {
         let events = events(size, size + rounds() * in_a_round)?;
         let before = resident();
         publish(&mut side, &events[..size])?;
-        Ok((side, events, resident() - before))
+        Ok(FullWindow { side, events, mebibytes: resident() - before })
     };
-    let (mut small, few, _) = filled(sizes[0])?;
-    let (mut large, many, grown) = filled(sizes[1])?;
+    let FullWindow { side: mut small, events: few, .. } = filled(sizes[0])?;
+    let FullWindow { side: mut large, events: many, mebibytes: grown } = filled(sizes[1])?;
     let counted = large.bytes() as f64 / 1048576.0;
     let [short, long] = compare(
         rounds(),

@@ -62,7 +62,7 @@ impl Entry {
     fn compiled(&self, position: Position) -> Result<RegistryChange> {
         let id = self.id.parse()?;
         let owner = self.owner.parse()?;
-        let item = Some(EntryContent::decode(self.kind, &id, self.content.clone(), &LIMITS)?);
+        let content = Some(EntryContent::decode(self.kind, &id, self.content.clone(), &LIMITS)?);
         let meta = EntryMetadata {
             id,
             key: Key(position.0),
@@ -71,7 +71,7 @@ impl Entry {
             label: Default::default(),
             stored_claims: Arc::default(),
         };
-        Ok(RegistryChange { kind: self.kind, meta, content: item })
+        Ok(RegistryChange { kind: self.kind, meta, content })
     }
 }
 
@@ -133,7 +133,7 @@ fn triples(view: View<'_>, scope: Scope) -> impl Iterator<Item = Triple> {
 }
 
 impl Matched {
-    /// The ids of those that it matches.
+    /// The ids of the subscriptions that it matches.
     pub fn subscriptions(&self) -> impl Iterator<Item = &str> {
         let sound = self.0.notifications.iter().filter(|notification| notification.failure.is_none());
         sound.filter_map(|notification| Some(notification.subscription.as_ref()?.0.as_str()))
@@ -165,7 +165,7 @@ impl Core {
         Ok(Self(snapshot))
     }
 
-    /// It compiles them on two threads. None may be a document.
+    /// Adds entries, which it compiles on two threads. None may be a knowledge document.
     pub fn add(&mut self, entries: &[Entry]) -> Result<()> {
         let first = self.0.position.0 + 1;
         let (early, late) = entries.split_at(entries.len() / 2);
@@ -195,7 +195,7 @@ impl Core {
             .ok_or_else(|| Error::invalid("it holds no event"))
     }
 
-    /// The last two steps alone.
+    /// Matches and authorises an event that has been parsed and reasoned over already.
     pub fn match_again(&self, event: &mut Matched) -> Result<()> {
         self.0.route(&mut event.0, &LIMITS)
     }
@@ -206,13 +206,10 @@ impl Core {
         Matched(routed): &Matched,
         ids: impl Iterator<Item = &'a str>,
     ) -> Result<Vec<&'a str>> {
-        let understood = routed.reasoned.as_ref().ok_or_else(|| Error::invalid("the event has no graph"))?;
-        let textbook = understood.entailed.as_ref().map(TextbookMatcher::new);
-        let situation = self.0.situation_at_source(
-            self.0.sources.require(&routed.event.source)?,
-            understood,
-            routed.event.received,
-        );
+        let reasoned = routed.reasoned.as_ref().ok_or_else(|| Error::invalid("the event has no graph"))?;
+        let textbook = reasoned.entailed.as_ref().map(TextbookMatcher::new);
+        let context =
+            self.0.situation_at_source(self.0.sources.require(&routed.event.source)?, reasoned, routed.event.received);
         let mut found = Vec::new();
         for id in ids {
             let spec = &self.0.subscriptions.table.require(&id.parse()?)?.spec;
@@ -225,7 +222,7 @@ impl Core {
             let area = routed.event.area.as_deref().map(str::parse::<Place>).transpose()?;
             let by_area = spec.plan.area.iter().all(|wanted| area.iter().any(|area| area.intersects(wanted)));
             found.extend(
-                (by_query && by_topic && by_area && spec.plan.filter.iter().all(|filter| filter.matches(&situation)))
+                (by_query && by_topic && by_area && spec.plan.filter.iter().all(|filter| filter.matches(&context)))
                     .then_some(id),
             );
         }
@@ -236,17 +233,17 @@ impl Core {
 /// A core with one composition, whose clock goes on by a millisecond for each event.
 pub struct Composing {
     core: Core,
-    follower: StreamProcessor,
+    processor: StreamProcessor,
     count: i64,
 }
 
 impl Composing {
     pub fn new(core: Core) -> Result<Self> {
         let key = core.0.compositions.table.iter_after(None).next().map(|entry| entry.meta.key);
-        let follower = key
+        let processor = key
             .and_then(|key| StreamProcessor::new(core.0.stream_definition(key)?, &core.0, &LIMITS))
             .ok_or_else(|| Error::invalid("there is no composition"))?;
-        Ok(Self { core, follower, count: 0 })
+        Ok(Self { core, processor, count: 0 })
     }
 
     /// All that a gateway does to an event and to its composites, but for their commits. It counts the composites.
@@ -260,22 +257,22 @@ impl Composing {
         let mut out = StreamOutput::default();
         journal.append_routed(routed);
         let inputs = journal.inputs.into_iter().zip(journal.events);
-        let taken: Vec<_> = inputs
+        let stored: Vec<_> = inputs
             .map(|(it, (_, event))| StoredInput { position: Position(self.count), input: it.input, event, fate: None })
             .collect();
-        let reading = StreamContext {
+        let context = StreamContext {
             snapshot,
             limits: &LIMITS,
             public_url: "http://bench",
             deadline: std::time::Instant::now(),
         };
-        self.follower.process(&taken, &reading, &mut out);
+        self.processor.process(&stored, &context, &mut out);
         let count = out.events.len();
         out.events.into_iter().try_for_each(|mut routed| snapshot.route_derived(&mut routed, &LIMITS)).map(|()| count)
     }
 
     /// What its window counts for against its limit.
     pub fn bytes(&self) -> usize {
-        self.follower.bytes()
+        self.processor.bytes()
     }
 }

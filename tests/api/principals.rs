@@ -204,7 +204,9 @@ fn nobody_lifts_a_cap_of_their_own() {
 #[test]
 fn stored_claims_lapse_unless_their_owner_calls_with_them() {
     let gateway = Gateway::with(&["--claims-lifetime", "PT2S"]);
-    let (high, lower, admin) = (gateway.cleared("high", "SECRET"), gateway.user("high"), gateway.admin());
+    let high = gateway.cleared("high", "SECRET");
+    let lower = gateway.user("high");
+    let admin = gateway.admin();
     lower.source("s");
     high.subscribe("c", json!({})).ok();
     // Calls with a lower token do not keep them alive.

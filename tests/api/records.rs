@@ -21,8 +21,8 @@ fn cloud_event(fields: Value) -> Value {
 #[test]
 fn every_format_gives_the_same_record() {
     let (_gateway, user) = listening(json!({"vocabulary": "towns"}));
-    let (town, xml) =
-        (json!({"name": "Tromsø", "size": 1.5, "id": 7}), "<town id='7'><name>Tromsø</name><size> 1.5 </size></town>");
+    let town = json!({"name": "Tromsø", "size": 1.5, "id": 7});
+    let xml = "<town id='7'><name>Tromsø</name><size> 1.5 </size></town>";
     let bodies = [
         ("application/vnd.town+json", json!([town]).to_string()),
         ("application/x-ndjson", format!("{town}\r\n\r\n")),

@@ -1,15 +1,21 @@
 use crate::constraints::amend;
 use crate::harness::*;
 
+struct Market {
+    gateway: Gateway,
+    dealer: Client,
+    buyer: Client,
+}
+
 /// A dealer whose source `s` tells `office` of its routes, and a buyer with the consumer `c`.
-fn market() -> (Gateway, Client, Client) {
+fn market() -> Market {
     let gateway = Gateway::posting("1h");
     let dealer = gateway.user("dealer");
     let buyer = gateway.user("buyer");
     dealer.enter("consumers/office", json!({}));
     dealer.enter("data-sources/s", json!({"notify": "office"}));
     buyer.enter("consumers/c", json!({}));
-    (gateway, dealer, buyer)
+    Market { gateway, dealer, buyer }
 }
 
 #[track_caller]
@@ -36,7 +42,7 @@ fn listed(reader: &Client, query: &str) -> Vec<String> {
 
 #[test]
 fn notices_follow_a_route_through_its_life() {
-    let (_gateway, dealer, buyer) = market();
+    let Market { gateway: _gateway, dealer, buyer } = market();
     buyer.subscribe("c", json!({"filter": "n > 1"})).ok();
     assert_eq!(
         dealer.got("office", "/data"),
@@ -59,7 +65,7 @@ fn notices_follow_a_route_through_its_life() {
 
 #[test]
 fn a_publisher_learns_an_address_only_while_the_consumer_agrees() {
-    let (gateway, dealer, buyer) = market();
+    let Market { gateway, dealer, buyer } = market();
     let endpoint = json!({"url": "http://127.0.0.1:9/buyer", "headers": {"X-Key": "hidden"}});
     buyer.enter("consumers/c", json!({"endpoint": endpoint, "shared": true}));
     let broker = gateway.user("broker");
@@ -72,7 +78,7 @@ fn a_publisher_learns_an_address_only_while_the_consumer_agrees() {
 
 #[test]
 fn routes_follow_the_knowledge() {
-    let (gateway, dealer, buyer) = market();
+    let Market { gateway, dealer, buyer } = market();
     let admin = gateway.admin();
     ["a", "b", "c"].into_iter().for_each(|id| _ = admin.vocabulary(id, "data", json!({})).ok());
     amend(&dealer, "data-sources/s", "vocabulary", "a".into());
@@ -95,7 +101,7 @@ fn routes_follow_the_knowledge() {
 
 #[test]
 fn each_sees_the_routes_that_they_have_a_part_in() {
-    let (gateway, dealer, buyer) = market();
+    let Market { gateway, dealer, buyer } = market();
     let rival = gateway.user("rival");
     let friend = gateway.user("friend");
     rival.source("r");

@@ -129,7 +129,8 @@ fn routes_notices_and_standing_queries_follow_labels() {
 fn dead_letters_are_listed_and_replayed_under_their_labels() {
     let gateway = Gateway::posting("1s");
     let hook = Receiver::answering(Some(422));
-    let (high, lower) = (gateway.cleared("high", "SECRET"), gateway.user("high"));
+    let high = gateway.cleared("high", "SECRET");
+    let lower = gateway.user("high");
     high.source("s");
     high.enter("consumers/c", json!({"endpoint": {"url": hook.url}}));
     high.subscribe("c", json!({})).ok();

@@ -4,15 +4,21 @@ use base64::engine::general_purpose::STANDARD;
 use crate::harness::*;
 use crate::webhooks::queue;
 
+struct Scene {
+    gateway: Gateway,
+    user: Client,
+    consumer: Value,
+}
+
 /// A source `s` whose events all go to the consumer `c`, with these options.
-fn scene(receiver: Option<&Receiver>, delivery: Value) -> (Gateway, Client, Value) {
+fn scene(receiver: Option<&Receiver>, delivery: Value) -> Scene {
     let gateway = Gateway::posting("1h");
     let user = gateway.user("user");
     user.source("s");
     let consumer =
         user.enter("consumers/c", json!({"endpoint": receiver.map(|it| json!({"url": it.url})), "delivery": delivery}));
     user.subscribe("c", json!({})).ok();
-    (gateway, user, consumer)
+    Scene { gateway, user, consumer }
 }
 
 fn numbered(numbers: std::ops::Range<u32>) -> Value {
@@ -29,7 +35,7 @@ fn numbers(bundles: &[Request]) -> Value {
 #[test]
 fn a_bundle_goes_when_it_is_full_and_is_signed_before_it_is_compressed() {
     let receiver = Receiver::answering(Some(200));
-    let (_gateway, user, consumer) =
+    let Scene { gateway: _gateway, user, consumer } =
         scene(Some(&receiver), json!({"bundle": {"count": 3, "delay": "PT1H"}, "gzip": true}));
     (0..7).for_each(|n| _ = user.report("s", json!({"n": n})));
     let bundles = receiver.answered(200, 2);
@@ -46,7 +52,8 @@ fn a_bundle_goes_when_it_is_full_and_is_signed_before_it_is_compressed() {
 #[test]
 fn a_bundle_keeps_to_its_bytes_and_the_rest_goes_after_the_delay() {
     let receiver = Receiver::answering(Some(200));
-    let (_gateway, user, _) = scene(Some(&receiver), json!({"bundle": {"bytes": 900, "delay": "PT0.3S"}}));
+    let Scene { gateway: _gateway, user, .. } =
+        scene(Some(&receiver), json!({"bundle": {"bytes": 900, "delay": "PT0.3S"}}));
     user.report("s", json!([{"n": 0}, {"n": 1}, {"n": 2, "text": "x".repeat(2000)}, {"n": 3}, {"n": 4}, {"n": 5}]));
     assert_eq!(numbers(&receiver.answered(200, 4)), json!([[0, 1], [2], [3, 4], [5]]));
 }
@@ -54,7 +61,7 @@ fn a_bundle_keeps_to_its_bytes_and_the_rest_goes_after_the_delay() {
 #[test]
 fn of_a_refused_bundle_only_the_notification_at_fault_is_a_dead_letter() {
     let receiver = Receiver::answering(Some(200));
-    let (_gateway, user, _) = scene(Some(&receiver), json!({"bundle": {}}));
+    let Scene { gateway: _gateway, user, .. } = scene(Some(&receiver), json!({"bundle": {}}));
     let mut records = numbered(0..20);
     records[13]["text"] = "poison".into();
     let ids = user.report("s", records)["ids"].clone();
@@ -73,7 +80,7 @@ fn of_a_refused_bundle_only_the_notification_at_fault_is_a_dead_letter() {
 fn a_rate_limit_holds_the_endpoint_between_requests() {
     for rate in [json!({"requests_per_second": 0.001}), json!({"bytes_per_second": 0.3})] {
         let receiver = Receiver::answering(Some(200));
-        let (_gateway, user, _) = scene(Some(&receiver), json!({"rate": rate}));
+        let Scene { gateway: _gateway, user, .. } = scene(Some(&receiver), json!({"rate": rate}));
         user.report("s", numbered(0..3));
         let next = eventually("the hold", || {
             queue(&user)["next_attempt"].as_str().map(|time| time.parse::<jiff::Timestamp>().unwrap())
@@ -85,7 +92,7 @@ fn a_rate_limit_holds_the_endpoint_between_requests() {
 
 #[test]
 fn only_the_latest_change_of_each_key_stays_queued() {
-    let (_gateway, user, _) = scene(None, json!({"latest_only": true}));
+    let Scene { gateway: _gateway, user, .. } = scene(None, json!({"latest_only": true}));
     user.enter("data-sources/k", json!({"key": "id"}));
     user.report("k", json!([{"id": "a", "n": 1}, {"id": "b", "n": 2}, {"id": "a", "n": 3}, {"id": "c", "n": 4}]));
     user.report("k", json!({"id": "a", "n": 5}));
@@ -97,7 +104,7 @@ fn only_the_latest_change_of_each_key_stays_queued() {
 #[test]
 fn original_bytes_are_posted_in_binary_mode_and_pulled_in_base64() {
     let receiver = Receiver::answering(Some(200));
-    let (_gateway, user, consumer) = scene(Some(&receiver), json!({"original": true}));
+    let Scene { gateway: _gateway, user, consumer } = scene(Some(&receiver), json!({"original": true}));
     user.enter("consumers/p", json!({"delivery": {"original": true}}));
     user.subscribe("p", json!({})).ok();
     let bodies: [(&str, &[u8]); 3] = [
@@ -130,7 +137,7 @@ fn a_backlog_over_its_bound_follows_its_policy_and_says_so() {
         ("drop_oldest", json!([null, 9, 5, 6])),
         ("drop_newest", json!([null, 9, 0, 1])),
     ] {
-        let (_gateway, user, _) = scene(None, json!({"backlog": {"limit": 3, "policy": policy}}));
+        let Scene { gateway: _gateway, user, .. } = scene(None, json!({"backlog": {"limit": 3, "policy": policy}}));
         user.report("s?priority=8", json!({"n": 9}));
         for (records, excess) in [(numbered(0..4), 2), (numbered(4..7), 5)] {
             user.report("s", records);
@@ -161,7 +168,7 @@ fn an_old_dead_letter_is_dropped_with_a_notice() {
 
 #[test]
 fn options_that_cannot_be_kept_are_refused() {
-    let (_gateway, user, _) = scene(None, Value::Null);
+    let Scene { gateway: _gateway, user, .. } = scene(None, Value::Null);
     user.put("/v1/consumers/c", json!({"delivery": {"gzip": true}})).refused(422, "need an `endpoint`");
     assert_eq!(user.with_header("accept-encoding", "gzip").post("/v1/consumers/c/pull", json!({})).status, 200);
     for (delivery, words) in [
@@ -179,7 +186,7 @@ fn options_that_cannot_be_kept_are_refused() {
 
 #[test]
 fn what_is_replayed_does_not_count_against_the_bound() {
-    let (_gateway, user, _) = scene(None, json!({"backlog": {"limit": 2}}));
+    let Scene { gateway: _gateway, user, .. } = scene(None, json!({"backlog": {"limit": 2}}));
     user.report("s", numbered(0..6));
     eventually("dead letters", || (user.dead_letters("c").len() == 4).then_some(()));
     assert_eq!(user.post("/v1/consumers/c/replay", json!({})).ok()["replayed"], 4);
@@ -190,7 +197,7 @@ fn what_is_replayed_does_not_count_against_the_bound() {
 
 #[test]
 fn a_queue_that_gets_an_endpoint_keeps_its_order_and_odd_media_types_do_not_stop_it() {
-    let (_gateway, user, _) = scene(None, json!({"original": true}));
+    let Scene { gateway: _gateway, user, .. } = scene(None, json!({"original": true}));
     for (media_type, text) in [("text/plain", "0"), ("text/plain; x=\"é\"", "1"), ("text/plain", "2")] {
         user.publish("s", media_type, text).is(202);
     }

@@ -153,7 +153,8 @@ fn retry_after_holds_the_whole_queue_whatever_the_priority_and_past_an_empty_rep
 fn the_attempt_log_has_the_status_and_the_start_of_each_answer_and_a_ping_adds_to_it() {
     let gateway = Gateway::posting("1h");
     let receiver = Receiver::answering(Some(500));
-    let (user, lower) = (gateway.cleared("user", "SECRET"), gateway.user("user"));
+    let user = gateway.cleared("user", "SECRET");
+    let lower = gateway.user("user");
     user.source("s");
     let consumer = user.enter(
         "consumers/c",

@@ -38,15 +38,25 @@ fn subscription(random: &mut Rng) -> Value {
     }
 }
 
-/// Its query string, media type and body. `n` tells it from the others.
-fn event(random: &mut Rng, n: usize) -> (String, &'static str, String) {
+struct Publication {
+    query: String,
+    media_type: &'static str,
+    body: String,
+}
+
+/// `n` tells it from the others.
+fn event(random: &mut Rng, n: usize) -> Publication {
     let class = random.choice(CLASSES).unwrap();
     let load = random.u8(..12);
     let level = if random.u8(..4) == 0 { "SECRET" } else { "UNCLASSIFIED" };
     let query = format!("s?topic=news/{class}&area=POINT({}%2060)&classification={level}", random.u8(..10));
     match random.bool() {
-        true => (query, TURTLE, prefixed(&format!(":x{n} a :{class} ; :load {load} ."))),
-        false => (query, JSON, json!({"n": n, "kind": class, "load": load}).to_string()),
+        true => {
+            Publication { query, media_type: TURTLE, body: prefixed(&format!(":x{n} a :{class} ; :load {load} .")) }
+        }
+        false => {
+            Publication { query, media_type: JSON, body: json!({"n": n, "kind": class, "load": load}).to_string() }
+        }
     }
 }
 
@@ -89,7 +99,7 @@ fn play(seed: u64) -> usize {
         }
         mend(&network);
         for n in 0..25 {
-            let (query, media_type, body) = event(random, n);
+            let Publication { query, media_type, body } = event(random, n);
             for user in [network.user(node(random)), central.user("user")] {
                 let id = user.publish(&query, media_type, body.clone()).is(202)["ids"][0].take();
                 numbers.insert(id.as_str().unwrap().to_owned(), n);
