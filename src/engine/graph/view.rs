@@ -159,12 +159,6 @@ impl<'a> View<'a> {
         self.top.triples.subjects()
     }
 
-    /// The predicates of the base's triples that have `term` as subject, and of those that have it as object.
-    /// The base must be no overlay.
-    pub fn base_predicates_around(self, term: TermId) -> [&'a [TermId]; 2] {
-        [self.base_predicates_of_subject(term), self.base_predicates_of_object(term)]
-    }
-
     /// The predicates of the base's triples that have `subject` as their subject. The base must not be an overlay.
     pub fn base_predicates_of_subject(self, subject: TermId) -> &'a [TermId] {
         self.base_with(subject).map(|base| base.triples.predicates_of_subject(subject)).unwrap_or_default()

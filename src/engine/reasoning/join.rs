@@ -90,13 +90,6 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
         self
     }
 
-    pub fn run(self, seed: Option<(usize, [TermId; N])>) {
-        match seed {
-            Some((index, fact)) => self.run_from(index, fact),
-            None => self.run_all(),
-        }
-    }
-
     /// Finds all solutions.
     pub fn run_all(mut self) {
         let mut unmatched: SmallVec<[usize; 8]> = (0..self.body.len()).collect();

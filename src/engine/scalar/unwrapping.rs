@@ -24,8 +24,8 @@ pub fn validate_position(position: Coord) -> Result<Coord> {
     }
 }
 
-/// Whether an edge only steps from one name of the antimeridian to the other, between two short edges that cross it.
-/// Any other from -180 to 180 goes all the way round, as that of a box of the world does.
+/// Whether an edge from -180 to 180, or back, has no length: it lies between two short edges that cross the
+/// antimeridian. Any other such edge goes all the way round the globe, as those of a box of the world do.
 fn is_a_seam(line: &LineString, edge: usize) -> bool {
     let count = line.0.len() - 1;
     let step = |edge: usize| line.0[edge % count + 1] - line.0[edge % count];

@@ -46,7 +46,7 @@ pub use dataset::{Row, values};
 pub use evaluator::Evaluator;
 pub use expression::Expression;
 pub use internal_function::{FUNCTION_NAMESPACE, InternalFunction};
-pub use ordering::{Magnitude, magnitude};
+pub use ordering::Magnitude;
 pub use parse::{parse, pattern_mut, refuse_nondeterministic};
 pub use results::{answer, write_solutions};
 pub use split::{Modifiers, SplitQuery, parse_split};

@@ -13,10 +13,6 @@ use spareval::{AggregateFunctionAccumulator, ExpressionTerm};
 use super::internal_function::FUNCTION_NAMESPACE;
 use super::spelling::{evaluable, unmasked};
 
-pub fn magnitude(term: &Term) -> Option<(f64, f64)> {
-    Magnitude::of(term).map(|magnitude| (magnitude.value, magnitude.tolerance))
-}
-
 /// Where a number or a point in time lies on its axis, for indexes of ranges.
 #[derive(Clone, Copy)]
 pub struct Magnitude {

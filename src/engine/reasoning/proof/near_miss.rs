@@ -153,7 +153,7 @@ impl<'a> Prover<'a> {
         let view = self.event.view();
         let mut values: Vec<_> = view.objects(subject, predicate).inspect(|_| budget::charge(1)).collect();
         values.retain(|id| !(view.term(*id).is_blank_node() && view.is_in_base(*id)));
-        // The stated ones are the oldest.
+        // The values come newest first, and the stated ones are the oldest, so they are listed from the end.
         let (first, others) = values.split_last()?;
         let shown = others.iter().rev().take(MAX_VALUES - 1).map(|id| format!(", {}", self.names.id(*id)));
         let more = if values.len() > MAX_VALUES { ", …" } else { "" };
