@@ -1,4 +1,7 @@
-//! The audit log: refusals and the operator's policy go in here, and changes with their [`transaction`](super::transaction).
+//! The audit log: recording refusals and the operator's policy, and reading it.
+//!
+//! Changes of the registry are recorded by their own [`Transaction`](super::Transaction). A refusal is written at once
+//! the first time. Its repeats are counted in memory, behind a mutex, until the next [`Registry::flush_refusals`].
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -7,22 +10,35 @@ use hashbrown::HashMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Page, Registry};
+use super::Registry;
+use super::request::Page;
 use crate::engine::access::Principal;
 use crate::model::{AuditRecord, Kind, Owner, Result};
 use crate::storage::AuditQuery;
 
-/// Bounds what a flood of refusals writes between two flushes.
-const MAX_DISTINCT: usize = 100;
-/// A refusal does not wait longer than this for its line.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// Bounds how many lines a flood of refusals writes between two flushes.
+const MAX_DISTINCT_REFUSALS: usize = 100;
+/// How long a refused request waits for its line to be written.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The refusals since the last flush, each with how many repeats are not written yet.
+/// The refusals since the last flush. Each one's `count` is that of its repeats that are not written yet.
 #[derive(Default)]
-pub(super) struct Refusals(Mutex<HashMap<RefusalKey, AuditRecord>>);
+pub(super) struct RecentRefusals(Mutex<HashMap<RefusalKey, AuditRecord>>);
 
-/// Who, what, the status, and why.
-type RefusalKey = (Option<Owner>, String, Option<u16>, String);
+/// Refusals that agree in these fields are repeats of each other.
+#[derive(PartialEq, Eq, Hash)]
+struct RefusalKey {
+    who: Option<Owner>,
+    target: String,
+    status: Option<u16>,
+    why: String,
+}
+
+impl RefusalKey {
+    fn of(record: &AuditRecord) -> Self {
+        Self { who: record.who.clone(), target: record.target.clone(), status: record.status, why: record.why.clone() }
+    }
+}
 
 /// A change of the registry or of the policy, or a refusal.
 #[derive(Serialize, ToSchema)]
@@ -44,39 +60,43 @@ pub struct AuditLine {
     count: u64,
 }
 
-impl Refusals {
-    /// Gives the refusal back if it is to be written now.
-    fn note(&self, mut refusal: AuditRecord) -> Option<AuditRecord> {
+impl RecentRefusals {
+    /// Counts a repeat, or returns a refusal that is the first of its kind and so is to be written at once.
+    fn record(&self, mut refusal: AuditRecord) -> Option<AuditRecord> {
         let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = |record: &AuditRecord| (record.who.clone(), record.target.clone(), record.status, record.why.clone());
-        if recent.len() >= MAX_DISTINCT && !recent.contains_key(&key(&refusal)) {
+
+        if recent.len() >= MAX_DISTINCT_REFUSALS && !recent.contains_key(&RefusalKey::of(&refusal)) {
             refusal.target = "*".to_owned();
             refusal.why = "too many different refusals to list one by one".to_owned();
         }
-        if let Some(earlier) = recent.get_mut(&key(&refusal)) {
-            (earlier.count, earlier.time) = (earlier.count + 1, refusal.time);
+        if let Some(earlier) = recent.get_mut(&RefusalKey::of(&refusal)) {
+            earlier.count += 1;
+            earlier.time = refusal.time;
             return None;
         }
-        recent.insert(key(&refusal), AuditRecord { count: 0, ..refusal.clone() });
+        recent.insert(RefusalKey::of(&refusal), AuditRecord { count: 0, ..refusal.clone() });
         Some(refusal)
     }
 }
 
 impl Registry {
-    /// The first of its kind is written before this returns, and its repeats are counted.
+    /// Records a refused request. The first of its kind is written before this returns, and repeats are only counted.
     pub async fn record_refusal(&self, refusal: AuditRecord) {
-        let (Some(refusal), store) = (self.refusals.note(refusal), self.replica.store.clone()) else { return };
-        // The store logs a failure. In a task of its own, the line is written even if the caller hangs up.
-        let _ = tokio::time::timeout(PATIENCE, tokio::spawn(async move { store.append_audit(&[refusal]).await })).await;
+        let Some(refusal) = self.refusals.record(refusal) else { return };
+        let store = self.replica.store.clone();
+        // The store logs any failure. The write has a task of its own, so that it finishes even if the caller hangs up.
+        let _ = tokio::time::timeout(WRITE_TIMEOUT, tokio::spawn(async move { store.append_audit(&[refusal]).await }))
+            .await;
     }
 
+    /// Writes one line for each refusal that has been repeated since the last flush.
     pub async fn flush_refusals(&self) -> Result<()> {
         let recent = std::mem::take(&mut *self.refusals.0.lock().unwrap_or_else(PoisonError::into_inner));
         let repeats: Vec<_> = recent.into_values().filter(|record| record.count > 0).collect();
         if repeats.is_empty() { Ok(()) } else { self.replica.store.append_audit(&repeats).await }
     }
 
-    /// Writes the settings that bear on access, if they differ from those last written.
+    /// Records the settings that affect access, if they differ from those recorded last.
     pub async fn record_policy(&self, settings: String) -> Result<()> {
         let last = AuditQuery { action: Some(AuditRecord::CONFIGURED), limit: 1, ..AuditQuery::default() };
         if self.replica.store.audit_log(&last).await?.iter().any(|(_, record)| record.why == settings) {
@@ -88,14 +108,15 @@ impl Registry {
             .await
     }
 
+    /// Reads a page of the audit log, for an administrator.
     pub async fn audit_log(&self, caller: &Principal, query: AuditQuery) -> Result<Page<AuditLine>> {
         caller.require_role_for(Kind::Principal)?;
         self.flush_refusals().await?;
         let snapshot = self.replica.fresh().await?;
-        let most = query.limit;
-        let mut records = self.replica.store.audit_log(&AuditQuery { limit: most + 1, ..query }).await?;
-        let next = (records.len() > most).then(|| records[most - 1].0.to_string());
-        records.truncate(most);
+        let limit = query.limit;
+        let mut records = self.replica.store.audit_log(&AuditQuery { limit: limit + 1, ..query }).await?;
+        let next = (records.len() > limit).then(|| records[limit - 1].0.to_string());
+        records.truncate(limit);
         let line = |(_, AuditRecord { time, who, action, target, status, why, label, count }): (i64, AuditRecord)| {
             let why = snapshot.access.caller_reader(caller).passes(&label).then_some(why);
             AuditLine { time: time.to_string(), who, action, target, status, why, count }

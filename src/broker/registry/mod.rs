@@ -1,72 +1,46 @@
-//! The use cases of the registry: writing, reading and deleting entries, vocabularies and knowledge.
+//! Writing, reading and deleting the registry's entries: sources, consumers, subscriptions, vocabularies and the rest.
 //!
-//! Each takes a [`Principal`](crate::engine::access::Principal). What is slow (parsing, closures, looking
-//! up names) is done first; the decision is then made under the log's lock, in a [`transaction`].
+//! | Module | Holds |
+//! |---|---|
+//! | `kinds` | What is particular to each kind of entry. Start here to add a field or a kind |
+//! | `entries` | `put`, `get`, `list` and `delete` for all kinds, over the trait [`Form`] |
+//! | `principals` | Principal records, passwords, and the lapse of stored claims |
+//! | `peers` | The entries that the gateway makes from what its peers declare |
+//! | `tasks` | Periodic work: expiry, backlog quotas, standing queries |
+//! | `transaction` | Changes under the log's lock, cascading deletes, and their commit |
+//! | `checks` | Validation and access checks, as pure functions |
+//! | `request` | Targets, preconditions, pages and versions |
+//! | `audit` | Recording refusals, and reading the audit log |
+//!
+//! The JSON forms are in [`model::forms`](crate::model::forms), the compiled entries in
+//! [`routing`](crate::engine::routing), and searches and explanations in [`query`](super::query).
+//!
+//! Any task may call [`Registry`] at any time. An operation for a caller takes their
+//! [`Principal`](crate::engine::access::Principal), and checks access itself. A read works on an immutable snapshot. A write
+//! does what is slow first (parsing, compiling, resolving host names), and then decides under the log's lock, in a
+//! [`Transaction`].
 
-mod activity;
-mod admission;
 mod audit;
-mod cascade;
-mod claims_lapse;
-mod composition;
-mod consumer;
+mod checks;
 mod entries;
-mod explain;
-mod fetch;
-mod form;
-mod history;
-mod knowledge;
-mod lifetime;
-mod listing;
-mod lookup;
-mod member;
-mod mining;
-mod parties;
-mod passwords;
+mod kinds;
 mod peers;
 mod principals;
-mod properties;
-mod proposal;
-mod queries;
-mod quotas;
-mod replacement;
-mod routes;
-mod source;
-mod standing;
-mod subscription;
-mod target;
-mod tidings;
-mod topics;
+mod request;
+mod tasks;
 mod transaction;
-mod transient;
-mod troubles;
-mod vocabulary;
 
 use std::sync::Arc;
 
-pub use audit::AuditLine;
-pub use composition::CompositionForm;
-pub use consumer::{ConsumerForm, RotatedSecret};
-pub use explain::{ExplainedEvent, ExplainedSource, ExplainedSubscription};
-pub use form::{EntryView, Form, Versioned};
-pub use history::{EventPage, EventQuery};
-pub use knowledge::KnowledgeReport;
-pub use listing::{ListRequest, Listed, Page};
-pub use lookup::{LookupRequest, LookupResult};
-pub use mining::{MinedTerms, MiningRequest};
-pub use parties::{PublisherForm, SubscriberForm};
-pub use passwords::{PasswordChange, PasswordForm};
-pub use peers::PeerForm;
-pub use principals::{PrincipalForm, Whoami};
-pub use proposal::propose;
-pub use queries::QueryForm;
-pub use source::SourceForm;
-pub use subscription::SubscriptionForm;
-pub use target::{Precondition, Target, Versions};
 use tokio::sync::Mutex;
-pub use transaction::Transaction;
-pub use vocabulary::VocabularyForm;
 
+pub use self::audit::AuditLine;
+pub use self::checks::validate_lookup;
+pub use self::entries::Form;
+pub use self::kinds::{KnowledgeReport, RotatedSecret, add_temporary_subscription};
+pub use self::principals::{PasswordChange, Whoami};
+pub use self::request::{EntryView, ListRequest, Listed, Page, Precondition, Target, Versioned, Versions};
+pub use self::transaction::Transaction;
 use crate::broker::commit::CommitLog;
 use crate::broker::delivery::Delivery;
 use crate::broker::quotas::Quotas;
@@ -74,17 +48,18 @@ use crate::broker::replica::Replica;
 use crate::model::{Position, Result};
 use crate::runtime::workers::Workers;
 
+/// The operations on the registry. A gateway has one, which all requests and background tasks share.
 pub struct Registry {
     replica: Arc<Replica>,
     log: Arc<CommitLog>,
     delivery: Arc<Delivery>,
     workers: Workers,
     quotas: Arc<Quotas>,
-    refusals: audit::Refusals,
-    /// A closure is computed from the one before, so two at once would waste one.
-    changing_knowledge: Mutex<()>,
-    /// Where the registry stood when the standing queries were last evaluated here.
-    queried: Mutex<Position>,
+    refusals: audit::RecentRefusals,
+    /// Held during a change of the knowledge. Each closure builds on the one before, so of two at once one would be wasted.
+    knowledge_lock: Mutex<()>,
+    /// The registry's position when this gateway last evaluated the standing queries.
+    standing_queries_evaluated_at: Mutex<Position>,
 }
 
 impl Registry {
@@ -102,8 +77,8 @@ impl Registry {
             workers,
             quotas,
             refusals: Default::default(),
-            changing_knowledge: Mutex::default(),
-            queried: Mutex::default(),
+            knowledge_lock: Mutex::default(),
+            standing_queries_evaluated_at: Mutex::default(),
         }
     }
 

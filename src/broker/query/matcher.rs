@@ -1,0 +1,72 @@
+//! What the readers of past events share: a range of time, a matcher, and the form of a result.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::QueryService;
+use crate::broker::delivery::Envelope;
+use crate::broker::registry::add_temporary_subscription;
+use crate::engine::access::{Cleared, Principal};
+use crate::engine::routing::{HistoryMatcher, Snapshot};
+use crate::model::forms::SubscriptionForm;
+use crate::model::{Error, Id, Kind, Position, QueuedNotification, Recipients, Result, Timestamp, now, parse_start};
+use crate::storage::EventRange;
+
+/// Parses `since` and `until`. With neither, the range holds only the current records of keyed sources.
+pub fn parse_range(since: &Option<String>, until: &Option<String>) -> Result<EventRange> {
+    let time = |field, text: &Option<String>| {
+        text.as_deref().map(|text| parse_start(text, now())).transpose().map_err(|error| error.in_field(field))
+    };
+    match (time("since", since)?, time("until", until)?) {
+        (Some(since), Some(until)) if since > until => Err(Error::invalid("`since` is later than `until`")),
+        (since, until) => Ok(EventRange {
+            after: (since.unwrap_or(Timestamp::MIN + Duration::from_secs(1)), Position::default()),
+            until: until.unwrap_or(Timestamp::MAX),
+            only_current_records: since.is_none() && until.is_none(),
+        }),
+    }
+}
+
+impl QueryService {
+    /// Makes a matcher for stored events from a temporary subscription of the caller's.
+    ///
+    /// Constraints see `consumer`, which must be the caller's. Without one, all that they ask of a consumer is unknown.
+    pub(super) async fn history_matcher(
+        &self,
+        caller: &Principal,
+        mut form: SubscriptionForm,
+        consumer: Option<Id>,
+    ) -> Result<Arc<HistoryMatcher>> {
+        let mut snapshot = Snapshot::clone(&*self.replica.fresh().await?);
+        let caller = caller.clone();
+        let limits = self.replica.limits;
+        let prepare = move || {
+            let consumer = match consumer {
+                Some(id) => {
+                    let entry = snapshot.consumers.require(&id).map_err(Error::invalid);
+                    entry
+                        .and_then(|entry| caller.require_owner(Kind::Consumer, &entry.meta))
+                        .map_err(|error| error.in_field("consumer"))
+                        .map(|()| id)?
+                }
+                None => snapshot.add_placeholder_consumer(&caller, &limits)?,
+            };
+            form.consumers = Recipients::of(vec![consumer]);
+            let key = add_temporary_subscription(&mut snapshot, &caller, form, &limits)?.key;
+            HistoryMatcher::new(snapshot.into(), key, limits)
+                .map(Arc::new)
+                .ok_or_else(|| Error::internal("a query is not in its own snapshot"))
+        };
+        self.workers.run(prepare).await
+    }
+
+    /// Presents a found event in the form in which it would be delivered.
+    pub(super) fn envelope(
+        &self,
+        queued: &Cleared<QueuedNotification>,
+        consumer: Option<&Id>,
+        snapshot: &Snapshot,
+    ) -> Envelope {
+        Envelope::new(queued, consumer, false, &self.delivery.settings.public_url, &snapshot.access.policy)
+    }
+}

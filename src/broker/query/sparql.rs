@@ -1,0 +1,51 @@
+//! SPARQL queries over the knowledge, and over the registry's entries.
+//!
+//! In each of them, `accept` is an `Accept` header that chooses the format of the answer.
+
+use std::sync::Arc;
+
+use super::QueryService;
+use crate::engine::access::{Principal, Role};
+use crate::engine::sparql;
+use crate::model::{Content, Label, Result};
+
+impl QueryService {
+    /// Queries the knowledge and its entailments, which every authenticated caller may read.
+    pub async fn query_knowledge(&self, _caller: &Principal, query: String, accept: String) -> Result<Content> {
+        let knowledge = Arc::clone(&self.replica.fresh().await?.knowledge);
+        let limits = self.replica.limits;
+        self.workers
+            .run(move || {
+                sparql::answer(sparql::parse(&query, &limits)?, knowledge.view(), &accept, limits.query_budget)
+            })
+            .await
+    }
+
+    /// Queries the entries that the caller sees.
+    pub async fn query_registry(&self, caller: &Principal, query: String, accept: String) -> Result<Content> {
+        Ok(self.query_registry_with_label(caller, query, accept).await?.0)
+    }
+
+    /// Works as [`Self::query_registry`], and also returns the label of all that the query could read.
+    pub async fn query_registry_with_label(
+        &self,
+        caller: &Principal,
+        query: String,
+        accept: String,
+    ) -> Result<(Content, Label)> {
+        let snapshot = self.replica.fresh().await?;
+        let caller = caller.clone();
+        let public_url = self.delivery.settings.public_url.clone();
+        let limits = self.replica.limits;
+        let answer = move || {
+            snapshot.visible_to(snapshot.access.caller_reader(&caller)).answer_sparql(
+                &query,
+                &accept,
+                &public_url,
+                caller.has_role(Role::Admin),
+                &limits,
+            )
+        };
+        self.workers.run(answer).await
+    }
+}

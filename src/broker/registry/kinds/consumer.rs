@@ -1,0 +1,172 @@
+//! Consumers: queues whose notifications are sent to an endpoint, or pulled by their owner.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::broker::delivery::check_headers;
+use crate::broker::registry::Registry;
+use crate::broker::registry::checks::check_delivery_options;
+use crate::broker::registry::entries::{BuildContext, MemberBuildContext, MemberForm, ViewContext};
+use crate::broker::registry::request::{Target, Versioned};
+use crate::broker::registry::transaction::Transaction;
+use crate::engine::access::{Principal, Role};
+use crate::engine::formats::soap::check_parameters;
+use crate::engine::routing::{EntryContent, Member};
+use crate::model::forms::ConsumerForm;
+use crate::model::{
+    Consumer, DeliveryOptions, Endpoint, EndpointFormat, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp,
+    WebhookSecret, now,
+};
+use crate::runtime::outgoing::origin;
+
+/// How long the old secret still signs requests after a rotation, unless the caller says.
+const DEFAULT_SECRET_OVERLAP: Duration = Duration::from_secs(24 * 3600);
+/// Each retired secret adds a signature to every request, so only a few are kept.
+const MAX_RETIRED_SECRETS: usize = 4;
+const LOST_SECRET_WARNING: &str =
+    "its `secret`, and any `endpoint`, were discarded with a lost encryption key; its queue is kept, so PUT it again";
+
+/// A consumer's new secret.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Rotated)]
+pub struct RotatedSecret {
+    secret: String,
+    /// Until then, each request is signed with the old one too.
+    #[schema(value_type = String, format = DateTime)]
+    overlap_until: Timestamp,
+}
+
+fn check_format(Endpoint { format, soap, .. }: &Endpoint, options: &DeliveryOptions) -> Result<()> {
+    Err(Error::invalid(match (format, soap) {
+        (EndpointFormat::Json, Some(_)) => "`endpoint.soap` needs the `format` `wsn`",
+        (EndpointFormat::Wsn, _) if options.original => {
+            "`delivery.original`: the `format` `wsn` always delivers XML as it was published, and all else as XML"
+        }
+        (_, Some(soap)) if soap.raw && options.bundle.is_some() => {
+            "`delivery.bundle`: an envelope has room for one `raw` payload"
+        }
+        (_, Some(soap)) => {
+            return check_parameters(soap.reference_parameters.as_deref().unwrap_or_default())
+                .map_err(|error| error.in_field("endpoint.soap.reference_parameters"));
+        }
+        _ => return Ok(()),
+    }))
+}
+
+impl MemberForm for ConsumerForm {
+    type Details = Consumer;
+
+    async fn precheck(&self, registry: &Registry) -> Result<()> {
+        self.secret
+            .as_deref()
+            .map(str::parse::<WebhookSecret>)
+            .transpose()
+            .map_err(|error| error.in_field("secret"))?;
+        if let Some(options) = &self.delivery {
+            check_delivery_options(options, self.endpoint.is_some()).map_err(|error| error.in_field("delivery"))?;
+        }
+        let Some(endpoint @ Endpoint { url, headers, .. }) = &self.endpoint else { return Ok(()) };
+        check_format(endpoint, &self.delivery.clone().unwrap_or_default())?;
+        headers.as_ref().map(check_headers).transpose().map_err(|error| error.in_field("endpoint.headers"))?;
+        registry.check_address("endpoint.url", url).await
+    }
+
+    fn build_details(mut self, BuildContext { previous, .. }: &MemberBuildContext<'_, Consumer>) -> Result<Consumer> {
+        if let Some(endpoint) = &mut self.endpoint {
+            // Credentials were given for one server. Another server gets them only if they are given again.
+            let before = previous.and_then(|previous| previous.spec.endpoint.as_ref());
+            if let Some(before) = before.filter(|before| origin(&before.url) == origin(&endpoint.url)) {
+                endpoint.keep_credentials_of(before);
+            }
+            if let Some(soap) = &mut endpoint.soap {
+                soap.reference_parameters.take_if(|parameters| parameters.is_empty());
+            }
+        }
+        let kept = previous.map(|previous| previous.spec.secret.clone()).filter(|secret| !secret.is_empty());
+        let secret = match self.secret.or(kept) {
+            Some(secret) => secret,
+            None => WebhookSecret::generate()?.to_string(),
+        };
+        // Setting a secret outright may be meant to shut out the old ones, so they are kept only if it is unchanged.
+        let retired = previous
+            .filter(|previous| previous.spec.secret == secret)
+            .map(|previous| previous.spec.retired.clone())
+            .unwrap_or_default();
+        Ok(Consumer {
+            endpoint: self.endpoint,
+            secret,
+            retired,
+            delivery: self.delivery.map(Box::new),
+            shared: self.shared,
+            direct: self.direct,
+            is_transient: self.is_transient,
+        })
+    }
+
+    /// Enables the queue again, because a consumer is often replaced in order to mend its endpoint.
+    async fn after_write(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
+        let meta = &transaction.after.consumers.require(&target.id)?.meta;
+        if meta.is_first_version() { Ok(()) } else { transaction.log.writer().enable_queue(meta.key).await }
+    }
+
+    fn show_details(
+        Entry { meta, spec }: &Entry<Member<Consumer>>,
+        ViewContext { caller, is_creator, .. }: &ViewContext<'_>,
+    ) -> Self {
+        let Consumer { endpoint, secret, shared, direct, delivery, .. } = spec.details.clone();
+        let sees_secrets = caller.owns(meta) || *is_creator;
+        let endpoint = endpoint.filter(|_| sees_secrets || caller.has_role(Role::Admin));
+        let is_lost = secret.is_empty() && !meta.owner.is_peer();
+        Self {
+            endpoint: endpoint.map(|endpoint| if sees_secrets { endpoint } else { endpoint.without_credentials() }),
+            secret: (sees_secrets && !is_lost).then_some(secret),
+            warnings: Vec::from_iter(is_lost.then(|| LOST_SECRET_WARNING.to_owned())),
+            shared,
+            direct,
+            delivery: delivery.map(|options| *options),
+            ..Self::default()
+        }
+    }
+}
+
+impl Registry {
+    /// Gives a consumer a new signing secret. The old one signs too until `overlap` has passed.
+    ///
+    /// This does not count as replacing the entry, so its stored claims stay.
+    pub async fn rotate_secret(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        secret: Option<String>,
+        overlap: Option<Period>,
+    ) -> Result<Versioned<RotatedSecret>> {
+        caller.require_role_for(Kind::Consumer)?;
+        let secret = secret
+            .map_or_else(WebhookSecret::generate, |text| text.parse())
+            .map_err(|error| error.in_field("secret"))?
+            .to_string();
+        let until = overlap
+            .map_or(Ok(now() + DEFAULT_SECRET_OVERLAP), |overlap| overlap.after(now()))
+            .map_err(|error| error.in_field("overlap"))?;
+        let mut transaction = self.begin(Some(caller)).await?;
+        let meta = transaction.require_changeable(caller, Kind::Consumer, target)?;
+        if !caller.manages_for_owner(&meta) {
+            caller.require_owner(Kind::Consumer, &meta)?;
+        }
+        let mut consumer = transaction.before.consumers.require(&target.id)?.spec.clone();
+        let Consumer { secret: current, retired, .. } = &mut consumer.details;
+        retired.insert(0, RetiredSecret { secret: std::mem::replace(current, secret.clone()), until });
+        retired.retain(|retired| retired.until > now() && retired.secret != secret && !retired.secret.is_empty());
+        retired.truncate(MAX_RETIRED_SECRETS);
+        transaction.set_audit_reason("requested: its secret is rotated");
+        transaction.rewrite(Kind::Consumer, &target.id, Some(EntryContent::Consumer(consumer)))?;
+        let after = transaction.commit().await?;
+        Ok(Versioned::new(
+            RotatedSecret { secret, overlap_until: until },
+            &after.consumers.require(&target.id)?.meta,
+            false,
+        ))
+    }
+}

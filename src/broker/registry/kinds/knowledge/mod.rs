@@ -1,0 +1,178 @@
+//! Knowledge documents: ontologies, facts, rules and JSON-LD contexts.
+//!
+//! A document is stored as it is sent, so it has no [`Form`](crate::broker::registry::Form). Each change computes the
+//! closure of all documents anew, which can take minutes. That runs on a worker, outside the log's lock, and a gateway
+//! makes one such change at a time.
+
+mod keyed_sources;
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::broker::registry::Registry;
+use crate::broker::registry::checks::check_knowledge;
+use crate::broker::registry::request::{ListRequest, Listed, Target, Versioned};
+use crate::engine::access::Principal;
+use crate::engine::formats::inline_contexts;
+use crate::engine::reasoning::{Document, Knowledge};
+use crate::engine::routing::{EntryContent, Snapshot};
+use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
+
+/// What the gateway made of a knowledge document.
+#[derive(Serialize, ToSchema)]
+pub struct KnowledgeReport {
+    id: Id,
+    owner: Owner,
+    media_type: String,
+    /// How many the document states.
+    triples: usize,
+    rules: usize,
+    /// How many all knowledge has, with its entailments.
+    total_triples: usize,
+    /// Of all knowledge together. Inconsistent knowledge is kept and used all the same.
+    inconsistencies: Vec<String>,
+    /// What of this document is not acted on, such as axioms outside OWL 2 RL.
+    warnings: Vec<String>,
+}
+
+impl KnowledgeReport {
+    fn new(Entry { meta, spec }: &Entry<Arc<Document>>, knowledge: &Knowledge) -> Self {
+        Self {
+            id: meta.id.clone(),
+            owner: meta.owner.clone(),
+            media_type: spec.media_type().to_owned(),
+            triples: spec.triples(),
+            rules: spec.rules(),
+            total_triples: knowledge.triples(),
+            inconsistencies: knowledge.inconsistencies(),
+            warnings: knowledge.warnings(spec),
+        }
+    }
+}
+
+/// A change of the knowledge that has passed the checks of access.
+struct CheckedChange {
+    /// The registry with the new closure.
+    next: Arc<Snapshot>,
+    /// Whether some events may get a higher label from their terms than before.
+    may_raise_labels: bool,
+    /// Whether some may get another label at all, higher or lower.
+    term_labels_changed: bool,
+}
+
+impl Registry {
+    /// Creates or replaces a document, and reports what the gateway made of it.
+    pub async fn put_knowledge(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        content: Content,
+    ) -> Result<Versioned<KnowledgeReport>> {
+        caller.require_role_for(Kind::Knowledge)?;
+        if content.bytes.is_empty() {
+            return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
+        }
+        let id = target.id.clone();
+        let snapshot = self.replica.fresh().await?;
+        let limits = self.replica.limits;
+        let parse = move || {
+            let content = inline_contexts(&content, snapshot.json_ld_contexts(), limits.nesting)?.unwrap_or(content);
+            Ok((Arc::new(Document::parse(&id, &content, &limits)?), content))
+        };
+        let snapshot = self.change_knowledge(caller, target, Some(self.workers.run(parse).await?)).await?;
+        let entry = Arc::clone(snapshot.documents.require(&target.id)?);
+        let is_new = entry.meta.is_first_version();
+        self.workers
+            .run(move || Ok(Versioned::new(KnowledgeReport::new(&entry, &snapshot.knowledge), &entry.meta, is_new)))
+            .await
+    }
+
+    /// Deletes a document.
+    pub async fn delete_knowledge(&self, caller: &Principal, target: &Target) -> Result<()> {
+        caller.require_role_for(Kind::Knowledge)?;
+        self.change_knowledge(caller, target, None).await.map(drop)
+    }
+
+    /// Writes a parsed document with its text or, with `None`, deletes it.
+    ///
+    /// It starts again if another gateway has changed the knowledge while the closure was being computed.
+    async fn change_knowledge(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        new: Option<(Arc<Document>, Content)>,
+    ) -> Result<Arc<Snapshot>> {
+        let _guard = self.knowledge_lock.lock().await;
+        loop {
+            let basis = self.replica.fresh().await?;
+            let snapshot = Arc::clone(&basis);
+            let id = target.id.clone();
+            let document = new.as_ref().map(|(document, _)| Arc::clone(document));
+            let limits = if new.is_some() { self.replica.limits } else { self.replica.limits.for_stored_data() };
+            let closure =
+                self.workers.run(move || snapshot.knowledge_after_edits(&[(&id, document.as_deref())], &limits));
+            let closure = closure.await.map_err(|error| error.within("the knowledge, with this change"))?;
+            let old = Arc::clone(&basis);
+            let author = caller.clone();
+            let id = target.id.clone();
+            let document = new.as_ref().map(|(document, _)| Arc::clone(document));
+            let check = move || {
+                let mut next = Snapshot::clone(&old);
+                next.set_knowledge(closure);
+                if document.is_some() {
+                    next.term_labels.validate(&next.knowledge, &old.access.policy)?;
+                }
+                check_knowledge(&old, &next, &id, document.as_deref(), &old.access.caller_reader(&author))?;
+                let may_raise_labels = next.term_label_lost_in(&old, |_| true).is_some();
+                let term_labels_changed = may_raise_labels || old.term_label_lost_in(&next, |_| true).is_some();
+                Ok(CheckedChange { next: Arc::new(next), may_raise_labels, term_labels_changed })
+            };
+            let CheckedChange { next, may_raise_labels, term_labels_changed } = self.workers.run(check).await?;
+            if may_raise_labels && !target.cascade {
+                self.check_keyed_sources(caller, &basis, &next).await?;
+            }
+            let mut transaction = self.begin(Some(caller)).await?;
+            if !Arc::ptr_eq(&transaction.before.knowledge, &basis.knowledge) {
+                continue;
+            }
+            if let Some((document, content)) = new {
+                let meta = transaction.claim_id(caller, Kind::Knowledge, target, None).await?;
+                transaction.write(Kind::Knowledge, meta, Some(EntryContent::Document(document, content)))?;
+            } else {
+                transaction.require_changeable(caller, Kind::Knowledge, target)?;
+                transaction.rewrite(Kind::Knowledge, &target.id, None)?;
+            }
+            transaction.after.knowledge = Arc::clone(&next.knowledge);
+            transaction.after.term_labels = Arc::clone(&next.term_labels);
+            transaction.term_labels_changed = term_labels_changed;
+            return transaction.commit().await;
+        }
+    }
+
+    /// Reads a document as it was stored.
+    pub async fn knowledge_document(&self, caller: &Principal, id: &Id) -> Result<Versioned<Content>> {
+        caller.require_role_for(Kind::Knowledge)?;
+        let stored = self.replica.store.entry(Kind::Knowledge, id).await?;
+        stored
+            .and_then(|stored| Some(Versioned::new(stored.content?, &stored.meta, false)))
+            .ok_or_else(|| Kind::Knowledge.not_found(id))
+    }
+
+    /// Lists a page of reports, one for each document.
+    pub async fn list_knowledge(&self, caller: &Principal, request: ListRequest) -> Result<Listed<KnowledgeReport>> {
+        caller.require_role_for(Kind::Knowledge)?;
+        let snapshot = self.replica.fresh().await?;
+        self.workers
+            .run(move || {
+                Ok(request.page(
+                    &snapshot.documents,
+                    |_| true,
+                    |_| None,
+                    |entry| KnowledgeReport::new(entry, &snapshot.knowledge),
+                ))
+            })
+            .await
+    }
+}

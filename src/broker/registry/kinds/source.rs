@@ -1,0 +1,96 @@
+//! Data sources: the entries through which events are published.
+
+use crate::broker::registry::Registry;
+use crate::broker::registry::entries::{MemberBuildContext, MemberForm, ViewContext};
+use crate::broker::registry::request::Target;
+use crate::broker::registry::transaction::Transaction;
+use crate::engine::access::Principal;
+use crate::engine::formats::text;
+use crate::engine::routing::Member;
+use crate::model::forms::SourceForm;
+use crate::model::{Entry, Error, Id, Kind, Registration, Result, Source};
+
+impl MemberForm for SourceForm {
+    type Details = Source;
+
+    /// The gateway calls a publisher that publishes on demand, so its address must be one that it may reach.
+    async fn precheck(&self, registry: &Registry) -> Result<()> {
+        let on_demand = self.registration.iter().filter(|registration| registration.demand_key.is_some());
+        let Some(publisher) = on_demand.flat_map(|registration| &registration.publisher).next() else { return Ok(()) };
+        registry.check_address("PublisherReference", &publisher.address).await
+    }
+
+    fn build_details(self, context: &MemberBuildContext<'_, Source>) -> Result<Source> {
+        if context.visible.reader.name.is_others_implicit_source(context.id) {
+            return Err(Error::forbidden(format!(
+                "the id `{}` is kept for someone else's implicit source",
+                context.id
+            )));
+        }
+        if let Some(charset) = &self.charset {
+            text::encoding_by_name(charset.as_bytes())
+                .map_err(|error| Error::invalid(error.detail).in_field("charset"))?;
+        }
+        Ok(Source {
+            registration: self.registration.map(Box::new).or_else(|| context.previous?.spec.registration.clone()),
+            publisher: self.publisher,
+            vocabulary: self.vocabulary,
+            key: self.key,
+            records: self.records,
+            replaces: self.replaces,
+            charset: self.charset,
+            csv: self.csv,
+            offer: self.offer,
+            mirrors: None,
+            derive: self.derive.map(Box::new),
+        })
+    }
+
+    /// Refuses another key or vocabulary while the source holds records, as those were read by the old ones.
+    async fn after_write(transaction: &mut Transaction<'_>, Target { id, .. }: &Target) -> Result<()> {
+        let Some((old, new)) = transaction.before.sources.get(id).zip(transaction.after.sources.get(id)) else {
+            return Ok(());
+        };
+        if new.spec.has_same_record_keys(&old.spec) || !transaction.log.writer().has_records(old.meta.key).await? {
+            return Ok(());
+        }
+        Err(Error::conflict(format!(
+            "the data source `{id}` holds records, so its `key` and `vocabulary` must stay; to remove them all, publish `[]` with ?snapshot=true"
+        )))
+    }
+
+    fn show_details(entry: &Entry<Member<Source>>, _: &ViewContext<'_>) -> Self {
+        let Source { publisher, vocabulary, key, records, replaces, charset, csv, derive, offer, .. } =
+            entry.spec.details.clone();
+        Self {
+            publisher,
+            vocabulary,
+            key,
+            records,
+            replaces,
+            charset,
+            csv,
+            offer,
+            derive: derive.map(|derive| *derive),
+            ..Self::default()
+        }
+    }
+}
+
+impl Registry {
+    /// Reads what a source's publisher stated in WS-BrokeredNotification's RegisterPublisher, for its owner or `admin`.
+    ///
+    /// A source that was created in another way has an empty registration.
+    pub async fn registration(&self, caller: &Principal, id: &Id) -> Result<Registration> {
+        let snapshot = self.replica.fresh().await?;
+        let source = snapshot.sources.require(id)?;
+        caller.require_owner_or_admin(Kind::Source, &source.meta)?;
+        snapshot.visible_to(snapshot.access.caller_reader(caller)).require_visible(Kind::Source, id)?;
+        let mut registration = source.spec.registration.as_deref().cloned().unwrap_or_default();
+        // Reference parameters may be credentials, which an administrator does not see.
+        if !caller.owns(&source.meta) {
+            registration.publisher.iter_mut().for_each(|publisher| publisher.parameters.clear());
+        }
+        Ok(registration)
+    }
+}

@@ -1,0 +1,132 @@
+//! Principal records, by which an administrator caps someone's claims, sets their quota or suspends them.
+
+use std::ops::Bound;
+use std::sync::Arc;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::broker::registry::Registry;
+use crate::broker::registry::request::{Page, Target, Versioned};
+use crate::broker::registry::transaction::Transaction;
+use crate::engine::access::{Principal, validate_names};
+use crate::engine::routing::{EntryContent, Snapshot};
+use crate::model::forms::PrincipalForm;
+use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result};
+
+/// The caller, as the gateway sees them: their token, within their issuer's ceiling and their principal record.
+#[derive(Serialize, ToSchema)]
+pub struct Whoami {
+    sub: Owner,
+    roles: Vec<String>,
+    clearance: String,
+    affiliations: Vec<String>,
+    compartments: Vec<String>,
+    quota: Quota,
+    /// All that there are, from the lowest up.
+    levels: Vec<String>,
+}
+
+fn to_form(Entry { meta, spec }: &Entry<PrincipalRecord>) -> PrincipalForm {
+    let PrincipalRecord { suspended, clearance, affiliations, compartments, roles, quota } = spec.clone();
+    let quota = Some(quota).filter(|quota| !quota.is_empty());
+    PrincipalForm { id: Some(meta.owner.clone()), suspended, clearance, affiliations, compartments, roles, quota }
+}
+
+fn require_record<'a>(snapshot: &'a Snapshot, name: &Owner) -> Result<&'a Entry<PrincipalRecord>> {
+    let missing =
+        || Error::new(ErrorKind::NotFound, format!("there is no record of `{name}`, so their tokens are not capped"));
+    snapshot.access.records.get(name).map(|entry| &**entry).ok_or_else(missing)
+}
+
+impl Registry {
+    /// Describes the caller's effective claims and quota.
+    pub fn whoami(&self, caller: &Principal) -> Whoami {
+        let access = &self.replica.cached().access;
+        let claims = caller.claims().clone();
+        let levels = access.policy.levels().to_vec();
+        Whoami {
+            sub: caller.name().clone(),
+            roles: claims.roles,
+            clearance: claims.clearance.unwrap_or_else(|| levels[0].clone()),
+            affiliations: claims.affiliations,
+            compartments: claims.compartments,
+            quota: access.quota(caller.name()),
+            levels,
+        }
+    }
+
+    /// Reads one principal's record.
+    pub async fn principal(&self, caller: &Principal, name: &Owner) -> Result<Versioned<PrincipalForm>> {
+        caller.require_role_for(Kind::Principal)?;
+        require_record(&*self.replica.fresh().await?, name)
+            .map(|entry| Versioned::new(to_form(entry), &entry.meta, false))
+    }
+
+    /// Lists principal records, in the order of their names.
+    pub async fn principals(
+        &self,
+        caller: &Principal,
+        after: Option<Owner>,
+        limit: usize,
+    ) -> Result<Page<PrincipalForm>> {
+        caller.require_role_for(Kind::Principal)?;
+        let snapshot = self.replica.fresh().await?;
+        let mut records =
+            snapshot.access.records.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        let items: Vec<_> = records.by_ref().take(limit).map(|(_, entry)| to_form(entry)).collect();
+        let next = records.next().and(items.last()).and_then(|last| last.id.as_ref()).map(Owner::to_string);
+        Ok(Page { items, next })
+    }
+
+    /// Writes a principal's record or, with `None`, deletes it. Nobody may loosen their own.
+    pub async fn set_principal(
+        &self,
+        caller: &Principal,
+        name: &Owner,
+        target: &Target,
+        form: Option<PrincipalForm>,
+    ) -> Result<Option<Versioned<PrincipalForm>>> {
+        caller.require_role_for(Kind::Principal)?;
+        let mut transaction = self.begin(Some(caller)).await?;
+        let before = Arc::clone(&transaction.before);
+        let access = &before.access;
+        let policy = &before.access.policy;
+        let new = match form {
+            Some(form) if form.id.as_ref().is_some_and(|id| id != name) => {
+                return Err(Error::invalid("`id`: the body names someone else than the path; leave it out"));
+            }
+            Some(PrincipalForm { suspended, clearance, affiliations, compartments, roles, quota, .. }) => {
+                let clearance = policy.optional_level(clearance.as_deref());
+                for (field, names) in
+                    [("affiliations", &affiliations), ("compartments", &compartments), ("roles", &roles)]
+                {
+                    names.as_deref().map(validate_names).transpose().map_err(|error| error.in_field(field))?;
+                }
+                let clearance = clearance.map_err(|error| error.in_field("clearance"))?;
+                Some(PrincipalRecord {
+                    suspended,
+                    clearance,
+                    affiliations,
+                    compartments,
+                    roles,
+                    quota: quota.unwrap_or_default(),
+                })
+            }
+            None => require_record(&before, name).map(|_| None)?,
+        };
+        let previous = access.records.get(name).map(|entry| &entry.meta);
+        target.check(Kind::Principal, previous)?;
+        if name == caller.name() && !access.is_as_strict(&new.clone().unwrap_or_default(), name) {
+            return Err(Error::forbidden("nobody lifts a cap of their own; another administrator must"));
+        }
+        transaction.set_audit_reason(
+            new.as_ref().map_or("requested".to_owned(), |new| format!("requested: {}", serde_json::json!(new))),
+        );
+        let is_written = new.is_some();
+        transaction.write_principal_entry(Kind::Principal, name, previous, new.map(EntryContent::Principal))?;
+        let after = transaction.commit().await?;
+        let written = |entry: &Entry<PrincipalRecord>| Versioned::new(to_form(entry), &entry.meta, previous.is_none());
+        is_written.then(|| require_record(&after, name).map(written)).transpose()
+    }
+}

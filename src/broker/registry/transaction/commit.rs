@@ -1,0 +1,91 @@
+//! Writing the changes of a transaction to the log, with all that follows from them.
+
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+
+use super::Transaction;
+use crate::broker::commit::LogTransaction;
+use crate::broker::queues::relabel_sent_records;
+use crate::broker::registry::Registry;
+use crate::engine::routing::{ReviewCause, Snapshot};
+use crate::model::{Kind, Result, now};
+
+impl Transaction<'_> {
+    /// Commits the changes, and returns the registry with them. The same commit holds, in this order:
+    ///
+    /// 1. what the caller has put in the log's journal;
+    /// 2. the removal of the records of deleted keyed sources;
+    /// 3. the changes, the retirement of the stream processors that they end, and their audit records;
+    /// 4. notices of changed routes, and the current records that keyed sources owe to newly opened routes;
+    /// 5. requests to review the queued notifications that the changes may affect.
+    pub async fn commit(self) -> Result<Arc<Snapshot>> {
+        let Self {
+            registry: Registry { replica, delivery, .. },
+            mut log,
+            before,
+            after,
+            changes,
+            audit_records,
+            catch_up_all_routes,
+            term_labels_changed,
+            ..
+        } = self;
+        let after = Arc::new(after);
+        let limits = replica.limits;
+        // What the caller has put in the journal comes before the changes.
+        log.flush().await?;
+        for change in changes.iter().filter(|change| change.kind == Kind::Source) {
+            let Some(old) = before.sources.by_key(change.meta.key).filter(|old| old.spec.key.is_some()) else {
+                continue;
+            };
+            let new = after.sources.by_key(change.meta.key);
+            if change.content.is_none() {
+                let old = Arc::clone(old);
+                (log, ()) = log.run_blocking(move |log| log.remove_all_records(&old)).await?;
+                log.write_page().await?;
+            }
+            // A source with another key or vocabulary may load the same records again, so they must not count as seen.
+            if new.is_none_or(|new| new.spec.mirrors.is_none() && !new.spec.has_same_record_keys(&old.spec)) {
+                log.writer().delete_former_records(change.meta.key).await?;
+            }
+        }
+        let time = now();
+        let mut retired = HashSet::new();
+        for change in &changes {
+            if let Some(retirement) =
+                before.retirement_caused_by(change, &after, time).filter(|it| retired.insert(it.processor))
+            {
+                log.writer().retire(change.kind, &change.meta.id, &retirement).await?;
+            }
+            log.writer().write_change(change).await?;
+        }
+        log.writer().append_audit(&audit_records).await?;
+        let mut reviews = after.reviews_due(&before, &changes);
+        reviews.extend(term_labels_changed.then_some(ReviewCause::Terms));
+        if reviews.contains(&ReviewCause::Terms) {
+            log.writer().reset_holding_labels().await?;
+        }
+        let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.meta.clone())).collect();
+        let next = Arc::clone(&after);
+        let write_notices = move |log: &mut LogTransaction| {
+            let mut catch_up = next.write_route_notices(&before, &changed, &mut log.journal, &limits);
+            catch_up.includes_all_routes |= catch_up_all_routes;
+            log.catch_up(&catch_up, &next, &limits)
+        };
+        (log, ()) = log.run_blocking(write_notices).await?;
+        log.flush().await?;
+        if reviews.contains(&ReviewCause::Terms) {
+            relabel_sent_records(log.writer(), &after, &limits).await?;
+        }
+        for cause in &reviews {
+            log.writer().schedule_review(cause).await?;
+        }
+        log.commit_registry(Arc::clone(&after)).await?;
+
+        // A replaced consumer may have a backlog, and at last an endpoint to send it to.
+        let replaced = changes.iter().filter(|change| change.kind == Kind::Consumer && !change.meta.is_first_version());
+        delivery.resume_queues(&after, replaced.map(|change| change.meta.key));
+        Ok(after)
+    }
+}

@@ -1,0 +1,43 @@
+//! The form of a standing query.
+
+use super::common::entry_form;
+use crate::model::{Id, Lookup, Marking};
+
+entry_form! {
+    /// A query of the registry. Its consumer gets `infod.registry.changed` with the first result, and then with each difference.
+    #[schema(as = StandingQuery)]
+    QueryForm {
+        /// It is shown only to those who pass this, which its results carry too.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub label: Option<Marking>,
+        /// A SELECT.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("SELECT ?consumer { ?consumer a <urn:infod:Consumer> }"))]
+        pub sparql: Option<String>,
+        /// In place of `sparql`. The consumer then gets `infod.vocabulary.found` for each new vocabulary that fits.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub lookup: Option<Lookup>,
+        /// One of the owner's.
+        pub consumer: Id,
+        /// When it is deleted: an RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub expires: Option<String>,
+    }
+}
+
+impl QueryForm {
+    /// A standing lookup without a name or a label.
+    pub fn for_lookup(lookup: Lookup, consumer: Id, expires: Option<String>) -> Self {
+        Self {
+            id: None,
+            owner: None,
+            name: None,
+            description: None,
+            label: None,
+            sparql: None,
+            lookup: Some(lookup),
+            consumer,
+            expires,
+        }
+    }
+}
