@@ -1,4 +1,4 @@
-//! Flags that several of the client's commands share. The doc comments are the text of `--help`.
+//! Flags that several commands share, and parsers of their values. The flags' doc comments are the text of `--help`.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,28 +6,31 @@ use std::time::Duration;
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use crate::cli::client::manifest::read;
+use super::client::read_content;
 use crate::engine::formats::{media_type_of_file, text};
 use crate::engine::json;
 use crate::model::{Error, Period, Result};
 
 const UNKNOWN_TYPE: &str = "application/octet-stream";
 
-/// The text itself, or after `@` the name of a file that has it.
+/// Returns the text itself or, if it is `@NAME`, the text of that file.
 pub fn text_or_file(given: &str) -> Result<String> {
-    given.strip_prefix('@').map_or(Ok(given.to_owned()), |path| Ok(text::decode(&read(Path::new(path))?)?.into_owned()))
+    given
+        .strip_prefix('@')
+        .map_or(Ok(given.to_owned()), |path| Ok(text::decode(&read_content(Path::new(path))?)?.into_owned()))
 }
 
-/// Turns `90s` and `1h` into ISO 8601, and leaves the rest for the gateway to judge.
+/// Turns `90s` and `1h` into ISO 8601. Anything else is left for the gateway to judge.
 pub fn time_or_duration(given: &str) -> Result<String> {
     Ok(humantime::parse_duration(given).map_or(given.to_owned(), |length| format!("PT{}S", length.as_secs_f64())))
 }
 
+/// Parses a duration such as `90s` or `PT90S`.
 pub fn duration(given: &str) -> Result<Duration> {
     time_or_duration(given)?.parse::<Period>()?.length()
 }
 
-/// A media type, or the ending of a file that has it.
+/// Parses a media type, or a file ending such as `csv` that stands for one.
 pub fn media_type(given: &str) -> Result<String> {
     let (name, parameters) = given.split_at(given.find(';').unwrap_or(given.len()));
     match media_type_of_file(if name == "turtle" { "ttl" } else { name }) {
@@ -56,35 +59,38 @@ impl Charset {
     }
 }
 
-/// An unknown ending is refused, as a table would otherwise pass for an opaque payload that nothing matches.
+/// The media type that is `given`, or else the one that the file's name suggests.
+///
+/// An unknown ending is refused. A table would otherwise pass for an opaque payload, which nothing matches.
 pub fn type_of_file(path: &Path, given: Option<&String>) -> Result<String> {
     match (given, media_type_of_file(&path.to_string_lossy())) {
         (Some(given), _) => Ok(given.clone()),
         (None, UNKNOWN_TYPE) => Err(Error::usage(format!(
             "say what {} is with --type, such as json, ndjson, geojson, csv, xml, ttl or a media type",
-            shown(path)
+            display_path(path)
         ))),
         (None, known) => Ok(known.to_owned()),
     }
 }
 
-pub fn shown(path: &Path) -> String {
+/// A file's name for a message.
+pub fn display_path(path: &Path) -> String {
     if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-/// The flags that are given, as the parameters of a request.
-pub fn given<const N: usize>(flags: [(&'static str, &Option<String>); N]) -> Vec<(&'static str, String)> {
+/// Turns the flags that are set into the query parameters of a request.
+pub fn query_pairs<const N: usize>(flags: [(&'static str, &Option<String>); N]) -> Vec<(&'static str, String)> {
     flags.into_iter().filter_map(|(name, value)| Some((name, value.clone()?))).collect()
 }
 
-/// The fields of a JSON object that say something.
-pub fn stated(object: Value) -> Map<String, Value> {
+/// The fields of a JSON object that are not null, `[]` or `{}`.
+pub fn non_empty_fields(object: Value) -> Map<String, Value> {
     let Value::Object(mut fields) = object else { return Map::new() };
     fields.retain(|_, value| ![Value::Null, json!([]), json!({})].contains(value));
     fields
 }
 
-/// A place in JSON is an object, and any other is text.
+/// Parses a place. One in JSON becomes an object, and any other, such as WKT, stays text.
 pub fn place(given: &str) -> Result<Value> {
     let text = text_or_file(given)?;
     if text.trim_start().starts_with('{') { json::parse(&text, usize::MAX) } else { Ok(text.into()) }
@@ -95,7 +101,7 @@ fn binding(given: &str) -> Result<(String, String)> {
     Ok((prefix.to_owned(), namespace.to_owned()))
 }
 
-// What a subscription asks of an event's content.
+// What a subscription asks of an event's content. A doc comment here would end up in `--help`.
 #[derive(Args)]
 #[command(next_help_heading = "What to match (@FILE reads a text from a file)")]
 pub struct Selectors {
@@ -140,7 +146,7 @@ pub struct Selectors {
 impl Selectors {
     pub fn fields(&self) -> Map<String, Value> {
         let namespaces: Value = self.namespace.iter().cloned().collect();
-        stated(json!({
+        non_empty_fields(json!({
             "filter": self.filter, "sparql": self.sparql, "xpath": self.xpath, "namespaces": namespaces,
             "vocabulary": self.vocabulary, "constraint": self.constraint, "subscriber": self.subscriber,
             "select": self.select, "pattern": self.pattern, "within": self.within, "up_to": self.up_to,
@@ -149,9 +155,10 @@ impl Selectors {
     }
 }
 
-// With what it asks of where the event comes from. `explain` needs these three names for the event itself.
+// `Selectors`, and the conditions on an event's source, topic and area. They are apart because `explain` uses these three
+// flags to describe the event itself.
 #[derive(Args)]
-pub struct Wishes {
+pub struct EventSelectors {
     #[command(flatten)]
     selectors: Selectors,
     /// Only events of these data sources
@@ -165,10 +172,10 @@ pub struct Wishes {
     area: Option<Value>,
 }
 
-impl Wishes {
+impl EventSelectors {
     pub fn fields(&self) -> Map<String, Value> {
         let mut fields = self.selectors.fields();
-        fields.extend(stated(json!({"sources": self.source, "topic": self.topic, "area": self.area})));
+        fields.extend(non_empty_fields(json!({"sources": self.source, "topic": self.topic, "area": self.area})));
         fields
     }
 }
@@ -232,7 +239,7 @@ pub struct Parameters {
 impl Parameters {
     pub fn pairs(&self) -> Vec<(&'static str, String)> {
         let list = |words: &[String]| (!words.is_empty()).then(|| words.join(","));
-        given([
+        query_pairs([
             ("topic", &self.topic),
             ("time", &self.time),
             ("priority", &self.priority),

@@ -1,13 +1,14 @@
-//! The TOML file, read as defaults for the flags, so that both have one definition and one parser.
+//! The TOML file of `--config`. It is read as defaults for the flags, so that a setting has one definition and one parser.
 
 use std::path::PathBuf;
 
-use clap::Command;
+use clap::{Args, Command};
 use toml::{Table, Value};
 
 use crate::model::{Error, Result};
 use crate::server::read_toml;
 
+/// Makes each key of the file the default of the flag of that name, in every subcommand that has the flag.
 pub fn with_defaults(mut command: Command) -> Result<Command> {
     let early = command.clone().ignore_errors(true).try_get_matches().ok();
     let path = early.as_ref().and_then(|matches| matches.subcommand()?.1.try_get_one::<PathBuf>("config").ok()?);
@@ -33,6 +34,7 @@ pub fn with_defaults(mut command: Command) -> Result<Command> {
     Ok(command)
 }
 
+/// Writes a TOML value as it would be given on the command line.
 fn as_flag(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -40,4 +42,12 @@ fn as_flag(value: &Value) -> Option<String> {
         Value::Array(items) => Some(items.iter().map(as_flag).collect::<Option<Vec<_>>>()?.join(",")),
         _ => None,
     }
+}
+
+// The flag that names the file. `with_defaults` reads it before the other flags are parsed.
+#[derive(Args)]
+pub struct ConfigFile {
+    /// A TOML file with a key for any flag of `infod serve`; flags and INFOD_* variables come before it
+    #[arg(long, env = "INFOD_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::ConfigFile;
-use super::output::Output;
-use crate::cli::client::{ALL_ROLES, Client, Credential, Trust};
+use super::client::{ALL_ROLES, Client, Credential, TlsFiles};
+use super::config_file::ConfigFile;
+use crate::cli::output::Output;
 use crate::model::{Claims, Error, ErrorKind, Owner, Result};
 use crate::server::{DataDir, Identity, base_url};
 
@@ -39,7 +39,7 @@ pub struct Connection {
 
 /// A command's own arguments, with those that all of the client's have.
 #[derive(Args)]
-pub struct Calling<T: Args> {
+pub struct ClientCommand<T: Args> {
     #[command(flatten)]
     pub command: T,
     /// Print JSON, for scripts
@@ -49,19 +49,20 @@ pub struct Calling<T: Args> {
     pub connection: Connection,
 }
 
-impl<T: Args> Calling<T> {
+impl<T: Args> ClientCommand<T> {
     pub fn output(&self) -> Output {
         Output::new(self.json)
     }
 }
 
 impl Connection {
+    /// Makes a client. Without `--url` and `--token`, it calls the gateway that runs on `--data-dir`, with that one's key.
     pub fn client(&self) -> Result<Client> {
         let folder = self.identity.data_dir.display();
         let running = DataDir::at(&self.identity.data_dir).addresses();
         let url = self.url.as_ref().or(running.first()).ok_or_else(|| {
-            let cure = "start `infod serve`, or give its --data-dir, or --url and --token";
-            Error::new(ErrorKind::Unavailable, format!("no gateway runs on {folder}; {cure}"))
+            let advice = "start `infod serve`, or give its --data-dir, or --url and --token";
+            Error::new(ErrorKind::Unavailable, format!("no gateway runs on {folder}; {advice}"))
         })?;
         let unauthenticated = |problem: String| Error::new(ErrorKind::Unauthenticated, problem);
         let credential = match self.token.as_deref().map(str::trim).filter(|token| !token.is_empty()) {
@@ -69,7 +70,7 @@ impl Connection {
                 return Err(Error::usage("a token says who calls, so give --as without --token and INFOD_TOKEN"));
             }
             Some(token) => Credential::Token(token.to_owned()),
-            // Whoever is sent such a token can use it against the gateway whose key signed it.
+            // Whoever gets a signed token can use it against the gateway whose key signed it, so it goes to no other address.
             None if !running.contains(url) => {
                 return Err(unauthenticated(format!(
                     "{url} is not the address of a gateway that runs on {folder}, so it needs --token or INFOD_TOKEN; \
@@ -80,17 +81,17 @@ impl Connection {
                 let no_key = |error| unauthenticated(format!("give --token, as none can be signed: {error}"));
                 let roles = ALL_ROLES.map(str::to_owned).into();
                 let caller = self.caller.clone().map_or_else(|| "admin".parse(), Ok)?;
-                Credential::Key(
-                    self.identity.tokens(false).map_err(no_key)?.into(),
+                Credential::Key {
+                    tokens: self.identity.tokens(false).map_err(no_key)?.into(),
                     caller,
-                    Claims { roles, ..Claims::default() },
-                )
+                    claims: Claims { roles, ..Claims::default() },
+                }
             }
         };
         Client::new(
             url,
             credential,
-            &Trust { authorities: self.ca.clone(), identity: self.cert.clone().zip(self.key.clone()) },
+            &TlsFiles { authorities: self.ca.clone(), identity: self.cert.clone().zip(self.key.clone()) },
         )
     }
 }

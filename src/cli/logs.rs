@@ -1,4 +1,4 @@
-//! Where the log goes, and in what form.
+//! Where the gateway's log goes, and in what format.
 
 use std::io::{self, IsTerminal};
 
@@ -27,8 +27,9 @@ enum LogFormat {
 }
 
 impl LogOptions {
+    /// Sets up the process's logging. It can be called only once.
     pub fn install(&self) -> Result<()> {
-        // Libraries say too much below warnings, and some of it is headers and SQL parameters.
+        // Libraries log too much below warnings, and some of it holds headers and SQL parameters.
         let filter =
             Targets::new().with_default(self.log_level.min(LevelFilter::WARN)).with_target("infod", self.log_level);
         let is_terminal = io::stderr().is_terminal();

@@ -1,6 +1,6 @@
-//! What the client's commands print, and how they end.
+//! What the commands print, and their exit codes.
 //!
-//! All that is written passes through here, so that no user's text reaches a terminal with its control characters.
+//! All output passes through here, so that no user's text reaches a terminal with its control characters.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -11,18 +11,18 @@ use std::process::ExitCode;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use crate::cli::client::yaml::is_unsafe;
+use super::client::yaml::is_unsafe;
 use crate::model::{Error, ErrorKind, Result};
 
-/// A wider cell pushes its own row out, and not the whole column.
-const WIDEST_COLUMN: usize = 72;
+/// A wider cell makes only its own row longer, and does not widen the whole column.
+const MAX_COLUMN_WIDTH: usize = 72;
 
-/// Scripts rely on these numbers.
+/// The exit codes. Scripts rely on these numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Success = 0,
     Failure = 1,
-    /// As clap has it.
+    /// The code that clap uses too.
     Usage = 2,
     NoMatch = 3,
     NotFound = 4,
@@ -32,9 +32,9 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// Prints the error, and gives its code.
+    /// Prints an error, and returns its exit code.
     pub fn report(error: &Error) -> Self {
-        let _ = writeln!(io::stderr(), "infod: {}", page(&error.detail));
+        let _ = writeln!(io::stderr(), "infod: {}", escape_lines(&error.detail));
         match error.kind {
             ErrorKind::Usage => Self::Usage,
             ErrorKind::NotFound => Self::NotFound,
@@ -44,7 +44,7 @@ impl Exit {
         }
     }
 
-    /// The first failure counts.
+    /// Combines two results, of which the first failure counts.
     pub fn then(self, next: Self) -> Self {
         if self == Self::Success { next } else { self }
     }
@@ -56,8 +56,8 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// The escapes are JSON's, so JSON stays what it is.
-fn escaped<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
+/// Escapes the characters that are unsafe to print, except those in `kept`. The escapes are JSON's, so JSON stays valid.
+fn escape_unsafe<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     let is_escaped = |c: char| is_unsafe(c) && !kept.contains(&c);
     if !text.contains(is_escaped) {
         return text.into();
@@ -70,36 +70,37 @@ fn escaped<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     text.chars().map(escape).collect()
 }
 
-/// Safe to print, on one line.
-pub fn line(text: &str) -> Cow<'_, str> {
-    escaped(text, &[])
+/// Makes a text safe to print on one line.
+pub fn escape_line(text: &str) -> Cow<'_, str> {
+    escape_unsafe(text, &[])
 }
 
-fn page(text: &str) -> String {
-    escaped(&text.replace("\r\n", "\n"), &['\n', '\t']).into_owned()
+/// Makes a text safe to print, and keeps its line breaks and tabs.
+fn escape_lines(text: &str) -> String {
+    escape_unsafe(&text.replace("\r\n", "\n"), &['\n', '\t']).into_owned()
 }
 
-/// A value as a cell shows it.
-pub fn words(value: &Value) -> String {
+/// A JSON value as a table's cell shows it: text without quotes, a list with commas, and null as nothing.
+pub fn to_text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(words).collect::<Vec<_>>().join(","),
+        Value::Array(items) => items.iter().map(to_text).collect::<Vec<_>>().join(","),
         other => other.to_string(),
     }
 }
 
-/// "1 row", "2 rows".
+/// A number with its noun, such as "1 row" or "2 rows".
 pub fn count(number: usize, thing: &str) -> String {
     format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
 }
 
-/// For the person, on standard error, whatever reads the output.
+/// Prints a remark on standard error, where it does not disturb whatever reads the output.
 pub fn note(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", line(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{}", escape_line(&text.to_string()));
 }
 
-/// Standard output. When its reader has gone, the work goes on and nothing more is written.
+/// Standard output. If its reader has gone, writes are dropped and the work goes on.
 #[derive(Default)]
 pub struct Output {
     pub wants_json: bool,
@@ -111,6 +112,7 @@ impl Output {
         Self { wants_json, ..Self::default() }
     }
 
+    /// Whether a write has found that the reader has gone.
     pub fn is_closed(&self) -> bool {
         self.is_closed.get()
     }
@@ -126,24 +128,26 @@ impl Output {
     }
 
     pub fn line(&self, text: impl Display) -> Result<()> {
-        self.write(&line(&text.to_string()))
+        self.write(&escape_line(&text.to_string()))
     }
 
-    /// Text of several lines.
-    pub fn page(&self, text: &str) -> Result<()> {
-        self.write(&page(text))
+    /// Prints a text of several lines.
+    pub fn text(&self, text: &str) -> Result<()> {
+        self.write(&escape_lines(text))
     }
 
     pub fn json(&self, value: &Value) -> Result<()> {
-        self.page(&format!("{value:#}"))
+        self.text(&format!("{value:#}"))
     }
 
+    /// Prints aligned columns. An empty cell is shown as `-`.
     pub fn table(&self, headings: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> Result<()> {
-        let shown = |cell: &String| if cell.is_empty() { "-".to_owned() } else { line(cell).into_owned() };
+        let escape_cell = |cell: &String| if cell.is_empty() { "-".to_owned() } else { escape_line(cell).into_owned() };
         let mut widths = vec![0; headings.len()];
-        let rows: Vec<Vec<_>> = [headings].into_iter().chain(rows).map(|row| row.iter().map(shown).collect()).collect();
+        let rows: Vec<Vec<_>> =
+            [headings].into_iter().chain(rows).map(|row| row.iter().map(escape_cell).collect()).collect();
         for (column, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-            widths[column] = cell.width().clamp(widths[column], WIDEST_COLUMN);
+            widths[column] = cell.width().clamp(widths[column], MAX_COLUMN_WIDTH);
         }
         let mut text = String::new();
         for row in &rows {

@@ -1,4 +1,10 @@
-//! Making a registry say what manifests say, and deleting entries, each in an order that works.
+//! Making a registry match manifests, and deleting entries, each in an order that works.
+//!
+//! Kinds go in the order of [`KINDS`], and in reverse for deleting. Within a kind, only the gateway knows which entries depend
+//! on which, for example by a schema's imports. So entries that fail are tried again for as long as others get through.
+//!
+//! An entry is fetched and compared first, and written only if it differs. The write has `If-Match` or `If-None-Match`, so it
+//! never overwrites a change that someone else has made in between. Requests are sent one at a time.
 
 use std::fmt::{self, Display};
 
@@ -7,35 +13,39 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::entry::{SECRETS, essence, fetch, remove, warnings};
+use super::entry::{SECRETS, fetch, mask_secrets, normalize, remove, warnings};
+use super::http::{ApiRequest, Client};
 use super::manifest::Manifest;
-use super::{ApiRequest, Client, KINDS, Name, mask_secrets, yaml};
-use crate::broker::registry::{
+use super::name::{EntryName, KINDS};
+use super::yaml;
+use crate::engine::filter::{ParseContext, SubscriptionFilter};
+use crate::engine::json;
+use crate::model::forms::{
     CompositionForm, ConsumerForm, PeerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
     SubscriptionForm, VocabularyForm,
 };
-use crate::engine::filter::{ParseContext, SubscriptionFilter};
-use crate::engine::json;
 use crate::model::{Content, Error, ErrorKind, Kind, Limits, PropertyVocabularies, Result};
 use crate::runtime::outgoing::origin;
 
+/// The flags of `infod apply`.
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub dry_run: bool,
-    /// Write also what is unchanged.
+    /// Whether to write unchanged entries too.
     pub force: bool,
-    /// Write a vocabulary or knowledge even if that breaks other entries.
+    /// Whether to write a vocabulary or knowledge even if that breaks other entries.
     pub cascade: bool,
 }
 
+/// What applying a manifest did to its entry, or in a dry run would do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ApplyOutcome {
     Created,
     Configured,
     Unchanged,
 }
 
-impl Display for Verdict {
+impl Display for ApplyOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Created => "created",
@@ -45,73 +55,75 @@ impl Display for Verdict {
     }
 }
 
+/// The result of applying one manifest.
 pub struct Applied {
-    pub verdict: Verdict,
+    pub outcome: ApplyOutcome,
     pub warnings: Vec<String>,
-    /// Of a dry run, as a unified diff.
-    pub difference: String,
-    /// Of a consumer that was written, if the caller may see it.
+    /// In a dry run, what would change, as a unified diff.
+    pub diff: String,
+    /// The secret of a consumer that was written, if the caller may see it.
     pub secret: Option<String>,
 }
 
-/// Whether the entries that follow would fail alike.
-fn is_hopeless(error: &Error) -> bool {
+/// Whether all the entries that follow would fail in the same way.
+fn is_fatal(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated)
 }
 
-/// Tries each, and those that `may_wait` again for as long as others get through: entries of one kind may depend on each
-/// other in ways that only the gateway knows, such as by a schema's imports. Gives those that are left.
-async fn in_rounds<'a, T, R>(
+/// Attempts each item. Those that fail with the kind `retryable` are attempted again, until a round brings no progress.
+///
+/// Returns the items that still fail so, with their errors. All other results go to `report`.
+async fn attempt_in_rounds<'a, T, R>(
     mut waiting: Vec<&'a T>,
     attempt: impl AsyncFn(&T) -> Result<R>,
-    may_wait: ErrorKind,
-    tell: &mut impl FnMut(&T, Result<R>) -> Result<()>,
+    retryable: ErrorKind,
+    report: &mut impl FnMut(&T, Result<R>) -> Result<()>,
 ) -> Result<Vec<(&'a T, Error)>> {
     loop {
-        let mut left = Vec::new();
+        let mut failed = Vec::new();
         for &one in &waiting {
             match attempt(one).await {
-                Err(error) if is_hopeless(&error) => return Err(error),
-                Err(error) if error.kind == may_wait => left.push((one, error)),
-                outcome => tell(one, outcome)?,
+                Err(error) if is_fatal(&error) => return Err(error),
+                Err(error) if error.kind == retryable => failed.push((one, error)),
+                result => report(one, result)?,
             }
         }
-        if left.is_empty() || left.len() == waiting.len() {
-            return Ok(left);
+        if failed.is_empty() || failed.len() == waiting.len() {
+            return Ok(failed);
         }
-        waiting = left.into_iter().rev().map(|(one, _)| one).collect();
+        waiting = failed.into_iter().rev().map(|(one, _)| one).collect();
     }
 }
 
-/// Tells what came of each manifest. One that is refused does not stop the others, unless `tell` fails.
+/// Applies manifests, and reports each one's result. A refusal does not stop the others, unless `report` fails.
 pub async fn apply(
     client: &Client,
     manifests: &[Manifest],
     options: Options,
-    mut tell: impl FnMut(&Name, Result<Applied>) -> Result<()>,
+    mut report: impl FnMut(&EntryName, Result<Applied>) -> Result<()>,
 ) -> Result<()> {
-    let mut tell = |manifest: &Manifest, outcome: Result<Applied>| {
-        tell(&manifest.name, outcome.map_err(|error| manifest.blame(error)))
+    let mut report = |manifest: &Manifest, result: Result<Applied>| {
+        report(&manifest.name, result.map_err(|error| manifest.locate_error(error)))
     };
     for (kind, _) in KINDS {
         let of_kind = manifests.iter().filter(|manifest| manifest.name.kind == kind).collect();
         let attempt = async |manifest: &Manifest| apply_one(client, manifest, options).await;
-        let left = in_rounds(of_kind, attempt, ErrorKind::Invalid, &mut tell).await?;
-        // Consumers may notify each other in a ring. Those are first created without.
-        let is_left = |id: &Value| left.iter().any(|(other, _)| *id == other.name.id);
-        let mut begun = Vec::new();
-        for (manifest, error) in &left {
-            let is_in_ring = kind == Kind::Consumer && manifest.spec.get("notify").is_some_and(is_left);
+        let failed = attempt_in_rounds(of_kind, attempt, ErrorKind::Invalid, &mut report).await?;
+        // Consumers may notify each other in a ring. Those are first created without `notify`, and then completed.
+        let has_failed = |id: &Value| failed.iter().any(|(other, _)| *id == other.name.id);
+        let mut created_without_notify = Vec::new();
+        for (manifest, error) in &failed {
+            let is_in_ring = kind == Kind::Consumer && manifest.spec.get("notify").is_some_and(has_failed);
             let mut bare = Manifest::clone(manifest);
             bare.spec.shift_remove("notify");
             match is_in_ring && error.is_in_field("notify") && write(client, &bare, None, options).await.is_ok() {
-                true => begun.push(manifest),
-                false => tell(manifest, Err(error.clone()))?,
+                true => created_without_notify.push(manifest),
+                false => report(manifest, Err(error.clone()))?,
             }
         }
-        for manifest in begun {
-            let outcome = attempt(manifest).await.map(|applied| Applied { verdict: Verdict::Created, ..applied });
-            tell(manifest, outcome.map_err(|error| error.within("it is created, but without `notify`")))?;
+        for manifest in created_without_notify {
+            let result = attempt(manifest).await.map(|applied| Applied { outcome: ApplyOutcome::Created, ..applied });
+            report(manifest, result.map_err(|error| error.within("it is created, but without `notify`")))?;
         }
     }
     Ok(())
@@ -122,37 +134,37 @@ async fn apply_one(client: &Client, manifest: &Manifest, options: Options) -> Re
     if options.dry_run {
         check_fields(manifest)?;
     }
-    let wanted = essence(name.kind, spec.clone().into());
+    let wanted = normalize(name.kind, spec.clone().into());
     let stored = fetch(client, name).await?;
     let present = match &stored {
-        Some(stored) => Some(comparable(client, essence(name.kind, stored.shown.clone()), &wanted).await?),
+        Some(stored) => Some(comparable_to(client, normalize(name.kind, stored.body.clone()), &wanted).await?),
         None => None,
     };
     let is_same = present.as_ref() == Some(&wanted);
     if options.dry_run || (is_same && !options.force) {
-        let verdict = match present {
-            None => Verdict::Created,
-            Some(_) if is_same => Verdict::Unchanged,
-            Some(_) => Verdict::Configured,
+        let outcome = match present {
+            None => ApplyOutcome::Created,
+            Some(_) if is_same => ApplyOutcome::Unchanged,
+            Some(_) => ApplyOutcome::Configured,
         };
-        let warnings = stored.filter(|_| is_same).map(|stored| warnings(&stored.shown)).unwrap_or_default();
-        let difference = if is_same { String::new() } else { difference(present, wanted) };
-        return Ok(Applied { verdict, warnings, difference, secret: None });
+        let warnings = stored.filter(|_| is_same).map(|stored| warnings(&stored.body)).unwrap_or_default();
+        let diff = if is_same { String::new() } else { diff(present, wanted) };
+        return Ok(Applied { outcome, warnings, diff, secret: None });
     }
     let written = write(client, manifest, stored.as_ref().and_then(|it| it.version.as_deref()), options).await?;
     // The gateway has its own spelling of labels, times and more, so only its answer shows whether anything changed.
-    let verdict = stored.map_or(Verdict::Created, |stored| {
-        let is_unseen = |secret: &&str| wanted.pointer(secret).is_some() && stored.shown.pointer(secret).is_none();
+    let outcome = stored.map_or(ApplyOutcome::Created, |stored| {
+        let is_hidden = |secret: &&str| wanted.pointer(secret).is_some() && stored.body.pointer(secret).is_none();
         let is_changed = options.force
-            || SECRETS.iter().any(is_unseen)
-            || essence(name.kind, stored.shown.clone()) != essence(name.kind, written.clone());
-        if is_changed { Verdict::Configured } else { Verdict::Unchanged }
+            || SECRETS.iter().any(is_hidden)
+            || normalize(name.kind, stored.body.clone()) != normalize(name.kind, written.clone());
+        if is_changed { ApplyOutcome::Configured } else { ApplyOutcome::Unchanged }
     });
     let secret = written["secret"].as_str().map(str::to_owned);
-    Ok(Applied { verdict, warnings: warnings(&written), difference: String::new(), secret })
+    Ok(Applied { outcome, warnings: warnings(&written), diff: String::new(), secret })
 }
 
-/// Replaces that version, or with `None` creates.
+/// Replaces the given version of an entry or, with `None`, creates the entry.
 async fn write(client: &Client, manifest: &Manifest, version: Option<&str>, options: Options) -> Result<Value> {
     let Manifest { name, spec, .. } = manifest;
     let text = |field| spec.get(field).and_then(Value::as_str).unwrap_or_default().to_owned();
@@ -160,44 +172,40 @@ async fn write(client: &Client, manifest: &Manifest, version: Option<&str>, opti
         Kind::Knowledge => Content::new(text("media_type"), text("document")),
         _ => Content::json(&spec.clone().into()),
     };
-    let call = ApiRequest::put(name.path(), body)
+    let request = ApiRequest::put(name.path(), body)
         .cascading(options.cascade && matches!(name.kind, Kind::Vocabulary | Kind::Knowledge));
-    let call = match version {
-        Some(version) => call.header("if-match", version),
-        None => call.header("if-none-match", "*"),
+    let request = match version {
+        Some(version) => request.header("if-match", version),
+        None => request.header("if-none-match", "*"),
     };
-    client.json(&call).await.map_err(|error| match error.kind {
+    client.json(&request).await.map_err(|error| match error.kind {
         ErrorKind::PreconditionFailed => Error::new(error.kind, "someone else has just changed it; apply it again"),
-        _ => in_flags(error),
+        _ => error.with_cascade_spelled("--cascade"),
     })
 }
 
-/// The gateway's cure is a parameter, and the command's a flag.
-fn in_flags(error: Error) -> Error {
-    Error { detail: error.detail.replace("?cascade=true", "--cascade"), ..error }
-}
-
-/// The present entry without what a `PUT` of `wanted` would keep or fill in.
-async fn comparable(client: &Client, mut present: Value, wanted: &Value) -> Result<Value> {
+/// Removes from the present entry what a `PUT` of `wanted` would keep or fill in, so that the two can be compared.
+async fn comparable_to(client: &Client, mut present: Value, wanted: &Value) -> Result<Value> {
     let server = |entry: &Value| entry["endpoint"]["url"].as_str().and_then(origin);
     let has_moved = server(&present) != server(wanted);
     let secrets = SECRETS.iter().filter(|field| !(has_moved && field.starts_with("/endpoint/")));
     for kept in ["/owner", "/status"].iter().chain(secrets).filter(|field| wanted.pointer(field).is_none()) {
         remove(&mut present, kept);
     }
-    let scope =
+    let context =
         ParseContext { vocabulary: None, terms: &[], names: &PropertyVocabularies::new(), limits: &Limits::DEFAULT };
     let filter = wanted["filter"].as_str().filter(|filter| present["filter"] == *filter);
     if wanted["vocabulary"].is_null()
-        && filter
-            .is_some_and(|filter| SubscriptionFilter::parse(filter, scope).is_ok_and(|wish| wish.vocabulary.is_some()))
+        && filter.is_some_and(|filter| {
+            SubscriptionFilter::parse(filter, context).is_ok_and(|filter| filter.vocabulary.is_some())
+        })
     {
         remove(&mut present, "/vocabulary");
     }
     if let Some(properties) = present.get_mut("properties").and_then(Value::as_object_mut) {
         for id in properties.keys().filter(|id| wanted["properties"].get(id).is_none()).cloned().collect::<Vec<_>>() {
-            let vocabulary = fetch(client, &Name::new(Kind::Vocabulary, &id)?).await?;
-            if vocabulary.is_some_and(|vocabulary| vocabulary.shown["attested"] == true) {
+            let vocabulary = fetch(client, &EntryName::new(Kind::Vocabulary, &id)?).await?;
+            if vocabulary.is_some_and(|vocabulary| vocabulary.body["attested"] == true) {
                 properties.shift_remove(&id);
             }
         }
@@ -208,7 +216,8 @@ async fn comparable(client: &Client, mut present: Value, wanted: &Value) -> Resu
     Ok(present)
 }
 
-fn difference(mut present: Option<Value>, mut wanted: Value) -> String {
+/// A unified diff of two entries in YAML, with their secrets masked.
+fn diff(mut present: Option<Value>, mut wanted: Value) -> String {
     let is_new = |secret: &&str| present.as_ref().and_then(|it| it.pointer(secret)) != wanted.pointer(secret);
     let new: Vec<_> = SECRETS.into_iter().filter(is_new).collect();
     mask_secrets(&mut wanted, |secret| if new.contains(&secret) { "(hidden, new)" } else { "(hidden)" });
@@ -221,7 +230,7 @@ fn difference(mut present: Option<Value>, mut wanted: Value) -> String {
     lines.timeout(std::time::Duration::from_secs(5)).diff_lines(&old, &new).unified_diff().to_string()
 }
 
-/// What a dry run can tell without the gateway: whether the fields exist, and are of the right types.
+/// Checks what a dry run can check without the gateway: that the fields exist, and have the right types.
 fn check_fields(Manifest { name, spec, .. }: &Manifest) -> Result<()> {
     fn check<F: DeserializeOwned>(text: &str) -> Result<()> {
         let form = serde_path_to_error::deserialize::<_, F>(&mut serde_json::Deserializer::from_str(text));
@@ -249,24 +258,24 @@ fn check_fields(Manifest { name, spec, .. }: &Manifest) -> Result<()> {
     }
 }
 
-/// Tells what came of each. Those that name others go first.
+/// Deletes entries, and reports each one's result. Entries that refer to others are deleted first.
 pub async fn delete(
     client: &Client,
-    names: &[Name],
+    names: &[EntryName],
     cascade: bool,
-    mut tell: impl FnMut(&Name, Result<()>) -> Result<()>,
+    mut report: impl FnMut(&EntryName, Result<()>) -> Result<()>,
 ) -> Result<()> {
-    let attempt = async |name: &Name| {
-        let call = ApiRequest::new(Method::DELETE, name.path()).cascading(cascade && name.kind != Kind::Principal);
-        client.send(&call).await.map(drop).map_err(|error| match error.kind {
+    let attempt = async |name: &EntryName| {
+        let request = ApiRequest::new(Method::DELETE, name.path()).cascading(cascade && name.kind != Kind::Principal);
+        client.send(&request).await.map(drop).map_err(|error| match error.kind {
             ErrorKind::NotFound => name.not_found(),
-            _ => in_flags(error).within(name),
+            _ => error.with_cascade_spelled("--cascade").within(name),
         })
     };
     for (kind, _) in KINDS.iter().rev() {
         let of_kind = names.iter().filter(|name| name.kind == *kind).collect();
-        for (name, error) in in_rounds(of_kind, &attempt, ErrorKind::Conflict, &mut tell).await? {
-            tell(name, Err(error))?;
+        for (name, error) in attempt_in_rounds(of_kind, &attempt, ErrorKind::Conflict, &mut report).await? {
+            report(name, Err(error))?;
         }
     }
     Ok(())

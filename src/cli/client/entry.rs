@@ -1,42 +1,51 @@
-//! An entry as the gateway has it, brought to the form in which a manifest would state it.
+//! Fetching entries from the gateway, and reducing them to what a manifest would state.
+//!
+//! The gateway shows read-only fields, and fills in defaults. Both have to go before an entry can be exported, or compared
+//! with a manifest. Fields are addressed by JSON pointers (RFC 6901).
 
 use serde_json::{Value, json};
 
+use super::http::{ApiRequest, Client, items};
 use super::manifest::{Spec, knowledge_spec};
-use super::{ApiRequest, Client, Name, items, list_path};
+use super::name::{EntryName, list_path};
 use crate::engine::formats::text;
 use crate::model::{Bundle, DeliveryOptions, Kind, Overflow, Owner, Result};
 
-/// As JSON pointers.
+/// The fields that hold secrets.
 pub(super) const SECRETS: [&str; 4] = ["/secret", "/endpoint/headers", "/endpoint/soap/reference_parameters", "/token"];
 
-pub(super) struct Stored {
-    /// With the read-only fields.
-    pub shown: Value,
+/// An entry as the gateway shows it.
+pub(super) struct RemoteEntry {
+    /// The whole entry, with its read-only fields.
+    pub body: Value,
+    /// Its `ETag`.
     pub version: Option<String>,
 }
 
-pub(super) async fn fetch(client: &Client, name: &Name) -> Result<Option<Stored>> {
-    let Some(answer) = client.find(&name.reading_path()).await? else { return Ok(None) };
-    let shown = match name.kind {
-        Kind::Knowledge => knowledge_spec(&answer.content.media_type, text::decode(&answer.content)?.into()).into(),
-        _ => answer.json()?,
+/// Fetches an entry, or `None` if there is none.
+pub(super) async fn fetch(client: &Client, name: &EntryName) -> Result<Option<RemoteEntry>> {
+    let Some(response) = client.find(&name.read_path()).await? else { return Ok(None) };
+    let body = match name.kind {
+        Kind::Knowledge => knowledge_spec(&response.content.media_type, text::decode(&response.content)?.into()).into(),
+        _ => response.json()?,
     };
-    Ok(Some(Stored { shown, version: answer.version() }))
+    Ok(Some(RemoteEntry { body, version: response.version() }))
 }
 
-pub(super) fn warnings(shown: &Value) -> Vec<String> {
-    let texts = |field| items(&shown[field]).iter().filter_map(Value::as_str);
+/// The warnings in an entry, and the inconsistencies in a report on a knowledge document.
+pub(super) fn warnings(body: &Value) -> Vec<String> {
+    let texts = |field| items(&body[field]).iter().filter_map(Value::as_str);
     let inconsistencies = texts("inconsistencies").map(|text| format!("inconsistent: {text}"));
     inconsistencies.chain(texts("warnings").map(str::to_owned)).collect()
 }
 
+/// Removes the field at `pointer`, if there is one.
 pub(super) fn remove(entry: &mut Value, pointer: &str) {
     let (parent, field) = pointer.rsplit_once('/').unwrap_or_default();
     entry.pointer_mut(parent).and_then(Value::as_object_mut).and_then(|fields| fields.shift_remove(field));
 }
 
-fn read_only(kind: Kind) -> &'static [&'static str] {
+fn read_only_fields(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Vocabulary => &["/fields", "/imports"],
         Kind::Subscription => &["/compiled", "/replaying", "/activity"],
@@ -60,8 +69,10 @@ fn read_only(kind: Kind) -> &'static [&'static str] {
     }
 }
 
-/// The values that say no more than leaving their fields out. A part comes before its whole.
-fn defaults(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
+/// The values that mean the same as leaving their fields out.
+///
+/// A part comes before its whole, so that an object which is left empty is removed in turn.
+fn default_values(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
     let below = |parent: &str, fields: Value| -> Vec<_> {
         let fields = fields.as_object().into_iter().flatten();
         fields.map(|(field, value)| (format!("{parent}/{field}"), value.clone())).collect()
@@ -85,8 +96,8 @@ fn defaults(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
         ]
         .concat(),
         Kind::Peer => {
-            let usual = json!({"affiliations": [], "compartments": [], "mode": "cloud", "entailments": false, "advertisements": false, "merge": false});
-            [delivery(), below("", usual)].concat()
+            let default = json!({"affiliations": [], "compartments": [], "mode": "cloud", "entailments": false, "advertisements": false, "merge": false});
+            [delivery(), below("", default)].concat()
         }
         Kind::Subscription => below("", json!({"namespaces": {}, "mode": "mixed"})),
         Kind::Composition => below("", json!({"rules": []})),
@@ -97,55 +108,54 @@ fn defaults(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
     [own, label, below("", json!({"label": {}, "properties": {}}))].concat()
 }
 
-/// Without what is read-only, and what goes without saying.
-pub(super) fn essence(kind: Kind, mut entry: Value) -> Value {
-    ["/id", "/warnings"].iter().chain(read_only(kind)).for_each(|pointer| remove(&mut entry, pointer));
+/// Removes the fields that are read-only, null, or at their default.
+pub(super) fn normalize(kind: Kind, mut entry: Value) -> Value {
+    ["/id", "/warnings"].iter().chain(read_only_fields(kind)).for_each(|pointer| remove(&mut entry, pointer));
     entry.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    for (pointer, usual) in defaults(kind, &entry) {
-        if entry.pointer(&pointer) == Some(&usual) {
+    for (pointer, default) in default_values(kind, &entry) {
+        if entry.pointer(&pointer) == Some(&default) {
             remove(&mut entry, &pointer);
         }
     }
     entry
 }
 
-/// Puts `mask` in the place of each secret.
+/// Replaces each secret with the text that `mask` gives for its pointer.
 pub fn mask_secrets(entry: &mut Value, mask: impl Fn(&str) -> &'static str) {
     for pointer in SECRETS {
         entry.pointer_mut(pointer).into_iter().for_each(|secret| *secret = mask(pointer).into());
     }
 }
 
-/// The entries of a kind as manifests state them: those with these ids, or else all that the caller sees.
+/// Fetches entries of a kind as manifests would state them: those with these ids, or else all that the caller sees.
 pub async fn export(
     client: &Client,
     kind: Kind,
     ids: &[String],
     owner: Option<&str>,
     with_secrets: bool,
-) -> Result<Vec<(Name, Spec)>> {
+) -> Result<Vec<(EntryName, Spec)>> {
     let mut listed = Vec::new();
     if ids.is_empty() {
-        let call = ApiRequest::get(list_path(kind)).query(owner.map(|owner| ("owner", owner.to_owned())));
-        let is_of_a_link = |shown: &Value| {
-            shown["owner"].as_str().and_then(|it| it.parse().ok()).is_some_and(|it: Owner| it.is_peer())
-        };
-        for shown in client.list(call, None).await?.into_iter().filter(|shown| !is_of_a_link(shown)) {
-            let name = Name::new(kind, shown["id"].as_str().unwrap_or_default())?;
-            // The list has only a report on each document.
-            listed.push((name, Some(shown).filter(|_| kind != Kind::Knowledge)));
+        let request = ApiRequest::get(list_path(kind)).query(owner.map(|owner| ("owner", owner.to_owned())));
+        let belongs_to_peer =
+            |body: &Value| body["owner"].as_str().and_then(|it| it.parse().ok()).is_some_and(|it: Owner| it.is_peer());
+        for body in client.list(request, None).await?.into_iter().filter(|body| !belongs_to_peer(body)) {
+            let name = EntryName::new(kind, body["id"].as_str().unwrap_or_default())?;
+            // A list of knowledge has only a report on each document, so the document is fetched below.
+            listed.push((name, Some(body).filter(|_| kind != Kind::Knowledge)));
         }
     }
     for id in ids {
-        listed.push((Name::new(kind, id)?, None));
+        listed.push((EntryName::new(kind, id)?, None));
     }
     let mut entries = Vec::new();
-    for (name, shown) in listed {
-        let shown = match shown {
-            Some(shown) => shown,
-            None => fetch(client, &name).await?.ok_or_else(|| name.not_found())?.shown,
+    for (name, body) in listed {
+        let body = match body {
+            Some(body) => body,
+            None => fetch(client, &name).await?.ok_or_else(|| name.not_found())?.body,
         };
-        let mut entry = essence(kind, shown);
+        let mut entry = normalize(kind, body);
         SECRETS.iter().filter(|_| !with_secrets).for_each(|pointer| remove(&mut entry, pointer));
         if entry["status"] == "active" {
             remove(&mut entry, "/status");

@@ -1,15 +1,21 @@
-//! A gateway as its callers see it: the public API over HTTP, manifests, and files of events.
+//! A client of the gateway's public REST API, with manifests and batched publishing on top.
 //!
-//! Nothing here prints. The command and the examples' player both go through it.
+//! Nothing here prints: results go to the caller, or to a callback. The commands and the demo both use it. A [`Client`] may be
+//! cloned into other tasks, and the rest is used from one task at a time.
 
 pub mod apply;
 mod entry;
+mod files;
 mod http;
 pub mod manifest;
+pub mod manifest_files;
 mod name;
+mod problem;
 pub mod publish;
 pub mod yaml;
 
-pub use entry::{export, mask_secrets};
-pub use http::{ALL_ROLES, ApiRequest, Client, Credential, Patience, Trust, items};
-pub use name::{KINDS, Name, kind_named, list_path, word_for};
+pub use self::entry::{export, mask_secrets};
+pub use self::files::read_content;
+pub use self::http::{ALL_ROLES, ApiRequest, Client, Credential, RetryPolicy, TlsFiles, items};
+pub use self::name::{EntryName, KINDS, kind_name, list_path, parse_kind};
+pub use self::problem::error_kind;

@@ -1,4 +1,4 @@
-//! What people call kinds and entries, and where those live.
+//! The names of kinds and entries on the command line, and their paths in the API.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -7,7 +7,9 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::model::{Error, ErrorKind, Id, Kind, Owner, Result, excerpt, suggestion};
 
-/// Each kind after those that its entries may name; with its word, and then the others that are understood.
+/// Each kind with its name, followed by the other spellings that are understood.
+///
+/// A kind comes after those that its entries may refer to, so this is the order in which entries are applied.
 pub const KINDS: [(Kind, &[&str]); 11] = [
     (Kind::Principal, &["principal", "principals"]),
     (Kind::Knowledge, &["knowledge", "kb"]),
@@ -22,52 +24,54 @@ pub const KINDS: [(Kind, &[&str]); 11] = [
     (Kind::Peer, &["peer", "peers", "link", "links"]),
 ];
 
-/// Letter case and hyphens do not count, so `DataSource` does too.
-pub fn kind_named(word: &str) -> Result<Kind> {
-    let plain = |word: &str| word.replace(['-', '_', ' '], "").to_lowercase();
-    let found = KINDS.iter().find(|(_, words)| words.iter().any(|known| plain(known) == plain(word)));
+/// Finds a kind by any of its spellings. Letter case and hyphens are ignored, so `DataSource` is understood too.
+pub fn parse_kind(word: &str) -> Result<Kind> {
+    let normalize = |word: &str| word.replace(['-', '_', ' '], "").to_lowercase();
+    let found = KINDS.iter().find(|(_, words)| words.iter().any(|known| normalize(known) == normalize(word)));
     found.map(|(kind, _)| *kind).ok_or_else(|| {
-        let cure = suggestion(word, KINDS.map(|(_, words)| words[0]));
-        Error::invalid(format!("`{}` is no kind of entry; {cure}", excerpt(word, 60)))
+        let advice = suggestion(word, KINDS.map(|(_, words)| words[0]));
+        Error::invalid(format!("`{}` is no kind of entry; {advice}", excerpt(word, 60)))
     })
 }
 
-pub fn word_for(kind: Kind) -> &'static str {
+/// The name under which a kind is printed.
+pub fn kind_name(kind: Kind) -> &'static str {
     KINDS.iter().find(|(other, _)| *other == kind).map_or(kind.tag(), |(_, words)| words[0])
 }
 
-/// Where any caller who may do so lists and reads the kind.
+/// The path at which a kind is listed and read. Vocabularies are read by all, but written under `/v1/admin`.
 pub fn list_path(kind: Kind) -> &'static str {
     if kind == Kind::Vocabulary { "/v1/vocabularies" } else { kind.path() }
 }
 
-/// One entry, written as `consumer/outpost`.
+/// The kind and id of one entry, written as `consumer/outpost`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Name {
+pub struct EntryName {
     pub kind: Kind,
     pub id: String,
 }
 
-impl Name {
+impl EntryName {
     pub fn new(kind: Kind, id: &str) -> Result<Self> {
         if kind == Kind::Principal { id.parse::<Owner>().map(drop) } else { id.parse::<Id>().map(drop) }?;
         Ok(Self { kind, id: id.to_owned() })
     }
 
-    /// Where it is written.
+    /// The path at which the entry is written and deleted.
     pub fn path(&self) -> String {
-        self.below(self.kind.path())
+        self.path_below(self.kind.path())
     }
 
-    pub fn reading_path(&self) -> String {
-        self.below(list_path(self.kind))
+    /// The path at which the entry is read.
+    pub fn read_path(&self) -> String {
+        self.path_below(list_path(self.kind))
     }
 
     pub fn not_found(&self) -> Error {
         Error::new(ErrorKind::NotFound, format!("there is no {} `{}`", self.kind, self.id))
     }
 
-    fn below(&self, path: &str) -> String {
+    fn path_below(&self, path: &str) -> String {
         match self.kind {
             Kind::Principal => format!("{path}/{}", utf8_percent_encode(&self.id, NON_ALPHANUMERIC)),
             _ => format!("{path}/{}", self.id),
@@ -75,19 +79,19 @@ impl Name {
     }
 }
 
-impl FromStr for Name {
+impl FromStr for EntryName {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let wrong =
             || Error::invalid(format!("`{}` is not a kind and an id, as in consumer/outpost", excerpt(text, 60)));
         let (kind, id) = text.split_once('/').ok_or_else(wrong)?;
-        Self::new(kind_named(kind)?, id)
+        Self::new(parse_kind(kind)?, id)
     }
 }
 
-impl Display for Name {
+impl Display for EntryName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", word_for(self.kind), self.id)
+        write!(f, "{}/{}", kind_name(self.kind), self.id)
     }
 }

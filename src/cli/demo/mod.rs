@@ -1,9 +1,11 @@
-//! `infod demo`: a real gateway and a real webhook receiver on loopback, and a scenario played over HTTP.
+//! `infod demo`: playing an example's scenario over HTTP, against real gateways and a real webhook receiver on loopback.
+//!
+//! The gateways and the player run side by side in one task. All data is in a temporary folder, which is deleted at the end.
 
+mod network;
 mod player;
 mod receiver;
 mod scenario;
-mod stage;
 
 use std::io::Write;
 use std::path::Path;
@@ -11,21 +13,24 @@ use std::path::Path;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
+pub use self::network::DemoGateway;
+use self::network::{DemoNetwork, TOKEN_LIFETIME};
 use self::player::Player;
-use self::receiver::Receiver;
+use self::receiver::WebhookReceiver;
 use self::scenario::{Example, Scenario};
-pub use self::stage::DemoGateway;
-use self::stage::{Stage, VISIT};
-use crate::cli::client::ALL_ROLES;
+use super::client::ALL_ROLES;
+
 use crate::engine::access::Policy;
 use crate::model::{Claims, Error, Result};
 
+/// The flags of `infod demo`.
 pub struct Options {
-    /// Serve on after the scenario, until stopped.
+    /// Whether to go on serving after the scenario, until stopped.
     pub keep: bool,
     pub port: Option<u16>,
 }
 
+/// Plays the example `name`, and narrates it on `out`. It ends early when `stop` does.
 pub async fn play(
     name: &str,
     Options { keep, port }: Options,
@@ -35,15 +40,15 @@ pub async fn play(
     let example = Example::find(name)?;
     let scenario = example.scenario()?;
     let folder = tempfile::tempdir().map_err(Error::internal)?;
-    let (stage, gateways) = Stage::open(&scenario, port, folder.path()).await?;
-    let receiver = Receiver::start().await?;
-    let invitation = invitation(&scenario, &stage, folder.path())?;
+    let (network, gateways) = DemoNetwork::open(&scenario, port, folder.path()).await?;
+    let receiver = WebhookReceiver::start().await?;
+    let invitation = invitation(&scenario, &network, folder.path())?;
     let done = CancellationToken::new();
     let playing = async {
         let _done = done.clone().drop_guard();
         let mut stop = std::pin::pin!(stop);
         tokio::select! {
-            played = Player::new(&example, &scenario, &stage, receiver, out)?.play() => played?,
+            played = Player::new(&example, &scenario, &network, receiver, out)?.play() => played?,
             () = &mut stop => return Err(Error::invalid("the demo was interrupted")),
         }
         if keep {
@@ -55,9 +60,9 @@ pub async fn play(
     tokio::join!(playing, join_all(gateways.into_iter().map(|gateway| gateway.serve(done.cancelled())))).0
 }
 
-/// With a token for an administrator who sees all that anyone in the cast does.
-fn invitation(scenario: &Scenario, stage: &Stage, folder: &Path) -> Result<String> {
-    let (_, DemoGateway { url, tokens }) = stage.site(None)?;
+/// The text that `--keep` prints. Its links have tokens for the cast, and for an administrator with all of their claims.
+fn invitation(scenario: &Scenario, network: &DemoNetwork, folder: &Path) -> Result<String> {
+    let (_, DemoGateway { url, tokens }) = network.gateway(None)?;
     let mut claims = Claims {
         clearance: Policy::default().levels().last().cloned(),
         roles: ALL_ROLES.map(str::to_owned).into(),
@@ -74,16 +79,18 @@ fn invitation(scenario: &Scenario, stage: &Stage, folder: &Path) -> Result<Strin
             all.dedup();
         }
     }
-    let token = tokens.issue(&"admin".parse()?, &claims, VISIT)?;
+    let token = tokens.issue(&"admin".parse()?, &claims, TOKEN_LIFETIME)?;
     let folder = folder.display();
     let cast: Vec<_> = scenario.cast.keys().map(|name| name.as_str()).collect();
     let mut links = String::new();
     for (name, part) in scenario.cast.iter().filter(|(name, _)| name.as_str() != "admin") {
-        links += &format!("  {name}: {url}/console#token={}\n", tokens.issue(name, &part.claims(), VISIT)?);
+        links += &format!("  {name}: {url}/console#token={}\n", tokens.issue(name, &part.claims(), TOKEN_LIFETIME)?);
     }
-    for (node, DemoGateway { url, tokens }) in stage.0.iter().skip(1) {
-        links +=
-            &format!("  admin at {node}: {url}/console#token={}\n", tokens.issue(&"admin".parse()?, &claims, VISIT)?);
+    for (node, DemoGateway { url, tokens }) in network.0.iter().skip(1) {
+        links += &format!(
+            "  admin at {node}: {url}/console#token={}\n",
+            tokens.issue(&"admin".parse()?, &claims, TOKEN_LIFETIME)?
+        );
     }
     Ok(format!(
         "\nThe gateway stays up until Ctrl-C, and is then deleted with all that it holds.\n\

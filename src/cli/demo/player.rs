@@ -1,35 +1,37 @@
-//! Plays a scenario's steps as an ordinary client, and tells what comes of each.
+//! Playing a scenario's steps as an ordinary client, and printing what comes of each.
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::mem::discriminant;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::receiver::{Arrival, Receiver};
-use super::scenario::{Example, MANIFESTS, Part, Scenario, Step};
-use super::stage::Stage;
-use crate::api::rest::status_of;
-use crate::cli::client::apply::{self, Applied, apply};
+use super::network::DemoNetwork;
+use super::receiver::{ReceivedRequest, WebhookReceiver};
+use super::scenario::{CastMember, Example, MANIFESTS, Scenario, Step};
+use crate::cli::client::apply::{Applied, apply};
 use crate::cli::client::manifest::Manifest;
-use crate::cli::client::{ApiRequest, Client, Credential, Name, Trust};
+use crate::cli::client::{ApiRequest, Client, Credential, EntryName, TlsFiles, apply, error_kind};
 use crate::engine::formats::xml;
-use crate::model::WebhookSecret;
-use crate::model::{Aspect, Content, Error, Kind, Result};
+use crate::model::{Aspect, Content, Error, Kind, Result, WebhookSecret};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long to wait for an expected notification, or for the gateways to exchange their subscriptions.
+const MAX_WAIT: Duration = Duration::from_secs(10);
 /// How long to listen for a notification that should not come.
-const SILENCE: Duration = Duration::from_millis(150);
+const QUIET_PERIOD: Duration = Duration::from_millis(150);
 
+/// Plays one scenario once, and fails at the first step that does not go as the scenario says.
 pub struct Player<'a> {
     example: &'a Example,
     scenario: &'a Scenario,
     manifests: Vec<Manifest>,
-    stage: &'a Stage,
-    receiver: Receiver,
+    network: &'a DemoNetwork,
+    receiver: WebhookReceiver,
+    /// Each consumer's secret, to verify signatures with.
     secrets: BTreeMap<String, WebhookSecret>,
-    /// For each consumer, how many notifications of what.
+    /// For each consumer, how many notifications it got of each thing.
     received: BTreeMap<String, IndexMap<String, usize>>,
     /// The items of the last answer that had some.
     listed: Vec<Value>,
@@ -40,22 +42,22 @@ impl<'a> Player<'a> {
     pub fn new(
         example: &'a Example,
         scenario: &'a Scenario,
-        stage: &'a Stage,
-        receiver: Receiver,
+        network: &'a DemoNetwork,
+        receiver: WebhookReceiver,
         out: &'a mut dyn Write,
     ) -> Result<Self> {
         let mut manifests = example.manifests(scenario)?;
         for (id, path) in &scenario.webhooks {
-            let name = Name::new(Kind::Consumer, id)?;
+            let name = EntryName::new(Kind::Consumer, id)?;
             let consumer = manifests.iter_mut().find(|manifest| manifest.name == name);
-            let spec = &mut consumer.ok_or_else(|| unstated(&name).in_field("webhooks"))?.spec;
+            let spec = &mut consumer.ok_or_else(|| missing_manifest(&name).in_field("webhooks"))?.spec;
             spec.insert("endpoint".to_owned(), json!({"url": format!("{}/{path}", receiver.url)}));
         }
         Ok(Self {
             example,
             scenario,
             manifests,
-            stage,
+            network,
             receiver,
             secrets: BTreeMap::new(),
             received: BTreeMap::new(),
@@ -73,7 +75,7 @@ impl<'a> Player<'a> {
         self.say(&format!(
             "{}\nThe gateway is at {}, and the webhook receiver, which checks each signature, at {}.",
             scenario.title,
-            self.stage.site(None)?.1.url,
+            self.network.gateway(None)?.1.url,
             self.receiver.url
         ))?;
         for (index, step) in scenario.steps.iter().enumerate() {
@@ -99,10 +101,10 @@ impl<'a> Player<'a> {
         }
         let part = self.scenario.cast.get(&step.by);
         let part = part.ok_or_else(|| Error::invalid(format!("`{}` is not in the cast", step.by)))?;
-        let client = self.stage.site(step.at.as_deref())?.1.client(&step.by, part.claims())?;
+        let client = self.network.gateway(step.at.as_deref())?.1.client(&step.by, part.claims())?;
         let started = Instant::now();
-        while step.notifies.is_some() && !self.stage.is_settled().await? && started.elapsed() < PATIENCE {
-            tokio::time::sleep(SILENCE).await;
+        while step.notifies.is_some() && !self.network.is_settled().await? && started.elapsed() < MAX_WAIT {
+            tokio::time::sleep(QUIET_PERIOD).await;
         }
         let has_more = step.file.is_some() || step.json.is_some() || step.show;
         match &step.request {
@@ -118,34 +120,35 @@ impl<'a> Player<'a> {
             }
         }
         match &step.notifies {
-            Some(expected) => self.listen(step, expected).await,
+            Some(expected) => self.expect_notifications(step, expected).await,
             None => Ok(()),
         }
     }
 
     async fn apply(&mut self, client: &Client, step: &Step) -> Result<()> {
         let chosen = |name: &String| {
-            let name: Name = name.parse()?;
-            let mut manifest = self.manifests.iter().find(|it| it.name == name).ok_or_else(|| unstated(&name))?.clone();
+            let name: EntryName = name.parse()?;
+            let mut manifest =
+                self.manifests.iter().find(|it| it.name == name).ok_or_else(|| missing_manifest(&name))?.clone();
             manifest.spec.retain(|field, _| !step.without.contains(field));
             Ok(manifest)
         };
         let manifests = step.apply.iter().map(chosen).collect::<Result<Vec<_>>>()?;
-        let tell = |name: &Name, outcome: Result<Applied>| match (outcome, step.refused) {
+        let report = |name: &EntryName, result: Result<Applied>| match (result, step.refused) {
             (Ok(applied), None) => {
-                self.say(&format!("  {}: apply {name} → {}", step.actor(), applied.verdict))?;
-                applied.secret.map_or(Ok(()), |secret| self.expect_at(&name.id, &secret))
+                self.say(&format!("  {}: apply {name} → {}", step.actor(), applied.outcome))?;
+                applied.secret.map_or(Ok(()), |secret| self.register_secret(&name.id, &secret))
             }
-            (Err(error), Some(status)) if status_of(error.kind) == status => {
+            (Err(error), Some(status)) if discriminant(&error.kind) == discriminant(&error_kind(status, None)) => {
                 self.say(&format!("  {}: apply {name} → {status}\n    {error}", step.actor()))
             }
             (Ok(_), Some(_)) => Err(Error::invalid("it is not refused").within(name)),
             (Err(error), _) => Err(Error::invalid(error)),
         };
-        apply(client, &manifests, apply::Options::default(), tell).await
+        apply(client, &manifests, apply::Options::default(), report).await
     }
 
-    fn expect_at(&mut self, consumer: &str, secret: &str) -> Result<()> {
+    fn register_secret(&mut self, consumer: &str, secret: &str) -> Result<()> {
         self.secrets.insert(consumer.to_owned(), secret.parse()?);
         self.received.entry(consumer.to_owned()).or_default();
         Ok(())
@@ -187,12 +190,12 @@ impl<'a> Player<'a> {
             solutions(&answer["results"]["bindings"]).try_for_each(|row| self.say(&format!("    {row}")))?;
         }
         if let (Some(consumer), Some(secret)) = (answer["id"].as_str(), answer["secret"].as_str()) {
-            self.expect_at(consumer, secret)?;
+            self.register_secret(consumer, secret)?;
         }
         Ok(())
     }
 
-    /// The receiver is the only host that a demo posts to.
+    /// Sends a file straight to a consumer. It refuses any address but the receiver's, so a demo posts to no other host.
     async fn send_direct(&mut self, step: &Step, subscription: &str) -> Result<()> {
         let (Some(name), Some(content)) = (&step.file, self.body(step)?) else {
             return Err(Error::invalid("`direct` needs a `file`"));
@@ -203,9 +206,9 @@ impl<'a> Player<'a> {
         let path = path.ok_or_else(|| {
             Error::invalid(format!("no demand of `{subscription}` was listed with an address at the receiver"))
         })?;
-        let straight = Client::new(&self.receiver.url, Credential::Token(String::new()), &Trust::default())?;
-        straight.send(&ApiRequest::post(path, content)).await?;
-        let arrival = self.receiver.arrivals.recv().await.ok_or_else(|| Error::internal("the receiver has ended"))?;
+        let direct_client = Client::new(&self.receiver.url, Credential::Token(String::new()), &TlsFiles::default())?;
+        direct_client.send(&ApiRequest::post(path, content)).await?;
+        let arrival = self.receiver.requests.recv().await.ok_or_else(|| Error::internal("the receiver has ended"))?;
         self.say(&format!(
             "  {}: POST {address} < {name}\n    {} receives {} bytes, past the gateway",
             step.by,
@@ -219,35 +222,35 @@ impl<'a> Player<'a> {
     fn body(&self, step: &Step) -> Result<Option<Content>> {
         let Some(json) = &step.json else { return step.file.as_ref().map(|name| self.example.file(name)).transpose() };
         let text = Value::from(json.clone()).to_string().replace("{receiver}", &self.receiver.url);
-        let (own, _) = self.stage.site(step.at.as_deref())?;
-        let claims = self.scenario.cast.get(&step.by).map(Part::claims).unwrap_or_default();
-        Ok(Some(Content::new("application/json", self.stage.fill_in(text, own, claims)?)))
+        let (own, _) = self.network.gateway(step.at.as_deref())?;
+        let claims = self.scenario.cast.get(&step.by).map(CastMember::claims).unwrap_or_default();
+        Ok(Some(Content::new("application/json", self.network.expand_placeholders(text, own, claims)?)))
     }
 
-    async fn listen(&mut self, step: &Step, expected: &[String]) -> Result<()> {
-        let mut arrivals = Vec::new();
-        let patience = |count: usize| if count < expected.len() { PATIENCE } else { SILENCE };
-        while let Ok(Some(arrival)) =
-            tokio::time::timeout(patience(arrivals.len()), self.receiver.arrivals.recv()).await
+    /// Prints the notifications that arrive, and fails unless they are for exactly the `expected` consumers.
+    async fn expect_notifications(&mut self, step: &Step, expected: &[String]) -> Result<()> {
+        let mut requests = Vec::new();
+        let timeout = |count: usize| if count < expected.len() { MAX_WAIT } else { QUIET_PERIOD };
+        while let Ok(Some(arrival)) = tokio::time::timeout(timeout(requests.len()), self.receiver.requests.recv()).await
         {
-            arrivals.push(arrival);
+            requests.push(arrival);
         }
-        arrivals.sort_by(|a, b| a.consumer.cmp(&b.consumer));
-        for arrival in &arrivals {
-            self.tell(step, arrival)?;
+        requests.sort_by(|a, b| a.consumer.cmp(&b.consumer));
+        for arrival in &requests {
+            self.print_notification(step, arrival)?;
         }
-        if arrivals.is_empty() {
+        if requests.is_empty() {
             self.say("    nobody is notified")?;
         }
         let mut expected = expected.to_vec();
         expected.sort();
-        if arrivals.iter().map(|arrival| &arrival.consumer).ne(&expected) {
+        if requests.iter().map(|arrival| &arrival.consumer).ne(&expected) {
             return Err(Error::invalid(format!("the scenario expects notifications for [{}]", expected.join(", "))));
         }
         Ok(())
     }
 
-    fn tell(&mut self, step: &Step, arrival: &Arrival) -> Result<()> {
+    fn print_notification(&mut self, step: &Step, arrival: &ReceivedRequest) -> Result<()> {
         let consumer = &arrival.consumer;
         if !self.secrets.get(consumer).is_some_and(|secret| arrival.is_signed_with(secret)) {
             return Err(Error::invalid(format!("what `{consumer}` received is not signed with its secret")));
@@ -272,7 +275,7 @@ impl<'a> Player<'a> {
     }
 }
 
-fn unstated(name: &Name) -> Error {
+fn missing_manifest(name: &EntryName) -> Error {
     Error::invalid(format!("{MANIFESTS} has no {name}"))
 }
 
@@ -295,7 +298,7 @@ fn summary(notification: &Value) -> String {
     }
 }
 
-/// Rows of SPARQL JSON results, with IRIs cut to their last part.
+/// Formats rows of SPARQL JSON results, with IRIs cut to their last part.
 fn solutions(rows: &Value) -> impl Iterator<Item = String> {
     let cell = |(variable, term): (&String, &Value)| {
         let value = term["value"].as_str().unwrap_or_default();

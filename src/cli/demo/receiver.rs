@@ -1,4 +1,4 @@
-//! Webhook endpoints, at `/NAME` for any name.
+//! A webhook receiver on loopback, with an endpoint at `/NAME` for any name.
 
 use axum::Router;
 use axum::body::Bytes;
@@ -9,15 +9,16 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
-use crate::model::WebhookSecret;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, WebhookSecret};
 
-pub struct Receiver {
+/// A running receiver. It serves in a task of its own, and passes each request on through `requests`.
+pub struct WebhookReceiver {
     pub url: String,
-    pub arrivals: mpsc::UnboundedReceiver<Arrival>,
+    pub requests: mpsc::UnboundedReceiver<ReceivedRequest>,
 }
 
-pub struct Arrival {
+/// One request that the receiver got.
+pub struct ReceivedRequest {
     pub endpoint: String,
     pub consumer: String,
     pub notification: Value,
@@ -25,7 +26,8 @@ pub struct Arrival {
     headers: HeaderMap,
 }
 
-impl Arrival {
+impl ReceivedRequest {
+    /// Verifies the request's Standard Webhooks signature.
     pub fn is_signed_with(&self, secret: &WebhookSecret) -> bool {
         let header = |name| self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let expected = secret.sign(header("webhook-id"), header("webhook-timestamp"), &self.body);
@@ -33,17 +35,17 @@ impl Arrival {
     }
 }
 
-impl Receiver {
+impl WebhookReceiver {
     pub async fn start() -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await.map_err(Error::internal)?;
         let url = format!("http://{}", listener.local_addr().map_err(Error::internal)?);
-        let (sender, arrivals) = mpsc::unbounded_channel();
+        let (sender, requests) = mpsc::unbounded_channel();
         let receive = async move |Path(endpoint), headers, body: Bytes| {
             let notification: Value = serde_json::from_slice(&body).unwrap_or_default();
             let consumer = notification["consumer"].as_str().unwrap_or_default().to_owned();
-            drop(sender.send(Arrival { endpoint, consumer, notification, body, headers }));
+            drop(sender.send(ReceivedRequest { endpoint, consumer, notification, body, headers }));
         };
         tokio::spawn(axum::serve(listener, Router::new().route("/{endpoint}", post(receive))).into_future());
-        Ok(Self { url, arrivals })
+        Ok(Self { url, requests })
     }
 }

@@ -15,30 +15,31 @@ static ONTOLOGIES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/ontologies");
 const SCENARIO: &str = "scenario.toml";
 pub const MANIFESTS: &str = "registry.yaml";
 
+/// The content of a `scenario.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
     pub title: String,
-    /// The node ids of a network.
+    /// The node ids of the gateways, if there are several.
     #[serde(default)]
     pub gateways: Vec<Id>,
-    pub cast: BTreeMap<Owner, Part>,
-    /// The consumers of the manifests that are posted to here, each with its path at the receiver.
+    pub cast: BTreeMap<Owner, CastMember>,
+    /// The consumers of the manifests that get a webhook endpoint, each with its path at the receiver.
     #[serde(default)]
     pub webhooks: BTreeMap<String, String>,
     #[serde(rename = "step")]
     pub steps: Vec<Step>,
 }
 
-/// A principal's roles, or all their claims.
+/// A principal of the scenario, given by their roles or by all their claims.
 #[derive(Clone, Deserialize)]
 #[serde(untagged)]
-pub enum Part {
+pub enum CastMember {
     Roles(Vec<String>),
     Claims(Claims),
 }
 
-impl Part {
+impl CastMember {
     pub fn claims(&self) -> Claims {
         match self.clone() {
             Self::Roles(roles) => Claims { roles, ..Claims::default() },
@@ -47,34 +48,35 @@ impl Part {
     }
 }
 
-/// Some entries to apply, or one request.
+/// One step: some entries to apply, one request, or one direct delivery.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
+    /// What to print before the step.
     pub say: Option<String>,
     pub by: Owner,
-    /// One of the gateways; by default the first.
+    /// The gateway to call; by default the first.
     pub at: Option<String>,
-    /// Entries of the manifests, each as `KIND/ID`.
+    /// The entries of the manifests to apply, each as `KIND/ID`.
     #[serde(default)]
     pub apply: Vec<String>,
-    /// Fields of theirs that a later step brings.
+    /// The fields to leave out of those entries, because a later step adds them.
     #[serde(default)]
     pub without: Vec<String>,
-    /// Or else the method and the path.
+    /// A request, as a method and a path.
     pub request: Option<String>,
-    /// Or else a subscription. `file` goes past the gateway, to the addresses of its demand as a request last listed it.
+    /// A subscription. `file` bypasses the gateway, and goes to the address in the demand that a request last listed.
     pub direct: Option<String>,
-    /// The body, with its type by the name's ending.
+    /// The file that holds the request's body. Its name's ending gives the media type.
     pub file: Option<String>,
-    /// Or else the body, in which `{receiver}` is the webhook receiver's URL, and `{url NODE}` and `{token NODE}` make a link.
+    /// The request's body, in place of `file`. `{receiver}`, `{url NODE}` and `{token NODE}` in it are filled in.
     pub json: Option<serde_json::Map<String, serde_json::Value>>,
-    /// The status of a refusal that the step is to show.
+    /// The status with which the step is expected to be refused.
     pub refused: Option<u16>,
     /// Whether to print the answer's items, solutions or messages.
     #[serde(default)]
     pub show: bool,
-    /// Of the items, only these.
+    /// The fields of the items to print; by default all.
     pub fields: Option<Vec<String>>,
     /// The consumer of each notification that the step must cause.
     pub notifies: Option<Vec<String>>,
@@ -86,6 +88,7 @@ impl Step {
     }
 }
 
+/// Where an example's files are: compiled into the program, or in a folder.
 pub enum Example {
     BuiltIn(&'static Path),
     Folder(PathBuf),
@@ -109,7 +112,7 @@ impl Example {
         toml::from_str(&self.text(SCENARIO)?).map_err(|error| Error::invalid(error).within(SCENARIO))
     }
 
-    /// An example that only makes requests needs no such file.
+    /// Parses the example's manifests. An example that applies nothing needs no such file.
     pub fn manifests(&self, scenario: &Scenario) -> Result<Vec<Manifest>> {
         if scenario.steps.iter().all(|step| step.apply.is_empty()) {
             return Ok(Vec::new());

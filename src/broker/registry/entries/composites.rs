@@ -32,7 +32,8 @@ impl Registry {
         if !may_get_composites || caller.require_owner_or_admin(kind, meta).is_err() {
             return Ok(());
         }
-        let CompositionBacklog { count: mut waiting, last } = self.replica.store.composition_backlog(Position(i64::MAX)).await?;
+        let CompositionBacklog { count: mut waiting, last } =
+            self.replica.store.composition_backlog(Position(i64::MAX)).await?;
         let mut last_progress = Instant::now();
         while waiting > 0 && last_progress.elapsed() < MAX_STALL {
             tokio::time::sleep(POLL_INTERVAL).await;

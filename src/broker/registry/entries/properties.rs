@@ -174,7 +174,10 @@ impl Registry {
                 None => None,
             };
             profile.set_property_record(&vocabulary_id, record);
-            Ok(RecordEdit { entry: snapshot.member_with_profile(kind, &id, profile, &limits.for_stored_data())?, is_new })
+            Ok(RecordEdit {
+                entry: snapshot.member_with_profile(kind, &id, profile, &limits.for_stored_data())?,
+                is_new,
+            })
         };
         let (mut transaction, RecordEdit { entry, is_new }) =
             self.compile_and_begin(caller, kind, &target.id, build).await?;
@@ -192,8 +195,9 @@ impl Registry {
         let limits = self.replica.limits.for_stored_data();
         let build = move |snapshot: &Snapshot| {
             let member = &snapshot.consumers.require(&id)?.spec;
-            let profile = Profile { location: validate_place("location", Some(&given))?, ..Profile::clone(&member.profile) };
-snapshot.member_with_profile(Kind::Consumer, &id, profile, &limits)
+            let profile =
+                Profile { location: validate_place("location", Some(&given))?, ..Profile::clone(&member.profile) };
+            snapshot.member_with_profile(Kind::Consumer, &id, profile, &limits)
         };
         let (mut transaction, entry) = self.compile_and_begin(caller, Kind::Consumer, &target.id, build).await?;
         transaction.set_audit_reason("requested: its location");

@@ -13,7 +13,7 @@ use crate::engine::routing::{EntryContent, EntryTable, Member, ReleaseCheck, Sna
 use crate::model::forms::{Difference, PeerForm};
 use crate::model::{
     Claims, Consumer, DeclarationBody, Entry, Error, Fingerprint, Id, Kind, Marking, Mode, Owner, Payloads, Peer,
-    Period, Profile, Result, link_id, listing,
+    Period, Profile, Result, link_id, listing, now,
 };
 use crate::runtime::outgoing::origin;
 use crate::storage::LinkState;

@@ -1,7 +1,6 @@
 //! Standing queries: SPARQL queries over the registry, or lookups of vocabularies, whose changing results are sent to a
 //! consumer. `tasks::standing_queries` evaluates them.
 
-use crate::broker::registry::Registry;
 use crate::broker::registry::checks::{validate_expiry, validate_lookup};
 use crate::broker::registry::entries::{BuildContext, Form, ViewContext};
 use crate::engine::routing::{EntryContent, EntryTable, Snapshot};

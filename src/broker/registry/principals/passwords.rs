@@ -6,7 +6,7 @@ use crate::broker::registry::Registry;
 use crate::engine::access::Principal;
 use crate::engine::routing::EntryContent;
 use crate::model::forms::PasswordForm;
-use crate::model::{Error, ErrorKind, Kind, Owner, Password, Result};
+use crate::model::{Error, ErrorKind, Kind, Owner, Password, Result, random_text};
 
 const PASSWORD_LENGTHS: std::ops::RangeInclusive<usize> = 16..=256;
 

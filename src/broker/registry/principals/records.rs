@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::broker::registry::Registry;
 use crate::broker::registry::request::{Page, Target, Versioned};
-use crate::broker::registry::transaction::Transaction;
+
 use crate::engine::access::{Principal, validate_names};
 use crate::engine::routing::{EntryContent, Snapshot};
 use crate::model::forms::PrincipalForm;

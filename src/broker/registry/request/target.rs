@@ -1,6 +1,5 @@
 //! The entry that a request is about, and the conditions on its version.
 
-use super::paging::Listed;
 use crate::model::{EntryMetadata, Error, ErrorKind, Id, Kind, Position, Result};
 
 /// The entry that a request is about.

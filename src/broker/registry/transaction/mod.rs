@@ -21,10 +21,10 @@ mod quotas;
 
 use std::sync::Arc;
 
+pub use self::links::interest_id;
 use super::Registry;
 use super::checks::{check_lowering, protecting_label};
 use super::request::Target;
-pub use self::links::interest_id;
 use crate::broker::commit::LogTransaction;
 use crate::engine::access::{Principal, Role};
 use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};

@@ -1,4 +1,4 @@
-//! A stream in any encoding as one in UTF-8, so that it can be cut as it comes.
+//! Decoding a stream in any encoding to UTF-8 as it arrives, so that it can be split into rows.
 
 use std::io::{self, BufRead, Read};
 
@@ -8,27 +8,29 @@ use crate::engine::formats::text;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// It gives nothing of a chunk that has a fault, so a small file in another encoding is refused whole.
-pub struct Decoding<R> {
+/// Reads `R` as UTF-8, a chunk at a time.
+///
+/// A chunk with a malformed sequence yields only an error. So nothing is published of a small file in the wrong encoding.
+pub struct Utf8Reader<R> {
     input: R,
     /// `None` once the input has ended.
     decoder: Option<Decoder>,
     text: String,
-    /// How much of `text` is read.
+    /// How much of `text` has been consumed.
     offset: usize,
-    /// Where `text` ends.
+    /// The line and column in the stream at which `text` ends.
     line: usize,
     column: usize,
 }
 
-impl<R: BufRead> Decoding<R> {
-    /// A byte order mark comes before `encoding`, and is left out.
+impl<R: BufRead> Utf8Reader<R> {
+    /// A byte order mark overrides `encoding`, and is left out of the text.
     pub fn new(input: R, encoding: &'static Encoding) -> Self {
         Self { input, decoder: Some(encoding.new_decoder()), text: String::new(), offset: 0, line: 1, column: 1 }
     }
 }
 
-impl<R: BufRead> BufRead for Decoding<R> {
+impl<R: BufRead> BufRead for Utf8Reader<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while let Some(decoder) = self.decoder.as_mut().filter(|_| self.offset == self.text.len()) {
             let bytes = self.input.fill_buf()?;
@@ -59,7 +61,7 @@ impl<R: BufRead> BufRead for Decoding<R> {
     }
 }
 
-impl<R: BufRead> Read for Decoding<R> {
+impl<R: BufRead> Read for Utf8Reader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.fill_buf()?.read(buffer).inspect(|count| self.consume(*count))
     }
@@ -70,7 +72,7 @@ mod tests {
     use super::*;
 
     fn decoded(bytes: &[u8], encoding: &'static Encoding) -> io::Result<String> {
-        io::read_to_string(Decoding::new(io::BufReader::with_capacity(1, bytes), encoding))
+        io::read_to_string(Utf8Reader::new(io::BufReader::with_capacity(1, bytes), encoding))
     }
 
     #[test]

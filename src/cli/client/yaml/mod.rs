@@ -1,13 +1,15 @@
 //! YAML 1.2 to JSON values and back.
 //!
-//! The parser is a crate's, and values are built here from its events: the serde bridges take numbers through `f64`,
-//! and tell neither the line of a field nor its tag.
+//! `serde-saphyr` parses the text, expands aliases and merges, and enforces the limits. `read` turns its nodes into JSON
+//! values, and notes the line of each field. Writing is done here, because the crate's serializer takes numbers through `f64`,
+//! and so cannot keep their digits. Pure functions, no locks.
 
+mod node;
 mod read;
 mod write;
 
-pub use read::{Document, read};
-pub use write::{is_unsafe, write};
+pub use self::read::{Document, read};
+pub use self::write::{is_unsafe, write};
 
 #[cfg(test)]
 mod tests {
@@ -47,6 +49,33 @@ mod tests {
     fn a_repeated_key_and_an_unknown_tag_are_refused_with_their_line() {
         assert!(value("a: 1\na: 2").unwrap_err().detail.starts_with("line 2, column 1: `a` stands twice"));
         assert!(value("a: 1\nb: !include x").unwrap_err().detail.contains("`!include`"));
+    }
+
+    #[test]
+    fn a_number_keeps_its_spelling_behind_an_anchor_an_alias_or_other_scripts() {
+        let found =
+            value("ø😀: &n 1.50\nb: *n\nc: [0x10, +1, .5, .inf, 1e999, 123456789012345678901234567890123456789012]");
+        let expected =
+            r#"{"ø😀":1.50,"b":1.50,"c":["0x10","+1",".5",".inf",1e999,123456789012345678901234567890123456789012]}"#;
+        assert_eq!(found.unwrap(), expected.parse::<Value>().unwrap());
+    }
+
+    #[test]
+    fn each_document_has_the_lines_of_its_fields_and_the_names_of_its_files() {
+        let text = "---\n---\na:\n  - x\n  - !file 12\n---\nb: 1\n";
+        let documents = read(text, &|name| Ok(json!({"name": name}))).unwrap();
+        let [first, second] = &documents[..] else { panic!("the empty document is not left out") };
+        assert_eq!(first.value, json!({"a": ["x", {"name": "12"}]}));
+        assert_eq!([first.lines["a"], first.lines["a[1]"], second.lines[""]], [3, 5, 7]);
+        assert_eq!(first.files["a[1]"], "12");
+        assert_eq!(read(&"a: 1\n---\n".repeat(2000), &|_| Ok(Value::Null)).unwrap().len(), 2000);
+    }
+
+    #[test]
+    fn copies_of_an_included_file_count_as_aliases() {
+        let text = format!("a: &a !file big\nb: [{}]", "*a, ".repeat(70));
+        let refused = read(&text, &|_| Ok("x".repeat(1 << 20).into()));
+        assert!(refused.is_err_and(|error| error.detail.contains("aliases")));
     }
 
     #[test]

@@ -1,57 +1,118 @@
-//! From text to values, with the line of each field.
+//! Reading YAML as JSON values, with the line of each field and the files that `!file` includes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use granit_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span, StrInput, Tag};
 use serde_json::{Map, Value};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error as YamlError, Location, MessageFormatter, NonFiniteFloatPolicy, Options, Spanned, Tagged,
+    UserMessageFormatter,
+};
 
+use super::node::{Node, NodeContent};
 use crate::model::{Error, Result, excerpt};
 
-/// As deep as the gateway reads JSON.
+/// This is as deep as the gateway reads JSON.
 const MAX_NESTING: usize = 100;
-/// What anchors and aliases may copy in one file, in about the bytes of memory that it takes.
-const MAX_COPIED: usize = 64 << 20;
+/// How much memory the copies that aliases make may take in one file, roughly.
+const MAX_COPIED_BYTES: usize = 64 << 20;
+/// What `!!` stands for.
+const CORE_TAG_PREFIX: &str = "tag:yaml.org,2002:";
 
-/// The keys of both maps are paths, such as `spec.endpoint.url` and `spec.consumers[0]`.
+/// One document of a file. The keys of its maps are paths, such as `spec.endpoint.url` and `spec.consumers[0]`.
 #[derive(Default)]
 pub struct Document {
     pub value: Value,
+    /// The line of each field and item. The empty path has the document's first line.
     pub lines: HashMap<String, usize>,
-    /// What was taken from a file by `!file`, and from which.
+    /// The name of the file for each value that `!file` has included.
     pub files: HashMap<String, String>,
 }
 
-/// `include` gives the value of `!file NAME`. Empty documents are left out.
+/// Reads all documents of a text but the empty ones. `include` gives the value of `!file NAME`.
 pub fn read(text: &str, include: &dyn Fn(&str) -> Result<Value>) -> Result<Vec<Document>> {
-    let mut reader = Reader {
-        parser: Parser::new_from_str(text),
-        include,
-        anchors: HashMap::new(),
-        copied: 0,
-        document: Document::default(),
-    };
+    let text = text.trim_start_matches('\u{feff}');
+    let roots: Vec<Node> =
+        serde_saphyr::from_str_multiple_with_options::<Node, _>(text, options(text)).map_err(convert_error)?;
+    let mut converter =
+        Converter { text, include, included: HashSet::new(), copied_bytes: 0, document: Document::default() };
     let mut documents = Vec::new();
-    while let Some((event, span)) = reader.parser.next().transpose().map_err(syntax_error)? {
-        if event.is_node() {
-            reader.document.lines.insert(String::new(), span.start.line());
-            let value = reader.node(event, span, "", 0)?;
-            documents.push(Document { value, ..std::mem::take(&mut reader.document) });
-        }
+    for root in roots {
+        converter.note_line(String::new(), root.referenced);
+        let value = converter.value(root, "")?;
+        documents.push(Document { value, ..std::mem::take(&mut converter.document) });
     }
     documents.retain(|document| !document.value.is_null());
     Ok(documents)
 }
 
-fn place(marker: &Marker) -> String {
-    format!("line {}, column {}", marker.line(), marker.col() + 1)
+/// Limits only nesting and what aliases copy. An export of a large registry has to be readable, however long it is.
+fn options(text: &str) -> Options {
+    let max_copied_nodes = MAX_COPIED_BYTES / size_of::<Value>();
+    let mut options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_NESTING,
+            max_recorded_anchor_events: max_copied_nodes,
+            max_recorded_anchor_bytes: MAX_COPIED_BYTES,
+            max_total_scalar_bytes: text.len() + MAX_COPIED_BYTES,
+            max_documents: usize::MAX,
+            max_events: usize::MAX,
+            max_nodes: usize::MAX,
+            max_aliases: usize::MAX,
+            max_anchors: usize::MAX,
+            max_merge_keys: usize::MAX,
+            enforce_alias_anchor_ratio: false,
+        },
+        // `Converter::mapping` refuses them, as it compares keys as text and knows when to suggest `---`.
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+        strict_booleans: true,
+        null_as_string: true,
+        emit_comments: false,
+        with_snippet: false,
+    };
+    options.alias_limits.max_total_replayed_events = max_copied_nodes;
+    options
 }
 
-fn syntax_error(error: ScanError) -> Error {
-    Error::unreadable(format!("{}: not valid YAML: {}", place(error.marker()), error.info()))
+fn at(location: Location, error: Error) -> Error {
+    error.within(format_args!("line {}, column {}", location.line(), location.column()))
 }
 
-/// An unquoted scalar. Only what JSON writes as a number is one, so `007` and `1_000` lose nothing.
-pub(super) fn plain(text: &str) -> Value {
+fn too_many_copies() -> Error {
+    Error::over_limit("the file's aliases grow to more than 64 MiB")
+}
+
+fn unknown_tag(tag: &str) -> Error {
+    let tag = excerpt(&tag.replace(CORE_TAG_PREFIX, "!!"), 60);
+    Error::invalid(format!("the tag `{tag}` is unknown here; there are `!file NAME` and `!!str`"))
+}
+
+/// Puts an error of the crate in words for the file's author.
+fn convert_error(error: YamlError) -> Error {
+    let converted = match error.original_error() {
+        YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. }
+        | YamlError::AliasReplayStackDepthExceeded { .. } => {
+            Error::over_limit(format!("the nesting is deeper than {MAX_NESTING}"))
+        }
+        YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => too_many_copies(),
+        YamlError::RecursiveReferencesRequireWeakTypes { .. } => {
+            Error::invalid("this alias stands inside its own anchor")
+        }
+        YamlError::MergeValueNotMapOrSeqOfMaps { .. } => Error::invalid("`<<` merges only mappings"),
+        YamlError::UnsupportedTag { tag, .. } => unknown_tag(tag),
+        // A key is the only node that has to be of a certain type.
+        YamlError::Unexpected { .. } => Error::invalid("a key must be text"),
+        other => Error::unreadable(format!("not valid YAML: {}", UserMessageFormatter.format_message(other))),
+    };
+    match error.location() {
+        Some(location) => at(location, converted),
+        None => converted,
+    }
+}
+
+/// The value of an unquoted scalar. It is a number only if JSON would write it so, so `007` and `1_000` lose nothing.
+pub(super) fn plain_scalar(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::Null,
         "true" | "True" | "TRUE" => true.into(),
@@ -60,127 +121,83 @@ pub(super) fn plain(text: &str) -> Value {
     }
 }
 
-/// About its bytes in memory, and its depth.
-fn measure(value: &Value) -> (usize, usize) {
-    let add = |(bytes, depth): (usize, usize), (more, below): (usize, usize)| (bytes + more, depth.max(below + 1));
-    let own = (size_of::<Value>(), 0);
-    match value {
-        Value::String(text) => (own.0 + text.len(), 0),
-        Value::Number(number) => (own.0 + number.as_str().len(), 0),
-        Value::Array(items) => items.iter().map(measure).fold(own, add),
-        Value::Object(fields) => {
-            fields.iter().fold(own, |sum, (key, value)| add(add(sum, (key.len(), 0)), measure(value)))
-        }
-        _ => own,
-    }
-}
-
-struct Reader<'a> {
-    parser: Parser<'a, StrInput<'a>>,
+/// Turns the nodes of one text into JSON values.
+struct Converter<'a> {
+    text: &'a str,
     include: &'a dyn Fn(&str) -> Result<Value>,
-    anchors: HashMap<usize, Value>,
-    copied: usize,
+    /// The offset of each `!file` that has been met. One that is met again comes through an alias.
+    included: HashSet<u64>,
+    /// The size of those repeated files, which the crate's limits do not know of.
+    copied_bytes: usize,
+    /// Collects the lines and files of the current document.
     document: Document,
 }
 
-impl<'a> Reader<'a> {
-    /// The next node of a collection, or `None` at its end.
-    fn next(&mut self) -> Result<Option<(Event<'a>, Span)>> {
-        while let Some((event, span)) = self.parser.next().transpose().map_err(syntax_error)? {
-            match event {
-                Event::SequenceEnd { .. } | Event::MappingEnd { .. } => break,
-                _ if event.is_node() => return Ok(Some((event, span))),
-                _ => {}
-            }
-        }
-        Ok(None)
+impl<'a> Converter<'a> {
+    fn note_line(&mut self, path: String, location: Location) {
+        self.document.lines.insert(path, location.line() as usize);
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span, path: &str, depth: usize) -> Result<Value> {
-        let here = |error: Error| error.within(place(&span.start));
-        let too_deep = || here(Error::over_limit(format!("the nesting is deeper than {MAX_NESTING}")));
-        if depth > MAX_NESTING {
-            return Err(too_deep());
-        }
-        let value = match (&event, event.tag()) {
-            (Event::Scalar { value, style, .. }, tag) => self.scalar(value, *style, tag, path).map_err(here)?,
-            (_, Some(tag)) if !tag.is_yaml_core_schema_tag("map") && !tag.is_yaml_core_schema_tag("seq") => {
-                return Err(here(unknown(tag)));
+    /// The source text of an unquoted scalar.
+    fn spelling(&self, location: Location) -> Result<&'a str> {
+        let span = location.span();
+        let range = span.byte_offset().zip(span.byte_len()).map(|(start, len)| start as usize..(start + len) as usize);
+        // The crate keeps no byte offsets beyond 4 GiB.
+        range.and_then(|range| self.text.get(range)).ok_or_else(|| Error::over_limit("the file is too large"))
+    }
+
+    fn value(&mut self, Spanned { value: node, referenced, defined }: Node, path: &str) -> Result<Value> {
+        let Tagged(content, tag) = *node;
+        let core_tag = tag.as_deref().and_then(|tag| tag.strip_prefix(CORE_TAG_PREFIX));
+        let is_untagged_or = |name: &str| tag.is_none() || core_tag == Some(name);
+        let is_file = tag.as_deref() == Some("!file");
+        let scalar = match content {
+            NodeContent::Sequence(items) if is_untagged_or("seq") => return self.sequence(items, path),
+            NodeContent::Mapping(entries) if is_untagged_or("map") => return self.mapping(entries, path),
+            NodeContent::Text(text) if is_untagged_or("str") => Ok(text.into()),
+            NodeContent::Null if tag.is_none() => Ok(Value::Null),
+            NodeContent::Literal if tag.is_none() => self.spelling(defined).map(plain_scalar),
+            NodeContent::Text(name) if is_file => self.include_file(&name, defined, path),
+            NodeContent::Literal | NodeContent::Null if is_file => {
+                self.spelling(defined).and_then(|name| self.include_file(name, defined, path))
             }
-            (Event::SequenceStart { .. }, _) => self.sequence(path, depth)?,
-            (Event::MappingStart { .. }, _) => self.mapping(path, depth)?,
-            _ => {
-                let anchored = event.alias_id().and_then(|anchor| self.anchors.get(&anchor));
-                anchored.ok_or_else(|| here(Error::invalid("this alias stands inside its own anchor")))?.clone()
-            }
+            _ => Err(unknown_tag(tag.as_deref().unwrap_or_default())),
         };
-        if event.is_alias() || event.anchor_id().is_some() {
-            let (bytes, below) = measure(&value);
-            self.copied += bytes;
-            if self.copied > MAX_COPIED {
-                return Err(here(Error::over_limit("the file's aliases grow to more than 64 MiB")));
-            }
-            if depth + below > MAX_NESTING {
-                return Err(too_deep());
-            }
-            self.anchors.extend(event.anchor_id().map(|anchor| (anchor, value.clone())));
-        }
-        Ok(value)
+        scalar.map_err(|error| at(referenced, error))
     }
 
-    fn scalar(&mut self, text: &str, style: ScalarStyle, tag: Option<&Tag>, path: &str) -> Result<Value> {
-        match tag {
-            None if matches!(style, ScalarStyle::Plain { .. }) => Ok(plain(text)),
-            None => Ok(text.into()),
-            Some(tag) if tag.is_yaml_core_schema_tag("str") => Ok(text.into()),
-            Some(tag) if tag.original() == "!file" => {
-                self.document.files.insert(path.to_owned(), text.to_owned());
-                (self.include)(text)
-            }
-            Some(tag) => Err(unknown(tag)),
+    fn include_file(&mut self, name: &str, defined: Location, path: &str) -> Result<Value> {
+        self.document.files.insert(path.to_owned(), name.to_owned());
+        let value = (self.include)(name)?;
+        if !self.included.insert(defined.span().offset()) {
+            self.copied_bytes += value.as_str().map_or_else(|| value.to_string().len(), str::len);
         }
+        if self.copied_bytes > MAX_COPIED_BYTES { Err(too_many_copies()) } else { Ok(value) }
     }
 
-    fn sequence(&mut self, path: &str, depth: usize) -> Result<Value> {
-        let mut items = Vec::new();
-        while let Some((event, span)) = self.next()? {
-            let path = format!("{path}[{}]", items.len());
-            items.push(self.node(event, span, &path, depth + 1)?);
-            self.document.lines.insert(path, span.start.line());
+    fn sequence(&mut self, items: Vec<Node>, path: &str) -> Result<Value> {
+        let mut values = Vec::new();
+        for (index, item) in items.into_iter().enumerate() {
+            let path = format!("{path}[{index}]");
+            let location = item.referenced;
+            values.push(self.value(item, &path)?);
+            self.note_line(path, location);
         }
-        Ok(items.into())
+        Ok(values.into())
     }
 
-    fn mapping(&mut self, path: &str, depth: usize) -> Result<Value> {
+    fn mapping(&mut self, entries: Vec<(Spanned<String>, Node)>, parent: &str) -> Result<Value> {
         let mut fields = Map::new();
-        let mut merged = Vec::new();
-        while let Some((event, span)) = self.next()? {
-            let refuse = |problem: &str| Error::invalid(problem).within(place(&span.start));
-            let (key, style) = event.scalar().ok_or_else(|| refuse("a key must be text"))?;
-            let path = if path.is_empty() { excerpt(key, 200) } else { format!("{path}.{}", excerpt(key, 200)) };
-            let (event, value_span) = self.next()?.ok_or_else(|| refuse("this key has no value"))?;
-            let value = self.node(event, value_span, &path, depth + 1)?;
-            self.document.lines.insert(path, span.start.line());
-            if key == "<<" && matches!(style, ScalarStyle::Plain { .. }) {
-                for other in if let Value::Array(others) = value { others } else { vec![value] } {
-                    let Value::Object(other) = other else { return Err(refuse("`<<` merges only mappings")) };
-                    merged.extend(other);
-                }
-            } else if fields.insert(key.to_owned(), value).is_some() {
-                let cure = if depth == 0 { "; a line of `---` starts the next document" } else { "" };
-                return Err(refuse(&format!("`{}` stands twice{cure}", excerpt(key, 60))));
+        for (Spanned { value: key, referenced, .. }, node) in entries {
+            if fields.contains_key(&key) {
+                let advice = if parent.is_empty() { "; a line of `---` starts the next document" } else { "" };
+                return Err(at(referenced, Error::invalid(format!("`{}` stands twice{advice}", excerpt(&key, 60)))));
             }
-        }
-        for (key, value) in merged {
-            fields.entry(key).or_insert(value);
+            let name = excerpt(&key, 200);
+            let path = if parent.is_empty() { name } else { format!("{parent}.{name}") };
+            fields.insert(key, self.value(node, &path)?);
+            self.note_line(path, referenced);
         }
         Ok(fields.into())
     }
-}
-
-fn unknown(tag: &Tag) -> Error {
-    Error::invalid(format!(
-        "the tag `{}` is unknown here; there are `!file NAME` and `!!str`",
-        excerpt(&tag.original(), 60)
-    ))
 }

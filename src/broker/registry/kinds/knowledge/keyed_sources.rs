@@ -80,7 +80,7 @@ impl Registry {
                 break;
             }
             let page = self.replica.history.events_in(range, before).await?;
-has_more = page.has_more;
+            has_more = page.has_more;
             range.after = page.items.last().map_or(range.after, |(position, routed)| (routed.event.time, *position));
             records = page.items.into_iter().map(|(_, routed)| routed.event).collect();
         }

@@ -10,7 +10,8 @@ use crate::model::{Kind, Result};
 use crate::storage::{ActivityCount, ActivityKind};
 
 impl Activity {
-    fn add(&mut self, ActivityCount { count, kind, .. }: ActivityCount) { match kind {
+    fn add(&mut self, ActivityCount { count, kind, .. }: ActivityCount) {
+        match kind {
             ActivityKind::Queued => self.queued += count,
             ActivityKind::DeadLetters => self.dead_letters += count,
             ActivityKind::Matches { last_position: position, last_time: time, last_event: event } => {

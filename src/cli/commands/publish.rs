@@ -10,12 +10,11 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::arguments::{Charset, Parameters, media_type, shown, type_of_file};
-use super::output::{Exit, Output, count, line, note};
-use super::stop_signal;
-use crate::cli::client::manifest::read;
-use crate::cli::client::publish::{Input, Publisher, Refusal, Tally, information_object};
-use crate::cli::client::{Client, Name, Patience};
+use crate::cli::arguments::{Charset, Parameters, display_path, media_type, type_of_file};
+use crate::cli::client::publish::{Input, PublishStats, Publisher, RefusedRow, information_object};
+use crate::cli::client::{Client, EntryName, RetryPolicy, read_content};
+use crate::cli::output::{Exit, Output, count, escape_line, note};
+use crate::cli::signals::stop_signal;
 use crate::engine::formats::text;
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
 
@@ -63,14 +62,14 @@ pub struct Publish {
     parameters: Parameters,
 }
 
-/// It draws only on a terminal.
+/// Makes a progress bar, which draws only on a terminal.
 fn progress_bar() -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{msg} [{wide_bar}] {bytes}/{total_bytes}, {eta} left");
     Ok(ProgressBar::no_length().with_style(style.map_err(Error::internal)?.progress_chars("=> ")))
 }
 
 impl Publish {
-    /// Each with its type, which is known before anything is sent.
+    /// Lists the inputs with their media types, so that a missing file or type is found before anything is sent.
     fn inputs(&self) -> Result<Vec<(PathBuf, String)>> {
         if self.data.is_some() {
             return Ok(vec![("--data".into(), self.media_type.clone().unwrap_or("application/json".to_owned()))]);
@@ -96,37 +95,39 @@ impl Publish {
         let charset =
             if self.data.is_some() { source["charset"].as_str().and(Some("utf-8")) } else { self.charset.name() };
         let media_type = text::with_default_charset(Content::new(media_type, ""), charset).media_type;
-        let held =
+        let in_memory =
             |Content { media_type, bytes }| Input { media_type, reader: Box::new(Cursor::new(bytes)), is_live: false };
         if self.data.is_some() || self.payload.is_some() {
-            let bytes = self.data.clone().map_or_else(|| read(path).map(|it| it.bytes), |text| Ok(text.into()))?;
+            let bytes =
+                self.data.clone().map_or_else(|| read_content(path).map(|it| it.bytes), |text| Ok(text.into()))?;
             let event = Content { media_type, bytes };
-            let Some(file) = &self.payload else { return Ok(held(event)) };
-            let mut payload = read(file)?;
+            let Some(file) = &self.payload else { return Ok(in_memory(event)) };
+            let mut payload = read_content(file)?;
             payload.media_type = self.payload_type.clone().unwrap_or(payload.media_type);
-            return Ok(held(information_object(
+            return Ok(in_memory(information_object(
                 &event,
                 &payload,
                 &file.file_name().unwrap_or_default().to_string_lossy(),
             )));
         }
-        // With a key, each run must make the same batches.
-        let may_hurry = self.idempotency_key.is_none();
+        // With an idempotency key, each run must make the same batches, whenever the rows arrive.
+        let may_send_early = self.idempotency_key.is_none();
         if path == "-" {
-            return Ok(Input { media_type, reader: Box::new(io::stdin()), is_live: may_hurry });
+            return Ok(Input { media_type, reader: Box::new(io::stdin()), is_live: may_send_early });
         }
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?, file)));
-        let (about, file) = opened.map_err(Error::invalid)?;
+        let (metadata, file) = opened.map_err(Error::invalid)?;
         bar.reset();
-        bar.set_length(about.len());
-        bar.set_message(line(&shown(path)).into_owned());
-        Ok(Input { media_type, reader: Box::new(bar.wrap_read(file)), is_live: may_hurry && !about.is_file() })
+        bar.set_length(metadata.len());
+        bar.set_message(escape_line(&display_path(path)).into_owned());
+        Ok(Input { media_type, reader: Box::new(bar.wrap_read(file)), is_live: may_send_early && !metadata.is_file() })
     }
 
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let source = Name::new(Kind::Source, &self.source)?;
+        let source = EntryName::new(Kind::Source, &self.source)?;
         let inputs = self.inputs()?;
-        // A wrong address fails at once here, where publishing would wait for it to mend; and a wrong source, even without rows.
+        // Fetching the source makes a wrong address fail at once, where publishing would retry. It also finds a wrong
+        // source when there are no rows.
         let settings = match client.find(&source.path()).await {
             Ok(Some(answer)) => answer.json()?,
             Ok(None) => return Err(source.not_found()),
@@ -135,7 +136,7 @@ impl Publish {
             Err(_) => Value::Null,
         };
         let bar = if self.files.iter().any(|path| path.is_file()) { progress_bar()? } else { ProgressBar::hidden() };
-        let on_pause = |error: &Error, pause: Duration| {
+        let on_retry = |error: &Error, pause: Duration| {
             bar.suspend(|| note(format_args!("{error}; trying again in {:.1} s", pause.as_secs_f32())));
         };
         let mut parameters = self.parameters.pairs();
@@ -147,17 +148,17 @@ impl Publish {
             batch_rows: (!self.snapshot && !self.atomic).then_some(self.batch_size.get()),
             charset: settings["charset"].as_str().map(str::to_owned),
             csv: serde_json::from_value(settings["csv"].clone()).unwrap_or_default(),
-            patience: Patience { retries: self.retries, on_pause: &on_pause },
-            tally: Tally::default(),
+            retry: RetryPolicy { max_retries: self.retries, on_retry: &on_retry },
+            stats: PublishStats::default(),
         };
         let key = self.idempotency_key.clone().unwrap_or_else(|| Id::generate().to_string());
         let mut refused = Vec::new();
         let mut outcome = Ok(());
         let mut stop = std::pin::pin!(stop_signal().map_err(Error::internal)?);
         for (index, (path, media_type)) in inputs.into_iter().enumerate() {
-            let file = shown(&path);
+            let file = display_path(&path);
             let key = if index == 0 { key.clone() } else { format!("{key}/{index}") };
-            let on_refusal = |Refusal { row, line, reason }| {
+            let on_refusal = |RefusedRow { row, line, reason }| {
                 if !out.wants_json {
                     bar.suspend(|| note(format_args!("{file}:{line}: row {row} is refused: {reason}")));
                 }
@@ -170,13 +171,13 @@ impl Publish {
                     false => Ok(()),
                 }
             };
-            publisher.tally.settled = 0;
+            publisher.stats.last_settled_row = 0;
             outcome = tokio::select! {
                 outcome = async { publisher.publish(self.open(&path, media_type, &settings, &bar)?, &key, on_refusal).await } => outcome,
                 () = &mut stop => Err(Error::invalid("interrupted; the request that was under way may have arrived")),
             };
             if let Err(error) = outcome {
-                outcome = Err(match publisher.tally.settled {
+                outcome = Err(match publisher.stats.last_settled_row {
                     0 => error.within(&file),
                     row => error.within(format_args!("{file}: stopped after row {row}")),
                 });
@@ -185,22 +186,22 @@ impl Publish {
         }
         bar.finish_and_clear();
         let exit = if refused.is_empty() { Exit::Success } else { Exit::RowsRefused };
-        if outcome.is_ok() || out.wants_json || publisher.tally.published > 0 {
-            summarise(&publisher.tally, refused, out)?;
+        if outcome.is_ok() || out.wants_json || publisher.stats.published > 0 {
+            print_summary(&publisher.stats, refused, out)?;
         }
         outcome.map(|()| exit)
     }
 }
 
-fn summarise(tally: &Tally, refused: Vec<Value>, out: &Output) -> Result<()> {
+fn print_summary(stats: &PublishStats, refused: Vec<Value>, out: &Output) -> Result<()> {
     if out.wants_json {
-        let mut summary = json!(tally);
+        let mut summary = json!(stats);
         summary["refused"] = refused.into();
         return out.json(&summary);
     }
-    tally.warnings.iter().for_each(note);
-    let what = tally.event.as_ref().map_or_else(|| count(tally.published, "event"), |id| format!("event {id}"));
-    let others = [(tally.unchanged, "unchanged"), (tally.removed, "removed"), (refused.len() as u64, "refused")];
+    stats.warnings.iter().for_each(note);
+    let what = stats.event.as_ref().map_or_else(|| count(stats.published, "event"), |id| format!("event {id}"));
+    let others = [(stats.unchanged, "unchanged"), (stats.removed, "removed"), (refused.len() as u64, "refused")];
     let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, fate)| format!(", {number} {fate}"));
     out.line(format_args!("{what} published{}", others.collect::<String>()))
 }

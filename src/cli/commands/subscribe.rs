@@ -7,20 +7,20 @@ use clap::Args;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::arguments::{Wishes, duration, time_or_duration};
-use super::matches::print_match;
-use super::output::{Exit, Output, note, words};
-use super::stop_signal;
-use crate::cli::client::{ApiRequest, Client, Name, Patience, items};
+use crate::cli::arguments::{EventSelectors, duration, time_or_duration};
+use crate::cli::client::{ApiRequest, Client, EntryName, RetryPolicy, items};
+use crate::cli::notifications::print_notification;
+use crate::cli::output::{Exit, Output, note, to_text};
+use crate::cli::signals::stop_signal;
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
 
-/// How the ids of those entries start.
-pub const TEMPORARY: &str = "infod-subscribe-";
-/// If the command is killed, nothing is queued for it after this.
+/// How the ids of the command's consumer and subscription start. `infod export` leaves such entries out.
+pub const TEMPORARY_ID_PREFIX: &str = "infod-subscribe-";
+/// The subscription expires this long after its last renewal, so nothing piles up if the command is killed.
 const LIFETIME: &str = "PT2M";
-const RENEWAL: Duration = Duration::from_secs(30);
-const CLEANING_LIMIT: Duration = Duration::from_secs(5);
-const RETRIES: u32 = 8;
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(30);
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_RETRIES: u32 = 8;
 
 #[derive(Args)]
 pub struct Subscribe {
@@ -34,20 +34,20 @@ pub struct Subscribe {
     #[arg(long, value_name = "TIME", value_parser = time_or_duration)]
     since: Option<String>,
     #[command(flatten)]
-    wishes: Wishes,
+    selectors: EventSelectors,
 }
 
-/// A consumer and a subscription of one id.
-struct Temporary {
+/// The paths of a consumer and a subscription that share one id.
+struct TemporaryEntries {
     consumer: String,
     subscription: String,
 }
 
-impl Temporary {
+impl TemporaryEntries {
     fn named(id: &str) -> Result<Self> {
         Ok(Self {
-            consumer: Name::new(Kind::Consumer, id)?.path(),
-            subscription: Name::new(Kind::Subscription, id)?.path(),
+            consumer: EntryName::new(Kind::Consumer, id)?.path(),
+            subscription: EntryName::new(Kind::Subscription, id)?.path(),
         })
     }
 
@@ -62,26 +62,30 @@ impl Temporary {
     }
 }
 
-/// Deletes what the caller's killed runs have left.
-async fn sweep(client: Client) -> Result<()> {
-    let caller = words(&client.json(&ApiRequest::get("/v1/whoami")).await?["sub"]);
+/// Deletes the entries that the caller's killed runs have left behind.
+async fn delete_leftovers(client: Client) -> Result<()> {
+    let caller = to_text(&client.json(&ApiRequest::get("/v1/whoami")).await?["sub"]);
     let consumers = client.list(ApiRequest::get(Kind::Consumer.path()).query([("owner", caller)]), None).await?;
-    for id in consumers.iter().map(|consumer| words(&consumer["id"])).filter(|id| id.starts_with(TEMPORARY)) {
-        let left = Temporary::named(&id)?;
-        if client.find(&left.subscription).await?.is_some_and(|it| it.json().is_ok_and(|it| it["status"] == "expired"))
+    for id in consumers.iter().map(|consumer| to_text(&consumer["id"])).filter(|id| id.starts_with(TEMPORARY_ID_PREFIX))
+    {
+        let leftover = TemporaryEntries::named(&id)?;
+        if client
+            .find(&leftover.subscription)
+            .await?
+            .is_some_and(|it| it.json().is_ok_and(|it| it["status"] == "expired"))
         {
-            left.delete(&client).await?;
+            leftover.delete(&client).await?;
         }
     }
     Ok(())
 }
 
-/// A task of its own, as printing may wait long for a pager.
+/// Renews the subscription until it is aborted. It is a task of its own, as printing may block on a pager.
 async fn keep_alive(client: Client, subscription: String) {
-    let call = ApiRequest::post(format!("{subscription}/renew"), Content::json(&json!({"expires": LIFETIME})));
+    let request = ApiRequest::post(format!("{subscription}/renew"), Content::json(&json!({"expires": LIFETIME})));
     loop {
-        tokio::time::sleep(RENEWAL).await;
-        if let Err(error) = client.send(&call).await {
+        tokio::time::sleep(RENEWAL_INTERVAL).await;
+        if let Err(error) = client.send(&request).await {
             note(format_args!("warning: the subscription is not renewed, so matches may be missed: {error}"));
         }
     }
@@ -89,20 +93,20 @@ async fn keep_alive(client: Client, subscription: String) {
 
 impl Subscribe {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let id = format!("{TEMPORARY}{}", Id::generate());
+        let id = format!("{TEMPORARY_ID_PREFIX}{}", Id::generate());
         let stop = stop_signal().map_err(Error::internal)?;
-        let entries = Temporary::named(&id)?;
+        let entries = TemporaryEntries::named(&id)?;
         let mut stop = std::pin::pin!(stop);
         tokio::select! {
             // Leftovers do no harm, so only a gateway that cannot be called is an error.
-            swept = sweep(client.clone()) => swept.or_else(|error| match error.kind {
+            swept = delete_leftovers(client.clone()) => swept.or_else(|error| match error.kind {
                 ErrorKind::Unavailable | ErrorKind::Unauthenticated => Err(error),
                 _ => Ok(()),
             })?,
             () = &mut stop => return Ok(Exit::Success),
         }
         let mut printed = 0;
-        // It is not interrupted, or an entry might be created after it has been deleted.
+        // A signal does not interrupt this, or an entry might be created after its deletion.
         let mut outcome = self.create(client, &id, &entries).await.map(|()| Exit::Success);
         if outcome.is_ok() {
             let renewing = tokio::spawn(keep_alive(client.clone(), entries.subscription.clone()));
@@ -115,17 +119,17 @@ impl Subscribe {
             };
             renewing.abort();
         }
-        let cleaned = tokio::time::timeout(CLEANING_LIMIT, entries.delete(client)).await;
+        let cleaned = tokio::time::timeout(CLEANUP_TIMEOUT, entries.delete(client)).await;
         if outcome.is_ok() && !matches!(cleaned, Ok(Ok(()))) {
             note(format_args!("warning: `{id}` could not be deleted; it expires, and a later run deletes it"));
         }
         outcome
     }
 
-    async fn create(&self, client: &Client, id: &str, entries: &Temporary) -> Result<()> {
+    async fn create(&self, client: &Client, id: &str, entries: &TemporaryEntries) -> Result<()> {
         let description = "Made by `infod subscribe`, which deletes it when it ends.";
         client.send(&ApiRequest::put(&entries.consumer, Content::json(&json!({"description": description})))).await?;
-        let mut subscription = Value::from(self.wishes.fields());
+        let mut subscription = Value::from(self.selectors.fields());
         for (field, value) in [
             ("description", json!(description)),
             ("consumers", json!([id])),
@@ -135,29 +139,32 @@ impl Subscribe {
             subscription[field] = value;
         }
         let created = client.json(&ApiRequest::put(&entries.subscription, Content::json(&subscription))).await?;
-        items(&created["warnings"]).iter().for_each(|warning| note(format_args!("warning: {}", words(warning))));
+        items(&created["warnings"]).iter().for_each(|warning| note(format_args!("warning: {}", to_text(warning))));
         note(format_args!("Subscribed as {id}. Ctrl-C ends it."));
         Ok(())
     }
 
+    /// Pulls, prints and acknowledges notifications, until `--count` is reached or the output is closed.
     async fn listen(
         &self,
         client: &Client,
         id: &str,
-        entries: &Temporary,
+        entries: &TemporaryEntries,
         printed: &mut usize,
         out: &Output,
     ) -> Result<()> {
-        let patience = Patience { retries: RETRIES, on_pause: &|error, _| note(format_args!("{error}; trying again")) };
-        let call = |action: &str, body: Value| {
+        let retry =
+            RetryPolicy { max_retries: MAX_RETRIES, on_retry: &|error, _| note(format_args!("{error}; trying again")) };
+        let request = |action: &str, body: Value| {
             ApiRequest::post(format!("{}/{action}", entries.consumer), Content::json(&body))
         };
         loop {
-            let pulled = client.insist(&call("pull", json!({"max": 1000, "wait": "PT30S"})), patience).await?;
+            let pulled =
+                client.json_with_retries(&request("pull", json!({"max": 1000, "wait": "PT30S"})), retry).await?;
             let notifications = items(&pulled["items"]);
-            // The caller's subscriptions for all consumers deliver here too.
+            // The caller's other subscriptions for all of their consumers deliver here too.
             for notification in notifications.iter().filter(|notification| notification["subscription"] == id) {
-                print_match(notification, out)?;
+                print_notification(notification, out)?;
                 *printed += 1;
                 if out.is_closed() || self.count.is_some_and(|count| *printed == count.get()) {
                     return Ok(());
@@ -165,7 +172,7 @@ impl Subscribe {
             }
             if !notifications.is_empty() {
                 let ids: Vec<_> = notifications.iter().map(|notification| &notification["id"]).collect();
-                client.insist(&call("ack", json!({"ids": ids})), patience).await?;
+                client.json_with_retries(&request("ack", json!({"ids": ids})), retry).await?;
             }
         }
     }

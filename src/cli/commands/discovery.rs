@@ -4,9 +4,9 @@ use clap::Args;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::arguments::{stated, time_or_duration};
-use super::output::{Exit, Output, note, words};
+use crate::cli::arguments::{non_empty_fields, time_or_duration};
 use crate::cli::client::{ApiRequest, Client, items, yaml};
+use crate::cli::output::{Exit, Output, note, to_text};
 use crate::model::{Content, Id, Result};
 
 #[derive(Args)]
@@ -27,14 +27,18 @@ pub struct Lookup {
 
 impl Lookup {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let request =
-            stated(json!({"name": self.name, "fields": self.fields, "notify": self.notify, "expires": self.expires}));
+        let request = non_empty_fields(
+            json!({"name": self.name, "fields": self.fields, "notify": self.notify, "expires": self.expires}),
+        );
         let answer = client.json(&ApiRequest::post("/v1/lookup", Content::json(&request.into()))).await?;
         let found = items(&answer["items"]);
         let row = |item: &Value| {
-            let pairs =
-                item["mapping"].as_object().into_iter().flatten().map(|(asked, own)| format!("{asked}={}", words(own)));
-            vec![words(&item["id"]), words(&item["score"]), pairs.collect::<Vec<_>>().join(" ")]
+            let pairs = item["mapping"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(asked, own)| format!("{asked}={}", to_text(own)));
+            vec![to_text(&item["id"]), to_text(&item["score"]), pairs.collect::<Vec<_>>().join(" ")]
         };
         match (out.wants_json, found.is_empty()) {
             (true, _) => out.json(&answer)?,
@@ -65,16 +69,16 @@ pub struct Mine {
 impl Mine {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
         let field = utf8_percent_encode(&self.field, NON_ALPHANUMERIC);
-        let request = Content::json(&stated(json!({"names": self.names, "since": self.since})).into());
+        let request = Content::json(&non_empty_fields(json!({"names": self.names, "since": self.since})).into());
         let answer = client
             .json(&ApiRequest::post(format!("/v1/admin/vocabularies/{}/terms/{field}/mine", self.vocabulary), request))
             .await?;
-        items(&answer["warnings"]).iter().for_each(|warning| note(words(warning)));
+        items(&answer["warnings"]).iter().for_each(|warning| note(to_text(warning)));
         let has_none = answer["terms"] == json!({});
         match (out.wants_json, has_none) {
             (true, _) => out.json(&answer)?,
             (false, true) => {}
-            (false, false) => out.page(&yaml::write(&json!({"terms": {&self.field: answer["terms"]}})))?,
+            (false, false) => out.text(&yaml::write(&json!({"terms": {&self.field: answer["terms"]}})))?,
         }
         Ok(if has_none { Exit::NoMatch } else { Exit::Success })
     }

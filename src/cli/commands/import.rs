@@ -1,11 +1,11 @@
-//! `infod import`: knowledge and vocabularies from a peer.
+//! `infod import`: copying knowledge and vocabularies from a peer.
 
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::manifests::Results;
-use super::output::{Exit, Output, note};
-use crate::cli::client::{ApiRequest, Client, Name, items, word_for};
+use super::report::EntryReport;
+use crate::cli::client::{ApiRequest, Client, EntryName, items, kind_name};
+use crate::cli::output::{Exit, Output, note};
 use crate::model::{Content, Kind, Result};
 
 #[derive(Args)]
@@ -19,7 +19,7 @@ pub struct Import {
 
 impl Import {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let path = Name::new(Kind::Peer, &self.peer)?.path();
+        let path = EntryName::new(Kind::Peer, &self.peer)?.path();
         let mut words = self.names.clone();
         if words.is_empty() {
             for difference in items(&client.json(&ApiRequest::get(&path)).await?["differences"]) {
@@ -32,9 +32,9 @@ impl Import {
                 }
             }
         }
-        let mut results = Results::new(out);
-        for name in words.iter().map(|word| word.parse()).collect::<Result<Vec<Name>>>()? {
-            let wanted = Content::json(&json!({word_for(name.kind): name.id}));
+        let mut results = EntryReport::new(out);
+        for name in words.iter().map(|word| word.parse()).collect::<Result<Vec<EntryName>>>()? {
+            let wanted = Content::json(&json!({kind_name(name.kind): name.id}));
             match client.send(&ApiRequest::post(format!("{path}/import"), wanted)).await {
                 Ok(_) => results.done(&name, "imported", "", Value::Null)?,
                 Err(error) => results.refused(&name, &error)?,

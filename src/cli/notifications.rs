@@ -1,14 +1,14 @@
-//! Notifications and SPARQL solutions, as people read them.
+//! Printing notifications and SPARQL solutions for people.
 
 use serde_json::Value;
 
-use super::output::{Output, words};
-use crate::cli::client::items;
+use super::client::items;
+use crate::cli::output::{Output, to_text};
 use crate::model::Result;
 
-/// An RDF term of SPARQL's JSON results.
-pub fn term(term: &Value) -> String {
-    let value = words(&term["value"]);
+/// Formats an RDF term of SPARQL's JSON results.
+pub fn format_term(term: &Value) -> String {
+    let value = to_text(&term["value"]);
     match (term["type"].as_str(), term["xml:lang"].as_str()) {
         (Some("uri"), _) => format!("<{value}>"),
         (Some("bnode"), _) => format!("_:{value}"),
@@ -17,17 +17,18 @@ pub fn term(term: &Value) -> String {
     }
 }
 
-fn solution(bindings: &Value) -> String {
-    let cells = bindings.as_object().into_iter().flatten().map(|(name, value)| format!("{name}={}", term(value)));
+fn format_solution(bindings: &Value) -> String {
+    let cells =
+        bindings.as_object().into_iter().flatten().map(|(name, value)| format!("{name}={}", format_term(value)));
     cells.collect::<Vec<_>>().join(" ")
 }
 
-/// A line that says what and whence, and the data indented below it. As JSON, one line.
-pub fn print_match(notification: &Value, out: &Output) -> Result<()> {
+/// Prints a line with the notification's time and origin, and its data indented below. With `--json`, it prints one line.
+pub fn print_notification(notification: &Value, out: &Output) -> Result<()> {
     if out.wants_json {
         return out.line(notification);
     }
-    let field = |name: &str| Some(words(&notification[name])).filter(|text| !text.is_empty() && text != "{}");
+    let field = |name: &str| Some(to_text(&notification[name])).filter(|text| !text.is_empty() && text != "{}");
     let origin = field("source").map(|source| source.rsplit('/').next().unwrap_or_default().to_owned());
     let named =
         [("event", "eventid"), ("topic", "topic"), ("key", "subject"), ("change", "change"), ("label", "label")];
@@ -35,12 +36,12 @@ pub fn print_match(notification: &Value, out: &Output) -> Result<()> {
     let payload = field("payloadsize").map(|size| format!("payload={size} bytes"));
     out.line(field("time").into_iter().chain(origin).chain(named).chain(payload).collect::<Vec<_>>().join("  "))?;
     let data = &notification["data"];
-    let media_type = words(&notification["datacontenttype"]);
+    let media_type = to_text(&notification["datacontenttype"]);
     let lines = match data {
         Value::Null => vec![format!("({media_type}; --json has it)")],
         Value::String(text) => text.lines().map(|line| line.replace('\t', "    ")).collect(),
         _ if media_type.contains("sparql-results") => {
-            items(&data["results"]["bindings"]).iter().map(solution).collect()
+            items(&data["results"]["bindings"]).iter().map(format_solution).collect()
         }
         _ => vec![data.to_string()],
     };

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use super::arguments::{Charset, Parameters, Selectors, given, media_type, place, stated, type_of_file};
-use super::output::{Exit, Output, words};
-use crate::cli::client::manifest::read;
-use crate::cli::client::{ApiRequest, Client, Name, items};
+use crate::cli::arguments::{
+    Charset, Parameters, Selectors, media_type, non_empty_fields, place, query_pairs, type_of_file,
+};
+use crate::cli::client::{ApiRequest, Client, EntryName, items, read_content};
+use crate::cli::output::{Exit, Output, to_text};
 use crate::engine::formats::text;
 use crate::model::{Content, Error, Kind, Result};
 
@@ -47,11 +48,15 @@ pub struct Explain {
 }
 
 impl Explain {
-    fn content(&self, of_source: Option<&str>) -> Result<Option<Content>> {
+    /// Reads the event of `--file` or `--data`, if there is one.
+    fn content(&self, source_charset: Option<&str>) -> Result<Option<Content>> {
         Ok(match (&self.file, &self.data) {
             (Some(path), _) => {
-                let content = Content::new(type_of_file(path, self.media_type.as_ref())?, read(path)?.bytes);
-                Some(text::with_source_charset(text::with_default_charset(content, self.charset.name()), of_source)?)
+                let content = Content::new(type_of_file(path, self.media_type.as_ref())?, read_content(path)?.bytes);
+                Some(text::with_source_charset(
+                    text::with_default_charset(content, self.charset.name()),
+                    source_charset,
+                )?)
             }
             (_, Some(text)) => {
                 let media_type = text::with_charset(self.media_type.as_deref().unwrap_or("application/json"), "utf-8");
@@ -61,43 +66,47 @@ impl Explain {
         })
     }
 
-    fn call(&self, charset_of_source: Option<&str>) -> Result<ApiRequest> {
-        let mut wishes = self.selectors.fields();
+    /// Makes the request for a registered subscription, or for a draft that the flags describe.
+    fn request(&self, source_charset: Option<&str>) -> Result<ApiRequest> {
+        let mut selectors = self.selectors.fields();
         let parameters = self.parameters.pairs();
-        let content = self.content(charset_of_source)?;
-        wishes.extend(stated(json!({"topic": self.match_topic, "area": self.match_area})));
+        let content = self.content(source_charset)?;
+        selectors.extend(non_empty_fields(json!({"topic": self.match_topic, "area": self.match_area})));
         if let (Some(_), Some((name, _))) = (&self.event, parameters.first()) {
             return Err(Error::usage(format!("a past event has its own `{name}`, so leave that flag out")));
         }
         let Some(id) = &self.subscription else {
             let parameters: Map<_, _> =
                 parameters.into_iter().map(|(name, text)| (name.to_owned(), text.into())).collect();
-            let mut body = stated(json!({
+            let mut body = non_empty_fields(json!({
                 "source": self.source, "event": self.event, "parameters": parameters,
                 "payload": content.as_ref().map(text::decode).transpose()?,
                 "media_type": content.as_ref().map(|content| text::without_charset(&content.media_type)),
             }));
-            body.insert("subscription".to_owned(), wishes.into());
+            body.insert("subscription".to_owned(), selectors.into());
             return Ok(ApiRequest::post("/v1/explain", Content::json(&body.into())));
         };
-        if let Some(field) = wishes.keys().next() {
+        if let Some(field) = selectors.keys().next() {
             return Err(Error::usage(format!("`{id}` has its own `{field}`; leave out either its id or that flag")));
         }
-        let path = format!("{}/explain", Name::new(Kind::Subscription, id)?.path());
-        let call = match content {
+        let path = format!("{}/explain", EntryName::new(Kind::Subscription, id)?.path());
+        let request = match content {
             Some(content) => ApiRequest::post(path, content),
             None => ApiRequest::get(path),
         };
-        Ok(call.query(given([("source", &self.source), ("event", &self.event)])).query(parameters))
+        Ok(request.query(query_pairs([("source", &self.source), ("event", &self.event)])).query(parameters))
     }
 
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        // A draft's payload is decoded here. What is wrong with the source is left for the gateway to say.
+        // A draft's payload is decoded here, which needs the source's charset. If the source cannot be read, the
+        // gateway will say why.
         let source = match self.source.as_ref().filter(|_| self.file.is_some() && self.subscription.is_none()) {
-            Some(id) => client.json(&ApiRequest::get(Name::new(Kind::Source, id)?.path())).await.unwrap_or_default(),
+            Some(id) => {
+                client.json(&ApiRequest::get(EntryName::new(Kind::Source, id)?.path())).await.unwrap_or_default()
+            }
             None => Value::Null,
         };
-        let answer = client.json(&self.call(source["charset"].as_str())?).await?;
+        let answer = client.json(&self.request(source["charset"].as_str())?).await?;
         match out.wants_json {
             true => out.json(&answer)?,
             false => lines(&answer).iter().try_for_each(|line| out.line(line))?,
@@ -114,26 +123,27 @@ fn verdict(answer: &Value) -> String {
     }
 }
 
+/// Formats an explanation for people.
 fn lines(answer: &Value) -> Vec<String> {
     let record = answer["record"].as_u64().map(|number| format!(" for record {number}")).unwrap_or_default();
     let mut lines = vec![format!("Verdict{record}: {}", verdict(answer))];
-    lines.extend(items(&answer["reasons"]).iter().map(|reason| format!("  {}", words(reason))));
+    lines.extend(items(&answer["reasons"]).iter().map(|reason| format!("  {}", to_text(reason))));
     let mut proof = Vec::new();
-    items(&answer["proof"]).iter().for_each(|step| tree(step, "", "", &mut proof));
+    items(&answer["proof"]).iter().for_each(|step| draw_proof(step, "", "", &mut proof));
     let consumer = |consumer: &Value| {
         let fate = if consumer["notified"] == true { "is notified" } else { "is not notified" };
         let reason = consumer["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
-        format!("{} {fate}{reason}", words(&consumer["id"]))
+        format!("{} {fate}{reason}", to_text(&consumer["id"]))
     };
     let record = |(index, record): (usize, &Value)| {
-        let reasons = items(&record["reasons"]).iter().map(|reason| format!("; {}", words(reason)));
+        let reasons = items(&record["reasons"]).iter().map(|reason| format!("; {}", to_text(reason)));
         format!("{}: {}{}", index + 1, verdict(record), reasons.collect::<String>())
     };
     for (heading, section) in [
         ("Proof", proof),
         ("Consumers", items(&answer["consumers"]).iter().map(consumer).collect()),
         ("Records", items(&answer["records"]).iter().enumerate().map(record).collect()),
-        ("Warnings", items(&answer["warnings"]).iter().map(words).collect()),
+        ("Warnings", items(&answer["warnings"]).iter().map(to_text).collect()),
     ] {
         lines.extend((!section.is_empty()).then(|| format!("{heading}:")));
         lines.extend(section.iter().map(|line| format!("  {line}")));
@@ -141,18 +151,20 @@ fn lines(answer: &Value) -> Vec<String> {
     lines
 }
 
-/// `branch` stands before the step, and `trunk` before all that is below it. The JSON parser bounds the depth.
-fn tree(step: &Value, branch: &str, trunk: &str, lines: &mut Vec<String>) {
-    let flat = |text: &Value| words(text).lines().map(str::trim).collect::<Vec<_>>().join(" ");
+/// Draws a step of a proof and its causes as a tree.
+///
+/// `branch` is printed before the step, and `trunk` before each line below it. The JSON parser bounds the depth.
+fn draw_proof(step: &Value, branch: &str, trunk: &str, lines: &mut Vec<String>) {
+    let one_line = |text: &Value| to_text(text).lines().map(str::trim).collect::<Vec<_>>().join(" ");
     let mark = if step["holds"] == false { '✗' } else { '✓' };
-    let kind = if step["kind"] == "above" { "proved above".to_owned() } else { words(&step["kind"]) };
-    let rule = step.get("rule").map(|rule| format!(": {}", flat(rule))).unwrap_or_default();
+    let kind = if step["kind"] == "above" { "proved above".to_owned() } else { to_text(&step["kind"]) };
+    let rule = step.get("rule").map(|rule| format!(": {}", one_line(rule))).unwrap_or_default();
     let document = step["document"].as_str().map(|id| format!(", in {id}")).unwrap_or_default();
-    lines.push(format!("{branch}{mark} {}  [{kind}{rule}{document}]", flat(&step["statement"])));
+    lines.push(format!("{branch}{mark} {}  [{kind}{rule}{document}]", one_line(&step["statement"])));
     let causes = items(&step["because"]);
     for (index, cause) in causes.iter().enumerate() {
         let (fork, stem) = if index + 1 == causes.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-        tree(cause, &format!("{trunk}{fork}"), &format!("{trunk}{stem}"), lines);
+        draw_proof(cause, &format!("{trunk}{fork}"), &format!("{trunk}{stem}"), lines);
     }
 }
 

@@ -3,10 +3,10 @@
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::arguments::{Wishes, stated, text_or_file, time_or_duration};
-use super::matches::{print_match, term};
-use super::output::{Exit, Output, note, words};
+use crate::cli::arguments::{EventSelectors, non_empty_fields, text_or_file, time_or_duration};
 use crate::cli::client::{ApiRequest, Client, items};
+use crate::cli::notifications::{format_term, print_notification};
+use crate::cli::output::{Exit, Output, note, to_text};
 use crate::engine::formats::text;
 use crate::model::{Content, Error, Result};
 
@@ -31,16 +31,16 @@ pub struct Query {
     #[arg(long, value_name = "SPARQL", value_parser = text_or_file, conflicts_with = "limit")]
     registry: Option<String>,
     #[command(flatten)]
-    wishes: Wishes,
+    selectors: EventSelectors,
 }
 
 impl Query {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let mut fields = self.wishes.fields();
-        fields.extend(stated(json!({"since": self.since, "until": self.until, "consumer": self.consumer})));
+        let mut fields = self.selectors.fields();
+        fields.extend(non_empty_fields(json!({"since": self.since, "until": self.until, "consumer": self.consumer})));
         for (graph, sparql) in [("knowledge", &self.knowledge), ("registry", &self.registry)] {
             match (sparql, fields.keys().next()) {
-                (Some(sparql), None) => return ask(client, graph, sparql, out).await,
+                (Some(sparql), None) => return run_sparql(client, graph, sparql, out).await,
                 (Some(_), Some(field)) => {
                     return Err(Error::usage(format!("`{field}` selects events, and --{graph} asks for none")));
                 }
@@ -49,12 +49,12 @@ impl Query {
         }
         let mut found = 0;
         let print = |page: &Value| {
-            items(&page["warnings"]).iter().for_each(|warning| note(format!("warning: {}", words(warning))));
+            items(&page["warnings"]).iter().for_each(|warning| note(format!("warning: {}", to_text(warning))));
             let page = items(&page["items"]);
             found += page.len();
-            page.iter().try_for_each(|notification| print_match(notification, out)).map(|()| !out.is_closed())
+            page.iter().try_for_each(|notification| print_notification(notification, out)).map(|()| !out.is_closed())
         };
-        client.pages(ApiRequest::post("/v1/query", Content::json(&fields.into())), self.limit, print).await?;
+        client.for_each_page(ApiRequest::post("/v1/query", Content::json(&fields.into())), self.limit, print).await?;
         match (found, self.since.as_ref().or(self.until.as_ref())) {
             (1.., _) => return Ok(Exit::Success),
             (0, Some(_)) => note("No event matches."),
@@ -66,14 +66,15 @@ impl Query {
     }
 }
 
-async fn ask(client: &Client, graph: &str, sparql: &str, out: &Output) -> Result<Exit> {
+/// Sends a SPARQL query to `graph`, which is `knowledge` or `registry`, and prints the answer.
+async fn run_sparql(client: &Client, graph: &str, sparql: &str, out: &Output) -> Result<Exit> {
     let graphs = if out.wants_json { "application/ld+json" } else { "text/turtle" };
-    let call =
+    let request =
         ApiRequest::post(format!("/v1/{graph}/sparql"), Content::new("application/sparql-query", sparql.to_owned()));
     let answer =
-        client.send(&call.header("accept", format!("application/sparql-results+json, {graphs};q=0.9"))).await?;
+        client.send(&request.header("accept", format!("application/sparql-results+json, {graphs};q=0.9"))).await?;
     if text::essence(&answer.content.media_type) == "text/turtle" {
-        return out.page(&text::decode(&answer.content)?).map(|()| Exit::Success);
+        return out.text(&text::decode(&answer.content)?).map(|()| Exit::Success);
     }
     let results = answer.json()?;
     let variables = items(&results["head"]["vars"]);
@@ -82,8 +83,8 @@ async fn ask(client: &Client, graph: &str, sparql: &str, out: &Output) -> Result
         _ if out.wants_json => out.json(&results),
         Some(truth) => out.line(truth),
         None => {
-            let cells = |row: &Value| variables.iter().map(|name| term(&row[words(name)])).collect();
-            out.table(variables.iter().map(words).collect(), items(rows).iter().map(cells))
+            let cells = |row: &Value| variables.iter().map(|name| format_term(&row[to_text(name)])).collect();
+            out.table(variables.iter().map(to_text).collect(), items(rows).iter().map(cells))
         }
     }?;
     Ok(if results["boolean"] == false || *rows == json!([]) { Exit::NoMatch } else { Exit::Success })

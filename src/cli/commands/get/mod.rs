@@ -5,9 +5,9 @@ mod tables;
 use clap::Args;
 use serde_json::json;
 
-use super::arguments::{given, time_or_duration};
-use super::output::{Exit, Output};
-use crate::cli::client::{ApiRequest, Client, KINDS, Name, kind_named, list_path, mask_secrets, yaml};
+use crate::cli::arguments::{query_pairs, time_or_duration};
+use crate::cli::client::{ApiRequest, Client, EntryName, KINDS, list_path, mask_secrets, parse_kind, yaml};
+use crate::cli::output::{Exit, Output};
 use crate::engine::formats::text;
 use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, nearest, now, parse_start};
 
@@ -45,17 +45,18 @@ pub struct Get {
     #[arg(long, value_name = "TARGET")]
     target: Option<String>,
     /// Only those from this time on, or from this long ago
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<String>,
     /// Only those up to this time, or to this long ago
-    #[arg(long, value_name = "TIME", value_parser = moment)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<String>,
 }
 
-fn moment(given: &str) -> Result<String> {
+fn parse_time(given: &str) -> Result<String> {
     Ok(parse_start(&time_or_duration(given)?, now())?.to_string())
 }
 
+/// What can be asked for.
 #[derive(Clone, Copy, PartialEq)]
 enum Subject {
     Entries(Kind),
@@ -70,6 +71,7 @@ enum Subject {
     Node,
 }
 
+/// The spellings of the subjects that are not kinds of entry.
 const OTHER_SUBJECTS: [(Subject, &[&str]); 9] = [
     (Subject::Routes, &["routes", "route"]),
     (Subject::Audit, &["audit"]),
@@ -82,33 +84,42 @@ const OTHER_SUBJECTS: [(Subject, &[&str]); 9] = [
     (Subject::Node, &["node"]),
 ];
 
+/// Where a subject is in the API.
+struct Resource {
+    path: String,
+    is_list: bool,
+}
+
 impl Subject {
     fn named(word: &str) -> Result<Self> {
         let other = OTHER_SUBJECTS.iter().find(|(_, words)| words.contains(&word)).map(|(subject, _)| *subject);
-        other.or_else(|| kind_named(word).ok().map(Self::Entries)).ok_or_else(|| {
+        other.or_else(|| parse_kind(word).ok().map(Self::Entries)).ok_or_else(|| {
             let known = KINDS.map(|(_, words)| words).into_iter().chain(OTHER_SUBJECTS.map(|(_, words)| words));
-            let cure = nearest(word, known.flatten().copied())
+            let advice = nearest(word, known.flatten().copied())
                 .map_or("`infod get --help` lists what is".to_owned(), |near| format!("did you mean `{near}`?"));
-            Error::usage(format!("`{}` is nothing to get; {cure}", excerpt(word, 60)))
+            Error::usage(format!("`{}` is nothing to get; {advice}", excerpt(word, 60)))
         })
     }
 
-    /// Where it is, and whether that is a list.
-    fn path(self, word: &str, id: Option<&str>) -> Result<(String, bool)> {
-        let of_consumer = |id, part: &str| Ok::<_, Error>(format!("{}/{part}", Name::new(Kind::Consumer, id)?.path()));
+    /// `word` is the subject as the user spelled it, for error messages.
+    fn resource(self, word: &str, id: Option<&str>) -> Result<Resource> {
+        let of_consumer =
+            |id, part: &str| Ok::<_, Error>(format!("{}/{part}", EntryName::new(Kind::Consumer, id)?.path()));
+        let list = |path| Resource { path, is_list: true };
+        let single = |path| Resource { path, is_list: false };
         Ok(match (self, id) {
-            (Self::Entries(kind), None) => (list_path(kind).to_owned(), true),
-            (Self::Entries(kind), Some(id)) => (Name::new(kind, id)?.reading_path(), false),
-            (Self::Routes, None) => ("/v1/routes".to_owned(), true),
-            (Self::Audit, None) => ("/v1/admin/audit".to_owned(), true),
-            (Self::Whoami, None) => ("/v1/whoami".to_owned(), false),
-            (Self::Node, None) => ("/v1/admin/node".to_owned(), false),
-            (Self::DeadLetters, Some(id)) => (of_consumer(id, "dead-letters")?, true),
-            (Self::Attempts, Some(id)) => (of_consumer(id, "attempts")?, true),
-            (Self::Queue, Some(id)) => (of_consumer(id, "queue")?, false),
-            (Self::Demand, Some(id)) => (format!("{}/demand", Name::new(Kind::Source, id)?.path()), true),
+            (Self::Entries(kind), None) => list(list_path(kind).to_owned()),
+            (Self::Entries(kind), Some(id)) => single(EntryName::new(kind, id)?.read_path()),
+            (Self::Routes, None) => list("/v1/routes".to_owned()),
+            (Self::Audit, None) => list("/v1/admin/audit".to_owned()),
+            (Self::Whoami, None) => single("/v1/whoami".to_owned()),
+            (Self::Node, None) => single("/v1/admin/node".to_owned()),
+            (Self::DeadLetters, Some(id)) => list(of_consumer(id, "dead-letters")?),
+            (Self::Attempts, Some(id)) => list(of_consumer(id, "attempts")?),
+            (Self::Queue, Some(id)) => single(of_consumer(id, "queue")?),
+            (Self::Demand, Some(id)) => list(format!("{}/demand", EntryName::new(Kind::Source, id)?.path())),
             (Self::Demand, None) => return Err(Error::usage("give a data source's id after `demand`")),
-            (Self::Event, Some(id)) => (format!("/v1/events/{}", id.parse::<Id>()?), false),
+            (Self::Event, Some(id)) => single(format!("/v1/events/{}", id.parse::<Id>()?)),
             (Self::Event, None) => {
                 return Err(Error::usage("give an event's id; `infod query --since 1h` lists events"));
             }
@@ -127,9 +138,9 @@ impl Get {
             (_, id) => (self.what.as_str(), id.as_deref()),
         };
         let subject = Subject::named(word)?;
-        let (path, is_list) = subject.path(word, id)?;
-        // The gateway refuses those that the list does not have.
-        let call = ApiRequest::get(path).query(given([
+        let Resource { path, is_list } = subject.resource(word, id)?;
+        // All flags are passed on, and the gateway refuses those that this list does not have.
+        let request = ApiRequest::get(path).query(query_pairs([
             ("owner", &self.owner),
             ("subscription", &self.subscription),
             ("source", &self.source),
@@ -141,11 +152,11 @@ impl Get {
             ("until", &self.until),
         ]));
         if is_list {
-            return tables::list(subject, client.list(call, self.limit).await?, out).map(|()| Exit::Success);
+            return tables::list(subject, client.list(request, self.limit).await?, out).map(|()| Exit::Success);
         }
-        let answer = match (client.send(&call).await, subject, id) {
+        let answer = match (client.send(&request).await, subject, id) {
             (Err(error), Subject::Entries(kind), Some(id)) if error.kind == ErrorKind::NotFound => {
-                return Err(Name::new(kind, id)?.not_found());
+                return Err(EntryName::new(kind, id)?.not_found());
             }
             (answer, ..) => answer?,
         };
@@ -153,12 +164,12 @@ impl Get {
             (true, true) => out.json(
                 &json!({"id": id, "media_type": answer.content.media_type, "document": text::decode(&answer.content)?}),
             ),
-            (true, false) => out.page(&text::decode(&answer.content)?),
+            (true, false) => out.text(&text::decode(&answer.content)?),
             (false, true) => out.json(&answer.json()?),
             (false, false) => {
-                let mut thing = answer.json()?;
-                mask_secrets(&mut thing, |_| "(shown by --json)");
-                out.page(&yaml::write(&thing))
+                let mut entry = answer.json()?;
+                mask_secrets(&mut entry, |_| "(shown by --json)");
+                out.text(&yaml::write(&entry))
             }
         }?;
         Ok(Exit::Success)

@@ -1,16 +1,17 @@
-//! `infod apply`, `export` and `delete`: the registry and files of manifests.
+//! `infod apply`, `export` and `delete`: between the registry and files of manifests.
 
 use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::{Value, json};
 
-use super::arguments::{Charset, stated};
-use super::output::{Exit, Output, note};
-use super::subscribe::TEMPORARY;
-use crate::cli::client::apply::{self, Applied, Options};
-use crate::cli::client::manifest::{self, Manifest};
-use crate::cli::client::{Client, KINDS, Name, export, kind_named, word_for, yaml};
+use super::report::EntryReport;
+use super::subscribe::TEMPORARY_ID_PREFIX;
+use crate::cli::arguments::Charset;
+use crate::cli::client::apply::{Applied, Options};
+use crate::cli::client::manifest::Manifest;
+use crate::cli::client::{Client, EntryName, KINDS, apply, export, manifest, manifest_files, parse_kind, yaml};
+use crate::cli::output::{Exit, Output, note};
 use crate::model::{Error, ErrorKind, Kind, Result};
 
 #[derive(Args)]
@@ -69,67 +70,27 @@ pub struct Delete {
 }
 
 fn load(paths: &[PathBuf], charset: &Charset) -> Result<Vec<Manifest>> {
-    let loaded = manifest::load(paths, charset.name())?;
-    loaded
-        .passed_over
-        .iter()
-        .for_each(|path| note(format_args!("{} is no manifest, and is passed over", path.display())));
+    let loaded = manifest_files::load(paths, charset.name())?;
+    loaded.skipped.iter().for_each(|path| note(format_args!("{} is no manifest, and is passed over", path.display())));
     Ok(loaded.manifests)
-}
-
-/// What came of each entry: for people as it happens, and for scripts as one list at the end.
-pub struct Results<'a> {
-    out: &'a Output,
-    all: Vec<Value>,
-    exit: Exit,
-}
-
-impl<'a> Results<'a> {
-    pub fn new(out: &'a Output) -> Self {
-        Self { out, all: Vec::new(), exit: Exit::Success }
-    }
-
-    fn add(&mut self, name: &Name, result: &str, more: Value) {
-        let mut fields = stated(json!({"kind": word_for(name.kind), "id": name.id, "result": result}));
-        fields.extend(stated(more));
-        self.all.push(fields.into());
-    }
-
-    pub fn done(&mut self, name: &Name, result: &str, remark: &str, more: Value) -> Result<()> {
-        self.add(name, result, more);
-        if self.out.wants_json { Ok(()) } else { self.out.line(format_args!("{name} {result}{remark}")) }
-    }
-
-    pub fn refused(&mut self, name: &Name, error: &Error) -> Result<()> {
-        self.add(name, "refused", json!({"error": error.detail}));
-        self.exit = self.exit.then(Exit::report(error));
-        Ok(())
-    }
-
-    pub fn finish(self, outcome: Result<()>) -> Result<Exit> {
-        if self.out.wants_json {
-            self.out.json(&self.all.into())?;
-        }
-        outcome.map(|()| self.exit)
-    }
 }
 
 impl Apply {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
         let manifests = load(&[&self.file[..], &self.paths].concat(), &self.charset)?;
-        let mut results = Results::new(out);
-        let tell = |name: &Name, outcome| match outcome {
-            Ok(Applied { verdict, warnings, difference, .. }) => {
-                let more = json!({"warnings": warnings, "difference": Some(&difference).filter(|it| !it.is_empty())});
-                results.done(name, &verdict.to_string(), if self.dry_run { " (dry run)" } else { "" }, more)?;
+        let mut results = EntryReport::new(out);
+        let report = |name: &EntryName, result| match result {
+            Ok(Applied { outcome, warnings, diff, .. }) => {
+                let more = json!({"warnings": warnings, "difference": Some(&diff).filter(|it| !it.is_empty())});
+                results.done(name, &outcome.to_string(), if self.dry_run { " (dry run)" } else { "" }, more)?;
                 warnings.iter().for_each(|warning| note(format_args!("warning: {name}: {warning}")));
-                if out.wants_json { Ok(()) } else { out.page(&difference) }
+                if out.wants_json { Ok(()) } else { out.text(&diff) }
             }
             Err(error) => results.refused(name, &error),
         };
         let options = Options { dry_run: self.dry_run, force: self.force, cascade: self.cascade };
-        let outcome = apply::apply(client, &manifests, options, tell).await;
-        results.finish(outcome)
+        let result = apply::apply(client, &manifests, options, report).await;
+        results.finish(result)
     }
 }
 
@@ -139,7 +100,7 @@ impl Export {
             Some((kind, id)) => (Some(kind), [&[id.to_owned()], &self.ids[..]].concat()),
             None => (self.kinds.as_deref(), self.ids.clone()),
         };
-        let named = kinds.map(|kinds| kinds.split(',').map(kind_named).collect::<Result<Vec<_>>>());
+        let named = kinds.map(|kinds| kinds.split(',').map(parse_kind).collect::<Result<Vec<_>>>());
         let named = named.transpose().map_err(Error::usage)?;
         let is_wanted = |kind: &Kind| match &named {
             Some(kinds) => kinds.contains(kind),
@@ -155,7 +116,7 @@ impl Export {
                 }
                 entries => entries?,
             };
-            for (name, spec) in entries.iter().filter(|(name, _)| !name.id.starts_with(TEMPORARY)) {
+            for (name, spec) in entries.iter().filter(|(name, _)| !name.id.starts_with(TEMPORARY_ID_PREFIX)) {
                 if spec.get("status").is_some_and(|status| status == "expired") {
                     note(format_args!("warning: {name} is left out, as it has expired and cannot be created so"));
                     continue;
@@ -163,40 +124,40 @@ impl Export {
                 if self.secrets && kind == Kind::Consumer && !spec.contains_key("secret") {
                     note(format_args!("warning: {name} is without its secrets, which only its owner sees"));
                 }
-                manifests.push(manifest::stated(name, spec));
+                manifests.push(manifest::to_json(name, spec));
             }
         }
         match out.wants_json {
             true => out.json(&manifests.into())?,
-            false => out.page(&manifests.iter().map(yaml::write).collect::<Vec<_>>().join("---\n"))?,
+            false => out.text(&manifests.iter().map(yaml::write).collect::<Vec<_>>().join("---\n"))?,
         }
         Ok(Exit::Success)
     }
 }
 
 impl Delete {
-    fn names(&self) -> Result<Vec<Name>> {
+    fn names(&self) -> Result<Vec<EntryName>> {
         let names = match &self.words[..] {
             [] => return Ok(load(&self.file, &self.charset)?.into_iter().map(|manifest| manifest.name).collect()),
             [first, ..] if first.contains('/') => self.words.iter().map(|word| word.parse()).collect(),
             [kind] => {
-                kind_named(kind).and_then(|kind| Err(Error::usage(format!("give the id of each {kind} to delete"))))
+                parse_kind(kind).and_then(|kind| Err(Error::usage(format!("give the id of each {kind} to delete"))))
             }
-            [kind, ids @ ..] => ids.iter().map(|id| Name::new(kind_named(kind)?, id)).collect(),
+            [kind, ids @ ..] => ids.iter().map(|id| EntryName::new(parse_kind(kind)?, id)).collect(),
         };
         names.map_err(Error::usage)
     }
 
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let mut results = Results::new(out);
-        let tell = |name: &Name, outcome: Result<()>| match outcome {
+        let mut results = EntryReport::new(out);
+        let report = |name: &EntryName, result: Result<()>| match result {
             Ok(()) => results.done(name, "deleted", "", Value::Null),
             Err(error) if error.kind == ErrorKind::NotFound && self.ignore_not_found => {
                 results.done(name, "absent", "", Value::Null)
             }
             Err(error) => results.refused(name, &error),
         };
-        let outcome = apply::delete(client, &self.names()?, self.cascade, tell).await;
-        results.finish(outcome)
+        let result = apply::delete(client, &self.names()?, self.cascade, report).await;
+        results.finish(result)
     }
 }

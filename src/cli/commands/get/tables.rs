@@ -4,38 +4,39 @@ use serde_json::Value;
 
 use super::Subject;
 use crate::cli::client::items;
-use crate::cli::output::{Output, note, words};
+use crate::cli::output::{Output, note, to_text};
 use crate::model::{Kind, Result, excerpt};
 
-const LONGEST_SUMMARY: usize = 60;
+const MAX_SUMMARY_CHARS: usize = 60;
 
-/// A heading, and the JSON pointer of its cell or else how to make it.
+/// A column with its heading. Its cell is the value at a JSON pointer, or is computed from the item.
 enum Column {
     Field(&'static str, &'static str),
-    Made(&'static str, fn(&Value) -> String),
+    Computed(&'static str, fn(&Value) -> String),
 }
 
-fn wishes(subscription: &Value) -> String {
+/// Summarises what a subscription or a route asks for.
+fn conditions(subscription: &Value) -> String {
     let fields = ["vocabulary", "topic", "filter", "xpath", "pattern", "sparql"];
     let stated = fields.iter().filter_map(|field| Some(format!("{field} {}", summary(subscription.get(field)?))));
-    Some(excerpt(&stated.collect::<Vec<_>>().join("; "), LONGEST_SUMMARY))
+    Some(excerpt(&stated.collect::<Vec<_>>().join("; "), MAX_SUMMARY_CHARS))
         .filter(|it| !it.is_empty())
         .unwrap_or("all".into())
 }
 
-/// The start of a query or filter, on one line and without its preamble.
+/// The start of a query or filter, on one line and without its comments and prefixes.
 fn summary(text: &Value) -> String {
     let is_preamble =
         |line: &&str| line.starts_with('#') || (line.to_uppercase().starts_with("PREFIX") && line.ends_with('>'));
     let lines = text.as_str().unwrap_or_default().lines().map(str::trim).skip_while(is_preamble);
-    excerpt(&lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "), LONGEST_SUMMARY)
+    excerpt(&lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "), MAX_SUMMARY_CHARS)
 }
 
 impl Subject {
     fn columns(self) -> Vec<Column> {
-        use Column::{Field, Made};
+        use Column::{Computed, Field};
         let entry = |own: Vec<Column>| {
-            let warnings = Made("WARNINGS", |it| {
+            let warnings = Computed("WARNINGS", |it| {
                 Some(items(&it["warnings"]).len()).filter(|n| *n > 0).map(|n| n.to_string()).unwrap_or_default()
             });
             let first = [Field("ID", "/id"), Field("OWNER", "/owner")];
@@ -48,7 +49,7 @@ impl Subject {
             Self::Entries(Kind::Vocabulary) => entry(vec![
                 Field("KIND", "/kind"),
                 Field("LANGUAGE", "/language"),
-                Made("FIELDS", |it| it["fields"].as_object().map_or(0, |fields| fields.len()).to_string()),
+                Computed("FIELDS", |it| it["fields"].as_object().map_or(0, |fields| fields.len()).to_string()),
             ]),
             Self::Entries(Kind::Source) => {
                 entry(vec![Field("PUBLISHER", "/publisher"), Field("VOCABULARY", "/vocabulary"), Field("KEY", "/key")])
@@ -63,12 +64,12 @@ impl Subject {
                 Field("QUEUED", "/activity/queued"),
                 Field("DEAD", "/activity/dead_letters"),
                 Field("LAST MATCH", "/activity/last_match/time"),
-                Made("WANTS", wishes),
+                Computed("WANTS", conditions),
             ]),
             Self::Entries(Kind::Composition) => entry(vec![Field("WINDOW", "/window"), Field("SERVES", "/serves")]),
             Self::Entries(Kind::Query) => entry(vec![
                 Field("CONSUMER", "/consumer"),
-                Made("QUERY", |it| summary(&it["sparql"])),
+                Computed("QUERY", |it| summary(&it["sparql"])),
                 Field("LOOKUP", "/lookup"),
                 Field("EXPIRES", "/expires"),
             ]),
@@ -87,20 +88,22 @@ impl Subject {
                 Field("CLEARANCE", "/clearance"),
                 Field("BACKLOG", "/backlog"),
                 Field("DEAD", "/dead_letters"),
-                Made("EVENTS OUT/IN", |it| format!("{}/{}", it["events_sent"], it["events_received"])),
-                Made("SUBSCRIPTIONS OUT/IN", |it| format!("{}/{}", it["subscriptions_sent"], it["subscriptions_held"])),
+                Computed("EVENTS OUT/IN", |it| format!("{}/{}", it["events_sent"], it["events_received"])),
+                Computed("SUBSCRIPTIONS OUT/IN", |it| {
+                    format!("{}/{}", it["subscriptions_sent"], it["subscriptions_held"])
+                }),
                 Field("BYTES OUT", "/bytes_sent"),
-                Made("DIFFERENCES", |it| items(&it["differences"]).len().to_string()),
-                Made("ERROR", |it| summary(&it["last_error"])),
+                Computed("DIFFERENCES", |it| items(&it["differences"]).len().to_string()),
+                Computed("ERROR", |it| summary(&it["last_error"])),
             ],
             Self::Entries(_) => {
-                entry(vec![Field("NAME", "/name"), Made("CONSTRAINT", |it| summary(&it["constraint"]))])
+                entry(vec![Field("NAME", "/name"), Computed("CONSTRAINT", |it| summary(&it["constraint"]))])
             }
             Self::Routes => vec![
                 Field("SOURCE", "/source"),
                 Field("SUBSCRIPTION", "/subscription"),
                 Field("CONSUMER", "/consumer"),
-                Made("WANTS", wishes),
+                Computed("WANTS", conditions),
             ],
             Self::Audit => vec![
                 Field("TIME", "/time"),
@@ -138,6 +141,7 @@ impl Subject {
     }
 }
 
+/// Prints a list as a table, without the columns that are empty in every row.
 pub(super) fn list(subject: Subject, all: Vec<Value>, out: &Output) -> Result<()> {
     if out.wants_json {
         return out.json(&all.into());
@@ -147,11 +151,12 @@ pub(super) fn list(subject: Subject, all: Vec<Value>, out: &Output) -> Result<()
         return Ok(());
     }
     let cell = |column: &Column, item: &Value| match column {
-        Column::Field(_, pointer) => item.pointer(pointer).map(words).unwrap_or_default(),
-        Column::Made(_, make) => make(item),
+        Column::Field(_, pointer) => item.pointer(pointer).map(to_text).unwrap_or_default(),
+        Column::Computed(_, make) => make(item),
     };
     let mut columns = subject.columns();
     columns.retain(|column| all.iter().any(|item| !cell(column, item).is_empty()));
-    let headings = columns.iter().map(|(Column::Field(heading, _) | Column::Made(heading, _))| (*heading).to_owned());
+    let headings =
+        columns.iter().map(|(Column::Field(heading, _) | Column::Computed(heading, _))| (*heading).to_owned());
     out.table(headings.collect(), all.iter().map(|item| columns.iter().map(|column| cell(column, item)).collect()))
 }
