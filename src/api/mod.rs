@@ -13,12 +13,12 @@
 //!
 //! Handlers run concurrently on the async runtime, and share one [`Services`] behind an `Arc`.
 
-pub mod auth;
-pub mod console;
-pub mod http;
+mod auth;
+mod console;
+mod http;
 mod loopback;
-pub mod rest;
-pub mod soap;
+mod rest;
+mod soap;
 
 use std::sync::Arc;
 

@@ -7,7 +7,6 @@ use axum::body::Body;
 use axum::extract::{FromRequest, Request};
 use axum::http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http_body_util::BodyExt;
-
 use serde::de::DeserializeOwned;
 
 use super::json;
@@ -16,7 +15,6 @@ use super::services::Services;
 use crate::broker::federation::PeerMessage;
 use crate::engine::formats::coding::Decoder;
 use crate::engine::formats::{Format, footprint, text};
-
 use crate::model::{Content, Error, Limits, Result};
 use crate::runtime::workers;
 

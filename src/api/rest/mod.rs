@@ -10,7 +10,6 @@
 //! Handlers run concurrently, and keep no state of their own.
 
 mod audit;
-
 mod discovery;
 mod endpoints;
 mod entries;
@@ -26,7 +25,6 @@ mod multipart;
 mod openapi;
 mod peers;
 mod principals;
-
 mod properties;
 mod queues;
 mod reply;
@@ -42,8 +40,7 @@ pub use health::operators_router;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-pub use crate::api::http::problem::status_of;
-pub use crate::api::http::{LoadLimiter, Services};
+use crate::api::http::Services;
 
 /// The extractor through which a handler reaches the broker.
 type App = axum::extract::State<Arc<Services>>;
@@ -76,9 +73,4 @@ pub fn routes(services: &Arc<Services>) -> Router<Arc<Services>> {
     // The page's validator badge would be fetched from the internet.
     let docs = SwaggerUi::new("/docs").url("/openapi.json", document).config(Config::default().validator_url("none"));
     routes.route_layer(middleware::from_fn_with_state(guard, guard::check_request)).merge(docs)
-}
-
-/// The same as [`crate::api::router`].
-pub fn router(services: Arc<Services>, _beside: Router<Arc<Services>>) -> Router {
-    crate::api::router(services)
 }

@@ -40,6 +40,7 @@ pub struct ResponseBody {
     pub label: Label,
 }
 
+/// What every operation returns.
 pub type OperationResult = Result<ResponseBody, Fault>;
 
 /// A consumer that is to be created in the same change as the entry that names it.

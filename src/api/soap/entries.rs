@@ -174,10 +174,13 @@ impl EntryDraft<'_> {
         constraints: Vec<Element<'_>>,
     ) -> Result<(), Fault> {
         let mut filters = SubscriptionFilters::default();
-        fields.all("TopicExpression").into_iter().try_for_each(|part| filters.add_topic(part))?;
-        fields.all("DataConstraint").into_iter().try_for_each(|part| filters.add_content(part, FILTER_DIALECT))?;
+        fields.all("TopicExpression").into_iter().try_for_each(|element| filters.add_topic(element))?;
+        fields
+            .all("DataConstraint")
+            .into_iter()
+            .try_for_each(|element| filters.add_content(element, FILTER_DIALECT))?;
         let constraints = constraints.into_iter().chain(fields.all("DynamicConsumerConstraint"));
-        constraints.into_iter().try_for_each(|part| filters.add_producer(part, FILTER_DIALECT))?;
+        constraints.into_iter().try_for_each(|element| filters.add_producer(element, FILTER_DIALECT))?;
         self.set(filters.fields(&self.call.app.replica.limits)?);
 
         let mut consumers = Vec::new();

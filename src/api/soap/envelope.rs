@@ -79,7 +79,7 @@ impl<'a> Envelope<'a> {
                 );
             }
         };
-        let is = |part: Element<'_>, name| (part.namespace(), part.name()) == (root.namespace(), name);
+        let is = |element: Element<'_>, name| (element.namespace(), element.name()) == (root.namespace(), name);
         let (header, body) = match root.children().take(3).collect::<Vec<_>>()[..] {
             [body] if is(body, "Body") => (None, body),
             [header, body] if is(header, "Header") && is(body, "Body") => (Some(header), body),

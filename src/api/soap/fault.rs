@@ -67,12 +67,12 @@ impl Fault {
         Self::new(error, FaultKind::Named { name, extra_elements })
     }
 
-    /// A named fault that quotes the name of the offending element, `part`, in its child `field`.
-    pub fn about_element(name: &'static str, field: &str, part: Element<'_>, reason: &str) -> Self {
-        let QualifiedName { declaration, qualified } = part.qualified_name();
+    /// A named fault that quotes the name of the `offender` in its child `field`.
+    pub fn about_element(name: &'static str, field: &str, offender: Element<'_>, reason: &str) -> Self {
+        let QualifiedName { declaration, qualified } = offender.qualified_name();
         Self::with_elements(
             name,
-            Error::invalid(format!("{} {reason}", part.display_name())),
+            Error::invalid(format!("{} {reason}", offender.display_name())),
             element_with(field, &declaration, &qualified),
         )
     }

@@ -66,31 +66,31 @@ impl Conditions {
         })
     }
 
-    fn add(&mut self, part: Element<'_>, default: &str, namespaces: &mut BTreeMap<String, String>) -> Result<()> {
-        let text = part.text()?;
-        match part.dialect().unwrap_or(default) {
-            _ if text.is_empty() => return Err(part.invalid("it is empty")),
+    fn add(&mut self, element: Element<'_>, default: &str, namespaces: &mut BTreeMap<String, String>) -> Result<()> {
+        let text = element.text()?;
+        match element.dialect().unwrap_or(default) {
+            _ if text.is_empty() => return Err(element.invalid("it is empty")),
             _ if self.filters.len() + self.xpaths.len() == MAX_CONDITIONS => {
-                return Err(part.invalid(format!("there may be {MAX_CONDITIONS} of them")));
+                return Err(element.invalid(format!("there may be {MAX_CONDITIONS} of them")));
             }
 
             FILTER_DIALECT => self.filters.push(text),
-            SPARQL_DIALECT if self.sparql.is_some() => return Err(part.invalid("only one may be in SPARQL")),
+            SPARQL_DIALECT if self.sparql.is_some() => return Err(element.invalid("only one may be in SPARQL")),
             SPARQL_DIALECT => self.sparql = Some(text),
             XPATH_DIALECT | ONVIF_ITEM_FILTER => {
                 let used = prefixes_in(&text);
-                for (prefix, uri) in part.0.namespaces().filter_map(|it| Some((it.name()?, it.uri()))) {
+                for (prefix, uri) in element.0.namespaces().filter_map(|it| Some((it.name()?, it.uri()))) {
                     let is_needed = prefix != "xml" && used.contains(prefix);
                     if is_needed && namespaces.entry(prefix.to_owned()).or_insert_with(|| uri.to_owned()) != uri {
                         return Err(
-                            part.invalid(format!("the prefix `{prefix}` means something else in another filter"))
+                            element.invalid(format!("the prefix `{prefix}` means something else in another filter"))
                         );
                     }
                 }
                 self.xpaths.push(text);
             }
             other => {
-                return Err(part.invalid(format!(
+                return Err(element.invalid(format!(
                     "the dialect `{}` is unknown; there are {XPATH_DIALECT}, {FILTER_DIALECT} and {SPARQL_DIALECT}",
                     excerpt(other, 200)
                 )));
@@ -104,14 +104,14 @@ impl SubscriptionFilters {
     /// Reads the children of a `wsnt:Filter`.
     pub fn parse(filter: Option<Element<'_>>) -> Result<Self, Fault> {
         let mut filters = Self::default();
-        for part in filter.into_iter().flat_map(Element::children) {
-            match part.name() {
-                "TopicExpression" => filters.add_topic(part)?,
-                "MessageContent" => filters.add_content(part, XPATH_DIALECT)?,
-                "ProducerProperties" => filters.add_producer(part, XPATH_DIALECT)?,
+        for element in filter.into_iter().flat_map(Element::children) {
+            match element.name() {
+                "TopicExpression" => filters.add_topic(element)?,
+                "MessageContent" => filters.add_content(element, XPATH_DIALECT)?,
+                "ProducerProperties" => filters.add_producer(element, XPATH_DIALECT)?,
                 _ => {
                     let reason = "is no filter; there are TopicExpression, MessageContent and ProducerProperties";
-                    return Err(Fault::about_element(INVALID_FILTER, "wsnt:UnknownFilter", part, reason));
+                    return Err(Fault::about_element(INVALID_FILTER, "wsnt:UnknownFilter", element, reason));
                 }
             }
         }
@@ -126,21 +126,21 @@ impl SubscriptionFilters {
         }
     }
 
-    pub fn add_topic(&mut self, part: Element<'_>) -> Result<(), Fault> {
+    pub fn add_topic(&mut self, element: Element<'_>) -> Result<(), Fault> {
         if self.topics.len() == MAX_CONDITIONS {
-            return Err(Fault::named(INVALID_TOPIC, part.invalid(format!("there may be {MAX_CONDITIONS} of them"))));
+            return Err(Fault::named(INVALID_TOPIC, element.invalid(format!("there may be {MAX_CONDITIONS} of them"))));
         }
-        topics::expression(part).map(|text| self.topics.push(text))
+        topics::expression(element).map(|text| self.topics.push(text))
     }
 
     /// Adds a condition on the event. `default` is the dialect of an element that names none.
-    pub fn add_content(&mut self, part: Element<'_>, default: &str) -> Result<(), Fault> {
-        self.content.add(part, default, &mut self.namespaces).map_err(|error| Fault::named(INVALID_CONTENT, error))
+    pub fn add_content(&mut self, element: Element<'_>, default: &str) -> Result<(), Fault> {
+        self.content.add(element, default, &mut self.namespaces).map_err(|error| Fault::named(INVALID_CONTENT, error))
     }
 
     /// Adds a condition on the properties of the event's producer.
-    pub fn add_producer(&mut self, part: Element<'_>, default: &str) -> Result<(), Fault> {
-        self.producer.add(part, default, &mut self.namespaces).map_err(|error| Fault::named(INVALID_PRODUCER, error))
+    pub fn add_producer(&mut self, element: Element<'_>, default: &str) -> Result<(), Fault> {
+        self.producer.add(element, default, &mut self.namespaces).map_err(|error| Fault::named(INVALID_PRODUCER, error))
     }
 
     /// The conditions as fields of a subscription's JSON. A field without a condition is null.
@@ -163,13 +163,13 @@ impl SubscriptionFilters {
 }
 
 /// Joins elements in the filter language into an entry's `constraint`.
-pub fn constraint(parts: Vec<Element<'_>>, limits: &Limits) -> Result<Option<String>> {
+pub fn constraint(elements: Vec<Element<'_>>, limits: &Limits) -> Result<Option<String>> {
     let mut conditions = Conditions::default();
-    for part in parts {
-        if part.dialect().is_some_and(|dialect| dialect != FILTER_DIALECT) {
-            return Err(part.invalid(format!("its one dialect is {FILTER_DIALECT}")));
+    for element in elements {
+        if element.dialect().is_some_and(|dialect| dialect != FILTER_DIALECT) {
+            return Err(element.invalid(format!("its one dialect is {FILTER_DIALECT}")));
         }
-        conditions.add(part, FILTER_DIALECT, &mut BTreeMap::new())?;
+        conditions.add(element, FILTER_DIALECT, &mut BTreeMap::new())?;
     }
     conditions.check_separately(&BTreeMap::new(), limits).map_err(|error| error.in_field("PropertyConstraint"))?;
     Ok(conjunction(&conditions.filters, " AND "))

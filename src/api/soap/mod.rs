@@ -1,5 +1,4 @@
-//! The SOAP API: [WS-BaseNotification](https://docs.oasis-open.org/wsn/wsn-ws_base_notification-1.3-spec-os.pdf),
-//! brokered notification and the INFOD operations, in SOAP 1.1 and 1.2.
+//! The SOAP API: WS-BaseNotification, WS-BrokeredNotification and the INFOD operations, in SOAP 1.1 and 1.2.
 //!
 //! `dispatch` opens the envelope, authenticates the caller, and looks the Body's element up in the table in
 //! `operations`. The element chooses the operation, because clients send actions that are standard, wrong or empty. The
@@ -25,7 +24,6 @@ mod metadata;
 mod names;
 mod notify;
 mod operations;
-
 mod properties;
 mod pull_points;
 mod registrations;

@@ -39,7 +39,7 @@ struct Producer {
 impl Producer {
     fn parse(reference: Element<'_>) -> Result<Self> {
         let mut metadata = reference.child("Metadata").into_iter().flat_map(Element::children);
-        let is_forwarded = metadata.any(|part| (part.namespace(), part.name()) == (INFOD, "Delivery"));
+        let is_forwarded = metadata.any(|element| (element.namespace(), element.name()) == (INFOD, "Delivery"));
         Ok(Self { address: address::address(reference)?, is_forwarded })
     }
 }
@@ -78,7 +78,7 @@ impl NotifyContents {
         let subscription = fields.optional("SubscriptionReference")?;
         let message = fields.required("Message")?;
         let siblings = fields.finish()?.into_iter().chain(topic).chain(producer).chain(subscription);
-        let labels = siblings.map(|part| labels_in_xml(part.0)).collect::<Result<Vec<_>>>()?.concat();
+        let labels = siblings.map(|element| labels_in_xml(element.0)).collect::<Result<Vec<_>>>()?.concat();
         let payload = match message.children().take(2).collect::<Vec<_>>()[..] {
             [payload] if message.own_text().is_empty() => payload,
             _ => return Err(message.invalid("it must hold one XML element, and no text beside that").into()),

@@ -185,11 +185,7 @@ async fn subscription_properties(call: &Call<'_>, id: &Id) -> Result<Properties>
 }
 
 async fn registration_properties(call: &Call<'_>, id: &Id) -> Result<Properties> {
-    let mut registration = call.app.registry.registration(&call.caller, id).await?;
-    // They may be credentials, which an administrator does not see.
-    if !call.app.replica.cached().meta(Kind::Source, id).is_some_and(|source| call.caller.owns(source)) {
-        registration.publisher.iter_mut().for_each(|publisher| publisher.parameters.clear());
-    }
+    let registration = call.app.registry.registration(&call.caller, id).await?;
     let reference = "wsn-br:PublisherReference";
     let topic = "wsn-br:Topic";
     let offered = registration.topics.as_deref().map(str::parse::<Topics>).transpose()?;

@@ -21,11 +21,11 @@ pub async fn create(call: &Call<'_>) -> OperationResult {
 }
 
 /// Reads `MaximumNumber`. An empty or very large number means as many as one response may hold.
-fn parse_count(part: Element<'_>) -> Result<usize> {
-    match part.text()?.parse::<usize>() {
+fn parse_count(element: Element<'_>) -> Result<usize> {
+    match element.text()?.parse::<usize>() {
         Ok(count) => Ok(count.min(MAX_MESSAGES)),
         Err(error) if matches!(error.kind(), IntErrorKind::PosOverflow | IntErrorKind::Empty) => Ok(MAX_MESSAGES),
-        Err(_) => Err(part.invalid("give a whole number that is not negative")),
+        Err(_) => Err(element.invalid("give a whole number that is not negative")),
     }
 }
 

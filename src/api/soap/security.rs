@@ -62,11 +62,11 @@ pub async fn caller_by_header(app: &Services, headers: &HeaderMap) -> Result<Opt
 /// Checks the `wsse:Security` header, and returns its UsernameToken if it has one.
 pub fn username_token<'a>(envelope: &Envelope<'a>) -> Result<Option<Element<'a>>> {
     let mut token = None;
-    for part in envelope.blocks.iter().filter(|block| block.is("wsse:Security")).flat_map(|block| block.children()) {
-        match part.name() {
+    for element in envelope.blocks.iter().filter(|block| block.is("wsse:Security")).flat_map(|block| block.children()) {
+        match element.name() {
             "UsernameToken" if token.is_some() => return Err(unauthenticated("there are two UsernameTokens")),
-            "UsernameToken" => token = Some(part),
-            "Timestamp" => match part.child("Expires").map(Element::time).transpose()?.flatten() {
+            "UsernameToken" => token = Some(element),
+            "Timestamp" => match element.child("Expires").map(Element::time).transpose()?.flatten() {
                 Some(end) if end < now() - MAX_CLOCK_SKEW => {
                     return Err(unauthenticated(format!(
                         "the message's Timestamp expired at {end}; the time is {}",
@@ -75,11 +75,11 @@ pub fn username_token<'a>(envelope: &Envelope<'a>) -> Result<Option<Element<'a>>
                 }
                 _ => {}
             },
-            _ if is_label_namespace(part.namespace()) => {}
+            _ if is_label_namespace(element.namespace()) => {}
             _ => {
                 return Err(Error::invalid(format!(
                     "{} in the Security header is not supported; the gateway takes a UsernameToken and a Timestamp, over TLS",
-                    part.display_name()
+                    element.display_name()
                 )));
             }
         }
@@ -91,9 +91,11 @@ pub fn username_token<'a>(envelope: &Envelope<'a>) -> Result<Option<Element<'a>>
 pub fn credentials(token: Element<'_>) -> Result<Credentials> {
     let required =
         |name| token.child(name).ok_or_else(|| unauthenticated(format!("the UsernameToken lacks its {name}")));
-    let decoded = |part: Element<'_>| {
-        let text: String = part.own_text().split_whitespace().collect();
-        BASE64.decode(text).map_err(|_| unauthenticated(format!("the UsernameToken's {} is not base64", part.name())))
+    let decoded = |element: Element<'_>| {
+        let text: String = element.own_text().split_whitespace().collect();
+        BASE64
+            .decode(text)
+            .map_err(|_| unauthenticated(format!("the UsernameToken's {} is not base64", element.name())))
     };
     let name = required("Username")?.own_text();
     let password = required("Password")?;

@@ -23,11 +23,11 @@ fn unacceptable_time(fault: &'static str, error: Error) -> Fault {
 }
 
 /// Reads a termination time, which must be in the future. Returns `None` for no end. A bad time raises `fault`.
-pub fn parse_termination(part: Option<Element<'_>>, fault: &'static str) -> Result<Option<Timestamp>, Fault> {
-    let Some(part) = part else { return Ok(None) };
-    match part.time().map_err(|error| unacceptable_time(fault, error))? {
+pub fn parse_termination(element: Option<Element<'_>>, fault: &'static str) -> Result<Option<Timestamp>, Fault> {
+    let Some(element) = element else { return Ok(None) };
+    match element.time().map_err(|error| unacceptable_time(fault, error))? {
         Some(end) if end <= now() => {
-            Err(unacceptable_time(fault, part.invalid(format!("{end} is past; the time is {}", now()))))
+            Err(unacceptable_time(fault, element.invalid(format!("{end} is past; the time is {}", now()))))
         }
         end => Ok(end),
     }

@@ -29,8 +29,8 @@ struct TopicUnion {
 }
 
 /// The last segment of the dialect's URI, such as `Simple`. An element that names no dialect may use all of `Full`.
-fn dialect(part: Element<'_>) -> Result<&str, Fault> {
-    match part.dialect() {
+fn dialect(element: Element<'_>) -> Result<&str, Fault> {
+    match element.dialect() {
         None => Ok("Full"),
         Some(stated) if dialects().iter().any(|known| known == stated) => {
             Ok(stated.rsplit('/').next().unwrap_or(stated))
@@ -38,20 +38,20 @@ fn dialect(part: Element<'_>) -> Result<&str, Fault> {
         Some(stated) => {
             let reason =
                 format!("the dialect `{}` is unknown; there are {}", excerpt(stated, 200), dialects().join(", "));
-            Err(Fault::named(UNKNOWN_TOPIC_DIALECT, part.invalid(reason)))
+            Err(Fault::named(UNKNOWN_TOPIC_DIALECT, element.invalid(reason)))
         }
     }
 }
 
 /// Rewrites one path with its namespaces in braces.
-fn resolve_path(text: &str, part: Element<'_>) -> Result<String> {
+fn resolve_path(text: &str, element: Element<'_>) -> Result<String> {
     // Clients that make a protocol's namespace the default do not mean their topics to be in it.
     let is_protocol_namespace =
         |uri: &&str| [SOAP_11, SOAP_12].contains(uri) || PREFIXES.iter().any(|(_, it)| it == uri);
-    let default = part.0.default_namespace().filter(|uri| !is_protocol_namespace(uri));
+    let default = element.0.default_namespace().filter(|uri| !is_protocol_namespace(uri));
     let step = |(index, step): (usize, &str)| {
         let (namespace, name) = match step.split_once(':') {
-            Some((prefix, name)) => (Some(part.namespace_of(prefix)?), name),
+            Some((prefix, name)) => (Some(element.namespace_of(prefix)?), name),
             None => (default.filter(|_| index == 0 && !["", "*"].contains(&step)), step),
         };
         let is_a_name = name
@@ -60,7 +60,7 @@ fn resolve_path(text: &str, part: Element<'_>) -> Result<String> {
         if !(is_a_name || name == "*")
             || namespace.is_some_and(|uri| uri.contains(['{', '}']) || uri.len() > MAX_EXPRESSION_BYTES)
         {
-            return Err(part.invalid(format!("`{}` is not a topic's name", excerpt(step, 80))));
+            return Err(element.invalid(format!("`{}` is not a topic's name", excerpt(step, 80))));
         }
         Ok(namespace.map(|uri| format!("{{{uri}}}")).unwrap_or_default() + &decode_name(name))
     };
@@ -68,13 +68,13 @@ fn resolve_path(text: &str, part: Element<'_>) -> Result<String> {
 }
 
 /// As REST writes it, and its alternatives.
-fn parse_union(part: Element<'_>) -> Result<TopicUnion> {
-    let text = part.text()?;
+fn parse_union(element: Element<'_>) -> Result<TopicUnion> {
+    let text = element.text()?;
     if text.len() > MAX_EXPRESSION_BYTES {
-        return Err(part.invalid(format!("it is longer than {MAX_EXPRESSION_BYTES} bytes")));
+        return Err(element.invalid(format!("it is longer than {MAX_EXPRESSION_BYTES} bytes")));
     }
-    let text = text.split('|').map(|text| resolve_path(text, part)).collect::<Result<Vec<_>>>()?.join(" | ");
-    let Topics(unions) = text.parse().map_err(|error: Error| part.invalid(error))?;
+    let text = text.split('|').map(|text| resolve_path(text, element)).collect::<Result<Vec<_>>>()?.join(" | ");
+    let Topics(unions) = text.parse().map_err(|error: Error| element.invalid(error))?;
     Ok(TopicUnion { text, paths: unions.concat() })
 }
 
@@ -85,28 +85,29 @@ fn fits_concrete_set(path: &TopicPath) -> bool {
 }
 
 /// Reads an expression, checks that it keeps to its dialect, and returns it as REST writes it.
-pub fn expression(part: Element<'_>) -> Result<String, Fault> {
-    let dialect = dialect(part)?;
-    let TopicUnion { text, paths } = parse_union(part).map_err(|error| Fault::named(INVALID_TOPIC, error))?;
+pub fn expression(element: Element<'_>) -> Result<String, Fault> {
+    let dialect = dialect(element)?;
+    let TopicUnion { text, paths } = parse_union(element).map_err(|error| Fault::named(INVALID_TOPIC, error))?;
     let fits = match (dialect, &paths[..]) {
         ("Simple", [only]) => only.is_concrete() && only.steps.len() == 1,
         ("Concrete", [only]) => only.is_concrete(),
         ("ConcreteSet", paths) => paths.iter().all(fits_concrete_set),
         (dialect, _) => dialect == "Full",
     };
-    let wrong_dialect =
-        || part.invalid(format!("`{}` is beyond the {dialect} dialect; use {TOPIC_DIALECT}Full", excerpt(&text, 200)));
+    let wrong_dialect = || {
+        element.invalid(format!("`{}` is beyond the {dialect} dialect; use {TOPIC_DIALECT}Full", excerpt(&text, 200)))
+    };
     if fits { Ok(text) } else { Err(Fault::named(INVALID_TOPIC, wrong_dialect())) }
 }
 
 /// Reads an expression that must name exactly one topic. Any known dialect will do.
-pub fn topic(part: Element<'_>) -> Result<Topic, Fault> {
-    dialect(part)?;
-    let TopicUnion { text, paths } = parse_union(part).map_err(|error| Fault::named(INVALID_TOPIC, error))?;
+pub fn topic(element: Element<'_>) -> Result<Topic, Fault> {
+    dialect(element)?;
+    let TopicUnion { text, paths } = parse_union(element).map_err(|error| Fault::named(INVALID_TOPIC, error))?;
     match &paths[..] {
         [only] if only.is_concrete() => {
-            text.parse().map_err(|error: Error| Fault::named(INVALID_TOPIC, part.invalid(error)))
+            text.parse().map_err(|error: Error| Fault::named(INVALID_TOPIC, element.invalid(error)))
         }
-        _ => Err(Fault::named(MULTIPLE_TOPICS, part.invalid(format!("`{}` is not one topic", excerpt(&text, 200))))),
+        _ => Err(Fault::named(MULTIPLE_TOPICS, element.invalid(format!("`{}` is not one topic", excerpt(&text, 200))))),
     }
 }

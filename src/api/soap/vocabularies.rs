@@ -10,11 +10,11 @@ use crate::engine::formats::soap::reference;
 use crate::model::forms::VocabularyForm;
 use crate::model::{Id, Kind, Language, Result, VocabularyKind};
 
-fn language(part: Element<'_>) -> Result<Language> {
-    match part.text()?.to_ascii_lowercase() {
+fn language(element: Element<'_>) -> Result<Language> {
+    match element.text()?.to_ascii_lowercase() {
         text if text.contains("json") => Ok(Language::JsonSchema),
         text if text.contains("xml") || text.contains("xsd") => Ok(Language::Xsd),
-        _ => Err(part.invalid("give `XML Schema` or `JSON Schema`")),
+        _ => Err(element.invalid("give `XML Schema` or `JSON Schema`")),
     }
 }
 

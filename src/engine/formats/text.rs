@@ -37,10 +37,6 @@ pub struct DetectedEncoding {
     pub bom_length: usize,
 }
 
-pub fn encoding_of(content: &Content) -> Result<(&'static Encoding, usize)> {
-    detect_encoding(content).map(|found| (found.encoding, found.bom_length))
-}
-
 /// Finds the encoding that [`decode`] would use. The start of the content is enough.
 pub fn detect_encoding(content: &Content) -> Result<DetectedEncoding> {
     let encoding = match (Encoding::for_bom(&content.bytes), charset(&content.media_type)) {

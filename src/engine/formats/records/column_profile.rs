@@ -5,7 +5,7 @@
 //! `25/3/2024`. An ambiguous cell is then read as the data source's options or that evidence say. If they say nothing,
 //! or both, it is refused.
 //!
-//! A profile is plain data, and is not changed once its table has been read.
+//! A profile is plain data, without locks.
 
 use crate::engine::scalar::{DateForm, WrittenNumber, WrittenTime};
 use crate::model::{CsvOptions, DateOrder, DecimalMark, Error, Result};

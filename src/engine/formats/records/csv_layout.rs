@@ -11,7 +11,7 @@ use crate::engine::formats::text;
 use crate::model::{CsvOptions, DecimalMark, Delimiter, Error, Result, excerpt, listing};
 
 /// The header is looked for in this many rows.
-const MAX_HEADER_LINE: usize = 30;
+const MAX_LEADING_ROWS: usize = 30;
 const DELIMITERS: [u8; 3] = [b'\t', b';', b','];
 
 /// Where a table starts, and how its cells are separated.
@@ -39,7 +39,7 @@ fn records(text: &[u8], delimiter: u8) -> impl Iterator<Item = ByteRecord> {
 /// The first rows, each with its byte offset. Blank lines, which the reader skips, are included as an empty row.
 fn leading_rows(text: &[u8], delimiter: u8) -> Vec<(usize, ByteRecord)> {
     let mut found = Vec::new();
-    for row in records(text, delimiter).take(MAX_HEADER_LINE) {
+    for row in records(text, delimiter).take(MAX_LEADING_ROWS) {
         // The reader's position is where the last row ended, which may be before its line end.
         let after_last = row.position().map_or(0, |position| position.byte() as usize);
         let start = after_last + text[after_last..].iter().take_while(|byte| b"\r\n".contains(byte)).count();
