@@ -44,7 +44,7 @@ impl Delivery {
             scanned.count(),
         );
         if caller.is_none() {
-            page.gauge("senders", "Queues that this gateway is posting.", self.roster().senders());
+            page.gauge("senders", "Queues that this gateway is posting.", self.active_senders().count());
             if groups.is_ok()
                 && let Ok(count) = self.replica.store.count_waiting_inputs().await
             {

@@ -1,168 +1,147 @@
-//! From a consumer's queue to the consumer: posted to its endpoint, pulled, or streamed.
+//! Takes notifications from consumers' queues to the consumers.
 //!
-//! The database is the queue. Being woken only saves waiting: a sweep finds whatever another
-//! gateway wrote or a crashed one left, so nothing depends on a signal arriving.
+//! A consumer with an endpoint has its queue pushed by a [`sender`], through the [`Sink`] for that endpoint's protocol.
+//! The owner of any other consumer [pulls](pull) the queue or [streams](stream) it. Delivery is at least once: a
+//! notification stays in the database until its attempt is settled, or its owner acknowledges it.
+//!
+//! | To find | Read |
+//! |---|---|
+//! | The loop of one queue: prepare, send, settle | [`sender`] |
+//! | What is retried, the backoff, and when a notification becomes a dead letter | [`retry`] |
+//! | How notifications are grouped into one message | [`batch`] |
+//! | Which gateway sends a queue | [`lease`] |
+//! | When a sender starts | [`scheduler`] and [`active_senders`] |
+//! | What a protocol must implement | [`sink`] |
+//!
+//! # Concurrency
+//!
+//! A gateway has one [`Delivery`], which any task may call. The database is the queue, and what is in memory only saves
+//! waiting: a periodic sweep finds whatever another gateway wrote or a crashed one left, so nothing depends on a
+//! wakeup arriving. No mutex here is held across an `await`.
 
-mod bells;
-mod care;
-mod envelope;
+mod active_senders;
+mod admission;
+mod attempt;
+mod batch;
+mod cloud_event;
 mod gauges;
+mod lease;
+mod memory_budget;
 mod overflow;
-mod parcel;
 mod pull;
-mod queue;
-mod room;
-mod roster;
-mod schedule;
+mod queue_admin;
+mod retry;
+mod scheduler;
 mod sender;
 mod settler;
+mod sink;
 mod stream;
-mod webhook;
-mod wsn;
+mod wakeups;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub use care::QueueStatus;
-pub use envelope::Envelope;
-use hashbrown::HashSet;
-pub use pull::PullParameters;
-pub use schedule::RetrySchedule;
-pub use sender::time_to_fill;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-pub use webhook::check_headers;
 
-use self::bells::{Bells, Listener};
-use self::room::Room;
-use self::roster::{Cause, Roster};
+use self::active_senders::ActiveSenders;
+pub use self::batch::time_to_fill;
+pub use self::cloud_event::{Envelope, payload_url};
+use self::memory_budget::MemoryBudget;
+pub use self::pull::{PullParameters, PulledText};
+pub use self::queue_admin::{CursorPage, QueueStatus};
+pub use self::retry::RetrySchedule;
 use self::settler::Settler;
-use self::webhook::Webhooks;
-use crate::broker::commit::{CommitLog, QueueObserver};
+pub use self::sink::{ATTEMPT_TIMEOUT, Contents, Draft, Message, MessageContext, Outcome, SendReport, Sink};
+use self::wakeups::{WakeupListener, Wakeups};
+use crate::broker::commit::CommitLog;
 use crate::broker::replica::Replica;
-use crate::engine::routing::Snapshot;
-use crate::model::{Id, Key, Label, Result};
+use crate::model::{DeliveryOptions, Endpoint, Error, Id, Key, Result};
 use crate::runtime::metrics::Metrics;
 use crate::runtime::outgoing::Outgoing;
 
+/// How often the database is searched for queues that are due and have no sender.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The operator's settings for delivery, with the names by which others know this gateway.
 pub struct Settings {
     /// This gateway's name on the leases that it takes.
     pub lease_holder: String,
-    /// Its name among peers.
+    /// This gateway's name among its peers.
     pub node: Id,
+    /// The base of the URLs in notifications.
     pub public_url: String,
     pub outgoing: Outgoing,
     pub retry_schedule: RetrySchedule,
+    /// How many queues this gateway pushes at once. Further queues wait for their turn.
     pub max_senders: usize,
     pub dead_letter_retention: Duration,
     pub metrics: Arc<Metrics>,
 }
 
+/// The service that pushes queues to endpoints, and serves pulls, streams and the administration of queues.
 pub struct Delivery {
     replica: Arc<Replica>,
     log: Arc<CommitLog>,
     pub settings: Settings,
-    webhooks: Webhooks,
-    bells: Bells,
-    roster: Mutex<Roster>,
+    sinks: Vec<Arc<dyn Sink>>,
+    wakeups: Wakeups,
+    active_senders: Mutex<ActiveSenders>,
     settler: Settler,
-    room: Room,
+    memory_budget: MemoryBudget,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
 
-impl QueueObserver for Delivery {
-    fn queues_grew(self: Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>) {
-        self.call(snapshot, consumers, Cause::News);
-    }
-}
-
 impl Delivery {
-    /// Delivers until `stopping` is cancelled.
+    /// Delivers until `stopping` is cancelled. Each endpoint is served by the first of `sinks` that handles it.
     pub fn start(
         replica: Arc<Replica>,
         log: Arc<CommitLog>,
+        sinks: Vec<Arc<dyn Sink>>,
         settings: Settings,
         stopping: CancellationToken,
     ) -> Result<Arc<Self>> {
         let delivery = Arc::new(Self {
-            webhooks: Webhooks::new(&settings.outgoing)?,
-            roster: Roster::new(settings.max_senders).into(),
+            active_senders: ActiveSenders::new(settings.max_senders).into(),
             settler: Settler::start(replica.store.clone(), settings.lease_holder.clone()),
             replica,
             log,
             settings,
-            bells: Bells::default(),
-            room: Room::default(),
+            sinks,
+            wakeups: Wakeups::default(),
+            memory_budget: MemoryBudget::default(),
             stopping,
             tasks: TaskTracker::new(),
         });
         delivery.log.observe(Arc::<Self>::downgrade(&delivery))?;
-        let own = Arc::clone(&delivery);
-        let ring = async move {
-            let hints = own.replica.store.listen(|consumer| own.bells.ring(consumer));
-            tokio::join!(own.sweep(), hints)
-        };
-        delivery.tasks.spawn(delivery.stopping.clone().run_until_cancelled_owned(ring));
+        let scheduler = Arc::clone(&delivery).run_scheduler();
+        delivery.tasks.spawn(delivery.stopping.clone().run_until_cancelled_owned(scheduler));
         Ok(delivery)
     }
 
-    /// Waits for the senders to settle what they have posted, and to give up their leases.
+    /// Waits for the senders to settle what they have sent, and to release their leases.
     pub async fn stopped(&self) {
         self.tasks.close();
         self.tasks.wait().await;
     }
 
-    fn roster(&self) -> MutexGuard<'_, Roster> {
-        self.roster.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Returns a listener that is woken whenever the consumer's queue grows, from this call on.
+    pub fn listen(&self, consumer: Key) -> WakeupListener<'_> {
+        self.wakeups.listen(consumer)
     }
 
-    /// Hears of what is added to a queue from now on.
-    pub fn listen(&self, consumer: Key) -> Listener<'_> {
-        self.bells.listen(consumer)
+    /// Asks an endpoint's sink whether it can send there with these options.
+    pub fn validate_endpoint(&self, endpoint: &Endpoint, options: &DeliveryOptions) -> Result<()> {
+        self.sink_for(endpoint)?.validate(endpoint, options)
     }
 
-    /// Says that these consumers' pauses have been ended.
-    pub fn resume_queues(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
-        self.call(snapshot, consumers, Cause::Mended);
+    fn sink_for(&self, endpoint: &Endpoint) -> Result<&dyn Sink> {
+        let sink = self.sinks.iter().find(|sink| sink.handles(endpoint));
+        sink.map(|sink| &**sink).ok_or_else(|| Error::internal("no sink handles the endpoint"))
     }
 
-    fn call(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>, cause: Cause) {
-        let entries =
-            consumers.into_iter().collect::<HashSet<_>>().into_iter().filter_map(|key| snapshot.consumers.by_key(key));
-        for entry in entries {
-            let consumer = entry.meta.key;
-            if !matches!(cause, Cause::Sweep(_)) {
-                self.bells.ring(consumer);
-            }
-            let mut roster = self.roster();
-            if entry.spec.options().backlog.is_some() {
-                roster.grown.insert(consumer);
-            }
-            // A sender would scan the whole backlog for each new notification, only to find that all of it is held back.
-            let may_post = || snapshot.access.entry_reader(&entry.meta).may_receive(&Label::default());
-            let is_needed = entry.spec.endpoint.is_some()
-                && may_post()
-                && !self.stopping.is_cancelled()
-                && roster.call(consumer, cause);
-            drop(roster);
-            if is_needed {
-                sender::start(self, consumer);
-            }
-        }
-    }
-
-    async fn sweep(self: &Arc<Self>) {
-        loop {
-            // The store logs a failure, and the next round tries again.
-            let due = self.replica.store.queues_due(&self.settings.lease_holder, SWEEP_INTERVAL).await;
-            if let (Ok(due), Ok(snapshot)) = (due, self.replica.fresh().await) {
-                self.roster().prune(|consumer| snapshot.consumers.by_key(consumer).is_some());
-                self.call(&snapshot, due, Cause::Sweep(snapshot.position));
-            }
-            tokio::time::sleep(SWEEP_INTERVAL).await;
-        }
+    fn active_senders(&self) -> MutexGuard<'_, ActiveSenders> {
+        self.active_senders.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

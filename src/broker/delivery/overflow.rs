@@ -1,4 +1,7 @@
-//! What leaves a queue undelivered: the excess of a bounded backlog, and old dead letters. Neither goes in silence.
+//! Removes what will not be delivered: the excess of a bounded backlog, and old dead letters.
+//!
+//! Nothing goes silently. The excess becomes dead letters or is dropped, as the consumer's policy says, and each drop
+//! queues an `infod.queue.dropped` notice with the total so far. Every gateway runs both jobs periodically.
 
 use std::sync::Arc;
 
@@ -11,9 +14,9 @@ use crate::runtime::metrics::Count;
 use crate::storage::DropSelection;
 
 impl Delivery {
-    /// For the queues that this gateway has added to since the last call.
+    /// Enforces the bounds of the queues that this gateway has added to since the last call.
     pub async fn enforce_backlog_bounds(self: &Arc<Self>) -> Result<()> {
-        let grown = std::mem::take(&mut self.roster().grown);
+        let grown = std::mem::take(&mut self.active_senders().bounds_to_check);
         let snapshot = self.replica.cached();
         for consumer in grown {
             let Some(bound) = snapshot.consumers.by_key(consumer).and_then(|entry| entry.spec.options().backlog) else {
@@ -26,7 +29,7 @@ impl Delivery {
                         &self.replica.store.dead_letter_overflow(consumer, bound.limit).await?,
                     );
                 } else {
-                    self.drop_from(consumer, DropSelection::BeyondBound(bound), "its backlog was over its `limit`")
+                    self.drop_with_notice(consumer, DropSelection::BeyondBound(bound), "its backlog was over its `limit`")
                         .await?;
                 }
             }
@@ -34,7 +37,9 @@ impl Delivery {
         Ok(())
     }
 
-    /// Also has every bound checked, in case the gateway that added to a queue died before it could.
+    /// Drops the dead letters that are past their retention.
+    ///
+    /// It also has every bound checked again, in case a gateway died between adding to a queue and enforcing its bound.
     pub async fn drop_old_dead_letters(self: &Arc<Self>) -> Result<()> {
         let snapshot = self.replica.cached();
         let bounded: Vec<_> = snapshot
@@ -43,11 +48,11 @@ impl Delivery {
             .filter(|entry| entry.spec.options().backlog.is_some())
             .map(|entry| entry.meta.key)
             .collect();
-        self.roster().grown.extend(bounded);
+        self.active_senders().bounds_to_check.extend(bounded);
         let cutoff = now().checked_sub(self.settings.dead_letter_retention).unwrap_or(Timestamp::MIN);
         for consumer in self.replica.store.queues_with_dead_letters_before(cutoff).await? {
             while self
-                .drop_from(
+                .drop_with_notice(
                     consumer,
                     DropSelection::DeadBefore(cutoff),
                     "they were dead letters past --dead-letter-retention",
@@ -58,21 +63,27 @@ impl Delivery {
         Ok(())
     }
 
-    /// Drops some of the excess, and says whether there was any. The notice takes the place of the one before.
-    async fn drop_from(self: &Arc<Self>, consumer: Key, excess: DropSelection, reason: &str) -> Result<bool> {
+    /// Drops one batch of the selected notifications, and returns whether there were any.
+    ///
+    /// The notice replaces the one before, if that is still queued. It counts only what the consumer's owner may see.
+    async fn drop_with_notice(self: &Arc<Self>, consumer: Key, selection: DropSelection, reason: &str) -> Result<bool> {
         let mut log = self.log.begin().await?;
         let snapshot = Arc::clone(&log.snapshot);
-        let labels = log.writer().drop_notifications(consumer, excess).await?;
+        let labels = log.writer().drop_notifications(consumer, selection).await?;
         if let Some(meta) = snapshot.consumers.by_key(consumer).map(|entry| &entry.meta).filter(|_| !labels.is_empty())
         {
             tracing::warn!(consumer = %meta.id, count = labels.len(), reason, "notifications are dropped");
             let reader = snapshot.access.entry_reader(meta).as_if_active();
             let row = log.writer().queue_row(consumer).await?;
-            let told = [(&row.dropped_label, row.dropped)].into_iter().chain(labels.iter().map(|label| (label, 1)));
-            let told = told.filter(|(label, _)| reader.passes(label));
-            let (label, total) = told.fold((Label::default(), 0), |(so_far, total), (label, count)| {
-                (snapshot.join_labels(&so_far, label), total + count)
-            });
+            let mut label = Label::default();
+            let mut total = 0;
+            let earlier = (&row.dropped_label, row.dropped);
+            for (dropped_label, count) in [earlier].into_iter().chain(labels.iter().map(|label| (label, 1))) {
+                if reader.passes(dropped_label) {
+                    label = snapshot.join_labels(&label, dropped_label);
+                    total += count;
+                }
+            }
             let content = Content::json(&json!({"dropped": total, "reason": reason}));
             let event = Event {
                 label: label.clone(),

@@ -1,44 +1,64 @@
-//! Posts one consumer's queue, in order, while holding its lease.
+//! Pushes one consumer's queue to its endpoint, in order, while holding the queue's lease.
 //!
-//! Each consumer with a backlog has a task of its own, so a slow endpoint delays no other. A turn
-//! is: read the head of the queue, post, settle. No transaction is open while a request is.
+//! A sender works in turns. In each it reads the head of the queue, and then:
+//!
+//! 1. **Prepare.** The endpoint's sink makes a message of the next [batch](super::batch).
+//! 2. **Send.** The sink makes one [attempt], and the [retry rule](super::retry) decides what follows. Steps 1 and 2
+//!    repeat while attempts succeed, for up to [`MAX_TURN`].
+//! 3. **Settle.** One write deletes what was delivered, records failures and backoff, and renews the [lease](Lease).
+//!
+//! A crash between sending and settling repeats that turn's messages, which at-least-once delivery allows.
+//!
+//! # Concurrency
+//!
+//! Each queue with a backlog has a task of its own, so a slow endpoint delays no other. A queue has at most one sender
+//! in a process, by [`active_senders`](super::active_senders), and across gateways, by its lease. No transaction is
+//! open during an attempt.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::bells::Listener;
-use super::parcel::{Packer, Parcel};
-use super::roster::Rest;
-use super::webhook::{Refusal, TIME_LIMIT};
+use super::active_senders::Dormant;
+use super::attempt::{self, FinishedAttempt};
+use super::batch::{Batcher, OutgoingBatch, time_to_fill};
+use super::lease::Lease;
+use super::memory_budget::MemoryPermit;
+use super::retry::{Decision, RetryState};
+use super::sink::{MessageContext, Outcome};
+use super::wakeups::WakeupListener;
 use super::{Delivery, SWEEP_INTERVAL};
 use crate::engine::access::Cleared;
 use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
-use crate::model::{Bundle, Consumer, Entry, Key, QueuedNotification, Result, now};
-use crate::runtime::metrics::{Count, Stage};
-use crate::storage::{Backoff, FailedBatch, LEASE_DURATION, LeaseAction, QueueHead, Settlement};
+use crate::model::{Bundle, Consumer, Endpoint, Entry, Error, Key, QueuedNotification, Result, now};
+use crate::runtime::metrics::Count;
+use crate::runtime::workers;
+use crate::storage::{Backoff, LeaseAction, QueueHead, Settlement};
 
-/// A lease that is older is renewed before the next turn, so that it outlasts any request.
-const RENEWAL: Duration = LEASE_DURATION.saturating_sub(TIME_LIMIT).saturating_sub(Duration::from_secs(3));
-/// A turn starts no further request after this. It bounds what a crash sends twice, and how long a
-/// notification of higher priority waits.
-const TURN: Duration = Duration::from_millis(200);
-const MAX_IN_A_TURN: usize = 64;
-/// What a sender reads without asking. For more it needs [room](super::room).
-const ALLOWANCE: usize = 64 << 10;
-/// An idle sender keeps its lease this long, as more often follows.
+/// A turn starts no further attempt after this time. That bounds what a crash sends twice, and how long a notification
+/// of higher priority waits.
+const MAX_TURN: Duration = Duration::from_millis(200);
+/// The most notifications that a turn reads for a consumer without `bundle`.
+const MAX_READ_COUNT: usize = 64;
+/// How much a sender reads without a permit from the [memory budget](super::memory_budget).
+const UNBUDGETED_BYTES: usize = 64 << 10;
+/// A larger head is prepared on a worker thread, so that it does not stall the async threads.
+const MAX_INLINE_PREPARE_BYTES: usize = 64 << 10;
+/// Roughly what encoding adds to a notification's data.
+const ENCODING_OVERHEAD_BYTES: usize = 512;
+/// An idle sender keeps its lease this long, as more notifications often follow.
 const LINGER: Duration = Duration::from_secs(2);
-/// A bundle that is filling is looked at no more often than this.
-const GATHERING: Duration = Duration::from_millis(50);
+/// The queue of a bundle that is filling is read no more often than this.
+const MIN_FILL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub fn start(delivery: &Arc<Delivery>, consumer: Key) {
+/// Starts the sender of a queue that has been given a slot among the active senders.
+pub fn spawn(delivery: &Arc<Delivery>, consumer: Key) {
     let sender = Sender {
         delivery: Arc::clone(delivery),
         consumer,
-        renewed: None,
-        failures: 0,
-        batch: 1,
-        suspects: 0,
-        rest: None,
+        lease: Lease::default(),
+        retry: RetryState::default(),
+        read_count: 1,
+        dormant: None,
         has_more: false,
     };
     delivery.tasks.spawn(sender.run());
@@ -47,292 +67,270 @@ pub fn start(delivery: &Arc<Delivery>, consumer: Key) {
 struct Sender {
     delivery: Arc<Delivery>,
     consumer: Key,
-    /// When it asked for the lease that it holds.
-    renewed: Option<Instant>,
-    /// Of the endpoint, in a row.
-    failures: u32,
-    /// How many to read next.
-    batch: usize,
-    /// After a bundle is refused, how many of the next are sent in smaller ones, to find the one at fault.
-    suspects: usize,
-    rest: Option<Rest>,
-    /// It gives way to a queue that waits for a sender.
+    lease: Lease,
+    retry: RetryState,
+    /// How many notifications the next turn reads, if the consumer has no `bundle`.
+    read_count: usize,
+    /// Why the queue needs no sender once this one has ended.
+    dormant: Option<Dormant>,
+    /// Whether this sender ends only to give its slot to a waiting queue, so that its own queue must wait for one too.
     has_more: bool,
 }
 
 impl Drop for Sender {
+    /// Hands the slot to the next queue, also if this sender has panicked.
     fn drop(&mut self) {
-        let next = self.delivery.roster().leave(self.consumer, self.rest, self.has_more);
+        let next = self.delivery.active_senders().finish(self.consumer, self.dormant, self.has_more);
         if let Some(next) = next.filter(|_| !self.delivery.stopping.is_cancelled()) {
-            start(&self.delivery, next);
+            spawn(&self.delivery, next);
         }
     }
 }
 
-/// What a look at the queue led to.
-enum Turn {
-    Taken(Settlement),
-    /// There is nothing to send, unless news comes.
-    Idle(Rest),
-    /// A bundle waits this long for more.
+/// The head of a queue as one turn has read it, with the registry by which it was cleared.
+struct Turn {
+    snapshot: Arc<Snapshot>,
+    consumer: Arc<Entry<Member<Consumer>>>,
+    /// There is at least one.
+    notifications: Vec<Cleared<QueuedNotification>>,
+    /// Whether the queue has a further notification that did not fit into the bytes that were read.
+    is_cut_short: bool,
+    bundle: Option<Bundle>,
+    /// Held until the turn is over.
+    _memory: Option<MemoryPermit>,
+}
+
+/// How a turn ended.
+enum TurnEnd {
+    Sent(Settlement),
+    /// There is nothing to send until the queue or the registry changes.
+    Idle(Dormant),
+    /// A bundle is not full, and waits this long for more.
     Filling(Duration),
 }
 
 impl Sender {
     async fn run(mut self) {
-        // The sweep starts another sender, and what was posted but not settled is posted again.
-        if let Err(error) = self.send().await {
+        // After an error the sweep starts another sender, which repeats what was sent but not settled.
+        if let Err(error) = self.take_turns().await {
             tracing::warn!(%error, "a sender stopped");
-            self.rest = Some(Rest::UntilDue);
+            self.dormant = Some(Dormant::UntilDue);
         }
     }
 
-    async fn send(&mut self) -> Result<()> {
+    async fn take_turns(&mut self) -> Result<()> {
         let delivery = Arc::clone(&self.delivery);
-        let mut bell = delivery.bells.listen(self.consumer);
-        let mut settlement = Settlement::new(self.consumer);
+        let mut wakeup = delivery.wakeups.listen(self.consumer);
+        // The first settlement is empty, and only takes the lease.
+        let mut unsettled = Settlement::new(self.consumer);
         let mut has_had_a_turn = false;
         loop {
-            delivery.roster().look(self.consumer);
-            let Some(pause) = self.settle(std::mem::replace(&mut settlement, Settlement::new(self.consumer))).await?
-            else {
-                self.rest = Some(Rest::UntilDue);
+            delivery.active_senders().clear_wakeup(self.consumer);
+            let settlement = std::mem::replace(&mut unsettled, Settlement::new(self.consumer));
+            let Some(backoff) = self.settle(settlement).await? else {
+                self.dormant = Some(Dormant::UntilDue);
                 return Ok(());
             };
-            // The sweep comes back for a longer pause when it is nearly over.
-            if pause > 2 * SWEEP_INTERVAL || delivery.stopping.is_cancelled() {
-                self.rest = Some(Rest::UntilDue);
+            // A long backoff is not slept through. The sweep starts a new sender when it is nearly over.
+            if backoff > 2 * SWEEP_INTERVAL || delivery.stopping.is_cancelled() {
+                self.dormant = Some(Dormant::UntilDue);
                 break;
             }
-            if has_had_a_turn && delivery.roster().is_crowded() {
+            if has_had_a_turn && delivery.active_senders().has_waiting_queues() {
                 self.has_more = true;
                 break;
             }
-            if !pause.is_zero() && delivery.stopping.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+            if !backoff.is_zero() && delivery.stopping.run_until_cancelled(tokio::time::sleep(backoff)).await.is_none()
+            {
                 break;
             }
             has_had_a_turn = true;
-            match self.turn().await? {
-                Turn::Taken(taken) => settlement = taken,
-                Turn::Idle(rest) if delivery.roster().is_crowded() || !self.wait(&mut bell, LINGER).await => {
-                    self.rest = Some(rest);
-                    break;
+            match self.take_turn().await? {
+                TurnEnd::Sent(settlement) => unsettled = settlement,
+                TurnEnd::Idle(dormant) => {
+                    let is_slot_wanted = delivery.active_senders().has_waiting_queues();
+                    if is_slot_wanted || !self.wait_for_wakeup(&mut wakeup, LINGER).await {
+                        self.dormant = Some(dormant);
+                        break;
+                    }
                 }
-                Turn::Idle(_) => {}
-                Turn::Filling(left) => {
-                    tokio::time::sleep(left.min(GATHERING)).await;
-                    self.wait(&mut bell, left.saturating_sub(GATHERING).min(LINGER)).await;
+                TurnEnd::Filling(left) => {
+                    tokio::time::sleep(left.min(MIN_FILL_INTERVAL)).await;
+                    self.wait_for_wakeup(&mut wakeup, left.saturating_sub(MIN_FILL_INTERVAL).min(LINGER)).await;
                 }
             }
         }
-        delivery
-            .settler
-            .settle(Settlement { lease: LeaseAction::Release, ..Settlement::new(self.consumer) })
-            .await
-            .map(drop)
+        let release = Settlement { lease: LeaseAction::Release, ..Settlement::new(self.consumer) };
+        delivery.settler.settle(release).await.map(drop)
     }
 
-    async fn wait(&self, bell: &mut Listener<'_>, longest: Duration) -> bool {
-        self.delivery.stopping.run_until_cancelled(bell.wait(longest)).await == Some(true)
+    /// Returns whether the queue grew before the timeout or the gateway's shutdown.
+    async fn wait_for_wakeup(&self, wakeup: &mut WakeupListener<'_>, timeout: Duration) -> bool {
+        self.delivery.stopping.run_until_cancelled(wakeup.wait(timeout)).await == Some(true)
     }
 
-    /// Gives how long the endpoint is held, or `None` if the queue is not this sender's to post.
-    async fn settle(&mut self, mut settlement: Settlement) -> Result<Option<Duration>> {
-        let has_news = settlement.backoff.is_some() || settlement.failures.is_some();
-        if has_news || self.renewed.is_none_or(|renewed| renewed.elapsed() > RENEWAL) {
-            settlement.lease = LeaseAction::Renew;
-        } else if settlement.attempts.is_empty() {
-            return Ok(Some(Duration::ZERO));
+    async fn take_turn(&mut self) -> Result<TurnEnd> {
+        let snapshot = self.delivery.replica.fresh().await?;
+        let idle = Dormant::Stalled { registry: snapshot.position, since: Instant::now() };
+        match self.read_head(snapshot).await? {
+            Some(turn) => self.send_head(Arc::new(turn)).await,
+            None => Ok(TurnEnd::Idle(idle)),
         }
-        let lease = settlement.lease;
-        let asked = Instant::now();
-        let state = self.delivery.settler.settle(settlement).await?;
-        if lease == LeaseAction::Keep {
-            return Ok(Some(Duration::ZERO));
-        }
-        let Some(state) = state else { return Ok(None) };
-        (self.renewed, self.failures) = (Some(asked), state.failures);
-        Ok(Some(state.pause))
     }
 
-    /// A slow database or a full memory may have used up the lease since it was renewed.
-    fn is_lease_safe(&self) -> bool {
-        self.renewed.is_some_and(|renewed| renewed.elapsed() + TIME_LIMIT < LEASE_DURATION)
-    }
-
-    async fn turn(&mut self) -> Result<Turn> {
-        let delivery = Arc::clone(&self.delivery);
-        let snapshot = delivery.replica.fresh().await?;
-        let idle = Turn::Idle(Rest::Stalled(snapshot.position, Instant::now()));
-        let Some(consumer) = snapshot.consumers.by_key(self.consumer).filter(|entry| entry.spec.endpoint.is_some())
+    /// Reads the notifications that may leave next. Returns `None` if there are none, or the endpoint is gone.
+    async fn read_head(&self, snapshot: Arc<Snapshot>) -> Result<Option<Turn>> {
+        let Delivery { replica, memory_budget, .. } = &*self.delivery;
+        let Some(consumer) = snapshot.consumers.by_key(self.consumer).filter(|it| it.spec.endpoint.is_some()).cloned()
         else {
-            return Ok(idle);
+            return Ok(None);
         };
         let release = ReleaseCheck { snapshot: &snapshot, consumer: &consumer.meta, caller: None };
-        let bundle = consumer.spec.options().bundle.map(|bundle| match self.suspects {
-            0 => bundle,
-            suspects => Bundle { count: (suspects / 2).clamp(1, bundle.count), delay: None, ..bundle },
-        });
-        let (most, mut allowance) = bundle.map_or((self.batch, ALLOWANCE), |bundle| (bundle.count, bundle.bytes));
-        let originals = consumer.spec.originals();
-        // Held until the post is over. One is given back before a larger one is waited for.
-        let mut _share = None;
+        let bundle = consumer.spec.options().bundle.map(|bundle| self.retry.next_bundle(bundle));
+        let max_count = bundle.map_or(self.read_count, |bundle| bundle.count);
+        let mut max_bytes = bundle.map_or(UNBUDGETED_BYTES, |bundle| bundle.bytes);
+        let mut memory = None;
         let head = loop {
-            match delivery.replica.store.peek(release, most, allowance, originals).await? {
+            match replica.store.peek(release, max_count, max_bytes, consumer.spec.originals()).await? {
+                // The first notification alone is too large, so it needs a permit.
                 QueueHead { items, next_size: Some(size) } if items.is_empty() => {
-                    _share = None;
-                    let share = delivery.room.take(&consumer.meta.owner, self.failures > 0, size).await?;
-                    (_share, allowance) = (Some(share), size);
+                    // Holding one permit while waiting for a larger one could deadlock.
+                    drop(memory.take());
+                    let is_failing = self.retry.endpoint_failures > 0;
+                    memory = Some(memory_budget.acquire(&consumer.meta.owner, is_failing, size).await?);
+                    max_bytes = size;
                 }
                 head => break head,
             }
         };
         if head.items.is_empty() {
-            return Ok(idle);
+            return Ok(None);
         }
-        self.post(&snapshot, consumer, head, bundle).await
+        let is_cut_short = head.next_size.is_some();
+        Ok(Some(Turn { snapshot, consumer, notifications: head.items, is_cut_short, bundle, _memory: memory }))
     }
 
-    async fn post(
-        &mut self,
-        snapshot: &Arc<Snapshot>,
-        consumer: &Arc<Entry<Member<Consumer>>>,
-        head: QueueHead,
-        bundle: Option<Bundle>,
-    ) -> Result<Turn> {
-        let delivery = Arc::clone(&self.delivery);
-        let mut settlement = Settlement::new(self.consumer);
+    /// Prepares and sends batches from the front of the turn's notifications, until one fails or the turn is over.
+    async fn send_head(&mut self, turn: Arc<Turn>) -> Result<TurnEnd> {
         let started = Instant::now();
-        settlement.version = consumer.meta.position;
-        let (items, mut done): (Arc<[_]>, _) = (head.items.into(), 0);
-        // A change of the registry may hold the rest back.
-        while done < items.len() && self.is_lease_safe() && delivery.replica.cached().position == snapshot.position {
-            let parcel = delivery.pack(snapshot, consumer, &items, done, bundle).await?;
-            let taken = &items[done..done + parcel.count];
-            let is_full = head.next_size.is_some()
-                || parcel.count < items.len()
-                || bundle.is_some_and(|it| it.count == parcel.count);
-            if let Some(left) = bundle.filter(|_| !is_full).and_then(|bundle| time_to_fill(bundle, taken)) {
-                return Ok(Turn::Filling(left));
+        let mut settlement = Settlement { version: turn.consumer.meta.position, ..Settlement::new(self.consumer) };
+        let mut sent = 0;
+        // The notifications were cleared by the turn's snapshot, so a change of the registry may withhold the rest.
+        while sent < turn.notifications.len()
+            && self.lease.outlasts_an_attempt()
+            && self.delivery.replica.cached().position == turn.snapshot.position
+        {
+            let batch = self.prepare(&turn, sent).await?;
+            let notifications = &turn.notifications[sent..sent + batch.count];
+            if let Some(left) = turn.time_to_fill(notifications) {
+                return Ok(TurnEnd::Filling(left));
             }
-            if taken.iter().any(|queued| queued.expires.is_some_and(|end| end <= now())) {
+            if notifications.iter().any(|it| it.expires.is_some_and(|end| end <= now())) {
                 break;
             }
-            let sent = Instant::now();
-            let is_delivered = self.attempt(consumer, &parcel, taken, &mut settlement).await;
-            let interval =
-                consumer.spec.options().rate.map(|rate| rate.interval(parcel.body.len())).unwrap_or_default();
-            match (interval.saturating_sub(sent.elapsed()), &mut settlement.backoff) {
-                (left, Some(Backoff::For(pause))) => *pause = left.max(*pause),
-                (left, None) if left > TURN => settlement.backoff = Some(Backoff::For(left)),
-                (left, None) if !left.is_zero() => tokio::time::sleep(left).await,
-                _ => {}
+            let attempt_started = Instant::now();
+            let outcome = self.send(&turn, &batch, notifications, &mut settlement).await?;
+            if let Some(rate) = turn.consumer.spec.options().rate {
+                let interval = rate.interval(batch.message.body.len());
+                throttle(interval.saturating_sub(attempt_started.elapsed()), &mut settlement).await;
             }
-            done += parcel.count;
-            let is_over = started.elapsed() > TURN || delivery.stopping.is_cancelled();
-            if !is_delivered || is_over || bundle.is_some() || settlement.backoff.is_some() {
+            sent += batch.count;
+            let is_over = started.elapsed() > MAX_TURN || self.delivery.stopping.is_cancelled();
+            if outcome != Outcome::Delivered || is_over || turn.bundle.is_some() || settlement.backoff.is_some() {
                 break;
             }
         }
-        // Reads little more than the endpoint has shown that it takes in a turn.
-        self.batch = (4 * settlement.delivered.len()).clamp(1, MAX_IN_A_TURN);
-        Ok(Turn::Taken(settlement))
+        // The next turn reads little more than the endpoint has shown that it takes in one.
+        self.read_count = (4 * settlement.delivered.len()).clamp(1, MAX_READ_COUNT);
+        Ok(TurnEnd::Sent(settlement))
     }
 
-    /// Posts a parcel, and says whether it was delivered.
-    async fn attempt(
+    /// Prepares the batch that starts at the turn's notification `first`.
+    async fn prepare(&self, turn: &Arc<Turn>, first: usize) -> Result<OutgoingBatch> {
+        let bytes: usize = turn.notifications.iter().map(|it| it.data.bytes.len() + ENCODING_OVERHEAD_BYTES).sum();
+        if bytes <= MAX_INLINE_PREPARE_BYTES {
+            return turn.prepare(&self.delivery, first);
+        }
+        let delivery = Arc::clone(&self.delivery);
+        let turn = Arc::clone(turn);
+        workers::run_unqueued(move || turn.prepare(&delivery, first)).await
+    }
+
+    /// Makes one attempt with a batch of `notifications`, and adds what follows from it to the settlement.
+    async fn send(
         &mut self,
-        consumer: &Entry<Member<Consumer>>,
-        parcel: &Parcel,
-        taken: &[Cleared<QueuedNotification>],
+        turn: &Turn,
+        batch: &OutgoingBatch,
+        notifications: &[Cleared<QueuedNotification>],
         settlement: &mut Settlement,
-    ) -> bool {
-        let Delivery { settings, webhooks, .. } = &*self.delivery;
-        let (attempt, refusal) = webhooks.post(&consumer.spec, parcel).await;
-        let positions = taken.iter().map(|queued| queued.id.position);
-        let reason = attempt.error.clone().unwrap_or_default();
-        settings.metrics.record(Some(&parcel.label), |traffic| {
-            traffic.add(Count::PostedBytes, parcel.body.len());
-            traffic.time(Stage::Post, Duration::from_millis(attempt.milliseconds as u64));
-            if attempt.delivered {
-                traffic.add(Count::Posted, taken.len());
-                for queued in taken {
-                    traffic.time(Stage::Delivery, now().duration_since(queued.queued).unsigned_abs());
-                }
-            } else {
-                traffic.add(Count::Failures, 1);
-            }
-        });
-        settlement.attempts.push(attempt);
-        let Some((refusal, retry_after)) = refusal else {
-            settlement.delivered.extend(positions);
-            self.suspects = self.suspects.saturating_sub(taken.len());
-            if self.failures > 0 {
-                settlement.failures.get_or_insert(0);
-            }
-            return true;
-        };
-        tracing::warn!(consumer = %consumer.meta.id, notification = parcel.id, reason, "a delivery failed");
-        let asked = retry_after.map(Backoff::For);
-        // With no `is_dead`, the attempt does not count against the notifications.
-        let (hold, is_dead) = match refusal {
-            Refusal::Gone => (Some(Backoff::Disabled), None),
-            Refusal::Final if taken.len() > 1 => {
-                self.suspects = taken.len();
-                (asked, None)
-            }
-            Refusal::Final => (asked, Some(true)),
-            Refusal::Passing => match settings.retry_schedule.pause(taken[0].attempts, self.failures, retry_after) {
-                Some(pause) => (Some(Backoff::For(pause)), Some(false)),
-                None => (asked, Some(true)),
-            },
-        };
-        settlement.backoff = hold;
-        if let Some(is_dead) = is_dead {
-            // Those that joined a bundle late have not had all their tries.
-            let spent = taken.iter().filter(|queued| !is_dead || queued.attempts >= taken[0].attempts);
-            let positions: Vec<_> = spent.map(|queued| queued.id.position).collect();
-            if is_dead {
-                self.suspects = 0;
-                settings
-                    .metrics
-                    .record(Some(&parcel.label), |traffic| traffic.add(Count::DeadLetters, positions.len()));
-            }
-            settlement.failures = Some(if is_dead { 0 } else { self.failures.saturating_add(1) });
-            settlement.failed = Some(FailedBatch { positions, is_dead, reason });
+    ) -> Result<Outcome> {
+        let settings = &self.delivery.settings;
+        let endpoint = turn.endpoint()?;
+        let sink = self.delivery.sink_for(endpoint)?;
+        let FinishedAttempt { outcome, log_entry } = attempt::send(sink, endpoint, batch).await;
+        attempt::record_metrics(&settings.metrics, &log_entry, batch, notifications);
+        let reason = log_entry.error.clone().unwrap_or_default();
+        if outcome != Outcome::Delivered {
+            tracing::warn!(consumer = %turn.consumer.meta.id, notification = batch.id, reason, "a delivery failed");
         }
-        false
+        settlement.attempts.push(log_entry);
+
+        let decision = self.retry.decide(&settings.retry_schedule, outcome, batch.count, notifications[0].attempts);
+        self.retry.apply(decision, notifications, reason, settlement);
+        if let (Decision::DeadLetter { .. }, Some(dead)) = (decision, &settlement.failed) {
+            settings.metrics.record(Some(&batch.label), |traffic| traffic.add(Count::DeadLetters, dead.positions.len()));
+        }
+        Ok(outcome)
+    }
+
+    /// Writes a settlement, and takes or renews the lease if that is due.
+    ///
+    /// Returns how long the queue must still back off, or `None` if another gateway has its lease or it is gone.
+    async fn settle(&mut self, mut settlement: Settlement) -> Result<Option<Duration>> {
+        // The endpoint's state is written only together with the lease, so that only the holder can change it.
+        let changes_endpoint_state = settlement.backoff.is_some() || settlement.failures.is_some();
+        if !changes_endpoint_state && !self.lease.needs_renewal() {
+            if !settlement.attempts.is_empty() {
+                self.delivery.settler.settle(settlement).await?;
+            }
+            return Ok(Some(Duration::ZERO));
+        }
+        settlement.lease = LeaseAction::Renew;
+        let requested_at = Instant::now();
+        let Some(state) = self.delivery.settler.settle(settlement).await? else { return Ok(None) };
+        self.lease = Lease::granted(requested_at);
+        self.retry.endpoint_failures = state.failures;
+        Ok(Some(state.pause))
     }
 }
 
-/// How long a bundle that is not full still waits. It leaves in time for what would expire, and a retry at once.
-pub fn time_to_fill(bundle: Bundle, taken: &[Cleared<QueuedNotification>]) -> Option<Duration> {
-    let delay = bundle.delay.filter(|_| taken.iter().all(|queued| queued.attempts == 0))?;
-    let deadlines = taken.iter().flat_map(|queued| {
-        [delay.after(queued.queued).ok(), queued.expires.and_then(|end| end.checked_sub(LINGER).ok())]
-    });
-    Duration::try_from(deadlines.flatten().min()?.duration_since(now())).ok().filter(|left| !left.is_zero())
+impl Turn {
+    fn endpoint(&self) -> Result<&Endpoint> {
+        self.consumer.spec.endpoint.as_ref().ok_or_else(|| Error::internal("a turn was taken without an endpoint"))
+    }
+
+    fn prepare(&self, delivery: &Delivery, first: usize) -> Result<OutgoingBatch> {
+        let endpoint = self.endpoint()?;
+        let public_url = &delivery.settings.public_url;
+        let context = MessageContext { consumer: &self.consumer, public_url, snapshot: &self.snapshot };
+        let batcher = Batcher { sink: delivery.sink_for(endpoint)?, endpoint, context };
+        batcher.prepare(&self.notifications[first..], self.bundle)
+    }
+
+    /// How long a batch should wait for more notifications, if it is a bundle that is not full.
+    fn time_to_fill(&self, batch: &[Cleared<QueuedNotification>]) -> Option<Duration> {
+        let bundle = self.bundle?;
+        let is_full = self.is_cut_short || batch.len() < self.notifications.len() || batch.len() == bundle.count;
+        if is_full { None } else { time_to_fill(bundle, batch) }
+    }
 }
 
-impl Delivery {
-    /// Off the async threads, unless it is small.
-    async fn pack(
-        self: &Arc<Self>,
-        snapshot: &Arc<Snapshot>,
-        consumer: &Arc<Entry<Member<Consumer>>>,
-        items: &Arc<[Cleared<QueuedNotification>]>,
-        from: usize,
-        bundle: Option<Bundle>,
-    ) -> Result<Parcel> {
-        let is_small = items.iter().map(|queued| queued.data.bytes.len() + 512).sum::<usize>() <= ALLOWANCE;
-        let delivery = Arc::clone(self);
-        let snapshot = Arc::clone(snapshot);
-        let consumer = Arc::clone(consumer);
-        let items = Arc::clone(items);
-        let pack = move || {
-            Packer { consumer: &consumer, public_url: &delivery.settings.public_url, snapshot: &snapshot }
-                .pack(&items[from..], bundle)
-        };
-        if is_small { pack() } else { crate::runtime::workers::run_unqueued(pack).await }
+/// Delays the next attempt for a consumer's rate limit. A short delay is slept, and a long one is stored as a backoff.
+async fn throttle(delay: Duration, settlement: &mut Settlement) {
+    match &mut settlement.backoff {
+        Some(Backoff::For(backoff)) => *backoff = delay.max(*backoff),
+        None if delay > MAX_TURN => settlement.backoff = Some(Backoff::For(delay)),
+        None if !delay.is_zero() => tokio::time::sleep(delay).await,
+        _ => {}
     }
 }

@@ -1,78 +1,84 @@
-//! A consumer's queue as a stream that resumes.
+//! A consumer's queue as a stream that can be resumed, for server-sent events.
 //!
-//! What is sent stays leased while the stream lasts, in the order of sending. A client that comes back names the last
-//! that it got, which acknowledges that and all before it. So that this happens, a stream ends after a while.
+//! What a stream sends stays leased while it lasts, numbered in the order of sending. A client that reconnects names
+//! the last notification that it got, which acknowledges that one and all before it. To make clients reconnect, and so
+//! acknowledge, a stream ends after [`MAX_LIFETIME`] or [`MAX_SENT`] notifications.
+//!
+//! A queue has one stream at a time, across all gateways: a new one takes over from the one before.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::Delivery;
+use super::cloud_event::Envelope;
 use super::pull::POLL_INTERVAL;
-use super::{Delivery, Envelope};
 use crate::engine::access::Principal;
 use crate::model::{Id, Key, NotificationId, Result};
 use crate::storage::PullOptions;
 
-const LIFETIME: Duration = Duration::from_secs(60);
+const MAX_LIFETIME: Duration = Duration::from_secs(60);
 const MAX_SENT: usize = 10_000;
-const BATCH: usize = 100;
-/// Beyond the stream's end, in case its gateway dies.
+const BATCH_SIZE: usize = 100;
+/// How far leases outlast the stream's end. They matter only if the gateway dies before it can release them.
 const LEASE_MARGIN: Duration = Duration::from_secs(30);
 
+/// One client's open stream. Dropping it releases the leases of what was not acknowledged.
 pub struct Stream {
     delivery: Arc<Delivery>,
     caller: Principal,
     id: Id,
     consumer: Key,
-    /// A later stream of the same queue takes over.
+    /// Counts the queue's streams. Once a higher number is taken, this stream ends.
     number: i64,
     sent: usize,
     ends: Instant,
 }
 
 impl Delivery {
+    /// Opens a stream for the consumer's owner. `last` is the last notification that the client got before.
     pub async fn stream(
         self: &Arc<Self>,
         caller: &Principal,
         id: &Id,
         last: Option<&NotificationId>,
     ) -> Result<Stream> {
-        let queue = self.own_queue(caller, id).await?.pulled()?;
-        let number = self.replica.store.open_stream(queue.release(), last).await?;
+        let queue = self.admit_owner(caller, id).await?.require_pullable()?;
+        let number = self.replica.store.open_stream(queue.release_check(), last).await?;
 
-        let ends = Instant::now() + LIFETIME.min(caller.time_left());
+        let ends = Instant::now() + MAX_LIFETIME.min(caller.time_left());
         let consumer = queue.consumer.meta.key;
         Ok(Stream { delivery: Arc::clone(self), caller: queue.caller, id: id.clone(), consumer, number, sent: 0, ends })
     }
 }
 
 impl Stream {
-    /// Waits for the next notifications. `None` ends the stream, and a client that comes back is told of any error.
+    /// Waits for the next notifications. `None` ends the stream, also after an error, which the client meets again
+    /// when it reconnects.
     pub async fn next(&mut self) -> Option<Vec<Envelope>> {
         let delivery = &self.delivery;
-        let mut bell = delivery.bells.listen(self.consumer);
+        let mut wakeup = delivery.wakeups.listen(self.consumer);
         loop {
             let left = self.ends.checked_duration_since(Instant::now()).filter(|_| self.sent < MAX_SENT)?;
-            let queue = delivery.own_queue(&self.caller, &self.id).await.and_then(|queue| queue.pulled()).ok()?;
+            let queue = delivery.admit_owner(&self.caller, &self.id).await.and_then(|queue| queue.require_pullable()).ok()?;
             let originals = queue.consumer.spec.originals();
-            let take = PullOptions {
-                max_count: BATCH,
+            let options = PullOptions {
+                max_count: BATCH_SIZE,
                 lease: left + LEASE_MARGIN,
                 originals,
                 stream: Some((self.number, self.sent)),
             };
-            let queued = delivery.replica.store.pull(queue.release(), take).await.ok()??;
-            if !queued.is_empty() {
-                self.sent += queued.len();
-                return delivery.envelopes(queue, queued).await.ok();
+            let notifications = delivery.replica.store.pull(queue.release_check(), options).await.ok()??;
+            if !notifications.is_empty() {
+                self.sent += notifications.len();
+                return delivery.encode_pulled(queue, notifications).await.ok();
             }
             drop(queue);
-            delivery.stopping.run_until_cancelled(bell.wait(left.min(POLL_INTERVAL))).await?;
+            delivery.stopping.run_until_cancelled(wakeup.wait(left.min(POLL_INTERVAL))).await?;
         }
     }
 }
 
 impl Drop for Stream {
-    /// What is not acknowledged can be pulled at once.
     fn drop(&mut self) {
         let store = self.delivery.replica.store.clone();
         let consumer = self.consumer;

@@ -57,7 +57,7 @@ impl Federation {
     async fn rest(&self, peer: &Peer, failures: &mut u32) {
         // Gateways that pass each other have little time.
         let longest = Duration::from_secs(if peer.mode == Mode::Mobile { 3 } else { 30 });
-        tokio::time::sleep(self.delivery.settings.retry_schedule.pause_within(*failures, longest)).await;
+        tokio::time::sleep(self.delivery.settings.retry_schedule.reconnect_backoff(*failures, longest)).await;
         *failures = failures.saturating_add(1);
     }
 

@@ -1,4 +1,4 @@
-//! Notifications as the messages of WS-Notification.
+//! One notification as the XML of WS-Notification. The sink and the SOAP pull points both use it.
 
 use std::collections::BTreeMap;
 
@@ -6,46 +6,45 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
-use super::envelope::payload_url;
-use super::parcel::Packer;
+use crate::broker::delivery::{MessageContext, payload_url};
 use crate::engine::access::Cleared;
 use crate::engine::formats::markup::{attribute, element, element_with, text_element};
-use crate::engine::formats::soap::{self, FILTER_DIALECT, INFOD, SPARQL_DIALECT, WSN_ACTION, XPATH_DIALECT, reference};
+use crate::engine::formats::soap::{self, FILTER_DIALECT, INFOD, SPARQL_DIALECT, XPATH_DIALECT, reference};
 use crate::engine::formats::stanag::write_label;
 use crate::engine::schema::xml_form;
 use crate::model::{
-    Content, Endpoint, EndpointReference, EventKind, Kind, Label, QueuedNotification, Step, Topics, now,
+    EventKind, Kind, Label, QueuedNotification, Step, Topics, now,
 };
 
+/// The strings of a JSON value that is a string or an array of them.
 fn texts(value: &Value) -> impl Iterator<Item = &str> {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(Value::as_str)
 }
 
-impl Packer<'_> {
-    /// The element that is the message.
-    pub(super) fn payload(&self, queued: &QueuedNotification) -> String {
+/// The element that carries the notification's data: a route notice, or the event's content as XML.
+pub(super) fn payload(context: MessageContext<'_>, queued: &QueuedNotification) -> String {
         let change = queued.attributes.kind.name().strip_prefix("infod.route.");
         let role = queued.topic.as_ref().and_then(|topic| topic.path().steps.first());
         if let (Some(change), Some(Step::Name(_, role))) = (change, role) {
-            return self.notice(role, change, &serde_json::from_slice(&queued.data.bytes).unwrap_or_default());
+            return route_notice(context, role, change, &serde_json::from_slice(&queued.data.bytes).unwrap_or_default());
         }
         let vocabulary =
             queued.attributes.vocabulary.as_ref().filter(|_| queued.attributes.kind == EventKind::Published);
-        xml_form(&queued.data, &queued.id.event, vocabulary.and_then(|id| self.snapshot.vocabulary(id)))
+        xml_form(&queued.data, &queued.id.event, vocabulary.and_then(|id| context.snapshot.vocabulary(id)))
     }
 
-    fn notice(&self, name: &str, change: &str, route: &Value) -> String {
+/// The element `infod:ROLE`, from the JSON of a route that was added, changed or removed.
+fn route_notice(context: MessageContext<'_>, role: &str, change: &str, route: &Value) -> String {
         let mut content = String::new();
-        for (field, name, kind) in [
-            ("subscription", "infod:SubscriptionReference", Kind::Subscription),
-            ("source", "infod:DataSourceEntryReference", Kind::Source),
-            ("consumer", "infod:ConsumerEntryReference", Kind::Consumer),
-            ("publisher", "infod:PublisherEntryReference", Kind::Publisher),
-            ("subscriber", "infod:SubscriberEntryReference", Kind::Subscriber),
-            ("vocabulary", "infod:VocabularyReference", Kind::Vocabulary),
-        ] {
-            content.extend(texts(&route[field]).map(|id| reference(name, &kind.url(self.public_url, id))));
-        }
+        let mut add_references = |field: &str, name: &str, kind: Kind| {
+            content.extend(texts(&route[field]).map(|id| reference(name, &kind.url(context.public_url, id))));
+        };
+        add_references("subscription", "infod:SubscriptionReference", Kind::Subscription);
+        add_references("source", "infod:DataSourceEntryReference", Kind::Source);
+        add_references("consumer", "infod:ConsumerEntryReference", Kind::Consumer);
+        add_references("publisher", "infod:PublisherEntryReference", Kind::Publisher);
+        add_references("subscriber", "infod:SubscriberEntryReference", Kind::Subscriber);
+        add_references("vocabulary", "infod:VocabularyReference", Kind::Vocabulary);
         content.extend(texts(&route["address"]).map(|address| reference("infod:StaticConsumers", address)));
         let topics = texts(&route["topic"]).filter_map(|text| text.parse::<Topics>().ok()).flat_map(|topics| topics.0);
         content.extend(topics.map(|union| soap::topic_element("wsnt:TopicExpression", &union)));
@@ -62,12 +61,12 @@ impl Packer<'_> {
             area.map(|area| text_element("infod:Area", &area.as_str().map_or_else(|| area.to_string(), str::to_owned))),
         );
         content.extend(texts(&route["constraints"]).map(|text| text_element("infod:DynamicConsumerConstraint", text)));
-        element_with(&format!("infod:{name}"), &attribute("change", change), &content)
+        element_with(&format!("infod:{role}"), &attribute("change", change), &content)
     }
 
-    /// What a CloudEvent has as its attributes.
-    pub(super) fn about(&self, queued: &Cleared<QueuedNotification>) -> String {
-        let stated = [
+/// The element `infod:Delivery`, which has what a CloudEvent has as attributes, and any `infod:Attachment`.
+pub(super) fn delivery_metadata(context: MessageContext<'_>, queued: &Cleared<QueuedNotification>) -> String {
+        let standard = [
             ("id", Some(queued.id.to_string())),
             ("type", Some(queued.attributes.kind.cloud_type().to_owned())),
             ("event", Some(queued.id.event.to_string())),
@@ -77,10 +76,10 @@ impl Packer<'_> {
         ];
         let quality = queued.quality.iter().map(|(aspect, value)| (aspect.name(), Some(value.clone())));
         let attributes: String =
-            stated.into_iter().chain(quality).filter_map(|(name, value)| Some(attribute(name, &value?))).collect();
+            standard.into_iter().chain(quality).filter_map(|(name, value)| Some(attribute(name, &value?))).collect();
         let attached = queued.attachment.iter().map(|it| {
             let named = it.name.as_deref().map(|name| attribute("name", name)).unwrap_or_default();
-            let link = payload_url(queued, Some(&self.consumer.meta.id), self.public_url);
+            let link = payload_url(queued, Some(&context.consumer.meta.id), context.public_url);
             let attributes = attribute("href", &link)
                 + &attribute("mediaType", &it.media_type)
                 + &attribute("size", &it.size.to_string())
@@ -90,44 +89,26 @@ impl Packer<'_> {
         element_with("infod:Delivery", &attributes, "") + &attached.collect::<String>()
     }
 
-    pub(super) fn message(&self, queued: &Cleared<QueuedNotification>) -> String {
+/// A whole `wsnt:NotificationMessage`.
+pub fn notification_message(context: MessageContext<'_>, queued: &Cleared<QueuedNotification>) -> String {
         let subscription = queued
             .attributes
             .subscription
             .iter()
-            .map(|(id, _)| soap::address_of(self.public_url, Kind::Subscription, id));
+            .map(|(id, _)| soap::address_of(context.public_url, Kind::Subscription, id));
         let mut content: String =
             subscription.map(|address| reference("wsnt:SubscriptionReference", &address)).collect();
         content.extend(
             queued.topic.iter().map(|topic| soap::topic_element("wsnt:Topic", std::slice::from_ref(topic.path()))),
         );
-        let origin = queued.attributes.kind.origin().url(self.public_url, &queued.attributes.source);
-        let metadata = element("wsa:Metadata", &(self.about(queued) + &self.label(&queued.attributes.label)));
+        let origin = queued.attributes.kind.origin().url(context.public_url, &queued.attributes.source);
+        let metadata = element("wsa:Metadata", &(delivery_metadata(context, queued) + &label_element(context, &queued.attributes.label)));
         content += &element("wsnt:ProducerReference", &(text_element("wsa:Address", &origin) + &metadata));
-        element("wsnt:NotificationMessage", &(content + &element("wsnt:Message", &self.payload(queued))))
+        element("wsnt:NotificationMessage", &(content + &element("wsnt:Message", &payload(context, queued))))
     }
 
-    fn label(&self, label: &Label) -> String {
-        if label.is_empty() { String::new() } else { write_label(label, &self.snapshot.access.policy, now()) }
+/// A label as STANAG 4774 XML, or nothing for the empty label.
+pub(super) fn label_element(context: MessageContext<'_>, label: &Label) -> String {
+        if label.is_empty() { String::new() } else { write_label(label, &context.snapshot.access.policy, now()) }
     }
 
-    /// The envelope of a request, and the HTTP header that goes with it.
-    pub(super) fn soap_request(
-        &self,
-        to: &Endpoint,
-        id: &str,
-        label: &Label,
-        headers: &str,
-        body: &str,
-    ) -> (Content, Vec<(String, String)>) {
-        let options = to.soap.clone().unwrap_or_default();
-        let action = format!("{WSN_ACTION}NotificationConsumer/Notify");
-        let to =
-            EndpointReference { address: to.url.clone(), parameters: options.reference_parameters.unwrap_or_default() };
-        let headers = soap::addressing_headers(&to, &format!("urn:infod:message:{id}")) + headers + &self.label(label);
-        (
-            soap::envelope(options.version, &action, &headers, body),
-            Vec::from_iter(soap::action_header(options.version, &action)),
-        )
-    }
-}

@@ -1,4 +1,4 @@
-//! Seeing to a queue: how it stands, what was tried, its dead letters, and a test of its endpoint.
+//! Inspecting and repairing a queue: its status, the attempt log, pings, and dead letters.
 
 use std::sync::Arc;
 
@@ -6,8 +6,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Delivery;
-use super::parcel::Packer;
-use super::queue::Queue;
+use super::admission::AdmittedQueue;
+use super::attempt;
+use super::batch::Batcher;
 use crate::engine::access::{Cleared, Principal};
 use crate::model::{Attempt, DeadLetter, Error, Id, Kind, Position, Result, Timestamp, now};
 use crate::storage::DeadLetterSelection;
@@ -30,14 +31,21 @@ pub struct QueueStatus {
     last_error: Option<String>,
 }
 
+/// One page of a listing.
+pub struct CursorPage<T> {
+    pub items: Vec<T>,
+    /// The cursor from which the next page is read, or `None` on the last page.
+    pub next: Option<i64>,
+}
+
 impl Delivery {
     pub async fn queue_status(&self, caller: &Principal, id: &Id) -> Result<QueueStatus> {
-        self.status(&self.kept_queue(caller, id).await?).await
+        self.status(&self.admit_manager(caller, id).await?).await
     }
 
-    async fn status(&self, queue: &Queue) -> Result<QueueStatus> {
+    async fn status(&self, queue: &AdmittedQueue) -> Result<QueueStatus> {
         let store = &self.replica.store;
-        let release = queue.release();
+        let release = queue.release_check();
         let counts = store.count_queue(release).await?;
         let row = store.queue_row(release.consumer.key).await?;
         let pushes = queue.consumer.spec.endpoint.is_some();
@@ -64,65 +72,66 @@ impl Delivery {
         })
     }
 
-    /// Ends a pause, or takes up a disabled endpoint again.
+    /// Ends a backoff, or enables a disabled endpoint.
     pub async fn enable(self: &Arc<Self>, caller: &Principal, id: &Id) -> Result<QueueStatus> {
-        let queue = self.kept_queue(caller, id).await?;
+        let queue = self.admit_manager(caller, id).await?;
         self.replica.store.enable_queue(queue.consumer.meta.key).await?;
         self.resume_queues(&queue.snapshot, [queue.consumer.meta.key]);
         self.status(&queue).await
     }
 
-    /// A page of them, the newest first, and the number of its last if there are more.
+    /// Lists the attempts that the caller may see, the newest first. `before` is the cursor.
     pub async fn attempts(
         &self,
         caller: &Principal,
         id: &Id,
         before: Option<i64>,
-        most: usize,
-    ) -> Result<(Vec<Attempt>, Option<i64>)> {
-        let queue = self.kept_queue(caller, id).await?;
+        limit: usize,
+    ) -> Result<CursorPage<Attempt>> {
+        let queue = self.admit_manager(caller, id).await?;
         let mut all = self.replica.store.attempts(queue.consumer.meta.key).await?;
         all.retain(|(number, attempt)| {
-            before.is_none_or(|before| *number < before) && queue.release().passes(&attempt.label)
+            before.is_none_or(|before| *number < before) && queue.release_check().passes(&attempt.label)
         });
-        let next = (all.len() > most).then(|| all[most - 1].0);
-        Ok((all.into_iter().take(most).map(|(_, attempt)| attempt).collect(), next))
+        let next = (all.len() > limit).then(|| all[limit - 1].0);
+        Ok(CursorPage { items: all.into_iter().take(limit).map(|(_, attempt)| attempt).collect(), next })
     }
 
-    /// Posts a test past the queue, and changes nothing but the attempt log.
+    /// Sends a test message that bypasses the queue. It changes nothing but the attempt log.
     pub async fn ping(&self, caller: &Principal, id: &Id) -> Result<Attempt> {
-        let Queue { snapshot, consumer, caller } = self.kept_queue(caller, id).await?;
-        snapshot.visible_to(snapshot.access.caller_reader(&caller)).require_visible(Kind::Consumer, id)?;
-        if consumer.spec.endpoint.is_none() {
+        let queue = self.admit_manager(caller, id).await?;
+        let AdmittedQueue { snapshot, consumer, caller } = &queue;
+        snapshot.visible_to(snapshot.access.caller_reader(caller)).require_visible(Kind::Consumer, id)?;
+        let Some(endpoint) = &consumer.spec.endpoint else {
             return Err(Error::conflict(format!("the consumer `{id}` has no `endpoint` to ping")));
-        }
-        let parcel =
-            Packer { consumer: &consumer, public_url: &self.settings.public_url, snapshot: &snapshot }.ping()?;
-        let attempt =
-            Attempt { label: consumer.meta.label.clone(), ..self.webhooks.post(&consumer.spec, &parcel).await.0 };
+        };
+        let sink = self.sink_for(endpoint)?;
+        let ping = Batcher { sink, endpoint, context: queue.message_context(&self.settings.public_url) }.prepare_ping()?;
+        let finished = attempt::send(sink, endpoint, &ping).await;
+        let attempt = Attempt { label: consumer.meta.label.clone(), ..finished.log_entry };
         self.replica.store.log_attempt(consumer.meta.key, &attempt).await?;
         Ok(attempt)
     }
 
-    /// A page of dead letters, and where the next starts.
+    /// Lists dead letters in the order of publication. `after` is the cursor.
     pub async fn dead_letters(
         &self,
         caller: &Principal,
         id: &Id,
         after: Position,
-        most: usize,
-    ) -> Result<(Vec<Cleared<DeadLetter>>, Option<Position>)> {
-        let queue = self.kept_queue(caller, id).await?;
-        let mut letters = self.replica.store.dead_letters(queue.release(), after, most + 1).await?;
-        let next = (letters.len() > most).then(|| letters[most - 1].id.position);
-        letters.truncate(most);
-        Ok((letters, next))
+        limit: usize,
+    ) -> Result<CursorPage<Cleared<DeadLetter>>> {
+        let queue = self.admit_manager(caller, id).await?;
+        let mut letters = self.replica.store.dead_letters(queue.release_check(), after, limit + 1).await?;
+        let next = (letters.len() > limit).then(|| letters[limit - 1].id.position.0);
+        letters.truncate(limit);
+        Ok(CursorPage { items: letters, next })
     }
 
-    /// Queues dead letters again, and counts them.
-    pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, which: &DeadLetterSelection) -> Result<u64> {
-        let queue = self.kept_queue(caller, id).await?;
-        let replayed = self.replica.store.replay(queue.release(), which).await?;
+    /// Queues dead letters again, and returns how many.
+    pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, selection: &DeadLetterSelection) -> Result<u64> {
+        let queue = self.admit_manager(caller, id).await?;
+        let replayed = self.replica.store.replay(queue.release_check(), selection).await?;
         if replayed > 0 {
             self.resume_queues(&queue.snapshot, [queue.consumer.meta.key]);
         }

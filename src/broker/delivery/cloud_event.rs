@@ -1,8 +1,9 @@
 //! A notification as a structured [CloudEvent](https://cloudevents.io/).
+//!
+//! This is the form in which pulls, streams, queries and JSON webhooks all give a notification.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use utoipa::ToSchema;
@@ -80,7 +81,8 @@ pub struct Envelope {
     payload: Option<String>,
 }
 
-pub(super) fn payload_url(queued: &QueuedNotification, consumer: Option<&Id>, public_url: &str) -> String {
+/// The URL from which the payload of a notification's information object is fetched.
+pub fn payload_url(queued: &QueuedNotification, consumer: Option<&Id>, public_url: &str) -> String {
     format!(
         "{public_url}/v1/events/{}/payload{}",
         queued.id.event,
@@ -89,11 +91,7 @@ pub(super) fn payload_url(queued: &QueuedNotification, consumer: Option<&Id>, pu
 }
 
 impl Envelope {
-    pub const MEDIA_TYPE: &str = "application/cloudevents+json";
-
-    pub const BATCH_MEDIA_TYPE: &str = "application/cloudevents-batch+json";
-
-    /// With `is_exact`, its data is in base64 whatever it is, so that no byte of it changes.
+    /// The whole CloudEvent. With `is_exact`, the data is always in base64, so that no byte of it changes.
     pub fn new(
         queued: &Cleared<QueuedNotification>,
         consumer: Option<&Id>,
@@ -112,7 +110,7 @@ impl Envelope {
         }
     }
 
-    /// Without its data.
+    /// The CloudEvent's attributes alone, without data or payload.
     pub fn attributes(
         queued: &Cleared<QueuedNotification>,
         consumer: Option<&Id>,
@@ -151,17 +149,17 @@ impl Envelope {
         }
     }
 
-    pub fn ping(consumer: &Id, public_url: &str, policy: &Policy) -> Self {
-        let id = Id::generate();
+    /// The `infod.ping` event, which tests an endpoint.
+    pub fn ping(id: &str, consumer: &Id, public_url: &str, policy: &Policy) -> Self {
         let label = Label::default();
         Self {
             specversion: "1.0",
-            id: id.to_string(),
+            id: id.to_owned(),
             r#type: "infod.ping",
             source: Kind::Consumer.url(public_url, consumer),
             time: now().to_string(),
             consumer: Some(consumer.clone()),
-            eventid: id.to_string(),
+            eventid: id.to_owned(),
             classification: policy.classification(&label).to_owned(),
             label: label.json().to_owned(),
             datacontenttype: "application/json".to_owned(),
@@ -169,22 +167,11 @@ impl Envelope {
             ..Self::default()
         }
     }
-
-    /// For the binary mode of CloudEvents' HTTP binding, in which the body is the data.
-    pub fn as_headers(&self) -> Vec<(String, String)> {
-        const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
-        let all = serde_json::json!(self);
-        let attributes = all.as_object().into_iter().flatten().filter(|(name, _)| *name != "datacontenttype");
-        attributes
-            .filter_map(|(name, value)| {
-                let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_number()?.to_string()))?;
-                Some((format!("ce-{name}"), utf8_percent_encode(&text, ESCAPED).to_string()))
-            })
-            .collect()
-    }
 }
 
-/// JSON as itself, and other text as a string. An opaque payload is text only if that changes no byte of it.
+/// The value of `data`: JSON as itself, and other text as a string. Returns `None` if the content needs base64.
+///
+/// An opaque payload counts as text only if decoding changes no byte of it.
 fn as_json(content: &Content) -> Option<Box<RawValue>> {
     let format = Format::of(&content.media_type).ok()?;
     let text = text::decode(content).ok()?;

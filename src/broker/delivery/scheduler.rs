@@ -1,0 +1,73 @@
+//! Decides when a queue gets a sender.
+//!
+//! Three things can start one: a commit on this gateway that adds to the queue, the end of a backoff by the owner's
+//! request, and the sweep. The sweep asks the database each second which queues are due. It is what finds an elapsed
+//! backoff, the commits of other gateways, and the queues of a gateway that has died.
+//!
+//! Any task may call these methods. They take only the mutexes of the active senders and of the wakeups, briefly.
+
+use std::sync::Arc;
+
+use hashbrown::HashSet;
+
+use super::active_senders::WakeReason;
+use super::{Delivery, SWEEP_INTERVAL, sender};
+use crate::broker::commit::QueueObserver;
+use crate::engine::routing::Snapshot;
+use crate::model::{Key, Label};
+
+impl QueueObserver for Delivery {
+    fn queues_grew(self: Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>) {
+        self.wake(snapshot, consumers, WakeReason::Grew);
+    }
+}
+
+impl Delivery {
+    /// Starts the senders of queues whose backoff has been ended, or whose endpoint has been enabled or replaced.
+    pub fn resume_queues(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
+        self.wake(snapshot, consumers.into_iter().collect(), WakeReason::Resumed);
+    }
+
+    /// Sweeps, and passes on other gateways' hints that a queue has grown. It runs until it is dropped.
+    pub(super) async fn run_scheduler(self: Arc<Self>) {
+        let hints = self.replica.store.listen(|consumer| self.wakeups.wake(consumer));
+        tokio::join!(self.sweep(), hints);
+    }
+
+    async fn sweep(self: &Arc<Self>) {
+        loop {
+            // The store logs a failure, and the next round tries again.
+            let due = self.replica.store.queues_due(&self.settings.lease_holder, SWEEP_INTERVAL).await;
+            if let (Ok(due), Ok(snapshot)) = (due, self.replica.fresh().await) {
+                self.active_senders().prune(|consumer| snapshot.consumers.by_key(consumer).is_some());
+                self.wake(&snapshot, due.into_iter().collect(), WakeReason::Sweep { registry: snapshot.position });
+            }
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+
+    /// Wakes whoever waits on these queues, and starts a sender for each that needs one.
+    fn wake(self: &Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>, reason: WakeReason) {
+        for entry in consumers.into_iter().filter_map(|key| snapshot.consumers.by_key(key)) {
+            let consumer = entry.meta.key;
+            if !matches!(reason, WakeReason::Sweep { .. }) {
+                self.wakeups.wake(consumer);
+            }
+            let mut active_senders = self.active_senders();
+            if entry.spec.options().backlog.is_some() {
+                active_senders.bounds_to_check.insert(consumer);
+            }
+            // If the owner may receive nothing, a sender would scan the whole backlog for each new notification, only
+            // to find that all of it is withheld.
+            let may_receive = || snapshot.access.entry_reader(&entry.meta).may_receive(&Label::default());
+            let needs_sender = entry.spec.endpoint.is_some()
+                && may_receive()
+                && !self.stopping.is_cancelled()
+                && active_senders.request(consumer, reason);
+            drop(active_senders);
+            if needs_sender {
+                sender::spawn(self, consumer);
+            }
+        }
+    }
+}

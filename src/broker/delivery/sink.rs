@@ -1,0 +1,117 @@
+//! The seam between delivery and the protocols that it sends by.
+//!
+//! A [`Sink`] knows one protocol. It turns notifications into a [`Message`], sends that once, and says what came of it.
+//! Everything else is the broker's, and the same for all sinks: access checks, order, batching, leases, backoff, dead
+//! letters, the attempt log and metrics. The implementations are in the module `connectors`.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+
+use super::cloud_event::Envelope;
+use crate::engine::access::Cleared;
+use crate::engine::routing::{Member, Snapshot};
+use crate::model::{Consumer, DeliveryOptions, Endpoint, Entry, Label, QueuedNotification, Result};
+
+/// The time within which [`Sink::send`] must return. A sender renews its lease early enough to outlast it.
+pub const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A protocol by which notifications are pushed to endpoints.
+///
+/// One value serves all consumers, from many tasks at once, but the sender of one queue makes one call at a time.
+/// Only [`send`](Self::send) may do I/O. The other methods are called on async threads and on worker threads alike.
+pub trait Sink: Send + Sync {
+    /// Whether this is the sink for an endpoint.
+    fn handles(&self, endpoint: &Endpoint) -> bool;
+
+    /// Refuses an endpoint or an option that this protocol cannot serve. It is called when a consumer is written.
+    fn validate(&self, endpoint: &Endpoint, options: &DeliveryOptions) -> Result<()>;
+
+    /// Encodes one notification as an item of a bundle. The broker joins items until the bundle is full.
+    fn encode_bundle_item(
+        &self,
+        context: MessageContext<'_>,
+        notification: &Cleared<QueuedNotification>,
+    ) -> Result<Vec<u8>>;
+
+    /// What the broker puts between two items of a bundle.
+    fn bundle_separator(&self) -> &'static [u8];
+
+    /// Makes the message for one attempt: encoded, signed and compressed. The broker may discard it unsent.
+    fn prepare(&self, context: MessageContext<'_>, endpoint: &Endpoint, draft: Draft<'_>) -> Result<Message>;
+
+    /// Sends a message once, within [`ATTEMPT_TIMEOUT`]. A sink never retries by itself.
+    fn send<'a>(&'a self, endpoint: &'a Endpoint, message: &'a Message) -> BoxFuture<'a, SendReport>;
+}
+
+/// What encoding needs beside the notifications themselves.
+#[derive(Clone, Copy)]
+pub struct MessageContext<'a> {
+    pub consumer: &'a Entry<Member<Consumer>>,
+    /// The base of the URLs in a message.
+    pub public_url: &'a str,
+    /// The registry by which the notifications were cleared.
+    pub snapshot: &'a Snapshot,
+}
+
+impl MessageContext<'_> {
+    /// A notification as the structured CloudEvent that this consumer gets.
+    pub fn cloud_event(&self, notification: &Cleared<QueuedNotification>) -> Envelope {
+        let Entry { meta, spec } = self.consumer;
+        let policy = &self.snapshot.access.policy;
+        Envelope::new(notification, Some(&meta.id), spec.options().original, self.public_url, policy)
+    }
+}
+
+/// What the broker wants sent in one message.
+pub struct Draft<'a> {
+    /// The message's id. It is the same on each retry of the same notifications, so a receiver can drop duplicates.
+    pub id: &'a str,
+    /// The join of the notifications' labels.
+    pub label: &'a Label,
+    pub contents: Contents<'a>,
+}
+
+/// What a [`Draft`] carries.
+pub enum Contents<'a> {
+    Single(&'a Cleared<QueuedNotification>),
+    /// One or more results of [`Sink::encode_bundle_item`], joined by [`Sink::bundle_separator`].
+    Bundle(&'a [u8]),
+    /// A test of the endpoint, with no notification.
+    Ping,
+}
+
+/// A message that is ready to be sent. The broker reads only the length of its body, for rate limits and metrics.
+pub struct Message {
+    pub headers: Vec<(String, String)>,
+    pub body: Bytes,
+}
+
+/// What came of sending a message. [`retry`](super::retry) decides what follows from each outcome.
+///
+/// A `retry_after` is how long the endpoint asks to be left alone.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Outcome {
+    /// The endpoint has taken responsibility for the message.
+    Delivered,
+    /// The endpoint failed or did not answer, and may take the same message later.
+    Retry { retry_after: Option<Duration> },
+    /// The endpoint will never take this message, but may take the next.
+    Refused { retry_after: Option<Duration> },
+    /// The endpoint wants no more messages.
+    Gone,
+}
+
+/// An [`Outcome`], with the details that the attempt log shows to the consumer's owner and to administrators.
+///
+/// The texts are stored in clear, so a sink must keep them short and free of the endpoint's credentials.
+pub struct SendReport {
+    pub outcome: Outcome,
+    /// The protocol's status code, if the endpoint answered with one.
+    pub status: Option<u16>,
+    /// Why the message was not delivered.
+    pub error: Option<String>,
+    /// The start of the endpoint's answer.
+    pub response: String,
+}

@@ -1,0 +1,89 @@
+//! The headers and the body of a POST: the endpoint's own headers, the signature and compression.
+
+use std::collections::BTreeMap;
+
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::broker::delivery::Message;
+use crate::engine::formats::coding::gzip;
+use crate::engine::formats::text;
+use crate::model::{Consumer, Content, Endpoint, Error, Result, WebhookSecret, excerpt, now};
+
+const MAX_HEADER_BYTES: usize = 16 << 10;
+/// The headers that the gateway or the HTTP client sets. One that ends in `-` is a prefix.
+const RESERVED_HEADERS: [&str; 12] = [
+    "ce-",
+    "content-",
+    "webhook-",
+    "proxy-",
+    "host",
+    "connection",
+    "keep-alive",
+    "transfer-encoding",
+    "te",
+    "upgrade",
+    "expect",
+    "soapaction",
+];
+
+/// Parses the headers that an endpoint's owner wants on every request, and refuses those that cannot be sent.
+pub(super) fn parse_custom_headers(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
+    if headers.iter().map(|(name, value)| name.len() + value.len() + 32).sum::<usize>() > MAX_HEADER_BYTES {
+        return Err(Error::invalid(format!("the headers may have {MAX_HEADER_BYTES} bytes in all")));
+    }
+    let header = |(name, value): (&String, &String)| {
+        let refuse = |why: &str| Error::invalid(format!("the header `{}` {why}", excerpt(name, 60)));
+        let name = HeaderName::try_from(name).map_err(|_| refuse("has no valid name"))?;
+        let is_reserved =
+            |reserved: &&str| name == *reserved || (reserved.ends_with('-') && name.as_str().starts_with(reserved));
+        if RESERVED_HEADERS.iter().any(is_reserved) {
+            return Err(refuse("is set by the gateway"));
+        }
+        let mut value =
+            HeaderValue::try_from(value).map_err(|_| refuse("has a line break or control character in its value"))?;
+        value.set_sensitive(true);
+        Ok((name, value))
+    };
+    headers.iter().map(header).collect()
+}
+
+/// Refuses an endpoint whose own headers cannot be sent.
+pub fn validate_headers(endpoint: &Endpoint) -> Result<()> {
+    let parsed = endpoint.headers.as_ref().map(parse_custom_headers).transpose();
+    parsed.map(drop).map_err(|error| error.in_field("endpoint.headers"))
+}
+
+/// Makes a message of `content` and `headers`, signed as [Standard Webhooks](https://www.standardwebhooks.com/).
+///
+/// It has one signature by the consumer's secret, and one by each retired secret that is still in its overlap. The
+/// signatures are of the body before it is compressed.
+pub fn signed_message(
+    consumer: &Consumer,
+    id: &str,
+    mut headers: Vec<(String, String)>,
+    content: Content,
+) -> Result<Message> {
+    let time = now();
+    let timestamp = time.as_second().to_string();
+    let retired = consumer.retired.iter().filter(|retired| retired.until > time).map(|retired| &retired.secret);
+    let sign = |secret: &String| Ok(secret.parse::<WebhookSecret>()?.sign(id, &timestamp, &content.bytes));
+    let signatures = [&consumer.secret].into_iter().chain(retired).map(sign).collect::<Result<Vec<_>>>()?;
+    let standard = [
+        ("content-type", header_safe(content.media_type)),
+        ("webhook-id", id.to_owned()),
+        ("webhook-timestamp", timestamp),
+        ("webhook-signature", signatures.join(" ")),
+    ];
+    headers.extend(standard.map(|(name, value)| (name.to_owned(), value)));
+    let mut body = content.bytes;
+    if consumer.options().gzip {
+        body = gzip(&body)?.into();
+        headers.push(("content-encoding".to_owned(), "gzip".to_owned()));
+    }
+    Ok(Message { headers, body })
+}
+
+/// Drops a media type's parameters if they hold characters that a header cannot, as a publisher's may.
+fn header_safe(media_type: String) -> String {
+    if media_type.bytes().all(|byte| matches!(byte, b' '..=b'~')) { media_type } else { text::essence(&media_type) }
+}
