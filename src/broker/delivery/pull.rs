@@ -10,11 +10,11 @@ use super::Delivery;
 use super::admission::AdmittedQueue;
 use super::cloud_event::Envelope;
 use super::sink::MessageContext;
+use crate::broker::queues::PullOptions;
 use crate::engine::access::{Cleared, Principal};
 use crate::model::{Id, Label, NotificationId, Originals, QueuedNotification, Result};
 use crate::runtime::metrics::Count;
 use crate::runtime::workers;
-use crate::storage::PullOptions;
 
 /// How often a waiting pull reads the queue without a wakeup. It may find an expired lease, or a commit of another
 /// gateway whose hint was lost.
@@ -48,7 +48,7 @@ impl Delivery {
             let queue = self.admit_owner(caller, id).await?.require_pullable()?;
             let mut wakeup = self.wakeups.listen(queue.consumer.meta.key);
             let options = PullOptions { max_count, lease, originals: queue.consumer.spec.originals(), stream: None };
-            let notifications = self.replica.store.pull(queue.release_check(), options).await?.unwrap_or_default();
+            let notifications = self.replica.queues.pull(queue.release_check(), options).await?.unwrap_or_default();
             let left = deadline.saturating_duration_since(Instant::now());
             if !notifications.is_empty() || left.is_zero() || self.stopping.is_cancelled() {
                 return self.encode_pulled(queue, notifications).await;
@@ -72,7 +72,7 @@ impl Delivery {
     ) -> Result<PulledText> {
         let queue = Arc::new(self.admit_owner(caller, id).await?.require_pullable()?);
         let options = PullOptions { max_count, lease: ENCODING_LEASE, originals, stream: None };
-        let notifications = self.replica.store.pull(queue.release_check(), options).await?.unwrap_or_default();
+        let notifications = self.replica.queues.pull(queue.release_check(), options).await?.unwrap_or_default();
         if notifications.is_empty() {
             return Ok(PulledText::default());
         }
@@ -89,13 +89,13 @@ impl Delivery {
             })
             .await?
         };
-        self.replica.store.acknowledge(queue.release_check(), &ids).await?;
+        self.replica.queues.acknowledge(queue.release_check(), &ids).await?;
         Ok(PulledText { text, label })
     }
 
     /// Deletes notifications or dead letters. Returns how many of them were still there.
     pub async fn acknowledge(&self, caller: &Principal, id: &Id, ids: &[NotificationId]) -> Result<u64> {
-        self.replica.store.acknowledge(self.admit_owner(caller, id).await?.release_check(), ids).await
+        self.replica.queues.acknowledge(self.admit_owner(caller, id).await?.release_check(), ids).await
     }
 
     /// Counts pulled notifications, and turns them into CloudEvents on a worker thread.

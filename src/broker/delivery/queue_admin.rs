@@ -9,9 +9,9 @@ use super::Delivery;
 use super::admission::AdmittedQueue;
 use super::attempt;
 use super::batch::Batcher;
+use crate::broker::queues::DeadLetterSelection;
 use crate::engine::access::{Cleared, Principal};
 use crate::model::{Attempt, DeadLetter, Error, Id, Kind, Position, Result, Timestamp, now};
-use crate::storage::DeadLetterSelection;
 
 /// How a consumer's queue stands, without what is held back from the caller.
 #[derive(Serialize, ToSchema)]
@@ -46,7 +46,7 @@ impl Delivery {
     async fn status(&self, queue: &AdmittedQueue) -> Result<QueueStatus> {
         let store = &self.replica.store;
         let release = queue.release_check();
-        let counts = store.count_queue(release).await?;
+        let counts = self.replica.queues.count(release).await?;
         let row = store.queue_row(release.consumer.key).await?;
         let pushes = queue.consumer.spec.endpoint.is_some();
         let next_attempt =
@@ -122,7 +122,7 @@ impl Delivery {
         limit: usize,
     ) -> Result<CursorPage<Cleared<DeadLetter>>> {
         let queue = self.admit_manager(caller, id).await?;
-        let mut letters = self.replica.store.dead_letters(queue.release_check(), after, limit + 1).await?;
+        let mut letters = self.replica.queues.dead_letters(queue.release_check(), after, limit + 1).await?;
         let next = (letters.len() > limit).then(|| letters[limit - 1].id.position.0);
         letters.truncate(limit);
         Ok(CursorPage { items: letters, next })
@@ -131,7 +131,7 @@ impl Delivery {
     /// Queues dead letters again, and returns how many.
     pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, selection: &DeadLetterSelection) -> Result<u64> {
         let queue = self.admit_manager(caller, id).await?;
-        let replayed = self.replica.store.replay(queue.release_check(), selection).await?;
+        let replayed = self.replica.queues.replay(queue.release_check(), selection).await?;
         if replayed > 0 {
             self.resume_queues(&queue.snapshot, [queue.consumer.meta.key]);
         }

@@ -27,12 +27,13 @@ use super::retry::{Decision, RetryState};
 use super::sink::{MessageContext, Outcome};
 use super::wakeups::WakeupListener;
 use super::{Delivery, SWEEP_INTERVAL};
+use crate::broker::queues::QueueHead;
 use crate::engine::access::Cleared;
 use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
 use crate::model::{Bundle, Consumer, Endpoint, Entry, Error, Key, QueuedNotification, Result, now};
 use crate::runtime::metrics::Count;
 use crate::runtime::workers;
-use crate::storage::{Backoff, LeaseAction, QueueHead, Settlement};
+use crate::storage::{Backoff, LeaseAction, Settlement};
 
 /// A turn starts no further attempt after this time. That bounds what a crash sends twice, and how long a notification
 /// of higher priority waits.
@@ -191,7 +192,7 @@ impl Sender {
         let mut max_bytes = bundle.map_or(UNBUDGETED_BYTES, |bundle| bundle.bytes);
         let mut memory = None;
         let head = loop {
-            match replica.store.peek(release, max_count, max_bytes, consumer.spec.originals()).await? {
+            match replica.queues.peek(release, max_count, max_bytes, consumer.spec.originals()).await? {
                 // The first notification alone is too large, so it needs a permit.
                 QueueHead { items, next_size: Some(size) } if items.is_empty() => {
                     // Holding one permit while waiting for a larger one could deadlock.

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 use super::Delivery;
 use super::cloud_event::Envelope;
 use super::pull::POLL_INTERVAL;
+use crate::broker::queues::{PullOptions, StreamProgress};
 use crate::engine::access::Principal;
 use crate::model::{Id, Key, NotificationId, Result};
-use crate::storage::PullOptions;
 
 const MAX_LIFETIME: Duration = Duration::from_secs(60);
 const MAX_SENT: usize = 10_000;
@@ -43,7 +43,7 @@ impl Delivery {
         last: Option<&NotificationId>,
     ) -> Result<Stream> {
         let queue = self.admit_owner(caller, id).await?.require_pullable()?;
-        let number = self.replica.store.open_stream(queue.release_check(), last).await?;
+        let number = self.replica.queues.open_stream(queue.release_check(), last).await?;
 
         let ends = Instant::now() + MAX_LIFETIME.min(caller.time_left());
         let consumer = queue.consumer.meta.key;
@@ -65,9 +65,9 @@ impl Stream {
                 max_count: BATCH_SIZE,
                 lease: left + LEASE_MARGIN,
                 originals,
-                stream: Some((self.number, self.sent)),
+                stream: Some(StreamProgress { number: self.number, sent: self.sent }),
             };
-            let notifications = delivery.replica.store.pull(queue.release_check(), options).await.ok()??;
+            let notifications = delivery.replica.queues.pull(queue.release_check(), options).await.ok()??;
             if !notifications.is_empty() {
                 self.sent += notifications.len();
                 return delivery.encode_pulled(queue, notifications).await.ok();
@@ -80,12 +80,12 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        let store = self.delivery.replica.store.clone();
+        let replica = Arc::clone(&self.delivery.replica);
         let consumer = self.consumer;
         let number = self.number;
         if tokio::runtime::Handle::try_current().is_ok() {
             // The store logs a failure, and the leases then run out.
-            self.delivery.tasks.spawn(async move { store.close_stream(consumer, number).await });
+            self.delivery.tasks.spawn(async move { replica.queues.close_stream(consumer, number).await });
         }
     }
 }

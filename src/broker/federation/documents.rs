@@ -1,4 +1,4 @@
-//! Taking over a peer's knowledge document or vocabulary.
+//! Copies a knowledge document or a vocabulary between peers, at the importing administrator's request.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use utoipa::ToSchema;
 
 use super::Federation;
-use super::call::PATIENCE;
+use super::client::RESPONSE_TIMEOUT;
 use super::link::Link;
 use super::wire::PeerMessage;
 use crate::broker::registry::{EntryView, KnowledgeReport, Target};
@@ -24,7 +24,7 @@ pub enum Import {
     Vocabulary(Id),
 }
 
-/// As a `PUT` of it answers.
+/// The result of an import, which is the answer that a `PUT` of the document would get.
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Imported {
@@ -33,7 +33,10 @@ pub enum Imported {
 }
 
 impl Federation {
-    /// For a peer. Every token may read what follows from the knowledge, and a vocabulary needs the link's claims too.
+    /// Gives a document to a peer that imports it.
+    ///
+    /// Knowledge needs no check, as every token may read what follows from it. A vocabulary's label must be passed by
+    /// both the caller and the link.
     pub async fn export_document(&self, link: &Link, caller: &Principal, wanted: Import) -> Result<Content> {
         let snapshot = self.replica.fresh().await?;
         match wanted {
@@ -52,7 +55,7 @@ impl Federation {
         }
     }
 
-    /// It is written as if the caller had sent it, in place of any of that id.
+    /// Fetches a peer's document, and writes it as if the caller had sent it. It replaces any of the same id.
     pub async fn import(&self, caller: &Principal, node: &Id, wanted: Import) -> Result<Imported> {
         caller.require_role_for(Kind::Peer)?;
         let peer = Arc::clone(self.replica.fresh().await?.peers.require(node)?);
@@ -62,11 +65,11 @@ impl Federation {
                 "the peer `{node}` has no `url`, so nothing can be fetched from it; have its administrator export it"
             )));
         }
-        let (query, limit) = match &wanted {
+        let (query, max_bytes) = match &wanted {
             Import::Knowledge(id) => (format!("documents?knowledge={id}"), limits.knowledge_bytes),
             Import::Vocabulary(id) => (format!("documents?vocabulary={id}"), limits.request_bytes),
         };
-        let content = self.call(&peer, &query, None, PATIENCE, limit).await?.content;
+        let content = self.call(&peer, &query, None, RESPONSE_TIMEOUT, max_bytes).await?.content;
         Ok(match wanted {
             Import::Knowledge(id) => {
                 Imported::Knowledge(self.registry.put_knowledge(caller, &Target::new(id), content).await?.value)

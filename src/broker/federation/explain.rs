@@ -1,13 +1,15 @@
-//! Why a subscription gets nothing from a peer.
+//! Explains why a subscription gets nothing from a peer.
 
 use std::sync::Arc;
 
 use super::Federation;
-use super::plan::{LinkView, Stay};
+use super::plan::{LinkView, Obstacle};
 use crate::model::{Id, Result};
 
 impl Federation {
-    /// For someone who may explain the subscription.
+    /// Returns a warning for each peer that the subscription may get nothing from.
+    ///
+    /// It checks no access: the caller must already be allowed to explain the subscription.
     pub async fn explain_links(&self, subscription: &Id) -> Result<Vec<String>> {
         let snapshot = self.replica.cached();
         let limits = self.replica.limits.for_stored_data();
@@ -18,19 +20,19 @@ impl Federation {
         let states = self.replica.store.links().await?;
         for peer in snapshot.peers.iter() {
             let node = &peer.meta.id;
-            let (_, plan) = self.plan(&*self.link(node)?).await?;
+            let plan = self.plan(&*self.link(node)?).await?.plan;
             let snapshot = Arc::clone(&snapshot);
             let entry = Arc::clone(entry);
-            let own = self.id().clone();
+            let own_node = self.own_node().clone();
             let id = node.clone();
-            let stay = move || Ok(LinkView::new(&snapshot, &own, &id, &limits)?.stay(&entry, &plan));
-            let reason = match self.workers.run(stay).await? {
-                Some(Stay::Unheard) => "that gateway has not been heard from yet",
-                Some(Stay::Mode) => "its `mode` keeps it from that kind of link",
-                Some(Stay::Label) => "its label is beyond the link's claims",
-                Some(Stay::Sources) => "none of its `sources` lies that way",
-                Some(Stay::Unadvertised) => "no source that way advertises what it could match",
-                Some(Stay::Producers) => {
+            let find_obstacle = move || Ok(LinkView::new(&snapshot, &own_node, &id, &limits)?.obstacle(&entry, &plan.unadvertised));
+            let reason = match self.workers.run(find_obstacle).await? {
+                Some(Obstacle::PeerUnheard) => "that gateway has not been heard from yet",
+                Some(Obstacle::Mode) => "its `mode` keeps it from that kind of link",
+                Some(Obstacle::Label) => "its label is beyond the link's claims",
+                Some(Obstacle::Sources) => "none of its `sources` lies that way",
+                Some(Obstacle::Unadvertised) => "no source that way advertises what it could match",
+                Some(Obstacle::ProducerProperties) => {
                     "it asks about the source or the publisher, and those of other gateways have no properties here"
                 }
                 None if states.get(&peer.meta.key).is_some_and(|state| !state.is_up()) => {

@@ -1,21 +1,57 @@
-//! Takes a peer's parcel.
+//! Accepts a peer's parcel: applies its declarations, commits its events, and makes the receipt.
 
 use std::collections::BTreeMap;
-
 use std::sync::atomic::Ordering;
 
 use serde_json::value::RawValue;
 
 use super::Federation;
-use super::carried::Carried;
 use super::link::Link;
 use super::wire::{Delta, Parcel, PeerMessage, Receipt};
-use crate::model::{Error, ErrorKind, Event, Fingerprint, Result};
+use super::wire_event::WireEvent;
+use crate::engine::routing::Snapshot;
+use crate::model::{Error, ErrorKind, Event, Fingerprint, Id, Limits, Result};
 use crate::storage::{LinkTraffic, PeerExchange};
 
+/// A parcel's events, decoded.
+#[derive(Default)]
+struct DecodedEvents {
+    /// The events to commit.
+    events: Vec<Event>,
+    /// The sender's number for each of `events`.
+    numbers: Vec<i64>,
+    /// Why each of the others is refused, by its number. An event that is skipped is in neither, and counts as accepted.
+    refused: BTreeMap<i64, String>,
+}
+
+/// Decodes events one by one, and skips those that have expired or have been at this gateway before.
+fn decode_events(
+    events: Vec<(i64, Box<RawValue>)>,
+    sender: &Id,
+    own_node: &Id,
+    snapshot: &Snapshot,
+    limits: &Limits,
+) -> DecodedEvents {
+    let mut decoded = DecodedEvents::default();
+    for (number, text) in events {
+        let wire_event = PeerMessage::decode::<WireEvent>(text.get().as_bytes());
+        match wire_event.and_then(|it| it.into_event(sender, snapshot, limits)) {
+            Ok(event) if event.provenance.as_ref().is_some_and(|it| it.via.contains(own_node)) => {}
+            // A keyed record that has expired is kept, as it still ends the one before it.
+            Ok(event) if event.subject.is_none() && event.expires.is_some_and(|end| end <= event.received) => {}
+            Ok(event) => {
+                decoded.events.push(event);
+                decoded.numbers.push(number);
+            }
+            Err(error) => _ = decoded.refused.insert(number, error.detail),
+        }
+    }
+    decoded
+}
+
 impl Federation {
-    /// All that it says is committed before the receipt is given.
-    pub(super) async fn take(
+    /// Everything in the parcel that is not refused is committed before this returns its receipt.
+    pub(super) async fn accept_parcel(
         &self,
         link: &Link,
         Parcel { delta, asks_for_names, events, .. }: Parcel,
@@ -24,49 +60,33 @@ impl Federation {
             self.registry.apply_declarations(&link.node, base, add, drop).await?;
         }
         let mut taken: Vec<_> = events.iter().map(|(number, _)| *number).collect();
-        let refused = if events.is_empty() { BTreeMap::new() } else { self.take_events(link, events).await? };
+        let refused = if events.is_empty() { BTreeMap::new() } else { self.accept_events(link, events).await? };
         taken.retain(|number| !refused.contains_key(number));
-        let names = self.replica.fresh().await?.held_fingerprints(&link.node);
-        let holds = Fingerprint::of_set(&names);
+        let held = self.replica.fresh().await?.held_fingerprints(&link.node);
+        let holds = Fingerprint::of_set(&held);
         let refused = refused.into_iter().collect();
-        Ok(Receipt { holds, names: asks_for_names.then_some(names), taken, refused, wants_pulls: false })
+        Ok(Receipt { holds, names: asks_for_names.then_some(held), taken, refused, wants_pulls: false })
     }
 
-    /// Gives those that are refused.
-    async fn take_events(&self, link: &Link, events: Vec<(i64, Box<RawValue>)>) -> Result<BTreeMap<i64, String>> {
+    /// Commits a parcel's events. Returns the reason for each that is refused, by its number.
+    async fn accept_events(&self, link: &Link, events: Vec<(i64, Box<RawValue>)>) -> Result<BTreeMap<i64, String>> {
         let snapshot = self.replica.fresh().await?;
         let limits = self.replica.limits;
         let sender = link.node.clone();
-        let own = self.id().clone();
+        let own_node = self.own_node().clone();
         if events.len() > limits.batch_events {
             return Err(Error::over_limit(format!(
                 "the parcel has more than {} events (--max-batch-events)",
                 limits.batch_events
             )));
         }
-        let read = move || {
-            let mut read = Vec::<(i64, Event)>::new();
-            let mut refused = BTreeMap::new();
-            for (number, text) in events {
-                match PeerMessage::decode::<Carried>(text.get().as_bytes())
-                    .and_then(|it| it.into_event(&sender, &snapshot, &limits))
-                {
-                    Ok(event) if event.provenance.as_ref().is_some_and(|it| it.via.contains(&own)) => {}
-                    // A keyed record that is past its lifetime still ends the one before it.
-                    Ok(event) if event.subject.is_none() && event.expires.is_some_and(|end| end <= event.received) => {}
-                    Ok(event) => read.push((number, event)),
-                    Err(error) => _ = refused.insert(number, error.detail),
-                }
-            }
-            Ok((read, refused))
-        };
-        let (read, mut refused) = self.workers.run(read).await?;
-        let (numbers, events): (Vec<_>, Vec<_>) = read.into_iter().unzip();
-        // Their sources, each with the vocabulary of its records if it is keyed.
+        let decode = move || Ok(decode_events(events, &sender, &own_node, &snapshot, &limits));
+        let DecodedEvents { events, numbers, mut refused } = self.workers.run(decode).await?;
+        // Each source needs a mirror here. A keyed one is given with the vocabulary of its records.
         let mut sources = BTreeMap::new();
         for event in &events {
-            let Some(passage) = &event.provenance else { continue };
-            let keyed = sources.entry(passage.whence.clone()).or_insert(None);
+            let Some(provenance) = &event.provenance else { continue };
+            let keyed = sources.entry(provenance.whence.clone()).or_insert(None);
             if event.subject.is_some() {
                 *keyed = Some(event.vocabulary.clone());
             }
@@ -81,18 +101,19 @@ impl Federation {
         Ok(refused)
     }
 
+    /// Answers a peer that posts a parcel. The receipt asks it to pull if no gateway here gets through to it.
     pub async fn answer_parcel(&self, link: &Link, parcel: Parcel) -> Result<PeerMessage> {
-        link.is_in_doubt.fetch_or(parcel.is_first, Ordering::Relaxed);
-        let receipt = Receipt { wants_pulls: !self.is_reached(link).await?, ..self.take(link, parcel).await? };
-        let message = self.seal(link, &receipt)?;
-        self.note_taken(link, &receipt, &message).await?;
+        link.is_receipt_stale.fetch_or(parcel.is_first, Ordering::Relaxed);
+        let receipt = Receipt { wants_pulls: !self.any_gateway_reaches(link).await?, ..self.accept_parcel(link, parcel).await? };
+        let message = self.encode(link, &receipt)?;
+        self.record_received(link, &receipt, &message).await?;
         Ok(message)
     }
 
-    /// Counts the events of a parcel that was taken, and the message that this end sent in the same exchange.
-    pub(super) async fn note_taken(&self, link: &Link, receipt: &Receipt, sent: &PeerMessage) -> Result<()> {
+    /// Counts the events of a parcel that was accepted, and the message that this end sent in the same exchange.
+    pub(super) async fn record_received(&self, link: &Link, receipt: &Receipt, sent: &PeerMessage) -> Result<()> {
         let traffic =
             LinkTraffic { events_received: receipt.taken.len(), bytes_sent: sent.body.len(), ..LinkTraffic::default() };
-        self.note(link, PeerExchange { traffic, ..PeerExchange::default() }).await
+        self.record_exchange(link, PeerExchange { traffic, ..PeerExchange::default() }).await
     }
 }

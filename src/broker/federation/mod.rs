@@ -1,29 +1,42 @@
-//! A network of gateways: what to ask of which peer, and the exchanges that carry that and the events.
+//! Links gateways into a network, in which a subscriber anywhere gets what is published anywhere.
 //!
-//! Each end of a link works out a [`plan`], the set of tidings that its peer should hold: the gateways and sources behind it, and
-//! the [`interests`] of all who are, less those that others [`cover`]. A parcel brings the peer's set closer to that, and carries the head of the
-//! link's queue. The [`outbox`] makes parcels and the [`inbox`] takes them, whichever end [dials](dial).
+//! Subscriptions spread outward over the links as *interests*, and matching events follow them back.
 //!
-//! Interests spread along every path, and each gateway drops an event that it has had, so a second path is in use before the first fails.
+//! | Word | Meaning |
+//! |---|---|
+//! | Link | The connection to one peer. Its outgoing events wait in an ordinary queue, the consumer `peer.NODE` |
+//! | Declaration | Anything but an event that a gateway tells a peer: an interest, its presence, an advertisement |
+//! | Interest | A subscription without its subscriber. The peer that holds it makes it a subscription of its own |
+//! | Plan | The set of declarations that a peer should hold |
+//! | Parcel | The batch of one exchange: a delta of declarations, and the events at the head of the link's queue |
+//! | Receipt | The answer to a parcel: the events that are committed, and a fingerprint of the declarations held |
+//!
+//! Each end works out the [`plan`] from its registry. If a receipt's fingerprint differs from the plan's, the next
+//! parcel carries the [`delta`]. The [`outbox`] makes parcels and the [`inbox`] accepts them. An end that has the
+//! peer's URL runs a [`dialer`], which posts its own parcels, and pulls the peer's if the peer cannot dial back.
+//!
+//! Interests spread along every path, and each gateway drops an event that it has had before. So in a network with
+//! cycles, a second path is in use before the first fails.
+//!
+//! # Concurrency
+//!
+//! A gateway has one [`Federation`], which any task may call. Of the gateways that share a database, any may answer a
+//! peer, but only the one with the link's [lease](leases) dials it. Exchanges may overlap or be repeated: a delta
+//! applies only to the set that it was made for, and events are deduplicated.
 
-mod advertising;
-mod call;
-mod carried;
-mod cover;
-mod dial;
+mod client;
+mod delta;
+mod dialer;
 mod documents;
 mod explain;
 mod inbox;
-mod interests;
 mod leases;
 mod link;
-mod merge;
 mod node;
 mod outbox;
 mod plan;
-#[cfg(test)]
-mod tests;
 mod wire;
+mod wire_event;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -33,7 +46,7 @@ use hashbrown::HashMap;
 use tokio_util::sync::CancellationToken;
 
 pub use self::documents::{Import, Imported};
-use self::leases::Dialling;
+use self::leases::Dialers;
 use self::link::Link;
 pub use self::node::Node;
 pub use self::wire::{Parcel, PeerMessage, Pull, Receipt};
@@ -46,6 +59,10 @@ use crate::engine::access::{Principal, Role};
 use crate::model::{Error, Id, Key, Kind, Result};
 use crate::runtime::workers::Workers;
 
+/// How long the HTTP client lets a request last. It is only a backstop, as each call sets timeouts by its own size.
+const MAX_REQUEST_TIME: Duration = Duration::from_hours(48);
+
+/// The service that exchanges declarations and events with this gateway's peers.
 pub struct Federation {
     replica: Arc<Replica>,
     log: Arc<CommitLog>,
@@ -54,11 +71,11 @@ pub struct Federation {
     ingest: Arc<Ingest>,
     workers: Workers,
     client: reqwest::Client,
-    /// This gateway's own, as last read.
+    /// Where this gateway is, as last read from the database.
     location: ArcSwapOption<String>,
-    /// By the peers' keys.
+    /// By the keys of the peers' entries.
     links: Mutex<HashMap<Key, Arc<Link>>>,
-    dialling: tokio::sync::Mutex<Dialling>,
+    dialers: tokio::sync::Mutex<Dialers>,
     stopping: CancellationToken,
 }
 
@@ -72,9 +89,7 @@ impl Federation {
         workers: Workers,
         stopping: CancellationToken,
     ) -> Result<Arc<Self>> {
-        // Each exchange has a limit of its own, by its size.
-        let client = delivery.settings.outgoing.guarded_client(Duration::from_hours(48))?;
-        let (location, links, dialling) = Default::default();
+        let client = delivery.settings.outgoing.guarded_client(MAX_REQUEST_TIME)?;
         Ok(Arc::new(Self {
             replica,
             log,
@@ -83,24 +98,24 @@ impl Federation {
             ingest,
             workers,
             client,
-            location,
-            links,
-            dialling,
+            location: ArcSwapOption::empty(),
+            links: Mutex::default(),
+            dialers: tokio::sync::Mutex::default(),
             stopping,
         }))
     }
 
-    fn id(&self) -> &Id {
+    fn own_node(&self) -> &Id {
         &self.delivery.settings.node
     }
 
-    /// The link of a peer who calls, and takes this gateway for `to`.
+    /// Checks that a caller is one of this gateway's peers, and returns its link. `to` is the node id that it has called.
     pub async fn admit(&self, caller: &Principal, to: &Id) -> Result<Arc<Link>> {
         if !caller.has_role(Role::Peer) {
             return Err(Error::forbidden("this is for other gateways, and needs the role `peer`"));
         }
         let snapshot = self.replica.fresh().await?;
-        let own = self.id();
+        let own = self.own_node();
         let name = caller.name();
         if to != own {
             return Err(Error::conflict(format!("this gateway's node id is `{own}`, and not `{to}`")));

@@ -1,4 +1,5 @@
-//! This gateway as its administrator sees it among its peers, and where it is.
+//! What an administrator sees and sets of this gateway as a node of the network: its id, its location, and which peers
+//! are not up to date.
 
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::Federation;
+use super::link::CachedPlan;
 use crate::engine::access::Principal;
 use crate::engine::scalar::Place;
 use crate::model::{EntryMetadata, Id, Kind, Result};
@@ -30,14 +32,16 @@ impl Federation {
         let states = store.links().await?;
         let mut peers_behind = Vec::new();
         for EntryMetadata { id, key, .. } in snapshot.peers.iter().map(|it| &it.meta) {
-            let (basis, plan) = self.plan(&*self.link(id)?).await?;
-            if basis != self.basis() || states.get(key).is_none_or(|state| state.peer_fingerprint != plan.print) {
+            let CachedPlan { plan, inputs, .. } = self.plan(&*self.link(id)?).await?;
+            let holds_plan = states.get(key).is_some_and(|state| state.peer_fingerprint == plan.set_fingerprint);
+            if !holds_plan || inputs != self.plan_inputs() {
                 peers_behind.push(id.clone());
             }
         }
-        Ok(Node { id: self.id().clone(), location: store.node().await?.1, peers_behind })
+        Ok(Node { id: self.own_node().clone(), location: store.node_row().await?.location, peers_behind })
     }
 
+    /// Sets where this gateway is, or clears that. Its mobile peers are told with the next parcel.
     pub async fn set_location(&self, caller: &Principal, place: Option<&Value>) -> Result<Node> {
         caller.require_role_for(Kind::Peer)?;
         let location = place.map(Place::parse_strict).transpose()?.map(|place| place.to_string());

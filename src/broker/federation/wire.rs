@@ -1,4 +1,8 @@
-//! The messages between two gateways. Unknown fields are passed over, so that gateways of different versions can be linked.
+//! The messages between two gateways, in JSON.
+//!
+//! Unknown fields are ignored, so that gateways of different versions can be linked. The names of the fields are the
+//! wire format, and the doc comments of the types with `ToSchema` are part of the OpenAPI document. There, declarations
+//! are called "tidings", and a declaration's "name" is its fingerprint.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +38,7 @@ pub struct Parcel {
     pub(super) dials: bool,
 }
 
-/// It applies only to the set whose fingerprint is `base`.
+/// A change of the declarations that the receiver holds. It is ignored unless their set has the fingerprint `base`.
 #[derive(Serialize, Deserialize)]
 pub struct Delta {
     pub base: Fingerprint,
@@ -73,7 +77,7 @@ pub struct Pull {
     pub(super) bytes: usize,
 }
 
-/// One of those, as it travels.
+/// A parcel, a receipt or a pull, encoded as the body of a request or a response.
 pub struct PeerMessage {
     pub body: Bytes,
     pub is_gzipped: bool,
@@ -83,20 +87,27 @@ impl Parcel {
     pub(super) fn is_empty(&self) -> bool {
         self.delta.is_none() && !self.asks_for_names && self.events.is_empty()
     }
+
+    /// The size of its events and added declarations, before compression.
+    pub(super) fn content_bytes(&self) -> usize {
+        let declarations = self.delta.iter().flat_map(|delta| &delta.add).map(|declaration| declaration.text().len());
+        self.events.iter().map(|(_, event)| event.get().len()).chain(declarations).sum()
+    }
 }
 
 impl PeerMessage {
-    /// An event may travel as JSON and as XML, or in base64.
+    /// The largest message that is read. It leaves room for the largest event to travel both as JSON and as XML, or in
+    /// base64.
     pub fn max_bytes(limits: &Limits) -> usize {
         limits.request_bytes.saturating_mul(3).saturating_add(2 << 20)
     }
 
-    pub(super) fn of(value: &impl Serialize, may_gzip: bool) -> Result<Self> {
+    pub(super) fn encode(value: &impl Serialize, may_gzip: bool) -> Result<Self> {
         let plain = serde_json::to_vec(value).map_err(Error::internal)?;
-        let packed = (may_gzip && plain.len() > 128).then(|| gzip(&plain)).transpose()?;
-        // The header takes its bytes too.
-        let packed = packed.filter(|it| it.len() + 24 < plain.len());
-        Ok(Self { is_gzipped: packed.is_some(), body: packed.unwrap_or(plain).into() })
+        let gzipped = (may_gzip && plain.len() > 128).then(|| gzip(&plain)).transpose()?;
+        // Compression must also save the bytes of the `Content-Encoding` header.
+        let gzipped = gzipped.filter(|it| it.len() + 24 < plain.len());
+        Ok(Self { is_gzipped: gzipped.is_some(), body: gzipped.unwrap_or(plain).into() })
     }
 
     pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -1,4 +1,4 @@
-//! One request to a peer, bounded in time and in size.
+//! One HTTP request to a peer, bounded in time and in size.
 
 use std::time::{Duration, Instant};
 
@@ -12,57 +12,63 @@ use crate::engine::formats::coding::Decoder;
 use crate::model::{Content, Entry, Error, ErrorKind, Peer, Result, excerpt};
 use crate::runtime::outgoing::causes;
 
-/// For an answer to start, beside the time that its request may take, and for each further part of it.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a response may take to start, beyond the time for sending the request. It also bounds the wait for each
+/// further chunk of the body, so a slow link works and a dead one is noticed.
+pub const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Answer {
+/// A peer's successful response.
+pub struct PeerResponse {
     pub content: Content,
-    /// How long its body took.
-    pub took: Duration,
+    /// How long the body took to arrive. The wait for its start is left out, as a pull waits there for events.
+    pub body_time: Duration,
 }
 
-fn failure(detail: String) -> Error {
+fn unavailable(detail: String) -> Error {
     Error::new(ErrorKind::Unavailable, detail)
 }
 
-fn silent(length: Duration) -> Error {
-    failure(format!("the peer did not answer within {} s", length.as_secs()))
+fn timed_out(after: Duration) -> Error {
+    unavailable(format!("the peer did not answer within {} s", after.as_secs()))
 }
 
-fn broken(error: reqwest::Error) -> Error {
-    failure(causes(&error.without_url()))
+fn connection_error(error: reqwest::Error) -> Error {
+    unavailable(causes(&error.without_url()))
 }
 
 fn header(response: &Response, name: HeaderName) -> &str {
     response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or_default()
 }
 
-async fn body_of(response: &mut Response, limit: usize) -> Result<Vec<u8>> {
-    let check = |length: usize| match length > limit {
-        true => Err(failure(format!("the peer's answer has more than {limit} bytes"))),
+/// Reads and decompresses a body, which may have `max_bytes` bytes both before and after that.
+async fn read_body(response: &mut Response, max_bytes: usize) -> Result<Vec<u8>> {
+    let check_size = |length: usize| match length > max_bytes {
+        true => Err(unavailable(format!("the peer's answer has more than {max_bytes} bytes"))),
         false => Ok(()),
     };
     let mut decoder = Decoder::for_coding(header(response, CONTENT_ENCODING))?;
     let mut received = 0;
-    while let Some(chunk) = timeout(PATIENCE, response.chunk()).await.map_err(|_| silent(PATIENCE))?.map_err(broken)? {
+    while let Some(chunk) = timeout(RESPONSE_TIMEOUT, response.chunk()).await.map_err(|_| timed_out(RESPONSE_TIMEOUT))?.map_err(connection_error)? {
         received += chunk.len();
-        check(received)?;
-        decoder.push(&chunk, check)?;
+        check_size(received)?;
+        decoder.push(&chunk, check_size)?;
     }
     let body = decoder.finish()?;
-    check(body.len()).map(|()| body)
+    check_size(body.len()).map(|()| body)
 }
 
 impl Federation {
-    /// `path` is below the peer's own `/v1/peers/NODE`. The answer may have `limit` bytes.
+    /// Posts `message` to a peer, or sends a GET if there is none. `path` is below the peer's `/v1/peers/NODE`.
+    ///
+    /// The response must start within `start_timeout`. A 413 gives an error of the kind `OverLimit`, a 404 `NotFound`, and
+    /// any other failure of the peer's `Unavailable`.
     pub(super) async fn call(
         &self,
         Entry { meta, spec }: &Entry<Peer>,
         path: &str,
         message: Option<&PeerMessage>,
-        patience: Duration,
-        limit: usize,
-    ) -> Result<Answer> {
+        start_timeout: Duration,
+        max_bytes: usize,
+    ) -> Result<PeerResponse> {
         let url =
             format!("{}/v1/peers/{}/{path}", spec.url.as_deref().unwrap_or_default().trim_end_matches('/'), meta.id);
         let method = if message.is_some() { Method::POST } else { Method::GET };
@@ -73,15 +79,15 @@ impl Federation {
         if let Some(PeerMessage { body, is_gzipped }) = message {
             request = if *is_gzipped { request.header(CONTENT_ENCODING, "gzip") } else { request }.body(body.clone());
         }
-        let mut response = timeout(patience, request.send()).await.map_err(|_| silent(patience))?.map_err(broken)?;
+        let mut response = timeout(start_timeout, request.send()).await.map_err(|_| timed_out(start_timeout))?.map_err(connection_error)?;
         let started = Instant::now();
         let status = response.status();
-        // An answer that cannot be decoded is no fault of this gateway's caller.
-        let body = body_of(&mut response, limit).await.map_err(|error| failure(error.to_string()))?;
+        // A response that cannot be decoded is the peer's fault, and must not be blamed on this gateway's own caller.
+        let body = read_body(&mut response, max_bytes).await.map_err(|error| unavailable(error.to_string()))?;
         if status.is_success() {
-            return Ok(Answer {
+            return Ok(PeerResponse {
                 content: Content::new(header(&response, CONTENT_TYPE), body),
-                took: started.elapsed(),
+                body_time: started.elapsed(),
             });
         }
         let problem = serde_json::from_slice::<serde_json::Value>(&body).unwrap_or_default();

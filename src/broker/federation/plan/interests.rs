@@ -1,7 +1,11 @@
-//! What subscriptions and compositions ask of the network.
+//! Turns subscriptions and compositions into interests.
+//!
+//! An interest matches every event that its subscription does, and may match more. It leaves out who subscribes, and
+//! whatever the subscription asks about parties. That is safe, as each event is matched anew where it arrives.
 
 use std::collections::BTreeSet;
 
+use super::Via;
 use crate::engine::access::Policy;
 use crate::engine::filter::{ParseContext, without_party_conditions};
 use crate::engine::graph::{HashedTerm, Slot};
@@ -12,24 +16,34 @@ use crate::model::{
     RemoteSource, is_subset,
 };
 
-/// A filter without what it asks of the parties, and the terms that it still names. One that cannot be written so is left out,
-/// which only asks for more.
-pub fn without_parties(
+/// A filter without its conditions on parties.
+#[derive(Default)]
+pub struct AnonymousFilter {
+    pub text: Option<String>,
+    /// The fuzzy terms that it still names.
+    pub terms: Vec<BoundTerm>,
+}
+
+/// Removes a filter's conditions on parties. If that cannot be done, the result has no filter, which only asks for more.
+pub fn anonymous_filter(
     text: Option<&str>,
     vocabulary: Option<&Id>,
     profile: &Profile,
     limits: &Limits,
-) -> (Option<String>, Vec<BoundTerm>) {
+) -> AnonymousFilter {
     let names = profile.names.iter().cloned().collect();
-    let scope = ParseContext { vocabulary, names: &names, terms: &profile.terms, limits };
-    let Some(Ok((text, filter))) = text.map(|text| without_party_conditions(text, scope)) else {
-        return (None, Vec::new());
+    let context = ParseContext { vocabulary, names: &names, terms: &profile.terms, limits };
+    let Some(Ok((text, filter))) = text.map(|text| without_party_conditions(text, context)) else {
+        return AnonymousFilter::default();
     };
-    (Some(text), profile.terms.iter().filter(|term| filter.names_fuzzy_term(term)).cloned().collect())
+    let terms = profile.terms.iter().filter(|term| filter.names_fuzzy_term(term)).cloned().collect();
+    AnonymousFilter { text: Some(text), terms }
 }
 
-/// What a subscription asks of an event's content, which is slow to work out. A peer's comes whole, with where it has been.
-pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Option<(Interest, BTreeSet<Id>)> {
+/// The part of an interest that depends only on the subscription: what it asks of an event. It is slow to work out.
+///
+/// For a subscription that was made of a peer's interest, it is that whole interest, with the path that it has come by.
+pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Option<(Interest, Via)> {
     let extras = spec.extras();
     if let Some(text) = &extras.tiding {
         let Declaration { news: DeclarationBody::Interest(interest), via } = Declaration::parse(text)? else {
@@ -38,7 +52,7 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
         return Some((*interest, via));
     }
     let filter = spec.filter.as_deref().or(spec.plan.filter.as_ref().map(|_| "TRUE"));
-    let (filter, terms) = without_parties(filter, spec.vocabulary.as_ref(), &spec.profile, limits);
+    let AnonymousFilter { text: filter, terms } = anonymous_filter(filter, spec.vocabulary.as_ref(), &spec.profile, limits);
     let interest = Interest {
         vocabulary: spec.vocabulary.clone(),
         filter,
@@ -48,7 +62,7 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
         xpath: extras.xpath.clone(),
         namespaces: extras.xpath.as_ref().map(|_| extras.namespaces.clone()).unwrap_or_default(),
         area: spec.plan.area.as_ref().map(ToString::to_string),
-        // A pattern's rows may be older than its matches.
+        // A pattern's `max_age` is of its matches, whose rows may be older.
         max_age: extras
             .max_age
             .filter(|_| extras.pattern.is_none())
@@ -57,18 +71,18 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
         wants_repeats: extras.pattern.is_some(),
         ..Interest::default()
     };
-    Some((interest, BTreeSet::new()))
+    Some((interest, Via::new()))
 }
 
-/// `None` for someone who is suspended, or has lost the entry's role.
-pub fn claims_of(meta: &EntryMetadata, snapshot: &Snapshot) -> Option<Claims> {
+/// The claims that an entry acts with, or `None` if its owner is suspended or has lost the role for it.
+pub fn active_claims(meta: &EntryMetadata, snapshot: &Snapshot) -> Option<Claims> {
     snapshot.access.entry_reader(meta).is_active().then(|| snapshot.access.entry_claims(meta))
 }
 
-/// Claims that pass all that both do, and hold no more than the link's.
-pub fn within(claims: &Claims, link: &Claims, policy: &Policy) -> Claims {
+/// Claims that hold no more than the link's, and still pass every label that both `claims` and the link pass.
+pub fn cap_claims(claims: &Claims, link: &Claims, policy: &Policy) -> Claims {
     let rank = |it: &Claims| policy.rank_of_clearance(it.clearance.as_deref());
-    // A label may be releasable to one affiliation of each.
+    // The intersection would be too little: a label may be releasable to one affiliation of each side.
     let affiliations =
         if is_subset(&claims.affiliations, &link.affiliations) { claims } else { link }.affiliations.iter();
     Claims {
@@ -81,13 +95,13 @@ pub fn within(claims: &Claims, link: &Claims, policy: &Policy) -> Claims {
     }
 }
 
-/// Adds what changes with the rest of the registry to the [`selectors`] of a subscription of this gateway's.
-pub fn completed(
+/// Completes the [`selectors`] of a local subscription with what depends on other entries: claims, sources and label.
+pub fn complete(
     interest: &Interest,
     Entry { meta, spec }: &SubscriptionEntry,
     snapshot: &Snapshot,
 ) -> Option<Interest> {
-    let mut claims = claims_of(meta, snapshot)?;
+    let mut claims = active_claims(meta, snapshot)?;
     let policy = &snapshot.access.policy;
     let rank = |level: &Option<String>| policy.rank_of_clearance(level.as_deref());
     if spec.extras().up_to.is_some() && rank(&spec.extras().up_to) < rank(&claims.clearance) {
@@ -98,13 +112,13 @@ pub fn completed(
     Some(Interest { claims, sources, label: Marking::clone(&snapshot.member_label(meta, spec)), ..interest.clone() })
 }
 
-/// One for each of its patterns. An administrator's sees all that the link carries.
+/// One interest for each of a composition's patterns. An administrator's composition has all of the link's claims.
 pub fn of_composition(
     entry @ Entry { meta, spec }: &Entry<CompiledComposition>,
     link: &Claims,
     snapshot: &Snapshot,
 ) -> Vec<Interest> {
-    let Some(own) = claims_of(meta, snapshot) else { return Vec::new() };
+    let Some(own) = active_claims(meta, snapshot) else { return Vec::new() };
     let claims = if snapshot.access.is_owned_by_admin(meta) { link.clone() } else { own };
     let query = |pattern: &[Slot<HashedTerm>]| {
         let term = |(index, slot): (usize, &Slot<HashedTerm>)| match slot {
@@ -113,6 +127,6 @@ pub fn of_composition(
         };
         format!("ASK {{ {} }}", pattern.iter().enumerate().map(term).collect::<Vec<_>>().join(" "))
     };
-    let whole = Interest { claims, label: Marking::clone(&snapshot.composition_label(entry)), ..Interest::default() };
-    spec.plan.required_patterns().map(|pattern| Interest { sparql: pattern.map(query), ..whole.clone() }).collect()
+    let common = Interest { claims, label: Marking::clone(&snapshot.composition_label(entry)), ..Interest::default() };
+    spec.plan.required_patterns().map(|pattern| Interest { sparql: pattern.map(query), ..common.clone() }).collect()
 }

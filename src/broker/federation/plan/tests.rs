@@ -1,12 +1,13 @@
-//! Covering and merging against the real matcher.
+//! Tests covering and merging against the real matcher.
 
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use serde_json::json;
 
-use super::cover::{Analysis, Candidate, Judge};
+use super::covering::{CompiledInterest, Candidate, CoverChecker};
 use super::interests;
+use super::merging::Merger;
 use crate::engine::routing::tests::Registry;
 use crate::engine::testing::{QUERY_PREFIXES, seeds};
 use crate::model::{Content, Json, Limits, Subscription, SubscriptionExtras};
@@ -120,12 +121,12 @@ fn candidate(registry: &mut Registry, number: usize, subscription: Subscription)
     registry.add(&number.to_string(), subscription).unwrap();
     let entry = registry.snapshot.subscriptions.table.get(&number.to_string().parse().unwrap()).unwrap();
     let (interest, via) = interests::selectors(entry, &Limits::DEFAULT).unwrap();
-    Candidate { analysis: Some(Analysis::of(&interest, &Limits::DEFAULT).unwrap().into()), interest, via }
+    Candidate { compiled: Some(CompiledInterest::new(&interest, &Limits::DEFAULT).unwrap().into()), interest, via }
 }
 
-fn judge(registry: &Registry) -> Judge<'_> {
+fn checker(registry: &Registry) -> CoverChecker<'_> {
     let snapshot = &registry.snapshot;
-    Judge { policy: &snapshot.access.policy, knowledge: Some(&snapshot.knowledge), limits: &Limits::DEFAULT }
+    CoverChecker { policy: &snapshot.access.policy, knowledge: Some(&snapshot.knowledge), limits: &Limits::DEFAULT }
 }
 
 #[test]
@@ -137,11 +138,11 @@ fn every_event_that_matches_a_subscription_matches_its_covers_and_its_merger() {
         let mut registry = Registry::new(KNOWLEDGE, None);
         let all: Vec<_> = (0..80).map(|number| candidate(&mut registry, number, generator.subscription())).collect();
         let every_pair = (0..80).flat_map(|wide| (0..80).map(move |narrow| (wide, narrow))).filter(|(a, b)| a != b);
-        let mut pairs: Vec<_> = every_pair.filter(|(a, b)| judge(&registry).covers(&all[*a], &all[*b])).collect();
-        let is_covered = judge(&registry).covered(&all);
+        let mut pairs: Vec<_> = every_pair.filter(|(a, b)| checker(&registry).covers(&all[*a], &all[*b])).collect();
+        let is_covered = checker(&registry).find_covered(&all);
         let has_cover = |narrow| pairs.iter().any(|(wide, other)| *other == narrow && !is_covered[*wide]);
         assert!((0..80).all(|narrow| !is_covered[narrow] || has_cover(narrow)), "seed {seed}");
-        for (number, (Candidate { interest, .. }, members)) in (80..).zip(judge(&registry).merged(&all)) {
+        for (number, Merger { wide: Candidate { interest, .. }, members }) in (80..).zip(checker(&registry).merge(&all)) {
             let [filter, sparql, topic] =
                 [interest.filter, interest.sparql, interest.topic].map(|it| it.map(Box::from));
             let extras =
@@ -204,14 +205,14 @@ fn what_covers_what() {
             }
             candidate(&mut registry, number, subscription)
         });
-        assert_eq!(judge(&registry).covers(&a, &b), expected, "{wide} over {narrow}");
-        let without_knowledge = Judge { knowledge: None, ..judge(&registry) }.covers(&a, &b);
+        assert_eq!(checker(&registry).covers(&a, &b), expected, "{wide} over {narrow}");
+        let without_knowledge = CoverChecker { knowledge: None, ..checker(&registry) }.covers(&a, &b);
         assert_eq!(
             without_knowledge,
             expected && !wide.contains('{') && !wide.contains("is_a"),
             "{wide} over {narrow}"
         );
         let detour = Candidate { via: BTreeSet::from(["x".parse().unwrap()]), ..a };
-        assert!(!judge(&registry).covers(&detour, &b));
+        assert!(!checker(&registry).covers(&detour, &b));
     }
 }

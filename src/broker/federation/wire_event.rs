@@ -1,4 +1,6 @@
-//! An event as it travels between gateways.
+//! An event as it travels between gateways, and its conversion from and to an [`Event`].
+//!
+//! What a peer sends is checked like any other input. The conversions have no I/O, and run on worker threads.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,19 +22,19 @@ use crate::model::{
 };
 use crate::storage::CausingEvent;
 
-/// What is usual is left out, for thin links.
+/// The names of the fields are the wire format. A field with its default value is left out, for thin links.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Carried {
+pub struct WireEvent {
     id: String,
-    /// Where it was published, unless that is the sender.
+    /// The gateway where it was published, unless that is the sender.
     #[serde(skip_serializing_if = "Option::is_none")]
     node: Option<Id>,
     source: String,
-    /// Beside those two.
+    /// The gateways that it has been at, beside `node` and the sender.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     via: BTreeSet<Id>,
-    /// This and the next are in milliseconds.
+    /// This and `expires` are milliseconds since the Unix epoch.
     time: i64,
     #[serde(skip_serializing_if = "Option::is_none")]
     expires: Option<i64>,
@@ -50,10 +52,11 @@ pub struct Carried {
     area: Option<String>,
     #[serde(skip_serializing_if = "Quality::is_empty")]
     quality: Quality,
-    /// A keyed record's key and version. Without content, the versions before that are removed, or that very one is taken back.
+    /// A keyed record's key and version. With no `record` it is a removal: of the versions before this one, or of this
+    /// very version if that is being withdrawn.
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<(String, i64)>,
-    /// That version was published again, at `time`.
+    /// Whether that version of the record was published again unchanged, at `time`.
     #[serde(skip_serializing_if = "is_default")]
     is_repeat: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -66,16 +69,18 @@ pub struct Carried {
     allowance: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     record: Option<Box<RawValue>>,
-    /// What is no record, or else the XML that the record came as.
+    /// The content of an event that is not a record, or the XML that a record was published as.
     #[serde(skip_serializing_if = "Option::is_none")]
     content: Option<Blob>,
+    /// An information object's payload, and its name.
     #[serde(skip_serializing_if = "Option::is_none")]
     payload: Option<(Blob, Option<String>)>,
+    /// What it entails at the sender, in N-Triples, on a link with `entailments`.
     #[serde(skip_serializing_if = "Option::is_none")]
     entailed: Option<String>,
 }
 
-/// Each with its media type first.
+/// A media type, and then the bytes as text or in base64.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Blob {
@@ -83,15 +88,22 @@ enum Blob {
     Base64(String, String),
 }
 
+struct CheckedContent {
+    /// It is empty for a removal.
+    content: Content,
+    /// The XML that a record was published as.
+    original: Option<Content>,
+}
+
 impl Blob {
-    fn of(media_type: &str, bytes: &[u8]) -> Self {
+    fn new(media_type: &str, bytes: &[u8]) -> Self {
         match std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0')) {
             Some(text) => Self::Text(media_type.to_owned(), text.to_owned()),
             None => Self::Base64(media_type.to_owned(), STANDARD.encode(bytes)),
         }
     }
 
-    fn content(self) -> Result<Content> {
+    fn into_content(self) -> Result<Content> {
         let content = match self {
             Self::Text(media_type, text) => Content::new(media_type, text),
             Self::Base64(media_type, text) => Content::new(media_type, STANDARD.decode(text).map_err(Error::invalid)?),
@@ -100,7 +112,8 @@ impl Blob {
     }
 }
 
-/// In N-Triples, which has no room for a literal as a subject.
+/// What an event entails here, in N-Triples. Triples that N-Triples cannot express, such as those with a literal as
+/// their subject, are left out.
 fn entailments(event: &Event, snapshot: &Snapshot, limits: &Limits) -> Option<String> {
     let entailed = snapshot.parse_and_reason(event, None, limits).ok()?.entailed?;
     let triples = entailed.entailments().map(|triple| triple.map(|id| entailed.view().term(id)));
@@ -110,25 +123,26 @@ fn entailments(event: &Event, snapshot: &Snapshot, limits: &Limits) -> Option<St
     Some(lines.collect::<String>()).filter(|text| !text.is_empty())
 }
 
-impl Carried {
-    pub fn of(
+impl WireEvent {
+    /// The event behind a notification in a link's queue.
+    pub fn new(
         queued: &QueuedNotification,
         CausingEvent { version, event, repeated, shown_key }: CausingEvent,
         with_entailments: bool,
         snapshot: &Snapshot,
         limits: &Limits,
     ) -> Result<Self> {
-        let passage = event.provenance.as_deref();
-        let source = match (passage, event.kind) {
-            (Some(passage), _) => passage.whence.source.to_string(),
+        let provenance = event.provenance.as_deref();
+        let source = match (provenance, event.kind) {
+            (Some(provenance), _) => provenance.whence.source.to_string(),
             (None, EventKind::Composite) => format!("composition.{}", event.source).chars().take(128).collect(),
             (None, _) => event.source.to_string(),
         };
-        let node = passage.map(|it| it.whence.node.clone());
-        let version = passage.and_then(|it| it.version).unwrap_or(version);
-        let head = Self {
+        let node = provenance.map(|it| it.whence.node.clone());
+        let version = provenance.and_then(|it| it.version).unwrap_or(version);
+        let common = Self {
             id: event.id.to_string(),
-            via: passage.iter().flat_map(|it| &it.via).filter(|it| Some(*it) != node.as_ref()).cloned().collect(),
+            via: provenance.iter().flat_map(|it| &it.via).filter(|it| Some(*it) != node.as_ref()).cloned().collect(),
             node,
             source,
             time: repeated.unwrap_or(event.time).as_millisecond(),
@@ -140,11 +154,11 @@ impl Carried {
             ..Self::default()
         };
         if let Some(key) = shown_key {
-            return Ok(Self { key: Some((key, version)), ..head });
+            return Ok(Self { key: Some((key, version)), ..common });
         }
         let is_record = Format::of(&event.content.media_type)? == Format::Json;
         let bytes = &event.content.bytes;
-        let other = event.as_published_xml();
+        let published = event.as_published_xml();
         Ok(Self {
             expires: event.expires.map(Timestamp::as_millisecond),
             priority: Some(event.priority).filter(|it| *it != Priority::default()).map(Priority::get),
@@ -154,22 +168,22 @@ impl Carried {
             depth: event.lineage.as_ref().map_or(0, |lineage| lineage.depth),
             allowance: event.lineage.as_ref().map_or(0, |lineage| lineage.allowance),
             record: is_record.then(|| serde_json::from_slice(bytes)).transpose().map_err(Error::internal)?,
-            content: (!is_record || *other != event.content).then(|| Blob::of(&other.media_type, &other.bytes)),
+            content: (!is_record || *published != event.content).then(|| Blob::new(&published.media_type, &published.bytes)),
             payload: queued
                 .attachment
                 .as_ref()
-                .and_then(|it| Some((Blob::of(&it.media_type, it.bytes.as_ref()?), it.name.clone()))),
+                .and_then(|it| Some((Blob::new(&it.media_type, it.bytes.as_ref()?), it.name.clone()))),
             entailed: with_entailments.then(|| entailments(&event, snapshot, limits)).flatten(),
             area: event.area,
             quality: event.quality,
             replaces: event.replaces,
-            ..head
+            ..common
         })
     }
 
-    /// The content and any original, checked as far as a publisher's are without a vocabulary.
-    fn contents(&mut self, limits: &Limits) -> Result<(Content, Option<Content>)> {
-        let content = self.content.take().map(Blob::content).transpose()?;
+    /// Takes out the content, and checks it as far as a publisher's is checked without a vocabulary.
+    fn take_content(&mut self, limits: &Limits) -> Result<CheckedContent> {
+        let content = self.content.take().map(Blob::into_content).transpose()?;
         let format = content.as_ref().map(|it| Format::of(&it.media_type)).transpose()?;
         match (self.record.take(), content, format) {
             (Some(record), original, None | Some(Format::Xml)) => {
@@ -177,26 +191,26 @@ impl Carried {
                 if let Some(original) = &original {
                     xml::parse(&xml::checked(text::decode(original)?.trim_start(), limits.nesting)?)?;
                 }
-                Ok((Content::new("application/json", record.get().to_owned()), original))
+                Ok(CheckedContent { content: Content::new("application/json", record.get().to_owned()), original })
             }
             (None, Some(content), Some(Format::Rdf(_) | Format::Opaque))
                 if self.key.is_none() && !content.bytes.is_empty() =>
             {
-                Ok((content, None))
+                Ok(CheckedContent { content, original: None })
             }
-            (None, None, _) if self.key.is_some() => Ok((Content::default(), None)),
+            (None, None, _) if self.key.is_some() => Ok(CheckedContent { content: Content::default(), original: None }),
             _ => Err(Error::invalid("it is no record, no RDF, no opaque payload and no removal")),
         }
     }
 
-    /// As it comes from the gateway `sender`.
+    /// Checks an event that has come from the peer `sender`, and makes it an event of its source's mirror here.
     pub fn into_event(mut self, sender: &Id, snapshot: &Snapshot, limits: &Limits) -> Result<Event> {
-        let (content, original) = self.contents(limits)?;
+        let CheckedContent { content, original } = self.take_content(limits)?;
         let label = snapshot.access.policy.parse_label_parts([&self.label]).map_err(|error| error.in_field("label"))?;
         if !snapshot.access.entry_reader(&snapshot.link_queue(sender)?.meta).passes(&label) {
             return Err(Error::forbidden(format!("its label is beyond the claims that the receiver gives `{sender}`")));
         }
-        let whence = RemoteSource { node: self.node.unwrap_or_else(|| sender.clone()), source: self.source.parse()? };
+        let origin = RemoteSource { node: self.node.unwrap_or_else(|| sender.clone()), source: self.source.parse()? };
         let (subject, version) = self.key.unzip();
         let is_key = |text: &String| (1..=1024).contains(&text.len()) && !text.contains(char::is_control);
         if !subject.iter().chain(&self.replaces).all(is_key)
@@ -208,11 +222,12 @@ impl Carried {
         self.area.as_deref().map(str::parse::<Place>).transpose()?;
         let time = |milliseconds| Timestamp::from_millisecond(milliseconds).map_err(Error::invalid);
         let attachment = |(blob, name): (Blob, Option<String>)| {
-            let Content { media_type, bytes } = blob.content()?;
+            let Content { media_type, bytes } = blob.into_content()?;
             Ok::<_, Error>(Box::new(Attachment { media_type, name, size: bytes.len(), bytes: Some(bytes) }))
         };
-        let (id, source): (Id, _) = (self.id.parse()?, whence.mirror_id());
-        // So compositions that feed each other from two gateways come to an end too.
+        let id: Id = self.id.parse()?;
+        let source = origin.mirror_id();
+        // The depth and the allowance cross too, so that compositions that feed each other from two gateways end.
         let ancestors = vec![Ancestor { source: source.clone(), vocabulary: None, event: id.clone() }];
         let lineage = (self.depth > 0 && subject.is_none()).then(|| {
             Lineage {
@@ -223,7 +238,7 @@ impl Carried {
             }
             .into()
         });
-        self.via.extend([whence.node.clone(), sender.clone()]);
+        self.via.extend([origin.node.clone(), sender.clone()]);
         Ok(Event {
             id,
             time: time(self.time)?,
@@ -241,7 +256,7 @@ impl Carried {
             attachment: self.payload.map(attachment).transpose()?,
             original,
             provenance: Some(Arc::new(PeerProvenance {
-                whence,
+                whence: origin,
                 via: self.via,
                 version,
                 entailed: self.entailed,
