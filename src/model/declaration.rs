@@ -1,6 +1,8 @@
-//! What a gateway tells a peer, beside events. Each end of a link keeps the set of the other's tidings.
+//! Declarations: everything but events that a gateway tells a peer. Each end of a link keeps the set of the other's.
 //!
-//! The `Serialize` form of the types here is how they travel and are stored. Unknown fields are passed over, so a new one must only narrow.
+//! The `Serialize` form of the types here is how they travel and how they are stored. An older gateway ignores fields
+//! that it does not know. So a new field may only narrow what is asked for: that gateway then sends too much, and never
+//! too little.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,30 +10,33 @@ use serde::{Deserialize, Serialize};
 
 use super::{BoundTerm, Claims, Fingerprint, Id, Json, Marking, Mode, RemoteSource};
 
-/// It is named by the fingerprint of its text.
+/// One thing that a gateway tells a peer. It is identified by the fingerprint of its JSON text.
 #[derive(Clone, Serialize)]
 pub struct Declaration {
     #[serde(flatten)]
     pub news: DeclarationBody,
-    /// Gateways that it has been at, and must not go to again. The sender goes without saying.
+    /// The gateways that it has been at, and must not go to again. The sender is implied.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub via: BTreeSet<Id>,
 }
 
-/// The first three are for the peer alone, and the others spread.
+/// What a declaration says. The first three kinds are for the peer alone, and the others spread through the network.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DeclarationBody {
+    /// The sender's terms for the link.
     Greeting {
-        /// In milliseconds.
+        /// How long the peer is to keep the sender's interests without hearing from it, in milliseconds.
         lease: u64,
-        /// When its end of the link was created, in milliseconds.
+        /// When the sender's end of the link was created, in milliseconds since the Unix epoch.
         #[serde(default)]
         since: i64,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         location: Option<String>,
     },
+    /// The sender has this knowledge document.
     Knowledge(Id, Fingerprint),
+    /// The sender has this data vocabulary.
     Vocabulary(Id, Fingerprint),
     Presence(Presence),
     Advertisement(Box<Advertisement>),
@@ -39,22 +44,23 @@ pub enum DeclarationBody {
 }
 
 impl DeclarationBody {
+    /// A greeting's `since`.
     pub fn link_created(&self) -> Option<i64> {
         if let Self::Greeting { since, .. } = self { Some(*since) } else { None }
     }
 }
 
-/// A gateway of the network.
+/// Says that a gateway is in the network, and can be reached by way of the sender.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Presence {
     pub node: Id,
-    /// Of all its documents.
+    /// The fingerprint of all its knowledge documents.
     pub knowledge: Fingerprint,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub wants_advertisements: bool,
 }
 
-/// What some source may publish. With no field, anything.
+/// What some source may publish. With no field set, it may publish anything.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Advertisement {
@@ -86,7 +92,7 @@ pub struct Interest {
     pub xpath: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub namespaces: BTreeMap<String, String>,
-    /// A place's text.
+    /// A place, as text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub area: Option<String>,
     /// In milliseconds.
@@ -94,10 +100,10 @@ pub struct Interest {
     pub max_age: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sources: Option<BTreeSet<RemoteSource>>,
-    /// It is a pattern's, which also reads the keyed records that equal the current ones.
+    /// Whether it also wants keyed records that are published again unchanged, as a pattern does.
     #[serde(skip_serializing_if = "is_default")]
     pub wants_repeats: bool,
-    /// No event is of use whose label these do not pass.
+    /// It wants only events whose labels these claims pass.
     #[serde(skip_serializing_if = "is_default")]
     pub claims: Claims,
     #[serde(skip_serializing_if = "is_default")]
@@ -112,7 +118,7 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Declaration {
-    /// `None` for one of a later version.
+    /// Returns `None` for a declaration that this release cannot read, such as one of a later release.
     pub fn parse(text: &Json) -> Option<Self> {
         // Serde's buffering of a flattened field does not keep numbers.
         let mut fields: serde_json::Map<_, _> = serde_json::from_str(text.text()).ok()?;
@@ -121,9 +127,18 @@ impl Declaration {
     }
 }
 
-/// Those of one peer, less its interests, which are subscriptions. Each has its text and, unless it is of a later version, its meaning.
+/// The declarations of one peer by their fingerprints, except its interests, which are held as subscriptions.
+///
+/// The text of one that cannot be read is kept too, so that the set's fingerprint still agrees with the peer's.
 #[derive(Clone, Default)]
-pub struct DeclarationSet(pub BTreeMap<Fingerprint, (Json, Option<Declaration>)>);
+pub struct DeclarationSet(pub BTreeMap<Fingerprint, HeldDeclaration>);
+
+/// A declaration as it was received.
+#[derive(Clone)]
+pub struct HeldDeclaration {
+    text: Json,
+    parsed: Option<Declaration>,
+}
 
 /// The lease that a peer asks for, and where the peer is.
 #[derive(PartialEq)]
@@ -134,15 +149,15 @@ pub struct Greeting<'a> {
 
 impl DeclarationSet {
     pub fn insert(&mut self, text: Json) {
-        self.0.insert(Fingerprint::of(text.text()), (text.clone(), Declaration::parse(&text)));
+        self.0.insert(Fingerprint::of(text.text()), HeldDeclaration { parsed: Declaration::parse(&text), text });
     }
 
     pub fn texts(&self) -> Vec<&Json> {
-        self.0.values().map(|(text, _)| text).collect()
+        self.0.values().map(|held| &held.text).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Declaration> + Clone {
-        self.0.values().filter_map(|(_, tiding)| tiding.as_ref())
+        self.0.values().filter_map(|held| held.parsed.as_ref())
     }
 
     /// The peer, and the gateways beyond it.
@@ -152,7 +167,7 @@ impl DeclarationSet {
     }
 
     pub fn greeting(&self) -> Option<Greeting<'_>> {
-        self.iter().find_map(|tiding| match &tiding.news {
+        self.iter().find_map(|declaration| match &declaration.news {
             DeclarationBody::Greeting { lease, location, .. } => {
                 Some(Greeting { lease_millis: *lease, location: location.as_deref() })
             }

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Error, Result};
 
-/// 64 bits of a SHA-256.
+/// The first 64 bits of a SHA-256, written as 16 hexadecimal digits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Fingerprint(pub u64);
@@ -38,8 +38,8 @@ impl Display for Fingerprint {
 }
 
 impl From<Fingerprint> for String {
-    fn from(print: Fingerprint) -> Self {
-        print.to_string()
+    fn from(fingerprint: Fingerprint) -> Self {
+        fingerprint.to_string()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Peers, and what an event has that came from one.
+//! Links to other gateways, and the provenance of an event that came over one.
 //!
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
@@ -28,12 +28,12 @@ impl Mode {
         *self == Self::Mixed
     }
 
-    /// Whether it crosses every link that the other does.
+    /// Whether this mode crosses every link that the other does.
     pub fn includes(self, other: Self) -> bool {
         self == Self::Mixed || self == other
     }
 
-    /// It crosses only the links that both do.
+    /// The mode that crosses only the links that both do.
     pub fn intersection(self, other: Self) -> Self {
         match (self.includes(other), other.includes(self)) {
             (true, _) => other,
@@ -59,29 +59,34 @@ impl FromStr for Mode {
 pub struct Peer {
     pub name: Option<String>,
     pub description: Option<String>,
-    /// Without it, this end does not dial.
+    /// Where the peer is called. Without it, this end does not dial.
     pub url: Option<String>,
+    /// The bearer token that this end shows when it dials.
     pub token: Option<String>,
-    /// They cap what crosses, in either direction.
+    /// These cap what crosses, in either direction.
     pub claims: Claims,
     /// `Cloud` or `Mobile`.
     pub mode: Mode,
     /// How long the peer is to keep this gateway's subscriptions without hearing from it.
     pub lease: Option<Period>,
+    /// Whether events leave with what they entail here.
     pub entailments: bool,
+    /// Whether an interest is sent only if a source beyond the link advertises something that it could match.
     pub advertisements: bool,
+    /// Whether interests in related classes are sent as one.
     pub merge: bool,
     pub delivery: Option<DeliveryOptions>,
     pub created: Timestamp,
 }
 
 impl Peer {
-    const USUAL_LEASE: Duration = Duration::from_hours(72);
+    const DEFAULT_LEASE: Duration = Duration::from_hours(72);
 
     pub fn lease(&self) -> Duration {
-        self.lease.and_then(|lease| lease.length().ok()).unwrap_or(Self::USUAL_LEASE)
+        self.lease.and_then(|lease| lease.length().ok()).unwrap_or(Self::DEFAULT_LEASE)
     }
 
+    /// The delivery options of the link's queue. By default its messages are compressed.
     pub fn options(&self) -> DeliveryOptions {
         self.delivery.clone().unwrap_or(DeliveryOptions { gzip: true, ..DeliveryOptions::default() })
     }
@@ -95,7 +100,7 @@ pub struct RemoteSource {
 }
 
 impl RemoteSource {
-    /// That of the source which stands for it at other gateways.
+    /// The id of its mirror, which is the source that stands for it at other gateways.
     pub fn mirror_id(&self) -> Id {
         link_id(&self.node, Some(self.source.as_str()))
     }
@@ -104,11 +109,13 @@ impl RemoteSource {
 /// The ids of the entries that the gateway makes for its links start with this.
 pub const LINK_PREFIX: &str = "peer.";
 
-/// `peer.NODE`, or `peer.NODE.PART`. Where that is too long or could be read in two ways, it ends in a digest.
+/// The id of an entry that the gateway makes for a link: `peer.NODE`, or `peer.NODE.PART`.
+///
+/// Where that is too long, or could be read in two ways, it ends in a digest.
 pub fn link_id(node: &Id, part: Option<&str>) -> Id {
     let plain = format!("{LINK_PREFIX}{node}{}", part.map(|part| format!(".{part}")).unwrap_or_default());
-    let is_clear = part.is_none() || !node.as_str().contains('.');
-    plain.parse().ok().filter(|_| is_clear).unwrap_or_else(|| {
+    let is_unambiguous = part.is_none() || !node.as_str().contains('.');
+    plain.parse().ok().filter(|_| is_unambiguous).unwrap_or_else(|| {
         let digest = Fingerprint::of(format!("{node} {part:?}"));
         format!("{}-{digest}", &plain[..plain.len().min(100)]).parse().expect("it is made of ids")
     })
@@ -118,14 +125,15 @@ pub fn link_id(node: &Id, part: Option<&str>) -> Id {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct PeerProvenance {
+    /// Where it was published.
     pub whence: RemoteSource,
     /// The gateways that it has been at.
     pub via: BTreeSet<Id>,
-    /// Of a keyed record or its removal: it rises with the log where that was published.
+    /// The version of a keyed record or of its removal. It rises with the log of the gateway where that was published.
     pub version: Option<i64>,
     /// What it entailed at the last gateway, in N-Triples.
     pub entailed: Option<String>,
-    /// This version of a keyed record was published again, at the event's time. It matters only until the commit.
+    /// Whether this version of a keyed record was published again, at the event's time. It matters only until the commit.
     #[serde(skip)]
     pub is_repeat: bool,
 }

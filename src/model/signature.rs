@@ -12,6 +12,7 @@ use crate::model::{Error, Result};
 
 const PREFIX: &str = "whsec_";
 
+/// A consumer's signing key. As text it is `whsec_` and then the key in base64.
 pub struct WebhookSecret(Vec<u8>);
 
 impl WebhookSecret {

@@ -1,56 +1,30 @@
-//! A policy file's rules on which categories a label must have together, and which it may not.
+//! Checks a security policy file's rules on which categories a label must have together, and which it may not.
 
 use std::collections::BTreeSet;
 
-use super::{Policy, Scheme};
+use super::Policy;
+use super::scheme::{CategoryRule, Quantifier, RuleSubject, Scheme, ValueRef};
 use crate::model::{CategoryKind, Error, Marking, Result, listing};
 
-/// One value of one category, by their indices in the [`Scheme`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ValueRef {
-    pub tag: usize,
-    pub value: usize,
-}
-
-/// A label that has `subject` must have so many `of` some values.
-#[derive(Debug, Clone)]
-pub struct CategoryRule {
-    pub subject: RuleSubject,
-    pub quantifier: Quantifier,
-    /// Each member is there if any of its values is.
-    pub of: Vec<Vec<ValueRef>>,
-}
-
-#[derive(Debug, Clone)]
-pub enum RuleSubject {
-    Level(String),
-    Value(ValueRef),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Quantifier {
-    None,
-    OnlyOne,
-    OneOrMore,
-    All,
-}
-
 impl Scheme {
-    /// A name in `releasable_to` or `compartments` counts for the first category that can carry it, as it is written in XML.
+    /// The values of the scheme that a label has.
+    ///
+    /// A name in `releasable_to` or `compartments` counts for the first category that can carry it, which is also where
+    /// it is written in XML.
     fn values_in(&self, label: &Marking) -> BTreeSet<ValueRef> {
-        let find = |tag: usize, words: &[String]| {
-            let position = |word: &String| self.tags[tag].values.iter().position(|value| value.name == *word);
-            words.iter().map(|word| Some(ValueRef { tag, value: position(word)? })).collect::<Option<Vec<_>>>()
+        let find = |tag: usize, names: &[String]| {
+            let position = |name: &String| self.tags[tag].values.iter().position(|value| value.name == *name);
+            names.iter().map(|name| Some(ValueRef { tag, value: position(name)? })).collect::<Option<Vec<_>>>()
         };
         let stated = label
             .categories
             .iter()
             .filter_map(|category| find(self.tags.iter().position(|tag| tag.name == category.tag)?, &category.values));
         let mut present: BTreeSet<_> = stated.flatten().collect();
-        let lists = label.releasable_to.0.iter().map(|words| (CategoryKind::Permissive, &words[..]));
-        for (kind, words) in lists.chain(label.compartments.chunks(1).map(|word| (CategoryKind::Restrictive, word))) {
+        let lists = label.releasable_to.0.iter().map(|names| (CategoryKind::Permissive, &names[..]));
+        for (kind, names) in lists.chain(label.compartments.chunks(1).map(|name| (CategoryKind::Restrictive, name))) {
             let tags = (0..self.tags.len()).filter(|tag| self.tags[*tag].kind == kind);
-            let readings: Vec<_> = tags.filter_map(|tag| find(tag, words)).collect();
+            let readings: Vec<_> = tags.filter_map(|tag| find(tag, names)).collect();
             if !readings.iter().any(|values| values.iter().all(|value| present.contains(value))) {
                 present.extend(readings.into_iter().take(1).flatten());
             }
@@ -90,7 +64,9 @@ impl Scheme {
 }
 
 impl Policy {
-    /// For the whole label of an event or an entry, as one part may bring what another requires. No label breaks no rule.
+    /// Checks a label against the scheme's rules. The empty label breaks none.
+    ///
+    /// It must be the whole label of an event or an entry, as one part may bring what another requires.
     pub fn check_rules(&self, label: &Marking) -> Result<()> {
         let Some(scheme) = self.scheme.as_ref().filter(|it| !it.rules.is_empty() && *label != Marking::default())
         else {

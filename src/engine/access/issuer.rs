@@ -1,4 +1,4 @@
-//! Tokens of an identity provider: its keys, where its claims stand, and the most that it may grant.
+//! Verifies an identity provider's tokens: its keys, where its claims are found, and the most that it may grant.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::decision::Ceiling;
-use super::token::{Verified, refusal, refuse_misfit, validation, verified};
+use super::token::{VerifiedToken, token_error, refuse_wrong_kind, validation, verify_jwt};
 use super::token_kind::unmarked_id_token;
 use super::{Policy, Principal, Role, UnverifiedToken};
 use crate::model::{Claims, Error, Id, Result};
 
-const LEAST_RSA_BYTES: usize = 256;
+const MIN_RSA_BYTES: usize = 256;
 
 /// One `[[issuer]]` of the file that `--issuers` names.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub struct Issuer {
     /// The `iss` of its tokens, and the base of its discovery document.
     pub url: String,
     audience: String,
-    /// In place of discovery.
+    /// The URL of its key set, in place of discovery.
     pub jwks_url: Option<String>,
     /// How often its keys are fetched again, as an ISO 8601 duration.
     pub refresh: Option<String>,
@@ -38,7 +38,7 @@ pub struct Issuer {
     rename: BTreeMap<String, String>,
 }
 
-/// `"*"` in a list lets every name through, but never the role `admin` or `peer`.
+/// The most that an issuer may grant. `"*"` in a list lets every name through, but never the role `admin` or `peer`.
 #[derive(Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Grants {
@@ -50,11 +50,11 @@ struct Grants {
 
 impl Default for Grants {
     fn default() -> Self {
-        Self { roles: Role::of_parties(), clearance: None, affiliations: Vec::new(), compartments: Vec::new() }
+        Self { roles: Role::party_names(), clearance: None, affiliations: Vec::new(), compartments: Vec::new() }
     }
 }
 
-/// Where each claim stands. A list of paths gives the values of all.
+/// The path of each claim in a token. A list of paths gives the values of all of them.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Paths {
@@ -72,9 +72,9 @@ enum OneOrMore {
     More(Vec<String>),
 }
 
-/// A name may itself have dots, as URLs and Keycloak's client ids do.
-fn at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
-    let nested = || path.match_indices('.').find_map(|(dot, _)| at(value.get(&path[..dot])?, &path[dot + 1..]));
+/// Follows a dotted path. A name on the way may itself have dots, as URLs and Keycloak's client ids do.
+fn claim_at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+    let nested = || path.match_indices('.').find_map(|(dot, _)| claim_at(value.get(&path[..dot])?, &path[dot + 1..]));
     value.get(path).or_else(nested)
 }
 
@@ -86,37 +86,43 @@ pub struct IssuerKey {
 }
 
 impl IssuerKey {
-    /// Those for signatures in RS256, ES256 or EdDSA. A symmetric key is never one, as anyone can read the set.
+    /// Reads a key set's keys for signatures in RS256, ES256 or EdDSA. Symmetric keys are ignored, as the set is public.
     pub fn from_jwks(set: &Value) -> Vec<Self> {
-        set["keys"].as_array().into_iter().flatten().filter_map(Self::of).collect()
+        set["keys"].as_array().into_iter().flatten().filter_map(Self::from_jwk).collect()
     }
 
-    fn of(jwk: &Value) -> Option<Self> {
+    fn from_jwk(jwk: &Value) -> Option<Self> {
         let text = |name: &str| jwk[name].as_str();
-        let (algorithm, names, key) = match (text("kty")?, text("crv")) {
-            ("RSA", _) if URL_SAFE_NO_PAD.decode(text("n")?).ok()?.len() >= LEAST_RSA_BYTES => {
-                (Algorithm::RS256, &["RS256"][..], DecodingKey::from_rsa_components(text("n")?, text("e")?))
+        let (algorithm, key) = match (text("kty")?, text("crv")) {
+            ("RSA", _) if URL_SAFE_NO_PAD.decode(text("n")?).ok()?.len() >= MIN_RSA_BYTES => {
+                (Algorithm::RS256, DecodingKey::from_rsa_components(text("n")?, text("e")?))
             }
-            ("EC", Some("P-256")) => {
-                (Algorithm::ES256, &["ES256"][..], DecodingKey::from_ec_components(text("x")?, text("y")?))
-            }
+            ("EC", Some("P-256")) => (Algorithm::ES256, DecodingKey::from_ec_components(text("x")?, text("y")?)),
             ("OKP", Some("Ed25519")) if URL_SAFE_NO_PAD.decode(text("x")?).ok()?.len() == 32 => {
-                (Algorithm::EdDSA, &["EdDSA", "Ed25519"][..], DecodingKey::from_ed_components(text("x")?))
+                (Algorithm::EdDSA, DecodingKey::from_ed_components(text("x")?))
             }
             _ => return None,
         };
+        let names_algorithm = |name: &str| {
+            matches!(
+                (algorithm, name),
+                (Algorithm::RS256, "RS256") | (Algorithm::ES256, "ES256") | (Algorithm::EdDSA, "EdDSA" | "Ed25519")
+            )
+        };
         let verifies = text("use").is_none_or(|purpose| purpose == "sig")
-            && text("alg").is_none_or(|name| names.contains(&name))
+            && text("alg").is_none_or(names_algorithm)
             && jwk["key_ops"].as_array().is_none_or(|operations| operations.iter().any(|name| name == "verify"));
         Some(Self { id: text("kid").map(str::to_owned), algorithm, key: key.ok().filter(|_| verifies)? })
     }
 
+    /// Whether a token names this key, or names none and has its algorithm.
     pub fn fits(&self, token: &UnverifiedToken) -> bool {
         self.algorithm == token.algorithm && (token.key_id.is_none() || token.key_id == self.id)
     }
 }
 
 impl Issuer {
+    /// Checks the settings, and spells the ceiling's clearance as the policy does.
     pub fn validate(&mut self, policy: &Policy) -> Result<()> {
         let level = policy.optional_level(self.ceiling.clearance.as_deref());
         self.ceiling.clearance = level.map_err(|error| error.in_field("ceiling.clearance"))?;
@@ -128,16 +134,17 @@ impl Issuer {
 
     pub fn verify(&self, token: &str, key: &IssuerKey, policy: &Policy) -> Result<Principal> {
         let validation = validation(key.algorithm, &self.url, &self.audience);
-        let Verified { typ, claims: all, expires } =
-            verified(token, &key.key, &validation, ("its issuer's", &self.audience))?;
-        refuse_misfit(unmarked_id_token(typ.as_deref(), &all))?;
+        let VerifiedToken { typ, claims: all, expires } =
+            verify_jwt(token, &key.key, &validation, "its issuer's", &self.audience)?;
+        refuse_wrong_kind(unmarked_id_token(typ.as_deref(), &all))?;
         let path = self.claims.sub.as_deref().unwrap_or("sub");
-        let subject = at(&all, path).and_then(Value::as_str).filter(|subject| !subject.is_empty());
+        let subject = claim_at(&all, path).and_then(Value::as_str).filter(|subject| !subject.is_empty());
         let name = subject.and_then(|subject| format!("{}:{subject}", self.name).parse().ok());
-        let name = name.ok_or_else(|| refusal(format_args!("lacks a name as its `{path}`")))?;
+        let name = name.ok_or_else(|| token_error(format_args!("lacks a name as its `{path}`")))?;
         Ok(Principal::new(name, self.granted(&all, policy), expires))
     }
 
+    /// The claims that a token states, capped by the issuer's ceiling.
     fn granted(&self, all: &Value, policy: &Policy) -> Claims {
         let levels = self.values(all, &self.claims.clearance, "clearance");
         let levels = levels.iter().filter_map(|name| policy.level(name).ok());
@@ -149,8 +156,8 @@ impl Issuer {
         };
         let Grants { roles, clearance, affiliations, compartments } = &self.ceiling;
         stated.roles.retain(|role| !Role::is_privileged(role) || roles.contains(role));
-        fn bound(words: &[String]) -> Option<&[String]> {
-            Some(words).filter(|words| words.iter().all(|word| word != "*"))
+        fn bound(names: &[String]) -> Option<&[String]> {
+            Some(names).filter(|names| names.iter().all(|name| name != "*"))
         }
         let ceiling = Ceiling {
             clearance: Some(policy.rank_of_clearance(clearance.as_deref())),
@@ -161,14 +168,14 @@ impl Issuer {
         ceiling.cap(&stated, policy)
     }
 
-    /// A claim is a text or a list of them.
-    fn values(&self, all: &Value, paths: &Option<OneOrMore>, usual: &str) -> Vec<String> {
+    /// The values of one claim, renamed and without duplicates. At each path, a token has a string or a list of strings.
+    fn values(&self, all: &Value, paths: &Option<OneOrMore>, default_path: &str) -> Vec<String> {
         let paths = match paths {
-            None => vec![usual],
+            None => vec![default_path],
             Some(OneOrMore::One(path)) => vec![path.as_str()],
             Some(OneOrMore::More(paths)) => paths.iter().map(String::as_str).collect(),
         };
-        let found = paths.into_iter().filter_map(|path| at(all, path));
+        let found = paths.into_iter().filter_map(|path| claim_at(all, path));
         let texts = found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
         let renamed = texts.filter_map(Value::as_str).map(|text| self.rename.get(text).map_or(text, String::as_str));
         renamed.collect::<indexmap::IndexSet<_>>().into_iter().map(str::to_owned).collect()

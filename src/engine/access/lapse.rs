@@ -1,27 +1,31 @@
-//! Stored claims that lapse unless their owner goes on showing them.
+//! Stored claims lapse unless their owner goes on showing them.
 //!
 //! An identity provider does not say when it withdraws a claim; its tokens just stop having it. So the registry keeps
-//! each principal's latest [`LastCall`] with each set of claims. A call that has grown old is first warned of, and lapses
-//! a while after that. Both are changes in the log, so all gateways agree on them, and none lapses without its warning.
+//! each principal's [`LastCall`] with each set of claims. When a call has grown old, its owner is first warned, and it
+//! lapses a while after that. Both are changes in the log, so all gateways agree on them, and no call lapses without its
+//! warning.
 //!
-//! A lapse stops nothing from being queued. It only keeps it from [leaving](Reader::may_receive), until the owner calls again.
+//! A lapse stops nothing from being queued. It only keeps notifications from [leaving](Reader::may_receive), until the
+//! owner calls again.
 
 use std::time::Duration;
 
 use super::{Authority, Principal, Reader, Role};
 use crate::model::{Claims, Entry, EntryMetadata, Label, LastCall, Owner, Timestamp};
 
-/// Of an identity provider's claims, unless the operator sets one for all.
+/// How long an identity provider's claims last, unless the operator sets one lifetime for all claims.
 const DEFAULT_LIFETIME: Duration = Duration::from_hours(7 * 24);
 /// A principal may call with several tokens. Beyond this many sets of claims, the oldest is forgotten.
 const MAX_CALLS: usize = 32;
-/// A call is written down again once this share of its lifetime has passed.
-const RENEWAL: u32 = 10;
+/// A call is recorded again once its lifetime divided by this has passed, so that most requests write nothing.
+const RENEWALS_PER_LIFETIME: u32 = 10;
 
-/// How an entry's stored claims stand, when no recent call has them all.
+/// The state of an entry's stored claims when no recent call has them all.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Lapse {
+    /// They will lapse at this time.
     Due(Timestamp),
+    /// They have lapsed.
     Past,
 }
 
@@ -34,8 +38,8 @@ fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }
 
-/// `None` until it has been warned of.
-fn end_of(call: &LastCall, lifetime: Duration) -> Option<Timestamp> {
+/// When a call lapses, or `None` until its owner has been warned. A late warning postpones the lapse.
+fn lapse_time(call: &LastCall, lifetime: Duration) -> Option<Timestamp> {
     Some(later(call.time, lifetime).max(later(call.warned?, notice_period(lifetime))))
 }
 
@@ -44,7 +48,8 @@ impl Authority {
         self.calls.get(name).map_or(&[], |entry| &entry.spec)
     }
 
-    /// `None` if the principal's stored claims do not lapse. Those of a provider that is no longer configured still do.
+    /// How long a principal's stored claims last, or `None` if they do not lapse. Those from a provider that has been
+    /// removed from the settings still do.
     fn claims_lifetime(&self, name: &Owner) -> Option<Duration> {
         let is_of_provider = || self.is_of_provider(name) || self.calls_of(name).iter().any(|call| call.is_of_provider);
         self.policy.claims_lifetime.or_else(|| is_of_provider().then_some(DEFAULT_LIFETIME))
@@ -59,10 +64,10 @@ impl Authority {
         LastCall { claims, time, is_of_provider: self.is_of_provider(name), warned: None, has_lapsed: false }
     }
 
-    /// The caller's calls with this one, if it is time to write them down.
+    /// The caller's calls with the present one added, or `None` if a recent call already has its claims.
     pub fn calls_to_record(&self, caller: &Principal, now: Timestamp) -> Option<Vec<LastCall>> {
         let lifetime = self.claims_lifetime(caller.name()).filter(|_| !caller.is_vouched)?;
-        let is_recent = |call: &LastCall| call.warned.is_none() && later(call.time, lifetime / RENEWAL) > now;
+        let is_recent = |call: &LastCall| call.warned.is_none() && later(call.time, lifetime / RENEWALS_PER_LIFETIME) > now;
         let calls = self.calls_of(caller.name());
         if calls.iter().any(|call| is_recent(call) && self.policy.holds_all(&call.claims, caller.token_claims())) {
             return None;
@@ -72,7 +77,7 @@ impl Authority {
         Some([latest].into_iter().chain(others).take(MAX_CALLS.max(calls.len())).collect())
     }
 
-    /// Whether an entry's claims can lapse, though no call with them is on record: it is older than their lifetime's setting.
+    /// Whether an entry's claims can lapse but have no call on record, as it was written before they had a lifetime.
     pub fn lacks_call(&self, entry: &EntryMetadata) -> bool {
         let is_on_record = |call: &LastCall| self.policy.holds_all(&call.claims, &entry.stored_claims.claims);
         !entry.stored_claims.is_vouched
@@ -82,8 +87,8 @@ impl Authority {
 
     /// The calls of the owner of `entries`, as if they had called now with the claims of each.
     ///
-    /// `last_change` is that of their calls. An entry that is older had a call, which an earlier version deleted when it
-    /// lapsed. That version let the roles live on, so those alone are taken up.
+    /// `last_change` is the last change to their calls. An entry that is older than that once had a call, which an earlier
+    /// release deleted when it lapsed. That release let built-in roles live on, so only those are recorded for it.
     pub fn backfill_calls(
         &self,
         name: &Owner,
@@ -110,13 +115,13 @@ impl Authority {
         calls
     }
 
-    /// Each principal with a call that is due to be warned of or to lapse, and their calls after that.
+    /// Finds each principal with a call that is due for its warning or its lapse, and gives their calls after that step.
     pub fn aged_calls(&self, now: Timestamp) -> impl Iterator<Item = (&Entry<Vec<LastCall>>, Vec<LastCall>)> {
         self.calls.values().filter_map(move |entry| {
             let lifetime = self.claims_lifetime(&entry.meta.owner)?;
             let is_due = |call: &LastCall| {
                 let warning = later(call.time, lifetime - notice_period(lifetime));
-                !call.has_lapsed && end_of(call, lifetime).unwrap_or(warning) <= now
+                !call.has_lapsed && lapse_time(call, lifetime).unwrap_or(warning) <= now
             };
             let aged = |call: &LastCall| match call.warned {
                 _ if !is_due(call) => call.clone(),
@@ -127,13 +132,14 @@ impl Authority {
         })
     }
 
+    /// `None` if the entry's claims do not lapse, or a call that has them all has had no warning yet.
     pub fn lapse_of(&self, entry: &EntryMetadata) -> Option<Lapse> {
         let reader = self.entry_reader(entry);
         let calls = reader.live_calls()?;
         let lifetime = self.claims_lifetime(&entry.owner)?;
         let mut lapse = Lapse::Past;
-        for call in calls.filter(|call| self.holds_as_much(&call.claims, &entry.stored_claims.claims)) {
-            let end = end_of(call, lifetime)?;
+        for call in calls.filter(|call| self.sees_as_much(&call.claims, &entry.stored_claims.claims)) {
+            let end = lapse_time(call, lifetime)?;
             if !matches!(lapse, Lapse::Due(other) if other > end) {
                 lapse = Lapse::Due(end);
             }
@@ -143,7 +149,7 @@ impl Authority {
 }
 
 impl<'a> Reader<'a> {
-    /// The calls that have not lapsed, and had the role of its entry. `None` if its claims do not lapse.
+    /// The reader's calls that have not lapsed and had the role that its entry needs. `None` if its claims do not lapse.
     fn live_calls(&self) -> Option<impl Iterator<Item = &'a LastCall> + use<'a>> {
         let authority = self.authority;
         let role = self.role?;
@@ -157,6 +163,6 @@ impl<'a> Reader<'a> {
         self.passes(label)
             && self
                 .live_calls()
-                .is_none_or(|mut calls| calls.any(|call| self.check_within(label, Some(&call.claims)).is_ok()))
+                .is_none_or(|mut calls| calls.any(|call| self.check_capped(label, Some(&call.claims)).is_ok()))
     }
 }

@@ -1,28 +1,25 @@
-//! The operator's rules: the order of the levels, and which labels are understood.
+//! The operator's rules for labels: the order of the levels, and how labels compare and combine.
 //!
-//! They are settings of the process, and no part of the registry. An administrator who could reorder the levels
-//! could read everything.
+//! These are settings of the process, and not part of the registry, because an administrator who could reorder the
+//! levels could read everything.
 
 use std::time::Duration;
 
 use super::Scheme;
-use crate::model::{
-    CategoryKind, Choices, Claims, Error, Id, Label, Marking, Quota, Result, excerpt, is_subset, listing, suggestion,
-};
+use crate::model::{Claims, Error, Id, Label, Marking, Quota, Result, excerpt, is_subset, listing};
 
-const LONGEST_WORD: usize = 256;
-const MAX_MARK_BYTES: usize = 1024;
-/// Labels are compared word by word, on every delivery.
-const MAX_WORDS: usize = 1024;
+const MAX_NAME_BYTES: usize = 256;
 
+/// The security settings that a gateway is started with.
 #[derive(Debug, Clone)]
 pub struct Policy {
-    /// From the lowest up. There is at least one.
+    /// The classification levels, from the lowest up. There is at least one.
     levels: Vec<String>,
+    /// The categories of `--security-policy`, if that is given.
     pub scheme: Option<Scheme>,
     /// How long stored claims last after their owner's last call with them, if the operator has set that.
     pub claims_lifetime: Option<Duration>,
-    /// The names of the identity providers, whose claims lapse also if not.
+    /// The names of the identity providers. Their claims lapse even without `claims_lifetime`.
     pub providers: Vec<Id>,
     pub default_quota: Quota,
 }
@@ -34,38 +31,20 @@ impl Default for Policy {
     }
 }
 
-/// Without repeats. A word that no token could be meant to hold is refused.
-pub fn validate_names(words: &[String]) -> Result<Vec<String>> {
+/// Removes duplicates from a list of names, and refuses a name that no token could be meant to hold.
+pub fn validate_names(names: &[String]) -> Result<Vec<String>> {
     let mut distinct = indexmap::IndexSet::new();
-    for word in words {
-        let is_odd = word.contains(|c: char| c.is_control() || c == ',') || word.trim() != word;
-        if word.is_empty() || word.len() > LONGEST_WORD || is_odd {
+    for name in names {
+        let is_malformed = name.contains(|c: char| c.is_control() || c == ',') || name.trim() != name;
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || is_malformed {
             return Err(Error::invalid(format!(
-                "`{}` is not a name: one has 1 to {LONGEST_WORD} bytes, no comma or control character, and no space at its ends",
-                excerpt(word, 60)
+                "`{}` is not a name: one has 1 to {MAX_NAME_BYTES} bytes, no comma or control character, and no space at its ends",
+                excerpt(name, 60)
             )));
         }
-        distinct.insert(word.clone());
+        distinct.insert(name.clone());
     }
     Ok(distinct.into_iter().collect())
-}
-
-fn checked_mark(mark: &str) -> Result<String> {
-    if mark.len() > MAX_MARK_BYTES || mark.contains(char::is_control) {
-        return Err(Error::invalid(format!(
-            "a privacy mark has up to {MAX_MARK_BYTES} bytes, and no control character"
-        )));
-    }
-    Ok(mark.to_owned())
-}
-
-fn check_size(label: &Marking) -> Result<()> {
-    let lists = label.releasable_to.0.iter().chain(&label.roles.0).chain([&label.compartments, &label.privacy_marks]);
-    let lists = lists.chain(label.categories.iter().map(|category| &category.values));
-    if lists.map(Vec::len).sum::<usize>() > MAX_WORDS {
-        return Err(Error::over_limit(format!("a label may have {MAX_WORDS} names")));
-    }
-    Ok(())
 }
 
 impl Policy {
@@ -93,7 +72,7 @@ impl Policy {
         })
     }
 
-    /// As [`Self::level`], for a claim or a label, which may leave it out.
+    /// Like [`Self::level`], for a claim or a label, which may leave the level out.
     pub fn optional_level(&self, name: Option<&str>) -> Result<Option<String>> {
         name.map(|name| self.level(name).cloned()).transpose()
     }
@@ -102,12 +81,12 @@ impl Policy {
         level.map_or(Some(0), |name| self.levels.iter().position(|level| level == name))
     }
 
-    /// A stored level that is no longer configured is above all others.
+    /// The rank of a label's level. One that is not configured ranks above all others, so that nobody passes it.
     pub fn rank_of_classification(&self, level: Option<&str>) -> usize {
         self.rank(level).unwrap_or(usize::MAX)
     }
 
-    /// A stored level that is no longer configured is the lowest.
+    /// The rank of a claim's level. One that is not configured ranks lowest, so that it opens nothing.
     pub fn rank_of_clearance(&self, level: Option<&str>) -> usize {
         self.rank(level).unwrap_or(0)
     }
@@ -116,21 +95,21 @@ impl Policy {
         label.classification.as_deref().unwrap_or(&self.levels[0])
     }
 
-    /// What only the highest clearance passes.
+    /// A label that only the highest clearance passes.
     pub fn highest(&self) -> Marking {
         Marking { classification: self.levels.last().cloned(), ..Marking::default() }
     }
 
-    /// Whether all who pass `high` pass `low`.
+    /// Whether everyone who passes `high` also passes `low`.
     pub fn covers(&self, high: &Marking, low: &Marking) -> bool {
         let rank = |label: &Marking| self.rank_of_classification(label.classification.as_deref());
         rank(high) >= rank(low)
             && is_subset(&low.compartments, &high.compartments)
-            && low.releasable_to.0.iter().all(|words| high.releasable_to.implies(words))
-            && low.roles.0.iter().all(|words| high.roles.implies(words))
+            && low.releasable_to.0.iter().all(|names| high.releasable_to.implies(names))
+            && low.roles.0.iter().all(|names| high.roles.implies(names))
     }
 
-    /// What those pass who pass both.
+    /// The label that is passed by exactly those who pass both.
     pub fn join(&self, one: &Label, other: &Label) -> Label {
         for (high, low) in [(one, other), (other, one)] {
             let says_as_much = || {
@@ -146,8 +125,8 @@ impl Policy {
         if joined.classification.is_none() || rank(&other.classification) > rank(&one.classification) {
             joined.classification.clone_from(&other.classification);
         }
-        other.releasable_to.0.iter().for_each(|words| joined.releasable_to.add(words));
-        other.roles.0.iter().for_each(|words| joined.roles.add(words));
+        other.releasable_to.0.iter().for_each(|names| joined.releasable_to.add(names));
+        other.roles.0.iter().for_each(|names| joined.roles.add(names));
         joined.compartments.extend(other.compartments.iter().filter(|name| !one.compartments.contains(name)).cloned());
         joined
             .categories
@@ -155,78 +134,6 @@ impl Policy {
         joined.privacy_marks.extend(other.privacy_marks.iter().filter(|it| !one.privacy_marks.contains(it)).cloned());
         joined.policy = joined.policy.or_else(|| other.policy.clone());
         joined.into()
-    }
-
-    /// The join of several, each as [`Self::parse_label`] gives it. A part without a level stands at that of the others.
-    pub fn parse_label_parts<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
-        let (with_level, others): (Vec<_>, Vec<_>) =
-            stated.into_iter().partition(|it| self.scheme.is_none() || it.classification.is_some());
-        with_level.into_iter().chain(others).try_fold(Label::default(), |so_far, stated| {
-            let part = match (&self.scheme, &stated.classification) {
-                (Some(_), None) => {
-                    self.parse_label(&Marking { classification: so_far.classification.clone(), ..stated.clone() })
-                }
-                _ => self.parse_label(stated),
-            };
-            let joined = self.join(&so_far, &part?);
-            check_size(&joined).map(|()| joined)
-        })
-    }
-
-    /// As [`Self::parse_label_parts`], where they are all of a label.
-    pub fn parse_whole_label<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
-        let label = self.parse_label_parts(stated)?;
-        self.check_rules(&label).map(|()| label)
-    }
-
-    /// Checks a label as someone states it, and spells it as the policy does.
-    pub fn parse_label(&self, stated: &Marking) -> Result<Label> {
-        check_size(stated)?;
-        let level = self.optional_level(stated.classification.as_deref());
-        let mut label = Marking {
-            classification: level.map_err(|error| error.in_field("classification"))?,
-            releasable_to: self
-                .choices(&stated.releasable_to, Some(CategoryKind::Permissive))
-                .map_err(|error| error.in_field("releasable_to"))?,
-            compartments: self
-                .words(&stated.compartments, Some(CategoryKind::Restrictive))
-                .map_err(|error| error.in_field("compartments"))?,
-            roles: self.choices(&stated.roles, None).map_err(|error| error.in_field("roles"))?,
-            policy: stated.policy.as_deref().map(|name| self.policy_name(name)).transpose()?,
-            categories: Vec::new(),
-            privacy_marks: stated.privacy_marks.iter().map(|mark| checked_mark(mark)).collect::<Result<_>>()?,
-        };
-        if let Some(scheme) = &self.scheme {
-            let lists = label.releasable_to.0.iter().map(|words| (CategoryKind::Permissive, &words[..]));
-            let mut lists = lists.chain(label.compartments.chunks(1).map(|word| (CategoryKind::Restrictive, word)));
-            lists.try_for_each(|(kind, words)| scheme.check_together(kind, words, self.classification(&label)))?;
-        }
-        stated.categories.iter().try_for_each(|category| self.add_category(&mut label, category))?;
-        Ok(label.into())
-    }
-
-    fn choices(&self, stated: &Choices, kind: Option<CategoryKind>) -> Result<Choices> {
-        let mut choices = Choices::default();
-        for words in &stated.0 {
-            if words.is_empty() {
-                return Err(Error::invalid("one of its lists is empty, so nobody could pass"));
-            }
-            choices.add(&self.words(words, kind)?);
-        }
-        Ok(choices)
-    }
-
-    /// Where a scheme is configured, each must be a value of one of its categories of that kind.
-    fn words(&self, words: &[String], kind: Option<CategoryKind>) -> Result<Vec<String>> {
-        let Some((scheme, kind)) = self.scheme.as_ref().zip(kind) else { return validate_names(words) };
-        let known = || scheme.tags_of(kind).flat_map(|tag| &tag.values).map(|value| value.name.as_str());
-        let spelt = |word: &String| {
-            known().find(|name| name.eq_ignore_ascii_case(word)).map(str::to_owned).ok_or_else(|| {
-                let hint = suggestion(word, known().collect::<indexmap::IndexSet<_>>());
-                Error::invalid(format!("the policy {} has no `{}`; {hint}", scheme.name, excerpt(word, 60)))
-            })
-        };
-        validate_names(&words.iter().map(spelt).collect::<Result<Vec<_>>>()?)
     }
 
     /// Whether `more` holds all that `fewer` does.

@@ -28,12 +28,12 @@ impl Role {
         }
     }
 
-    /// The names of those that own entries.
-    pub(super) fn of_parties() -> Vec<String> {
+    /// The names of the roles of the parties, who own entries.
+    pub(super) fn party_names() -> Vec<String> {
         [Self::Publisher, Self::Subscriber, Self::Consumer].map(|role| role.name().to_owned()).into()
     }
 
-    /// Whether it acts for others than its holder.
+    /// Whether a role lets its holder act for others.
     pub(super) fn is_privileged(name: &str) -> bool {
         [Self::Admin, Self::Peer].map(Self::name).contains(&name)
     }
@@ -43,12 +43,12 @@ impl Role {
         Self::is_privileged(name) || others.map(Self::name).contains(&name)
     }
 
-    /// `admin` stands in for every role.
+    /// Whether `held` has this role, or `admin`, which stands in for every role.
     pub(super) fn is_among<'a>(self, held: impl IntoIterator<Item = &'a String>) -> bool {
         held.into_iter().any(|held| held == self.name() || held == Self::Admin.name())
     }
 
-    /// Requires the role for a kind of entry among someone's claims.
+    /// Requires `claims` to have the role for a kind of entry. `whose` says in the error where they come from.
     pub fn require(kind: Kind, claims: &Claims, whose: &str) -> Result<()> {
         if Self::for_kind(kind).is_among(&claims.roles) {
             return Ok(());
@@ -75,29 +75,30 @@ pub struct Principal {
     name: Owner,
     token_claims: Arc<Claims>,
     claims: Arc<Claims>,
-    /// When its token does.
+    /// When its token expires.
     pub expires: Timestamp,
-    /// It has shown what an administrator gave it, and no token. It acts only through entries that no token has written.
+    /// Whether it has shown a password that an administrator gave it, and no token. It then acts only through entries
+    /// that were not written with a token.
     pub is_vouched: bool,
 }
 
 impl Principal {
-    pub(super) fn new(name: Owner, shown: Claims, expires: Timestamp) -> Self {
-        let shown = Arc::new(shown);
-        Self { name, claims: Arc::clone(&shown), token_claims: shown, expires, is_vouched: false }
+    pub(super) fn new(name: Owner, token_claims: Claims, expires: Timestamp) -> Self {
+        let token_claims = Arc::new(token_claims);
+        Self { name, claims: Arc::clone(&token_claims), token_claims, expires, is_vouched: false }
     }
 
-    /// With `None`, those of its token.
+    /// This principal with other effective claims. `None` gives it those of its token.
     pub(super) fn with_claims(&self, claims: Option<Claims>) -> Self {
         Self { claims: claims.map_or_else(|| Arc::clone(&self.token_claims), Arc::new), ..self.clone() }
     }
 
-    /// Those of its token.
+    /// The claims as its token states them.
     pub fn token_claims(&self) -> &Claims {
         &self.token_claims
     }
 
-    /// Those of its token that its principal record leaves it.
+    /// Its effective claims: those of its token, capped by its principal record.
     pub fn claims(&self) -> &Claims {
         &self.claims
     }
@@ -106,15 +107,17 @@ impl Principal {
         &self.name
     }
 
-    /// Until its token expires.
+    /// The time until its token expires.
     pub fn time_left(&self) -> Duration {
         self.expires.duration_since(now()).try_into().unwrap_or_default()
     }
 
+    /// Whether its effective claims have this very role. `admin` does not stand in for others here.
     pub fn has_role(&self, role: Role) -> bool {
         self.claims.roles.iter().any(|held| held == role.name())
     }
 
+    /// Whether the entry is the caller's. A password does not count for an entry that was written with a token.
     pub fn owns(&self, entry: &EntryMetadata) -> bool {
         entry.owner == self.name && (entry.stored_claims.is_vouched || !self.is_vouched)
     }
@@ -125,7 +128,7 @@ impl Principal {
         Role::require(kind, &self.claims, "the caller's principal record")
     }
 
-    /// Whether the caller is an administrator who sees to the entry for an owner who has never written it.
+    /// Whether the caller is an administrator who manages the entry for an owner who has never written it.
     pub fn manages_for_owner(&self, entry: &EntryMetadata) -> bool {
         entry.stored_claims.is_vouched && self.has_role(Role::Admin)
     }
@@ -134,14 +137,14 @@ impl Principal {
         if self.has_role(Role::Announcer) || self.has_role(Role::Admin) {
             return Ok(());
         }
-        Err(Error::forbidden("`announce`: announcing needs the role `announcer`, which the caller lacks"))
+        Err(Error::forbidden("announcing needs the role `announcer`, which the caller lacks").in_field("announce"))
     }
 
     pub fn require_admin_to_name_owner(&self) -> Result<()> {
         if self.has_role(Role::Admin) {
             return Ok(());
         }
-        Err(Error::forbidden("`owner`: only `admin` may name an owner other than the caller"))
+        Err(Error::forbidden("only `admin` may name an owner other than the caller").in_field("owner"))
     }
 
     /// Changing an entry is for its owner or an administrator.

@@ -1,29 +1,31 @@
-//! Bearer tokens, and the gateway's own: JWTs signed with HS256.
+//! Verifies bearer tokens, and issues the gateway's own, which are [JWTs](https://www.rfc-editor.org/rfc/rfc7519) signed
+//! with HS256.
 
 use std::time::Duration;
 
-use jsonwebtoken::errors::ErrorKind as Fault;
+use jsonwebtoken::errors::ErrorKind as JwtErrorKind;
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::token_kind::{Misfit, misfit};
+use super::token_kind::{WrongKind, wrong_kind};
 use super::{Policy, Principal};
 use crate::model::{Claims, Error, ErrorKind, Owner, Result, Timestamp, listing, now};
 
-/// Both the issuer and the audience.
+/// Both the issuer and the audience of the gateway's own tokens.
 const NAME: &str = "infod";
-const LEAST_SECRET_BYTES: usize = 32;
-/// For clocks that differ between the machine that made a token and this one.
+const MIN_SECRET_BYTES: usize = 32;
+/// This allows for clocks that differ between the machine that made a token and this one.
 const LEEWAY_SECONDS: u64 = 5;
 
-pub(super) fn refusal(why: impl std::fmt::Display) -> Error {
+/// A 401, whose message goes on from "the token".
+pub(super) fn token_error(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Unauthenticated, format!("the token {why}"))
 }
 
-pub(super) fn refuse_misfit(misfit: Option<Misfit>) -> Result<()> {
-    misfit.map_or(Ok(()), |Misfit { what, shown_by }| {
-        Err(refusal(format_args!(
+pub(super) fn refuse_wrong_kind(wrong_kind: Option<WrongKind>) -> Result<()> {
+    wrong_kind.map_or(Ok(()), |WrongKind { what, shown_by }| {
+        Err(token_error(format_args!(
             "is {what}, as its `{shown_by}` shows, and only plain bearer access tokens are accepted"
         )))
     })
@@ -56,38 +58,42 @@ pub(super) fn validation(algorithm: Algorithm, issuer: &str, audience: &str) -> 
 }
 
 /// A token that is signed, in force, and not marked as anything but an access token.
-pub(super) struct Verified {
-    /// Of its header.
+pub(super) struct VerifiedToken {
+    /// The `typ` of its header.
     pub typ: Option<String>,
     pub claims: Value,
     pub expires: Timestamp,
 }
 
-/// `whose` names the key's owner, and `audience` the one that is expected.
-pub(super) fn verified(
+/// Checks a token's signature, times, issuer, audience and kind.
+///
+/// `key_owner` and `audience` are only for the error messages.
+pub(super) fn verify_jwt(
     token: &str,
     key: &DecodingKey,
     validation: &Validation,
-    (whose, audience): (&str, &str),
-) -> Result<Verified> {
+    key_owner: &str,
+    audience: &str,
+) -> Result<VerifiedToken> {
     let token = jsonwebtoken::decode::<Value>(token, key, validation).map_err(|error| {
-        refusal(match error.kind() {
-            Fault::ExpiredSignature => "has expired".to_owned(),
-            Fault::ImmatureSignature => "is not valid yet (`nbf`)".to_owned(),
-            Fault::InvalidSignature => format!("is not signed with {whose} key"),
-            Fault::InvalidAlgorithm => format!("is not signed with the algorithm of {whose} key"),
-            Fault::InvalidIssuer => "does not have a known issuer as its `iss`".to_owned(),
-            Fault::InvalidAudience => format!("does not have `{audience}` as its `aud`"),
-            Fault::MissingRequiredClaim(claim) => format!("lacks the claim `{claim}`"),
-            Fault::InvalidClaimFormat(claim) => format!("has a claim `{claim}` that cannot be read"),
+        token_error(match error.kind() {
+            JwtErrorKind::ExpiredSignature => "has expired".to_owned(),
+            JwtErrorKind::ImmatureSignature => "is not valid yet (`nbf`)".to_owned(),
+            JwtErrorKind::InvalidSignature => format!("is not signed with {key_owner} key"),
+            JwtErrorKind::InvalidAlgorithm => format!("is not signed with the algorithm of {key_owner} key"),
+            JwtErrorKind::InvalidIssuer => "does not have a known issuer as its `iss`".to_owned(),
+            JwtErrorKind::InvalidAudience => format!("does not have `{audience}` as its `aud`"),
+            JwtErrorKind::MissingRequiredClaim(claim) => format!("lacks the claim `{claim}`"),
+            JwtErrorKind::InvalidClaimFormat(claim) => format!("has a claim `{claim}` that cannot be read"),
             _ => "is not a signed JWT".to_owned(),
         })
     })?;
-    refuse_misfit(misfit(token.header.typ.as_deref(), &token.claims))?;
+    refuse_wrong_kind(wrong_kind(token.header.typ.as_deref(), &token.claims))?;
     let expires = token.claims["exp"].as_f64().and_then(|second| Timestamp::from_second(second as i64).ok());
-    Ok(Verified { typ: token.header.typ, claims: token.claims, expires: expires.unwrap_or(Timestamp::MAX) })
+    Ok(VerifiedToken { typ: token.header.typ, claims: token.claims, expires: expires.unwrap_or(Timestamp::MAX) })
 }
 
+/// Issues and verifies the gateway's own tokens.
 pub struct Tokens {
     signing: EncodingKey,
     verifying: DecodingKey,
@@ -97,10 +103,10 @@ pub struct Tokens {
 impl Tokens {
     pub fn new(secret: &str) -> Result<Self> {
         let secret = secret.as_bytes();
-        if secret.len() < LEAST_SECRET_BYTES {
+        if secret.len() < MIN_SECRET_BYTES {
             let length = secret.len();
             return Err(Error::invalid(format!(
-                "the JWT secret has {length} bytes; --jwt-secret needs at least {LEAST_SECRET_BYTES}"
+                "the JWT secret has {length} bytes; --jwt-secret needs at least {MIN_SECRET_BYTES}"
             )));
         }
         Ok(Self {
@@ -127,15 +133,15 @@ impl Tokens {
     }
 
     pub fn verify(&self, token: &str, policy: &Policy) -> Result<Principal> {
-        let with_cure = |error: Error| Error::new(error.kind, format!("{error}; `infod token` makes a new one"));
-        let Verified { claims: all, expires, .. } =
-            verified(token, &self.verifying, &self.validation, ("this gateway's", NAME)).map_err(with_cure)?;
-        let name = Owner::deserialize(&all["sub"]).map_err(|_| with_cure(refusal("lacks a name as its `sub`")))?;
+        let with_advice = |error: Error| Error::new(error.kind, format!("{error}; `infod token` makes a new one"));
+        let VerifiedToken { claims: all, expires, .. } =
+            verify_jwt(token, &self.verifying, &self.validation, "this gateway's", NAME).map_err(with_advice)?;
+        let name = Owner::deserialize(&all["sub"]).map_err(|_| with_advice(token_error("lacks a name as its `sub`")))?;
         let list = |claim: &str| {
             let words = Option::<Vec<String>>::deserialize(&all[claim]);
             words
                 .map(Option::unwrap_or_default)
-                .map_err(|_| refusal(format_args!("has no list of names as its `{claim}`")))
+                .map_err(|_| token_error(format_args!("has no list of names as its `{claim}`")))
         };
         let clearance = match &all["clearance"] {
             Value::Null => None,
@@ -143,7 +149,7 @@ impl Tokens {
                 let level = policy.level(stated.as_str().unwrap_or_default());
                 let levels = || listing(policy.levels());
                 Some(
-                    level.map_err(|_| refusal(format_args!("has a `clearance` that is none of {}", levels())))?.clone(),
+                    level.map_err(|_| token_error(format_args!("has a `clearance` that is none of {}", levels())))?.clone(),
                 )
             }
         };

@@ -16,47 +16,48 @@ const KIND_CLAIMS: [&str; 5] = ["typ", "token_use", "token_type", "token_usage",
 /// An ID token has none of these.
 const ACCESS_CLAIMS: [&str; 5] = ["scope", "scp", "cid", "appid", "azpacr"];
 
-enum Stated {
+/// What a header or a claim says of a token's kind.
+enum StatedKind {
     Access,
     Other(&'static str),
-    /// Such as `JWT`.
+    /// A value that says nothing of the kind, such as `JWT`.
     Nothing,
 }
 
 /// Reads the header's `typ`, or one of the [`KIND_CLAIMS`].
-fn stated(text: &str) -> Stated {
+fn stated_kind(text: &str) -> StatedKind {
     let text = text.to_ascii_lowercase();
     let text = text.trim_start_matches("application/");
     match text.trim_end_matches("+jwt").trim_end_matches("token").trim_end_matches(['_', '-']) {
-        "at" | "access" | "bearer" | "okta-internal-at" => Stated::Access,
-        "id" | "serialized-id" => Stated::Other(ID),
-        "logout" => Stated::Other(LOGOUT),
-        "rt" | "refresh" | "offline" => Stated::Other("a refresh token"),
-        "secevent" => Stated::Other(SECURITY_EVENT),
-        "dpop" if text.ends_with("+jwt") => Stated::Other("a DPoP proof"),
-        "dpop" => Stated::Other(DPOP_BOUND),
-        _ if text.ends_with("+jwt") => Stated::Other("a JWT for another purpose"),
-        _ => Stated::Nothing,
+        "at" | "access" | "bearer" | "okta-internal-at" => StatedKind::Access,
+        "id" | "serialized-id" => StatedKind::Other(ID),
+        "logout" => StatedKind::Other(LOGOUT),
+        "rt" | "refresh" | "offline" => StatedKind::Other("a refresh token"),
+        "secevent" => StatedKind::Other(SECURITY_EVENT),
+        "dpop" if text.ends_with("+jwt") => StatedKind::Other("a DPoP proof"),
+        "dpop" => StatedKind::Other(DPOP_BOUND),
+        _ if text.ends_with("+jwt") => StatedKind::Other("a JWT for another purpose"),
+        _ => StatedKind::Nothing,
     }
 }
 
 /// The header's `typ` and the claims that state a kind, each with its name.
-fn statements<'a>(typ: Option<&'a str>, claims: &'a Value) -> impl Iterator<Item = (&'static str, Stated)> + 'a {
+fn statements<'a>(typ: Option<&'a str>, claims: &'a Value) -> impl Iterator<Item = (&'static str, StatedKind)> + 'a {
     let of_claims = KIND_CLAIMS.into_iter().filter_map(|name| Some((name, claims[name].as_str()?)));
-    typ.map(|typ| ("typ", typ)).into_iter().chain(of_claims).map(|(name, text)| (name, stated(text)))
+    typ.map(|typ| ("typ", typ)).into_iter().chain(of_claims).map(|(name, text)| (name, stated_kind(text)))
 }
 
 /// What a token is in place of a bearer access token, and the claim or header that shows it.
-pub(super) struct Misfit {
+pub(super) struct WrongKind {
     pub what: &'static str,
     pub shown_by: &'static str,
 }
 
-/// By the marks that leave no doubt, whoever made the token.
-pub(super) fn misfit(typ: Option<&str>, claims: &Value) -> Option<Misfit> {
-    let found = |what, shown_by| Some(Misfit { what, shown_by });
+/// Finds a mark that shows beyond doubt, whoever made the token, that it is not a bearer access token.
+pub(super) fn wrong_kind(typ: Option<&str>, claims: &Value) -> Option<WrongKind> {
+    let found = |what, shown_by| Some(WrongKind { what, shown_by });
     for (name, statement) in statements(typ, claims) {
-        if let Stated::Other(what) = statement {
+        if let StatedKind::Other(what) = statement {
             return found(what, name);
         }
     }
@@ -76,16 +77,16 @@ pub(super) fn misfit(typ: Option<&str>, claims: &Value) -> Option<Misfit> {
     found(ID, ["at_hash", "c_hash", "s_hash"].into_iter().find(|name| !claims[name].is_null())?)
 }
 
-/// An identity provider's ID token that has none of the marks of [`misfit`].
-pub(super) fn unmarked_id_token(typ: Option<&str>, claims: &Value) -> Option<Misfit> {
+/// Recognises an identity provider's ID token that has none of the marks that [`wrong_kind`] looks for.
+pub(super) fn unmarked_id_token(typ: Option<&str>, claims: &Value) -> Option<WrongKind> {
     let has = |name: &str| !claims[name].is_null();
     // Older versions of Keycloak put the `nonce` in access tokens too.
-    if statements(typ, claims).any(|(_, it)| matches!(it, Stated::Access)) || ACCESS_CLAIMS.into_iter().any(has) {
+    if statements(typ, claims).any(|(_, it)| matches!(it, StatedKind::Access)) || ACCESS_CLAIMS.into_iter().any(has) {
         return None;
     }
     let shown_by = match claims["jti"].as_str() {
         _ if has("nonce") => "nonce",
-        // Okta's.
+        // Okta's ID tokens have this prefix.
         Some(id) if id.starts_with("ID.") => "jti",
         // Entra's access tokens name their client, and those for a user have `scp`.
         _ if has("tid") && has("ver") && !has("azp") => {
@@ -93,5 +94,5 @@ pub(super) fn unmarked_id_token(typ: Option<&str>, claims: &Value) -> Option<Mis
         }
         _ => return None,
     };
-    Some(Misfit { what: ID, shown_by })
+    Some(WrongKind { what: ID, shown_by })
 }

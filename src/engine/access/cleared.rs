@@ -1,4 +1,7 @@
-//! The proof that the access decision was made.
+//! [`Cleared`], the proof that the access decision was made, and the only functions that can make one.
+//!
+//! A notification is cleared twice: when it is queued, and again as it leaves the queue, by the labels and claims as they
+//! are then.
 
 use std::ops::Deref;
 
@@ -17,7 +20,9 @@ impl<T> Deref for Cleared<T> {
     }
 }
 
-/// Whether `sender`'s subscriptions and sources may deliver to the consumer. Whether it is `shared` is under its label.
+/// Whether `sender`'s subscriptions and sources may deliver to the consumer.
+///
+/// That a consumer is `shared` is itself under its label, so it is open only to those who pass that.
 pub fn is_open_to(consumer: &Entry<impl Deref<Target = Consumer>>, sender: &Reader<'_>) -> bool {
     let label = &consumer.meta.label;
     consumer.meta.owner == *sender.name || (consumer.spec.shared && (label.is_empty() || sender.passes(label)))
@@ -39,8 +44,9 @@ pub fn clear_route(
 
 /// Addresses a pattern's match to the consumer that each of its rows was cleared for when it was accepted.
 ///
-/// What has changed since only holds it back, as it does what was queued then: it is decided again as it leaves the queue.
-/// That decision cannot consult a deleted subscription, so one of another owner must pass now by its stored claims.
+/// A change since then only withholds the match, as it would a notification that was queued then: the decision is made
+/// again as it leaves the queue. That decision cannot consult a deleted subscription, so a subscription of another owner
+/// must pass now, by its stored claims.
 pub fn clear_match(
     notification: Notification,
     subscription: &EntryMetadata,
@@ -54,13 +60,13 @@ pub fn clear_match(
     })
 }
 
-/// Decides again, as something leaves a queue. Only here do claims that have lapsed not count.
+/// Decides whether an item may leave a queue, which every one of `readers` must allow. Lapsed claims do not count here.
 pub fn clear<T>(item: T, label: &Label, readers: &[Reader<'_>]) -> Option<Cleared<T>> {
     (!readers.is_empty() && readers.iter().all(|reader| reader.may_receive(label))).then_some(Cleared(item))
 }
 
 impl Cleared<Notification> {
-    /// A link is sent an event once, for whichever of its subscriptions want it.
+    /// Removes the subscription, as a link is sent an event once for all of its subscriptions that want it.
     pub fn for_link(self) -> Self {
         Self(Notification { subscription: None, ..self.0 })
     }
