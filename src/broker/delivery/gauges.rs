@@ -1,4 +1,4 @@
-//! The metrics that are read from the database and the registry at each scrape.
+//! Answers a scrape of the metrics. The gauges are read from the database and the registry each time.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,100 +6,92 @@ use std::collections::BTreeMap;
 use super::Delivery;
 use crate::engine::access::{Principal, Role};
 use crate::engine::routing::Snapshot;
-use crate::model::{Content, Error, Key, Label, Result, Timestamp, now};
-use crate::runtime::metrics::{Exposition, LabelFilter};
+use crate::model::{Content, Error, Id, Key, Label, Result, Timestamp, now};
+use crate::runtime::metrics::{LabelFilter, Scrape};
 use crate::storage::QueueGroup;
 
-/// A series for each consumer would swamp the scraper.
+/// Only this many of the longest backlogs get a series of their own, as one for each consumer would swamp the scraper.
 const MAX_CONSUMERS: usize = 20;
 
+/// One consumer's waiting notifications, as far as they are visible.
+struct Backlog<'a> {
+    consumer: &'a Id,
+    count: u64,
+    oldest: Timestamp,
+}
+
 impl Delivery {
-    /// Of what the caller passes or, for the operator's own port, of everything.
+    /// All metrics, counting only what has a label that the caller passes. The operator's own port has no caller, and
+    /// counts everything.
     pub async fn metrics(&self, caller: Option<&Principal>) -> Result<Content> {
         if caller.is_some_and(|caller| !caller.has_role(Role::Admin)) {
             return Err(Error::forbidden("the metrics need the role `admin`, or the port of --metrics-listen"));
         }
-        // The counts are still worth having while the database is away.
+        // If the database is down, the other metrics are still worth having.
         let groups = self.replica.store.queue_groups().await;
         let snapshot = self.replica.cached();
         let reader = caller.map(|caller| snapshot.access.caller_reader(caller));
-        let sees = |label: Option<&Label>| reader.is_none_or(|reader| label.is_some_and(|label| reader.passes(label)));
-        let mut page = Exposition::default();
-        self.settings.metrics.write(&mut page, &sees);
-        page.gauge("database_up", "Whether the database answered this scrape.", u8::from(groups.is_ok()));
-        let counts = snapshot.entry_counts().map(|(kind, count)| (format!("kind=\"{}\"", kind.tag()), count));
-        page.family("entries", "gauge", "Entries in the registry.", counts);
-        page.gauge(
-            "knowledge_triples",
-            "Triples in the knowledge, with its entailments.",
-            snapshot.knowledge.triples(),
-        );
-        let scanned = snapshot
-            .subscriptions
-            .scanned()
-            .filter(|entry| sees(Some(&snapshot.member_label(&entry.meta, &entry.spec))));
-        page.gauge(
-            "unindexed_subscriptions",
-            "Those that the index cannot narrow down, as their `warnings` say.",
-            scanned.count(),
-        );
+        let is_visible =
+            |label: Option<&Label>| reader.is_none_or(|reader| label.is_some_and(|label| reader.passes(label)));
+        let mut scrape = Scrape::default();
+        self.settings.metrics.add_to(&mut scrape, &is_visible);
+        scrape.gauge("database_up", "Whether the database answered this scrape.", u32::from(groups.is_ok()));
+        add_registry_gauges(&mut scrape, &snapshot, &is_visible);
+        // These two cannot be split by label, so only the operator gets them.
         if caller.is_none() {
-            page.gauge("senders", "Queues that this gateway is posting.", self.active_senders().count());
+            scrape.gauge("senders", "Queues that this gateway is posting.", self.active_senders().count());
             if groups.is_ok()
                 && let Ok(count) = self.replica.store.count_waiting_inputs().await
             {
-                page.gauge("waiting_inputs", "Events that compositions and patterns have yet to take.", count);
+                scrape.gauge("waiting_inputs", "Events that compositions and patterns have yet to take.", count);
             }
         }
-
         if let Ok(groups) = groups {
-            write_queues(&mut page, &groups, &snapshot, &sees);
+            add_queue_gauges(&mut scrape, &groups, &snapshot, &is_visible);
         }
-        Ok(Content::new(Exposition::MEDIA_TYPE, page.0))
+        scrape.encode()
     }
 }
 
-fn write_queues(page: &mut Exposition, groups: &[QueueGroup], snapshot: &Snapshot, sees: LabelFilter<'_>) {
-    let mut backlogs = BTreeMap::<Key, (u64, Timestamp)>::new();
+fn add_registry_gauges(scrape: &mut Scrape, snapshot: &Snapshot, is_visible: LabelFilter<'_>) {
+    let counts = snapshot.entry_counts().map(|(kind, count)| (kind.tag(), count));
+    scrape.gauges_by("kind", "entries", "Entries in the registry.", counts);
+    scrape.gauge("knowledge_triples", "Triples in the knowledge, with its entailments.", snapshot.knowledge.triples());
+    let unindexed =
+        snapshot.subscriptions.scanned().filter(|it| is_visible(Some(&snapshot.member_label(&it.meta, &it.spec))));
+    let help = "Those that the index cannot narrow down, as their `warnings` say.";
+    scrape.gauge("unindexed_subscriptions", help, unindexed.count());
+}
+
+fn add_queue_gauges(scrape: &mut Scrape, groups: &[QueueGroup], snapshot: &Snapshot, is_visible: LabelFilter<'_>) {
+    let mut backlogs = BTreeMap::<Key, Backlog<'_>>::new();
     let mut dead_letters = 0;
-    let is_seen = |key| snapshot.consumers.by_key(key).is_some_and(|entry| sees(Some(&entry.meta.label)));
-    for group in groups.iter().filter(|group| sees(Some(&group.label)) && is_seen(group.consumer)) {
+    for group in groups.iter().filter(|group| is_visible(Some(&group.label))) {
+        let Some(consumer) = snapshot.consumers.by_key(group.consumer).filter(|it| is_visible(Some(&it.meta.label)))
+        else {
+            continue;
+        };
         if group.is_dead {
             dead_letters += group.count;
             continue;
         }
-        let (count, oldest) = backlogs.entry(group.consumer).or_insert((0, group.oldest));
-        (*count, *oldest) = (*count + group.count, group.oldest.min(*oldest));
+        let empty = Backlog { consumer: &consumer.meta.id, count: 0, oldest: group.oldest };
+        let backlog = backlogs.entry(group.consumer).or_insert(empty);
+        backlog.count += group.count;
+        backlog.oldest = backlog.oldest.min(group.oldest);
     }
     let age = |since: Timestamp| now().duration_since(since).as_secs_f64().max(0.0);
-    page.gauge(
-        "backlog",
-        "Notifications that wait, in all queues of the database.",
-        backlogs.values().map(|(count, _)| count).sum::<u64>(),
-    );
-    page.gauge(
-        "backlog_age_seconds",
-        "How long the oldest of them has waited.",
-        backlogs.values().map(|(_, oldest)| *oldest).min().map_or(0.0, age),
-    );
-    page.gauge("dead_letters", "Notifications that are set aside, in all queues of the database.", dead_letters);
+    let total: u64 = backlogs.values().map(|it| it.count).sum();
+    let oldest = backlogs.values().map(|it| it.oldest).min();
+    scrape.gauge("backlog", "Notifications that wait, in all queues of the database.", total);
+    scrape.gauge("backlog_age_seconds", "How long the oldest of them has waited.", oldest.map_or(0.0, age));
+    scrape.gauge("dead_letters", "Notifications that are set aside, in all queues of the database.", dead_letters);
 
-    let mut longest: Vec<_> = backlogs
-        .into_iter()
-        .filter_map(|(key, backlog)| Some((&snapshot.consumers.by_key(key)?.meta.id, backlog)))
-        .collect();
-    longest.sort_by_key(|(_, (count, _))| Reverse(*count));
-    let longest = longest.iter().take(MAX_CONSUMERS).map(|(id, backlog)| (format!("consumer=\"{id}\""), backlog));
-    page.family(
-        "consumer_backlog",
-        "gauge",
-        "The longest backlogs.",
-        longest.clone().map(|(id, (count, _))| (id, count)),
-    );
-    page.family(
-        "consumer_backlog_age_seconds",
-        "gauge",
-        "Their ages.",
-        longest.map(|(id, (_, oldest))| (id, age(*oldest))),
-    );
+    let mut longest: Vec<_> = backlogs.into_values().collect();
+    longest.sort_by_key(|it| Reverse(it.count));
+    longest.truncate(MAX_CONSUMERS);
+    let counts = longest.iter().map(|it| (it.consumer, it.count));
+    scrape.gauges_by("consumer", "consumer_backlog", "The longest backlogs.", counts);
+    let ages = longest.iter().map(|it| (it.consumer, age(it.oldest)));
+    scrape.gauges_by("consumer", "consumer_backlog_age_seconds", "Their ages.", ages);
 }

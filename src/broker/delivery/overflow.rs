@@ -29,8 +29,12 @@ impl Delivery {
                         &self.replica.store.dead_letter_overflow(consumer, bound.limit).await?,
                     );
                 } else {
-                    self.drop_with_notice(consumer, DropSelection::BeyondBound(bound), "its backlog was over its `limit`")
-                        .await?;
+                    self.drop_with_notice(
+                        consumer,
+                        DropSelection::BeyondBound(bound),
+                        "its backlog was over its `limit`",
+                    )
+                    .await?;
                 }
             }
         }

@@ -106,7 +106,8 @@ impl Delivery {
             return Err(Error::conflict(format!("the consumer `{id}` has no `endpoint` to ping")));
         };
         let sink = self.sink_for(endpoint)?;
-        let ping = Batcher { sink, endpoint, context: queue.message_context(&self.settings.public_url) }.prepare_ping()?;
+        let ping =
+            Batcher { sink, endpoint, context: queue.message_context(&self.settings.public_url) }.prepare_ping()?;
         let finished = attempt::send(sink, endpoint, &ping).await;
         let attempt = Attempt { label: consumer.meta.label.clone(), ..finished.log_entry };
         self.replica.store.log_attempt(consumer.meta.key, &attempt).await?;

@@ -44,7 +44,12 @@ impl RetrySchedule {
     /// If the endpoint has failed more often in a row than the notification has, that count chooses the step. So a
     /// queue whose head keeps expiring backs off too. Up to a tenth is added as jitter, so that queues that failed
     /// together do not all come back together.
-    fn backoff(&self, earlier_attempts: u32, endpoint_failures: u32, retry_after: Option<Duration>) -> Option<Duration> {
+    fn backoff(
+        &self,
+        earlier_attempts: u32,
+        endpoint_failures: u32,
+        retry_after: Option<Duration>,
+    ) -> Option<Duration> {
         if earlier_attempts as usize >= self.0.len() {
             return None;
         }
@@ -77,10 +82,16 @@ impl FromStr for RetrySchedule {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Decision {
     Delete,
-    Retry { backoff: Duration },
-    DeadLetter { backoff: Option<Duration> },
+    Retry {
+        backoff: Duration,
+    },
+    DeadLetter {
+        backoff: Option<Duration>,
+    },
     /// The attempt does not count against the notifications, as it is not known which of them is at fault.
-    SplitBatch { backoff: Option<Duration> },
+    SplitBatch {
+        backoff: Option<Duration>,
+    },
     /// The attempt does not count against the notifications.
     DisableEndpoint,
 }
@@ -173,8 +184,9 @@ mod tests {
     #[test]
     fn a_schedule_is_followed_to_its_end_and_retry_after_only_lengthens_it() {
         let schedule: RetrySchedule = "10s, 1m".parse().unwrap();
-        let seconds =
-            |earlier, asked| schedule.backoff(earlier, 0, Some(Duration::from_secs(asked))).map(|pause| pause.as_secs());
+        let seconds = |earlier, asked| {
+            schedule.backoff(earlier, 0, Some(Duration::from_secs(asked))).map(|pause| pause.as_secs())
+        };
         assert!(matches!(seconds(0, 1), Some(10..=11)));
         assert_eq!((seconds(1, 100), seconds(2, 0)), (Some(100), None));
         assert!(matches!(schedule.backoff(0, 7, None).map(|pause| pause.as_secs()), Some(60..=66)));

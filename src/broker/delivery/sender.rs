@@ -279,7 +279,9 @@ impl Sender {
         let decision = self.retry.decide(&settings.retry_schedule, outcome, batch.count, notifications[0].attempts);
         self.retry.apply(decision, notifications, reason, settlement);
         if let (Decision::DeadLetter { .. }, Some(dead)) = (decision, &settlement.failed) {
-            settings.metrics.record(Some(&batch.label), |traffic| traffic.add(Count::DeadLetters, dead.positions.len()));
+            settings
+                .metrics
+                .record(Some(&batch.label), |traffic| traffic.add(Count::DeadLetters, dead.positions.len()));
         }
         Ok(outcome)
     }

@@ -59,7 +59,8 @@ impl Stream {
         let mut wakeup = delivery.wakeups.listen(self.consumer);
         loop {
             let left = self.ends.checked_duration_since(Instant::now()).filter(|_| self.sent < MAX_SENT)?;
-            let queue = delivery.admit_owner(&self.caller, &self.id).await.and_then(|queue| queue.require_pullable()).ok()?;
+            let queue =
+                delivery.admit_owner(&self.caller, &self.id).await.and_then(|queue| queue.require_pullable()).ok()?;
             let originals = queue.consumer.spec.originals();
             let options = PullOptions {
                 max_count: BATCH_SIZE,

@@ -47,7 +47,11 @@ async fn read_body(response: &mut Response, max_bytes: usize) -> Result<Vec<u8>>
     };
     let mut decoder = Decoder::for_coding(header(response, CONTENT_ENCODING))?;
     let mut received = 0;
-    while let Some(chunk) = timeout(RESPONSE_TIMEOUT, response.chunk()).await.map_err(|_| timed_out(RESPONSE_TIMEOUT))?.map_err(connection_error)? {
+    while let Some(chunk) = timeout(RESPONSE_TIMEOUT, response.chunk())
+        .await
+        .map_err(|_| timed_out(RESPONSE_TIMEOUT))?
+        .map_err(connection_error)?
+    {
         received += chunk.len();
         check_size(received)?;
         decoder.push(&chunk, check_size)?;
@@ -79,7 +83,10 @@ impl Federation {
         if let Some(PeerMessage { body, is_gzipped }) = message {
             request = if *is_gzipped { request.header(CONTENT_ENCODING, "gzip") } else { request }.body(body.clone());
         }
-        let mut response = timeout(start_timeout, request.send()).await.map_err(|_| timed_out(start_timeout))?.map_err(connection_error)?;
+        let mut response = timeout(start_timeout, request.send())
+            .await
+            .map_err(|_| timed_out(start_timeout))?
+            .map_err(connection_error)?;
         let started = Instant::now();
         let status = response.status();
         // A response that cannot be decoded is the peer's fault, and must not be blamed on this gateway's own caller.

@@ -42,7 +42,13 @@ impl DeltaTracker {
             return Some(Arc::clone(&known.members));
         }
         let empty = BTreeSet::new();
-        receipt.names.iter().chain([&empty]).find(|set| Fingerprint::of_set(set) == receipt.holds).cloned().map(Arc::new)
+        receipt
+            .names
+            .iter()
+            .chain([&empty])
+            .find(|set| Fingerprint::of_set(set) == receipt.holds)
+            .cloned()
+            .map(Arc::new)
     }
 
     /// How many interests the peer has gained by coming to hold a set. A second call for that set returns zero.

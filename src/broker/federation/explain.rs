@@ -25,7 +25,8 @@ impl Federation {
             let entry = Arc::clone(entry);
             let own_node = self.own_node().clone();
             let id = node.clone();
-            let find_obstacle = move || Ok(LinkView::new(&snapshot, &own_node, &id, &limits)?.obstacle(&entry, &plan.unadvertised));
+            let find_obstacle =
+                move || Ok(LinkView::new(&snapshot, &own_node, &id, &limits)?.obstacle(&entry, &plan.unadvertised));
             let reason = match self.workers.run(find_obstacle).await? {
                 Some(Obstacle::PeerUnheard) => "that gateway has not been heard from yet",
                 Some(Obstacle::Mode) => "its `mode` keeps it from that kind of link",

@@ -104,7 +104,8 @@ impl Federation {
     /// Answers a peer that posts a parcel. The receipt asks it to pull if no gateway here gets through to it.
     pub async fn answer_parcel(&self, link: &Link, parcel: Parcel) -> Result<PeerMessage> {
         link.is_receipt_stale.fetch_or(parcel.is_first, Ordering::Relaxed);
-        let receipt = Receipt { wants_pulls: !self.any_gateway_reaches(link).await?, ..self.accept_parcel(link, parcel).await? };
+        let receipt =
+            Receipt { wants_pulls: !self.any_gateway_reaches(link).await?, ..self.accept_parcel(link, parcel).await? };
         let message = self.encode(link, &receipt)?;
         self.record_received(link, &receipt, &message).await?;
         Ok(message)

@@ -99,7 +99,8 @@ impl Federation {
     /// planning for no more than a third of the time.
     pub(super) async fn plan(&self, link: &Link) -> Result<CachedPlan> {
         let mut planning = Arc::clone(&link.planning).lock_owned().await;
-        let is_usable = |cached: &&CachedPlan| cached.inputs == self.plan_inputs() || Instant::now() < cached.min_expiry;
+        let is_usable =
+            |cached: &&CachedPlan| cached.inputs == self.plan_inputs() || Instant::now() < cached.min_expiry;
         if let Some(cached) = planning.latest.as_ref().filter(is_usable) {
             return Ok(cached.clone());
         }

@@ -147,7 +147,11 @@ impl Federation {
                 }
             }
             if must_answer() {
-                return Ok(Parcel { dials: is_pull_needless(), is_first: request.receipt.is_none(), ..Parcel::default() });
+                return Ok(Parcel {
+                    dials: is_pull_needless(),
+                    is_first: request.receipt.is_none(),
+                    ..Parcel::default()
+                });
             }
         }
     }

@@ -168,7 +168,8 @@ impl WireEvent {
             depth: event.lineage.as_ref().map_or(0, |lineage| lineage.depth),
             allowance: event.lineage.as_ref().map_or(0, |lineage| lineage.allowance),
             record: is_record.then(|| serde_json::from_slice(bytes)).transpose().map_err(Error::internal)?,
-            content: (!is_record || *published != event.content).then(|| Blob::new(&published.media_type, &published.bytes)),
+            content: (!is_record || *published != event.content)
+                .then(|| Blob::new(&published.media_type, &published.bytes)),
             payload: queued
                 .attachment
                 .as_ref()

@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use super::decision::{Ceiling, Denial, decide};
 use super::{Policy, Principal, Role};
 use crate::model::{
-    Claims, Entry, EntryMetadata, Error, Label, LastCall, Marking, Owner, Password, Position, PrincipalRecord, Quota, Result,
-    StoredClaims, Timestamp, is_subset,
+    Claims, Entry, EntryMetadata, Error, Label, LastCall, Marking, Owner, Password, Position, PrincipalRecord, Quota,
+    Result, StoredClaims, Timestamp, is_subset,
 };
 
 /// The policy, with the registry's entries about principals. Cloning it is cheap.

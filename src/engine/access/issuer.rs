@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::decision::Ceiling;
-use super::token::{VerifiedToken, token_error, refuse_wrong_kind, validation, verify_jwt};
+use super::token::{VerifiedToken, refuse_wrong_kind, token_error, validation, verify_jwt};
 use super::token_kind::unmarked_id_token;
 use super::{Policy, Principal, Role, UnverifiedToken};
 use crate::model::{Claims, Error, Id, Result};

@@ -35,9 +35,8 @@ impl Policy {
             stated.into_iter().partition(|it| self.scheme.is_none() || it.classification.is_some());
         with_level.into_iter().chain(others).try_fold(Label::default(), |joined_so_far, stated| {
             let part = match (&self.scheme, &stated.classification) {
-                (Some(_), None) => {
-                    self.parse_label(&Marking { classification: joined_so_far.classification.clone(), ..stated.clone() })
-                }
+                (Some(_), None) => self
+                    .parse_label(&Marking { classification: joined_so_far.classification.clone(), ..stated.clone() }),
                 _ => self.parse_label(stated),
             };
             let joined = self.join(&joined_so_far, &part?);
@@ -60,7 +59,8 @@ impl Policy {
             releasable_to: self
                 .parse_choices(&stated.releasable_to, Some(CategoryKind::Permissive))
                 .map_err(|error| error.in_field("releasable_to"))?,
-            compartments: self.parse_names(&stated.compartments, Some(CategoryKind::Restrictive))
+            compartments: self
+                .parse_names(&stated.compartments, Some(CategoryKind::Restrictive))
                 .map_err(|error| error.in_field("compartments"))?,
             roles: self.parse_choices(&stated.roles, None).map_err(|error| error.in_field("roles"))?,
             policy: stated.policy.as_deref().map(|name| self.parse_policy_name(name)).transpose()?,
@@ -92,7 +92,7 @@ impl Policy {
         let Some((scheme, kind)) = self.scheme.as_ref().zip(kind) else { return validate_names(names) };
         let known = || scheme.tags_of(kind).flat_map(|tag| &tag.values).map(|value| value.name.as_str());
         let canonical = |name: &String| {
-            known().find(|name| name.eq_ignore_ascii_case(name)).map(str::to_owned).ok_or_else(|| {
+            known().find(|value| value.eq_ignore_ascii_case(name)).map(str::to_owned).ok_or_else(|| {
                 let hint = suggestion(name, known().collect::<indexmap::IndexSet<_>>());
                 Error::invalid(format!("the policy {} has no `{}`; {hint}", scheme.name, excerpt(name, 60)))
             })

@@ -67,7 +67,8 @@ impl Authority {
     /// The caller's calls with the present one added, or `None` if a recent call already has its claims.
     pub fn calls_to_record(&self, caller: &Principal, now: Timestamp) -> Option<Vec<LastCall>> {
         let lifetime = self.claims_lifetime(caller.name()).filter(|_| !caller.is_vouched)?;
-        let is_recent = |call: &LastCall| call.warned.is_none() && later(call.time, lifetime / RENEWALS_PER_LIFETIME) > now;
+        let is_recent =
+            |call: &LastCall| call.warned.is_none() && later(call.time, lifetime / RENEWALS_PER_LIFETIME) > now;
         let calls = self.calls_of(caller.name());
         if calls.iter().any(|call| is_recent(call) && self.policy.holds_all(&call.claims, caller.token_claims())) {
             return None;

@@ -70,7 +70,8 @@ impl Scheme {
     pub(super) fn check_together(&self, kind: CategoryKind, names: &[String], level: &str) -> Result<()> {
         let has_all = |tag: &&Tag| names.iter().all(|name| tag.values.iter().any(|value| value.name == *name));
         let parse = |tag: &Tag| {
-            self.parse_category(&Category { tag: tag.name.clone(), kind: None, values: names.to_vec() }, level).map(drop)
+            self.parse_category(&Category { tag: tag.name.clone(), kind: None, values: names.to_vec() }, level)
+                .map(drop)
         };
         // One category that accepts them is enough. Otherwise the first refusal is reported.
         let outcome =

@@ -136,7 +136,8 @@ impl Tokens {
         let with_advice = |error: Error| Error::new(error.kind, format!("{error}; `infod token` makes a new one"));
         let VerifiedToken { claims: all, expires, .. } =
             verify_jwt(token, &self.verifying, &self.validation, "this gateway's", NAME).map_err(with_advice)?;
-        let name = Owner::deserialize(&all["sub"]).map_err(|_| with_advice(token_error("lacks a name as its `sub`")))?;
+        let name =
+            Owner::deserialize(&all["sub"]).map_err(|_| with_advice(token_error("lacks a name as its `sub`")))?;
         let list = |claim: &str| {
             let words = Option::<Vec<String>>::deserialize(&all[claim]);
             words
@@ -149,7 +150,9 @@ impl Tokens {
                 let level = policy.level(stated.as_str().unwrap_or_default());
                 let levels = || listing(policy.levels());
                 Some(
-                    level.map_err(|_| token_error(format_args!("has a `clearance` that is none of {}", levels())))?.clone(),
+                    level
+                        .map_err(|_| token_error(format_args!("has a `clearance` that is none of {}", levels())))?
+                        .clone(),
                 )
             }
         };

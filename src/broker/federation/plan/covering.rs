@@ -21,7 +21,7 @@ use crate::engine::matching::ContainmentQuery;
 use crate::engine::reasoning::Knowledge;
 use crate::engine::scalar::Place;
 use crate::model::collections::hash;
-use crate::model::{ Interest, Limits, PropertyVocabularies, Result, Topic, Topics};
+use crate::model::{Interest, Limits, PropertyVocabularies, Result, Topic, Topics};
 
 /// The budget of one question about one or two interests.
 const MAX_STEPS: u64 = 20_000;
@@ -160,7 +160,8 @@ impl CoverChecker<'_> {
             ([filter, sparql, topic, area].into_iter().flatten().map(String::len).sum::<usize>(), index)
         };
         let mut by_key = HashMap::<u64, BTreeSet<_>>::new();
-        compilable().for_each(|(index, compiled)| _ = by_key.entry(compiled.index_key()).or_default().insert(sort_key(index)));
+        compilable()
+            .for_each(|(index, compiled)| _ = by_key.entry(compiled.index_key()).or_default().insert(sort_key(index)));
         for (index, compiled) in compilable() {
             let buckets = compiled.lookup_keys(self.knowledge).into_iter().filter_map(|key| by_key.get(&key));
             let mut others = buckets.flat_map(|bucket| bucket.iter().take(tries)).filter(|(_, other)| *other != index);

@@ -52,7 +52,8 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
         return Some((*interest, via));
     }
     let filter = spec.filter.as_deref().or(spec.plan.filter.as_ref().map(|_| "TRUE"));
-    let AnonymousFilter { text: filter, terms } = anonymous_filter(filter, spec.vocabulary.as_ref(), &spec.profile, limits);
+    let AnonymousFilter { text: filter, terms } =
+        anonymous_filter(filter, spec.vocabulary.as_ref(), &spec.profile, limits);
     let interest = Interest {
         vocabulary: spec.vocabulary.clone(),
         filter,

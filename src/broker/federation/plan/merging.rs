@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use oxigraph::model::Term;
 
-use super::covering::{CompiledInterest, Candidate, CoverChecker, within_budget};
+use super::covering::{Candidate, CompiledInterest, CoverChecker, within_budget};
 use crate::engine::filter::Filter;
 use crate::engine::graph::{HashedTerm, TermId};
 use crate::engine::matching::ContainmentQuery;

@@ -105,9 +105,9 @@ impl Planner {
 
         let mut others: Vec<_> = group_by_value(view.declarations_beside_interests(location)).into_values().collect();
         others.sort_by_key(|group| !matches!(group.value, DeclarationBody::Greeting { .. }));
-        let others = others
-            .into_iter()
-            .flat_map(|Group { value, paths }| paths.into_iter().map(move |via| Declaration { news: value.clone(), via }));
+        let others = others.into_iter().flat_map(|Group { value, paths }| {
+            paths.into_iter().map(move |via| Declaration { news: value.clone(), via })
+        });
         let interests = candidates
             .into_iter()
             .map(|it| Declaration { news: DeclarationBody::Interest(it.interest.into()), via: it.via });
@@ -150,7 +150,8 @@ impl Planner {
         let now = now();
         for entry in snapshot.subscriptions.table.iter().filter(|it| it.spec.status(now) == Status::Active) {
             let version = entry.meta.position;
-            let selectors = cached.remove(&version).unwrap_or_else(|| interests::selectors(entry, limits).map(Arc::new));
+            let selectors =
+                cached.remove(&version).unwrap_or_else(|| interests::selectors(entry, limits).map(Arc::new));
             all.extend(selectors.as_ref().and_then(|it| view.subscription_interest(entry, it)));
             self.selectors.insert(version, selectors);
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 use serde_json::json;
 
-use super::covering::{CompiledInterest, Candidate, CoverChecker};
+use super::covering::{Candidate, CompiledInterest, CoverChecker};
 use super::interests;
 use super::merging::Merger;
 use crate::engine::routing::tests::Registry;
@@ -142,7 +142,8 @@ fn every_event_that_matches_a_subscription_matches_its_covers_and_its_merger() {
         let is_covered = checker(&registry).find_covered(&all);
         let has_cover = |narrow| pairs.iter().any(|(wide, other)| *other == narrow && !is_covered[*wide]);
         assert!((0..80).all(|narrow| !is_covered[narrow] || has_cover(narrow)), "seed {seed}");
-        for (number, Merger { wide: Candidate { interest, .. }, members }) in (80..).zip(checker(&registry).merge(&all)) {
+        for (number, Merger { wide: Candidate { interest, .. }, members }) in (80..).zip(checker(&registry).merge(&all))
+        {
             let [filter, sparql, topic] =
                 [interest.filter, interest.sparql, interest.topic].map(|it| it.map(Box::from));
             let extras =
