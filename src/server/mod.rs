@@ -36,7 +36,7 @@ use self::data_dir::LeaseHolder;
 use self::tls::Tls;
 use crate::api::{self, Authenticator, DemandSubscriber, LoadLimiter, Services};
 use crate::broker::commit::CommitLog;
-use crate::broker::delivery::{Delivery, Settings};
+use crate::broker::delivery::{Delivery, Settings, Sink};
 use crate::broker::federation::Federation;
 use crate::broker::ingest::{Ingest, Retention};
 use crate::broker::query::QueryService;
@@ -44,9 +44,12 @@ use crate::broker::quotas::Quotas;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 use crate::broker::streams::StreamRunner;
+use crate::connectors::http::HttpTransport;
+use crate::connectors::webhook::WebhookSink;
+use crate::connectors::wsn::WsnSink;
 use crate::model::{Error, Result};
 use crate::runtime::metrics::Metrics;
-use crate::runtime::outgoing::AddressGuard;
+use crate::runtime::outgoing::{AddressGuard, Outgoing};
 use crate::runtime::workers::Workers;
 use crate::storage::Database;
 
@@ -67,6 +70,12 @@ pub struct Gateway {
     idle_timeout: Duration,
     holder: LeaseHolder,
     stopping: CancellationToken,
+}
+
+/// The protocols that notifications are pushed by. A new sink is one more line here.
+fn sinks(outgoing: &Outgoing) -> Result<Vec<Arc<dyn Sink>>> {
+    let http = HttpTransport::new(outgoing)?;
+    Ok(vec![Arc::new(WebhookSink::new(http.clone())), Arc::new(WsnSink::new(http))])
 }
 
 impl Gateway {
@@ -105,6 +114,7 @@ impl Gateway {
         let stopping = CancellationToken::new();
         let workers = Workers::default();
         let metrics = Arc::new(Metrics::default());
+        let sinks = sinks(&outgoing)?;
         let settings = Settings {
             lease_holder: holder.name.clone(),
             node: options.node_id.clone().unwrap_or(generated),
@@ -116,7 +126,7 @@ impl Gateway {
             metrics: Arc::clone(&metrics),
         };
         let log = CommitLog::new(Arc::clone(&replica), Arc::clone(&metrics));
-        let delivery = Delivery::start(Arc::clone(&replica), Arc::clone(&log), settings, stopping.clone())?;
+        let delivery = Delivery::start(Arc::clone(&replica), Arc::clone(&log), sinks, settings, stopping.clone())?;
         let quotas = Arc::new(Quotas::default());
         let registry = Arc::new(Registry::new(
             Arc::clone(&replica),

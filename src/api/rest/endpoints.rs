@@ -11,7 +11,7 @@ use super::openapi::{EntryId, Paging, Preconditions};
 use super::{App, Routes, reply};
 use crate::api::http::UnreadBody;
 use crate::api::http::json::EmptyBody;
-use crate::broker::delivery::QueueStatus;
+use crate::broker::delivery::{CursorPage, QueueStatus};
 use crate::broker::queues::DeadLetterSelection;
 use crate::broker::registry::{Page, RotatedSecret, Target};
 use crate::model::{self, Attempt, Error, Id, NotificationId, Period, Position, Result, Timestamp, parse_time};
@@ -50,7 +50,7 @@ async fn enable(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Js
 #[utoipa::path(get, path = "/v1/consumers/{id}/attempts", tag = "Consumers", params(EntryId, Paging),
     responses((status = OK, description = "One page, the newest first", body = Page<Attempt>)))]
 async fn list_attempts(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Page<Attempt>>> {
-    let (items, next) = app.delivery.attempts(&caller, &id, query.cursor()?, query.limit()?).await?;
+    let CursorPage { items, next } = app.delivery.attempts(&caller, &id, query.cursor()?, query.limit()?).await?;
     Ok(Json(Page { items, next: next.map(|number| number.to_string()) }))
 }
 
@@ -117,9 +117,9 @@ impl From<&model::DeadLetter> for DeadLetter {
     responses((status = OK, description = "One page, in the order of publication", body = Page<DeadLetter>)))]
 async fn list_dead_letters(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Page<DeadLetter>>> {
     let after = Position(query.cursor()?.unwrap_or(0));
-    let (letters, next) = app.delivery.dead_letters(&caller, &id, after, query.limit()?).await?;
+    let CursorPage { items: letters, next } = app.delivery.dead_letters(&caller, &id, after, query.limit()?).await?;
     let items = letters.iter().map(|letter| (&**letter).into()).collect();
-    Ok(Json(Page { items, next: next.map(|next| next.0.to_string()) }))
+    Ok(Json(Page { items, next: next.map(|next| next.to_string()) }))
 }
 
 /// All that is given must hold, so `{}` is all of them.

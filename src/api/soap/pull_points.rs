@@ -6,9 +6,11 @@ use serde_json::json;
 
 use super::call::{Call, OperationResult, ResponseBody, form_from_json};
 use super::element::Element;
+use crate::broker::delivery::PulledText;
 use crate::broker::registry::Target;
+use crate::connectors::wsn::notification_message;
 use crate::model::forms::ConsumerForm;
-use crate::model::{Id, Kind, Result};
+use crate::model::{Id, Kind, Originals, Result};
 
 const MAX_MESSAGES: usize = 1000;
 
@@ -34,7 +36,11 @@ pub async fn get_messages(call: &Call<'_>) -> OperationResult {
     let mut fields = call.body.fields();
     let max_messages = fields.optional("MaximumNumber")?.map_or(Ok(MAX_MESSAGES), parse_count)?;
     fields.finish()?;
-    let (content, label) = call.app.delivery.take_messages(&call.caller, &id, max_messages).await?;
+    let PulledText { text: content, label } = call
+        .app
+        .delivery
+        .pull_and_acknowledge(&call.caller, &id, max_messages, Originals::OfXml, notification_message)
+        .await?;
     Ok(ResponseBody { content, label })
 }
 

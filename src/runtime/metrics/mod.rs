@@ -5,7 +5,7 @@
 
 mod scrape;
 
-use std::fmt::{self, Display, Write};
+use std::fmt;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -163,66 +163,5 @@ impl Metrics {
         let all = by_label.values().map(|(label, traffic)| (Some(label), traffic)).chain([(None, operator_only)]);
         all.filter(|(label, _)| is_visible(*label)).for_each(|(_, traffic)| sum.merge(traffic));
         scrape.add(sum);
-    }
-
-    pub fn write(&self, page: &mut Exposition, sees: LabelFilter<'_>) {
-        let mut sum = Traffic::default();
-        let TrafficByLabel { by_label, operator_only } = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let all = by_label.values().map(|(label, traffic)| (Some(label), traffic)).chain([(None, operator_only)]);
-        all.filter(|(label, _)| sees(*label)).for_each(|(_, traffic)| sum.merge(traffic));
-
-        for ((name, help), count) in Count::ALL.iter().zip(sum.counts) {
-            page.family(&format!("{name}_total"), "counter", help, [(String::new(), count)]);
-        }
-        page.heading("stage_seconds", "histogram", "The time of each stage on the way of an event.");
-        for ((stage, _), histogram) in Stage::ALL.iter().zip(sum.stages) {
-            let bounds = BOUNDS.iter().map(f64::to_string).chain(["+Inf".to_owned()]);
-            let mut so_far = 0;
-            for (bound, count) in bounds.zip(histogram.counts) {
-                so_far += count;
-                page.sample("stage_seconds_bucket", &format!("stage=\"{stage}\",le=\"{bound}\""), so_far);
-            }
-            page.sample("stage_seconds_sum", &format!("stage=\"{stage}\""), histogram.seconds);
-            page.sample("stage_seconds_count", &format!("stage=\"{stage}\""), so_far);
-        }
-    }
-}
-
-/// Label values go in as they are, so they must be ids or the gateway's own words.
-#[derive(Default)]
-pub struct Exposition(pub String);
-
-impl Exposition {
-    pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
-
-    /// One without samples is left out.
-    pub fn family<T: Display>(
-        &mut self,
-        name: &str,
-        kind: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (String, T)>,
-    ) {
-        for (index, (labels, value)) in samples.into_iter().enumerate() {
-            if index == 0 {
-                self.heading(name, kind, help);
-            }
-            self.sample(name, &labels, value);
-        }
-    }
-
-    fn heading(&mut self, name: &str, kind: &str, help: &str) {
-        let _ = writeln!(self.0, "# HELP infod_{name} {help}\n# TYPE infod_{name} {kind}");
-    }
-
-    pub fn gauge(&mut self, name: &str, help: &str, value: impl Display) {
-        self.family(name, "gauge", help, [(String::new(), value)]);
-    }
-
-    fn sample(&mut self, name: &str, labels: &str, value: impl Display) {
-        let _ = match labels {
-            "" => writeln!(self.0, "infod_{name} {value}"),
-            _ => writeln!(self.0, "infod_{name}{{{labels}}} {value}"),
-        };
     }
 }

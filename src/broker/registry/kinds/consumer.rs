@@ -5,19 +5,17 @@ use std::time::Duration;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::broker::delivery::check_headers;
 use crate::broker::registry::Registry;
 use crate::broker::registry::checks::check_delivery_options;
 use crate::broker::registry::entries::{BuildContext, MemberBuildContext, MemberForm, ViewContext};
 use crate::broker::registry::request::{Target, Versioned};
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::{Principal, Role};
-use crate::engine::formats::soap::check_parameters;
 use crate::engine::routing::{EntryContent, Member};
 use crate::model::forms::ConsumerForm;
 use crate::model::{
-    Consumer, DeliveryOptions, Endpoint, EndpointFormat, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp,
-    WebhookSecret, now,
+    Consumer, DeliveryOptions, Endpoint, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp, WebhookSecret,
+    now,
 };
 use crate::runtime::outgoing::origin;
 
@@ -38,23 +36,6 @@ pub struct RotatedSecret {
     overlap_until: Timestamp,
 }
 
-fn check_format(Endpoint { format, soap, .. }: &Endpoint, options: &DeliveryOptions) -> Result<()> {
-    Err(Error::invalid(match (format, soap) {
-        (EndpointFormat::Json, Some(_)) => "`endpoint.soap` needs the `format` `wsn`",
-        (EndpointFormat::Wsn, _) if options.original => {
-            "`delivery.original`: the `format` `wsn` always delivers XML as it was published, and all else as XML"
-        }
-        (_, Some(soap)) if soap.raw && options.bundle.is_some() => {
-            "`delivery.bundle`: an envelope has room for one `raw` payload"
-        }
-        (_, Some(soap)) => {
-            return check_parameters(soap.reference_parameters.as_deref().unwrap_or_default())
-                .map_err(|error| error.in_field("endpoint.soap.reference_parameters"));
-        }
-        _ => return Ok(()),
-    }))
-}
-
 impl MemberForm for ConsumerForm {
     type Details = Consumer;
 
@@ -67,10 +48,9 @@ impl MemberForm for ConsumerForm {
         if let Some(options) = &self.delivery {
             check_delivery_options(options, self.endpoint.is_some()).map_err(|error| error.in_field("delivery"))?;
         }
-        let Some(endpoint @ Endpoint { url, headers, .. }) = &self.endpoint else { return Ok(()) };
-        check_format(endpoint, &self.delivery.clone().unwrap_or_default())?;
-        headers.as_ref().map(check_headers).transpose().map_err(|error| error.in_field("endpoint.headers"))?;
-        registry.check_address("endpoint.url", url).await
+        let Some(endpoint) = &self.endpoint else { return Ok(()) };
+        registry.delivery.validate_endpoint(endpoint, &self.delivery.clone().unwrap_or_default())?;
+        registry.check_address("endpoint.url", &endpoint.url).await
     }
 
     fn build_details(mut self, BuildContext { previous, .. }: &MemberBuildContext<'_, Consumer>) -> Result<Consumer> {
