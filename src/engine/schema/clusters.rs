@@ -1,43 +1,59 @@
-//! The clusters that numbers fall into, as trapezoids.
+//! Finds the clusters that numbers fall into, and describes each as a trapezoid. They become proposed fuzzy terms.
 //!
-//! Mixtures of one to eight normal distributions are fitted to the numbers and, where all are positive, to their logarithms. The
-//! best is that with the highest integrated classification likelihood (Biernacki, Celeux and Govaert, 2000), which pays for each
-//! parameter and for each doubt about where a number belongs. A skewed heap is fitted by several too, so there is structure only
-//! if the density has a valley.
+//! 1. Take an even sample of the numbers, and undo their rounding.
+//! 2. Fit mixtures of one to eight Gaussians by expectation-maximisation: to the sample and, if it is all positive, to
+//!    its logarithms.
+//! 3. Choose the mixture with the highest integrated classification likelihood (Biernacki, Celeux and Govaert, 2000).
+//!    That score penalises each parameter, and each doubt about which Gaussian a number belongs to.
+//! 4. Require a valley in the density. A single skewed peak is also fitted best by several Gaussians, but has no
+//!    valley.
+//! 5. Cut the numbers where one Gaussian gives way to the next, and give each group a trapezoid.
+//!
+//! It is a pure function, and uses no randomness.
 
 use crate::model::Trapezoid;
 
 pub const MAX_CLUSTERS: usize = 8;
+/// Callers should not look for clusters in fewer numbers than this.
 pub const MIN_CLUSTER_SAMPLES: usize = 30;
-/// More would make every ripple significant.
-const MAX_FITTED: usize = 1000;
-const LEAST_SHARE: f64 = 0.02;
-/// A valley is no higher than this share of the lower of its two peaks.
-const VALLEY: f64 = 0.75;
+/// A larger sample would make every ripple in the density significant.
+const MAX_SAMPLE_SIZE: usize = 1000;
+/// The smallest share of the numbers that a component may have.
+const MIN_SHARE: f64 = 0.02;
+/// The density in a valley is at most this share of that at the lower of its two peaks.
+const MAX_VALLEY_RATIO: f64 = 0.75;
 /// The numbers near a valley must be fewer than those near its peaks by so many standard errors.
 const SIGNIFICANCE: f64 = 2.5;
-/// A cluster with less than this share counts only between deep valleys, as a long tail is lumpy by chance.
+/// A component with less than this share counts only between deep valleys, because a long tail has bumps by chance.
 const SMALL_SHARE: f64 = 0.05;
-const DEEP_VALLEY: f64 = 0.25;
-const ROUNDS: usize = 100;
-const GRID: u32 = 400;
+const DEEP_VALLEY_RATIO: f64 = 0.25;
+const MAX_ITERATIONS: usize = 100;
+const GRID_STEPS: u32 = 400;
 
+/// One component of a mixture: its share of the numbers, its mean and its standard deviation.
 #[derive(Clone, Copy)]
-struct Bell {
+struct Gaussian {
     share: f64,
     mean: f64,
     sd: f64,
 }
 
-impl Bell {
+impl Gaussian {
     fn log_density(self, x: f64) -> f64 {
         (self.share / self.sd).ln() - ((x - self.mean) / self.sd).powi(2) / 2.0
     }
 }
 
+/// The outcome of expectation-maximisation from one start.
+struct Fit {
+    components: Vec<Gaussian>,
+    /// The log-likelihood of the likeliest assignment of numbers to components.
+    likelihood: f64,
+}
+
 struct Mixture {
-    /// By their means.
-    bells: Vec<Bell>,
+    /// In the order of their means.
+    components: Vec<Gaussian>,
     is_logarithmic: bool,
     score: f64,
 }
@@ -46,20 +62,22 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
     sorted[((share * sorted.len() as f64) as usize).min(sorted.len() - 1)]
 }
 
-/// The step to which numbers seem to be rounded. `None` if they are all the same.
-fn grain(sorted: &[f64]) -> Option<f64> {
+/// The step to which sorted numbers seem to be rounded, or `None` if they are all the same.
+fn rounding_step(sorted: &[f64]) -> Option<f64> {
     let mut gaps: Vec<_> = sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > 0.0).collect();
     gaps.sort_by(f64::total_cmp);
     let usual = *gaps.get(gaps.len() / 2)?;
-    // Each of a few values may be a cluster, so only their last digit tells.
+    // If there are only a few distinct values, each may be a cluster. Then their gaps say nothing, and only their last
+    // digit does.
     let is_unit = |unit: &f64| sorted.iter().all(|x| (x / unit - (x / unit).round()).abs() < 1e-6);
     let digit = (0..10).map(|places| 0.1_f64.powi(places)).find(is_unit).unwrap_or(gaps[0] / 100.0);
     Some(if gaps.len() < MAX_CLUSTERS { digit.min(usual) } else { usual })
 }
 
-/// Spreads equal numbers evenly over the step that they were rounded from. Else each value would be a heap of its own.
-fn unrounded(sorted: &[f64]) -> Vec<f64> {
-    let Some(step) = grain(sorted) else { return Vec::new() };
+/// Spreads equal numbers evenly over the step that they were rounded to. Otherwise each value would be a peak of its
+/// own.
+fn undo_rounding(sorted: &[f64]) -> Vec<f64> {
+    let Some(step) = rounding_step(sorted) else { return Vec::new() };
     let spread = sorted.chunk_by(|a, b| a == b).flat_map(|equal| {
         let offset = move |index: usize| step * ((index as f64 + 0.5) / equal.len() as f64 - 0.5);
         equal.iter().enumerate().map(move |(index, x)| x + offset(index))
@@ -69,31 +87,34 @@ fn unrounded(sorted: &[f64]) -> Vec<f64> {
     spread
 }
 
-/// By expectation and maximisation, from the groups between some cuts. Gives the likelihood of the likeliest assignment too.
-fn fit(xs: &[f64], cuts: &[f64], least_sd: f64) -> Option<(Vec<Bell>, f64)> {
+/// Fits a mixture by expectation-maximisation. It starts with one component for each group of `xs` between the `cuts`.
+fn fit(xs: &[f64], cuts: &[f64], min_sd: f64) -> Option<Fit> {
     let group = |x: f64| cuts.partition_point(|cut| *cut < x);
     let mut weights: Vec<Vec<f64>> =
         (0..=cuts.len()).map(|own| xs.iter().map(|x| f64::from(group(*x) == own)).collect()).collect();
-    let mut bells = Vec::new();
+    let mut components = Vec::new();
     let mut likelihood = f64::NEG_INFINITY;
-    for _ in 0..ROUNDS {
-        let bell = |weights: &Vec<f64>| {
+    for _ in 0..MAX_ITERATIONS {
+        let component = |weights: &Vec<f64>| {
             let total: f64 = weights.iter().sum();
             let average = |of: &dyn Fn(f64) -> f64| {
                 xs.iter().zip(weights).map(|(x, weight)| of(*x) * weight).sum::<f64>() / total
             };
             let share = total / xs.len() as f64;
             let mean = average(&|x| x);
-            (share >= LEAST_SHARE / 4.0).then(|| Bell {
+            (share >= MIN_SHARE / 4.0).then(|| Gaussian {
                 share,
                 mean,
-                sd: average(&|x| (x - mean).powi(2)).sqrt().max(least_sd),
+                sd: average(&|x| (x - mean).powi(2)).sqrt().max(min_sd),
             })
         };
-        bells = weights.iter().map(bell).collect::<Option<_>>()?;
+        components = weights.iter().map(component).collect::<Option<_>>()?;
         let before = std::mem::replace(&mut likelihood, 0.0);
         for (index, x) in xs.iter().enumerate() {
-            weights.iter_mut().zip(&bells).for_each(|(weights, bell)| weights[index] = bell.log_density(*x));
+            weights
+                .iter_mut()
+                .zip(&components)
+                .for_each(|(weights, component)| weights[index] = component.log_density(*x));
             let best = weights.iter().map(|weights| weights[index]).fold(f64::NEG_INFINITY, f64::max);
             weights.iter_mut().for_each(|weights| weights[index] = (weights[index] - best).exp());
             let total: f64 = weights.iter().map(|weights| weights[index]).sum();
@@ -104,21 +125,23 @@ fn fit(xs: &[f64], cuts: &[f64], least_sd: f64) -> Option<(Vec<Bell>, f64)> {
             break;
         }
     }
-    bells.sort_by(|a, b| a.mean.total_cmp(&b.mean));
-    (likelihood.is_finite() && bells.iter().all(|bell| bell.share >= LEAST_SHARE)).then_some((bells, likelihood))
+    components.sort_by(|a, b| a.mean.total_cmp(&b.mean));
+    (likelihood.is_finite() && components.iter().all(|component| component.share >= MIN_SHARE))
+        .then_some(Fit { components, likelihood })
 }
 
-/// For each count, from three starts: groups of one size, groups of one width, and the widest gaps.
+/// Fits mixtures with each of the `counts` of components, from three starts: groups of equal size, groups of equal
+/// width, and groups that are cut at the widest gaps.
 fn mixtures(sample: &[f64], is_logarithmic: bool, counts: impl Iterator<Item = usize>) -> Vec<Mixture> {
     let xs: Vec<_> = sample.iter().map(|x| if is_logarithmic { x.ln() } else { *x }).collect();
     let mut gaps: Vec<_> =
         xs.windows(2).map(|pair| (pair[1] - pair[0], pair[0])).filter(|(gap, _)| *gap > 0.0).collect();
     gaps.sort_by(|a, b| b.0.total_cmp(&a.0));
-    // A bell on one value that is repeated would be infinitely likely.
-    let Some(&(least_sd, _)) = gaps.get(gaps.len() / 2) else { return Vec::new() };
+    // A Gaussian on one repeated value would be infinitely likely, so none may be narrower than the median gap.
+    let Some(&(min_sd, _)) = gaps.get(gaps.len() / 2) else { return Vec::new() };
     let first = xs[0];
     let last = xs[xs.len() - 1];
-    let stretch = if is_logarithmic { xs.iter().sum() } else { 0.0 };
+    let log_jacobian = if is_logarithmic { xs.iter().sum() } else { 0.0 };
     let starts = counts.flat_map(|count| {
         let shares = || (1..count).map(move |index| index as f64 / count as f64);
         let mut widest: Vec<_> = gaps.iter().take(count - 1).map(|(_, at)| *at).collect();
@@ -129,61 +152,65 @@ fn mixtures(sample: &[f64], is_logarithmic: bool, counts: impl Iterator<Item = u
             widest,
         ]
     });
-    let fitted = starts.filter_map(|cuts: Vec<f64>| fit(&xs, &cuts, least_sd)).map(|(bells, likelihood)| {
-        let price = (3 * bells.len() - 1) as f64 / 2.0 * (xs.len() as f64).ln();
-        Mixture { bells, is_logarithmic, score: likelihood - stretch - price }
+    let fitted = starts.filter_map(|cuts: Vec<f64>| fit(&xs, &cuts, min_sd)).map(|Fit { components, likelihood }| {
+        let penalty = (3 * components.len() - 1) as f64 / 2.0 * (xs.len() as f64).ln();
+        Mixture { components, is_logarithmic, score: likelihood - log_jacobian - penalty }
     });
-    fitted.filter(Mixture::has_no_lump).collect()
+    fitted.filter(Mixture::has_no_spurious_component).collect()
 }
 
-fn between(a: Bell, b: Bell) -> impl Iterator<Item = f64> {
-    (0..=GRID).map(move |step| a.mean + (b.mean - a.mean) * f64::from(step) / f64::from(GRID))
+fn grid_between(a: Gaussian, b: Gaussian) -> impl Iterator<Item = f64> {
+    (0..=GRID_STEPS).map(move |step| a.mean + (b.mean - a.mean) * f64::from(step) / f64::from(GRID_STEPS))
 }
 
 impl Mixture {
-    /// The lowest density between two neighbours, as a share of that at the lower one's mean.
-    fn valley(&self, pair: &[Bell]) -> f64 {
-        let density = |x: f64| self.bells.iter().map(|bell| bell.log_density(x).exp()).sum::<f64>();
-        between(pair[0], pair[1]).map(density).fold(f64::INFINITY, f64::min)
+    /// The lowest density between two neighbours, as a share of the lower of the densities at their means.
+    fn valley_ratio(&self, pair: &[Gaussian]) -> f64 {
+        let density = |x: f64| self.components.iter().map(|component| component.log_density(x).exp()).sum::<f64>();
+        grid_between(pair[0], pair[1]).map(density).fold(f64::INFINITY, f64::min)
             / density(pair[0].mean).min(density(pair[1].mean))
     }
 
-    /// One that the numbers have too: two bells that are fitted to a flat heap dip between them.
+    /// Whether the mixture has a valley that the sample has too. Two Gaussians that are fitted to flat data dip between
+    /// them, though the data do not.
     fn has_a_valley(&self, sample: &[f64]) -> bool {
         let xs: Vec<_> = sample.iter().map(|x| if self.is_logarithmic { x.ln() } else { *x }).collect();
-        let is_real = |pair: &[Bell]| {
+        let is_real = |pair: &[Gaussian]| {
             let low = pair[0].mean;
             let high = pair[1].mean;
             let near = |at: f64| xs.iter().filter(|x| (*x - at).abs() <= (high - low) / 5.0).count() as f64;
             let peak = near(low).min(near(high));
-            let bottom = between(pair[0], pair[1]).map(near).fold(peak, f64::min);
+            let bottom = grid_between(pair[0], pair[1]).map(near).fold(peak, f64::min);
             peak - bottom > SIGNIFICANCE * (peak + bottom).sqrt()
         };
-        self.bells.windows(2).any(|pair| self.valley(pair) <= VALLEY && is_real(pair))
+        self.components.windows(2).any(|pair| self.valley_ratio(pair) <= MAX_VALLEY_RATIO && is_real(pair))
     }
 
-    fn has_no_lump(&self) -> bool {
-        self.bells
-            .windows(2)
-            .all(|pair| pair.iter().all(|bell| bell.share >= SMALL_SHARE) || self.valley(pair) <= DEEP_VALLEY)
+    fn has_no_spurious_component(&self) -> bool {
+        self.components.windows(2).all(|pair| {
+            pair.iter().all(|component| component.share >= SMALL_SHARE) || self.valley_ratio(pair) <= DEEP_VALLEY_RATIO
+        })
     }
 
-    /// Where each bell gives way to the next.
+    /// The values at which each component gives way to the next.
     fn borders(&self) -> impl Iterator<Item = f64> {
-        let border =
-            |pair: &[Bell]| between(pair[0], pair[1]).find(|x| pair[1].log_density(*x) > pair[0].log_density(*x));
-        self.bells.windows(2).filter_map(border).map(|x| if self.is_logarithmic { x.exp() } else { x })
+        let border = |pair: &[Gaussian]| {
+            grid_between(pair[0], pair[1]).find(|x| pair[1].log_density(*x) > pair[0].log_density(*x))
+        };
+        self.components.windows(2).filter_map(border).map(|x| if self.is_logarithmic { x.exp() } else { x })
     }
 }
 
-/// In ascending order, each with how many of the numbers it has. None, if they form one heap and no `count` is asked for.
+/// Returns the clusters in ascending order, each with how many of the numbers it has. `count` asks for that many
+/// clusters. Without it, the result is empty if the numbers have only one peak.
 ///
-/// A cluster's top covers at least its middle half. Neighbours' edges cross at their border, and add up to 1.
+/// A trapezoid's top covers at least the middle half of its cluster. The edges of neighbours cross at their border, and
+/// their degrees add up to 1.
 pub fn find_clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapezoid, usize)> {
     numbers.sort_by(f64::total_cmp);
-    let length = numbers.len().min(MAX_FITTED);
+    let length = numbers.len().min(MAX_SAMPLE_SIZE);
     let sample: Vec<_> = (0..length).map(|index| quantile(&numbers, (index as f64 + 0.5) / length as f64)).collect();
-    let sample = unrounded(&sample);
+    let sample = undo_rounding(&sample);
     let counts = count.map_or(1..=MAX_CLUSTERS, |count| count..=count);
     let scales = [false, true].into_iter().filter(|is_logarithmic| !is_logarithmic || sample.first() > Some(&0.0));
     let all = scales.flat_map(|is_logarithmic| mixtures(&sample, is_logarithmic, counts.clone()));
@@ -208,13 +235,16 @@ pub fn find_clusters(mut numbers: Vec<f64>, count: Option<usize>) -> Vec<(Trapez
     let edges = groups.windows(2).zip(borders).map(|(pair, border)| {
         let top = quantile(pair[0], 0.8);
         let foot = quantile(pair[1], 0.2);
-        let reach = (border - top).min(foot - border);
-        // To a few digits, where that takes nothing from either middle.
-        let unit = 10_f64.powf((reach / 4.0).log10().floor());
-        let tidy = |x: f64, exact: f64| {
+        let half_width = (border - top).min(foot - border);
+        // The corners are rounded to a few digits, unless that would cut into the middle of either cluster.
+        let unit = 10_f64.powf((half_width / 4.0).log10().floor());
+        let rounded = |x: f64, exact: f64| {
             Some(x).filter(|x| (top..=foot).contains(x)).and_then(|x| format!("{x:.11e}").parse().ok()).unwrap_or(exact)
         };
-        [tidy(((border - reach) / unit).ceil() * unit, top), tidy(((border + reach) / unit).floor() * unit, foot)]
+        [
+            rounded(((border - half_width) / unit).ceil() * unit, top),
+            rounded(((border + half_width) / unit).floor() * unit, foot),
+        ]
     });
     let edges: Vec<_> = [[numbers[0]; 2]].into_iter().chain(edges).chain([[numbers[numbers.len() - 1]; 2]]).collect();
     edges
@@ -252,10 +282,10 @@ mod tests {
 
     #[test]
     fn rounding_makes_no_terms_and_a_few_values_far_apart_do() {
-        for (seed, (most, unit)) in (0..).zip([(5, 1.0), (10, 1.0), (10, 0.1), (20, 1000.0), (100, 1.0)]) {
+        for (seed, (max, unit)) in (0..).zip([(5, 1.0), (10, 1.0), (10, 0.1), (20, 1000.0), (100, 1.0)]) {
             let random = &mut Rng::with_seed(seed);
-            let numbers = (0..500).map(|_| f64::from(random.u8(1..=most)) * unit).collect();
-            assert_eq!(find_clusters(numbers, None), [], "up to {most} times {unit}");
+            let numbers = (0..500).map(|_| f64::from(random.u8(1..=max)) * unit).collect();
+            assert_eq!(find_clusters(numbers, None), [], "up to {max} times {unit}");
         }
         for values in [&[100.0, 900.0][..], &[3000.0, 15000.0, 40000.0]] {
             let sizes: Vec<_> = find_clusters(values.repeat(100), None).into_iter().map(|(_, size)| size).collect();

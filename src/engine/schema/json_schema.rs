@@ -1,4 +1,9 @@
-//! [JSON Schema](https://json-schema.org/), in any draft from 4 to 2020-12.
+//! Compiles a [JSON Schema](https://json-schema.org/), in any draft from 4 to 2020-12.
+//!
+//! The crate `jsonschema` validates. This module builds the [`Outline`]. Several subschemas may apply to one value,
+//! through `$ref`, `allOf`, `anyOf` and the like, so each value is described by a list of them. The outline takes their
+//! union: an object has each field that any alternative has. Equal lists share a shape, which ends the walk of a
+//! recursive schema.
 
 use std::collections::BTreeSet;
 
@@ -7,72 +12,76 @@ use indexmap::IndexMap;
 use jsonschema::{Retrieve, Uri, ValidationError, Validator};
 use serde_json::Value;
 
+use super::imports::{ImportResolver, not_uploaded};
 use super::outline::{Field, FieldContent, Openness, Outline, Shape};
-use super::{Library, not_uploaded};
 use crate::engine::formats::records::Record;
 use crate::model::{Error, Result, excerpt};
 
-/// Alternatives can combine into ever more kinds of object. Those beyond this are left untyped.
+/// Alternatives can combine into ever more kinds of object. The objects beyond this many shapes are left untyped.
 const MAX_SHAPES: usize = 10_000;
 
-pub(super) fn compile(schema: &Value, library: &Library) -> Result<(Validator, Outline)> {
-    let options = jsonschema::options().should_validate_formats(true).with_retriever(library.clone());
-    let validator = options.build(schema).map_err(|error| refusal(&error, "/"))?;
-    let mut outliner = Outliner { library, shapes: Vec::new(), known: HashMap::new(), open: Vec::new() };
-    let parts = outliner.flattened(vec![Part { schema, document: schema }]);
+pub(super) fn compile(schema: &Value, imports: &ImportResolver) -> Result<(Validator, Outline)> {
+    let options = jsonschema::options().should_validate_formats(true).with_retriever(imports.clone());
+    let validator = options.build(schema).map_err(|error| to_error(&error, "/"))?;
+    let mut builder =
+        OutlineBuilder { imports, shapes: Vec::new(), shape_indexes: HashMap::new(), pending: Vec::new() };
+    let parts = builder.expand(vec![Subschema { schema, document: schema }]);
     let types = types(&parts);
     if !types.is_empty() && !types.contains("object") {
         return Err(Error::invalid("a vocabulary describes one record, so its `type` must be `object`"));
     }
-    outliner.shape(parts);
-    while let Some((index, parts)) = outliner.open.pop() {
-        outliner.shapes[index] = outliner.fields(&parts);
+    builder.shape(parts);
+    while let Some((index, parts)) = builder.pending.pop() {
+        builder.shapes[index] = builder.fields(&parts);
     }
-    Ok((validator, Outline(outliner.shapes)))
+    Ok((validator, Outline { shapes: builder.shapes }))
 }
 
+/// Validates a record, and hands it back.
 pub(super) fn validate(validator: &Validator, record: Record) -> Result<Record> {
     let mut value = Value::Object(record);
-    validator.validate(&value).map_err(|error| refusal(&error, "."))?;
+    validator.validate(&value).map_err(|error| to_error(&error, "."))?;
     Ok(value.as_object_mut().map(std::mem::take).unwrap_or_default())
 }
 
-fn refusal(error: &ValidationError<'_>, separator: &str) -> Error {
+/// Describes a validation error, and blames its field. `separator` joins the steps of the field's path.
+fn to_error(error: &ValidationError<'_>, separator: &str) -> Error {
     let value = excerpt(&error.instance().to_string(), 60);
-    let refusal = Error::invalid(excerpt(&error.masked_with(value).to_string(), 400));
+    let invalid = Error::invalid(excerpt(&error.masked_with(value).to_string(), 400));
     match error.instance_path().as_str().strip_prefix('/') {
         Some(path) => {
-            refusal.in_field(&excerpt(&path.replace('/', separator).replace("~1", "/").replace("~0", "~"), 200))
+            invalid.in_field(&excerpt(&path.replace('/', separator).replace("~1", "/").replace("~0", "~"), 200))
         }
-        None => refusal,
+        None => invalid,
     }
 }
 
-impl Library {
+impl ImportResolver {
     fn json_schema(&self, uri: &str) -> Option<&Value> {
         let has_id = |schema: &Value| schema["$id"].as_str().is_some_and(|id| id.trim_end_matches('#') == uri);
         self.find(uri, Value::is_object, has_id).map(|(_, schema)| schema)
     }
 }
 
-impl Retrieve for Library {
+impl Retrieve for ImportResolver {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
         self.json_schema(uri.as_str()).cloned().ok_or_else(|| not_uploaded(uri.as_str()).into())
     }
 }
 
-/// One of the schemas that bear on a value.
+/// One of the schemas that apply to a value, with the document that its references are relative to.
 #[derive(Clone, Copy)]
-struct Part<'a> {
+struct Subschema<'a> {
     schema: &'a Value,
     document: &'a Value,
 }
 
-impl<'a> Part<'a> {
+impl<'a> Subschema<'a> {
     fn at(self, schema: &'a Value) -> Self {
         Self { schema, ..self }
     }
 
+    /// The value of a keyword, or its items if it is an array.
     fn list(self, keyword: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
         let one_or_more = |value: &'a Value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         self.schema.get(keyword).into_iter().flat_map(one_or_more)
@@ -80,7 +89,7 @@ impl<'a> Part<'a> {
 }
 
 /// The JSON types that any of the parts allows.
-fn types<'a>(parts: &[Part<'a>]) -> BTreeSet<&'a str> {
+fn types<'a>(parts: &[Subschema<'a>]) -> BTreeSet<&'a str> {
     let of_value = |value: &Value| match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",
@@ -90,7 +99,7 @@ fn types<'a>(parts: &[Part<'a>]) -> BTreeSet<&'a str> {
         Value::Array(_) => "array",
         Value::Object(_) => "object",
     };
-    let of_part = |part: &Part<'a>| -> Vec<&'a str> {
+    let of_part = |part: &Subschema<'a>| -> Vec<&'a str> {
         let implied = [("properties", "object"), ("items", "array")]
             .into_iter()
             .filter(|(keyword, _)| part.schema.get(keyword).is_some());
@@ -107,27 +116,28 @@ fn types<'a>(parts: &[Part<'a>]) -> BTreeSet<&'a str> {
     parts.iter().flat_map(of_part).collect()
 }
 
-fn find<'a>(schema: &'a Value, is_it: &dyn Fn(&Value) -> bool) -> Option<&'a Value> {
+/// Searches a schema depth first for an object that `is_wanted`.
+fn find<'a>(schema: &'a Value, is_wanted: &dyn Fn(&Value) -> bool) -> Option<&'a Value> {
     match schema {
-        Value::Object(_) if is_it(schema) => Some(schema),
-        Value::Object(members) => members.values().find_map(|member| find(member, is_it)),
-        Value::Array(items) => items.iter().find_map(|item| find(item, is_it)),
+        Value::Object(_) if is_wanted(schema) => Some(schema),
+        Value::Object(members) => members.values().find_map(|member| find(member, is_wanted)),
+        Value::Array(items) => items.iter().find_map(|item| find(item, is_wanted)),
         _ => None,
     }
 }
 
-struct Outliner<'a> {
-    library: &'a Library,
+struct OutlineBuilder<'a> {
+    imports: &'a ImportResolver,
     shapes: Vec<Shape>,
-    /// Shapes by the addresses of their parts.
-    known: HashMap<Vec<*const Value>, usize>,
-    /// Those whose fields are still to be found.
-    open: Vec<(usize, Vec<Part<'a>>)>,
+    /// The shapes so far, by the addresses of their subschemas.
+    shape_indexes: HashMap<Vec<*const Value>, usize>,
+    /// The shapes whose fields are still to be found, by index.
+    pending: Vec<(usize, Vec<Subschema<'a>>)>,
 }
 
-impl<'a> Outliner<'a> {
-    /// With all that they refer to, and all their alternatives.
-    fn flattened(&self, mut parts: Vec<Part<'a>>) -> Vec<Part<'a>> {
+impl<'a> OutlineBuilder<'a> {
+    /// Adds all the subschemas that `parts` refer to, and all their alternatives.
+    fn expand(&self, mut parts: Vec<Subschema<'a>>) -> Vec<Subschema<'a>> {
         let mut next = 0;
         while let Some(&part) = parts.get(next) {
             next += 1;
@@ -135,7 +145,7 @@ impl<'a> Outliner<'a> {
                 ["allOf", "anyOf", "oneOf", "then", "else"].into_iter().flat_map(|keyword| part.list(keyword));
             let dependent =
                 part.schema["dependentSchemas"].as_object().into_iter().flat_map(|schemas| schemas.values());
-            for further in branches.chain(dependent).map(|schema| part.at(schema)).chain(self.referred(part)) {
+            for further in branches.chain(dependent).map(|schema| part.at(schema)).chain(self.resolve_ref(part)) {
                 if !parts.iter().any(|known| std::ptr::eq(known.schema, further.schema)) {
                     parts.push(further);
                 }
@@ -144,7 +154,7 @@ impl<'a> Outliner<'a> {
         parts
     }
 
-    fn referred(&self, part: Part<'a>) -> Option<Part<'a>> {
+    fn resolve_ref(&self, part: Subschema<'a>) -> Option<Subschema<'a>> {
         let reference = part.schema.get("$ref")?.as_str()?;
         let (uri, pointer) = reference.split_once('#').unwrap_or((reference, ""));
         let base = part.document["$id"].as_str().and_then(|id| url::Url::parse(id).ok());
@@ -159,30 +169,34 @@ impl<'a> Outliner<'a> {
                         .is_some_and(|id| id == uri || Some(id) == absolute.as_ref().map(url::Url::as_str))
                 };
                 find(part.document, &names)
-                    .or_else(|| self.library.json_schema(absolute.as_ref().map_or(uri, url::Url::as_str)))?
+                    .or_else(|| self.imports.json_schema(absolute.as_ref().map_or(uri, url::Url::as_str)))?
             }
         };
         let pointed = document.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8_lossy());
-        Some(Part { schema: pointed.or_else(|| find(document, &|schema| schema["$anchor"] == pointer))?, document })
+        Some(Subschema {
+            schema: pointed.or_else(|| find(document, &|schema| schema["$anchor"] == pointer))?,
+            document,
+        })
     }
 
-    fn shape(&mut self, parts: Vec<Part<'a>>) -> FieldContent {
+    /// Finds or reserves the shape of the objects that `parts` describe.
+    fn shape(&mut self, parts: Vec<Subschema<'a>>) -> FieldContent {
         let addresses = parts.iter().map(|part| std::ptr::from_ref(part.schema)).collect();
-        match self.known.get(&addresses) {
+        match self.shape_indexes.get(&addresses) {
             Some(index) => FieldContent::Object(*index),
             None if self.shapes.len() == MAX_SHAPES => FieldContent::Any,
             None => {
                 let index = self.shapes.len();
                 self.shapes.push(Shape::default());
-                self.known.insert(addresses, index);
-                self.open.push((index, parts));
+                self.shape_indexes.insert(addresses, index);
+                self.pending.push((index, parts));
                 FieldContent::Object(index)
             }
         }
     }
 
-    fn fields(&mut self, parts: &[Part<'a>]) -> Shape {
-        let mut declared = IndexMap::<&String, Vec<Part<'a>>>::new();
+    fn fields(&mut self, parts: &[Subschema<'a>]) -> Shape {
+        let mut declared = IndexMap::<&String, Vec<Subschema<'a>>>::new();
         for part in parts {
             for (name, schema) in part.schema["properties"].as_object().into_iter().flatten() {
                 declared.entry(name).or_default().push(part.at(schema));
@@ -192,10 +206,10 @@ impl<'a> Outliner<'a> {
         let stated = parts.iter().flat_map(|part| keywords.map(|keyword| part.schema.get(keyword))).flatten();
         let openness =
             stated.map(|value| if value == false { Openness::Closed } else { Openness::ExplicitlyOpen }).max();
-        let others = parts.iter().filter_map(|part| {
+        let other_fields = parts.iter().filter_map(|part| {
             Some(part.at(part.schema.get("additionalProperties").filter(|schema| schema.is_object())?))
         });
-        let others: Vec<_> = others.collect();
+        let other_fields: Vec<_> = other_fields.collect();
         let is_required =
             |name: &str| parts.first().is_some_and(|whole| whole.list("required").any(|required| required == name));
         let fields = declared
@@ -204,13 +218,13 @@ impl<'a> Outliner<'a> {
         Shape {
             fields: fields.collect(),
             openness: openness.unwrap_or(Openness::ImplicitlyOpen),
-            others: (!others.is_empty()).then(|| self.field(others)),
+            other_fields: (!other_fields.is_empty()).then(|| self.field(other_fields)),
             ..Shape::default()
         }
     }
 
-    fn field(&mut self, parts: Vec<Part<'a>>) -> Field {
-        let mut parts = self.flattened(parts);
+    fn field(&mut self, parts: Vec<Subschema<'a>>) -> Field {
+        let mut parts = self.expand(parts);
         let mut kinds = types(&parts);
         let is_nullable = kinds.remove("null") || kinds.is_empty();
         let repeats = kinds == ["array"].into();
@@ -218,7 +232,7 @@ impl<'a> Outliner<'a> {
             let items = parts
                 .iter()
                 .flat_map(|part| part.list("items").chain(part.list("prefixItems")).map(|schema| part.at(schema)));
-            parts = self.flattened(items.collect());
+            parts = self.expand(items.collect());
             kinds = types(&parts);
             kinds.remove("null");
         }

@@ -1,4 +1,16 @@
-//! A record as RDF: a node for each object, and a property for each field.
+//! Lifts a record to RDF: a blank node for each object, and a property for each field.
+//!
+//! `{"depth": 12, "place": {"name": "Oslo"}}` becomes, with properties that are named after the vocabulary and the
+//! field:
+//!
+//! ```text
+//! _:rn0 a :Record ; :depth 12 ; :place _:rn1 .
+//! _:rn1 :name "Oslo" .
+//! ```
+//!
+//! An array gives one triple for each item, and a null gives none. A literal has the datatype that the schema gives its
+//! field. An object that stands for one value, such as a place, also has that value as its `rdf:value`. A [`Lifter`] is
+//! used by one thread for one record.
 
 use oxigraph::model::vocab::{rdf, xsd};
 use oxigraph::model::{BlankNode, Literal, NamedNode};
@@ -16,31 +28,33 @@ thread_local! {
 static TYPE: HashedTerm = HashedTerm::new(rdf::TYPE);
 }
 
-pub fn lift(record: &Record, vocabulary: Option<&Vocabulary>, most_triples: usize) -> Result<Statements> {
+/// Lifts one record into a graph of its own.
+pub fn lift(record: &Record, vocabulary: Option<&Vocabulary>, max_triples: usize) -> Result<Statements> {
     let mut statements = Statements::small();
     Lifter::new(vocabulary, "r", &mut statements).record(record);
-    if statements.len() > most_triples {
-        return Err(Error::over_limit(format!("the record has more than {most_triples} values (--max-event-triples)")));
+    if statements.len() > max_triples {
+        return Err(Error::over_limit(format!("the record has more than {max_triples} values (--max-event-triples)")));
     }
     Ok(statements)
 }
 
-/// For a peer's record of a vocabulary that this gateway lacks. It gets that vocabulary's names beside the plain ones,
-/// which the vocabulary would entail, so that it still matches what others ask for by them.
-pub fn lift_foreign(record: &Record, vocabulary: &Id, most_triples: usize) -> Result<Statements> {
-    let mut statements = lift(record, None, most_triples)?;
+/// Lifts a peer's record whose vocabulary this gateway lacks. The record gets that vocabulary's names as well as the
+/// plain ones that the vocabulary would entail, so that it still matches what other nodes ask for by those names.
+pub fn lift_foreign(record: &Record, vocabulary: &Id, max_triples: usize) -> Result<Statements> {
+    let mut statements = lift(record, None, max_triples)?;
     Lifter { namespace: Some(vocabulary), ..Lifter::new(None, "r", &mut statements) }.record(record);
     Ok(statements)
 }
 
+/// Adds the triples of one record to a graph.
 pub struct Lifter<'a> {
     vocabulary: Option<&'a Vocabulary>,
-    /// The id that classes and properties are named by.
+    /// The vocabulary id that the class and the properties are named after.
     namespace: Option<&'a Id>,
-    /// Nodes are numbered behind this.
+    /// Starts the name of each blank node, so that several records can share a graph.
     blank_prefix: &'a str,
-    nodes: usize,
-    /// Of the field that it is at, if the vocabulary has terms.
+    node_count: usize,
+    /// The path of the current field. It is only kept if the vocabulary has fuzzy terms.
     path: String,
     statements: &'a mut Statements,
 }
@@ -48,10 +62,10 @@ pub struct Lifter<'a> {
 impl<'a> Lifter<'a> {
     pub fn new(vocabulary: Option<&'a Vocabulary>, blank_prefix: &'a str, statements: &'a mut Statements) -> Self {
         let namespace = vocabulary.map(|vocabulary| &vocabulary.id);
-        Self { vocabulary, namespace, blank_prefix, nodes: 0, path: String::new(), statements }
+        Self { vocabulary, namespace, blank_prefix, node_count: 0, path: String::new(), statements }
     }
 
-    /// Gives the record's node.
+    /// Adds the record's triples, and returns its node.
     pub fn record(mut self, record: &Record) -> HashedTerm {
         let node = self.object(record, self.vocabulary.map(|vocabulary| vocabulary.outline.shape_of_record(record)));
         let class = record_terms::class(self.namespace);
@@ -60,27 +74,29 @@ impl<'a> Lifter<'a> {
     }
 
     fn object(&mut self, fields: &Record, shape: Option<&'a Shape>) -> HashedTerm {
-        let node = HashedTerm::new(BlankNode::new_unchecked(format!("{}n{}", self.blank_prefix, self.nodes)));
-        self.nodes += 1;
+        let node = HashedTerm::new(BlankNode::new_unchecked(format!("{}n{}", self.blank_prefix, self.node_count)));
+        self.node_count += 1;
         for (name, value) in fields {
             let field = shape.and_then(|shape| shape.fields.get(name));
-            let above = self.path.len();
+            let parent_length = self.path.len();
             if self.vocabulary.is_some_and(|vocabulary| !vocabulary.spec.terms.is_empty()) {
-                self.path.extend([if above == 0 { "" } else { "." }, name]);
+                self.path.extend([if parent_length == 0 { "" } else { "." }, name]);
             }
             if name == TEXT {
                 self.values(&node, &HashedTerm::new(rdf::VALUE), value, field);
             }
-            // A line's or a polygon's corners mean nothing one by one; the place has them all.
+            // The corners of a line or a polygon mean nothing one by one, so they get no triples. The place's value has
+            // them all.
             if name != "coordinates" || !value[0].is_array() || !fields.contains_key("type") {
                 self.values(&node, &record_terms::field(self.namespace, name), value, field);
             }
-            self.path.truncate(above);
+            self.path.truncate(parent_length);
         }
         node
     }
 
-    fn term(&self, name: &str) -> Option<Scalar> {
+    /// The value of a fuzzy term of the current field.
+    fn fuzzy_term(&self, name: &str) -> Option<Scalar> {
         Some(Uncertain::Trapezoid(*self.vocabulary?.spec.terms.get(&self.path)?.get(name)?).into())
     }
 
@@ -94,20 +110,20 @@ impl<'a> Lifter<'a> {
                     Some(outline.stated_shape(fields, outline.shape_of(field)?))
                 });
                 let node = self.object(fields, shape);
-                if let Some(meant) = Scalar::of_json(value) {
+                if let Some(scalar) = Scalar::of_json(value) {
                     self.statements.push([
                         node.clone(),
                         HashedTerm::new(rdf::VALUE),
-                        HashedTerm::new(meant.to_literal()),
+                        HashedTerm::new(scalar.to_literal()),
                     ]);
                 }
                 node
             }
             Value::Bool(value) => HashedTerm::new(Literal::from(*value)),
-            Value::Number(number) => HashedTerm::new(numeral(number.as_str(), content)),
-            Value::String(name) if let Some(term) = self.term(name) => HashedTerm::new(term.to_literal()),
+            Value::Number(number) => HashedTerm::new(number_literal(number.as_str(), content)),
+            Value::String(name) if let Some(term) = self.fuzzy_term(name) => HashedTerm::new(term.to_literal()),
             Value::String(text) => HashedTerm::new(match content {
-                FieldContent::Value(datatype) if datatype != "token" => typed(text, datatype),
+                FieldContent::Value(datatype) if datatype != "token" => typed_literal(text, datatype),
                 _ => Literal::from(text.as_str()),
             }),
         };
@@ -115,18 +131,18 @@ impl<'a> Lifter<'a> {
     }
 }
 
-fn typed(text: &str, datatype: &str) -> Literal {
+fn typed_literal(text: &str, datatype: &str) -> Literal {
     Literal::new_typed_literal(text, NamedNode::new_unchecked([XSD, datatype].concat()))
 }
 
-/// Without a datatype from the schema, it has the one that Turtle would give it.
-fn numeral(text: &str, content: FieldContent) -> Literal {
+/// A number's literal. Without a datatype from the schema, it has the one that Turtle would give it.
+fn number_literal(text: &str, content: FieldContent) -> Literal {
     match (content, matches!(content, FieldContent::Value(_)).then(|| Number::parse(text)).flatten()) {
         (FieldContent::Value(datatype), Some(number)) if is_xsd_integer(datatype) => {
-            typed(&number.canonical(), datatype)
+            typed_literal(&number.canonical(), datatype)
         }
         (FieldContent::Value(datatype), Some(number)) if Type::of_xsd(datatype) == Type::Number => {
-            typed(&number.to_string(), datatype)
+            typed_literal(&number.to_string(), datatype)
         }
         _ if text.contains(['e', 'E']) => Literal::new_typed_literal(text, xsd::DOUBLE),
         _ if text.contains('.') => Literal::new_typed_literal(text, xsd::DECIMAL),

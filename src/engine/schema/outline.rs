@@ -1,4 +1,8 @@
-//! What a schema says of its records' fields, in terms that both schema languages share.
+//! What a schema says about its records' fields, in terms that both schema languages share.
+//!
+//! An outline is a list of [`Shape`]s, one for each kind of object. A [`Field`] that holds an object names that
+//! object's shape by its index, so a recursive schema has a finite outline. It is plain data, and immutable once it is
+//! built.
 
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -6,20 +10,23 @@ use serde_json::Value;
 use crate::engine::formats::records::{Record, TEXT, XSI_TYPE};
 use crate::engine::scalar::{Scalar, Type};
 
-/// The first shape is the record's. Shapes refer to each other by index, as a schema may be recursive.
+/// The fields of a vocabulary's records, at any depth.
 #[derive(Debug)]
-pub struct Outline(pub(super) Vec<Shape>);
+pub struct Outline {
+    /// The first is the shape of the record itself.
+    pub(super) shapes: Vec<Shape>,
+}
 
 /// The fields of one kind of object.
 #[derive(Debug, Clone, Default)]
 pub struct Shape {
     pub fields: IndexMap<String, Field>,
     pub openness: Openness,
-    /// What the fields that it does not name are.
-    pub(super) others: Option<Field>,
-    /// The shapes of the types that `xsi:type` may name in its place.
+    /// The type of the fields that the shape does not name, if the schema gives one.
+    pub(super) other_fields: Option<Field>,
+    /// The types that `xsi:type` may name in place of this one, each with the index of its shape.
     pub(super) derived: Vec<(String, usize)>,
-    /// For the record's shape, those of an XSD's global elements that it sums up.
+    /// Only in the record's shape of an XSD, which is the union of its global elements: the indexes of their shapes.
     pub(super) roots: Vec<usize>,
 }
 
@@ -28,63 +35,73 @@ pub struct Shape {
 pub enum Openness {
     #[default]
     Closed,
-    /// The schema is silent, which in JSON Schema allows them.
+    /// The schema is silent, which in JSON Schema allows other fields.
     ImplicitlyOpen,
     ExplicitlyOpen,
 }
 
+/// One field of a [`Shape`].
 #[derive(Debug, Clone, Default)]
 pub struct Field {
     pub content: FieldContent,
+    /// Whether it holds a list. `content` then describes the items.
     pub repeats: bool,
-    /// Null is a value that the schema allows, and not just a way to leave the field out.
+    /// Whether null is a value that the schema allows, and not just a way to leave the field out.
     pub is_nullable: bool,
     pub is_required: bool,
+    /// Whether XML has it as an attribute.
     pub is_attribute: bool,
+    /// Its XML namespace, which is empty if it has none.
     pub namespace: String,
 }
 
+/// What a field holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum FieldContent {
     #[default]
     Any,
-    /// Of the datatype with this name in XML Schema.
+    /// A value of the XML Schema datatype with this name.
     Value(&'static str),
     /// JSON's number, which is an integer, a decimal or a double by how it is written.
     Number,
-    /// Of several types, among them numbers or truth values, which text may stand for.
+    /// A value of one of several types, among them a number or a boolean. Text from XML or CSV may stand for those.
     Mixed,
+    /// An object, with the index of its shape.
     Object(usize),
 }
 
 impl Outline {
+    /// The shape of the record itself.
     pub fn root(&self) -> &Shape {
-        &self.0[0]
+        &self.shapes[0]
     }
 
+    /// The shape of the objects that a field holds, if it holds objects.
     pub fn shape_of(&self, field: &Field) -> Option<&Shape> {
-        if let FieldContent::Object(index) = field.content { self.0.get(index) } else { None }
+        if let FieldContent::Object(index) = field.content { self.shapes.get(index) } else { None }
     }
 
-    /// The shape of the type that an object says it is of, where it is expected to have `declared`.
+    /// The shape of an object that is declared as `declared`: that of the derived type which its `xsi:type` names, if
+    /// any.
     pub(super) fn stated_shape<'a>(&'a self, object: &Record, declared: &'a Shape) -> &'a Shape {
         let stated =
             declared.derived.iter().find(|(name, _)| object.get(XSI_TYPE).is_some_and(|stated| stated == name));
-        stated.map_or(declared, |(_, index)| &self.0[*index])
+        stated.map_or(declared, |(_, index)| &self.shapes[*index])
     }
 
-    /// The shape of the global element that a typed record fits best. A stored record does not say which it came as.
+    /// The shape of the global element that a coerced record fits best. A stored record does not say which element it
+    /// was.
     pub(super) fn shape_of_record(&self, record: &Record) -> &Shape {
-        let mut shapes = self.root().roots.iter().map(|index| self.stated_shape(record, &self.0[*index]));
+        let mut shapes = self.root().roots.iter().map(|index| self.stated_shape(record, &self.shapes[*index]));
         let best =
-            if shapes.len() > 1 { shapes.min_by_key(|shape| self.misfits(record, shape)) } else { shapes.next() };
+            if shapes.len() > 1 { shapes.min_by_key(|shape| self.count_misfits(record, shape)) } else { shapes.next() };
         best.unwrap_or(self.root())
     }
 
-    /// How many of an object's values typing by this shape could not have given.
-    fn misfits(&self, object: &Record, shape: &Shape) -> usize {
-        let of_value = |value: &Value, field: &Field| match (value, self.shape_of(field), self.type_of(field)) {
-            (Value::Object(inner), Some(shape), _) => self.misfits(inner, self.stated_shape(inner, shape)),
+    /// Counts the values of an object that coercing it to this shape could not have produced.
+    fn count_misfits(&self, object: &Record, shape: &Shape) -> usize {
+        let misfits_of_value = |value: &Value, field: &Field| match (value, self.shape_of(field), self.type_of(field)) {
+            (Value::Object(inner), Some(shape), _) => self.count_misfits(inner, self.stated_shape(inner, shape)),
             (Value::Null, ..) | (_, _, Some(Type::Any)) => 0,
             (Value::Number(_), None, Some(Type::Number)) | (Value::Bool(_), None, Some(Type::Boolean)) => 0,
             (Value::String(text), None, Some(Type::Number)) => usize::from(!text.ends_with("INF") && text != "NaN"),
@@ -93,17 +110,17 @@ impl Outline {
             }
             _ => 1,
         };
-        let of_field = |(name, value): (&String, &Value)| match (shape.fields.get(name), value) {
+        let misfits_of_field = |(name, value): (&String, &Value)| match (shape.fields.get(name), value) {
             (None, _) => 1,
             (Some(field), Value::Array(items)) => {
-                usize::from(!field.repeats) + items.iter().map(|item| of_value(item, field)).sum::<usize>()
+                usize::from(!field.repeats) + items.iter().map(|item| misfits_of_value(item, field)).sum::<usize>()
             }
-            (Some(field), _) => usize::from(field.repeats) + of_value(value, field),
+            (Some(field), _) => usize::from(field.repeats) + misfits_of_value(value, field),
         };
-        object.iter().map(of_field).sum()
+        object.iter().map(misfits_of_field).sum()
     }
 
-    /// The fields on a path, as far as it names them.
+    /// The field at each step of a dotted path. It ends early at a step that the schema does not name.
     pub fn fields_along<'a>(&'a self, path: &'a str) -> impl Iterator<Item = &'a Field> {
         path.split('.').scan(Some(self.root()), |shape, name| {
             let field = (*shape)?.fields.get(name)?;
@@ -112,18 +129,19 @@ impl Outline {
         })
     }
 
+    /// Whether a path can have several values, because some field on it is a list.
     pub fn repeats(&self, path: &str) -> bool {
         self.fields_along(path).any(|field| field.repeats)
     }
 
-    /// The type of a field's values. An object has that of its text, or is a place, or has none.
+    /// The type of a field's values in a filter. An object has the type of its text, or is a place, or has no type.
     pub fn type_of(&self, field: &Field) -> Option<Type> {
         match field.content {
             FieldContent::Any | FieldContent::Mixed => Some(Type::Any),
             FieldContent::Value(datatype) => Some(Type::of_xsd(datatype)),
             FieldContent::Number => Some(Type::Number),
             FieldContent::Object(index) => {
-                let fields = &self.0[index].fields;
+                let fields = &self.shapes[index].fields;
                 let is_place = ["lat", "latitude", "coordinates"].iter().any(|name| fields.contains_key(*name));
                 match fields.get(TEXT) {
                     Some(text) if self.shape_of(text).is_none() => self.type_of(text),
@@ -137,15 +155,15 @@ impl Outline {
     pub fn paths(&self) -> IndexMap<String, String> {
         let mut paths = IndexMap::new();
         let mut seen = std::collections::BTreeSet::from([0]);
-        let mut open = std::collections::VecDeque::from([(String::new(), self.root())]);
-        while let Some((prefix, shape)) = open.pop_front() {
+        let mut pending = std::collections::VecDeque::from([(String::new(), self.root())]);
+        while let Some((prefix, shape)) = pending.pop_front() {
             for (name, field) in &shape.fields {
                 let kind = match field.content {
                     FieldContent::Any | FieldContent::Mixed => "any",
                     FieldContent::Value(datatype) => datatype,
                     FieldContent::Number => "number",
                     FieldContent::Object(index) => {
-                        open.extend(seen.insert(index).then(|| (format!("{prefix}{name}."), &self.0[index])));
+                        pending.extend(seen.insert(index).then(|| (format!("{prefix}{name}."), &self.shapes[index])));
                         "object"
                     }
                 };
@@ -157,7 +175,7 @@ impl Outline {
 }
 
 impl Field {
-    pub(super) fn is_whole(&self) -> bool {
+    pub(super) fn is_integer(&self) -> bool {
         matches!(self.content, FieldContent::Value(datatype) if crate::engine::scalar::is_xsd_integer(datatype))
     }
 }
@@ -167,8 +185,8 @@ impl Shape {
         self.fields.keys().map(String::as_str)
     }
 
-    /// Adds a field. One that is declared twice, in different ways, can be anything.
-    /// An element takes the name from an attribute, which becomes `@NAME`.
+    /// Adds a field. One that is declared twice with different contents can hold anything. If an element and an
+    /// attribute have the same name, the element gets it, and the attribute becomes `@NAME`.
     pub(super) fn declare(&mut self, name: &str, field: Field) {
         let known = self.fields.entry(name.to_owned()).or_insert(field.clone());
         let attribute = (known.is_attribute && !field.is_attribute).then(|| std::mem::replace(known, field.clone()));

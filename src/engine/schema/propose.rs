@@ -1,4 +1,7 @@
-//! A first JSON Schema, from sample records or from a table's columns, for a person to refine.
+//! Drafts a JSON Schema from sample records or from a table's columns, for a person to refine.
+//!
+//! For samples, it gathers all the values of each field, and gives the field the narrowest type that fits them all. A
+//! field is required if there are several samples and each has it. These are pure functions.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -12,9 +15,10 @@ use crate::model::{Content, CsvOptions, Error, ErrorKind, Limits, Result};
 
 const DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
 
+/// A column of a table in someone else's database.
 pub struct Column {
     pub name: String,
-    /// As the database calls it.
+    /// The type's name, as that database spells it.
     pub sql_type: String,
     pub is_required: bool,
 }
@@ -44,46 +48,48 @@ fn read_rows(content: &Content, limits: &Limits) -> Result<Vec<Row>> {
     })
 }
 
-pub fn propose_from_rows(rows: &[Row]) -> Result<Value> {
+fn propose_from_rows(rows: &[Row]) -> Result<Value> {
     let first = rows.first().ok_or_else(|| Error::invalid("there is no record to propose a vocabulary from"))?;
-    let samples = Samples { are_text: !matches!(first.format, RowFormat::Json), count: rows.len() };
-    let records: Vec<_> = rows.iter().map(plainly_spelt).collect();
-    Ok(document(samples.object(&records.iter().map(|record| &**record).collect::<Vec<_>>())))
+    let inferrer =
+        SchemaInferrer { values_are_text: !matches!(first.format, RowFormat::Json), sample_count: rows.len() };
+    let records: Vec<_> = rows.iter().map(normalized_fields).collect();
+    Ok(with_draft(inferrer.object(&records.iter().map(|record| &**record).collect::<Vec<_>>())))
 }
 
-/// A table's cells as a vocabulary of the right types would read them.
-fn plainly_spelt(row: &Row) -> Cow<'_, Record> {
-    let RowFormat::Csv(habits) = &row.format else { return Cow::Borrowed(&row.fields) };
-    let respelt = |name: &String, cell: &str| {
-        let habit = habits.get(name)?;
+/// A row's fields, with CSV cells spelt as a vocabulary of the right types would read them.
+fn normalized_fields(row: &Row) -> Cow<'_, Record> {
+    let RowFormat::Csv(profiles) = &row.format else { return Cow::Borrowed(&row.fields) };
+    let normalize = |name: &String, cell: &str| {
+        let profile = profiles.get(name)?;
         let truth = ["true", "false"].into_iter().find(|word| cell.eq_ignore_ascii_case(word)).map(str::to_owned);
-        // With spaces or a plus, it may well be a telephone's.
-        let number = habit.parse_number(cell, false).ok().flatten().filter(|_| cell.contains([',', '.']));
-        truth.or(number).or_else(|| habit.parse_time(cell).ok()?)
+        // Only a number with a separator is rewritten. Digits with spaces or a plus may well be a telephone number.
+        let number = profile.parse_number(cell, false).ok().flatten().filter(|_| cell.contains([',', '.']));
+        truth.or(number).or_else(|| profile.parse_time(cell).ok()?)
     };
     let cells = row.fields.iter().map(|(name, cell)| {
-        (name.clone(), cell.as_str().and_then(|text| respelt(name, text)).map_or_else(|| cell.clone(), Value::from))
+        (name.clone(), cell.as_str().and_then(|text| normalize(name, text)).map_or_else(|| cell.clone(), Value::from))
     });
     Cow::Owned(cells.collect())
 }
 
+/// Proposes a JSON Schema for the rows of a table.
 pub fn propose_from_columns(columns: &[Column]) -> Value {
     let properties: Record =
-        columns.iter().map(|column| (column.name.clone(), of_sql_type(&column.sql_type))).collect();
+        columns.iter().map(|column| (column.name.clone(), schema_of_sql_type(&column.sql_type))).collect();
     let required: Vec<_> = columns.iter().filter(|column| column.is_required).map(|column| &column.name).collect();
-    document(json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}))
+    with_draft(json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false}))
 }
 
-fn document(schema: Value) -> Value {
+fn with_draft(schema: Value) -> Value {
     let mut document = Record::from_iter([("$schema".to_owned(), DRAFT.into())]);
     document.extend(schema.as_object().cloned().unwrap_or_default());
     document.into()
 }
 
-fn of_sql_type(name: &str) -> Value {
+fn schema_of_sql_type(name: &str) -> Value {
     let name = name.to_ascii_lowercase();
     if let Some(item) = name.strip_suffix("[]") {
-        return json!({"type": "array", "items": of_sql_type(item)});
+        return json!({"type": "array", "items": schema_of_sql_type(item)});
     }
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
     match name.as_str() {
@@ -101,13 +107,14 @@ fn of_sql_type(name: &str) -> Value {
     }
 }
 
-struct Samples {
-    /// They came as XML or CSV, so that text may stand for a number or a truth value.
-    are_text: bool,
-    count: usize,
+/// Infers the schema of each field from its values in all samples.
+struct SchemaInferrer {
+    /// Whether the samples came as XML or CSV, where text may stand for a number or a boolean.
+    values_are_text: bool,
+    sample_count: usize,
 }
 
-impl Samples {
+impl SchemaInferrer {
     fn object(&self, objects: &[&Record]) -> Value {
         let mut fields = indexmap::IndexMap::<&String, Vec<&Value>>::new();
         objects.iter().copied().flatten().for_each(|(name, value)| {
@@ -116,7 +123,7 @@ impl Samples {
         // One sample does not show what is always there.
         let required: Vec<_> = fields
             .iter()
-            .filter(|(_, values)| self.count > 1 && values.len() == objects.len())
+            .filter(|(_, values)| self.sample_count > 1 && values.len() == objects.len())
             .map(|(name, _)| name)
             .collect();
         let properties: Record = fields.iter().map(|(name, values)| ((*name).clone(), self.value(values))).collect();
@@ -125,7 +132,7 @@ impl Samples {
 
     fn value(&self, values: &[&Value]) -> Value {
         let is_list = values.iter().any(|value| value.is_array())
-            && (self.are_text || values.iter().all(|value| value.is_array()));
+            && (self.values_are_text || values.iter().all(|value| value.is_array()));
         if is_list {
             let items =
                 values.iter().flat_map(|value| value.as_array().map_or(std::slice::from_ref(*value), Vec::as_slice));
@@ -150,6 +157,7 @@ impl Samples {
         }
     }
 
+    /// The JSON Schema type of a value, or its format if it is a date or a time.
     fn kind(&self, value: &Value) -> Option<&'static str> {
         let number = |text: &str| if text.contains(['.', 'e', 'E']) { "number" } else { "integer" };
         Some(match value {
@@ -158,10 +166,10 @@ impl Samples {
             Value::Number(numeral) => number(numeral.as_str()),
             Value::Array(_) => "array",
             Value::Object(_) => "object",
-            Value::String(text) => match if self.are_text { text.trim() } else { text } {
-                "true" | "false" if self.are_text => "boolean",
+            Value::String(text) => match if self.values_are_text { text.trim() } else { text } {
+                "true" | "false" if self.values_are_text => "boolean",
                 // A code with leading zeros is no number.
-                text if self.are_text
+                text if self.values_are_text
                     && text.parse::<serde_json::Number>().is_ok()
                     && Number::parse(text).is_some() =>
                 {

@@ -1,4 +1,6 @@
-//! Any event's content as one XML element: what a SOAP consumer gets, and what XPath reads.
+//! Writes any event's content as one XML element. That is what a SOAP consumer gets, and what an XPath filter reads.
+//!
+//! XML stays as it is, RDF becomes RDF/XML, SPARQL results take their XML format, and a record becomes elements.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -17,8 +19,8 @@ use crate::engine::formats::{Format, RdfReadOptions, RdfSyntax, read_rdf, text, 
 use crate::engine::graph::HashedTerm;
 use crate::model::{Content, Event, Id, Limits};
 
-/// RDF/XML keeps these for itself.
-const SYNTAX_NAMES: [&str; 12] = [
+/// The names in the RDF namespace that RDF/XML reserves for its own syntax, so that no property can have them.
+const RDF_SYNTAX_NAMES: [&str; 12] = [
     "RDF",
     "ID",
     "about",
@@ -33,12 +35,15 @@ const SYNTAX_NAMES: [&str; 12] = [
     "bagID",
 ];
 
-/// What has no other form, such as RDF whose predicates RDF/XML cannot spell, is `infod:Opaque`.
+/// The XML form of an event's content. Content that has none, such as RDF whose predicates RDF/XML cannot spell, is
+/// wrapped in `infod:Opaque` as base64.
 pub fn xml_form(content: &Content, event: &Id, vocabulary: Option<&Vocabulary>) -> String {
     let form = match Format::of(&content.media_type) {
-        Ok(Format::Xml | Format::Rdf(RdfSyntax::RdfXml)) => text::decode(content).ok().and_then(|text| root_of(&text)),
-        Ok(Format::Rdf(syntax)) => of_rdf(content, syntax, event),
-        Ok(Format::Json) if content.media_type == "application/sparql-results+json" => of_solutions(content),
+        Ok(Format::Xml | Format::Rdf(RdfSyntax::RdfXml)) => {
+            text::decode(content).ok().and_then(|text| root_element(&text))
+        }
+        Ok(Format::Rdf(syntax)) => rdf_as_xml(content, syntax, event),
+        Ok(Format::Json) if content.media_type == "application/sparql-results+json" => solutions_as_xml(content),
         Ok(Format::Json) => {
             serde_json::from_slice(&content.bytes).ok().map(|record| record_as_xml(&record, vocabulary))
         }
@@ -50,52 +55,54 @@ pub fn xml_form(content: &Content, event: &Id, vocabulary: Option<&Vocabulary>) 
     })
 }
 
-/// As its XSD lays it out, if that has a place for all of it. Otherwise each field is an element of its name.
+/// Writes a record as its XSD lays it out, if that has a place for all of it. Otherwise each field is an element of its
+/// name.
 pub fn record_as_xml(record: &Record, vocabulary: Option<&Vocabulary>) -> String {
     let by_schema = vocabulary.and_then(|vocabulary| match &vocabulary.validator {
-        Validator::Xsd(schema) => schema.written(record, &vocabulary.outline),
+        Validator::Xsd(schema) => schema.record_as_xml(record, &vocabulary.outline),
         Validator::JsonSchema(_) => None,
     });
     by_schema.unwrap_or_else(|| {
-        let named = vocabulary.map(|vocabulary| attribute("vocabulary", vocabulary.id.as_str())).unwrap_or_default();
-        element_with("infod:Record", &(attribute("xmlns:infod", INFOD) + &named), &fields(record))
+        let id_attribute =
+            vocabulary.map(|vocabulary| attribute("vocabulary", vocabulary.id.as_str())).unwrap_or_default();
+        element_with("infod:Record", &(attribute("xmlns:infod", INFOD) + &id_attribute), &fields_as_xml(record))
     })
 }
 
-fn fields(record: &Record) -> String {
+fn fields_as_xml(record: &Record) -> String {
     let field = |(name, value): (&String, &Value)| match value {
-        Value::String(_) | Value::Number(_) | Value::Bool(_) if name == TEXT => inside(value),
-        Value::Array(items) => items.iter().map(|item| named(&encode_name(name), item)).collect(),
-        _ => named(&encode_name(name), value),
+        Value::String(_) | Value::Number(_) | Value::Bool(_) if name == TEXT => inner_xml(value),
+        Value::Array(items) => items.iter().map(|item| value_as_element(&encode_name(name), item)).collect(),
+        _ => value_as_element(&encode_name(name), value),
     };
     record.iter().map(field).collect()
 }
 
-fn named(name: &str, value: &Value) -> String {
+fn value_as_element(name: &str, value: &Value) -> String {
     if value.is_null() {
         format!("<{name} xmlns:xsi=\"{XSI}\" xsi:nil=\"true\"/>")
     } else {
-        element(name, &inside(value))
+        element(name, &inner_xml(value))
     }
 }
 
-fn inside(value: &Value) -> String {
+fn inner_xml(value: &Value) -> String {
     match value {
-        Value::Object(record) => fields(record),
-        Value::Array(items) => items.iter().map(|item| named("item", item)).collect(),
+        Value::Object(record) => fields_as_xml(record),
+        Value::Array(items) => items.iter().map(|item| value_as_element("item", item)).collect(),
         Value::String(text) => escaped(text),
         other => other.to_string(),
     }
 }
 
-fn root_of(text: &str) -> Option<String> {
+fn root_element(text: &str) -> Option<String> {
     let text = xml::checked(text.trim_start(), Limits::MAX_NESTING).ok()?;
     Some(standalone_xml(xml::parse(&text).ok()?.root_element()))
 }
 
-fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
+fn rdf_as_xml(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
     let base = Event::iri(event);
-    let origin = RdfReadOptions {
+    let options = RdfReadOptions {
         base: &base,
         blank_prefix: "e",
         nesting: Limits::MAX_NESTING,
@@ -103,12 +110,14 @@ fn of_rdf(content: &Content, syntax: RdfSyntax, event: &Id) -> Option<String> {
         max_triples_flag: "",
         may_be_a_context: false,
     };
-    let descriptions = read_rdf(content, syntax, &origin).ok()?.iter().map(description).collect::<Option<String>>()?;
+    let descriptions =
+        read_rdf(content, syntax, &options).ok()?.iter().map(triple_as_xml).collect::<Option<String>>()?;
     Some(element_with("rdf:RDF", &attribute("xmlns:rdf", RDF), &descriptions))
 }
 
-/// One triple in RDF/XML. Oxigraph's writer makes a class an element's name, which not every class can be.
-fn description([subject, predicate, object]: [&HashedTerm; 3]) -> Option<String> {
+/// Writes one triple in RDF/XML. Oxigraph's writer is not used, as it makes a class an element's name, which not every
+/// class can be.
+fn triple_as_xml([subject, predicate, object]: [&HashedTerm; 3]) -> Option<String> {
     let node = |term: &Term, name: &str| match term {
         Term::NamedNode(iri) => attribute(name, iri.as_str()),
         Term::BlankNode(node) => attribute("rdf:nodeID", &encode_name(node.as_str())),
@@ -122,7 +131,7 @@ fn description([subject, predicate, object]: [&HashedTerm; 3]) -> Option<String>
     let name = tail.trim_start_matches(|c: char| !(c.is_alphabetic() || c == '_'));
     let namespace = &iri[..iri.len() - name.len()];
     if encode_name(name) != name
-        || (namespace == RDF && SYNTAX_NAMES.contains(&name))
+        || (namespace == RDF && RDF_SYNTAX_NAMES.contains(&name))
         || namespace == roxmltree::NS_XMLNS_URI
     {
         return None;
@@ -132,7 +141,7 @@ fn description([subject, predicate, object]: [&HashedTerm; 3]) -> Option<String>
     Some(element_with("rdf:Description", &node(subject.term(), "rdf:about"), &property))
 }
 
-fn of_solutions(content: &Content) -> Option<String> {
+fn solutions_as_xml(content: &Content) -> Option<String> {
     let parsed = QueryResultsParser::from_format(QueryResultsFormat::Json).for_slice(&content.bytes[..]).ok()?;
     let serializer = QueryResultsSerializer::from_format(QueryResultsFormat::Xml);
     let written = match parsed {
@@ -146,9 +155,10 @@ fn of_solutions(content: &Content) -> Option<String> {
             serializer.finish()
         }
     };
-    // The writer leaves alone what XML cannot hold.
+    // Oxigraph's writer does not escape the characters that XML cannot hold, so the text between the markup is escaped
+    // here.
     let text = String::from_utf8(written.ok()?).ok()?;
-    root_of(
+    root_element(
         &text
             .split_inclusive(['<', '>', '&'])
             .map(|part| match part.strip_suffix(['<', '>', '&']) {

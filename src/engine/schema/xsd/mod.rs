@@ -1,10 +1,14 @@
-//! [XML Schema](https://www.w3.org/TR/xmlschema11-1/) 1.1, which also reads 1.0.
+//! Compiles and applies an [XML Schema](https://www.w3.org/TR/xmlschema11-1/) 1.1, which also covers 1.0.
 //!
-//! An XML record is validated as it was written. Any other is first written as XML, in an order
-//! that its schema allows.
+//! An XML record is validated as it was written. Any other record is first written as XML (`writer`), in an order that
+//! its schema allows (`layout`).
+//!
+//! The crate `xsd_schema` validates, and only one thread at a time can use one of its compiled schemas. So a [`Schema`]
+//! keeps a small pool of them behind a mutex. A thread takes one for a batch of records, or compiles another if none is
+//! free.
 
 mod layout;
-mod outliner;
+mod outline_builder;
 mod writer;
 
 use std::sync::{Mutex, PoisonError};
@@ -18,45 +22,52 @@ use xsd_schema::{
     SchemaSet, SchemaSetBuilder, XsdVersion,
 };
 
-use self::outliner::{Layouts, Root};
-use super::{FieldContent, Library, Openness, Outline, RecordValidator, Shape, Typed, not_uploaded};
+use self::outline_builder::{Layouts, Root, Structure};
+use super::imports::{ImportResolver, not_uploaded};
+use super::outline::{FieldContent, Openness, Outline, Shape};
+use super::{CoercedRecord, RecordValidator};
 use crate::engine::formats::records::{Record, Row, RowFormat};
 use crate::engine::formats::xml;
 use crate::model::{Error, Id, Limits, Result, excerpt, listing};
 
-const UPLOADED: &str = "infod:/";
-/// A compiled schema remembers every name in the documents that it has seen. Past this it is dropped.
+/// Starts the location that an uploaded schema has for the validator. Its vocabulary's id follows.
+const UPLOADED_SCHEME: &str = "infod:/";
+/// A compiled schema remembers every name in the documents that it has seen. Once they take this much, it leaves the
+/// pool.
 const MAX_NAME_BYTES: usize = 4 << 20;
-const MAX_SPARE: usize = 4;
+const MAX_POOLED_SCHEMAS: usize = 4;
 
+/// An XML Schema, with all that it takes to compile it again.
 pub(super) struct Schema {
     location: String,
     text: String,
-    library: Library,
-    /// Empty if no global element has children, which makes them the fields of a record under any root.
+    imports: ImportResolver,
+    /// The global elements that a record can be. If no global element has children, there are none. The global elements
+    /// are then the fields of a record, under a root of any name.
     roots: Vec<Root>,
     layouts: Layouts,
-    /// One thread at a time can use a compiled schema.
-    spare: Mutex<Vec<SchemaSet>>,
+    /// The compiled copies that no thread is using.
+    pool: Mutex<Vec<SchemaSet>>,
 }
 
 impl Schema {
-    pub fn compile(id: &Id, text: &str, library: &Library) -> Result<(Self, Outline)> {
-        let location = format!("{UPLOADED}{id}");
-        let text = prepared(text)?;
-        let set = build(&text, &location, library)?;
-        let (outline, roots, layouts) = outliner::outline(&set)?;
-        let library = Library { schemas: library.used().into(), used: Default::default() };
-        Ok((Self { location, text, library, roots, layouts, spare: Mutex::new(vec![set]) }, outline))
+    pub fn compile(id: &Id, text: &str, imports: &ImportResolver) -> Result<(Self, Outline)> {
+        let location = format!("{UPLOADED_SCHEME}{id}");
+        let text = checked_source(text)?;
+        let set = build(&text, &location, imports)?;
+        let Structure { outline, roots, layouts } = outline_builder::structure(&set)?;
+        let imports = ImportResolver::new(imports.used());
+        Ok((Self { location, text, imports, roots, layouts, pool: Mutex::new(vec![set]) }, outline))
     }
 
     pub fn has_root(&self, name: (&str, &str)) -> bool {
         self.roots.iter().any(|root| root.name() == name)
     }
 
-    /// The global elements that a record may be: the one that XML names, or else from the one that has most of its fields.
-    fn roots_for(&self, record: &Record, origin: &RowFormat, outline: &Outline) -> Result<Vec<&Root>> {
-        if let (RowFormat::Xml(text), [_, ..]) = (origin, &self.roots[..]) {
+    /// The global elements that a record may be. XML names one. For another format they are all candidates, and the one
+    /// that has most of the record's fields comes first.
+    fn roots_for(&self, record: &Record, format: &RowFormat, outline: &Outline) -> Result<Vec<&Root>> {
+        if let (RowFormat::Xml(text), [_, ..]) = (format, &self.roots[..]) {
             let document = xml::parse(text)?;
             let name = document.root_element().tag_name();
             let name = (name.namespace().unwrap_or_default(), name.name());
@@ -69,57 +80,66 @@ impl Schema {
             return Ok(vec![root]);
         }
         let mut roots: Vec<_> =
-            self.roots.iter().filter(|root| !root.is_part || self.roots.iter().all(|root| root.is_part)).collect();
-        roots
-            .sort_by_key(|root| record.keys().filter(|name| !outline.0[root.shape].fields.contains_key(*name)).count());
+            self.roots.iter().filter(|root| !root.is_nested || self.roots.iter().all(|root| root.is_nested)).collect();
+        roots.sort_by_key(|root| {
+            record.keys().filter(|name| !outline.shapes[root.shape].fields.contains_key(*name)).count()
+        });
         Ok(roots)
     }
 
-    /// A record as XML, if none of it could be left out.
-    pub fn written(&self, record: &Record, outline: &Outline) -> Option<String> {
+    /// Writes a record as XML. Returns `None` if the schema allows fields that it does not name, as those would be left
+    /// out.
+    pub fn record_as_xml(&self, record: &Record, outline: &Outline) -> Option<String> {
         let is_closed = |shape: &Shape| {
             shape.openness == Openness::Closed && shape.fields.values().all(|field| field.content != FieldContent::Any)
         };
         let roots = self.roots_for(record, &RowFormat::Json, outline).ok()?;
         let own = outline.shape_of_record(record);
-        let root = roots.iter().find(|root| std::ptr::eq(&outline.0[root.shape], own)).or(roots.first());
-        let root = root.filter(|_| outline.0[1..].iter().all(is_closed))?;
+        let root = roots.iter().find(|root| std::ptr::eq(&outline.shapes[root.shape], own)).or(roots.first());
+        let root = root.filter(|_| outline.shapes[1..].iter().all(is_closed))?;
         writer::write(record, root.name(), root.shape, outline, &self.layouts).ok()
     }
 
-    /// Gives `work` a function that makes a valid record of a row. `prepare` types the row by the shape of one global element.
-    pub fn accepting<T>(
+    /// Lends `work` a [`RecordValidator`]. `coerce` coerces a row to the shape of one global element, and `refuse` adds
+    /// the vocabulary's name to an error.
+    pub fn with_validator<T>(
         &self,
         outline: &Outline,
-        prepare: &dyn Fn(Record, &RowFormat, &Shape) -> Result<Typed>,
+        coerce: &dyn Fn(Record, &RowFormat, &Shape) -> Result<CoercedRecord>,
         refuse: &dyn Fn(Error) -> Error,
         work: impl FnOnce(&RecordValidator<'_>) -> Result<T>,
     ) -> Result<T> {
-        let spare = || self.spare.lock().unwrap_or_else(PoisonError::into_inner);
-        let set = spare().pop();
-        let set = set.map_or_else(|| build(&self.text, &self.location, &self.library), Ok)?;
+        let pool = || self.pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let set = pool().pop();
+        let set = set.map_or_else(|| build(&self.text, &self.location, &self.imports), Ok)?;
         let validator = SchemaValidator::new(&set, ValidationFlags::PROCESS_ASSERTIONS);
-        let accept_as = |fields: Record, origin: &RowFormat, root: Option<&Root>| {
-            let Typed { record, certain } = prepare(fields, origin, &outline.0[root.map_or(0, |root| root.shape)])?;
-            let (judged, origin) = certain.as_ref().map_or((&record, origin), |certain| (certain, &RowFormat::Json));
-            self.validate(judged, origin, root, outline, &validator, &set).map_err(refuse)?;
+        let validate_as = |fields: Record, format: &RowFormat, root: Option<&Root>| {
+            let CoercedRecord { record, defuzzified } =
+                coerce(fields, format, &outline.shapes[root.map_or(0, |root| root.shape)])?;
+            // A copy with numbers for uncertain values differs from the XML that came in, so it is written out like
+            // JSON.
+            let format = if defuzzified.is_some() { &RowFormat::Json } else { format };
+            self.validate(defuzzified.as_ref().unwrap_or(&record), format, root, outline, &validator, &set)
+                .map_err(refuse)?;
             Ok(record)
         };
-        let outcome = work(&|Row { fields, format: origin, .. }| match &self
-            .roots_for(&fields, &origin, outline)
-            .map_err(refuse)?[..]
-        {
-            // The root whose fields it has most of is the one to complain about.
-            [first, others @ ..] if !others.is_empty() => {
-                accept_as(fields.clone(), &origin, Some(first)).or_else(|error| {
-                    others.iter().find_map(|root| accept_as(fields.clone(), &origin, Some(root)).ok()).ok_or(error)
-                })
+        let outcome = work(&|Row { fields, format, .. }| {
+            let roots = self.roots_for(&fields, &format, outline).map_err(refuse)?;
+            match &roots[..] {
+                // If no root accepts the record, the error is that of the first, which has most of its fields.
+                [first, others @ ..] if !others.is_empty() => validate_as(fields.clone(), &format, Some(first))
+                    .or_else(|error| {
+                        others
+                            .iter()
+                            .find_map(|root| validate_as(fields.clone(), &format, Some(root)).ok())
+                            .ok_or(error)
+                    }),
+                only => validate_as(fields, &format, only.first().copied()),
             }
-            only => accept_as(fields, &origin, only.first().copied()),
         });
         drop(validator);
-        if set.name_table.heap_bytes() < MAX_NAME_BYTES && spare().len() < MAX_SPARE {
-            spare().push(set);
+        if set.name_table.heap_bytes() < MAX_NAME_BYTES && pool().len() < MAX_POOLED_SCHEMAS {
+            pool().push(set);
         }
         outcome
     }
@@ -127,7 +147,7 @@ impl Schema {
     fn validate(
         &self,
         record: &Record,
-        origin: &RowFormat,
+        format: &RowFormat,
         root: Option<&Root>,
         outline: &Outline,
         validator: &SchemaValidator<'_>,
@@ -142,27 +162,27 @@ impl Schema {
             let outcome = drive_quick_xml(text.as_bytes(), &mut runtime, set).map(drop);
             drop(runtime);
             errors.first().map_or(outcome.map_err(|error| Error::invalid(excerpt(&error.to_string(), 300))), |error| {
-                Err(refusal(error))
+                Err(to_error(error))
             })
         };
-        let written = |name, shape| writer::write(record, name, shape, outline, &self.layouts);
-        match (root, origin) {
-            (None, _) => run(&written(("", "_record"), 0)?, ValidationRoot::Lax),
+        let write_as = |name, shape| writer::write(record, name, shape, outline, &self.layouts);
+        match (root, format) {
+            (None, _) => run(&write_as(("", "_record"), 0)?, ValidationRoot::Lax),
             (Some(_), RowFormat::Xml(text)) => run(text, ValidationRoot::Declaration),
-            (Some(root), _) => run(&written(root.name(), root.shape)?, ValidationRoot::Declaration),
+            (Some(root), _) => run(&write_as(root.name(), root.shape)?, ValidationRoot::Declaration),
         }
     }
 }
 
-fn refusal(error: &ValidationError) -> Error {
+fn to_error(error: &ValidationError) -> Error {
     let steps = error.instance_path().into_iter().flat_map(|path| path.steps().skip(1));
     let path = steps.map(|step| step.name().local_name()).collect::<Vec<_>>().join(".");
-    let refusal = Error::invalid(excerpt(&error.message, 400));
-    if path.is_empty() { refusal } else { refusal.in_field(&excerpt(&path, 200)) }
+    let invalid = Error::invalid(excerpt(&error.message, 400));
+    if path.is_empty() { invalid } else { invalid.in_field(&excerpt(&path, 200)) }
 }
 
-/// A schema comes as a JSON string, so an encoding that its declaration names no longer holds.
-fn prepared(text: &str) -> Result<String> {
+/// Checks a schema's text against the limits on XML. It came as a JSON string, so it is UTF-8 whatever it declares.
+fn checked_source(text: &str) -> Result<String> {
     let content = crate::model::Content::new(
         "text/xml; charset=utf-8",
         text.trim_start_matches(['\u{feff}', ' ', '\n', '\r', '\t']).to_owned(),
@@ -170,15 +190,15 @@ fn prepared(text: &str) -> Result<String> {
     Ok(xml::checked(&crate::engine::formats::text::decode(&content)?, Limits::MAX_NESTING)?.into_owned())
 }
 
-fn build(text: &str, location: &str, library: &Library) -> Result<SchemaSet> {
-    let mut resolver = SchemaResolver::with_loader(Box::new(library.clone()));
+fn build(text: &str, location: &str, imports: &ImportResolver) -> Result<SchemaSet> {
+    let mut resolver = SchemaResolver::with_loader(Box::new(imports.clone()));
     resolver.catalog_mut().add_xml_catalog();
-    resolver.set_location_rewriter(library.clone());
+    resolver.set_location_rewriter(imports.clone());
     // An import may give a namespace and no location.
-    for (id, schema) in library.schemas.iter() {
+    for (id, schema) in imports.schemas.iter() {
         target_namespace(schema)
             .into_iter()
-            .for_each(|namespace| resolver.catalog_mut().add(namespace, format!("{UPLOADED}{id}")));
+            .for_each(|namespace| resolver.catalog_mut().add(namespace, format!("{UPLOADED_SCHEME}{id}")));
     }
     let builder = SchemaSetBuilder::with_resolver(resolver, XsdVersion::V1_1).add_source(text, location);
     let invalid = |error: SchemaError| Error::invalid(format!("not a valid XSD: {}", excerpt(&error.to_string(), 500)));
@@ -192,29 +212,30 @@ fn build(text: &str, location: &str, library: &Library) -> Result<SchemaSet> {
 }
 
 fn target_namespace(schema: &Value) -> Option<String> {
-    let text = prepared(schema.as_str()?).ok()?;
+    let text = checked_source(schema.as_str()?).ok()?;
     xml::parse(&text).ok()?.root_element().attribute("targetNamespace").map(str::to_owned)
 }
 
-impl LocationRewriter for Library {
+impl LocationRewriter for ImportResolver {
     fn rewrite(&self, request: &LocationRequest<'_>, _: &SchemaResolver) -> Option<String> {
         let has_namespace =
             |schema: &Value| request.namespace.is_some() && target_namespace(schema).as_deref() == request.namespace;
         let found = self
             .find(request.location, Value::is_string, |_| false)
             .or_else(|| self.find("", Value::is_string, has_namespace));
-        found.map(|(id, _)| format!("{UPLOADED}{id}"))
+        found.map(|(id, _)| format!("{UPLOADED_SCHEME}{id}"))
     }
 }
 
-/// It takes the place of the validator's own loader, which reads files.
-impl SchemaLoader for Library {
+/// Takes the place of the validator's own loader, which would read files.
+impl SchemaLoader for ImportResolver {
     fn load(&self, location: &str) -> SchemaResult<String> {
         if EmbeddedLoader::new().can_load(location) {
             return EmbeddedLoader::new().load(location);
         }
-        let found =
-            self.find(location, Value::is_string, |_| false).and_then(|(_, schema)| prepared(schema.as_str()?).ok());
+        let found = self
+            .find(location, Value::is_string, |_| false)
+            .and_then(|(_, schema)| checked_source(schema.as_str()?).ok());
         found.ok_or_else(|| SchemaError::resolution(not_uploaded(location)))
     }
 

@@ -1,4 +1,8 @@
-//! The outline of a compiled XML Schema.
+//! Builds the [`Outline`] of a compiled XML Schema.
+//!
+//! Each complex type that can be reached from a global element becomes a shape, with a field for each attribute and
+//! child element, and one for its text. A record can be any global element that has children, so the record's own shape
+//! is the union of theirs.
 
 use hashbrown::{HashMap, HashSet};
 use xsd_schema::compiler::{ContentModelMatcher, MaxOccurs, NfaTable, NfaTerm, compile_content_model_matcher};
@@ -8,7 +12,7 @@ use xsd_schema::{
     arenas::ResolvedAttributeUse,
 };
 
-use super::layout::{Layout, Order, Variant};
+use super::layout::{DerivedType, ElementOrder, Layout};
 use crate::engine::formats::records::TEXT;
 use crate::engine::scalar::Type;
 use crate::engine::schema::outline::{Field, FieldContent, Openness, Outline, Shape};
@@ -19,48 +23,59 @@ pub struct Root {
     namespace: String,
     name: String,
     pub shape: usize,
-    /// Another element holds it, so it is taken for a root only where XML says so.
-    pub is_part: bool,
+    /// Whether another element can contain it. A record that is not XML is then not taken for it, unless all roots are
+    /// nested.
+    pub is_nested: bool,
 }
 
 impl Root {
+    /// Its namespace and its local name.
     pub fn name(&self) -> (&str, &str) {
         (&self.namespace, &self.name)
     }
 }
 
-/// By shape.
+/// The layouts by the indexes of their shapes.
 pub type Layouts = HashMap<usize, Layout>;
 
-pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
-    let mut outliner = Outliner {
+/// All that the gateway uses of a compiled schema, apart from validation.
+pub struct Structure {
+    pub outline: Outline,
+    pub roots: Vec<Root>,
+    pub layouts: Layouts,
+}
+
+pub fn structure(set: &SchemaSet) -> Result<Structure> {
+    let mut builder = OutlineBuilder {
         set,
         shapes: vec![Shape::default()],
-        known: HashMap::new(),
-        open: Vec::new(),
-        parts: HashSet::new(),
+        shape_indexes: HashMap::new(),
+        pending: Vec::new(),
+        nested: HashSet::new(),
         layouts: Layouts::new(),
     };
     let own = set.documents.first().and_then(|document| set.namespaces.get(&document.target_namespace));
     let mut globals: Vec<ElementKey> = own.into_iter().flat_map(|table| table.elements.values().copied()).collect();
     globals.sort();
-    let fields: Vec<_> = globals.iter().map(|key| outliner.global(*key)).collect();
-    while let Some((index, key)) = outliner.open.pop() {
-        let (shape, layout) = outliner.shape(key)?;
-        outliner.shapes[index] = shape;
-        outliner.layouts.insert(index, layout);
+    let fields: Vec<_> = globals.iter().map(|key| builder.global(*key)).collect();
+    while let Some((index, key)) = builder.pending.pop() {
+        let (shape, layout) = builder.shape(key)?;
+        builder.shapes[index] = shape;
+        builder.layouts.insert(index, layout);
     }
 
-    let Outliner { mut shapes, parts, layouts, .. } = outliner;
+    let OutlineBuilder { mut shapes, nested, layouts, .. } = builder;
     // With `xsi:type`, an element may have the fields of a derived type.
     let own_shapes = shapes.clone();
     for (index, layout) in &layouts {
-        for (name, field) in layout.variants.iter().flat_map(|variant| &own_shapes[variant.shape].fields) {
+        for (name, field) in layout.derived_types.iter().flat_map(|derived_type| &own_shapes[derived_type.shape].fields)
+        {
             if !own_shapes[*index].fields.contains_key(name) {
                 shapes[*index].declare(name, field.clone());
             }
         }
-        shapes[*index].derived = layout.variants.iter().map(|variant| (variant.name.clone(), variant.shape)).collect();
+        shapes[*index].derived =
+            layout.derived_types.iter().map(|derived_type| (derived_type.name.clone(), derived_type.shape)).collect();
     }
     let shape_of = |field: &Field| if let FieldContent::Object(index) = field.content { Some(index) } else { None };
     let has_fields = |index: &usize| {
@@ -69,50 +84,57 @@ pub fn outline(set: &SchemaSet) -> Result<(Outline, Vec<Root>, Layouts)> {
     };
     let roots = globals.iter().zip(&fields).filter_map(|(key, (name, field))| {
         let shape = shape_of(field).filter(has_fields)?;
-        Some(Root { namespace: field.namespace.clone(), name: name.clone(), shape, is_part: parts.contains(key) })
+        Some(Root { namespace: field.namespace.clone(), name: name.clone(), shape, is_nested: nested.contains(key) })
     });
     let roots: Vec<_> = roots.collect();
+    shapes[0] = record_shape(&shapes, &roots, fields);
+    Ok(Structure { outline: Outline { shapes }, roots, layouts })
+}
+
+/// The union of the roots' shapes. Without roots, the global elements themselves are the record's fields.
+fn record_shape(shapes: &[Shape], roots: &[Root], fields: Vec<(String, Field)>) -> Shape {
     let mut record = Shape::default();
     if roots.is_empty() {
         fields.into_iter().for_each(|(name, field)| record.declare(&name, field));
     }
-    let has_whole = roots.iter().any(|root| !root.is_part);
-    for root in &roots {
+    let has_top_level = roots.iter().any(|root| !root.is_nested);
+    for root in roots {
         let shape = &shapes[root.shape];
         record.openness = record.openness.max(shape.openness);
-        // Where a part has a field of the same name as a whole, the whole's stands for both, unless their types differ.
-        let is_of_a_whole =
-            |name: &str| roots.iter().any(|root| !root.is_part && shapes[root.shape].fields.contains_key(name));
-        for (name, field) in shape.fields.iter().filter(|(name, _)| !(root.is_part && has_whole && is_of_a_whole(name)))
+        // If a nested and a top-level root have a field of the same name, the top-level one's stands for both. Their
+        // types are compared below.
+        let is_in_top_level =
+            |name: &str| roots.iter().any(|root| !root.is_nested && shapes[root.shape].fields.contains_key(name));
+        for (name, field) in
+            shape.fields.iter().filter(|(name, _)| !(root.is_nested && has_top_level && is_in_top_level(name)))
         {
             record.declare(name, field.clone());
         }
     }
-    for (name, of_part) in roots.iter().filter(|root| root.is_part).flat_map(|root| &shapes[root.shape].fields) {
-        if let (FieldContent::Value(own), Some(field)) = (of_part.content, record.fields.get_mut(name))
+    for (name, nested_field) in roots.iter().filter(|root| root.is_nested).flat_map(|root| &shapes[root.shape].fields) {
+        if let (FieldContent::Value(own), Some(field)) = (nested_field.content, record.fields.get_mut(name))
             && matches!(field.content, FieldContent::Value(other) if Type::of_xsd(other) != Type::of_xsd(own))
         {
             field.content = FieldContent::Any;
         }
     }
-    let (parts, wholes): (Vec<_>, Vec<_>) = roots.iter().partition(|root| root.is_part);
-    record.roots = wholes.into_iter().chain(parts).map(|root| root.shape).collect();
-    shapes[0] = record;
-    Ok((Outline(shapes), roots, layouts))
+    let top_level = roots.iter().filter(|root| !root.is_nested);
+    record.roots = top_level.chain(roots.iter().filter(|root| root.is_nested)).map(|root| root.shape).collect();
+    record
 }
 
-struct Outliner<'a> {
+struct OutlineBuilder<'a> {
     set: &'a SchemaSet,
     shapes: Vec<Shape>,
-    known: HashMap<ComplexTypeKey, usize>,
-    /// Those whose fields are still to be found.
-    open: Vec<(usize, ComplexTypeKey)>,
-    /// The elements that some content model has.
-    parts: HashSet<ElementKey>,
+    shape_indexes: HashMap<ComplexTypeKey, usize>,
+    /// The shapes whose fields are still to be found, by index.
+    pending: Vec<(usize, ComplexTypeKey)>,
+    /// The elements that occur in some content model.
+    nested: HashSet<ElementKey>,
     layouts: Layouts,
 }
 
-impl<'a> Outliner<'a> {
+impl<'a> OutlineBuilder<'a> {
     fn name(&self, name: Option<NameId>) -> String {
         name.map(|name| self.set.name_table.resolve(name)).unwrap_or_default()
     }
@@ -124,13 +146,14 @@ impl<'a> Outliner<'a> {
         (self.name(element.name), Field { content, namespace, is_nullable: element.nillable, ..Field::default() })
     }
 
+    /// What an element of a type holds. A complex type that is new gets a shape, whose fields are found later.
     fn content(&mut self, key: Option<TypeKey>) -> FieldContent {
         match key {
             Some(TypeKey::Simple(_)) => self.datatype(key),
             Some(key @ TypeKey::Complex(complex)) if !self.set.is_any_type(key) => {
-                FieldContent::Object(*self.known.entry(complex).or_insert_with(|| {
+                FieldContent::Object(*self.shape_indexes.entry(complex).or_insert_with(|| {
                     self.shapes.push(Shape::default());
-                    self.open.push((self.shapes.len() - 1, complex));
+                    self.pending.push((self.shapes.len() - 1, complex));
                     self.shapes.len() - 1
                 }))
             }
@@ -193,36 +216,39 @@ impl<'a> Outliner<'a> {
         }
         let model = compile_content_model_matcher(set, complex)
             .map_err(|error| Error::invalid(format!("not a usable XSD: {error}")))?;
-        let (terms, is_open): (Vec<_>, _) = match &model {
-            ContentModelMatcher::Nfa(automaton) => (terms(automaton), false),
-            ContentModelMatcher::WithOpenContent { nfa, .. } => (terms(nfa), true),
-            ContentModelMatcher::AllGroup(all) => {
-                let terms = all
-                    .particles
-                    .iter()
-                    .map(|particle| (&particle.term, !matches!(particle.max_occurs, MaxOccurs::Bounded(0 | 1))));
-                (terms.collect(), all.open_content.is_some())
-            }
+        let terms: Vec<_> = match &model {
+            ContentModelMatcher::Nfa(nfa) => terms(nfa),
+            ContentModelMatcher::WithOpenContent { nfa, .. } => terms(nfa),
+            ContentModelMatcher::AllGroup(all) => all
+                .particles
+                .iter()
+                .map(|particle| (&particle.term, !matches!(particle.max_occurs, MaxOccurs::Bounded(0 | 1))))
+                .collect(),
+        };
+        let is_open = match &model {
+            ContentModelMatcher::Nfa(_) => false,
+            ContentModelMatcher::WithOpenContent { .. } => true,
+            ContentModelMatcher::AllGroup(all) => all.open_content.is_some(),
         };
         if is_open {
             shape.openness = Openness::ExplicitlyOpen;
         }
         terms.into_iter().for_each(|(term, repeats)| self.element(term, repeats, &mut shape));
         let order = match &model {
-            ContentModelMatcher::Nfa(automaton) => Order::of(automaton, &shape, |name| self.name(Some(name))),
+            ContentModelMatcher::Nfa(automaton) => ElementOrder::of(automaton, &shape, |name| self.name(Some(name))),
             _ => None,
         };
         let layout = Layout {
             name: self.name(complex.name),
             own_fields: shape.fields.len(),
             order,
-            variants: self.variants(key),
+            derived_types: self.derived_types(key),
         };
         Ok((shape, layout))
     }
 
     /// The type and those that it is derived from.
-    fn lineage(&self, key: ComplexTypeKey) -> impl Iterator<Item = ComplexTypeKey> + use<'a> {
+    fn ancestry(&self, key: ComplexTypeKey) -> impl Iterator<Item = ComplexTypeKey> + use<'a> {
         let set = self.set;
         std::iter::successors(Some(key), move |key| match set.arenas.complex_types[*key].resolved_base_type {
             Some(base @ TypeKey::Complex(key)) if !set.is_any_type(base) => Some(key),
@@ -230,17 +256,18 @@ impl<'a> Outliner<'a> {
         })
     }
 
-    fn variants(&mut self, base: ComplexTypeKey) -> Vec<Variant> {
+    fn derived_types(&mut self, base: ComplexTypeKey) -> Vec<DerivedType> {
         let named =
             self.set.arenas.complex_types.iter().filter(|(_, complex)| complex.name.is_some() && !complex.is_abstract);
-        let derived: Vec<_> = named.filter(|(key, _)| self.lineage(*key).skip(1).any(|key| key == base)).collect();
-        let variant = |(key, complex): (_, &xsd_schema::arenas::ComplexTypeDefData)| {
+        let derived: Vec<_> = named.filter(|(key, _)| self.ancestry(*key).skip(1).any(|key| key == base)).collect();
+        let derived_type = |(key, complex): (_, &xsd_schema::arenas::ComplexTypeDefData)| {
             let FieldContent::Object(shape) = self.content(Some(TypeKey::Complex(key))) else { return None };
-            Some(Variant { namespace: self.name(complex.target_namespace), name: self.name(complex.name), shape })
+            Some(DerivedType { namespace: self.name(complex.target_namespace), name: self.name(complex.name), shape })
         };
-        derived.into_iter().filter_map(variant).collect()
+        derived.into_iter().filter_map(derived_type).collect()
     }
 
+    /// Declares the field of one term of a content model, and those of the elements that may substitute for it.
     fn element(&mut self, term: &NfaTerm, repeats: bool, shape: &mut Shape) {
         let NfaTerm::Element { name, namespace, element_key, resolved_type } = term else {
             return shape.openness = Openness::ExplicitlyOpen;
@@ -257,7 +284,7 @@ impl<'a> Outliner<'a> {
         shape.declare(&self.name(Some(*name)), field);
         let mut heads = Vec::from_iter(*element_key);
         while let Some(head) = heads.pop() {
-            self.parts.insert(head);
+            self.nested.insert(head);
             for (key, _) in elements.iter().filter(|(_, element)| element.resolved_substitution_groups.contains(&head))
             {
                 let (name, field) = self.global(key);
@@ -267,12 +294,12 @@ impl<'a> Outliner<'a> {
         }
     }
 
-    /// Those of the type, of its groups, and of the types that it is derived from.
+    /// Declares the attributes of a type, of its attribute groups, and of the types that it is derived from.
     fn attributes(&self, key: ComplexTypeKey, shape: &mut Shape) {
         let arenas = &self.set.arenas;
         let mut groups = Vec::<AttributeGroupKey>::new();
         let mut seen = HashSet::new();
-        for complex in self.lineage(key).map(|key| &arenas.complex_types[key]) {
+        for complex in self.ancestry(key).map(|key| &arenas.complex_types[key]) {
             self.declare_attributes(
                 &complex.attributes,
                 &complex.resolved_attributes,
@@ -309,21 +336,19 @@ impl<'a> Outliner<'a> {
             uses.iter().zip(resolved).filter(|(used, _)| used.use_kind != AttributeUseKind::Prohibited)
         {
             let local = &used.attribute;
-            let (name, namespace, datatype) = match resolved.resolved_ref.map(|key| &self.set.arenas.attributes[key]) {
-                Some(global) => (global.name, global.target_namespace, global.resolved_type),
-                None => {
-                    let form = local.form.as_deref();
-                    let namespace = self.set.effective_local_attribute_namespace(
-                        local.target_namespace,
-                        form,
-                        local.source.as_ref(),
-                        None,
-                    );
-                    (local.name, namespace, resolved.resolved_type)
-                }
+            let global = resolved.resolved_ref.map(|key| &self.set.arenas.attributes[key]);
+            let name = global.map_or(local.name, |global| global.name);
+            let namespace = match global {
+                Some(global) => global.target_namespace,
+                None => self.set.effective_local_attribute_namespace(
+                    local.target_namespace,
+                    local.form.as_deref(),
+                    local.source.as_ref(),
+                    None,
+                ),
             };
             let field = Field {
-                content: self.datatype(datatype),
+                content: self.datatype(global.map_or(resolved.resolved_type, |global| global.resolved_type)),
                 is_attribute: true,
                 namespace: self.name(namespace),
                 ..Field::default()
@@ -337,14 +362,14 @@ impl<'a> Outliner<'a> {
 fn terms(automaton: &NfaTable) -> Vec<(&NfaTerm, bool)> {
     let name = |term: &NfaTerm| if let NfaTerm::Element { name, .. } = term { Some(*name) } else { None };
     let comes_again = |start: usize, term: &NfaTerm| {
-        let mut open = vec![start];
+        let mut pending = vec![start];
         let mut seen = HashSet::new();
-        while let Some(state) = open.pop() {
+        while let Some(state) = pending.pop() {
             for next in automaton.states[state].transitions.iter().map(|transition| transition.target as usize) {
                 if automaton.states[next].term.as_ref().is_some_and(|other| name(other) == name(term)) {
                     return true;
                 }
-                open.extend(seen.insert(next).then_some(next));
+                pending.extend(seen.insert(next).then_some(next));
             }
         }
         false
