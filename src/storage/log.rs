@@ -1,43 +1,48 @@
 //! The log's lock and its positions.
+//!
+//! The log is the one order of all registry changes, events, notifications and stream inputs. Each takes the next
+//! [`Position`]. The single row of `log_head` holds the last position that was taken, and locking that row is locking
+//! the log. So positions commit in the order in which they were taken, also across gateways.
 
 use std::sync::Arc;
 
-use sqlx::{Any, Transaction};
-
-use super::sql::{Columns, query, values};
-use super::{Dialect, EncryptionKey, Store};
 use crate::model::{Position, Result};
+use crate::storage::Store;
+use crate::storage::backend::{Connection, Dialect, query, values};
+use crate::storage::encryption::EncryptionKey;
 
-/// A transaction that holds the log's lock. Dropping it writes nothing.
+/// A transaction that holds the log's lock. Dropping it without [`Self::commit`] writes nothing.
 pub struct LogWriter {
-    pub(super) transaction: Transaction<'static, Any>,
+    pub(super) transaction: Connection,
+    /// The last position that is taken.
     pub(super) position: Position,
+    /// The position of the registry's last change.
     pub(super) registry_position: Position,
     pub(super) key: Arc<EncryptionKey>,
-    /// On Postgres, the number by which this process knows its own hints.
-    pub(super) hinting: Option<i64>,
+    /// On Postgres, the number that starts this process's hints to other gateways.
+    pub(super) hint_sender: Option<i64>,
 }
 
 impl Store {
+    /// Begins a transaction, and waits for the log's lock.
     pub async fn lock_log(&self) -> Result<LogWriter> {
-        let mut transaction = self.begin().await?;
-        let sql = match self.dialect {
+        let mut transaction = self.writers.begin().await?;
+        let sql = match transaction.dialect() {
+            // The transaction holds the write lock on the whole file already.
             Dialect::Sqlite => "SELECT position, registry_position FROM log_head",
             Dialect::Postgres => "SELECT position, registry_position FROM log_head FOR UPDATE",
         };
-        let head = query(sql, []).fetch_one(&mut *transaction).await?;
-        let position = head.position("position")?;
-        let registry_position = head.position("registry_position")?;
+        let head = query(sql, []).fetch_one(&mut transaction).await?;
         Ok(LogWriter {
             transaction,
-            position,
-            registry_position,
+            position: head.position("position")?,
+            registry_position: head.position("registry_position")?,
             key: Arc::clone(&self.key),
-            hinting: self.hints.as_ref().map(|(_, own)| *own),
+            hint_sender: self.hints.as_ref().map(|hints| hints.sender),
         })
     }
 
-    /// Where the registry last changed.
+    /// The position of the registry's last committed change.
     pub async fn registry_position(&self) -> Result<Position> {
         let head = query("SELECT registry_position FROM log_head", []).fetch_one(&self.readers).await?;
         head.position("registry_position")
@@ -54,13 +59,21 @@ impl LogWriter {
         self.position
     }
 
+    /// Shows Postgres that the transaction is not abandoned. Call it during long computations, or the server's timeout
+    /// for idle transactions ends the session.
+    pub async fn keep_alive(&mut self) -> Result<()> {
+        query("SELECT position FROM log_head", []).fetch_one(&mut self.transaction).await?;
+        Ok(())
+    }
+
+    /// Stores the last positions, commits, and releases the lock.
     pub async fn commit(mut self) -> Result<()> {
         query(
             "UPDATE log_head SET position = $1, registry_position = $2",
             values![self.position, self.registry_position],
         )
-        .execute(&mut *self.transaction)
+        .execute(&mut self.transaction)
         .await?;
-        Ok(self.transaction.commit().await?)
+        self.transaction.commit().await
     }
 }

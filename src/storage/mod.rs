@@ -1,107 +1,94 @@
-//! Every SQL statement, written once for SQLite and Postgres.
+//! Every SQL statement of the gateway, on SQLite and Postgres.
 //!
-//! Whatever takes a position in the log is written through a [`LogWriter`], which holds the log's
-//! lock until it commits. Queues are worked on beside the log, and never wait for that lock on Postgres.
+//! Storage reads and writes plain rows. It does not know what a match is or who may see what: the broker decides, and
+//! storage records the decision. Nothing outside this module sees SQL, sqlx, or which database is in use.
+//!
+//! There are three handles:
+//!
+//! - [`Store`] reads, and makes the writes that need no position in the log.
+//! - [`LogWriter`] is a transaction that holds the log's lock. Whatever takes a position is written through it.
+//! - [`RawQueues`] reads the notifications in queues, with no access check. Only `broker::queues` has it.
+//!
+//! Each submodule adds the methods of its own tables to those handles:
+//!
+//! | Module | What it stores |
+//! |---|---|
+//! | `log`, `journal` | The log's lock and positions, and the order in which one commit is written |
+//! | `events` | Events, their attachments, and the last event on each topic |
+//! | `queues` | Notifications, leases, dead letters, delivery attempts and reviews |
+//! | `records` | The current records of keyed sources, and what each route was sent of them |
+//! | `streams` | The inputs, replay cursors and retired definitions of stream processors |
+//! | `registry` | Entries, the audit log, and the state that belongs to an entry |
+//! | `federation` | This node, its links to peers, and the events that have arrived from them |
+//! | `requests` | Idempotency receipts and nonces, which recognise a repeated request |
+//!
+//! Beside them, `backend` hides the two drivers, `open` and `upgrade` prepare a database, `encryption` protects stored
+//! credentials, and `retention` deletes old rows. The schema is in `migrations/`. Some of its names differ from the
+//! code's: `holdings` has sent records, `former_records` has tombstones, and a `reader` is a stream processor.
+//!
+//! # Concurrency
+//!
+//! Any task may use a [`Store`], and on Postgres several gateways share one database. There is one [`LogWriter`] at a
+//! time across all of them. Queues are worked on beside the log: on Postgres they never wait for its lock, while on
+//! SQLite all writes share one connection. So a task that holds a [`LogWriter`] may read through the [`Store`], but
+//! must not write through it. Leases are timed by the database's clock, as the gateways' clocks may differ.
 
-mod activity;
-mod attempts;
-mod audit;
-mod backlogs;
-mod connect;
-mod dead_letters;
-mod demands;
+mod backend;
 mod encryption;
-mod entries;
-mod entry_state;
 mod events;
-mod extras;
-mod former;
-mod hints;
-mod history;
-mod inputs;
-mod interface;
-mod leases;
-mod links;
+mod federation;
+mod journal;
 mod log;
-mod nonces;
+mod open;
 mod queues;
-mod receipts;
 mod records;
-mod results;
+mod registry;
+mod requests;
 mod retention;
-mod retired;
-mod reviews;
-mod sql;
-pub mod tables;
-mod topics;
+mod streams;
 mod upgrade;
-mod withheld;
 
 use std::sync::Arc;
 
-use sqlx::{Any, AnyPool, Transaction};
-
-pub use activity::{Tallied, Tally};
-pub use audit::AuditQuery;
-pub use backlogs::{DropSelection, QueueCounts, QueueGroup};
-pub use dead_letters::DeadLetterSelection;
+pub use backend::Page;
+use backend::Pool;
 pub use encryption::{EncryptionKey, Keyring};
-pub use entries::{ChangeRow, StoredChange};
-pub use history::{EventRange, ReplayCursor};
-pub use inputs::STREAM_LEASE;
-pub use interface::*;
-pub use leases::{Backoff, EndpointState, FailedBatch, LEASE_DURATION, LeaseAction, Settlement};
-pub use links::{CausingEvent, LinkState, LinkTraffic, PeerExchange};
+pub use events::{EventRange, LatestOnTopic};
+pub use federation::{CausingEvent, LinkState, LinkTraffic, PeerExchange};
 pub use log::LogWriter;
-pub use queues::{PullOptions, QueueHead};
-pub use receipts::IdempotencyReceipt;
-pub use results::StandingResults;
-pub use topics::LatestOnTopic;
+pub use open::Database;
+pub use queues::{
+    ActivityCount, ActivityKind, Backoff, ClassId, ClassSet, Classified, DropSelection, EndpointState, FailedBatch,
+    HeadLimits, LEASE_DURATION, LeaseAction, NotificationUnderReview, QueueGroup, QueuePart, QueueReader, RawQueues,
+    Settlement,
+};
+pub use registry::{AuditQuery, ChangeRow, StandingResults, StoredChange};
+pub use requests::IdempotencyReceipt;
+pub use streams::{CompositionBacklog, ReplayCursor, STREAM_LEASE, StreamLease};
 
-use crate::model::{Error, ErrorKind, Result};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Dialect {
-    Sqlite,
-    Postgres,
-}
-
+/// A handle on the database. Its clones share the same connections.
 #[derive(Clone)]
 pub struct Store {
-    dialect: Dialect,
-    /// Apart from `writers`, so that whoever holds the log's lock can read while others wait for it.
-    readers: AnyPool,
-    writers: AnyPool,
-    reviewer: std::sync::Arc<std::sync::Mutex<reviews::Reviewer>>,
+    /// Kept apart from `writers`, so that whoever holds the log's lock can still read while others wait for the lock.
+    readers: Pool,
+    writers: Pool,
     key: Arc<EncryptionKey>,
-    /// On Postgres, its URL and the number by which this process knows its own hints.
-    hints: Option<(Arc<str>, i64)>,
+    /// `None` on SQLite, which only one gateway uses.
+    hints: Option<HintChannel>,
+}
+
+/// What a gateway on Postgres needs to tell the others which queues have grown, and to hear them.
+#[derive(Clone)]
+struct HintChannel {
+    url: Arc<str>,
+    /// A random number that starts each of this process's hints, so that it can ignore its own.
+    sender: i64,
 }
 
 impl Store {
-    async fn begin(&self) -> Result<Transaction<'static, Any>> {
-        Ok(match self.dialect {
-            // A transaction that reads first could not wait for the write lock later.
-            Dialect::Sqlite => self.writers.begin_with("BEGIN IMMEDIATE").await?,
-            Dialect::Postgres => self.writers.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?,
-        })
-    }
-
+    /// Waits until all connections are idle, and closes them.
     pub async fn close(&self) {
         self.readers.close().await;
         self.writers.close().await;
-    }
-}
-
-impl From<sqlx::Error> for Error {
-    fn from(error: sqlx::Error) -> Self {
-        use sqlx::Error::*;
-        match error {
-            Database(_) | Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => {
-                tracing::error!(%error, "the database failed");
-                Self::new(ErrorKind::Unavailable, "the database is not available; try again")
-            }
-            other => Self::internal(other),
-        }
     }
 }

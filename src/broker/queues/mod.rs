@@ -1,36 +1,71 @@
 //! Reads queues for those who may see what is in them.
+//!
+//! A notification was cleared for its consumer when it was queued, but labels, claims and constraints may have changed
+//! since. So every read of a queue goes through [`Queues`], which takes three steps:
+//!
+//! 1. It carries out the reviews that registry changes have made due (`review`). Those decide the questions that need
+//!    an event's content, and store the verdict with the notification.
+//! 2. It reads rows from storage, and puts each through the reader's [`ReleaseCheck`]. A notification that fails is
+//!    withheld: it stays in the queue, and the read skips it (`withheld`).
+//! 3. It returns the rest as [`Cleared`](crate::engine::access::Cleared) values, which are all that delivery can send.
+//!
+//! A withheld notification is also not counted, and cannot be acknowledged or replayed. [`Queues`] owns storage's only
+//! handle on queued notifications, so no other code can skip these steps.
+//!
+//! [`EventHistory`] does the like for past events that are queried or replayed: it brings their labels up to date.
+//!
+//! # Concurrency
+//!
+//! Any task on any gateway may call any method, and none takes the log's lock. Pulls of one queue take turns on the
+//! queue's row in the database. The only shared memory is the cache of queues that need no review, behind a mutex that
+//! is never held across an `await`. Do not call [`Queues`] while holding a log transaction: on SQLite it would wait for
+//! that.
 
-use std::time::Duration;
+mod dead_letters;
+mod history;
+mod pull;
+mod review;
+mod verdicts;
+mod withheld;
 
-use crate::engine::access::Cleared;
-use crate::engine::routing::{ReleaseCheck, RoutedEvent, Snapshot};
-use crate::model::{
-    DeadLetter, Event, Id, Key, Limits, NotificationId, Originals, Position, QueuedNotification, Result,
-};
-use crate::storage::{self, EventRange, LogWriter, Page, RawQueues, ReplayCursor, Store};
-pub use crate::storage::{DeadLetterSelection, QueueCounts, QueueHead};
+use review::Reviewer;
+use withheld::WithheldFilter;
 
-pub struct PullOptions {
-    pub max_count: usize,
-    pub lease: Duration,
-    pub originals: Originals,
-    pub stream: Option<StreamProgress>,
+use crate::engine::routing::ReleaseCheck;
+use crate::model::{Limits, Originals, Result, Timestamp};
+use crate::storage::{QueuePart, RawQueues};
+
+pub use dead_letters::DeadLetterSelection;
+pub use history::{EventHistory, relabel_sent_records};
+pub use pull::{PullOptions, StreamProgress};
+pub use withheld::QueueHead;
+
+/// Reads and consumes queues, with the access check. A gateway has one.
+pub struct Queues {
+    raw: RawQueues,
+    reviewer: Reviewer,
 }
 
-#[derive(Clone, Copy)]
-pub struct StreamProgress {
-    pub number: i64,
-    pub sent: usize,
+/// The size of a queue, as one reader may know it.
+pub struct QueueCounts {
+    pub backlog: u64,
+    /// When the oldest notification of the backlog was queued.
+    pub oldest: Option<Timestamp>,
+    pub dead_letters: u64,
 }
-
-pub struct Queues(Store);
 
 impl Queues {
+    /// `limits` bound the reasoning that reviews do.
     pub fn new(raw: RawQueues, limits: Limits) -> Self {
-        raw.0.review_within(limits);
-        Self(raw.0)
+        Self { raw, reviewer: Reviewer::new(limits) }
     }
 
+    /// Carries out the reviews that a queue is due. Every read of a queue starts with it.
+    async fn review(&self, release: ReleaseCheck<'_>) -> Result<()> {
+        self.reviewer.review(&self.raw, release).await
+    }
+
+    /// Reads the head of a queue, and leaves it there. It is for the one sender that holds the queue's lease.
     pub async fn peek(
         &self,
         release: ReleaseCheck<'_>,
@@ -38,81 +73,22 @@ impl Queues {
         max_bytes: usize,
         originals: Originals,
     ) -> Result<QueueHead> {
-        self.0.peek(release, max_count, max_bytes, originals).await
+        self.review(release).await?;
+        let mut reader = self.raw.reader(release.consumer.key).await?;
+        WithheldFilter::new(release, QueuePart::Backlog).head(&mut reader, max_count, max_bytes, originals).await
     }
 
-    pub async fn pull(
-        &self,
-        release: ReleaseCheck<'_>,
-        options: PullOptions,
-    ) -> Result<Option<Vec<Cleared<QueuedNotification>>>> {
-        let PullOptions { max_count, lease, originals, stream } = options;
-        let stream = stream.map(|stream| (stream.number, stream.sent));
-        self.0.pull(release, storage::PullOptions { max_count, lease, originals, stream }).await
-    }
-
-    pub async fn acknowledge(&self, release: ReleaseCheck<'_>, ids: &[NotificationId]) -> Result<u64> {
-        self.0.acknowledge(release, ids).await
-    }
-
-    pub async fn open_stream(&self, release: ReleaseCheck<'_>, last: Option<&NotificationId>) -> Result<i64> {
-        self.0.open_stream(release, last).await
-    }
-
-    pub async fn close_stream(&self, consumer: Key, number: i64) -> Result<()> {
-        self.0.close_stream(consumer, number).await
-    }
-
-    pub async fn dead_letters(
-        &self,
-        release: ReleaseCheck<'_>,
-        after: Position,
-        limit: usize,
-    ) -> Result<Vec<Cleared<DeadLetter>>> {
-        self.0.dead_letters(release, after, limit).await
-    }
-
-    pub async fn replay(&self, release: ReleaseCheck<'_>, selection: &DeadLetterSelection) -> Result<u64> {
-        self.0.replay(release, selection).await
-    }
-
+    /// Counts the notifications of a queue that are not withheld.
     pub async fn count(&self, release: ReleaseCheck<'_>) -> Result<QueueCounts> {
-        self.0.count_queue(release).await
+        self.review(release).await?;
+        let mut reader = self.raw.reader(release.consumer.key).await?;
+        let mut filter = WithheldFilter::new(release, QueuePart::Backlog);
+        let withheld = filter.find_withheld(&mut reader).await?;
+        let backlog = reader.length(QueuePart::Backlog, withheld).await?;
+
+        let mut filter = WithheldFilter::new(release, QueuePart::DeadLetters);
+        let withheld = filter.find_withheld(&mut reader).await?;
+        let dead_letters = reader.length(QueuePart::DeadLetters, withheld).await?;
+        Ok(QueueCounts { backlog: backlog.count, oldest: backlog.oldest, dead_letters: dead_letters.count })
     }
-}
-
-pub struct EventHistory(Store);
-
-impl EventHistory {
-    pub fn new(store: Store, _limits: Limits) -> Self {
-        Self(store)
-    }
-
-    pub async fn events_in(&self, range: EventRange, snapshot: &Snapshot) -> Result<Page<(Position, RoutedEvent)>> {
-        self.0.events_in(range, snapshot).await.map(Page::from)
-    }
-
-    pub async fn events_after(
-        &self,
-        cursor: ReplayCursor,
-        snapshot: &Snapshot,
-    ) -> Result<Page<(Position, RoutedEvent)>> {
-        self.0.events_after(cursor, snapshot).await.map(Page::from)
-    }
-
-    pub async fn event_by_id(&self, id: &Id, snapshot: &Snapshot) -> Result<Option<(Position, RoutedEvent)>> {
-        self.0.event_by_id(id, snapshot).await
-    }
-
-    pub async fn find_ancestors(&self, events: &mut [RoutedEvent], snapshot: &Snapshot) -> Result<()> {
-        self.0.find_ancestors(events, snapshot).await
-    }
-
-    pub async fn relabel_derived(&self, events: Vec<(Position, &mut Event)>, snapshot: &Snapshot) -> Result<()> {
-        self.0.relabel_derived(events, snapshot).await
-    }
-}
-
-pub async fn relabel_sent_records(log: &mut LogWriter, snapshot: &Snapshot, limits: &Limits) -> Result<()> {
-    log.relabel_holdings(snapshot, limits).await
 }

@@ -1,12 +1,13 @@
-//! Which fields of stored entries are credentials, and taking them out of a body and putting them back.
+//! Which fields of stored entries are credentials, and how they are taken out of a body and put back.
 
 use serde_json::{Map, Value};
 
 use super::EncryptionKey;
 use crate::model::{Error, Kind, Result};
 
-/// As JSON pointers into the stored form. An endpoint counts whole, as its URL or its reference parameters may hold a key.
-pub(super) fn credentials_of(kind: Kind) -> &'static [&'static str] {
+/// The credentials of a kind of entry, as JSON pointers into its stored form. An endpoint counts as a whole, because
+/// its URL or its reference parameters may hold a key.
+pub fn credential_pointers(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Consumer => &["/details/endpoint", "/details/secret", "/details/retired"],
         Kind::Source => &["/details/registration/publisher", "/details/registration/demand_key"],
@@ -16,28 +17,29 @@ pub(super) fn credentials_of(kind: Kind) -> &'static [&'static str] {
     }
 }
 
-pub(super) fn place_of(kind: Kind, id: &str) -> String {
+/// The [context](EncryptionKey::encrypt) of an entry's credentials.
+pub fn entry_context(kind: Kind, id: &str) -> String {
     format!("{}/{id}", kind.tag())
 }
 
-/// The object that a pointer ends in, and the name of its field.
+/// The object that holds the field which a pointer names, and that field's name.
 fn parent<'a>(body: &'a mut Value, pointer: &'a str) -> Option<(&'a mut Map<String, Value>, &'a str)> {
     let (path, field) = pointer.rsplit_once('/')?;
     Some((body.pointer_mut(path)?.as_object_mut()?, field))
 }
 
-/// An entry as its row has it.
+/// An entry in the two parts that its row stores.
 pub struct SplitEntry {
-    /// Without its credentials.
+    /// The entry without its credentials.
     pub body: Vec<u8>,
-    /// Encrypted: a JSON object with the value of each pointer.
+    /// An encrypted JSON object, which maps each pointer to its value.
     pub credentials: String,
 }
 
 impl EncryptionKey {
-    /// `None` if the entry has no credentials, and is stored as it is.
-    pub(in crate::storage) fn split(&self, kind: Kind, id: &str, body: &[u8]) -> Result<Option<SplitEntry>> {
-        let pointers = credentials_of(kind);
+    /// Cuts the credentials out of an entry's body. Returns `None` if it has none, and is stored as it is.
+    pub(in crate::storage) fn split_entry(&self, kind: Kind, id: &str, body: &[u8]) -> Result<Option<SplitEntry>> {
+        let pointers = credential_pointers(kind);
         if pointers.is_empty() {
             return Ok(None);
         }
@@ -50,14 +52,20 @@ impl EncryptionKey {
         if credentials.is_empty() {
             return Ok(None);
         }
-        let credentials = self.encrypt(&place_of(kind, id), Value::from(credentials).to_string().into())?;
+        let credentials = self.encrypt(&entry_context(kind, id), Value::from(credentials).to_string().into())?;
         Ok(Some(SplitEntry { body: body.to_string().into(), credentials }))
     }
 
-    /// The body that [`Self::split`] was given.
-    pub(in crate::storage) fn join(&self, kind: Kind, id: &str, body: &[u8], credentials: &str) -> Result<Vec<u8>> {
+    /// Restores the body that [`Self::split_entry`] was given.
+    pub(in crate::storage) fn join_entry(
+        &self,
+        kind: Kind,
+        id: &str,
+        body: &[u8],
+        credentials: &str,
+    ) -> Result<Vec<u8>> {
         let mut body: Value = serde_json::from_slice(body).map_err(Error::internal)?;
-        let credentials = self.decrypt(&place_of(kind, id), credentials)?;
+        let credentials = self.decrypt(&entry_context(kind, id), credentials)?;
         for (pointer, value) in serde_json::from_slice::<Map<_, _>>(&credentials).map_err(Error::internal)? {
             let (fields, name) = parent(&mut body, &pointer)
                 .ok_or_else(|| Error::internal(format!("the stored {kind} `{id}` has no place for `{pointer}`")))?;

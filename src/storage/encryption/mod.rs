@@ -2,65 +2,87 @@
 //!
 //! The [`fields`] of an entry that hold credentials are cut out of its body, encrypted together, and stored beside it.
 //! The rest stays readable, so losing the key loses the credentials and nothing else. The database knows its key only
-//! by an id, which a gateway checks when it starts; [`rotation`] moves the database to another key.
+//! by an id, which a gateway checks when it starts. `upgrade::key_rotation` moves a database to another key.
+//!
+//! The cipher is ChaCha20-Poly1305 ([RFC 8439](https://www.rfc-editor.org/rfc/rfc8439)). A key is immutable, and all
+//! tasks share it.
 
 mod fields;
-mod rotation;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::{hkdf, hmac};
-use sqlx::{AnyConnection, Row};
 
-pub use self::rotation::Keyring;
-use super::Store;
-use super::sql::query;
 use crate::model::{Error, ErrorKind, Result, hex};
+use crate::storage::Store;
+use crate::storage::backend::{Connection, query};
 
-/// The place, in the sense of [`EncryptionKey::encrypt`], of the state of each demand-based publisher.
-pub(super) const DEMANDS: &str = "demands";
+pub(super) use fields::{credential_pointers, entry_context};
 
+/// The [context](EncryptionKey::encrypt) of the state of each demand-based publisher.
+pub(super) const DEMAND_CONTEXT: &str = "demands";
+
+/// The keys that a gateway is started with.
+pub struct Keyring {
+    pub current: EncryptionKey,
+    /// A database that is under one of these is moved to the current one.
+    pub previous: Vec<EncryptionKey>,
+    /// The id of a key that is lost. If the database is under it, its credentials are discarded.
+    pub lost: Option<String>,
+}
+
+impl Keyring {
+    pub fn from_secret(secret: &str) -> Self {
+        Self { current: EncryptionKey::derive(secret), previous: Vec::new(), lost: None }
+    }
+}
+
+/// The key that stored credentials are encrypted under.
 pub struct EncryptionKey {
-    /// Tells keys apart, and gives nothing of one away.
+    /// Tells keys apart, and reveals nothing about the key.
     pub(super) id: String,
     cipher: LessSafeKey,
 }
 
 impl EncryptionKey {
-    /// The secret may also sign tokens, as HKDF makes an unrelated key of it.
+    /// Derives a key from a secret. The same secret may also sign tokens, because HKDF makes an unrelated key of it.
     pub fn derive(secret: &str) -> Self {
-        const FITS: &str = "HKDF gives up to 255 times the length of its hash";
+        const WITHIN_HKDF_LIMIT: &str = "HKDF gives up to 255 times the length of its hash";
         let root = hkdf::Salt::new(hkdf::HKDF_SHA256, b"infod stored credentials").extract(secret.as_bytes());
-        let cipher = UnboundKey::from(root.expand(&[b"cipher"], &CHACHA20_POLY1305).expect(FITS));
-        let naming = hmac::Key::from(root.expand(&[b"id"], hmac::HMAC_SHA256).expect(FITS));
-        Self { id: hex(&hmac::sign(&naming, b"").as_ref()[..8]), cipher: LessSafeKey::new(cipher) }
+        let cipher = UnboundKey::from(root.expand(&[b"cipher"], &CHACHA20_POLY1305).expect(WITHIN_HKDF_LIMIT));
+        let id_key = hmac::Key::from(root.expand(&[b"id"], hmac::HMAC_SHA256).expect(WITHIN_HKDF_LIMIT));
+        Self { id: hex(&hmac::sign(&id_key, b"").as_ref()[..8]), cipher: LessSafeKey::new(cipher) }
     }
 
-    /// Gives a random nonce and the ciphertext, in base64. It decrypts only for the same `place`, so it cannot be moved to another entry.
-    pub(super) fn encrypt(&self, place: &str, mut clear: Vec<u8>) -> Result<String> {
+    /// Returns a random nonce followed by the ciphertext, in base64. `context` names what the value belongs to, and is
+    /// the cipher's associated data. Decrypting needs the same context, so a ciphertext cannot be moved to another
+    /// entry.
+    pub(super) fn encrypt(&self, context: &str, mut plaintext: Vec<u8>) -> Result<String> {
         let mut nonce = [0; NONCE_LEN];
         getrandom::fill(&mut nonce).map_err(Error::internal)?;
         self.cipher
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(place), &mut clear)
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(context), &mut plaintext)
             .map_err(Error::internal)?;
-        Ok(BASE64.encode([&nonce[..], &clear].concat()))
+        Ok(BASE64.encode([&nonce[..], &plaintext].concat()))
     }
 
-    pub(super) fn decrypt(&self, place: &str, encrypted: &str) -> Result<Vec<u8>> {
-        let clear = BASE64.decode(encrypted).ok().and_then(|mut bytes| {
+    pub(super) fn decrypt(&self, context: &str, encrypted: &str) -> Result<Vec<u8>> {
+        let plaintext = BASE64.decode(encrypted).ok().and_then(|mut bytes| {
             let (nonce, ciphertext) = bytes.split_first_chunk_mut()?;
-            let clear = self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(place), ciphertext);
-            clear.ok().map(|clear| clear.to_vec())
+            let plaintext =
+                self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(context), ciphertext);
+            plaintext.ok().map(|plaintext| plaintext.to_vec())
         });
-        clear.ok_or_else(|| {
+        plaintext.ok_or_else(|| {
             let causes = "they are damaged, or another gateway has changed the database's encryption key";
-            Error::new(ErrorKind::Unavailable, format!("the credentials of `{place}` cannot be decrypted: {causes}"))
+            Error::new(ErrorKind::Unavailable, format!("the credentials of `{context}` cannot be decrypted: {causes}"))
         })
     }
 
-    /// Fails if another gateway has moved the database to another key. What this one wrote then, no other could read.
-    pub(super) async fn require_current(&self, connection: &mut AnyConnection) -> Result<()> {
+    /// Fails if another gateway has moved the database to another key. No other gateway could read what this one then
+    /// wrote.
+    pub(super) async fn require_current(&self, connection: &mut Connection) -> Result<()> {
         if stored_key_id(connection).await?.as_ref() == Some(&self.id) {
             return Ok(());
         }
@@ -71,15 +93,15 @@ impl EncryptionKey {
     }
 }
 
-/// `None` while the database is new, or has its credentials in clear.
-async fn stored_key_id(connection: &mut AnyConnection) -> Result<Option<String>> {
-    Ok(query("SELECT key_id FROM encryption", []).fetch_one(connection).await?.try_get("key_id")?)
+/// The id of the database's key. It is `None` while the database is new, or still has its credentials in plaintext.
+pub(super) async fn stored_key_id(connection: &mut Connection) -> Result<Option<String>> {
+    query("SELECT key_id FROM encryption", []).fetch_one(connection).await?.optional_string("key_id")
 }
 
 impl Store {
     /// Fails if this gateway's encryption key is no longer the database's.
     pub async fn check_key(&self) -> Result<()> {
-        self.key.require_current(&mut *self.readers.acquire().await?).await
+        self.key.require_current(&mut self.readers.acquire().await?).await
     }
 }
 

@@ -1,66 +1,69 @@
-//! Format 4 guessed the encoding of text that named none, each time it was read. This writes the guess down as a `charset`.
-//! The bytes stay as they are.
+//! Gives a `charset` to stored text that needs one to be read.
+//!
+//! Databases of format 4 hold text whose media type names no encoding, or the wrong one. Their gateway guessed the
+//! encoding at each read. This upgrade writes that guess into the media type, and leaves the bytes as they are.
 
 use encoding_rs::Encoding;
-use sqlx::Row;
 
 use crate::engine::formats::{Format, text};
 use crate::model::{Content, Result};
 use crate::storage::LogWriter;
-use crate::storage::sql::{Columns, query, values};
+use crate::storage::backend::{query, values};
 
-/// Where text is stored as it came. `next` gives the first few such rows after a position, and `update` sets its media type.
-struct Column {
-    next: &'static str,
+/// A column that stores text as it was received.
+struct TextColumn {
+    /// Selects the first few rows after a position.
+    select_next: &'static str,
+    /// Sets the media type of one row.
     update: &'static str,
 }
 
-const COLUMNS: [Column; 3] = [
-    Column {
-        next: "SELECT position, media_type, body AS bytes FROM entries
+const COLUMNS: [TextColumn; 3] = [
+    TextColumn {
+        select_next: "SELECT position, media_type, body AS bytes FROM entries
             WHERE position > $1 AND kind = 'knowledge' AND body IS NOT NULL ORDER BY position LIMIT 16",
         update: "UPDATE entries SET media_type = $1 WHERE position = $2",
     },
-    // The gateway itself wrote the JSON of records.
-    Column {
-        next: "SELECT position, media_type, payload AS bytes FROM events
+    // Records in JSON are skipped, as the gateway itself wrote them in UTF-8.
+    TextColumn {
+        select_next: "SELECT position, media_type, payload AS bytes FROM events
             WHERE position > $1 AND media_type <> 'application/json' ORDER BY position LIMIT 16",
         update: "UPDATE events SET media_type = $1 WHERE position = $2",
     },
-    Column {
-        next: "SELECT position, original_type AS media_type, original AS bytes FROM events
+    TextColumn {
+        select_next: "SELECT position, original_type AS media_type, original AS bytes FROM events
             WHERE position > $1 AND original IS NOT NULL ORDER BY position LIMIT 16",
         update: "UPDATE events SET original_type = $1 WHERE position = $2",
     },
 ];
 
-/// What format 4 took it for, if that was a guess. It never read an opaque payload.
+/// The encoding that format 4 guessed for some content, or `None` if it needed no guess. It never read an opaque
+/// payload.
 fn guessed_charset(content: &Content) -> Option<&'static str> {
     let is_text = Format::of(&content.media_type).is_ok_and(|format| format != Format::Opaque);
     match content.bytes[..] {
         _ if !is_text || Encoding::for_bom(&content.bytes).is_some() => None,
         [0, 1..=127, 0, ..] => Some("utf-16be"),
         [1..=127, 0, _, 0, ..] => Some("utf-16le"),
-        // It was accepted, and so was read as the only other that there was.
+        // Text that does not decode was accepted all the same, so it was read in the only fallback encoding.
         _ => text::decode(content).is_err().then_some("windows-1252"),
     }
 }
 
 pub(super) async fn run(log: &mut LogWriter) -> Result<()> {
-    for Column { next, update } in COLUMNS {
+    for TextColumn { select_next, update } in COLUMNS {
         let mut position = 0_i64;
         loop {
-            let rows = query(next, values![position]).fetch_all(&mut *log.transaction).await?;
+            let rows = query(select_next, values![position]).fetch_all(&mut log.transaction).await?;
             if rows.is_empty() {
                 break;
             }
             for row in rows {
                 position = row.integer("position")?;
-                let content =
-                    Content::new(row.try_get::<String, _>("media_type")?, row.try_get::<Vec<u8>, _>("bytes")?);
+                let content = row.content("media_type", "bytes")?;
                 if let Some(charset) = guessed_charset(&content) {
                     let media_type = text::with_charset(&content.media_type, charset);
-                    query(update, values![media_type.as_str(), position]).execute(&mut *log.transaction).await?;
+                    query(update, values![media_type.as_str(), position]).execute(&mut log.transaction).await?;
                 }
             }
         }

@@ -1,52 +1,54 @@
-//! Rewrites the GeoJSON in entries that were stored when an edge of more than 180° went across the antimeridian.
+//! Rewrites stored GeoJSON whose edges were meant to cross the antimeridian.
 //!
-//! An edge is now straight however long, so such a shape gets longitudes that run on past 180, and stays the same place.
+//! Before migration 10, an edge of more than 180° went the short way, across the antimeridian. Since then an edge is
+//! straight however long it is. To stay the same place, such a shape gets longitudes that run on past 180: an edge from
+//! 170 to -170 becomes one from 170 to 190.
 
 use serde_json::Value;
-use sqlx::Row;
 
 use crate::engine::scalar::Place;
 use crate::model::{Kind, Result};
 use crate::storage::LogWriter;
-use crate::storage::sql::{query, values};
+use crate::storage::backend::{query, values};
 
-/// No geometry has more objects within each other.
+/// No geometry nests objects deeper than this.
 const MAX_NESTING: usize = 16;
 
 pub(super) async fn run(log: &mut LogWriter) -> Result<()> {
     let mut after = 0_i64;
     loop {
         let page = "SELECT position, kind, body FROM entries WHERE position > $1 AND body IS NOT NULL ORDER BY position LIMIT 256";
-        let rows = query(page, values![after]).fetch_all(&mut *log.transaction).await?;
+        let rows = query(page, values![after]).fetch_all(&mut log.transaction).await?;
         if rows.is_empty() {
             return Ok(());
         }
         for row in rows {
-            after = row.try_get("position")?;
-            let (kind, body): (&str, Vec<u8>) = (row.try_get("kind")?, row.try_get("body")?);
-            let Some(body) = str::from_utf8(&body).ok().and_then(|body| in_entry(kind, body)) else { continue };
+            after = row.integer("position")?;
+            let kind = row.text("kind")?;
+            let body = str::from_utf8(row.bytes("body")?).ok();
+            let Some(body) = body.and_then(|body| rewrite_entry(kind, body)) else { continue };
             let update = query("UPDATE entries SET body = $1 WHERE position = $2", values![body.as_bytes(), after]);
-            update.execute(&mut *log.transaction).await?;
+            update.execute(&mut log.transaction).await?;
         }
     }
 }
 
-/// `None` if it stays as it is.
-fn in_entry(kind: &str, body: &str) -> Option<String> {
+/// Returns an entry's new body, or `None` if it stays as it is.
+fn rewrite_entry(kind: &str, body: &str) -> Option<String> {
     if !body.contains("coordinates") || kind == Kind::Vocabulary.tag() {
         return None;
     }
     if kind == Kind::Knowledge.tag() {
-        return in_text(body);
+        return rewrite_text(body);
     }
     let mut entry = serde_json::from_str(body).ok()?;
-    in_json(&mut entry).then(|| entry.to_string())
+    rewrite_json(&mut entry).then(|| entry.to_string())
 }
 
-/// Says whether it changed anything.
-fn in_json(value: &mut Value) -> bool {
+/// Rewrites the geometries in a JSON value, and returns whether it changed any.
+fn rewrite_json(value: &mut Value) -> bool {
     let rewritten = match value {
-        Value::String(text) => in_text(text).map(Value::from),
+        Value::String(text) => rewrite_text(text).map(Value::from),
         Value::Object(_) => Place::unwrapped_geojson(value),
         _ => None,
     };
@@ -55,14 +57,16 @@ fn in_json(value: &mut Value) -> bool {
             *value = rewritten;
             true
         }
-        (None, Value::Object(fields)) => fields.values_mut().fold(false, |so_far, field| in_json(field) | so_far),
-        (None, Value::Array(items)) => items.iter_mut().fold(false, |so_far, item| in_json(item) | so_far),
+        (None, Value::Object(fields)) => {
+            fields.values_mut().fold(false, |changed, field| rewrite_json(field) | changed)
+        }
+        (None, Value::Array(items)) => items.iter_mut().fold(false, |changed, item| rewrite_json(item) | changed),
         (None, _) => false,
     }
 }
 
-/// For the constants in a filter, a query or a document. Their quotes may be escaped.
-fn in_text(text: &str) -> Option<String> {
+/// Rewrites the geometries that are constants in a filter, a query or a document. Their quotes may be escaped.
+fn rewrite_text(text: &str) -> Option<String> {
     let mut rewritten = String::new();
     let mut copied = 0;
     for (start, _) in text.match_indices('{') {
@@ -80,7 +84,7 @@ fn in_text(text: &str) -> Option<String> {
     (copied > 0).then(|| rewritten + &text[copied..])
 }
 
-/// Up to the brace that closes the one at its start.
+/// The start of `text`, up to the brace that closes its opening brace.
 fn object_at(text: &str) -> Option<&str> {
     let mut depth = 0;
     let end = text.bytes().position(|byte| {
@@ -110,7 +114,7 @@ mod tests {
                 "sparql": format!("ASK {{ ?s ?p ?at FILTER(geof:sfWithin(?at, {quoted})) }}"),
             })
         };
-        let rewritten = |entry: Value| in_entry(Kind::Subscription.tag(), &entry.to_string());
+        let rewritten = |entry: Value| rewrite_entry(Kind::Subscription.tag(), &entry.to_string());
         assert_eq!(rewritten(entry(line(-170))), Some(entry(line(190)).to_string()));
         assert_eq!(rewritten(entry(line(0))), None);
         let world = [[-180, -90], [180, -90], [180, 90], [-180, 90], [-180, -90]];

@@ -1,0 +1,129 @@
+//! Statements over many rows: batched writes, lookups of a list of keys, and pages.
+//!
+//! A batched statement has a list at `{}`, or else at its end. Rows of one value make an `IN` list, and wider rows
+//! make a `VALUES` list. The rows are split into chunks whose lengths are powers of two, so that a connection prepares
+//! only a few variants of the statement. With five rows, `DELETE FROM t WHERE a = $1 AND b IN` runs as
+//! `… b IN ($2,$3,$4,$5)` and then as `… b IN ($2)`. With no rows, nothing runs.
+//!
+//! The chunks are separate statements, which are atomic together only if the caller's connection is in a transaction.
+
+use std::fmt::Write;
+use std::ops::ControlFlow;
+
+use futures_util::TryStreamExt;
+
+use super::connection::{Connection, Dialect, Pool};
+use super::row::Row;
+use super::statement::Query;
+use super::value::Value;
+use crate::model::Result;
+
+const MAX_CHUNK_ROWS: usize = 64;
+/// The `LIMIT` that a statement for [`fetch_page`] must have.
+pub const PAGE_ROWS: usize = 512;
+const PAGE_BYTES: usize = 8 << 20;
+
+/// One page of a longer result.
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Whether more items may follow. The next page can still turn out to be empty.
+    pub has_more: bool,
+}
+
+/// Makes the rows of an `IN` list.
+pub fn in_list<T: Into<Value>>(items: impl IntoIterator<Item = T>) -> Vec<[Value; 1]> {
+    items.into_iter().map(|item| [item.into()]).collect()
+}
+
+/// Makes one query for each chunk of `rows`. `shared` are the parameters that `statement` itself numbers.
+fn chunked_queries<const WIDTH: usize>(
+    statement: &'static str,
+    shared: &[Value],
+    rows: Vec<[Value; WIDTH]>,
+    dialect: Dialect,
+) -> impl Iterator<Item = Query> + use<WIDTH> {
+    // SQLite looks each numbered parameter up in a list of all of them, which is slow for long lists. `?` avoids that.
+    let is_anonymous = shared.is_empty() && dialect == Dialect::Sqlite;
+    let shared = shared.to_vec();
+    let mut rows = rows.into_iter();
+    let (before, after) = statement.split_once("{}").unwrap_or((statement, ""));
+    std::iter::from_fn(move || {
+        let length = 1 << rows.len().min(MAX_CHUNK_ROWS).checked_ilog2()?;
+        let mut sql = format!("{before} (");
+        for index in 0..length * WIDTH {
+            sql += match index {
+                0 => "",
+                _ if WIDTH > 1 && index % WIDTH == 0 => "),(",
+                _ => ",",
+            };
+            let _ = if is_anonymous { sql.write_char('?') } else { write!(sql, "${}", shared.len() + index + 1) };
+        }
+        let parameters = shared.iter().cloned().chain(rows.by_ref().take(length).flatten());
+        Some(Query::generated(sql + ")" + after, parameters))
+    })
+}
+
+/// Runs a batched write, and returns how many rows it affected.
+pub async fn execute_batched<const WIDTH: usize>(
+    connection: &mut Connection,
+    statement: &'static str,
+    shared: &[Value],
+    rows: Vec<[Value; WIDTH]>,
+) -> Result<u64> {
+    let mut affected = 0;
+    for chunk in chunked_queries(statement, shared, rows, connection.dialect()) {
+        affected += chunk.execute(&mut *connection).await?;
+    }
+    Ok(affected)
+}
+
+/// Runs a batched `SELECT`, and decodes all its rows.
+pub async fn fetch_batched<T>(
+    connection: &mut Connection,
+    statement: &'static str,
+    shared: &[Value],
+    list: Vec<[Value; 1]>,
+    decode: fn(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    let mut found = Vec::new();
+    let keep = |row: &Row| {
+        found.push(decode(row)?);
+        Ok(ControlFlow::Continue(()))
+    };
+    visit_batched(connection, statement, shared, list, keep).await?;
+    Ok(found)
+}
+
+/// Runs a batched `SELECT`, and passes its rows to `visit` one at a time, until that breaks off.
+pub async fn visit_batched(
+    connection: &mut Connection,
+    statement: &'static str,
+    shared: &[Value],
+    list: Vec<[Value; 1]>,
+    mut visit: impl FnMut(&Row) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    for chunk in chunked_queries(statement, shared, list, connection.dialect()) {
+        let mut rows = chunk.fetch(&mut *connection);
+        while let Some(row) = rows.try_next().await? {
+            if visit(&row)?.is_break() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Reads a page of rows that have an event's `payload`. The page ends early once the payloads reach [`PAGE_BYTES`].
+pub async fn fetch_page<T>(statement: Query, pool: &Pool, decode: fn(&Row) -> Result<T>) -> Result<Page<T>> {
+    let mut rows = statement.fetch(pool);
+    let mut items = Vec::new();
+    let mut bytes = 0;
+    while bytes < PAGE_BYTES
+        && let Some(row) = rows.try_next().await?
+    {
+        bytes += row.bytes("payload")?.len();
+        items.push(decode(&row)?);
+    }
+    let has_more = bytes >= PAGE_BYTES || items.len() == PAGE_ROWS;
+    Ok(Page { items, has_more })
+}

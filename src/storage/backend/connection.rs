@@ -1,0 +1,141 @@
+//! Pools, connections and transactions of either back end.
+
+use sqlx::pool::PoolConnection;
+use sqlx::{
+    Database, Executor as _, PgConnection, PgPool, Postgres, Sqlite, SqliteConnection, SqlitePool, Transaction,
+};
+
+use crate::model::Result;
+
+/// Which database a connection speaks to, for the few statements that differ between the two.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+/// A pool of connections. Its clones share them.
+#[derive(Clone)]
+pub enum Pool {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+impl Pool {
+    /// Takes a connection on which each statement commits by itself.
+    pub async fn acquire(&self) -> Result<Connection> {
+        Ok(Connection(match self {
+            Self::Sqlite(pool) => Driver::Sqlite(Session::Autocommit(pool.acquire().await?)),
+            Self::Postgres(pool) => Driver::Postgres(Session::Autocommit(pool.acquire().await?)),
+        }))
+    }
+
+    /// Takes a connection and begins a transaction on it. Dropping it without [`Connection::commit`] rolls back.
+    pub async fn begin(&self) -> Result<Connection> {
+        Ok(Connection(match self {
+            // SQLite's write lock is taken at once, as a transaction that has read first cannot wait for it later.
+            Self::Sqlite(pool) => Driver::Sqlite(Session::Transaction(pool.begin_with("BEGIN IMMEDIATE").await?)),
+            Self::Postgres(pool) => {
+                Driver::Postgres(Session::Transaction(pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?))
+            }
+        }))
+    }
+
+    /// Waits until all connections are back, and closes them.
+    pub async fn close(&self) {
+        match self {
+            Self::Sqlite(pool) => pool.close().await,
+            Self::Postgres(pool) => pool.close().await,
+        }
+    }
+}
+
+/// A connection from a [`Pool`], which may be in a transaction. It goes back to its pool when it is dropped.
+pub struct Connection(Driver);
+
+enum Driver {
+    Sqlite(Session<Sqlite>),
+    Postgres(Session<Postgres>),
+}
+
+enum Session<DB: Database> {
+    Autocommit(PoolConnection<DB>),
+    Transaction(Transaction<'static, DB>),
+}
+
+impl<DB: Database> Session<DB> {
+    fn native(&mut self) -> &mut DB::Connection {
+        match self {
+            Self::Autocommit(connection) => connection,
+            Self::Transaction(transaction) => transaction,
+        }
+    }
+}
+
+impl Connection {
+    pub fn dialect(&self) -> Dialect {
+        match self.0 {
+            Driver::Sqlite(_) => Dialect::Sqlite,
+            Driver::Postgres(_) => Dialect::Postgres,
+        }
+    }
+
+    /// The driver's own connection.
+    pub(super) fn executor(&mut self) -> Executor<'_> {
+        match &mut self.0 {
+            Driver::Sqlite(session) => Executor::Sqlite(session.native()),
+            Driver::Postgres(session) => Executor::Postgres(session.native()),
+        }
+    }
+
+    /// Runs one or more statements that have no parameters, without preparing them.
+    pub async fn execute_script(&mut self, sql: &'static str) -> sqlx::Result<()> {
+        match &mut self.0 {
+            Driver::Sqlite(session) => session.native().execute(sqlx::raw_sql(sql)).await.map(drop),
+            Driver::Postgres(session) => session.native().execute(sqlx::raw_sql(sql)).await.map(drop),
+        }
+    }
+
+    /// Commits the transaction. Outside a transaction there is nothing left to commit.
+    pub async fn commit(self) -> Result<()> {
+        match self.0 {
+            Driver::Sqlite(Session::Transaction(transaction)) => transaction.commit().await?,
+            Driver::Postgres(Session::Transaction(transaction)) => transaction.commit().await?,
+            Driver::Sqlite(Session::Autocommit(_)) | Driver::Postgres(Session::Autocommit(_)) => {}
+        }
+        Ok(())
+    }
+
+    /// Rolls the transaction back and, unlike dropping it, waits until that is done.
+    pub async fn rollback(self) -> Result<()> {
+        match self.0 {
+            Driver::Sqlite(Session::Transaction(transaction)) => transaction.rollback().await?,
+            Driver::Postgres(Session::Transaction(transaction)) => transaction.rollback().await?,
+            Driver::Sqlite(Session::Autocommit(_)) | Driver::Postgres(Session::Autocommit(_)) => {}
+        }
+        Ok(())
+    }
+}
+
+/// What a statement runs on: a given connection, or any free one of a pool.
+pub enum Executor<'a> {
+    Sqlite(&'a mut SqliteConnection),
+    Postgres(&'a mut PgConnection),
+    SqlitePool(&'a SqlitePool),
+    PostgresPool(&'a PgPool),
+}
+
+impl<'a> From<&'a mut Connection> for Executor<'a> {
+    fn from(connection: &'a mut Connection) -> Self {
+        connection.executor()
+    }
+}
+
+impl<'a> From<&'a Pool> for Executor<'a> {
+    fn from(pool: &'a Pool) -> Self {
+        match pool {
+            Pool::Sqlite(pool) => Self::SqlitePool(pool),
+            Pool::Postgres(pool) => Self::PostgresPool(pool),
+        }
+    }
+}

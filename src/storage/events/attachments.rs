@@ -1,0 +1,54 @@
+//! The payloads of information objects, and the consumers that each was queued for.
+
+use bytes::Bytes;
+
+use crate::engine::routing::Journal;
+use crate::model::{Key, Position, Result};
+use crate::storage::backend::{execute_batched, query, values};
+use crate::storage::{LogWriter, Store};
+
+impl Store {
+    /// The payload that is attached to an event.
+    pub async fn attachment(&self, event: Position) -> Result<Option<Bytes>> {
+        let select = query("SELECT bytes FROM attachments WHERE event = $1", values![event]);
+        let row = select.fetch_optional(&self.readers).await?;
+        row.map(|row| row.bytes("bytes").map(Bytes::copy_from_slice)).transpose()
+    }
+
+    /// Whether an information object was queued for a consumer. The consumer 0 stands for any: it marks objects that
+    /// were stored before recipients were recorded.
+    pub async fn is_recipient(&self, event: Position, consumer: Key) -> Result<bool> {
+        let sql = "SELECT event FROM recipients WHERE event = $1 AND consumer IN ($2, 0)";
+        Ok(query(sql, values![event, consumer]).fetch_optional(&self.readers).await?.is_some())
+    }
+}
+
+impl LogWriter {
+    pub(in crate::storage) async fn write_attachments(&mut self, journal: &Journal) -> Result<()> {
+        let attached = journal
+            .events
+            .iter()
+            .filter_map(|(position, event)| Some(values![*position, &event.attachment.as_ref()?.bytes.as_ref()?[..]]));
+        let sql = "INSERT INTO attachments (event, bytes) VALUES";
+        execute_batched(&mut self.transaction, sql, &[], attached.collect()).await.map(drop)
+    }
+
+    /// Records the consumers of the journal's notifications of information objects, once those notifications are
+    /// written. The journal does not say whether an earlier event that it sends again has an attachment, so the
+    /// statement finds out.
+    pub(in crate::storage) async fn write_recipients(&mut self, journal: &Journal) -> Result<()> {
+        let Some((first, last)) = journal.notifications.first().zip(journal.notifications.last()) else {
+            return Ok(());
+        };
+        let is_earlier = |event: &Position| journal.events.first().is_none_or(|(own, _)| event < own);
+        if journal.events.iter().any(|(_, event)| event.attachment.is_some())
+            || journal.notifications.iter().any(|it| is_earlier(&it.event))
+        {
+            let sql = "INSERT INTO recipients (event, consumer)
+                SELECT DISTINCT n.event, n.consumer FROM notifications n JOIN attachments a ON a.event = n.event
+                WHERE n.position >= $1 AND n.position <= $2 AND n.replayable = 1 ON CONFLICT DO NOTHING";
+            query(sql, values![first.position, last.position]).execute(&mut self.transaction).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,7 @@
+//! What the gateway remembers of requests, so that it recognises one that is sent again, to any gateway on the
+//! database.
+
+mod nonces;
+mod receipts;
+
+pub use receipts::IdempotencyReceipt;

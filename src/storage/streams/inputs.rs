@@ -1,0 +1,194 @@
+//! The inputs of compositions and patterns.
+//!
+//! An input is an event that was routed to a processor. Its `state` is 0 while it waits to be processed, 1 while the
+//! processor holds it, and 2 while the processor only looks back at it. Nothing else is stored of a processor's state:
+//! a gateway that takes over rebuilds it from the held inputs. A composition's inputs have the consumer 0.
+//!
+//! An input with `retracts` takes an earlier input out of its window, because that keyed record is no longer current.
+
+use crate::engine::patterns::{InputState, InputStates};
+use crate::engine::routing::{InputStep, Journal, JournalInput, StoredInput};
+use crate::model::{Error, Key, Label, Position, Result, StreamInput};
+use crate::storage::backend::{
+    PAGE_ROWS, Page, Row, Value, execute_batched, fetch_batched, fetch_page, in_list, query, values,
+};
+use crate::storage::events::{decode_event, event_columns};
+use crate::storage::{LogWriter, Store};
+
+const INSERT_INPUTS: &str =
+    "INSERT INTO inputs (position, reader, version, consumer, event, label, allowance, is_past, retracts) VALUES";
+
+/// Selects a page of inputs with their events, for [`decode_input`].
+macro_rules! inputs {
+    ($condition:literal) => {
+        concat!(
+            "SELECT i.position AS input, i.reader, i.version, i.retracts, i.consumer, i.label AS cleared, i.allowance, i.is_past, i.state, e.expires, ",
+            event_columns!(),
+            " FROM inputs i JOIN events e ON e.position = i.event WHERE ",
+            $condition,
+            " ORDER BY i.reader, i.position LIMIT $1"
+        )
+    };
+}
+
+/// The inputs that compositions have yet to process.
+pub struct CompositionBacklog {
+    pub count: i64,
+    /// The position of the last one, or 0 if there are none.
+    pub last: Position,
+}
+
+/// An input in a composition's window, which a retraction can take out.
+struct WindowInput {
+    processor: Key,
+    event: Position,
+    position: Position,
+}
+
+fn decode_input(row: &Row) -> Result<StoredInput> {
+    let input = StreamInput {
+        processor: row.key("reader")?,
+        version: row.position("version")?,
+        consumer: row.key("consumer")?,
+        label: Label::from_json(row.text("cleared")?).map_err(Error::internal)?,
+        allowance: row.amount("allowance")?,
+        is_past: row.flag("is_past")?,
+        retracts: row.optional_integer("retracts")?.map(Position),
+        ..StreamInput::default()
+    };
+    let fate = match row.integer("state")? {
+        0 => None,
+        1 => Some(InputState::Held),
+        _ => Some(InputState::LookbackOnly),
+    };
+    Ok(StoredInput { position: row.position("input")?, input, event: decode_event(row)?.1, fate })
+}
+
+impl LogWriter {
+    /// The stored inputs of compositions whose keyed records the journal replaces or removes.
+    async fn inputs_of_ended_records(&mut self, journal: &Journal) -> Result<Vec<WindowInput>> {
+        let ended = in_list(journal.ended_records.iter().map(|ended| ended.event));
+        let any = query("SELECT position FROM inputs LIMIT 1", []);
+        if ended.is_empty() || any.fetch_optional(&mut self.transaction).await?.is_none() {
+            return Ok(Vec::new());
+        }
+        let sql = "SELECT reader, event, position FROM inputs WHERE consumer = 0 AND retracts IS NULL AND event IN";
+        let decode = |row: &Row| {
+            Ok(WindowInput {
+                processor: row.key("reader")?,
+                event: row.position("event")?,
+                position: row.position("position")?,
+            })
+        };
+        fetch_batched(&mut self.transaction, sql, &[], ended, decode).await
+    }
+
+    /// Writes the journal's inputs and retractions. Records from earlier commits that the journal ends are retracted
+    /// first, so they leave their windows before any new input enters.
+    pub(in crate::storage) async fn write_inputs(&mut self, journal: &Journal) -> Result<()> {
+        let mut rows = Vec::new();
+        for input in self.inputs_of_ended_records(journal).await? {
+            rows.push(self.retraction(input));
+        }
+        let mut positions = vec![Position::default(); journal.inputs.len()];
+        for InputStep { index, is_retraction } in journal.input_steps() {
+            let JournalInput { event, input, .. } = &journal.inputs[index];
+            let StreamInput { processor, version, consumer, label, allowance, is_past, .. } = input;
+            rows.push(if is_retraction {
+                self.retraction(WindowInput { processor: *processor, event: *event, position: positions[index] })
+            } else {
+                positions[index] = self.next_position();
+                values![
+                    positions[index],
+                    *processor,
+                    *version,
+                    *consumer,
+                    *event,
+                    label,
+                    *allowance,
+                    *is_past,
+                    None::<Position>
+                ]
+            });
+            if rows.len() >= PAGE_ROWS {
+                execute_batched(&mut self.transaction, INSERT_INPUTS, &[], std::mem::take(&mut rows)).await?;
+            }
+        }
+        execute_batched(&mut self.transaction, INSERT_INPUTS, &[], rows).await.map(drop)
+    }
+
+    /// Makes the row of a retraction. Its version is its own position, so the processor's current definition handles
+    /// it.
+    fn retraction(&mut self, WindowInput { processor, event, position: retracted }: WindowInput) -> [Value; 9] {
+        let position = self.next_position();
+        values![position, processor, position, Key::default(), event, &Label::default(), 0_usize, false, retracted]
+    }
+
+    /// Stores the new states of processed inputs, and raises the turn. If another gateway has settled since `turn` was
+    /// read, it writes nothing and returns `false`.
+    pub async fn settle_inputs(&mut self, turn: i64, states: &InputStates) -> Result<bool> {
+        let next = query("UPDATE reading SET turn = turn + 1 WHERE turn = $1", values![turn]);
+        if next.execute(&mut self.transaction).await? == 0 {
+            return Ok(false);
+        }
+        for (wanted, sql) in [
+            (InputState::Held, "UPDATE inputs SET state = 1 WHERE position IN"),
+            (InputState::LookbackOnly, "UPDATE inputs SET state = 2 WHERE position IN"),
+            (InputState::Dropped, "DELETE FROM inputs WHERE position IN"),
+        ] {
+            let positions = states.iter().filter(|(_, state)| **state == wanted).map(|(position, _)| *position);
+            execute_batched(&mut self.transaction, sql, &[], in_list(positions)).await?;
+        }
+        Ok(true)
+    }
+}
+
+impl Store {
+    /// Whether any processor has an input, waiting or held, or a retired definition.
+    pub async fn has_stream_work(&self) -> Result<bool> {
+        let sql = "SELECT position FROM inputs UNION ALL SELECT until FROM retired_readers LIMIT 1";
+        Ok(query(sql, []).fetch_optional(&self.readers).await?.is_some())
+    }
+
+    pub async fn readers_with_inputs(&self) -> Result<Vec<Key>> {
+        let rows = query("SELECT DISTINCT reader FROM inputs", []).fetch_all(&self.readers).await?;
+        rows.iter().map(|row| row.key("reader")).collect()
+    }
+
+    pub async fn count_waiting_inputs(&self) -> Result<i64> {
+        query("SELECT COUNT(*) AS n FROM inputs WHERE state = 0", []).fetch_one(&self.readers).await?.integer("n")
+    }
+
+    /// Counts the waiting inputs of all compositions, up to a position.
+    pub async fn composition_backlog(&self, up_to: Position) -> Result<CompositionBacklog> {
+        let sql = "SELECT COUNT(*) AS n, COALESCE(MAX(position), 0) AS last FROM inputs
+            WHERE state = 0 AND consumer = 0 AND position <= $1";
+        let row = query(sql, values![up_to]).fetch_one(&self.readers).await?;
+        Ok(CompositionBacklog { count: row.integer("n")?, last: row.position("last")? })
+    }
+
+    /// Whether a processor has a waiting input that belongs to a definition from before a position.
+    pub async fn has_waiting_input(&self, processor: Key, before: Position) -> Result<bool> {
+        let sql =
+            "SELECT position FROM inputs WHERE state = 0 AND reader = $1 AND version < $2 ORDER BY position LIMIT 1";
+        let any = query(sql, values![processor, before]);
+        Ok(any.fetch_optional(&self.readers).await?.is_some())
+    }
+
+    /// A page of the waiting inputs of the processors whose keys come after `after`, each processor's in their order.
+    /// The inputs of a definition are left out until all its retired predecessors are done.
+    pub async fn waiting_input_page(&self, after: Key) -> Result<Page<StoredInput>> {
+        let sql = inputs!(
+            "i.state = 0 AND i.reader > $2
+             AND NOT EXISTS (SELECT 1 FROM retired_readers r WHERE r.entry_key = i.reader AND r.until <= i.version)"
+        );
+        fetch_page(query(sql, values![PAGE_ROWS, after]), &self.readers, decode_input).await
+    }
+
+    /// A page of the inputs that a processor has processed and not dropped.
+    pub async fn held_input_page(&self, processor: Key, after: Position) -> Result<Page<StoredInput>> {
+        let statement =
+            query(inputs!("i.state > 0 AND i.reader = $2 AND i.position > $3"), values![PAGE_ROWS, processor, after]);
+        fetch_page(statement, &self.readers, decode_input).await
+    }
+}

@@ -1,0 +1,17 @@
+//! The state of stream processors: compositions, patterns and replays.
+//!
+//! - `inputs` has the events that each composition or pattern has yet to process, or still holds.
+//! - `replays` has how far each subscription that starts in the past has got.
+//! - `retired` has the former definitions that still have inputs to process.
+//! - `lease` says which gateway runs the processors.
+//!
+//! The first three change only under the log's lock, in the same transaction as the events that a processor emits.
+
+mod inputs;
+mod lease;
+mod replays;
+mod retired;
+
+pub use inputs::CompositionBacklog;
+pub use lease::{STREAM_LEASE, StreamLease};
+pub use replays::ReplayCursor;
