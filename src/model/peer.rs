@@ -133,7 +133,8 @@ pub struct PeerProvenance {
     pub version: Option<i64>,
     /// What it entailed at the last gateway, in N-Triples.
     pub entailed: Option<String>,
-    /// Whether this version of a keyed record was published again, at the event's time. It matters only until the commit.
+    /// Whether this version of a keyed record was published again, at the event's time. It matters only until the
+    /// commit.
     #[serde(skip)]
     pub is_repeat: bool,
 }

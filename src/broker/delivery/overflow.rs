@@ -1,6 +1,6 @@
 //! Removes what will not be delivered: the excess of a bounded backlog, and old dead letters.
 //!
-//! Nothing goes silently. The excess becomes dead letters or is dropped, as the consumer's policy says, and each drop
+//! The excess becomes dead letters or is dropped, as the consumer's policy says, and each drop
 //! queues an `infod.queue.dropped` notice with the total so far. Every gateway runs both jobs periodically.
 
 use std::sync::Arc;
@@ -24,17 +24,11 @@ impl Delivery {
             };
             while self.replica.store.backlog_exceeds(consumer, bound.limit).await? {
                 if bound.policy == Overflow::DeadLetterOldest {
-                    self.settings.metrics.count(
-                        Count::DeadLetters,
-                        &self.replica.store.dead_letter_overflow(consumer, bound.limit).await?,
-                    );
+                    let labels = self.replica.store.dead_letter_overflow(consumer, bound.limit).await?;
+                    self.settings.metrics.count(Count::DeadLetters, &labels);
                 } else {
-                    self.drop_with_notice(
-                        consumer,
-                        DropSelection::BeyondBound(bound),
-                        "its backlog was over its `limit`",
-                    )
-                    .await?;
+                    let reason = "its backlog was over its `limit`";
+                    self.drop_with_notice(consumer, DropSelection::BeyondBound(bound), reason).await?;
                 }
             }
         }
@@ -55,14 +49,8 @@ impl Delivery {
         self.active_senders().bounds_to_check.extend(bounded);
         let cutoff = now().checked_sub(self.settings.dead_letter_retention).unwrap_or(Timestamp::MIN);
         for consumer in self.replica.store.queues_with_dead_letters_before(cutoff).await? {
-            while self
-                .drop_with_notice(
-                    consumer,
-                    DropSelection::DeadBefore(cutoff),
-                    "they were dead letters past --dead-letter-retention",
-                )
-                .await?
-            {}
+            let reason = "they were dead letters past --dead-letter-retention";
+            while self.drop_with_notice(consumer, DropSelection::DeadBefore(cutoff), reason).await? {}
         }
         Ok(())
     }

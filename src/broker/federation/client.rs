@@ -63,8 +63,8 @@ async fn read_body(response: &mut Response, max_bytes: usize) -> Result<Vec<u8>>
 impl Federation {
     /// Posts `message` to a peer, or sends a GET if there is none. `path` is below the peer's `/v1/peers/NODE`.
     ///
-    /// The response must start within `start_timeout`. A 413 gives an error of the kind `OverLimit`, a 404 `NotFound`, and
-    /// any other failure of the peer's `Unavailable`.
+    /// The response must start within `start_timeout`. A 413 gives an error of the kind `OverLimit`, a 404 `NotFound`,
+    /// and any other failure of the peer's `Unavailable`.
     pub(super) async fn call(
         &self,
         Entry { meta, spec }: &Entry<Peer>,

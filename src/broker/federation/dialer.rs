@@ -158,7 +158,8 @@ impl Federation {
         }
     }
 
-    /// Pulls one parcel and accepts it. Returns the next pull, which has its receipt, unless the peer says that it dials.
+    /// Pulls one parcel and accepts it. Returns the next pull, which has its receipt, unless the peer says that it
+    /// dials.
     async fn pull(&self, link: &Link, peer: &Entry<Peer>, pull: Option<Pull>) -> Result<Option<Pull>> {
         let pull = match pull {
             Some(pull) => pull,

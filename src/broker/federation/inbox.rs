@@ -20,7 +20,8 @@ struct DecodedEvents {
     events: Vec<Event>,
     /// The sender's number for each of `events`.
     numbers: Vec<i64>,
-    /// Why each of the others is refused, by its number. An event that is skipped is in neither, and counts as accepted.
+    /// Why each of the others is refused, by its number. An event that is skipped is in neither, and counts as
+    /// accepted.
     refused: BTreeMap<i64, String>,
 }
 

@@ -109,7 +109,8 @@ impl Federation {
         &self.delivery.settings.node
     }
 
-    /// Checks that a caller is one of this gateway's peers, and returns its link. `to` is the node id that it has called.
+    /// Checks that a caller is one of this gateway's peers, and returns its link. `to` is the node id that it has
+    /// called.
     pub async fn admit(&self, caller: &Principal, to: &Id) -> Result<Arc<Link>> {
         if !caller.has_role(Role::Peer) {
             return Err(Error::forbidden("this is for other gateways, and needs the role `peer`"));

@@ -177,7 +177,8 @@ impl Federation {
         })
     }
 
-    /// Encodes the events of a batch that go now, and takes the others off the head of the queue. The result may be empty.
+    /// Encodes the events of a batch that go now, and takes the others off the head of the queue. The result may be
+    /// empty.
     ///
     /// A notice of dropped notifications is deleted, as it is this gateway's own. An event that nobody beyond the link
     /// has asked for is parked while the peer is outside the event's area.

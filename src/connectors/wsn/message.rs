@@ -96,10 +96,8 @@ pub fn notification_message(context: MessageContext<'_>, queued: &Cleared<Queued
     content
         .extend(queued.topic.iter().map(|topic| soap::topic_element("wsnt:Topic", std::slice::from_ref(topic.path()))));
     let origin = queued.attributes.kind.origin().url(context.public_url, &queued.attributes.source);
-    let metadata = element(
-        "wsa:Metadata",
-        &(delivery_metadata(context, queued) + &label_element(context, &queued.attributes.label)),
-    );
+    let label = label_element(context, &queued.attributes.label);
+    let metadata = element("wsa:Metadata", &(delivery_metadata(context, queued) + &label));
     content += &element("wsnt:ProducerReference", &(text_element("wsa:Address", &origin) + &metadata));
     element("wsnt:NotificationMessage", &(content + &element("wsnt:Message", &payload(context, queued))))
 }

@@ -1,7 +1,8 @@
 //! Turns a caller or an entry into a [`Reader`], by applying what the registry says of principals.
 //!
 //! An administrator may keep a *principal record* for someone. It caps the claims of their tokens and of their entries,
-//! and may suspend them. It is applied at each decision and not when claims are stored, so a change takes effect at once.
+//! and may suspend them. It is applied at each decision and not when claims are stored, so a change takes effect at
+//! once.
 
 use std::sync::{Arc, LazyLock};
 
@@ -130,8 +131,8 @@ impl Authority {
 
     /// Whether the owner of a deleted subscription, which once passed a label, may still receive what has that label.
     ///
-    /// The subscription's claims went with it. So this assumes claims that just pass, and applies the owner's record and
-    /// calls to those.
+    /// The subscription's claims went with it. So this assumes claims that just pass, and applies the owner's record
+    /// and calls to those.
     pub fn still_passes(&self, name: &Owner, label: &Label) -> bool {
         let enough = Claims {
             clearance: label.classification.clone(),

@@ -1,7 +1,7 @@
 //! [`Cleared`], the proof that the access decision was made, and the only functions that can make one.
 //!
-//! A notification is cleared twice: when it is queued, and again as it leaves the queue, by the labels and claims as they
-//! are then.
+//! A notification is cleared twice: when it is queued, and again as it leaves the queue, by the labels and claims as
+//! they are then.
 
 use std::ops::Deref;
 
@@ -45,8 +45,8 @@ pub fn clear_route(
 /// Addresses a pattern's match to the consumer that each of its rows was cleared for when it was accepted.
 ///
 /// A change since then only withholds the match, as it would a notification that was queued then: the decision is made
-/// again as it leaves the queue. That decision cannot consult a deleted subscription, so a subscription of another owner
-/// must pass now, by its stored claims.
+/// again as it leaves the queue. That decision cannot consult a deleted subscription, so a subscription of another
+/// owner must pass now, by its stored claims.
 pub fn clear_match(
     notification: Notification,
     subscription: &EntryMetadata,

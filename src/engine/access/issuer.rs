@@ -86,7 +86,8 @@ pub struct IssuerKey {
 }
 
 impl IssuerKey {
-    /// Reads a key set's keys for signatures in RS256, ES256 or EdDSA. Symmetric keys are ignored, as the set is public.
+    /// Reads a key set's keys for signatures in RS256, ES256 or EdDSA. Symmetric keys are ignored, as the set is
+    /// public.
     pub fn from_jwks(set: &Value) -> Vec<Self> {
         set["keys"].as_array().into_iter().flatten().filter_map(Self::from_jwk).collect()
     }
@@ -168,7 +169,8 @@ impl Issuer {
         ceiling.cap(&stated, policy)
     }
 
-    /// The values of one claim, renamed and without duplicates. At each path, a token has a string or a list of strings.
+    /// The values of one claim, renamed and without duplicates. At each path, a token has a string or a list of
+    /// strings.
     fn values(&self, all: &Value, paths: &Option<OneOrMore>, default_path: &str) -> Vec<String> {
         let paths = match paths {
             None => vec![default_path],

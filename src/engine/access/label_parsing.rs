@@ -29,7 +29,8 @@ fn check_size(label: &Marking) -> Result<()> {
 }
 
 impl Policy {
-    /// Parses the parts of a label, and joins them. Under a scheme, a part without a level is checked at that of the others.
+    /// Parses the parts of a label, and joins them. Under a scheme, a part without a level is checked at that of the
+    /// others.
     pub fn parse_label_parts<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
         let (with_level, others): (Vec<_>, Vec<_>) =
             stated.into_iter().partition(|it| self.scheme.is_none() || it.classification.is_some());

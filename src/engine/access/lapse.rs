@@ -2,8 +2,8 @@
 //!
 //! An identity provider does not say when it withdraws a claim; its tokens just stop having it. So the registry keeps
 //! each principal's [`LastCall`] with each set of claims. When a call has grown old, its owner is first warned, and it
-//! lapses a while after that. Both are changes in the log, so all gateways agree on them, and no call lapses without its
-//! warning.
+//! lapses a while after that. Both are changes in the log, so all gateways agree on them, and no call lapses without
+//! its warning.
 //!
 //! A lapse stops nothing from being queued. It only keeps notifications from [leaving](Reader::may_receive), until the
 //! owner calls again.
@@ -88,8 +88,9 @@ impl Authority {
 
     /// The calls of the owner of `entries`, as if they had called now with the claims of each.
     ///
-    /// `last_change` is the last change to their calls. An entry that is older than that once had a call, which an earlier
-    /// release deleted when it lapsed. That release let built-in roles live on, so only those are recorded for it.
+    /// `last_change` is the last change to their calls. An entry that is older than that once had a call, which an
+    /// earlier release deleted when it lapsed. That release let built-in roles live on, so only those are recorded for
+    /// it.
     pub fn backfill_calls(
         &self,
         name: &Owner,
@@ -116,7 +117,8 @@ impl Authority {
         calls
     }
 
-    /// Finds each principal with a call that is due for its warning or its lapse, and gives their calls after that step.
+    /// Finds each principal with a call that is due for its warning or its lapse, and gives their calls after that
+    /// step.
     pub fn aged_calls(&self, now: Timestamp) -> impl Iterator<Item = (&Entry<Vec<LastCall>>, Vec<LastCall>)> {
         self.calls.values().filter_map(move |entry| {
             let lifetime = self.claims_lifetime(&entry.meta.owner)?;
@@ -150,7 +152,8 @@ impl Authority {
 }
 
 impl<'a> Reader<'a> {
-    /// The reader's calls that have not lapsed and had the role that its entry needs. `None` if its claims do not lapse.
+    /// The reader's calls that have not lapsed and had the role that its entry needs. `None` if its claims do not
+    /// lapse.
     fn live_calls(&self) -> Option<impl Iterator<Item = &'a LastCall> + use<'a>> {
         let authority = self.authority;
         let role = self.role?;

@@ -2,8 +2,8 @@
 //!
 //! An entry acts while its owner is away: a subscription matches, and a consumer receives. It does so with stored
 //! claims. They come from the owner's token, or from their principal record if an administrator writes the entry for an
-//! owner who has shown no token. Such claims are *vouched* for. Whoever writes someone else's entry could use it to read
-//! with its claims, so those are capped by the writer's own.
+//! owner who has shown no token. Such claims are *vouched* for. Whoever writes someone else's entry could use it to
+//! read with its claims, so those are capped by the writer's own.
 
 use super::decision::Ceiling;
 use super::{Authority, Principal, Role};
@@ -35,7 +35,8 @@ impl Authority {
         StoredClaims { claims, is_vouched: from_token.is_none(), is_lowered, whole, kind: None }
     }
 
-    /// The claims after `writer` changes a part of an entry. They never rise, as someone else may have written the rest.
+    /// The claims after `writer` changes a part of an entry. They never rise, as someone else may have written the
+    /// rest.
     pub fn claims_after_amendment(&self, writer: &Principal, entry: &EntryMetadata) -> StoredClaims {
         let old = &*entry.stored_claims;
         let claims = self.capped_by_writer(writer, &entry.stored_claims.claims);
@@ -76,7 +77,8 @@ impl Authority {
         }
     }
 
-    /// The claims of a new password. Whoever sets it knows it, so it holds no more than they do, and no privileged role.
+    /// The claims of a new password. Whoever sets it knows it, so it holds no more than they do, and no privileged
+    /// role.
     pub fn claims_for_password(&self, writer: &Principal, name: &Owner) -> Claims {
         let mut claims = self.capped_by_writer(writer, &self.vouched_claims(name));
         claims.roles.retain(|role| !Role::is_privileged(role));

@@ -1,5 +1,5 @@
-//! Verifies bearer tokens, and issues the gateway's own, which are [JWTs](https://www.rfc-editor.org/rfc/rfc7519) signed
-//! with HS256.
+//! Verifies bearer tokens, and issues the gateway's own, which are [JWTs](https://www.rfc-editor.org/rfc/rfc7519)
+//! signed with HS256.
 
 use std::time::Duration;
 

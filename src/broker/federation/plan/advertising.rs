@@ -1,7 +1,7 @@
 //! Advertisements say what the sources at a gateway may publish, so that interests go only where they could match.
 //!
-//! An advertisement has a source's vocabulary, and its `offer`, which is a filter that all its records pass. An interest
-//! is left out only if it provably matches no advertisement from beyond the link.
+//! An advertisement has a source's vocabulary, and its `offer`, which is a filter that all its records pass. An
+//! interest is left out only if it provably matches no advertisement from beyond the link.
 
 use super::covering::{Candidate, CoverChecker};
 use super::interests::{AnonymousFilter, anonymous_filter};
@@ -40,7 +40,8 @@ pub struct Offers<'a>(Vec<(&'a Advertisement, Region)>);
 
 /// The part of a region of an advertisement's records that passes a filter, or `None` if that cannot be told.
 fn narrowed(region: &Region, filter: &Filter, advertisement: &Advertisement, snapshot: &Snapshot) -> Option<Region> {
-    // This needs the schema, as without it any field may repeat. It cannot use the taxonomy, which may differ at the peer.
+    // This needs the schema, as without it any field may repeat. It cannot use the taxonomy, which may differ at the
+    // peer.
     let outline = &snapshot.vocabulary(advertisement.vocabulary.as_ref()?)?.outline;
     let context = EvalContext {
         parties: [Availability::Pending; 4],

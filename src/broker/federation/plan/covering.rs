@@ -1,10 +1,10 @@
 //! Finds the interests that need not be forwarded, because another one asks for everything that they do.
 //!
-//! For example, `speed > 10` covers `speed > 50 AND kind = 'truck'`. The test is sound but not complete: where it cannot
-//! tell, or runs out of its budget, the interest is forwarded, which costs only traffic.
+//! For example, `speed > 10` covers `speed > 50 AND kind = 'truck'`. The test is sound but not complete: where it
+//! cannot tell, or runs out of its budget, the interest is forwarded, which costs only traffic.
 //!
-//! Trying all pairs would be quadratic. So each interest is indexed under one constant that it requires, such as a class
-//! or a field's value, and an interest is tested only against those indexed under a constant that it has itself.
+//! Trying all pairs would be quadratic. So each interest is indexed under one constant that it requires, such as a
+//! class or a field's value, and an interest is tested only against those indexed under a constant that it has itself.
 //!
 //! There is no I/O here, and no locks.
 
@@ -25,7 +25,8 @@ use crate::model::{Interest, Limits, PropertyVocabularies, Result, Topic, Topics
 
 /// The budget of one question about one or two interests.
 const MAX_STEPS: u64 = 20_000;
-/// Roughly how many pairs are tested in all. Each interest still gets from 16 to 4,096 tests in each bucket of the index.
+/// Roughly how many pairs are tested in all. Each interest still gets from 16 to 4,096 tests in each bucket of the
+/// index.
 const MAX_PAIRS: usize = 2_000_000;
 
 /// An interest's selectors, compiled.
@@ -148,8 +149,8 @@ impl CoverChecker<'_> {
 
     /// Says for each candidate whether another covers it.
     ///
-    /// One that is found covered leaves the index. So of two equivalent interests one is kept, and every covered interest
-    /// has a cover that is forwarded.
+    /// One that is found covered leaves the index. So of two equivalent interests one is kept, and every covered
+    /// interest has a cover that is forwarded.
     pub fn find_covered(self, all: &[Candidate]) -> Vec<bool> {
         let mut covered = vec![false; all.len()];
         let tries = (MAX_PAIRS / all.len().max(1)).clamp(16, 4096);

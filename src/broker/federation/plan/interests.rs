@@ -24,7 +24,8 @@ pub struct AnonymousFilter {
     pub terms: Vec<BoundTerm>,
 }
 
-/// Removes a filter's conditions on parties. If that cannot be done, the result has no filter, which only asks for more.
+/// Removes a filter's conditions on parties. If that cannot be done, the result has no filter, which only asks for
+/// more.
 pub fn anonymous_filter(
     text: Option<&str>,
     vocabulary: Option<&Id>,
