@@ -1,92 +1,69 @@
-//! The registry in memory, and the way from an event to who gets it.
+//! The registry in memory, and the decision of who receives each event.
 //!
-//! A [`Snapshot`] is the registry at one position of the log. Once shared it never changes: a
-//! [`RegistryChange`] is applied to a clone, which shares all that the change does not touch.
+//! A [`Snapshot`] is the registry at one position of the log, compiled and indexed. [`Snapshot::route`] takes an event,
+//! finds the subscriptions that match it, checks labels and constraints for each consumer, and leaves the notifications
+//! in a [`RoutedEvent`]. The broker collects those in a [`Journal`], which storage writes in one transaction.
 //!
-//! Routes are not stored, as there may be as many as sources times subscriptions. A [`way`] is
-//! checked when an event takes it ([`sending`]), when routes are listed ([`routes`]), and when one
-//! of its entries changes ([`notices`]). What is to be written comes out as a [`Journal`].
+//! A route is a source, a subscription and a consumer between which events can flow. Routes are not stored, because
+//! there may be as many as sources times subscriptions. A candidate route is checked when an event takes it, when
+//! routes are listed, and when one of its entries changes.
+//!
+//! Each folder imports only from those below it in this table. The higher ones add their own `impl Snapshot` blocks.
+//!
+//! | Folder | Subject |
+//! |---|---|
+//! | [`explain`] | Why an event does or does not reach a subscription |
+//! | [`discovery`] | What callers are told of the registry: routes, demand, notices, its RDF form, vocabulary lookup |
+//! | [`release`] | The second access check, when a notification leaves its queue |
+//! | [`streams`] | Compositions, patterns, replays and queries of past events |
+//! | [`keyed`] | The state of keyed sources: which record is current, and who was sent it |
+//! | [`journal`] | What one commit writes |
+//! | [`dispatch`] | Routing one event: parse, reason, label, match, make notifications |
+//! | [`routes`] | One candidate route, with its labels and constraints |
+//! | [`snapshot`] | The registry at one position, and how a change is applied to it |
+//! | [`indexes`] | The tables and indexes inside a snapshot |
+//! | [`entries`] | Single entries of the registry, compiled and validated |
+//!
+//! # Concurrency
+//!
+//! A snapshot never changes once it is shared, so any number of threads can route on it without locks. A
+//! [`RegistryChange`] is applied to a clone, which shares all that the change does not touch. Nothing here does I/O,
+//! and the work is bound by the CPU, so the broker runs it on worker threads.
 
-// Entries, compiled and filed.
-mod area_tree;
-mod change;
-mod compositions;
-mod field_names;
-mod member;
-mod passing;
-mod reference;
-mod registrations;
-mod shelf;
-mod snapshot;
-mod source;
-mod subscription;
-mod subscriptions;
-mod topic_tree;
-mod zones;
-
-// Who may get what: labels, and the constraints on a way.
-mod labels;
-mod producer;
-mod release;
-mod seen;
-mod sight;
-mod term_labels;
-mod way;
-
-// The way of an event.
-mod announcement;
-mod derived;
+mod discovery;
 mod dispatch;
-mod fan_out;
+mod entries;
+mod explain;
+mod indexes;
 mod journal;
 mod keyed;
-mod links;
-mod review;
-mod routed;
-mod sending;
-mod understanding;
-
-// Events that are read back from the log.
-mod follower;
-mod history;
-
-// What is told of the registry.
-mod demand;
-mod description;
-mod explain;
-mod lookup;
-mod notices;
+mod release;
 mod routes;
+mod snapshot;
+mod streams;
 
 #[cfg(test)]
 pub mod tests;
 
-pub use change::{EntryContent, RegistryChange};
-pub use compositions::CompiledComposition;
-pub use demand::Demand;
-pub use explain::MatchExplainer;
-pub use fan_out::FanOutBudget;
-pub use follower::{
-    EndedRecord, InputStep, RetiredDefinition, Retirement, StoredInput, StreamContext, StreamDefinition, StreamFault,
-    StreamOutput, StreamProcessor,
+pub use self::discovery::{Demand, Likeness, Route, RouteQuery};
+pub use self::dispatch::{FanOutBudget, RoutedEvent};
+pub use self::entries::{
+    AnyMember, CompiledComposition, DerivedParameter, EntryContent, EntryReference, Member, MemberDetails,
+    ReferenceRule, RegistryChange, SubscriptionEntry,
 };
-pub use history::{HistoryMatcher, HistoryOutcome};
-pub use journal::{Journal, JournalInput, JournalNotification};
-pub use keyed::{
-    CatchUp, CurrentRecord, IncomingRecord, KeyLedger, KeySummary, KeysToLoad, Reconciler, SentRecord, SnapshotAge,
-    Supersession, Tombstone, TombstoneCause, Withdrawal, is_in_future,
+pub use self::explain::MatchExplainer;
+pub use self::indexes::{EntryTable, why_scanned};
+pub use self::journal::{
+    CurrentRecord, InputStep, Journal, JournalInput, JournalNotification, SentRecord, Supersession, Tombstone,
+    TombstoneCause,
 };
-pub use lookup::Likeness;
-pub use member::{AnyMember, Member, MemberDetails, MemberDetails as MemberKind};
-pub use reference::{EntryReference, ReferenceRule};
-pub use release::ReleaseCheck;
-pub use review::{ConstraintCheck, ReviewCase, ReviewCause, ReviewVerdict};
-pub use routed::RoutedEvent;
-pub use routes::{Route, RouteQuery};
-pub use seen::VisibleRegistry;
-pub use shelf::EntryTable;
-pub use snapshot::Snapshot;
-pub use source::DerivedParameter;
-pub use subscriptions::{SubscriptionEntry, why_scanned};
-pub use term_labels::TermLabels;
-pub use way::RouteKey;
+pub use self::keyed::{
+    CatchUp, IncomingRecord, KeyLedger, KeySummary, KeysToLoad, Reconciler, SnapshotAge, Withdrawal, is_in_future,
+};
+pub use self::release::{ConstraintCheck, ReleaseCheck, ReviewCase, ReviewCause, ReviewVerdict};
+pub use self::routes::RouteKey;
+pub use self::snapshot::{MemberKind, Snapshot, VisibleRegistry};
+pub use self::streams::{
+    HistoryMatcher, HistoryOutcome, RetiredDefinition, Retirement, StoredInput, StreamContext, StreamDefinition,
+    StreamFault, StreamOutput, StreamProcessor,
+};

@@ -1,29 +1,33 @@
-//! Why an event reaches a subscription's consumers, or does not, as far as one reader may know.
+//! Explaining why an event does or does not reach a subscription's consumers, as far as one reader may know.
 //!
-//! The verdict is the pipeline's own: the event is routed, and nothing is written. The reasons are found afterwards, by
-//! going through the subscription's [`selectors`] and its [`ways`] once more, under a budget of their own.
+//! The verdict comes from the real routing code: the event is routed, and nothing is written. The reasons are found
+//! afterwards, by checking the subscription's [`conditions`] and its [`routes`] one at a time, under a separate budget.
+//! So an explanation cannot disagree with delivery, even if the search for reasons ends early.
+//!
+//! It only reads a snapshot, takes no locks, and can run on any thread.
 
-mod advice;
+mod conditions;
 mod past;
-mod selectors;
-mod ways;
+mod routes;
+mod warnings;
 
 use std::collections::BTreeSet;
 
-use super::dispatch::Reach;
-use super::subscriptions::SubscriptionEntry;
-use super::way::ConsumerEntry;
-use super::{Journal, KeyLedger, RoutedEvent, Snapshot, VisibleRegistry};
 use crate::engine::budget;
 use crate::engine::graph::TermId;
 use crate::engine::graph::vocabulary::{owl, rdfs};
 use crate::engine::reasoning::Prover;
+use crate::engine::routing::dispatch::{DispatchTargets, RoutedEvent};
+use crate::engine::routing::entries::{ConsumerEntry, SubscriptionEntry};
+use crate::engine::routing::journal::Journal;
+use crate::engine::routing::keyed::KeyLedger;
+use crate::engine::routing::snapshot::{Snapshot, VisibleRegistry};
 use crate::model::{Error, Explanation, Id, Key, Kind, Limits, Obstacle, ProofStep, Result, Verdict};
 
 const MAX_REASONS: usize = 30;
 const MAX_CONTRADICTIONS: usize = 3;
-/// The predicates by which a publisher most often tries to state an ontology.
-const OF_AXIOMS: [TermId; 7] = [
+/// The predicates with which publishers most often try to state an ontology inside an event.
+const AXIOM_PREDICATES: [TermId; 7] = [
     rdfs::SUB_CLASS_OF,
     rdfs::SUB_PROPERTY_OF,
     rdfs::DOMAIN,
@@ -33,22 +37,23 @@ const OF_AXIOMS: [TermId; 7] = [
     owl::INVERSE_OF,
 ];
 
-/// One subscription, as it is tried for one reader.
+/// Explains events against one subscription, for one reader.
 pub struct MatchExplainer<'a> {
     pub visible: VisibleRegistry<'a>,
     pub subscription: &'a SubscriptionEntry,
-    /// A consumer that is not real, and of which constraints know nothing.
+    /// The id of a temporary consumer, about which constraints know nothing.
     pub placeholder_consumer: &'a Id,
-    /// The subscription lasts for one request.
+    /// Whether the subscription exists only for this request.
     pub is_draft: bool,
-    /// The request names no source, so the event comes through a stand-in.
+    /// Whether the request names no source, so that the event comes through a temporary one.
     pub lacks_source: bool,
     pub limits: &'a Limits,
 }
 
-/// What going through an event's way has shown.
+/// What the checks of one event have found so far.
 #[derive(Default)]
 struct Findings {
+    /// The reasons against a match, each with the stage that it belongs to.
     obstacles: Vec<(Obstacle, String)>,
     /// The reasons for a match.
     supports: Vec<String>,
@@ -56,7 +61,7 @@ struct Findings {
 }
 
 impl Findings {
-    fn stop(&mut self, obstacle: Obstacle, reason: impl Into<String>) {
+    fn add_obstacle(&mut self, obstacle: Obstacle, reason: impl Into<String>) {
         self.obstacles.push((obstacle, reason.into()));
     }
 
@@ -64,6 +69,7 @@ impl Findings {
         self.explanation.warnings.push(warning);
     }
 
+    /// Adds a step to the proof, and its reasons to those for or against a match.
     fn add(&mut self, obstacle: Obstacle, step: ProofStep) {
         match step.holds {
             true => self.supports.extend(step.reasons()),
@@ -72,6 +78,7 @@ impl Findings {
         self.explanation.proof.push(step);
     }
 
+    /// Makes the explanation. If there is no match, the earliest stage with an obstacle is reported.
     fn conclude(mut self, matched: bool) -> Explanation {
         self.obstacles.sort_by_key(|(obstacle, _)| *obstacle);
         let stage = (!matched).then(|| self.obstacles.first().map_or(Obstacle::Budget, |(obstacle, _)| *obstacle));
@@ -82,12 +89,14 @@ impl Findings {
 }
 
 impl Explanation {
-    fn stop(&mut self, obstacle: Obstacle, reason: &str) {
+    /// Overrules a match, for a reason that is found after routing.
+    fn add_obstacle(&mut self, obstacle: Obstacle, reason: &str) {
         if std::mem::take(&mut self.verdict.matched) {
-            (self.verdict.stage, self.verdict.reasons) = (Some(obstacle), Vec::new());
+            self.verdict.stage = Some(obstacle);
+            self.verdict.reasons = Vec::new();
         }
         self.verdict.reasons.push(reason.to_owned());
-        self.consumers.iter_mut().for_each(|fate| fate.notified = false);
+        self.consumers.iter_mut().for_each(|outcome| outcome.notified = false);
     }
 }
 
@@ -96,6 +105,7 @@ impl<'a> MatchExplainer<'a> {
         self.visible.snapshot
     }
 
+    /// The subscription's consumers that the reader may see.
     fn consumers(&self) -> Vec<&'a ConsumerEntry> {
         let mut consumers = self.snapshot().consumers_of(self.subscription);
         let is_tried =
@@ -104,27 +114,28 @@ impl<'a> MatchExplainer<'a> {
         consumers
     }
 
-    /// Leaves the event with the subscription's notifications and rows alone.
+    /// Routes the event, and keeps only this subscription's notifications and pattern inputs.
     fn route(&self, routed: &mut RoutedEvent) -> Result<()> {
         let snapshot = self.snapshot();
         let own = &self.subscription.meta;
         let consumers =
             |entry: &SubscriptionEntry| if entry.meta.key == own.key { self.consumers() } else { Vec::new() };
         // The owner's other subscriptions are tried too, as they share a budget with it.
-        let reach = Reach {
+        let targets = DispatchTargets {
             subscriptions: &snapshot.subscriptions,
             owner: Some(&own.owner),
             consumers: &consumers,
             now: routed.event.received,
             is_past: true,
         };
-        routed.start_again();
-        snapshot.route_within(routed, &reach, self.limits)?;
+        routed.clear_routing();
+        snapshot.route_within(routed, &targets, self.limits)?;
         let is_its_own = |key: Option<Key>| key.map_or(own.owner.is_peer(), |key| key == own.key);
         routed.notifications.retain(|it| is_its_own(it.subscription.as_ref().map(|(_, key)| *key)));
         Ok(())
     }
 
+    /// Explains one event. `steps` is the remaining budget for finding reasons.
     fn explain(&self, routed: &mut RoutedEvent, steps: &mut u64) -> Result<Explanation> {
         let snapshot = self.snapshot();
         if routed.reasoned.is_none() {
@@ -133,12 +144,12 @@ impl<'a> MatchExplainer<'a> {
         self.route(routed)?;
         let routed = &*routed;
         let mut findings = Findings::default();
-        let RoutedEvent { event, notifications, follow_ups: sequel, .. } = routed;
-        let is_stale = event.expires.is_some_and(|end| end <= event.received);
-        let is_sent = !is_stale && notifications.iter().any(|notification| notification.failure.is_none());
-        let matched = is_sent || !sequel.for_patterns.is_empty();
+        let RoutedEvent { event, notifications, follow_ups, .. } = routed;
+        let is_expired = event.expires.is_some_and(|end| end <= event.received);
+        let is_sent = !is_expired && notifications.iter().any(|notification| notification.failure.is_none());
+        let matched = is_sent || !follow_ups.pattern_inputs.is_empty();
         for failure in notifications.iter().filter_map(|notification| notification.failure.as_ref()) {
-            findings.stop(Obstacle::Budget, format!("it makes a dead letter: {failure}"));
+            findings.add_obstacle(Obstacle::Budget, format!("it makes a dead letter: {failure}"));
         }
 
         let documents: Vec<_> = snapshot.documents.iter().map(|entry| (&entry.meta.id, &*entry.spec)).collect();
@@ -150,24 +161,26 @@ impl<'a> MatchExplainer<'a> {
         for found in contradictions {
             findings.warn(format!("the event contradicts the knowledge: {}", found.description));
         }
-        if !matched && entailed.is_some_and(|it| it.view().top_predicates().any(|term| OF_AXIOMS.contains(&term))) {
+        if !matched
+            && entailed.is_some_and(|it| it.view().top_predicates().any(|term| AXIOM_PREDICATES.contains(&term)))
+        {
             findings.warn(
                 "the event states axioms, which are plain data there; only the knowledge's entail anything".to_owned(),
             );
         }
-        self.check_listening(event, &mut findings);
-        let sought = budget::run(steps, || {
+        self.check_envelope(event, &mut findings);
+        let search = budget::run(steps, || {
             self.check_content(routed, prover.as_mut(), &mut findings)?;
-            self.check_ways(routed, prover.as_mut(), &mut findings);
+            self.check_routes(routed, prover.as_mut(), &mut findings);
             Ok(())
         });
         if let Err(Error { detail, .. }) =
-            sought.unwrap_or_else(|_| Err(Error::over_limit("it overran --query-budget")))
+            search.unwrap_or_else(|_| Err(Error::over_limit("it overran --query-budget")))
         {
             findings.warn(format!("the verdict stands, but the search for its reasons ended early: {detail}"));
-            findings.stop(Obstacle::Budget, "the subscription does not match, and it is not known why");
+            findings.add_obstacle(Obstacle::Budget, "the subscription does not match, and it is not known why");
         }
-        if !sequel.for_patterns.is_empty() {
+        if !follow_ups.pattern_inputs.is_empty() {
             findings.supports.push("it becomes a row of the `pattern`; whether that completes a match depends on the rows round it, which POST /v1/query can try".to_owned());
         }
         if findings.supports.is_empty() {
@@ -176,7 +189,8 @@ impl<'a> MatchExplainer<'a> {
         Ok(findings.conclude(matched))
     }
 
-    /// Events that are not published. `state` is that of their keys, if their source is keyed.
+    /// Explains a batch of events without publishing them. It shows the first that matches, or else the first. If their
+    /// source is keyed, `state` has the source's key and the state of their record keys.
     pub fn explain_new_events(
         &self,
         events: Vec<RoutedEvent>,
@@ -187,7 +201,7 @@ impl<'a> MatchExplainer<'a> {
         for mut routed in events {
             let mut explanation = self.explain(&mut routed, &mut steps)?;
             if let Some((source, ledger)) = &mut state {
-                self.enter(routed, *source, ledger, &mut explanation);
+                self.apply_to_ledger(routed, *source, ledger, &mut explanation);
             }
             all.push(explanation);
         }
@@ -196,32 +210,33 @@ impl<'a> MatchExplainer<'a> {
         let mut explanation =
             all.into_iter().nth(shown).ok_or_else(|| Error::invalid("the batch has no record to explain"))?;
         if records.len() > 1 {
-            (explanation.record, explanation.records) = (Some(shown + 1), records);
+            explanation.record = Some(shown + 1);
+            explanation.records = records;
         }
         explanation.warnings.extend(self.visible.query_warnings(self.subscription));
         Ok(explanation)
     }
 
-    /// Says what the record changes of a keyed source's state.
-    fn enter(&self, routed: RoutedEvent, source: Key, ledger: &mut KeyLedger, explanation: &mut Explanation) {
+    /// Applies a record to a copy of its source's state, and adds to the explanation what that changes.
+    fn apply_to_ledger(&self, routed: RoutedEvent, source: Key, ledger: &mut KeyLedger, explanation: &mut Explanation) {
         let mut journal = Journal::after(self.snapshot().position);
-        let is_news = ledger.publish(routed, source, None, self.snapshot(), &mut journal, self.limits);
+        let is_change = ledger.publish(routed, source, None, self.snapshot(), &mut journal, self.limits);
         // A repeat is still a row for a pattern.
-        if !is_news && !journal.inputs.iter().any(|it| it.input.processor == self.subscription.meta.key) {
+        if !is_change && !journal.inputs.iter().any(|it| it.input.processor == self.subscription.meta.key) {
             let reason = "the source holds an equal or a later record under this key, or has since superseded or removed it, so this one makes no event";
-            explanation.stop(Obstacle::State, reason);
+            explanation.add_obstacle(Obstacle::State, reason);
         }
         let own = Some((self.subscription.meta.id.clone(), self.subscription.meta.key));
-        let told = journal.notifications.iter().map(|it| &it.notification).filter(|it| it.subscription == own);
+        let notifications = journal.notifications.iter().map(|it| &it.notification).filter(|it| it.subscription == own);
         let mut changes = BTreeSet::new();
         for (consumer, change) in
-            told.filter_map(|it| Some((self.snapshot().consumers.by_key(it.consumer)?, it.change?)))
+            notifications.filter_map(|it| Some((self.snapshot().consumers.by_key(it.consumer)?, it.change?)))
         {
             changes.insert(change.name());
             explanation
                 .consumers
                 .iter_mut()
-                .filter(|fate| fate.id == consumer.meta.id)
+                .filter(|outcome| outcome.id == consumer.meta.id)
                 .for_each(|it| it.notified = true);
         }
         let reasons = changes.into_iter().map(|change| format!("a consumer is told that the record is `{change}`"));

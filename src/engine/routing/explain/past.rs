@@ -1,35 +1,36 @@
-//! Explaining an event of the log: who may ask, and what has changed since it came.
+//! Explaining an event from the log: who may ask about it, and what has changed since it arrived.
 
 use super::MatchExplainer;
-use crate::engine::routing::RoutedEvent;
+use crate::engine::routing::dispatch::RoutedEvent;
 use crate::model::{
     Audience, EntryMetadata, Error, ErrorKind, Event, Explanation, Id, Kind, Position, Result, Timestamp, now,
 };
 
-/// Of those that a warning names.
+/// How many changed parties the warnings name.
 const MAX_PARTIES: usize = 5;
 
 impl MatchExplainer<'_> {
-    /// An event of the log, under the registry of today. One that is hidden gets the answer of one that is not there.
+    /// Explains a stored event under the current registry. An event that is hidden from the reader gets the same error
+    /// as one that does not exist.
     pub fn explain_past_event(&self, id: &Id, found: Option<(Position, RoutedEvent)>) -> Result<Explanation> {
         let missing = || Error::new(ErrorKind::NotFound, format!("there is no event `{id}` that the caller may see"));
         let snapshot = self.snapshot();
         let reader = self.visible.reader;
         let (position, mut routed) = found.ok_or_else(missing)?;
-        let understood = snapshot.parse_and_reason(&routed.event, None, self.limits);
-        routed.event.label = snapshot.event_label(&routed.event, understood.as_ref().ok());
+        let reasoned = snapshot.parse_and_reason(&routed.event, None, self.limits);
+        routed.event.label = snapshot.event_label(&routed.event, reasoned.as_ref().ok());
         let RoutedEvent { event, ancestors, .. } = &routed;
         let is_own = event.lineage.is_none() && event.publisher == *reader.name;
         if !reader.passes(&event.label) || !(is_own || self.is_addressed_to_reader(event)) {
             return Err(missing());
         }
-        let understood = understood.map_err(|_| missing())?;
-        let is_let_out = snapshot.origins(event, ancestors, self.limits).is_some()
-            && snapshot.is_let_out_to(reader.name, event, understood.entailed.as_ref(), ancestors, self.limits);
-        routed.reasoned = Some(understood);
-        let mut explanation = match is_own || is_let_out {
+        let reasoned = reasoned.map_err(|_| missing())?;
+        let is_released = snapshot.origins(event, ancestors, self.limits).is_some()
+            && snapshot.producers_release_to(reader.name, event, reasoned.entailed.as_ref(), ancestors, self.limits);
+        routed.reasoned = Some(reasoned);
+        let mut explanation = match is_own || is_released {
             true => self.explain(&mut routed, &mut { self.limits.query_budget })?,
-            false => self.withheld(&routed).ok_or_else(missing)?,
+            false => self.explain_withheld(&routed).ok_or_else(missing)?,
         };
         explanation.warnings.extend(self.changes_since(position, &routed.event));
         explanation.warnings.extend(self.visible.query_warnings(self.subscription));
@@ -49,21 +50,21 @@ impl MatchExplainer<'_> {
         }
     }
 
-    /// Why what happened to a past event may differ from the verdict.
+    /// Warnings about why what happened to the event at the time may differ from the verdict.
     fn changes_since(&self, position: Position, event: &Event) -> Vec<String> {
         let meta = &self.subscription.meta;
         let documents = &self.snapshot().documents;
-        let is_lasting = !self.is_draft;
+        let is_stored = !self.is_draft;
         let is_new = meta.key.0 > position.0 && self.subscription.spec.extras().since.is_none();
         let record = self.snapshot().access.records.get(&meta.owner);
         let has_passed = |end: Timestamp| (event.received..=now()).contains(&end);
         let changes = [
             (
-                is_lasting && is_new,
+                is_stored && is_new,
                 "the event came before the subscription was made, so it was not delivered; `since` asks for past events",
             ),
             (
-                is_lasting && !is_new && meta.position > position,
+                is_stored && !is_new && meta.position > position,
                 "the subscription has been changed, paused or resumed, or has expired, since the event came, and is tried as it is now",
             ),
             (
@@ -92,7 +93,7 @@ impl MatchExplainer<'_> {
         changes.chain(parties).collect()
     }
 
-    /// Those on the event's ways that the reader may see.
+    /// The parties on the event's routes that the reader may see.
     fn parties(&self, event: &Event) -> impl Iterator<Item = (Kind, &EntryMetadata)> {
         let snapshot = self.snapshot();
         let source = snapshot.sources.get(&event.source).filter(|_| event.lineage.is_none());

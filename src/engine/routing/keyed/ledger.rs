@@ -1,49 +1,56 @@
-//! The state of the keys that one commit touches, and what records and removals do to it.
+//! Applying records and removals to the state of the keys that one commit touches.
+//!
+//! Storage fills a [`KeyLedger`] with the keys in [`KeysToLoad`]. Each operation then changes the ledger, and adds the
+//! same change to the journal, so that later operations of the commit see the earlier ones. The caller holds the log's
+//! lock from loading until the journal is written.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashSet;
 
+use super::emitter::{ChangeEmitter, LoggedRecord, route_of};
 use super::order::{SnapshotAge, latest};
 use super::repeats::Repeat;
-use super::state::{CurrentRecord, IncomingRecord, SentRecord, State, Tombstone};
-use super::teller::{Teller, route_of};
-use crate::engine::routing::way::SourceEntry;
-use crate::engine::routing::{Journal, RoutedEvent, Snapshot};
+use super::state::{IncomingRecord, KeyState};
+use crate::engine::routing::dispatch::RoutedEvent;
+use crate::engine::routing::entries::SourceEntry;
+use crate::engine::routing::journal::{CurrentRecord, Journal, SentRecord, Tombstone};
+use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{Content, Event, EventKind, Id, Key, Limits, Owner, RecordChange, Timestamp, now};
 
-/// The state of some keys, as it is read under the log's lock.
+/// The state of some keys, by source and record key.
 #[derive(Default)]
 pub struct KeyLedger {
-    states: BTreeMap<(Key, String), State>,
-    /// The keys whose holdings are in their states. Only those may be published or removed.
-    with_holdings: HashSet<(Key, String)>,
-    /// By source, the time of its latest snapshot.
+    states: BTreeMap<(Key, String), KeyState>,
+    /// The keys whose sent records have been loaded. Only those may be published or removed.
+    with_sent_records: HashSet<(Key, String)>,
+    /// For each source, the time of its latest snapshot.
     snapshot_times: BTreeMap<Key, Timestamp>,
 }
 
-/// The current records that a snapshot does not have.
+/// The current records that a snapshot does not list.
 #[derive(Default)]
 pub struct Omitted {
-    /// The keys of those that it removes.
+    /// The keys of the records that the snapshot removes.
     pub removed_keys: Vec<String>,
-    /// How many are newer than it.
+    /// How many records stay, because they are newer than the snapshot.
     pub newer_count: usize,
 }
 
 /// The keys of one source whose state a commit needs.
 #[derive(Default)]
 pub struct KeysToLoad {
+    /// The keys whose records may be added, changed or removed.
     pub changing: BTreeSet<String>,
-    /// It takes no holdings to see that these are no news.
+    /// The keys whose records are expected to be unchanged. Their sent records are not needed to confirm that.
     pub repeated: BTreeSet<String>,
-    /// Any that is current may be removed.
+    /// Whether to load every current record, because any of them may be removed.
     pub load_all: bool,
 }
 
 impl RoutedEvent {
-    /// Those of the records that it bears on: its own, and those that it replaces.
+    /// The record keys that the event affects: its own, and those that it replaces.
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.event.subject.iter().chain(&self.event.replaces).map(String::as_str)
     }
@@ -57,10 +64,11 @@ impl KeysToLoad {
 }
 
 /// A record's key and, if it comes from a peer, its version.
-fn identity(event: &Event) -> (String, Option<i64>) {
+fn key_and_version(event: &Event) -> (String, Option<i64>) {
     (event.subject.clone().unwrap_or_default(), event.provenance.as_ref().and_then(|it| it.version))
 }
 
+/// The event that stands in the log for the removal of a record.
 fn removal_of(record: &CurrentRecord, source: &Id, owner: &Owner) -> Event {
     let event = Event::new(EventKind::Published, source, owner, Content::default());
     Event { subject: Some(record.key.clone()), priority: record.priority, ..event }
@@ -74,23 +82,23 @@ impl KeyLedger {
         }
     }
 
-    /// `holdings` are all that there are of these keys.
-    pub fn add_sent_records(&mut self, source: Key, keys: &[&str], holdings: Vec<SentRecord>) {
-        self.with_holdings.extend(keys.iter().map(|key| (source, (*key).to_owned())));
-        for holding in holdings {
-            let state = self.states.entry((holding.route.source, holding.key.clone())).or_default();
-            state.holdings.insert(holding.route, holding);
+    /// Loads the sent records of some keys. `sent_records` must be all that exist for those keys.
+    pub fn add_sent_records(&mut self, source: Key, keys: &[&str], sent_records: Vec<SentRecord>) {
+        self.with_sent_records.extend(keys.iter().map(|key| (source, (*key).to_owned())));
+        for sent in sent_records {
+            let state = self.states.entry((sent.route.source, sent.key.clone())).or_default();
+            state.sent_records.insert(sent.route, sent);
         }
     }
 
     pub fn has_sent_records(&self, source: Key, key: &str) -> bool {
-        self.with_holdings.contains(&(source, key.to_owned()))
+        self.with_sent_records.contains(&(source, key.to_owned()))
     }
 
-    /// Frees them, once their changes are written.
+    /// Frees the sent records. Call it only after their changes have been written.
     pub fn forget_sent_records(&mut self) {
-        for key in std::mem::take(&mut self.with_holdings) {
-            self.states.entry(key).and_modify(|state| state.holdings.clear());
+        for key in std::mem::take(&mut self.with_sent_records) {
+            self.states.entry(key).and_modify(|state| state.sent_records.clear());
         }
     }
 
@@ -98,7 +106,7 @@ impl KeyLedger {
         self.snapshot_times.insert(source, time);
     }
 
-    /// That of a snapshot with these records, whose request has the time `stated`.
+    /// The age of a snapshot with these records. `stated` is the time that its request gives, if any.
     pub fn snapshot_age(
         &self,
         source: Key,
@@ -111,7 +119,8 @@ impl KeyLedger {
         SnapshotAge::new(stated, of_events.chain(of_repeats), self.snapshot_times.get(&source).copied(), now())
     }
 
-    /// Notes a snapshot that has the keys `listed`, and says what it leaves out.
+    /// Records the time of a snapshot that has the keys `listed`, and returns the current records that it omits. The
+    /// caller removes them.
     pub fn apply_snapshot(
         &mut self,
         source: Key,
@@ -135,20 +144,20 @@ impl KeyLedger {
     }
 
     pub fn add_tombstones(&mut self, records: Vec<Tombstone>) {
-        for former in records {
-            let state = self.states.entry((former.source, former.key.clone())).or_default();
-            state.former = Some(former);
+        for tombstone in records {
+            let state = self.states.entry((tombstone.source, tombstone.key.clone())).or_default();
+            state.tombstone = Some(tombstone);
         }
     }
 
-    /// Those of some keys that it has no current record of.
     pub fn keys_without_current_record<'k>(&self, source: Key, keys: impl Iterator<Item = &'k String>) -> Vec<&'k str> {
         let is_current =
             |key: &String| self.states.get(&(source, key.clone())).is_some_and(|state| state.current.is_some());
         keys.filter(|key| !is_current(key)).map(String::as_str).collect()
     }
 
-    /// Notes records that are taken to be no news. If one is, or one of its batch's `others` has its key, it notes none and says so.
+    /// Applies records that are expected to be unchanged, and returns true. If one of them is a change after all, or
+    /// shares its key with one of the batch's `others`, it applies none and returns false.
     pub fn apply_repeats(
         &mut self,
         source: Key,
@@ -159,16 +168,17 @@ impl KeyLedger {
     ) -> bool {
         let others = LazyCell::new(|| others.iter().filter_map(|it| it.event.subject.as_ref()).collect::<HashSet<_>>());
         let is_known = |it: &IncomingRecord| {
-            self.states.get(&(source, it.key.clone())).is_some_and(|state| state.knows(it, batch))
+            self.states.get(&(source, it.key.clone())).is_some_and(|state| state.is_known(it, batch))
         };
         let are_known = repeats.iter().all(|it| is_known(it) && !others.contains(&it.key));
-        for sighting in repeats.iter().filter(|_| are_known) {
-            self.states.entry((source, sighting.key.clone())).or_default().renew(sighting, journal);
+        for incoming in repeats.iter().filter(|_| are_known) {
+            self.states.entry((source, incoming.key.clone())).or_default().renew(incoming, journal);
         }
         are_known
     }
 
-    /// Says whether the record is news, and so an event. `batch` is the snapshot that has it, if one does.
+    /// Applies a published record, and returns whether it is a change. A change is added to the journal as an event,
+    /// with its notifications. `batch` is given if the record is part of a snapshot.
     pub fn publish(
         &mut self,
         routed: RoutedEvent,
@@ -178,21 +188,21 @@ impl KeyLedger {
         journal: &mut Journal,
         limits: &Limits,
     ) -> bool {
-        let RoutedEvent { event, mut notifications, follow_ups: sequel, is_time_stated, digest, .. } = routed;
+        let RoutedEvent { event, mut notifications, follow_ups, is_time_stated, digest, .. } = routed;
         let Event { time, received, expires, priority, .. } = event;
-        let (key, version) = identity(&event);
+        let (key, version) = key_and_version(&event);
         let digest = version.map_or(digest, |version| version.to_string());
         let is_repeat = event.provenance.as_ref().is_some_and(|it| it.is_repeat);
-        let sighting =
+        let incoming =
             IncomingRecord { key: key.clone(), digest, version, is_repeat, time, is_time_stated, received, expires };
         let state = self.states.entry((source, key.clone())).or_default();
-        if state.knows(&sighting, batch) {
-            let was_awaited = state.is_awaited();
-            let renewal = state.renew(&sighting, journal);
-            if was_awaited {
-                self.take_out_replaced(source, &event, &sighting, &mut Teller::new(snapshot, journal, limits));
+        if state.is_known(&incoming, batch) {
+            let was_superseded_before_arrival = state.is_superseded_before_arrival();
+            let renewal = state.renew(&incoming, journal);
+            if was_superseded_before_arrival {
+                self.remove_replaced(source, &event, &incoming, &mut ChangeEmitter::new(snapshot, journal, limits));
             } else {
-                snapshot.append_repeat(Repeat { event, notifications, sequel, renewal }, state, journal);
+                snapshot.append_repeat(Repeat { event, notifications, follow_ups, renewal }, state, journal);
             }
             return false;
         }
@@ -202,71 +212,81 @@ impl KeyLedger {
             let keys = replaced.iter().map(|(_, other)| other).chain([&key]).cloned();
             journal.priority_raises.entry((event.source.clone(), priority)).or_default().extend(keys);
         }
-        let mut held_before = std::mem::take(&mut state.holdings);
+        let mut sent_before = std::mem::take(&mut state.sent_records);
 
-        // Whoever was sent a record that this one replaces hears of it, even if it does not match.
-        let heirs: BTreeSet<_> =
-            replaced.iter().filter_map(|other| self.states.get(other)).flat_map(State::audience).collect();
-        let mut unmatched = heirs.clone();
+        // A route that was sent a record which this one replaces is notified, even if this one does not match there.
+        let replaced_routes: BTreeSet<_> =
+            replaced.iter().filter_map(|other| self.states.get(other)).flat_map(KeyState::routes_to_notify).collect();
+        let mut unmatched = replaced_routes.clone();
         for notification in notifications.iter().filter(|it| it.failure.is_none()) {
             unmatched.remove(&route_of(source, notification));
         }
-        let mut teller = Teller::new(snapshot, journal, limits);
-        // A link is sent a successor like any record, and its peer works out whom that takes something from.
+        let mut emitter = ChangeEmitter::new(snapshot, journal, limits);
+        // A link is sent a successor like any other record. The peer works out for whom it is a removal.
         let (links, removals): (Vec<_>, Vec<_>) =
-            teller.as_if_matched(&event, &unmatched).into_iter().partition(|it| it.subscription.is_none());
+            emitter.as_if_matched(&event, &unmatched).into_iter().partition(|it| it.subscription.is_none());
         notifications.extend(links);
 
         let size = event.size();
         let label = event.label.clone();
-        let position = teller.journal.append(event, []);
-        teller.journal.append_sequel(position, time, sequel);
-        // `told` has the heirs that are sent it, each with the label.
-        let mut told = BTreeMap::new();
-        let mut holdings = BTreeMap::new();
-        if !sighting.is_expired() {
+        let position = emitter.journal.append(event, []);
+        emitter.journal.append_follow_ups(position, time, follow_ups);
+
+        let record = LoggedRecord { key: &key, event: position, size };
+        // The routes of replaced records that are sent this one, each with its label.
+        let mut notified = BTreeMap::new();
+        let mut sent_records = BTreeMap::new();
+        if !incoming.is_expired() {
             for notification in notifications {
                 let route = route_of(source, &notification);
-                let held = held_before.remove(&route);
-                let is_heir = heirs.contains(&route);
-                if is_heir && notification.failure.is_none() {
-                    told.insert(route, notification.label.clone());
+                let previous = sent_before.remove(&route);
+                let had_replaced_record = replaced_routes.contains(&route);
+                if had_replaced_record && notification.failure.is_none() {
+                    notified.insert(route, notification.label.clone());
                 }
-                let change = if held.is_some() || is_heir { RecordChange::Changed } else { RecordChange::Added };
-                if let Some(held) = teller.send(notification, held, change, (route, &key), (position, size)) {
-                    holdings.insert(route, held);
+                let change =
+                    if previous.is_some() || had_replaced_record { RecordChange::Changed } else { RecordChange::Added };
+                if let Some(previous) = emitter.send(notification, previous, change, route, record) {
+                    sent_records.insert(route, previous);
                 }
             }
             for removal in removals {
-                told.insert(route_of(source, &removal), removal.label.clone());
-                teller.journal.notify(position, removal.with_change(RecordChange::Removed));
+                notified.insert(route_of(source, &removal), removal.label.clone());
+                emitter.journal.notify(position, removal.with_change(RecordChange::Removed));
             }
         }
 
-        // All else that is held of this key, or of those that it replaces, ends if its route can be told.
-        let end = |teller: &mut Teller<'_>, holding: &SentRecord| match told.get(&holding.route) {
-            Some(word) => {
-                teller.replace(holding, word);
+        // Every other sent record of this key, or of the keys that it replaces, ends if its route can be notified.
+        let end = |emitter: &mut ChangeEmitter<'_>, sent: &SentRecord| match notified.get(&sent.route) {
+            Some(new_label) => {
+                emitter.replace(sent, new_label);
                 true
             }
-            None => teller.withdraw(holding, position, &label),
+            None => emitter.withdraw(sent, position, &label),
         };
         for other in replaced {
             let state = self.states.entry(other.clone()).or_default();
-            let kept = state.audience().filter(|route| holdings.contains_key(route)).collect();
-            state.holdings.retain(|_, holding| !end(&mut teller, holding));
-            state.supersede(other, &sighting, kept, teller.journal);
+            let kept = state.routes_to_notify().filter(|route| sent_records.contains_key(route)).collect();
+            state.sent_records.retain(|_, sent| !end(&mut emitter, sent));
+            state.supersede(other, &incoming, kept, emitter.journal);
         }
-        held_before.retain(|_, holding| !end(&mut teller, holding));
-        holdings.append(&mut held_before);
+        sent_before.retain(|_, sent| !end(&mut emitter, sent));
+        sent_records.append(&mut sent_before);
         let state = self.states.entry((source, key)).or_default();
-        state.holdings = holdings;
-        state.take_in(source, &sighting, (position, priority), journal);
+        state.sent_records = sent_records;
+        state.set_current(source, &incoming, position, priority, journal);
         true
     }
 
-    /// For a record that comes after its successor. It goes to nobody, and what it replaces is gone all the same.
-    fn take_out_replaced(&mut self, source: Key, record: &Event, sighting: &IncomingRecord, teller: &mut Teller<'_>) {
+    /// Removes the records that `record` replaces, where `record` arrives after its own successor. It is sent to
+    /// nobody, but what it replaces must still go.
+    fn remove_replaced(
+        &mut self,
+        source: Key,
+        record: &Event,
+        incoming: &IncomingRecord,
+        emitter: &mut ChangeEmitter<'_>,
+    ) {
         for key in &record.replaces {
             let state = self.states.entry((source, key.clone())).or_default();
             if state.is_superseded() {
@@ -276,13 +296,13 @@ impl KeyLedger {
                 let removal = removal_of(current, &record.source, &record.publisher);
                 let label = record.label.clone();
                 let vocabulary = record.vocabulary.clone();
-                state.tell_of(Event { label, vocabulary, ..removal }, teller);
+                state.emit_removal(Event { label, vocabulary, ..removal }, emitter);
             }
-            state.supersede((source, key.clone()), sighting, BTreeSet::new(), teller.journal);
+            state.supersede((source, key.clone()), incoming, BTreeSet::new(), emitter.journal);
         }
     }
 
-    /// Takes a peer's word that the versions of a record before one are gone.
+    /// Applies a peer's removal, which says that the versions of a record before a given one are gone.
     pub fn remove_versions_before(
         &mut self,
         source: Key,
@@ -291,14 +311,18 @@ impl KeyLedger {
         journal: &mut Journal,
         limits: &Limits,
     ) {
-        let (key, version) = identity(&removal);
+        let (key, version) = key_and_version(&removal);
         let state = self.states.entry((source, key.clone())).or_default();
-        if let Some(current) = state.give_up_before((source, key), version.unwrap_or_default(), journal) {
-            state.tell_of(Event { priority: current.priority, ..removal }, &mut Teller::new(snapshot, journal, limits));
+        if let Some(current) = state.remove_versions_before((source, key), version.unwrap_or_default(), journal) {
+            state.emit_removal(
+                Event { priority: current.priority, ..removal },
+                &mut ChangeEmitter::new(snapshot, journal, limits),
+            );
         }
     }
 
-    /// As [`Self::remove`], for a record that its publisher says is gone. No older word of it brings it back.
+    /// Like [`Self::remove`], for a record that its publisher says is gone. It leaves a tombstone, so that an older
+    /// publication cannot bring the record back. It returns whether there was a record.
     pub fn delete(
         &mut self,
         source: &SourceEntry,
@@ -308,16 +332,16 @@ impl KeyLedger {
         limits: &Limits,
     ) -> bool {
         let Some(record) = self.remove(source, key, snapshot, journal, limits) else { return false };
-        // Of a peer's records, versions alone say what is news.
+        // For a peer's records, the version alone decides what is a change.
         if source.spec.mirrors.is_none() {
             let times = self.snapshot_times.get(&record.source).copied().into_iter().chain([record.time]);
             let time = latest(times, now()).unwrap_or(record.time);
-            self.states.entry((record.source, record.key.clone())).or_default().note_removal(record, time, journal);
+            self.states.entry((record.source, record.key.clone())).or_default().record_removal(record, time, journal);
         }
         true
     }
 
-    /// Takes out the current record, if there is one, and tells those who hold it.
+    /// Removes the current record of a key, if there is one, and notifies the routes that were sent it.
     pub fn remove(
         &mut self,
         source: &SourceEntry,
@@ -327,17 +351,17 @@ impl KeyLedger {
         limits: &Limits,
     ) -> Option<CurrentRecord> {
         let state = self.states.get_mut(&(source.meta.key, key.to_owned()))?;
-        let current = state.give_up(journal)?;
+        let current = state.remove_current(journal)?;
         let removal = removal_of(&current, &source.meta.id, &source.meta.owner);
         let label = snapshot.source_event_label(source);
         let vocabulary = source.spec.vocabulary.clone();
-        state.tell_of(Event { label, vocabulary, ..removal }, &mut Teller::new(snapshot, journal, limits));
+        state.emit_removal(Event { label, vocabulary, ..removal }, &mut ChangeEmitter::new(snapshot, journal, limits));
         Some(current)
     }
 
-    /// Forgets the records that none of some consumers holds.
-    pub fn retain_sent_to(&mut self, is_one: impl Fn(Key) -> bool) {
-        self.states.retain(|_, state| state.holdings.keys().any(|route| is_one(route.consumer)));
+    /// Keeps only the keys that were sent to a consumer which `is_wanted` accepts.
+    pub fn retain_sent_to(&mut self, is_wanted: impl Fn(Key) -> bool) {
+        self.states.retain(|_, state| state.sent_records.keys().any(|route| is_wanted(route.consumer)));
     }
 
     fn current_records(&self, source: Key) -> impl Iterator<Item = &CurrentRecord> {
@@ -345,7 +369,7 @@ impl KeyLedger {
         states.filter_map(|(_, state)| state.current.as_ref())
     }
 
-    /// Those of a source's current records that it has read.
+    /// The keys of a source's current records, as far as they are loaded.
     pub fn current_keys(&self, source: Key) -> Vec<String> {
         self.current_records(source).map(|current| current.key.clone()).collect()
     }

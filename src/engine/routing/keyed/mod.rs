@@ -1,31 +1,30 @@
-//! Keyed sources as continuous queries: what is current, who holds what, and so what has changed for whom.
+//! The state of keyed sources: which record is current under each key, who was sent it, and so what has changed for
+//! whom.
 //!
-//! Under the log's lock, a commit reads the [`state`] of the keys that it touches into a [`ledger`], which applies records
-//! and removals to it. After a change of the registry, routes [`catch_up`] instead. Both speak through a [`teller`].
+//! A subscription to a keyed source acts as a continuous query. With the filter `price < 10`, a consumer is told
+//! `added` when a record with the price 8 arrives, `changed` when that becomes 9, and `removed` when it becomes 12.
 //!
-//! Which of two records or snapshots is the later is a matter of their [`order`].
+//! A commit loads the [`state`] of the keys that it touches into a [`KeyLedger`], which applies records and removals to
+//! it. After a change of the registry, a [`Reconciler`] brings the affected routes up to date instead. Both write their
+//! notifications through the [`emitter`]. [`order`] decides which of two records or snapshots is the later. In this
+//! folder, a "snapshot" of a source is a batch that is published with `snapshot=true`.
 //!
-//! Whom a record was sent to is kept, and not found again by matching the old record: knowledge,
-//! parties and the time may all have changed since.
+//! The routes that were sent a record are stored. They cannot be found by matching the old record again, because the
+//! knowledge, the parties and the time may all have changed since.
+//!
+//! # Concurrency
+//!
+//! The types here are plain data with one owner. To commit, the state must be loaded, changed and written under one
+//! hold of the log's lock.
 
 mod catch_up;
+mod emitter;
 mod ledger;
 mod order;
 mod repeats;
 mod state;
-mod teller;
 
-pub use catch_up::{CatchUp, KeySummary, Reconciler, Withdrawal};
-pub use ledger::{KeyLedger, KeysToLoad};
-pub use order::{SnapshotAge, is_in_future};
-pub use state::{CurrentRecord, IncomingRecord, SentRecord, Supersession, Tombstone, TombstoneCause};
-
-use super::Member;
-use crate::model::Source;
-
-impl Member<Source> {
-    /// Whether the records of the one are records of the other, under the same keys.
-    pub fn has_same_record_keys(&self, other: &Self) -> bool {
-        (&self.plan.key, &self.vocabulary) == (&other.plan.key, &other.vocabulary)
-    }
-}
+pub use self::catch_up::{CatchUp, KeySummary, Reconciler, Withdrawal};
+pub use self::ledger::{KeyLedger, KeysToLoad};
+pub use self::order::{SnapshotAge, is_in_future};
+pub use self::state::IncomingRecord;

@@ -1,19 +1,22 @@
-//! Keyed records that equal the current ones. They are no change, and yet a row for a pattern, here or at a peer,
-//! and they may give a peer's copy a new lifetime.
+//! Repeats: keyed records that equal the current ones.
+//!
+//! A repeat is not a change, so consumers are not notified. But it is a row for a pattern, here or at a peer, and it
+//! may give a peer's copy a new lifetime.
 
-use super::state::{Renewal, State};
-use super::teller::route_of;
+use super::emitter::route_of;
+use super::state::{KeyState, Renewal};
 use crate::engine::access::{Cleared, clear_route};
-use crate::engine::routing::routed::Sequel;
-use crate::engine::routing::way::SourceEntry;
-use crate::engine::routing::{Journal, Snapshot, SubscriptionEntry};
+use crate::engine::routing::dispatch::FollowUps;
+use crate::engine::routing::entries::{SourceEntry, SubscriptionEntry};
+use crate::engine::routing::journal::Journal;
+use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{Event, EventKind, Id, Notification, NotificationData, Owner, Status, now};
 
-/// A record that equals the current one, as it was routed.
+/// A repeat, with the results of routing it.
 pub(super) struct Repeat {
     pub event: Event,
     pub notifications: Vec<Cleared<Notification>>,
-    pub sequel: Sequel,
+    pub follow_ups: FollowUps,
     pub renewal: Renewal,
 }
 
@@ -23,38 +26,44 @@ impl Snapshot {
         all.filter(move |entry| entry.spec.listens_to(source) && entry.spec.status(now()) == Status::Active)
     }
 
-    /// If not, a record that is known to be a repeat need not be routed for any pattern.
+    /// Whether a pattern, here or at a peer, may read a source's records. If not, a known repeat need not be routed for
+    /// any pattern.
     pub fn has_pattern_on(&self, source: &SourceEntry) -> bool {
         let fits = |wanted| self.knowledge.may_bridge(source.spec.vocabulary.as_ref(), wanted);
         self.wanting_repeats_of(&source.meta.id).any(|entry| entry.spec.vocabulary.as_ref().is_none_or(fits))
     }
 
-    /// Logs a repeat if anyone needs it. `state` is that of its key.
-    pub(super) fn append_repeat(&self, repeat: Repeat, state: &State, journal: &mut Journal) {
-        let Repeat { event, notifications, sequel, renewal: Renewal { is_row, renews_lifetime } } = repeat;
+    /// Adds a repeat to the journal, if a pattern or a link needs it. `state` is the state of its key.
+    pub(super) fn append_repeat(&self, repeat: Repeat, state: &KeyState, journal: &mut Journal) {
+        let Repeat { event, notifications, follow_ups, renewal: Renewal { is_row, renews_lifetime } } = repeat;
         let Some(current) = state.current.as_ref().filter(|_| is_row || renews_lifetime) else { return };
         let wants_rows = |peer: &Owner| self.wanting_repeats_of(&event.source).any(|it| it.meta.owner == *peer);
-        // A link is sent the current record again, which its peer takes as news only if it has lost that. A payload would not go along.
+        // A link is sent the current record again, which is a change to the peer only if it has lost the record. A
+        // record with an attached payload is not sent, as the payload would not go with it.
         let over_link = |notification: &Notification| {
             let route = route_of(current.source, notification);
-            let held = state.holdings.get(&route).filter(|held| route.is_of_link() && held.event == current.event)?;
+            let previous = state
+                .sent_records
+                .get(&route)
+                .filter(|previous| route.is_link_route() && previous.event == current.event)?;
             let link = &self.consumers.by_key(route.consumer)?.meta;
             (event.attachment.is_none() && (renews_lifetime || wants_rows(&link.owner)))
-                .then(|| (link, Notification { priority: held.priority, ..notification.clone() }))
+                .then(|| (link, Notification { priority: previous.priority, ..notification.clone() }))
         };
         let links: Vec<_> = notifications.iter().filter_map(|it| over_link(it)).collect();
-        let for_patterns = if is_row { sequel.for_patterns } else { Vec::new() };
-        // A pattern that is still reading the past finds it in the log.
-        let is_awaited = || is_row && self.wanting_repeats_of(&event.source).any(|it| it.spec.extras().is_replaying);
-        if links.is_empty() && for_patterns.is_empty() && !is_awaited() {
+        let pattern_inputs = if is_row { follow_ups.pattern_inputs } else { Vec::new() };
+        // A pattern that is still replaying will read the repeat from the log.
+        let is_needed_for_replay =
+            || is_row && self.wanting_repeats_of(&event.source).any(|it| it.spec.extras().is_replaying);
+        if links.is_empty() && pattern_inputs.is_empty() && !is_needed_for_replay() {
             return;
         }
         let time = event.time;
         let size = event.size();
-        // A peer's comes with the id of the record that it repeats.
+        // It gets a new id, because a repeat from a peer has the id of the record that it repeats.
         let position =
             journal.append(Event { id: Id::generate(), kind: EventKind::Repeat, attachment: None, ..event }, []);
-        journal.append_sequel(position, time, Sequel { for_patterns, ..Sequel::default() });
+        journal.append_follow_ups(position, time, FollowUps { pattern_inputs, ..FollowUps::default() });
         for (link, notification) in links {
             let again = Notification { data: NotificationData::Earlier(position, size), ..notification };
             if let Some(cleared) = clear_route(again, None, link, &self.access) {

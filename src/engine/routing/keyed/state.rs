@@ -1,25 +1,27 @@
-//! What a keyed source knows of one key, and so whether a record with it is news.
+//! The state of one key of a keyed source, and the rules for whether an incoming record is a change.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
 
+use super::emitter::ChangeEmitter;
 use super::order::{SnapshotAge, counts_against, is_before};
-use super::teller::Teller;
-use crate::engine::routing::{Journal, RouteKey};
-use crate::model::{Content, Event, Key, Label, Position, Priority, Timestamp, now};
+use crate::engine::routing::journal::{CurrentRecord, Journal, SentRecord, Supersession, Tombstone, TombstoneCause};
+use crate::engine::routing::routes::RouteKey;
+use crate::model::{Event, Key, Position, Priority, Timestamp, now};
 
-/// A former record is noted as seen again no more often than this.
-const NOTING: SignedDuration = SignedDuration::from_mins(10);
+/// A tombstone's `last_seen` is written no more often than this.
+const LAST_SEEN_INTERVAL: SignedDuration = SignedDuration::from_mins(10);
 
-/// A record, as far as it takes to tell whether it is news.
+/// The parts of a published record that decide whether it is a change.
 pub struct IncomingRecord {
     pub key: String,
     pub digest: String,
-    /// If it comes from a peer. Versions alone then say what is news, and stand in place of digests.
+    /// Set if the record comes from a peer. The version alone then decides what is a change, and is stored in place of
+    /// the digest.
     pub version: Option<i64>,
-    /// The peer says that this version was published again.
+    /// Whether the peer says that this version was published again.
     pub is_repeat: bool,
     pub time: Timestamp,
     pub is_time_stated: bool,
@@ -27,128 +29,63 @@ pub struct IncomingRecord {
     pub expires: Option<Timestamp>,
 }
 
-/// The record that a keyed source holds for one key.
-#[derive(Debug, Clone)]
-pub struct CurrentRecord {
-    /// That of the event which brought it.
-    pub event: Position,
-    pub source: Key,
-    pub key: String,
-    pub digest: String,
-    pub time: Timestamp,
-    pub is_time_stated: bool,
-    pub expires: Option<Timestamp>,
-    pub priority: Priority,
-}
-
-/// What one consumer of one subscription was last sent of a keyed record.
-#[derive(Debug, Clone)]
-pub struct SentRecord {
-    /// That of the notification.
-    pub position: Position,
-    pub route: RouteKey,
-    pub key: String,
-    pub event: Position,
-    /// The length of the event's content.
-    pub size: usize,
-    /// What the subscription made of the event, if it was not sent whole.
-    pub made: Option<Content>,
-    /// That under which it was sent.
-    pub label: Label,
-    pub priority: Priority,
-}
-
-/// A record that the source no longer holds, and that a polled feed may still have.
-#[derive(Clone)]
-pub struct Tombstone {
-    pub source: Key,
-    pub key: String,
-    /// `None` until it has come, if its successor came first.
-    pub digest: Option<String>,
-    pub cause: TombstoneCause,
-    pub last_seen: Timestamp,
-}
-
-/// Why a record is no longer held.
-#[derive(Clone)]
-pub enum TombstoneCause {
-    /// It has passed its lifetime, or the peer that it came from has taken it back.
-    Expired,
-    /// By a request or by a snapshot. Only word from after this time brings it back.
-    Removed(Timestamp),
-    Superseded(Supersession),
-}
-
-#[derive(Clone)]
-pub struct Supersession {
-    /// That of the successor, if it is stated.
-    pub time: Option<Timestamp>,
-    /// The routes that got the record and then the successor. They also get any other that names the record.
-    pub notified_routes: BTreeSet<RouteKey>,
-}
-
-/// What a record that is no news does to the current one.
+/// The effect of a record that is not a change.
 #[derive(Default)]
 pub(super) struct Renewal {
-    /// It is a new report of the value, and not the last report again.
+    /// Whether it is a new report of the same value, and so a row for patterns, rather than the last report again.
     pub is_row: bool,
     pub renews_lifetime: bool,
 }
 
+/// All that is known about one key. The tombstone counts only while there is no current record.
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct KeyState {
     pub current: Option<CurrentRecord>,
-    pub former: Option<Tombstone>,
-    pub holdings: BTreeMap<RouteKey, SentRecord>,
-}
-
-impl SentRecord {
-    /// Roughly what one takes in memory, beside its key and what was made.
-    pub const BYTES: usize = 256;
-
-    pub fn bytes(&self) -> usize {
-        Self::BYTES + self.key.len() + self.made.as_ref().map_or(0, |made| made.bytes.len())
-    }
+    pub tombstone: Option<Tombstone>,
+    pub sent_records: BTreeMap<RouteKey, SentRecord>,
 }
 
 impl IncomingRecord {
+    /// Whether the record was past its lifetime when it arrived.
     pub fn is_expired(&self) -> bool {
         self.expires.is_some_and(|end| end <= self.received)
     }
 
-    /// Of two times of arrival, the order of the commits decides: gateways' clocks differ.
+    /// Whether the record is older than the current one. If neither states a time, the order of the commits decides,
+    /// because gateways' clocks differ.
     fn is_older_than(&self, current: &CurrentRecord) -> bool {
         is_before(self.time, current.time, self.received) && (self.is_time_stated || current.is_time_stated)
     }
 }
 
-impl State {
-    /// The latest that has been here, of a peer's record.
+impl KeyState {
+    /// For a peer's record, the latest version that has arrived here.
     fn version(&self) -> Option<i64> {
-        self.current.as_ref().map(|it| &it.digest).or_else(|| self.former.as_ref()?.digest.as_ref())?.parse().ok()
+        self.current.as_ref().map(|it| &it.digest).or_else(|| self.tombstone.as_ref()?.digest.as_ref())?.parse().ok()
     }
 
-    fn succession(&self) -> Option<&Supersession> {
-        match (&self.current, &self.former) {
-            (None, Some(Tombstone { cause: TombstoneCause::Superseded(succession), .. })) => Some(succession),
+    fn supersession(&self) -> Option<&Supersession> {
+        match (&self.current, &self.tombstone) {
+            (None, Some(Tombstone { cause: TombstoneCause::Superseded(supersession), .. })) => Some(supersession),
             _ => None,
         }
     }
 
     pub fn is_superseded(&self) -> bool {
-        self.succession().is_some()
+        self.supersession().is_some()
     }
 
-    /// Whether its successor has come, and it has not.
-    pub fn is_awaited(&self) -> bool {
-        self.is_superseded() && self.former.as_ref().is_some_and(|it| it.digest.is_none())
+    /// Whether the record's successor has arrived, but the record itself has not.
+    pub fn is_superseded_before_arrival(&self) -> bool {
+        self.is_superseded() && self.tombstone.as_ref().is_some_and(|it| it.digest.is_none())
     }
 
-    /// Whether a record is no news. `batch` is the snapshot that has it, if one does.
-    pub fn knows(&self, record: &IncomingRecord, batch: Option<&SnapshotAge>) -> bool {
+    /// Whether a record is no change: it is a duplicate, is outdated, or has been removed or superseded. `batch` is
+    /// given if the record is part of a snapshot.
+    pub fn is_known(&self, record: &IncomingRecord, batch: Option<&SnapshotAge>) -> bool {
         let stated = record.is_time_stated.then_some(record.time);
-        match (&self.current, &self.former) {
-            // The copy has passed its lifetime here, and word of its new one comes late.
+        match (&self.current, &self.tombstone) {
+            // The copy has expired here, and the repeat that extends its lifetime arrives late.
             (None, Some(Tombstone { cause: TombstoneCause::Expired, .. }))
                 if record.is_repeat && !record.is_expired() =>
             {
@@ -159,15 +96,15 @@ impl State {
                 let revives = current.expires.is_some_and(|end| end <= record.received) && !record.is_expired();
                 record.is_older_than(current) || (record.digest == current.digest && !revives)
             }
-            // A later snapshot has said that there is no such record. One whose time is only that of its latest record may
-            // just have lost a newer record, so what it brings counts.
+            // A later snapshot has said that there is no such record. This does not apply if the batch's time is
+            // derived from its records. Such a batch may only look old because it has lost its newest record.
             (None, _) if batch.is_some_and(|it| it.is_outdated && !it.is_derived) => true,
-            (None, Some(Tombstone { digest, cause: ending, .. })) => {
+            (None, Some(Tombstone { digest, cause, .. })) => {
                 let is_same = digest.as_ref() == Some(&record.digest);
                 let compare = |time: Option<Timestamp>, end: Timestamp| {
                     time.filter(|time| counts_against(end, *time, record.received)).map(|time| time.cmp(&end))
                 };
-                match ending {
+                match cause {
                     TombstoneCause::Expired => is_same && record.is_expired(),
                     // A snapshot says that its records hold at its own time, however old they are.
                     TombstoneCause::Removed(end) => compare(batch.map_or(stated, |it| it.time), *end)
@@ -175,7 +112,7 @@ impl State {
                     TombstoneCause::Superseded(Supersession { time, .. }) => {
                         match time.and_then(|end| compare(stated, end)) {
                             Some(order) => is_same || order.is_le(),
-                            // With no times to go by, the first to come is the one that was superseded.
+                            // Without times to compare, the first record to arrive is taken to be the superseded one.
                             None => is_same || digest.is_none(),
                         }
                     }
@@ -185,11 +122,12 @@ impl State {
         }
     }
 
-    /// Notes a record that it [knows](Self::knows). An equal one sets the lifetime anew.
+    /// Applies a record that [is known](Self::is_known). If it equals the current record, it updates that record's time
+    /// and lifetime.
     pub fn renew(&mut self, record: &IncomingRecord, journal: &mut Journal) -> Renewal {
         let IncomingRecord { time, is_time_stated, expires, received, .. } = *record;
         let is_of_this_version = record.version.is_none() || (record.is_repeat && record.version == self.version());
-        match (&mut self.current, &self.former) {
+        match (&mut self.current, &self.tombstone) {
             (Some(current), _) if is_of_this_version && !record.is_older_than(current) => {
                 let has_moved = is_time_stated && time != current.time;
                 let renewal =
@@ -202,26 +140,29 @@ impl State {
                 return renewal;
             }
             _ if record.version.is_some() => {}
-            (None, Some(former)) if former.digest.is_none() || received.duration_since(former.last_seen) > NOTING => {
-                let digest = former.digest.clone().or_else(|| Some(record.digest.clone()));
-                self.remember(Tombstone { digest, last_seen: received, ..former.clone() }, journal);
+            (None, Some(tombstone))
+                if tombstone.digest.is_none() || received.duration_since(tombstone.last_seen) > LAST_SEEN_INTERVAL =>
+            {
+                let digest = tombstone.digest.clone().or_else(|| Some(record.digest.clone()));
+                self.set_tombstone(Tombstone { digest, last_seen: received, ..tombstone.clone() }, journal);
             }
             _ => {}
         }
         Renewal::default()
     }
 
-    fn remember(&mut self, former: Tombstone, journal: &mut Journal) {
-        journal.tombstones.insert((former.source, former.key.clone()), former.clone());
-        self.former = Some(former);
+    fn set_tombstone(&mut self, tombstone: Tombstone, journal: &mut Journal) {
+        journal.tombstones.insert((tombstone.source, tombstone.key.clone()), tombstone.clone());
+        self.tombstone = Some(tombstone);
     }
 
-    /// Makes a record that is news the current one, unless it is past its lifetime already.
-    pub fn take_in(
+    /// Makes a changed record the current one. If it has already expired, it leaves a tombstone instead.
+    pub fn set_current(
         &mut self,
         source: Key,
         record: &IncomingRecord,
-        (event, priority): (Position, Priority),
+        event: Position,
+        priority: Priority,
         journal: &mut Journal,
     ) {
         let IncomingRecord { time, is_time_stated, expires, received, .. } = *record;
@@ -231,7 +172,7 @@ impl State {
             journal.end_record(earlier.event);
         }
         if record.is_expired() {
-            return self.remember(
+            return self.set_tombstone(
                 Tombstone { source, key, digest: Some(digest), cause: TombstoneCause::Expired, last_seen: received },
                 journal,
             );
@@ -241,40 +182,40 @@ impl State {
         self.current = Some(current);
     }
 
-    /// Takes out the current record.
-    pub fn give_up(&mut self, journal: &mut Journal) -> Option<CurrentRecord> {
+    /// Removes the current record. If that has expired, it leaves a tombstone.
+    pub fn remove_current(&mut self, journal: &mut Journal) -> Option<CurrentRecord> {
         let current = self.current.take()?;
-        let seen = now();
+        let last_seen = now();
         journal.end_record(current.event);
-        if current.expires.is_some_and(|end| end <= seen) {
+        if current.expires.is_some_and(|end| end <= last_seen) {
             let CurrentRecord { source, key, digest, .. } = current.clone();
-            self.remember(
-                Tombstone { source, key, digest: Some(digest), cause: TombstoneCause::Expired, last_seen: seen },
+            self.set_tombstone(
+                Tombstone { source, key, digest: Some(digest), cause: TombstoneCause::Expired, last_seen },
                 journal,
             );
         }
         Some(current)
     }
 
-    /// Remembers a record that was just given up, so that nothing from up to `time` brings it back.
-    pub fn note_removal(
+    /// Leaves a tombstone for a record that was just removed, so that nothing dated up to `time` brings it back.
+    pub fn record_removal(
         &mut self,
         CurrentRecord { source, key, digest, expires, .. }: CurrentRecord,
         time: Timestamp,
         journal: &mut Journal,
     ) {
-        let seen = now();
-        if expires.is_none_or(|end| end > seen) {
-            self.remember(
-                Tombstone { source, key, digest: Some(digest), cause: TombstoneCause::Removed(time), last_seen: seen },
+        let last_seen = now();
+        if expires.is_none_or(|end| end > last_seen) {
+            self.set_tombstone(
+                Tombstone { source, key, digest: Some(digest), cause: TombstoneCause::Removed(time), last_seen },
                 journal,
             );
         }
     }
 
-    /// As [`Self::give_up`], for a peer's record. An earlier version that comes later, by another path, is then no news.
-    /// The current version itself is taken back, and may come again.
-    pub fn give_up_before(
+    /// Like [`Self::remove_current`], for a peer's record. An earlier version that arrives later by another path is
+    /// then no change. If `version` is the current one, the record is only withdrawn, and may arrive again.
+    pub fn remove_versions_before(
         &mut self,
         (source, key): (Key, String),
         version: i64,
@@ -282,41 +223,42 @@ impl State {
     ) -> Option<CurrentRecord> {
         match self.version().cmp(&Some(version)) {
             Ordering::Greater => return None,
-            Ordering::Equal => return self.give_up(journal),
+            Ordering::Equal => return self.remove_current(journal),
             Ordering::Less => {}
         }
-        let current = self.give_up(journal);
+        let current = self.remove_current(journal);
         let digest = Some(version.saturating_sub(1).to_string());
-        self.remember(Tombstone { source, key, digest, cause: TombstoneCause::Expired, last_seen: now() }, journal);
+        self.set_tombstone(
+            Tombstone { source, key, digest, cause: TombstoneCause::Expired, last_seen: now() },
+            journal,
+        );
         current
     }
 
-    /// Tells those who hold the record of the event that removes it.
-    pub fn tell_of(&mut self, removal: Event, teller: &mut Teller<'_>) {
+    /// Logs the event that removes the record, and notifies the routes that were sent the record.
+    pub fn emit_removal(&mut self, removal: Event, emitter: &mut ChangeEmitter<'_>) {
         let label = removal.label.clone();
-        let position = teller.journal.append(removal, []);
-        self.holdings.retain(|_, holding| !teller.withdraw(holding, position, &label));
+        let position = emitter.journal.append(removal, []);
+        self.sent_records.retain(|_, sent| !emitter.withdraw(sent, position, &label));
     }
 
-    /// The routes that a record which supersedes this one is sent to.
-    pub fn audience(&self) -> impl Iterator<Item = RouteKey> {
-        self.holdings.keys().chain(self.succession().into_iter().flat_map(|it| &it.notified_routes)).copied()
+    /// The routes that must be notified of a record which supersedes this one.
+    pub fn routes_to_notify(&self) -> impl Iterator<Item = RouteKey> {
+        self.sent_records.keys().chain(self.supersession().into_iter().flat_map(|it| &it.notified_routes)).copied()
     }
 
-    /// Makes it a former record. `told` are those of its routes that were sent the successor.
+    /// Replaces the record with a tombstone. `notified_routes` are those of its routes that were sent the successor.
     pub fn supersede(
         &mut self,
         (source, key): (Key, String),
         by: &IncomingRecord,
-        told: BTreeSet<RouteKey>,
+        notified_routes: BTreeSet<RouteKey>,
         journal: &mut Journal,
     ) {
-        let digest = self.give_up(journal).map(|it| it.digest).or_else(|| self.former.take()?.digest);
+        let digest = self.remove_current(journal).map(|it| it.digest).or_else(|| self.tombstone.take()?.digest);
         let digest = by.version.map(|version| version.to_string()).or(digest);
-        let ending = TombstoneCause::Superseded(Supersession {
-            time: by.is_time_stated.then_some(by.time),
-            notified_routes: told,
-        });
-        self.remember(Tombstone { source, key, digest, cause: ending, last_seen: by.received }, journal);
+        let cause =
+            TombstoneCause::Superseded(Supersession { time: by.is_time_stated.then_some(by.time), notified_routes });
+        self.set_tombstone(Tombstone { source, key, digest, cause, last_seen: by.received }, journal);
     }
 }

@@ -7,7 +7,8 @@ const MAKES: &str = "PREFIX skos: <http://www.w3.org/2004/02/skos/core#>
     :Ferrari rdfs:label 'Ferrari'@it ; rdfs:subClassOf :Italian . :Dino rdfs:label 'Dino' ; rdfs:subClassOf :Ferrari .
     :d246 a :Dino ; rdfs:label '246 GT' . <urn:infod:field:engine> rdfs:domain :Dino .";
 
-/// `?` stands before what is unknown: neither it nor its negation passes. The filter's SPARQL must agree.
+/// Checks filters on a record. A leading `?` marks a filter whose value is unknown, so that neither it nor its negation
+/// passes. The filter's translation to SPARQL must agree.
 #[track_caller]
 fn check(record: &str, cases: &[(&str, bool)]) {
     let record: Value = record.parse().unwrap();

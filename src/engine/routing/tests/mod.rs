@@ -1,9 +1,9 @@
-//! A registry in memory, through which tests send events on their real way.
+//! Tests that send events through the real routing code, on a registry in memory.
 
-mod followers;
 mod meaning;
 mod oracles;
 mod scopes;
+mod streams;
 
 use std::collections::BTreeSet;
 
@@ -69,24 +69,24 @@ impl Registry {
         self.snapshot.apply(RegistryChange { kind, meta, content: Some(item) });
     }
 
-    pub fn add<S: MemberDetails>(&mut self, name: &str, details: S) -> Result<Member<S>> {
+    pub fn add<S: MemberKind>(&mut self, name: &str, details: S) -> Result<Member<S>> {
         let member = Member::compile(&id(name), Profile::default(), details, &Limits::DEFAULT)?;
         if S::KIND == Kind::Subscription {
-            AnyMember::validate(&member, &self.seen())?;
+            AnyMember::validate(&member, &self.visible())?;
         }
         self.apply(S::KIND, name, S::into_content(member.clone()));
         Ok(member)
     }
 
-    fn seen(&self) -> VisibleRegistry<'_> {
+    fn visible(&self) -> VisibleRegistry<'_> {
         self.snapshot.visible_to(self.snapshot.access.entry_reader(&self.snapshot.sources.get(&id("s")).unwrap().meta))
     }
 
-    /// Gives its SPARQL.
+    /// Adds a subscription with a filter, and returns the filter's translation to SPARQL.
     fn filter(&mut self, number: usize, text: &str) -> Result<String> {
         let subscription =
             Subscription { vocabulary: self.vocabulary.clone(), filter: Some(text.into()), ..Subscription::default() };
-        Ok(self.add(&number.to_string(), subscription)?.plan.filter.as_ref().unwrap().to_sparql(&self.seen()))
+        Ok(self.add(&number.to_string(), subscription)?.plan.filter.as_ref().unwrap().to_sparql(&self.visible()))
     }
 
     fn sparql(&mut self, number: usize, text: &str) {
@@ -115,10 +115,10 @@ impl Registry {
     fn explained(&self, number: usize, record: &Value) -> crate::model::ProofStep {
         let event = self.event(Content::json(record));
         let entailed = self.snapshot.parse_and_reason(&event, None, &Limits::DEFAULT).unwrap().entailed.unwrap();
-        let situation = self.snapshot.situation(Some(&entailed).into(), None);
+        let context = self.snapshot.eval_context(Some(&entailed).into(), None);
         let filter = &self.snapshot.subscriptions.table.get(&id(&number.to_string())).unwrap().spec.plan.filter;
         let mut prover = crate::engine::reasoning::Prover::new(&entailed, &[], None, event.received);
-        filter.as_ref().unwrap().explain("the filter", &situation, Some(&mut prover))
+        filter.as_ref().unwrap().explain("the filter", &context, Some(&mut prover))
     }
 
     fn matches(&self, record: &Value) -> BTreeSet<usize> {
@@ -130,7 +130,7 @@ impl Registry {
     }
 }
 
-/// The subscription of each notification, sorted.
+/// The numbers of the subscriptions that the event's notifications are for, sorted.
 fn numbers(routed: &RoutedEvent) -> Vec<usize> {
     let named = routed.notifications.iter().map(|notification| &notification.subscription.as_ref().unwrap().0);
     let mut numbers: Vec<_> = named.map(|id| id.as_str().parse().unwrap()).collect();

@@ -1,4 +1,4 @@
-//! Random filters against SQLite's WHERE, their own SPARQL and their explanations.
+//! Random filters, compared with SQLite's WHERE, with their own SPARQL and with their explanations.
 
 use fastrand::Rng;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
@@ -8,7 +8,7 @@ use crate::engine::testing::seeds;
 
 const FILTERS: usize = 30;
 
-/// Filters over the fields that it is given. Its numbers are exact as doubles too.
+/// Generates filters over the given fields. The numbers that it uses are exact as doubles too.
 struct Generator {
     random: Rng,
     numbers: &'static [&'static str],
@@ -114,7 +114,8 @@ async fn filters_give_the_answers_of_sqlites_where() {
             for (row, (record, matches)) in (0..).zip(records.iter().zip(&matches)) {
                 assert_eq!(matches.contains(&number), expected.contains(&row), "seed {seed}: {text} on {record}");
             }
-            (hits, trials) = (hits + expected.len(), trials + records.len());
+            hits += expected.len();
+            trials += records.len();
         }
     }
     assert!(hits * 5 > trials && hits * 5 < trials * 4, "{hits} of {trials} test too little");
@@ -167,7 +168,8 @@ fn a_filter_its_sparql_and_its_explanation_match_the_same_records() {
                 let step = registry.explained(number, &record);
                 assert_eq!((step.holds, step.reasons().is_empty()), (matches.contains(&number), false), "{step:#?}");
             }
-            (hits, trials) = (hits + matches.len(), trials + 2 * FILTERS);
+            hits += matches.len();
+            trials += 2 * FILTERS;
         }
     }
     assert!(hits * 5 > trials && hits * 5 < trials * 4, "{hits} of {trials} test too little");

@@ -1,4 +1,4 @@
-//! The filing of subscriptions by topic and source, against a scan.
+//! The indexing of subscriptions by topic and source, compared with a scan.
 
 use fastrand::Rng;
 
@@ -41,7 +41,7 @@ fn filing_by_topic_and_source_finds_what_a_scan_finds_and_each_once() {
         let mut random = Rng::with_seed(seed);
         let mut registry = Registry::new("", None);
         SOURCES[1..].iter().for_each(|name| _ = registry.add(name, Source::default()).unwrap());
-        let mut wishes = std::collections::BTreeMap::new();
+        let mut subscriptions = std::collections::BTreeMap::new();
         // Most numbers come twice, which replaces the subscription.
         for _ in 0..120 {
             let number = random.usize(..60);
@@ -57,7 +57,7 @@ fn filing_by_topic_and_source_finds_what_a_scan_finds_and_each_once() {
                 ..Subscription::default()
             };
             registry.add(&number.to_string(), subscription.clone()).unwrap();
-            wishes.insert(number, (subscription, (form > 0).then_some(n)));
+            subscriptions.insert(number, (subscription, (form > 0).then_some(n)));
         }
         for _ in 0..30 {
             let steps = (0..random.u8(..4)).map(|_| pick(&mut random, &["/a", "/b"])).collect::<String>();
@@ -65,7 +65,7 @@ fn filing_by_topic_and_source_finds_what_a_scan_finds_and_each_once() {
             let topic = topic.filter(|_| random.u8(..8) > 0);
             let source = pick(&mut random, &SOURCES);
             let n = random.u8(..2);
-            let expected = wishes.iter().filter(|(_, (subscription, wanted))| {
+            let expected = subscriptions.iter().filter(|(_, (subscription, wanted))| {
                 let is_on_topic =
                     |text: &str| topic.as_ref().is_some_and(|it| text.parse::<Topics>().unwrap().matches(it));
                 wanted.is_none_or(|wanted| wanted == n)

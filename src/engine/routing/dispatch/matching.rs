@@ -1,0 +1,274 @@
+//! Finding the subscriptions that an event matches.
+//!
+//! The indexes give the subscriptions whose queries match, or whose filters may. Each of those is then checked exactly
+//! against its area, its filter and its XPath, on its owner's budget. A [`NotificationBuilder`] takes the ones that
+//! pass.
+//!
+//! All of this reads the snapshot, and writes only to the caller's [`RoutedEvent`].
+
+use std::cell::{Cell, LazyCell};
+
+use super::notifications::NotificationBuilder;
+use super::reasoning::area_of;
+use super::routed_event::RoutedEvent;
+use crate::engine::access::Cleared;
+use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::Availability;
+use crate::engine::matching::Eligibility;
+use crate::engine::reasoning::Entailed;
+use crate::engine::routing::entries::{ConsumerEntry, Member, SubscriptionEntry};
+use crate::engine::routing::indexes::Subscriptions;
+use crate::engine::routing::snapshot::Snapshot;
+use crate::engine::xpath::{Document, XPath};
+use crate::model::{
+    Audience, Entry, Event, EventKind, Key, Limits, Notification, Obstacle, Owner, Position, Result, Status,
+    Subscription, Timestamp, Topics,
+};
+
+/// The subscriptions and consumers on which an event is tried, and the time at which it is tried. Live routing tries
+/// all of them. A replay, a catch-up or an explanation tries only some.
+pub struct DispatchTargets<'a> {
+    pub subscriptions: &'a Subscriptions,
+    /// If set, only this owner's subscriptions are tried.
+    pub owner: Option<&'a Owner>,
+    /// Gives the consumers to try for a subscription.
+    pub consumers: &'a dyn Fn(&SubscriptionEntry) -> Vec<&'a ConsumerEntry>,
+    pub now: Timestamp,
+    /// Whether the event is tried as part of the past. Subscriptions that are replaying then take it, and carrier links
+    /// do not.
+    pub is_past: bool,
+}
+
+const UNREADABLE: &str = "the event can no longer be reasoned over, so it is not known whether it matches; the knowledge or a limit has changed since it came";
+
+/// Whether a replay sends this event to the subscription. Keyed records are replayed only to patterns. Any other
+/// subscription is sent the source's current records instead.
+pub fn is_replayed(event: &Event, subscription: &Member<Subscription>) -> bool {
+    event.subject.is_none() || subscription.plan.pattern.is_some()
+}
+
+impl DispatchTargets<'_> {
+    /// Whether the event is to be tried on the subscription.
+    fn admits(&self, entry @ Entry { meta, spec }: &SubscriptionEntry, event: &Event) -> bool {
+        let is_not_left_to_replay = self.is_past || !(spec.extras().is_replaying && is_replayed(event, spec));
+        is_not_left_to_replay
+            && self.owner.is_none_or(|owner| *owner == meta.owner)
+            && obstacles_to(entry, event, self.now).next().is_none()
+    }
+}
+
+/// The reasons why a subscription does not get an event, of those that do not depend on the event's content.
+pub fn obstacles_to(
+    Entry { meta, spec }: &SubscriptionEntry,
+    event: &Event,
+    now: Timestamp,
+) -> impl Iterator<Item = Obstacle> {
+    let is_on_topic = |wanted: &Topics| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic));
+    let is_of_its_sources =
+        if event.lineage.is_some() { spec.sources.is_none() } else { spec.listens_to(&event.source) };
+    // A pattern's rows may be older than its matches.
+    let is_fresh = spec.too_old_at(event).is_none_or(|end| end > now) || spec.plan.pattern.is_some();
+    let checks = [
+        (Obstacle::Subscription, spec.status(now) == Status::Active),
+        (Obstacle::Address, !matches!(&event.audience, Audience::Owner(owner) if *owner != meta.owner)),
+        (Obstacle::Source, is_of_its_sources),
+        (Obstacle::Topic, spec.plan.topics.as_deref().is_none_or(is_on_topic)),
+        (Obstacle::Time, is_fresh),
+        (Obstacle::State, event.kind != EventKind::Repeat || spec.plan.pattern.is_some()),
+    ];
+    checks.into_iter().filter(|(_, passes)| !passes).map(|(obstacle, _)| obstacle)
+}
+
+impl Snapshot {
+    /// Finds all that an event leads to: notifications, inputs for stream processors, and the report of an
+    /// inconsistency.
+    pub fn route(&self, routed: &mut RoutedEvent, limits: &Limits) -> Result<()> {
+        routed.index_matches.clear();
+        self.route_among(routed, &self.subscriptions, limits)?;
+        self.add_composition_inputs(routed, limits)?;
+        routed.follow_ups.inconsistency = self.inconsistency_of(routed, limits);
+        Ok(())
+    }
+
+    /// Brings up to date events that were routed on the snapshot at `since`. The knowledge and their source must not
+    /// have changed. Only the subscriptions written since then are matched, but all notifications are made again.
+    pub fn reroute(&self, events: &mut [RoutedEvent], since: Position, limits: &Limits) -> Result<()> {
+        let recent = self.subscriptions.written_since(since);
+        let is_unchanged =
+            |key: Key| self.subscriptions.table.by_key(key).is_some_and(|entry| entry.meta.position <= since);
+        for routed in events {
+            let mut next = Some(routed);
+            while let Some(routed) = next {
+                routed.index_matches.retain(|(key, _)| is_unchanged(*key));
+                self.route_among(routed, &recent, limits)?;
+                if self.compositions.position.max(self.access.position) > since {
+                    self.add_composition_inputs(routed, limits)?;
+                }
+                next = routed.follow_ups.inconsistency.as_deref_mut();
+            }
+        }
+        Ok(())
+    }
+
+    fn route_among(&self, routed: &mut RoutedEvent, subscriptions: &Subscriptions, limits: &Limits) -> Result<()> {
+        let consumers = &|entry: &SubscriptionEntry| self.consumers_of(entry);
+        let now = routed.event.received;
+        self.route_within(
+            routed,
+            &DispatchTargets { subscriptions, owner: None, consumers, now, is_past: false },
+            limits,
+        )
+    }
+
+    /// Makes the event's notifications and pattern inputs for the given targets.
+    pub(in crate::engine::routing) fn route_within(
+        &self,
+        routed: &mut RoutedEvent,
+        targets: &DispatchTargets<'_>,
+        limits: &Limits,
+    ) -> Result<()> {
+        match routed.event.kind {
+            EventKind::Match => routed.notifications = self.notifications_of_match(routed, limits),
+            _ => self.dispatch(routed, targets, limits)?,
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::dispatch`], for an event that is read back from the log. The current knowledge and labels apply.
+    ///
+    /// It returns whether the event can still be reasoned over. If not, the event becomes a dead letter for everyone
+    /// who might have received it.
+    pub(in crate::engine::routing) fn dispatch_stored(
+        &self,
+        routed: &mut RoutedEvent,
+        targets: &DispatchTargets<'_>,
+        limits: &Limits,
+    ) -> bool {
+        let outcome = self.parse_and_reason(&routed.event, None, limits).and_then(|reasoned| {
+            routed.event.label = self.event_label(&routed.event, Some(&reasoned));
+            routed.reasoned = Some(reasoned);
+            self.dispatch(routed, targets, limits)
+        });
+        let Err(error) = outcome else { return true };
+        tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a stored event can no longer be reasoned over");
+        routed.event.label = self.event_label(&routed.event, None);
+        routed.notifications = self.dead_letters_of(routed, targets, limits);
+        false
+    }
+
+    /// The dead letters for an event that cannot be read. They reveal only that the event exists. They go only where
+    /// the producers' constraints hold without reading it.
+    fn dead_letters_of(
+        &self,
+        routed: &RoutedEvent,
+        targets: &DispatchTargets<'_>,
+        limits: &Limits,
+    ) -> Vec<Cleared<Notification>> {
+        let event = &routed.event;
+        let mut budgets = OwnerBudgets::new(limits);
+        let mut letters = Vec::new();
+        let Some(origins) = self.origins(event, &routed.ancestors, limits) else { return letters };
+        for subscription in targets.subscriptions.table.iter().filter(|entry| targets.admits(entry, event)) {
+            for consumer in (targets.consumers)(subscription).into_iter().filter(|it| !it.meta.owner.is_peer()) {
+                let candidate = |source| self.candidate_route(source, Some(subscription), consumer);
+                if origins.iter().all(|origin| {
+                    candidate(origin.source).failed_producer_constraint(None, targets.now, &mut budgets).is_none()
+                }) && let Some(label) = candidate(origins[0].source).notification_label(&event.label)
+                {
+                    let failure = Some(UNREADABLE.to_owned());
+                    let letter =
+                        Notification { label, failure, ..Notification::for_event(event, &subscription.meta.owner) };
+                    letters.extend(candidate(origins[0].source).clear(letter));
+                }
+            }
+        }
+        letters
+    }
+
+    /// Adds the targets that the indexes find to the event's index matches, and makes the notifications for all of
+    /// those.
+    fn dispatch(&self, routed: &mut RoutedEvent, targets: &DispatchTargets<'_>, limits: &Limits) -> Result<()> {
+        let RoutedEvent { event, notifications, follow_ups, ancestors, reasoned, index_matches, candidates, .. } =
+            routed;
+        let evaluated = Cell::from_mut(candidates);
+        notifications.clear();
+        follow_ups.pattern_inputs.clear();
+        let carrier_links = if targets.is_past { Vec::new() } else { self.carrier_links(event) };
+        let has_subscriptions = !(index_matches.is_empty() && targets.subscriptions.table.is_empty());
+        if !has_subscriptions && carrier_links.is_empty() && !event.audience.is_direct() {
+            return Ok(());
+        }
+        let recomputed = reasoned.is_none().then(|| self.parse_and_reason(event, None, limits)).transpose()?;
+        let Some(reasoned) = reasoned.as_ref().or(recomputed.as_ref()) else { return Ok(()) };
+        let Some(origins) = self.origins(event, ancestors, limits) else { return Ok(()) };
+
+        let mut builder = NotificationBuilder {
+            snapshot: self,
+            origins: &origins,
+            event,
+            reasoned,
+            now: targets.now,
+            is_filtered: true,
+            links: Vec::new(),
+            budgets: OwnerBudgets::new(limits),
+            notifications,
+            inputs: &mut follow_ups.pattern_inputs,
+        };
+        if let Some(consumers) = self.addressees(event, reasoned.entailed.as_ref(), targets.now, limits) {
+            builder.send(None, consumers, &Ok(None));
+            return Ok(());
+        }
+
+        let area = LazyCell::new(|| area_of(event));
+        let xml = LazyCell::new(|| self.as_xml(event));
+        let document = LazyCell::new(|| Document::parse(&xml).ok());
+        let admit = |key: Key| {
+            evaluated.set(evaluated.get() + 1);
+            let entry = targets.subscriptions.table.by_key(key)?;
+            targets.admits(entry, event).then_some(&entry.meta.owner)
+        };
+        let scopes =
+            targets.subscriptions.scopes_of(event, || area.as_ref(), reasoned.entailed.as_ref().map(Entailed::view));
+        index_matches.extend(
+            targets.subscriptions.unfiltered(&scopes).filter(|key| admit(*key).is_some()).map(|key| (key, Ok(None))),
+        );
+        if let Some(entailed) = &reasoned.entailed {
+            let eligibility = Eligibility { scopes: &scopes, admit: &admit };
+            index_matches.extend(targets.subscriptions.index.matches(entailed, targets.now, limits, eligibility));
+        }
+        index_matches.sort_by_key(|(key, _)| *key);
+        index_matches.dedup_by_key(|(key, _)| *key);
+
+        // The indexes only approximate areas and filters, and ignore XPath, so those are checked here. A filter's
+        // conditions on a party that is not known yet are checked on each route.
+        let mut context = self.situation_at_source(origins[0].source, reasoned, targets.now);
+        if event.lineage.is_some() {
+            context.parties = [Availability::Pending; 4];
+        }
+        for (key, outcome) in index_matches.iter() {
+            let Some(subscription) = self.subscriptions.table.by_key(*key) else { continue };
+            let plan = &subscription.spec.plan;
+            let is_in_area = |wanted: &_| area.as_ref().is_some_and(|area| area.intersects(wanted));
+            let holds = |xpath: &XPath| document.as_ref().is_some_and(|document| xpath.matches(document));
+            let is_wanted = || {
+                plan.area.as_deref().is_none_or(is_in_area)
+                    && plan.filter.as_ref().is_none_or(|filter| filter.matches(&context))
+                    && plan.xpath.as_deref().is_none_or(holds)
+            };
+            // These are computed outside the budget, because an overrun would leave the lazy cells half initialized.
+            if plan.xpath.is_some() {
+                LazyCell::force(&document);
+            }
+            if plan.area.is_some() {
+                LazyCell::force(&area);
+            }
+            match builder.budgets.evaluate(&subscription.meta.owner, is_wanted) {
+                Ok(false) => {}
+                Ok(true) => builder.send(Some(subscription), (targets.consumers)(subscription), outcome),
+                Err(overrun) => builder.send(Some(subscription), (targets.consumers)(subscription), &Err(overrun)),
+            }
+        }
+        builder.send(None, carrier_links, &Ok(None));
+        Ok(())
+    }
+}

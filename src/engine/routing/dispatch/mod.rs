@@ -1,0 +1,37 @@
+//! Routing one event: from its bytes to the notifications that it leads to. This is the hot path.
+//!
+//! 1. [`reasoning`] parses the content into a graph, and adds what the knowledge entails.
+//! 2. [`event_labels`] raises the event's label by those of its source, its vocabulary and its terms.
+//! 3. [`matching`] finds the subscriptions that match, through the indexes. An event for named consumers or for an area
+//!    needs no subscription, and goes through [`announcement`].
+//! 4. [`notifications`] checks the route to each consumer, and makes a notification or an input for a pattern.
+//! 5. [`composition_inputs`] adds an input for each composition that the event may trigger.
+//!
+//! The results collect in a [`RoutedEvent`]. [`derived`] has the rules for events that are made from others, and
+//! [`links`] has those for forwarding to peers.
+//!
+//! # Concurrency
+//!
+//! Routing only reads the snapshot, so many events are routed at once, outside the log's lock. If the registry changes
+//! before an event is committed, [`Snapshot::reroute`] brings the event up to date under the lock. The only shared
+//! mutable state is the atomic counter behind [`FanOutBudget`].
+//!
+//! [`Snapshot::reroute`]: super::Snapshot::reroute
+
+mod announcement;
+mod composition_inputs;
+mod derived;
+mod event_labels;
+mod fan_out;
+mod links;
+mod matching;
+mod notifications;
+mod reasoning;
+mod routed_event;
+
+pub use self::derived::Origin;
+pub use self::fan_out::FanOutBudget;
+pub use self::matching::{DispatchTargets, is_replayed, obstacles_to};
+pub use self::notifications::NotificationBuilder;
+pub use self::reasoning::area_of;
+pub use self::routed_event::{FollowUps, RoutedEvent};

@@ -1,0 +1,85 @@
+//! An event between parsing and commit, with the results of routing it.
+
+use std::sync::Arc;
+
+use super::reasoning::ReasonedContent;
+use crate::engine::access::Cleared;
+use crate::engine::matching::MatchOutcome;
+use crate::engine::reasoning::Entailed;
+use crate::engine::routing::entries::SubscriptionEntry;
+use crate::model::{Event, Key, Notification, StreamInput};
+
+/// An event, with all that routing it on one snapshot has produced.
+pub struct RoutedEvent {
+    pub event: Event,
+    pub notifications: Vec<Cleared<Notification>>,
+    /// Whether the publisher or the record gave the event's time. If not, that is its time of arrival.
+    pub is_time_stated: bool,
+    /// A digest that is the same for equal records. It is empty unless the source is keyed.
+    pub digest: String,
+    pub follow_ups: FollowUps,
+    /// For a derived event, the ancestors that a constraint reads.
+    pub ancestors: Vec<Event>,
+    /// The parsed content. It is computed again if it is needed after [`Self::free_graphs`].
+    pub reasoned: Option<ReasonedContent>,
+    /// How many subscriptions the index could not rule out.
+    pub candidates: usize,
+    /// For a pattern's match, the version of the subscription that found it. The subscription may have been changed or
+    /// deleted since.
+    pub(in crate::engine::routing) matched_subscription: Option<Arc<SubscriptionEntry>>,
+    /// The subscriptions that the indexes found, each with the outcome of its query.
+    pub(super) index_matches: Vec<(Key, MatchOutcome)>,
+}
+
+/// What an event leads to, apart from its notifications.
+#[derive(Default)]
+pub struct FollowUps {
+    pub(in crate::engine::routing) pattern_inputs: Vec<StreamInput>,
+    pub(in crate::engine::routing) composition_inputs: Vec<StreamInput>,
+    /// The event which reports that this one contradicts the knowledge.
+    pub(in crate::engine::routing) inconsistency: Option<Box<RoutedEvent>>,
+}
+
+impl RoutedEvent {
+    /// How many events of one commit keep their graphs until the commit, in case the registry changes and they have to
+    /// be rerouted.
+    pub const MAX_GRAPHS_KEPT: usize = 64;
+
+    pub fn new(event: Event, reasoned: Option<ReasonedContent>) -> Self {
+        Self {
+            event,
+            notifications: Vec::new(),
+            is_time_stated: false,
+            digest: String::new(),
+            follow_ups: FollowUps::default(),
+            ancestors: Vec::new(),
+            reasoned,
+            candidates: 0,
+            matched_subscription: None,
+            index_matches: Vec::new(),
+        }
+    }
+
+    /// The event's graph, if it has one that has not been freed.
+    pub(in crate::engine::routing) fn entailed(&self) -> Option<&Entailed> {
+        self.reasoned.as_ref()?.entailed.as_ref()
+    }
+
+    /// Discards the results of routing.
+    pub(in crate::engine::routing) fn clear_routing(&mut self) {
+        self.notifications = Vec::new();
+        self.follow_ups = FollowUps::default();
+        self.index_matches = Vec::new();
+    }
+
+    /// Whether the index found that a subscription's query matches, or that its filter may.
+    pub(in crate::engine::routing) fn was_matched_by_index(&self, subscription: Key) -> bool {
+        self.index_matches.iter().any(|(key, _)| *key == subscription)
+    }
+
+    /// Frees the parsed content, to save memory while the event waits for its commit.
+    pub fn free_graphs(&mut self) {
+        self.reasoned = None;
+        self.follow_ups.inconsistency.iter_mut().for_each(|inconsistency| inconsistency.free_graphs());
+    }
+}

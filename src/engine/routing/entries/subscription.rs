@@ -1,0 +1,214 @@
+//! A subscription's filter, query, topic and other conditions, compiled.
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
+
+use arcstr::ArcStr;
+
+use super::member::MemberDetails;
+use super::producer_filter::ProducerFilter;
+use super::reference::{EntryReference, ReferenceRule};
+use super::registry_view::RegistryView;
+use crate::engine::filter::{CatalogueWithDefault, FieldPaths, Filter, ParseContext, Selection, SubscriptionFilter};
+use crate::engine::graph::record_terms;
+use crate::engine::matching::CompiledQuery;
+use crate::engine::patterns::PatternNfa;
+use crate::engine::scalar::Place;
+use crate::engine::xpath::XPath;
+use crate::model::{Error, Id, Kind, Limits, Result, Subscription, Topics, excerpt};
+
+/// The compiled conditions of a subscription. It dereferences to the [`OptionalParts`].
+pub struct SubscriptionPlan {
+    /// What the index holds for the subscription: its SPARQL query or, if it has none, a query that finds the events
+    /// which may pass its filter.
+    pub selector: Option<Arc<CompiledQuery>>,
+    /// Present if the subscription wants only records. Without a filter text, it passes every record.
+    pub filter: Option<Box<Filter>>,
+    pub topics: Option<Box<Topics>>,
+    optional: Option<Box<OptionalParts>>,
+}
+
+/// The parts that most subscriptions do not have. They are boxed together to keep a plain subscription small.
+#[derive(Default)]
+pub struct OptionalParts {
+    pub selection: Option<Box<Selection>>,
+    pub area: Option<Box<Place>>,
+    pub xpath: Option<Box<XPath>>,
+    pub producer: Option<Box<ProducerFilter>>,
+    pub pattern: Option<Arc<PatternNfa>>,
+    /// The name of the vocabulary in the filter's own text, for the notations that have one.
+    pub named_vocabulary: Option<ArcStr>,
+}
+
+impl Deref for SubscriptionPlan {
+    type Target = OptionalParts;
+
+    fn deref(&self) -> &OptionalParts {
+        static NONE: LazyLock<OptionalParts> = LazyLock::new(OptionalParts::default);
+        self.optional.as_deref().unwrap_or_else(|| &NONE)
+    }
+}
+
+/// Finds a field that a SPARQL query names, and that its vocabulary has in `before` but not in `after`. A field that is
+/// named without a vocabulary is taken to belong to `assumed`.
+pub(super) fn field_removed_from_query(
+    text: &str,
+    assumed: Option<&Id>,
+    before: &dyn RegistryView,
+    after: &dyn RegistryView,
+) -> Option<String> {
+    // Serialized again, the query has every IRI in full, so that a text search finds it.
+    let query = crate::engine::sparql::parse(text, &Limits::DEFAULT.for_stored_data()).ok()?.to_string();
+    let lost = |id: &Id, namespace: Option<&Id>| {
+        let old = before.vocabulary(id)?.outline.paths();
+        let new = after.vocabulary(id)?.outline.paths();
+        let name = |path: &String| path.rsplit('.').next().unwrap_or_default().to_owned();
+        let kept: BTreeSet<_> = new.keys().map(name).collect();
+        let is_named = |name: &String| query.contains(&record_terms::field(namespace, name).term().to_string());
+        old.keys().map(name).find(|name| !kept.contains(name) && is_named(name))
+    };
+    record_terms::vocabularies_in(text).find_map(|id| lost(&id, Some(&id))).or_else(|| lost(assumed?, None))
+}
+
+impl MemberDetails for Subscription {
+    const KIND: Kind = Kind::Subscription;
+    type Plan = SubscriptionPlan;
+
+    fn plan(&self, context: ParseContext<'_>) -> Result<SubscriptionPlan> {
+        let extras = self.extras();
+        let parsed_filter = self
+            .filter
+            .as_deref()
+            .map(|text| SubscriptionFilter::parse(text, context))
+            .transpose()
+            .map_err(|error| error.in_field("filter"))?;
+        let mut filter = None;
+        let mut filter_selection = None;
+        let mut named_vocabulary = None;
+        if let Some(parsed) = parsed_filter {
+            filter = Some(parsed.filter);
+            filter_selection = parsed.selection;
+            named_vocabulary = parsed.vocabulary;
+        }
+        let selection = match (&extras.select, filter_selection) {
+            (Some(_), Some(_)) => {
+                return Err(Error::invalid("the filter says what to deliver already").in_field("select"));
+            }
+            (Some(items), None) => Some(Selection::parse(items, context).map_err(|error| error.in_field("select"))?),
+            (None, filter_selection) => filter_selection,
+        };
+        let pattern =
+            extras.pattern.as_ref().map(|pattern| PatternNfa::compile(pattern, context).map(Arc::new)).transpose()?;
+        let filter = filter.or_else(|| {
+            (self.vocabulary.is_some() || selection.is_some() || pattern.is_some()).then(|| Filter::always(context))
+        });
+        let selector = match &self.sparql {
+            Some(text) => Some(CompiledQuery::compile(text, context.limits).map_err(|error| error.in_field("sparql"))?),
+            None => filter.as_ref().map(CompiledQuery::from_filter),
+        };
+        if selection.is_some() && selector.as_ref().is_some_and(CompiledQuery::produces_data) {
+            return Err(Error::invalid("the query says what to deliver already; make it an ASK").in_field("select"));
+        }
+        if pattern.is_some() && (selection.is_some() || selector.as_ref().is_some_and(CompiledQuery::produces_data)) {
+            return Err(Error::invalid(
+                "its MEASURES say what to deliver, so it goes with no `select`, SELECT or CONSTRUCT",
+            )
+            .in_field("pattern"));
+        }
+        let area = extras
+            .area
+            .as_ref()
+            .map(|area| Place::of_json(&area.value()))
+            .transpose()
+            .map_err(|error| error.in_field("area"))?;
+        let topics =
+            self.topic.as_deref().map(str::parse).transpose().map_err(|error: Error| error.in_field("topic"))?;
+        let xpath =
+            extras.xpath.as_deref().map(|text| XPath::compile(text, &extras.namespaces, context.limits).map(Box::new));
+        let producer = extras
+            .producer
+            .as_ref()
+            .map(|query| ProducerFilter::compile(query, &extras.namespaces, context.limits).map(Box::new));
+        let optional = OptionalParts {
+            selection: selection.map(Box::new),
+            area: area.map(Box::new),
+            pattern,
+            xpath: xpath.transpose().map_err(|error| error.in_field("xpath"))?,
+            producer: producer.transpose().map_err(|error| error.in_field("producer"))?,
+            named_vocabulary: named_vocabulary.map(ArcStr::from),
+        };
+        let has_optional_parts =
+            self.extras.is_some() || optional.selection.is_some() || optional.named_vocabulary.is_some();
+        Ok(SubscriptionPlan {
+            selector: selector.map(Arc::new),
+            filter: filter.map(Box::new),
+            topics: topics.map(Box::new),
+            optional: has_optional_parts.then(|| optional.into()),
+        })
+    }
+
+    fn vocabulary(&self) -> Option<&Id> {
+        self.vocabulary.as_ref()
+    }
+
+    fn assumed<'a>(&self, registry: &'a dyn RegistryView) -> Option<&'a Id> {
+        let of_sources = self.sources.iter().flatten().map(|id| registry.source_vocabulary(id));
+        of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten()
+    }
+
+    fn vocabularies_in_query(&self) -> BTreeSet<Id> {
+        self.sparql.iter().flat_map(|text| record_terms::vocabularies_in(text)).collect()
+    }
+
+    fn find_removed_field(
+        &self,
+        _: &SubscriptionPlan,
+        before: &dyn RegistryView,
+        after: &dyn RegistryView,
+    ) -> Option<String> {
+        field_removed_from_query(
+            self.sparql.as_ref()?,
+            self.vocabulary.as_ref().or(self.assumed(before)),
+            before,
+            after,
+        )
+    }
+
+    fn references(&self) -> Vec<EntryReference> {
+        EntryReference::each("consumers", Kind::Consumer, ReferenceRule::SameOwnerOrShared, self.consumers.named())
+            .chain(EntryReference::each("sources", Kind::Source, ReferenceRule::Exists, self.sources.iter().flatten()))
+            .chain(EntryReference::each("subscriber", Kind::Subscriber, ReferenceRule::SameOwner, &self.subscriber))
+            .collect()
+    }
+
+    fn paths(plan: &SubscriptionPlan) -> Vec<&FieldPaths> {
+        plan.filter
+            .iter()
+            .map(|filter| &*filter.paths)
+            .chain(plan.selection.iter().flat_map(|selection| selection.paths()))
+            .chain(plan.pattern.iter().flat_map(|pattern| pattern.definition.paths()))
+            .collect()
+    }
+
+    fn validate(&self, plan: &SubscriptionPlan, registry: &dyn RegistryView) -> Result<Vec<String>> {
+        let mut warnings = plan.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
+        let catalogue = CatalogueWithDefault(registry, self.assumed(registry));
+        if let Some(filter) = &plan.filter {
+            warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
+        }
+        if let Some(selection) = &plan.selection {
+            let field = if self.extras().select.is_some() { "select" } else { "filter" };
+            warnings.extend(selection.check(&catalogue).map_err(|error| error.in_field(field))?);
+        }
+        if let Some(pattern) = &plan.pattern {
+            warnings.extend(pattern.definition.check(&catalogue).map_err(|error| error.in_field("pattern"))?);
+        }
+        if let Some((named, used)) = plan.named_vocabulary.as_ref().zip(self.vocabulary.as_ref())
+            && !named.starts_with(used.as_str())
+        {
+            warnings.push(format!("the filter names `{}`, and is read by the vocabulary `{used}`", excerpt(named, 80)));
+        }
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,338 @@
+//! All subscriptions, with an index for each kind of lookup.
+//!
+//! For routing, a subscription is indexed under *scopes*. A scope is a hash that stands for a set of events: all of
+//! them, those of one source or those on one topic path, and perhaps only within one area. An event is looked up under
+//! each scope that it is in. Within a scope, the [`QueryIndex`] finds the queries and filters that may match. So an
+//! event on the topic `site7/wind` is never tried on a filter for `site8/*`.
+//!
+//! It is plain data with no locks. `insert` and `remove` must update the same indexes.
+
+use imbl::{OrdMap, OrdSet};
+use smallvec::{SmallVec, smallvec};
+
+use super::entry_table::EntryTable;
+use super::field_names::FieldNames;
+use super::topic_tree::{TopicTree, scope_of};
+use super::zones::{Zone, Zones};
+use crate::engine::filter::Filter;
+use crate::engine::graph::View;
+use crate::engine::matching::{CompiledQuery, EventScope, IndexEntry, QueryIndex};
+use crate::engine::routing::entries::{Member, SubscriptionEntry};
+use crate::engine::scalar::Place;
+use crate::model::collections::{HashTrie, PersistentMap, SmallOrdMap, hash};
+use crate::model::{
+    Declaration, DeclarationBody, Entry, Event, Fingerprint, Id, Key, Kind, Owner, Position, Recipients, Subscription,
+    Timestamp, TopicPath,
+};
+
+/// How many of the latest changes are listed. To reroute an event from a snapshot older than these, all subscriptions
+/// must be scanned.
+const MAX_RECENT: usize = 4096;
+/// A query is indexed once for each of its sources, up to this many. With more, it is indexed for all events.
+const MAX_INDEXED_SOURCES: usize = 16;
+
+/// The table of subscriptions, with its indexes.
+#[derive(Clone)]
+pub struct Subscriptions {
+    pub table: EntryTable<Member<Subscription>>,
+    /// The subscriptions that have a query or a filter.
+    pub(in crate::engine::routing) index: QueryIndex,
+    /// The subscriptions that have neither a query nor a filter, by scope.
+    unfiltered: HashTrie<HashTrie<Key>>,
+    topics: TopicTree,
+    zones: Zones,
+    pub(in crate::engine::routing) field_names: FieldNames,
+    /// The subscriptions that no index narrows down. See [`why_scanned`].
+    scanned: SmallOrdMap<Key, ()>,
+    /// How many subscriptions have a pattern.
+    pattern_count: usize,
+    /// The subscriptions that also need unchanged keyed records: those with a pattern, and those that stand for a
+    /// peer's pattern.
+    wanting_repeats: SmallOrdMap<Key, ()>,
+    replaying: SmallOrdMap<Key, ()>,
+    /// The subscriptions whose `consumers` is `"*"`, by owner.
+    to_all: OrdSet<(Owner, Key)>,
+    /// The subscriptions that have an expiry time and are not yet marked as lapsed.
+    by_expiry: OrdSet<(Timestamp, Key)>,
+    /// All subscriptions that were written after the position `recent_after`.
+    recent: OrdMap<Position, Key>,
+    recent_after: Position,
+    /// How many subscriptions each owner has.
+    counts: PersistentMap<Owner, u64>,
+    /// The subscriptions that stand for peers' interests, by owner and by the fingerprint of the declaration.
+    peer_interests: OrdMap<(Owner, Fingerprint), Key>,
+}
+
+const MIN_KEY: Key = Key(i64::MIN);
+const MAX_KEY: Key = Key(i64::MAX);
+
+impl Default for Subscriptions {
+    fn default() -> Self {
+        Self {
+            table: EntryTable::new(Kind::Subscription),
+            index: QueryIndex::default(),
+            unfiltered: HashTrie::default(),
+            topics: TopicTree::default(),
+            zones: Zones::default(),
+            field_names: FieldNames::default(),
+            scanned: SmallOrdMap::default(),
+            pattern_count: 0,
+            wanting_repeats: SmallOrdMap::default(),
+            replaying: SmallOrdMap::default(),
+            to_all: OrdSet::new(),
+            by_expiry: OrdSet::new(),
+            recent: OrdMap::new(),
+            recent_after: Position::default(),
+            counts: PersistentMap::default(),
+            peer_interests: OrdMap::new(),
+        }
+    }
+}
+
+fn scope_of_source(source: &Id) -> EventScope {
+    EventScope(hash(source))
+}
+
+/// The topic paths under which a subscription is indexed. A query is searched once for each scope that an event is in,
+/// so a subscription with a query may be indexed under only one path.
+fn indexed_paths(spec: &Member<Subscription>) -> &[TopicPath] {
+    let unions = spec.plan.topics.iter().flat_map(|topics| &topics.0);
+    unions
+        .filter(|union| union.len() == 1 || spec.plan.selector.is_none())
+        .map(|union| &**union)
+        .next()
+        .unwrap_or_default()
+}
+
+/// The scopes under which a subscription is indexed.
+fn scopes(spec: &Member<Subscription>) -> Vec<EventScope> {
+    let mut scopes: Vec<_> = match (indexed_paths(spec), spec.sources.as_deref()) {
+        ([], Some(sources)) if sources.len() <= MAX_INDEXED_SOURCES || spec.plan.selector.is_none() => {
+            sources.iter().map(scope_of_source).collect()
+        }
+        ([], _) => vec![EventScope::ALL],
+        (paths, _) => paths.iter().map(scope_of).collect(),
+    };
+    if let Some(zone) = Zone::of(spec) {
+        scopes.iter_mut().for_each(|scope| *scope = zone.within(*scope));
+    }
+    scopes.sort_unstable();
+    scopes.dedup();
+    scopes
+}
+
+/// A subscription's key in `peer_interests`, if it stands for a peer's interest.
+fn peer_interest_key(Entry { meta, spec }: &SubscriptionEntry) -> Option<(Owner, Fingerprint)> {
+    spec.extras().tiding.as_ref().map(|text| (meta.owner.clone(), Fingerprint::of(text.text())))
+}
+
+fn wants_repeats(spec: &Member<Subscription>) -> bool {
+    let of_peer = spec.extras().tiding.as_ref().and_then(Declaration::parse);
+    spec.plan.pattern.is_some()
+        || of_peer.is_some_and(|it| matches!(it.news, DeclarationBody::Interest(it) if it.wants_repeats))
+}
+
+/// What the query index holds for a subscription. `None` if it has neither a query nor a filter.
+fn index_entry(Entry { meta, spec }: &SubscriptionEntry) -> Option<IndexEntry> {
+    Some(IndexEntry {
+        key: meta.key,
+        owner: meta.owner.clone(),
+        query: spec.plan.selector.clone()?,
+        scopes: scopes(spec),
+    })
+}
+
+/// Says why the indexes cannot narrow down the events on which a subscription is evaluated. `None` if they can.
+pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
+    let plan = &spec.plan;
+    let constraint = spec.party.constraint.as_deref();
+    let selector = plan.selector.as_deref();
+    let filter = plan.filter.as_deref();
+    let is_indexed_by_scope =
+        !indexed_paths(spec).is_empty() || plan.area.is_some() || filter.is_some_and(|it| it.zone().is_some());
+    Some(if selector.is_some_and(CompiledQuery::is_evaluated_on_every_event) {
+        "the query cannot be indexed, so it is evaluated in full on every event"
+    } else if is_indexed_by_scope || selector.is_some_and(CompiledQuery::is_selective) {
+        return None;
+    } else if selector.is_some_and(CompiledQuery::has_residual_conditions) {
+        "the query has no constant or bound to be indexed by, so it is evaluated on every event that has its predicates"
+    } else if filter.is_some_and(Filter::reads_the_event) {
+        "the filter has no equality, list or range to be indexed by, so it is evaluated on every record that has its fields"
+    } else if plan.xpath.is_some() || plan.topics.is_some() || constraint.is_some_and(Filter::reads_the_event) {
+        "`xpath` and `constraint` are not indexed, nor is a `topic` with `|` beside a query, so it is evaluated on every event; add a `topic`, an `area`, or a `filter` with an equality"
+    } else {
+        return None;
+    })
+}
+
+impl Subscriptions {
+    pub(in crate::engine::routing) fn insert(&mut self, entry: SubscriptionEntry) {
+        let entry = self.table.insert(entry);
+        let key = entry.meta.key;
+        let spec = &entry.spec;
+        match index_entry(&entry) {
+            Some(index_entry) => self.index.insert(&index_entry),
+            None => scopes(spec).iter().for_each(|scope| {
+                self.unfiltered.update(scope.0, |_| true, HashTrie::default, |keys| keys.insert(hash(key), key))
+            }),
+        }
+        indexed_paths(spec).iter().for_each(|path| self.topics.insert(path));
+        self.field_names.insert(&entry);
+        if let Some(zone) = Zone::of(spec) {
+            self.zones.insert(zone);
+        }
+        if why_scanned(spec).is_some() {
+            self.scanned.insert(key, ());
+        }
+        if spec.extras().is_replaying {
+            self.replaying.insert(key, ());
+        }
+        self.pattern_count += usize::from(spec.plan.pattern.is_some());
+        if wants_repeats(spec) {
+            self.wanting_repeats.insert(key, ());
+        }
+        self.to_all.extend(matches!(spec.consumers, Recipients::All).then(|| (entry.meta.owner.clone(), key)));
+        self.by_expiry.extend(spec.expires.filter(|_| !spec.has_lapsed).map(|end| (end, key)));
+        self.recent.insert(entry.meta.position, key);
+        if let Some(&(oldest, _)) = self.recent.get_min().filter(|_| self.recent.len() > MAX_RECENT) {
+            self.recent.remove(&oldest);
+            self.recent_after = oldest.max(self.recent_after);
+        }
+        self.peer_interests.extend(peer_interest_key(&entry).map(|interest_key| (interest_key, key)));
+        self.counts.update(&entry.meta.owner, |count| *count += 1);
+    }
+
+    pub(in crate::engine::routing) fn remove(&mut self, id: &Id) {
+        let Some(entry) = self.table.remove(id) else { return };
+        let key = entry.meta.key;
+        let spec = &entry.spec;
+        let remove_key = |keys: &mut HashTrie<Key>| {
+            keys.remove(hash(key), |other| *other == key);
+            !keys.is_empty()
+        };
+        match index_entry(&entry) {
+            Some(index_entry) => self.index.remove(&index_entry),
+            None => {
+                scopes(spec).iter().for_each(|scope| self.unfiltered.update_or_remove(scope.0, |_| true, remove_key))
+            }
+        }
+        indexed_paths(spec).iter().for_each(|path| self.topics.remove(path));
+        self.field_names.remove(&entry);
+        if let Some(zone) = Zone::of(spec) {
+            self.zones.remove(&zone);
+        }
+        if why_scanned(spec).is_some() {
+            self.scanned.remove(&key);
+        }
+        if spec.extras().is_replaying {
+            self.replaying.remove(&key);
+        }
+        self.pattern_count -= usize::from(spec.plan.pattern.is_some());
+        if wants_repeats(spec) {
+            self.wanting_repeats.remove(&key);
+        }
+        self.to_all.remove(&(entry.meta.owner.clone(), key));
+        if let Some(end) = spec.expires {
+            self.by_expiry.remove(&(end, key));
+        }
+        self.recent.remove(&entry.meta.position);
+        if let Some(interest_key) = peer_interest_key(&entry) {
+            self.peer_interests.remove(&interest_key);
+        }
+        self.counts.update_or_remove(&entry.meta.owner, |count| {
+            *count -= 1;
+            *count > 0
+        });
+    }
+
+    pub fn count_owned_by(&self, owner: &Owner) -> u64 {
+        self.counts.get(owner).copied().unwrap_or(0)
+    }
+
+    /// The subscriptions that stand for one peer's interests, each with the fingerprint of its declaration.
+    pub fn of_peer(&self, owner: &Owner) -> impl Iterator<Item = (Fingerprint, Key)> + use<'_> {
+        let all = self.peer_interests.range((owner.clone(), Fingerprint(0))..=(owner.clone(), Fingerprint(u64::MAX)));
+        all.map(|((_, fingerprint), key)| (*fingerprint, *key))
+    }
+
+    fn entries(&self, keys: impl Iterator<Item = Key>) -> impl Iterator<Item = &SubscriptionEntry> {
+        keys.filter_map(|key| self.table.by_key(key)).map(|entry| &**entry)
+    }
+
+    /// All the scopes that an event is in, sorted. `area` is called only if a subscription needs the event's area.
+    pub(in crate::engine::routing) fn scopes_of<'a>(
+        &self,
+        event: &Event,
+        area: impl Fn() -> Option<&'a Place>,
+        view: Option<View<'_>>,
+    ) -> SmallVec<[EventScope; 8]> {
+        let mut scopes: SmallVec<[EventScope; 8]> = smallvec![EventScope::ALL, scope_of_source(&event.source)];
+        scopes.extend(event.topic.iter().flat_map(|topic| self.topics.scopes(topic)));
+        scopes.extend(self.zones.scopes(&scopes, area, view));
+        scopes.sort_unstable();
+        scopes
+    }
+
+    /// The subscriptions in these scopes that have neither a query nor a filter. A key may appear twice.
+    pub(in crate::engine::routing) fn unfiltered<'a>(
+        &'a self,
+        scopes: &'a [EventScope],
+    ) -> impl Iterator<Item = Key> + 'a {
+        scopes
+            .iter()
+            .filter_map(|scope| self.unfiltered.find(scope.0, |_| true))
+            .flat_map(HashTrie::iter)
+            .map(|(_, key)| *key)
+    }
+
+    /// The subscriptions that no index narrows down.
+    pub fn scanned(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.scanned.iter().map(|(key, ())| *key))
+    }
+
+    pub fn has_patterns(&self) -> bool {
+        self.pattern_count > 0
+    }
+
+    pub(in crate::engine::routing) fn wanting_repeats(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.wanting_repeats.iter().map(|(key, ())| *key))
+    }
+
+    /// The subscriptions that have yet to be sent past events.
+    pub fn replaying(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.replaying.iter().map(|(key, ())| *key))
+    }
+
+    /// The subscriptions whose `consumers` is `"*"`, of one owner or, with `None`, of all owners.
+    pub(in crate::engine::routing) fn to_all(&self, owner: Option<&Owner>) -> Vec<&SubscriptionEntry> {
+        match owner {
+            Some(owner) => self
+                .entries(self.to_all.range((owner.clone(), MIN_KEY)..=(owner.clone(), MAX_KEY)).map(|(_, key)| *key))
+                .collect(),
+            None => self.entries(self.to_all.iter().map(|(_, key)| *key)).collect(),
+        }
+    }
+
+    /// The subscriptions that have expired and are not yet marked as lapsed. One that is still replaying is left out
+    /// until it has been sent the past events.
+    pub fn due_to_lapse(&self, now: Timestamp) -> impl Iterator<Item = &SubscriptionEntry> {
+        let expired = self.entries(self.by_expiry.range(..=(now, MAX_KEY)).map(|(_, key)| *key));
+        expired.filter(|entry| !entry.spec.is_catching_up())
+    }
+
+    /// A new index of only the subscriptions that were written after a position.
+    pub(in crate::engine::routing) fn written_since(&self, position: Position) -> Self {
+        match position < self.recent_after {
+            true => self
+                .subset(self.table.iter().filter(|entry| entry.meta.position > position).map(|entry| entry.meta.key)),
+            false => self.subset(self.recent.range(Position(position.0 + 1)..).map(|(_, key)| *key)),
+        }
+    }
+
+    /// A new index of only these subscriptions. The keys must be distinct.
+    pub(in crate::engine::routing) fn subset(&self, keys: impl IntoIterator<Item = Key>) -> Self {
+        let mut subset = Self::default();
+        self.entries(keys.into_iter()).for_each(|entry| subset.insert(entry.clone()));
+        subset
+    }
+}

@@ -1,0 +1,135 @@
+//! The labels that the knowledge gives to classes and properties. An event inherits the label of each term that it
+//! uses.
+
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
+use oxigraph::model::Term;
+
+use crate::engine::access::Policy;
+use crate::engine::graph::vocabulary::{iri, rdf, show};
+use crate::engine::graph::{HashedTerm, Scope, TermId, View};
+use crate::engine::reasoning::{Entailed, Knowledge, Support, SupportFinder};
+use crate::model::{Choices, Error, Label, Marking, Result, nearest};
+
+/// The label of each labelled term. The term ids are valid only in the [`Knowledge`] that this was built from.
+#[derive(Default)]
+pub struct TermLabels(HashMap<TermId, Label>);
+
+/// The local names, after `urn:infod:`, of the properties that label a term.
+const LABEL_PROPERTIES: [&str; 4] = ["classification", "releasableTo", "compartment", "role"];
+
+/// The markings that the knowledge states, not yet checked against the policy. A term may have several.
+fn stated_markings(view: View<'_>) -> Vec<(TermId, Marking)> {
+    let values = |name: &str| {
+        let predicate = view.find(&iri(&format!("urn:infod:{name}")));
+        let mut by_term = indexmap::IndexMap::<TermId, Vec<String>>::new();
+        for [term, _, value] in predicate.into_iter().flat_map(|id| view.matching([None, Some(id), None], Scope::Both))
+        {
+            by_term.entry(term).or_default().push(match view.term(value) {
+                Term::Literal(text) => text.value().to_owned(),
+                // The comma makes this an invalid name, so the policy refuses it.
+                other => format!("{}, which is not text", show(other)),
+            });
+        }
+        by_term.into_iter()
+    };
+    let levels = values("classification").flat_map(|(term, levels)| {
+        levels.into_iter().map(move |level| (term, Marking { classification: Some(level), ..Marking::default() }))
+    });
+    let others = values("releasableTo")
+        .map(|(term, words)| (term, Marking { releasable_to: Choices::one_of(words), ..Marking::default() }))
+        .chain(values("compartment").map(|(term, compartments)| (term, Marking { compartments, ..Marking::default() })))
+        .chain(
+            values("role").map(|(term, words)| (term, Marking { roles: Choices::one_of(words), ..Marking::default() })),
+        );
+    levels.chain(others).collect()
+}
+
+impl TermLabels {
+    /// Collects the labels from the knowledge. A stored label that the policy cannot parse is kept as it is, and so
+    /// fails closed.
+    pub fn of(knowledge: &Knowledge, policy: &Policy) -> Self {
+        let mut labels = HashMap::<TermId, Label>::new();
+        for (term, marking) in stated_markings(knowledge.view()) {
+            let label = policy.parse_label(&marking).unwrap_or_else(|_| marking.into());
+            let so_far = labels.entry(term).or_default();
+            *so_far = policy.join(so_far, &label);
+        }
+        labels.retain(|_, label| !policy.covers(&Marking::default(), label));
+        Self(labels)
+    }
+
+    /// Refuses knowledge that has a misspelt label property, an invalid label, or a use of a labelled term. Every
+    /// caller may read the knowledge, so it must hold nothing that would be hidden in an event.
+    pub fn validate(&self, knowledge: &Knowledge, policy: &Policy) -> Result<()> {
+        let view = knowledge.view();
+        for predicate in view.top_predicates().map(|id| view.term(id)) {
+            let Term::NamedNode(iri) = predicate else { continue };
+            let name = iri
+                .as_str()
+                .strip_prefix("urn:infod:")
+                .filter(|name| !name.contains(':') && !LABEL_PROPERTIES.contains(name));
+            if let Some(meant) = name.and_then(|name| nearest(name, LABEL_PROPERTIES)) {
+                return Err(Error::invalid(format!("{iri} labels nothing; did you mean <urn:infod:{meant}>?")));
+            }
+        }
+        for (term, marking) in stated_markings(view) {
+            let blame = |error: Error| error.within(format_args!("the label of {}", show(view.term(term))));
+            policy.parse_label(&marking).map_err(blame)?;
+        }
+        let uses = self.0.keys().flat_map(|term| {
+            let found = [[None, Some(rdf::TYPE), Some(*term)], [None, Some(*term), None]];
+            found
+                .into_iter()
+                .flat_map(move |query| view.matching(query, Scope::Both))
+                .map(move |triple| (*term, triple))
+        });
+        let Some((term, triple)) = uses.min() else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "{} is labelled, and every token may read the knowledge, so it may not state or entail {}; publish that as an event",
+            show(view.term(term)),
+            triple.map(|id| show(view.term(id))).join(" ")
+        )))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Each labelled term with its label, in no particular order.
+    pub fn iter(&self) -> impl Iterator<Item = (&TermId, &Label)> {
+        self.0.iter()
+    }
+
+    pub fn get(&self, term: &HashedTerm, knowledge: &Knowledge) -> Option<&Label> {
+        self.0.get(&knowledge.view().find(term)?)
+    }
+
+    /// Joins `label` with the labels of all the classes and properties that the event uses, in what it states or
+    /// entails.
+    pub fn raise(&self, label: Label, event: &Entailed, policy: &Policy) -> Label {
+        if self.is_empty() {
+            return label;
+        }
+        let view = event.view();
+        let classes = view.matching([None, Some(rdf::TYPE), None], Scope::Top).map(|[.., class]| class);
+        let labels = view.top_predicates().chain(classes).filter_map(|term| self.0.get(&term));
+        labels.fold(label, |so_far, label| policy.join(&so_far, label))
+    }
+
+    /// The join of the labels of all terms.
+    pub fn highest(&self, policy: &Policy) -> Label {
+        let mut all: Vec<_> = self.0.iter().collect();
+        all.sort_by_key(|(term, _)| **term);
+        all.into_iter().fold(Label::default(), |so_far, (_, label)| policy.join(&so_far, label))
+    }
+
+    /// The part of the knowledge that can entail a use of the terms whose labels `is_relevant` accepts. `None` if there
+    /// are no such terms.
+    pub fn support<'a>(&self, knowledge: &'a Knowledge, is_relevant: impl Fn(&Label) -> bool) -> Option<Support<'a>> {
+        let terms: BTreeSet<_> = self.0.iter().filter(|(_, label)| is_relevant(label)).map(|(term, _)| *term).collect();
+        let view = knowledge.view();
+        (!terms.is_empty()).then(|| SupportFinder::new(knowledge).support(terms.iter().map(|term| view.hashed(*term))))
+    }
+}

@@ -1,0 +1,218 @@
+//! What one commit writes to the log, apart from registry entries.
+//!
+//! A [`Journal`] starts at the last position of the log, and gives the next position to each event and notification
+//! that is added. It also collects the inputs of stream processors and the changes to keyed state. Storage then writes
+//! it in one transaction.
+//!
+//! A journal is plain data with one owner. Its positions are valid only while that owner holds the log's lock.
+
+mod input_order;
+mod keyed_rows;
+
+use std::collections::BTreeMap;
+
+use hashbrown::HashMap;
+use indexmap::IndexMap;
+
+pub use self::input_order::InputStep;
+pub use self::keyed_rows::{CurrentRecord, SentRecord, Supersession, Tombstone, TombstoneCause};
+use crate::engine::access::Cleared;
+use crate::engine::routing::dispatch::{FollowUps, RoutedEvent};
+use crate::model::collections::hash;
+use crate::model::{Event, Id, Key, Notification, Position, Priority, StreamInput, Timestamp, now};
+
+const BYTES_PER_EVENT: usize = 1024;
+/// This includes the notification's [`SentRecord`].
+const BYTES_PER_NOTIFICATION: usize = 512;
+
+/// The changes to one table, whose rows are identified by position. Deletions are applied before insertions.
+pub struct Edits<T> {
+    pub deleted: Vec<Position>,
+    pub inserted: IndexMap<Position, T>,
+}
+
+impl<T> Edits<T> {
+    fn new() -> Self {
+        Self { deleted: Vec::new(), inserted: IndexMap::new() }
+    }
+
+    /// Deletes a row, or cancels its insertion if this commit has added it.
+    pub(in crate::engine::routing) fn delete(&mut self, position: Position) {
+        if self.inserted.swap_remove(&position).is_none() {
+            self.deleted.push(position);
+        }
+    }
+}
+
+/// A notification that a commit adds to a queue.
+pub struct JournalNotification {
+    pub position: Position,
+    /// The position of its event.
+    pub event: Position,
+    pub notification: Cleared<Notification>,
+}
+
+/// An input that a commit adds for a composition or a pattern.
+pub struct JournalInput {
+    /// The time by which the input is ordered.
+    pub time: Timestamp,
+    /// The position of its event.
+    pub event: Position,
+    pub input: StreamInput,
+}
+
+/// A keyed record that has stopped being current, and so leaves all windows.
+pub struct EndedRecord {
+    /// The position of the record's event.
+    pub event: Position,
+    /// The time of `last_event`.
+    time: Timestamp,
+    /// The position of the last event before the record ended. That is the record's successor, if it has one.
+    last_event: Position,
+}
+
+/// The rows that one commit writes.
+pub struct Journal {
+    /// The last position that has been given out.
+    pub position: Position,
+    pub events: Vec<(Position, Event)>,
+    pub notifications: Vec<JournalNotification>,
+    pub records: Edits<CurrentRecord>,
+    /// By source and record key. Each replaces the stored tombstone of that key.
+    pub tombstones: BTreeMap<(Key, String), Tombstone>,
+    pub sent_records: Edits<SentRecord>,
+    /// For each keyed source, the time of its latest batch with `snapshot=true`.
+    pub snapshot_times: BTreeMap<Key, Timestamp>,
+    /// For each source and priority, the record keys whose queued notifications are raised to that priority. This keeps
+    /// a change from overtaking an earlier change to the same record.
+    pub priority_raises: BTreeMap<(Id, Priority), Vec<String>>,
+    /// The notifications that later ones replace. Those that are still queued are deleted.
+    pub superseded: Vec<Position>,
+    pub inputs: Vec<JournalInput>,
+    pub ended_records: Vec<EndedRecord>,
+    /// The [origin digests](Self::origin_digest) of the events from earlier commits that this one sends again.
+    earlier_origins: HashMap<Position, u64>,
+    bytes: usize,
+}
+
+impl Journal {
+    /// An empty journal that continues the log after `position`.
+    pub fn after(position: Position) -> Self {
+        Self {
+            position,
+            events: Vec::new(),
+            notifications: Vec::new(),
+            records: Edits::new(),
+            tombstones: BTreeMap::new(),
+            sent_records: Edits::new(),
+            snapshot_times: BTreeMap::new(),
+            priority_raises: BTreeMap::new(),
+            superseded: Vec::new(),
+            inputs: Vec::new(),
+            ended_records: Vec::new(),
+            earlier_origins: HashMap::new(),
+            bytes: 0,
+        }
+    }
+
+    /// Roughly how much memory the events and notifications take, with the rows that go with them.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn next_position(&mut self) -> Position {
+        self.position.0 += 1;
+        self.position
+    }
+
+    /// Adds an event with its notifications, and returns the event's position.
+    pub fn append(&mut self, event: Event, notifications: impl IntoIterator<Item = Cleared<Notification>>) -> Position {
+        let position = self.next_position();
+        self.bytes += BYTES_PER_EVENT + event.size() + event.attachment_size();
+        self.events.push((position, event));
+        for notification in notifications {
+            self.notify(position, notification);
+        }
+        position
+    }
+
+    /// Adds a notification of the event at a position, and returns the notification's own position.
+    pub(in crate::engine::routing) fn notify(
+        &mut self,
+        event: Position,
+        notification: Cleared<Notification>,
+    ) -> Position {
+        let position = self.next_position();
+        self.bytes += BYTES_PER_NOTIFICATION + notification.data.made().map_or(0, |made| made.bytes.len());
+        self.notifications.push(JournalNotification { position, event, notification });
+        position
+    }
+
+    /// Adds an event with all that routing it has produced.
+    pub fn append_routed(&mut self, RoutedEvent { event, notifications, follow_ups, .. }: RoutedEvent) {
+        let time = event.time;
+        let position = self.append(event, notifications);
+        self.append_follow_ups(position, time, follow_ups);
+    }
+
+    pub(in crate::engine::routing) fn append_follow_ups(
+        &mut self,
+        event: Position,
+        time: Timestamp,
+        follow_ups: FollowUps,
+    ) {
+        let inputs = follow_ups.pattern_inputs.into_iter().chain(follow_ups.composition_inputs);
+        self.inputs.extend(inputs.map(|input| JournalInput { time: input.time.unwrap_or(time), event, input }));
+        if let Some(inconsistency) = follow_ups.inconsistency {
+            self.append_routed(*inconsistency);
+        }
+    }
+
+    /// Notes that the keyed record of the event at this position is no longer current.
+    pub(in crate::engine::routing) fn end_record(&mut self, event: Position) {
+        self.records.delete(event);
+        let last = self.events.last().map(|(position, last)| (last.time, *position));
+        let (time, last_event) = last.unwrap_or((Timestamp::MAX, self.position));
+        self.ended_records.push(EndedRecord { event, time, last_event });
+    }
+
+    /// Adds the notifications and inputs of an event that is already in the log, at `position`.
+    pub fn replay(
+        &mut self,
+        position: Position,
+        RoutedEvent { event, notifications, mut follow_ups, .. }: RoutedEvent,
+    ) {
+        follow_ups.pattern_inputs.iter_mut().for_each(|input| input.is_past = true);
+        if event.expires.is_none_or(|end| end > now()) {
+            for notification in notifications {
+                self.notify(position, notification);
+            }
+        }
+        self.append_follow_ups(position, event.time, follow_ups);
+        self.note_earlier_event(position, &event);
+    }
+
+    /// Notes an event from an earlier commit, which this one may send again.
+    pub(in crate::engine::routing) fn note_earlier_event(&mut self, position: Position, event: &Event) {
+        self.earlier_origins.insert(position, origin_of(event));
+    }
+
+    /// A digest of the kind, the sources and the vocabularies of the event at a position. `None` if the journal does
+    /// not know that event.
+    pub fn origin_digest(&self, event: Position) -> Option<u64> {
+        match self.events.binary_search_by_key(&event, |(position, _)| *position) {
+            Ok(index) => self.events.get(index).map(|(_, event)| origin_of(event)),
+            Err(_) => self.earlier_origins.get(&event).copied(),
+        }
+    }
+
+    /// The consumer of each notification. A consumer may appear more than once.
+    pub fn consumers(&self) -> Vec<Key> {
+        self.notifications.iter().map(|it| it.notification.consumer).collect()
+    }
+}
+
+fn origin_of(event: &Event) -> u64 {
+    let sources: Vec<_> = event.lineage.iter().flat_map(|lineage| lineage.sources_and_vocabularies()).collect();
+    hash((event.kind, &event.source, &event.vocabulary, sources))
+}

@@ -1,0 +1,137 @@
+//! Applying a change to a snapshot, with the upkeep of its indexes and its knowledge.
+
+use std::sync::Arc;
+
+use imbl::HashMap;
+
+use super::Snapshot;
+use crate::engine::reasoning::{Document, Knowledge};
+use crate::engine::routing::entries::{EntryContent, Member, RegistryChange};
+use crate::engine::routing::indexes::TermLabels;
+use crate::model::{Consumer, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Result};
+
+/// A consumer's key in `consumers_by_owner`.
+fn owner_index_key(consumer: &Entry<Member<Consumer>>) -> (Option<Owner>, Key) {
+    ((!consumer.spec.shared).then(|| consumer.meta.owner.clone()), consumer.meta.key)
+}
+
+impl Snapshot {
+    /// Creates, replaces or deletes one entry.
+    ///
+    /// It does not reason. For a change to a knowledge document, the caller also passes the result of
+    /// [`Self::knowledge_after_edits`] to [`Self::set_knowledge`].
+    pub fn apply(&mut self, RegistryChange { kind, meta, content }: RegistryChange) {
+        self.position = meta.position;
+        let retain_label = |labels: &mut HashMap<Id, Label>| match meta.label.is_empty() {
+            true => _ = labels.remove(&meta.id),
+            false => _ = labels.insert(meta.id.clone(), meta.label.clone()),
+        };
+        match kind {
+            Kind::Vocabulary => {
+                self.vocabulary_position = meta.position;
+                retain_label(&mut self.vocabulary_labels);
+            }
+            Kind::Source => retain_label(&mut self.source_labels),
+            Kind::Composition => self.compositions.position = meta.position,
+            Kind::Principal | Kind::Calls => self.access.position = meta.position,
+            _ => {}
+        }
+        self.remove(kind, &meta);
+        let Some(content) = content else { return };
+        if matches!(&content, EntryContent::Consumer(it) if it.is_transient)
+            || matches!(&content, EntryContent::Source(it) if it.registration.is_some())
+        {
+            self.created_over_soap.insert((kind, meta.id.clone()));
+        }
+        // A peer's interest must not keep a local entry from being changed or deleted.
+        for reference in
+            content.references().into_iter().filter(|it| it.kind == Kind::Consumer || !meta.owner.is_peer())
+        {
+            self.referrers
+                .update(&(reference.kind, reference.id), |referrers| referrers.insert((kind, meta.id.clone()), ()));
+        }
+        let meta = EntryMetadata { stored_claims: meta.stored_claims.shared(), ..meta };
+        match content {
+            EntryContent::Document(spec, _) => _ = self.documents.insert(Entry { meta, spec }),
+            EntryContent::Vocabulary(spec) => _ = self.vocabularies.insert(Entry { meta, spec }),
+            EntryContent::Publisher(spec) => _ = self.publishers.insert(Entry { meta, spec }),
+            EntryContent::Source(spec) => _ = self.sources.insert(Entry { meta, spec }),
+            EntryContent::Subscriber(spec) => _ = self.subscribers.insert(Entry { meta, spec }),
+            EntryContent::Consumer(spec) => {
+                self.original_consumer_count += usize::from(spec.options().original);
+                if let Some(place) = spec.party.facts.place() {
+                    self.consumers_by_location.insert(meta.key, place);
+                }
+                self.consumers_by_owner.insert(owner_index_key(&self.consumers.insert(Entry { meta, spec })));
+            }
+            EntryContent::Subscription(spec) => self.subscriptions.insert(Entry { meta, spec }),
+            EntryContent::Peer(spec) => _ = self.peers.insert(Entry { meta, spec: *spec }),
+            EntryContent::Declarations(spec) => _ = self.declarations.insert(Entry { meta, spec }),
+            EntryContent::Query(spec) => _ = self.queries.insert(Entry { meta, spec }),
+            EntryContent::Composition(spec) => self.compositions.insert(Entry { meta, spec }),
+            EntryContent::Principal(spec) => {
+                _ = self.access.records.insert(meta.owner.clone(), Entry { meta, spec }.into())
+            }
+            EntryContent::Password(spec) => {
+                _ = self.access.passwords.insert(meta.owner.clone(), Entry { meta, spec }.into())
+            }
+            EntryContent::Calls(spec) => _ = self.access.calls.insert(meta.owner.clone(), Entry { meta, spec }.into()),
+        }
+    }
+
+    /// Takes an entry out of its table and out of every index.
+    fn remove(&mut self, kind: Kind, EntryMetadata { id, owner, .. }: &EntryMetadata) {
+        self.created_over_soap.remove(&(kind, id.clone()));
+        for reference in self.entry_content(kind, id).iter().flat_map(EntryContent::references) {
+            self.referrers.update_or_remove(&(reference.kind, reference.id), |referrers| {
+                referrers.remove(&(kind, id.clone()));
+                !referrers.is_empty()
+            });
+        }
+        match kind {
+            Kind::Knowledge => _ = self.documents.remove(id),
+            Kind::Vocabulary => _ = self.vocabularies.remove(id),
+            Kind::Publisher => _ = self.publishers.remove(id),
+            Kind::Source => _ = self.sources.remove(id),
+            Kind::Subscriber => _ = self.subscribers.remove(id),
+            Kind::Consumer => {
+                if let Some(consumer) = self.consumers.remove(id) {
+                    self.original_consumer_count -= usize::from(consumer.spec.options().original);
+                    self.consumers_by_location.remove(consumer.meta.key);
+                    self.consumers_by_owner.remove(&owner_index_key(&consumer));
+                }
+            }
+            Kind::Subscription => self.subscriptions.remove(id),
+            Kind::Peer => _ = self.peers.remove(id),
+            Kind::Declarations => _ = self.declarations.remove(id),
+            Kind::Query => _ = self.queries.remove(id),
+            Kind::Composition => self.compositions.remove(id),
+            Kind::Principal => _ = self.access.records.remove(owner),
+            Kind::Password => _ = self.access.passwords.remove(owner),
+            Kind::Calls => _ = self.access.calls.remove(owner),
+        }
+    }
+
+    /// Replaces the knowledge, and the term labels that come from it.
+    pub fn set_knowledge(&mut self, knowledge: Arc<Knowledge>) {
+        if !Arc::ptr_eq(&knowledge, &self.knowledge) {
+            self.term_labels = TermLabels::of(&knowledge, &self.access.policy).into();
+            self.knowledge = knowledge;
+        }
+    }
+
+    /// The knowledge as it will be after some documents are written or, with `None`, deleted.
+    ///
+    /// New documents cost only the reasoning that follows from them. Replacing or deleting one costs a full rebuild.
+    pub fn knowledge_after_edits(&self, edits: &[(&Id, Option<&Document>)], limits: &Limits) -> Result<Arc<Knowledge>> {
+        let written = edits.iter().filter_map(|(_, document)| *document);
+        if edits.is_empty() {
+            return Ok(Arc::clone(&self.knowledge));
+        }
+        if edits.iter().all(|(id, _)| self.documents.get(id).is_none()) {
+            return Knowledge::clone(&self.knowledge).extended(written, limits).map(Arc::new);
+        }
+        let kept = self.documents.iter().filter(|entry| edits.iter().all(|(id, _)| **id != entry.meta.id));
+        Knowledge::default().extended(kept.map(|entry| &*entry.spec).chain(written), limits).map(Arc::new)
+    }
+}

@@ -1,0 +1,238 @@
+//! Matching past events against one subscription, under the current labels, claims and constraints.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::engine::access::{Cleared, Principal, clear};
+use crate::engine::patterns::{InputStates, PatternMatcher, SearchContext, Watermark};
+use crate::engine::routing::dispatch::{DispatchTargets, RoutedEvent, is_replayed};
+use crate::engine::routing::entries::SubscriptionEntry;
+use crate::engine::routing::indexes::Subscriptions;
+use crate::engine::routing::snapshot::Snapshot;
+use crate::model::{
+    AccessAttributes, Audience, Error, Event, EventKind, Key, Label, Limits, NotificationData, NotificationId,
+    Position, QueuedNotification, Result, Timestamp, now,
+};
+
+/// How long one step of a replay may take. Some steps run under the log's lock.
+const MAX_STEP_TIME: Duration = Duration::from_millis(100);
+/// How many notifications and inputs one step of a replay may make, for the same reason.
+const MAX_STEP_OUTPUTS: usize = 20_000;
+
+/// What a query makes of one past event.
+pub enum HistoryOutcome {
+    /// The event as the consumer would get it, or the matches that it completes. Empty if there are none.
+    Found(Vec<Cleared<QueuedNotification>>),
+    /// The event might have matched, but can no longer be reasoned over.
+    Unreadable,
+}
+
+/// Tries past events on one subscription, for a replay or a query.
+pub struct HistoryMatcher {
+    pub snapshot: Arc<Snapshot>,
+    subscription: Arc<SubscriptionEntry>,
+    /// An index of only that subscription.
+    index: Subscriptions,
+    limits: Limits,
+}
+
+impl HistoryMatcher {
+    /// `None` if the snapshot has no such subscription.
+    pub fn new(snapshot: Arc<Snapshot>, subscription: Key, limits: Limits) -> Option<Self> {
+        let index = snapshot.subscriptions.subset([subscription]);
+        Some(Self {
+            subscription: Arc::clone(snapshot.subscriptions.table.by_key(subscription)?),
+            index,
+            snapshot,
+            limits,
+        })
+    }
+
+    /// Gives the event the notifications or pattern inputs that it would have if it arrived at `now`. It returns false
+    /// if the event can no longer be reasoned over.
+    fn route(&self, routed: &mut RoutedEvent, now: Timestamp) -> bool {
+        let snapshot = &*self.snapshot;
+        let event = &routed.event;
+        let is_for_it =
+            !event.audience.is_direct() && snapshot.access.entry_reader(&self.subscription.meta).passes(&event.label);
+        if !is_for_it {
+            return true;
+        }
+        let targets = DispatchTargets {
+            subscriptions: &self.index,
+            owner: None,
+            consumers: &|entry| snapshot.consumers_of(entry),
+            now,
+            is_past: true,
+        };
+        snapshot.dispatch_stored(routed, &targets, &self.limits)
+    }
+
+    /// Routes events as if the subscription had existed when they arrived. It may stop early, and returns how many it
+    /// has routed.
+    pub fn route_for_replay(&self, events: &mut [(Position, RoutedEvent)]) -> usize {
+        let deadline = Instant::now() + MAX_STEP_TIME;
+        let mut made = 0;
+        for (index, (_, routed)) in events.iter_mut().enumerate() {
+            if index > 0 && (made > MAX_STEP_OUTPUTS || Instant::now() > deadline) {
+                return index;
+            }
+            routed.clear_routing();
+            if is_replayed(&routed.event, &self.subscription.spec) {
+                self.route(routed, routed.event.received);
+                routed.free_graphs();
+            }
+            made += routed.notifications.len() + routed.follow_ups.pattern_inputs.len();
+        }
+        events.len()
+    }
+
+    /// The event in the form of a queued notification, if the subscription's owner may receive it.
+    fn queued(
+        &self,
+        position: Position,
+        event: Event,
+        label: Label,
+        data: Option<&NotificationData>,
+    ) -> Option<Cleared<QueuedNotification>> {
+        let meta = &self.subscription.meta;
+        let data = data.and_then(NotificationData::made).cloned().unwrap_or(event.content);
+        let attributes = AccessAttributes {
+            label: label.clone(),
+            term_label: Label::default(),
+            is_barred: false,
+            kind: event.kind,
+            source: event.source,
+            vocabulary: event.vocabulary,
+            lineage: event.lineage,
+            subscription: None,
+            sender: meta.owner.clone(),
+        };
+        let queued = QueuedNotification {
+            id: NotificationId { event: event.id, position },
+            attributes,
+            subject: event.subject,
+            topic: event.topic,
+            quality: event.quality,
+            change: None,
+            time: event.time,
+            queued: event.received,
+            expires: event.expires,
+            size: data.bytes.len(),
+            data,
+            attachment: event.attachment,
+            attempts: 0,
+        };
+        clear(queued, &label, &[self.snapshot.access.entry_reader(meta)])
+    }
+
+    /// The event as the subscription's one consumer would get it now. With a pattern, the event goes to `matcher`, and
+    /// the result is the matches that it completes.
+    pub fn query_event(
+        &self,
+        position: Position,
+        mut routed: RoutedEvent,
+        matcher: Option<&mut PatternMatcher>,
+    ) -> Result<HistoryOutcome> {
+        if !self.route(&mut routed, now()) && !routed.notifications.is_empty() {
+            return Ok(HistoryOutcome::Unreadable);
+        }
+        let RoutedEvent { event, mut notifications, mut follow_ups, reasoned, .. } = routed;
+        let found = match (notifications.pop(), follow_ups.pattern_inputs.pop().zip(matcher)) {
+            (Some(it), _) => match &it.failure {
+                Some(reason) => Err(Error::over_limit(format!("on the event `{}`, {reason}", event.id))),
+                None => Ok(self.queued(position, event, it.label.clone(), Some(&it.data)).into_iter().collect()),
+            },
+            (_, Some((input, matcher))) => {
+                let entailed = reasoned.and_then(|reasoned| reasoned.entailed);
+                let row =
+                    entailed.and_then(|entailed| matcher.read_row(position, &input, &event, &entailed, &self.limits));
+                self.search(matcher, |matcher, search| {
+                    let Some(row) = row else { return };
+                    // Events are read in the order of their own times, so with ORDER BY all rows must wait until the
+                    // end.
+                    if matcher.nfa.definition.order.is_some() {
+                        matcher.restore(row, false, search.policy);
+                    } else {
+                        matcher.push(row, search);
+                    }
+                })
+            }
+            _ => Ok(Vec::new()),
+        };
+        found.map(HistoryOutcome::Found)
+    }
+
+    /// A new matcher for the subscription's pattern, if it has one.
+    pub fn recogniser(&self) -> Option<PatternMatcher> {
+        self.subscription.spec.plan.pattern.clone().map(|nfa| PatternMatcher::new(nfa, &*self.snapshot))
+    }
+
+    /// Ends a query with a pattern. It returns the remaining matches, and the absences that are certain by `until`.
+    pub fn finish(&self, matcher: &mut PatternMatcher, until: Timestamp) -> Result<Vec<Cleared<QueuedNotification>>> {
+        self.search(matcher, |matcher, search| matcher.resume(Watermark::end(Some(until)), search))
+    }
+
+    /// Runs `work` on the matcher, and returns the matches. A match has the id of its last row's event, and no
+    /// position.
+    fn search(
+        &self,
+        matcher: &mut PatternMatcher,
+        work: impl FnOnce(&mut PatternMatcher, &mut SearchContext<'_>),
+    ) -> Result<Vec<Cleared<QueuedNotification>>> {
+        let snapshot = &*self.snapshot;
+        let limits = &self.limits;
+        let mut fates = InputStates::new();
+        let mut search = snapshot.search_context(limits, &mut fates);
+        work(matcher, &mut search);
+        if !matcher.overruns.is_empty() || matcher.bytes() > limits.window_bytes {
+            return Err(Error::over_limit("it overran its budget (--subscription-budget) or its memory (--max-window-bytes); shorten `within`, or add a `filter`").in_field("pattern"));
+        }
+        search.matches.sort_by_key(|found| found.time);
+        let queued = search.matches.into_iter().filter_map(|found| {
+            let id = found.last.clone();
+            let source = found.lineage.ancestors.last()?.source.clone();
+            let event = Event {
+                id,
+                source,
+                kind: EventKind::Published,
+                ..snapshot.event_of_match(found, &self.subscription.meta)?
+            };
+            let label = event.label.clone();
+            self.queued(Position::default(), event, label, None)
+        });
+        Ok(queued.collect())
+    }
+
+    /// One event, for a caller who asks for it by its id. The owner of its source, and the consumers that it was
+    /// addressed to, may have it too.
+    pub fn fetch_event(
+        &self,
+        position: Position,
+        mut routed: RoutedEvent,
+        caller: &Principal,
+    ) -> Result<Option<Cleared<QueuedNotification>>> {
+        let snapshot = &*self.snapshot;
+        let event = &mut routed.event;
+        if event.lineage.is_none()
+            && snapshot.sources.get(&event.source).is_some_and(|source| caller.owns(&source.meta))
+        {
+            let label = snapshot.stored_event_label(event, &self.limits);
+            return Ok(self.queued(position, routed.event, label, None));
+        }
+        let reasoned =
+            event.audience.is_direct().then(|| snapshot.parse_and_reason(event, None, &self.limits).ok()).flatten();
+        let addressees =
+            snapshot.addressees(event, reasoned.as_ref().and_then(|it| it.entailed.as_ref()), now(), &self.limits);
+        if addressees.into_iter().flatten().any(|it| self.subscription.spec.consumers.named().contains(&it.meta.id)) {
+            event.audience = Audience::All;
+        }
+        let id = event.id.clone();
+        match self.query_event(position, routed, None)? {
+            HistoryOutcome::Found(mut found) => Ok(found.pop()),
+            HistoryOutcome::Unreadable => Err(Error::conflict(format!(
+                "the event `{id}` can no longer be reasoned over, so it is not known who may see it; the knowledge or a limit has changed since it came"
+            ))),
+        }
+    }
+}

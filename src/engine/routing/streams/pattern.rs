@@ -1,0 +1,133 @@
+//! Processing one input of a pattern: it becomes a row for the matcher, and each match becomes an event.
+
+use std::sync::Arc;
+
+use super::step::{StoredInput, StreamContext, StreamFault, StreamOutput};
+use crate::engine::patterns::{InputState, InputStates, PatternMatch, PatternMatcher, SearchContext};
+use crate::engine::reasoning::Entailed;
+use crate::engine::routing::dispatch::RoutedEvent;
+use crate::engine::routing::entries::SubscriptionEntry;
+use crate::engine::routing::snapshot::Snapshot;
+use crate::model::{Audience, Content, EntryMetadata, Event, EventKind, Key, Limits, StreamInput, now};
+
+const OVERRUN: &str =
+    "it overran its budget on a record (--subscription-budget), so that partition's partial matches were given up";
+const LATE: &str = "a record came too late to take its place in the order, and was left out";
+
+impl Snapshot {
+    pub(super) fn search_context<'a>(&'a self, limits: &'a Limits, fates: &'a mut InputStates) -> SearchContext<'a> {
+        SearchContext {
+            knowledge: &self.knowledge,
+            policy: &self.access.policy,
+            limits,
+            input_states: fates,
+            matches: Vec::new(),
+        }
+    }
+
+    /// The event that reports a match. `None` if the match's consumer has been deleted.
+    pub(super) fn event_of_match(&self, found: PatternMatch, subscription: &EntryMetadata) -> Option<Event> {
+        let PatternMatch { consumer, measures, time, expires, priority, label, lineage, .. } = found;
+        let audience = Audience::Consumers([self.consumers.by_key(consumer)?.meta.id.clone()].into());
+        let event = Event::new(EventKind::Match, &subscription.id, &subscription.owner, Content::json(&measures));
+        Some(Event {
+            time,
+            expires,
+            priority,
+            label,
+            audience,
+            lineage: Some(self.compact_lineage(lineage).into()),
+            ..event
+        })
+    }
+}
+
+/// Takes the matcher's budget overruns, as faults.
+fn overruns(key: Key, matcher: &mut PatternMatcher) -> impl Iterator<Item = StreamFault> {
+    let lost = matcher.overruns.drain(..);
+    lost.map(move |(consumer, label)| StreamFault {
+        consumer: Some(consumer),
+        ..StreamFault::new(key, OVERRUN, &label)
+    })
+}
+
+/// Runs `work` on the matcher, and adds the resulting matches and faults to the output.
+pub(super) fn run_search<T>(
+    subscription: &Arc<SubscriptionEntry>,
+    matcher: &mut PatternMatcher,
+    StreamContext { snapshot, limits, .. }: &StreamContext<'_>,
+    output: &mut StreamOutput,
+    work: impl FnOnce(&mut PatternMatcher, &mut SearchContext<'_>) -> T,
+) -> T {
+    let mut search = snapshot.search_context(limits, &mut output.fates);
+    let outcome = work(matcher, &mut search);
+    output.faults.extend(overruns(subscription.meta.key, matcher));
+    for event in search.matches.into_iter().filter_map(|found| snapshot.event_of_match(found, &subscription.meta)) {
+        let mut routed = RoutedEvent::new(event, None);
+        routed.matched_subscription = Some(Arc::clone(subscription));
+        output.events.push(routed);
+    }
+    outcome
+}
+
+/// The input, with its label raised by the current labels of the event's terms. `None` if the subscription or the
+/// consumer may not have it under that label.
+fn relabelled(
+    input: &StreamInput,
+    event: &Event,
+    entailed: &Entailed,
+    subscription: &SubscriptionEntry,
+    snapshot: &Snapshot,
+) -> Option<StreamInput> {
+    let label =
+        snapshot.term_labels.raise(snapshot.join_labels(&input.label, &event.label), entailed, &snapshot.access.policy);
+    let passes = |meta: &EntryMetadata| snapshot.access.entry_reader(meta).as_if_active().passes(&label);
+    let is_allowed = label == input.label
+        || (snapshot.is_within_up_to(subscription, &label)
+            && passes(&subscription.meta)
+            && passes(&snapshot.consumers.by_key(input.consumer)?.meta));
+    is_allowed.then(|| StreamInput { label, ..input.clone() })
+}
+
+/// Processes one input. An input from an earlier step is only restored.
+pub(super) fn recognise(
+    subscription: &Arc<SubscriptionEntry>,
+    matcher: &mut PatternMatcher,
+    StoredInput { position, input, event, fate }: &StoredInput,
+    context: &StreamContext<'_>,
+    output: &mut StreamOutput,
+) {
+    let StreamContext { snapshot, limits, .. } = *context;
+    let key = subscription.meta.key;
+    let reasoned = snapshot.parse_and_reason(event, None, limits).inspect_err(|error| {
+        let fault = StreamFault::new(key, format!("a record was left out: {error}"), &input.label);
+        output.faults.push(StreamFault { consumer: Some(input.consumer), ..fault });
+    });
+    let row = reasoned.ok().and_then(|reasoned| reasoned.entailed).and_then(|entailed| {
+        matcher.read_row(
+            *position,
+            &relabelled(input, event, &entailed, subscription, snapshot)?,
+            event,
+            &entailed,
+            limits,
+        )
+    });
+    // Overruns are reported at once, because the next search may be a long time away.
+    output.faults.extend(overruns(key, matcher));
+    match (row, fate) {
+        (None, _) => _ = output.fates.insert(*position, InputState::Dropped),
+        (Some(row), Some(fate)) => matcher.restore(row, *fate == InputState::LookbackOnly, &snapshot.access.policy),
+        (Some(row), None) => {
+            let clock = row.received.min(if input.is_past { row.time } else { now() });
+            let label = row.label.clone();
+            let is_in_time = run_search(subscription, matcher, context, output, |matcher, search| {
+                matcher.advance_time(clock, search);
+                matcher.push(row, search)
+            });
+            if !is_in_time {
+                output.faults.push(StreamFault::new(key, LATE, &label));
+                output.late_labels.push(label);
+            }
+        }
+    }
+}

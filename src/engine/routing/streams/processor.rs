@@ -1,0 +1,193 @@
+//! A running composition or pattern, with its state.
+
+use std::sync::Arc;
+
+use super::composition::compose;
+use super::definition::StreamDefinition;
+use super::pattern::{recognise, run_search};
+use super::step::{StoredInput, StreamContext, StreamFault, StreamOutput};
+use crate::engine::patterns::{InputState, InputStates, LabelRank, PatternMatcher, SearchContext, Watermark, Window};
+use crate::engine::reasoning::Knowledge;
+use crate::engine::routing::snapshot::Snapshot;
+use crate::model::{Limits, Owner, Status, Timestamp};
+
+/// How long a window may keep an event past its end, so that events leave in groups.
+const EXPIRY_SLACK_MS: i64 = 2000;
+const WINDOW_OVERFLOW: &str =
+    "its window was full (--max-window-bytes), so events left it early; shorten `window`, or ask for less";
+const PATTERN_OVERFLOW: &str = "its partial matches filled their memory (--max-window-bytes), so some were given up; shorten `within`, or add a `filter`";
+
+enum ProcessorState {
+    /// A composition's window, or the reason why its own knowledge no longer fits with the shared knowledge.
+    Window(Result<Window, String>),
+    Pattern(PatternMatcher),
+}
+
+/// Runs one composition or pattern over its inputs, in order.
+pub struct StreamProcessor {
+    definition: StreamDefinition,
+    /// The shared knowledge under which the inputs were read and labelled.
+    knowledge: Arc<Knowledge>,
+    state: ProcessorState,
+}
+
+impl Snapshot {
+    /// Whether there is any composition or pattern.
+    pub fn has_stream_processors(&self) -> bool {
+        !self.compositions.table.is_empty() || self.subscriptions.has_patterns()
+    }
+}
+
+impl StreamProcessor {
+    /// A processor with an empty state. `None` for a subscription without a pattern.
+    pub fn new(definition: StreamDefinition, snapshot: &Snapshot, limits: &Limits) -> Option<Self> {
+        let state = match &definition {
+            StreamDefinition::Composition(entry) => {
+                let plan = &entry.spec.plan;
+                let knowledge = snapshot.composition_knowledge(plan, &entry.meta.id, &entry.meta.owner, limits);
+                let window = knowledge.map(|it| Window::new(Arc::clone(plan), it));
+                ProcessorState::Window(window.map_err(|error| format!("its knowledge cannot be used: {error}")))
+            }
+            StreamDefinition::Subscription(entry) => {
+                ProcessorState::Pattern(PatternMatcher::new(entry.spec.plan.pattern.clone()?, snapshot))
+            }
+        };
+        Some(Self { definition, knowledge: Arc::clone(&snapshot.knowledge), state })
+    }
+
+    pub fn owner(&self) -> &Owner {
+        &self.definition.meta().owner
+    }
+
+    /// Switches to a definition and a snapshot, and returns whether the state is still valid under them. If not, the
+    /// caller must rebuild the processor from its inputs.
+    pub fn adopt_definition(&mut self, definition: StreamDefinition, snapshot: &Snapshot) -> bool {
+        // A pattern keeps its rows' values, but new knowledge may have raised their labels.
+        let needs_no_reasoning = matches!(self.state, ProcessorState::Pattern(_)) && snapshot.term_labels.is_empty();
+        let is_state_valid = self.definition.is_compiled_as(&definition)
+            && (needs_no_reasoning || Arc::ptr_eq(&self.knowledge, &snapshot.knowledge));
+        self.definition = definition;
+        self.knowledge = Arc::clone(&snapshot.knowledge);
+        is_state_valid
+    }
+
+    /// Roughly the memory that the state takes.
+    pub fn bytes(&self) -> usize {
+        match &self.state {
+            ProcessorState::Window(window) => window.as_ref().map_or(0, Window::bytes),
+            ProcessorState::Pattern(matcher) => matcher.bytes(),
+        }
+    }
+
+    /// The rank of the most secret input that the processor holds. `None` if it holds none.
+    pub fn height(&self, snapshot: &Snapshot) -> Option<LabelRank> {
+        match &self.state {
+            ProcessorState::Window(window) => window.as_ref().ok()?.eviction_rank(&snapshot.access.policy),
+            ProcessorState::Pattern(matcher) => matcher.eviction_rank(),
+        }
+    }
+
+    /// Drops one event of a window, or one partition of a pattern, to save memory. `None` if there is nothing to drop.
+    pub fn evict(&mut self, context: &StreamContext<'_>, fates: &mut InputStates) -> Option<StreamFault> {
+        let key = self.definition.meta().key;
+        match &mut self.state {
+            ProcessorState::Window(window) => {
+                let label = window.as_mut().ok()?.evict(&context.snapshot.access.policy, fates)?;
+                Some(StreamFault::new(key, WINDOW_OVERFLOW, &label))
+            }
+            ProcessorState::Pattern(matcher) => {
+                let (consumer, label) = matcher.evict(&mut context.snapshot.search_context(context.limits, fates))?;
+                Some(StreamFault { consumer: Some(consumer), ..StreamFault::new(key, PATTERN_OVERFLOW, &label) })
+            }
+        }
+    }
+
+    /// Whether [`Self::advance_time`] has work to do. A pattern that is inactive or replaying is never due: it takes no
+    /// new events, so it cannot report that none has come.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        match (&self.state, &self.definition) {
+            (ProcessorState::Pattern(matcher), StreamDefinition::Subscription(entry)) => {
+                matcher.next_deadline().is_some_and(|due| due <= now.as_millisecond())
+                    && entry.spec.status(now) == Status::Active
+                    && !entry.spec.extras().is_replaying
+            }
+            (ProcessorState::Window(Ok(window)), _) => {
+                window.next_deadline().is_some_and(|due| due + EXPIRY_SLACK_MS <= now.as_millisecond())
+            }
+            _ => false,
+        }
+    }
+
+    /// Drops what has left the window, or handles the pattern's deadlines that have passed.
+    pub fn advance_time(&mut self, now: Timestamp, context: &StreamContext<'_>, output: &mut StreamOutput) {
+        if let ProcessorState::Window(Ok(window)) = &mut self.state {
+            window.advance_time(now, &mut output.fates);
+        }
+        self.search(context, output, |matcher, search| matcher.advance_time(now, search));
+    }
+
+    /// Continues the search once all the inputs from earlier steps have been restored.
+    pub fn resume(&mut self, context: &StreamContext<'_>, output: &mut StreamOutput) {
+        self.search(context, output, |matcher, search| matcher.resume(Watermark::default(), search));
+    }
+
+    /// Ends the search after the very last input. A pattern sends its complete matches, and the absences that were
+    /// certain at `time`.
+    pub fn finish(&mut self, time: Timestamp, context: &StreamContext<'_>, output: &mut StreamOutput) {
+        let StreamDefinition::Subscription(entry) = &self.definition else { return };
+        let time = entry.spec.expires.map_or(time, |end| end.min(time));
+        self.search(context, output, |matcher, search| {
+            matcher.advance_time(time, search);
+            matcher.resume(Watermark::end(None), search);
+        });
+    }
+
+    /// Runs `work` on the pattern's matcher. It does nothing for a composition.
+    fn search(
+        &mut self,
+        context: &StreamContext<'_>,
+        output: &mut StreamOutput,
+        work: impl FnOnce(&mut PatternMatcher, &mut SearchContext<'_>),
+    ) {
+        if let (ProcessorState::Pattern(matcher), StreamDefinition::Subscription(entry)) =
+            (&mut self.state, &self.definition)
+        {
+            run_search(entry, matcher, context, output, work);
+        }
+    }
+
+    /// Restores all the inputs from earlier steps, and processes new ones until the output is full or the time is up.
+    /// The inputs that it does not reach get no state, and so are read again.
+    pub fn process(&mut self, inputs: &[StoredInput], context: &StreamContext<'_>, output: &mut StreamOutput) {
+        for stored in inputs {
+            match (&mut self.state, &self.definition) {
+                (ProcessorState::Window(Ok(window)), StreamDefinition::Composition(entry)) => {
+                    compose(window, entry, stored, context, output)
+                }
+                (ProcessorState::Pattern(matcher), StreamDefinition::Subscription(entry)) => {
+                    recognise(entry, matcher, stored, context, output)
+                }
+                (state, definition) => {
+                    output.fates.insert(stored.position, InputState::Dropped);
+                    if let ProcessorState::Window(Err(reason)) = state {
+                        output.faults.push(StreamFault::new(
+                            definition.meta().key,
+                            reason.as_str(),
+                            &stored.input.label,
+                        ));
+                    }
+                }
+            }
+            if stored.fate.is_some() {
+                continue;
+            }
+            let overflow = std::iter::from_fn(|| {
+                (self.bytes() > context.limits.window_bytes).then(|| self.evict(context, &mut output.fates))?
+            });
+            output.faults.extend(overflow.last());
+            if output.is_full(context) {
+                break;
+            }
+        }
+    }
+}
